@@ -20,7 +20,7 @@ endfunction()
 
 function(add_cluster_program name)
     add_executable(test_cluster_${name} test_${name}.c ${ARGN})
-    target_link_libraries(test_cluster_${name} PRIVATE varve_test_cli varve_test_model varve_master)
+    target_link_libraries(test_cluster_${name} PRIVATE varve_test_operator varve_test_model varve_master)
     add_dependencies(test_cluster_${name} varve_cli)
 endfunction()
 
@@ -29,7 +29,7 @@ add_cluster_test(engines_down down)
 set_tests_properties(cluster_engines_up PROPERTIES FIXTURES_SETUP engines COST 1000)
 set_tests_properties(cluster_engines_down PROPERTIES FIXTURES_CLEANUP engines)
 
-foreach(name guards master model mounts operator)
+foreach(name fixtures guards master model mounts operator)
     add_cluster_program(${name})
     add_cluster_test(${name} run $<TARGET_FILE:test_cluster_${name}>)
 endforeach()

@@ -1,4 +1,4 @@
-add_library(varve_test_operator STATIC rig.c)
+add_library(varve_test_operator STATIC fixture.c rig.c)
 target_link_libraries(varve_test_operator PUBLIC varve_test_cli)
 
 foreach(name copy fixtures fsck inspect keys)
