@@ -3,7 +3,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 add_library(varve_base STATIC
     address.c arena.c buf.c cache.c cipher.c clock.c codec.c crew.c descriptors.c dir_lock.c
-    env_copy.c env_local.c env_read_only.c env_system.c error.c frame.c keys.c log.c mount_table.c
+    env_copy.c env_local.c env_read_only.c env_system.c error.c features.c frame.c keys.c log.c mount_table.c
     object.c pace.c reserve.c size.c text.c thread.c vec.c)
 if(VARVE_CLUSTER)
     target_sources(varve_base PRIVATE

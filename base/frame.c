@@ -28,7 +28,7 @@ struct frame_key header_put(struct buf *out, const struct header *header,
                             const uint8_t salt[HEADER_SALT_BYTES]) {
     const size_t start = out->len;
     buf_put(out, slice_of(header->magic, HEADER_MAGIC_BYTES));
-    buf_put_u32(out, FORMAT_VERSION);
+    buf_put_u32(out, header->format);
     buf_put_u32(out, header->data_key ? CIPHER_AES_256_GCM : CIPHER_NONE);
     buf_put_u64(out, header->id);
     buf_put(out, slice_of(salt, HEADER_SALT_BYTES));
@@ -47,10 +47,10 @@ int header_check(vv_slice bytes, const struct header *wanted, struct frame_key *
         return vv_fail(err, -EMEDIUMTYPE, "wrong magic number");
     /* Before the checksum, which another format may compute differently. */
     const uint32_t format = cursor_u32(&c);
-    if (!c.bad && format != FORMAT_VERSION)
+    if (!c.bad && (format < FORMAT_ORIGINAL || format > wanted->format))
         return vv_fail(err, -EPROTONOSUPPORT,
-                       "has format %u, but this varve reads format %d; use a newer varve", format,
-                       FORMAT_VERSION);
+                       "has format %u, but this varve reads up to format %u; use a newer varve",
+                       format, wanted->format);
     const uint32_t cipher = cursor_u32(&c);
     const uint64_t stored_id = cursor_u64(&c);
     (void)cursor_take(&c, HEADER_SALT_BYTES);

@@ -5,8 +5,13 @@
 #include "base/cipher.h"
 #include "base/codec.h"
 
+enum format { /* Stored. */
+    FORMAT_ORIGINAL = 1,
+    FORMAT_WITH_FEATURES = 2, /* Only of a root. Additions are then told by base/features.h. */
+    FORMAT_NEWEST = FORMAT_WITH_FEATURES,
+};
+
 enum {
-    FORMAT_VERSION = 1,
     HEADER_BYTES = 64,
     HEADER_MAGIC_BYTES = 8,
     HEADER_SALT_BYTES = 32,
@@ -34,6 +39,7 @@ struct header {
     const char *magic;
     uint64_t id;
     const struct cipher_key *data_key; /* NULL for an object that is not encrypted. */
+    uint32_t format;                   /* To write; or, in a check, the newest to accept. */
 };
 
 struct frame_key header_put(struct buf *out, const struct header *header,

@@ -67,14 +67,16 @@ static const struct env_ops *ops_of(const struct object *o) {
 }
 
 static struct header header_of(const struct env *env, enum object_kind kind, uint64_t id) {
-    return (struct header){kinds[kind].magic, id, kind == OBJECT_KEY ? NULL : env->key};
+    return (struct header){kinds[kind].magic, id, kind == OBJECT_KEY ? NULL : env->key,
+                           kind == OBJECT_ROOT ? FORMAT_NEWEST : FORMAT_ORIGINAL};
 }
 
 static struct frame_key put_new_header(struct env *env, enum object_kind kind, uint64_t id,
-                                       struct buf *out) {
+                                       uint32_t format, struct buf *out) {
     uint8_t salt[HEADER_SALT_BYTES];
     env->ops->random(env, salt, sizeof salt);
-    const struct header header = header_of(env, kind, id);
+    struct header header = header_of(env, kind, id);
+    header.format = format;
     return header_put(out, &header, salt);
 }
 
@@ -92,7 +94,7 @@ int object_create(struct env *env, enum object_kind kind, uint64_t id, struct ob
     struct object *o = calloc(1, sizeof *o);
     if (!o) return vv_fail_memory(err);
     o->name = object_name(kind, id);
-    o->key = put_new_header(env, kind, id, &o->scratch);
+    o->key = put_new_header(env, kind, id, FORMAT_ORIGINAL, &o->scratch);
     if (env->ops->create(env, o->name.text, &o->file, err) == 0 && append_scratch(o, err) == 0) {
         *out = o;
         return 0;
@@ -272,10 +274,15 @@ int object_walk_from(struct object *o, uint64_t offset, frame_visitor *visit, vo
     return status;
 }
 
-struct object_draft object_draft_begin(struct env *env, enum object_kind kind, uint64_t id) {
+static struct object_draft begin_draft(struct env *env, enum object_kind kind, uint64_t id,
+                                       uint32_t format) {
     struct object_draft d = {.name = object_name(kind, id)};
-    d.key = put_new_header(env, kind, id, &d.bytes);
+    d.key = put_new_header(env, kind, id, format, &d.bytes);
     return d;
+}
+
+struct object_draft object_draft_begin(struct env *env, enum object_kind kind, uint64_t id) {
+    return begin_draft(env, kind, id, FORMAT_ORIGINAL);
 }
 
 struct extent object_draft_add(struct object_draft *d, const struct frame *frame) {
@@ -291,8 +298,13 @@ int object_draft_save(struct env *env, const struct object_draft *d, vv_error *e
 
 int object_save(struct env *env, enum object_kind kind, uint64_t id, const struct buf *content,
                 vv_error *err) {
+    return object_save_in_format(env, kind, id, FORMAT_ORIGINAL, content, err);
+}
+
+int object_save_in_format(struct env *env, enum object_kind kind, uint64_t id, uint32_t format,
+                          const struct buf *content, vv_error *err) {
     if (buf_check(content, err) < 0) return vv_error_code(err);
-    struct object_draft d = object_draft_begin(env, kind, id);
+    struct object_draft d = begin_draft(env, kind, id, format);
     (void)object_draft_add(&d, &(struct frame){0, packed_as_is(buf_slice(content))});
     const int status = object_draft_save(env, &d, err);
     buf_free(&d.bytes);

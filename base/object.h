@@ -107,6 +107,8 @@ int object_draft_save(struct env *env, const struct object_draft *d, vv_error *e
 /* A small object of one frame, replaced as env_ops.replace describes. */
 int object_save(struct env *env, enum object_kind kind, uint64_t id, const struct buf *content,
                 vv_error *err);
+int object_save_in_format(struct env *env, enum object_kind kind, uint64_t id, uint32_t format,
+                          const struct buf *content, vv_error *err);
 
 /* -ENOENT if it is missing, and -EMEDIUMTYPE if it is something else. */
 int object_load(struct env *env, enum object_kind kind, uint64_t id, struct buf *content,

@@ -23,8 +23,8 @@ int set_check_running(struct region_set *set, vv_error *err) {
 }
 
 int set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
-    const struct root root = {set->created, set->catalog_region, flushed, set->copied,
-                              clock_save(&set->clock)};
+    const struct root root = {set->created, set->catalog_region,     flushed,
+                              set->copied,  clock_save(&set->clock), set->features};
     if (root_save(set->env, &root, err) < 0) return vv_error_code(err);
     set->saved_floor = root.clock.floor;
     return 0;
@@ -44,6 +44,7 @@ static struct region_set *set_new(struct env *env, const struct region_options *
     list_init(&set->pins);
     clock_init(&set->clock, env, root->clock);
     set->created = root->created;
+    set->features = root->features;
     set->copied = root->catalog ? root->copied : 0;
     set->saved_floor = root->clock.floor;
     set->catalog_region = root->catalog;
@@ -140,7 +141,9 @@ static int recover(struct region_set *set, vv_error *err) {
 int region_set_open(struct env *env, const struct region_options *options, struct region_set **out,
                     bool *is_new, vv_error *err) {
     struct root root = {0};
-    if (root_load(env, &root, err) < 0) return vv_error_code(err);
+    if (root_load(env, &root, err) < 0 ||
+        features_allow(&root.features, options->is_read_only ? USE_READING : USE_WRITING, err) < 0)
+        return vv_error_code(err);
     const bool is_made = root.catalog != 0;
     if (is_made && options->mode == VARVE_CREATE_NEW)
         return vv_fail(err, -EEXIST, "there is a store already");

@@ -65,6 +65,7 @@ static int open_previous(struct replica *r, vv_error *err) {
     if (found == -ENOKEY || found == -EBADMSG)
         return vv_fail(err, -ENOTEMPTY, "it is not a replica of this store, or is damaged");
     if (found <= 0) return found;
+    if (features_allow(&root.features, USE_REBUILDING, err) < 0) return vv_error_code(err);
     const int is_kin = root.created == r->set->created ? 1 : kinship_holds(r->set->env, r->to, err);
     if (is_kin < 0) return is_kin;
     if (!is_kin) return vv_fail(err, -ENOTEMPTY, "it is a store, but not a replica of this one");
@@ -144,7 +145,8 @@ static int take_moment_locked(struct replica *r, vv_error *err) {
     r->erasures = erasures_hold(set->erasures);
     pthread_mutex_unlock(&set->state_mu);
     (void)clock_tick(&set->clock);
-    r->root = (struct root){set->created, 0, set->flushed, set->flushed, clock_save(&set->clock)};
+    r->root = (struct root){set->created, 0, set->flushed, set->flushed, clock_save(&set->clock),
+                            set->features};
     for (size_t id = CATALOG_TABLE + 1; id < set->tables.len; id++) {
         if (!edition_at(set->tables.at[id]->edition, r->root.flushed)) break; /* Made since. */
         if (take_table(r, set->tables.at[id], err) < 0) return vv_error_code(err);
@@ -169,7 +171,8 @@ int replica_begin(struct region_set *set, struct env *to, const struct replica_o
     struct replica *r = calloc(1, sizeof *r);
     if (!r) return vv_fail_memory(err);
     *r = (struct replica){.set = set, .to = to, .options = options};
-    if (open_previous(r, err) < 0 || take_moment(r, err) < 0) {
+    if (features_allow(&set->features, USE_REBUILDING, err) < 0 || open_previous(r, err) < 0 ||
+        take_moment(r, err) < 0) {
         replica_free(r);
         return vv_error_code(err);
     }

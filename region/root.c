@@ -37,7 +37,9 @@ static int decode(vv_slice content, struct root *out, vv_error *err) {
     out->flushed = clock_time_get(&c);
     out->copied = clock_time_get(&c);
     out->clock = clock_state_get(&c);
-    return cursor_done(&c) ? 1 : vv_fail(err, -EBADMSG, "malformed root");
+    features_get(&c, &out->features);
+    if (!cursor_done(&c)) return vv_fail(err, -EBADMSG, "malformed root");
+    return features_allow(&out->features, USE_READING, err) < 0 ? vv_error_code(err) : 1;
 }
 
 int root_load(struct env *env, struct root *out, vv_error *err) {
@@ -58,7 +60,9 @@ int root_save(struct env *env, const struct root *root, vv_error *err) {
     buf_put_u64(&content, (uint64_t)root->flushed);
     buf_put_u64(&content, (uint64_t)root->copied);
     clock_state_put(&content, &root->clock);
-    const int status = object_save(env, OBJECT_ROOT, 0, &content, err);
+    features_put(&content, &root->features);
+    const int status =
+        object_save_in_format(env, OBJECT_ROOT, 0, features_format(&root->features), &content, err);
     buf_free(&content);
     return status;
 }

@@ -3,6 +3,7 @@
 #define VARVE_REGION_ROOT_H
 
 #include "base/clock.h"
+#include "base/features.h"
 
 struct root {
     int64_t created;
@@ -10,9 +11,11 @@ struct root {
     int64_t flushed;  /* Every commit up to this time is in sorted files. */
     int64_t copied;   /* Of a replica: the last commit that came from its original. Else 0. */
     struct clock_state clock;
+    struct features features;
 };
 
-/* Returns 1 and the root, or 0 if the env is empty. -ENOTEMPTY if it holds something else. */
+/* Returns 1 and the root, or 0 if the env is empty. -ENOTEMPTY if it holds something else, and
+ * -EPROTONOSUPPORT if this varve must not read the store. A writer asks features_allow as well. */
 int root_load(struct env *env, struct root *out, vv_error *err);
 int root_save(struct env *env, const struct root *root, vv_error *err);
 

@@ -50,7 +50,8 @@ struct region_set {
     int64_t copied; /* See struct root. */
     uint64_t catalog_region;
     struct scars scars;
-    int64_t saved_floor; /* Of the clock, in the root. Under flush_mu. */
+    struct features features; /* As in the root. */
+    int64_t saved_floor;      /* Of the clock, in the root. Under flush_mu. */
 
     _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
     _Atomic int64_t settled;     /* No commit is under way, or will come, at or before this. */

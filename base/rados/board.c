@@ -92,10 +92,10 @@ int board_exists(struct pool *pool, vv_error *err) {
     uint64_t format = 0;
     const int found = board_get_number(pool, FORMAT_KEY, &format, err);
     if (found < 0) return found == -ENOENT ? 0 : found;
-    if (format == FORMAT_VERSION) return 1;
+    if (format == FORMAT_ORIGINAL) return 1;
     return vv_fail(err, -EPROTONOSUPPORT,
                    "it has format %" PRIu64 " and this varve reads %d; use a newer varve", format,
-                   FORMAT_VERSION);
+                   FORMAT_ORIGINAL);
 }
 
 /* ---- Changing ---- */
@@ -182,7 +182,7 @@ int board_commit(struct board_change change, vv_error *err) {
 int board_create(struct pool *pool, vv_error *err) {
     const struct board_change change = {&(struct author){.pool = pool}, rados.create_write_op()};
     rados.write_op_create(change.operation, LIBRADOS_CREATE_EXCLUSIVE, NULL);
-    board_put_number(change, FORMAT_KEY, FORMAT_VERSION);
+    board_put_number(change, FORMAT_KEY, FORMAT_ORIGINAL);
     const int status = operate(change);
     return status < 0 ? librados_fail(err, status, "create", "the store's board") : 0;
 }

@@ -31,16 +31,21 @@ static int load_root(struct rebuild *b, vv_error *err) {
     struct env *const env = b->mending->shelf.env;
     const int found = root_load(env, &b->root, err);
     b->has_root = found > 0 && b->root.catalog != 0;
-    if (found >= 0)
-        return b->has_root ? 0 : vv_fail(err, -ENOENT, "there is no store in this directory");
-    b->root = (struct root){0};
+    if (b->has_root) return features_allow(&b->root.features, USE_REBUILDING, err);
+    if (found >= 0) return vv_fail(err, -ENOENT, "there is no store in this directory");
     if (found == -EPROTONOSUPPORT) {
         /* A newer store must be left alone, so the checksum has to show that this is damage. */
         struct object *o = NULL;
-        if (object_open_damaged(env, OBJECT_ROOT, 0, &o, err) < 0) return err->code = found;
+        vv_error ignored;
+        if (object_stamp_of(env, OBJECT_ROOT, 0) != 0 ||
+            object_open_damaged(env, OBJECT_ROOT, 0, &o, &ignored) < 0)
+            return found;
         object_close(o);
         vv_error_set(err, -EBADMSG, "bad checksum in the header");
     }
+    /* Nothing else tells which features the store holds, so it has to be taken for any. */
+    b->root = (struct root){0};
+    features_add_all(&b->root.features);
     return give_up_on(b->mending, OBJECT_ROOT, 0, "the other files tell what it did", err);
 }
 

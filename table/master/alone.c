@@ -98,6 +98,8 @@ static int change_root(struct alone *a, int64_t flushed, bool may_go_back, int64
     struct root root = {0};
     a->env->key = a->key;
     int status = root_load(a->env, &root, err);
+    if (status > 0 && features_allow(&root.features, USE_WRITING, err) < 0)
+        status = vv_error_code(err);
     if (status > 0 && root.catalog != 0) {
         root.flushed = may_go_back ? VV_MAX(flushed, root.created) : VV_MAX(flushed, root.flushed);
         root.clock.floor = VV_MAX(root.clock.floor, VV_MAX(floor, flushed));

@@ -41,10 +41,10 @@ static void test_store_of_a_newer_format_is_refused(void **state) {
     cli_ok(VARVE("init", "store"));
     const struct path root = path_join("store", object_name(OBJECT_ROOT, 0).text);
     struct buf content = file_read(root.text);
-    store_u32(content.ptr + HEADER_MAGIC_BYTES, FORMAT_VERSION + 1);
+    store_u32(content.ptr + HEADER_MAGIC_BYTES, FORMAT_NEWEST + 1);
     file_write(root.text, buf_slice(&content));
     buf_free(&content);
-    const struct path words = path_format("format %d", FORMAT_VERSION + 1);
+    const struct path words = path_format("format %d", FORMAT_NEWEST + 1);
     assert_refused_as_store(*state, words.text);
     assert_refused_as_target(*state, words.text);
 }

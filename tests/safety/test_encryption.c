@@ -162,7 +162,8 @@ static void test_frame_that_was_moved_is_refused_though_its_checksums_hold(void 
     struct buf bytes = {0};
     struct frame_key keys[2];
     for (size_t i = 0; i < 2; i++)
-        keys[i] = header_put(&bytes, &(struct header){"varve.pk", 7, &data_key}, salts[i]);
+        keys[i] = header_put(&bytes, &(struct header){"varve.pk", 7, &data_key, FORMAT_ORIGINAL},
+                             salts[i]);
     const struct frame frame = {3, packed_as_is(slice_of_string(MARKER))};
     struct frame found;
     for (int move = 0; move < 3; move++) {
