@@ -151,9 +151,21 @@ static void on_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *n
     reply_entry(req, sync_if_dirsync(req, rc), &node);
 }
 
+/* Moving such a directory would turn history off at the new path, as marking one there would. */
+static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
+    struct fs_attr attr;
+    return !views_is_owner(views_of(req), caller_of(req)) &&
+           fs_lookup(fs_of(req), fs_live(moved.dir), moved.name, &attr) == 0 &&
+           fs_keeps_history(attr.id) && !fs_holds_history(&attr);
+}
+
 static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, unsigned flags) {
     struct fs *const fs = fs_of(req);
     if (!is_live(req, from.dir) || !is_live(req, to.dir)) return -EROFS;
+    /* This error makes mv copy, into a directory that does keep history. */
+    if (would_turn_history_off(req, from) ||
+        (flags == RENAME_EXCHANGE && would_turn_history_off(req, to)))
+        return -EXDEV;
     switch (flags) {
     case 0:
         return fs_rename(fs, from, to, FS_RENAME_REPLACE);

@@ -74,9 +74,17 @@ static bool drops_setgid(fuse_req_t req, fuse_ino_t id, const char *name) {
            attr.mode & S_ISGID && !privileges_cover_group(req, attr.gid);
 }
 
+/* The kernel lets anyone who may write to a directory change its user attributes, but what is kept
+ * is for the mount's owner to decide. */
+static int check_change(fuse_req_t req, fuse_ino_t id, const char *name) {
+    const int rc = check_live(req, id);
+    if (rc < 0 || strcmp(name, FS_HISTORY_NAME) != 0) return rc;
+    return views_is_owner(views_of(req), caller_of(req)) ? 0 : -EPERM;
+}
+
 void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *value, size_t size,
                   int flags) {
-    int rc = check_live(req, id);
+    int rc = check_change(req, id, name);
     if (rc == 0) {
         const unsigned ours = (flags & XATTR_CREATE ? FS_XATTR_CREATE : 0U) |
                               (flags & XATTR_REPLACE ? FS_XATTR_REPLACE : 0U) |
@@ -87,6 +95,6 @@ void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *v
 }
 
 void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name) {
-    const int rc = check_live(req, id);
+    const int rc = check_change(req, id, name);
     reply_status(req, rc < 0 ? rc : fs_remove_xattr(fs_of(req), id, name));
 }

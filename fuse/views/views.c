@@ -64,6 +64,10 @@ bool views_is_live(const struct views *v, uint64_t id) {
     return shows_present(v) && node_view(id) == VIEW_MOUNTED && !node_is_synthetic(id);
 }
 
+bool views_is_owner(const struct views *v, struct caller caller) {
+    return access_is_unlimited(&v->access, caller);
+}
+
 /* A mount of the past has no closed directory above it, so its root must ask who is there. */
 bool views_has_fickle_names(const struct views *v, uint64_t dir) {
     if (!shows_present(v)) return dir == FS_ROOT_ID && !v->rules.is_shared;
@@ -339,7 +343,7 @@ int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_
 
 static int check_naming(const struct views *v, struct caller caller, uint64_t dir) {
     if (dir != NODE_SNAPSHOTS) return -EROFS;
-    return access_is_unlimited(&v->access, caller) ? 0 : -EACCES;
+    return views_is_owner(v, caller) ? 0 : -EACCES;
 }
 
 int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char *name,

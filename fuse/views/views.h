@@ -25,6 +25,9 @@ void views_close(struct views *v); /* Accepts NULL. */
 /* Whether it is an inode of the present. Only those can change, and their ids are fs.h's. */
 bool views_is_live(const struct views *v, uint64_t id);
 
+/* Whether the caller is the mount's owner or root, who alone decide what history is kept. */
+bool views_is_owner(const struct views *v, struct caller caller);
+
 /* Whether the directory's names, and their absence, must be asked about each time. */
 bool views_has_fickle_names(const struct views *v, uint64_t dir);
 

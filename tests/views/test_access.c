@@ -4,6 +4,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "fuse/fs/fs.h"
 #include "tests/posix/users.h"
 #include "tests/views/browsing.h"
 
@@ -171,6 +172,59 @@ static void test_snapshots_stay_with_the_owner(void **state) {
     become_root();
 }
 
+static int mark(const char *dir) {
+    return setxattr(dir, FS_HISTORY_NAME, FS_HISTORY_OFF, strlen(FS_HISTORY_OFF), 0);
+}
+
+static void test_only_the_owner_turns_history_off_or_on(void **state) {
+    enter_with_file(*state, "allow_other", 0644);
+    assert_sys(chmod(".", 0777));
+    assert_sys(mkdir("build", 0777));
+    assert_sys(mark("build"));
+    become(OUTSIDER);
+    assert_sys(mkdir("books", 0777));
+    assert_errno(mark("books"), EPERM);
+    assert_errno(removexattr("build", FS_HISTORY_NAME), EPERM);
+    assert_sys(setxattr("books", "user.other", "x", 1, 0));
+    put_text("books/ledger", "kept");
+    assert_sys(unlink("books/ledger"));
+    become_root();
+    assert_string_equal(contents_joined(".versions/books/ledger").text, "kept");
+    assert_sys(removexattr("build", FS_HISTORY_NAME));
+}
+
+static void test_others_cannot_move_a_directory_without_history_to_another_path(void **state) {
+    enter_with_file(*state, "allow_other", 0644);
+    assert_sys(chmod(".", 0777));
+    assert_sys(mkdir("books", 0777));
+    assert_sys(mkdir("build", 0777));
+    assert_sys(mark("build"));
+    become(OUTSIDER);
+    assert_errno(rename("build", "books"), EXDEV);
+    assert_errno(renameat2(AT_FDCWD, "books", AT_FDCWD, "build", RENAME_EXCHANGE), EXDEV);
+    assert_sys(mkdir("build/inner", 0777));
+    assert_sys(rename("build/inner", "build/renamed"));
+    assert_sys(rename("books", "papers"));
+    become_root();
+    assert_sys(rename("build", "out"));
+}
+
+static void test_adopt_refuses_another_users_mark(void **state) {
+    const struct mount_rig *const rig = *state;
+    if (geteuid() != 0) test_cannot_run("it takes root");
+    const struct path work = path_join(rig->folder.text, "work");
+    const struct path books = path_join(work.text, "books");
+    assert_sys(mkdir(work.text, 0755));
+    assert_sys(mkdir(books.text, 0755));
+    assert_sys(chown(books.text, OUTSIDER, OUTSIDER));
+    assert_sys(mark(books.text));
+    struct command_result result = {0};
+    RUN_VARVE(&result, "adopt", work.text);
+    assert_int_not_equal(result.status, 0);
+    assert_contains(result.err, "would turn history off");
+    command_result_free(&result);
+}
+
 static int teardown(void **state) {
     if (getuid() == 0) become_root();
     return mounted_teardown(state);
@@ -187,6 +241,9 @@ int main(void) {
         ACCESS_TEST(test_directory_that_was_closed_stays_so_in_the_past),
         ACCESS_TEST(test_acls_count_then_and_now),
         ACCESS_TEST(test_snapshots_stay_with_the_owner),
+        ACCESS_TEST(test_only_the_owner_turns_history_off_or_on),
+        ACCESS_TEST(test_others_cannot_move_a_directory_without_history_to_another_path),
+        MOUNT_TEST(test_adopt_refuses_another_users_mark),
     };
     return RUN_TESTS(tests);
 }

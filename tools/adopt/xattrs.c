@@ -1,6 +1,7 @@
 #include "tools/adopt/xattrs.h"
 
 #include <sys/xattr.h>
+#include <unistd.h>
 
 #include "fuse/fs/xattrs.h"
 
@@ -26,6 +27,13 @@ int xattrs_survey(const struct original *file, vv_error *err) {
     const int len = list_original(file, names, err);
     if (len < 0) return len;
     for (const char *name = names; name < names + len; name = next_name(name)) {
+        /* Elsewhere the name means nothing, so its owner was free to set it. */
+        if (strcmp(name, FS_HISTORY_NAME) == 0 && file->st.st_uid != geteuid()) {
+            return original_fail(file, err, -EPERM,
+                                 "belongs to another user, whose attribute %s would turn history "
+                                 "off; remove it with 'setfattr -x'",
+                                 name);
+        }
         if (xattrs_check_name(name) == 0) continue;
         return original_fail(file, err, -EOPNOTSUPP,
                              "varve cannot store the attribute %s; remove it with 'setfattr -x', "

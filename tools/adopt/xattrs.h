@@ -4,7 +4,7 @@
 
 #include "tools/adopt/pass.h"
 
-/* Refuses an attribute that no copy could have. */
+/* Refuses an attribute that no copy could have, or that would let another user turn history off. */
 int xattrs_survey(const struct original *file, vv_error *err);
 
 /* Returns 1 or 0. */
