@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define SCHEME "zk://"
 #define DIGITS "0123456789"
@@ -38,6 +39,17 @@ static const char *skip_host(const char *at) {
 static int refuse(const char *text, const char *flaw, vv_error *err) {
     return vv_fail(err, -EINVAL, "%.200s %s; write " SCHEME "host:port[,host:port...]/name", text,
                    flaw);
+}
+
+int address_refuse_remote(const char *text, vv_error *err) {
+    const char *const colon = text + strcspn(text, ":/");
+    if (*colon != ':' || address_is_cluster(text)) return 0;
+    if (strncasecmp(text, "zk:", strlen("zk:")) == 0)
+        return refuse(text, "is not a cluster's address", err);
+    return vv_fail(err, -EINVAL,
+                   "%.100s looks like %s, but a store is a local directory or " SCHEME
+                   "...; start a local path that has a colon with ./",
+                   text, strncmp(colon, "://", strlen("://")) == 0 ? "a URL" : "HOST:PATH");
 }
 
 int address_parse(const char *text, struct address *out, const char **below, vv_error *err) {

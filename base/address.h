@@ -28,6 +28,10 @@ struct credentials credentials_complete(const struct credentials *given);
 /* Whether it is meant as one, and not as a path. It may still be malformed. */
 bool address_is_cluster(const char *text);
 
+/* -EINVAL if a store's name is no cluster's address, and yet does not look local. As for scp, that
+ * is one with a colon before its first slash: HOST:PATH, or a URL. */
+int address_refuse_remote(const char *text, vv_error *err);
+
 /* With `below`, a path may follow the name, and is given without its first slashes. */
 int address_parse(const char *text, struct address *out, const char **below, vv_error *err);
 

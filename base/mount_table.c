@@ -48,6 +48,7 @@ int mount_table_resolve(const char *path, char out[static PATH_MAX], vv_error *e
 }
 
 int mount_table_resolve_store(const char *store, char out[static PATH_MAX], vv_error *err) {
+    if (address_refuse_remote(store, err) < 0) return vv_error_code(err);
     if (!address_is_cluster(store)) return mount_table_resolve(store, out, err);
     struct address address;
     if (address_parse(store, &address, NULL, err) < 0) return vv_error_code(err);

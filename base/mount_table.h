@@ -25,7 +25,8 @@ struct mount_entry {
 /* Like realpath, but the path may end in names that are missing, or in a dead mount. */
 int mount_table_resolve(const char *path, char out[static PATH_MAX], vv_error *err);
 
-/* The same, but a cluster's address is only brought into its one spelling. */
+/* The same, but a cluster's address is only brought into its one spelling, and any other name that
+ * looks remote is refused. */
 int mount_table_resolve_store(const char *store, char out[static PATH_MAX], vv_error *err);
 
 /* Returns 1 and the topmost mount on exactly `dir`, a resolved path, or 0 if there is none. */

@@ -58,7 +58,9 @@ static int open_target(const char *path, const struct varve_options *options, st
 int varve_open(const char *path, const struct varve_options *options, struct varve **out,
                vv_error *err) {
     struct varve_options complete;
-    if (embedded_complete_options(options, &complete, err) < 0) return vv_error_code(err);
+    if (address_refuse_remote(path, err) < 0 ||
+        embedded_complete_options(options, &complete, err) < 0)
+        return vv_error_code(err);
     return open_target(path, &complete, out, err) < 0 ? vv_wrap(err, "cannot open store %s", path)
                                                       : 0;
 }

@@ -128,7 +128,7 @@ static int dispatch(int argc, char **argv) {
     }
     if (has_actions) return explain_actions(word, argv[2]);
     /* "varve stauts mnt" has the shape of fstab's form too, so that one must start with a path. */
-    if (word[0] != '-' && (strchr(word, '/') || access(word, F_OK) == 0)) {
+    if (word[0] != '-' && (strpbrk(word, "/:") || access(word, F_OK) == 0)) {
         return run(&fstab_command, argc, argv);
     }
     vv_log(VV_LOG_ERROR, "unknown %s '%s'; see 'varve --help'",

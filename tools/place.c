@@ -173,6 +173,10 @@ int place_find(const char *path, enum place_use use, struct place *out, vv_error
     if (found == 0) found = locate(out, err);
     if (found == 0) found = resolve(absolute, true, out->absolute, err);
     if (found == 0) found = locate(out, err);
+    /* A file's name may have a colon, but the store's may not look remote. */
+    const bool has_colon_in_store = found > 0 && strchr(out->path, ':');
+    if ((!has_colon_in_store || strstr(path, "://")) && address_refuse_remote(path, err) < 0)
+        return vv_error_code(err);
     if (found == 0) {
         return vv_fail(err, -ENOENT, "%s is in neither a varve mount nor a store; check the path",
                        path);

@@ -146,8 +146,12 @@ static int unmount(const struct target *target, vv_error *err) {
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
+    /* DIR is never a store, so a colon in it does not make it remote. */
+    char dir[PATH_MAX];
     struct target target;
-    if (target_find(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
+    if (mount_table_resolve(arguments->operands[0], dir, err) < 0 ||
+        target_find(dir, &target, err) < 0)
+        return vv_error_code(err);
     if (target.is_mount) return unmount(&target, err);
     return vv_fail(err, -EINVAL, "%s is not a varve mount; 'findmnt -t %s' lists those that are",
                    target.path, MOUNT_TYPE);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tests/operator/rig.h"
@@ -62,6 +63,44 @@ static void test_copy_refuses_a_destination_that_is_unfit(void **state) {
     assert_refused(rig, "neither a store", VARVE("copy", "missing", "replica"));
 }
 
+static void test_name_that_looks_remote_is_never_taken_for_a_local_store(void **state) {
+    struct mount_rig *const rig = *state;
+    cli_ok(VARVE("init", "store"));
+    assert_sys(mkdir("s3:", 0755));
+    assert_sys(mkdir("zk:", 0755));
+    assert_sys(mkdir("folder", 0755));
+    const char *const names[][2] = {
+        {"backup:office.varve", "HOST:PATH"},   {"ann@backup:office", "HOST:PATH"},
+        {"[::1]:office", "HOST:PATH"},          {"s3://bucket", "a URL"},
+        {"zk:/host:2181", "cluster's address"}, {"ZK:host", "cluster's address"}};
+    for (size_t i = 0; i < VV_COUNT(names); i++) {
+        const char *const name = names[i][0];
+        const char *const words = names[i][1];
+        assert_refused(rig, words, VARVE("copy", "store", name));
+        assert_refused(rig, words, VARVE("copy", name, "replica"));
+        assert_refused(rig, words, VARVE("init", name));
+        assert_refused(rig, words, VARVE("mount", name, "mnt"));
+        assert_refused(rig, words, VARVE(name, "mnt"));
+        assert_refused(rig, words, VARVE("adopt", "folder", "--store", name));
+        assert_refused(rig, words, VARVE("status", name));
+        assert_refused(rig, words, VARVE("log", name));
+        assert_refused(rig, words, VARVE("table", "create", name, "t", "f"));
+    }
+}
+
+static void test_local_path_may_have_a_colon(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    text_write("mnt/12:30", "lunch");
+    assert_contains(cli_ok(ARGV("env", "-C", "mnt", varve_command, "log", "12:30"))->out, "12:30");
+    cli_ok(VARVE("copy", "mnt", "./at:noon"));
+    assert_refused(rig, "with ./", VARVE("log", "at:noon"));
+    assert_sys(mkdir("look:here", 0755));
+    cli_ok(VARVE("mount", "./at:noon", "look:here"));
+    assert_text("look:here/12:30", "lunch");
+    cli_ok(VARVE("unmount", "look:here"));
+}
+
 static pid_t start_following(void) {
     const int log = assert_sys(open("follow.log", O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     const pid_t follower = command_start(VARVE("copy", "mnt", "replica", "--follow"), log, log);
@@ -119,6 +158,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_replica_of_a_mount_has_its_history_and_takes_only_what_is_new),
         CLI_TEST(test_copy_refuses_a_destination_that_is_unfit),
+        CLI_TEST(test_name_that_looks_remote_is_never_taken_for_a_local_store),
+        CLI_TEST(test_local_path_may_have_a_colon),
         CLI_TEST(test_follow_rests_outlasts_a_mount_and_ends_up_to_date),
         CLI_TEST(test_follow_does_not_start_again_where_the_replica_has_gone),
     };

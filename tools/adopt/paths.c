@@ -57,7 +57,7 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
         return vv_fail(err, -EINVAL, "that is an original which was set aside; adopt %.*s",
                        (int)stem, out->dir);
     }
-    if ((store ? mount_table_resolve(store, out->store, err)
+    if ((store ? mount_table_resolve_store(store, out->store, err)
                : add_suffix(out->dir, STORE_SUFFIX, out->store, err)) < 0 ||
         add_suffix(out->dir, ASIDE_SUFFIX, out->aside, err) < 0 ||
         add_suffix(out->store, DRAFT_SUFFIX, out->draft, err) < 0 ||
