@@ -22,7 +22,7 @@ static const struct flag store_flag = {"store", 0, "STORE",
 struct adoption {
     struct paths paths;
     char *mount_options;
-    bool withholds_privileges; /* The folder had suid or dev, and the mount will not. */
+    bool withholds_privileges; /* The folder's filesystem allows suid or dev, and the mount not. */
     struct varve_options store_options;
     struct survey survey;
     struct varve *db; /* These two are NULL between the steps. */
@@ -117,22 +117,18 @@ static int verify_again(struct adoption *a, vv_error *err) {
         a->paths.store);
 }
 
-/* Whoever could use the folder, and in whatever way, can use the mount. Only root may grant that.
- * But whoever can replace the store could fill it with setuid programs and devices. */
+/* Whoever could use the folder can use the mount. Only root may grant that. */
 static int choose_options(struct adoption *a, const char *original,
                           const struct arguments *arguments, vv_error *err) {
     struct statvfs volume = {.f_flag = ST_NOSUID | ST_NODEV};
     const bool is_root = geteuid() == 0;
     if (is_root && statvfs(original, &volume) < 0) return vv_fail_errno(err, "%s", original);
-    const unsigned long harmless = ST_NOSUID | ST_NODEV;
-    a->withholds_privileges = ~volume.f_flag & harmless && !paths_store_is_roots_alone(&a->paths);
-    if (a->withholds_privileges) volume.f_flag |= harmless;
-    char usual[sizeof "allow_other,nosuid,nodev,noexec"];
-    snprintf(usual, sizeof usual, "%s%s,%s%s", is_root ? "allow_other," : "",
-             volume.f_flag & ST_NOSUID ? "nosuid" : "suid",
-             volume.f_flag & ST_NODEV ? "nodev" : "dev",
+    char usual[sizeof "allow_other,noexec"];
+    snprintf(usual, sizeof usual, "%s%s", is_root ? "allow_other" : "defaults",
              volume.f_flag & ST_NOEXEC ? ",noexec" : "");
-    a->mount_options = mount_options_join(usual, arguments);
+    char *const given = mount_options_join(usual, arguments);
+    if (given) a->mount_options = mount_options_respell_privileges(given, PRIVILEGES_FOR_FSTAB);
+    free(given);
     if (!a->mount_options) return vv_fail_memory(err);
     struct mount *trial = NULL;
     int rc = mount_new(&trial, err);
@@ -141,6 +137,8 @@ static int choose_options(struct adoption *a, const char *original,
         rc = vv_fail(err, -EINVAL, "adopt makes a new mount of the present; leave out '%s'",
                      mount_is_remount(trial) ? "remount" : "at=");
     }
+    a->withholds_privileges =
+        rc == 0 && ~volume.f_flag & (ST_NOSUID | ST_NODEV) && !mount_grants_privileges(trial);
     mount_close(trial);
     return rc;
 }
@@ -192,9 +190,9 @@ static int adopt(struct adoption *a, const struct arguments *arguments, vv_error
                mount_copy(a, stage, err) < 0) {
         return vv_error_code(err);
     }
-    if (a->withholds_privileges) {
-        output_notice("chose nosuid,nodev, because users other than root could replace %s",
-                      p->store);
+    if (a->withholds_privileges && a->survey.has_privileged_files) {
+        output_notice("its setuid programs and devices take effect only once it is mounted with "
+                      "allow_suid and allow_dev");
     }
     output_notice("to mount it at boot, add this line to /etc/fstab:");
     fstab_print_line(p->store, p->dir, a->mount_options);

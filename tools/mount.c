@@ -187,8 +187,9 @@ int mount_run(const struct mount_request *request, vv_error *err) {
     return rc;
 }
 
-static int run(const struct arguments *arguments, enum varve_open_mode mode, vv_error *err) {
-    char *const options = mount_options_join("", arguments);
+/* Frees `options`, which is NULL for a lack of memory. */
+static int run(const struct arguments *arguments, char *options, enum varve_open_mode mode,
+               vv_error *err) {
     if (!options) return vv_fail_memory(err);
     const struct mount_request request = {
         .store = arguments->operands[0],
@@ -203,12 +204,16 @@ static int run(const struct arguments *arguments, enum varve_open_mode mode, vv_
 }
 
 static int run_mount(const struct arguments *arguments, vv_error *err) {
-    return run(arguments, VARVE_OPEN_OR_CREATE, err);
+    return run(arguments, mount_options_join("", arguments), VARVE_OPEN_OR_CREATE, err);
 }
 
 /* A disk that is missing at boot must not turn into an empty store. */
 static int run_fstab(const struct arguments *arguments, vv_error *err) {
-    return run(arguments, VARVE_OPEN_EXISTING, err);
+    char *const given = mount_options_join("", arguments);
+    char *const meant =
+        given ? mount_options_respell_privileges(given, PRIVILEGES_FROM_FSTAB) : NULL;
+    free(given);
+    return run(arguments, meant, VARVE_OPEN_EXISTING, err);
 }
 
 const struct command mount_command = {
@@ -224,6 +229,8 @@ const struct command mount_command = {
                "                          other mounts of the store\n"
                "  history_access=WHO      who may read the past: owner, or all whom its\n"
                "                          permissions allowed then and allow now (owner)\n"
+               "  allow_suid              let setuid bits and file capabilities take effect\n"
+               "  allow_dev               let device nodes be opened\n"
                "  key_file=FILE           as --key-file; a store that is made is encrypted\n"
                "  cache=SIZE              memory for cached data (128M)\n"
                "  compress=LEVEL          zstd's level from 1 to 19, or 0 for none (2)\n"
@@ -244,7 +251,9 @@ const struct command fstab_command = {
     .name = "mount",
     .operands = {"STORE", "DIR"},
     .flags = {&foreground_flag, &options_flag},
-    .details = "Without the word 'mount', as fstab runs it, this never makes a store.",
+    .details =
+        "Without the word 'mount', as fstab runs it, this never makes a store, and\n"
+        "ignores suid and dev, which mount.fuse3 adds unasked; use allow_suid and allow_dev.",
     .example = "varve /srv/work.varve /srv/work -o allow_other",
     .run = run_fstab,
 };

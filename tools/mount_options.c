@@ -11,6 +11,12 @@
 
 const struct flag options_flag = {"options", 'o', "OPT,...", "mount options"};
 
+static char *end_list(struct buf *list) {
+    buf_put_u8(list, '\0');
+    if (list->failed) buf_free(list);
+    return (char *)list->ptr;
+}
+
 char *mount_options_join(const char *first, const struct arguments *arguments) {
     struct buf list = {0};
     buf_put(&list, slice_of_string(first));
@@ -19,9 +25,22 @@ char *mount_options_join(const char *first, const struct arguments *arguments) {
         if (list.len > 0) buf_put_u8(&list, ',');
         buf_put(&list, slice_of_string(arguments->flags.at[i].value));
     }
-    buf_put_u8(&list, '\0');
-    if (list.failed) buf_free(&list);
-    return (char *)list.ptr;
+    return end_list(&list);
+}
+
+char *mount_options_respell_privileges(const char *list, enum privileges_spelling how) {
+    struct buf out = {0};
+    for (const char *rest = list; *rest; rest += *rest == ',') {
+        const vv_slice option = slice_of(rest, strcspn(rest, ","));
+        rest += option.len;
+        const bool grants = slice_equal(option, slice_of_string("suid")) ||
+                            slice_equal(option, slice_of_string("dev"));
+        if (grants && how == PRIVILEGES_FROM_FSTAB) continue;
+        if (out.len > 0) buf_put_u8(&out, ',');
+        if (grants) buf_put(&out, slice_of_string("allow_"));
+        buf_put(&out, option);
+    }
+    return end_list(&out);
 }
 
 /* The value if `option` is "name=value", "" if it is just "name", and otherwise NULL. */

@@ -55,6 +55,10 @@ bool mount_is_of_past(const struct mount *m) {
     return m->options.at != NULL;
 }
 
+bool mount_grants_privileges(const struct mount *m) {
+    return ~m->options.flags & (MS_NOSUID | MS_NODEV);
+}
+
 const char *mount_options(const struct mount *m) {
     return m->options.given ? m->options.given : "";
 }
@@ -66,7 +70,7 @@ bool mount_is_remount(const struct mount *m) {
 int mount_remount(const struct mount *m, const char *dir, vv_error *err) {
     char resolved[PATH_MAX];
     if (mount_table_resolve(dir, resolved, err) < 0) return vv_error_code(err);
-    return mount_point_remount(resolved, m->options.flags, err);
+    return mount_point_remount(resolved, &m->options, err);
 }
 
 int mount_prepare(struct mount *m, const char *store, const char *dir, vv_error *err) {

@@ -16,6 +16,7 @@ int mount_add_option(struct mount *m, const char *option, vv_error *err);
 /* By the options so far. */
 bool mount_is_read_only(const struct mount *m);
 bool mount_is_of_past(const struct mount *m);
+bool mount_grants_privileges(const struct mount *m); /* It has suid or dev. */
 const char *mount_options(const struct mount *m); /* A list that means the same in any time zone. */
 
 /* With the option "remount", mount_remount is all that is left to call. It gives the varve mount on

@@ -10,6 +10,7 @@
 #include "base/macros.h"
 #include "base/mount_table.h"
 #include "base/thread.h"
+#include "fuse/kernel/options.h"
 
 #define DEVICE "/dev/fuse"
 
@@ -108,20 +109,23 @@ static int make_durable(const char *dir, vv_error *err) {
     return rc;
 }
 
-int mount_point_remount(const char *dir, unsigned long flags, vv_error *err) {
+int mount_point_remount(const char *dir, const struct kernel_options *options, vv_error *err) {
     struct mount_entry mounted = {0};
     if (mount_table_find(dir, &mounted, err) < 0) return vv_error_code(err);
     if (!mounted.is_varve)
         return vv_fail(err, -EINVAL, "%s is not a varve mount; mount it without 'remount'", dir);
     struct statvfs now;
     if (statvfs(dir, &now) < 0) return vv_fail_errno(err, "remount %s", dir);
+    const unsigned long in_force =
+        (now.f_flag & ST_NOSUID ? MS_NOSUID : 0) | (now.f_flag & ST_NODEV ? MS_NODEV : 0);
     /* The daemon settled at its start whether the past hides setuid bits and devices. */
-    if (((now.f_flag & ST_NOSUID) && !(flags & MS_NOSUID)) ||
-        ((now.f_flag & ST_NODEV) && !(flags & MS_NODEV)))
+    if (in_force & ~options->flags)
         return vv_fail(err, -EINVAL,
                        "a remount cannot turn on suid or dev; add nosuid,nodev, or unmount %s and "
                        "mount it again",
                        dir);
+    const unsigned long flags =
+        (options->flags & ~(unsigned long)(MS_NOSUID | MS_NODEV)) | in_force | options->demanded;
     if (mount(NULL, dir, NULL, flags, NULL) == 0)
         return flags & MS_RDONLY ? make_durable(dir, err) : 0;
     if (errno == EBUSY)

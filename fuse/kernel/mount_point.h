@@ -11,7 +11,8 @@ int mount_point_check(const char *store, const char *dir, vv_error *err);
 /* Those of them that do not depend on what `dir` holds now. */
 int mount_point_check_ahead(const char *store, const char *dir, vv_error *err);
 
-/* `flags` are mount(2)'s, with MS_REMOUNT. */
-int mount_point_remount(const char *dir, unsigned long flags, vv_error *err);
+/* The options include "remount". Unless they say otherwise, nosuid and nodev stay as they are. */
+struct kernel_options;
+int mount_point_remount(const char *dir, const struct kernel_options *options, vv_error *err);
 
 #endif

@@ -16,9 +16,19 @@ static const struct {
     const char *on;
     const char *off;
 } switches[] = {
-    {MS_RDONLY, "ro", "rw"},       {MS_NOSUID, "nosuid", "suid"},     {MS_NODEV, "nodev", "dev"},
-    {MS_NOEXEC, "noexec", "exec"}, {MS_SYNCHRONOUS, "sync", "async"}, {MS_DIRSYNC, "dirsync", ""},
-    {MS_NOATIME, "noatime", ""},   {MS_REMOUNT, "remount", ""},
+    {MS_RDONLY, "ro", "rw"},     {MS_NOEXEC, "noexec", "exec"}, {MS_SYNCHRONOUS, "sync", "async"},
+    {MS_DIRSYNC, "dirsync", ""}, {MS_NOATIME, "noatime", ""},   {MS_REMOUNT, "remount", ""},
+};
+
+/* The flags that are on unless someone asks otherwise. */
+static const struct {
+    unsigned long flag;
+    const char *on;
+    const char *off;
+    const char *waiver;
+} safeguards[] = {
+    {MS_NOSUID, "nosuid", "suid", "allow_suid"},
+    {MS_NODEV, "nodev", "dev", "allow_dev"},
 };
 
 /* The lists from here on hold patterns. */
@@ -61,6 +71,24 @@ static bool flip_switch(struct kernel_options *o, const char *option) {
     return false;
 }
 
+/* A waiver yields to "nosuid" in either order, because mount(8) puts the kernel's options first. */
+static bool set_safeguard(struct kernel_options *o, const char *option) {
+    for (size_t i = 0; i < VV_COUNT(safeguards); i++) {
+        const unsigned long flag = safeguards[i].flag;
+        const bool is_off = strcmp(option, safeguards[i].off) == 0;
+        if (strcmp(option, safeguards[i].on) == 0)
+            o->demanded |= flag;
+        else if (is_off || strcmp(option, safeguards[i].waiver) == 0)
+            o->waived |= flag;
+        else
+            continue;
+        if (is_off) o->demanded &= ~flag;
+        o->flags = (o->flags | flag) & ~(o->waived & ~o->demanded);
+        return true;
+    }
+    return false;
+}
+
 static const char *after(const char *prefix, const char *option) {
     return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
 }
@@ -92,6 +120,7 @@ static int set_history_access(struct kernel_options *o, const char *who, vv_erro
 static int apply(struct kernel_options *o, const char *option, vv_error *err) {
     const char *const who = after("history_access=", option);
     if (who) return set_history_access(o, who, err);
+    if (set_safeguard(o, option)) return 0;
     if (flip_switch(o, option) || is_among(for_libfuse, option)) return append(o, option, err);
     if (is_among(for_mount_8, option) || is_among(about_access_times, option) ||
         is_among(always_in_force, option))
@@ -121,6 +150,10 @@ int kernel_options_finish(struct kernel_options *o, const char *store, vv_error 
     if (append(o, source, err) < 0 || append(o, "subtype=" MOUNT_SUBTYPE, err) < 0 ||
         (o->at && append(o, "ro", err) < 0))
         return vv_error_code(err);
+    for (size_t i = 0; i < VV_COUNT(safeguards); i++)
+        if (append(o, o->flags & safeguards[i].flag ? safeguards[i].on : safeguards[i].off, err) <
+            0)
+            return vv_error_code(err);
     return append(o, "default_permissions", err);
 }
 

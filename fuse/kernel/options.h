@@ -12,6 +12,9 @@ struct kernel_options {
     char *at;    /* A time that is in no zone, or a snapshot's name; or NULL. */
     bool is_history_shared;
     unsigned long flags; /* What the options come to for mount(2). */
+    /* Those of MS_NOSUID and MS_NODEV that an option has asked for, and asked to do without. */
+    unsigned long demanded;
+    unsigned long waived;
 };
 
 #define KERNEL_OPTIONS_DEFAULT ((struct kernel_options){.flags = MS_NOSUID | MS_NODEV})

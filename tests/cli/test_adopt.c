@@ -147,19 +147,19 @@ static void test_draft_or_store_of_another_user_is_refused(void **state) {
     assert_refused(*state, "belongs to another user", VARVE("adopt", "work"));
 }
 
-static void test_suid_and_dev_need_a_store_that_only_root_can_replace(void **state) {
+static void test_suid_and_dev_are_only_for_those_who_ask(void **state) {
     (void)state;
     enter_own_machine();
-    shell("mount -t tmpfs -o mode=755 tmpfs /media; mount -t tmpfs tmpfs mnt; mkdir mnt/a mnt/b;"
-          "install -d -o " NOBODY " /media/theirs; install -d /media/theirs/roots");
-    assert_contains(cli_ok(VARVE("adopt", "mnt/a", "--store", "/media/a"))->out, ",suid,dev,");
-    const struct command_result *const result =
-        cli_ok(VARVE("adopt", "mnt/b", "--store", "/media/theirs/roots/b"));
-    assert_contains(result->out, ",nosuid,nodev,");
-    assert_contains(result->err, "could replace");
+    shell("mount -t tmpfs tmpfs mnt; mkdir mnt/a mnt/b; install -m 4755 /bin/true mnt/a");
+    const struct command_result *result = cli_ok(VARVE("adopt", "mnt/a"));
+    assert_contains(result->out, " allow_other,nofail ");
+    assert_contains(result->err, "only once it is mounted with allow_suid");
+    assert_contains(cli_ok(ARGV("findmnt", "-no", "VFS-OPTIONS", "mnt/a"))->out, "nosuid,nodev");
+    result = cli_ok(VARVE("adopt", "mnt/b", "-o", "suid"));
+    assert_contains(result->out, " allow_other,allow_suid,nofail ");
+    assert_contains(cli_ok(ARGV("findmnt", "-no", "VFS-OPTIONS", "mnt/b"))->out, "rw,nodev");
     cli_ok(VARVE("unmount", "mnt/a"));
     cli_ok(VARVE("unmount", "mnt/b"));
-    shell("umount /media");
 }
 
 static void test_folder_goes_back_if_the_mount_fails(void **state) {
@@ -258,7 +258,7 @@ int main(void) {
         CLI_TEST(test_file_that_is_open_or_mapped_for_writing_is_refused),
         CLI_TEST(test_bad_paths_and_options_are_refused),
         CLI_TEST(test_draft_or_store_of_another_user_is_refused),
-        CLI_TEST(test_suid_and_dev_need_a_store_that_only_root_can_replace),
+        CLI_TEST(test_suid_and_dev_are_only_for_those_who_ask),
         CLI_TEST(test_folder_goes_back_if_the_mount_fails),
         CLI_TEST(test_attribute_that_cannot_be_stored_is_refused_before_copying),
         CLI_TEST(test_data_that_the_original_calls_a_hole_is_not_lost),

@@ -59,7 +59,7 @@ static void test_fstab_line_takes_the_usual_options(void **state) {
     mount_from_fstab(*state,
                      "defaults,nofail,_netdev,noatime,nodiratime,lazytime,noexec,nodev,sync,"
                      "allow_other,default_permissions,x-systemd.after=a.mount,cache=16M");
-    assert_int_equal(flags_in_force(), ST_NOEXEC | ST_NODEV | ST_SYNCHRONOUS);
+    assert_int_equal(flags_in_force(), ST_NOEXEC | ST_NOSUID | ST_NODEV | ST_SYNCHRONOUS);
     text_write("mnt/file", "for all");
     assert_string_equal(cli_ok(AS_NOBODY("cat", "mnt/file"))->out, "for all");
     assert_string_equal(cli_ok(MOUNT_FROM_FSTAB("--all"))->err, ""); /* Sees that it is mounted. */
@@ -72,11 +72,38 @@ static void test_remount_switches_between_ro_and_rw(void **state) {
     assert_fails_with("open for writing", ARGV("mount", "-o", "remount,ro", "mnt"));
     assert_sys(close(fd));
     cli_ok(ARGV("mount", "-o", "remount,ro,noexec", "mnt"));
-    assert_int_equal(flags_in_force(), ST_RDONLY | ST_NOEXEC);
+    assert_int_equal(flags_in_force(), ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC);
     assert_errno(unlink("mnt/file"), EROFS);
     cli_ok(MOUNT_FROM_FSTAB("-o", "remount", "mnt"));
-    assert_int_equal(flags_in_force(), 0);
+    assert_int_equal(flags_in_force(), ST_NOSUID | ST_NODEV);
     assert_sys(unlink("mnt/file"));
+}
+
+static const char *user_of_setuid_program(void) {
+    cli_ok(ARGV("install", "-m", "4755", "/usr/bin/id", "mnt/id"));
+    return cli_ok(AS_NOBODY("mnt/id", "-u"))->out;
+}
+
+static int open_device(void) {
+    cli_ok(ARGV("cp", "-a", "/dev/null", "mnt/null"));
+    const int fd = open("mnt/null", O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? fd : close(fd);
+}
+
+static void test_fstab_line_gives_setuid_programs_and_devices_no_effect(void **state) {
+    mount_from_fstab(*state, "allow_other,nofail");
+    assert_string_equal(user_of_setuid_program(), NOBODY "\n");
+    assert_errno(open_device(), EACCES);
+}
+
+static void test_allow_suid_and_allow_dev_last_until_they_are_forbidden(void **state) {
+    mount_from_fstab(*state, "allow_other,allow_suid,allow_dev");
+    assert_string_equal(user_of_setuid_program(), "0\n");
+    assert_sys(open_device());
+    cli_ok(ARGV("mount", "-o", "remount,ro", "mnt"));
+    assert_int_equal(flags_in_force(), ST_RDONLY);
+    cli_ok(MOUNT_FROM_FSTAB("-o", "remount,nosuid", "mnt"));
+    assert_int_equal(flags_in_force(), ST_NOSUID);
 }
 
 /* Or a setuid program in a snapshot would take effect. */
@@ -84,8 +111,10 @@ static void test_remount_cannot_turn_on_suid_or_dev(void **state) {
     enter_own_machine();
     assert_refused(*state, "not a varve mount", VARVE("mount", "store", "mnt", "-o", "remount"));
     cli_mount(*state);
-    assert_fails_with("cannot turn on", ARGV("mount", "-o", "remount,suid", "mnt"));
-    assert_fails_with("cannot turn on", ARGV("mount", "-o", "remount,dev", "mnt"));
+    assert_fails_with("cannot turn on", ARGV("mount", "-o", "remount,suid,allow_suid", "mnt"));
+    assert_fails_with("cannot turn on", ARGV("mount", "-o", "remount,dev,allow_dev", "mnt"));
+    assert_fails_with("cannot turn on", VARVE("mount", "store", "mnt", "-o", "remount,suid"));
+    cli_ok(ARGV("mount", "-o", "remount,suid,dev", "mnt"));
     cli_ok(ARGV("mount", "-o", "remount,ro", "mnt"));
     assert_int_equal(flags_in_force(), ST_RDONLY | ST_NOSUID | ST_NODEV);
 }
@@ -134,6 +163,8 @@ int main(void) {
         CLI_TEST(test_mount_8_works_straight_after_each_way_of_stopping),
         CLI_TEST(test_fstab_line_takes_the_usual_options),
         CLI_TEST(test_remount_switches_between_ro_and_rw),
+        CLI_TEST(test_fstab_line_gives_setuid_programs_and_devices_no_effect),
+        CLI_TEST(test_allow_suid_and_allow_dev_last_until_they_are_forbidden),
         CLI_TEST(test_remount_cannot_turn_on_suid_or_dev),
         CLI_TEST(test_user_mounts_and_stops_without_root),
         CLI_TEST(test_user_is_told_why_fusermount_refuses),

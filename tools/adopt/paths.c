@@ -89,22 +89,6 @@ int paths_check_owner(const char *store, vv_error *err) {
                    store);
 }
 
-/* The group's bits cover whatever an ACL grants. */
-static bool others_can_write(const char *path) {
-    struct stat st;
-    if (lstat(path, &st) < 0) return errno != ENOENT;
-    return st.st_uid != 0 || st.st_mode & (S_IWGRP | S_IWOTH);
-}
-
-bool paths_store_is_roots_alone(const struct paths *p) {
-    if (others_can_write(p->store) || others_can_write(p->draft)) return false;
-    for (struct parent at = parent_of(p->store); !others_can_write(at.path);
-         at = parent_of(at.path)) {
-        if (strcmp(at.path, "/") == 0) return true;
-    }
-    return false;
-}
-
 int paths_find_stage(const struct paths *p, enum stage *out, vv_error *err) {
     if (paths_check_owner(p->draft, err) < 0 || paths_check_owner(p->store, err) < 0) {
         return vv_error_code(err);

@@ -31,9 +31,6 @@ enum stage {
 /* Refuses a draft or store that is not the caller's: its owner could change the copy at will. */
 int paths_check_owner(const char *store, vv_error *err);
 
-/* Whether only root can change or replace the store, under either of its names. */
-bool paths_store_is_roots_alone(const struct paths *paths);
-
 /* Refuses if something is in the way. */
 int paths_find_stage(const struct paths *paths, enum stage *out, vv_error *err);
 

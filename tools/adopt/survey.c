@@ -11,7 +11,12 @@
 struct surveying {
     struct progress progress;
     uint64_t fingerprint;
+    bool has_privileged_files;
 };
+
+static bool is_privileged(mode_t mode) {
+    return S_ISCHR(mode) || S_ISBLK(mode) || (S_ISREG(mode) && mode & (S_ISUID | S_ISGID));
+}
 
 static uint64_t fingerprint_of(const struct original *file) {
     const struct stat *const st = &file->st;
@@ -42,6 +47,7 @@ static int survey_file(void *context, const struct original *file, vv_error *err
     }
     if (xattrs_survey(file, err) < 0) return vv_error_code(err);
     s->fingerprint += fingerprint_of(file); /* A sum, since listings have no fixed order. */
+    s->has_privileged_files |= is_privileged(file->st.st_mode);
     progress_finish_item(&s->progress, original_bytes(file));
     return S_ISDIR(file->st.st_mode) ? original_visit_children(file, survey_file, s, err) : 0;
 }
@@ -52,6 +58,6 @@ int survey_folder(const char *path, struct survey *out, vv_error *err) {
     const int rc = original_visit_folder(path, survey_file, &s, err);
     signal(SIGIO, handler);
     progress_end(&s.progress);
-    if (rc == 0) *out = (struct survey){s.progress.done, s.fingerprint};
+    if (rc == 0) *out = (struct survey){s.progress.done, s.fingerprint, s.has_privileged_files};
     return rc;
 }

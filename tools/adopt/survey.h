@@ -8,6 +8,7 @@
 struct survey {
     struct amount amount;
     uint64_t fingerprint; /* Differs after any change in the folder, but not after renaming it. */
+    bool has_privileged_files; /* Setuid or setgid programs, or devices. */
 };
 
 /* Refuses a reserved name, a mount, an attribute that varve cannot store, a file that cannot be
