@@ -270,7 +270,8 @@ void fs_release(struct fs *fs, uint64_t id) {
         }
         inode_unref(fs, inode);
         /* Nobody is left to hear of a failure, but it is logged and the committer tries again. */
-        if (!orphan_collect_if_unused(fs, inode) && inode->opens == 0) (void)change_save(fs, inode);
+        if (inode->opens == 0) (void)change_save(fs, inode);
+        orphan_collect_if_unused(fs, inode);
     }
     inode_unlock(fs, inode);
 }

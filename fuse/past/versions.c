@@ -108,6 +108,13 @@ static int visit_binding(void *context, const struct past_binding *binding) {
     return rc < 0 ? rc : s.result;
 }
 
+int past_version_list_within(const struct rows *rows, const struct past_binding *binding,
+                             int64_t as_of, past_version_visitor *visit, void *context,
+                             vv_error *err) {
+    return visit_binding(&(struct listing){rows, as_of, VARVE_FOREVER, visit, context, err},
+                         binding);
+}
+
 static int keep_first(void *context, const struct past_version *version) {
     *(struct past_version *)context = *version;
     return 1;
@@ -116,8 +123,7 @@ static int keep_first(void *context, const struct past_version *version) {
 int past_version_unsaved(const struct rows *rows, const struct past_binding *binding, int64_t as_of,
                          int64_t *time, vv_error *err) {
     struct past_version newest = {0};
-    const int rc = visit_binding(
-        &(struct listing){rows, as_of, VARVE_FOREVER, keep_first, &newest, err}, binding);
+    const int rc = past_version_list_within(rows, binding, as_of, keep_first, &newest, err);
     *time = newest.is_unsaved && newest.file.as_of > binding->period.from ? newest.file.as_of : 0;
     return VV_MIN(rc, 0);
 }

@@ -25,6 +25,12 @@ int past_version_list(const struct rows *rows, const char *path, uint64_t cookie
 int past_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
                       vv_error *err);
 
+/* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
+ */
+int past_version_list_within(const struct rows *rows, const struct past_binding *binding,
+                             int64_t as_of, past_version_visitor *visit, void *context,
+                             vv_error *err);
+
 /* Sets *time to that of the unsaved writes that a binding ends with, or to 0. The caller pins
  * `as_of`, the time as of which the binding was found. */
 int past_version_unsaved(const struct rows *rows, const struct past_binding *binding, int64_t as_of,

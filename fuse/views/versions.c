@@ -1,5 +1,10 @@
 #include "fuse/views/versions.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fuse/past/late_versions.h"
 #include "fuse/past/names.h"
 #include "fuse/past/versions.h"
 #include "fuse/views/times.h"
@@ -7,6 +12,12 @@
 
 /* Versions are listed first, with cookies above those of all names. */
 #define FIRST_VERSION_COOKIE ((UINT64_C(1) << 62) + FS_COOKIE_FIRST_NAME)
+
+/* Late versions come next. Those of several files are in no one order, so they are counted. */
+#define FIRST_LATE_COOKIE ((uint64_t)INT64_MAX - UINT32_MAX)
+
+/* It comes between the time and the inode number in the name of a late version. */
+#define LATE_MARK "-unlinked-"
 
 static const struct rows *rows_of(const struct versions *v) {
     return fs_rows(v->access->fs);
@@ -66,13 +77,39 @@ static void number_version(const struct version_path *version, struct fs_attr *a
     attr->nlink = 1;
 }
 
+/* The id is that of a late version, and 0 for any other. */
+static void format_version(struct fs_ref named, char out[static FS_MAX_NAME + 1]) {
+    time_format(named.as_of, out);
+    const size_t len = strlen(out);
+    if (named.id) (void)snprintf(out + len, FS_MAX_NAME + 1 - len, LATE_MARK "%" PRIu64, named.id);
+}
+
+static bool parse_version(const char *name, struct fs_ref *out) {
+    const char *const mark = strstr(name, LATE_MARK);
+    char text[FS_MAX_NAME + 1];
+    (void)snprintf(text, sizeof text, "%.*s", mark ? (int)(mark - name) : FS_MAX_NAME, name);
+    struct parsed_time parsed;
+    vv_error ignored;
+    if (time_parse(text, VARVE_FOREVER, &parsed, &ignored) <= 0) return false;
+    *out = (struct fs_ref){mark ? strtoull(mark + strlen(LATE_MARK), NULL, 10) : 0, parsed.ns};
+    format_version(*out, text);
+    return strcmp(text, name) == 0;
+}
+
+/* A program that deletes a file and goes on using it means to keep it from other users. */
+static bool may_see_late_versions(const struct versions *v, struct caller caller) {
+    return access_is_unlimited(v->access, caller);
+}
+
 /* A version is named by a commit or a kept time, and neither is after the last commit. */
-static int find_version(const struct versions *v, const char *path, int64_t time,
+static int find_version(const struct versions *v, const char *path, struct fs_ref named,
                         struct fs_attr *out) {
+    const int64_t time = named.as_of;
     if (!path) return -ENOMEM;
     if (time > own_tables_last_commit(rows_of(v)->db)) return -ENOENT;
     vv_error err;
-    int found = past_version_find(rows_of(v), path, time, out, &err);
+    int found = named.id ? past_late_version_find(rows_of(v), path, named, out, &err)
+                         : past_version_find(rows_of(v), path, time, out, &err);
     if (found > 0 && varve_fix_past(rows_of(v)->db, time, &err) < 0) found = vv_error_code(&err);
     if (found < 0) return fault(v, path, &err);
     return found ? 0 : -ENOENT;
@@ -80,19 +117,17 @@ static int find_version(const struct versions *v, const char *path, int64_t time
 
 static int lookup_version(const struct versions *v, struct caller caller, struct version_path *dir,
                           const char *name, struct fs_attr *out) {
-    struct parsed_time parsed;
-    vv_error ignored;
-    if (time_parse(name, VARVE_FOREVER, &parsed, &ignored) <= 0 ||
-        !time_is_printed(name, parsed.ns))
+    struct fs_ref named;
+    if (!parse_version(name, &named) || (named.id && !may_see_late_versions(v, caller)))
         return -ENOENT;
     struct buf space = {0};
     const char *const path = version_path_text(dir, NULL, &space);
-    int rc = find_version(v, path, parsed.ns, out);
-    if (rc == 0) rc = access_check_path(v->access, caller, path, parsed.ns, F_OK);
+    int rc = find_version(v, path, named, out);
+    if (rc == 0) rc = access_check_path(v->access, caller, path, named.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;
     struct version_path *const version =
-        version_path_add(dir, name, (struct fs_ref){out->id, parsed.ns});
+        version_path_add(dir, name, (struct fs_ref){out->id, named.as_of});
     if (!version) return -ENOMEM;
     number_version(version, out);
     version_path_release(version);
@@ -132,6 +167,8 @@ static int check_path(const struct versions *v, struct caller caller, const char
 int versions_check_access(const struct versions *v, struct caller caller,
                           const struct version_path *node, int rights) {
     if (access_is_unlimited(v->access, caller)) return 0;
+    if (node->version.id && strstr(node->name, LATE_MARK) && !may_see_late_versions(v, caller))
+        return -EACCES;
     struct buf space = {0};
     const char *const path = version_path_text(node, NULL, &space);
     if (!path) return buf_free(&space), -ENOMEM;
@@ -158,7 +195,9 @@ struct listing {
     const char *path;
     fs_entry_visitor *visit;
     void *context;
-    int failure; /* Already logged. */
+    int failure;           /* Already logged. */
+    uint64_t late_cookie;  /* For the next late version. */
+    uint64_t listed_up_to; /* Late versions with no higher cookie are passed over. */
 };
 
 /* Returns whether to stop. */
@@ -179,6 +218,17 @@ static int offer_version(void *context, const struct past_version *version) {
         version->file.as_of, F_OK);
 }
 
+static int offer_late_version(void *context, const struct past_version *version) {
+    struct listing *const l = context;
+    const uint64_t cookie = l->late_cookie++;
+    if (cookie <= l->listed_up_to) return 0;
+    char name[FS_MAX_NAME + 1];
+    format_version(version->file, name);
+    const struct fs_entry entry = {name, version_path_id(l->dir, name, true), version->type,
+                                   cookie};
+    return !l->visit(l->context, &entry);
+}
+
 static int offer_name(void *context, const struct past_name *held) {
     struct listing *const l = context;
     const struct fs_entry entry = {held->name, version_path_id(l->dir, held->name, false), S_IFDIR,
@@ -192,8 +242,13 @@ static int list_entries(struct listing *l, uint64_t cookie) {
     vv_error err;
     int rc = 0;
     if (is_among_versions || cookie < FS_COOKIE_FIRST_NAME) {
+        l->late_cookie = FIRST_LATE_COOKIE;
+        l->listed_up_to = cookie;
         if (is_among_versions) cookie += (uint64_t)l->versions->created - FIRST_VERSION_COOKIE;
-        rc = past_version_list(rows, l->path, cookie, offer_version, l, &err);
+        if (l->listed_up_to < FIRST_LATE_COOKIE)
+            rc = past_version_list(rows, l->path, cookie, offer_version, l, &err);
+        if (rc == 0 && may_see_late_versions(l->versions, l->caller))
+            rc = past_late_version_list(rows, l->path, offer_late_version, l, &err);
         cookie = FS_COOKIE_START;
     }
     if (rc == 0) rc = past_name_list(rows, l->path, cookie, offer_name, l, &err);
@@ -205,7 +260,12 @@ int versions_list(const struct versions *v, struct caller caller, const struct v
     const uint64_t parent = dir->parent ? dir->parent->id : FS_ROOT_ID;
     if (!fs_list_dots(dir->id, parent, cookie, visit, context)) return 0;
     struct buf space = {0};
-    struct listing l = {v, caller, dir, version_path_text(dir, NULL, &space), visit, context, 0};
+    struct listing l = {.versions = v,
+                        .caller = caller,
+                        .dir = dir,
+                        .path = version_path_text(dir, NULL, &space),
+                        .visit = visit,
+                        .context = context};
     const int rc = l.path ? list_entries(&l, cookie) : -ENOMEM;
     buf_free(&space);
     return rc;

@@ -53,6 +53,59 @@ static void test_version_is_the_file_in_the_view_of_its_name(void **state) {
     assert_errno(access(".versions/f/now", F_OK), ENOENT);
 }
 
+static void append(int fd, const char *text) {
+    assert_int_equal(write(fd, text, strlen(text)), strlen(text));
+    assert_sys(fsync(fd));
+}
+
+static void test_writes_after_a_file_is_deleted_or_replaced_are_versions(void **state) {
+    mounted_enter(*state, NULL);
+    const int deleted = assert_sys(open("f", O_CREAT | O_WRONLY, 0644));
+    append(deleted, "a");
+    assert_sys(unlink("f"));
+    append(deleted, "b");
+    const int replaced = assert_sys(open("f", O_CREAT | O_WRONLY, 0644));
+    append(replaced, "x");
+    put_text("f.new", "new");
+    assert_sys(rename("f.new", "f"));
+    append(replaced, "y");
+    append(deleted, "c");
+    assert_string_equal(contents_joined(".versions/f").text, "a ab x new xy abc");
+    assert_sys(close(deleted));
+    assert_sys(close(replaced));
+    mounted_remount(*state, NULL);
+    assert_string_equal(contents_joined(".versions/f").text, "a ab x new xy abc");
+    const struct path late = version_of("f", 1);
+    assert_errno(access(path_join(".versions/f.new", strrchr(late.text, '/') + 1).text, F_OK),
+                 ENOENT);
+}
+
+static void test_closing_or_renaming_makes_no_late_version(void **state) {
+    mounted_enter(*state, NULL);
+    const int fd = assert_sys(open("f", O_CREAT | O_WRONLY, 0644));
+    append(fd, "a");
+    assert_sys(rename("f", "g"));
+    assert_sys(write(fd, "b", 1));
+    assert_sys(unlink("g"));
+    assert_sys(fchmod(fd, 0600));
+    assert_sys(close(fd));
+    assert_string_equal(contents_joined(".versions/f").text, "a");
+    assert_string_equal(contents_joined(".versions/g").text, "a ab");
+}
+
+static void test_many_late_versions_are_each_listed_once(void **state) {
+    mounted_enter(*state, NULL);
+    const int fd = assert_sys(open("f", O_CREAT | O_WRONLY, 0644));
+    append(fd, "a");
+    assert_sys(unlink("f"));
+    for (int i = 0; i < 1000; i++) {
+        assert_sys(write(fd, "b", 1));
+        assert_sys(close(assert_sys(dup(fd))));
+    }
+    assert_sys(close(fd));
+    assert_int_equal(count_names(".versions/f"), 1001);
+}
+
 static void test_directory_lists_every_name_it_has_held(void **state) {
     mounted_enter(*state, NULL);
     assert_sys(mkdir("d", 0755));
@@ -130,6 +183,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_each_save_is_a_version_at_once),
         MOUNTED_TEST(test_version_is_the_file_in_the_view_of_its_name),
+        MOUNTED_TEST(test_writes_after_a_file_is_deleted_or_replaced_are_versions),
+        MOUNTED_TEST(test_closing_or_renaming_makes_no_late_version),
+        MOUNTED_TEST(test_many_late_versions_are_each_listed_once),
         MOUNTED_TEST(test_directory_lists_every_name_it_has_held),
         MOUNTED_TEST(test_path_that_has_been_both_lists_versions_and_names),
         MOUNTED_TEST(test_inode_numbers_are_their_own_and_last),
