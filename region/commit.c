@@ -142,14 +142,16 @@ int region_set_commit(struct region_set *set, const struct buf *batch,
         return vv_error_code(err);
     share_pause(set);
     pthread_mutex_lock(&set->commit_mu);
+    const uint64_t blobs_before = set->active->referenced_bytes;
     int status = guard ? guard->check(guard->context, err) : 0;
     if (status == 0)
         status = commit_locked(set, buf_slice(batch), guard ? guard->witness : NULL, err);
     if (status == 0) *time = set->last_commit;
+    const uint64_t bytes = batch->len + set->active->referenced_bytes - blobs_before;
     pthread_mutex_unlock(&set->commit_mu);
     share_resume(set);
     workers_notice(set);
-    return status;
+    return status < 0 || bytes == 0 ? status : workers_limit_unsynced(set, bytes, err);
 }
 
 int region_set_sync(struct region_set *set, vv_error *err) {

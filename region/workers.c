@@ -12,6 +12,15 @@
 #define SYNC_DELAY_NS VV_NS_PER_S
 #define FLUSH_RETRY_NS VV_NS_PER_S
 
+/* A crash may lose five seconds of changes. The filesystem's write buffers can add one second at
+ * each end of the span that the log has not synced. */
+#define MAX_UNSYNCED_NS (3 * VV_NS_PER_S)
+
+/* Light work is at most 40 commits or 10 MiB a second, in bursts of up to 16 commits. */
+#define LIGHT_COMMIT_NS (25 * VV_NS_PER_MS)
+#define LIGHT_COMMIT_BYTES (256 * VV_KIB)
+#define LIGHT_BURST_NS (16 * LIGHT_COMMIT_NS)
+
 void workers_init(struct workers *w) {
     pthread_mutex_init(&w->mu, NULL);
     pthread_cond_init(&w->changed, NULL);
@@ -118,7 +127,8 @@ static void *run_compactor(void *argument) {
 static void *run_syncer(void *argument) {
     struct region_set *const set = argument;
     vv_error err;
-    while (await(&set->workers, WORKER_SYNCER, SYNC_DELAY_NS)) {
+    /* What was logged during a slow sync has done some of its waiting already. */
+    while (await(&set->workers, WORKER_SYNCER, SYNC_DELAY_NS - wal_unsynced_age_ns(set->wal))) {
         if (wal_sync(set->wal, &err) < 0) {
             vv_log(VV_LOG_ERROR, "%s", err.msg);
             break; /* The log stays failed. */
@@ -181,4 +191,33 @@ int workers_make_room(struct region_set *set, vv_error *err) {
 void workers_notice(struct region_set *set) {
     wake(&set->workers, WORKER_SYNCER);
     if (is_full(set)) wake(&set->workers, WORKER_FLUSHER);
+}
+
+/* A leaky bucket: each commit pushes `busy_until_ns` on, and time catches up with it. Heavy work
+ * keeps it full, and so waits only for its first few commits. Of two threads' updates, either will
+ * do. */
+static bool is_light(struct workers *w, uint64_t bytes, int64_t now_ns) {
+    const int64_t cost_ns = LIGHT_COMMIT_NS * (int64_t)(1 + bytes / LIGHT_COMMIT_BYTES);
+    const int64_t level_ns = VV_MAX(w->busy_until_ns - now_ns, 0) + cost_ns;
+    w->busy_until_ns = now_ns + VV_MIN(level_ns, 2 * LIGHT_BURST_NS);
+    return level_ns <= LIGHT_BURST_NS;
+}
+
+static int sync_or_stop(struct region_set *set, vv_error *err) {
+    /* The commit can be read by now, so the set must not go on as if it had not been made. */
+    return wal_sync(set->wal, err) < 0 ? set_stop(set, err) : 0;
+}
+
+int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err) {
+    if (!set->options.has_threads) return 0;
+    if (set->options.sharing && set->options.sharing->syncs_light_work) {
+        const int64_t start_ns = thread_now_ns();
+        if (is_light(&set->workers, bytes, start_ns)) {
+            const int status = sync_or_stop(set, err);
+            /* Or slow syncs would hold heavy work down to a pace that passes for light. */
+            set->workers.busy_until_ns += thread_now_ns() - start_ns;
+            return status;
+        }
+    }
+    return wal_unsynced_age_ns(set->wal) < MAX_UNSYNCED_NS ? 0 : sync_or_stop(set, err);
 }

@@ -20,6 +20,7 @@ struct workers {
     size_t started;
     _Atomic bool is_stopping;
     _Atomic bool is_wanted[WORKER_COUNT]; /* Set under `mu`; read without, to spare the lock. */
+    _Atomic int64_t busy_until_ns;        /* See is_light. */
 
     pthread_mutex_t mu;
     pthread_cond_t changed;
@@ -37,6 +38,10 @@ int workers_make_room(struct region_set *set, vv_error *err);
 
 /* After a record is logged: has it synced soon, and the memstores flushed if they are full. */
 void workers_notice(struct region_set *set);
+
+/* After that, and before a commit of about so many bytes returns, with no lock of the set held:
+ * waits for the log's sync if that has fallen behind. A failure stops the set. */
+int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err);
 
 void workers_announce_room(struct workers *w);
 void workers_wake_compactor(struct workers *w);

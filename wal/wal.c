@@ -7,6 +7,8 @@
 #include "wal/record.h"
 #include "wal/replay.h"
 
+#define NO_RECORD INT64_MAX
+
 enum {
     MAX_KEPT_SCRATCH = 1 << 20,
     /* Padding doubles what is written, so it is only for a long run of small syncs. */
@@ -19,6 +21,7 @@ struct wal {
     struct env *env;
     struct wal_hooks hooks;
     _Atomic uint64_t bytes;
+    _Atomic int64_t oldest_unsynced_ns; /* When it was appended, or NO_RECORD. Set under `mu`. */
 
     pthread_mutex_t mu; /* Guards the rest. */
     pthread_cond_t sync_ended;
@@ -30,8 +33,9 @@ struct wal {
     uint64_t appended;      /* These two count the caller's records since opening. */
     uint64_t synced;
     bool syncing;
-    uint64_t small_syncs;  /* In a row. */
-    vv_error sync_failure; /* Its code is 0 until there is one. */
+    int64_t oldest_waiting_ns; /* Likewise, of the records that no running sync covers. */
+    uint64_t small_syncs;      /* In a row. */
+    vv_error sync_failure;     /* Its code is 0 until there is one. */
     struct buf scratch;
 };
 
@@ -56,6 +60,7 @@ int wal_open(struct env *env, const struct wal_hooks *hooks, struct wal **out, v
     if (!w) return vv_fail_memory(err);
     w->env = env;
     w->hooks = *hooks;
+    w->oldest_unsynced_ns = w->oldest_waiting_ns = NO_RECORD;
     pthread_mutex_init(&w->mu, NULL);
     pthread_cond_init(&w->sync_ended, NULL);
     if (recover(w, err) < 0) {
@@ -84,6 +89,7 @@ static void sync_once_locked(struct wal *w) {
     w->small_syncs = offset - w->synced_offset <= SMALL_SYNC_BYTES ? w->small_syncs + 1 : 0;
     if (w->small_syncs >= SMALL_SYNCS_TO_PAD && !w->retired) object_pad(segment, PAD_BYTES);
     w->syncing = true;
+    w->oldest_waiting_ns = NO_RECORD;
     pthread_mutex_unlock(&w->mu);
 
     vv_error err;
@@ -99,6 +105,7 @@ static void sync_once_locked(struct wal *w) {
     } else {
         w->synced = records;
         w->synced_offset = offset;
+        w->oldest_unsynced_ns = w->oldest_waiting_ns;
     }
     pthread_cond_broadcast(&w->sync_ended);
 }
@@ -178,6 +185,13 @@ static int write_locked(struct wal *w, const struct wal_record *record, vv_error
     return 0;
 }
 
+static void count_appended_locked(struct wal *w) {
+    w->appended++;
+    if (w->oldest_waiting_ns != NO_RECORD) return;
+    w->oldest_waiting_ns = w->env->ops->steady_ns(w->env);
+    if (w->oldest_unsynced_ns == NO_RECORD) w->oldest_unsynced_ns = w->oldest_waiting_ns;
+}
+
 int wal_append(struct wal *w, const struct wal_record *record, vv_error *err) {
     VV_ASSERT(record->type != RECORD_TYPE_MARK);
     pthread_mutex_lock(&w->mu);
@@ -185,9 +199,14 @@ int wal_append(struct wal *w, const struct wal_record *record, vv_error *err) {
     while (status == 0 && w->retired) status = close_retired_locked(w, err);
     if (status == 0 && !w->current) status = start_segment_locked(w, err);
     if (status == 0) status = write_locked(w, record, err);
-    if (status == 0) w->appended++;
+    if (status == 0) count_appended_locked(w);
     pthread_mutex_unlock(&w->mu);
     return status;
+}
+
+int64_t wal_unsynced_age_ns(struct wal *w) {
+    const int64_t oldest_ns = w ? w->oldest_unsynced_ns : NO_RECORD;
+    return oldest_ns == NO_RECORD ? 0 : w->env->ops->steady_ns(w->env) - oldest_ns;
 }
 
 int wal_mark_synced(struct wal *w, vv_error *err) {

@@ -48,6 +48,10 @@ int wal_append(struct wal *w, const struct wal_record *record, vv_error *err);
  * nothing says what reached the disk, so every later sync and append fails too. Accepts NULL. */
 int wal_sync(struct wal *w, vv_error *err);
 
+/* How long ago the oldest record that is not yet durable was appended, or 0. Takes no lock.
+ * Accepts NULL. */
+int64_t wal_unsynced_age_ns(struct wal *w);
+
 /* A record tells how far the log was synced when it was written. This writes an empty one if a
  * sync has come since, so that damage to the last synced records does not pass for a torn tail. */
 int wal_mark_synced(struct wal *w, vv_error *err);

@@ -27,6 +27,9 @@ struct sharing {
     uint64_t member;  /* Whose regions and log it has. With 0 it has neither. */
     bool is_joining;  /* Its log is yet to be made. */
     bool owns_strays; /* Also the regions of no member, as are those that a repair has made. */
+    /* Its commits are acknowledged without a sync, and would die with the process. So they wait for
+     * one as long as they come slowly enough for that to cost little. */
+    bool syncs_light_work;
 
     int (*read_owners)(void *context, ownership_list *out, vv_error *err); /* In order. */
     int (*write_owners)(void *context, const struct ownership *records, size_t count,

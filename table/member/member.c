@@ -106,6 +106,7 @@ static int open_store(struct member *m, const struct member_options *options, vv
     int64_t floor = 0;
     if (node_init(&m->node, &m->author, m->author.member, err) < 0) return vv_error_code(err);
     m->node.sharing.is_joining = true;
+    m->node.sharing.syncs_light_work = options->role == ROLE_MOUNT;
     m->node.sharing.check_lease = check_lease;
     m->node.sharing.keep_notes = keep_receipts;
     if (roster_get_floor(m->site->pool, &floor, err) < 0 ||

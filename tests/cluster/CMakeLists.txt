@@ -20,7 +20,8 @@ endfunction()
 
 function(add_cluster_program name)
     add_executable(test_cluster_${name} test_${name}.c ${ARGN})
-    target_link_libraries(test_cluster_${name} PRIVATE varve_test_operator varve_test_model varve_master)
+    target_link_libraries(test_cluster_${name} PRIVATE varve_test_operator varve_test_model varve_master
+        varve_fs)
     add_dependencies(test_cluster_${name} varve_cli)
 endfunction()
 

@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/rados/librados.h"
 #include "base/rados/pen.h"
+#include "fuse/fs/fs.h"
 #include "region/retention.h"
 #include "table/cluster/client.h"
 #include "tests/cli/cli.h"
@@ -106,6 +108,45 @@ static void test_mount_that_was_frozen_and_replaced_neither_writes_nor_reads(voi
     cli_ok(VARVE("fsck", "other"));
 }
 
+static void test_killed_mount_loses_nothing_of_light_work(void **state) {
+    struct mount_rig *const rig = mounted_cluster(state);
+    cli_ok(SHELL("sleep 1; cd mnt; mkdir dir; echo saved >dir/draft; mv dir/draft dir/f"));
+    mount_rig_kill(rig);
+    mount_rig_mount(rig, NULL);
+    assert_text("mnt/dir/f", "saved\n");
+}
+
+static __typeof__(rados_aio_write_op_operate) *start_write;
+static atomic_uint writes;
+
+static int count_write(rados_write_op_t op, rados_ioctx_t io, rados_completion_t arrival,
+                       const char *object, time_t *mtime, int flags) {
+    writes++;
+    return start_write(op, io, arrival, object, mtime, flags);
+}
+
+static void test_heavy_work_does_not_wait_for_ceph_at_each_change(void **state) {
+    enum {
+        CHANGES = 2000
+    };
+    struct mount_rig *const rig = *state;
+    struct varve *db = NULL;
+    struct fs *fs = NULL;
+    mount_rig_use_cluster(rig);
+    assert_ok(librados_load(&test_error));
+    start_write = rados.aio_write_op_operate;
+    rados.aio_write_op_operate = count_write;
+    assert_ok(
+        varve_open(rig->store.text, &(struct varve_options){.exclusive = true}, &db, &test_error));
+    assert_ok(fs_open(db, &fs, &test_error));
+    for (int i = 0; i < CHANGES; i++)
+        assert_ok(fs_set_xattr(fs, FS_ROOT_ID, "user.n", slice_of(&i, sizeof i), 0));
+    assert_in_range(writes, 1, CHANGES / 10);
+    assert_ok(fs_close(fs, &test_error));
+    assert_ok(varve_close(db, &test_error));
+    rados.aio_write_op_operate = start_write;
+}
+
 static void test_history_is_read_and_changed_by_address_without_a_mount(void **state) {
     struct mount_rig *const rig = mounted_cluster(state);
     const struct path kept = path_join(rig->store.text, "dir/kept");
@@ -155,6 +196,8 @@ int main(void) {
         CLI_TEST(test_read_only_mount_follows_within_two_seconds),
         CLI_TEST(test_second_writer_is_refused_and_told_of_the_first),
         CLI_TEST(test_mount_that_was_frozen_and_replaced_neither_writes_nor_reads),
+        CLI_TEST(test_killed_mount_loses_nothing_of_light_work),
+        CLI_TEST(test_heavy_work_does_not_wait_for_ceph_at_each_change),
         CLI_TEST(test_history_is_read_and_changed_by_address_without_a_mount),
         CLI_TEST(test_versions_open_when_thinning_has_passed_the_mounts_last_commit),
     };

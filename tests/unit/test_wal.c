@@ -300,6 +300,28 @@ static void test_wal_callers_that_wait_together_share_one_sync(void **state) {
     assert_replays(t, 1, VV_COUNT(callers));
 }
 
+static void test_wal_tells_the_age_of_its_oldest_unsynced_record(void **state) {
+    struct rig *const t = *state;
+    pthread_t syncer;
+    append(t, 1);
+    mem_env_pass_time(t->env, 5);
+    t->holds_sync = true;
+    assert_ok(thread_start(&syncer, "syncer", sync_log, t->wal, &test_error));
+    sem_wait(&t->sync_began);
+    for (int i = 0; i < 2; i++) {
+        append(t, 1);
+        mem_env_pass_time(t->env, 1);
+    }
+    const int64_t during_ns = wal_unsynced_age_ns(t->wal);
+    sem_post(&t->may_sync);
+    pthread_join(syncer, NULL);
+    assert_int_equal(during_ns, 7);
+    assert_int_equal(wal_unsynced_age_ns(t->wal), 2);
+    sync_and_mark(t);
+    mem_env_pass_time(t->env, 1);
+    assert_int_equal(wal_unsynced_age_ns(t->wal), 0);
+}
+
 static void test_wal_keeps_a_synced_prefix_whenever_the_power_fails(void **state) {
     struct rig *const t = *state;
     struct rng rng = rng_for_test(1);
@@ -356,6 +378,7 @@ int main(void) {
         WAL_TEST(test_wal_takes_nothing_after_a_failed_sync),
         WAL_TEST(test_wal_is_not_synced_ahead_of_its_dependencies),
         WAL_TEST(test_wal_callers_that_wait_together_share_one_sync),
+        WAL_TEST(test_wal_tells_the_age_of_its_oldest_unsynced_record),
         WAL_TEST(test_wal_keeps_a_synced_prefix_whenever_the_power_fails),
         FOLDER_TEST(test_wal_padded_for_small_syncs_replays_whole_and_goes_on),
     };

@@ -12,6 +12,7 @@ struct shim {
     _Atomic int64_t clock_offset_s;
     _Atomic int64_t uptime_offset_s; /* Unless this moves along, the store sees a jump. */
     _Atomic uint64_t syncs;
+    atomic_bool stalls_syncs; /* None returns while it is set. */
 };
 
 struct mount_rig;

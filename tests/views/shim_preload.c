@@ -33,6 +33,7 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *out) {
 
 EXPORTED int fdatasync(int fd) {
     shim->syncs++;
+    while (shim->stalls_syncs) usleep(1000);
     return (int)syscall(SYS_fdatasync, fd);
 }
 
