@@ -116,11 +116,18 @@ struct sample_range {
     size_t end;
 };
 
-/* The versions whose start lies in the period, and the stretches without one that it touches. */
+static int64_t end_of_sample(const struct tally *t, size_t i) {
+    return i > 0 ? t->samples.at[i - 1].from : t->window.until;
+}
+
+/* The versions whose last instant lies in the period, and the stretches without one that it
+ * touches. */
 static struct sample_range samples_in(const struct tally *t, struct past_period period) {
-    struct sample_range r = {sample_before(t, period.until), sample_before(t, period.from)};
-    const bool starts_with_one = r.end > 0 && t->samples.at[r.end - 1].from == period.from;
-    if (!starts_with_one && r.end < t->samples.len && !t->samples.at[r.end].has_attr) r.end++;
+    struct sample_range r = {sample_before(t, period.until),
+                             VV_MIN(sample_before(t, period.from + 1) + 1, t->samples.len)};
+    if (r.first < r.end && t->samples.at[r.first].has_attr &&
+        end_of_sample(t, r.first) > period.until)
+        r.first++;
     return r;
 }
 

@@ -1,5 +1,7 @@
 /* Counts one inode's cells against its attributes. Every change to an inode rewrites those, so
- * comparing once for each of their versions covers all of its past. */
+ * comparing once for each of their versions covers all of its past. The comparison is at the last
+ * instant of each version, because a restore commits a copy's attributes first, and its cells in as
+ * many batches as they need. */
 #ifndef VARVE_FUSE_CHECK_TALLY_H
 #define VARVE_FUSE_CHECK_TALLY_H
 

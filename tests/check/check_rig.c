@@ -108,7 +108,7 @@ uint64_t rig_write_file(struct fs_rig *t, struct fs_name name, uint64_t seed, si
     return attr.id;
 }
 
-uint64_t rig_mkdir_without_history(struct fs_rig *t, struct fs_name name) {
+uint64_t rig_mkdir_history_off(struct fs_rig *t, struct fs_name name) {
     const uint64_t id = fs_rig_mkdir(t, name);
     assert_ok(fs_set_xattr(t->fs, id, FS_HISTORY_NAME, slice_of_string(FS_HISTORY_OFF), 0));
     return id;

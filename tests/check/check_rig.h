@@ -50,7 +50,7 @@ void rig_fill(uint64_t seed, uint8_t *out, size_t size);
 uint64_t rig_write_file(struct fs_rig *t, struct fs_name name, uint64_t seed, size_t size);
 void rig_overwrite(struct fs_rig *t, uint64_t id, uint64_t seed, uint64_t offset, size_t size);
 
-uint64_t rig_mkdir_without_history(struct fs_rig *t, struct fs_name name);
+uint64_t rig_mkdir_history_off(struct fs_rig *t, struct fs_name name);
 
 /* The inode at a path of the present, such as "/a/b"; or 0. */
 uint64_t rig_resolve(struct fs_rig *t, const char *path);

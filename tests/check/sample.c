@@ -159,7 +159,7 @@ static void make_directories(struct maker *m) {
     for (int i = 1; i <= DIRECTORIES; i++) {
         struct item dir = new_name(m, &m->dirs.at[rng_below(m->rng, m->dirs.len)]);
         dir.reading.id =
-            (i < DIRECTORIES ? fs_rig_mkdir : rig_mkdir_without_history)(m->t, name_of(&dir));
+            (i < DIRECTORIES ? fs_rig_mkdir : rig_mkdir_history_off)(m->t, name_of(&dir));
         assert_true(VEC_PUSH(&m->dirs, dir));
     }
 }

@@ -39,7 +39,7 @@ static int scene_setup(void **state) {
                         &(struct fs_new){.mode = S_IFLNK | 0777, .target = "big"}, &s->symlink));
     s->sub.id = fs_rig_mkdir(t, (struct fs_name){s->d.id, "sub"});
     s->inner.id = rig_write_file(t, (struct fs_name){s->sub.id, "inner"}, 3, 100);
-    s->tmp.id = rig_mkdir_without_history(t, IN_ROOT("tmp"));
+    s->tmp.id = rig_mkdir_history_off(t, IN_ROOT("tmp"));
     s->passing.id = rig_write_file(t, (struct fs_name){s->tmp.id, "passing"}, 4, 100);
     struct fs_attr *const all[] = {&s->d,     &s->small, &s->big,    &s->sub,
                                    &s->inner, &s->tmp,   &s->passing};

@@ -78,6 +78,18 @@ static void test_restored_and_purged_past_is_clean(void **state) {
     }
 }
 
+static void test_large_file_that_changes_after_its_restore_is_clean(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t dir = fs_rig_mkdir(t, IN_ROOT("d"));
+    const uint64_t file = rig_write_file(t, (struct fs_name){dir, "file"}, 1, 1);
+    for (uint64_t page = 0; page < 600; page += 2)
+        rig_overwrite(t, file, page, page * FS_PAGE_BYTES, FS_PAGE_BYTES);
+    assert_ok(restore_run(t->fs, &(struct restore_request){"d", fs_rig_moment(t), .to = "copy"},
+                          &(struct restore_result){0}, &test_error));
+    rig_overwrite(t, rig_resolve(t, "/copy/file"), 1, 0, 1);
+    assert_open_is_clean(t);
+}
+
 static void test_thinned_past_is_clean(void **state) {
     struct fs_rig *const t = *state;
     const uint64_t dir = make_tree(t);
@@ -123,7 +135,7 @@ static void *keep_writing(void *context) {
 
 static void test_check_beside_a_writer_is_clean(void **state) {
     struct fs_rig *const t = *state;
-    struct writer w = {t->fs, .dirs = {make_tree(t), rig_mkdir_without_history(t, IN_ROOT("tmp"))}};
+    struct writer w = {t->fs, .dirs = {make_tree(t), rig_mkdir_history_off(t, IN_ROOT("tmp"))}};
     struct told told = {0};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, keep_writing, &w), 0);
@@ -143,6 +155,7 @@ int main(void) {
         FS_TEST(test_repair_of_a_clean_store_writes_nothing),
         FS_TEST(test_open_deleted_files_and_unfinished_restores_are_clean),
         FS_TEST(test_restored_and_purged_past_is_clean),
+        FS_TEST(test_large_file_that_changes_after_its_restore_is_clean),
         FS_TEST(test_thinned_past_is_clean),
         FS_TEST(test_check_beside_a_writer_is_clean),
     };

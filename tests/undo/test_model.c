@@ -9,6 +9,7 @@
 #include "fuse/past/usage.h"
 #include "fuse/past/versions.h"
 #include "fuse/undo/id_map.h"
+#include "tests/check/check_rig.h"
 #include "tests/support/rng.h"
 #include "tests/undo/undo_rig.h"
 
@@ -16,6 +17,8 @@ enum {
     MAX_MEMORIES = 12,
     WRITERS = 2,
     MAX_PATH = 32,
+    SCATTERED_PAGES = 300, /* More than a restore copies in one batch. */
+    STEPS_BETWEEN_CHECKS = 100,
 };
 
 struct memory {
@@ -90,12 +93,21 @@ static const char *random_path(struct model *m, char out[static MAX_PATH]) {
     return out;
 }
 
+/* Makes the file large, and each page a cell of its own, as a database does. */
+static void scatter_pages(struct model *m, uint64_t id) {
+    for (uint64_t page = 0; page < SCATTERED_PAGES; page++)
+        assert_ok(fs_write(m->rig->fs, id, 3 * page * FS_PAGE_BYTES,
+                           rig_noise(rng_next(&m->rng), FS_PAGE_BYTES)));
+}
+
 static void change_file(struct model *m, uint64_t id) {
     struct fs *const fs = m->rig->fs;
     const uint64_t offset = rng_below(&m->rng, 100000);
     const size_t len = rng_between(&m->rng, 1, rng_one_in(&m->rng, 4) ? 80000 : 3000);
     if (fs_open_file(fs, id) < 0) return;
-    if (rng_one_in(&m->rng, 4))
+    if (rng_one_in(&m->rng, 80))
+        scatter_pages(m, id);
+    else if (rng_one_in(&m->rng, 4))
         assert_ok(fs_allocate(fs, id, offset, len, FS_ALLOCATE_PUNCH));
     else
         assert_ok(fs_write(fs, id, offset, rig_noise(rng_next(&m->rng), len)));
@@ -323,6 +335,7 @@ static void purge_something(struct model *m) {
 static void step(struct model *m) {
     static const char *const policies[] = {"all:0", "all:2h", "all:1h+hourly:6h", "all:forever"};
     const uint32_t choice = rng_below(&m->rng, 200);
+    if (steps_begun % STEPS_BETWEEN_CHECKS == 0) assert_open_is_clean(m->rig);
     if (choice < 12) {
         remember(m);
     } else if (choice < 22) {
@@ -372,6 +385,7 @@ static void test_every_time_that_resolves_shows_its_tree_less_what_was_purged(vo
     fs_rig_reopen(m.rig);
     assert_int_equal(rig_count_inodes(m.rig), inodes);
     check_memories(&m);
+    assert_open_is_clean(m.rig);
     print_message("%u restores, %u names purged, %u times thinned\n", m.restores, m.purged,
                   m.thinned);
     assert_true(m.restores > 0 && m.purged > 0 && m.thinned > 0);
