@@ -17,6 +17,11 @@ int scars_add(struct scars *s, const struct loss *loss, vv_error *err) {
     return VEC_PUSH(&s->losses, copy) ? 0 : vv_fail_memory(err);
 }
 
+void scars_remove(struct scars *s, size_t index) {
+    struct loss *const loss = &s->losses.at[index];
+    memmove(loss, loss + 1, (--s->losses.len - index) * sizeof *loss);
+}
+
 /* Blobs come last, so that reads need not pass them: there may be many. */
 static int compare_losses(const void *left, const void *right) {
     const struct loss *a = left;
@@ -53,6 +58,9 @@ int scars_load(struct env *env, struct scars *s, vv_error *err) {
 }
 
 int scars_save(struct env *env, struct scars *s, vv_error *err) {
+    if (s->losses.len == 0)
+        return object_try_remove(env, OBJECT_SCARS, 0, err) < 0 ? vv_error_code(err)
+                                                                : env->ops->sync_names(env, err);
     VEC_SORT(&s->losses, compare_losses);
     struct buf content = {0};
     for (size_t i = 0; i < s->losses.len; i++) {

@@ -43,6 +43,7 @@ struct scars { /* Start it zeroed. */
 
 void scars_free(struct scars *s);
 int scars_add(struct scars *s, const struct loss *loss, vv_error *err); /* Copies it. */
+void scars_remove(struct scars *s, size_t index);
 
 int scars_load(struct env *env, struct scars *s, vv_error *err); /* A store may have none. */
 int scars_save(struct env *env, struct scars *s, vv_error *err);

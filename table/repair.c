@@ -111,7 +111,7 @@ static int mend_present(struct repair *r, vv_error *err) {
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
     m->shelf.env->key = key; /* The store had put its own there. */
-    if (status < 0 || m->scars.losses.len == 0) return status;
+    if (status < 0) return status;
     scars_end_pending(&m->scars, end);
     return scars_save(m->shelf.env, &m->scars, err);
 }

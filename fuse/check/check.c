@@ -1,6 +1,7 @@
 #include "fuse/check/check.h"
 
 #include "base/object.h"
+#include "fuse/check/false_losses.h"
 #include "fuse/check/ledger.h"
 #include "fuse/check/mend.h"
 #include "fuse/check/tree.h"
@@ -21,6 +22,11 @@ static int tell_known_losses(struct telling *t, vv_error *err) {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < known->losses.len; i++) {
         const struct loss *const loss = &known->losses.at[i];
+        rc = tell_if_false_loss(t, loss, NULL, err);
+        if (rc != 0) {
+            rc = VV_MIN(rc, 0);
+            continue;
+        }
         const char *const message = loss->kind == LOSS_COHERENCE
                                         ? "the tree was inconsistent until a repair"
                                         : "lost before an earlier repair";

@@ -34,8 +34,9 @@ enum check_kind {
     CHECK_UNREACHABLE,
     CHECK_CYCLE,
     CHECK_VIEWS,
-    CHECK_MOVED, /* By a repair, to lost+found; its path is the new one. */
-    CHECK_PAST,  /* The tree was inconsistent until a repair. */
+    CHECK_FALSE_LOSS, /* An earlier repair made reads of sound history fail. */
+    CHECK_MOVED,      /* By a repair, to lost+found; its path is the new one. */
+    CHECK_PAST,       /* The tree was inconsistent until a repair. */
 };
 
 /* For programs: "store-file", "lost-cells", ... */

@@ -1,5 +1,6 @@
 #include "fuse/check/mend.h"
 
+#include "fuse/check/false_losses.h"
 #include "fuse/check/mender.h"
 #include "fuse/check/survey.h"
 #include "fuse/check/tree.h"
@@ -67,6 +68,32 @@ static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
                : tell_flaw(m->telling, flaw, "this is now a known loss", err);
 }
 
+static int count_flaw(void *count, const struct flaw *flaw, vv_error *err) {
+    (void)flaw, (void)err;
+    ++*(uint64_t *)count;
+    return 0;
+}
+
+/* Returns whether there were any. */
+static int drop_false_losses(struct mender *m, vv_error *err) {
+    const size_t count = m->losses->losses.len;
+    for (size_t i = count; i-- > 0;) {
+        const int is_false =
+            tell_if_false_loss(m->telling, &m->losses->losses.at[i], "it can be read again", err);
+        if (is_false < 0) return is_false;
+        if (is_false) scars_remove(m->losses, i);
+    }
+    return m->losses->losses.len < count;
+}
+
+/* The repair that recorded false losses also claimed that the tree had been inconsistent. */
+static void drop_earlier_marks(struct mender *m) {
+    for (size_t i = m->losses->losses.len; i-- > 0;) {
+        const struct loss *const loss = &m->losses->losses.at[i];
+        if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss)) scars_remove(m->losses, i);
+    }
+}
+
 /* ---- The header, the counter and the views ---- */
 
 static int mend_header(void *context, const struct flaw *flaw, vv_error *err) {
@@ -122,15 +149,19 @@ static int mend_foundations(struct mender *m, vv_error *err) {
     const struct telling *const t = m->telling;
     const struct pass present = tree_present(t, VARVE_PRESENT, false);
     struct counting counting = {.mender = m};
-    struct pass all_past = with(tree_past(t, varve_last_commit(m->rows->db)), pass_overlook, NULL);
+    uint64_t old_flaws = 0;
+    struct pass all_past =
+        with(tree_past(t, varve_last_commit(m->rows->db)), count_flaw, &old_flaws);
     const struct pass past = with(all_past, record_past, m);
     all_past.window.from = moment_from(m->rows, ALL_TIME.from);
     const struct pass scratch = with(tree_present(t, VARVE_PRESENT, true), pass_overlook, NULL);
-    if (survey_tree(&past, NULL, &counting.highest_id, err) < 0 ||
+    const int had_false_losses = drop_false_losses(m, err);
+    if (had_false_losses < 0 || survey_tree(&past, NULL, &counting.highest_id, err) < 0 ||
         (all_past.window.from < past.window.from &&
          survey_tree(&all_past, NULL, &counting.highest_id, err) < 0) ||
         survey_tree(&scratch, NULL, &counting.highest_id, err) < 0)
         return vv_error_code(err);
+    if (had_false_losses && old_flaws == 0) drop_earlier_marks(m);
     const struct pass header = with(present, mend_header, m);
     const struct pass counter = with(present, mend_counter, &counting);
     const struct pass views = with(present, empty_views, m);

@@ -11,7 +11,7 @@ typedef int facts_visitor(void *context, const struct facts *facts, bool is_orph
 /* Raises *highest_id to any that it meets, less FS_NO_HISTORY_BIT. `visit` may be NULL. */
 int survey_tree(const struct pass *p, facts_visitor *visit, uint64_t *highest_id, vv_error *err);
 
-/* Of the present. Notes no flaws. */
+/* Of the present, or of a past in which its attributes do not change. Notes no flaws. */
 int survey_inode(const struct pass *p, uint64_t id, struct facts *out, vv_error *err);
 
 #endif

@@ -28,6 +28,7 @@ const char *check_kind_name(enum check_kind kind) {
         [CHECK_UNREACHABLE] = "unreachable",
         [CHECK_CYCLE] = "cycle",
         [CHECK_VIEWS] = "views",
+        [CHECK_FALSE_LOSS] = "false-loss",
         [CHECK_MOVED] = "moved",
         [CHECK_PAST] = "past",
     };
