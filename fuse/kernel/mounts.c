@@ -95,6 +95,13 @@ void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
     pthread_rwlock_unlock(&all->lock);
 }
 
+void mounts_sweep_held_times(struct mounts *all) {
+    pthread_rwlock_rdlock(&all->lock);
+    const struct served *const present = present_locked(all);
+    if (present) held_times_sweep(views_held_times(present->views));
+    pthread_rwlock_unlock(&all->lock);
+}
+
 /* A notice fails only where the kernel has nothing cached, or the mount has gone. */
 static void drop_inode(const struct served *served, uint64_t id) {
     prefill_forget(served->prefill, id);

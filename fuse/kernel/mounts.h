@@ -40,6 +40,10 @@ void mounts_refresh_inode(struct mounts *all, uint64_t id);
 /* All of the past, after an erasure. May take a second. */
 void mounts_refresh_past(struct mounts *all);
 
+/* For before a command, which may thin history: it should not spare a time that only the command
+ * before it was holding. */
+void mounts_sweep_held_times(struct mounts *all);
+
 /* For mount_join and mount_stop. */
 struct served;
 void mounts_add(struct mounts *all, struct served *served);

@@ -33,6 +33,7 @@ void handles_close(struct handles *all, struct view_handle *handle) {
     list_remove(&handle->link);
     pthread_mutex_unlock(&all->mu);
     varve_unpin(handle->pin);
+    held_times_unref(handle->hold);
     version_path_release(handle->version_path);
     snapshot_listing_free(&handle->snapshots);
     free(handle);

@@ -2,6 +2,8 @@
 #ifndef VARVE_FUSE_VIEWS_HANDLES_H
 #define VARVE_FUSE_VIEWS_HANDLES_H
 
+#include <pthread.h>
+
 #include "fuse/views/snapshots.h"
 #include "fuse/views/version_paths.h"
 
@@ -11,6 +13,7 @@ struct view_handle {
     uint64_t id;
     uint64_t unlisted; /* A node that its listing begins with, or 0. */
     struct varve_pin *pin;
+    struct hold_ref hold;
     struct version_path *version_path;
     struct snapshot_listing snapshots;
 };

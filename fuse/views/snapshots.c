@@ -5,6 +5,10 @@
 #include "fuse/views/instants.h"
 #include "fuse/views/times.h"
 
+/* Whoever asks for "now" again expects to see what has just been written. */
+#define NOW_LINGER_NS VV_NS_PER_S
+#define RELATIVE_LINGER_NS (60 * VV_NS_PER_S)
+
 static int fault(struct snapshots *s, vv_error *err) {
     vv_error_prefix(err, FS_SNAPSHOTS_NAME);
     return fs_fault(s->fs, fs_live(FS_ROOT_ID), err);
@@ -15,11 +19,9 @@ static int assign(struct snapshots *s, int64_t time, const char *name, struct vi
     return view_numbers_assign(s->numbers, time, name, view, &err) < 0 ? fault(s, &err) : 0;
 }
 
-static int find(struct snapshots *s, const char *name, struct instant *out) {
-    vv_error err;
-    const int rc = instant_find(s->fs, name, out, &err);
+static int errno_of_search(struct snapshots *s, int rc, vv_error *err) {
     if (rc == -ERANGE || rc == -ENOENT) return -ENOENT;
-    return rc < 0 ? fault(s, &err) : 0;
+    return rc < 0 ? fault(s, err) : 0;
 }
 
 static int assign_printed(struct snapshots *s, int64_t time, struct view *view) {
@@ -29,32 +31,32 @@ static int assign_printed(struct snapshots *s, int64_t time, struct view *view) 
 }
 
 static int resolve_relative(struct snapshots *s, pid_t thread, const char *name,
-                            struct view *view) {
-    const pid_t process = held_times_process_of(thread);
-    const int64_t held = held_times_keep(&s->held_times, process, name, 0);
+                            enum time_kind kind, struct view *view) {
+    struct hold_request hold = {.process = held_times_process_of(thread),
+                                .name = name,
+                                .linger_ns = kind == TIME_NOW ? NOW_LINGER_NS : RELATIVE_LINGER_NS};
+    const int64_t held = held_times_find(s->held_times, hold.process, name);
     if (held != 0) {
         if (varve_readable_before(s->db, NULL, held) == held) return assign_printed(s, held, view);
-        held_times_drop(&s->held_times, process, name, held);
+        /* A cluster lets the pins of a mount lapse when it has not heard from it for too long. */
+        held_times_drop(s->held_times, hold.process, name, held);
     }
-    struct instant fresh;
-    const int rc = find(s, name, &fresh);
-    /* Another thread may be first. */
-    return rc < 0 ? rc
-                  : assign_printed(s, held_times_keep(&s->held_times, process, name, fresh.time),
-                                   view);
+    vv_error err;
+    const int rc = errno_of_search(s, instant_pin(s->fs, name, &hold.time, &hold.pin, &err), &err);
+    return rc < 0 ? rc : assign_printed(s, held_times_add(s->held_times, &hold), view);
 }
 
 int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
                       bool *is_link) {
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
     struct parsed_time parsed;
-    vv_error ignored;
-    const int is_time = time_parse(name, VARVE_FOREVER, &parsed, &ignored);
+    vv_error err;
+    const int is_time = time_parse(name, VARVE_FOREVER, &parsed, &err);
     if (is_time < 0) return -ENOENT;
     *is_link = is_time && parsed.kind != TIME_ABSOLUTE;
-    if (*is_link) return resolve_relative(s, thread, name, view);
+    if (*is_link) return resolve_relative(s, thread, name, parsed.kind, view);
     struct instant found;
-    const int rc = find(s, name, &found);
+    const int rc = errno_of_search(s, instant_find(s->fs, name, &found, &err), &err);
     if (rc < 0) return rc;
     *is_link = !found.is_exact;
     return *is_link ? assign_printed(s, found.time, view) : assign(s, found.time, name, view);

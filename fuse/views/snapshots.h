@@ -2,6 +2,7 @@
 #ifndef VARVE_FUSE_VIEWS_SNAPSHOTS_H
 #define VARVE_FUSE_VIEWS_SNAPSHOTS_H
 
+#include "base/vec.h"
 #include "fuse/views/held_times.h"
 #include "fuse/views/numbers.h"
 
@@ -13,7 +14,7 @@ struct snapshots {
     struct varve *db;
     struct fs *fs;
     struct view_numbers *numbers;
-    struct held_times held_times;
+    struct held_times *held_times;
 };
 
 /* Once this has given a view, what it holds can never change. If `is_link`, the name is a symlink

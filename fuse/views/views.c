@@ -40,9 +40,9 @@ int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct 
                         .snapshots = {.db = db, .fs = fs},
                         .versions = {&v->access, status.created}};
     handles_init(&v->handles);
-    held_times_init(&v->snapshots.held_times);
     if (shows_present(v) &&
         (view_numbers_open(db, VIEW_MAX_NUMBER, &v->snapshots.numbers, err) < 0 ||
+         held_times_open(&v->snapshots.held_times, err) < 0 ||
          version_paths_open(VERSION_PATH_BYTES, &v->version_paths, err) < 0)) {
         views_close(v);
         return vv_error_code(err);
@@ -56,7 +56,7 @@ void views_close(struct views *v) {
     handles_destroy(&v->handles);
     version_paths_close(v->version_paths);
     view_numbers_close(v->snapshots.numbers);
-    held_times_destroy(&v->snapshots.held_times);
+    held_times_close(v->snapshots.held_times);
     free(v);
 }
 
@@ -76,6 +76,10 @@ bool views_has_fickle_names(const struct views *v, uint64_t dir) {
 
 struct handles *views_handles(struct views *v) {
     return &v->handles;
+}
+
+struct held_times *views_held_times(struct views *v) {
+    return v->snapshots.held_times;
 }
 
 int64_t views_last_shown_ns(const struct views *v) {
@@ -221,6 +225,7 @@ int views_open_node(struct views *v, struct caller caller, uint64_t id, int righ
     struct view_handle *const handle = handles_open(&v->handles, id);
     if (!handle) return leave(&at, -ENOMEM);
     handle->version_path = at.version_path;
+    handle->hold = held_times_ref(v->snapshots.held_times, caller.thread, at.view.time);
     if (!node_is_synthetic(id) && !views_is_live(v, id)) rc = pin(v, at.file, &handle->pin);
     /* The kernel may have the pages of a file that has been purged. A purge from here on will find
      * the handle. */

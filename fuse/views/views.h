@@ -45,6 +45,7 @@ ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, vo
 int views_open_node(struct views *v, struct caller caller, uint64_t id, int rights,
                     struct view_handle **out);
 struct handles *views_handles(struct views *v);
+struct held_times *views_held_times(struct views *v); /* NULL in a mount of the past. */
 
 /* `handle` is the directory's, or NULL for a live one. */
 int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_handle *handle,

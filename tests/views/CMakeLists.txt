@@ -9,7 +9,7 @@ target_compile_definitions(varve_views_rigs PRIVATE SHIM_LIBRARY="$<TARGET_FILE:
 add_dependencies(varve_views_rigs varve_shim)
 
 varve_add_test(views_version_paths SOURCES test_version_paths.c LIBRARIES varve_views)
-foreach(name access caches clock past_mounts thinning versions)
+foreach(name access caches clock held_times past_mounts thinning versions)
     varve_add_test(views_${name} SOURCES test_${name}.c LIBRARIES varve_views_rigs RUNS_COMMAND)
 endforeach()
 if(VARVE_SANITIZE)

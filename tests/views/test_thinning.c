@@ -69,15 +69,6 @@ static void test_thinned_time_leads_to_the_one_before_or_nowhere(void **state) {
     assert_string_equal(contents_joined(".versions/f").text, "kept present");
 }
 
-static void test_now_moves_on_when_it_is_thinned(void **state) {
-    mounted_enter(*state, NULL);
-    put_text("f", "first");
-    assert_text(".snapshots/now/f", "first");
-    put_text("f", "second");
-    thin_everything(*state);
-    assert_text(".snapshots/now/f", "second");
-}
-
 static void assert_reads(int fd, const char *text) {
     char got[16] = "";
     assert_sys(pread(fd, got, sizeof got - 1, 0));
@@ -172,7 +163,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_snapshots_lists_the_moments_that_show_each_change),
         MOUNTED_TEST(test_thinned_time_leads_to_the_one_before_or_nowhere),
-        MOUNTED_TEST(test_now_moves_on_when_it_is_thinned),
         MOUNTED_TEST(test_open_handles_keep_their_time_until_closed),
         MOUNTED_TEST(test_view_that_has_gone_is_stale_and_no_fault),
         MOUNTED_TEST(test_ten_thousand_views_take_little_memory),

@@ -1,9 +1,11 @@
 #include "tools/control/service.h"
 
+#include "fuse/kernel/mounts.h"
 #include "tools/handlers/handlers.h"
 
 int service_handle(const struct service *service, const Wire__Request *request,
                    struct outbox *out) {
+    if (service->mounts) mounts_sweep_held_times(service->mounts);
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_STATUS:
         return handle_status(service, out);
