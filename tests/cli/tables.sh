@@ -158,8 +158,39 @@ test_any_bytes_come_back_as_words() {
         get é --json
 }
 
+test_a_percent_sign_is_part_of_the_key() {
+    t create f
+    printf 'id,n\n%%23tag,7\n#tag,1\n%%,2\n%%%%,3\n' | t import - --key id --family f
+    prints '8;' incr %23tag f:n
+    prints 8 get %23tag f:n --raw
+    prints 1 get '#tag' f:n --raw
+    prints 2 get % f:n --raw
+    prints 3 get %% f:n --raw
+    prints '3;' count --prefix %
+    prints '1;' count --prefix %2
+    prints '1;' count --from %23tag --to %
+    same "$(t scan | cut -f 1 | tr '\n' ' ')" '#tag \x25 %% %23tag '
+}
+
+test_a_key_as_scan_prints_it_names_that_row() {
+    t create f
+    local keys=(% %% %41 A '\x25hex:41' %hex: %hex:4 ' A' 'A ' ' ' '\x2d-A' -A '\\x41' '\xff' é) key column
+    for key in "${keys[@]}"; do t put "$key" "f:${key/ A/A}" v --version 1; done
+    t scan >cells
+    same "$(wc -l <cells)" "${#keys[@]}"
+    while read -r key column _; do
+        t get "$key" "$column" >cell
+        t scan --prefix "$key" --limit 1 | cmp - cell
+        t scan --from "$key" --limit 1 | cmp - cell
+        cat cell
+    done <cells >found
+    cmp found cells
+    cut -f 1,2 cells | sed 's/^/delete /; s/\t/ /' | t batch
+    prints '0;' count
+}
+
 test_splits_survive_xargs() {
-    local keys=('\x00' ' ' '"' '%25' '\x2541' "'a" '*' '-n' '\x2d-x' '\x5c' 'a\x0ab' 'a b' m '\xff')
+    local keys=('\x00' ' ' '"' % %41 '\x25hex:41' "'a" '*' '-n' '\x2d-x' '\x5c' 'a\x0ab' 'a b' m '\xff')
     t create f "${keys[@]/#/--split=}"
     printf 'put\t%s\tf:\tv\n' "${keys[@]}" | t batch
     # shellcheck disable=SC2016
@@ -171,7 +202,7 @@ test_splits_survive_xargs() {
     t splits | cut -f 1 | tail -n +2 | xargs varve table merge "$target" "$table"
     t split m 'x y'
     t compact
-    prints '% m;m %78%20y;%78%20y %;' splits
+    prints '% m;m %hex:782079;%hex:782079 %;' splits
     fails 1 "no region starts at 'n'" merge n
 }
 

@@ -8,6 +8,8 @@ static void test_columns_go_where_the_flags_say(void **state) {
     assert_string_equal(cells_of("t"), "7 f:note hi\n7 g: 7\n7 g:N Ada\n7 g:born 1815\n");
     import("u", "id,a,A\n1,2,3\n", "--key id --family f --keep-case");
     assert_string_equal(cells_of("u"), "1 f:A 3\n1 f:a 2\n");
+    import("v", "id,a=b\n1,2\n", "--key id --map a=b=f:x=y");
+    assert_string_equal(cells_of("v"), "1 f:x=y 2\n");
     assert_not_imported("u", "id,a\n1,2\n", "--key id", "column 'a' has no family");
     assert_not_imported("u", "id,a\n1,2\n", "", "missing '--key'");
     assert_not_imported("varve.fs", "id,a\n1,2\n", "--key id --family f", "the store's own");

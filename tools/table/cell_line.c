@@ -12,7 +12,7 @@ int cell_line_print(const struct varve_schema *schema, const struct varve_cell *
                     vv_error *err) {
     if (words_print_row(cell->column.row, err) < 0) return vv_error_code(err);
     printf("\t%s:", schema->families[cell->column.family].name);
-    if (output_bytes(cell->column.qualifier, err) < 0) return vv_error_code(err);
+    if (words_print_qualifier(cell->column.qualifier, err) < 0) return vv_error_code(err);
     printf("\t%" PRId64 "\t", cell->version);
     if (output_bytes(cell->value, err) < 0) return vv_error_code(err);
     putchar('\n');

@@ -79,7 +79,7 @@ const struct command table_splits_command = {
     .summary = "print each region's range of rows",
     .details =
         "Prints two words a region, for --from and --to. An open end is %, and a key that needs\n"
-        "quoting is percent-encoded from its first byte, so xargs passes every word unharmed.",
+        "quoting is %hex: and its bytes in hexadecimal, so xargs passes every word unharmed.",
     .example = "varve table splits ~/work web |\n"
                "    xargs -n 2 -P 4 sh -c 'varve table count ~/work web --from $0 --to $1'",
     .run = run_splits,

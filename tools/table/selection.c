@@ -63,7 +63,7 @@ static int take_flag(struct selection *selection, const struct varve_schema *sch
     const char *const word = given->value;
     struct varve_query *const query = &selection->query;
     struct words *const words = &selection->words;
-    if (flag == &selection_prefix_flag) return words_bound(words, word, &query->prefix, err);
+    if (flag == &selection_prefix_flag) return words_prefix(words, word, &query->prefix, err);
     if (flag == &selection_from_flag) return words_bound(words, word, &query->from_row, err);
     if (flag == &selection_to_flag) return words_bound(words, word, &query->to_row, err);
     if (flag == &selection_limit_flag) return take_limit(selection, word, err);

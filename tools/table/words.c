@@ -10,6 +10,11 @@
 /* A message has no room for all of a long word and its remedy too. */
 #define QUOTED "'%.80s'"
 
+/* The two spellings that need no backslash, which xargs would eat. A row that looks like either is
+ * printed with its first byte escaped. No other percent sign is special: keys are often URLs. */
+#define OPEN_END "%"
+#define HEX_MARK "%hex:"
+
 void words_free(struct words *words) {
     for (size_t i = 0; i < words->copies.len; i++) free(words->copies.at[i]);
     VEC_FREE(&words->copies);
@@ -34,45 +39,48 @@ static int hex_byte(const uint8_t *digits, size_t len) {
     return OPENSSL_hexchar2int(digits[0]) << 4 | OPENSSL_hexchar2int(digits[1]);
 }
 
-/* Replaces each `escape` and its two digits. Its first character, doubled, stands for itself. */
-static int decode(struct words *words, const char *word, const char *escape, vv_slice *out,
-                  vv_error *err) {
-    const size_t escape_len = strlen(escape);
+int words_unescape(struct words *words, const char *word, vv_slice *out, vv_error *err) {
     const char *const end = word + strlen(word);
     uint8_t *const bytes = make_room(words, (size_t)(end - word));
     if (!bytes) return vv_fail_memory(err);
     size_t len = 0;
     for (const char *at = word; at < end; len++) {
-        if (at[0] != escape[0] || at[1] == escape[0]) {
+        if (at[0] != '\\' || at[1] == '\\') {
             bytes[len] = (uint8_t)*at;
-            at += at[0] == escape[0] ? 2 : 1;
+            at += at[0] == '\\' ? 2 : 1;
             continue;
         }
         const int byte =
-            strncmp(at, escape, escape_len) == 0
-                ? hex_byte((const uint8_t *)at + escape_len, (size_t)(end - at) - escape_len)
-                : -1;
+            at[1] == 'x' ? hex_byte((const uint8_t *)at + 2, (size_t)(end - at) - 2) : -1;
         if (byte < 0) {
-            return vv_fail(
-                err, -EINVAL, "bad escape at byte %td of " QUOTED "; %s", at - word + 1, word,
-                *escape == '%'
-                    ? "after a leading %XX, write a percent sign as %25"
-                    : "a backslash takes x and two hexadecimal digits, or another backslash");
+            return vv_fail(err, -EINVAL,
+                           "bad escape at byte %td of " QUOTED "; a backslash takes x and two "
+                           "hexadecimal digits, or another backslash",
+                           at - word + 1, word);
         }
         bytes[len] = (uint8_t)byte;
-        at += escape_len + 2;
+        at += strlen("\\xNN");
     }
     *out = slice_of(bytes, len);
     return 0;
 }
 
-int words_unescape(struct words *words, const char *word, vv_slice *out, vv_error *err) {
-    return decode(words, word, "\\x", out, err);
+static bool is_hex_word(vv_slice word) {
+    const vv_slice mark = slice_of_string(HEX_MARK);
+    if (word.len == mark.len || !slice_starts_with(word, mark)) return false;
+    for (size_t at = mark.len; at < word.len; at += 2) {
+        if (hex_byte(word.ptr + at, word.len - at) < 0) return false;
+    }
+    return true;
 }
 
-static bool is_percent_encoded(vv_slice word) {
-    return word.len > 0 && word.ptr[0] == '%' &&
-           (word.len == 1 || hex_byte(word.ptr + 1, word.len - 1) >= 0);
+static int decode_hex_word(struct words *words, const char *word, vv_slice *out, vv_error *err) {
+    const vv_slice digits = slice_of_string(word + strlen(HEX_MARK));
+    uint8_t *const bytes = make_room(words, digits.len / 2);
+    if (!bytes) return vv_fail_memory(err);
+    *out = slice_of(bytes, digits.len / 2);
+    for (size_t i = 0; i < out->len; i++) bytes[i] = (uint8_t)hex_byte(digits.ptr + 2 * i, 2);
+    return 0;
 }
 
 static int check_key(vv_slice key, const char *what, vv_error *err) {
@@ -80,19 +88,19 @@ static int check_key(vv_slice key, const char *what, vv_error *err) {
     return vv_fail(err, -E2BIG, "a %s has at most %d bytes, not %zu", what, VARVE_MAX_KEY, key.len);
 }
 
+int words_prefix(struct words *words, const char *word, vv_slice *out, vv_error *err) {
+    const int rc = is_hex_word(slice_of_string(word)) ? decode_hex_word(words, word, out, err)
+                                                      : words_unescape(words, word, out, err);
+    return rc < 0 ? rc : check_key(*out, "row key", err);
+}
+
 int words_bound(struct words *words, const char *word, vv_slice *out, vv_error *err) {
-    const char *const escape = is_percent_encoded(slice_of_string(word)) ? "%" : "\\x";
-    if (decode(words, strcmp(word, "%") == 0 ? "" : word, escape, out, err) < 0) {
-        return vv_error_code(err);
-    }
-    return check_key(*out, "row key", err);
+    return words_prefix(words, strcmp(word, OPEN_END) == 0 ? "" : word, out, err);
 }
 
 int words_row(struct words *words, const char *word, vv_slice *out, vv_error *err) {
-    if (words_bound(words, word, out, err) < 0) return vv_error_code(err);
-    if (out->len > 0) return 0;
-    return vv_fail(err, -EINVAL, "a row key cannot be empty%s",
-                   *word ? "; write a lone percent sign as %25" : "");
+    if (words_prefix(words, word, out, err) < 0) return vv_error_code(err);
+    return out->len > 0 ? 0 : vv_fail(err, -EINVAL, "a row key cannot be empty");
 }
 
 int words_family_or_column(struct words *words, const struct varve_schema *schema, const char *word,
@@ -170,27 +178,39 @@ size_t words_test(const char *word, enum varve_test *out) {
     return 0;
 }
 
-int words_print_row(vv_slice row, vv_error *err) {
-    const bool is_like_flag = slice_starts_with(row, slice_of_string("--"));
-    if (!is_like_flag && !is_percent_encoded(row)) return output_bytes(row, err);
-    printf("\\x%02x", row.ptr[0]);
-    return output_bytes(slice_from(row, 1), err);
+/* A space at either end would be lost to `read`, or in a line of a batch, and leave another key. */
+int words_print_qualifier(vv_slice qualifier, vv_error *err) {
+    const bool ends_in_space = qualifier.len > 0 && qualifier.ptr[qualifier.len - 1] == ' ';
+    if (output_bytes(slice_head(qualifier, qualifier.len - ends_in_space), err) < 0) {
+        return vv_error_code(err);
+    }
+    if (ends_in_space) fputs("\\x20", stdout);
+    return 0;
 }
 
-static bool is_bare(vv_slice row, size_t i) {
-    const uint8_t byte = row.ptr[i];
-    return (isascii(byte) && isalnum(byte)) || (i > 0 && byte && strchr("_-.,:+@", byte));
+int words_print_row(vv_slice row, vv_error *err) {
+    const bool escapes_first = row.ptr[0] == ' ' || slice_starts_with(row, slice_of_string("--")) ||
+                               slice_equal(row, slice_of_string(OPEN_END)) || is_hex_word(row);
+    if (escapes_first) printf("\\x%02x", row.ptr[0]);
+    return words_print_qualifier(slice_from(row, escapes_first), err);
+}
+
+static bool is_bare(vv_slice row) {
+    for (size_t i = 0; i < row.len; i++) {
+        const uint8_t byte = row.ptr[i];
+        if (isascii(byte) && isalnum(byte)) continue;
+        if (i == 0 || !byte || !strchr("_-.,:+@", byte)) return false;
+    }
+    return true;
 }
 
 void words_print_bare(vv_slice row) {
-    bool is_plain = true;
-    for (size_t i = 0; i < row.len; i++) is_plain = is_plain && is_bare(row, i);
-    if (row.len == 0) putchar('%');
-    for (size_t i = 0; i < row.len; i++) {
-        if (is_plain || (i > 0 && is_bare(row, i))) {
-            putchar(row.ptr[i]);
-        } else {
-            printf("%%%02X", row.ptr[i]);
-        }
+    if (row.len == 0) {
+        fputs(OPEN_END, stdout);
+    } else if (is_bare(row)) {
+        fwrite(row.ptr, 1, row.len, stdout);
+    } else {
+        fputs(HEX_MARK, stdout);
+        for (size_t i = 0; i < row.len; i++) printf("%02x", row.ptr[i]);
     }
 }

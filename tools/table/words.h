@@ -21,7 +21,10 @@ int words_unescape(struct words *words, const char *word, vv_slice *out, vv_erro
 /* A row key: the same, or else what words_print_bare prints. */
 int words_row(struct words *words, const char *word, vv_slice *out, vv_error *err);
 
-/* The same for an end of a range, which may be empty. */
+/* The same for the start of a key, which may be empty. */
+int words_prefix(struct words *words, const char *word, vv_slice *out, vv_error *err);
+
+/* The same for an end of a range, where "%" too stands for an open one. */
 int words_bound(struct words *words, const char *word, vv_slice *out, vv_error *err);
 
 /* FAMILY:QUALIFIER. Leaves out->row alone. */
@@ -43,8 +46,9 @@ int words_version_count(const char *word, uint32_t *out, vv_error *err); /* Perh
 /* Returns the length of the test that `word` starts with, or 0. */
 size_t words_test(const char *word, enum varve_test *out);
 
-/* Prints to standard output what words_row reads back. */
+/* These two print to standard output what every function above reads back. */
 int words_print_row(vv_slice row, vv_error *err);
+int words_print_qualifier(vv_slice qualifier, vv_error *err);
 
 /* Prints a row key as a word that xargs, `read` and an unquoted variable all leave as it is. */
 void words_print_bare(vv_slice row);

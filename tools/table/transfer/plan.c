@@ -29,8 +29,15 @@ static int parse_separator(const char *word, const char *flag, const char *forbi
                    flag, word);
 }
 
+/* A column's name and a qualifier may both hold a '=', but a family's name cannot. */
+static const char *find_map_sign(const char *word) {
+    const char *sign = strchr(word, '=');
+    while (sign && sign[1 + strcspn(sign + 1, "=:")] == '=') sign = strchr(sign + 1, '=');
+    return sign;
+}
+
 static int parse_map(struct plan *plan, const char *word, vv_error *err) {
-    const char *const equals = strrchr(word, '=');
+    const char *const equals = find_map_sign(word);
     if (!equals || equals == word || !equals[1] || equals[1] == ':') {
         return vv_fail(err, -EINVAL, "--map '%s' is not COLUMN=FAMILY or COLUMN=FAMILY:QUALIFIER",
                        word);
