@@ -13,7 +13,8 @@ add_library(varve_commands STATIC
     table/write.c
     table/transfer/cells.c table/transfer/delimited.c table/transfer/export.c
     table/transfer/format.c table/transfer/formulas.c table/transfer/header.c
-    table/transfer/import.c table/transfer/keys.c table/transfer/load.c table/transfer/mapping.c
+    table/transfer/import.c table/transfer/json_numbers.c
+    table/transfer/keys.c table/transfer/load.c table/transfer/mapping.c
     table/transfer/names.c table/transfer/plan.c table/transfer/read_csv.c
     table/transfer/read_json.c table/transfer/repeats.c table/transfer/report.c
     table/transfer/scratch.c table/transfer/sheet_writer.c table/transfer/source.c

@@ -100,6 +100,22 @@ static void test_json_values_become_their_text(void **state) {
     assert_not_imported("t", "{\"id\":1}\n", "", "give --key if each object is a row");
 }
 
+static void test_json_numbers_are_stored_as_written_at_any_depth(void **state) {
+    (void)state;
+    import("t",
+           "{\"a\":98765432109876543.21,\"id\":340282366920938463463374607431768211455,"
+           "\"1\\\"2\\\\\":\"3\\\\\",\"b\":null,\"c\":-0,\"d\":1E400,\"e\":false,"
+           "\"f\": [ 2.50, {\"9\":\"\\u00e9\\\"7\", \"0\":[-1e-07,true,100000000000000000000]}],"
+           "\"g\":5.0}\n",
+           "--key id --family f");
+    assert_string_equal(shell("varve table scan store t | cut -f 1 | uniq"),
+                        "340282366920938463463374607431768211455\n");
+    assert_string_equal(shell("varve table scan store t | cut -f 4"),
+                        "3\\\\\n98765432109876543.21\n-0\n1E400\nfalse\n"
+                        "[2.50,{\"9\":\"é\\\\\"7\",\"0\":[-1e-07,true,100000000000000000000]}]\n"
+                        "5.0\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TRANSFER_TEST(test_columns_go_where_the_flags_say),
@@ -110,6 +126,7 @@ int main(void) {
         TRANSFER_TEST(test_version_is_a_number_or_a_time_in_each_familys_unit),
         TRANSFER_TEST(test_repeated_keys_are_counted_and_the_later_value_wins),
         TRANSFER_TEST(test_json_values_become_their_text),
+        TRANSFER_TEST(test_json_numbers_are_stored_as_written_at_any_depth),
     };
     return RUN_TESTS(tests);
 }

@@ -1,9 +1,9 @@
 /* JSON Lines: each object is a row if the plan has a key, and otherwise a cell. */
-#include <float.h>
 #include <inttypes.h>
 
 #include "tools/table/cell_line.h"
 #include "tools/table/transfer/cells.h"
+#include "tools/table/transfer/json_numbers.h"
 #include "tools/table/transfer/mapping.h"
 #include "tools/table/transfer/names.h"
 #include "tools/table/transfer/readers.h"
@@ -22,6 +22,7 @@ struct json_import {
     struct fields bound_names;
     struct fields values;
     struct buf bytes;
+    vv_slice numbers; /* The line, from where the next value's numbers are. */
 };
 
 static int put_dumped(const char *text, size_t len, void *out) {
@@ -29,20 +30,19 @@ static int put_dumped(const char *text, size_t len, void *out) {
     return 0;
 }
 
-/* With no more digits than it takes for each number to read back the same. */
-static void put_json(struct buf *out, const json_t *value) {
-    const size_t start = out->len;
-    for (unsigned digits = DBL_DIG; digits <= DBL_DECIMAL_DIG && !out->failed; digits++) {
-        out->len = start;
-        const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits);
-        if (json_dump_callback(value, put_dumped, out, flags) < 0) out->failed = true;
-        if (out->failed || json_is_integer(value) || json_is_boolean(value)) return;
-        json_t *const again = json_loadb((const char *)out->ptr + start, out->len - start,
-                                         LOAD_FLAGS | JSON_DECODE_ANY, NULL);
-        const bool is_same = json_equal(value, again);
-        json_decref(again);
-        if (is_same) return;
+/* jansson keeps members in their order, so numbers come out in the order of the line. */
+static void put_json(struct json_import *j, const json_t *value) {
+    struct buf *const out = &j->values.bytes;
+    if (json_is_number(value)) {
+        buf_put(out, json_numbers_take(&j->numbers));
+        return;
     }
+    buf_clear(&j->bytes);
+    if (json_dump_callback(value, put_dumped, &j->bytes, JSON_COMPACT | JSON_ENCODE_ANY) < 0 ||
+        j->bytes.failed) {
+        out->failed = true;
+    }
+    json_numbers_unmask(buf_slice(&j->bytes), &j->numbers, out);
 }
 
 static int add_value(struct json_import *j, const json_t *value, vv_error *err) {
@@ -52,7 +52,7 @@ static int add_value(struct json_import *j, const json_t *value, vv_error *err) 
         if (cell_line_read_json_bytes(value, &j->bytes, err) < 0) return vv_error_code(err);
         buf_put(&j->values.bytes, buf_slice(&j->bytes));
     } else {
-        put_json(&j->values.bytes, value);
+        put_json(j, value);
     }
     fields_end(&j->values);
     return buf_check(&j->values.bytes, err);
@@ -104,7 +104,7 @@ static bool has_too_many_items(vv_slice line) {
     return items > MAX_ITEMS;
 }
 
-static int load_object(vv_slice line, json_t **out, vv_error *err) {
+static int load_object(struct json_import *j, vv_slice line, json_t **out, vv_error *err) {
     if (line.ptr[0] == '[') {
         return vv_fail(err, -EINVAL,
                        "this is an array, and JSON Lines has one object a line; jq -c '.[]' "
@@ -113,18 +113,19 @@ static int load_object(vv_slice line, json_t **out, vv_error *err) {
     if (has_too_many_items(line)) {
         return vv_fail(err, -E2BIG, "the object is over the limit of %d items", MAX_ITEMS);
     }
+    j->numbers = line;
+    buf_clear(&j->bytes);
+    json_numbers_mask(line, &j->bytes);
+    if (buf_check(&j->bytes, err) < 0) return vv_error_code(err);
     json_error_t problem;
-    *out = json_loadb((const char *)line.ptr, line.len, LOAD_FLAGS, &problem);
+    *out = json_loadb((const char *)j->bytes.ptr, j->bytes.len, LOAD_FLAGS, &problem);
     if (*out) return 0;
-    if (json_error_code(&problem) == json_error_numeric_overflow) {
-        return vv_fail(err, -EINVAL, "%s; put the number in quotes", problem.text);
-    }
     return vv_fail(err, -EINVAL, "%s; each line must be one whole JSON object", problem.text);
 }
 
 static int take_line(struct json_import *j, vv_slice line, uint64_t number, vv_error *err) {
     json_t *object = NULL;
-    if (load_object(line, &object, err) < 0) return vv_error_code(err);
+    if (load_object(j, line, &object, err) < 0) return vv_error_code(err);
     const int rc = flatten(j, object, err);
     json_decref(object);
     if (rc < 0 || (!has_bound_names(j) && bind_names(j, err) < 0)) return vv_error_code(err);
