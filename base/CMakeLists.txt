@@ -9,7 +9,7 @@ if(VARVE_CLUSTER)
     target_sources(varve_base PRIVATE
         dynamic.c rados/board.c rados/bulk.c rados/disk_cache.c rados/env_rados.c
         rados/env_snapshot.c rados/handles.c rados/librados.c rados/parts.c rados/pen.c rados/pool.c
-        rados/windows.c)
+        rados/windows.c time_vote.c)
 endif()
 target_link_libraries(varve_base PUBLIC Threads::Threads PkgConfig::XXHASH OpenSSL::Crypto
     PRIVATE PkgConfig::ZSTD)

@@ -7,6 +7,16 @@
 /* Two clocks are never read at quite the same moment. */
 #define SHORTEST_LEAP_NS VV_NS_PER_S
 
+/* A jump forward cannot be taken back: it expires cells, and leaves the store ahead for good. But
+ * while a true one is waited out, commits bear times that are too early. So the wait grows with the
+ * jump. One that is found on opening has probably lasted already, as when a virtual machine was
+ * paused overnight, so only an implausible one is waited out then. */
+#define HARMLESS_JUMP_NS (5 * VV_NS_PER_S)
+#define PLAUSIBLE_PAUSE_NS (30 * VV_NS_PER_DAY)
+#define SHORTEST_WAIT_NS (10 * VV_NS_PER_S)
+#define LONGEST_WAIT_NS (10 * VV_NS_PER_MINUTE)
+#define JUMP_PER_WAIT 10000
+
 void clock_state_put(struct buf *out, const struct clock_state *state) {
     buf_put_signed(out, state->floor);
     buf_put_signed(out, state->offset);
@@ -43,65 +53,141 @@ void clock_init(struct clock *c, struct env *env, struct clock_state stored) {
     c->boot = env->ops->boot_id(env);
     pthread_mutex_init(&c->mu, NULL);
     /* The system's clock was put right while the store was closed. */
-    if (env->ops->wall_ns(env) >= stored.floor) c->state.offset = 0;
+    if (stored.offset > 0 && env->ops->wall_ns(env) >= stored.floor)
+        c->state.offset = c->state.offset_since = 0;
 }
 
 void clock_destroy(struct clock *c) {
     pthread_mutex_destroy(&c->mu);
 }
 
-/* Moving the oldest leap up to the next one makes the times between them look younger, which is
- * safe, and changes no other age. */
-static void add_leap(struct clock_state *state, struct leap leap) {
-    if (state->leap_count == CLOCK_MAX_LEAPS) {
-        state->leaps[1].length += state->leaps[0].length;
-        memmove(state->leaps, state->leaps + 1, --state->leap_count * sizeof leap);
-    }
-    state->leaps[state->leap_count++] = leap;
+/* Makes room by moving one leap up to the next, so that the times between them look younger, which
+ * is safe. It takes the pair for which that matters least beside the age of those times. */
+static void merge_leaps(struct clock_state *state) {
+    struct leap *const leaps = state->leaps;
+    int64_t ages[CLOCK_MAX_LEAPS] = {0}; /* Seen to pass from each leap to the last. */
+    for (size_t i = CLOCK_MAX_LEAPS - 1; i-- > 0;)
+        ages[i] = ages[i + 1] + VV_MAX(leaps[i + 1].end - leaps[i + 1].length - leaps[i].end, 1);
+    size_t best = 1;
+    for (size_t i = 2; i < CLOCK_MAX_LEAPS - 2; i++)
+        if ((double)ages[i - 1] / (double)ages[i + 1] <
+            (double)ages[best - 1] / (double)ages[best + 1])
+            best = i;
+    leaps[best + 1].length += leaps[best].length;
+    memmove(leaps + best, leaps + best + 1, (--state->leap_count - best) * sizeof *leaps);
+}
+
+/* Takes all but the time. The sleep is looked up only after a pause that could hold a leap. */
+static struct sighting begin_sighting(const struct clock *c) {
+    const struct sighting *const last = &c->state.sighting;
+    struct sighting now = {.steady = c->env->ops->steady_ns(c->env), .boot = last->boot};
+    if (!c->has_ticked || now.steady - last->steady >= SHORTEST_LEAP_NS)
+        now.boot = c->boot + (uint64_t)(c->env->ops->asleep_ns(c->env) / VV_NS_PER_MS);
+    return now;
+}
+
+/* Returns whether two sightings are of one boot, and then how long the machine slept in between. */
+static bool share_a_boot(const struct sighting *last, const struct sighting *now, int64_t *asleep) {
+    const int64_t asleep_ms = (int64_t)(now->boot - last->boot);
+    const int64_t slack_ms = SHORTEST_LEAP_NS / VV_NS_PER_MS;
+    if (last->time == 0 || asleep_ms < -slack_ms ||
+        asleep_ms > (now->steady - last->steady) / VV_NS_PER_MS + slack_ms)
+        return false;
+    *asleep = VV_MAX(asleep_ms, 0) * VV_NS_PER_MS;
+    return true;
 }
 
 static void note_sighting(struct clock_state *state, struct sighting now) {
     const struct sighting last = state->sighting;
-    const int64_t seen = last.boot == now.boot ? VV_MAX(now.steady - last.steady, 0) : 0;
+    int64_t asleep = 0;
+    const int64_t seen =
+        share_a_boot(&last, &now, &asleep) ? VV_MAX(now.steady - last.steady - asleep, 0) : 0;
     const int64_t unseen = now.time - last.time - seen;
-    if (last.time > 0 && unseen >= SHORTEST_LEAP_NS)
-        add_leap(state, (struct leap){now.time, unseen});
+    if (last.time > 0 && unseen >= SHORTEST_LEAP_NS) {
+        if (state->leap_count == CLOCK_MAX_LEAPS) merge_leaps(state);
+        state->leaps[state->leap_count++] = (struct leap){now.time, unseen};
+    }
     state->sighting = now;
+}
+
+static void adjust_offset(struct clock *c, int64_t wall, int64_t expected) {
+    struct clock_state *const state = &c->state;
+    const int64_t step = wall - expected + state->offset;
+    /* A jump forward uses up the offset first: most often it undoes the jump that caused it. The
+     * time that the store was closed looks like one too, but is seldom so long. */
+    const int64_t longest_closing = VV_MIN(state->offset, CLOCK_LATEST - expected) / 2;
+    const int64_t least_jump = c->has_ticked ? SHORTEST_LEAP_NS : longest_closing;
+    if (step >= -VV_NS_PER_DAY && (step <= least_jump || state->offset == 0)) return;
+    state->offset = VV_MAX(expected - wall, 0);
+    if (step < 0) state->offset_since = state->floor;
+    if (state->offset == 0) state->offset_since = 0;
+}
+
+/* The time to go by, for a clock without an offset: the system's, unless that has only just jumped
+ * forward. After a reboot nothing tells a jump from the time that the machine was off. */
+static int64_t wait_out_jump(struct clock *c, int64_t wall, int64_t expected,
+                             const struct sighting *now) {
+    const struct sighting *const last = &c->state.sighting;
+    int64_t *const first_seen = &c->state.offset_since;
+    int64_t asleep = 0;
+    if (share_a_boot(last, now, &asleep)) {
+        const int64_t passed = VV_MIN(now->steady - last->steady, CLOCK_LATEST - last->time);
+        const int64_t unjumped = VV_MAX(expected, last->time + passed);
+        const int64_t jump = wall - unjumped;
+        const int64_t wait =
+            VV_MIN(VV_MAX(jump / JUMP_PER_WAIT, SHORTEST_WAIT_NS), LONGEST_WAIT_NS);
+        if (*first_seen == 0) *first_seen = unjumped;
+        if (jump > (c->has_ticked ? HARMLESS_JUMP_NS : PLAUSIBLE_PAUSE_NS) &&
+            unjumped - *first_seen < wait)
+            return unjumped;
+    }
+    *first_seen = 0;
+    return wall;
+}
+
+static bool is_holding_back(const struct clock_state *state) {
+    return state->offset == 0 && state->offset_since != 0;
 }
 
 int64_t clock_tick(struct clock *c) {
     pthread_mutex_lock(&c->mu);
     const int64_t wall = c->env->ops->wall_ns(c->env);
-    const int64_t steady = c->env->ops->steady_ns(c->env);
-    const int64_t elapsed = steady - c->steady_at_floor;
+    struct sighting sighting = begin_sighting(c);
+    const int64_t elapsed = sighting.steady - c->steady_at_floor;
     const int64_t expected = c->state.floor + elapsed;
-    const int64_t step = wall - expected + c->state.offset;
-
-    if (step < -VV_NS_PER_DAY) c->state.offset_since = c->state.floor;
-    /* A jump forward uses up the offset first: most often it undoes the jump that caused it. The
-     * time that the store was closed looks like one too, but is seldom so long. */
-    const int64_t longest_closing = VV_MIN(c->state.offset, CLOCK_LATEST - expected) / 2;
-    const int64_t least_jump = c->has_ticked ? SHORTEST_LEAP_NS : longest_closing;
-    if (step < -VV_NS_PER_DAY || (step > least_jump && c->state.offset > 0))
-        c->state.offset = VV_MAX(expected - wall, 0);
+    const bool was_holding_back = c->has_ticked && is_holding_back(&c->state);
+    adjust_offset(c, wall, expected);
+    const int64_t wanted =
+        c->state.offset > 0 ? wall + c->state.offset : wait_out_jump(c, wall, expected, &sighting);
     c->has_ticked = true;
 
     /* After a smaller step back, run at half speed until the system's clock catches up. */
     const int64_t slowest = c->state.floor + VV_MAX(elapsed / 2, 1);
-    const int64_t now = VV_MAX(wall + c->state.offset, slowest);
-    c->state.floor = now;
-    c->steady_at_floor = steady;
-    note_sighting(&c->state, (struct sighting){now, steady, c->boot});
+    const int64_t now = VV_MAX(wanted, slowest);
+    c->state.floor = sighting.time = now;
+    c->steady_at_floor = sighting.steady;
+    note_sighting(&c->state, sighting);
     const bool was_ahead = c->is_ahead;
     c->is_ahead = now - wall > (was_ahead ? 0 : SHORTEST_LEAP_NS);
-    const bool is_news = c->is_ahead && !was_ahead;
+    const bool has_gone_back = c->is_ahead && !was_ahead;
+    const bool has_jumped = is_holding_back(&c->state) && !was_holding_back;
     pthread_mutex_unlock(&c->mu);
-    if (is_news)
+    if (has_gone_back)
         vv_log(VV_LOG_WARNING,
                "the system's clock has gone back, so the store's is %" PRId64
                " s ahead of it; name recent times as relative ones, such as 10m-ago",
                (now - wall) / VV_NS_PER_S);
+    if (has_jumped)
+        vv_log(VV_LOG_WARNING,
+               "the system's clock has jumped %" PRId64
+               " s forward; the store's will follow only if that lasts",
+               (wall - now) / VV_NS_PER_S);
     return now;
+}
+
+bool clock_is_holding_back(struct clock *c) {
+    const struct clock_state state = clock_save(c);
+    return is_holding_back(&state);
 }
 
 static struct clock_state tick_and_save(struct clock *c) {

@@ -1,4 +1,5 @@
-/* The store's clock: the system's, except that it never repeats or goes back. */
+/* The store's clock: the system's, except that it never repeats or goes back, and follows a jump
+ * forward only once that has lasted. */
 #ifndef VARVE_BASE_CLOCK_H
 #define VARVE_BASE_CLOCK_H
 
@@ -26,7 +27,7 @@ static inline int64_t clock_time_get(struct cursor *c) {
 }
 
 /* Readings that the clock passed over without that time being seen to pass: the system's clock
- * jumped, or the machine was off, which looks the same. */
+ * jumped, or the machine was asleep or off. */
 struct leap {
     int64_t end;
     int64_t length;
@@ -36,11 +37,13 @@ struct leap {
 struct clock_state {
     int64_t floor;  /* Every later reading is greater. */
     int64_t offset; /* Added to the system's clock since that stepped back by over a day. */
+    /* The reading from which that holds. Without an offset, the one at which a jump forward was
+     * first seen that is not being followed yet, or 0. */
     int64_t offset_since;
     struct sighting { /* The last reading, beside a clock that cannot jump. */
         int64_t time;
         int64_t steady;
-        uint64_t boot;
+        uint64_t boot; /* The boot's id, plus the milliseconds that it had spent asleep. */
     } sighting;
     uint32_t leap_count;
     struct leap leaps[CLOCK_MAX_LEAPS]; /* Oldest first. */
@@ -52,6 +55,7 @@ struct clock_state clock_state_get(struct cursor *c);
 struct clock { /* Any thread may read it. */
     struct env *env;
     uint64_t boot;
+    uint64_t rewinds; /* In a cluster: only clocks that agree on this may raise each other. */
     pthread_mutex_t mu;
     struct clock_state state;
     int64_t steady_at_floor;
@@ -74,6 +78,9 @@ int64_t clock_of_system(struct clock *c, int64_t system_ns);
 
 /* How far it is ahead of the system's clock. Takes no reading. */
 int64_t clock_lead(struct clock *c);
+
+/* Whether its last reading held back from a jump forward of the system's clock. */
+bool clock_is_holding_back(struct clock *c);
 
 /* Takes in a reading from before a restart, or from another process of a cluster. */
 void clock_raise(struct clock *c, int64_t floor);

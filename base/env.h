@@ -76,6 +76,7 @@ struct env_ops {
 
     int64_t (*wall_ns)(struct env *env);   /* Since 1970. May jump either way. */
     int64_t (*steady_ns)(struct env *env); /* Never jumps, and counts on through a suspend. */
+    int64_t (*asleep_ns)(struct env *env); /* How much of steady_ns was spent suspended. */
     uint64_t (*boot_id)(struct env *env);  /* Changes whenever steady_ns starts anew. */
     void (*random)(struct env *env, void *out, size_t len);
     void (*destroy)(struct env *env); /* Every file must be closed. */

@@ -322,6 +322,7 @@ static const struct env_ops local_ops = {
     .room = local_room,
     .wall_ns = env_system_wall_ns,
     .steady_ns = env_system_steady_ns,
+    .asleep_ns = env_system_asleep_ns,
     .boot_id = env_system_boot_id,
     .random = env_system_random,
     .destroy = local_destroy,

@@ -103,6 +103,10 @@ static int64_t pass_steady_ns(struct env *env) {
     return inner_env(env)->ops->steady_ns(inner_env(env));
 }
 
+static int64_t pass_asleep_ns(struct env *env) {
+    return inner_env(env)->ops->asleep_ns(inner_env(env));
+}
+
 static uint64_t pass_boot_id(struct env *env) {
     return inner_env(env)->ops->boot_id(inner_env(env));
 }
@@ -132,6 +136,7 @@ struct env *env_read_only_new(struct env *inner) {
         .room = env_read_only_room,
         .wall_ns = pass_wall_ns,
         .steady_ns = pass_steady_ns,
+        .asleep_ns = pass_asleep_ns,
         .boot_id = pass_boot_id,
         .random = pass_random,
         .destroy = destroy,

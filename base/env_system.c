@@ -22,6 +22,11 @@ int64_t env_system_steady_ns(struct env *env) {
     return read_clock(CLOCK_BOOTTIME);
 }
 
+int64_t env_system_asleep_ns(struct env *env) {
+    const int64_t awake = read_clock(CLOCK_MONOTONIC);
+    return env_system_steady_ns(env) - awake;
+}
+
 /* Without /proc, every open passes for a new boot. */
 uint64_t env_system_boot_id(struct env *env) {
     (void)env;

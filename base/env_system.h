@@ -6,6 +6,7 @@
 
 int64_t env_system_wall_ns(struct env *env);
 int64_t env_system_steady_ns(struct env *env);
+int64_t env_system_asleep_ns(struct env *env);
 uint64_t env_system_boot_id(struct env *env);
 void env_system_random(struct env *env, void *out, size_t len);
 

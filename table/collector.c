@@ -92,6 +92,7 @@ static void *run(void *argument) {
     for (int64_t pause = erase_is_pending(db->regions) ? 0 : VV_NS_PER_S;
          rest(&db->collector, pause); pause = VV_MIN(collector_round_ns(db), COLLECTOR_WATCH_NS)) {
         watch_disk(db, &was_disk_low);
+        (void)varve_now(db); /* An idle store too must see whether a jump of the clock lasts. */
         if (thread_now_ns() - s.last_round_ns < collector_round_ns(db) && !gc_is_over_max(db) &&
             !erase_is_pending(db->regions))
             continue;

@@ -5,6 +5,7 @@
 #include "base/env_system.h"
 #include "base/rados/handles.h"
 #include "base/rados/pen.h"
+#include "base/time_vote.h"
 
 /* A member's list of segments, and a key for each segment, so that they are found without listing
  * the pool. */
@@ -219,8 +220,9 @@ struct env *env_rados_new(struct author *author, struct env_rados_options option
         .list = list_files,
         .space = measure,
         .room = find_room,
-        .wall_ns = env_system_wall_ns,
+        .wall_ns = time_vote_wall_ns,
         .steady_ns = env_system_steady_ns,
+        .asleep_ns = env_system_asleep_ns,
         .boot_id = env_system_boot_id,
         .random = env_system_random,
         .destroy = destroy,

@@ -3,6 +3,7 @@
 #include "base/env_system.h"
 #include "base/rados/env_rados.h"
 #include "base/rados/handles.h"
+#include "base/time_vote.h"
 #include "base/vec.h"
 
 struct entry {
@@ -122,8 +123,9 @@ int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv
         .list = list_files,
         .space = measure,
         .room = env_read_only_room,
-        .wall_ns = env_system_wall_ns,
+        .wall_ns = time_vote_wall_ns,
         .steady_ns = env_system_steady_ns,
+        .asleep_ns = env_system_asleep_ns,
         .boot_id = env_system_boot_id,
         .random = env_system_random,
         .destroy = destroy,

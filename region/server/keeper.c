@@ -5,12 +5,13 @@
 
 #include "base/dynamic.h"
 #include "base/thread.h"
+#include "base/time_vote.h"
 
 /* clang-format off */
 #define ZOOKEEPER_CALLS(X) \
     X(zookeeper_init2) X(zookeeper_close) X(zoo_add_auth) X(zoo_recv_timeout) \
     X(zoo_client_id) X(is_unrecoverable) X(zerror) X(zoo_create) X(zoo_get) \
-    X(zoo_set) X(zoo_delete) X(zoo_get_children) X(deallocate_String_vector)
+    X(zoo_set2) X(zoo_delete) X(zoo_get_children) X(deallocate_String_vector)
 /* clang-format on */
 
 #define CONNECT_NS (10 * VV_NS_PER_S)
@@ -171,11 +172,15 @@ int keeper_create(struct keeper *k, const char *node, const char *text, enum kee
 }
 
 int keeper_touch(struct keeper *k, const char *node, vv_error *err) {
+    struct Stat stat = {0};
     int status = 0;
     int64_t deadline_ns = 0;
     do {
-        status = zk.zoo_set(k->handle, path_of(k, node).text, "", 0, ANY_VERSION);
+        status = zk.zoo_set2(k->handle, path_of(k, node).text, "", 0, ANY_VERSION, &stat);
     } while (retries(k, status, &deadline_ns));
+    /* The leader stamps each change with its own clock. */
+    if (status == ZOK && stat.mtime < INT64_MAX / VV_NS_PER_MS)
+        time_vote_cast(VOTER_ZOOKEEPER, stat.mtime * VV_NS_PER_MS);
     return outcome_of(k, status, node, err);
 }
 

@@ -11,6 +11,7 @@
 #define MEMBERS "member/"
 #define CEILINGS "ceiling/"
 #define FLOOR "floor"
+#define REWINDS "rewinds"
 #define EDITION "roster"
 
 const char *role_name(enum role role) {
@@ -169,4 +170,17 @@ int roster_raise_floor(struct author *author, int64_t time, vv_error *err) {
         const int status = board_commit(change, err);
         if (status != -EAGAIN) return status;
     }
+}
+
+int roster_get_rewinds(struct pool *pool, uint64_t *count, vv_error *err) {
+    return board_get_number(pool, REWINDS, count, err) < 0 ? vv_error_code(err) : 0;
+}
+
+int roster_note_rewind(struct author *author, vv_error *err) {
+    uint64_t count = 0;
+    if (roster_get_rewinds(author->pool, &count, err) < 0) return vv_error_code(err);
+    const struct board_change change = board_begin(author);
+    board_put_number(change, REWINDS, count + 1);
+    board_delete(change, FLOOR);
+    return board_commit(change, err);
 }

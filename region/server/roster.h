@@ -63,4 +63,9 @@ int roster_get_ceiling(struct pool *pool, uint64_t id, int64_t *time, vv_error *
 int roster_raise_floor(struct author *author, int64_t time, vv_error *err);
 int roster_get_floor(struct pool *pool, int64_t *time, vv_error *err);
 
+/* Counts the rewinds of the store's clock. Noting one drops the floor, and shuts out every process
+ * that has the store open. */
+int roster_get_rewinds(struct pool *pool, uint64_t *count, vv_error *err);
+int roster_note_rewind(struct author *author, vv_error *err);
+
 #endif

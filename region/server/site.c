@@ -39,7 +39,11 @@ static int open_parts(struct site *site, const char *address, const struct crede
         tls_new(&site->key.for_tls, &site->tls, err) < 0 ||
         keeper_open(&site->address, &site->key, SESSION_MS, &k, err) < 0)
         return vv_error_code(err);
-    const int status = read_pool_name(k, &node, &pool, err);
+    int status = read_pool_name(k, &node, &pool, err);
+    /* No clock may be read until ZooKeeper's has had its say. */
+    if (status == 0) status = keeper_touch(k, SITE_MEMBERS_NODE, err);
+    if (status == -ENOENT && pool)
+        vv_error_set(err, status, "it has not been made yet; run 'varve init' again");
     keeper_close(k);
     if (status < 0 || pool_open(pool, site->address.name, &credentials, &site->pool, err) < 0)
         return vv_error_code(err);

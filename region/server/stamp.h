@@ -8,8 +8,11 @@
 
 Cluster__Stamp stamp_of(struct clock *clock);
 
-/* -ETIME, and nothing is taken in, if the sender's machine is seconds ahead of this one: the whole
- * store would follow it, and stay ahead. `stamp` may be NULL, which is refused. */
+/* -ETIME, and nothing is taken in, if the sender is seconds ahead and no other clock bears it out,
+ * or if the store's clock has been rewound since one of the two opened it. The whole store would
+ * follow it, and stay ahead. `stamp` may be NULL, which is refused. */
 int stamp_take_in(struct clock *clock, const Cluster__Stamp *stamp, vv_error *err);
+
+int stamp_refuse_rewound(vv_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/env_system.h"
 #include "base/rados/pen.h"
 #include "base/thread.h"
+#include "base/time_vote.h"
 #include "region/retention.h"
 #include "table/cluster/client.h"
 
@@ -39,7 +40,7 @@ static bool list_held(struct posted_pins *p, time_list *out) {
 
 static int store(struct author *author, uint64_t id, const time_list *times, vv_error *err) {
     struct buf value = {0};
-    if (times->len > 0) buf_put_u64(&value, (uint64_t)(env_system_wall_ns(NULL) + POST_LIFE_NS));
+    if (times->len > 0) buf_put_u64(&value, (uint64_t)(time_vote_wall_ns(NULL) + POST_LIFE_NS));
     for (size_t i = 0; i < times->len; i++) buf_put_u64(&value, (uint64_t)times->at[i]);
     int status = buf_check(&value, err);
     if (status == 0) {
@@ -184,7 +185,7 @@ struct gathering {
 static int take_post(void *context, const char *name, vv_slice value, vv_error *err) {
     const struct gathering *const g = context;
     struct cursor c = cursor_over(value);
-    if ((int64_t)cursor_u64(&c) >= env_system_wall_ns(NULL)) {
+    if ((int64_t)cursor_u64(&c) >= time_vote_wall_ns(NULL)) {
         while (cursor_more(&c))
             if (!VEC_PUSH(g->times, (int64_t)cursor_u64(&c))) return vv_fail_memory(err);
         return 0;

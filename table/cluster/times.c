@@ -1,4 +1,5 @@
 /* A client's clock, and fixing the past. */
+#include "region/server/stamp.h"
 #include "table/cluster/calls.h"
 
 int64_t client_now(struct client *c) {
@@ -54,6 +55,14 @@ int64_t cluster_last_commit(struct varve *db) {
     return region_set_last_commit(mirror_of(c));
 }
 
+/* The floor is the one time that a client stores with no server to check its clock. */
+static int raise_floor(struct client *c, int64_t floor, vv_error *err) {
+    uint64_t rewinds = 0;
+    if (roster_get_rewinds(c->site->pool, &rewinds, err) < 0) return vv_error_code(err);
+    if (rewinds != share_clock(mirror_of(c))->rewinds) return stamp_refuse_rewound(err);
+    return roster_raise_floor(&c->author, floor, err);
+}
+
 /* A member that joins after the others have been told finds the floor. */
 int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     struct client *const c = client_of(db);
@@ -64,7 +73,7 @@ int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     if (client_check_not_future(c, time, err) < 0) return vv_error_code(err);
     const int64_t floor = client_now(c);
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    if (roster_raise_floor(&c->author, floor, err) < 0 ||
+    if (raise_floor(c, floor, err) < 0 ||
         client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0)
         return vv_error_code(err);
     while (fixed < floor && !atomic_compare_exchange_weak(&c->fixed, &fixed, floor)) continue;

@@ -1,8 +1,10 @@
 #include "table/member/node.h"
 
+#include "base/clock.h"
 #include "base/rados/env_rados.h"
 #include "base/rados/pen.h"
 #include "region/server/owners.h"
+#include "region/server/roster.h"
 #include "region/server/seconds.h"
 
 static struct author *author_of(void *node) {
@@ -51,7 +53,10 @@ int node_open(struct node *node, const struct varve_options *options, struct emb
     existing.mode = VARVE_OPEN_EXISTING;
     existing.read_only = false;
     how.sharing = &node->sharing;
+    uint64_t rewinds = 0;
+    if (roster_get_rewinds(node->author->pool, &rewinds, err) < 0) return vv_error_code(err);
     const int status = embedded_open_as(node->env, &existing, &how, &node->db, err);
+    if (status == 0) share_clock(node->db->regions)->rewinds = rewinds;
     if (status != -ENOENT) return status;
     return vv_fail(err, status, "it has not been made yet; run 'varve init' again");
 }

@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "base/env_system.h"
+#include "base/time_vote.h"
 
 #define RECEIPTS "receipts/"
 #define KEPT_NS (2 * RECEIPTS_GOOD_NS)
@@ -59,7 +60,7 @@ int receipts_reserve(struct receipts *r, vv_error *err) {
 }
 
 void receipts_add(struct receipts *r, struct receipt receipt) {
-    if (!receipt.issued) receipt.issued = env_system_wall_ns(NULL);
+    if (!receipt.issued) receipt.issued = time_vote_wall_ns(NULL);
     pthread_mutex_lock(&r->mu);
     const size_t i = seek_locked(r, receipt.lane);
     if (i == r->all.len || r->all.at[i].lane != receipt.lane) {
@@ -88,7 +89,7 @@ int receipts_replay(struct receipts *r, vv_slice note, int64_t time, vv_error *e
 }
 
 void receipts_encode(struct receipts *r, int64_t flushed, struct buf *out) {
-    const int64_t now = env_system_wall_ns(NULL);
+    const int64_t now = time_vote_wall_ns(NULL);
     buf_put_u64(out, (uint64_t)now);
     buf_put_u64(out, (uint64_t)flushed);
     pthread_mutex_lock(&r->mu);
@@ -141,7 +142,7 @@ struct clearing {
 static int remove_if_old(void *context, const char *name, vv_slice value, vv_error *err) {
     const struct clearing *const c = context;
     struct cursor fields = cursor_over(value);
-    const bool is_old = (int64_t)cursor_u64(&fields) < env_system_wall_ns(NULL) - KEPT_NS;
+    const bool is_old = (int64_t)cursor_u64(&fields) < time_vote_wall_ns(NULL) - KEPT_NS;
     const uint64_t member = board_id_of(name);
     return is_old && !roster_among(c->present, member) ? put(c->author, member, SLICE_EMPTY, err)
                                                        : 0;

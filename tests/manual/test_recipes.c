@@ -22,8 +22,7 @@ static void test_readme_does_what_it_shows(void **state) {
 }
 
 static void wait_until(struct shim *shim, int64_t offset_s) {
-    shim->uptime_offset_s += offset_s - shim->clock_offset_s;
-    shim->clock_offset_s = offset_s;
+    shim_pass_time(shim, offset_s - shim->clock_offset_s);
 }
 
 static void test_recipes_do_what_they_show(void **state) {

@@ -55,6 +55,8 @@ static void jump(struct diary *d, int64_t ns, enum moment moment) {
     if (moment == ACROSS_A_REBOOT) mem_env_reboot(d->rig->env, MEM_LOSE_ALL);
     mem_env_step_wall_clock(d->rig->env, ns);
     if (moment != WHILE_OPEN) store_rig_open(d->rig);
+    (void)varve_now(
+        d->rig->db); /* As the collector would. The jump has lasted by the next write. */
     write_and_check(d);
 }
 
@@ -114,7 +116,9 @@ static void test_history_from_before_a_jump_expires_when_its_time_has_passed(voi
     store_rig_retain(t, "all:48h");
     const int64_t first = store_rig_put(t, "row", "first");
     mem_env_step_wall_clock(t->env, TEN_YEARS_NS);
-    store_rig_put(t, "row", "second");
+    (void)varve_now(t->db);
+    mem_env_pass_time(t->env, 10 * VV_NS_PER_MINUTE);
+    assert_true(store_rig_put(t, "row", "second") > first + TEN_YEARS_NS);
     assert_ok(varve_sync(t->db, &test_error));
     store_rig_cut_power(t); /* Before the jump is in the root. */
     store_rig_open(t);
@@ -127,12 +131,71 @@ static void test_history_from_before_a_jump_expires_when_its_time_has_passed(voi
     assert_false(store_rig_can_read(t, first));
 }
 
+static void put_with_ttl(struct store_rig *t) {
+    const struct varve_family family = {.name = "f", .ttl_ns = 30 * VV_NS_PER_DAY};
+    assert_ok(varve_table_alter(t->table, &family, 1, &test_error));
+    store_rig_put(t, "row", "token");
+}
+
+static void test_glitch_expires_nothing_and_leaves_the_store_on_time(void **state) {
+    struct store_rig *const t = *state;
+    put_with_ttl(t);
+    for (int reopens = 0; reopens <= 1; reopens++) {
+        if (reopens) store_rig_close(t);
+        mem_env_step_wall_clock(t->env, TEN_YEARS_NS);
+        if (reopens) store_rig_open(t);
+        store_rig_put(t, "other", "meanwhile");
+        mem_env_pass_time(t->env, 2 * VV_NS_PER_S);
+        if (reopens) store_rig_reopen(t);
+        (void)store_rig_gc(t);
+        mem_env_step_wall_clock(t->env, -TEN_YEARS_NS);
+        mem_env_pass_time(t->env, VV_NS_PER_S);
+        assert_int_equal(store_rig_put(t, "other", "after"), t->env->ops->wall_ns(t->env));
+        assert_row_holds(t, "row", VARVE_PRESENT, "token");
+    }
+}
+
+static void test_jump_that_lasts_is_followed_by_short_lived_processes(void **state) {
+    struct store_rig *const t = *state;
+    put_with_ttl(t);
+    store_rig_close(t);
+    mem_env_step_wall_clock(t->env, TEN_YEARS_NS);
+    for (int minutes = 0; minutes <= 12; minutes += 6) {
+        store_rig_open(t);
+        assert_row_holds(t, "row", VARVE_PRESENT, minutes < 10 ? "token" : NULL);
+        store_rig_close(t);
+        mem_env_pass_time(t->env, 6 * VV_NS_PER_MINUTE);
+    }
+    store_rig_open(t);
+}
+
+static void test_history_does_not_age_while_the_machine_sleeps(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:48h");
+    const int64_t first = store_rig_put(t, "row", "first");
+    store_rig_put(t, "row", "second");
+    for (int is_closed = 0; is_closed <= 1; is_closed++) {
+        if (is_closed) store_rig_close(t);
+        mem_env_pass_time(t->env, 23 * VV_NS_PER_HOUR);
+        mem_env_sleep(t->env, 7 * VV_NS_PER_DAY);
+        if (is_closed) store_rig_open(t);
+        (void)store_rig_gc(t);
+        assert_row_holds(t, "row", first, "first");
+    }
+    mem_env_pass_time(t->env, 3 * VV_NS_PER_HOUR);
+    (void)store_rig_gc(t);
+    assert_false(store_rig_can_read(t, first));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_history_is_unharmed_by_an_hour_back),
         STORE_TEST(test_history_is_unharmed_by_ten_years_forward),
         STORE_TEST(test_history_is_unharmed_by_ten_years_back),
         STORE_TEST(test_history_from_before_a_jump_expires_when_its_time_has_passed),
+        STORE_TEST(test_glitch_expires_nothing_and_leaves_the_store_on_time),
+        STORE_TEST(test_jump_that_lasts_is_followed_by_short_lived_processes),
+        STORE_TEST(test_history_does_not_age_while_the_machine_sleeps),
     };
     test_silence_log();
     return RUN_TESTS(tests);

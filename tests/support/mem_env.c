@@ -14,6 +14,7 @@ struct mem_env {
     struct env base;
     _Atomic int64_t wall_ns;
     _Atomic int64_t steady_ns;
+    _Atomic int64_t asleep_ns;
     _Atomic uint64_t boots;
     _Atomic uint64_t sync_count;
     _Atomic uint64_t bytes_read;
@@ -260,8 +261,13 @@ static enum env_room mem_room(struct env *env) {
     return ROOM_TO_GROW;
 }
 
+static int64_t mem_asleep_ns(struct env *env) {
+    return mem_env_of(env)->asleep_ns;
+}
+
+/* Far apart, as hashes are. */
 static uint64_t mem_boot_id(struct env *env) {
-    return mem_env_of(env)->boots;
+    return mem_env_of(env)->boots << 48;
 }
 
 static int64_t mem_steady_ns(struct env *env) {
@@ -296,6 +302,7 @@ static const struct env_ops mem_ops = {
     .space = mem_space,
     .wall_ns = mem_wall_ns,
     .steady_ns = mem_steady_ns,
+    .asleep_ns = mem_asleep_ns,
     .room = mem_room,
     .boot_id = mem_boot_id,
     .random = mem_random,
@@ -327,6 +334,7 @@ struct env *mem_env_clone(struct env *env) {
     struct mem_env *const clone = mem_env_of(mem_env_new(rng_next(&m->rng)));
     clone->wall_ns = m->wall_ns;
     clone->steady_ns = m->steady_ns;
+    clone->asleep_ns = m->asleep_ns;
     clone->boots = m->boots;
     for (size_t i = 0; i < m->disk.objects.len; i++) {
         const struct mem_object *const object = m->disk.objects.at[i];
@@ -341,6 +349,11 @@ void mem_env_pass_time(struct env *env, int64_t ns) {
     VV_ASSERT(ns >= 0);
     mem_env_of(env)->steady_ns += ns;
     mem_env_of(env)->wall_ns += ns;
+}
+
+void mem_env_sleep(struct env *env, int64_t ns) {
+    mem_env_of(env)->asleep_ns += ns;
+    mem_env_pass_time(env, ns);
 }
 
 void mem_env_step_wall_clock(struct env *env, int64_t ns) {
@@ -406,6 +419,7 @@ void mem_env_reboot(struct env *env, enum mem_loss loss) {
     struct mem_env *const m = lock(env);
     mem_disk_lose_power(&m->disk, loss, &m->rng);
     m->boots++;
+    m->asleep_ns = 0;
     m->steady_ns = VV_NS_PER_S;
     m->halted = false;
     unlock(m);

@@ -26,6 +26,7 @@ struct env *mem_env_clone(struct env *env);
 
 /* The clocks stand still but for these. */
 void mem_env_pass_time(struct env *env, int64_t ns);
+void mem_env_sleep(struct env *env, int64_t ns); /* Passes it with the machine suspended. */
 void mem_env_step_wall_clock(struct env *env, int64_t ns);
 
 enum mem_fault {

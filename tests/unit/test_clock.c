@@ -50,10 +50,50 @@ static void test_clock_follows_the_system_and_never_repeats(void **state) {
     assert_int_equal(tick_after(c, HOUR_NS), MEM_ENV_START_NS + 2 * HOUR_NS);
 }
 
-static void test_clock_follows_a_step_forward_at_once(void **state) {
+static void test_clock_follows_a_step_forward_once_it_has_lasted(void **state) {
     struct clock *const c = *state;
-    mem_env_step_wall_clock(c->env, WEEK_NS);
-    assert_int_equal(clock_tick(c), MEM_ENV_START_NS + WEEK_NS);
+    mem_env_step_wall_clock(c->env, 2 * VV_NS_PER_S);
+    assert_int_equal(clock_tick(c), wall(c));
+    mem_env_step_wall_clock(c->env, HOUR_NS);
+    assert_int_equal(tick_after(c, VV_NS_PER_S), MEM_ENV_START_NS + 3 * VV_NS_PER_S);
+    assert_true(clock_is_holding_back(c));
+    assert_int_equal(tick_after(c, 10 * VV_NS_PER_S),
+                     MEM_ENV_START_NS + HOUR_NS + 13 * VV_NS_PER_S);
+    assert_false(clock_is_holding_back(c));
+}
+
+static void test_clock_keeps_its_pace_through_glitches(void **state) {
+    struct clock *const c = *state;
+    for (int64_t i = 1; i <= 3; i++) {
+        mem_env_step_wall_clock(c->env, 52 * WEEK_NS);
+        (void)clock_tick(c);
+        assert_true(tick_after(c, VV_NS_PER_MINUTE) < MEM_ENV_START_NS + i * HOUR_NS);
+        mem_env_step_wall_clock(c->env, -52 * WEEK_NS);
+        assert_int_equal(tick_after(c, HOUR_NS - VV_NS_PER_MINUTE), MEM_ENV_START_NS + i * HOUR_NS);
+    }
+    assert_int_equal(clock_save(c).leap_count, 0);
+}
+
+static void test_clock_follows_a_sleep_at_once_but_adds_it_to_no_age(void **state) {
+    struct clock *const c = *state;
+    mem_env_pass_time(c->env, HOUR_NS);
+    mem_env_sleep(c->env, WEEK_NS);
+    assert_int_equal(tick_after(c, HOUR_NS), MEM_ENV_START_NS + WEEK_NS + 2 * HOUR_NS);
+    assert_in_range(clock_aged(c, 2 * HOUR_NS), MEM_ENV_START_NS, MEM_ENV_START_NS + 2);
+}
+
+/* Far more nights than the clock can remember one by one. */
+static void test_ages_stay_near_the_truth_after_years_of_nights(void **state) {
+    struct clock *const c = *state;
+    for (int day = 0; day < 2000; day++) {
+        mem_env_sleep(c->env, 16 * HOUR_NS);
+        (void)clock_tick(c);
+        (void)tick_after(c, 8 * HOUR_NS);
+    }
+    for (int64_t days = 1; days < 1000; days += 1 + days / 8) {
+        const int64_t back = wall(c) - clock_aged(c, days * 8 * HOUR_NS + HOUR_NS);
+        assert_in_range(back, days * 24 * HOUR_NS, (2 * days + 1) * 24 * HOUR_NS);
+    }
 }
 
 static void test_clock_runs_at_half_speed_after_a_small_step_back(void **state) {
@@ -116,7 +156,7 @@ static void test_clock_rises_through_random_steps_and_restarts(void **state) {
         mem_env_step_wall_clock(c->env, RNG_PICK(&rng, spans) * (rng_one_in(&rng, 2) ? 1 : -1));
         if (rng_one_in(&rng, 10)) restart(c);
         const int64_t now = tick_after(c, RNG_PICK(&rng, spans) / 4);
-        assert_true(now > last && now >= wall(c));
+        assert_true(now > last && (now >= wall(c) || clock_is_holding_back(c)));
         last = now;
     }
 }
@@ -137,7 +177,10 @@ static void test_clock_stays_in_range_after_a_visit_to_the_year_2230(void **stat
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLOCK_TEST(test_clock_follows_the_system_and_never_repeats),
-        CLOCK_TEST(test_clock_follows_a_step_forward_at_once),
+        CLOCK_TEST(test_clock_follows_a_step_forward_once_it_has_lasted),
+        CLOCK_TEST(test_clock_keeps_its_pace_through_glitches),
+        CLOCK_TEST(test_clock_follows_a_sleep_at_once_but_adds_it_to_no_age),
+        CLOCK_TEST(test_ages_stay_near_the_truth_after_years_of_nights),
         CLOCK_TEST(test_clock_runs_at_half_speed_after_a_small_step_back),
         CLOCK_TEST(test_clock_keeps_its_pace_after_a_large_step_back),
         CLOCK_TEST(test_clock_drops_its_offset_when_the_system_is_put_right),

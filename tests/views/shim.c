@@ -24,6 +24,11 @@ struct shim *shim_start(const struct mount_rig *rig) {
     return shim;
 }
 
+void shim_pass_time(struct shim *shim, int64_t seconds) {
+    shim->uptime_offset_s += seconds;
+    shim->clock_offset_s += seconds;
+}
+
 void shim_stop(struct shim *shim) {
     assert_sys(unsetenv("LD_PRELOAD"));
     assert_sys(munmap(shim, sizeof *shim));

@@ -1,5 +1,7 @@
 /* See shim.h. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -27,8 +29,19 @@ __attribute__((constructor)) static void map_shim(void) {
 EXPORTED int clock_gettime(clockid_t clock, struct timespec *out) {
     const int rc = (int)syscall(SYS_clock_gettime, clock, out);
     if (rc == 0 && clock == CLOCK_REALTIME) out->tv_sec += shim->clock_offset_s;
-    if (rc == 0 && clock == CLOCK_BOOTTIME) out->tv_sec += shim->uptime_offset_s;
+    if (rc == 0 && clock == CLOCK_BOOTTIME) out->tv_sec += shim->uptime_offset_s + shim->asleep_s;
+    if (rc == 0 && clock == CLOCK_MONOTONIC) out->tv_sec += shim->uptime_offset_s;
     return rc;
+}
+
+/* The kernel knows nothing of the offset. */
+EXPORTED int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
+                                    const struct timespec *deadline) {
+    __typeof__(pthread_cond_clockwait) *wait = NULL;
+    *(void **)&wait = dlsym(RTLD_NEXT, "pthread_cond_clockwait");
+    struct timespec real = *deadline;
+    if (clock == CLOCK_MONOTONIC) real.tv_sec -= shim->uptime_offset_s;
+    return wait(cond, mutex, clock, &real);
 }
 
 EXPORTED int fdatasync(int fd) {

@@ -49,7 +49,8 @@ static void test_step_back_of_an_hour_changes_no_past_and_loses_no_write(void **
     assert_view(&behind, "behind");
 
     /* The clock is put right, and ten minutes go by. */
-    shim->clock_offset_s = 605;
+    shim->clock_offset_s = 0;
+    shim_pass_time(shim, 605);
     put_text("f", "newest");
     assert_shows("10m-ago", "still behind");
     assert_string_equal(contents_joined(".versions/f").text, "before behind still behind newest");
@@ -67,15 +68,17 @@ static void test_leap_of_ten_years_expires_nothing_and_can_be_taken_back(void **
     usleep(1500 * 1000);
 
     shim->clock_offset_s = TEN_YEARS;
+    assert_shows("now", "before");
+    shim_pass_time(shim, 600);
     put_text("f", "ahead");
     const struct path ahead = view_of_present();
     assert_true(strncmp(ahead.text, first.text, strlen(".snapshots/2026")) > 0);
     VARVE_OK("gc", rig->mount.text);
     assert_view(&first, "first");
 
-    shim->clock_offset_s = 0;
+    shim->clock_offset_s -= TEN_YEARS;
     put_text("f", "right");
-    assert_shows("1s-ago", "before");
+    assert_shows("601s-ago", "before");
     const struct path right = system_time(shim);
     put_text("f", "newest");
     for (int mounts = 0; mounts < 2; mounts++) {
@@ -91,10 +94,48 @@ static void test_leap_of_ten_years_expires_nothing_and_can_be_taken_back(void **
     shim_stop(shim);
 }
 
+static void test_glitch_of_ten_years_leaves_no_trace(void **state) {
+    const struct mount_rig *const rig = *state;
+    struct shim *const shim = shim_start(rig);
+    mounted_enter(*state, NULL);
+    VARVE_OK("table", "create", rig->mount.text, "logins", "s:ttl=30d");
+    VARVE_OK("table", "put", rig->mount.text, "logins", "ann", "s:token", "v");
+    shim->clock_offset_s = TEN_YEARS;
+    put_text("f", "meanwhile");
+    VARVE_OK("gc", rig->mount.text);
+    mounted_remount(*state, NULL);
+    shim->clock_offset_s = 0;
+    VARVE_OK("table", "get", rig->mount.text, "logins", "ann", "s:token");
+    struct parsed_time now;
+    assert_int_equal(time_parse(strchr(view_of_present().text, '/') + 1, 0, &now, &test_error), 1);
+    assert_true(now.ns / VV_NS_PER_S <= time(NULL));
+    shim_stop(shim);
+}
+
+static void test_week_of_sleep_thins_nothing(void **state) {
+    const struct mount_rig *const rig = *state;
+    struct shim *const shim = shim_start(rig);
+    mounted_enter(*state, NULL);
+    put_text("f", "first");
+    const struct path first = view_of_present();
+    put_text("f", "second");
+    shim->asleep_s = shim->clock_offset_s = INT64_C(7) * 24 * HOUR;
+    VARVE_OK("gc", rig->mount.text);
+    assert_view(&first, "first");
+    shim_pass_time(shim, INT64_C(49) * HOUR);
+    VARVE_OK("gc", rig->mount.text);
+    assert_errno(access(path_join(first.text, "f").text, F_OK), ENOENT);
+    shim_stop(shim);
+}
+
 static void set_clock(struct shim *shim, const char *utc) {
     struct parsed_time wanted;
     assert_int_equal(time_parse(utc, 0, &wanted, &test_error), 1);
-    shim->clock_offset_s = wanted.ns / VV_NS_PER_S - time(NULL);
+    const int64_t step_s = wanted.ns / VV_NS_PER_S - time(NULL) - shim->clock_offset_s;
+    if (shim->clock_offset_s == 0)
+        shim->clock_offset_s = step_s;
+    else
+        shim_pass_time(shim, step_s);
 }
 
 static void test_repeated_hour_needs_an_offset(void **state) {
@@ -130,6 +171,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_step_back_of_an_hour_changes_no_past_and_loses_no_write),
         MOUNTED_TEST(test_leap_of_ten_years_expires_nothing_and_can_be_taken_back),
+        MOUNTED_TEST(test_glitch_of_ten_years_leaves_no_trace),
+        MOUNTED_TEST(test_week_of_sleep_thins_nothing),
         MOUNTED_TEST(test_repeated_hour_needs_an_offset),
     };
     return RUN_TESTS(tests);

@@ -1,0 +1,92 @@
+/* One process of a cluster has a clock that is wrong. */
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "fuse/views/times.h"
+#include "tests/cli/cli.h"
+#include "tests/views/shim.h"
+
+enum {
+    YEAR_S = 365 * 24 * 3600
+};
+
+static const char *const rows[] = {"a", "e", "m", "z"};
+
+static const char *cluster_with_logins(struct mount_rig *rig) {
+    mount_rig_use_cluster(rig);
+    const char *const store = rig->store.text;
+    cli_ok(VARVE("table", "create", store, "logins", "s:ttl=30d", "--split", "d", "--split", "h",
+                 "--split", "q"));
+    for (size_t i = 0; i < VV_COUNT(rows); i++)
+        cli_ok(VARVE("table", "put", store, "logins", rows[i], "s:token", "v"));
+    return store;
+}
+
+/* Only the processes that were started since shim_start have its clock. */
+static void spare_later_processes(void) {
+    assert_sys(unsetenv("LD_PRELOAD"));
+}
+
+static void assert_all_logins(const char *store) {
+    assert_string_equal(cli_ok(VARVE("table", "count", store, "logins"))->out, "4\n");
+}
+
+static void assert_on_time(const char *store) {
+    assert_all_logins(store);
+    for (size_t i = 0; i < VV_COUNT(rows); i++)
+        cli_ok(VARVE("table", "put", store, "logins", rows[i], "s:new", "v"));
+    const json_t *const status = cli_json(VARVE("status", store, "--json"));
+    assert_in_range(number_field(status, "clock_lead_ns"), 0, 5 * VV_NS_PER_S);
+    const char *const last = string_field(status, "last_commit");
+    struct parsed_time parsed;
+    assert_int_equal(time_parse(last, 0, &parsed, &test_error), 1);
+    assert_in_range(parsed.ns / VV_NS_PER_S, time(NULL) - 120, time(NULL) + 5);
+}
+
+static void test_daemons_whose_clock_jumps_or_starts_wrong_move_nothing(void **state) {
+    struct mount_rig *const rig = *state;
+    const char *const store = cluster_with_logins(rig);
+    for (unsigned i = CLUSTER_DAEMONS; i-- > 1;)
+        assert_int_equal(cluster_rig_end(&rig->cluster, i, SIGTERM), 0);
+    struct shim *const shim = shim_start(rig);
+    shim->clock_offset_s = shim->asleep_s = YEAR_S;
+    cluster_rig_start(&rig->cluster);
+    spare_later_processes();
+    assert_int_equal(cluster_rig_end(&rig->cluster, 0, SIGTERM), 0);
+    static const int64_t offsets_s[] = {YEAR_S, 0, -YEAR_S, 0, 3600, 0};
+    for (size_t i = 0; i < VV_COUNT(offsets_s); i++) {
+        shim->clock_offset_s = offsets_s[i];
+        sleep(1);
+        cli_ok(VARVE("gc", store));
+        assert_on_time(store);
+    }
+    shim_stop(shim);
+}
+
+static void test_commands_and_a_mount_whose_clock_is_wrong_move_nothing(void **state) {
+    struct mount_rig *const rig = *state;
+    const char *const store = cluster_with_logins(rig);
+    struct shim *const shim = shim_start(rig);
+    shim->clock_offset_s = shim->asleep_s = YEAR_S;
+    assert_all_logins(store);
+    cli_ok(VARVE("table", "alter", store, "logins", "other"));
+    cli_ok(VARVE("snapshot", "create", store, "ahead"));
+    mount_rig_mount(rig, NULL);
+    cli_ok(ARGV("sh", "-ec", "cd $0; echo one >f; cat .snapshots/now/f", rig->mount.text));
+    shim->clock_offset_s = -YEAR_S;
+    assert_all_logins(store);
+    cli_ok(ARGV("sh", "-ec", "cd $0; echo two >f; sync f", rig->mount.text));
+    mount_rig_unmount(rig);
+    shim_stop(shim);
+    assert_on_time(store);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CLI_TEST(test_daemons_whose_clock_jumps_or_starts_wrong_move_nothing),
+        CLI_TEST(test_commands_and_a_mount_whose_clock_is_wrong_move_nothing),
+    };
+    return RUN_TESTS(tests);
+}
