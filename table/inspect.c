@@ -1,9 +1,21 @@
 #include "table/inspect.h"
 
+#include "region/mend/mending.h"
 #include "table/db.h"
 
 struct region_set *inspect_regions_of(struct varve *db) {
     return db->regions;
+}
+
+static int count_if_set_aside(void *count, const char *name, uint64_t size, vv_error *err) {
+    (void)size, (void)err;
+    *(uint64_t *)count += slice_starts_with(slice_of_string(name), slice_of_string(ASIDE_PREFIX));
+    return 0;
+}
+
+int inspect_count_set_aside(struct varve *db, uint64_t *count, vv_error *err) {
+    *count = 0;
+    return db->env->ops->list(db->env, count_if_set_aside, count, err);
 }
 
 struct record_walk {

@@ -8,6 +8,9 @@
 /* For the functions of region/inspect.h. */
 struct region_set *inspect_regions_of(struct varve *db);
 
+/* Counts the copies of damaged files that repairs have left. No erasure reaches those. */
+int inspect_count_set_aside(struct varve *db, uint64_t *count, vv_error *err);
+
 struct pack_totals {
     uint64_t id;
     uint32_t records;

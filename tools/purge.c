@@ -38,9 +38,10 @@ const struct command purge_command = {
     .flags = {&yes_flag, &dry_run_flag},
     .summary = "erase a path from the present and all history",
     .details =
-        "Erases everything that is or ever was at or below PATH, from named snapshots too. When\n"
-        "it returns, the store's files no longer hold those bytes, unless another path has\n"
-        "the same content, which it then names. What was moved out of PATH stays.\n"
+        "Erases everything that is or ever was at or below PATH, from named snapshots too, and\n"
+        "all that its directories held under earlier names. When it returns, the store's files\n"
+        "no longer hold those bytes, unless another path has the same content. What was moved\n"
+        "out of PATH stays. It sums up all that stays, by directory if there is much.\n"
         "It needs --yes, unless it is a --dry-run.",
     .example = "varve purge ~/work/.env --yes",
     .run = run,

@@ -62,6 +62,7 @@ struct descent {
     const struct rows *rows;
     int64_t as_of;
     bool goes_below;
+    past_period_chooser *choose; /* May be NULL. */
     past_binding_visitor *visit;
     void *context;
     struct buf path; /* The caller's, and the names below it that lead to the binding at hand. */
@@ -90,10 +91,13 @@ static int visit_entry(void *context, const struct varve_cell *cell, struct past
 }
 
 /* Goes through one entry of the directory, or with no name through all. */
-static int scan_entries(struct level *level, const char *name, struct past_period within,
+static int scan_entries(struct level *level, const char *name, const struct past_binding *dir,
                         vv_error *err) {
     const struct descent *d = level->descent;
     if (past_check_depth(level->depth, err) < 0) return vv_error_code(err);
+    struct past_period within = dir->period;
+    const int rc = d->choose ? d->choose(d->context, dir, &within) : 0;
+    if (rc != 0) return rc;
     struct rows_key from;
     struct rows_key to;
     struct history_query query = {.one_column = name != NULL, .within = within};
@@ -115,7 +119,7 @@ static int enter(const struct level *at, struct past_binding *binding, vv_error 
         char name[FS_MAX_NAME + 1];
         next.rest = past_path_take_name(at->rest, name);
         next.path_len = at->path_len;
-        return has_entries ? scan_entries(&next, name, binding->period, err) : 0;
+        return has_entries ? scan_entries(&next, name, binding, err) : 0;
     }
 
     d->path.len = at->path_len;
@@ -130,7 +134,7 @@ static int enter(const struct level *at, struct past_binding *binding, vv_error 
     binding->path = (const char *)d->path.ptr;
     const int rc = d->visit(d->context, binding);
     if (rc != 0 || !d->goes_below || !has_entries) return rc;
-    return scan_entries(&next, NULL, binding->period, err);
+    return scan_entries(&next, NULL, binding, err);
 }
 
 static int descend(struct descent *d, const char *path, vv_error *err) {
@@ -153,12 +157,18 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
 
 int past_path_list(const struct rows *rows, const char *path, int64_t as_of,
                    past_binding_visitor *visit, void *context, vv_error *err) {
-    return descend(&(struct descent){rows, as_of, false, visit, context, {0}}, path, err);
+    return descend(&(struct descent){rows, as_of, false, NULL, visit, context, {0}}, path, err);
 }
 
 int past_path_walk(const struct rows *rows, const char *path, int64_t as_of,
                    past_binding_visitor *visit, void *context, vv_error *err) {
-    return descend(&(struct descent){rows, as_of, true, visit, context, {0}}, path, err);
+    return past_path_walk_choosing(rows, path, as_of, NULL, visit, context, err);
+}
+
+int past_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
+                            past_period_chooser *choose, past_binding_visitor *visit, void *context,
+                            vv_error *err) {
+    return descend(&(struct descent){rows, as_of, true, choose, visit, context, {0}}, path, err);
 }
 
 static int keep_first(void *context, const struct past_binding *binding) {

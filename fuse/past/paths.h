@@ -53,6 +53,17 @@ int past_path_list(const struct rows *rows, const char *path, int64_t as_of,
 int past_path_walk(const struct rows *rows, const char *path, int64_t as_of,
                    past_binding_visitor *visit, void *context, vv_error *err);
 
+/* May change the period, at first the binding's own, of which a directory's entries are followed.
+ * It is asked about those on the way to the path too; their bindings have no `path`. */
+typedef int past_period_chooser(void *context, const struct past_binding *directory,
+                                struct past_period *within);
+
+/* past_path_walk, with such a choice. A binding that is found outside its directory's period still
+ * has the path by which the walk came to it. */
+int past_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
+                            past_period_chooser *choose, past_binding_visitor *visit, void *context,
+                            vv_error *err);
+
 /* Returns 1 and what the path led to at a time, or 0. -ERANGE if that time is not readable. */
 int past_path_resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
                       vv_error *err);

@@ -4,6 +4,7 @@
 #include "base/cursor.h"
 #include "base/vec.h"
 #include "fuse/fs/undo_ops.h"
+#include "table/fsck.h"
 #include "table/own.h"
 
 enum {
@@ -32,6 +33,20 @@ static int add_place(struct erasure *e, struct varve_erasure place, vv_error *er
     return VEC_PUSH(&e->places, place) ? 0 : vv_fail_memory(err);
 }
 
+/* A bound may be just the start of a row's key, which has the name after two numbers. */
+static bool has_part_of_name(vv_slice bound, vv_slice row) {
+    return bound.len > 2 * sizeof(uint64_t) && slice_starts_with(row, bound);
+}
+
+static bool is_named_in_losses(const struct rows *rows, vv_slice row) {
+    const struct scars *const known = fsck_known_losses(own_store(rows->db));
+    for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++)
+        if (has_part_of_name(known->losses.at[i].first_row, row) ||
+            has_part_of_name(known->losses.at[i].last_row, row))
+            return true;
+    return false;
+}
+
 static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) {
     const struct rows *const rows = e->verdicts->rows;
     struct rows_key key;
@@ -39,6 +54,7 @@ static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) 
     if (e->places.len && slice_equal(e->places.at[e->places.len - 1].column.row, row)) return 0;
     const uint64_t verdict = id_map_get(&e->verdicts->inodes, name.dir);
     e->result->names += verdict & VERDICT_INSIDE || !(verdict & VERDICT_ERASED);
+    e->result->names_in_losses += is_named_in_losses(rows, row);
     return add_place(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
 }
 
@@ -84,6 +100,7 @@ static int add_inode(struct erasure *e, uint64_t id, uint64_t verdict, vv_error 
     const int was_open = undo_ops_evict(e->fs, id, err);
     if (was_open < 0) return was_open;
     if (was_open) undo_notify(e->listener, UNDO_INODE_CHANGED, id, NULL);
+    e->result->open_erased += was_open && fs_may_be_mapped(e->fs, id);
 
     e->result->inodes += (verdict & VERDICT_INSIDE) != 0;
     struct rows_key row;

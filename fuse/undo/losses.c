@@ -4,14 +4,17 @@
 
 #include "base/cursor.h"
 
+static uint64_t hash_of(const char *path, bool is_directory) {
+    return XXH3_64bits_withSeed(path, strlen(path), is_directory) | 1;
+}
+
 int losses_add(struct losses *l, const char *path, bool is_directory, vv_error *err) {
-    const uint64_t hash = XXH3_64bits_withSeed(path, strlen(path), is_directory) | 1;
-    if (id_map_get(&l->seen, hash)) return 0;
-    if (id_map_set(&l->seen, hash, true, err) < 0) return vv_error_code(err);
-    if (!l->request->preview) return 1;
+    const uint64_t hash = hash_of(path, is_directory);
+    if (!l->request->preview || id_map_get(&l->previewed, hash)) return 0;
+    if (id_map_set(&l->previewed, hash, true, err) < 0) return vv_error_code(err);
     l->result->names++;
     const int rc = l->request->preview(l->request->context, path, is_directory);
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 1;
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }
 
 /* ---- Inside ---- */
@@ -35,56 +38,78 @@ static int preview_binding(void *context, const struct past_binding *binding) {
                        (live == binding->id && verdicts_afterwards(v, live).from != VARVE_FOREVER);
     }
     if (p->top_stays && !verdicts_erase_inode(v, binding->id)) return 0;
-    const int rc = losses_add(p->losses, binding->path, S_ISDIR(binding->type), p->err);
-    return VV_MIN(rc, 0);
+    return losses_add(p->losses, binding->path, S_ISDIR(binding->type), p->err);
 }
 
 /* ---- Outside ---- */
 
-/* A way from an erased inode towards the root. */
+/* A way from an inode that loses a name towards the root. */
 struct trail {
     struct losses *losses;
     bool is_directory;
+    bool is_erased;
     const struct trail *below; /* NULL at the inode itself, which has no name. */
     const char *name;
+    int64_t until; /* The end of the period in which the way existed. */
     unsigned depth;
 };
 
-static int is_kept_file(void *context, const struct past_binding *binding) {
-    const struct losses *const l = context;
-    return !S_ISDIR(binding->type) && !verdicts_erase_inode(l->verdicts, binding->id);
+/* A later directory at the path is not a version of the erased one, as a later file may be. */
+static int is_kept_version(void *context, const struct past_binding *binding) {
+    const struct trail *const erased = context;
+    if (S_ISDIR(binding->type) != erased->is_directory ||
+        (erased->is_directory && binding->period.from >= erased->until))
+        return 0;
+    return !verdicts_erase_inode(erased->losses->verdicts, binding->id);
 }
 
-static int add_if_outside(struct losses *l, const char *path, bool is_directory, vv_error *err) {
+static int add_path(struct trail *top, const char *path, vv_error *err) {
+    struct losses *const l = top->losses;
     if (past_path_is_within(path, l->request->path)) return 0;
-    int rc = losses_add(l, path, is_directory, err);
-    if (rc <= 0 || is_directory) return VV_MIN(rc, 0);
-    rc = past_path_list(l->verdicts->rows, path, l->verdicts->now.time, is_kept_file, l, err);
-    if (rc <= 0) return rc;
-    buf_put_sized(&l->former, slice_of(path, strlen(path) + 1));
-    return buf_check(&l->former, err);
+    if (losses_add(l, path, top->is_directory, err) < 0) return vv_error_code(err);
+    const uint64_t hash = hash_of(path, top->is_directory);
+    if (!top->is_erased || id_map_get(&l->searched, hash) >= (uint64_t)top->until) return 0;
+    int rc =
+        past_path_list(l->verdicts->rows, path, l->verdicts->now.time, is_kept_version, top, err);
+    if (rc > 0) {
+        buf_put_sized(&l->former, slice_of(path, strlen(path) + 1));
+        if (buf_check(&l->former, err) < 0) return vv_error_code(err);
+    }
+    const int64_t until = rc > 0 || !top->is_directory ? VARVE_FOREVER : top->until;
+    return rc < 0 ? rc : id_map_set(&l->searched, hash, (uint64_t)until, err);
 }
 
-static int add_trail(const struct trail *top, vv_error *err) {
+static int add_trail(struct trail *top, vv_error *err) {
     struct buf path = {0};
     for (const struct trail *at = top; at->below; at = at->below) {
         buf_put(&path, slice_of_string(at->name));
         buf_put_u8(&path, at->below->below ? '/' : '\0');
     }
     int rc = buf_check(&path, err);
-    if (rc == 0) rc = add_if_outside(top->losses, (const char *)path.ptr, top->is_directory, err);
+    if (rc == 0) rc = add_path(top, (const char *)path.ptr, err);
     buf_free(&path);
     return rc;
 }
 
 static int follow_link(void *context, const struct past_binding *link, vv_error *err) {
     const struct trail *const below = context;
-    struct trail here = {below->losses, below->is_directory, below, link->name.name,
-                         below->depth + 1};
+    struct trail here = *below;
+    here.below = below;
+    here.name = link->name.name;
+    here.until = link->period.until;
+    here.depth++;
     if (link->name.dir == FS_ROOT_ID) return add_trail(&here, err);
     if (here.depth >= PAST_MAX_DEPTH) return 0; /* No command takes such a path. */
     return verdicts_list_links(here.losses->verdicts, link->name.dir, link->period, follow_link,
                                &here, err);
+}
+
+/* An inode that stays loses its names in erased directories, whatever those were called. */
+static int follow_link_if_lost(void *context, const struct past_binding *link, vv_error *err) {
+    const struct trail *const start = context;
+    const bool is_lost =
+        start->is_erased || verdicts_erase_inode(start->losses->verdicts, link->name.dir);
+    return is_lost ? follow_link(context, link, err) : 0;
 }
 
 int losses_find(struct losses *l, vv_error *err) {
@@ -94,10 +119,12 @@ int losses_find(struct losses *l, vv_error *err) {
         rc = past_path_walk(v->rows, l->request->path, v->now.time, preview_binding,
                             &(struct preview){.losses = l, .err = err}, err);
     for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&v->inodes, at));) {
-        if (!(at->value & VERDICT_ERASED && at->value & VERDICT_INSIDE)) continue;
-        l->result->inodes += v->is_dry_run;
-        struct trail start = {.losses = l, .is_directory = at->value & VERDICT_DIRECTORY};
-        rc = verdicts_list_links(v, at->key, ALL_TIME, follow_link, &start, err);
+        struct trail start = {.losses = l,
+                              .is_directory = at->value & VERDICT_DIRECTORY,
+                              .is_erased = at->value & VERDICT_ERASED};
+        if (!(at->value & VERDICT_INSIDE) || !(start.is_erased || v->is_dry_run)) continue;
+        l->result->inodes += v->is_dry_run && start.is_erased;
+        rc = verdicts_list_links(v, at->key, ALL_TIME, follow_link_if_lost, &start, err);
     }
     return rc;
 }
@@ -114,6 +141,7 @@ int losses_report(const struct losses *l, vv_error *err) {
 }
 
 void losses_free(struct losses *l) {
-    id_map_free(&l->seen);
+    id_map_free(&l->previewed);
+    id_map_free(&l->searched);
     buf_free(&l->former);
 }

@@ -10,11 +10,12 @@ struct losses {
     const struct verdicts *verdicts;
     const struct purge_request *request;
     struct purge_result *result;
-    struct id_map seen; /* Hashes of paths. */
-    struct buf former;  /* Paths outside that keep other versions, each with a NUL. */
+    struct id_map previewed; /* Hashes of paths. */
+    struct id_map searched;  /* For each, up to when other versions have been looked for. */
+    struct buf former;       /* Paths outside that keep other versions, each with a NUL. */
 };
 
-/* Previews a path, in a dry run. Returns whether it is new. */
+/* Previews a path, in a dry run. */
 int losses_add(struct losses *l, const char *path, bool is_directory, vv_error *err);
 
 /* Before the erasure: adds every path that history knows of. */

@@ -10,7 +10,7 @@ enum purge_holder_kind {
      * out or has a hard link. A directory stands for what it holds. */
     PURGE_SAME_FILE,
     PURGE_SAME_CONTENT, /* Another file, with a chunk or page that a purged one had. */
-    PURGE_FORMER_PATH,  /* An erased file had this path too, and other files that had it stay. */
+    PURGE_FORMER_PATH,  /* An erased inode had this path too, and others that had it stay. */
 };
 
 struct purge_holder {
@@ -38,7 +38,12 @@ struct purge_result {
     uint64_t inodes; /* Erased. If this and `names` are 0, no readable time showed the path. */
     uint64_t names;  /* In a dry run, the paths that were previewed. */
     uint64_t holders;
-    bool is_without_history; /* The path is below such a directory, so no time could show it. */
+    /* What may still hold some of it, and has no path to report. */
+    uint64_t open_deleted;    /* Files that are open, and whose names no readable time shows. */
+    uint64_t open_erased;     /* Erased files whose pages the kernel keeps until they are closed. */
+    uint64_t set_aside;       /* A repair's copies of damaged files. */
+    uint64_t names_in_losses; /* Erased names that bound a range of rows which a repair gave up. */
+    bool is_without_history;  /* The path is below such a directory, so no time could show it. */
 };
 
 /* When it returns 0, no file of the store has what was erased. After a failure or a crash, call it

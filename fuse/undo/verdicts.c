@@ -22,6 +22,7 @@ void verdicts_free(struct verdicts *v) {
     id_map_free(&v->inodes);
     id_map_free(&v->departures);
     id_map_free(&v->present_names);
+    id_map_free(&v->open_pathless);
     id_map_free(&v->tops);
     buf_free(&v->top_names);
 }
@@ -99,8 +100,39 @@ int verdicts_list_links(const struct verdicts *v, uint64_t id, struct past_perio
 struct survey {
     struct verdicts *verdicts;
     const char *path;
+    struct id_map followed_back; /* Directories. */
     vv_error *err;
 };
+
+struct path_search {
+    const struct verdicts *verdicts;
+    unsigned depth;
+};
+
+static int leads_to_root(void *context, const struct past_binding *link, vv_error *err) {
+    const struct path_search *const below = context;
+    if (link->name.dir == FS_ROOT_ID) return 1;
+    struct path_search here = {below->verdicts, below->depth + 1};
+    if (past_check_depth(here.depth, err) < 0) return vv_error_code(err);
+    return verdicts_list_links(here.verdicts, link->name.dir, link->period, leads_to_root, &here,
+                               err);
+}
+
+/* A directory that has had no path since this one brings along all that it held under earlier
+ * names. One that only passed through does not: its past belongs to where it went. */
+static int follow_back(void *context, const struct past_binding *dir, struct past_period *within) {
+    struct survey *const s = context;
+    if (dir->id == FS_ROOT_ID || id_map_get(&s->followed_back, dir->id)) return 0;
+    const struct past_period later = {dir->period.until, VARVE_FOREVER};
+    const int has_moved_on =
+        later.from == VARVE_FOREVER
+            ? 0
+            : verdicts_list_links(s->verdicts, dir->id, later, leads_to_root,
+                                  &(struct path_search){s->verdicts, 0}, s->err);
+    if (has_moved_on) return VV_MIN(has_moved_on, 0);
+    within->from = ALL_TIME.from;
+    return id_map_set(&s->followed_back, dir->id, true, s->err);
+}
 
 static int add_binding(void *context, const struct past_binding *binding) {
     const struct survey *const s = context;
@@ -220,7 +252,7 @@ static int erase_if_pathless(struct verdicts *v, uint64_t id, vv_error *err) {
     if (has_path) return VV_MIN(has_path, 0);
     struct fs_attr attr;
     const int is_open = rows_get_attr(v->rows, (struct fs_ref){id, v->now.time}, &attr, err);
-    if (is_open) return VV_MIN(is_open, 0);
+    if (is_open) return is_open < 0 ? is_open : id_map_set(&v->open_pathless, id, true, err);
     /* It costs nothing to take a file for a directory without entries. */
     if (id_map_set(&v->inodes, id, VERDICT_ERASED | VERDICT_DIRECTORY, err) < 0)
         return vv_error_code(err);
@@ -235,6 +267,12 @@ static int erase_orphan_if_pathless(void *context, const struct varve_cell *cell
     return found <= 0 ? found : erase_if_pathless(context, id, err);
 }
 
+static int note_open_without_history(void *context, uint64_t id, vv_error *err) {
+    struct verdicts *const v = context;
+    if (fs_keeps_history(id) || id_map_get(&v->inodes, id)) return 0;
+    return id_map_set(&v->open_pathless, id, true, err);
+}
+
 static int erase_the_pathless(struct verdicts *v, const inode_list *erased_dirs, vv_error *err) {
     for (size_t i = 0; i < erased_dirs->len; i++)
         if (list_unpurged_entries(v, erased_dirs->at[i], erase_entry_if_pathless, v, err) < 0)
@@ -243,14 +281,18 @@ static int erase_the_pathless(struct verdicts *v, const inode_list *erased_dirs,
     struct rows_key to;
     struct history_query query = {.cells = rows_orphans_query(&from, &to), .within = ALL_TIME};
     query.cells.as_of = v->now.time;
-    return history_scan(v->rows, &query, erase_orphan_if_pathless, v, err);
+    if (history_scan(v->rows, &query, erase_orphan_if_pathless, v, err) < 0)
+        return vv_error_code(err);
+    return rows_list_orphans(v->rows, note_open_without_history, v, err);
 }
 
 int verdicts_reach(struct verdicts *v, const char *path, vv_error *err) {
     int rc = moment_pin(v->rows, VARVE_PRESENT, &v->now, err);
+    struct survey survey = {.verdicts = v, .path = path, .err = err};
     if (rc == 0)
-        rc = past_path_walk(v->rows, path, v->now.time, add_binding, &(struct survey){v, path, err},
-                            err);
+        rc = past_path_walk_choosing(v->rows, path, v->now.time, follow_back, add_binding, &survey,
+                                     err);
+    id_map_free(&survey.followed_back);
     for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&v->inodes, at));) {
         rc = note_if_alive(v, at->key, err);
         if (rc >= 0 && !(at->value & VERDICT_ALIVE)) rc = keep_if_left(v, at->key, err);

@@ -6,7 +6,8 @@
 #include "fuse/undo/id_map.h"
 
 enum verdict { /* Bits. */
-    /* It was at or below the path. Else it is erased for having no path. */
+    /* It was at or below the path, or in a directory that came there later and stayed. Else it is
+     * erased for having no path. */
     VERDICT_INSIDE = 1 << 0,
     VERDICT_DIRECTORY = 1 << 1,
     VERDICT_ALIVE = 1 << 2,  /* It has a name now. */
@@ -23,6 +24,8 @@ struct verdicts {
     struct id_map inodes;
     struct id_map departures;    /* The time from which an inode was not inside again. */
     struct id_map present_names; /* In a dry run, how many of an inode's are inside. */
+    /* Deleted files that stay because they are open, and no readable time says whose they were. */
+    struct id_map open_pathless;
     /* The entries by which the path itself led to an inode: by their hashes, whether they are
      * VERDICT_NEEDED; and in a list, each one's directory, and its name with a NUL. */
     struct id_map tops;

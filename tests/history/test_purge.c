@@ -106,6 +106,39 @@ static void test_purge_of_a_deleted_file_without_history_scrubs_it(void **state)
     assert_no_trace();
 }
 
+static void test_purge_erases_what_was_deleted_before_the_directory_was_renamed(void **state) {
+    mount_rig_mount(*state, "compress=0");
+    leak();
+    shell("cd mnt; rm d/*; mv d e; varve purge e --yes");
+    assert_no_trace();
+    assert_only_the_innocent_is_left();
+}
+
+static void test_purge_sums_up_many_holders_by_directory(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir -p d/{a,b} far/away; for n in {1..150}; do echo $n >d/a/$n; "
+          "echo x$n >d/b/$n; done; cp -r d copy; cp d/a/1 far/away/one");
+    const char *said = cli_ok(VARVE("purge", "mnt/d", "--yes"))->err;
+    assert_contains(said, "150 paths in 'copy/a' still have some of the same content");
+    assert_contains(said, "150 paths in 'copy/b' ");
+    assert_contains(said, "'far/away/one' still holds");
+    assert_null(strstr(said, "'copy/a/"));
+    shell("cd mnt; for n in {1..20}; do echo same >top$n; done");
+    said = cli_ok(VARVE("purge", "mnt/top1", "--yes"))->err;
+    assert_contains(said, "so do 11 more elsewhere");
+}
+
+static void test_purge_names_what_it_cannot_reach(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir build; setfattr -n user.varve.history -v off build; echo a >key; "
+          "echo b >build/token; exec 3<>key 4<build/token; rm build/token; "
+          ": >../store/aside.01234567.0123456789abcdef.pack; varve purge key --yes 2>../said");
+    const char *const said = shell("cat said");
+    assert_contains(said, "because they are open, and may be from this path: 1;");
+    assert_contains(said, "open for reading and writing: 1;");
+    assert_contains(said, "that a repair set aside: 1;");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_purge_leaves_no_trace_in_the_store_or_the_kernels_caches),
@@ -116,6 +149,9 @@ int main(void) {
         CLI_TEST(test_dry_run_lists_paths_and_erases_nothing),
         CLI_TEST(test_paths_that_may_have_meant_something_else_are_refused),
         CLI_TEST(test_purge_of_a_deleted_file_without_history_scrubs_it),
+        CLI_TEST(test_purge_erases_what_was_deleted_before_the_directory_was_renamed),
+        CLI_TEST(test_purge_sums_up_many_holders_by_directory),
+        CLI_TEST(test_purge_names_what_it_cannot_reach),
     };
     return RUN_TESTS(tests);
 }

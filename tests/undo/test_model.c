@@ -229,16 +229,31 @@ static void restore_something(struct model *m) {
     VEC_FREE(&before);
 }
 
+struct ends {
+    struct id_map below;
+    const struct id_map *anywhere;
+};
+
 static int note_end(void *context, const struct past_binding *binding) {
-    const uint64_t end = VV_MAX(id_map_get(context, binding->id), (uint64_t)binding->period.until);
-    return id_map_set(context, binding->id, end, &test_error);
+    struct id_map *const below = &((struct ends *)context)->below;
+    const uint64_t end = VV_MAX(id_map_get(below, binding->id), (uint64_t)binding->period.until);
+    return id_map_set(below, binding->id, end, &test_error);
 }
 
-/* For each inode, the time from which it was not at or below the path again. */
-static struct id_map ends_below(struct fs_rig *t, const char *path) {
-    struct id_map ends = {0};
-    assert_ok(past_path_walk(rows_of(t), path, VARVE_PRESENT, note_end, &ends, &test_error));
-    return ends;
+static int go_back_if_last(void *context, const struct past_binding *dir,
+                           struct past_period *within) {
+    const struct id_map *const anywhere = ((struct ends *)context)->anywhere;
+    if (anywhere && id_map_get(anywhere, dir->id) == (uint64_t)dir->period.until) within->from = 1;
+    return 0;
+}
+
+/* For each inode, the time from which it was not at or below the path again. Given those of the
+ * whole tree, a directory that ended there counts as having always been there. */
+static struct id_map ends_below(struct fs_rig *t, const char *path, const struct id_map *anywhere) {
+    struct ends ends = {.anywhere = anywhere};
+    assert_ok(past_path_walk_choosing(rows_of(t), path, VARVE_PRESENT, go_back_if_last, note_end,
+                                      &ends, &test_error));
+    return ends.below;
 }
 
 static bool is_alive(const portrait *present, uint64_t id) {
@@ -314,8 +329,8 @@ static void forget_purged(struct model *m, struct memory *memory, const struct i
 static void purge_something(struct model *m) {
     struct fs_rig *const t = m->rig;
     char path[MAX_PATH];
-    struct id_map inside = ends_below(t, random_path(m, path));
-    struct id_map anywhere = ends_below(t, "m");
+    struct id_map anywhere = ends_below(t, "m", NULL);
+    struct id_map inside = ends_below(t, random_path(m, path), &anywhere);
     portrait before = portrait_of(t, "m", VARVE_PRESENT);
     const struct purge_result foreseen = rig_preview_purge(t, path, NULL);
     assert_int_equal(rig_purge(t, path, NULL).inodes, foreseen.inodes);

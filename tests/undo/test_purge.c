@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "fuse/fs/draft.h"
 #include "table/embedded.h"
+#include "table/fsck.h"
 #include "table/own.h"
 #include "tests/undo/undo_rig.h"
 
@@ -226,21 +227,108 @@ static void test_dry_run_lists_what_would_go_and_stay_and_changes_nothing(void *
     rig_purge(t, "d", "copy copy; file g");
 }
 
-static void test_directory_keeps_what_it_held_only_elsewhere(void **state) {
+static void test_what_a_directory_held_under_earlier_names_goes(void **state) {
     struct fs_rig *const t = *state;
+    rig_mkdir(t, "inbox");
+    rig_save(t, "inbox/" NAME, SECRET);
+    const int64_t first = fs_rig_moment(t);
+    rig_remove(t, "inbox/" NAME);
+    rig_mkdir(t, "draft");
+    rig_move(t, "inbox", "draft/sub");
+    rig_save(t, "draft/thesis", "moves out");
+    const int64_t second = fs_rig_moment(t);
+    rig_remove(t, "draft/sub");
+    rig_move(t, "draft/thesis", "thesis");
+    rig_move(t, "draft", "client");
+    rig_preview_purge(t, "client",
+                      "-client; -draft; -draft/sub; -draft/thesis; -inbox; -inbox/" NAME
+                      "; file thesis");
+    rig_purge(t, "client", "file thesis");
+    assert_gone(t);
+    assert_paths(t, first, "");
+    assert_paths(t, second, "");
+    assert_content(t, fs_live(rig_id(t, "thesis")), slice_of_string("moves out"));
+}
+
+static void test_path_reaches_back_through_renames_of_its_ancestors(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "a");
+    rig_mkdir(t, "a/b");
+    rig_save(t, "a/b/" NAME, SECRET);
+    rig_save(t, "a/b/other", "deleted too, and stays");
+    const int64_t then = fs_rig_moment(t);
+    rig_remove(t, "a/b/" NAME);
+    rig_remove(t, "a/b/other");
+    rig_move(t, "a/b", "a/c");
+    rig_move(t, "a", "z");
+    assert_int_equal(rig_purge(t, "z/c/" NAME, "").inodes, 1);
+    assert_gone(t);
+    assert_paths(t, then, "a a/b a/b/other");
+}
+
+static void test_directory_that_only_passed_through_keeps_its_earlier_past(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "trash");
     rig_mkdir(t, "work");
     rig_mkdir(t, "work/sub");
-    rig_mkdir(t, "work/empty");
     rig_save(t, "work/sub/early", "never in the trash");
-    rig_save(t, "work/sub/" NAME, SECRET);
     const int64_t then = fs_rig_moment(t);
     rig_remove(t, "work/sub/early");
-    rig_move(t, "work", "trash");
-    const int64_t later = fs_rig_moment(t);
-    rig_purge(t, "trash", "");
-    assert_gone(t);
+    rig_move(t, "work", "trash/work");
+    rig_move(t, "trash/work", "work");
+    assert_int_equal(rig_purge(t, "trash/work/sub/early", "").inodes, 0);
+    rig_purge(t, "trash", "file work");
     assert_paths(t, then, "work work/sub work/sub/early");
-    assert_paths(t, later, "");
+}
+
+static void test_earlier_directory_at_a_former_path_is_reported(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "draft");
+    rig_save(t, "draft/" NAME, SECRET);
+    rig_remove(t, "draft");
+    rig_mkdir(t, "draft");
+    rig_move(t, "draft", "second");
+    rig_move(t, "second", "client");
+    rig_mkdir(t, "second"); /* It came later, and has nothing to do with it. */
+    rig_purge(t, "client", "was draft");
+    rig_purge(t, "draft", "");
+    assert_gone(t);
+}
+
+static void test_deleted_file_that_is_open_and_has_no_path_is_counted(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir_without_history(t, "cache");
+    const char *const paths[] = {NAME, "cache/" NAME};
+    for (size_t i = 0; i < VV_COUNT(paths); i++) {
+        const uint64_t id = fs_rig_create(t, rig_name(t, paths[i]), SECRET);
+        assert_ok(fs_unlink(t->fs, rig_name(t, paths[i])));
+        rig_retain(t, "all:0");
+        assert_int_equal(rig_purge(t, paths[i], "").open_deleted, 1);
+        fs_release(t->fs, id);
+        fs_forget(t->fs, id);
+        assert_int_equal(rig_purge(t, paths[i], "").open_deleted, 0);
+        assert_gone(t);
+    }
+}
+
+static void test_name_that_bounds_a_recorded_loss_is_counted(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, NAME, SECRET);
+    rig_save(t, "other", "text");
+    struct rows_key key;
+    const vv_slice row = rows_entry_key(rows_of(t), &key, IN_ROOT(NAME));
+    const struct loss loss = {.table = fsck_table_id(rows_of(t)->table),
+                              .first_row = row,
+                              .last_row = row,
+                              .from = 1,
+                              .until = 2};
+    struct scars losses = {0};
+    assert_ok(scars_add(&losses, &loss, &test_error));
+    assert_ok(fsck_save_losses(t->db, &losses, &test_error));
+    scars_free(&losses);
+    fs_rig_reopen(t);
+    assert_int_equal(rig_purge(t, "other", "").names_in_losses, 0);
+    assert_int_equal(rig_purge(t, NAME, "").names_in_losses, 1);
 }
 
 static void test_copies_are_reported_whether_present_or_past(void **state) {
@@ -363,7 +451,12 @@ int main(void) {
         PURGE_TEST(test_backup_that_outlasts_a_save_stays_and_is_reported),
         PURGE_TEST(test_former_paths_that_keep_other_versions_are_reported),
         PURGE_TEST(test_dry_run_lists_what_would_go_and_stay_and_changes_nothing),
-        PURGE_TEST(test_directory_keeps_what_it_held_only_elsewhere),
+        PURGE_TEST(test_what_a_directory_held_under_earlier_names_goes),
+        PURGE_TEST(test_path_reaches_back_through_renames_of_its_ancestors),
+        PURGE_TEST(test_directory_that_only_passed_through_keeps_its_earlier_past),
+        PURGE_TEST(test_earlier_directory_at_a_former_path_is_reported),
+        PURGE_TEST(test_deleted_file_that_is_open_and_has_no_path_is_counted),
+        PURGE_TEST(test_name_that_bounds_a_recorded_loss_is_counted),
         PURGE_TEST(test_copies_are_reported_whether_present_or_past),
         PURGE_TEST(test_open_file_cannot_write_it_back),
         PURGE_TEST(test_file_made_at_the_path_during_the_erasure_is_whole),
