@@ -11,14 +11,15 @@ add_library(varve_commands STATIC
     table/batch.c table/cell_line.c table/define.c table/describe.c table/family_spec.c
     table/input.c table/read.c table/regions.c table/selection.c table/session.c table/words.c
     table/write.c
-    table/transfer/cells.c table/transfer/delimited.c table/transfer/export.c
+    table/transfer/cells.c table/transfer/dates.c table/transfer/delimited.c
+    table/transfer/export.c
     table/transfer/format.c table/transfer/formulas.c table/transfer/header.c
     table/transfer/import.c table/transfer/json_numbers.c
     table/transfer/keys.c table/transfer/load.c table/transfer/mapping.c
     table/transfer/names.c table/transfer/plan.c table/transfer/read_csv.c
     table/transfer/read_json.c table/transfer/repeats.c table/transfer/report.c
     table/transfer/scratch.c table/transfer/sheet_writer.c table/transfer/source.c
-    table/transfer/spool.c table/transfer/stage.c table/transfer/stamps.c
+    table/transfer/spool.c table/transfer/stage.c table/transfer/stamps.c table/transfer/versions.c
     adopt/copy.c adopt/links.c adopt/original.c adopt/pass.c adopt/paths.c adopt/survey.c
     adopt/verify.c adopt/xattrs.c
     control/client.c control/mark.c control/outbox.c control/server.c control/service.c

@@ -1,7 +1,11 @@
 #include "tools/table/transfer/cells.h"
 
 #include "tools/table/transfer/names.h"
-#include "tools/table/transfer/stamps.h"
+
+void cells_start(struct cell_layout *layout, const struct plan *plan) {
+    *layout = (struct cell_layout){.dates = plan->dates,
+                                   .versions = {plan->version_unit, &layout->dates}};
+}
 
 bool cells_bind(struct cell_layout *layout, const struct fields *names) {
     size_t found = 0;
@@ -16,6 +20,23 @@ bool cells_bind(struct cell_layout *layout, const struct fields *names) {
     return found == fields_count(names);
 }
 
+/* An export's numbers are versions, and stay as they are. A new family takes the unit that they
+ * count time in, so that its later puts sort among them as they did in the exported table. */
+static int read_version(struct cell_layout *layout, vv_slice text, const struct spooled_cell *cell,
+                        struct stage *stage, struct version *out, vv_error *err) {
+    struct stamp stamp;
+    if (version_read(&layout->versions, text, cell->line, &stamp, err) < 0)
+        return vv_error_code(err);
+    const uint32_t family = cell->column.family;
+    const uint64_t bit = UINT64_C(1) << family;
+    if (stage->is_new && !(layout->families_with_unit & bit) &&
+        (stamp.is_time ||
+         version_guess_unit(stamp.number, &stage->new_families[family].version_unit))) {
+        layout->families_with_unit |= bit;
+    }
+    return version_convert(&stamp, &stage->schema.families[family], out, err);
+}
+
 int cells_apply(struct cell_layout *layout, const struct fields *values, uint64_t line,
                 struct stage *stage, vv_error *err) {
     vv_slice given[CELL_FIELD_COUNT];
@@ -28,13 +49,13 @@ int cells_apply(struct cell_layout *layout, const struct fields *values, uint64_
     if (stage_family(stage, given[CELL_FIELD_FAMILY], &cell.column.family, err) < 0) {
         return vv_error_code(err);
     }
-    struct stamp stamp = {.number = VARVE_AUTO_VERSION};
+    struct version version = {.number = VARVE_AUTO_VERSION};
     if (layout->fields[CELL_FIELD_VERSION] != NAME_ABSENT &&
-        stamp_parse(given[CELL_FIELD_VERSION], &stamp, err) < 0) {
+        read_version(layout, given[CELL_FIELD_VERSION], &cell, stage, &version, err) < 0) {
         return vv_wrap(err, "version");
     }
     const struct varve_family *const family = &stage->schema.families[cell.column.family];
-    cell.version = stamp_version(stamp, family->version_unit);
+    cell.version = version.number;
     stage->is_by_cell = true;
 
     buf_clear(&layout->key);
@@ -44,5 +65,5 @@ int cells_apply(struct cell_layout *layout, const struct fields *values, uint64_
     if (buf_check(&layout->key, err) < 0 || stage_cell(stage, &cell, err) < 0) {
         return vv_error_code(err);
     }
-    return stage_record(stage, line, buf_slice(&layout->key), cell.version, family->versions, err);
+    return stage_record(stage, line, buf_slice(&layout->key), version, family->versions, err);
 }

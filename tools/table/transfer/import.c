@@ -72,6 +72,7 @@ static int import_into(struct session *s, struct import *job, const struct argum
         0) {
         return vv_error_code(err);
     }
+    job->stage->new_unit = version_unit_for(job->plan.version_unit);
     uint32_t family;
     if (job->plan.family.len > 0 && stage_family(job->stage, job->plan.family, &family, err) < 0) {
         return vv_error_code(err);
@@ -110,7 +111,8 @@ const struct command table_import_command = {
     .takes_data = true,
     .flags = {&plan_flags[PLAN_KEY], &plan_flags[PLAN_KEY_SEPARATOR], &plan_flags[PLAN_FAMILY],
               &plan_flags[PLAN_MAP], &plan_flags[PLAN_SKIP], &plan_flags[PLAN_VERSION_COLUMN],
-              &format_flag, &plan_flags[PLAN_ENCODING], &plan_flags[PLAN_SEPARATOR],
+              &plan_flags[PLAN_VERSION_UNIT], &plan_flags[PLAN_DATE_ORDER], &format_flag,
+              &plan_flags[PLAN_ENCODING], &plan_flags[PLAN_SEPARATOR],
               &plan_flags[PLAN_HEADER_LINE], &plan_flags[PLAN_COLUMNS], &plan_flags[PLAN_TRIM],
               &plan_flags[PLAN_KEEP_CASE], &plan_flags[PLAN_NO_QUOTES], &plan_flags[PLAN_AS_IS]},
     .summary = "read CSV, TSV or JSON Lines into a table",

@@ -18,8 +18,8 @@ static int take_modifier(vv_slice how, struct key_part *part, vv_error *err) {
     if (slice_equal(how, slice_of_string("domain"))) return part->is_domain = true;
     if (!slice_starts_with(how, pad)) return 0;
     struct stamp width;
-    if (stamp_parse(slice_from(how, pad.len), &width, err) < 0 || width.number < 1 ||
-        width.number > MAX_WIDTH) {
+    if (stamp_parse(slice_from(how, pad.len), &(struct date_style){0}, &width, err) < 0 ||
+        width.is_time || width.number < 1 || width.number > MAX_WIDTH) {
         return vv_fail(err, -EINVAL, "pad= takes a number of digits, from 1 to %d", MAX_WIDTH);
     }
     part->width = (uint32_t)width.number;
@@ -75,30 +75,40 @@ static void put_domain(const struct key_recipe *recipe, vv_slice name, struct bu
     put_text(recipe, name, out);
 }
 
-static int put_number(const struct key_part *part, vv_slice text, struct buf *out, vv_error *err) {
+/* A time before 1970 gets a mark that sorts before or after every digit, and counts backwards. */
+static int put_number(const struct key_part *part, vv_slice text, struct date_style *dates,
+                      struct buf *out, vv_error *err) {
     struct stamp stamp;
-    if (stamp_parse(text, &stamp, err) < 0) return vv_error_code(err);
-    if (stamp.number < 0) {
-        return vv_fail(err, -EINVAL, "%" PRId64 " is negative, and would not sort in its place",
-                       stamp.number);
+    int64_t number = 0;
+    if (stamp_parse(text, dates, &stamp, err) < 0) return vv_error_code(err);
+    if (!stamp_in_unit(&stamp, VARVE_UNIT_NS, &number)) {
+        return vv_fail(err, -EINVAL, "'%.*s' is not between 1678 and 2262", FIELD_SHOWN(text));
     }
+    const bool is_early = number < 0;
+    if (is_early && !stamp.is_time) {
+        return vv_fail(err, -EINVAL, "%" PRId64 " is negative, and would not sort in its place",
+                       number);
+    }
+    if (is_early) buf_put_u8(out, part->is_reversed ? '~' : '-');
+    number = imaxabs(number);
+    const bool is_falling = part->is_reversed != is_early;
     const int width = part->width ? (int)part->width : FULL_WIDTH;
     char digits[MAX_WIDTH + 1];
     const int len = snprintf(digits, sizeof digits, "%0*" PRId64, width,
-                             part->width ? stamp.number : INT64_MAX - stamp.number);
+                             is_falling && !part->width ? INT64_MAX - number : number);
     if (len > width) {
         return vv_fail(err, -EINVAL, "'%.*s' takes %d digits, which is more than pad=%d",
                        FIELD_SHOWN(text), len, width);
     }
-    if (part->width && part->is_reversed) {
+    if (is_falling && part->width) {
         for (int i = 0; i < len; i++) digits[i] = (char)('9' - (digits[i] - '0'));
     }
     buf_put(out, slice_of(digits, (size_t)len));
     return 0;
 }
 
-int key_make(const struct key_recipe *recipe, const vv_slice *values, struct buf *out,
-             vv_error *err) {
+int key_make(const struct key_recipe *recipe, const vv_slice *values, struct date_style *dates,
+             struct buf *out, vv_error *err) {
     buf_clear(out);
     bool is_empty = true;
     for (size_t i = 0; i < recipe->count; i++) {
@@ -109,7 +119,7 @@ int key_make(const struct key_recipe *recipe, const vv_slice *values, struct buf
             put_domain(recipe, values[i], out);
         } else if (!part->width && !part->is_reversed) {
             put_text(recipe, values[i], out);
-        } else if (put_number(part, values[i], out, err) < 0) {
+        } else if (put_number(part, values[i], dates, out, err) < 0) {
             return vv_wrap(err, "key column '%.*s'", FIELD_SHOWN(part->column));
         }
     }

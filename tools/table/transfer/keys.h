@@ -3,6 +3,7 @@
 #define VARVE_TOOLS_TABLE_TRANSFER_KEYS_H
 
 #include "base/buf.h"
+#include "tools/table/transfer/dates.h"
 
 enum {
     KEY_MAX_PARTS = 16
@@ -25,7 +26,7 @@ struct key_recipe {
 int key_recipe_add(struct key_recipe *recipe, const char *word, vv_error *err);
 
 /* Replaces `out` by the key of one value for each part. */
-int key_make(const struct key_recipe *recipe, const vv_slice *values, struct buf *out,
-             vv_error *err);
+int key_make(const struct key_recipe *recipe, const vv_slice *values, struct date_style *dates,
+             struct buf *out, vv_error *err);
 
 #endif

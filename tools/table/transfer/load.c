@@ -25,7 +25,7 @@ struct load {
     struct varve_table *table;
     struct stage *stage;
     struct varve_batch *batch;
-    struct stamp now; /* One for all cells, or batches would decide which repeats make versions. */
+    int64_t now; /* One for all cells, or batches would decide which repeats make versions. */
     struct position put;
     struct position committed;
     bool is_in_doubt; /* A commit failed, which through a mount may be after it took effect. */
@@ -55,7 +55,7 @@ static int put_all(struct load *l, vv_error *err) {
         }
         if (cell.version == VARVE_AUTO_VERSION) {
             cell.version =
-                stamp_version(l->now, l->stage->schema.families[cell.column.family].version_unit);
+                l->now / stamp_unit_ns(l->stage->schema.families[cell.column.family].version_unit);
         }
         varve_put(l->batch, l->table, &cell.column, cell.version, cell.value);
         l->put.line = cell.line;
@@ -77,7 +77,7 @@ static int explain_stop(const struct load *l, vv_error *err) {
         snprintf(doubt, sizeof doubt, ", or else up to line %" PRIu64, l->put.line);
     }
     char before[TIME_TEXT_SIZE];
-    time_format(l->now.number, before);
+    time_format(l->now, before);
     const bool has_past = !l->stage->schema.no_history;
     const vv_error cause = *err;
     return vv_fail(err, cause.code, "%.270s; %s%s; import it again to finish%s%s", cause.msg, done,
@@ -86,7 +86,7 @@ static int explain_stop(const struct load *l, vv_error *err) {
 }
 
 int load_cells(struct varve *db, struct varve_table *table, struct stage *stage, vv_error *err) {
-    struct load l = {.table = table, .stage = stage, .now = {varve_now(db), true}};
+    struct load l = {.table = table, .stage = stage, .now = varve_now(db)};
     if (varve_batch_new(db, &l.batch, err) < 0) return explain_stop(&l, err);
     interruption_catch(SIGINT);
     interruption_catch(SIGTERM);

@@ -1,7 +1,6 @@
 #include "tools/table/transfer/mapping.h"
 
 #include "tools/table/transfer/names.h"
-#include "tools/table/transfer/stamps.h"
 
 enum use {
     USE_NONE,
@@ -20,6 +19,8 @@ struct mapping {
     struct stage *stage;
     enum mapping_style style;
     bool *is_rule_used;
+    struct date_style dates;
+    struct version_reader versions;
 
     size_t key_fields[KEY_MAX_PARTS];
     size_t version_field;
@@ -39,8 +40,12 @@ int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style
         free(is_rule_used);
         return vv_fail_memory(err);
     }
-    *m = (struct mapping){
-        .plan = plan, .stage = stage, .style = style, .is_rule_used = is_rule_used};
+    *m = (struct mapping){.plan = plan,
+                          .stage = stage,
+                          .style = style,
+                          .is_rule_used = is_rule_used,
+                          .dates = plan->dates,
+                          .versions = {plan->version_unit, &m->dates}};
     *out = m;
     return 0;
 }
@@ -186,13 +191,13 @@ int mapping_bind(struct mapping *m, const struct fields *names, vv_error *err) {
     return rc < 0 ? rc : check_collisions(m, err);
 }
 
-int mapping_check_rules(const struct mapping *m, vv_error *err) {
+int mapping_finish(const struct mapping *m, vv_error *err) {
     for (size_t i = 0; i < m->plan->rules.len; i++) {
         if (m->is_rule_used[i]) continue;
         return vv_fail(err, -EINVAL, "no line has the column '%.*s'; check --map and --skip",
                        FIELD_SHOWN(m->plan->rules.at[i].column));
     }
-    return 0;
+    return version_check_column(&m->versions, err);
 }
 
 /* ---- Applying ---- */
@@ -203,20 +208,43 @@ struct row {
     struct stamp stamp;
     /* Of its cells so far. */
     size_t count;
-    int64_t coarsest_version;
+    const struct varve_family *family; /* The last one's, */
+    struct version version;            /* and its version. */
+    int64_t coarsest_unit_ns;
+    struct version coarsest_version;
     uint32_t fewest_kept;
 };
+
+static int refuse_version(const struct mapping *m, vv_error *err) {
+    return vv_wrap(err, "version column '%.*s'", FIELD_SHOWN(m->plan->version_column));
+}
+
+static int enter_family(const struct mapping *m, struct row *row, const struct varve_family *family,
+                        vv_error *err) {
+    row->family = family;
+    row->fewest_kept = VV_MIN(row->fewest_kept, family->versions);
+    if (m->plan->version_column.len == 0) return 0;
+    if (version_check_unit(&m->versions, &row->stamp, family, err) < 0 ||
+        version_convert(&row->stamp, family, &row->version, err) < 0) {
+        return refuse_version(m, err);
+    }
+    const int64_t unit_ns = stamp_unit_ns(family->version_unit);
+    if (unit_ns > row->coarsest_unit_ns) {
+        row->coarsest_unit_ns = unit_ns;
+        row->coarsest_version = row->version;
+    }
+    return 0;
+}
 
 static int add_cell(struct mapping *m, struct row *row, uint32_t family, vv_slice qualifier,
                     vv_slice value, vv_error *err) {
     const struct varve_family *const settings = &m->stage->schema.families[family];
-    const struct spooled_cell cell = {row->line,
-                                      {row->key, family, qualifier},
-                                      stamp_version(row->stamp, settings->version_unit),
-                                      value};
+    if (settings != row->family && enter_family(m, row, settings, err) < 0) {
+        return vv_error_code(err);
+    }
+    const struct spooled_cell cell = {
+        row->line, {row->key, family, qualifier}, row->version.number, value};
     row->count++;
-    row->coarsest_version = VV_MIN(row->coarsest_version, cell.version);
-    row->fewest_kept = VV_MIN(row->fewest_kept, settings->versions);
     return stage_cell(m->stage, &cell, err);
 }
 
@@ -248,17 +276,19 @@ int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line,
     const struct plan *const plan = m->plan;
     vv_slice parts[KEY_MAX_PARTS];
     for (size_t i = 0; i < plan->key.count; i++) parts[i] = fields_at(values, m->key_fields[i]);
-    if (key_make(&plan->key, parts, &m->key, err) < 0 || check_nameless(m, values, err) < 0) {
+    if (key_make(&plan->key, parts, &m->dates, &m->key, err) < 0 ||
+        check_nameless(m, values, err) < 0) {
         return vv_error_code(err);
     }
     struct row row = {.line = line,
                       .key = buf_slice(&m->key),
-                      .stamp.number = VARVE_AUTO_VERSION,
-                      .coarsest_version = INT64_MAX,
+                      .version.number = VARVE_AUTO_VERSION,
+                      .coarsest_version.number = VARVE_AUTO_VERSION,
                       .fewest_kept = VARVE_ALL_VERSIONS};
     if (plan->version_column.len > 0 &&
-        stamp_parse(fields_at(values, m->version_field), &row.stamp, err) < 0) {
-        return vv_wrap(err, "version column '%.*s'", FIELD_SHOWN(plan->version_column));
+        version_read(&m->versions, fields_at(values, m->version_field), line, &row.stamp, err) <
+            0) {
+        return refuse_version(m, err);
     }
     for (size_t i = 0; i < m->placements.len; i++) {
         const struct placement placement = m->placements.at[i];

@@ -22,7 +22,8 @@ void mapping_free(struct mapping *m); /* Accepts NULL. */
 int mapping_bind(struct mapping *m, const struct fields *names, vv_error *err);
 int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line, vv_error *err);
 
-/* Fails if a --map or a --skip has matched no column so far. */
-int mapping_check_rules(const struct mapping *m, vv_error *err);
+/* Follows the last record. Fails if a --map or a --skip has matched no column, or if the versions
+ * could all be dates. */
+int mapping_finish(const struct mapping *m, vv_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/table/transfer/plan.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 const struct flag plan_flags[PLAN_FLAG_COUNT] = {
     [PLAN_KEY] = {"key", 0, "COLUMN,...", "the row key; each may add :pad=N, :reverse or :domain"},
@@ -10,6 +11,9 @@ const struct flag plan_flags[PLAN_FLAG_COUNT] = {
     [PLAN_SKIP] = {"skip", 0, "COLUMN", "leave this column out; may be repeated"},
     [PLAN_VERSION_COLUMN] = {"version-column", 0, "COL",
                              "the column with each row's version: a number or a time"},
+    [PLAN_VERSION_UNIT] = {"version-unit", 0, "UNIT",
+                           "what its numbers count: s, ms, us, ns, excel or none"},
+    [PLAN_DATE_ORDER] = {"date-order", 0, "ORDER", "dmy or mdy for 03/04/2026; ymd for 20260304"},
     [PLAN_ENCODING] = {"encoding", 0, "NAME", "the file's encoding (UTF-8)"},
     [PLAN_SEPARATOR] = {"separator", 0, "C", "what is between fields: a character, or 'tab'"},
     [PLAN_HEADER_LINE] = {"header-line", 0, "N", "the header is on this line"},
@@ -70,6 +74,27 @@ static int parse_header_line(struct plan *plan, const char *word, vv_error *err)
     return rc;
 }
 
+static int parse_version_unit(struct plan *plan, const char *word, vv_error *err) {
+    static const char *const names[] = {
+        [NUMBER_PLAIN] = "none", [NUMBER_S] = "s",   [NUMBER_MS] = "ms",
+        [NUMBER_US] = "us",      [NUMBER_NS] = "ns", [NUMBER_EXCEL] = "excel"};
+    for (plan->version_unit = NUMBER_PLAIN; plan->version_unit <= NUMBER_EXCEL;
+         plan->version_unit++) {
+        if (strcasecmp(word, names[plan->version_unit]) == 0) return 0;
+    }
+    return vv_fail(err, -EINVAL, "unknown unit '%s'; choose s, ms, us, ns, excel or none", word);
+}
+
+static int parse_date_order(struct plan *plan, const char *word, vv_error *err) {
+    static const char *const names[] = {
+        [DATE_ORDER_DMY] = "dmy", [DATE_ORDER_MDY] = "mdy", [DATE_ORDER_YMD] = "ymd"};
+    for (enum date_order order = DATE_ORDER_DMY; order <= DATE_ORDER_YMD; order++) {
+        plan->dates = (struct date_style){order, true};
+        if (strcasecmp(word, names[order]) == 0) return 0;
+    }
+    return vv_fail(err, -EINVAL, "unknown order '%s'; choose dmy, mdy or ymd", word);
+}
+
 static int parse_flag(struct plan *plan, enum plan_flag which, const struct given_flag *given,
                       vv_error *err) {
     const char *const word = given->value ? given->value : "";
@@ -91,6 +116,10 @@ static int parse_flag(struct plan *plan, enum plan_flag which, const struct give
         return parse_header_line(plan, word, err);
     case PLAN_COLUMNS:
         return parse_columns(plan, word, err);
+    case PLAN_VERSION_UNIT:
+        return parse_version_unit(plan, word, err);
+    case PLAN_DATE_ORDER:
+        return parse_date_order(plan, word, err);
     case PLAN_FAMILY:
         plan->family = text;
         break;
@@ -132,6 +161,9 @@ int plan_parse(const struct arguments *arguments, struct plan *out, vv_error *er
     }
     if (out->key.count == 0 && (out->family.len || out->rules.len || out->version_column.len)) {
         return vv_fail(err, -EINVAL, "missing '--key', the column that names each row");
+    }
+    if (out->key.count > 0 && out->version_unit && !out->version_column.len) {
+        return vv_fail(err, -EINVAL, "missing '--version-column', which --version-unit is about");
     }
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "tools/table/transfer/fields.h"
 #include "tools/table/transfer/format.h"
 #include "tools/table/transfer/keys.h"
+#include "tools/table/transfer/versions.h"
 #include "tools/table/words.h"
 
 enum plan_flag {
@@ -14,6 +15,8 @@ enum plan_flag {
     PLAN_MAP,
     PLAN_SKIP,
     PLAN_VERSION_COLUMN,
+    PLAN_VERSION_UNIT,
+    PLAN_DATE_ORDER,
     PLAN_ENCODING,
     PLAN_SEPARATOR,
     PLAN_HEADER_LINE,
@@ -50,6 +53,8 @@ struct plan {
     struct key_recipe key;
     vv_slice family;
     vv_slice version_column;
+    enum number_unit version_unit;
+    struct date_style dates;
     VEC(struct rule) rules;
     struct words words;
 };

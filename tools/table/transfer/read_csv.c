@@ -167,7 +167,8 @@ static int read_rows(struct csv_import *c, struct source *source, vv_error *err)
         if (take_row(c, err) < 0) return vv_wrap(err, "line %" PRIu64, c->reader.line);
         progress_set(&c->stage->progress, c->stage->record_count, source_offset(source));
     }
-    if (rc < 0 || !c->total_line) return rc;
+    if (rc < 0) return rc;
+    if (!c->total_line) return c->mapping ? mapping_finish(c->mapping, err) : 0;
     return vv_fail(err, -EINVAL,
                    "line %" PRIu64 ": the last row looks like a total; remove it, or give --as-is "
                    "if it is data",
@@ -176,6 +177,7 @@ static int read_rows(struct csv_import *c, struct source *source, vv_error *err)
 
 int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
     struct csv_import c = {.plan = *plan, .stage = stage};
+    cells_start(&c.layout, plan);
     const int rc = read_rows(&c, source, err);
     delimited_free(&c.reader);
     fields_free(&c.header.names);

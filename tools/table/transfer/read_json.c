@@ -144,11 +144,12 @@ static int read_lines(struct json_import *j, struct source *source, vv_error *er
         }
         progress_set(&j->stage->progress, j->stage->record_count, source_offset(source));
     }
-    return rc == 0 && j->mapping ? mapping_check_rules(j->mapping, err) : rc;
+    return rc == 0 && j->mapping ? mapping_finish(j->mapping, err) : rc;
 }
 
 int read_json(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
     struct json_import j = {.stage = stage};
+    cells_start(&j.layout, plan);
     int rc = plan->key.count ? mapping_new(plan, stage, MAPPING_JSON, &j.mapping, err) : 0;
     if (rc == 0) rc = read_lines(&j, source, err);
     mapping_free(j.mapping);

@@ -12,17 +12,19 @@ enum {
 
 struct entry {
     uint64_t hash;
-    uint32_t more_hash;
-    uint32_t allowed; /* In a slot: what is left of that. */
-    uint64_t line;    /* 0 in an empty slot. */
+    uint16_t more_hash;
+    uint16_t allowed; /* In a slot: what is left of that. */
+    uint32_t tag;
+    uint64_t line; /* 0 in an empty slot. */
 };
 
-int repeats_add(struct repeats *r, vv_slice key, uint32_t allowed, uint64_t line, vv_error *err) {
+int repeats_add(struct repeats *r, vv_slice key, uint32_t tag, uint32_t allowed, uint64_t line,
+                vv_error *err) {
     const XXH128_hash_t hash = XXH3_128bits(key.ptr, key.len);
     struct repeats_part *const part = &r->parts[(hash.high64 >> 32) % REPEATS_PARTS];
     if (!part->file && scratch_open(&part->file, err) < 0) return vv_error_code(err);
     part->count++;
-    const struct entry entry = {hash.low64, (uint32_t)hash.high64, allowed, line};
+    const struct entry entry = {hash.low64, (uint16_t)hash.high64, (uint16_t)allowed, tag, line};
     return scratch_write(part->file, slice_of(&entry, sizeof entry), err);
 }
 
@@ -40,6 +42,10 @@ static void count_entry(struct seen *seen, const struct entry *entry, struct exc
     }
     struct entry *const slot = &seen->slots[at];
     if (!slot->line) *slot = *entry;
+    if (slot->tag != entry->tag && (!excess->unlike_line || entry->line < excess->unlike_line)) {
+        excess->unlike_line = entry->line;
+        excess->unlike_original_line = slot->line;
+    }
     if (slot->allowed > 0) {
         slot->allowed--;
     } else if (excess->count++ == 0 || entry->line < excess->line) {

@@ -1,5 +1,7 @@
 #include "tools/table/transfer/stage.h"
 
+#include <inttypes.h>
+
 #include "tools/table/transfer/fields.h"
 
 int stage_new(const char *table, const struct varve_schema *schema, struct stage **out,
@@ -50,6 +52,7 @@ int stage_family(struct stage *s, vv_slice name, uint32_t *out, vv_error *err) {
     }
     *out = s->schema.family_count++;
     s->new_families[*out].name = memcpy(s->new_names[*out], name.ptr, name.len);
+    s->new_families[*out].version_unit = s->new_unit;
     return 0;
 }
 
@@ -74,26 +77,34 @@ int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err) 
     return spool_put(&s->cells, cell, err);
 }
 
-int stage_record(struct stage *s, uint64_t line, vv_slice key, int64_t version, uint32_t kept,
-                 vv_error *err) {
+int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version version,
+                 uint32_t kept, vv_error *err) {
     s->record_count++;
-    if (version != VARVE_AUTO_VERSION) {
+    if (version.number != VARVE_AUTO_VERSION) {
         s->has_versions = true;
         if (!s->is_new && kept != VARVE_ALL_VERSIONS &&
-            repeats_add(&s->versions, key, kept, line, err) < 0) {
+            repeats_add(&s->versions, key, 0, kept, line, err) < 0) {
             return vv_error_code(err);
         }
     }
     buf_set(&s->scratch, key);
-    buf_put_u64(&s->scratch, (uint64_t)version);
+    buf_put_u64(&s->scratch, (uint64_t)version.number);
     if (buf_check(&s->scratch, err) < 0) return vv_error_code(err);
-    return repeats_add(&s->keys, buf_slice(&s->scratch), 1, line, err);
+    return repeats_add(&s->keys, buf_slice(&s->scratch), version.dropped_ns, 1, line, err);
 }
 
 int stage_finish(struct stage *s, vv_error *err) {
     if (repeats_count(&s->keys, &s->repeated, err) < 0 ||
         repeats_count(&s->versions, &s->hidden, err) < 0) {
         return vv_error_code(err);
+    }
+    if (s->repeated.unlike_line) {
+        return vv_fail(err, -EINVAL,
+                       "line %" PRIu64 ": it would replace line %" PRIu64 ", whose time differs by "
+                       "less than a family's version_unit; %s",
+                       s->repeated.unlike_line, s->repeated.unlike_original_line,
+                       s->is_new ? "give --version-unit us or ns, or create the table with one"
+                                 : "import into a family that has a finer one");
     }
     repeats_free(&s->keys);
     repeats_free(&s->versions);

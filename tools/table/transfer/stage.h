@@ -5,6 +5,7 @@
 #include "tools/progress.h"
 #include "tools/table/transfer/repeats.h"
 #include "tools/table/transfer/spool.h"
+#include "tools/table/transfer/versions.h"
 
 /* How often something was noticed, and where first. */
 struct sighting {
@@ -20,6 +21,7 @@ struct stage {
     /* The table's; or if `is_new`, one for it that has the families named so far. */
     struct varve_schema schema;
     bool is_new;
+    enum varve_unit new_unit; /* Of the families that it gains. */
     struct varve_family new_families[VARVE_MAX_FAMILIES];
     char new_names[VARVE_MAX_FAMILIES][VARVE_MAX_NAME + 1];
 
@@ -56,10 +58,11 @@ int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err);
 
 /* Follows a record's cells. Records with one `key` and `version` replace each other, and a read
  * sees `kept` versions of a key. */
-int stage_record(struct stage *s, uint64_t line, vv_slice key, int64_t version, uint32_t kept,
-                 vv_error *err);
+int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version version,
+                 uint32_t kept, vv_error *err);
 
-/* Counts the repeats, and turns to reading `cells`. */
+/* Counts the repeats, and turns to reading `cells`. Fails if two times of a key make one version.
+ */
 int stage_finish(struct stage *s, vv_error *err);
 
 #endif

@@ -1,0 +1,28 @@
+/* Times as databases, logs, spreadsheets and people write them. This is apart from time_parse,
+ * which has to leave every other spelling free for the names of snapshots. */
+#ifndef VARVE_TOOLS_TABLE_TRANSFER_DATES_H
+#define VARVE_TOOLS_TABLE_TRANSFER_DATES_H
+
+#include <time.h>
+
+#include "base/error.h"
+
+enum date_order {
+    DATE_ORDER_UNKNOWN,
+    DATE_ORDER_DMY,
+    DATE_ORDER_MDY,
+    DATE_ORDER_YMD,
+};
+
+/* How a file means 03/04/2026. Unless it is stated, the first date that fits only one order sets
+ * it, and the later ones must agree. */
+struct date_style {
+    enum date_order order;
+    bool is_stated;
+};
+
+/* Returns 1 and the time, or 0 if `text` is not spelled like one. A time without a zone is UTC, so
+ * that a file gives the same table on every machine. -EINVAL if it names no time, or several. */
+int date_parse(const char *text, struct date_style *style, struct timespec *out, vv_error *err);
+
+#endif
