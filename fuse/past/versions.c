@@ -152,3 +152,46 @@ int past_version_find(const struct rows *rows, const char *path, int64_t time, s
     const int found = time > 0 ? unless_removed(past_path_resolve(rows, path, time, out, err)) : 0;
     return found > 0 ? !S_ISDIR(out->mode) : found;
 }
+
+/* ---- After thinning ---- */
+
+/* Returns whether the column has a cell at `as_of` that it had at `since` too. */
+static int is_unchanged(const struct rows *rows, const struct varve_column *column, int64_t since,
+                        int64_t as_of, vv_error *err) {
+    struct varve_cell *cell = NULL;
+    int rc = varve_get(rows->table, column, as_of, &cell, err);
+    if (rc > 0) rc = cell->committed <= since;
+    varve_cell_free(cell);
+    return rc;
+}
+
+/* Every change to a file, its content included, writes its attributes. */
+static int is_path_unchanged(const struct rows *rows, const char *path, int64_t since,
+                             int64_t as_of, vv_error *err) {
+    struct rows_key row;
+    uint64_t id = FS_ROOT_ID;
+    while (*path) {
+        char name[FS_MAX_NAME + 1];
+        path = past_path_take_name(path, name);
+        const struct varve_column entry = rows_entry_column(rows, &row, (struct fs_name){id, name});
+        int rc = is_unchanged(rows, &entry, since, as_of, err);
+        if (rc > 0) rc = rows_get_entry(rows, (struct fs_ref){id, as_of}, name, &id, err);
+        if (rc <= 0) return rc;
+    }
+    const struct varve_column attr = {rows_id_key(&row, id), FAMILY_META,
+                                      slice_of_string(ROWS_ATTR)};
+    return is_unchanged(rows, &attr, since, as_of, err);
+}
+
+int past_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
+                        vv_error *err) {
+    if (moment_from(rows, thinned) == thinned) return 0;
+    struct moment next = {0};
+    struct fs_attr attr;
+    int rc = moment_pin_nearest(rows, moment_from, thinned, &next, err);
+    if (rc > 0) rc = past_version_find(rows, path, next.time, &attr, err);
+    if (rc > 0) rc = is_path_unchanged(rows, path, thinned, next.time, err);
+    if (rc > 0) *kept = next.time;
+    moment_unpin(&next);
+    return rc;
+}

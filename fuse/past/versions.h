@@ -25,6 +25,11 @@ int past_version_list(const struct rows *rows, const char *path, uint64_t cookie
 int past_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
                       vv_error *err);
 
+/* For a time that thinning has removed: returns 1 and the next readable one, if the file at the
+ * path has stayed there unchanged in between. Otherwise returns 0. */
+int past_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
+                        vv_error *err);
+
 /* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
  */
 int past_version_list_within(const struct rows *rows, const struct past_binding *binding,

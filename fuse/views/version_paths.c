@@ -52,8 +52,13 @@ struct version_path *version_path_find(const struct version_path *root, uint64_t
 
 struct version_path *version_path_add(struct version_path *parent, const char *name,
                                       struct fs_ref version) {
-    return remember(parent->cache, version_path_id(parent, name, version.id != 0), parent, name,
-                    version);
+    const uint64_t id = version_path_id(parent, name, version.id != 0);
+    struct version_path *const node = remember(parent->cache, id, parent, name, version);
+    if (!node || node->version.as_of == version.as_of) return node;
+    /* Thinning has moved the version to a later time. */
+    cache_forget(parent->cache, (struct cache_key){.object = id});
+    version_path_release(node);
+    return remember(parent->cache, id, parent, name, version);
 }
 
 void version_path_release(struct version_path *node) {

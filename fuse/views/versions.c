@@ -101,16 +101,19 @@ static bool may_see_late_versions(const struct versions *v, struct caller caller
     return access_is_unlimited(v->access, caller);
 }
 
-/* A version is named by a commit or a kept time, and neither is after the last commit. */
-static int find_version(const struct versions *v, const char *path, struct fs_ref named,
+/* A version is named by a commit or a kept time, and neither is after the last commit. Thinning
+ * renames it, perhaps just after it was listed, so the old name leads to the new time. */
+static int find_version(const struct versions *v, const char *path, struct fs_ref *named,
                         struct fs_attr *out) {
-    const int64_t time = named.as_of;
+    const struct rows *const rows = rows_of(v);
     if (!path) return -ENOMEM;
-    if (time > own_tables_last_commit(rows_of(v)->db)) return -ENOENT;
+    if (named->as_of > own_tables_last_commit(rows->db)) return -ENOENT;
     vv_error err;
-    int found = named.id ? past_late_version_find(rows_of(v), path, named, out, &err)
-                         : past_version_find(rows_of(v), path, time, out, &err);
-    if (found > 0 && varve_fix_past(rows_of(v)->db, time, &err) < 0) found = vv_error_code(&err);
+    int found = named->id ? 0 : past_version_follow(rows, path, named->as_of, &named->as_of, &err);
+    if (found >= 0)
+        found = named->id ? past_late_version_find(rows, path, *named, out, &err)
+                          : past_version_find(rows, path, named->as_of, out, &err);
+    if (found > 0 && varve_fix_past(rows->db, named->as_of, &err) < 0) found = vv_error_code(&err);
     if (found < 0) return fault(v, path, &err);
     return found ? 0 : -ENOENT;
 }
@@ -122,7 +125,7 @@ static int lookup_version(const struct versions *v, struct caller caller, struct
         return -ENOENT;
     struct buf space = {0};
     const char *const path = version_path_text(dir, NULL, &space);
-    int rc = find_version(v, path, named, out);
+    int rc = find_version(v, path, &named, out);
     if (rc == 0) rc = access_check_path(v->access, caller, path, named.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;

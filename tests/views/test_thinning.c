@@ -69,6 +69,24 @@ static void test_thinned_time_leads_to_the_one_before_or_nowhere(void **state) {
     assert_string_equal(contents_joined(".versions/f").text, "kept present");
 }
 
+static void test_listed_version_still_opens_after_thinning_has_renamed_it(void **state) {
+    mounted_enter(*state, NULL);
+    assert_sys(mkdir("d", 0755));
+    put_text("d/f", "kept");
+    const struct path name = names_joined(".versions/d/f");
+    const struct path listed = path_join(".versions/d/f", name.text);
+    assert_text(listed.text, "kept");
+    put_text("other", "so that the snapshot is of a later time");
+    assert_sys(mkdir(".snapshots/s", 0755));
+    assert_sys(rename("d", "e"));
+    put_text("e/f", "present");
+    (void)stat_of(".versions"); /* A request that follows the release. */
+    thin_everything(*state);
+    assert_string_not_equal(names_joined(".versions/d/f").text, name.text);
+    assert_text(listed.text, "kept");
+    assert_errno(access(path_join(".versions/e/f", name.text).text, F_OK), ENOENT);
+}
+
 static void assert_reads(int fd, const char *text) {
     char got[16] = "";
     assert_sys(pread(fd, got, sizeof got - 1, 0));
@@ -163,6 +181,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_snapshots_lists_the_moments_that_show_each_change),
         MOUNTED_TEST(test_thinned_time_leads_to_the_one_before_or_nowhere),
+        MOUNTED_TEST(test_listed_version_still_opens_after_thinning_has_renamed_it),
         MOUNTED_TEST(test_open_handles_keep_their_time_until_closed),
         MOUNTED_TEST(test_view_that_has_gone_is_stale_and_no_fault),
         MOUNTED_TEST(test_ten_thousand_views_take_little_memory),
