@@ -78,10 +78,15 @@ int cluster_get_many(struct varve_table *table, const struct varve_column *colum
         if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
         return varve_get_many(t->mirrored, columns, count, as_of, out, err);
     }
-    struct varve_pin *pin = NULL;
-    int status = pin_for_all(t, columns, count, &as_of, &pin, err);
-    if (status == 0) status = cells_get_all(get_some, table, columns, count, as_of, out, err);
-    varve_unpin(pin);
+    int status = 0;
+    unsigned tries = 0;
+    do {
+        struct varve_pin *pin = NULL;
+        int64_t time = as_of;
+        status = pin_for_all(t, columns, count, &time, &pin, err);
+        if (status == 0) status = cells_get_all(get_some, table, columns, count, time, out, err);
+        varve_unpin(pin);
+    } while (instant_take_again(as_of, status, &tries));
     return status;
 }
 

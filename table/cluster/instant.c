@@ -2,6 +2,10 @@
 
 #include "table/cluster/calls.h"
 
+enum {
+    MOST_INSTANTS = 3 /* It may be another time of the query that has gone. */
+};
+
 /* The owners have just been read, with the clocks of those who had the regions before. */
 static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                        struct owned_rows *span, vv_error *err) {
@@ -68,6 +72,10 @@ int instant_pin_for(const struct cluster_table *t, vv_slice from_row, vv_slice e
     while (status == -ERANGE && (status = find_present(t, from_row, end_row, as_of, err)) == 0)
         status = pins_add(pins, t->mirrored, *as_of, PIN_SOON, out, err);
     return status;
+}
+
+bool instant_take_again(int64_t as_of, int status, unsigned *tries) {
+    return as_of == VARVE_PRESENT && status == -ERANGE && ++*tries < MOST_INSTANTS;
 }
 
 int instant_note_outcome(struct client *c, int status) {

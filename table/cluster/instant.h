@@ -11,4 +11,8 @@ int instant_pin_for(const struct cluster_table *t, vv_slice from_row, vv_slice e
 /* Passes on a read's outcome. If a server has refused the time, the mirror learns why. */
 int instant_note_outcome(struct client *c, int status);
 
+/* Whether to start a read again, because it is of the present and its time was removed before the
+ * pin was posted. Start *tries at 0. */
+bool instant_take_again(int64_t as_of, int status, unsigned *tries);
+
 #endif

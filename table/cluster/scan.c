@@ -1,5 +1,7 @@
 /* A client's scans. Each piece is asked of whoever has the next rows by then, as of one pinned
  * time; so a move, a split or a server's death in between changes nothing. */
+#include "base/rados/pen.h"
+#include "region/schema.h"
 #include "region/state.h"
 #include "table/cluster/calls.h"
 #include "table/cluster/instant.h"
@@ -102,14 +104,19 @@ static void go_on_from(struct cluster_scan *s, struct varve_cell *bookmark) {
     fetch(s);
 }
 
+static vv_slice border_of_span(const struct cluster_scan *s) {
+    return buf_slice(s->query.reverse ? &s->span.from_row : &s->span.end_row);
+}
+
+static bool is_in_last_span(const struct cluster_scan *s) {
+    return slice_equal(border_of_span(s), buf_slice(s->query.reverse ? &s->from_row : &s->end_row));
+}
+
 static void go_past_span(struct cluster_scan *s) {
-    const bool is_reverse = s->query.reverse;
-    const vv_slice border = buf_slice(is_reverse ? &s->span.from_row : &s->span.end_row);
-    s->has_ended = slice_equal(border, buf_slice(is_reverse ? &s->from_row : &s->end_row)) ||
-                   (s->query.limit > 0 && s->rows == s->query.limit);
+    s->has_ended = is_in_last_span(s) || (s->query.limit > 0 && s->rows == s->query.limit);
     if (s->has_ended) return;
     buf_clear(&s->bookmark);
-    buf_set(is_reverse ? &s->end_row : &s->from_row, border);
+    buf_set(s->query.reverse ? &s->end_row : &s->from_row, border_of_span(s));
     fetch(s);
 }
 
@@ -173,6 +180,38 @@ static int keep_query(struct cluster_scan *s, struct varve_query query, vv_error
     return 0;
 }
 
+/* Whether the first piece is all that the scan will need of the store. The filesystem reads a
+ * scan's blobs at once, and starts again if they have gone. */
+static bool is_self_contained(const struct cluster_scan *s) {
+    if (s->failure.code) return true;
+    if (s->piece->number != 0 || !is_in_last_span(s)) return false;
+    if (schema_is_own(varve_table_schema(s->table->mirrored))) return true;
+    for (struct coder cells = s->cells; cursor_more(&cells.in);) {
+        struct varve_cell cell = {0};
+        code_cell(&cells, &cell);
+        if (cell.is_blob) return false;
+    }
+    return true;
+}
+
+static int post_pin(const struct cluster_table *t, int64_t time, struct varve_pin **pin,
+                    vv_error *err) {
+    struct varve_pin *const unposted = *pin;
+    if (!unposted) return 0;
+    if (pins_add(&t->client->pins, t->mirrored, time, PIN_UNLESS_POSTED, pin, err) < 0)
+        return vv_error_code(err);
+    varve_unpin(unposted);
+    return 0;
+}
+
+/* Another client may shorten the policy and collect at any moment, unless this thread has the pen.
+ * But a post is a write to the board, which the many short scans are spared. */
+static int post_pins(struct cluster_scan *s, vv_error *err) {
+    if (is_self_contained(s) || pen_token()) return 0;
+    if (post_pin(s->table, s->query.as_of, &s->pin, err) < 0) return vv_error_code(err);
+    return post_pin(s->table, s->query.since, &s->since_pin, err);
+}
+
 static int start(struct cluster_scan *s, struct varve_query query, vv_error *err) {
     const struct cluster_table *const t = s->table;
     set_range(s, &query);
@@ -190,16 +229,11 @@ static int start(struct cluster_scan *s, struct varve_query query, vv_error *err
     /* As in the store itself, damage is for varve_scan_next to report. */
     const bool is_refused =
         s->failure.code && s->failure.code != -EBADMSG && !cursor_more(&s->cells.in);
-    return is_refused ? vv_fail_as(err, &s->failure) : 0;
+    return is_refused ? vv_fail_as(err, &s->failure) : post_pins(s, err);
 }
 
-int cluster_scan_open(struct varve_table *table, const struct varve_query *query,
-                      struct varve_scan **out, vv_error *err) {
-    const struct cluster_table *const t = cluster_table_of(table);
-    if (t->id == CATALOG_TABLE) {
-        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
-        return varve_scan_open(t->mirrored, query, out, err);
-    }
+static int try_opening(const struct cluster_table *t, const struct varve_query *query,
+                       struct varve_scan **out, vv_error *err) {
     struct cluster_scan *const s = malloc(sizeof *s);
     if (!s) return vv_fail_memory(err);
     *s = (struct cluster_scan){
@@ -210,4 +244,19 @@ int cluster_scan_open(struct varve_table *table, const struct varve_query *query
     }
     *out = (struct varve_scan *)s;
     return 0;
+}
+
+int cluster_scan_open(struct varve_table *table, const struct varve_query *query,
+                      struct varve_scan **out, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (t->id == CATALOG_TABLE) {
+        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        return varve_scan_open(t->mirrored, query, out, err);
+    }
+    int status = 0;
+    unsigned tries = 0;
+    do {
+        status = try_opening(t, query, out, err);
+    } while (instant_take_again(query->as_of, status, &tries));
+    return status;
 }

@@ -12,6 +12,7 @@
 enum {
     POLL_MS = 100,
     MOST_POLLS = 600,
+    VALUE_BYTES = 4000,
 };
 
 #define AWAIT(condition)                                                                           \
@@ -102,12 +103,62 @@ static void test_regions_that_have_shrunk_are_merged_across_servers(void **state
     cli_ok(VARVE("fsck", store));
 }
 
+/* Gives each row a value of that letter, and a blob if `as_blobs`. */
+static void fill_rows(struct varve *db, struct varve_table *table, int rows, char letter,
+                      bool as_blobs) {
+    char value[VALUE_BYTES];
+    memset(value, letter, sizeof value);
+    struct varve_batch *batch = NULL;
+    assert_ok(varve_batch_new(db, &batch, &test_error));
+    for (int i = 0; i < rows; i++)
+        (as_blobs ? varve_put_blob
+                  : varve_put)(batch, table, &(struct varve_column){.row = slice_of(&i, sizeof i)},
+                               VARVE_AUTO_VERSION, slice_of(value, sizeof value));
+    assert_ok(varve_batch_commit(batch, NULL, &test_error));
+    varve_batch_free(batch);
+}
+
+static void assert_scan_outlasts_a_new_policy(struct mount_rig *rig, int rows, bool as_blobs) {
+    mount_rig_use_cluster(rig);
+    cli_ok(VARVE("table", "create", rig->store.text, "t", "f"));
+    struct varve *db = NULL;
+    struct varve_table *table = NULL;
+    struct varve_scan *scan = NULL;
+    assert_ok(varve_open(rig->store.text, NULL, &db, &test_error));
+    assert_ok(varve_table_find(db, "t", &table, &test_error));
+    fill_rows(db, table, rows, 'a', as_blobs);
+    assert_ok(varve_scan_open(table, &(struct varve_query){0}, &scan, &test_error));
+    fill_rows(db, table, rows, 'b', as_blobs);
+    cli_ok(VARVE("retain", rig->store.text, "all:0", "--yes"));
+    cli_ok(VARVE("gc", rig->store.text));
+
+    struct varve_cell cell;
+    for (; assert_ok(varve_scan_next(scan, &cell, &test_error)); rows--) {
+        uint8_t letter = cell.is_blob ? 0 : cell.value.ptr[0];
+        if (cell.is_blob) assert_ok(varve_blob_read(db, &cell.blob, 0, 1, &letter, &test_error));
+        assert_int_equal(letter, 'a');
+    }
+    assert_int_equal(rows, 0);
+    varve_scan_close(scan);
+    assert_ok(varve_close(db, &test_error));
+}
+
+static void test_long_scan_keeps_its_time_when_another_client_collects_at_once(void **state) {
+    assert_scan_outlasts_a_new_policy(*state, 100, false);
+}
+
+static void test_short_scan_keeps_its_blobs_when_another_client_collects_at_once(void **state) {
+    assert_scan_outlasts_a_new_policy(*state, 1, true);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
             test_server_that_joins_gets_regions_while_a_collection_drags_on, cli_setup,
             teardown_laggard),
         CLI_TEST(test_regions_that_have_shrunk_are_merged_across_servers),
+        CLI_TEST(test_long_scan_keeps_its_time_when_another_client_collects_at_once),
+        CLI_TEST(test_short_scan_keeps_its_blobs_when_another_client_collects_at_once),
     };
     return RUN_TESTS(tests);
 }
