@@ -26,9 +26,9 @@ if(VARVE_CLUSTER)
         member/write.c)
     target_link_libraries(varve_table PUBLIC varve_region_server)
     target_sources(varve_master PRIVATE
-        master/alone.c master/answer.c master/arrange.c master/collect.c master/layout.c
-        master/master.c master/recover.c master/run.c master/sweep.c master/tidy.c master/trash.c
-        master/watch.c)
+        master/alone.c master/answer.c master/arrange.c master/collect.c master/damaged_log.c
+        master/layout.c master/master.c master/recover.c master/run.c master/sweep.c master/tidy.c
+        master/trash.c master/watch.c)
     # Never built, but the linter needs their commands.
     add_library(varve_absent OBJECT EXCLUDE_FROM_ALL cluster/absent.c master/absent.c)
     target_link_libraries(varve_absent PRIVATE varve_table)

@@ -9,6 +9,7 @@ struct salvage {
     struct object *out; /* NULL if nothing is written. */
     struct buf scratch;
     int64_t last_time;
+    bool has_type[UINT8_MAX + 1]; /* Among the records of that time. */
     uint64_t gap_in; /* The segment with a gap that no record has followed yet, or 0. */
 
     uint64_t segment; /* The one at hand. */
@@ -24,7 +25,8 @@ static int add_segment(void *context, uint64_t id, uint64_t size, vv_error *err)
     return VEC_PUSH(&list->segments, (struct segment){.id = id}) ? 0 : vv_fail_memory(err);
 }
 
-/* Without the list, a segment's length is 0, as the last one's is in any case. */
+/* Returns whether the list could be read. Without it, a segment's length is 0, as the last one's is
+ * in any case. */
 static int find_segments(struct env *env, struct segment_list *list, vv_error *err) {
     _Static_assert(offsetof(struct segment, id) == 0, "segments compare as their ids");
     struct segment_list found = {.next_id = 1};
@@ -34,11 +36,11 @@ static int find_segments(struct env *env, struct segment_list *list, vv_error *e
     if (status == -EBADMSG || status == -EPROTONOSUPPORT) {
         VEC_FREE(&list->segments);
         *list = found;
-        return 0;
+        return false;
     }
     list->next_id = VV_MAX(list->next_id, found.next_id);
     VEC_FREE(&found.segments);
-    return status;
+    return status < 0 ? status : true;
 }
 
 static int note_synced(void *context, const struct frame *frame, struct extent where,
@@ -57,6 +59,13 @@ static int end_gap(struct salvage *s, int64_t before, vv_error *err) {
     return segment ? s->hooks->on_gap(s->hooks->context, segment, s->last_time, before, err) : 0;
 }
 
+/* After an interrupted salvage, records may be there twice. Their times do not quite tell them
+ * apart: a batch across servers may be committed at the very time at which it was prepared. */
+static bool is_repeat(const struct salvage *s, const struct wal_record *record) {
+    return record->time < s->last_time ||
+           (record->time == s->last_time && s->has_type[record->type]);
+}
+
 static int take_record(void *context, const struct frame *frame, struct extent where,
                        vv_error *err) {
     struct salvage *s = context;
@@ -68,8 +77,12 @@ static int take_record(void *context, const struct frame *frame, struct extent w
         return 1;
     if (where.offset != s->expected) s->gap_in = s->segment;
     s->expected = where.offset + where.size;
-    if (record.type == RECORD_TYPE_MARK || record.time <= s->last_time) return 0;
-    if (end_gap(s, record.time, err) < 0) return vv_error_code(err);
+    if (record.type == RECORD_TYPE_MARK || is_repeat(s, &record)) return 0;
+    if (end_gap(s, record.time, err) < 0 ||
+        (s->hooks->on_record && s->hooks->on_record(s->hooks->context, &record, err) < 0))
+        return vv_error_code(err);
+    if (record.time > s->last_time) memset(s->has_type, false, sizeof s->has_type);
+    s->has_type[record.type] = true;
     s->last_time = record.time;
     if (!s->out) return 0;
     const struct frame copy = record_encode(&record, (struct record_stamp){0}, &s->scratch);
@@ -111,7 +124,7 @@ static int list_anew(struct env *env, struct object *out, uint64_t id, vv_error 
 int wal_salvage(struct env *env, const struct salvage_hooks *hooks, bool replaces, vv_error *err) {
     struct segment_list list = {0};
     struct salvage s = {.env = env, .hooks = hooks};
-    int status = find_segments(env, &list, err);
+    int status = find_segments(env, &list, err) < 0 ? vv_error_code(err) : 0;
     if (status == 0 && replaces) status = object_create(env, OBJECT_LOG, list.next_id, &s.out, err);
     if (status == 0 && replaces) status = object_sync(s.out, err);
     for (size_t i = 0; status == 0 && i < list.segments.len; i++)
@@ -120,6 +133,61 @@ int wal_salvage(struct env *env, const struct salvage_hooks *hooks, bool replace
     if (status == 0 && replaces) status = list_anew(env, s.out, list.next_id, err);
     object_close(s.out);
     buf_free(&s.scratch);
+    VEC_FREE(&list.segments);
+    return status;
+}
+
+/* ---- Appending ---- */
+
+static int ignore_gap(void *context, uint64_t segment, int64_t after, int64_t before,
+                      vv_error *err) {
+    (void)context, (void)segment, (void)after, (void)before, (void)err;
+    return 0;
+}
+
+/* The list must vouch for the length of every segment but the last. */
+static int measure_last(struct env *env, struct segment_list *list, vv_error *err) {
+    if (list->segments.len == 0) return 0;
+    struct segment *const last = &list->segments.at[list->segments.len - 1];
+    struct salvage s = {.env = env, .hooks = &(struct salvage_hooks){.on_gap = ignore_gap}};
+    if (take_segment(&s, last, err) < 0) return vv_error_code(err);
+    last->length = VV_MAX(s.expected, s.synced);
+    return 0;
+}
+
+static int append_stamped(struct object *o, const struct wal_record *record,
+                          struct record_stamp stamp, vv_error *err) {
+    struct buf scratch = {0};
+    const struct frame frame = record_encode(record, stamp, &scratch);
+    const int status = scratch.failed ? vv_fail_memory(err) : object_append(o, &frame, NULL, err);
+    buf_free(&scratch);
+    return status < 0 ? status : object_sync(o, err);
+}
+
+/* The mark keeps the record from passing for a torn tail. */
+static int write_segment(struct env *env, const struct segment *segment,
+                         const struct wal_record *record, vv_error *err) {
+    struct object *o = NULL;
+    const bool is_written =
+        object_create(env, OBJECT_LOG, segment->id, &o, err) == 0 &&
+        append_stamped(o, record, (struct record_stamp){segment->epoch, 0}, err) == 0 &&
+        append_stamped(o, &(struct wal_record){.type = RECORD_TYPE_MARK},
+                       (struct record_stamp){segment->epoch, object_size(o)}, err) == 0 &&
+        env->ops->sync_names(env, err) == 0;
+    object_close(o);
+    return is_written ? 0 : vv_error_code(err);
+}
+
+int wal_salvage_append(struct env *env, const struct wal_record *record, vv_error *err) {
+    struct segment_list list = {0};
+    const int has_list = find_segments(env, &list, err);
+    const struct segment added = {.id = list.next_id++, .epoch = list.epoch};
+    int status = has_list < 0 ? has_list : measure_last(env, &list, err);
+    if (status == 0) status = write_segment(env, &added, record, err);
+    /* Without the list, every segment counts. */
+    if (status == 0 && has_list)
+        status = VEC_PUSH(&list.segments, added) ? segment_list_save(env, &list, 0, err)
+                                                 : vv_fail_memory(err);
     VEC_FREE(&list.segments);
     return status;
 }

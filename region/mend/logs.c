@@ -58,7 +58,7 @@ static int salvage(struct mending *m, int64_t flushed, const vv_error *flaw, vv_
         object_list(m->shelf.env, OBJECT_LOG, set_aside, m, err) < 0)
         return vv_error_code(err);
     struct log_salvage s = {m, flushed};
-    return wal_salvage(m->shelf.env, &(struct salvage_hooks){&s, note_gap}, !m->is_dry, err);
+    return wal_salvage(m->shelf.env, &(struct salvage_hooks){&s, note_gap, NULL}, !m->is_dry, err);
 }
 
 int logs_mend(struct mending *m, int64_t flushed, int64_t *first, int64_t *last, vv_error *err) {

@@ -11,6 +11,7 @@
 #include "region/server/seconds.h"
 #include "table/db.h"
 #include "table/embedded.h"
+#include "table/master/damaged_log.h"
 #include "table/master/recover.h"
 #include "table/member/condemned.h"
 #include "table/member/receipts.h"
@@ -120,12 +121,16 @@ static int stand_in_for(struct alone *a, uint64_t member, bool shows_log, vv_err
     if (status >= 0) (void)change_root(a, left.flushed, true, ceiling, &ignored);
     receipts_destroy(&left);
     a->is_unrecovered = true;
-    return status < 0 || !shows_log ? VV_MIN(status, 0) : use_log_of(a, member, err);
+    if (status < 0 || !shows_log) return VV_MIN(status, 0);
+    if (use_log_of(a, member, err) < 0) return vv_error_code(err);
+    a->env->key = a->key;
+    status = damaged_log_settle(&a->author, member, a->env, err);
+    a->env->key = NULL;
+    return status == -ENOKEY ? 0 : status; /* The key may be what is damaged. */
 }
 
-/* A repair commits to the filesystem, so it must see the mount's log. A server's it sees only as
- * the last resort, since it drops the receipts there, and a prepared batch even if that was
- * decided. */
+/* A repair commits to the filesystem, so it must see the mount's log. A server's it sees only if
+ * mending the other files has not been enough for that server to be recovered. */
 static int recover_dead(struct alone *a, const member_list *dead, enum alone_use use,
                         vv_error *err) {
     const struct recovery how = {&a->author, a->key, true};

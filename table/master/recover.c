@@ -41,11 +41,7 @@ static int replay_receipt(void *node, vv_slice note, int64_t time, vv_error *err
 
 static int keep_receipts(void *node, int64_t flushed, vv_error *err) {
     struct stand_in *const s = stand_in_of(node);
-    struct buf encoded = {0};
-    receipts_encode(&s->receipts, flushed, &encoded);
-    const int status = receipts_store(s->node.author, s->node.sharing.member, &encoded, err);
-    buf_free(&encoded);
-    return status;
+    return receipts_save(&s->receipts, flushed, s->node.author, s->node.sharing.member, err);
 }
 
 static int settle_prepared(struct stand_in *s, vv_error *err) {

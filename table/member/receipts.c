@@ -118,6 +118,15 @@ int receipts_store(struct author *author, uint64_t member, const struct buf *enc
                                        : put(author, member, buf_slice(encoded), err);
 }
 
+int receipts_save(struct receipts *r, int64_t flushed, struct author *author, uint64_t member,
+                  vv_error *err) {
+    struct buf encoded = {0};
+    receipts_encode(r, flushed, &encoded);
+    const int status = receipts_store(author, member, &encoded, err);
+    buf_free(&encoded);
+    return status;
+}
+
 int receipts_load(struct receipts *r, struct pool *pool, uint64_t member, vv_error *err) {
     struct buf value = {0};
     int found = board_get(pool, board_key(RECEIPTS, member).text, &value, err);

@@ -50,6 +50,10 @@ void receipts_encode(struct receipts *r, int64_t flushed, struct buf *out);
 int receipts_store(struct author *author, uint64_t member, const struct buf *encoded,
                    vv_error *err);
 
+/* Both at once, for a member that commits no more. */
+int receipts_save(struct receipts *r, int64_t flushed, struct author *author, uint64_t member,
+                  vv_error *err);
+
 /* Adds a member's. Returns whether the board has any record of it. */
 int receipts_load(struct receipts *r, struct pool *pool, uint64_t member, vv_error *err);
 
