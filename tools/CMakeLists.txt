@@ -11,6 +11,7 @@ add_library(varve_commands STATIC
     table/batch.c table/cell_line.c table/define.c table/describe.c table/family_spec.c
     table/input.c table/read.c table/regions.c table/selection.c table/session.c table/words.c
     table/write.c
+    table/transfer/ambiguity.c table/transfer/copy_text.c
     table/transfer/cells.c table/transfer/dates.c table/transfer/delimited.c
     table/transfer/export.c
     table/transfer/format.c table/transfer/formulas.c table/transfer/header.c

@@ -1,7 +1,7 @@
 add_library(varve_test_transfer STATIC transfer.c)
 target_link_libraries(varve_test_transfer PUBLIC varve_test_history)
 
-foreach(name export forms mapping times whole)
+foreach(name ambiguity export forms mapping times whole)
     varve_add_test(transfer_${name}
         SOURCES test_${name}.c LIBRARIES varve_test_transfer RUNS_COMMAND)
 endforeach()

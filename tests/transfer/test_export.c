@@ -40,7 +40,7 @@ static void fill_table(bool is_binary) {
         if (i % 50 == 1) random_text(&rng, is_binary, &qualifier);
         const struct varve_column column = {buf_slice(&row), 0, buf_slice(&qualifier)};
         random_text(&rng, is_binary, &value);
-        if (is_binary && rng_one_in(&rng, 20)) buf_clear(&value);
+        if (rng_one_in(&rng, 20)) buf_clear(&value);
         (i == 0 ? varve_put_blob : varve_put)(batch, table, &column, RNG_PICK(&rng, versions),
                                               buf_slice(&value));
     }
@@ -106,6 +106,17 @@ static void test_row_of_spaces_is_not_taken_for_an_empty_line(void **state) {
         "done");
 }
 
+static void test_empty_cell_is_told_from_a_missing_one(void **state) {
+    (void)state;
+    import("t", "{\"id\":\"a\",\"x\":\"\"}\n{\"id\":\"b\",\"y\":1}\n", "--key id --family f");
+    assert_string_equal(shell("varve table export store t | tee out"),
+                        "row,f:x,f:y\na,\"\",\nb,,1\n");
+    shell("varve table import store u out");
+    assert_string_equal(cells_of("u"), "a f:x \nb f:y 1\n");
+    import("v", "\"row\",\"f:x\",\"f:y\"\n\"b\",\"\",\"1\"\n", "");
+    assert_string_equal(cells_of("v"), "b f:y 1\n");
+}
+
 static void test_csv_that_will_not_import_says_so(void **state) {
     (void)state;
     import("t", "id,v\na,é\n", "--key id --family f");
@@ -162,6 +173,7 @@ int main(void) {
         TRANSFER_TEST(test_csv_and_tsv_round_trip_text),
         TRANSFER_TEST(test_no_field_is_a_formula_whichever_separator_a_spreadsheet_takes),
         TRANSFER_TEST(test_row_of_spaces_is_not_taken_for_an_empty_line),
+        TRANSFER_TEST(test_empty_cell_is_told_from_a_missing_one),
         TRANSFER_TEST(test_csv_that_will_not_import_says_so),
         TRANSFER_TEST(test_negative_numbers_stay_numbers),
         TRANSFER_TEST(test_negative_number_cannot_join_the_next_field_in_a_formula),

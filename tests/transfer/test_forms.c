@@ -63,6 +63,7 @@ static void test_doubtful_file_is_refused_by_line_and_changes_nothing(void **sta
          "line 4: quoted field 2 goes on after a quote on line 5"},
         {CLEAN ",kg,\n", "", "line 4: key column 'id' is empty"},
         {CLEAN "Total,3,7\n\n", "", "line 4: the last row looks like a total"},
+        {CLEAN "Total,3\n", "", "line 4: the last row looks like a total"},
         {CLEAN "3,Zo\xeb,\n", "", "line 4: this is not UTF-8 text"},
         {CLEAN "3,a,\xc3", "", "line 4: this is not UTF-8 text"},
         {"id,name,Name\n" ROWS, "", "line 1: columns #2 and #3 would both be f:name"},

@@ -30,7 +30,7 @@ static int export_cell(void *context, const struct varve_cell *cell, vv_error *e
 static int export_selection(const struct session *s, const struct arguments *arguments,
                             struct selection *selection, vv_error *err) {
     enum format format;
-    if (format_parse(arguments, &format, err) < 0) return vv_error_code(err);
+    if (format_parse(arguments, &export_format_flag, &format, err) < 0) return vv_error_code(err);
     const struct sheet_style style = {
         .separator = format == FORMAT_TSV ? '\t' : ',',
         .is_by_cell = format == FORMAT_JSONL || arguments_find(arguments, &cells_flag) ||
@@ -75,7 +75,8 @@ const struct command table_export_command = {
     .action = "export",
     .operands = {"TARGET", "TABLE"},
     .takes_data = true,
-    .flags = {&format_flag, &cells_flag, &raw_flag, SELECTION_ROW_FLAGS, SELECTION_CELL_FLAGS},
+    .flags = {&export_format_flag, &cells_flag, &raw_flag, SELECTION_ROW_FLAGS,
+              SELECTION_CELL_FLAGS},
     .summary = "print a table as CSV, TSV or JSON Lines",
     .details =
         "Prints the table as of one instant. CSV, the default, and TSV have a line for each row,\n"

@@ -9,6 +9,7 @@ enum format {
     FORMAT_CSV,
     FORMAT_TSV,
     FORMAT_JSONL,
+    FORMAT_POSTGRES, /* Only for imports. */
 };
 
 /* The columns of a file that has one cell in each record. */
@@ -22,8 +23,11 @@ enum cell_field {
 };
 
 extern const char *const cell_field_names[CELL_FIELD_COUNT];
-extern const struct flag format_flag;
+extern const struct flag export_format_flag;
+extern const struct flag import_format_flag;
 
-int format_parse(const struct arguments *arguments, enum format *out, vv_error *err);
+/* `flag` is one of those two. */
+int format_parse(const struct arguments *arguments, const struct flag *flag, enum format *out,
+                 vv_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "tools/table/transfer/header.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "tools/table/transfer/names.h"
@@ -77,6 +78,10 @@ static struct reading describe(const struct delimited *reader) {
     for (size_t i = 0; i < fields_count(&reader->record); i++) {
         r.filled += fields_at(&reader->record, i).len > 0;
     }
+    /* pandas and R leave the name of the first column out, which does not make ",name" a title. */
+    if (r.filled == 1 && fields_count(&reader->record) == 2 && !fields_at(&reader->record, 0).len) {
+        r.filled++;
+    }
     return r;
 }
 
@@ -90,7 +95,8 @@ static int compare_readings(const struct reading *a, const struct reading *b) {
 /* Like delimited_next, but passes over bad quotes: they may be a title's, or a sign that this is
  * the wrong separator. */
 static int next_candidate(struct search *s, vv_error *err) {
-    const bool is_fixed = s->plan->header_line || fields_count(&s->plan->columns);
+    const bool is_fixed = s->plan->header_line || fields_count(&s->plan->columns) ||
+                          s->plan->format == FORMAT_POSTGRES;
     while (source_line(s->source) + 1 < s->first_line + (is_fixed ? 1 : SEARCH_LINES) &&
            (is_fixed || source_offset(s->source) < SEARCH_BYTES)) {
         const int rc = delimited_next(s->reader, err);
@@ -108,7 +114,8 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
     delimited_start(s->reader, s->source,
                     (struct dialect){.separator = separator,
                                      .trims = true,
-                                     .has_no_quotes = plan->has_no_quotes});
+                                     .has_no_quotes = plan->has_no_quotes,
+                                     .is_copy_text = plan->format == FORMAT_POSTGRES});
     const struct fields *const record = &s->reader->record;
     struct reading found = {0};
     struct reading widest = {0};
@@ -120,7 +127,10 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
                               : missing_key_column(plan, record).len == 0;
         if (fits && compare_readings(&r, &found) > 0) {
             r.has_title = widest.line > 0;
-            if (widest.filled >= r.filled && widest.filled > 1) r.rival_line = widest.line;
+            /* Above a single column, only an empty line tells a title from the first rows. */
+            if (widest.filled >= r.filled && (widest.filled > 1 || !s->reader->follows_blank)) {
+                r.rival_line = widest.line;
+            }
             found = r;
         } else if (fits && (s->reader->follows_blank || r.line == found.line + 1) &&
                    r.filled >= found.filled && plan->key.count > 0 &&
@@ -180,9 +190,58 @@ static int search(struct search *s, vv_error *err) {
     }
     if (!s->best.rival_line) return 0;
     return vv_fail(err, -EINVAL,
-                   "the header could be line %" PRIu64 " or line %" PRIu64 "; give --header-line",
+                   "the header could be line %" PRIu64 " or line %" PRIu64
+                   "; give --header-line, or --columns if there is none",
                    VV_MIN(s->best.line, s->best.rival_line),
                    VV_MAX(s->best.line, s->best.rival_line));
+}
+
+/* As pandas names the columns that have no names. */
+static bool counts_from_zero(const struct fields *names) {
+    for (size_t i = 0; i < fields_count(names); i++) {
+        char number[sizeof "18446744073709551615"];
+        snprintf(number, sizeof number, "%zu", i);
+        if (!slice_equal(fields_at(names, i), slice_of_string(number))) return false;
+    }
+    return fields_count(names) > 1;
+}
+
+/* A position fits any line, and a number fits a row that starts with it. */
+static bool is_true_name(vv_slice column) {
+    return column.len > 0 && !name_position(column) && !name_is_numeric(column);
+}
+
+/* Whether more speaks for the line being a header than that it is the first. */
+static bool is_vouched_for(const struct plan *plan, const struct fields *names) {
+    bool is_named = plan->header_line || plan->key.count == 0 || is_true_name(plan->version_column);
+    for (size_t i = 0; i < plan->key.count; i++) is_named |= is_true_name(key_column(plan, i));
+    for (size_t i = 0; i < plan->rules.len; i++) is_named |= is_true_name(plan->rules.at[i].column);
+    return is_named || (!name_position(key_column(plan, 0)) && counts_from_zero(names));
+}
+
+static bool has_numeric_field(const struct fields *names) {
+    for (size_t i = 0; i < fields_count(names); i++) {
+        if (name_is_numeric(fields_at(names, i))) return true;
+    }
+    return false;
+}
+
+int header_refuse(const struct header *header, vv_error *err) {
+    return vv_fail(err, -EINVAL,
+                   "line %" PRIu64 ": this could be a header or a row (%s); give --header-line "
+                   "%" PRIu64 " if it is the header, or name the columns with --columns",
+                   header->line, names_list(&header->names).text, header->line);
+}
+
+/* Leaves it to the rows where the key's column may yet show a name above numbers. A key has a
+ * value in every row, so a line that has none there is no row. */
+static int check_guess(const struct plan *plan, struct header *header, vv_error *err) {
+    const struct fields *const names = &header->names;
+    if (fields_count(&plan->columns) || is_vouched_for(plan, names)) return 0;
+    header->key_field = names_find(names, key_column(plan, 0), 0, plan->keeps_case);
+    if (plan->key.count == 1 && fields_at(names, header->key_field).len == 0) return 0;
+    header->is_guessed = true;
+    return header->has_title || has_numeric_field(names) ? header_refuse(header, err) : 0;
 }
 
 int header_read(struct source *source, const struct plan *plan, struct delimited *reader,
@@ -201,10 +260,13 @@ int header_read(struct source *source, const struct plan *plan, struct delimited
         if (delimited_next(reader, err) < 0) return vv_error_code(err);
         if (fields_count(names) == 0) names = &reader->record;
         out->line = s.best.line;
+        out->starts_with_quote = reader->line == source_line(source) &&
+                                 slice_starts_with(reader->last_text, slice_of_string("\""));
+        out->has_quotes = memchr(reader->last_text.ptr, '"', reader->last_text.len);
         out->has_title = s.best.has_title;
     }
     for (size_t i = 0; i < fields_count(names); i++) fields_add(&out->names, fields_at(names, i));
     dialect.trims = plan->trims || (out->line && s.best.dialect.trims);
     delimited_start(reader, source, dialect);
-    return buf_check(&out->names.bytes, err);
+    return buf_check(&out->names.bytes, err) < 0 ? vv_error_code(err) : check_guess(plan, out, err);
 }

@@ -111,11 +111,12 @@ const struct command table_import_command = {
     .takes_data = true,
     .flags = {&plan_flags[PLAN_KEY], &plan_flags[PLAN_KEY_SEPARATOR], &plan_flags[PLAN_FAMILY],
               &plan_flags[PLAN_MAP], &plan_flags[PLAN_SKIP], &plan_flags[PLAN_VERSION_COLUMN],
-              &plan_flags[PLAN_VERSION_UNIT], &plan_flags[PLAN_DATE_ORDER], &format_flag,
+              &plan_flags[PLAN_VERSION_UNIT], &plan_flags[PLAN_DATE_ORDER], &import_format_flag,
               &plan_flags[PLAN_ENCODING], &plan_flags[PLAN_SEPARATOR],
               &plan_flags[PLAN_HEADER_LINE], &plan_flags[PLAN_COLUMNS], &plan_flags[PLAN_TRIM],
-              &plan_flags[PLAN_KEEP_CASE], &plan_flags[PLAN_NO_QUOTES], &plan_flags[PLAN_AS_IS]},
-    .summary = "read CSV, TSV or JSON Lines into a table",
+              &plan_flags[PLAN_KEEP_CASE], &plan_flags[PLAN_QUOTES], &plan_flags[PLAN_NO_QUOTES],
+              &plan_flags[PLAN_AS_IS]},
+    .summary = "read CSV, TSV, JSON Lines or COPY text into a table",
     .details =
         "Each record of FILE, or of standard input for -, becomes a row, named by --key. Its\n"
         "other columns become cells of --family, named by the header in lower case, or exactly\n"

@@ -293,7 +293,7 @@ int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line,
     for (size_t i = 0; i < m->placements.len; i++) {
         const struct placement placement = m->placements.at[i];
         const vv_slice value = fields_at(values, placement.field);
-        if (value.len == 0 && m->style != MAPPING_JSON) continue;
+        if (value.len == 0 && !fields_is_empty_value(values, placement.field)) continue;
         if (add_cell(m, &row, placement.family, fields_at(&m->qualifiers, i), value, err) < 0) {
             return vv_error_code(err);
         }

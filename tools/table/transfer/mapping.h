@@ -6,7 +6,7 @@
 #include "tools/table/transfer/stage.h"
 
 enum mapping_style {
-    MAPPING_CSV,      /* An empty field makes no cell, and a missing column is an error. */
+    MAPPING_CSV,      /* A missing column is an error. */
     MAPPING_EXPORTED, /* Likewise, and the names are FAMILY:QUALIFIER, spelled exactly. */
     MAPPING_JSON,     /* Names are exact, and only those of the key and version must be there. */
 };

@@ -80,6 +80,12 @@ size_t name_position(vv_slice name) {
     return position;
 }
 
+bool name_is_numeric(vv_slice name) {
+    name = name_trim(name);
+    if (name.len > 0 && (name.ptr[0] == '-' || name.ptr[0] == '+')) name = slice_from(name, 1);
+    return name.len > 0 && name.ptr[0] >= '0' && name.ptr[0] <= '9';
+}
+
 size_t names_find(const struct fields *names, vv_slice wanted, size_t start, bool is_exact) {
     const size_t position = name_position(wanted);
     if (position) {

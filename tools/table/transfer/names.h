@@ -23,6 +23,8 @@ struct name_list {
 
 struct name_list names_list(const struct fields *names); /* As many as fit, for a message. */
 
+bool name_is_numeric(vv_slice name); /* It starts as a number or a date does. */
+
 size_t name_position(vv_slice name); /* N for "#N", or else 0. */
 
 #endif

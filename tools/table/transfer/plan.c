@@ -20,6 +20,7 @@ const struct flag plan_flags[PLAN_FLAG_COUNT] = {
     [PLAN_COLUMNS] = {"columns", 0, "NAME,...", "the columns of a file that has no header"},
     [PLAN_TRIM] = {"trim", 0, NULL, "remove the spaces around unquoted fields"},
     [PLAN_KEEP_CASE] = {"keep-case", 0, NULL, "do not turn the header to lower case"},
+    [PLAN_QUOTES] = {"quotes", 0, NULL, "a quote at the start of a field always opens it"},
     [PLAN_NO_QUOTES] = {"no-quotes", 0, NULL, "a quote is a character like any other"},
     [PLAN_AS_IS] = {"as-is", 0, NULL, "take short rows, totals and repeated headers as data"},
 };
@@ -135,6 +136,9 @@ static int parse_flag(struct plan *plan, enum plan_flag which, const struct give
     case PLAN_KEEP_CASE:
         plan->keeps_case = true;
         break;
+    case PLAN_QUOTES:
+        plan->has_quotes = true;
+        break;
     case PLAN_NO_QUOTES:
         plan->has_no_quotes = true;
         break;
@@ -150,8 +154,9 @@ static int parse_flag(struct plan *plan, enum plan_flag which, const struct give
 int plan_parse(const struct arguments *arguments, struct plan *out, vv_error *err) {
     out->encoding = "UTF-8";
     out->key.separator = '#';
-    if (format_parse(arguments, &out->format, err) < 0) return vv_error_code(err);
-    if (out->format == FORMAT_TSV) out->separator = '\t';
+    if (format_parse(arguments, &import_format_flag, &out->format, err) < 0)
+        return vv_error_code(err);
+    if (out->format == FORMAT_TSV || out->format == FORMAT_POSTGRES) out->separator = '\t';
     for (size_t i = 0; i < arguments->flags.len; i++) {
         const struct given_flag *const given = &arguments->flags.at[i];
         for (enum plan_flag which = 0; which < PLAN_FLAG_COUNT; which++) {
@@ -161,6 +166,10 @@ int plan_parse(const struct arguments *arguments, struct plan *out, vv_error *er
     }
     if (out->key.count == 0 && (out->family.len || out->rules.len || out->version_column.len)) {
         return vv_fail(err, -EINVAL, "missing '--key', the column that names each row");
+    }
+    if (out->has_quotes && (out->has_no_quotes || out->format == FORMAT_POSTGRES)) {
+        return vv_fail(err, -EINVAL, "give --quotes or %s, not both",
+                       out->has_no_quotes ? "--no-quotes" : "--format postgres");
     }
     if (out->key.count > 0 && out->version_unit && !out->version_column.len) {
         return vv_fail(err, -EINVAL, "missing '--version-column', which --version-unit is about");

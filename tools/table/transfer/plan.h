@@ -23,6 +23,7 @@ enum plan_flag {
     PLAN_COLUMNS,
     PLAN_TRIM,
     PLAN_KEEP_CASE,
+    PLAN_QUOTES,
     PLAN_NO_QUOTES,
     PLAN_AS_IS,
     PLAN_FLAG_COUNT,
@@ -47,6 +48,7 @@ struct plan {
     struct fields columns;
     bool trims;
     bool keeps_case;
+    bool has_quotes;
     bool has_no_quotes;
     bool is_as_is;
 

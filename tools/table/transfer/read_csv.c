@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "tools/table/transfer/ambiguity.h"
 #include "tools/table/transfer/cells.h"
 #include "tools/table/transfer/formulas.h"
 #include "tools/table/transfer/header.h"
@@ -19,6 +20,8 @@ struct csv_import {
     struct buf name;         /* Room to make digests in. */
     struct mapping *mapping; /* NULL if each record is a cell. */
     struct cell_layout layout;
+    bool is_by_hand; /* People may have added to it what is no row. */
+    struct ambiguity ambiguity;
     bool is_guarded;
     struct fields unguarded;
     uint64_t total_line; /* The last row's, if it looks like a total. */
@@ -43,7 +46,7 @@ static const struct fields *unguard(struct csv_import *c, const struct fields *f
         const struct field_place place = {.separator = c->reader.dialect.separator,
                                           .starts_line = i == 0};
         formula_unguard(fields_at(fields, i), place, &c->unguarded.bytes);
-        fields_end(&c->unguarded);
+        (fields_is_empty_value(fields, i) ? fields_end_value : fields_end)(&c->unguarded);
     }
     return c->unguarded.bytes.failed ? NULL : &c->unguarded;
 }
@@ -59,6 +62,23 @@ static uint64_t digest_names(struct csv_import *c, const struct fields *names) {
     return sum;
 }
 
+/* An export leaves no doubt about its form, and neither does COPY. */
+static void choose_checks(struct csv_import *c, bool is_exported) {
+    const struct plan *const plan = &c->plan;
+    const bool is_exact = is_exported || plan->format == FORMAT_POSTGRES;
+    c->is_by_hand = !is_exact && !plan->is_as_is;
+    c->is_guarded = is_exported && !plan->is_as_is && plan->format != FORMAT_POSTGRES;
+    c->reader.dialect.has_blank_keys = is_exported;
+    /* A program that quotes every field, and so `row` too, writes "" for a missing value. */
+    c->reader.dialect.has_empty_values = is_exported && !c->header.starts_with_quote;
+    c->ambiguity = (struct ambiguity){
+        .width = fields_count(&c->header.names),
+        .checks_quotes = !is_exact && !plan->has_quotes && !plan->has_no_quotes,
+        .checks_backslashes = !is_exact && plan->format == FORMAT_UNSTATED,
+        .may_quote_all = c->header.has_quotes,
+    };
+}
+
 static int bind_header(struct csv_import *c, vv_error *err) {
     const struct fields *names = &c->header.names;
     c->width = fields_count(names);
@@ -66,8 +86,8 @@ static int bind_header(struct csv_import *c, vv_error *err) {
     c->header_digest = digest_names(c, names);
     const bool is_by_cell = c->plan.key.count == 0 && cells_bind(&c->layout, names);
     const bool is_exported = is_by_cell || is_exported_header(names);
-    c->is_guarded = is_exported && !c->plan.is_as_is;
-    c->reader.dialect.has_blank_keys = is_exported;
+    if (is_exported) c->header.is_guessed = false;
+    choose_checks(c, is_exported);
     if (is_by_cell) return 0;
     if (c->plan.key.count == 0 &&
         key_recipe_add(&c->plan.key, cell_field_names[CELL_FIELD_ROW], err) < 0) {
@@ -136,8 +156,9 @@ static void note_spaces(struct csv_import *c, const struct fields *row) {
 static int take_row(struct csv_import *c, vv_error *err) {
     const struct fields *row = &c->reader.record;
     const uint64_t line = c->reader.line;
+    c->total_line = c->is_by_hand && looks_like_total(row) ? line : 0;
     if (check_width(c, row, err) < 0) return vv_error_code(err);
-    if (!c->plan.is_as_is && !c->is_guarded) {
+    if (c->is_by_hand) {
         if (repeats_header(c, row)) {
             sighting_add(&c->stage->repeated_headers, line);
             return 0;
@@ -147,7 +168,6 @@ static int take_row(struct csv_import *c, vv_error *err) {
                            "this is the header with its columns in another order; import "
                            "each part by itself, or give --as-is if it is data");
         }
-        c->total_line = looks_like_total(row) ? line : 0;
         note_spaces(c, row);
     }
     row = unguard(c, row);
@@ -156,23 +176,46 @@ static int take_row(struct csv_import *c, vv_error *err) {
                       : cells_apply(&c->layout, row, line, c->stage, err);
 }
 
+static int refuse_total(const struct csv_import *c, vv_error *err) {
+    return vv_fail(err, -EINVAL,
+                   "line %" PRIu64 ": the last row looks like a total; remove it, or give --as-is "
+                   "if it is data",
+                   c->total_line);
+}
+
+/* A total lacks what rows have, but its being a total is the cause to name. */
+static int refuse_row(struct csv_import *c, vv_error *err) {
+    vv_error_prefix(err, "line %" PRIu64, c->reader.line);
+    vv_error ignored;
+    const bool is_total = c->total_line && delimited_next(&c->reader, &ignored) == 0;
+    return is_total ? refuse_total(c, err) : vv_error_code(err);
+}
+
+static int check_and_take_row(struct csv_import *c, vv_error *err) {
+    if (c->header.is_guessed &&
+        !name_is_numeric(fields_at(&c->reader.record, c->header.key_field))) {
+        return header_refuse(&c->header, err);
+    }
+    if (ambiguity_check_row(&c->ambiguity, &c->reader, err) < 0) return vv_error_code(err);
+    return take_row(c, err) < 0 ? refuse_row(c, err) : 0;
+}
+
 static int read_rows(struct csv_import *c, struct source *source, vv_error *err) {
     if (header_read(source, &c->plan, &c->reader, &c->header, err) < 0) return vv_error_code(err);
     if (bind_header(c, err) < 0) {
+        if (c->header.is_guessed && err->code == -EINVAL) return header_refuse(&c->header, err);
         return c->header.line ? vv_wrap(err, "line %" PRIu64, c->header.line) : vv_error_code(err);
     }
     if (c->header.has_title) c->stage->titled_header_line = c->header.line;
     int rc;
     while ((rc = delimited_next(&c->reader, err)) > 0) {
-        if (take_row(c, err) < 0) return vv_wrap(err, "line %" PRIu64, c->reader.line);
+        if (check_and_take_row(c, err) < 0) return vv_error_code(err);
         progress_set(&c->stage->progress, c->stage->record_count, source_offset(source));
     }
-    if (rc < 0) return rc;
-    if (!c->total_line) return c->mapping ? mapping_finish(c->mapping, err) : 0;
-    return vv_fail(err, -EINVAL,
-                   "line %" PRIu64 ": the last row looks like a total; remove it, or give --as-is "
-                   "if it is data",
-                   c->total_line);
+    if (rc < 0 || ambiguity_check_file(&c->ambiguity, err) < 0) return vv_error_code(err);
+    if (c->header.is_guessed && c->stage->record_count == 0) return header_refuse(&c->header, err);
+    if (c->total_line) return refuse_total(c, err);
+    return c->mapping ? mapping_finish(c->mapping, err) : 0;
 }
 
 int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {

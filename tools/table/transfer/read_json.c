@@ -54,7 +54,7 @@ static int add_value(struct json_import *j, const json_t *value, vv_error *err) 
     } else {
         put_json(j, value);
     }
-    fields_end(&j->values);
+    fields_end_value(&j->values);
     return buf_check(&j->values.bytes, err);
 }
 

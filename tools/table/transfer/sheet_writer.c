@@ -198,6 +198,7 @@ static int print_row(struct sheet_writer *w, struct spooled_cell *cell, vv_error
         const bool is_known = find_column(w, &cell->column, &at);
         VV_ASSERT(is_known && at >= printed);
         for (; printed <= at; printed++) putchar_unlocked(w->style.separator);
+        if (cell->value.len == 0) fputs("\"\"", stdout); /* Unlike a missing cell. */
         print_field(w, cell->value);
         rc = spool_next(&w->cells, cell, err);
     } while (rc > 0 && slice_equal(cell->column.row, buf_slice(&w->text)));
