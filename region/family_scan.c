@@ -10,8 +10,8 @@ static const struct terms *terms_of(const struct family_scan *f,
     return terms_at(&sources->edition->terms[f->family], f->plan.scope.as_of);
 }
 
-static int adopt_plan(struct family_scan *f, const struct scan_sources *sources,
-                      const struct reader_plan *plan, vv_error *err) {
+static void adopt_plan(struct family_scan *f, const struct scan_sources *sources,
+                       const struct reader_plan *plan) {
     struct iter_scope *const scope = &f->plan.scope;
     f->plan = *plan;
     f->plan.chosen = f->chosen;
@@ -22,26 +22,42 @@ static int adopt_plan(struct family_scan *f, const struct scan_sources *sources,
     const struct terms *const terms = terms_of(f, sources);
     /* New terms may have changed any row. */
     if (scope->times == ITER_CHANGED && terms->since > scope->since) scope->since = 0;
-    if (scope->times != ITER_AT) return 0;
-    scope->since = terms->cleared;
+    if (scope->times == ITER_AT) scope->since = terms->cleared;
+}
+
+/* A repair has put the present right, so only reads of the past can meet what it lost. */
+static int check_losses(const struct family_scan *f, const struct scan_sources *sources,
+                        lost_block_list *to_guard, vv_error *err) {
+    const struct iter_scope *const scope = &f->plan.scope;
     struct region_set *const set = sources->table->set;
-    if (sources->is_present || scope->as_of >= set->last_commit) return 0;
-    return scars_check(&set->scars, sources->table->id, f->family, plan->from_row, scope, err);
+    if (scope->times != ITER_AT || sources->is_present || scope->as_of >= set->last_commit)
+        return 0;
+    const int status =
+        scars_check(&set->scars, sources->table->id, f->family, &f->plan, to_guard, err);
+    if (status < 0) VEC_FREE(to_guard);
+    return status;
+}
+
+static struct iter *merge_sources(struct family_scan *f, const struct scan_sources *sources) {
+    const struct store *const store = &sources->region->stores[f->family];
+    struct iter_scope *const scope = &f->plan.scope;
+    struct iter *const merge = merge_new(VV_COUNT(f->memstores) + store_file_count(store, scope));
+    if (!merge) return NULL;
+    for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
+        if (memstore_is_in_scope(f->memstores[i], scope))
+            merge_add(merge, memstore_iter(f->memstores[i], scope));
+    store_add_sources(store, merge, f->plan.from_row, scope);
+    return merge;
 }
 
 int family_scan_open(struct family_scan *f, const struct scan_sources *sources,
                      const struct reader_plan *plan, vv_error *err) {
-    if (adopt_plan(f, sources, plan, err) < 0) return vv_error_code(err);
-    const struct store *const store = &sources->region->stores[f->family];
-    struct iter_scope *const scope = &f->plan.scope;
-    struct iter *const merge = merge_new(VV_COUNT(f->memstores) + store_file_count(store, scope));
-    if (!merge) return vv_fail_memory(err);
-    for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
-        if (memstore_is_in_scope(f->memstores[i], scope))
-            merge_add(merge, memstore_iter(f->memstores[i], scope));
-    store_add_sources(store, merge, plan->from_row, scope);
+    lost_block_list lost = {0};
+    adopt_plan(f, sources, plan);
+    if (check_losses(f, sources, &lost, err) < 0) return vv_error_code(err);
+    struct iter *const stored = lost_blocks_guard(lost, merge_sources(f, sources));
     struct iter *const source =
-        erasures_filter(sources->erasures, sources->table->id, f->family, merge);
+        erasures_filter(sources->erasures, sources->table->id, f->family, stored);
     if (!source) return vv_fail_memory(err);
     reader_init(&f->reader, source, terms_of(f, sources), &f->plan);
     f->is_open = true;
@@ -104,10 +120,17 @@ int family_scan_yield(const struct family_scan *f, struct varve_cell *out, vv_er
 
 int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *sources,
                               const struct reader_plan *plan, struct buf *row, vv_error *err) {
-    if (adopt_plan(f, sources, plan, err) < 0) return vv_error_code(err);
+    lost_block_list lost = {0};
+    adopt_plan(f, sources, plan);
+    if (check_losses(f, sources, &lost, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
         if (f->memstores[i])
             buf_raise(row, memstore_row_before(f->memstores[i], plan->scope.end_row));
-    return store_find_last_row(&sources->region->stores[f->family], plan->from_row, &f->plan.scope,
-                               row, err);
+    int status = store_find_last_row(&sources->region->stores[f->family], plan->from_row,
+                                     &f->plan.scope, row, err);
+    /* A lost block that reaches beyond the row that was found may have had a later one. */
+    for (size_t i = 0; status == 0 && i < lost.len; i++)
+        if (slice_compare(lost.at[i].last.row, buf_slice(row)) > 0) status = fail_lost_cells(err);
+    VEC_FREE(&lost);
+    return status;
 }

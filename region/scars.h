@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "base/env.h"
 #include "base/vec.h"
-#include "region/store/iter.h"
+#include "region/lost_blocks.h"
 
 enum loss_kind {        /* Stored. */
     LOSS_CELLS = 0,     /* Some cells of a family, within these rows and times. */
@@ -25,11 +25,21 @@ struct loss {
     int64_t newest; /* or after this, */
     int64_t until;  /* or mattered from this time on. */
     struct varve_blob blob;
+    vv_slice
+        blocks; /* Of LOSS_CELLS: a list that lost_blocks_next reads, or empty if none is known. */
 };
 
-static inline bool loss_has_row(const struct loss *loss, vv_slice row) {
-    return slice_compare(loss->first_row, row) <= 0 && slice_compare(row, loss->last_row) <= 0;
+/* No pack has this id. A repair puts references to it in place of data that is lost. */
+#define LOST_PACK UINT64_C(0)
+
+/* Marks, until a repair ends, that cells may be gone which no other loss tells of. */
+#define UNTRACED_LOSS ((struct loss){.kind = LOSS_COHERENCE, .table = 1, .until = VARVE_FOREVER})
+
+static inline bool loss_is_untraced(const struct loss *loss) {
+    return loss->kind == LOSS_COHERENCE && loss->table != 0;
 }
+
+bool loss_has_row(const struct loss *loss, vv_slice row);
 
 /* Whether it is recorded, but the repair that was to put the present right has not finished. */
 static inline bool loss_is_pending(const struct loss *loss) {
@@ -48,6 +58,7 @@ void scars_remove(struct scars *s, size_t index);
 int scars_load(struct env *env, struct scars *s, vv_error *err); /* A store may have none. */
 int scars_save(struct env *env, struct scars *s, vv_error *err);
 
+bool scars_have_blocks(const struct scars *s); /* That takes FEATURE_EXACT_LOSSES. */
 bool scars_are_pending(const struct scars *s);
 void scars_end_pending(struct scars *s, int64_t until);
 
@@ -55,8 +66,9 @@ void scars_end_pending(struct scars *s, int64_t until);
 void scars_forget_blobs(struct scars *s);
 bool scars_have_blob(const struct scars *s, const struct varve_blob *blob);
 
-/* -EBADMSG if a read of these rows, at the scope's time, may need a lost cell. */
-int scars_check(const struct scars *s, uint32_t table, uint32_t family, vv_slice from_row,
-                const struct iter_scope *scope, vv_error *err);
+/* -EBADMSG if a read of the past may need a lost cell. Where the lost blocks are known, that shows
+ * only as it goes on, so they are added to *to_guard instead. They borrow from the scars. */
+int scars_check(const struct scars *s, uint32_t table, uint32_t family,
+                const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
 
 #endif

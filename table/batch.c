@@ -11,6 +11,7 @@
 #include "table/conditions.h"
 #include "table/db.h"
 #include "table/filter.h"
+#include "table/fsck.h"
 #include "table/own.h"
 
 enum {
@@ -133,7 +134,9 @@ void embedded_put_reference(struct varve_batch *batch, struct varve_table *table
                             const struct varve_blob *blob) {
     if (!admits(batch, table, column, blob->size)) return;
     vv_error err;
-    const int exists = blobs_claim(&batch->db->blobs, &batch->claim, blob, &err);
+    int exists = blobs_claim(&batch->db->blobs, &batch->claim, blob, &err);
+    /* One lost chunk must not keep a file or a tree from being copied. It fails in the copy too. */
+    if (exists == 0) exists = scars_have_blob(fsck_known_losses(batch->db), blob);
     if (exists == 0) vv_error_set(&err, -ESTALE, "the blob has been collected, or is damaged");
     if (exists <= 0)
         batch->failure = err;

@@ -26,14 +26,16 @@ int ledger_add(void *ledger, const struct finding *finding, vv_error *err) {
     const struct loss loss = finding->loss ? *finding->loss : (struct loss){0};
     const vv_slice file = slice_of(finding->file, strlen(finding->file) + 1);
     const vv_slice message = slice_of(finding->message, strlen(finding->message) + 1);
-    struct loss *const kept = arena_alloc(
-        &l->space, sizeof loss + loss.first_row.len + loss.last_row.len + file.len + message.len);
+    struct loss *const kept =
+        arena_alloc(&l->space, sizeof loss + loss.first_row.len + loss.last_row.len +
+                                   loss.blocks.len + file.len + message.len);
     if (!kept) return vv_fail_memory(err);
     uint8_t *space = (uint8_t *)(kept + 1);
     l->last_loss = kept;
     *kept = loss;
     kept->first_row = slice_copy_to(&space, loss.first_row);
     kept->last_row = slice_copy_to(&space, loss.last_row);
+    kept->blocks = slice_copy_to(&space, loss.blocks);
     struct finding copy = {.loss = finding->loss ? kept : NULL};
     copy.file = (const char *)slice_copy_to(&space, file).ptr;
     copy.message = (const char *)slice_copy_to(&space, message).ptr;

@@ -10,6 +10,18 @@
 #define LOST_FOUND "lost+found"
 #define WITHOUT_HISTORY "no-history" /* Within it, since no inode can move between the tables. */
 
+enum {
+    CELLS_PER_BATCH = 256
+};
+
+/* It is taken once the batch is committed. */
+static int take_id(struct mender *m, uint64_t *id, vv_error *err) {
+    if (rows_get_id_limit(m->rows, id, err) < 0) return vv_error_code(err);
+    if (*id >= ROWS_ID_END) return vv_fail(err, -ENOSPC, "every inode id has been used");
+    rows_put_id_limit(m->rows, m->batch, *id + 1);
+    return 0;
+}
+
 static int make_directory(struct mender *m, const struct fs_attr *parent, const char *name,
                           bool holds_history, struct fs_attr *out, vv_error *err) {
     *out = (struct fs_attr){.mode = S_IFDIR | S_IRWXU,
@@ -17,8 +29,7 @@ static int make_directory(struct mender *m, const struct fs_attr *parent, const 
                             .uid = parent->uid,
                             .gid = parent->gid,
                             .parent = parent->id};
-    if (rows_get_id_limit(m->rows, &out->id, err) < 0) return vv_error_code(err);
-    if (out->id >= ROWS_ID_END) return vv_fail(err, -ENOSPC, "every inode id has been used");
+    if (take_id(m, &out->id, err) < 0) return vv_error_code(err);
     clock_gettime(CLOCK_REALTIME, &out->ctime);
     out->atime = out->mtime = out->ctime;
     if (!holds_history) {
@@ -26,7 +37,6 @@ static int make_directory(struct mender *m, const struct fs_attr *parent, const 
                        slice_of_string(FS_HISTORY_OFF));
         xattrs_count_in(out, FS_HISTORY_NAME);
     }
-    rows_put_id_limit(m->rows, m->batch, out->id + 1);
     rows_put_attr(m->rows, m->batch, out);
     rows_put_name(m->rows, m->batch, (struct fs_name){parent->id, name}, out);
     return mender_commit(m, err);
@@ -94,11 +104,14 @@ static int choose_name(struct move *move, vv_error *err) {
     return is_taken;
 }
 
-int lost_found_take(struct mender *m, struct fs_attr *attr, vv_error *err) {
+/* Its new name ends with one that `namesake` has. */
+static int place(struct mender *m, struct fs_attr *attr, uint64_t namesake, const char *why,
+                 vv_error *err) {
     struct fs_attr dir = {0};
     if (find_place(m, attr->id, &dir, err) < 0) return vv_error_code(err);
     struct move move = {.mender = m, .id = attr->id, .place.dir = dir.id};
-    if (links_list(m->rows, fs_live(move.id), drop_name, &move, err) < 0 ||
+    if (rows_get_link(m->rows, fs_live(namesake), &(uint64_t){0}, move.old_name, err) < 0 ||
+        links_list(m->rows, fs_live(move.id), drop_name, &move, err) < 0 ||
         (!move.is_there && choose_name(&move, err) < 0))
         return vv_error_code(err);
     if (S_ISDIR(attr->mode))
@@ -111,11 +124,38 @@ int lost_found_take(struct mender *m, struct fs_attr *attr, vv_error *err) {
     rows_put_name(m->rows, m->batch, link_name_of(&move.place), attr);
     rows_put_attr(m->rows, m->batch, attr);
     if (mender_commit(m, err) < 0) return vv_error_code(err);
-    const struct flaw flaw = {CHECK_MOVED,
-                              attr->id,
-                              {varve_last_commit(m->rows->db), VARVE_FOREVER},
-                              NULL,
-                              "it cannot stay where it was"};
+    const struct flaw flaw = {
+        CHECK_MOVED, attr->id, {varve_last_commit(m->rows->db), VARVE_FOREVER}, NULL, why};
     return tell_flaw_of_name(m->telling, &flaw, link_name_of(&move.place),
                              "what is left of it is in " LOST_FOUND, err);
+}
+
+int lost_found_take(struct mender *m, struct fs_attr *attr, vv_error *err) {
+    return place(m, attr, attr->id, "it cannot stay where it was", err);
+}
+
+static int copy_data(struct mender *m, uint64_t from, uint64_t to, vv_error *err) {
+    struct rows_key key;
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    int rc = rows_scan_family(m->rows, fs_live(from), FAMILY_DATA, &scan, err);
+    for (size_t cells = 1; rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0; cells++) {
+        cell.column.row = rows_id_key(&key, to);
+        rows_put_copy(m->batch, rows_table_of(m->rows, to), &cell.column, &cell);
+        if (cells % CELLS_PER_BATCH == 0) rc = mender_commit(m, err);
+    }
+    varve_scan_close(scan);
+    return rc < 0 ? rc : mender_commit(m, err);
+}
+
+int lost_found_copy(struct mender *m, const struct facts *file, vv_error *err) {
+    struct fs_attr copy = file->attr;
+    if (take_id(m, &copy.id, err) < 0) return vv_error_code(err);
+    copy.id |= file->id & FS_NO_HISTORY_BIT;
+    copy.mode = S_IFREG | S_IRUSR | S_IWUSR;
+    copy.size = VV_MAX(copy.size, file->data_end);
+    copy.pages = file->counts[COUNT_PAGES];
+    copy.xattr_list_bytes = copy.known_xattrs = 0;
+    if (copy_data(m, file->id, copy.id, err) < 0) return vv_error_code(err);
+    return place(m, &copy, file->id, "a file has chunks that can no longer be read", err);
 }

@@ -30,7 +30,7 @@ int mender_commit(struct mender *m, vv_error *err) {
 
 /* ---- The past ---- */
 
-static bool fails_already(const struct mender *m, vv_slice row, struct past_period period) {
+static bool is_explained(const struct mender *m, vv_slice row, struct past_period period) {
     const struct scars *const known = fsck_known_losses(m->rows->db);
     for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
          l++) {
@@ -45,27 +45,33 @@ static bool fails_already(const struct mender *m, vv_slice row, struct past_peri
     return false;
 }
 
-/* The past cannot be changed, but a file that would read wrongly in it can be made to fail. */
+static bool has_untraced_loss(const struct mender *m) {
+    const struct scars *const known = fsck_known_losses(m->rows->db);
+    for (size_t i = 0; i < known->losses.len; i++)
+        if (loss_is_untraced(&known->losses.at[i])) return true;
+    return false;
+}
+
+/* The past cannot be changed. A file in it is made to fail only if cells are gone without a trace,
+ * in which case the store did not open at all. Otherwise whatever could be read stays readable. */
 static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
     struct mender *m = context;
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, flaw->id);
-    if (mender_mark(m, err) < 0) return vv_error_code(err);
-    if (fails_already(m, row, flaw->period)) return 0;
-    const struct loss loss = {LOSS_CELLS,
-                              fsck_table_id(m->rows->table),
-                              FAMILY_DATA,
-                              row,
-                              row,
-                              flaw->period.from,
-                              flaw->period.from,
-                              flaw->period.until,
-                              {0}};
-    if (flaw->kind == CHECK_CONTENT && scars_add(m->losses, &loss, err) < 0)
+    const struct loss loss = {.kind = LOSS_CELLS,
+                              .table = fsck_table_id(m->rows->table),
+                              .family = FAMILY_DATA,
+                              .first_row = row,
+                              .last_row = row,
+                              .from = flaw->period.from,
+                              .newest = flaw->period.from,
+                              .until = flaw->period.until};
+    const bool is_lost = flaw->kind == CHECK_CONTENT && has_untraced_loss(m);
+    if (mender_mark(m, err) < 0 || (is_lost && scars_add(m->losses, &loss, err) < 0))
         return vv_error_code(err);
-    return flaw->period.until == VARVE_FOREVER
-               ? 0
-               : tell_flaw(m->telling, flaw, "this is now a known loss", err);
+    if (flaw->period.until == VARVE_FOREVER || is_explained(m, row, flaw->period)) return 0;
+    return tell_flaw(m->telling, flaw,
+                     is_lost ? "this is now a known loss" : "the past stays as it is", err);
 }
 
 static int count_flaw(void *count, const struct flaw *flaw, vv_error *err) {
@@ -101,15 +107,14 @@ static int mend_header(void *context, const struct flaw *flaw, vv_error *err) {
     struct rows_key first;
     struct rows_key last;
     /* Under a new seed, a lookup in the past would say that a name was never there. */
-    const struct loss loss = {LOSS_CELLS,
-                              fsck_table_id(m->rows->table),
-                              FAMILY_ENTRY,
-                              rows_id_key(&first, 0),
-                              rows_id_key(&last, PASS_ID_END),
-                              ALL_TIME.from,
-                              flaw->period.from,
-                              VARVE_FOREVER,
-                              {0}};
+    const struct loss loss = {.kind = LOSS_CELLS,
+                              .table = fsck_table_id(m->rows->table),
+                              .family = FAMILY_ENTRY,
+                              .first_row = rows_id_key(&first, 0),
+                              .last_row = rows_id_key(&last, PASS_ID_END),
+                              .from = ALL_TIME.from,
+                              .newest = flaw->period.from,
+                              .until = VARVE_FOREVER};
     if (scars_add(m->losses, &loss, err) < 0 || fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
         rows_put_header(&m->telling->rows, m->batch, err) < 0 || mender_commit(m, err) < 0)
         return vv_error_code(err);

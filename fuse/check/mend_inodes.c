@@ -8,9 +8,7 @@
 #include "fuse/fs/xattrs.h"
 
 #define KIND_BIT(kind) (1U << (kind))
-#define MOVING_KINDS                                                                               \
-    (KIND_BIT(CHECK_CONTENT) | KIND_BIT(CHECK_CYCLE) | KIND_BIT(CHECK_UNREACHABLE) |               \
-     KIND_BIT(CHECK_ORPHAN))
+#define MOVING_KINDS (KIND_BIT(CHECK_CYCLE) | KIND_BIT(CHECK_UNREACHABLE) | KIND_BIT(CHECK_ORPHAN))
 
 struct mending_inodes {
     struct mender *mender;
@@ -19,16 +17,19 @@ struct mending_inodes {
     unsigned kinds; /* Of the flaws of the inode at hand. */
 };
 
-static const char *remedy_for(enum check_kind kind) {
-    if (kind == CHECK_ATTRIBUTES) return "they are made up, if anything else is left";
-    return KIND_BIT(kind) & MOVING_KINDS ? "it is moved to lost+found" : "it is put right";
+static const char *remedy_for(const struct mender *m, const struct flaw *flaw) {
+    if (flaw->kind == CHECK_ATTRIBUTES) return "they are made up, if anything else is left";
+    if (flaw->kind == CHECK_CONTENT && content_may_be_lost(m->rows, flaw->id))
+        return "what is in doubt goes to lost+found";
+    return KIND_BIT(flaw->kind) & MOVING_KINDS ? "it is moved to lost+found" : "it is put right";
 }
 
 static int take_flaw(void *context, const struct flaw *flaw, vv_error *err) {
     struct mending_inodes *w = context;
     if (flaw->cell) return 0;
     w->kinds |= KIND_BIT(flaw->kind);
-    return w->is_first_round ? tell_flaw(w->mender->telling, flaw, remedy_for(flaw->kind), err) : 0;
+    return w->is_first_round ? tell_flaw(w->mender->telling, flaw, remedy_for(w->mender, flaw), err)
+                             : 0;
 }
 
 /* Returns 1 and the type that the entry of one of its names gives, or 0. */
@@ -124,16 +125,27 @@ static int drop_older_names(struct mending_inodes *w, struct fs_attr *dir, vv_er
     return rc;
 }
 
-static bool must_move(const struct facts *f, const struct fs_attr *attr, unsigned kinds) {
+static bool must_move(const struct facts *f, const struct fs_attr *attr, bool is_misplaced) {
     if (f->id == FS_ROOT_ID) return false;
-    if (f->counts[COUNT_NAMES] == 0 || kinds & MOVING_KINDS) return true;
+    if (f->counts[COUNT_NAMES] == 0 || is_misplaced) return true;
+    if (f->has_attr && (f->attr.mode & S_IFMT) != (attr->mode & S_IFMT)) return true;
     /* Only the attributes knew a file's size, and a device's number. */
     return !f->has_attr && (S_ISREG(attr->mode) || S_ISCHR(attr->mode) || S_ISBLK(attr->mode));
 }
 
-static int mend_inode(struct mending_inodes *w, const struct facts *f, unsigned kinds,
-                      vv_error *err) {
+/* Returns whether the content is in doubt as a whole. Updates the facts if it changes any. */
+static int settle_content(struct mending_inodes *w, struct facts *f, vv_error *err) {
+    if (!content_may_be_lost(w->mender->rows, f->id)) return 0;
+    const int is_partly_sound = lost_chunks_block(w->mender, f, err);
+    if (is_partly_sound <= 0) return is_partly_sound < 0 ? is_partly_sound : 1;
+    return survey_inode(&w->pass, f->id, f, err);
+}
+
+static int mend_inode(struct mending_inodes *w, struct facts facts, unsigned kinds, vv_error *err) {
     struct mender *const m = w->mender;
+    const struct facts *const f = &facts;
+    const int is_in_doubt = kinds & KIND_BIT(CHECK_CONTENT) ? settle_content(w, &facts, err) : 0;
+    if (is_in_doubt < 0) return is_in_doubt;
     struct fs_attr attr = f->attr;
     if (!f->has_attr && make_up_attr(&w->pass, f, &attr, err) < 0) return vv_error_code(err);
     if (attr.mode == 0) {
@@ -141,7 +153,8 @@ static int mend_inode(struct mending_inodes *w, const struct facts *f, unsigned 
         return mender_commit(m, err);
     }
     count_all(m, f, &attr);
-    if (must_move(f, &attr, kinds)) return lost_found_take(m, &attr, err);
+    if (must_move(f, &attr, is_in_doubt || kinds & MOVING_KINDS))
+        return lost_found_take(m, &attr, err);
     if (S_ISDIR(attr.mode) && f->counts[COUNT_NAMES] > 1 && drop_older_names(w, &attr, err) < 0)
         return vv_error_code(err);
     rows_put_attr(m->rows, m->batch, &attr);
@@ -178,7 +191,7 @@ static int take_inode(void *context, const struct facts *f, bool is_orphan, vv_e
     const unsigned kinds = w->kinds;
     w->kinds = 0;
     if (rc < 0 || kinds == 0) return rc;
-    return pass_has_inode(&w->pass, f->id) ? mend_inode(w, f, kinds, err)
+    return pass_has_inode(&w->pass, f->id) ? mend_inode(w, *f, kinds, err)
                                            : mend_boundary(w->mender, f, err);
 }
 

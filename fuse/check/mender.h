@@ -29,6 +29,19 @@ int mend_inodes(struct mender *m, struct pass pass, bool is_first_round, vv_erro
  * Stores its attributes, and commits. */
 int lost_found_take(struct mender *m, struct fs_attr *attr, vv_error *err);
 
+/* Puts a copy of the file's data there, for its owner alone, and commits. */
+int lost_found_copy(struct mender *m, const struct facts *file, vv_error *err);
+
+/* Whether it is pending, and may have taken cells of the inode's content or attributes. */
+bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id);
+
+/* Whether any loss may. If none may, the cells are sound, whatever the attributes count. */
+bool content_may_be_lost(const struct rows *rows, uint64_t id);
+
+/* If the losses are known to have spared a part of the file, makes the other chunks fail, and
+ * returns 1. The attributes are left to the caller. */
+int lost_chunks_block(struct mender *m, const struct facts *file, vv_error *err);
+
 /* Returns whether a pending loss may have left the file with bytes that it never had together. */
 int content_may_be_stale(const struct mender *m, const struct facts *file, vv_error *err);
 

@@ -10,6 +10,19 @@ static bool covers(const struct rows *rows, const struct loss *loss, uint64_t id
            loss->family == family && loss_has_row(loss, rows_id_key(&row, id));
 }
 
+bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id) {
+    return loss_is_pending(loss) &&
+           (loss_is_untraced(loss) || loss->kind == LOSS_COMMITS ||
+            covers(rows, loss, id, FAMILY_META) || covers(rows, loss, id, FAMILY_DATA));
+}
+
+bool content_may_be_lost(const struct rows *rows, uint64_t id) {
+    const struct scars *const known = fsck_known_losses(rows->db);
+    for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++)
+        if (loss_may_hit_content(rows, &known->losses.at[i], id)) return true;
+    return false;
+}
+
 static bool has_lost_attrs(const struct rows *rows, uint64_t id) {
     const struct scars *const known = fsck_known_losses(rows->db);
     for (size_t i = 0; i < known->losses.len; i++)

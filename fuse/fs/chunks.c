@@ -78,11 +78,12 @@ int chunks_decode(const struct varve_cell *cell, struct chunk_cell *out, vv_erro
 
 static void add_cell(const struct walker *walker, struct stored_chunk *chunk, int page,
                      const struct varve_cell *cell) {
-    if (page != WHOLE_CHUNK)
+    if (page != WHOLE_CHUNK) {
         chunk->layout.overlaid |= 1U << page;
-    else
+    } else {
         chunk->layout.base = pages_touched(0, cell_len(cell));
-
+        chunk->layout.base_committed = cell->committed;
+    }
     if (cell->is_blob) chunk->blob = cell->blob;
     if (walker->on_cell) walker->on_cell(walker->context, chunk->layout.index, page, cell);
 }
@@ -289,6 +290,13 @@ void chunks_put_pages(const struct chunk_writer *w, uint64_t index, page_set pag
                       const uint8_t *bytes) {
     for (int page = 0; page < CHUNK_PAGES; page++)
         if (pages >> page & 1) put_cell(w, index, page, page_span(index, page), bytes);
+}
+
+void chunks_put_reference(const struct chunk_writer *w, uint64_t index,
+                          const struct varve_blob *blob) {
+    struct data_key key;
+    const struct varve_column column = data_column(&key, w->id, index, WHOLE_CHUNK);
+    varve_put_reference(w->batch, table_of(w), &column, VARVE_AUTO_VERSION, blob);
 }
 
 void chunks_rewrite(const struct chunk_writer *w, const struct chunk_layout *old, page_set pages,

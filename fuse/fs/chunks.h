@@ -73,8 +73,9 @@ struct span pages_take_run(page_set *pages, uint64_t index);
 /* Which cells a chunk has. */
 struct chunk_layout {
     uint64_t index;
-    page_set base;     /* What the chunk's own cell covers. */
-    page_set overlaid; /* Page cells. */
+    page_set base;          /* What the chunk's own cell covers. */
+    page_set overlaid;      /* Page cells. */
+    int64_t base_committed; /* 0 if it has no cell of its own. */
 };
 
 struct data_key {
@@ -126,6 +127,10 @@ int chunks_get_layout(const struct rows *rows, uint64_t id, uint64_t index,
 /* In both, `bytes` is the whole chunk, of which only `pages` need be valid. */
 void chunks_put_pages(const struct chunk_writer *w, uint64_t index, page_set pages,
                       const uint8_t *bytes);
+
+/* Makes a blob that is stored, or known to be lost, the chunk's own cell. */
+void chunks_put_reference(const struct chunk_writer *w, uint64_t index,
+                          const struct varve_blob *blob);
 
 /* Replaces the cells that `old` lists with as few as will hold `pages`. */
 void chunks_rewrite(const struct chunk_writer *w, const struct chunk_layout *old, page_set pages,

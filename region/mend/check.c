@@ -55,9 +55,9 @@ static int report_file(const struct checker *c, const struct loss *loss, vv_erro
     return report(&c->hooks->reporter, name.text, c->flaw.msg, loss, err);
 }
 
-static int report_gap(void *context, vv_slice first_row, vv_slice last_row, vv_error *err) {
+static int report_gap(void *context, const struct loss *lost, vv_error *err) {
     const struct checker *c = context;
-    struct loss loss = loss_in_file(c->file, first_row, last_row);
+    struct loss loss = *lost;
     const bool is_needed = loss_narrow(&loss, c->region->from_row, c->region->end_row);
     return report_file(c, is_needed ? &loss : NULL, err);
 }

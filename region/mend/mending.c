@@ -37,16 +37,3 @@ bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row) {
     if (!slice_before_end(loss->last_row, end_row)) loss->last_row = end_row;
     return true;
 }
-
-struct loss loss_in_file(const struct sorted_summary *file, vv_slice first_row, vv_slice last_row) {
-    return (struct loss){
-        .kind = LOSS_CELLS,
-        .table = file->origin.table,
-        .family = file->origin.family,
-        .first_row = first_row,
-        .last_row = last_row,
-        .from = file->earliest_birth,
-        .newest = file->origin.through,
-        .until = file->latest_death,
-    };
-}

@@ -26,7 +26,4 @@ int mending_set_aside(struct mending *m, enum object_kind kind, uint64_t id, vv_
 /* Narrows a loss in a shared file to one region's rows. Returns whether any are left. */
 bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
 
-/* Of what is missing from a file between two rows. */
-struct loss loss_in_file(const struct sorted_summary *file, vv_slice first_row, vv_slice last_row);
-
 #endif

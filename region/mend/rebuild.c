@@ -56,7 +56,8 @@ static int drop(struct mending *m, enum object_kind kind, const char *outcome, v
 
 static int mend_lists(struct mending *m, vv_error *err) {
     if (scars_load(m->shelf.env, &m->scars, err) < 0 &&
-        drop(m, OBJECT_SCARS, "earlier losses no longer make reads of the past fail", err) < 0)
+        (drop(m, OBJECT_SCARS, "earlier losses no longer make reads of the past fail", err) < 0 ||
+         scars_add(&m->scars, &UNTRACED_LOSS, err) < 0))
         return vv_error_code(err);
     struct erasures *erasures = NULL;
     if (erasures_load(m->shelf.env, &erasures, err) < 0)
@@ -128,6 +129,8 @@ static int mend_tables(struct rebuild *b, vv_error *err) {
             return vv_error_code(err);
         has_guessed |= has_gap;
     }
+    if (has_guessed && scars_add(&b->mending->scars, &UNTRACED_LOSS, err) < 0)
+        return vv_error_code(err);
     /* The next open removes the files that no manifest lists. */
     for (size_t i = 0; has_guessed && i < b->inventory.files.len; i++) {
         const struct stocked_file *stocked = &b->inventory.files.at[i];
@@ -161,6 +164,15 @@ static int settle_times(struct rebuild *b, vv_error *err) {
     return 0;
 }
 
+static int save_losses(struct rebuild *b, vv_error *err) {
+    struct mending *const m = b->mending;
+    if (scars_have_blocks(&m->scars) && !features_have(&b->root.features, FEATURE_EXACT_LOSSES)) {
+        features_add(&b->root.features, FEATURE_EXACT_LOSSES);
+        if (root_save(m->shelf.env, &b->root, err) < 0) return vv_error_code(err);
+    }
+    return scars_save(m->shelf.env, &m->scars, err);
+}
+
 static int rebuild(struct rebuild *b, vv_error *err) {
     struct mending *const m = b->mending;
     if (load_root(b, err) < 0 || mend_lists(m, err) < 0 ||
@@ -171,7 +183,7 @@ static int rebuild(struct rebuild *b, vv_error *err) {
     /* It would mount as a new store, and its next collection would remove the packs too. */
     if (b->tables.len == 0)
         return vv_fail(err, -ENODATA, "no table is left of it; copy a replica to a new directory");
-    if ((m->scars.losses.len > 0 && scars_save(m->shelf.env, &m->scars, err) < 0) ||
+    if (save_losses(b, err) < 0 ||
         catalog_write(&m->shelf, b->tables.at, b->tables.len, m->time, &b->root.catalog, err) < 0)
         return vv_error_code(err);
     return root_save(m->shelf.env, &b->root, err);

@@ -27,10 +27,8 @@ static int copy_cell(void *context, const struct cell *cell, vv_error *err) {
     return s->mending->is_dry ? 0 : sorted_writer_add(s->writer, cell, err);
 }
 
-static int note_gap(void *context, vv_slice first_row, vv_slice last_row, vv_error *err) {
-    const struct salvage *s = context;
-    const struct loss loss = loss_in_file(s->summary, first_row, last_row);
-    return scars_add(s->gaps, &loss, err);
+static int note_gap(void *context, const struct loss *loss, vv_error *err) {
+    return scars_add(((const struct salvage *)context)->gaps, loss, err);
 }
 
 static int judge(struct env *env, struct salvage *s, vv_error *flaw) {

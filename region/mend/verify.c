@@ -31,21 +31,40 @@ struct verifier {
     struct cell last; /* Without its value. Borrows from last_key. */
     struct buf last_key;
     bool is_in_gap;
-    struct buf gaps; /* Pairs of rows. */
+    uint64_t last_bad_offset; /* Of a sound frame that had cells out of order. */
+    VEC(struct gap) gaps;
+    struct arena gap_keys;
+    bool lacks_memory;
 };
 
 static void note_flaw(struct verifier *v, const char *what, uint64_t offset) {
     if (!v->flaw->code) vv_error_set(v->flaw, -EBADMSG, "%s at byte %" PRIu64, what, offset);
 }
 
-static void begin_gap(struct verifier *v) {
-    note_flaw(v, "bad checksum, or the file ends,", v->next_offset);
-    if (!v->is_in_gap) buf_put_sized(&v->gaps, v->cells ? v->last.row : v->summary->first_row);
-    v->is_in_gap = true;
+static void keep_keys(struct verifier *v, vv_slice *row, vv_slice *qualifier) {
+    uint8_t *space = arena_alloc(&v->gap_keys, 1 + row->len + qualifier->len);
+    v->lacks_memory |= !space;
+    if (space) *row = slice_copy_to(&space, *row);
+    if (space) *qualifier = slice_copy_to(&space, *qualifier);
 }
 
-static void end_gap(struct verifier *v, vv_slice row) {
-    if (v->is_in_gap) buf_put_sized(&v->gaps, row);
+static void begin_gap(struct verifier *v, uint64_t offset) {
+    note_flaw(v, "bad checksum, or the file ends,", offset);
+    if (v->is_in_gap) return;
+    const struct position start = position_of_row(v->summary->first_row);
+    struct gap gap = {offset, UINT64_MAX, .after = v->cells ? v->last : cell_before(&start)};
+    keep_keys(v, &gap.after.row, &gap.after.qualifier);
+    v->is_in_gap = VEC_PUSH(&v->gaps, gap);
+    v->lacks_memory |= !v->is_in_gap;
+}
+
+/* `offset` is that of the cell's block. */
+static void end_gap(struct verifier *v, const struct cell *next, uint64_t offset) {
+    if (!v->is_in_gap) return;
+    struct gap *const gap = &v->gaps.at[v->gaps.len - 1];
+    gap->to_offset = VV_MAX(offset, v->last_bad_offset + 1);
+    gap->next = position_of_cell(next);
+    keep_keys(v, &gap->next.row, &gap->next.qualifier);
     v->is_in_gap = false;
 }
 
@@ -64,10 +83,11 @@ static int take_cell(struct verifier *v, const struct cell *cell, uint64_t offse
     if (cell->row.len == 0 || cell->born >= cell->died ||
         (v->cells > 0 && cell_compare(&v->last, cell) > 0)) {
         note_flaw(v, "cells out of order", offset);
-        begin_gap(v);
+        begin_gap(v, offset);
+        v->last_bad_offset = offset;
         return 0;
     }
-    end_gap(v, cell->row);
+    end_gap(v, cell, offset);
     const uint64_t row_hash = bloom_hash(cell->row);
     if (!expect_in_filter(v, row_hash) ||
         (v->summary->filters_columns &&
@@ -141,7 +161,7 @@ static bool is_the_summary(const struct verifier *v, vv_slice bytes) {
 static int take_frame(void *context, const struct frame *frame, struct extent where,
                       vv_error *err) {
     struct verifier *v = context;
-    if (where.offset != v->next_offset) begin_gap(v);
+    if (where.offset != v->next_offset) begin_gap(v, v->next_offset);
     struct block *b = NULL;
     const enum block_tag tag = (enum block_tag)frame->tag;
     int status = block_decode(frame, &b, err);
@@ -157,19 +177,24 @@ static int take_frame(void *context, const struct frame *frame, struct extent wh
     return status;
 }
 
+static int report_gaps(const struct verifier *v, vv_error *err) {
+    struct buf blocks = {0};
+    int status = v->lacks_memory ? vv_fail_memory(err) : 0;
+    for (size_t i = 0; status == 0 && i < v->gaps.len; i++) {
+        struct loss loss;
+        status = gap_describe(v->object, v->summary, &v->gaps.at[i], &blocks, &loss, err);
+        if (status > 0) status = v->hooks->on_gap(v->hooks->context, &loss, err);
+    }
+    buf_free(&blocks);
+    return status;
+}
+
 static int conclude(struct verifier *v, vv_error *err) {
-    if (!v->has_summary) begin_gap(v);
-    end_gap(v, v->summary->last_row);
+    if (!v->has_summary) begin_gap(v, v->next_offset);
     if (v->references != 0) note_flaw(v, "a wrong list of blobs", v->summary->references.offset);
     if (v->cells >= v->summary->cells) return v->flaw->code ? FILE_FLAWED : FILE_SOUND;
     note_flaw(v, "too few cells", v->next_offset);
-    if (buf_check(&v->gaps, err) < 0) return vv_error_code(err);
-    for (struct cursor c = cursor_over(buf_slice(&v->gaps)); v->hooks->on_gap && cursor_more(&c);) {
-        const vv_slice first_row = cursor_sized(&c);
-        if (v->hooks->on_gap(v->hooks->context, first_row, cursor_sized(&c), err) < 0)
-            return vv_error_code(err);
-    }
-    return FILE_INCOMPLETE;
+    return v->hooks->on_gap && report_gaps(v, err) < 0 ? vv_error_code(err) : FILE_INCOMPLETE;
 }
 
 int verify_sorted_file(struct env *env, const struct sorted_summary *summary,
@@ -188,7 +213,8 @@ int verify_sorted_file(struct env *env, const struct sorted_summary *summary,
     for (size_t i = 0; i < VV_COUNT(v.unindexed); i++) VEC_FREE(&v.unindexed[i]);
     VEC_FREE(&v.unfiltered);
     buf_free(&v.last_key);
-    buf_free(&v.gaps);
+    VEC_FREE(&v.gaps);
+    arena_free(&v.gap_keys);
     return status;
 }
 

@@ -3,15 +3,14 @@
 #ifndef VARVE_REGION_MEND_VERIFY_H
 #define VARVE_REGION_MEND_VERIFY_H
 
-#include "region/store/sorted_file.h"
+#include "region/mend/gaps.h"
 
 struct verify_hooks {
     void *context;
     /* Gets each cell that can be read, in order. May be NULL. */
     int (*on_cell)(void *context, const struct cell *cell, vv_error *err);
-    /* Afterwards, gets each range of rows, both included, in which cells are missing. May be NULL.
-     */
-    int (*on_gap)(void *context, vv_slice first_row, vv_slice last_row, vv_error *err);
+    /* Afterwards, gets what is missing from each stretch of damage. May be NULL. */
+    int (*on_gap)(void *context, const struct loss *loss, vv_error *err);
 };
 
 enum verdict {

@@ -51,3 +51,12 @@ bool bloom_may_contain(vv_slice filter, uint64_t hash) {
     }
     return true;
 }
+
+enum prospect bloom_judge(struct bloom_filter filter, uint64_t row_hash, const vv_slice *column) {
+    if (!bloom_may_contain(filter.bits, row_hash)) return LACKS_ROW;
+    const bool lacks_column =
+        column && filter.has_columns &&
+        !bloom_may_contain(filter.bits, bloom_hash_within(row_hash, column)) &&
+        !bloom_may_contain(filter.bits, bloom_hash_within(row_hash, NULL));
+    return lacks_column ? LACKS_COLUMN : MAY_HAVE_IT;
+}

@@ -13,4 +13,18 @@ uint64_t bloom_hash_within(uint64_t row_hash, const vv_slice *qualifier);
 void bloom_build(const uint64_t *hashes, size_t count, struct buf *out);
 bool bloom_may_contain(vv_slice filter, uint64_t hash);
 
+struct bloom_filter {
+    vv_slice bits;    /* Empty, it passes every key. */
+    bool has_columns; /* It also has what bloom_hash_within gives. */
+};
+
+enum prospect {
+    MAY_HAVE_IT,
+    LACKS_COLUMN,
+    LACKS_ROW,
+};
+
+/* What a filter says of a row, and of one of its columns unless that is NULL. */
+enum prospect bloom_judge(struct bloom_filter filter, uint64_t row_hash, const vv_slice *column);
+
 #endif

@@ -43,27 +43,17 @@ static int load_level(struct sorted_iter *it, int depth, struct extent where,
     return 0;
 }
 
-enum prospect {
-    MAY_HAVE_IT,
-    LACKS_COLUMN,
-    LACKS_ROW, /* And so do the children after it. */
-};
-
-/* Returns what the child's filter says of the one row that is wanted. */
+/* Returns what the child's filter says of the one row that is wanted. If it lacks the row, so do
+ * the children after it. */
 static int foresee(struct sorted_iter *it, const struct child *child, vv_error *err) {
     if (!it->scope->one_row || child->bloom.size == 0) return MAY_HAVE_IT;
     struct block *block = NULL;
     if (sorted_file_load(it->file, child->bloom, BLOCK_BLOOM, true, &block, err) < 0)
         return vv_error_code(err);
     favour(it, block);
-    const vv_slice filter = buf_slice(&block->bytes);
-    const vv_slice *const column = it->scope->one_column;
-    enum prospect prospect =
-        bloom_may_contain(filter, it->scope->row_hash) ? MAY_HAVE_IT : LACKS_ROW;
-    if (prospect == MAY_HAVE_IT && column && sorted_file_summary(it->file)->filters_columns &&
-        !bloom_may_contain(filter, bloom_hash_within(it->scope->row_hash, column)) &&
-        !bloom_may_contain(filter, bloom_hash_within(it->scope->row_hash, NULL)))
-        prospect = LACKS_COLUMN;
+    const struct bloom_filter filter = {buf_slice(&block->bytes),
+                                        sorted_file_summary(it->file)->filters_columns};
+    const enum prospect prospect = bloom_judge(filter, it->scope->row_hash, it->scope->one_column);
     sorted_file_drop(it->file, block, true);
     return (int)prospect;
 }

@@ -29,6 +29,7 @@ struct trial {
     struct told mended;
     size_t failures; /* Of reads. */
     size_t differences;
+    VEC(bool) was_read; /* Rightly, before the repair: each item of each moment in turn. */
 };
 
 static void do_harm(struct trial *t, struct rng *rng) {
@@ -131,13 +132,20 @@ typedef void judge(struct trial *t, const struct item *item, int64_t time, int r
 
 static void compare_all(struct trial *t, judge *on_difference) {
     t->failures = t->differences = 0;
+    size_t place = 0;
     for (size_t i = 0; i < SAMPLE_MOMENTS; i++) {
         const int64_t time = t->sample->moments[i].time;
         for (size_t j = 0; j < t->sample->moments[i].items.len; j++) {
             const struct item *const item = &t->sample->moments[i].items.at[j];
             struct reading got = {0};
             const int rc = sample_read(t->rig.fs, item, time, &got);
-            if (rc == 0 && is_same(&got, &item->reading)) continue;
+            const bool is_right = rc == 0 && is_same(&got, &item->reading);
+            if (on_difference == judge_damaged) assert_true(VEC_PUSH(&t->was_read, is_right));
+            const bool was_right = place < t->was_read.len && t->was_read.at[place++];
+            if (is_right) continue;
+            /* A listing of the present changes with its names, which are judged by themselves. */
+            if (was_right && !(rc == 0 && time == VARVE_PRESENT && S_ISDIR(got.mode)))
+                fail_item(t, item, time, rc, "it could be read before the repair");
             ++*(rc == -EIO ? &t->failures : &t->differences);
             on_difference(t, item, time, rc, &got);
         }
@@ -218,6 +226,7 @@ static void test_damage_is_reported_and_never_gives_wrong_bytes(void **state) {
                           .rig.env = mem_env_clone(round % 2 ? sample.crashed : sample.closed)};
         do_harm(&t, &rng);
         run_trial(&t, tallies);
+        VEC_FREE(&t.was_read);
         told_free(&t.found);
         told_free(&t.mended);
         mem_env_free(t.rig.env);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/object.h"
 #include "fuse/fs/acl.h"
 #include "fuse/fs/chunks.h"
 #include "fuse/fs/xattrs.h"
@@ -227,13 +228,35 @@ static void test_named_file_is_taken_off_the_list_of_orphans(void **state) {
     assert_content(s->rig, fs_live(s->small.id), slice_of_string("text"));
 }
 
-static void test_file_that_lacks_data_loses_its_name_and_fails_in_that_past(void **state) {
+/* Then nothing tells whether sorted files have gone with it. */
+static void lose_manifests(struct env *env) {
+    assert_ok(object_sweep(env, OBJECT_MANIFEST, object_ids_have, &(object_ids){0}, &test_error));
+}
+
+static void test_count_that_disagrees_with_sound_data_is_recomputed(void **state) {
+    struct scene *const s = *state;
+    s->big.pages++;
+    put_attr(s, &s->big);
+    const int64_t miscounted = commit(s);
+    find_and_mend(s, CHECK_CONTENT, "/d/big");
+    assert_at(s, "/d/big", &s->big);
+    assert_at(s, "/lost+found", NULL);
+    assert_int_equal(fs_rig_attr(s->rig, fs_live(s->big.id)).pages, s->big.pages - 1);
+    assert_int_equal(fs_read(s->rig->fs, (struct fs_ref){s->big.id, miscounted}, 0, 1, &(char){0}),
+                     1);
+}
+
+static void
+test_file_whose_data_went_without_a_trace_loses_its_name_and_fails_in_that_past(void **state) {
     struct scene *const s = *state;
     const struct chunk_writer writer = {&s->rows, s->batch, s->big.id, s->big.size, NULL};
-    chunks_rewrite(&writer, &(struct chunk_layout){1, ALL_PAGES, 0}, 0, NULL);
+    chunks_rewrite(&writer, &(struct chunk_layout){.index = 1, .base = ALL_PAGES}, 0, NULL);
     put_attr(s, &s->big);
     const int64_t harmed = commit(s);
-    find_and_mend(s, CHECK_CONTENT, "/d/big");
+    close_store(s);
+    lose_manifests(s->rig->env);
+    assert_repairs(s->rig->env, &s->told);
+    fs_rig_reopen(s->rig);
     assert_at(s, "/d/big", NULL);
     assert_is_lost(s, &s->big, "-big");
     uint8_t byte;
@@ -248,7 +271,7 @@ static void test_data_beyond_the_size_is_kept(void **state) {
     s->small.size = 1;
     put_attr(s, &s->small);
     find_and_mend(s, CHECK_CONTENT, "/d/small");
-    assert_at(s, "/twin", NULL);
+    assert_at(s, "/twin", &s->small);
     assert_content(s->rig, fs_live(s->small.id), slice_of_string("text"));
 }
 
@@ -351,7 +374,7 @@ static void test_flaws_of_the_past_are_found_with_their_times_and_then_known(voi
     assert_int_equal(found->times.until, until);
     assert_repairs(s->rig->env, &s->told);
     assert_closed_is(s->rig->env, &s->told, CHECK_CLEAN);
-    assert_true(told_has(&s->told, CHECK_PAST) && told_find(&s->told, CHECK_LOST_CELLS, "/d/big"));
+    assert_true(told_has(&s->told, CHECK_PAST) && !told_has(&s->told, CHECK_LOST_CELLS));
     fs_rig_reopen(s->rig);
     assert_at(s, "/d/big", &s->big);
 }
@@ -377,6 +400,7 @@ static void test_repair_finishes_after_a_power_cut_at_any_point(void **state) {
     delete_family(s, &s->big, FAMILY_DATA);
     delete_entry(s, &s->d, "sub");
     close_store(s);
+    lose_manifests(s->rig->env);
     struct env *const damaged = s->rig->env;
     bool was_cut = true;
     for (uint64_t call = 1; was_cut; call += 11) {
@@ -413,7 +437,8 @@ int main(void) {
         SCENE_TEST(test_unreachable_file_without_history_stays_without),
         SCENE_TEST(test_cycle_is_broken_into_lost_found),
         SCENE_TEST(test_named_file_is_taken_off_the_list_of_orphans),
-        SCENE_TEST(test_file_that_lacks_data_loses_its_name_and_fails_in_that_past),
+        SCENE_TEST(test_count_that_disagrees_with_sound_data_is_recomputed),
+        SCENE_TEST(test_file_whose_data_went_without_a_trace_loses_its_name_and_fails_in_that_past),
         SCENE_TEST(test_data_beyond_the_size_is_kept),
         SCENE_TEST(test_lost_attributes_are_made_up_and_private),
         SCENE_TEST(test_lost_acl_gives_nobody_more_and_history_stays_off),

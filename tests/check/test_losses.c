@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fuse/fs/rows.h"
+#include "fuse/undo/restore.h"
 #include "table/embedded.h"
 #include "table/fsck.h"
 #include "table/own.h"
@@ -74,6 +75,65 @@ static void test_uncovered_older_bytes_lose_their_name_and_files_between_do_not(
         snprintf(path, sizeof path, "/%s", names[i]);
         assert_int_equal(rig_resolve(t, path), i == 1 || i == 2 ? ids[i] : 0);
     }
+    told_free(&told);
+}
+
+enum {
+    SPREAD_CHUNKS = 60
+};
+
+/* Reads the first page of each chunk, and returns a bit for each that has the bytes of its seed. */
+static uint64_t readable_chunks(struct fs_rig *t, struct fs_ref file) {
+    uint64_t readable = 0;
+    for (uint64_t chunk = 0; chunk < SPREAD_CHUNKS; chunk++) {
+        uint8_t got[FS_PAGE_BYTES];
+        uint8_t wanted[FS_PAGE_BYTES];
+        const ssize_t len = fs_read(t->fs, file, chunk * FS_CHUNK_BYTES, sizeof got, got);
+        if (len == -EIO) continue;
+        rig_fill(chunk + 1, wanted, sizeof wanted);
+        assert_int_equal(len, sizeof got);
+        assert_memory_equal(got, wanted, sizeof got);
+        readable |= UINT64_C(1) << chunk;
+    }
+    return readable;
+}
+
+static void test_large_file_keeps_its_name_and_every_chunk_that_could_be_read(void **state) {
+    struct fs_rig *const t = *state;
+    struct told told = {0};
+    const uint64_t file = rig_write_file(t, IN_ROOT("f"), 1000, SPREAD_CHUNKS * FS_CHUNK_BYTES);
+    flush(t);
+    for (uint64_t chunk = 0; chunk < SPREAD_CHUNKS; chunk++)
+        rig_overwrite(t, file, chunk + 1, chunk * FS_CHUNK_BYTES, FS_PAGE_BYTES);
+    const struct fs_ref past = {file, fs_rig_moment(t)};
+    fs_rig_mkdir(t, IN_ROOT("later"));
+    rig_close(t);
+    harm_content(t, SPREAD_CHUNKS / 2);
+    fs_rig_reopen(t);
+    const uint64_t before = readable_chunks(t, fs_live(file));
+    assert_in_range(__builtin_popcountll(before), SPREAD_CHUNKS - 10, SPREAD_CHUNKS - 1);
+    rig_close(t);
+
+    assert_repairs(t->env, &told);
+    fs_rig_reopen(t);
+    assert_int_equal(rig_resolve(t, "/f"), file);
+    assert_int_equal(readable_chunks(t, fs_live(file)) & before, before);
+    assert_int_equal(readable_chunks(t, past) & before, before);
+    assert_int_equal(fs_rig_attr(t, fs_live(rig_resolve(t, "/lost+found"))).size, 1);
+
+    /* It can be restored and collected with the lost chunks in it, and overwriting mends them. */
+    assert_ok(restore_run(t->fs, &(struct restore_request){"f", fs_rig_moment(t), .to = "copy"},
+                          &(struct restore_result){0}, &test_error));
+    assert_ok(varve_gc(t->db, NULL, &test_error));
+    assert_int_equal(readable_chunks(t, fs_live(rig_resolve(t, "/copy"))),
+                     readable_chunks(t, fs_live(file)));
+    for (uint64_t chunk = 0; chunk < SPREAD_CHUNKS; chunk++)
+        rig_overwrite(t, file, chunk + 1, chunk * FS_CHUNK_BYTES, FS_CHUNK_BYTES);
+    assert_int_equal(__builtin_popcountll(readable_chunks(t, fs_live(file))), SPREAD_CHUNKS);
+    assert_open_is_clean(t);
+    struct varve_status status;
+    assert_ok(varve_status(t->db, &status, &test_error));
+    assert_int_equal(status.format, 2);
     told_free(&told);
 }
 
@@ -164,6 +224,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_lost_blob_names_every_path_that_had_it_and_keeps_failing),
         FS_TEST(test_uncovered_older_bytes_lose_their_name_and_files_between_do_not),
+        FS_TEST(test_large_file_keeps_its_name_and_every_chunk_that_could_be_read),
         FS_TEST(test_filesystem_does_not_open_until_an_interrupted_repair_has_ended),
         FS_TEST(test_file_written_on_both_sides_of_a_lost_record_loses_its_name),
         FS_TEST(test_check_goes_on_beyond_a_damaged_block),
