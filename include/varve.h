@@ -475,13 +475,15 @@ int varve_blob_read(struct varve *db, const struct varve_blob *blob, uint32_t of
 
 /* ---- Retention ---- */
 
-/* Which past times stay readable, by their age. A jump of the system's clock adds nothing to an
- * age, and neither does time that may have been one: from a store's last use to a reboot's end. */
+/* Which past times stay readable, by their age. Neither a jump of the system's clock nor time that
+ * the machine was asleep or off adds to an age. */
 struct varve_policy {
-    int64_t all_ns;     /* Every instant. Each of the three may be VARVE_FOREVER. */
-    int64_t hourly_ns;  /* One an hour. */
-    int64_t daily_ns;   /* One a day. */
-    uint64_t max_bytes; /* Unless 0, the oldest times go early to keep the store this small. */
+    int64_t all_ns;    /* Every instant. Each of the three may be VARVE_FOREVER. */
+    int64_t hourly_ns; /* One an hour. */
+    int64_t daily_ns;  /* The end of each local day. */
+    /* Unless 0, old times go early to keep the store this small; but none of the last 24 hours, or
+     * of all_ns if that is shorter. */
+    uint64_t max_bytes;
 };
 
 enum {

@@ -5,9 +5,18 @@
 #include "region/region_set.h"
 #include "region/rules.h"
 
+/* A max never takes this much of the latest history; or a policy's `all`, if that is shorter. */
+#define THINNING_PROTECTED_NS VV_NS_PER_DAY
+
+/* The times between two, without either. Zeroed, it has none. */
+struct time_window {
+    int64_t after;
+    int64_t before;
+};
+
 struct thinning {
     const struct varve_policy *policy; /* In place of the store's. May be NULL. */
-    int64_t floor;                     /* Only named times stay before it, whatever the policy. */
+    struct time_window sacrificed;     /* To a max. Only named and protected times stay in it. */
     const time_list *named;            /* In order. */
 };
 

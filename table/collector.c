@@ -9,11 +9,13 @@
 #include "region/retention.h"
 #include "table/db.h"
 #include "table/gc.h"
+#include "table/size_limit.h"
 
 #define LOW_DISK_BYTES (5 * 1024 * VV_MIB)
 
 enum {
-    LOW_DISK_IN = 10,      /* Low is under both this part of the disk and LOW_DISK_BYTES. */
+    LOW_DISK_IN = 10, /* Low is under both this part of the disk and LOW_DISK_BYTES. */
+    REST_PER_WORK = 20,
     ROUNDS_PER_WINDOW = 8, /* History outstays its "all" by at most one part in this many. */
 };
 
@@ -43,18 +45,26 @@ int64_t collector_round_ns(struct varve *db) {
     return VV_MAX(period, VV_NS_PER_S);
 }
 
-bool schedule_is_due(const struct collection_schedule *s, struct region_set *set) {
-    const bool may_have_garbage = s->has_thinned ||
-                                  s->collected_commit != region_set_last_commit(set) ||
-                                  erase_is_pending(set);
-    return may_have_garbage && thread_now_ns() >= s->rest_until_ns;
+bool schedule_is_due(const struct collection_schedule *s, struct varve *db) {
+    const int64_t now_ns = thread_now_ns();
+    const uint64_t max = size_limit_of(db);
+    /* History comes within a max's reach by ageing, with no commit and no thinning. */
+    const bool may_have_aged = max > 0 && now_ns - s->collected_ns >= VV_NS_PER_HOUR;
+    const bool may_have_garbage = s->has_thinned || may_have_aged || max != s->collected_max ||
+                                  s->collected_commit != region_set_last_commit(db->regions) ||
+                                  erase_is_pending(db->regions);
+    return may_have_garbage && now_ns >= s->rest_until_ns;
 }
 
-void schedule_note_collection(struct collection_schedule *s, int64_t start_ns, int64_t last_commit,
-                              int64_t rest_per_work, bool has_failed) {
+void schedule_begin_collection(struct collection_schedule *s, struct varve *db) {
+    s->collected_ns = thread_now_ns();
+    s->collected_commit = region_set_last_commit(db->regions);
+    s->collected_max = size_limit_of(db);
+}
+
+void schedule_end_collection(struct collection_schedule *s, bool is_pressed, bool has_failed) {
     const int64_t end_ns = thread_now_ns();
-    s->rest_until_ns = end_ns + (end_ns - start_ns) * rest_per_work;
-    s->collected_commit = last_commit;
+    s->rest_until_ns = end_ns + (end_ns - s->collected_ns) * (is_pressed ? 1 : REST_PER_WORK);
     s->has_thinned = has_failed; /* So that it is tried again. */
 }
 
@@ -62,12 +72,11 @@ static int do_round(struct varve *db, struct collection_schedule *s, vv_error *e
     const int thinned = gc_thin(db, err);
     if (thinned < 0) return thinned;
     s->has_thinned |= thinned > 0;
-    if (!schedule_is_due(s, db->regions)) return 0;
-    const int64_t start_ns = thread_now_ns();
-    const int64_t rest_per_work = gc_is_over_max(db) ? 1 : COLLECTOR_REST_PER_WORK;
-    const int64_t last_commit = varve_last_commit(db);
+    if (!schedule_is_due(s, db)) return 0;
+    const bool was_over = size_limit_is_exceeded(db);
+    schedule_begin_collection(s, db);
     const int status = gc_collect_cheaply(db, err);
-    schedule_note_collection(s, start_ns, last_commit, rest_per_work, status < 0);
+    schedule_end_collection(s, was_over && !db->collector.is_limit_unmet, status < 0);
     return status;
 }
 
@@ -93,8 +102,8 @@ static void *run(void *argument) {
          rest(&db->collector, pause); pause = VV_MIN(collector_round_ns(db), COLLECTOR_WATCH_NS)) {
         watch_disk(db, &was_disk_low);
         (void)varve_now(db); /* An idle store too must see whether a jump of the clock lasts. */
-        if (thread_now_ns() - s.last_round_ns < collector_round_ns(db) && !gc_is_over_max(db) &&
-            !erase_is_pending(db->regions))
+        if (thread_now_ns() - s.last_round_ns < collector_round_ns(db) &&
+            !size_limit_is_exceeded(db) && !erase_is_pending(db->regions))
             continue;
         s.last_round_ns = thread_now_ns();
         vv_error err;

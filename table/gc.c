@@ -8,20 +8,18 @@
 #include "region/thinning.h"
 #include "table/db.h"
 #include "table/holdings.h"
+#include "table/size_limit.h"
 #include "table/snapshots.h"
 #include "table/sweep.h"
 
-enum {
-    HEADROOM_IN = 16, /* Thinning for a max aims this part below it, so that it is seldom due. */
-};
-
-static int thin_from(struct varve *db, int64_t floor, vv_error *err) {
+static int thin(struct varve *db, struct time_window sacrificed, vv_error *err) {
     time_list named = {0};
     struct rules *planned = NULL;
     pthread_mutex_lock(&db->snapshots_mu);
     int status = snapshots_get_times(db, &named, err);
     if (status == 0)
-        status = thinning_plan(db->regions, &(struct thinning){NULL, floor, &named}, &planned, err);
+        status =
+            thinning_plan(db->regions, &(struct thinning){NULL, sacrificed, &named}, &planned, err);
     if (status == 0) status = retention_adopt(db->regions, planned, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     VEC_FREE(&named);
@@ -29,52 +27,14 @@ static int thin_from(struct varve *db, int64_t floor, vv_error *err) {
 }
 
 int gc_thin(struct varve *db, vv_error *err) {
-    return thin_from(db, 0, err);
-}
-
-uint64_t gc_max_bytes(struct varve *db) {
-    struct varve_policy policy;
-    (void)varve_retention_get(db, NULL, &policy);
-    return policy.max_bytes;
-}
-
-bool gc_is_over_max(struct varve *db) {
-    const uint64_t max = gc_max_bytes(db);
-    return max > 0 && db_stored_bytes(db) > max;
-}
-
-/* The earliest time from which the store fits in `max`, about; the last commit if none does. */
-static int find_floor(struct varve *db, const struct varve_policy *policy, uint64_t max,
-                      int64_t *floor, vv_error *err) {
-    const uint64_t stored = db_stored_bytes(db);
-    uint64_t freed = 0;
-    *floor = 0;
-    if (max == 0 || stored <= max) return 0;
-    if (holdings_estimate(db, policy, 0, &freed, err) < 0) return vv_error_code(err);
-    if (stored <= max + freed) return 0;
-    const uint64_t excess = stored - (max - max / HEADROOM_IN);
-    const int64_t last_commit = varve_last_commit(db);
-    int64_t too_early = varve_readable_after(db, NULL, 0);
-    /* Until the doubt is small beside the history that is certain to stay. */
-    for (*floor = last_commit;
-         *floor - too_early > VV_MAX((last_commit - *floor) / HEADROOM_IN, VV_NS_PER_MS);) {
-        const int64_t middle = too_early + (*floor - too_early) / 2;
-        if (holdings_estimate(db, policy, middle, &freed, err) < 0) return vv_error_code(err);
-        *(freed >= excess ? floor : &too_early) = middle;
-    }
-    return 0;
-}
-
-int gc_find_floor(struct varve *db, int64_t *floor, vv_error *err) {
-    return find_floor(db, NULL, gc_max_bytes(db), floor, err);
+    return thin(db, (struct time_window){0}, err);
 }
 
 int embedded_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
                          vv_error *err) {
-    int64_t floor = 0;
-    if (find_floor(db, policy, policy ? policy->max_bytes : gc_max_bytes(db), &floor, err) < 0)
-        return vv_error_code(err);
-    return holdings_estimate(db, policy, floor, bytes, err);
+    struct size_plan plan;
+    if (size_limit_plan(db, policy, &plan, err) < 0) return vv_error_code(err);
+    return holdings_estimate(db, policy, plan.sacrificed, bytes, err);
 }
 
 /* Damage in one store must not stop the work on the others. */
@@ -129,11 +89,12 @@ static int free_space_locked(struct varve *db, bool is_thorough, vv_error *err) 
 static int collect_locked(struct varve *db, bool is_thorough, vv_error *err) {
     /* Flushing first, so that the log is not taken for history when the store is over its max. */
     if (region_set_flush(db->regions, err) < 0) return vv_error_code(err);
-    int64_t floor = 0;
-    is_thorough |= gc_is_over_max(db);
-    if (gc_find_floor(db, &floor, err) < 0 || thin_from(db, floor, err) < 0)
+    struct size_plan plan;
+    if (size_limit_plan(db, NULL, &plan, err) < 0 || thin(db, plan.sacrificed, err) < 0 ||
+        free_space_locked(db, is_thorough || size_plan_is_urgent(&plan), err) < 0)
         return vv_error_code(err);
-    return free_space_locked(db, is_thorough, err);
+    size_limit_report(&plan, db_stored_bytes(db), &db->collector.is_limit_unmet);
+    return 0;
 }
 
 static int collect(struct varve *db, bool is_thorough, vv_error *err) {

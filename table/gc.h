@@ -7,14 +7,8 @@
 /* Removes the times that the policies no longer keep. Returns whether there were any. */
 int gc_thin(struct varve *db, vv_error *err);
 
-uint64_t gc_max_bytes(struct varve *db); /* Of the store's policy; or 0. Takes any handle. */
-bool gc_is_over_max(struct varve *db);
-
 /* As varve_gc, but rewrites only where much is gained. */
 int gc_collect_cheaply(struct varve *db, vv_error *err);
-
-/* The earliest time from which the store fits in its max, about; 0 if all of it does. */
-int gc_find_floor(struct varve *db, int64_t *floor, vv_error *err);
 
 /* As varve_erase, but also from the filesystem's tables. The second checks one of its places. */
 int gc_erase(struct varve *db, const struct varve_erasure *places, size_t count, vv_error *err);

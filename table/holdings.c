@@ -57,9 +57,9 @@ static int weigh_blobs(void *context, struct census *c, vv_error *err) {
     return status;
 }
 
-static int weigh(struct holdings *h, const struct varve_policy *policy, int64_t floor,
-                 vv_error *err) {
-    const struct thinning thinning = {policy, floor, &(time_list){0}};
+static int weigh(struct holdings *h, const struct varve_policy *policy,
+                 struct time_window sacrificed, vv_error *err) {
+    const struct thinning thinning = {policy, sacrificed, &(time_list){0}};
     h->cell_bytes = calloc(HELD_BY_SEVERAL + 1, sizeof *h->cell_bytes);
     h->blob_bytes = calloc(HELD_BY_SEVERAL + 1, sizeof *h->blob_bytes);
     if (!h->cell_bytes || !h->blob_bytes) return vv_fail_memory(err);
@@ -81,10 +81,10 @@ static void holdings_free(struct holdings *h) {
     free(h->blob_bytes);
 }
 
-int holdings_estimate(struct varve *db, const struct varve_policy *policy, int64_t floor,
-                      uint64_t *bytes, vv_error *err) {
+int holdings_estimate(struct varve *db, const struct varve_policy *policy,
+                      struct time_window sacrificed, uint64_t *bytes, vv_error *err) {
     struct holdings h = {.db = db};
-    const int status = weigh(&h, policy, floor, err);
+    const int status = weigh(&h, policy, sacrificed, err);
     if (status == 0) *bytes = held_by(&h, HELD_BY_NONE);
     holdings_free(&h);
     return status;
@@ -109,7 +109,7 @@ int embedded_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, v
     const int has_any = snapshots_exist(db, err);
     if (has_any <= 0) return has_any;
     struct holdings h = {.db = db};
-    int status = weigh(&h, NULL, 0, err);
+    int status = weigh(&h, NULL, (struct time_window){0}, err);
     if (status == 0)
         status = varve_snapshot_list(db, add_bytes, &(struct listing){&h, visit, context}, err);
     holdings_free(&h);

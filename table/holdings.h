@@ -2,10 +2,10 @@
 #ifndef VARVE_TABLE_HOLDINGS_H
 #define VARVE_TABLE_HOLDINGS_H
 
-#include "base/error.h"
+#include "region/thinning.h"
 
 /* About how many bytes would be freed if retention thinned like this now. */
-int holdings_estimate(struct varve *db, const struct varve_policy *policy, int64_t floor,
-                      uint64_t *bytes, vv_error *err);
+int holdings_estimate(struct varve *db, const struct varve_policy *policy,
+                      struct time_window sacrificed, uint64_t *bytes, vv_error *err);
 
 #endif

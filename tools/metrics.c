@@ -18,6 +18,21 @@ double metrics_deduplication(const Wire__Statistics *s) {
     return ratio(VV_MAX(s->referenced_bytes, s->blob_raw_bytes), s->blob_raw_bytes);
 }
 
+uint64_t metrics_stored_bytes(const Wire__Status *s) {
+    return s->live_bytes + s->history_bytes + s->blob_bytes + s->log_bytes;
+}
+
+uint64_t metrics_max_bytes(const Wire__Status *s) {
+    struct varve_policy policy;
+    vv_error ignored;
+    return varve_policy_parse(s->policy, &policy, &ignored) == 0 ? policy.max_bytes : 0;
+}
+
+bool metrics_is_over_max(const Wire__Status *s) {
+    const uint64_t max = metrics_max_bytes(s);
+    return max > 0 && metrics_stored_bytes(s) > max;
+}
+
 uint64_t metrics_requests(const Wire__Latency *latency) {
     uint64_t count = 0;
     for (size_t i = 0; i < latency->n_counts; i++) count += latency->counts[i];
@@ -67,6 +82,9 @@ static void print_gauges(const Wire__Status *s, const char *label) {
         {"encrypted", "Whether the store is encrypted.", s->is_encrypted},
         {"erasing", "Whether a purge has yet to finish.", s->is_erasing},
         {"disk_low", "Whether the disk is nearly full.", s->is_disk_low},
+        {"over_max", "Whether the store is larger than its policy's max.", metrics_is_over_max(s)},
+        {"max_bytes", "That max, or 0.", (double)metrics_max_bytes(s)},
+        {"stored_bytes", "All that counts towards it.", (double)metrics_stored_bytes(s)},
         {"last_commit_timestamp_seconds", "The last change.", seconds(s->last_commit)},
         {"oldest_readable_timestamp_seconds", "The start of history.", seconds(s->oldest_readable)},
         {"clock_lead_seconds", "The store's clock less the system's.", seconds(s->clock_lead_ns)},

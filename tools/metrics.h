@@ -8,6 +8,10 @@
 double metrics_compression(const Wire__Statistics *s);
 double metrics_deduplication(const Wire__Statistics *s);
 
+uint64_t metrics_stored_bytes(const Wire__Status *s);
+uint64_t metrics_max_bytes(const Wire__Status *s); /* Of the policy; or 0. */
+bool metrics_is_over_max(const Wire__Status *s);
+
 uint64_t metrics_requests(const Wire__Latency *latency);
 
 /* A time within which this many in a hundred were served, or 0 if that is beyond every bound. */

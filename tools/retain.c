@@ -33,8 +33,9 @@ const struct command retain_command = {
     .details =
         "Sets the policy if one is given, and prints it. all:48h+hourly:14d+daily:90d keeps\n"
         "every instant for 48 hours, then one an hour, then one a day. all:forever and all:0\n"
-        "are valid. With +max:200G, the oldest history goes early to keep the store that\n"
-        "small. Named snapshots are always kept. A policy that keeps less needs --yes.",
+        "are valid. With +max:200G, old history goes early to keep the store that small,\n"
+        "but never the last 24 hours. Named snapshots are always kept. A policy that keeps\n"
+        "less needs --yes.",
     .example = "varve retain ~/work all:7d+daily:365d",
     .run = run,
 };

@@ -12,10 +12,6 @@
 static const struct flag prometheus_flag = {"prometheus", 0, NULL,
                                             "print Prometheus's text format"};
 
-static uint64_t stored_bytes(const Wire__Status *status) {
-    return status->live_bytes + status->history_bytes + status->blob_bytes + status->log_bytes;
-}
-
 static uint64_t mean_ns(const Wire__Latency *latency) {
     const uint64_t count = metrics_requests(latency);
     return count ? latency->total_ns / count : 0;
@@ -48,6 +44,7 @@ static json_t *requests_as_json(const Wire__Status *status) {
 static int print_json(const Wire__Status *status, vv_error *err) {
     const Wire__Daemon *const daemon = status->daemon;
     const Wire__Statistics *const counted = status->statistics;
+    const uint64_t max = metrics_max_bytes(status);
     const struct output_field fields[] = {
         {"store", output_json_path(status->store)},
         {"mounted", json_boolean(daemon)},
@@ -72,7 +69,9 @@ static int print_json(const Wire__Status *status, vv_error *err) {
         {"erasing", json_boolean(status->is_erasing)},
         {"clock_lead_ns", json_integer(status->clock_lead_ns)},
         {"encrypted", json_boolean(status->is_encrypted)},
-        {"stored_bytes", output_json_number(stored_bytes(status))},
+        {"stored_bytes", output_json_number(metrics_stored_bytes(status))},
+        {"max_bytes", max ? output_json_number(max) : json_null()},
+        {"over_max", json_boolean(metrics_is_over_max(status))},
         {"compression_ratio", json_real(metrics_compression(counted))},
         {"deduplication_ratio", json_real(metrics_deduplication(counted))},
         {"backlog_files", output_json_number(counted->backlog_files)},
@@ -87,6 +86,11 @@ static int print_json(const Wire__Status *status, vv_error *err) {
 static void print_warnings(const Wire__Status *status) {
     if (status->is_disk_low) {
         puts("warning      the disk is nearly full; see 'varve du', 'varve retain' and 'varve gc'");
+    }
+    if (metrics_is_over_max(status)) {
+        printf("warning      the store is over its max of %s, which never takes the present, "
+               "snapshots or recent history; see 'varve du'\n",
+               size_format(metrics_max_bytes(status)).text);
     }
     if (status->is_erasing) {
         puts(
@@ -128,7 +132,7 @@ static void print_requests(const Wire__Status *status) {
 
 static void print_statistics(const Wire__Status *status) {
     const Wire__Statistics *const counted = status->statistics;
-    printf("stored       %s\n", size_format(stored_bytes(status)).text);
+    printf("stored       %s\n", size_format(metrics_stored_bytes(status)).text);
     printf("compression  %.2f to 1\n", metrics_compression(counted));
     printf("dedup        %.2f to 1\n", metrics_deduplication(counted));
     printf("backlog      %s in %" PRIu64 " files to compact\n",

@@ -8,6 +8,7 @@
 #include "table/cluster/pause.h"
 #include "table/gc.h"
 #include "table/master/state.h"
+#include "table/size_limit.h"
 #include "table/snapshots.h"
 
 #define SCAN_PATIENCE_NS (10 * VV_NS_PER_S)
@@ -27,7 +28,7 @@ static void hold_regions_still(struct master *m) {
 /* ---- Thinning. These return whether any time was removed. ---- */
 
 /* The pins first: whoever makes a snapshot has its time pinned until the row is there. */
-static int thin_with_pen(struct client *c, int64_t floor, vv_error *err) {
+static int thin_with_pen(struct client *c, struct time_window sacrificed, vv_error *err) {
     time_list pinned = {0};
     time_list named = {0};
     struct rules *planned = NULL;
@@ -35,8 +36,8 @@ static int thin_with_pen(struct client *c, int64_t floor, vv_error *err) {
     if (status == 0) status = pins_gather(&c->author, &pinned, err);
     if (status == 0) status = snapshots_get_times(client_handle(c), &named, err);
     if (status == 0)
-        status =
-            thinning_plan(mirror_of(c), &(struct thinning){NULL, floor, &named}, &planned, err);
+        status = thinning_plan(mirror_of(c), &(struct thinning){NULL, sacrificed, &named}, &planned,
+                               err);
     if (status == 0) status = share_save_thinned(mirror_of(c), planned, &pinned, err);
     if (status >= 0 && share_save_clock(mirror_of(c), err) < 0) status = vv_error_code(err);
     VEC_FREE(&pinned);
@@ -44,22 +45,22 @@ static int thin_with_pen(struct client *c, int64_t floor, vv_error *err) {
     return status;
 }
 
-static int try_thinning(struct client *c, int64_t floor, vv_error *err) {
+static int try_thinning(struct client *c, struct time_window sacrificed, vv_error *err) {
     /* The master's own scans have ended, and must not keep their times. */
     if (client_hear_all(c, err) < 0 || pins_post(&c->pins, err) < 0 ||
         pen_take(&c->author, err) < 0)
         return vv_error_code(err);
-    const int status = thin_with_pen(c, floor, err);
+    const int status = thin_with_pen(c, sacrificed, err);
     vv_error ignored; /* Others take it in the end. */
     (void)pen_put_down(&c->author, &ignored);
     return status;
 }
 
-static int thin(struct master *m, int64_t floor, vv_error *err) {
+static int thin(struct master *m, struct time_window sacrificed, vv_error *err) {
     struct retry retry = retry_begin(m->client);
     int status = 0;
     do {
-        status = try_thinning(m->client, floor, err);
+        status = try_thinning(m->client, sacrificed, err);
     } while (retry_again(&retry, &status, err));
     return status > 0 && tell_all(m, CLUSTER__METHOD__REFRESH, 0, err) < 0 ? vv_error_code(err)
                                                                            : status;
@@ -160,11 +161,17 @@ int master_erase(struct master *m, const struct varve_erasure *places, size_t co
 
 /* ---- Collecting ---- */
 
-static int measure_locked(struct master *m, uint64_t *bytes, int64_t *floor, vv_error *err) {
+static int plan_locked(struct master *m, struct size_plan *plan, vv_error *err) {
+    struct cluster_view view;
+    if (master_open_view(m, VIEW_FLUSHED, &view, err) < 0) return vv_error_code(err);
+    return view_close(&view, size_limit_plan(view.db, NULL, plan, err), err);
+}
+
+static int measure_locked(struct master *m, uint64_t *bytes, vv_error *err) {
     struct cluster_view view;
     if (master_open_view(m, VIEW_FLUSHED, &view, err) < 0) return vv_error_code(err);
     *bytes = db_stored_bytes(view.db);
-    return view_close(&view, floor ? gc_find_floor(view.db, floor, err) : 0, err);
+    return view_close(&view, 0, err);
 }
 
 static int free_space_locked(struct master *m, bool is_thorough, vv_error *err) {
@@ -179,42 +186,39 @@ static int free_space_locked(struct master *m, bool is_thorough, vv_error *err) 
     return status < 0 ? vv_fail_as(err, &setback) : 0;
 }
 
-static uint64_t max_bytes(struct master *m) {
-    return gc_max_bytes(client_handle(m->client));
-}
-
-static int collect_locked(struct master *m, bool is_thorough, uint64_t *freed, vv_error *err) {
-    uint64_t before = 0;
+static int collect_locked(struct master *m, bool is_thorough, struct size_plan *plan,
+                          uint64_t *freed, vv_error *err) {
     uint64_t after = 0;
-    int64_t floor = 0;
     /* An erasure that damage or a scan holds up must not keep the pool full. */
     vv_error unfinished;
     const bool has_erased = finish_erasure_locked(m, &unfinished) == 0;
-    if (measure_locked(m, &before, &floor, err) < 0 || thin(m, floor, err) < 0 ||
-        free_space_locked(m, is_thorough || (max_bytes(m) > 0 && before > max_bytes(m)), err) < 0 ||
-        (freed && measure_locked(m, &after, NULL, err) < 0))
+    if (plan_locked(m, plan, err) < 0 || thin(m, plan->sacrificed, err) < 0 ||
+        free_space_locked(m, is_thorough || size_plan_is_urgent(plan), err) < 0 ||
+        ((freed || size_plan_is_over(plan)) && measure_locked(m, &after, err) < 0))
         return vv_error_code(err);
-    if (freed) *freed = before - VV_MIN(before, after);
+    size_limit_report(plan, after, &m->is_limit_unmet);
+    if (freed) *freed = plan->stored_bytes - VV_MIN(plan->stored_bytes, after);
     return has_erased ? 0 : vv_fail_as(err, &unfinished);
 }
 
 int master_gc(struct master *m, uint64_t *freed_bytes, vv_error *err) {
     if (begin_collecting(m, err) < 0) return vv_error_code(err);
-    return end_collecting(m, collect_locked(m, true, freed_bytes, err));
+    struct size_plan plan = {0};
+    return end_collecting(m, collect_locked(m, true, &plan, freed_bytes, err));
 }
 
 /* ---- In the background ---- */
 
 static int do_round_locked(struct master *m, struct collection_schedule *s, vv_error *err) {
-    struct region_set *const mirror = mirror_of(m->client);
-    const int thinned = thin(m, 0, err);
+    struct varve *const mirror = m->client->mirror.db;
+    const int thinned = thin(m, (struct time_window){0}, err);
     if (thinned < 0) return thinned;
     s->has_thinned |= thinned > 0;
     if (!schedule_is_due(s, mirror)) return 0;
-    const int64_t start_ns = thread_now_ns();
-    const int64_t last_commit = region_set_last_commit(mirror);
-    const int status = collect_locked(m, false, NULL, err);
-    schedule_note_collection(s, start_ns, last_commit, COLLECTOR_REST_PER_WORK, status < 0);
+    struct size_plan plan = {0};
+    schedule_begin_collection(s, mirror);
+    const int status = collect_locked(m, false, &plan, NULL, err);
+    schedule_end_collection(s, size_plan_is_over(&plan) && !m->is_limit_unmet, status < 0);
     return status;
 }
 
@@ -223,7 +227,7 @@ int master_collect_if_due(struct master *m, vv_error *err) {
     struct client *const c = m->client;
     if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
     int64_t period_ns = collector_round_ns(c->mirror.db);
-    if (max_bytes(m) > 0 || erase_is_pending(mirror_of(c)))
+    if (size_limit_of(c->mirror.db) > 0 || erase_is_pending(mirror_of(c)))
         period_ns = VV_MIN(period_ns, COLLECTOR_WATCH_NS);
     if (s->last_round_ns == 0)
         s->last_round_ns = thread_now_ns() - VV_MAX(period_ns - COLLECTOR_FIRST_ROUND_NS, 0);

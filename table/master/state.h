@@ -31,9 +31,10 @@ struct master {
     struct listener *listener;
     struct endpoint endpoint;
     uint64_t region_bytes;
-    _Atomic uint64_t moves;     /* Rises whenever the master gives a region to another member. */
-    _Atomic bool is_collecting; /* Small regions are then not merged. */
-    _Atomic bool is_rewriting;  /* Nor are regions balanced, as one that moves could be missed. */
+    _Atomic uint64_t moves;      /* Rises whenever the master gives a region to another member. */
+    _Atomic bool is_collecting;  /* Small regions are then not merged. */
+    _Atomic bool is_rewriting;   /* Nor are regions balanced, as one that moves could be missed. */
+    _Atomic bool is_limit_unmet; /* For size_limit_report. */
 
     pthread_mutex_t files_mu; /* Held with LOCK_FILES. Guards the next two. */
     object_ids unlisted;      /* Files in the trash that no manifest listed at the last look. */

@@ -151,12 +151,29 @@ static void test_short_scan_keeps_its_blobs_when_another_client_collects_at_once
     assert_scan_outlasts_a_new_policy(*state, 1, true);
 }
 
+static void test_max_spares_recent_history_and_shows_in_status(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_use_cluster(rig);
+    cli_ok(ARGV("sh", "-ec",
+                "$0 table create $1 t f; $0 retain $1 all:48h+max:100K --yes;"
+                "$0 table put $1 t report f:q only;"
+                "then=$($0 status $1 | sed -n 's/^last commit  //p');"
+                "$0 table delete $1 t report;"
+                "head -c 1M /dev/urandom | base64 -w0 | sed 's/^/k,v\\nfilm,/' >film.csv;"
+                "$0 table import $1 t film.csv --key k --family f;"
+                "$0 gc $1; $0 table get $1 t report f:q --at $then;"
+                "$0 status $1 | grep 'over its max';"
+                "$0 table delete $1 t film; $0 gc $1; $0 status $1 | grep 'over its max'",
+                varve_command, rig->store.text));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
             test_server_that_joins_gets_regions_while_a_collection_drags_on, cli_setup,
             teardown_laggard),
         CLI_TEST(test_regions_that_have_shrunk_are_merged_across_servers),
+        CLI_TEST(test_max_spares_recent_history_and_shows_in_status),
         CLI_TEST(test_long_scan_keeps_its_time_when_another_client_collects_at_once),
         CLI_TEST(test_short_scan_keeps_its_blobs_when_another_client_collects_at_once),
     };

@@ -123,6 +123,23 @@ static void test_idle_mount_thins_by_itself(void **state) {
     assert_holds_noise("mnt/file", OVERWRITES);
 }
 
+static void test_max_that_cannot_be_met_keeps_history_and_says_so(void **state) {
+    cli_ok(VARVE("init", "store", "--retain", "all:48h+max:1M"));
+    cli_mount(*state);
+    assert_true(
+        json_is_false(json_object_get(cli_json(VARVE("status", "mnt", "--json")), "over_max")));
+    shell("echo only >mnt/report; readlink mnt/.snapshots/now >then; rm mnt/report");
+    noise_write("mnt/film", 0, FILE_BYTES);
+    cli_ok(VARVE("gc", "mnt"));
+    assert_string_equal(shell("cat mnt/.snapshots/$(cat then)/report"), "only\n");
+    assert_contains(cli_ok(VARVE("status", "mnt"))->out, "over its max of 1.0 MiB");
+    assert_true(
+        json_is_true(json_object_get(cli_json(VARVE("status", "mnt", "--json")), "over_max")));
+    shell("varve status mnt --prometheus | grep '^varve_over_max{.*} 1$'");
+    mount_rig_unmount(*state);
+    assert_contains(cli_ok(VARVE("gc", "store"))->err, "cannot be kept within its max");
+}
+
 static void test_status_warns_while_the_disk_is_low(void **state) {
     struct mount_rig *const rig = *state;
     const struct path filler = path_join(small_disk_mount(rig, DISK_TMPFS, 32).text, "filler");
@@ -145,6 +162,7 @@ int main(void) {
         CLI_TEST(test_gc_leaves_the_store_within_a_tenth_of_a_fresh_one),
         CLI_TEST(test_snapshot_holds_its_space_until_it_is_deleted),
         CLI_TEST(test_idle_mount_thins_by_itself),
+        CLI_TEST(test_max_that_cannot_be_met_keeps_history_and_says_so),
         CLI_TEST(test_status_warns_while_the_disk_is_low),
     };
     return RUN_TESTS(tests);

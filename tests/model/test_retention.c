@@ -1,7 +1,11 @@
 /* Which times stay readable. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
 
 #include "base/vec.h"
+#include "region/retention.h"
+#include "table/db.h"
 #include "tests/model/store_rig.h"
 
 enum {
@@ -39,6 +43,85 @@ static void test_months_of_history_thin_to_hours_and_then_days(void **state) {
         assert_int_equal(store_rig_can_read(t, time), is_wanted);
         if (is_wanted) assert_row_holds(t, "row", time, text_of(time / step - 1).at);
     }
+}
+
+/* Writes every half hour, and thins twice a day. */
+static void write_for_days(struct store_rig *t, const char *zone, int days) {
+    assert_sys(setenv("TZ", zone, 1));
+    for (int i = 0; i < days * 48; i++) {
+        mem_env_pass_time(t->env, VV_NS_PER_HOUR / 2);
+        store_rig_put(t, "row", text_of(i).at);
+        if (i % 24 == 0) (void)store_rig_gc(t);
+    }
+    (void)store_rig_gc(t);
+}
+
+static int day_of(int64_t time) {
+    struct tm local;
+    assert_non_null(localtime_r(&(time_t){time / VV_NS_PER_S}, &local));
+    return local.tm_yday;
+}
+
+/* Summer time changes every ten days or so, at two in the morning or at midnight. */
+static void test_day_is_kept_as_it_ended_locally(void **state) {
+    static const char *const zones[] = {"CET-1CEST,J325,J335/3", "CST5CDT,J325/0,J335/1",
+                                        "BRT3BRST,J325/0,J335/0", "NPT-5:45", "LINT-14"};
+    for (size_t i = 0; i < VV_COUNT(zones); i++) {
+        struct store_rig *const t = *state;
+        store_rig_retain(t, "all:2h+hourly:2d+daily:90d");
+        const int64_t step = 15 * VV_NS_PER_MINUTE;
+        write_for_days(t, zones[i], 25);
+        const int64_t end = varve_now(t->db) - 3 * VV_NS_PER_DAY;
+        for (int64_t time = (MEM_ENV_START_NS / step + 2) * step; time < end; time += step)
+            assert_int_equal(store_rig_can_read(t, time), day_of(time - 1) != day_of(time));
+        (void)store_rig_teardown(state);
+        (void)store_rig_setup(state);
+    }
+    assert_sys(setenv("TZ", "UTC0", 1));
+}
+
+/* Adds what is kept of the times between two. */
+static void list_kept(struct store_rig *t, int64_t time, int64_t end, time_list *times) {
+    while ((time = varve_readable_after(t->db, NULL, time + 1)) < end)
+        assert_true(VEC_PUSH(times, time));
+}
+
+/* As 0.1.0 left them: UTC's midnights, without the nanosecond before each. */
+static void unmark_days(struct store_rig *t) {
+    struct rules *const rules = retention_hold_rules(t->db->regions);
+    struct rules *const unmarked = rules_copy(rules);
+    rules_release(rules);
+    assert_non_null(unmarked);
+    time_list *const kept = &unmarked->list.at[RULE_OF_STORE].readable.kept;
+    size_t len = 0;
+    for (size_t i = 0; i < kept->len; i++)
+        if ((kept->at[i] + 1) % VV_NS_PER_HOUR != 0) kept->at[len++] = kept->at[i];
+    kept->len = len;
+    assert_int_equal(retention_adopt(t->db->regions, unmarked, &test_error), 1);
+}
+
+static void test_days_stay_when_the_zone_changes_or_was_not_heeded(void **state) {
+    static const char *const zones[] = {"HST10", "JST-9", "GMT0BST,J335/1,J340", "UTC0"};
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:2h+hourly:2d+daily:90d");
+    for (int day = 0; day < 6; day++) {
+        write_for_days(t, "UTC0", 1);
+        assert_ok(varve_snapshot_create(t->db, text_of(day).at, varve_now(t->db) - VV_NS_PER_HOUR,
+                                        NULL, &test_error));
+        mem_env_pass_time(t->env, 5 * VV_NS_PER_HOUR);
+    }
+    (void)store_rig_gc(t);
+    unmark_days(t);
+    time_list days = {0};
+    int64_t zone_since = 0;
+    for (size_t i = 0; i < VV_COUNT(zones); i++) {
+        list_kept(t, zone_since, varve_now(t->db) - 2 * VV_NS_PER_DAY - VV_NS_PER_HOUR, &days);
+        assert_true(days.len >= 6 + 6 * i);
+        zone_since = varve_now(t->db);
+        write_for_days(t, zones[i], 6);
+        for (size_t j = 0; j < days.len; j++) assert_true(store_rig_can_read(t, days.at[j]));
+    }
+    VEC_FREE(&days);
 }
 
 static void test_each_of_a_memstores_many_versions_can_be_read(void **state) {
@@ -213,6 +296,8 @@ static void test_many_moments_are_thinned_and_the_newest_least(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_months_of_history_thin_to_hours_and_then_days),
+        STORE_TEST(test_day_is_kept_as_it_ended_locally),
+        STORE_TEST(test_days_stay_when_the_zone_changes_or_was_not_heeded),
         STORE_TEST(test_each_of_a_memstores_many_versions_can_be_read),
         STORE_TEST(test_state_that_lasted_into_a_tier_stays_however_old_it_is),
         STORE_TEST(test_hour_shows_a_commit_made_on_the_hour),

@@ -102,6 +102,7 @@ static void test_max_takes_the_oldest_unnamed_history_and_no_more(void **state) 
     int64_t times[ROUNDS];
     write_rounds(t, times);
     assert_ok(varve_snapshot_create(t->db, "s", times[1], NULL, &test_error));
+    mem_env_pass_time(t->env, 25 * VV_NS_PER_HOUR);
     store_rig_retain(t, "all:forever+max:4M");
     (void)store_rig_gc(t);
     assert_in_range(mem_env_stored_bytes(t->env), 3 * VV_MIB, 4 * VV_MIB);
@@ -116,11 +117,67 @@ static void test_max_takes_the_oldest_unnamed_history_and_no_more(void **state) 
     assert_round(t, VARVE_PRESENT, ROUNDS - 1);
 }
 
-static void test_estimate_is_near_what_gc_frees_and_changes_nothing(void **state) {
-    static const char *const policies[] = {"all:forever+max:5M", "all:210m", "all:0"};
+static void test_max_never_takes_the_last_day_or_a_shorter_all(void **state) {
     struct store_rig *const t = *state;
     int64_t times[ROUNDS];
     write_rounds(t, times);
+    store_rig_retain(t, "all:forever+max:1M");
+    mem_env_pass_time(t->env, 14 * VV_NS_PER_HOUR);
+    mem_env_sleep(t->env, 7 * VV_NS_PER_DAY);
+    (void)store_rig_gc(t);
+    for (uint64_t round = 0; round < ROUNDS; round++) assert_round(t, times[round], round);
+
+    store_rig_retain(t, "all:930m+hourly:forever+max:1M");
+    (void)store_rig_gc(t);
+    assert_in_range(mem_env_stored_bytes(t->env), 3 * ROUND_BYTES, 7 * ROUND_BYTES / 2);
+    assert_round(t, times[ROUNDS - 2] - 29 * VV_NS_PER_MINUTE, ROUNDS - 3);
+}
+
+/* Returns a time at which the report was there. Within the second, as real commits are. */
+static int64_t write_and_lose_report(struct store_rig *t) {
+    mem_env_pass_time(t->env, VV_NS_PER_MINUTE + VV_NS_PER_MS);
+    const int64_t time = store_rig_put(t, "report", "the only copy");
+    mem_env_pass_time(t->env, 2 * VV_NS_PER_S);
+    store_rig_put(t, "report", "");
+    mem_env_pass_time(t->env, 2 * VV_NS_PER_S);
+    return time + VV_NS_PER_S;
+}
+
+static void test_max_takes_nothing_for_a_file_that_is_too_large_by_itself(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:forever+max:1M");
+    const int64_t report = write_and_lose_report(t);
+    store_rig_put_blob(t, "film", 1, 2 * VV_MIB);
+    mem_env_pass_time(t->env, 3 * VV_NS_PER_DAY);
+    assert_int_equal(store_rig_gc(t) / VV_KIB / 16, 0);
+    assert_row_holds(t, "report", report, "the only copy");
+    assert_int_equal(varve_readable_after(t->db, NULL, 0), store_rig_status(t).created);
+}
+
+static void test_max_takes_only_the_times_that_held_a_large_file(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:48h+hourly:14d+daily:90d+max:1M");
+    const int64_t before = write_and_lose_report(t);
+    const int64_t film = store_rig_put_blob(t, "film", 1, 2 * VV_MIB);
+    mem_env_pass_time(t->env, 3 * VV_NS_PER_HOUR);
+    store_rig_put(t, "film", "");
+    const int64_t after = write_and_lose_report(t);
+    for (int round = 0; round < 2; round++) {
+        mem_env_pass_time(t->env, round ? VV_NS_PER_HOUR : 25 * VV_NS_PER_HOUR);
+        (void)store_rig_gc(t);
+        assert_true(mem_env_stored_bytes(t->env) < VV_MIB);
+        assert_false(store_rig_can_read(t, film));
+        assert_row_holds(t, "report", varve_readable_before(t->db, NULL, before), "the only copy");
+        assert_row_holds(t, "report", after, "the only copy");
+    }
+}
+
+static void test_estimate_is_near_what_gc_frees_and_changes_nothing(void **state) {
+    static const char *const policies[] = {"all:forever+max:5M", "all:1650m", "all:0"};
+    struct store_rig *const t = *state;
+    int64_t times[ROUNDS];
+    write_rounds(t, times);
+    mem_env_pass_time(t->env, VV_NS_PER_DAY);
     for (size_t i = 0; i < VV_COUNT(policies); i++) {
         struct varve_policy policy;
         assert_ok(varve_policy_parse(policies[i], &policy, &test_error));
@@ -235,6 +292,9 @@ int main(void) {
         STORE_TEST(test_store_without_history_is_within_a_tenth_of_a_fresh_one),
         STORE_TEST(test_idle_store_frees_space_and_merges_regions_by_itself),
         STORE_TEST(test_max_takes_the_oldest_unnamed_history_and_no_more),
+        STORE_TEST(test_max_never_takes_the_last_day_or_a_shorter_all),
+        STORE_TEST(test_max_takes_nothing_for_a_file_that_is_too_large_by_itself),
+        STORE_TEST(test_max_takes_only_the_times_that_held_a_large_file),
         STORE_TEST(test_estimate_is_near_what_gc_frees_and_changes_nothing),
         STORE_TEST(test_snapshot_holds_what_deleting_it_frees),
         STORE_TEST(test_truncated_table_gives_its_space_back_once_retention_lets_go),

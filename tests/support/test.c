@@ -18,6 +18,8 @@ static bool any_skipped;
 int test_run_all(const struct CMUnitTest *tests, size_t count) {
     const char *const pattern = getenv("VARVE_TEST");
     if (pattern) cmocka_set_test_filter(pattern);
+    /* Retention's days end at local midnight, and tests know when that is. */
+    if (setenv("TZ", "UTC0", 1) < 0) return EXIT_FAILURE;
     (void)setvbuf(stdout, NULL, _IOLBF, 0); /* Or a crash would take the seed with it. */
     if (_cmocka_run_group_tests("tests", tests, count, NULL, NULL) != 0) return EXIT_FAILURE;
     return any_skipped ? EXIT_SKIPPED : EXIT_SUCCESS;

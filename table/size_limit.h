@@ -1,0 +1,32 @@
+/* Decides what a policy's max takes, for the local collector and a cluster's master alike. */
+#ifndef VARVE_TABLE_SIZE_LIMIT_H
+#define VARVE_TABLE_SIZE_LIMIT_H
+
+#include "region/thinning.h"
+
+struct size_plan {
+    uint64_t max_bytes; /* 0 if there is no limit. */
+    uint64_t stored_bytes;
+    bool is_out_of_reach; /* All that may be taken would not be enough. */
+    struct time_window sacrificed;
+};
+
+uint64_t size_limit_of(struct varve *db); /* Of the store's policy; or 0. Takes any handle. */
+bool size_limit_is_exceeded(struct varve *db);
+
+/* Changes nothing. `policy` stands in for the store's, and may be NULL. */
+int size_limit_plan(struct varve *db, const struct varve_policy *policy, struct size_plan *out,
+                    vv_error *err);
+
+static inline bool size_plan_is_over(const struct size_plan *plan) {
+    return plan->max_bytes > 0 && plan->stored_bytes > plan->max_bytes;
+}
+
+/* Whether to free every byte that can be, however much rewriting that takes. */
+bool size_plan_is_urgent(const struct size_plan *plan);
+
+/* Call it when the plan has been carried out. It logs that the limit cannot be met, once until it
+ * is met again, which it remembers in *is_unmet. */
+void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, _Atomic bool *is_unmet);
+
+#endif
