@@ -116,7 +116,7 @@ int author_confirm(struct author *author, vv_error *err) {
 }
 
 struct board_change board_begin(struct author *author) {
-    const struct board_change change = {author, rados.create_write_op()};
+    const struct board_change change = {.author = author, .operation = rados.create_write_op()};
     rados.write_op_assert_exists(change.operation);
     if (author->member)
         board_require_number(change, board_key(BOARD_ALIVE, author->member).text, true);
@@ -126,6 +126,11 @@ struct board_change board_begin(struct author *author) {
 void board_require(struct board_change change, const char *key, vv_slice value) {
     rados.write_op_omap_cmp2(change.operation, key, LIBRADOS_CMPXATTR_OP_EQ,
                              value.len ? (const char *)value.ptr : "", strlen(key), value.len,
+                             NULL);
+}
+
+void board_require_present(struct board_change change, const char *key) {
+    rados.write_op_omap_cmp2(change.operation, key, LIBRADOS_CMPXATTR_OP_GT, "", strlen(key), 0,
                              NULL);
 }
 
@@ -163,11 +168,14 @@ static int operate(struct board_change change) {
 
 int board_commit(struct board_change change, vv_error *err) {
     struct author *const author = change.author;
-    if (author_check(author, err) < 0) {
+    int status = author_check(author, err);
+    if (status == 0 && change.lacks_pen)
+        status = vv_fail(err, -EPERM, "the change needs the catalog's lock, which was not taken");
+    if (status < 0) {
         rados.release_write_op(change.operation);
-        return vv_error_code(err);
+        return status;
     }
-    int status = operate(change);
+    status = operate(change);
     if (status >= 0) return 0;
     if (status == -ECANCELED) {
         if (author_confirm(author, err) == -ENOLCK) return -ENOLCK;
@@ -180,7 +188,8 @@ int board_commit(struct board_change change, vv_error *err) {
 }
 
 int board_create(struct pool *pool, vv_error *err) {
-    const struct board_change change = {&(struct author){.pool = pool}, rados.create_write_op()};
+    const struct board_change change = {.author = &(struct author){.pool = pool},
+                                        .operation = rados.create_write_op()};
     rados.write_op_create(change.operation, LIBRADOS_CREATE_EXCLUSIVE, NULL);
     board_put_number(change, FORMAT_KEY, FORMAT_ORIGINAL);
     const int status = operate(change);

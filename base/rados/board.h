@@ -11,6 +11,7 @@
 
 #define BOARD_OBJECT "board"
 #define BOARD_ALIVE "alive/"
+#define BOARD_OWNERS "owner/"
 #define BOARD_PEN "pen"
 
 struct board_key {
@@ -45,6 +46,7 @@ struct author {
     struct pool *pool;
     uint64_t member;      /* 0 for a client. */
     _Atomic bool is_lost; /* Fenced, or in doubt about a change. It makes no more. */
+    bool is_exclusive;    /* It has the store to itself, and so needs no pen. */
 };
 
 /* -ENOLCK if it is lost; the second asks the board. */
@@ -55,6 +57,7 @@ int author_confirm(struct author *author, vv_error *err);
 struct board_change {
     struct author *author;
     void *operation;
+    bool lacks_pen; /* See pen_begin. */
 };
 
 struct board_change board_begin(struct author *author);
@@ -67,6 +70,7 @@ void board_put(struct board_change change, const char *key, vv_slice value);
 void board_require_number(struct board_change change, const char *key, uint64_t number);
 void board_put_number(struct board_change change, const char *key, uint64_t number);
 
+void board_require_present(struct board_change change, const char *key);
 void board_delete(struct board_change change, const char *key);
 
 /* Durable when it returns. Nothing has changed after -EAGAIN, which says that a requirement did not

@@ -58,6 +58,10 @@ struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *p
     return b;
 }
 
+struct board_key bulk_appended_name(const struct bulk *b) {
+    return b->use == BULK_APPEND ? b->name : (struct board_key){""};
+}
+
 /* ---- Writing ---- */
 
 static void note_failure_locked(struct bulk *b, int code) {

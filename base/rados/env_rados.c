@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/env_system.h"
+#include "base/object.h"
 #include "base/rados/handles.h"
 #include "base/rados/pen.h"
 #include "base/time_vote.h"
@@ -10,6 +11,10 @@
 /* A member's list of segments, and a key for each segment, so that they are found without listing
  * the pool. */
 #define BOARD_LOGS "log/"
+
+/* A key for each pack that a member is appending to, so that whoever fences it can stop that too.
+ * Nobody reads a sorted file before a manifest lists it, so those need none. */
+#define BOARD_OPEN_PACKS "open/"
 
 enum {
     FULL_IN = 10 /* Ceph itself stops at a twentieth left, and then even deleting is hard. */
@@ -33,6 +38,10 @@ struct place {
     struct board_key name; /* The key, or the RADOS object, or for a member's segment both. */
 };
 
+static struct board_key prefix_of(const char *kind, uint64_t member) {
+    return board_key_named(board_key(kind, member).text, "/");
+}
+
 static struct place place_of(const struct rados_env *e, const char *name) {
     struct place p = {.residence = residence_of(name)};
     p.is_on_board = p.residence == ON_BOARD || p.residence == ON_BOARD_WITH_LOG;
@@ -45,9 +54,9 @@ static struct place place_of(const struct rados_env *e, const char *name) {
     return p;
 }
 
-/* Without either, nothing would stop a client that has fallen behind. */
-static int check_may_write(const struct rados_env *e, vv_error *err) {
-    if (e->author->member || pen_token()) return author_check(e->author, err);
+/* Nothing could stop a client that has fallen behind, but for the pen on the board. */
+static int check_may_write(const struct rados_env *e, const struct place *p, vv_error *err) {
+    if (e->author->member || (p->is_on_board && pen_token())) return author_check(e->author, err);
     return vv_fail(err, -EROFS, "a cluster's client does not write its files");
 }
 
@@ -55,6 +64,12 @@ static int set_mark(struct rados_env *e, const char *key, bool is_set, vv_error 
     const struct board_change change = board_begin(e->author);
     board_put_number(change, key, is_set);
     return board_commit(change, err);
+}
+
+static int mark_if_pack(struct rados_env *e, const char *name, bool is_open, vv_error *err) {
+    if (!object_parse_name(OBJECT_PACK, name, &(uint64_t){0})) return 0;
+    const struct board_key prefix = prefix_of(BOARD_OPEN_PACKS, e->author->member);
+    return set_mark(e, board_key_named(prefix.text, name).text, is_open, err);
 }
 
 static int open_to_append(struct env *env, const struct place *p, const struct parts *parts,
@@ -66,10 +81,12 @@ static int open_to_append(struct env *env, const struct place *p, const struct p
 static int create_file(struct env *env, const char *name, struct env_file **out, vv_error *err) {
     struct rados_env *const e = as_rados(env);
     const struct place p = place_of(e, name);
-    const struct parts parts = {.writer = env_system_new_id(), .count = 1};
+    struct parts parts;
     VV_ASSERT(!p.is_on_board);
-    if (check_may_write(e, err) < 0 || (p.is_private && set_mark(e, p.name.text, true, err) < 0) ||
-        parts_add(e->author->pool, p.name.text, parts.writer, 0, err) < 0)
+    if (check_may_write(e, &p, err) < 0 ||
+        (p.is_private && set_mark(e, p.name.text, true, err) < 0) ||
+        mark_if_pack(e, name, true, err) < 0 ||
+        parts_create(e->author, p.name.text, &parts, err) < 0)
         return vv_error_code(err);
     return open_to_append(env, &p, &parts, out, err);
 }
@@ -79,11 +96,19 @@ static int resume_file(struct env *env, const char *name, uint64_t size, struct 
     struct rados_env *const e = as_rados(env);
     const struct place p = place_of(e, name);
     struct parts parts;
-    if (check_may_write(e, err) < 0 || author_confirm(e->author, err) < 0 ||
-        parts_take_over(e->author->pool, p.name.text, &parts, err) < 0 ||
-        parts_truncate(e->author->pool, p.name.text, &parts, size, err) < 0)
+    if (check_may_write(e, &p, err) < 0 || mark_if_pack(e, name, true, err) < 0 ||
+        parts_resume(e->author, p.name.text, size, &parts, err) < 0)
         return vv_error_code(err);
     return open_to_append(env, &p, &parts, out, err);
+}
+
+static void close_file(struct env_file *file) {
+    struct rados_env *const e = as_rados(file->env);
+    const struct bulk *const bulk = handle_bulk(file);
+    const struct board_key name = bulk ? bulk_appended_name(bulk) : (struct board_key){""};
+    handle_close(file);
+    vv_error ignored; /* The key then goes with the member. */
+    (void)mark_if_pack(e, name.text, false, &ignored);
 }
 
 static int open_on_board(struct env *env, const struct place *p, const char *name,
@@ -113,12 +138,30 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
         env, bulk_new(pool, p.name.text, &parts, is_once ? BULK_READ_ONCE : BULK_READ), out, err);
 }
 
+/* All that is on the board needs the pen, but for what only one member writes. */
+static struct board_change begin_replacing(struct rados_env *e, const struct place *p,
+                                           const char *name, bool removes) {
+    uint64_t id = 0;
+    if (pen_token() || e->author->is_exclusive) return pen_begin(e->author);
+    /* The master ends the erasures that it has carried out. */
+    if (p->is_private || (removes && object_parse_name(OBJECT_ERASURES, name, &id)))
+        return board_begin(e->author);
+    if (!object_parse_name(OBJECT_MANIFEST, name, &id)) return pen_begin(e->author);
+    /* The catalog's region has no owner, and neither has one that is yet to be listed there. */
+    const struct board_change change = board_begin(e->author);
+    board_require_present(change, board_key(BOARD_OWNERS, id).text);
+    return change;
+}
+
 static int replace_file(struct env *env, const char *name, vv_slice data, vv_error *err) {
     struct rados_env *const e = as_rados(env);
     const struct place p = place_of(e, name);
-    if (check_may_write(e, err) < 0) return vv_error_code(err);
-    if (!p.is_on_board) return parts_replace(e->author, p.name.text, data, err);
-    const struct board_change change = pen_begin(e->author);
+    if (check_may_write(e, &p, err) < 0) return vv_error_code(err);
+    if (!p.is_on_board) {
+        const bool is_index = object_parse_name(OBJECT_PACK_INDEX, name, &(uint64_t){0});
+        return parts_replace(e->author, p.name.text, data, is_index, err);
+    }
+    const struct board_change change = begin_replacing(e, &p, name, data.len == 0);
     board_put(change, p.name.text, data);
     return board_commit(change, err);
 }
@@ -126,7 +169,7 @@ static int replace_file(struct env *env, const char *name, vv_slice data, vv_err
 static int remove_file(struct env *env, const char *name, vv_error *err) {
     struct rados_env *const e = as_rados(env);
     const struct place p = place_of(e, name);
-    if (check_may_write(e, err) < 0) return vv_error_code(err);
+    if (check_may_write(e, &p, err) < 0) return vv_error_code(err);
     if (p.residence == IN_SORTED_FILE && !e->options.is_alone)
         return set_mark(e, board_key_named(BOARD_TRASH, name).text, true, err);
     if (p.is_on_board) return replace_file(env, name, SLICE_EMPTY, err);
@@ -188,6 +231,28 @@ int env_rados_remove_log(struct env *env, vv_error *err) {
     return list_log(&(struct listing){as_rados(env), remove_listed, env}, err);
 }
 
+/* ---- Fencing ---- */
+
+struct fencing {
+    struct author *author;
+    struct board_key prefix;
+};
+
+static int fence_pack(void *context, const char *name, vv_slice value, vv_error *err) {
+    (void)value;
+    const struct fencing *const f = context;
+    const int status = parts_take_over(f->author->pool, name, &(struct parts){0}, err);
+    if (status < 0 && status != -ENOENT) return status;
+    const struct board_change change = board_begin(f->author);
+    board_delete(change, board_key_named(f->prefix.text, name).text);
+    return board_commit(change, err);
+}
+
+int env_rados_fence_packs(struct author *author, uint64_t member, vv_error *err) {
+    struct fencing f = {author, prefix_of(BOARD_OPEN_PACKS, member)};
+    return board_list(author->pool, f.prefix.text, fence_pack, &f, err);
+}
+
 /* ---- The rest ---- */
 
 static int measure(struct env *env, struct env_space *out, vv_error *err) {
@@ -213,7 +278,7 @@ struct env *env_rados_new(struct author *author, struct env_rados_options option
         .append = handle_append,
         .read = handle_read,
         .sync = handle_sync,
-        .close = handle_close,
+        .close = close_file,
         .sync_names = handle_sync_names,
         .replace = replace_file,
         .remove = remove_file,
@@ -230,7 +295,6 @@ struct env *env_rados_new(struct author *author, struct env_rados_options option
     struct rados_env *const e = malloc(sizeof *e);
     if (!e) return NULL;
     *e = (struct rados_env){.env.ops = &ops, .author = author, .options = options};
-    if (options.log_owner)
-        e->log_prefix = board_key_named(board_key(BOARD_LOGS, options.log_owner).text, "/");
+    if (options.log_owner) e->log_prefix = prefix_of(BOARD_LOGS, options.log_owner);
     return &e->env;
 }

@@ -1,6 +1,6 @@
 /* The storage interface on Ceph. Logs, sorted files and packs are RADOS objects; whatever is small
- * and replaced whole is on the board, and changes only while the env's author is not fenced, and
- * has the pen if the calling thread took that. A change that the pen's loss has stopped is -EAGAIN.
+ * and replaced whole is on the board, and changes only while the env's author is not fenced. What
+ * all members share there, such as the catalog, also needs the pen, and fails as pen_begin says.
  *
  * An append survives the process only once it is synced. */
 #ifndef VARVE_BASE_RADOS_ENV_RADOS_H
@@ -26,6 +26,10 @@ struct env *env_rados_new(struct author *author, struct env_rados_options option
 
 /* Removes all that is left of the env's log. */
 int env_rados_remove_log(struct env *env, vv_error *err);
+
+/* Stops the appends to every pack that a member has open. It must have been fenced, or be leaving.
+ */
+int env_rados_fence_packs(struct author *author, uint64_t member, vv_error *err);
 
 /* For reading: the board's objects as they are now, but for what is replaced here, which nobody
  * else sees. With `lists_files` it also lists the others, as they were when that was first done.

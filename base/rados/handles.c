@@ -60,6 +60,10 @@ int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv
     return 0;
 }
 
+struct bulk *handle_bulk(struct env_file *file) {
+    return handle_of(file)->bulk;
+}
+
 int handle_append(struct env_file *file, vv_slice data, vv_error *err) {
     return bulk_append(handle_of(file)->bulk, data, err);
 }

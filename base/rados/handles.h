@@ -26,6 +26,8 @@ int handle_of_bytes(struct env *env, vv_slice bytes, struct env_file **out, uint
 /* Takes the file over, which is NULL if there was no memory. */
 int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv_error *err);
 
+struct bulk *handle_bulk(struct env_file *file); /* NULL for what is on the board. */
+
 /* For struct env_ops. */
 int handle_append(struct env_file *file, vv_slice data, vv_error *err);
 int handle_read(struct env_file *file, uint64_t offset, void *out, size_t len, vv_error *err);

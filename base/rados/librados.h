@@ -10,7 +10,7 @@
 #define LIBRADOS_CALLS(X) \
     X(create) X(conf_read_file) X(conf_parse_env) X(conf_set) X(connect) X(shutdown) \
     X(cluster_stat) X(ioctx_create) X(ioctx_destroy) X(ioctx_set_namespace) X(set_pool_full_try) \
-    X(read) X(stat) X(remove) X(nobjects_list_open) X(nobjects_list_next) X(nobjects_list_close) \
+    X(read) X(stat) X(nobjects_list_open) X(nobjects_list_next) X(nobjects_list_close) \
     X(aio_create_completion2) X(aio_get_return_value) X(aio_wait_for_complete) X(aio_is_complete) \
     X(aio_release) X(aio_read) X(aio_stat) X(aio_write_op_operate) \
     X(create_write_op) X(release_write_op) X(write_op_operate) X(write_op_assert_exists) \

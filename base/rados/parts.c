@@ -23,10 +23,16 @@ static void set_number(rados_write_op_t op, const char *attribute, uint64_t numb
     rados.write_op_setxattr(op, attribute, text.text, strlen(text.text));
 }
 
-rados_write_op_t parts_begin_write(uint64_t writer) {
-    const struct board_key text = board_key("", writer);
+static rados_write_op_t begin_unguarded(void) {
     rados_write_op_t op = rados.create_write_op();
     rados.write_op_assert_exists(op);
+    return op;
+}
+
+rados_write_op_t parts_begin_write(uint64_t writer) {
+    /* An object that was put there by other means has no writer, which an OSD compares as "". */
+    const struct board_key text = writer ? board_key("", writer) : (struct board_key){""};
+    rados_write_op_t op = begin_unguarded();
     rados.write_op_cmpxattr(op, WRITER, LIBRADOS_CMPXATTR_OP_EQ, text.text, strlen(text.text));
     return op;
 }
@@ -74,14 +80,56 @@ int parts_find(struct pool *pool, const char *file, struct parts *out, vv_error 
     return 0;
 }
 
+/* ---- Changing. Ceph cannot guard one object by another, so each change goes in three steps: read
+ * the object's writer, see that the right to change it still holds, and make the change on
+ * condition of that writer. Whoever takes the right away changes the writer afterwards. ---- */
+
+/* The first two steps for a later part, by the writer of the first. The part may have another, if a
+ * crash has left it or a takeover was cut short. */
+static int find_part(struct pool *pool, const char *file, uint64_t writer, uint32_t part,
+                     struct parts *out, vv_error *err) {
+    if (parts_find(pool, part_name(file, part).text, out, err) < 0) return vv_error_code(err);
+    return operate(pool, parts_begin_write(writer), file, 0, "change", err);
+}
+
+static int remove_part(struct pool *pool, const char *file, uint32_t part, uint64_t writer,
+                       vv_error *err) {
+    rados_write_op_t op = parts_begin_write(writer);
+    rados.write_op_remove(op);
+    const int status = operate(pool, op, file, part, "remove", err);
+    return status == -ENOENT ? 0 : status;
+}
+
+/* Nothing can guard a creation, so one that turns out to have come too late is undone. Returns as
+ * `err`. */
+static int undo_creation(struct pool *pool, const char *file, uint32_t part, uint64_t writer,
+                         vv_error *err) {
+    vv_error ignored; /* If it has another writer by now, it is that one's. */
+    (void)remove_part(pool, file, part, writer, &ignored);
+    return vv_error_code(err);
+}
+
+static rados_write_op_t begin_creation(uint64_t writer) {
+    rados_write_op_t op = rados.create_write_op();
+    rados.write_op_create(op, LIBRADOS_CREATE_EXCLUSIVE, NULL);
+    set_number(op, WRITER, writer);
+    return op;
+}
+
+int parts_create(struct author *author, const char *file, struct parts *out, vv_error *err) {
+    *out = (struct parts){.writer = env_system_new_id(), .count = 1};
+    if (operate(author->pool, begin_creation(out->writer), file, 0, "create", err) < 0)
+        return vv_error_code(err);
+    if (author_confirm(author, err) == 0) return 0;
+    return undo_creation(author->pool, file, 0, out->writer, err);
+}
+
 /* One that a crash has left, unless this writer has been replaced and the part is its successor's.
  */
 static int reuse_part(struct pool *pool, const char *file, uint64_t writer, uint32_t part,
                       vv_error *err) {
     struct parts left = {0};
-    if (parts_find(pool, part_name(file, part).text, &left, err) < 0 ||
-        operate(pool, parts_begin_write(writer), file, 0, "extend", err) < 0)
-        return vv_error_code(err);
+    if (find_part(pool, file, writer, part, &left, err) < 0) return vv_error_code(err);
     rados_write_op_t op = parts_begin_write(left.writer);
     set_number(op, WRITER, writer);
     rados.write_op_truncate(op, 0);
@@ -89,90 +137,106 @@ static int reuse_part(struct pool *pool, const char *file, uint64_t writer, uint
 }
 
 int parts_add(struct pool *pool, const char *file, uint64_t writer, uint32_t part, vv_error *err) {
-    rados_write_op_t op = rados.create_write_op();
-    rados.write_op_create(op, LIBRADOS_CREATE_EXCLUSIVE, NULL);
-    set_number(op, WRITER, writer);
-    int status = operate(pool, op, file, part, "create", err);
-    if (status == -EEXIST && part > 0) status = reuse_part(pool, file, writer, part, err);
-    if (status < 0 || part == 0) return status;
+    int status = operate(pool, begin_creation(writer), file, part, "create", err);
+    const bool is_new = status == 0;
+    if (status == -EEXIST) status = reuse_part(pool, file, writer, part, err);
+    if (status < 0) return status;
     /* Before it is written to, or a writer that is being fenced could go on in a part unseen. */
-    op = parts_begin_write(writer);
+    rados_write_op_t op = parts_begin_write(writer);
     set_number(op, COUNT, part + 1);
-    return operate(pool, op, file, 0, "extend", err);
+    status = operate(pool, op, file, 0, "extend", err);
+    const bool is_too_late = status == -ENOLCK || status == -ENOENT;
+    return is_new && is_too_late ? undo_creation(pool, file, part, writer, err) : status;
 }
 
-static int set_writer(struct pool *pool, const char *file, uint32_t part, uint64_t writer,
-                      vv_error *err) {
-    rados_write_op_t op = rados.create_write_op();
-    rados.write_op_assert_exists(op);
-    set_number(op, WRITER, writer);
-    return operate(pool, op, file, part, "take over", err);
+/* An earlier takeover may still have one change under way. */
+static int take_over_part(struct pool *pool, const char *file, uint64_t writer, uint32_t part,
+                          vv_error *err) {
+    int status = -ENOLCK;
+    while (status == -ENOLCK) {
+        struct parts old = {0};
+        if (find_part(pool, file, writer, part, &old, err) < 0) return vv_error_code(err);
+        rados_write_op_t op = parts_begin_write(old.writer);
+        set_number(op, WRITER, writer);
+        status = operate(pool, op, file, part, "take over", err);
+    }
+    return status;
+}
+
+/* `first` guards the change of the first part. */
+static int take_over(struct pool *pool, const char *file, rados_write_op_t first, struct parts *out,
+                     vv_error *err) {
+    const uint64_t writer = env_system_new_id();
+    set_number(first, WRITER, writer);
+    if (operate(pool, first, file, 0, "take over", err) < 0 || parts_find(pool, file, out, err) < 0)
+        return vv_error_code(err);
+    const uint32_t count = out->count;
+    for (uint32_t part = 1; part < count; part++)
+        if (take_over_part(pool, file, writer, part, err) < 0) return vv_error_code(err);
+    if (count > 1 && parts_find(pool, file, out, err) < 0) return vv_error_code(err);
+    out->writer = writer; /* Not that of somebody who has taken it over since. */
+    return 0;
 }
 
 int parts_take_over(struct pool *pool, const char *file, struct parts *out, vv_error *err) {
-    const uint64_t writer = env_system_new_id();
-    if (set_writer(pool, file, 0, writer, err) < 0 || parts_find(pool, file, out, err) < 0)
-        return vv_error_code(err);
-    if (out->count == 1) return 0;
-    for (uint32_t part = 1; part < out->count; part++)
-        if (set_writer(pool, file, part, writer, err) < 0) return vv_error_code(err);
-    return parts_find(pool, file, out, err);
+    return take_over(pool, file, begin_unguarded(), out, err);
 }
 
-/* From the last back, so that the first still tells of any that are left. */
-static int remove_parts(struct pool *pool, const char *file, uint32_t first, uint32_t end,
-                        vv_error *err) {
+/* For the file's writer. From the last back, so that the first still tells of any that are left. */
+static int remove_parts(struct pool *pool, const char *file, uint64_t writer, uint32_t first,
+                        uint32_t end, vv_error *err) {
     while (end > first) {
-        const int status = rados.remove(pool_io(pool), part_name(file, --end).text);
-        if (status < 0 && status != -ENOENT) return librados_fail(err, status, "remove", file);
+        struct parts last = {0};
+        const int found = find_part(pool, file, writer, --end, &last, err);
+        if (found == -ENOENT) continue;
+        if (found < 0 || remove_part(pool, file, end, last.writer, err) < 0)
+            return vv_error_code(err);
     }
     return 0;
 }
 
-int parts_truncate(struct pool *pool, const char *file, struct parts *parts, uint64_t size,
-                   vv_error *err) {
+int parts_resume(struct author *author, const char *file, uint64_t size, struct parts *out,
+                 vv_error *err) {
+    struct pool *const pool = author->pool;
     const uint32_t last = size > 0 ? (uint32_t)((size - 1) / PART_BYTES) : 0;
-    if (remove_parts(pool, file, last + 1, parts->count, err) < 0) return vv_error_code(err);
-    rados_write_op_t op = parts_begin_write(parts->writer);
+    if (parts_find(pool, file, out, err) < 0 || author_confirm(author, err) < 0 ||
+        take_over(pool, file, parts_begin_write(out->writer), out, err) < 0 ||
+        remove_parts(pool, file, out->writer, last + 1, out->count, err) < 0)
+        return vv_error_code(err);
+    rados_write_op_t op = parts_begin_write(out->writer);
     set_number(op, COUNT, last + 1);
     if (operate(pool, op, file, 0, "cut", err) < 0) return vv_error_code(err);
-    op = parts_begin_write(parts->writer);
+    op = parts_begin_write(out->writer);
     rados.write_op_truncate(op, size - last * PART_BYTES);
-    *parts = (struct parts){parts->writer, last + 1, size};
+    *out = (struct parts){out->writer, last + 1, size};
     return operate(pool, op, file, last, "cut", err);
 }
 
-int parts_replace(struct author *author, const char *file, vv_slice content, vv_error *err) {
-    /* In this order: if the author is fenced from here on, whatever its successor does to the file
-     * changes the writer, and this fails. */
+int parts_replace(struct author *author, const char *file, vv_slice content, bool is_derived,
+                  vv_error *err) {
     struct parts old = {0};
     const int found = parts_find(author->pool, file, &old, err);
     if ((found < 0 && found != -ENOENT) || author_confirm(author, err) < 0)
         return vv_error_code(err);
-    rados_write_op_t op = old.writer ? parts_begin_write(old.writer) : rados.create_write_op();
-    if (found < 0) rados.write_op_create(op, LIBRADOS_CREATE_EXCLUSIVE, NULL);
-    set_number(op, WRITER, env_system_new_id());
+    const uint64_t writer = env_system_new_id();
+    rados_write_op_t op = found < 0 ? begin_creation(writer) : parts_begin_write(old.writer);
+    set_number(op, WRITER, writer);
     set_number(op, COUNT, 1);
     rados.write_op_write_full(op, (const char *)content.ptr, content.len);
     if (operate(author->pool, op, file, 0, "replace", err) < 0) return vv_error_code(err);
-    return remove_parts(author->pool, file, 1, old.count, err);
+    if (found < 0 && is_derived && author_confirm(author, err) < 0)
+        return undo_creation(author->pool, file, 0, writer, err);
+    return remove_parts(author->pool, file, writer, 1, old.count, err);
 }
 
 int parts_remove(struct author *author, const char *file, vv_error *err) {
     struct parts old = {0};
     const int found = parts_find(author->pool, file, &old, err);
     if (found < 0) return found == -ENOENT ? 0 : found;
-    if (author_confirm(author, err) < 0) return vv_error_code(err);
-    /* As in parts_replace. A file that was put there by hand has no writer. */
-    if (!old.writer) return remove_parts(author->pool, file, 0, old.count, err);
-    if (old.count > 1 &&
-        (operate(author->pool, parts_begin_write(old.writer), file, 0, "remove", err) < 0 ||
-         remove_parts(author->pool, file, 1, old.count, err) < 0))
+    if (author_confirm(author, err) < 0 ||
+        remove_parts(author->pool, file, old.writer, 1, old.count, err) < 0)
         return vv_error_code(err);
-    rados_write_op_t op = parts_begin_write(old.writer);
-    rados.write_op_remove(op);
-    const int status = operate(author->pool, op, file, 0, "remove", err);
-    return status == -ENOENT ? 0 : status;
+    return remove_part(author->pool, file, 0, old.writer, err);
 }
 
 /* ---- Listing. It gives no sizes, so those are asked for many at a time. ---- */

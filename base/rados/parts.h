@@ -20,8 +20,7 @@ struct board_key part_name(const char *file, uint32_t part);
 /* -ENOENT if the file is missing. */
 int parts_find(struct pool *pool, const char *file, struct parts *out, vv_error *err);
 
-/* Makes the file, which is -EEXIST if it is there; or adds a part to it, once those before are
- * full. */
+/* Adds a part to a file, once those before are full. */
 int parts_add(struct pool *pool, const char *file, uint64_t writer, uint32_t part, vv_error *err);
 
 /* An operation that fails with -ECANCELED or -ENOENT unless the part is still this writer's. */
@@ -30,12 +29,21 @@ rados_write_op_t parts_begin_write(uint64_t writer);
 /* Fences the file's writer, and gives what that has left. */
 int parts_take_over(struct pool *pool, const char *file, struct parts *out, vv_error *err);
 
-/* For the writer. */
-int parts_truncate(struct pool *pool, const char *file, struct parts *parts, uint64_t size,
-                   vv_error *err);
+/* The next four act only for an author that has not been fenced. */
 
-/* These two act only for an author that has not been fenced. A missing file is no error. */
-int parts_replace(struct author *author, const char *file, vv_slice content, vv_error *err);
+/* -EEXIST if it is there. */
+int parts_create(struct author *author, const char *file, struct parts *out, vv_error *err);
+
+/* Takes the file over, and cuts it to `size`. */
+int parts_resume(struct author *author, const char *file, uint64_t size, struct parts *out,
+                 vv_error *err);
+
+/* If the author is fenced just as it makes a missing file, that stays, as a successor may have come
+ * to rely on it; unless it `is_derived` from another, and so may be out of date. */
+int parts_replace(struct author *author, const char *file, vv_slice content, bool is_derived,
+                  vv_error *err);
+
+/* A missing file is no error. */
 int parts_remove(struct author *author, const char *file, vv_error *err);
 
 /* Visits every file of the store. */

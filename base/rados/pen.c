@@ -17,8 +17,9 @@ uint64_t pen_token(void) {
 }
 
 struct board_change pen_begin(struct author *author) {
-    const struct board_change change = board_begin(author);
+    struct board_change change = board_begin(author);
     if (held) board_require_number(change, BOARD_PEN, held);
+    change.lacks_pen = !held && !author->is_exclusive;
     return change;
 }
 

@@ -15,7 +15,8 @@ int pen_put_down(struct author *author, vv_error *err);
 /* The token under which the calling thread has it, or 0. */
 uint64_t pen_token(void);
 
-/* board_begin for a change that needs the pen, if the calling thread has taken that. */
+/* board_begin for a change that needs the pen. Its commit is -EPERM if the calling thread has not
+ * taken that, and -EAGAIN if it has been taken away. */
 struct board_change pen_begin(struct author *author);
 
 /* Once these have returned, nothing more is changed under the token; or under whichever was in use,

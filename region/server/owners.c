@@ -3,8 +3,6 @@
 #include "base/clock.h"
 #include "base/rados/pen.h"
 
-#define OWNERS "owner/"
-
 enum {
     RECORDS_A_CHANGE = 256
 };
@@ -26,21 +24,22 @@ static int add_record(void *list, const char *name, vv_slice value, vv_error *er
     record.last_commit = clock_time_get(&c);
     record.floor = clock_time_get(&c);
     if (!cursor_done(&c))
-        return vv_fail(err, -EBADMSG, "the board's " OWNERS "%s is malformed", name);
+        return vv_fail(err, -EBADMSG, "the board's " BOARD_OWNERS "%s is malformed", name);
     return VEC_PUSH((ownership_list *)list, record) ? 0 : vv_fail_memory(err);
 }
 
 int owners_read(struct pool *pool, ownership_list *out, vv_error *err) {
     out->len = 0;
-    return board_list(pool, OWNERS, add_record, out, err);
+    return board_list(pool, BOARD_OWNERS, add_record, out, err);
 }
 
 int owners_write(struct author *author, const struct ownership *records, size_t count,
                  vv_error *err) {
     for (size_t done = 0; done < count;) {
-        const struct board_change change = pen_begin(author);
+        /* A split or a merge has the pen. A member hands its own regions over without. */
+        const struct board_change change = pen_token() ? pen_begin(author) : board_begin(author);
         for (const size_t end = VV_MIN(done + RECORDS_A_CHANGE, count); done < end; done++)
-            board_put(change, board_key(OWNERS, records[done].region).text,
+            board_put(change, board_key(BOARD_OWNERS, records[done].region).text,
                       encode(&records[done], &(struct encoded){0}));
         if (board_commit(change, err) < 0) return vv_error_code(err);
     }
@@ -49,7 +48,7 @@ int owners_write(struct author *author, const struct ownership *records, size_t 
 
 int owners_reassign(struct author *author, const struct ownership *record, uint64_t member,
                     vv_error *err) {
-    const struct board_key key = board_key(OWNERS, record->region);
+    const struct board_key key = board_key(BOARD_OWNERS, record->region);
     struct ownership next = *record;
     next.member = member;
     const struct board_change change = board_begin(author);
@@ -60,6 +59,6 @@ int owners_reassign(struct author *author, const struct ownership *record, uint6
 
 int owners_delete(struct author *author, uint64_t region, vv_error *err) {
     const struct board_change change = pen_begin(author);
-    board_delete(change, board_key(OWNERS, region).text);
+    board_delete(change, board_key(BOARD_OWNERS, region).text);
     return board_commit(change, err);
 }

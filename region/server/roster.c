@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/env_system.h"
 #include "base/object.h"
+#include "base/rados/env_rados.h"
 #include "base/rados/pen.h"
 
 #define MEMBERS "member/"
@@ -121,10 +122,13 @@ int roster_check_open(struct pool *pool, struct lease *lease, vv_error *err) {
 int roster_fence(struct author *author, uint64_t id, vv_error *err) {
     const struct board_change change = board_begin(author);
     board_delete(change, board_key(BOARD_ALIVE, id).text);
-    return board_commit(change, err) < 0 ? vv_error_code(err) : pen_revoke_from(author, id, err);
+    if (board_commit(change, err) < 0 || pen_revoke_from(author, id, err) < 0)
+        return vv_error_code(err);
+    return env_rados_fence_packs(author, id, err);
 }
 
 int roster_remove(struct author *author, uint64_t id, vv_error *err) {
+    if (env_rados_fence_packs(author, id, err) < 0) return vv_error_code(err);
     const struct board_change change = board_begin(author);
     board_delete(change, board_key(BOARD_ALIVE, id).text);
     board_delete(change, board_key(CEILINGS, id).text);

@@ -49,8 +49,8 @@ int roster_join(struct author *author, uint64_t id, enum role role, const struct
 /* -EBUSY while a command has the store to itself or wants it, and after one has died with it. */
 int roster_check_open(struct pool *pool, struct lease *lease, vv_error *err);
 
-/* From then on it changes nothing on the board, and does not have the pen. Its log's segments are
- * fenced as they are opened. */
+/* From then on it changes nothing on the board, makes no file, adds to no pack, and does not have
+ * the pen. Its log's segments are fenced as they are opened. It can be done again. */
 int roster_fence(struct author *author, uint64_t id, vv_error *err);
 int roster_remove(struct author *author, uint64_t id, vv_error *err);
 

@@ -211,6 +211,7 @@ static bool is_unreadable(int status) {
 }
 
 static int make_local(struct alone *a, const member_list *dead, enum alone_use use, vv_error *err) {
+    a->author.is_exclusive = true;
     /* A copy or a repair may bring back what these two lists have given up. */
     if (board_list(a->site->pool, BOARD_TRASH, delete_from_trash, &a->author, err) < 0 ||
         clear_condemned(a, err) < 0 || recover_dead(a, dead, use, err) < 0)

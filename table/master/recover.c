@@ -17,7 +17,8 @@ int recover_fence_dead(struct author *author, struct lease *lease, member_list *
     size_t dead = 0;
     for (size_t i = 0; status == 0 && i < out->len; i++) {
         if (object_ids_have(&alive, out->at[i].id)) continue;
-        if (!out->at[i].is_fenced) status = roster_fence(author, out->at[i].id, err);
+        /* Also if it counts as fenced: whoever did that may have died half way. */
+        status = roster_fence(author, out->at[i].id, err);
         out->at[dead++] = out->at[i];
     }
     out->len = status == 0 ? dead : 0;

@@ -51,7 +51,7 @@ int condemned_store(struct author *author, const struct census *c, bool is_done,
     }
     int status = buf_check(&value, err);
     if (status == 0) {
-        const struct board_change change = pen_begin(author);
+        const struct board_change change = is_done ? board_begin(author) : pen_begin(author);
         board_put(change, CONDEMNED, buf_slice(&value));
         status = board_commit(change, err);
     }

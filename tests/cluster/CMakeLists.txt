@@ -30,7 +30,7 @@ add_cluster_test(engines_down down)
 set_tests_properties(cluster_engines_up PROPERTIES FIXTURES_SETUP engines COST 1000)
 set_tests_properties(cluster_engines_down PROPERTIES FIXTURES_CLEANUP engines)
 
-foreach(name clocks fixtures guards master model mounts operator salvage)
+foreach(name clocks fencing fixtures guards master model mounts operator salvage)
     add_cluster_program(${name})
     add_cluster_test(${name} run $<TARGET_FILE:test_cluster_${name}>)
 endforeach()

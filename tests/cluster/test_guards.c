@@ -8,6 +8,7 @@
 #include "base/rados/pen.h"
 #include "base/thread.h"
 #include "region/server/listener.h"
+#include "region/server/owners.h"
 #include "region/server/roster.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/rng.h"
@@ -51,6 +52,7 @@ static void test_fenced_member_changes_neither_its_log_nor_a_manifest(void **sta
     const struct object_name manifest = object_name(OBJECT_MANIFEST, 7);
     struct env_file *writing = NULL;
     struct env_file *reading = NULL;
+    assert_ok(owners_write(&first, &(struct ownership){.region = 7, .member = 1}, 1, &test_error));
     assert_ok(old->ops->create(old, log.text, &writing, &test_error));
     assert_ok(append_durably(old, writing, slice_of_string("kept")));
     assert_ok(old->ops->replace(old, manifest.text, slice_of_string("kept"), &test_error));

@@ -1,0 +1,262 @@
+/* What a member can still change in Ceph once it has been fenced, or without the pen: nothing. */
+#include "base/object.h"
+#include "base/rados/env_rados.h"
+#include "base/rados/parts.h"
+#include "base/rados/pen.h"
+#include "region/server/owners.h"
+#include "region/server/roster.h"
+#include "tests/support/mount_rig.h"
+#include "tests/support/test.h"
+
+enum {
+    PARTS = 3
+};
+
+static struct site *site;
+static struct author member;
+static struct env *env; /* The member's. */
+static struct author client;
+
+static void join_anew(void) {
+    static uint64_t joined;
+    if (env) env->ops->destroy(env);
+    member = (struct author){.pool = site->pool};
+    assert_ok(roster_join(&member, ++joined, ROLE_SERVER, NULL, &test_error));
+    env = env_rados_new(&member, (struct env_rados_options){joined, .is_alone = true});
+    assert_non_null(env);
+}
+
+static void join_new_store(struct mount_rig *rig) {
+    cluster_rig_name(&rig->cluster, rig->folder.text);
+    cluster_rig_init(&rig->cluster);
+    assert_ok(site_open(rig->cluster.store.text, NULL, &site, &test_error));
+    client = (struct author){.pool = site->pool};
+    join_anew();
+}
+
+static int teardown(void **state) {
+    if (env) env->ops->destroy(env);
+    site_close(site);
+    env = NULL;
+    site = NULL;
+    return mount_rig_teardown(state);
+}
+
+static int append_durably(struct env_file *file, const char *text) {
+    const int status = env->ops->append(file, slice_of_string(text), &test_error);
+    return status < 0 ? status : env->ops->sync(file, &test_error);
+}
+
+static int count_key(void *count, const char *name, vv_slice value, vv_error *err) {
+    (void)name, (void)value, (void)err;
+    ++*(int *)count;
+    return 0;
+}
+
+static int count_open_packs(void) {
+    int count = 0;
+    assert_ok(board_list(site->pool, "open/", count_key, &count, &test_error));
+    return count;
+}
+
+static void test_fencing_alone_stops_appends_to_a_pack(void **state) {
+    join_new_store(*state);
+    const struct object_name name = object_name(OBJECT_PACK, 2);
+    struct env_file *file = NULL;
+    assert_ok(env->ops->create(env, object_name(OBJECT_PACK, 1).text, &file, &test_error));
+    env->ops->close(file);
+    assert_ok(env->ops->create(env, name.text, &file, &test_error));
+    assert_ok(append_durably(file, "kept"));
+    assert_int_equal(count_open_packs(), 1);
+
+    assert_ok(roster_fence(&client, member.member, &test_error));
+    assert_fails(append_durably(file, "late"), -ENOLCK);
+    env->ops->close(file);
+    struct parts left;
+    assert_ok(parts_find(site->pool, name.text, &left, &test_error));
+    assert_int_equal(left.size, strlen("kept"));
+    assert_int_equal(count_open_packs(), 0);
+}
+
+/* ---- A member that is frozen before one of its writes, and replaced meanwhile ---- */
+
+struct file_state {
+    uint32_t count;           /* Of the parts that the first tells of; 0 if that is missing. */
+    int64_t sizes[PARTS + 1]; /* -1 for a missing part. */
+    uint64_t writers[PARTS + 1];
+};
+
+static struct {
+    __typeof__(rados_write_op_operate) *operate;
+    int writes_left; /* Until it strikes. */
+    struct object_name file;
+    struct file_state seen; /* By the successor. */
+} freeze;
+
+static struct file_state look_at_file(void) {
+    struct file_state found = {0};
+    for (uint32_t i = 0; i <= PARTS; i++) {
+        const struct board_key name = part_name(freeze.file.text, i);
+        struct parts part = {0};
+        uint64_t size = 0;
+        const bool exists = rados.stat(pool_io(site->pool), name.text, &size, NULL) == 0;
+        if (exists) assert_ok(parts_find(site->pool, name.text, &part, &test_error));
+        found.sizes[i] = exists ? (int64_t)size : -1;
+        found.writers[i] = part.writer;
+        if (i == 0) found.count = part.count;
+    }
+    return found;
+}
+
+static int operate_or_freeze(rados_write_op_t op, rados_ioctx_t io, const char *object,
+                             time_t *mtime, int flags) {
+    if (--freeze.writes_left == 0) {
+        vv_error missing;
+        assert_ok(roster_fence(&client, member.member, &test_error));
+        (void)parts_take_over(site->pool, freeze.file.text, &(struct parts){0}, &missing);
+        freeze.seen = look_at_file();
+    }
+    return freeze.operate(op, io, object, mtime, flags);
+}
+
+/* The member may take back a part that it has added but not yet counted. */
+static void assert_as_the_successor_saw_it(void) {
+    const struct file_state now = look_at_file();
+    assert_int_equal(now.count, freeze.seen.count);
+    for (uint32_t i = 0; i <= PARTS; i++) {
+        if (i >= now.count && now.sizes[i] < 0) continue;
+        assert_int_equal(now.sizes[i], freeze.seen.sizes[i]);
+        assert_int_equal(now.writers[i], freeze.seen.writers[i]);
+    }
+}
+
+enum origin {
+    IS_MISSING,
+    HAS_PARTS,
+    HAS_NO_WRITER, /* As after `rados put`. */
+};
+
+static void put_file(enum origin origin, struct parts *out) {
+    if (origin == HAS_NO_WRITER) {
+        rados_write_op_t op = rados.create_write_op();
+        rados.write_op_write_full(op, "foreign", strlen("foreign"));
+        assert_int_equal(rados.write_op_operate(op, pool_io(site->pool), freeze.file.text, NULL, 0),
+                         0);
+        rados.release_write_op(op);
+    } else if (origin == HAS_PARTS) {
+        assert_ok(parts_create(&member, freeze.file.text, out, &test_error));
+        for (uint32_t i = 1; i < PARTS; i++)
+            assert_ok(parts_add(site->pool, freeze.file.text, out->writer, i, &test_error));
+    }
+}
+
+typedef int file_change(const char *name, const struct parts *parts);
+
+/* Freezes it before its first write, then before its second, and so on until it gets through. */
+static void sweep(enum object_kind kind, enum origin origin, file_change *change) {
+    static uint64_t files;
+    for (int nth = 1;; nth++) {
+        struct parts parts = {0};
+        join_anew();
+        freeze.file = object_name(kind, ++files);
+        put_file(origin, &parts);
+        freeze.writes_left = nth;
+        freeze.operate = rados.write_op_operate;
+        rados.write_op_operate = operate_or_freeze;
+        const int status = change(freeze.file.text, &parts);
+        rados.write_op_operate = freeze.operate;
+        if (freeze.writes_left > 0) {
+            assert_ok(status);
+            assert_true(nth > 1);
+            return;
+        }
+        assert_as_the_successor_saw_it();
+    }
+}
+
+static int close_opened(int status, struct env_file *const *file) {
+    if (status == 0) env->ops->close(*file);
+    return status;
+}
+
+static int create(const char *name, const struct parts *parts) {
+    (void)parts;
+    struct env_file *file = NULL;
+    return close_opened(env->ops->create(env, name, &file, &test_error), &file);
+}
+
+static int add_part(const char *name, const struct parts *parts) {
+    return parts_add(site->pool, name, parts->writer, PARTS, &test_error);
+}
+
+static int resume(const char *name, const struct parts *parts) {
+    (void)parts;
+    struct env_file *file = NULL;
+    return close_opened(env->ops->resume(env, name, 1, &file, &test_error), &file);
+}
+
+static int replace(const char *name, const struct parts *parts) {
+    (void)parts;
+    return env->ops->replace(env, name, slice_of_string("new"), &test_error);
+}
+
+static int remove_file(const char *name, const struct parts *parts) {
+    (void)parts;
+    return env->ops->remove(env, name, &test_error);
+}
+
+static void test_fenced_member_leaves_no_new_object(void **state) {
+    join_new_store(*state);
+    sweep(OBJECT_SORTED, IS_MISSING, create);
+    sweep(OBJECT_PACK, IS_MISSING, create);
+    sweep(OBJECT_PACK_INDEX, IS_MISSING, replace);
+    sweep(OBJECT_SORTED, HAS_PARTS, add_part);
+}
+
+static void test_fenced_member_removes_and_cuts_no_part_of_a_file(void **state) {
+    join_new_store(*state);
+    file_change *const changes[] = {remove_file, replace, resume};
+    for (size_t i = 0; i < VV_COUNT(changes); i++) {
+        sweep(OBJECT_SORTED, HAS_PARTS, changes[i]);
+        sweep(OBJECT_SORTED, HAS_NO_WRITER, changes[i]);
+    }
+}
+
+/* ---- The pen ---- */
+
+static void test_what_all_share_is_changed_only_with_the_pen(void **state) {
+    enum {
+        UNOWNED = 1, /* As the catalog's region is. */
+        OWNED = 2,
+    };
+    join_new_store(*state);
+    const struct object_name unowned = object_name(OBJECT_MANIFEST, UNOWNED);
+    const enum object_kind shared[] = {OBJECT_ROOT, OBJECT_RULES, OBJECT_KEY, OBJECT_SCARS,
+                                       OBJECT_ERASURES};
+    for (size_t i = 0; i < VV_COUNT(shared); i++)
+        assert_fails(replace(object_name(shared[i], 0).text, NULL), -EPERM);
+    assert_fails(owners_delete(&member, OWNED, &test_error), -EPERM);
+    assert_fails(replace(unowned.text, NULL), -EAGAIN);
+    assert_fails(remove_file(unowned.text, NULL), -EAGAIN);
+    assert_ok(owners_write(&member, &(struct ownership){.region = OWNED, .member = member.member},
+                           1, &test_error));
+    assert_ok(replace(object_name(OBJECT_MANIFEST, OWNED).text, NULL));
+
+    assert_ok(pen_take(&member, &test_error));
+    assert_ok(replace(unowned.text, NULL));
+    assert_ok(pen_revoke(&client, pen_token(), &test_error));
+    assert_fails(replace(unowned.text, NULL), -EAGAIN);
+    assert_fails(pen_put_down(&member, &test_error), -EAGAIN);
+}
+
+#define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        SITE_TEST(test_fencing_alone_stops_appends_to_a_pack),
+        SITE_TEST(test_fenced_member_leaves_no_new_object),
+        SITE_TEST(test_fenced_member_removes_and_cuts_no_part_of_a_file),
+        SITE_TEST(test_what_all_share_is_changed_only_with_the_pen),
+    };
+    return RUN_TESTS(tests);
+}
