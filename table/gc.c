@@ -15,6 +15,7 @@
 static int thin(struct varve *db, struct time_window sacrificed, vv_error *err) {
     time_list named = {0};
     struct rules *planned = NULL;
+    snapshots_expire(db, db->snapshots, db->regions);
     pthread_mutex_lock(&db->snapshots_mu);
     int status = snapshots_get_times(db, &named, err);
     if (status == 0)

@@ -2,8 +2,12 @@
 
 #include "base/endian.h"
 #include "region/own_batch.h"
+#include "region/state.h"
 #include "region/table.h"
 #include "table/db.h"
+
+/* A day, and time for the restore that made it to end. */
+#define UNDO_LIFETIME_NS (25 * VV_NS_PER_HOUR)
 
 int snapshots_open(struct varve *db, vv_error *err) {
     static const struct varve_family family = {.name = "time", .version_unit = VARVE_UNIT_NS};
@@ -109,6 +113,20 @@ int snapshots_get_times(struct varve *db, time_list *times, vv_error *err) {
     const int status = varve_snapshot_list(db, add_time, times, err);
     time_list_sort(times);
     return status > 0 ? vv_fail_memory(err) : status;
+}
+
+void snapshots_expire(struct varve *db, struct varve_table *table, struct region_set *set) {
+    const int64_t aged = clock_aged(&set->clock, UNDO_LIFETIME_NS);
+    const struct varve_query query = {.prefix = slice_of_string(SNAPSHOTS_UNDO_PREFIX)};
+    struct varve_scan *scan = NULL;
+    vv_error ignored;
+    if (varve_scan_open(table, &query, &scan, &ignored) < 0) return;
+    for (struct varve_cell cell; varve_scan_next(scan, &cell, &ignored) > 0;) {
+        char name[VARVE_MAX_NAME + 1] = {0};
+        memcpy(name, cell.column.row.ptr, VV_MIN(cell.column.row.len, VARVE_MAX_NAME));
+        if (cell.committed < aged) (void)varve_snapshot_delete(db, name, &ignored);
+    }
+    varve_scan_close(scan);
 }
 
 static int is_any(void *context, const char *name, int64_t time) {

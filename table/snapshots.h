@@ -5,6 +5,9 @@
 #include "base/error.h"
 #include "region/store/readable.h"
 
+/* A snapshot whose name starts with this keeps a time for an undo, and expires after a day. */
+#define SNAPSHOTS_UNDO_PREFIX "varve.undo-"
+
 int snapshots_open(struct varve *db, vv_error *err);
 
 /* Fills an empty list with their times, in order; a time that has two names is there twice. */
@@ -16,6 +19,11 @@ int snapshots_exist(struct varve *db, vv_error *err); /* Returns whether there a
 int snapshots_find(struct varve_table *table, const char *name, int64_t *time, vv_error *err);
 int snapshots_visit(struct varve_table *table, varve_snapshot_visitor *visit, void *context,
                     vv_error *err);
+
+/* Deletes the snapshots for an undo that are old enough by the set's clock. What fails is left for
+ * the next time, since thinning must go on. */
+struct region_set;
+void snapshots_expire(struct varve *db, struct varve_table *table, struct region_set *set);
 
 int snapshots_check_name(const char *name, vv_error *err);
 

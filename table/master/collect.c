@@ -57,6 +57,9 @@ static int try_thinning(struct client *c, struct time_window sacrificed, vv_erro
 }
 
 static int thin(struct master *m, struct time_window sacrificed, vv_error *err) {
+    struct varve_table *snapshots = NULL;
+    if (client_own_table(m->client, SNAPSHOTS_TABLE, &snapshots, err) == 0)
+        snapshots_expire(client_handle(m->client), snapshots, mirror_of(m->client));
     struct retry retry = retry_begin(m->client);
     int status = 0;
     do {
