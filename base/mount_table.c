@@ -15,7 +15,6 @@
 
 #include "base/address.h"
 
-#define MOUNTS_FILE "/proc/self/mountinfo"
 #define OWNER_IS ",user_id="
 #define HELPER "fusermount3"
 
@@ -75,8 +74,8 @@ static const char *take_field(char **line) {
 
 /* proc(5) lists the fields. */
 static void parse_line(char *line, struct mount_entry *out) {
-    take_field(&line);
-    take_field(&line);
+    out->id = strtoul(take_field(&line), NULL, 10);
+    out->parent_id = strtoul(take_field(&line), NULL, 10);
     char *colon = NULL;
     const unsigned major = (unsigned)strtoul(take_field(&line), &colon, 10);
     out->device = makedev(major, (unsigned)strtoul(colon + 1, NULL, 10));
@@ -93,23 +92,42 @@ static void parse_line(char *line, struct mount_entry *out) {
     out->owner = owner ? (uid_t)strtoul(owner + strlen(OWNER_IS), NULL, 10) : 0;
 }
 
-static int find_last(bool (*matches)(const struct mount_entry *, const char *), const char *name,
-                     struct mount_entry *out, vv_error *err) {
-    FILE *const table = fopen(MOUNTS_FILE, "re");
-    if (!table) return vv_fail_errno(err, "open " MOUNTS_FILE);
-    int found = 0;
+int mount_table_visit(const char *file, mount_visitor *visit, void *context, vv_error *err) {
+    FILE *const table = fopen(file, "re");
+    if (!table) return vv_fail_errno(err, "open %s", file);
+    int rc = 0;
     char *line = NULL;
     struct mount_entry entry;
-    for (size_t capacity = 0; getline(&line, &capacity, table) > 0;) {
+    for (size_t capacity = 0; rc == 0 && getline(&line, &capacity, table) > 0;) {
         parse_line(line, &entry);
-        if (!matches(&entry, name)) continue;
-        *out = entry;
-        found = 1;
+        rc = visit(context, &entry);
     }
-    if (ferror(table)) found = vv_fail_errno(err, "read " MOUNTS_FILE);
+    if (ferror(table)) rc = vv_fail_errno(err, "read %s", file);
     free(line);
     (void)fclose(table);
-    return found;
+    return rc;
+}
+
+struct search {
+    bool (*matches)(const struct mount_entry *, const char *);
+    const char *name;
+    struct mount_entry *out;
+    bool is_found;
+};
+
+static int keep_if_matching(void *context, const struct mount_entry *entry) {
+    struct search *const s = context;
+    if (!s->matches(entry, s->name)) return 0;
+    *s->out = *entry;
+    s->is_found = true;
+    return 0;
+}
+
+static int find_last(bool (*matches)(const struct mount_entry *, const char *), const char *name,
+                     struct mount_entry *out, vv_error *err) {
+    struct search search = {matches, name, out, false};
+    const int rc = mount_table_visit(MOUNT_TABLE_OWN, keep_if_matching, &search, err);
+    return rc < 0 ? rc : search.is_found;
 }
 
 static bool is_on(const struct mount_entry *entry, const char *dir) {

@@ -11,7 +11,11 @@
 #define MOUNT_SUBTYPE "varve"
 #define MOUNT_TYPE "fuse." MOUNT_SUBTYPE
 
+#define MOUNT_TABLE_OWN "/proc/self/mountinfo"
+
 struct mount_entry {
+    unsigned long id;
+    unsigned long parent_id; /* Of the mount that it is mounted on. */
     bool is_varve;
     bool is_automount; /* A trigger, which is there to be mounted on. */
     dev_t device;      /* Shared by its bind mounts, and by no other mount. */
@@ -28,6 +32,10 @@ int mount_table_resolve(const char *path, char out[static PATH_MAX], vv_error *e
 /* The same, but a cluster's address is only brought into its one spelling, and any other name that
  * looks remote is refused. */
 int mount_table_resolve_store(const char *store, char out[static PATH_MAX], vv_error *err);
+
+/* Visits the mounts in a process's mountinfo file. A non-zero result ends that, and is returned. */
+typedef int mount_visitor(void *context, const struct mount_entry *entry);
+int mount_table_visit(const char *file, mount_visitor *visit, void *context, vv_error *err);
 
 /* Returns 1 and the topmost mount on exactly `dir`, a resolved path, or 0 if there is none. */
 int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err);

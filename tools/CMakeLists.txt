@@ -6,8 +6,9 @@ find_library(CSV_LIBRARY csv REQUIRED)
 add_library(varve_commands STATIC
     adopt.c command.c commands.c copy.c daemon.c destination.c diff.c du.c fsck.c fstab.c gc.c
     guest.c host.c init.c inspect.c interruption.c key.c log.c logging.c metrics.c mount.c
-    mount_options.c output.c place.c progress.c purge.c restore.c retain.c secret.c servers.c
-    settings.c sheets.c snapshot.c status.c store.c store_files.c ticker.c unmount.c when.c
+    mount_options.c obstacles.c output.c place.c processes.c progress.c purge.c restore.c retain.c
+    secret.c servers.c settings.c sheets.c snapshot.c status.c steps.c store.c store_files.c
+    ticker.c unmount.c when.c
     table/batch.c table/cell_line.c table/define.c table/describe.c table/family_spec.c
     table/input.c table/read.c table/regions.c table/selection.c table/session.c table/words.c
     table/write.c
@@ -29,7 +30,7 @@ add_library(varve_commands STATIC
     handlers/inspect_files.c handlers/inspect_path.c handlers/inspect_servers.c
     handlers/inspect_wal.c handlers/key.c handlers/log.c handlers/purge.c handlers/regions.c
     handlers/restore.c handlers/retain.c handlers/sheet.c handlers/snapshots.c handlers/status.c
-    handlers/tree.c handlers/usage.c handlers/user_time.c)
+    handlers/steps.c handlers/tree.c handlers/usage.c handlers/user_time.c)
 target_link_libraries(varve_commands
     PRIVATE varve_fuse varve_check varve_undo varve_past varve_serve varve_master PkgConfig::JANSSON)
 target_include_directories(varve_commands SYSTEM PRIVATE ${CSV_INCLUDE_DIR})

@@ -1,11 +1,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "fuse/past/paths.h"
 #include "fuse/views/times.h"
 #include "tools/commands.h"
 #include "tools/diff.h"
+#include "tools/obstacles.h"
 #include "tools/output.h"
 #include "tools/place.h"
+#include "tools/processes.h"
+#include "tools/steps.h"
 #include "tools/when.h"
 
 static const struct flag at_flag = {"at", 0, "TIME", "the time or snapshot to go back to"};
@@ -16,12 +20,26 @@ static const struct flag exclude_flag = {"exclude", 0, "GLOB",
 static const struct flag touch_flag = {"touch", 0, NULL, "give restored files the present time"};
 static const struct flag nearest_flag = {"nearest", 0, NULL,
                                          "if TIME has been thinned, take the last kept before it"};
+static const struct flag force_flag = {"force", 0, NULL, "replace files that are open for writing"};
 
 struct restoring {
     Wire__Restore request;
     struct place source;
     struct place destination;
+    path_list globs;
+    VEC(char *) glob_texts; /* Borrowed from the arguments. */
+    struct mount_entry mount;
+    path_list mount_points;
+    struct obstacle_report obstacles;
 };
+
+/* ---- The answer ---- */
+
+static bool is_unmatched(const Wire__Restored *restored, size_t glob) {
+    for (size_t i = 0; i < restored->n_unmatched_excludes; i++)
+        if (restored->unmatched_excludes[i] == glob) return true;
+    return false;
+}
 
 static int print_undo(const struct restoring *r, const Wire__Restored *restored, vv_error *err) {
     const struct place *const changed = &r->destination;
@@ -38,6 +56,7 @@ static int print_undo(const struct restoring *r, const Wire__Restored *restored,
     printf(" --at %s", time);
     /* Where parents had to be made, there was nothing to leave alone. */
     for (size_t i = 0; made_below == 0 && i < r->request.n_excludes; i++) {
+        if (is_unmatched(restored, i)) continue;
         fputs(" --exclude", stdout);
         if (output_shell_word(r->request.excludes[i], err) < 0) return vv_error_code(err);
     }
@@ -47,11 +66,25 @@ static int print_undo(const struct restoring *r, const Wire__Restored *restored,
 
 static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
     const Wire__Restored *const restored = reply->restored;
+    const struct restoring *const r = context;
+    if (r->obstacles.files.len > 0)
+        output_notice("what is written to the old files from now on goes to .versions");
     output_notice("%" PRIu64 " created, %" PRIu64 " replaced, %" PRIu64 " removed, %" PRIu64
                   " given their attributes back; to undo this, run:",
                   restored->created, restored->replaced, restored->removed, restored->attributes);
-    return print_undo(context, restored, err);
+    return print_undo(r, restored, err);
 }
+
+static int hear_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+    struct restoring *const r = context;
+    if (reply->kind_case == WIRE__REPLY__KIND_STEPS)
+        return steps_take(&r->mount, reply->steps, fd, err);
+    if (reply->kind_case == WIRE__REPLY__KIND_OBSTACLE)
+        return obstacle_report_add(&r->obstacles, reply->obstacle, err);
+    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+}
+
+/* ---- The request ---- */
 
 static int find_places(const char *path, const char *to, struct restoring *r, vv_error *err) {
     const enum place_use use = r->request.dry_run ? PLACE_READ_EXACT : PLACE_CHANGE;
@@ -68,13 +101,80 @@ static int find_places(const char *path, const char *to, struct restoring *r, vv
     return 0;
 }
 
+static int add_glob(struct restoring *r, const char *text, const char *prefix, const char *rest,
+                    vv_error *err) {
+    char *glob = NULL;
+    if (asprintf(&glob, "%s%s", prefix, rest) < 0) return vv_fail_memory(err);
+    for (size_t i = 0; i < r->globs.len; i++) {
+        if (r->glob_texts.at[i] != text || strcmp(r->globs.at[i], glob) != 0) continue;
+        free(glob);
+        return 0;
+    }
+    if (VEC_PUSH(&r->glob_texts, wire_string(text)) && VEC_PUSH(&r->globs, glob)) return 0;
+    free(glob);
+    return vv_fail_memory(err);
+}
+
+static int add_glob_if_below(struct restoring *r, const char *text, const struct place *named,
+                             const struct place *top, vv_error *err) {
+    const char *const rest = named->path + strlen(top->path);
+    if (strcmp(named->target.store, top->target.store) != 0 ||
+        !past_path_is_within(named->path, top->path) || !*rest)
+        return 0;
+    return add_glob(r, text, "/", rest + (*rest == '/'), err);
+}
+
+/* A pattern with a slash is a path from PATH on, but may as well be one that a shell completed.
+ * Either reading holds, since to leave too much alone loses nothing. */
+static int add_exclude(struct restoring *r, const char *text, vv_error *err) {
+    char path[PATH_MAX];
+    size_t len = strlen(text);
+    while (len > 0 && text[len - 1] == '/') len--;
+    (void)snprintf(path, sizeof path, "%.*s", (int)len, text);
+    if (!strchr(path, '/')) return add_glob(r, text, "", text, err);
+
+    /* With a slash in front, it means the same in the undo command, wherever that is typed. */
+    const char *const rest = path + (strncmp(path, "./", strlen("./")) == 0);
+    if (add_glob(r, text, *rest == '/' ? "" : "/", rest, err) < 0) return vv_error_code(err);
+    struct place named;
+    vv_error nowhere;
+    if (place_find(path, PLACE_READ, &named, &nowhere) < 0) return 0;
+    if (add_glob_if_below(r, text, &named, &r->source, err) < 0) return vv_error_code(err);
+    return r->request.to ? add_glob_if_below(r, text, &named, &r->destination, err) : 0;
+}
+
+static int read_excludes(const struct arguments *arguments, struct restoring *r, vv_error *err) {
+    for (size_t i = 0; i < arguments->flags.len; i++) {
+        const struct given_flag *const given = &arguments->flags.at[i];
+        if (given->flag == &exclude_flag && add_exclude(r, given->value, err) < 0)
+            return vv_error_code(err);
+    }
+    r->request.n_excludes = r->request.n_exclude_texts = r->globs.len;
+    r->request.excludes = r->globs.at;
+    r->request.exclude_texts = r->glob_texts.at;
+    return 0;
+}
+
+static int survey_mount(struct restoring *r, vv_error *err) {
+    const int found = steps_find_mount(&r->destination.target, &r->mount, err);
+    if (found <= 0) return found;
+    if (processes_list_mount_points(r->mount.device, &r->mount_points, err) < 0)
+        return vv_error_code(err);
+    r->obstacles.device = r->mount.device;
+    r->request.n_mount_points = r->mount_points.len;
+    r->request.mount_points = r->mount_points.at;
+    r->request.has_takes_steps = r->request.takes_steps = true;
+    return 0;
+}
+
 static int ask(struct restoring *r, vv_error *err) {
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_RESTORE;
     request.restore = &r->request;
-    const struct listener listener = {"restoring", WIRE__REPLY__KIND_RESTORED, print_outcome, r};
-    return client_stream(&r->destination.target, &request,
-                         r->request.dry_run ? &diff_printer : &listener, err);
+    struct listener listener = {"restoring", WIRE__REPLY__KIND_RESTORED, print_outcome, NULL};
+    if (r->request.dry_run) listener = diff_printer;
+    listener.context = r;
+    return client_converse(&r->destination.target, &request, &listener, hear_aside, err);
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
@@ -82,32 +182,34 @@ static int run(const struct arguments *arguments, vv_error *err) {
     r.request.dry_run = arguments_find(arguments, &dry_run_flag) != NULL;
     r.request.touch = arguments_find(arguments, &touch_flag) != NULL;
     r.request.nearest = arguments_find(arguments, &nearest_flag) != NULL;
+    r.request.has_force = r.request.force = arguments_find(arguments, &force_flag) != NULL;
     Wire__When at;
-    if (when_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err) < 0 ||
-        find_places(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err) < 0) {
-        return vv_error_code(err);
-    }
-    r.request.excludes = calloc(arguments->flags.len, sizeof *r.request.excludes);
-    if (!r.request.excludes) return vv_fail_memory(err);
-    for (size_t i = 0; i < arguments->flags.len; i++) {
-        if (arguments->flags.at[i].flag != &exclude_flag) continue;
-        r.request.excludes[r.request.n_excludes++] = wire_string(arguments->flags.at[i].value);
-    }
-    const int rc = ask(&r, err);
-    free(r.request.excludes);
+    int rc = when_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
+    if (rc >= 0)
+        rc = find_places(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err);
+    if (rc >= 0) rc = read_excludes(arguments, &r, err);
+    if (rc >= 0) rc = survey_mount(&r, err);
+    if (rc >= 0) rc = ask(&r, err);
+    path_list_free(&r.globs);
+    VEC_FREE(&r.glob_texts);
+    path_list_free(&r.mount_points);
+    obstacle_report_free(&r.obstacles);
     return rc;
 }
 
 const struct command restore_command = {
     .name = "restore",
     .operands = {"PATH"},
-    .flags = {&at_flag, &to_flag, &dry_run_flag, &exclude_flag, &touch_flag, &nearest_flag},
+    .flags = {&at_flag, &to_flag, &dry_run_flag, &exclude_flag, &touch_flag, &nearest_flag,
+              &force_flag},
     .required_flag = &at_flag,
     .summary = "make a file or a tree as it was",
     .details =
         "Makes PATH exactly as it was at TIME, removing newer files, and prints the command\n"
-        "that undoes this. A GLOB with a slash matches paths from PATH on; any other, names\n"
-        "at any depth.",
+        "that undoes this, which works for at least a day. Refuses to replace or remove a\n"
+        "mount point, or a file that is open for writing. A GLOB without a slash matches\n"
+        "names at any depth. Any other is a path: from PATH on, from here, or absolute.\n"
+        "Use --touch for sources that make has built from.",
     .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
     .run = run,
 };

@@ -129,12 +129,15 @@ void draft_close_directory(struct draft *d, const struct fs_attr *dir) {
     if (dir->size > 0) rows_put_attr(&d->fs->rows, d->batch, dir);
 }
 
-void draft_end(struct draft *d, bool is_placed) {
+void draft_delete(struct fs *fs, uint64_t top) {
+    vv_error err;
+    if (orphan_delete_tree(fs, top, &err) < 0) (void)fs_fault(fs, fs_live(top), &err);
+}
+
+void draft_end(struct draft *d, bool keeps_copies) {
     varve_batch_free(d->batch);
     d->batch = NULL;
-    vv_error err;
-    if (!is_placed && d->top && orphan_delete_tree(d->fs, d->top, &err) < 0)
-        (void)fs_fault(d->fs, fs_live(d->top), &err);
+    if (!keeps_copies && d->top) draft_delete(d->fs, d->top);
 }
 
 /* Other orphans have a link count of 0. */

@@ -30,8 +30,11 @@ void draft_close_directory(struct draft *d, const struct fs_attr *dir);
 /* Commits what is left, so that the top is ready for undo_ops_place. */
 int draft_commit(struct draft *d, vv_error *err);
 
-/* Frees the draft, and deletes the copies unless they have been placed. */
-void draft_end(struct draft *d, bool is_placed);
+/* Frees the draft, and deletes the copies unless they are kept to be placed. */
+void draft_end(struct draft *d, bool keeps_copies);
+
+/* Deletes the copies that were kept, given their top, if they will not be placed after all. */
+void draft_delete(struct fs *fs, uint64_t top);
 
 /* Deletes the drafts that a failure kept draft_end from deleting. None may be in use. */
 int drafts_collect(struct fs *fs, vv_error *err);

@@ -39,6 +39,28 @@ int fs_open_file(struct fs *fs, uint64_t id) {
     return 0;
 }
 
+void fs_add_writer(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return;
+    inode->writers++;
+    inode_unlock(fs, inode);
+}
+
+void fs_remove_writer(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return;
+    if (inode->writers > 0) inode->writers--;
+    inode_unlock(fs, inode);
+}
+
+bool fs_has_writers(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = inode->writers > 0;
+    inode_unlock(fs, inode);
+    return answer;
+}
+
 bool fs_allow_mapping(struct fs *fs, uint64_t id) {
     struct inode *inode = inode_lock_if_cached(fs, id);
     if (!inode) return false;
@@ -265,6 +287,7 @@ void fs_release(struct fs *fs, uint64_t id) {
     if (!inode) return;
     if (inode->opens > 0) {
         if (--inode->opens == 0) {
+            inode->writers = 0;
             inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
             uncached_clear(&inode->uncached);
         }

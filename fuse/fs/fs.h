@@ -243,6 +243,12 @@ int fs_remove_xattr(struct fs *fs, uint64_t id, const char *name);
 
 int fs_open_file(struct fs *fs, uint64_t id);
 
+/* Count the opens that may write: the first comes after fs_open_file, the second before fs_release.
+ */
+void fs_add_writer(struct fs *fs, uint64_t id);
+void fs_remove_writer(struct fs *fs, uint64_t id);
+bool fs_has_writers(struct fs *fs, uint64_t id);
+
 /* Remembers, until its last release, that an open file could be written through a mapping. Returns
  * whether the kernel must drop its cached pages: then none of a hole is mapped without a read. */
 bool fs_allow_mapping(struct fs *fs, uint64_t id);

@@ -34,6 +34,7 @@ struct inode {
     struct fs_attr attr;   /* With the gathered writes. */
     struct gather *gather; /* Holds a reference while it exists. */
     uint32_t opens;        /* Each holds a reference. */
+    uint32_t writers;      /* Those of them that may write. */
     struct uncached uncached;
     bool may_be_mapped;
     bool holes_may_be_mapped;

@@ -114,7 +114,7 @@ int fs_link(struct fs *fs, uint64_t id, struct fs_name name, struct fs_attr *out
     return rc;
 }
 
-static int remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory) {
+int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory) {
     if (!name->inode) return -ENOENT;
     struct change c;
     int rc = directory_check_removal(&name->inode->attr, expects_directory);
@@ -130,7 +130,7 @@ static int remove_name(struct fs *fs, struct fs_name name, bool expects_director
     struct inode_set held;
     int rc = directory_lock_names(fs, &locked, 1, &held);
     if (rc < 0) return rc;
-    rc = remove_locked(fs, &locked, expects_directory);
+    rc = directory_remove_locked(fs, &locked, expects_directory);
     inode_set_unlock(fs, &held);
     return rc;
 }

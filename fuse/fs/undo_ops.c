@@ -32,6 +32,28 @@ int undo_ops_evict(struct fs *fs, uint64_t id, vv_error *err) {
     return rc < 0 ? rc : 1;
 }
 
+static bool same_time(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+/* A directory's times move with its entries, and those have expectations of their own. */
+static bool is_as_expected(const struct inode *inode, const struct undo_expectation *expected) {
+    const struct fs_attr *const was = &expected->attr;
+    if (!inode || inode->id != was->id) return !inode && was->id == 0;
+    const struct fs_attr *const is = &inode->attr;
+    if (expected->is_forced) return true;
+    if (is->mode != was->mode || is->uid != was->uid || is->gid != was->gid ||
+        is->xattr_list_bytes != was->xattr_list_bytes)
+        return false;
+    return S_ISDIR(is->mode) || (is->size == was->size && same_time(is->mtime, was->mtime) &&
+                                 (expected->may_be_relinked || same_time(is->ctime, was->ctime)));
+}
+
+static int check_victim(const struct inode *inode, const struct undo_expectation *expected) {
+    if (!is_as_expected(inode, expected)) return -ECANCELED;
+    return inode && inode->writers > 0 && !expected->is_forced ? -ETXTBSY : 0;
+}
+
 static int check_place(const struct locked_name *at, const struct fs_attr *inode,
                        enum undo_source source) {
     const struct fs_attr *const dir = &at->dir->attr;
@@ -59,15 +81,25 @@ static int place_locked(struct fs *fs, const struct locked_name *at, struct inod
     return change_commit(&c);
 }
 
-int undo_ops_place(struct fs *fs, struct fs_name name, uint64_t id, enum undo_source source,
-                   uint64_t *replaced) {
+int undo_ops_place(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
+                   uint64_t id, enum undo_source source) {
     struct locked_name at = {.name = name};
     struct inode_set held;
     int rc = directory_lock_name_with(fs, &at, id, &held);
     if (rc < 0) return rc;
-    struct inode *const inode = inode_set_find(&held, id);
-    *replaced = at.inode && at.inode != inode ? at.inode->id : 0;
-    if (at.inode != inode) rc = place_locked(fs, &at, inode, source);
+    rc = check_victim(at.inode, expected);
+    if (rc == 0) rc = place_locked(fs, &at, inode_set_find(&held, id), source);
+    inode_set_unlock(fs, &held);
+    return rc;
+}
+
+int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expectation *expected) {
+    struct locked_name at = {.name = name};
+    struct inode_set held;
+    int rc = directory_lock_names(fs, &at, 1, &held);
+    if (rc < 0) return rc;
+    rc = check_victim(at.inode, expected);
+    if (rc == 0) rc = directory_remove_locked(fs, &at, S_ISDIR(expected->attr.mode));
     inode_set_unlock(fs, &held);
     return rc;
 }
@@ -114,13 +146,16 @@ static int set_attributes_locked(struct fs *fs, struct inode *inode, const struc
     return change_commit(&c);
 }
 
-int undo_ops_set_attributes(struct fs *fs, uint64_t id, struct fs_ref source, bool with_times) {
+int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expected,
+                            struct fs_ref source, bool with_times) {
     struct fs_attr wanted;
     struct inode *inode;
     int rc = attributes_get_stored(fs, source, &wanted);
-    if (rc >= 0) rc = inode_lock(fs, id, &inode);
+    if (rc >= 0) rc = inode_lock(fs, expected->attr.id, &inode);
     if (rc < 0) return rc;
-    rc = set_attributes_locked(fs, inode, &wanted, source.as_of, with_times);
+    rc = is_as_expected(inode, expected)
+             ? set_attributes_locked(fs, inode, &wanted, source.as_of, with_times)
+             : -ECANCELED;
     inode_unlock(fs, inode);
     return rc;
 }

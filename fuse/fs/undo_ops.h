@@ -23,13 +23,24 @@ enum undo_source {
     UNDO_SOURCE_LINK,  /* A file gets one more. */
 };
 
-/* Puts an inode at a name in one step, in place of whatever is there but a directory (-EISDIR).
- * Sets *replaced to that, or 0. */
-int undo_ops_place(struct fs *fs, struct fs_name name, uint64_t id, enum undo_source source,
-                   uint64_t *replaced);
+/* What a change expects to find. The next three look and change in one step. They fail with
+ * -ECANCELED if they find anything else, and with -ETXTBSY rather than take a name from a file that
+ * is open for writing. */
+struct undo_expectation {
+    struct fs_attr attr;  /* Its id is 0 for a free name. */
+    bool may_be_relinked; /* Its other names may have come or gone, which moves the ctime. */
+    bool is_forced;       /* The same inode will do, however it has changed and whoever has it. */
+};
+
+/* Puts an inode at a name, in place of anything but a directory. */
+int undo_ops_place(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
+                   uint64_t id, enum undo_source source);
+
+int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expectation *expected);
 
 /* Gives an inode the mode, owner and xattrs of one of the past, which the caller pins. -ESTALE if
  * only one of them has turned history off. */
-int undo_ops_set_attributes(struct fs *fs, uint64_t id, struct fs_ref source, bool with_times);
+int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expected,
+                            struct fs_ref source, bool with_times);
 
 #endif

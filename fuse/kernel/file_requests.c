@@ -34,6 +34,15 @@ static bool answer_open(fuse_req_t req, uint64_t id, const struct node *created,
     return false;
 }
 
+static bool may_write(const struct fuse_file_info *file) {
+    return (file->flags & O_ACCMODE) != O_RDONLY;
+}
+
+static void release_live(struct fs *fs, uint64_t id, const struct fuse_file_info *file) {
+    if (may_write(file)) fs_remove_writer(fs, id);
+    fs_release(fs, id);
+}
+
 /* Only a file that is open both ways can be mapped to write. */
 void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *created,
                           struct fuse_file_info *file) {
@@ -45,7 +54,8 @@ void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *create
                       (file->flags & (O_ACCMODE | O_DIRECT)) == O_WRONLY &&
                       !fs_may_be_mapped(fs, id);
     file->fh = file->direct_io ? LIVE_UNCACHED : LIVE_CACHED;
-    if (!answer_open(req, id, created, file)) fs_release(fs, id);
+    if (may_write(file)) fs_add_writer(fs, id);
+    if (!answer_open(req, id, created, file)) release_live(fs, id, file);
 }
 
 static void open_with_handle(fuse_req_t req, uint64_t id, mode_t type, uint64_t unlisted,
@@ -170,7 +180,7 @@ void file_on_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
 void file_on_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
     prefill_release(served_of(req)->prefill, id);
     if (is_live(req, id))
-        fs_release(fs_of(req), id);
+        release_live(fs_of(req), id, file);
     else
         handles_close(views_handles(views_of(req)), handle_of(file));
     reply_status(req, 0);

@@ -7,6 +7,7 @@
 #include "fuse/kernel/mappings.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/served.h"
+#include "fuse/undo/handoff.h"
 
 /* For a reply on its way to the kernel, and the tick of the kernel's clock. */
 #define EXPIRY_SLACK_NS (50 * VV_NS_PER_MS)
@@ -14,6 +15,7 @@
 struct mounts {
     struct fs *fs;
     struct latencies latencies;
+    struct handoff handoff;
     /* Read while the kernel is notified, which may wait for requests: so a mount goes on serving
      * until mounts_remove has returned. */
     pthread_rwlock_t lock;
@@ -37,6 +39,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
     }
     pthread_rwlock_init(&all->lock, NULL);
     list_init(&all->served);
+    handoff_init(&all->handoff, all->fs);
     *out = all;
     return 0;
 }
@@ -45,6 +48,7 @@ int mounts_close(struct mounts *all, vv_error *err) {
     if (!all) return 0;
     VV_ASSERT(list_empty(&all->served));
     const int rc = fs_close(all->fs, err);
+    handoff_destroy(&all->handoff);
     pthread_rwlock_destroy(&all->lock);
     free(all);
     return rc;
@@ -58,7 +62,12 @@ struct latencies *mounts_latencies(struct mounts *all) {
     return &all->latencies;
 }
 
+struct handoff *mounts_handoff(struct mounts *all) {
+    return &all->handoff;
+}
+
 void mounts_add(struct mounts *all, struct served *served) {
+    if (is_present(served)) served->handoff = &all->handoff;
     pthread_rwlock_wrlock(&all->lock);
     list_append(&all->served, &served->link);
     pthread_rwlock_unlock(&all->lock);

@@ -15,6 +15,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err);
 
 struct fs *mounts_fs(const struct mounts *all);
 struct latencies *mounts_latencies(struct mounts *all);
+struct handoff *mounts_handoff(struct mounts *all);
 
 enum mount_kind {
     MOUNT_NONE,

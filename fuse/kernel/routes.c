@@ -1,5 +1,6 @@
 #include "fuse/kernel/routes.h"
 
+#include "fuse/kernel/step_requests.h"
 #include "fuse/kernel/table_requests.h"
 #include "fuse/kernel/tree_requests.h"
 #include "fuse/views/node.h"
@@ -13,17 +14,18 @@ static const struct fuse_lowlevel_ops *handlers_of(fuse_ino_t id) {
 }
 
 static void route_lookup(fuse_req_t req, fuse_ino_t id, const char *name) {
+    if (step_on_lookup(req, (struct fs_name){id, name})) return;
     handlers_if(node_is_in_tables(id) || table_requests_enter(req, id, name))
         ->lookup(req, id, name);
 }
 
 static void route_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
-    handlers_of(id)->getattr(req, id, file);
+    if (!step_on_getattr(req, id)) handlers_of(id)->getattr(req, id, file);
 }
 
 static void route_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_set,
                           struct fuse_file_info *file) {
-    handlers_of(id)->setattr(req, id, attr, to_set, file);
+    if (!step_on_setattr(req, id)) handlers_of(id)->setattr(req, id, attr, to_set, file);
 }
 
 static void route_readlink(fuse_req_t req, fuse_ino_t id) {
@@ -52,11 +54,11 @@ static void route_mkdir(fuse_req_t req, fuse_ino_t id, const char *name, mode_t 
 }
 
 static void route_rmdir(fuse_req_t req, fuse_ino_t id, const char *name) {
-    handlers_of(id)->rmdir(req, id, name);
+    if (!step_on_remove(req, (struct fs_name){id, name})) handlers_of(id)->rmdir(req, id, name);
 }
 
 static void route_unlink(fuse_req_t req, fuse_ino_t id, const char *name) {
-    handlers_of(id)->unlink(req, id, name);
+    if (!step_on_remove(req, (struct fs_name){id, name})) handlers_of(id)->unlink(req, id, name);
 }
 
 static void route_link(fuse_req_t req, fuse_ino_t source, fuse_ino_t id, const char *name) {
@@ -65,6 +67,7 @@ static void route_link(fuse_req_t req, fuse_ino_t source, fuse_ino_t id, const c
 
 static void route_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_ino_t to_dir,
                          const char *to_name, unsigned flags) {
+    if (step_on_rename(req, (struct fs_name){id, name}, (struct fs_name){to_dir, to_name})) return;
     handlers_if(node_is_in_tables(id) || node_is_in_tables(to_dir))
         ->rename(req, id, name, to_dir, to_name, flags);
 }

@@ -12,7 +12,8 @@
 struct served {
     struct fs *fs;
     struct views *views;
-    struct tables *tables; /* NULL in a mount of the past. */
+    struct tables *tables;   /* NULL in a mount of the past. */
+    struct handoff *handoff; /* Likewise. */
     struct fuse_session *session;
     struct prefill *prefill;
     struct parent_lookups parent_lookups;

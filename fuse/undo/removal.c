@@ -41,7 +41,5 @@ int removal_run(const struct removal *r, struct fs_name name, const struct fs_at
     if (rc <= 0) return rc < 0 ? rc : REMOVAL_SPARED;
     rc = S_ISDIR(inode->mode) ? removal_empty(r, inode->id, err) : REMOVAL_DONE;
     if (rc == REMOVAL_DONE && !r->is_dry_run) rc = remove_name(r->walk, name, inode, err);
-    if (rc >= 0 && r->conclude && r->conclude(r->context, inode, (enum removal_outcome)rc, err) < 0)
-        return vv_error_code(err);
     return rc;
 }

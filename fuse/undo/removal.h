@@ -10,15 +10,12 @@ enum removal_outcome {
     REMOVAL_RACED,  /* Another writer has changed it meanwhile. */
 };
 
-/* In both hooks the walk is at the inode, and an error ends the removal. */
+/* In the hook the walk is at the inode, and an error ends the removal. */
 struct removal {
     struct walk *walk;
     bool is_dry_run;
     /* Comes before what a directory holds. Returns whether the inode is to go. */
     int (*approve)(void *context, const struct fs_attr *inode, vv_error *err);
-    /* Comes after, for what was approved. May be NULL. */
-    int (*conclude)(void *context, const struct fs_attr *inode, enum removal_outcome outcome,
-                    vv_error *err);
     void *context;
 };
 

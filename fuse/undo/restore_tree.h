@@ -1,5 +1,5 @@
-/* Walks the original tree and the present one together. What the present has is judged as it was
- * when the restore began, so another writer's change counts as having come after. */
+/* Plans a restore, by walking the original tree together with the one of the undo time. Whatever
+ * another program has changed since then stays, so an undo can bring back all that goes. */
 #ifndef VARVE_FUSE_UNDO_RESTORE_TREE_H
 #define VARVE_FUSE_UNDO_RESTORE_TREE_H
 
@@ -17,9 +17,15 @@ struct restore {
     bool is_in_place;
     struct moment then;
     struct moment start;
-    struct walk walk;
     size_t top_len; /* Of the destination's path. */
     struct excludes excludes;
+
+    /* Of one pass. */
+    struct plan *plan;
+    bool is_preview;
+    bool is_below_makefile;
+    bool has_met_obstacle; /* One that was not there when the restore began. */
+    struct walk walk;
     struct id_map twins;   /* For an original with several names, the file that stands for it. */
     struct id_map claimed; /* The files with several names that stand for some original. */
 };
@@ -28,9 +34,13 @@ struct restore {
  * has changed. */
 int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err);
 
-int restore_root(struct restore *r, const struct past_inode *original, vv_error *err);
+int restore_root(struct restore *r, const struct fs_attr *root, const struct past_inode *original,
+                 vv_error *err);
 
 /* Makes a missing directory above the destination as it was, but empty. The walk is at the name. */
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err);
+
+/* For the plan, with the restore as its context: counts a step, or reports that it was skipped. */
+int restore_conclude(void *context, const struct step *step, vv_error *err);
 
 #endif

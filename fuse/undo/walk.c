@@ -27,7 +27,7 @@ int walk_follow(struct walk *w, const char **path, char name[static FS_MAX_NAME 
 
 bool walk_is_race(int code) {
     return code == -ENOENT || code == -ESTALE || code == -ENOTEMPTY || code == -EISDIR ||
-           code == -ENOTDIR || code == -EXDEV;
+           code == -ENOTDIR || code == -EXDEV || code == -ECANCELED;
 }
 
 int walk_look_up(const struct walk *w, struct fs_name name, struct fs_attr *out, vv_error *err) {

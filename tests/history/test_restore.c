@@ -60,6 +60,13 @@ static void test_undo_outlasts_a_policy_without_history(void **state) {
                    "varve gc mnt; source undo; describe mnt/t | diff bad -");
 }
 
+static void test_undo_outlasts_a_policy_that_is_shortened_afterwards(void **state) {
+    cli_mount(*state);
+    make_tree_and_spoil_it();
+    shell(DESCRIBE "varve restore mnt/t --at good >undo; varve retain mnt all:0 --yes; "
+                   "varve gc mnt; source undo; describe mnt/t | diff bad -");
+}
+
 static void test_restore_never_replaces_a_directory_that_holds_its_source(void **state) {
     cli_mount(*state);
     make_tree_and_spoil_it();
@@ -86,6 +93,51 @@ static void test_excluded_files_are_left_alone_by_the_undo_too(void **state) {
               "varve restore . --at s --exclude '*.o' --exclude d/log >../undo; "
               "cat a.c a.o d/a.o d/log; put 3; source ../undo >/dev/null; cat a.c a.o d/a.o d/log"),
         "1\n2\n2\n2\n2\n3\n3\n3\n");
+}
+
+static void test_exclude_may_be_any_path_that_a_shell_completes(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir site .snapshots/s; ln -s mnt ../way; mkdir -p 'site/[id]/up'; cd site; "
+          "for typed in '. site/[id]/up' '. site/[id]/up/' '. ./site/[id]//up' '. [id]/up' "
+          "'. /[id]/up' '. up/' '. site/*/u?' \". $PWD/[id]/up/\" \". $PWD/../../way/site/*/up\" "
+          "'site ./[id]/up' 'site/[id] ./up/' 'site/[id] ../*/up' '. ../store/site/[id]/up'; do "
+          "  touch new '[id]/new' '[id]/up/photo'; "
+          "  (site=$PWD; cd \"../${typed%% *}\"; "
+          "   varve restore \"$site\" --at s --exclude \"${typed#* }\") >../../undo; "
+          "  test \"$(find . -type f)\" = './[id]/up/photo'; "
+          "  touch '[id]/up/later'; source ../../undo >/dev/null; rm new '[id]/up/later'; "
+          "done");
+}
+
+static void test_exclude_that_matches_nothing_is_refused(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir site other; touch site/old; mkdir .snapshots/s site/uploads; rm site/old");
+    static const char *const slips[] = {"upload", "mnt/other", "mnt/site", "site/uploads", "/", ""};
+    for (size_t i = 0; i < VV_COUNT(slips); i++) {
+        struct command_result result = {0};
+        assert_int_equal(RUN_VARVE(&result, "restore", "mnt/site", "--at", "s", "--exclude", "old",
+                                   "--exclude", slips[i]),
+                         CLI_FAILED);
+        assert_contains(result.err, path_format("'%s' matches nothing", slips[i]).text);
+        command_result_free(&result);
+    }
+    /* The undo must not be refused for a pattern that only the restored time had a match for. */
+    assert_string_equal(shell("ls mnt/site; varve restore mnt/site --at s --exclude old >undo; "
+                              "ls mnt/site; source undo >redo; ls mnt/site"),
+                        "uploads\nuploads\n");
+}
+
+static void test_restore_says_when_make_needs_touch(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell("cd mnt; echo 1 >in; echo 1 >note; mkdir .snapshots/s; "
+              "advises() { varve restore \"$@\" --at s 2>&1 >../undo | grep -c -e --touch || true; "
+              "}; "
+              "rm note; advises note; printf 'out: in\\n\\tcp in out\\n' >Makefile; "
+              "echo 2 >in; make -s; advises in; make -s; cat out; "
+              "source ../undo >/dev/null; sleep 0.02; advises in --touch; make -s; cat out; "
+              "rm in; advises in"),
+        "0\n1\n2\n0\n1\n1\n");
 }
 
 static void test_touch_makes_restored_files_newer_than_what_was_built(void **state) {
@@ -131,8 +183,12 @@ int main(void) {
         CLI_TEST(test_restore_elsewhere_copies_no_content),
         CLI_TEST(test_dry_run_lists_the_changes_and_makes_none),
         CLI_TEST(test_undo_outlasts_a_policy_without_history),
+        CLI_TEST(test_undo_outlasts_a_policy_that_is_shortened_afterwards),
         CLI_TEST(test_restore_never_replaces_a_directory_that_holds_its_source),
         CLI_TEST(test_excluded_files_are_left_alone_by_the_undo_too),
+        CLI_TEST(test_exclude_may_be_any_path_that_a_shell_completes),
+        CLI_TEST(test_exclude_that_matches_nothing_is_refused),
+        CLI_TEST(test_restore_says_when_make_needs_touch),
         CLI_TEST(test_touch_makes_restored_files_newer_than_what_was_built),
         CLI_TEST(test_undo_is_quoted_for_any_name),
         CLI_TEST(test_undo_also_removes_the_parents_that_were_made),

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "fuse/fs/acl.h"
+#include "table/snapshots.h"
 #include "tests/undo/undo_rig.h"
 
 static void make_special(struct fs_rig *t, const char *path, struct fs_new what) {
@@ -174,6 +175,64 @@ static void test_open_file_keeps_its_content_and_its_writes_can_be_undone(void *
     assert_int_equal(rig_count_inodes(t), 2);
 }
 
+/* Another program gets to work once the restore has begun. */
+static int meddle(void *context, const struct restore_action *action) {
+    struct fs_rig *const t = context;
+    if (action->kind == RESTORE_SKIPPED || rig_id(t, "made")) return 0;
+    rig_save(t, "made", "late");
+    rig_save(t, "new/made", "late");
+    rig_save(t, "edited", "late");
+    rig_save(t, "missing", "late");
+    assert_ok(fs_open_file(t->fs, rig_id(t, "opened")));
+    fs_add_writer(t->fs, rig_id(t, "opened"));
+    return 0;
+}
+
+static void test_what_others_change_during_a_restore_stays(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const names[] = {"edited", "missing", "opened", "quiet"};
+    for (size_t i = 0; i < VV_COUNT(names); i++) rig_save(t, names[i], "old");
+    const struct restore_request request = {
+        .path = "", .time = fs_rig_moment(t), .visit = meddle, .context = t};
+    for (size_t i = 0; i < VV_COUNT(names); i++) rig_save(t, names[i], "newer");
+    rig_remove(t, "missing");
+    rig_mkdir(t, "new");
+    struct restore_result result;
+    assert_fails_saying(restore_run(t->fs, &request, &result, &test_error), -EBUSY, "into use");
+
+    assert_paths(t, VARVE_PRESENT, "edited made missing new new/made opened quiet");
+    assert_content(t, fs_live(rig_id(t, "edited")), slice_of_string("late"));
+    assert_content(t, fs_live(rig_id(t, "missing")), slice_of_string("late"));
+    assert_content(t, fs_live(rig_id(t, "opened")), slice_of_string("newer"));
+    assert_content(t, fs_live(rig_id(t, "quiet")), slice_of_string("old"));
+    const uint64_t counts[RESTORE_ACTION_KINDS] = {[RESTORE_REPLACED] = 1, [RESTORE_SKIPPED] = 4};
+    assert_memory_equal(result.counts, counts, sizeof counts);
+    assert_int_equal(rig_count_inodes(t), 8);
+}
+
+static void test_undo_time_is_kept_for_a_day_and_no_longer(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "old");
+    const struct restore_request request = {
+        .path = "f", .time = fs_rig_moment(t), .undo_name = SNAPSHOTS_UNDO_PREFIX "1"};
+    assert_ok(varve_snapshot_create(t->db, "mine", request.time, NULL, &test_error));
+    rig_save(t, "f", "new");
+    mem_env_pass_time(t->env, 7 * VV_NS_PER_DAY);
+    const int64_t undo_time = rig_restore(t, request, "=f").undo_time;
+
+    mem_env_pass_time(t->env, VV_NS_PER_DAY);
+    fs_rig_reopen(t);
+    rig_retain(t, "all:0");
+    assert_int_equal(varve_readable_before(t->db, NULL, undo_time), undo_time);
+    mem_env_pass_time(t->env, 2 * VV_NS_PER_HOUR);
+    rig_retain(t, "all:0");
+    int64_t time;
+    assert_int_equal(varve_snapshot_find(t->db, request.undo_name, &time, &test_error), 0);
+    assert_int_equal(varve_snapshot_find(t->db, "mine", &time, &test_error), 1);
+    rig_retain(t, "all:0");
+    assert_int_not_equal(varve_readable_before(t->db, NULL, undo_time), undo_time);
+}
+
 static int try_restore(struct fs_rig *t, const char *path, int64_t time, const char *to) {
     struct restore_result result;
     const struct restore_request request = {.path = path, .time = time, .to = to};
@@ -273,7 +332,10 @@ static void test_crash_or_failure_leaves_the_whole_tree_or_none(void **state) {
     for (uint64_t call = 1;; call += 1 + call / 2) {
         test_silence_log();
         mem_env_fail_call(t->env, call, failures % 2 ? MEM_FAULT_POWER_CUT : MEM_FAULT_ENOSPC);
-        const int rc = try_restore(t, "w", then, NULL);
+        struct restore_result result;
+        const int rc = restore_run(t->fs, &AS_IT_WAS("w", then), &result, &test_error);
+        assert_true(result.counts[RESTORE_CREATED] == 0 ||
+                    result.counts[RESTORE_CREATED] == WIDE_FILES + 2);
         (void)mem_env_disarm(t->env);
         fs_rig_kill(t);
         if (rig_id(t, "w") || rc == 0) break;
@@ -322,6 +384,8 @@ int main(void) {
         FS_TEST(test_hard_link_out_of_the_path_is_rejoined_but_never_changed),
         FS_TEST(test_zeros_become_the_hole_that_they_were),
         FS_TEST(test_open_file_keeps_its_content_and_its_writes_can_be_undone),
+        FS_TEST(test_what_others_change_during_a_restore_stays),
+        FS_TEST(test_undo_time_is_kept_for_a_day_and_no_longer),
         FS_TEST(test_bad_requests_change_nothing),
         FS_TEST(test_listener_hears_of_all_that_a_cache_would_have_wrong),
         FS_TEST(test_crash_or_failure_leaves_the_whole_tree_or_none),

@@ -232,6 +232,21 @@ static int teardown(void **state) {
 
 #define ACCESS_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
+static void test_what_is_written_to_a_deleted_file_is_for_the_owner_alone(void **state) {
+    enter_with_file(*state, SHARED, 0644);
+    const int fd = assert_sys(open("d/f", O_WRONLY));
+    assert_sys(unlink("d/f"));
+    assert_sys(write(fd, "late", 4));
+    assert_sys(close(fd));
+    struct names versions = names_in(".versions/d/f");
+    const struct path named = path_join(".versions/d/f", versions.all.at[0]);
+    const struct path late = path_join(".versions/d/f", versions.all.at[1]);
+    names_free(&versions);
+    assert_text(late.text, "late");
+    assert_int_equal(open_as(OWNER, named.text), 0);
+    assert_int_equal(open_as(OWNER, late.text), ENOENT);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ACCESS_TEST(test_past_is_the_owners_alone_by_default),
@@ -244,6 +259,7 @@ int main(void) {
         ACCESS_TEST(test_only_the_owner_turns_history_off_or_on),
         ACCESS_TEST(test_others_cannot_move_a_directory_without_history_to_another_path),
         MOUNT_TEST(test_adopt_refuses_another_users_mark),
+        ACCESS_TEST(test_what_is_written_to_a_deleted_file_is_for_the_owner_alone),
     };
     return RUN_TESTS(tests);
 }

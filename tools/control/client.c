@@ -48,6 +48,8 @@ struct call {
     const struct target *target;
     const Wire__Request *request;
     const struct listener *listener;
+    client_aside *aside; /* May be NULL. */
+    int fd;
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
     struct ticker ticker;
     bool has_heard; /* From then on, asking again would repeat what has been done. */
@@ -59,6 +61,8 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
     ticker_pause(&call->ticker);
     if (reply->kind_case == WIRE__REPLY__KIND_NOTICE) {
         output_notice("%s", reply->notice);
+    } else if (reply->kind_case != call->listener->expected) {
+        rc = call->aside(call->listener->context, reply, call->fd, err);
     } else {
         rc = call->listener->visit(call->listener->context, reply, err);
     }
@@ -70,7 +74,9 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
 static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
     const bool is_notice = reply->kind_case == WIRE__REPLY__KIND_NOTICE;
     const bool is_progress = reply->kind_case == WIRE__REPLY__KIND_PROGRESS;
-    int rc = is_notice || is_progress ? 1 : sift_reply(reply, call->listener->expected, err);
+    const bool is_aside = call->aside && reply->kind_case != WIRE__REPLY__KIND_END;
+    int rc =
+        is_notice || is_progress || is_aside ? 1 : sift_reply(reply, call->listener->expected, err);
     if (rc == 1) call->has_heard = true;
     if (is_progress) {
         ticker_count(&call->ticker, reply->progress);
@@ -87,6 +93,7 @@ static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
 static int ask_daemon(struct call *call, vv_error *err) {
     const int fd = target_send(call->target, call->request, err);
     if (fd < 0) return fd;
+    call->fd = fd;
     int rc = 1;
     while (rc == 1) {
         Wire__Reply *reply = NULL;
@@ -94,6 +101,7 @@ static int ask_daemon(struct call *call, vv_error *err) {
         if (rc == 0) rc = take_reply(call, reply, err);
     }
     close(fd);
+    call->fd = -1;
     return explain_hang_up(rc, err);
 }
 
@@ -144,6 +152,7 @@ static int try_asking(struct call *call, vv_error *err) {
 static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
+    call->fd = -1;
     ticker_start(&call->ticker, call->listener->activity);
     int rc = 0;
     do {
@@ -155,7 +164,12 @@ static int make_call(struct call *call, vv_error *err) {
 
 int client_stream(const struct target *target, const Wire__Request *request,
                   const struct listener *listener, vv_error *err) {
-    struct call call = {.target = target, .request = request, .listener = listener};
+    return client_converse(target, request, listener, NULL, err);
+}
+
+int client_converse(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_aside *aside, vv_error *err) {
+    struct call call = {.target = target, .request = request, .listener = listener, .aside = aside};
     return make_call(&call, err);
 }
 

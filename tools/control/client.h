@@ -35,6 +35,12 @@ struct listener {
 int client_stream(const struct target *target, const Wire__Request *request,
                   const struct listener *listener, vv_error *err);
 
+/* The same for an answer that holds replies of other kinds too. Those go to `aside`, with the
+ * listener's context and the connection to answer on, which is -1 if there is no daemon. */
+typedef int client_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err);
+int client_converse(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_aside *aside, vv_error *err);
+
 /* Reads from target_send's connection. Returns 1 and a reply of the kind `expected`, which the
  * caller owns, or else the End's outcome: -ECONNREFUSED if no daemon has taken the request up. */
 int client_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err);

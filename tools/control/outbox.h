@@ -7,9 +7,14 @@
 /* Passes whole frames on. Waits for as long as the user takes to read them. */
 typedef int outbox_carrier(void *context, vv_slice frames, vv_error *err);
 
+/* Waits for the client's next message, which the caller then owns. -ETIMEDOUT if the daemon is
+ * stopping and the client, which has not gone, does not send one soon. */
+typedef int outbox_receiver(void *context, Wire__Request **out, vv_error *err);
+
 /* Its owner flushes it after the handler, whatever the outcome, and frees `frames`. */
 struct outbox {
     outbox_carrier *carry;
+    outbox_receiver *receive; /* NULL unless the client has said that it will answer. */
     void *context;
     vv_error *err; /* For the handler too, so that an outbox can be a visitor's whole context. */
     struct buf frames;

@@ -19,6 +19,7 @@
 
 enum {
     ACCEPT_RETRY_MS = 1000,
+    STOP_PATIENCE_MS = 5000,
 };
 
 struct client {
@@ -27,7 +28,7 @@ struct client {
     bool needs_join; /* The acceptor's own, until that has been joined. */
     bool is_active;
     bool is_dismissed;
-    bool is_session; /* Its connection is to stay open for calls. */
+    bool is_session; /* Its connection is to stay open, for calls or for answers about steps. */
     int fd;
 };
 
@@ -67,6 +68,16 @@ static int carry(void *context, vv_slice frames, vv_error *err) {
         }
     }
     return 0;
+}
+
+static int receive(void *context, Wire__Request **out, vv_error *err) {
+    const struct connection *const c = context;
+    struct pollfd message_or_stop[] = {{.fd = c->fd, .events = POLLIN},
+                                       {.fd = c->server->stop_event, .events = POLLIN}};
+    (void)TEMP_FAILURE_RETRY(poll(message_or_stop, VV_COUNT(message_or_stop), -1));
+    if (TEMP_FAILURE_RETRY(poll(message_or_stop, 1, STOP_PATIENCE_MS)) == 0)
+        return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
+    return wire_receive_request(c->fd, out, err);
 }
 
 /* A client that has gone cannot be told anything, so nothing comes of a failure to send. */
@@ -109,8 +120,10 @@ static int dispatch(const struct control_server *server, int fd, const Wire__Req
 
 static int handle(struct client *client, const Wire__Request *request, struct outbox *out) {
     struct control_server *const server = client->server;
+    if (request->kind_case == WIRE__REQUEST__KIND_RESTORE && request->restore->takes_steps)
+        out->receive = receive;
     pthread_mutex_lock(&server->mu);
-    client->is_session = request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION;
+    client->is_session = request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION || out->receive;
     const bool admitted = !server->is_stopped && !(client->is_session && client->is_dismissed);
     if (admitted) server->requests_running++;
     pthread_mutex_unlock(&server->mu);

@@ -1,12 +1,12 @@
 #include "fuse/undo/restore.h"
 #include "fuse/views/times.h"
 
+#include "table/snapshots.h"
 #include "tools/handlers/diff.h"
 #include "tools/handlers/handlers.h"
+#include "tools/handlers/steps.h"
 #include "tools/handlers/tree.h"
 #include "tools/handlers/user_time.h"
-
-#define UNDO_PREFIX "before-restore-"
 
 enum {
     ACTIONS_PER_REPORT = 1024
@@ -16,6 +16,11 @@ static int report_skipped(struct outbox *out, const struct restore_action *actio
     return outbox_notice(out, "skipped '%s': %s", action->path, action->reason);
 }
 
+struct audience {
+    struct outbox *out;
+    uint64_t actions;
+};
+
 static int list_action(void *context, const struct restore_action *action) {
     static const enum past_diff_kind kinds[] = {
         [RESTORE_CREATED] = PAST_DIFF_ADDED,
@@ -23,25 +28,26 @@ static int list_action(void *context, const struct restore_action *action) {
         [RESTORE_REPLACED] = PAST_DIFF_CONTENT,
         [RESTORE_ATTRIBUTES] = PAST_DIFF_ATTRIBUTES,
     };
-    if (action->kind == RESTORE_SKIPPED) return report_skipped(context, action);
+    const struct audience *const a = context;
+    if (action->kind == RESTORE_SKIPPED) return report_skipped(a->out, action);
     const struct past_difference line = {kinds[action->kind], action->path, NULL, action->type};
-    return diff_send(context, &line);
+    return diff_send(a->out, &line);
 }
-
-struct tally {
-    struct outbox out; /* With an error of its own. */
-    uint64_t actions;
-};
 
 /* A client that has gone does not stop it: half a restore is of use to nobody. */
 static int count_action(void *context, const struct restore_action *action) {
-    struct tally *const tally = context;
-    if (action->kind == RESTORE_SKIPPED) report_skipped(&tally->out, action);
-    if (++tally->actions % ACTIONS_PER_REPORT == 0) outbox_progress(&tally->out, tally->actions);
+    struct audience *const a = context;
+    if (action->kind == RESTORE_SKIPPED) report_skipped(a->out, action);
+    if (++a->actions % ACTIONS_PER_REPORT == 0) outbox_progress(a->out, a->actions);
     return 0;
 }
 
-static int add_outcome(const struct restore_result *result, struct outbox *out) {
+static int send_obstacles(void *context, const struct obstacles *obstacles) {
+    return steps_send_obstacles(obstacles, ((struct audience *)context)->out);
+}
+
+static int add_outcome(const struct restore_request *request, const struct restore_result *result,
+                       struct outbox *out) {
     Wire__Restored restored = WIRE__RESTORED__INIT;
     restored.undo_time = result->undo_time;
     restored.undo_path_len = (uint32_t)result->undo_path_len;
@@ -49,48 +55,75 @@ static int add_outcome(const struct restore_result *result, struct outbox *out) 
     restored.removed = result->counts[RESTORE_REMOVED];
     restored.replaced = result->counts[RESTORE_REPLACED];
     restored.attributes = result->counts[RESTORE_ATTRIBUTES];
+    restored.unmatched_excludes = calloc(request->exclude_count + 1, sizeof(uint32_t));
+    if (!restored.unmatched_excludes) return vv_fail_memory(out->err);
+    for (uint32_t i = 0; i < request->exclude_count; i++)
+        if (!request->excludes_for_undo[i])
+            restored.unmatched_excludes[restored.n_unmatched_excludes++] = i;
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_RESTORED;
     reply.restored = &restored;
-    return outbox_add(out, &reply);
+    const int rc = outbox_add(out, &reply);
+    free(restored.unmatched_excludes);
+    return rc;
 }
 
-static int run(struct varve *db, const struct tree *tree, const Wire__Restore *asked, int64_t time,
-               struct outbox *out) {
-    vv_error ignored;
-    struct tally tally = {.out = {.carry = out->carry, .context = out->context, .err = &ignored}};
-    /* Under so short a policy, what the restore replaces would be gone before anyone missed it. */
-    struct varve_policy policy;
-    (void)varve_retention_get(db, NULL, &policy);
-    char undo_name[sizeof UNDO_PREFIX + TIME_TEXT_SIZE] = UNDO_PREFIX;
-    time_format(varve_now(db), undo_name + strlen(UNDO_PREFIX));
+/* Takes and returns the outcome of the restore. One that failed part way can be undone too. */
+static int conclude(const struct restore_request *request, const struct restore_result *result,
+                    int rc, struct outbox *out) {
+    if (result->may_mislead_make &&
+        outbox_notice(out,
+                      "restored files get their old times, so make will not rebuild from them; "
+                      "if it should, %srestore with --touch",
+                      request->is_dry_run ? "" : "undo this and ") < 0)
+        return vv_error_code(out->err);
+    if (request->is_dry_run) return rc;
+    if (restore_has_changed(result))
+        return add_outcome(request, result, out) < 0 ? vv_error_code(out->err) : rc;
+    if (rc < 0) return rc;
+    return outbox_notice(out, result->counts[RESTORE_SKIPPED] > 0 ? "nothing has changed"
+                                                                  : "nothing needed to change");
+}
+
+static int run(const struct service *service, const struct tree *tree, const Wire__Restore *asked,
+               int64_t time, struct outbox *out) {
+    /* The restore goes on without the client, so a failure to reach that is not its failure. */
+    vv_error unheard;
+    struct outbox aside = {
+        .carry = out->carry, .receive = out->receive, .context = out->context, .err = &unheard};
+    struct audience audience = {.out = asked->dry_run ? out : &aside};
+    struct step_sender sender;
+    char undo_name[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE] = SNAPSHOTS_UNDO_PREFIX;
+    time_format(varve_now(service->db), undo_name + strlen(SNAPSHOTS_UNDO_PREFIX));
     const struct restore_request request = {
         .path = asked->path,
         .time = time,
         .to = asked->to,
         .excludes = (const char *const *)asked->excludes,
         .exclude_count = asked->n_excludes,
+        .exclude_texts = asked->n_exclude_texts == asked->n_excludes
+                             ? (const char *const *)asked->exclude_texts
+                             : NULL,
+        .excludes_for_undo = calloc(asked->n_excludes + 1, sizeof(bool)),
+        .mount_points = (const char *const *)asked->mount_points,
+        .mount_point_count = asked->n_mount_points,
         .is_dry_run = asked->dry_run,
+        .is_forced = asked->force,
         .touches = asked->touch,
-        .undo_name = policy.all_ns < VV_NS_PER_HOUR ? undo_name : NULL,
+        .undo_name = undo_name,
         .visit = asked->dry_run ? list_action : count_action,
-        .context = asked->dry_run ? (void *)out : &tally,
+        .obstructed = send_obstacles,
+        .context = &audience,
         .listener = tree->listener,
+        .delegate = steps_delegate(&sender, service, &aside),
     };
+    if (!request.excludes_for_undo) return vv_fail_memory(out->err);
     struct restore_result result;
-    const int rc = restore_run(tree->fs, &request, &result, out->err);
-    buf_free(&tally.out.frames);
-    if (asked->dry_run) return rc;
-    /* One that failed part way can be undone too. */
-    if (!restore_has_changed(&result))
-        return rc < 0 ? rc : outbox_notice(out, "nothing needed to change");
-    if (rc == 0 && request.undo_name &&
-        outbox_notice(out,
-                      "the policy keeps little history, so snapshot '%s' holds what was "
-                      "replaced, until you delete it",
-                      undo_name) < 0)
-        return vv_error_code(out->err);
-    return add_outcome(&result, out) < 0 ? vv_error_code(out->err) : rc;
+    int rc = restore_run(tree->fs, &request, &result, out->err);
+    buf_free(&aside.frames);
+    rc = conclude(&request, &result, rc, out);
+    free(request.excludes_for_undo);
+    return rc;
 }
 
 int handle_restore(const struct service *service, const Wire__Restore *request,
@@ -101,7 +134,7 @@ int handle_restore(const struct service *service, const Wire__Restore *request,
     struct pinned_time at = {0};
     int rc = tree_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
-    if (rc == 0) rc = run(service->db, &tree, request, at.time, out);
+    if (rc == 0) rc = run(service, &tree, request, at.time, out);
     varve_unpin(at.pin);
     return tree_close(&tree, rc, out->err);
 }

@@ -1,0 +1,30 @@
+/* What other processes do with a mount, as far as /proc shows them to this one. Nothing here sends
+ * a request to any filesystem's daemon. */
+#ifndef VARVE_TOOLS_PROCESSES_H
+#define VARVE_TOOLS_PROCESSES_H
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+typedef VEC(char *) path_list;
+
+void path_list_free(path_list *paths);
+
+/* Lists where something is mounted on the filesystem of that device, in any mount namespace, as
+ * paths from its root in the order of strcmp. `out` starts zeroed, and is freed by the caller. */
+int processes_list_mount_points(dev_t device, path_list *out, vv_error *err);
+
+/* Visits each descriptor and shared mapping through which a process could write to a file of that
+ * device, a process at a time. */
+typedef void writer_visitor(void *context, pid_t pid, uint64_t inode);
+void processes_visit_writers(dev_t device, writer_visitor *visit, void *context);
+
+struct process_name {
+    char text[sizeof "sixteen bytes at most (pid 2147483647)"];
+};
+
+struct process_name process_name(pid_t pid);
+
+#endif

@@ -1,0 +1,16 @@
+/* A command's part in applying a plan: it makes the call for each step through the mount, so that
+ * watchers hear of it. fuse/undo/handoff.h says how. */
+#ifndef VARVE_TOOLS_STEPS_H
+#define VARVE_TOOLS_STEPS_H
+
+#include "base/mount_table.h"
+#include "region/wire/target.h"
+
+/* Returns 1 and the mount through which this process can change the target's present, or 0. */
+int steps_find_mount(const struct target *target, struct mount_entry *out, vv_error *err);
+
+/* Makes the calls up to the first that fails, and tells the daemon, on `fd`, how that ended. From
+ * then on the first interruption lets the command finish. */
+int steps_take(const struct mount_entry *mount, const Wire__Steps *steps, int fd, vv_error *err);
+
+#endif
