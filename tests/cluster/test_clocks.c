@@ -83,10 +83,32 @@ static void test_commands_and_a_mount_whose_clock_is_wrong_move_nothing(void **s
     assert_on_time(store);
 }
 
+static void test_master_deletes_the_snapshot_of_a_restore_after_a_day(void **state) {
+    struct mount_rig *const rig = *state;
+    struct shim *const shim = shim_start(rig);
+    mount_rig_use_cluster(rig);
+    const char *const store = rig->store.text;
+    mount_rig_mount(rig, NULL);
+    cli_ok(VARVE("snapshot", "create", store, "empty"));
+    text_write("mnt/f", "new");
+    cli_ok(VARVE("restore", "mnt", "--at", "empty"));
+    mount_rig_unmount(rig);
+    shim_pass_time(shim, INT64_C(24) * 3600);
+    cli_ok(VARVE("gc", store));
+    assert_contains(cli_ok(VARVE("snapshot", "list", store))->out, "varve.undo-");
+    shim_pass_time(shim, INT64_C(2) * 3600);
+    cli_ok(VARVE("gc", store));
+    const char *const left = cli_ok(VARVE("snapshot", "list", store))->out;
+    assert_null(strstr(left, "varve.undo-"));
+    assert_contains(left, "empty");
+    shim_stop(shim);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_daemons_whose_clock_jumps_or_starts_wrong_move_nothing),
         CLI_TEST(test_commands_and_a_mount_whose_clock_is_wrong_move_nothing),
+        CLI_TEST(test_master_deletes_the_snapshot_of_a_restore_after_a_day),
     };
     return RUN_TESTS(tests);
 }
