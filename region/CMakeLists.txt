@@ -19,6 +19,7 @@ add_subdirectory(wire)
 if(VARVE_CLUSTER)
     add_library(varve_region_server STATIC
         server/cluster_key.c server/keeper.c server/lease.c server/listener.c server/owners.c
-        server/peers.c server/roster.c server/seconds.c server/site.c server/stamp.c)
+        server/peers.c server/resolver.c server/roster.c server/seconds.c server/site.c
+        server/stamp.c)
     target_link_libraries(varve_region_server PUBLIC varve_region varve_wire)
 endif()

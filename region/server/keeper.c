@@ -6,10 +6,11 @@
 #include "base/dynamic.h"
 #include "base/thread.h"
 #include "base/time_vote.h"
+#include "region/server/resolver.h"
 
 /* clang-format off */
 #define ZOOKEEPER_CALLS(X) \
-    X(zookeeper_init2) X(zookeeper_close) X(zoo_add_auth) X(zoo_recv_timeout) \
+    X(zookeeper_init2) X(zookeeper_close) X(zoo_add_auth) X(zoo_recv_timeout) X(zoo_set_servers) \
     X(zoo_client_id) X(is_unrecoverable) X(zerror) X(zoo_create) X(zoo_get) \
     X(zoo_set2) X(zoo_delete) X(zoo_get_children) X(deallocate_String_vector)
 /* clang-format on */
@@ -35,6 +36,7 @@ static struct {
 
 struct keeper {
     zhandle_t *handle;
+    struct resolver *resolver;
     struct address address;
     uint32_t timeout_ms;
     int64_t session;
@@ -69,13 +71,24 @@ static void note_event(zhandle_t *handle, int type, int state, const char *path,
     (void)handle, (void)type, (void)path;
     struct keeper *const k = context;
     if (state == STATE_CONNECTED) k->has_connected = true;
+    resolver_set_urgent(k->resolver, state != STATE_CONNECTED);
+}
+
+static int use_addresses(void *context, const char *addresses, vv_error *err) {
+    struct keeper *const k = context;
+    if (k->handle) {
+        const int status = zk.zoo_set_servers(k->handle, addresses);
+        return status == ZOK ? 0 : vv_fail(err, -EIO, "ZooKeeper: %s", zk.zerror(status));
+    }
+    k->handle = zk.zookeeper_init2(addresses, note_event, (int)k->timeout_ms, NULL, k,
+                                   ZOO_NO_LOG_CLIENTENV, ignore_log);
+    return k->handle ? 0 : vv_fail_errno(err, "connect to ZooKeeper at %s", k->address.hosts);
 }
 
 static int connect_keeper(struct keeper *k, const struct cluster_key *key, vv_error *err) {
-    k->handle = zk.zookeeper_init2(k->address.hosts, note_event, (int)k->timeout_ms, NULL, k,
-                                   ZOO_NO_LOG_CLIENTENV, ignore_log);
-    if (!k->handle)
-        return vv_fail(err, -EHOSTUNREACH, "cannot find ZooKeeper's hosts, %s", k->address.hosts);
+    k->resolver = resolver_new(use_addresses, k);
+    if (!k->resolver) return vv_fail_memory(err);
+    if (resolver_start(k->resolver, &k->address, err) < 0) return vv_error_code(err);
     const int64_t deadline_ns = thread_now_ns() + CONNECT_NS;
     while (!k->has_connected) {
         if (thread_now_ns() >= deadline_ns)
@@ -105,7 +118,11 @@ int keeper_open(const struct address *address, const struct cluster_key *key, ui
 }
 
 void keeper_close(struct keeper *k) {
-    if (k && k->handle) (void)zk.zookeeper_close(k->handle);
+    if (!k) return;
+    /* The session ends first, so that nobody waits for its locks while a name is looked up. */
+    resolver_stop(k->resolver);
+    if (k->handle) (void)zk.zookeeper_close(k->handle);
+    resolver_free(k->resolver);
     free(k);
 }
 

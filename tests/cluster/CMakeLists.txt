@@ -30,12 +30,13 @@ add_cluster_test(engines_down down)
 set_tests_properties(cluster_engines_up PROPERTIES FIXTURES_SETUP engines COST 1000)
 set_tests_properties(cluster_engines_down PROPERTIES FIXTURES_CLEANUP engines)
 
-foreach(name clocks fencing fixtures guards master model mounts operator salvage)
+foreach(name clocks fencing fixtures guards master model mounts operator salvage zookeeper)
     add_cluster_program(${name})
     add_cluster_test(${name} run $<TARGET_FILE:test_cluster_${name}>)
 endforeach()
 
 target_link_libraries(test_cluster_clocks PRIVATE varve_views_rigs)
+target_link_libraries(test_cluster_zookeeper PRIVATE varve_views_rigs)
 set_tests_properties(cluster_model PROPERTIES ENVIRONMENT VARVE_STEPS=60)
 
 add_cluster_program(faults bank.c history.c)

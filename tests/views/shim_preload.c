@@ -1,8 +1,11 @@
 /* See shim.h. */
+#include <arpa/inet.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -48,6 +51,19 @@ EXPORTED int fdatasync(int fd) {
     shim->syncs++;
     while (shim->stalls_syncs) usleep(1000);
     return (int)syscall(SYS_fdatasync, fd);
+}
+
+EXPORTED int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                         struct addrinfo **out) {
+    __typeof__(getaddrinfo) *next = NULL;
+    *(void **)&next = dlsym(RTLD_NEXT, "getaddrinfo");
+    if (!name || strcmp(name, SHIM_HOST) != 0) return next(name, service, hints, out);
+    const uint32_t delay_ms = shim->lookup_delay_ms;
+    usleep(delay_ms * 1000);
+    if (delay_ms > 0) shim->slow_lookups++;
+    char number[INET_ADDRSTRLEN];
+    inet_ntop(AF_INET, &(struct in_addr){htonl(shim->host_address)}, number, sizeof number);
+    return next(number, service, hints, out);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
