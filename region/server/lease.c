@@ -139,8 +139,9 @@ int lease_check(struct lease *l, vv_error *err) {
     return 0;
 }
 
-int lease_list(struct lease *l, object_ids *out, vv_error *err) {
-    if (beat(l, err) < 0) return vv_error_code(err);
+int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err) {
+    out->len = 0;
+    if (is_exact && beat(l, err) < 0) return vv_error_code(err);
     return keeper_list(l->keeper, SITE_MEMBERS_NODE, out, err);
 }
 
@@ -194,10 +195,16 @@ int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err) {
     return keeper_release(l->keeper, lock_nodes[lock], err);
 }
 
-int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err) {
-    if (is_exact && beat(l, err) < 0) return vv_error_code(err);
+static int read_lock(struct lease *l, enum lease_lock lock, vv_error *err) {
     struct keeper_node node;
     const int status = keeper_get(l->keeper, lock_nodes[lock], &node, err);
     if (status < 0) return status == -ENOENT ? 0 : status;
     return !node.is_ours;
+}
+
+/* Only a write makes sure, and those who poll for a lock's release would fill ZooKeeper's log. */
+int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err) {
+    const int is_locked = read_lock(l, lock, err);
+    if (is_locked != 0 || !is_exact) return is_locked;
+    return beat(l, err) < 0 ? vv_error_code(err) : read_lock(l, lock, err);
 }

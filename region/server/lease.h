@@ -36,9 +36,9 @@ bool lease_has_ended(const struct lease *l);
  * more is in nobody's way. NULL stops the checking. */
 void lease_end_with(struct lease *l, int (*check)(void *context, vv_error *err), void *context);
 
-/* Fills an empty list, in order. All leases that were open before the call, and still are, are in
- * it. */
-int lease_list(struct lease *l, object_ids *out, vv_error *err);
+/* Replaces the list's content, in order. With `is_exact`, which costs ZooKeeper a write, all leases
+ * that were open before the call, and still are, are in it. */
+int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err);
 
 /* -EBUSY says who has it, and for what `purpose`. */
 int lease_lock(struct lease *l, enum lease_lock lock, const char *purpose, vv_error *err);
@@ -48,7 +48,7 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
                        vv_error *err);
 int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err);
 
-/* Returns whether another has it. With `is_exact`, not as of a moment ago. */
+/* Returns whether another has it. With `is_exact`, a no is not as of a moment ago. */
 int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err);
 
 #endif

@@ -8,12 +8,20 @@
 
 #define CACHE_BYTES (16 * VV_MIB)
 
+static bool lacks_any(object_ids *alive, const member_list *members) {
+    for (size_t i = 0; i < members->len; i++)
+        if (!object_ids_have(alive, members->at[i].id)) return true;
+    return false;
+}
+
 /* The roster first: whoever is on it has had a lease, which the second list has unless it ended. */
 int recover_fence_dead(struct author *author, struct lease *lease, member_list *out,
                        vv_error *err) {
     object_ids alive = {0};
     int status = roster_list(author->pool, out, err);
-    if (status == 0) status = lease_list(lease, &alive, err);
+    if (status == 0) status = lease_list(lease, false, &alive, err);
+    /* This runs five times a second, so it makes sure only of a death. */
+    if (status == 0 && lacks_any(&alive, out)) status = lease_list(lease, true, &alive, err);
     size_t dead = 0;
     for (size_t i = 0; status == 0 && i < out->len; i++) {
         if (object_ids_have(&alive, out->at[i].id)) continue;

@@ -163,7 +163,7 @@ static uint64_t choose_heir(struct member *m) {
     uint64_t heir = 0;
     vv_error ignored;
     if (roster_list(m->site->pool, &members, &ignored) < 0 ||
-        lease_list(m->lease, &alive, &ignored) < 0)
+        lease_list(m->lease, true, &alive, &ignored) < 0)
         members.len = 0;
     for (uint32_t i = 0, seen = 0; i < members.len; i++) {
         const struct member_record *const other = &members.at[i];
