@@ -1,4 +1,6 @@
 /* What an export holds, and that an import gives it back. */
+#include <stdlib.h>
+
 #include "tests/support/rng.h"
 #include "tests/transfer/transfer.h"
 
@@ -61,17 +63,29 @@ static void test_json_lines_round_trip_any_bytes_and_every_version(void **state)
           "varve table scan store u --versions all | cmp - wanted");
 }
 
-static void test_csv_and_tsv_round_trip_text(void **state) {
-    (void)state;
-    fill_table(false);
+static void assert_sheets_round_trip(const char *flags) {
+    assert_sys(setenv("FLAGS", flags, 1));
     shell("varve table scan store t --versions all >versions\n"
           "varve table scan store t | cut -f 1,2,4 >newest; (($(wc -l <newest) > 400))\n"
           "for f in csv tsv; do\n"
-          "    varve table export store t --format $f | varve table import store $f -\n"
+          "    varve table export store t --format $f | varve table import store $f - $FLAGS\n"
           "    varve table scan store $f | cut -f 1,2,4 | cmp - newest\n"
-          "    varve table export store t --format $f --cells | varve table import store c$f -\n"
+          "    varve table export store t --format $f --cells |\n"
+          "        varve table import store c$f - $FLAGS\n"
           "    varve table scan store c$f --versions all | cmp - versions\n"
           "done");
+}
+
+static void test_csv_and_tsv_round_trip_text(void **state) {
+    (void)state;
+    fill_table(false);
+    assert_sheets_round_trip("");
+}
+
+static void test_csv_and_tsv_round_trip_any_bytes_as_binary(void **state) {
+    (void)state;
+    fill_table(true);
+    assert_sheets_round_trip("--encoding binary");
 }
 
 static void test_no_field_is_a_formula_whichever_separator_a_spreadsheet_takes(void **state) {
@@ -117,7 +131,7 @@ static void test_empty_cell_is_told_from_a_missing_one(void **state) {
     assert_string_equal(cells_of("v"), "b f:y 1\n");
 }
 
-static void test_csv_that_will_not_import_says_so(void **state) {
+static void test_csv_that_is_not_text_says_so(void **state) {
     (void)state;
     import("t", "id,v\na,é\n", "--key id --family f");
     assert_string_equal(shell("varve table export store t 2>&1 >out"), "");
@@ -171,10 +185,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TRANSFER_TEST(test_json_lines_round_trip_any_bytes_and_every_version),
         TRANSFER_TEST(test_csv_and_tsv_round_trip_text),
+        TRANSFER_TEST(test_csv_and_tsv_round_trip_any_bytes_as_binary),
         TRANSFER_TEST(test_no_field_is_a_formula_whichever_separator_a_spreadsheet_takes),
         TRANSFER_TEST(test_row_of_spaces_is_not_taken_for_an_empty_line),
         TRANSFER_TEST(test_empty_cell_is_told_from_a_missing_one),
-        TRANSFER_TEST(test_csv_that_will_not_import_says_so),
+        TRANSFER_TEST(test_csv_that_is_not_text_says_so),
         TRANSFER_TEST(test_negative_numbers_stay_numbers),
         TRANSFER_TEST(test_negative_number_cannot_join_the_next_field_in_a_formula),
         TRANSFER_TEST(test_export_takes_a_time_and_the_flags_of_a_scan),

@@ -59,6 +59,16 @@ static void test_interrupted_import_says_how_far_it_came(void **state) {
     assert_string_equal(cells_of("u"), "");
 }
 
+static void test_no_cell_is_written_to_a_temporary_file_in_the_clear(void **state) {
+    (void)state;
+    shell("export ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 TMPDIR=$PWD/scratch; mkdir scratch\n"
+          "trace() { strace -o calls -y -s 999 -e trace=write \"$@\"; grep /scratch/ calls >>seen; "
+          "}\n"
+          "printf 'id,v\\n1,swordfish\\n' | trace varve table import store t -" FLAGS "\n"
+          "trace varve table export store t >out; grep -q swordfish out\n"
+          "(($(wc -l <seen) >= 3)); if grep swordfish seen; then exit 1; fi");
+}
+
 static void test_mounted_store_takes_an_import_and_gives_it_back(void **state) {
     cli_mount(*state);
     write_rows(10000);
@@ -87,6 +97,7 @@ int main(void) {
         TRANSFER_TEST(test_repeats_are_exact_when_they_take_several_passes),
         CLI_TEST(test_store_that_fills_up_holds_just_the_lines_that_are_reported),
         TRANSFER_TEST(test_interrupted_import_says_how_far_it_came),
+        TRANSFER_TEST(test_no_cell_is_written_to_a_temporary_file_in_the_clear),
         TRANSFER_TEST(test_mounted_store_takes_an_import_and_gives_it_back),
         TRANSFER_TEST(test_terminal_shows_progress_and_no_cells_control_bytes),
     };

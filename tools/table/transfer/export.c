@@ -53,7 +53,7 @@ static int export_selection(const struct session *s, const struct arguments *arg
     if (rc == 0 && job.sheet) rc = sheet_writer_finish(job.sheet, err);
     progress_end(&job.progress);
     if (rc == 0 && job.sheet && sheet_writer_has_binary(job.sheet))
-        output_notice("some cells are not UTF-8, so this will not import; --format jsonl does");
+        output_notice("some cells are not UTF-8, so import this with --encoding binary");
     sheet_writer_free(job.sheet);
     return rc;
 }

@@ -1,5 +1,8 @@
 /* Temporary files, in TMPDIR or else /var/tmp, since /tmp is often memory. They have no name, so
- * they go when they are closed or the process dies. */
+ * they go when they are closed or the process dies. Each is encrypted with a key that is only in
+ * memory, since its blocks outlast it, and the store may be encrypted for that very reason.
+ *
+ * A file is written to its end, and only then rewound and read, as often as need be. */
 #ifndef VARVE_TOOLS_TABLE_TRANSFER_SCRATCH_H
 #define VARVE_TOOLS_TABLE_TRANSFER_SCRATCH_H
 

@@ -3,6 +3,7 @@
 #include <iconv.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/buf.h"
@@ -46,7 +47,10 @@ static int set_pipe_aside(struct source *s, vv_error *err) {
 }
 
 static int start(struct source *s, const char *path, vv_error *err) {
-    s->decoder = iconv_open("UTF-8", s->encoding);
+    /* In Latin-1 every byte is a character, so this passes each as it is. */
+    const bool is_binary = strcasecmp(s->encoding, "binary") == 0;
+    s->decoder =
+        is_binary ? iconv_open("ISO-8859-1", "ISO-8859-1") : iconv_open("UTF-8", s->encoding);
     s->has_decoder = (intptr_t)s->decoder != -1;
     if (!s->has_decoder) {
         return vv_fail(err, -EINVAL, "unknown encoding '%s'; 'iconv -l' lists them", s->encoding);

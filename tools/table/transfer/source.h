@@ -1,4 +1,4 @@
-/* The lines of the file to import, as UTF-8. */
+/* The lines of the file to import, as UTF-8, unless its encoding is "binary". */
 #ifndef VARVE_TOOLS_TABLE_TRANSFER_SOURCE_H
 #define VARVE_TOOLS_TABLE_TRANSFER_SOURCE_H
 
