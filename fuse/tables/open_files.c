@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "fuse/tables/rename.h"
+
 static struct table_file *file_in_path(struct link *link) {
     return VV_CONTAINER(link, struct table_file, in_path);
 }
@@ -95,8 +97,13 @@ int table_file_create(struct tables *t, struct caller caller, struct fs_name nam
     struct spot s;
     struct table_file *f = NULL;
     int rc = spot_to_change(t, caller, name, LEVEL_CELL, &s);
-    if (rc == 0) rc = open_at(s, caller, flags | O_CREAT, &f);
-    if (rc != 0) return rc;
+    if (rc == 0) rc = rename_restore_versions(&s, caller);
+    if (rc < 0) {
+        path_release(s.path);
+        return rc;
+    }
+    if (rc > 0) flags = (flags & ~O_EXCL) | O_TRUNC; /* To the caller, it is still a new file. */
+    if ((rc = open_at(s, caller, flags | O_CREAT, &f)) != 0) return rc;
     rc = spot_describe(&f->spot, caller, node);
     if (rc == 0)
         *out = f;

@@ -56,6 +56,8 @@ struct table_path {
     struct link files;              /* Those open on it, oldest first. */
     struct cache_key last_long_key; /* Where the search for the next one starts. */
     struct qualifier_hint hint;
+    uint64_t backup_id;  /* Unless 0, the cell was moved aside to that node, */
+    pid_t backup_thread; /* by this thread. */
 };
 
 /* Rows come in millions, and must not push out a working directory above them. */

@@ -1,4 +1,6 @@
 /* Moving a cell: a put and a delete, on condition that neither end has changed meanwhile. */
+#include "fuse/tables/rename.h"
+
 #include "fuse/tables/keys.h"
 #include "fuse/tables/names.h"
 #include "fuse/tables/open_files.h"
@@ -9,6 +11,7 @@ struct move {
     const struct place *to;
     struct varve_batch *batch;
     struct cell_facts target;
+    bool keeps_source;
 };
 
 static void put_copy(const struct move *m, const struct varve_cell *cell, int64_t version) {
@@ -28,24 +31,29 @@ static int64_t next_version(const struct move *m) {
 
 /* Versions follow the name, as a file's do, so `sed -i` adds one. A new name takes them all. */
 static int add_puts(const struct move *m, vv_error *err) {
-    const bool takes_all = m->target.stamp.committed == 0 &&
-                           place_family(m->from)->version_unit == place_family(m->to)->version_unit;
+    const bool is_new = m->target.stamp.committed == 0;
+    const struct varve_family *const family = place_family(m->to);
+    const bool keeps_numbers =
+        is_new && place_family(m->from)->version_unit == family->version_unit;
     struct varve_query query = keys_query(m->from, UINT64_MAX);
     query.lengths_only = false;
-    query.versions = takes_all ? VARVE_ALL_VERSIONS : 1;
+    query.versions = is_new ? VARVE_ALL_VERSIONS : 1;
     struct varve_scan *scan = NULL;
     if (varve_scan_open(m->from->table, &query, &scan, err) < 0) return vv_error_code(err);
     struct varve_cell cell;
     int rc;
-    bool is_found = false;
+    uint64_t count = 0;
     while ((rc = varve_scan_next(scan, &cell, err)) > 0) {
-        if (!is_found)
+        if (count++ == 0)
             varve_require_commit(m->batch, m->from->table, &m->from->column, cell.committed);
-        is_found = true;
-        put_copy(m, &cell, takes_all ? cell.version : next_version(m));
+        if (count > (keeps_numbers ? family->versions : 1)) {
+            rc = vv_fail(err, -EPERM, "the move would drop versions");
+            break;
+        }
+        put_copy(m, &cell, keeps_numbers ? cell.version : next_version(m));
     }
     varve_scan_close(scan);
-    return rc < 0 ? rc : is_found;
+    return rc < 0 ? rc : count > 0;
 }
 
 /* -ECANCELED asks for another try. */
@@ -55,10 +63,10 @@ static int try_move(struct move *m, bool may_replace) {
     if (rc < 0 || (rc > 0 && !may_replace)) return rc < 0 ? rc : -EEXIST;
     vv_error err;
     rc = add_puts(m, &err);
-    if (rc == 0) return -ENOENT;
+    if (rc == 0 || rc == -EPERM) return rc == 0 ? -ENOENT : rc;
     if (rc > 0) {
         varve_require_commit(m->batch, m->to->table, &m->to->column, m->target.stamp.committed);
-        varve_delete_column(m->batch, m->from->table, &m->from->column);
+        if (!m->keeps_source) varve_delete_column(m->batch, m->from->table, &m->from->column);
         rc = varve_batch_commit(m->batch, NULL, &err);
     }
     if (rc == -E2BIG || rc == -EFBIG) return -EFBIG;
@@ -71,19 +79,55 @@ static bool is_same_column(const struct place *a, const struct place *b) {
            slice_equal(a->column.qualifier, b->column.qualifier);
 }
 
+static int run_move(struct move *m, bool may_replace) {
+    struct tables *const t = m->from->tables;
+    vv_error err;
+    if (varve_batch_new(t->db, &m->batch, &err) < 0) return place_fault(m->to, &err);
+    int rc = -ECANCELED;
+    pthread_mutex_lock(&t->bulk_mu);
+    while (rc == -ECANCELED) rc = try_move(m, may_replace);
+    pthread_mutex_unlock(&t->bulk_mu);
+    varve_batch_free(m->batch);
+    return rc;
+}
+
+/* A backup's name is the cell's with something after it, such as ~ or .bak. */
+static void note_backup(const struct spot *from, const struct spot *to, struct caller caller) {
+    const bool is_backup = place_family(&from->at)->versions > 1 &&
+                           from->path->parent == to->path->parent &&
+                           slice_starts_with(to->at.column.qualifier, from->at.column.qualifier);
+    pthread_mutex_lock(&from->at.tables->mu);
+    from->path->backup_id = is_backup ? to->path->id : 0;
+    from->path->backup_thread = caller.thread;
+    pthread_mutex_unlock(&from->at.tables->mu);
+}
+
+int rename_restore_versions(const struct spot *cell, struct caller caller) {
+    struct tables *const t = cell->at.tables;
+    pthread_mutex_lock(&t->mu);
+    const uint64_t id = cell->path->backup_thread == caller.thread ? cell->path->backup_id : 0;
+    cell->path->backup_id = 0;
+    pthread_mutex_unlock(&t->mu);
+    struct spot backup;
+    if (id == 0 || spot_of_node(t, id, &backup) < 0) return 0;
+    int rc = place_check(&backup.at, caller, R_OK);
+    if (rc == 0)
+        rc = run_move(&(struct move){.from = &backup.at, .to = &cell->at, .keeps_source = true},
+                      false);
+    path_release(backup.path);
+    if (rc == -ENOENT || rc == -EEXIST || rc == -EACCES) return 0;
+    return rc < 0 ? rc : 1;
+}
+
 static int move_cell(const struct spot *from, const struct spot *to, struct caller caller,
                      bool may_replace) {
     if (is_same_column(&from->at, &to->at)) return 0;
     if (files_survey(from, caller).has_draft) return -EBUSY;
-    struct move m = {.from = &from->at, .to = &to->at};
-    vv_error err;
-    if (varve_batch_new(from->at.tables->db, &m.batch, &err) < 0) return place_fault(m.to, &err);
-    int rc = -ECANCELED;
-    pthread_mutex_lock(&from->at.tables->bulk_mu);
-    while (rc == -ECANCELED) rc = try_move(&m, may_replace);
-    pthread_mutex_unlock(&from->at.tables->bulk_mu);
-    varve_batch_free(m.batch);
+    int rc = rename_restore_versions(to, caller);
+    if (rc >= 0)
+        rc = run_move(&(struct move){.from = &from->at, .to = &to->at}, may_replace || rc > 0);
     if (rc < 0) return rc;
+    note_backup(from, to, caller);
     files_detach(to, FILE_UNLINKED);
     files_detach(from, FILE_MOVED);
     spot_keep_parents(to, false);

@@ -1,5 +1,6 @@
 #include "fuse/tables/spot.h"
 
+#include "fuse/tables/keys.h"
 #include "fuse/tables/long_keys.h"
 #include "fuse/views/times.h"
 
@@ -66,6 +67,25 @@ static int read_reserved(const struct place *dir, const char *name) {
     return strcmp(name, TIMES_NAME) == 0 && place_is_present(dir) ? LEVEL_TIMES : -EINVAL;
 }
 
+static int has_key(const struct place *dir, struct caller caller, vv_slice key) {
+    struct place child = *dir;
+    if (place_descend(&child, place_child_level(dir), key) < 0) return 0;
+    return keys_exist(&child, NULL, place_visibility(dir, caller, R_OK));
+}
+
+/* Whoever types %23tag where there is a key %23tag, and no #tag, may well mean the first, and would
+ * start the second. The name that a listing gives a key is never in doubt. */
+static int check_escapes(const struct place *dir, struct caller caller, const char *name,
+                         vv_slice key) {
+    if (!strchr(name, '%')) return 0;
+    char listed[FS_MAX_NAME + 1];
+    key_spell(key, listed);
+    if (strcmp(name, listed) == 0) return 0;
+    int rc = has_key(dir, caller, slice_of_string(name));
+    if (rc > 0 && (rc = has_key(dir, caller, key)) == 0) return -EINVAL;
+    return VV_MIN(rc, 0);
+}
+
 static int read_key(const struct spot *dir, struct caller caller, const char *name,
                     struct buf *key) {
     const enum level level = place_child_level(&dir->at);
@@ -76,6 +96,8 @@ static int read_key(const struct spot *dir, struct caller caller, const char *na
         if (level < LEVEL_ROW) searched.level = LEVEL_TABLE;
         rc = long_keys_find(&searched, dir->path, place_visibility(&dir->at, caller, R_OK), digest,
                             key);
+    } else if (rc == SPELLING_WHOLE && level >= LEVEL_ROW) {
+        rc = check_escapes(&dir->at, caller, name, buf_slice(key));
     }
     return rc < 0 ? rc : (int)level;
 }

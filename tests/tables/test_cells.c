@@ -116,6 +116,60 @@ static void test_editing_and_moving_keep_versions(void **state) {
                   "b\n");
 }
 
+#define MANY_CELL ".tables/t/r/many/q"
+
+static void assert_versions(const struct mount_rig *rig, const char *wanted) {
+    struct varve *const db = open_store(rig);
+    const struct varve_column column = {TEXT("r"), MANY, TEXT("q")};
+    const struct varve_query query = {.columns = &column, .column_count = 1, .versions = 9};
+    struct varve_scan *scan = NULL;
+    assert_ok(varve_scan_open(find_table(db, "t"), &query, &scan, &test_error));
+    struct path got = {""};
+    for (struct varve_cell cell; varve_scan_next(scan, &cell, &test_error) > 0;)
+        got = path_format("%s%.*s;", got.text, (int)cell.value.len, (const char *)cell.value.ptr);
+    varve_scan_close(scan);
+    close_store(db);
+    assert_string_equal(got.text, wanted);
+}
+
+static void enter_with_versions(struct mount_rig *rig) {
+    enter_with_table(rig, NULL);
+    assert_prints("mkdir -p .tables/t/r/{f,many}\n"
+                  "for v in first second; do printf $v > " MANY_CELL "; sleep 0.01; done",
+                  "");
+}
+
+static void test_editor_that_moves_the_old_file_aside_keeps_the_versions(void **state) {
+    enter_with_versions(*state);
+    assert_sys(rename(MANY_CELL, MANY_CELL "~"));
+    const int fd = assert_sys(open(MANY_CELL, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+    assert_sys(write(fd, "new", 3));
+    assert_sys(close(fd));
+    assert_sys(unlink(MANY_CELL "~"));
+    assert_versions(*state, "new;second;first;");
+    assert_prints("sleep 0.01; sed -i.bak s/new/next/ " MANY_CELL "; cat " MANY_CELL ".bak", "new");
+    assert_versions(*state, "next;new;second;first;");
+    assert_prints("mv " MANY_CELL " " MANY_CELL ".old; printf anew > " MANY_CELL, "");
+    assert_versions(*state, "anew;");
+}
+
+static void test_move_that_would_drop_versions_is_refused(void **state) {
+    enter_with_versions(*state);
+    assert_errno(rename(MANY_CELL, CELL), EPERM);
+    assert_errno(access(CELL, F_OK), ENOENT);
+    assert_versions(*state, "second;first;");
+}
+
+static void test_key_with_a_percent_sign_does_not_start_another(void **state) {
+    enter_with_table(*state, NULL);
+    assert_prints("cd .tables/t; mkdir -p %2523tag/f; echo 7 > %2523tag/f/a%2520b", "");
+    assert_refuses("mkdir -p .tables/t/%23tag/f", "Invalid argument");
+    assert_refuses("echo 8 > .tables/t/%23tag/f/q", "No such file");
+    assert_refuses("echo 8 > .tables/t/%2523tag/f/a%20b", "Invalid argument");
+    assert_prints("cd .tables/t; ls; mkdir -p '#tag/f'; echo 1 > '#tag/f/q'; cat %23tag/f/q",
+                  "%2523tag\n1\n");
+}
+
 static void test_open_files_heed_removal_and_moving(void **state) {
     enter_with_cell(*state);
     const int reader = assert_sys(open(CELL, O_RDONLY));
@@ -217,6 +271,9 @@ int main(void) {
         MOUNTED_TEST(test_trees_are_copied_in_and_out),
         MOUNTED_TEST(test_large_value_reads_back_in_pieces_of_any_size),
         MOUNTED_TEST(test_editing_and_moving_keep_versions),
+        MOUNTED_TEST(test_editor_that_moves_the_old_file_aside_keeps_the_versions),
+        MOUNTED_TEST(test_move_that_would_drop_versions_is_refused),
+        MOUNTED_TEST(test_key_with_a_percent_sign_does_not_start_another),
         MOUNTED_TEST(test_open_files_heed_removal_and_moving),
         MOUNTED_TEST(test_value_over_the_limit_leaves_the_old_one),
         MOUNTED_TEST(test_writers_share_a_bounded_memory),
