@@ -88,6 +88,16 @@ static void test_repeated_keys_are_counted_and_the_later_value_wins(void **state
                     "1 repeated key beyond the versions that a family keeps, first on line 4");
 }
 
+static void test_cell_that_the_table_hides_is_reported(void **state) {
+    (void)state;
+    shell("varve table create store t f; varve table put store t a f:v x\n"
+          "varve table put store t b f:v x --version 9000000000000000");
+    assert_contains(import("t", "id,v\na,1\nb,2\n", "--key id --family f"),
+                    "higher versions than the time, and reads show those; see line 3");
+    assert_contains(import("t", "id,at,v\na,5,1\n", "--key id --family f --version-column at"),
+                    "higher versions than the file, and reads show those; see line 2");
+}
+
 static void test_json_values_become_their_text(void **state) {
     (void)state;
     import("t",
@@ -125,6 +135,7 @@ int main(void) {
         TRANSFER_TEST(test_number_that_would_sort_wrongly_is_refused),
         TRANSFER_TEST(test_version_is_a_number_or_a_time_in_each_familys_unit),
         TRANSFER_TEST(test_repeated_keys_are_counted_and_the_later_value_wins),
+        TRANSFER_TEST(test_cell_that_the_table_hides_is_reported),
         TRANSFER_TEST(test_json_values_become_their_text),
         TRANSFER_TEST(test_json_numbers_are_stored_as_written_at_any_depth),
     };

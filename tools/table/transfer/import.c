@@ -68,8 +68,8 @@ static int import_into(struct session *s, struct import *job, const struct argum
                        vv_error *err) {
     const int rc = session_find_table(s, arguments, err);
     if (rc < 0 && rc != -ENOENT) return rc;
-    if (stage_new(arguments->operands[OPERAND_TABLE], rc < 0 ? NULL : s->schema, &job->stage, err) <
-        0) {
+    if (stage_new(arguments->operands[OPERAND_TABLE], rc < 0 ? NULL : s->table, varve_now(s->db),
+                  &job->stage, err) < 0) {
         return vv_error_code(err);
     }
     job->stage->new_unit = version_unit_for(job->plan.version_unit);

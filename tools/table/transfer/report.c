@@ -34,6 +34,10 @@ static void report_repeats(const struct stage *s) {
                       s->has_versions ? " at the same version" : "", s->repeated.line,
                       s->repeated.original_line);
     }
+    if (s->outranked.count) {
+        output_notice("the table has higher versions than %s, and reads show those; see " LINE,
+                      s->has_versions ? "the file" : "the time", s->outranked.line);
+    }
     if (s->hidden.count) {
         output_notice(
             COUNT " beyond the versions that a family keeps, first on " LINE " (as on " LINE

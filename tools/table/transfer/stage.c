@@ -4,13 +4,19 @@
 
 #include "tools/table/transfer/fields.h"
 
-int stage_new(const char *table, const struct varve_schema *schema, struct stage **out,
+enum {
+    SAMPLE_GROWTH = 32 /* Each sample lies this fraction further on: 400 in 10 million cells. */
+};
+
+int stage_new(const char *name, struct varve_table *table, int64_t now, struct stage **out,
               vv_error *err) {
     struct stage *const s = calloc(1, sizeof *s);
     if (!s) return vv_fail_memory(err);
-    s->is_new = !schema;
-    s->schema =
-        schema ? *schema : (struct varve_schema){.name = table, .families = s->new_families};
+    s->is_new = !table;
+    s->table = table;
+    s->now = now;
+    s->schema = table ? *varve_table_schema(table)
+                      : (struct varve_schema){.name = name, .families = s->new_families};
     *out = s;
     return 0;
 }
@@ -61,6 +67,26 @@ static int check_size(const char *what, size_t len, size_t limit, vv_error *err)
     return vv_fail(err, -E2BIG, "a %s of %zu bytes is over the limit of %zu", what, len, limit);
 }
 
+/* A read for every cell would double an import's time, and what hides one mostly hides many. */
+static int sample_table(struct stage *s, const struct spooled_cell *cell, vv_error *err) {
+    s->next_sample += 1 + s->next_sample / SAMPLE_GROWTH;
+    const struct varve_query query = {.from_row = cell->column.row,
+                                      .one_row = true,
+                                      .columns = &cell->column,
+                                      .column_count = 1,
+                                      .lengths_only = true};
+    struct varve_scan *scan = NULL;
+    if (varve_scan_open(s->table, &query, &scan, err) < 0) return vv_error_code(err);
+    struct varve_cell highest;
+    const int found = varve_scan_next(scan, &highest, err);
+    const enum varve_unit unit = s->schema.families[cell->column.family].version_unit;
+    const int64_t version =
+        cell->version == VARVE_AUTO_VERSION ? s->now / stamp_unit_ns(unit) : cell->version;
+    if (found > 0 && highest.version > version) sighting_add(&s->outranked, cell->line);
+    varve_scan_close(scan);
+    return VV_MIN(found, 0);
+}
+
 int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err) {
     const struct varve_column *const column = &cell->column;
     if (column->row.len == 0) return vv_fail(err, -EINVAL, "a row key cannot be empty");
@@ -71,6 +97,9 @@ int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err) 
     }
     if (s->is_new && cell->version != VARVE_AUTO_VERSION) {
         s->new_families[column->family].versions = VARVE_ALL_VERSIONS;
+    }
+    if (s->table && s->cell_count == s->next_sample && sample_table(s, cell, err) < 0) {
+        return vv_error_code(err);
     }
     s->cell_count++;
     s->cell_bytes += column->row.len + column->qualifier.len + cell->value.len;

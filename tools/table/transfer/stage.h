@@ -21,7 +21,8 @@ struct stage {
     /* The table's; or if `is_new`, one for it that has the families named so far. */
     struct varve_schema schema;
     bool is_new;
-    enum varve_unit new_unit; /* Of the families that it gains. */
+    struct varve_table *table; /* Unless is_new. */
+    enum varve_unit new_unit;  /* Of the families that it gains. */
     struct varve_family new_families[VARVE_MAX_FAMILIES];
     char new_names[VARVE_MAX_FAMILIES][VARVE_MAX_NAME + 1];
 
@@ -29,6 +30,8 @@ struct stage {
     struct repeats keys;     /* With their versions, if they have any. */
     struct repeats versions; /* The same without, each allowed what its families keep. */
     struct buf scratch;
+    int64_t now;
+    uint64_t next_sample; /* As cell_count counts. */
     struct progress progress;
 
     /* For the report. */
@@ -41,12 +44,14 @@ struct stage {
     struct sighting repeated_headers;
     struct sighting spaced_fields;
     struct sighting bare_rows; /* That had no value, and no --family to mark them in. */
+    struct sighting outranked; /* Sampled cells of which the table has a higher version. */
     struct excess repeated;
     struct excess hidden;
 };
 
-/* `schema` is NULL if there is no such table yet. Both are borrowed. */
-int stage_new(const char *table, const struct varve_schema *schema, struct stage **out,
+/* `table` is NULL if there is none of that name yet. Both are borrowed. `now` is the store's time.
+ */
+int stage_new(const char *name, struct varve_table *table, int64_t now, struct stage **out,
               vv_error *err);
 void stage_free(struct stage *s); /* Accepts NULL. */
 
