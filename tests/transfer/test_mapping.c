@@ -49,7 +49,7 @@ static void test_number_that_would_sort_wrongly_is_refused(void **state) {
         {"1000", "line 3: key column 'n': '1000' takes 4 digits"},
         {"-1", "line 3: key column 'n': -1 is negative"},
         {"1.0", "'1.0' is neither a whole number"},
-        {"01/02/2024", "'01/02/2024' could have the day or the month first"},
+        {"01/02/24", "'01/02/24' does not say which century"},
         {"2024-02-30", "'2024-02-30' is no time"},
         {"9223372036854775808", "further from 0"},
     };

@@ -120,7 +120,7 @@ static void test_version_that_could_mean_two_things_is_refused(void **state) {
         {"20261114", "", "give --date-order ymd"},
         {"202611140905", "", "give --date-order ymd"},
         {"20261114090500", "", "give --date-order ymd"},
-        {"03/04/2026", "", "could have the day or the month first"},
+        {"03/04/2026", "", "line 2: '03/04/2026' could have the day or the month first"},
         {"13/04/2026|y\nr|04/13/2026", "", "line 3: version column 'at': '04/13/2026' is no date"},
         {"13/04/2026", "--date-order mdy", "as --date-order says"},
         {"14/11/26", "", "which century"},
@@ -144,10 +144,20 @@ static void test_version_that_could_mean_two_things_is_refused(void **state) {
     assert_string_equal(shell("varve table list store"), "");
 }
 
-static void test_earlier_lines_settle_what_a_later_one_means(void **state) {
+static void test_one_line_settles_what_the_others_mean(void **state) {
     (void)state;
     import("t", "id,at,v\na,1/13/1970,x\nb,1/2/1970,x\n", FLAGS);
     assert_string_equal(versions_of("t"), "a f:v 1036800000 x\nb f:v 86400000 x\n");
+    import("d", "id,at,v\na,2/1/1970,x\nb,13/1/1970,x\n", FLAGS);
+    assert_string_equal(versions_of("d"), "a f:v 86400000 x\nb f:v 1036800000 x\n");
+    shell("rows() { seq -f \"$1%.0f,$2,x\" 9000; }\n"
+          "{ echo id,at,v; rows a 1/2/1970; rows b 1/13/1970; } >in\n"
+          "varve table import store file in " FLAGS "\n"
+          "iconv -t utf-16 in | varve table import store pipe - --encoding utf-16 " FLAGS);
+    assert_string_equal(
+        shell(
+            "for t in file pipe; do varve table scan store $t | cut -f 3 | uniq -c; done | xargs"),
+        "9000 86400000 9000 1036800000 9000 86400000 9000 1036800000\n");
     import("u", "id,at,v\na,46340,x\nb,7,x\n", FLAGS);
     assert_string_equal(versions_of("u"), "a f:v 46340 x\nb f:v 7 x\n");
 }
@@ -202,7 +212,7 @@ int main(void) {
         TRANSFER_TEST(test_times_outside_the_unix_era_are_rounded_down),
         TRANSFER_TEST(test_numbers_count_what_the_flags_say),
         TRANSFER_TEST(test_version_that_could_mean_two_things_is_refused),
-        TRANSFER_TEST(test_earlier_lines_settle_what_a_later_one_means),
+        TRANSFER_TEST(test_one_line_settles_what_the_others_mean),
         TRANSFER_TEST(test_unix_time_is_converted_to_each_familys_unit),
         TRANSFER_TEST(test_two_times_never_become_one_version),
         TRANSFER_TEST(test_put_to_a_copy_of_a_table_is_its_newest_version),

@@ -2,9 +2,8 @@
 
 #include "tools/table/transfer/names.h"
 
-void cells_start(struct cell_layout *layout, const struct plan *plan) {
-    *layout = (struct cell_layout){.dates = plan->dates,
-                                   .versions = {plan->version_unit, &layout->dates}};
+void cells_start(struct cell_layout *layout, const struct plan *plan, struct stage *stage) {
+    *layout = (struct cell_layout){.versions = {plan->version_unit, &stage->dates}};
 }
 
 bool cells_bind(struct cell_layout *layout, const struct fields *names) {

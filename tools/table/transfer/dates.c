@@ -1,5 +1,6 @@
 #include "tools/table/transfer/dates.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -267,24 +268,39 @@ static bool scan(const char *at, struct reading *r) {
 
 /* ---- The meaning ---- */
 
+static int refuse_order(const char *text, vv_error *err) {
+    return vv_fail(err, -EINVAL,
+                   "'%s' could have the day or the month first; give --date-order dmy or mdy",
+                   text);
+}
+
+int date_check_assumption(const struct date_style *style, vv_error *err) {
+    const bool is_open = style->order == DATE_ORDER_UNKNOWN && *style->assumed;
+    return is_open ? refuse_order(style->assumed, err) : 0;
+}
+
 static int settle_order(const char *text, struct date_style *style, struct reading *r,
                         vv_error *err) {
     if (!r->could_swap || r->day == r->month) return 0;
     /* Where dots are written, the day comes first. */
     if (r->has_dots && !style->is_stated) return 0;
+    if (style->order == DATE_ORDER_YMD) return refuse_order(text, err);
     const enum date_order only = r->day > MONTHS     ? DATE_ORDER_DMY
                                  : r->month > MONTHS ? DATE_ORDER_MDY
                                                      : DATE_ORDER_UNKNOWN;
-    if (style->order == DATE_ORDER_UNKNOWN) style->order = only;
-    if (style->order != DATE_ORDER_DMY && style->order != DATE_ORDER_MDY) {
-        return vv_fail(err, -EINVAL,
-                       "'%s' could have the day or the month first; give --date-order dmy or mdy",
-                       text);
+    if (style->order == DATE_ORDER_UNKNOWN) {
+        style->order = only;
+        if (only == DATE_ORDER_MDY && *style->assumed) {
+            return vv_fail(err, -ERESTART, "'%s' has the month first", text);
+        }
+        if (only == DATE_ORDER_UNKNOWN && !*style->assumed) {
+            snprintf(style->assumed, sizeof style->assumed, "%s", text);
+        }
     }
     if (only != DATE_ORDER_UNKNOWN && only != style->order) {
         return vv_fail(err, -EINVAL, "'%s' is no date with the %s first, as %s", text,
                        style->order == DATE_ORDER_DMY ? "day" : "month",
-                       style->is_stated ? "--date-order says" : "earlier lines have it");
+                       style->is_stated ? "--date-order says" : "other lines have it");
     }
     if (style->order == DATE_ORDER_MDY) {
         const int month = r->day;

@@ -55,29 +55,42 @@ static int read_file(struct import *job, vv_error *err) {
     if (rc < 0) return rc;
     job->stage->progress = progress_start("checking", "records", (struct amount){0});
     rc = (rc ? read_json : read_csv)(job->source, &job->plan, job->stage, err);
-    source_close(job->source);
-    job->source = NULL;
-    if (rc == 0) rc = stage_finish(job->stage, err);
+    if (rc == 0) {
+        source_close(job->source);
+        job->source = NULL;
+        rc = stage_finish(job->stage, err);
+    }
     progress_end(&job->stage->progress);
     if (rc < 0 || !job->stage->is_new || job->stage->schema.family_count > 0) return rc;
     return vv_fail(err, -EINVAL, "it has no cells to make table '%s' from",
                    job->stage->schema.name);
 }
 
-static int import_into(struct session *s, struct import *job, const struct arguments *arguments,
-                       vv_error *err) {
-    const int rc = session_find_table(s, arguments, err);
-    if (rc < 0 && rc != -ENOENT) return rc;
-    if (stage_new(arguments->operands[OPERAND_TABLE], rc < 0 ? NULL : s->table, varve_now(s->db),
-                  &job->stage, err) < 0) {
+static int stage_file(const struct session *s, struct import *job, const char *table,
+                      vv_error *err) {
+    if (stage_new(table, s->table, varve_now(s->db), &job->stage, err) < 0)
         return vv_error_code(err);
-    }
     job->stage->new_unit = version_unit_for(job->plan.version_unit);
+    job->stage->dates = job->plan.dates;
     uint32_t family;
     if (job->plan.family.len > 0 && stage_family(job->stage, job->plan.family, &family, err) < 0) {
         return vv_error_code(err);
     }
-    if (read_file(job, err) < 0) return refuse_file(job, err);
+    const int rc = read_file(job, err);
+    if (rc != -ERESTART) return rc < 0 ? refuse_file(job, err) : 0;
+    /* The month turned out to come first, so the dates above that line were read wrongly. */
+    job->plan.dates.order = job->stage->dates.order;
+    if (source_restart(job->source, err) < 0) return refuse_file(job, err);
+    stage_free(job->stage);
+    job->stage = NULL;
+    return stage_file(s, job, table, err);
+}
+
+static int import_into(struct session *s, struct import *job, const struct arguments *arguments,
+                       vv_error *err) {
+    const int rc = session_find_table(s, arguments, err);
+    if (rc < 0 && rc != -ENOENT) return rc;
+    if (stage_file(s, job, arguments->operands[OPERAND_TABLE], err) < 0) return vv_error_code(err);
     if (job->stage->is_new && varve_table_create(s->db, &job->stage->schema, &s->table, err) < 0) {
         return refuse_file(job, err);
     }

@@ -19,7 +19,6 @@ struct mapping {
     struct stage *stage;
     enum mapping_style style;
     bool *is_rule_used;
-    struct date_style dates;
     struct version_reader versions;
 
     size_t key_fields[KEY_MAX_PARTS];
@@ -44,8 +43,7 @@ int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style
                           .stage = stage,
                           .style = style,
                           .is_rule_used = is_rule_used,
-                          .dates = plan->dates,
-                          .versions = {plan->version_unit, &m->dates}};
+                          .versions = {plan->version_unit, &stage->dates}};
     *out = m;
     return 0;
 }
@@ -276,7 +274,7 @@ int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line,
     const struct plan *const plan = m->plan;
     vv_slice parts[KEY_MAX_PARTS];
     for (size_t i = 0; i < plan->key.count; i++) parts[i] = fields_at(values, m->key_fields[i]);
-    if (key_make(&plan->key, parts, &m->dates, &m->key, err) < 0 ||
+    if (key_make(&plan->key, parts, &m->stage->dates, &m->key, err) < 0 ||
         check_nameless(m, values, err) < 0) {
         return vv_error_code(err);
     }

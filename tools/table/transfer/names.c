@@ -62,6 +62,11 @@ bool name_equal(vv_slice a, vv_slice b, bool is_exact) {
     a = name_trim(a);
     b = name_trim(b);
     if (is_exact) return slice_equal(a, b);
+    /* Every row is compared with the header, and nearly always differs here. */
+    if (a.len > 0 && b.len > 0 && (a.ptr[0] | b.ptr[0]) <= SCHAR_MAX &&
+        (a.ptr[0] | ' ') != (b.ptr[0] | ' ')) {
+        return false;
+    }
     char a_room[MB_LEN_MAX];
     char b_room[MB_LEN_MAX];
     while (a.len > 0 && b.len > 0) {

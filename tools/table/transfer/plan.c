@@ -91,7 +91,7 @@ static int parse_date_order(struct plan *plan, const char *word, vv_error *err) 
     static const char *const names[] = {
         [DATE_ORDER_DMY] = "dmy", [DATE_ORDER_MDY] = "mdy", [DATE_ORDER_YMD] = "ymd"};
     for (enum date_order order = DATE_ORDER_DMY; order <= DATE_ORDER_YMD; order++) {
-        plan->dates = (struct date_style){order, true};
+        plan->dates = (struct date_style){.order = order, .is_stated = true};
         if (strcasecmp(word, names[order]) == 0) return 0;
     }
     return vv_fail(err, -EINVAL, "unknown order '%s'; choose dmy, mdy or ymd", word);

@@ -138,7 +138,9 @@ static bool looks_like_total(const struct fields *row) {
     static const char *const words[] = {"total", "totals", "total:", "grand total", "sum"};
     vv_slice first = SLICE_EMPTY;
     for (size_t i = 0; first.len == 0 && i < fields_count(row); i++) first = fields_at(row, i);
+    first = name_trim(first);
     for (size_t i = 0; i < VV_COUNT(words); i++) {
+        if (first.len != strlen(words[i])) continue; /* Spares nearly every row the comparison. */
         if (name_equal(first, slice_of_string(words[i]), false)) return true;
     }
     return false;
@@ -187,7 +189,8 @@ static int refuse_total(const struct csv_import *c, vv_error *err) {
 static int refuse_row(struct csv_import *c, vv_error *err) {
     vv_error_prefix(err, "line %" PRIu64, c->reader.line);
     vv_error ignored;
-    const bool is_total = c->total_line && delimited_next(&c->reader, &ignored) == 0;
+    const bool is_total =
+        c->total_line && err->code != -ERESTART && delimited_next(&c->reader, &ignored) == 0;
     return is_total ? refuse_total(c, err) : vv_error_code(err);
 }
 
@@ -220,7 +223,7 @@ static int read_rows(struct csv_import *c, struct source *source, vv_error *err)
 
 int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
     struct csv_import c = {.plan = *plan, .stage = stage};
-    cells_start(&c.layout, plan);
+    cells_start(&c.layout, plan, stage);
     const int rc = read_rows(&c, source, err);
     delimited_free(&c.reader);
     fields_free(&c.header.names);

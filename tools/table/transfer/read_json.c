@@ -149,7 +149,7 @@ static int read_lines(struct json_import *j, struct source *source, vv_error *er
 
 int read_json(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
     struct json_import j = {.stage = stage};
-    cells_start(&j.layout, plan);
+    cells_start(&j.layout, plan, stage);
     int rc = plan->key.count ? mapping_new(plan, stage, MAPPING_JSON, &j.mapping, err) : 0;
     if (rc == 0) rc = read_lines(&j, source, err);
     mapping_free(j.mapping);

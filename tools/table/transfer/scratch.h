@@ -2,7 +2,8 @@
  * they go when they are closed or the process dies. Each is encrypted with a key that is only in
  * memory, since its blocks outlast it, and the store may be encrypted for that very reason.
  *
- * A file is written to its end, and only then rewound and read, as often as need be. */
+ * A file is written to its end, and only then read, as often as need be. It seeks only to its
+ * start. */
 #ifndef VARVE_TOOLS_TABLE_TRANSFER_SCRATCH_H
 #define VARVE_TOOLS_TABLE_TRANSFER_SCRATCH_H
 

@@ -18,6 +18,7 @@ enum {
 
 struct source {
     FILE *file;
+    off_t start; /* Standard input need not be at its beginning. */
     const char *encoding;
     iconv_t decoder;
     bool has_decoder;
@@ -58,7 +59,9 @@ static int start(struct source *s, const char *path, vv_error *err) {
     s->file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
     struct stat st;
     if (!s->file || fstat(fileno(s->file), &st) < 0) return vv_fail_errno(err, "cannot open it");
-    return S_ISREG(st.st_mode) ? 0 : set_pipe_aside(s, err);
+    if (!S_ISREG(st.st_mode)) return set_pipe_aside(s, err);
+    s->start = ftello(s->file);
+    return 0;
 }
 
 int source_open(const char *path, const char *encoding, struct source **out, vv_error *err) {
@@ -157,4 +160,14 @@ void source_rewind(struct source *s) {
 
 void source_let_go(struct source *s) {
     s->is_let_go = true;
+}
+
+int source_restart(struct source *s, vv_error *err) {
+    if (fseeko(s->file, s->start, SEEK_SET) < 0) return vv_fail_errno(err, "cannot read it again");
+    iconv(s->decoder, NULL, NULL, NULL, NULL);
+    buf_clear(&s->text);
+    s->raw_len = 0;
+    s->has_ended = s->is_undecodable = s->is_let_go = false;
+    source_rewind(s);
+    return 0;
 }

@@ -23,4 +23,6 @@ uint64_t source_offset(const struct source *s); /* The bytes of all lines so far
 void source_rewind(struct source *s);
 void source_let_go(struct source *s);
 
+int source_restart(struct source *s, vv_error *err); /* Reads the file anew, as if just opened. */
+
 #endif

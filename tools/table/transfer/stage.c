@@ -109,6 +109,7 @@ int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err) 
 int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version version,
                  uint32_t kept, vv_error *err) {
     s->record_count++;
+    if (*s->dates.assumed && !s->assumed_date_line) s->assumed_date_line = line;
     if (version.number != VARVE_AUTO_VERSION) {
         s->has_versions = true;
         if (!s->is_new && kept != VARVE_ALL_VERSIONS &&
@@ -123,6 +124,9 @@ int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version ve
 }
 
 int stage_finish(struct stage *s, vv_error *err) {
+    if (s->assumed_date_line && date_check_assumption(&s->dates, err) < 0) {
+        return vv_wrap(err, "line %" PRIu64, s->assumed_date_line);
+    }
     if (repeats_count(&s->keys, &s->repeated, err) < 0 ||
         repeats_count(&s->versions, &s->hidden, err) < 0) {
         return vv_error_code(err);

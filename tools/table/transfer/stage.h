@@ -30,6 +30,8 @@ struct stage {
     struct repeats keys;     /* With their versions, if they have any. */
     struct repeats versions; /* The same without, each allowed what its families keep. */
     struct buf scratch;
+    struct date_style dates;
+    uint64_t assumed_date_line;
     int64_t now;
     uint64_t next_sample; /* As cell_count counts. */
     struct progress progress;
@@ -66,7 +68,8 @@ int stage_cell(struct stage *s, const struct spooled_cell *cell, vv_error *err);
 int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version version,
                  uint32_t kept, vv_error *err);
 
-/* Counts the repeats, and turns to reading `cells`. Fails if two times of a key make one version.
+/* Counts the repeats, and turns to reading `cells`. Fails if the order of day and month is
+ * still open, or two times of a key make one version.
  */
 int stage_finish(struct stage *s, vv_error *err);
 
