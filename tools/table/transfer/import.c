@@ -134,7 +134,8 @@ const struct command table_import_command = {
         "Each record of FILE, or of standard input for -, becomes a row, named by --key. Its\n"
         "other columns become cells of --family, named by the header in lower case, or exactly\n"
         "as JSON's members are. An exported file needs no options. The whole file is checked\n"
-        "before anything is written, and a missing table is created.",
+        "before anything is written, and a missing table is created. What could be read in two\n"
+        "ways is refused, by its line and with the flags that settle it.",
     .example = "varve table import ~/work readings log.csv --key sensor,time:reverse --family m",
     .run = run,
 };

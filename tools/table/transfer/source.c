@@ -22,6 +22,8 @@ struct source {
     const char *encoding;
     iconv_t decoder;
     bool has_decoder;
+    bool is_binary;
+    bool is_utf8;
     char raw[CHUNK_BYTES];
     size_t raw_len;
     bool has_ended;
@@ -48,10 +50,9 @@ static int set_pipe_aside(struct source *s, vv_error *err) {
 }
 
 static int start(struct source *s, const char *path, vv_error *err) {
-    /* In Latin-1 every byte is a character, so this passes each as it is. */
-    const bool is_binary = strcasecmp(s->encoding, "binary") == 0;
-    s->decoder =
-        is_binary ? iconv_open("ISO-8859-1", "ISO-8859-1") : iconv_open("UTF-8", s->encoding);
+    s->is_binary = strcasecmp(s->encoding, "binary") == 0;
+    s->is_utf8 = strcasecmp(s->encoding, "UTF-8") == 0;
+    s->decoder = iconv_open("UTF-8", s->is_binary ? "UTF-8" : s->encoding);
     s->has_decoder = (intptr_t)s->decoder != -1;
     if (!s->has_decoder) {
         return vv_fail(err, -EINVAL, "unknown encoding '%s'; 'iconv -l' lists them", s->encoding);
@@ -84,6 +85,15 @@ void source_close(struct source *s) {
     free(s);
 }
 
+static bool is_ascii(const char *bytes, size_t len) {
+    uint64_t bits = 0;
+    size_t at = 0;
+    for (; at + sizeof bits <= len; at += sizeof bits)
+        bits |= load_u64((const uint8_t *)bytes + at);
+    for (; at < len; at++) bits |= (uint8_t)bytes[at];
+    return !(bits & UINT64_C(0x8080808080808080));
+}
+
 static int decode_more(struct source *s, vv_error *err) {
     if (s->is_let_go && s->next > 0) {
         s->text.len -= s->next;
@@ -92,6 +102,13 @@ static int decode_more(struct source *s, vv_error *err) {
     }
     s->raw_len += fread(s->raw + s->raw_len, 1, sizeof s->raw - s->raw_len, s->file);
     if (ferror(s->file)) return vv_fail(err, -EIO, "cannot read it: %s", strerror(errno));
+    /* iconv would take a twentieth of an import's time to change nothing. */
+    if (s->is_binary || (s->is_utf8 && is_ascii(s->raw, s->raw_len))) {
+        buf_put(&s->text, slice_of(s->raw, s->raw_len));
+        s->raw_len = 0;
+        s->has_ended = feof(s->file);
+        return buf_check(&s->text, err);
+    }
     size_t room = MAX_GROWTH * sizeof s->raw;
     char *to = (char *)buf_extend(&s->text, room);
     if (!to) return vv_fail_memory(err);
