@@ -1,4 +1,5 @@
 #include "fuse/fs/fs.h"
+#include "region/schema.h"
 #include "table/embedded.h"
 #include "tools/commands.h"
 #include "tools/output.h"
@@ -21,27 +22,50 @@ static int fill(struct varve *db, const struct varve_policy *policy, vv_error *e
     return store_close(db, rc, err);
 }
 
-/* Opens it as a reader, since having it alone would make its servers step aside. */
-static bool is_made(const char *address) {
+static int is_content(void *context, struct varve_table *table) {
+    (void)context;
+    const struct varve_schema *const schema = varve_table_schema(table);
+    return !schema_is_own(schema) || strcmp(schema->name, "varve.fs") == 0;
+}
+
+static int refuse_existing(vv_error *err) {
+    return vv_fail(err, -EEXIST, "there is a store already; mount it, or choose another name");
+}
+
+/* A store with neither a filesystem nor a table is what an init leaves if it fails near its end. */
+static int check_unfinished(struct varve *db, vv_error *err) {
+    const int has_content = varve_table_list(db, VARVE_PRESENT, is_content, NULL, err);
+    return has_content > 0 ? refuse_existing(err) : has_content;
+}
+
+/* Returns whether there is an unfinished store. Opens it as a reader, since having it alone would
+ * make its servers step aside. */
+static int look_for_store(const char *address, vv_slice secret, vv_error *err) {
     struct varve *db = NULL;
-    vv_error ignored;
-    const int rc = varve_open(address, &(struct varve_options){.read_only = true}, &db, &ignored);
-    (void)varve_close(db, &ignored);
-    return rc == 0 || rc == -ENOKEY;
+    const int rc =
+        varve_open(address, &(struct varve_options){.read_only = true, .secret = secret}, &db, err);
+    if (rc < 0) return rc == -ENOKEY || rc == -EKEYREJECTED ? refuse_existing(err) : false;
+    return store_close(db, check_unfinished(db, err), err) < 0 ? vv_error_code(err) : true;
 }
 
 static int make_in_cluster(const char *address, const char *pool,
                            const struct varve_options *options, const struct varve_policy *policy,
                            vv_error *err) {
     if (alone_register(address, NULL, pool, false, err) < 0) return vv_error_code(err);
-    if (is_made(address))
-        return vv_fail(err, -EEXIST, "there is a store already; mount it, or choose another name");
-    const struct alone_options to_make = {
-        .use = ALONE_TO_MAKE, .purpose = options->purpose, .wait_ms = STORE_TAKEOVER_MS};
+    const int is_begun = look_for_store(address, options->secret, err);
+    if (is_begun < 0) return is_begun;
+    const struct alone_options taking = {.use = is_begun ? ALONE_TO_CHANGE : ALONE_TO_MAKE,
+                                         .purpose = options->purpose,
+                                         .wait_ms = STORE_TAKEOVER_MS,
+                                         .secret = options->secret};
+    struct varve_options opening = *options;
+    if (is_begun) opening.mode = VARVE_OPEN_EXISTING;
     struct store_files store = {0};
     struct varve *db = NULL;
-    int rc = store_files_open(address, &to_make, &store, err);
-    if (rc == 0) rc = embedded_open(store.env, options, EMBEDDED_INLINE, &db, err);
+    int rc = store_files_open(address, &taking, &store, err);
+    if (rc == 0) rc = embedded_open(store.env, &opening, EMBEDDED_INLINE, &db, err);
+    /* Again, as another process may have finished it meanwhile. */
+    if (rc == 0 && check_unfinished(db, err) < 0) rc = store_close(db, vv_error_code(err), err);
     if (rc == 0) rc = fill(db, policy, err);
     store_files_close(&store);
     if (rc == 0)

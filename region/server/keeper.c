@@ -201,6 +201,19 @@ int keeper_touch(struct keeper *k, const char *node, vv_error *err) {
     return outcome_of(k, status, node, err);
 }
 
+int keeper_set_if(struct keeper *k, const char *node, int32_t version, const char *text,
+                  vv_error *err) {
+    struct Stat stat = {0};
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        status =
+            zk.zoo_set2(k->handle, path_of(k, node).text, text, (int)strlen(text), version, &stat);
+    } while (retries(k, status, &deadline_ns));
+    /* That is also the answer after an attempt which succeeded, but whose answer was lost. */
+    return outcome_of(k, status == ZBADVERSION ? ZOK : status, node, err);
+}
+
 /* It is looked at before each attempt: after one whose answer was lost, it may be another's. */
 int keeper_release(struct keeper *k, const char *node, vv_error *err) {
     int status = 0;

@@ -41,6 +41,10 @@ int keeper_get(struct keeper *k, const char *node, struct keeper_node *out, vv_e
 /* Changes its version. */
 int keeper_touch(struct keeper *k, const char *node, vv_error *err);
 
+/* Replaces its text if it still has that version. Read it to learn whether it had. */
+int keeper_set_if(struct keeper *k, const char *node, int32_t version, const char *text,
+                  vv_error *err);
+
 /* Deletes it if it is this session's. */
 int keeper_release(struct keeper *k, const char *node, vv_error *err);
 

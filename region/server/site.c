@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/rados/env_rados.h"
 #include "base/size.h"
 #include "region/server/keeper.h"
 
@@ -91,52 +92,96 @@ static int ignore_existing(int status) {
     return status == -EEXIST ? 0 : status;
 }
 
+/* Returns whether the pool has a store, and not just what a failed attempt to make one has left.
+ * Every store has its catalog's manifest. */
+static int holds_store(struct pool *pool, vv_error *err) {
+    struct env *env = NULL;
+    object_ids manifests = {0};
+    int status = board_exists(pool, err);
+    if (status <= 0) return status;
+    if (env_rados_snapshot(pool, false, &env, err) < 0) return vv_error_code(err);
+    status = object_list_ids(env, OBJECT_MANIFEST, &manifests, err);
+    if (status == 0) status = manifests.len > 0;
+    env->ops->destroy(env);
+    VEC_FREE(&manifests);
+    return status;
+}
+
+struct making {
+    struct site site;
+    struct credentials credentials;
+    struct keeper *keeper;
+    const char *pool_name;
+    enum site_making kind;
+};
+
 /* Two ZooKeepers that knew one store would each give it a master. */
-static int check_unknown(struct pool *pool, const char *name, enum site_making making,
-                         vv_error *err) {
-    const int exists = board_exists(pool, err);
-    if (exists < 0 || exists == (making == SITE_REATTACH)) return VV_MIN(exists, 0);
-    if (!exists) return vv_fail(err, -ENOENT, "the pool '%s' has no store of that name", name);
+static int check_unknown(const struct making *m, vv_error *err) {
+    const bool reattaches = m->kind == SITE_REATTACH;
+    const int exists = (reattaches ? board_exists : holds_store)(m->site.pool, err);
+    if (exists < 0 || exists == reattaches) return VV_MIN(exists, 0);
+    if (!exists)
+        return vv_fail(err, -ENOENT, "the pool '%s' has no store of that name", m->pool_name);
     return vv_fail(err, -EEXIST,
                    "the pool '%s' has a store of that name; if its ZooKeeper is gone for good, add "
                    "--reattach",
-                   name);
+                   m->pool_name);
 }
 
-/* The node comes first, so that what a crash leaves is known to be ours. */
-static int make_parts(struct keeper *k, struct pool *pool, const char *name,
-                      enum site_making making, vv_error *err) {
+/* The name is free again if no store came of it in that pool, and nobody is at work on one. */
+static int check_abandoned(const struct making *m, const char *pool_name, vv_error *err) {
+    struct pool *pool = NULL;
+    object_ids leases = {0};
+    vv_error cause;
+    const int listed = keeper_list(m->keeper, SITE_MEMBERS_NODE, &leases, &cause);
+    const bool is_abandoned =
+        (listed == 0 || listed == -ENOENT) && leases.len == 0 &&
+        pool_open(pool_name, m->site.address.name, &m->credentials, &pool, &cause) == 0 &&
+        holds_store(pool, &cause) == 0;
+    pool_close(pool);
+    VEC_FREE(&leases);
+    if (is_abandoned) return 0;
+    return vv_fail(err, -EEXIST, "there is a store already, in the pool '%s'", pool_name);
+}
+
+/* The board comes before the nodes, so that a pool which refuses it leaves the name free. */
+static int make_parts(const struct making *m, vv_error *err) {
+    struct keeper *const k = m->keeper;
     struct keeper_node node;
+    struct keeper_node wanted;
     const char *known = NULL;
-    if (read_pool_name(k, &node, &known, err) == -ENOENT) {
-        (void)snprintf(node.text, sizeof node.text, POOL_IS "%s", name);
-        if (check_unknown(pool, name, making, err) < 0 ||
-            ignore_existing(keeper_create(k, "", node.text, KEEPER_LASTING, err)) < 0)
-            return vv_error_code(err);
-    }
-    if (read_pool_name(k, &node, &known, err) < 0) return vv_error_code(err);
-    if (strcmp(known, name) != 0)
-        return vv_fail(err, -EEXIST, "there is a store already, in the pool '%s'", known);
-    if (ignore_existing(keeper_create(k, SITE_MEMBERS_NODE, "", KEEPER_LASTING, err)) < 0)
+    (void)snprintf(wanted.text, sizeof wanted.text, POOL_IS "%s", m->pool_name);
+    const int found = read_pool_name(k, &node, &known, err);
+    if (found < 0 && found != -ENOENT) return found;
+    const bool is_elsewhere = known && strcmp(known, m->pool_name) != 0;
+    if ((is_elsewhere && check_abandoned(m, known, err) < 0) ||
+        ((!known || is_elsewhere) && check_unknown(m, err) < 0) ||
+        (m->kind == SITE_NEW && ignore_existing(board_create(m->site.pool, err)) < 0) ||
+        (!known && ignore_existing(keeper_create(k, "", wanted.text, KEEPER_LASTING, err)) < 0) ||
+        (is_elsewhere && keeper_set_if(k, "", node.version, wanted.text, err) < 0) ||
+        read_pool_name(k, &node, &known, err) < 0)
         return vv_error_code(err);
-    return making == SITE_REATTACH ? 0 : ignore_existing(board_create(pool, err));
+    if (strcmp(known, m->pool_name) != 0)
+        return vv_fail(err, -EEXIST, "another process is making it, in the pool '%s'", known);
+    return ignore_existing(keeper_create(k, SITE_MEMBERS_NODE, "", KEEPER_LASTING, err));
 }
 
 int site_make(const char *address, const struct credentials *given, const char *pool,
               enum site_making making, vv_error *err) {
     if (!*pool || strlen(pool) > MAX_POOL_NAME)
         return vv_fail(err, -EINVAL, "a pool's name has from 1 to %d bytes", MAX_POOL_NAME);
-    const struct credentials credentials = credentials_complete(given);
-    struct site site = {0};
-    struct keeper *k = NULL;
+    struct making m = {
+        .credentials = credentials_complete(given), .pool_name = pool, .kind = making};
+    struct site *const site = &m.site;
     /* The key last, so that a mistake in the rest leaves no file. */
-    const bool is_made = address_parse(address, &site.address, NULL, err) == 0 &&
-                         pool_open(pool, site.address.name, &credentials, &site.pool, err) == 0 &&
-                         cluster_key_load(credentials.cluster_key, true, &site.key, err) == 0 &&
-                         keeper_open(&site.address, &site.key, SESSION_MS, &k, err) == 0 &&
-                         make_parts(k, site.pool, pool, making, err) == 0;
-    keeper_close(k);
-    pool_close(site.pool);
-    cluster_key_wipe(&site.key);
+    const bool is_made =
+        address_parse(address, &site->address, NULL, err) == 0 &&
+        pool_open(pool, site->address.name, &m.credentials, &site->pool, err) == 0 &&
+        cluster_key_load(m.credentials.cluster_key, true, &site->key, err) == 0 &&
+        keeper_open(&site->address, &site->key, SESSION_MS, &m.keeper, err) == 0 &&
+        make_parts(&m, err) == 0;
+    keeper_close(m.keeper);
+    pool_close(site->pool);
+    cluster_key_wipe(&site->key);
     return is_made ? 0 : vv_error_code(err);
 }

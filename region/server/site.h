@@ -28,7 +28,7 @@ enum site_making {
 };
 
 /* Makes the key's file, the nodes and the board, those that are missing. The store itself is yet to
- * be made there, or has been. */
+ * be made there, or has been. A name whose store was never made may move to another pool. */
 int site_make(const char *address, const struct credentials *given, const char *pool,
               enum site_making making, vv_error *err);
 

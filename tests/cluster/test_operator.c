@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "table/embedded.h"
+#include "table/master/alone.h"
 #include "tests/cli/cli.h"
 
 /* In it, $0 is varve, $1 the store, `rados` reaches its objects, and `dump` puts them in "all". */
@@ -86,6 +88,46 @@ static void test_mistakes_are_refused_with_their_cause(void **state) {
     assert_one_line(CLI_FAILED, "key", VARVE("status", store, "--cluster-key", "other.key"));
     assert_one_line(CLI_FAILED, "Ceph",
                     ARGV("env", "VARVE_CEPH_ID=nobody", varve_command, "status", store));
+}
+
+static void test_init_that_ceph_refuses_leaves_the_name_free(void **state) {
+    struct mount_rig *const rig = *state;
+    cluster_rig_name(&rig->cluster, rig->folder.text);
+    rig->store = rig->cluster.store;
+    run_script(rig, "ceph osd pool create $name 1 1\n"
+                    "ceph auth get-or-create client.reader mon 'allow r' osd 'allow r' >keyring\n"
+                    "! CEPH_ARGS='--keyring keyring' VARVE_CEPH_ID=reader "
+                    "$0 init $1 --pool $name --cluster-key other.key");
+    cluster_rig_init(&rig->cluster);
+    cli_ok(VARVE("inspect", "servers", rig->store.text));
+}
+
+static void test_init_that_was_cut_short_can_be_run_again_in_any_pool(void **state) {
+    struct mount_rig *const rig = *state;
+    cluster_rig_name(&rig->cluster, rig->folder.text);
+    rig->store = rig->cluster.store;
+    const char *const store = rig->store.text;
+    const char *const other_pool = strrchr(store, '/') + 1;
+    run_script(rig, "ceph osd pool create $name 1 1");
+    assert_ok(alone_register(store, NULL, other_pool, false, &test_error));
+
+    /* This attempt gets as far as a store without a policy or a filesystem. */
+    struct alone *alone = NULL;
+    struct varve *db = NULL;
+    assert_ok(alone_register(store, NULL, CLUSTER_POOL, false, &test_error));
+    assert_ok(
+        alone_open(store, &(struct alone_options){.use = ALONE_TO_MAKE}, &alone, &test_error));
+    assert_ok(embedded_open(alone_env(alone), &(struct varve_options){.mode = VARVE_CREATE_NEW},
+                            EMBEDDED_INLINE, &db, &test_error));
+    assert_ok(varve_close(db, &test_error));
+    alone_close(alone);
+    cluster_rig_start(&rig->cluster);
+
+    cli_ok(VARVE("init", store, "--pool", CLUSTER_POOL, "--retain", "all:forever"));
+    assert_contains(cli_ok(VARVE("retain", store))->out, "all:forever");
+    assert_one_line(CLI_FAILED, "a store already", VARVE("init", store, "--pool", CLUSTER_POOL));
+    assert_true(cluster_rig_stop(&rig->cluster));
+    assert_one_line(CLI_FAILED, "a store already", VARVE("init", store, "--pool", other_pool));
 }
 
 static void test_copy_goes_to_a_cluster_and_back_with_its_history(void **state) {
@@ -202,6 +244,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_tables_are_served_without_a_master_and_a_server_hands_over),
         CLI_TEST(test_mistakes_are_refused_with_their_cause),
+        CLI_TEST(test_init_that_ceph_refuses_leaves_the_name_free),
+        CLI_TEST(test_init_that_was_cut_short_can_be_run_again_in_any_pool),
         CLI_TEST(test_copy_goes_to_a_cluster_and_back_with_its_history),
         CLI_TEST(test_encrypted_store_shows_ceph_nothing),
         CLI_TEST(test_purge_leaves_no_trace_in_ceph),
