@@ -1,31 +1,34 @@
 #include "base/env_local.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/descriptors.h"
+#include "base/dir_entries.h"
 #include "base/dir_lock.h"
+#include "base/env_read_only.h"
 #include "base/env_system.h"
 #include "base/macros.h"
 #include "base/reserve.h"
 
-#define DRAFT_PREFIX "varve.draft."
 #define WRITE_BACK_BYTES (2 * VV_MIB)
-
-/* What may share the directory without being an object. */
-static const char *const bystanders[] = {".",           "..",        "lost+found", "control.sock",
-                                         DIR_LOCK_NOTE, RESERVE_NAME};
 
 struct local_env {
     struct env env;
     int dir_fd;
-    struct stat dir;
+    struct dir_lock lock;
+    _Atomic bool is_writer;
     bool claimed;
+    /* Of the objects as they were at the start, if a writer that has lost its lock could change
+     * them until our first change fences it. */
+    _Atomic bool has_fingerprint;
+    uint64_t fingerprint;
     struct descriptor_pool descriptors;
     struct reserve reserve;
 };
@@ -81,15 +84,40 @@ static bool may_retry(struct local_env *local, uint64_t bytes) {
     return may;
 }
 
+static int require_unchanged(struct local_env *local, vv_error *err) {
+    uint64_t found = 0;
+    if (!local->has_fingerprint) return 0;
+    if (dir_entries_fingerprint(local->dir_fd, &found, err) < 0) return vv_error_code(err);
+    if (found == local->fingerprint) return 0;
+    return vv_fail(err, -ESTALE, "another machine has written to it since it was opened here");
+}
+
+/* Comes before every change. */
+static int confirm_lock(struct local_env *local, vv_error *err) {
+    if (!local->is_writer) return env_read_only_refuse(err);
+    int status = 0;
+    do status = dir_lock_confirm(&local->lock, err);
+    while (status == -ENOSPC && reserve_yield(&local->reserve, 0));
+    if (status < 0 && status != -ENOSPC) return status;
+    if (require_unchanged(local, err) < 0) {
+        local->lock.is_lost = true;
+        return vv_error_code(err);
+    }
+    local->has_fingerprint = false;
+    return status;
+}
+
+/* What was synced after the lock had gone may be unknown to its new holder. */
+static int confirm_sync(struct local_env *local, vv_error *err) {
+    return local->lock.is_signed ? dir_lock_confirm(&local->lock, err) : 0;
+}
+
 static int create_fd(struct local_env *local, const char *name, vv_error *err) {
+    if (confirm_lock(local, err) < 0) return vv_error_code(err);
     int fd = -1;
-    do fd = openat(local->dir_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    do fd = volume_create_file(local->dir_fd, name);
     while (fd < 0 && may_retry(local, 0));
-    if (fd < 0) return fail_to_store(err, "create", name);
-    /* Or else a command that root ran on a user's store would lock the user out of it. */
-    if (geteuid() == 0 && local->dir.st_uid != 0)
-        (void)!fchown(fd, local->dir.st_uid, local->dir.st_gid);
-    return fd;
+    return fd < 0 ? fail_to_store(err, "create", name) : fd;
 }
 
 /* Takes over the descriptor, or passes on a failure to get one. */
@@ -111,6 +139,7 @@ static int local_create(struct env *env, const char *name, struct env_file **out
 
 static int local_resume(struct env *env, const char *name, uint64_t size, struct env_file **out,
                         vv_error *err) {
+    if (confirm_lock(as_local(env), err) < 0) return vv_error_code(err);
     const int fd = openat(as_local(env)->dir_fd, name, O_RDWR | O_APPEND | O_CLOEXEC);
     if (fd >= 0 && ftruncate(fd, (off_t)size) == 0) return adopt_fd(env, name, fd, out, err);
     const int status = vv_fail_errno(err, "reopen %s", name);
@@ -131,11 +160,22 @@ static int local_open(struct env *env, const char *name, struct env_file **out, 
     return 0;
 }
 
+/* A share may tell of a full disk only at the sync, when the reserve can no longer help. */
+static ssize_t write_some(const struct local_file *f, vv_slice data) {
+    const struct local_env *const local = as_local(f->file.env);
+    if (local->lock.volume == VOLUME_LOCAL || !local->reserve.is_disk_nearly_full)
+        return write(f->descriptor.fd, data.ptr, data.len);
+    struct iovec part = {.iov_len = data.len};
+    memcpy(&part.iov_base, &data.ptr, sizeof part.iov_base); /* It lacks a const. */
+    return pwritev2(f->descriptor.fd, &part, 1, -1, RWF_DSYNC);
+}
+
 static int local_append(struct env_file *file, vv_slice data, vv_error *err) {
     struct local_file *f = as_local_file(file);
     const uint64_t done = f->size / WRITE_BACK_BYTES * WRITE_BACK_BYTES;
+    if (dir_lock_check(&as_local(file->env)->lock, err) < 0) return vv_error_code(err);
     while (data.len > 0) {
-        const ssize_t written = write(f->descriptor.fd, data.ptr, data.len);
+        const ssize_t written = write_some(f, data);
         if (written < 0 && !may_retry(as_local(file->env), data.len))
             return fail_to_store(err, "write", f->name);
         if (written <= 0) continue;
@@ -185,7 +225,7 @@ static int local_sync(struct env_file *file, vv_error *err) {
      */
     if (status < 0) (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     release(f);
-    return status;
+    return status < 0 ? status : confirm_sync(as_local(file->env), err);
 }
 
 static void local_close(struct env_file *file) {
@@ -195,11 +235,17 @@ static void local_close(struct env_file *file) {
 }
 
 static int local_sync_names(struct env *env, vv_error *err) {
-    return fsync(as_local(env)->dir_fd) < 0 ? fail_to_store(err, "sync", "the directory") : 0;
+    if (fsync(as_local(env)->dir_fd) < 0) return fail_to_store(err, "sync", "the directory");
+    return confirm_sync(as_local(env), err);
 }
 
 static int local_remove(struct env *env, const char *name, vv_error *err) {
     struct local_env *const local = as_local(env);
+    if (!local->lock.is_signed && faccessat(local->dir_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+        errno == ENOENT)
+        return 0; /* It is no change, so not the first one either. */
+    /* The lock is held even if there is no room for its token, and this may make some. */
+    if (confirm_lock(local, err) < 0 && err->code != -ENOSPC) return vv_error_code(err);
     if (unlinkat(local->dir_fd, name, 0) < 0)
         return errno == ENOENT ? 0 : vv_fail_errno(err, "remove %s", name);
     /* At once, or whatever has filled the disk would take this too. */
@@ -225,7 +271,8 @@ static int local_replace(struct env *env, const char *name, vv_slice data, vv_er
     if (status == 0 && renameat(dir_fd, draft, dir_fd, name) < 0)
         status = fail_to_store(err, "replace", name);
     if (status < 0) {
-        unlinkat(dir_fd, draft, 0);
+        vv_error ignored;
+        (void)local_remove(env, draft, &ignored);
         return status;
     }
     if (local_sync_names(env, err) == 0) return 0;
@@ -233,51 +280,21 @@ static int local_replace(struct env *env, const char *name, vv_slice data, vv_er
     return vv_wrap(err, "replace %s", name);
 }
 
-static int visit_entries(struct env *env, env_visitor *visit, void *context, vv_error *err) {
-    const int fd = openat(as_local(env)->dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir) {
-        const int code = vv_fail_errno(err, "list the directory");
-        if (fd >= 0) close(fd);
-        return code;
-    }
-    int status = 0;
-    while (status == 0) {
-        errno = 0;
-        const struct dirent *entry = readdir(dir);
-        if (!entry) {
-            if (errno) status = vv_fail_errno(err, "list the directory");
-            break;
-        }
-        struct stat st;
-        if (fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW) == 0)
-            status = visit(context, entry->d_name, (uint64_t)st.st_size, err);
-        else if (errno != ENOENT)
-            status = vv_fail_errno(err, "list %s", entry->d_name);
-    }
-    closedir(dir);
-    return status;
-}
-
-static bool is_draft(const char *name) {
-    return strncmp(name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) == 0;
-}
-
 struct listing {
     env_visitor *visit;
     void *context;
 };
 
-static int visit_if_object(void *context, const char *name, uint64_t size, vv_error *err) {
+static int visit_if_object(void *context, const char *name, const struct stat *st, vv_error *err) {
     const struct listing *listing = context;
-    for (size_t i = 0; i < VV_COUNT(bystanders); i++)
-        if (strcmp(name, bystanders[i]) == 0) return 0;
-    return is_draft(name) ? 0 : listing->visit(listing->context, name, size, err);
+    return dir_entry_is_object(name)
+               ? listing->visit(listing->context, name, (uint64_t)st->st_size, err)
+               : 0;
 }
 
 static int local_list(struct env *env, env_visitor *visit, void *context, vv_error *err) {
     struct listing listing = {visit, context};
-    return visit_entries(env, visit_if_object, &listing, err);
+    return dir_entries_visit(as_local(env)->dir_fd, visit_if_object, &listing, err);
 }
 
 static int local_space(struct env *env, struct env_space *out, vv_error *err) {
@@ -298,9 +315,12 @@ static enum env_room local_room(struct env *env) {
 
 static void local_destroy(struct env *env) {
     struct local_env *local = as_local(env);
-    if (local->claimed) unlinkat(local->dir_fd, DIR_LOCK_NOTE, 0);
+    vv_error ignored;
+    if (local->claimed && dir_lock_confirm(&local->lock, &ignored) != -EIO)
+        unlinkat(local->dir_fd, DIR_LOCK_NOTE, 0);
     reserve_destroy(&local->reserve);
     descriptor_pool_destroy(&local->descriptors);
+    dir_lock_destroy(&local->lock);
     close(local->dir_fd);
     free(local);
 }
@@ -350,12 +370,18 @@ static int open_locked(const char *path, bool create, enum dir_lock_kind lock,
     local->env.ops = &local_ops;
     local->dir_fd = dir_fd;
     descriptor_pool_init(&local->descriptors, dir_fd);
+    dir_lock_init(&local->lock, dir_fd);
+    local->is_writer = lock == DIR_LOCK_WRITER;
     struct statvfs volume;
     reserve_init(&local->reserve,
-                 fstatvfs(dir_fd, &volume) < 0 ? 0 : volume.f_blocks * volume.f_frsize);
-    int status = fstat(dir_fd, &local->dir) < 0 ? vv_fail_errno(err, "stat the directory") : 0;
-    if (status == 0 && made) status = sync_parent(dir_fd, err);
-    if (status == 0) status = dir_lock_take(dir_fd, lock, lock_wait_ms, err);
+                 fstatvfs(dir_fd, &volume) < 0 ? 0 : volume.f_blocks * volume.f_frsize,
+                 local->lock.volume != VOLUME_LOCAL);
+    int status = made ? sync_parent(dir_fd, err) : 0;
+    if (status == 0) status = dir_lock_take(&local->lock, lock, lock_wait_ms, err);
+    local->has_fingerprint =
+        status == 0 && lock != DIR_LOCK_READER && dir_lock_has_unfenced_writer(&local->lock);
+    if (local->has_fingerprint)
+        status = dir_entries_fingerprint(local->dir_fd, &local->fingerprint, err);
     if (status < 0) {
         local_destroy(&local->env);
         return status;
@@ -366,7 +392,7 @@ static int open_locked(const char *path, bool create, enum dir_lock_kind lock,
 
 int env_local_open(const char *path, bool create, uint32_t lock_wait_ms, struct env **out,
                    vv_error *err) {
-    return open_locked(path, create, DIR_LOCK_OWNER, lock_wait_ms, out, err);
+    return open_locked(path, create, DIR_LOCK_WRITER, lock_wait_ms, out, err);
 }
 
 int env_local_open_shared(const char *path, uint32_t lock_wait_ms, struct env **out,
@@ -374,28 +400,55 @@ int env_local_open_shared(const char *path, uint32_t lock_wait_ms, struct env **
     return open_locked(path, false, DIR_LOCK_READER, lock_wait_ms, out, err);
 }
 
-static int remove_if_left_over(void *context, const char *name, uint64_t size, vv_error *err) {
-    (void)size;
-    const bool left_over = is_draft(name) || strcmp(name, DIR_LOCK_NOTE) == 0;
-    return left_over ? local_remove(context, name, err) : 0;
+int env_local_open_upgradable(const char *path, uint32_t lock_wait_ms, struct env **out,
+                              vv_error *err) {
+    return open_locked(path, false, DIR_LOCK_SOLE_READER, lock_wait_ms, out, err);
+}
+
+int env_local_upgrade(struct env *env, vv_error *err) {
+    struct local_env *const local = as_local(env);
+    if (local->is_writer) return 0;
+    /* confirm_lock looks again, but by then it has fenced the other writer. */
+    if (require_unchanged(local, err) < 0 || dir_lock_upgrade(&local->lock, err) < 0)
+        return vv_error_code(err);
+    local->is_writer = true;
+    return 0;
+}
+
+static int remove_if_left_over(void *env, const char *name, const struct stat *st, vv_error *err) {
+    (void)st;
+    if (dir_entry_is_litter(name) || strcmp(name, DIR_LOCK_NOTE) == 0)
+        (void)local_remove(env, name, err);
+    return 0;
+}
+
+/* NFS and exFAT have no O_TMPFILE. A kill between the other two calls leaves a draft. */
+static int create_nameless(struct local_env *local) {
+    int fd = openat(local->dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    if (fd >= 0) return fd;
+    fd = volume_create_file(local->dir_fd, DRAFT_PREFIX "reserve");
+    if (fd >= 0) unlinkat(local->dir_fd, DRAFT_PREFIX "reserve", 0);
+    return fd;
 }
 
 static void open_reserve(struct local_env *local) {
-    vv_error ignored;
-    const int named = openat(local->dir_fd, RESERVE_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-    reserve_open(&local->reserve, named >= 0 ? named : create_fd(local, RESERVE_NAME, &ignored),
-                 openat(local->dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600));
+    int named = openat(local->dir_fd, RESERVE_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (named < 0) named = volume_create_file(local->dir_fd, RESERVE_NAME);
+    reserve_open(&local->reserve, named, create_nameless(local));
 }
 
-void env_local_claim(struct env *env, const char *purpose) {
-    /* The store works without any of this, so a full disk is no reason to refuse it. */
+int env_local_claim(struct env *env, const char *purpose, vv_error *err) {
+    /* The store works without the rest, so a full disk is no reason to refuse it. */
     vv_error ignored;
     struct local_env *local = as_local(env);
+    if (local->claimed) return 0;
+    if (confirm_lock(local, err) < 0 && err->code != -ENOSPC) return vv_error_code(err);
     local->claimed = true;
-    (void)visit_entries(env, remove_if_left_over, env, &ignored);
+    (void)dir_entries_visit(as_local(env)->dir_fd, remove_if_left_over, env, &ignored);
     open_reserve(local);
     const int fd = create_fd(local, DIR_LOCK_NOTE, &ignored);
-    if (fd < 0) return;
-    dir_lock_write_note(fd, purpose);
+    if (fd < 0) return 0;
+    dir_lock_write_note(&local->lock, fd, purpose);
     close(fd);
+    return 0;
 }

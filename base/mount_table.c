@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/address.h"
+#include "base/macros.h"
 
 #define OWNER_IS ",user_id="
 #define HELPER "fusermount3"
@@ -72,6 +73,17 @@ static const char *take_field(char **line) {
     return field;
 }
 
+bool mount_table_options_keep_locks_local(const char *options) {
+    static const char *const culprits[] = {"nolock", "local_lock=all", "local_lock=posix", "nobrl"};
+    for (const char *at = options; *at; at += *at == ',') {
+        const size_t len = strcspn(at, ",\n");
+        for (size_t i = 0; i < VV_COUNT(culprits); i++)
+            if (strlen(culprits[i]) == len && strncmp(at, culprits[i], len) == 0) return true;
+        at += strcspn(at, ",");
+    }
+    return false;
+}
+
 /* proc(5) lists the fields. */
 static void parse_line(char *line, struct mount_entry *out) {
     out->id = strtoul(take_field(&line), NULL, 10);
@@ -89,6 +101,7 @@ static void parse_line(char *line, struct mount_entry *out) {
     const char *const options = take_field(&line);
     const char *const owner = strstr(options, OWNER_IS);
     out->is_read_only = strncmp(options, "ro", strlen("ro")) == 0;
+    out->keeps_locks_local = mount_table_options_keep_locks_local(options);
     out->owner = owner ? (uid_t)strtoul(owner + strlen(OWNER_IS), NULL, 10) : 0;
 }
 
@@ -109,28 +122,28 @@ int mount_table_visit(const char *file, mount_visitor *visit, void *context, vv_
 }
 
 struct search {
-    bool (*matches)(const struct mount_entry *, const char *);
-    const char *name;
+    bool (*matches)(const struct mount_entry *, const void *);
+    const void *wanted;
     struct mount_entry *out;
     bool is_found;
 };
 
 static int keep_if_matching(void *context, const struct mount_entry *entry) {
     struct search *const s = context;
-    if (!s->matches(entry, s->name)) return 0;
+    if (!s->matches(entry, s->wanted)) return 0;
     *s->out = *entry;
     s->is_found = true;
     return 0;
 }
 
-static int find_last(bool (*matches)(const struct mount_entry *, const char *), const char *name,
+static int find_last(bool (*matches)(const struct mount_entry *, const void *), const void *wanted,
                      struct mount_entry *out, vv_error *err) {
-    struct search search = {matches, name, out, false};
+    struct search search = {matches, wanted, out, false};
     const int rc = mount_table_visit(MOUNT_TABLE_OWN, keep_if_matching, &search, err);
     return rc < 0 ? rc : search.is_found;
 }
 
-static bool is_on(const struct mount_entry *entry, const char *dir) {
+static bool is_on(const struct mount_entry *entry, const void *dir) {
     return strcmp(entry->dir, dir) == 0;
 }
 
@@ -138,12 +151,22 @@ int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err) {
     return find_last(is_on, dir, out, err);
 }
 
-static bool writes(const struct mount_entry *entry, const char *store) {
+static bool writes(const struct mount_entry *entry, const void *store) {
     return entry->is_varve && !entry->is_read_only && strcmp(entry->source, store) == 0;
 }
 
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err) {
     return find_last(writes, store, out, err);
+}
+
+static bool has_device(const struct mount_entry *entry, const void *device) {
+    return entry->device == *(const dev_t *)device;
+}
+
+bool mount_table_keeps_locks_local(dev_t device) {
+    struct mount_entry entry;
+    vv_error ignored;
+    return find_last(has_device, &device, &entry, &ignored) > 0 && entry.keeps_locks_local;
 }
 
 bool mount_table_is_dead(const char *dir) {

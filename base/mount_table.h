@@ -21,6 +21,7 @@ struct mount_entry {
     dev_t device;      /* Shared by its bind mounts, and by no other mount. */
     uid_t owner;       /* Of a FUSE mount. */
     bool is_read_only;
+    bool keeps_locks_local;
     char dir[PATH_MAX];
     char source[PATH_MAX]; /* Of a varve mount, where its store was at first. */
     char root[PATH_MAX];   /* What it shows of its filesystem: "/", unless it is a bind mount. */
@@ -42,6 +43,11 @@ int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err);
 
 /* Returns 1 and the latest varve mount of a resolved store that is not read-only, or else 0. */
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err);
+
+/* Whether an NFS or SMB mount grants locks without asking its server: by its device, or by its
+ * filesystem's options. */
+bool mount_table_keeps_locks_local(dev_t device);
+bool mount_table_options_keep_locks_local(const char *options);
 
 /* Whether `dir` is a FUSE mount whose daemon has gone. Waits for one that has not. */
 bool mount_table_is_dead(const char *dir);

@@ -14,8 +14,14 @@
 struct reserve {
     uint64_t size;
     _Atomic uint64_t missing;
+    _Atomic bool is_disk_nearly_full; /* Known only while the disk is watched. */
+    _Atomic int64_t next_look_ns;     /* At the disk, on thread_now_ns. 0 if it is not watched. */
     pthread_mutex_t mu;
     uint64_t most_held;
+    /* Where fallocate holds nothing, the space has to be written. That takes its time, so while the
+     * disk has plenty the second part grows by the second, and `postponed` is not yet wanted. */
+    bool must_write;
+    uint64_t postponed;
     struct reserve_part {
         int fd;
         uint64_t wanted;
@@ -24,7 +30,7 @@ struct reserve {
 };
 
 /* Starts with none. */
-void reserve_init(struct reserve *r, uint64_t disk_bytes);
+void reserve_init(struct reserve *r, uint64_t disk_bytes, bool watches_disk);
 
 /* Takes over two files, of which either may be -1, and fills the first. */
 void reserve_open(struct reserve *r, int named_fd, int nameless_fd);

@@ -26,6 +26,7 @@ bool collector_is_disk_low(struct env_space space) {
 static void watch_disk(struct varve *db, bool *was_low) {
     vv_error err;
     struct env_space space;
+    (void)db->env->ops->room(db->env); /* An idle store keeps its reserve filled too. */
     if (db->env->ops->space(db->env, &space, &err) < 0) return;
     const bool is_low = collector_is_disk_low(space);
     if (is_low && !*was_low)

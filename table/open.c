@@ -40,7 +40,8 @@ int embedded_complete_options(const struct varve_options *given, struct varve_op
 
 static int recover_blobs(void *context, vv_error *err) {
     struct varve *db = context;
-    if (db->env == db->local_env) env_local_claim(db->env, db->purpose);
+    if (db->env == db->local_env && env_local_claim(db->env, db->purpose, err) < 0)
+        return vv_error_code(err);
     if (db->is_shared) return 0; /* A pack that has no index may be another member's. */
     return db->read_only_env ? packs_measure(db->packs, err) : packs_recover(db->packs, err);
 }

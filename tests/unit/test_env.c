@@ -8,6 +8,7 @@
 #include "base/descriptors.h"
 #include "base/dir_lock.h"
 #include "base/env_local.h"
+#include "base/mount_table.h"
 #include "base/thread.h"
 #include "tests/support/command.h"
 #include "tests/support/files.h"
@@ -131,7 +132,7 @@ static void test_local_env_clears_drafts_only_once_it_is_claimed(void **state) {
     assert_sys(access(draft.text, F_OK));
     assert_errno(access(note.text, F_OK), ENOENT);
     assert_int_equal(listed_bytes(env), 0);
-    env_local_claim(env, NULL);
+    assert_ok(env_local_claim(env, NULL, &test_error));
     assert_errno(access(draft.text, F_OK), ENOENT);
     assert_sys(access(note.text, F_OK));
     assert_int_equal(listed_bytes(env), 0);
@@ -145,7 +146,7 @@ static pid_t start_owner(const char *folder) {
     if (owner == 0) {
         struct env *env = NULL;
         if (env_local_open(folder, false, 0, &env, &test_error) == 0)
-            env_local_claim(env, "sitting still");
+            (void)env_local_claim(env, "sitting still", &test_error);
         (void)raise(SIGSTOP);
         _exit(0);
     }
@@ -171,6 +172,15 @@ static void test_lock_names_its_owner_and_goes_when_that_is_killed(void **state)
     env->ops->destroy(env);
 }
 
+static void test_options_tell_whether_a_share_keeps_locks_from_its_server(void **state) {
+    (void)state;
+    assert_true(mount_table_options_keep_locks_local("rw,vers=3,nolock,local_lock=all,addr=::1\n"));
+    assert_true(mount_table_options_keep_locks_local("rw,vers=4.2,local_lock=posix\n"));
+    assert_true(mount_table_options_keep_locks_local("rw,vers=3.1.1,nobrl,actimeo=1\n"));
+    assert_false(mount_table_options_keep_locks_local("rw,vers=4.2,local_lock=none\n"));
+    assert_false(mount_table_options_keep_locks_local("rw,username=nolock,local_lock=flock\n"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FOLDER_TEST(test_local_env_keeps_to_the_interface),
@@ -179,6 +189,7 @@ int main(void) {
         FOLDER_TEST(test_local_env_reads_more_files_than_it_has_descriptors),
         FOLDER_TEST(test_local_env_clears_drafts_only_once_it_is_claimed),
         FOLDER_TEST(test_lock_names_its_owner_and_goes_when_that_is_killed),
+        cmocka_unit_test(test_options_tell_whether_a_share_keeps_locks_from_its_server),
     };
     return RUN_TESTS(tests);
 }
