@@ -162,6 +162,17 @@ int region_set_open(struct env *env, const struct region_options *options, struc
     return 0;
 }
 
+int region_set_allow_writing(const struct region_set *set, vv_error *err) {
+    return features_allow(&set->features, USE_WRITING, err);
+}
+
+int region_set_start_writing(struct region_set *set, vv_error *err) {
+    set->options.is_read_only = false;
+    set->options.has_threads = true;
+    set->has_stopped = false;
+    return workers_start(set, err) < 0 ? set_stop(set, err) : 0;
+}
+
 void region_set_interrupt(struct region_set *set) {
     workers_stop(&set->workers);
 }

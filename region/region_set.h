@@ -38,6 +38,11 @@ struct region_options {
     const struct backend *backend;
 };
 
+/* For a set that was opened read-only. The first tells whether its format allows the second, which
+ * starts its threads and takes commits from then on. Its env must take writes by then. */
+int region_set_allow_writing(const struct region_set *set, vv_error *err);
+int region_set_start_writing(struct region_set *set, vv_error *err);
+
 /* Borrows the env until region_set_close. */
 int region_set_open(struct env *env, const struct region_options *options, struct region_set **out,
                     bool *is_new, vv_error *err);

@@ -90,10 +90,28 @@ static int open_previous(struct replica *r, vv_error *err) {
     return overwrites ? 0 : kinship_check_replaceable(r->set, r->previous, err);
 }
 
-static bool have_same_runs(const run_list *a, const run_list *b) {
-    bool same = a->len == b->len;
-    for (size_t i = 0; same && i < a->len; i++)
-        same = sorted_file_summary(a->at[i].file)->id == sorted_file_summary(b->at[i].file)->id;
+static uint64_t size_in(struct env *env, uint64_t file) {
+    const struct object_name name = object_name(OBJECT_SORTED, file);
+    struct env_file *opened = NULL;
+    uint64_t size = 0;
+    vv_error missing;
+    if (env->ops->open(env, name.text, &opened, &size, &missing) == 0) env->ops->close(opened);
+    return size;
+}
+
+/* Each flush of a crashed store's log to an overlay gives the same cells another file. If all else
+ * of the region is the same, the one from the last update will do. */
+static bool stands_for(const struct replica *r, const struct run *had, const struct run *wanted) {
+    const struct sorted_summary *const file = sorted_file_summary(had->file);
+    const uint64_t wanted_id = sorted_file_summary(wanted->file)->id;
+    struct env *const on_disk = r->options->on_disk;
+    return file->id == wanted_id ||
+           (on_disk && size_in(on_disk, wanted_id) == 0 && size_in(r->to, file->id) >= file->bytes);
+}
+
+static bool have_same_runs(const struct replica *r, const run_list *had, const run_list *wanted) {
+    bool same = had->len == wanted->len;
+    for (size_t i = 0; same && i < had->len; i++) same = stands_for(r, &had->at[i], &wanted->at[i]);
     return same;
 }
 
@@ -108,8 +126,8 @@ static const struct region *find_equal(const struct replica *r, const struct edi
         old->through == wanted->through && old->has_chosen_start == wanted->has_chosen_start &&
         slice_equal(old->from_row, wanted->from_row) && slice_equal(old->end_row, wanted->end_row);
     for (uint32_t i = 0; same && i < wanted->family_count; i++)
-        same = have_same_runs(&old->stores[i].live, &wanted->stores[i].live) &&
-               have_same_runs(&old->stores[i].history, &wanted->stores[i].history);
+        same = have_same_runs(r, &old->stores[i].live, &wanted->stores[i].live) &&
+               have_same_runs(r, &old->stores[i].history, &wanted->stores[i].history);
     return same ? old : NULL;
 }
 
@@ -126,7 +144,8 @@ static int take_table(struct replica *r, const struct varve_table *original, vv_
         const struct region *const region = original->regions.at[i];
         const struct region *const equal = find_equal(r, editions, region);
         struct region *const twin = region_twin(region, equal ? equal->id : object_new_id(r->to));
-        if (!twin || !region_add_runs(twin, region) || !region_list_files(region, &r->files) ||
+        const struct region *const model = equal && r->options->on_disk ? equal : region;
+        if (!twin || !region_add_runs(twin, model) || !region_list_files(model, &r->files) ||
             !VEC_PUSH(&t->regions, twin)) {
             region_release(twin);
             return vv_fail_memory(err);
@@ -204,15 +223,6 @@ static int walk_files(struct file_walk *w, run_visitor *visit) {
         for (size_t j = 0; status == 0 && j < r->tables.at[i]->regions.len; j++)
             status = region_visit_runs(r->tables.at[i]->regions.at[j], visit, w);
     return status;
-}
-
-static uint64_t size_in(struct env *env, uint64_t file) {
-    const struct object_name name = object_name(OBJECT_SORTED, file);
-    struct env_file *opened = NULL;
-    uint64_t size = 0;
-    vv_error missing;
-    if (env->ops->open(env, name.text, &opened, &size, &missing) == 0) env->ops->close(opened);
-    return size;
 }
 
 static int copy_run(void *context, const struct run *run) {
@@ -320,10 +330,11 @@ int replica_commit(struct replica *r, int64_t *time, vv_error *err) {
 
 void replica_free(struct replica *r) {
     if (!r) return;
+    /* First, since they may hold the replica's files. */
+    for (size_t i = 0; i < r->tables.len; i++) table_free(r->tables.at[i]);
     vv_error ignored;
     if (r->previous) (void)region_set_close(r->previous, &ignored);
     if (r->untouched) r->untouched->ops->destroy(r->untouched);
-    for (size_t i = 0; i < r->tables.len; i++) table_free(r->tables.at[i]);
     VEC_FREE(&r->tables);
     VEC_FREE(&r->had_files);
     VEC_FREE(&r->files);

@@ -13,6 +13,7 @@ struct replica_options {
     /* Comes before each file that is copied. Its failure ends the update. May be NULL. */
     int (*on_file)(void *context, vv_error *err);
     void *context;
+    struct env *on_disk; /* If the set is on an overlay, the env beneath that. Else NULL. */
 };
 
 /* Differs once there is more to copy, unless that is only in packs or keys. The caller keeps the

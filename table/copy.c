@@ -2,8 +2,12 @@
 
 #include <xxhash.h>
 
+#include "base/env_overlay.h"
 #include "base/keys.h"
 #include "table/copy_packs.h"
+#include "table/embedded.h"
+
+#define OVERLAY_CACHE_BYTES (16 * VV_MIB)
 
 static int copy_key(struct env *from, struct env *to, uint64_t id, vv_error *err) {
     struct buf wanted = {0};
@@ -61,8 +65,8 @@ static int copy_locked(struct varve *db, struct env *to, const struct replica_op
     return 0;
 }
 
-int copy_store(struct varve *db, struct env *to, const struct replica_options *options,
-               struct copy_result *out, vv_error *err) {
+static int copy_flushable(struct varve *db, struct env *to, const struct replica_options *options,
+                          struct copy_result *out, vv_error *err) {
     to->key = db->env->key;
     /* No blob goes meanwhile, so the packs have all that the moment taken refers to. */
     pthread_mutex_lock(&db->gc_mu);
@@ -70,6 +74,47 @@ int copy_store(struct varve *db, struct env *to, const struct replica_options *o
     pthread_mutex_unlock(&db->gc_mu);
     to->key = NULL;
     return status;
+}
+
+static int copy_through(struct env *overlay, struct env *to, const struct replica_options *options,
+                        struct copy_result *out, vv_error *err) {
+    const struct embedding how = {.work = EMBEDDED_INLINE, .key = overlay->key};
+    const struct varve_options existing = {.mode = VARVE_OPEN_EXISTING,
+                                           .cache_bytes = OVERLAY_CACHE_BYTES};
+    struct varve *recovered = NULL;
+    if (embedded_open_as(overlay, &existing, &how, &recovered, err) < 0) return vv_error_code(err);
+    const int status = copy_flushable(recovered, to, options, out, err);
+    vv_error ignored;
+    (void)varve_close(recovered, &ignored);
+    return status;
+}
+
+/* A replica takes no log, so what a crash has left in one is flushed, but only to memory. */
+static int copy_recovered(struct varve *db, struct env *to, const struct replica_options *options,
+                          struct copy_result *out, vv_error *err) {
+    struct env *const overlay = env_overlay_new(db->env);
+    if (!overlay) return vv_fail_memory(err);
+    struct replica_options from_overlay = *options;
+    from_overlay.on_disk = db->env;
+    const int status = copy_through(overlay, to, &from_overlay, out, err);
+    overlay->ops->destroy(overlay);
+    if (status == 0) out->stamp = copy_stamp(db);
+    return status;
+}
+
+static bool has_log(struct varve *db) {
+    struct varve_status status = {0};
+    region_set_status(db->regions, &status);
+    return status.log_bytes > 0;
+}
+
+int copy_store(struct varve *db, struct env *to, const struct replica_options *options,
+               struct copy_result *out, vv_error *err) {
+    pthread_mutex_lock(&db->upgrade_mu);
+    const bool needs_recovery = db->is_read_only && has_log(db);
+    const int status = needs_recovery ? copy_recovered(db, to, options, out, err) : 0;
+    pthread_mutex_unlock(&db->upgrade_mu);
+    return needs_recovery ? status : copy_flushable(db, to, options, out, err);
 }
 
 const struct cipher_key *copy_data_key(const struct varve *db) {

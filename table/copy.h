@@ -13,7 +13,7 @@ struct copy_result {
 /* `to` must be empty or a replica of this store, and not open. It gets all history, snapshots and
  * tables up to now, under the same secret. If this fails or is interrupted, it stays the last good
  * replica. Damage is -EBADMSG: it is not copied, and takes nothing from the replica. A store that
- * is open read_only will do if its log is empty, and is -EROFS otherwise. */
+ * is open read_only will do, also after a crash. */
 int copy_store(struct varve *db, struct env *to, const struct replica_options *options,
                struct copy_result *out, vv_error *err);
 

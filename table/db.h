@@ -22,7 +22,9 @@ struct varve {
     struct env *env;
     struct env *local_env;     /* Owned. NULL if the env is borrowed. */
     struct env *read_only_env; /* Owned. NULL unless it is `env`. */
-    struct cipher_key key;     /* If env->key points to it. */
+    struct env *overlay_env;   /* Owned. Between those two, if it has been prepared in memory. */
+    _Atomic bool is_read_only;
+    struct cipher_key key; /* If env->key points to it. */
     uint32_t secret_cost;
     bool is_new;
     bool is_shared;      /* With the other processes of a cluster. */
@@ -34,6 +36,7 @@ struct varve {
     struct varve_table *snapshots;
     struct claims claims;
     struct collector collector;
+    pthread_mutex_t upgrade_mu;   /* Keeps a store that is read-only so. */
     pthread_mutex_t gc_mu;        /* Lets one collection or erasure run. */
     pthread_mutex_t snapshots_mu; /* Keeps snapshots, policies and readable times still. */
 };

@@ -34,4 +34,18 @@ int embedded_complete_options(const struct varve_options *given, struct varve_op
 int embedded_open_directory(const char *path, const struct varve_options *options,
                             struct varve **out, vv_error *err);
 
+/* Opens a directory read_only, until embedded_start_writing. No other process of this machine can
+ * open it meanwhile. */
+int embedded_open_upgradable(const char *path, const struct varve_options *options,
+                             struct varve **out, vv_error *err);
+
+/* Finishes the recovery, starts the threads, and takes writes from then on, while others go on
+ * reading. Nothing to do for a store that takes writes. -EBUSY while another machine reads it. */
+int embedded_start_writing(struct varve *db, const char *purpose, vv_error *err);
+
+/* Opens a directory read_only for good, as it would be after `prepare` had written to it. */
+typedef int embedded_preparation(struct varve *db, vv_error *err);
+int embedded_open_prepared(const char *path, const struct varve_options *options,
+                           embedded_preparation *prepare, struct varve **out, vv_error *err);
+
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/env_local.h"
+#include "base/env_overlay.h"
 #include "base/env_read_only.h"
 #include "base/keys.h"
 #include "table/db.h"
@@ -107,10 +108,12 @@ static int open_on(struct env *env, bool owns_env, const struct varve_options *o
     *db = (struct varve){.backend = &embedded_backend,
                          .env = env,
                          .local_env = owns_env ? env : NULL,
+                         .is_read_only = options->read_only,
                          .is_shared = how->sharing != NULL,
                          .purpose = options->purpose};
     claims_init(&db->claims);
     collector_init(&db->collector);
+    pthread_mutex_init(&db->upgrade_mu, NULL);
     pthread_mutex_init(&db->gc_mu, NULL);
     pthread_mutex_init(&db->snapshots_mu, NULL);
     if (open_parts(db, options, how, err) < 0) {
@@ -145,6 +148,78 @@ int embedded_open_directory(const char *path, const struct varve_options *option
     return open_on(env, true, options, &(struct embedding){.work = EMBEDDED_THREADS}, out, err);
 }
 
+static int complete_for_reading(const struct varve_options *given, struct varve_options *out,
+                                vv_error *err) {
+    struct varve_options reading = *given;
+    reading.read_only = true;
+    return embedded_complete_options(&reading, out, err);
+}
+
+int embedded_open_upgradable(const char *path, const struct varve_options *options,
+                             struct varve **out, vv_error *err) {
+    struct varve_options complete;
+    struct env *env = NULL;
+    if (complete_for_reading(options, &complete, err) < 0 ||
+        env_local_open_upgradable(path, complete.lock_wait_ms, &env, err) < 0)
+        return vv_error_code(err);
+    return open_on(env, true, &complete, &(struct embedding){.work = EMBEDDED_INLINE}, out, err);
+}
+
+/* Up to the regions' start, a failure leaves the store readable, and the steps can be repeated. */
+static int start_writing_locked(struct varve *db, const char *purpose, vv_error *err) {
+    if (!db->is_read_only) return 0;
+    if (db->overlay_env || !db->local_env)
+        return vv_fail(err, -EROFS, "it is open only for reading; unmount it first");
+    if (region_set_allow_writing(db->regions, err) < 0 ||
+        env_local_upgrade(db->local_env, err) < 0 ||
+        env_local_claim(db->local_env, purpose, err) < 0 ||
+        env_read_only_lift(db->read_only_env, err) < 0 || packs_recover(db->packs, err) < 0)
+        return vv_error_code(err);
+    db->blobs.crew = crew_new(CREW_COMPUTES); /* Without one, each thread does its own work. */
+    int status = region_set_start_writing(db->regions, err);
+    if (status == 0) status = collector_start(db, err);
+    db->is_read_only = false;
+    return status;
+}
+
+int embedded_start_writing(struct varve *db, const char *purpose, vv_error *err) {
+    pthread_mutex_lock(&db->upgrade_mu);
+    const int status = start_writing_locked(db, purpose, err);
+    pthread_mutex_unlock(&db->upgrade_mu);
+    return status;
+}
+
+static int prepare_on(struct env *env, struct varve_options options, embedded_preparation *prepare,
+                      vv_error *err) {
+    struct varve *db = NULL;
+    options.read_only = false;
+    if (embedded_open(env, &options, EMBEDDED_INLINE, &db, err) < 0) return vv_error_code(err);
+    if (prepare(db, err) == 0) return varve_close(db, err);
+    vv_error ignored;
+    (void)varve_close(db, &ignored);
+    return vv_error_code(err);
+}
+
+int embedded_open_prepared(const char *path, const struct varve_options *options,
+                           embedded_preparation *prepare, struct varve **out, vv_error *err) {
+    struct varve_options complete;
+    struct env *env = NULL;
+    if (complete_for_reading(options, &complete, err) < 0 ||
+        env_local_open_shared(path, complete.lock_wait_ms, &env, err) < 0)
+        return vv_error_code(err);
+    struct env *const overlay = env_overlay_new(env);
+    int status = overlay ? prepare_on(overlay, complete, prepare, err) : vv_fail_memory(err);
+    if (status == 0) status = embedded_open(overlay, &complete, EMBEDDED_INLINE, out, err);
+    if (status == 0) {
+        (*out)->local_env = env;
+        (*out)->overlay_env = overlay;
+        return 0;
+    }
+    if (overlay) overlay->ops->destroy(overlay);
+    env->ops->destroy(env);
+    return status;
+}
+
 int embedded_close(struct varve *db, vv_error *err) {
     if (db->regions) region_set_interrupt(db->regions);
     collector_destroy(&db->collector);
@@ -154,9 +229,11 @@ int embedded_close(struct varve *db, vv_error *err) {
     cache_free(db->cache);
     encryption_close(db);
     if (db->read_only_env) db->read_only_env->ops->destroy(db->read_only_env);
+    if (db->overlay_env) db->overlay_env->ops->destroy(db->overlay_env);
     if (db->local_env) db->local_env->ops->destroy(db->local_env);
     pthread_mutex_destroy(&db->snapshots_mu);
     pthread_mutex_destroy(&db->gc_mu);
+    pthread_mutex_destroy(&db->upgrade_mu);
     claims_destroy(&db->claims);
     free(db);
     return status;

@@ -8,6 +8,10 @@ struct varve *own_store(struct varve *db) {
     return backend_of(db)->own ? backend_of(db)->own->store(db) : db;
 }
 
+bool own_is_read_only(struct varve *db) {
+    return !backend_of(db)->own && db->is_read_only;
+}
+
 bool own_tables_are_remote(struct varve *db) {
     return backend_of(db)->own && backend_of(db)->own->are_remote(db);
 }

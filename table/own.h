@@ -37,6 +37,9 @@ void own_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
 /* What costs nothing of varve_status, also in a cluster: its creation, encryption and disk. */
 int own_outline(struct varve *db, struct varve_status *out, vv_error *err);
 
+/* Whether it is a local store that takes no writes, or none yet. */
+bool own_is_read_only(struct varve *db);
+
 /* The embedded store behind a handle. In a cluster that has only some of the regions, or none. */
 struct varve *own_store(struct varve *db);
 

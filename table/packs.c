@@ -81,6 +81,7 @@ static int recover_pack(void *context, uint64_t id, uint64_t size, vv_error *err
 
 int packs_recover(struct packs *packs, vv_error *err) {
     struct recovery r = {.packs = packs};
+    packs->bytes = 0; /* They may have been measured, while the store was only being read. */
     int status = packs->env->ops->sync_names(packs->env, err);
     if (status == 0) status = object_list_ids(packs->env, OBJECT_PACK_INDEX, &r.indexed, err);
     if (status == 0) status = object_list(packs->env, OBJECT_PACK, recover_pack, &r, err);

@@ -24,7 +24,7 @@ add_library(varve_commands STATIC
     table/transfer/spool.c table/transfer/stage.c table/transfer/stamps.c table/transfer/versions.c
     adopt/copy.c adopt/links.c adopt/original.c adopt/pass.c adopt/paths.c adopt/survey.c
     adopt/verify.c adopt/xattrs.c
-    control/client.c control/mark.c control/outbox.c control/server.c control/service.c
+    control/client.c control/outbox.c control/server.c control/service.c
     control/unmounted.c
     handlers/check.c handlers/collect.c handlers/copy.c handlers/diff.c handlers/inspect_cell.c
     handlers/inspect_files.c handlers/inspect_path.c handlers/inspect_servers.c

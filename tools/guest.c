@@ -78,7 +78,7 @@ static int offer(struct guest *guest, int leave_fd, vv_error *err) {
 }
 
 static int try_entering(struct guest *guest, vv_error *err) {
-    guest->fd = control_connect(mount_connection(guest->mount).store, err);
+    guest->fd = control_connect(mount_connection(guest->mount).store, geteuid(), err);
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
     if (guest->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
     int ends[2] = {-1, -1};

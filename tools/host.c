@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include "base/vec.h"
 #include "fuse/kernel/mappings.h"
 #include "region/wire/stream.h"
+#include "table/embedded.h"
+#include "table/own.h"
 #include "tools/guest.h"
 #include "tools/mount_options.h"
 
@@ -32,6 +35,9 @@ struct host {
     struct mounts *mounts;
     const char *store;
     int arrival_fd; /* Wakes host_run for a new slot. */
+
+    _Atomic bool is_writing;
+    pthread_mutex_t writing_mu; /* Held while it starts to. */
 
     pthread_mutex_t mu; /* Guards the rest. Only host_run's thread frees a slot. */
     bool is_closing;
@@ -89,6 +95,27 @@ static int add_watcher_locked(struct host *host, int fd, const struct slot *slot
     return vv_fail_memory(err);
 }
 
+/* ---- Writing ---- */
+
+static int start_writing_locked(struct host *host, const char *dir, vv_error *err) {
+    char purpose[sizeof "mounted at " + PATH_MAX];
+    snprintf(purpose, sizeof purpose, "mounted at %s", dir);
+    if (embedded_start_writing(host->db, purpose, err) < 0)
+        return vv_wrap(err, "cannot write to %s", host->store);
+    /* Before anyone else writes, or a restore's draft would pass for one that a crash has left. */
+    fs_collect_orphans(mounts_fs(host->mounts));
+    host->is_writing = true;
+    return 0;
+}
+
+int host_start_writing(struct host *host, const char *dir, vv_error *err) {
+    if (host->is_writing) return 0;
+    pthread_mutex_lock(&host->writing_mu);
+    const int rc = host->is_writing ? 0 : start_writing_locked(host, dir, err);
+    pthread_mutex_unlock(&host->writing_mu);
+    return rc;
+}
+
 /* ---- Arriving ---- */
 
 static bool is_staying(const struct slot *slot) {
@@ -136,6 +163,8 @@ static void log_mount(const char *event, const struct mount *mount) {
 static int serve_guest_locked(struct host *host, int fd, struct slot guest, vv_error *err) {
     struct slot *slot = NULL;
     if (find_slot_locked(host, guest.mount, &slot, err) < 0 ||
+        (!mount_is_read_only(guest.mount) &&
+         host_start_writing(host, mount_connection(guest.mount).dir, err) < 0) ||
         mount_join(guest.mount, host->mounts, err) < 0)
         return vv_error_code(err);
     if (mount_serve(guest.mount, err) < 0 || add_watcher_locked(host, fd, slot, err) < 0) {
@@ -202,7 +231,9 @@ int host_open(struct varve *db, struct mounts *mounts, struct mount *first, stru
                           .mounts = mounts,
                           .store = mount_connection(first).store,
                           .arrival_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                          .is_writing = !own_is_read_only(db),
                           .slots = {{.mount = first, .leave_fd = -1}}};
+    pthread_mutex_init(&host->writing_mu, NULL);
     pthread_mutex_init(&host->mu, NULL);
     const int rc = host->arrival_fd < 0 ? vv_fail_errno(err, "make an eventfd")
                                         : mount_join(first, mounts, err);
@@ -313,5 +344,6 @@ void host_finish(struct host *host, const vv_error *failure) {
     VEC_FREE(&host->watchers);
     if (host->arrival_fd >= 0) close(host->arrival_fd);
     pthread_mutex_destroy(&host->mu);
+    pthread_mutex_destroy(&host->writing_mu);
     free(host);
 }

@@ -1,6 +1,6 @@
 /* One process owns a store, so its daemon serves all the store's mounts: its own, and those that
  * guests hand it (guest.h). It ends with the last. One thread makes the calls, in the order below,
- * but for host_take_over. */
+ * but for host_take_over and host_start_writing. */
 #ifndef VARVE_TOOLS_HOST_H
 #define VARVE_TOOLS_HOST_H
 
@@ -21,6 +21,10 @@ int host_open(struct varve *db, struct mounts *mounts, struct mount *first, stru
 /* For a Mount or a watch_close request, from any thread. On success the host answers, on a
  * duplicate of the connection. */
 int host_take_over(struct host *host, int fd, const Wire__Request *request, vv_error *err);
+
+/* A store whose first mount is read-only stays untouched until this is called, from any thread. Its
+ * note then names the mount point `dir`. */
+int host_start_writing(struct host *host, const char *dir, vv_error *err);
 
 /* Serves until every mount has gone, or `stop_fd` is readable. Calls `ready` once the first is
  * usable. */

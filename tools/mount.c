@@ -8,10 +8,10 @@
 
 #include "base/address.h"
 #include "base/log.h"
+#include "base/mount_table.h"
 #include "fuse/views/times.h"
 #include "region/wire/socket.h"
 #include "tools/commands.h"
-#include "tools/control/mark.h"
 #include "tools/control/server.h"
 #include "tools/daemon.h"
 #include "tools/guest.h"
@@ -61,30 +61,16 @@ static int open_store(const struct mounting *m, struct varve **db, vv_error *err
     snprintf(purpose, sizeof purpose, "mounted at %s", mount_dir(m->mount));
     struct varve_options options = m->options;
     options.purpose = purpose;
-    if (is_of_cluster(m) && mount_is_read_only(m->mount))
-        return store_follow(mount_store(m->mount), options, db, err);
+    if (mount_is_read_only(m->mount))
+        return (is_of_cluster(m) ? store_follow : store_open_to_show)(mount_store(m->mount),
+                                                                      options, db, err);
     if (is_of_cluster(m)) options.lock_wait_ms = STORE_TAKEOVER_MS;
-    /* Only where it has to be, since it rules out snapshots and a remount to rw. */
-    options.read_only = store_is_read_only(mount_store(m->mount));
-    if (mount_is_read_only(m->mount)) {
-        options.mode = VARVE_OPEN_EXISTING;
-    } else if (options.read_only) {
+    if (store_is_read_only(mount_store(m->mount))) {
         return vv_fail(err, -EROFS,
                        "cannot write to %s; fix its disk or its permissions, or mount with -o ro",
                        mount_store(m->mount));
     }
     return store_open(mount_store(m->mount), options, db, err);
-}
-
-/* A store on read-only media has no room for a socket, and is worth mounting all the same. */
-static int listen_for_commands(const struct mounting *m, const struct service *service,
-                               struct control_server **out, vv_error *err) {
-    const int rc = control_server_start(service, out, err);
-    if (rc == 0 || !mount_is_read_only(m->mount) || is_of_cluster(m)) return rc;
-    vv_log(VV_LOG_WARNING, "%s; of the commands, only 'unmount' will work on this mount", err->msg);
-    if (mark_leave(service->store, mount_connection(m->mount).device, err) < 0)
-        vv_log(VV_LOG_WARNING, "%s; 'unmount' will not wait for this daemon to end", err->msg);
-    return 0;
 }
 
 /* Closes `db`. */
@@ -95,7 +81,7 @@ static int be_the_host(struct mounting *m, struct varve *db, vv_error *err) {
     secret_forget();
     int rc = mounts_open(db, &service.mounts, err);
     if (rc == 0) rc = host_open(db, service.mounts, m->mount, &service.host, err);
-    if (rc == 0) rc = listen_for_commands(m, &service, &server, err);
+    if (rc == 0) rc = control_server_start(&service, &server, err);
     if (rc == 0) rc = host_run(service.host, m->stop_fd, announce_as_host, m, err);
 
     rc = host_stop(service.host, rc, err);
@@ -158,16 +144,35 @@ static int be_the_daemon(void *context, vv_error *err) {
 
 /* Before the fork, while there is a terminal. A guest needs none. */
 static int find_secret(struct mounting *m, vv_error *err) {
-    const int daemon = control_connect(mount_store(m->mount), err);
+    const int daemon = control_connect(mount_store(m->mount), geteuid(), err);
     if (daemon >= 0) close(daemon);
     /* Beside a mount of the present, the daemon may be one that is about to go. */
     if (daemon >= 0 && mount_is_of_past(m->mount)) secret_stop_asking();
     return secret_for_store(mount_store(m->mount), &m->options.secret, err);
 }
 
+/* The daemon of a read-only mount starts writing for the first session that may write. One of
+ * another release refuses the session, but has been writing all along. */
+static int ask_daemon_to_write(const char *dir, vv_error *err) {
+    struct mount_entry mounted = {0};
+    if (mount_table_find(dir, &mounted, err) < 0) return vv_error_code(err);
+    if (!mounted.is_varve || !mounted.is_read_only || address_is_cluster(mounted.source)) return 0;
+    struct varve *db = NULL;
+    const int rc = varve_open(dir, &(struct varve_options){.mode = VARVE_OPEN_EXISTING}, &db, err);
+    return rc == 0 ? varve_close(db, err) : rc == -EPROTONOSUPPORT ? 0 : rc;
+}
+
+static int remount(const struct mounting *m, vv_error *err) {
+    char dir[PATH_MAX];
+    if (mount_table_resolve(m->request->dir, dir, err) < 0 ||
+        (!mount_is_read_only(m->mount) && ask_daemon_to_write(dir, err) < 0))
+        return vv_error_code(err);
+    return mount_remount(m->mount, dir, err);
+}
+
 static int start(struct mounting *m, vv_error *err) {
     const struct mount_request *const request = m->request;
-    if (mount_is_remount(m->mount)) return mount_remount(m->mount, request->dir, err);
+    if (mount_is_remount(m->mount)) return remount(m, err);
     if (mount_prepare(m->mount, request->store, request->dir, err) < 0) return vv_error_code(err);
     if ((is_of_cluster(m) && settings_anchor(err) < 0) || find_secret(m, err) < 0)
         return vv_error_code(err);
@@ -224,7 +229,7 @@ const struct command mount_command = {
     .details = "Mounts the store in the directory STORE on the empty directory DIR, and returns\n"
                "once that is usable. Makes the store if STORE is missing or empty.\n\n"
                "Mount options, besides the usual ones such as allow_other and nofail:\n"
-               "  ro                      refuse changes, and never make a store\n"
+               "  ro                      change nothing in the store, and never make one\n"
                "  at=TIME                 show a past time or a snapshot, read-only, beside any\n"
                "                          other mounts of the store\n"
                "  history_access=WHO      who may read the past: owner, or all whom its\n"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 #include "base/keys.h"
 #include "base/log.h"
 #include "base/object.h"
+#include "fuse/fs/fs.h"
+#include "fuse/fs/rows.h"
 #include "table/cluster/cluster.h"
 #include "table/embedded.h"
 #include "table/own.h"
@@ -87,24 +90,68 @@ bool store_is_read_only(const char *path) {
     return access(path, W_OK) < 0 && (errno == EROFS || errno == EACCES);
 }
 
+static int fail_with_remedy(const char *path, enum varve_open_mode mode, const vv_error *cause,
+                            vv_error *err) {
+    const bool has_remedy = cause->code == -EBUSY || !address_is_cluster(path);
+    const char *const remedy = has_remedy ? remedy_for(cause->code, mode) : NULL;
+    return remedy ? vv_fail(err, cause->code, "%s; %s", cause->msg, remedy)
+                  : vv_fail_as(err, cause);
+}
+
+/* On exFAT, and some shares, a file's mode is whatever the disk was mounted with. */
+static bool is_open_to_others(const char *path) {
+    char root[PATH_MAX + sizeof "/store"];
+    snprintf(root, sizeof root, "%s/store", path);
+    struct stat st;
+    return stat(root, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO);
+}
+
 int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err) {
     options.lock_wait_ms = VV_MAX(options.lock_wait_ms, STORE_WAIT_MS);
     options.exclusive = true;
     struct varve *db = NULL;
     vv_error cause;
-    if (varve_open(path, &options, &db, &cause) < 0) {
-        const bool has_remedy = cause.code == -EBUSY || !address_is_cluster(path);
-        const char *const remedy = has_remedy ? remedy_for(cause.code, options.mode) : NULL;
-        return remedy ? vv_fail(err, cause.code, "%s; %s", cause.msg, remedy)
-                      : vv_fail_as(err, &cause);
-    }
+    if (varve_open(path, &options, &db, &cause) < 0)
+        return fail_with_remedy(path, options.mode, &cause, err);
     struct varve_status status;
     if (own_outline(db, &status, err) < 0) return store_close(db, vv_error_code(err), err);
     if (status.is_new) {
         output_notice("made a new %sstore in %s", status.is_encrypted ? "encrypted " : "", path);
+        if (!status.is_encrypted && is_open_to_others(path))
+            output_notice("its disk keeps no permissions, so other users can read its files; mount "
+                          "that disk with umask=077, or use an encrypted store");
     }
     *out = db;
     return 0;
+}
+
+/* A store that only the library has used has no filesystem yet, so it is shown with an empty one.
+ */
+static int open_to_show(const char *path, const struct varve_options *options, struct varve **out,
+                        vv_error *err) {
+    struct varve *db = NULL;
+    if ((store_is_read_only(path) ? embedded_open_directory(path, options, &db, err)
+                                  : embedded_open_upgradable(path, options, &db, err)) < 0)
+        return vv_error_code(err);
+    struct rows rows;
+    if (rows_find(db, &rows, err) != 0) { /* Opening the filesystem will tell of any failure. */
+        *out = db;
+        return 0;
+    }
+    if (store_close(db, 0, err) < 0) return vv_error_code(err);
+    return embedded_open_prepared(path, options, fs_format, out, err);
+}
+
+int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
+                       vv_error *err) {
+    options.lock_wait_ms = STORE_WAIT_MS;
+    options.read_only = true;
+    struct varve_options complete;
+    vv_error cause;
+    if (embedded_complete_options(&options, &complete, err) < 0) return vv_error_code(err);
+    if (open_to_show(path, &complete, out, &cause) == 0) return 0;
+    vv_error_prefix(&cause, "cannot open store %s", path);
+    return fail_with_remedy(path, complete.mode, &cause, err);
 }
 
 int store_follow(const char *address, struct varve_options options, struct varve **out,

@@ -22,6 +22,10 @@ bool store_is_read_only(const char *path);
 /* varve_open, with that wait and never through a mount. Tells the user if it makes the store. */
 int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err);
 
+/* The same for a read-only mount. It changes nothing, unless embedded_start_writing follows. */
+int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
+                       vv_error *err);
+
 /* The same for a read-only mount of a cluster's store, which only follows the writer. */
 int store_follow(const char *address, struct varve_options options, struct varve **out,
                  vv_error *err);

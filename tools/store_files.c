@@ -4,6 +4,8 @@
 
 int store_files_open(const char *store, const struct alone_options *options,
                      struct store_files *out, vv_error *err) {
+    if (!address_is_cluster(store) && options->use == ALONE_TO_LOOK)
+        return env_local_open_shared(store, options->wait_ms, &out->env, err);
     if (!address_is_cluster(store))
         return env_local_open(store, options->use == ALONE_TO_CHANGE, options->wait_ms, &out->env,
                               err);

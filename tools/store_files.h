@@ -10,7 +10,7 @@ struct store_files {
     struct alone *alone; /* In a cluster. It owns the env. */
 };
 
-/* Only with ALONE_TO_CHANGE is a missing directory made. */
+/* Only with ALONE_TO_CHANGE is a missing directory made. With ALONE_TO_LOOK one cannot change. */
 int store_files_open(const char *store, const struct alone_options *options,
                      struct store_files *out, vv_error *err);
 void store_files_close(struct store_files *files);

@@ -4,17 +4,11 @@
 #include <unistd.h>
 
 #include "base/mount_table.h"
-#include "base/thread.h"
 #include "region/wire/socket.h"
 #include "tools/commands.h"
 #include "tools/control/client.h"
-#include "tools/control/mark.h"
 #include "tools/secret.h"
 #include "tools/store.h"
-
-enum {
-    RETRY_MS = 10
-};
 
 static int fail_still_used(vv_error *err) {
     return vv_fail(err, -EBUSY,
@@ -59,17 +53,18 @@ static int sync_volume(const char *store, vv_error *err) {
 }
 
 /* With no daemon to vouch for the store, we ask the store: that waits for the last owner to let go,
- * recovers what that left, and closes durably. */
-static int settle(const char *store, vv_error *err) {
+ * recovers what that left, and closes durably. After a read-only mount it only waits. */
+static int settle(const struct target *target, vv_error *err) {
     Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_SYNC;
-    request.sync = wire_empty();
+    request.kind_case =
+        target->is_read_only ? WIRE__REQUEST__KIND_STATUS : WIRE__REQUEST__KIND_SYNC;
+    *(target->is_read_only ? &request.status : &request.sync) = wire_empty();
     struct answer answer = {0};
     secret_stop_asking();
-    const int rc = client_ask(store, &request, WIRE__REPLY__KIND_END, &answer, err);
+    const int rc = client_ask(target->store, &request, WIRE__REPLY__KIND_STATUS, &answer, err);
     answer_free(&answer);
-    /* Its owner has gone all the same, and recovery can wait for whoever has the key. */
-    if (rc == -ENOKEY) return sync_volume(store, err);
+    /* Its owner has gone all the same, and recovery can wait for whoever next writes to it. */
+    if (rc == -ENOKEY || (rc == 0 && target->is_read_only)) return sync_volume(target->store, err);
     return rc == -ENOENT ? 0 : rc; /* A store that is gone, or was never made, is not open. */
 }
 
@@ -101,26 +96,6 @@ static int unmount_watching(const struct target *target, int watch, vv_error *er
     return rc;
 }
 
-static int await_unmarking(const struct target *target, pid_t daemon, vv_error *err) {
-    const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
-    while (mark_find(target->store, target->device) == daemon) {
-        if (thread_now_ns() >= deadline_ns) return fail_still_used(err);
-        poll(NULL, 0, RETRY_MS);
-    }
-    return 0;
-}
-
-/* Its store is read-only, so there is nothing to settle; but the media may be ejected next. */
-static int unmount_marked(const struct target *target, pid_t daemon, vv_error *err) {
-    struct pollfd exited = {.fd = pidfd_open(daemon, 0), .events = POLLIN};
-    int rc = detach(target, err);
-    if (rc == 0 && await_unmarking(target, daemon, err) < 0) rc = fail_unsafe(target, err);
-    if (exited.fd < 0) return rc;
-    if (rc == 0) poll(&exited, 1, STORE_WAIT_MS);
-    close(exited.fd);
-    return rc;
-}
-
 static int unmount(const struct target *target, vv_error *err) {
     const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
     if (watch >= 0) {
@@ -131,10 +106,8 @@ static int unmount(const struct target *target, vv_error *err) {
     if (watch != -ECONNREFUSED && watch != -ESTALE) return watch;
     /* The master recovers what a dead mount has left. */
     if (target->is_cluster) return detach(target, err);
-    const pid_t daemon = mark_find(target->store, target->device);
-    if (daemon != 0) return unmount_marked(target, daemon, err);
     if (detach(target, err) < 0) return vv_error_code(err);
-    /* A store that is read-only never had a socket. */
+    /* A store that is read-only has nothing to close. */
     if (watch == -ESTALE && !store_is_read_only(target->store)) {
         return vv_fail(
             err, watch,
@@ -142,7 +115,7 @@ static int unmount(const struct target *target, vv_error *err) {
             "be confirmed; run 'varve status' on the new path until it says 'not mounted'",
             target->path, target->store);
     }
-    return settle(target->store, err) < 0 ? fail_unsafe(target, err) : 0;
+    return settle(target, err) < 0 ? fail_unsafe(target, err) : 0;
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {

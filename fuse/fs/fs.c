@@ -25,6 +25,10 @@ static void fs_free(struct fs *fs) {
     free(fs);
 }
 
+void fs_collect_orphans(struct fs *fs) {
+    if (!fs->is_follower && !own_is_read_only(fs->rows.db)) orphans_collect_all(fs);
+}
+
 int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     /* Until a repair has ended, a file that lost cells may read as older bytes. */
     if (fsck_require_finished(db, err) < 0) return vv_error_code(err);
@@ -45,7 +49,7 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
         fs_free(fs);
         return vv_wrap(err, "open the filesystem");
     }
-    if (!fs->is_follower) orphans_collect_all(fs);
+    fs_collect_orphans(fs);
     *out = fs;
     return 0;
 }
@@ -77,7 +81,7 @@ int fs_close(struct fs *fs, vv_error *err) {
     if (!fs) return 0;
     committer_stop(&fs->committer);
     const int rc = fs_commit(fs, err);
-    if (!fs->is_follower) orphans_collect_all(fs);
+    fs_collect_orphans(fs);
     fs_free(fs);
     return rc;
 }

@@ -110,6 +110,10 @@ int fs_format(struct varve *db, vv_error *err);
 /* Formats if need be, and deletes the orphans that a crash left. Borrows `db` until fs_close. */
 int fs_open(struct varve *db, struct fs **out, vv_error *err);
 
+/* Deletes what a crash has left without a name. fs_open does so, unless the store is read-only.
+ * Nothing else may be changing the filesystem. */
+void fs_collect_orphans(struct fs *fs);
+
 /* Commits every write that has returned. */
 int fs_commit(struct fs *fs, vv_error *err);
 

@@ -16,7 +16,7 @@ foreach(protocol wire cluster)
 endforeach()
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -w)
 
-add_library(varve_wire STATIC frame.c socket.c stream.c target.c ${generated})
+add_library(varve_wire STATIC beacon.c frame.c socket.c stream.c target.c ${generated})
 target_include_directories(varve_wire SYSTEM PUBLIC ${generated_dir})
 target_link_libraries(varve_wire PUBLIC varve_base PkgConfig::PROTOBUF_C)
 if(VARVE_CLUSTER)

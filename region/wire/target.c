@@ -21,6 +21,7 @@ int target_find(const char *path, struct target *out, vv_error *err) {
         return vv_error_code(err);
     out->is_mount = mounted.is_varve && !address_is_cluster(path);
     out->is_dead = out->is_mount && mount_table_is_dead(out->path);
+    out->is_read_only = out->is_mount && mounted.is_read_only;
     out->device = mounted.device;
     out->owner = mounted.owner;
     memcpy(out->store, out->is_mount ? mounted.source : out->path, PATH_MAX);
@@ -29,14 +30,16 @@ int target_find(const char *path, struct target *out, vv_error *err) {
 }
 
 int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
-    const int fd = target->is_cluster ? control_connect_abstract(target->device, target->owner, err)
-                                      : control_connect(target->store, err);
+    const int fd =
+        target->is_cluster
+            ? control_connect_abstract(target->device, target->owner, err)
+            : control_connect(target->store, target->is_mount ? target->owner : geteuid(), err);
     /* A daemon listens from before its mount first answers until after that has gone. */
     if (fd == -ECONNREFUSED && target->is_mount && !target->is_cluster &&
         mount_table_is_alive(target->path)) {
         return vv_fail(err, -ESTALE,
-                       "the mount's store is no longer at %s, or is read-only; name its new path, "
-                       "or unmount first",
+                       "the mount's store is no longer at %s, or its daemon is in another network "
+                       "namespace; name its new path, or unmount first",
                        target->store);
     }
     if (fd < 0) return fd;

@@ -12,7 +12,8 @@ struct target {
     char path[PATH_MAX]; /* Resolved. */
     char store[PATH_MAX];
     bool is_mount;
-    bool is_dead; /* A mount whose daemon has gone. */
+    bool is_dead;      /* A mount whose daemon has gone. */
+    bool is_read_only; /* Of a mount. */
     bool is_cluster;
     /* Of a mount. Given a cluster's address, of the mount that writes it, if that is ours; else 0.
      */

@@ -51,7 +51,9 @@ static void test_store_on_read_only_media_mounts_read_only(void **state) {
     mount_rig_kill(rig); /* So the store has a log to recover from. */
     cli_ok(ARGV("mount", "--bind", "-o", "ro", "store", "store"));
     assert_refused(rig, "-o ro", VARVE("mount", "store", "mnt"));
-    assert_contains(cli_ok(VARVE("mount", "store", "mnt", "-o", "ro"))->err, "only 'unmount'");
+    assert_string_equal(cli_ok(VARVE("mount", "store", "mnt", "-o", "ro"))->err, "");
+    assert_contains(cli_ok(VARVE("log", "mnt"))->out, "file");
+    assert_one_line(CLI_FAILED, "only reading", VARVE("snapshot", "create", "mnt", "s"));
     assert_text("mnt/file", "kept");
     assert_text("mnt/.snapshots/now/file", "kept");
     cli_ok(VARVE("unmount", "mnt"));

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "fuse/kernel/mounts.h"
 #include "region/wire/socket.h"
 #include "region/wire/stream.h"
+#include "table/own.h"
 #include "table/serve/sessions.h"
 #include "tools/handlers/tree.h"
 #include "tools/host.h"
@@ -34,7 +36,7 @@ struct client {
 
 struct control_server {
     const struct service *service;
-    struct control_listener listener;
+    int arrivals;   /* An epoll set of the listeners. */
     int stop_event; /* Readable once is_stopped. */
     pthread_t acceptor;
     struct sessions *sessions;
@@ -43,6 +45,8 @@ struct control_server {
     pthread_cond_t changed;
     bool is_stopped;
     unsigned requests_running;
+    bool has_tried_store;                       /* To put a socket in its directory. */
+    struct control_listener in_store, abstract; /* The descriptor of either may be -1. */
     struct client clients[CONTROL_MAX_CLIENTS];
 };
 
@@ -95,8 +99,66 @@ static bool has_lost_lease(const struct service *service) {
                          &ignored) == -ENOLCK;
 }
 
+static int await_arrivals(struct control_server *server, const struct control_listener *listener,
+                          vv_error *err) {
+    struct epoll_event event = {.events = EPOLLIN, .data.fd = listener->fd};
+    if (epoll_ctl(server->arrivals, EPOLL_CTL_ADD, listener->fd, &event) == 0) return 0;
+    return vv_fail_errno(err, "watch the control socket");
+}
+
+/* A socket in the store is found from every namespace, but only a writer may put one there, and
+ * some disks cannot hold one. Returns whether there is one. */
+static bool listen_in_store(struct control_server *server) {
+    const struct service *const service = server->service;
+    if (address_is_cluster(service->store) || own_is_read_only(service->db)) return false;
+    vv_error err;
+    pthread_mutex_lock(&server->mu);
+    if (!server->has_tried_store && (control_listen(service->store, &server->in_store, &err) < 0 ||
+                                     await_arrivals(server, &server->in_store, &err) < 0))
+        vv_log(VV_LOG_INFO, "%s; commands will use an abstract socket", err.msg);
+    server->has_tried_store = true;
+    const bool listens = server->in_store.fd >= 0;
+    pthread_mutex_unlock(&server->mu);
+    return listens;
+}
+
+static int start_listening(struct control_server *server, vv_error *err) {
+    const struct service *const service = server->service;
+    server->arrivals = epoll_create1(EPOLL_CLOEXEC);
+    if (server->arrivals < 0) return vv_fail_errno(err, "make an epoll set");
+    if ((address_is_cluster(service->store)
+             ? control_listen_abstract(service->device, &server->abstract, err)
+             : control_listen_by_beacon(service->store, &server->abstract, err)) < 0)
+        return listen_in_store(server) ? 0 : vv_error_code(err);
+    (void)listen_in_store(server);
+    return await_arrivals(server, &server->abstract, err);
+}
+
+static bool needs_writing(const Wire__Request *request) {
+    switch (request->kind_case) {
+    case WIRE__REQUEST__KIND_OPEN_SESSION:
+        return !request->open_session->read_only;
+    case WIRE__REQUEST__KIND_CHECK: /* A repair is refused. */
+    case WIRE__REQUEST__KIND_MOUNT: /* The host decides, by its options. */
+    case WIRE__REQUEST__KIND_SYNC:
+    case WIRE__REQUEST__KIND_WATCH_CLOSE:
+    case WIRE__REQUEST__KIND__NOT_SET:
+        return false;
+    default:
+        return !service_only_reads(request);
+    }
+}
+
+static int start_writing(struct control_server *server, vv_error *err) {
+    char dir[PATH_MAX];
+    mounts_main_dir(server->service->mounts, dir);
+    if (host_start_writing(server->service->host, dir, err) < 0) return vv_error_code(err);
+    (void)listen_in_store(server);
+    return 0;
+}
+
 /* Returns 1 if the host or a session has taken the connection over, and answers on it. */
-static int dispatch(const struct control_server *server, int fd, const Wire__Request *request,
+static int dispatch(struct control_server *server, int fd, const Wire__Request *request,
                     struct outbox *out) {
     const struct service *const service = server->service;
     if (request->has_mount_device &&
@@ -107,6 +169,8 @@ static int dispatch(const struct control_server *server, int fd, const Wire__Req
     /* A command that was given the address then goes to the cluster itself. */
     if (!request->has_mount_device && has_lost_lease(service))
         return vv_fail(out->err, -ESHUTDOWN, "the mount has lost its lease");
+    if (needs_writing(request) && start_writing(server, out->err) < 0)
+        return vv_error_code(out->err);
     if (request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION) {
         const int rc = sessions_admit(server->sessions, fd, request->open_session, out->err);
         return rc < 0 ? rc : 1;
@@ -115,7 +179,9 @@ static int dispatch(const struct control_server *server, int fd, const Wire__Req
         request->kind_case != WIRE__REQUEST__KIND_WATCH_CLOSE) {
         return service_handle(service, request, out);
     }
-    return host_take_over(service->host, fd, request, out->err) < 0 ? vv_error_code(out->err) : 1;
+    if (host_take_over(service->host, fd, request, out->err) < 0) return vv_error_code(out->err);
+    (void)listen_in_store(server); /* A mount may have made the daemon a writer. */
+    return 1;
 }
 
 static int handle(struct client *client, const Wire__Request *request, struct outbox *out) {
@@ -234,9 +300,11 @@ static void admit(struct control_server *server, int fd) {
 static void *accept_clients(void *argument) {
     struct control_server *const server = argument;
     struct pollfd stop_or_client[] = {{.fd = server->stop_event, .events = POLLIN},
-                                      {.fd = server->listener.fd, .events = POLLIN}};
+                                      {.fd = server->arrivals, .events = POLLIN}};
     while (poll(stop_or_client, 2, -1) < 0 || !stop_or_client[0].revents) {
-        const int fd = accept4(server->listener.fd, NULL, NULL, SOCK_CLOEXEC);
+        struct epoll_event arrival;
+        if (epoll_wait(server->arrivals, &arrival, 1, 0) < 1) continue;
+        const int fd = accept4(arrival.data.fd, NULL, NULL, SOCK_CLOEXEC);
         if (fd >= 0) {
             admit(server, fd);
         } else if (errno != EAGAIN && errno != ECONNABORTED) {
@@ -251,13 +319,15 @@ static void *accept_clients(void *argument) {
 }
 
 static void stop_listening(struct control_server *server) {
-    if (server->listener.fd >= 0) control_stop_listening(&server->listener);
-    server->listener.fd = -1;
+    if (server->in_store.fd >= 0) control_stop_listening(&server->in_store);
+    if (server->abstract.fd >= 0) control_stop_listening(&server->abstract);
+    server->in_store.fd = server->abstract.fd = -1;
 }
 
 static void destroy(struct control_server *server) {
     stop_listening(server);
     sessions_end(server->sessions);
+    if (server->arrivals >= 0) close(server->arrivals);
     if (server->stop_event >= 0) close(server->stop_event);
     pthread_cond_destroy(&server->changed);
     pthread_mutex_destroy(&server->mu);
@@ -274,7 +344,7 @@ int control_server_start(const struct service *service, struct control_server **
     struct control_server *const server = calloc(1, sizeof *server);
     if (!server) return vv_fail_memory(err);
     server->service = service;
-    server->listener.fd = -1;
+    server->arrivals = server->in_store.fd = server->abstract.fd = -1;
     pthread_mutex_init(&server->mu, NULL);
     pthread_cond_init(&server->changed, NULL);
     for (size_t i = 0; i < CONTROL_MAX_CLIENTS; i++) server->clients[i].server = server;
@@ -286,10 +356,7 @@ int control_server_start(const struct service *service, struct control_server **
     }
     const struct offer offer = {service->db, before_snapshot, service};
     if (sessions_new(offer, &server->sessions, err) < 0) goto fail;
-    if (address_is_cluster(service->store)
-            ? control_listen_abstract(service->device, &server->listener, err) < 0
-            : control_listen(service->store, &server->listener, err) < 0)
-        goto fail;
+    if (start_listening(server, err) < 0) goto fail;
     if (thread_start(&server->acceptor, "control", accept_clients, server, err) < 0) goto fail;
     *out = server;
     return 0;

@@ -4,6 +4,7 @@
 #include "fuse/check/check.h"
 #include "region/mend/finding.h"
 #include "region/wire/socket.h"
+#include "table/own.h"
 #include "tools/handlers/handlers.h"
 #include "tools/store.h"
 
@@ -14,12 +15,6 @@ static int open_store(struct unmounted *u, bool read_only, uint32_t lock_wait_ms
                                           .purpose = "running a command",
                                           .secret = u->secret};
     return varve_open(u->store, &options, &u->db, err);
-}
-
-static bool has_log(struct varve *db) {
-    struct varve_status status;
-    vv_error ignored;
-    return varve_status(db, &status, &ignored) == 0 && status.log_bytes > 0;
 }
 
 static int open_files(struct unmounted *u, enum alone_use use, uint32_t lock_wait_ms,
@@ -46,16 +41,10 @@ static int open_cluster(struct unmounted *u, vv_error *err) {
 int unmounted_open(struct unmounted *u, uint32_t lock_wait_ms, vv_error *err) {
     if (address_is_cluster(u->store)) return open_cluster(u, err);
     if (u->request->kind_case == WIRE__REQUEST__KIND_CHECK)
-        return open_files(u, ALONE_TO_REPAIR, lock_wait_ms, err);
-    const bool may_write = !store_is_read_only(u->store);
-    if (open_store(u, !may_write || service_only_reads(u->request), lock_wait_ms, err) < 0) {
-        return vv_error_code(err);
-    }
-    /* A replica takes no log, so what a crash has left in one must be flushed. */
-    if (u->request->kind_case != WIRE__REQUEST__KIND_COPY || !may_write || !has_log(u->db))
-        return 0;
-    return store_close(u->db, 0, err) < 0 ? vv_error_code(err)
-                                          : open_store(u, false, lock_wait_ms, err);
+        return open_files(u, u->request->check->repair ? ALONE_TO_REPAIR : ALONE_TO_LOOK,
+                          lock_wait_ms, err);
+    return open_store(u, store_is_read_only(u->store) || service_only_reads(u->request),
+                      lock_wait_ms, err);
 }
 
 static bool awaits_recovery(const struct unmounted *u) {
@@ -79,7 +68,7 @@ static int check_closed(struct unmounted *u, struct outbox *out) {
 
 int unmounted_answer(struct unmounted *u, struct outbox *out) {
     if (u->files.env) return check_closed(u, out);
-    control_unlink(u->store); /* If a killed daemon left it. */
+    if (!own_is_read_only(u->db)) control_unlink(u->store); /* If a killed daemon left it. */
     const struct service service = {.db = u->db, .store = u->store};
     return store_close(u->db, service_handle(&service, u->request, out), out->err);
 }

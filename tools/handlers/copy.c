@@ -72,7 +72,8 @@ static int copy_from(struct varve *db, struct env *to, const struct replica_opti
 static int update(const struct service *service, const Wire__Copy *request,
                   struct copy_result *result, struct outbox *out) {
     struct copying copying = {service, out};
-    const struct replica_options options = {request->overwrite, stop_if_unwanted, &copying};
+    const struct replica_options options = {
+        .overwrites = request->overwrite, .on_file = stop_if_unwanted, .context = &copying};
     const struct credentials credentials = {request->cluster_key, request->ceph_conf,
                                             request->ceph_id};
     const struct alone_options to_change = {.use = ALONE_TO_CHANGE,
