@@ -34,6 +34,8 @@ static void test_stray_quotes_never_join_rows(void **state) {
         {"id,v\n1,\"a\n2,7\"\n", FLAGS, joined, "--quotes", "1 f:v a\\x0a2,7\n"},
         {"v;id\n\"a;1\n7\";2\n", FLAGS, joined, "--no-quotes", "1 f:v \"a\n2 f:v 7\"\n"},
         {"id\n\"a\nb\"\n", FLAGS, joined, "--no-quotes", "\"a f: \nb\" f: \n"},
+        {"id,\"v\n1,7\"\n", FLAGS, "line 1: quotes make one row", "--no-quotes", "1 f:\"v 7\"\n"},
+        {"id,\"v\n(kg)\"\n1,7\n", FLAGS, NULL, "", "1 f:v\\x0a(kg) 7\n"},
         {"id,a,b\n1,\"x,y\n2,z,7\"\n", FLAGS " --as-is", joined, "--no-quotes",
          "1 f:a \"x\n1 f:b y\n2 f:a z\n2 f:b 7\"\n"},
         {"id,a,b\n1,\"x,y\",\"p\n2,z,7\"\n", FLAGS, joined, "--quotes",

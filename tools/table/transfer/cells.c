@@ -3,7 +3,8 @@
 #include "tools/table/transfer/names.h"
 
 void cells_start(struct cell_layout *layout, const struct plan *plan, struct stage *stage) {
-    *layout = (struct cell_layout){.versions = {plan->version_unit, &stage->dates}};
+    *layout =
+        (struct cell_layout){.versions = {.unit = plan->version_unit, .dates = &stage->dates}};
 }
 
 bool cells_bind(struct cell_layout *layout, const struct fields *names) {

@@ -43,7 +43,7 @@ int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style
                           .stage = stage,
                           .style = style,
                           .is_rule_used = is_rule_used,
-                          .versions = {plan->version_unit, &stage->dates}};
+                          .versions = {.unit = plan->version_unit, .dates = &stage->dates}};
     *out = m;
     return 0;
 }

@@ -210,6 +210,11 @@ static int read_rows(struct csv_import *c, struct source *source, vv_error *err)
         return c->header.line ? vv_wrap(err, "line %" PRIu64, c->header.line) : vv_error_code(err);
     }
     if (c->header.has_title) c->stage->titled_header_line = c->header.line;
+    /* The reader still holds the header, where a stray quote can join lines as well as in a row. */
+    if (c->header.line && source_line(source) > c->header.line &&
+        ambiguity_check_row(&c->ambiguity, &c->reader, err) < 0) {
+        return vv_error_code(err);
+    }
     int rc;
     while ((rc = delimited_next(&c->reader, err)) > 0) {
         if (check_and_take_row(c, err) < 0) return vv_error_code(err);
