@@ -43,7 +43,9 @@ _varve_complete_value() {
     TIME | FROM | TO) _varve_offer < <(printf '%s\n' now yesterday 10m-ago 1h-ago 1w-ago) ;;
     TABLE) _varve_offer < <(_varve_list_in_target .tables) ;;
     NAME) _varve_offer < <(_varve_list_in_target .snapshots | grep -v '^[0-9-]*T[0-9.-]*Z$') ;;
-    FORMAT) _varve_offer < <(printf '%s\n' csv tsv jsonl) ;;
+    FORMAT) _varve_offer < <(printf '%s\n' csv tsv jsonl && [[ ${words[2]} == import ]] && echo postgres) ;;
+    UNIT) _varve_offer < <(printf '%s\n' s ms us ns excel none) ;;
+    ORDER) _varve_offer < <(printf '%s\n' dmy mdy ymd) ;;
     OPT,...) _varve_complete_mount_option ;;
     esac
 }

@@ -34,6 +34,7 @@ check() {
     same "$(offers mount store mnt -o ro,hi)" "ro,history_access="
     same "$(offers table get --json mnt p)" "people"
     same "$(offers table export mnt people --format j)" "jsonl"
+    same "$(offers table import mnt people - --format p)" "postgres"
     same "$(offers snapshot delete mnt '')" 'two\ \$\(touch\ ran\)\ words'
     [[ ! -e ran ]]
     same "$(offers table create mnt p)" ""
