@@ -64,17 +64,43 @@ bool fs_has_writers(struct fs *fs, uint64_t id) {
 bool fs_allow_mapping(struct fs *fs, uint64_t id) {
     struct inode *inode = inode_lock_if_cached(fs, id);
     if (!inode) return false;
-    const bool drops_pages = !inode->may_be_mapped && file_has_holes(&inode->attr);
+    /* A page that was fetched during a write around the cache is stale until that write returns.
+     * Every open drops those, as it may overtake the first. */
+    const bool drops_pages =
+        inode->was_written_around || (!inode->may_be_mapped && file_has_holes(&inode->attr));
     inode->may_be_mapped = inode->opens > 0;
     inode_unlock(fs, inode);
     return drops_pages;
 }
 
-void fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len) {
+int fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len) {
     struct inode *inode = inode_lock_if_cached(fs, id);
-    if (!inode) return;
-    uncached_remove(&inode->uncached, (struct span){offset, offset + len}, inode->may_be_mapped);
+    if (!inode) return 0;
+    const bool has_room = inode->uncached.spans.len == 0 || uncached_reserve(&inode->uncached);
+    if (has_room) uncached_remove(&inode->uncached, (struct span){offset, offset + len});
     inode_unlock(fs, inode);
+    return has_room ? 0 : -ENOMEM;
+}
+
+bool fs_needs_eviction(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = uncached_has_too_many(&inode->uncached);
+    inode_unlock(fs, inode);
+    return answer;
+}
+
+bool fs_evict_uncached(struct fs *fs, uint64_t id, fs_page_dropper *drop, void *context) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const struct span oldest = uncached_begin_eviction(&inode->uncached);
+    inode_unlock(fs, inode);
+    if (span_len(oldest) == 0 || !drop(context, id, oldest.from, span_len(oldest))) return false;
+    inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    uncached_end_eviction(&inode->uncached);
+    inode_unlock(fs, inode);
+    return true;
 }
 
 bool fs_note_cached(struct fs *fs, uint64_t id) {
@@ -189,6 +215,9 @@ enum write_source {
 static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data,
                         enum write_source source) {
     /* Before the write and not after it, so that a failure refuses this write whole. */
+    const bool is_tracked =
+        inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
+    if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
     int rc = 0;
     if (inode->gather && gather_bytes(inode->gather) >= MAX_GATHERED_PER_FILE)
         rc = change_commit_writes(fs, inode);
@@ -203,8 +232,9 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     if (!inode->has_chosen_mtime) inode->attr.mtime = inode->attr.ctime;
     inode->unsaved = UNSAVED_WRITES;
     const struct span span = {offset, offset + data.len};
-    if (source == FROM_CALL) uncached_remove(&inode->uncached, span, inode->may_be_mapped);
-    if (source == FROM_UNCACHED_CALL) uncached_add(&inode->uncached, span, inode->may_be_mapped);
+    if (is_tracked && source == FROM_CALL) uncached_remove(&inode->uncached, span);
+    if (is_tracked && source == FROM_UNCACHED_CALL) uncached_add(&inode->uncached, span);
+    inode->was_written_around |= !is_tracked && source == FROM_UNCACHED_CALL;
     return 0;
 }
 
@@ -289,6 +319,7 @@ void fs_release(struct fs *fs, uint64_t id) {
         if (--inode->opens == 0) {
             inode->writers = 0;
             inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
+            inode->was_written_around = false;
             uncached_clear(&inode->uncached);
         }
         inode_unref(fs, inode);

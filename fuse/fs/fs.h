@@ -254,12 +254,19 @@ void fs_remove_writer(struct fs *fs, uint64_t id);
 bool fs_has_writers(struct fs *fs, uint64_t id);
 
 /* Remembers, until its last release, that an open file could be written through a mapping. Returns
- * whether the kernel must drop its cached pages: then none of a hole is mapped without a read. */
+ * whether the kernel must drop its cached pages, so that none is mapped without a read. */
 bool fs_allow_mapping(struct fs *fs, uint64_t id);
 bool fs_may_be_mapped(struct fs *fs, uint64_t id);
 
 /* Before a read that fills the kernel's cache: a mapping may then store over those bytes. */
-void fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len);
+int fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len);
+
+/* What fs_write_around remembers is bounded by having the kernel drop its pages of the oldest
+ * stretch. `drop` does that, with no lock held. Each returns whether it did. One thread at a time.
+ */
+typedef bool fs_page_dropper(void *context, uint64_t id, uint64_t offset, uint64_t len);
+bool fs_evict_uncached(struct fs *fs, uint64_t id, fs_page_dropper *drop, void *context);
+bool fs_needs_eviction(struct fs *fs, uint64_t id);
 
 /* After a read: the holes of such a file may now hold data. Returns whether that changes its
  * attributes, since it then counts at least one page. */
@@ -276,7 +283,7 @@ void fs_lend_small_file(struct fs *fs, struct fs_ref file, fs_content_user *use,
 int fs_write(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 
 /* The same for a write that has gone around the kernel's cache. fs_write_back leaves its bytes
- * alone until they are fetched or written through that cache. */
+ * alone until they are fetched, evicted or written through that cache. */
 int fs_write_around(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 
 /* The same for pages of a mapping. They may have been dirtied before a program set the mtime, so

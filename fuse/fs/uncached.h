@@ -3,21 +3,36 @@
  * one in between, and writing that back whole would undo the write. Start it zeroed.
  *
  * A write arrives in pieces, in any order if it is asynchronous, and nothing tells when it is over.
- * So stretches are forgotten only for lack of room, the oldest first. Keeping one does no harm: a
- * mapping cannot store there without a fetch. */
+ * So a stretch is forgotten only once the kernel has fetched it, or has been made to drop its pages
+ * there. Keeping one does no harm: a mapping cannot store there without a fetch. */
 #ifndef VARVE_FUSE_FS_UNCACHED_H
 #define VARVE_FUSE_FS_UNCACHED_H
 
 #include "base/vec.h"
 #include "fuse/fs/chunks.h"
 
-struct uncached {
-    VEC(struct span) spans; /* Oldest first. No two touch. */
+enum {
+    UNCACHED_MAX_SPANS = 4096 /* Any more are due for eviction. */
 };
 
-/* There is more room for a file that may be mapped. */
-void uncached_add(struct uncached *u, struct span written, bool may_be_mapped);
-void uncached_remove(struct uncached *u, struct span seen, bool may_be_mapped);
+struct uncached {
+    VEC(struct span) spans; /* Oldest first. No two touch. */
+    struct span evicting;   /* Empty again if any of it is written meanwhile. */
+};
+
+/* Makes room for one call of the two that follow. Returns false if there is no memory. */
+bool uncached_reserve(struct uncached *u);
+void uncached_add(struct uncached *u, struct span written);
+void uncached_remove(struct uncached *u, struct span seen);
+
+/* Gives the oldest stretch if there are too many, or else an empty one. Have the kernel drop its
+ * pages there before ending the eviction. */
+struct span uncached_begin_eviction(struct uncached *u);
+void uncached_end_eviction(struct uncached *u);
+
+static inline bool uncached_has_too_many(const struct uncached *u) {
+    return u->spans.len > UNCACHED_MAX_SPANS;
+}
 
 void uncached_clear(struct uncached *u); /* Frees its memory too. */
 

@@ -95,14 +95,16 @@ static bool is_direct_read(const struct fuse_file_info *file) {
 
 void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                   struct fuse_file_info *file) {
-    if (is_live(req, id) && !is_direct_read(file))
-        fs_note_fetch(fs_of(req), id, (uint64_t)offset, size);
+    struct served *const served = served_of(req); /* A reply frees the request. */
+    const bool is_fetch = is_live(req, id) && !is_direct_read(file);
     char *const bytes = malloc(size);
-    const ssize_t len =
-        bytes ? views_read(views_of(req), id, (uint64_t)offset, size, bytes) : -ENOMEM;
+    ssize_t len = bytes ? 0 : -ENOMEM;
+    if (len == 0 && is_fetch) len = fs_note_fetch(served->fs, id, (uint64_t)offset, size);
+    if (len == 0) len = views_read(served->views, id, (uint64_t)offset, size, bytes);
     if (len > 0) mappings_note_read(req, id);
     reply_read(req, bytes, len);
     free(bytes);
+    if (is_fetch) mappings_evict(served, id);
 }
 
 static int prepare_write(fuse_req_t req, fuse_ino_t id) {
@@ -126,11 +128,12 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
         loop_hand_over();
         rc = fs_sync(fs_of(req), id);
     }
-    struct fs *const fs = fs_of(req); /* A reply frees the request. */
+    struct served *const served = served_of(req); /* A reply frees the request. */
     reply_written(req, rc < 0 ? rc : (int64_t)size);
+    if (rc == 0 && !file->writepage) mappings_evict(served, id);
     /* Not in the middle of a chunk, whose first part would be stored as pages. */
     if (rc == 0 && is_bulk && ((uint64_t)offset + size) % FS_CHUNK_BYTES == 0)
-        fs_commit_large_writes(fs, id);
+        fs_commit_large_writes(served->fs, id);
 }
 
 void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,

@@ -1,9 +1,13 @@
 #include "fuse/kernel/mappings.h"
 
+#include <stdatomic.h>
+
+#include "base/thread.h"
 #include "fuse/kernel/served.h"
 
 enum {
-    NO_PAGES = -1 /* As the offset of a notice. Dropping a dirty page would wait for its write. */
+    NO_PAGES = -1, /* As the offset of a notice. Dropping a dirty page would wait for its write. */
+    MAX_EVICTIONS_AT_ONCE = 16, /* A request adds at most one stretch, so this catches up. */
 };
 
 /* A file that is all hole counts a page from now on, or tar would take mapped data for zeros. The
@@ -11,6 +15,22 @@ enum {
 void mappings_note_read(fuse_req_t req, uint64_t id) {
     if (is_live(req, id) && fs_note_cached(fs_of(req), id))
         (void)fuse_lowlevel_notify_inval_inode(served_of(req)->session, id, NO_PAGES, 0);
+}
+
+static bool drop_pages(void *session, uint64_t id, uint64_t offset, uint64_t len) {
+    return fuse_lowlevel_notify_inval_inode(session, id, (off_t)offset, (off_t)len) == 0;
+}
+
+/* One thread at a time, so that others are left to serve the request that it may wait for. */
+void mappings_evict(struct served *served, uint64_t id) {
+    if (!fs_needs_eviction(served->fs, id) || atomic_exchange(&served->is_evicting, true)) return;
+    for (int i = 0; i < MAX_EVICTIONS_AT_ONCE; i++)
+        if (!fs_evict_uncached(served->fs, id, drop_pages, served->session)) break;
+    served->is_evicting = false;
+}
+
+void mappings_stop_evicting(struct served *served) {
+    while (atomic_exchange(&served->is_evicting, true)) thread_sleep_ms(1);
 }
 
 int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_goal goal) {

@@ -1,6 +1,6 @@
-/* Pages that are dirtied through a mapping stay in the kernel until it chooses to write them. No
- * thread of the daemon may wait for that: killed meanwhile, it would wait for ever on its own
- * mount, and keep the connection and the store open. */
+/* Pages that are dirtied through a mapping stay in the kernel until it chooses to write them. The
+ * daemon's threads avoid waiting for that: one that is killed meanwhile waits on its own mount, and
+ * keeps the connection and the store open until `umount -f`. */
 #ifndef VARVE_FUSE_KERNEL_MAPPINGS_H
 #define VARVE_FUSE_KERNEL_MAPPINGS_H
 
@@ -10,6 +10,13 @@ struct fuse_req;
 
 /* fs_note_cached, for a read that is about to be answered. */
 void mappings_note_read(struct fuse_req *req, uint64_t id);
+
+/* For after the reply to a read or write, with no lock held: keeps fs_evict_uncached up with the
+ * file. It waits only if a program is faulting in the very page that it drops. */
+void mappings_evict(struct served *served, uint64_t id);
+
+/* Ends that for good. The mount must still be served. */
+void mappings_stop_evicting(struct served *served);
 
 /* fs_seek on a node, but a file whose holes may be mapped has none. */
 int64_t mappings_seek(struct fuse_req *req, uint64_t id, int64_t offset, enum fs_seek_goal goal);

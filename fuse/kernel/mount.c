@@ -10,6 +10,7 @@
 #include "fuse/fs/rows.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
+#include "fuse/kernel/mappings.h"
 #include "fuse/kernel/mount_point.h"
 #include "fuse/kernel/options.h"
 #include "fuse/kernel/routes.h"
@@ -254,6 +255,7 @@ int mount_end_fd(const struct mount *m) {
 int mount_stop(struct mount *m, vv_error *err) {
     if (!m->all) return 0;
     mounts_remove(m->all, &m->served);
+    mappings_stop_evicting(&m->served);
     const int rc = m->loop ? loop_stop(m->loop, err) : 0;
     tables_close(m->served.tables);
     views_close(m->served.views);

@@ -20,6 +20,7 @@ struct served {
     bool syncs_names;      /* Mounted with sync or dirsync. */
     bool may_bypass_cache; /* The kernel keeps its pages coherent with such writes. */
     bool may_prefill;
+    _Atomic bool is_evicting; /* The turn for mappings_evict. */
 
     struct link link; /* Among the store's mounts. */
     const char *dir;

@@ -5,6 +5,7 @@
 #include "base/endian.h"
 #include "fuse/fs/chunks.h"
 #include "fuse/fs/state.h"
+#include "fuse/fs/uncached.h"
 #include "tests/fs/fs_rig.h"
 #include "tests/support/rng.h"
 
@@ -415,6 +416,7 @@ static void test_releasing_all_saves_open_files_and_deletes_orphans(void **state
 static void test_stale_page_of_a_mapping_does_not_undo_an_uncached_write(void **state) {
     struct fs_rig *const t = *state;
     const uint64_t id = fs_rig_create(t, IN_ROOT("f"), "");
+    (void)fs_allow_mapping(t->fs, id);
     assert_ok(fs_write(t->fs, id, 0, slice_of_string("........")));
     assert_ok(fs_write_around(t->fs, id, 2, slice_of_string("ab")));
     assert_ok(fs_write_around(t->fs, id, 4, slice_of_string("cd")));
@@ -423,7 +425,7 @@ static void test_stale_page_of_a_mapping_does_not_undo_an_uncached_write(void **
     assert_ok(fs_write_back(t->fs, id, 0, slice_of_string("n......n")));
     assert_content(t, fs_live(id), slice_of_string("n.abcd.n"));
     /* Once the kernel has fetched it, the page is fresh. */
-    fs_note_fetch(t->fs, id, 0, FS_PAGE_BYTES);
+    assert_ok(fs_note_fetch(t->fs, id, 0, FS_PAGE_BYTES));
     assert_ok(fs_write_back(t->fs, id, 0, slice_of_string("m.aXcd.m")));
     assert_content(t, fs_live(id), slice_of_string("m.aXcd.m"));
     /* As it is after a write through the cache. */
@@ -449,7 +451,7 @@ static void test_write_back_spares_exactly_what_the_kernel_has_not_had(void **st
         const size_t len = 1 + rng_below(&rng, VV_MIN(SIZE - at, step % 7 ? 5U : 80U));
         const vv_slice bytes = slice_of(noise + step, len);
         const uint64_t kind = rng_below(&rng, 4);
-        if (kind == 0) fs_note_fetch(t->fs, id, at, len);
+        if (kind == 0) assert_ok(fs_note_fetch(t->fs, id, at, len));
         if (kind == 1) assert_ok(fs_write(t->fs, id, at, bytes));
         if (kind == 2) assert_ok(fs_write_around(t->fs, id, at, bytes));
         if (kind == 3) assert_ok(fs_write_back(t->fs, id, at, bytes));
@@ -461,16 +463,57 @@ static void test_write_back_spares_exactly_what_the_kernel_has_not_had(void **st
     }
 }
 
-static void test_scattered_uncached_writes_are_forgotten_oldest_first(void **state) {
+static void test_pages_are_dropped_before_a_file_that_was_written_around_is_mapped(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t id = fs_rig_create(t, IN_ROOT("f"), "text");
+    assert_ok(fs_write_around(t->fs, id, 0, slice_of_string("w")));
+    assert_true(fs_allow_mapping(t->fs, id));
+    assert_true(fs_allow_mapping(t->fs, id));
+    fs_release(t->fs, id);
+    assert_ok(fs_open_file(t->fs, id));
+    assert_false(fs_allow_mapping(t->fs, id));
+}
+
+struct fake_kernel {
+    struct fs *fs;
+    uint64_t dropped_at;
+    bool writes_meanwhile;
+};
+
+static bool drop_pages(void *context, uint64_t id, uint64_t offset, uint64_t len) {
+    struct fake_kernel *const kernel = context;
+    assert_int_equal(len, 1);
+    kernel->dropped_at = offset;
+    if (kernel->writes_meanwhile)
+        assert_ok(fs_write_around(kernel->fs, id, offset, slice_of_string("w")));
+    return true;
+}
+
+static void test_uncached_writes_are_forgotten_only_once_their_pages_are_dropped(void **state) {
     struct fs_rig *const t = *state;
     const uint64_t id = fs_rig_create(t, IN_ROOT("f"), "");
-    char bytes[200];
-    for (size_t at = 0; at < sizeof bytes; at += 2)
+    (void)fs_allow_mapping(t->fs, id);
+    char stale[2 * (UNCACHED_MAX_SPANS + 1)];
+    char wanted[sizeof stale];
+    memset(stale, 'm', sizeof stale);
+    memset(wanted, 'm', sizeof wanted);
+    for (size_t at = 0; at < sizeof stale; at += 2) {
+        assert_false(fs_needs_eviction(t->fs, id));
         assert_ok(fs_write_around(t->fs, id, at, slice_of_string("w")));
-    memset(bytes, 'm', sizeof bytes);
-    assert_ok(fs_write_back(t->fs, id, 0, slice_of(bytes, sizeof bytes)));
-    for (size_t kept = 1; kept <= 64; kept++) bytes[sizeof bytes - 2 * kept] = 'w';
-    assert_content(t, fs_live(id), slice_of(bytes, sizeof bytes));
+        wanted[at] = 'w';
+    }
+    struct fake_kernel kernel = {.fs = t->fs, .writes_meanwhile = true};
+    assert_true(fs_evict_uncached(t->fs, id, drop_pages, &kernel));
+    assert_ok(fs_write_back(t->fs, id, 0, slice_of(stale, sizeof stale)));
+    assert_content(t, fs_live(id), slice_of(wanted, sizeof wanted));
+
+    kernel.writes_meanwhile = false;
+    assert_true(fs_evict_uncached(t->fs, id, drop_pages, &kernel));
+    assert_int_equal(kernel.dropped_at, 2);
+    assert_false(fs_evict_uncached(t->fs, id, drop_pages, &kernel));
+    assert_ok(fs_write_back(t->fs, id, 0, slice_of(stale, sizeof stale)));
+    wanted[kernel.dropped_at] = 'm';
+    assert_content(t, fs_live(id), slice_of(wanted, sizeof wanted));
 }
 
 int main(void) {
@@ -480,7 +523,8 @@ int main(void) {
         FS_TEST(test_releasing_all_saves_open_files_and_deletes_orphans),
         FS_TEST(test_stale_page_of_a_mapping_does_not_undo_an_uncached_write),
         FS_TEST(test_write_back_spares_exactly_what_the_kernel_has_not_had),
-        FS_TEST(test_scattered_uncached_writes_are_forgotten_oldest_first),
+        FS_TEST(test_pages_are_dropped_before_a_file_that_was_written_around_is_mapped),
+        FS_TEST(test_uncached_writes_are_forgotten_only_once_their_pages_are_dropped),
         FS_TEST(test_small_file_matches_an_array_now_and_in_the_past),
         FS_TEST(test_large_file_matches_an_array_now_and_in_the_past),
         FS_TEST(test_small_overwrite_costs_a_page_and_not_a_chunk),

@@ -1,6 +1,9 @@
 /* The ways to read and write: mappings, appending, O_SYNC, O_DIRECT, locks and running programs. */
 #include <linux/aio_abi.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -160,6 +163,79 @@ static void test_mapping_does_not_undo_a_write_that_is_read_in_places(struct vol
 static void test_mapping_does_not_undo_a_write_that_is_read_directly(struct volume *v) {
     (void)v;
     race_long_writes_with_a_mapping(write_at, O_DIRECT);
+}
+
+enum {
+    CUTS = 5000, /* More stretches than the daemon keeps. */
+    HELD_BYTES = 2 * CUTS * PAGE + 2 * MIB,
+};
+
+/* A write of zeros that stops at its first page and at its last, until each is let through. */
+struct held_write {
+    int fd;
+    int faults;
+    uint8_t *source;
+    ssize_t written;
+};
+
+static void *write_held(void *context) {
+    struct held_write *const w = context;
+    w->written = pwrite(w->fd, w->source, HELD_BYTES, 0);
+    return NULL;
+}
+
+static void hold_at(const struct held_write *w, size_t offset) {
+    struct uffdio_register page = {.range = {(uintptr_t)w->source + offset, PAGE},
+                                   .mode = UFFDIO_REGISTER_MODE_MISSING};
+    assert_sys(ioctl(w->faults, UFFDIO_REGISTER, &page));
+}
+
+static void await_stop(const struct held_write *w) {
+    struct uffd_msg fault;
+    assert_int_equal(read(w->faults, &fault, sizeof fault), sizeof fault);
+}
+
+static void let_through(const struct held_write *w, size_t offset) {
+    struct uffdio_zeropage page = {.range = {(uintptr_t)w->source + offset, PAGE}};
+    assert_sys(ioctl(w->faults, UFFDIO_ZEROPAGE, &page));
+}
+
+static void test_mapping_does_not_undo_a_write_that_reads_cut_to_pieces(struct volume *v) {
+    struct held_write w = {.faults = (int)syscall(SYS_userfaultfd, O_CLOEXEC)};
+    if (w.faults < 0) test_cannot_run("it takes userfaultfd");
+    assert_sys(ioctl(w.faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}));
+    w.source = mmap(NULL, HELD_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    assert_true(w.source != MAP_FAILED);
+    hold_at(&w, 0);
+    hold_at(&w, HELD_BYTES - PAGE);
+    w.fd = open_file("f", O_WRONLY | O_CREAT);
+    write_at(w.fd, 0, noise(PAGE));
+    assert_sys(ftruncate(w.fd, HELD_BYTES));
+    const int both_ways = open_file("f", O_RDWR);
+    assert_int_equal(posix_fadvise(both_ways, 0, 0, POSIX_FADV_RANDOM), 0);
+    uint8_t *const mapped = map_shared(both_ways, PAGE);
+    assert_sys(madvise(mapped, PAGE, MADV_RANDOM));
+
+    pthread_t writer;
+    assert_int_equal(pthread_create(&writer, NULL, write_held, &w), 0);
+    await_stop(&w);
+    mapped[0] = 0;
+    let_through(&w, 0);
+    await_stop(&w);
+    for (off_t i = 0; i < CUTS; i++) assert_zeros_at(both_ways, (2 * i + 1) * PAGE, 1);
+    let_through(&w, HELD_BYTES - PAGE);
+    pthread_join(writer, NULL);
+
+    assert_int_equal(w.written, HELD_BYTES);
+    assert_sys(munmap(mapped, PAGE));
+    assert_sys(munmap(w.source, HELD_BYTES));
+    const int fds[] = {w.fd, w.faults, both_ways};
+    for (size_t i = 0; i < VV_COUNT(fds); i++) assert_sys(close(fds[i]));
+    AROUND_REMOUNT(v) {
+        const int fd = open_file("f", O_RDONLY);
+        assert_zeros_at(fd, 0, PAGE);
+        assert_sys(close(fd));
+    }
 }
 
 /* Its faults are reads with the flags of a direct one. */
@@ -332,6 +408,7 @@ int main(void) {
         ON_VARVE(test_mapping_does_not_undo_an_asynchronous_write),
         ON_VARVE(test_mapping_does_not_undo_a_write_that_is_read_in_places),
         ON_VARVE(test_mapping_does_not_undo_a_write_that_is_read_directly),
+        ON_VARVE(test_mapping_does_not_undo_a_write_that_reads_cut_to_pieces),
         ON_BOTH(test_mapping_of_a_direct_descriptor_overwrites_a_write),
         ON_BOTH(test_appends_of_several_processes_stay_whole),
         ON_VARVE(test_synchronous_write_survives_a_kill),
