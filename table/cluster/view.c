@@ -1,15 +1,18 @@
 #include "table/cluster/view.h"
 
 #include "base/rados/env_rados.h"
+#include "base/thread.h"
 #include "region/root.h"
 #include "region/server/seconds.h"
 #include "table/cluster/changes.h"
 #include "table/cluster/pause.h"
 
 #define CACHE_BYTES (32 * VV_MIB)
+#define STANDBY_NS (3 * VV_NS_PER_S) /* For one to take the lock of a master that has died. */
 
 enum {
-    ATTEMPTS = 4 /* A split, or a merge of the catalog's files, may come between two reads. */
+    ATTEMPTS = 4, /* A split, or a merge of the catalog's files, may come between two reads. */
+    POLL_MS = 200,
 };
 
 struct opening {
@@ -91,11 +94,39 @@ static int lock_files(struct opening *o, vv_error *err) {
                               err);
 }
 
+/* Returns whether a member has died with its log, and there is no master to see to that. */
+static int is_stranded(const struct opening *o, vv_error *err) {
+    member_list members = {0};
+    object_ids alive = {0};
+    const int has_master = lease_is_locked(o->view->lease, LOCK_MASTER, false, err);
+    if (has_master != 0) return VV_MIN(has_master, 0);
+    int status = roster_list(o->client->site->pool, &members, err);
+    if (status == 0) status = lease_list(o->view->lease, true, &alive, err);
+    for (size_t i = 0; status == 0 && i < members.len; i++)
+        status = role_has_regions(members.at[i].role) && !object_ids_have(&alive, members.at[i].id);
+    VEC_FREE(&members);
+    VEC_FREE(&alive);
+    return status;
+}
+
+/* With nobody left to fence them, the dead stay on the roster, and would be called for long. */
+static int check_recoverable(const struct opening *o, vv_error *err) {
+    const int64_t deadline_ns = thread_now_ns() + STANDBY_NS;
+    int status = 0;
+    while (o->view->lease && (status = is_stranded(o, err)) > 0 && thread_now_ns() < deadline_ns)
+        thread_sleep_ms(POLL_MS);
+    if (status <= 0) return status;
+    return vv_fail(err, -ETIMEDOUT,
+                   "a server has died, and no master is running to replay its log; start 'varve "
+                   "master', or run 'varve fsck --repair'");
+}
+
 int view_open(struct client *c, struct view_options options, struct cluster_view *out,
               vv_error *err) {
     *out = (struct cluster_view){0};
     struct opening o = {.client = c, .options = options, .view = out};
     int status = lock_files(&o, err);
+    if (status == 0) status = check_recoverable(&o, err);
     for (int i = 0; status == 0; i++) {
         status = try_opening(&o, err);
         if ((status != -EBADMSG && status != -EBUSY) || i == ATTEMPTS) break;

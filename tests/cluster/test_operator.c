@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "region/server/lease.h"
 #include "table/embedded.h"
 #include "table/master/alone.h"
 #include "tests/cli/cli.h"
@@ -220,6 +221,19 @@ static void test_repair_mends_a_lost_file_from_a_replica_and_keeps_every_log(voi
     cli_ok(VARVE("fsck", rig->store.text));
 }
 
+static void test_check_says_so_when_every_daemon_has_died(void **state) {
+    struct mount_rig *const rig = cluster_with_table(state);
+    put(rig, "a");
+    kill_all(rig);
+    sleep(LEASE_OF_SERVER_MS / 1000 + 3);
+    struct command_result check = {0};
+    assert_int_not_equal(RUN_VARVE(&check, "fsck", rig->store.text), 0);
+    assert_contains(check.err, "no master is running to replay its log");
+    command_result_free(&check);
+    cli_ok(VARVE("fsck", rig->store.text, "--repair"));
+    cli_ok(VARVE("fsck", rig->store.text));
+}
+
 static void test_repair_gets_past_a_damaged_log_and_keeps_the_others(void **state) {
     struct mount_rig *const rig = cluster_with_table(state);
     require_fuse();
@@ -250,6 +264,7 @@ int main(void) {
         CLI_TEST(test_encrypted_store_shows_ceph_nothing),
         CLI_TEST(test_purge_leaves_no_trace_in_ceph),
         CLI_TEST(test_repair_mends_a_lost_file_from_a_replica_and_keeps_every_log),
+        CLI_TEST(test_check_says_so_when_every_daemon_has_died),
         CLI_TEST(test_repair_gets_past_a_damaged_log_and_keeps_the_others),
     };
     return RUN_TESTS(tests);
