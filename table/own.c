@@ -33,6 +33,10 @@ int own_tables_erase(struct varve *db, const struct varve_erasure *places, size_
     return (backend_of(db)->own ? backend_of(db)->own->erase : gc_erase)(db, places, count, err);
 }
 
+int own_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
+    return backend_of(db)->own ? backend_of(db)->own->follow_erasures(db, last, err) : 0;
+}
+
 int64_t own_tables_last_commit(struct varve *db) {
     if (own_tables_are_remote(db)) return varve_last_commit(db);
     /* In a cluster, thinning may pass it for a commit made elsewhere, and the member hears last. */

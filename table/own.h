@@ -20,6 +20,10 @@ int64_t own_tables_last_commit(struct varve *db);
 /* Whether another process of a cluster may write them. This handle then cannot. */
 bool own_tables_are_remote(struct varve *db);
 
+/* For such a handle. If an erasure has ended since *last was set, sets it anew, wipes this
+ * process's caches of the store's files, and returns 1. Start *last at 0. */
+int own_follow_erasures(struct varve *db, uint64_t *last, vv_error *err);
+
 /* Keeps the blob in the cache until it has been read whole. */
 int own_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob, vv_error *err);
 
@@ -84,6 +88,7 @@ struct own_backend {
     __typeof__(own_tables_are_remote) *are_remote;
     __typeof__(own_tables_ensure) *ensure;
     __typeof__(own_tables_erase) *erase;
+    __typeof__(own_follow_erasures) *follow_erasures;
     __typeof__(own_view_open) *view_open;
     __typeof__(own_visit_logs) *visit_logs;
     __typeof__(own_visit_members) *visit_members;

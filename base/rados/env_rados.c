@@ -140,12 +140,10 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
 
 /* All that is on the board needs the pen, but for what only one member writes. */
 static struct board_change begin_replacing(struct rados_env *e, const struct place *p,
-                                           const char *name, bool removes) {
+                                           const char *name, bool ends_erasure) {
     uint64_t id = 0;
     if (pen_token() || e->author->is_exclusive) return pen_begin(e->author);
-    /* The master ends the erasures that it has carried out. */
-    if (p->is_private || (removes && object_parse_name(OBJECT_ERASURES, name, &id)))
-        return board_begin(e->author);
+    if (p->is_private || ends_erasure) return board_begin(e->author);
     if (!object_parse_name(OBJECT_MANIFEST, name, &id)) return pen_begin(e->author);
     /* The catalog's region has no owner, and neither has one that is yet to be listed there. */
     const struct board_change change = board_begin(e->author);
@@ -161,7 +159,10 @@ static int replace_file(struct env *env, const char *name, vv_slice data, vv_err
         const bool is_index = object_parse_name(OBJECT_PACK_INDEX, name, &(uint64_t){0});
         return parts_replace(e->author, p.name.text, data, is_index, err);
     }
-    const struct board_change change = begin_replacing(e, &p, name, data.len == 0);
+    const bool ends_erasure =
+        data.len == 0 && object_parse_name(OBJECT_ERASURES, name, &(uint64_t){0});
+    const struct board_change change = begin_replacing(e, &p, name, ends_erasure);
+    if (ends_erasure) board_put_number(change, BOARD_ERASED, env_system_new_id());
     board_put(change, p.name.text, data);
     return board_commit(change, err);
 }

@@ -12,6 +12,9 @@
  */
 #define BOARD_TRASH "trash/"
 
+/* A number that changes as each erasure ends, for those whom the master cannot tell. */
+#define BOARD_ERASED "erased"
+
 struct env_rados_options {
     /* Whose log it shows as the store's, or 0 for the store's own. A member that opens a segment
      * of another's fences that one's appends. */

@@ -5,6 +5,7 @@
 
 #include "base/thread.h"
 #include "fuse/kernel/mappings.h"
+#include "fuse/kernel/purge_watch.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/served.h"
 #include "fuse/undo/handoff.h"
@@ -16,6 +17,7 @@ struct mounts {
     struct fs *fs;
     struct latencies latencies;
     struct handoff handoff;
+    struct purge_watch *purge_watch; /* Only in a cluster's read-only mount. */
     /* Read while the kernel is notified, which may wait for requests: so a mount goes on serving
      * until mounts_remove has returned. */
     pthread_rwlock_t lock;
@@ -40,6 +42,11 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
     pthread_rwlock_init(&all->lock, NULL);
     list_init(&all->served);
     handoff_init(&all->handoff, all->fs);
+    if (fs_is_follower(all->fs) && purge_watch_start(db, all, &all->purge_watch, err) < 0) {
+        vv_error ignored;
+        (void)mounts_close(all, &ignored);
+        return vv_error_code(err);
+    }
     *out = all;
     return 0;
 }
@@ -47,6 +54,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
 int mounts_close(struct mounts *all, vv_error *err) {
     if (!all) return 0;
     VV_ASSERT(list_empty(&all->served));
+    purge_watch_stop(all->purge_watch);
     const int rc = fs_close(all->fs, err);
     handoff_destroy(&all->handoff);
     pthread_rwlock_destroy(&all->lock);

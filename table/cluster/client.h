@@ -109,6 +109,7 @@ int client_hear_all(struct client *c, vv_error *err);
 /* For struct own_backend. */
 __typeof__(own_tables_ensure) client_ensure_own_table;
 __typeof__(own_tables_erase) client_erase_own;
+__typeof__(own_follow_erasures) client_follow_erasures;
 __typeof__(own_view_open) client_open_own_view;
 __typeof__(own_visit_logs) client_visit_logs;
 __typeof__(own_visit_members) client_visit_members;

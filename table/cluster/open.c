@@ -21,6 +21,7 @@ static const struct own_backend own_calls = {
     .are_remote = is_not_writer,
     .ensure = client_ensure_own_table,
     .erase = client_erase_own,
+    .follow_erasures = client_follow_erasures,
     .view_open = client_open_own_view,
     .visit_logs = client_visit_logs,
     .visit_members = client_visit_members,

@@ -1,4 +1,5 @@
 /* The calls by which a client has servers reshape regions, and the master give space back. */
+#include "base/rados/env_rados.h"
 #include "region/schema.h"
 #include "region/state.h"
 #include "region/table.h"
@@ -99,6 +100,16 @@ int client_erase_own(struct varve *db, const struct varve_erasure *places, size_
     buf_free(&packed);
     pool_drop_caches(c->site->pool);
     return status;
+}
+
+int client_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
+    struct pool *const pool = client_of(db)->site->pool;
+    uint64_t latest = 0;
+    if (board_get_number(pool, BOARD_ERASED, &latest, err) < 0) return vv_error_code(err);
+    if (latest == *last) return 0;
+    *last = latest;
+    pool_drop_caches(pool);
+    return 1;
 }
 
 int cluster_erase(struct varve *db, const struct varve_erasure *places, size_t count,

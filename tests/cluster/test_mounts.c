@@ -79,6 +79,43 @@ static void test_read_only_mount_follows_within_two_seconds(void **state) {
     cli_ok(VARVE("unmount", "other"));
 }
 
+static bool can_read(int fd) {
+    char byte = 0;
+    return pread(fd, &byte, 1, 0) == 1;
+}
+
+/* The cache is a file without a name, in the rig's folder. */
+static bool has_cached_secret(pid_t daemon) {
+    struct command_result result = {0};
+    const int status = command_run(
+        &result, ARGV("sh", "-c", "grep -qa telltale $(find /proc/$0/fd -lname '*/#*') /dev/null",
+                      path_format("%d", daemon).text));
+    command_result_free(&result);
+    return status == 0;
+}
+
+static void test_purge_wipes_a_read_only_mounts_caches(void **state) {
+    struct mount_rig *const rig = *state;
+    require_fuse();
+    mount_rig_use_cluster(rig);
+    assert_sys(mkdir("writer", 0755));
+    cli_ok(VARVE("mount", rig->store.text, "writer", "-o", "compress=0"));
+    cli_ok(SHELL("seq -f telltale%g 9999 >writer/secret; sync writer/secret"));
+    cli_ok(VARVE("snapshot", "create", "writer", "then"));
+    mount_rig_mount(rig, "ro");
+    const int past = assert_sys(open("mnt/.snapshots/then/secret", O_RDONLY | O_CLOEXEC));
+    const int present = assert_sys(open("mnt/secret", O_RDONLY | O_CLOEXEC));
+    assert_true(can_read(past) && can_read(present) && has_cached_secret(rig->daemon));
+
+    cli_ok(VARVE("purge", "writer/secret", "--yes"));
+    for (int waited_s = 0; can_read(past) || can_read(present) || has_cached_secret(rig->daemon);
+         sleep(1))
+        assert_true(++waited_s < 5 * FOLLOWING_S);
+    assert_sys(close(past));
+    assert_sys(close(present));
+    cli_ok(VARVE("unmount", "writer"));
+}
+
 static void test_second_writer_is_refused_and_told_of_the_first(void **state) {
     const struct mount_rig *const rig = mounted_cluster(state);
     assert_one_line(CLI_FAILED, rig->mount.text, VARVE("mount", rig->store.text, "other"));
@@ -194,6 +231,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_untar_completes_while_servers_and_the_master_are_killed),
         CLI_TEST(test_read_only_mount_follows_within_two_seconds),
+        CLI_TEST(test_purge_wipes_a_read_only_mounts_caches),
         CLI_TEST(test_second_writer_is_refused_and_told_of_the_first),
         CLI_TEST(test_mount_that_was_frozen_and_replaced_neither_writes_nor_reads),
         CLI_TEST(test_killed_mount_loses_nothing_of_light_work),
