@@ -175,7 +175,7 @@ int64_t clock_tick(struct clock *c) {
     if (has_gone_back)
         vv_log(VV_LOG_WARNING,
                "the system's clock has gone back, so the store's is %" PRId64
-               " s ahead of it; name recent times as relative ones, such as 10m-ago",
+               " s ahead of it; if the system's is right, see varve clock rewind",
                (now - wall) / VV_NS_PER_S);
     if (has_jumped)
         vv_log(VV_LOG_WARNING,

@@ -7,6 +7,7 @@ add_library(varve_region STATIC
     mend/boundaries.c mend/check.c mend/gaps.c
     mend/inventory.c mend/logs.c mend/mending.c mend/rebuild.c
     mend/salvage.c mend/stale.c mend/tiling.c mend/verify.c
+    rewind/retimed.c rewind/rewind.c rewind/time_map.c
     share/placement.c share/refresh.c share/rules.c share/turns.c
     store/block.c store/bloom.c store/cell.c store/coverage.c store/lifespans.c store/memstore.c
     store/merge.c store/policy.c store/range_deletes.c store/readable.c store/reader.c

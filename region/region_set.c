@@ -118,7 +118,10 @@ static int recover(struct region_set *set, vv_error *err) {
     const struct wal_hooks hooks = {set, replay, sync_blobs};
     const bool has_log = !set->options.sharing || set->options.sharing->member;
     const bool is_log_new = set->options.sharing && set->options.sharing->is_joining;
-    if (rules_load(set->env, &set->rules, err) < 0) return vv_error_code(err);
+    const bool may_write = !set->options.is_read_only && !set->options.sharing;
+    if (rules_install_staged(set->env, set->catalog_region, may_write, err) < 0 ||
+        rules_load(set->env, &set->rules, err) < 0)
+        return vv_error_code(err);
     set->stored_rules = rules_hold(set->rules);
     /* A repair, or a copy that was cut short, can leave a horizon beyond the last commit. */
     for (size_t i = 0; i < set->rules->list.len; i++)

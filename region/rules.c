@@ -103,7 +103,7 @@ bool rules_have_same_times(const struct rules *a, const struct rules *b) {
     return true;
 }
 
-int rules_save(struct env *env, const struct rules *rules, vv_error *err) {
+static int save_copy(struct env *env, const struct rules *rules, uint64_t id, vv_error *err) {
     struct buf content = {0};
     for (size_t i = 0; i < rules->list.len; i++) {
         const struct rule *rule = &rules->list.at[i];
@@ -117,11 +117,15 @@ int rules_save(struct env *env, const struct rules *rules, vv_error *err) {
         for (size_t j = 0; j < rule->readable.kept.len; j++)
             buf_put_u64(&content, (uint64_t)rule->readable.kept.at[j]);
     }
-    /* The spare first, so that it never promises a time which the main one has given up. */
-    int status = object_save(env, OBJECT_RULES, RULES_SPARE, &content, err);
-    if (status == 0) status = object_save(env, OBJECT_RULES, RULES_MAIN, &content, err);
+    const int status = object_save(env, OBJECT_RULES, id, &content, err);
     buf_free(&content);
     return status;
+}
+
+int rules_save(struct env *env, const struct rules *rules, vv_error *err) {
+    /* The spare first, so that it never promises a time which the main one has given up. */
+    if (save_copy(env, rules, RULES_SPARE, err) < 0) return vv_error_code(err);
+    return save_copy(env, rules, RULES_MAIN, err);
 }
 
 static bool get_rule(struct cursor *c, struct rules *rules) {
@@ -164,4 +168,29 @@ static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error 
 int rules_load(struct env *env, struct rules **out, vv_error *err) {
     const int status = load_copy(env, RULES_MAIN, out, err);
     return status == -EBADMSG ? load_copy(env, RULES_SPARE, out, err) : status;
+}
+
+static bool is_in_force(void *context, uint64_t id) {
+    (void)context;
+    return id == RULES_MAIN || id == RULES_SPARE;
+}
+
+int rules_stage(struct env *env, const struct rules *rules, uint64_t catalog, vv_error *err) {
+    if (object_sweep(env, OBJECT_RULES, is_in_force, NULL, err) < 0) return vv_error_code(err);
+    return save_copy(env, rules, catalog, err);
+}
+
+int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_error *err) {
+    struct buf content = {0};
+    int status = object_load(env, OBJECT_RULES, catalog, &content, err);
+    const bool is_staged = status != -ENOENT;
+    if (status == 0 && !may_write)
+        status = vv_fail(err, -ENODATA, "a rewind of its clock did not finish; run that again");
+    if (status == 0) status = object_save(env, OBJECT_RULES, RULES_SPARE, &content, err);
+    if (status == 0) status = object_save(env, OBJECT_RULES, RULES_MAIN, &content, err);
+    /* Durably, or a power cut could bring it back over later rules. */
+    if (status == 0) status = object_try_remove(env, OBJECT_RULES, catalog, err);
+    if (status == 0) status = env->ops->sync_names(env, err);
+    buf_free(&content);
+    return is_staged ? status : 0;
 }

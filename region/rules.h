@@ -53,4 +53,10 @@ bool rules_have_same_times(const struct rules *a, const struct rules *b);
 int rules_save(struct env *env, const struct rules *rules, vv_error *err);
 int rules_load(struct env *env, struct rules **out, vv_error *err);
 
+/* For rules that must take effect together with a root. They are stored under the id of its
+ * catalog, and whoever opens the store by that root installs them before loading any. Without
+ * `may_write`, that is -ENODATA if there are some. */
+int rules_stage(struct env *env, const struct rules *rules, uint64_t catalog, vv_error *err);
+int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_error *err);
+
 #endif

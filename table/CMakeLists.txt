@@ -2,7 +2,7 @@ add_library(varve_table STATIC
     api.c batch.c blobs.c cells.c census.c claims.c collector.c conditions.c copy.c copy_packs.c
     db.c encryption.c filter.c fsck.c fsck_packs.c fsck_replica.c gc.c holdings.c inspect.c locate.c
     open.c own.c pack.c pack_merge.c packs.c policy.c read.c repair.c replace.c retention.c
-    size_limit.c snapshots.c status.c sweep.c tables.c times.c
+    rewind.c size_limit.c snapshots.c status.c sweep.c tables.c times.c
     protocol/get.c protocol/operation.c protocol/piece.c protocol/protocol.c protocol/sent_batch.c
     remote/connection.c remote/read.c remote/store.c remote/tables.c remote/times.c remote/write.c)
 target_link_libraries(varve_table PUBLIC varve_region varve_wire)

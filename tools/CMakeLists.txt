@@ -4,6 +4,7 @@ find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 add_library(varve_commands STATIC
+    clock.c
     adopt.c command.c commands.c copy.c daemon.c destination.c diff.c du.c fsck.c fstab.c gc.c
     guest.c host.c init.c inspect.c interruption.c key.c log.c logging.c metrics.c mount.c
     mount_options.c obstacles.c output.c place.c processes.c progress.c purge.c restore.c retain.c

@@ -20,6 +20,7 @@ const struct command *const commands[] = {
     &purge_command,
     &copy_command,
     &fsck_command,
+    &clock_rewind_command,
     &key_change_command,
     &inspect_regions_command,
     &inspect_files_command,

@@ -26,6 +26,7 @@ extern const struct command du_command;
 extern const struct command purge_command;
 extern const struct command copy_command;
 extern const struct command fsck_command;
+extern const struct command clock_rewind_command;
 extern const struct command key_change_command;
 extern const struct command inspect_regions_command;
 extern const struct command inspect_files_command;

@@ -98,7 +98,7 @@ static void print_warnings(const Wire__Status *status) {
     }
     if (status->clock_lead_ns >= VV_NS_PER_S) {
         printf("warning      the store's clock is %" PRId64
-               " s ahead, since the system's went back\n",
+               " s ahead of the system's; if that one is right, see 'varve clock rewind'\n",
                status->clock_lead_ns / VV_NS_PER_S);
     }
 }

@@ -71,6 +71,9 @@ static int mend_lists(struct mending *m, vv_error *err) {
 static int mend_rules(struct rebuild *b, vv_error *err) {
     struct mending *const m = b->mending;
     struct rules *rules = NULL;
+    /* Until a rewind has finished, the manifests of both clocks lie side by side. */
+    if (rules_install_staged(m->shelf.env, b->root.catalog, false, err) == -ENODATA)
+        return vv_error_code(err);
     if (rules_load(m->shelf.env, &rules, err) < 0) {
         if (give_up_on(m, OBJECT_RULES, RULES_SPARE,
                        "the policy is now all:forever, and times that had been thinned show only "

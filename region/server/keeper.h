@@ -38,7 +38,7 @@ struct keeper_node {
 /* -ENOENT if it is missing. It may be behind, though never behind this session's last change. */
 int keeper_get(struct keeper *k, const char *node, struct keeper_node *out, vv_error *err);
 
-/* Changes its version. */
+/* Changes its version, and so learns ZooKeeper's time for base/time_vote.h. */
 int keeper_touch(struct keeper *k, const char *node, vv_error *err);
 
 /* Replaces its text if it still has that version. Read it to learn whether it had. */

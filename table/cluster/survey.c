@@ -21,9 +21,9 @@ int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
         view_close(&view, varve_status(view.db, out, err), err) < 0)
         return vv_error_code(err);
     out->cache_bytes = cache_used_bytes(own_store(db)->cache);
-    out->clock_lead_ns = clock_lead(share_clock(mirror_of(c)));
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     client_ask_around(c, &hello, add_member_status, out);
+    out->clock_lead_ns = clock_lead(share_clock(mirror_of(c)));
     return 0;
 }
 

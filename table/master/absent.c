@@ -37,6 +37,11 @@ bool alone_is_unrecovered(const struct alone *a) {
     return false;
 }
 
+int alone_note_rewind(struct alone *a, vv_error *err) {
+    (void)a;
+    return cluster_refuse(err);
+}
+
 void alone_close(struct alone *a) {
     (void)a;
 }

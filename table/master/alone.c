@@ -260,6 +260,10 @@ bool alone_is_unrecovered(const struct alone *a) {
     return a->is_unrecovered;
 }
 
+int alone_note_rewind(struct alone *a, vv_error *err) {
+    return roster_note_rewind(&a->author, err);
+}
+
 void alone_close(struct alone *a) {
     if (!a) return;
     if (a->env) a->env->ops->destroy(a->env);

@@ -40,6 +40,10 @@ struct env *alone_env(const struct alone *a);
 /* Only for a repair: damage has kept a member from being recovered. Open it again afterwards. */
 bool alone_is_unrecovered(const struct alone *a);
 
+/* Drops the times that the cluster has apart from the store's files, and shuts out every client
+ * that has the store open. */
+int alone_note_rewind(struct alone *a, vv_error *err);
+
 void alone_close(struct alone *a); /* Accepts NULL. */
 
 #endif

@@ -1,10 +1,11 @@
-/* One process of a cluster has a clock that is wrong. */
+/* Wrong clocks in a cluster. */
 #include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "fuse/views/times.h"
+#include "region/server/roster.h"
 #include "tests/cli/cli.h"
 #include "tests/views/shim.h"
 
@@ -104,11 +105,46 @@ static void test_master_deletes_the_snapshot_of_a_restore_after_a_day(void **sta
     shim_stop(shim);
 }
 
+/* As one process of 0.1.0 could: each member that joins starts beyond the floor. */
+static void move_a_year_ahead(struct mount_rig *rig) {
+    struct site *site = NULL;
+    assert_ok(site_open(rig->store.text, NULL, &site, &test_error));
+    assert_ok(roster_raise_floor(&(struct author){.pool = site->pool},
+                                 (time(NULL) + YEAR_S) * VV_NS_PER_S, &test_error));
+    site_close(site);
+    assert_int_equal(cluster_rig_end(&rig->cluster, 0, SIGTERM), 0);
+    cluster_rig_start(&rig->cluster);
+}
+
+static void test_cluster_that_is_ahead_is_rewound_and_old_clients_are_shut_out(void **state) {
+    struct mount_rig *const rig = *state;
+    const char *const store = cluster_with_logins(rig);
+    move_a_year_ahead(rig);
+    cli_ok(VARVE("table", "create", store, "later", "f"));
+    cli_ok(VARVE("table", "put", store, "later", "row", "f:q", "old"));
+    assert_string_equal(cli_ok(VARVE("table", "count", store, "logins"))->out, "0\n");
+    assert_contains(cli_ok(VARVE("status", store))->out, "varve clock rewind");
+    struct varve *client = NULL;
+    assert_ok(varve_open(store, NULL, &client, &test_error));
+    assert_true(varve_last_commit(client) / VV_NS_PER_S > time(NULL) + YEAR_S / 2);
+
+    cli_ok(VARVE("clock", "rewind", store, "--yes"));
+    cluster_rig_start(&rig->cluster);
+    assert_fails_saying(varve_fix_past(client, varve_now(client), &test_error), -ETIME, "rewound");
+    assert_fails_saying(varve_flush(client, &test_error), -ETIME, "rewound");
+    assert_ok(varve_close(client, &test_error));
+    assert_on_time(store);
+    cli_ok(VARVE("table", "put", store, "later", "row", "f:q", "new"));
+    assert_contains(cli_ok(VARVE("table", "get", store, "later", "row", "f:q"))->out, "new");
+    cli_ok(VARVE("fsck", store));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_daemons_whose_clock_jumps_or_starts_wrong_move_nothing),
         CLI_TEST(test_commands_and_a_mount_whose_clock_is_wrong_move_nothing),
         CLI_TEST(test_master_deletes_the_snapshot_of_a_restore_after_a_day),
+        CLI_TEST(test_cluster_that_is_ahead_is_rewound_and_old_clients_are_shut_out),
     };
     return RUN_TESTS(tests);
 }

@@ -5,7 +5,7 @@ add_library(varve_test_model STATIC
 target_link_libraries(varve_test_model PUBLIC varve_table varve_test_support)
 
 foreach(subject clock_jumps collisions costs erase limits opening past racing_changes retention
-        space table_changes table_model threads updates)
+        rewind space table_changes table_model threads updates)
     varve_add_test(${subject} SOURCES test_${subject}.c LIBRARIES varve_test_model)
 endforeach()
 varve_add_test(mounted_model SOURCES test_mounted_model.c LIBRARIES varve_test_model RUNS_COMMAND)

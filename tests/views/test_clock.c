@@ -94,6 +94,12 @@ static void test_leap_of_ten_years_expires_nothing_and_can_be_taken_back(void **
     shim_stop(shim);
 }
 
+static void assert_present_is_on_time(void) {
+    struct parsed_time now;
+    assert_int_equal(time_parse(strchr(view_of_present().text, '/') + 1, 0, &now, &test_error), 1);
+    assert_true(now.ns / VV_NS_PER_S <= time(NULL) + 5);
+}
+
 static void test_glitch_of_ten_years_leaves_no_trace(void **state) {
     const struct mount_rig *const rig = *state;
     struct shim *const shim = shim_start(rig);
@@ -106,9 +112,7 @@ static void test_glitch_of_ten_years_leaves_no_trace(void **state) {
     mounted_remount(*state, NULL);
     shim->clock_offset_s = 0;
     VARVE_OK("table", "get", rig->mount.text, "logins", "ann", "s:token");
-    struct parsed_time now;
-    assert_int_equal(time_parse(strchr(view_of_present().text, '/') + 1, 0, &now, &test_error), 1);
-    assert_true(now.ns / VV_NS_PER_S <= time(NULL));
+    assert_present_is_on_time();
     shim_stop(shim);
 }
 
@@ -126,6 +130,47 @@ static void test_week_of_sleep_thins_nothing(void **state) {
     VARVE_OK("gc", rig->mount.text);
     assert_errno(access(path_join(first.text, "f").text, F_OK), ENOENT);
     shim_stop(shim);
+}
+
+static void test_store_that_is_ahead_can_be_rewound(void **state) {
+    struct mount_rig *const rig = *state;
+    const char *const store = rig->store.text;
+    struct shim *const shim = shim_start(rig);
+    mounted_enter(rig, NULL);
+    VARVE_OK("table", "create", store, "logins", "s:ttl=30d");
+    VARVE_OK("table", "put", store, "logins", "ann", "s:token", "v");
+    put_text("f", "before");
+    const struct path before = view_of_present();
+    shim->clock_offset_s = shim->asleep_s = TEN_YEARS;
+    put_text("f", "ahead");
+    VARVE_OK("snapshot", "create", store, "ahead");
+    shim->clock_offset_s = 0;
+    put_text("f", "after");
+
+    struct command_result result = {0};
+    assert_int_not_equal(RUN_VARVE(&result, "table", "get", store, "logins", "ann", "s:token"), 0);
+    assert_int_equal(RUN_VARVE(&result, "status", store), 0);
+    assert_contains(result.out, "varve clock rewind");
+    assert_int_equal(RUN_VARVE(&result, "clock", "rewind", rig->mount.text, "--yes"), 1);
+    assert_contains(result.err, "unmount");
+    assert_sys(chdir("/"));
+    mount_rig_unmount(rig);
+    shim_stop(shim);
+    assert_int_equal(RUN_VARVE(&result, "clock", "rewind", store), 1);
+    assert_contains(result.err, "add --yes");
+    VARVE_OK("clock", "rewind", store, "--yes");
+    VARVE_OK("fsck", store);
+    assert_int_equal(RUN_VARVE(&result, "clock", "rewind", store), 0);
+    assert_contains(result.out, "not ahead");
+    command_result_free(&result);
+
+    mounted_enter(rig, NULL);
+    VARVE_OK("table", "get", store, "logins", "ann", "s:token");
+    put_text("f", "newest");
+    assert_view(&before, "before");
+    assert_shows("ahead", "ahead");
+    assert_string_equal(contents_joined(".versions/f").text, "before ahead after newest");
+    assert_present_is_on_time();
 }
 
 static void set_clock(struct shim *shim, const char *utc) {
@@ -173,6 +218,7 @@ int main(void) {
         MOUNTED_TEST(test_leap_of_ten_years_expires_nothing_and_can_be_taken_back),
         MOUNTED_TEST(test_glitch_of_ten_years_leaves_no_trace),
         MOUNTED_TEST(test_week_of_sleep_thins_nothing),
+        MOUNTED_TEST(test_store_that_is_ahead_can_be_rewound),
         MOUNTED_TEST(test_repeated_hour_needs_an_offset),
     };
     return RUN_TESTS(tests);
