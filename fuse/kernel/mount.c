@@ -224,7 +224,8 @@ int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
         return vv_wrap(err, "cannot mount as of '%s'", at);
     const struct view_rules rules = kernel_options_view_rules(&m->options, m->time);
     if (views_open(fs_rows(served->fs)->db, served->fs, rules, &served->views, err) < 0 ||
-        (!at && tables_open(served->fs, rules.is_shared, &served->tables, err) < 0)) {
+        (!at && tables_open(served->fs, views_held_times(served->views), rules.is_shared,
+                            &served->tables, err) < 0)) {
         views_close(served->views);
         varve_unpin(m->pin);
         return vv_error_code(err);

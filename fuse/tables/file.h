@@ -30,6 +30,7 @@ struct table_file {
     struct link in_path;
     struct spot spot;
     struct opener opener;
+    struct hold_ref hold;
     int flags;
 
     /* For those who hold only tables.mu. */

@@ -27,6 +27,7 @@ struct table_listing {
     struct link link; /* Guarded by tables.mu. */
     struct spot dir;
     struct varve_pin *pin;
+    struct hold_ref hold;
     uint64_t families;          /* That could be read at the start. */
     VEC(struct member) members; /* Those that the opener may use. */
 
@@ -215,6 +216,7 @@ int table_listing_open(struct tables *t, struct caller caller, uint64_t dir,
         free(l);
         return rc;
     }
+    l->hold = held_times_ref(t->held_times, caller.thread, l->dir.at.origin.time);
     pthread_mutex_lock(&t->mu);
     list_append(&t->listings, &l->link);
     pthread_mutex_unlock(&t->mu);
@@ -232,6 +234,7 @@ void table_listing_close(struct table_listing *l) {
     list_remove(&l->link);
     pthread_mutex_unlock(&t->mu);
     varve_unpin(l->pin);
+    held_times_unref(l->hold);
     path_release(l->dir.path);
     VEC_FREE(&l->members);
     buf_free(&l->recent.records);

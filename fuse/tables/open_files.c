@@ -56,6 +56,7 @@ static void discard(struct table_file *f) {
     list_remove(&f->in_tables);
     list_remove(&f->in_path);
     pthread_mutex_unlock(&t->mu);
+    held_times_unref(f->hold);
     table_file_free(f);
 }
 
@@ -77,6 +78,7 @@ static int open_at(struct spot s, struct caller caller, int flags, struct table_
     struct table_file *f = NULL;
     const int rc = table_file_new(s, caller, flags, files_survey(&s, caller).has_draft, &f);
     if (rc < 0) return rc;
+    f->hold = held_times_ref(t->held_times, caller.thread, s.at.origin.time);
     pthread_mutex_lock(&t->mu);
     list_append(&t->files, &f->in_tables);
     list_append(&s.path->files, &f->in_path);

@@ -8,10 +8,12 @@
 #include "fuse/tables/path.h"
 #include "fuse/tables/tables.h"
 #include "fuse/views/access.h"
+#include "fuse/views/held_times.h"
 
 struct tables {
     struct varve *db;
     struct access_rules access;
+    struct held_times *held_times;
     int64_t created; /* The store. */
 
     struct paths paths;

@@ -16,7 +16,8 @@ enum {
     MAX_SCANS = 2
 };
 
-int tables_open(struct fs *fs, bool is_shared, struct tables **out, vv_error *err) {
+int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, struct tables **out,
+                vv_error *err) {
     struct varve *const db = fs_rows(fs)->db;
     struct varve_status status;
     if (own_outline(db, &status, err) < 0) return vv_error_code(err);
@@ -24,6 +25,7 @@ int tables_open(struct fs *fs, bool is_shared, struct tables **out, vv_error *er
     if (!t) return vv_fail_memory(err);
     t->db = db;
     t->access = (struct access_rules){fs, getuid(), is_shared};
+    t->held_times = held_times;
     t->created = status.created;
     sem_init(&t->scans, 0, MAX_SCANS);
     pthread_mutex_init(&t->bulk_mu, NULL);

@@ -10,10 +10,13 @@
 
 #define TABLES_NAME ".tables"
 
+struct held_times;
 struct tables;
 
-/* Borrows `fs` and its store until tables_close. `is_shared` is as in views/access.h. */
-int tables_open(struct fs *fs, bool is_shared, struct tables **out, vv_error *err);
+/* Borrows `fs`, its store and `held_times` until tables_close. `is_shared` is as in views/access.h.
+ */
+int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, struct tables **out,
+                vv_error *err);
 
 /* Also closes the files and listings that are left, without putting anything. Accepts NULL. */
 void tables_close(struct tables *t);

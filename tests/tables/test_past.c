@@ -110,6 +110,20 @@ static void test_purge_reaches_an_open_cell_of_the_filesystem(void **state) {
     assert_sys(close(fd));
 }
 
+static void test_open_cell_or_listing_holds_a_relative_name(void **state) {
+    enter_with_table(*state, NULL);
+    assert_prints("mkdir -p .tables/t/r/f; printf then > .tables/t/r/f/q", "");
+    static const char *const paths[] = {".snapshots/now/.tables/t/r/f/q",
+                                        ".snapshots/now/.tables/t"};
+    for (size_t i = 0; i < VV_COUNT(paths); i++) {
+        const int fd = assert_sys(open(paths[i], O_RDONLY | O_CLOEXEC));
+        assert_prints("printf later > .tables/t/r/f/q", "");
+        usleep(1200 * 1000);
+        assert_text(paths[0], "then");
+        assert_sys(close(fd));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_view_has_the_tables_and_families_of_its_time),
@@ -117,6 +131,7 @@ int main(void) {
         MOUNTED_TEST(test_table_that_thinned_a_time_leads_to_an_earlier_one),
         MOUNTED_TEST(test_table_can_keep_more_than_the_store),
         MOUNTED_TEST(test_purge_reaches_an_open_cell_of_the_filesystem),
+        MOUNTED_TEST(test_open_cell_or_listing_holds_a_relative_name),
     };
     return RUN_TESTS(tests);
 }
