@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -180,4 +181,50 @@ void processes_visit_writers(dev_t device, writer_visitor *visit, void *context)
         visit_mappings(&s, pid);
     }
     if (proc) closedir(proc);
+}
+
+/* ---- Working directories ---- */
+
+/* Returns 0 for the first process, or one that has ended. */
+static pid_t parent_of(pid_t pid) {
+    static const char label[] = "PPid:";
+    FILE *const status = fopen(proc_path(pid, "status").text, "re");
+    if (!status) return 0;
+    char *line = NULL;
+    long parent = 0;
+    for (size_t capacity = 0; parent == 0 && getline(&line, &capacity, status) > 0;)
+        if (strncmp(line, label, strlen(label)) == 0)
+            parent = strtol(line + strlen(label), NULL, 10);
+    free(line);
+    (void)fclose(status);
+    return (pid_t)parent;
+}
+
+static bool is_in_our_jobs(pid_t pid) {
+    const pid_t group = getpgid(pid);
+    for (pid_t ours = getpid(); ours > 0; ours = parent_of(ours))
+        if (getpgid(ours) == group) return true;
+    return false;
+}
+
+static bool works_in(pid_t pid, const char *dir) {
+    const struct proc_path link = proc_path(pid, "cwd");
+    char path[PATH_MAX] = "";
+    const size_t len = strlen(dir);
+    if (readlink(link.text, path, sizeof path - 1) < 0 || strncmp(path, dir, len) != 0 ||
+        (path[len] && path[len] != '/'))
+        return false;
+    /* In another mount namespace the same path may lead elsewhere. */
+    struct stat theirs;
+    struct stat ours;
+    return stat(link.text, &theirs) == 0 && stat(path, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+pid_t processes_find_working_in(const char *dir) {
+    DIR *const proc = opendir("/proc");
+    pid_t pid = next_process(proc);
+    while (pid && (!works_in(pid, dir) || is_in_our_jobs(pid))) pid = next_process(proc);
+    if (proc) closedir(proc);
+    return pid;
 }

@@ -1,5 +1,5 @@
-/* What other processes do with a mount, as far as /proc shows them to this one. Nothing here sends
- * a request to any filesystem's daemon. */
+/* What other processes do with a mount, as far as /proc shows them to this one. The functions that
+ * take a device send no request to any filesystem's daemon. */
 #ifndef VARVE_TOOLS_PROCESSES_H
 #define VARVE_TOOLS_PROCESSES_H
 
@@ -20,6 +20,10 @@ int processes_list_mount_points(dev_t device, path_list *out, vv_error *err);
  * device, a process at a time. */
 typedef void writer_visitor(void *context, pid_t pid, uint64_t inode);
 void processes_visit_writers(dev_t device, writer_visitor *visit, void *context);
+
+/* Returns a process whose working directory is at or below `dir`, which is canonical, or 0. Passes
+ * over this command, the shells that it was started from, and the rest of their pipelines. */
+pid_t processes_find_working_in(const char *dir);
 
 struct process_name {
     char text[sizeof "sixteen bytes at most (pid 2147483647)"];

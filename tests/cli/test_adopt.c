@@ -1,5 +1,6 @@
 /* Adopting a folder, and refusing to. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -116,6 +117,25 @@ static void test_file_that_is_open_or_mapped_for_writing_is_refused(void **state
     assert_sys(close(fd));
     assert_refused(*state, "small: is open for writing", VARVE("adopt", "work"));
     assert_sys(munmap(mapping, 1));
+}
+
+static bool work_in_the_folder(int ready_fd) {
+    return setpgid(0, 0) == 0 && chdir("work/docs") == 0 && write(ready_fd, "", 1) == 1 && pause();
+}
+
+static void test_program_that_works_in_the_folder_is_refused_but_not_the_caller(void **state) {
+    make_folder();
+    int ready[2];
+    assert_sys(pipe2(ready, O_CLOEXEC));
+    const pid_t program = start_child(work_in_the_folder, ready[1]);
+    assert_sys(close(ready[1]));
+    assert_int_equal(read(ready[0], &(char){0}, 1), 1);
+    assert_sys(close(ready[0]));
+    assert_refused(*state, path_format("(pid %d) works in the folder", program).text,
+                   VARVE("adopt", "work"));
+    assert_sys(kill(program, SIGKILL));
+    command_wait(program);
+    shell("set -m; cd work; varve adopt . | cat");
 }
 
 static void test_bad_paths_and_options_are_refused(void **state) {
@@ -256,6 +276,7 @@ int main(void) {
         CLI_TEST(test_reserved_names_are_refused),
         CLI_TEST(test_mounts_in_the_folder_are_refused),
         CLI_TEST(test_file_that_is_open_or_mapped_for_writing_is_refused),
+        CLI_TEST(test_program_that_works_in_the_folder_is_refused_but_not_the_caller),
         CLI_TEST(test_bad_paths_and_options_are_refused),
         CLI_TEST(test_draft_or_store_of_another_user_is_refused),
         CLI_TEST(test_suid_and_dev_are_only_for_those_who_ask),

@@ -7,6 +7,7 @@
 #include "fuse/fs/fs.h"
 #include "tools/adopt/original.h"
 #include "tools/adopt/xattrs.h"
+#include "tools/processes.h"
 
 struct surveying {
     struct progress progress;
@@ -53,6 +54,13 @@ static int survey_file(void *context, const struct original *file, vv_error *err
 }
 
 int survey_folder(const char *path, struct survey *out, vv_error *err) {
+    const pid_t inside = processes_find_working_in(path);
+    if (inside) {
+        return vv_fail(err, -EBUSY,
+                       "%s works in the folder, and would go on writing to the original; stop it "
+                       "or have it leave, and run this again",
+                       process_name(inside).text);
+    }
     struct surveying s = {.progress = progress_start("looking", "files", (struct amount){0})};
     void (*const handler)(int) = signal(SIGIO, SIG_IGN); /* Comes if a lease is broken. */
     const int rc = original_visit_folder(path, survey_file, &s, err);

@@ -12,7 +12,7 @@ struct survey {
 };
 
 /* Refuses a reserved name, a mount, an attribute that varve cannot store, a file that cannot be
- * read, and with -EAGAIN one that is open for writing. */
+ * read, another program that works in the folder, and with -EAGAIN one that is open for writing. */
 int survey_folder(const char *path, struct survey *out, vv_error *err);
 
 #endif
