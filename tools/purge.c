@@ -6,6 +6,8 @@
 static const struct flag yes_flag = {"yes", 0, NULL, "agree that it cannot be undone"};
 static const struct flag dry_run_flag = {"dry-run", 0, NULL,
                                          "only list what would go, and what would stay"};
+static const struct flag verbose_flag = {"verbose", 0, NULL,
+                                         "name every path that stays, however many"};
 
 static int run(const struct arguments *arguments, vv_error *err) {
     struct place place;
@@ -13,6 +15,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
         return vv_error_code(err);
     }
     Wire__Request request = WIRE__REQUEST__INIT;
+    request.has_purge_lists_all = true;
+    request.purge_lists_all = arguments_find(arguments, &verbose_flag) != NULL;
     if (arguments_find(arguments, &dry_run_flag)) {
         request.kind_case = WIRE__REQUEST__KIND_PURGE_DRY_RUN;
         request.purge_dry_run = place.path;
@@ -35,7 +39,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
 const struct command purge_command = {
     .name = "purge",
     .operands = {"PATH"},
-    .flags = {&yes_flag, &dry_run_flag},
+    .flags = {&yes_flag, &dry_run_flag, &verbose_flag},
     .summary = "erase a path from the present and all history",
     .details =
         "Erases everything that is or ever was at or below PATH, from named snapshots too, and\n"

@@ -124,8 +124,10 @@ static void test_purge_sums_up_many_holders_by_directory(void **state) {
     assert_contains(said, "'far/away/one' still holds");
     assert_null(strstr(said, "'copy/a/"));
     shell("cd mnt; for n in {1..20}; do echo same >top$n; done");
+    assert_string_equal(
+        shell("varve purge mnt/top1 --dry-run --verbose 2>&1 | grep -c 'still holds'"), "19\n");
     said = cli_ok(VARVE("purge", "mnt/top1", "--yes"))->err;
-    assert_contains(said, "so do 11 more elsewhere");
+    assert_contains(said, "other paths that still have some of the same content: 11");
 }
 
 static void test_purge_names_what_it_cannot_reach(void **state) {

@@ -32,9 +32,8 @@ int service_handle(const struct service *service, const Wire__Request *request,
     case WIRE__REQUEST__KIND_USAGE:
         return handle_usage(service, request->usage, out);
     case WIRE__REQUEST__KIND_PURGE:
-        return handle_purge(service, request->purge, false, out);
     case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
-        return handle_purge(service, request->purge_dry_run, true, out);
+        return handle_purge(service, request, out);
     case WIRE__REQUEST__KIND_CHECK:
         return handle_check(service, request->check, out);
     case WIRE__REQUEST__KIND_COPY:

@@ -16,8 +16,7 @@ int handle_restore(const struct service *service, const Wire__Restore *request, 
 int handle_retain(const struct service *service, const Wire__Retain *request, struct outbox *out);
 int handle_collect(const struct service *service, const Wire__Collect *request, struct outbox *out);
 int handle_usage(const struct service *service, const char *path, struct outbox *out);
-int handle_purge(const struct service *service, const char *path, bool is_dry_run,
-                 struct outbox *out);
+int handle_purge(const struct service *service, const Wire__Request *asked, struct outbox *out);
 int handle_copy(const struct service *service, const Wire__Copy *request, struct outbox *out);
 int handle_change_key(const struct service *service, const Wire__ChangeKey *request,
                       struct outbox *out);

@@ -115,6 +115,7 @@ static int tell_summary(struct outbox *out, enum purge_holder_kind kind, struct 
         [PURGE_SAME_CONTENT] = "some of the same content",
         [PURGE_FORMER_PATH] = "other versions of the same files",
     };
+    const char *const description = descriptions[kind];
     absorb_covered_groups(s);
     qsort(s->groups, s->len, sizeof *s->groups, compare_groups);
     int rc = 0;
@@ -122,11 +123,10 @@ static int tell_summary(struct outbox *out, enum purge_holder_kind kind, struct 
         rc = g->count == 1
                  ? tell_holder(out, &(struct purge_holder){kind, g->path, g->time})
                  : outbox_notice(out, "%" PRIu64 " paths in '%s' still have %s, now or in the past",
-                                 g->count, g->path, descriptions[kind]);
+                                 g->count, g->path, description);
     }
     if (rc < 0 || s->others == 0) return rc;
-    return outbox_notice(out, "so %s %" PRIu64 " more elsewhere", s->others == 1 ? "does" : "do",
-                         s->others);
+    return outbox_notice(out, "other paths that still have %s: %" PRIu64, description, s->others);
 }
 
 static int tell_count(struct outbox *out, const char *what, uint64_t count, const char *advice) {
@@ -166,13 +166,18 @@ static int send_loss(void *context, const char *path, bool is_directory) {
     return diff_send(((struct report *)context)->out, &line);
 }
 
-int handle_purge(const struct service *service, const char *path, bool is_dry_run,
-                 struct outbox *out) {
+static int send_holder(void *context, const struct purge_holder *holder) {
+    return tell_holder(((struct report *)context)->out, holder);
+}
+
+int handle_purge(const struct service *service, const Wire__Request *asked, struct outbox *out) {
+    const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
+    const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
     struct tree tree;
     if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct report report = {.out = out};
-    const struct purge_request request = {path, add_holder, &report, tree.listener,
-                                          is_dry_run ? send_loss : NULL};
+    const struct purge_request request = {path, asked->purge_lists_all ? send_holder : add_holder,
+                                          &report, tree.listener, is_dry_run ? send_loss : NULL};
     struct purge_result result;
     int rc = tree_close(&tree, purge_run(tree.fs, &request, &result, out->err), out->err);
     if (rc == 0) rc = tell_what_stays(&report, &result);
