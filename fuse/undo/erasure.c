@@ -38,12 +38,26 @@ static bool has_part_of_name(vv_slice bound, vv_slice row) {
     return bound.len > 2 * sizeof(uint64_t) && slice_starts_with(row, bound);
 }
 
-static bool is_named_in_losses(const struct rows *rows, vv_slice row) {
-    const struct scars *const known = fsck_known_losses(own_store(rows->db));
-    for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++)
-        if (has_part_of_name(known->losses.at[i].first_row, row) ||
-            has_part_of_name(known->losses.at[i].last_row, row))
+/* A lost block is bounded by the keys of entries, or of links, whose qualifiers end with a name. */
+static bool bounds_a_block(const struct loss *loss, vv_slice row, struct fs_name name) {
+    struct rows_key keys[2];
+    const vv_slice link = rows_link_column(&keys[0], &keys[1], 0, name).qualifier;
+    struct lost_block b = {0};
+    for (struct cursor c = cursor_over(loss->blocks); lost_blocks_next(&c, &b);)
+        if (slice_equal(b.after.row, row) || slice_equal(b.last.row, row) ||
+            slice_equal(b.after.qualifier, link) || slice_equal(b.last.qualifier, link))
             return true;
+    return false;
+}
+
+static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_name name) {
+    const struct scars *const known = fsck_known_losses(own_store(rows->db));
+    for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++) {
+        const struct loss *const loss = &known->losses.at[i];
+        if (has_part_of_name(loss->first_row, row) || has_part_of_name(loss->last_row, row) ||
+            bounds_a_block(loss, row, name))
+            return true;
+    }
     return false;
 }
 
@@ -54,7 +68,7 @@ static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) 
     if (e->places.len && slice_equal(e->places.at[e->places.len - 1].column.row, row)) return 0;
     const uint64_t verdict = id_map_get(&e->verdicts->inodes, name.dir);
     e->result->names += verdict & VERDICT_INSIDE || !(verdict & VERDICT_ERASED);
-    e->result->names_in_losses += is_named_in_losses(rows, row);
+    e->result->names_in_losses += is_named_in_losses(rows, row, name);
     return add_place(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
 }
 

@@ -315,20 +315,29 @@ static void test_name_that_bounds_a_recorded_loss_is_counted(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, NAME, SECRET);
     rig_save(t, "other", "text");
+    rig_save(t, "linked", "text");
     struct rows_key key;
+    struct rows_key keys[2];
+    struct buf blocks = {0};
+    const struct varve_column link =
+        rows_link_column(&keys[0], &keys[1], rig_id(t, "linked"), IN_ROOT("linked"));
+    lost_blocks_put(&blocks, &(struct lost_block){.last = {link.row, true, link.qualifier}}, false);
     const vv_slice row = rows_entry_key(rows_of(t), &key, IN_ROOT(NAME));
     const struct loss loss = {.table = fsck_table_id(rows_of(t)->table),
                               .first_row = row,
                               .last_row = row,
                               .from = 1,
-                              .until = 2};
+                              .until = 2,
+                              .blocks = buf_slice(&blocks)};
     struct scars losses = {0};
     assert_ok(scars_add(&losses, &loss, &test_error));
     assert_ok(fsck_save_losses(t->db, &losses, &test_error));
     scars_free(&losses);
+    buf_free(&blocks);
     fs_rig_reopen(t);
     assert_int_equal(rig_purge(t, "other", "").names_in_losses, 0);
     assert_int_equal(rig_purge(t, NAME, "").names_in_losses, 1);
+    assert_int_equal(rig_purge(t, "linked", NULL).names_in_losses, 1);
 }
 
 static void test_copies_are_reported_whether_present_or_past(void **state) {
