@@ -1,6 +1,7 @@
 #include "fuse/views/numbers.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <xxhash.h>
 
 #include "base/endian.h"
@@ -9,7 +10,7 @@
 
 enum {
     CACHE_SLOTS = 1024,
-    MAX_UNSTORED = 4096,
+    MAX_UNSTORED = 1 << 18, /* About 30 MiB. */
 };
 
 /* The first byte of a row. Views are counted by a serial, from which the number follows. */
@@ -25,8 +26,9 @@ struct key {
 };
 
 struct unstored {
-    struct key key;
+    vv_slice key; /* First, so that these compare as their keys. */
     uint64_t serial;
+    uint8_t bytes[];
 };
 
 struct view_numbers {
@@ -41,7 +43,10 @@ struct view_numbers {
 
     pthread_mutex_t mu;
     struct view cache[CACHE_SLOTS];
-    VEC(struct unstored) unstored; /* The past must open on a full disk too. Changed under both. */
+    /* The past must open on a full disk too, and in a store that is only read. Changed under both.
+     */
+    VEC(struct unstored *) unstored; /* By serial. */
+    void *unstored_by_key;           /* For tsearch. Owns them. */
 };
 
 static const struct varve_family family = {.name = "view", .version_unit = VARVE_UNIT_NS};
@@ -130,6 +135,7 @@ int view_numbers_open(struct varve *db, uint32_t supply, struct view_numbers **o
 
 void view_numbers_close(struct view_numbers *n) {
     if (!n) return;
+    tdestroy(n->unstored_by_key, free);
     VEC_FREE(&n->unstored);
     pthread_mutex_destroy(&n->mu);
     pthread_mutex_destroy(&n->assign_mu);
@@ -145,14 +151,12 @@ static bool is_in_window(const struct view_numbers *n, uint64_t serial) {
 
 static int find_serial(struct view_numbers *n, const struct key *key, uint64_t *serial,
                        vv_error *err) {
-    int found = 0;
+    const vv_slice wanted = bytes_of(key);
     pthread_mutex_lock(&n->mu);
-    for (size_t i = 0; !found && i < n->unstored.len; i++) {
-        found = slice_equal(bytes_of(&n->unstored.at[i].key), bytes_of(key));
-        *serial = n->unstored.at[i].serial;
-    }
+    struct unstored *const *const unstored = tfind(&wanted, &n->unstored_by_key, slice_compare_at);
+    if (unstored) *serial = (*unstored)->serial;
     pthread_mutex_unlock(&n->mu);
-    if (!found) found = get_serial(n, key, serial, err);
+    const int found = unstored ? 1 : get_serial(n, key, serial, err);
     return found > 0 ? is_in_window(n, *serial) : found;
 }
 
@@ -184,6 +188,18 @@ static int store(const struct view_numbers *n, const struct key *key, uint64_t s
     return rc;
 }
 
+static bool remember_locked(struct view_numbers *n, const struct key *key, uint64_t serial) {
+    if (n->unstored.len >= MAX_UNSTORED || !VEC_RESERVE(&n->unstored, n->unstored.len + 1))
+        return false;
+    struct unstored *const u = malloc(sizeof *u + key->len);
+    if (!u) return false;
+    u->key = slice_of(memcpy(u->bytes, key->bytes, key->len), key->len);
+    u->serial = serial;
+    if (tsearch(u, &n->unstored_by_key, slice_compare_at)) return VEC_PUSH(&n->unstored, u);
+    free(u);
+    return false;
+}
+
 static int add_locked(struct view_numbers *n, const struct key *key, uint64_t *serial,
                       vv_error *err) {
     const int found = find_serial(n, key, serial, err);
@@ -194,10 +210,9 @@ static int add_locked(struct view_numbers *n, const struct key *key, uint64_t *s
                        n->supply / 2);
 
     int rc = store(n, key, *serial, err);
-    const struct unstored unstored = {*key, *serial};
     const uint32_t number = number_of(n, *serial);
     pthread_mutex_lock(&n->mu);
-    if (rc < 0 && n->unstored.len < MAX_UNSTORED && VEC_PUSH(&n->unstored, unstored)) rc = 0;
+    if (rc < 0 && remember_locked(n, key, *serial)) rc = 0;
     if (rc == 0) {
         n->cache[number % CACHE_SLOTS] = view_of(number, key);
         n->next_serial++;
@@ -221,11 +236,26 @@ int view_numbers_assign(struct view_numbers *n, int64_t time, const char *name, 
     return 0;
 }
 
+static int compare_serials(const void *serial, const void *entry) {
+    return VV_ORDER(*(const uint64_t *)serial, (*(struct unstored *const *)entry)->serial);
+}
+
+/* Those that were not stored are all from this mount, so the number tells the serial. */
+static const struct unstored *find_unstored_locked(const struct view_numbers *n, uint32_t number) {
+    const uint64_t ahead = (uint64_t)number + n->supply - number_of(n, n->first_serial);
+    const uint64_t serial = n->first_serial + ahead % n->supply;
+    if (n->unstored.len == 0) return NULL;
+    struct unstored *const *const found = bsearch(&serial, n->unstored.at, n->unstored.len,
+                                                  sizeof(struct unstored *), compare_serials);
+    return found ? *found : NULL;
+}
+
 static int load_key_locked(const struct view_numbers *n, uint32_t number, struct key *out,
                            vv_error *err) {
-    for (size_t i = 0; i < n->unstored.len; i++) {
-        if (number_of(n, n->unstored.at[i].serial) != number) continue;
-        *out = n->unstored.at[i].key;
+    const struct unstored *const unstored = find_unstored_locked(n, number);
+    if (unstored) {
+        out->len = unstored->key.len;
+        memcpy(out->bytes, unstored->bytes, out->len);
         return 1;
     }
     const struct key number_key = make_key(ROW_NUMBER, number, "");

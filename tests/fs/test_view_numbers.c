@@ -1,4 +1,6 @@
 /* The numbers of views, with a supply small enough to run out. */
+#include <stdlib.h>
+
 #include "fuse/views/numbers.h"
 #include "tests/fs/fs_rig.h"
 
@@ -83,11 +85,29 @@ static void test_view_opens_when_its_number_cannot_be_stored(void **state) {
     view_numbers_close(n);
 }
 
+static void test_store_that_takes_no_writes_opens_a_view_for_every_second_of_a_day(void **state) {
+    enum {
+        VIEWS = 86400
+    };
+    struct fs_rig *const t = *state;
+    struct view_numbers *n = NULL;
+    assert_ok(view_numbers_open(t->db, 4 * VIEWS, &n, &test_error));
+    mem_env_halt(t->env);
+    struct view *const views = test_alloc(VIEWS * sizeof *views);
+    for (int64_t i = 0; i < VIEWS; i++)
+        assert_ok(view_numbers_assign(n, i + 1, "name", &views[i], &test_error));
+    for (size_t i = 0; i < VIEWS; i++) assert_found(n, views[i]);
+    free(views);
+    view_numbers_close(n);
+    fs_rig_kill(t);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_each_time_and_spelling_keeps_its_own_number),
         FS_TEST(test_number_is_reused_only_by_a_later_mount),
         FS_TEST(test_view_opens_when_its_number_cannot_be_stored),
+        FS_TEST(test_store_that_takes_no_writes_opens_a_view_for_every_second_of_a_day),
     };
     return RUN_TESTS(tests);
 }
