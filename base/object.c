@@ -21,6 +21,7 @@ static const struct {
     [OBJECT_RULES] = {"varve.rt", "retention", false},
     [OBJECT_ERASURES] = {"varve.er", "erasures", true},
     [OBJECT_SCARS] = {"varve.sc", "losses", true},
+    [OBJECT_ORIGIN] = {"varve.or", "origin", true},
     [OBJECT_KEY] = {"varve.ky", "key", false},
     [OBJECT_LOG] = {"varve.lg", "log", false},
     [OBJECT_MANIFEST] = {"varve.mf", "region", false},

@@ -11,6 +11,7 @@ enum object_kind {
     OBJECT_LOG_LIST, /* Likewise. */
     OBJECT_ERASURES, /* Likewise, while there are any. */
     OBJECT_SCARS,    /* Likewise. */
+    OBJECT_ORIGIN,   /* Likewise, in a replica. */
     OBJECT_RULES,
     OBJECT_KEY,
     OBJECT_LOG,

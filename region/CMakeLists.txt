@@ -1,9 +1,9 @@
 add_library(varve_region STATIC
     amend.c catalog.c changes.c commit.c compact.c create.c edition.c erase.c erasures.c
     family_scan.c flush.c generation.c inspect.c join.c kinship.c layout.c leftovers.c lookup.c
-    lost_blocks.c manifest.c moments.c mutation.c own_batch.c past.c reclaim.c region.c region_set.c replica.c
-    retention.c root.c rules.c scan.c scars.c schema.c selection.c split.c status.c table.c
-    thinning.c weigh.c workers.c
+    lost_blocks.c manifest.c moments.c mutation.c origin.c own_batch.c past.c reclaim.c region.c
+    region_set.c replica.c retention.c root.c rules.c scan.c scars.c schema.c selection.c split.c
+    status.c table.c thinning.c weigh.c workers.c
     mend/boundaries.c mend/check.c mend/gaps.c
     mend/inventory.c mend/logs.c mend/mending.c mend/rebuild.c
     mend/salvage.c mend/stale.c mend/tiling.c mend/verify.c

@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "region/compact.h"
 #include "region/leftovers.h"
+#include "region/origin.h"
 #include "region/state.h"
 
 #define SCAN_PATIENCE_NS (10 * VV_NS_PER_S)
@@ -34,6 +35,7 @@ int erase_begin(struct region_set *set, const struct varve_erasure *places, size
         erasures_new(places, count, set->last_commit, &e, err) < 0)
         return vv_error_code(err);
     int status = wal_sync(set->wal, err);
+    if (status == 0 && set->copied) status = origin_note_erasure(set->env, err);
     if (status == 0) {
         status = erasures_save(set->env, e, err);
         if (status < 0 && !env_changed_nothing(status)) status = set_stop(set, err);

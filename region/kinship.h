@@ -2,6 +2,7 @@
 #ifndef VARVE_REGION_KINSHIP_H
 #define VARVE_REGION_KINSHIP_H
 
+#include "region/origin.h"
 #include "region/region_set.h"
 
 /* Returns whether their roots give one time of creation, or they have a sorted file or a pack in
@@ -11,6 +12,7 @@ int kinship_holds(struct env *a, struct env *b, vv_error *err);
 
 /* -EEXIST if bringing `replica` up to date could lose something: changes that `set` has not, or
  * what a repair of `set` has given up. */
-int kinship_check_replaceable(struct region_set *set, struct region_set *replica, vv_error *err);
+int kinship_check_replaceable(struct region_set *set, struct region_set *replica,
+                              const struct origin *origin, vv_error *err);
 
 #endif

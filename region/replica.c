@@ -8,6 +8,7 @@
 #include "region/kinship.h"
 #include "region/manifest.h"
 #include "region/mend/verify.h"
+#include "region/origin.h"
 #include "region/reclaim.h"
 #include "region/state.h"
 
@@ -19,11 +20,13 @@ struct replica {
     struct env *untouched;       /* `to`, read-only. */
     struct region_set *previous; /* What it holds so far. NULL if nothing. */
     object_ids had_files;        /* Of `previous`, in order. */
+    struct origin origin;
 
     /* The original at one moment. */
     VEC(struct varve_table *) tables; /* From id 1. Their regions hold its files. */
     struct root root;
     struct rules *rules;
+    struct origin_settings settings;
     struct erasures *erasures;
     object_ids files;
 };
@@ -87,7 +90,8 @@ static int open_previous(struct replica *r, vv_error *err) {
         return vv_wrap(err, "it does not open");
     }
     if (reclaim_list_files(r->previous, &r->had_files, err) < 0) return vv_error_code(err);
-    return overwrites ? 0 : kinship_check_replaceable(r->set, r->previous, err);
+    if (origin_load(r->to, &r->origin, err) < 0) return vv_error_code(err);
+    return overwrites ? 0 : kinship_check_replaceable(r->set, r->previous, &r->origin, err);
 }
 
 static uint64_t size_in(struct env *env, uint64_t file) {
@@ -185,13 +189,22 @@ static int take_moment(struct replica *r, vv_error *err) {
     return status;
 }
 
+static int take_settings(struct replica *r, vv_error *err) {
+    r->settings = origin_settings_of(r->set->env, r->rules, r->set->copied);
+    if (!r->previous) return 0;
+    const struct origin_settings had = origin_settings_of(r->to, r->previous->stored_rules, 0);
+    if (!r->options->overwrites && origin_check(&r->origin, had, r->settings, err) < 0)
+        return vv_error_code(err);
+    return origin_announce(r->to, &r->origin, had, r->settings, err);
+}
+
 int replica_begin(struct region_set *set, struct env *to, const struct replica_options *options,
                   struct replica **out, vv_error *err) {
     struct replica *r = calloc(1, sizeof *r);
     if (!r) return vv_fail_memory(err);
     *r = (struct replica){.set = set, .to = to, .options = options};
     if (features_allow(&set->features, USE_REBUILDING, err) < 0 || open_previous(r, err) < 0 ||
-        take_moment(r, err) < 0) {
+        take_moment(r, err) < 0 || take_settings(r, err) < 0) {
         replica_free(r);
         return vv_error_code(err);
     }
@@ -322,7 +335,8 @@ int replica_commit(struct replica *r, int64_t *time, vv_error *err) {
     const struct shelf shelf = {.env = r->to, .compress_level = r->set->shelf.compress_level};
     if (catalog_write(&shelf, r->tables.at, r->tables.len, r->root.clock.floor, &r->root.catalog,
                       err) < 0 ||
-        save_lists(r, err) < 0 || root_save(r->to, &r->root, err) < 0)
+        save_lists(r, err) < 0 || root_save(r->to, &r->root, err) < 0 ||
+        origin_settle(r->to, &r->origin, r->settings, err) < 0)
         return vv_error_code(err);
     *time = r->root.flushed;
     return tidy(r, err);
@@ -336,6 +350,7 @@ void replica_free(struct replica *r) {
     if (r->previous) (void)region_set_close(r->previous, &ignored);
     if (r->untouched) r->untouched->ops->destroy(r->untouched);
     VEC_FREE(&r->tables);
+    origin_free(&r->origin);
     VEC_FREE(&r->had_files);
     VEC_FREE(&r->files);
     rules_release(r->rules);

@@ -48,6 +48,43 @@ static void test_replica_of_a_mount_has_its_history_and_takes_only_what_is_new(v
     assert_errno(access("mnt/own", F_OK), ENOENT);
 }
 
+static void shell(const char *script) {
+    cli_ok(ARGV("bash", "-ec", script, varve_command));
+}
+
+static void test_copy_refuses_to_undo_anything_that_was_done_to_the_replica(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    shell("mkdir mnt/scratch; setfattr -n user.varve.history -v off mnt/scratch;"
+          "echo old >mnt/scratch/old; echo secret >mnt/secret; $0 snapshot create mnt first;"
+          "rm mnt/secret; $0 table create mnt t f; $0 table create mnt counters f --no-history;"
+          "$0 table put mnt counters row f:q 1; $0 copy mnt replica");
+    mount_rig_unmount(rig);
+    const char *const deeds[][2] = {
+        {"$0 retain replica all:forever", "retention policy"},
+        {"$0 retain replica all:forever --table t", "retention policy"},
+        {"$0 snapshot create replica second", "changes"},
+        {"$0 snapshot delete replica first", "changes"},
+        {"$0 table create replica more f", "changes"},
+        {"$0 table put replica counters row f:q 2", "changes"},
+        {"$0 table delete replica counters row", "changes"},
+        {"$0 mount replica mnt; rm mnt/scratch/old; $0 unmount mnt", "changes"},
+        {"$0 purge replica/secret --yes", "--overwrite"},
+    };
+    for (size_t i = 0; i < VV_COUNT(deeds); i++) {
+        shell(deeds[i][0]);
+        assert_refused(rig, deeds[i][1], VARVE("copy", "store", "replica"));
+        cli_ok(VARVE("copy", "store", "replica", "--overwrite"));
+        cli_ok(VARVE("copy", "store", "replica"));
+    }
+
+    shell("$0 mount replica mnt; cat mnt/.snapshots/first/secret; $0 unmount mnt; $0 gc replica");
+    cli_ok(VARVE("copy", "store", "replica"));
+    shell("$0 retain replica all:1y; $0 retain store all:1y; $0 copy store replica;"
+          "$0 retain store all:1h --yes; $0 copy store replica");
+    assert_contains(cli_ok(VARVE("retain", "replica"))->out, "all:1h");
+}
+
 static void test_copy_refuses_a_destination_that_is_unfit(void **state) {
     struct mount_rig *const rig = *state;
     mount_rig_mount(rig, NULL);
@@ -157,6 +194,7 @@ static void test_follow_does_not_start_again_where_the_replica_has_gone(void **s
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_replica_of_a_mount_has_its_history_and_takes_only_what_is_new),
+        CLI_TEST(test_copy_refuses_to_undo_anything_that_was_done_to_the_replica),
         CLI_TEST(test_copy_refuses_a_destination_that_is_unfit),
         CLI_TEST(test_name_that_looks_remote_is_never_taken_for_a_local_store),
         CLI_TEST(test_local_path_may_have_a_colon),

@@ -75,14 +75,18 @@ static void forget_history(struct store_rig *t) {
     assert_ok(varve_gc(t->db, NULL, &test_error));
 }
 
-static void test_encrypted_replica_has_the_history_and_takes_only_what_is_new(void **state) {
-    struct store_rig *const t = *state;
+static void reopen_encrypted(struct store_rig *t) {
     store_rig_close(t);
     mem_env_free(t->env);
     t->env = mem_env_new(2);
     t->options.secret = slice_of_string("secret");
     t->options.secret_cost = 2;
     store_rig_open(t);
+}
+
+static void test_encrypted_replica_has_the_history_and_takes_only_what_is_new(void **state) {
+    struct store_rig *const t = *state;
+    reopen_encrypted(t);
     struct env *const replica = mem_env_new(3);
     struct copy_result result;
     const int64_t first = write_round(t, 1);
@@ -141,6 +145,52 @@ static void test_power_cut_at_any_call_leaves_the_last_good_replica(void **state
     mem_env_free(replica);
 }
 
+static void test_interrupted_update_of_a_policy_is_not_taken_for_the_replicas_own(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    struct copy_result result;
+    write_round(t, 1);
+    assert_ok(copy(t, replica, &result));
+    bool was_cut = true;
+    for (uint64_t call = 1; was_cut; call++) {
+        struct varve_policy policy = {.all_ns = (int64_t)call * VV_NS_PER_DAY};
+        assert_ok(varve_retention_set(t->db, NULL, &policy, &test_error));
+        mem_env_fail_call(replica, call, MEM_FAULT_POWER_CUT);
+        (void)copy(t, replica, &result);
+        was_cut = mem_env_disarm(replica);
+        mem_env_reboot(replica, MEM_LOSE_SOME);
+        policy.hourly_ns = VARVE_FOREVER;
+        assert_ok(varve_retention_set(t->db, NULL, &policy, &test_error));
+        assert_ok(copy(t, replica, &result));
+    }
+    mem_env_free(replica);
+}
+
+static void change_secret(struct store_rig *t, const char *secret) {
+    t->options.secret = slice_of_string(secret);
+    assert_ok(varve_change_secret(t->db, t->options.secret, &test_error));
+}
+
+static void test_passphrase_follows_the_original_unless_the_replica_has_its_own(void **state) {
+    struct store_rig *const t = *state;
+    reopen_encrypted(t);
+    struct store_rig replica = {.env = mem_env_new(3), .options = t->options, .work = t->work};
+    struct copy_result result;
+    write_round(t, 1);
+    assert_ok(copy(t, replica.env, &result));
+    change_secret(t, "the original's");
+    assert_ok(copy(t, replica.env, &result));
+
+    replica.options.secret = t->options.secret;
+    store_rig_open(&replica);
+    change_secret(&replica, "the replica's");
+    store_rig_close(&replica);
+    assert_fails_saying(copy(t, replica.env, &result), -EEXIST, "passphrase");
+    assert_ok(copy_store(t->db, replica.env, &overwriting, &result, &test_error));
+    assert_int_equal(round_in(t, replica.env, VARVE_PRESENT), 1);
+    mem_env_free(replica.env);
+}
+
 static void test_copy_refuses_what_it_would_destroy(void **state) {
     struct store_rig *const t = *state;
     struct copy_result result;
@@ -182,6 +232,9 @@ static void test_older_replica_that_has_gone_on_does_not_replace_a_newer_one(voi
     store_rig_open(&older);
     write_round(&older, 3);
     assert_fails_saying(copy(&older, newer, &result), -EEXIST, "changes");
+    mem_env_pass_time(older.env, VV_NS_PER_HOUR);
+    forget_history(&older); /* Now its seconds of changes no longer tell. */
+    assert_fails_saying(copy(&older, newer, &result), -EEXIST, "changes");
     assert_int_equal(round_in(t, newer, VARVE_PRESENT), 2);
     assert_ok(copy_store(older.db, newer, &overwriting, &result, &test_error));
 
@@ -194,6 +247,51 @@ static void test_older_replica_that_has_gone_on_does_not_replace_a_newer_one(voi
     store_rig_close(&older);
     mem_env_free(older.env);
     mem_env_free(newer);
+}
+
+static void test_restored_backup_does_not_replace_a_replica_after_thinning(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    struct copy_result result;
+    write_round(t, 1);
+    store_rig_close(t);
+    struct store_rig restored = {
+        .env = mem_env_clone(t->env), .options = t->options, .work = t->work};
+    store_rig_open(t);
+    for (uint64_t round = 2; round <= 3; round++) {
+        mem_env_pass_time(t->env, VV_NS_PER_DAY);
+        write_round(t, round);
+    }
+    assert_ok(copy(t, replica, &result));
+
+    /* It goes on within the hour of the replica's last change, so thinning hides that one. */
+    mem_env_pass_time(restored.env, 2 * VV_NS_PER_DAY + 10 * VV_NS_PER_S);
+    store_rig_open(&restored);
+    write_round(&restored, 4);
+    mem_env_pass_time(restored.env, 3 * VV_NS_PER_DAY);
+    write_round(&restored, 5);
+    assert_ok(varve_gc(restored.db, NULL, &test_error));
+    assert_fails_saying(copy(&restored, replica, &result), -EEXIST, "changes");
+    assert_int_equal(round_in(t, replica, VARVE_PRESENT), 3);
+    store_rig_close(&restored);
+    mem_env_free(restored.env);
+    mem_env_free(replica);
+}
+
+static void test_replica_that_thinning_has_left_far_behind_is_no_fork(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    struct copy_result result;
+    struct rng rng = {1};
+    const uint32_t pauses_s[] = {60, 3 * 3600, 10 * 86400};
+    for (uint64_t round = 1; round <= 300; round++) {
+        const uint32_t most_s = pauses_s[rng_below(&rng, VV_COUNT(pauses_s))];
+        mem_env_pass_time(t->env, rng_below(&rng, most_s) * VV_NS_PER_S);
+        write_round(t, round);
+        if (round % 3 == 0) assert_ok(varve_gc(t->db, NULL, &test_error));
+        if (rng_below(&rng, 12) == 0) assert_ok(copy(t, replica, &result));
+    }
+    mem_env_free(replica);
 }
 
 static void test_update_replaces_what_the_replica_has_lost_or_has_cut_short(void **state) {
@@ -291,8 +389,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_encrypted_replica_has_the_history_and_takes_only_what_is_new),
         STORE_TEST(test_power_cut_at_any_call_leaves_the_last_good_replica),
+        STORE_TEST(test_interrupted_update_of_a_policy_is_not_taken_for_the_replicas_own),
+        STORE_TEST(test_passphrase_follows_the_original_unless_the_replica_has_its_own),
         STORE_TEST(test_copy_refuses_what_it_would_destroy),
         STORE_TEST(test_older_replica_that_has_gone_on_does_not_replace_a_newer_one),
+        STORE_TEST(test_restored_backup_does_not_replace_a_replica_after_thinning),
+        STORE_TEST(test_replica_that_thinning_has_left_far_behind_is_no_fork),
         STORE_TEST(test_update_replaces_what_the_replica_has_lost_or_has_cut_short),
         STORE_TEST(test_replica_is_still_one_after_a_repair_has_made_a_new_root),
         STORE_TEST(test_damage_is_not_copied),
