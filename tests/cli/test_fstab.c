@@ -151,6 +151,21 @@ static void test_user_mounts_and_stops_without_root(void **state) {
     mount_rig_unmount(rig); /* Root may, too. */
 }
 
+/* Root's requests may hold secrets, so they do not go to just anyone who can read the store. */
+static void test_root_asks_a_mere_readers_daemon_only_about_its_mount(void **state) {
+    (void)state;
+    enter_own_machine();
+    cli_ok(VARVE("init", "store"));
+    cli_ok(ARGV("chmod", "-R", "a+rX", "store"));
+    cli_ok(ARGV("chown", NOBODY, "mnt"));
+    cli_ok(VARVE_AS_NOBODY("mount", "store", "mnt", "-o", "ro"));
+    assert_contains(cli_ok(VARVE_AS_NOBODY("status", "store"))->out, "pid");
+    assert_contains(cli_ok(VARVE("status", "store"))->out, "not mounted");
+    assert_contains(cli_ok(VARVE("status", "mnt"))->out, "pid");
+    cli_ok(VARVE("unmount", "mnt"));
+    cli_ok(VARVE("snapshot", "create", "store", "closed"));
+}
+
 static void test_user_is_told_why_fusermount_refuses(void **state) {
     (void)state;
     enter_own_machine();
@@ -167,6 +182,7 @@ int main(void) {
         CLI_TEST(test_allow_suid_and_allow_dev_last_until_they_are_forbidden),
         CLI_TEST(test_remount_cannot_turn_on_suid_or_dev),
         CLI_TEST(test_user_mounts_and_stops_without_root),
+        CLI_TEST(test_root_asks_a_mere_readers_daemon_only_about_its_mount),
         CLI_TEST(test_user_is_told_why_fusermount_refuses),
     };
     return RUN_TESTS(tests);
