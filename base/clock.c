@@ -65,14 +65,14 @@ void clock_destroy(struct clock *c) {
  * is safe. It takes the pair for which that matters least beside the age of those times. */
 static void merge_leaps(struct clock_state *state) {
     struct leap *const leaps = state->leaps;
-    int64_t ages[CLOCK_MAX_LEAPS] = {0}; /* Seen to pass from each leap to the last. */
-    for (size_t i = CLOCK_MAX_LEAPS - 1; i-- > 0;)
-        ages[i] = ages[i + 1] + VV_MAX(leaps[i + 1].end - leaps[i + 1].length - leaps[i].end, 1);
+    double ages[CLOCK_MAX_LEAPS] = {0}; /* Seen to pass from each leap to the last. */
+    for (size_t i = CLOCK_MAX_LEAPS - 1; i-- > 0;) {
+        const double start = (double)(leaps[i + 1].end - leaps[i + 1].length);
+        ages[i] = ages[i + 1] + VV_MAX(start - (double)leaps[i].end, 1);
+    }
     size_t best = 1;
     for (size_t i = 2; i < CLOCK_MAX_LEAPS - 2; i++)
-        if ((double)ages[i - 1] / (double)ages[i + 1] <
-            (double)ages[best - 1] / (double)ages[best + 1])
-            best = i;
+        if (ages[i - 1] / ages[i + 1] < ages[best - 1] / ages[best + 1]) best = i;
     leaps[best + 1].length += leaps[best].length;
     memmove(leaps + best, leaps + best + 1, (--state->leap_count - best) * sizeof *leaps);
 }

@@ -149,7 +149,8 @@ int varve_statistics(struct varve *db, struct varve_statistics *out, struct varv
 
 /* ---- Time ---- */
 
-/* The store's clock: the system's, except that it never goes back. */
+/* The store's clock: the system's, except that it never goes back, and follows a jump forward only
+ * once that has lasted. */
 int64_t varve_now(struct varve *db);
 
 /* The store's time that long ago. Not above 0 if that is before 1970. */

@@ -7,6 +7,7 @@
 #include "tests/support/rng.h"
 
 #define YEAR_NS (365 * VV_NS_PER_DAY)
+#define SHORT_TTL_NS (450 * VV_NS_PER_S)
 
 enum {
     STEPS = 120,
@@ -186,6 +187,7 @@ static void change_at_random(struct store_rig *t, struct rng *rng, uint8_t step)
         break;
     case 3:
         set_family(t, (struct varve_family){.versions = 1 + (uint32_t)rng_below(rng, 3),
+                                            .ttl_ns = rng_one_in(rng, 3) ? SHORT_TTL_NS : 0,
                                             .version_unit = VARVE_UNIT_NS});
         break;
     default:
@@ -212,8 +214,11 @@ static void write_history(struct store_rig *t, struct rng *rng, uint8_t steps, s
     assert_ok(varve_table_create(t->db, &(struct varve_schema){"t", &family, 1, false}, &t->table,
                                  &test_error));
     for (uint8_t step = 0; step < steps; step++) {
-        if (step == steps / 2) step_clock(t, YEAR_NS);
-        if (step == steps / 2) put_clock_right(t, YEAR_NS);
+        if (step == steps / 2) {
+            mem_env_pass_time(t->env, SHORT_TTL_NS); /* So that the jump expires nothing. */
+            step_clock(t, YEAR_NS);
+            put_clock_right(t, YEAR_NS);
+        }
         mem_env_pass_time(t->env, VV_NS_PER_MINUTE);
         change_at_random(t, rng, step);
         mem_env_pass_time(t->env, VV_NS_PER_MINUTE);
