@@ -315,7 +315,7 @@ static void test_name_that_bounds_a_recorded_loss_is_counted(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, NAME, SECRET);
     rig_save(t, "other", "text");
-    rig_save(t, "linked", "text");
+    rig_save(t, "linked", "words");
     struct rows_key key;
     struct rows_key keys[2];
     struct buf blocks = {0};
