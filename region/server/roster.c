@@ -78,16 +78,15 @@ int roster_find(struct pool *pool, uint64_t id, struct member_record *out, vv_er
     return found;
 }
 
+/* It only needs the pen to be free. Nobody would know to free it from one who died before it was on
+ * the roster. */
 static int enter(struct author *author, uint64_t id, vv_slice record, vv_error *err) {
-    if (pen_take(author, err) < 0) return vv_error_code(err);
-    const struct board_change change = pen_begin(author);
+    const struct board_change change = board_begin(author);
+    board_require_number(change, BOARD_PEN, 0);
     board_put(change, board_key(MEMBERS, id).text, record);
     board_put_number(change, board_key(BOARD_ALIVE, id).text, true);
     board_put_number(change, EDITION, env_system_new_id());
-    const int status = board_commit(change, err);
-    vv_error ignored; /* Others take it in the end. */
-    (void)pen_put_down(author, &ignored);
-    return status;
+    return board_commit(change, err);
 }
 
 int roster_join(struct author *author, uint64_t id, enum role role, const struct endpoint *endpoint,
@@ -101,7 +100,7 @@ int roster_join(struct author *author, uint64_t id, enum role role, const struct
     buf_put_varint(&record, (uint64_t)getpid());
     int status = buf_check(&record, err);
     while (status == 0 && (status = enter(author, id, buf_slice(&record), err)) == -EAGAIN)
-        status = 0;
+        status = pen_await(author, err);
     buf_free(&record);
     if (status == 0) author->member = id;
     return status;

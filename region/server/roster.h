@@ -41,8 +41,8 @@ int roster_get_edition(struct pool *pool, uint64_t *out, vv_error *err);
 /* Returns whether it is listed. */
 int roster_find(struct pool *pool, uint64_t id, struct member_record *out, vv_error *err);
 
-/* Takes the pen for it, so the members stay the same for whoever has that. The author, which was a
- * client, is this member afterwards. */
+/* Waits until the pen is free, so the members stay the same for whoever has that. The author, which
+ * was a client, is this member afterwards. */
 int roster_join(struct author *author, uint64_t id, enum role role, const struct endpoint *endpoint,
                 vv_error *err);
 

@@ -89,7 +89,11 @@ static int take_locks(struct alone *a, const struct alone_options *options, vv_e
                                locks[i] == LOCK_MASTER ? STEPPING_ASIDE_MS : options->wait_ms,
                                err) < 0)
             return vv_error_code(err);
-    return roster_join(&a->author, lease_id(a->lease), ROLE_SOLE, NULL, err);
+    /* Joining waits for the pen, which one of them may have died with. */
+    member_list dead = {0};
+    const int status = recover_fence_dead(&a->author, a->lease, &dead, err);
+    VEC_FREE(&dead);
+    return status < 0 ? status : roster_join(&a->author, lease_id(a->lease), ROLE_SOLE, NULL, err);
 }
 
 /* ---- Making it a local store ---- */

@@ -90,7 +90,7 @@ int master_check(struct master *m, vv_error *err) {
     return node_check(&m->client->mirror, m->lease, err);
 }
 
-/* Joining takes the pen, which the last master, or a server, may have died with. */
+/* Joining waits for the pen, which the last master, or a server, may have died with. */
 static int fence_dead(struct master *m, vv_error *err) {
     member_list dead = {0};
     const int status = recover_fence_dead(&m->client->author, m->lease, &dead, err);

@@ -5,6 +5,7 @@
 #include "base/rados/pen.h"
 #include "region/server/owners.h"
 #include "region/server/roster.h"
+#include "table/master/alone.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
 
@@ -249,6 +250,48 @@ static void test_what_all_share_is_changed_only_with_the_pen(void **state) {
     assert_fails(pen_put_down(&member, &test_error), -EAGAIN);
 }
 
+static int board_writes;
+
+static int count_write(rados_write_op_t op, rados_ioctx_t io, const char *object, time_t *mtime,
+                       int flags) {
+    board_writes++;
+    return freeze.operate(op, io, object, mtime, flags);
+}
+
+static void test_joining_is_one_change_and_so_cannot_die_with_the_pen(void **state) {
+    join_new_store(*state);
+    freeze.operate = rados.write_op_operate;
+    rados.write_op_operate = count_write;
+    join_anew();
+    rados.write_op_operate = freeze.operate;
+    assert_int_equal(board_writes, 1);
+}
+
+static __typeof__(rados_read_op_omap_get_vals_by_keys2) *get_keys;
+static int pen_reads;
+
+static void count_pen_read(rados_read_op_t op, const char *const *keys, size_t count,
+                           const size_t *lens, rados_omap_iter_t *page, int *outcome) {
+    pen_reads += strcmp(keys[0], BOARD_PEN) == 0;
+    get_keys(op, keys, count, lens, page, outcome);
+}
+
+static void test_taking_the_store_alone_does_not_wait_for_a_dead_members_pen(void **state) {
+    struct mount_rig *const rig = *state;
+    join_new_store(rig);
+    assert_ok(pen_take(&member, &test_error)); /* It has no lease, and so counts as dead. */
+    struct alone *alone = NULL;
+    const struct alone_options options = {.use = ALONE_TO_CHANGE};
+    get_keys = rados.read_op_omap_get_vals_by_keys2;
+    rados.read_op_omap_get_vals_by_keys2 = count_pen_read;
+    const int status = alone_open(rig->cluster.store.text, &options, &alone, &test_error);
+    rados.read_op_omap_get_vals_by_keys2 = get_keys;
+    alone_close(alone);
+    assert_ok(status);
+    assert_fails(pen_put_down(&member, &test_error), -ENOLCK);
+    assert_int_equal(pen_reads, 0);
+}
+
 #define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
 int main(void) {
@@ -257,6 +300,8 @@ int main(void) {
         SITE_TEST(test_fenced_member_leaves_no_new_object),
         SITE_TEST(test_fenced_member_removes_and_cuts_no_part_of_a_file),
         SITE_TEST(test_what_all_share_is_changed_only_with_the_pen),
+        SITE_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_pen),
+        SITE_TEST(test_taking_the_store_alone_does_not_wait_for_a_dead_members_pen),
     };
     return RUN_TESTS(tests);
 }
