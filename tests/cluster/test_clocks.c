@@ -25,11 +25,6 @@ static const char *cluster_with_logins(struct mount_rig *rig) {
     return store;
 }
 
-/* Only the processes that were started since shim_start have its clock. */
-static void spare_later_processes(void) {
-    assert_sys(unsetenv("LD_PRELOAD"));
-}
-
 static void assert_all_logins(const char *store) {
     assert_string_equal(cli_ok(VARVE("table", "count", store, "logins"))->out, "4\n");
 }
@@ -54,7 +49,7 @@ static void test_daemons_whose_clock_jumps_or_starts_wrong_move_nothing(void **s
     struct shim *const shim = shim_start(rig);
     shim->clock_offset_s = shim->asleep_s = YEAR_S;
     cluster_rig_start(&rig->cluster);
-    spare_later_processes();
+    shim_spare_later_processes();
     assert_int_equal(cluster_rig_end(&rig->cluster, 0, SIGTERM), 0);
     static const int64_t offsets_s[] = {YEAR_S, 0, -YEAR_S, 0, 3600, 0};
     for (size_t i = 0; i < VV_COUNT(offsets_s); i++) {

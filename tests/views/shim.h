@@ -25,6 +25,7 @@ struct mount_rig;
 
 struct shim *shim_start(const struct mount_rig *rig);
 void shim_pass_time(struct shim *shim, int64_t seconds); /* With the machine awake. */
+void shim_spare_later_processes(void);                   /* Those that are running keep it. */
 void shim_stop(struct shim *shim);
 
 #endif
