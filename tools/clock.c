@@ -86,6 +86,12 @@ static int run_rewind(const struct arguments *arguments, vv_error *err) {
     time_format(outcome.from, from);
     printf("rewound by %" PRId64 " s; times before %s are as they were\n",
            outcome.removed_ns / VV_NS_PER_S, from);
+    if (outcome.left_expired > 0) {
+        time_format(outcome.from - 1, from);
+        output_notice("cells that the jump expired, and that stay so as they may have been deleted "
+                      "since: %" PRIu64 "; 'varve table export --at %s' has them",
+                      outcome.left_expired, from);
+    }
     output_notice("update each replica with 'varve copy --overwrite'");
     return 0;
 }
@@ -99,8 +105,8 @@ const struct command clock_rewind_command = {
     .details =
         "A store's clock never goes back, so a wrong system clock can leave it ahead, as 'varve\n"
         "status' then says. This takes the jump out of its history: later commits and snapshots\n"
-        "get their true times, and cells that the jump expired come back if retention still has\n"
-        "them. The store must be unmounted. A cluster's daemons step aside by themselves.",
+        "get their true times. Cells that the jump expired come back, unless they may have been\n"
+        "deleted since. The store must be unmounted. A cluster's daemons step aside by themselves.",
     .example = "varve clock rewind ~/work.varve --yes",
     .run = run_rewind,
 };

@@ -35,10 +35,20 @@ static int settle_death(struct retimed *r, struct cell *cell, vv_error *err) {
     int64_t died = CELL_ALIVE;
     int64_t deleted = CELL_ALIVE;
     if (lifespans_next(&r->as_it_was, cell, &died, err) < 0) return vv_error_code(err);
-    if (cell->died == expiry) cell->died = CELL_ALIVE;
+    /* Once a cell is in history as expired, compactions keep no trace of a later delete. So it may
+     * come back only if there cannot have been one. */
+    if (cell->died == expiry && expiry >= r->how->unchanged_since) cell->died = CELL_ALIVE;
     if (lifespans_next(&r->by_deletes, cell, &deleted, err) < 0) return vv_error_code(err);
     cell->died = died == expiry ? deleted : died;
     return cell_is_put(cell) && died > cell->born;
+}
+
+/* Whether its ttl has ended it, though by the true time that has not run out. */
+static bool is_left_expired(const struct retimed *r, const struct cell *cell) {
+    if (cell->died == CELL_ALIVE || cell->died != terms_expiry(r->terms, cell->born)) return false;
+    const struct terms *const terms = terms_at(r->terms, cell->died);
+    return terms->cleared != cell->died &&
+           terms->ttl_ns > r->how->true_now - time_map_apply(&r->how->map, cell->born);
 }
 
 /* An automatic version; or one that a program took from the store's clock a moment before its
@@ -78,9 +88,10 @@ static int take(struct retimed *r, vv_error *err) {
     const int64_t version =
         is_from_the_clock(r, cell) ? map_in_units(map, cell->version, r->unit_ns) : cell->version;
     if ((version != cell->version) != (r->part == RETIMED_MOVED_VERSIONS)) return false;
+    if (r->how->left_expired && is_left_expired(r, cell)) ++*r->how->left_expired;
     cell->version = version;
     cell->born = time_map_apply(map, cell->born);
-    cell->died = time_map_apply(map, cell->died);
+    cell->died = time_map_apply_to_end(map, cell->died);
     if (r->values_are_times && cell->value.len == sizeof r->time_bytes) {
         store_u64(r->time_bytes, (uint64_t)time_map_apply(map, (int64_t)load_u64(cell->value.ptr)));
         cell->value = slice_of(r->time_bytes, sizeof r->time_bytes);

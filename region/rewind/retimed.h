@@ -8,6 +8,8 @@
 struct retiming {
     struct time_map map;
     int64_t true_now;
+    int64_t unchanged_since; /* No table that keeps history has changed from this time on. */
+    uint64_t *left_expired;  /* Counts the cells that stay expired only for want of that. */
 };
 
 /* Versions that came from the clock move and users' own do not, which can change their order. So
@@ -18,8 +20,8 @@ enum retimed_part {
 };
 
 /* Yields every put that was ever visible, live or history, and no tombstones. `died` is exact, but
- * leaves out the family's ttl and truncations, which have to be applied anew. Its one seek goes to
- * the region's start, whatever the target. Borrows its arguments. NULL if there is no memory. */
+ * may leave out the family's ttl and truncations, which have to be applied anew. Its one seek goes
+ * to the region's start, whatever the target. Borrows its arguments. NULL if there is no memory. */
 struct iter *retimed_iter(const struct retiming *how, const struct varve_table *t,
                           const struct region *region, uint32_t family, enum retimed_part part);
 

@@ -1,6 +1,7 @@
 #include "region/rewind/rewind.h"
 
 #include "region/catalog.h"
+#include "region/changes.h"
 #include "region/rewind/retimed.h"
 #include "region/schema.h"
 #include "region/state.h"
@@ -11,6 +12,7 @@ struct rewind {
     struct shelf shelf; /* Writable. */
     struct clock_state clock;
     struct retiming how;
+    uint64_t left_expired;
     struct rules *rules;              /* These two have the new times. */
     VEC(struct varve_table *) tables; /* From id 1. */
 };
@@ -56,13 +58,20 @@ static int survey_region(void *context, struct varve_table *t, struct region *r)
 
 static int choose_map(struct rewind *w, vv_error *err) {
     struct survey s = {timeline_new(w->set->created, w->clock.floor), err};
-    const int status =
-        s.timeline ? set_visit_regions(w->set, survey_region, &s) : vv_fail_memory(err);
+    if (!s.timeline) return vv_fail_memory(err);
+    timeline_add(s.timeline, w->set->last_commit); /* It may have left no cell. */
+    const int status = set_visit_regions(w->set, survey_region, &s);
     if (status == 0)
         w->how.map = timeline_choose_cuts(s.timeline, w->how.true_now,
                                           w->clock.offset > 0 ? w->clock.offset_since : 0);
     timeline_free(s.timeline);
     return status;
+}
+
+static int note_changed_second(void *context, int64_t second, vv_error *err) {
+    (void)err;
+    ((struct retiming *)context)->unchanged_since = second + VV_NS_PER_S;
+    return 0;
 }
 
 /* ---- Tables ---- */
@@ -242,7 +251,8 @@ static int check_ready(struct region_set *set, vv_error *err) {
 static int rewind_all(struct rewind *w, vv_error *err) {
     if (check_ready(w->set, err) < 0 || choose_map(w, err) < 0) return vv_error_code(err);
     if (w->how.map.count == 0) return 0;
-    if (map_rules(w, err) < 0) return vv_error_code(err);
+    if (changes_visit(w->set, 0, note_changed_second, &w->how, err) < 0 || map_rules(w, err) < 0)
+        return vv_error_code(err);
     for (size_t id = CATALOG_TABLE + 1; id < w->set->tables.len; id++)
         if (add_table(w, w->set->tables.at[id], err) < 0) return vv_error_code(err);
     return commit(w, err);
@@ -251,16 +261,17 @@ static int rewind_all(struct rewind *w, vv_error *err) {
 int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome *out,
                  vv_error *err) {
     (void)clock_tick(&set->clock);
-    struct rewind w = {.set = set,
-                       .shelf = {env, set->shelf.cache, set->shelf.compress_level, NULL},
-                       .clock = clock_save(&set->clock),
-                       .how.true_now = env->ops->wall_ns(env)};
+    struct rewind w = {
+        .set = set,
+        .shelf = {env, set->shelf.cache, set->shelf.compress_level, NULL},
+        .clock = clock_save(&set->clock),
+        .how = {.true_now = env->ops->wall_ns(env), .left_expired = &w.left_expired}};
     const int status = w.how.true_now > VV_NS_PER_DAY
                            ? rewind_all(&w, err)
                            : vv_fail(err, -ERANGE, "the system's clock has not been set");
     if (status == 0)
         *out = (struct rewind_outcome){w.clock.floor - mapped(&w, w.clock.floor),
-                                       first_moved(&w.how.map)};
+                                       first_moved(&w.how.map), w.left_expired};
     for (size_t i = 0; i < w.tables.len; i++) table_free(w.tables.at[i]);
     VEC_FREE(&w.tables);
     rules_release(w.rules);

@@ -9,6 +9,8 @@
 struct rewind_outcome {
     int64_t removed_ns; /* 0 if the clock was not ahead, and nothing has changed. */
     int64_t from;       /* No time before this one has moved. */
+    /* Cells that a jump expired, and that stay so because they may have been deleted since. */
+    uint64_t left_expired;
 };
 
 /* `set` is the store in `env`, open read-only and with nothing in its log. Whatever the outcome,

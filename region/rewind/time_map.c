@@ -19,6 +19,10 @@ int64_t time_map_apply(const struct time_map *map, int64_t time) {
     return time - removed;
 }
 
+int64_t time_map_apply_to_end(const struct time_map *map, int64_t end) {
+    return end == VARVE_FOREVER ? end : time_map_apply(map, end - 1) + 1;
+}
+
 struct timeline {
     int64_t created;
     int64_t now;

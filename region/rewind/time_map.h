@@ -27,6 +27,10 @@ struct time_map {
 /* A time within a cut becomes the last one before it. VARVE_FOREVER stays. */
 int64_t time_map_apply(const struct time_map *map, int64_t time);
 
+/* For the excluded end of a span, such as a cell's death. One within a cut becomes the first time
+ * after it, so that the span keeps all that comes before the cut. */
+int64_t time_map_apply_to_end(const struct time_map *map, int64_t end);
+
 /* Finds the gaps among commit times that come in any order, in bounded memory. */
 struct timeline;
 

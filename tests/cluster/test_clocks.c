@@ -114,6 +114,7 @@ static void move_a_year_ahead(struct mount_rig *rig) {
 static void test_cluster_that_is_ahead_is_rewound_and_old_clients_are_shut_out(void **state) {
     struct mount_rig *const rig = *state;
     const char *const store = cluster_with_logins(rig);
+    cli_ok(VARVE("snapshot", "create", store, "before"));
     move_a_year_ahead(rig);
     cli_ok(VARVE("table", "create", store, "later", "f"));
     cli_ok(VARVE("table", "put", store, "later", "row", "f:q", "old"));
@@ -128,6 +129,11 @@ static void test_cluster_that_is_ahead_is_rewound_and_old_clients_are_shut_out(v
     assert_fails_saying(varve_fix_past(client, varve_now(client), &test_error), -ETIME, "rewound");
     assert_fails_saying(varve_flush(client, &test_error), -ETIME, "rewound");
     assert_ok(varve_close(client, &test_error));
+    const char *const logins =
+        cli_ok(VARVE("table", "export", store, "logins", "--format", "jsonl", "--at", "before"))
+            ->out;
+    text_write("logins.jsonl", logins);
+    cli_ok(VARVE("table", "import", store, "logins", "logins.jsonl"));
     assert_on_time(store);
     cli_ok(VARVE("table", "put", store, "later", "row", "f:q", "new"));
     assert_contains(cli_ok(VARVE("table", "get", store, "later", "row", "f:q"))->out, "new");

@@ -65,7 +65,6 @@ static void test_ttl_retention_and_relative_times_work_again(void **state) {
     const int64_t before = put_later(t, VV_NS_PER_S, "deleted", "token");
     step_clock(t, YEAR_NS);
     put_later(t, VV_NS_PER_S, "other", "ahead");
-    (void)store_rig_gc(t);
     put_clock_right(t, YEAR_NS);
     assert_row_holds(t, "kept", VARVE_PRESENT, NULL);
     varve_delete_row(t->batch, t->table, slice_of_string("deleted"));
@@ -94,6 +93,38 @@ static void test_ttl_retention_and_relative_times_work_again(void **state) {
     assert_row_holds(t, "kept", VARVE_PRESENT, "token");
     mem_env_pass_time(t->env, VV_NS_PER_DAY);
     assert_row_holds(t, "kept", VARVE_PRESENT, NULL);
+}
+
+static void expire_two_tokens_by_a_jump(struct store_rig *t) {
+    set_family(t, (struct varve_family){.ttl_ns = 30 * VV_NS_PER_DAY});
+    put_later(t, VV_NS_PER_S, "expired", "long ago");
+    put_later(t, 31 * VV_NS_PER_DAY, "valid", "token");
+    put_later(t, VV_NS_PER_S, "revoked", "token");
+    step_clock(t, YEAR_NS);
+    put_clock_right(t, YEAR_NS);
+}
+
+/* The compaction keeps no trace of the delete, since the cell had expired by then. */
+static void test_cell_that_may_have_been_deleted_since_the_jump_stays_expired(void **state) {
+    struct store_rig *const t = *state;
+    expire_two_tokens_by_a_jump(t);
+    varve_delete_row(t->batch, t->table, slice_of_string("revoked"));
+    store_rig_commit(t);
+    assert_ok(varve_compact(t->table, &test_error));
+    const struct rewind_outcome outcome = rewind_rig(t);
+    assert_row_holds(t, "revoked", VARVE_PRESENT, NULL);
+    assert_int_equal(outcome.left_expired, 2);
+    assert_row_holds(t, "valid", outcome.from - 1, "token");
+}
+
+static void test_compacted_cell_comes_back_if_nothing_has_changed_since_the_jump(void **state) {
+    struct store_rig *const t = *state;
+    expire_two_tokens_by_a_jump(t);
+    assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
+    assert_ok(varve_compact(t->table, &test_error));
+    (void)store_rig_gc(t);
+    assert_int_equal(rewind_rig(t).left_expired, 0);
+    assert_row_holds(t, "valid", VARVE_PRESENT, "token");
 }
 
 static void assert_changed_at(struct store_rig *t, int64_t time, const char *from, const char *to) {
@@ -294,6 +325,8 @@ static void test_rewind_is_whole_or_undone_after_a_power_cut_at_any_point(void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_ttl_retention_and_relative_times_work_again),
+        STORE_TEST(test_cell_that_may_have_been_deleted_since_the_jump_stays_expired),
+        STORE_TEST(test_compacted_cell_comes_back_if_nothing_has_changed_since_the_jump),
         STORE_TEST(test_each_jump_is_found_among_longer_idle_stretches),
         STORE_TEST(test_store_that_was_made_in_the_future_moves_as_a_whole),
         STORE_TEST(test_every_past_state_is_found_at_its_true_time),

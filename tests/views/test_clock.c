@@ -1,4 +1,5 @@
 /* A system clock that misbehaves, under a real mount. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -132,6 +133,22 @@ static void test_week_of_sleep_thins_nothing(void **state) {
     shim_stop(shim);
 }
 
+/* As the notice of a rewind says to. */
+static void put_back_expired_logins(const char *store, const char *notice) {
+    char time[TIME_TEXT_SIZE];
+    const char *const hint = strstr(notice, "export --at ");
+    assert_non_null(hint);
+    assert_int_equal(sscanf(hint, "export --at %30[^']", time), 1);
+    struct command_result result = {0};
+    assert_int_equal(
+        RUN_VARVE(&result, "table", "export", store, "logins", "--format", "jsonl", "--at", time),
+        0);
+    const struct path file = path_format("%s.jsonl", store);
+    put_text(file.text, result.out);
+    command_result_free(&result);
+    VARVE_OK("table", "import", store, "logins", file.text);
+}
+
 static void test_store_that_is_ahead_can_be_rewound(void **state) {
     struct mount_rig *const rig = *state;
     const char *const store = rig->store.text;
@@ -158,7 +175,8 @@ static void test_store_that_is_ahead_can_be_rewound(void **state) {
     shim_stop(shim);
     assert_int_equal(RUN_VARVE(&result, "clock", "rewind", store), 1);
     assert_contains(result.err, "add --yes");
-    VARVE_OK("clock", "rewind", store, "--yes");
+    assert_int_equal(RUN_VARVE(&result, "clock", "rewind", store, "--yes"), 0);
+    put_back_expired_logins(store, result.err);
     VARVE_OK("fsck", store);
     assert_int_equal(RUN_VARVE(&result, "clock", "rewind", store), 0);
     assert_contains(result.out, "not ahead");
