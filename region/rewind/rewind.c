@@ -189,6 +189,44 @@ static int map_rules(struct rewind *w, vv_error *err) {
     return 0;
 }
 
+/* The least version of a loss's family that may have moved. */
+static int64_t first_moved_version(const struct rewind *w, const struct loss *loss) {
+    if (loss->table >= w->set->tables.len) return INT64_MIN;
+    const struct varve_schema *const schema = w->set->tables.at[loss->table]->schema;
+    if (loss->family >= schema->family_count) return INT64_MIN;
+    return first_moved(&w->how.map) / version_unit_ns(schema->families[loss->family].version_unit);
+}
+
+static void map_lost_blocks(const struct rewind *w, const struct loss *loss, struct buf *out) {
+    struct lost_block old = {0};
+    const uint8_t *last_filter = NULL;
+    for (struct cursor c = cursor_over(loss->blocks); lost_blocks_next(&c, &old);) {
+        struct lost_block block = old;
+        block.lives.earliest_birth = mapped(w, old.lives.earliest_birth);
+        block.lives.latest_birth = mapped(w, old.lives.latest_birth);
+        block.lives.latest_death = time_map_apply_to_end(&w->how.map, old.lives.latest_death);
+        block.after.born = mapped(w, old.after.born);
+        /* Versions that move can change their order, so the block takes in all of that column's. */
+        if (old.after.version >= first_moved_version(w, loss))
+            block.after.version = block.after.born = INT64_MAX;
+        lost_blocks_put(out, &block, old.filter.bits.ptr == last_filter);
+        last_filter = old.filter.bits.ptr;
+    }
+}
+
+static int add_mapped_loss(const struct rewind *w, struct loss loss, struct scars *to,
+                           vv_error *err) {
+    struct buf blocks = {0};
+    map_lost_blocks(w, &loss, &blocks);
+    loss.blocks = buf_slice(&blocks);
+    loss.from = mapped(w, loss.from);
+    loss.newest = mapped(w, loss.newest);
+    loss.until = time_map_apply_to_end(&w->how.map, loss.until);
+    const int status = buf_check(&blocks, err) < 0 ? vv_error_code(err) : scars_add(to, &loss, err);
+    buf_free(&blocks);
+    return status;
+}
+
 /* With `keeps_old`, each loss is listed under its old times too, which suits either root. */
 static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
     const struct scars *const old = &w->set->scars;
@@ -196,16 +234,10 @@ static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
     struct scars next = {0};
     int status = 0;
     for (size_t i = 0; status == 0 && i < old->losses.len; i++) {
-        struct loss loss = old->losses.at[i];
-        if (VV_MAX(loss.newest, loss.until) >= first_moved(&w->how.map)) {
-            if (keeps_old && loss.kind != LOSS_BLOB) status = scars_add(&next, &loss, err);
-            loss.from = mapped(w, loss.from);
-            loss.newest = mapped(w, loss.newest);
-            loss.until = mapped(w, loss.until);
-            /* Nothing tells how the lost cells' versions would have moved, so its rows bound it. */
-            loss.blocks = SLICE_EMPTY;
-        }
-        if (status == 0) status = scars_add(&next, &loss, err);
+        const struct loss *const loss = &old->losses.at[i];
+        const bool moves = VV_MAX(loss->newest, loss->until) >= first_moved(&w->how.map);
+        if (!moves || (keeps_old && loss->kind != LOSS_BLOB)) status = scars_add(&next, loss, err);
+        if (moves && status == 0) status = add_mapped_loss(w, *loss, &next, err);
     }
     if (status == 0) status = scars_save(w->shelf.env, &next, err);
     scars_free(&next);

@@ -6,6 +6,7 @@
 #include "table/embedded.h"
 #include "table/fsck.h"
 #include "table/own.h"
+#include "table/rewind.h"
 #include "tests/check/check_rig.h"
 
 /* Flips a byte of what was written from this seed, which is stored as it is. */
@@ -98,9 +99,8 @@ static uint64_t readable_chunks(struct fs_rig *t, struct fs_ref file) {
     return readable;
 }
 
-static void test_large_file_keeps_its_name_and_every_chunk_that_could_be_read(void **state) {
-    struct fs_rig *const t = *state;
-    struct told told = {0};
+/* Returns the file as of a time after its last change. */
+static struct fs_ref write_large_file_and_harm_a_block(struct fs_rig *t) {
     const uint64_t file = rig_write_file(t, IN_ROOT("f"), 1000, SPREAD_CHUNKS * FS_CHUNK_BYTES);
     flush(t);
     for (uint64_t chunk = 0; chunk < SPREAD_CHUNKS; chunk++)
@@ -110,6 +110,14 @@ static void test_large_file_keeps_its_name_and_every_chunk_that_could_be_read(vo
     rig_close(t);
     harm_content(t, SPREAD_CHUNKS / 2);
     fs_rig_reopen(t);
+    return past;
+}
+
+static void test_large_file_keeps_its_name_and_every_chunk_that_could_be_read(void **state) {
+    struct fs_rig *const t = *state;
+    struct told told = {0};
+    const struct fs_ref past = write_large_file_and_harm_a_block(t);
+    const uint64_t file = past.id;
     const uint64_t before = readable_chunks(t, fs_live(file));
     assert_in_range(__builtin_popcountll(before), SPREAD_CHUNKS - 10, SPREAD_CHUNKS - 1);
     rig_close(t);
@@ -134,6 +142,34 @@ static void test_large_file_keeps_its_name_and_every_chunk_that_could_be_read(vo
     struct varve_status status;
     assert_ok(varve_status(t->db, &status, &test_error));
     assert_int_equal(status.format, 2);
+    told_free(&told);
+}
+
+static void test_rewinding_the_clock_makes_a_loss_no_larger_and_no_smaller(void **state) {
+    struct fs_rig *const t = *state;
+    struct told told = {0};
+    const int64_t lead_ns = 365 * VV_NS_PER_DAY;
+    rig_close(t);
+    mem_env_reboot(t->env, MEM_LOSE_ALL);
+    mem_env_step_wall_clock(t->env, lead_ns);
+    fs_rig_reopen(t);
+    struct fs_ref past = write_large_file_and_harm_a_block(t);
+    assert_ok(varve_snapshot_create(t->db, "s", past.as_of, NULL, &test_error));
+    rig_close(t);
+    assert_repairs(t->env, &told);
+    fs_rig_reopen(t);
+    const uint64_t before = readable_chunks(t, past);
+    assert_in_range(__builtin_popcountll(before), SPREAD_CHUNKS - 10, SPREAD_CHUNKS - 1);
+    rig_close(t);
+
+    struct rewind_outcome outcome;
+    mem_env_step_wall_clock(t->env, -lead_ns);
+    assert_ok(rewind_clock(t->env, SLICE_EMPTY, &outcome, &test_error));
+    assert_true(outcome.removed_ns > lead_ns / 2);
+    fs_rig_reopen(t);
+    assert_int_equal(varve_snapshot_find(t->db, "s", &past.as_of, &test_error), 1);
+    assert_int_equal(readable_chunks(t, past), before);
+    assert_open_is_clean(t);
     told_free(&told);
 }
 
@@ -225,6 +261,7 @@ int main(void) {
         FS_TEST(test_lost_blob_names_every_path_that_had_it_and_keeps_failing),
         FS_TEST(test_uncovered_older_bytes_lose_their_name_and_files_between_do_not),
         FS_TEST(test_large_file_keeps_its_name_and_every_chunk_that_could_be_read),
+        FS_TEST(test_rewinding_the_clock_makes_a_loss_no_larger_and_no_smaller),
         FS_TEST(test_filesystem_does_not_open_until_an_interrupted_repair_has_ended),
         FS_TEST(test_file_written_on_both_sides_of_a_lost_record_loses_its_name),
         FS_TEST(test_check_goes_on_beyond_a_damaged_block),
