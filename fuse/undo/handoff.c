@@ -70,7 +70,8 @@ static bool is_staged_at(const struct handoff *h, const struct step *step, struc
 
 static bool take_greeting(struct handoff *h, pid_t thread, const char *name) {
     const size_t len = sizeof h->name - 1;
-    if (!h->is_open || strlen(name) <= len || strcmp(name + len, HANDOFF_GREETING) != 0)
+    if (!h->is_open || thread == 0 || strlen(name) <= len ||
+        strcmp(name + len, HANDOFF_GREETING) != 0)
         return false;
     pthread_mutex_lock(&h->mu);
     const bool is_greeting = !h->is_greeted && memcmp(name, h->name, len) == 0;

@@ -9,8 +9,10 @@
  *   STEP_ATTRIBUTES         utimensat
  *
  * The staging name is random, resolves only for the command, and is never stored or listed. The
- * command first looks up that name with HANDOFF_GREETING after it. That tells us its thread, in
- * whichever pid namespace, and the answer, EISCONN, tells it that it has the right mount. */
+ * command first looks up that name with HANDOFF_GREETING after it. That tells us its thread, and
+ * the answer, EISCONN, tells it that it has the right mount. A command outside our pid namespace
+ * gets no such answer: there every thread has the id 0, so another program's call could pass for a
+ * step. */
 #ifndef VARVE_FUSE_UNDO_HANDOFF_H
 #define VARVE_FUSE_UNDO_HANDOFF_H
 

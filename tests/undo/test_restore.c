@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "fuse/fs/acl.h"
+#include "fuse/undo/handoff.h"
 #include "table/snapshots.h"
 #include "tests/undo/undo_rig.h"
 
@@ -210,6 +211,34 @@ static void test_what_others_change_during_a_restore_stays(void **state) {
     assert_int_equal(rig_count_inodes(t), 8);
 }
 
+static void test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_command(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "text");
+    struct step step = {.kind = STEP_REMOVE, .path = "f", .dir = FS_ROOT_ID};
+    assert_ok(fs_getattr(t->fs, fs_live(rig_id(t, "f")), &step.expected.attr));
+    struct handoff handoff;
+    char staging_name[HANDOFF_NAME_SIZE];
+    handoff_init(&handoff, t->fs);
+    assert_ok(handoff_open(&handoff, &step, 1, staging_name, &test_error));
+    char text[HANDOFF_NAME_SIZE + sizeof HANDOFF_GREETING];
+    (void)snprintf(text, sizeof text, "%s" HANDOFF_GREETING, staging_name);
+    const struct fs_name greeting = {FS_ROOT_ID, text};
+
+    const pid_t outside_namespace = 0;
+    const pid_t command = 7;
+    const pid_t stranger = 8;
+    struct fs_attr unused;
+    assert_int_equal(handoff_lookup(&handoff, outside_namespace, greeting, &unused), 0);
+    assert_int_equal(handoff_remove(&handoff, outside_namespace, step_name(&step)), 0);
+    assert_int_equal(handoff_lookup(&handoff, command, greeting, &unused), -EISCONN);
+    assert_int_equal(handoff_lookup(&handoff, stranger, greeting, &unused), 0);
+    assert_int_equal(handoff_remove(&handoff, stranger, step_name(&step)), 0);
+    assert_int_equal(handoff_remove(&handoff, command, step_name(&step)), 1);
+    assert_int_equal(handoff_close(&handoff), 1);
+    assert_int_equal(rig_id(t, "f"), 0);
+    handoff_destroy(&handoff);
+}
+
 static void test_undo_time_is_kept_for_a_day_and_no_longer(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "f", "old");
@@ -385,6 +414,7 @@ int main(void) {
         FS_TEST(test_zeros_become_the_hole_that_they_were),
         FS_TEST(test_open_file_keeps_its_content_and_its_writes_can_be_undone),
         FS_TEST(test_what_others_change_during_a_restore_stays),
+        FS_TEST(test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_command),
         FS_TEST(test_undo_time_is_kept_for_a_day_and_no_longer),
         FS_TEST(test_bad_requests_change_nothing),
         FS_TEST(test_listener_hears_of_all_that_a_cache_would_have_wrong),
