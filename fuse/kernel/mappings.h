@@ -25,8 +25,13 @@ int64_t mappings_seek(struct fuse_req *req, uint64_t id, int64_t offset, enum fs
  * and none can be dirty; nothing else changes content behind the kernel's back. */
 void mappings_refresh(const struct served *served, uint64_t id);
 
-/* Has another process sync each file that may be mapped, and waits a limited time for it. The
- * mount must still be served and in its place, unless it is of the past or has ended. */
+/* Has another process sync each file at or below `top` that may be mapped, and waits a limited time
+ * for it. The mount of the present must be served, and be found at `dir` with that device. */
+int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, const char *top,
+                              vv_error *err);
+
+/* The same for a whole mount that is about to stop. One of the past, or that has ended, needs none.
+ */
 int mappings_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
 
 #endif

@@ -8,19 +8,26 @@
 #include "fuse/fs/inode.h"
 #include "fuse/kernel/mappings.h"
 #include "fuse/past/links.h"
+#include "fuse/past/paths.h"
 
 enum {
     WRITE_BACK_MS = 30 * 1000
 };
 
-/* Appends a path and a NUL, unless the file has no name left. */
-static int add_path(const struct rows *rows, uint64_t id, struct buf *paths, vv_error *err) {
+static bool has_several_names(struct fs *fs, uint64_t id) {
+    struct fs_attr attr;
+    return fs_getattr(fs, fs_live(id), &attr) == 0 && attr.nlink > 1;
+}
+
+/* Appends one of the file's paths and a NUL, if any of them may be at or below `top`. */
+static int add_path(struct fs *fs, uint64_t id, const char *top, struct buf *paths, vv_error *err) {
+    const struct rows *const rows = fs_rows(fs);
     const struct subtree all = {fs_live(FS_ROOT_ID), ""};
     struct link_name link;
     struct buf path = {0};
     int rc = rows_get_link(rows, fs_live(id), &link.dir, link.name, err);
     if (rc > 0) rc = links_get_path(rows, &all, link_name_of(&link), &path, err);
-    if (rc > 0) {
+    if (rc > 0 && (past_path_is_within((const char *)path.ptr, top) || has_several_names(fs, id))) {
         buf_put(paths, slice_of_string((const char *)path.ptr));
         buf_put_u8(paths, 0);
     }
@@ -28,11 +35,11 @@ static int add_path(const struct rows *rows, uint64_t id, struct buf *paths, vv_
     return paths->failed ? vv_fail_memory(err) : VV_MIN(rc, 0);
 }
 
-static int list_paths(struct fs *fs, struct buf *paths, vv_error *err) {
+static int list_paths(struct fs *fs, const char *top, struct buf *paths, vv_error *err) {
     inode_ids ids = {0};
     int rc = inode_list_referenced(fs, &ids) ? 0 : vv_fail_memory(err);
     for (size_t i = 0; i < ids.len; i++)
-        if (fs_may_be_mapped(fs, ids.at[i]) && add_path(fs_rows(fs), ids.at[i], paths, err) < 0)
+        if (fs_may_be_mapped(fs, ids.at[i]) && add_path(fs, ids.at[i], top, paths, err) < 0)
             rc = vv_error_code(err);
     VEC_FREE(&ids);
     return rc;
@@ -54,14 +61,12 @@ static bool sync_file(int root_fd, char *path) {
 }
 
 /* Keeps no descriptor but `done_fd`, and writes a byte to that if all went well. */
-static _Noreturn void run_child(const struct mount_connection *connection, struct buf *paths,
-                                int done_fd) {
+static _Noreturn void run_child(const char *dir, dev_t device, struct buf *paths, int done_fd) {
     if (dup2(done_fd, STDIN_FILENO) < 0) _exit(EXIT_FAILURE);
     closefrom(STDIN_FILENO + 1);
-    const int root_fd = open(connection->dir, O_PATH | O_DIRECTORY);
+    const int root_fd = open(dir, O_PATH | O_DIRECTORY);
     struct stat root;
-    if (root_fd < 0 || fstat(root_fd, &root) < 0 || root.st_dev != connection->device)
-        _exit(EXIT_FAILURE);
+    if (root_fd < 0 || fstat(root_fd, &root) < 0 || root.st_dev != device) _exit(EXIT_FAILURE);
     bool has_all = true;
     for (size_t at = 0; at < paths->len;) {
         char *const path = (char *)paths->ptr + at;
@@ -81,12 +86,11 @@ static int await_child(pid_t child, int done_fd, vv_error *err) {
     return is_done ? 0 : vv_fail(err, -EIO, "an open file could not be reached or synced");
 }
 
-static int sync_in_child(const struct mount_connection *connection, struct buf *paths,
-                         vv_error *err) {
+static int sync_in_child(const char *dir, dev_t device, struct buf *paths, vv_error *err) {
     int done[2];
     if (pipe2(done, O_CLOEXEC) < 0) return vv_fail_errno(err, "make a pipe");
     const pid_t child = fork();
-    if (child == 0) run_child(connection, paths, done[1]);
+    if (child == 0) run_child(dir, device, paths, done[1]);
     int rc = child < 0 ? vv_fail_errno(err, "start a process") : 0;
     close(done[1]);
     if (rc == 0) rc = await_child(child, done[0], err);
@@ -94,14 +98,20 @@ static int sync_in_child(const struct mount_connection *connection, struct buf *
     return rc;
 }
 
+int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, const char *top,
+                              vv_error *err) {
+    struct buf paths = {0};
+    int rc = list_paths(fs, top, &paths, err);
+    if (!paths.failed && paths.len > 0 && sync_in_child(dir, device, &paths, err) < 0)
+        rc = vv_error_code(err);
+    buf_free(&paths);
+    return rc;
+}
+
 int mappings_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
     const struct mount_connection connection = mount_connection(mount);
     const bool has_ended = poll(&(struct pollfd){.fd = connection.fd}, 1, 0) > 0;
     if (has_ended || mount_is_of_past(mount)) return 0;
-    struct buf paths = {0};
-    int rc = list_paths(fs, &paths, err);
-    if (!paths.failed && paths.len > 0 && sync_in_child(&connection, &paths, err) < 0)
-        rc = vv_error_code(err);
-    buf_free(&paths);
+    const int rc = mappings_write_back_below(fs, connection.dir, connection.device, "", err);
     return rc < 0 ? vv_wrap(err, "stores to mapped files in %s may be lost", connection.dir) : 0;
 }

@@ -112,6 +112,16 @@ void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
     pthread_rwlock_unlock(&all->lock);
 }
 
+int mounts_write_back(struct mounts *all, const char *path, vv_error *err) {
+    char dir[PATH_MAX] = "";
+    pthread_rwlock_rdlock(&all->lock);
+    const struct served *const present = present_locked(all);
+    const dev_t device = present ? present->device : 0;
+    if (present) (void)snprintf(dir, sizeof dir, "%s", present->dir);
+    pthread_rwlock_unlock(&all->lock);
+    return *dir ? mappings_write_back_below(all->fs, dir, device, path, err) : 0;
+}
+
 void mounts_sweep_held_times(struct mounts *all) {
     pthread_rwlock_rdlock(&all->lock);
     const struct served *const present = present_locked(all);

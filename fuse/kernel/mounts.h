@@ -28,6 +28,10 @@ enum mount_kind mounts_kind_of(struct mounts *all, dev_t device);
 /* Where the present is mounted or, failing that, the past; or "". */
 void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]);
 
+/* Has the kernel send what was stored through mappings to the files at or below a path, which until
+ * then look unchanged. It waits for requests to be served, so hold no lock of the filesystem. */
+int mounts_write_back(struct mounts *all, const char *path, vv_error *err);
+
 /* These three make the kernel drop what it has cached of a change that did not come through it.
  * They wait for requests to be served, so hold no lock of the filesystem. Making or deleting a
  * snapshot, and thinning, need none of them. */

@@ -67,6 +67,24 @@ static void test_mapping_is_an_obstacle_and_what_is_stored_after_force_is_kept(v
     assert_string_equal(shell("cat mnt/f mnt/.versions/f/*-unlinked-*"), "old\nfew\n");
 }
 
+static void test_file_that_has_changed_only_through_a_mapping_is_noticed(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir d; echo old >d/f; mkdir .snapshots/s");
+    const int fd = assert_sys(open("mnt/d/f", O_RDWR | O_CLOEXEC));
+    char *const bytes = mmap(NULL, 4, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_ptr_not_equal(bytes, MAP_FAILED);
+    assert_sys(close(fd));
+    /* A child's copy of the mapping would be written back as the child starts its program. */
+    assert_sys(madvise(bytes, 4, MADV_DONTFORK));
+    assert_contains(cli_ok(VARVE("restore", "mnt/d", "--at", "s"))->err, "nothing needed");
+    bytes[0] = 'a';
+    assert_contains(refusal(VARVE("restore", "mnt/d", "--at", "s")), "has 'd/f' open");
+    bytes[1] = 'n';
+    shell("varve restore mnt/d --at s --force >undo");
+    assert_sys(munmap(bytes, 4));
+    assert_string_equal(shell("cat mnt/d/f; source undo >redo; cat mnt/d/f"), "old\nand\n");
+}
+
 static void test_open_database_stops_a_restore_and_a_closed_one_goes_back(void **state) {
     cli_mount(*state);
     assert_string_equal(
@@ -231,6 +249,7 @@ int main(void) {
         CLI_TEST(test_file_open_for_writing_is_refused_before_any_change),
         CLI_TEST(test_readers_and_writers_of_what_stays_are_no_obstacle),
         CLI_TEST(test_mapping_is_an_obstacle_and_what_is_stored_after_force_is_kept),
+        CLI_TEST(test_file_that_has_changed_only_through_a_mapping_is_noticed),
         CLI_TEST(test_open_database_stops_a_restore_and_a_closed_one_goes_back),
         CLI_TEST(test_database_goes_back_together_with_its_journal),
         CLI_TEST(test_mount_point_is_never_removed),

@@ -1,6 +1,7 @@
 #include "fuse/undo/restore.h"
-#include "fuse/views/times.h"
 
+#include "fuse/kernel/mounts.h"
+#include "fuse/views/times.h"
 #include "table/snapshots.h"
 #include "tools/handlers/diff.h"
 #include "tools/handlers/handlers.h"
@@ -126,13 +127,23 @@ static int run(const struct service *service, const struct tree *tree, const Wir
     return rc;
 }
 
+/* Otherwise a file that has changed only through a mapping would pass for one that has not. */
+static int write_back_mappings(const struct service *service, const Wire__Restore *request,
+                               struct outbox *out) {
+    const char *const destination = request->to ? request->to : request->path;
+    vv_error why;
+    if (!service->mounts || mounts_write_back(service->mounts, destination, &why) == 0) return 0;
+    return outbox_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
+}
+
 int handle_restore(const struct service *service, const Wire__Restore *request,
                    struct outbox *out) {
     const char *const remedy = request->nearest ? NULL : "add --nearest for the earlier";
     struct tree tree;
     if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct pinned_time at = {0};
-    int rc = tree_commit(service, out->err);
+    int rc = write_back_mappings(service, request, out);
+    if (rc == 0) rc = tree_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
     if (rc == 0) rc = run(service, &tree, request, at.time, out);
     varve_unpin(at.pin);
