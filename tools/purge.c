@@ -2,12 +2,19 @@
 #include "tools/diff.h"
 #include "tools/output.h"
 #include "tools/place.h"
+#include "tools/steps.h"
 
 static const struct flag yes_flag = {"yes", 0, NULL, "agree that it cannot be undone"};
 static const struct flag dry_run_flag = {"dry-run", 0, NULL,
                                          "only list what would go, and what would stay"};
 static const struct flag verbose_flag = {"verbose", 0, NULL,
                                          "name every path that stays, however many"};
+
+static int take_steps(void *mount, const Wire__Reply *reply, int fd, vv_error *err) {
+    if (reply->kind_case == WIRE__REPLY__KIND_STEPS)
+        return steps_take(mount, reply->steps, fd, err);
+    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+}
 
 static int run(const struct arguments *arguments, vv_error *err) {
     struct place place;
@@ -30,8 +37,14 @@ static int run(const struct arguments *arguments, vv_error *err) {
     }
     request.kind_case = WIRE__REQUEST__KIND_PURGE;
     request.purge = place.path;
-    const struct listener listener = {.activity = "erasing", .expected = WIRE__REPLY__KIND_END};
-    if (client_stream(&place.target, &request, &listener, err) < 0) return vv_error_code(err);
+    struct mount_entry mount;
+    const int has_mount = steps_find_mount(&place.target, &mount, err);
+    if (has_mount < 0) return has_mount;
+    request.has_takes_steps = request.takes_steps = has_mount;
+    const struct listener listener = {
+        .activity = "erasing", .expected = WIRE__REPLY__KIND_END, .context = &mount};
+    if (client_converse(&place.target, &request, &listener, take_steps, err) < 0)
+        return vv_error_code(err);
     output_notice("purged %s", place.absolute);
     return 0;
 }

@@ -28,6 +28,7 @@ struct restoring {
     struct place destination;
     path_list globs;
     VEC(char *) glob_texts; /* Borrowed from the arguments. */
+    bool has_mount;
     struct mount_entry mount;
     path_list mount_points;
     struct obstacle_report obstacles;
@@ -163,7 +164,7 @@ static int survey_mount(struct restoring *r, vv_error *err) {
     r->obstacles.device = r->mount.device;
     r->request.n_mount_points = r->mount_points.len;
     r->request.mount_points = r->mount_points.at;
-    r->request.has_takes_steps = r->request.takes_steps = true;
+    r->has_mount = true;
     return 0;
 }
 
@@ -171,6 +172,7 @@ static int ask(struct restoring *r, vv_error *err) {
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_RESTORE;
     request.restore = &r->request;
+    request.has_takes_steps = request.takes_steps = r->has_mount;
     struct listener listener = {"restoring", WIRE__REPLY__KIND_RESTORED, print_outcome, NULL};
     if (r->request.dry_run) listener = diff_printer;
     listener.context = r;

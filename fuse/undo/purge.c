@@ -23,25 +23,25 @@ struct purge {
 };
 
 /* This is the last chance to learn about an inode without history. */
-static int approve_removal(void *context, const struct fs_attr *inode, vv_error *err) {
+static int note_removal(void *context, const struct fs_attr *inode, vv_error *err) {
     struct purge *const p = context;
     if (!fs_keeps_history(inode->id) &&
         (verdicts_add(&p->verdicts, inode->id, inode->mode, err) < 0 ||
          losses_add(&p->losses, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0 ||
          holders_add_pieces(p->verdicts.rows, inode->id, &p->pieces, err) < 0))
         return vv_error_code(err);
-    return 1;
+    return 0;
 }
 
-/* Returns a removal_outcome. */
-static int try_removal(struct purge *p, vv_error *err) {
+/* Returns whether the path has gone. */
+static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error *err) {
     const struct removal removal = {.walk = &p->walk,
                                     .is_dry_run = p->verdicts.is_dry_run,
-                                    .approve = approve_removal,
+                                    .delegate = delegate,
+                                    .visit = note_removal,
                                     .context = p};
     const char *path = p->request->path;
     while (p->walk.depth > 0) walk_up(&p->walk);
-    if (!*path) return removal_empty(&removal, FS_ROOT_ID, err);
     char text[FS_MAX_NAME + 1];
     struct fs_name name = {.name = text};
     struct fs_attr inode = {.id = FS_ROOT_ID};
@@ -52,18 +52,20 @@ static int try_removal(struct purge *p, vv_error *err) {
             return vv_fail(err, -EPERM, "%s only shows other paths; purge one of those", text);
         p->is_without_history = !fs_holds_history(&inode);
         const int found = walk_look_up(&p->walk, name, &inode, err);
-        if (found <= 0) return found < 0 ? found : REMOVAL_DONE;
+        if (found <= 0) return found < 0 ? found : 1;
     }
-    return removal_run(&removal, name, &inode, err);
+    return removal_run(&removal, name.dir, &inode, err);
 }
 
 static int remove_from_present(struct purge *p, vv_error *err) {
     struct fs_attr ignored; /* Resolving checks the spelling. */
     if (past_path_resolve(p->verdicts.rows, p->request->path, VARVE_PRESENT, &ignored, err) < 0)
         return vv_error_code(err);
+    /* Later attempts go around the kernel, which is slower and will not remove a mount point. */
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
-        const int outcome = try_removal(p, err);
-        if (outcome <= REMOVAL_DONE) return outcome;
+        const int has_gone =
+            try_removal(p, i == 0 ? p->request->delegate : (struct plan_delegate){0}, err);
+        if (has_gone) return VV_MIN(has_gone, 0);
     }
     return vv_fail(err, -EBUSY,
                    "another program keeps making files in it; stop that and try again");

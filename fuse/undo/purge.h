@@ -3,7 +3,7 @@
 #ifndef VARVE_FUSE_UNDO_PURGE_H
 #define VARVE_FUSE_UNDO_PURGE_H
 
-#include "fuse/undo/notice.h"
+#include "fuse/undo/plan.h"
 
 enum purge_holder_kind {
     /* It was once at or below the purged path, and stays with all its history because it was moved
@@ -32,6 +32,7 @@ struct purge_request {
     void *context;
     struct undo_listener listener;
     purge_loss_visitor *preview; /* If it is set, this is a dry run, which changes nothing. */
+    struct plan_delegate delegate;
 };
 
 struct purge_result {

@@ -1,4 +1,4 @@
-/* Restoring a tree that other programs are using. */
+/* Restoring or purging a tree that other programs are using. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/inotify.h>
@@ -189,6 +189,26 @@ static void test_watchers_hear_when_the_store_or_a_bind_mount_is_named(void **st
     assert_heard(fd, REPAIRS);
 }
 
+static void test_watchers_hear_of_each_name_that_a_purge_removes(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir -p d/sub; touch d/key d/sub/key d/stays");
+    const int fd = watch("mnt/d");
+    shell("exec 3>>mnt/d/key; varve purge mnt/d/key --yes; varve purge mnt/d/sub --yes");
+    assert_heard(fd, ARGV("-key", "-sub"));
+}
+
+static void test_purge_is_stopped_by_neither_a_mount_point_nor_its_commands_death(void **state) {
+    require_root();
+    cli_mount(*state);
+    /* A second purge has to wait for the first. */
+    assert_string_equal(shell("mkdir -p mnt/d mnt/e/m; touch mnt/d/{1..600}; "
+                              "mount -t tmpfs none mnt/e/m; "
+                              "strace -qq -o trace -e inject=unlinkat:signal=KILL:when=300 "
+                              "varve purge mnt/d --yes || true; grep -q SIGKILL trace; "
+                              "varve purge mnt/e --yes; ls -A mnt/.versions"),
+                        "");
+}
+
 #define WITHOUT_PRIVILEGE "setpriv --bounding-set -dac_override,-dac_read_search,-fowner,-chown "
 
 static void test_owner_restores_in_a_read_only_directory_and_watchers_hear(void **state) {
@@ -255,6 +275,8 @@ int main(void) {
         CLI_TEST(test_mount_point_is_never_removed),
         CLI_TEST(test_watchers_hear_of_each_name_that_changes),
         CLI_TEST(test_watchers_hear_when_the_store_or_a_bind_mount_is_named),
+        CLI_TEST(test_watchers_hear_of_each_name_that_a_purge_removes),
+        CLI_TEST(test_purge_is_stopped_by_neither_a_mount_point_nor_its_commands_death),
         CLI_TEST(test_owner_restores_in_a_read_only_directory_and_watchers_hear),
         CLI_TEST(test_steps_that_the_kernel_refuses_are_taken_all_the_same),
         CLI_TEST(test_restore_is_finished_when_its_command_is_killed),

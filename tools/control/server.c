@@ -186,8 +186,7 @@ static int dispatch(struct control_server *server, int fd, const Wire__Request *
 
 static int handle(struct client *client, const Wire__Request *request, struct outbox *out) {
     struct control_server *const server = client->server;
-    if (request->kind_case == WIRE__REQUEST__KIND_RESTORE && request->restore->takes_steps)
-        out->receive = receive;
+    if (request->takes_steps) out->receive = receive;
     pthread_mutex_lock(&server->mu);
     client->is_session = request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION || out->receive;
     const bool admitted = !server->is_stopped && !(client->is_session && client->is_dismissed);

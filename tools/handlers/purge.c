@@ -7,6 +7,7 @@
 #include "fuse/views/times.h"
 #include "tools/handlers/diff.h"
 #include "tools/handlers/handlers.h"
+#include "tools/handlers/steps.h"
 #include "tools/handlers/tree.h"
 
 enum {
@@ -176,8 +177,15 @@ int handle_purge(const struct service *service, const Wire__Request *asked, stru
     struct tree tree;
     if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct report report = {.out = out};
-    const struct purge_request request = {path, asked->purge_lists_all ? send_holder : add_holder,
-                                          &report, tree.listener, is_dry_run ? send_loss : NULL};
+    struct step_sender sender;
+    const struct purge_request request = {
+        .path = path,
+        .visit = asked->purge_lists_all ? send_holder : add_holder,
+        .context = &report,
+        .listener = tree.listener,
+        .preview = is_dry_run ? send_loss : NULL,
+        .delegate = steps_delegate(&sender, service, out),
+    };
     struct purge_result result;
     int rc = tree_close(&tree, purge_run(tree.fs, &request, &result, out->err), out->err);
     if (rc == 0) rc = tell_what_stays(&report, &result);
