@@ -10,12 +10,6 @@ static const struct flag dry_run_flag = {"dry-run", 0, NULL,
 static const struct flag verbose_flag = {"verbose", 0, NULL,
                                          "name every path that stays, however many"};
 
-static int take_steps(void *mount, const Wire__Reply *reply, int fd, vv_error *err) {
-    if (reply->kind_case == WIRE__REPLY__KIND_STEPS)
-        return steps_take(mount, reply->steps, fd, err);
-    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
-}
-
 static int run(const struct arguments *arguments, vv_error *err) {
     struct place place;
     if (place_find(arguments->operands[0], PLACE_CHANGE, &place, err) < 0) {
@@ -43,7 +37,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     request.has_takes_steps = request.takes_steps = has_mount;
     const struct listener listener = {
         .activity = "erasing", .expected = WIRE__REPLY__KIND_END, .context = &mount};
-    if (client_converse(&place.target, &request, &listener, take_steps, err) < 0)
+    if (client_converse(&place.target, &request, &listener, steps_take, err) < 0)
         return vv_error_code(err);
     output_notice("purged %s", place.absolute);
     return 0;

@@ -78,11 +78,9 @@ static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err)
 
 static int hear_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
     struct restoring *const r = context;
-    if (reply->kind_case == WIRE__REPLY__KIND_STEPS)
-        return steps_take(&r->mount, reply->steps, fd, err);
     if (reply->kind_case == WIRE__REPLY__KIND_OBSTACLE)
         return obstacle_report_add(&r->obstacles, reply->obstacle, err);
-    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+    return steps_take(&r->mount, reply, fd, err);
 }
 
 /* ---- The request ---- */

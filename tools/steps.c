@@ -85,7 +85,11 @@ static void put_off_interruption(void) {
     interruption_catch(SIGHUP);
 }
 
-int steps_take(const struct mount_entry *mount, const Wire__Steps *steps, int fd, vv_error *err) {
+int steps_take(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+    if (reply->kind_case != WIRE__REPLY__KIND_STEPS)
+        return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+    const struct mount_entry *const mount = context;
+    const Wire__Steps *const steps = reply->steps;
     put_off_interruption();
     struct taker t = {.mount = mount,
                       .staging_name = steps->staging_name,
@@ -99,5 +103,7 @@ int steps_take(const struct mount_entry *mount, const Wire__Steps *steps, int fd
     Wire__Request answer = WIRE__REQUEST__INIT;
     answer.kind_case = WIRE__REQUEST__KIND_STEPS_ENDED;
     answer.steps_ended = (uint32_t)ended;
-    return wire_send_message(fd, &answer.base, err);
+    /* A daemon that has stopped may have left its last replies, which say how to undo this. */
+    const int rc = wire_send_message(fd, &answer.base, err);
+    return rc == -EPIPE || rc == -ECONNRESET ? 0 : rc;
 }

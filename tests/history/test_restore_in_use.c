@@ -252,6 +252,36 @@ static void test_first_interruption_lets_the_command_finish(void **state) {
         "varve restore mnt --at s >undo 2>said; grep -q SIGTERM trace; grep -q '600 removed' said");
 }
 
+/* Signals the daemon while a restore's command is suspended part way, and lets that go on once the
+ * daemon has exited. The command's output is in the files "undo" and "said". */
+static void end_daemon_during_restore(const struct mount_rig *rig, const char *signal_name) {
+    shell(path_format("mkdir mnt/.snapshots/s; touch mnt/{1..600}; : >trace; "
+                      "ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0 "
+                      "strace -D -qq -o trace -e inject=unlinkat:signal=STOP:when=100 "
+                      "varve restore mnt --at s >undo 2>said & "
+                      "until grep -q 'stopped by' trace; do sleep 0.02; done; kill -%s %d; "
+                      "while grep -qsE 'State:.[^Z]' /proc/%d/task/*/status; do sleep 0.02; done; "
+                      "kill -CONT $!; ! wait $!",
+                      signal_name, rig->daemon, rig->daemon)
+              .text);
+}
+
+static void test_daemon_that_stops_part_way_still_says_how_to_undo(void **state) {
+    mount_rig_mount(*state, NULL);
+    end_daemon_during_restore(*state, "TERM");
+    assert_int_equal(mount_rig_wait(*state), 0);
+    mount_rig_mount(*state, NULL);
+    assert_string_equal(shell("grep -q '100 removed' said; source undo >redo; ls mnt | wc -l"),
+                        "600\n");
+}
+
+static void test_daemon_that_is_killed_part_way_is_named_as_the_cause(void **state) {
+    mount_rig_mount(*state, NULL);
+    end_daemon_during_restore(*state, "KILL");
+    mount_rig_kill(*state);
+    assert_contains(shell("cat said"), "the daemon stopped before it had answered");
+}
+
 static void test_restore_on_a_full_disk_counts_only_what_it_did(void **state) {
     struct mount_rig *const rig = *state;
     small_disk_mount(rig, DISK_TMPFS, 200);
@@ -281,6 +311,8 @@ int main(void) {
         CLI_TEST(test_steps_that_the_kernel_refuses_are_taken_all_the_same),
         CLI_TEST(test_restore_is_finished_when_its_command_is_killed),
         CLI_TEST(test_first_interruption_lets_the_command_finish),
+        CLI_TEST(test_daemon_that_stops_part_way_still_says_how_to_undo),
+        CLI_TEST(test_daemon_that_is_killed_part_way_is_named_as_the_cause),
         CLI_TEST(test_restore_on_a_full_disk_counts_only_what_it_did),
     };
     return RUN_TESTS(tests);

@@ -102,7 +102,8 @@ static int ask_daemon(struct call *call, vv_error *err) {
     }
     close(fd);
     call->fd = -1;
-    return explain_hang_up(rc, err);
+    /* Once the daemon has replied, what it left unread is an answer about steps. */
+    return explain_hang_up(call->has_heard && rc == -ECONNRESET ? -ECONNABORTED : rc, err);
 }
 
 static int take_frames(void *context, vv_slice frames, vv_error *err) {
