@@ -4,6 +4,7 @@
 
 static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_EXACT_LOSSES] = {"exact-losses", INCOMPATIBLE},
+    [FEATURE_UNFINISHED_REWIND] = {"unfinished-rewind", INCOMPATIBLE},
 };
 
 static bool lists(const struct feature_flag *flags, size_t count, const char *name) {
@@ -24,6 +25,15 @@ void features_add(struct features *set, enum feature feature) {
 
 void features_add_all(struct features *set) {
     for (enum feature feature = 0; feature < FEATURE_COUNT; feature++) features_add(set, feature);
+}
+
+bool features_remove(struct features *set, enum feature feature) {
+    const uint32_t count = set->count;
+    set->count = 0;
+    for (uint32_t i = 0; i < count; i++)
+        if (strcmp(set->flags[i].name, known[feature].name) != 0)
+            set->flags[set->count++] = set->flags[i];
+    return set->count < count;
 }
 
 int features_allow(const struct features *set, enum store_use use, vv_error *err) {

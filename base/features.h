@@ -10,6 +10,7 @@
 /* Those that this varve knows. features.c gives each its stored name and its compatibility. */
 enum feature {
     FEATURE_EXACT_LOSSES,
+    FEATURE_UNFINISHED_REWIND,
     FEATURE_COUNT,
 };
 
@@ -42,6 +43,7 @@ struct features {
 bool features_have(const struct features *set, enum feature feature);
 void features_add(struct features *set, enum feature feature);
 void features_add_all(struct features *set);
+bool features_remove(struct features *set, enum feature feature); /* Returns whether it was set. */
 
 /* -EPROTONOSUPPORT, with its name, if a feature that this varve does not know forbids the use. */
 int features_allow(const struct features *set, enum store_use use, vv_error *err);

@@ -113,14 +113,20 @@ static int sync_blobs(void *context, vv_error *err) {
     return blobs->sync(blobs->context, err);
 }
 
+static int finish_rewind(struct region_set *set, vv_error *err) {
+    const bool may_write = !set->options.is_read_only && !set->options.sharing;
+    if (rules_install_staged(set->env, set->catalog_region, may_write, err) < 0)
+        return vv_error_code(err);
+    if (!may_write || !features_remove(&set->features, FEATURE_UNFINISHED_REWIND)) return 0;
+    return set_save_root(set, set->flushed, err);
+}
+
 static int recover(struct region_set *set, vv_error *err) {
     const struct blob_hooks *blobs = &set->options.blobs;
     const struct wal_hooks hooks = {set, replay, sync_blobs};
     const bool has_log = !set->options.sharing || set->options.sharing->member;
     const bool is_log_new = set->options.sharing && set->options.sharing->is_joining;
-    const bool may_write = !set->options.is_read_only && !set->options.sharing;
-    if (rules_install_staged(set->env, set->catalog_region, may_write, err) < 0 ||
-        rules_load(set->env, &set->rules, err) < 0)
+    if (finish_rewind(set, err) < 0 || rules_load(set->env, &set->rules, err) < 0)
         return vv_error_code(err);
     set->stored_rules = rules_hold(set->rules);
     /* A repair, or a copy that was cut short, can leave a horizon beyond the last commit. */

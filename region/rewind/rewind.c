@@ -263,6 +263,8 @@ static int commit(struct rewind *w, vv_error *err) {
     root.flushed = mapped(w, w->set->last_commit);
     root.copied = mapped(w, root.copied);
     root.clock = map_clock(w);
+    /* A varve that does not install the staged rules would thin the new times by the old ones. */
+    features_add(&root.features, FEATURE_UNFINISHED_REWIND);
     if (catalog_write(&w->shelf, w->tables.at, w->tables.len, root.clock.floor, &root.catalog,
                       err) < 0 ||
         rules_stage(env, w->rules, root.catalog, err) < 0 || save_losses(w, true, err) < 0 ||

@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/object.h"
+#include "region/root.h"
 #include "table/rewind.h"
 #include "tests/model/store_rig.h"
 #include "tests/support/rng.h"
@@ -287,6 +289,16 @@ static void test_every_past_state_is_found_at_its_true_time(void **state) {
     }
 }
 
+/* Release 0.1.0 knows nothing of staged rules, and refuses a store that has any flag. */
+static void assert_staged_rules_are_flagged(struct env *env) {
+    struct root root;
+    struct buf rules = {0};
+    assert_int_equal(root_load(env, &root, &test_error), 1);
+    if (object_load(env, OBJECT_RULES, root.catalog, &rules, &test_error) != -ENOENT)
+        assert_int_not_equal(root.features.count, 0);
+    buf_free(&rules);
+}
+
 static void test_rewind_is_whole_or_undone_after_a_power_cut_at_any_point(void **state) {
     static struct history h;
     const uint8_t steps = 10;
@@ -306,7 +318,9 @@ static void test_rewind_is_whole_or_undone_after_a_power_cut_at_any_point(void *
         (void)rewind_clock(t->env, SLICE_EMPTY, &(struct rewind_outcome){0}, &test_error);
         has_struck = mem_env_disarm(t->env);
         mem_env_reboot(t->env, call % 2 ? MEM_LOSE_ALL : MEM_LOSE_SOME);
+        assert_staged_rules_are_flagged(t->env);
         store_rig_open(t);
+        assert_int_equal(store_rig_status(t).format, 1);
         for (int again = 0; again <= 1; again++) {
             int64_t snapshot = 0;
             assert_int_equal(varve_snapshot_find(t->db, "s", &snapshot, &test_error), 1);

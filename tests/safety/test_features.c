@@ -108,7 +108,10 @@ static void test_repair_that_replaces_the_root_assumes_every_feature(void **stat
     store_rig_close(t);
     mem_env_content(t->env, "store")->len = 1;
     assert_ok(repair(t));
-    assert_int_equal(root_of(t->env).features.count, FEATURE_COUNT);
+    /* But for the one that opening the store drops. */
+    const struct features features = root_of(t->env).features;
+    for (enum feature feature = 0; feature < FEATURE_COUNT; feature++)
+        assert_int_equal(features_have(&features, feature), feature != FEATURE_UNFINISHED_REWIND);
 }
 
 int main(void) {
