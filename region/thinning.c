@@ -93,8 +93,7 @@ struct wants {
     int64_t all_from;
     struct tier hours;
     struct tier days;
-    /* Days from before the first mark were kept by varve 0.1.0, which ended them at UTC's midnight.
-     */
+    /* Days before the first mark were kept by varve 0.1.0, which ended them at UTC's midnight. */
     int64_t utc_days_until;
 };
 
