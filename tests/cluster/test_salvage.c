@@ -82,7 +82,8 @@ static void assert_repair_keeps_batches(struct mount_rig *rig, bool leads, const
     assert_ok(varve_table_find(db, "t", &table, &test_error));
     const struct cluster_table *const t = cluster_table_of(table);
     struct server s = {.author = {.pool = t->client->site->pool,
-                                  .member = share_owner_of(t->mirrored, slice_of_string("old"))},
+                                  .member = share_owner_of(t->mirrored, slice_of_string("old")),
+                                  .is_lost = false},
                        .table = t->id,
                        .leads = leads};
     for (unsigned i = CLUSTER_DAEMONS; i-- > 0;) (void)cluster_rig_end(&rig->cluster, i, SIGKILL);

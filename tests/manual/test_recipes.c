@@ -39,6 +39,12 @@ static void test_recipes_do_what_they_show(void **state) {
     wait_until(shim, -5 * MINUTE_S);
     type_in("echo oops >work/report.txt; rm -r work/src");
     wait_until(shim, 0);
+    /* A round of retention is now overdue, and could free what the recipe's gc is to free. A new
+     * daemon's first round is minutes away. */
+    cli_ok(VARVE("unmount", "work"));
+    assert_int_equal(mount_rig_wait(*state), 0);
+    type_in("varve mount work.varve work");
+    cli_adopt_daemon(*state, "work");
     shim_stop(shim);
 
     type_in("cd work; \"$2/tests/manual/follow\" \"$2/docs/recipes.md\"");
