@@ -57,6 +57,21 @@ bool dir_entry_is_object(const char *name) {
     return !dir_entry_is_litter(name);
 }
 
+static int refresh(void *dir_fd, const char *name, const struct stat *cached, vv_error *err) {
+    (void)cached;
+    struct statx fresh;
+    const int flags = AT_STATX_FORCE_SYNC | AT_SYMLINK_NOFOLLOW;
+    if (statx(*(int *)dir_fd, name, flags, STATX_BASIC_STATS, &fresh) == 0 || errno == ENOENT)
+        return 0;
+    return vv_fail_errno(err, "look up %s", name);
+}
+
+int dir_entries_refresh(int dir_fd, vv_error *err) {
+    /* The directory first: NFS keeps its listing until it sees that the directory has changed. */
+    if (refresh(&dir_fd, ".", NULL, err) < 0) return vv_error_code(err);
+    return dir_entries_visit(dir_fd, refresh, &dir_fd, err);
+}
+
 static int add_to_fingerprint(void *sum, const char *name, const struct stat *st, vv_error *err) {
     (void)err;
     const int64_t facts[] = {st->st_size, st->st_mtim.tv_sec, st->st_mtim.tv_nsec};

@@ -16,6 +16,10 @@ typedef int dir_entry_visitor(void *context, const char *name, const struct stat
                               vv_error *err);
 int dir_entries_visit(int dir_fd, dir_entry_visitor *visit, void *context, vv_error *err);
 
+/* Has a share's client ask its server about the directory and each entry, instead of going by the
+ * names, sizes and times that it remembers. That takes a round trip for each. */
+int dir_entries_refresh(int dir_fd, vv_error *err);
+
 /* Differs once an object has been made, written to or removed. */
 int dir_entries_fingerprint(int dir_fd, uint64_t *out, vv_error *err);
 

@@ -84,10 +84,18 @@ static bool may_retry(struct local_env *local, uint64_t bytes) {
     return may;
 }
 
+/* A share's client remembers sizes, on NFS for up to a minute. Going by one from before another
+ * machine's last writes, recovery would cut synced commits off the log. */
+static int forget_cached_sizes(const struct local_env *local, vv_error *err) {
+    return local->lock.volume == VOLUME_LOCAL ? 0 : dir_entries_refresh(local->dir_fd, err);
+}
+
 static int require_unchanged(struct local_env *local, vv_error *err) {
     uint64_t found = 0;
     if (!local->has_fingerprint) return 0;
-    if (dir_entries_fingerprint(local->dir_fd, &found, err) < 0) return vv_error_code(err);
+    if (forget_cached_sizes(local, err) < 0 ||
+        dir_entries_fingerprint(local->dir_fd, &found, err) < 0)
+        return vv_error_code(err);
     if (found == local->fingerprint) return 0;
     return vv_fail(err, -ESTALE, "another machine has written to it since it was opened here");
 }
@@ -378,6 +386,7 @@ static int open_locked(const char *path, bool create, enum dir_lock_kind lock,
                  local->lock.volume != VOLUME_LOCAL);
     int status = made ? sync_parent(dir_fd, err) : 0;
     if (status == 0) status = dir_lock_take(&local->lock, lock, lock_wait_ms, err);
+    if (status == 0) status = forget_cached_sizes(local, err);
     local->has_fingerprint =
         status == 0 && lock != DIR_LOCK_READER && dir_lock_has_unfenced_writer(&local->lock);
     if (local->has_fingerprint)

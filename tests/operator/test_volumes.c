@@ -28,10 +28,11 @@ static void require_program(const char *name) {
     if (status != 0) test_cannot_run("this takes bindfs, exfat-fuse and exfatprogs");
 }
 
+/* Like NFS, it remembers a file's size and times for a minute. */
 static void mount_share(const char *server, const char *dir, enum locking locking) {
     require_program("bindfs");
     shell(path_format(
-              "mkdir -p %s %s; bindfs --multithreaded %s -o attr_timeout=0,entry_timeout=0 %s %s",
+              "mkdir -p %s %s; bindfs --multithreaded %s -o attr_timeout=60,entry_timeout=60 %s %s",
               server, dir, locking == LOCKS_REACH_THE_SERVER ? "--enable-lock-forwarding" : "",
               server, dir)
               .text);
@@ -76,27 +77,47 @@ static void test_writer_keeps_every_other_machine_out(void **state) {
     cli_ok(VARVE("unmount", "other"));
 }
 
-static void assert_readers_share_and_keep_writers_out(struct mount_rig *rig) {
+static void test_machine_that_takes_over_goes_by_no_size_that_it_saw_earlier(void **state) {
+    struct mount_rig *const rig = *state;
+    set_up_two_machines(rig, LOCKS_REACH_THE_SERVER);
+    mount_rig_mount(rig, NULL);
+    write_synced("mnt/before", 1);
+    shell("ls -l b/store");
+    write_synced("mnt/after", 2);
+    mount_rig_kill(rig);
+
+    cli_ok(VARVE("mount", "b/store", "other"));
+    assert_noise("other/after", 2);
+    write_synced("other/last", 3);
+    cli_ok(VARVE("unmount", "other"));
+    cli_ok(VARVE("fsck", "a/store"));
+    mount_rig_mount(rig, NULL);
+    assert_noise("mnt/last", 3);
+}
+
+static void assert_readers_share_and_keep_writers_out(struct mount_rig *rig, const char *on_b) {
     mount_rig_mount(rig, "ro");
-    assert_fails(open_as("b/store", false), -EBUSY);
-    cli_ok(VARVE("mount", "b/store", "other", "-o", "ro"));
+    assert_fails(open_as(on_b, false), -EBUSY);
+    cli_ok(VARVE("mount", on_b, "other", "-o", "ro"));
     assert_one_line(CLI_FAILED, "reader on another machine",
                     VARVE("snapshot", "create", "mnt", "s"));
     cli_ok(VARVE("unmount", "other"));
-    assert_fails(open_as("b/store", false), -EBUSY);
+    assert_fails(open_as(on_b, false), -EBUSY);
 }
 
 static void test_readers_share_a_store_and_keep_writers_out(void **state) {
     struct mount_rig *const rig = *state;
     set_up_two_machines(rig, LOCKS_REACH_THE_SERVER);
     cli_ok(VARVE("init", "server/store"));
-    assert_readers_share_and_keep_writers_out(rig);
+    assert_readers_share_and_keep_writers_out(rig, "b/store");
     mount_rig_unmount(rig);
 
-    assert_sys(unlink("server/store/varve.lock")); /* Release 0.1.0 made none. */
-    assert_readers_share_and_keep_writers_out(rig);
+    /* Release 0.1.0 made no lock file. The new name is one that neither machine has cached. */
+    shell("rm server/store/varve.lock; mv server/store server/old");
+    rig->store = path_join(rig->folder.text, "a/old");
+    assert_readers_share_and_keep_writers_out(rig, "b/old");
     shell("for i in {1..100}; do $0 snapshot create mnt s && exit; sleep 0.1; done; exit 1");
-    assert_fails(open_as("b/store", true), -EBUSY);
+    assert_fails(open_as("b/old", true), -EBUSY);
 }
 
 static void test_lock_of_the_directory_alone_keeps_a_writer_out(void **state) {
@@ -234,6 +255,7 @@ static void test_commands_reach_a_mount_from_exfat_but_other_users_do_not(void *
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_writer_keeps_every_other_machine_out),
+        CLI_TEST(test_machine_that_takes_over_goes_by_no_size_that_it_saw_earlier),
         CLI_TEST(test_readers_share_a_store_and_keep_writers_out),
         CLI_TEST(test_lock_of_the_directory_alone_keeps_a_writer_out),
         CLI_TEST(test_writer_that_has_lost_its_lock_promises_and_changes_nothing),
