@@ -34,7 +34,12 @@ static int check_losses(const struct family_scan *f, const struct scan_sources *
         return 0;
     const int status =
         scars_check(&set->scars, sources->table->id, f->family, &f->plan, to_guard, err);
-    if (status < 0) VEC_FREE(to_guard);
+    size_t count = 0;
+    for (size_t i = 0; i < to_guard->len; i++)
+        if (!lost_block_keeps_cell(&to_guard->at[i], sources->table->schema))
+            to_guard->at[count++] = to_guard->at[i];
+    to_guard->len = count;
+    if (status < 0 || count == 0) VEC_FREE(to_guard);
     return status;
 }
 
@@ -128,9 +133,17 @@ int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *
             buf_raise(row, memstore_row_before(f->memstores[i], plan->scope.end_row));
     int status = store_find_last_row(&sources->region->stores[f->family], plan->from_row,
                                      &f->plan.scope, row, err);
-    /* A lost block that reaches beyond the row that was found may have had a later one. */
-    for (size_t i = 0; status == 0 && i < lost.len; i++)
-        if (slice_compare(lost.at[i].last.row, buf_slice(row)) > 0) status = fail_lost_cells(err);
+    for (size_t i = 0; status == 0 && i < lost.len; i++) {
+        const vv_slice last = lost.at[i].last.row;
+        /* Reading a block's last row will fail if it needs the block. Its other rows are unknown.
+         */
+        if (slice_before_end(last, plan->scope.end_row)) {
+            buf_raise(row, last);
+            status = buf_check(row, err);
+        } else {
+            status = fail_lost_cells(err);
+        }
+    }
     VEC_FREE(&lost);
     return status;
 }

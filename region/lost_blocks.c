@@ -1,5 +1,6 @@
 #include "region/lost_blocks.h"
 
+#include "region/schema.h"
 #include "region/store/reader.h"
 
 enum filter_mark { /* Stored. */
@@ -34,6 +35,7 @@ void lost_blocks_put(struct buf *list, const struct lost_block *block, bool shar
     buf_put_signed(list, block->lives.earliest_birth);
     buf_put_signed(list, block->lives.latest_birth);
     buf_put_signed(list, block->lives.latest_death);
+    buf_put_varint(list, block->lone_len);
     if (shares_filter) {
         buf_put_varint(list, SAME_FILTER);
         return;
@@ -55,6 +57,7 @@ bool lost_blocks_next(struct cursor *list, struct lost_block *block) {
     block->lives.earliest_birth = cursor_signed(list);
     block->lives.latest_birth = cursor_signed(list);
     block->lives.latest_death = cursor_signed(list);
+    block->lone_len = cursor_bounded(list, VARVE_MAX_VALUE);
     const uint32_t mark = cursor_bounded(list, FILTER_OF_COLUMNS);
     if (mark != SAME_FILTER)
         block->filter = (struct bloom_filter){cursor_sized(list), mark == FILTER_OF_COLUMNS};
@@ -70,6 +73,10 @@ bool lost_block_may_have_row(const struct lost_block *block, vv_slice row) {
 
 bool lost_block_starts_within(const struct lost_block *block, vv_slice row) {
     return block->after.kind != CELL_DELETE_RANGE && slice_equal(block->after.row, row);
+}
+
+bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_schema *table) {
+    return block->lone_len > 0 && !schema_is_own(table);
 }
 
 /* In the row that the block starts within. */

@@ -15,7 +15,15 @@ struct lost_block {
     struct position last; /* and none is beyond this. */
     struct life_bounds lives;
     struct bloom_filter filter; /* Of its rows, among others. */
+    /* Unless 0, all that it had was one put with a value of this length. The index has the rest of
+     * such a cell, which is `after` but for its birth. */
+    uint32_t lone_len;
 };
+
+/* Whether a repair keeps the block's one cell in such a table, without its value. Reads then need
+ * no guard: they fail only if they ask for that value, in the present too. The filesystem's tables
+ * are left out, since their own repair must be able to read every cell. */
+bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_schema *table);
 
 /* Sorts before every cell at a position. */
 struct cell cell_before(const struct position *at);

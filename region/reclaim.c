@@ -38,8 +38,10 @@ struct life_walk {
 
 static int walk_store(const struct life_walk *w, struct varve_table *t, const struct region *r,
                       uint32_t family) {
-    const struct varve_query query = {
-        .from_row = r->from_row, .to_row = r->end_row, .families = UINT64_C(1) << family};
+    const struct varve_query query = {.from_row = r->from_row,
+                                      .to_row = r->end_row,
+                                      .families = UINT64_C(1) << family,
+                                      .lengths_only = true};
     const double scale = bytes_per_weight(&r->stores[family]);
     struct region_scan *scan = NULL;
     struct varve_cell cell;

@@ -17,8 +17,8 @@ int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *
 /* A stored put, visible or not. */
 struct stored_life {
     const struct varve_table *table;
-    const struct varve_cell *cell;
-    double bytes; /* About what it takes on disk, without its blob. */
+    const struct varve_cell *cell; /* Of a large value it has only the length. */
+    double bytes;                  /* About what it takes on disk, without its blob. */
 };
 
 /* Whether the rules leave a time that sees it. */

@@ -270,6 +270,17 @@ static struct family_scan *first_family(struct region_scan *s) {
     return first;
 }
 
+/* A repair has kept the cell, but its value is lost. */
+static int yield_lost_value(const struct region_scan *s, struct varve_cell *cell, vv_error *err) {
+    const vv_slice row = cell->column.row;
+    if (s->wants_values)
+        return vv_fail(err, -EBADMSG, "a value in row '%.*s' was lost to damage",
+                       (int)VV_MIN(row.len, VARVE_MAX_NAME), (const char *)row.ptr);
+    cell->is_blob = false;
+    cell->value = (vv_slice){NULL, cell->blob.size};
+    return 1;
+}
+
 static int step(struct region_scan *s, struct varve_cell *cell, vv_error *err) {
     bool has_begun = s->yielded != NULL;
     if (has_begun && family_scan_advance(s->yielded, &s->sources, err) < 0)
@@ -280,7 +291,10 @@ static int step(struct region_scan *s, struct varve_cell *cell, vv_error *err) {
     }
     if (s->wants_values && iter_fetch(s->yielded->reader.source, err) < 0)
         return vv_error_code(err);
-    return family_scan_yield(s->yielded, cell, err);
+    if (family_scan_yield(s->yielded, cell, err) < 0) return vv_error_code(err);
+    const bool is_lost =
+        cell->is_blob && cell->blob.pack == LOST_PACK && cell->blob.record == LOST_VALUE_RECORD;
+    return is_lost ? yield_lost_value(s, cell, err) : 1;
 }
 
 int region_scan_next(struct region_scan *scan, struct varve_cell *cell, vv_error *err) {

@@ -31,6 +31,8 @@ struct loss {
 
 /* No pack has this id. A repair puts references to it in place of data that is lost. */
 #define LOST_PACK UINT64_C(0)
+/* The record in it that stands for a cell's own value, which a read must not show as a blob. */
+#define LOST_VALUE_RECORD 1
 
 /* Marks, until a repair ends, that cells may be gone which no other loss tells of. */
 #define UNTRACED_LOSS ((struct loss){.kind = LOSS_COHERENCE, .table = 1, .until = VARVE_FOREVER})

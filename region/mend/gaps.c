@@ -44,12 +44,17 @@ static struct lost_block block_of(const struct search *s, const struct position 
         .lives = {.earliest_birth = index_cell->born,
                   .latest_birth = child->latest_birth,
                   .latest_death = index_cell->died},
+        .lone_len = child->lone.value_len,
     };
     if (child->lone.value_len > 0)
         block.after =
             (struct cell){index_cell->row, index_cell->qualifier, .version = child->lone.version,
                           .born = index_cell->born + 1, .kind = CELL_VALUE};
-    if (cell_compare(&block.after, &s->gap->after) < 0) block.after = s->gap->after;
+    if (cell_compare(&block.after, &s->gap->after) < 0) {
+        /* That cell was read, so it can follow a lone one only if the file was out of order. */
+        block.after = s->gap->after;
+        block.lone_len = 0;
+    }
     if (s->gap->next.row.len > 0 && position_compare(&s->gap->next, &block.last) < 0)
         block.last = s->gap->next;
     return block;

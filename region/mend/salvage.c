@@ -18,17 +18,53 @@ struct salvage {
 
     const struct sorted_summary *summary; /* Of the file at hand. */
     struct scars *gaps;
+    lost_block_list lone; /* Those of its lost blocks whose cell is kept, in order, */
+    size_t lone_written;  /* and how many of them the writer has. */
     struct sorted_writer *writer;
     vv_error flaw;
 };
 
+static int write_without_value(struct salvage *s, struct cell cell, uint32_t len, vv_error *err) {
+    struct buf name = {0};
+    blob_name_put(&name, &(struct varve_blob){LOST_PACK, LOST_VALUE_RECORD, len});
+    cell.kind = CELL_BLOB;
+    cell.value = buf_slice(&name);
+    int status = buf_check(&name, err);
+    if (status == 0) status = sorted_writer_add(s->writer, &cell, err);
+    buf_free(&name);
+    return status;
+}
+
+/* Those that sort before `next`, or with NULL all that are left. */
+static int write_lone_cells(struct salvage *s, const struct cell *next, vv_error *err) {
+    for (; s->lone_written < s->lone.len; s->lone_written++) {
+        const struct lost_block *const block = &s->lone.at[s->lone_written];
+        struct cell cell = block->after;
+        cell.born = block->lives.earliest_birth;
+        cell.died = block->lives.latest_death;
+        if (next && cell_compare(&cell, next) > 0) break;
+        if (write_without_value(s, cell, block->lone_len, err) < 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
 static int copy_cell(void *context, const struct cell *cell, vv_error *err) {
-    const struct salvage *s = context;
-    return s->mending->is_dry ? 0 : sorted_writer_add(s->writer, cell, err);
+    struct salvage *s = context;
+    if (s->mending->is_dry) return 0;
+    return write_lone_cells(s, cell, err) < 0 ? vv_error_code(err)
+                                              : sorted_writer_add(s->writer, cell, err);
 }
 
 static int note_gap(void *context, const struct loss *loss, vv_error *err) {
-    return scars_add(((const struct salvage *)context)->gaps, loss, err);
+    struct salvage *s = context;
+    if (scars_add(s->gaps, loss, err) < 0) return vv_error_code(err);
+    const vv_slice lasting = s->gaps->losses.at[s->gaps->losses.len - 1].blocks;
+    struct lost_block block = {0};
+    for (struct cursor c = cursor_over(lasting); lost_blocks_next(&c, &block);)
+        if (!s->mending->is_dry && lost_block_keeps_cell(&block, s->table->schema) &&
+            !VEC_PUSH(&s->lone, block))
+            return vv_fail_memory(err);
+    return 0;
 }
 
 static int judge(struct env *env, struct salvage *s, vv_error *flaw) {
@@ -40,12 +76,19 @@ static int rewrite(struct salvage *s, struct env *source, struct sorted_file **o
     vv_error flaw;
     int status =
         sorted_writer_new(&s->mending->shelf, family, &s->summary->origin, &s->writer, s->err);
+    /* Gaps are told only at the end of a pass, and the cells that are kept must go in order. */
     if (status == 0)
-        status = verify_sorted_file(source, s->summary,
-                                    &(struct verify_hooks){s, copy_cell, note_gap}, &flaw, s->err);
+        status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, NULL, note_gap},
+                                    &flaw, s->err);
+    if (status >= 0)
+        status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, copy_cell, NULL},
+                                    &flaw, s->err);
+    if (status >= 0) status = write_lone_cells(s, NULL, s->err);
     if (status >= 0) status = sorted_writer_finish(s->writer, out, s->err);
     sorted_writer_free(s->writer);
     s->writer = NULL;
+    VEC_FREE(&s->lone);
+    s->lone_written = 0;
     return status;
 }
 

@@ -352,6 +352,77 @@ static void test_repair_makes_the_past_fail_from_a_lost_record_on_whenever_it_is
     t->env = damaged;
 }
 
+/* Damages every cell that starts with these bytes, and leaves the store closed. */
+static void harm_cells(struct store_rig *t, const uint8_t *value) {
+    assert_ok(varve_flush(t->db, &test_error));
+    store_rig_close(t);
+    for (size_t i = 0; mem_env_name(t->env, i); i++) {
+        const struct buf *const file = mem_env_content(t->env, mem_env_name(t->env, i));
+        for (uint8_t *found; (found = memmem(file->ptr, file->len, value, 32));) *found ^= 1;
+    }
+}
+
+/* Puts bytes that do not compress, the same for the same seed, and returns them. */
+static const uint8_t *put_noise(struct store_rig *t, const char *row, uint64_t seed, size_t size) {
+    static uint8_t value[100 << 10];
+    const struct varve_column column = column_in(row);
+    rng_fill(&(struct rng){seed}, value, size);
+    varve_put(t->batch, t->table, &column, VARVE_AUTO_VERSION, slice_of(value, size));
+    store_rig_commit(t);
+    return value;
+}
+
+static void test_lost_large_value_fails_only_the_reads_that_ask_for_it(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_put(t, "current", "must not come back");
+    assert_ok(varve_flush(t->db, &test_error));
+    (void)put_noise(t, "current", 1, 100 << 10);
+    const uint8_t *const value = put_noise(t, "replaced", 1, 100 << 10);
+    const int64_t both = varve_last_commit(t->db);
+    assert_ok(varve_flush(t->db, &test_error));
+    const int64_t replaced = store_rig_put(t, "replaced", "sound");
+    store_rig_put(t, "later", "");
+    harm_cells(t, value);
+    repair_rig(t, NULL);
+
+    store_rig_open(t);
+    for (int round = 0; round < 2; round++) {
+        assert_row_holds(t, "replaced", replaced, "sound");
+        assert_read_fails(t, "replaced", both);
+        assert_read_fails(t, "current", VARVE_PRESENT);
+        assert_int_equal(
+            count_cells(t->table, &(struct varve_query){.as_of = both, .lengths_only = true}), 2);
+        assert_ok(varve_compact(t->table, &test_error));
+        (void)store_rig_gc(t);
+        assert_store_is_clean(t->db);
+    }
+    const struct varve_column column = column_in("current");
+    assert_ok(varve_set(t->table, &column, slice_of_string("mended"), &test_error));
+    assert_row_holds(t, "current", VARVE_PRESENT, "mended");
+}
+
+static void test_reverse_scan_reads_the_rows_beyond_a_lost_block(void **state) {
+    struct store_rig *const t = *state;
+    const uint8_t *const value = put_noise(t, "a", 1, VALUE_BYTES);
+    assert_ok(varve_table_alter(t->table, &(struct varve_family){.name = "g"}, 1, &test_error));
+    const struct varve_column last = {.row = slice_of_string("z"), .family = 1};
+    assert_ok(varve_set(t->table, &last, slice_of_string("sound"), &test_error));
+    const struct varve_query query = {.reverse = true, .as_of = varve_last_commit(t->db)};
+    varve_put(t->batch, t->table, &last, VARVE_AUTO_VERSION, slice_of_string("later"));
+    store_rig_commit(t);
+    harm_cells(t, value);
+    repair_rig(t, NULL);
+
+    store_rig_open(t);
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    assert_ok(varve_scan_open(t->table, &query, &scan, &test_error));
+    assert_int_equal(varve_scan_next(scan, &cell, &test_error), 1);
+    assert_true(slice_equal(cell.value, slice_of_string("sound")));
+    assert_fails(varve_scan_next(scan, &cell, &test_error), -EBADMSG);
+    varve_scan_close(scan);
+}
+
 static void test_replica_brings_back_a_blob_that_an_earlier_repair_gave_up(void **state) {
     struct store_rig *const t = *state;
     store_rig_put_blob(t, "a", 1, VALUE_BYTES);
@@ -461,6 +532,8 @@ int main(void) {
         STORE_TEST(test_repair_needs_no_manifest_root_or_list_and_survives_power_cuts),
         STORE_TEST(test_repair_keeps_a_file_that_only_repeats_the_one_that_it_replaced),
         STORE_TEST(test_repair_makes_the_past_fail_from_a_lost_record_on_whenever_it_is_cut),
+        STORE_TEST(test_lost_large_value_fails_only_the_reads_that_ask_for_it),
+        STORE_TEST(test_reverse_scan_reads_the_rows_beyond_a_lost_block),
         STORE_TEST(test_replica_brings_back_a_blob_that_an_earlier_repair_gave_up),
         STORE_TEST(test_replica_brings_back_no_blob_that_has_been_collected),
         STORE_TEST(test_only_its_own_replica_brings_back_the_keys),
