@@ -298,7 +298,10 @@ static int save_lists(struct replica *r, vv_error *err) {
     if ((!has_log && wal_create(r->to, err) < 0) || rules_save(r->to, r->rules, err) < 0 ||
         (r->erasures && erasures_save(r->to, r->erasures, err) < 0))
         return vv_error_code(err);
-    return r->set->scars.losses.len > 0 ? scars_save(r->to, &r->set->scars, err) : 0;
+    if (r->set->scars.losses.len == 0) return 0;
+    struct root until_commit = {0};
+    if (root_load(r->to, &until_commit, err) < 0) return vv_error_code(err);
+    return root_save_losses(r->to, &until_commit, &r->set->scars, err);
 }
 
 static int list_needed(struct replica *r, object_ids *regions, vv_error *err) {

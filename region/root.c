@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/keys.h"
 #include "base/object.h"
+#include "region/scars.h"
 
 static int refuse_object(void *context, const char *name, uint64_t size, vv_error *err) {
     (void)context, (void)size;
@@ -65,4 +66,12 @@ int root_save(struct env *env, const struct root *root, vv_error *err) {
         object_save_in_format(env, OBJECT_ROOT, 0, features_format(&root->features), &content, err);
     buf_free(&content);
     return status;
+}
+
+int root_save_losses(struct env *env, struct root *root, struct scars *losses, vv_error *err) {
+    if (scars_have_blocks(losses) && !features_have(&root->features, FEATURE_EXACT_LOSSES)) {
+        features_add(&root->features, FEATURE_EXACT_LOSSES);
+        if (root_save(env, root, err) < 0) return vv_error_code(err);
+    }
+    return scars_save(env, losses, err);
 }

@@ -19,4 +19,8 @@ struct root {
 int root_load(struct env *env, struct root *out, vv_error *err);
 int root_save(struct env *env, const struct root *root, vv_error *err);
 
+/* Stores the losses, and before them the root with any feature flag that they need. */
+struct scars;
+int root_save_losses(struct env *env, struct root *root, struct scars *losses, vv_error *err);
+
 #endif

@@ -167,15 +167,6 @@ static int settle_times(struct rebuild *b, vv_error *err) {
     return 0;
 }
 
-static int save_losses(struct rebuild *b, vv_error *err) {
-    struct mending *const m = b->mending;
-    if (scars_have_blocks(&m->scars) && !features_have(&b->root.features, FEATURE_EXACT_LOSSES)) {
-        features_add(&b->root.features, FEATURE_EXACT_LOSSES);
-        if (root_save(m->shelf.env, &b->root, err) < 0) return vv_error_code(err);
-    }
-    return scars_save(m->shelf.env, &m->scars, err);
-}
-
 static int rebuild(struct rebuild *b, vv_error *err) {
     struct mending *const m = b->mending;
     if (load_root(b, err) < 0 || mend_lists(m, err) < 0 ||
@@ -186,7 +177,7 @@ static int rebuild(struct rebuild *b, vv_error *err) {
     /* It would mount as a new store, and its next collection would remove the packs too. */
     if (b->tables.len == 0)
         return vv_fail(err, -ENODATA, "no table is left of it; copy a replica to a new directory");
-    if (save_losses(b, err) < 0 ||
+    if (root_save_losses(m->shelf.env, &b->root, &m->scars, err) < 0 ||
         catalog_write(&m->shelf, b->tables.at, b->tables.len, m->time, &b->root.catalog, err) < 0)
         return vv_error_code(err);
     return root_save(m->shelf.env, &b->root, err);

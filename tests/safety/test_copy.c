@@ -1,4 +1,5 @@
 /* Making and updating replicas. */
+#include "region/root.h"
 #include "table/copy.h"
 #include "table/fsck.h"
 #include "tests/model/store_rig.h"
@@ -342,6 +343,43 @@ static void test_replica_is_still_one_after_a_repair_has_made_a_new_root(void **
     mem_env_free(replica);
 }
 
+/* Release 0.1.0 would take such losses for damage, and its repair would drop them. */
+static void test_replica_has_the_feature_flag_before_the_losses_that_need_it(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const older = mem_env_new(3);
+    struct copy_result result;
+    store_rig_put(t, "a", "the lost one");
+    assert_ok(copy(t, older, &result));
+    store_rig_close(t);
+    for (size_t i = 0; mem_env_name(t->env, i); i++) {
+        const struct buf *const file = mem_env_content(t->env, mem_env_name(t->env, i));
+        uint8_t *const found = memmem(file->ptr, file->len, "lost one", strlen("lost one"));
+        if (found) *found ^= 1;
+    }
+    const struct repair_options options = {.reporter.visit = ignore_finding};
+    assert_ok(fsck_repair(t->env, &options, &test_error));
+    store_rig_open(t);
+
+    bool was_cut = true;
+    for (uint64_t call = 1; was_cut; call++) {
+        struct env *const replica = mem_env_clone(older);
+        mem_env_fail_call(replica, call, MEM_FAULT_POWER_CUT);
+        (void)copy_store(t->db, replica, &(struct replica_options){.overwrites = true}, &result,
+                         &test_error);
+        was_cut = mem_env_disarm(replica);
+        mem_env_reboot(replica, MEM_LOSE_SOME);
+        struct root root;
+        struct scars losses = {0};
+        assert_int_equal(root_load(replica, &root, &test_error), 1);
+        assert_ok(scars_load(replica, &losses, &test_error));
+        assert_true(scars_have_blocks(&losses) ? features_have(&root.features, FEATURE_EXACT_LOSSES)
+                                               : was_cut);
+        scars_free(&losses);
+        mem_env_free(replica);
+    }
+    mem_env_free(older);
+}
+
 static void test_damage_is_not_copied(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -397,6 +435,7 @@ int main(void) {
         STORE_TEST(test_replica_that_thinning_has_left_far_behind_is_no_fork),
         STORE_TEST(test_update_replaces_what_the_replica_has_lost_or_has_cut_short),
         STORE_TEST(test_replica_is_still_one_after_a_repair_has_made_a_new_root),
+        STORE_TEST(test_replica_has_the_feature_flag_before_the_losses_that_need_it),
         STORE_TEST(test_damage_is_not_copied),
         STORE_TEST(test_a_pack_that_the_original_has_lost_stays_in_the_replica),
     };
