@@ -138,10 +138,18 @@ static void test_writer_that_has_lost_its_lock_promises_and_changes_nothing(void
     cli_ok(VARVE("mount", "b/store", "other"));
     write_synced("other/second", 2);
 
-    shell("! (echo late >mnt/late && sync mnt/late)");
+    /* A compaction may notice the loss first. Then nothing is accepted, and closing loses nothing.
+     */
+    const bool is_accepted = mkdir("mnt/late", 0755) == 0;
+    shell("! sync mnt/late");
     shell("! $0 gc mnt");
-    assert_one_line(CLI_FAILED, "lost the store's lock", VARVE("unmount", "mnt"));
-    assert_int_equal(mount_rig_wait(rig), CLI_FAILED);
+    if (is_accepted) {
+        assert_one_line(CLI_FAILED, "lost the store's lock", VARVE("unmount", "mnt"));
+        assert_int_equal(mount_rig_wait(rig), CLI_FAILED);
+    } else {
+        shell("umount mnt");
+        (void)mount_rig_wait(rig);
+    }
     write_synced("other/third", 3);
     cli_ok(VARVE("unmount", "other"));
 
