@@ -4,13 +4,14 @@ project(varve VERSION 0.1.0 DESCRIPTION "A filesystem that keeps every moment" L
 include(CTest)
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
+include(cmake/layer.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto SSL)
 include(cmake/cluster.cmake)
 
-foreach(layer base wal region table fuse tools)
+foreach(layer base wal region table rpc cluster lib fs fuse tools)
     add_subdirectory(${layer})
 endforeach()
 include(cmake/library.cmake)

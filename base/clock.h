@@ -7,7 +7,7 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
-#include "base/env.h"
+#include "base/env/env.h"
 
 enum {
     CLOCK_MAX_LEAPS = 32

@@ -1,9 +1,7 @@
 # libvarve as users get it: shared and static, each showing only what varve.h declares.
 
-set(library_parts varve_table varve_wire varve_region varve_wal varve_base)
-if(VARVE_CLUSTER)
-    list(APPEND library_parts varve_region_server)
-endif()
+set(library_parts varve_lib varve_cluster varve_rpc varve_messages varve_table varve_region
+    varve_wal varve_base)
 set(library_objects)
 foreach(part ${library_parts})
     list(APPEND library_objects $<TARGET_OBJECTS:${part}>)

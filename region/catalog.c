@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 
+#include "region/catalog/manifest.h"
+#include "region/catalog/schema.h"
+#include "region/cell/mutation.h"
 #include "region/flush.h"
 #include "region/layout.h"
-#include "region/manifest.h"
-#include "region/mutation.h"
 #include "region/scan.h"
-#include "region/schema.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/state.h"
 
 /* A row is a table's id, then nothing for its schema, or this mark for its regions. So a

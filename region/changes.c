@@ -1,10 +1,10 @@
 #include "region/changes.h"
 
-#include "region/own_batch.h"
-#include "region/retention.h"
 #include "region/scan.h"
-#include "region/share/share.h"
+#include "region/shared.h"
 #include "region/state.h"
+#include "region/system_batch.h"
+#include "region/time_pins.h"
 
 int changes_open(struct region_set *set, vv_error *err) {
     static const struct varve_family family = {

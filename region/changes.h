@@ -4,8 +4,8 @@
 #define VARVE_REGION_CHANGES_H
 
 #include "base/endian.h"
-#include "region/mutation.h"
-#include "region/store/readable.h"
+#include "region/cell/mutation.h"
+#include "region/cell/readable_times.h"
 #include "region/table.h"
 
 #define CHANGES_TABLE "varve.changes"

@@ -1,8 +1,8 @@
 #include "region/commit.h"
 
+#include "region/catalog/schema.h"
 #include "region/changes.h"
-#include "region/schema.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/state.h"
 
 enum origin {

@@ -1,11 +1,11 @@
 #include "region/compact.h"
 
 #include "base/log.h"
+#include "region/cell/merge_iter.h"
+#include "region/compaction/picker.h"
 #include "region/layout.h"
+#include "region/sstable/sorted_iter.h"
 #include "region/state.h"
-#include "region/store/merge.h"
-#include "region/store/policy.h"
-#include "region/store/sorted_iter.h"
 
 struct compaction {
     struct varve_table *table;

@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_COMPACT_H
 #define VARVE_REGION_COMPACT_H
 
-#include "region/region.h"
+#include "region/catalog/region.h"
 #include "region/region_set.h"
 
 /* Does the compaction that is needed most, and returns whether there was one. Logs a failure. */

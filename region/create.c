@@ -1,8 +1,8 @@
 /* Adding a table to a set. */
-#include "region/amend.h"
+#include "region/alter.h"
+#include "region/catalog/manifest.h"
+#include "region/catalog/schema.h"
 #include "region/layout.h"
-#include "region/manifest.h"
-#include "region/schema.h"
 #include "region/state.h"
 
 typedef VEC(vv_slice) row_list;

@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/cursor.h"
-#include "base/object.h"
+#include "base/env/object.h"
 #include "base/vec.h"
 #include "region/table.h"
 

@@ -3,8 +3,8 @@
 #ifndef VARVE_REGION_ERASURES_H
 #define VARVE_REGION_ERASURES_H
 
-#include "base/env.h"
-#include "region/store/iter.h"
+#include "base/env/env.h"
+#include "region/cell/iter.h"
 
 struct erasures;
 

@@ -1,9 +1,9 @@
 #include "region/family_scan.h"
 
+#include "region/cell/merge_iter.h"
+#include "region/compaction/picker.h"
+#include "region/sstable/bloom.h"
 #include "region/state.h"
-#include "region/store/bloom.h"
-#include "region/store/merge.h"
-#include "region/store/policy.h"
 
 static const struct terms *terms_of(const struct family_scan *f,
                                     const struct scan_sources *sources) {

@@ -2,10 +2,10 @@
 #ifndef VARVE_REGION_FAMILY_SCAN_H
 #define VARVE_REGION_FAMILY_SCAN_H
 
+#include "region/catalog/rules.h"
+#include "region/cell/cell_reader.h"
 #include "region/erasures.h"
-#include "region/generation.h"
-#include "region/rules.h"
-#include "region/store/reader.h"
+#include "region/memstore/generation.h"
 #include "region/table.h"
 
 /* What all families of a scan read from. The scan holds it all. */

@@ -1,7 +1,7 @@
 #include "region/flush.h"
 
 #include "region/layout.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/state.h"
 
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,

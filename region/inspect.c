@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "region/compaction/picker.h"
 #include "region/state.h"
-#include "region/store/policy.h"
 #include "wal/record.h"
 
 struct file_walk {

@@ -3,9 +3,9 @@
 #ifndef VARVE_REGION_INSPECT_H
 #define VARVE_REGION_INSPECT_H
 
-#include "region/mutation.h"
+#include "region/cell/mutation.h"
 #include "region/region_set.h"
-#include "region/store/sorted_file.h"
+#include "region/sstable/sorted_file.h"
 #include "wal/wal.h"
 
 struct file_in_region {

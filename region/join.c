@@ -4,7 +4,7 @@
 #include "region/catalog.h"
 #include "region/compact.h"
 #include "region/layout.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/split.h"
 #include "region/state.h"
 

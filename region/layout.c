@@ -1,6 +1,6 @@
 #include "region/layout.h"
 
-#include "region/manifest.h"
+#include "region/catalog/manifest.h"
 #include "region/state.h"
 
 static int claim(void *context, const struct run *run) {

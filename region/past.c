@@ -1,6 +1,6 @@
 /* Keeps the past fixed: once a time has been read, no commit comes at or before it. */
 #include "region/commit.h"
-#include "region/share/share.h"
+#include "region/shared.h"
 #include "region/state.h"
 
 int64_t region_set_now(struct region_set *set) {

@@ -5,7 +5,7 @@
 #include "region/catalog.h"
 #include "region/changes.h"
 #include "region/commit.h"
-#include "region/share/share.h"
+#include "region/shared.h"
 #include "region/split.h"
 #include "region/state.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/buf.h"
 #include "base/cache.h"
-#include "base/env.h"
+#include "base/env/env.h"
 
 struct region_set;
 struct sharing;

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "region/family_scan.h"
-#include "region/retention.h"
 #include "region/selection.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/state.h"
+#include "region/time_pins.h"
 
 struct region_scan {
     struct scan_sources sources;

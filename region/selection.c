@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "region/schema.h"
+#include "region/catalog/schema.h"
 
 int selection_families(const struct varve_schema *schema, const struct varve_query *query,
                        uint64_t *out, vv_error *err) {

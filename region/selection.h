@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_SELECTION_H
 #define VARVE_REGION_SELECTION_H
 
-#include "region/store/reader.h"
+#include "region/cell/cell_reader.h"
 
 /* Checks the query against the schema, and sets a bit for each family to read. */
 int selection_families(const struct varve_schema *schema, const struct varve_query *query,

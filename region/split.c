@@ -2,9 +2,9 @@
 
 #include "base/log.h"
 #include "region/catalog.h"
+#include "region/catalog/schema.h"
 #include "region/layout.h"
-#include "region/schema.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/state.h"
 #include "region/weigh.h"
 

@@ -6,12 +6,12 @@
 #include <pthread.h>
 
 #include "base/list.h"
+#include "region/catalog/loss_records.h"
+#include "region/catalog/root.h"
+#include "region/catalog/rules.h"
 #include "region/erasures.h"
-#include "region/generation.h"
+#include "region/memstore/generation.h"
 #include "region/region_set.h"
-#include "region/root.h"
-#include "region/rules.h"
-#include "region/scars.h"
 #include "region/table.h"
 #include "region/workers.h"
 #include "wal/wal.h"

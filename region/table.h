@@ -2,9 +2,9 @@
 #ifndef VARVE_REGION_TABLE_H
 #define VARVE_REGION_TABLE_H
 
-#include "region/edition.h"
-#include "region/region.h"
-#include "region/store/memstore.h"
+#include "region/catalog/region.h"
+#include "region/catalog/schema_version.h"
+#include "region/memstore/memstore.h"
 
 /* A family's memstores serve all of its regions, so a split need not touch them. */
 struct family_memory {

@@ -1,11 +1,11 @@
 #include "region/workers.h"
 
 #include "base/log.h"
-#include "base/pace.h"
+#include "base/scheduler_hint.h"
 #include "base/thread.h"
 #include "region/compact.h"
 #include "region/join.h"
-#include "region/share/internal.h"
+#include "region/shared_internal.h"
 #include "region/split.h"
 #include "region/state.h"
 

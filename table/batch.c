@@ -4,15 +4,15 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "region/mutation.h"
-#include "region/schema.h"
+#include "region/catalog/schema.h"
+#include "region/cell/mutation.h"
 #include "region/table.h"
 #include "table/batch_limits.h"
 #include "table/conditions.h"
 #include "table/db.h"
 #include "table/filter.h"
 #include "table/fsck.h"
-#include "table/own.h"
+#include "table/system_tables.h"
 
 enum {
     MAX_KEPT_BYTES = 1 << 20,

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "region/store/cell.h"
+#include "region/cell/cell.h"
 #include "table/db.h"
-#include "table/own.h"
+#include "table/system_tables.h"
 
 enum {
     SAMPLED_FROM_BYTES = 32 << 10,

@@ -2,9 +2,9 @@
 #ifndef VARVE_TABLE_BLOBS_H
 #define VARVE_TABLE_BLOBS_H
 
-#include "base/crew.h"
-#include "table/claims.h"
-#include "table/packs.h"
+#include "base/thread_pool.h"
+#include "region/blob/blob_pins.h"
+#include "region/blob/packs.h"
 
 /* Fast, but collisions can be made: it only says which blob is worth comparing. */
 struct blob_hash {

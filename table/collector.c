@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "base/pace.h"
+#include "base/scheduler_hint.h"
 #include "base/thread.h"
-#include "region/erase.h"
-#include "region/retention.h"
+#include "region/retention/erase.h"
+#include "region/time_pins.h"
 #include "table/db.h"
 #include "table/gc.h"
 #include "table/size_limit.h"

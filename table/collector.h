@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/env.h"
+#include "base/env/env.h"
 #include "region/region_set.h"
 
 #define COLLECTOR_WATCH_NS (10 * VV_NS_PER_S)

@@ -1,7 +1,7 @@
 #include "table/conditions.h"
 
 #include "table/filter.h"
-#include "table/read.h"
+#include "table/get_and_scan.h"
 
 int conditions_add(condition_list *list, const struct condition *c, vv_error *err) {
     struct condition *const copy =

@@ -1,6 +1,6 @@
 #include "table/db.h"
 
-#include "region/schema.h"
+#include "region/catalog/schema.h"
 #include "region/table.h"
 
 #define LOG_WORTH_FLUSHING (64 * VV_KIB)

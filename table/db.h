@@ -5,10 +5,10 @@
 #include <pthread.h>
 
 #include "base/cipher.h"
+#include "region/blob/blob_pins.h"
 #include "region/region_set.h"
 #include "table/backend.h"
 #include "table/blobs.h"
-#include "table/claims.h"
 #include "table/collector.h"
 
 extern const struct backend embedded_backend;

@@ -2,7 +2,7 @@
 #ifndef VARVE_TABLE_EMBEDDED_H
 #define VARVE_TABLE_EMBEDDED_H
 
-#include "base/env.h"
+#include "base/env/env.h"
 
 enum embedded_work {
     EMBEDDED_THREADS, /* Flush, compact, split and sync in the background. */

@@ -1,9 +1,9 @@
 #include "table/encryption.h"
 
-#include "base/keys.h"
-#include "region/root.h"
+#include "base/env/keys.h"
+#include "region/catalog/root.h"
 #include "table/db.h"
-#include "table/own.h"
+#include "table/system_tables.h"
 
 static uint32_t cost_or_default(uint32_t cost) {
     return cost ? cost : KEYS_DEFAULT_COST;

@@ -1,11 +1,11 @@
 #include "table/fsck.h"
 
-#include "base/keys.h"
-#include "region/mend/check.h"
+#include "base/env/keys.h"
+#include "region/repair/check.h"
+#include "region/repair/check_packs.h"
 #include "region/table.h"
 #include "table/db.h"
-#include "table/fsck_packs.h"
-#include "table/own.h"
+#include "table/system_tables.h"
 
 struct check {
     struct varve *db;

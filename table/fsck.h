@@ -3,7 +3,7 @@
 #ifndef VARVE_TABLE_FSCK_H
 #define VARVE_TABLE_FSCK_H
 
-#include "region/mend/finding.h"
+#include "region/repair/finding.h"
 
 /* Reads everything and changes nothing, while others use the store. Losses that a repair has
  * recorded are not reported again. The visitor must not call the store. */

@@ -1,8 +1,8 @@
 /* Admits the replica that a repair is to take from. */
-#include "base/env_read_only.h"
-#include "base/keys.h"
-#include "region/kinship.h"
-#include "region/mend/mending.h"
+#include "base/env/keys.h"
+#include "base/env/read_only.h"
+#include "region/repair/repair_state.h"
+#include "region/replica/lineage.h"
 #include "table/fsck.h"
 
 /* Returns whether there is a copy of the key that loads. */

@@ -1,8 +1,8 @@
 #include "table/holdings.h"
 
-#include "region/reclaim.h"
+#include "region/retention/reclaim.h"
+#include "region/retention/thinning.h"
 #include "region/table.h"
-#include "region/thinning.h"
 #include "table/db.h"
 #include "table/snapshots.h"
 

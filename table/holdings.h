@@ -2,7 +2,7 @@
 #ifndef VARVE_TABLE_HOLDINGS_H
 #define VARVE_TABLE_HOLDINGS_H
 
-#include "region/thinning.h"
+#include "region/retention/thinning.h"
 
 /* About how many bytes would be freed if retention thinned like this now. */
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,

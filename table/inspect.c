@@ -1,6 +1,6 @@
 #include "table/inspect.h"
 
-#include "region/mend/mending.h"
+#include "region/repair/repair_state.h"
 #include "table/db.h"
 
 struct region_set *inspect_regions_of(struct varve *db) {

@@ -2,8 +2,8 @@
 #ifndef VARVE_TABLE_INSPECT_H
 #define VARVE_TABLE_INSPECT_H
 
+#include "region/blob/pack.h"
 #include "region/inspect.h"
-#include "table/pack.h"
 
 /* For the functions of region/inspect.h. */
 struct region_set *inspect_regions_of(struct varve *db);

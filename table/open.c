@@ -1,10 +1,10 @@
 /* Opening and closing a store. */
 #include <stdlib.h>
 
-#include "base/env_local.h"
-#include "base/env_overlay.h"
-#include "base/env_read_only.h"
-#include "base/keys.h"
+#include "base/env/keys.h"
+#include "base/env/local.h"
+#include "base/env/overlay.h"
+#include "base/env/read_only.h"
 #include "table/db.h"
 #include "table/embedded.h"
 #include "table/encryption.h"

@@ -2,14 +2,14 @@
  * it. */
 #include <limits.h>
 
-#include "base/env_read_only.h"
-#include "base/keys.h"
-#include "region/mend/rebuild.h"
-#include "region/own_batch.h"
+#include "base/env/keys.h"
+#include "base/env/read_only.h"
+#include "region/blob/pack_merge.h"
+#include "region/repair/rebuild.h"
+#include "region/system_batch.h"
 #include "table/db.h"
 #include "table/embedded.h"
 #include "table/fsck.h"
-#include "table/pack_merge.h"
 
 #define CACHE_BYTES (32 * VV_MIB)
 #define COMPRESS_LEVEL 3

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "region/store/cell.h"
+#include "region/cell/cell.h"
 #include "table/batch.h"
 #include "table/db.h"
-#include "table/read.h"
+#include "table/get_and_scan.h"
 
 struct replacement {
     struct varve_table *table;

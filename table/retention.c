@@ -1,7 +1,7 @@
 /* Policies, readable times and pins, as the public API shows them. */
-#include "region/retention.h"
+#include "region/time_pins.h"
 
-#include "region/moments.h"
+#include "region/retention/moments.h"
 #include "region/table.h"
 #include "table/db.h"
 

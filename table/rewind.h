@@ -2,7 +2,7 @@
 #ifndef VARVE_TABLE_REWIND_H
 #define VARVE_TABLE_REWIND_H
 
-#include "region/rewind/rewind.h"
+#include "region/repair/rewind.h"
 
 /* Nobody else may have the store in `env` open. It is rewound wholly or not at all, also through a
  * crash. `secret` is empty unless the store is encrypted. */

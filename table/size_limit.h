@@ -2,7 +2,7 @@
 #ifndef VARVE_TABLE_SIZE_LIMIT_H
 #define VARVE_TABLE_SIZE_LIMIT_H
 
-#include "region/thinning.h"
+#include "region/retention/thinning.h"
 
 struct size_plan {
     uint64_t max_bytes; /* 0 if there is no limit. */

@@ -1,8 +1,8 @@
 #include "table/snapshots.h"
 
 #include "base/endian.h"
-#include "region/own_batch.h"
 #include "region/state.h"
+#include "region/system_batch.h"
 #include "region/table.h"
 #include "table/db.h"
 

@@ -3,7 +3,7 @@
 #define VARVE_TABLE_SNAPSHOTS_H
 
 #include "base/error.h"
-#include "region/store/readable.h"
+#include "region/cell/readable_times.h"
 
 /* A snapshot whose name starts with this keeps a time for an undo, and expires after a day. */
 #define SNAPSHOTS_UNDO_PREFIX "varve.undo-"

@@ -1,7 +1,7 @@
 #include "table/sweep.h"
 
-#include "region/own_batch.h"
-#include "region/reclaim.h"
+#include "region/retention/reclaim.h"
+#include "region/system_batch.h"
 #include "region/table.h"
 #include "table/db.h"
 

@@ -2,7 +2,7 @@
 #ifndef VARVE_TABLE_SWEEP_H
 #define VARVE_TABLE_SWEEP_H
 
-#include "table/census.h"
+#include "region/blob/mark_bitmap.h"
 
 /* A pack is rewritten if at least one part in this many of it is garbage. */
 enum sweep_effort {

@@ -1,4 +1,4 @@
-#include "tools/commands.h"
+#include "tools/common/commands.h"
 
 #include "base/macros.h"
 

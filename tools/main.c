@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "tools/commands.h"
-#include "tools/logging.h"
-#include "tools/secret.h"
-#include "tools/settings.h"
+#include "tools/common/commands.h"
+#include "tools/common/logging.h"
+#include "tools/common/secret.h"
+#include "tools/common/settings.h"
 
 enum exit_status {
     STATUS_OK,

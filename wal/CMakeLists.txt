@@ -1,2 +1,2 @@
-add_library(varve_wal STATIC replay.c salvage.c segments.c wal.c)
+varve_add_layer(varve_wal .)
 target_link_libraries(varve_wal PUBLIC varve_base)

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/object.h"
+#include "base/env/object.h"
 #include "wal/record.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef VARVE_WAL_SALVAGE_H
 #define VARVE_WAL_SALVAGE_H
 
-#include "base/object.h"
+#include "base/env/object.h"
 #include "wal/wal.h"
 
 struct salvage_hooks {

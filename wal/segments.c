@@ -1,7 +1,7 @@
 #include "wal/segments.h"
 
 #include "base/cursor.h"
-#include "base/object.h"
+#include "base/env/object.h"
 
 static int decode(vv_slice bytes, struct segment_list *list, vv_error *err) {
     struct cursor c = cursor_over(bytes);

@@ -3,7 +3,7 @@
 #ifndef VARVE_WAL_SEGMENTS_H
 #define VARVE_WAL_SEGMENTS_H
 
-#include "base/env.h"
+#include "base/env/env.h"
 #include "base/vec.h"
 
 struct segment {

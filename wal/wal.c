@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/object.h"
+#include "base/env/object.h"
 #include "wal/record.h"
 #include "wal/replay.h"
 

@@ -3,7 +3,7 @@
 #ifndef VARVE_WAL_WAL_H
 #define VARVE_WAL_WAL_H
 
-#include "base/env.h"
+#include "base/env/env.h"
 
 struct wal;
 

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/macros.h"
-#include "base/pace.h"
+#include "base/scheduler_hint.h"
 #include "base/thread.h"
 
 #define POLL_NS (100 * VV_NS_PER_US)

@@ -5,10 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fuse/fs/inode.h"
+#include "fs/core/inode.h"
+#include "fs/history/links.h"
+#include "fs/history/paths.h"
 #include "fuse/kernel/mappings.h"
-#include "fuse/past/links.h"
-#include "fuse/past/paths.h"
 
 enum {
     WRITE_BACK_MS = 30 * 1000

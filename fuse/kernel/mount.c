@@ -4,10 +4,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/env/mount_table.h"
 #include "base/log.h"
-#include "base/mount_table.h"
 #include "base/thread.h"
-#include "fuse/fs/rows.h"
+#include "fs/core/rows.h"
+#include "fs/views/instants.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mappings.h"
@@ -15,7 +16,6 @@
 #include "fuse/kernel/options.h"
 #include "fuse/kernel/routes.h"
 #include "fuse/kernel/served.h"
-#include "fuse/views/instants.h"
 
 struct mount {
     char store[PATH_MAX];

@@ -7,8 +7,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/env/mount_table.h"
 #include "base/macros.h"
-#include "base/mount_table.h"
 #include "base/thread.h"
 #include "fuse/kernel/options.h"
 

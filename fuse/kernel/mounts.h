@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "fuse/fs/fs.h"
+#include "fs/core/fs.h"
 #include "fuse/kernel/latencies.h"
 
 struct mounts;

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/mount_table.h"
+#include "base/env/mount_table.h"
+#include "fs/views/time_text.h"
 #include "fuse/kernel/libfuse.h"
-#include "fuse/views/times.h"
 
 #define AT_PREFIX "at="
 

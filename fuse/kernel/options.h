@@ -4,7 +4,7 @@
 
 #include <sys/mount.h>
 
-#include "fuse/views/views.h"
+#include "fs/views/views.h"
 
 struct kernel_options {
     char *list;  /* For libfuse's -o. */

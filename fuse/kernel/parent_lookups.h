@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#include "fuse/views/node.h"
+#include "fs/views/node.h"
 
 enum {
     PARENT_LOOKUP_SLOTS = 64

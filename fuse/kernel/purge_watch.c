@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "table/own.h"
+#include "table/system_tables.h"
 
 #define POLL_NS VV_NS_PER_S
 

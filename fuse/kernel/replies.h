@@ -4,9 +4,9 @@
 #define VARVE_FUSE_KERNEL_REPLIES_H
 
 #include "base/macros.h"
+#include "fs/tables/table_files.h"
+#include "fs/views/views.h"
 #include "fuse/kernel/libfuse.h"
-#include "fuse/tables/tables.h"
-#include "fuse/views/views.h"
 
 /* How long the kernel may keep the names and attributes of the past. */
 #define PAST_CACHE_NS VV_NS_PER_S

@@ -1,9 +1,9 @@
 #include "fuse/kernel/routes.h"
 
+#include "fs/views/node.h"
 #include "fuse/kernel/step_requests.h"
 #include "fuse/kernel/table_requests.h"
 #include "fuse/kernel/tree_requests.h"
-#include "fuse/views/node.h"
 
 static const struct fuse_lowlevel_ops *handlers_if(bool is_for_tables) {
     return is_for_tables ? &table_handlers : &tree_handlers;

@@ -2,11 +2,11 @@
 #ifndef VARVE_FUSE_KERNEL_SERVED_H
 #define VARVE_FUSE_KERNEL_SERVED_H
 
+#include "fs/tables/table_files.h"
+#include "fs/views/views.h"
 #include "fuse/kernel/libfuse.h"
 #include "fuse/kernel/parent_lookups.h"
 #include "fuse/kernel/prefill.h"
-#include "fuse/tables/tables.h"
-#include "fuse/views/views.h"
 
 /* A session's user data. Start it zeroed. */
 struct served {

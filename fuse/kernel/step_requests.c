@@ -1,7 +1,7 @@
 #include "fuse/kernel/step_requests.h"
 
+#include "fs/undo/handoff.h"
 #include "fuse/kernel/replies.h"
-#include "fuse/undo/handoff.h"
 
 /* NULL in a mount of the past. */
 static struct handoff *handoff_of(fuse_req_t req) {

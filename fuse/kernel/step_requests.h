@@ -1,4 +1,4 @@
-/* The requests by which a command takes the steps of a plan; see fuse/undo/handoff.h. Each function
+/* The requests by which a command takes the steps of a plan; see fs/undo/handoff.h. Each function
  * returns whether the request was one of those, and so has been answered. */
 #ifndef VARVE_FUSE_KERNEL_STEP_REQUESTS_H
 #define VARVE_FUSE_KERNEL_STEP_REQUESTS_H

@@ -3,7 +3,7 @@
 #include <linux/capability.h>
 #include <sys/xattr.h>
 
-#include "fuse/fs/acl.h"
+#include "fs/core/acl.h"
 #include "fuse/kernel/privileges.h"
 #include "fuse/kernel/replies.h"
 

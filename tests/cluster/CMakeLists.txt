@@ -20,7 +20,7 @@ endfunction()
 
 function(add_cluster_program name)
     add_executable(test_cluster_${name} test_${name}.c ${ARGN})
-    target_link_libraries(test_cluster_${name} PRIVATE varve_test_operator varve_test_model varve_master
+    target_link_libraries(test_cluster_${name} PRIVATE varve_test_admin varve_test_model varve_master
         varve_fs)
     add_dependencies(test_cluster_${name} varve_cli)
 endfunction()
@@ -49,11 +49,11 @@ function(add_on_cluster name pattern)
         ENVIRONMENT "VARVE_ON_CLUSTER=1;VARVE_TEST=${pattern};VARVE_ROUNDS=2;VARVE_STEPS=300")
 endfunction()
 
-add_on_cluster(mounted_model *)
-add_on_cluster(mount_model *remounts)
-add_on_cluster(tables_access *open_file*)
-add_on_cluster(tables_past *of_its_time)
-add_on_cluster(views_past_mounts *keeps_its_time*)
+add_on_cluster(table_model_mounted_model *)
+add_on_cluster(fuse_mount_model *remounts)
+add_on_cluster(fs_tables_access *open_file*)
+add_on_cluster(fs_tables_past *of_its_time)
+add_on_cluster(fs_views_past_mounts *keeps_its_time*)
 
 # They mostly wait, so they go first.
 set_tests_properties(cluster_faults cluster_mounts cluster_operator PROPERTIES LABELS slow COST 500)

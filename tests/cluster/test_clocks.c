@@ -4,10 +4,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "fuse/views/times.h"
-#include "region/server/roster.h"
-#include "tests/cli/cli.h"
-#include "tests/views/shim.h"
+#include "cluster/metastore/membership.h"
+#include "fs/views/time_text.h"
+#include "tests/fs/views/shim.h"
+#include "tests/tools/cli.h"
 
 enum {
     YEAR_S = 365 * 24 * 3600

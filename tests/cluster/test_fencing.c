@@ -1,11 +1,11 @@
 /* What a member can still change in Ceph once it has been fenced, or without the pen: nothing. */
-#include "base/object.h"
-#include "base/rados/env_rados.h"
-#include "base/rados/parts.h"
-#include "base/rados/pen.h"
-#include "region/server/owners.h"
-#include "region/server/roster.h"
-#include "table/master/alone.h"
+#include "base/env/object.h"
+#include "cluster/master/exclusive.h"
+#include "cluster/metastore/catalog_lock.h"
+#include "cluster/metastore/membership.h"
+#include "cluster/metastore/owners.h"
+#include "cluster/rados/env_rados.h"
+#include "cluster/rados/parts.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
 

@@ -1,6 +1,6 @@
 /* A cluster's store that an earlier varve wrote must read as it did. All its processes were killed,
  * so the logs of three servers and of the mount are still to be recovered. */
-#include "tests/operator/fixture.h"
+#include "tests/tools/admin/fixture.h"
 
 #define FIXTURE_NAME "trial"
 

@@ -2,14 +2,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/object.h"
-#include "base/rados/env_rados.h"
-#include "base/rados/parts.h"
-#include "base/rados/pen.h"
+#include "base/env/object.h"
 #include "base/thread.h"
-#include "region/server/listener.h"
-#include "region/server/owners.h"
-#include "region/server/roster.h"
+#include "cluster/metastore/catalog_lock.h"
+#include "cluster/metastore/membership.h"
+#include "cluster/metastore/owners.h"
+#include "cluster/rados/env_rados.h"
+#include "cluster/rados/parts.h"
+#include "cluster/regionserver/listener.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/rng.h"
 #include "tests/support/test.h"

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "region/server/lease.h"
-#include "region/server/listener.h"
-#include "region/server/roster.h"
-#include "tests/cli/cli.h"
+#include "cluster/metastore/membership.h"
+#include "cluster/regionserver/listener.h"
+#include "cluster/zookeeper/lease.h"
+#include "tests/tools/cli.h"
 
 enum {
     POLL_MS = 100,

@@ -1,9 +1,9 @@
 /* The table model against a cluster, whose servers come and go. */
 #include <signal.h>
 
-#include "tests/model/driver.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
+#include "tests/table/model/driver.h"
 
 enum {
     PAST_TIMES = 6,

@@ -6,12 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/rados/librados.h"
-#include "base/rados/pen.h"
-#include "fuse/fs/fs.h"
-#include "region/retention.h"
-#include "table/cluster/client.h"
-#include "tests/cli/cli.h"
+#include "cluster/client/client.h"
+#include "cluster/metastore/catalog_lock.h"
+#include "cluster/rados/librados.h"
+#include "fs/core/fs.h"
+#include "region/time_pins.h"
+#include "tests/tools/cli.h"
 
 enum {
     FOLLOWING_S = 2

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "region/server/lease.h"
+#include "cluster/master/exclusive.h"
+#include "cluster/zookeeper/lease.h"
 #include "table/embedded.h"
-#include "table/master/alone.h"
-#include "tests/cli/cli.h"
+#include "tests/tools/cli.h"
 
 /* In it, $0 is varve, $1 the store, `rados` reaches its objects, and `dump` puts them in "all". */
 static void run_script(const struct mount_rig *rig, const char *script) {

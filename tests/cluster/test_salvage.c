@@ -1,13 +1,13 @@
 /* What a repair keeps of a server's damaged log. */
 #include <signal.h>
 
-#include "base/rados/env_rados.h"
-#include "region/mutation.h"
+#include "cluster/client/client.h"
+#include "cluster/metastore/decisions.h"
+#include "cluster/metastore/dedup_records.h"
+#include "cluster/rados/env_rados.h"
+#include "region/cell/mutation.h"
 #include "region/state.h"
-#include "table/cluster/client.h"
-#include "table/member/decisions.h"
-#include "table/member/receipts.h"
-#include "tests/cli/cli.h"
+#include "tests/tools/cli.h"
 
 enum {
     LEADER = 1,

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "region/server/keeper.h"
-#include "region/server/roster.h"
-#include "tests/cli/cli.h"
-#include "tests/views/shim.h"
+#include "cluster/metastore/membership.h"
+#include "cluster/zookeeper/session.h"
+#include "tests/fs/views/shim.h"
+#include "tests/tools/cli.h"
 
 #define LOOPBACK "127.0.0.1"
 

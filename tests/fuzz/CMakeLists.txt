@@ -1,10 +1,10 @@
 add_library(varve_test_forgery STATIC forgery.c specimen.c)
-target_link_libraries(varve_test_forgery PUBLIC varve_table varve_test_support)
-varve_add_test(forged SOURCES test_forged.c LIBRARIES varve_test_forgery)
+target_link_libraries(varve_test_forgery PUBLIC varve_lib varve_test_support)
+varve_add_tests(forged LIBRARIES varve_test_forgery)
 
 # Compiled in every build, so that they keep up with the code.
 add_library(varve_fuzz_targets OBJECT calls.c main.c stored.c texts.c wire.c)
-target_link_libraries(varve_fuzz_targets PUBLIC varve_test_forgery varve_fuse varve_serve)
+target_link_libraries(varve_fuzz_targets PUBLIC varve_test_forgery varve_fuse varve_rpc_server)
 
 if(CMAKE_C_COMPILER_ID STREQUAL Clang AND VARVE_SANITIZE MATCHES address)
     target_compile_options(varve_fuzz_targets PRIVATE -fsanitize=fuzzer-no-link)

@@ -1,6 +1,6 @@
 /* The calls of a session, as a mount's daemon would answer them. */
+#include "rpc/server/caller.h"
 #include "table/embedded.h"
-#include "table/serve/caller.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/mem_env.h"
 #include "tests/support/test.h"

@@ -5,7 +5,7 @@
 #ifndef VARVE_TESTS_FUZZ_FORGERY_H
 #define VARVE_TESTS_FUZZ_FORGERY_H
 
-#include "base/object.h"
+#include "base/env/object.h"
 
 struct stored_file {
     enum object_kind kind;

@@ -1,6 +1,6 @@
 /* The stored formats. An input's first byte chooses one of the specimen's files, and the rest is a
  * recipe for what takes its place. Anything may then fail, but nothing may crash, hang or leak. */
-#include "region/scars.h"
+#include "region/catalog/loss_records.h"
 #include "tests/fuzz/forgery.h"
 #include "tests/fuzz/specimen.h"
 #include "tests/fuzz/target.h"

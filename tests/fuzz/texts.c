@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "fuse/views/times.h"
+#include "fs/views/time_text.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/mem_env.h"
 #include "tests/support/test.h"

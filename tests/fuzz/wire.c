@@ -1,8 +1,8 @@
 /* Frames of the control socket's protocol and of a cluster's, as a server and as a client would
  * read them. */
 #include "base/endian.h"
-#include "region/wire/channel.h"
-#include "region/wire/frame.h"
+#include "rpc/framing.h"
+#include "rpc/tls_channel.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/test.h"
 

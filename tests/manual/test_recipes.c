@@ -1,6 +1,6 @@
 /* Follows the README and docs/recipes.md as a reader would, with the rig's folder for a home. */
-#include "tests/cli/cli.h"
-#include "tests/views/shim.h"
+#include "tests/fs/views/shim.h"
+#include "tests/tools/cli.h"
 
 enum {
     MINUTE_S = 60,

@@ -2,7 +2,7 @@
  */
 #include <stdlib.h>
 
-#include "tests/cli/cli.h"
+#include "tests/tools/cli.h"
 
 enum {
     EXAMPLE_COUNT = 6

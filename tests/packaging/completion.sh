@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Bash completes commands, flags and their values.
-# shellcheck source=tests/programs/common.sh
-source "$SOURCE_DIR/tests/programs/common.sh"
+# shellcheck source=tests/fuse/programs/common.sh
+source "$SOURCE_DIR/tests/fuse/programs/common.sh"
 [[ -f /usr/share/bash-completion/bash_completion ]] || exit 77
 PATH=$BUILD_DIR:$PATH
 

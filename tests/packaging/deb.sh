@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The package asks for no more than a local mount needs, and what is in it works where it lands.
-# shellcheck source=tests/programs/common.sh
-source "$SOURCE_DIR/tests/programs/common.sh"
+# shellcheck source=tests/fuse/programs/common.sh
+source "$SOURCE_DIR/tests/fuse/programs/common.sh"
 need cpack dpkg-deb dpkg-shlibdeps file groff
 
 check_dependencies() {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # fsck.varve speaks as fsck(8) expects.
-# shellcheck source=tests/programs/common.sh
-source "$SOURCE_DIR/tests/programs/common.sh"
+# shellcheck source=tests/fuse/programs/common.sh
+source "$SOURCE_DIR/tests/fuse/programs/common.sh"
 need fsck
 PATH=$PWD/prefix/sbin:$PWD/prefix/bin:$PATH
 

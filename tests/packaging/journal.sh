@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Lines carry their priority where standard error is systemd's journal, and nowhere else.
-# shellcheck source=tests/programs/common.sh
-source "$SOURCE_DIR/tests/programs/common.sh"
+# shellcheck source=tests/fuse/programs/common.sh
+source "$SOURCE_DIR/tests/fuse/programs/common.sh"
 PATH=$BUILD_DIR:$PATH
 
 use() {

@@ -1,5 +1,5 @@
-/* A back end of base/env.h that lives in memory, and can fail and lose power on demand. Given the
- * same seed and the same calls it does the same things. Any thread may call anything.
+/* A back end of base/env/env.h that lives in memory, and can fail and lose power on demand. Given
+ * the same seed and the same calls it does the same things. Any thread may call anything.
  *
  * It holds its user to the interface: reading an object that was removed or replaced fails (the
  * latter as damage, which is what the new bytes would look like), and
@@ -8,7 +8,7 @@
 #define VARVE_TESTS_SUPPORT_MEM_ENV_H
 
 #include "base/buf.h"
-#include "base/env.h"
+#include "base/env/env.h"
 
 #define MEM_ENV_START_NS (INT64_C(1700000000) * VV_NS_PER_S) /* The wall clock, at first. */
 

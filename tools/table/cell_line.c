@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 
-#include "tools/output.h"
+#include "tools/common/output.h"
 #include "tools/table/words.h"
 
 #define BASE64_KEY "base64"

@@ -1,7 +1,7 @@
 /* The commands that make, change and remove tables. */
-#include "fuse/views/times.h"
-#include "tools/commands.h"
-#include "tools/output.h"
+#include "fs/views/time_text.h"
+#include "tools/common/commands.h"
+#include "tools/common/output.h"
 #include "tools/table/family_spec.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"

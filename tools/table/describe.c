@@ -1,6 +1,6 @@
 /* The commands that show which tables there are, and their settings. */
-#include "tools/commands.h"
-#include "tools/output.h"
+#include "tools/common/commands.h"
+#include "tools/common/output.h"
 #include "tools/table/family_spec.h"
 #include "tools/table/session.h"
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
-#include "tools/output.h"
+#include "tools/common/output.h"
 #include "tools/table/words.h"
 
 /* A ttl is spelled as the first duration of a policy is. */

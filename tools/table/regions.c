@@ -1,10 +1,10 @@
 /* The commands that show and change how a table is cut into regions. */
 #include <stdio.h>
 
-#include "tools/commands.h"
+#include "tools/common/commands.h"
+#include "tools/common/spinner.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"
-#include "tools/ticker.h"
 
 static int print_range(void *context, const struct varve_region *region) {
     const struct session *const s = context;

@@ -1,13 +1,13 @@
 #include "tools/table/session.h"
 
 #include "base/thread.h"
-#include "fuse/views/times.h"
-#include "tools/handlers/user_time.h"
-#include "tools/output.h"
-#include "tools/secret.h"
-#include "tools/store.h"
-#include "tools/ticker.h"
-#include "tools/when.h"
+#include "fs/views/time_text.h"
+#include "fuse/daemon/requests/store.h"
+#include "fuse/daemon/requests/user_time.h"
+#include "tools/common/output.h"
+#include "tools/common/secret.h"
+#include "tools/common/spinner.h"
+#include "tools/common/when.h"
 
 enum {
     /* Longer than other commands wait, since many of these may queue for one unmounted store. */

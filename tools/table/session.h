@@ -2,7 +2,7 @@
 #ifndef VARVE_TOOLS_TABLE_SESSION_H
 #define VARVE_TOOLS_TABLE_SESSION_H
 
-#include "tools/command.h"
+#include "tools/common/command.h"
 
 enum session_operand {
     OPERAND_TARGET,

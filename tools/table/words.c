@@ -5,7 +5,7 @@
 #include <openssl/crypto.h>
 #include <stdio.h>
 
-#include "tools/output.h"
+#include "tools/common/output.h"
 
 /* A message has no room for all of a long word and its remedy too. */
 #define QUOTED "'%.80s'"

@@ -1,0 +1,63 @@
+/* How a client reaches whoever it needs, through moves, splits and deaths. */
+#ifndef VARVE_CLUSTER_CLIENT_CALLS_H
+#define VARVE_CLUSTER_CLIENT_CALLS_H
+
+#include "cluster/client/client.h"
+
+/* How long a call is tried for, and how long one try waits for a member that still has its lease.
+ */
+#define CALL_PATIENCE_NS (30 * VV_NS_PER_S)
+#define TRY_PATIENCE_NS VV_NS_PER_MINUTE
+
+struct retry {
+    struct client *client;
+    int64_t deadline_ns; /* These two are 0 until they are needed. */
+    int64_t hopeless_since_ns;
+    uint32_t tries;
+};
+
+static inline struct retry retry_begin(struct client *c) {
+    return (struct retry){.client = c};
+}
+
+/* Returns whether to try again, after a pause and a new look at who has what. That is so after any
+ * failure that talk_may_pass allows, for as long as there is hope; then *status becomes -ETIMEDOUT.
+ */
+bool retry_again(struct retry *retry, int *status, vv_error *err);
+
+/* A talk with a member, which may be 0 for a region that has none yet. */
+struct talk client_talk_to(struct client *c, uint64_t member);
+
+enum call_nature {
+    CALL_REPEATABLE,      /* If its answer is lost, that is -EHOSTUNREACH. */
+    CALL_REPEATABLE_LONG, /* The same, and it is given as long as it takes. */
+    CALL_ONCE,            /* That is -ECONNABORTED. */
+};
+
+/* One try. The caller ends the talk. */
+int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_error *err);
+
+/* The same, where only the status is wanted. */
+int client_try_member(struct client *c, uint64_t member, Cluster__Call *call,
+                      enum call_nature nature, vv_error *err);
+
+/* -EHOSTUNREACH if none is known. */
+int client_find_master(struct client *c, struct member_record *out, vv_error *err);
+
+/* `number` may be NULL. */
+int client_ask_master(struct client *c, Cluster__Call *call, enum call_nature nature,
+                      int64_t *number, vv_error *err);
+
+/* Has every member with regions answer, all at once. One that has died is waited for until it is
+ * recovered. A failure is reported once all have answered. `visit` may be NULL. */
+typedef int answer_visitor(void *context, const Cluster__Answer *answer, vv_error *err);
+int client_ask_all(struct client *c, Cluster__Call *call, enum call_nature nature,
+                   answer_visitor *visit, void *context, vv_error *err);
+
+/* An answer_visitor that tells the mirror of a member's last commit. */
+answer_visitor client_take_last_commit;
+
+/* As client_ask_all, but once, and passing over whoever does not answer soon. */
+void client_ask_around(struct client *c, Cluster__Call *call, answer_visitor *visit, void *context);
+
+#endif

@@ -1,0 +1,87 @@
+/* A client's clock, and fixing the past. */
+#include "cluster/client/calls.h"
+#include "cluster/regionserver/hybrid_timestamp.h"
+
+int64_t client_now(struct client *c) {
+    struct clock *const clock = share_clock(mirror_of(c));
+    if (!c->member) return clock_tick(clock);
+    struct clock *const of_member = share_clock(member_store(c->member)->regions);
+    clock_raise(clock, clock_tick(of_member));
+    const int64_t now = clock_tick(clock);
+    clock_raise(of_member, now);
+    return now;
+}
+
+int client_take_last_commit(void *client, const Cluster__Answer *answer, vv_error *err) {
+    (void)err;
+    share_advance(mirror_of(client), VV_MIN(answer->time, answer->stamp->store));
+    return 0;
+}
+
+/* The owners' records tell of the commits of those who have left. */
+int client_hear_all(struct client *c, vv_error *err) {
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    if (client_ask_all(c, &hello, CALL_REPEATABLE, client_take_last_commit, c, err) < 0)
+        return vv_error_code(err);
+    return share_refresh(mirror_of(c), SHARE_REGIONS, err);
+}
+
+int client_check_not_future(struct client *c, int64_t time, vv_error *err) {
+    if (time < 0) return vv_fail(err, -ERANGE, "that time is before 1970");
+    if (time <= client_now(c)) return 0;
+    if (client_hear_all(c, err) < 0) return vv_error_code(err);
+    return time <= client_now(c) ? 0 : vv_fail(err, -ERANGE, "that time is in the future");
+}
+
+int64_t cluster_now(struct varve *db) {
+    return client_now(client_of(db));
+}
+
+int64_t cluster_time_ago(struct varve *db, int64_t duration_ns) {
+    (void)client_now(client_of(db));
+    return varve_time_ago(client_of(db)->mirror.db, duration_ns);
+}
+
+int64_t cluster_time_of_system(struct varve *db, int64_t system_ns) {
+    (void)client_now(client_of(db));
+    return varve_time_of_system(client_of(db)->mirror.db, system_ns);
+}
+
+int64_t cluster_last_commit(struct varve *db) {
+    struct client *const c = client_of(db);
+    vv_error ignored;
+    /* It cannot fail. Without word from all, reads as of now still agree with each other. */
+    if (client_hear_all(c, &ignored) < 0) return client_now(c);
+    return region_set_last_commit(mirror_of(c));
+}
+
+/* The floor is the one time that a client stores with no server to check its clock. */
+static int raise_floor(struct client *c, int64_t floor, vv_error *err) {
+    uint64_t rewinds = 0;
+    if (roster_get_rewinds(c->site->pool, &rewinds, err) < 0) return vv_error_code(err);
+    if (rewinds != share_clock(mirror_of(c))->rewinds) return stamp_refuse_rewound(err);
+    return roster_raise_floor(&c->author, floor, err);
+}
+
+/* A member that joins after the others have been told finds the floor. */
+int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
+    struct client *const c = client_of(db);
+    if (time < region_set_created(mirror_of(c)))
+        return vv_fail(err, -ERANGE, "that time is before the store was made");
+    int64_t fixed = c->fixed;
+    if (time <= fixed) return 0;
+    if (client_check_not_future(c, time, err) < 0) return vv_error_code(err);
+    const int64_t floor = client_now(c);
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    if (raise_floor(c, floor, err) < 0 ||
+        client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0)
+        return vv_error_code(err);
+    while (fixed < floor && !atomic_compare_exchange_weak(&c->fixed, &fixed, floor)) continue;
+    return 0;
+}
+
+/* A server syncs before it answers. */
+int cluster_sync(struct varve *db, vv_error *err) {
+    const struct client *const c = client_of(db);
+    return c->member ? varve_sync(member_store(c->member), err) : 0;
+}

@@ -1,0 +1,25 @@
+/* The back end for a store whose address is zk://.... A build without the cluster's libraries has
+ * these functions too, and refuses. */
+#ifndef VARVE_CLUSTER_CLIENT_CLUSTER_H
+#define VARVE_CLUSTER_CLIENT_CLUSTER_H
+
+#include "base/error.h"
+
+/* varve_open, with options that are complete. A handle that is `exclusive` and not `read_only`
+ * takes the filesystem's lease, and its regions; it then listens where VARVE_LISTEN says, or else
+ * on this machine's address on the way to the master. */
+int cluster_open(const char *address, const struct varve_options *options, struct varve **out,
+                 vv_error *err);
+
+/* For a read-only mount: like such a handle, with a cache on disk, but it takes nothing. */
+int cluster_follow(const char *address, const struct varve_options *options, struct varve **out,
+                   vv_error *err);
+
+/* What such a build says. */
+static inline int cluster_refuse(vv_error *err) {
+    return vv_fail(err, -EOPNOTSUPP,
+                   "this varve was built without clusters; build it with librados-dev and "
+                   "libzookeeper-mt-dev installed");
+}
+
+#endif

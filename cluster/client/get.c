@@ -1,0 +1,96 @@
+/* A client's gets, which go to each row's server, and its blobs, which come straight from Ceph. */
+#include "cluster/client/calls.h"
+#include "cluster/client/instant.h"
+#include "region/state.h"
+#include "rpc/get_codec.h"
+#include "table/cells.h"
+
+/* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
+static int try_getting(const struct cluster_table *t, const struct varve_column *columns,
+                       size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
+    struct talk talk = client_talk_to(t->client, share_owner_of(t->mirrored, columns[0].row));
+    size_t taken = 1;
+    while (taken < VV_MIN(count, GET_COLUMNS_A_CALL) &&
+           share_owner_of(t->mirrored, columns[taken].row) == talk.member)
+        taken++;
+    struct buf asked = {0};
+    get_put_columns(&asked, columns, taken);
+    Cluster__Call call = call_of(CLUSTER__METHOD__GET);
+    call.table = t->id;
+    call.time = as_of;
+    call.packed = wire_bytes(buf_slice(&asked));
+    int status = buf_check(&asked, err);
+    if (status == 0) status = client_try(&talk, &call, CALL_REPEATABLE, err);
+    if (status == 0) {
+        struct coder given = {.in = cursor_over(slice_of_field(talk.answer->packed))};
+        status = get_take_cells(&given, taken, out, err);
+    }
+    talk_end(&talk);
+    buf_free(&asked);
+    return status;
+}
+
+static int get_some(struct varve_table *table, const struct varve_column *columns, size_t count,
+                    int64_t as_of, struct varve_cell **out, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    struct retry retry = retry_begin(t->client);
+    int status = 0;
+    do {
+        status = try_getting(t, columns, count, as_of, out, err);
+    } while (retry_again(&retry, &status, err));
+    return instant_note_outcome(t->client, status);
+}
+
+int cluster_get(struct varve_table *table, const struct varve_column *column, int64_t as_of,
+                struct varve_cell **out, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (client_check_not_future(t->client, as_of, err) < 0) return vv_error_code(err);
+    if (t->id == CATALOG_TABLE) {
+        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        return varve_get(t->mirrored, column, as_of, out, err);
+    }
+    struct varve_cell *cell = NULL;
+    if (get_some(table, column, 1, as_of, &cell, err) < 0) return vv_error_code(err);
+    if (cell) *out = cell;
+    return cell != NULL;
+}
+
+static int pin_for_all(const struct cluster_table *t, const struct varve_column *columns,
+                       size_t count, int64_t *as_of, struct varve_pin **out, vv_error *err) {
+    vv_slice first = columns[0].row;
+    struct buf end = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (slice_compare(columns[i].row, first) < 0) first = columns[i].row;
+        buf_raise(&end, columns[i].row);
+    }
+    buf_put_u8(&end, 0);
+    int status = buf_check(&end, err);
+    if (status == 0) status = instant_pin_for(t, first, buf_slice(&end), as_of, out, err);
+    buf_free(&end);
+    return status;
+}
+
+int cluster_get_many(struct varve_table *table, const struct varve_column *columns, size_t count,
+                     int64_t as_of, struct varve_cell **out, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (count == 0) return 0;
+    if (t->id == CATALOG_TABLE) {
+        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        return varve_get_many(t->mirrored, columns, count, as_of, out, err);
+    }
+    int status = 0;
+    unsigned tries = 0;
+    do {
+        struct varve_pin *pin = NULL;
+        int64_t time = as_of;
+        status = pin_for_all(t, columns, count, &time, &pin, err);
+        if (status == 0) status = cells_get_all(get_some, table, columns, count, time, out, err);
+        varve_unpin(pin);
+    } while (instant_take_again(as_of, status, &tries));
+    return status;
+}
+
+int cluster_blob_read(struct varve *db, const struct varve_blob *blob, uint32_t offset,
+                      uint32_t len, void *out, vv_error *err) {
+    return varve_blob_read(own_store(db), blob, offset, len, out, err);
+}

@@ -1,0 +1,85 @@
+#include "cluster/client/instant.h"
+
+#include "cluster/client/calls.h"
+
+enum {
+    MOST_INSTANTS = 3 /* It may be another time of the query that has gone. */
+};
+
+/* The owners have just been read, with the clocks of those who had the regions before. */
+static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                       struct owned_rows *span, vv_error *err) {
+    object_ids heard = {0};
+    struct buf from = {0};
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    buf_set(&from, from_row);
+    int status = share_refresh(mirror_of(t->client), SHARE_REGIONS, err);
+    for (bool is_last = false; status == 0 && !is_last;) {
+        if ((status = buf_check(&from, err)) < 0 ||
+            (status = share_find_span(t->mirrored, buf_slice(&from), end_row, false, span, err)) <
+                0)
+            break;
+        if (!object_ids_have(&heard, span->owner)) {
+            status = client_try_member(t->client, span->owner, &hello, CALL_REPEATABLE, err);
+            if (status == 0 && !VEC_PUSH(&heard, span->owner)) status = vv_fail_memory(err);
+            VEC_SORT(&heard, object_compare_ids);
+        }
+        is_last = slice_equal(buf_slice(&span->end_row), end_row);
+        buf_set(&from, buf_slice(&span->end_row));
+    }
+    buf_free(&from);
+    VEC_FREE(&heard);
+    return status;
+}
+
+/* Their answers bring this clock past their commits. */
+static int try_hearing(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                       struct owned_rows *span, vv_error *err) {
+    if (share_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
+        return vv_error_code(err);
+    if (!slice_equal(buf_slice(&span->end_row), end_row))
+        return hear_owners(t, from_row, end_row, span, err);
+    Cluster__Call reach = call_of(CLUSTER__METHOD__REACH);
+    reach.table = t->id;
+    reach.row = wire_bytes(from_row);
+    reach.end_row = wire_bytes(end_row);
+    return client_try_member(t->client, span->owner, &reach, CALL_REPEATABLE, err);
+}
+
+static int find_present(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                        int64_t *now, vv_error *err) {
+    struct retry retry = retry_begin(t->client);
+    struct owned_rows span = {0};
+    int status = 0;
+    do {
+        status = try_hearing(t, from_row, end_row, &span, err);
+    } while (retry_again(&retry, &status, err));
+    owned_rows_free(&span);
+    *now = client_now(t->client);
+    return status;
+}
+
+int instant_pin_for(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                    int64_t *as_of, struct varve_pin **out, vv_error *err) {
+    struct posted_pins *const pins = &t->client->pins;
+    if (*as_of != VARVE_PRESENT) {
+        if (client_check_not_future(t->client, *as_of, err) < 0) return vv_error_code(err);
+        return pins_add(pins, t->mirrored, *as_of, PIN_SOON, out, err);
+    }
+    int status = -ERANGE;
+    /* Under a short policy, a commit and a thinning can come between taking the time and pinning.
+     */
+    while (status == -ERANGE && (status = find_present(t, from_row, end_row, as_of, err)) == 0)
+        status = pins_add(pins, t->mirrored, *as_of, PIN_SOON, out, err);
+    return status;
+}
+
+bool instant_take_again(int64_t as_of, int status, unsigned *tries) {
+    return as_of == VARVE_PRESENT && status == -ERANGE && ++*tries < MOST_INSTANTS;
+}
+
+int instant_note_outcome(struct client *c, int status) {
+    vv_error ignored;
+    if (status == -ERANGE) (void)client_refresh_rules(c, true, &ignored);
+    return status;
+}

@@ -1,0 +1,120 @@
+/* The calls by which a client has servers reshape regions, and the master give space back. */
+#include "cluster/client/calls.h"
+#include "cluster/rados/env_rados.h"
+#include "region/catalog/schema.h"
+#include "region/state.h"
+#include "region/table.h"
+#include "rpc/protocol.h"
+#include "table/gc.h"
+
+int cluster_check_room(struct varve *db, vv_error *err) {
+    return varve_check_room(own_store(db), err);
+}
+
+int cluster_flush(struct varve *db, vv_error *err) {
+    Cluster__Call call = call_of(CLUSTER__METHOD__FLUSH);
+    return client_ask_all(client_of(db), &call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+}
+
+static Cluster__Call call_about(const struct cluster_table *t, Cluster__Method method,
+                                vv_slice row) {
+    Cluster__Call call = call_of(method);
+    call.table = t->id;
+    call.row = wire_bytes(row);
+    return call;
+}
+
+int cluster_compact(struct varve_table *table, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    Cluster__Call call = call_about(t, CLUSTER__METHOD__COMPACT, SLICE_EMPTY);
+    if (client_check_writable(t->client, err) < 0) return vv_error_code(err);
+    /* Whoever writes the catalog looks after that. */
+    if (t->id == CATALOG_TABLE) return 0;
+    return client_ask_all(t->client, &call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+}
+
+static int check_boundary(const struct cluster_table *t, vv_slice row, vv_error *err) {
+    if (client_check_writable(t->client, err) < 0 || db_refuse_own(t->mirrored->schema, err) < 0)
+        return vv_error_code(err);
+    return schema_check_key(row, "row key", err);
+}
+
+int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (check_boundary(t, row, err) < 0) return vv_error_code(err);
+    Cluster__Call call = call_about(t, CLUSTER__METHOD__SPLIT, row);
+    struct retry retry = retry_begin(t->client);
+    int status = 0;
+    do {
+        status = client_try_member(t->client, share_owner_of(t->mirrored, row), &call,
+                                   CALL_REPEATABLE_LONG, err);
+    } while (retry_again(&retry, &status, err));
+    return status;
+}
+
+int cluster_merge(struct varve_table *table, vv_slice row, vv_error *err) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (check_boundary(t, row, err) < 0) return vv_error_code(err);
+    Cluster__Call call = call_about(t, CLUSTER__METHOD__MERGE, row);
+    return client_ask_master(t->client, &call, CALL_ONCE, NULL, err);
+}
+
+/* The post first, so that what this handle has unpinned goes, and what it has pinned stays. */
+static int ask_to_collect(struct client *c, Cluster__Call *call, int64_t *number, vv_error *err) {
+    if (client_check_writable(c, err) < 0 || pins_post(&c->pins, err) < 0)
+        return vv_error_code(err);
+    const int status = client_ask_master(c, call, CALL_REPEATABLE_LONG, number, err);
+    vv_error ignored; /* The next look tries again. */
+    (void)client_refresh_rules(c, true, &ignored);
+    return status;
+}
+
+int cluster_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
+    Cluster__Call call = call_of(CLUSTER__METHOD__COLLECT);
+    int64_t freed = 0;
+    if (ask_to_collect(client_of(db), &call, &freed, err) < 0) return vv_error_code(err);
+    if (freed_bytes) *freed_bytes = (uint64_t)freed;
+    return 0;
+}
+
+static int put_place(struct client *c, const struct varve_erasure *place, struct buf *out,
+                     vv_error *err) {
+    struct varve_erasure mirrored = *place;
+    if (client_mirror_table(c, place->table, &mirrored.table, err) < 0 ||
+        gc_check_place(c->mirror.db, &mirrored, err) < 0)
+        return vv_error_code(err);
+    code_erasure(WRITER(out), &(uint32_t){mirrored.table->id}, &mirrored);
+    return buf_check(out, err);
+}
+
+int client_erase_own(struct varve *db, const struct varve_erasure *places, size_t count,
+                     vv_error *err) {
+    struct client *const c = client_of(db);
+    struct buf packed = {0};
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < count; i++)
+        status = put_place(c, &places[i], &packed, err);
+    Cluster__Call call = call_of(CLUSTER__METHOD__ERASE);
+    call.packed = wire_bytes(buf_slice(&packed));
+    if (status == 0) status = ask_to_collect(c, &call, NULL, err);
+    buf_free(&packed);
+    pool_drop_caches(c->site->pool);
+    return status;
+}
+
+int client_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
+    struct pool *const pool = client_of(db)->site->pool;
+    uint64_t latest = 0;
+    if (board_get_number(pool, BOARD_ERASED, &latest, err) < 0) return vv_error_code(err);
+    if (latest == *last) return 0;
+    *last = latest;
+    pool_drop_caches(pool);
+    return 1;
+}
+
+int cluster_erase(struct varve *db, const struct varve_erasure *places, size_t count,
+                  vv_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (db_refuse_own(varve_table_schema(places[i].table), err) < 0) return vv_error_code(err);
+    return client_erase_own(db, places, count, err);
+}

@@ -1,0 +1,21 @@
+/* Has a change take effect once, though its answer may be lost. Each attempt has a ticket; after
+ * one that went unanswered, the client finds out what became of it before it makes another. */
+#ifndef VARVE_CLUSTER_CLIENT_ONCE_H
+#define VARVE_CLUSTER_CLIENT_ONCE_H
+
+#include "cluster/client/calls.h"
+
+struct change {
+    /* Before each attempt: fills in the call by what the mirror says now, and chooses the member.
+     */
+    int (*route)(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *member,
+                 vv_error *err);
+    int status_if_made; /* What its answer would have said. */
+    int64_t time;       /* These two come from the answer. */
+    int64_t number;
+};
+
+/* -ECONNABORTED only if the cluster stayed out of reach for too long to find out. */
+int once_make(struct client *c, struct change *change, vv_error *err);
+
+#endif

@@ -1,0 +1,130 @@
+/* Opening and closing a cluster's handle. */
+#include "base/log.h"
+#include "cluster/client/changes.h"
+#include "cluster/client/client.h"
+#include "cluster/client/cluster.h"
+#include "rpc/sent_batch.h"
+
+#define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB) /* Its member reads the blobs. */
+
+static struct varve *store_of(struct varve *db) {
+    const struct client *const c = client_of(db);
+    return c->member ? member_store(c->member) : c->mirror.db;
+}
+
+static bool is_not_writer(struct varve *db) {
+    return client_of(db)->member == NULL;
+}
+
+static const struct own_backend own_calls = {
+    .store = store_of,
+    .are_remote = is_not_writer,
+    .ensure = client_ensure_own_table,
+    .erase = client_erase_own,
+    .follow_erasures = client_follow_erasures,
+    .view_open = client_open_own_view,
+    .visit_logs = client_visit_logs,
+    .visit_members = client_visit_members,
+};
+
+const struct backend cluster_backend = {.own = &own_calls,
+#define CLUSTER_ENTRY(name) .name = cluster_##name,
+                                        BACKEND_OTHER_CALLS(CLUSTER_ENTRY)
+                                            BACKEND_BUILDING_CALLS(SENT_ENTRY)
+#undef CLUSTER_ENTRY
+};
+
+int cluster_close(struct varve *db, vv_error *err) {
+    struct client *const c = client_of(db);
+    int status = 0;
+    posted_pins_destroy(&c->pins);
+    if (c->member) {
+        lease_end_with(c->lease, NULL, NULL);
+        status = varve_sync(member_store(c->member), err);
+        vv_error untidy;
+        if (member_leave(c->member, &untidy) < 0 && status == 0)
+            vv_log(VV_LOG_WARNING, "the log stays, for the master to recover: %s", untidy.msg);
+    }
+    lease_close(c->lease);
+    peers_free(c->peers);
+    node_close(&c->mirror);
+    for (size_t i = 0; i < c->tables.len; i++) free(c->tables.at[i]);
+    VEC_FREE(&c->tables);
+    VEC_FREE(&c->lanes);
+    if (c->owns_site) site_close(c->site);
+    pthread_mutex_destroy(&c->mu);
+    free(c);
+    return status;
+}
+
+static int open_mirror(struct client *c, const struct varve_options *options, vv_error *err) {
+    if (node_init(&c->mirror, &c->author, 0, err) < 0) return vv_error_code(err);
+    c->mirror.sharing.visit_seconds = client_visit_seconds;
+    if (node_open(&c->mirror, options,
+                  (struct embedding){.work = EMBEDDED_INLINE, .key = c->site->data_key}, err) < 0)
+        return vv_error_code(err);
+    c->peers = peers_new(c->site, share_clock(mirror_of(c)));
+    return c->peers ? 0 : vv_fail_memory(err);
+}
+
+static int fail_opening(struct client *c, vv_error *err) {
+    vv_error ignored;
+    (void)cluster_close(client_handle(c), &ignored);
+    return vv_error_code(err);
+}
+
+int client_new(struct site *site, const struct varve_options *options, struct client **out,
+               vv_error *err) {
+    struct client *const c = malloc(sizeof *c);
+    if (!c) return vv_fail_memory(err);
+    *c = (struct client){.backend = &cluster_backend,
+                         .site = site,
+                         .is_read_only = options->read_only,
+                         .author.pool = site->pool};
+    pthread_mutex_init(&c->mu, NULL);
+    posted_pins_init(&c->pins, c);
+    if (open_mirror(c, options, err) < 0) return fail_opening(c, err);
+    *out = c;
+    return 0;
+}
+
+static int open_at(struct site *site, const struct varve_options *options, bool writes,
+                   struct client **out, vv_error *err) {
+    struct varve_options of_mirror = *options;
+    if (writes) of_mirror.cache_bytes = WRITERS_MIRROR_CACHE_BYTES;
+    if ((options->exclusive && site_cache_on_disk(site, err) < 0) ||
+        client_new(site, &of_mirror, out, err) < 0)
+        return vv_error_code(err);
+    if (options->mode == VARVE_CREATE_NEW)
+        vv_error_set(err, -EEXIST, "there is a store already");
+    else if (!writes || client_become_writer(*out, options, err) == 0)
+        return 0;
+    return fail_opening(*out, err);
+}
+
+static int open_address(const char *address, const struct varve_options *options, bool writes,
+                        struct varve **out, vv_error *err) {
+    struct site *site = NULL;
+    struct client *c = NULL;
+    if (site_open(address, NULL, &site, err) < 0 || open_at(site, options, writes, &c, err) < 0) {
+        site_close(site);
+        return vv_error_code(err);
+    }
+    c->owns_site = true;
+    *out = client_handle(c);
+    return 0;
+}
+
+int cluster_open(const char *address, const struct varve_options *options, struct varve **out,
+                 vv_error *err) {
+    return open_address(address, options, options->exclusive && !options->read_only, out, err);
+}
+
+int cluster_follow(const char *address, const struct varve_options *options, struct varve **out,
+                   vv_error *err) {
+    return open_address(address, options, false, out, err);
+}
+
+int client_check_writable(const struct client *c, vv_error *err) {
+    return c->is_read_only ? vv_fail(err, -EROFS, "the store is open only for reading") : 0;
+}

@@ -1,0 +1,98 @@
+#include "cluster/client/pause.h"
+
+#include "base/thread.h"
+#include "cluster/metastore/catalog_lock.h"
+
+enum {
+    PATIENCE_MS = 2000,
+    MOST_PATIENCE_MS = 4500, /* Those who wait for the pen take it soon after. */
+};
+
+struct pausing {
+    struct client *client;
+    const struct pause *pause;
+    uint32_t patience_ms;
+    member_list members;
+    VEC(struct talk) paused;
+};
+
+static int64_t deadline_of(const struct pausing *p) {
+    return thread_now_ns() + p->patience_ms * VV_NS_PER_MS;
+}
+
+static int pause_one(struct pausing *p, uint64_t member, vv_error *err) {
+    Cluster__Call call = call_of(CLUSTER__METHOD__PAUSE);
+    call.other = pen_token();
+    call.patience_ms = p->patience_ms;
+    call.number = (int64_t)p->pause->sweep;
+    struct talk t = {p->client->peers, member, .deadline_ns = deadline_of(p)};
+    if (client_try(&t, &call, CALL_REPEATABLE, err) < 0) {
+        talk_hang_up(&t);
+        return vv_error_code(err);
+    }
+    p->paused.at[p->paused.len++] = t;
+    (void)client_take_last_commit(p->client, t.answer, err);
+    return p->pause->hear ? p->pause->hear(p->pause->context, t.answer, err) : 0;
+}
+
+static int tell_all(struct pausing *p, Cluster__Method method, vv_error *err) {
+    int status = 0;
+    vv_error cause;
+    for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++) {
+        Cluster__Call call = call_of(method);
+        t->deadline_ns = deadline_of(p);
+        if (!t->line || talk_send(t, &call, &cause) < 0)
+            status = vv_fail(err, -EAGAIN, "a member went away during a pause");
+    }
+    for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++)
+        if (t->is_awaited && talk_receive(t, &cause) < 0) status = vv_fail_as(err, &cause);
+    return status == -ECONNABORTED ? (err->code = -EAGAIN) : status;
+}
+
+static int pause_and_work(struct pausing *p, vv_error *err) {
+    struct client *const c = p->client;
+    int64_t floor = 0;
+    if (roster_list(c->site->pool, &p->members, err) < 0) return vv_error_code(err);
+    if (!VEC_RESERVE(&p->paused, p->members.len)) return vv_fail_memory(err);
+    for (size_t i = 0; i < p->members.len; i++)
+        if (role_has_regions(p->members.at[i].role) && pause_one(p, p->members.at[i].id, err) < 0)
+            return vv_error_code(err);
+    if ((p->pause->flushes && tell_all(p, CLUSTER__METHOD__FLUSH, err) < 0) ||
+        roster_get_floor(c->site->pool, &floor, err) < 0 ||
+        share_refresh(mirror_of(c), SHARE_ALL, err) < 0)
+        return vv_error_code(err);
+    clock_raise(share_clock(mirror_of(c)), floor);
+    return p->pause->work(p->pause->context, err);
+}
+
+static int try_pausing(struct pausing *p, vv_error *err) {
+    struct client *const c = p->client;
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    /* Or the others would be held up for one that has died. */
+    if (client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0 ||
+        pen_take(&c->author, err) < 0)
+        return vv_error_code(err);
+    int status = pause_and_work(p, err);
+    vv_error cause;
+    const int put_down = pen_put_down(&c->author, &cause);
+    if (status == 0 && put_down < 0 && p->pause->only_reads) status = vv_fail_as(err, &cause);
+    /* If the pen's fate is unknown, so may be the work's; then each makes sure for itself. */
+    const bool has_resumed =
+        (put_down == 0 || put_down == -EAGAIN) && tell_all(p, CLUSTER__METHOD__RESUME, &cause) == 0;
+    for (; p->paused.len > 0; p->paused.len--)
+        (has_resumed ? talk_end : talk_hang_up)(&p->paused.at[p->paused.len - 1]);
+    return status;
+}
+
+int pause_run(struct client *c, const struct pause *pause, vv_error *err) {
+    struct pausing p = {.client = c, .pause = pause};
+    struct retry retry = retry_begin(c);
+    int status = 0;
+    do {
+        p.patience_ms = VV_MIN(PATIENCE_MS * (1 + retry.tries), MOST_PATIENCE_MS);
+        status = try_pausing(&p, err);
+    } while (retry_again(&retry, &status, err));
+    VEC_FREE(&p.members);
+    VEC_FREE(&p.paused);
+    return status;
+}

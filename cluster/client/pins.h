@@ -1,0 +1,47 @@
+/* A client's pins. The master spares the times that clients have posted on the board; a client
+ * renews its post while it lives. Any thread may call anything. */
+#ifndef VARVE_CLUSTER_CLIENT_PINS_H
+#define VARVE_CLUSTER_CLIENT_PINS_H
+
+#include <pthread.h>
+
+#include "base/list.h"
+#include "cluster/metastore/metastore.h"
+#include "region/cell/readable_times.h"
+
+struct client;
+
+struct posted_pins {
+    struct client *client;
+    uint64_t id;
+    pthread_mutex_t post_mu; /* Held while posting. Guards the next two, and comes before `mu`. */
+    time_list posted;
+    int64_t posted_ns;
+    pthread_mutex_t mu; /* Guards the rest. */
+    pthread_cond_t changed;
+    struct link held;
+    pthread_t thread; /* From the first pin on. */
+    bool is_running;
+    bool is_closing;
+};
+
+void posted_pins_init(struct posted_pins *p, struct client *c);
+void posted_pins_destroy(struct posted_pins *p); /* Takes the post down. */
+
+enum pin_urgency {
+    PIN_SOON, /* Within seconds, if only a shorter policy could remove the time before then. */
+    PIN_UNLESS_POSTED, /* At once, whatever the policies: another client may shorten them. */
+    PIN_AT_ONCE,
+};
+
+/* As varve_pin. The table is the mirror's, or NULL. */
+int pins_add(struct posted_pins *p, const struct varve_table *table, int64_t time,
+             enum pin_urgency urgency, struct varve_pin **out, vv_error *err);
+
+/* Has the post say exactly what is pinned now. */
+int pins_post(struct posted_pins *p, vv_error *err);
+
+/* For the holder of the pen: appends all clients' times, and takes down expired posts. */
+int pins_gather(struct author *author, time_list *out, vv_error *err);
+
+#endif

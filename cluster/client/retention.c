@@ -1,0 +1,100 @@
+/* Policies, readable times and the key: what a client reads from the board. */
+#include "region/time_pins.h"
+
+#include "base/thread.h"
+#include "cluster/client/client.h"
+#include "cluster/metastore/catalog_lock.h"
+#include "region/retention/moments.h"
+
+#define RULES_KEPT_NS (100 * VV_NS_PER_MS)
+
+int client_refresh_rules(struct client *c, bool is_urgent, vv_error *err) {
+    const int64_t now_ns = thread_now_ns();
+    if (!is_urgent && now_ns - c->rules_checked_ns < RULES_KEPT_NS) return 0;
+    if (share_refresh(mirror_of(c), SHARE_RULES, err) < 0) return vv_error_code(err);
+    c->rules_checked_ns = now_ns;
+    return 0;
+}
+
+/* For the calls that cannot fail, and then go by what was last known. */
+static struct varve *mirror_for(struct varve *db, const struct varve_table *table,
+                                struct varve_table **mirrored) {
+    vv_error ignored;
+    (void)client_refresh_rules(client_of(db), false, &ignored);
+    (void)client_mirror_table(client_of(db), table, mirrored, &ignored);
+    return client_of(db)->mirror.db;
+}
+
+bool cluster_retention_get(struct varve *db, const struct varve_table *table,
+                           struct varve_policy *out) {
+    struct varve_table *mirrored = NULL;
+    struct varve *const mirror = mirror_for(db, table, &mirrored);
+    return varve_retention_get(mirror, mirrored, out);
+}
+
+int64_t cluster_readable_before(struct varve *db, const struct varve_table *table, int64_t time) {
+    struct varve_table *mirrored = NULL;
+    struct varve *const mirror = mirror_for(db, table, &mirrored);
+    return varve_readable_before(mirror, mirrored, time);
+}
+
+int64_t cluster_readable_after(struct varve *db, const struct varve_table *table, int64_t time) {
+    struct varve_table *mirrored = NULL;
+    struct varve *const mirror = mirror_for(db, table, &mirrored);
+    return varve_readable_after(mirror, mirrored, time);
+}
+
+int cluster_moment_list(struct varve *db, uint32_t most, varve_moment_visitor *visit, void *context,
+                        vv_error *err) {
+    struct client *const c = client_of(db);
+    if (client_hear_all(c, err) < 0 || client_refresh_rules(c, true, err) < 0)
+        return vv_error_code(err);
+    return moments_list(mirror_of(c), most, visit, context, err);
+}
+
+typedef int shared_change(struct client *c, const void *argument, vv_error *err);
+
+static int change_with_pen(struct client *c, shared_change *change, const void *argument,
+                           vv_error *err) {
+    int status = client_check_writable(c, err);
+    while (status == 0 && (status = pen_take(&c->author, err)) == 0) {
+        status = change(c, argument, err);
+        vv_error ignored; /* Others take it in the end. */
+        (void)pen_put_down(&c->author, &ignored);
+        if (status != -EAGAIN) break;
+        status = 0;
+    }
+    return status;
+}
+
+static int set_rule(struct client *c, const void *wanted, vv_error *err) {
+    const struct rule *const rule = wanted;
+    if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
+    struct rules *const old = retention_hold_rules(mirror_of(c));
+    struct rules *const next = rules_copy(old);
+    rules_release(old);
+    if (next && rules_set_policy(next, rule->table, &rule->policy))
+        return share_save_rules(mirror_of(c), next, err);
+    rules_release(next);
+    return vv_fail_memory(err);
+}
+
+int cluster_retention_set(struct varve *db, const struct varve_table *table,
+                          const struct varve_policy *policy, vv_error *err) {
+    struct client *const c = client_of(db);
+    struct varve_table *mirrored = NULL;
+    /* Pins that counted on the old policy are posted first. */
+    if (client_mirror_table(c, table, &mirrored, err) < 0 ||
+        db_check_policy(c->mirror.db, mirrored, policy, err) < 0 || pins_post(&c->pins, err) < 0)
+        return vv_error_code(err);
+    const struct rule rule = {.table = retention_rule_id(mirrored), .policy = *policy};
+    return change_with_pen(c, set_rule, &rule, err);
+}
+
+static int set_secret(struct client *c, const void *secret, vv_error *err) {
+    return varve_change_secret(c->mirror.db, *(const vv_slice *)secret, err);
+}
+
+int cluster_change_secret(struct varve *db, vv_slice secret, vv_error *err) {
+    return change_with_pen(client_of(db), set_secret, &secret, err);
+}

@@ -1,0 +1,163 @@
+/* A client's handles of tables. It reads schemas from the catalog, and has the master change them.
+ */
+#include "cluster/client/calls.h"
+#include "region/table.h"
+#include "rpc/protocol.h"
+
+int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,
+                        vv_error *err) {
+    *out = NULL;
+    if (!table) return 0;
+    if (backend_of(table) == &cluster_backend && cluster_table_of(table)->client == c) {
+        *out = cluster_table_of(table)->mirrored;
+        return 0;
+    }
+    /* The filesystem's own come from the member. */
+    if (db_check_table(own_store(client_handle(c)), table, err) < 0) return vv_error_code(err);
+    return node_find_table(&c->mirror, table->id, out, err);
+}
+
+int client_wrap_table(struct client *c, struct varve_table *mirrored, struct varve_table **out,
+                      vv_error *err) {
+    const uint32_t id = mirrored->id;
+    pthread_mutex_lock(&c->mu);
+    while (c->tables.len <= id && VEC_PUSH(&c->tables, NULL)) continue;
+    struct cluster_table **const place = id < c->tables.len ? &c->tables.at[id] : NULL;
+    if (place && !*place && (*place = malloc(sizeof **place)) != NULL)
+        **place = (struct cluster_table){&cluster_backend, c, mirrored, id};
+    struct cluster_table *const found = place ? *place : NULL;
+    pthread_mutex_unlock(&c->mu);
+    if (!found) return vv_fail_memory(err);
+    *out = (struct varve_table *)found;
+    return 0;
+}
+
+int client_own_table(struct client *c, const char *name, struct varve_table **out, vv_error *err) {
+    struct varve_table *const mirrored = region_set_find_table(mirror_of(c), name);
+    VV_ASSERT(mirrored); /* The mirror would not have opened. */
+    return client_wrap_table(c, mirrored, out, err);
+}
+
+/* ---- Finding ---- */
+
+static int catch_up(struct client *c, int64_t as_of, vv_error *err) {
+    if (client_check_not_future(c, as_of, err) < 0) return vv_error_code(err);
+    return share_refresh(mirror_of(c), SHARE_TABLES, err);
+}
+
+int cluster_table_find_at(struct varve *db, const char *name, int64_t as_of,
+                          struct varve_table **out, vv_error *err) {
+    struct client *const c = client_of(db);
+    struct varve_table *mirrored = NULL;
+    if (catch_up(c, as_of, err) < 0 ||
+        varve_table_find_at(c->mirror.db, name, as_of, &mirrored, err) < 0)
+        return vv_error_code(err);
+    return client_wrap_table(c, mirrored, out, err);
+}
+
+struct listing {
+    struct client *client;
+    varve_table_visitor *visit;
+    void *context;
+    vv_error *err;
+};
+
+static int pass_table(void *context, struct varve_table *mirrored) {
+    const struct listing *const l = context;
+    struct varve_table *table = NULL;
+    if (client_wrap_table(l->client, mirrored, &table, l->err) < 0) return vv_error_code(l->err);
+    return l->visit(l->context, table);
+}
+
+int cluster_table_list(struct varve *db, int64_t as_of, varve_table_visitor *visit, void *context,
+                       vv_error *err) {
+    struct client *const c = client_of(db);
+    if (catch_up(c, as_of, err) < 0) return vv_error_code(err);
+    return varve_table_list(c->mirror.db, as_of, pass_table,
+                            &(struct listing){c, visit, context, err}, err);
+}
+
+const struct varve_schema *cluster_table_schema(const struct varve_table *table) {
+    return varve_table_schema(cluster_table_of(table)->mirrored);
+}
+
+const struct varve_schema *cluster_table_schema_at(const struct varve_table *table, int64_t as_of) {
+    const struct cluster_table *const t = cluster_table_of(table);
+    vv_error ignored; /* It cannot fail, and then goes by what was last known. */
+    (void)share_refresh(mirror_of(t->client), SHARE_TABLES, &ignored);
+    return varve_table_schema_at(t->mirrored, as_of);
+}
+
+/* ---- Changing ---- */
+
+/* Frees `packed`. */
+static int change(struct client *c, Cluster__Call call, struct buf *packed, int64_t *number,
+                  vv_error *err) {
+    call.packed = wire_bytes(buf_slice(packed));
+    const bool is_done = client_check_writable(c, err) == 0 && buf_check(packed, err) == 0 &&
+                         client_ask_master(c, &call, CALL_ONCE, number, err) == 0 &&
+                         share_refresh(mirror_of(c), SHARE_REGIONS, err) == 0;
+    buf_free(packed);
+    return is_done ? 0 : vv_error_code(err);
+}
+
+static int create(struct client *c, const struct varve_schema *schema, const vv_slice *rows,
+                  size_t count, bool is_own, struct varve_table **mirrored, vv_error *err) {
+    struct buf packed = {0};
+    put_schema(&packed, schema);
+    Cluster__Call call = call_of(CLUSTER__METHOD__CREATE);
+    call.is_own = is_own;
+    call.number = (int64_t)VV_MIN(count, VARVE_MAX_SPLITS + 1); /* Enough for it to be refused. */
+    for (int64_t i = 0; i < call.number; i++) buf_put_sized(&packed, rows[i]);
+    int64_t id = 0;
+    if (change(c, call, &packed, &id, err) < 0) return vv_error_code(err);
+    return node_find_table(&c->mirror, (uint32_t)id, mirrored, err);
+}
+
+int cluster_table_create_split(struct varve *db, const struct varve_schema *schema,
+                               const vv_slice *rows, size_t count, struct varve_table **out,
+                               vv_error *err) {
+    struct varve_table *mirrored = NULL;
+    if (create(client_of(db), schema, rows, count, false, &mirrored, err) < 0)
+        return vv_error_code(err);
+    return client_wrap_table(client_of(db), mirrored, out, err);
+}
+
+int client_ensure_own_table(struct varve *db, const struct varve_schema *schema,
+                            struct varve_table **out, vv_error *err) {
+    struct client *const c = client_of(db);
+    const int found = cluster_table_find_at(db, schema->name, VARVE_PRESENT, out, err);
+    if (found == -ENOENT && !c->member)
+        return vv_fail(err, -EROFS, "there is no table '%s' until a mount that writes has made it",
+                       schema->name);
+    if (!c->member || (found < 0 && found != -ENOENT)) return found;
+    struct varve_table *mirrored = NULL;
+    if (found < 0 && (create(c, schema, NULL, 0, true, &mirrored, err) < 0 ||
+                      client_await_filesystem(c, err) < 0))
+        return vv_error_code(err);
+    return varve_table_find(member_store(c->member), schema->name, out, err);
+}
+
+static int amend(struct varve_table *table, Cluster__Method method, struct buf *packed,
+                 vv_error *err) {
+    Cluster__Call call = call_of(method);
+    call.table = cluster_table_of(table)->id;
+    return change(cluster_table_of(table)->client, call, packed, NULL, err);
+}
+
+int cluster_table_alter(struct varve_table *table, const struct varve_family *families,
+                        size_t count, vv_error *err) {
+    struct buf packed = {0};
+    put_schema(&packed,
+               &(struct varve_schema){.families = families,
+                                      .family_count = (uint32_t)VV_MIN(count, UINT32_MAX)});
+    return amend(table, CLUSTER__METHOD__ALTER, &packed, err);
+}
+
+int cluster_table_truncate(struct varve_table *table, vv_error *err) {
+    return amend(table, CLUSTER__METHOD__TRUNCATE, &(struct buf){0}, err);
+}
+
+int cluster_table_drop(struct varve_table *table, vv_error *err) {
+    return amend(table, CLUSTER__METHOD__DROP, &(struct buf){0}, err);
+}

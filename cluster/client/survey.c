@@ -1,0 +1,151 @@
+/* What a client can tell of the store as a whole. None of it needs a master. */
+#include "cluster/client/calls.h"
+#include "cluster/client/view.h"
+#include "cluster/metastore/owners.h"
+#include "cluster/rados/env_rados.h"
+#include "table/snapshots.h"
+
+static int add_member_status(void *status, const Cluster__Answer *answer, vv_error *err) {
+    (void)err;
+    struct varve_status *const sum = status;
+    sum->last_commit = VV_MAX(sum->last_commit, answer->time);
+    sum->log_bytes += answer->log_bytes;
+    sum->memstore_bytes += answer->memstore_bytes;
+    return 0;
+}
+
+int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
+    struct client *const c = client_of(db);
+    struct cluster_view view;
+    if (view_open(c, (struct view_options){.depth = VIEW_SIZES}, &view, err) < 0 ||
+        view_close(&view, varve_status(view.db, out, err), err) < 0)
+        return vv_error_code(err);
+    out->cache_bytes = cache_used_bytes(own_store(db)->cache);
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    client_ask_around(c, &hello, add_member_status, out);
+    out->clock_lead_ns = clock_lead(share_clock(mirror_of(c)));
+    return 0;
+}
+
+int cluster_statistics(struct varve *db, struct varve_statistics *out, vv_error *err) {
+    struct cluster_view view;
+    if (view_open(client_of(db), (struct view_options){.depth = VIEW_SIZES}, &view, err) < 0 ||
+        view_close(&view, varve_statistics(view.db, out, err), err) < 0)
+        return vv_error_code(err);
+    const struct cache_counts counts = cache_count(own_store(db)->cache);
+    out->cache_hits = counts.hits;
+    out->cache_misses = counts.misses;
+    return 0;
+}
+
+int cluster_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
+                        vv_error *err) {
+    struct cluster_view view;
+    if (view_open(client_of(db), (struct view_options){.depth = VIEW_FLUSHED}, &view, err) < 0)
+        return vv_error_code(err);
+    return view_close(&view, varve_gc_estimate(view.db, policy, bytes, err), err);
+}
+
+int cluster_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, void *context,
+                              vv_error *err) {
+    const int has_any = snapshots_exist(db, err);
+    if (has_any <= 0) return has_any;
+    struct cluster_view view;
+    if (view_open(client_of(db), (struct view_options){.depth = VIEW_FLUSHED}, &view, err) < 0)
+        return vv_error_code(err);
+    return view_close(&view, varve_snapshot_holdings(view.db, visit, context, err), err);
+}
+
+/* ---- Who has what ---- */
+
+struct region_listing {
+    ownership_list owners;
+    member_list members;
+    varve_region_visitor *visit;
+    void *context;
+};
+
+static int read_owners(struct client *c, struct region_listing *out, vv_error *err) {
+    if (owners_read(c->site->pool, &out->owners, err) < 0) return vv_error_code(err);
+    return roster_list(c->site->pool, &out->members, err);
+}
+
+static void free_listing(struct region_listing *listing) {
+    VEC_FREE(&listing->owners);
+    VEC_FREE(&listing->members);
+}
+
+static int add_server(void *context, const struct varve_region *found) {
+    const struct region_listing *const listing = context;
+    const struct member_record *const owner =
+        roster_among(&listing->members, ownership_among(&listing->owners, found->id).member);
+    struct varve_region region = *found;
+    if (owner && !owner->is_fenced) region.server = owner->endpoint.text;
+    return listing->visit(listing->context, &region);
+}
+
+int cluster_region_list(struct varve *db, varve_region_visitor *visit, void *context,
+                        vv_error *err) {
+    struct region_listing listing = {.visit = visit, .context = context};
+    struct cluster_view view;
+    if (view_open(client_of(db), (struct view_options){.depth = VIEW_MANIFESTS}, &view, err) < 0)
+        return vv_error_code(err);
+    int status = read_owners(client_of(db), &listing, err);
+    if (status == 0) status = varve_region_list(view.db, add_server, &listing, err);
+    free_listing(&listing);
+    return view_close(&view, status, err);
+}
+
+struct tally {
+    uint64_t member;
+    uint32_t regions;
+};
+
+static int count_region(void *context, const struct varve_table *table, uint64_t region,
+                        vv_slice from_row, uint64_t owner) {
+    (void)table, (void)region, (void)from_row;
+    struct tally *const tally = context;
+    tally->regions += owner == tally->member;
+    return 0;
+}
+
+int client_visit_members(struct varve *db, own_member_visitor *visit, void *context,
+                         vv_error *err) {
+    struct client *const c = client_of(db);
+    member_list members = {0};
+    int status = share_refresh(mirror_of(c), SHARE_REGIONS, err);
+    if (status == 0) status = roster_list(c->site->pool, &members, err);
+    for (size_t i = 0; status == 0 && i < members.len; i++) {
+        const struct member_record *const m = &members.at[i];
+        struct tally tally = {.member = m->id};
+        (void)share_visit_placements(mirror_of(c), count_region, &tally);
+        status = visit(context, &(struct own_member){role_name(m->role), m->endpoint.text, m->host,
+                                                     m->pid, m->is_fenced, tally.regions});
+    }
+    VEC_FREE(&members);
+    return status;
+}
+
+static int visit_log(struct client *c, uint64_t member, own_log_visitor *visit, void *context,
+                     vv_error *err) {
+    struct author reader = {.pool = c->site->pool}; /* A member would fence what it opens. */
+    struct env *const env = env_rados_new(&reader, (struct env_rados_options){.log_owner = member});
+    if (!env) return vv_fail_memory(err);
+    env->key = c->mirror.env->key;
+    const int status = visit(context, env, err);
+    env->ops->destroy(env);
+    return status;
+}
+
+int client_visit_logs(struct varve *db, own_log_visitor *visit, void *context, vv_error *err) {
+    struct client *const c = client_of(db);
+    member_list members = {0};
+    int status = cluster_sync(db, err);
+    if (status == 0) status = share_refresh(mirror_of(c), SHARE_TABLES, err);
+    if (status == 0) status = roster_list(c->site->pool, &members, err);
+    for (size_t i = 0; status == 0 && i < members.len; i++)
+        if (role_has_regions(members.at[i].role))
+            status = visit_log(c, members.at[i].id, visit, context, err);
+    VEC_FREE(&members);
+    return status;
+}

@@ -1,0 +1,47 @@
+/* In place of this folder, in a build without ZooKeeper's and Ceph's libraries. */
+#include "cluster/client/cluster.h"
+#include "cluster/master/exclusive.h"
+#include "cluster/master/run.h"
+
+int run_region_server(const struct run_options *options, vv_error *err) {
+    (void)options;
+    return cluster_refuse(err);
+}
+
+int run_master(const struct run_options *options, vv_error *err) {
+    (void)options;
+    return cluster_refuse(err);
+}
+
+int alone_register(const char *address, const struct credentials *credentials, const char *pool,
+                   bool reattaches, vv_error *err) {
+    (void)address, (void)credentials, (void)pool, (void)reattaches;
+    return cluster_refuse(err);
+}
+
+int alone_open(const char *address, const struct alone_options *options, struct alone **out,
+               vv_error *err) {
+    (void)address, (void)options, (void)out;
+    return cluster_refuse(err);
+}
+
+/* There is never one to call these with. */
+
+struct env *alone_env(const struct alone *a) {
+    (void)a;
+    return NULL;
+}
+
+bool alone_is_unrecovered(const struct alone *a) {
+    (void)a;
+    return false;
+}
+
+int alone_note_rewind(struct alone *a, vv_error *err) {
+    (void)a;
+    return cluster_refuse(err);
+}
+
+void alone_close(struct alone *a) {
+    (void)a;
+}

@@ -1,0 +1,176 @@
+/* Moves regions between live members: to the mount, to even them out, and to merge them. */
+#include "cluster/master/layout.h"
+#include "region/join.h"
+#include "region/table.h"
+
+enum {
+    MOVES_AT_ONCE = 64,
+    MERGES_A_ROUND = 16,
+};
+
+static int call_member(struct master *m, uint64_t member, Cluster__Call *call, vv_error *err) {
+    return client_try_member(m->client, member, call, CALL_REPEATABLE_LONG, err);
+}
+
+static int move(struct master *m, uint64_t from, const object_ids *regions, uint64_t to,
+                vv_error *err) {
+    Cluster__Call call = call_of(CLUSTER__METHOD__HAND_OVER);
+    call.ids = regions->at;
+    call.n_ids = regions->len;
+    call.other = to;
+    Cluster__Call refresh = call_of(CLUSTER__METHOD__REFRESH);
+    m->moves++;
+    const int status = call_member(m, from, &call, err);
+    m->moves++;
+    return status < 0 ? status : call_member(m, to, &refresh, err);
+}
+
+/* ---- Balancing. These return whether they have moved any. ---- */
+
+static int give_filesystem(struct master *m, const struct cluster_layout *l, vv_error *err) {
+    object_ids regions = {0};
+    int status = 0;
+    bool has_moved = false;
+    for (size_t i = 0; l->mount && status == 0 && i < l->servers.len; i++) {
+        regions.len = 0;
+        for (const struct placed_region *r = l->regions.at; r < l->regions.at + l->regions.len; r++)
+            if (r->is_of_filesystem && r->record.member == l->servers.at[i].member &&
+                !VEC_PUSH(&regions, r->record.region))
+                status = vv_fail_memory(err);
+        if (status == 0 && regions.len > 0)
+            status = move(m, l->servers.at[i].member, &regions, l->mount, err);
+        has_moved |= regions.len > 0;
+    }
+    VEC_FREE(&regions);
+    return status < 0 ? status : has_moved;
+}
+
+/* Spread over its tables and rows, so that each table's load is shared too. */
+static bool choose_spread(const struct cluster_layout *l, const struct server_load *from,
+                          uint32_t count, object_ids *out) {
+    uint64_t seen = 0;
+    for (const struct placed_region *r = l->regions.at; r < l->regions.at + l->regions.len; r++)
+        if (r->record.member == from->member && ++seen * count / from->regions > out->len &&
+            !VEC_PUSH(out, r->record.region))
+            return false;
+    return true;
+}
+
+static int even_out(struct master *m, struct cluster_layout *l, vv_error *err) {
+    const struct server_load *const idlest = cluster_layout_idlest(l);
+    const struct server_load *busiest = idlest;
+    uint32_t total = 0;
+    for (size_t i = 0; i < l->servers.len; i++) {
+        total += l->servers.at[i].regions;
+        if (l->servers.at[i].regions > busiest->regions) busiest = &l->servers.at[i];
+    }
+    if (l->servers.len == 0 || busiest->regions <= idlest->regions + 1 || m->is_rewriting)
+        return false;
+    const uint32_t share = total / (uint32_t)l->servers.len;
+    const uint32_t count = VV_MIN(share - idlest->regions, busiest->regions - share);
+    object_ids regions = {0};
+    const int status = choose_spread(l, busiest, VV_MIN(VV_MAX(count, 1), MOVES_AT_ONCE), &regions)
+                           ? move(m, busiest->member, &regions, idlest->member, err)
+                           : vv_fail_memory(err);
+    VEC_FREE(&regions);
+    return status < 0 ? status : true;
+}
+
+int master_arrange(struct master *m, vv_error *err) {
+    struct cluster_layout l = {0};
+    pthread_mutex_lock(&m->moving_mu);
+    int status = cluster_layout_read(m, &l, err);
+    if (status == 0) status = give_filesystem(m, &l, err);
+    if (status == 0) status = even_out(m, &l, err);
+    pthread_mutex_unlock(&m->moving_mu);
+    cluster_layout_free(&l);
+    if (status > 0) master_wake(m, DUTY_ARRANGE);
+    return VV_MIN(status, 0);
+}
+
+/* ---- Merging ---- */
+
+struct boundary {
+    const struct varve_table *table;
+    vv_slice row;
+    uint64_t low_owner;
+    uint64_t high;
+    uint64_t high_owner;
+};
+
+static int find_boundary(void *context, const struct varve_table *table, uint64_t region,
+                         vv_slice from_row, uint64_t owner) {
+    struct boundary *const b = context;
+    if (table != b->table) return 0;
+    const int order = slice_compare(from_row, b->row);
+    if (order < 0 || from_row.len == 0) b->low_owner = owner;
+    if (order != 0 || from_row.len == 0) return order > 0;
+    b->high = region;
+    b->high_owner = owner;
+    return 1;
+}
+
+static int try_merging_locked(struct master *m, struct varve_table *table, vv_slice row,
+                              vv_error *err) {
+    struct boundary b = {.table = table, .row = row};
+    if (share_refresh(mirror_of(m->client), SHARE_REGIONS, err) < 0) return vv_error_code(err);
+    (void)share_visit_placements(mirror_of(m->client), find_boundary, &b);
+    const object_ids high = {&b.high, 1, 1};
+    if (b.high && b.low_owner && b.high_owner != b.low_owner &&
+        move(m, b.high_owner, &high, b.low_owner, err) < 0)
+        return vv_error_code(err);
+    /* If there is no such boundary, its server says so. */
+    Cluster__Call call = call_of(CLUSTER__METHOD__JOIN);
+    call.table = table->id;
+    call.row = wire_bytes(row);
+    return call_member(m, b.low_owner, &call, err);
+}
+
+int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, vv_error *err) {
+    struct retry retry = retry_begin(m->client);
+    int status = 0;
+    do {
+        pthread_mutex_lock(&m->moving_mu);
+        status = try_merging_locked(m, mirrored, row, err);
+        pthread_mutex_unlock(&m->moving_mu);
+    } while (retry_again(&retry, &status, err));
+    return status;
+}
+
+struct merging {
+    struct master *master;
+    struct cluster_layout layout;
+    uint64_t last_high;
+    uint32_t count;
+    vv_error *err;
+};
+
+static uint64_t owner_in(const struct cluster_layout *l, uint64_t region) {
+    for (size_t i = 0; i < l->regions.len; i++)
+        if (l->regions.at[i].record.region == region) return l->regions.at[i].record.member;
+    return 0;
+}
+
+static int merge_pair(void *context, uint64_t low, uint64_t high) {
+    struct merging *const g = context;
+    const uint64_t low_owner = owner_in(&g->layout, low);
+    const uint64_t high_owner = owner_in(&g->layout, high);
+    if (low == g->last_high || !low_owner || !high_owner) return 0;
+    g->last_high = high;
+    const object_ids moved = {&high, 1, 1};
+    Cluster__Call tidy = call_of(CLUSTER__METHOD__TIDY);
+    if ((high_owner != low_owner && move(g->master, high_owner, &moved, low_owner, g->err) < 0) ||
+        call_member(g->master, low_owner, &tidy, g->err) < 0)
+        return vv_error_code(g->err);
+    return ++g->count == MERGES_A_ROUND;
+}
+
+int master_merge_small(struct master *m, const struct cluster_view *view, vv_error *err) {
+    struct merging g = {.master = m, .err = err};
+    pthread_mutex_lock(&m->moving_mu);
+    int status = cluster_layout_read(m, &g.layout, err);
+    if (status == 0) status = join_visit_wanted(view->db->regions, merge_pair, &g);
+    pthread_mutex_unlock(&m->moving_mu);
+    cluster_layout_free(&g.layout);
+    return VV_MIN(status, 0);
+}

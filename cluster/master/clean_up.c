@@ -1,0 +1,117 @@
+/* The round that clears up after members: their records on the board, their trash, small regions.
+ */
+#include "cluster/client/changes.h"
+#include "cluster/master/state.h"
+#include "cluster/metastore/catalog_lock.h"
+#include "cluster/metastore/decisions.h"
+#include "cluster/metastore/dedup_records.h"
+#include "cluster/metastore/owners.h"
+
+/* ---- The board ---- */
+
+/* When all have answered, each has finished with these batches, and has their outcomes in its log.
+ */
+static int remove_decisions(struct client *c, vv_error *err) {
+    decision_list old = {0};
+    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
+    int status = decisions_list(c->site->pool, &old, err);
+    if (status == 0 && old.len > 0)
+        status = client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err);
+    for (size_t i = 0; status == 0 && i < old.len; i++)
+        status = decision_remove(&c->author, old.at[i], err);
+    VEC_FREE(&old);
+    return status;
+}
+
+static int add_region(void *ids, const struct varve_table *table, uint64_t region,
+                      vv_slice from_row, uint64_t owner) {
+    (void)table, (void)from_row, (void)owner;
+    return !VEC_PUSH((object_ids *)ids, region);
+}
+
+struct strays {
+    object_ids regions; /* That the catalog lists. */
+    ownership_list owners;
+    object_ids manifests;
+};
+
+static void free_strays(struct strays *s) {
+    VEC_FREE(&s->regions);
+    VEC_FREE(&s->owners);
+    VEC_FREE(&s->manifests);
+}
+
+/* Returns whether there may be records or manifests of regions that the catalog does not list. */
+static int find_strays(struct client *c, struct strays *s, vv_error *err) {
+    free_strays(s);
+    if (owners_read(c->site->pool, &s->owners, err) < 0 ||
+        object_list_ids(c->mirror.env, OBJECT_MANIFEST, &s->manifests, err) < 0 ||
+        share_refresh(mirror_of(c), SHARE_TABLES, err) < 0)
+        return vv_error_code(err);
+    if (share_visit_placements(mirror_of(c), add_region, &s->regions) ||
+        !VEC_PUSH(&s->regions, share_catalog_region(mirror_of(c))))
+        return vv_fail_memory(err);
+    VEC_SORT(&s->regions, object_compare_ids);
+    return s->manifests.len > s->regions.len || s->owners.len >= s->regions.len;
+}
+
+static int remove_found_strays(struct client *c, struct strays *s, vv_error *err) {
+    struct env *const env = c->mirror.env;
+    int status = find_strays(c, s, err);
+    for (size_t i = 0; status >= 0 && i < s->owners.len; i++)
+        if (!object_ids_have(&s->regions, s->owners.at[i].region))
+            status = owners_delete(&c->author, s->owners.at[i].region, err);
+    for (size_t i = 0; status >= 0 && i < s->manifests.len; i++)
+        if (!object_ids_have(&s->regions, s->manifests.at[i]))
+            status = object_try_remove(env, OBJECT_MANIFEST, s->manifests.at[i], err);
+    return VV_MIN(status, 0);
+}
+
+/* With the pen, as a split writes these before it writes the catalog. */
+static int remove_strays(struct client *c, vv_error *err) {
+    struct strays s = {0};
+    int status = find_strays(c, &s, err);
+    if (status > 0 && (status = pen_take(&c->author, err)) == 0) {
+        status = remove_found_strays(c, &s, err);
+        vv_error ignored; /* Others take it in the end. */
+        (void)pen_put_down(&c->author, &ignored);
+    }
+    free_strays(&s);
+    return status;
+}
+
+static int remove_receipts(struct client *c, vv_error *err) {
+    member_list members = {0};
+    int status = roster_list(c->site->pool, &members, err);
+    if (status == 0) status = receipts_remove_old(&c->author, &members, err);
+    VEC_FREE(&members);
+    return status;
+}
+
+/* ---- A round ---- */
+
+static int look_at_manifests(struct master *m, vv_error *err) {
+    object_ids trashed = {0};
+    struct cluster_view view;
+    /* The trash first: a file that is put there later may be in this view's manifests no more. */
+    int status = master_list_trash(m, &trashed, err);
+    if (status == 0 && (status = master_open_view(m, VIEW_MANIFESTS, &view, err)) == 0) {
+        if (trashed.len > 0 && (status = master_lock_files(m, false, err)) == 0) {
+            status = master_empty_trash(m, &trashed, &view, err);
+            master_unlock_files(m);
+        }
+        if (status == 0 || status == -EBUSY)
+            status = m->is_collecting ? 0 : master_merge_small(m, &view, err);
+        status = view_close(&view, status, err);
+    }
+    VEC_FREE(&trashed);
+    return status;
+}
+
+int master_tidy(struct master *m, vv_error *err) {
+    struct client *const c = m->client;
+    if (look_at_manifests(m, err) < 0 || remove_strays(c, err) < 0 || remove_receipts(c, err) < 0 ||
+        remove_decisions(c, err) < 0)
+        return vv_error_code(err);
+    return client_file_seconds(c, NULL, err);
+}

@@ -1,0 +1,61 @@
+#include "cluster/master/layout.h"
+
+#include "cluster/metastore/owners.h"
+#include "region/table.h"
+
+struct reading {
+    struct cluster_layout *layout;
+    ownership_list owners;
+};
+
+static int add_region(void *context, const struct varve_table *table, uint64_t region,
+                      vv_slice from_row, uint64_t owner) {
+    (void)from_row, (void)owner;
+    struct reading *const r = context;
+    struct cluster_layout *const l = r->layout;
+    struct placed_region placed = {ownership_among(&r->owners, region),
+                                   client_is_of_filesystem(table->schema), false};
+    placed.has_member = roster_among(&l->members, placed.record.member) != NULL;
+    for (size_t i = 0; i < l->servers.len; i++)
+        l->servers.at[i].regions += l->servers.at[i].member == placed.record.member;
+    return !VEC_PUSH(&l->regions, placed);
+}
+
+static bool sort_members(struct cluster_layout *l) {
+    for (size_t i = 0; i < l->members.len; i++) {
+        const struct member_record *const member = &l->members.at[i];
+        if (member->is_fenced) continue;
+        if (member->role == ROLE_MOUNT) l->mount = member->id;
+        if (member->role == ROLE_SERVER &&
+            !VEC_PUSH(&l->servers, (struct server_load){.member = member->id}))
+            return false;
+    }
+    return true;
+}
+
+/* The roster last: an owner that it lacks has then left for good, and has not just joined. */
+int cluster_layout_read(struct master *m, struct cluster_layout *out, vv_error *err) {
+    struct client *const c = m->client;
+    struct reading r = {.layout = out};
+    int status = share_refresh(mirror_of(c), SHARE_TABLES, err);
+    if (status == 0) status = owners_read(c->site->pool, &r.owners, err);
+    if (status == 0) status = roster_list(c->site->pool, &out->members, err);
+    if (status == 0 && (!sort_members(out) || share_visit_placements(mirror_of(c), add_region, &r)))
+        status = vv_fail_memory(err);
+    VEC_FREE(&r.owners);
+    return status;
+}
+
+void cluster_layout_free(struct cluster_layout *l) {
+    VEC_FREE(&l->regions);
+    VEC_FREE(&l->servers);
+    VEC_FREE(&l->members);
+    l->mount = 0;
+}
+
+struct server_load *cluster_layout_idlest(struct cluster_layout *l) {
+    struct server_load *idlest = NULL;
+    for (size_t i = 0; i < l->servers.len; i++)
+        if (!idlest || l->servers.at[i].regions < idlest->regions) idlest = &l->servers.at[i];
+    return idlest;
+}

@@ -1,0 +1,181 @@
+#include "cluster/master/run.h"
+
+#include <poll.h>
+
+#include "base/env/keys.h"
+#include "base/log.h"
+#include "cluster/master/exclusive.h"
+#include "cluster/master/master.h"
+#include "cluster/rados/env_rados.h"
+#include "cluster/regionserver/server.h"
+
+enum {
+    WATCH_MS = 100,
+    RETRY_MS = 1000,
+    STANDBY_WAIT_MS = 1000,
+};
+
+struct daemon {
+    const struct run_options *options;
+    struct site *site;
+    struct lease *lease; /* Of the term at hand. */
+    struct cipher_key data_key;
+    bool has_served;
+    bool is_stopping;
+    vv_error last_told; /* Why it is waiting. */
+};
+
+/* Returns whether it has been told to stop. */
+static bool rest(struct daemon *d, int ms) {
+    return d->is_stopping |= poll(&(struct pollfd){d->options->stop_fd, POLLIN, 0}, 1, ms) > 0;
+}
+
+static void tell_waiting(struct daemon *d, const vv_error *cause) {
+    if (strcmp(d->last_told.msg, cause->msg) != 0) vv_log(VV_LOG_INFO, "waiting: %s", cause->msg);
+    d->last_told = *cause;
+}
+
+static bool is_asked_to_step_aside(const struct daemon *d) {
+    vv_error ignored; /* Out of ZooKeeper's reach, it serves nothing anyway. */
+    return lease_is_locked(d->lease, LOCK_SOLE, false, &ignored) > 0;
+}
+
+/* Returns 0 once it is to leave, or why it is lost. */
+static int serve(struct daemon *d, int (*check)(void *self, vv_error *err), void *self,
+                 vv_error *err) {
+    d->has_served = true;
+    d->last_told = (vv_error){0};
+    int status = 0;
+    while (!rest(d, WATCH_MS) && (status = check(self, err)) == 0 && !is_asked_to_step_aside(d))
+        continue;
+    return status;
+}
+
+static bool may_pass(int status) {
+    return status == -EBUSY || status == -ENOLCK || status == -EAGAIN || status == -ENODATA;
+}
+
+/* Once and for all, since the secret may be changed before the next term. */
+static int unlock(struct daemon *d, vv_error *err) {
+    if (d->options->store.secret.len == 0) return 0;
+    struct author author = {.pool = d->site->pool};
+    struct env *const env = env_rados_new(&author, (struct env_rados_options){0});
+    if (!env) return vv_fail_memory(err);
+    const int found = keys_unlock(env, d->options->store.secret, &d->data_key, err);
+    env->ops->destroy(env);
+    if (found > 0) d->site->data_key = &d->data_key;
+    return VV_MIN(found, 0);
+}
+
+static int run_daemon(const struct run_options *options,
+                      int (*serve_term)(struct daemon *, vv_error *), bool caches, vv_error *err) {
+    struct daemon d = {.options = options};
+    int status = site_open(options->address, options->credentials, &d.site, err);
+    if (status == 0) status = unlock(&d, err);
+    if (status == 0 && caches) status = site_cache_on_disk(d.site, err);
+    while (status == 0 && !d.is_stopping) {
+        status = lease_open(d.site, LEASE_OF_SERVER_MS, &d.lease, err);
+        if (status == 0) {
+            status = serve_term(&d, err);
+            lease_close(d.lease);
+        }
+        if (status == 0 || d.is_stopping || (!d.has_served && !may_pass(status))) continue;
+        tell_waiting(&d, err);
+        (void)rest(&d, status == -EBUSY || status == -ENOLCK ? WATCH_MS : RETRY_MS);
+        status = 0;
+    }
+    site_close(d.site);
+    cipher_key_wipe(&d.data_key);
+    return status;
+}
+
+/* Returns whether the store is free for its daemons; if not, it has waited a little. */
+static int await_turn(struct daemon *d, vv_error *err) {
+    const int status = roster_check_open(d->site->pool, d->lease, err);
+    if (status != -EBUSY) return status < 0 ? status : true;
+    tell_waiting(d, err);
+    (void)rest(d, WATCH_MS);
+    return false;
+}
+
+/* ---- A region server ---- */
+
+static int be_a_member(struct daemon *d, vv_error *err) {
+    int status = 0;
+    while (!d->is_stopping && (status = await_turn(d, err)) == 0) continue;
+    if (status <= 0) return status;
+    const struct member_options joining = {ROLE_SERVER, d->options->listen, d->options->store,
+                                           d->site->data_key};
+    struct member *m = NULL;
+    if (member_join(d->site, d->lease, &joining, &m, err) < 0) return vv_error_code(err);
+    vv_log(VV_LOG_INFO, "serving regions of %s at %s", d->site->address.text,
+           member_endpoint(m)->text);
+    vv_error cause;
+    const int served = serve(d, member_check_context, m, &cause);
+    status = member_leave(m, err);
+    if (status == 0) vv_log(VV_LOG_INFO, "has handed its regions over");
+    if (served < 0) status = vv_fail_as(err, &cause);
+    return status < 0 ? vv_wrap(err, "stopped serving, and left its log to the master") : 0;
+}
+
+int run_region_server(const struct run_options *options, vv_error *err) {
+    return run_daemon(options, be_a_member, true, err);
+}
+
+/* ---- A master ---- */
+
+static int check_master(void *master, vv_error *err) {
+    return master_check(master, err);
+}
+
+/* A command that died with the store to itself may have left the store's own log. */
+static int clear_up_after_command(const struct daemon *d, vv_error *err) {
+    const struct alone_options options = {.use = ALONE_TO_CHANGE,
+                                          .purpose = "recovering after a command",
+                                          .wait_ms = STANDBY_WAIT_MS,
+                                          .credentials = d->options->credentials,
+                                          .secret = d->options->store.secret,
+                                          .key = d->site->data_key};
+    struct alone *a = NULL;
+    if (alone_open(d->options->address, &options, &a, err) < 0) return vv_error_code(err);
+    alone_close(a);
+    return 0;
+}
+
+/* Returns whether it has become the master; if not, it has waited a little. */
+static int stand_by(struct daemon *d, vv_error *err) {
+    const int is_free = await_turn(d, err);
+    if (is_free < 0) return is_free;
+    if (!is_free) {
+        const int is_taken = lease_is_locked(d->lease, LOCK_SOLE, true, err);
+        if (is_taken != 0) return VV_MIN(is_taken, 0);
+        return roster_check_open(d->site->pool, d->lease, err) == -EBUSY &&
+                       clear_up_after_command(d, err) < 0
+                   ? vv_error_code(err)
+                   : false;
+    }
+    const int status = lease_lock(d->lease, LOCK_MASTER, "the active master", err);
+    if (status != -EBUSY) return status < 0 ? status : true;
+    vv_error_prefix(err, "on standby, as the store is");
+    tell_waiting(d, err);
+    while (!rest(d, WATCH_MS) && lease_is_locked(d->lease, LOCK_MASTER, false, err) > 0) continue;
+    return false;
+}
+
+static int be_the_master(struct daemon *d, vv_error *err) {
+    int status = 0;
+    while (!d->is_stopping && (status = stand_by(d, err)) == 0) continue;
+    if (status <= 0) return status;
+    struct master *m = NULL;
+    if (master_open(d->site, d->lease, d->options->listen, &d->options->store, &m, err) < 0)
+        return vv_error_code(err);
+    vv_log(VV_LOG_INFO, "is the master of %s at %s", d->site->address.text,
+           master_endpoint(m)->text);
+    status = serve(d, check_master, m, err);
+    master_close(m);
+    return status < 0 ? vv_wrap(err, "is the master no more") : 0;
+}
+
+int run_master(const struct run_options *options, vv_error *err) {
+    return run_daemon(options, be_the_master, false, err);
+}

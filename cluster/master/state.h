@@ -1,0 +1,100 @@
+/* The inside of a master, for the files of this folder. */
+#ifndef VARVE_CLUSTER_MASTER_STATE_H
+#define VARVE_CLUSTER_MASTER_STATE_H
+
+#include "cluster/client/calls.h"
+#include "cluster/client/view.h"
+#include "cluster/master/master.h"
+#include "cluster/regionserver/listener.h"
+#include "table/collector.h"
+#include "table/sweep.h"
+
+/* Each has a thread. The first waits for no member, so that nothing keeps it from fencing one. */
+enum duty {
+    DUTY_WATCH,
+    DUTY_ARRANGE,
+    DUTY_TIDY,
+    DUTY_COLLECT,
+    DUTY_COUNT,
+};
+
+struct duty_thread {
+    struct master *master;
+    pthread_t thread;
+    bool is_running;
+    bool is_woken; /* Under master.mu. */
+};
+
+struct master {
+    struct client *client; /* Its author is the master's. */
+    struct lease *lease;
+    struct listener *listener;
+    struct endpoint endpoint;
+    uint64_t region_bytes;
+    _Atomic uint64_t moves;      /* Rises whenever the master gives a region to another member. */
+    _Atomic bool is_collecting;  /* Small regions are then not merged. */
+    _Atomic bool is_rewriting;   /* Nor are regions balanced, as one that moves could be missed. */
+    _Atomic bool is_limit_unmet; /* For size_limit_report. */
+
+    pthread_mutex_t files_mu; /* Held with LOCK_FILES. Guards the next two. */
+    object_ids unlisted;      /* Files in the trash that no manifest listed at the last look. */
+    struct collection_schedule schedule;
+
+    pthread_mutex_t moving_mu; /* Keeps regions that are brought together from being parted. */
+
+    uint64_t watched;    /* The watching thread's own: the roster's edition that it last saw, */
+    int64_t assigned_ns; /* and when it last gave out regions. */
+
+    pthread_mutex_t mu;
+    pthread_cond_t changed;
+    bool is_closing;
+    struct duty_thread duties[DUTY_COUNT];
+};
+
+void master_wake(struct master *m, enum duty duty);
+
+/* One round of each. */
+int master_watch(struct master *m, vv_error *err);
+int master_arrange(struct master *m, vv_error *err);
+int master_tidy(struct master *m, vv_error *err);
+int master_collect_if_due(struct master *m, vv_error *err);
+
+/* Gives out the regions that have no member. Returns how many are left without. */
+int master_assign(struct master *m, vv_error *err);
+
+/* As varve_merge. */
+int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, vv_error *err);
+
+/* Brings the view's small neighbours together, for their server to merge. */
+int master_merge_small(struct master *m, const struct cluster_view *view, vv_error *err);
+
+/* As their namesakes in varve.h. The places are of the mirror's tables. */
+int master_gc(struct master *m, uint64_t *freed_bytes, vv_error *err);
+int master_erase(struct master *m, const struct varve_erasure *places, size_t count, vv_error *err);
+
+int master_list_trash(struct master *m, object_ids *out, vv_error *err);
+
+/* A call_handler, whose context is the master. */
+int master_handle(void *master, struct channel *channel, const Cluster__Call *call, vv_error *err);
+
+/* Takes files_mu and LOCK_FILES. Without `waits`, -EBUSY if another has either. */
+int master_lock_files(struct master *m, bool waits, vv_error *err);
+void master_unlock_files(struct master *m);
+
+/* The rest need that lock. */
+
+int master_open_view(struct master *m, enum view_depth depth, struct cluster_view *out,
+                     vv_error *err);
+
+/* The view must have been opened after the trash was listed. */
+int master_empty_trash(struct master *m, const object_ids *trashed, const struct cluster_view *view,
+                       vv_error *err);
+
+/* Removes every sorted file that nothing lists or reads. Returns 0, or 1 if dropped files were
+ * still being read after `patience_ns`, and then has removed none. */
+int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *err);
+
+/* As sweep_blobs. */
+int master_sweep(struct master *m, enum sweep_effort effort, vv_error *err);
+
+#endif

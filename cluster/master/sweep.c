@@ -1,0 +1,213 @@
+/* Frees the blobs that no cell refers to, while members go on claiming them. Each records its
+ * claims; the master marks from a view; and in a pause it adds the claims and condemns the rest. */
+#include "base/env/system.h"
+#include "cluster/client/pause.h"
+#include "cluster/master/state.h"
+#include "cluster/metastore/sweep_set.h"
+#include "cluster/rados/env_rados.h"
+#include "region/retention/reclaim.h"
+
+enum {
+    PACKS_A_LIST = 512, /* Every member keeps the list in memory. */
+    ROWS_A_BATCH = 10000,
+    ATTEMPTS = 5,
+};
+
+struct sweeping {
+    struct master *master;
+    enum sweep_effort effort;
+    uint64_t id;
+    uint64_t roster; /* Its edition when recording began. */
+    object_ids open_packs;
+    struct cluster_view view;
+    struct census condemned; /* Borrows its marks. */
+    vv_error setback;        /* Damage in one pack. Its code is 0 until then. */
+};
+
+/* ---- Carrying a list out ---- */
+
+static int forget_hashes(struct client *c, const struct census *condemned, vv_error *err) {
+    struct varve_table *index = NULL;
+    struct varve_batch *batch = NULL;
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    int status = client_wrap_table(c, c->mirror.db->blobs.index, &index, err);
+    if (status == 0) status = client_new_own_batch(c, &batch, err);
+    if (status == 0) status = varve_scan_open(index, &(struct varve_query){0}, &scan, err);
+    size_t count = 0;
+    while (status == 0 && (status = varve_scan_next(scan, &cell, err)) > 0) {
+        struct varve_blob blob;
+        status = blob_name_get(cell.value, &blob, err);
+        const blob_mark *const mark = status == 0 ? census_find(condemned, &blob) : NULL;
+        if (!mark || *mark == MARK_NEEDED) continue;
+        /* Should a batch index the same bytes again meanwhile, they only lose their row. */
+        varve_delete_column(batch, index, &cell.column);
+        if (++count % ROWS_A_BATCH == 0) status = varve_batch_commit(batch, NULL, err);
+    }
+    varve_scan_close(scan);
+    if (status == 0) status = varve_batch_commit(batch, NULL, err);
+    varve_batch_free(batch);
+    return status < 0 ? status : varve_compact(index, err);
+}
+
+static int carry_out(struct sweeping *s, const struct census *condemned, vv_error *err) {
+    struct client *const c = s->master->client;
+    for (const struct census_pack *p = condemned->packs.at;
+         p < condemned->packs.at + condemned->packs.len; p++) {
+        if (peers_are_interrupted(c->peers)) return vv_fail(err, -ECANCELED, "cancelled");
+        const int status = packs_shrink(c->mirror.db->packs, p->id, sweep_is_needed, p, err);
+        if (status < 0 && status != -EBADMSG) return status;
+        /* An earlier master may have removed it. */
+        if (status < 0 && object_stamp_of(c->mirror.env, OBJECT_PACK, p->id) != 0)
+            s->setback = *err;
+    }
+    if (forget_hashes(c, condemned, err) < 0) return vv_error_code(err);
+    return condemned_store(&c->author, condemned, true, err);
+}
+
+static int finish_last_list(struct sweeping *s, vv_error *err) {
+    struct census last = {0};
+    bool is_done = false;
+    int status = condemned_load(s->master->client->site->pool, &last, &is_done, err);
+    if (status == 0 && !is_done && last.packs.len > 0) status = carry_out(s, &last, err);
+    census_free(&last);
+    return status;
+}
+
+/* ---- Condemning ---- */
+
+static int mark(void *census, const struct varve_blob *blob, vv_error *err) {
+    (void)err;
+    blob_mark *const found = census_find(census, blob);
+    if (found) *found = MARK_NEEDED;
+    return 0;
+}
+
+static int mark_claims(void *context, const Cluster__Answer *answer, vv_error *err) {
+    struct sweeping *const s = context;
+    for (struct cursor c = cursor_over(slice_of_field(answer->packed)); c.rest.len > 0;) {
+        struct varve_blob blob = {.pack = cursor_u64(&c)};
+        blob.record = cursor_bounded(&c, PACK_MAX_RECORDS);
+        if (c.bad) return vv_fail(err, -EPROTO, "a member's claims are malformed");
+        (void)mark(&s->condemned, &blob, err);
+    }
+    return 0;
+}
+
+/* What a member that has gone had claimed is in no view and no answer. */
+static int store_list(void *context, vv_error *err) {
+    const struct sweeping *const s = context;
+    struct client *const c = s->master->client;
+    uint64_t roster = 0;
+    if (roster_get_edition(c->site->pool, &roster, err) < 0) return vv_error_code(err);
+    if (roster != s->roster) return vv_fail(err, -ESTALE, "members keep coming and going");
+    return condemned_store(&c->author, &s->condemned, false, err);
+}
+
+static int condemn(struct sweeping *s, vv_error *err) {
+    if (s->condemned.packs.len == 0) return 0;
+    const struct pause pause = {
+        .sweep = s->id, .hear = mark_claims, .work = store_list, .context = s};
+    if (pause_run(s->master->client, &pause, err) < 0 || carry_out(s, &s->condemned, err) < 0)
+        return vv_error_code(err);
+    s->condemned.packs.len = 0;
+    return 0;
+}
+
+static int consider(struct sweeping *s, const struct census_pack *p, vv_error *err) {
+    const int is_worthwhile = sweep_is_worthwhile(s->view.db, p, s->effort, err);
+    if (is_worthwhile == -EBADMSG) s->setback = *err;
+    if (is_worthwhile <= 0) return is_worthwhile == -EBADMSG ? 0 : is_worthwhile;
+    if (!pack_has_index(s->view.env, p->id)) return 0; /* A member is still writing it. */
+    if (!VEC_PUSH(&s->condemned.packs, *p)) return vv_fail_memory(err);
+    return s->condemned.packs.len == PACKS_A_LIST ? condemn(s, err) : 0;
+}
+
+static int sweep_part(void *context, struct census *c, vv_error *err) {
+    struct sweeping *const s = context;
+    int status = reclaim_visit_references(s->view.db->regions, mark, c, err);
+    for (size_t i = 0; status == 0 && i < c->packs.len; i++)
+        status = consider(s, &c->packs.at[i], err);
+    return status < 0 ? status : condemn(s, err);
+}
+
+/* ---- Beginning ---- */
+
+static int note_open_packs(void *context, const Cluster__Answer *answer, vv_error *err) {
+    struct sweeping *const s = context;
+    for (size_t i = 0; i < answer->n_ids; i++)
+        if (!VEC_PUSH(&s->open_packs, answer->ids[i])) return vv_fail_memory(err);
+    return 0;
+}
+
+static int start_recording(struct sweeping *s, vv_error *err) {
+    struct client *const c = s->master->client;
+    Cluster__Call call = call_of(CLUSTER__METHOD__RECORD);
+    call.number = (int64_t)s->id;
+    call.time = s->effort != SWEEP_CHEAP;
+    if (roster_get_edition(c->site->pool, &s->roster, err) < 0 ||
+        client_ask_all(c, &call, CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
+        return vv_error_code(err);
+    VEC_SORT(&s->open_packs, object_compare_ids);
+    return 0;
+}
+
+static bool is_empty(struct env *env, uint64_t pack) {
+    struct env_file *file = NULL;
+    uint64_t size = 0;
+    vv_error ignored;
+    if (env->ops->open(env, object_name(OBJECT_PACK, pack).text, &file, &size, &ignored) < 0)
+        return false;
+    env->ops->close(file);
+    return size == 0;
+}
+
+/* No member has it open. So its writer has died, perhaps before any of it was sent, or has just
+ * finished it. */
+static int finish_abandoned(struct env *env, uint64_t id, vv_error *err) {
+    struct pack *p = NULL;
+    const int status = pack_open(env, id, &p, err);
+    if (status == 0 && !p->is_indexed) pack_save_index(env, p);
+    if (status == -EBADMSG && is_empty(env, id)) object_remove(env, OBJECT_PACK, id);
+    pack_free(p);
+    return status == -EBADMSG ? 0 : status;
+}
+
+/* The packs are listed first, so that a member's answer covers each that it has open. */
+static int begin(struct sweeping *s, vv_error *err) {
+    struct client *const c = s->master->client;
+    struct env *listing = NULL;
+    object_ids packs = {0};
+    object_ids indexed = {0};
+    if (env_rados_snapshot(c->site->pool, true, &listing, err) < 0) return vv_error_code(err);
+    int status = object_list_ids(listing, OBJECT_PACK, &packs, err);
+    if (status == 0) status = object_list_ids(listing, OBJECT_PACK_INDEX, &indexed, err);
+    listing->ops->destroy(listing);
+    if (status == 0) status = start_recording(s, err);
+    for (size_t i = 0; status == 0 && i < packs.len; i++)
+        if (!object_ids_have(&indexed, packs.at[i]) &&
+            !object_ids_have(&s->open_packs, packs.at[i]))
+            status = finish_abandoned(c->mirror.env, packs.at[i], err);
+    VEC_FREE(&packs);
+    VEC_FREE(&indexed);
+    return status;
+}
+
+static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *err) {
+    struct sweeping s = {.master = m, .effort = effort, .id = env_system_new_id()};
+    int status = finish_last_list(&s, err);
+    if (status == 0) status = begin(&s, err);
+    if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
+        status = view_close(&s.view, census_take(s.view.db->packs, sweep_part, &s, err), err);
+    Cluster__Call stop = call_of(CLUSTER__METHOD__RECORD);
+    client_ask_around(m->client, &stop, NULL, NULL);
+    VEC_FREE(&s.open_packs);
+    VEC_FREE(&s.condemned.packs);
+    return status == 0 && s.setback.code ? vv_fail_as(err, &s.setback) : status;
+}
+
+int master_sweep(struct master *m, enum sweep_effort effort, vv_error *err) {
+    int status = -ESTALE;
+    for (int i = 0; status == -ESTALE && i < ATTEMPTS; i++) status = try_sweeping(m, effort, err);
+    return status < 0 ? vv_wrap(err, "free unused blobs") : 0;
+}

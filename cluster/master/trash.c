@@ -1,0 +1,146 @@
+/* Removes sorted files. A member only puts one in the trash: since a split, a region on another may
+ * list it too. */
+#include "base/thread.h"
+#include "base/thread_pool.h"
+#include "cluster/master/state.h"
+#include "cluster/rados/env_rados.h"
+#include "cluster/rados/parts.h"
+#include "region/retention/reclaim.h"
+
+enum {
+    QUIET_POLL_MS = 50
+};
+
+static int add_trashed(void *ids, const char *name, vv_slice value, vv_error *err) {
+    (void)value;
+    return VEC_PUSH((object_ids *)ids, board_id_of(name)) ? 0 : vv_fail_memory(err);
+}
+
+int master_list_trash(struct master *m, object_ids *out, vv_error *err) {
+    return board_list(m->client->site->pool, BOARD_TRASH, add_trashed, out, err);
+}
+
+/* ---- Taking files out ---- */
+
+struct removal {
+    struct author *author;
+    const uint64_t *files;
+    vv_error failures[CREW_MAX_ITEMS]; /* The code is 0 where there is none. */
+};
+
+static void remove_file(void *context, size_t item) {
+    struct removal *const r = context;
+    const struct object_name name = object_name(OBJECT_SORTED, r->files[item]);
+    if (parts_remove(r->author, name.text, &r->failures[item]) == 0) r->failures[item].code = 0;
+}
+
+static int check_removed(void *context, size_t item, vv_error *err) {
+    const vv_error *const failure = &((struct removal *)context)->failures[item];
+    return failure->code ? vv_fail_as(err, failure) : 0;
+}
+
+static int strike_off(struct author *author, const uint64_t *files, size_t count, vv_error *err) {
+    const struct board_change change = board_begin(author);
+    for (size_t i = 0; i < count; i++)
+        board_delete(change,
+                     board_key_named(BOARD_TRASH, object_name(OBJECT_SORTED, files[i]).text).text);
+    return board_commit(change, err);
+}
+
+/* Several at once: each takes three round trips, and all servers together fill the trash. */
+static int take_from_trash(struct master *m, const object_ids *files, bool removes, vv_error *err) {
+    struct crew *const crew = crew_new(CREW_WAITS);
+    struct removal r = {.author = &m->client->author};
+    int status = 0;
+    for (size_t done = 0; status == 0 && done < files->len; done += CREW_MAX_ITEMS) {
+        const size_t count = VV_MIN(files->len - done, CREW_MAX_ITEMS);
+        r.files = files->at + done;
+        if (peers_are_interrupted(m->client->peers))
+            status = vv_fail(err, -ECANCELED, "cancelled");
+        else if (removes)
+            status = crew_run(crew, &(struct crew_job){&r, count, remove_file, check_removed}, err);
+        if (status == 0) status = strike_off(r.author, r.files, count, err);
+    }
+    crew_free(crew);
+    return status;
+}
+
+/* A file goes at the second look that finds it unlisted. Any read of it has ended by then: only the
+ * mount's take long, and no other member lists its files. */
+int master_empty_trash(struct master *m, const object_ids *trashed, const struct cluster_view *view,
+                       vv_error *err) {
+    object_ids listed = {0};
+    object_ids kept = {0};
+    object_ids doomed = {0};
+    object_ids unlisted = {0};
+    int status = reclaim_list_files(view->db->regions, &listed, err);
+    for (size_t i = 0; status == 0 && i < trashed->len; i++) {
+        const uint64_t file = trashed->at[i];
+        object_ids *const fate = object_ids_have(&listed, file)        ? &kept
+                                 : object_ids_have(&m->unlisted, file) ? &doomed
+                                                                       : &unlisted;
+        if (!VEC_PUSH(fate, file)) status = vv_fail_memory(err);
+    }
+    if (status == 0) status = take_from_trash(m, &kept, false, err);
+    if (status == 0) status = take_from_trash(m, &doomed, true, err);
+    VEC_FREE(&listed);
+    VEC_FREE(&kept);
+    VEC_FREE(&doomed);
+    VEC_FREE(&m->unlisted);
+    m->unlisted = unlisted;
+    return status;
+}
+
+/* ---- Files that nobody has put there, or not yet ---- */
+
+static int add_lingering(void *sum, const Cluster__Answer *answer, vv_error *err) {
+    (void)err;
+    *(int64_t *)sum += answer->number;
+    return 0;
+}
+
+/* Returns whether any member still reads a file that it has dropped. */
+static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
+    Cluster__Call quiet = call_of(CLUSTER__METHOD__QUIET);
+    for (;; thread_sleep_ms(QUIET_POLL_MS)) {
+        int64_t lingering = share_await_upkeep(mirror_of(m->client));
+        if (client_ask_all(m->client, &quiet, CALL_REPEATABLE_LONG, add_lingering, &lingering,
+                           err) < 0)
+            return vv_error_code(err);
+        if (lingering == 0 || thread_now_ns() >= deadline_ns) return lingering > 0;
+    }
+}
+
+static int list_stored_files(struct master *m, object_ids *out, vv_error *err) {
+    struct env *env = NULL;
+    if (env_rados_snapshot(m->client->site->pool, true, &env, err) < 0) return vv_error_code(err);
+    const int status = object_list_ids(env, OBJECT_SORTED, out, err);
+    env->ops->destroy(env);
+    return status;
+}
+
+static int list_listed_files(struct master *m, object_ids *out, vv_error *err) {
+    struct cluster_view view;
+    if (master_open_view(m, VIEW_MANIFESTS, &view, err) < 0) return vv_error_code(err);
+    return view_close(&view, reclaim_list_files(view.db->regions, out, err), err);
+}
+
+/* Once all have been quiet, each stored file has been listed or given up, also if it was being
+ * written. Whoever drops one after that has said so by the second round. */
+int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *err) {
+    object_ids stored = {0};
+    object_ids listed = {0};
+    const int64_t deadline_ns = thread_now_ns() + patience_ns;
+    int status = list_stored_files(m, &stored, err);
+    if (status == 0) status = await_quiet(m, deadline_ns, err);
+    if (status == 0) status = list_listed_files(m, &listed, err);
+    if (status == 0) status = await_quiet(m, deadline_ns, err);
+    size_t unused = 0;
+    for (size_t i = 0; i < stored.len; i++)
+        if (!object_ids_have(&listed, stored.at[i])) stored.at[unused++] = stored.at[i];
+    stored.len = unused;
+    if (status == 0) status = take_from_trash(m, &stored, true, err);
+    VEC_FREE(&stored);
+    VEC_FREE(&listed);
+    return status;
+}

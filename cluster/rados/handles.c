@@ -1,0 +1,88 @@
+#include "cluster/rados/handles.h"
+
+#include <stdlib.h>
+
+#include "base/env/object.h"
+
+struct handle {
+    struct env_file file;
+    struct bulk *bulk; /* NULL if the bytes follow. */
+    size_t size;
+    uint8_t bytes[];
+};
+
+enum residence residence_of(const char *name) {
+    static const enum residence by_kind[] = {
+        [OBJECT_ROOT] = ON_BOARD,      [OBJECT_LOG_LIST] = ON_BOARD_WITH_LOG,
+        [OBJECT_ERASURES] = ON_BOARD,  [OBJECT_SCARS] = ON_BOARD,
+        [OBJECT_ORIGIN] = ON_BOARD,    [OBJECT_RULES] = ON_BOARD,
+        [OBJECT_KEY] = ON_BOARD,       [OBJECT_LOG] = IN_LOG,
+        [OBJECT_MANIFEST] = ON_BOARD,  [OBJECT_SORTED] = IN_SORTED_FILE,
+        [OBJECT_PACK] = IN_OTHER_FILE, [OBJECT_PACK_INDEX] = IN_OTHER_FILE,
+    };
+    for (enum object_kind kind = 0; kind < VV_COUNT(by_kind); kind++)
+        if (object_parse_name(kind, name, &(uint64_t){0})) return by_kind[kind];
+    return IN_OTHER_FILE;
+}
+
+bool residence_is_private(const char *name) {
+    return strchr(name, '/') != NULL;
+}
+
+static struct handle *handle_of(struct env_file *file) {
+    return VV_CONTAINER(file, struct handle, file);
+}
+
+int handle_of_bytes(struct env *env, vv_slice bytes, struct env_file **out, uint64_t *size,
+                    vv_error *err) {
+    struct handle *const h = malloc(sizeof *h + bytes.len);
+    if (!h) return vv_fail_memory(err);
+    *h = (struct handle){.file.env = env, .size = bytes.len};
+    (void)slice_copy_to(&(uint8_t *){h->bytes}, bytes);
+    *out = &h->file;
+    *size = bytes.len;
+    return 0;
+}
+
+int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv_error *err) {
+    struct handle *const h = bulk ? malloc(sizeof *h) : NULL;
+    if (!h) {
+        if (bulk) bulk_close(bulk);
+        return vv_fail_memory(err);
+    }
+    *h = (struct handle){.file.env = env, .bulk = bulk};
+    *out = &h->file;
+    return 0;
+}
+
+struct bulk *handle_bulk(struct env_file *file) {
+    return handle_of(file)->bulk;
+}
+
+int handle_append(struct env_file *file, vv_slice data, vv_error *err) {
+    return bulk_append(handle_of(file)->bulk, data, err);
+}
+
+int handle_read(struct env_file *file, uint64_t offset, void *out, size_t len, vv_error *err) {
+    const struct handle *const h = handle_of(file);
+    if (h->bulk) return bulk_read(h->bulk, offset, out, len, err);
+    if (offset > h->size || len > h->size - offset)
+        return vv_fail(err, -EBADMSG, "an object on the board is cut short");
+    (void)slice_copy_to(&(uint8_t *){out}, slice_of(h->bytes + offset, len));
+    return 0;
+}
+
+int handle_sync(struct env_file *file, vv_error *err) {
+    return handle_of(file)->bulk ? bulk_sync(handle_of(file)->bulk, err) : 0;
+}
+
+void handle_close(struct env_file *file) {
+    if (handle_of(file)->bulk) bulk_close(handle_of(file)->bulk);
+    free(handle_of(file));
+}
+
+/* Ceph answers a creation or a removal only once it is durable. */
+int handle_sync_names(struct env *env, vv_error *err) {
+    (void)env, (void)err;
+    return 0;
+}

@@ -1,0 +1,52 @@
+/* How a file of any length lies in RADOS objects, which are limited to 128 MiB: in parts. The first
+ * says how many there are, and each names the one writer that may add to it. */
+#ifndef VARVE_CLUSTER_RADOS_PARTS_H
+#define VARVE_CLUSTER_RADOS_PARTS_H
+
+#include "cluster/metastore/metastore.h"
+#include "cluster/rados/librados.h"
+
+#define PART_BYTES (96 * VV_MIB) /* More than a pack has, since that is replaced at one go. */
+#define PART_MARK '#'
+
+struct parts {
+    uint64_t writer; /* A random token. */
+    uint32_t count;
+    uint64_t size; /* Of the whole file. */
+};
+
+struct board_key part_name(const char *file, uint32_t part);
+
+/* -ENOENT if the file is missing. */
+int parts_find(struct pool *pool, const char *file, struct parts *out, vv_error *err);
+
+/* Adds a part to a file, once those before are full. */
+int parts_add(struct pool *pool, const char *file, uint64_t writer, uint32_t part, vv_error *err);
+
+/* An operation that fails with -ECANCELED or -ENOENT unless the part is still this writer's. */
+rados_write_op_t parts_begin_write(uint64_t writer);
+
+/* Fences the file's writer, and gives what that has left. */
+int parts_take_over(struct pool *pool, const char *file, struct parts *out, vv_error *err);
+
+/* The next four act only for an author that has not been fenced. */
+
+/* -EEXIST if it is there. */
+int parts_create(struct author *author, const char *file, struct parts *out, vv_error *err);
+
+/* Takes the file over, and cuts it to `size`. */
+int parts_resume(struct author *author, const char *file, uint64_t size, struct parts *out,
+                 vv_error *err);
+
+/* If the author is fenced just as it makes a missing file, that stays, as a successor may have come
+ * to rely on it; unless it `is_derived` from another, and so may be out of date. */
+int parts_replace(struct author *author, const char *file, vv_slice content, bool is_derived,
+                  vv_error *err);
+
+/* A missing file is no error. */
+int parts_remove(struct author *author, const char *file, vv_error *err);
+
+/* Visits every file of the store. */
+int parts_list(struct pool *pool, env_visitor *visit, void *context, vv_error *err);
+
+#endif

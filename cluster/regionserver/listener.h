@@ -1,0 +1,30 @@
+/* Takes a cluster's calls, with a thread for each connection. A peer without the key gets no
+ * further than the handshake, and only a few seconds for that. */
+#ifndef VARVE_CLUSTER_REGIONSERVER_LISTENER_H
+#define VARVE_CLUSTER_REGIONSERVER_LISTENER_H
+
+#include "rpc/tls_channel.h"
+
+enum {
+    LISTENER_MAX_CONNECTIONS = 512
+};
+
+struct listener;
+
+/* Binds as tcp_listen does. Connections wait until it is started. Borrows `tls`. */
+int listener_open(struct tls *tls, const char *where, struct listener **out, vv_error *err);
+
+const struct endpoint *listener_endpoint(const struct listener *l);
+
+/* Answers one call on the channel. A failure ends the connection. */
+typedef int call_handler(void *context, struct channel *channel, const Cluster__Call *call,
+                         vv_error *err);
+int listener_start(struct listener *l, call_handler *handle, void *context, vv_error *err);
+
+/* Takes no more calls, and waits for those under way. Accepts NULL. */
+void listener_close(struct listener *l);
+
+/* Patience until a moment of thread_now_ns, which it borrows. */
+struct patience patience_until(int64_t *deadline_ns);
+
+#endif

@@ -1,0 +1,132 @@
+/* A member's answers to batches and atomic changes, each of which takes effect at most once. */
+#include "cluster/regionserver/two_phase.h"
+#include "rpc/operation.h"
+#include "table/batch.h"
+#include "table/replace.h"
+
+/* A client's attempt, as the commit's witness. */
+struct attempt {
+    struct commit_witness witness;
+    struct exchange *exchange;
+    struct receipt receipt;
+    struct receipt_note note;
+    struct leading leading; /* If other members have parts. */
+};
+
+static struct attempt *attempt_of(struct commit_witness *w) {
+    return VV_CONTAINER(w, struct attempt, witness);
+}
+
+static int seal_attempt(struct commit_witness *w, vv_slice batch, vv_error *err) {
+    struct attempt *const a = attempt_of(w);
+    struct receipts *const receipts = &a->exchange->member->receipts;
+    if (receipts_find(receipts, a->receipt.lane).serial >= a->receipt.serial)
+        return vv_fail(err, -EALREADY, "the client has given this attempt up");
+    if (receipts_reserve(receipts, err) < 0) return vv_error_code(err);
+    a->receipt.sum = w->sum;
+    const bool is_shared = a->exchange->call->n_parts > 1;
+    if (batch.len > 0 || is_shared) w->note = receipt_encode(&a->receipt, &a->note);
+    return is_shared ? two_phase_lead(&a->leading, a->exchange, w, batch, err) : 0;
+}
+
+static void issue_receipt(struct commit_witness *w, int64_t time) {
+    struct attempt *const a = attempt_of(w);
+    a->receipt.time = time;
+    receipts_add(&a->exchange->member->receipts, a->receipt);
+}
+
+static struct attempt attempt_for(struct exchange *x) {
+    return (struct attempt){
+        .witness = {.seal = seal_attempt, .logged = issue_receipt},
+        .exchange = x,
+        .receipt = {.lane = x->call->ticket->lane, .serial = x->call->ticket->serial}};
+}
+
+static int fill(struct exchange *x, struct varve_batch *batch, const Cluster__Part *part) {
+    struct coder given = {.in = cursor_over(slice_of_field(part->operations))};
+    for (size_t conditions = 0; cursor_more(&given.in);) {
+        struct operation op = {0};
+        struct varve_table *table = NULL;
+        code_operation(&given, &op);
+        if (node_find_table(&x->member->node, op.table, &table, &x->err) < 0)
+            return vv_error_code(&x->err);
+        if (operation_is_condition(&op) && conditions < part->n_conditions)
+            batch_number_next_condition(batch, part->conditions[conditions++]);
+        if (given.in.bad || !operation_apply(batch, table, &op))
+            return vv_fail(&x->err, -EPROTO, "the batch has a malformed operation");
+    }
+    return 0;
+}
+
+static int commit_part(struct exchange *x, struct commit_witness *witness) {
+    if (x->call->n_parts == 0) return vv_fail(&x->err, -EPROTO, "the batch has no operations");
+    const enum batch_reach reach = x->call->is_own ? BATCH_ANY_TABLE : BATCH_USERS_TABLES;
+    struct varve_batch *batch = NULL;
+    int status = batch_new_reaching(x->member->node.db, reach, &batch, &x->err);
+    if (status == 0) status = fill(x, batch, x->call->parts[0]);
+    if (status == 0) status = batch_commit_witnessed(batch, witness, &x->err);
+    varve_batch_free(batch);
+    return status;
+}
+
+static int commit(struct exchange *x) {
+    struct attempt a = attempt_for(x);
+    const int status = commit_part(x, &a.witness);
+    two_phase_finish(&a.leading, x->member, status == 0);
+    x->answer.time = a.receipt.time;
+    return status;
+}
+
+static int prepare(struct exchange *x) {
+    struct following f = two_phase_follow(x);
+    return commit_part(x, &f.witness);
+}
+
+static int update(struct exchange *x) {
+    static const enum replace_kind kinds[] = {[CALL_SET] = REPLACE_SET,
+                                              [CALL_INCREMENT] = REPLACE_INCREMENT,
+                                              [CALL_APPEND] = REPLACE_APPEND,
+                                              [CALL_COMPARE_AND_SET] = REPLACE_IF_EQUAL};
+    struct coder given = {.in = cursor_over(slice_of_field(x->call->packed))};
+    struct call call = {0};
+    vv_slice expected = SLICE_EMPTY;
+    code_call(&given, &call);
+    const bool expects_value = cursor_more(&given.in);
+    if (expects_value) code_slice(&given, &expected);
+    if (given.in.bad || call.method < CALL_SET || call.method > CALL_COMPARE_AND_SET ||
+        x->call->n_parts > 0)
+        return fail_malformed_call(&x->err);
+    struct varve_table *table = NULL;
+    if (node_find_table(&x->member->node, call.table, &table, &x->err) < 0)
+        return vv_error_code(&x->err);
+    const struct replace_request request = {kinds[call.method], &call.column, call.value,
+                                            expects_value ? &expected : NULL, call.number};
+    struct attempt a = attempt_for(x);
+    return replace_cell(table, &request, &a.witness, &x->answer.number, &x->err);
+}
+
+/* In the commits' turn, so the attempt has either been made or now never will be. */
+static int settle(struct exchange *x) {
+    struct member *const m = x->member;
+    const Cluster__Ticket *const ticket = x->call->ticket;
+    share_pause(regions_of(m));
+    const int status = receipts_reserve(&m->receipts, &x->err);
+    if (status == 0)
+        receipts_add(&m->receipts,
+                     (struct receipt){.lane = ticket->lane, .serial = ticket->serial});
+    const struct receipt found = receipts_find(&m->receipts, ticket->lane);
+    share_resume(regions_of(m));
+    x->answer.time = found.time;
+    x->answer.number = found.sum;
+    return status < 0 ? status : found.serial == ticket->serial && found.time != 0;
+}
+
+int exchange_write(struct exchange *x) {
+    if (!x->call->ticket) return vv_fail(&x->err, -EPROTO, "the call has no ticket");
+    if (x->call->method == CLUSTER__METHOD__SETTLE) return settle(x);
+    /* A condition is first looked at outside the commits' turn, and must not fail on stale cells.
+     */
+    (void)share_pass(regions_of(x->member));
+    if (x->call->method == CLUSTER__METHOD__PREPARE) return prepare(x);
+    return x->call->method == CLUSTER__METHOD__COMMIT ? commit(x) : update(x);
+}

@@ -1,0 +1,69 @@
+/* The inside of a member, and a call on its way through one, for the files of this folder. */
+#ifndef VARVE_CLUSTER_REGIONSERVER_STATE_H
+#define VARVE_CLUSTER_REGIONSERVER_STATE_H
+
+#include "cluster/metastore/dedup_records.h"
+#include "cluster/regionserver/listener.h"
+#include "cluster/regionserver/peers.h"
+#include "cluster/regionserver/server.h"
+#include "rpc/protocol.h"
+
+struct member {
+    struct node node;
+    struct site *site;
+    struct lease *lease;
+    struct author author;
+    struct listener *listener;
+    struct endpoint endpoint;
+    struct peers *peers;
+    struct receipts receipts;
+    struct census condemned; /* Changed while the claims are frozen. */
+    _Atomic uint64_t batches_led;
+    _Atomic int64_t refreshed_ns;
+
+    pthread_mutex_t ceiling_mu; /* Held while it is stored. */
+    _Atomic int64_t ceiling;
+};
+
+static inline struct region_set *regions_of(const struct member *m) {
+    return m->node.db->regions;
+}
+
+/* Makes durable all that a read may have seen, and the time that it was made at; and fails unless
+ * the member has had its regions throughout. */
+int member_vouch(struct member *m, vv_error *err);
+
+/* With the claims frozen. */
+int member_load_condemned(struct member *m, vv_error *err);
+
+struct exchange {
+    struct member *member;
+    struct channel *channel;
+    const Cluster__Call *call;
+    Cluster__Answer answer;
+    struct buf packed; /* These two go into the answer. */
+    object_ids ids;
+    bool is_over; /* The connection has failed, or the call is in doubt: no answer is to be sent. */
+    vv_error err;
+};
+
+/* A call_handler, whose context is the member. */
+int exchange_handle(void *member, struct channel *channel, const Cluster__Call *call,
+                    vv_error *err);
+
+/* For calls that go on: answers, or sets is_over. */
+void exchange_answer(struct exchange *x, int status);
+
+/* Returns the peer's next call, for the caller to free; or NULL, and sets is_over. */
+Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms);
+
+/* Each carries out its methods, and returns what the function did. */
+int exchange_read(struct exchange *x);
+int exchange_write(struct exchange *x);
+int exchange_upkeep(struct exchange *x);
+int exchange_pause(struct exchange *x);
+
+/* Puts the last commit, and the memory in use, into the answer. */
+void exchange_describe(struct exchange *x);
+
+#endif

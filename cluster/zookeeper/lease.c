@@ -1,0 +1,210 @@
+#include "cluster/zookeeper/lease.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/env/system.h"
+#include "base/log.h"
+#include "base/thread.h"
+#include "cluster/zookeeper/session.h"
+
+#define BEAT_NS (500 * VV_NS_PER_MS)
+
+enum {
+    POLL_MS = 50
+};
+
+static const char *const lock_nodes[] = {[LOCK_MASTER] = "master",
+                                         [LOCK_WRITER] = "writer",
+                                         [LOCK_FILES] = "files",
+                                         [LOCK_SOLE] = "sole"};
+
+struct lease {
+    struct keeper *keeper;
+    uint64_t id;
+    _Atomic int64_t holds_until_ns; /* On a clock that runs through a suspend. */
+    _Atomic bool is_given_up;
+    pthread_t thread;
+    bool is_running;
+
+    pthread_mutex_t mu;
+    pthread_cond_t changed;
+    bool is_closing;
+    int (*check)(void *context, vv_error *err);
+    void *context;
+};
+
+static struct board_key node_of(uint64_t id) {
+    return board_key(SITE_MEMBERS_NODE "/", id);
+}
+
+/* A change, since only the leader can tell that a session lives. Half of the timeout allows for the
+ * leader hearing late of a follower's sessions, and for clocks that differ in pace. */
+static int beat(struct lease *l, vv_error *err) {
+    const int64_t sent_ns = env_system_steady_ns(NULL);
+    if (keeper_touch(l->keeper, node_of(l->id).text, err) < 0) return vv_error_code(err);
+    pthread_mutex_lock(&l->mu);
+    const int64_t until_ns = sent_ns + keeper_timeout_ms(l->keeper) * VV_NS_PER_MS / 2;
+    if (!l->is_given_up) l->holds_until_ns = VV_MAX(l->holds_until_ns, until_ns);
+    pthread_mutex_unlock(&l->mu);
+    return 0;
+}
+
+static void check_holder_locked(struct lease *l) {
+    vv_error cause;
+    if (l->is_given_up || !l->check || l->check(l->context, &cause) == 0) return;
+    vv_log(VV_LOG_ERROR, "%s; unmount, and mount again", cause.msg);
+    l->holds_until_ns = 0;
+    l->is_given_up = true;
+}
+
+static int give_up(struct lease *l, vv_error *err) {
+    return keeper_release(l->keeper, node_of(l->id).text, err) < 0
+               ? vv_error_code(err)
+               : lease_unlock(l, LOCK_WRITER, err);
+}
+
+static void *run(void *argument) {
+    struct lease *const l = argument;
+    pthread_mutex_lock(&l->mu);
+    while (!l->is_closing) {
+        if (thread_wait_until(&l->changed, &l->mu, thread_now_ns() + BEAT_NS)) continue;
+        check_holder_locked(l);
+        pthread_mutex_unlock(&l->mu);
+        vv_error ignored; /* The lease runs out by itself. */
+        (void)(l->is_given_up ? give_up : beat)(l, &ignored);
+        pthread_mutex_lock(&l->mu);
+    }
+    pthread_mutex_unlock(&l->mu);
+    return NULL;
+}
+
+int lease_open(struct site *site, enum lease_length length, struct lease **out, vv_error *err) {
+    struct lease *const l = calloc(1, sizeof *l);
+    if (!l) return vv_fail_memory(err);
+    l->id = env_system_new_id();
+    pthread_mutex_init(&l->mu, NULL);
+    pthread_cond_init(&l->changed, NULL);
+    l->is_running =
+        keeper_open(&site->address, &site->key, length, &l->keeper, err) == 0 &&
+        keeper_create(l->keeper, node_of(l->id).text, "", KEEPER_WITH_SESSION, err) == 0 &&
+        beat(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
+    if (!l->is_running) {
+        lease_close(l);
+        return vv_error_code(err);
+    }
+    *out = l;
+    return 0;
+}
+
+void lease_close(struct lease *l) {
+    if (!l) return;
+    pthread_mutex_lock(&l->mu);
+    l->is_closing = true;
+    pthread_cond_signal(&l->changed);
+    pthread_mutex_unlock(&l->mu);
+    if (l->is_running) pthread_join(l->thread, NULL);
+    keeper_close(l->keeper);
+    pthread_cond_destroy(&l->changed);
+    pthread_mutex_destroy(&l->mu);
+    free(l);
+}
+
+uint64_t lease_id(const struct lease *l) {
+    return l->id;
+}
+
+bool lease_has_ended(const struct lease *l) {
+    return l->is_given_up || keeper_has_expired(l->keeper);
+}
+
+void lease_end_with(struct lease *l, int (*check)(void *context, vv_error *err), void *context) {
+    pthread_mutex_lock(&l->mu);
+    l->check = check;
+    l->context = context;
+    pthread_mutex_unlock(&l->mu);
+}
+
+int lease_check(struct lease *l, vv_error *err) {
+    int64_t now_ns = env_system_steady_ns(NULL);
+    if (now_ns < l->holds_until_ns) return 0;
+    const int64_t deadline_ns = now_ns + keeper_timeout_ms(l->keeper) * VV_NS_PER_MS;
+    for (; now_ns >= l->holds_until_ns; now_ns = env_system_steady_ns(NULL)) {
+        if (lease_has_ended(l))
+            return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
+        if (now_ns >= deadline_ns)
+            return vv_fail(err, -ENOLCK, "ZooKeeper has not renewed this process's lease");
+        thread_sleep_ms(POLL_MS);
+    }
+    return 0;
+}
+
+int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err) {
+    out->len = 0;
+    if (is_exact && beat(l, err) < 0) return vv_error_code(err);
+    return keeper_list(l->keeper, SITE_MEMBERS_NODE, out, err);
+}
+
+/* ---- Locks. A node has its holder's id, and then what to tell others. ---- */
+
+static int try_lock(struct lease *l, enum lease_lock lock, const char *purpose, uint64_t *holder,
+                    vv_error *err) {
+    char host[64] = "";
+    (void)gethostname(host, sizeof host - 1);
+    struct keeper_node node;
+    for (;;) {
+        (void)snprintf(node.text, sizeof node.text, "%.16s process %d on %s, %.300s",
+                       board_key("", l->id).text, getpid(), host, purpose ? purpose : "at work");
+        int status =
+            keeper_create(l->keeper, lock_nodes[lock], node.text, KEEPER_WITH_SESSION, err);
+        if (status != -EEXIST) return status;
+        status = keeper_get(l->keeper, lock_nodes[lock], &node, err);
+        if (status == -ENOENT) continue;
+        if (status < 0) return status;
+        *holder = board_id_of(node.text);
+        return vv_fail(err, -EBUSY, "in use by%s", strchrnul(node.text, ' '));
+    }
+}
+
+int lease_lock(struct lease *l, enum lease_lock lock, const char *purpose, vv_error *err) {
+    return try_lock(l, lock, purpose, &(uint64_t){0}, err);
+}
+
+int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpose, uint32_t wait_ms,
+                       vv_error *err) {
+    const int64_t deadline_ns = thread_now_ns() + wait_ms * VV_NS_PER_MS;
+    uint64_t last_holder = 0;
+    int32_t last_beat = 0;
+    for (;; thread_sleep_ms(POLL_MS)) {
+        uint64_t holder = 0;
+        const int status = try_lock(l, lock, purpose, &holder, err);
+        if (status != -EBUSY) return status;
+        struct keeper_node life;
+        vv_error cause;
+        const int found = keeper_get(l->keeper, node_of(holder).text, &life, &cause);
+        if (found == -ENOENT) continue;
+        if (found < 0) return vv_fail_as(err, &cause);
+        if (holder == last_holder && life.version != last_beat && thread_now_ns() >= deadline_ns)
+            return status;
+        last_holder = holder;
+        last_beat = life.version;
+    }
+}
+
+int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err) {
+    return keeper_release(l->keeper, lock_nodes[lock], err);
+}
+
+static int read_lock(struct lease *l, enum lease_lock lock, vv_error *err) {
+    struct keeper_node node;
+    const int status = keeper_get(l->keeper, lock_nodes[lock], &node, err);
+    if (status < 0) return status == -ENOENT ? 0 : status;
+    return !node.is_ours;
+}
+
+/* Only a write makes sure, and those who poll for a lock's release would fill ZooKeeper's log. */
+int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err) {
+    const int is_locked = read_lock(l, lock, err);
+    if (is_locked != 0 || !is_exact) return is_locked;
+    return beat(l, err) < 0 ? vv_error_code(err) : read_lock(l, lock, err);
+}

@@ -1,0 +1,244 @@
+#include "cluster/zookeeper/session.h"
+
+#define THREADED /* Has the header declare the calls that wait. */
+#include <zookeeper/zookeeper.h>
+
+#include "base/thread.h"
+#include "cluster/dynamic.h"
+#include "cluster/time_vote.h"
+#include "cluster/zookeeper/resolver.h"
+
+/* clang-format off */
+#define ZOOKEEPER_CALLS(X) \
+    X(zookeeper_init2) X(zookeeper_close) X(zoo_add_auth) X(zoo_recv_timeout) X(zoo_set_servers) \
+    X(zoo_client_id) X(is_unrecoverable) X(zerror) X(zoo_create) X(zoo_get) \
+    X(zoo_set2) X(zoo_delete) X(zoo_get_children) X(deallocate_String_vector)
+/* clang-format on */
+
+#define CONNECT_NS (10 * VV_NS_PER_S)
+
+/* The protocol's numbers, which the header declares as variables of the library. */
+enum {
+    STATE_CONNECTED = 3,
+    MODE_EPHEMERAL = 1,
+    ALL_PERMISSIONS = 31,
+    ANY_VERSION = -1,
+};
+
+enum {
+    RETRY_MS = 50
+};
+
+static struct {
+#define ZOOKEEPER_MEMBER(name) __typeof__(name) *name; /* NOLINT(*-macro-parentheses) */
+    ZOOKEEPER_CALLS(ZOOKEEPER_MEMBER)
+} zk;
+
+struct keeper {
+    zhandle_t *handle;
+    struct resolver *resolver;
+    struct address address;
+    uint32_t timeout_ms;
+    int64_t session;
+    _Atomic bool has_connected;
+};
+
+struct node_path {
+    char text[ADDRESS_MAX_NAME + 64];
+};
+
+static struct node_path path_of(const struct keeper *k, const char *node) {
+    struct node_path path;
+    (void)snprintf(path.text, sizeof path.text, "/%s%s%s", k->address.name, *node ? "/" : "", node);
+    return path;
+}
+
+static int load_library(vv_error *err) {
+#define ZOOKEEPER_NAME(name) #name,
+    static const char *const names[] = {ZOOKEEPER_CALLS(ZOOKEEPER_NAME)};
+    static struct dynamic_library library = {
+        "libzookeeper_mt.so.2", "libzookeeper-mt2", names, VV_COUNT(names), &zk, false};
+    return dynamic_load(&library, err);
+}
+
+/* It would write to standard error, of every attempt to connect. */
+static void ignore_log(const char *message) {
+    (void)message;
+}
+
+/* The state would tell sooner, but a handle that is closed before this has run leaks the event. */
+static void note_event(zhandle_t *handle, int type, int state, const char *path, void *context) {
+    (void)handle, (void)type, (void)path;
+    struct keeper *const k = context;
+    if (state == STATE_CONNECTED) k->has_connected = true;
+    resolver_set_urgent(k->resolver, state != STATE_CONNECTED);
+}
+
+static int use_addresses(void *context, const char *addresses, vv_error *err) {
+    struct keeper *const k = context;
+    if (k->handle) {
+        const int status = zk.zoo_set_servers(k->handle, addresses);
+        return status == ZOK ? 0 : vv_fail(err, -EIO, "ZooKeeper: %s", zk.zerror(status));
+    }
+    k->handle = zk.zookeeper_init2(addresses, note_event, (int)k->timeout_ms, NULL, k,
+                                   ZOO_NO_LOG_CLIENTENV, ignore_log);
+    return k->handle ? 0 : vv_fail_errno(err, "connect to ZooKeeper at %s", k->address.hosts);
+}
+
+static int connect_keeper(struct keeper *k, const struct cluster_key *key, vv_error *err) {
+    k->resolver = resolver_new(use_addresses, k);
+    if (!k->resolver) return vv_fail_memory(err);
+    if (resolver_start(k->resolver, &k->address, err) < 0) return vv_error_code(err);
+    const int64_t deadline_ns = thread_now_ns() + CONNECT_NS;
+    while (!k->has_connected) {
+        if (thread_now_ns() >= deadline_ns)
+            return vv_fail(err, -ETIMEDOUT, "no ZooKeeper answers at %s", k->address.hosts);
+        thread_sleep_ms(1);
+    }
+    k->timeout_ms = (uint32_t)zk.zoo_recv_timeout(k->handle);
+    k->session = zk.zoo_client_id(k->handle)->client_id;
+    /* The client sends it ahead of every later request, and again on each new connection. */
+    const int status = zk.zoo_add_auth(k->handle, "digest", key->for_zookeeper,
+                                       (int)strlen(key->for_zookeeper), NULL, NULL);
+    return status == ZOK ? 0 : vv_fail(err, -EIO, "ZooKeeper: %s", zk.zerror(status));
+}
+
+int keeper_open(const struct address *address, const struct cluster_key *key, uint32_t timeout_ms,
+                struct keeper **out, vv_error *err) {
+    if (load_library(err) < 0) return vv_error_code(err);
+    struct keeper *const k = malloc(sizeof *k);
+    if (!k) return vv_fail_memory(err);
+    *k = (struct keeper){.address = *address, .timeout_ms = timeout_ms};
+    if (connect_keeper(k, key, err) < 0) {
+        keeper_close(k);
+        return vv_error_code(err);
+    }
+    *out = k;
+    return 0;
+}
+
+void keeper_close(struct keeper *k) {
+    if (!k) return;
+    /* The session ends first, so that nobody waits for its locks while a name is looked up. */
+    resolver_stop(k->resolver);
+    if (k->handle) (void)zk.zookeeper_close(k->handle);
+    resolver_free(k->resolver);
+    free(k);
+}
+
+uint32_t keeper_timeout_ms(const struct keeper *k) {
+    return k->timeout_ms;
+}
+
+bool keeper_has_expired(const struct keeper *k) {
+    return zk.is_unrecoverable(k->handle) != ZOK;
+}
+
+/* Whether to make the call again. Start *deadline_ns at 0. */
+static bool retries(const struct keeper *k, int status, int64_t *deadline_ns) {
+    if (status != ZCONNECTIONLOSS && status != ZOPERATIONTIMEOUT && status != ZSESSIONMOVED)
+        return false;
+    if (*deadline_ns == 0) *deadline_ns = thread_now_ns() + k->timeout_ms * VV_NS_PER_MS;
+    thread_sleep_ms(RETRY_MS);
+    return thread_now_ns() < *deadline_ns;
+}
+
+static int outcome_of(const struct keeper *k, int status, const char *node, vv_error *err) {
+    if (status == ZOK) return 0;
+    if (status == ZNOAUTH)
+        return vv_fail(err, -EACCES, "ZooKeeper refuses the cluster key; check VARVE_CLUSTER_KEY");
+    if (keeper_has_expired(k))
+        return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
+    const int code = status == ZNONODE ? -ENOENT : status == ZNODEEXISTS ? -EEXIST : -ETIMEDOUT;
+    return vv_fail(err, code, "ZooKeeper's %s: %s", path_of(k, node).text, zk.zerror(status));
+}
+
+int keeper_get(struct keeper *k, const char *node, struct keeper_node *out, vv_error *err) {
+    struct Stat stat = {0};
+    int len = 0;
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        len = sizeof out->text - 1;
+        status = zk.zoo_get(k->handle, path_of(k, node).text, false, out->text, &len, &stat);
+    } while (retries(k, status, &deadline_ns));
+    if (status != ZOK) return outcome_of(k, status, node, err);
+    /* It is cut short without a word. */
+    if (stat.dataLength >= (int)sizeof out->text)
+        return vv_fail(err, -ENOTEMPTY, "ZooKeeper's %s is not varve's", path_of(k, node).text);
+    out->text[VV_MAX(len, 0)] = '\0';
+    out->version = stat.version;
+    out->is_ours = stat.ephemeralOwner == k->session;
+    return 0;
+}
+
+int keeper_create(struct keeper *k, const char *node, const char *text, enum keeper_life life,
+                  vv_error *err) {
+    struct ACL for_the_key = {ALL_PERMISSIONS, {(char[]){"auth"}, (char[]){""}}};
+    const struct ACL_vector acl = {1, &for_the_key};
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        status = zk.zoo_create(k->handle, path_of(k, node).text, text, (int)strlen(text), &acl,
+                               life == KEEPER_WITH_SESSION ? MODE_EPHEMERAL : 0, NULL, 0);
+    } while (retries(k, status, &deadline_ns));
+    /* An attempt whose answer was lost may have made it. */
+    struct keeper_node found;
+    if (status == ZNODEEXISTS && keeper_get(k, node, &found, err) == 0 && found.is_ours) return 0;
+    return outcome_of(k, status, node, err);
+}
+
+int keeper_touch(struct keeper *k, const char *node, vv_error *err) {
+    struct Stat stat = {0};
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        status = zk.zoo_set2(k->handle, path_of(k, node).text, "", 0, ANY_VERSION, &stat);
+    } while (retries(k, status, &deadline_ns));
+    /* The leader stamps each change with its own clock. */
+    if (status == ZOK && stat.mtime < INT64_MAX / VV_NS_PER_MS)
+        time_vote_cast(VOTER_ZOOKEEPER, stat.mtime * VV_NS_PER_MS);
+    return outcome_of(k, status, node, err);
+}
+
+int keeper_set_if(struct keeper *k, const char *node, int32_t version, const char *text,
+                  vv_error *err) {
+    struct Stat stat = {0};
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        status =
+            zk.zoo_set2(k->handle, path_of(k, node).text, text, (int)strlen(text), version, &stat);
+    } while (retries(k, status, &deadline_ns));
+    /* That is also the answer after an attempt which succeeded, but whose answer was lost. */
+    return outcome_of(k, status == ZBADVERSION ? ZOK : status, node, err);
+}
+
+/* It is looked at before each attempt: after one whose answer was lost, it may be another's. */
+int keeper_release(struct keeper *k, const char *node, vv_error *err) {
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        struct keeper_node found;
+        const int got = keeper_get(k, node, &found, err);
+        if (got < 0 || !found.is_ours) return got == -ENOENT ? 0 : got;
+        status = zk.zoo_delete(k->handle, path_of(k, node).text, ANY_VERSION);
+    } while (retries(k, status, &deadline_ns));
+    return outcome_of(k, status, node, err);
+}
+
+int keeper_list(struct keeper *k, const char *node, object_ids *out, vv_error *err) {
+    struct String_vector names = {0};
+    int status = 0;
+    int64_t deadline_ns = 0;
+    do {
+        status = zk.zoo_get_children(k->handle, path_of(k, node).text, false, &names);
+    } while (retries(k, status, &deadline_ns));
+    if (status != ZOK) return outcome_of(k, status, node, err);
+    bool has_memory = true;
+    for (int i = 0; has_memory && i < names.count; i++)
+        has_memory = VEC_PUSH(out, strtoull(names.data[i], NULL, 16));
+    (void)zk.deallocate_String_vector(&names);
+    VEC_SORT(out, object_compare_ids);
+    return has_memory ? 0 : vv_fail_memory(err);
+}

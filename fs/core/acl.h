@@ -1,0 +1,20 @@
+/* POSIX ACLs, as the kernel encodes them in extended attributes. The kernel enforces them. */
+#ifndef VARVE_FS_CORE_ACL_H
+#define VARVE_FS_CORE_ACL_H
+
+#include "base/slice.h"
+
+#define ACL_ACCESS_NAME "system.posix_acl_access"
+#define ACL_DEFAULT_NAME "system.posix_acl_default"
+
+/* Whether it is well formed, with the entries that stand for a mode. The rest require that. */
+bool acl_is_valid(vv_slice acl);
+
+/* Whether it says more than a mode can. */
+bool acl_is_extended(vv_slice acl);
+
+/* The nine permission bits. The group's are those of the mask, if there is one. */
+uint32_t acl_get_mode(vv_slice acl);
+void acl_set_mode(uint8_t *acl, size_t len, uint32_t mode);
+
+#endif

@@ -1,0 +1,106 @@
+/* Reading and setting an inode's attributes, its size among them. */
+#include "fs/core/attributes.h"
+
+#include "fs/core/change.h"
+#include "fs/core/chunks.h"
+#include "fs/core/state.h"
+#include "fs/core/xattrs.h"
+
+int attributes_get_stored(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
+    if (file.as_of != VARVE_PRESENT) {
+        vv_error err;
+        const int found = rows_get_attr(&fs->rows, file, out, &err);
+        if (found < 0) return fs_fault(fs, file, &err);
+        return found ? 0 : -ESTALE;
+    }
+    struct inode *inode;
+    const int rc = inode_lock(fs, file.id, &inode);
+    if (rc < 0) return rc;
+    *out = inode_shown_attr(inode);
+    inode_unlock(fs, inode);
+    return 0;
+}
+
+int fs_getattr(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
+    const int rc = attributes_get_stored(fs, file, out);
+    if (rc < 0 || file.as_of == VARVE_PRESENT) return rc;
+    vv_error err;
+    return rows_discount_purged(&fs->rows, file.as_of, out, &err) < 0 ? fs_fault(fs, file, &err)
+                                                                      : 0;
+}
+
+int fs_readlink(struct fs *fs, struct fs_ref link, char out[static FS_MAX_TARGET + 1]) {
+    vv_error err;
+    const int found = rows_get_target(&fs->rows, link, out, &err);
+    if (found < 0) return fs_fault(fs, link, &err);
+    if (found) return 0;
+
+    struct fs_attr attr;
+    const int rc = fs_getattr(fs, link, &attr);
+    if (rc < 0) return rc;
+    return S_ISLNK(attr.mode) ? fault_inconsistent(fs, link, "its target is missing") : -EINVAL;
+}
+
+static bool is_valid_time(struct timespec time) {
+    return time.tv_nsec == UTIME_NOW || (time.tv_nsec >= 0 && time.tv_nsec < VV_NS_PER_S);
+}
+
+static int check_wanted(const struct fs_attr *attr, unsigned fields, const struct fs_attr *wanted) {
+    if (fields & FS_SET_ATIME && !is_valid_time(wanted->atime)) return -EINVAL;
+    if (fields & FS_SET_MTIME && !is_valid_time(wanted->mtime)) return -EINVAL;
+    if (!(fields & FS_SET_SIZE)) return 0;
+    if (!S_ISREG(attr->mode)) return S_ISDIR(attr->mode) ? -EISDIR : -EINVAL;
+    return wanted->size > FS_MAX_SIZE ? -EFBIG : 0;
+}
+
+static void set_fields(struct fs_attr *attr, unsigned fields, const struct fs_attr *wanted,
+                       struct timespec now) {
+    if (fields & FS_SET_MODE) attr->mode = (attr->mode & S_IFMT) | (wanted->mode & ALLPERMS);
+    if (fields & FS_SET_UID) attr->uid = wanted->uid;
+    if (fields & FS_SET_GID) attr->gid = wanted->gid;
+    if (fields & FS_SET_SIZE) {
+        attr->size = wanted->size;
+        attr->mtime = now;
+    }
+    if (fields & FS_SET_ATIME)
+        attr->atime = wanted->atime.tv_nsec == UTIME_NOW ? now : wanted->atime;
+    if (fields & FS_SET_MTIME)
+        attr->mtime = wanted->mtime.tv_nsec == UTIME_NOW ? now : wanted->mtime;
+}
+
+static int setattr_locked(struct fs *fs, struct inode *inode, unsigned fields,
+                          const struct fs_attr *wanted) {
+    int rc = check_wanted(&inode->attr, fields, wanted);
+    /* Truncation works on what is stored. */
+    if (rc == 0 && fields & FS_SET_SIZE && wanted->size < inode->attr.size)
+        rc = change_commit_writes(fs, inode);
+    struct change c;
+    if (rc == 0) rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+
+    if (fields & FS_SET_SIZE && wanted->size < inode->attr.size) change_allow_reserve(&c);
+    struct fs_attr *attr = change_edit(&c, inode);
+    set_fields(attr, fields, wanted, c.now);
+    if (fields & FS_SET_MODE) rc = xattrs_follow_mode(&c, attr);
+    if (rc == 0 && attr->size < inode->attr.size)
+        rc = change_punch(&c, inode, (struct span){attr->size, UINT64_MAX});
+    if (rc < 0) {
+        change_abandon(&c);
+        return rc;
+    }
+    return attr->size == inode->attr.size ? change_commit(&c) : change_commit_resized(&c, inode);
+}
+
+int fs_setattr(struct fs *fs, uint64_t id, unsigned fields, const struct fs_attr *wanted,
+               struct fs_attr *out) {
+    struct inode *inode;
+    int rc = inode_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    rc = setattr_locked(fs, inode, fields, wanted);
+    if (rc == 0 && fields & (FS_SET_MTIME | FS_SET_SIZE))
+        inode->has_chosen_mtime =
+            inode->may_be_mapped && fields & FS_SET_MTIME && wanted->mtime.tv_nsec != UTIME_NOW;
+    if (rc == 0) *out = inode_shown_attr(inode);
+    inode_unlock(fs, inode);
+    return rc;
+}

@@ -1,0 +1,191 @@
+#include "fs/core/change.h"
+
+#include <time.h>
+
+#include "base/thread.h"
+#include "fs/core/state.h"
+#include "fs/core/write_buffer.h"
+#include "table/system_tables.h"
+
+int change_begin(struct fs *fs, struct change *c) {
+    c->fs = fs;
+    c->edit_count = 0;
+    clock_gettime(CLOCK_REALTIME, &c->now);
+    vv_error err;
+    return own_tables_batch_new(fs->rows.db, &c->batch, &err) < 0
+               ? fs_fault(fs, fs_live(FS_ROOT_ID), &err)
+               : 0;
+}
+
+void change_abandon(struct change *c) {
+    varve_batch_free(c->batch);
+    c->batch = NULL;
+}
+
+static struct edit *edit_of(struct change *c, struct inode *inode) {
+    for (size_t i = 0; i < c->edit_count; i++)
+        if (c->edits[i].inode == inode) return &c->edits[i];
+    VV_ASSERT(c->edit_count < VV_COUNT(c->edits));
+    c->edits[c->edit_count] = (struct edit){.inode = inode, .attr = inode->attr};
+    return &c->edits[c->edit_count++];
+}
+
+struct fs_attr *change_edit(struct change *c, struct inode *inode) {
+    struct edit *const edit = edit_of(c, inode);
+    edit->is_own = true;
+    edit->attr.ctime = c->now;
+    return &edit->attr;
+}
+
+struct fs_attr *change_edit_entries(struct change *c, struct inode *dir) {
+    struct fs_attr *const attr = &edit_of(c, dir)->attr;
+    attr->mtime = attr->ctime = c->now;
+    return attr;
+}
+
+void change_allow_reserve(struct change *c) {
+    varve_batch_allow_reserve(c->batch);
+}
+
+void change_add_name(struct change *c, struct inode *dir, const char *name, struct inode *inode) {
+    struct fs_attr *child = change_edit(c, inode);
+    struct fs_attr *parent = change_edit_entries(c, dir);
+    parent->size++;
+    if (S_ISDIR(child->mode)) {
+        parent->nlink++;
+        child->parent = dir->id;
+    }
+    rows_put_name(&c->fs->rows, c->batch, (struct fs_name){dir->id, name}, child);
+}
+
+void change_remove_name(struct change *c, struct inode *dir, const char *name,
+                        struct inode *inode) {
+    const struct fs_attr *child = change_edit(c, inode);
+    struct fs_attr *parent = change_edit_entries(c, dir);
+    parent->size--;
+    if (S_ISDIR(child->mode)) parent->nlink--;
+    rows_delete_name(&c->fs->rows, c->batch, (struct fs_name){dir->id, name}, inode->id);
+}
+
+void change_drop_link(struct change *c, struct inode *inode) {
+    /* A batch of their own puts the writes into history under the name. If there is no room for
+     * them they wait, for deleting must work on a full disk. */
+    (void)change_commit_writes(c->fs, inode);
+    edit_of(c, inode)->leaves_writes = true;
+    change_allow_reserve(c);
+
+    struct fs_attr *attr = change_edit(c, inode);
+    attr->nlink = S_ISDIR(attr->mode) ? 0 : attr->nlink - 1;
+    if (attr->nlink == 0) rows_put_orphan(&c->fs->rows, c->batch, inode->id);
+}
+
+int change_punch(struct change *c, struct inode *inode, struct span span) {
+    VV_ASSERT(!inode->gather);
+    struct fs_attr *const attr = change_edit(c, inode);
+    const struct chunk_writer writer = {&c->fs->rows, c->batch, inode->id, attr->size, NULL};
+    vv_error err;
+    return chunks_punch(&writer, &inode->attr, span, &attr->pages, &err) < 0
+               ? fs_fault(c->fs, fs_live(inode->id), &err)
+               : 0;
+}
+
+/* Returns how many gathered pages go with it. */
+static size_t stage(struct change *c, const struct edit *edit) {
+    struct inode *inode = edit->inode;
+    struct fs_attr stored = edit->attr;
+    if (inode->gather && edit->leaves_writes)
+        gather_leave_out(inode->gather, &stored);
+    else if (inode->gather && gather_stage(inode->gather, c->batch, inode->attr.size))
+        inode->took_page_cells = true;
+    if (S_ISDIR(stored.mode) && !edit->is_own)
+        rows_put_entry_counts(&c->fs->rows, c->batch, &stored);
+    else
+        rows_put_attr(&c->fs->rows, c->batch, &stored);
+    return inode->gather && !edit->leaves_writes ? gather_dirty_pages(inode->gather) : 0;
+}
+
+static void apply(struct fs *fs, const struct edit *edit) {
+    struct inode *inode = edit->inode;
+    if (inode->attr.nlink > 0 && edit->attr.nlink == 0) {
+        inode->is_orphan = true;
+        inode_ref(fs, inode);
+    }
+    inode->attr = edit->attr;
+    inode->is_loaded = true;
+    if (!edit->leaves_writes) committer_end_gather(fs, inode);
+}
+
+static int commit_for(struct change *c, uint64_t id) {
+    const int64_t start_ns = thread_now_ns();
+    size_t pages = 0;
+    for (size_t i = 0; i < c->edit_count; i++) pages += stage(c, &c->edits[i]);
+    vv_error err;
+    const int rc = varve_batch_commit(c->batch, NULL, &err);
+    change_abandon(c);
+    if (rc < 0) return fs_fault(c->fs, fs_live(id), &err);
+    committer_note_cost(&c->fs->committer, pages, thread_now_ns() - start_ns);
+    for (size_t i = 0; i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
+    return 0;
+}
+
+int change_commit(struct change *c) {
+    VV_ASSERT(c->edit_count > 0);
+    return commit_for(c, c->edits[0].inode->id);
+}
+
+int change_commit_writes(struct fs *fs, struct inode *inode) {
+    if (!inode->gather) return 0;
+    struct change c;
+    const int rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+    change_allow_reserve(&c);
+    edit_of(&c, inode);
+    return change_commit(&c);
+}
+
+static int commit_as_version(struct change *c, struct inode *inode) {
+    rows_put_saved(&c->fs->rows, c->batch, inode->id);
+    const int rc = commit_for(c, inode->id);
+    if (rc < 0) return rc;
+    inode->unsaved = UNSAVED_NOTHING;
+    inode->saved_size = inode->attr.size;
+    inode->took_page_cells = false;
+    return 0;
+}
+
+/* Commits may have caught the last chunk half written. If all of it is new, store it as one commit
+ * would have, so that equal files share their blobs. An old chunk is left alone, or each line added
+ * to a log would cost a whole one. Failing costs only space. */
+static void fold_new_tail(struct fs *fs, struct inode *inode) {
+    if (inode->attr.size == 0 || !(inode->gather || inode->took_page_cells)) return;
+    const uint64_t tail = chunks_for(inode->attr.size) - 1;
+    vv_error ignored;
+    if (chunk_span(tail).from >= inode->saved_size && committer_begin_gather(fs, inode) == 0)
+        (void)gather_fold(inode->gather, tail, &ignored);
+}
+
+int change_save(struct fs *fs, struct inode *inode) {
+    if (inode->unsaved == UNSAVED_NOTHING) return 0;
+    struct change c;
+    const int rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+    change_allow_reserve(&c);
+    fold_new_tail(fs, inode);
+    if (inode->gather) edit_of(&c, inode);
+    return commit_as_version(&c, inode);
+}
+
+int change_commit_resized(struct change *c, struct inode *inode) {
+    if (inode->opens == 0) return commit_as_version(c, inode);
+    const int rc = change_commit(c);
+    if (rc < 0) return rc;
+    if (inode->unsaved == UNSAVED_NOTHING) inode->unsaved = UNSAVED_SIZE;
+    inode->saved_size = VV_MIN(inode->saved_size, inode->attr.size);
+    return 0;
+}
+
+int change_commit_written(struct change *c, struct inode *inode) {
+    const int rc = change_commit_resized(c, inode);
+    if (rc == 0 && inode->opens > 0) inode->unsaved = UNSAVED_WRITES;
+    return rc;
+}

@@ -1,0 +1,121 @@
+/* Copies between files. Whole chunks are shared; only the ragged ends are read and written. Each
+ * step returns how many bytes it copied. */
+#include <stdlib.h>
+
+#include "fs/core/change.h"
+#include "fs/core/file.h"
+#include "fs/core/state.h"
+
+enum {
+    /* Even as nothing but page cells, this many are well within a batch's limit. */
+    MAX_CHUNKS_PER_BATCH = 128
+};
+
+static int64_t copy_bytes(struct fs *fs, const struct fs_copy *copy) {
+    const size_t wanted = VV_MIN(copy->len, FS_CHUNK_BYTES - copy->source_offset % FS_CHUNK_BYTES);
+    uint8_t *const bytes = malloc(wanted);
+    if (!bytes) return -ENOMEM;
+    const ssize_t len = fs_read(fs, copy->source, copy->source_offset, wanted, bytes);
+    const int rc =
+        len > 0 ? fs_write(fs, copy->target, copy->target_offset, slice_of(bytes, (size_t)len)) : 0;
+    free(bytes);
+    return rc < 0 ? rc : len;
+}
+
+/* How much one batch can share: any amount of hole, and then so many chunks. */
+static int64_t sharable(struct fs *fs, const struct fs_copy *copy, uint64_t source_size,
+                        uint64_t target_size) {
+    const uint64_t from = copy->source_offset;
+    if (from >= source_size) return 0;
+    uint64_t len = VV_MIN(copy->len, source_size - from);
+    /* A part of a chunk will do only if neither file has anything after it. */
+    if (from + len < source_size || copy->target_offset + len < target_size)
+        len -= len % FS_CHUNK_BYTES;
+    if (chunks_for(len) <= MAX_CHUNKS_PER_BATCH) return (int64_t)len;
+
+    uint64_t data;
+    vv_error err;
+    if (chunks_seek(&fs->rows, copy->source, (struct span){from, from + len}, FS_SEEK_DATA, &data,
+                    &err) < 0)
+        return fs_fault(fs, copy->source, &err);
+    const uint64_t most = (chunks_for(data - from) + MAX_CHUNKS_PER_BATCH) * FS_CHUNK_BYTES;
+    return (int64_t)VV_MIN(len, most);
+}
+
+static int commit_shared(struct fs *fs, const struct fs_copy *copy, uint64_t len,
+                         struct inode *target) {
+    struct change c;
+    int rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+    struct fs_attr *const attr = change_edit(&c, target);
+    attr->mtime = c.now;
+    attr->size = VV_MAX(attr->size, copy->target_offset + len);
+
+    const uint64_t first = copy->target_offset / FS_CHUNK_BYTES;
+    const struct span replaced = {copy->target_offset, chunk_span(first + chunks_for(len)).from};
+    const struct span shared = {copy->source_offset, copy->source_offset + len};
+    const struct chunk_writer writer = {&fs->rows, c.batch, target->id, attr->size, NULL};
+    vv_error err;
+    rc = change_punch(&c, target, replaced);
+    if (rc == 0 && chunks_share(&writer, first, copy->source, shared, &attr->pages, &err) < 0)
+        rc = fs_fault(fs, copy->source, &err);
+    if (rc == 0) return change_commit_written(&c, target);
+    change_abandon(&c);
+    return rc;
+}
+
+/* `live_source` is NULL for a file of the past, which has `source_size`. */
+static int64_t share_locked(struct fs *fs, const struct fs_copy *copy, struct inode *live_source,
+                            uint64_t source_size, struct inode *target) {
+    int rc = change_commit_writes(fs, target);
+    if (rc == 0 && live_source) {
+        rc = change_commit_writes(fs, live_source);
+        source_size = live_source->attr.size;
+    }
+    const int64_t len = rc < 0 ? rc : sharable(fs, copy, source_size, target->attr.size);
+    if (len > 0) rc = commit_shared(fs, copy, (uint64_t)len, target);
+    return rc < 0 ? rc : len;
+}
+
+static int64_t copy_step(struct fs *fs, const struct fs_copy *copy, uint64_t source_size) {
+    if (copy->source_offset % FS_CHUNK_BYTES) return copy_bytes(fs, copy);
+    const uint64_t live_source = copy->source.as_of == VARVE_PRESENT ? copy->source.id : 0;
+    struct inode_set held;
+    const int rc = inode_set_lock(fs, (uint64_t[INODE_SET_MAX]){copy->target, live_source}, &held);
+    if (rc < 0) return rc;
+    const int64_t len = share_locked(fs, copy, inode_set_find(&held, live_source), source_size,
+                                     inode_set_find(&held, copy->target));
+    inode_set_unlock(fs, &held);
+    return len ? len : copy_bytes(fs, copy);
+}
+
+static int check_ranges(const struct fs_copy *copy) {
+    if (!file_can_hold(copy->target_offset, copy->len)) return -EFBIG;
+    const uint64_t apart = VV_MAX(copy->source_offset, copy->target_offset) -
+                           VV_MIN(copy->source_offset, copy->target_offset);
+    if (copy->source.as_of == VARVE_PRESENT && copy->source.id == copy->target && apart < copy->len)
+        return -EINVAL;
+    return apart % FS_CHUNK_BYTES ? -EOPNOTSUPP : 0;
+}
+
+int64_t fs_copy(struct fs *fs, struct fs_copy copy) {
+    struct fs_attr source;
+    struct fs_attr target;
+    int rc = file_getattr(fs, copy.source, &source);
+    if (rc >= 0) rc = file_getattr(fs, fs_live(copy.target), &target);
+    if (rc < 0 || copy.source_offset >= source.size) return rc;
+    copy.len = VV_MIN(copy.len, source.size - copy.source_offset);
+    rc = check_ranges(&copy);
+    if (rc < 0) return rc;
+
+    int64_t copied = 0;
+    while (copy.len > 0) {
+        const int64_t step = copy_step(fs, &copy, source.size);
+        if (step <= 0) return copied ? copied : step;
+        copy.source_offset += (uint64_t)step;
+        copy.target_offset += (uint64_t)step;
+        copy.len -= (uint64_t)step;
+        copied += step;
+    }
+    return copied;
+}

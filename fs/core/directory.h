@@ -1,0 +1,38 @@
+/* Finds names, and locks the inodes behind them for a change. */
+#ifndef VARVE_FS_CORE_DIRECTORY_H
+#define VARVE_FS_CORE_DIRECTORY_H
+
+#include "fs/core/inode.h"
+
+struct locked_name {
+    struct fs_name name;
+    struct inode *dir;
+    struct inode *inode; /* NULL if the name is free. */
+};
+
+/* Fills in and locks the inodes of one or two names. Refuses a name that cannot be changed, or
+ * whose directory is none or has been removed. */
+int directory_lock_names(struct fs *fs, struct locked_name *names, size_t count,
+                         struct inode_set *held);
+
+/* The same for one name. Locks `other_id` too. */
+int directory_lock_name_with(struct fs *fs, struct locked_name *name, uint64_t other_id,
+                             struct inode_set *held);
+
+/* The same for a name that must be free, or else -EEXIST. `other_id` may be 0. */
+int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_id,
+                             struct inode_set *held);
+
+/* The rest of an unlink or rmdir, in names.c. */
+int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory);
+
+/* Whether the inode may lose its name to a call that expects a directory, or expects none. */
+int directory_check_removal(const struct fs_attr *victim, bool expects_directory);
+
+/* Whether the inode may get another name in the directory. */
+int directory_check_link(const struct fs_attr *dir, const struct fs_attr *inode);
+
+/* Whether the directory has room for another subdirectory's "..". */
+int directory_check_subdirectory(const struct fs_attr *dir);
+
+#endif

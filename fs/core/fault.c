@@ -1,0 +1,68 @@
+#include "fs/core/fault.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/thread.h"
+#include "fs/core/state.h"
+
+#define QUIET_NS (60 * VV_NS_PER_S)
+
+enum {
+    MAX_PATH_SHOWN = 448 /* Leaves room in a log line for the cause. */
+};
+
+static bool is_news(struct recent_faults *recent, struct fs_ref file, int code) {
+    const int64_t now = thread_now_ns();
+    pthread_mutex_lock(&recent->mu);
+    struct recent_fault *slot = &recent->slots[file.id % RECENT_FAULTS];
+    const bool news = slot->file.id != file.id || slot->file.as_of != file.as_of ||
+                      slot->code != code || now >= slot->quiet_until_ns;
+    if (news) *slot = (struct recent_fault){file, code, now + QUIET_NS};
+    pthread_mutex_unlock(&recent->mu);
+    return news;
+}
+
+/* Builds the path from the end of `space`, as far up as it fits and can be read. Takes no lock. */
+static const char *path_of(const struct rows *rows, struct fs_ref file,
+                           char space[static MAX_PATH_SHOWN]) {
+    if (file.id == FS_ROOT_ID) return "/";
+    const size_t ellipsis = strlen("...");
+    char *start = space + MAX_PATH_SHOWN - 1;
+    *start = '\0';
+    while (file.id != FS_ROOT_ID) {
+        char name[FS_MAX_NAME + 1];
+        vv_error ignored;
+        const bool found = rows_get_link(rows, file, &file.id, name, &ignored) > 0;
+        const size_t len = found ? strlen(name) : 0;
+        if (!found || ellipsis + 1 + len > (size_t)(start - space))
+            return memset(start - ellipsis, '.', ellipsis);
+        start -= len;
+        memcpy(start, name, len);
+        *--start = '/';
+    }
+    return start;
+}
+
+int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
+    if (err->code == -ERANGE && file.as_of != VARVE_PRESENT) return -ESTALE;
+    const bool is_shortage = fs_is_unwritable(err->code) || err->code == -ENOMEM;
+    /* A shortage strikes every file alike, so one line stands for all. */
+    if (is_news(&fs->faults, is_shortage ? fs_live(0) : file, err->code)) {
+        char when[sizeof " as of @-9223372036.854775807"] = "";
+        if (file.as_of != VARVE_PRESENT)
+            (void)snprintf(when, sizeof when, " as of @%" PRId64 ".%09" PRIu64,
+                           file.as_of / VV_NS_PER_S, (uint64_t)file.as_of % VV_NS_PER_S);
+        char space[MAX_PATH_SHOWN];
+        vv_log(VV_LOG_ERROR, "%s (inode %" PRIu64 "%s): %s", path_of(&fs->rows, file, space),
+               file.id, when, err->msg);
+    }
+    return is_shortage ? err->code : -EIO;
+}
+
+int fault_inconsistent(struct fs *fs, struct fs_ref file, const char *what) {
+    vv_error err;
+    vv_error_set(&err, -EBADMSG, "%s", what);
+    return fs_fault(fs, file, &err);
+}

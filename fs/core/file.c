@@ -1,0 +1,331 @@
+/* Opening, reading, writing and closing regular files. */
+#include "fs/core/file.h"
+
+#include <time.h>
+
+#include "fs/core/attributes.h"
+#include "fs/core/change.h"
+#include "fs/core/orphans.h"
+#include "fs/core/state.h"
+#include "fs/core/write_buffer.h"
+
+#define MAX_GATHERED_PER_FILE (4 * VV_MIB)
+
+static int check_regular(const struct fs_attr *attr) {
+    if (S_ISREG(attr->mode)) return 0;
+    return S_ISDIR(attr->mode) ? -EISDIR : -EINVAL;
+}
+
+int file_getattr(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
+    const int rc = attributes_get_stored(fs, file, out);
+    return rc < 0 ? rc : check_regular(out);
+}
+
+int file_lock(struct fs *fs, uint64_t id, struct inode **out) {
+    int rc = inode_lock(fs, id, out);
+    if (rc < 0) return rc;
+    rc = check_regular(&(*out)->attr);
+    if (rc < 0) inode_unlock(fs, *out);
+    return rc;
+}
+
+int fs_open_file(struct fs *fs, uint64_t id) {
+    struct inode *inode;
+    const int rc = file_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    inode->opens++;
+    inode_ref(fs, inode);
+    inode_unlock(fs, inode);
+    return 0;
+}
+
+void fs_add_writer(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return;
+    inode->writers++;
+    inode_unlock(fs, inode);
+}
+
+void fs_remove_writer(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return;
+    if (inode->writers > 0) inode->writers--;
+    inode_unlock(fs, inode);
+}
+
+bool fs_has_writers(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = inode->writers > 0;
+    inode_unlock(fs, inode);
+    return answer;
+}
+
+bool fs_allow_mapping(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    /* A page that was fetched during a write around the cache is stale until that write returns.
+     * Every open drops those, as it may overtake the first. */
+    const bool drops_pages =
+        inode->was_written_around || (!inode->may_be_mapped && file_has_holes(&inode->attr));
+    inode->may_be_mapped = inode->opens > 0;
+    inode_unlock(fs, inode);
+    return drops_pages;
+}
+
+int fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return 0;
+    const bool has_room = inode->uncached.spans.len == 0 || uncached_reserve(&inode->uncached);
+    if (has_room) uncached_remove(&inode->uncached, (struct span){offset, offset + len});
+    inode_unlock(fs, inode);
+    return has_room ? 0 : -ENOMEM;
+}
+
+bool fs_needs_eviction(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = uncached_has_too_many(&inode->uncached);
+    inode_unlock(fs, inode);
+    return answer;
+}
+
+bool fs_evict_uncached(struct fs *fs, uint64_t id, fs_page_dropper *drop, void *context) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const struct span oldest = uncached_begin_eviction(&inode->uncached);
+    inode_unlock(fs, inode);
+    if (span_len(oldest) == 0 || !drop(context, id, oldest.from, span_len(oldest))) return false;
+    inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    uncached_end_eviction(&inode->uncached);
+    inode_unlock(fs, inode);
+    return true;
+}
+
+bool fs_note_cached(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const uint64_t pages = inode_shown_attr(inode).pages;
+    inode->holes_may_be_mapped |= inode->may_be_mapped && file_has_holes(&inode->attr);
+    const bool has_changed = inode_shown_attr(inode).pages != pages;
+    inode_unlock(fs, inode);
+    return has_changed;
+}
+
+bool fs_holes_may_be_mapped(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = inode->holes_may_be_mapped;
+    inode_unlock(fs, inode);
+    return answer;
+}
+
+bool fs_may_be_mapped(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id);
+    if (!inode) return false;
+    const bool answer = inode->may_be_mapped;
+    inode_unlock(fs, inode);
+    return answer;
+}
+
+/* ---- Reading ---- */
+
+static struct span readable(uint64_t size, uint64_t offset, size_t len) {
+    if (offset >= size) return (struct span){0, 0};
+    return (struct span){offset, offset + VV_MIN(len, size - offset)};
+}
+
+static ssize_t read_stored(struct fs *fs, struct fs_ref file, struct span span, void *out) {
+    vv_error err;
+    if (chunks_read(&fs->rows, file, span, out, &err) < 0) return fs_fault(fs, file, &err);
+    return (ssize_t)span_len(span);
+}
+
+/* The writer does not wait for our lock, so the size too must be read as of the instant. */
+static bool read_followed(struct fs *fs, uint64_t id, struct span *span, void *out) {
+    const struct fs_ref instant = {id, varve_now(fs->rows.db)};
+    struct fs_attr attr;
+    vv_error err;
+    if (rows_get_attr(&fs->rows, instant, &attr, &err) <= 0) return false;
+    *span = readable(attr.size, span->from, span_len(*span));
+    return chunks_read(&fs->rows, instant, *span, out, &err) == 0;
+}
+
+static ssize_t read_present(struct fs *fs, uint64_t id, uint64_t offset, size_t len, void *out) {
+    struct inode *inode;
+    int rc = file_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    /* Without history there is no instant to read at, and an overwritten blob may go at once. */
+    if (!inode->gather && fs_keeps_history(id)) {
+        /* That instant agrees with the size whatever follows, so readers need not take turns. */
+        const struct fs_ref instant = {id, varve_last_commit(own_store(fs->rows.db))};
+        struct span span = readable(inode->attr.size, offset, len);
+        inode_unlock(fs, inode);
+        vv_error err;
+        if (fs->is_follower ? read_followed(fs, id, &span, out)
+                            : chunks_read(&fs->rows, instant, span, out, &err) == 0)
+            return (ssize_t)span_len(span);
+        /* Perhaps retention has just removed the instant. */
+        rc = file_lock(fs, id, &inode);
+        if (rc < 0) return rc;
+    }
+    const struct span span = readable(inode->attr.size, offset, len);
+    const ssize_t count = read_stored(fs, fs_live(id), span, out);
+    if (count > 0 && inode->gather) gather_overlay(inode->gather, span, out);
+    inode_unlock(fs, inode);
+    return count;
+}
+
+ssize_t fs_read(struct fs *fs, struct fs_ref file, uint64_t offset, size_t len, void *out) {
+    read_ahead_note(&fs->read_ahead, file, readable(FS_MAX_SIZE, offset, len));
+    if (file.as_of == VARVE_PRESENT) return read_present(fs, file.id, offset, len, out);
+    struct fs_attr attr;
+    const int rc = file_getattr(fs, file, &attr);
+    if (rc < 0) return rc;
+    return read_stored(fs, file, readable(attr.size, offset, len), out);
+}
+
+void fs_lend_small_file(struct fs *fs, struct fs_ref file, fs_content_user *use, void *context) {
+    struct inode *inode = NULL;
+    struct fs_attr attr;
+    if (file.as_of == VARVE_PRESENT ? file_lock(fs, file.id, &inode) < 0
+                                    : file_getattr(fs, file, &attr) < 0)
+        return;
+    if (inode) attr = inode->attr;
+    uint8_t bytes[FS_CHUNK_BYTES];
+    vv_error left_to_a_read;
+    if (attr.size > 0 && attr.size <= sizeof bytes && !file_has_holes(&attr) &&
+        !(inode && inode->gather) &&
+        chunks_read(&fs->rows, file, (struct span){0, attr.size}, bytes, &left_to_a_read) == 0) {
+        if (inode) uncached_clear(&inode->uncached);
+        use(context, bytes, attr.size);
+    }
+    if (inode) inode_unlock(fs, inode);
+}
+
+/* ---- Writing ---- */
+
+enum write_source {
+    FROM_CALL,
+    FROM_UNCACHED_CALL,
+    FROM_MAPPING,
+};
+
+static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data,
+                        enum write_source source) {
+    /* Before the write and not after it, so that a failure refuses this write whole. */
+    const bool is_tracked =
+        inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
+    if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
+    int rc = 0;
+    if (inode->gather && gather_bytes(inode->gather) >= MAX_GATHERED_PER_FILE)
+        rc = change_commit_writes(fs, inode);
+    if (rc == 0) rc = committer_begin_gather(fs, inode);
+    if (rc < 0) return rc;
+
+    vv_error err;
+    if (gather_write(inode->gather, offset, data, &inode->attr, &err) < 0)
+        return fs_fault(fs, fs_live(inode->id), &err);
+    if (source != FROM_MAPPING) inode->has_chosen_mtime = false;
+    clock_gettime(CLOCK_REALTIME, &inode->attr.ctime);
+    if (!inode->has_chosen_mtime) inode->attr.mtime = inode->attr.ctime;
+    inode->unsaved = UNSAVED_WRITES;
+    const struct span span = {offset, offset + data.len};
+    if (is_tracked && source == FROM_CALL) uncached_remove(&inode->uncached, span);
+    if (is_tracked && source == FROM_UNCACHED_CALL) uncached_add(&inode->uncached, span);
+    inode->was_written_around |= !is_tracked && source == FROM_UNCACHED_CALL;
+    return 0;
+}
+
+static int write_back_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data) {
+    for (struct span rest = {offset, offset + data.len};;) {
+        const struct span part = uncached_first_outside(&inode->uncached, rest);
+        if (span_len(part) == 0) return 0;
+        const vv_slice bytes = slice_of(data.ptr + (part.from - offset), span_len(part));
+        const int rc = write_locked(fs, inode, part.from, bytes, FROM_MAPPING);
+        if (rc < 0) return rc;
+        rest.from = part.to;
+    }
+}
+
+static int write_from(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data,
+                      enum write_source source) {
+    if (!file_can_hold(offset, data.len)) return -EFBIG;
+    /* Now, while the writer can still be told. What is accepted may then use the reserve. */
+    vv_error err;
+    if (data.len > 0 && varve_check_room(fs->rows.db, &err) < 0)
+        return fs_fault(fs, fs_live(id), &err);
+    int rc = committer_make_room(fs);
+    if (rc < 0) return rc;
+    struct inode *inode;
+    rc = file_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    if (source == FROM_MAPPING)
+        rc = write_back_locked(fs, inode, offset, data);
+    else if (data.len > 0)
+        rc = write_locked(fs, inode, offset, data, source);
+    inode_unlock(fs, inode);
+    if (rc == 0) committer_keep_pace(fs);
+    return rc;
+}
+
+int fs_write(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data) {
+    return write_from(fs, id, offset, data, FROM_CALL);
+}
+
+int fs_write_around(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data) {
+    return write_from(fs, id, offset, data, FROM_UNCACHED_CALL);
+}
+
+int fs_write_back(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data) {
+    return write_from(fs, id, offset, data, FROM_MAPPING);
+}
+
+void fs_commit_large_writes(struct fs *fs, uint64_t id) {
+    struct inode *const inode = inode_lock_if_cached(fs, id);
+    if (!inode) return;
+    if (inode->gather && gather_dirty_pages(inode->gather) >= FS_LARGE_WRITE_BYTES / FS_PAGE_BYTES)
+        (void)change_commit_writes(fs, inode);
+    inode_unlock(fs, inode);
+}
+
+int fs_flush(struct fs *fs, uint64_t id) {
+    struct inode *inode;
+    int rc = inode_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    /* A shell closes a copy of the descriptor between emptying a file and writing to it. */
+    if (inode->unsaved == UNSAVED_WRITES) rc = change_save(fs, inode);
+    inode_unlock(fs, inode);
+    return rc;
+}
+
+int fs_sync(struct fs *fs, uint64_t id) {
+    struct inode *inode;
+    int rc = inode_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    inode->has_chosen_mtime = false; /* The kernel has sent the dirty pages first. */
+    rc = change_save(fs, inode);
+    inode_unlock(fs, inode);
+    vv_error err;
+    if (rc == 0 && varve_sync(fs->rows.db, &err) < 0) rc = fs_fault(fs, fs_live(id), &err);
+    return rc;
+}
+
+void fs_release(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id); /* Every open file is. */
+    if (!inode) return;
+    if (inode->opens > 0) {
+        if (--inode->opens == 0) {
+            inode->writers = 0;
+            inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
+            inode->was_written_around = false;
+            uncached_clear(&inode->uncached);
+        }
+        inode_unref(fs, inode);
+        /* Nobody is left to hear of a failure, but it is logged and the committer tries again. */
+        if (inode->opens == 0) (void)change_save(fs, inode);
+        orphan_collect_if_unused(fs, inode);
+    }
+    inode_unlock(fs, inode);
+}

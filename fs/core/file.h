@@ -1,0 +1,20 @@
+/* What the operations on regular files share. */
+#ifndef VARVE_FS_CORE_FILE_H
+#define VARVE_FS_CORE_FILE_H
+
+#include "fs/core/chunks.h"
+#include "fs/core/inode.h"
+
+/* These two refuse anything but a regular file. */
+int file_getattr(struct fs *fs, struct fs_ref file, struct fs_attr *out);
+int file_lock(struct fs *fs, uint64_t id, struct inode **out);
+
+static inline bool file_has_holes(const struct fs_attr *attr) {
+    return attr->pages < pages_for(attr->size);
+}
+
+static inline bool file_can_hold(uint64_t offset, uint64_t len) {
+    return offset <= FS_MAX_SIZE && len <= FS_MAX_SIZE - offset;
+}
+
+#endif

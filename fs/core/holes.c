@@ -1,0 +1,61 @@
+/* Finding and making holes. */
+#include "fs/core/change.h"
+#include "fs/core/file.h"
+#include "fs/core/state.h"
+
+static int64_t seek(struct fs *fs, struct fs_ref file, uint64_t size, bool is_all_data,
+                    uint64_t offset, enum fs_seek_goal goal) {
+    if (offset >= size) return -ENXIO;
+    if (is_all_data) return (int64_t)(goal == FS_SEEK_DATA ? offset : size);
+    uint64_t found;
+    vv_error err;
+    if (chunks_seek(&fs->rows, file, (struct span){offset, size}, goal, &found, &err) < 0)
+        return fs_fault(fs, file, &err);
+    return goal == FS_SEEK_DATA && found == size ? -ENXIO : (int64_t)found;
+}
+
+int64_t fs_seek(struct fs *fs, struct fs_ref file, uint64_t offset, enum fs_seek_goal goal) {
+    if (file.as_of != VARVE_PRESENT) {
+        struct fs_attr attr;
+        const int rc = file_getattr(fs, file, &attr);
+        return rc < 0 ? rc : seek(fs, file, attr.size, !file_has_holes(&attr), offset, goal);
+    }
+    struct inode *inode;
+    const int rc = file_lock(fs, file.id, &inode);
+    if (rc < 0) return rc;
+    /* Calling a hole data is always safe, so a full disk does not stop a backup. */
+    const bool is_all_data = !file_has_holes(&inode->attr) || change_commit_writes(fs, inode) < 0;
+    const int64_t found = seek(fs, file, inode->attr.size, is_all_data, offset, goal);
+    inode_unlock(fs, inode);
+    return found;
+}
+
+static int allocate_locked(struct fs *fs, struct inode *inode, struct span span, unsigned flags) {
+    const bool punches = flags & FS_ALLOCATE_PUNCH;
+    const bool grows = flags & FS_ALLOCATE_EXTEND && span.to > inode->attr.size;
+    struct change c;
+    int rc = punches ? change_commit_writes(fs, inode) : 0;
+    if (rc >= 0) rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+
+    struct fs_attr *const attr = change_edit(&c, inode);
+    attr->mtime = c.now;
+    if (grows) attr->size = span.to;
+    if (!punches) return grows ? change_commit_resized(&c, inode) : change_commit(&c);
+    if (!grows) change_allow_reserve(&c);
+    rc = change_punch(&c, inode, span);
+    if (rc == 0) return change_commit_written(&c, inode);
+    change_abandon(&c);
+    return rc;
+}
+
+int fs_allocate(struct fs *fs, uint64_t id, uint64_t offset, uint64_t len, unsigned flags) {
+    if (len == 0) return -EINVAL;
+    if (!file_can_hold(offset, len)) return -EFBIG;
+    struct inode *inode;
+    int rc = file_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    rc = allocate_locked(fs, inode, (struct span){offset, offset + len}, flags);
+    inode_unlock(fs, inode);
+    return rc;
+}

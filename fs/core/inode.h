@@ -1,0 +1,94 @@
+/* Inodes of the present, in memory. One that is referenced stays; the others are a cache of
+ * attributes, of bounded size. docs/internals/locking.md has the lock order. */
+#ifndef VARVE_FS_CORE_INODE_H
+#define VARVE_FS_CORE_INODE_H
+
+#include <pthread.h>
+
+#include "base/list.h"
+#include "base/vec.h"
+#include "fs/core/fs.h"
+#include "fs/core/uncached.h"
+
+/* What has happened to a file's content since a version of it was last marked. */
+enum unsaved {
+    UNSAVED_NOTHING,
+    UNSAVED_SIZE, /* Created or truncated. */
+    UNSAVED_WRITES,
+};
+
+struct inode {
+    uint64_t id;
+
+    /* Under the cache's lock. */
+    struct inode *next_in_bucket;
+    struct link unused;
+    uint32_t refs;
+
+    /* Under the committer's lock. */
+    struct link waiting;
+    int64_t waiting_since_ns;
+
+    pthread_mutex_t mu;
+    bool is_loaded;
+    struct fs_attr attr;      /* With the gathered writes. */
+    struct gather *gather;    /* Holds a reference while it exists. */
+    uint32_t opens;           /* Each holds a reference. */
+    uint32_t writers;         /* Those of them that may write. */
+    struct uncached uncached; /* Only from when it may be mapped. */
+    bool was_written_around;  /* The kernel's cache, before then. */
+    bool may_be_mapped;
+    bool holes_may_be_mapped;
+    bool has_chosen_mtime; /* Set by a program while earlier stores may be in a mapping. */
+    bool is_orphan;        /* Holds a reference. */
+    bool is_forgotten;     /* Since it became an orphan. */
+    enum unsaved unsaved;
+    uint64_t saved_size;  /* All beyond it is new since the last version. */
+    bool took_page_cells; /* Since the last version. */
+};
+
+/* A mapping's dirty pages cannot be counted, and tar --sparse takes a file without blocks for one
+ * hole, unread. So a file that may have some shows at least one. */
+static inline struct fs_attr inode_shown_attr(const struct inode *inode) {
+    struct fs_attr attr = inode->attr;
+    if (inode->holes_may_be_mapped && attr.size > 0 && attr.pages == 0) attr.pages = 1;
+    return attr;
+}
+
+struct inode_cache;
+
+struct inode_cache *inode_cache_new(void); /* NULL if there is no memory. */
+
+/* Frees every inode, referenced or not. Accepts NULL. */
+void inode_cache_free(struct inode_cache *cache);
+
+/* For an inode that the caller knows to be referenced. */
+void inode_ref(struct fs *fs, struct inode *inode);
+void inode_unref(struct fs *fs, struct inode *inode);
+
+/* Appends their ids. Returns false if there was no memory for all. */
+typedef VEC(uint64_t) inode_ids;
+bool inode_list_referenced(struct fs *fs, inode_ids *out);
+
+/* These three give the inode referenced and locked. */
+int inode_lock(struct fs *fs, uint64_t id, struct inode **out);
+int inode_lock_new(struct fs *fs, uint64_t id, struct inode **out); /* Not loaded. */
+struct inode *inode_lock_if_cached(struct fs *fs, uint64_t id);     /* Perhaps not loaded. */
+
+void inode_unlock(struct fs *fs, struct inode *inode); /* Drops the reference too. */
+
+enum {
+    INODE_SET_MAX = 4 /* A rename: two directories and two files. */
+};
+
+struct inode_set {
+    struct inode *inodes[INODE_SET_MAX];
+    size_t count;
+};
+
+/* Locks all or none, lowest id first. Ids may repeat, and 0 stands for no inode. */
+int inode_set_lock(struct fs *fs, const uint64_t ids[static INODE_SET_MAX], struct inode_set *out);
+struct inode *inode_set_find(const struct inode_set *set, uint64_t id); /* Or NULL. */
+void inode_set_unlock(struct fs *fs, struct inode_set *set);
+
+#endif

@@ -1,0 +1,103 @@
+#include "fs/core/orphans.h"
+
+#include "base/log.h"
+#include "fs/core/change.h"
+#include "fs/core/state.h"
+#include "table/system_tables.h"
+
+static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {
+    struct varve_batch *batch = NULL;
+    if (own_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
+    rows_delete_orphan(rows, batch, id);
+    const int rc = varve_batch_commit(batch, NULL, err);
+    varve_batch_free(batch);
+    return rc;
+}
+
+static void unload(struct fs *fs, struct inode *inode) {
+    committer_end_gather(fs, inode);
+    inode->unsaved = UNSAVED_NOTHING;
+    inode->is_loaded = false;
+    if (inode->is_orphan) inode_unref(fs, inode);
+    inode->is_orphan = false;
+}
+
+bool orphan_collect_if_unused(struct fs *fs, struct inode *inode) {
+    if (!inode->is_orphan || !inode->is_forgotten || inode->opens > 0) return false;
+    vv_error err;
+    if (delete_rows(&fs->rows, inode->id, &err) < 0) (void)fs_fault(fs, fs_live(inode->id), &err);
+    unload(fs, inode);
+    return true;
+}
+
+int orphan_delete(struct fs *fs, struct inode *inode, vv_error *err) {
+    if (delete_rows(&fs->rows, inode->id, err) < 0) return vv_error_code(err);
+    unload(fs, inode);
+    return 0;
+}
+
+/* ---- Drafts ---- */
+
+/* The inode may have names outside the draft, so it loses this one in the usual way. */
+static int drop_name(struct fs *fs, struct fs_name name, uint64_t id) {
+    struct inode *inode;
+    int rc = inode_lock(fs, id, &inode);
+    if (rc < 0) return rc;
+    struct change c;
+    rc = change_begin(fs, &c);
+    if (rc == 0) {
+        rows_delete_name(&fs->rows, c.batch, name, id);
+        change_drop_link(&c, inode);
+        rc = change_commit(&c);
+    }
+    inode_unlock(fs, inode);
+    fs_forget(fs, id);
+    return rc;
+}
+
+struct emptying {
+    struct fs *fs;
+    uint64_t dir;
+};
+
+static int empty_directory(struct fs *fs, uint64_t dir, vv_error *err);
+
+/* From the bottom up, so that what a crash leaves can still be found from the top. */
+static int drop_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+    const struct emptying *const e = context;
+    if (S_ISDIR(entry->type) && empty_directory(e->fs, entry->id, err) < 0)
+        return vv_error_code(err);
+    const int rc = drop_name(e->fs, (struct fs_name){e->dir, entry->name}, entry->id);
+    return rc < 0 ? fault_describe(rc, "delete an unfinished restore", err) : 0;
+}
+
+static int empty_directory(struct fs *fs, uint64_t dir, vv_error *err) {
+    return rows_walk_entries(&fs->rows, fs_live(dir), drop_entry, &(struct emptying){fs, dir}, err);
+}
+
+int orphan_delete_tree(struct fs *fs, uint64_t id, vv_error *err) {
+    if (empty_directory(fs, id, err) < 0) return vv_error_code(err);
+    struct inode *const inode = inode_lock_if_cached(fs, id);
+    if (!inode) return delete_rows(&fs->rows, id, err);
+    const int rc = orphan_delete(fs, inode, err);
+    inode_unlock(fs, inode);
+    return rc;
+}
+
+static int collect(void *context, uint64_t id, vv_error *err) {
+    return orphan_delete_tree(context, id, err);
+}
+
+void orphans_collect_all(struct fs *fs) {
+    vv_error err;
+    if (rows_list_orphans(&fs->rows, collect, fs, &err) < 0)
+        vv_log(VV_LOG_WARNING, "deleted files keep their space until the next mount: %s", err.msg);
+}
+
+void fs_forget(struct fs *fs, uint64_t id) {
+    struct inode *inode = inode_lock_if_cached(fs, id); /* Every orphan is. */
+    if (!inode) return;
+    inode->is_forgotten = inode->is_orphan;
+    orphan_collect_if_unused(fs, inode);
+    inode_unlock(fs, inode);
+}

@@ -1,0 +1,35 @@
+/* While a file is read in order, a thread fetches, checks and unpacks what comes next. */
+#ifndef VARVE_FS_CORE_READ_AHEAD_H
+#define VARVE_FS_CORE_READ_AHEAD_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "fs/core/chunks.h"
+
+struct read_stream {
+    uint64_t id;
+    uint64_t end; /* Of its last read. */
+};
+
+struct read_ahead {
+    const struct rows *rows;
+    _Atomic bool is_outdated; /* The work at hand is: there is newer, or it is time to stop. */
+
+    pthread_mutex_t mu; /* Guards the rest. */
+    pthread_cond_t changed;
+    pthread_t thread;
+    bool is_running; /* From the first time that it is needed. */
+    bool is_stopping;
+    struct read_stream streams[8]; /* By id. */
+    struct fs_ref file;
+    struct span wanted;
+};
+
+void read_ahead_init(struct read_ahead *r, const struct rows *rows);
+void read_ahead_destroy(struct read_ahead *r);
+
+/* Before each read. */
+void read_ahead_note(struct read_ahead *r, struct fs_ref file, struct span read);
+
+#endif

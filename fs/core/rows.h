@@ -1,0 +1,191 @@
+/* The filesystem's table: every key and value but for file content, which is chunks.h's. Reads
+ * return 1, or 0 for something that is not there. docs/format.md has the layouts. */
+#ifndef VARVE_FS_CORE_ROWS_H
+#define VARVE_FS_CORE_ROWS_H
+
+#include "base/buf.h"
+#include "fs/core/fs.h"
+
+enum rows_family {
+    FAMILY_ENTRY,
+    FAMILY_META,
+    FAMILY_XATTR,
+    FAMILY_LINK,
+    FAMILY_DATA,
+};
+
+#define FAMILY_BIT(family) (UINT64_C(1) << (family))
+
+#define ROWS_ID_END FS_NO_HISTORY_BIT
+
+enum {
+    ROWS_MAX_CLIMB = 1 << 20 /* Beyond it, take a chain of parents for a loop. */
+};
+
+struct rows {
+    struct varve *db;
+    struct varve_table *table;
+    struct varve_table *scratch; /* The same families, without history. */
+    uint64_t seed;               /* Of the hash of names. */
+};
+
+/* Where an inode's row is, and each entry that leads to it. */
+static inline struct varve_table *rows_table_of(const struct rows *rows, uint64_t id) {
+    return fs_keeps_history(id) ? rows->table : rows->scratch;
+}
+
+/* Makes the tables, the header and the root if they are missing. */
+int rows_open(struct varve *db, struct rows *out, vv_error *err);
+
+/* The same, making nothing. Returns 0 if the header is missing, and leaves the tables NULL if they
+ * are too. They stay set if the header cannot be read. */
+int rows_find(struct varve *db, struct rows *out, vv_error *err);
+
+/* Chooses a new seed. */
+int rows_put_header(struct rows *rows, struct varve_batch *batch, vv_error *err);
+
+/* No id at or above the limit has been handed out. A missing limit is damage. */
+int rows_get_id_limit(const struct rows *rows, uint64_t *limit, vv_error *err);
+void rows_put_id_limit(const struct rows *rows, struct varve_batch *batch, uint64_t limit);
+
+/* ---- Keys and cells, for scans made elsewhere ---- */
+
+#define ROWS_ATTR "attr" /* Qualifiers of FAMILY_META. */
+#define ROWS_SAVED "saved"
+#define ROWS_TARGET "target"
+#define ROWS_PURGED "purged" /* Only in the table without history, for ids of the other. */
+
+/* Room for a key or a small value. The longest is an entry's row, so none needs the heap. */
+struct rows_key {
+    size_t len;
+    uint8_t bytes[2 * sizeof(uint64_t) + FS_MAX_NAME];
+};
+
+/* Each starts `key` afresh. */
+vv_slice rows_id_key(struct rows_key *key, uint64_t id);
+vv_slice rows_entry_key(const struct rows *rows, struct rows_key *key, struct fs_name name);
+
+/* Columns and queries borrow the keys that they are given. */
+struct varve_column rows_entry_column(const struct rows *rows, struct rows_key *row,
+                                      struct fs_name name);
+struct varve_column rows_link_column(struct rows_key *row, struct rows_key *qualifier, uint64_t id,
+                                     struct fs_name name);
+
+struct varve_query rows_inode_query(struct rows_key *row, struct fs_ref file, uint64_t families);
+
+struct varve_query rows_entry_query(const struct rows *rows, struct rows_key *row,
+                                    struct fs_name name, int64_t as_of);
+
+/* The entries whose cookies are above `cookie`. */
+struct varve_query rows_entries_query(struct rows_key *from, struct rows_key *to, struct fs_ref dir,
+                                      uint64_t cookie);
+
+struct varve_query rows_orphans_query(struct rows_key *from, struct rows_key *to);
+
+/* For a cell whose rows_id_of is 0. Returns 1 and an orphan, or 0 if it is the header's. */
+int rows_decode_orphan(const struct varve_cell *cell, uint64_t *id, vv_error *err);
+
+/* The inode, or an entry's directory; 0 for the header and the list of orphans. */
+uint64_t rows_id_of(vv_slice row);
+
+/* These return 1, or -EBADMSG. */
+int rows_decode_name(vv_slice row, char name[static FS_MAX_NAME + 1], vv_error *err);
+int rows_decode_entry(const struct varve_cell *cell, char name[static FS_MAX_NAME + 1],
+                      struct fs_entry *out, vv_error *err);
+int rows_decode_link(const struct varve_cell *cell, uint64_t *dir,
+                     char name[static FS_MAX_NAME + 1], vv_error *err);
+int rows_decode_attr(const struct varve_cell *cell, struct fs_attr *out, vv_error *err);
+
+/* Puts what a cell holds at another column. A blob is shared. */
+void rows_put_copy(struct varve_batch *batch, struct varve_table *table,
+                   const struct varve_column *column, const struct varve_cell *cell);
+
+/* ---- Inodes ---- */
+
+int rows_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *out, vv_error *err);
+void rows_put_attr(const struct rows *rows, struct varve_batch *batch, const struct fs_attr *attr);
+
+/* The same for a directory whose entries alone have changed. If they keep no history, neither does
+ * this. */
+void rows_put_entry_counts(const struct rows *rows, struct varve_batch *batch,
+                           const struct fs_attr *dir);
+
+/* For a directory that goes back to keeping history. */
+void rows_delete_entry_counts(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+
+int rows_get_target(const struct rows *rows, struct fs_ref link, char out[static FS_MAX_TARGET + 1],
+                    vv_error *err);
+void rows_put_target(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                     const char *target);
+
+/* The commit times of this cell are the file's versions. */
+void rows_put_saved(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+
+void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+void rows_adopt_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+
+/* Deletes the inode's row, and the one that lists it as an orphan. */
+void rows_delete_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+
+/* A negative result ends the listing and is returned. */
+typedef int rows_orphan_visitor(void *context, uint64_t id, vv_error *err);
+int rows_list_orphans(const struct rows *rows, rows_orphan_visitor *visit, void *context,
+                      vv_error *err);
+
+/* Opens a scan of one family of the inode's row. */
+int rows_scan_family(const struct rows *rows, struct fs_ref file, enum rows_family family,
+                     struct varve_scan **out, vv_error *err);
+
+/* ---- Extended attributes ---- */
+
+/* The caller frees *out with varve_cell_free. */
+int rows_get_xattr(const struct rows *rows, struct fs_ref file, const char *name,
+                   struct varve_cell **out, vv_error *err);
+void rows_put_xattr(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                    const char *name, vv_slice value);
+void rows_delete_xattr(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                       const char *name);
+
+/* Appends each name and a NUL. */
+int rows_list_xattrs(const struct rows *rows, struct fs_ref file, struct buf *out, vv_error *err);
+
+/* ---- Names, of at most FS_MAX_NAME bytes: rows_names.c ---- */
+
+/* Sets *id to 0 if the name is not there. */
+int rows_get_entry(const struct rows *rows, struct fs_ref dir, const char *name, uint64_t *id,
+                   vv_error *err);
+
+/* Visits the entries whose cookies are above `cookie`. */
+int rows_list_entries(const struct rows *rows, struct fs_ref dir, uint64_t cookie,
+                      fs_entry_visitor *visit, void *context, vv_error *err);
+
+/* Visits all entries, with no scan open meanwhile: a visitor may take long, and descend. A negative
+ * result ends the walk and is returned. */
+typedef int rows_entry_walker(void *context, const struct fs_entry *entry, vv_error *err);
+int rows_walk_entries(const struct rows *rows, struct fs_ref dir, rows_entry_walker *visit,
+                      void *context, vv_error *err);
+
+/* Both change the directory's entry and the inode's link back to it. */
+void rows_put_name(const struct rows *rows, struct varve_batch *batch, struct fs_name name,
+                   const struct fs_attr *inode);
+void rows_delete_name(const struct rows *rows, struct varve_batch *batch, struct fs_name name,
+                      uint64_t id);
+
+/* One of the names that the inode has. */
+int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
+                  char name[static FS_MAX_NAME + 1], vv_error *err);
+
+/* ---- What a purge leaves: rows_purged.c ---- */
+
+/* Says that the inode's past is about to lose names: its own, or a directory's entries. */
+void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id);
+
+/* Returns whether the cell is an entry that was purged, but had to stay in a row that other files
+ * have used. The functions above leave those out. */
+int rows_is_purged(const struct rows *rows, const struct varve_cell *cell, vv_error *err);
+
+/* Takes purged names off the link count, and a directory's size, in attributes of a past time. */
+int rows_discount_purged(const struct rows *rows, int64_t as_of, struct fs_attr *attr,
+                         vv_error *err);
+
+#endif

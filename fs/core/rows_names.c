@@ -1,0 +1,202 @@
+/* A name is stored twice: as its directory's entry, and as the inode's link back to that. */
+#include <xxhash.h>
+
+#include "fs/core/rows_codec.h"
+
+enum {
+    HASH_BITS = 62,
+    TYPE_SHIFT = 12, /* Brings S_IFMT down into a byte. */
+    WALK_PAGE_BYTES = 16 << 10,
+};
+
+vv_slice rows_entry_key(const struct rows *rows, struct rows_key *key, struct fs_name name) {
+    const vv_slice text = slice_of_string(name.name);
+    rows_id_key(key, name.dir);
+    add_u64(key, XXH3_64bits_withSeed(text.ptr, text.len, rows->seed) >> (64 - HASH_BITS));
+    add_bytes(key, text);
+    return bytes_of(key);
+}
+
+struct varve_query rows_entry_query(const struct rows *rows, struct rows_key *row,
+                                    struct fs_name name, int64_t as_of) {
+    return (struct varve_query){.from_row = rows_entry_key(rows, row, name),
+                                .one_row = true,
+                                .families = FAMILY_BIT(FAMILY_ENTRY),
+                                .as_of = as_of};
+}
+
+struct varve_query rows_entries_query(struct rows_key *from, struct rows_key *to, struct fs_ref dir,
+                                      uint64_t cookie) {
+    rows_id_key(from, dir.id);
+    add_u64(from, cookie < FS_COOKIE_FIRST_NAME ? 0 : cookie - FS_COOKIE_FIRST_NAME + 1);
+    return (struct varve_query){.from_row = bytes_of(from),
+                                .to_row = rows_id_key(to, dir.id + 1),
+                                .families = FAMILY_BIT(FAMILY_ENTRY),
+                                .as_of = dir.as_of};
+}
+
+struct varve_column rows_entry_column(const struct rows *rows, struct rows_key *row,
+                                      struct fs_name name) {
+    return (struct varve_column){.row = rows_entry_key(rows, row, name), .family = FAMILY_ENTRY};
+}
+
+struct varve_column rows_link_column(struct rows_key *row, struct rows_key *qualifier, uint64_t id,
+                                     struct fs_name name) {
+    rows_id_key(qualifier, name.dir);
+    add_bytes(qualifier, slice_of_string(name.name));
+    return (struct varve_column){rows_id_key(row, id), FAMILY_LINK, bytes_of(qualifier)};
+}
+
+int rows_decode_name(vv_slice row, char name[static FS_MAX_NAME + 1], vv_error *err) {
+    struct cursor c = cursor_over(slice_from(row, 2 * sizeof(uint64_t)));
+    take_string(&c, FS_MAX_NAME, name);
+    return finish(&c, "directory entry", err);
+}
+
+int rows_decode_entry(const struct varve_cell *cell, char name[static FS_MAX_NAME + 1],
+                      struct fs_entry *out, vv_error *err) {
+    if (rows_decode_name(cell->column.row, name, err) < 0) return vv_error_code(err);
+    out->cookie = load_u64(cell->column.row.ptr + sizeof(uint64_t)) + FS_COOKIE_FIRST_NAME;
+    out->name = name;
+
+    struct cursor value = cursor_over(cell->value);
+    out->id = cursor_u64(&value);
+    out->type = (uint32_t)cursor_u8(&value) << TYPE_SHIFT;
+    if (out->id < FS_FIRST_ID || out->id >> FS_ID_BITS) value.bad = true;
+    return finish(&value, "directory entry", err);
+}
+
+/* A directory's id does not say whether its entries keep history, but they are all in one table.
+ * So the present tries the other when the first has nothing. */
+static bool may_have_scratch_entries(struct fs_ref dir) {
+    return dir.as_of == VARVE_PRESENT && dir.id != FS_ROOT_ID;
+}
+
+/* Returns 0 for one that a purge has left behind. */
+static int decode_entry_at(const struct rows *rows, int64_t as_of, const struct varve_cell *cell,
+                           char name[static FS_MAX_NAME + 1], struct fs_entry *out, vv_error *err) {
+    const int is_purged = as_of == VARVE_PRESENT ? 0 : rows_is_purged(rows, cell, err);
+    return is_purged ? VV_MIN(is_purged, 0) : rows_decode_entry(cell, name, out, err);
+}
+
+int rows_get_entry(const struct rows *rows, struct fs_ref dir, const char *name, uint64_t *id,
+                   vv_error *err) {
+    struct rows_key row;
+    const struct varve_column column =
+        rows_entry_column(rows, &row, (struct fs_name){dir.id, name});
+    struct varve_cell *cell = NULL;
+    struct fs_entry entry = {0};
+    char stored_name[FS_MAX_NAME + 1];
+    int rc = fs_keeps_history(dir.id) ? varve_get(rows->table, &column, dir.as_of, &cell, err) : 0;
+    if (rc == 0 && may_have_scratch_entries(dir))
+        rc = varve_get(rows->scratch, &column, VARVE_PRESENT, &cell, err);
+    if (rc > 0) rc = decode_entry_at(rows, dir.as_of, cell, stored_name, &entry, err);
+    varve_cell_free(cell);
+    *id = entry.id;
+    return rc;
+}
+
+/* Returns whether there were any. */
+static int list_entries(const struct rows *rows, struct varve_table *table,
+                        const struct varve_query *query, fs_entry_visitor *visit, void *context,
+                        vv_error *err) {
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    bool has_any = false;
+    int rc = varve_scan_open(table, query, &scan, err);
+    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
+        char name[FS_MAX_NAME + 1];
+        struct fs_entry entry = {.name = name};
+        has_any = true;
+        rc = decode_entry_at(rows, query->as_of, &cell, name, &entry, err);
+        if (rc > 0 && !visit(context, &entry)) break;
+    }
+    varve_scan_close(scan);
+    return rc < 0 ? rc : has_any;
+}
+
+int rows_list_entries(const struct rows *rows, struct fs_ref dir, uint64_t cookie,
+                      fs_entry_visitor *visit, void *context, vv_error *err) {
+    struct rows_key from;
+    struct rows_key to;
+    const struct varve_query query = rows_entries_query(&from, &to, dir, cookie);
+    int rc =
+        fs_keeps_history(dir.id) ? list_entries(rows, rows->table, &query, visit, context, err) : 0;
+    if (rc == 0 && may_have_scratch_entries(dir))
+        rc = list_entries(rows, rows->scratch, &query, visit, context, err);
+    return VV_MIN(rc, 0);
+}
+
+static bool add_to_page(void *context, const struct fs_entry *entry) {
+    struct buf *const page = context;
+    buf_put_u64(page, entry->id);
+    buf_put_u32(page, entry->type);
+    buf_put_u64(page, entry->cookie);
+    buf_put_sized(page, slice_of(entry->name, strlen(entry->name) + 1));
+    return page->len < WALK_PAGE_BYTES;
+}
+
+int rows_walk_entries(const struct rows *rows, struct fs_ref dir, rows_entry_walker *visit,
+                      void *context, vv_error *err) {
+    struct buf page = {0};
+    struct fs_entry entry = {.cookie = FS_COOKIE_START};
+    int rc;
+    do {
+        buf_clear(&page);
+        rc = rows_list_entries(rows, dir, entry.cookie, add_to_page, &page, err);
+        if (rc == 0) rc = buf_check(&page, err);
+        for (struct cursor c = cursor_over(buf_slice(&page)); rc >= 0 && cursor_more(&c);) {
+            entry.id = cursor_u64(&c);
+            entry.type = cursor_u32(&c);
+            entry.cookie = cursor_u64(&c);
+            entry.name = (const char *)cursor_sized(&c).ptr;
+            rc = visit(context, &entry, err);
+        }
+    } while (rc >= 0 && page.len >= WALK_PAGE_BYTES);
+    buf_free(&page);
+    return VV_MIN(rc, 0);
+}
+
+void rows_put_name(const struct rows *rows, struct varve_batch *batch, struct fs_name name,
+                   const struct fs_attr *inode) {
+    struct rows_key row;
+    struct rows_key value;
+    rows_id_key(&value, inode->id);
+    *extend(&value, 1) = (uint8_t)((inode->mode & S_IFMT) >> TYPE_SHIFT);
+    const struct varve_column entry = rows_entry_column(rows, &row, name);
+    varve_put(batch, rows_table_of(rows, inode->id), &entry, VARVE_AUTO_VERSION, bytes_of(&value));
+
+    struct rows_key qualifier;
+    const struct varve_column link = rows_link_column(&row, &qualifier, inode->id, name);
+    varve_put(batch, rows_table_of(rows, inode->id), &link, VARVE_AUTO_VERSION, SLICE_EMPTY);
+}
+
+void rows_delete_name(const struct rows *rows, struct varve_batch *batch, struct fs_name name,
+                      uint64_t id) {
+    struct rows_key row;
+    const struct varve_column entry = rows_entry_column(rows, &row, name);
+    varve_delete_column(batch, rows_table_of(rows, id), &entry);
+
+    struct rows_key qualifier;
+    const struct varve_column link = rows_link_column(&row, &qualifier, id, name);
+    varve_delete_column(batch, rows_table_of(rows, id), &link);
+}
+
+int rows_decode_link(const struct varve_cell *cell, uint64_t *dir,
+                     char name[static FS_MAX_NAME + 1], vv_error *err) {
+    struct cursor c = cursor_over(cell->column.qualifier);
+    *dir = cursor_u64(&c);
+    take_string(&c, FS_MAX_NAME, name);
+    return finish(&c, "link", err);
+}
+
+int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
+                  char name[static FS_MAX_NAME + 1], vv_error *err) {
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    int rc = rows_scan_family(rows, file, FAMILY_LINK, &scan, err);
+    if (rc >= 0) rc = varve_scan_next(scan, &cell, err);
+    if (rc > 0) rc = rows_decode_link(&cell, dir, name, err);
+    varve_scan_close(scan);
+    return rc;
+}

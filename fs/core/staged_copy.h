@@ -1,0 +1,42 @@
+/* A copy of a file or tree of the past, with fresh ids, that no path leads to until it is whole.
+ * Its top is listed as an orphan, so the next fs_open deletes what a crash leaves. */
+#ifndef VARVE_FS_CORE_STAGED_COPY_H
+#define VARVE_FS_CORE_STAGED_COPY_H
+
+#include "fs/core/fs.h"
+
+struct draft {
+    /* The caller sets these three and zeroes the rest. */
+    struct fs *fs;
+    int64_t as_of; /* Of the originals. The caller pins it. */
+    bool touches;  /* The copies get the present as their times. */
+
+    uint64_t top; /* The first copy. */
+    struct varve_batch *batch;
+    size_t batch_bytes;
+};
+
+/* Copies an inode, without a directory's entries, to a name in `dir`: another copy, whose counts it
+ * updates, or NULL for the top. Shares blobs. */
+int draft_copy(struct draft *d, struct fs_attr *dir, const char *name,
+               const struct fs_attr *original, struct fs_attr *out, vv_error *err);
+
+/* Gives a file, of the draft or not, a name in `dir`. Returns 1, or 0 if the file has gone. */
+int draft_link(struct draft *d, struct fs_attr *dir, const char *name, uint64_t id, vv_error *err);
+
+/* Stores the counts of a directory that has been filled. */
+void draft_close_directory(struct draft *d, const struct fs_attr *dir);
+
+/* Commits what is left, so that the top is ready for undo_ops_place. */
+int draft_commit(struct draft *d, vv_error *err);
+
+/* Frees the draft, and deletes the copies unless they are kept to be placed. */
+void draft_end(struct draft *d, bool keeps_copies);
+
+/* Deletes the copies that were kept, given their top, if they will not be placed after all. */
+void draft_delete(struct fs *fs, uint64_t top);
+
+/* Deletes the drafts that a failure kept draft_end from deleting. None may be in use. */
+int drafts_collect(struct fs *fs, vv_error *err);
+
+#endif

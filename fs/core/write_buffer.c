@@ -1,0 +1,199 @@
+#include "fs/core/write_buffer.h"
+
+#include "base/vec.h"
+
+struct dirty_chunk {
+    struct chunk_layout stored;
+    page_set dirty; /* Only these pages of `bytes` are valid. */
+    bool fold;
+    uint8_t bytes[FS_CHUNK_BYTES];
+};
+
+struct gather {
+    const struct rows *rows;
+    struct gather_totals *totals;
+    size_t dirty_pages;
+    uint64_t id;
+    uint64_t stored_size;
+    uint64_t stored_pages;
+    VEC(struct dirty_chunk *) chunks;
+};
+
+struct gather *gather_new(const struct rows *rows, const struct fs_attr *stored,
+                          struct gather_totals *totals) {
+    struct gather *g = calloc(1, sizeof *g);
+    if (!g) return NULL;
+    g->rows = rows;
+    g->totals = totals;
+    g->id = stored->id;
+    g->stored_size = stored->size;
+    g->stored_pages = stored->pages;
+    return g;
+}
+
+void gather_free(struct gather *g) {
+    if (!g) return;
+    atomic_fetch_sub(&g->totals->bytes, gather_bytes(g));
+    atomic_fetch_sub(&g->totals->dirty_pages, g->dirty_pages);
+    for (size_t i = 0; i < g->chunks.len; i++) free(g->chunks.at[i]);
+    VEC_FREE(&g->chunks);
+    free(g);
+}
+
+size_t gather_bytes(const struct gather *g) {
+    return g->chunks.len * FS_CHUNK_BYTES;
+}
+
+size_t gather_dirty_pages(const struct gather *g) {
+    return g->dirty_pages;
+}
+
+void gather_leave_out(const struct gather *g, struct fs_attr *attr) {
+    attr->size = g->stored_size;
+    attr->pages = g->stored_pages;
+}
+
+static page_set stored_pages(const struct dirty_chunk *chunk) {
+    return chunk->stored.base | chunk->stored.overlaid;
+}
+
+/* Newest first, since most writes follow the one before. */
+static struct dirty_chunk *find_chunk(const struct gather *g, uint64_t index) {
+    for (size_t i = g->chunks.len; i-- > 0;)
+        if (g->chunks.at[i]->stored.index == index) return g->chunks.at[i];
+    return NULL;
+}
+
+/* Returns NULL on failure. */
+static struct dirty_chunk *ensure_chunk(struct gather *g, uint64_t index, vv_error *err) {
+    struct dirty_chunk *chunk = find_chunk(g, index);
+    if (chunk) return chunk;
+
+    struct chunk_layout layout = {.index = index};
+    if (g->stored_pages > 0 && chunk_span(index).from < g->stored_size &&
+        chunks_get_layout(g->rows, g->id, index, &layout, err) < 0)
+        return NULL;
+
+    chunk = malloc(sizeof *chunk);
+    if (!chunk || !VEC_PUSH(&g->chunks, chunk)) {
+        free(chunk);
+        (void)vv_fail_memory(err);
+        return NULL;
+    }
+    chunk->stored = layout;
+    chunk->dirty = 0;
+    chunk->fold = false;
+    atomic_fetch_add(&g->totals->bytes, FS_CHUNK_BYTES);
+    return chunk;
+}
+
+/* Fills those of `pages` that are not dirty with what is stored. */
+static int load_pages(const struct gather *g, struct dirty_chunk *chunk, page_set pages,
+                      vv_error *err) {
+    const page_set clean = pages & ~chunk->dirty;
+    for (page_set holes = clean & ~stored_pages(chunk); holes;) {
+        const struct span run = pages_take_run(&holes, 0);
+        memset(chunk->bytes + run.from, 0, span_len(run));
+    }
+    for (page_set left = clean & stored_pages(chunk); left;) {
+        const struct span run = pages_take_run(&left, chunk->stored.index);
+        uint8_t *const at = chunk->bytes + run.from % FS_CHUNK_BYTES;
+        if (chunks_read(g->rows, fs_live(g->id), run, at, err) < 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
+/* The pages that a write changes only in part. */
+static page_set edge_pages(struct span part) {
+    page_set edges = 0;
+    if (part.from % FS_PAGE_BYTES) edges |= 1U << part.from / FS_PAGE_BYTES;
+    if (part.to % FS_PAGE_BYTES) edges |= 1U << part.to / FS_PAGE_BYTES;
+    return edges;
+}
+
+int gather_write(struct gather *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+                 vv_error *err) {
+    const struct span span = {offset, offset + data.len};
+    const uint64_t first = offset / FS_CHUNK_BYTES;
+    const uint64_t end = chunks_for(span.to);
+
+    /* All that can fail comes first, and makes no page dirty. */
+    for (uint64_t index = first; index < end; index++) {
+        struct dirty_chunk *chunk = ensure_chunk(g, index, err);
+        if (!chunk || load_pages(g, chunk, edge_pages(span_within_chunk(span, index)), err) < 0)
+            return vv_error_code(err);
+    }
+
+    const size_t dirty_before = g->dirty_pages;
+    const uint8_t *source = data.ptr;
+    for (uint64_t index = first; index < end; index++) {
+        struct dirty_chunk *chunk = find_chunk(g, index);
+        VV_ASSERT(chunk);
+        const struct span part = span_within_chunk(span, index);
+        const page_set touched = pages_touched(part.from, part.to);
+        memcpy(chunk->bytes + part.from, source, span_len(part));
+        source += span_len(part);
+        attr->pages += pages_count(touched & ~(chunk->dirty | stored_pages(chunk)));
+        g->dirty_pages += pages_count(touched & ~chunk->dirty);
+        chunk->dirty |= touched;
+    }
+    atomic_fetch_add(&g->totals->dirty_pages, g->dirty_pages - dirty_before);
+    attr->size = VV_MAX(attr->size, span.to);
+    return 0;
+}
+
+int gather_fold(struct gather *g, uint64_t index, vv_error *err) {
+    struct dirty_chunk *chunk = ensure_chunk(g, index, err);
+    if (!chunk) return vv_error_code(err);
+    chunk->fold = true;
+    return 0;
+}
+
+void gather_overlay(const struct gather *g, struct span wanted, uint8_t *out) {
+    for (uint64_t index = wanted.from / FS_CHUNK_BYTES; index < chunks_for(wanted.to); index++) {
+        const struct dirty_chunk *chunk = find_chunk(g, index);
+        for (page_set left = chunk ? chunk->dirty : 0; left;) {
+            const struct span run = span_overlap(pages_take_run(&left, index), wanted);
+            if (span_len(run))
+                memcpy(out + (run.from - wanted.from), chunk->bytes + run.from % FS_CHUNK_BYTES,
+                       span_len(run));
+        }
+    }
+}
+
+static bool deserves_rewrite(const struct gather *g, const struct dirty_chunk *chunk,
+                             uint64_t size) {
+    const page_set pages = stored_pages(chunk) | chunk->dirty;
+    const page_set loose = chunk->stored.overlaid | chunk->dirty;
+    /* One cell cannot have holes, and filling them would falsify the count of pages. */
+    if (loose == 0 || pages_leading(pages) != pages_count(pages)) return false;
+
+    const uint64_t end = chunk_span(chunk->stored.index).to;
+    const bool was_full = stored_pages(chunk) == ALL_PAGES && g->stored_size >= end;
+    const bool is_full = pages == ALL_PAGES && size >= end;
+    return chunk->fold || loose == pages || (is_full && !was_full) ||
+           2 * pages_count(chunk->dirty) > pages_count(pages);
+}
+
+bool gather_stage(struct gather *g, struct varve_batch *batch, uint64_t size) {
+    struct blob_queue queue;
+    queue.count = 0;
+    const struct chunk_writer writer = {g->rows, batch, g->id, size, &queue};
+    bool took_page_cells = false;
+    for (size_t i = 0; i < g->chunks.len; i++) {
+        struct dirty_chunk *chunk = g->chunks.at[i];
+        /* Old bytes that cannot be read must not keep the new ones from being stored. Whoever
+         * reads the old ones will hear of it. */
+        vv_error unreadable;
+        if (deserves_rewrite(g, chunk, size) &&
+            load_pages(g, chunk, stored_pages(chunk), &unreadable) == 0) {
+            chunks_rewrite(&writer, &chunk->stored, stored_pages(chunk) | chunk->dirty,
+                           chunk->bytes);
+        } else if (chunk->dirty) {
+            chunks_put_pages(&writer, chunk->stored.index, chunk->dirty, chunk->bytes);
+            took_page_cells = true;
+        }
+    }
+    chunks_empty_queue(&writer);
+    return took_page_cells;
+}

@@ -1,0 +1,41 @@
+/* One file's writes that are not yet committed. Its owner keeps other threads out, and changes the
+ * stored content by no other way while it exists. */
+#ifndef VARVE_FS_CORE_WRITE_BUFFER_H
+#define VARVE_FS_CORE_WRITE_BUFFER_H
+
+#include <stdatomic.h>
+
+#include "fs/core/chunks.h"
+
+struct gather;
+
+struct gather_totals {
+    atomic_size_t bytes; /* Of memory. */
+    atomic_size_t dirty_pages;
+};
+
+/* Keeps what it holds added to *totals. Returns NULL if there is no memory. */
+struct gather *gather_new(const struct rows *rows, const struct fs_attr *stored,
+                          struct gather_totals *totals);
+void gather_free(struct gather *g); /* Accepts NULL. */
+
+size_t gather_bytes(const struct gather *g);
+size_t gather_dirty_pages(const struct gather *g);
+
+/* Gives `attr` the size and pages that the file has without these writes. */
+void gather_leave_out(const struct gather *g, struct fs_attr *attr);
+
+/* Takes all of `data`, which is not empty, and updates the size and pages; or changes nothing. */
+int gather_write(struct gather *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+                 vv_error *err);
+
+/* Asks that the chunk be stored without page cells, unless it has holes. */
+int gather_fold(struct gather *g, uint64_t index, vv_error *err);
+
+/* Lays the writes over `out`, which holds those bytes of the stored content. */
+void gather_overlay(const struct gather *g, struct span wanted, uint8_t *out);
+
+/* Adds the writes to the batch, and returns whether that took page cells. May be repeated. */
+bool gather_stage(struct gather *g, struct varve_batch *batch, uint64_t size);
+
+#endif

@@ -1,0 +1,77 @@
+/* One look at the filesystem's cells: those of the present, or all of a stretch of the past. */
+#ifndef VARVE_FS_FSCK_PASS_H
+#define VARVE_FS_FSCK_PASS_H
+
+#include "fs/fsck/check.h"
+#include "fs/history/history.h"
+#include "table/fsck.h"
+
+#define PASS_ID_END (UINT64_C(1) << FS_ID_BITS)
+
+struct flaw {
+    enum check_kind kind;
+    uint64_t id;
+    struct past_period period;
+    const struct varve_cell *cell; /* NULL unless one is to blame. */
+    const char *message;
+};
+
+struct pass {
+    const struct rows *rows;
+    bool has_seed; /* Without it, no name can be looked up. */
+    bool is_past;
+    bool is_scratch; /* The table without history, which can only be read at VARVE_PRESENT. */
+    int64_t as_of;   /* Pinned; or VARVE_PRESENT, if nobody else writes. */
+    struct past_period window; /* For ever. Each cell of the present is given all of it. */
+    void *context;
+    int (*on_flaw)(void *context, const struct flaw *flaw, vv_error *err);
+};
+
+int pass_overlook(void *context, const struct flaw *flaw, vv_error *err); /* As on_flaw. */
+
+/* Adds the message to the flaw, and hands it on. */
+int pass_note(const struct pass *p, struct flaw flaw, vv_error *err, const char *format, ...)
+    VV_PRINTF(4, 5);
+
+static inline struct varve_table *pass_table(const struct pass *p) {
+    return p->is_scratch ? p->rows->scratch : p->rows->table;
+}
+
+/* Whether the inode's row belongs in that table. */
+static inline bool pass_has_inode(const struct pass *p, uint64_t id) {
+    return fs_keeps_history(id) != p->is_scratch;
+}
+
+/* A time at which to read what held in a period. */
+static inline int64_t pass_time(const struct pass *p, struct past_period period) {
+    return p->is_past ? period.from : p->as_of;
+}
+
+/* Visits the cells of the ids from `first` up to, and without, `end`. */
+int pass_scan_ids(const struct pass *p, uint64_t first, uint64_t end, uint64_t families,
+                  history_visitor *visit, void *context, vv_error *err);
+
+/* Visits the cells of one family in a row. */
+int pass_scan_row(const struct pass *p, vv_slice row, enum rows_family family,
+                  history_visitor *visit, void *context, vv_error *err);
+
+/* Returns whether any id from `first` on has a cell. */
+int pass_has_cells(const struct pass *p, uint64_t first, uint64_t families, vv_error *err);
+
+struct pass_hooks {
+    void *context;
+    history_visitor *on_cell;
+    /* Some cells of these ids, of which `end` is not one, cannot be read. May be NULL. */
+    int (*on_gap)(void *context, uint64_t first, uint64_t end, vv_error *err);
+};
+
+/* Visits the cells of every id in order, stepping over damage. */
+int pass_scan_all(const struct pass *p, uint64_t families, const struct pass_hooks *hooks,
+                  vv_error *err);
+
+/* For a read on the side: the damage that fails it is reported where it lies. */
+static inline int ignore_damage(int status) {
+    return is_bad_file(status) ? 0 : status;
+}
+
+#endif

@@ -1,0 +1,166 @@
+#include "fs/history/history.h"
+
+#include <inttypes.h>
+
+#include "table/system_tables.h"
+
+int64_t moment_from(const struct rows *rows, int64_t time) {
+    return varve_readable_after(rows->db, rows->table, time);
+}
+
+int64_t moment_before(const struct rows *rows, int64_t time) {
+    return time > 1 ? varve_readable_before(rows->db, rows->table, time - 1) : 0;
+}
+
+static int64_t last_commit(const struct rows *rows, int64_t ignored) {
+    (void)ignored;
+    return own_tables_last_commit(rows->db);
+}
+
+int moment_pin_nearest(const struct rows *rows, int64_t (*nearest)(const struct rows *, int64_t),
+                       int64_t time, struct moment *out, vv_error *err) {
+    int rc = -ERANGE;
+    /* Retention may remove the time between the two steps. */
+    for (int64_t failed = 0; rc == -ERANGE; failed = out->time) {
+        out->time = nearest(rows, time);
+        if (out->time == 0) return 0;
+        if (out->time == failed) break;
+        rc = varve_pin(rows->db, rows->table, out->time, &out->pin, err);
+    }
+    return rc < 0 ? rc : 1;
+}
+
+int moment_pin(const struct rows *rows, int64_t time, struct moment *out, vv_error *err) {
+    if (time == VARVE_PRESENT) {
+        const int rc = moment_pin_nearest(rows, last_commit, time, out, err);
+        return VV_MIN(rc, 0);
+    }
+    out->time = time;
+    return varve_pin(rows->db, rows->table, time, &out->pin, err);
+}
+
+void moment_unpin(struct moment *moment) {
+    varve_unpin(moment->pin);
+    moment->pin = NULL;
+}
+
+/* ---- Scans ---- */
+
+static struct past_period period_of(const struct rows *rows, const struct varve_cell *cell,
+                                    struct past_period within, int64_t as_of) {
+    return (struct past_period){
+        .from = moment_from(rows, VV_MAX(cell->committed, within.from)),
+        .until = cell->ended > as_of ? within.until : moment_from(rows, cell->ended),
+    };
+}
+
+static int scan_up_to(const struct rows *rows, const struct history_query *query, int64_t as_of,
+                      history_visitor *visit, void *context, vv_error *err) {
+    struct varve_query cells = query->cells;
+    cells.kind = VARVE_SCAN_HISTORY;
+    cells.as_of = as_of;
+    struct varve_scan *scan = NULL;
+    int rc = varve_scan_open(rows->table, &cells, &scan, err);
+    for (struct varve_cell cell; rc == 0;) {
+        rc = varve_scan_next(scan, &cell, err);
+        if (rc <= 0) break;
+        rc = 0;
+        if (query->one_column && cell.ended <= query->within.from) break;
+        const struct past_period period = period_of(rows, &cell, query->within, as_of);
+        if (period.from >= period.until) continue;
+        const int is_purged = query->with_purged ? 0 : rows_is_purged(rows, &cell, err);
+        rc = is_purged ? VV_MIN(is_purged, 0) : visit(context, &cell, period, err);
+    }
+    varve_scan_close(scan);
+    return rc;
+}
+
+int history_scan(const struct rows *rows, const struct history_query *query, history_visitor *visit,
+                 void *context, vv_error *err) {
+    struct moment last = {.time = query->cells.as_of};
+    int rc = query->within.until > last.time
+                 ? 1
+                 : moment_pin_nearest(rows, moment_before, query->within.until, &last, err);
+    if (rc > 0)
+        rc = last.time < query->within.from
+                 ? 0
+                 : scan_up_to(rows, query, last.time, visit, context, err);
+    moment_unpin(&last);
+    return rc;
+}
+
+int history_scan_inode(const struct rows *rows, struct fs_ref file, uint64_t families,
+                       struct past_period within, history_visitor *visit, void *context,
+                       vv_error *err) {
+    struct rows_key row;
+    const struct history_query query = {.cells = rows_inode_query(&row, file, families),
+                                        .within = within};
+    return history_scan(rows, &query, visit, context, err);
+}
+
+int history_scan_meta(const struct rows *rows, struct fs_ref file, const char *qualifier,
+                      struct past_period within, history_visitor *visit, void *context,
+                      vv_error *err) {
+    struct rows_key row;
+    struct history_query query = {.cells = rows_inode_query(&row, file, FAMILY_BIT(FAMILY_META)),
+                                  .one_column = true,
+                                  .within = within};
+    query.cells.from_qualifier = slice_of_string(qualifier);
+    query.cells.to_qualifier = slice_of(qualifier, strlen(qualifier) + 1); /* The next possible. */
+    return history_scan(rows, &query, visit, context, err);
+}
+
+static int open_changes(const struct rows *rows, struct varve_query query, int64_t other_time,
+                        struct varve_scan **out, vv_error *err) {
+    query.kind = VARVE_SCAN_CHANGES;
+    query.since = VV_MIN(query.as_of, other_time);
+    query.as_of = VV_MAX(query.as_of, other_time);
+    return varve_scan_open(rows->table, &query, out, err);
+}
+
+int history_list_changes(const struct rows *rows, uint64_t families, int64_t since, int64_t as_of,
+                         history_row_visitor *visit, void *context, vv_error *err) {
+    struct varve_scan *scan = NULL;
+    const struct varve_query query = {.families = families, .as_of = as_of};
+    int rc = open_changes(rows, query, since, &scan, err);
+    for (struct varve_cell cell; rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0;)
+        rc = rows_id_of(cell.column.row) ? visit(context, &cell.column, err) : 0;
+    varve_scan_close(scan);
+    return rc;
+}
+
+int history_has_changed(const struct rows *rows, struct fs_ref file, int64_t other_time,
+                        enum rows_family family, vv_error *err) {
+    struct rows_key row;
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    struct moment earlier = {0}; /* The scan pins only the later. */
+    int rc = moment_pin(rows, VV_MIN(file.as_of, other_time), &earlier, err);
+    if (rc == 0)
+        rc = open_changes(rows, rows_inode_query(&row, file, FAMILY_BIT(family)), other_time, &scan,
+                          err);
+    if (rc == 0) rc = varve_scan_next(scan, &cell, err);
+    varve_scan_close(scan);
+    moment_unpin(&earlier);
+    return rc;
+}
+
+/* ---- One time ---- */
+
+int history_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *out,
+                     vv_error *err) {
+    *out = (struct fs_attr){.id = file.id, .mode = S_IFDIR, .nlink = 2};
+    if (!fs_keeps_history(file.id)) return 1;
+    const int found = rows_get_attr(rows, file, out, err);
+    if (found != 0) return found;
+    return vv_fail(err, -EBADMSG, "inode %" PRIu64 " has a name but no attributes", file.id);
+}
+
+int history_look_up(const struct rows *rows, struct fs_name name, int64_t as_of,
+                    struct fs_attr *out, vv_error *err) {
+    if (name.dir == 0 || !fs_keeps_history(name.dir)) return 0;
+    struct fs_ref file = {.as_of = as_of};
+    const int found =
+        rows_get_entry(rows, (struct fs_ref){name.dir, as_of}, name.name, &file.id, err);
+    return found <= 0 ? found : history_get_attr(rows, file, out, err);
+}

@@ -1,0 +1,91 @@
+#include "fs/history/links.h"
+
+enum {
+    MAX_TRIED = 64
+};
+
+int links_list(const struct rows *rows, struct fs_ref file, links_visitor *visit, void *context,
+               vv_error *err) {
+    if (file.as_of != VARVE_PRESENT && !fs_keeps_history(file.id)) return 0;
+    struct varve_scan *scan = NULL;
+    int rc = rows_scan_family(rows, file, FAMILY_LINK, &scan, err);
+    for (struct varve_cell cell; rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0;) {
+        struct link_name link;
+        rc = rows_decode_link(&cell, &link.dir, link.name, err);
+        if (rc >= 0) rc = visit(context, link_name_of(&link), err);
+    }
+    varve_scan_close(scan);
+    return rc;
+}
+
+struct search {
+    links_visitor *matches;
+    void *context;
+    struct link_name *out;
+    unsigned tried;
+    bool is_found;
+};
+
+static int try_name(void *context, struct fs_name name, vv_error *err) {
+    struct search *s = context;
+    const int rc = s->matches(s->context, name, err);
+    if (rc <= 0) return rc < 0 ? rc : ++s->tried == MAX_TRIED;
+    s->is_found = true;
+    s->out->dir = name.dir;
+    memcpy(s->out->name, name.name, strlen(name.name) + 1);
+    return 1;
+}
+
+int links_find(const struct rows *rows, struct fs_ref file, links_visitor *matches, void *context,
+               struct link_name *out, vv_error *err) {
+    struct search search = {.matches = matches, .context = context, .out = out};
+    const int rc = links_list(rows, file, try_name, &search, err);
+    return rc < 0 ? rc : search.is_found;
+}
+
+/* A path is found from its end, so it is written backwards and then turned round. */
+static void put_backwards(struct buf *path, const char *part) {
+    if (path->len > 0 && *part) buf_put_u8(path, '/');
+    for (size_t i = strlen(part); i-- > 0;) buf_put_u8(path, (uint8_t)part[i]);
+}
+
+static void turn_round(struct buf *path) {
+    for (size_t i = 0; i < path->len / 2; i++) {
+        const uint8_t byte = path->ptr[i];
+        path->ptr[i] = path->ptr[path->len - 1 - i];
+        path->ptr[path->len - 1 - i] = byte;
+    }
+}
+
+/* `path` may be NULL. */
+static int climb(const struct rows *rows, struct fs_ref top, uint64_t dir, struct buf *path,
+                 vv_error *err) {
+    for (unsigned steps = 0; dir != top.id; steps++) {
+        if (dir == FS_ROOT_ID) return 0;
+        if (steps == ROWS_MAX_CLIMB)
+            return vv_fail(err, -EBADMSG, "a directory is its own ancestor");
+        char name[FS_MAX_NAME + 1];
+        const int found = rows_get_link(rows, (struct fs_ref){dir, top.as_of}, &dir, name, err);
+        if (found <= 0) return found;
+        if (path) put_backwards(path, name);
+    }
+    return 1;
+}
+
+int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_error *err) {
+    return top.id ? climb(rows, top, dir, NULL, err) : 0;
+}
+
+int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
+                   struct buf *out, vv_error *err) {
+    buf_clear(out);
+    if (name.dir != 0) {
+        put_backwards(out, name.name);
+        const int found = climb(rows, tree->top, name.dir, out, err);
+        if (found <= 0) return found;
+    }
+    put_backwards(out, tree->path);
+    turn_round(out);
+    buf_put_u8(out, '\0');
+    return buf_check(out, err) < 0 ? vv_error_code(err) : 1;
+}

@@ -1,0 +1,87 @@
+/* Where a path has led, through renames of it and its ancestors, deletion and re-creation.
+ *
+ * What follows holds for every header of this folder; docs/reference/changes.md has the
+ * definitions.
+ * - A path is relative to the root, which is "". An empty, "." or ".." component is -EINVAL, and
+ *   one over FS_MAX_NAME bytes -ENAMETOOLONG. Symlinks are not followed.
+ * - Only what is committed counts, so call fs_commit first. Any thread may call anything.
+ * - Every time that is handed out was readable just then. Pin it before reading at it.
+ * - What a visitor gets is borrowed for the call, in which it may use the store. Its non-zero
+ *   result ends the listing and is returned. A path that never led anywhere lists nothing. */
+#ifndef VARVE_FS_HISTORY_PATHS_H
+#define VARVE_FS_HISTORY_PATHS_H
+
+#include "fs/core/rows.h"
+
+enum {
+    PAST_MAX_DEPTH = 2048 /* Going down through more directories is -ENAMETOOLONG. */
+};
+
+int past_check_depth(unsigned depth, vv_error *err);
+
+/* Copies the first component of a path that is known to be well spelled, and returns the rest. */
+const char *past_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]);
+
+/* Whether the path is `top` or below it. */
+bool past_path_is_within(const char *path, const char *top);
+
+/* The readable times from `from` up to, and without, `until`, which may be VARVE_FOREVER. */
+struct past_period {
+    int64_t from;
+    int64_t until;
+};
+
+/* A period in which a path led to one inode through one directory entry. */
+struct past_binding {
+    const char *path;
+    struct fs_name name; /* Of the root: 0 and "". */
+    uint64_t id;
+    uint32_t type; /* The S_IFMT bits. */
+    struct past_period period;
+};
+
+typedef int past_binding_visitor(void *context, const struct past_binding *binding);
+
+/* Visits the path's bindings, newest first, as they were known at `as_of`. That is a readable time
+ * or VARVE_PRESENT; a binding that held then lasts for ever. */
+int past_path_list(const struct rows *rows, const char *path, int64_t as_of,
+                   past_binding_visitor *visit, void *context, vv_error *err);
+
+/* Likewise, and after each directory everything that was below it during that binding. An inode
+ * comes once for each of its bindings. What no readable time shows is left out, although it stays
+ * stored until varve_gc. */
+int past_path_walk(const struct rows *rows, const char *path, int64_t as_of,
+                   past_binding_visitor *visit, void *context, vv_error *err);
+
+/* May change the period, at first the binding's own, of which a directory's entries are followed.
+ * It is asked about those on the way to the path too; their bindings have no `path`. */
+typedef int past_period_chooser(void *context, const struct past_binding *directory,
+                                struct past_period *within);
+
+/* past_path_walk, with such a choice. A binding that is found outside its directory's period still
+ * has the path by which the walk came to it. */
+int past_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
+                            past_period_chooser *choose, past_binding_visitor *visit, void *context,
+                            vv_error *err);
+
+/* Returns 1 and what the path led to at a time, or 0. -ERANGE if that time is not readable. */
+int past_path_resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
+                      vv_error *err);
+
+/* Returns 1 and the last inode that the path led to, with the last time that shows it there, or 0
+ * if it never led anywhere. */
+int past_path_last(const struct rows *rows, const char *path, struct fs_ref *out, vv_error *err);
+
+enum past_kind {
+    PAST_DIRECTORY = 1 << 0,
+    PAST_FILE = 1 << 1, /* Anything else, here and throughout: symlinks and devices too. */
+};
+
+static inline enum past_kind past_kind_of(uint32_t mode) {
+    return S_ISDIR(mode) ? PAST_DIRECTORY : PAST_FILE;
+}
+
+/* Returns the past_kinds that the path has been: none, one or both. Reads all its bindings. */
+int past_path_kinds(const struct rows *rows, const char *path, vv_error *err);
+
+#endif

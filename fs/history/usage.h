@@ -1,0 +1,34 @@
+/* Which paths hold the bytes. paths.h has the conventions.
+ *
+ * Counted are the stored pieces of content and the values of extended attributes, before
+ * compression; not holes, names or other attributes. A piece is live if a file that is at or below
+ * the path has it now, and history if only readable times of the past show it there.
+ *
+ * A piece counts once in a report, so the lines add up to the total. An inode's go to the child
+ * that held it last. A blob that several inodes share is live if any has it live, and goes to the
+ * first such child by name. What a file still has after moving out of the path is not counted.
+ * Sharing with other files outside the path is not seen. */
+#ifndef VARVE_FS_HISTORY_USAGE_H
+#define VARVE_FS_HISTORY_USAGE_H
+
+#include "fs/history/names.h"
+
+enum {
+    PAST_MAX_USAGE_LINES = 1 << 17
+};
+
+struct past_usage {
+    uint64_t live_bytes;
+    uint64_t history_bytes;
+};
+
+typedef int past_usage_visitor(void *context, const struct past_name *child,
+                               const struct past_usage *usage);
+
+/* Visits the names that were ever directly below the path, in byte order, after filling *total.
+ * That also has what the path itself holds, as a file does, and the children beyond
+ * PAST_MAX_USAGE_LINES, which are not visited. */
+int past_usage_list(const struct rows *rows, const char *path, struct past_usage *total,
+                    past_usage_visitor *visit, void *context, vv_error *err);
+
+#endif

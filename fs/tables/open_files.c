@@ -1,0 +1,150 @@
+#include "fs/tables/open_files.h"
+
+#include <fcntl.h>
+
+#include "fs/tables/rename.h"
+
+static struct table_file *file_in_path(struct link *link) {
+    return VV_CONTAINER(link, struct table_file, in_path);
+}
+
+struct open_files files_survey(const struct spot *cell, struct caller caller) {
+    struct open_files open = {0};
+    struct link *const files = &cell->path->files;
+    pthread_mutex_lock(&cell->at.tables->mu);
+    for (struct link *at = files->next; at != files; at = at->next) {
+        const struct table_file *const f = file_in_path(at);
+        const bool has_draft = f->is_changed && f->fate == FILE_NAMED;
+        const bool is_own = has_draft && f->opener.thread == caller.thread;
+        if (is_own || !open.has_own_draft) open.size = f->size;
+        open.is_open = true;
+        open.has_draft |= has_draft;
+        open.has_own_draft |= is_own;
+    }
+    pthread_mutex_unlock(&cell->at.tables->mu);
+    return open;
+}
+
+int spot_describe(const struct spot *s, struct caller caller, struct node *out) {
+    *out = place_node(&s->at, s->path);
+    if (level_type(s->at.level) != S_IFREG) return 0;
+    struct cell_facts facts = {0};
+    /* In this order, or a file that is being put could be missed twice. */
+    const struct open_files open = files_survey(s, caller);
+    const int found = value_describe(&s->at, &facts);
+    if (found < 0) return found;
+    if (!found && !open.has_draft) return -ENOENT;
+    if (place_check_put(&s->at, caller, facts.stamp.committed) < 0) return -EACCES;
+    const int64_t time = found ? facts.stamp.committed : varve_now(s->at.tables->db);
+    out->attr.atime = out->attr.mtime = out->attr.ctime = node_synthetic_attr(0, time).mtime;
+    out->attr.size = open.has_own_draft ? open.size : facts.size;
+    out->attr.pages = (out->attr.size + FS_PAGE_BYTES - 1) / FS_PAGE_BYTES;
+    return 0;
+}
+
+void files_detach(const struct spot *cell, enum file_fate fate) {
+    struct link *const files = &cell->path->files;
+    pthread_mutex_lock(&cell->at.tables->mu);
+    for (struct link *at = files->next; at != files; at = at->next)
+        if (file_in_path(at)->fate == FILE_NAMED) file_in_path(at)->fate = fate;
+    pthread_mutex_unlock(&cell->at.tables->mu);
+}
+
+static void discard(struct table_file *f) {
+    struct tables *const t = f->spot.at.tables;
+    pthread_mutex_lock(&t->mu);
+    list_remove(&f->in_tables);
+    list_remove(&f->in_path);
+    pthread_mutex_unlock(&t->mu);
+    held_times_unref(f->hold);
+    table_file_free(f);
+}
+
+void files_abandon(struct tables *t) {
+    for (struct link *at = t->files.next, *next; at != &t->files; at = next) {
+        next = at->next;
+        discard(VV_CONTAINER(at, struct table_file, in_tables));
+    }
+}
+
+void table_file_close(struct table_file *f) {
+    table_file_put_last(f);
+    discard(f);
+}
+
+/* Takes the spot over. */
+static int open_at(struct spot s, struct caller caller, int flags, struct table_file **out) {
+    struct tables *const t = s.at.tables;
+    struct table_file *f = NULL;
+    const int rc = table_file_new(s, caller, flags, files_survey(&s, caller).has_draft, &f);
+    if (rc < 0) return rc;
+    f->hold = held_times_ref(t->held_times, caller.thread, s.at.origin.time);
+    pthread_mutex_lock(&t->mu);
+    list_append(&t->files, &f->in_tables);
+    list_append(&s.path->files, &f->in_path);
+    pthread_mutex_unlock(&t->mu);
+    *out = f;
+    return 0;
+}
+
+int table_file_open(struct tables *t, struct caller caller, uint64_t id, int flags,
+                    struct table_file **out) {
+    struct spot s;
+    const int rc = spot_of_node(t, id, &s);
+    return rc < 0 ? rc : open_at(s, caller, flags & ~O_CREAT, out);
+}
+
+int table_file_create(struct tables *t, struct caller caller, struct fs_name name, int flags,
+                      struct node *node, struct table_file **out) {
+    struct spot s;
+    struct table_file *f = NULL;
+    int rc = spot_to_change(t, caller, name, LEVEL_CELL, &s);
+    if (rc == 0) rc = rename_restore_versions(&s, caller);
+    if (rc < 0) {
+        path_release(s.path);
+        return rc;
+    }
+    if (rc > 0) flags = (flags & ~O_EXCL) | O_TRUNC; /* To the caller, it is still a new file. */
+    if ((rc = open_at(s, caller, flags | O_CREAT, &f)) != 0) return rc;
+    rc = spot_describe(&f->spot, caller, node);
+    if (rc == 0)
+        *out = f;
+    else
+        discard(f);
+    return rc;
+}
+
+/* Threads outside our pid namespace all look alike, and an appender is not likely to be the one. */
+static bool is_being_opened_by(const struct table_file *f, struct caller caller) {
+    return f->is_opening && f->opener.thread == caller.thread &&
+           (caller.thread != 0 || !(f->flags & O_APPEND));
+}
+
+/* Returns 1 if it has emptied one. Such a file is idle, so this waits for nothing. */
+static int empty_opening_file(const struct spot *cell, struct caller caller) {
+    struct link *const files = &cell->path->files;
+    int rc = 0;
+    pthread_mutex_lock(&cell->at.tables->mu);
+    for (struct link *at = files->prev; rc == 0 && at != files; at = at->prev)
+        if (is_being_opened_by(file_in_path(at), caller) &&
+            (rc = table_file_truncate(file_in_path(at), 0)) == 0)
+            rc = 1;
+    pthread_mutex_unlock(&cell->at.tables->mu);
+    return rc;
+}
+
+int tables_truncate(struct tables *t, struct caller caller, uint64_t id, uint64_t size) {
+    struct spot s;
+    int rc = spot_of_node(t, id, &s);
+    if (rc == 0 && size == 0) rc = empty_opening_file(&s, caller);
+    if (rc != 0) {
+        path_release(s.path);
+        return VV_MIN(rc, 0);
+    }
+    struct table_file *f = NULL;
+    if ((rc = open_at(s, caller, O_WRONLY, &f)) != 0) return rc;
+    rc = table_file_truncate(f, size);
+    if (rc == 0) rc = table_file_put(f);
+    discard(f);
+    return rc;
+}

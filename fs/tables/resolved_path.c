@@ -1,0 +1,173 @@
+#include "fs/tables/resolved_path.h"
+
+#include "fs/tables/keys.h"
+#include "fs/tables/long_keys.h"
+#include "fs/views/time_text.h"
+
+/* Returns `rc`. */
+static int let_go_if_failed(struct spot *s, int rc) {
+    if (rc >= 0) return rc;
+    path_release(s->path);
+    s->path = NULL;
+    return rc;
+}
+
+int spot_of_node(struct tables *t, uint64_t id, struct spot *out) {
+    out->path = path_find(&t->paths, id);
+    const int rc = out->path ? place_of(t, out->path, &out->at) : -ENOENT;
+    return let_go_if_failed(out, rc == -ENOENT ? -ESTALE : rc);
+}
+
+int spot_table_level(const struct place *table) {
+    if (table->origin.time == VARVE_PRESENT) return LEVEL_TABLE;
+    const int64_t kept = place_kept_time(table);
+    if (kept == table->origin.time) return LEVEL_TABLE;
+    return kept != 0 && varve_table_schema_at(table->table, kept) ? LEVEL_TABLE_LINK : -ENOENT;
+}
+
+/* Each of these returns the level of a name, and appends its key. */
+
+static int read_table(const struct place *dir, const char *name, struct buf *key) {
+    buf_put(key, slice_of_string(name));
+    struct place table = *dir;
+    const int rc = place_descend(&table, LEVEL_TABLE, slice_of_string(name));
+    return rc < 0 ? rc : spot_table_level(&table);
+}
+
+static int read_time(const struct place *dir, const char *name, struct buf *key) {
+    struct varve *const db = dir->tables->db;
+    struct parsed_time parsed;
+    vv_error err;
+    if (time_parse(name, VARVE_FOREVER, &parsed, &err) <= 0 || parsed.kind != TIME_ABSOLUTE)
+        return -EINVAL;
+    const int64_t time =
+        time_is_printed(name, parsed.ns) ? parsed.ns : varve_time_of_system(db, parsed.ns);
+    if (varve_fix_past(db, time, &err) < 0)
+        return err.code == -ERANGE ? -ENOENT : place_fault(dir, &err);
+    buf_put_u64(key, (uint64_t)time);
+    struct place then = *dir;
+    then.origin.time = time;
+    const int level = spot_table_level(&then);
+    if (level < 0) return level;
+    return level == LEVEL_TABLE ? LEVEL_TIME : LEVEL_TIME_LINK;
+}
+
+static int read_version(const struct place *dir, const char *name, struct buf *key) {
+    struct stamp stamp;
+    uint8_t space[STAMP_KEY_SIZE];
+    if (!version_parse(name, place_family(dir)->version_unit, &stamp)) return -EINVAL;
+    buf_put(key, stamp_key(stamp, space));
+    return LEVEL_VERSION;
+}
+
+static int read_reserved(const struct place *dir, const char *name) {
+    if (dir->level != LEVEL_TABLE && dir->level != LEVEL_TIME) return -EINVAL;
+    if (strcmp(name, PREFIX_NAME) == 0) return LEVEL_PREFIXES;
+    if (strcmp(name, RANGE_NAME) == 0) return LEVEL_RANGES;
+    return strcmp(name, TIMES_NAME) == 0 && place_is_present(dir) ? LEVEL_TIMES : -EINVAL;
+}
+
+static int has_key(const struct place *dir, struct caller caller, vv_slice key) {
+    struct place child = *dir;
+    if (place_descend(&child, place_child_level(dir), key) < 0) return 0;
+    return keys_exist(&child, NULL, place_visibility(dir, caller, R_OK));
+}
+
+/* Whoever types %23tag where there is a key %23tag, and no #tag, may well mean the first, and would
+ * start the second. The name that a listing gives a key is never in doubt. */
+static int check_escapes(const struct place *dir, struct caller caller, const char *name,
+                         vv_slice key) {
+    if (!strchr(name, '%')) return 0;
+    char listed[FS_MAX_NAME + 1];
+    key_spell(key, listed);
+    if (strcmp(name, listed) == 0) return 0;
+    int rc = has_key(dir, caller, slice_of_string(name));
+    if (rc > 0 && (rc = has_key(dir, caller, key)) == 0) return -EINVAL;
+    return VV_MIN(rc, 0);
+}
+
+static int read_key(const struct spot *dir, struct caller caller, const char *name,
+                    struct buf *key) {
+    const enum level level = place_child_level(&dir->at);
+    struct cache_key digest;
+    int rc = key_parse(name, key, &digest);
+    if (rc == SPELLING_SHORTENED) {
+        struct place searched = dir->at; /* The bounds of a scan are rows too. */
+        if (level < LEVEL_ROW) searched.level = LEVEL_TABLE;
+        rc = long_keys_find(&searched, dir->path, place_visibility(&dir->at, caller, R_OK), digest,
+                            key);
+    } else if (rc == SPELLING_WHOLE && level >= LEVEL_ROW) {
+        rc = check_escapes(&dir->at, caller, name, buf_slice(key));
+    }
+    return rc < 0 ? rc : (int)level;
+}
+
+static int read_name(const struct spot *dir, struct caller caller, const char *name,
+                     struct buf *key) {
+    switch (place_child_level(&dir->at)) {
+    case LEVEL_TABLE:
+        return read_table(&dir->at, name, key);
+    case LEVEL_TIME:
+        return read_time(&dir->at, name, key);
+    case LEVEL_ROW:
+        return name[0] == '.' ? read_reserved(&dir->at, name) : read_key(dir, caller, name, key);
+    case LEVEL_FAMILY:
+        buf_put(key, slice_of_string(name));
+        return LEVEL_FAMILY;
+    case LEVEL_VERSION:
+        return read_version(&dir->at, name, key);
+    default:
+        return read_key(dir, caller, name, key);
+    }
+}
+
+static int find_child(const struct spot *dir, struct caller caller, const char *name,
+                      struct spot *out) {
+    if (level_type(dir->at.level) != S_IFDIR) return -ENOTDIR;
+    if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
+    int rc = place_check(&dir->at, caller, F_OK);
+    if (rc < 0) return rc;
+    struct buf key = {0};
+    rc = read_name(dir, caller, name, &key);
+    if (rc >= 0 && !key.failed)
+        out->path =
+            path_add(&dir->at.tables->paths, dir->path, name, (enum level)rc, buf_slice(&key));
+    /* Two paths with one id: too unlikely to provide for, but not to be mixed up. */
+    if (out->path &&
+        (out->path->parent != dir->path || !slice_equal(out->path->key, buf_slice(&key))))
+        rc = -EOVERFLOW;
+    buf_free(&key);
+    if (rc < 0 || !out->path) return rc < 0 ? rc : -ENOMEM;
+    out->at = dir->at;
+    return place_descend(&out->at, out->path->level, out->path->key);
+}
+
+int spot_of_name(struct tables *t, struct caller caller, struct fs_name name, struct spot *out) {
+    struct spot dir;
+    out->path = NULL;
+    int rc = spot_of_node(t, name.dir, &dir);
+    if (rc == 0) rc = find_child(&dir, caller, name.name, out);
+    path_release(dir.path);
+    return let_go_if_failed(out, rc);
+}
+
+int spot_to_change(struct tables *t, struct caller caller, struct fs_name name, enum level level,
+                   struct spot *out) {
+    struct spot dir;
+    out->path = NULL;
+    int rc = spot_of_node(t, name.dir, &dir);
+    if (rc == 0) rc = place_check(&dir.at, caller, W_OK);
+    if (rc == 0 && place_child_level(&dir.at) != level) rc = -EPERM;
+    if (rc == 0) {
+        rc = find_child(&dir, caller, name.name, out);
+        if (rc == -ENOENT) rc = level == LEVEL_FAMILY ? -EPERM : -EINVAL;
+    }
+    if (rc == 0) rc = out->at.level == level ? place_check(&out->at, caller, W_OK) : -EPERM;
+    path_release(dir.path);
+    return let_go_if_failed(out, rc);
+}
+
+void spot_keep_parents(const struct spot *cell, bool is_kept) {
+    cell->path->parent->is_kept = is_kept;
+    cell->path->parent->parent->is_kept = is_kept;
+}

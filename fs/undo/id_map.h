@@ -1,0 +1,25 @@
+/* Maps ids or hashes to numbers, in some 32 bytes each, for there may be one for each file of a
+ * tree. Neither keys nor values are 0. Start it zeroed. */
+#ifndef VARVE_FS_UNDO_ID_MAP_H
+#define VARVE_FS_UNDO_ID_MAP_H
+
+#include "base/error.h"
+
+struct id_map {
+    struct id_pair {
+        uint64_t key;
+        uint64_t value;
+    } * slots;
+    size_t capacity;
+    size_t len;
+};
+
+uint64_t id_map_get(const struct id_map *map, uint64_t key); /* 0 if it is not there. */
+int id_map_set(struct id_map *map, uint64_t key, uint64_t value, vv_error *err);
+void id_map_free(struct id_map *map);
+
+/* Gives the pair after `at`, the first after NULL, and NULL after the last. Meanwhile values may be
+ * changed, but no key added. */
+const struct id_pair *id_map_next(const struct id_map *map, const struct id_pair *at);
+
+#endif

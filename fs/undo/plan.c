@@ -1,0 +1,125 @@
+#include "fs/undo/plan.h"
+
+#include <stdlib.h>
+
+#include "base/arena.h"
+#include "fs/core/rows.h"
+#include "fs/core/staged_copy.h"
+#include "fs/undo/walk.h"
+
+enum {
+    MAX_STEPS = 256,
+    MAX_PATH_BYTES = 256 << 10, /* With one more path of any length, they still fit one message. */
+};
+
+struct plan {
+    struct plan_options options;
+    bool has_snapshot;
+    bool has_changed;
+
+    struct arena paths;
+    size_t next; /* The steps before it have been concluded. */
+    size_t count;
+    struct step steps[MAX_STEPS];
+};
+
+int plan_open(const struct plan_options *options, struct plan **out, vv_error *err) {
+    struct plan *const p = calloc(1, sizeof *p);
+    if (!p) return vv_fail_memory(err);
+    p->options = *options;
+    *out = p;
+    return 0;
+}
+
+static void discard(const struct plan *p, const struct step *step) {
+    if (step->kind == STEP_PLACE) draft_delete(p->options.fs, step->source.id);
+}
+
+/* First, or a short policy or a crash could take the undo time once something has changed. */
+static int keep_undo_time(struct plan *p, vv_error *err) {
+    const struct plan_options *const o = &p->options;
+    if (p->has_snapshot || !o->undo_name) return 0;
+    if (varve_snapshot_create(fs_rows(o->fs)->db, o->undo_name, o->undo_time, NULL, err) < 0)
+        return vv_wrap(err, "keep the present for an undo");
+    p->has_snapshot = true;
+    return 0;
+}
+
+/* The kernel knows of a name that has changed through it, but not of all that came with that. */
+static void notify(const struct plan *p, const struct step *step, bool is_known_to_kernel) {
+    const struct undo_listener *const listener = p->options.listener;
+    if (step->kind == STEP_ATTRIBUTES)
+        undo_notify(listener, UNDO_INODE_CHANGED, step->expected.attr.id, NULL);
+    else if (!is_known_to_kernel)
+        walk_note_name(&(struct walk){.fs = p->options.fs, .listener = listener}, step_name(step),
+                       step->expected.attr.id);
+    if (step->kind == STEP_LINK) undo_notify(listener, UNDO_INODE_CHANGED, step->source.id, NULL);
+}
+
+static int conclude(struct plan *p, const struct step *step, bool is_known_to_kernel,
+                    vv_error *err) {
+    const int outcome = step->outcome;
+    p->has_changed |= outcome == 0;
+    if (outcome == 0)
+        notify(p, step, is_known_to_kernel);
+    else
+        discard(p, step);
+    if (outcome == 0 || outcome == -ETXTBSY || outcome == -EBUSY || walk_is_race(outcome))
+        return p->options.conclude(p->options.context, step, err);
+    errno = -outcome;
+    return vv_fail_errno(err, "/%s", step->path);
+}
+
+static int take_some(struct plan *p, vv_error *err) {
+    const struct plan_delegate delegate = p->options.delegate;
+    struct step *const first = &p->steps[p->next];
+    const int delegated =
+        delegate.offer ? delegate.offer(delegate.context, first, p->count - p->next, err) : 0;
+    if (delegated < 0) return delegated;
+    if (delegated == 0) step_take(p->options.fs, first);
+
+    /* Each of them, since they have all been taken, whatever becomes of the report. */
+    int rc = 0;
+    vv_error later;
+    for (int i = 0; i < VV_MAX(delegated, 1); i++, p->next++) {
+        const int concluded = conclude(p, &first[i], delegated > 0, rc < 0 ? &later : err);
+        if (rc == 0) rc = concluded;
+    }
+    return rc;
+}
+
+int plan_flush(struct plan *p, vv_error *err) {
+    if (p->count > 0 && keep_undo_time(p, err) < 0) return vv_error_code(err);
+    while (p->next < p->count)
+        if (take_some(p, err) < 0) return vv_error_code(err);
+    p->next = p->count = 0;
+    arena_free(&p->paths);
+    return 0;
+}
+
+int plan_add(struct plan *p, const struct step *step, vv_error *err) {
+    if (p->options.preview) {
+        return obstacles_check(p->options.preview, step, err) < 0
+                   ? vv_error_code(err)
+                   : p->options.conclude(p->options.context, step, err);
+    }
+    const size_t size = strlen(step->path) + 1;
+    char *const path = arena_alloc(&p->paths, size);
+    if (!path) {
+        discard(p, step);
+        return vv_fail_memory(err);
+    }
+    p->steps[p->count] = *step;
+    p->steps[p->count++].path = memcpy(path, step->path, size);
+    return p->count == MAX_STEPS || p->paths.used_bytes >= MAX_PATH_BYTES ? plan_flush(p, err) : 0;
+}
+
+void plan_close(struct plan *p) {
+    if (!p) return;
+    for (size_t i = p->next; i < p->count; i++) discard(p, &p->steps[i]);
+    vv_error ignored; /* It expires anyway. */
+    if (p->has_snapshot && !p->has_changed)
+        (void)varve_snapshot_delete(fs_rows(p->options.fs)->db, p->options.undo_name, &ignored);
+    arena_free(&p->paths);
+    free(p);
+}

@@ -1,0 +1,52 @@
+/* Applies a plan: the steps that a planner works out from two fixed times, in order, and a few
+ * hundred at a time, so that a plan of any length takes little memory. The planner's thread makes
+ * every call, between undo_ops_begin and undo_ops_end. */
+#ifndef VARVE_FS_UNDO_PLAN_H
+#define VARVE_FS_UNDO_PLAN_H
+
+#include "fs/undo/notice.h"
+#include "fs/undo/obstacles.h"
+#include "fs/undo/step.h"
+
+/* Has steps taken through the mount, where the kernel tells watchers of them. */
+struct plan_delegate {
+    /* Returns how many of the first steps have been tried, of which only the last may have failed.
+     * After 0 the plan takes the first itself. An error ends the plan. NULL if there is no mount.
+     */
+    int (*offer)(void *context, struct step *steps, size_t count, vv_error *err);
+    void *context;
+};
+
+struct plan_options {
+    struct fs *fs;
+    /* If set, no step is taken. Each is only checked against these, and counts as a success. */
+    struct obstacles *preview;
+    struct plan_delegate delegate;
+    const struct undo_listener *listener;
+
+    /* Unless NULL, a snapshot of this name keeps the undo time, from before the first step. */
+    const char *undo_name;
+    int64_t undo_time;
+
+    /* Hears of each step that succeeded, or that another program has stood in the way of. Any other
+     * failure ends the plan, as does an error from here. */
+    int (*conclude)(void *context, const struct step *step, vv_error *err);
+    void *context;
+};
+
+struct plan;
+
+int plan_open(const struct plan_options *options, struct plan **out, vv_error *err);
+
+/* Copies the step, which may be taken now or later. Takes over a staged copy, whatever the outcome.
+ * After a failure only plan_close may follow. */
+int plan_add(struct plan *plan, const struct step *step, vv_error *err);
+
+/* Takes the steps that are waiting. */
+int plan_flush(struct plan *plan, vv_error *err);
+
+/* Drops those that still are, with their staged copies; and the snapshot, if nothing has changed.
+ * Accepts NULL. */
+void plan_close(struct plan *plan);
+
+#endif

@@ -1,0 +1,309 @@
+/* The frame of a restore: its times, the checks that come before any change, and the way to its
+ * destination. */
+#include "fs/undo/restore.h"
+
+#include <stdio.h>
+
+#include "fs/undo/journals.h"
+#include "fs/undo/restore_tree.h"
+
+enum {
+    MAX_ATTEMPTS = 3 /* At finding a moment in which no file in the way is open for writing. */
+};
+
+/* What the path was, and what the destination is. An id is 0 where there is nothing. */
+struct ends {
+    const char *destination;
+    struct past_inode original;
+    struct fs_attr there;
+};
+
+/* ---- Planning ---- */
+
+static int note_makefile(struct restore *r, uint64_t dir, vv_error *err) {
+    static const char *const names[] = {"Makefile",    "makefile",       "GNUmakefile",
+                                        "build.ninja", "CMakeLists.txt", "meson.build"};
+    for (size_t i = 0; i < VV_COUNT(names) && !r->is_below_makefile; i++) {
+        uint64_t id;
+        if (rows_get_entry(r->rows, (struct fs_ref){dir, r->start.time}, names[i], &id, err) < 0)
+            return vv_error_code(err);
+        r->is_below_makefile = id != 0;
+    }
+    return 0;
+}
+
+/* Leaves the walk at the destination, and gives its name. Makes parents if there is an original. */
+static int reach(struct restore *r, const char *path, bool has_original, uint64_t *dir,
+                 char name[static FS_MAX_NAME + 1], vv_error *err) {
+    for (*dir = FS_ROOT_ID; walk_follow(&r->walk, &path, name, err) == 0;) {
+        const struct fs_name at = {*dir, name};
+        if (at.dir == FS_ROOT_ID && fs_name_is_reserved(name))
+            return vv_fail(err, -EPERM, "the root reserves the name %s", name);
+        if (note_makefile(r, *dir, err) < 0) break;
+        if (!*path) return 0;
+        struct fs_attr parent;
+        int rc = history_look_up(r->rows, at, r->start.time, &parent, err);
+        if (rc == 0 && !has_original) return walk_fail(&r->walk, -ENOENT, err);
+        if (rc == 0) rc = restore_parent(r, at, &parent, err);
+        if (rc < 0) return rc;
+        if (!S_ISDIR(parent.mode)) return walk_fail(&r->walk, -ENOTDIR, err);
+        if (!fs_holds_history(&parent))
+            return vv_fail(err, -EXDEV, "/%s keeps no history", walk_path(&r->walk));
+        *dir = parent.id;
+    }
+    return vv_error_code(err);
+}
+
+/* The walk is at the database, whose name is `at`; and afterwards at its journal. */
+static int plan_journal(struct restore *r, struct fs_name at, const char *suffix, vv_error *err) {
+    char name[FS_MAX_NAME + 1];
+    if (snprintf(name, sizeof name, "%s%s", at.name, suffix) > FS_MAX_NAME) return 0;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s", r->request->path, suffix) < 0) return vv_fail_memory(err);
+    struct fs_attr original;
+    const int found = past_path_resolve(r->rows, path, r->then.time, &original, err);
+    free(path);
+    if (found < 0 && found != -ENAMETOOLONG) return found;
+    walk_up(&r->walk);
+    if (walk_down(&r->walk, name, err) < 0) return vv_error_code(err);
+    return restore_name(r, (struct fs_name){at.dir, name}, found > 0 ? original.id : 0, err);
+}
+
+static int plan_with_journals(struct restore *r, struct fs_name at, const struct ends *ends,
+                              vv_error *err) {
+    const char *const *suffixes = journals_of(r->rows, &ends->original);
+    if (!*suffixes)
+        suffixes = journals_of(r->rows, &(struct past_inode){ends->there, r->start.time});
+    int rc = restore_name(r, at, ends->original.attr.id, err);
+    for (; rc >= 0 && *suffixes; suffixes++) rc = plan_journal(r, at, *suffixes, err);
+    return rc;
+}
+
+static int plan_all(struct restore *r, const struct ends *ends, vv_error *err) {
+    const uint64_t original = ends->original.attr.id;
+    if (S_ISDIR(ends->there.mode) && note_makefile(r, ends->there.id, err) < 0)
+        return vv_error_code(err);
+    if (!*ends->destination && original) return restore_root(r, &ends->there, &ends->original, err);
+
+    uint64_t dir = 0;
+    char name[FS_MAX_NAME + 1];
+    /* Also with nothing to do, since it may be for want of history. */
+    const int rc =
+        original || r->is_in_place ? reach(r, ends->destination, original, &dir, name, err) : 0;
+    if (!original && !(ends->there.id && r->is_in_place) && rc != -EXDEV)
+        return vv_fail(err, -ENOENT, "it did not exist at that time");
+    return rc < 0 ? rc : plan_with_journals(r, (struct fs_name){dir, name}, ends, err);
+}
+
+/* Works on a copy, so that every pass starts afresh. With a preview, it changes nothing. */
+static int run_pass(struct restore r, const struct ends *ends, struct obstacles *preview,
+                    vv_error *err) {
+    const struct plan_options options = {.fs = r.walk.fs,
+                                         .preview = preview,
+                                         .delegate = r.request->delegate,
+                                         .listener = r.walk.listener,
+                                         .undo_name = r.request->undo_name,
+                                         .undo_time = r.start.time,
+                                         .conclude = restore_conclude,
+                                         .context = &r};
+    r.is_preview = preview != NULL;
+    int rc = plan_open(&options, &r.plan, err);
+    if (rc == 0) rc = plan_all(&r, ends, err);
+    if (rc >= 0) rc = plan_flush(r.plan, err);
+    if (rc >= 0 && r.has_met_obstacle)
+        rc = vv_fail(err, -EBUSY, "some of it came into use meanwhile, and is not restored");
+    plan_close(r.plan);
+    buf_free(&r.walk.path);
+    id_map_free(&r.twins);
+    id_map_free(&r.claimed);
+    return rc;
+}
+
+/* ---- Before any change ---- */
+
+/* Whoever names an existing directory for a file may mean a place in it, as cp would. */
+static int check_destination(const struct fs_attr *original, const struct fs_attr *there,
+                             vv_error *err) {
+    if (S_ISDIR(original->mode) == S_ISDIR(there->mode)) return 0;
+    return S_ISDIR(there->mode)
+               ? vv_fail(err, -EISDIR, "the destination is a directory; give the new file's name")
+               : vv_fail(err, -ENOTDIR,
+                         "the destination is a file; give a directory or a new name");
+}
+
+static int resolve(const struct restore *r, const char *path, int64_t time, struct fs_attr *out,
+                   vv_error *err) {
+    const int found = past_path_resolve(r->rows, path, time, out, err);
+    if (found == 0) *out = (struct fs_attr){0};
+    return found;
+}
+
+static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) {
+    const struct fs_attr *const original = &ends->original.attr;
+    ends->original.as_of = r->then.time;
+    if (resolve(r, r->request->path, r->then.time, &ends->original.attr, err) < 0 ||
+        resolve(r, ends->destination, r->start.time, &ends->there, err) < 0)
+        return vv_error_code(err);
+    if (!original->id || r->is_in_place) return 0;
+    if (ends->there.id && check_destination(original, &ends->there, err) < 0)
+        return vv_error_code(err);
+    if (!past_path_is_within(r->request->path, ends->destination)) return 0;
+    return vv_fail(err, -EINVAL,
+                   "it would replace all of /%s, which holds it; give --to the new name itself",
+                   ends->destination);
+}
+
+static const char *exclude_text(const struct restore_request *request, size_t i) {
+    return request->exclude_texts ? request->exclude_texts[i] : request->excludes[i];
+}
+
+/* Returns one of the user's patterns for which no glob has been found, or NULL. */
+static const char *unmatched_exclude(const struct restore *r) {
+    const size_t count = r->request->exclude_count;
+    for (size_t i = 0; i < count;) {
+        const char *const text = exclude_text(r->request, i);
+        bool is_found = false;
+        for (; i < count && strcmp(exclude_text(r->request, i), text) == 0; i++)
+            is_found |= r->excludes.globs.at[i].is_found;
+        if (!is_found) return text;
+    }
+    return NULL;
+}
+
+static int find_excluded(struct restore *r, const struct fs_attr *top, int64_t time,
+                         vv_error *err) {
+    if (!S_ISDIR(top->mode) || !unmatched_exclude(r)) return 0;
+    return excludes_find(&r->excludes, r->rows, (struct fs_ref){top->id, time}, err);
+}
+
+/* A pattern that matches nothing is a slip, and what it was to protect would be lost. Only the
+ * present shows what is in a directory without history. */
+static int check_excludes(struct restore *r, const struct ends *ends, vv_error *err) {
+    const struct restore_request *const request = r->request;
+    if (excludes_add(&r->excludes, request->excludes, request->exclude_count, err) < 0 ||
+        find_excluded(r, &ends->there, r->start.time, err) < 0)
+        return vv_error_code(err);
+    for (size_t i = 0; request->excludes_for_undo && i < request->exclude_count; i++)
+        request->excludes_for_undo[i] = r->excludes.globs.at[i].is_found;
+    if (find_excluded(r, &ends->original.attr, r->then.time, err) < 0 ||
+        find_excluded(r, &ends->there, VARVE_PRESENT, err) < 0)
+        return vv_error_code(err);
+    const char *const unmatched = unmatched_exclude(r);
+    /* With nothing at either end, it is the path that is wrong. */
+    if (!unmatched || (!ends->there.id && !ends->original.attr.id)) return 0;
+    return vv_fail(err, -EINVAL, "--exclude '%s' matches nothing below it, now or at that time",
+                   unmatched);
+}
+
+static int fix_times(struct restore *r, vv_error *err) {
+    struct fs_attr root;
+    if (fs_commit(r->walk.fs, err) < 0 ||
+        moment_pin(r->rows, r->request->time, &r->then, err) < 0 ||
+        moment_pin(r->rows, VARVE_PRESENT, &r->start, err) < 0)
+        return vv_error_code(err);
+    r->result->undo_time = r->start.time;
+    const int is_made = past_path_resolve(r->rows, "", r->then.time, &root, err);
+    if (is_made <= 0)
+        return is_made < 0 ? is_made
+                           : vv_fail(err, -ERANGE, "that time is before the filesystem was made");
+    return r->request->is_dry_run ? 0 : varve_fix_past(r->rows->db, r->start.time, err);
+}
+
+static int find_obstacles(struct restore r, const struct ends *ends, struct obstacles *obstacles,
+                          vv_error *err) {
+    const int rc =
+        ends->there.id ? obstacles_may_exist(obstacles, ends->destination, &ends->there, err) : 0;
+    if (rc <= 0) return rc;
+    struct restore_request silent = *r.request;
+    silent.visit = NULL;
+    r.request = &silent;
+    r.result = &(struct restore_result){0};
+    return run_pass(r, ends, obstacles, err);
+}
+
+static void forget_times(struct restore *r) {
+    moment_unpin(&r->then);
+    moment_unpin(&r->start);
+    excludes_free(&r->excludes);
+}
+
+/* Starts again once the writers have gone, so that the undo time has what they wrote. */
+static int prepare(struct restore *r, struct ends *ends, struct obstacles *obstacles,
+                   vv_error *err) {
+    for (int attempt = 1;; attempt++) {
+        if (fix_times(r, err) < 0 || find_ends(r, ends, err) < 0 ||
+            check_excludes(r, ends, err) < 0 ||
+            (!r->request->is_dry_run && find_obstacles(*r, ends, obstacles, err) < 0))
+            return vv_error_code(err);
+        if (obstacles->counts[OBSTACLE_WRITER] == 0 || attempt == MAX_ATTEMPTS ||
+            r->request->is_forced || !obstacles_await_closing(obstacles))
+            return 0;
+        obstacles_clear(obstacles);
+        forget_times(r);
+    }
+}
+
+static int report_obstacles(const struct restore_request *request,
+                            const struct obstacles *obstacles, vv_error *err) {
+    const int rc = request->obstructed && obstacles->named.len > 0
+                       ? request->obstructed(request->context, obstacles)
+                       : 0;
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+}
+
+static int refuse_obstacles(const struct restore_request *request,
+                            const struct obstacles *obstacles, vv_error *err) {
+    if (obstacles->counts[OBSTACLE_MOUNT_POINT] > 0)
+        return vv_fail(err, -EBUSY,
+                       "it would remove a mount point, so nothing has changed; unmount or exclude "
+                       "that");
+    if (obstacles->counts[OBSTACLE_WRITER] == 0 || request->is_forced) return 0;
+    return vv_fail(err, -ETXTBSY,
+                   "it would replace or remove what is open for writing, so nothing has changed; "
+                   "stop the programs, or add --force");
+}
+
+/* ---- The whole ---- */
+
+static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles, vv_error *err) {
+    const struct restore_request *const request = r->request;
+    if (prepare(r, ends, obstacles, err) < 0 ||
+        (request->is_dry_run && run_pass(*r, ends, obstacles, err) < 0) ||
+        report_obstacles(request, obstacles, err) < 0)
+        return vv_error_code(err);
+    if (request->is_dry_run) return 0;
+    if (refuse_obstacles(request, obstacles, err) < 0) return vv_error_code(err);
+
+    /* Also after a failure, so that the counts hold through a power cut. */
+    const int rc = run_pass(*r, ends, NULL, err);
+    vv_error later;
+    const int synced = varve_sync(r->rows->db, rc < 0 ? &later : err);
+    return rc < 0 ? rc : synced;
+}
+
+bool restore_has_changed(const struct restore_result *result) {
+    for (int kind = 0; kind < RESTORE_SKIPPED; kind++)
+        if (result->counts[kind] > 0) return true;
+    return false;
+}
+
+int restore_run(struct fs *fs, const struct restore_request *request, struct restore_result *out,
+                vv_error *err) {
+    struct ends ends = {.destination = request->to ? request->to : request->path};
+    *out = (struct restore_result){.undo_path_len = strlen(ends.destination)};
+    struct restore r = {.request = request,
+                        .result = out,
+                        .rows = fs_rows(fs),
+                        .is_in_place = strcmp(ends.destination, request->path) == 0,
+                        .walk = {.fs = fs, .listener = &request->listener},
+                        .top_len = strlen(ends.destination)};
+    struct obstacles obstacles = {.fs = fs,
+                                  .mount_points = request->mount_points,
+                                  .mount_point_count = request->mount_point_count};
+    undo_ops_begin(fs);
+    const int rc = run(&r, &ends, &obstacles, err);
+    undo_ops_end(fs);
+    obstacles_clear(&obstacles);
+    forget_times(&r);
+    return rc < 0 ? vv_wrap(err, "restore /%s", request->path) : 0;
+}

@@ -1,0 +1,81 @@
+/* Makes a path as it was at a past time. Paths are spelled as in fs/history/paths.h, and
+ * docs/reference/undo.md has the rules. Restores and purges of one filesystem take turns. */
+#ifndef VARVE_FS_UNDO_RESTORE_H
+#define VARVE_FS_UNDO_RESTORE_H
+
+#include "fs/undo/plan.h"
+
+enum restore_action_kind {
+    RESTORE_CREATED,
+    RESTORE_REMOVED,
+    RESTORE_REPLACED,   /* By a new file, or by a link to one that is restored. */
+    RESTORE_ATTRIBUTES, /* Mode, owner, times or xattrs, in place. */
+    RESTORE_SKIPPED,    /* It stays different from what it was. */
+};
+
+enum {
+    RESTORE_ACTION_KINDS = RESTORE_SKIPPED + 1
+};
+
+struct restore_action {
+    enum restore_action_kind kind;
+    const char *path;   /* At or below the destination. */
+    uint32_t type;      /* The S_IFMT bits. */
+    const char *reason; /* Why it was skipped, else NULL. */
+};
+
+/* Hears of each action when it is planned, and again if it then has to be skipped. A negative errno
+ * cancels the restore, which returns it. */
+typedef int restore_visitor(void *context, const struct restore_action *action);
+
+struct restore_request {
+    const char *path;
+    int64_t time;
+    const char *to; /* NULL for in place. Its parent must exist. */
+
+    const char *const *excludes; /* Globs, as in excludes.h. */
+    size_t exclude_count;
+    /* For each, the user's pattern, which may have several readings in a row; or NULL. */
+    const char *const *exclude_texts;
+    bool *excludes_for_undo; /* Unless NULL, gets whether each matches anything at the undo time. */
+
+    const char *const *mount_points; /* As in obstacles.h. */
+    size_t mount_point_count;
+
+    bool is_dry_run;
+    bool is_forced;         /* Files that are open for writing do not stop it. */
+    bool touches;           /* Files that are made get the present time, and others keep theirs. */
+    const char *undo_name;  /* Unless NULL, a snapshot of this name keeps the undo time. */
+    restore_visitor *visit; /* May be NULL. */
+    /* Comes before any change if there are any, or at the end of a dry run. May be NULL. */
+    int (*obstructed)(void *context, const struct obstacles *obstacles);
+    void *context;
+    struct undo_listener listener;
+    struct plan_delegate delegate;
+};
+
+struct restore_result {
+    /* Restoring the first undo_path_len bytes of the destination to this time undoes it. They are
+     * all of it unless missing parents were made. */
+    int64_t undo_time;
+    size_t undo_path_len;
+    uint64_t counts[RESTORE_ACTION_KINDS]; /* Of what was done, or in a dry run would be. */
+    bool may_mislead_make; /* What was built from the present may now look up to date. */
+};
+
+/* Durable when it returns. Fills *out also when it fails, which may be part way. In place, a path
+ * that did not exist then is removed.
+ *   -ERANGE   the time is not readable
+ *   -ENOENT   there is nothing to restore or remove, or `to` has no parent
+ *   -EXDEV    the destination is below a directory that keeps no history
+ *   -EISDIR   `to` is a directory and the path was none; -ENOTDIR, the reverse
+ *   -EINVAL   `to` holds the path, or a pattern to exclude matches nothing
+ *   -ETXTBSY  it would replace or remove a file that is open for writing
+ *   -EBUSY    it would replace or remove a mount point; or it had to skip either kind, which
+ *             came to be one while it ran */
+int restore_run(struct fs *fs, const struct restore_request *request, struct restore_result *out,
+                vv_error *err);
+
+bool restore_has_changed(const struct restore_result *result);
+
+#endif

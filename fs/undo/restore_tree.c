@@ -1,0 +1,410 @@
+#include "fs/undo/restore_tree.h"
+
+#include "fs/core/staged_copy.h"
+#include "fs/history/links.h"
+#include "fs/undo/likeness.h"
+
+enum {
+    NO_COPY = FS_FIRST_ID - 1 /* The id of what a preview would have made. No inode has it. */
+};
+
+/* ---- Reporting ---- */
+
+static int announce(const struct restore *r, struct restore_action action, vv_error *err) {
+    const int rc = r->request->visit ? r->request->visit(r->request->context, &action) : 0;
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+}
+
+static int report(const struct restore *r, enum restore_action_kind kind, uint32_t mode,
+                  vv_error *err) {
+    return announce(r, (struct restore_action){kind, walk_path(&r->walk), mode & S_IFMT, NULL},
+                    err);
+}
+
+static int skip_path(struct restore *r, const char *path, uint32_t mode, const char *reason,
+                     vv_error *err) {
+    r->result->counts[RESTORE_SKIPPED]++;
+    return announce(r, (struct restore_action){RESTORE_SKIPPED, path, mode & S_IFMT, reason}, err);
+}
+
+static int skip(struct restore *r, uint32_t mode, const char *reason, vv_error *err) {
+    return skip_path(r, walk_path(&r->walk), mode, reason, err);
+}
+
+static enum restore_action_kind action_of(const struct step *step) {
+    if (step->kind == STEP_REMOVE) return RESTORE_REMOVED;
+    if (step->kind == STEP_ATTRIBUTES) return RESTORE_ATTRIBUTES;
+    return step_unlinks(step) ? RESTORE_REPLACED : RESTORE_CREATED;
+}
+
+static const char *reason_for(int outcome) {
+    if (outcome == -EBUSY) return "it has become a mount point";
+    return outcome == -ETXTBSY ? "another program has opened it for writing"
+                               : "another program changed it meanwhile";
+}
+
+int restore_conclude(void *context, const struct step *step, vv_error *err) {
+    struct restore *const r = context;
+    r->has_met_obstacle |= step->outcome == -ETXTBSY || step->outcome == -EBUSY;
+    if (step->outcome < 0)
+        return skip_path(r, step->path, step->type, reason_for(step->outcome), err);
+    r->result->counts[action_of(step)] += !step->is_incidental;
+    r->result->counts[RESTORE_CREATED] += step->names_below;
+    r->result->may_mislead_make |= step->goes_back_in_time;
+    return 0;
+}
+
+/* ---- The two trees ---- */
+
+/* A step at the walk's place, where the undo time has `now`, or nothing if that is NULL. */
+static struct step step_at(const struct restore *r, enum step_kind kind, uint64_t dir,
+                           const struct fs_attr *now) {
+    struct step step = {.kind = kind,
+                        .path = walk_path(&r->walk),
+                        .dir = dir,
+                        .expected.is_forced = r->request->is_forced};
+    if (now) {
+        step.type = now->mode & S_IFMT;
+        step.expected.attr = *now;
+        step.expected.may_be_relinked = now->nlink > 1 || id_map_get(&r->claimed, now->id);
+    }
+    return step;
+}
+
+static int get_at_start(const struct restore *r, uint64_t id, struct fs_attr *out, vv_error *err) {
+    return history_get_attr(r->rows, (struct fs_ref){id, r->start.time}, out, err);
+}
+
+static int walk_at_start(const struct restore *r, uint64_t dir, rows_entry_walker *visit,
+                         void *context, vv_error *err) {
+    return rows_walk_entries(r->rows, (struct fs_ref){dir, r->start.time}, visit, context, err);
+}
+
+static int get_original(const struct restore *r, uint64_t id, struct past_inode *out,
+                        vv_error *err) {
+    out->as_of = r->then.time;
+    return history_get_attr(r->rows, (struct fs_ref){id, out->as_of}, &out->attr, err);
+}
+
+static int walk_original(const struct restore *r, uint64_t dir, rows_entry_walker *visit,
+                         void *context, vv_error *err) {
+    return rows_walk_entries(r->rows, (struct fs_ref){dir, r->then.time}, visit, context, err);
+}
+
+static bool is_excluded(const struct restore *r) {
+    if (r->walk.path.len <= r->top_len) return false;
+    return excludes_match(&r->excludes, walk_path(&r->walk) + r->top_len + (r->top_len > 0));
+}
+
+/* ---- Removing ---- */
+
+struct emptying {
+    struct restore *restore;
+    uint64_t dir;
+    bool keeps_entries;
+};
+
+static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *now, vv_error *err);
+
+static int remove_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+    struct emptying *const e = context;
+    struct restore *const r = e->restore;
+    if (walk_down(&r->walk, entry->name, err) < 0) return vv_error_code(err);
+    struct fs_attr now;
+    int rc = is_excluded(r) ? 0 : get_at_start(r, entry->id, &now, err);
+    if (rc > 0) rc = remove_tree(r, e->dir, &now, err);
+    e->keeps_entries |= rc == 0;
+    walk_up(&r->walk);
+    return VV_MIN(rc, 0);
+}
+
+/* Returns whether the directory will be empty. One without history looks so at any past time. */
+static int empty_directory(struct restore *r, const struct fs_attr *dir, vv_error *err) {
+    if (fs_holds_history(dir)) {
+        struct emptying e = {r, dir->id, false};
+        const int rc = walk_at_start(r, dir->id, remove_entry, &e, err);
+        return rc < 0 ? rc : !e.keeps_entries;
+    }
+    struct fs_attr live;
+    if (fs_getattr(r->walk.fs, fs_live(dir->id), &live) < 0 || live.size == 0) return 1;
+    return skip(r, dir->mode, "what it holds has no history, so nothing could bring it back", err);
+}
+
+/* Goes a name at a time, as rm -r would. Returns whether all of it is to go. */
+static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *now, vv_error *err) {
+    const int goes = S_ISDIR(now->mode) ? empty_directory(r, now, err) : 1;
+    if (goes <= 0) return goes;
+    const struct step step = step_at(r, STEP_REMOVE, dir, now);
+    if (report(r, RESTORE_REMOVED, now->mode, err) < 0 || plan_add(r->plan, &step, err) < 0)
+        return vv_error_code(err);
+    return 1;
+}
+
+/* ---- Hard links ---- */
+
+static int compare(const struct restore *r, uint64_t id, const struct past_inode *original,
+                   vv_error *err) {
+    const int likeness = likeness_of(r->rows, (struct fs_ref){id, r->start.time}, original, err);
+    return likeness == LIKE_BUT_IN_TIME && r->request->touches ? LIKE_WHOLLY : likeness;
+}
+
+static int pair_up(struct restore *r, const struct fs_attr *original, const struct fs_attr *twin,
+                   vv_error *err) {
+    if (S_ISDIR(original->mode) || (original->nlink <= 1 && twin->nlink <= 1)) return 0;
+    if (original->nlink > 1 && id_map_set(&r->twins, original->id, twin->id, err) < 0)
+        return vv_error_code(err);
+    return id_map_set(&r->claimed, twin->id, true, err);
+}
+
+struct old_name_search {
+    const struct rows *rows;
+    struct fs_ref file;
+};
+
+static int still_leads_there(void *context, struct fs_name name, vv_error *err) {
+    const struct old_name_search *const s = context;
+    uint64_t id;
+    const int found =
+        rows_get_entry(s->rows, (struct fs_ref){name.dir, s->file.as_of}, name.name, &id, err);
+    return found <= 0 ? found : id == s->file.id;
+}
+
+/* Sets *twin to the file that the original's names are to lead to, or to 0 if that is still open.
+ * The original itself serves if it is unchanged and has kept one of them. */
+static int find_twin(struct restore *r, const struct past_inode *original, uint64_t *twin,
+                     vv_error *err) {
+    const uint64_t id = original->attr.id;
+    *twin = id_map_get(&r->twins, id);
+    if (*twin || !r->is_in_place || S_ISDIR(original->attr.mode) || original->attr.nlink <= 1 ||
+        id_map_get(&r->claimed, id))
+        return 0;
+    struct link_name kept;
+    int rc = links_find(r->rows, (struct fs_ref){id, original->as_of}, still_leads_there,
+                        &(struct old_name_search){r->rows, {id, r->start.time}}, &kept, err);
+    if (rc > 0) rc = compare(r, id, original, err);
+    if (rc != LIKE_WHOLLY) return VV_MIN(rc, 0);
+    *twin = id;
+    return pair_up(r, &original->attr, &original->attr, err);
+}
+
+/* ---- Making ---- */
+
+struct copying {
+    struct restore *restore;
+    struct draft *draft;
+    struct fs_attr *dir; /* The copy that is being filled, or NULL. */
+    uint64_t *names;     /* Counts those below the top. */
+};
+
+static int copy_entry(void *context, const struct fs_entry *entry, vv_error *err);
+
+static int copy_inode(const struct copying *c, const char *name, const struct fs_attr *original,
+                      bool with_entries, vv_error *err) {
+    struct restore *const r = c->restore;
+    struct fs_attr copy = {.id = NO_COPY};
+    if ((!r->is_preview && draft_copy(c->draft, c->dir, name, original, &copy, err) < 0) ||
+        pair_up(r, original, &copy, err) < 0)
+        return vv_error_code(err);
+    if (!S_ISDIR(original->mode) || !with_entries) return 0;
+    const int rc = walk_original(r, original->id, copy_entry,
+                                 &(struct copying){r, c->draft, &copy, c->names}, err);
+    if (rc == 0 && !r->is_preview) draft_close_directory(c->draft, &copy);
+    return rc;
+}
+
+/* Steps that are waiting go before a link: they may place the twin, or take its last name. */
+static int copy_or_link(const struct copying *c, const struct fs_entry *entry, vv_error *err) {
+    struct restore *const r = c->restore;
+    struct past_inode original;
+    uint64_t twin = 0;
+    if (get_original(r, entry->id, &original, err) < 0 || find_twin(r, &original, &twin, err) < 0 ||
+        report(r, RESTORE_CREATED, entry->type, err) < 0)
+        return vv_error_code(err);
+    ++*c->names;
+    if (twin && r->is_preview) return 0;
+    if (twin && plan_flush(r->plan, err) < 0) return vv_error_code(err);
+    const int is_linked = twin ? draft_link(c->draft, c->dir, entry->name, twin, err) : 0;
+    if (is_linked > 0 && twin < c->draft->top)
+        undo_notify(r->walk.listener, UNDO_INODE_CHANGED, twin, NULL);
+    return is_linked ? is_linked : copy_inode(c, entry->name, &original.attr, true, err);
+}
+
+static int copy_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+    const struct copying *const c = context;
+    if (walk_down(&c->restore->walk, entry->name, err) < 0) return vv_error_code(err);
+    const int rc = is_excluded(c->restore) ? 0 : copy_or_link(c, entry, err);
+    walk_up(&c->restore->walk);
+    return rc;
+}
+
+/* Builds the copy out of sight, and gives it to a step. */
+static int stage(struct restore *r, struct step *step, const struct fs_attr *original,
+                 bool with_entries, vv_error *err) {
+    struct draft draft = {.fs = r->walk.fs, .as_of = r->then.time, .touches = r->request->touches};
+    int rc = copy_inode(&(struct copying){r, &draft, NULL, &step->names_below}, NULL, original,
+                        with_entries, err);
+    if (rc == 0 && !r->is_preview) rc = draft_commit(&draft, err);
+    draft_end(&draft, rc == 0);
+    step->source = fs_live(r->is_preview ? NO_COPY : draft.top);
+    step->type = original->mode & S_IFMT;
+    step->path = walk_path(&r->walk); /* Going down may have moved it. */
+    return rc;
+}
+
+/* Returns whether the twin has a name, after the steps that are waiting. */
+static int can_link(struct restore *r, uint64_t twin, vv_error *err) {
+    if (!twin || r->is_preview) return twin != 0;
+    if (plan_flush(r->plan, err) < 0) return vv_error_code(err);
+    struct fs_attr attr;
+    return fs_getattr(r->walk.fs, fs_live(twin), &attr) == 0 && attr.nlink > 0;
+}
+
+/* Of a file that was missing, we can only guess whether anything was built from a later version. */
+static bool goes_back_in_time(const struct restore *r, const struct fs_attr *now,
+                              const struct fs_attr *original) {
+    if (r->request->touches || (!r->is_in_place && !now)) return false;
+    if (!now) return r->is_below_makefile;
+    const struct timespec from = now->mtime;
+    const struct timespec to = original->mtime;
+    return S_ISREG(original->mode) &&
+           (to.tv_sec != from.tv_sec ? to.tv_sec < from.tv_sec : to.tv_nsec < from.tv_nsec);
+}
+
+static int make(struct restore *r, uint64_t dir, const struct fs_attr *now,
+                const struct fs_attr *original, uint64_t twin, vv_error *err) {
+    const int links = can_link(r, twin, err);
+    if (links < 0) return links;
+    struct step step = step_at(r, links ? STEP_LINK : STEP_PLACE, dir, now);
+    step.type = original->mode & S_IFMT;
+    step.source = fs_live(twin);
+    step.goes_back_in_time = goes_back_in_time(r, now, original);
+    if (!links && stage(r, &step, original, true, err) < 0) return vv_error_code(err);
+    return plan_add(r->plan, &step, err);
+}
+
+/* ---- Merging ---- */
+
+static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr *now,
+                          const struct past_inode *original, bool is_news, vv_error *err) {
+    struct step step = step_at(r, STEP_ATTRIBUTES, dir, now);
+    step.source = (struct fs_ref){original->attr.id, original->as_of};
+    step.sets_times = !r->request->touches;
+    step.is_incidental = !is_news;
+    if (is_news && report(r, RESTORE_ATTRIBUTES, now->mode, err) < 0) return vv_error_code(err);
+    return plan_add(r->plan, &step, err);
+}
+
+struct merging {
+    struct restore *restore;
+    uint64_t dir;
+    uint64_t original;
+    bool has_changed;
+};
+
+static int merge_name(struct merging *m, const char *name, uint64_t original_id, vv_error *err) {
+    struct restore *const r = m->restore;
+    if (walk_down(&r->walk, name, err) < 0) return vv_error_code(err);
+    const int rc =
+        is_excluded(r) ? 0 : restore_name(r, (struct fs_name){m->dir, name}, original_id, err);
+    m->has_changed |= rc > 0;
+    walk_up(&r->walk);
+    return rc;
+}
+
+static int remove_if_newer(void *context, const struct fs_entry *entry, vv_error *err) {
+    struct merging *const m = context;
+    const struct fs_ref original = {m->original, m->restore->then.time};
+    uint64_t id;
+    const int found = rows_get_entry(m->restore->rows, original, entry->name, &id, err);
+    return found ? found : merge_name(m, entry->name, 0, err);
+}
+
+static int merge_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+    return merge_name(context, entry->name, entry->id, err);
+}
+
+static int merge_directory(struct restore *r, uint64_t parent, const struct fs_attr *dir,
+                           const struct past_inode *original, vv_error *err) {
+    struct merging m = {r, dir->id, original->attr.id, false};
+    if (fs_holds_history(dir) && (walk_at_start(r, dir->id, remove_if_newer, &m, err) < 0 ||
+                                  walk_original(r, m.original, merge_entry, &m, err) < 0))
+        return vv_error_code(err);
+    const int likeness = compare(r, dir->id, original, err);
+    if (likeness < 0) return likeness;
+    /* That a directory's time goes back with its entries is no news. */
+    const bool is_news = likeness < (m.has_changed ? LIKE_BUT_IN_TIME : LIKE_WHOLLY);
+    return is_news || (m.has_changed && !r->request->touches)
+               ? set_attributes(r, parent, dir, original, is_news, err)
+               : 0;
+}
+
+/* Returns whether the file can stay, with its attributes put right. */
+static int keep_file(struct restore *r, uint64_t dir, const struct fs_attr *file,
+                     const struct past_inode *original, vv_error *err) {
+    if (id_map_get(&r->claimed, file->id)) return 0;
+    const int likeness = compare(r, file->id, original, err);
+    if (likeness <= LIKE_NOTHING) return likeness;
+    if (likeness != LIKE_WHOLLY) {
+        if (file->nlink > 1) return 0; /* Its other names are not ours to change. */
+        if (set_attributes(r, dir, file, original, true, err) < 0) return vv_error_code(err);
+    }
+    return pair_up(r, &original->attr, file, err) < 0 ? vv_error_code(err) : 1;
+}
+
+/* The original is no directory, or `now` is none that can be merged with it. It may be NULL. */
+static int replace(struct restore *r, struct fs_name name, const struct fs_attr *now,
+                   const struct past_inode *original, vv_error *err) {
+    const uint32_t mode = original->attr.mode;
+    if (name.dir == FS_ROOT_ID && fs_name_is_reserved(name.name))
+        return skip(r, mode, "the root reserves that name", err);
+    if (now && S_ISDIR(now->mode)) {
+        const int goes = remove_tree(r, name.dir, now, err);
+        if (goes <= 0)
+            return goes < 0 ? goes : skip(r, mode, "a directory stays in its place", err);
+        now = NULL;
+    }
+    uint64_t twin = 0;
+    if (find_twin(r, original, &twin, err) < 0) return vv_error_code(err);
+    if (now) {
+        const int stays = twin ? twin == now->id : keep_file(r, name.dir, now, original, err);
+        if (stays) return VV_MIN(stays, 0);
+    }
+    if (report(r, now ? RESTORE_REPLACED : RESTORE_CREATED, mode, err) < 0 ||
+        make(r, name.dir, now, &original->attr, twin, err) < 0)
+        return vv_error_code(err);
+    return 1;
+}
+
+static bool can_merge(const struct fs_attr *a, const struct fs_attr *b) {
+    return S_ISDIR(a->mode) && S_ISDIR(b->mode) && fs_holds_history(a) == fs_holds_history(b);
+}
+
+int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err) {
+    struct fs_attr now;
+    const int found = history_look_up(r->rows, name, r->start.time, &now, err);
+    if (found < 0 || (!found && !original_id)) return found;
+    if (!original_id) return remove_tree(r, name.dir, &now, err);
+    struct past_inode original;
+    if (get_original(r, original_id, &original, err) < 0) return vv_error_code(err);
+    if (found && can_merge(&now, &original.attr))
+        return merge_directory(r, name.dir, &now, &original, err);
+    return replace(r, name, found ? &now : NULL, &original, err);
+}
+
+int restore_root(struct restore *r, const struct fs_attr *root, const struct past_inode *original,
+                 vv_error *err) {
+    if (!can_merge(root, &original->attr))
+        return vv_fail(err, -EXDEV, "it kept no history, so it cannot replace the root");
+    return merge_directory(r, 0, root, original, err);
+}
+
+int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err) {
+    if (!r->is_in_place) return walk_fail(&r->walk, -ENOENT, err);
+    r->result->undo_path_len = VV_MIN(r->result->undo_path_len, r->walk.path.len);
+    struct step step = step_at(r, STEP_PLACE, name.dir, NULL);
+    if (past_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0 ||
+        report(r, RESTORE_CREATED, out->mode, err) < 0 || stage(r, &step, out, false, err) < 0)
+        return vv_error_code(err);
+    out->id = step.source.id;
+    return plan_add(r->plan, &step, err);
+}

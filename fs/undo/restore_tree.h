@@ -1,0 +1,46 @@
+/* Plans a restore, by walking the original tree together with the one of the undo time. Whatever
+ * another program has changed since then stays, so an undo can bring back all that goes. */
+#ifndef VARVE_FS_UNDO_RESTORE_TREE_H
+#define VARVE_FS_UNDO_RESTORE_TREE_H
+
+#include "fs/history/compare.h"
+#include "fs/history/history.h"
+#include "fs/undo/excludes.h"
+#include "fs/undo/id_map.h"
+#include "fs/undo/restore.h"
+#include "fs/undo/walk.h"
+
+struct restore {
+    const struct restore_request *request;
+    struct restore_result *result;
+    const struct rows *rows;
+    bool is_in_place;
+    struct moment then;
+    struct moment start;
+    size_t top_len; /* Of the destination's path. */
+    struct excludes excludes;
+
+    /* Of one pass. */
+    struct plan *plan;
+    bool is_preview;
+    bool is_below_makefile;
+    bool has_met_obstacle; /* One that was not there when the restore began. */
+    struct walk walk;
+    struct id_map twins;   /* For an original with several names, the file that stands for it. */
+    struct id_map claimed; /* The files with several names that stand for some original. */
+};
+
+/* The walk is at the name. An id of 0 stands for no original. Returns whether the name's directory
+ * has changed. */
+int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err);
+
+int restore_root(struct restore *r, const struct fs_attr *root, const struct past_inode *original,
+                 vv_error *err);
+
+/* Makes a missing directory above the destination as it was, but empty. The walk is at the name. */
+int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err);
+
+/* For the plan, with the restore as its context: counts a step, or reports that it was skipped. */
+int restore_conclude(void *context, const struct step *step, vv_error *err);
+
+#endif

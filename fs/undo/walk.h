@@ -1,0 +1,43 @@
+/* A place in the tree of the present, with its path. */
+#ifndef VARVE_FS_UNDO_WALK_H
+#define VARVE_FS_UNDO_WALK_H
+
+#include "base/buf.h"
+#include "fs/undo/notice.h"
+
+/* Start it at the root, with only the first two set, and free `path`. */
+struct walk {
+    struct fs *fs;
+    const struct undo_listener *listener;
+    struct buf path; /* A NUL follows it. */
+    unsigned depth;
+};
+
+static inline const char *walk_path(const struct walk *w) {
+    return w->path.len ? (const char *)w->path.ptr : "";
+}
+
+int walk_down(struct walk *w, const char *name, vv_error *err);
+void walk_up(struct walk *w);
+
+/* Goes down by the first component of a path that fuse/past/ has accepted, and takes it off. */
+int walk_follow(struct walk *w, const char **path, char name[static FS_MAX_NAME + 1],
+                vv_error *err);
+
+/* Returns 1 and what the name leads to, or 0. */
+int walk_look_up(const struct walk *w, struct fs_name name, struct fs_attr *out, vv_error *err);
+
+/* Whether an errno of fs.h says only that another writer got there first. */
+bool walk_is_race(int code);
+
+/* Makes an error, about this place, of such an errno. */
+static inline int walk_fail(const struct walk *w, int code, vv_error *err) {
+    errno = -code;
+    return vv_fail_errno(err, "/%s", walk_path(w));
+}
+
+/* For after a name has changed: tells the listener, and lets go of the inode that it led to, if
+ * any. The kernel would not, if it has never heard of it. */
+void walk_note_name(const struct walk *w, struct fs_name name, uint64_t old_id);
+
+#endif

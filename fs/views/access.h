@@ -1,0 +1,42 @@
+/* Who may read which part of the past: one whom its permissions let then, and still let now.
+ *
+ * "Now" follows both the path and the inode. So closing a directory closes what was deleted from
+ * it, and neither moving a file nor replacing it leaves its past more open than its present.
+ * Errors are as in fs.h, and a refusal is -EACCES. */
+#ifndef VARVE_FS_VIEWS_ACCESS_H
+#define VARVE_FS_VIEWS_ACCESS_H
+
+#include <unistd.h>
+
+#include "fs/views/node.h"
+
+struct access_rules {
+    struct fs *fs;
+    uid_t owner;
+    bool is_shared; /* Otherwise the past is for the owner and root alone. */
+};
+
+/* The kernel still holds these two to the modes that it is shown. */
+static inline bool access_is_unlimited(const struct access_rules *rules, struct caller caller) {
+    return caller.uid == rules->owner || caller.uid == 0;
+}
+
+/* By its owner, group and mode alone. */
+bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int rights);
+
+/* `rights` are R_OK and X_OK, or F_OK for just the search of each directory on the way. The path
+ * is as in past/paths.h. */
+int access_check_path(const struct access_rules *rules, struct caller caller, const char *path,
+                      int64_t as_of, int rights);
+
+/* The same, by any of the paths that an inode had. */
+int access_check_inode(const struct access_rules *rules, struct caller caller, struct fs_ref file,
+                       int rights);
+
+/* The mode of .snapshots and of the directories of .versions, but for the right to write. */
+static inline uint32_t access_directory_mode(const struct access_rules *rules) {
+    const uint32_t others = S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH;
+    return S_IFDIR | S_IRUSR | S_IXUSR | (rules->is_shared ? others : 0);
+}
+
+#endif

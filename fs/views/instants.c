@@ -1,0 +1,70 @@
+#include "fs/views/instants.h"
+
+#include "fs/core/rows.h"
+#include "fs/views/time_text.h"
+
+int instant_fix(struct varve *db, int64_t *time, vv_error *err) {
+    const int rc = varve_fix_past(db, *time, err);
+    if (!fs_is_unwritable(rc)) return rc;
+    const int64_t last = varve_last_commit(db);
+    if (last >= *time) return rc;
+    *time = last;
+    return varve_fix_past(db, last, err);
+}
+
+static int instant_at(struct fs *fs, int64_t time, struct instant *out, vv_error *err) {
+    const struct rows *const rows = fs_rows(fs);
+    int64_t fixed = time;
+    if (instant_fix(rows->db, &fixed, err) < 0) return vv_error_code(err);
+    const int64_t kept = varve_readable_before(rows->db, rows->table, fixed);
+    if (kept == 0) return vv_fail(err, -ERANGE, "that time is before the retained history begins");
+    *out = (struct instant){kept, kept == time};
+    return 0;
+}
+
+/* An earlier time will not do for the present, which a commit and thinning may overtake. */
+static int find_now(struct fs *fs, struct instant *out, vv_error *err) {
+    const struct rows *const rows = fs_rows(fs);
+    if (fs_commit(fs, err) < 0) return vv_error_code(err);
+    for (;;) {
+        const int64_t now = varve_now(rows->db);
+        int64_t time = now;
+        if (instant_fix(rows->db, &time, err) < 0) return vv_error_code(err);
+        *out = (struct instant){time, time == now};
+        if (varve_readable_before(rows->db, rows->table, time) == time) return 0;
+    }
+}
+
+static int find_snapshot(struct varve *db, const char *name, struct instant *out, vv_error *err) {
+    out->is_exact = true;
+    const int found = varve_snapshot_find(db, name, &out->time, err);
+    if (found != 0) return VV_MIN(found, 0);
+    return vv_fail(err, -ENOENT, "it is neither a time, such as 10m-ago, nor a snapshot");
+}
+
+int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error *err) {
+    struct varve *const db = fs_rows(fs)->db;
+    struct parsed_time parsed;
+    const int is_time = time_parse(text, VARVE_FOREVER, &parsed, err);
+    if (is_time <= 0) return is_time < 0 ? is_time : find_snapshot(db, text, out, err);
+    if (parsed.kind == TIME_NOW) return find_now(fs, out, err);
+    if (parsed.kind == TIME_RELATIVE)
+        return instant_at(fs, varve_time_ago(db, VARVE_FOREVER - parsed.ns), out, err);
+    const bool is_ours = time_is_printed(text, parsed.ns);
+    return instant_at(fs, is_ours ? parsed.ns : varve_time_of_system(db, parsed.ns), out, err);
+}
+
+int instant_pin(struct fs *fs, const char *text, int64_t *time, struct varve_pin **out,
+                vv_error *err) {
+    const struct rows *const rows = fs_rows(fs);
+    struct instant found = {0};
+    int rc = -ERANGE;
+    /* Retention may remove the time between the two steps. */
+    for (int64_t failed = 0; rc == -ERANGE; failed = found.time) {
+        if (instant_find(fs, text, &found, err) < 0) return vv_error_code(err);
+        rc = varve_pin(rows->db, rows->table, found.time, out, err);
+        if (found.time == failed) break;
+    }
+    if (rc == 0) *time = found.time;
+    return rc;
+}

@@ -1,0 +1,28 @@
+#include "fs/views/node.h"
+
+#include <openssl/sha.h>
+#include <unistd.h>
+
+#include "base/endian.h"
+#include "base/macros.h"
+
+/* No faster hash will do: whoever could give a file another's id could read its cached pages. */
+uint64_t node_hash(uint64_t parent, const char *name) {
+    uint8_t input[sizeof parent + FS_MAX_NAME];
+    const size_t len = strnlen(name, FS_MAX_NAME);
+    store_u64(input, parent);
+    memcpy(input + sizeof parent, name, len);
+    uint8_t digest[SHA256_DIGEST_LENGTH];
+    return load_u64(SHA256(input, sizeof parent + len, digest)) % NODE_HASH_LIMIT;
+}
+
+struct fs_attr node_synthetic_attr(uint32_t mode, int64_t time) {
+    const struct timespec when = {time / VV_NS_PER_S, time % VV_NS_PER_S};
+    return (struct fs_attr){.mode = mode,
+                            .nlink = 1,
+                            .uid = getuid(),
+                            .gid = getgid(),
+                            .atime = when,
+                            .mtime = when,
+                            .ctime = when};
+}

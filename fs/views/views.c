@@ -1,0 +1,364 @@
+#include "fs/views/views.h"
+
+#include <stdatomic.h>
+
+#include "base/thread.h"
+#include "fs/views/time_text.h"
+#include "fs/views/versions.h"
+#include "table/system_tables.h"
+
+#define VERSION_PATH_BYTES (32 * VV_MIB)
+
+struct views {
+    struct varve *db;
+    struct fs *fs;
+    struct view_rules rules;
+    struct access_rules access;
+    struct handles handles;
+    _Atomic int64_t last_shown_ns;
+
+    /* A mount of the past has none of these. */
+    struct snapshots snapshots;
+    struct versions versions;
+    struct version_path *version_paths;
+};
+
+static bool shows_present(const struct views *v) {
+    return v->rules.time == VARVE_PRESENT;
+}
+
+int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
+               vv_error *err) {
+    struct varve_status status;
+    if (own_outline(db, &status, err) < 0) return vv_error_code(err);
+    struct views *v = malloc(sizeof *v);
+    if (!v) return vv_fail_memory(err);
+    *v = (struct views){.db = db,
+                        .fs = fs,
+                        .rules = rules,
+                        .access = {fs, getuid(), rules.is_shared},
+                        .snapshots = {.db = db, .fs = fs},
+                        .versions = {&v->access, status.created}};
+    handles_init(&v->handles);
+    if (shows_present(v) &&
+        (view_numbers_open(db, VIEW_MAX_NUMBER, &v->snapshots.numbers, err) < 0 ||
+         held_times_open(&v->snapshots.held_times, err) < 0 ||
+         version_paths_open(VERSION_PATH_BYTES, &v->version_paths, err) < 0)) {
+        views_close(v);
+        return vv_error_code(err);
+    }
+    *out = v;
+    return 0;
+}
+
+void views_close(struct views *v) {
+    if (!v) return;
+    handles_destroy(&v->handles);
+    version_paths_close(v->version_paths);
+    view_numbers_close(v->snapshots.numbers);
+    held_times_close(v->snapshots.held_times);
+    free(v);
+}
+
+bool views_is_live(const struct views *v, uint64_t id) {
+    return shows_present(v) && node_view(id) == VIEW_MOUNTED && !node_is_synthetic(id);
+}
+
+bool views_is_owner(const struct views *v, struct caller caller) {
+    return access_is_unlimited(&v->access, caller);
+}
+
+/* A mount of the past has no closed directory above it, so its root must ask who is there. */
+bool views_has_fickle_names(const struct views *v, uint64_t dir) {
+    if (!shows_present(v)) return dir == FS_ROOT_ID && !v->rules.is_shared;
+    return dir == NODE_SNAPSHOTS || node_is_in_versions(dir);
+}
+
+struct handles *views_handles(struct views *v) {
+    return &v->handles;
+}
+
+struct held_times *views_held_times(struct views *v) {
+    return v->snapshots.held_times;
+}
+
+int64_t views_last_shown_ns(const struct views *v) {
+    return v->last_shown_ns;
+}
+
+bool views_hides_xattr(const struct views *v, uint64_t id, const char *name) {
+    return !views_is_live(v, id) && v->rules.hide_setid && strcmp(name, FS_CAPABILITY_NAME) == 0;
+}
+
+/* ---- Between nodes and inodes ---- */
+
+/* What a node id leads to. In .versions, it holds the path until leave(). */
+struct place {
+    uint64_t id;
+    struct view view;
+    struct fs_ref file; /* Means nothing if the node is synthetic. */
+    struct version_path *version_path;
+};
+
+static int find_view(struct views *v, uint32_t number, struct view *out) {
+    if (!shows_present(v)) return -ESTALE;
+    vv_error err;
+    const int found = view_numbers_find(v->snapshots.numbers, number, out, &err);
+    if (found < 0) return fs_fault(v->fs, fs_live(FS_ROOT_ID), &err);
+    return found ? 0 : -ESTALE;
+}
+
+static struct place place_in(struct view view, uint64_t inode) {
+    return (struct place){node_id(view.number, inode), view, {inode, view.time}, NULL};
+}
+
+static int enter(struct views *v, uint64_t id, struct place *out) {
+    if (node_is_in_versions(id)) {
+        struct version_path *const version_path =
+            shows_present(v) ? version_path_find(v->version_paths, id) : NULL;
+        if (!version_path) return -ESTALE;
+        *out =
+            (struct place){.id = id, .file = version_path->version, .version_path = version_path};
+        return 0;
+    }
+    struct view view = {.number = VIEW_MOUNTED, .time = v->rules.time};
+    const int rc = node_view(id) == VIEW_MOUNTED ? 0 : find_view(v, node_view(id), &view);
+    if (rc < 0) return rc;
+    *out = place_in(view, node_inode(id));
+    return 0;
+}
+
+/* Returns `rc`. */
+static int leave(const struct place *at, int rc) {
+    version_path_release(at->version_path);
+    return rc;
+}
+
+/* Gives a node whose attributes were found at or just below the place. */
+static struct node show(struct views *v, const struct place *at, struct fs_attr attr) {
+    if (!at->version_path) attr.id = node_id(at->view.number, attr.id);
+    const bool is_past = !views_is_live(v, attr.id);
+    if (is_past) {
+        if (v->rules.hide_setid && S_ISREG(attr.mode)) attr.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+        if (v->rules.hide_devices) attr.rdev = 0;
+        v->last_shown_ns = thread_now_ns();
+    }
+    return (struct node){.attr = attr,
+                         .generation = at->view.generation,
+                         .is_past = is_past,
+                         .is_followed = fs_is_follower(v->fs)};
+}
+
+static int get_attr(struct views *v, const struct place *at, struct fs_attr *out) {
+    if (at->version_path) return versions_getattr(&v->versions, at->version_path, out);
+    if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
+        *out =
+            node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR, v->versions.created);
+    } else if (at->file.id == NODE_VIEW_LINK && at->view.number != VIEW_MOUNTED) {
+        *out = node_synthetic_attr(S_IFLNK | ACCESSPERMS, at->view.time);
+        out->size = TIME_TEXT_SIZE - 1;
+    } else {
+        return fs_getattr(v->fs, at->file, out);
+    }
+    out->id = at->file.id;
+    return 0;
+}
+
+static int get_node(struct views *v, const struct place *at, struct node *out) {
+    struct fs_attr attr;
+    const int rc = get_attr(v, at, &attr);
+    if (rc == 0) *out = show(v, at, attr);
+    return rc;
+}
+
+int views_getattr(struct views *v, uint64_t id, struct node *out) {
+    struct place at;
+    const int rc = enter(v, id, &at);
+    return rc < 0 ? rc : leave(&at, get_node(v, &at, out));
+}
+
+int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
+    struct place at;
+    const int rc = node_is_synthetic(id) ? -EINVAL : enter(v, id, &at);
+    if (rc < 0) return rc;
+    *out = at.file;
+    return leave(&at, 0);
+}
+
+int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]) {
+    if (id == NODE_SNAPSHOTS) {
+        memcpy(out, FS_SNAPSHOTS_NAME, sizeof FS_SNAPSHOTS_NAME);
+        return 0;
+    }
+    vv_error err;
+    const int found = view_numbers_name(v->snapshots.numbers, node_view(id), out, &err);
+    if (found < 0) return fs_fault(v->fs, fs_live(FS_ROOT_ID), &err);
+    return found ? 0 : -ESTALE;
+}
+
+/* ---- Opening ---- */
+
+static int check_access(struct views *v, struct caller caller, const struct place *at, int rights) {
+    if (views_is_live(v, at->id) || access_is_unlimited(&v->access, caller)) return 0;
+    if (!v->access.is_shared) return -EACCES;
+    if (at->version_path)
+        return versions_check_access(&v->versions, caller, at->version_path, rights);
+    return node_is_synthetic(at->id) ? 0 : access_check_inode(&v->access, caller, at->file, rights);
+}
+
+int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights) {
+    struct place at;
+    const int rc = enter(v, id, &at);
+    return rc < 0 ? rc : leave(&at, check_access(v, caller, &at, rights));
+}
+
+static int pin(struct views *v, struct fs_ref file, struct varve_pin **out) {
+    vv_error err;
+    return varve_pin(v->db, NULL, file.as_of, out, &err) < 0 ? fs_fault(v->fs, file, &err) : 0;
+}
+
+int views_open_node(struct views *v, struct caller caller, uint64_t id, int rights,
+                    struct view_handle **out) {
+    struct place at;
+    int rc = enter(v, id, &at);
+    if (rc < 0) return rc;
+    struct view_handle *const handle = handles_open(&v->handles, id);
+    if (!handle) return leave(&at, -ENOMEM);
+    handle->version_path = at.version_path;
+    handle->hold = held_times_ref(v->snapshots.held_times, caller.thread, at.view.time);
+    if (!node_is_synthetic(id) && !views_is_live(v, id)) rc = pin(v, at.file, &handle->pin);
+    /* The kernel may have the pages of a file that has been purged. A purge from here on will find
+     * the handle. */
+    struct fs_attr attr;
+    if (rc == 0) rc = get_attr(v, &at, &attr);
+    if (rc == 0) rc = check_access(v, caller, &at, rights);
+    if (rc == 0)
+        *out = handle;
+    else
+        handles_close(&v->handles, handle);
+    return rc;
+}
+
+/* ---- Names ---- */
+
+/* A file handle does not bring a deleted file back. */
+static int lookup_self(struct views *v, const struct place *at, struct node *out) {
+    const int rc = get_node(v, at, out);
+    return rc == 0 && out->attr.nlink == 0 ? -ESTALE : rc;
+}
+
+static int lookup_parent(struct views *v, const struct place *dir, struct node *out) {
+    if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VERSIONS)
+        return views_getattr(v, FS_ROOT_ID, out);
+    if (dir->version_path) return views_getattr(v, dir->version_path->parent->id, out);
+    if (node_is_view_root(dir->id)) return views_getattr(v, NODE_SNAPSHOTS, out);
+    const int rc = lookup_self(v, dir, out);
+    if (rc < 0) return rc;
+    if (!S_ISDIR(out->attr.mode)) return -ENOTDIR;
+    return views_getattr(v, node_id(dir->view.number, out->attr.parent), out);
+}
+
+static int lookup_snapshot(struct views *v, struct caller caller, const char *name,
+                           struct node *out) {
+    struct view view;
+    bool is_link;
+    int rc = snapshots_resolve(&v->snapshots, caller.thread, name, &view, &is_link);
+    if (rc < 0) return rc;
+    const struct place at = place_in(view, is_link ? NODE_VIEW_LINK : FS_ROOT_ID);
+    rc = get_node(v, &at, out);
+    out->has_fickle_name = true;
+    /* A store is a little older than its root. After thinning, the kernel asks again. */
+    return rc == -ESTALE && varve_readable_before(v->db, NULL, view.time) == view.time ? -ENOENT
+                                                                                       : rc;
+}
+
+static int lookup_in(struct views *v, struct caller caller, const struct place *dir,
+                     const char *name, struct node *out) {
+    const bool is_self = strcmp(name, ".") == 0;
+    int rc = check_access(v, caller, dir, is_self ? F_OK : X_OK);
+    if (rc < 0) return rc;
+    if (is_self) return lookup_self(v, dir, out);
+    if (strcmp(name, "..") == 0) return lookup_parent(v, dir, out);
+    if (shows_present(v) && dir->id == NODE_SNAPSHOTS) return lookup_snapshot(v, caller, name, out);
+    if (shows_present(v) && dir->id == FS_ROOT_ID) {
+        if (strcmp(name, FS_SNAPSHOTS_NAME) == 0) return views_getattr(v, NODE_SNAPSHOTS, out);
+        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, NODE_VERSIONS, out);
+    }
+    struct fs_attr attr;
+    rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
+                           : fs_lookup(v->fs, dir->file, name, &attr);
+    if (rc < 0) return rc;
+    *out = show(v, dir, attr);
+    out->has_fickle_name = views_has_fickle_names(v, dir->id);
+    return 0;
+}
+
+int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char *name,
+                 struct node *out) {
+    struct place at;
+    const int rc = enter(v, dir, &at);
+    return rc < 0 ? rc : leave(&at, lookup_in(v, caller, &at, name, out));
+}
+
+/* ---- Reading ---- */
+
+int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET + 1]) {
+    struct place at;
+    const int rc = enter(v, id, &at);
+    if (rc < 0) return rc;
+    if (at.file.id != NODE_VIEW_LINK) return leave(&at, fs_readlink(v->fs, at.file, out));
+    time_format(at.view.time, out);
+    return leave(&at, 0);
+}
+
+ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, void *out) {
+    struct fs_ref file;
+    const int rc = views_resolve(v, id, &file);
+    return rc < 0 ? rc : fs_read(v->fs, file, offset, len, out);
+}
+
+struct relay {
+    uint64_t dir;
+    fs_entry_visitor *visit;
+    void *context;
+};
+
+static bool relay_entry(void *context, const struct fs_entry *entry) {
+    const struct relay *const relay = context;
+    struct fs_entry renumbered = *entry;
+    renumbered.id = node_id(node_view(relay->dir), entry->id);
+    if (entry->cookie == FS_COOKIE_DOT_DOT && node_is_view_root(relay->dir))
+        renumbered.id = NODE_SNAPSHOTS;
+    return relay->visit(relay->context, &renumbered);
+}
+
+int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_handle *handle,
+               uint64_t cookie, fs_entry_visitor *visit, void *context) {
+    if (dir == NODE_SNAPSHOTS)
+        return snapshots_list(&v->snapshots, &handle->snapshots, cookie, visit, context);
+    if (node_is_in_versions(dir))
+        return versions_list(&v->versions, caller, handle->version_path, cookie, visit, context);
+    struct fs_ref file;
+    struct relay relay = {dir, visit, context};
+    const int rc = views_resolve(v, dir, &file);
+    return rc < 0 ? rc : fs_list(v->fs, file, cookie, relay_entry, &relay);
+}
+
+/* ---- Naming moments ---- */
+
+static int check_naming(const struct views *v, struct caller caller, uint64_t dir) {
+    if (dir != NODE_SNAPSHOTS) return -EROFS;
+    return views_is_owner(v, caller) ? 0 : -EACCES;
+}
+
+int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char *name,
+                struct node *out) {
+    int rc = check_naming(v, caller, dir);
+    if (rc == 0) rc = snapshots_create(&v->snapshots, name);
+    return rc < 0 ? rc : lookup_snapshot(v, caller, name, out);
+}
+
+int views_rmdir(struct views *v, struct caller caller, uint64_t dir, const char *name) {
+    const int rc = check_naming(v, caller, dir);
+    return rc < 0 ? rc : snapshots_delete(&v->snapshots, name);
+}

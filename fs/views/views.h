@@ -1,0 +1,71 @@
+/* The whole tree that a mount shows, by node id: the present with .snapshots and .versions, or one
+ * past time. All reading goes through here; live nodes are changed through fs.h. Threads and errors
+ * are as in fs.h. A node that thinning or a purge has taken away is -ESTALE. */
+#ifndef VARVE_FS_VIEWS_VIEWS_H
+#define VARVE_FS_VIEWS_VIEWS_H
+
+#include "fs/views/handles.h"
+
+struct views;
+
+struct view_rules {
+    int64_t time;   /* Of the tree at the root: VARVE_PRESENT, or one that the caller pins. */
+    bool is_shared; /* See access.h. */
+    /* The kernel acts on a setuid bit or a device number without asking, so the past must hide
+     * those that the mount would honour. The others are shown, for the sake of faithful copies. */
+    bool hide_setid; /* And file capabilities. */
+    bool hide_devices;
+};
+
+/* Borrows `db` and `fs` until views_close. The process's user is the owner. */
+int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
+               vv_error *err);
+void views_close(struct views *v); /* Accepts NULL. */
+
+/* Whether it is an inode of the present. Only those can change, and their ids are fs.h's. */
+bool views_is_live(const struct views *v, uint64_t id);
+
+/* Whether the caller is the mount's owner or root, who alone decide what history is kept. */
+bool views_is_owner(const struct views *v, struct caller caller);
+
+/* Whether the directory's names, and their absence, must be asked about each time. */
+bool views_has_fickle_names(const struct views *v, uint64_t dir);
+
+/* What the kernel cannot check; `rights` are as in access.h. Live nodes always pass. */
+int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights);
+
+/* The name may be ".", for a node of any type, or "..". */
+int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char *name,
+                 struct node *out);
+int views_getattr(struct views *v, uint64_t id, struct node *out);
+int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET + 1]);
+ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, void *out);
+
+/* Checks access, and keeps the node's time readable until handles_close. A live node needs none. */
+int views_open_node(struct views *v, struct caller caller, uint64_t id, int rights,
+                    struct view_handle **out);
+struct handles *views_handles(struct views *v);
+struct held_times *views_held_times(struct views *v); /* NULL in a mount of the past. */
+
+/* `handle` is the directory's, or NULL for a live one. */
+int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_handle *handle,
+               uint64_t cookie, fs_entry_visitor *visit, void *context);
+
+/* When a node of the past was last given out, by thread_now_ns; or 0. */
+int64_t views_last_shown_ns(const struct views *v);
+
+/* Whether the node keeps an extended attribute of its inode to itself. */
+bool views_hides_xattr(const struct views *v, uint64_t id, const char *name);
+
+/* The inode and time that a node stands for. -EINVAL if it stands for none. */
+int views_resolve(struct views *v, uint64_t id, struct fs_ref *out);
+
+/* The name of .snapshots or of a view's root, which their parents need not list. */
+int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]);
+
+/* For a directory that is not live: make or delete a snapshot, or else -EROFS. */
+int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char *name,
+                struct node *out);
+int views_rmdir(struct views *v, struct caller caller, uint64_t dir, const char *name);
+
+#endif

@@ -1,0 +1,25 @@
+/* The daemon's end of the control socket. It serves the daemon's own user and root, each client on
+ * a thread of its own. One thread makes the calls, in the order below. */
+#ifndef VARVE_FUSE_DAEMON_CONTROL_SERVER_H
+#define VARVE_FUSE_DAEMON_CONTROL_SERVER_H
+
+#include "fuse/daemon/requests/service.h"
+
+enum {
+    CONTROL_MAX_CLIENTS = 64 /* More than this wait their turn, or take an idle one's place. */
+};
+
+struct control_server;
+
+/* Borrows `service` until control_server_stop. */
+int control_server_start(const struct service *service, struct control_server **out, vv_error *err);
+
+/* Removes the socket, waits for the requests in progress and ends the library's sessions; later
+ * requests get -ESHUTDOWN. Call it before closing the store, after which the socket may be another
+ * daemon's. Accepts NULL. */
+void control_server_stop(struct control_server *server);
+
+/* Waits for the last answers to be sent, and frees the stopped server. Accepts NULL. */
+void control_server_finish(struct control_server *server);
+
+#endif

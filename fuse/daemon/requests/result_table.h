@@ -1,0 +1,29 @@
+/* An answer made of titled tables, which tools/common/result_tables.h shows. They are called
+ * sheets, to tell them from the store's tables. Every line of one has the same fields. */
+#ifndef VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
+#define VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
+
+#include "fuse/daemon/requests/reply_stream.h"
+
+enum {
+    LINE_MAX_FIELDS = 16
+};
+
+/* Start it zeroed. It borrows names and values until it is sent. */
+struct line {
+    size_t count;
+    Wire__Field fields[LINE_MAX_FIELDS];
+};
+
+void line_nothing(struct line *l, const char *name);
+void line_number(struct line *l, const char *name, int64_t number);
+void line_size(struct line *l, const char *name, uint64_t bytes);
+void line_time(struct line *l, const char *name, int64_t time); /* VARVE_FOREVER is nothing. */
+void line_id(struct line *l, const char *name, uint64_t id);    /* As in a file's name. */
+void line_bytes(struct line *l, const char *name, vv_slice bytes);
+void line_text(struct line *l, const char *name, const char *text);
+
+int sheet_begin(struct outbox *out, const char *title);
+int sheet_add(struct outbox *out, struct line *l);
+
+#endif

@@ -1,0 +1,95 @@
+#include <unistd.h>
+
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/kernel/mounts.h"
+
+static Wire__Status describe(const struct varve_status *found) {
+    Wire__Status status = WIRE__STATUS__INIT;
+    status.format = found->format;
+    status.created = found->created;
+    status.last_commit = found->last_commit;
+    status.tables = found->tables;
+    status.regions = found->regions;
+    status.live_bytes = found->live_bytes;
+    status.history_bytes = found->history_bytes;
+    status.blob_bytes = found->blob_bytes;
+    status.log_bytes = found->log_bytes;
+    status.memstore_bytes = found->memstore_bytes;
+    status.cache_bytes = found->cache_bytes;
+    status.disk_bytes = found->disk_bytes;
+    status.disk_free_bytes = found->disk_free_bytes;
+    status.is_disk_low = found->is_disk_low;
+    status.is_erasing = found->is_erasing;
+    status.clock_lead_ns = found->clock_lead_ns;
+    status.is_encrypted = found->is_encrypted;
+    return status;
+}
+
+static Wire__Statistics describe_statistics(const struct varve_statistics *found) {
+    Wire__Statistics statistics = WIRE__STATISTICS__INIT;
+    statistics.cell_bytes = found->cell_bytes;
+    statistics.cell_raw_bytes = found->cell_raw_bytes;
+    statistics.blob_bytes = found->blob_bytes;
+    statistics.blob_raw_bytes = found->blob_raw_bytes;
+    statistics.referenced_bytes = found->referenced_bytes;
+    statistics.cache_hits = found->cache_hits;
+    statistics.cache_misses = found->cache_misses;
+    statistics.backlog_files = found->backlog_files;
+    statistics.backlog_bytes = found->backlog_bytes;
+    return statistics;
+}
+
+struct latency_room {
+    Wire__Latency *list[REQUEST_KINDS];
+    Wire__Latency messages[REQUEST_KINDS];
+    uint64_t counts[REQUEST_KINDS][LATENCY_BUCKETS];
+};
+
+static void add_latencies(const struct latencies *found, struct latency_room *room,
+                          Wire__Status *status) {
+    status->latencies = room->list;
+    for (enum request_kind kind = 0; kind < REQUEST_KINDS; kind++) {
+        Wire__Latency *const latency = &room->messages[kind];
+        wire__latency__init(latency);
+        latency->kind = wire_string(request_kind_name(kind));
+        latency->total_ns = found->of[kind].total_ns;
+        latency->counts = room->counts[kind];
+        latency->n_counts = LATENCY_BUCKETS;
+        for (size_t i = 0; i < LATENCY_BUCKETS; i++) latency->counts[i] = found->of[kind].counts[i];
+        if (latency->total_ns > 0) room->list[status->n_latencies++] = latency;
+    }
+}
+
+int handle_status(const struct service *service, struct outbox *out) {
+    struct varve_status found;
+    struct varve_statistics counted;
+    if (varve_status(service->db, &found, out->err) < 0 ||
+        varve_statistics(service->db, &counted, out->err) < 0) {
+        return vv_error_code(out->err);
+    }
+    struct varve_policy policy;
+    char policy_text[VARVE_POLICY_TEXT_SIZE];
+    varve_retention_get(service->db, NULL, &policy);
+    varve_policy_format(&policy, policy_text);
+
+    Wire__Status status = describe(&found);
+    Wire__Statistics statistics = describe_statistics(&counted);
+    status.statistics = &statistics;
+    status.store = wire_string(service->store);
+    status.policy = policy_text;
+    status.oldest_readable = varve_readable_after(service->db, NULL, found.created);
+    Wire__Daemon daemon = WIRE__DAEMON__INIT;
+    char mount_point[PATH_MAX];
+    struct latency_room room;
+    if (service->mounts) {
+        add_latencies(mounts_latencies(service->mounts), &room, &status);
+        mounts_main_dir(service->mounts, mount_point);
+        daemon.pid = (uint32_t)getpid();
+        daemon.mount_point = mount_point;
+        status.daemon = &daemon;
+    }
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_STATUS;
+    reply.status = &status;
+    return outbox_add(out, &reply);
+}

@@ -1,0 +1,53 @@
+#include "fuse/daemon/requests/tree.h"
+
+#include "fuse/kernel/mounts.h"
+
+int tree_commit(const struct service *service, vv_error *err) {
+    return service->mounts ? fs_commit(mounts_fs(service->mounts), err) : 0;
+}
+
+int tree_read(const struct service *service, struct rows *out, vv_error *err) {
+    if (!service->mounts) return rows_open(service->db, out, err);
+    *out = *fs_rows(mounts_fs(service->mounts));
+    return tree_commit(service, err);
+}
+
+int tree_fail_unknown(const char *path, vv_error *err) {
+    return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
+}
+
+int tree_require_path(const struct rows *rows, const char *path, vv_error *err) {
+    const int kinds = past_path_kinds(rows, path, err);
+    return kinds != 0 ? kinds : tree_fail_unknown(path, err);
+}
+
+static void refresh(void *context, const struct undo_notice *notice) {
+    struct mounts *const mounts = context;
+    switch (notice->kind) {
+    case UNDO_NAME_CHANGED:
+        mounts_refresh_name(mounts, (struct fs_name){notice->id, notice->name});
+        break;
+    case UNDO_INODE_CHANGED:
+        mounts_refresh_inode(mounts, notice->id);
+        break;
+    case UNDO_PAST_CHANGED:
+        mounts_refresh_past(mounts);
+        break;
+    default: /* UNDO_PAST_CHANGED has come first, and covers these. */
+        break;
+    }
+}
+
+int tree_open(const struct service *service, struct tree *out, vv_error *err) {
+    *out = (struct tree){.is_borrowed = service->mounts};
+    if (!out->is_borrowed) return fs_open(service->db, &out->fs, err);
+    out->fs = mounts_fs(service->mounts);
+    out->listener = (struct undo_listener){refresh, service->mounts};
+    return 0;
+}
+
+int tree_close(const struct tree *tree, int rc, vv_error *err) {
+    vv_error close_err;
+    if (tree->is_borrowed || fs_close(tree->fs, &close_err) == 0 || rc < 0) return rc;
+    return vv_fail_as(err, &close_err);
+}

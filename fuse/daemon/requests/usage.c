@@ -1,0 +1,49 @@
+#include "fs/history/usage.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/tree.h"
+
+struct listing {
+    const char *parent;
+    struct outbox *out;
+};
+
+static int send_usage(struct outbox *out, const char *path, unsigned kinds,
+                      const struct past_usage *found) {
+    Wire__Usage usage = WIRE__USAGE__INIT;
+    usage.path = wire_string(path);
+    usage.is_directory = (kinds & PAST_DIRECTORY) != 0;
+    usage.live_bytes = found->live_bytes;
+    usage.history_bytes = found->history_bytes;
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_USAGE;
+    reply.usage = &usage;
+    return outbox_stream(out, &reply);
+}
+
+static int send_child(void *context, const struct past_name *child,
+                      const struct past_usage *found) {
+    const struct listing *const l = context;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s%s", l->parent, *l->parent ? "/" : "", child->name) < 0) {
+        return vv_fail_memory(l->out->err);
+    }
+    const int rc = send_usage(l->out, path, child->kinds, found);
+    free(path);
+    return rc;
+}
+
+int handle_usage(const struct service *service, const char *path, struct outbox *out) {
+    struct rows rows;
+    if (tree_read(service, &rows, out->err) < 0) return vv_error_code(out->err);
+    const int kinds = tree_require_path(&rows, path, out->err);
+    struct past_usage total;
+    struct listing listing = {path, out};
+    if (kinds < 0 || past_usage_list(&rows, path, &total, send_child, &listing, out->err) < 0) {
+        return vv_error_code(out->err);
+    }
+    return send_usage(out, path, (unsigned)kinds, &total);
+}

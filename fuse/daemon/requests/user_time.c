@@ -1,0 +1,124 @@
+#include "fuse/daemon/requests/user_time.h"
+
+#include "fs/views/instants.h"
+#include "fs/views/time_text.h"
+#include "table/system_tables.h"
+
+struct spelled {
+    char text[TIME_TEXT_SIZE];
+};
+
+static struct spelled spell(int64_t time) {
+    struct spelled spelled;
+    time_format(time, spelled.text);
+    return spelled;
+}
+
+static int find_snapshot(struct varve *db, const char *name, int64_t *time, vv_error *err) {
+    const int found = varve_snapshot_find(db, name, time, err);
+    if (found != 0) return VV_MIN(found, 0);
+    return vv_fail(err, -ENOENT,
+                   "'%s' is neither a time, such as 10m-ago or '2026-12-25 17:30', nor a snapshot",
+                   name);
+}
+
+int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err) {
+    int64_t found = 0;
+    switch (when->kind_case) {
+    case WIRE__WHEN__KIND_STORE_TIME:
+        found = when->store_time;
+        break;
+    case WIRE__WHEN__KIND_SYSTEM_TIME:
+        found = varve_time_of_system(db, when->system_time);
+        break;
+    case WIRE__WHEN__KIND_AGE:
+        if (when->age < 0) return vv_fail(err, -ERANGE, "an age cannot be negative");
+        found = varve_time_ago(db, when->age);
+        break;
+    default:
+        return find_snapshot(db, when->text, time, err);
+    }
+    const int64_t now = varve_now(db);
+    if (found > now) {
+        return vv_fail(err, -ERANGE, "'%s' is in the future; it is now %s", when->text,
+                       spell(now).text);
+    }
+    *time = VV_MAX(found, 0);
+    return 0;
+}
+
+int user_time_announce(const Wire__When *when, int64_t time, struct outbox *out) {
+    if (time_is_printed(when->text, time)) return outbox_notice(out, "as of %s", when->text);
+    return outbox_notice(out, "'%s' is %s", when->text, spell(time).text);
+}
+
+static int find_creation(struct varve *db, int64_t *time, vv_error *err) {
+    struct varve_status status;
+    if (own_outline(db, &status, err) < 0) return vv_error_code(err);
+    *time = status.created;
+    return 0;
+}
+
+static int choose_readable(struct varve *db, const struct varve_table *table,
+                           const Wire__When *when, const char *remedy, struct pinned_time *out,
+                           vv_error *err) {
+    int64_t asked = 0;
+    int64_t created = 0;
+    if (user_time_resolve(db, when, &asked, err) < 0 || find_creation(db, &created, err) < 0) {
+        return vv_error_code(err);
+    }
+    if (asked < created) {
+        return vv_fail(err, -ERANGE, "'%s' is before the store was made, at %s", when->text,
+                       spell(created).text);
+    }
+    const int64_t before = varve_readable_before(db, table, asked);
+    const int64_t after = varve_readable_after(db, table, asked);
+    if (before < created) {
+        return vv_fail(err, -ERANGE, "'%s' is before the retained history, which begins at %s",
+                       when->text, spell(after).text);
+    }
+    if (before != asked && remedy) {
+        return vv_fail(err, -ERANGE,
+                       "'%s' has been thinned, and the nearest times kept are %s and %s; %s",
+                       when->text, spell(before).text, spell(after).text, remedy);
+    }
+    *out = (struct pinned_time){.time = before, .is_nearest = before != asked};
+    return 0;
+}
+
+static bool has_ttl(const struct varve_table *table, int64_t time) {
+    const struct varve_schema *const schema = varve_table_schema_at(table, time);
+    for (uint32_t i = 0; schema && i < schema->family_count; i++) {
+        const int64_t ttl_ns = schema->families[i].ttl_ns;
+        if (ttl_ns != 0 && ttl_ns != VARVE_FOREVER) return true;
+    }
+    return false;
+}
+
+int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
+                            const Wire__When *when, const char *remedy, struct pinned_time *out,
+                            vv_error *err) {
+    int rc = 0;
+    do { /* Again if thinning took the time between choosing and pinning it. */
+        if (choose_readable(db, table, when, remedy, out, err) < 0) return vv_error_code(err);
+        int64_t fixed = out->time;
+        if (instant_fix(db, &fixed, err) < 0) return vv_error_code(err);
+        /* The last commit can stand for a later time only where no ttl may have run out since. */
+        if (!table || !has_ttl(table, out->time)) out->time = fixed;
+        rc = varve_pin(db, table, out->time, &out->pin, err);
+    } while (rc == -ERANGE && varve_readable_before(db, table, out->time) != out->time);
+    return rc;
+}
+
+int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
+                  struct pinned_time *out, vv_error *err) {
+    return user_time_pin_for_table(db, NULL, when, remedy, out, err);
+}
+
+int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
+                               struct pinned_time *held, struct outbox *out) {
+    if (user_time_pin(db, when, remedy, held, out->err) < 0) return vv_error_code(out->err);
+    if (!held->is_nearest) return user_time_announce(when, held->time, out);
+    return outbox_notice(out, "'%s' has been thinned; the last time kept before it is %s",
+                         when->text, spell(held->time).text);
+}

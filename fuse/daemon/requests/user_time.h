@@ -1,0 +1,33 @@
+/* What a user's time means on the store's clock, or why the store cannot show it. */
+#ifndef VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
+#define VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
+
+#include "fuse/daemon/requests/reply_stream.h"
+
+/* The time need not be readable, and is 0 if it is before 1970. The future is refused. */
+int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err);
+
+/* Tells the user what `when` came to. */
+int user_time_announce(const Wire__When *when, int64_t time, struct outbox *out);
+
+/* A time whose tree can never change, and which stays readable until varve_unpin. */
+struct pinned_time {
+    int64_t time;
+    bool is_nearest; /* The one asked for has been thinned, and this is the last kept before it. */
+    struct varve_pin *pin;
+};
+
+/* With a `remedy`, a time that has been thinned is refused with that advice. */
+int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
+                  struct pinned_time *out, vv_error *err);
+
+/* The same by a table's retention, which may be its own. */
+int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
+                            const Wire__When *when, const char *remedy, struct pinned_time *out,
+                            vv_error *err);
+
+/* As user_time_pin, and tells the user. Start `held` zeroed, and unpin it whatever the outcome. */
+int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
+                               struct pinned_time *held, struct outbox *out);
+
+#endif

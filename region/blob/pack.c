@@ -1,0 +1,211 @@
+#include "region/blob/pack.h"
+
+#include <stdlib.h>
+
+#include "base/cursor.h"
+#include "base/log.h"
+
+void pack_free(struct pack *p) {
+    if (p) object_close(p->object);
+    free(p);
+}
+
+static void destroy_item(struct cache_item *item) {
+    pack_free(VV_CONTAINER(item, struct pack, item));
+}
+
+static struct pack *pack_new(uint64_t id, size_t capacity) {
+    const size_t size = sizeof(struct pack) + capacity * sizeof(struct pack_record);
+    struct pack *p = calloc(1, size);
+    if (!p) return NULL;
+    p->item = (struct cache_item){.bytes = size, .destroy = destroy_item};
+    p->id = id;
+    return p;
+}
+
+int pack_create(struct env *env, struct pack **out, vv_error *err) {
+    struct pack *p = pack_new(object_new_id(env), PACK_MAX_RECORDS);
+    if (!p) return vv_fail_memory(err);
+    if (object_create(env, OBJECT_PACK, p->id, &p->object, err) < 0) {
+        pack_free(p);
+        return vv_error_code(err);
+    }
+    *out = p;
+    return 0;
+}
+
+/* NULL if the index cannot be had, for whatever reason. */
+static struct pack *load_index(struct env *env, uint64_t id) {
+    vv_error err;
+    struct buf content = {0};
+    struct pack *p = NULL;
+    if (object_load(env, OBJECT_PACK_INDEX, id, &content, &err) == 0) {
+        struct cursor c = cursor_over(buf_slice(&content));
+        const uint32_t count = cursor_bounded(&c, PACK_MAX_RECORDS);
+        p = pack_new(id, count);
+        for (uint32_t i = 0, end = 0; p && i < count; i++) {
+            p->records[i].offset = end + cursor_bounded(&c, UINT32_MAX);
+            p->records[i].size = cursor_bounded(&c, FRAME_MAX_OVERHEAD + VARVE_MAX_VALUE);
+            p->records[i].raw_size = cursor_bounded(&c, VARVE_MAX_VALUE);
+            end = p->records[i].offset + p->records[i].size;
+        }
+        if (p && cursor_done(&c)) {
+            p->count = count;
+        } else {
+            pack_free(p);
+            p = NULL;
+        }
+    }
+    buf_free(&content);
+    return p;
+}
+
+bool pack_has_index(struct env *env, uint64_t id) {
+    struct pack *const p = load_index(env, id);
+    const bool has = p != NULL;
+    pack_free(p);
+    return has;
+}
+
+void pack_save_index(struct env *env, const struct pack *p) {
+    struct buf content = {0};
+    buf_put_varint(&content, p->count);
+    for (uint32_t i = 0, end = 0; i < p->count; i++) {
+        const struct pack_record *record = &p->records[i];
+        buf_put_varint(&content, record->size ? record->offset - end : 0);
+        buf_put_varint(&content, record->size);
+        buf_put_varint(&content, record->raw_size);
+        if (record->size) end = record->offset + record->size;
+    }
+    vv_error err;
+    if (object_save(env, OBJECT_PACK_INDEX, p->id, &content, &err) < 0 && err.code != -EROFS)
+        vv_log(VV_LOG_WARNING, "%s", err.msg);
+    buf_free(&content);
+}
+
+int pack_remove_index(struct env *env, uint64_t id, vv_error *err) {
+    if (object_try_remove(env, OBJECT_PACK_INDEX, id, err) < 0) return vv_error_code(err);
+    return env->ops->sync_names(env, err);
+}
+
+static int note_record(void *context, const struct frame *frame, struct extent where,
+                       vv_error *err) {
+    struct pack *p = context;
+    if (frame->tag < p->count || frame->tag >= PACK_MAX_RECORDS || where.offset > UINT32_MAX)
+        return vv_fail(err, -EBADMSG, "a pack's records are out of order");
+    p->records[frame->tag] =
+        (struct pack_record){(uint32_t)where.offset, where.size, frame->payload.raw_size};
+    p->count = frame->tag + 1;
+    return 0;
+}
+
+/* Takes over the records of an earlier handle, if that is of the same file. Returns where they end.
+ */
+static uint64_t inherit(struct pack *p, const struct pack *earlier) {
+    const uint32_t count = earlier && !earlier->is_indexed ? earlier->count : 0;
+    if (count == 0 || object_stamp(earlier->object) != object_stamp(p->object)) return HEADER_BYTES;
+    /* Past a gap, the walk may have met a write that had yet to land. */
+    for (; p->count < count && pack_has(earlier, p->count); p->count++)
+        p->records[p->count] = earlier->records[p->count];
+    if (p->count == 0) return HEADER_BYTES;
+    return (uint64_t)p->records[p->count - 1].offset + p->records[p->count - 1].size;
+}
+
+static int open_after(struct env *env, uint64_t id, const struct pack *earlier, struct pack **out,
+                      vv_error *err) {
+    struct pack *p = load_index(env, id);
+    const bool is_indexed = p != NULL;
+    if (!is_indexed) p = pack_new(id, PACK_MAX_RECORDS);
+    if (!p) return vv_fail_memory(err);
+    p->is_indexed = is_indexed;
+    if (object_open(env, OBJECT_PACK, id, &p->object, err) < 0 ||
+        (!is_indexed &&
+         object_walk_from(p->object, inherit(p, earlier), note_record, p, err) < 0)) {
+        pack_free(p);
+        return vv_error_code(err);
+    }
+    *out = p;
+    return 0;
+}
+
+int pack_open(struct env *env, uint64_t id, struct pack **out, vv_error *err) {
+    return open_after(env, id, NULL, out, err);
+}
+
+int pack_open_since(struct env *env, const struct pack *earlier, struct pack **out, vv_error *err) {
+    return open_after(env, earlier->id, earlier, out, err);
+}
+
+bool pack_is_full(const struct pack *p, uint64_t full_bytes) {
+    return p->count == PACK_MAX_RECORDS || object_size(p->object) >= full_bytes;
+}
+
+int pack_append(struct pack *p, const struct packed *payload, struct varve_blob *out,
+                vv_error *err) {
+    const uint32_t record = p->count;
+    struct extent where;
+    if (object_append(p->object, &(struct frame){record, *payload}, &where, err) < 0)
+        return vv_error_code(err);
+    p->records[record] =
+        (struct pack_record){(uint32_t)where.offset, where.size, payload->raw_size};
+    p->count = record + 1;
+    *out = (struct varve_blob){p->id, record, payload->raw_size};
+    return 0;
+}
+
+int pack_read(const struct pack *p, const struct varve_blob *blob, struct buf *scratch,
+              struct packed *out, vv_error *err) {
+    if (pack_has(p, blob->record)) {
+        const struct pack_record *record = &p->records[blob->record];
+        const struct extent where = {record->offset, record->size};
+        struct frame frame;
+        if (object_read_frame(p->object, where, blob->record, scratch, &frame, err) < 0)
+            return vv_error_code(err);
+        *out = frame.payload;
+        if (out->raw_size == blob->size) return 0;
+    }
+    const struct object_name name = object_name(OBJECT_PACK, p->id);
+    return vv_fail(err, -EBADMSG, "%s: record %u is missing or damaged", name.text, blob->record);
+}
+
+static int copy_records(const struct pack *p, record_filter *is_kept, const void *context,
+                        struct object_draft *draft, struct pack *copy, vv_error *err) {
+    struct buf scratch = {0};
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < p->count; i++) {
+        const struct extent from = {p->records[i].offset, p->records[i].size};
+        if (from.size == 0 || !is_kept(context, i)) continue;
+        struct frame frame;
+        status = object_read_frame(p->object, from, i, &scratch, &frame, err);
+        if (status == 0) status = note_record(copy, &frame, object_draft_add(draft, &frame), err);
+    }
+    buf_free(&scratch);
+    return status;
+}
+
+static int rewrite(struct env *env, const struct pack *p, record_filter *is_kept,
+                   const void *context, uint64_t *bytes, vv_error *err) {
+    struct pack *const copy = pack_new(p->id, p->count);
+    if (!copy) return vv_fail_memory(err);
+    struct object_draft draft = object_draft_begin(env, OBJECT_PACK, p->id);
+    int status = copy_records(p, is_kept, context, &draft, copy, err);
+    if (status == 0) status = object_draft_save(env, &draft, err);
+    if (status == 0) {
+        pack_save_index(env, copy);
+        *bytes = draft.bytes.len;
+    }
+    buf_free(&draft.bytes);
+    pack_free(copy);
+    return status;
+}
+
+int pack_shrink(struct env *env, const struct pack *p, record_filter *is_kept, const void *context,
+                uint64_t *bytes, vv_error *err) {
+    const struct object_name name = object_name(OBJECT_PACK, p->id);
+    if (pack_remove_index(env, p->id, err) < 0) return vv_error_code(err);
+    for (uint32_t i = 0; i < p->count; i++)
+        if (pack_has(p, i) && is_kept(context, i))
+            return rewrite(env, p, is_kept, context, bytes, err);
+    *bytes = 0;
+    return env->ops->remove(env, name.text, err);
+}

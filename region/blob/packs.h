@@ -1,0 +1,59 @@
+/* All of a store's packs. Any thread may call anything but recover and close. */
+#ifndef VARVE_REGION_BLOB_PACKS_H
+#define VARVE_REGION_BLOB_PACKS_H
+
+#include "base/vec.h"
+#include "region/blob/pack.h"
+
+struct packs;
+
+/* Borrows the env and the cache, and touches neither yet. */
+int packs_new(struct env *env, struct cache *cache, uint64_t full_bytes, struct packs **out,
+              vv_error *err);
+
+/* Syncs and indexes the packs that a crash left unfinished. */
+int packs_recover(struct packs *packs, vv_error *err);
+
+int packs_measure(struct packs *packs, vv_error *err); /* Instead, for a store that is only read. */
+
+/* Before any use: other processes add packs too, and replace them. */
+void packs_share(struct packs *packs);
+
+/* Finishes the open packs and frees. Call it after the log's last sync. Accepts NULL. */
+void packs_close(struct packs *packs);
+
+/* The blob can be read at once, and survives a power cut after the next packs_sync. */
+int packs_append(struct packs *packs, const struct packed *payload, struct varve_blob *out,
+                 vv_error *err);
+int packs_sync(struct packs *packs, vv_error *err);
+
+/* Reads and checks a blob without unpacking it. *out borrows from `scratch`. */
+int packs_read(struct packs *packs, const struct varve_blob *blob, struct buf *scratch,
+               struct packed *out, vv_error *err);
+
+/* Returns whether the blob can be read; an error if that cannot be told. */
+int packs_is_sound(struct packs *packs, const struct varve_blob *blob, vv_error *err);
+
+/* The same, but only as far as the pack's index tells. */
+int packs_has(struct packs *packs, const struct varve_blob *blob, vv_error *err);
+
+int packs_list(struct packs *packs, object_ids *out, vv_error *err);
+
+/* Appends the packs that this process has yet to finish. */
+int packs_list_open(struct packs *packs, object_ids *out, vv_error *err);
+
+void packs_retire(struct packs *packs); /* The next sync finishes the pack that is being written. */
+void packs_forget(struct packs *packs, uint64_t id); /* Another process has replaced it. */
+
+/* Calls `use` on a pack, which may still be growing, and returns what that does. */
+typedef int pack_user(void *context, const struct pack *p, vv_error *err);
+int packs_use(struct packs *packs, uint64_t id, pack_user *use, void *context, vv_error *err);
+
+/* Drops a pack's other records, or the whole pack if none is kept. Records that are added
+ * meanwhile go by the filter too. One call at a time. */
+int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const void *context,
+                 vv_error *err);
+
+uint64_t packs_bytes(struct packs *packs);
+
+#endif

@@ -1,0 +1,76 @@
+/* What repairs could not bring back. Without this record, a read of the past would show older
+ * cells, or none, in place of the lost ones. */
+#ifndef VARVE_REGION_CATALOG_LOSS_RECORDS_H
+#define VARVE_REGION_CATALOG_LOSS_RECORDS_H
+
+#include "base/arena.h"
+#include "base/env/env.h"
+#include "base/vec.h"
+#include "region/catalog/lost_blocks.h"
+
+enum loss_kind {        /* Stored. */
+    LOSS_CELLS = 0,     /* Some cells of a family, within these rows and times. */
+    LOSS_BLOB = 1,      /* The blob of one cell. Its row is first_row and last_row. */
+    LOSS_COMMITS = 2,   /* Whole batches, of any table, from between `from` and `newest`. */
+    LOSS_COHERENCE = 3, /* No cell, but the layer above found its tables at odds until then. */
+};
+
+struct loss {
+    enum loss_kind kind;
+    uint32_t table;
+    uint32_t family;
+    vv_slice first_row; /* Both included. */
+    vv_slice last_row;
+    int64_t from;   /* No lost cell was committed before this, */
+    int64_t newest; /* or after this, */
+    int64_t until;  /* or mattered from this time on. */
+    struct varve_blob blob;
+    vv_slice
+        blocks; /* Of LOSS_CELLS: a list that lost_blocks_next reads, or empty if none is known. */
+};
+
+/* No pack has this id. A repair puts references to it in place of data that is lost. */
+#define LOST_PACK UINT64_C(0)
+/* The record in it that stands for a cell's own value, which a read must not show as a blob. */
+#define LOST_VALUE_RECORD 1
+
+/* Marks, until a repair ends, that cells may be gone which no other loss tells of. */
+#define UNTRACED_LOSS ((struct loss){.kind = LOSS_COHERENCE, .table = 1, .until = VARVE_FOREVER})
+
+static inline bool loss_is_untraced(const struct loss *loss) {
+    return loss->kind == LOSS_COHERENCE && loss->table != 0;
+}
+
+bool loss_has_row(const struct loss *loss, vv_slice row);
+
+/* Whether it is recorded, but the repair that was to put the present right has not finished. */
+static inline bool loss_is_pending(const struct loss *loss) {
+    return loss->kind != LOSS_BLOB && loss->until == VARVE_FOREVER;
+}
+
+struct scars { /* Start it zeroed. */
+    VEC(struct loss) losses;
+    struct arena rows;
+};
+
+void scars_free(struct scars *s);
+int scars_add(struct scars *s, const struct loss *loss, vv_error *err); /* Copies it. */
+void scars_remove(struct scars *s, size_t index);
+
+int scars_load(struct env *env, struct scars *s, vv_error *err); /* A store may have none. */
+int scars_save(struct env *env, struct scars *s, vv_error *err);
+
+bool scars_have_blocks(const struct scars *s); /* That takes FEATURE_EXACT_LOSSES. */
+bool scars_are_pending(const struct scars *s);
+void scars_end_pending(struct scars *s, int64_t until);
+
+/* These two need them in order, as they are when loaded or saved. */
+void scars_forget_blobs(struct scars *s);
+bool scars_have_blob(const struct scars *s, const struct varve_blob *blob);
+
+/* -EBADMSG if a read of the past may need a lost cell. Where the lost blocks are known, that shows
+ * only as it goes on, so they are added to *to_guard instead. They borrow from the scars. */
+int scars_check(const struct scars *s, uint32_t table, uint32_t family,
+                const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
+
+#endif

@@ -1,0 +1,31 @@
+/* A region's stored list of files. Replacing it commits a flush or a compaction. */
+#ifndef VARVE_REGION_CATALOG_MANIFEST_H
+#define VARVE_REGION_CATALOG_MANIFEST_H
+
+#include "region/catalog/region.h"
+#include "region/catalog/schema_version.h"
+
+/* Fails as object_save does. The files' names must be durable. The editions are there only so that
+ * a lost catalog can be rebuilt. */
+int manifest_save(struct env *env, const struct region *r, const struct edition *latest,
+                  vv_error *err);
+
+/* Loads manifests so that regions which share a file share its handle too. Start it zeroed but for
+ * the shelf. */
+struct manifest_loader {
+    const struct shelf *shelf;
+    void *files; /* A tsearch tree of held files, by id. */
+};
+
+/* `editions`, which is for editions_free, may be NULL. */
+int manifest_load(struct manifest_loader *loader, uint64_t id, struct region **out,
+                  struct edition **editions, vv_error *err);
+
+/* The handle of a file, which the loader holds. NULL if there is no memory. */
+struct sorted_file *manifest_loader_ensure_file(struct manifest_loader *loader,
+                                                const struct sorted_summary *summary);
+struct sorted_file *manifest_loader_find_file(const struct manifest_loader *loader,
+                                              uint64_t id); /* Or NULL. */
+void manifest_loader_free(struct manifest_loader *loader);
+
+#endif

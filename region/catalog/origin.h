@@ -1,0 +1,44 @@
+/* A replica's record of what its last update gave it outside the tables. No commit shows a change
+ * of policy or of passphrase, so without this an update could not tell which side has made one. */
+#ifndef VARVE_REGION_CATALOG_ORIGIN_H
+#define VARVE_REGION_CATALOG_ORIGIN_H
+
+#include "base/vec.h"
+#include "region/catalog/rules.h"
+
+struct origin_settings {
+    uint64_t policies; /* These two are hashes. */
+    uint64_t key;      /* 0 if the store is not encrypted, or its key cannot be read. */
+    int64_t copied;    /* As in the store's root. */
+};
+
+struct origin_settings origin_settings_of(struct env *env, const struct rules *rules,
+                                          int64_t copied);
+
+/* Start it zeroed. */
+struct origin {
+    bool is_known; /* Not so if an earlier release made the last update, or after damage. */
+    VEC(struct origin_settings) given; /* The original's. More than one while an update runs. */
+};
+
+int origin_load(struct env *replica, struct origin *out, vv_error *err);
+void origin_free(struct origin *origin);
+
+/* -EEXIST if giving the replica the settings `wanted` would undo something that was done to it. */
+int origin_check(const struct origin *origin, struct origin_settings had,
+                 struct origin_settings wanted, vv_error *err);
+
+/* Whether the last update came from another store than one whose root has this `copied`. */
+bool origin_is_elsewhere(const struct origin *origin, int64_t copied);
+
+/* Before an update changes any setting, and after it has been committed. Each stores the record
+ * only if that changes. */
+int origin_announce(struct env *replica, struct origin *origin, struct origin_settings had,
+                    struct origin_settings wanted, vv_error *err);
+int origin_settle(struct env *replica, struct origin *origin, struct origin_settings given,
+                  vv_error *err);
+
+/* Before an erasure in a replica, which needs no commit either. origin_check fails from then on. */
+int origin_note_erasure(struct env *replica, vv_error *err);
+
+#endif

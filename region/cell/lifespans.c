@@ -1,0 +1,121 @@
+#include "region/cell/lifespans.h"
+
+void lifespans_init(struct lifespans *l, const struct terms *terms, enum lifespan_input input) {
+    *l = (struct lifespans){.terms = terms, .input = input};
+}
+
+void lifespans_free(struct lifespans *l) {
+    buf_free(&l->key);
+    range_deletes_free(&l->ranges);
+    VEC_FREE(&l->column_deletes);
+    VEC_FREE(&l->version_deletes);
+    coverage_free(&l->coverage);
+}
+
+static int enter_row(struct lifespans *l, vv_slice row, vv_error *err) {
+    if (l->in_row && slice_equal(slice_of(l->key.ptr, l->row_len), row)) return 0;
+    buf_set(&l->key, row);
+    l->row_len = row.len;
+    l->in_row = true;
+    l->in_column = false;
+    range_deletes_clear(&l->ranges);
+    return buf_check(&l->key, err);
+}
+
+/* Returns 1 if it is a new one. */
+static int enter_column(struct lifespans *l, vv_slice qualifier, vv_error *err) {
+    if (l->in_column && slice_equal(slice_from(buf_slice(&l->key), l->row_len), qualifier))
+        return 0;
+    l->key.len = l->row_len;
+    buf_put(&l->key, qualifier);
+    l->in_column = true;
+    l->column_deletes.len = l->version_deletes.len = l->version_deletes_passed = 0;
+    l->has_put = false;
+    coverage_clear(&l->coverage);
+    if (buf_check(&l->key, err) < 0 || range_deletes_move_to(&l->ranges, qualifier, err) < 0)
+        return vv_error_code(err);
+    return 1;
+}
+
+static int64_t column_deleted(const struct lifespans *l, int64_t born) {
+    const int64_t by_range = delete_times_first_after(&l->ranges.times, born);
+    const int64_t by_name = delete_times_first_after(&l->column_deletes, born);
+    return VV_MIN(by_range, by_name);
+}
+
+/* Puts and version tombstones share one order, so the last tombstone before the put is the one. */
+static int64_t version_deleted(struct lifespans *l, const struct cell *put) {
+    const struct version_delete *const deletes = l->version_deletes.at;
+    size_t passed = l->version_deletes_passed;
+    while (passed < l->version_deletes.len &&
+           (deletes[passed].version > put->version ||
+            (deletes[passed].version == put->version && deletes[passed].born > put->born)))
+        passed++;
+    l->version_deletes_passed = passed;
+    const bool hit = passed > 0 && deletes[passed - 1].version == put->version;
+    return hit ? deletes[passed - 1].born : CELL_ALIVE;
+}
+
+static int push_out(struct lifespans *l, struct span *span, vv_error *err) {
+    if (span->born >= l->terms->limited_until) return 0;
+    int64_t end = CELL_ALIVE; /* Of the terms at hand. */
+    for (const struct terms *t = l->terms; t && end > span->born; end = t->since, t = t->earlier) {
+        const struct span part = {VV_MAX(span->born, t->since), VV_MIN(span->died, end)};
+        if (coverage_find_crowd(&l->coverage, t->versions, part, &span->died, err) < 0)
+            return vv_error_code(err);
+    }
+    return coverage_add(&l->coverage, *span, err);
+}
+
+/* What it did to older cells under other terms cannot be told from here. */
+static bool is_beyond_judging(const struct lifespans *l, const struct cell *cell) {
+    return l->input == LIFESPANS_NEWER_PART && cell->born < l->terms->since;
+}
+
+static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, vv_error *err) {
+    /* Without this put, the older version that it pushed out would come back after the delete. */
+    if (l->input == LIFESPANS_NEWER_PART && l->version_deletes.len > 0) return 0;
+    if (is_beyond_judging(l, put)) return 0;
+
+    const int64_t deleted = version_deleted(l, put);
+    const int64_t expired = terms_expiry(l->terms, put->born);
+    struct span span = {put->born, VV_MIN(*died, VV_MIN(deleted, expired))};
+    if (l->has_put && l->last_put.version == put->version)
+        span.died = VV_MIN(span.died, l->last_put.born);
+    l->has_put = true;
+    l->last_put = (struct version_delete){put->version, put->born};
+    if (push_out(l, &span, err) < 0) return vv_error_code(err);
+    *died = span.died;
+    return 0;
+}
+
+static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *died,
+                         vv_error *err) {
+    const int64_t deleted = column_deleted(l, cell->born);
+    *died = VV_MIN(deleted, cell->died); /* What ended a cell of history may be gone. */
+    if (cell_is_put(cell)) return end_put(l, cell, died, err);
+    const struct version_delete version_delete = {cell->version, cell->born};
+    const bool noted = cell->kind == CELL_DELETE_COLUMN
+                           ? VEC_PUSH(&l->column_deletes, cell->born)
+                           : VEC_PUSH(&l->version_deletes, version_delete);
+    return noted ? 0 : vv_fail_memory(err);
+}
+
+int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err) {
+    /* Whether a put was ever visible depends on older cells that expire meanwhile. */
+    if (l->input == LIFESPANS_NEWER_PART && l->terms->ttl_ns != 0) {
+        *died = CELL_ALIVE;
+        return 0;
+    }
+    if (enter_row(l, cell->row, err) < 0) return vv_error_code(err);
+    int is_new_column = 0;
+    if (cell->kind == CELL_DELETE_RANGE) {
+        if (range_deletes_add(&l->ranges, cell, died, err) < 0) return vv_error_code(err);
+    } else {
+        is_new_column = enter_column(l, cell->qualifier, err);
+        if (is_new_column < 0 || end_in_column(l, cell, died, err) < 0) return vv_error_code(err);
+    }
+    if (l->input == LIFESPANS_WHOLE && !cell_is_put(cell)) *died = cell->born;
+    if (is_beyond_judging(l, cell)) *died = CELL_ALIVE;
+    return is_new_column;
+}

@@ -1,0 +1,44 @@
+/* Works out when each cell stopped being visible: by a delete, an overwrite, the family's limit on
+ * versions, its ttl, or a truncation. Reads and compactions both go by it, so they cannot disagree.
+ * docs/internals/store.md says why a rewrite of only the newer runs must be more careful. */
+#ifndef VARVE_REGION_CELL_LIFESPANS_H
+#define VARVE_REGION_CELL_LIFESPANS_H
+
+#include "region/cell/coverage.h"
+#include "region/cell/gc_rules.h"
+#include "region/cell/range_deletes.h"
+
+enum lifespan_input {
+    LIFESPANS_WHOLE,      /* Nothing older bears on these cells. Tombstones get an empty life. */
+    LIFESPANS_NEWER_PART, /* Older cells exist, so a cell dies only when that cannot alter them. */
+};
+
+struct version_delete {
+    int64_t version;
+    int64_t born;
+};
+
+struct lifespans { /* Private, but here so that a reader can embed it. */
+    const struct terms *terms;
+    enum lifespan_input input;
+    struct buf key; /* The row, then the qualifier of the column if there is one. */
+    size_t row_len;
+    bool in_row;
+    bool in_column;
+    struct range_deletes ranges;
+    delete_times column_deletes;
+    VEC(struct version_delete) version_deletes; /* In the order of cells. */
+    size_t version_deletes_passed;
+    bool has_put;
+    struct version_delete last_put; /* Ends the life of an older put of its version. */
+    struct coverage coverage;
+};
+
+void lifespans_init(struct lifespans *l, const struct terms *terms, enum lifespan_input input);
+void lifespans_free(struct lifespans *l);
+
+/* Sets *died for each cell, given in order. A caller may leave out rows, columns and the end of a
+ * column, but never a row's range tombstones. Returns 1 for the first cell of a column. */
+int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err);
+
+#endif

@@ -1,0 +1,35 @@
+/* The times that retention has left readable. Zeroed, it has them all. */
+#ifndef VARVE_REGION_CELL_READABLE_TIMES_H
+#define VARVE_REGION_CELL_READABLE_TIMES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/vec.h"
+
+typedef VEC(int64_t) time_list;
+
+struct readable {
+    int64_t horizon; /* Every time from this one on. */
+    time_list kept;  /* And these earlier ones, in order. */
+};
+
+/* The index of the first of some ordered times that is not before `time`. */
+size_t time_list_seek(const time_list *times, int64_t time);
+
+void time_list_sort(time_list *times);
+void time_list_tidy(time_list *times); /* Sorts, and drops repeats. */
+
+int64_t readable_after(const struct readable *r, int64_t time);  /* At or after. */
+int64_t readable_before(const struct readable *r, int64_t time); /* At or before, or 0. */
+
+static inline bool readable_has(const struct readable *r, int64_t time) {
+    return readable_after(r, time) == time;
+}
+
+/* Whether any lies in [born, died). */
+static inline bool readable_meets(const struct readable *r, int64_t born, int64_t died) {
+    return readable_after(r, born) < died;
+}
+
+#endif

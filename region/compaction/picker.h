@@ -1,0 +1,24 @@
+/* Chooses which of a store's files to compact. */
+#ifndef VARVE_REGION_COMPACTION_PICKER_H
+#define VARVE_REGION_COMPACTION_PICKER_H
+
+#include "region/compaction/family_store.h"
+
+enum {
+    POLICY_STALL_RUNS = 32 /* With this many live runs, flushing waits for compaction. */
+};
+
+struct compaction_choice {
+    struct run_window window;
+    uint32_t urgency;    /* 0 if there is nothing to do. */
+    bool is_for_readers; /* Flush, then compact all live runs, whatever the window says. */
+};
+
+/* `wasted` is how many cells reads of the present have passed over since the last compaction of
+ * all live runs. `cleared` is as in struct terms. */
+struct compaction_choice policy_choose(const struct store *s, uint64_t wasted, int64_t cleared);
+
+/* Whether passing over that many cells has cost more than clearing them away would. */
+bool policy_is_wasteful(const struct store *s, uint64_t wasted);
+
+#endif

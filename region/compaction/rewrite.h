@@ -1,0 +1,40 @@
+/* Sorts a stream of cells into a live file and a history file: the work of a flush, and of a
+ * compaction. */
+#ifndef VARVE_REGION_COMPACTION_REWRITE_H
+#define VARVE_REGION_COMPACTION_REWRITE_H
+
+#include <stdatomic.h>
+
+#include "region/cell/iter.h"
+#include "region/cell/lifespans.h"
+#include "region/cell/readable_times.h"
+#include "region/sstable/sorted_file.h"
+
+struct rewrite {
+    const struct shelf *shelf;
+    const struct varve_family *family;
+    const struct terms *terms;
+    /* With is_history the source is history already, and is only thinned. */
+    struct sorted_origin origin;
+    /* Unless 0, the source is all of that history and the live cells too, none of which had died
+     * by this time. Deaths up to it, of which a cell may bear only a bound, are made exact. */
+    int64_t exact_through;
+    enum lifespan_input input;
+    const struct readable *readable; /* History is kept for these times; NULL keeps none. */
+    vv_slice from_row;
+    const _Atomic bool *cancel; /* May be NULL. Once it is true, the result is -ECANCELED. */
+};
+
+struct rewritten { /* Either is NULL if it got no cells. */
+    struct sorted_file *live;
+    struct sorted_file *history;
+};
+
+/* Closes the source, which may be NULL for lack of memory. The files' names are not yet durable. */
+int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritten *out,
+                  vv_error *err);
+
+/* Lets go of the files, and with `remove` has them removed. */
+void rewritten_release(struct rewritten *files, bool remove);
+
+#endif

@@ -1,0 +1,29 @@
+/* A family's newest cells, in memory. One thread adds while any number read. A reader must keep to
+ * times whose batches have been added whole. */
+#ifndef VARVE_REGION_MEMSTORE_MEMSTORE_H
+#define VARVE_REGION_MEMSTORE_MEMSTORE_H
+
+#include "base/arena.h"
+#include "region/cell/gc_rules.h"
+#include "region/cell/iter.h"
+
+struct memstore;
+
+/* Lives as long as the arena. NULL if there is no memory. */
+struct memstore *memstore_new(struct arena *arena);
+
+/* Copies the cell. Cells come in order of commit; of those with one time, the later wins. The
+ * terms are those of its time. */
+int memstore_add(struct memstore *m, const struct cell *cell, const struct terms *terms,
+                 vv_error *err);
+
+/* False if it surely has nothing there, or is NULL. */
+bool memstore_is_in_scope(const struct memstore *m, const struct iter_scope *scope);
+
+/* The last row before an end, which may be open. Empty if there is none. */
+vv_slice memstore_row_before(const struct memstore *m, vv_slice end_row);
+
+/* NULL if there is no memory. */
+struct iter *memstore_iter(const struct memstore *m, struct iter_scope *scope);
+
+#endif

@@ -1,0 +1,26 @@
+/* Checks the files of an open region set, beside whatever else it is doing. */
+#ifndef VARVE_REGION_REPAIR_CHECK_H
+#define VARVE_REGION_REPAIR_CHECK_H
+
+#include "base/env/object.h"
+#include "region/region_set.h"
+#include "region/repair/finding.h"
+
+struct check_hooks {
+    struct reporter reporter;
+    void *context;
+    /* Gets each stored reference to a blob, as the loss that it would be. */
+    int (*on_reference)(void *context, const struct loss *reference, vv_error *err);
+};
+
+/* Reads every sorted file, manifest and small object, and the log. That regions cover their tables
+ * was checked when the set opened. */
+int check_regions(struct region_set *set, const struct check_hooks *hooks, vv_error *err);
+
+/* Reports a small object that cannot be loaded, also if it is missing unless `is_optional`. */
+int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_optional,
+                 const struct reporter *reporter, vv_error *err);
+
+const struct scars *check_known_losses(struct region_set *set);
+
+#endif

@@ -1,0 +1,121 @@
+#include "region/repair/inventory.h"
+
+#include "region/catalog.h"
+#include "region/repair/verify.h"
+#include "region/state.h"
+
+enum {
+    MAX_TABLES = 1 << 20 /* An id beyond it would only exhaust memory. */
+};
+
+struct taking {
+    struct mending *mending;
+    struct inventory *inventory;
+    struct buf summary;
+    object_ids ids;
+};
+
+void inventory_free(struct inventory *inventory) {
+    for (size_t i = 0; i < inventory->regions.len; i++) region_release(inventory->regions.at[i]);
+    for (size_t i = 0; i < inventory->editions.len; i++) editions_free(inventory->editions.at[i]);
+    VEC_FREE(&inventory->regions);
+    VEC_FREE(&inventory->editions);
+    VEC_FREE(&inventory->files);
+    boundaries_free(&inventory->boundaries);
+    manifest_loader_free(&inventory->loader);
+}
+
+struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id) {
+    _Static_assert(offsetof(struct stocked_file, id) == 0, "files compare as their ids");
+    if (inventory->files.len == 0) return NULL;
+    return bsearch(&id, inventory->files.at, inventory->files.len, sizeof(struct stocked_file),
+                   object_compare_ids);
+}
+
+/* Takes the editions over, which may be NULL. Those that reach furthest are the ones that stay. */
+static int note_table(struct inventory *inventory, uint32_t table, struct edition *latest,
+                      int64_t through, vv_error *err) {
+    int status = table < MAX_TABLES ? 0 : vv_fail(err, -EBADMSG, "there is no table %u", table);
+    while (status == 0 && inventory->editions.len <= table)
+        if (!VEC_PUSH(&inventory->editions, NULL)) status = vv_fail_memory(err);
+    if (status == 0 && latest) {
+        struct edition *const known = inventory->editions.at[table];
+        inventory->latest = VV_MAX(inventory->latest, latest->since);
+        if (!known || known->since < latest->since) {
+            inventory->editions.at[table] = latest;
+            latest = known;
+        }
+    }
+    editions_free(latest);
+    inventory->latest = VV_MAX(inventory->latest, through);
+    if (table != CATALOG_TABLE)
+        inventory->latest_commit = VV_MAX(inventory->latest_commit, through);
+    return status;
+}
+
+static int take_manifest(struct taking *t, uint64_t id, vv_error *err) {
+    struct inventory *const inventory = t->inventory;
+    struct region *r = NULL;
+    struct edition *latest = NULL;
+    vv_error flaw;
+    const int status = manifest_load(&inventory->loader, id, &r, &latest, &flaw);
+    if (is_damage(status)) {
+        if (mending_set_aside(t->mending, OBJECT_MANIFEST, id, err) < 0) return vv_error_code(err);
+        return mending_note(t->mending, OBJECT_MANIFEST, id, NULL, err, "%s", flaw.msg);
+    }
+    if (status < 0) return vv_fail_as(err, &flaw);
+    if (VEC_PUSH(&inventory->regions, r))
+        return note_table(inventory, r->table, latest, r->through, err);
+    region_release(r);
+    editions_free(latest);
+    return vv_fail_memory(err);
+}
+
+static int take_catalog_cell(void *context, const struct cell *cell, vv_error *err) {
+    uint32_t table = 0;
+    struct edition *latest = NULL;
+    if (!catalog_is_schema(cell, &table))
+        return boundaries_note(&((struct inventory *)context)->boundaries, cell, err);
+    if (editions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
+    return note_table(context, table, latest, 0, err);
+}
+
+static int take_file(struct taking *t, uint64_t id, vv_error *err) {
+    struct inventory *const inventory = t->inventory;
+    struct env *const env = t->mending->shelf.env;
+    struct stocked_file stocked = {id, manifest_loader_find_file(&inventory->loader, id), false};
+    if (!stocked.file) {
+        struct sorted_summary summary;
+        const int status = verify_read_summary(env, id, &t->summary, &summary, err);
+        if (status < 0 && !is_damage(status)) return status;
+        if (status == 0) stocked.file = manifest_loader_ensure_file(&inventory->loader, &summary);
+        if (status == 0 && !stocked.file) return vv_fail_memory(err);
+    }
+    if (!VEC_PUSH(&inventory->files, stocked)) return vv_fail_memory(err);
+    if (!stocked.file) return 0;
+    const struct sorted_summary *const summary = sorted_file_summary(stocked.file);
+    vv_error flaw;
+    if (summary->origin.table == CATALOG_TABLE &&
+        verify_sorted_file(env, summary, &(struct verify_hooks){inventory, take_catalog_cell, NULL},
+                           &flaw, err) < 0)
+        return vv_error_code(err);
+    return note_table(inventory, summary->origin.table, NULL, summary->origin.through, err);
+}
+
+static int take_all(struct taking *t, enum object_kind kind,
+                    int (*take)(struct taking *, uint64_t, vv_error *), vv_error *err) {
+    t->ids.len = 0;
+    int status = object_list_ids(t->mending->shelf.env, kind, &t->ids, err);
+    for (size_t i = 0; status == 0 && i < t->ids.len; i++) status = take(t, t->ids.at[i], err);
+    return status;
+}
+
+int inventory_take(struct mending *m, struct inventory *out, vv_error *err) {
+    struct taking t = {.mending = m, .inventory = out};
+    out->loader.shelf = &m->shelf;
+    int status = take_all(&t, OBJECT_MANIFEST, take_manifest, err);
+    if (status == 0) status = take_all(&t, OBJECT_SORTED, take_file, err);
+    buf_free(&t.summary);
+    VEC_FREE(&t.ids);
+    return status;
+}

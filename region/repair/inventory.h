@@ -1,0 +1,30 @@
+/* All that a store's manifests and sorted files say of themselves, found without the catalog. */
+#ifndef VARVE_REGION_REPAIR_INVENTORY_H
+#define VARVE_REGION_REPAIR_INVENTORY_H
+
+#include "region/catalog/manifest.h"
+#include "region/repair/boundaries.h"
+#include "region/repair/repair_state.h"
+
+struct stocked_file {
+    uint64_t id;
+    struct sorted_file *file; /* NULL if neither it nor a manifest has its summary. */
+    bool is_used;             /* For the tiling to set. */
+};
+
+struct inventory { /* Start it zeroed. */
+    struct manifest_loader loader;
+    VEC(struct region *) regions;   /* From the manifests that are sound. */
+    VEC(struct stocked_file) files; /* Those that exist, by id. */
+    VEC(struct edition *) editions; /* By table; NULL where none was found. */
+    struct boundaries boundaries;
+    int64_t latest; /* Of any time in them. */
+    int64_t latest_commit;
+};
+
+int inventory_take(struct mending *m, struct inventory *out, vv_error *err);
+void inventory_free(struct inventory *inventory);
+
+struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id); /* Or NULL. */
+
+#endif

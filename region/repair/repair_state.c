@@ -1,0 +1,39 @@
+#include "region/repair/repair_state.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/env/copy_object.h"
+
+int mending_note(struct mending *m, enum object_kind kind, uint64_t id, const struct loss *loss,
+                 vv_error *err, const char *format, ...) {
+    char message[2 * sizeof err->msg];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    if (loss && scars_add(&m->scars, loss, err) < 0) return vv_error_code(err);
+    const struct object_name name = object_name(kind, id);
+    return report(&m->reporter, name.text, message, loss, err);
+}
+
+int mending_set_aside(struct mending *m, enum object_kind kind, uint64_t id, vv_error *err) {
+    if (m->is_dry) return 0;
+    struct env *const env = m->shelf.env;
+    const struct object_name name = object_name(kind, id);
+    char aside[sizeof ASIDE_PREFIX + sizeof "01234567." + sizeof name.text];
+    (void)snprintf(aside, sizeof aside, ASIDE_PREFIX "%08" PRIx32 ".%s",
+                   (uint32_t)object_new_id(env), name.text);
+    const int status = env_copy(env, name.text, env, aside, err);
+    if (status < 0) return status == -ENOENT ? 0 : vv_wrap(err, "set %s aside", name.text);
+    return env->ops->sync_names(env, err);
+}
+
+bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row) {
+    if (slice_compare(loss->last_row, from_row) < 0 || !slice_before_end(loss->first_row, end_row))
+        return false;
+    if (slice_compare(loss->first_row, from_row) < 0) loss->first_row = from_row;
+    if (!slice_before_end(loss->last_row, end_row)) loss->last_row = end_row;
+    return true;
+}

@@ -1,0 +1,313 @@
+#include "region/repair/rewind.h"
+
+#include "region/catalog.h"
+#include "region/catalog/schema.h"
+#include "region/cell/merge_iter.h"
+#include "region/changes.h"
+#include "region/repair/retimed.h"
+#include "region/state.h"
+
+struct rewind {
+    struct region_set *set;
+    struct shelf shelf; /* Writable. */
+    struct clock_state clock;
+    struct retiming how;
+    uint64_t left_expired;
+    struct rules *rules;              /* These two have the new times. */
+    VEC(struct varve_table *) tables; /* From id 1. */
+};
+
+static int64_t mapped(const struct rewind *w, int64_t time) {
+    return time_map_apply(&w->how.map, time);
+}
+
+static int64_t first_moved(const struct time_map *map) {
+    return map->cuts[0].end - map->cuts[0].length;
+}
+
+/* ---- Finding the jumps ---- */
+
+struct survey {
+    struct timeline *timeline;
+    vv_error *err;
+};
+
+static int survey_family(const struct survey *s, const struct varve_table *t,
+                         const struct region *r, uint32_t family) {
+    static const struct retiming unchanged;
+    struct iter *const cells = retimed_iter(&unchanged, t, r, family, RETIMED_SAME_VERSIONS);
+    int found = cells ? cells->ops->seek(cells, NULL, s->err) : vv_fail_memory(s->err);
+    for (; found > 0; found = cells->ops->next(cells, s->err)) {
+        timeline_add(s->timeline, cells->cell.born);
+        timeline_add(s->timeline, cells->cell.died);
+    }
+    iter_close(cells);
+    return found;
+}
+
+static int survey_region(void *context, struct varve_table *t, struct region *r) {
+    const struct survey *const s = context;
+    if (t->id == CATALOG_TABLE) return 0;
+    for (const struct edition *e = t->edition; e && r->from_row.len == 0; e = e->earlier)
+        timeline_add(s->timeline, e->since);
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < r->family_count; i++)
+        status = survey_family(s, t, r, i);
+    return status;
+}
+
+static int choose_map(struct rewind *w, vv_error *err) {
+    struct survey s = {timeline_new(w->set->created, w->clock.floor), err};
+    if (!s.timeline) return vv_fail_memory(err);
+    timeline_add(s.timeline, w->set->last_commit); /* It may have left no cell. */
+    const int status = set_visit_regions(w->set, survey_region, &s);
+    if (status == 0)
+        w->how.map = timeline_choose_cuts(s.timeline, w->how.true_now,
+                                          w->clock.offset > 0 ? w->clock.offset_since : 0);
+    timeline_free(s.timeline);
+    return status;
+}
+
+static int note_changed_second(void *context, int64_t second, vv_error *err) {
+    (void)err;
+    ((struct retiming *)context)->unchanged_since = second + VV_NS_PER_S;
+    return 0;
+}
+
+/* ---- Tables ---- */
+
+static int map_editions(const struct rewind *w, const struct edition *latest, struct edition **out,
+                        vv_error *err) {
+    VEC(const struct edition *) all = {0};
+    int status = 0;
+    for (const struct edition *e = latest; status == 0 && e; e = e->earlier)
+        if (!VEC_PUSH(&all, e)) status = vv_fail_memory(err);
+    while (status == 0 && all.len > 0) {
+        const struct edition *const e = all.at[--all.len];
+        struct amendment a = {mapped(w, e->since), NULL, e->cleared, e->is_drop};
+        if (edition_has_own_schema(e) && (status = schema_new(e->schema, &a.schema, err)) < 0)
+            break;
+        struct edition *const next = edition_new(*out, &a);
+        if (next)
+            *out = next;
+        else
+            status = vv_fail_memory(err);
+    }
+    VEC_FREE(&all);
+    return status;
+}
+
+/* Some neighbouring regions of a table, which become one. */
+struct region_span {
+    const struct varve_table *table;
+    struct region *const *at;
+    size_t count;
+};
+
+static bool add_file(struct store *s, struct sorted_file *file) {
+    return !file || store_add(s, file, sorted_file_summary(file)->bytes);
+}
+
+static int rewrite_family(const struct rewind *w, struct region_span old,
+                          const struct varve_table *t, struct region *r, uint32_t family,
+                          vv_error *err) {
+    struct iter *const merge = merge_new(2 * old.count);
+    for (size_t i = 0; merge && i < old.count; i++)
+        for (enum retimed_part part = 0; part <= RETIMED_MOVED_VERSIONS; part++)
+            merge_add(merge, retimed_iter(&w->how, old.table, old.at[i], family, part));
+    const struct varve_family *const settings = &t->schema->families[family];
+    const struct rewrite job = {
+        .shelf = &w->shelf,
+        .family = settings,
+        .terms = &t->edition->terms[family],
+        .origin = {t->id, family, settings->version_unit, .through = r->through},
+        .input = LIFESPANS_WHOLE,
+        .readable = t->schema->no_history ? NULL : &rules_for(w->rules, t->id)->readable,
+        .from_row = r->from_row,
+    };
+    struct rewritten files = {0};
+    if (rewrite_cells(&job, merge, &files, err) < 0) return vv_error_code(err);
+    struct store *const s = &r->stores[family];
+    const bool has_memory = add_file(s, files.live) && add_file(s, files.history);
+    rewritten_release(&files, false);
+    return has_memory ? 0 : vv_fail_memory(err);
+}
+
+static int is_later(void *time, const struct run *run) {
+    return sorted_file_summary(run->file)->origin.through >= *(const int64_t *)time;
+}
+
+static int add_region(const struct rewind *w, struct region_span old, struct varve_table *t,
+                      vv_error *err) {
+    const struct region *const first = old.at[0];
+    struct region *const r = region_new(object_new_id(w->shelf.env), t->id, t->schema->family_count,
+                                        first->from_row, old.at[old.count - 1]->end_row);
+    if (!r || !VEC_PUSH(&t->regions, r)) {
+        region_release(r);
+        return vv_fail_memory(err);
+    }
+    r->has_chosen_start = first->has_chosen_start;
+    r->through = mapped(w, w->set->last_commit);
+    int64_t cut = first_moved(&w->how.map);
+    if (!retimed_rows_move(t) && region_visit_runs(first, is_later, &cut) == 0)
+        return region_add_runs(r, first) ? 0 : vv_fail_memory(err);
+    for (uint32_t i = 0; i < r->family_count; i++)
+        if (rewrite_family(w, old, t, r, i, err) < 0) return vv_error_code(err);
+    return 0;
+}
+
+static int add_table(struct rewind *w, const struct varve_table *old, vv_error *err) {
+    struct edition *editions = NULL;
+    if (map_editions(w, old->edition, &editions, err) < 0) {
+        editions_free(editions);
+        return vv_error_code(err);
+    }
+    struct varve_table *const t = table_new(NULL, old->id, editions);
+    if (!t || !VEC_PUSH(&w->tables, t)) {
+        table_free(t);
+        return vv_fail_memory(err);
+    }
+    const size_t step = retimed_rows_move(old) ? old->regions.len : 1;
+    for (size_t i = 0; i < old->regions.len; i += step)
+        if (add_region(w, (struct region_span){old, &old->regions.at[i], step}, t, err) < 0)
+            return vv_wrap(err, "table '%s'", old->schema->name);
+    return 0;
+}
+
+/* ---- The rest of the store's times ---- */
+
+static int map_rules(struct rewind *w, vv_error *err) {
+    w->rules = rules_copy(w->set->rules);
+    if (!w->rules) return vv_fail_memory(err);
+    for (size_t i = 0; i < w->rules->list.len; i++) {
+        struct readable *const r = &w->rules->list.at[i].readable;
+        r->horizon = mapped(w, r->horizon);
+        for (size_t j = 0; j < r->kept.len; j++) r->kept.at[j] = mapped(w, r->kept.at[j]);
+        while (r->kept.len > 0 && r->kept.at[r->kept.len - 1] >= r->horizon) r->kept.len--;
+    }
+    rules_tidy(w->rules);
+    return 0;
+}
+
+/* The least version of a loss's family that may have moved. */
+static int64_t first_moved_version(const struct rewind *w, const struct loss *loss) {
+    if (loss->table >= w->set->tables.len) return INT64_MIN;
+    const struct varve_schema *const schema = w->set->tables.at[loss->table]->schema;
+    if (loss->family >= schema->family_count) return INT64_MIN;
+    return first_moved(&w->how.map) / version_unit_ns(schema->families[loss->family].version_unit);
+}
+
+static void map_lost_blocks(const struct rewind *w, const struct loss *loss, struct buf *out) {
+    struct lost_block old = {0};
+    const uint8_t *last_filter = NULL;
+    for (struct cursor c = cursor_over(loss->blocks); lost_blocks_next(&c, &old);) {
+        struct lost_block block = old;
+        block.lives.earliest_birth = mapped(w, old.lives.earliest_birth);
+        block.lives.latest_birth = mapped(w, old.lives.latest_birth);
+        block.lives.latest_death = time_map_apply_to_end(&w->how.map, old.lives.latest_death);
+        block.after.born = mapped(w, old.after.born);
+        /* Versions that move can change their order, so the block takes in all of that column's. */
+        if (old.after.version >= first_moved_version(w, loss))
+            block.after.version = block.after.born = INT64_MAX;
+        lost_blocks_put(out, &block, old.filter.bits.ptr == last_filter);
+        last_filter = old.filter.bits.ptr;
+    }
+}
+
+static int add_mapped_loss(const struct rewind *w, struct loss loss, struct scars *to,
+                           vv_error *err) {
+    struct buf blocks = {0};
+    map_lost_blocks(w, &loss, &blocks);
+    loss.blocks = buf_slice(&blocks);
+    loss.from = mapped(w, loss.from);
+    loss.newest = mapped(w, loss.newest);
+    loss.until = time_map_apply_to_end(&w->how.map, loss.until);
+    const int status = buf_check(&blocks, err) < 0 ? vv_error_code(err) : scars_add(to, &loss, err);
+    buf_free(&blocks);
+    return status;
+}
+
+/* With `keeps_old`, each loss is listed under its old times too, which suits either root. */
+static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
+    const struct scars *const old = &w->set->scars;
+    if (old->losses.len == 0) return 0;
+    struct scars next = {0};
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < old->losses.len; i++) {
+        const struct loss *const loss = &old->losses.at[i];
+        const bool moves = VV_MAX(loss->newest, loss->until) >= first_moved(&w->how.map);
+        if (!moves || (keeps_old && loss->kind != LOSS_BLOB)) status = scars_add(&next, loss, err);
+        if (moves && status == 0) status = add_mapped_loss(w, *loss, &next, err);
+    }
+    if (status == 0) status = scars_save(w->shelf.env, &next, err);
+    scars_free(&next);
+    return status;
+}
+
+static struct clock_state map_clock(const struct rewind *w) {
+    struct clock_state clock = {.floor = mapped(w, w->clock.floor), .sighting = w->clock.sighting};
+    clock.sighting.time = clock.floor;
+    for (const struct leap *l = w->clock.leaps; l < w->clock.leaps + w->clock.leap_count; l++) {
+        const int64_t end = mapped(w, l->end);
+        const int64_t length = end - mapped(w, l->end - l->length);
+        if (length > 0) clock.leaps[clock.leap_count++] = (struct leap){end, length};
+    }
+    return clock;
+}
+
+static int commit(struct rewind *w, vv_error *err) {
+    struct env *const env = w->shelf.env;
+    struct root root = {0};
+    if (root_load(env, &root, err) < 0) return vv_error_code(err);
+    root.created = mapped(w, root.created);
+    root.flushed = mapped(w, w->set->last_commit);
+    root.copied = mapped(w, root.copied);
+    root.clock = map_clock(w);
+    /* A varve that does not install the staged rules would thin the new times by the old ones. */
+    features_add(&root.features, FEATURE_UNFINISHED_REWIND);
+    if (catalog_write(&w->shelf, w->tables.at, w->tables.len, root.clock.floor, &root.catalog,
+                      err) < 0 ||
+        rules_stage(env, w->rules, root.catalog, err) < 0 || save_losses(w, true, err) < 0 ||
+        root_save(env, &root, err) < 0)
+        return vv_error_code(err);
+    return save_losses(w, false, err);
+}
+
+static int check_ready(struct region_set *set, vv_error *err) {
+    if (wal_bytes(set->wal) > 0)
+        return vv_fail(err, -ENOSPC, "its log could not be flushed; free space on its disk");
+    if (set->erasures) return vv_fail(err, -EBUSY, "a purge has not finished; run 'varve gc'");
+    if (scars_are_pending(&set->scars))
+        return vv_fail(err, -EBUSY, "a repair has not finished; run 'varve fsck --repair'");
+    return features_allow(&set->features, USE_REBUILDING, err);
+}
+
+static int rewind_all(struct rewind *w, vv_error *err) {
+    if (check_ready(w->set, err) < 0 || choose_map(w, err) < 0) return vv_error_code(err);
+    if (w->how.map.count == 0) return 0;
+    if (changes_visit(w->set, 0, note_changed_second, &w->how, err) < 0 || map_rules(w, err) < 0)
+        return vv_error_code(err);
+    for (size_t id = CATALOG_TABLE + 1; id < w->set->tables.len; id++)
+        if (add_table(w, w->set->tables.at[id], err) < 0) return vv_error_code(err);
+    return commit(w, err);
+}
+
+int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome *out,
+                 vv_error *err) {
+    (void)clock_tick(&set->clock);
+    struct rewind w = {
+        .set = set,
+        .shelf = {env, set->shelf.cache, set->shelf.compress_level, NULL},
+        .clock = clock_save(&set->clock),
+        .how = {.true_now = env->ops->wall_ns(env), .left_expired = &w.left_expired}};
+    const int status = w.how.true_now > VV_NS_PER_DAY
+                           ? rewind_all(&w, err)
+                           : vv_fail(err, -ERANGE, "the system's clock has not been set");
+    if (status == 0)
+        *out = (struct rewind_outcome){w.clock.floor - mapped(&w, w.clock.floor),
+                                       first_moved(&w.how.map), w.left_expired};
+    for (size_t i = 0; i < w.tables.len; i++) table_free(w.tables.at[i]);
+    VEC_FREE(&w.tables);
+    rules_release(w.rules);
+    return status;
+}

@@ -1,0 +1,25 @@
+/* Erases cells from all times, in steps that can each be repeated after a crash. One thread at a
+ * time may take them. */
+#ifndef VARVE_REGION_RETENTION_ERASE_H
+#define VARVE_REGION_RETENTION_ERASE_H
+
+#include "region/erasures.h"
+#include "region/region_set.h"
+
+bool erase_is_pending(struct region_set *set);
+/* Takes over the list that reads are to honour, which may be NULL. In memory only. */
+void erase_set_pending(struct region_set *set, struct erasures *next);
+
+/* Durably records the places; reads honour that at once. None may be pending. */
+int erase_begin(struct region_set *set, const struct varve_erasure *places, size_t count,
+                vv_error *err);
+
+/* These two also work when none is pending. */
+
+/* Takes the cells out of the log and the sorted files. */
+int erase_rewrite(struct region_set *set, vv_error *err);
+
+/* Waits a while for scans to let go of the old files, and removes the record. */
+int erase_end(struct region_set *set, vv_error *err);
+
+#endif

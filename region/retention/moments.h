@@ -1,0 +1,11 @@
+/* Chooses the readable times that are worth listing. */
+#ifndef VARVE_REGION_RETENTION_MOMENTS_H
+#define VARVE_REGION_RETENTION_MOMENTS_H
+
+#include "region/region_set.h"
+
+/* As varve_moment_list. */
+int moments_list(struct region_set *set, uint32_t most, varve_moment_visitor *visit, void *context,
+                 vv_error *err);
+
+#endif

@@ -1,0 +1,176 @@
+#include "region/retention/reclaim.h"
+
+#include "region/compact.h"
+#include "region/scan.h"
+#include "region/state.h"
+#include "region/time_pins.h"
+
+enum {
+    WORTH_REWRITING_IN = 8 /* A store is, if that frees one part in this many. */
+};
+
+bool reclaim_is_needed(const struct rules *rules, const struct stored_life *life) {
+    const struct varve_cell *const cell = life->cell;
+    if (life->table->id == CATALOG_TABLE) return true;
+    if (life->table->schema->no_history) return cell->ended > life->table->set->last_commit;
+    return readable_meets(&rules_for(rules, life->table->id)->readable, cell->committed,
+                          cell->ended);
+}
+
+static double bytes_per_weight(const struct store *s) {
+    uint64_t bytes = 0;
+    uint64_t weight = 0;
+    for (int in_history = 0; in_history <= 1; in_history++) {
+        const run_list *runs = store_runs(s, in_history);
+        for (size_t i = 0; i < runs->len; i++) {
+            bytes += sorted_file_summary(runs->at[i].file)->bytes;
+            weight += sorted_file_summary(runs->at[i].file)->weight;
+        }
+    }
+    return weight ? VV_MIN((double)bytes / (double)weight, 1) : 1;
+}
+
+struct life_walk {
+    life_visitor *visit;
+    void *context;
+    vv_error *err;
+};
+
+static int walk_store(const struct life_walk *w, struct varve_table *t, const struct region *r,
+                      uint32_t family) {
+    const struct varve_query query = {.from_row = r->from_row,
+                                      .to_row = r->end_row,
+                                      .families = UINT64_C(1) << family,
+                                      .lengths_only = true};
+    const double scale = bytes_per_weight(&r->stores[family]);
+    struct region_scan *scan = NULL;
+    struct varve_cell cell;
+    int status = region_scan_open_stored(t, &query, &scan, w->err);
+    while (status == 0 && (status = region_scan_next(scan, &cell, w->err)) > 0) {
+        const uint64_t weight = cell_weight(cell.column.row, cell.column.qualifier, cell.value);
+        const struct stored_life life = {t, &cell, scale * (double)weight};
+        status = t->set->workers.is_stopping ? vv_fail(w->err, -ECANCELED, "cancelled")
+                                             : w->visit(w->context, &life, w->err);
+    }
+    region_scan_close(scan);
+    return status;
+}
+
+static int walk_region(void *context, struct varve_table *t, struct region *r) {
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < t->schema->family_count; i++)
+        status = walk_store(context, t, r, i);
+    return status;
+}
+
+int reclaim_visit_lives(struct region_set *set, life_visitor *visit, void *context, vv_error *err) {
+    return set_visit_regions(set, walk_region, &(struct life_walk){visit, context, err});
+}
+
+struct reclaiming {
+    enum reclaim_effort effort;
+    struct rules *rules;
+    double gain;      /* In the store at hand. */
+    vv_error failure; /* The first that is not damage, if any. Its code is 0 until there is one. */
+};
+
+static int add_gain(void *context, const struct stored_life *life, vv_error *err) {
+    (void)err;
+    struct reclaiming *g = context;
+    if (!reclaim_is_needed(g->rules, life))
+        g->gain += life->bytes + (life->cell->is_blob ? life->cell->blob.size : 0);
+    return 0;
+}
+
+static bool has_tombstones(const run_list *runs) {
+    for (size_t i = 0; i < runs->len; i++)
+        if (sorted_file_summary(runs->at[i].file)->tombstones > 0) return true;
+    return false;
+}
+
+static int reclaim_store(struct reclaiming *g, struct varve_table *t, const struct region *r,
+                         uint32_t family, vv_error *err) {
+    const struct store *const s = &r->stores[family];
+    const uint64_t bytes = run_list_bytes(&s->live) + run_list_bytes(&s->history);
+    /* They may be all that is left of a key. */
+    if (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history)))
+        return compact_store_locked(t, r->from_row, family, err);
+    g->gain = 0;
+    if (walk_store(&(struct life_walk){add_gain, g, err}, t, r, family) < 0)
+        return vv_error_code(err);
+    const double least = g->effort == RECLAIM_ALL ? 0 : (double)bytes / WORTH_REWRITING_IN;
+    return g->gain > least ? compact_store_locked(t, r->from_row, family, err) : 0;
+}
+
+/* A store that is damaged, or too large to rewrite on a full disk, must not keep the others' space
+ * from coming back. */
+static int note_failure(struct reclaiming *g, const vv_error *err) {
+    if (!g->failure.code || g->failure.code == -EBADMSG) g->failure = *err;
+    return err->code == -EBADMSG || err->code == -ENOSPC ? 0 : vv_error_code(err);
+}
+
+static int reclaim_region(struct reclaiming *g, struct varve_table *t, struct region *r) {
+    vv_error err;
+    for (uint32_t i = 0; i < r->family_count; i++)
+        if (reclaim_store(g, t, r, i, &err) < 0 && note_failure(g, &err) < 0) return err.code;
+    /* A shared file would go on referring to the blobs of the other regions' dead cells. */
+    return compact_strays_locked(t, r->from_row, &err) < 0 ? note_failure(g, &err) : 0;
+}
+
+/* Lets other compactions run between regions, or flushes could come to wait for this. */
+static int reclaim_table(struct reclaiming *g, struct varve_table *t) {
+    struct region *r = NULL;
+    int status = 0;
+    do {
+        pthread_mutex_lock(&t->set->compact_mu);
+        r = set_hold_next_region(t, r);
+        if (r) status = reclaim_region(g, t, r);
+        pthread_mutex_unlock(&t->set->compact_mu);
+    } while (r && status == 0);
+    region_release(r);
+    return status;
+}
+
+int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *err) {
+    if (region_set_flush(set, err) < 0) return vv_error_code(err);
+    struct reclaiming g = {.effort = effort, .rules = retention_hold_rules(set)};
+    struct varve_table *t = NULL;
+    for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)
+        if (reclaim_table(&g, t) < 0) break;
+    rules_release(g.rules);
+    workers_wake_compactor(&set->workers);
+    return g.failure.code ? vv_fail_as(err, &g.failure) : 0;
+}
+
+struct reference_walk {
+    reference_visitor *visit;
+    void *context;
+    vv_error *err;
+};
+
+static int walk_run_references(void *context, const struct run *run) {
+    const struct reference_walk *w = context;
+    return sorted_file_visit_references(run->file, w->visit, w->context, w->err);
+}
+
+static int walk_region_references(void *context, struct varve_table *t, struct region *r) {
+    (void)t;
+    return region_visit_runs(r, walk_run_references, context);
+}
+
+int reclaim_visit_references(struct region_set *set, reference_visitor *visit, void *context,
+                             vv_error *err) {
+    return set_visit_regions(set, walk_region_references,
+                             &(struct reference_walk){visit, context, err});
+}
+
+static int add_files(void *ids, struct varve_table *t, struct region *r) {
+    (void)t;
+    return !region_list_files(r, ids);
+}
+
+int reclaim_list_files(struct region_set *set, object_ids *out, vv_error *err) {
+    if (set_visit_regions(set, add_files, out) != 0) return vv_fail_memory(err);
+    VEC_SORT(out, object_compare_ids);
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Finds, and rewrites away, the cells that no readable time can see. */
+#ifndef VARVE_REGION_RETENTION_RECLAIM_H
+#define VARVE_REGION_RETENTION_RECLAIM_H
+
+#include "region/catalog/rules.h"
+#include "region/region_set.h"
+#include "region/sstable/sorted_file.h"
+
+enum reclaim_effort {
+    RECLAIM_CHEAP, /* Only where the gain is worth the writing. */
+    RECLAIM_ALL,
+};
+
+/* Flushes first. */
+int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *err);
+
+/* A stored put, visible or not. */
+struct stored_life {
+    const struct varve_table *table;
+    const struct varve_cell *cell; /* Of a large value it has only the length. */
+    double bytes;                  /* About what it takes on disk, without its blob. */
+};
+
+/* Whether the rules leave a time that sees it. */
+bool reclaim_is_needed(const struct rules *rules, const struct stored_life *life);
+
+/* Visits every one in the store. A non-zero result ends the visit and is returned. */
+typedef int life_visitor(void *context, const struct stored_life *life, vv_error *err);
+int reclaim_visit_lives(struct region_set *set, life_visitor *visit, void *context, vv_error *err);
+
+/* Fills an empty list, in order, with the sorted files that its regions list. */
+int reclaim_list_files(struct region_set *set, object_ids *out, vv_error *err);
+
+/* Visits every blob that a sorted file refers to, at least once. */
+int reclaim_visit_references(struct region_set *set, reference_visitor *visit, void *context,
+                             vv_error *err);
+
+#endif

@@ -1,0 +1,196 @@
+#include "region/retention/thinning.h"
+
+#include <time.h>
+
+#include "region/changes.h"
+#include "region/state.h"
+#include "region/time_pins.h"
+
+/* Midnight falls on a multiple of this in every time zone. */
+#define ZONE_STEP_NS (15 * VV_NS_PER_MINUTE)
+
+enum {
+    SECONDS_PER_DAY = 24 * 3600,
+    MOST_FINE_INSTANTS = 1 << 15, /* That stand in for a stretch of `all`. */
+};
+
+/* One instant every `step`, back to `from`. A day ends at local midnight. */
+struct tier {
+    int64_t step;
+    int64_t from;
+};
+
+static int64_t round_up(int64_t time, int64_t step) {
+    return (time + step - 1) / step * step;
+}
+
+/* ---- Days ---- */
+
+/* Where summer time skips midnight, a day ends as the next one starts. */
+static int64_t local_midnight_from(int64_t time) {
+    const time_t before = (time - 1) / VV_NS_PER_S;
+    struct tm today;
+    struct tm then;
+    if (!localtime_r(&before, &today)) return round_up(time, VV_NS_PER_DAY);
+    const time_t unshifted =
+        before + SECONDS_PER_DAY - ((today.tm_hour * 60 + today.tm_min) * 60 + today.tm_sec);
+    if (!localtime_r(&unshifted, &then)) return unshifted * VV_NS_PER_S;
+    const time_t shifted = unshifted + today.tm_gmtoff - then.tm_gmtoff;
+    const bool is_next_day = localtime_r(&shifted, &then) && then.tm_yday != today.tm_yday;
+    return VV_MAX((is_next_day ? shifted : unshifted) * VV_NS_PER_S, time);
+}
+
+/* A day's last nanosecond is kept along with its midnight. That marks the midnight as a day's end
+ * for good, whichever zone the store is thinned in later. */
+static bool is_day_mark(int64_t time) {
+    return (time + 1) % ZONE_STEP_NS == 0;
+}
+
+static int64_t first_day_mark(const time_list *kept) {
+    for (size_t i = 0; i < kept->len; i++)
+        if (is_day_mark(kept->at[i])) return kept->at[i];
+    return VARVE_FOREVER;
+}
+
+static int64_t last_marked_midnight(const time_list *kept) {
+    for (size_t i = kept->len; i-- > 0;)
+        if (is_day_mark(kept->at[i])) return kept->at[i] + 1;
+    return 0;
+}
+
+/* ---- Tiers ---- */
+
+static int64_t instant_from(struct tier tier, int64_t time) {
+    return tier.step == VV_NS_PER_DAY ? local_midnight_from(time) : round_up(time, tier.step);
+}
+
+/* Adds the tier's instants from the old horizon to `end`, but for those that show nothing new. */
+static int add_instants(struct region_set *set, struct tier tier, const struct readable *old,
+                        int64_t end, time_list *kept, vv_error *err) {
+    const bool is_daily = tier.step == VV_NS_PER_DAY;
+    const int64_t first = VV_MAX(old->horizon, tier.from);
+    int64_t shown =
+        is_daily ? last_marked_midnight(&old->kept) : readable_before(old, old->horizon - 1);
+    for (;;) {
+        int64_t changed = 0;
+        const int found = changes_first_from(set, shown, &changed, err);
+        if (found <= 0) return found;
+        shown = instant_from(tier, VV_MAX(VV_MAX(changed, first), shown + 1));
+        if (shown >= end) return 0;
+        const bool can_mark = is_daily && shown > old->horizon; /* No removed time may return. */
+        if ((can_mark && !VEC_PUSH(kept, shown - 1)) || !VEC_PUSH(kept, shown))
+            return vv_fail_memory(err);
+    }
+}
+
+/* Whether a time is the last one kept at or before one of the tier's instants. */
+static bool stands_for_tier(struct tier tier, int64_t time, int64_t next_time) {
+    return instant_from(tier, VV_MAX(time, tier.from)) < next_time;
+}
+
+/* What one policy keeps. */
+struct wants {
+    int64_t all_from;
+    struct tier hours;
+    struct tier days;
+    /* Days before the first mark were kept by varve 0.1.0, which ended them at UTC's midnight. */
+    int64_t utc_days_until;
+};
+
+static bool is_wanted(const struct wants *w, int64_t previous, int64_t time, int64_t next_time) {
+    if (time >= w->all_from || stands_for_tier(w->hours, time, next_time)) return true;
+    if (is_day_mark(time) && time + 1 >= w->days.from) return true;
+    if (previous == time - 1 && is_day_mark(previous) && time >= w->days.from) return true;
+    if (time < w->utc_days_until && round_up(VV_MAX(time, w->days.from), VV_NS_PER_DAY) < next_time)
+        return true;
+    return stands_for_tier(w->days, time, next_time);
+}
+
+static void drop_unwanted(const struct wants *w, struct time_window sacrificed,
+                          struct readable *r) {
+    size_t len = 0;
+    int64_t previous = 0;
+    for (size_t i = 0; i < r->kept.len; i++) {
+        const int64_t time = r->kept.at[i];
+        const int64_t next_time = i + 1 < r->kept.len ? r->kept.at[i + 1] : r->horizon;
+        const bool is_sacrificed = time > sacrificed.after && time < sacrificed.before;
+        if (!is_sacrificed && is_wanted(w, previous, time, next_time)) r->kept.at[len++] = time;
+        previous = time;
+    }
+    r->kept.len = len;
+}
+
+static int64_t cutoff(struct region_set *set, int64_t age) {
+    return age == VARVE_FOREVER ? 0 : VV_MAX(clock_aged(&set->clock, age), 0);
+}
+
+static struct wants wants_of(struct region_set *set, const struct varve_policy *policy) {
+    const int64_t all_from = cutoff(set, policy->all_ns);
+    return (struct wants){
+        .all_from = all_from,
+        .hours = {VV_NS_PER_HOUR, policy->hourly_ns ? cutoff(set, policy->hourly_ns) : all_from},
+        .days = {VV_NS_PER_DAY, policy->daily_ns ? cutoff(set, policy->daily_ns) : all_from},
+    };
+}
+
+/* The horizon has to pass the times before the window, though the policy wants them all. They are
+ * kept by the second, or as finely as a list of bounded length can. */
+static int add_fine_instants(struct region_set *set, const struct wants *w, int64_t last,
+                             const struct readable *old, struct readable *next, vv_error *err) {
+    const int64_t from = VV_MAX(w->all_from, old->horizon);
+    if (last < from || last >= next->horizon) return 0;
+    const struct tier fine = {round_up((last - from) / MOST_FINE_INSTANTS + 1, VV_NS_PER_S), from};
+    if (!VEC_PUSH(&next->kept, last)) return vv_fail_memory(err);
+    return add_instants(set, fine, old, last, &next->kept, err);
+}
+
+static int thin(struct region_set *set, struct time_window sacrificed, const struct readable *old,
+                struct rule *rule, vv_error *err) {
+    const struct varve_policy *policy = &rule->policy;
+    struct readable *const next = &rule->readable;
+    struct wants w = wants_of(set, policy);
+    sacrificed.before =
+        VV_MIN(sacrificed.before, cutoff(set, VV_MIN(policy->all_ns, THINNING_PROTECTED_NS)));
+    if (sacrificed.before <= sacrificed.after) sacrificed = (struct time_window){0};
+    /* Reads of the present are as of the last commit, which must stay readable. */
+    const int64_t last_commit = set->last_commit;
+    next->horizon =
+        VV_MAX(old->horizon, VV_MIN(VV_MAX(w.all_from, sacrificed.before), last_commit));
+    if (add_instants(set, w.hours, old, next->horizon, &next->kept, err) < 0 ||
+        add_instants(set, w.days, old, next->horizon, &next->kept, err) < 0 ||
+        add_fine_instants(set, &w, sacrificed.after, old, next, err) < 0)
+        return vv_error_code(err);
+    time_list_tidy(&next->kept);
+    /* Within a day of the first mark, UTC's midnight can have been kept as an hour just as well. */
+    const bool has_hours = policy->hourly_ns - VV_NS_PER_DAY > policy->all_ns;
+    w.utc_days_until = first_day_mark(&next->kept) - (has_hours ? VV_NS_PER_DAY : 0);
+    drop_unwanted(&w, sacrificed, next);
+    return 0;
+}
+
+static int plan(struct region_set *set, const struct thinning *how, const struct rules *old,
+                struct rules *next, vv_error *err) {
+    tzset(); /* localtime_r need not notice that the machine's zone has changed. */
+    if (how->policy) next->list.at[RULE_OF_STORE].policy = *how->policy;
+    for (size_t i = 0; i < next->list.len; i++)
+        if (thin(set, how->sacrificed, &old->list.at[i].readable, &next->list.at[i], err) < 0)
+            return vv_error_code(err);
+    for (size_t i = 0; i < how->named->len; i++)
+        if (!rules_spare(next, old, how->named->at[i])) return vv_fail_memory(err);
+    rules_tidy(next);
+    return 0;
+}
+
+int thinning_plan(struct region_set *set, const struct thinning *how, struct rules **out,
+                  vv_error *err) {
+    struct rules *const old = retention_hold_rules(set);
+    struct rules *const next = rules_copy(old);
+    const int status = next ? plan(set, how, old, next, err) : vv_fail_memory(err);
+    rules_release(old);
+    if (status < 0) {
+        rules_release(next);
+        return status;
+    }
+    *out = next;
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* Works out which times the policies want to stay readable. */
+#ifndef VARVE_REGION_RETENTION_THINNING_H
+#define VARVE_REGION_RETENTION_THINNING_H
+
+#include "region/catalog/rules.h"
+#include "region/region_set.h"
+
+/* A max never takes this much of the latest history; or a policy's `all`, if that is shorter. */
+#define THINNING_PROTECTED_NS VV_NS_PER_DAY
+
+/* The times between two, without either. Zeroed, it has none. */
+struct time_window {
+    int64_t after;
+    int64_t before;
+};
+
+struct thinning {
+    const struct varve_policy *policy; /* In place of the store's. May be NULL. */
+    struct time_window sacrificed;     /* To a max. Only named and protected times stay in it. */
+    const time_list *named;            /* In order. */
+};
+
+/* What the rules would be after thinning now, but for pins. Changes nothing. */
+int thinning_plan(struct region_set *set, const struct thinning *how, struct rules **out,
+                  vv_error *err);
+
+#endif

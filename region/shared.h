@@ -1,0 +1,147 @@
+/* A region set that shares its store with other processes. It knows every table and boundary, but
+ * holds only the regions that it owns: the others are foreign, and reading or writing one is
+ * -EREMOTE. Any thread may call anything. */
+#ifndef VARVE_REGION_SHARED_H
+#define VARVE_REGION_SHARED_H
+
+#include "region/cell/readable_times.h"
+#include "region/changes.h"
+#include "region/region_set.h"
+
+/* Who has a region, and how far time had come for whoever had it before. */
+struct ownership {
+    uint64_t region; /* First, so that these compare as ids. */
+    uint64_t member; /* 0 for nobody. */
+    int64_t last_commit;
+    int64_t floor; /* No read has been served beyond it. */
+};
+
+typedef VEC(struct ownership) ownership_list; /* In order of region. */
+
+/* The region's record, which is all zeros but for its id if it has none. */
+struct ownership ownership_among(const ownership_list *owners, uint64_t region);
+
+/* What the set asks of the cluster. Any thread may call these, with any of the set's locks. */
+struct sharing {
+    void *context;
+    uint64_t member;  /* Whose regions and log it has. With 0 it has neither. */
+    bool is_joining;  /* Its log is yet to be made. */
+    bool owns_strays; /* Also the regions of no member, as are those that a repair has made. */
+    /* Its commits are acknowledged without a sync, and would die with the process. So they wait for
+     * one as long as they come slowly enough for that to cost little. */
+    bool syncs_light_work;
+
+    int (*read_owners)(void *context, ownership_list *out, vv_error *err); /* In order. */
+    int (*write_owners)(void *context, const struct ownership *records, size_t count,
+                        vv_error *err);
+    int (*take_pen)(void *context, vv_error *err);
+    void (*put_down_pen)(void *context);
+    /* Makes changed seconds known to all, durably. */
+    int (*publish_seconds)(void *context, const time_list *seconds, vv_error *err);
+
+    /* The rest may be NULL. */
+    int (*check_lease)(void *context, vv_error *err); /* Before each commit and read. */
+    int (*visit_seconds)(void *context, int64_t from, second_visitor *visit, void *visit_context,
+                         vv_error *err); /* As changes_visit, of the whole cluster. */
+    int (*replay_note)(void *context, vv_slice note, int64_t time, vv_error *err);
+    /* The log is about to drop the records up to that time. */
+    int (*keep_notes)(void *context, int64_t flushed, vv_error *err);
+};
+
+/* ---- Keeping up ---- */
+
+enum share_part {
+    SHARE_TABLES = 1,
+    SHARE_REGIONS = 2, /* With the tables. Takes up the regions that have become the set's. */
+    SHARE_RULES = 4,   /* And the erasures. */
+    SHARE_ALL = 7,
+};
+
+int share_refresh(struct region_set *set, unsigned parts, vv_error *err);
+
+/* -EBADMSG if the last refresh had to leave out a region of the set's own. */
+int share_check_whole(struct region_set *set, vv_error *err);
+
+/* Takes in a commit that was made elsewhere. */
+void share_advance(struct region_set *set, int64_t last_commit);
+
+struct clock *share_clock(struct region_set *set);
+uint64_t share_catalog_region(struct region_set *set);
+
+/* Rows that one member has. */
+struct owned_rows {
+    uint64_t owner;
+    struct buf from_row;
+    struct buf end_row; /* Empty is open. */
+};
+
+/* As far as the last refresh knows, and 0 for nobody. */
+uint64_t share_owner_of(struct varve_table *table, vv_slice row);
+
+/* The part of a range that starts, or `at_end` ends, with it and has one owner. `out` starts
+ * zeroed, or has been used so before. */
+int share_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
+                    struct owned_rows *out, vv_error *err);
+void owned_rows_free(struct owned_rows *span);
+
+/* -EREMOTE unless the set has every row of the range. */
+int share_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
+                      vv_error *err);
+
+/* Visits every region, foreign or not, but the catalog's. A non-zero result ends it. */
+typedef int placement_visitor(void *context, const struct varve_table *table, uint64_t region,
+                              vv_slice from_row, uint64_t owner);
+int share_visit_placements(struct region_set *set, placement_visitor *visit, void *context);
+
+/* ---- Changing what all share. The caller has the pen, and has refreshed the set since. ---- */
+
+/* Merges the catalog's files if there are many. A failure costs only time. */
+void share_tidy_catalog(struct region_set *set);
+
+/* Both take the rules over. The second gives whether any time was removed. */
+struct rules;
+int share_save_rules(struct region_set *set, struct rules *next, vv_error *err);
+int share_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
+                       vv_error *err);
+
+/* Stores what the clock has seen of time passing, for whoever applies retention next. */
+int share_save_clock(struct region_set *set, vv_error *err);
+
+/* ---- Serving ---- */
+
+/* Waits for a pause or a prepared batch to end. Returns a time up to which no commit will come. */
+int64_t share_pass(struct region_set *set);
+
+/* In between, nothing commits and no later time is read. Both on one thread. */
+void share_pause(struct region_set *set);
+void share_resume(struct region_set *set);
+
+/* -ENOLCK and the like, once the set has stopped. */
+int share_check_running(struct region_set *set, vv_error *err);
+
+/* For when a prepared batch or a pause cannot be seen to its end. Returns as `err`. */
+int share_stop(struct region_set *set, vv_error *err);
+
+/* Waits for the flushes and compactions under way. Returns how many files that the set has dropped
+ * are still being read. */
+uint32_t share_await_upkeep(struct region_set *set);
+
+/* Flushes, and gives these regions to a member, or with NULL all that the set has. Those that are
+ * not the set's are passed over. */
+int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count, uint64_t heir,
+                    vv_error *err);
+
+/* ---- Batches across sets ---- */
+
+/* From a witness's `seal`: durably logs a batch that is yet to be decided, and gives the earliest
+ * time that it can have. */
+int share_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
+                         vv_error *err);
+
+/* Returns whether the log ended with such a batch when the set was opened, and its note. */
+bool share_find_prepared(struct region_set *set, vv_slice *note);
+
+/* Commits that one, with another note. Before any other commit or flush. */
+int share_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err);
+
+#endif

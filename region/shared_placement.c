@@ -1,0 +1,216 @@
+/* Which member has which rows, and passing regions on. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "region/compact.h"
+#include "region/layout.h"
+#include "region/shared_internal.h"
+#include "region/state.h"
+
+enum {
+    MAX_CATALOG_FILES = 8
+};
+
+struct region *shared_new_foreign(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
+                                  uint64_t owner) {
+    struct region *const r = region_new(id, table, 0, from_row, end_row);
+    if (!r) return NULL;
+    r->is_foreign = true;
+    r->owner = owner;
+    return r;
+}
+
+int shared_refuse(const struct varve_table *t, const struct region *r, vv_error *err) {
+    if (r->is_unloadable)
+        return vv_fail(err, -EBADMSG, "the manifest of region %016" PRIx64 " is damaged", r->id);
+    return vv_fail(err, -EREMOTE, "another server has those rows of table '%s'", t->schema->name);
+}
+
+static uint64_t owner_of(const struct varve_table *t, const struct region *r) {
+    return r->is_foreign ? r->owner : t->set->options.sharing->member;
+}
+
+uint64_t share_owner_of(struct varve_table *table, vv_slice row) {
+    pthread_mutex_lock(&table->set->state_mu);
+    const uint64_t owner = owner_of(table, table_region_of(table, row));
+    pthread_mutex_unlock(&table->set->state_mu);
+    return owner;
+}
+
+int share_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
+                    struct owned_rows *out, vv_error *err) {
+    pthread_mutex_lock(&table->set->state_mu);
+    struct region *const *const regions = table->regions.at;
+    const size_t first = table_locate(table, from_row);
+    const size_t last = VV_MAX(table_locate_end(table, end_row), first);
+    size_t low = at_end ? last : first;
+    size_t high = low;
+    out->owner = owner_of(table, regions[low]);
+    while (low > first && owner_of(table, regions[low - 1]) == out->owner) low--;
+    while (high < last && owner_of(table, regions[high + 1]) == out->owner) high++;
+    buf_set(&out->from_row, low == first ? from_row : regions[low]->from_row);
+    buf_set(&out->end_row, high == last ? end_row : regions[high]->end_row);
+    pthread_mutex_unlock(&table->set->state_mu);
+    return out->from_row.failed || out->end_row.failed ? vv_fail_memory(err) : 0;
+}
+
+void owned_rows_free(struct owned_rows *span) {
+    buf_free(&span->from_row);
+    buf_free(&span->end_row);
+}
+
+int share_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
+                      vv_error *err) {
+    pthread_mutex_lock(&table->set->state_mu);
+    size_t i = table_locate(table, from_row);
+    const size_t last = table_locate_end(table, end_row);
+    while (i < last && !table->regions.at[i]->is_foreign) i++;
+    const struct region *const r = table->regions.at[i];
+    const int status = r->is_foreign ? shared_refuse(table, r, err) : 0;
+    pthread_mutex_unlock(&table->set->state_mu);
+    return status;
+}
+
+int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err) {
+    int status = 0;
+    pthread_mutex_lock(&set->state_mu);
+    for (struct cursor c = cursor_over(batch); status == 0 && cursor_more(&c);) {
+        const struct mutation m = mutation_get(&c);
+        const struct varve_table *const t = set->tables.at[m.table];
+        const struct region *const r = table_region_of(t, m.column.row);
+        if (r->is_foreign) status = shared_refuse(t, r, err);
+    }
+    pthread_mutex_unlock(&set->state_mu);
+    return status;
+}
+
+int share_visit_placements(struct region_set *set, placement_visitor *visit, void *context) {
+    struct varve_table *t = NULL;
+    int status = 0;
+    for (uint32_t id = CATALOG_TABLE + 1; status == 0 && (t = region_set_table(set, id)) != NULL;
+         id++) {
+        struct region *r = NULL;
+        while (status == 0 && (r = set_hold_next_region(t, r)) != NULL)
+            status = visit(context, t, r->id, r->from_row, owner_of(t, r));
+        region_release(r);
+    }
+    return status;
+}
+
+/* ---- Splits and merges ---- */
+
+int shared_begin_change(struct region_set *set, vv_error *err) {
+    const struct sharing *const sharing = set->options.sharing;
+    if (!sharing) return 0;
+    if (sharing->take_pen(sharing->context, err) < 0) return vv_error_code(err);
+    if (share_refresh(set, SHARE_TABLES, err) == 0) return 0;
+    sharing->put_down_pen(sharing->context);
+    return vv_error_code(err);
+}
+
+void shared_end_change(struct region_set *set) {
+    const struct sharing *const sharing = set->options.sharing;
+    if (!sharing) return;
+    share_tidy_catalog(set);
+    sharing->put_down_pen(sharing->context);
+}
+
+void share_tidy_catalog(struct region_set *set) {
+    struct varve_table *const catalog = region_set_table(set, CATALOG_TABLE);
+    pthread_mutex_lock(&set->shared.refresh_mu);
+    struct region *const r = set_hold_region(catalog, SLICE_EMPTY);
+    const struct store *const files = &r->stores[0];
+    vv_error err;
+    int status = 0;
+    if (files->live.len > MAX_CATALOG_FILES)
+        status = compact_live_locked(catalog, SLICE_EMPTY, 0, &err);
+    if (status == 0 && files->history.len > MAX_CATALOG_FILES)
+        status = compact_history_locked(catalog, SLICE_EMPTY, 0, &err);
+    region_release(r);
+    pthread_mutex_unlock(&set->shared.refresh_mu);
+    if (status < 0 && status != -ECANCELED) vv_log(VV_LOG_WARNING, "%s", err.msg);
+}
+
+static struct ownership record_for(struct region_set *set, uint64_t region, uint64_t member) {
+    const int64_t last_commit = set->last_commit;
+    return (struct ownership){region, member, last_commit, clock_tick(&set->clock)};
+}
+
+int shared_claim(struct region_set *set, struct region *const *regions, size_t count,
+                 vv_error *err) {
+    const struct sharing *const sharing = set->options.sharing;
+    struct ownership records[2];
+    VV_ASSERT(count <= VV_COUNT(records));
+    for (size_t i = 0; i < count; i++)
+        records[i] = record_for(set, regions[i]->id, sharing->member);
+    return sharing->write_owners(sharing->context, records, count, err);
+}
+
+/* ---- Handing over ---- */
+
+struct handover {
+    struct region_set *set;
+    const uint64_t *regions;
+    size_t count;
+    uint64_t heir;
+    ownership_list records;
+};
+
+static bool is_named(const struct handover *h, uint64_t region) {
+    for (size_t i = 0; i < h->count; i++)
+        if (h->regions[i] == region) return true;
+    return h->regions == NULL;
+}
+
+static int give_up_locked(struct handover *h, struct varve_table *t, vv_error *err) {
+    region_list next = {0};
+    bool has_memory = VEC_RESERVE(&next, t->regions.len);
+    for (size_t i = 0; has_memory && i < t->regions.len; i++) {
+        struct region *const r = t->regions.at[i];
+        const bool goes = !r->is_foreign && is_named(h, r->id);
+        next.at[i] = goes ? shared_new_foreign(r->id, t->id, r->from_row, r->end_row, h->heir)
+                          : region_hold(r);
+        next.len++;
+        has_memory =
+            next.at[i] && (!goes || VEC_PUSH(&h->records, record_for(h->set, r->id, h->heir)));
+    }
+    if (has_memory) layout_exchange(t, &next);
+    for (size_t i = 0; i < next.len; i++) region_release(next.at[i]);
+    VEC_FREE(&next);
+    return has_memory ? 0 : vv_fail_memory(err);
+}
+
+/* Reads are turned away first, so that the records' floor lies beyond all that were served. */
+static int hand_over_locked(struct handover *h, vv_error *err) {
+    struct region_set *const set = h->set;
+    const struct sharing *const sharing = set->options.sharing;
+    int status = 0;
+    for (size_t id = CATALOG_TABLE + 1; status == 0 && id < set->tables.len; id++)
+        status = give_up_locked(h, set->tables.at[id], err);
+    const int64_t floor = clock_tick(&set->clock);
+    for (size_t i = 0; i < h->records.len; i++) h->records.at[i].floor = floor;
+    /* If this fails for certain, the records still name this set, which takes the regions up again.
+     */
+    if (status == 0 && h->records.len > 0)
+        status = sharing->write_owners(sharing->context, h->records.at, h->records.len, err);
+    return status;
+}
+
+int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count, uint64_t heir,
+                    vv_error *err) {
+    /* Most of the flushing is done while commits go on. */
+    if (region_set_flush(set, err) < 0) return vv_error_code(err);
+    struct handover h = {set, regions, count, heir, {0}};
+    pthread_mutex_lock(&set->compact_mu);
+    share_pause(set);
+    int status = region_set_flush(set, err);
+    pthread_mutex_lock(&set->shared.refresh_mu);
+    pthread_mutex_lock(&set->layout_mu);
+    if (status == 0) status = hand_over_locked(&h, err);
+    pthread_mutex_unlock(&set->layout_mu);
+    pthread_mutex_unlock(&set->shared.refresh_mu);
+    share_resume(set);
+    pthread_mutex_unlock(&set->compact_mu);
+    VEC_FREE(&h.records);
+    return status;
+}

@@ -1,0 +1,302 @@
+/* Brings a shared set's tables and regions up to what the catalog and the owners' records say. */
+#include <inttypes.h>
+
+#include "region/alter.h"
+#include "region/catalog.h"
+#include "region/catalog/manifest.h"
+#include "region/catalog/schema.h"
+#include "region/layout.h"
+#include "region/scan.h"
+#include "region/shared_internal.h"
+#include "region/state.h"
+
+enum {
+    ATTEMPTS = 5 /* Another process may merge the catalog's files, and remove them, meanwhile. */
+};
+
+struct listed_region {
+    uint64_t id;
+    vv_slice from_row;
+};
+
+struct refresh {
+    struct region_set *set;
+    bool has_owners;
+    ownership_list owners;
+    struct manifest_loader manifests;
+    bool has_adopted;
+    vv_error unloadable;
+
+    uint32_t table; /* The one at hand, or 0, */
+    struct buf editions;
+    VEC(struct listed_region) listed; /* and its regions. */
+    struct arena rows;
+};
+
+/* ---- The catalog's own region ---- */
+
+static int load_catalog(struct refresh *f, vv_error *err) {
+    struct region_set *const set = f->set;
+    struct region *r = NULL;
+    if (manifest_load(&f->manifests, set->catalog_region, &r, NULL, err) < 0)
+        return vv_error_code(err);
+    clock_raise(&set->clock, r->through);
+    region_list one = {0};
+    if (!VEC_PUSH(&one, r)) {
+        region_release(r);
+        return vv_fail_memory(err);
+    }
+    layout_exchange(set->tables.at[CATALOG_TABLE], &one);
+    return 0;
+}
+
+/* A repair or a copy writes a new one. */
+static int find_catalog(struct region_set *set, uint64_t *stamp, vv_error *err) {
+    *stamp = object_stamp_of(set->env, OBJECT_MANIFEST, set->catalog_region);
+    if (*stamp != 0) return 0;
+    struct root root = {0};
+    if (root_load(set->env, &root, err) < 0) return vv_error_code(err);
+    if (root.catalog != 0) set->catalog_region = root.catalog;
+    clock_raise(&set->clock, root.clock.floor);
+    share_advance(set, root.flushed);
+    *stamp = object_stamp_of(set->env, OBJECT_MANIFEST, set->catalog_region);
+    return 0;
+}
+
+/* ---- Editions ---- */
+
+/* The table keeps the editions that it has, since readers hold on to those. */
+static int follow_editions(struct varve_table *t, const struct edition *latest, vv_error *err) {
+    while (t->edition->since < latest->since) {
+        const struct edition *next = latest;
+        while (next->earlier && next->earlier->since > t->edition->since) next = next->earlier;
+        struct amendment a = {next->since, NULL, next->cleared, next->is_drop};
+        if (edition_has_own_schema(next) && schema_new(next->schema, &a.schema, err) < 0)
+            return vv_error_code(err);
+        struct edition *const e = edition_new(t->edition, &a);
+        if (!e) return vv_fail_memory(err);
+        pthread_mutex_lock(&t->set->commit_mu);
+        pthread_mutex_lock(&t->set->state_mu);
+        t->edition = e;
+        t->schema = e->schema;
+        t->set->has_amendments = true;
+        pthread_mutex_unlock(&t->set->state_mu);
+        pthread_mutex_unlock(&t->set->commit_mu);
+    }
+    return 0;
+}
+
+/* ---- Regions ---- */
+
+struct ownership ownership_among(const ownership_list *owners, uint64_t region) {
+    const struct ownership *const found =
+        owners->len ? bsearch(&region, owners->at, owners->len, sizeof *found, object_compare_ids)
+                    : NULL;
+    return found ? *found : (struct ownership){.region = region};
+}
+
+/* Leaves *out NULL if damage stands in the way, which must not cost the set its other regions. */
+static int adopt(struct refresh *f, const struct varve_table *t, const struct ownership *record,
+                 struct region **out, vv_error *err) {
+    if (manifest_load(&f->manifests, record->region, out, NULL, err) < 0) {
+        f->unloadable = *err;
+        return err->code == -EBADMSG ? 0 : vv_error_code(err);
+    }
+    if ((*out)->table != t->id || (*out)->family_count > t->schema->family_count) {
+        region_release(*out);
+        *out = NULL;
+        vv_error_set(&f->unloadable, -EBADMSG, "region %016" PRIx64 " does not fit its table",
+                     record->region);
+        return 0;
+    }
+    clock_raise(&f->set->clock, record->floor);
+    share_advance(f->set, VV_MAX((*out)->through, record->last_commit));
+    /* Its last owner may have dropped cells by rules that this set has yet to hear of. */
+    if (!f->has_adopted && shared_refresh_rules_locked(f->set, true, err) < 0) {
+        region_release(*out);
+        return vv_error_code(err);
+    }
+    f->has_adopted = true;
+    return 0;
+}
+
+static int resolve(struct refresh *f, struct varve_table *t, size_t index, struct region **out,
+                   vv_error *err) {
+    const struct sharing *const sharing = f->set->options.sharing;
+    const struct listed_region *const listed = &f->listed.at[index];
+    struct region *had = t->regions.len ? table_region_of(t, listed->from_row) : NULL;
+    if (had && had->id != listed->id) had = NULL;
+    const struct ownership record = ownership_among(&f->owners, listed->id);
+    const bool is_ours = record.member ? record.member == sharing->member : sharing->owns_strays;
+    *out = NULL;
+    if (had && (!had->is_foreign || !f->has_owners || (had->owner == record.member && !is_ours)))
+        *out = region_hold(had);
+    else if (is_ours && f->has_owners && adopt(f, t, &record, out, err) < 0)
+        return vv_error_code(err);
+    const vv_slice end = index + 1 < f->listed.len ? listed[1].from_row : SLICE_EMPTY;
+    if (*out) return 0;
+    *out = shared_new_foreign(listed->id, t->id, listed->from_row, end, record.member);
+    if (*out) (*out)->is_unloadable = is_ours && f->has_owners;
+    return *out ? 0 : vv_fail_memory(err);
+}
+
+/* Only its owner splits or merges a region. So one that has gone has been taken from this set. */
+static bool has_lost_any(const struct varve_table *t, const region_list *next) {
+    const struct varve_table after = {.regions = *next};
+    for (size_t i = 0; i < t->regions.len; i++)
+        if (!t->regions.at[i]->is_foreign &&
+            table_region_of(&after, t->regions.at[i]->from_row) != t->regions.at[i])
+            return true;
+    return false;
+}
+
+static int follow_regions(struct refresh *f, struct varve_table *t, vv_error *err) {
+    if (f->listed.len == 0 || f->listed.at[0].from_row.len > 0)
+        return vv_fail(err, -EBADMSG, "table '%s' lacks a region", t->schema->name);
+    region_list next = {0};
+    int status = VEC_RESERVE(&next, f->listed.len) ? 0 : vv_fail_memory(err);
+    while (status == 0 && next.len < f->listed.len)
+        if ((status = resolve(f, t, next.len, &next.at[next.len], err)) == 0) next.len++;
+    if (status == 0 && has_lost_any(t, &next)) {
+        vv_error_set(err, -ENOLCK, "another process has taken over regions of table '%s'",
+                     t->schema->name);
+        status = set_stop(f->set, err);
+    }
+    if (status == 0) layout_exchange(t, &next);
+    for (size_t i = 0; i < next.len; i++) region_release(next.at[i]);
+    VEC_FREE(&next);
+    return status;
+}
+
+/* ---- Tables ---- */
+
+/* Takes the editions over. */
+static int add_table(struct refresh *f, struct edition *latest, vv_error *err) {
+    struct region_set *const set = f->set;
+    struct varve_table *const t = table_new(set, f->table, latest);
+    int status = t ? follow_regions(f, t, err) : vv_fail_memory(err);
+    pthread_mutex_lock(&set->commit_mu);
+    pthread_mutex_lock(&set->state_mu);
+    if (status == 0 && !VEC_PUSH(&set->tables, t)) status = vv_fail_memory(err);
+    if (status == 0) set->has_amendments |= t->edition->earlier != NULL;
+    pthread_mutex_unlock(&set->state_mu);
+    pthread_mutex_unlock(&set->commit_mu);
+    if (status < 0) table_free(t);
+    return status;
+}
+
+static int finish_table(struct refresh *f, vv_error *err) {
+    if (f->table == CATALOG_TABLE) return 0;
+    struct edition *latest = NULL;
+    if (buf_check(&f->editions, err) < 0 || editions_get(buf_slice(&f->editions), &latest, err) < 0)
+        return vv_error_code(err);
+    const int64_t since = latest->since;
+    struct varve_table *const t = region_set_table(f->set, f->table);
+    const bool is_amended = t && t->edition->since < since;
+    int status = t ? follow_editions(t, latest, err) : add_table(f, latest, err);
+    if (t) editions_free(latest);
+    if (status == 0 && t) status = follow_regions(f, t, err);
+    if (status == 0 && is_amended) amend_repeat_in_manifest(t);
+    if (status == 0) share_advance(f->set, since);
+    return status;
+}
+
+static int take_row(struct refresh *f, const struct varve_cell *found, vv_error *err) {
+    const struct cell cell = {.kind = CELL_VALUE, .row = found->column.row};
+    uint32_t table = 0;
+    if (catalog_is_schema(&cell, &table) && table == f->table + 1) {
+        if (finish_table(f, err) < 0) return vv_error_code(err);
+        f->table = table;
+        f->listed.len = 0;
+        buf_set(&f->editions, found->value);
+        return 0;
+    }
+    if (!catalog_is_region(&cell, &table) || table != f->table ||
+        found->value.len != sizeof(uint64_t))
+        return vv_fail(err, -EBADMSG, "the rows of table %u are malformed or incomplete", table);
+    uint8_t *space = arena_alloc(&f->rows, found->column.qualifier.len + 1);
+    if (!space) return vv_fail_memory(err);
+    const struct listed_region listed = {load_u64(found->value.ptr),
+                                         slice_copy_to(&space, found->column.qualifier)};
+    return VEC_PUSH(&f->listed, listed) ? 0 : vv_fail_memory(err);
+}
+
+static int follow_catalog(struct refresh *f, vv_error *err) {
+    struct region_scan *scan = NULL;
+    struct varve_cell cell;
+    int status =
+        region_scan_open(f->set->tables.at[CATALOG_TABLE], &(struct varve_query){0}, &scan, err);
+    while (status == 0 && (status = region_scan_next(scan, &cell, err)) > 0)
+        status = take_row(f, &cell, err);
+    region_scan_close(scan);
+    return status < 0 ? status : finish_table(f, err);
+}
+
+/* A client's reads must come after all that any region's earlier owners did. */
+static void take_in_times(const struct refresh *f) {
+    int64_t last_commit = 0;
+    for (size_t i = 0; i < f->owners.len; i++) {
+        last_commit = VV_MAX(last_commit, f->owners.at[i].last_commit);
+        clock_raise(&f->set->clock, f->owners.at[i].floor);
+    }
+    share_advance(f->set, last_commit);
+}
+
+/* The owners first: a region that was split meanwhile is then no longer in the catalog. */
+static int refresh(struct refresh *f, vv_error *err) {
+    struct region_set *const set = f->set;
+    const struct sharing *const sharing = set->options.sharing;
+    uint64_t stamp = 0;
+    if ((f->has_owners && sharing->read_owners(sharing->context, &f->owners, err) < 0) ||
+        find_catalog(set, &stamp, err) < 0)
+        return vv_error_code(err);
+    if (!sharing->member) take_in_times(f);
+    const bool is_same = stamp != 0 && stamp == set->shared.catalog_stamp;
+    if (is_same && !f->has_owners) return 0;
+    set->shared.catalog_stamp = 0;
+    if ((!is_same && load_catalog(f, err) < 0) || follow_catalog(f, err) < 0)
+        return vv_wrap(err, "load the catalog");
+    set->shared.catalog_stamp = stamp;
+    if (f->has_owners) set->shared.unloadable = f->unloadable;
+    return 0;
+}
+
+static int try_refreshing(struct region_set *set, bool with_owners, vv_error *err) {
+    struct refresh f = {.set = set, .has_owners = with_owners, .manifests.shelf = &set->shelf};
+    pthread_mutex_lock(&set->layout_mu);
+    const int status = refresh(&f, err);
+    pthread_mutex_unlock(&set->layout_mu);
+    if (f.has_adopted) workers_wake_compactor(&set->workers);
+    manifest_loader_free(&f.manifests);
+    VEC_FREE(&f.owners);
+    VEC_FREE(&f.listed);
+    buf_free(&f.editions);
+    arena_free(&f.rows);
+    return status;
+}
+
+int share_refresh(struct region_set *set, unsigned parts, vv_error *err) {
+    pthread_mutex_lock(&set->shared.refresh_mu);
+    int status = parts & SHARE_RULES ? shared_refresh_rules_locked(set, false, err) : 0;
+    for (int i = 0; status == 0 && parts & (SHARE_TABLES | SHARE_REGIONS); i++) {
+        status = try_refreshing(set, parts & SHARE_REGIONS, err);
+        if (status != -EBADMSG || i == ATTEMPTS) break;
+        status = 0;
+    }
+    pthread_mutex_unlock(&set->shared.refresh_mu);
+    return status;
+}
+
+uint64_t share_catalog_region(struct region_set *set) {
+    pthread_mutex_lock(&set->shared.refresh_mu);
+    const uint64_t id = set->catalog_region;
+    pthread_mutex_unlock(&set->shared.refresh_mu);
+    return id;
+}
+
+int share_check_whole(struct region_set *set, vv_error *err) {
+    pthread_mutex_lock(&set->shared.refresh_mu);
+    const int status = set->shared.unloadable.code ? vv_fail_as(err, &set->shared.unloadable) : 0;
+    pthread_mutex_unlock(&set->shared.refresh_mu);
+    return status;
+}

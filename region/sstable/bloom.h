@@ -1,0 +1,30 @@
+/* A Bloom filter with ten bits a key, of which about one absent key in a hundred passes. */
+#ifndef VARVE_REGION_SSTABLE_BLOOM_H
+#define VARVE_REGION_SSTABLE_BLOOM_H
+
+#include "base/buf.h"
+
+uint64_t bloom_hash(vv_slice key);
+
+/* Of a column in a row; or with NULL, of the row's range tombstones. */
+uint64_t bloom_hash_within(uint64_t row_hash, const vv_slice *qualifier);
+
+/* Replaces the content of *out. */
+void bloom_build(const uint64_t *hashes, size_t count, struct buf *out);
+bool bloom_may_contain(vv_slice filter, uint64_t hash);
+
+struct bloom_filter {
+    vv_slice bits;    /* Empty, it passes every key. */
+    bool has_columns; /* It also has what bloom_hash_within gives. */
+};
+
+enum prospect {
+    MAY_HAVE_IT,
+    LACKS_COLUMN,
+    LACKS_ROW,
+};
+
+/* What a filter says of a row, and of one of its columns unless that is NULL. */
+enum prospect bloom_judge(struct bloom_filter filter, uint64_t row_hash, const vv_slice *column);
+
+#endif

@@ -1,0 +1,90 @@
+/* An immutable file of cells in order. Handles are counted, and any thread may use them. Nothing
+ * is read until it is needed, so damage to one file harms only the reads that touch it. */
+#ifndef VARVE_REGION_SSTABLE_SORTED_FILE_H
+#define VARVE_REGION_SSTABLE_SORTED_FILE_H
+
+#include "region/sstable/block.h"
+
+/* Where sorted files live. It must outlive them. */
+struct shelf {
+    struct env *env;
+    struct cache *cache;
+    int32_t compress_level;
+    _Atomic uint32_t *lingering; /* Counts files that are condemned but still held. May be NULL. */
+};
+
+/* Whose cells a file holds. */
+struct sorted_origin {
+    uint32_t table;
+    uint32_t family;
+    enum varve_unit version_unit;
+    bool is_history;
+    int64_t through; /* Later commits are in newer runs. */
+};
+
+/* Ends the file, and stands again in every manifest that lists it. */
+struct sorted_summary {
+    uint64_t id;
+    struct sorted_origin origin;
+    uint64_t bytes;            /* Up to the summary. */
+    uint64_t weight;           /* The sum of cell_weight. */
+    uint64_t referenced_bytes; /* The sum of its references' sizes. */
+    uint64_t cells;
+    uint64_t tombstones;
+    bool filters_columns; /* Its Bloom filters have what bloom_hash_within gives, beside rows. */
+    int64_t earliest_birth;
+    int64_t latest_death;
+    struct extent top_index;
+    struct extent references; /* The last block of them. Its size is 0 if there is none. */
+    vv_slice first_row;
+    vv_slice last_row;
+};
+
+void sorted_summary_put(struct buf *out, const struct sorted_summary *summary);
+struct sorted_summary sorted_summary_get(struct cursor *c); /* Borrows from the cursor. */
+
+struct sorted_file;
+
+/* Copies the summary. NULL if there is no memory. */
+struct sorted_file *sorted_file_new(const struct shelf *shelf,
+                                    const struct sorted_summary *summary);
+struct sorted_file *sorted_file_hold(struct sorted_file *f);
+void sorted_file_release(struct sorted_file *f); /* Accepts NULL. */
+
+/* Has the last release remove the file. No stored manifest may list it. */
+void sorted_file_condemn(struct sorted_file *f);
+
+const struct sorted_summary *sorted_file_summary(const struct sorted_file *f);
+
+/* Whether its first and last rows allow for any in the range. An empty end is open. */
+bool sorted_file_overlaps(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
+
+/* Whether it has rows outside the range. */
+bool sorted_file_strays(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
+
+/* Regions that split share files. This adds to the bytes that they use between them, and returns
+ * the sum. */
+uint64_t sorted_file_claim(struct sorted_file *f, int64_t bytes);
+
+/* Holds a block until it is dropped, with the same `cached`. */
+int sorted_file_load(struct sorted_file *f, struct extent where, enum block_tag tag, bool cached,
+                     struct block **out, vv_error *err);
+void sorted_file_drop(struct sorted_file *f, struct block *b, bool cached); /* Accepts NULL. */
+
+/* Raises *row to the file's last before an end, which may be open. */
+int sorted_file_find_last_row(struct sorted_file *f, vv_slice end_row, struct buf *row,
+                              vv_error *err);
+
+/* A visitor's non-zero result ends the visit and is returned. */
+
+/* Visits each data block's last row and stored size, in order, reading only the index. */
+typedef int block_visitor(void *context, vv_slice last_row, uint32_t bytes, vv_error *err);
+int sorted_file_visit_blocks(struct sorted_file *f, block_visitor *visit, void *context,
+                             vv_error *err);
+
+/* Visits every blob that the file refers to, at least once, without reading its cells. */
+typedef int reference_visitor(void *context, const struct varve_blob *blob, vv_error *err);
+int sorted_file_visit_references(struct sorted_file *f, reference_visitor *visit, void *context,
+                                 vv_error *err);
+
+#endif

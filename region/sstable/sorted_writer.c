@@ -1,0 +1,215 @@
+#include "region/sstable/sorted_writer.h"
+
+#include "region/sstable/bloom.h"
+
+enum {
+    /* An index block and its Bloom filter are read whole, so each covers only so much. */
+    BLOCKS_PER_INDEX = 128,
+    REFERENCE_BLOCK_BYTES = 256 << 10,
+    LONE_VALUE_BLOCKS = 4, /* A value of more blocks' worth than this shares its block with none. */
+};
+
+/* A block in the making, and what its index cell will say. */
+struct draft {
+    struct buf bytes;
+    uint32_t cells;
+    int64_t earliest_birth;
+    int64_t latest_death;
+    struct child child;
+};
+
+struct sorted_writer {
+    const struct shelf *shelf;
+    const struct varve_family *family;
+    int64_t unit_ns;
+    struct object *object; /* From the first cell until the file is finished. */
+    struct sorted_summary summary;
+    struct draft drafts[BLOCK_DATA + 1];
+    struct buf first_row;
+    struct buf last_row; /* These three are the last cell's. */
+    struct buf last_qualifier;
+    enum cell_kind last_kind;
+    VEC(uint64_t) hashes; /* Of the keys below the index block in the making. */
+    struct buf references;
+    struct buf packed;
+    struct buf scratch;
+};
+
+int sorted_writer_new(const struct shelf *shelf, const struct varve_family *family,
+                      const struct sorted_origin *origin, struct sorted_writer **out,
+                      vv_error *err) {
+    struct sorted_writer *w = calloc(1, sizeof *w);
+    if (!w) return vv_fail_memory(err);
+    w->shelf = shelf;
+    w->family = family;
+    w->unit_ns = version_unit_ns(origin->version_unit);
+    w->summary.origin = *origin;
+    w->summary.filters_columns = family->bloom == VARVE_BLOOM_COLUMN;
+    *out = w;
+    return 0;
+}
+
+void sorted_writer_free(struct sorted_writer *w) {
+    if (!w) return;
+    object_close(w->object);
+    if (w->object) object_remove(w->shelf->env, OBJECT_SORTED, w->summary.id);
+    for (size_t i = 0; i < VV_COUNT(w->drafts); i++) buf_free(&w->drafts[i].bytes);
+    buf_free(&w->first_row);
+    buf_free(&w->last_row);
+    buf_free(&w->last_qualifier);
+    VEC_FREE(&w->hashes);
+    buf_free(&w->references);
+    buf_free(&w->packed);
+    buf_free(&w->scratch);
+    free(w);
+}
+
+/* Empties `bytes`. */
+static int write_block(struct sorted_writer *w, enum block_tag tag, struct buf *bytes,
+                       struct extent *where, vv_error *err) {
+    const bool as_is = w->family->uncompressed || tag == BLOCK_BLOOM;
+    const int32_t level = as_is ? VARVE_NO_COMPRESSION : w->shelf->compress_level;
+    struct frame frame = {.tag = tag};
+    if (buf_check(bytes, err) < 0 ||
+        codec_pack(buf_slice(bytes), level, &w->packed, &frame.payload, err) < 0 ||
+        object_append(w->object, &frame, where, err) < 0)
+        return vv_error_code(err);
+    buf_clear(bytes);
+    return 0;
+}
+
+static void draft_add(struct sorted_writer *w, struct draft *d, const struct cell *cell,
+                      int64_t latest_birth, int64_t earliest_death) {
+    if (d->cells++ == 0) {
+        d->earliest_birth = d->child.earliest_death = INT64_MAX;
+        d->latest_death = d->child.latest_birth = INT64_MIN;
+        d->child.lone = (struct lone_put){0};
+    }
+    d->earliest_birth = VV_MIN(d->earliest_birth, cell->born);
+    d->latest_death = VV_MAX(d->latest_death, cell->died);
+    d->child.latest_birth = VV_MAX(d->child.latest_birth, latest_birth);
+    d->child.earliest_death = VV_MIN(d->child.earliest_death, earliest_death);
+    block_put_cell(&d->bytes, cell, w->unit_ns);
+}
+
+static int write_bloom(struct sorted_writer *w, struct extent *where, vv_error *err) {
+    bloom_build(w->hashes.at, w->hashes.len, &w->scratch);
+    w->hashes.len = 0;
+    return write_block(w, BLOCK_BLOOM, &w->scratch, where, err);
+}
+
+/* Writes the data or index block, if it has cells, and enters it in the index above. */
+static int end_block(struct sorted_writer *w, enum block_tag depth, vv_error *err) {
+    struct draft *d = &w->drafts[depth];
+    if (d->cells == 0) return 0;
+    if (write_block(w, depth, &d->bytes, &d->child.block, err) < 0) return vv_error_code(err);
+    if (depth == BLOCK_INDEX && w->hashes.len > 0 && write_bloom(w, &d->child.bloom, err) < 0)
+        return vv_error_code(err);
+    d->cells = 0;
+
+    buf_clear(&w->scratch);
+    child_put(&w->scratch, &d->child);
+    const struct cell index_cell = {
+        .row = buf_slice(&w->last_row),
+        .qualifier = buf_slice(&w->last_qualifier),
+        .value = buf_slice(&w->scratch),
+        .born = d->earliest_birth,
+        .died = d->latest_death,
+        .kind = w->last_kind == CELL_DELETE_RANGE ? CELL_DELETE_RANGE : CELL_DELETE_COLUMN,
+    };
+    draft_add(w, &w->drafts[depth - 1], &index_cell, d->child.latest_birth,
+              d->child.earliest_death);
+    return buf_check(&w->scratch, err);
+}
+
+static int end_references(struct sorted_writer *w, vv_error *err) {
+    if (w->references.len == 0) return buf_check(&w->references, err);
+    return write_block(w, BLOCK_REFERENCES, &w->references, &w->summary.references, err);
+}
+
+static int add_reference(struct sorted_writer *w, vv_slice blob_name, vv_error *err) {
+    if (w->references.len == 0) extent_put(&w->references, w->summary.references);
+    buf_put_sized(&w->references, blob_name);
+    return w->references.len < REFERENCE_BLOCK_BYTES ? 0 : end_references(w, err);
+}
+
+static int start_file(struct sorted_writer *w, vv_slice first_row, vv_error *err) {
+    buf_set(&w->first_row, first_row);
+    if (buf_check(&w->first_row, err) < 0) return vv_error_code(err);
+    w->summary.id = object_new_id(w->shelf->env);
+    return object_create(w->shelf->env, OBJECT_SORTED, w->summary.id, &w->object, err);
+}
+
+static int filter_key(struct sorted_writer *w, const struct cell *cell, bool is_new_row,
+                      vv_error *err) {
+    /* A row that spans index blocks goes into the filter of each. */
+    is_new_row |= w->hashes.len == 0;
+    if (!is_new_row && !w->summary.filters_columns) return 0;
+    const uint64_t row_hash = bloom_hash(cell->row);
+    if (is_new_row && !VEC_PUSH(&w->hashes, row_hash)) return vv_fail_memory(err);
+    if (!w->summary.filters_columns) return 0;
+    const uint64_t hash = bloom_hash_within(row_hash, cell_column(cell));
+    const bool is_noted = w->hashes.at[w->hashes.len - 1] == hash || VEC_PUSH(&w->hashes, hash);
+    return is_noted ? 0 : vv_fail_memory(err);
+}
+
+static int note_key(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+    const int order = slice_compare(buf_slice(&w->last_row), cell->row);
+    if (order > 0) return vv_fail(err, -EBADMSG, "a sorted file's rows are out of order");
+    if (order != 0) buf_set(&w->last_row, cell->row);
+    buf_set(&w->last_qualifier, cell->qualifier);
+    w->last_kind = cell->kind;
+    if (w->last_row.failed || w->last_qualifier.failed) return vv_fail_memory(err);
+    return w->family->bloom == VARVE_BLOOM_NONE ? 0 : filter_key(w, cell, order != 0, err);
+}
+
+static int end_data(struct sorted_writer *w, vv_error *err) {
+    if (end_block(w, BLOCK_DATA, err) < 0) return vv_error_code(err);
+    return w->drafts[BLOCK_INDEX].cells < BLOCKS_PER_INDEX ? 0 : end_block(w, BLOCK_INDEX, err);
+}
+
+int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+    if (!w->object && start_file(w, cell->row, err) < 0) return vv_error_code(err);
+    const bool is_lone = cell->kind == CELL_VALUE &&
+                         cell->value.len > (size_t)w->family->block_bytes * LONE_VALUE_BLOCKS;
+    if (is_lone && end_data(w, err) < 0) return vv_error_code(err);
+    if (note_key(w, cell, err) < 0) return vv_error_code(err);
+    if (cell->kind == CELL_BLOB && add_reference(w, cell->value, err) < 0)
+        return vv_error_code(err);
+    w->summary.cells++;
+    w->summary.referenced_bytes += cell_blob_size(cell);
+    w->summary.weight += cell_weight(cell->row, cell->qualifier,
+                                     cell->kind == CELL_BLOB ? SLICE_EMPTY : cell->value);
+    w->summary.tombstones += !cell_is_put(cell);
+
+    struct draft *data = &w->drafts[BLOCK_DATA];
+    draft_add(w, data, cell, cell->born, cell->died);
+    if (is_lone) data->child.lone = (struct lone_put){(uint32_t)cell->value.len, cell->version};
+    return data->bytes.len < w->family->block_bytes ? 0 : end_data(w, err);
+}
+
+static int write_summary(struct sorted_writer *w, vv_error *err) {
+    w->summary.bytes = object_size(w->object);
+    w->summary.earliest_birth = w->drafts[BLOCK_TOP_INDEX].earliest_birth;
+    w->summary.latest_death = w->drafts[BLOCK_TOP_INDEX].latest_death;
+    w->summary.first_row = buf_slice(&w->first_row);
+    w->summary.last_row = buf_slice(&w->last_row);
+    buf_clear(&w->scratch);
+    sorted_summary_put(&w->scratch, &w->summary);
+    return write_block(w, BLOCK_SUMMARY, &w->scratch, NULL, err);
+}
+
+int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_error *err) {
+    *out = NULL;
+    if (!w->object) return 0;
+    struct buf *top = &w->drafts[BLOCK_TOP_INDEX].bytes;
+    if (end_block(w, BLOCK_DATA, err) < 0 || end_block(w, BLOCK_INDEX, err) < 0 ||
+        write_block(w, BLOCK_TOP_INDEX, top, &w->summary.top_index, err) < 0 ||
+        end_references(w, err) < 0 || write_summary(w, err) < 0 || object_sync(w->object, err) < 0)
+        return vv_error_code(err);
+    *out = sorted_file_new(w->shelf, &w->summary);
+    if (!*out) return vv_fail_memory(err);
+    object_close(w->object);
+    w->object = NULL;
+    return 0;
+}

@@ -1,0 +1,23 @@
+/* Writes a sorted file, in bounded memory. */
+#ifndef VARVE_REGION_SSTABLE_SORTED_WRITER_H
+#define VARVE_REGION_SSTABLE_SORTED_WRITER_H
+
+#include "region/sstable/sorted_file.h"
+
+struct sorted_writer;
+
+/* Borrows the shelf and the family, which has its defaults filled in. Touches no disk yet. */
+int sorted_writer_new(const struct shelf *shelf, const struct varve_family *family,
+                      const struct sorted_origin *origin, struct sorted_writer **out,
+                      vv_error *err);
+
+/* Cells come in order, each born before it died. */
+int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err);
+
+/* Makes the file's bytes durable, but not its name. Without cells, *out is NULL. */
+int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_error *err);
+
+/* Accepts NULL. Removes a file that was not finished. */
+void sorted_writer_free(struct sorted_writer *w);
+
+#endif

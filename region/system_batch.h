@@ -1,0 +1,18 @@
+/* Writes to the store's own tables. Not atomic: a large batch is committed in parts. */
+#ifndef VARVE_REGION_SYSTEM_BATCH_H
+#define VARVE_REGION_SYSTEM_BATCH_H
+
+#include "region/cell/mutation.h"
+#include "region/region_set.h"
+
+struct own_batch { /* Start it zeroed but for the set. */
+    struct region_set *set;
+    struct buf mutations;
+};
+
+int own_batch_add(struct own_batch *batch, const struct mutation *m, vv_error *err);
+
+/* Commits the rest, unless `status` is a failure, which it then returns. Frees the batch. */
+int own_batch_end(struct own_batch *batch, int status, vv_error *err);
+
+#endif

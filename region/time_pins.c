@@ -1,0 +1,93 @@
+#include "region/time_pins.h"
+
+#include "region/state.h"
+
+struct rules *retention_hold_rules(struct region_set *set) {
+    pthread_mutex_lock(&set->state_mu);
+    struct rules *const rules = rules_hold(set->rules);
+    pthread_mutex_unlock(&set->state_mu);
+    return rules;
+}
+
+uint32_t retention_rule_id(const struct varve_table *table) {
+    return table ? table->id : RULE_OF_STORE;
+}
+
+int retention_pin_locked(struct region_set *set, const struct varve_table *table,
+                         struct time_pin *pin, vv_error *err) {
+    const struct readable *readable = &rules_for(set->rules, retention_rule_id(table))->readable;
+    if (pin->time >= set->created && !readable_has(readable, pin->time))
+        return vv_fail(err, -ERANGE, "retention has removed that time");
+    list_append(&set->pins, &pin->link);
+    return 0;
+}
+
+int retention_pin(struct region_set *set, const struct varve_table *table, struct time_pin *pin,
+                  vv_error *err) {
+    pthread_mutex_lock(&set->state_mu);
+    const int status = retention_pin_locked(set, table, pin, err);
+    pthread_mutex_unlock(&set->state_mu);
+    return status;
+}
+
+void retention_unpin(struct region_set *set, struct time_pin *pin) {
+    pthread_mutex_lock(&set->state_mu);
+    list_remove(&pin->link);
+    pthread_mutex_unlock(&set->state_mu);
+}
+
+bool retention_spare_pins_locked(struct region_set *set, struct rules *next,
+                                 const struct rules *old) {
+    bool has_memory = true;
+    for (struct link *at = set->pins.next; has_memory && at != &set->pins; at = at->next)
+        has_memory = rules_spare(next, old, VV_CONTAINER(at, struct time_pin, link)->time);
+    rules_tidy(next);
+    return has_memory;
+}
+
+/* Takes `rules` over. */
+static void swap(struct region_set *set, struct rules **place, struct rules *rules) {
+    pthread_mutex_lock(&set->state_mu);
+    struct rules *const old = *place;
+    *place = rules;
+    pthread_mutex_unlock(&set->state_mu);
+    rules_release(old);
+}
+
+/* Takes `before` over, and goes back to it if the rules have certainly not been stored. */
+static int store(struct region_set *set, struct rules *before, vv_error *err) {
+    /* Or a power cut could leave the horizon beyond the last commit, or a snapshot undeleted. */
+    int status = set_check_running(set, err);
+    if (status == 0) status = wal_sync(set->wal, err);
+    const bool may_be_stored = status == 0;
+    if (status == 0) status = rules_save(set->env, set->rules, err);
+    if (status == 0) swap(set, &set->stored_rules, rules_hold(set->rules));
+    if (!may_be_stored || status == -ENOSPC) swap(set, &set->rules, rules_hold(before));
+    rules_release(before);
+    return status;
+}
+
+int retention_adopt(struct region_set *set, struct rules *next, vv_error *err) {
+    pthread_mutex_lock(&set->state_mu);
+    struct rules *const old = set->rules;
+    const bool has_memory = retention_spare_pins_locked(set, next, old);
+    const bool differs = has_memory && !rules_have_same_times(next, old);
+    if (differs) set->rules = next;
+    pthread_mutex_unlock(&set->state_mu);
+    if (!differs) rules_release(next);
+    if (!has_memory) return vv_fail_memory(err);
+    if (set->rules == set->stored_rules) return 0;
+    return store(set, differs ? old : rules_hold(old), err) < 0 ? vv_error_code(err) : 1;
+}
+
+int retention_set_policy(struct region_set *set, const struct varve_table *table,
+                         const struct varve_policy *policy, vv_error *err) {
+    struct rules *const next = rules_copy(set->rules);
+    if (!next || !rules_set_policy(next, retention_rule_id(table), policy)) {
+        rules_release(next);
+        return vv_fail_memory(err);
+    }
+    struct rules *const before = rules_hold(set->rules);
+    swap(set, &set->rules, next);
+    return store(set, before, err);
+}

@@ -1,0 +1,39 @@
+/* The rules in force, and the pins on them. One thread at a time may plan and adopt rules, or set
+ * a policy. */
+#ifndef VARVE_REGION_TIME_PINS_H
+#define VARVE_REGION_TIME_PINS_H
+
+#include "base/list.h"
+#include "region/catalog/rules.h"
+#include "region/region_set.h"
+
+/* As reads see them. Release the result. */
+struct rules *retention_hold_rules(struct region_set *set);
+
+/* The rule's id for a table, which may be NULL. */
+uint32_t retention_rule_id(const struct varve_table *table);
+
+/* Embed it. */
+struct time_pin {
+    struct link link;
+    int64_t time;
+};
+
+/* -ERANGE if the time is not readable. The `locked` forms are for a holder of state_mu. */
+int retention_pin(struct region_set *set, const struct varve_table *table, struct time_pin *pin,
+                  vv_error *err);
+int retention_pin_locked(struct region_set *set, const struct varve_table *table,
+                         struct time_pin *pin, vv_error *err);
+void retention_unpin(struct region_set *set, struct time_pin *pin);
+/* As rules_spare, for every pinned time, and tidies `next`. */
+bool retention_spare_pins_locked(struct region_set *set, struct rules *next,
+                                 const struct rules *old);
+
+/* Takes planned rules over, spares what is pinned, and makes them durable. Only then may
+ * compactions drop cells by them. Returns whether any time was removed. */
+int retention_adopt(struct region_set *set, struct rules *next, vv_error *err);
+
+int retention_set_policy(struct region_set *set, const struct varve_table *table,
+                         const struct varve_policy *policy, vv_error *err);
+
+#endif

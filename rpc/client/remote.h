@@ -1,0 +1,19 @@
+/* The back end that reaches a store through the mount that owns it. */
+#ifndef VARVE_RPC_CLIENT_REMOTE_H
+#define VARVE_RPC_CLIENT_REMOTE_H
+
+#include "rpc/target.h"
+#include "table/backend.h"
+
+/* -ECONNREFUSED if the store has no daemon, -ESHUTDOWN if that has just turned us away and may not
+ * do so again, and -EBUSY while it has all the sessions that it takes. */
+int remote_open(const struct target *target, const struct varve_options *options,
+                struct varve **out, vv_error *err);
+
+extern const struct backend remote_backend;
+
+#define REMOTE_DECLARE(name) __typeof__(varve_##name) remote_##name;
+BACKEND_OTHER_CALLS(REMOTE_DECLARE)
+#undef REMOTE_DECLARE
+
+#endif

@@ -1,0 +1,28 @@
+/* The daemon's end of the library's sessions, each on a thread of its own. An idle session holds
+ * little, and few at a time get to hold much, so that memory is bounded however many there are. */
+#ifndef VARVE_RPC_SERVER_SESSIONS_H
+#define VARVE_RPC_SERVER_SESSIONS_H
+
+#include "rpc/framing.h"
+#include "rpc/server/caller.h"
+
+enum {
+    SESSIONS_MAX = 256,
+    /* A client that stops in mid-message for this long, while others wait for it, is cut off. */
+    SESSIONS_PATIENCE_S = 3,
+};
+
+struct sessions;
+
+/* Borrows the offer's store until sessions_end. */
+int sessions_new(struct offer offer, struct sessions **out, vv_error *err);
+
+/* From any thread. On success the session answers the request, on a duplicate of the connection.
+ * -EBUSY if there are too many. */
+int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request, vv_error *err);
+
+/* Answers the calls that have arrived whole, ends every session, and frees them. Not while
+ * sessions_admit runs. Accepts NULL. */
+void sessions_end(struct sessions *all);
+
+#endif

@@ -1,0 +1,54 @@
+#include "rpc/target.h"
+
+#include <unistd.h>
+
+#include "base/address.h"
+#include "base/env/mount_table.h"
+#include "rpc/stream.h"
+#include "rpc/unix_socket.h"
+
+static int find_mount(const char *resolved, struct mount_entry *out, vv_error *err) {
+    if (!address_is_cluster(resolved)) return mount_table_find(resolved, out, err);
+    const int found = mount_table_find_writer(resolved, out, err);
+    if (found > 0 && out->owner != geteuid() && geteuid() != 0) *out = (struct mount_entry){0};
+    return found;
+}
+
+int target_find(const char *path, struct target *out, vv_error *err) {
+    struct mount_entry mounted = {0};
+    if (mount_table_resolve_store(path, out->path, err) < 0 ||
+        find_mount(out->path, &mounted, err) < 0)
+        return vv_error_code(err);
+    out->is_mount = mounted.is_varve && !address_is_cluster(path);
+    out->is_dead = out->is_mount && mount_table_is_dead(out->path);
+    out->is_read_only = out->is_mount && mounted.is_read_only;
+    out->device = mounted.device;
+    out->owner = mounted.owner;
+    memcpy(out->store, out->is_mount ? mounted.source : out->path, PATH_MAX);
+    out->is_cluster = address_is_cluster(out->store);
+    return 0;
+}
+
+int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
+    const int fd =
+        target->is_cluster
+            ? control_connect_abstract(target->device, target->owner, err)
+            : control_connect(target->store, target->is_mount ? target->owner : geteuid(), err);
+    /* A daemon listens from before its mount first answers until after that has gone. */
+    if (fd == -ECONNREFUSED && target->is_mount && !target->is_cluster &&
+        mount_table_is_alive(target->path)) {
+        return vv_fail(err, -ESTALE,
+                       "the mount's store is no longer at %s, or its daemon is in another network "
+                       "namespace; name its new path, or unmount first",
+                       target->store);
+    }
+    if (fd < 0) return fd;
+    Wire__Request addressed = *request;
+    addressed.has_mount_device = target->is_mount && !target->is_dead;
+    addressed.mount_device = target->device;
+    const int rc = wire_send_message(fd, &addressed.base, err);
+    /* A daemon that would not listen may have said why, so leave that to the reader. */
+    if (rc == 0 || rc == -EPIPE || rc == -ECONNRESET) return fd;
+    close(fd);
+    return rc;
+}

@@ -1,0 +1,30 @@
+/* From a path that a user gave to the daemon that owns the store. */
+#ifndef VARVE_RPC_TARGET_H
+#define VARVE_RPC_TARGET_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "rpc/framing.h"
+
+/* A store, or a mount point and its store. */
+struct target {
+    char path[PATH_MAX]; /* Resolved. */
+    char store[PATH_MAX];
+    bool is_mount;
+    bool is_dead;      /* A mount whose daemon has gone. */
+    bool is_read_only; /* Of a mount. */
+    bool is_cluster;
+    /* Of a mount. Given a cluster's address, of the mount that writes it, if that is ours; else 0.
+     */
+    dev_t device;
+    uid_t owner;
+};
+
+int target_find(const char *path, struct target *out, vv_error *err);
+
+/* Sends `request` to the target's daemon, and returns the connection. -ECONNREFUSED if there is no
+ * daemon, and -ESTALE if the target is a live mount whose daemon is not at its store's path. */
+int target_send(const struct target *target, const Wire__Request *request, vv_error *err);
+
+#endif

@@ -1,0 +1,33 @@
+/* TCP sockets between a cluster's processes. */
+#ifndef VARVE_RPC_TCP_H
+#define VARVE_RPC_TCP_H
+
+#include "base/error.h"
+
+enum {
+    TCP_WAIT_MS = 250 /* A send or a receive on these sockets gives EAGAIN after so long. */
+};
+
+/* In numbers, as "10.0.0.1:7000" or "[::1]:7000". */
+struct endpoint {
+    char text[80];
+};
+
+/* Says, each time that a wait has lasted TCP_WAIT_MS, whether to wait on. */
+struct patience {
+    bool (*goes_on)(void *context);
+    void *context;
+};
+
+/* `where` is HOST[:PORT], and without a port takes a free one. Returns the socket, which does not
+ * block. Refuses an address that stands for all, as others could not be told it. */
+int tcp_listen(const char *where, struct endpoint *bound, vv_error *err);
+
+/* Both return a connection. The first is -EAGAIN if there is none. */
+int tcp_accept(int listener, vv_error *err);
+int tcp_connect(const struct endpoint *to, struct patience patience, vv_error *err);
+
+/* This machine's address on the way to another, without a port. Sends nothing. */
+int tcp_find_own_host(const struct endpoint *toward, struct endpoint *out, vv_error *err);
+
+#endif

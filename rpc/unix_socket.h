@@ -1,0 +1,43 @@
+/* The control socket: how a process reaches the daemon that owns a store. It lives in the store's
+ * directory, so finding the store is finding the daemon. That also has an abstract name and a
+ * beacon (beacon.h), for when it only reads, or its disk cannot hold a socket. A cluster's store
+ * has no directory, and a daemon for each mount; there the name is after the mount's device. */
+#ifndef VARVE_RPC_UNIX_SOCKET_H
+#define VARVE_RPC_UNIX_SOCKET_H
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+#define CONTROL_SOCKET_NAME "control.sock"
+
+struct control_listener {
+    int fd;           /* Non-blocking. */
+    int store_fd;     /* The store may be renamed while it is open. -1 in a cluster. */
+    struct stat file; /* The socket's, as it was made. Zeroed for an abstract name. */
+};
+
+/* Listens, in place of any socket that a killed daemon left. Only the process that has the store
+ * open for writing may call these two. */
+int control_listen(const char *store, struct control_listener *out, vv_error *err);
+void control_unlink(const char *store);
+
+/* Listens without changing the directory. Only this network namespace can connect. */
+int control_listen_by_beacon(const char *store, struct control_listener *out, vv_error *err);
+
+int control_listen_abstract(dev_t mount, struct control_listener *out, vv_error *err);
+void control_stop_listening(const struct control_listener *listener);
+
+/* As control_connect. Anyone can take an abstract name, so only `owner` counts as the daemon. */
+int control_connect_abstract(dev_t mount, uid_t owner, vv_error *err);
+
+/* Returns a connection, or -ECONNREFUSED if no daemon listens, as when `store` is none. Of several
+ * daemons, root gets the one that runs as `owner`. */
+int control_connect(const char *store, uid_t owner, vv_error *err);
+
+/* Who is at the other end of a connection. The pid is 0 if that process cannot be seen from here.
+ */
+int control_peer(int fd, struct ucred *out, vv_error *err);
+
+#endif

@@ -1,0 +1,238 @@
+/* Diff, log and usage. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/endian.h"
+#include "fs/history/diff.h"
+#include "fs/history/log.h"
+#include "fs/history/order.h"
+#include "fs/history/usage.h"
+#include "tests/fs/history/past_rig.h"
+#include "tests/support/rng.h"
+
+static int add_difference(void *context, const struct past_difference *d) {
+    text_add(context, "%c %s%s%s", past_diff_letter(d->kind), d->old_path ? d->old_path : "",
+             d->old_path ? ">" : "", d->path);
+    return 0;
+}
+
+static struct buf diff(struct fs_rig *t, const char *path, int64_t from, int64_t to) {
+    struct buf text = {0};
+    assert_ok(past_diff(rows_of(t), path, from, to, add_difference, &text, &test_error));
+    return text;
+}
+
+static int add_event(void *context, const struct past_event *e) {
+    static const char *const words[] = {"existed",    "created", "saved",  "written",
+                                        "attributes", "renamed", "deleted"};
+    text_add(context, "%s %s%s%s", words[e->kind], e->old_path ? e->old_path : "",
+             e->old_path ? ">" : "", e->path);
+    return 0;
+}
+
+static struct buf events(struct fs_rig *t, const char *path, int64_t since) {
+    struct buf text = {0};
+    assert_ok(past_log(rows_of(t), path, since, add_event, &text, &test_error));
+    return text;
+}
+
+static int add_usage(void *context, const struct past_name *child, const struct past_usage *u) {
+    text_add(context, "%s %" PRIu64 "+%" PRIu64, child->name, u->live_bytes, u->history_bytes);
+    return 0;
+}
+
+static struct buf usage(struct fs_rig *t, const char *path) {
+    struct buf text = {0};
+    struct past_usage total;
+    assert_ok(past_usage_list(rows_of(t), path, &total, add_usage, &text, &test_error));
+    (void)add_usage(&text, &(struct past_name){.name = "total"}, &total);
+    return text;
+}
+
+static void test_diff_tells_content_from_attributes_and_renames(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "d");
+    rig_mkdir(t, "gone");
+    static const char *const files[] = {"d/kept", "d/edited", "gone/f", "editor", "backup",
+                                        "same",   "mode",     "xattr",  "moved"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old");
+    const int64_t from = fs_rig_moment(t);
+    rig_save(t, "d/edited", "new");
+    rig_move(t, "d", "e");
+    rig_remove(t, "gone");
+    rig_save(t, "tmp", "new");
+    rig_move(t, "tmp", "editor");
+    rig_move(t, "backup", "backup~");
+    rig_save(t, "backup", "new");
+    rig_save(t, "same", "old");
+    rig_chmod(t, "mode", 0600);
+    assert_ok(fs_set_xattr(t->fs, rig_id(t, "xattr"), "user.x", slice_of_string("v"), 0));
+    rig_move(t, "moved", "e/here");
+    assert_text(diff(t, "", from, VARVE_PRESENT),
+                "M backup; A backup~; R d>e; M e/edited; R moved>e/here; M editor; D gone; "
+                "D gone/f; m mode; m same; m xattr");
+    assert_text(diff(t, "editor", from, VARVE_PRESENT), "M editor");
+    assert_text(diff(t, "gone", VARVE_PRESENT, from), "A gone; A gone/f");
+    assert_text(diff(t, "", from, from), "");
+    assert_fails_saying(
+        past_diff(rows_of(t), "tmp", from, VARVE_PRESENT, add_difference, NULL, &test_error),
+        -ENOENT, "either time");
+    mem_env_pass_time(t->env, VV_NS_PER_HOUR);
+    rig_retain(t, "all:0");
+    assert_fails(past_diff(rows_of(t), "", from, VARVE_PRESENT, add_difference, NULL, &test_error),
+                 -ERANGE);
+}
+
+static void test_diff_compares_bytes_however_they_are_stored(void **state) {
+    struct fs_rig *t = *state;
+    static uint8_t bytes[3 * FS_CHUNK_BYTES];
+    struct rng rng = rng_for_test(1);
+    rng_fill(&rng, bytes, 2 * (size_t)FS_CHUNK_BYTES);
+    rig_save_bytes(t, "f", slice_of(bytes, sizeof bytes));
+    const int64_t from = fs_rig_moment(t);
+    rig_patch(t, "f", 5000, slice_of(bytes + 5000, 10));
+    fs_rig_truncate(t, rig_id(t, "f"), 2 * (size_t)FS_CHUNK_BYTES);
+    fs_rig_truncate(t, rig_id(t, "f"), sizeof bytes);
+    assert_text(diff(t, "", from, VARVE_PRESENT), "m f");
+    rig_patch(t, "f", sizeof bytes - 1, slice_of_string("!"));
+    assert_text(diff(t, "", from, VARVE_PRESENT), "M f");
+}
+
+static void test_diff_reads_in_proportion_to_what_changed(void **state) {
+    struct fs_rig *t = *state;
+    char path[32];
+    for (int i = 0; i < 10000; i++) {
+        (void)snprintf(path, sizeof path, i % 100 ? "%d/%d" : "%d", i / 100, i);
+        if (i % 100)
+            rig_save(t, path, path);
+        else
+            rig_mkdir(t, path);
+    }
+    const int64_t from = fs_rig_moment(t);
+    rig_save(t, "50/5050", "changed");
+    rig_move(t, "7", "seven");
+    assert_ok(varve_compact(rows_of(t)->table, &test_error));
+    fs_rig_reopen(t);
+    const uint64_t start = mem_env_bytes_read(t->env);
+    assert_text(diff(t, "", from, VARVE_PRESENT), "M 50/5050; R 7>seven");
+    const uint64_t after_diff = mem_env_bytes_read(t->env);
+    struct buf everything = usage(t, "");
+    buf_free(&everything);
+    assert_in_range(after_diff - start, 1, (mem_env_bytes_read(t->env) - after_diff) / 4);
+}
+
+static void test_log_says_what_happened_under_the_path_of_the_time(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "d");
+    rig_save(t, "d/f", "1");
+    rig_save(t, "outside", "o");
+    const int64_t since = fs_rig_moment(t);
+    rig_save(t, "d/tmp", "2");
+    rig_move(t, "d/tmp", "d/f");
+    rig_chmod(t, "d/f", 0600);
+    rig_save(t, "outside", "p");
+    rig_move(t, "outside", "d/g");
+    rig_remove(t, "d/g");
+    rig_move(t, "d", "e");
+    rig_patch(t, "e/f", 0, slice_of_string("3"));
+    assert_ok(fs_set_xattr(t->fs, rig_id(t, "e/f"), "user.x", slice_of_string("v"), 0));
+    (void)fs_rig_create(t, rig_name(t, "e/open"), "unsaved");
+    (void)fs_rig_moment(t);
+    assert_text(events(t, "d", since),
+                "created d/tmp; saved d/tmp; saved d/tmp>d/f; attributes d/f; "
+                "renamed outside>d/g; deleted d/g; renamed d>e");
+    assert_text(events(t, "e", since),
+                "renamed d>e; saved e/f; attributes e/f; created e/open; written e/open");
+    assert_text(events(t, "d/f", 0),
+                "created d/f; saved d/f; saved d/tmp>d/f; attributes d/f; renamed d/f>e/f");
+    assert_text(events(t, "", VARVE_FOREVER), "");
+    mem_env_pass_time(t->env, VV_NS_PER_HOUR);
+    rig_retain(t, "all:0");
+    assert_text(events(t, "e/f", since), "existed e/f");
+}
+
+static void test_log_keeps_a_save_that_thinning_joins_to_a_move(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "d");
+    rig_save(t, "d/f", "1");
+    assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
+    rig_move(t, "d", "e");
+    rig_save(t, "e/f", "2");
+    mem_env_pass_time(t->env, VV_NS_PER_HOUR);
+    rig_retain(t, "all:0");
+    assert_text(events(t, "", 0), "existed d; existed d/f; renamed d>e; saved e/f");
+}
+
+static void test_usage_counts_each_piece_once(void **state) {
+    struct fs_rig *t = *state;
+    static uint8_t blob[10000];
+    rig_mkdir(t, "d");
+    rig_save_bytes(t, "d/a-deleted-copy", slice_of(blob, sizeof blob));
+    rig_remove(t, "d/a-deleted-copy");
+    rig_save_bytes(t, "d/big", slice_of(blob, sizeof blob));
+    rig_save_bytes(t, "d/copy", slice_of(blob, sizeof blob));
+    rig_save(t, "d/edited", "12345");
+    rig_save(t, "d/edited", "123");
+    rig_link(t, "d/edited", "d/link");
+    rig_mkdir(t, "d/gone");
+    rig_save(t, "d/gone/f", "1234567");
+    rig_remove(t, "d/gone");
+    rig_save(t, "d/left", "12");
+    rig_save(t, "d/left", "1234");
+    rig_move(t, "d/left", "left");
+    assert_text(usage(t, "d"), "a-deleted-copy 0+0; big 10000+0; copy 0+0; edited 3+5; gone 0+7; "
+                               "left 0+2; link 0+0; total 10003+14");
+    assert_text(usage(t, "d/a-deleted-copy"), "total 0+10000");
+    mem_env_pass_time(t->env, VV_NS_PER_HOUR);
+    rig_retain(t, "all:0");
+    assert_text(usage(t, ""), "d 10003+0; left 4+0; total 10007+0");
+}
+
+enum {
+    RECORDS = 1000,
+    STRIDE = 371, /* Coprime with RECORDS, so that its multiples are a permutation. */
+};
+
+struct sorting {
+    uint32_t next;
+    unsigned rounds;
+};
+
+static int produce_each_twice(void *context, struct order *order, vv_error *err) {
+    ((struct sorting *)context)->rounds++;
+    for (uint32_t i = 0; i < 2 * RECORDS; i++) {
+        buf_put_u32(order_draft(order), i * STRIDE % RECORDS);
+        assert_ok(order_add(order, err));
+    }
+    return 0;
+}
+
+static int expect_next(void *context, vv_slice record, vv_error *err) {
+    (void)err;
+    assert_int_equal(load_u32(record.ptr), ((struct sorting *)context)->next++);
+    return 0;
+}
+
+static void test_order_gives_each_record_once_in_any_budget(void **state) {
+    (void)state;
+    for (size_t budget = 1; budget < VV_MIB; budget *= 7) {
+        struct sorting s = {0};
+        assert_ok(order_run(&(struct order_job){produce_each_twice, expect_next, &s, budget},
+                            &test_error));
+        assert_int_equal(s.next, RECORDS);
+        assert_true(s.rounds > 1 || budget > RECORDS * sizeof(uint32_t));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FS_TEST(test_diff_tells_content_from_attributes_and_renames),
+        FS_TEST(test_diff_compares_bytes_however_they_are_stored),
+        FS_TEST(test_diff_reads_in_proportion_to_what_changed),
+        FS_TEST(test_log_says_what_happened_under_the_path_of_the_time),
+        FS_TEST(test_log_keeps_a_save_that_thinning_joins_to_a_move),
+        FS_TEST(test_usage_counts_each_piece_once),
+        cmocka_unit_test(test_order_gives_each_record_once_in_any_budget),
+    };
+    return RUN_TESTS(tests);
+}

@@ -1,0 +1,173 @@
+#include "tests/fs/history/tree.h"
+
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "fs/history/diff.h"
+
+static void join(char out[static TREE_MAX_PATH], const char *dir, const char *name) {
+    assert_true(snprintf(out, TREE_MAX_PATH, "%s%s%s", dir, *dir && *name ? "/" : "", name) <
+                TREE_MAX_PATH);
+}
+
+struct reading {
+    struct fs_rig *rig;
+    tree *nodes;
+    const char *path;
+    int64_t as_of;
+};
+
+static bool read_entry(void *context, const struct fs_entry *entry) {
+    struct reading r = *(const struct reading *)context;
+    const struct fs_ref file = {entry->id, r.as_of};
+    struct node node = {.attr = fs_rig_attr(r.rig, file)};
+    join(node.path, r.path, entry->name);
+    (void)fs_get_xattr(r.rig->fs, file, TREE_XATTR, &node.xattr, 1);
+    static char bytes[4 * FS_CHUNK_BYTES];
+    if (S_ISLNK(node.attr.mode)) assert_ok(fs_readlink(r.rig->fs, file, bytes));
+    if (S_ISREG(node.attr.mode))
+        assert_int_equal(fs_read(r.rig->fs, file, 0, sizeof bytes, bytes), node.attr.size);
+    if (!S_ISDIR(node.attr.mode))
+        node.content = XXH3_64bits_withSeed(bytes, node.attr.size, node.attr.mode & S_IFMT);
+    assert_true(VEC_PUSH(r.nodes, node));
+    r.path = node.path;
+    if (S_ISDIR(node.attr.mode))
+        assert_ok(fs_list(r.rig->fs, file, FS_COOKIE_DOT_DOT, read_entry, &r));
+    return true;
+}
+
+tree tree_read(struct fs_rig *t, const char *path, int64_t as_of) {
+    tree nodes = {0};
+    (void)read_entry(&(struct reading){t, &nodes, "", as_of},
+                     &(struct fs_entry){.name = "", .id = FS_ROOT_ID});
+    const size_t len = strlen(path);
+    size_t kept = 0;
+    for (size_t i = 0; i < nodes.len; i++) {
+        const char *const other = nodes.at[i].path;
+        if (len == 0 || (strncmp(other, path, len) == 0 && (!other[len] || other[len] == '/')))
+            nodes.at[kept++] = nodes.at[i];
+    }
+    nodes.len = kept;
+    return nodes;
+}
+
+const struct node *tree_find(const tree *nodes, const char *path) {
+    for (size_t i = 0; i < nodes->len; i++)
+        if (strcmp(nodes->at[i].path, path) == 0) return &nodes->at[i];
+    return NULL;
+}
+
+/* ---- Checking a diff ---- */
+
+struct line {
+    enum past_diff_kind kind;
+    char path[TREE_MAX_PATH];
+    char old_path[TREE_MAX_PATH];
+    unsigned uses;
+};
+
+struct check {
+    tree old;
+    tree new;
+    VEC(struct line) lines;
+    VEC(const struct node *) fates; /* For each old node, the new one that it became, or NULL. */
+};
+
+static int keep_line(void *context, const struct past_difference *difference) {
+    struct check *c = context;
+    struct line line = {.kind = difference->kind};
+    join(line.path, difference->path, "");
+    join(line.old_path, difference->old_path ? difference->old_path : "", "");
+    if (c->lines.len > 0) {
+        const struct line *last = &c->lines.at[c->lines.len - 1];
+        const int order = strcmp(last->path, line.path);
+        assert_true(order < 0 || (order == 0 && last->kind < line.kind));
+    }
+    assert_true(VEC_PUSH(&c->lines, line));
+    return 0;
+}
+
+/* A rename is found by its old path. */
+static const struct line *use_line(const struct check *c, enum past_diff_kind kind,
+                                   const char *path) {
+    for (size_t i = 0; i < c->lines.len; i++) {
+        struct line *const line = &c->lines.at[i];
+        if (line->kind != kind) continue;
+        if (strcmp(kind == PAST_DIFF_RENAMED ? line->old_path : line->path, path) != 0) continue;
+        line->uses++;
+        return line;
+    }
+    return NULL;
+}
+
+/* What is at the place that the old node's directory has carried its name to. */
+static const struct node *find_carried(const struct check *c, const struct node *old) {
+    if (old == c->old.at) return tree_find(&c->new, old->path);
+    const char *const slash = strrchr(old->path, '/');
+    char path[TREE_MAX_PATH] = "";
+    if (slash) memcpy(path, old->path, (size_t)(slash - old->path));
+    const struct node *const parent = c->fates.at[tree_find(&c->old, path) - c->old.at];
+    if (!parent) return NULL;
+    join(path, parent->path, slash ? slash + 1 : old->path);
+    return tree_find(&c->new, path);
+}
+
+static void check_pair(const struct check *c, const struct node *old, const struct node *new) {
+    assert_int_equal(S_ISDIR(old->attr.mode), S_ISDIR(new->attr.mode));
+    const bool is_modified = old->content != new->content;
+    const bool is_touched = !is_modified && !S_ISDIR(old->attr.mode) &&
+                            (old->attr.mtime.tv_sec != new->attr.mtime.tv_sec ||
+                             old->attr.mtime.tv_nsec != new->attr.mtime.tv_nsec);
+    assert_int_equal(use_line(c, PAST_DIFF_CONTENT, new->path) != NULL, is_modified);
+    assert_int_equal(use_line(c, PAST_DIFF_ATTRIBUTES, new->path) != NULL,
+                     is_touched || old->xattr != new->xattr ||
+                         (old->attr.mode & ALLPERMS) != (new->attr.mode &ALLPERMS));
+}
+
+static const struct node *find_fate(const struct check *c, const struct node *old) {
+    const struct node *const carried = find_carried(c, old);
+    const struct line *const rename = use_line(c, PAST_DIFF_RENAMED, old->path);
+    if (!rename && !use_line(c, PAST_DIFF_DELETED, old->path)) {
+        if (!carried) test_fail("no line says where '%s' went", old->path);
+        return carried;
+    }
+    assert_true(S_ISDIR(old->attr.mode) || !carried || S_ISDIR(carried->attr.mode));
+    if (!rename) return NULL;
+    const struct node *const new = tree_find(&c->new, rename->path);
+    assert_true(new &&new != carried &&new->attr.id == old->attr.id);
+    return new;
+}
+
+/* An inode with one name that is deleted here and added there was renamed. */
+static void check_added(const struct check *c, const struct node *new) {
+    for (size_t i = 1; new != c->new.at &&i < c->old.len; i++) {
+        const struct fs_attr *const old = &c->old.at[i].attr;
+        if (!c->fates.at[i] && old->id == new->attr.id)
+            assert_true(!S_ISDIR(old->mode) && old->nlink + new->attr.nlink > 2);
+    }
+}
+
+void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t to, unsigned *seen) {
+    struct check c = {.old = tree_read(t, path, from), .new = tree_read(t, path, to)};
+    const int rc = past_diff(rows_of(t), path, from, to, keep_line, &c, &test_error);
+    assert_int_equal(rc, c.old.len + c.new.len ? 0 : -ENOENT);
+    for (size_t i = 0; i < c.old.len; i++) {
+        const struct node *const fate = find_fate(&c, &c.old.at[i]);
+        assert_true(VEC_PUSH(&c.fates, fate));
+        if (fate) check_pair(&c, &c.old.at[i], fate);
+    }
+    for (size_t i = 0; i < c.new.len; i++) {
+        unsigned origins = use_line(&c, PAST_DIFF_ADDED, c.new.at[i].path) != NULL;
+        if (origins) check_added(&c, &c.new.at[i]);
+        for (size_t j = 0; j < c.fates.len; j++) origins += c.fates.at[j] == &c.new.at[i];
+        assert_int_equal(origins, 1);
+    }
+    for (size_t i = 0; i < c.lines.len; i++) {
+        assert_int_equal(c.lines.at[i].uses, 1);
+        *seen |= 1U << c.lines.at[i].kind;
+    }
+    VEC_FREE(&c.old);
+    VEC_FREE(&c.new);
+    VEC_FREE(&c.lines);
+    VEC_FREE(&c.fates);
+}

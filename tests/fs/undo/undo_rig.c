@@ -1,0 +1,115 @@
+#include "tests/fs/undo/undo_rig.h"
+
+#include <stdio.h>
+
+#include "tests/support/rng.h"
+
+struct item {
+    char text[PORTRAIT_MAX_PATH];
+};
+
+typedef VEC(struct item) item_list;
+
+static int add_item(item_list *items, const char *prefix, const char *path) {
+    struct item item;
+    (void)snprintf(item.text, sizeof item.text, "%s%s", prefix, path);
+    return VEC_PUSH(items, item) ? 0 : -ENOMEM;
+}
+
+static int compare_items(const void *a, const void *b) {
+    return strcmp(a, b);
+}
+
+static void check_items(item_list *items, const char *wanted) {
+    struct buf text = {0};
+    VEC_SORT(items, compare_items);
+    for (size_t i = 0; wanted && i < items->len; i++) text_add(&text, "%s", items->at[i].text);
+    VEC_FREE(items);
+    if (wanted) assert_text(text, wanted);
+}
+
+static int add_action(void *context, const struct restore_action *action) {
+    return add_item(context, (char[]){"+-=m!"[action->kind], '\0'}, action->path);
+}
+
+struct restore_result rig_restore(struct fs_rig *t, struct restore_request request,
+                                  const char *wanted) {
+    item_list items = {0};
+    request.visit = add_action;
+    request.context = &items;
+    struct restore_result result;
+    assert_ok(restore_run(t->fs, &request, &result, &test_error));
+    check_items(&items, wanted);
+    return result;
+}
+
+static int add_holder(void *context, const struct purge_holder *holder) {
+    if (holder->kind == PURGE_FORMER_PATH) return add_item(context, "was ", holder->path);
+    if (holder->kind == PURGE_SAME_FILE && holder->time != VARVE_PRESENT)
+        return add_item(context, "old file ", holder->path);
+    const char *const copy = holder->time == VARVE_PRESENT ? "copy " : "old copy ";
+    return add_item(context, holder->kind == PURGE_SAME_FILE ? "file " : copy, holder->path);
+}
+
+struct purge_result rig_purge(struct fs_rig *t, const char *path, const char *wanted) {
+    item_list items = {0};
+    const struct purge_request request = {.path = path, .visit = add_holder, .context = &items};
+    struct purge_result result;
+    assert_ok(purge_run(t->fs, &request, &result, &test_error));
+    assert_int_equal(result.holders, items.len);
+    check_items(&items, wanted);
+    return result;
+}
+
+static int add_loss(void *context, const char *path, bool is_directory) {
+    (void)is_directory;
+    return add_item(context, "-", path);
+}
+
+struct purge_result rig_preview_purge(struct fs_rig *t, const char *path, const char *wanted) {
+    item_list items = {0};
+    const struct purge_request request = {
+        .path = path, .visit = add_holder, .context = &items, .preview = add_loss};
+    struct purge_result result;
+    assert_ok(purge_run(t->fs, &request, &result, &test_error));
+    check_items(&items, wanted);
+    return result;
+}
+
+void rig_set_xattr(struct fs_rig *t, const char *path, const char *name, const char *value) {
+    assert_ok(fs_set_xattr(t->fs, rig_id(t, path), name, slice_of_string(value), 0));
+}
+
+void rig_mkdir_without_history(struct fs_rig *t, const char *path) {
+    rig_mkdir(t, path);
+    rig_set_xattr(t, path, FS_HISTORY_NAME, FS_HISTORY_OFF);
+}
+
+vv_slice rig_noise(uint64_t seed, size_t len) {
+    static uint8_t bytes[VV_MIB];
+    assert_true(len <= sizeof bytes);
+    rng_fill(&(struct rng){seed}, bytes, len);
+    return slice_of(bytes, len);
+}
+
+static size_t count_attrs(struct varve_table *table, bool keeps_history) {
+    const struct varve_query query = {.families = FAMILY_BIT(FAMILY_META)};
+    struct varve_scan *scan = NULL;
+    assert_ok(varve_scan_open(table, &query, &scan, &test_error));
+    size_t count = 0;
+    for (struct varve_cell cell; assert_ok(varve_scan_next(scan, &cell, &test_error));)
+        count += slice_equal(cell.column.qualifier, slice_of_string(ROWS_ATTR)) &&
+                 fs_keeps_history(rows_id_of(cell.column.row)) == keeps_history;
+    varve_scan_close(scan);
+    return count;
+}
+
+size_t rig_count_inodes(struct fs_rig *t) {
+    return count_attrs(rows_of(t)->table, true) + count_attrs(rows_of(t)->scratch, false);
+}
+
+uint64_t rig_blob_bytes(struct fs_rig *t) {
+    struct varve_status status;
+    assert_ok(varve_status(t->db, &status, &test_error));
+    return status.blob_bytes;
+}

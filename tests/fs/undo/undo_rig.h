@@ -1,0 +1,29 @@
+/* Restores and purges, with what they report as text. */
+#ifndef VARVE_TESTS_FS_UNDO_UNDO_RIG_H
+#define VARVE_TESTS_FS_UNDO_UNDO_RIG_H
+
+#include "fs/undo/purge.h"
+#include "fs/undo/restore.h"
+#include "tests/fs/undo/portrait.h"
+
+/* These assert the report, unless `wanted` is NULL: its items sorted, with "; " between two. An
+ * action reads "+path", with one of + - = m ! for its kind. A holder reads "file path", "copy
+ * path", either with "old " in front, or "was path". What a purge would take reads "-path". */
+struct restore_result rig_restore(struct fs_rig *t, struct restore_request request,
+                                  const char *wanted);
+struct purge_result rig_purge(struct fs_rig *t, const char *path, const char *wanted);
+struct purge_result rig_preview_purge(struct fs_rig *t, const char *path, const char *wanted);
+
+#define AS_IT_WAS(where, when) ((struct restore_request){.path = (where), .time = (when)})
+
+void rig_set_xattr(struct fs_rig *t, const char *path, const char *name, const char *value);
+void rig_mkdir_without_history(struct fs_rig *t, const char *path);
+
+/* Bytes that do not compress, the same for the same seed. Valid until the next call. */
+vv_slice rig_noise(uint64_t seed, size_t len);
+
+/* In both tables, of the present. */
+size_t rig_count_inodes(struct fs_rig *t);
+uint64_t rig_blob_bytes(struct fs_rig *t);
+
+#endif

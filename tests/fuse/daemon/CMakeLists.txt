@@ -1,0 +1,1 @@
+varve_add_tests(control requests LIBRARIES varve_test_cli varve_lib RUNS_COMMAND)

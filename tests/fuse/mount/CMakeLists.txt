@@ -1,0 +1,5 @@
+varve_add_tests(kill model RUNS_COMMAND)
+target_sources(test_fuse_mount_model PRIVATE calls.c listing.c twins.c)
+varve_add_tests(full_disk kill_under_load LIBRARIES varve_test_model RUNS_COMMAND)
+set_tests_properties(fuse_mount_full_disk PROPERTIES LABELS slow COST 100)
+varve_add_tests(stalled_disk LIBRARIES varve_views_rigs RUNS_COMMAND)

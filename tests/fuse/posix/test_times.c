@@ -1,0 +1,194 @@
+/* Access, modification and change times. */
+#include <sys/mman.h>
+#include <sys/xattr.h>
+#include <time.h>
+
+#include "tests/fuse/posix/shorthand.h"
+#include "tests/fuse/posix/volume.h"
+
+static const struct timespec long_ago = {1000, 123456789};
+
+static void set_times(const char *path, struct timespec atime, struct timespec mtime) {
+    assert_sys(utimensat(AT_FDCWD, path, (struct timespec[]){atime, mtime}, AT_SYMLINK_NOFOLLOW));
+}
+
+static int64_t ns_of(struct timespec time) {
+    return time.tv_sec * VV_NS_PER_S + time.tv_nsec;
+}
+
+static int64_t read_clock(clockid_t clock) {
+    struct timespec now;
+    assert_sys(clock_gettime(clock, &now));
+    return ns_of(now);
+}
+
+static void test_times_keep_nanoseconds_before_1970_and_after_2038(struct volume *v) {
+    static const struct timespec early = {-2000000000, 1}, late = {15000000000, 999999999};
+    static const struct timespec omit = {0, UTIME_OMIT};
+    static const char *const paths[] = {"file", "dir", "link"};
+    make_file("file", 0666);
+    assert_sys(mkdir("dir", 0777));
+    assert_sys(symlink("file", "link"));
+    for (size_t i = 0; i < VV_COUNT(paths); i++) {
+        set_times(paths[i], late, omit);
+        set_times(paths[i], omit, early);
+    }
+    AROUND_REMOUNT(v) {
+        for (size_t i = 0; i < VV_COUNT(paths); i++) {
+            assert_same_time(stat_of(paths[i]).st_atim, late);
+            assert_same_time(stat_of(paths[i]).st_mtim, early);
+        }
+    }
+}
+
+static void test_mtime_set_after_writing_stays(struct volume *v) {
+    const int fd = open_file("f", O_WRONLY | O_CREAT);
+    write_at(fd, 0, noise(CHUNK + 10));
+    set_times("f", long_ago, long_ago);
+    assert_sys(fsync(fd));
+    assert_sys(close(fd));
+    AROUND_REMOUNT(v) assert_same_time(stat_of("f").st_mtim, long_ago);
+}
+
+static void test_mtime_set_after_writing_to_a_mapping_stays(struct volume *v) {
+    file_write("f", noise(PAGE));
+    const int fd = open_file("f", O_RDWR);
+    uint8_t *const bytes = map_shared(fd, PAGE);
+    bytes[0]++;
+    set_times("f", long_ago, long_ago);
+    assert_sys(munmap(bytes, PAGE));
+    assert_sys(close(fd));
+    AROUND_REMOUNT(v) assert_same_time(stat_of("f").st_mtim, long_ago);
+}
+
+static void test_mtime_is_that_of_the_write_not_of_the_close(struct volume *v) {
+    const int fd = open_file("f", O_WRONLY | O_CREAT);
+    write_at(fd, 0, noise(10));
+    const struct stat written = stat_of_fd(fd);
+    assert_sys(close(fd));
+    AROUND_REMOUNT(v) {
+        assert_same_time(stat_of("f").st_mtim, written.st_mtim);
+        assert_same_time(stat_of("f").st_ctim, written.st_ctim);
+    }
+}
+
+/* Dates a file back, and waits until a change would get a later ctime than it has. */
+static struct stat age(const char *path) {
+    set_times(path, long_ago, long_ago);
+    const struct stat st = stat_of(path);
+    while (read_clock(CLOCK_REALTIME_COARSE) <= ns_of(st.st_ctim)) usleep(1000);
+    return st;
+}
+
+enum moved {
+    MOVES_CTIME,
+    MOVES_BOTH,
+};
+
+#define assert_moves(path, moved, call)                                                            \
+    do {                                                                                           \
+        const struct stat before = age(path);                                                      \
+        assert_sys(call);                                                                          \
+        check_moved(&before, stat_of(path), moved, #call);                                         \
+    } while (0)
+
+static void check_moved(const struct stat *before, struct stat after, enum moved moved,
+                        const char *call) {
+    if (ns_of(after.st_ctim) <= ns_of(before->st_ctim)) test_fail("%s leaves the ctime", call);
+    if (ns_of(after.st_mtim) != ns_of(moved == MOVES_BOTH ? after.st_ctim : long_ago))
+        test_fail("%s %s the mtime", call, moved == MOVES_BOTH ? "does not set" : "moves");
+}
+
+static void assert_times_survive_remount(struct volume *v, const char *path) {
+    const struct stat before = stat_of(path);
+    volume_remount(v);
+    assert_same_time(stat_of(path).st_atim, before.st_atim);
+    assert_same_time(stat_of(path).st_mtim, before.st_mtim);
+    assert_same_time(stat_of(path).st_ctim, before.st_ctim);
+}
+
+static void test_change_of_content_moves_mtime_and_ctime(struct volume *v) {
+    const int fd = open_file("f", O_RDWR | O_CREAT);
+    const int keep = FALLOC_FL_KEEP_SIZE;
+    assert_moves("f", MOVES_BOTH, close(open_file("f", O_WRONLY | O_TRUNC)));
+    assert_moves("f", MOVES_BOTH, write(fd, noise(0).ptr, CHUNK));
+    assert_moves("f", MOVES_BOTH, copy_file_range(fd, &(off_t){0}, fd, NULL, CHUNK, 0));
+    assert_moves("f", MOVES_BOTH, ftruncate(fd, CHUNK));
+    assert_moves("f", MOVES_BOTH, ftruncate(fd, CHUNK));
+    assert_moves("f", MOVES_BOTH, truncate("f", CHUNK + 1));
+    assert_moves("f", MOVES_BOTH, fallocate(fd, 0, 0, MIB));
+    assert_moves("f", MOVES_BOTH, fallocate(fd, FALLOC_FL_PUNCH_HOLE | keep, 0, PAGE));
+    assert_moves("f", MOVES_BOTH, fallocate(fd, FALLOC_FL_ZERO_RANGE, PAGE, PAGE));
+    assert_sys(close(fd));
+    assert_times_survive_remount(v, "f");
+}
+
+static void test_writing_to_a_mapping_moves_mtime(struct volume *v) {
+    file_write("f", noise(PAGE));
+    const struct stat before = age("f");
+    const int fd = open_file("f", O_RDWR);
+    uint8_t *const bytes = map_shared(fd, PAGE);
+    bytes[0]++;
+    assert_sys(msync(bytes, PAGE, MS_SYNC));
+    assert_sys(munmap(bytes, PAGE));
+    assert_sys(close(fd));
+    AROUND_REMOUNT(v) check_moved(&before, stat_of("f"), MOVES_BOTH, "a store to a mapping");
+}
+
+static void test_change_of_attributes_moves_ctime_alone(struct volume *v) {
+    make_file("f", 0666);
+    assert_moves("f", MOVES_CTIME, chmod("f", 0600));
+    assert_moves("f", MOVES_CTIME, chown("f", 1, 1));
+    assert_moves("f", MOVES_CTIME, link("f", "g"));
+    assert_moves("f", MOVES_CTIME, rename("g", "h"));
+    assert_moves("f", MOVES_CTIME, unlink("h"));
+    assert_moves("f", MOVES_CTIME, setxattr("f", "user.a", "", 0, 0));
+    assert_moves("f", MOVES_CTIME, removexattr("f", "user.a"));
+    assert_times_survive_remount(v, "f");
+}
+
+static void test_change_of_names_moves_the_directorys_times(struct volume *v) {
+    assert_moves(".", MOVES_BOTH, mkdir("d", 0777));
+    assert_moves("d", MOVES_BOTH, mkfifo("d/f", 0666));
+    assert_moves("d", MOVES_BOTH, link("d/f", "d/g"));
+    assert_moves("d", MOVES_BOTH, rename("d/g", "g"));
+    assert_moves("d", MOVES_BOTH, rename("g", "d/g"));
+    assert_moves("d", MOVES_BOTH, unlink("d/g"));
+    assert_times_survive_remount(v, "d");
+}
+
+static void test_synthetic_directories_hold_still(struct volume *v) {
+    assert_sys(mkdir(".snapshots/then", 0777));
+    assert_times_survive_remount(v, ".snapshots");
+    assert_times_survive_remount(v, ".snapshots/then");
+}
+
+static void test_reading_never_writes(struct volume *v) {
+    assert_sys(mkdir("d", 0777));
+    file_write("d/f", noise(MIB));
+    set_times("d/f", long_ago, long_ago);
+    volume_remount(v);
+    const off_t before = volume_store_bytes(v);
+    assert_file_holds("d/f", noise(MIB));
+    assert_int_not_equal(listed_as("d", "f"), 0);
+    assert_int_equal(listxattr("d/f", NULL, 0), 0);
+    assert_sys(close(open_file("d/f", O_RDWR)));
+    assert_int_equal(volume_store_bytes(v), before);
+    AROUND_REMOUNT(v) assert_same_time(stat_of("d/f").st_atim, long_ago);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        ON_BOTH(test_times_keep_nanoseconds_before_1970_and_after_2038),
+        ON_BOTH(test_mtime_set_after_writing_stays),
+        ON_BOTH(test_mtime_set_after_writing_to_a_mapping_stays),
+        ON_BOTH(test_mtime_is_that_of_the_write_not_of_the_close),
+        ON_BOTH(test_change_of_content_moves_mtime_and_ctime),
+        ON_BOTH(test_writing_to_a_mapping_moves_mtime),
+        ON_BOTH(test_change_of_attributes_moves_ctime_alone),
+        ON_BOTH(test_change_of_names_moves_the_directorys_times),
+        ON_VARVE(test_synthetic_directories_hold_still),
+        ON_VARVE(test_reading_never_writes),
+    };
+    return RUN_TESTS(tests);
+}

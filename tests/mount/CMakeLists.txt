@@ -1,7 +1,0 @@
-varve_add_test(mount_kill SOURCES test_mount_kill.c RUNS_COMMAND)
-varve_add_test(mount_model SOURCES test_mount_model.c calls.c listing.c twins.c RUNS_COMMAND)
-foreach(subject full_disk kill_under_load)
-    varve_add_test(${subject} SOURCES test_${subject}.c LIBRARIES varve_test_model RUNS_COMMAND)
-endforeach()
-set_tests_properties(full_disk PROPERTIES LABELS slow COST 100)
-varve_add_test(stalled_disk SOURCES test_stalled_disk.c LIBRARIES varve_views_rigs RUNS_COMMAND)

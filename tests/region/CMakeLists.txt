@@ -1,0 +1,1 @@
+varve_add_tests(picker sorted_file LIBRARIES varve_region)

@@ -1,0 +1,1 @@
+varve_add_tests(policy_text LIBRARIES varve_lib)

@@ -1,0 +1,39 @@
+/* Makes a history on a real mount, in cli.h's folder. Any surprise fails the test. */
+#ifndef VARVE_TESTS_TOOLS_HISTORY_STORY_H
+#define VARVE_TESTS_TOOLS_HISTORY_STORY_H
+
+#include "tests/tools/cli.h"
+
+/* Runs a bash script, in which `varve` is the built command. Every command of it must succeed. */
+#define SCRIPT(text)                                                                               \
+    ARGV("bash", "-euo", "pipefail", "-c", "PATH=${0%/*}:$PATH; eval \"$1\"", varve_command, text)
+
+/* Returns the script's output, which is good until the next call. */
+const char *shell(const char *script);
+
+int64_t wall_clock_ns(void);
+
+/* As the command takes it: "@SECONDS.FRACTION". */
+struct path time_spelled(int64_t ns);
+
+/* The present, spelled as a time. Also puts it in that variable, for scripts. */
+struct path mark(const char *variable);
+
+/* Writes bytes that do not compress. The same seed gives the same. */
+void noise_write(const char *path, uint64_t seed, size_t size);
+
+/* The sizes of the files in a store that hold data. */
+uint64_t store_bytes(const char *store);
+
+/* A pseudo-terminal: commands write to `screen`, and the test reads from `fd`. */
+struct terminal {
+    int fd;
+    int screen;
+};
+
+struct terminal terminal_open(void);
+
+/* Once the commands have ended. Returns all that they showed, good until the next call. */
+const char *terminal_close(struct terminal terminal);
+
+#endif

@@ -1,0 +1,21 @@
+/* A machine as an administrator would set it up, seen only by the test. All of it takes root. */
+#ifndef VARVE_TESTS_TOOLS_MACHINE_H
+#define VARVE_TESTS_TOOLS_MACHINE_H
+
+#include "tests/tools/cli.h"
+
+#define NOBODY "65534"
+#define AS_NOBODY(...)                                                                             \
+    ARGV("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", __VA_ARGS__)
+
+/* The build directory may be closed to other users, so they run let_nobody_in's copy. */
+#define VARVE_AS_NOBODY(...) AS_NOBODY("./varve", __VA_ARGS__)
+
+void require_root(void);
+void let_nobody_in(void);
+
+/* Moves the process, for good, to a mount namespace of its own. There varve is installed, and
+ * /dev/fuse is open to all users, as it is on a desktop. Also does let_nobody_in. */
+void enter_own_machine(void);
+
+#endif

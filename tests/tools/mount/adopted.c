@@ -1,0 +1,39 @@
+#include "tests/tools/mount/adopted.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const char tree_script[] = VARVE_SOURCE_DIR "/tests/fuse/programs/tree";
+
+void shell(const char *script) {
+    cli_ok(ARGV("sh", "-ec", script));
+}
+
+void make_folder(void) {
+    require_root();
+    require_fuse();
+    cli_ok(ARGV(tree_script, "make", "work"));
+    remember_folder();
+}
+
+void remember_folder(void) {
+    text_write("remembered", cli_ok(ARGV(tree_script, "describe", "work"))->out);
+}
+
+void assert_as_remembered(const char *path) {
+    assert_text("remembered", cli_ok(ARGV(tree_script, "describe", path))->out);
+}
+
+void assert_adopted(struct mount_rig *rig) {
+    cli_adopt_daemon(rig, "work");
+    assert_as_remembered("work");
+    assert_as_remembered(ASIDE);
+    assert_errno(access(DRAFT, F_OK), ENOENT);
+    cli_ok(VARVE("unmount", "work"));
+    assert_int_equal(mount_rig_wait(rig), 0);
+}
+
+void undo_adoption(void) {
+    assert_sys(rename(ASIDE, "work"));
+    tree_remove(STORE);
+}

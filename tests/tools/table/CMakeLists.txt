@@ -1,0 +1,1 @@
+varve_add_tests(tables LIBRARIES varve_test_cli varve_lib RUNS_COMMAND)

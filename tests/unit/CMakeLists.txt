@@ -1,8 +1,0 @@
-foreach(subject bytes cache clock crew env object)
-    varve_add_test(${subject} SOURCES test_${subject}.c)
-endforeach()
-varve_add_test(wal SOURCES test_wal.c LIBRARIES varve_wal)
-foreach(subject policy sorted_file)
-    varve_add_test(${subject} SOURCES test_${subject}.c LIBRARIES varve_region)
-endforeach()
-varve_add_test(policy_text SOURCES test_policy_text.c LIBRARIES varve_table)

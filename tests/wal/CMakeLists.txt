@@ -1,0 +1,1 @@
+varve_add_tests(wal LIBRARIES varve_wal)

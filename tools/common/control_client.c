@@ -1,0 +1,198 @@
+#include "tools/common/control_client.h"
+
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "fuse/daemon/requests/store.h"
+#include "rpc/stream.h"
+#include "tools/common/output.h"
+#include "tools/common/secret.h"
+#include "tools/common/spinner.h"
+#include "tools/common/unmounted.h"
+
+enum {
+    RETRY_MS = 20
+};
+
+/* Returns 1 if `reply` is of the kind expected, and otherwise the answer's outcome. */
+static int sift_reply(const Wire__Reply *reply, Wire__Reply__KindCase expected, vv_error *err) {
+    if (reply->kind_case == WIRE__REPLY__KIND_END) return wire_outcome(reply->end, err);
+    if (reply->kind_case == expected) return 1;
+    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+}
+
+static int explain_hang_up(int rc, vv_error *err) {
+    /* A reset means that the daemon closed the connection with the request unread. */
+    if (rc == -ECONNRESET || rc == -ESHUTDOWN) {
+        return vv_fail(err, -ECONNREFUSED, "the daemon did not take the request; try again");
+    }
+    if (rc == -ECONNABORTED) {
+        return vv_fail(err, rc, "the daemon stopped before it had answered; see the system log");
+    }
+    return rc;
+}
+
+int client_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err) {
+    Wire__Reply *reply = NULL;
+    int rc = wire_receive_reply(fd, &reply, err);
+    if (rc == 0) rc = sift_reply(reply, expected, err);
+    if (rc == 1) {
+        *out = reply;
+    } else {
+        wire__reply__free_unpacked(reply, NULL);
+    }
+    return explain_hang_up(rc, err);
+}
+
+struct call {
+    const struct target *target;
+    const Wire__Request *request;
+    const struct listener *listener;
+    client_aside *aside; /* May be NULL. */
+    int fd;
+    struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
+    struct ticker ticker;
+    bool has_heard; /* From then on, asking again would repeat what has been done. */
+    bool must_wait; /* The store has an owner that cannot be asked, or not yet. */
+};
+
+static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err) {
+    int rc = 0;
+    ticker_pause(&call->ticker);
+    if (reply->kind_case == WIRE__REPLY__KIND_NOTICE) {
+        output_notice("%s", reply->notice);
+    } else if (reply->kind_case != call->listener->expected) {
+        rc = call->aside(call->listener->context, reply, call->fd, err);
+    } else {
+        rc = call->listener->visit(call->listener->context, reply, err);
+    }
+    ticker_resume(&call->ticker);
+    return rc;
+}
+
+/* Takes over `reply`. Returns 1 if more is to come, and otherwise the answer's outcome. */
+static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
+    const bool is_notice = reply->kind_case == WIRE__REPLY__KIND_NOTICE;
+    const bool is_progress = reply->kind_case == WIRE__REPLY__KIND_PROGRESS;
+    const bool is_aside = call->aside && reply->kind_case != WIRE__REPLY__KIND_END;
+    int rc =
+        is_notice || is_progress || is_aside ? 1 : sift_reply(reply, call->listener->expected, err);
+    if (rc == 1) call->has_heard = true;
+    if (is_progress) {
+        ticker_count(&call->ticker, reply->progress);
+    } else if (rc == 1 && !is_notice && call->answer) {
+        if (VEC_PUSH(&call->answer->replies, reply)) return 1;
+        rc = vv_fail_memory(err);
+    } else if (rc == 1 && show_reply(call, reply, err) < 0) {
+        rc = vv_error_code(err);
+    }
+    wire__reply__free_unpacked(reply, NULL);
+    return rc;
+}
+
+static int ask_daemon(struct call *call, vv_error *err) {
+    const int fd = target_send(call->target, call->request, err);
+    if (fd < 0) return fd;
+    call->fd = fd;
+    int rc = 1;
+    while (rc == 1) {
+        Wire__Reply *reply = NULL;
+        rc = wire_receive_reply(fd, &reply, err);
+        if (rc == 0) rc = take_reply(call, reply, err);
+    }
+    close(fd);
+    call->fd = -1;
+    /* Once the daemon has replied, what it left unread is an answer about steps. */
+    return explain_hang_up(call->has_heard && rc == -ECONNRESET ? -ECONNABORTED : rc, err);
+}
+
+static int take_frames(void *context, vv_slice frames, vv_error *err) {
+    while (frames.len > 0) {
+        Wire__Reply *reply = NULL;
+        if (wire_decode_reply(&frames, &reply, err) < 0 || take_reply(context, reply, err) < 0) {
+            return vv_error_code(err);
+        }
+    }
+    return 0;
+}
+
+/* Closes the store, whatever the outcome. */
+static int ask_store(struct call *call, struct unmounted *store, vv_error *err) {
+    struct outbox out = {.carry = take_frames, .context = call, .err = err};
+    const int rc = unmounted_answer(store, &out);
+    vv_error later;
+    if (rc < 0) out.err = &later;
+    const int flushed = outbox_flush(&out);
+    buf_free(&out.frames);
+    return rc < 0 ? rc : flushed;
+}
+
+static int try_asking(struct call *call, vv_error *err) {
+    const char *const store = call->target->store;
+    call->must_wait = false;
+    const int asked = ask_daemon(call, err);
+    /* A socket that is closed to us may be one that root's killed daemon left in our store. */
+    if (call->has_heard || (asked != -ECONNREFUSED && asked != -EACCES)) return asked;
+    struct unmounted unmounted = {.store = store, .request = call->request};
+    ticker_pause(&call->ticker);
+    const int found = secret_for_store(store, &unmounted.secret, err);
+    ticker_resume(&call->ticker);
+    if (found < 0) return found;
+    vv_error open_err;
+    const int opened = unmounted_open(&unmounted, RETRY_MS, &open_err);
+    if (opened == 0) return ask_store(call, &unmounted, err);
+    if (asked == -EACCES) return asked;
+    call->must_wait = opened == -EBUSY;
+    if (call->target->is_cluster ||
+        (opened != -ENOENT && opened != -ENOTDIR && opened != -ENOTEMPTY)) {
+        return vv_fail_as(err, &open_err);
+    }
+    return vv_fail(err, -ENOENT, "%s is neither a store nor a varve mount; check the path", store);
+}
+
+static int make_call(struct call *call, vv_error *err) {
+    /* A daemon that is starting or stopping has the store but no socket. */
+    const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
+    call->fd = -1;
+    ticker_start(&call->ticker, call->listener->activity);
+    int rc = 0;
+    do {
+        rc = try_asking(call, err);
+    } while (call->must_wait && thread_now_ns() < deadline_ns);
+    ticker_end(&call->ticker);
+    return rc;
+}
+
+int client_stream(const struct target *target, const Wire__Request *request,
+                  const struct listener *listener, vv_error *err) {
+    return client_converse(target, request, listener, NULL, err);
+}
+
+int client_converse(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_aside *aside, vv_error *err) {
+    struct call call = {.target = target, .request = request, .listener = listener, .aside = aside};
+    return make_call(&call, err);
+}
+
+int client_ask(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
+               struct answer *out, vv_error *err) {
+    struct target found;
+    if (target_find(target, &found, err) < 0) return vv_error_code(err);
+    const struct listener listener = {.activity = "working", .expected = expected};
+    struct call call = {.target = &found, .request = request, .listener = &listener, .answer = out};
+    return make_call(&call, err);
+}
+
+int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
+                   struct answer *out, vv_error *err) {
+    if (client_ask(target, request, expected, out, err) < 0) return vv_error_code(err);
+    if (out->replies.len == 1) return 0;
+    return vv_fail(err, -EPROTO, "the daemon sent %zu replies in place of one", out->replies.len);
+}
+
+void answer_free(struct answer *answer) {
+    for (size_t i = 0; i < answer->replies.len; i++) {
+        wire__reply__free_unpacked(answer->replies.at[i], NULL);
+    }
+    VEC_FREE(&answer->replies);
+}

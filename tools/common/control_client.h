@@ -1,0 +1,48 @@
+/* A command's end of a request: to the daemon if the store has one, else to the store itself. */
+#ifndef VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
+#define VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
+
+#include "base/vec.h"
+#include "rpc/framing.h"
+#include "rpc/target.h"
+
+/* The replies to a request, without the End. */
+struct answer {
+    VEC(Wire__Reply *) replies;
+};
+
+/* Carries out `request` on a store or a mount point, exactly once, also while a daemon is starting
+ * or stopping. Every reply is of the kind `expected`; notices are printed. The store is not held
+ * once this returns. `out` starts zeroed, and is for answer_free whatever the outcome. */
+int client_ask(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
+               struct answer *out, vv_error *err);
+
+/* The same for a request that is answered by exactly one reply. */
+int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
+                   struct answer *out, vv_error *err);
+
+void answer_free(struct answer *answer);
+
+/* What becomes of an answer that may be long. */
+struct listener {
+    const char *activity; /* Shown on a terminal while the answer is slow to come. */
+    Wire__Reply__KindCase expected;
+    int (*visit)(void *context, const Wire__Reply *reply, vv_error *err); /* May print. */
+    void *context;
+};
+
+/* As client_ask, but visits each reply as it comes. An unmounted store is held meanwhile. */
+int client_stream(const struct target *target, const Wire__Request *request,
+                  const struct listener *listener, vv_error *err);
+
+/* The same for an answer that holds replies of other kinds too. Those go to `aside`, with the
+ * listener's context and the connection to answer on, which is -1 if there is no daemon. */
+typedef int client_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err);
+int client_converse(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_aside *aside, vv_error *err);
+
+/* Reads from target_send's connection. Returns 1 and a reply of the kind `expected`, which the
+ * caller owns, or else the End's outcome: -ECONNREFUSED if no daemon has taken the request up. */
+int client_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err);
+
+#endif

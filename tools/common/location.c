@@ -1,0 +1,191 @@
+#include "tools/common/location.h"
+
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/address.h"
+#include "base/env/mount_table.h"
+#include "fs/core/fs.h"
+#include "fuse/daemon/requests/store.h"
+
+static int join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
+    const bool needs_slash = *dir && *name && strcmp(dir, "/") != 0;
+    if (snprintf(out, PATH_MAX, "%s%s%s", dir, needs_slash ? "/" : "", name) < PATH_MAX) return 0;
+    return vv_fail(err, -ENAMETOOLONG, "a path has at most %d bytes", PATH_MAX - 1);
+}
+
+/* The working directory may be the very one that was deleted. Then only $PWD has its name. */
+static int make_absolute(const char *path, char out[static PATH_MAX], vv_error *err) {
+    if (*path == '/') return join("", path, out, err);
+    char cwd[PATH_MAX];
+    if (getcwd(cwd, sizeof cwd)) return join(cwd, path, out, err);
+    const char *const remembered = errno == ENOENT ? getenv("PWD") : NULL;
+    if (remembered && *remembered == '/') return join(remembered, path, out, err);
+    return vv_fail_errno(err, "find the working directory");
+}
+
+static int resolve(const char *path, bool follow, char out[static PATH_MAX], vv_error *err) {
+    char for_name[PATH_MAX];
+    const char *const name = basename(memcpy(for_name, path, strlen(path) + 1));
+    const bool is_name = strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && *name != '/';
+    if (follow || !is_name) {
+        const int rc = mount_table_resolve(path, out, err);
+        /* What is a file today may have been a directory. */
+        if (rc != -ENOTDIR || !is_name) return rc;
+    }
+    char for_parent[PATH_MAX];
+    char parent[PATH_MAX];
+    if (resolve(dirname(memcpy(for_parent, path, strlen(path) + 1)), true, parent, err) < 0) {
+        return vv_error_code(err);
+    }
+    return join(parent, name, out, err);
+}
+
+static bool go_up(char *dir) {
+    if (strcmp(dir, "/") == 0) return false;
+    char *const slash = strrchr(dir, '/');
+    slash[slash == dir] = '\0';
+    return true;
+}
+
+/* `top` is an ancestor of the place, and shows the filesystem's directory `shown`. */
+static int settle_below(const char *top, const char *shown, struct place *place, vv_error *err) {
+    const char *const rest = place->absolute + strlen(top);
+    if (target_find(top, &place->target, err) < 0 ||
+        join(shown + (*shown == '/'), rest + (*rest == '/'), place->path, err) < 0) {
+        return vv_error_code(err);
+    }
+    return 1;
+}
+
+/* Takes a resolved path up to the mount point that it is under. */
+static int find_mount(char *dir, struct mount_entry *out, vv_error *err) {
+    int found = 0;
+    while ((found = mount_table_find(dir, out, err)) == 0 && go_up(dir)) continue;
+    return found;
+}
+
+/* Returns 1, or 0 if the place is in no store. A mount comes first, so that a store which is kept
+ * in one is just files there. */
+static int locate(struct place *place, vv_error *err) {
+    char dir[PATH_MAX];
+    memcpy(dir, place->absolute, sizeof dir);
+    struct mount_entry mounted = {0};
+    if (find_mount(dir, &mounted, err) < 0) return vv_error_code(err);
+    if (mounted.is_varve) return settle_below(dir, mounted.root, place, err);
+
+    memcpy(dir, place->absolute, sizeof dir);
+    while (!store_is_at(dir)) {
+        if (!go_up(dir)) return 0;
+    }
+    return settle_below(dir, "", place, err);
+}
+
+static int check_exact(const char *path, const char *meant, vv_error *err);
+
+/* Today's symlink in a mount says nothing of where the path led before. One outside is the user's
+ * way to the mount, but its target may cross another. */
+static int check_symlink(const char *link, bool is_last, const char *meant, vv_error *err) {
+    char target[PATH_MAX] = {0};
+    if (readlink(link, target, sizeof target - 1) < 0) return 0;
+    char dir[PATH_MAX];
+    if (resolve(link, false, dir, err) < 0) return vv_error_code(err);
+    go_up(dir);
+    char next[PATH_MAX];
+    struct mount_entry mounted = {0};
+    if (join(*target == '/' ? "" : dir, target, next, err) < 0 ||
+        find_mount(dir, &mounted, err) < 0) {
+        return vv_error_code(err);
+    }
+    if (!mounted.is_varve) {
+        return join(next, ".", target, err) < 0 ? vv_error_code(err)
+                                                : check_exact(target, meant, err);
+    }
+    if (is_last) return 0;
+    return vv_fail(err, -ELOOP,
+                   "%s is a symlink, so this leads to %s; name that, or the link itself", link,
+                   meant);
+}
+
+/* Of an absolute path that has resolved to `meant`, and so has no loop. */
+static int check_exact(const char *path, const char *meant, vv_error *err) {
+    char part[PATH_MAX];
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
+        struct stat status;
+        if (strcmp(strrchr(part, '/'), "/..") == 0 && stat(part, &status) < 0) {
+            return vv_fail(err, -ENOENT, "%s has '..' after something that is not there", part);
+        }
+        if (check_symlink(part, !*end, meant, err) < 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
+static int leave_reserved_tree(const char *given, enum place_use use, char *path, vv_error *err) {
+    char copy[PATH_MAX];
+    char *rest = memcpy(copy, path, sizeof copy);
+    const char *const first = strsep(&rest, "/");
+    if (!fs_name_is_reserved(first)) return 0;
+    const bool shows_tree = strcmp(first, ".versions") == 0 ||
+                            (strcmp(first, FS_SNAPSHOTS_NAME) == 0 && strsep(&rest, "/"));
+    if (!shows_tree || use == PLACE_CHANGE) {
+        return vv_fail(err, -EINVAL, "%s is in %s; name the path outside that", given, first);
+    }
+    snprintf(path, PATH_MAX, "%s", rest ? rest : "");
+    return leave_reserved_tree(given, use, path, err);
+}
+
+static bool is_read_only_mount(const struct target *target) {
+    struct statvfs volume;
+    return target->is_mount && statvfs(target->path, &volume) == 0 && (volume.f_flag & ST_RDONLY);
+}
+
+/* Nothing on this machine tells where a name leads, so the path must be plain. */
+static int find_in_cluster(const char *path, enum place_use use, struct place *out, vv_error *err) {
+    struct address address;
+    const char *below = NULL;
+    char copy[PATH_MAX];
+    if (address_parse(path, &address, &below, err) < 0 || join("", below, copy, err) < 0 ||
+        target_find(address.text, &out->target, err) < 0)
+        return vv_error_code(err);
+    char *end = stpcpy(out->path, "");
+    for (char *rest = copy; rest;) {
+        const char *const name = strsep(&rest, "/");
+        if (strcmp(name, "..") == 0)
+            return vv_fail(err, -EINVAL, "%s has '..'; name the path without that", path);
+        if (*name && strcmp(name, ".") != 0) end = stpcpy(stpcpy(end, *out->path ? "/" : ""), name);
+    }
+    if (join(address.text, out->path, out->absolute, err) < 0) return vv_error_code(err);
+    return leave_reserved_tree(path, use, out->path, err);
+}
+
+int place_find(const char *path, enum place_use use, struct place *out, vv_error *err) {
+    if (!*path) return vv_fail(err, -ENOENT, "a path cannot be empty");
+    if (address_is_cluster(path)) return find_in_cluster(path, use, out, err);
+    char absolute[PATH_MAX];
+    if (make_absolute(path, absolute, err) < 0) return vv_error_code(err);
+    const bool has_slash = absolute[strlen(absolute) - 1] == '/';
+    int found = resolve(absolute, has_slash, out->absolute, err);
+    if (found == 0) found = locate(out, err);
+    if (found == 0) found = resolve(absolute, true, out->absolute, err);
+    if (found == 0) found = locate(out, err);
+    /* A file's name may have a colon, but the store's may not look remote. */
+    const bool has_colon_in_store = found > 0 && strchr(out->path, ':');
+    if ((!has_colon_in_store || strstr(path, "://")) && address_refuse_remote(path, err) < 0)
+        return vv_error_code(err);
+    if (found == 0) {
+        return vv_fail(err, -ENOENT, "%s is in neither a varve mount nor a store; check the path",
+                       path);
+    }
+    if (found < 0 || leave_reserved_tree(path, use, out->path, err) < 0) return vv_error_code(err);
+    if (use != PLACE_READ && check_exact(absolute, out->absolute, err) < 0)
+        return vv_error_code(err);
+    if (use == PLACE_CHANGE && is_read_only_mount(&out->target)) {
+        return vv_fail(err, -EROFS, "%s is in a read-only mount; name it in a writable one", path);
+    }
+    return 0;
+}

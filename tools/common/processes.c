@@ -1,0 +1,230 @@
+#include "tools/common/processes.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "base/env/mount_table.h"
+
+struct proc_path {
+    char text[sizeof "/proc/2147483647/mountinfo"];
+};
+
+static struct proc_path proc_path(pid_t pid, const char *name) {
+    struct proc_path path;
+    (void)snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, name);
+    return path;
+}
+
+/* Returns 0 after the last. */
+static pid_t next_process(DIR *proc) {
+    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
+        const long pid = strtol(entry->d_name, NULL, 10);
+        if (pid > 0) return (pid_t)pid;
+    }
+    return 0;
+}
+
+struct process_name process_name(pid_t pid) {
+    char program[sizeof "sixteen bytes at"] = "";
+    FILE *const file = fopen(proc_path(pid, "comm").text, "re");
+    const bool is_read = file && fgets(program, sizeof program, file);
+    if (file) (void)fclose(file);
+    program[strcspn(program, "\n")] = '\0';
+    struct process_name name;
+    (void)snprintf(name.text, sizeof name.text, "%s (pid %d)", is_read ? program : "?", pid);
+    return name;
+}
+
+/* ---- Mount points ---- */
+
+void path_list_free(path_list *paths) {
+    for (size_t i = 0; i < paths->len; i++) free(paths->at[i]);
+    VEC_FREE(paths);
+}
+
+struct mount_search {
+    dev_t device;
+    path_list *found;
+    vv_error *err;
+    VEC(unsigned long) first_ids;    /* Of the tables that have been read. */
+    VEC(struct mount_entry) parents; /* The device's mounts in the table at hand. */
+    bool is_first;
+};
+
+/* Most processes share a few namespaces, and no mount is in two. Returns 1 for a known table. */
+static int add_if_parent(void *context, const struct mount_entry *mount) {
+    struct mount_search *const s = context;
+    for (size_t i = 0; s->is_first && i < s->first_ids.len; i++)
+        if (s->first_ids.at[i] == mount->id) return 1;
+    if ((s->is_first && !VEC_PUSH(&s->first_ids, mount->id)) ||
+        (mount->device == s->device && !VEC_PUSH(&s->parents, *mount)))
+        return vv_fail_memory(s->err);
+    s->is_first = false;
+    return 0;
+}
+
+static int add_child(const struct mount_search *s, const struct mount_entry *parent,
+                     const char *dir) {
+    const char *const top = strcmp(parent->dir, "/") == 0 ? "" : parent->dir;
+    const char *const shown = strcmp(parent->root, "/") == 0 ? "" : parent->root;
+    if (strncmp(dir, top, strlen(top)) != 0) return 0;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s", shown, dir + strlen(top)) < 0) return vv_fail_memory(s->err);
+    if (*path == '/') memmove(path, path + 1, strlen(path));
+    if (VEC_PUSH(s->found, path)) return 0;
+    free(path);
+    return vv_fail_memory(s->err);
+}
+
+static int add_if_child(void *context, const struct mount_entry *mount) {
+    const struct mount_search *const s = context;
+    for (size_t i = 0; i < s->parents.len; i++)
+        if (s->parents.at[i].id == mount->parent_id)
+            return add_child(s, &s->parents.at[i], mount->dir);
+    return 0;
+}
+
+static int search_table(struct mount_search *s, const char *table) {
+    s->is_first = true;
+    s->parents.len = 0;
+    const int rc = mount_table_visit(table, add_if_parent, s, s->err);
+    if (rc != 0 || s->parents.len == 0) return rc < 0 ? rc : 0;
+    return mount_table_visit(table, add_if_child, s, s->err);
+}
+
+static int compare_paths(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void sort_and_drop_repeats(path_list *paths) {
+    VEC_SORT(paths, compare_paths);
+    size_t len = 0;
+    for (size_t i = 0; i < paths->len; i++) {
+        if (len > 0 && strcmp(paths->at[len - 1], paths->at[i]) == 0)
+            free(paths->at[i]);
+        else
+            paths->at[len++] = paths->at[i];
+    }
+    paths->len = len;
+}
+
+int processes_list_mount_points(dev_t device, path_list *out, vv_error *err) {
+    struct mount_search s = {.device = device, .found = out, .err = err};
+    int rc = search_table(&s, MOUNT_TABLE_OWN);
+    DIR *const proc = opendir("/proc");
+    /* Any other failure is that of a process which has ended, or is closed to us. */
+    for (pid_t pid; rc == 0 && (pid = next_process(proc));)
+        if (search_table(&s, proc_path(pid, "mountinfo").text) == -ENOMEM) rc = -ENOMEM;
+    if (proc) closedir(proc);
+    VEC_FREE(&s.first_ids);
+    VEC_FREE(&s.parents);
+    sort_and_drop_repeats(out);
+    return rc;
+}
+
+/* ---- Writers ---- */
+
+struct writer_search {
+    dev_t device;
+    writer_visitor *visit;
+    void *context;
+};
+
+/* A link in fd/ has the owner's write bit if its descriptor may write. */
+static void visit_descriptors(const struct writer_search *s, pid_t pid) {
+    DIR *const dir = opendir(proc_path(pid, "fd").text);
+    if (!dir) return;
+    for (const struct dirent *entry; (entry = readdir(dir));) {
+        struct stat link;
+        struct statx file;
+        if (fstatat(dirfd(dir), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
+            link.st_mode & S_IWUSR &&
+            statx(dirfd(dir), entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
+            makedev(file.stx_dev_major, file.stx_dev_minor) == s->device)
+            s->visit(s->context, pid, file.stx_ino);
+    }
+    closedir(dir);
+}
+
+/* A line reads "ADDRESSES rw-s OFFSET MAJOR:MINOR INODE PATH". */
+static void visit_mapping(const struct writer_search *s, pid_t pid, char *line) {
+    const char *fields[5];
+    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
+        if (!(fields[i] = strsep(&line, " "))) return;
+    char *colon = NULL;
+    const unsigned major = (unsigned)strtoul(fields[3], &colon, 16);
+    if (strchr(fields[1], 's') && *colon == ':' &&
+        makedev(major, (unsigned)strtoul(colon + 1, NULL, 16)) == s->device)
+        s->visit(s->context, pid, strtoull(fields[4], NULL, 10));
+}
+
+static void visit_mappings(const struct writer_search *s, pid_t pid) {
+    FILE *const maps = fopen(proc_path(pid, "maps").text, "re");
+    if (!maps) return;
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) visit_mapping(s, pid, line);
+    free(line);
+    (void)fclose(maps);
+}
+
+void processes_visit_writers(dev_t device, writer_visitor *visit, void *context) {
+    const struct writer_search s = {device, visit, context};
+    DIR *const proc = opendir("/proc");
+    for (pid_t pid; (pid = next_process(proc));) {
+        visit_descriptors(&s, pid);
+        visit_mappings(&s, pid);
+    }
+    if (proc) closedir(proc);
+}
+
+/* ---- Working directories ---- */
+
+/* Returns 0 for the first process, or one that has ended. */
+static pid_t parent_of(pid_t pid) {
+    static const char label[] = "PPid:";
+    FILE *const status = fopen(proc_path(pid, "status").text, "re");
+    if (!status) return 0;
+    char *line = NULL;
+    long parent = 0;
+    for (size_t capacity = 0; parent == 0 && getline(&line, &capacity, status) > 0;)
+        if (strncmp(line, label, strlen(label)) == 0)
+            parent = strtol(line + strlen(label), NULL, 10);
+    free(line);
+    (void)fclose(status);
+    return (pid_t)parent;
+}
+
+static bool is_in_our_jobs(pid_t pid) {
+    const pid_t group = getpgid(pid);
+    for (pid_t ours = getpid(); ours > 0; ours = parent_of(ours))
+        if (getpgid(ours) == group) return true;
+    return false;
+}
+
+static bool works_in(pid_t pid, const char *dir) {
+    const struct proc_path link = proc_path(pid, "cwd");
+    char path[PATH_MAX] = "";
+    const size_t len = strlen(dir);
+    if (readlink(link.text, path, sizeof path - 1) < 0 || strncmp(path, dir, len) != 0 ||
+        (path[len] && path[len] != '/'))
+        return false;
+    /* In another mount namespace the same path may lead elsewhere. */
+    struct stat theirs;
+    struct stat ours;
+    return stat(link.text, &theirs) == 0 && stat(path, &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+pid_t processes_find_working_in(const char *dir) {
+    DIR *const proc = opendir("/proc");
+    pid_t pid = next_process(proc);
+    while (pid && (!works_in(pid, dir) || is_in_our_jobs(pid))) pid = next_process(proc);
+    if (proc) closedir(proc);
+    return pid;
+}

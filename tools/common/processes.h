@@ -1,0 +1,34 @@
+/* What other processes do with a mount, as far as /proc shows them to this one. The functions that
+ * take a device send no request to any filesystem's daemon. */
+#ifndef VARVE_TOOLS_COMMON_PROCESSES_H
+#define VARVE_TOOLS_COMMON_PROCESSES_H
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+typedef VEC(char *) path_list;
+
+void path_list_free(path_list *paths);
+
+/* Lists where something is mounted on the filesystem of that device, in any mount namespace, as
+ * paths from its root in the order of strcmp. `out` starts zeroed, and is freed by the caller. */
+int processes_list_mount_points(dev_t device, path_list *out, vv_error *err);
+
+/* Visits each descriptor and shared mapping through which a process could write to a file of that
+ * device, a process at a time. */
+typedef void writer_visitor(void *context, pid_t pid, uint64_t inode);
+void processes_visit_writers(dev_t device, writer_visitor *visit, void *context);
+
+/* Returns a process whose working directory is at or below `dir`, which is canonical, or 0. Passes
+ * over this command, the shells that it was started from, and the rest of their pipelines. */
+pid_t processes_find_working_in(const char *dir);
+
+struct process_name {
+    char text[sizeof "sixteen bytes at most (pid 2147483647)"];
+};
+
+struct process_name process_name(pid_t pid);
+
+#endif

@@ -1,0 +1,11 @@
+/* Shows an answer of titled tables as it comes: in columns, or as one JSON object with an array of
+ * objects under each title. */
+#ifndef VARVE_TOOLS_COMMON_RESULT_TABLES_H
+#define VARVE_TOOLS_COMMON_RESULT_TABLES_H
+
+#include "tools/common/control_client.h"
+
+int sheets_show(const struct target *target, const Wire__Request *request, bool as_json,
+                vv_error *err);
+
+#endif

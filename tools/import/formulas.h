@@ -1,0 +1,18 @@
+/* Keeps a spreadsheet from running an exported field: an apostrophe goes before whatever could
+ * start a formula. One that is set to another separator cuts fields up, quoted or not, so a field's
+ * start is not the only such place. */
+#ifndef VARVE_TOOLS_IMPORT_FORMULAS_H
+#define VARVE_TOOLS_IMPORT_FORMULAS_H
+
+#include "base/buf.h"
+
+struct field_place {
+    uint8_t separator; /* The file's. */
+    bool starts_line;
+};
+
+/* These two append to `out`, and each undoes the other. */
+void formula_guard(vv_slice field, struct field_place place, struct buf *out);
+void formula_unguard(vv_slice field, struct field_place place, struct buf *out);
+
+#endif

@@ -1,0 +1,29 @@
+/* Turns records that are rows into cells, as a plan says. */
+#ifndef VARVE_TOOLS_IMPORT_MAPPING_H
+#define VARVE_TOOLS_IMPORT_MAPPING_H
+
+#include "tools/import/plan.h"
+#include "tools/import/stage.h"
+
+enum mapping_style {
+    MAPPING_CSV,      /* A missing column is an error. */
+    MAPPING_EXPORTED, /* Likewise, and the names are FAMILY:QUALIFIER, spelled exactly. */
+    MAPPING_JSON,     /* Names are exact, and only those of the key and version must be there. */
+};
+
+struct mapping;
+
+/* Borrows the plan and the stage. */
+int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style style,
+                struct mapping **out, vv_error *err);
+void mapping_free(struct mapping *m); /* Accepts NULL. */
+
+/* Settles where each column goes, for the records that follow. */
+int mapping_bind(struct mapping *m, const struct fields *names, vv_error *err);
+int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line, vv_error *err);
+
+/* Follows the last record. Fails if a --map or a --skip has matched no column, or if the versions
+ * could all be dates. */
+int mapping_finish(const struct mapping *m, vv_error *err);
+
+#endif

@@ -1,0 +1,12 @@
+/* Each reads a whole file, from its start, onto the stage. A failure names the line. */
+#ifndef VARVE_TOOLS_IMPORT_READERS_H
+#define VARVE_TOOLS_IMPORT_READERS_H
+
+#include "tools/import/plan.h"
+#include "tools/import/source.h"
+#include "tools/import/stage.h"
+
+int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err);
+int read_json(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err);
+
+#endif

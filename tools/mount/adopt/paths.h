@@ -1,0 +1,46 @@
+/* The four paths of an adoption. Which of them exist is all the record that it keeps. */
+#ifndef VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
+#define VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+#define STORE_SUFFIX ".varve"
+#define DRAFT_SUFFIX ".adopting"
+#define ASIDE_SUFFIX ".before-varve"
+
+struct paths {
+    char dir[PATH_MAX];
+    char aside[PATH_MAX]; /* Where the original goes. */
+    char draft[PATH_MAX]; /* The store until it is known to be right, so that nobody mounts it. */
+    char store[PATH_MAX];
+};
+
+/* `store` may be NULL. */
+int paths_resolve(const char *dir, const char *store, struct paths *out, vv_error *err);
+
+enum stage {
+    STAGE_COPYING,   /* Or not begun. The original is in its place. */
+    STAGE_SET_ASIDE, /* The original is aside, and the store still a draft. */
+    STAGE_STORED,    /* All that is left is to mount. */
+    STAGE_MOUNTED,
+};
+
+/* Refuses a draft or store that is not the caller's: its owner could change the copy at will. */
+int paths_check_owner(const char *store, vv_error *err);
+
+/* Refuses if something is in the way. */
+int paths_find_stage(const struct paths *paths, enum stage *out, vv_error *err);
+
+/* Renames within a directory, durably. */
+int paths_move(const char *from, const char *to, vv_error *err);
+
+/* Makes `dir` again, durably, unless it is there. */
+int paths_make_mount_point(const struct paths *paths, vv_error *err);
+
+/* Deletes the draft, which must be closed. */
+int paths_discard_draft(const struct paths *paths, vv_error *err);
+
+#endif

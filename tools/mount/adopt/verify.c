@@ -1,0 +1,122 @@
+#include "tools/mount/adopt/verify.h"
+
+#include <unistd.h>
+
+#include "tools/mount/adopt/xattrs.h"
+
+/* The copy took the original's word for where its holes are, so that word is checked by reading,
+ * wherever that is cheap or the count of blocks belies it. */
+#define SMALL_FILE_BYTES (16 * VV_MIB)
+#define SMALL_HOLE_BYTES VV_MIB
+#define OVERHEAD_BYTES (64 * VV_KIB) /* Blocks hold attributes too, */
+#define OVERHEAD_PART 128            /* and an index of the data. */
+
+static int differs(const struct original *file, const char *what, vv_error *err) {
+    return original_fail(file, err, -EAGAIN, "differs from its copy in %s", what);
+}
+
+/* NULL if there is none. */
+static const char *difference_in_attributes(const struct stat *st, const struct fs_attr *copy) {
+    if (st->st_mode != copy->mode) return "type or mode";
+    if (st->st_uid != copy->uid || st->st_gid != copy->gid) return "owner";
+    if (S_ISREG(st->st_mode) && (uint64_t)st->st_size != copy->size) return "size";
+    if (st->st_mtim.tv_sec != copy->mtime.tv_sec || st->st_mtim.tv_nsec != copy->mtime.tv_nsec) {
+        return "modification time";
+    }
+    const bool is_device = S_ISCHR(st->st_mode) || S_ISBLK(st->st_mode);
+    return is_device && st->st_rdev != copy->rdev ? "device number" : NULL;
+}
+
+/* Returns 1 or 0. */
+static int has_credible_holes(const struct original *file, vv_error *err) {
+    const uint64_t size = (uint64_t)file->st.st_size;
+    if (size <= SMALL_FILE_BYTES) return 0;
+    uint64_t found = 0;
+    for (uint64_t data = 0, hole = 0; hole < size; found += hole - data) {
+        if (original_seek(file, hole, SEEK_DATA, &data, err) < 0 ||
+            original_seek(file, data, SEEK_HOLE, &hole, err) < 0) {
+            return vv_error_code(err);
+        }
+    }
+    const uint64_t overhead =
+        found ? OVERHEAD_BYTES + found / OVERHEAD_PART : (uint64_t)file->st.st_blksize;
+    return original_bytes(file) <= found + overhead;
+}
+
+/* Moves *offset past what is a large hole on both sides. */
+static int skip_holes(struct pass *pass, const struct original *file, uint64_t id, uint64_t *offset,
+                      vv_error *err) {
+    uint64_t in_original = 0;
+    if (original_seek(file, *offset, SEEK_DATA, &in_original, err) < 0) return vv_error_code(err);
+    if (in_original <= *offset + SMALL_HOLE_BYTES) return 0;
+    const int64_t in_copy = fs_seek(pass->fs, fs_live(id), *offset, FS_SEEK_DATA);
+    if (in_copy != -ENXIO && pass_check(file, in_copy, err) < 0) return vv_error_code(err);
+    *offset = in_copy < 0 ? in_original : VV_MIN(in_original, (uint64_t)in_copy);
+    return 0;
+}
+
+static int verify_content(struct pass *pass, const struct original *file,
+                          const struct fs_attr *copy, vv_error *err) {
+    const int may_skip = has_credible_holes(file, err);
+    if (may_skip < 0) return may_skip;
+    for (uint64_t offset = 0; offset < copy->size;) {
+        if (may_skip && skip_holes(pass, file, copy->id, &offset, err) < 0) {
+            return vv_error_code(err);
+        }
+        const size_t len = VV_MIN(copy->size - offset, PASS_BUFFER_BYTES);
+        const ssize_t got = fs_read(pass->fs, fs_live(copy->id), offset, len, pass->copy.content);
+        if (pass_check(file, got, err) < 0 ||
+            original_read(file, offset, len, pass->original.content, err) < 0) {
+            return vv_error_code(err);
+        }
+        if ((size_t)got != len || memcmp(pass->original.content, pass->copy.content, len) != 0) {
+            return differs(file, "content", err);
+        }
+        offset += len;
+        progress_within_item(&pass->progress, len);
+    }
+    return 0;
+}
+
+static int verify_target(struct pass *pass, const struct original *file, uint64_t id,
+                         vv_error *err) {
+    if (original_read_link(file, pass->original.content, FS_MAX_TARGET + 1, err) < 0 ||
+        pass_check(file, fs_readlink(pass->fs, fs_live(id), pass->copy.content), err) < 0) {
+        return vv_error_code(err);
+    }
+    return strcmp(pass->original.content, pass->copy.content) == 0 ? 0
+                                                                   : differs(file, "target", err);
+}
+
+int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
+                vv_error *err) {
+    if (!links_allow(&pass->links, &file->st, copy)) return differs(file, "hard links", err);
+    if (links_copy_of(&pass->links, &file->st)) return 0; /* Done under another name. */
+    const char *const difference = difference_in_attributes(&file->st, copy);
+    if (difference) return differs(file, difference, err);
+    const int same = xattrs_are_same(pass, file, copy->id, err);
+    if (same <= 0) return same < 0 ? same : differs(file, "extended attributes", err);
+    if ((S_ISREG(copy->mode) && verify_content(pass, file, copy, err) < 0) ||
+        (S_ISLNK(copy->mode) && verify_target(pass, file, copy->id, err) < 0)) {
+        return vv_error_code(err);
+    }
+    return links_pair(&pass->links, &file->st, copy->id, err);
+}
+
+static int verify_tree(void *context, const struct original *file, vv_error *err) {
+    struct pass_dir *const dir = context;
+    struct fs_attr copy;
+    const int found = pass_find_copy(dir, file, &copy, err);
+    if (found <= 0) return found < 0 ? found : original_fail(file, err, -EAGAIN, "has no copy");
+    if (verify_file(dir->pass, file, &copy, err) < 0) return vv_error_code(err);
+    dir->visited++;
+    progress_finish_item(&dir->pass->progress, original_bytes(file));
+    if (!S_ISDIR(copy.mode)) return 0;
+    struct pass_dir below = {.pass = dir->pass, .id = copy.id};
+    if (original_visit_children(file, verify_tree, &below, err) < 0) return vv_error_code(err);
+    return below.visited == copy.size ? 0 : differs(file, "the names that it holds", err);
+}
+
+int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err) {
+    return pass_run(fs, path, progress_start("verifying", "files", total), verify_tree, err);
+}
