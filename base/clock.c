@@ -5,7 +5,7 @@
 #include "base/log.h"
 
 /* Two clocks are never read at quite the same moment. */
-#define SHORTEST_LEAP_NS VV_NS_PER_S
+#define SHORTEST_JUMP_NS VV_NS_PER_S
 
 /* A jump forward cannot be taken back: it expires cells, and leaves the store ahead for good. But
  * while a true one is waited out, commits bear times that are too early. So the wait grows with the
@@ -18,42 +18,43 @@
 #define JUMP_PER_WAIT 10000
 
 void clock_state_put(struct buf *out, const struct clock_state *state) {
-    buf_put_signed(out, state->floor);
+    buf_put_signed(out, state->lower_bound);
     buf_put_signed(out, state->offset);
     buf_put_signed(out, state->offset_since);
     buf_put_signed(out, state->sighting.time);
     buf_put_signed(out, state->sighting.steady);
     buf_put_u64(out, state->sighting.boot);
-    buf_put_varint(out, state->leap_count);
-    for (uint32_t i = 0; i < state->leap_count; i++) {
-        buf_put_signed(out, state->leaps[i].end);
-        buf_put_signed(out, state->leaps[i].length);
+    buf_put_varint(out, state->jump_count);
+    for (uint32_t i = 0; i < state->jump_count; i++) {
+        buf_put_signed(out, state->jumps[i].end);
+        buf_put_signed(out, state->jumps[i].length);
     }
 }
 
 struct clock_state clock_state_get(struct cursor *c) {
-    struct clock_state state = {.floor = clock_checked(c, cursor_signed(c))};
+    struct clock_state state = {.lower_bound = clock_checked(c, cursor_signed(c))};
     state.offset = clock_checked(c, cursor_signed(c));
     state.offset_since = clock_checked(c, cursor_signed(c));
     state.sighting.time = clock_checked(c, cursor_signed(c));
     state.sighting.steady = clock_checked(c, cursor_signed(c));
     state.sighting.boot = cursor_u64(c);
-    state.leap_count = cursor_bounded(c, CLOCK_MAX_LEAPS);
-    int64_t unleapt = state.floor;
-    for (uint32_t i = 0; i < state.leap_count; i++) {
-        state.leaps[i].end = clock_checked(c, cursor_signed(c));
-        state.leaps[i].length = clock_checked(c, cursor_signed(c));
-        unleapt = clock_checked(c, unleapt - state.leaps[i].length);
+    state.jump_count = cursor_bounded(c, CLOCK_MAX_JUMPS);
+    int64_t unleapt = state.lower_bound;
+    for (uint32_t i = 0; i < state.jump_count; i++) {
+        state.jumps[i].end = clock_checked(c, cursor_signed(c));
+        state.jumps[i].length = clock_checked(c, cursor_signed(c));
+        unleapt = clock_checked(c, unleapt - state.jumps[i].length);
     }
     return state;
 }
 
 void clock_init(struct clock *c, struct env *env, struct clock_state stored) {
-    *c = (struct clock){.env = env, .state = stored, .steady_at_floor = env->ops->steady_ns(env)};
+    *c = (struct clock){
+        .env = env, .state = stored, .steady_at_lower_bound = env->ops->steady_ns(env)};
     c->boot = env->ops->boot_id(env);
     pthread_mutex_init(&c->mu, NULL);
     /* The system's clock was put right while the store was closed. */
-    if (stored.offset > 0 && env->ops->wall_ns(env) >= stored.floor)
+    if (stored.offset > 0 && env->ops->wall_ns(env) >= stored.lower_bound)
         c->state.offset = c->state.offset_since = 0;
 }
 
@@ -61,27 +62,28 @@ void clock_destroy(struct clock *c) {
     pthread_mutex_destroy(&c->mu);
 }
 
-/* Makes room by moving one leap up to the next, so that the times between them look younger, which
- * is safe. It takes the pair for which that matters least beside the age of those times. */
-static void merge_leaps(struct clock_state *state) {
-    struct leap *const leaps = state->leaps;
-    double ages[CLOCK_MAX_LEAPS] = {0}; /* Seen to pass from each leap to the last. */
-    for (size_t i = CLOCK_MAX_LEAPS - 1; i-- > 0;) {
-        const double start = (double)(leaps[i + 1].end - leaps[i + 1].length);
-        ages[i] = ages[i + 1] + VV_MAX(start - (double)leaps[i].end, 1);
+/* Makes room by moving one clock jump up to the next, so that the times between them look younger,
+ * which is safe. It takes the pair for which that matters least beside the age of those times. */
+static void merge_jumps(struct clock_state *state) {
+    struct jump *const jumps = state->jumps;
+    double ages[CLOCK_MAX_JUMPS] = {0}; /* Seen to pass from each clock jump to the last. */
+    for (size_t i = CLOCK_MAX_JUMPS - 1; i-- > 0;) {
+        const double start = (double)(jumps[i + 1].end - jumps[i + 1].length);
+        ages[i] = ages[i + 1] + VV_MAX(start - (double)jumps[i].end, 1);
     }
     size_t best = 1;
-    for (size_t i = 2; i < CLOCK_MAX_LEAPS - 2; i++)
+    for (size_t i = 2; i < CLOCK_MAX_JUMPS - 2; i++)
         if (ages[i - 1] / ages[i + 1] < ages[best - 1] / ages[best + 1]) best = i;
-    leaps[best + 1].length += leaps[best].length;
-    memmove(leaps + best, leaps + best + 1, (--state->leap_count - best) * sizeof *leaps);
+    jumps[best + 1].length += jumps[best].length;
+    memmove(jumps + best, jumps + best + 1, (--state->jump_count - best) * sizeof *jumps);
 }
 
-/* Takes all but the time. The sleep is looked up only after a pause that could hold a leap. */
+/* Takes all but the time. The sleep is looked up only after a pause that could hold a clock jump.
+ */
 static struct sighting begin_sighting(const struct clock *c) {
     const struct sighting *const last = &c->state.sighting;
     struct sighting now = {.steady = c->env->ops->steady_ns(c->env), .boot = last->boot};
-    if (!c->has_ticked || now.steady - last->steady >= SHORTEST_LEAP_NS)
+    if (!c->has_ticked || now.steady - last->steady >= SHORTEST_JUMP_NS)
         now.boot = c->boot + (uint64_t)(c->env->ops->asleep_ns(c->env) / VV_NS_PER_MS);
     return now;
 }
@@ -89,7 +91,7 @@ static struct sighting begin_sighting(const struct clock *c) {
 /* Returns whether two sightings are of one boot, and then how long the machine slept in between. */
 static bool share_a_boot(const struct sighting *last, const struct sighting *now, int64_t *asleep) {
     const int64_t asleep_ms = (int64_t)(now->boot - last->boot);
-    const int64_t slack_ms = SHORTEST_LEAP_NS / VV_NS_PER_MS;
+    const int64_t slack_ms = SHORTEST_JUMP_NS / VV_NS_PER_MS;
     if (last->time == 0 || asleep_ms < -slack_ms ||
         asleep_ms > (now->steady - last->steady) / VV_NS_PER_MS + slack_ms)
         return false;
@@ -103,9 +105,9 @@ static void note_sighting(struct clock_state *state, struct sighting now) {
     const int64_t seen =
         share_a_boot(&last, &now, &asleep) ? VV_MAX(now.steady - last.steady - asleep, 0) : 0;
     const int64_t unseen = now.time - last.time - seen;
-    if (last.time > 0 && unseen >= SHORTEST_LEAP_NS) {
-        if (state->leap_count == CLOCK_MAX_LEAPS) merge_leaps(state);
-        state->leaps[state->leap_count++] = (struct leap){now.time, unseen};
+    if (last.time > 0 && unseen >= SHORTEST_JUMP_NS) {
+        if (state->jump_count == CLOCK_MAX_JUMPS) merge_jumps(state);
+        state->jumps[state->jump_count++] = (struct jump){now.time, unseen};
     }
     state->sighting = now;
 }
@@ -116,10 +118,10 @@ static void adjust_offset(struct clock *c, int64_t wall, int64_t expected) {
     /* A jump forward uses up the offset first: most often it undoes the jump that caused it. The
      * time that the store was closed looks like one too, but is seldom so long. */
     const int64_t longest_closing = VV_MIN(state->offset, CLOCK_LATEST - expected) / 2;
-    const int64_t least_jump = c->has_ticked ? SHORTEST_LEAP_NS : longest_closing;
+    const int64_t least_jump = c->has_ticked ? SHORTEST_JUMP_NS : longest_closing;
     if (step >= -VV_NS_PER_DAY && (step <= least_jump || state->offset == 0)) return;
     state->offset = VV_MAX(expected - wall, 0);
-    if (step < 0) state->offset_since = state->floor;
+    if (step < 0) state->offset_since = state->lower_bound;
     if (state->offset == 0) state->offset_since = 0;
 }
 
@@ -153,8 +155,8 @@ int64_t clock_tick(struct clock *c) {
     pthread_mutex_lock(&c->mu);
     const int64_t wall = c->env->ops->wall_ns(c->env);
     struct sighting sighting = begin_sighting(c);
-    const int64_t elapsed = sighting.steady - c->steady_at_floor;
-    const int64_t expected = c->state.floor + elapsed;
+    const int64_t elapsed = sighting.steady - c->steady_at_lower_bound;
+    const int64_t expected = c->state.lower_bound + elapsed;
     const bool was_holding_back = c->has_ticked && is_holding_back(&c->state);
     adjust_offset(c, wall, expected);
     const int64_t wanted =
@@ -162,13 +164,13 @@ int64_t clock_tick(struct clock *c) {
     c->has_ticked = true;
 
     /* After a smaller step back, run at half speed until the system's clock catches up. */
-    const int64_t slowest = c->state.floor + VV_MAX(elapsed / 2, 1);
+    const int64_t slowest = c->state.lower_bound + VV_MAX(elapsed / 2, 1);
     const int64_t now = VV_MAX(wanted, slowest);
-    c->state.floor = sighting.time = now;
-    c->steady_at_floor = sighting.steady;
+    c->state.lower_bound = sighting.time = now;
+    c->steady_at_lower_bound = sighting.steady;
     note_sighting(&c->state, sighting);
     const bool was_ahead = c->is_ahead;
-    c->is_ahead = now - wall > (was_ahead ? 0 : SHORTEST_LEAP_NS);
+    c->is_ahead = now - wall > (was_ahead ? 0 : SHORTEST_JUMP_NS);
     const bool has_gone_back = c->is_ahead && !was_ahead;
     const bool has_jumped = is_holding_back(&c->state) && !was_holding_back;
     pthread_mutex_unlock(&c->mu);
@@ -197,42 +199,43 @@ static struct clock_state tick_and_save(struct clock *c) {
 
 int64_t clock_aged(struct clock *c, int64_t age) {
     const struct clock_state state = tick_and_save(c);
-    int64_t time = state.floor - age;
-    for (uint32_t i = state.leap_count; i-- > 0 && time < state.leaps[i].end;)
-        time -= state.leaps[i].length;
+    int64_t time = state.lower_bound - age;
+    for (uint32_t i = state.jump_count; i-- > 0 && time < state.jumps[i].end;)
+        time -= state.jumps[i].length;
     return time;
 }
 
 int64_t clock_ago(struct clock *c, int64_t duration) {
     const struct clock_state state = tick_and_save(c);
-    const int64_t time = state.floor - duration;
-    /* The leap that the offset made up for was a mistake, and not time that passed. It is longer
-     * than the offset by any time that the store was closed as the system's clock changed. */
-    for (uint32_t i = state.leap_count; i-- > 0 && time < state.leaps[i].end;)
-        if (state.leaps[i].end <= state.offset_since &&
-            state.leaps[i].length > state.offset - VV_NS_PER_HOUR)
+    const int64_t time = state.lower_bound - duration;
+    /* The clock jump that the offset made up for was a mistake, and not time that passed. It is
+     * longer than the offset by any time that the store was closed as the system's clock changed.
+     */
+    for (uint32_t i = state.jump_count; i-- > 0 && time < state.jumps[i].end;)
+        if (state.jumps[i].end <= state.offset_since &&
+            state.jumps[i].length > state.offset - VV_NS_PER_HOUR)
             return time - state.offset;
     return time;
 }
 
 int64_t clock_of_system(struct clock *c, int64_t system_ns) {
     const struct clock_state state = tick_and_save(c);
-    const bool is_since_step =
-        system_ns >= state.offset_since - state.offset && system_ns <= state.floor - state.offset;
+    const bool is_since_step = system_ns >= state.offset_since - state.offset &&
+                               system_ns <= state.lower_bound - state.offset;
     return is_since_step ? system_ns + state.offset : system_ns;
 }
 
 int64_t clock_lead(struct clock *c) {
     const struct clock_state state = clock_save(c);
-    const int64_t lead = state.floor - c->env->ops->wall_ns(c->env);
+    const int64_t lead = state.lower_bound - c->env->ops->wall_ns(c->env);
     return VV_MAX(lead, state.offset);
 }
 
-void clock_raise(struct clock *c, int64_t floor) {
+void clock_raise(struct clock *c, int64_t lower_bound) {
     pthread_mutex_lock(&c->mu);
-    if (floor > c->state.floor) {
-        c->state.floor = floor;
-        c->steady_at_floor = c->env->ops->steady_ns(c->env);
+    if (lower_bound > c->state.lower_bound) {
+        c->state.lower_bound = lower_bound;
+        c->steady_at_lower_bound = c->env->ops->steady_ns(c->env);
     }
     pthread_mutex_unlock(&c->mu);
 }

@@ -10,7 +10,7 @@
 #include "base/env/env.h"
 
 enum {
-    CLOCK_MAX_LEAPS = 32
+    CLOCK_MAX_JUMPS = 32
 };
 
 /* In 2261. Linux cannot be set so late, and a day can still be added to it. */
@@ -28,15 +28,15 @@ static inline int64_t clock_time_get(struct cursor *c) {
 
 /* Readings that the clock passed over without that time being seen to pass: the system's clock
  * jumped, or the machine was asleep or off. */
-struct leap {
+struct jump {
     int64_t end;
     int64_t length;
 };
 
 /* What must be stored for the clock to keep its promises across a restart. */
 struct clock_state {
-    int64_t floor;  /* Every later reading is greater. */
-    int64_t offset; /* Added to the system's clock since that stepped back by over a day. */
+    int64_t lower_bound; /* Every later reading is greater. */
+    int64_t offset;      /* Added to the system's clock since that stepped back by over a day. */
     /* The reading from which that holds. Without an offset, the one at which a jump forward was
      * first seen that is not being followed yet, or 0. */
     int64_t offset_since;
@@ -45,8 +45,8 @@ struct clock_state {
         int64_t steady;
         uint64_t boot; /* The boot's id, plus the milliseconds that it had spent asleep. */
     } sighting;
-    uint32_t leap_count;
-    struct leap leaps[CLOCK_MAX_LEAPS]; /* Oldest first. */
+    uint32_t jump_count;
+    struct jump jumps[CLOCK_MAX_JUMPS]; /* Oldest first. */
 };
 
 void clock_state_put(struct buf *out, const struct clock_state *state);
@@ -58,7 +58,7 @@ struct clock { /* Any thread may read it. */
     uint64_t rewinds; /* In a cluster: only clocks that agree on this may raise each other. */
     pthread_mutex_t mu;
     struct clock_state state;
-    int64_t steady_at_floor;
+    int64_t steady_at_lower_bound;
     bool has_ticked;
     bool is_ahead;
 };
@@ -83,7 +83,7 @@ int64_t clock_lead(struct clock *c);
 bool clock_is_holding_back(struct clock *c);
 
 /* Takes in a reading from before a restart, or from another process of a cluster. */
-void clock_raise(struct clock *c, int64_t floor);
+void clock_raise(struct clock *c, int64_t lower_bound);
 struct clock_state clock_save(struct clock *c);
 
 #endif

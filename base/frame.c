@@ -71,7 +71,7 @@ static bool is_sound_header(const uint8_t bytes[HEADER_BYTES]) {
     return load_u64(bytes + HEADER_CHECKED_BYTES) == XXH3_64bits(bytes, HEADER_CHECKED_BYTES);
 }
 
-void header_mend(uint8_t bytes[HEADER_BYTES]) {
+void header_repair(uint8_t bytes[HEADER_BYTES]) {
     /* A byte that is not the wrong one comes round to what it was. */
     for (size_t at = 0; at < HEADER_BYTES; at++)
         for (unsigned tries = 0; tries <= UINT8_MAX; tries++, bytes[at]++)

@@ -50,7 +50,7 @@ struct frame_key header_put(struct buf *out, const struct header *header,
 int header_check(vv_slice bytes, const struct header *wanted, struct frame_key *key, vv_error *err);
 
 /* Puts one wrong byte right, if the checksum tells which. */
-void header_mend(uint8_t bytes[HEADER_BYTES]);
+void header_repair(uint8_t bytes[HEADER_BYTES]);
 
 /* A frame is valid only in the object, and at the offset, that it was encoded for. */
 void frame_put(struct buf *out, const struct frame_key *key, uint64_t offset,

@@ -3,12 +3,12 @@
 #ifndef VARVE_BASE_SCHEDULER_HINT_H
 #define VARVE_BASE_SCHEDULER_HINT_H
 
-enum pace {
-    PACE_PROMPT,  /* Someone waits for a little work. */
-    PACE_PATIENT, /* Bulk work. */
+enum scheduler_hint {
+    SCHEDULER_HINT_LATENCY, /* Someone waits for a little work. */
+    SCHEDULER_HINT_BATCH,   /* Bulk work. */
 };
 
 /* For the calling thread, and those that it starts. */
-void pace_set(enum pace pace);
+void scheduler_hint_set(enum scheduler_hint hint);
 
 #endif

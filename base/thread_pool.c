@@ -11,32 +11,32 @@ enum {
     MAX_THREADS = 7
 };
 
-struct crew {
+struct thread_pool {
     pthread_mutex_t mu; /* Guards the rest. */
     pthread_cond_t has_work;
     pthread_cond_t has_prepared;
-    const struct crew_job *job; /* NULL while the crew is free. */
-    size_t next;                /* The first item that nobody has taken. */
-    bool is_prepared[CREW_MAX_ITEMS];
+    const struct thread_pool_job *job; /* NULL while the thread pool is free. */
+    size_t next;                       /* The first item that nobody has taken. */
+    bool is_prepared[THREAD_POOL_MAX_ITEMS];
     bool is_stopping;
     size_t wanted;
     size_t started;
     pthread_t threads[MAX_THREADS];
 };
 
-struct crew *crew_new(enum crew_work work) {
-    struct crew *const c = calloc(1, sizeof *c);
+struct thread_pool *thread_pool_new(enum thread_pool_work work) {
+    struct thread_pool *const c = calloc(1, sizeof *c);
     if (!c) return NULL;
     pthread_mutex_init(&c->mu, NULL);
     pthread_cond_init(&c->has_work, NULL);
     pthread_cond_init(&c->has_prepared, NULL);
     cpu_set_t cpus;
     const int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-    c->wanted = work == CREW_WAITS ? MAX_THREADS : (size_t)VV_MIN(count - 1, MAX_THREADS);
+    c->wanted = work == THREAD_POOL_WAITS ? MAX_THREADS : (size_t)VV_MIN(count - 1, MAX_THREADS);
     return c;
 }
 
-void crew_free(struct crew *c) {
+void thread_pool_free(struct thread_pool *c) {
     if (!c) return;
     pthread_mutex_lock(&c->mu);
     c->is_stopping = true;
@@ -50,8 +50,8 @@ void crew_free(struct crew *c) {
 }
 
 /* Returns false if there is none left to take. */
-static bool prepare_next_locked(struct crew *c) {
-    const struct crew_job *const job = c->job;
+static bool prepare_next_locked(struct thread_pool *c) {
+    const struct thread_pool_job *const job = c->job;
     if (!job || c->next == job->count) return false;
     const size_t item = c->next++;
     pthread_mutex_unlock(&c->mu);
@@ -63,8 +63,8 @@ static bool prepare_next_locked(struct crew *c) {
 }
 
 static void *run(void *argument) {
-    struct crew *const c = argument;
-    pace_set(PACE_PATIENT);
+    struct thread_pool *const c = argument;
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     pthread_mutex_lock(&c->mu);
     while (!c->is_stopping)
         if (!prepare_next_locked(c)) pthread_cond_wait(&c->has_work, &c->mu);
@@ -72,7 +72,7 @@ static void *run(void *argument) {
     return NULL;
 }
 
-static bool hire(struct crew *c, const struct crew_job *job) {
+static bool hire(struct thread_pool *c, const struct thread_pool_job *job) {
     pthread_mutex_lock(&c->mu);
     const bool is_free = !c->job;
     vv_error fewer_will_do;
@@ -89,14 +89,14 @@ static bool hire(struct crew *c, const struct crew_job *job) {
     return is_free;
 }
 
-static void await(struct crew *c, size_t item) {
+static void await(struct thread_pool *c, size_t item) {
     pthread_mutex_lock(&c->mu);
     while (!c->is_prepared[item])
         if (!prepare_next_locked(c)) pthread_cond_wait(&c->has_prepared, &c->mu);
     pthread_mutex_unlock(&c->mu);
 }
 
-static void dismiss(struct crew *c) {
+static void dismiss(struct thread_pool *c) {
     pthread_mutex_lock(&c->mu);
     const size_t taken = c->next;
     c->next = c->job->count;
@@ -106,8 +106,8 @@ static void dismiss(struct crew *c) {
     pthread_mutex_unlock(&c->mu);
 }
 
-int crew_run(struct crew *c, const struct crew_job *job, vv_error *err) {
-    VV_ASSERT(job->count <= CREW_MAX_ITEMS);
+int thread_pool_run(struct thread_pool *c, const struct thread_pool_job *job, vv_error *err) {
+    VV_ASSERT(job->count <= THREAD_POOL_MAX_ITEMS);
     const bool has_help = c && job->count > 1 && hire(c, job);
     int status = 0;
     for (size_t i = 0; status == 0 && i < job->count; i++) {

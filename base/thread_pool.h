@@ -6,29 +6,29 @@
 #include "base/error.h"
 
 enum {
-    CREW_MAX_ITEMS = 128
+    THREAD_POOL_MAX_ITEMS = 128
 };
 
-struct crew_job {
+struct thread_pool_job {
     void *context;
     size_t count;
     void (*prepare)(void *context, size_t item); /* On any thread. */
     int (*finish)(void *context, size_t item, vv_error *err);
 };
 
-struct crew;
+struct thread_pool;
 
-enum crew_work {
-    CREW_COMPUTES, /* One thread for each further processor, up to a few. */
-    CREW_WAITS,    /* Those few, whatever the processors. */
+enum thread_pool_work {
+    THREAD_POOL_COMPUTES, /* One thread for each further processor, up to a few. */
+    THREAD_POOL_WAITS,    /* Those few, whatever the processors. */
 };
 
 /* No thread starts before there is work. NULL if there is no memory. */
-struct crew *crew_new(enum crew_work work);
-void crew_free(struct crew *c); /* Accepts NULL. */
+struct thread_pool *thread_pool_new(enum thread_pool_work work);
+void thread_pool_free(struct thread_pool *c); /* Accepts NULL. */
 
 /* Stops at the first failure, when later items may have been prepared. The caller does all the work
- * itself if the crew is NULL or busy. */
-int crew_run(struct crew *c, const struct crew_job *job, vv_error *err);
+ * itself if the thread pool is NULL or busy. */
+int thread_pool_run(struct thread_pool *c, const struct thread_pool_job *job, vv_error *err);
 
 #endif

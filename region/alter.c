@@ -1,4 +1,5 @@
-/* An edition takes a commit time, as a batch does, and no batch commits until the catalog has it.
+/* A schema version takes a commit time, as a batch does, and no batch commits until the catalog has
+ * it.
  */
 #include "region/alter.h"
 
@@ -17,12 +18,12 @@ static int64_t begin_locked(struct varve_table *t) {
 }
 
 /* With NULL, the table stays as it was. */
-static void end_locked(struct varve_table *t, struct edition *e) {
+static void end_locked(struct varve_table *t, struct schema_version *e) {
     struct region_set *const set = t->set;
     pthread_mutex_lock(&set->state_mu);
     t->amending_since = 0;
     if (e) {
-        t->edition = e;
+        t->schema_version = e;
         t->schema = e->schema;
         if (t->id == set->tables.len) set->tables.at[set->tables.len++] = t;
         set->has_amendments |= e->earlier != NULL;
@@ -31,7 +32,7 @@ static void end_locked(struct varve_table *t, struct edition *e) {
     pthread_mutex_unlock(&set->state_mu);
 }
 
-static int store_locked(struct varve_table *t, const struct edition *e, vv_error *err) {
+static int store_locked(struct varve_table *t, const struct schema_version *e, vv_error *err) {
     struct region_set *const set = t->set;
     const struct wal_record record = {.type = RECORD_SCHEMA, .time = e->since};
     /* What survives a power cut must be a prefix of history, so earlier batches go first. */
@@ -42,7 +43,7 @@ static int store_locked(struct varve_table *t, const struct edition *e, vv_error
     return catalog_enter(t, &entry, err);
 }
 
-static int commit_locked(struct varve_table *t, struct edition *e, vv_error *err) {
+static int commit_locked(struct varve_table *t, struct schema_version *e, vv_error *err) {
     const int status = store_locked(t, e, err);
     end_locked(t, status == 0 ? e : NULL);
     vv_error cause;
@@ -51,22 +52,22 @@ static int commit_locked(struct varve_table *t, struct edition *e, vv_error *err
     return status;
 }
 
-void amend_repeat_in_manifest(const struct varve_table *t) {
+void alter_repeat_in_manifest(const struct varve_table *t) {
     vv_error err;
     if (!t->regions.at[0]->is_foreign &&
-        manifest_save(t->set->env, t->regions.at[0], t->edition, &err) < 0)
+        manifest_save(t->set->env, t->regions.at[0], t->schema_version, &err) < 0)
         vv_log(VV_LOG_WARNING, "only the catalog has the latest schema of table '%s': %s",
                t->schema->name, err.msg);
 }
 
-int amend_enter_table(struct varve_table *t, vv_error *err) {
+int alter_enter_table(struct varve_table *t, vv_error *err) {
     struct region_set *const set = t->set;
-    const bool is_timed = t->edition->since != 0;
+    const bool is_timed = t->schema_version->since != 0;
     pthread_mutex_lock(&set->commit_mu);
-    if (is_timed) t->edition->since = begin_locked(t);
-    const int status = commit_locked(t, t->edition, err);
+    if (is_timed) t->schema_version->since = begin_locked(t);
+    const int status = commit_locked(t, t->schema_version, err);
     pthread_mutex_unlock(&set->commit_mu);
-    if (status == 0 && is_timed) amend_repeat_in_manifest(t);
+    if (status == 0 && is_timed) alter_repeat_in_manifest(t);
     return status;
 }
 
@@ -85,34 +86,34 @@ static int64_t find_oldest_cell(const struct varve_table *t) {
 }
 
 /* Takes the amendment's schema over. */
-static int add_edition(struct varve_table *t, struct amendment a, vv_error *err) {
+static int add_schema_version(struct varve_table *t, struct amendment a, vv_error *err) {
     struct region_set *const set = t->set;
     const int64_t oldest_cell = find_oldest_cell(t);
     pthread_mutex_lock(&set->commit_mu);
     a.since = begin_locked(t);
-    struct edition *const e = edition_new(t->edition, &a);
+    struct schema_version *const e = schema_version_new(t->schema_version, &a);
     if (e)
         e->oldest_cell = oldest_cell;
     else
         end_locked(t, NULL);
     const int status = e ? commit_locked(t, e, err) : vv_fail_memory(err);
     pthread_mutex_unlock(&set->commit_mu);
-    if (status == 0) amend_repeat_in_manifest(t);
-    if (status < 0 && e) (void)edition_pop(e);
+    if (status == 0) alter_repeat_in_manifest(t);
+    if (status < 0 && e) (void)schema_version_pop(e);
     return status;
 }
 
-static int amend(struct varve_table *t, struct amendment a, const struct varve_family *families,
+static int alter(struct varve_table *t, struct amendment a, const struct varve_family *families,
                  size_t count, const char *verb, vv_error *err) {
     struct region_set *const set = t->set;
-    if (schema_is_own(t->schema))
+    if (schema_is_system(t->schema))
         return vv_fail(err, -EPERM, "cannot %s table '%s': it is the store's own", verb,
                        t->schema->name);
     pthread_mutex_lock(&set->layout_mu);
     int status = table_check_exists(t, err);
     if (status == 0 && count > 0)
         status = schema_alter(t->schema, families, count, &a.schema, &a.cleared, err);
-    if (status == 0 && (a.schema || a.cleared)) status = add_edition(t, a, err);
+    if (status == 0 && (a.schema || a.cleared)) status = add_schema_version(t, a, err);
     pthread_mutex_unlock(&set->layout_mu);
     if (status < 0) return vv_wrap(err, "%s table '%s'", verb, t->schema->name);
     /* Reads would have to pass over the memstores' dead cells. It stands if this fails. */
@@ -124,14 +125,14 @@ static int amend(struct varve_table *t, struct amendment a, const struct varve_f
 
 int region_set_alter(struct varve_table *table, const struct varve_family *families, size_t count,
                      vv_error *err) {
-    return amend(table, (struct amendment){0}, families, count, "alter", err);
+    return alter(table, (struct amendment){0}, families, count, "alter", err);
 }
 
 int region_set_truncate(struct varve_table *table, vv_error *err) {
-    return amend(table, (struct amendment){.cleared = EVERY_FAMILY}, NULL, 0, "truncate", err);
+    return alter(table, (struct amendment){.cleared = EVERY_FAMILY}, NULL, 0, "truncate", err);
 }
 
 int region_set_drop(struct varve_table *table, vv_error *err) {
     const struct amendment drop = {.cleared = EVERY_FAMILY, .is_drop = true};
-    return amend(table, drop, NULL, 0, "drop", err);
+    return alter(table, drop, NULL, 0, "drop", err);
 }

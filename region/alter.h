@@ -1,4 +1,4 @@
-/* Commits a new edition of a table. */
+/* Commits a new schema version of a table. */
 #ifndef VARVE_REGION_ALTER_H
 #define VARVE_REGION_ALTER_H
 
@@ -6,10 +6,11 @@
 
 /* Enters a table that is not yet in its set, with its regions, whose manifests are stored. The
  * caller holds layout_mu, and has made room in the set's list. */
-int amend_enter_table(struct varve_table *t, vv_error *err);
+int alter_enter_table(struct varve_table *t, vv_error *err);
 
-/* Has a manifest tell the latest edition too, so that a repair finds it even without the catalog.
+/* Has a manifest tell the latest schema version too, so that a repair finds it even without the
+ * catalog.
  */
-void amend_repeat_in_manifest(const struct varve_table *t);
+void alter_repeat_in_manifest(const struct varve_table *t);
 
 #endif

@@ -27,10 +27,10 @@ struct loading {
     object_ids region_ids;
 };
 
-static int catalog_edition(struct edition **out, vv_error *err) {
+static int catalog_schema_version(struct schema_version **out, vv_error *err) {
     struct amendment first = {0};
     if (schema_new(&catalog_schema, &first.schema, err) < 0) return vv_error_code(err);
-    *out = edition_new(NULL, &first);
+    *out = schema_version_new(NULL, &first);
     return *out ? 0 : vv_fail_memory(err);
 }
 
@@ -38,7 +38,7 @@ static struct varve_table *last_table(const struct loading *l) {
     return l->set->tables.at[l->set->tables.len - 1];
 }
 
-static int add_table(struct loading *l, struct edition *latest, vv_error *err) {
+static int add_table(struct loading *l, struct schema_version *latest, vv_error *err) {
     /* A repair may have found the log without the record of it. */
     l->set->last_commit = VV_MAX(l->set->last_commit, latest->since);
     clock_raise(&l->set->clock, latest->since);
@@ -75,8 +75,8 @@ static int load_cell(struct loading *l, const struct varve_cell *cell, vv_error 
     struct cursor value = cursor_over(cell->value);
     const uint32_t table = cursor_u32(&row);
     if (cursor_done(&row) && table == l->set->tables.len && is_covered(last_table(l))) {
-        struct edition *latest = NULL;
-        if (editions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
+        struct schema_version *latest = NULL;
+        if (schema_versions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
         return add_table(l, latest, err);
     }
     const uint64_t id = cursor_u64(&value);
@@ -103,8 +103,8 @@ static bool is_listed_file(void *context, uint64_t id) {
 }
 
 static int add_catalog(struct loading *l, vv_error *err) {
-    struct edition *edition = NULL;
-    if (catalog_edition(&edition, err) < 0 || add_table(l, edition, err) < 0)
+    struct schema_version *schema_version = NULL;
+    if (catalog_schema_version(&schema_version, err) < 0 || add_table(l, schema_version, err) < 0)
         return vv_error_code(err);
     last_table(l)->is_reserved = true;
     return 0;
@@ -147,8 +147,8 @@ static int add_cell(struct entry *e, enum cell_kind kind, vv_slice qualifier, vv
                                kind == CELL_VALUE ? VARVE_AUTO_VERSION : 0,
                                buf_slice(&e->value)};
     const struct cell cell = mutation_cell(&m, &catalog_family, e->time);
-    const struct terms terms = terms_first(&catalog_family);
-    const int status = memstore_add(e->cells, &cell, &terms, err);
+    const struct gc_rules gc_rules = gc_rules_first(&catalog_family);
+    const int status = memstore_add(e->cells, &cell, &gc_rules, err);
     buf_clear(&e->value);
     return status;
 }
@@ -156,8 +156,8 @@ static int add_cell(struct entry *e, enum cell_kind kind, vv_slice qualifier, vv
 static int draft(struct entry *e, const struct varve_table *t, const struct catalog_entry *change,
                  vv_error *err) {
     buf_put_u32(&e->row, t->id);
-    if (change->edition) {
-        editions_put(&e->value, change->edition);
+    if (change->schema_version) {
+        schema_versions_put(&e->value, change->schema_version);
         if (add_cell(e, CELL_VALUE, SLICE_EMPTY, err) < 0) return vv_error_code(err);
     }
     buf_put_u8(&e->row, REGION_MARK);
@@ -165,7 +165,7 @@ static int draft(struct entry *e, const struct varve_table *t, const struct cata
         const struct region *const r = change->regions[i];
         buf_put_u64(&e->value, r->id);
         if (add_cell(e, CELL_VALUE, r->from_row, err) < 0 ||
-            (!r->is_saved && manifest_save(e->env, r, t->edition, err) < 0))
+            (!r->is_saved && manifest_save(e->env, r, t->schema_version, err) < 0))
             return vv_error_code(err);
     }
     return change->gone ? add_cell(e, CELL_DELETE_COLUMN, change->gone->from_row, err) : 0;
@@ -191,7 +191,7 @@ int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_
         .time = clock_tick(&set->clock),
     };
     int status = e.cells ? draft(&e, t, change, err) : vv_fail_memory(err);
-    if (status == 0 && set->options.sharing && !change->edition)
+    if (status == 0 && set->options.sharing && !change->schema_version)
         status = shared_claim(set, change->regions, change->count, err);
     if (status == 0) status = commit_entry(set, &e, err);
     for (size_t i = 0; status < 0 && !set->has_stopped && i < change->count; i++)
@@ -203,14 +203,14 @@ int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_
 }
 
 static int write_region(const struct shelf *shelf, const struct entry *e,
-                        const struct edition *edition, uint64_t id, vv_error *err) {
+                        const struct schema_version *schema_version, uint64_t id, vv_error *err) {
     struct region *const r = region_new(id, CATALOG_TABLE, 1, SLICE_EMPTY, SLICE_EMPTY);
     if (!r) return vv_fail_memory(err);
     r->through = e->time;
     const struct rewrite job = {
         .shelf = shelf,
         .family = &catalog_family,
-        .terms = &edition->terms[0],
+        .gc_rules = &schema_version->gc_rules[0],
         .origin = {.version_unit = catalog_family.version_unit, .through = e->time},
     };
     struct iter_scope scope = scope_of_all(SLICE_EMPTY);
@@ -220,7 +220,7 @@ static int write_region(const struct shelf *shelf, const struct entry *e,
         !store_add(&r->stores[0], files.live, sorted_file_summary(files.live)->bytes))
         status = vv_fail_memory(err);
     if (status == 0) status = e->env->ops->sync_names(e->env, err);
-    if (status == 0) status = manifest_save(e->env, r, edition, err);
+    if (status == 0) status = manifest_save(e->env, r, schema_version, err);
     rewritten_release(&files, false);
     region_release(r);
     return status;
@@ -232,16 +232,16 @@ int catalog_write(const struct shelf *shelf, struct varve_table *const *tables, 
     struct entry e = {.env = shelf->env, .cells = memstore_new(&arena), .time = time};
     int status = e.cells ? e.env->ops->sync_names(e.env, err) : vv_fail_memory(err);
     for (size_t i = 0; status == 0 && i < count; i++) {
-        const struct catalog_entry whole = {tables[i]->edition, tables[i]->regions.at,
+        const struct catalog_entry whole = {tables[i]->schema_version, tables[i]->regions.at,
                                             tables[i]->regions.len, NULL};
         buf_clear(&e.row);
         status = draft(&e, tables[i], &whole, err);
     }
     const uint64_t new_id = object_new_id(e.env);
-    struct edition *edition = NULL;
-    if (status == 0) status = catalog_edition(&edition, err);
-    if (status == 0) status = write_region(shelf, &e, edition, new_id, err);
-    editions_free(edition);
+    struct schema_version *schema_version = NULL;
+    if (status == 0) status = catalog_schema_version(&schema_version, err);
+    if (status == 0) status = write_region(shelf, &e, schema_version, new_id, err);
+    schema_versions_free(schema_version);
     if (status == 0) *id = new_id;
     buf_free(&e.row);
     buf_free(&e.value);

@@ -20,7 +20,7 @@ bool catalog_is_region(const struct cell *cell, uint32_t *table);
 int catalog_load(struct region_set *set, vv_error *err);
 
 struct catalog_entry {
-    const struct edition *edition; /* NULL unless it is new. */
+    const struct schema_version *schema_version; /* NULL unless it is new. */
     struct region *const *regions; /* Each takes the place of the one with its first row. */
     size_t count;
     const struct region *gone; /* May be NULL. */

@@ -90,26 +90,26 @@ int changes_visit_needless(struct region_set *set, second_visitor *visit, void *
 }
 
 static int delete_second(void *context, int64_t second, vv_error *err) {
-    struct own_batch *const batch = context;
+    struct system_batch *const batch = context;
     uint8_t row[sizeof(uint64_t)];
     const struct mutation deletion = {.kind = CELL_DELETE_COLUMN,
                                       .table = batch->set->changes->id,
                                       .column.row = changes_row_of(second, row)};
-    return own_batch_add(batch, &deletion, err);
+    return system_batch_add(batch, &deletion, err);
 }
 
 int changes_prune(struct region_set *set, vv_error *err) {
-    struct own_batch batch = {.set = set};
-    return own_batch_end(&batch, changes_visit_needless(set, delete_second, &batch, err), err);
+    struct system_batch batch = {.set = set};
+    return system_batch_end(&batch, changes_visit_needless(set, delete_second, &batch, err), err);
 }
 
 int changes_add(struct region_set *set, const time_list *seconds, vv_error *err) {
-    struct own_batch batch = {.set = set};
+    struct system_batch batch = {.set = set};
     int status = 0;
     for (size_t i = 0; status == 0 && i < seconds->len; i++) {
         uint8_t row[sizeof(uint64_t)];
         const struct mutation put = put_of(set, seconds->at[i], row);
-        status = own_batch_add(&batch, &put, err);
+        status = system_batch_add(&batch, &put, err);
     }
-    return own_batch_end(&batch, status, err);
+    return system_batch_end(&batch, status, err);
 }

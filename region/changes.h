@@ -40,7 +40,7 @@ int changes_visit_needless(struct region_set *set, second_visitor *visit, void *
                            vv_error *err);
 int changes_prune(struct region_set *set, vv_error *err);
 
-/* Adds rows for seconds that a cluster's members have published. */
+/* Adds rows for seconds that a cluster's nodes have published. */
 int changes_add(struct region_set *set, const time_list *seconds, vv_error *err);
 
 #endif

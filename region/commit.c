@@ -17,16 +17,16 @@ static int apply_one(struct region_set *set, const struct mutation *m, int64_t t
         const struct region *const r = table_region_of(t, m->column.row);
         if (r->is_foreign || time <= r->through) return 0;
     }
-    const struct edition *e = edition_at(t->edition, time);
+    const struct schema_version *e = schema_version_at(t->schema_version, time);
     /* A schema that a repair has made up may begin too late. */
-    if (!e || m->column.family >= e->schema->family_count) e = t->edition;
+    if (!e || m->column.family >= e->schema->family_count) e = t->schema_version;
     const struct varve_family *const family = &e->schema->families[m->column.family];
     struct family_memory *const memory = &t->memory[m->column.family];
     if (!memory->active) memory->active = memstore_new(&set->active->arena);
     if (!memory->active) return vv_fail_memory(err);
     const struct cell cell = mutation_cell(m, family, time);
     if (cell.kind == CELL_BLOB) set->active->referenced_bytes += cell_blob_size(&cell);
-    return memstore_add(memory->active, &cell, &e->terms[m->column.family], err);
+    return memstore_add(memory->active, &cell, &e->gc_rules[m->column.family], err);
 }
 
 static int note_change(struct region_set *set, int64_t time, enum origin origin, vv_error *err) {
@@ -70,7 +70,7 @@ static void count_logged(struct region_set *set, const struct wal_record *record
 
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err) {
     if (set_check_running(set, err) < 0) return vv_error_code(err);
-    /* Others act on a member's word that a batch failed, which only a recovery could make sure of.
+    /* Others act on a node's word that a batch failed, which only a recovery could make sure of.
      */
     if (wal_append(set->wal, record, err) < 0)
         return set->options.sharing ? set_stop(set, err) : vv_error_code(err);
@@ -114,7 +114,7 @@ int commit_at_locked(struct region_set *set, int64_t time, vv_slice note, vv_sli
     return batch.len > 0 && apply(set, batch, time, FROM_CALLER, err) < 0 ? set_stop(set, err) : 0;
 }
 
-static int commit_witnessed_locked(struct region_set *set, vv_slice batch, struct commit_witness *w,
+static int commit_witnessed_locked(struct region_set *set, vv_slice batch, struct commit_hook *w,
                                    vv_error *err) {
     if (w->seal(w, batch, err) < 0) return vv_error_code(err);
     const int64_t time = w->time ? w->time : clock_tick(&set->clock);
@@ -125,12 +125,12 @@ static int commit_witnessed_locked(struct region_set *set, vv_slice batch, struc
     return 0;
 }
 
-static int commit_locked(struct region_set *set, vv_slice batch, struct commit_witness *witness,
+static int commit_locked(struct region_set *set, vv_slice batch, struct commit_hook *commit_hook,
                          vv_error *err) {
     if ((set->has_amendments && check_targets_locked(set, batch, err) < 0) ||
         (set->options.sharing && shared_check_batch(set, batch, err) < 0))
         return vv_error_code(err);
-    if (witness) return commit_witnessed_locked(set, batch, witness, err);
+    if (commit_hook) return commit_witnessed_locked(set, batch, commit_hook, err);
     if (batch.len == 0) return 0;
     return commit_at_locked(set, clock_tick(&set->clock), SLICE_EMPTY, batch, err);
 }
@@ -145,7 +145,7 @@ int region_set_commit(struct region_set *set, const struct buf *batch,
     const uint64_t blobs_before = set->active->referenced_bytes;
     int status = guard ? guard->check(guard->context, err) : 0;
     if (status == 0)
-        status = commit_locked(set, buf_slice(batch), guard ? guard->witness : NULL, err);
+        status = commit_locked(set, buf_slice(batch), guard ? guard->commit_hook : NULL, err);
     if (status == 0) *time = set->last_commit;
     const uint64_t bytes = batch->len + set->active->referenced_bytes - blobs_before;
     pthread_mutex_unlock(&set->commit_mu);

@@ -133,7 +133,8 @@ int region_set_compact(struct varve_table *table, vv_error *err) {
 static int consider(void *context, struct varve_table *t, struct region *r) {
     struct compaction *best = context;
     for (uint32_t i = 0; !r->hints.is_resting && i < r->family_count; i++) {
-        const int64_t cleared = terms_at(&t->edition->terms[i], best->flushed)->cleared;
+        const int64_t cleared =
+            gc_rules_at(&t->schema_version->gc_rules[i], best->flushed)->cleared;
         const struct compaction_choice choice =
             policy_choose(&r->stores[i], r->hints.wasted[i], cleared);
         if (choice.urgency <= best->choice.urgency) continue;

@@ -32,7 +32,7 @@ static int make_regions(struct varve_table *t, const row_list *starts, vv_error 
         r->has_chosen_start = i > 0;
         r->is_saved = true;
         r->is_foreign = t->set->options.sharing != NULL;
-        if (layout_append(t, r, err) < 0 || manifest_save(env, r, t->edition, err) < 0)
+        if (layout_append(t, r, err) < 0 || manifest_save(env, r, t->schema_version, err) < 0)
             return vv_error_code(err);
     }
     return 0;
@@ -53,7 +53,7 @@ static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
     if (region_set_find_table(set, t->schema->name))
         return vv_fail(err, -EEXIST, "the name is taken");
     if (set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
-        make_regions(t, starts, err) == 0 && amend_enter_table(t, err) == 0)
+        make_regions(t, starts, err) == 0 && alter_enter_table(t, err) == 0)
         return 0;
     for (size_t i = 0; !set->has_stopped && i < t->regions.len; i++)
         object_remove(set->env, OBJECT_MANIFEST, t->regions.at[i]->id);
@@ -65,9 +65,9 @@ static int create_locked(struct region_set *set, const struct varve_schema *want
     struct amendment first = {0};
     if (schema_new(wanted, &first.schema, err) < 0) return vv_error_code(err);
     /* The store's own tables count as having always been there. */
-    if (!schema_is_own(wanted)) first.since = clock_tick(&set->clock);
+    if (!schema_is_system(wanted)) first.since = clock_tick(&set->clock);
     struct varve_table *const t =
-        table_new(set, (uint32_t)set->tables.len, edition_new(NULL, &first));
+        table_new(set, (uint32_t)set->tables.len, schema_version_new(NULL, &first));
     if (!t) return vv_fail_memory(err);
     if (enter(t, starts, err) < 0) {
         table_free(t);

@@ -5,9 +5,9 @@
 #include "region/sstable/bloom.h"
 #include "region/state.h"
 
-static const struct terms *terms_of(const struct family_scan *f,
-                                    const struct scan_sources *sources) {
-    return terms_at(&sources->edition->terms[f->family], f->plan.scope.as_of);
+static const struct gc_rules *gc_rules_of(const struct family_scan *f,
+                                          const struct scan_sources *sources) {
+    return gc_rules_at(&sources->schema_version->gc_rules[f->family], f->plan.scope.as_of);
 }
 
 static void adopt_plan(struct family_scan *f, const struct scan_sources *sources,
@@ -18,11 +18,11 @@ static void adopt_plan(struct family_scan *f, const struct scan_sources *sources
     f->plan.expiry_time = VV_MAX(plan->expiry_time, scope->as_of);
     if (scope->one_row) scope->row_hash = bloom_hash(plan->from_row);
     if (scope->one_row && f->chosen.count == 1) scope->one_column = f->chosen.at;
-    scope->is_favoured = sources->edition->schema->families[f->family].in_memory;
-    const struct terms *const terms = terms_of(f, sources);
+    scope->is_favoured = sources->schema_version->schema->families[f->family].in_memory;
+    const struct gc_rules *const gc_rules = gc_rules_of(f, sources);
     /* New terms may have changed any row. */
-    if (scope->times == ITER_CHANGED && terms->since > scope->since) scope->since = 0;
-    if (scope->times == ITER_AT) scope->since = terms->cleared;
+    if (scope->times == ITER_CHANGED && gc_rules->since > scope->since) scope->since = 0;
+    if (scope->times == ITER_AT) scope->since = gc_rules->cleared;
 }
 
 /* A repair has put the present right, so only reads of the past can meet what it lost. */
@@ -32,8 +32,8 @@ static int check_losses(const struct family_scan *f, const struct scan_sources *
     struct region_set *const set = sources->table->set;
     if (scope->times != ITER_AT || sources->is_present || scope->as_of >= set->last_commit)
         return 0;
-    const int status =
-        scars_check(&set->scars, sources->table->id, f->family, &f->plan, to_guard, err);
+    const int status = loss_records_check(&set->loss_records, sources->table->id, f->family,
+                                          &f->plan, to_guard, err);
     size_t count = 0;
     for (size_t i = 0; i < to_guard->len; i++)
         if (!lost_block_keeps_cell(&to_guard->at[i], sources->table->schema))
@@ -64,7 +64,7 @@ int family_scan_open(struct family_scan *f, const struct scan_sources *sources,
     struct iter *const source =
         erasures_filter(sources->erasures, sources->table->id, f->family, stored);
     if (!source) return vv_fail_memory(err);
-    reader_init(&f->reader, source, terms_of(f, sources), &f->plan);
+    reader_init(&f->reader, source, gc_rules_of(f, sources), &f->plan);
     f->is_open = true;
     return family_scan_advance(f, sources, err);
 }
@@ -73,7 +73,7 @@ static bool is_unreadable(const struct family_scan *f, const struct scan_sources
     if (!sources->rules) return false;
     const struct reader *const r = &f->reader;
     const int64_t as_of = f->plan.scope.as_of;
-    if (sources->edition->schema->no_history) return r->died <= as_of;
+    if (sources->schema_version->schema->no_history) return r->died <= as_of;
     const int64_t seen = readable_after(&rules_for(sources->rules, sources->table->id)->readable,
                                         r->source->cell.born);
     return seen >= r->died || seen > as_of;

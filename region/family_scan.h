@@ -11,7 +11,7 @@
 /* What all families of a scan read from. The scan holds it all. */
 struct scan_sources {
     struct varve_table *table;
-    const struct edition *edition;
+    const struct schema_version *schema_version;
     struct region *region;
     struct generation *generations[2];
     struct erasures *erasures;

@@ -150,7 +150,7 @@ static int add_run(void *context, const struct run *run) {
 static int add_region(void *context, struct varve_table *t, struct region *r) {
     struct varve_statistics *out = context;
     for (uint32_t i = 0; i < r->family_count; i++) {
-        const int64_t cleared = t->edition->terms[i].cleared;
+        const int64_t cleared = t->schema_version->gc_rules[i].cleared;
         const struct run_window due =
             policy_choose(&r->stores[i], r->hints.wasted[i], cleared).window;
         const run_list *const runs = store_runs(&r->stores[i], due.in_history);

@@ -22,8 +22,8 @@ static bool are_level(const struct region_set *set, const struct region *low,
 /* Merged with a run of the other region, a run passes for newer than it is. A cell of it could then
  * count as expired, or as past a new limit, while it still hides a cell of the next run. */
 static bool needs_one_run(const struct varve_table *t, const struct region *r, uint32_t family) {
-    const struct terms *const terms = &t->edition->terms[family];
-    return (terms->ttl_ns != 0 || terms->earlier) && r->stores[family].live.len > 1;
+    const struct gc_rules *const gc_rules = &t->schema_version->gc_rules[family];
+    return (gc_rules->ttl_ns != 0 || gc_rules->earlier) && r->stores[family].live.len > 1;
 }
 
 /* Returns false if a flush has added runs since the region was prepared. */
@@ -113,7 +113,7 @@ int region_set_merge(struct varve_table *table, vv_slice row, vv_error *err) {
 
 static bool is_wanted(const struct varve_table *t, const struct region *low,
                       const struct region *high) {
-    return (!high->has_chosen_start || t->edition->is_drop) &&
+    return (!high->has_chosen_start || t->schema_version->is_drop) &&
            region_bytes(low) + region_bytes(high) <= split_size_limit(t) / SMALL_ENOUGH_IN;
 }
 

@@ -35,7 +35,7 @@ static int publish(const struct varve_table *t, const struct region *r, bool *ma
     /* Names first: otherwise a power cut could leave the manifest naming a file that is gone. */
     if (set_check_running(set, err) < 0 || set->env->ops->sync_names(set->env, err) < 0)
         return vv_error_code(err);
-    const int status = manifest_save(set->env, r, t->edition, err);
+    const int status = manifest_save(set->env, r, t->schema_version, err);
     *may_be_listed = !env_changed_nothing(status);
     return status;
 }

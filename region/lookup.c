@@ -32,7 +32,7 @@ struct region *set_hold_next_region(struct varve_table *t, struct region *previo
 int set_visit_regions(struct region_set *set, region_visitor *visit, void *context) {
     struct varve_table *t = NULL;
     int status = 0;
-    /* A shared catalog is for whoever has the pen. */
+    /* A shared catalog is for whoever has the catalog lock. */
     const uint32_t first = set->options.sharing ? CATALOG_TABLE + 1 : CATALOG_TABLE;
     for (uint32_t id = first; status == 0 && (t = region_set_table(set, id)) != NULL; id++) {
         struct region *r = NULL;
@@ -50,6 +50,6 @@ void *region_set_owner(const struct varve_table *table) {
 struct varve_table *region_set_find_table(struct region_set *set, const char *name) {
     struct varve_table *t = NULL;
     for (uint32_t id = 0; (t = region_set_table(set, id)) != NULL; id++)
-        if (!t->edition->is_drop && strcmp(t->schema->name, name) == 0) break;
+        if (!t->schema_version->is_drop && strcmp(t->schema->name, name) == 0) break;
     return t;
 }

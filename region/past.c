@@ -36,16 +36,16 @@ int region_set_settle(struct region_set *set, int64_t time, vv_error *err) {
 }
 
 /* Has the log hold a record from `time` or later, and returns that record's time in *floor. */
-static int log_floor(struct region_set *set, int64_t time, int64_t *floor, vv_error *err) {
-    *floor = set->last_commit;
-    if (time <= *floor) return 0;
+static int log_floor(struct region_set *set, int64_t time, int64_t *lower_bound, vv_error *err) {
+    *lower_bound = set->last_commit;
+    if (time <= *lower_bound) return 0;
     pthread_mutex_lock(&set->commit_mu);
     int status = settle_locked(set, time, err);
     const struct wal_record record = {.type = RECORD_CLOCK, .time = set->settled};
     if (status == 0) status = commit_log_locked(set, &record, err);
     pthread_mutex_unlock(&set->commit_mu);
     if (status == 0) workers_notice(set);
-    *floor = record.time;
+    *lower_bound = record.time;
     return status;
 }
 
@@ -53,9 +53,10 @@ int region_set_fix_past(struct region_set *set, int64_t time, vv_error *err) {
     if (time < set->created) return vv_fail(err, -ERANGE, "that time is before the store was made");
     int64_t fixed = set->fixed;
     if (time <= fixed) return 0;
-    int64_t floor = 0;
-    if (log_floor(set, time, &floor, err) < 0 || wal_sync(set->wal, err) < 0)
+    int64_t lower_bound = 0;
+    if (log_floor(set, time, &lower_bound, err) < 0 || wal_sync(set->wal, err) < 0)
         return vv_error_code(err);
-    while (fixed < floor && !atomic_compare_exchange_weak(&set->fixed, &fixed, floor)) continue;
+    while (fixed < lower_bound && !atomic_compare_exchange_weak(&set->fixed, &fixed, lower_bound))
+        continue;
     return 0;
 }

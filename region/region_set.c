@@ -26,7 +26,7 @@ int set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
     const struct root root = {set->created, set->catalog_region,     flushed,
                               set->copied,  clock_save(&set->clock), set->features};
     if (root_save(set->env, &root, err) < 0) return vv_error_code(err);
-    set->saved_floor = root.clock.floor;
+    set->saved_lower_bound = root.clock.lower_bound;
     return 0;
 }
 
@@ -46,10 +46,10 @@ static struct region_set *set_new(struct env *env, const struct region_options *
     set->created = root->created;
     set->features = root->features;
     set->copied = root->catalog ? root->copied : 0;
-    set->saved_floor = root->clock.floor;
+    set->saved_lower_bound = root->clock.lower_bound;
     set->catalog_region = root->catalog;
     set->last_commit = root->flushed;
-    /* The root tells nothing of how far a member's log has been flushed. */
+    /* The root tells nothing of how far a node's log has been flushed. */
     set->flushed = options->sharing ? root->created : root->flushed;
     workers_init(&set->workers);
     pthread_mutex_init(&set->flush_mu, NULL);
@@ -57,7 +57,7 @@ static struct region_set *set_new(struct env *env, const struct region_options *
     pthread_mutex_init(&set->layout_mu, NULL);
     pthread_mutex_init(&set->commit_mu, NULL);
     pthread_mutex_init(&set->state_mu, NULL);
-    pthread_mutex_init(&set->shared.turn_mu, NULL);
+    pthread_mutex_init(&set->shared.commit_mu, NULL);
     pthread_mutex_init(&set->shared.refresh_mu, NULL);
     return set;
 }
@@ -70,13 +70,13 @@ static void set_free(struct region_set *set) {
     rules_release(set->rules);
     rules_release(set->stored_rules);
     erasures_release(set->erasures);
-    scars_free(&set->scars);
+    loss_records_free(&set->loss_records);
     generation_release(set->active);
     generation_release(set->frozen);
     VEC_FREE(&set->shared.seconds);
     buf_free(&set->shared.prepared);
     pthread_mutex_destroy(&set->shared.refresh_mu);
-    pthread_mutex_destroy(&set->shared.turn_mu);
+    pthread_mutex_destroy(&set->shared.commit_mu);
     pthread_mutex_destroy(&set->state_mu);
     pthread_mutex_destroy(&set->commit_mu);
     pthread_mutex_destroy(&set->layout_mu);
@@ -124,7 +124,7 @@ static int finish_rewind(struct region_set *set, vv_error *err) {
 static int recover(struct region_set *set, vv_error *err) {
     const struct blob_hooks *blobs = &set->options.blobs;
     const struct wal_hooks hooks = {set, replay, sync_blobs};
-    const bool has_log = !set->options.sharing || set->options.sharing->member;
+    const bool has_log = !set->options.sharing || set->options.sharing->node;
     const bool is_log_new = set->options.sharing && set->options.sharing->is_joining;
     if (finish_rewind(set, err) < 0 || rules_load(set->env, &set->rules, err) < 0)
         return vv_error_code(err);
@@ -133,7 +133,7 @@ static int recover(struct region_set *set, vv_error *err) {
     for (size_t i = 0; i < set->rules->list.len; i++)
         set->last_commit = VV_MAX(set->last_commit, set->rules->list.at[i].readable.horizon);
     clock_raise(&set->clock, set->last_commit);
-    if (scars_load(set->env, &set->scars, err) < 0 ||
+    if (loss_records_load(set->env, &set->loss_records, err) < 0 ||
         erasures_load(set->env, &set->erasures, err) < 0 || catalog_load(set, err) < 0 ||
         blobs->recover(blobs->context, err) < 0 || changes_open(set, err) < 0 ||
         (is_log_new && wal_create(set->env, err) < 0) ||
@@ -197,13 +197,13 @@ static int finish(struct region_set *set, vv_error *err) {
     }
     while (status == 0 && split_next_oversized(set)) continue;
     /* A time that was only read must not come again either, should the system's clock go back. */
-    if (status == 0 && clock_save(&set->clock).floor > set->saved_floor)
+    if (status == 0 && clock_save(&set->clock).lower_bound > set->saved_lower_bound)
         (void)set_save_root(set, set->flushed, &untidy);
     return status;
 }
 
 int region_set_close(struct region_set *set, vv_error *err) {
-    /* A member has handed its regions over by now, or leaves its log to be recovered. */
+    /* A node has handed its regions over by now, or leaves its log to be recovered. */
     const int status = set->options.is_read_only || set->options.sharing ? 0 : finish(set, err);
     set_free(set);
     return status;

@@ -31,7 +31,7 @@ struct region_options {
     uint64_t max_region_bytes; /* ...up to this. */
     int32_t compress_level;
     bool is_read_only;
-    bool has_threads; /* Without, the commit that fills the memstores does all the upkeep. */
+    bool has_threads; /* Without, the commit that fills the memstores does all the maintenance. */
     struct blob_hooks blobs;
     const struct sharing *sharing; /* Borrowed. NULL unless other processes share the store. */
     /* For the layer above, which finds it at the start of a table. */
@@ -74,13 +74,13 @@ int region_set_truncate(struct varve_table *table, vv_error *err);
 int region_set_drop(struct varve_table *table, vv_error *err);
 
 /* Stands by a commit in a shared set, with no other commit between its two calls. */
-struct commit_witness {
+struct commit_hook {
     /* The batch is final, and would commit. This may yet refuse it, or set the next two. */
-    int (*seal)(struct commit_witness *w, vv_slice batch, vv_error *err);
+    int (*seal)(struct commit_hook *w, vv_slice batch, vv_error *err);
     int64_t time;  /* Later than a reading of the clock that `seal` took; or 0 for the next. */
     vv_slice note; /* Logged with the batch, for sharing.replay_note. */
     int64_t sum;   /* Of an increment, set before `seal`. */
-    void (*logged)(struct commit_witness *w, int64_t time); /* If there was anything to log. */
+    void (*logged)(struct commit_hook *w, int64_t time); /* If there was anything to log. */
 };
 
 /* Runs just before a commit, with no other between. It may read the present, add to the batch, or
@@ -88,7 +88,7 @@ struct commit_witness {
 struct commit_guard {
     int (*check)(void *context, vv_error *err);
     void *context;
-    struct commit_witness *witness; /* May be NULL. */
+    struct commit_hook *commit_hook; /* May be NULL. */
 };
 
 /* `batch` is a run of valid mutations. `guard` may be NULL. */

@@ -87,7 +87,7 @@ static void hold_locked(struct region_scan *s) {
     const size_t index =
         s->is_reverse ? table_locate_end(t, rest.scope.end_row) : table_locate(t, rest.from_row);
     sources->region = region_hold(t->regions.at[index]);
-    sources->edition = t->edition;
+    sources->schema_version = t->schema_version;
     sources->erasures = erasures_hold(set->erasures);
     /* Without history, files hold nothing of the time when the scan began. And the catalog's
      * writes are no commits. */
@@ -118,7 +118,7 @@ static void let_go(struct region_scan *s) {
 static int64_t expiry_time_locked(const struct region_scan *s) {
     const struct varve_table *const t = s->sources.table;
     for (size_t i = 0; s->sources.is_present && i < s->family_count; i++)
-        if (s->sources.edition->terms[s->families[i].family].ttl_ns != 0)
+        if (s->sources.schema_version->gc_rules[s->families[i].family].ttl_ns != 0)
             return t->amending_since ? t->amending_since : region_set_now(t->set);
     return 0;
 }
@@ -136,7 +136,8 @@ static int start(struct region_scan *s, bool wants_readable, vv_error *err) {
     if (wants_readable) s->sources.rules = rules_hold(t->set->rules);
     pthread_mutex_unlock(&t->set->state_mu);
     const bool wants_one_time = status == 0 && s->plan.scope.times == ITER_AT;
-    return wants_one_time && s->sources.edition->is_drop && s->sources.edition->since <= s->pin.time
+    return wants_one_time && s->sources.schema_version->is_drop &&
+                   s->sources.schema_version->since <= s->pin.time
                ? table_check_exists(t, err)
                : status;
 }
@@ -150,7 +151,7 @@ static int try_to_open(struct varve_table *table, const struct varve_query *quer
     struct region_scan *const s = scan_new(table, query, family_bits, scope);
     if (!s) return vv_fail_memory(err);
     int status = start(s, query->kind == VARVE_SCAN_HISTORY, err);
-    if (status == 0 && s->sources.edition->schema->family_count != schema->family_count)
+    if (status == 0 && s->sources.schema_version->schema->family_count != schema->family_count)
         status = -EAGAIN;
     if (status < 0)
         region_scan_close(s);
@@ -183,7 +184,7 @@ static int open_scan(struct varve_table *table, const struct varve_query *query,
 
 int region_scan_open(struct varve_table *table, const struct varve_query *query,
                      struct region_scan **out, vv_error *err) {
-    /* Not for the catalog, which a member reads with locks held. */
+    /* Not for the catalog, which a node reads with locks held. */
     if (table->id != CATALOG_TABLE && shared_check_lease(table->set, err) < 0)
         return vv_error_code(err);
     return open_scan(table, query, false, out, err);

@@ -11,9 +11,9 @@
 /* Who has a region, and how far time had come for whoever had it before. */
 struct ownership {
     uint64_t region; /* First, so that these compare as ids. */
-    uint64_t member; /* 0 for nobody. */
+    uint64_t node;   /* 0 for nobody. */
     int64_t last_commit;
-    int64_t floor; /* No read has been served beyond it. */
+    int64_t lower_bound; /* No read has been served beyond it. */
 };
 
 typedef VEC(struct ownership) ownership_list; /* In order of region. */
@@ -24,9 +24,9 @@ struct ownership ownership_among(const ownership_list *owners, uint64_t region);
 /* What the set asks of the cluster. Any thread may call these, with any of the set's locks. */
 struct sharing {
     void *context;
-    uint64_t member;  /* Whose regions and log it has. With 0 it has neither. */
+    uint64_t node;    /* Whose regions and log it has. With 0 it has neither. */
     bool is_joining;  /* Its log is yet to be made. */
-    bool owns_strays; /* Also the regions of no member, as are those that a repair has made. */
+    bool owns_strays; /* Also the regions of no node, as are those that a repair has made. */
     /* Its commits are acknowledged without a sync, and would die with the process. So they wait for
      * one as long as they come slowly enough for that to cost little. */
     bool syncs_light_work;
@@ -34,8 +34,8 @@ struct sharing {
     int (*read_owners)(void *context, ownership_list *out, vv_error *err); /* In order. */
     int (*write_owners)(void *context, const struct ownership *records, size_t count,
                         vv_error *err);
-    int (*take_pen)(void *context, vv_error *err);
-    void (*put_down_pen)(void *context);
+    int (*take_catalog_lock)(void *context, vv_error *err);
+    void (*release_catalog_lock)(void *context);
     /* Makes changed seconds known to all, durably. */
     int (*publish_seconds)(void *context, const time_list *seconds, vv_error *err);
 
@@ -68,7 +68,7 @@ void share_advance(struct region_set *set, int64_t last_commit);
 struct clock *share_clock(struct region_set *set);
 uint64_t share_catalog_region(struct region_set *set);
 
-/* Rows that one member has. */
+/* Rows that one node has. */
 struct owned_rows {
     uint64_t owner;
     struct buf from_row;
@@ -93,10 +93,11 @@ typedef int placement_visitor(void *context, const struct varve_table *table, ui
                               vv_slice from_row, uint64_t owner);
 int share_visit_placements(struct region_set *set, placement_visitor *visit, void *context);
 
-/* ---- Changing what all share. The caller has the pen, and has refreshed the set since. ---- */
+/* ---- Changing what all share. The caller has the catalog lock, and has refreshed the set since.
+ * ---- */
 
 /* Merges the catalog's files if there are many. A failure costs only time. */
-void share_tidy_catalog(struct region_set *set);
+void share_clean_up_catalog(struct region_set *set);
 
 /* Both take the rules over. The second gives whether any time was removed. */
 struct rules;
@@ -124,17 +125,17 @@ int share_stop(struct region_set *set, vv_error *err);
 
 /* Waits for the flushes and compactions under way. Returns how many files that the set has dropped
  * are still being read. */
-uint32_t share_await_upkeep(struct region_set *set);
+uint32_t share_await_maintenance(struct region_set *set);
 
-/* Flushes, and gives these regions to a member, or with NULL all that the set has. Those that are
+/* Flushes, and gives these regions to a node, or with NULL all that the set has. Those that are
  * not the set's are passed over. */
-int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count, uint64_t heir,
-                    vv_error *err);
+int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
+                    uint64_t successor, vv_error *err);
 
 /* ---- Batches across sets ---- */
 
-/* From a witness's `seal`: durably logs a batch that is yet to be decided, and gives the earliest
- * time that it can have. */
+/* From a commit hook's `seal`: durably logs a batch that is yet to be decided, and gives the
+ * earliest time that it can have. */
 int share_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
                          vv_error *err);
 

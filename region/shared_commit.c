@@ -17,11 +17,11 @@ void share_advance(struct region_set *set, int64_t last_commit) {
 }
 
 void share_pause(struct region_set *set) {
-    if (set->options.sharing) pthread_mutex_lock(&set->shared.turn_mu);
+    if (set->options.sharing) pthread_mutex_lock(&set->shared.commit_mu);
 }
 
 void share_resume(struct region_set *set) {
-    if (set->options.sharing) pthread_mutex_unlock(&set->shared.turn_mu);
+    if (set->options.sharing) pthread_mutex_unlock(&set->shared.commit_mu);
 }
 
 int64_t share_pass(struct region_set *set) {
@@ -40,7 +40,7 @@ int share_stop(struct region_set *set, vv_error *err) {
     return set_stop(set, err);
 }
 
-uint32_t share_await_upkeep(struct region_set *set) {
+uint32_t share_await_maintenance(struct region_set *set) {
     pthread_mutex_t *const locks[] = {&set->compact_mu, &set->flush_mu, &set->layout_mu};
     for (size_t i = 0; i < VV_COUNT(locks); i++) {
         pthread_mutex_lock(locks[i]);

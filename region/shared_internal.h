@@ -5,7 +5,8 @@
 
 #include "region/shared.h"
 
-/* Around a split or a merge, with compact_mu held: the pen, and the catalog as it is now. */
+/* Around a split or a merge, with compact_mu held: the catalog lock, and the catalog as it is now.
+ */
 int shared_begin_change(struct region_set *set, vv_error *err);
 void shared_end_change(struct region_set *set);
 

@@ -1,4 +1,4 @@
-/* Which member has which rows, and passing regions on. */
+/* Which node has which rows, and passing regions on. */
 #include <inttypes.h>
 
 #include "base/log.h"
@@ -27,7 +27,7 @@ int shared_refuse(const struct varve_table *t, const struct region *r, vv_error 
 }
 
 static uint64_t owner_of(const struct varve_table *t, const struct region *r) {
-    return r->is_foreign ? r->owner : t->set->options.sharing->member;
+    return r->is_foreign ? r->owner : t->set->options.sharing->node;
 }
 
 uint64_t share_owner_of(struct varve_table *table, vv_slice row) {
@@ -102,20 +102,20 @@ int share_visit_placements(struct region_set *set, placement_visitor *visit, voi
 int shared_begin_change(struct region_set *set, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return 0;
-    if (sharing->take_pen(sharing->context, err) < 0) return vv_error_code(err);
+    if (sharing->take_catalog_lock(sharing->context, err) < 0) return vv_error_code(err);
     if (share_refresh(set, SHARE_TABLES, err) == 0) return 0;
-    sharing->put_down_pen(sharing->context);
+    sharing->release_catalog_lock(sharing->context);
     return vv_error_code(err);
 }
 
 void shared_end_change(struct region_set *set) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return;
-    share_tidy_catalog(set);
-    sharing->put_down_pen(sharing->context);
+    share_clean_up_catalog(set);
+    sharing->release_catalog_lock(sharing->context);
 }
 
-void share_tidy_catalog(struct region_set *set) {
+void share_clean_up_catalog(struct region_set *set) {
     struct varve_table *const catalog = region_set_table(set, CATALOG_TABLE);
     pthread_mutex_lock(&set->shared.refresh_mu);
     struct region *const r = set_hold_region(catalog, SLICE_EMPTY);
@@ -131,9 +131,9 @@ void share_tidy_catalog(struct region_set *set) {
     if (status < 0 && status != -ECANCELED) vv_log(VV_LOG_WARNING, "%s", err.msg);
 }
 
-static struct ownership record_for(struct region_set *set, uint64_t region, uint64_t member) {
+static struct ownership record_for(struct region_set *set, uint64_t region, uint64_t node) {
     const int64_t last_commit = set->last_commit;
-    return (struct ownership){region, member, last_commit, clock_tick(&set->clock)};
+    return (struct ownership){region, node, last_commit, clock_tick(&set->clock)};
 }
 
 int shared_claim(struct region_set *set, struct region *const *regions, size_t count,
@@ -141,8 +141,7 @@ int shared_claim(struct region_set *set, struct region *const *regions, size_t c
     const struct sharing *const sharing = set->options.sharing;
     struct ownership records[2];
     VV_ASSERT(count <= VV_COUNT(records));
-    for (size_t i = 0; i < count; i++)
-        records[i] = record_for(set, regions[i]->id, sharing->member);
+    for (size_t i = 0; i < count; i++) records[i] = record_for(set, regions[i]->id, sharing->node);
     return sharing->write_owners(sharing->context, records, count, err);
 }
 
@@ -152,7 +151,7 @@ struct handover {
     struct region_set *set;
     const uint64_t *regions;
     size_t count;
-    uint64_t heir;
+    uint64_t successor;
     ownership_list records;
 };
 
@@ -168,11 +167,11 @@ static int give_up_locked(struct handover *h, struct varve_table *t, vv_error *e
     for (size_t i = 0; has_memory && i < t->regions.len; i++) {
         struct region *const r = t->regions.at[i];
         const bool goes = !r->is_foreign && is_named(h, r->id);
-        next.at[i] = goes ? shared_new_foreign(r->id, t->id, r->from_row, r->end_row, h->heir)
+        next.at[i] = goes ? shared_new_foreign(r->id, t->id, r->from_row, r->end_row, h->successor)
                           : region_hold(r);
         next.len++;
         has_memory =
-            next.at[i] && (!goes || VEC_PUSH(&h->records, record_for(h->set, r->id, h->heir)));
+            next.at[i] && (!goes || VEC_PUSH(&h->records, record_for(h->set, r->id, h->successor)));
     }
     if (has_memory) layout_exchange(t, &next);
     for (size_t i = 0; i < next.len; i++) region_release(next.at[i]);
@@ -187,8 +186,8 @@ static int hand_over_locked(struct handover *h, vv_error *err) {
     int status = 0;
     for (size_t id = CATALOG_TABLE + 1; status == 0 && id < set->tables.len; id++)
         status = give_up_locked(h, set->tables.at[id], err);
-    const int64_t floor = clock_tick(&set->clock);
-    for (size_t i = 0; i < h->records.len; i++) h->records.at[i].floor = floor;
+    const int64_t lower_bound = clock_tick(&set->clock);
+    for (size_t i = 0; i < h->records.len; i++) h->records.at[i].lower_bound = lower_bound;
     /* If this fails for certain, the records still name this set, which takes the regions up again.
      */
     if (status == 0 && h->records.len > 0)
@@ -196,11 +195,11 @@ static int hand_over_locked(struct handover *h, vv_error *err) {
     return status;
 }
 
-int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count, uint64_t heir,
-                    vv_error *err) {
+int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
+                    uint64_t successor, vv_error *err) {
     /* Most of the flushing is done while commits go on. */
     if (region_set_flush(set, err) < 0) return vv_error_code(err);
-    struct handover h = {set, regions, count, heir, {0}};
+    struct handover h = {set, regions, count, successor, {0}};
     pthread_mutex_lock(&set->compact_mu);
     share_pause(set);
     int status = region_set_flush(set, err);

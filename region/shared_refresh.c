@@ -28,7 +28,7 @@ struct refresh {
     vv_error unloadable;
 
     uint32_t table; /* The one at hand, or 0, */
-    struct buf editions;
+    struct buf schema_versions;
     VEC(struct listed_region) listed; /* and its regions. */
     struct arena rows;
 };
@@ -57,27 +57,29 @@ static int find_catalog(struct region_set *set, uint64_t *stamp, vv_error *err) 
     struct root root = {0};
     if (root_load(set->env, &root, err) < 0) return vv_error_code(err);
     if (root.catalog != 0) set->catalog_region = root.catalog;
-    clock_raise(&set->clock, root.clock.floor);
+    clock_raise(&set->clock, root.clock.lower_bound);
     share_advance(set, root.flushed);
     *stamp = object_stamp_of(set->env, OBJECT_MANIFEST, set->catalog_region);
     return 0;
 }
 
-/* ---- Editions ---- */
+/* ---- Schema versions ---- */
 
-/* The table keeps the editions that it has, since readers hold on to those. */
-static int follow_editions(struct varve_table *t, const struct edition *latest, vv_error *err) {
-    while (t->edition->since < latest->since) {
-        const struct edition *next = latest;
-        while (next->earlier && next->earlier->since > t->edition->since) next = next->earlier;
+/* The table keeps the schema versions that it has, since readers hold on to those. */
+static int follow_schema_versions(struct varve_table *t, const struct schema_version *latest,
+                                  vv_error *err) {
+    while (t->schema_version->since < latest->since) {
+        const struct schema_version *next = latest;
+        while (next->earlier && next->earlier->since > t->schema_version->since)
+            next = next->earlier;
         struct amendment a = {next->since, NULL, next->cleared, next->is_drop};
-        if (edition_has_own_schema(next) && schema_new(next->schema, &a.schema, err) < 0)
+        if (schema_version_has_own_schema(next) && schema_new(next->schema, &a.schema, err) < 0)
             return vv_error_code(err);
-        struct edition *const e = edition_new(t->edition, &a);
+        struct schema_version *const e = schema_version_new(t->schema_version, &a);
         if (!e) return vv_fail_memory(err);
         pthread_mutex_lock(&t->set->commit_mu);
         pthread_mutex_lock(&t->set->state_mu);
-        t->edition = e;
+        t->schema_version = e;
         t->schema = e->schema;
         t->set->has_amendments = true;
         pthread_mutex_unlock(&t->set->state_mu);
@@ -109,7 +111,7 @@ static int adopt(struct refresh *f, const struct varve_table *t, const struct ow
                      record->region);
         return 0;
     }
-    clock_raise(&f->set->clock, record->floor);
+    clock_raise(&f->set->clock, record->lower_bound);
     share_advance(f->set, VV_MAX((*out)->through, record->last_commit));
     /* Its last owner may have dropped cells by rules that this set has yet to hear of. */
     if (!f->has_adopted && shared_refresh_rules_locked(f->set, true, err) < 0) {
@@ -127,15 +129,15 @@ static int resolve(struct refresh *f, struct varve_table *t, size_t index, struc
     struct region *had = t->regions.len ? table_region_of(t, listed->from_row) : NULL;
     if (had && had->id != listed->id) had = NULL;
     const struct ownership record = ownership_among(&f->owners, listed->id);
-    const bool is_ours = record.member ? record.member == sharing->member : sharing->owns_strays;
+    const bool is_ours = record.node ? record.node == sharing->node : sharing->owns_strays;
     *out = NULL;
-    if (had && (!had->is_foreign || !f->has_owners || (had->owner == record.member && !is_ours)))
+    if (had && (!had->is_foreign || !f->has_owners || (had->owner == record.node && !is_ours)))
         *out = region_hold(had);
     else if (is_ours && f->has_owners && adopt(f, t, &record, out, err) < 0)
         return vv_error_code(err);
     const vv_slice end = index + 1 < f->listed.len ? listed[1].from_row : SLICE_EMPTY;
     if (*out) return 0;
-    *out = shared_new_foreign(listed->id, t->id, listed->from_row, end, record.member);
+    *out = shared_new_foreign(listed->id, t->id, listed->from_row, end, record.node);
     if (*out) (*out)->is_unloadable = is_ours && f->has_owners;
     return *out ? 0 : vv_fail_memory(err);
 }
@@ -170,15 +172,15 @@ static int follow_regions(struct refresh *f, struct varve_table *t, vv_error *er
 
 /* ---- Tables ---- */
 
-/* Takes the editions over. */
-static int add_table(struct refresh *f, struct edition *latest, vv_error *err) {
+/* Takes the schema versions over. */
+static int add_table(struct refresh *f, struct schema_version *latest, vv_error *err) {
     struct region_set *const set = f->set;
     struct varve_table *const t = table_new(set, f->table, latest);
     int status = t ? follow_regions(f, t, err) : vv_fail_memory(err);
     pthread_mutex_lock(&set->commit_mu);
     pthread_mutex_lock(&set->state_mu);
     if (status == 0 && !VEC_PUSH(&set->tables, t)) status = vv_fail_memory(err);
-    if (status == 0) set->has_amendments |= t->edition->earlier != NULL;
+    if (status == 0) set->has_amendments |= t->schema_version->earlier != NULL;
     pthread_mutex_unlock(&set->state_mu);
     pthread_mutex_unlock(&set->commit_mu);
     if (status < 0) table_free(t);
@@ -187,16 +189,17 @@ static int add_table(struct refresh *f, struct edition *latest, vv_error *err) {
 
 static int finish_table(struct refresh *f, vv_error *err) {
     if (f->table == CATALOG_TABLE) return 0;
-    struct edition *latest = NULL;
-    if (buf_check(&f->editions, err) < 0 || editions_get(buf_slice(&f->editions), &latest, err) < 0)
+    struct schema_version *latest = NULL;
+    if (buf_check(&f->schema_versions, err) < 0 ||
+        schema_versions_get(buf_slice(&f->schema_versions), &latest, err) < 0)
         return vv_error_code(err);
     const int64_t since = latest->since;
     struct varve_table *const t = region_set_table(f->set, f->table);
-    const bool is_amended = t && t->edition->since < since;
-    int status = t ? follow_editions(t, latest, err) : add_table(f, latest, err);
-    if (t) editions_free(latest);
+    const bool is_amended = t && t->schema_version->since < since;
+    int status = t ? follow_schema_versions(t, latest, err) : add_table(f, latest, err);
+    if (t) schema_versions_free(latest);
     if (status == 0 && t) status = follow_regions(f, t, err);
-    if (status == 0 && is_amended) amend_repeat_in_manifest(t);
+    if (status == 0 && is_amended) alter_repeat_in_manifest(t);
     if (status == 0) share_advance(f->set, since);
     return status;
 }
@@ -208,7 +211,7 @@ static int take_row(struct refresh *f, const struct varve_cell *found, vv_error 
         if (finish_table(f, err) < 0) return vv_error_code(err);
         f->table = table;
         f->listed.len = 0;
-        buf_set(&f->editions, found->value);
+        buf_set(&f->schema_versions, found->value);
         return 0;
     }
     if (!catalog_is_region(&cell, &table) || table != f->table ||
@@ -237,7 +240,7 @@ static void take_in_times(const struct refresh *f) {
     int64_t last_commit = 0;
     for (size_t i = 0; i < f->owners.len; i++) {
         last_commit = VV_MAX(last_commit, f->owners.at[i].last_commit);
-        clock_raise(&f->set->clock, f->owners.at[i].floor);
+        clock_raise(&f->set->clock, f->owners.at[i].lower_bound);
     }
     share_advance(f->set, last_commit);
 }
@@ -250,7 +253,7 @@ static int refresh(struct refresh *f, vv_error *err) {
     if ((f->has_owners && sharing->read_owners(sharing->context, &f->owners, err) < 0) ||
         find_catalog(set, &stamp, err) < 0)
         return vv_error_code(err);
-    if (!sharing->member) take_in_times(f);
+    if (!sharing->node) take_in_times(f);
     const bool is_same = stamp != 0 && stamp == set->shared.catalog_stamp;
     if (is_same && !f->has_owners) return 0;
     set->shared.catalog_stamp = 0;
@@ -270,7 +273,7 @@ static int try_refreshing(struct region_set *set, bool with_owners, vv_error *er
     manifest_loader_free(&f.manifests);
     VEC_FREE(&f.owners);
     VEC_FREE(&f.listed);
-    buf_free(&f.editions);
+    buf_free(&f.schema_versions);
     arena_free(&f.rows);
     return status;
 }

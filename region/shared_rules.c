@@ -36,8 +36,8 @@ static int follow_erasures(struct region_set *set, vv_error *err) {
 int shared_refresh_rules_locked(struct region_set *set, bool in_any_case, vv_error *err) {
     const uint64_t stamp = object_stamp_of(set->env, OBJECT_RULES, RULES_MAIN);
     const bool is_same = stamp != 0 && stamp == set->shared.rules_stamp;
-    /* A member looks again for the sake of pins that have gone since. */
-    if (in_any_case || !is_same || set->options.sharing->member) {
+    /* A node looks again for the sake of pins that have gone since. */
+    if (in_any_case || !is_same || set->options.sharing->node) {
         struct rules *rules = NULL;
         if (rules_load(set->env, &rules, err) < 0 || follow_rules(set, rules, err) < 0)
             return vv_error_code(err);
@@ -58,7 +58,7 @@ int share_save_thinned(struct region_set *set, struct rules *next, const time_li
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < pinned->len; i++)
         has_memory = rules_spare(next, old, pinned->at[i]);
-    rules_tidy(next);
+    rules_clean_up(next);
     const bool differs = has_memory && !rules_have_same_times(next, old);
     rules_release(old);
     if (differs) return share_save_rules(set, next, err) < 0 ? vv_error_code(err) : 1;

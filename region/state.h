@@ -23,14 +23,14 @@ enum {
 enum record_type { /* Stored. */
     RECORD_BATCH = 1,
     RECORD_CLOCK = 2,    /* No body: it says that the clock had reached its time. */
-    RECORD_SCHEMA = 3,   /* No body: the catalog may have an edition of its time. */
+    RECORD_SCHEMA = 3,   /* No body: the catalog may have a schema version of its time. */
     RECORD_NOTED = 4,    /* A sized note, and a batch. */
     RECORD_PREPARED = 5, /* The same, undecided. It matters only while no record follows it. */
 };
 
 /* Only for a set that has options.sharing. */
 struct shared_state {
-    pthread_mutex_t turn_mu;    /* Held by a commit, or else by a pause. */
+    pthread_mutex_t commit_mu;  /* Held by a commit, or else by a pause. */
     pthread_mutex_t refresh_mu; /* Lets one refresh run. Guards the next three. */
     uint64_t catalog_stamp;
     uint64_t rules_stamp;
@@ -44,14 +44,14 @@ struct region_set {
     struct env *env;
     struct shelf shelf;
     struct clock clock;
-    struct wal *wal; /* NULL in a shared set that is no member's. */
+    struct wal *wal; /* NULL in a shared set that is no node's. */
     struct workers workers;
     int64_t created;
     int64_t copied; /* See struct root. */
     uint64_t catalog_region;
-    struct scars scars;
-    struct features features; /* As in the root. */
-    int64_t saved_floor;      /* Of the clock, in the root. Under flush_mu. */
+    struct loss_records loss_records;
+    struct features features;  /* As in the root. */
+    int64_t saved_lower_bound; /* Of the clock, in the root. Under flush_mu. */
 
     _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
     _Atomic int64_t settled;     /* No commit is under way, or will come, at or before this. */
@@ -92,7 +92,7 @@ int set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
 
 struct region *set_hold_region(struct varve_table *t, vv_slice row);
 
-/* Leaves the region that has the row out of upkeep until its next flush. */
+/* Leaves the region that has the row out of maintenance until its next flush. */
 void set_rest_region(struct varve_table *t, vv_slice row);
 
 /* Lets go of `previous`, and returns NULL after the last. Splits and merges may run beside it. */

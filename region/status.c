@@ -12,7 +12,7 @@ static int describe(void *context, struct varve_table *t, struct region *r) {
                                   .id = r->id,
                                   .from_row = r->from_row,
                                   .to_row = r->end_row,
-                                  .is_dropped = t->edition->is_drop,
+                                  .is_dropped = t->schema_version->is_drop,
                                   .server = ""};
     for (uint32_t i = 0; i < r->family_count; i++) {
         const struct store *s = &r->stores[i];

@@ -4,7 +4,7 @@ enum {
     PART_BYTES = 1 << 20
 };
 
-static int commit(struct own_batch *batch, vv_error *err) {
+static int commit(struct system_batch *batch, vv_error *err) {
     int64_t time = 0;
     int status = buf_check(&batch->mutations, err);
     if (status == 0 && batch->mutations.len > 0)
@@ -13,12 +13,12 @@ static int commit(struct own_batch *batch, vv_error *err) {
     return status;
 }
 
-int own_batch_add(struct own_batch *batch, const struct mutation *m, vv_error *err) {
+int system_batch_add(struct system_batch *batch, const struct mutation *m, vv_error *err) {
     mutation_put(&batch->mutations, m);
     return batch->mutations.len < PART_BYTES ? 0 : commit(batch, err);
 }
 
-int own_batch_end(struct own_batch *batch, int status, vv_error *err) {
+int system_batch_end(struct system_batch *batch, int status, vv_error *err) {
     if (status >= 0) status = commit(batch, err);
     buf_free(&batch->mutations);
     return status;

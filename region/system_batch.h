@@ -5,14 +5,14 @@
 #include "region/cell/mutation.h"
 #include "region/region_set.h"
 
-struct own_batch { /* Start it zeroed but for the set. */
+struct system_batch { /* Start it zeroed but for the set. */
     struct region_set *set;
     struct buf mutations;
 };
 
-int own_batch_add(struct own_batch *batch, const struct mutation *m, vv_error *err);
+int system_batch_add(struct system_batch *batch, const struct mutation *m, vv_error *err);
 
 /* Commits the rest, unless `status` is a failure, which it then returns. Frees the batch. */
-int own_batch_end(struct own_batch *batch, int status, vv_error *err);
+int system_batch_end(struct system_batch *batch, int status, vv_error *err);
 
 #endif

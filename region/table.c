@@ -4,16 +4,16 @@
 
 #include "region/state.h"
 
-struct varve_table *table_new(struct region_set *set, uint32_t id, struct edition *latest) {
+struct varve_table *table_new(struct region_set *set, uint32_t id, struct schema_version *latest) {
     struct varve_table *t = latest ? calloc(1, sizeof *t) : NULL;
     if (!t) {
-        editions_free(latest);
+        schema_versions_free(latest);
         return NULL;
     }
     t->backend = set ? set->options.backend : NULL;
     t->set = set;
     t->id = id;
-    t->edition = latest;
+    t->schema_version = latest;
     t->schema = latest->schema;
     return t;
 }
@@ -22,18 +22,18 @@ void table_free(struct varve_table *t) {
     if (!t) return;
     for (size_t i = 0; i < t->regions.len; i++) region_release(t->regions.at[i]);
     VEC_FREE(&t->regions);
-    editions_free(t->edition);
+    schema_versions_free(t->schema_version);
     free(t);
 }
 
 int table_check_exists(const struct varve_table *t, vv_error *err) {
-    if (!t->edition->is_drop) return 0;
+    if (!t->schema_version->is_drop) return 0;
     return vv_fail(err, -ENOENT, "table '%s' has been dropped", t->schema->name);
 }
 
 const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t as_of) {
-    const struct edition *const e =
-        edition_at(t->edition, as_of == VARVE_PRESENT ? VARVE_FOREVER : as_of);
+    const struct schema_version *const e =
+        schema_version_at(t->schema_version, as_of == VARVE_PRESENT ? VARVE_FOREVER : as_of);
     return e && !e->is_drop ? e->schema : NULL;
 }
 
@@ -65,9 +65,9 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     struct erasures *const erasures = erasures_hold(set->erasures);
     pthread_mutex_unlock(&set->state_mu);
     job.shelf = &set->shelf;
-    const struct edition *const edition = t->edition;
-    job.family = &edition->schema->families[family];
-    job.terms = &edition->terms[family];
+    const struct schema_version *const schema_version = t->schema_version;
+    job.family = &schema_version->schema->families[family];
+    job.gc_rules = &schema_version->gc_rules[family];
     job.origin.table = t->id;
     job.origin.family = family;
     job.origin.version_unit = job.family->version_unit;

@@ -19,17 +19,17 @@ struct varve_table {
     struct region_set *set;
     uint32_t id;
     /* The latest. It and those before last as long as the table. */
-    struct edition *_Atomic edition;
-    const struct varve_schema *_Atomic schema; /* That edition's. */
+    struct schema_version *_Atomic schema_version;
+    const struct varve_schema *_Atomic schema; /* That schema version's. */
     int64_t amending_since; /* Unless 0, the terms of later times are unknown. Under state_mu. */
     bool is_reserved;       /* The store writes it, and users may not. */
     region_list regions;    /* In order, covering every row. See docs/internals/locking.md. */
     struct family_memory memory[VARVE_MAX_FAMILIES];
 };
 
-/* Without regions. Takes the editions over, also when it returns NULL for lack of memory, as it
- * does when given NULL. */
-struct varve_table *table_new(struct region_set *set, uint32_t id, struct edition *latest);
+/* Without regions. Takes the schema versions over, also when it returns NULL for lack of memory, as
+ * it does when given NULL. */
+struct varve_table *table_new(struct region_set *set, uint32_t id, struct schema_version *latest);
 void table_free(struct varve_table *t); /* Accepts NULL. */
 
 /* -ENOENT once it is dropped. */

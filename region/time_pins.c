@@ -41,7 +41,7 @@ bool retention_spare_pins_locked(struct region_set *set, struct rules *next,
     bool has_memory = true;
     for (struct link *at = set->pins.next; has_memory && at != &set->pins; at = at->next)
         has_memory = rules_spare(next, old, VV_CONTAINER(at, struct time_pin, link)->time);
-    rules_tidy(next);
+    rules_clean_up(next);
     return has_memory;
 }
 

@@ -89,7 +89,7 @@ static void *run_flusher(void *argument) {
     struct region_set *const set = argument;
     struct workers *const w = &set->workers;
     bool is_failing = false;
-    pace_set(PACE_PATIENT);
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     while (await(w, WORKER_FLUSHER, is_failing ? FLUSH_RETRY_NS : 0)) {
         if (!is_failing && !is_full(set)) continue;
         let_compaction_catch_up(set);
@@ -105,16 +105,16 @@ static void *run_flusher(void *argument) {
     return NULL;
 }
 
-static bool do_upkeep(struct region_set *set) {
+static bool do_maintenance(struct region_set *set) {
     return split_next_oversized(set) || compact_next(set) || join_next_undersized(set);
 }
 
 static void *run_compactor(void *argument) {
     struct region_set *const set = argument;
     struct workers *const w = &set->workers;
-    pace_set(PACE_PATIENT);
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     while (await(w, WORKER_COMPACTOR, 0)) {
-        const bool may_be_more = do_upkeep(set);
+        const bool may_be_more = do_maintenance(set);
         pthread_mutex_lock(&w->mu);
         w->compactions++;
         if (may_be_more) w->is_wanted[WORKER_COMPACTOR] = true;
@@ -170,7 +170,7 @@ void workers_stop(struct workers *w) {
 static int work_inline(struct region_set *set, vv_error *err) {
     if (is_full(set) && region_set_flush(set, err) < 0) return vv_error_code(err);
     if (atomic_exchange(&set->workers.is_wanted[WORKER_COMPACTOR], false))
-        while (do_upkeep(set)) continue;
+        while (do_maintenance(set)) continue;
     return 0;
 }
 

@@ -27,10 +27,10 @@
 
 /* Every handle (a store, table, batch, scan or pin) starts with a pointer to one of these. */
 struct backend {
-    const struct own_backend *own; /* NULL unless it is a cluster's. See own.h. */
-#define BACKEND_MEMBER(name) __typeof__(varve_##name) *name; /* NOLINT(*-macro-parentheses) */
-    BACKEND_CALLS(BACKEND_MEMBER)
-#undef BACKEND_MEMBER
+    const struct system_backend *own; /* NULL unless it is a cluster's. See own.h. */
+#define BACKEND_NODE(name) __typeof__(varve_##name) *name; /* NOLINT(*-macro-parentheses) */
+    BACKEND_CALLS(BACKEND_NODE)
+#undef BACKEND_NODE
 };
 
 static inline const struct backend *backend_of(const void *handle) {

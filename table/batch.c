@@ -29,7 +29,7 @@ struct varve_batch {
     uint64_t counted_bytes;
     bool has_puts;
     bool may_use_reserve;
-    struct claim claim;
+    struct blob_pin blob_pin;
     struct buf blob_name;
     void *new_blobs;  /* A tsearch tree: the index will not have them until the commit. */
     vv_error failure; /* Its code is 0 until there is one. */
@@ -45,7 +45,7 @@ int embedded_batch_new(struct varve *db, struct varve_batch **out, vv_error *err
     if (!batch) return vv_fail_memory(err);
     batch->backend = db->backend;
     batch->db = db;
-    claim_init(&batch->claim, &db->claims);
+    blob_pin_init(&batch->blob_pin, &db->blob_pins);
     *out = batch;
     return 0;
 }
@@ -66,7 +66,7 @@ static void empty(struct varve_batch *batch) {
     buf_clear(&batch->mutations);
     buf_free(&batch->row_deletes);
     conditions_free(&batch->conditions);
-    claim_drop(&batch->claim);
+    blob_pin_drop(&batch->blob_pin);
     tdestroy(batch->new_blobs, free);
     batch->new_blobs = NULL;
     batch->counted_bytes = batch->next_condition = 0;
@@ -95,8 +95,8 @@ static bool admits(struct varve_batch *batch, const struct varve_table *table,
                    const struct varve_column *column, size_t value_len) {
     vv_error *const err = &batch->failure;
     if (err->code || db_check_table(batch->db, table, err) < 0) return false;
-    const enum batch_reach needed = table->is_reserved ? BATCH_ANY_TABLE : BATCH_OWN_TABLES;
-    if (batch->reach < needed && db_refuse_own(table->schema, err) < 0) return false;
+    const enum batch_reach needed = table->is_reserved ? BATCH_ANY_TABLE : BATCH_SYSTEM_TABLES;
+    if (batch->reach < needed && db_refuse_system(table->schema, err) < 0) return false;
     if (column->row.len == 0) vv_error_set(err, -EINVAL, "a row key cannot be empty");
     return !err->code && batch_check_value(value_len, err) == 0 &&
            table_check_exists(table, err) == 0 &&
@@ -134,9 +134,9 @@ void embedded_put_reference(struct varve_batch *batch, struct varve_table *table
                             const struct varve_blob *blob) {
     if (!admits(batch, table, column, blob->size)) return;
     vv_error err;
-    int exists = blobs_claim(&batch->db->blobs, &batch->claim, blob, &err);
+    int exists = blobs_pin(&batch->db->blobs, &batch->blob_pin, blob, &err);
     /* One lost chunk must not keep a file or a tree from being copied. It fails in the copy too. */
-    if (exists == 0) exists = scars_have_blob(fsck_known_losses(batch->db), blob);
+    if (exists == 0) exists = loss_records_have_blob(fsck_known_losses(batch->db), blob);
     if (exists == 0) vv_error_set(&err, -ESTALE, "the blob has been collected, or is damaged");
     if (exists <= 0)
         batch->failure = err;
@@ -174,7 +174,7 @@ static int store_blob(struct varve_batch *batch, struct blob_draft *draft, struc
         const int is_same = blobs_holds(&batch->db->blobs, out, draft->bytes, err);
         if (is_same != 0) return VV_MIN(is_same, 0);
     }
-    const int is_new = blobs_ensure(&batch->db->blobs, &batch->claim, draft, &entry.blob, err);
+    const int is_new = blobs_ensure(&batch->db->blobs, &batch->blob_pin, draft, &entry.blob, err);
     if (is_new < 0) return is_new;
     *out = entry.blob;
     return is_new && !twin ? index_blob(batch, &entry, err) : 0;
@@ -213,8 +213,9 @@ static void put_blobs(struct blob_putting p, size_t count) {
     batch->has_puts = true;
     vv_error err;
     p.drafts = calloc(count, sizeof *p.drafts);
-    const struct crew_job job = {&p, count, prepare_blob, finish_blob};
-    if ((p.drafts ? crew_run(batch->db->blobs.crew, &job, &err) : vv_fail_memory(&err)) < 0)
+    const struct thread_pool_job job = {&p, count, prepare_blob, finish_blob};
+    if ((p.drafts ? thread_pool_run(batch->db->blobs.workers, &job, &err) : vv_fail_memory(&err)) <
+        0)
         batch->failure = err;
     for (size_t i = 0; p.drafts && i < count; i++) buf_free(&p.drafts[i].scratch);
     free(p.drafts);
@@ -226,11 +227,11 @@ void embedded_put_blob(struct varve_batch *batch, struct varve_table *table,
     put_blobs((struct blob_putting){batch, table, version, &put, NULL}, 1);
 }
 
-void own_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
-                          const struct blob_put *puts, size_t count) {
-    for (size_t done = 0; done < count; done += CREW_MAX_ITEMS)
+void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
+                             const struct blob_put *puts, size_t count) {
+    for (size_t done = 0; done < count; done += THREAD_POOL_MAX_ITEMS)
         put_blobs((struct blob_putting){batch, table, VARVE_AUTO_VERSION, puts + done, NULL},
-                  VV_MIN(count - done, CREW_MAX_ITEMS));
+                  VV_MIN(count - done, THREAD_POOL_MAX_ITEMS));
 }
 
 void embedded_delete_version(struct varve_batch *batch, struct varve_table *table,
@@ -261,7 +262,7 @@ void embedded_delete_row(struct varve_batch *batch, struct varve_table *table, v
     const struct varve_schema *const schema = varve_table_schema(table);
     for (uint32_t family = 0; family < schema->family_count; family++)
         if (!schema->families[family].is_dropped) varve_delete_family(batch, table, row, family);
-    if (batch->failure.code || schema_is_own(schema)) return;
+    if (batch->failure.code || schema_is_system(schema)) return;
     /* A dropped family may be back by the commit, and this must come after the batch's puts to it.
      */
     struct mutation m = {CELL_DELETE_RANGE, table->id, {.row = row}, 0, SLICE_EMPTY};
@@ -314,7 +315,7 @@ struct committing {
     struct varve_batch *batch;
     batch_completer *complete; /* May be NULL. */
     void *context;
-    struct commit_witness *witness; /* May be NULL. */
+    struct commit_hook *commit_hook; /* May be NULL. */
 };
 
 static int check_and_complete(void *context, vv_error *err) {
@@ -331,8 +332,8 @@ static int commit(struct committing *c, int64_t *time, vv_error *err) {
     struct region_set *const regions = batch->db->regions;
     const bool writes = batch->mutations.len > 0 || c->complete;
     const bool is_guarded =
-        batch->conditions.len > 0 || batch->row_deletes.len > 0 || c->complete || c->witness;
-    const struct commit_guard guard = {check_and_complete, c, c->witness};
+        batch->conditions.len > 0 || batch->row_deletes.len > 0 || c->complete || c->commit_hook;
+    const struct commit_guard guard = {check_and_complete, c, c->commit_hook};
     int64_t committed = region_set_last_commit(regions);
     int status = check_built(batch, err);
     /* A first look fills the cache, so that other commits do not wait for the disk. */
@@ -350,13 +351,13 @@ int embedded_batch_commit(struct varve_batch *batch, int64_t *time, vv_error *er
     return commit(&(struct committing){.batch = batch}, time, err);
 }
 
-int batch_commit_witnessed(struct varve_batch *batch, struct commit_witness *witness,
+int batch_commit_witnessed(struct varve_batch *batch, struct commit_hook *commit_hook,
                            vv_error *err) {
-    return commit(&(struct committing){.batch = batch, .witness = witness}, NULL, err);
+    return commit(&(struct committing){.batch = batch, .commit_hook = commit_hook}, NULL, err);
 }
 
 int batch_complete_and_commit(struct varve_batch *batch, batch_completer *complete, void *context,
-                              struct commit_witness *witness, vv_error *err) {
+                              struct commit_hook *commit_hook, vv_error *err) {
     batch->has_puts = true;
-    return commit(&(struct committing){batch, complete, context, witness}, NULL, err);
+    return commit(&(struct committing){batch, complete, context, commit_hook}, NULL, err);
 }

@@ -6,7 +6,7 @@
 
 enum batch_reach {
     BATCH_USERS_TABLES,
-    BATCH_OWN_TABLES, /* Those of the filesystem too. */
+    BATCH_SYSTEM_TABLES, /* Those of the filesystem too. */
     BATCH_ANY_TABLE,
 };
 
@@ -16,7 +16,7 @@ int batch_new_reaching(struct varve *db, enum batch_reach reach, struct varve_ba
 /* For a batch that is part of a larger one: what a message is to call its next condition. */
 void batch_number_next_condition(struct varve_batch *batch, uint32_t number);
 
-int batch_commit_witnessed(struct varve_batch *batch, struct commit_witness *witness,
+int batch_commit_witnessed(struct varve_batch *batch, struct commit_hook *commit_hook,
                            vv_error *err);
 
 /* May read the present and add plain puts. No other commit comes between that and this one. */
@@ -24,6 +24,6 @@ typedef int batch_completer(void *context, struct varve_batch *batch, vv_error *
 
 /* As varve_batch_commit, once `complete` has had its turn. `witness` may be NULL. */
 int batch_complete_and_commit(struct varve_batch *batch, batch_completer *complete, void *context,
-                              struct commit_witness *witness, vv_error *err);
+                              struct commit_hook *commit_hook, vv_error *err);
 
 #endif

@@ -19,16 +19,17 @@ int blobs_open(struct varve *db, int32_t compress_level, bool has_threads, vv_er
         .name = "blob", .block_bytes = 4 << 10, .uncompressed = true};
     struct blobs *const b = &db->blobs;
     *b = (struct blobs){.packs = db->packs, .cache = db->cache, .compress_level = compress_level};
-    if (has_threads && (b->crew = crew_new(CREW_COMPUTES)) == NULL) return vv_fail_memory(err);
+    if (has_threads && (b->workers = thread_pool_new(THREAD_POOL_COMPUTES)) == NULL)
+        return vv_fail_memory(err);
     b->is_keyed = db->env->key != NULL;
     if (b->is_keyed &&
         cipher_derive(db->env->key, slice_of_string("blob hashes"), &b->hash_key, err) < 0)
         return vv_error_code(err);
-    return db_open_own_table(db, "varve.blobs", &family, &b->index, err);
+    return db_open_system_table(db, "varve.blobs", &family, &b->index, err);
 }
 
 void blobs_close(struct blobs *b) {
-    crew_free(b->crew);
+    thread_pool_free(b->workers);
     cipher_key_wipe(&b->hash_key);
 }
 
@@ -109,26 +110,26 @@ void blobs_prepare(struct blobs *b, struct blob_draft *d) {
 }
 
 /* In this order: a sweep may have taken it before the claim, but cannot after. */
-int blobs_claim(const struct blobs *b, struct claim *claim, const struct varve_blob *blob,
-                vv_error *err) {
-    const int is_spared = claim_add(claim, blob, err);
+int blobs_pin(const struct blobs *b, struct blob_pin *blob_pin, const struct varve_blob *blob,
+              vv_error *err) {
+    const int is_spared = blob_pin_add(blob_pin, blob, err);
     return is_spared > 0 ? packs_has(b->packs, blob, err) : is_spared;
 }
 
-int blobs_ensure(struct blobs *b, struct claim *claim, struct blob_draft *d, struct varve_blob *out,
-                 vv_error *err) {
+int blobs_ensure(struct blobs *b, struct blob_pin *blob_pin, struct blob_draft *d,
+                 struct varve_blob *out, vv_error *err) {
     if (d->is_indexed < 0) return vv_fail_as(err, &d->failure);
     int status = 0;
     if (d->is_indexed) {
         *out = d->indexed;
-        status = blobs_claim(b, claim, out, err);
+        status = blobs_pin(b, blob_pin, out, err);
         if (status != 0) return VV_MIN(status, 0);
         status = compress(b, d, err); /* A sweep has taken it meanwhile. */
     }
     /* Until it is claimed, a sweep may take a new blob for garbage. */
     while (status == 0) {
         status = packs_append(b->packs, &d->payload, out, err);
-        if (status == 0) status = blobs_claim(b, claim, out, err);
+        if (status == 0) status = blobs_pin(b, blob_pin, out, err);
     }
     return status;
 }
@@ -164,8 +165,8 @@ static int unpack_to_cache(struct blobs *b, const struct varve_blob *blob, struc
     return 0;
 }
 
-int own_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob, vv_error *err) {
-    db = own_store(db);
+int system_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob, vv_error *err) {
+    db = system_store(db);
     struct cache_item *item = cache_find(db->cache, key_of(blob));
     struct buf scratch = {0};
     struct packed payload;

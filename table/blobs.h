@@ -14,9 +14,9 @@ struct blob_hash {
 struct blobs {
     struct packs *packs;
     struct cache *cache;
-    struct crew *crew;         /* NULL in a store without threads. */
-    struct varve_table *index; /* From a hash to a blob's name. */
-    bool deduplicates;         /* Otherwise it neither reads nor writes the index. */
+    struct thread_pool *workers; /* NULL in a store without threads. */
+    struct varve_table *index;   /* From a hash to a blob's name. */
+    bool deduplicates;           /* Otherwise it neither reads nor writes the index. */
     int32_t compress_level;
     _Atomic uint32_t unshrunk;    /* Large blobs in a row that did not compress. */
     _Atomic uint32_t touched[64]; /* Marks of blobs of which a part has been read of late. */
@@ -47,11 +47,11 @@ void blobs_prepare(struct blobs *b, struct blob_draft *draft);
 
 /* Returns 0 and a sound blob that has the draft's bytes, or 1 and a new one, whose row in the index
  * is the caller's to put. Either is added to the claim. */
-int blobs_ensure(struct blobs *b, struct claim *claim, struct blob_draft *draft,
+int blobs_ensure(struct blobs *b, struct blob_pin *blob_pin, struct blob_draft *draft,
                  struct varve_blob *out, vv_error *err);
 
 /* Returns whether the blob exists, and then has added it to the claim. */
-int blobs_claim(const struct blobs *b, struct claim *claim, const struct varve_blob *blob,
-                vv_error *err);
+int blobs_pin(const struct blobs *b, struct blob_pin *blob_pin, const struct varve_blob *blob,
+              vv_error *err);
 
 #endif

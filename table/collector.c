@@ -98,7 +98,7 @@ static void *run(void *argument) {
     struct collection_schedule s = {.last_round_ns = thread_now_ns() - head_start};
     bool was_disk_low = false;
     int last_failure = 0;
-    pace_set(PACE_PATIENT);
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     for (int64_t pause = erase_is_pending(db->regions) ? 0 : VV_NS_PER_S;
          rest(&db->collector, pause); pause = VV_MIN(collector_round_ns(db), COLLECTOR_WATCH_NS)) {
         watch_disk(db, &was_disk_low);

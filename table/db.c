@@ -11,8 +11,8 @@ int db_check_table(const struct varve *db, const struct varve_table *table, vv_e
                    varve_table_schema(table)->name);
 }
 
-int db_refuse_own(const struct varve_schema *schema, vv_error *err) {
-    if (!schema->name || !schema_is_own(schema)) return 0;
+int db_refuse_system(const struct varve_schema *schema, vv_error *err) {
+    if (!schema->name || !schema_is_system(schema)) return 0;
     return vv_fail(err, -EPERM, "only the store itself writes table '%s', or any \"varve.\" table",
                    schema->name);
 }
@@ -22,7 +22,7 @@ int db_check_policy(const struct varve *db, const struct varve_table *table,
     if (db_check_table(db, table, err) < 0) return vv_error_code(err);
     if (policy->all_ns < 0 || policy->hourly_ns < 0 || policy->daily_ns < 0)
         return vv_fail(err, -EINVAL, "a policy's durations cannot be negative");
-    if (table && schema_is_own(table->schema))
+    if (table && schema_is_system(table->schema))
         return vv_fail(err, -EPERM, "table '%s' follows the store's policy; set that instead",
                        table->schema->name);
     if (table && policy->max_bytes > 0)
@@ -30,8 +30,8 @@ int db_check_policy(const struct varve *db, const struct varve_table *table,
     return 0;
 }
 
-int db_open_own_table(struct varve *db, const char *name, const struct varve_family *family,
-                      struct varve_table **out, vv_error *err) {
+int db_open_system_table(struct varve *db, const char *name, const struct varve_family *family,
+                         struct varve_table **out, vv_error *err) {
     if (region_set_ensure_table(db->regions, &(struct varve_schema){name, family, 1, true}, out,
                                 err) < 0)
         return vv_error_code(err);

@@ -34,7 +34,7 @@ struct varve {
     struct region_set *regions;
     struct blobs blobs;
     struct varve_table *snapshots;
-    struct claims claims;
+    struct blob_pins blob_pins;
     struct collector collector;
     pthread_mutex_t upgrade_mu;   /* Keeps a store that is read-only so. */
     pthread_mutex_t gc_mu;        /* Lets one collection or erasure run. */
@@ -49,15 +49,15 @@ static inline struct varve *db_of(const struct varve_table *table) {
 int db_check_table(const struct varve *db, const struct varve_table *table, vv_error *err);
 
 /* -EPERM for a "varve." table. */
-int db_refuse_own(const struct varve_schema *schema, vv_error *err);
+int db_refuse_system(const struct varve_schema *schema, vv_error *err);
 
 /* Whether the table, or with NULL the store, can have this policy. */
 int db_check_policy(const struct varve *db, const struct varve_table *table,
                     const struct varve_policy *policy, vv_error *err);
 
 /* Finds or makes a table of one family, without history, that only the store itself writes. */
-int db_open_own_table(struct varve *db, const char *name, const struct varve_family *family,
-                      struct varve_table **out, vv_error *err);
+int db_open_system_table(struct varve *db, const char *name, const struct varve_family *family,
+                         struct varve_table **out, vv_error *err);
 
 /* All that the store has on disk. */
 uint64_t db_stored_bytes(struct varve *db);

@@ -63,7 +63,7 @@ void encryption_close(struct varve *db) {
 
 int encryption_check_secret(struct varve *db, vv_slice secret, vv_error *err) {
     struct cipher_key key;
-    db = own_store(db);
+    db = system_store(db);
     pthread_mutex_lock(&db->snapshots_mu);
     const int found = keys_unlock(db->env, secret, &key, err);
     pthread_mutex_unlock(&db->snapshots_mu);

@@ -18,7 +18,7 @@ static int check_reference(void *context, const struct loss *reference, vv_error
     const struct varve_blob *const blob = &reference->blob;
     const int is_sound = pack_survey_has(&c->packs, blob, err);
     if (is_sound != 0) return VV_MIN(is_sound, 0);
-    if (scars_have_blob(check_known_losses(c->db->regions), blob)) return 0;
+    if (loss_records_have_blob(check_known_losses(c->db->regions), blob)) return 0;
     const struct object_name name = object_name(OBJECT_PACK, blob->pack);
     return report(c->reporter, name.text, "a blob is missing or damaged", reference, err);
 }
@@ -43,16 +43,16 @@ int fsck_check(struct varve *db, const struct reporter *reporter, vv_error *err)
     return status;
 }
 
-const struct scars *fsck_known_losses(struct varve *db) {
+const struct loss_records *fsck_known_losses(struct varve *db) {
     return check_known_losses(db->regions);
 }
 
-int fsck_save_losses(struct varve *db, struct scars *losses, vv_error *err) {
-    return scars_save(db->env, losses, err);
+int fsck_save_losses(struct varve *db, struct loss_records *losses, vv_error *err) {
+    return loss_records_save(db->env, losses, err);
 }
 
 int fsck_require_finished(struct varve *db, vv_error *err) {
-    if (!scars_are_pending(fsck_known_losses(own_store(db)))) return 0;
+    if (!loss_records_are_pending(fsck_known_losses(system_store(db)))) return 0;
     return vv_fail(err, -EUCLEAN, "a repair was interrupted; run varve fsck --repair again");
 }
 

@@ -10,7 +10,7 @@
 int fsck_check(struct varve *db, const struct reporter *reporter, vv_error *err);
 
 /* Those recorded losses, which stay as they are while the store is open. */
-const struct scars *fsck_known_losses(struct varve *db);
+const struct loss_records *fsck_known_losses(struct varve *db);
 
 /* -EUCLEAN if a repair lost cells and was interrupted before it had put the present right. */
 int fsck_require_finished(struct varve *db, vv_error *err);
@@ -31,7 +31,8 @@ struct repair_options {
     struct reporter reporter;
     /* Puts right what the pending losses mean to the layer above, in the mended store, and may add
      * to them. It gets the reporter's context. May be NULL. */
-    int (*mend_above)(void *context, struct varve *db, struct scars *losses, vv_error *err);
+    int (*repair_above)(void *context, struct varve *db, struct loss_records *losses,
+                        vv_error *err);
 };
 
 /* Comes before a repair with a replica. Refuses, with nothing written, one that is of another
@@ -43,7 +44,7 @@ int fsck_admit_replica(struct env *env, const struct repair_options *options, vv
  * it keeps as files named "aside.*". If it is interrupted, run it again. */
 int fsck_repair(struct env *env, const struct repair_options *options, vv_error *err);
 
-/* For mend_above: makes the losses durable now, rather than when the repair ends. */
-int fsck_save_losses(struct varve *db, struct scars *losses, vv_error *err);
+/* For repair_above: makes the losses durable now, rather than when the repair ends. */
+int fsck_save_losses(struct varve *db, struct loss_records *losses, vv_error *err);
 
 #endif

@@ -14,13 +14,13 @@ static int has_key(struct env *env, vv_error *err) {
 }
 
 /* Reads both with the key that `keeper` has, if any. */
-static int require_kinship(struct env *store, struct env *replica, struct env *keeper,
+static int require_lineage(struct env *store, struct env *replica, struct env *keeper,
                            vv_slice secret, vv_error *err) {
     struct cipher_key key;
     const int is_encrypted = keys_unlock(keeper, secret, &key, err);
     if (is_encrypted < 0) return keeper == replica ? vv_wrap(err, "the replica") : is_encrypted;
     store->key = replica->key = is_encrypted ? &key : NULL;
-    const int is_kin = kinship_holds(store, replica, err);
+    const int is_kin = lineage_holds(store, replica, err);
     store->key = replica->key = NULL;
     cipher_key_wipe(&key);
     if (is_kin != 0) return VV_MIN(is_kin, 0);
@@ -28,38 +28,38 @@ static int require_kinship(struct env *store, struct env *replica, struct env *k
                    "the replica is of another store, or has nothing left in common with this one");
 }
 
-static int take_keys(struct mending *m, vv_error *err) {
+static int take_keys(struct repair_state *m, vv_error *err) {
     struct buf content = {0};
     int status = object_load(m->donor, OBJECT_KEY, 1, &content, err);
     if (status < 0) status = object_load(m->donor, OBJECT_KEY, KEYS_COPIES, &content, err);
     for (uint64_t id = 1; status == 0 && id <= KEYS_COPIES; id++) {
-        status = mending_set_aside(m, OBJECT_KEY, id, err);
+        status = repair_set_aside(m, OBJECT_KEY, id, err);
         if (status == 0) status = object_save(m->shelf.env, OBJECT_KEY, id, &content, err);
         if (status == 0)
-            status = mending_note(m, OBJECT_KEY, id, NULL, err,
-                                  "both keys were lost; it now has the replica's key and secret");
+            status = repair_note(m, OBJECT_KEY, id, NULL, err,
+                                 "both keys were lost; it now has the replica's key and secret");
     }
     buf_free(&content);
     return status;
 }
 
 /* `store` is the store's env, read-only. */
-static int admit(struct mending *m, struct env *store, vv_slice secret, vv_error *err) {
+static int admit(struct repair_state *m, struct env *store, vv_slice secret, vv_error *err) {
     const int store_has_key = has_key(store, err);
     const int replica_has_key = store_has_key < 0 ? store_has_key : has_key(m->donor, err);
     if (replica_has_key < 0) return replica_has_key;
     /* The replica may still have an earlier secret, so its key is only the second choice. */
     const bool needs_key = replica_has_key && !store_has_key && secret.len > 0;
-    if (require_kinship(store, m->donor, needs_key ? m->donor : store, secret, err) < 0)
+    if (require_lineage(store, m->donor, needs_key ? m->donor : store, secret, err) < 0)
         return vv_error_code(err);
     return needs_key ? take_keys(m, err) : 0;
 }
 
 int fsck_admit_replica(struct env *env, const struct repair_options *options, vv_error *err) {
     struct env *const store = env_read_only_new(env);
-    struct mending m = {.shelf.env = env,
-                        .donor = env_read_only_new(options->replica),
-                        .reporter = options->reporter};
+    struct repair_state m = {.shelf.env = env,
+                             .donor = env_read_only_new(options->replica),
+                             .reporter = options->reporter};
     const int status =
         store && m.donor ? admit(&m, store, options->secret, err) : vv_fail_memory(err);
     if (m.donor) m.donor->ops->destroy(m.donor);

@@ -141,6 +141,7 @@ int gc_erase(struct varve *db, const struct varve_erasure *places, size_t count,
 int embedded_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                    vv_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (db_refuse_own(varve_table_schema(places[i].table), err) < 0) return vv_error_code(err);
+        if (db_refuse_system(varve_table_schema(places[i].table), err) < 0)
+            return vv_error_code(err);
     return gc_erase(db, places, count, err);
 }

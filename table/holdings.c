@@ -16,7 +16,7 @@ struct holdings {
     struct varve *db;
     time_list snapshots;
     struct rules *rules; /* What the policies alone would keep. */
-    const struct census *census;
+    const struct mark_bitmap *marks;
     double *cell_bytes; /* Both by holder. */
     uint64_t *blob_bytes;
 };
@@ -39,19 +39,21 @@ static int weigh_cell(void *context, const struct stored_life *life, vv_error *e
 static int mark_blob(void *context, const struct stored_life *life, vv_error *err) {
     (void)err;
     const struct holdings *h = context;
-    blob_mark *const mark = life->cell->is_blob ? census_find(h->census, &life->cell->blob) : NULL;
+    blob_mark *const mark =
+        life->cell->is_blob ? mark_bitmap_find(h->marks, &life->cell->blob) : NULL;
     const blob_mark holder = mark ? holder_of(h, life) : HELD_BY_NONE;
     if (holder != HELD_BY_NONE)
         *mark = *mark == HELD_BY_NONE || *mark == holder ? holder : HELD_BY_SEVERAL;
     return 0;
 }
 
-static int weigh_blobs(void *context, struct census *c, vv_error *err) {
+static int weigh_blobs(void *context, struct mark_bitmap *c, vv_error *err) {
     struct holdings *h = context;
-    h->census = c;
+    h->marks = c;
     int status = reclaim_visit_lives(h->db->regions, mark_blob, h, err);
     for (size_t i = 0; status == 0 && i < c->packs.len; i++) {
-        status = census_weigh(h->db->packs, &c->packs.at[i], h->blob_bytes, HELD_BY_SEVERAL, err);
+        status =
+            mark_bitmap_weigh(h->db->packs, &c->packs.at[i], h->blob_bytes, HELD_BY_SEVERAL, err);
         if (status == -EBADMSG) status = 0; /* Collected meanwhile. */
     }
     return status;
@@ -67,7 +69,7 @@ static int weigh(struct holdings *h, const struct varve_policy *policy,
         thinning_plan(h->db->regions, &thinning, &h->rules, err) < 0 ||
         reclaim_visit_lives(h->db->regions, weigh_cell, h, err) < 0)
         return vv_error_code(err);
-    return census_take(h->db->packs, weigh_blobs, h, err);
+    return mark_bitmap_build(h->db->packs, weigh_blobs, h, err);
 }
 
 static uint64_t held_by(const struct holdings *h, size_t holder) {

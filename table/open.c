@@ -43,7 +43,7 @@ static int recover_blobs(void *context, vv_error *err) {
     struct varve *db = context;
     if (db->env == db->local_env && env_local_claim(db->env, db->purpose, err) < 0)
         return vv_error_code(err);
-    if (db->is_shared) return 0; /* A pack that has no index may be another member's. */
+    if (db->is_shared) return 0; /* A pack that has no index may be another node's. */
     return db->read_only_env ? packs_measure(db->packs, err) : packs_recover(db->packs, err);
 }
 
@@ -111,7 +111,7 @@ static int open_on(struct env *env, bool owns_env, const struct varve_options *o
                          .is_read_only = options->read_only,
                          .is_shared = how->sharing != NULL,
                          .purpose = options->purpose};
-    claims_init(&db->claims);
+    blob_pins_init(&db->blob_pins);
     collector_init(&db->collector);
     pthread_mutex_init(&db->upgrade_mu, NULL);
     pthread_mutex_init(&db->gc_mu, NULL);
@@ -175,7 +175,8 @@ static int start_writing_locked(struct varve *db, const char *purpose, vv_error 
         env_local_claim(db->local_env, purpose, err) < 0 ||
         env_read_only_lift(db->read_only_env, err) < 0 || packs_recover(db->packs, err) < 0)
         return vv_error_code(err);
-    db->blobs.crew = crew_new(CREW_COMPUTES); /* Without one, each thread does its own work. */
+    db->blobs.workers =
+        thread_pool_new(THREAD_POOL_COMPUTES); /* Without one, each thread does its own work. */
     int status = region_set_start_writing(db->regions, err);
     if (status == 0) status = collector_start(db, err);
     db->is_read_only = false;
@@ -234,7 +235,7 @@ int embedded_close(struct varve *db, vv_error *err) {
     pthread_mutex_destroy(&db->snapshots_mu);
     pthread_mutex_destroy(&db->gc_mu);
     pthread_mutex_destroy(&db->upgrade_mu);
-    claims_destroy(&db->claims);
+    blob_pins_destroy(&db->blob_pins);
     free(db);
     return status;
 }

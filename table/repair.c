@@ -21,14 +21,14 @@ struct damaged_pack {
 };
 
 struct repair {
-    struct mending mending;
+    struct repair_state repair;
     const struct repair_options *options;
     VEC(struct damaged_pack) damaged;
 };
 
 static int open_store(const struct repair *r, bool read_only, struct varve **out, vv_error *err) {
     const struct varve_options options = {.read_only = read_only, .secret = r->options->secret};
-    return embedded_open(r->mending.shelf.env, &options, EMBEDDED_INLINE, out, err);
+    return embedded_open(r->repair.shelf.env, &options, EMBEDDED_INLINE, out, err);
 }
 
 static int check(struct repair *r, finding_visitor *visit, vv_error *err) {
@@ -52,7 +52,7 @@ static int note_pack(void *context, const struct finding *finding, vv_error *err
     const uint32_t record = finding->loss ? finding->loss->blob.record : PACK_MAX_RECORDS;
     if (record < PACK_MAX_RECORDS)
         r->damaged.at[i].lacks[record / CHAR_BIT] |= (uint8_t)(1U << record % CHAR_BIT);
-    return is_new ? report(&r->mending.reporter, finding->file, finding->message, NULL, err) : 0;
+    return is_new ? report(&r->repair.reporter, finding->file, finding->message, NULL, err) : 0;
 }
 
 static bool is_lacking(const void *context, uint32_t record) {
@@ -63,61 +63,62 @@ static bool is_lacking(const void *context, uint32_t record) {
 static int note_lost_blob(void *context, const struct finding *finding, vv_error *err) {
     struct repair *r = context;
     if (!finding->loss) return vv_fail(err, -EBADMSG, "%s: %s", finding->file, finding->message);
-    return mending_note(&r->mending, OBJECT_PACK, finding->loss->blob.pack, finding->loss, err,
-                        "a blob is lost");
+    return repair_note(&r->repair, OBJECT_PACK, finding->loss->blob.pack, finding->loss, err,
+                       "a blob is lost");
 }
 
-static int mend_packs(struct repair *r, vv_error *err) {
-    struct mending *const m = &r->mending;
-    if (m->donor && m->scars.losses.len > 0) {
+static int repair_packs(struct repair *r, vv_error *err) {
+    struct repair_state *const m = &r->repair;
+    if (m->donor && m->loss_records.losses.len > 0) {
         /* So that they are looked for again: the replica may have what an earlier repair lacked. */
-        scars_forget_blobs(&m->scars);
-        if (scars_save(m->shelf.env, &m->scars, err) < 0) return vv_error_code(err);
+        loss_records_forget_blobs(&m->loss_records);
+        if (loss_records_save(m->shelf.env, &m->loss_records, err) < 0) return vv_error_code(err);
     }
     int status = check(r, note_pack, err);
     if (status < 0 || r->damaged.len == 0) return status;
     for (size_t i = 0; status == 0 && i < r->damaged.len; i++) {
         const struct damaged_pack *const pack = &r->damaged.at[i];
-        status = mending_set_aside(m, OBJECT_PACK, pack->id, err);
+        status = repair_set_aside(m, OBJECT_PACK, pack->id, err);
         if (status == 0)
             status = pack_merge(m->shelf.env, m->donor, pack->id, is_lacking, pack, err);
     }
     if (status == 0) status = check(r, note_lost_blob, err);
-    if (status == 0 && m->scars.losses.len > 0) status = scars_save(m->shelf.env, &m->scars, err);
+    if (status == 0 && m->loss_records.losses.len > 0)
+        status = loss_records_save(m->shelf.env, &m->loss_records, err);
     return status;
 }
 
 /* Reads from the last commit on count as the present, which no loss makes fail. So losses end with
  * a commit, be it one that changes nothing. */
 static int commit_end(struct varve *db, int64_t *time, vv_error *err) {
-    struct own_batch batch = {.set = db->regions};
+    struct system_batch batch = {.set = db->regions};
     const struct mutation no_hash = {.kind = CELL_DELETE_COLUMN,
                                      .table = fsck_table_id(db->blobs.index),
                                      .column.row = slice_of_string("repair")};
-    const int status = own_batch_end(&batch, own_batch_add(&batch, &no_hash, err), err);
+    const int status = system_batch_end(&batch, system_batch_add(&batch, &no_hash, err), err);
     *time = varve_last_commit(db);
     return status;
 }
 
-static int mend_present(struct repair *r, vv_error *err) {
-    struct mending *const m = &r->mending;
+static int repair_present(struct repair *r, vv_error *err) {
+    struct repair_state *const m = &r->repair;
     const struct cipher_key *const key = m->shelf.env->key;
     struct varve *db = NULL;
     int64_t end = 0;
     int status = open_store(r, false, &db, err);
-    if (status == 0 && r->options->mend_above)
-        status = r->options->mend_above(m->reporter.context, db, &m->scars, err);
+    if (status == 0 && r->options->repair_above)
+        status = r->options->repair_above(m->reporter.context, db, &m->loss_records, err);
     if (status == 0) status = commit_end(db, &end, err);
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
     m->shelf.env->key = key; /* The store had put its own there. */
     if (status < 0) return status;
-    scars_end_pending(&m->scars, end);
-    return scars_save(m->shelf.env, &m->scars, err);
+    loss_records_end_pending(&m->loss_records, end);
+    return loss_records_save(m->shelf.env, &m->loss_records, err);
 }
 
 static int repair(struct repair *r, struct cipher_key *key, vv_error *err) {
-    struct mending *const m = &r->mending;
+    struct repair_state *const m = &r->repair;
     const int has_key = keys_unlock(m->shelf.env, r->options->secret, key, err);
     if (has_key < 0) return has_key;
     m->shelf.env->key = has_key ? key : NULL;
@@ -125,18 +126,18 @@ static int repair(struct repair *r, struct cipher_key *key, vv_error *err) {
     if (cache_new(CACHE_BYTES, &m->shelf.cache, err) < 0 || rebuild_store(m, err) < 0)
         return vv_error_code(err);
     if (m->is_dry) return 0;
-    return mend_packs(r, err) < 0 ? vv_error_code(err) : mend_present(r, err);
+    return repair_packs(r, err) < 0 ? vv_error_code(err) : repair_present(r, err);
 }
 
 int fsck_repair(struct env *env, const struct repair_options *options, vv_error *err) {
     struct env *const untouched = env_read_only_new(env);
     struct env *const donor = options->replica ? env_read_only_new(options->replica) : NULL;
     struct repair r = {
-        .mending = {.shelf = {.env = options->is_dry ? untouched : env,
-                              .compress_level = COMPRESS_LEVEL},
-                    .donor = donor,
-                    .is_dry = options->is_dry,
-                    .reporter = options->reporter},
+        .repair = {.shelf = {.env = options->is_dry ? untouched : env,
+                             .compress_level = COMPRESS_LEVEL},
+                   .donor = donor,
+                   .is_dry = options->is_dry,
+                   .reporter = options->reporter},
         .options = options,
     };
     struct cipher_key key;
@@ -144,8 +145,8 @@ int fsck_repair(struct env *env, const struct repair_options *options, vv_error 
     const int status = has_envs ? repair(&r, &key, err) : vv_fail_memory(err);
     env->key = NULL;
     cipher_key_wipe(&key);
-    cache_free(r.mending.shelf.cache);
-    scars_free(&r.mending.scars);
+    cache_free(r.repair.shelf.cache);
+    loss_records_free(&r.repair.loss_records);
     VEC_FREE(&r.damaged);
     if (donor) donor->ops->destroy(donor);
     if (untouched) untouched->ops->destroy(untouched);

@@ -21,6 +21,6 @@ struct replace_request {
 
 /* Returns whether it has replaced the cell. `witness` and `sum` may be NULL. */
 int replace_cell(struct varve_table *table, const struct replace_request *request,
-                 struct commit_witness *witness, int64_t *sum, vv_error *err);
+                 struct commit_hook *commit_hook, int64_t *sum, vv_error *err);
 
 #endif

@@ -4,7 +4,7 @@
 #include "table/embedded.h"
 
 /* Opening and closing flushes the log, finishes a rewind, and removes the files that none lists. */
-static int tidy(struct env *env, vv_slice secret, vv_error *err) {
+static int clean_up(struct env *env, vv_slice secret, vv_error *err) {
     struct varve *db = NULL;
     if (embedded_open(env, &(struct varve_options){.secret = secret}, EMBEDDED_INLINE, &db, err) <
         0)
@@ -25,9 +25,9 @@ static int rewrite(struct env *env, vv_slice secret, struct rewind_outcome *out,
 }
 
 int rewind_clock(struct env *env, vv_slice secret, struct rewind_outcome *out, vv_error *err) {
-    if (tidy(env, secret, err) < 0) return vv_error_code(err);
+    if (clean_up(env, secret, err) < 0) return vv_error_code(err);
     const int status = rewrite(env, secret, out, err);
     vv_error ignored;
-    const int tidied = tidy(env, secret, status < 0 ? &ignored : err);
+    const int tidied = clean_up(env, secret, status < 0 ? &ignored : err);
     return status < 0 ? status : tidied;
 }

@@ -7,7 +7,7 @@
 int embedded_table_create_split(struct varve *db, const struct varve_schema *schema,
                                 const vv_slice *rows, size_t count, struct varve_table **out,
                                 vv_error *err) {
-    if (db_refuse_own(schema, err) < 0) return vv_error_code(err);
+    if (db_refuse_system(schema, err) < 0) return vv_error_code(err);
     return region_set_create_table(db->regions, schema, rows, count, out, err);
 }
 
@@ -90,11 +90,11 @@ int embedded_compact(struct varve_table *table, vv_error *err) {
 }
 
 int embedded_split(struct varve_table *table, vv_slice row, vv_error *err) {
-    if (db_refuse_own(table->schema, err) < 0) return vv_error_code(err);
+    if (db_refuse_system(table->schema, err) < 0) return vv_error_code(err);
     return region_set_split(table, row, err);
 }
 
 int embedded_merge(struct varve_table *table, vv_slice row, vv_error *err) {
-    if (db_refuse_own(table->schema, err) < 0) return vv_error_code(err);
+    if (db_refuse_system(table->schema, err) < 0) return vv_error_code(err);
     return region_set_merge(table, row, err);
 }

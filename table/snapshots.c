@@ -11,7 +11,7 @@
 
 int snapshots_open(struct varve *db, vv_error *err) {
     static const struct varve_family family = {.name = "time", .version_unit = VARVE_UNIT_NS};
-    return db_open_own_table(db, SNAPSHOTS_TABLE, &family, &db->snapshots, err);
+    return db_open_system_table(db, SNAPSHOTS_TABLE, &family, &db->snapshots, err);
 }
 
 static int time_of(const struct varve_cell *cell, int64_t *time, vv_error *err) {
@@ -37,8 +37,8 @@ int snapshots_find(struct varve_table *table, const char *name, int64_t *time, v
 static int commit(struct varve *db, enum cell_kind kind, const char *name, vv_slice value,
                   vv_error *err) {
     const struct mutation m = {kind, db->snapshots->id, {.row = slice_of_string(name)}, 0, value};
-    struct own_batch batch = {.set = db->regions};
-    const int status = own_batch_end(&batch, own_batch_add(&batch, &m, err), err);
+    struct system_batch batch = {.set = db->regions};
+    const int status = system_batch_end(&batch, system_batch_add(&batch, &m, err), err);
     return status < 0 ? status : varve_sync(db, err);
 }
 

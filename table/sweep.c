@@ -14,12 +14,12 @@ struct sweep {
 
 static int mark(void *context, const struct varve_blob *blob, vv_error *err) {
     (void)err;
-    claims_mark(context, blob);
+    blob_pins_mark(context, blob);
     return 0;
 }
 
-bool sweep_is_needed(const void *census_pack, uint32_t record) {
-    const struct census_pack *p = census_pack;
+bool sweep_is_needed(const void *marked_pack, uint32_t record) {
+    const struct marked_pack *p = marked_pack;
     return record >= p->count || p->marks[record] == MARK_NEEDED;
 }
 
@@ -34,17 +34,17 @@ static int count_all_else_as_garbage(struct env *env, uint64_t pack, uint64_t *b
     return 0;
 }
 
-int sweep_is_worthwhile(struct varve *db, const struct census_pack *p, enum sweep_effort effort,
+int sweep_is_worthwhile(struct varve *db, const struct marked_pack *p, enum sweep_effort effort,
                         vv_error *err) {
     uint64_t bytes[MARK_NEEDED + 1] = {0};
-    if (census_weigh(db->packs, p, bytes, MARK_NEEDED, err) < 0) return vv_error_code(err);
+    if (mark_bitmap_weigh(db->packs, p, bytes, MARK_NEEDED, err) < 0) return vv_error_code(err);
     if (effort == SWEEP_ALL && count_all_else_as_garbage(db->env, p->id, bytes, err) < 0)
         return vv_error_code(err);
     return bytes[MARK_GARBAGE] * (uint64_t)effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED];
 }
 
 /* With `only_empty`, does only what needs no room on the disk. */
-static int sweep_pack(struct sweep *s, struct census_pack *p, bool only_empty, vv_error *err) {
+static int sweep_pack(struct sweep *s, struct marked_pack *p, bool only_empty, vv_error *err) {
     bool is_empty = true;
     for (uint32_t i = 0; i < p->count; i++) is_empty &= !sweep_is_needed(p, i);
     if (is_empty != only_empty) return 0;
@@ -54,7 +54,7 @@ static int sweep_pack(struct sweep *s, struct census_pack *p, bool only_empty, v
     return packs_shrink(s->db->packs, p->id, sweep_is_needed, p, err);
 }
 
-static int sweep_packs(struct sweep *s, struct census *c, bool only_empty, vv_error *err) {
+static int sweep_packs(struct sweep *s, struct mark_bitmap *c, bool only_empty, vv_error *err) {
     for (size_t i = 0; i < c->packs.len; i++) {
         if (s->db->collector.is_stopping) return vv_fail(err, -ECANCELED, "cancelled");
         const int status = sweep_pack(s, &c->packs.at[i], only_empty, err);
@@ -66,48 +66,48 @@ static int sweep_packs(struct sweep *s, struct census *c, bool only_empty, vv_er
 
 /* A reference is claimed until it is committed, and the flush takes those committed so far to
  * sorted files; so between the claims and the files none is missed. */
-static int sweep_part(void *context, struct census *c, vv_error *err) {
+static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
     struct sweep *s = context;
     struct varve *const db = s->db;
-    claims_begin_sweep(&db->claims, c);
+    blob_pins_begin_sweep(&db->blob_pins, c);
     int status = region_set_flush(db->regions, err);
-    if (status == 0) status = reclaim_visit_references(db->regions, mark, &db->claims, err);
+    if (status == 0) status = reclaim_visit_references(db->regions, mark, &db->blob_pins, err);
     if (status == 0) {
-        claims_condemn(&db->claims);
+        blob_pins_condemn(&db->blob_pins);
         status = sweep_packs(s, c, true, err);
     }
     if (status == 0) status = sweep_packs(s, c, false, err);
-    claims_end_sweep(&db->claims);
+    blob_pins_end_sweep(&db->blob_pins);
     return status;
 }
 
 /* Should a batch index the same bytes again meanwhile, they only lose their row. */
-static int forget_if_gone(struct varve *db, const struct varve_cell *cell, struct own_batch *batch,
-                          vv_error *err) {
+static int forget_if_gone(struct varve *db, const struct varve_cell *cell,
+                          struct system_batch *batch, vv_error *err) {
     struct varve_blob blob;
     if (blob_name_get(cell->value, &blob, err) < 0) return vv_error_code(err);
     const int exists = packs_has(db->packs, &blob, err);
     if (exists != 0) return exists < 0 ? exists : 0;
     const struct mutation deletion = {
         .kind = CELL_DELETE_COLUMN, .table = db->blobs.index->id, .column = cell->column};
-    return own_batch_add(batch, &deletion, err);
+    return system_batch_add(batch, &deletion, err);
 }
 
 static int forget_hashes(struct varve *db, vv_error *err) {
-    struct own_batch batch = {.set = db->regions};
+    struct system_batch batch = {.set = db->regions};
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     int status = varve_scan_open(db->blobs.index, &(struct varve_query){0}, &scan, err);
     while (status == 0 && (status = varve_scan_next(scan, &cell, err)) > 0)
         status = forget_if_gone(db, &cell, &batch, err);
     varve_scan_close(scan);
-    if (own_batch_end(&batch, status, err) < 0) return vv_error_code(err);
+    if (system_batch_end(&batch, status, err) < 0) return vv_error_code(err);
     return varve_compact(db->blobs.index, err);
 }
 
 int sweep_blobs(struct varve *db, enum sweep_effort effort, vv_error *err) {
     struct sweep s = {.db = db, .effort = effort};
-    if (census_take(db->packs, sweep_part, &s, err) < 0) return vv_error_code(err);
+    if (mark_bitmap_build(db->packs, sweep_part, &s, err) < 0) return vv_error_code(err);
     /* An erasure that resumes may have freed its blobs already, and not yet their hashes. */
     if ((s.has_freed || effort == SWEEP_ALL) && forget_hashes(db, err) < 0)
         return vv_error_code(err);

@@ -14,8 +14,8 @@ enum sweep_effort {
 int sweep_blobs(struct varve *db, enum sweep_effort effort, vv_error *err);
 
 /* For a pack whose needed records are marked: whether to rewrite it, and a record_filter. */
-int sweep_is_worthwhile(struct varve *db, const struct census_pack *p, enum sweep_effort effort,
+int sweep_is_worthwhile(struct varve *db, const struct marked_pack *p, enum sweep_effort effort,
                         vv_error *err);
-bool sweep_is_needed(const void *census_pack, uint32_t record);
+bool sweep_is_needed(const void *marked_pack, uint32_t record);
 
 #endif

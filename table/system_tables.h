@@ -8,24 +8,24 @@
 /* ---- The filesystem's "varve." tables, which the public API refuses to write. Each of these is
  * otherwise as its namesake in varve.h. ---- */
 
-int own_tables_ensure(struct varve *db, const struct varve_schema *schema, struct varve_table **out,
-                      vv_error *err);
-int own_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error *err);
-int own_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
-                     vv_error *err);
+int system_tables_ensure(struct varve *db, const struct varve_schema *schema,
+                         struct varve_table **out, vv_error *err);
+int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error *err);
+int system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
+                        vv_error *err);
 
 /* A readable time that shows their present. */
-int64_t own_tables_last_commit(struct varve *db);
+int64_t system_tables_last_commit(struct varve *db);
 
 /* Whether another process of a cluster may write them. This handle then cannot. */
-bool own_tables_are_remote(struct varve *db);
+bool system_tables_are_remote(struct varve *db);
 
 /* For such a handle. If an erasure has ended since *last was set, sets it anew, wipes this
  * process's caches of the store's files, and returns 1. Start *last at 0. */
-int own_follow_erasures(struct varve *db, uint64_t *last, vv_error *err);
+int system_follow_erasures(struct varve *db, uint64_t *last, vv_error *err);
 
 /* Keeps the blob in the cache until it has been read whole. */
-int own_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob, vv_error *err);
+int system_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob, vv_error *err);
 
 struct blob_put {
     struct varve_column column;
@@ -33,44 +33,45 @@ struct blob_put {
 };
 
 /* varve_put_blob for each, with the automatic version, and on as many processors as are free. */
-void own_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
-                          const struct blob_put *puts, size_t count);
+void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
+                             const struct blob_put *puts, size_t count);
 
 /* ---- The store as a whole ---- */
 
 /* What costs nothing of varve_status, also in a cluster: its creation, encryption and disk. */
-int own_outline(struct varve *db, struct varve_status *out, vv_error *err);
+int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
 
 /* Whether it is a local store that takes no writes, or none yet. */
-bool own_is_read_only(struct varve *db);
+bool system_is_read_only(struct varve *db);
 
 /* The embedded store behind a handle. In a cluster that has only some of the regions, or none. */
-struct varve *own_store(struct varve *db);
+struct varve *system_store(struct varve *db);
 
 /* An embedded store that has all regions, for fsck.h, inspect.h and copy.h: the handle's own, or a
  * cluster's files as they were at one time, which all stay while it is open. */
-struct own_view {
+struct system_view {
     struct varve *db;
     struct cluster_view *of_cluster; /* Or NULL. */
     int (*close)(struct cluster_view *view, int status, vv_error *err);
 };
 
-enum own_view_use {
-    OWN_VIEW_TO_READ,
-    OWN_VIEW_TO_COPY,
+enum system_view_use {
+    SYSTEM_VIEW_TO_READ,
+    SYSTEM_VIEW_TO_COPY,
 };
 
-int own_view_open(struct varve *db, enum own_view_use use, struct own_view *out, vv_error *err);
+int system_view_open(struct varve *db, enum system_view_use use, struct system_view *out,
+                     vv_error *err);
 
 /* Returns `status`, unless the files may not have stayed. */
-int own_view_close(struct own_view *view, int status, vv_error *err);
+int system_view_close(struct system_view *view, int status, vv_error *err);
 
-/* Visits an env for each of the store's logs. A cluster has one for each member. */
-typedef int own_log_visitor(void *context, struct env *env, vv_error *err);
-int own_visit_logs(struct varve *db, own_log_visitor *visit, void *context, vv_error *err);
+/* Visits an env for each of the store's logs. A cluster has one for each node. */
+typedef int system_log_visitor(void *context, struct env *env, vv_error *err);
+int system_visit_logs(struct varve *db, system_log_visitor *visit, void *context, vv_error *err);
 
 /* A process of a cluster. */
-struct own_member {
+struct system_node {
     const char *role;
     const char *address;
     const char *host;
@@ -79,19 +80,19 @@ struct own_member {
     uint32_t regions;
 };
 
-typedef int own_member_visitor(void *context, const struct own_member *member);
-int own_visit_members(struct varve *db, own_member_visitor *visit, void *context, vv_error *err);
+typedef int system_node_visitor(void *context, const struct system_node *node);
+int system_visit_nodes(struct varve *db, system_node_visitor *visit, void *context, vv_error *err);
 
 /* How a cluster's handle does the above. */
-struct own_backend {
-    __typeof__(own_store) *store;
-    __typeof__(own_tables_are_remote) *are_remote;
-    __typeof__(own_tables_ensure) *ensure;
-    __typeof__(own_tables_erase) *erase;
-    __typeof__(own_follow_erasures) *follow_erasures;
-    __typeof__(own_view_open) *view_open;
-    __typeof__(own_visit_logs) *visit_logs;
-    __typeof__(own_visit_members) *visit_members;
+struct system_backend {
+    __typeof__(system_store) *store;
+    __typeof__(system_tables_are_remote) *are_remote;
+    __typeof__(system_tables_ensure) *ensure;
+    __typeof__(system_tables_erase) *erase;
+    __typeof__(system_follow_erasures) *follow_erasures;
+    __typeof__(system_view_open) *view_open;
+    __typeof__(system_visit_logs) *visit_logs;
+    __typeof__(system_visit_nodes) *visit_nodes;
 };
 
 #endif

@@ -28,7 +28,7 @@ struct env_space {
 /* An env may hold space back, and give it to any write that would otherwise fail. It is for its
  * user to ask first, and to keep to the answer. */
 enum env_room {
-    ROOM_FOR_UPKEEP,
+    ROOM_FOR_MAINTENANCE,
     ROOM_TO_DELETE,
     ROOM_TO_FINISH, /* Writes that were accepted while there was room to grow. */
     ROOM_TO_GROW,

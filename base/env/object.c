@@ -20,7 +20,7 @@ static const struct {
     [OBJECT_LOG_LIST] = {"varve.ll", "logs", true},
     [OBJECT_RULES] = {"varve.rt", "retention", false},
     [OBJECT_ERASURES] = {"varve.er", "erasures", true},
-    [OBJECT_SCARS] = {"varve.sc", "losses", true},
+    [OBJECT_LOSS_RECORDS] = {"varve.sc", "losses", true},
     [OBJECT_ORIGIN] = {"varve.or", "origin", true},
     [OBJECT_KEY] = {"varve.ky", "key", false},
     [OBJECT_LOG] = {"varve.lg", "log", false},
@@ -106,7 +106,7 @@ int object_create(struct env *env, enum object_kind kind, uint64_t id, struct ob
     return vv_error_code(err);
 }
 
-static int open_any(struct env *env, enum object_kind kind, uint64_t id, bool mends,
+static int open_any(struct env *env, enum object_kind kind, uint64_t id, bool repairs,
                     struct object **out, vv_error *err) {
     struct object *o = calloc(1, sizeof *o);
     if (!o) return vv_fail_memory(err);
@@ -116,7 +116,7 @@ static int open_any(struct env *env, enum object_kind kind, uint64_t id, bool me
     int status = env->ops->open(env, o->name.text, &o->file, &o->size, err);
     const size_t len = (size_t)VV_MIN(o->size, sizeof header);
     if (status == 0) status = env->ops->read(o->file, 0, header, len, err);
-    if (status == 0 && mends && len == sizeof header) header_mend(header);
+    if (status == 0 && repairs && len == sizeof header) header_repair(header);
     if (status == 0 && header_check(slice_of(header, len), &wanted, &o->key, err) < 0)
         status = vv_wrap(err, "file %s", o->name.text);
     if (status < 0) {

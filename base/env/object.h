@@ -7,11 +7,11 @@
 #include "base/vec.h"
 
 enum object_kind {
-    OBJECT_ROOT,     /* There is one, with id 0. */
-    OBJECT_LOG_LIST, /* Likewise. */
-    OBJECT_ERASURES, /* Likewise, while there are any. */
-    OBJECT_SCARS,    /* Likewise. */
-    OBJECT_ORIGIN,   /* Likewise, in a replica. */
+    OBJECT_ROOT,         /* There is one, with id 0. */
+    OBJECT_LOG_LIST,     /* Likewise. */
+    OBJECT_ERASURES,     /* Likewise, while there are any. */
+    OBJECT_LOSS_RECORDS, /* Likewise. */
+    OBJECT_ORIGIN,       /* Likewise, in a replica. */
     OBJECT_RULES,
     OBJECT_KEY,
     OBJECT_LOG,

@@ -145,7 +145,7 @@ enum env_room reserve_refill(struct reserve *r) {
     pthread_mutex_unlock(&r->mu);
     if (r->missing == 0) return ROOM_TO_GROW;
     if (held >= whole / 2) return ROOM_TO_FINISH;
-    return held >= whole / 4 ? ROOM_TO_DELETE : ROOM_FOR_UPKEEP;
+    return held >= whole / 4 ? ROOM_TO_DELETE : ROOM_FOR_MAINTENANCE;
 }
 
 bool reserve_yield(struct reserve *r, uint64_t bytes) {

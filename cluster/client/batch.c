@@ -13,7 +13,7 @@ enum {
 };
 
 struct part {
-    uint64_t member; /* First, so that these compare as ids. */
+    uint64_t node; /* First, so that these compare as ids. */
     struct buf operations;
     VEC(uint32_t) conditions;
     Cluster__Part message;
@@ -47,7 +47,7 @@ static void add(struct varve_batch *batch, const struct varve_table *table, stru
     struct cluster_batch *const b = batch_of(batch);
     struct varve_table *mirrored = NULL;
     if (b->failure.code || client_mirror_table(b->client, table, &mirrored, &b->failure) < 0 ||
-        (!b->is_own && db_refuse_own(mirrored->schema, &b->failure) < 0) ||
+        (!b->is_own && db_refuse_system(mirrored->schema, &b->failure) < 0) ||
         check_sizes(b, &op, &b->failure) < 0)
         return;
     op.table = mirrored->id;
@@ -62,7 +62,7 @@ int cluster_batch_new(struct varve *db, struct varve_batch **out, vv_error *err)
     return 0;
 }
 
-int client_new_own_batch(struct client *c, struct varve_batch **out, vv_error *err) {
+int client_new_system_batch(struct client *c, struct varve_batch **out, vv_error *err) {
     if (cluster_batch_new(client_handle(c), out, err) < 0) return vv_error_code(err);
     batch_of(*out)->is_own = true;
     return 0;
@@ -89,10 +89,10 @@ static void free_parts(struct cluster_batch *b) {
 }
 
 /* NULL if there is no memory. */
-static struct part *part_for(struct cluster_batch *b, uint64_t member) {
+static struct part *part_for(struct cluster_batch *b, uint64_t node) {
     for (size_t i = 0; i < b->parts.len; i++)
-        if (b->parts.at[i].member == member) return &b->parts.at[i];
-    if (!VEC_PUSH(&b->parts, (struct part){.member = member})) return NULL;
+        if (b->parts.at[i].node == node) return &b->parts.at[i];
+    if (!VEC_PUSH(&b->parts, (struct part){.node = node})) return NULL;
     struct part *const part = &b->parts.at[b->parts.len - 1];
     if (b->may_use_reserve)
         code_operation(WRITER(&part->operations), &(struct operation){.kind = OP_ALLOW_RESERVE});
@@ -116,14 +116,14 @@ static bool cut_into_parts(struct cluster_batch *b) {
     return true;
 }
 
-static int route(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *member,
+static int route(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *node,
                  vv_error *err) {
     struct cluster_batch *const b = VV_CONTAINER(change, struct cluster_batch, change);
     free_parts(b);
     if (!cut_into_parts(b) || !VEC_RESERVE(&b->messages, b->parts.len)) return vv_fail_memory(err);
     for (struct part *p = b->parts.at; p < b->parts.at + b->parts.len; p++) {
         cluster__part__init(&p->message);
-        p->message.member = p->member;
+        p->message.node = p->node;
         p->message.operations = wire_bytes(buf_slice(&p->operations));
         p->message.conditions = p->conditions.at;
         p->message.n_conditions = p->conditions.len;
@@ -135,7 +135,7 @@ static int route(struct change *change, uint32_t tries, Cluster__Call *call, uin
     call->is_own = b->is_own;
     call->patience_ms = (PATIENCE_MS + (uint32_t)(b->operations.len / BYTES_A_MS)) *
                         VV_MIN(1 + tries / 4, MOST_PATIENCE_IN);
-    *member = b->parts.at[0].member;
+    *node = b->parts.at[0].node;
     return 0;
 }
 

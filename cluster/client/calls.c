@@ -12,12 +12,12 @@ enum {
 
 /* What the cluster lacks to put anything right, or NULL. */
 static const char *find_lack(struct client *c) {
-    member_list members = {0};
+    node_list nodes = {0};
     vv_error ignored;
     bool has[ROLE_SOLE + 1] = {0};
-    const bool is_known = roster_list(c->site->pool, &members, &ignored) == 0;
-    for (size_t i = 0; i < members.len; i++) has[members.at[i].role] |= !members.at[i].is_fenced;
-    VEC_FREE(&members);
+    const bool is_known = membership_list(c->cluster->pool, &nodes, &ignored) == 0;
+    for (size_t i = 0; i < nodes.len; i++) has[nodes.at[i].role] |= !nodes.at[i].is_fenced;
+    VEC_FREE(&nodes);
     if (!is_known || has[ROLE_SOLE]) return NULL;
     if (!has[ROLE_MASTER]) return "no master is running; start 'varve master'";
     return has[ROLE_SERVER] ? NULL : "no region server is running; start 'varve regionserver'";
@@ -52,8 +52,8 @@ bool retry_again(struct retry *retry, int *status, vv_error *err) {
     return false;
 }
 
-struct talk client_talk_to(struct client *c, uint64_t member) {
-    return (struct talk){c->peers, member, .deadline_ns = thread_now_ns() + TRY_PATIENCE_NS};
+struct talk client_talk_to(struct client *c, uint64_t node) {
+    return (struct talk){c->peers, node, .deadline_ns = thread_now_ns() + TRY_PATIENCE_NS};
 }
 
 static int outcome_of(int status, enum call_nature nature, vv_error *err) {
@@ -61,7 +61,7 @@ static int outcome_of(int status, enum call_nature nature, vv_error *err) {
 }
 
 int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_error *err) {
-    if (t->member == 0) return vv_fail(err, -EREMOTE, "a region has no server yet");
+    if (t->node == 0) return vv_fail(err, -EREMOTE, "a region has no server yet");
     if (nature == CALL_REPEATABLE_LONG) t->deadline_ns = PEERS_FOREVER;
     const int status = talk_call(t, call, err);
     /* The change has been made, whatever its server's clock says. */
@@ -70,9 +70,9 @@ int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_
     return outcome_of(status, nature, err);
 }
 
-int client_try_member(struct client *c, uint64_t member, Cluster__Call *call,
-                      enum call_nature nature, vv_error *err) {
-    struct talk t = client_talk_to(c, member);
+int client_try_node(struct client *c, uint64_t node, Cluster__Call *call, enum call_nature nature,
+                    vv_error *err) {
+    struct talk t = client_talk_to(c, node);
     const int status = client_try(&t, call, nature, err);
     talk_end(&t);
     return status;
@@ -80,22 +80,22 @@ int client_try_member(struct client *c, uint64_t member, Cluster__Call *call,
 
 /* ---- The master ---- */
 
-int client_find_master(struct client *c, struct member_record *out, vv_error *err) {
-    member_list members = {0};
-    const int status = roster_list(c->site->pool, &members, err);
+int client_find_master(struct client *c, struct node_record *out, vv_error *err) {
+    node_list nodes = {0};
+    const int status = membership_list(c->cluster->pool, &nodes, err);
     uint32_t seen = 0;
     /* For a moment there are two: the new one has yet to fence the old. */
-    for (size_t i = 0; status == 0 && i < members.len; i++)
-        if (members.at[i].role == ROLE_MASTER && !members.at[i].is_fenced &&
+    for (size_t i = 0; status == 0 && i < nodes.len; i++)
+        if (nodes.at[i].role == ROLE_MASTER && !nodes.at[i].is_fenced &&
             arc4random_uniform(++seen) == 0)
-            *out = members.at[i];
-    VEC_FREE(&members);
+            *out = nodes.at[i];
+    VEC_FREE(&nodes);
     return status < 0 || seen > 0 ? status : vv_fail(err, -EHOSTUNREACH, "there is no master");
 }
 
 static int try_master(struct client *c, Cluster__Call *call, enum call_nature nature,
                       int64_t *number, vv_error *err) {
-    struct member_record master = {0};
+    struct node_record master = {0};
     if (client_find_master(c, &master, err) < 0) return vv_error_code(err);
     (void)client_now(c);
     struct talk t = client_talk_to(c, master.id);
@@ -136,16 +136,16 @@ static void hear(struct round *r, struct talk *t, int status, vv_error *cause) {
     if (status >= 0 && r->visit) status = r->visit(r->context, t->answer, cause);
     if (talk_may_pass(status))
         r->setback = *cause;
-    else if (!VEC_PUSH(&r->answered, t->member))
+    else if (!VEC_PUSH(&r->answered, t->node))
         status = vv_fail_memory(cause);
     if (status < 0 && !talk_may_pass(status) && !r->failure.code) r->failure = *cause;
     talk_end(t);
 }
 
-static void ask_each(struct round *r, const member_list *members, struct talk *talks) {
+static void ask_each(struct round *r, const node_list *nodes, struct talk *talks) {
     vv_error cause;
     size_t count = 0;
-    for (const struct member_record *m = members->at; m < members->at + members->len; m++)
+    for (const struct node_record *m = nodes->at; m < nodes->at + nodes->len; m++)
         if (role_has_regions(m->role) && !object_ids_have(&r->answered, m->id))
             talks[count++] = client_talk_to(r->client, m->id);
     (void)client_now(r->client);
@@ -161,14 +161,14 @@ static void ask_each(struct round *r, const member_list *members, struct talk *t
 }
 
 static int go_round(struct round *r, vv_error *err) {
-    member_list members = {0};
-    int status = roster_list(r->client->site->pool, &members, err);
-    struct talk *const talks = status == 0 ? calloc(members.len + 1, sizeof *talks) : NULL;
+    node_list nodes = {0};
+    int status = membership_list(r->client->cluster->pool, &nodes, err);
+    struct talk *const talks = status == 0 ? calloc(nodes.len + 1, sizeof *talks) : NULL;
     if (status == 0 && !talks) status = vv_fail_memory(err);
     r->setback.code = 0;
-    if (status == 0 && members.len > 0) ask_each(r, &members, talks);
+    if (status == 0 && nodes.len > 0) ask_each(r, &nodes, talks);
     free(talks);
-    VEC_FREE(&members);
+    VEC_FREE(&nodes);
     return status == 0 && r->setback.code ? vv_fail_as(err, &r->setback) : status;
 }
 

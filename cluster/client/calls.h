@@ -4,7 +4,7 @@
 
 #include "cluster/client/client.h"
 
-/* How long a call is tried for, and how long one try waits for a member that still has its lease.
+/* How long a call is tried for, and how long one try waits for a node that still has its lease.
  */
 #define CALL_PATIENCE_NS (30 * VV_NS_PER_S)
 #define TRY_PATIENCE_NS VV_NS_PER_MINUTE
@@ -25,8 +25,8 @@ static inline struct retry retry_begin(struct client *c) {
  */
 bool retry_again(struct retry *retry, int *status, vv_error *err);
 
-/* A talk with a member, which may be 0 for a region that has none yet. */
-struct talk client_talk_to(struct client *c, uint64_t member);
+/* A talk with a node, which may be 0 for a region that has none yet. */
+struct talk client_talk_to(struct client *c, uint64_t node);
 
 enum call_nature {
     CALL_REPEATABLE,      /* If its answer is lost, that is -EHOSTUNREACH. */
@@ -38,23 +38,23 @@ enum call_nature {
 int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_error *err);
 
 /* The same, where only the status is wanted. */
-int client_try_member(struct client *c, uint64_t member, Cluster__Call *call,
-                      enum call_nature nature, vv_error *err);
+int client_try_node(struct client *c, uint64_t node, Cluster__Call *call, enum call_nature nature,
+                    vv_error *err);
 
 /* -EHOSTUNREACH if none is known. */
-int client_find_master(struct client *c, struct member_record *out, vv_error *err);
+int client_find_master(struct client *c, struct node_record *out, vv_error *err);
 
 /* `number` may be NULL. */
 int client_ask_master(struct client *c, Cluster__Call *call, enum call_nature nature,
                       int64_t *number, vv_error *err);
 
-/* Has every member with regions answer, all at once. One that has died is waited for until it is
+/* Has every node with regions answer, all at once. One that has died is waited for until it is
  * recovered. A failure is reported once all have answered. `visit` may be NULL. */
 typedef int answer_visitor(void *context, const Cluster__Answer *answer, vv_error *err);
 int client_ask_all(struct client *c, Cluster__Call *call, enum call_nature nature,
                    answer_visitor *visit, void *context, vv_error *err);
 
-/* An answer_visitor that tells the mirror of a member's last commit. */
+/* An answer_visitor that tells the mirror of a node's last commit. */
 answer_visitor client_take_last_commit;
 
 /* As client_ask_all, but once, and passing over whoever does not answer soon. */

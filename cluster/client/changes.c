@@ -8,16 +8,16 @@ enum {
 };
 
 /* The posted ones are read first, as they go only once they are in the table. */
-int client_visit_seconds(void *node, int64_t from, second_visitor *visit, void *context,
+int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void *context,
                          vv_error *err) {
-    struct client *const c = VV_CONTAINER(node, struct client, mirror);
+    struct client *const c = VV_CONTAINER(shared, struct client, mirror);
     uint8_t row[sizeof(uint64_t)];
     const struct varve_query query = {.from_row = changes_row_of(from, row)};
     struct varve_table *table = NULL;
     struct varve_scan *scan = NULL;
     time_list posted = {0};
-    int status = seconds_list(c->site->pool, &posted, err);
-    if (status == 0) status = client_own_table(c, CHANGES_TABLE, &table, err);
+    int status = seconds_list(c->cluster->pool, &posted, err);
+    if (status == 0) status = client_system_table(c, CHANGES_TABLE, &table, err);
     if (status == 0) status = varve_scan_open(table, &query, &scan, err);
     size_t next = time_list_seek(&posted, from / VV_NS_PER_S * VV_NS_PER_S);
     for (int64_t filed = 0; status == 0 && filed != VARVE_FOREVER;) {
@@ -37,8 +37,8 @@ int client_visit_seconds(void *node, int64_t from, second_visitor *visit, void *
 static int write_rows(struct client *c, const time_list *seconds, bool are_put, vv_error *err) {
     struct varve_table *table = NULL;
     struct varve_batch *batch = NULL;
-    int status = client_own_table(c, CHANGES_TABLE, &table, err);
-    if (status == 0) status = client_new_own_batch(c, &batch, err);
+    int status = client_system_table(c, CHANGES_TABLE, &table, err);
+    if (status == 0) status = client_new_system_batch(c, &batch, err);
     for (size_t i = 0; status == 0 && i < seconds->len; i++) {
         uint8_t row[sizeof(uint64_t)];
         const struct varve_column column = {.row = changes_row_of(seconds->at[i], row)};
@@ -59,17 +59,17 @@ static int add_second(void *list, int64_t second, vv_error *err) {
 
 int client_file_seconds(struct client *c, time_list *filed, vv_error *err) {
     time_list seconds = {0};
-    int status = seconds_list(c->site->pool, &seconds, err);
+    int status = seconds_list(c->cluster->pool, &seconds, err);
     const int64_t now = client_now(c) / VV_NS_PER_S * VV_NS_PER_S;
     const bool is_busy = seconds.len > 0 && seconds.at[seconds.len - 1] >= now - VV_NS_PER_S;
     for (int i = 0; filed && is_busy && status == 0 && i < SECONDS_IN_ADVANCE; i++)
         status = add_second(&seconds, now + i * VV_NS_PER_S, err);
-    time_list_tidy(&seconds);
+    time_list_clean_up(&seconds);
     if (status == 0) status = write_rows(c, &seconds, true, err);
-    if (status == 0) status = seconds_remove(&c->author, &seconds, err);
+    if (status == 0) status = seconds_remove(&c->writer, &seconds, err);
     for (size_t i = 0; filed && status == 0 && i < seconds.len; i++)
         status = add_second(filed, seconds.at[i], err);
-    if (filed) time_list_tidy(filed);
+    if (filed) time_list_clean_up(filed);
     VEC_FREE(&seconds);
     return status;
 }

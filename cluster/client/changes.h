@@ -5,7 +5,7 @@
 #include "cluster/client/client.h"
 
 /* For a mirror's sharing.visit_seconds. */
-int client_visit_seconds(void *node, int64_t from, second_visitor *visit, void *context,
+int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void *context,
                          vv_error *err);
 
 /* Moves the posted ones into the table. With `filed`, and if there are any, it files the next few

@@ -15,7 +15,7 @@ extern const struct backend cluster_backend;
 BACKEND_OTHER_CALLS(CLUSTER_DECLARE)
 #undef CLUSTER_DECLARE
 
-struct lane_of_calls {
+struct client_id_of_calls {
     uint64_t id;
     uint64_t serial; /* Of its last attempt. */
 };
@@ -23,22 +23,22 @@ struct lane_of_calls {
 /* A struct varve of this back end. */
 struct client {
     const struct backend *backend;
-    struct site *site;
-    bool owns_site;
+    struct cluster_handle *cluster;
+    bool owns_cluster;
     bool is_read_only;
-    struct author author;
-    struct node mirror;
+    struct writer_id writer;
+    struct shared_store mirror;
     struct peers *peers;
     struct posted_pins pins;
-    _Atomic int64_t fixed;            /* No member commits at or before it. */
+    _Atomic int64_t fixed;            /* No node commits at or before it. */
     _Atomic int64_t rules_checked_ns; /* On thread_now_ns. */
 
     struct lease *lease; /* These two only if it writes the filesystem. */
-    struct member *member;
+    struct node *node;
 
-    pthread_mutex_t mu;                 /* Guards the rest. */
-    VEC(struct cluster_table *) tables; /* By id. Some may be NULL. */
-    VEC(struct lane_of_calls) lanes;    /* That are free. */
+    pthread_mutex_t mu;                        /* Guards the rest. */
+    VEC(struct cluster_table *) tables;        /* By id. Some may be NULL. */
+    VEC(struct client_id_of_calls) client_ids; /* That are free. */
 };
 
 /* Likewise a struct varve_table. */
@@ -65,9 +65,9 @@ static inline struct region_set *mirror_of(const struct client *c) {
     return c->mirror.db->regions;
 }
 
-/* One that writes no filesystem. Borrows the site. */
-int client_new(struct site *site, const struct varve_options *options, struct client **out,
-               vv_error *err);
+/* One that writes no filesystem. Borrows the cluster handle. */
+int client_new(struct cluster_handle *cluster, const struct varve_options *options,
+               struct client **out, vv_error *err);
 
 /* Takes the filesystem's lease and regions, until it is closed. */
 int client_become_writer(struct client *c, const struct varve_options *options, vv_error *err);
@@ -88,33 +88,34 @@ int client_wrap_table(struct client *c, struct varve_table *mirrored, struct var
                       vv_error *err);
 
 /* One of the tables that every store has. */
-int client_own_table(struct client *c, const char *name, struct varve_table **out, vv_error *err);
+int client_system_table(struct client *c, const char *name, struct varve_table **out,
+                        vv_error *err);
 
 /* Whether it is one of those whose regions go to the mount that writes. */
 bool client_is_of_filesystem(const struct varve_schema *schema);
 
 /* A batch that may write the store's own tables. */
-int client_new_own_batch(struct client *c, struct varve_batch **out, vv_error *err);
+int client_new_system_batch(struct client *c, struct varve_batch **out, vv_error *err);
 
 /* Has the mirror's rules be at most a moment old, or with `is_urgent` not at all. */
 int client_refresh_rules(struct client *c, bool is_urgent, vv_error *err);
 
-/* Makes sure that a time is not in the future, by any member's clock. */
+/* Makes sure that a time is not in the future, by any node's clock. */
 int client_check_not_future(struct client *c, int64_t time, vv_error *err);
 
-/* Hears from every member, so that the clock has passed all commits so far, and theirs this clock.
+/* Hears from every node, so that the clock has passed all commits so far, and theirs this clock.
  * The mirror then has the cluster's last commit. */
 int client_hear_all(struct client *c, vv_error *err);
 
-/* For struct own_backend. */
-__typeof__(own_tables_ensure) client_ensure_own_table;
-__typeof__(own_tables_erase) client_erase_own;
-__typeof__(own_follow_erasures) client_follow_erasures;
-__typeof__(own_view_open) client_open_own_view;
-__typeof__(own_visit_logs) client_visit_logs;
-__typeof__(own_visit_members) client_visit_members;
+/* For struct system_backend. */
+__typeof__(system_tables_ensure) client_ensure_system_table;
+__typeof__(system_tables_erase) client_erase_system;
+__typeof__(system_follow_erasures) client_follow_erasures;
+__typeof__(system_view_open) client_open_system_view;
+__typeof__(system_visit_logs) client_visit_logs;
+__typeof__(system_visit_nodes) client_visit_nodes;
 
-/* Waits until the member has every region of the filesystem. */
+/* Waits until the node has every region of the filesystem. */
 int client_await_filesystem(struct client *c, vv_error *err);
 
 #endif

@@ -4,11 +4,11 @@
 
 int64_t client_now(struct client *c) {
     struct clock *const clock = share_clock(mirror_of(c));
-    if (!c->member) return clock_tick(clock);
-    struct clock *const of_member = share_clock(member_store(c->member)->regions);
-    clock_raise(clock, clock_tick(of_member));
+    if (!c->node) return clock_tick(clock);
+    struct clock *const of_node = share_clock(node_store(c->node)->regions);
+    clock_raise(clock, clock_tick(of_node));
     const int64_t now = clock_tick(clock);
-    clock_raise(of_member, now);
+    clock_raise(of_node, now);
     return now;
 }
 
@@ -55,15 +55,15 @@ int64_t cluster_last_commit(struct varve *db) {
     return region_set_last_commit(mirror_of(c));
 }
 
-/* The floor is the one time that a client stores with no server to check its clock. */
-static int raise_floor(struct client *c, int64_t floor, vv_error *err) {
+/* The lower bound is the one time that a client stores with no server to check its clock. */
+static int raise_lower_bound(struct client *c, int64_t lower_bound, vv_error *err) {
     uint64_t rewinds = 0;
-    if (roster_get_rewinds(c->site->pool, &rewinds, err) < 0) return vv_error_code(err);
-    if (rewinds != share_clock(mirror_of(c))->rewinds) return stamp_refuse_rewound(err);
-    return roster_raise_floor(&c->author, floor, err);
+    if (membership_get_rewinds(c->cluster->pool, &rewinds, err) < 0) return vv_error_code(err);
+    if (rewinds != share_clock(mirror_of(c))->rewinds) return hybrid_timestamp_refuse_rewound(err);
+    return membership_raise_lower_bound(&c->writer, lower_bound, err);
 }
 
-/* A member that joins after the others have been told finds the floor. */
+/* A node that joins after the others have been told finds the lower bound. */
 int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     struct client *const c = client_of(db);
     if (time < region_set_created(mirror_of(c)))
@@ -71,17 +71,18 @@ int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     int64_t fixed = c->fixed;
     if (time <= fixed) return 0;
     if (client_check_not_future(c, time, err) < 0) return vv_error_code(err);
-    const int64_t floor = client_now(c);
+    const int64_t lower_bound = client_now(c);
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    if (raise_floor(c, floor, err) < 0 ||
+    if (raise_lower_bound(c, lower_bound, err) < 0 ||
         client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0)
         return vv_error_code(err);
-    while (fixed < floor && !atomic_compare_exchange_weak(&c->fixed, &fixed, floor)) continue;
+    while (fixed < lower_bound && !atomic_compare_exchange_weak(&c->fixed, &fixed, lower_bound))
+        continue;
     return 0;
 }
 
 /* A server syncs before it answers. */
 int cluster_sync(struct varve *db, vv_error *err) {
     const struct client *const c = client_of(db);
-    return c->member ? varve_sync(member_store(c->member), err) : 0;
+    return c->node ? varve_sync(node_store(c->node), err) : 0;
 }

@@ -11,7 +11,7 @@ static int try_getting(const struct cluster_table *t, const struct varve_column 
     struct talk talk = client_talk_to(t->client, share_owner_of(t->mirrored, columns[0].row));
     size_t taken = 1;
     while (taken < VV_MIN(count, GET_COLUMNS_A_CALL) &&
-           share_owner_of(t->mirrored, columns[taken].row) == talk.member)
+           share_owner_of(t->mirrored, columns[taken].row) == talk.node)
         taken++;
     struct buf asked = {0};
     get_put_columns(&asked, columns, taken);
@@ -92,5 +92,5 @@ int cluster_get_many(struct varve_table *table, const struct varve_column *colum
 
 int cluster_blob_read(struct varve *db, const struct varve_blob *blob, uint32_t offset,
                       uint32_t len, void *out, vv_error *err) {
-    return varve_blob_read(own_store(db), blob, offset, len, out, err);
+    return varve_blob_read(system_store(db), blob, offset, len, out, err);
 }

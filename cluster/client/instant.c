@@ -20,7 +20,7 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
                 0)
             break;
         if (!object_ids_have(&heard, span->owner)) {
-            status = client_try_member(t->client, span->owner, &hello, CALL_REPEATABLE, err);
+            status = client_try_node(t->client, span->owner, &hello, CALL_REPEATABLE, err);
             if (status == 0 && !VEC_PUSH(&heard, span->owner)) status = vv_fail_memory(err);
             VEC_SORT(&heard, object_compare_ids);
         }
@@ -43,7 +43,7 @@ static int try_hearing(const struct cluster_table *t, vv_slice from_row, vv_slic
     reach.table = t->id;
     reach.row = wire_bytes(from_row);
     reach.end_row = wire_bytes(end_row);
-    return client_try_member(t->client, span->owner, &reach, CALL_REPEATABLE, err);
+    return client_try_node(t->client, span->owner, &reach, CALL_REPEATABLE, err);
 }
 
 static int find_present(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,

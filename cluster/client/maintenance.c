@@ -8,7 +8,7 @@
 #include "table/gc.h"
 
 int cluster_check_room(struct varve *db, vv_error *err) {
-    return varve_check_room(own_store(db), err);
+    return varve_check_room(system_store(db), err);
 }
 
 int cluster_flush(struct varve *db, vv_error *err) {
@@ -34,7 +34,7 @@ int cluster_compact(struct varve_table *table, vv_error *err) {
 }
 
 static int check_boundary(const struct cluster_table *t, vv_slice row, vv_error *err) {
-    if (client_check_writable(t->client, err) < 0 || db_refuse_own(t->mirrored->schema, err) < 0)
+    if (client_check_writable(t->client, err) < 0 || db_refuse_system(t->mirrored->schema, err) < 0)
         return vv_error_code(err);
     return schema_check_key(row, "row key", err);
 }
@@ -46,8 +46,8 @@ int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
     struct retry retry = retry_begin(t->client);
     int status = 0;
     do {
-        status = client_try_member(t->client, share_owner_of(t->mirrored, row), &call,
-                                   CALL_REPEATABLE_LONG, err);
+        status = client_try_node(t->client, share_owner_of(t->mirrored, row), &call,
+                                 CALL_REPEATABLE_LONG, err);
     } while (retry_again(&retry, &status, err));
     return status;
 }
@@ -87,8 +87,8 @@ static int put_place(struct client *c, const struct varve_erasure *place, struct
     return buf_check(out, err);
 }
 
-int client_erase_own(struct varve *db, const struct varve_erasure *places, size_t count,
-                     vv_error *err) {
+int client_erase_system(struct varve *db, const struct varve_erasure *places, size_t count,
+                        vv_error *err) {
     struct client *const c = client_of(db);
     struct buf packed = {0};
     int status = 0;
@@ -98,14 +98,14 @@ int client_erase_own(struct varve *db, const struct varve_erasure *places, size_
     call.packed = wire_bytes(buf_slice(&packed));
     if (status == 0) status = ask_to_collect(c, &call, NULL, err);
     buf_free(&packed);
-    pool_drop_caches(c->site->pool);
+    pool_drop_caches(c->cluster->pool);
     return status;
 }
 
 int client_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
-    struct pool *const pool = client_of(db)->site->pool;
+    struct pool *const pool = client_of(db)->cluster->pool;
     uint64_t latest = 0;
-    if (board_get_number(pool, BOARD_ERASED, &latest, err) < 0) return vv_error_code(err);
+    if (metastore_get_number(pool, METASTORE_ERASED, &latest, err) < 0) return vv_error_code(err);
     if (latest == *last) return 0;
     *last = latest;
     pool_drop_caches(pool);
@@ -115,6 +115,7 @@ int client_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
 int cluster_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                   vv_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (db_refuse_own(varve_table_schema(places[i].table), err) < 0) return vv_error_code(err);
-    return client_erase_own(db, places, count, err);
+        if (db_refuse_system(varve_table_schema(places[i].table), err) < 0)
+            return vv_error_code(err);
+    return client_erase_system(db, places, count, err);
 }

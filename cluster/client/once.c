@@ -3,46 +3,47 @@
 #include "base/env/system.h"
 #include "cluster/metastore/dedup_records.h"
 
-static struct lane_of_calls take_lane(struct client *c) {
+static struct client_id_of_calls take_client_id(struct client *c) {
     pthread_mutex_lock(&c->mu);
-    const struct lane_of_calls lane =
-        c->lanes.len ? c->lanes.at[--c->lanes.len] : (struct lane_of_calls){env_system_new_id(), 0};
+    const struct client_id_of_calls client_id =
+        c->client_ids.len ? c->client_ids.at[--c->client_ids.len]
+                          : (struct client_id_of_calls){env_system_new_id(), 0};
     pthread_mutex_unlock(&c->mu);
-    return lane;
+    return client_id;
 }
 
-static void return_lane(struct client *c, struct lane_of_calls lane) {
+static void return_client_id(struct client *c, struct client_id_of_calls client_id) {
     pthread_mutex_lock(&c->mu);
-    (void)VEC_PUSH(&c->lanes, lane); /* Or else another is made. */
+    (void)VEC_PUSH(&c->client_ids, client_id); /* Or else another is made. */
     pthread_mutex_unlock(&c->mu);
 }
 
 /* These return whether the attempt took effect. */
 
-static int read_receipt(struct client *c, uint64_t member, const Cluster__Ticket *ticket,
-                        struct change *change, vv_error *err) {
-    struct receipts left;
-    receipts_init(&left);
-    int status = receipts_load(&left, c->site->pool, member, err);
-    const struct receipt found = receipts_find(&left, ticket->lane);
-    receipts_destroy(&left);
+static int read_dedup_record(struct client *c, uint64_t node, const Cluster__RequestId *request_id,
+                             struct change *change, vv_error *err) {
+    struct dedup_records left;
+    dedup_records_init(&left);
+    int status = dedup_records_load(&left, c->cluster->pool, node, err);
+    const struct dedup_record found = dedup_records_find(&left, request_id->client_id);
+    dedup_records_destroy(&left);
     if (status <= 0)
         return status < 0 ? status : vv_fail(err, -ESTALE, "its server left no record");
     change->time = found.time;
     change->number = found.sum;
     clock_raise(share_clock(mirror_of(c)), found.time);
-    return found.serial == ticket->serial && found.time != 0;
+    return found.serial == request_id->serial && found.time != 0;
 }
 
-static int try_settling(struct client *c, uint64_t member, Cluster__Ticket *ticket,
+static int try_settling(struct client *c, uint64_t node, Cluster__RequestId *request_id,
                         struct change *change, vv_error *err) {
-    struct member_record record;
-    const int is_listed = roster_find(c->site->pool, member, &record, err);
+    struct node_record record;
+    const int is_listed = membership_find(c->cluster->pool, node, &record, err);
     if (is_listed <= 0)
-        return is_listed < 0 ? is_listed : read_receipt(c, member, ticket, change, err);
+        return is_listed < 0 ? is_listed : read_dedup_record(c, node, request_id, change, err);
     Cluster__Call call = call_of(CLUSTER__METHOD__SETTLE);
-    call.ticket = ticket;
-    struct talk t = client_talk_to(c, member);
+    call.request_id = request_id;
+    struct talk t = client_talk_to(c, node);
     const int status = client_try(&t, &call, CALL_REPEATABLE, err);
     if (status > 0) {
         change->time = t.answer->time;
@@ -52,32 +53,32 @@ static int try_settling(struct client *c, uint64_t member, Cluster__Ticket *tick
     return status;
 }
 
-static int settle(struct client *c, uint64_t member, Cluster__Ticket *ticket, int64_t sent_ns,
+static int settle(struct client *c, uint64_t node, Cluster__RequestId *request_id, int64_t sent_ns,
                   struct change *change, vv_error *err) {
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = try_settling(c, member, ticket, change, err);
+        status = try_settling(c, node, request_id, change, err);
     } while (retry_again(&retry, &status, err));
-    if (status == 0 && env_system_steady_ns(NULL) - sent_ns > RECEIPTS_GOOD_NS)
+    if (status == 0 && env_system_steady_ns(NULL) - sent_ns > DEDUP_RECORDS_GOOD_NS)
         status = vv_fail(err, -ESTALE, "it was too long ago for its server to tell");
     if (status >= 0) return status;
     vv_error_prefix(err, "the change may or may not have been made");
     return err->code = -ECONNABORTED;
 }
 
-static int attempt(struct client *c, struct lane_of_calls *lane, uint32_t tries,
+static int attempt(struct client *c, struct client_id_of_calls *client_id, uint32_t tries,
                    struct change *change, vv_error *err) {
-    Cluster__Ticket ticket = CLUSTER__TICKET__INIT;
-    ticket.lane = lane->id;
-    ticket.serial = ++lane->serial;
+    Cluster__RequestId request_id = CLUSTER__REQUEST_ID__INIT;
+    request_id.client_id = client_id->id;
+    request_id.serial = ++client_id->serial;
     Cluster__Call call = CLUSTER__CALL__INIT;
-    uint64_t member = 0;
-    if (change->route(change, tries, &call, &member, err) < 0) return vv_error_code(err);
-    call.ticket = &ticket;
+    uint64_t node = 0;
+    if (change->route(change, tries, &call, &node, err) < 0) return vv_error_code(err);
+    call.request_id = &request_id;
     (void)client_now(c);
     const int64_t sent_ns = env_system_steady_ns(NULL);
-    struct talk t = client_talk_to(c, member);
+    struct talk t = client_talk_to(c, node);
     int status = client_try(&t, &call, CALL_ONCE, err);
     if (status >= 0) {
         change->time = t.answer->time;
@@ -86,19 +87,19 @@ static int attempt(struct client *c, struct lane_of_calls *lane, uint32_t tries,
     talk_end(&t);
     if (status != -ECONNABORTED) return status;
     vv_error cause;
-    status = settle(c, member, &ticket, sent_ns, change, &cause);
+    status = settle(c, node, &request_id, sent_ns, change, &cause);
     if (status < 0) return vv_fail_as(err, &cause);
     return status > 0 ? change->status_if_made : (err->code = -EAGAIN);
 }
 
 int once_make(struct client *c, struct change *change, vv_error *err) {
     if (client_check_writable(c, err) < 0) return vv_error_code(err);
-    struct lane_of_calls lane = take_lane(c);
+    struct client_id_of_calls client_id = take_client_id(c);
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = attempt(c, &lane, retry.tries, change, err);
+        status = attempt(c, &client_id, retry.tries, change, err);
     } while (retry_again(&retry, &status, err));
-    return_lane(c, lane);
+    return_client_id(c, client_id);
     return status;
 }

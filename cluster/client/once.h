@@ -1,14 +1,15 @@
-/* Has a change take effect once, though its answer may be lost. Each attempt has a ticket; after
- * one that went unanswered, the client finds out what became of it before it makes another. */
+/* Has a change take effect once, though its answer may be lost. Each attempt has a request id;
+ * after one that went unanswered, the client finds out what became of it before it makes another.
+ */
 #ifndef VARVE_CLUSTER_CLIENT_ONCE_H
 #define VARVE_CLUSTER_CLIENT_ONCE_H
 
 #include "cluster/client/calls.h"
 
 struct change {
-    /* Before each attempt: fills in the call by what the mirror says now, and chooses the member.
+    /* Before each attempt: fills in the call by what the mirror says now, and chooses the node.
      */
-    int (*route)(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *member,
+    int (*route)(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *node,
                  vv_error *err);
     int status_if_made; /* What its answer would have said. */
     int64_t time;       /* These two come from the answer. */

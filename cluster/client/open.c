@@ -5,29 +5,29 @@
 #include "cluster/client/cluster.h"
 #include "rpc/sent_batch.h"
 
-#define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB) /* Its member reads the blobs. */
+#define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB) /* Its node reads the blobs. */
 
 static struct varve *store_of(struct varve *db) {
     const struct client *const c = client_of(db);
-    return c->member ? member_store(c->member) : c->mirror.db;
+    return c->node ? node_store(c->node) : c->mirror.db;
 }
 
 static bool is_not_writer(struct varve *db) {
-    return client_of(db)->member == NULL;
+    return client_of(db)->node == NULL;
 }
 
-static const struct own_backend own_calls = {
+static const struct system_backend system_calls = {
     .store = store_of,
     .are_remote = is_not_writer,
-    .ensure = client_ensure_own_table,
-    .erase = client_erase_own,
+    .ensure = client_ensure_system_table,
+    .erase = client_erase_system,
     .follow_erasures = client_follow_erasures,
-    .view_open = client_open_own_view,
+    .view_open = client_open_system_view,
     .visit_logs = client_visit_logs,
-    .visit_members = client_visit_members,
+    .visit_nodes = client_visit_nodes,
 };
 
-const struct backend cluster_backend = {.own = &own_calls,
+const struct backend cluster_backend = {.own = &system_calls,
 #define CLUSTER_ENTRY(name) .name = cluster_##name,
                                         BACKEND_OTHER_CALLS(CLUSTER_ENTRY)
                                             BACKEND_BUILDING_CALLS(SENT_ENTRY)
@@ -38,32 +38,33 @@ int cluster_close(struct varve *db, vv_error *err) {
     struct client *const c = client_of(db);
     int status = 0;
     posted_pins_destroy(&c->pins);
-    if (c->member) {
+    if (c->node) {
         lease_end_with(c->lease, NULL, NULL);
-        status = varve_sync(member_store(c->member), err);
+        status = varve_sync(node_store(c->node), err);
         vv_error untidy;
-        if (member_leave(c->member, &untidy) < 0 && status == 0)
+        if (node_leave(c->node, &untidy) < 0 && status == 0)
             vv_log(VV_LOG_WARNING, "the log stays, for the master to recover: %s", untidy.msg);
     }
     lease_close(c->lease);
     peers_free(c->peers);
-    node_close(&c->mirror);
+    shared_store_close(&c->mirror);
     for (size_t i = 0; i < c->tables.len; i++) free(c->tables.at[i]);
     VEC_FREE(&c->tables);
-    VEC_FREE(&c->lanes);
-    if (c->owns_site) site_close(c->site);
+    VEC_FREE(&c->client_ids);
+    if (c->owns_cluster) cluster_handle_close(c->cluster);
     pthread_mutex_destroy(&c->mu);
     free(c);
     return status;
 }
 
 static int open_mirror(struct client *c, const struct varve_options *options, vv_error *err) {
-    if (node_init(&c->mirror, &c->author, 0, err) < 0) return vv_error_code(err);
+    if (shared_store_init(&c->mirror, &c->writer, 0, err) < 0) return vv_error_code(err);
     c->mirror.sharing.visit_seconds = client_visit_seconds;
-    if (node_open(&c->mirror, options,
-                  (struct embedding){.work = EMBEDDED_INLINE, .key = c->site->data_key}, err) < 0)
+    if (shared_store_open(&c->mirror, options,
+                          (struct embedding){.work = EMBEDDED_INLINE, .key = c->cluster->data_key},
+                          err) < 0)
         return vv_error_code(err);
-    c->peers = peers_new(c->site, share_clock(mirror_of(c)));
+    c->peers = peers_new(c->cluster, share_clock(mirror_of(c)));
     return c->peers ? 0 : vv_fail_memory(err);
 }
 
@@ -73,14 +74,14 @@ static int fail_opening(struct client *c, vv_error *err) {
     return vv_error_code(err);
 }
 
-int client_new(struct site *site, const struct varve_options *options, struct client **out,
-               vv_error *err) {
+int client_new(struct cluster_handle *cluster, const struct varve_options *options,
+               struct client **out, vv_error *err) {
     struct client *const c = malloc(sizeof *c);
     if (!c) return vv_fail_memory(err);
     *c = (struct client){.backend = &cluster_backend,
-                         .site = site,
+                         .cluster = cluster,
                          .is_read_only = options->read_only,
-                         .author.pool = site->pool};
+                         .writer.pool = cluster->pool};
     pthread_mutex_init(&c->mu, NULL);
     posted_pins_init(&c->pins, c);
     if (open_mirror(c, options, err) < 0) return fail_opening(c, err);
@@ -88,12 +89,12 @@ int client_new(struct site *site, const struct varve_options *options, struct cl
     return 0;
 }
 
-static int open_at(struct site *site, const struct varve_options *options, bool writes,
+static int open_at(struct cluster_handle *cluster, const struct varve_options *options, bool writes,
                    struct client **out, vv_error *err) {
     struct varve_options of_mirror = *options;
     if (writes) of_mirror.cache_bytes = WRITERS_MIRROR_CACHE_BYTES;
-    if ((options->exclusive && site_cache_on_disk(site, err) < 0) ||
-        client_new(site, &of_mirror, out, err) < 0)
+    if ((options->exclusive && cluster_handle_cache_on_disk(cluster, err) < 0) ||
+        client_new(cluster, &of_mirror, out, err) < 0)
         return vv_error_code(err);
     if (options->mode == VARVE_CREATE_NEW)
         vv_error_set(err, -EEXIST, "there is a store already");
@@ -104,13 +105,14 @@ static int open_at(struct site *site, const struct varve_options *options, bool 
 
 static int open_address(const char *address, const struct varve_options *options, bool writes,
                         struct varve **out, vv_error *err) {
-    struct site *site = NULL;
+    struct cluster_handle *cluster = NULL;
     struct client *c = NULL;
-    if (site_open(address, NULL, &site, err) < 0 || open_at(site, options, writes, &c, err) < 0) {
-        site_close(site);
+    if (cluster_handle_open(address, NULL, &cluster, err) < 0 ||
+        open_at(cluster, options, writes, &c, err) < 0) {
+        cluster_handle_close(cluster);
         return vv_error_code(err);
     }
-    c->owns_site = true;
+    c->owns_cluster = true;
     *out = client_handle(c);
     return 0;
 }

@@ -5,14 +5,14 @@
 
 enum {
     PATIENCE_MS = 2000,
-    MOST_PATIENCE_MS = 4500, /* Those who wait for the pen take it soon after. */
+    MOST_PATIENCE_MS = 4500, /* Those who wait for the catalog lock take it soon after. */
 };
 
 struct pausing {
     struct client *client;
     const struct pause *pause;
     uint32_t patience_ms;
-    member_list members;
+    node_list nodes;
     VEC(struct talk) paused;
 };
 
@@ -20,12 +20,12 @@ static int64_t deadline_of(const struct pausing *p) {
     return thread_now_ns() + p->patience_ms * VV_NS_PER_MS;
 }
 
-static int pause_one(struct pausing *p, uint64_t member, vv_error *err) {
+static int pause_one(struct pausing *p, uint64_t node, vv_error *err) {
     Cluster__Call call = call_of(CLUSTER__METHOD__PAUSE);
-    call.other = pen_token();
+    call.other = fencing_token();
     call.patience_ms = p->patience_ms;
     call.number = (int64_t)p->pause->sweep;
-    struct talk t = {p->client->peers, member, .deadline_ns = deadline_of(p)};
+    struct talk t = {p->client->peers, node, .deadline_ns = deadline_of(p)};
     if (client_try(&t, &call, CALL_REPEATABLE, err) < 0) {
         talk_hang_up(&t);
         return vv_error_code(err);
@@ -51,17 +51,17 @@ static int tell_all(struct pausing *p, Cluster__Method method, vv_error *err) {
 
 static int pause_and_work(struct pausing *p, vv_error *err) {
     struct client *const c = p->client;
-    int64_t floor = 0;
-    if (roster_list(c->site->pool, &p->members, err) < 0) return vv_error_code(err);
-    if (!VEC_RESERVE(&p->paused, p->members.len)) return vv_fail_memory(err);
-    for (size_t i = 0; i < p->members.len; i++)
-        if (role_has_regions(p->members.at[i].role) && pause_one(p, p->members.at[i].id, err) < 0)
+    int64_t lower_bound = 0;
+    if (membership_list(c->cluster->pool, &p->nodes, err) < 0) return vv_error_code(err);
+    if (!VEC_RESERVE(&p->paused, p->nodes.len)) return vv_fail_memory(err);
+    for (size_t i = 0; i < p->nodes.len; i++)
+        if (role_has_regions(p->nodes.at[i].role) && pause_one(p, p->nodes.at[i].id, err) < 0)
             return vv_error_code(err);
     if ((p->pause->flushes && tell_all(p, CLUSTER__METHOD__FLUSH, err) < 0) ||
-        roster_get_floor(c->site->pool, &floor, err) < 0 ||
+        membership_get_lower_bound(c->cluster->pool, &lower_bound, err) < 0 ||
         share_refresh(mirror_of(c), SHARE_ALL, err) < 0)
         return vv_error_code(err);
-    clock_raise(share_clock(mirror_of(c)), floor);
+    clock_raise(share_clock(mirror_of(c)), lower_bound);
     return p->pause->work(p->pause->context, err);
 }
 
@@ -70,13 +70,14 @@ static int try_pausing(struct pausing *p, vv_error *err) {
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     /* Or the others would be held up for one that has died. */
     if (client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0 ||
-        pen_take(&c->author, err) < 0)
+        catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
     int status = pause_and_work(p, err);
     vv_error cause;
-    const int put_down = pen_put_down(&c->author, &cause);
+    const int put_down = catalog_lock_release(&c->writer, &cause);
     if (status == 0 && put_down < 0 && p->pause->only_reads) status = vv_fail_as(err, &cause);
-    /* If the pen's fate is unknown, so may be the work's; then each makes sure for itself. */
+    /* If the catalog lock's fate is unknown, so may be the work's; then each makes sure for itself.
+     */
     const bool has_resumed =
         (put_down == 0 || put_down == -EAGAIN) && tell_all(p, CLUSTER__METHOD__RESUME, &cause) == 0;
     for (; p->paused.len > 0; p->paused.len--)
@@ -92,7 +93,7 @@ int pause_run(struct client *c, const struct pause *pause, vv_error *err) {
         p.patience_ms = VV_MIN(PATIENCE_MS * (1 + retry.tries), MOST_PATIENCE_MS);
         status = try_pausing(&p, err);
     } while (retry_again(&retry, &status, err));
-    VEC_FREE(&p.members);
+    VEC_FREE(&p.nodes);
     VEC_FREE(&p.paused);
     return status;
 }

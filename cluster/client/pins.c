@@ -34,19 +34,19 @@ static bool list_held(struct posted_pins *p, time_list *out) {
     for (struct link *at = p->held.next; has_memory && at != &p->held; at = at->next)
         has_memory = VEC_PUSH(out, VV_CONTAINER(at, struct cluster_pin, link)->time);
     pthread_mutex_unlock(&p->mu);
-    time_list_tidy(out);
+    time_list_clean_up(out);
     return has_memory;
 }
 
-static int store(struct author *author, uint64_t id, const time_list *times, vv_error *err) {
+static int store(struct writer_id *writer, uint64_t id, const time_list *times, vv_error *err) {
     struct buf value = {0};
     if (times->len > 0) buf_put_u64(&value, (uint64_t)(time_vote_wall_ns(NULL) + POST_LIFE_NS));
     for (size_t i = 0; i < times->len; i++) buf_put_u64(&value, (uint64_t)times->at[i]);
     int status = buf_check(&value, err);
     if (status == 0) {
-        const struct board_change change = board_begin(author);
-        board_put(change, board_key(PINS, id).text, buf_slice(&value));
-        status = board_commit(change, err);
+        const struct metastore_change change = metastore_begin(writer);
+        metastore_put(change, metastore_key(PINS, id).text, buf_slice(&value));
+        status = metastore_commit(change, err);
     }
     buf_free(&value);
     return status;
@@ -57,7 +57,7 @@ static int post_locked(struct posted_pins *p, vv_error *err) {
     const int64_t now_ns = env_system_steady_ns(NULL);
     int status = list_held(p, &held) ? 0 : vv_fail_memory(err);
     if (status == 0 && (held.len > 0 || p->posted_ns != 0))
-        status = store(&p->client->author, p->id, &held, err);
+        status = store(&p->client->writer, p->id, &held, err);
     VEC_FREE(&p->posted);
     if (status == 0 || held.len > 0) p->posted_ns = held.len > 0 ? now_ns : 0;
     if (status == 0)
@@ -125,8 +125,8 @@ static bool is_posted_locked(const struct posted_pins *p, int64_t time) {
            env_system_steady_ns(NULL) - p->posted_ns < POST_LIFE_NS / 2;
 }
 
-/* The master reads the posts with the pen in hand. So once whoever had that has put it down, the
- * time either has gone or is safe. */
+/* The master reads the posts with the catalog lock in hand. So once whoever had that has put it
+ * down, the time either has gone or is safe. */
 static int secure(struct posted_pins *p, const struct varve_table *table, int64_t time,
                   enum pin_urgency urgency, vv_error *err) {
     struct client *const c = p->client;
@@ -136,7 +136,8 @@ static int secure(struct posted_pins *p, const struct varve_table *table, int64_
     pthread_mutex_lock(&p->post_mu);
     const bool is_posted = urgency != PIN_AT_ONCE && is_posted_locked(p, time);
     status = is_posted ? 0 : post_locked(p, err);
-    if (!is_posted && status == 0 && pen_token() == 0) status = pen_await(&c->author, err);
+    if (!is_posted && status == 0 && fencing_token() == 0)
+        status = catalog_lock_await(&c->writer, err);
     if (!is_posted && status == 0) status = client_refresh_rules(c, true, err);
     pthread_mutex_unlock(&p->post_mu);
     return status < 0 || is_kept_anyway(c, table, time, err) < 0 ? vv_error_code(err) : 0;
@@ -178,7 +179,7 @@ void cluster_unpin(struct varve_pin *pin) {
 /* ---- The master's side ---- */
 
 struct gathering {
-    struct author *author;
+    struct writer_id *writer;
     time_list *times;
 };
 
@@ -190,13 +191,13 @@ static int take_post(void *context, const char *name, vv_slice value, vv_error *
             if (!VEC_PUSH(g->times, (int64_t)cursor_u64(&c))) return vv_fail_memory(err);
         return 0;
     }
-    const struct board_key key = board_key_named(PINS, name);
-    const struct board_change change = board_begin(g->author);
-    board_require(change, key.text, value);
-    board_delete(change, key.text);
-    return board_commit(change, err);
+    const struct metastore_key key = metastore_key_named(PINS, name);
+    const struct metastore_change change = metastore_begin(g->writer);
+    metastore_require(change, key.text, value);
+    metastore_delete(change, key.text);
+    return metastore_commit(change, err);
 }
 
-int pins_gather(struct author *author, time_list *out, vv_error *err) {
-    return board_list(author->pool, PINS, take_post, &(struct gathering){author, out}, err);
+int pins_gather(struct writer_id *writer, time_list *out, vv_error *err) {
+    return metastore_list(writer->pool, PINS, take_post, &(struct gathering){writer, out}, err);
 }

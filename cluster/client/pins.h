@@ -1,4 +1,4 @@
-/* A client's pins. The master spares the times that clients have posted on the board; a client
+/* A client's pins. The master spares the times that clients have posted on the metastore; a client
  * renews its post while it lives. Any thread may call anything. */
 #ifndef VARVE_CLUSTER_CLIENT_PINS_H
 #define VARVE_CLUSTER_CLIENT_PINS_H
@@ -41,7 +41,7 @@ int pins_add(struct posted_pins *p, const struct varve_table *table, int64_t tim
 /* Has the post say exactly what is pinned now. */
 int pins_post(struct posted_pins *p, vv_error *err);
 
-/* For the holder of the pen: appends all clients' times, and takes down expired posts. */
-int pins_gather(struct author *author, time_list *out, vv_error *err);
+/* For the holder of the catalog lock: appends all clients' times, and takes down expired posts. */
+int pins_gather(struct writer_id *writer, time_list *out, vv_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* Policies, readable times and the key: what a client reads from the board. */
+/* Policies, readable times and the key: what a client reads from the metastore. */
 #include "region/time_pins.h"
 
 #include "base/thread.h"
@@ -54,13 +54,13 @@ int cluster_moment_list(struct varve *db, uint32_t most, varve_moment_visitor *v
 
 typedef int shared_change(struct client *c, const void *argument, vv_error *err);
 
-static int change_with_pen(struct client *c, shared_change *change, const void *argument,
-                           vv_error *err) {
+static int change_with_catalog_lock(struct client *c, shared_change *change, const void *argument,
+                                    vv_error *err) {
     int status = client_check_writable(c, err);
-    while (status == 0 && (status = pen_take(&c->author, err)) == 0) {
+    while (status == 0 && (status = catalog_lock_take(&c->writer, err)) == 0) {
         status = change(c, argument, err);
         vv_error ignored; /* Others take it in the end. */
-        (void)pen_put_down(&c->author, &ignored);
+        (void)catalog_lock_release(&c->writer, &ignored);
         if (status != -EAGAIN) break;
         status = 0;
     }
@@ -88,7 +88,7 @@ int cluster_retention_set(struct varve *db, const struct varve_table *table,
         db_check_policy(c->mirror.db, mirrored, policy, err) < 0 || pins_post(&c->pins, err) < 0)
         return vv_error_code(err);
     const struct rule rule = {.table = retention_rule_id(mirrored), .policy = *policy};
-    return change_with_pen(c, set_rule, &rule, err);
+    return change_with_catalog_lock(c, set_rule, &rule, err);
 }
 
 static int set_secret(struct client *c, const void *secret, vv_error *err) {
@@ -96,5 +96,5 @@ static int set_secret(struct client *c, const void *secret, vv_error *err) {
 }
 
 int cluster_change_secret(struct varve *db, vv_slice secret, vv_error *err) {
-    return change_with_pen(client_of(db), set_secret, &secret, err);
+    return change_with_catalog_lock(client_of(db), set_secret, &secret, err);
 }

@@ -185,7 +185,7 @@ static int keep_query(struct cluster_scan *s, struct varve_query query, vv_error
 static bool is_self_contained(const struct cluster_scan *s) {
     if (s->failure.code) return true;
     if (s->piece->number != 0 || !is_in_last_span(s)) return false;
-    if (schema_is_own(varve_table_schema(s->table->mirrored))) return true;
+    if (schema_is_system(varve_table_schema(s->table->mirrored))) return true;
     for (struct coder cells = s->cells; cursor_more(&cells.in);) {
         struct varve_cell cell = {0};
         code_cell(&cells, &cell);
@@ -204,10 +204,10 @@ static int post_pin(const struct cluster_table *t, int64_t time, struct varve_pi
     return 0;
 }
 
-/* Another client may shorten the policy and collect at any moment, unless this thread has the pen.
- * But a post is a write to the board, which the many short scans are spared. */
+/* Another client may shorten the policy and collect at any moment, unless this thread has the
+ * catalog lock. But a post is a write to the metastore, which the many short scans are spared. */
 static int post_pins(struct cluster_scan *s, vv_error *err) {
-    if (is_self_contained(s) || pen_token()) return 0;
+    if (is_self_contained(s) || fencing_token()) return 0;
     if (post_pin(s->table, s->query.as_of, &s->pin, err) < 0) return vv_error_code(err);
     return post_pin(s->table, s->query.since, &s->since_pin, err);
 }

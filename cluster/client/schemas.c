@@ -12,9 +12,9 @@ int client_mirror_table(struct client *c, const struct varve_table *table, struc
         *out = cluster_table_of(table)->mirrored;
         return 0;
     }
-    /* The filesystem's own come from the member. */
-    if (db_check_table(own_store(client_handle(c)), table, err) < 0) return vv_error_code(err);
-    return node_find_table(&c->mirror, table->id, out, err);
+    /* The filesystem's own come from the node. */
+    if (db_check_table(system_store(client_handle(c)), table, err) < 0) return vv_error_code(err);
+    return shared_store_find_table(&c->mirror, table->id, out, err);
 }
 
 int client_wrap_table(struct client *c, struct varve_table *mirrored, struct varve_table **out,
@@ -32,7 +32,8 @@ int client_wrap_table(struct client *c, struct varve_table *mirrored, struct var
     return 0;
 }
 
-int client_own_table(struct client *c, const char *name, struct varve_table **out, vv_error *err) {
+int client_system_table(struct client *c, const char *name, struct varve_table **out,
+                        vv_error *err) {
     struct varve_table *const mirrored = region_set_find_table(mirror_of(c), name);
     VV_ASSERT(mirrored); /* The mirror would not have opened. */
     return client_wrap_table(c, mirrored, out, err);
@@ -111,7 +112,7 @@ static int create(struct client *c, const struct varve_schema *schema, const vv_
     for (int64_t i = 0; i < call.number; i++) buf_put_sized(&packed, rows[i]);
     int64_t id = 0;
     if (change(c, call, &packed, &id, err) < 0) return vv_error_code(err);
-    return node_find_table(&c->mirror, (uint32_t)id, mirrored, err);
+    return shared_store_find_table(&c->mirror, (uint32_t)id, mirrored, err);
 }
 
 int cluster_table_create_split(struct varve *db, const struct varve_schema *schema,
@@ -123,22 +124,22 @@ int cluster_table_create_split(struct varve *db, const struct varve_schema *sche
     return client_wrap_table(client_of(db), mirrored, out, err);
 }
 
-int client_ensure_own_table(struct varve *db, const struct varve_schema *schema,
-                            struct varve_table **out, vv_error *err) {
+int client_ensure_system_table(struct varve *db, const struct varve_schema *schema,
+                               struct varve_table **out, vv_error *err) {
     struct client *const c = client_of(db);
     const int found = cluster_table_find_at(db, schema->name, VARVE_PRESENT, out, err);
-    if (found == -ENOENT && !c->member)
+    if (found == -ENOENT && !c->node)
         return vv_fail(err, -EROFS, "there is no table '%s' until a mount that writes has made it",
                        schema->name);
-    if (!c->member || (found < 0 && found != -ENOENT)) return found;
+    if (!c->node || (found < 0 && found != -ENOENT)) return found;
     struct varve_table *mirrored = NULL;
     if (found < 0 && (create(c, schema, NULL, 0, true, &mirrored, err) < 0 ||
                       client_await_filesystem(c, err) < 0))
         return vv_error_code(err);
-    return varve_table_find(member_store(c->member), schema->name, out, err);
+    return varve_table_find(node_store(c->node), schema->name, out, err);
 }
 
-static int amend(struct varve_table *table, Cluster__Method method, struct buf *packed,
+static int alter(struct varve_table *table, Cluster__Method method, struct buf *packed,
                  vv_error *err) {
     Cluster__Call call = call_of(method);
     call.table = cluster_table_of(table)->id;
@@ -151,13 +152,13 @@ int cluster_table_alter(struct varve_table *table, const struct varve_family *fa
     put_schema(&packed,
                &(struct varve_schema){.families = families,
                                       .family_count = (uint32_t)VV_MIN(count, UINT32_MAX)});
-    return amend(table, CLUSTER__METHOD__ALTER, &packed, err);
+    return alter(table, CLUSTER__METHOD__ALTER, &packed, err);
 }
 
 int cluster_table_truncate(struct varve_table *table, vv_error *err) {
-    return amend(table, CLUSTER__METHOD__TRUNCATE, &(struct buf){0}, err);
+    return alter(table, CLUSTER__METHOD__TRUNCATE, &(struct buf){0}, err);
 }
 
 int cluster_table_drop(struct varve_table *table, vv_error *err) {
-    return amend(table, CLUSTER__METHOD__DROP, &(struct buf){0}, err);
+    return alter(table, CLUSTER__METHOD__DROP, &(struct buf){0}, err);
 }

@@ -5,7 +5,7 @@
 
 int cluster_snapshot_find(struct varve *db, const char *name, int64_t *time, vv_error *err) {
     struct varve_table *table = NULL;
-    if (client_own_table(client_of(db), SNAPSHOTS_TABLE, &table, err) < 0)
+    if (client_system_table(client_of(db), SNAPSHOTS_TABLE, &table, err) < 0)
         return vv_error_code(err);
     return snapshots_find(table, name, time, err);
 }
@@ -13,7 +13,7 @@ int cluster_snapshot_find(struct varve *db, const char *name, int64_t *time, vv_
 int cluster_snapshot_list(struct varve *db, varve_snapshot_visitor *visit, void *context,
                           vv_error *err) {
     struct varve_table *table = NULL;
-    if (client_own_table(client_of(db), SNAPSHOTS_TABLE, &table, err) < 0)
+    if (client_system_table(client_of(db), SNAPSHOTS_TABLE, &table, err) < 0)
         return vv_error_code(err);
     return snapshots_visit(table, visit, context, err);
 }
@@ -22,8 +22,8 @@ int cluster_snapshot_list(struct varve *db, varve_snapshot_visitor *visit, void 
 static int commit(struct client *c, const char *name, int64_t time, vv_error *err) {
     struct varve_table *table = NULL;
     struct varve_batch *batch = NULL;
-    if (client_own_table(c, SNAPSHOTS_TABLE, &table, err) < 0 ||
-        client_new_own_batch(c, &batch, err) < 0)
+    if (client_system_table(c, SNAPSHOTS_TABLE, &table, err) < 0 ||
+        client_new_system_batch(c, &batch, err) < 0)
         return vv_error_code(err);
     const struct varve_column column = {.row = slice_of_string(name)};
     uint8_t value[sizeof time];

@@ -5,7 +5,7 @@
 #include "cluster/rados/env_rados.h"
 #include "table/snapshots.h"
 
-static int add_member_status(void *status, const Cluster__Answer *answer, vv_error *err) {
+static int add_node_status(void *status, const Cluster__Answer *answer, vv_error *err) {
     (void)err;
     struct varve_status *const sum = status;
     sum->last_commit = VV_MAX(sum->last_commit, answer->time);
@@ -20,9 +20,9 @@ int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
     if (view_open(c, (struct view_options){.depth = VIEW_SIZES}, &view, err) < 0 ||
         view_close(&view, varve_status(view.db, out, err), err) < 0)
         return vv_error_code(err);
-    out->cache_bytes = cache_used_bytes(own_store(db)->cache);
+    out->cache_bytes = cache_used_bytes(system_store(db)->cache);
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    client_ask_around(c, &hello, add_member_status, out);
+    client_ask_around(c, &hello, add_node_status, out);
     out->clock_lead_ns = clock_lead(share_clock(mirror_of(c)));
     return 0;
 }
@@ -32,7 +32,7 @@ int cluster_statistics(struct varve *db, struct varve_statistics *out, vv_error 
     if (view_open(client_of(db), (struct view_options){.depth = VIEW_SIZES}, &view, err) < 0 ||
         view_close(&view, varve_statistics(view.db, out, err), err) < 0)
         return vv_error_code(err);
-    const struct cache_counts counts = cache_count(own_store(db)->cache);
+    const struct cache_counts counts = cache_count(system_store(db)->cache);
     out->cache_hits = counts.hits;
     out->cache_misses = counts.misses;
     return 0;
@@ -60,25 +60,25 @@ int cluster_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, vo
 
 struct region_listing {
     ownership_list owners;
-    member_list members;
+    node_list nodes;
     varve_region_visitor *visit;
     void *context;
 };
 
 static int read_owners(struct client *c, struct region_listing *out, vv_error *err) {
-    if (owners_read(c->site->pool, &out->owners, err) < 0) return vv_error_code(err);
-    return roster_list(c->site->pool, &out->members, err);
+    if (owners_read(c->cluster->pool, &out->owners, err) < 0) return vv_error_code(err);
+    return membership_list(c->cluster->pool, &out->nodes, err);
 }
 
 static void free_listing(struct region_listing *listing) {
     VEC_FREE(&listing->owners);
-    VEC_FREE(&listing->members);
+    VEC_FREE(&listing->nodes);
 }
 
 static int add_server(void *context, const struct varve_region *found) {
     const struct region_listing *const listing = context;
-    const struct member_record *const owner =
-        roster_among(&listing->members, ownership_among(&listing->owners, found->id).member);
+    const struct node_record *const owner =
+        membership_among(&listing->nodes, ownership_among(&listing->owners, found->id).node);
     struct varve_region region = *found;
     if (owner && !owner->is_fenced) region.server = owner->endpoint.text;
     return listing->visit(listing->context, &region);
@@ -97,7 +97,7 @@ int cluster_region_list(struct varve *db, varve_region_visitor *visit, void *con
 }
 
 struct tally {
-    uint64_t member;
+    uint64_t node;
     uint32_t regions;
 };
 
@@ -105,31 +105,30 @@ static int count_region(void *context, const struct varve_table *table, uint64_t
                         vv_slice from_row, uint64_t owner) {
     (void)table, (void)region, (void)from_row;
     struct tally *const tally = context;
-    tally->regions += owner == tally->member;
+    tally->regions += owner == tally->node;
     return 0;
 }
 
-int client_visit_members(struct varve *db, own_member_visitor *visit, void *context,
-                         vv_error *err) {
+int client_visit_nodes(struct varve *db, system_node_visitor *visit, void *context, vv_error *err) {
     struct client *const c = client_of(db);
-    member_list members = {0};
+    node_list nodes = {0};
     int status = share_refresh(mirror_of(c), SHARE_REGIONS, err);
-    if (status == 0) status = roster_list(c->site->pool, &members, err);
-    for (size_t i = 0; status == 0 && i < members.len; i++) {
-        const struct member_record *const m = &members.at[i];
-        struct tally tally = {.member = m->id};
+    if (status == 0) status = membership_list(c->cluster->pool, &nodes, err);
+    for (size_t i = 0; status == 0 && i < nodes.len; i++) {
+        const struct node_record *const m = &nodes.at[i];
+        struct tally tally = {.node = m->id};
         (void)share_visit_placements(mirror_of(c), count_region, &tally);
-        status = visit(context, &(struct own_member){role_name(m->role), m->endpoint.text, m->host,
-                                                     m->pid, m->is_fenced, tally.regions});
+        status = visit(context, &(struct system_node){role_name(m->role), m->endpoint.text, m->host,
+                                                      m->pid, m->is_fenced, tally.regions});
     }
-    VEC_FREE(&members);
+    VEC_FREE(&nodes);
     return status;
 }
 
-static int visit_log(struct client *c, uint64_t member, own_log_visitor *visit, void *context,
+static int visit_log(struct client *c, uint64_t node, system_log_visitor *visit, void *context,
                      vv_error *err) {
-    struct author reader = {.pool = c->site->pool}; /* A member would fence what it opens. */
-    struct env *const env = env_rados_new(&reader, (struct env_rados_options){.log_owner = member});
+    struct writer_id reader = {.pool = c->cluster->pool}; /* A node would fence what it opens. */
+    struct env *const env = env_rados_new(&reader, (struct env_rados_options){.log_owner = node});
     if (!env) return vv_fail_memory(err);
     env->key = c->mirror.env->key;
     const int status = visit(context, env, err);
@@ -137,15 +136,15 @@ static int visit_log(struct client *c, uint64_t member, own_log_visitor *visit, 
     return status;
 }
 
-int client_visit_logs(struct varve *db, own_log_visitor *visit, void *context, vv_error *err) {
+int client_visit_logs(struct varve *db, system_log_visitor *visit, void *context, vv_error *err) {
     struct client *const c = client_of(db);
-    member_list members = {0};
+    node_list nodes = {0};
     int status = cluster_sync(db, err);
     if (status == 0) status = share_refresh(mirror_of(c), SHARE_TABLES, err);
-    if (status == 0) status = roster_list(c->site->pool, &members, err);
-    for (size_t i = 0; status == 0 && i < members.len; i++)
-        if (role_has_regions(members.at[i].role))
-            status = visit_log(c, members.at[i].id, visit, context, err);
-    VEC_FREE(&members);
+    if (status == 0) status = membership_list(c->cluster->pool, &nodes, err);
+    for (size_t i = 0; status == 0 && i < nodes.len; i++)
+        if (role_has_regions(nodes.at[i].role))
+            status = visit_log(c, nodes.at[i].id, visit, context, err);
+    VEC_FREE(&nodes);
     return status;
 }

@@ -10,13 +10,13 @@ struct update {
     struct buf packed;
 };
 
-static int route(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *member,
+static int route(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *node,
                  vv_error *err) {
     (void)tries;
     const struct update *const u = VV_CONTAINER(change, struct update, change);
     call->method = CLUSTER__METHOD__UPDATE;
     call->packed = wire_bytes(buf_slice(&u->packed));
-    *member = share_owner_of(u->table->mirrored, u->row);
+    *node = share_owner_of(u->table->mirrored, u->row);
     return buf_check(&u->packed, err);
 }
 
@@ -24,7 +24,7 @@ static int route(struct change *change, uint32_t tries, Cluster__Call *call, uin
 static int update(struct varve_table *table, struct call call, const vv_slice *expected,
                   int64_t *sum, vv_error *err) {
     struct update u = {{route, .status_if_made = 1}, cluster_table_of(table), call.column.row, {0}};
-    if (db_refuse_own(varve_table_schema(table), err) < 0 ||
+    if (db_refuse_system(varve_table_schema(table), err) < 0 ||
         batch_check_value(VV_MAX(call.value.len, expected ? expected->len : 0), err) < 0)
         return vv_error_code(err);
     call.table = u.table->id;

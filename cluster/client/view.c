@@ -30,24 +30,25 @@ static void drop_store(struct cluster_view *view) {
     view->env = NULL;
 }
 
-/* No member keeps the root up to date, so the view gets one of its own. */
+/* No node keeps the root up to date, so the view gets one of its own. */
 static int take_snapshot(struct opening *o, vv_error *err) {
     struct client *const c = o->client;
     drop_store(o->view);
     struct root root = {0};
-    if (env_rados_snapshot(c->site->pool, o->options.depth >= VIEW_SIZES, &o->view->env, err) < 0)
+    if (env_rados_snapshot(c->cluster->pool, o->options.depth >= VIEW_SIZES, &o->view->env, err) <
+        0)
         return vv_error_code(err);
     struct env *const env = o->view->env;
     env->key = c->mirror.env->key;
     if (root_load(env, &root, err) < 0) return vv_error_code(err);
     root.flushed = VV_MAX(root.flushed, region_set_last_commit(mirror_of(c)));
-    root.clock.floor = VV_MAX(root.clock.floor, client_now(c));
+    root.clock.lower_bound = VV_MAX(root.clock.lower_bound, client_now(c));
     return root_save(env, &root, err);
 }
 
 static int check_seconds_filed(const struct opening *o, vv_error *err) {
     time_list posted = {0};
-    int status = seconds_list(o->client->site->pool, &posted, err);
+    int status = seconds_list(o->client->cluster->pool, &posted, err);
     for (size_t i = 0; status == 0 && i < posted.len; i++) {
         const size_t at = time_list_seek(&o->filed, posted.at[i]);
         if (at == o->filed.len || o->filed.at[at] != posted.at[i])
@@ -88,28 +89,28 @@ static int try_opening(struct opening *o, vv_error *err) {
 
 static int lock_files(struct opening *o, vv_error *err) {
     if (o->options.depth < VIEW_FLUSHED || o->options.has_files_locked) return 0;
-    if (lease_open(o->client->site, LEASE_OF_COMMAND_MS, &o->view->lease, err) < 0)
+    if (lease_open(o->client->cluster, LEASE_OF_COMMAND_MS, &o->view->lease, err) < 0)
         return vv_error_code(err);
     return lease_lock_waiting(o->view->lease, LOCK_FILES, "reading the whole store", UINT32_MAX,
                               err);
 }
 
-/* Returns whether a member has died with its log, and there is no master to see to that. */
+/* Returns whether a node has died with its log, and there is no master to see to that. */
 static int is_stranded(const struct opening *o, vv_error *err) {
-    member_list members = {0};
+    node_list nodes = {0};
     object_ids alive = {0};
     const int has_master = lease_is_locked(o->view->lease, LOCK_MASTER, false, err);
     if (has_master != 0) return VV_MIN(has_master, 0);
-    int status = roster_list(o->client->site->pool, &members, err);
+    int status = membership_list(o->client->cluster->pool, &nodes, err);
     if (status == 0) status = lease_list(o->view->lease, true, &alive, err);
-    for (size_t i = 0; status == 0 && i < members.len; i++)
-        status = role_has_regions(members.at[i].role) && !object_ids_have(&alive, members.at[i].id);
-    VEC_FREE(&members);
+    for (size_t i = 0; status == 0 && i < nodes.len; i++)
+        status = role_has_regions(nodes.at[i].role) && !object_ids_have(&alive, nodes.at[i].id);
+    VEC_FREE(&nodes);
     VEC_FREE(&alive);
     return status;
 }
 
-/* With nobody left to fence them, the dead stay on the roster, and would be called for long. */
+/* With nobody left to fence them, the dead stay on the membership, and would be called for long. */
 static int check_recoverable(const struct opening *o, vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + STANDBY_NS;
     int status = 0;
@@ -147,22 +148,22 @@ int view_close(struct cluster_view *view, int status, vv_error *err) {
     return status;
 }
 
-static int close_own_view(struct cluster_view *view, int status, vv_error *err) {
+static int close_system_view(struct cluster_view *view, int status, vv_error *err) {
     status = view_close(view, status, err);
     free(view);
     return status;
 }
 
-int client_open_own_view(struct varve *db, enum own_view_use use, struct own_view *out,
-                         vv_error *err) {
+int client_open_system_view(struct varve *db, enum system_view_use use, struct system_view *out,
+                            vv_error *err) {
     struct cluster_view *const view = malloc(sizeof *view);
-    const struct view_options options = {.depth =
-                                             use == OWN_VIEW_TO_COPY ? VIEW_TO_COPY : VIEW_EXACT};
+    const struct view_options options = {.depth = use == SYSTEM_VIEW_TO_COPY ? VIEW_TO_COPY
+                                                                             : VIEW_EXACT};
     if (!view || view_open(client_of(db), options, view, err) < 0) {
         const int status = view ? vv_error_code(err) : vv_fail_memory(err);
         free(view);
         return status;
     }
-    *out = (struct own_view){view->db, view, close_own_view};
+    *out = (struct system_view){view->db, view, close_system_view};
     return 0;
 }

@@ -1,4 +1,4 @@
-/* A handle that writes the filesystem. It joins as a member, and the master gives it the
+/* A handle that writes the filesystem. It joins as a node, and the master gives it the
  * filesystem's regions; so its commits wait for no network, and reach its log as they are synced.
  */
 #include <stdio.h>
@@ -8,24 +8,24 @@
 #include "region/table.h"
 
 bool client_is_of_filesystem(const struct varve_schema *schema) {
-    return schema_is_own(schema) && strcmp(schema->name, SNAPSHOTS_TABLE) != 0 &&
+    return schema_is_system(schema) && strcmp(schema->name, SNAPSHOTS_TABLE) != 0 &&
            strcmp(schema->name, CHANGES_TABLE) != 0;
 }
 
-static int find_missing(void *member, const struct varve_table *table, uint64_t region,
+static int find_missing(void *node, const struct varve_table *table, uint64_t region,
                         vv_slice from_row, uint64_t owner) {
     (void)region, (void)from_row;
-    return client_is_of_filesystem(table->schema) && owner != *(const uint64_t *)member;
+    return client_is_of_filesystem(table->schema) && owner != *(const uint64_t *)node;
 }
 
 static int try_taking_over(struct client *c, vv_error *err) {
-    struct region_set *const set = member_store(c->member)->regions;
+    struct region_set *const set = node_store(c->node)->regions;
     uint64_t self = lease_id(c->lease);
-    if (member_check(c->member, err) < 0 || share_refresh(set, SHARE_REGIONS, err) < 0)
+    if (node_check(c->node, err) < 0 || share_refresh(set, SHARE_REGIONS, err) < 0)
         return vv_error_code(err);
     if (share_visit_placements(set, find_missing, &self) == 0) return share_check_whole(set, err);
-    Cluster__Call tend = call_of(CLUSTER__METHOD__TEND);
-    if (client_ask_master(c, &tend, CALL_REPEATABLE, NULL, err) < 0) return vv_error_code(err);
+    Cluster__Call reconcile = call_of(CLUSTER__METHOD__RECONCILE);
+    if (client_ask_master(c, &reconcile, CALL_REPEATABLE, NULL, err) < 0) return vv_error_code(err);
     return vv_fail(err, -EAGAIN, "the master has not passed on the filesystem; see its log");
 }
 
@@ -46,7 +46,7 @@ static int choose_where_to_listen(struct client *c, struct endpoint *out, vv_err
         return 0;
     }
     struct retry retry = retry_begin(c);
-    struct member_record master;
+    struct node_record master;
     int status = 0;
     do {
         status = client_find_master(c, &master, err);
@@ -56,13 +56,13 @@ static int choose_where_to_listen(struct client *c, struct endpoint *out, vv_err
 
 int client_become_writer(struct client *c, const struct varve_options *options, vv_error *err) {
     struct endpoint where;
-    const struct member_options joining = {ROLE_MOUNT, where.text, *options, c->mirror.env->key};
-    if (lease_open(c->site, LEASE_OF_MOUNT_MS, &c->lease, err) < 0 ||
+    const struct node_options joining = {ROLE_MOUNT, where.text, *options, c->mirror.env->key};
+    if (lease_open(c->cluster, LEASE_OF_MOUNT_MS, &c->lease, err) < 0 ||
         lease_lock_waiting(c->lease, LOCK_WRITER, options->purpose, options->lock_wait_ms, err) <
             0 ||
         choose_where_to_listen(c, &where, err) < 0 ||
-        member_join(c->site, c->lease, &joining, &c->member, err) < 0)
+        node_join(c->cluster, c->lease, &joining, &c->node, err) < 0)
         return vv_error_code(err);
-    lease_end_with(c->lease, member_check_context, c->member);
+    lease_end_with(c->lease, node_check_context, c->node);
     return client_await_filesystem(c, err);
 }

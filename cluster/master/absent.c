@@ -13,35 +13,35 @@ int run_master(const struct run_options *options, vv_error *err) {
     return cluster_refuse(err);
 }
 
-int alone_register(const char *address, const struct credentials *credentials, const char *pool,
-                   bool reattaches, vv_error *err) {
+int exclusive_register(const char *address, const struct credentials *credentials, const char *pool,
+                       bool reattaches, vv_error *err) {
     (void)address, (void)credentials, (void)pool, (void)reattaches;
     return cluster_refuse(err);
 }
 
-int alone_open(const char *address, const struct alone_options *options, struct alone **out,
-               vv_error *err) {
+int exclusive_open(const char *address, const struct exclusive_options *options,
+                   struct exclusive **out, vv_error *err) {
     (void)address, (void)options, (void)out;
     return cluster_refuse(err);
 }
 
 /* There is never one to call these with. */
 
-struct env *alone_env(const struct alone *a) {
+struct env *exclusive_env(const struct exclusive *a) {
     (void)a;
     return NULL;
 }
 
-bool alone_is_unrecovered(const struct alone *a) {
+bool exclusive_is_unrecovered(const struct exclusive *a) {
     (void)a;
     return false;
 }
 
-int alone_note_rewind(struct alone *a, vv_error *err) {
+int exclusive_note_rewind(struct exclusive *a, vv_error *err) {
     (void)a;
     return cluster_refuse(err);
 }
 
-void alone_close(struct alone *a) {
+void exclusive_close(struct exclusive *a) {
     (void)a;
 }

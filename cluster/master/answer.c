@@ -20,7 +20,7 @@ struct request {
 
 /* ---- Schemas ---- */
 
-static int amend(struct request *r, vv_error *err) {
+static int alter(struct request *r, vv_error *err) {
     struct region_set *const mirror = mirror_of(r->master->client);
     switch (r->call->method) {
     case CLUSTER__METHOD__CREATE:
@@ -35,10 +35,10 @@ static int amend(struct request *r, vv_error *err) {
     }
 }
 
-static int amend_in_pause(void *request, vv_error *err) {
+static int alter_in_pause(void *request, vv_error *err) {
     struct region_set *const mirror = mirror_of(((struct request *)request)->master->client);
-    if (amend(request, err) < 0) return vv_error_code(err);
-    share_tidy_catalog(mirror);
+    if (alter(request, err) < 0) return vv_error_code(err);
+    share_clean_up_catalog(mirror);
     vv_error ignored; /* It stands; and the next change posts this second too. */
     (void)region_set_sync(mirror, &ignored);
     return 0;
@@ -52,11 +52,11 @@ static int read_schema(struct request *r, vv_error *err) {
         if (!VEC_PUSH(&r->rows, cursor_sized(&given.in))) return vv_fail_memory(err);
     if (given.in.bad) return fail_malformed_call(err);
     const bool is_users = r->call->method == CLUSTER__METHOD__CREATE && !r->call->is_own;
-    return is_users ? db_refuse_own(&r->flat.schema, err) : 0;
+    return is_users ? db_refuse_system(&r->flat.schema, err) : 0;
 }
 
 static int change_schema(struct request *r, vv_error *err) {
-    const struct pause pause = {.work = amend_in_pause, .context = r};
+    const struct pause pause = {.work = alter_in_pause, .context = r};
     if (read_schema(r, err) < 0 || pause_run(r->master->client, &pause, err) < 0)
         return vv_error_code(err);
     r->number = r->table->id;
@@ -68,7 +68,7 @@ static int change_schema(struct request *r, vv_error *err) {
 /* ---- The rest ---- */
 
 static int erase(const struct request *r, vv_error *err) {
-    const struct node *const mirror = &r->master->client->mirror;
+    const struct shared_store *const mirror = &r->master->client->mirror;
     struct coder given = {.in = cursor_over(slice_of_field(r->call->packed))};
     VEC(struct varve_erasure) places = {0};
     int status = 0;
@@ -77,7 +77,7 @@ static int erase(const struct request *r, vv_error *err) {
         uint32_t table = 0;
         code_erasure(&given, &table, &place);
         status = given.in.bad ? fail_malformed_call(err)
-                              : node_find_table(mirror, table, &place.table, err);
+                              : shared_store_find_table(mirror, table, &place.table, err);
         if (status == 0) status = gc_check_place(mirror->db, &place, err);
         if (status == 0 && !VEC_PUSH(&places, place)) status = vv_fail_memory(err);
     }
@@ -96,7 +96,7 @@ static int collect(struct request *r, vv_error *err) {
 static int dispatch(struct request *r, vv_error *err) {
     struct master *const m = r->master;
     if (share_refresh(mirror_of(m->client), SHARE_TABLES, err) < 0 ||
-        node_find_table(&m->client->mirror, r->call->table, &r->table, err) < 0)
+        shared_store_find_table(&m->client->mirror, r->call->table, &r->table, err) < 0)
         return vv_error_code(err);
     switch (r->call->method) {
     case CLUSTER__METHOD__CREATE:
@@ -110,7 +110,7 @@ static int dispatch(struct request *r, vv_error *err) {
         return collect(r, err);
     case CLUSTER__METHOD__ERASE:
         return erase(r, err);
-    case CLUSTER__METHOD__TEND:
+    case CLUSTER__METHOD__RECONCILE:
         master_wake(m, DUTY_WATCH);
         master_wake(m, DUTY_ARRANGE);
         return 0;
@@ -120,10 +120,10 @@ static int dispatch(struct request *r, vv_error *err) {
 }
 
 static int admit(struct master *m, const Cluster__Call *call, vv_error *err) {
-    if (call->member != m->client->author.member)
+    if (call->node != m->client->writer.node)
         return vv_fail(err, -EREMOTE, "another master listens at %s now", m->endpoint.text);
     if (master_check(m, err) < 0) return err->code = -EAGAIN;
-    return stamp_take_in(share_clock(mirror_of(m->client)), call->stamp, err);
+    return hybrid_timestamp_observe(share_clock(mirror_of(m->client)), call->stamp, err);
 }
 
 int master_handle(void *master, struct channel *channel, const Cluster__Call *call, vv_error *err) {
@@ -136,7 +136,7 @@ int master_handle(void *master, struct channel *channel, const Cluster__Call *ca
         /* A master that is lost cannot tell whether its last change was made. */
         if (status < 0 && master_check(master, err) < 0) return vv_error_code(err);
     }
-    Cluster__Stamp stamp = stamp_of(share_clock(mirror_of(r.master->client)));
+    Cluster__HybridTimestamp stamp = stamp_of(share_clock(mirror_of(r.master->client)));
     Cluster__Answer answer;
     cluster__answer__init(&answer);
     answer.status = status == -ECANCELED ? -EAGAIN : status; /* The next master can do it. */

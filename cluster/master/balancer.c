@@ -1,4 +1,4 @@
-/* Moves regions between live members: to the mount, to even them out, and to merge them. */
+/* Moves regions between live nodes: to the mount, to even them out, and to merge them. */
 #include "cluster/master/layout.h"
 #include "region/join.h"
 #include "region/table.h"
@@ -8,8 +8,8 @@ enum {
     MERGES_A_ROUND = 16,
 };
 
-static int call_member(struct master *m, uint64_t member, Cluster__Call *call, vv_error *err) {
-    return client_try_member(m->client, member, call, CALL_REPEATABLE_LONG, err);
+static int call_node(struct master *m, uint64_t node, Cluster__Call *call, vv_error *err) {
+    return client_try_node(m->client, node, call, CALL_REPEATABLE_LONG, err);
 }
 
 static int move(struct master *m, uint64_t from, const object_ids *regions, uint64_t to,
@@ -20,9 +20,9 @@ static int move(struct master *m, uint64_t from, const object_ids *regions, uint
     call.other = to;
     Cluster__Call refresh = call_of(CLUSTER__METHOD__REFRESH);
     m->moves++;
-    const int status = call_member(m, from, &call, err);
+    const int status = call_node(m, from, &call, err);
     m->moves++;
-    return status < 0 ? status : call_member(m, to, &refresh, err);
+    return status < 0 ? status : call_node(m, to, &refresh, err);
 }
 
 /* ---- Balancing. These return whether they have moved any. ---- */
@@ -34,11 +34,11 @@ static int give_filesystem(struct master *m, const struct cluster_layout *l, vv_
     for (size_t i = 0; l->mount && status == 0 && i < l->servers.len; i++) {
         regions.len = 0;
         for (const struct placed_region *r = l->regions.at; r < l->regions.at + l->regions.len; r++)
-            if (r->is_of_filesystem && r->record.member == l->servers.at[i].member &&
+            if (r->is_of_filesystem && r->record.node == l->servers.at[i].node &&
                 !VEC_PUSH(&regions, r->record.region))
                 status = vv_fail_memory(err);
         if (status == 0 && regions.len > 0)
-            status = move(m, l->servers.at[i].member, &regions, l->mount, err);
+            status = move(m, l->servers.at[i].node, &regions, l->mount, err);
         has_moved |= regions.len > 0;
     }
     VEC_FREE(&regions);
@@ -50,7 +50,7 @@ static bool choose_spread(const struct cluster_layout *l, const struct server_lo
                           uint32_t count, object_ids *out) {
     uint64_t seen = 0;
     for (const struct placed_region *r = l->regions.at; r < l->regions.at + l->regions.len; r++)
-        if (r->record.member == from->member && ++seen * count / from->regions > out->len &&
+        if (r->record.node == from->node && ++seen * count / from->regions > out->len &&
             !VEC_PUSH(out, r->record.region))
             return false;
     return true;
@@ -70,7 +70,7 @@ static int even_out(struct master *m, struct cluster_layout *l, vv_error *err) {
     const uint32_t count = VV_MIN(share - idlest->regions, busiest->regions - share);
     object_ids regions = {0};
     const int status = choose_spread(l, busiest, VV_MIN(VV_MAX(count, 1), MOVES_AT_ONCE), &regions)
-                           ? move(m, busiest->member, &regions, idlest->member, err)
+                           ? move(m, busiest->node, &regions, idlest->node, err)
                            : vv_fail_memory(err);
     VEC_FREE(&regions);
     return status < 0 ? status : true;
@@ -123,7 +123,7 @@ static int try_merging_locked(struct master *m, struct varve_table *table, vv_sl
     Cluster__Call call = call_of(CLUSTER__METHOD__JOIN);
     call.table = table->id;
     call.row = wire_bytes(row);
-    return call_member(m, b.low_owner, &call, err);
+    return call_node(m, b.low_owner, &call, err);
 }
 
 int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, vv_error *err) {
@@ -147,7 +147,7 @@ struct merging {
 
 static uint64_t owner_in(const struct cluster_layout *l, uint64_t region) {
     for (size_t i = 0; i < l->regions.len; i++)
-        if (l->regions.at[i].record.region == region) return l->regions.at[i].record.member;
+        if (l->regions.at[i].record.region == region) return l->regions.at[i].record.node;
     return 0;
 }
 
@@ -158,9 +158,9 @@ static int merge_pair(void *context, uint64_t low, uint64_t high) {
     if (low == g->last_high || !low_owner || !high_owner) return 0;
     g->last_high = high;
     const object_ids moved = {&high, 1, 1};
-    Cluster__Call tidy = call_of(CLUSTER__METHOD__TIDY);
+    Cluster__Call clean_up = call_of(CLUSTER__METHOD__CLEAN_UP);
     if ((high_owner != low_owner && move(g->master, high_owner, &moved, low_owner, g->err) < 0) ||
-        call_member(g->master, low_owner, &tidy, g->err) < 0)
+        call_node(g->master, low_owner, &clean_up, g->err) < 0)
         return vv_error_code(g->err);
     return ++g->count == MERGES_A_ROUND;
 }

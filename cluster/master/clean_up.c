@@ -1,4 +1,4 @@
-/* The round that clears up after members: their records on the board, their trash, small regions.
+/* The round that clears up after nodes: their records on the metastore, their trash, small regions.
  */
 #include "cluster/client/changes.h"
 #include "cluster/master/state.h"
@@ -7,18 +7,18 @@
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/metastore/owners.h"
 
-/* ---- The board ---- */
+/* ---- The metastore ---- */
 
 /* When all have answered, each has finished with these batches, and has their outcomes in its log.
  */
 static int remove_decisions(struct client *c, vv_error *err) {
     decision_list old = {0};
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    int status = decisions_list(c->site->pool, &old, err);
+    int status = decisions_list(c->cluster->pool, &old, err);
     if (status == 0 && old.len > 0)
         status = client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err);
     for (size_t i = 0; status == 0 && i < old.len; i++)
-        status = decision_remove(&c->author, old.at[i], err);
+        status = decision_remove(&c->writer, old.at[i], err);
     VEC_FREE(&old);
     return status;
 }
@@ -44,7 +44,7 @@ static void free_strays(struct strays *s) {
 /* Returns whether there may be records or manifests of regions that the catalog does not list. */
 static int find_strays(struct client *c, struct strays *s, vv_error *err) {
     free_strays(s);
-    if (owners_read(c->site->pool, &s->owners, err) < 0 ||
+    if (owners_read(c->cluster->pool, &s->owners, err) < 0 ||
         object_list_ids(c->mirror.env, OBJECT_MANIFEST, &s->manifests, err) < 0 ||
         share_refresh(mirror_of(c), SHARE_TABLES, err) < 0)
         return vv_error_code(err);
@@ -60,31 +60,31 @@ static int remove_found_strays(struct client *c, struct strays *s, vv_error *err
     int status = find_strays(c, s, err);
     for (size_t i = 0; status >= 0 && i < s->owners.len; i++)
         if (!object_ids_have(&s->regions, s->owners.at[i].region))
-            status = owners_delete(&c->author, s->owners.at[i].region, err);
+            status = owners_delete(&c->writer, s->owners.at[i].region, err);
     for (size_t i = 0; status >= 0 && i < s->manifests.len; i++)
         if (!object_ids_have(&s->regions, s->manifests.at[i]))
             status = object_try_remove(env, OBJECT_MANIFEST, s->manifests.at[i], err);
     return VV_MIN(status, 0);
 }
 
-/* With the pen, as a split writes these before it writes the catalog. */
+/* With the catalog lock, as a split writes these before it writes the catalog. */
 static int remove_strays(struct client *c, vv_error *err) {
     struct strays s = {0};
     int status = find_strays(c, &s, err);
-    if (status > 0 && (status = pen_take(&c->author, err)) == 0) {
+    if (status > 0 && (status = catalog_lock_take(&c->writer, err)) == 0) {
         status = remove_found_strays(c, &s, err);
         vv_error ignored; /* Others take it in the end. */
-        (void)pen_put_down(&c->author, &ignored);
+        (void)catalog_lock_release(&c->writer, &ignored);
     }
     free_strays(&s);
     return status;
 }
 
-static int remove_receipts(struct client *c, vv_error *err) {
-    member_list members = {0};
-    int status = roster_list(c->site->pool, &members, err);
-    if (status == 0) status = receipts_remove_old(&c->author, &members, err);
-    VEC_FREE(&members);
+static int remove_dedup_records(struct client *c, vv_error *err) {
+    node_list nodes = {0};
+    int status = membership_list(c->cluster->pool, &nodes, err);
+    if (status == 0) status = dedup_records_remove_old(&c->writer, &nodes, err);
+    VEC_FREE(&nodes);
     return status;
 }
 
@@ -108,10 +108,10 @@ static int look_at_manifests(struct master *m, vv_error *err) {
     return status;
 }
 
-int master_tidy(struct master *m, vv_error *err) {
+int master_clean_up(struct master *m, vv_error *err) {
     struct client *const c = m->client;
-    if (look_at_manifests(m, err) < 0 || remove_strays(c, err) < 0 || remove_receipts(c, err) < 0 ||
-        remove_decisions(c, err) < 0)
+    if (look_at_manifests(m, err) < 0 || remove_strays(c, err) < 0 ||
+        remove_dedup_records(c, err) < 0 || remove_decisions(c, err) < 0)
         return vv_error_code(err);
     return client_file_seconds(c, NULL, err);
 }

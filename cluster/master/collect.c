@@ -1,4 +1,4 @@
-/* Applies retention and finishes erasures, in the steps of table/gc.c, with the members doing the
+/* Applies retention and finishes erasures, in the steps of table/gc.c, with the nodes doing the
  * rewriting. */
 #include "base/thread.h"
 #include "cluster/client/changes.h"
@@ -28,12 +28,12 @@ static void hold_regions_still(struct master *m) {
 /* ---- Thinning. These return whether any time was removed. ---- */
 
 /* The pins first: whoever makes a snapshot has its time pinned until the row is there. */
-static int thin_with_pen(struct client *c, struct time_window sacrificed, vv_error *err) {
+static int thin_with_catalog_lock(struct client *c, struct time_window sacrificed, vv_error *err) {
     time_list pinned = {0};
     time_list named = {0};
     struct rules *planned = NULL;
     int status = client_refresh_rules(c, true, err);
-    if (status == 0) status = pins_gather(&c->author, &pinned, err);
+    if (status == 0) status = pins_gather(&c->writer, &pinned, err);
     if (status == 0) status = snapshots_get_times(client_handle(c), &named, err);
     if (status == 0)
         status = thinning_plan(mirror_of(c), &(struct thinning){NULL, sacrificed, &named}, &planned,
@@ -48,17 +48,17 @@ static int thin_with_pen(struct client *c, struct time_window sacrificed, vv_err
 static int try_thinning(struct client *c, struct time_window sacrificed, vv_error *err) {
     /* The master's own scans have ended, and must not keep their times. */
     if (client_hear_all(c, err) < 0 || pins_post(&c->pins, err) < 0 ||
-        pen_take(&c->author, err) < 0)
+        catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
-    const int status = thin_with_pen(c, sacrificed, err);
+    const int status = thin_with_catalog_lock(c, sacrificed, err);
     vv_error ignored; /* Others take it in the end. */
-    (void)pen_put_down(&c->author, &ignored);
+    (void)catalog_lock_release(&c->writer, &ignored);
     return status;
 }
 
 static int thin(struct master *m, struct time_window sacrificed, vv_error *err) {
     struct varve_table *snapshots = NULL;
-    if (client_own_table(m->client, SNAPSHOTS_TABLE, &snapshots, err) == 0)
+    if (client_system_table(m->client, SNAPSHOTS_TABLE, &snapshots, err) == 0)
         snapshots_expire(client_handle(m->client), snapshots, mirror_of(m->client));
     struct retry retry = retry_begin(m->client);
     int status = 0;
@@ -71,12 +71,12 @@ static int thin(struct master *m, struct time_window sacrificed, vv_error *err) 
 
 /* ---- Erasing ---- */
 
-/* A region that moves meanwhile may go from a member that had yet to rewrite it to one that has
+/* A region that moves meanwhile may go from a node that had yet to rewrite it to one that has
  * finished. */
 static int try_rewriting(struct master *m, vv_error *damage, vv_error *err) {
-    struct pool *const pool = m->client->site->pool;
-    uint64_t rosters[2] = {0};
-    if (roster_get_edition(pool, &rosters[0], err) < 0) return vv_error_code(err);
+    struct pool *const pool = m->client->cluster->pool;
+    uint64_t memberships[2] = {0};
+    if (membership_get_schema_version(pool, &memberships[0], err) < 0) return vv_error_code(err);
     const int unassigned = master_assign(m, err);
     if (unassigned != 0)
         return unassigned < 0 ? unassigned : vv_fail(err, -EAGAIN, "a region has no server");
@@ -84,9 +84,10 @@ static int try_rewriting(struct master *m, vv_error *damage, vv_error *err) {
     if (tell_all(m, CLUSTER__METHOD__SCRUB, 0, err) < 0) return vv_error_code(err);
     const int status = tell_all(m, CLUSTER__METHOD__RECLAIM, true, err);
     if (status == -EBADMSG) *damage = *err;
-    if ((status < 0 && status != -EBADMSG) || roster_get_edition(pool, &rosters[1], err) < 0)
+    if ((status < 0 && status != -EBADMSG) ||
+        membership_get_schema_version(pool, &memberships[1], err) < 0)
         return vv_error_code(err);
-    const bool has_stood_still = moves == m->moves && rosters[0] == rosters[1];
+    const bool has_stood_still = moves == m->moves && memberships[0] == memberships[1];
     return has_stood_still ? 0 : vv_fail(err, -EAGAIN, "regions keep moving");
 }
 
@@ -112,7 +113,7 @@ static int end_erasure(struct master *m, vv_error *err) {
         object_try_remove(env, OBJECT_ERASURES, 0, err) < 0 ||
         client_refresh_rules(c, true, err) < 0)
         return vv_error_code(err);
-    pool_drop_caches(c->site->pool);
+    pool_drop_caches(c->cluster->pool);
     return tell_all(m, CLUSTER__METHOD__REFRESH, 0, err);
 }
 

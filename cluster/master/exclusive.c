@@ -21,35 +21,36 @@ enum {
     POLL_MS = 20,
 };
 
-struct alone {
-    struct site *site;
+struct exclusive {
+    struct cluster_handle *cluster;
     struct lease *lease;
-    struct author author;
+    struct writer_id writer;
     struct env *env;
     bool is_unrecovered;
     struct cipher_key unlocked;
     const struct cipher_key *key; /* Or NULL. */
 };
 
-int alone_register(const char *address, const struct credentials *credentials, const char *pool,
-                   bool reattaches, vv_error *err) {
-    return site_make(address, credentials, pool, reattaches ? SITE_REATTACH : SITE_NEW, err);
+int exclusive_register(const char *address, const struct credentials *credentials, const char *pool,
+                       bool reattaches, vv_error *err) {
+    return cluster_handle_create(address, credentials, pool,
+                                 reattaches ? CLUSTER_REATTACH : CLUSTER_NEW, err);
 }
 
-static int use_log_of(struct alone *a, uint64_t member, vv_error *err) {
+static int use_log_of(struct exclusive *a, uint64_t node, vv_error *err) {
     if (a->env) a->env->ops->destroy(a->env);
-    a->env = env_rados_new(&a->author, (struct env_rados_options){member, .is_alone = true});
+    a->env = env_rados_new(&a->writer, (struct env_rados_options){node, .is_exclusive = true});
     return a->env ? 0 : vv_fail_memory(err);
 }
 
-static bool is_repair(enum alone_use use) {
-    return use == ALONE_TO_REPAIR || use == ALONE_TO_REPAIR_LOG;
+static bool is_repair(enum exclusive_use use) {
+    return use == EXCLUSIVE_TO_REPAIR || use == EXCLUSIVE_TO_REPAIR_LOG;
 }
 
 /* Before anyone is asked to step aside. A store whose keys are lost can still be repaired. */
-static int find_key(struct alone *a, const struct alone_options *options, vv_error *err) {
+static int find_key(struct exclusive *a, const struct exclusive_options *options, vv_error *err) {
     a->key = options->key;
-    if (options->use == ALONE_TO_MAKE || options->key || options->secret.len == 0) return 0;
+    if (options->use == EXCLUSIVE_TO_CREATE || options->key || options->secret.len == 0) return 0;
     const int found = keys_unlock(a->env, options->secret, &a->unlocked, err);
     if (found > 0) a->key = &a->unlocked;
     return found < 0 && !(is_repair(options->use) && is_damage(found)) ? found : 0;
@@ -57,18 +58,18 @@ static int find_key(struct alone *a, const struct alone_options *options, vv_err
 
 /* ---- Getting it alone ---- */
 
-/* Fills the list with the members that have died, once no others are left. */
-static int await_members(struct alone *a, member_list *dead, vv_error *err) {
+/* Fills the list with the nodes that have died, once no others are left. */
+static int await_nodes(struct exclusive *a, node_list *dead, vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + STEPPING_ASIDE_MS * VV_NS_PER_MS;
-    member_list all = {0};
+    node_list all = {0};
     int status = 0;
     for (;; thread_sleep_ms(POLL_MS)) {
-        if ((status = roster_list(a->site->pool, &all, err)) < 0 ||
-            (status = recover_fence_dead(&a->author, a->lease, dead, err)) < 0)
+        if ((status = membership_list(a->cluster->pool, &all, err)) < 0 ||
+            (status = recover_fence_dead(&a->writer, a->lease, dead, err)) < 0)
             break;
-        const struct member_record *staying = NULL;
+        const struct node_record *staying = NULL;
         for (size_t i = 0; i < all.len; i++)
-            if (all.at[i].id != a->author.member && !roster_among(dead, all.at[i].id))
+            if (all.at[i].id != a->writer.node && !membership_among(dead, all.at[i].id))
                 staying = &all.at[i];
         if (!staying) break;
         if (thread_now_ns() < deadline_ns) continue;
@@ -81,24 +82,25 @@ static int await_members(struct alone *a, member_list *dead, vv_error *err) {
 }
 
 /* The writer's first, since that is the one which is not given up for the asking. */
-static int take_locks(struct alone *a, const struct alone_options *options, vv_error *err) {
+static int take_locks(struct exclusive *a, const struct exclusive_options *options, vv_error *err) {
     static const enum lease_lock locks[] = {LOCK_WRITER, LOCK_SOLE, LOCK_MASTER, LOCK_FILES};
-    if (lease_open(a->site, LEASE_OF_COMMAND_MS, &a->lease, err) < 0) return vv_error_code(err);
+    if (lease_open(a->cluster, LEASE_OF_COMMAND_MS, &a->lease, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(locks); i++)
         if (lease_lock_waiting(a->lease, locks[i], options->purpose,
                                locks[i] == LOCK_MASTER ? STEPPING_ASIDE_MS : options->wait_ms,
                                err) < 0)
             return vv_error_code(err);
-    /* Joining waits for the pen, which one of them may have died with. */
-    member_list dead = {0};
-    const int status = recover_fence_dead(&a->author, a->lease, &dead, err);
+    /* Joining waits for the catalog lock, which one of them may have died with. */
+    node_list dead = {0};
+    const int status = recover_fence_dead(&a->writer, a->lease, &dead, err);
     VEC_FREE(&dead);
-    return status < 0 ? status : roster_join(&a->author, lease_id(a->lease), ROLE_SOLE, NULL, err);
+    return status < 0 ? status
+                      : membership_join(&a->writer, lease_id(a->lease), ROLE_SOLE, NULL, err);
 }
 
 /* ---- Making it a local store ---- */
 
-static int change_root(struct alone *a, int64_t flushed, bool may_go_back, int64_t floor,
+static int change_root(struct exclusive *a, int64_t flushed, bool may_go_back, int64_t lower_bound,
                        vv_error *err) {
     struct root root = {0};
     a->env->key = a->key;
@@ -107,80 +109,81 @@ static int change_root(struct alone *a, int64_t flushed, bool may_go_back, int64
         status = vv_error_code(err);
     if (status > 0 && root.catalog != 0) {
         root.flushed = may_go_back ? VV_MAX(flushed, root.created) : VV_MAX(flushed, root.flushed);
-        root.clock.floor = VV_MAX(root.clock.floor, VV_MAX(floor, flushed));
+        root.clock.lower_bound = VV_MAX(root.clock.lower_bound, VV_MAX(lower_bound, flushed));
         status = root_save(a->env, &root, err);
     }
     a->env->key = NULL;
     return VV_MIN(status, 0);
 }
 
-/* To a repair, it is then a local store whose one log, if any, is this member's. */
-static int stand_in_for(struct alone *a, uint64_t member, bool shows_log, vv_error *err) {
-    struct receipts left;
-    int64_t ceiling = 0;
-    receipts_init(&left);
-    int status = receipts_load(&left, a->site->pool, member, err);
-    if (status >= 0) status = roster_get_ceiling(a->site->pool, member, &ceiling, err);
+/* To a repair, it is then a local store whose one log, if any, is this node's. */
+static int stand_in_for(struct exclusive *a, uint64_t node, bool shows_log, vv_error *err) {
+    struct dedup_records left;
+    int64_t upper_bound = 0;
+    dedup_records_init(&left);
+    int status = dedup_records_load(&left, a->cluster->pool, node, err);
+    if (status >= 0) status = membership_get_upper_bound(a->cluster->pool, node, &upper_bound, err);
     vv_error ignored; /* The root may be what is damaged. */
-    if (status >= 0) (void)change_root(a, left.flushed, true, ceiling, &ignored);
-    receipts_destroy(&left);
+    if (status >= 0) (void)change_root(a, left.flushed, true, upper_bound, &ignored);
+    dedup_records_destroy(&left);
     a->is_unrecovered = true;
     if (status < 0 || !shows_log) return VV_MIN(status, 0);
-    if (use_log_of(a, member, err) < 0) return vv_error_code(err);
+    if (use_log_of(a, node, err) < 0) return vv_error_code(err);
     a->env->key = a->key;
-    status = damaged_log_settle(&a->author, member, a->env, err);
+    status = damaged_log_settle(&a->writer, node, a->env, err);
     a->env->key = NULL;
     return status == -ENOKEY ? 0 : status; /* The key may be what is damaged. */
 }
 
 /* A repair commits to the filesystem, so it must see the mount's log. A server's it sees only if
  * mending the other files has not been enough for that server to be recovered. */
-static int recover_dead(struct alone *a, const member_list *dead, enum alone_use use,
+static int recover_dead(struct exclusive *a, const node_list *dead, enum exclusive_use use,
                         vv_error *err) {
-    const struct recovery how = {&a->author, a->key, true};
-    const struct member_record *damaged = NULL;
+    const struct recovery how = {&a->writer, a->key, true};
+    const struct node_record *damaged = NULL;
     for (size_t i = 0; i < dead->len; i++) {
         if (dead->at[i].role == ROLE_SOLE) continue;
-        const int status = recover_member(&how, &dead->at[i], err);
+        const int status = recover_node(&how, &dead->at[i], err);
         if (status < 0 && !(is_repair(use) && is_damage(status))) return status;
         if (status < 0 && (!damaged || damaged->role != ROLE_MOUNT)) damaged = &dead->at[i];
     }
     if (!damaged) return 0;
-    return stand_in_for(a, damaged->id, damaged->role == ROLE_MOUNT || use == ALONE_TO_REPAIR_LOG,
-                        err);
+    return stand_in_for(a, damaged->id,
+                        damaged->role == ROLE_MOUNT || use == EXCLUSIVE_TO_REPAIR_LOG, err);
 }
 
-/* The owners' records have the times that the members had reached, and a local store has them in
+/* The owners' records have the times that the nodes had reached, and a local store has them in
  * its root. */
-static int fold_owners(struct alone *a, vv_error *err) {
+static int coalesce_owners(struct exclusive *a, vv_error *err) {
     ownership_list owners = {0};
     struct ownership latest = {0};
-    int status = owners_read(a->site->pool, &owners, err);
-    if (status == 0) status = roster_get_floor(a->site->pool, &latest.floor, err);
+    int status = owners_read(a->cluster->pool, &owners, err);
+    if (status == 0)
+        status = membership_get_lower_bound(a->cluster->pool, &latest.lower_bound, err);
     for (size_t i = 0; i < owners.len; i++) {
         latest.last_commit = VV_MAX(latest.last_commit, owners.at[i].last_commit);
-        latest.floor = VV_MAX(latest.floor, owners.at[i].floor);
+        latest.lower_bound = VV_MAX(latest.lower_bound, owners.at[i].lower_bound);
     }
-    if (status == 0 && latest.floor > 0)
-        status = change_root(a, latest.last_commit, false, latest.floor, err);
+    if (status == 0 && latest.lower_bound > 0)
+        status = change_root(a, latest.last_commit, false, latest.lower_bound, err);
     for (size_t i = 0; status == 0 && i < owners.len; i++)
-        status = owners_delete(&a->author, owners.at[i].region, err);
+        status = owners_delete(&a->writer, owners.at[i].region, err);
     VEC_FREE(&owners);
     return status;
 }
 
 /* Opening it also replays the store's own log, which only one who has it alone writes. */
-static int file_seconds(struct alone *a, bool must_open, vv_error *err) {
+static int file_seconds(struct exclusive *a, bool must_open, vv_error *err) {
     time_list seconds = {0};
     struct varve *db = NULL;
-    int status = seconds_list(a->site->pool, &seconds, err);
+    int status = seconds_list(a->cluster->pool, &seconds, err);
     if (status == 0 && (must_open || seconds.len > 0))
         status = embedded_open_as(a->env, NULL, &(struct embedding){EMBEDDED_INLINE, .key = a->key},
                                   &db, err);
     if (db) status = changes_add(db->regions, &seconds, err);
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
-    if (status == 0) status = seconds_remove(&a->author, &seconds, err);
+    if (status == 0) status = seconds_remove(&a->writer, &seconds, err);
     VEC_FREE(&seconds);
     return status;
 }
@@ -191,22 +194,22 @@ static int protect_file(struct pool *pool, const char *file, vv_error *err) {
     return status == -ENOENT ? 0 : status;
 }
 
-static int clear_condemned(struct alone *a, vv_error *err) {
-    struct census condemned = {0};
-    int status = condemned_load(a->site->pool, &condemned, NULL, err);
-    for (size_t i = 0; status == 0 && i < condemned.packs.len; i++)
-        status = protect_file(a->site->pool,
-                              object_name(OBJECT_PACK, condemned.packs.at[i].id).text, err);
-    census_free(&condemned);
-    return status < 0 ? status : condemned_store(&a->author, &(struct census){0}, true, err);
+static int clear_sweep_set(struct exclusive *a, vv_error *err) {
+    struct mark_bitmap sweep_set = {0};
+    int status = sweep_set_load(a->cluster->pool, &sweep_set, NULL, err);
+    for (size_t i = 0; status == 0 && i < sweep_set.packs.len; i++)
+        status = protect_file(a->cluster->pool,
+                              object_name(OBJECT_PACK, sweep_set.packs.at[i].id).text, err);
+    mark_bitmap_free(&sweep_set);
+    return status < 0 ? status : sweep_set_store(&a->writer, &(struct mark_bitmap){0}, true, err);
 }
 
-static int delete_from_trash(void *author, const char *name, vv_slice value, vv_error *err) {
+static int delete_from_trash(void *writer, const char *name, vv_slice value, vv_error *err) {
     (void)value;
-    if (protect_file(((struct author *)author)->pool, name, err) < 0) return vv_error_code(err);
-    const struct board_change change = board_begin(author);
-    board_delete(change, board_key_named(BOARD_TRASH, name).text);
-    return board_commit(change, err);
+    if (protect_file(((struct writer_id *)writer)->pool, name, err) < 0) return vv_error_code(err);
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_delete(change, metastore_key_named(METASTORE_TRASH, name).text);
+    return metastore_commit(change, err);
 }
 
 /* A store that is yet to be made, is damaged or has another key is for the caller to find so. */
@@ -214,69 +217,73 @@ static bool is_unreadable(int status) {
     return is_damage(status) || status == -ENOENT || status == -ENODATA || status == -ENOKEY;
 }
 
-static int make_local(struct alone *a, const member_list *dead, enum alone_use use, vv_error *err) {
-    a->author.is_exclusive = true;
+static int make_local(struct exclusive *a, const node_list *dead, enum exclusive_use use,
+                      vv_error *err) {
+    a->writer.is_exclusive = true;
     /* A copy or a repair may bring back what these two lists have given up. */
-    if (board_list(a->site->pool, BOARD_TRASH, delete_from_trash, &a->author, err) < 0 ||
-        clear_condemned(a, err) < 0 || recover_dead(a, dead, use, err) < 0)
+    if (metastore_list(a->cluster->pool, METASTORE_TRASH, delete_from_trash, &a->writer, err) < 0 ||
+        clear_sweep_set(a, err) < 0 || recover_dead(a, dead, use, err) < 0)
         return vv_error_code(err);
     if (a->is_unrecovered) return 0;
-    bool was_alone = false;
-    for (size_t i = 0; i < dead->len; i++) was_alone |= dead->at[i].role == ROLE_SOLE;
-    int status = use == ALONE_TO_MAKE ? 0 : fold_owners(a, err);
-    if (status == 0 && use != ALONE_TO_MAKE) status = file_seconds(a, was_alone, err);
+    bool was_exclusive = false;
+    for (size_t i = 0; i < dead->len; i++) was_exclusive |= dead->at[i].role == ROLE_SOLE;
+    int status = use == EXCLUSIVE_TO_CREATE ? 0 : coalesce_owners(a, err);
+    if (status == 0 && use != EXCLUSIVE_TO_CREATE) status = file_seconds(a, was_exclusive, err);
     if (is_unreadable(status)) status = 0;
     for (size_t i = 0; status == 0 && i < dead->len; i++)
-        if (dead->at[i].role == ROLE_SOLE) status = roster_remove(&a->author, dead->at[i].id, err);
+        if (dead->at[i].role == ROLE_SOLE)
+            status = membership_remove(&a->writer, dead->at[i].id, err);
     return status;
 }
 
-static int take(struct alone *a, const char *address, const struct alone_options *options,
+static int take(struct exclusive *a, const char *address, const struct exclusive_options *options,
                 vv_error *err) {
-    if (site_open(address, options->credentials, &a->site, err) < 0) return vv_error_code(err);
-    a->author.pool = a->site->pool;
-    if (options->use == ALONE_TO_LOOK) return env_rados_snapshot(a->site->pool, true, &a->env, err);
-    member_list dead = {0};
+    if (cluster_handle_open(address, options->credentials, &a->cluster, err) < 0)
+        return vv_error_code(err);
+    a->writer.pool = a->cluster->pool;
+    if (options->use == EXCLUSIVE_TO_READ)
+        return env_rados_snapshot(a->cluster->pool, true, &a->env, err);
+    node_list dead = {0};
     const bool is_taken = use_log_of(a, 0, err) == 0 && find_key(a, options, err) == 0 &&
-                          take_locks(a, options, err) == 0 && await_members(a, &dead, err) == 0 &&
+                          take_locks(a, options, err) == 0 && await_nodes(a, &dead, err) == 0 &&
                           make_local(a, &dead, options->use, err) == 0;
     VEC_FREE(&dead);
     return is_taken ? 0 : vv_error_code(err);
 }
 
-int alone_open(const char *address, const struct alone_options *options, struct alone **out,
-               vv_error *err) {
-    struct alone *const a = calloc(1, sizeof *a);
+int exclusive_open(const char *address, const struct exclusive_options *options,
+                   struct exclusive **out, vv_error *err) {
+    struct exclusive *const a = calloc(1, sizeof *a);
     if (!a) return vv_fail_memory(err);
     if (take(a, address, options, err) < 0) {
-        alone_close(a);
+        exclusive_close(a);
         return vv_error_code(err);
     }
     *out = a;
     return 0;
 }
 
-struct env *alone_env(const struct alone *a) {
+struct env *exclusive_env(const struct exclusive *a) {
     return a->env;
 }
 
-bool alone_is_unrecovered(const struct alone *a) {
+bool exclusive_is_unrecovered(const struct exclusive *a) {
     return a->is_unrecovered;
 }
 
-int alone_note_rewind(struct alone *a, vv_error *err) {
-    return roster_note_rewind(&a->author, err);
+int exclusive_note_rewind(struct exclusive *a, vv_error *err) {
+    return membership_note_rewind(&a->writer, err);
 }
 
-void alone_close(struct alone *a) {
+void exclusive_close(struct exclusive *a) {
     if (!a) return;
     if (a->env) a->env->ops->destroy(a->env);
     vv_error ignored; /* A master does it. */
-    /* While its record stays, nobody recovers a member without also taking the strays. */
-    if (a->author.member && !a->is_unrecovered)
-        (void)roster_remove(&a->author, a->author.member, &ignored);
+    /* While its record stays, nobody recovers a node without also taking the strays. */
+    if (a->writer.node && !a->is_unrecovered)
+        (void)membership_remove(&a->writer, a->writer.node, &ignored);
     lease_close(a->lease);
-    site_close(a->site);
+    cluster_handle_close(a->cluster);
     cipher_key_wipe(&a->unlocked);
     free(a);
 }

@@ -15,32 +15,32 @@ static int add_region(void *context, const struct varve_table *table, uint64_t r
     struct cluster_layout *const l = r->layout;
     struct placed_region placed = {ownership_among(&r->owners, region),
                                    client_is_of_filesystem(table->schema), false};
-    placed.has_member = roster_among(&l->members, placed.record.member) != NULL;
+    placed.has_node = membership_among(&l->nodes, placed.record.node) != NULL;
     for (size_t i = 0; i < l->servers.len; i++)
-        l->servers.at[i].regions += l->servers.at[i].member == placed.record.member;
+        l->servers.at[i].regions += l->servers.at[i].node == placed.record.node;
     return !VEC_PUSH(&l->regions, placed);
 }
 
-static bool sort_members(struct cluster_layout *l) {
-    for (size_t i = 0; i < l->members.len; i++) {
-        const struct member_record *const member = &l->members.at[i];
-        if (member->is_fenced) continue;
-        if (member->role == ROLE_MOUNT) l->mount = member->id;
-        if (member->role == ROLE_SERVER &&
-            !VEC_PUSH(&l->servers, (struct server_load){.member = member->id}))
+static bool sort_nodes(struct cluster_layout *l) {
+    for (size_t i = 0; i < l->nodes.len; i++) {
+        const struct node_record *const node = &l->nodes.at[i];
+        if (node->is_fenced) continue;
+        if (node->role == ROLE_MOUNT) l->mount = node->id;
+        if (node->role == ROLE_SERVER &&
+            !VEC_PUSH(&l->servers, (struct server_load){.node = node->id}))
             return false;
     }
     return true;
 }
 
-/* The roster last: an owner that it lacks has then left for good, and has not just joined. */
+/* The membership last: an owner that it lacks has then left for good, and has not just joined. */
 int cluster_layout_read(struct master *m, struct cluster_layout *out, vv_error *err) {
     struct client *const c = m->client;
     struct reading r = {.layout = out};
     int status = share_refresh(mirror_of(c), SHARE_TABLES, err);
-    if (status == 0) status = owners_read(c->site->pool, &r.owners, err);
-    if (status == 0) status = roster_list(c->site->pool, &out->members, err);
-    if (status == 0 && (!sort_members(out) || share_visit_placements(mirror_of(c), add_region, &r)))
+    if (status == 0) status = owners_read(c->cluster->pool, &r.owners, err);
+    if (status == 0) status = membership_list(c->cluster->pool, &out->nodes, err);
+    if (status == 0 && (!sort_nodes(out) || share_visit_placements(mirror_of(c), add_region, &r)))
         status = vv_fail_memory(err);
     VEC_FREE(&r.owners);
     return status;
@@ -49,7 +49,7 @@ int cluster_layout_read(struct master *m, struct cluster_layout *out, vv_error *
 void cluster_layout_free(struct cluster_layout *l) {
     VEC_FREE(&l->regions);
     VEC_FREE(&l->servers);
-    VEC_FREE(&l->members);
+    VEC_FREE(&l->nodes);
     l->mount = 0;
 }
 

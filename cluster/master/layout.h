@@ -7,11 +7,11 @@
 struct placed_region {
     struct ownership record;
     bool is_of_filesystem;
-    bool has_member; /* Its owner is on the roster, though perhaps dead. */
+    bool has_node; /* Its owner is on the membership, though perhaps dead. */
 };
 
 struct server_load {
-    uint64_t member;
+    uint64_t node;
     uint32_t regions;
 };
 
@@ -19,7 +19,7 @@ struct cluster_layout {                /* Start it zeroed. */
     VEC(struct placed_region) regions; /* By table, and then by row. */
     VEC(struct server_load) servers;   /* Those that are not fenced. */
     uint64_t mount;                    /* The one that writes, or 0. */
-    member_list members;
+    node_list nodes;
 };
 
 int cluster_layout_read(struct master *m, struct cluster_layout *out, vv_error *err);

@@ -16,7 +16,7 @@ static const struct {
 } duties[DUTY_COUNT] = {
     [DUTY_WATCH] = {"varve-watch", "watch the members", master_watch, 200 * VV_NS_PER_MS},
     [DUTY_ARRANGE] = {"varve-arrange", "balance the regions", master_arrange, 2 * VV_NS_PER_S},
-    [DUTY_TIDY] = {"varve-tidy", "tidy up", master_tidy, 5 * VV_NS_PER_S},
+    [DUTY_CLEAN_UP] = {"varve-tidy", "tidy up", master_clean_up, 5 * VV_NS_PER_S},
     [DUTY_COLLECT] = {"varve-gc", "apply retention", master_collect_if_due, VV_NS_PER_S},
 };
 
@@ -73,7 +73,7 @@ int master_lock_files(struct master *m, bool waits, vv_error *err) {
 void master_unlock_files(struct master *m) {
     vv_error cause;
     /* Or everyone who checks or copies would wait until this master's next use of it. */
-    if (lease_unlock(m->lease, LOCK_FILES, &cause) < 0) m->client->author.is_lost = true;
+    if (lease_unlock(m->lease, LOCK_FILES, &cause) < 0) m->client->writer.is_lost = true;
     pthread_mutex_unlock(&m->files_mu);
 }
 
@@ -87,27 +87,28 @@ const struct endpoint *master_endpoint(const struct master *m) {
 }
 
 int master_check(struct master *m, vv_error *err) {
-    return node_check(&m->client->mirror, m->lease, err);
+    return shared_store_check(&m->client->mirror, m->lease, err);
 }
 
-/* Joining waits for the pen, which the last master, or a server, may have died with. */
+/* Joining waits for the catalog lock, which the last master, or a server, may have died with. */
 static int fence_dead(struct master *m, vv_error *err) {
-    member_list dead = {0};
-    const int status = recover_fence_dead(&m->client->author, m->lease, &dead, err);
+    node_list dead = {0};
+    const int status = recover_fence_dead(&m->client->writer, m->lease, &dead, err);
     VEC_FREE(&dead);
     return status;
 }
 
 /* It joins first and looks afterwards; a command that wants the store does the reverse. */
-static int begin_term(struct master *m, struct site *site, const char *listen,
+static int begin_term(struct master *m, struct cluster_handle *cluster, const char *listen,
                       const struct varve_options *options, vv_error *err) {
-    if (listener_open(site->tls, listen, &m->listener, err) < 0 ||
-        roster_check_open(site->pool, m->lease, err) < 0 ||
-        client_new(site, options, &m->client, err) < 0 || fence_dead(m, err) < 0)
+    if (listener_open(cluster->tls, listen, &m->listener, err) < 0 ||
+        membership_check_open(cluster->pool, m->lease, err) < 0 ||
+        client_new(cluster, options, &m->client, err) < 0 || fence_dead(m, err) < 0)
         return vv_error_code(err);
     m->endpoint = *listener_endpoint(m->listener);
-    if (roster_join(&m->client->author, lease_id(m->lease), ROLE_MASTER, &m->endpoint, err) < 0 ||
-        roster_check_open(site->pool, m->lease, err) < 0 ||
+    if (membership_join(&m->client->writer, lease_id(m->lease), ROLE_MASTER, &m->endpoint, err) <
+            0 ||
+        membership_check_open(cluster->pool, m->lease, err) < 0 ||
         listener_start(m->listener, master_handle, m, err) < 0)
         return vv_error_code(err);
     m->duties[DUTY_WATCH].is_woken = true;
@@ -120,7 +121,7 @@ static int begin_term(struct master *m, struct site *site, const char *listen,
     return 0;
 }
 
-int master_open(struct site *site, struct lease *lease, const char *listen,
+int master_open(struct cluster_handle *cluster, struct lease *lease, const char *listen,
                 const struct varve_options *options, struct master **out, vv_error *err) {
     struct master *const m = calloc(1, sizeof *m);
     if (!m) return vv_fail_memory(err);
@@ -130,7 +131,7 @@ int master_open(struct site *site, struct lease *lease, const char *listen,
     pthread_mutex_init(&m->moving_mu, NULL);
     pthread_mutex_init(&m->mu, NULL);
     pthread_cond_init(&m->changed, NULL);
-    if (begin_term(m, site, listen, options, err) < 0) {
+    if (begin_term(m, cluster, listen, options, err) < 0) {
         master_close(m);
         return vv_error_code(err);
     }
@@ -148,9 +149,9 @@ void master_close(struct master *m) {
     for (enum duty duty = 0; duty < DUTY_COUNT; duty++)
         if (m->duties[duty].is_running) pthread_join(m->duties[duty].thread, NULL);
     vv_error ignored; /* The next master does it. */
-    struct author *const author = m->client ? &m->client->author : NULL;
-    if (author && author->member && pins_post(&m->client->pins, &ignored) == 0)
-        (void)roster_remove(author, author->member, &ignored);
+    struct writer_id *const writer = m->client ? &m->client->writer : NULL;
+    if (writer && writer->node && pins_post(&m->client->pins, &ignored) == 0)
+        (void)membership_remove(writer, writer->node, &ignored);
     (void)varve_close(client_handle(m->client), &ignored);
     VEC_FREE(&m->unlisted);
     pthread_cond_destroy(&m->changed);

@@ -1,4 +1,4 @@
-/* The master: recovers dead members, gives out, balances and merges regions, and runs changes of
+/* The master: recovers dead nodes, gives out, balances and merges regions, and runs changes of
  * schema and collection. No read or write passes through it, and it keeps nothing that the next one
  * needs. */
 #ifndef VARVE_CLUSTER_MASTER_MASTER_H
@@ -8,9 +8,9 @@
 
 struct master;
 
-/* For the holder of LOCK_MASTER. Borrows the site and the lease, which is good for no other term.
- * `listen` is as for tcp_listen. -EBUSY while a command has the store to itself. */
-int master_open(struct site *site, struct lease *lease, const char *listen,
+/* For the holder of LOCK_MASTER. Borrows the cluster handle and the lease, which is good for no
+ * other term. `listen` is as for tcp_listen. -EBUSY while a command has the store to itself. */
+int master_open(struct cluster_handle *cluster, struct lease *lease, const char *listen,
                 const struct varve_options *options, struct master **out, vv_error *err);
 
 const struct endpoint *master_endpoint(const struct master *m);

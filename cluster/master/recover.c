@@ -8,17 +8,18 @@
 
 #define CACHE_BYTES (16 * VV_MIB)
 
-static bool lacks_any(object_ids *alive, const member_list *members) {
-    for (size_t i = 0; i < members->len; i++)
-        if (!object_ids_have(alive, members->at[i].id)) return true;
+static bool lacks_any(object_ids *alive, const node_list *nodes) {
+    for (size_t i = 0; i < nodes->len; i++)
+        if (!object_ids_have(alive, nodes->at[i].id)) return true;
     return false;
 }
 
-/* The roster first: whoever is on it has had a lease, which the second list has unless it ended. */
-int recover_fence_dead(struct author *author, struct lease *lease, member_list *out,
+/* The membership first: whoever is on it has had a lease, which the second list has unless it
+ * ended. */
+int recover_fence_dead(struct writer_id *writer, struct lease *lease, node_list *out,
                        vv_error *err) {
     object_ids alive = {0};
-    int status = roster_list(author->pool, out, err);
+    int status = membership_list(writer->pool, out, err);
     if (status == 0) status = lease_list(lease, false, &alive, err);
     /* This runs five times a second, so it makes sure only of a death. */
     if (status == 0 && lacks_any(&alive, out)) status = lease_list(lease, true, &alive, err);
@@ -26,7 +27,7 @@ int recover_fence_dead(struct author *author, struct lease *lease, member_list *
     for (size_t i = 0; status == 0 && i < out->len; i++) {
         if (object_ids_have(&alive, out->at[i].id)) continue;
         /* Also if it counts as fenced: whoever did that may have died half way. */
-        status = roster_fence(author, out->at[i].id, err);
+        status = membership_fence(writer, out->at[i].id, err);
         out->at[dead++] = out->at[i];
     }
     out->len = status == 0 ? dead : 0;
@@ -34,72 +35,76 @@ int recover_fence_dead(struct author *author, struct lease *lease, member_list *
     return status;
 }
 
-/* The dead member's regions and log, in this process. */
+/* The dead node's regions and log, in this process. */
 struct stand_in {
-    struct node node;
-    struct receipts receipts;
+    struct shared_store shared;
+    struct dedup_records dedup_records;
 };
 
-static struct stand_in *stand_in_of(void *node) {
-    return VV_CONTAINER(node, struct stand_in, node);
+static struct stand_in *stand_in_of(void *shared) {
+    return VV_CONTAINER(shared, struct stand_in, shared);
 }
 
-static int replay_receipt(void *node, vv_slice note, int64_t time, vv_error *err) {
-    return receipts_replay(&stand_in_of(node)->receipts, note, time, err);
+static int replay_dedup_record(void *shared, vv_slice note, int64_t time, vv_error *err) {
+    return dedup_records_replay(&stand_in_of(shared)->dedup_records, note, time, err);
 }
 
-static int keep_receipts(void *node, int64_t flushed, vv_error *err) {
-    struct stand_in *const s = stand_in_of(node);
-    return receipts_save(&s->receipts, flushed, s->node.author, s->node.sharing.member, err);
+static int keep_dedup_records(void *shared, int64_t flushed, vv_error *err) {
+    struct stand_in *const s = stand_in_of(shared);
+    return dedup_records_save(&s->dedup_records, flushed, s->shared.writer, s->shared.sharing.node,
+                              err);
 }
 
 static int settle_prepared(struct stand_in *s, vv_error *err) {
-    struct region_set *const set = s->node.db->regions;
+    struct region_set *const set = s->shared.db->regions;
     vv_slice note = SLICE_EMPTY;
-    vv_slice receipt = SLICE_EMPTY;
+    vv_slice dedup_record = SLICE_EMPTY;
     struct decision_id id;
     int64_t time = 0;
     if (!share_find_prepared(set, &note)) return 0;
-    if (decision_get_note(note, &id, &receipt, err) < 0 ||
-        decision_force(s->node.author, id, &time, err) < 0)
+    if (decision_get_note(note, &id, &dedup_record, err) < 0 ||
+        decision_force(s->shared.writer, id, &time, err) < 0)
         return vv_error_code(err);
     if (time == 0) return 0;
-    if (share_commit_prepared(set, time, receipt, err) < 0) return vv_error_code(err);
-    return receipt.len > 0 ? receipts_replay(&s->receipts, receipt, time, err) : 0;
+    if (share_commit_prepared(set, time, dedup_record, err) < 0) return vv_error_code(err);
+    return dedup_record.len > 0 ? dedup_records_replay(&s->dedup_records, dedup_record, time, err)
+                                : 0;
 }
 
-static int replay(struct stand_in *s, const struct recovery *how, int64_t ceiling, vv_error *err) {
-    struct node *const node = &s->node;
-    node->sharing.owns_strays = how->is_alone;
-    node->sharing.replay_note = replay_receipt;
-    node->sharing.keep_notes = keep_receipts;
+static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_bound,
+                  vv_error *err) {
+    struct shared_store *const shared = &s->shared;
+    shared->sharing.owns_strays = how->is_exclusive;
+    shared->sharing.replay_note = replay_dedup_record;
+    shared->sharing.keep_notes = keep_dedup_records;
     const struct varve_options options = {.cache_bytes = CACHE_BYTES};
     const struct embedding embedding = {.work = EMBEDDED_INLINE, .key = how->key};
-    if (receipts_load(&s->receipts, how->author->pool, node->sharing.member, err) < 0 ||
-        node_open(node, &options, embedding, err) < 0)
+    if (dedup_records_load(&s->dedup_records, how->writer->pool, shared->sharing.node, err) < 0 ||
+        shared_store_open(shared, &options, embedding, err) < 0)
         return vv_error_code(err);
-    struct region_set *const set = node->db->regions;
+    struct region_set *const set = shared->db->regions;
     /* The log may have cells of a region that did not load. */
     if (share_check_whole(set, err) < 0 || settle_prepared(s, err) < 0) return vv_error_code(err);
-    clock_raise(share_clock(set), ceiling);
+    clock_raise(share_clock(set), upper_bound);
     if (share_hand_over(set, NULL, 0, 0, err) < 0) return vv_error_code(err);
-    return keep_receipts(node, region_set_last_commit(set), err);
+    return keep_dedup_records(shared, region_set_last_commit(set), err);
 }
 
-int recover_member(const struct recovery *how, const struct member_record *dead, vv_error *err) {
-    struct author *const author = how->author;
-    if (!role_has_regions(dead->role)) return roster_remove(author, dead->id, err);
+int recover_node(const struct recovery *how, const struct node_record *dead, vv_error *err) {
+    struct writer_id *const writer = how->writer;
+    if (!role_has_regions(dead->role)) return membership_remove(writer, dead->id, err);
     struct stand_in s = {0};
-    int64_t ceiling = 0;
-    receipts_init(&s.receipts);
-    const bool is_done = node_init(&s.node, author, dead->id, err) == 0 &&
-                         roster_get_ceiling(author->pool, dead->id, &ceiling, err) == 0 &&
-                         (ceiling == 0 || replay(&s, how, ceiling, err) == 0) &&
-                         roster_set_ceiling(author, dead->id, 0, err) == 0 &&
-                         env_rados_remove_log(s.node.env, err) == 0 &&
-                         roster_remove(author, dead->id, err) == 0;
-    node_close(&s.node);
-    receipts_destroy(&s.receipts);
+    int64_t upper_bound = 0;
+    dedup_records_init(&s.dedup_records);
+    const bool is_done =
+        shared_store_init(&s.shared, writer, dead->id, err) == 0 &&
+        membership_get_upper_bound(writer->pool, dead->id, &upper_bound, err) == 0 &&
+        (upper_bound == 0 || replay(&s, how, upper_bound, err) == 0) &&
+        membership_set_upper_bound(writer, dead->id, 0, err) == 0 &&
+        env_rados_remove_log(s.shared.env, err) == 0 &&
+        membership_remove(writer, dead->id, err) == 0;
+    shared_store_close(&s.shared);
+    dedup_records_destroy(&s.dedup_records);
     if (is_done) return 0;
     return vv_wrap(err, "recover the %s that was at %s", role_name(dead->role),
                    dead->endpoint.text);

@@ -17,7 +17,7 @@ enum {
 
 struct daemon {
     const struct run_options *options;
-    struct site *site;
+    struct cluster_handle *cluster;
     struct lease *lease; /* Of the term at hand. */
     struct cipher_key data_key;
     bool has_served;
@@ -58,23 +58,23 @@ static bool may_pass(int status) {
 /* Once and for all, since the secret may be changed before the next term. */
 static int unlock(struct daemon *d, vv_error *err) {
     if (d->options->store.secret.len == 0) return 0;
-    struct author author = {.pool = d->site->pool};
-    struct env *const env = env_rados_new(&author, (struct env_rados_options){0});
+    struct writer_id writer = {.pool = d->cluster->pool};
+    struct env *const env = env_rados_new(&writer, (struct env_rados_options){0});
     if (!env) return vv_fail_memory(err);
     const int found = keys_unlock(env, d->options->store.secret, &d->data_key, err);
     env->ops->destroy(env);
-    if (found > 0) d->site->data_key = &d->data_key;
+    if (found > 0) d->cluster->data_key = &d->data_key;
     return VV_MIN(found, 0);
 }
 
 static int run_daemon(const struct run_options *options,
                       int (*serve_term)(struct daemon *, vv_error *), bool caches, vv_error *err) {
     struct daemon d = {.options = options};
-    int status = site_open(options->address, options->credentials, &d.site, err);
+    int status = cluster_handle_open(options->address, options->credentials, &d.cluster, err);
     if (status == 0) status = unlock(&d, err);
-    if (status == 0 && caches) status = site_cache_on_disk(d.site, err);
+    if (status == 0 && caches) status = cluster_handle_cache_on_disk(d.cluster, err);
     while (status == 0 && !d.is_stopping) {
-        status = lease_open(d.site, LEASE_OF_SERVER_MS, &d.lease, err);
+        status = lease_open(d.cluster, LEASE_OF_SERVER_MS, &d.lease, err);
         if (status == 0) {
             status = serve_term(&d, err);
             lease_close(d.lease);
@@ -84,14 +84,14 @@ static int run_daemon(const struct run_options *options,
         (void)rest(&d, status == -EBUSY || status == -ENOLCK ? WATCH_MS : RETRY_MS);
         status = 0;
     }
-    site_close(d.site);
+    cluster_handle_close(d.cluster);
     cipher_key_wipe(&d.data_key);
     return status;
 }
 
 /* Returns whether the store is free for its daemons; if not, it has waited a little. */
 static int await_turn(struct daemon *d, vv_error *err) {
-    const int status = roster_check_open(d->site->pool, d->lease, err);
+    const int status = membership_check_open(d->cluster->pool, d->lease, err);
     if (status != -EBUSY) return status < 0 ? status : true;
     tell_waiting(d, err);
     (void)rest(d, WATCH_MS);
@@ -100,26 +100,26 @@ static int await_turn(struct daemon *d, vv_error *err) {
 
 /* ---- A region server ---- */
 
-static int be_a_member(struct daemon *d, vv_error *err) {
+static int be_a_node(struct daemon *d, vv_error *err) {
     int status = 0;
     while (!d->is_stopping && (status = await_turn(d, err)) == 0) continue;
     if (status <= 0) return status;
-    const struct member_options joining = {ROLE_SERVER, d->options->listen, d->options->store,
-                                           d->site->data_key};
-    struct member *m = NULL;
-    if (member_join(d->site, d->lease, &joining, &m, err) < 0) return vv_error_code(err);
-    vv_log(VV_LOG_INFO, "serving regions of %s at %s", d->site->address.text,
-           member_endpoint(m)->text);
+    const struct node_options joining = {ROLE_SERVER, d->options->listen, d->options->store,
+                                         d->cluster->data_key};
+    struct node *m = NULL;
+    if (node_join(d->cluster, d->lease, &joining, &m, err) < 0) return vv_error_code(err);
+    vv_log(VV_LOG_INFO, "serving regions of %s at %s", d->cluster->address.text,
+           node_endpoint(m)->text);
     vv_error cause;
-    const int served = serve(d, member_check_context, m, &cause);
-    status = member_leave(m, err);
+    const int served = serve(d, node_check_context, m, &cause);
+    status = node_leave(m, err);
     if (status == 0) vv_log(VV_LOG_INFO, "has handed its regions over");
     if (served < 0) status = vv_fail_as(err, &cause);
     return status < 0 ? vv_wrap(err, "stopped serving, and left its log to the master") : 0;
 }
 
 int run_region_server(const struct run_options *options, vv_error *err) {
-    return run_daemon(options, be_a_member, true, err);
+    return run_daemon(options, be_a_node, true, err);
 }
 
 /* ---- A master ---- */
@@ -130,15 +130,15 @@ static int check_master(void *master, vv_error *err) {
 
 /* A command that died with the store to itself may have left the store's own log. */
 static int clear_up_after_command(const struct daemon *d, vv_error *err) {
-    const struct alone_options options = {.use = ALONE_TO_CHANGE,
-                                          .purpose = "recovering after a command",
-                                          .wait_ms = STANDBY_WAIT_MS,
-                                          .credentials = d->options->credentials,
-                                          .secret = d->options->store.secret,
-                                          .key = d->site->data_key};
-    struct alone *a = NULL;
-    if (alone_open(d->options->address, &options, &a, err) < 0) return vv_error_code(err);
-    alone_close(a);
+    const struct exclusive_options options = {.use = EXCLUSIVE_TO_CHANGE,
+                                              .purpose = "recovering after a command",
+                                              .wait_ms = STANDBY_WAIT_MS,
+                                              .credentials = d->options->credentials,
+                                              .secret = d->options->store.secret,
+                                              .key = d->cluster->data_key};
+    struct exclusive *a = NULL;
+    if (exclusive_open(d->options->address, &options, &a, err) < 0) return vv_error_code(err);
+    exclusive_close(a);
     return 0;
 }
 
@@ -149,7 +149,7 @@ static int stand_by(struct daemon *d, vv_error *err) {
     if (!is_free) {
         const int is_taken = lease_is_locked(d->lease, LOCK_SOLE, true, err);
         if (is_taken != 0) return VV_MIN(is_taken, 0);
-        return roster_check_open(d->site->pool, d->lease, err) == -EBUSY &&
+        return membership_check_open(d->cluster->pool, d->lease, err) == -EBUSY &&
                        clear_up_after_command(d, err) < 0
                    ? vv_error_code(err)
                    : false;
@@ -167,9 +167,9 @@ static int be_the_master(struct daemon *d, vv_error *err) {
     while (!d->is_stopping && (status = stand_by(d, err)) == 0) continue;
     if (status <= 0) return status;
     struct master *m = NULL;
-    if (master_open(d->site, d->lease, d->options->listen, &d->options->store, &m, err) < 0)
+    if (master_open(d->cluster, d->lease, d->options->listen, &d->options->store, &m, err) < 0)
         return vv_error_code(err);
-    vv_log(VV_LOG_INFO, "is the master of %s at %s", d->site->address.text,
+    vv_log(VV_LOG_INFO, "is the master of %s at %s", d->cluster->address.text,
            master_endpoint(m)->text);
     status = serve(d, check_master, m, err);
     master_close(m);

@@ -9,11 +9,11 @@
 #include "table/collector.h"
 #include "table/sweep.h"
 
-/* Each has a thread. The first waits for no member, so that nothing keeps it from fencing one. */
+/* Each has a thread. The first waits for no node, so that nothing keeps it from fencing one. */
 enum duty {
     DUTY_WATCH,
     DUTY_ARRANGE,
-    DUTY_TIDY,
+    DUTY_CLEAN_UP,
     DUTY_COLLECT,
     DUTY_COUNT,
 };
@@ -26,12 +26,12 @@ struct duty_thread {
 };
 
 struct master {
-    struct client *client; /* Its author is the master's. */
+    struct client *client; /* Its writer is the master's. */
     struct lease *lease;
     struct listener *listener;
     struct endpoint endpoint;
     uint64_t region_bytes;
-    _Atomic uint64_t moves;      /* Rises whenever the master gives a region to another member. */
+    _Atomic uint64_t moves;      /* Rises whenever the master gives a region to another node. */
     _Atomic bool is_collecting;  /* Small regions are then not merged. */
     _Atomic bool is_rewriting;   /* Nor are regions balanced, as one that moves could be missed. */
     _Atomic bool is_limit_unmet; /* For size_limit_report. */
@@ -42,7 +42,8 @@ struct master {
 
     pthread_mutex_t moving_mu; /* Keeps regions that are brought together from being parted. */
 
-    uint64_t watched;    /* The watching thread's own: the roster's edition that it last saw, */
+    uint64_t
+        watched; /* The watching thread's own: the membership's schema version that it last saw, */
     int64_t assigned_ns; /* and when it last gave out regions. */
 
     pthread_mutex_t mu;
@@ -56,10 +57,10 @@ void master_wake(struct master *m, enum duty duty);
 /* One round of each. */
 int master_watch(struct master *m, vv_error *err);
 int master_arrange(struct master *m, vv_error *err);
-int master_tidy(struct master *m, vv_error *err);
+int master_clean_up(struct master *m, vv_error *err);
 int master_collect_if_due(struct master *m, vv_error *err);
 
-/* Gives out the regions that have no member. Returns how many are left without. */
+/* Gives out the regions that have no node. Returns how many are left without. */
 int master_assign(struct master *m, vv_error *err);
 
 /* As varve_merge. */

@@ -1,4 +1,4 @@
-/* Frees the blobs that no cell refers to, while members go on claiming them. Each records its
+/* Frees the blobs that no cell refers to, while nodes go on claiming them. Each records its
  * claims; the master marks from a view; and in a pause it adds the claims and condemns the rest. */
 #include "base/env/system.h"
 #include "cluster/client/pause.h"
@@ -8,7 +8,7 @@
 #include "region/retention/reclaim.h"
 
 enum {
-    PACKS_A_LIST = 512, /* Every member keeps the list in memory. */
+    PACKS_A_LIST = 512, /* Every node keeps the list in memory. */
     ROWS_A_BATCH = 10000,
     ATTEMPTS = 5,
 };
@@ -17,28 +17,28 @@ struct sweeping {
     struct master *master;
     enum sweep_effort effort;
     uint64_t id;
-    uint64_t roster; /* Its edition when recording began. */
+    uint64_t membership; /* Its schema version when recording began. */
     object_ids open_packs;
     struct cluster_view view;
-    struct census condemned; /* Borrows its marks. */
-    vv_error setback;        /* Damage in one pack. Its code is 0 until then. */
+    struct mark_bitmap sweep_set; /* Borrows its marks. */
+    vv_error setback;             /* Damage in one pack. Its code is 0 until then. */
 };
 
 /* ---- Carrying a list out ---- */
 
-static int forget_hashes(struct client *c, const struct census *condemned, vv_error *err) {
+static int forget_hashes(struct client *c, const struct mark_bitmap *sweep_set, vv_error *err) {
     struct varve_table *index = NULL;
     struct varve_batch *batch = NULL;
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     int status = client_wrap_table(c, c->mirror.db->blobs.index, &index, err);
-    if (status == 0) status = client_new_own_batch(c, &batch, err);
+    if (status == 0) status = client_new_system_batch(c, &batch, err);
     if (status == 0) status = varve_scan_open(index, &(struct varve_query){0}, &scan, err);
     size_t count = 0;
     while (status == 0 && (status = varve_scan_next(scan, &cell, err)) > 0) {
         struct varve_blob blob;
         status = blob_name_get(cell.value, &blob, err);
-        const blob_mark *const mark = status == 0 ? census_find(condemned, &blob) : NULL;
+        const blob_mark *const mark = status == 0 ? mark_bitmap_find(sweep_set, &blob) : NULL;
         if (!mark || *mark == MARK_NEEDED) continue;
         /* Should a batch index the same bytes again meanwhile, they only lose their row. */
         varve_delete_column(batch, index, &cell.column);
@@ -50,10 +50,10 @@ static int forget_hashes(struct client *c, const struct census *condemned, vv_er
     return status < 0 ? status : varve_compact(index, err);
 }
 
-static int carry_out(struct sweeping *s, const struct census *condemned, vv_error *err) {
+static int carry_out(struct sweeping *s, const struct mark_bitmap *sweep_set, vv_error *err) {
     struct client *const c = s->master->client;
-    for (const struct census_pack *p = condemned->packs.at;
-         p < condemned->packs.at + condemned->packs.len; p++) {
+    for (const struct marked_pack *p = sweep_set->packs.at;
+         p < sweep_set->packs.at + sweep_set->packs.len; p++) {
         if (peers_are_interrupted(c->peers)) return vv_fail(err, -ECANCELED, "cancelled");
         const int status = packs_shrink(c->mirror.db->packs, p->id, sweep_is_needed, p, err);
         if (status < 0 && status != -EBADMSG) return status;
@@ -61,69 +61,70 @@ static int carry_out(struct sweeping *s, const struct census *condemned, vv_erro
         if (status < 0 && object_stamp_of(c->mirror.env, OBJECT_PACK, p->id) != 0)
             s->setback = *err;
     }
-    if (forget_hashes(c, condemned, err) < 0) return vv_error_code(err);
-    return condemned_store(&c->author, condemned, true, err);
+    if (forget_hashes(c, sweep_set, err) < 0) return vv_error_code(err);
+    return sweep_set_store(&c->writer, sweep_set, true, err);
 }
 
 static int finish_last_list(struct sweeping *s, vv_error *err) {
-    struct census last = {0};
+    struct mark_bitmap last = {0};
     bool is_done = false;
-    int status = condemned_load(s->master->client->site->pool, &last, &is_done, err);
+    int status = sweep_set_load(s->master->client->cluster->pool, &last, &is_done, err);
     if (status == 0 && !is_done && last.packs.len > 0) status = carry_out(s, &last, err);
-    census_free(&last);
+    mark_bitmap_free(&last);
     return status;
 }
 
 /* ---- Condemning ---- */
 
-static int mark(void *census, const struct varve_blob *blob, vv_error *err) {
+static int mark(void *marks, const struct varve_blob *blob, vv_error *err) {
     (void)err;
-    blob_mark *const found = census_find(census, blob);
+    blob_mark *const found = mark_bitmap_find(marks, blob);
     if (found) *found = MARK_NEEDED;
     return 0;
 }
 
-static int mark_claims(void *context, const Cluster__Answer *answer, vv_error *err) {
+static int mark_blob_pins(void *context, const Cluster__Answer *answer, vv_error *err) {
     struct sweeping *const s = context;
     for (struct cursor c = cursor_over(slice_of_field(answer->packed)); c.rest.len > 0;) {
         struct varve_blob blob = {.pack = cursor_u64(&c)};
         blob.record = cursor_bounded(&c, PACK_MAX_RECORDS);
         if (c.bad) return vv_fail(err, -EPROTO, "a member's claims are malformed");
-        (void)mark(&s->condemned, &blob, err);
+        (void)mark(&s->sweep_set, &blob, err);
     }
     return 0;
 }
 
-/* What a member that has gone had claimed is in no view and no answer. */
+/* What a node that has gone had claimed is in no view and no answer. */
 static int store_list(void *context, vv_error *err) {
     const struct sweeping *const s = context;
     struct client *const c = s->master->client;
-    uint64_t roster = 0;
-    if (roster_get_edition(c->site->pool, &roster, err) < 0) return vv_error_code(err);
-    if (roster != s->roster) return vv_fail(err, -ESTALE, "members keep coming and going");
-    return condemned_store(&c->author, &s->condemned, false, err);
+    uint64_t membership = 0;
+    if (membership_get_schema_version(c->cluster->pool, &membership, err) < 0)
+        return vv_error_code(err);
+    if (membership != s->membership) return vv_fail(err, -ESTALE, "members keep coming and going");
+    return sweep_set_store(&c->writer, &s->sweep_set, false, err);
 }
 
 static int condemn(struct sweeping *s, vv_error *err) {
-    if (s->condemned.packs.len == 0) return 0;
+    if (s->sweep_set.packs.len == 0) return 0;
     const struct pause pause = {
-        .sweep = s->id, .hear = mark_claims, .work = store_list, .context = s};
-    if (pause_run(s->master->client, &pause, err) < 0 || carry_out(s, &s->condemned, err) < 0)
+        .sweep = s->id, .hear = mark_blob_pins, .work = store_list, .context = s};
+    if (pause_run(s->master->client, &pause, err) < 0 || carry_out(s, &s->sweep_set, err) < 0)
         return vv_error_code(err);
-    s->condemned.packs.len = 0;
+    s->sweep_set.packs.len = 0;
     return 0;
 }
 
-static int consider(struct sweeping *s, const struct census_pack *p, vv_error *err) {
+static int consider(struct sweeping *s, const struct marked_pack *p, vv_error *err) {
     const int is_worthwhile = sweep_is_worthwhile(s->view.db, p, s->effort, err);
     if (is_worthwhile == -EBADMSG) s->setback = *err;
     if (is_worthwhile <= 0) return is_worthwhile == -EBADMSG ? 0 : is_worthwhile;
-    if (!pack_has_index(s->view.env, p->id)) return 0; /* A member is still writing it. */
-    if (!VEC_PUSH(&s->condemned.packs, *p)) return vv_fail_memory(err);
-    return s->condemned.packs.len == PACKS_A_LIST ? condemn(s, err) : 0;
+    if (!pack_has_index(s->view.env, p->id)) return 0; /* A node is still writing it. */
+    if (!VEC_PUSH(&s->sweep_set.packs, *p)) return vv_fail_memory(err);
+    return s->sweep_set.packs.len == PACKS_A_LIST ? condemn(s, err) : 0;
 }
 
-static int sweep_part(void *context, struct census *c, vv_error *err) {
+static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
     struct sweeping *const s = context;
     int status = reclaim_visit_references(s->view.db->regions, mark, c, err);
     for (size_t i = 0; status == 0 && i < c->packs.len; i++)
@@ -145,7 +146,7 @@ static int start_recording(struct sweeping *s, vv_error *err) {
     Cluster__Call call = call_of(CLUSTER__METHOD__RECORD);
     call.number = (int64_t)s->id;
     call.time = s->effort != SWEEP_CHEAP;
-    if (roster_get_edition(c->site->pool, &s->roster, err) < 0 ||
+    if (membership_get_schema_version(c->cluster->pool, &s->membership, err) < 0 ||
         client_ask_all(c, &call, CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
         return vv_error_code(err);
     VEC_SORT(&s->open_packs, object_compare_ids);
@@ -162,7 +163,7 @@ static bool is_empty(struct env *env, uint64_t pack) {
     return size == 0;
 }
 
-/* No member has it open. So its writer has died, perhaps before any of it was sent, or has just
+/* No node has it open. So its writer has died, perhaps before any of it was sent, or has just
  * finished it. */
 static int finish_abandoned(struct env *env, uint64_t id, vv_error *err) {
     struct pack *p = NULL;
@@ -173,13 +174,13 @@ static int finish_abandoned(struct env *env, uint64_t id, vv_error *err) {
     return status == -EBADMSG ? 0 : status;
 }
 
-/* The packs are listed first, so that a member's answer covers each that it has open. */
+/* The packs are listed first, so that a node's answer covers each that it has open. */
 static int begin(struct sweeping *s, vv_error *err) {
     struct client *const c = s->master->client;
     struct env *listing = NULL;
     object_ids packs = {0};
     object_ids indexed = {0};
-    if (env_rados_snapshot(c->site->pool, true, &listing, err) < 0) return vv_error_code(err);
+    if (env_rados_snapshot(c->cluster->pool, true, &listing, err) < 0) return vv_error_code(err);
     int status = object_list_ids(listing, OBJECT_PACK, &packs, err);
     if (status == 0) status = object_list_ids(listing, OBJECT_PACK_INDEX, &indexed, err);
     listing->ops->destroy(listing);
@@ -198,11 +199,11 @@ static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *er
     int status = finish_last_list(&s, err);
     if (status == 0) status = begin(&s, err);
     if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
-        status = view_close(&s.view, census_take(s.view.db->packs, sweep_part, &s, err), err);
+        status = view_close(&s.view, mark_bitmap_build(s.view.db->packs, sweep_part, &s, err), err);
     Cluster__Call stop = call_of(CLUSTER__METHOD__RECORD);
     client_ask_around(m->client, &stop, NULL, NULL);
     VEC_FREE(&s.open_packs);
-    VEC_FREE(&s.condemned.packs);
+    VEC_FREE(&s.sweep_set.packs);
     return status == 0 && s.setback.code ? vv_fail_as(err, &s.setback) : status;
 }
 

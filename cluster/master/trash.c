@@ -1,4 +1,4 @@
-/* Removes sorted files. A member only puts one in the trash: since a split, a region on another may
+/* Removes sorted files. A node only puts one in the trash: since a split, a region on another may
  * list it too. */
 #include "base/thread.h"
 #include "base/thread_pool.h"
@@ -13,25 +13,25 @@ enum {
 
 static int add_trashed(void *ids, const char *name, vv_slice value, vv_error *err) {
     (void)value;
-    return VEC_PUSH((object_ids *)ids, board_id_of(name)) ? 0 : vv_fail_memory(err);
+    return VEC_PUSH((object_ids *)ids, metastore_id_of(name)) ? 0 : vv_fail_memory(err);
 }
 
 int master_list_trash(struct master *m, object_ids *out, vv_error *err) {
-    return board_list(m->client->site->pool, BOARD_TRASH, add_trashed, out, err);
+    return metastore_list(m->client->cluster->pool, METASTORE_TRASH, add_trashed, out, err);
 }
 
 /* ---- Taking files out ---- */
 
 struct removal {
-    struct author *author;
+    struct writer_id *writer;
     const uint64_t *files;
-    vv_error failures[CREW_MAX_ITEMS]; /* The code is 0 where there is none. */
+    vv_error failures[THREAD_POOL_MAX_ITEMS]; /* The code is 0 where there is none. */
 };
 
 static void remove_file(void *context, size_t item) {
     struct removal *const r = context;
     const struct object_name name = object_name(OBJECT_SORTED, r->files[item]);
-    if (parts_remove(r->author, name.text, &r->failures[item]) == 0) r->failures[item].code = 0;
+    if (parts_remove(r->writer, name.text, &r->failures[item]) == 0) r->failures[item].code = 0;
 }
 
 static int check_removed(void *context, size_t item, vv_error *err) {
@@ -39,34 +39,37 @@ static int check_removed(void *context, size_t item, vv_error *err) {
     return failure->code ? vv_fail_as(err, failure) : 0;
 }
 
-static int strike_off(struct author *author, const uint64_t *files, size_t count, vv_error *err) {
-    const struct board_change change = board_begin(author);
+static int strike_off(struct writer_id *writer, const uint64_t *files, size_t count,
+                      vv_error *err) {
+    const struct metastore_change change = metastore_begin(writer);
     for (size_t i = 0; i < count; i++)
-        board_delete(change,
-                     board_key_named(BOARD_TRASH, object_name(OBJECT_SORTED, files[i]).text).text);
-    return board_commit(change, err);
+        metastore_delete(
+            change,
+            metastore_key_named(METASTORE_TRASH, object_name(OBJECT_SORTED, files[i]).text).text);
+    return metastore_commit(change, err);
 }
 
 /* Several at once: each takes three round trips, and all servers together fill the trash. */
 static int take_from_trash(struct master *m, const object_ids *files, bool removes, vv_error *err) {
-    struct crew *const crew = crew_new(CREW_WAITS);
-    struct removal r = {.author = &m->client->author};
+    struct thread_pool *const workers = thread_pool_new(THREAD_POOL_WAITS);
+    struct removal r = {.writer = &m->client->writer};
     int status = 0;
-    for (size_t done = 0; status == 0 && done < files->len; done += CREW_MAX_ITEMS) {
-        const size_t count = VV_MIN(files->len - done, CREW_MAX_ITEMS);
+    for (size_t done = 0; status == 0 && done < files->len; done += THREAD_POOL_MAX_ITEMS) {
+        const size_t count = VV_MIN(files->len - done, THREAD_POOL_MAX_ITEMS);
         r.files = files->at + done;
         if (peers_are_interrupted(m->client->peers))
             status = vv_fail(err, -ECANCELED, "cancelled");
         else if (removes)
-            status = crew_run(crew, &(struct crew_job){&r, count, remove_file, check_removed}, err);
-        if (status == 0) status = strike_off(r.author, r.files, count, err);
+            status = thread_pool_run(
+                workers, &(struct thread_pool_job){&r, count, remove_file, check_removed}, err);
+        if (status == 0) status = strike_off(r.writer, r.files, count, err);
     }
-    crew_free(crew);
+    thread_pool_free(workers);
     return status;
 }
 
 /* A file goes at the second look that finds it unlisted. Any read of it has ended by then: only the
- * mount's take long, and no other member lists its files. */
+ * mount's take long, and no other node lists its files. */
 int master_empty_trash(struct master *m, const object_ids *trashed, const struct cluster_view *view,
                        vv_error *err) {
     object_ids listed = {0};
@@ -99,11 +102,11 @@ static int add_lingering(void *sum, const Cluster__Answer *answer, vv_error *err
     return 0;
 }
 
-/* Returns whether any member still reads a file that it has dropped. */
+/* Returns whether any node still reads a file that it has dropped. */
 static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
     Cluster__Call quiet = call_of(CLUSTER__METHOD__QUIET);
     for (;; thread_sleep_ms(QUIET_POLL_MS)) {
-        int64_t lingering = share_await_upkeep(mirror_of(m->client));
+        int64_t lingering = share_await_maintenance(mirror_of(m->client));
         if (client_ask_all(m->client, &quiet, CALL_REPEATABLE_LONG, add_lingering, &lingering,
                            err) < 0)
             return vv_error_code(err);
@@ -113,7 +116,8 @@ static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
 
 static int list_stored_files(struct master *m, object_ids *out, vv_error *err) {
     struct env *env = NULL;
-    if (env_rados_snapshot(m->client->site->pool, true, &env, err) < 0) return vv_error_code(err);
+    if (env_rados_snapshot(m->client->cluster->pool, true, &env, err) < 0)
+        return vv_error_code(err);
     const int status = object_list_ids(env, OBJECT_SORTED, out, err);
     env->ops->destroy(env);
     return status;

@@ -12,64 +12,66 @@ enum {
 
 static _Thread_local uint64_t held;
 
-uint64_t pen_token(void) {
+uint64_t fencing_token(void) {
     return held;
 }
 
-struct board_change pen_begin(struct author *author) {
-    struct board_change change = board_begin(author);
-    if (held) board_require_number(change, BOARD_PEN, held);
-    change.lacks_pen = !held && !author->is_exclusive;
+struct metastore_change catalog_lock_begin(struct writer_id *writer) {
+    struct metastore_change change = metastore_begin(writer);
+    if (held) metastore_require_number(change, METASTORE_CATALOG_LOCK, held);
+    change.lacks_catalog_lock = !held && !writer->is_exclusive;
     return change;
 }
 
-/* Makes `token` the pen's, provided that the board's `key` is `expected`. */
-static int pass_if(struct author *author, const char *key, uint64_t expected, uint64_t token,
+/* Makes `token` the catalog lock's, provided that the metastore's `key` is `expected`. */
+static int pass_if(struct writer_id *writer, const char *key, uint64_t expected, uint64_t token,
                    vv_error *err) {
-    const struct board_change change = board_begin(author);
-    board_require_number(change, key, expected);
-    board_put_number(change, BOARD_PEN, token);
-    board_put_number(change, HOLDER, token ? author->member : 0);
-    return board_commit(change, err);
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_require_number(change, key, expected);
+    metastore_put_number(change, METASTORE_CATALOG_LOCK, token);
+    metastore_put_number(change, HOLDER, token ? writer->node : 0);
+    return metastore_commit(change, err);
 }
 
-static int revoke_if(struct author *author, const char *key, uint64_t expected, vv_error *err) {
-    const int status = pass_if(author, key, expected, 0, err);
+static int revoke_if(struct writer_id *writer, const char *key, uint64_t expected, vv_error *err) {
+    const int status = pass_if(writer, key, expected, 0, err);
     return status == -EAGAIN ? 0 : status;
 }
 
-int pen_revoke(struct author *author, uint64_t token, vv_error *err) {
-    return revoke_if(author, BOARD_PEN, token, err);
+int catalog_lock_revoke(struct writer_id *writer, uint64_t token, vv_error *err) {
+    return revoke_if(writer, METASTORE_CATALOG_LOCK, token, err);
 }
 
-int pen_revoke_from(struct author *author, uint64_t member, vv_error *err) {
-    return revoke_if(author, HOLDER, member, err);
+int catalog_lock_revoke_from(struct writer_id *writer, uint64_t node, vv_error *err) {
+    return revoke_if(writer, HOLDER, node, err);
 }
 
-int pen_await(struct author *author, vv_error *err) {
+int catalog_lock_await(struct writer_id *writer, vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + PATIENCE_NS;
     uint64_t first = 0;
-    if (board_get_number(author->pool, BOARD_PEN, &first, err) < 0) return vv_error_code(err);
+    if (metastore_get_number(writer->pool, METASTORE_CATALOG_LOCK, &first, err) < 0)
+        return vv_error_code(err);
     for (uint64_t token = first; token != 0 && token == first;) {
-        if (thread_now_ns() >= deadline_ns) return pen_revoke(author, token, err);
+        if (thread_now_ns() >= deadline_ns) return catalog_lock_revoke(writer, token, err);
         thread_sleep_ms(POLL_MS);
-        if (board_get_number(author->pool, BOARD_PEN, &token, err) < 0) return vv_error_code(err);
+        if (metastore_get_number(writer->pool, METASTORE_CATALOG_LOCK, &token, err) < 0)
+            return vv_error_code(err);
     }
     return 0;
 }
 
-int pen_take(struct author *author, vv_error *err) {
+int catalog_lock_take(struct writer_id *writer, vv_error *err) {
     VV_ASSERT(held == 0);
     const uint64_t token = env_system_new_id();
     int status = 0;
-    while ((status = pass_if(author, BOARD_PEN, 0, token, err)) == -EAGAIN)
-        if (pen_await(author, err) < 0) return vv_error_code(err);
+    while ((status = pass_if(writer, METASTORE_CATALOG_LOCK, 0, token, err)) == -EAGAIN)
+        if (catalog_lock_await(writer, err) < 0) return vv_error_code(err);
     if (status == 0) held = token;
     return status;
 }
 
-int pen_put_down(struct author *author, vv_error *err) {
+int catalog_lock_release(struct writer_id *writer, vv_error *err) {
     const uint64_t token = held;
     held = 0;
-    return pass_if(author, BOARD_PEN, token, 0, err);
+    return pass_if(writer, METASTORE_CATALOG_LOCK, token, 0, err);
 }

@@ -15,40 +15,40 @@ enum {
     MAX_POOL_NAME = 255,
 };
 
-/* *pool points into the node. */
-static int read_pool_name(struct keeper *k, struct keeper_node *node, const char **pool,
+/* *pool points into the znode. */
+static int read_pool_name(struct zk_session *k, struct zk_znode *znode, const char **pool,
                           vv_error *err) {
-    const int status = keeper_get(k, "", node, err);
+    const int status = zk_get(k, "", znode, err);
     if (status == -ENOENT)
         return vv_fail(err, status, "ZooKeeper knows no such store; make it with 'varve init'");
     if (status < 0) return status;
-    if (strncmp(node->text, POOL_IS, strlen(POOL_IS)) != 0)
+    if (strncmp(znode->text, POOL_IS, strlen(POOL_IS)) != 0)
         return vv_fail(err, -ENOTEMPTY,
                        "ZooKeeper has a node of that name which is no varve store");
-    *pool = node->text + strlen(POOL_IS);
+    *pool = znode->text + strlen(POOL_IS);
     return 0;
 }
 
-static int open_parts(struct site *site, const char *address, const struct credentials *given,
-                      vv_error *err) {
+static int open_parts(struct cluster_handle *cluster, const char *address,
+                      const struct credentials *given, vv_error *err) {
     const struct credentials credentials = credentials_complete(given);
-    struct keeper *k = NULL;
-    struct keeper_node node;
+    struct zk_session *k = NULL;
+    struct zk_znode znode;
     const char *pool = NULL;
-    if (address_parse(address, &site->address, NULL, err) < 0 ||
-        cluster_key_load(credentials.cluster_key, false, &site->key, err) < 0 ||
-        tls_new(&site->key.for_tls, &site->tls, err) < 0 ||
-        keeper_open(&site->address, &site->key, SESSION_MS, &k, err) < 0)
+    if (address_parse(address, &cluster->address, NULL, err) < 0 ||
+        cluster_key_load(credentials.cluster_key, false, &cluster->key, err) < 0 ||
+        tls_new(&cluster->key.for_tls, &cluster->tls, err) < 0 ||
+        zk_open(&cluster->address, &cluster->key, SESSION_MS, &k, err) < 0)
         return vv_error_code(err);
-    int status = read_pool_name(k, &node, &pool, err);
+    int status = read_pool_name(k, &znode, &pool, err);
     /* No clock may be read until ZooKeeper's has had its say. */
-    if (status == 0) status = keeper_touch(k, SITE_MEMBERS_NODE, err);
+    if (status == 0) status = zk_touch(k, CLUSTER_NODES_ZNODE, err);
     if (status == -ENOENT && pool)
         vv_error_set(err, status, "it has not been made yet; run 'varve init' again");
-    keeper_close(k);
-    if (status < 0 || pool_open(pool, site->address.name, &credentials, &site->pool, err) < 0)
+    zk_close(k);
+    if (status < 0 || pool_open(pool, cluster->address.name, &credentials, &cluster->pool, err) < 0)
         return vv_error_code(err);
-    const int exists = board_exists(site->pool, err);
+    const int exists = metastore_exists(cluster->pool, err);
     if (exists != 0) return VV_MIN(exists, 0);
     return vv_fail(err, -ENOENT,
                    "the pool '%s' has no such store; check CEPH_CONF, or run "
@@ -56,34 +56,34 @@ static int open_parts(struct site *site, const char *address, const struct crede
                    pool);
 }
 
-int site_open(const char *address, const struct credentials *given, struct site **out,
-              vv_error *err) {
-    struct site *const site = calloc(1, sizeof *site);
-    if (!site) return vv_fail_memory(err);
-    if (open_parts(site, address, given, err) < 0) {
-        site_close(site);
+int cluster_handle_open(const char *address, const struct credentials *given,
+                        struct cluster_handle **out, vv_error *err) {
+    struct cluster_handle *const cluster = calloc(1, sizeof *cluster);
+    if (!cluster) return vv_fail_memory(err);
+    if (open_parts(cluster, address, given, err) < 0) {
+        cluster_handle_close(cluster);
         return vv_error_code(err);
     }
-    *out = site;
+    *out = cluster;
     return 0;
 }
 
-void site_close(struct site *site) {
-    if (!site) return;
-    pool_close(site->pool);
-    tls_free(site->tls);
-    cluster_key_wipe(&site->key);
-    free(site);
+void cluster_handle_close(struct cluster_handle *cluster) {
+    if (!cluster) return;
+    pool_close(cluster->pool);
+    tls_free(cluster->tls);
+    cluster_key_wipe(&cluster->key);
+    free(cluster);
 }
 
-int site_cache_on_disk(struct site *site, vv_error *err) {
+int cluster_handle_cache_on_disk(struct cluster_handle *cluster, vv_error *err) {
     const char *const dir = getenv("VARVE_CACHE_DIR");
     const char *const size = getenv("VARVE_DISK_CACHE");
     uint64_t bytes = DEFAULT_CACHE_BYTES;
     if (size && strcmp(size, "0") == 0) return 0;
     if (size && *size && size_parse(size, &bytes, err) < 0)
         return vv_wrap(err, "the size of the cache on disk");
-    return pool_cache_on_disk(site->pool, dir && *dir ? dir : DEFAULT_CACHE_DIR, bytes, err);
+    return pool_cache_on_disk(cluster->pool, dir && *dir ? dir : DEFAULT_CACHE_DIR, bytes, err);
 }
 
 /* ---- Making ---- */
@@ -97,7 +97,7 @@ static int ignore_existing(int status) {
 static int holds_store(struct pool *pool, vv_error *err) {
     struct env *env = NULL;
     object_ids manifests = {0};
-    int status = board_exists(pool, err);
+    int status = metastore_exists(pool, err);
     if (status <= 0) return status;
     if (env_rados_snapshot(pool, false, &env, err) < 0) return vv_error_code(err);
     status = object_list_ids(env, OBJECT_MANIFEST, &manifests, err);
@@ -108,17 +108,17 @@ static int holds_store(struct pool *pool, vv_error *err) {
 }
 
 struct making {
-    struct site site;
+    struct cluster_handle cluster;
     struct credentials credentials;
-    struct keeper *keeper;
+    struct zk_session *zk;
     const char *pool_name;
-    enum site_making kind;
+    enum cluster_making kind;
 };
 
 /* Two ZooKeepers that knew one store would each give it a master. */
 static int check_unknown(const struct making *m, vv_error *err) {
-    const bool reattaches = m->kind == SITE_REATTACH;
-    const int exists = (reattaches ? board_exists : holds_store)(m->site.pool, err);
+    const bool reattaches = m->kind == CLUSTER_REATTACH;
+    const int exists = (reattaches ? metastore_exists : holds_store)(m->cluster.pool, err);
     if (exists < 0 || exists == reattaches) return VV_MIN(exists, 0);
     if (!exists)
         return vv_fail(err, -ENOENT, "the pool '%s' has no store of that name", m->pool_name);
@@ -133,10 +133,10 @@ static int check_abandoned(const struct making *m, const char *pool_name, vv_err
     struct pool *pool = NULL;
     object_ids leases = {0};
     vv_error cause;
-    const int listed = keeper_list(m->keeper, SITE_MEMBERS_NODE, &leases, &cause);
+    const int listed = zk_list(m->zk, CLUSTER_NODES_ZNODE, &leases, &cause);
     const bool is_abandoned =
         (listed == 0 || listed == -ENOENT) && leases.len == 0 &&
-        pool_open(pool_name, m->site.address.name, &m->credentials, &pool, &cause) == 0 &&
+        pool_open(pool_name, m->cluster.address.name, &m->credentials, &pool, &cause) == 0 &&
         holds_store(pool, &cause) == 0;
     pool_close(pool);
     VEC_FREE(&leases);
@@ -144,44 +144,44 @@ static int check_abandoned(const struct making *m, const char *pool_name, vv_err
     return vv_fail(err, -EEXIST, "there is a store already, in the pool '%s'", pool_name);
 }
 
-/* The board comes before the nodes, so that a pool which refuses it leaves the name free. */
+/* The metastore comes before the znodes, so that a pool which refuses it leaves the name free. */
 static int make_parts(const struct making *m, vv_error *err) {
-    struct keeper *const k = m->keeper;
-    struct keeper_node node;
-    struct keeper_node wanted;
+    struct zk_session *const k = m->zk;
+    struct zk_znode znode;
+    struct zk_znode wanted;
     const char *known = NULL;
     (void)snprintf(wanted.text, sizeof wanted.text, POOL_IS "%s", m->pool_name);
-    const int found = read_pool_name(k, &node, &known, err);
+    const int found = read_pool_name(k, &znode, &known, err);
     if (found < 0 && found != -ENOENT) return found;
     const bool is_elsewhere = known && strcmp(known, m->pool_name) != 0;
     if ((is_elsewhere && check_abandoned(m, known, err) < 0) ||
         ((!known || is_elsewhere) && check_unknown(m, err) < 0) ||
-        (m->kind == SITE_NEW && ignore_existing(board_create(m->site.pool, err)) < 0) ||
-        (!known && ignore_existing(keeper_create(k, "", wanted.text, KEEPER_LASTING, err)) < 0) ||
-        (is_elsewhere && keeper_set_if(k, "", node.version, wanted.text, err) < 0) ||
-        read_pool_name(k, &node, &known, err) < 0)
+        (m->kind == CLUSTER_NEW && ignore_existing(metastore_create(m->cluster.pool, err)) < 0) ||
+        (!known && ignore_existing(zk_create(k, "", wanted.text, ZK_LASTING, err)) < 0) ||
+        (is_elsewhere && zk_set_if(k, "", znode.version, wanted.text, err) < 0) ||
+        read_pool_name(k, &znode, &known, err) < 0)
         return vv_error_code(err);
     if (strcmp(known, m->pool_name) != 0)
         return vv_fail(err, -EEXIST, "another process is making it, in the pool '%s'", known);
-    return ignore_existing(keeper_create(k, SITE_MEMBERS_NODE, "", KEEPER_LASTING, err));
+    return ignore_existing(zk_create(k, CLUSTER_NODES_ZNODE, "", ZK_LASTING, err));
 }
 
-int site_make(const char *address, const struct credentials *given, const char *pool,
-              enum site_making making, vv_error *err) {
+int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
+                          enum cluster_making making, vv_error *err) {
     if (!*pool || strlen(pool) > MAX_POOL_NAME)
         return vv_fail(err, -EINVAL, "a pool's name has from 1 to %d bytes", MAX_POOL_NAME);
     struct making m = {
         .credentials = credentials_complete(given), .pool_name = pool, .kind = making};
-    struct site *const site = &m.site;
+    struct cluster_handle *const cluster = &m.cluster;
     /* The key last, so that a mistake in the rest leaves no file. */
     const bool is_made =
-        address_parse(address, &site->address, NULL, err) == 0 &&
-        pool_open(pool, site->address.name, &m.credentials, &site->pool, err) == 0 &&
-        cluster_key_load(m.credentials.cluster_key, true, &site->key, err) == 0 &&
-        keeper_open(&site->address, &site->key, SESSION_MS, &m.keeper, err) == 0 &&
+        address_parse(address, &cluster->address, NULL, err) == 0 &&
+        pool_open(pool, cluster->address.name, &m.credentials, &cluster->pool, err) == 0 &&
+        cluster_key_load(m.credentials.cluster_key, true, &cluster->key, err) == 0 &&
+        zk_open(&cluster->address, &cluster->key, SESSION_MS, &m.zk, err) == 0 &&
         make_parts(&m, err) == 0;
-    keeper_close(m.keeper);
-    pool_close(site->pool);
-    cluster_key_wipe(&site->key);
+    zk_close(m.zk);
+    pool_close(cluster->pool);
+    cluster_key_wipe(&cluster->key);
     return is_made ? 0 : vv_error_code(err);
 }

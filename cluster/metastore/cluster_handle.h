@@ -8,9 +8,9 @@
 #include "cluster/metastore/metastore.h"
 #include "rpc/tls_channel.h"
 
-#define SITE_MEMBERS_NODE "members"
+#define CLUSTER_NODES_ZNODE "members"
 
-struct site {
+struct cluster_handle {
     struct address address;
     struct cluster_key key;
     struct tls *tls;
@@ -19,23 +19,23 @@ struct site {
 };
 
 /* -ENOENT if ZooKeeper knows no such store. `given` may be NULL, here and below. */
-int site_open(const char *address, const struct credentials *given, struct site **out,
-              vv_error *err);
+int cluster_handle_open(const char *address, const struct credentials *given,
+                        struct cluster_handle **out, vv_error *err);
 
-enum site_making {
-    SITE_NEW, /* -EEXIST if the pool has a store of that name, which ZooKeeper does not know. */
-    SITE_REATTACH, /* Only for such a store. */
+enum cluster_making {
+    CLUSTER_NEW, /* -EEXIST if the pool has a store of that name, which ZooKeeper does not know. */
+    CLUSTER_REATTACH, /* Only for such a store. */
 };
 
-/* Makes the key's file, the nodes and the board, those that are missing. The store itself is yet to
- * be made there, or has been. A name whose store was never made may move to another pool. */
-int site_make(const char *address, const struct credentials *given, const char *pool,
-              enum site_making making, vv_error *err);
+/* Makes the key's file, the znodes and the metastore, those that are missing. The store itself is
+ * yet to be made there, or has been. A name whose store was never made may move to another pool. */
+int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
+                          enum cluster_making making, vv_error *err);
 
 /* For a process that stays: keeps reads on the local disk, as VARVE_CACHE_DIR and VARVE_DISK_CACHE
- * say. Before any other thread uses the site. */
-int site_cache_on_disk(struct site *site, vv_error *err);
+ * say. Before any other thread uses the cluster handle. */
+int cluster_handle_cache_on_disk(struct cluster_handle *cluster, vv_error *err);
 
-void site_close(struct site *site); /* Accepts NULL. */
+void cluster_handle_close(struct cluster_handle *cluster); /* Accepts NULL. */
 
 #endif

@@ -1,4 +1,4 @@
-/* The one record that decides a batch across members. Its leader writes it to commit; a member that
+/* The one record that decides a batch across nodes. Its leader writes it to commit; a node that
  * has prepared, and tires of waiting, writes it to abort; the first stands. */
 #ifndef VARVE_CLUSTER_METASTORE_DECISIONS_H
 #define VARVE_CLUSTER_METASTORE_DECISIONS_H
@@ -12,19 +12,19 @@ struct decision_id {
 };
 
 /* -EAGAIN if it has been aborted. */
-int decision_commit(struct author *leader, struct decision_id id, int64_t time, vv_error *err);
+int decision_commit(struct writer_id *leader, struct decision_id id, int64_t time, vv_error *err);
 
 /* Aborts it unless it has been committed. Gives its time, or 0. */
-int decision_force(struct author *author, struct decision_id id, int64_t *time, vv_error *err);
+int decision_force(struct writer_id *writer, struct decision_id id, int64_t *time, vv_error *err);
 
-/* Once its leader has finished with it, and every member's log has its outcome. */
-int decision_remove(struct author *author, struct decision_id id, vv_error *err);
+/* Once its leader has finished with it, and every node's log has its outcome. */
+int decision_remove(struct writer_id *writer, struct decision_id id, vv_error *err);
 
 typedef VEC(struct decision_id) decision_list;
 int decisions_list(struct pool *pool, decision_list *out, vv_error *err);
 
-/* The note of a prepared batch: the id, and for the leader's own part the client's receipt. */
-void decision_put_note(struct buf *out, struct decision_id id, vv_slice receipt);
-int decision_get_note(vv_slice note, struct decision_id *id, vv_slice *receipt, vv_error *err);
+/* The note of a prepared batch: the id, and for the leader's own part the client's dedup record. */
+void decision_put_note(struct buf *out, struct decision_id id, vv_slice dedup_record);
+int decision_get_note(vv_slice note, struct decision_id *id, vv_slice *dedup_record, vv_error *err);
 
 #endif

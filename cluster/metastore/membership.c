@@ -9,11 +9,11 @@
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/rados/env_rados.h"
 
-#define MEMBERS "member/"
-#define CEILINGS "ceiling/"
-#define FLOOR "floor"
+#define NODES "member/"
+#define UPPER_BOUNDS "ceiling/"
+#define LOWER_BOUND "floor"
 #define REWINDS "rewinds"
-#define EDITION "roster"
+#define SCHEMA_VERSION "roster"
 
 const char *role_name(enum role role) {
     static const char *const names[] = {[ROLE_SERVER] = "regionserver",
@@ -28,70 +28,70 @@ static void get_text(struct cursor *c, char *out, size_t size) {
     (void)snprintf(out, size, "%.*s", (int)text.len, text.len ? (const char *)text.ptr : "");
 }
 
-static int decode(uint64_t id, vv_slice value, struct member_record *out, vv_error *err) {
+static int decode(uint64_t id, vv_slice value, struct node_record *out, vv_error *err) {
     struct cursor c = cursor_over(value);
-    *out =
-        (struct member_record){.id = id, .role = cursor_bounded(&c, ROLE_SOLE), .is_fenced = true};
+    *out = (struct node_record){.id = id, .role = cursor_bounded(&c, ROLE_SOLE), .is_fenced = true};
     get_text(&c, out->endpoint.text, sizeof out->endpoint.text);
     get_text(&c, out->host, sizeof out->host);
     out->pid = cursor_bounded(&c, UINT32_MAX);
     return c.bad ? vv_fail(err, -EBADMSG, "a member's record on the board is malformed") : 0;
 }
 
-static int add_member(void *list, const char *name, vv_slice value, vv_error *err) {
-    struct member_record record;
-    if (decode(board_id_of(name), value, &record, err) < 0) return vv_error_code(err);
-    return VEC_PUSH((member_list *)list, record) ? 0 : vv_fail_memory(err);
+static int add_node(void *list, const char *name, vv_slice value, vv_error *err) {
+    struct node_record record;
+    if (decode(metastore_id_of(name), value, &record, err) < 0) return vv_error_code(err);
+    return VEC_PUSH((node_list *)list, record) ? 0 : vv_fail_memory(err);
 }
 
-static struct member_record *find(const member_list *members, uint64_t id) {
-    if (members->len == 0) return NULL;
-    return bsearch(&id, members->at, members->len, sizeof *members->at, object_compare_ids);
+static struct node_record *find(const node_list *nodes, uint64_t id) {
+    if (nodes->len == 0) return NULL;
+    return bsearch(&id, nodes->at, nodes->len, sizeof *nodes->at, object_compare_ids);
 }
 
-const struct member_record *roster_among(const member_list *members, uint64_t id) {
-    return find(members, id);
+const struct node_record *membership_among(const node_list *nodes, uint64_t id) {
+    return find(nodes, id);
 }
 
 static int note_alive(void *list, const char *name, vv_slice value, vv_error *err) {
     (void)value, (void)err;
-    struct member_record *const record = find(list, board_id_of(name));
+    struct node_record *const record = find(list, metastore_id_of(name));
     if (record) record->is_fenced = false;
     return 0;
 }
 
-int roster_list(struct pool *pool, member_list *out, vv_error *err) {
+int membership_list(struct pool *pool, node_list *out, vv_error *err) {
     out->len = 0;
-    if (board_list(pool, MEMBERS, add_member, out, err) < 0) return vv_error_code(err);
-    return board_list(pool, BOARD_ALIVE, note_alive, out, err);
+    if (metastore_list(pool, NODES, add_node, out, err) < 0) return vv_error_code(err);
+    return metastore_list(pool, METASTORE_ALIVE, note_alive, out, err);
 }
 
-int roster_find(struct pool *pool, uint64_t id, struct member_record *out, vv_error *err) {
+int membership_find(struct pool *pool, uint64_t id, struct node_record *out, vv_error *err) {
     struct buf value = {0};
     uint64_t is_alive = false;
-    int found = board_get(pool, board_key(MEMBERS, id).text, &value, err);
-    if (found > 0 && (decode(id, buf_slice(&value), out, err) < 0 ||
-                      board_get_number(pool, board_key(BOARD_ALIVE, id).text, &is_alive, err) < 0))
+    int found = metastore_get(pool, metastore_key(NODES, id).text, &value, err);
+    if (found > 0 &&
+        (decode(id, buf_slice(&value), out, err) < 0 ||
+         metastore_get_number(pool, metastore_key(METASTORE_ALIVE, id).text, &is_alive, err) < 0))
         found = vv_error_code(err);
     if (found > 0) out->is_fenced = !is_alive;
     buf_free(&value);
     return found;
 }
 
-/* It only needs the pen to be free. Nobody would know to free it from one who died before it was on
- * the roster. */
-static int enter(struct author *author, uint64_t id, vv_slice record, vv_error *err) {
-    const struct board_change change = board_begin(author);
-    board_require_number(change, BOARD_PEN, 0);
-    board_put(change, board_key(MEMBERS, id).text, record);
-    board_put_number(change, board_key(BOARD_ALIVE, id).text, true);
-    board_put_number(change, EDITION, env_system_new_id());
-    return board_commit(change, err);
+/* It only needs the catalog lock to be free. Nobody would know to free it from one who died before
+ * it was on the membership. */
+static int enter(struct writer_id *writer, uint64_t id, vv_slice record, vv_error *err) {
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_require_number(change, METASTORE_CATALOG_LOCK, 0);
+    metastore_put(change, metastore_key(NODES, id).text, record);
+    metastore_put_number(change, metastore_key(METASTORE_ALIVE, id).text, true);
+    metastore_put_number(change, SCHEMA_VERSION, env_system_new_id());
+    return metastore_commit(change, err);
 }
 
-int roster_join(struct author *author, uint64_t id, enum role role, const struct endpoint *endpoint,
-                vv_error *err) {
-    char host[sizeof((struct member_record){0}).host] = "";
+int membership_join(struct writer_id *writer, uint64_t id, enum role role,
+                    const struct endpoint *endpoint, vv_error *err) {
+    char host[sizeof((struct node_record){0}).host] = "";
     (void)gethostname(host, sizeof host - 1);
     struct buf record = {0};
     buf_put_varint(&record, role);
@@ -99,91 +99,92 @@ int roster_join(struct author *author, uint64_t id, enum role role, const struct
     buf_put_sized(&record, slice_of_string(host));
     buf_put_varint(&record, (uint64_t)getpid());
     int status = buf_check(&record, err);
-    while (status == 0 && (status = enter(author, id, buf_slice(&record), err)) == -EAGAIN)
-        status = pen_await(author, err);
+    while (status == 0 && (status = enter(writer, id, buf_slice(&record), err)) == -EAGAIN)
+        status = catalog_lock_await(writer, err);
     buf_free(&record);
-    if (status == 0) author->member = id;
+    if (status == 0) writer->node = id;
     return status;
 }
 
-int roster_check_open(struct pool *pool, struct lease *lease, vv_error *err) {
-    member_list members = {0};
+int membership_check_open(struct pool *pool, struct lease *lease, vv_error *err) {
+    node_list nodes = {0};
     int is_taken = lease_is_locked(lease, LOCK_SOLE, true, err);
-    if (is_taken == 0) is_taken = roster_list(pool, &members, err);
-    for (size_t i = 0; is_taken == 0 && i < members.len; i++)
-        is_taken = members.at[i].role == ROLE_SOLE;
-    VEC_FREE(&members);
+    if (is_taken == 0) is_taken = membership_list(pool, &nodes, err);
+    for (size_t i = 0; is_taken == 0 && i < nodes.len; i++)
+        is_taken = nodes.at[i].role == ROLE_SOLE;
+    VEC_FREE(&nodes);
     if (is_taken <= 0) return is_taken;
     return vv_fail(err, -EBUSY,
                    "a command has the store to itself, or has died and awaits a master");
 }
 
-int roster_fence(struct author *author, uint64_t id, vv_error *err) {
-    const struct board_change change = board_begin(author);
-    board_delete(change, board_key(BOARD_ALIVE, id).text);
-    if (board_commit(change, err) < 0 || pen_revoke_from(author, id, err) < 0)
+int membership_fence(struct writer_id *writer, uint64_t id, vv_error *err) {
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
+    if (metastore_commit(change, err) < 0 || catalog_lock_revoke_from(writer, id, err) < 0)
         return vv_error_code(err);
-    return env_rados_fence_packs(author, id, err);
+    return env_rados_fence_packs(writer, id, err);
 }
 
-int roster_remove(struct author *author, uint64_t id, vv_error *err) {
-    if (env_rados_fence_packs(author, id, err) < 0) return vv_error_code(err);
-    const struct board_change change = board_begin(author);
-    board_delete(change, board_key(BOARD_ALIVE, id).text);
-    board_delete(change, board_key(CEILINGS, id).text);
-    board_delete(change, board_key(MEMBERS, id).text);
-    board_put_number(change, EDITION, env_system_new_id());
-    return board_commit(change, err);
+int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err) {
+    if (env_rados_fence_packs(writer, id, err) < 0) return vv_error_code(err);
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
+    metastore_delete(change, metastore_key(UPPER_BOUNDS, id).text);
+    metastore_delete(change, metastore_key(NODES, id).text);
+    metastore_put_number(change, SCHEMA_VERSION, env_system_new_id());
+    return metastore_commit(change, err);
 }
 
-int roster_get_edition(struct pool *pool, uint64_t *out, vv_error *err) {
-    return board_get_number(pool, EDITION, out, err) < 0 ? vv_error_code(err) : 0;
+int membership_get_schema_version(struct pool *pool, uint64_t *out, vv_error *err) {
+    return metastore_get_number(pool, SCHEMA_VERSION, out, err) < 0 ? vv_error_code(err) : 0;
 }
 
-int roster_set_ceiling(struct author *author, uint64_t id, int64_t time, vv_error *err) {
-    const struct board_change change = board_begin(author);
-    board_put_number(change, board_key(CEILINGS, id).text, (uint64_t)time);
-    return board_commit(change, err);
+int membership_set_upper_bound(struct writer_id *writer, uint64_t id, int64_t time, vv_error *err) {
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_put_number(change, metastore_key(UPPER_BOUNDS, id).text, (uint64_t)time);
+    return metastore_commit(change, err);
 }
 
 static int get_time(struct pool *pool, const char *key, int64_t *time, vv_error *err) {
     uint64_t number = 0;
-    if (board_get_number(pool, key, &number, err) < 0) return vv_error_code(err);
+    if (metastore_get_number(pool, key, &number, err) < 0) return vv_error_code(err);
     if (number > CLOCK_LATEST) return vv_fail(err, -EBADMSG, "the board's '%s' is malformed", key);
     *time = (int64_t)number;
     return 0;
 }
 
-int roster_get_ceiling(struct pool *pool, uint64_t id, int64_t *time, vv_error *err) {
-    return get_time(pool, board_key(CEILINGS, id).text, time, err);
+int membership_get_upper_bound(struct pool *pool, uint64_t id, int64_t *time, vv_error *err) {
+    return get_time(pool, metastore_key(UPPER_BOUNDS, id).text, time, err);
 }
 
-int roster_get_floor(struct pool *pool, int64_t *time, vv_error *err) {
-    return get_time(pool, FLOOR, time, err);
+int membership_get_lower_bound(struct pool *pool, int64_t *time, vv_error *err) {
+    return get_time(pool, LOWER_BOUND, time, err);
 }
 
-int roster_raise_floor(struct author *author, int64_t time, vv_error *err) {
+int membership_raise_lower_bound(struct writer_id *writer, int64_t time, vv_error *err) {
     for (;;) {
-        int64_t floor = 0;
-        if (roster_get_floor(author->pool, &floor, err) < 0) return vv_error_code(err);
-        if (floor >= time) return 0;
-        const struct board_change change = board_begin(author);
-        board_require_number(change, FLOOR, (uint64_t)floor);
-        board_put_number(change, FLOOR, (uint64_t)time);
-        const int status = board_commit(change, err);
+        int64_t lower_bound = 0;
+        if (membership_get_lower_bound(writer->pool, &lower_bound, err) < 0)
+            return vv_error_code(err);
+        if (lower_bound >= time) return 0;
+        const struct metastore_change change = metastore_begin(writer);
+        metastore_require_number(change, LOWER_BOUND, (uint64_t)lower_bound);
+        metastore_put_number(change, LOWER_BOUND, (uint64_t)time);
+        const int status = metastore_commit(change, err);
         if (status != -EAGAIN) return status;
     }
 }
 
-int roster_get_rewinds(struct pool *pool, uint64_t *count, vv_error *err) {
-    return board_get_number(pool, REWINDS, count, err) < 0 ? vv_error_code(err) : 0;
+int membership_get_rewinds(struct pool *pool, uint64_t *count, vv_error *err) {
+    return metastore_get_number(pool, REWINDS, count, err) < 0 ? vv_error_code(err) : 0;
 }
 
-int roster_note_rewind(struct author *author, vv_error *err) {
+int membership_note_rewind(struct writer_id *writer, vv_error *err) {
     uint64_t count = 0;
-    if (roster_get_rewinds(author->pool, &count, err) < 0) return vv_error_code(err);
-    const struct board_change change = board_begin(author);
-    board_put_number(change, REWINDS, count + 1);
-    board_delete(change, FLOOR);
-    return board_commit(change, err);
+    if (membership_get_rewinds(writer->pool, &count, err) < 0) return vv_error_code(err);
+    const struct metastore_change change = metastore_begin(writer);
+    metastore_put_number(change, REWINDS, count + 1);
+    metastore_delete(change, LOWER_BOUND);
+    return metastore_commit(change, err);
 }

@@ -1,4 +1,4 @@
-/* Who has each region, on the board. A record is written by the member that it names; or, while
+/* Who has each region, on the metastore. A record is written by the node that it names; or, while
  * that is none or has gone, by the master. */
 #ifndef VARVE_CLUSTER_METASTORE_OWNERS_H
 #define VARVE_CLUSTER_METASTORE_OWNERS_H
@@ -9,14 +9,14 @@
 /* Replaces the list's content, in order of region. */
 int owners_read(struct pool *pool, ownership_list *out, vv_error *err);
 
-int owners_write(struct author *author, const struct ownership *records, size_t count,
+int owners_write(struct writer_id *writer, const struct ownership *records, size_t count,
                  vv_error *err);
 
 /* -EAGAIN unless the record is still as it was read. Its times stay. */
-int owners_reassign(struct author *author, const struct ownership *record, uint64_t member,
+int owners_reassign(struct writer_id *writer, const struct ownership *record, uint64_t node,
                     vv_error *err);
 
-/* With the pen, for a region that the catalog does not list. */
-int owners_delete(struct author *author, uint64_t region, vv_error *err);
+/* With the catalog lock, for a region that the catalog does not list. */
+int owners_delete(struct writer_id *writer, uint64_t region, vv_error *err);
 
 #endif

@@ -6,10 +6,10 @@
 #include "cluster/metastore/catalog_lock.h"
 #include "region/blob/blob_pins.h"
 
-#define CONDEMNED "condemned"
+#define SWEEP_SET "condemned"
 
-static int get_pack(struct cursor *c, struct census *out, vv_error *err) {
-    struct census_pack p = {.id = cursor_u64(c)};
+static int get_pack(struct cursor *c, struct mark_bitmap *out, vv_error *err) {
+    struct marked_pack p = {.id = cursor_u64(c)};
     p.count = cursor_bounded(c, PACK_MAX_RECORDS);
     const vv_slice needed = cursor_take(c, (p.count + CHAR_BIT - 1) / CHAR_BIT);
     if (c->bad) return vv_fail(err, -EBADMSG, "the board's list of condemned blobs is malformed");
@@ -23,23 +23,24 @@ static int get_pack(struct cursor *c, struct census *out, vv_error *err) {
     return 0;
 }
 
-int condemned_load(struct pool *pool, struct census *out, bool *is_done, vv_error *err) {
+int sweep_set_load(struct pool *pool, struct mark_bitmap *out, bool *is_done, vv_error *err) {
     struct buf value = {0};
-    const int found = board_get(pool, CONDEMNED, &value, err);
+    const int found = metastore_get(pool, SWEEP_SET, &value, err);
     struct cursor c = cursor_over(buf_slice(&value));
     const bool says_done = found == 0 || cursor_u8(&c);
     int status = VV_MIN(found, 0);
     while (status == 0 && cursor_more(&c)) status = get_pack(&c, out, err);
     buf_free(&value);
-    if (status < 0) census_free(out);
+    if (status < 0) mark_bitmap_free(out);
     if (is_done) *is_done = says_done;
     return status;
 }
 
-int condemned_store(struct author *author, const struct census *c, bool is_done, vv_error *err) {
+int sweep_set_store(struct writer_id *writer, const struct mark_bitmap *c, bool is_done,
+                    vv_error *err) {
     struct buf value = {0};
     buf_put_u8(&value, is_done);
-    for (const struct census_pack *p = c->packs.at; p && p < c->packs.at + c->packs.len; p++) {
+    for (const struct marked_pack *p = c->packs.at; p && p < c->packs.at + c->packs.len; p++) {
         buf_put_u64(&value, p->id);
         buf_put_varint(&value, p->count);
         for (uint32_t first = 0; first < p->count; first += CHAR_BIT) {
@@ -51,9 +52,10 @@ int condemned_store(struct author *author, const struct census *c, bool is_done,
     }
     int status = buf_check(&value, err);
     if (status == 0) {
-        const struct board_change change = is_done ? board_begin(author) : pen_begin(author);
-        board_put(change, CONDEMNED, buf_slice(&value));
-        status = board_commit(change, err);
+        const struct metastore_change change =
+            is_done ? metastore_begin(writer) : catalog_lock_begin(writer);
+        metastore_put(change, SWEEP_SET, buf_slice(&value));
+        status = metastore_commit(change, err);
     }
     buf_free(&value);
     return status;

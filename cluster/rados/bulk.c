@@ -23,7 +23,7 @@ struct write {
 
 struct bulk {
     struct pool *pool;
-    struct board_key name;
+    struct metastore_key name;
     uint64_t writer;
     enum bulk_use use;
 
@@ -47,7 +47,7 @@ struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *p
     struct bulk *const b = malloc(sizeof *b);
     if (!b) return NULL;
     *b = (struct bulk){pool,
-                       board_key_named("", name),
+                       metastore_key_named("", name),
                        parts->writer,
                        use,
                        .part_count = parts->count,
@@ -58,8 +58,8 @@ struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *p
     return b;
 }
 
-struct board_key bulk_appended_name(const struct bulk *b) {
-    return b->use == BULK_APPEND ? b->name : (struct board_key){""};
+struct metastore_key bulk_appended_name(const struct bulk *b) {
+    return b->use == BULK_APPEND ? b->name : (struct metastore_key){""};
 }
 
 /* ---- Writing ---- */
@@ -197,7 +197,7 @@ static int read_in_part(const struct bulk *b, struct reading r, uint64_t positio
                         size_t len, vv_error *err) {
     const uint32_t part = (uint32_t)(position / PART_BYTES);
     const uint64_t offset = position % PART_BYTES;
-    const struct board_key name = part_name(b->name.text, part);
+    const struct metastore_key name = part_name(b->name.text, part);
     const struct window_source source = {pool_io(b->pool), name.text, b->writer + part,
                                          VV_MIN(r.stored - part * PART_BYTES, PART_BYTES)};
     struct windows *const windows = pool_windows(b->pool);

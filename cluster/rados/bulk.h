@@ -19,7 +19,7 @@ struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *p
                       enum bulk_use use);
 
 /* Its name if it is open for appending, or else "". */
-struct board_key bulk_appended_name(const struct bulk *b);
+struct metastore_key bulk_appended_name(const struct bulk *b);
 
 /* Sends what is left, and waits for it. */
 void bulk_close(struct bulk *b);

@@ -7,12 +7,12 @@
 #include "cluster/time_vote.h"
 
 struct entry {
-    struct board_key name; /* First, so that entries compare as their names. */
+    struct metastore_key name; /* First, so that entries compare as their names. */
     struct buf bytes;
 };
 
 struct listed_file {
-    char name[sizeof(struct board_key) / 2];
+    char name[sizeof(struct metastore_key) / 2];
     uint64_t size;
 };
 
@@ -54,7 +54,7 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
     const struct snapshot *const s = as_snapshot(env);
     const struct entry *const entry = find(s, name);
     if (entry) return handle_of_bytes(env, buf_slice(&entry->bytes), out, size, err);
-    if (residence_of(name) <= ON_BOARD_WITH_LOG)
+    if (residence_of(name) <= ON_METASTORE_WITH_LOG)
         return vv_fail(err, -ENOENT, "open %s: it is not on the board", name);
     struct parts parts;
     if (parts_find(s->pool, name, &parts, err) < 0) return vv_error_code(err);
@@ -101,7 +101,7 @@ static void destroy(struct env *env) {
 
 static int add_entry(void *context, const char *name, vv_slice value, vv_error *err) {
     struct snapshot *const s = context;
-    if (!VEC_PUSH(&s->entries, (struct entry){.name = board_key_named("", name)}))
+    if (!VEC_PUSH(&s->entries, (struct entry){.name = metastore_key_named("", name)}))
         return vv_fail_memory(err);
     struct buf *const bytes = &s->entries.at[s->entries.len - 1].bytes;
     buf_set(bytes, value);
@@ -133,7 +133,7 @@ int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv
     struct snapshot *const s = malloc(sizeof *s);
     if (!s) return vv_fail_memory(err);
     *s = (struct snapshot){.env.ops = &ops, .pool = pool, .must_list = lists_files};
-    if (board_list(pool, BOARD_OBJECTS, add_entry, s, err) < 0) {
+    if (metastore_list(pool, METASTORE_OBJECTS, add_entry, s, err) < 0) {
         destroy(&s->env);
         return vv_error_code(err);
     }

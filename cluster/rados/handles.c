@@ -13,12 +13,12 @@ struct handle {
 
 enum residence residence_of(const char *name) {
     static const enum residence by_kind[] = {
-        [OBJECT_ROOT] = ON_BOARD,      [OBJECT_LOG_LIST] = ON_BOARD_WITH_LOG,
-        [OBJECT_ERASURES] = ON_BOARD,  [OBJECT_SCARS] = ON_BOARD,
-        [OBJECT_ORIGIN] = ON_BOARD,    [OBJECT_RULES] = ON_BOARD,
-        [OBJECT_KEY] = ON_BOARD,       [OBJECT_LOG] = IN_LOG,
-        [OBJECT_MANIFEST] = ON_BOARD,  [OBJECT_SORTED] = IN_SORTED_FILE,
-        [OBJECT_PACK] = IN_OTHER_FILE, [OBJECT_PACK_INDEX] = IN_OTHER_FILE,
+        [OBJECT_ROOT] = ON_METASTORE,     [OBJECT_LOG_LIST] = ON_METASTORE_WITH_LOG,
+        [OBJECT_ERASURES] = ON_METASTORE, [OBJECT_LOSS_RECORDS] = ON_METASTORE,
+        [OBJECT_ORIGIN] = ON_METASTORE,   [OBJECT_RULES] = ON_METASTORE,
+        [OBJECT_KEY] = ON_METASTORE,      [OBJECT_LOG] = IN_LOG,
+        [OBJECT_MANIFEST] = ON_METASTORE, [OBJECT_SORTED] = IN_SORTED_FILE,
+        [OBJECT_PACK] = IN_OTHER_FILE,    [OBJECT_PACK_INDEX] = IN_OTHER_FILE,
     };
     for (enum object_kind kind = 0; kind < VV_COUNT(by_kind); kind++)
         if (object_parse_name(kind, name, &(uint64_t){0})) return by_kind[kind];

@@ -4,11 +4,11 @@
 
 #include "cluster/rados/bulk.h"
 
-#define BOARD_OBJECTS "object/"
+#define METASTORE_OBJECTS "object/"
 
 enum residence {
-    ON_BOARD,
-    ON_BOARD_WITH_LOG, /* The list of a log's segments. */
+    ON_METASTORE,
+    ON_METASTORE_WITH_LOG, /* The list of a log's segments. */
     IN_LOG,
     IN_SORTED_FILE,
     IN_OTHER_FILE,
@@ -16,7 +16,7 @@ enum residence {
 
 enum residence residence_of(const char *name);
 
-/* Whether a file's name is that of a member's log, which no env but that log's shows. */
+/* Whether a file's name is that of a node's log, which no env but that log's shows. */
 bool residence_is_private(const char *name);
 
 /* Copies the bytes. */
@@ -26,7 +26,7 @@ int handle_of_bytes(struct env *env, vv_slice bytes, struct env_file **out, uint
 /* Takes the file over, which is NULL if there was no memory. */
 int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv_error *err);
 
-struct bulk *handle_bulk(struct env_file *file); /* NULL for what is on the board. */
+struct bulk *handle_bulk(struct env_file *file); /* NULL for what is on the metastore. */
 
 /* For struct env_ops. */
 int handle_append(struct env_file *file, vv_slice data, vv_error *err);

@@ -11,15 +11,15 @@ enum {
     STATS_AT_ONCE = 64
 };
 
-struct board_key part_name(const char *file, uint32_t part) {
-    struct board_key name = board_key_named("", file);
+struct metastore_key part_name(const char *file, uint32_t part) {
+    struct metastore_key name = metastore_key_named("", file);
     if (part > 0) (void)snprintf(name.text, sizeof name.text, "%s%c%u", file, PART_MARK, part);
     return name;
 }
 
 /* As text, since an OSD compares attributes only up to a NUL. */
 static void set_number(rados_write_op_t op, const char *attribute, uint64_t number) {
-    const struct board_key text = board_key("", number);
+    const struct metastore_key text = metastore_key("", number);
     rados.write_op_setxattr(op, attribute, text.text, strlen(text.text));
 }
 
@@ -31,7 +31,8 @@ static rados_write_op_t begin_unguarded(void) {
 
 rados_write_op_t parts_begin_write(uint64_t writer) {
     /* An object that was put there by other means has no writer, which an OSD compares as "". */
-    const struct board_key text = writer ? board_key("", writer) : (struct board_key){""};
+    const struct metastore_key text =
+        writer ? metastore_key("", writer) : (struct metastore_key){""};
     rados_write_op_t op = begin_unguarded();
     rados.write_op_cmpxattr(op, WRITER, LIBRADOS_CMPXATTR_OP_EQ, text.text, strlen(text.text));
     return op;
@@ -52,10 +53,10 @@ static void read_attributes(rados_xattrs_iter_t attributes, struct parts *out) {
     const char *value = NULL;
     size_t len = 0;
     while (rados.getxattrs_next(attributes, &name, &value, &len) == 0 && name) {
-        struct board_key text;
+        struct metastore_key text;
         (void)snprintf(text.text, sizeof text.text, "%.*s", (int)len, value ? value : "");
-        if (strcmp(name, WRITER) == 0) out->writer = board_id_of(text.text);
-        if (strcmp(name, COUNT) == 0) out->count = (uint32_t)VV_MAX(board_id_of(text.text), 1);
+        if (strcmp(name, WRITER) == 0) out->writer = metastore_id_of(text.text);
+        if (strcmp(name, COUNT) == 0) out->count = (uint32_t)VV_MAX(metastore_id_of(text.text), 1);
     }
 }
 
@@ -116,12 +117,12 @@ static rados_write_op_t begin_creation(uint64_t writer) {
     return op;
 }
 
-int parts_create(struct author *author, const char *file, struct parts *out, vv_error *err) {
+int parts_create(struct writer_id *writer, const char *file, struct parts *out, vv_error *err) {
     *out = (struct parts){.writer = env_system_new_id(), .count = 1};
-    if (operate(author->pool, begin_creation(out->writer), file, 0, "create", err) < 0)
+    if (operate(writer->pool, begin_creation(out->writer), file, 0, "create", err) < 0)
         return vv_error_code(err);
-    if (author_confirm(author, err) == 0) return 0;
-    return undo_creation(author->pool, file, 0, out->writer, err);
+    if (writer_id_confirm(writer, err) == 0) return 0;
+    return undo_creation(writer->pool, file, 0, out->writer, err);
 }
 
 /* One that a crash has left, unless this writer has been replaced and the part is its successor's.
@@ -195,11 +196,11 @@ static int remove_parts(struct pool *pool, const char *file, uint64_t writer, ui
     return 0;
 }
 
-int parts_resume(struct author *author, const char *file, uint64_t size, struct parts *out,
+int parts_resume(struct writer_id *writer, const char *file, uint64_t size, struct parts *out,
                  vv_error *err) {
-    struct pool *const pool = author->pool;
+    struct pool *const pool = writer->pool;
     const uint32_t last = size > 0 ? (uint32_t)((size - 1) / PART_BYTES) : 0;
-    if (parts_find(pool, file, out, err) < 0 || author_confirm(author, err) < 0 ||
+    if (parts_find(pool, file, out, err) < 0 || writer_id_confirm(writer, err) < 0 ||
         take_over(pool, file, parts_begin_write(out->writer), out, err) < 0 ||
         remove_parts(pool, file, out->writer, last + 1, out->count, err) < 0)
         return vv_error_code(err);
@@ -212,37 +213,37 @@ int parts_resume(struct author *author, const char *file, uint64_t size, struct 
     return operate(pool, op, file, last, "cut", err);
 }
 
-int parts_replace(struct author *author, const char *file, vv_slice content, bool is_derived,
+int parts_replace(struct writer_id *writer, const char *file, vv_slice content, bool is_derived,
                   vv_error *err) {
     struct parts old = {0};
-    const int found = parts_find(author->pool, file, &old, err);
-    if ((found < 0 && found != -ENOENT) || author_confirm(author, err) < 0)
+    const int found = parts_find(writer->pool, file, &old, err);
+    if ((found < 0 && found != -ENOENT) || writer_id_confirm(writer, err) < 0)
         return vv_error_code(err);
-    const uint64_t writer = env_system_new_id();
-    rados_write_op_t op = found < 0 ? begin_creation(writer) : parts_begin_write(old.writer);
-    set_number(op, WRITER, writer);
+    const uint64_t file_writer = env_system_new_id();
+    rados_write_op_t op = found < 0 ? begin_creation(file_writer) : parts_begin_write(old.writer);
+    set_number(op, WRITER, file_writer);
     set_number(op, COUNT, 1);
     rados.write_op_write_full(op, (const char *)content.ptr, content.len);
-    if (operate(author->pool, op, file, 0, "replace", err) < 0) return vv_error_code(err);
-    if (found < 0 && is_derived && author_confirm(author, err) < 0)
-        return undo_creation(author->pool, file, 0, writer, err);
-    return remove_parts(author->pool, file, writer, 1, old.count, err);
+    if (operate(writer->pool, op, file, 0, "replace", err) < 0) return vv_error_code(err);
+    if (found < 0 && is_derived && writer_id_confirm(writer, err) < 0)
+        return undo_creation(writer->pool, file, 0, file_writer, err);
+    return remove_parts(writer->pool, file, file_writer, 1, old.count, err);
 }
 
-int parts_remove(struct author *author, const char *file, vv_error *err) {
+int parts_remove(struct writer_id *writer, const char *file, vv_error *err) {
     struct parts old = {0};
-    const int found = parts_find(author->pool, file, &old, err);
+    const int found = parts_find(writer->pool, file, &old, err);
     if (found < 0) return found == -ENOENT ? 0 : found;
-    if (author_confirm(author, err) < 0 ||
-        remove_parts(author->pool, file, old.writer, 1, old.count, err) < 0)
+    if (writer_id_confirm(writer, err) < 0 ||
+        remove_parts(writer->pool, file, old.writer, 1, old.count, err) < 0)
         return vv_error_code(err);
-    return remove_part(author->pool, file, 0, old.writer, err);
+    return remove_part(writer->pool, file, 0, old.writer, err);
 }
 
 /* ---- Listing. It gives no sizes, so those are asked for many at a time. ---- */
 
 struct sizing {
-    struct board_key name;
+    struct metastore_key name;
     uint64_t size;
     rados_completion_t arrival;
 };
@@ -257,7 +258,7 @@ struct listing {
 
 static int ask_size(struct listing *l, const char *name, vv_error *err) {
     struct sizing *const s = &l->asked[l->count];
-    s->name = board_key_named("", name);
+    s->name = metastore_key_named("", name);
     int status = rados.aio_create_completion2(NULL, NULL, &s->arrival);
     if (status < 0) return librados_fail(err, status, "measure", name);
     status = rados.aio_stat(pool_io(l->pool), name, s->arrival, &s->size, NULL);
@@ -292,8 +293,8 @@ static int pass_asked(struct listing *l, int status, vv_error *err) {
 }
 
 static bool is_file(const char *name) {
-    return strcmp(name, BOARD_OBJECT) != 0 && !strchr(name, PART_MARK) &&
-           strlen(name) < sizeof(struct board_key) / 2;
+    return strcmp(name, METASTORE_OBJECT) != 0 && !strchr(name, PART_MARK) &&
+           strlen(name) < sizeof(struct metastore_key) / 2;
 }
 
 int parts_list(struct pool *pool, env_visitor *visit, void *context, vv_error *err) {

@@ -15,7 +15,7 @@ struct parts {
     uint64_t size; /* Of the whole file. */
 };
 
-struct board_key part_name(const char *file, uint32_t part);
+struct metastore_key part_name(const char *file, uint32_t part);
 
 /* -ENOENT if the file is missing. */
 int parts_find(struct pool *pool, const char *file, struct parts *out, vv_error *err);
@@ -29,22 +29,22 @@ rados_write_op_t parts_begin_write(uint64_t writer);
 /* Fences the file's writer, and gives what that has left. */
 int parts_take_over(struct pool *pool, const char *file, struct parts *out, vv_error *err);
 
-/* The next four act only for an author that has not been fenced. */
+/* The next four act only for a writer that has not been fenced. */
 
 /* -EEXIST if it is there. */
-int parts_create(struct author *author, const char *file, struct parts *out, vv_error *err);
+int parts_create(struct writer_id *writer, const char *file, struct parts *out, vv_error *err);
 
 /* Takes the file over, and cuts it to `size`. */
-int parts_resume(struct author *author, const char *file, uint64_t size, struct parts *out,
+int parts_resume(struct writer_id *writer, const char *file, uint64_t size, struct parts *out,
                  vv_error *err);
 
-/* If the author is fenced just as it makes a missing file, that stays, as a successor may have come
+/* If the writer is fenced just as it makes a missing file, that stays, as a successor may have come
  * to rely on it; unless it `is_derived` from another, and so may be out of date. */
-int parts_replace(struct author *author, const char *file, vv_slice content, bool is_derived,
+int parts_replace(struct writer_id *writer, const char *file, vv_slice content, bool is_derived,
                   vv_error *err);
 
 /* A missing file is no error. */
-int parts_remove(struct author *author, const char *file, vv_error *err);
+int parts_remove(struct writer_id *writer, const char *file, vv_error *err);
 
 /* Visits every file of the store. */
 int parts_list(struct pool *pool, env_visitor *visit, void *context, vv_error *err);

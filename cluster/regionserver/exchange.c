@@ -1,4 +1,4 @@
-/* Takes a member's calls, and answers only with what will last. */
+/* Takes a node's calls, and answers only with what will last. */
 #include "base/thread.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
 #include "cluster/regionserver/state.h"
@@ -7,7 +7,7 @@
 #define REFRESH_REST_NS (10 * VV_NS_PER_MS)
 
 static void send_answer(struct exchange *x, int status) {
-    Cluster__Stamp stamp = stamp_of(share_clock(regions_of(x->member)));
+    Cluster__HybridTimestamp stamp = stamp_of(share_clock(regions_of(x->node)));
     x->answer.stamp = &stamp;
     x->answer.status = status;
     x->answer.message = wire_string(status < 0 ? x->err.msg : "");
@@ -28,7 +28,7 @@ void exchange_answer(struct exchange *x, int status) {
         buf_clear(&x->packed);
         status = vv_fail_memory(&x->err);
     }
-    if (!x->is_over && member_vouch(x->member, &cause) < 0) x->is_over = true;
+    if (!x->is_over && node_vouch(x->node, &cause) < 0) x->is_over = true;
     if (!x->is_over) send_answer(x, status);
 }
 
@@ -44,8 +44,8 @@ Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms) {
 
 void exchange_describe(struct exchange *x) {
     struct varve_status status = {0};
-    region_set_measure_memory(regions_of(x->member), &status);
-    x->answer.time = region_set_last_commit(regions_of(x->member));
+    region_set_measure_memory(regions_of(x->node), &status);
+    x->answer.time = region_set_last_commit(regions_of(x->node));
     x->answer.log_bytes = status.log_bytes;
     x->answer.memstore_bytes = status.memstore_bytes;
 }
@@ -65,12 +65,12 @@ static int dispatch(struct exchange *x) {
     case CLUSTER__METHOD__PAUSE:
         return exchange_pause(x);
     default:
-        return exchange_upkeep(x);
+        return exchange_maintenance(x);
     }
 }
 
-/* Nobody tells a member of a region that it is given; the first to ask for one does. */
-static void look_for_new_regions(struct member *m) {
+/* Nobody tells a node of a region that it is given; the first to ask for one does. */
+static void look_for_new_regions(struct node *m) {
     vv_error ignored; /* The client asks again. */
     if (thread_now_ns() - m->refreshed_ns < REFRESH_REST_NS) return;
     (void)share_refresh(regions_of(m), SHARE_REGIONS, &ignored);
@@ -78,24 +78,23 @@ static void look_for_new_regions(struct member *m) {
 }
 
 static int admit(struct exchange *x) {
-    struct member *const m = x->member;
-    if (x->call->member != m->author.member)
+    struct node *const m = x->node;
+    if (x->call->node != m->writer.node)
         return vv_fail(&x->err, -EREMOTE, "another member listens at %s now", m->endpoint.text);
-    if (member_check(m, &x->err) < 0 || lease_check(m->lease, &x->err) < 0)
+    if (node_check(m, &x->err) < 0 || lease_check(m->lease, &x->err) < 0)
         return x->err.code = -EAGAIN;
-    return stamp_take_in(share_clock(regions_of(m)), x->call->stamp, &x->err);
+    return hybrid_timestamp_observe(share_clock(regions_of(m)), x->call->stamp, &x->err);
 }
 
-int exchange_handle(void *member, struct channel *channel, const Cluster__Call *call,
-                    vv_error *err) {
-    struct exchange x = {.member = member, .channel = channel, .call = call};
+int exchange_handle(void *node, struct channel *channel, const Cluster__Call *call, vv_error *err) {
+    struct exchange x = {.node = node, .channel = channel, .call = call};
     cluster__answer__init(&x.answer);
     int status = admit(&x);
     if (status < 0) {
         send_answer(&x, status);
     } else {
         status = dispatch(&x);
-        if (status == -EREMOTE) look_for_new_regions(member);
+        if (status == -EREMOTE) look_for_new_regions(node);
         exchange_answer(&x, status);
     }
     buf_free(&x.packed);

@@ -4,18 +4,19 @@
 
 #include "cluster/time_vote.h"
 
-Cluster__Stamp stamp_of(struct clock *clock) {
-    Cluster__Stamp stamp = CLUSTER__STAMP__INIT;
+Cluster__HybridTimestamp stamp_of(struct clock *clock) {
+    Cluster__HybridTimestamp stamp = CLUSTER__HYBRID_TIMESTAMP__INIT;
     stamp.store = clock_tick(clock);
     stamp.wall = clock->env->ops->wall_ns(clock->env);
     stamp.rewinds = clock->rewinds;
     return stamp;
 }
 
-int stamp_take_in(struct clock *clock, const Cluster__Stamp *stamp, vv_error *err) {
+int hybrid_timestamp_observe(struct clock *clock, const Cluster__HybridTimestamp *stamp,
+                             vv_error *err) {
     if (!stamp || stamp->store <= 0 || stamp->store > CLOCK_LATEST)
         return vv_fail(err, -EPROTO, "a message lacks its sender's time");
-    if (stamp->rewinds != clock->rewinds) return stamp_refuse_rewound(err);
+    if (stamp->rewinds != clock->rewinds) return hybrid_timestamp_refuse_rewound(err);
     const int64_t lead = stamp->store - clock_tick(clock);
     /* The first is for a jump of every clock at once, which a process that starts cannot see. */
     if (lead > TIME_VOTE_TOLERANCE_NS &&
@@ -29,6 +30,6 @@ int stamp_take_in(struct clock *clock, const Cluster__Stamp *stamp, vv_error *er
     return 0;
 }
 
-int stamp_refuse_rewound(vv_error *err) {
+int hybrid_timestamp_refuse_rewound(vv_error *err) {
     return vv_fail(err, -ETIME, "the store's clock has been rewound; open or mount it again");
 }

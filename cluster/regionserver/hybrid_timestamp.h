@@ -6,13 +6,14 @@
 #include "base/clock.h"
 #include "rpc/cluster.pb-c.h"
 
-Cluster__Stamp stamp_of(struct clock *clock);
+Cluster__HybridTimestamp stamp_of(struct clock *clock);
 
 /* -ETIME, and nothing is taken in, if the sender is seconds ahead and no other clock bears it out,
  * or if the store's clock has been rewound since one of the two opened it. The whole store would
  * follow it, and stay ahead. `stamp` may be NULL, which is refused. */
-int stamp_take_in(struct clock *clock, const Cluster__Stamp *stamp, vv_error *err);
+int hybrid_timestamp_observe(struct clock *clock, const Cluster__HybridTimestamp *stamp,
+                             vv_error *err);
 
-int stamp_refuse_rewound(vv_error *err);
+int hybrid_timestamp_refuse_rewound(vv_error *err);
 
 #endif

@@ -11,13 +11,13 @@ enum {
 };
 
 struct peer_line {
-    struct member_record member;
+    struct node_record node;
     int fd;
     struct channel *channel;
 };
 
 struct peers {
-    struct site *site;
+    struct cluster_handle *cluster;
     struct clock *clock;
     _Atomic bool is_interrupted;
     pthread_mutex_t mu;
@@ -31,10 +31,10 @@ static void line_close(struct peer_line *line) {
     free(line);
 }
 
-struct peers *peers_new(struct site *site, struct clock *clock) {
+struct peers *peers_new(struct cluster_handle *cluster, struct clock *clock) {
     struct peers *const peers = calloc(1, sizeof *peers);
     if (!peers) return NULL;
-    peers->site = site;
+    peers->cluster = cluster;
     peers->clock = clock;
     pthread_mutex_init(&peers->mu, NULL);
     return peers;
@@ -62,13 +62,13 @@ static struct peer_line *take_locked(struct peers *peers, size_t i) {
     return line;
 }
 
-/* One that the member has closed would take a call and leave its fate in doubt. */
-static struct peer_line *take_idle(struct peers *peers, uint64_t member) {
+/* One that the node has closed would take a call and leave its fate in doubt. */
+static struct peer_line *take_idle(struct peers *peers, uint64_t node) {
     for (;;) {
         struct peer_line *line = NULL;
         pthread_mutex_lock(&peers->mu);
         for (size_t i = peers->idle.len; !line && i-- > 0;)
-            if (peers->idle.at[i]->member.id == member) line = take_locked(peers, i);
+            if (peers->idle.at[i]->node.id == node) line = take_locked(peers, i);
         pthread_mutex_unlock(&peers->mu);
         if (!line || !channel_await(line->channel, 0)) return line;
         line_close(line);
@@ -84,14 +84,14 @@ static void keep_idle(struct peers *peers, struct peer_line *line) {
     if (!is_kept) line_close(line);
 }
 
-/* A member that is frozen, or cut off, closes no connection. */
+/* A node that is frozen, or cut off, closes no connection. */
 static bool is_worth_waiting_for(void *context) {
     const struct talk *const t = context;
     if (t->peers->is_interrupted || thread_now_ns() >= t->deadline_ns) return false;
     uint64_t is_alive = false;
     vv_error ignored;
-    const struct board_key key = board_key(BOARD_ALIVE, t->member);
-    return board_get_number(t->peers->site->pool, key.text, &is_alive, &ignored) != 0;
+    const struct metastore_key key = metastore_key(METASTORE_ALIVE, t->node);
+    return metastore_get_number(t->peers->cluster->pool, key.text, &is_alive, &ignored) != 0;
 }
 
 static struct patience patience_of(struct talk *t) {
@@ -102,22 +102,22 @@ static int dial(struct talk *t, vv_error *err) {
     struct peer_line *const line = t->line = calloc(1, sizeof *line);
     if (!line) return vv_fail_memory(err);
     line->fd = -1;
-    const int found = roster_find(t->peers->site->pool, t->member, &line->member, err);
+    const int found = membership_find(t->peers->cluster->pool, t->node, &line->node, err);
     if (found < 0) return found;
-    if (!found || line->member.is_fenced) {
-        return vv_fail(err, -EHOSTUNREACH, "member %016" PRIx64 " %s", t->member,
+    if (!found || line->node.is_fenced) {
+        return vv_fail(err, -EHOSTUNREACH, "member %016" PRIx64 " %s", t->node,
                        found ? "has died, and no master has recovered it yet" : "has left");
     }
-    line->fd = tcp_connect(&line->member.endpoint, patience_of(t), err);
+    line->fd = tcp_connect(&line->node.endpoint, patience_of(t), err);
     if (line->fd < 0) return line->fd;
-    return channel_open(t->peers->site->tls, line->fd, CHANNEL_CLIENT, patience_of(t),
+    return channel_open(t->peers->cluster->tls, line->fd, CHANNEL_CLIENT, patience_of(t),
                         &line->channel, err);
 }
 
 static int fail_line(struct talk *t, int code, vv_error *err) {
     if (t->line && t->line->fd >= 0)
-        vv_error_prefix(err, "the %s at %s", role_name(t->line->member.role),
-                        t->line->member.endpoint.text);
+        vv_error_prefix(err, "the %s at %s", role_name(t->line->node.role),
+                        t->line->node.endpoint.text);
     talk_hang_up(t);
     return err->code = code;
 }
@@ -129,10 +129,10 @@ static void drop_answer(struct talk *t) {
 
 int talk_send(struct talk *t, Cluster__Call *call, vv_error *err) {
     VV_ASSERT(!t->is_awaited);
-    if (!t->line) t->line = take_idle(t->peers, t->member);
+    if (!t->line) t->line = take_idle(t->peers, t->node);
     int status = t->line ? 0 : dial(t, err);
-    Cluster__Stamp stamp = stamp_of(t->peers->clock);
-    call->member = t->member;
+    Cluster__HybridTimestamp stamp = stamp_of(t->peers->clock);
+    call->node = t->node;
     call->stamp = &stamp;
     if (status == 0) status = channel_send(t->line->channel, &call->base, patience_of(t), err);
     call->stamp = NULL;
@@ -149,7 +149,8 @@ int talk_receive(struct talk *t, vv_error *err) {
     t->is_awaited = false;
     const int status = t->answer->status;
     if (status < -WIRE_MAX_ERRNO) return vv_fail(err, -EPROTO, "a member's answer is malformed");
-    if (stamp_take_in(t->peers->clock, t->answer->stamp, err) < 0) return vv_error_code(err);
+    if (hybrid_timestamp_observe(t->peers->clock, t->answer->stamp, err) < 0)
+        return vv_error_code(err);
     return status < 0 ? vv_fail(err, status, "%s", t->answer->message) : status;
 }
 

@@ -1,11 +1,11 @@
-/* A member's answers to the calls that reshape its regions or give space back. */
+/* A node's answers to the calls that reshape its regions or give space back. */
 #include "cluster/regionserver/state.h"
 #include "region/retention/erase.h"
 #include "region/retention/reclaim.h"
 
-static int record_claims(struct exchange *x) {
-    struct varve *const db = x->member->node.db;
-    claims_record(&db->claims, (uint64_t)x->call->number);
+static int record_blob_pins(struct exchange *x) {
+    struct varve *const db = x->node->shared.db;
+    blob_pins_record(&db->blob_pins, (uint64_t)x->call->number);
     if (x->call->number == 0) return 0;
     if (x->call->time) packs_retire(db->packs);
     if (region_set_flush(db->regions, &x->err) < 0 || packs_sync(db->packs, &x->err) < 0)
@@ -15,7 +15,7 @@ static int record_claims(struct exchange *x) {
 
 static int change_table(struct exchange *x) {
     struct varve_table *table = NULL;
-    if (node_find_table(&x->member->node, x->call->table, &table, &x->err) < 0)
+    if (shared_store_find_table(&x->node->shared, x->call->table, &table, &x->err) < 0)
         return vv_error_code(&x->err);
     if (x->call->method == CLUSTER__METHOD__COMPACT) return varve_compact(table, &x->err);
     const vv_slice row = slice_of_field(x->call->row);
@@ -26,13 +26,13 @@ static int change_table(struct exchange *x) {
 /* These must not pass over a region that it has been given, nor go by old rules. */
 static int work_on_all(struct exchange *x) {
     const Cluster__Call *const call = x->call;
-    struct region_set *const set = regions_of(x->member);
+    struct region_set *const set = regions_of(x->node);
     if (share_refresh(set, SHARE_ALL, &x->err) < 0) return vv_error_code(&x->err);
     switch (call->method) {
     case CLUSTER__METHOD__HAND_OVER:
         return call->n_ids > 0 ? share_hand_over(set, call->ids, call->n_ids, call->other, &x->err)
                                : 0;
-    case CLUSTER__METHOD__TIDY: /* Once they are level, the compactor merges them. */
+    case CLUSTER__METHOD__CLEAN_UP: /* Once they are level, the compactor merges them. */
         return region_set_flush(set, &x->err);
     case CLUSTER__METHOD__RECLAIM:
         return reclaim_cells(set, call->number ? RECLAIM_ALL : RECLAIM_CHEAP, &x->err);
@@ -50,19 +50,19 @@ static int dispatch(struct exchange *x) {
     switch (x->call->method) {
     case CLUSTER__METHOD__FLUSH:
         exchange_describe(x);
-        return region_set_flush(regions_of(x->member), &x->err);
+        return region_set_flush(regions_of(x->node), &x->err);
     case CLUSTER__METHOD__RECORD:
-        return record_claims(x);
+        return record_blob_pins(x);
     case CLUSTER__METHOD__QUIET:
-        x->answer.number = share_await_upkeep(regions_of(x->member));
-        if (x->call->number) pool_drop_caches(x->member->site->pool);
+        x->answer.number = share_await_maintenance(regions_of(x->node));
+        if (x->call->number) pool_drop_caches(x->node->cluster->pool);
         return 0;
     case CLUSTER__METHOD__SPLIT:
     case CLUSTER__METHOD__JOIN:
     case CLUSTER__METHOD__COMPACT:
     case CLUSTER__METHOD__REFRESH:
     case CLUSTER__METHOD__HAND_OVER:
-    case CLUSTER__METHOD__TIDY:
+    case CLUSTER__METHOD__CLEAN_UP:
     case CLUSTER__METHOD__RECLAIM:
     case CLUSTER__METHOD__SCRUB:
         return work_on_all(x);
@@ -71,7 +71,7 @@ static int dispatch(struct exchange *x) {
     }
 }
 
-int exchange_upkeep(struct exchange *x) {
+int exchange_maintenance(struct exchange *x) {
     const int status = dispatch(x);
     /* It is leaving, and the work falls to whoever gets its regions. */
     return status == -ECANCELED ? (x->err.code = -EAGAIN) : status;

@@ -1,4 +1,4 @@
-/* A member's side of a pause: see cluster/client/pause.h. */
+/* A node's side of a pause: see cluster/client/pause.h. */
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/regionserver/state.h"
 
@@ -10,34 +10,34 @@ static bool await_resume(struct exchange *x) {
         const Cluster__Method method = next->method;
         cluster__call__free_unpacked(next, NULL);
         if (method != CLUSTER__METHOD__FLUSH) return method == CLUSTER__METHOD__RESUME;
-        exchange_answer(x, region_set_flush(regions_of(x->member), &x->err));
+        exchange_answer(x, region_set_flush(regions_of(x->node), &x->err));
     }
 }
 
 static int pause_and_catch_up(struct exchange *x, uint64_t sweep) {
-    struct member *const m = x->member;
-    if (sweep && claims_put_recorded(&m->node.db->claims, sweep, &x->packed, &x->err) < 0)
+    struct node *const m = x->node;
+    if (sweep && blob_pins_put_recorded(&m->shared.db->blob_pins, sweep, &x->packed, &x->err) < 0)
         return vv_error_code(&x->err);
     exchange_describe(x);
     exchange_answer(x, 0);
     const bool was_resumed = await_resume(x);
     if (!was_resumed) x->is_over = true;
-    /* Without word, the change may be yet to come; once the pen is gone it has been made or never
-     * will be. A member that cannot tell which must not go on. */
-    if ((!was_resumed && pen_revoke(&m->author, x->call->other, &x->err) < 0) ||
+    /* Without word, the change may be yet to come; once the catalog lock is gone it has been made
+     * or never will be. A node that cannot tell which must not go on. */
+    if ((!was_resumed && catalog_lock_revoke(&m->writer, x->call->other, &x->err) < 0) ||
         share_refresh(regions_of(m), SHARE_TABLES | SHARE_RULES, &x->err) < 0 ||
-        (sweep && member_load_condemned(m, &x->err) < 0))
+        (sweep && node_load_sweep_set(m, &x->err) < 0))
         return share_stop(regions_of(m), &x->err);
     return 0;
 }
 
 int exchange_pause(struct exchange *x) {
-    struct member *const m = x->member;
+    struct node *const m = x->node;
     const uint64_t sweep = (uint64_t)x->call->number;
     share_pause(regions_of(m));
-    if (sweep) claims_freeze(&m->node.db->claims);
+    if (sweep) blob_pins_freeze(&m->shared.db->blob_pins);
     const int status = pause_and_catch_up(x, sweep);
-    if (sweep) claims_thaw(&m->node.db->claims);
+    if (sweep) blob_pins_thaw(&m->shared.db->blob_pins);
     share_resume(regions_of(m));
     return status;
 }

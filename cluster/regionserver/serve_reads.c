@@ -1,4 +1,4 @@
-/* A member's answers to gets and scans. */
+/* A node's answers to gets and scans. */
 #include "cluster/regionserver/state.h"
 #include "rpc/get_codec.h"
 #include "rpc/scan_pages.h"
@@ -19,18 +19,18 @@ int exchange_read(struct exchange *x) {
     /* A batch that is prepared here may have been seen elsewhere. A read of a given time waits for
      * it by itself, if it has to. */
     if (call->method != CLUSTER__METHOD__SCAN && call->time == VARVE_PRESENT)
-        (void)share_pass(regions_of(x->member));
+        (void)share_pass(regions_of(x->node));
     if (call->method == CLUSTER__METHOD__HELLO) {
         exchange_describe(x);
         return 0;
     }
     struct varve_table *table = NULL;
-    if (node_find_table(&x->member->node, call->table, &table, &x->err) < 0)
+    if (shared_store_find_table(&x->node->shared, call->table, &table, &x->err) < 0)
         return vv_error_code(&x->err);
     if (call->method == CLUSTER__METHOD__REACH)
         return share_check_range(table, slice_of_field(call->row), slice_of_field(call->end_row),
                                  &x->err);
     /* A table without history is read in the present, whatever the time. */
-    if (varve_table_schema(table)->no_history) (void)share_pass(regions_of(x->member));
+    if (varve_table_schema(table)->no_history) (void)share_pass(regions_of(x->node));
     return read_cells(x, table);
 }

@@ -1,6 +1,6 @@
-/* A process's life as a member that has regions: a region server, or the mount that writes. It
+/* A process's life as a node that has regions: a region server, or the mount that writes. It
  * answers calls from when it has joined. Once it is lost it never serves again, and the master
- * recovers its log; the process may join anew, as another member. */
+ * recovers its log; the process may join anew, as another node. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_SERVER_H
 #define VARVE_CLUSTER_REGIONSERVER_SERVER_H
 
@@ -8,29 +8,29 @@
 #include "cluster/regionserver/shared_store.h"
 #include "cluster/zookeeper/lease.h"
 
-struct member;
+struct node;
 
-struct member_options {
+struct node_options {
     enum role role;
     const char *listen; /* As for tcp_listen. */
     struct varve_options store;
     const struct cipher_key *key; /* In place of the store's secret. May be NULL. */
 };
 
-/* Borrows the site and the lease, which is good for no other member afterwards. -EBUSY while a
- * command has the store to itself. */
-int member_join(struct site *site, struct lease *lease, const struct member_options *options,
-                struct member **out, vv_error *err);
+/* Borrows the cluster handle and the lease, which is good for no other node afterwards. -EBUSY
+ * while a command has the store to itself. */
+int node_join(struct cluster_handle *cluster, struct lease *lease,
+              const struct node_options *options, struct node **out, vv_error *err);
 
-struct varve *member_store(const struct member *m);
-const struct endpoint *member_endpoint(const struct member *m);
+struct varve *node_store(const struct node *m);
+const struct endpoint *node_endpoint(const struct node *m);
 
 /* Fails, and says why, once it is lost. */
-int member_check(struct member *m, vv_error *err);
-int member_check_context(void *member, vv_error *err); /* The same, as a callback. */
+int node_check(struct node *m, vv_error *err);
+int node_check_context(void *node, vv_error *err); /* The same, as a callback. */
 
 /* Gives its regions to a region server, if there is one, and frees it. After a failure, or if it is
  * lost, all that was synced is still in its log. */
-int member_leave(struct member *m, vv_error *err);
+int node_leave(struct node *m, vv_error *err);
 
 #endif

@@ -7,75 +7,78 @@
 #include "cluster/metastore/owners.h"
 #include "cluster/rados/env_rados.h"
 
-static struct author *author_of(void *node) {
-    return ((struct node *)node)->author;
+static struct writer_id *writer_id_of(void *shared) {
+    return ((struct shared_store *)shared)->writer;
 }
 
-static int read_owners(void *node, ownership_list *out, vv_error *err) {
-    return owners_read(author_of(node)->pool, out, err);
+static int read_owners(void *shared, ownership_list *out, vv_error *err) {
+    return owners_read(writer_id_of(shared)->pool, out, err);
 }
 
-static int write_owners(void *node, const struct ownership *records, size_t count, vv_error *err) {
-    return owners_write(author_of(node), records, count, err);
+static int write_owners(void *shared, const struct ownership *records, size_t count,
+                        vv_error *err) {
+    return owners_write(writer_id_of(shared), records, count, err);
 }
 
-static int take_pen(void *node, vv_error *err) {
-    return pen_take(author_of(node), err);
+static int take_catalog_lock(void *shared, vv_error *err) {
+    return catalog_lock_take(writer_id_of(shared), err);
 }
 
-static void put_down_pen(void *node) {
+static void release_catalog_lock(void *shared) {
     vv_error ignored; /* Others take it in the end. */
-    (void)pen_put_down(author_of(node), &ignored);
+    (void)catalog_lock_release(writer_id_of(shared), &ignored);
 }
 
-static int publish_seconds(void *node, const time_list *seconds, vv_error *err) {
-    return seconds_post(author_of(node), seconds, err);
+static int publish_seconds(void *shared, const time_list *seconds, vv_error *err) {
+    return seconds_post(writer_id_of(shared), seconds, err);
 }
 
-int node_init(struct node *node, struct author *author, uint64_t member, vv_error *err) {
-    *node = (struct node){
-        .author = author,
-        .sharing = {.context = node,
-                    .member = member,
+int shared_store_init(struct shared_store *shared, struct writer_id *writer, uint64_t node,
+                      vv_error *err) {
+    *shared = (struct shared_store){
+        .writer = writer,
+        .sharing = {.context = shared,
+                    .node = node,
                     .read_owners = read_owners,
                     .write_owners = write_owners,
-                    .take_pen = take_pen,
-                    .put_down_pen = put_down_pen,
+                    .take_catalog_lock = take_catalog_lock,
+                    .release_catalog_lock = release_catalog_lock,
                     .publish_seconds = publish_seconds},
-        .env = env_rados_new(author, (struct env_rados_options){.log_owner = member}),
+        .env = env_rados_new(writer, (struct env_rados_options){.log_owner = node}),
     };
-    return node->env ? 0 : vv_fail_memory(err);
+    return shared->env ? 0 : vv_fail_memory(err);
 }
 
-int node_open(struct node *node, const struct varve_options *options, struct embedding how,
-              vv_error *err) {
+int shared_store_open(struct shared_store *shared, const struct varve_options *options,
+                      struct embedding how, vv_error *err) {
     struct varve_options existing = *options;
     existing.mode = VARVE_OPEN_EXISTING;
     existing.read_only = false;
-    how.sharing = &node->sharing;
+    how.sharing = &shared->sharing;
     uint64_t rewinds = 0;
-    if (roster_get_rewinds(node->author->pool, &rewinds, err) < 0) return vv_error_code(err);
-    const int status = embedded_open_as(node->env, &existing, &how, &node->db, err);
-    if (status == 0) share_clock(node->db->regions)->rewinds = rewinds;
+    if (membership_get_rewinds(shared->writer->pool, &rewinds, err) < 0) return vv_error_code(err);
+    const int status = embedded_open_as(shared->env, &existing, &how, &shared->db, err);
+    if (status == 0) share_clock(shared->db->regions)->rewinds = rewinds;
     if (status != -ENOENT) return status;
     return vv_fail(err, status, "it has not been made yet; run 'varve init' again");
 }
 
-void node_close(struct node *node) {
+void shared_store_close(struct shared_store *shared) {
     vv_error ignored;
-    (void)varve_close(node->db, &ignored);
-    if (node->env) node->env->ops->destroy(node->env);
-    *node = (struct node){0};
+    (void)varve_close(shared->db, &ignored);
+    if (shared->env) shared->env->ops->destroy(shared->env);
+    *shared = (struct shared_store){0};
 }
 
-int node_check(const struct node *node, struct lease *lease, vv_error *err) {
+int shared_store_check(const struct shared_store *shared, struct lease *lease, vv_error *err) {
     if (lease_has_ended(lease))
         return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
-    if (author_check(node->author, err) < 0) return vv_error_code(err);
-    return share_check_running(node->db->regions, err);
+    if (writer_id_check(shared->writer, err) < 0) return vv_error_code(err);
+    return share_check_running(shared->db->regions, err);
 }
 
-int node_find_table(const struct node *node, uint32_t id, struct varve_table **out, vv_error *err) {
-    *out = region_set_table(node->db->regions, id);
+int shared_store_find_table(const struct shared_store *shared, uint32_t id,
+                            struct varve_table **out, vv_error *err) {
+    *out = region_set_table(shared->db->regions, id);
     return *out ? 0 : vv_fail(err, -EPROTO, "there is no table number %u", id);
 }

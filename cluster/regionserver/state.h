@@ -1,4 +1,4 @@
-/* The inside of a member, and a call on its way through one, for the files of this folder. */
+/* The inside of a node, and a call on its way through one, for the files of this folder. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_STATE_H
 #define VARVE_CLUSTER_REGIONSERVER_STATE_H
 
@@ -8,36 +8,36 @@
 #include "cluster/regionserver/server.h"
 #include "rpc/protocol.h"
 
-struct member {
-    struct node node;
-    struct site *site;
+struct node {
+    struct shared_store shared;
+    struct cluster_handle *cluster;
     struct lease *lease;
-    struct author author;
+    struct writer_id writer;
     struct listener *listener;
     struct endpoint endpoint;
     struct peers *peers;
-    struct receipts receipts;
-    struct census condemned; /* Changed while the claims are frozen. */
+    struct dedup_records dedup_records;
+    struct mark_bitmap sweep_set; /* Changed while the claims are frozen. */
     _Atomic uint64_t batches_led;
     _Atomic int64_t refreshed_ns;
 
-    pthread_mutex_t ceiling_mu; /* Held while it is stored. */
-    _Atomic int64_t ceiling;
+    pthread_mutex_t upper_bound_mu; /* Held while it is stored. */
+    _Atomic int64_t upper_bound;
 };
 
-static inline struct region_set *regions_of(const struct member *m) {
-    return m->node.db->regions;
+static inline struct region_set *regions_of(const struct node *m) {
+    return m->shared.db->regions;
 }
 
 /* Makes durable all that a read may have seen, and the time that it was made at; and fails unless
- * the member has had its regions throughout. */
-int member_vouch(struct member *m, vv_error *err);
+ * the node has had its regions throughout. */
+int node_vouch(struct node *m, vv_error *err);
 
 /* With the claims frozen. */
-int member_load_condemned(struct member *m, vv_error *err);
+int node_load_sweep_set(struct node *m, vv_error *err);
 
 struct exchange {
-    struct member *member;
+    struct node *node;
     struct channel *channel;
     const Cluster__Call *call;
     Cluster__Answer answer;
@@ -47,9 +47,8 @@ struct exchange {
     vv_error err;
 };
 
-/* A call_handler, whose context is the member. */
-int exchange_handle(void *member, struct channel *channel, const Cluster__Call *call,
-                    vv_error *err);
+/* A call_handler, whose context is the node. */
+int exchange_handle(void *node, struct channel *channel, const Cluster__Call *call, vv_error *err);
 
 /* For calls that go on: answers, or sets is_over. */
 void exchange_answer(struct exchange *x, int status);
@@ -60,7 +59,7 @@ Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms);
 /* Each carries out its methods, and returns what the function did. */
 int exchange_read(struct exchange *x);
 int exchange_write(struct exchange *x);
-int exchange_upkeep(struct exchange *x);
+int exchange_maintenance(struct exchange *x);
 int exchange_pause(struct exchange *x);
 
 /* Puts the last commit, and the memory in use, into the answer. */

@@ -3,14 +3,14 @@
 #include "base/thread.h"
 
 enum {
-    DECIDING_MS = 1000 /* What a member allows the leader, beyond the time for preparing. */
+    DECIDING_MS = 1000 /* What a node allows the leader, beyond the time for preparing. */
 };
 
-static int prepare_own(struct member *m, struct decision_id id, vv_slice receipt, vv_slice batch,
+static int prepare_own(struct node *m, struct decision_id id, vv_slice dedup_record, vv_slice batch,
                        int64_t *time, vv_error *err) {
     struct buf note = {0};
     /* Also for a part of nothing but conditions: its rows must not change until it is decided. */
-    decision_put_note(&note, id, receipt);
+    decision_put_note(&note, id, dedup_record);
     int status = buf_check(&note, err);
     if (status == 0)
         status = share_prepare_locked(regions_of(m), buf_slice(&note), batch, time, err);
@@ -23,14 +23,14 @@ static int prepare_own(struct member *m, struct decision_id id, vv_slice receipt
 static int prepare_other(struct leading *l, struct exchange *x, size_t part, int64_t deadline_ns,
                          int64_t *time, vv_error *err) {
     const Cluster__Call *const asked = x->call;
-    if (asked->parts[part]->member <= (part > 1 ? asked->parts[part - 1]->member : l->id.leader))
+    if (asked->parts[part]->node <= (part > 1 ? asked->parts[part - 1]->node : l->id.leader))
         return vv_fail(err, -EPROTO, "the batch's parts are out of order");
-    struct talk t = {x->member->peers, asked->parts[part]->member, .deadline_ns = deadline_ns};
-    Cluster__Ticket ticket = CLUSTER__TICKET__INIT;
-    ticket.lane = l->id.leader;
-    ticket.serial = l->id.serial;
+    struct talk t = {x->node->peers, asked->parts[part]->node, .deadline_ns = deadline_ns};
+    Cluster__RequestId request_id = CLUSTER__REQUEST_ID__INIT;
+    request_id.client_id = l->id.leader;
+    request_id.serial = l->id.serial;
     Cluster__Call call = call_of(CLUSTER__METHOD__PREPARE);
-    call.ticket = &ticket;
+    call.request_id = &request_id;
     call.parts = &asked->parts[part];
     call.n_parts = 1;
     call.patience_ms = asked->patience_ms;
@@ -45,7 +45,7 @@ static int prepare_other(struct leading *l, struct exchange *x, size_t part, int
     return 0;
 }
 
-/* A member that does not hear of it reads the deciding record. */
+/* A node that does not hear of it reads the deciding record. */
 static void announce(struct leading *l, int64_t time, uint32_t patience_ms) {
     for (size_t i = 0; i < l->others.len; i++) {
         Cluster__Call call = call_of(CLUSTER__METHOD__DECIDE);
@@ -56,10 +56,10 @@ static void announce(struct leading *l, int64_t time, uint32_t patience_ms) {
     }
 }
 
-int two_phase_lead(struct leading *l, struct exchange *x, struct commit_witness *w, vv_slice batch,
+int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w, vv_slice batch,
                    vv_error *err) {
-    struct member *const m = x->member;
-    l->id = (struct decision_id){m->author.member, ++m->batches_led};
+    struct node *const m = x->node;
+    l->id = (struct decision_id){m->writer.node, ++m->batches_led};
     if (!VEC_RESERVE(&l->others, x->call->n_parts)) return vv_fail_memory(err);
     int64_t time = 0;
     int status = prepare_own(m, l->id, w->note, batch, &time, err);
@@ -67,7 +67,7 @@ int two_phase_lead(struct leading *l, struct exchange *x, struct commit_witness 
     for (size_t part = 1; status == 0 && part < x->call->n_parts; part++)
         status = prepare_other(l, x, part, deadline_ns, &time, err);
     if (status == 0) {
-        status = decision_commit(&m->author, l->id, time, err);
+        status = decision_commit(&m->writer, l->id, time, err);
         /* It may have been decided, and any later record in the log would say that it was not. */
         if (status < 0 && !env_changed_nothing(status)) return share_stop(regions_of(m), err);
     }
@@ -76,7 +76,7 @@ int two_phase_lead(struct leading *l, struct exchange *x, struct commit_witness 
     return status;
 }
 
-void two_phase_finish(struct leading *l, struct member *m, bool has_committed) {
+void two_phase_finish(struct leading *l, struct node *m, bool has_committed) {
     vv_error ignored; /* The master removes a record that is left. */
     bool is_known_to_all =
         has_committed && l->others.len > 0 && region_set_sync(regions_of(m), &ignored) == 0;
@@ -90,7 +90,7 @@ void two_phase_finish(struct leading *l, struct member *m, bool has_committed) {
             talk_hang_up(t);
         }
     }
-    if (is_known_to_all) (void)decision_remove(&m->author, l->id, &ignored);
+    if (is_known_to_all) (void)decision_remove(&m->writer, l->id, &ignored);
     VEC_FREE(&l->others);
 }
 
@@ -103,26 +103,25 @@ static int await_decision(struct exchange *x, struct decision_id id, int64_t *ti
     if (next) cluster__call__free_unpacked(next, NULL);
     if (has_word) return 0;
     x->is_over = true;
-    if (decision_force(&x->member->author, id, time, err) == 0) return 0;
-    return share_stop(regions_of(x->member), err);
+    if (decision_force(&x->node->writer, id, time, err) == 0) return 0;
+    return share_stop(regions_of(x->node), err);
 }
 
-static int seal_part(struct commit_witness *w, vv_slice batch, vv_error *err) {
-    struct exchange *const x = VV_CONTAINER(w, struct following, witness)->exchange;
-    const struct decision_id id = {x->call->ticket->lane, x->call->ticket->serial};
+static int seal_part(struct commit_hook *w, vv_slice batch, vv_error *err) {
+    struct exchange *const x = VV_CONTAINER(w, struct following, commit_hook)->exchange;
+    const struct decision_id id = {x->call->request_id->client_id, x->call->request_id->serial};
     int64_t earliest = 0;
-    if (prepare_own(x->member, id, SLICE_EMPTY, batch, &earliest, err) < 0)
-        return vv_error_code(err);
+    if (prepare_own(x->node, id, SLICE_EMPTY, batch, &earliest, err) < 0) return vv_error_code(err);
     x->answer.time = earliest;
     exchange_answer(x, 0);
     if (await_decision(x, id, &w->time, err) < 0) return vv_error_code(err);
     if (w->time == 0) return vv_fail(err, -EAGAIN, "the batch was aborted");
     if (w->time >= earliest && w->time <= CLOCK_LATEST) return 0;
     vv_error_set(err, -EPROTO, "a batch was decided for a time that it cannot have");
-    return share_stop(regions_of(x->member), err);
+    return share_stop(regions_of(x->node), err);
 }
 
-static void ignore_logging(struct commit_witness *w, int64_t time) {
+static void ignore_logging(struct commit_hook *w, int64_t time) {
     (void)w, (void)time;
 }
 

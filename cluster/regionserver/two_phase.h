@@ -1,8 +1,8 @@
-/* Commits a batch across members. The one with the lowest id leads, so the client may die at any
+/* Commits a batch across nodes. The one with the lowest id leads, so the client may die at any
  * point. In order of id, each takes its commits' turn, checks its conditions and logs its part; the
  * leader then writes the deciding record; and each commits at the time in that.
  *
- * A member commits nothing else meanwhile, and shows no later time. So each waits only for the
+ * A node commits nothing else meanwhile, and shows no later time. So each waits only for the
  * call's patience, and then settles the matter by that record. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
 #define VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
@@ -15,20 +15,20 @@ struct leading { /* Start it zeroed. */
     VEC(struct talk) others;
 };
 
-/* From the witness's `seal`, once that has the client's receipt as its note. -EAGAIN if the batch
- * was aborted for want of a member. */
-int two_phase_lead(struct leading *l, struct exchange *x, struct commit_witness *w, vv_slice batch,
+/* From the commit hook's `seal`, once that has the client's dedup record as its note. -EAGAIN if
+ * the batch was aborted for want of a node. */
+int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w, vv_slice batch,
                    vv_error *err);
 
 /* After the commit, whatever became of it: waits for the others' word, and frees. */
-void two_phase_finish(struct leading *l, struct member *m, bool has_committed);
+void two_phase_finish(struct leading *l, struct node *m, bool has_committed);
 
 struct following {
-    struct commit_witness witness;
+    struct commit_hook commit_hook;
     struct exchange *exchange;
 };
 
-/* A witness that answers a PREPARE, and waits for the decision. */
+/* A commit hook that answers a PREPARE, and waits for the decision. */
 struct following two_phase_follow(struct exchange *x);
 
 #endif

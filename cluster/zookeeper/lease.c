@@ -14,13 +14,13 @@ enum {
     POLL_MS = 50
 };
 
-static const char *const lock_nodes[] = {[LOCK_MASTER] = "master",
-                                         [LOCK_WRITER] = "writer",
-                                         [LOCK_FILES] = "files",
-                                         [LOCK_SOLE] = "sole"};
+static const char *const lock_znodes[] = {[LOCK_MASTER] = "master",
+                                          [LOCK_WRITER] = "writer",
+                                          [LOCK_FILES] = "files",
+                                          [LOCK_SOLE] = "sole"};
 
 struct lease {
-    struct keeper *keeper;
+    struct zk_session *zk;
     uint64_t id;
     _Atomic int64_t holds_until_ns; /* On a clock that runs through a suspend. */
     _Atomic bool is_given_up;
@@ -34,17 +34,17 @@ struct lease {
     void *context;
 };
 
-static struct board_key node_of(uint64_t id) {
-    return board_key(SITE_MEMBERS_NODE "/", id);
+static struct metastore_key znode_of(uint64_t id) {
+    return metastore_key(CLUSTER_NODES_ZNODE "/", id);
 }
 
 /* A change, since only the leader can tell that a session lives. Half of the timeout allows for the
  * leader hearing late of a follower's sessions, and for clocks that differ in pace. */
 static int beat(struct lease *l, vv_error *err) {
     const int64_t sent_ns = env_system_steady_ns(NULL);
-    if (keeper_touch(l->keeper, node_of(l->id).text, err) < 0) return vv_error_code(err);
+    if (zk_touch(l->zk, znode_of(l->id).text, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&l->mu);
-    const int64_t until_ns = sent_ns + keeper_timeout_ms(l->keeper) * VV_NS_PER_MS / 2;
+    const int64_t until_ns = sent_ns + zk_timeout_ms(l->zk) * VV_NS_PER_MS / 2;
     if (!l->is_given_up) l->holds_until_ns = VV_MAX(l->holds_until_ns, until_ns);
     pthread_mutex_unlock(&l->mu);
     return 0;
@@ -59,9 +59,8 @@ static void check_holder_locked(struct lease *l) {
 }
 
 static int give_up(struct lease *l, vv_error *err) {
-    return keeper_release(l->keeper, node_of(l->id).text, err) < 0
-               ? vv_error_code(err)
-               : lease_unlock(l, LOCK_WRITER, err);
+    return zk_release(l->zk, znode_of(l->id).text, err) < 0 ? vv_error_code(err)
+                                                            : lease_unlock(l, LOCK_WRITER, err);
 }
 
 static void *run(void *argument) {
@@ -79,16 +78,16 @@ static void *run(void *argument) {
     return NULL;
 }
 
-int lease_open(struct site *site, enum lease_length length, struct lease **out, vv_error *err) {
+int lease_open(struct cluster_handle *cluster, enum lease_length length, struct lease **out,
+               vv_error *err) {
     struct lease *const l = calloc(1, sizeof *l);
     if (!l) return vv_fail_memory(err);
     l->id = env_system_new_id();
     pthread_mutex_init(&l->mu, NULL);
     pthread_cond_init(&l->changed, NULL);
-    l->is_running =
-        keeper_open(&site->address, &site->key, length, &l->keeper, err) == 0 &&
-        keeper_create(l->keeper, node_of(l->id).text, "", KEEPER_WITH_SESSION, err) == 0 &&
-        beat(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
+    l->is_running = zk_open(&cluster->address, &cluster->key, length, &l->zk, err) == 0 &&
+                    zk_create(l->zk, znode_of(l->id).text, "", ZK_WITH_SESSION, err) == 0 &&
+                    beat(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
     if (!l->is_running) {
         lease_close(l);
         return vv_error_code(err);
@@ -104,7 +103,7 @@ void lease_close(struct lease *l) {
     pthread_cond_signal(&l->changed);
     pthread_mutex_unlock(&l->mu);
     if (l->is_running) pthread_join(l->thread, NULL);
-    keeper_close(l->keeper);
+    zk_close(l->zk);
     pthread_cond_destroy(&l->changed);
     pthread_mutex_destroy(&l->mu);
     free(l);
@@ -115,7 +114,7 @@ uint64_t lease_id(const struct lease *l) {
 }
 
 bool lease_has_ended(const struct lease *l) {
-    return l->is_given_up || keeper_has_expired(l->keeper);
+    return l->is_given_up || zk_has_expired(l->zk);
 }
 
 void lease_end_with(struct lease *l, int (*check)(void *context, vv_error *err), void *context) {
@@ -128,7 +127,7 @@ void lease_end_with(struct lease *l, int (*check)(void *context, vv_error *err),
 int lease_check(struct lease *l, vv_error *err) {
     int64_t now_ns = env_system_steady_ns(NULL);
     if (now_ns < l->holds_until_ns) return 0;
-    const int64_t deadline_ns = now_ns + keeper_timeout_ms(l->keeper) * VV_NS_PER_MS;
+    const int64_t deadline_ns = now_ns + zk_timeout_ms(l->zk) * VV_NS_PER_MS;
     for (; now_ns >= l->holds_until_ns; now_ns = env_system_steady_ns(NULL)) {
         if (lease_has_ended(l))
             return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
@@ -142,27 +141,27 @@ int lease_check(struct lease *l, vv_error *err) {
 int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err) {
     out->len = 0;
     if (is_exact && beat(l, err) < 0) return vv_error_code(err);
-    return keeper_list(l->keeper, SITE_MEMBERS_NODE, out, err);
+    return zk_list(l->zk, CLUSTER_NODES_ZNODE, out, err);
 }
 
-/* ---- Locks. A node has its holder's id, and then what to tell others. ---- */
+/* ---- Locks. A znode has its holder's id, and then what to tell others. ---- */
 
 static int try_lock(struct lease *l, enum lease_lock lock, const char *purpose, uint64_t *holder,
                     vv_error *err) {
     char host[64] = "";
     (void)gethostname(host, sizeof host - 1);
-    struct keeper_node node;
+    struct zk_znode znode;
     for (;;) {
-        (void)snprintf(node.text, sizeof node.text, "%.16s process %d on %s, %.300s",
-                       board_key("", l->id).text, getpid(), host, purpose ? purpose : "at work");
-        int status =
-            keeper_create(l->keeper, lock_nodes[lock], node.text, KEEPER_WITH_SESSION, err);
+        (void)snprintf(znode.text, sizeof znode.text, "%.16s process %d on %s, %.300s",
+                       metastore_key("", l->id).text, getpid(), host,
+                       purpose ? purpose : "at work");
+        int status = zk_create(l->zk, lock_znodes[lock], znode.text, ZK_WITH_SESSION, err);
         if (status != -EEXIST) return status;
-        status = keeper_get(l->keeper, lock_nodes[lock], &node, err);
+        status = zk_get(l->zk, lock_znodes[lock], &znode, err);
         if (status == -ENOENT) continue;
         if (status < 0) return status;
-        *holder = board_id_of(node.text);
-        return vv_fail(err, -EBUSY, "in use by%s", strchrnul(node.text, ' '));
+        *holder = metastore_id_of(znode.text);
+        return vv_fail(err, -EBUSY, "in use by%s", strchrnul(znode.text, ' '));
     }
 }
 
@@ -179,9 +178,9 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
         uint64_t holder = 0;
         const int status = try_lock(l, lock, purpose, &holder, err);
         if (status != -EBUSY) return status;
-        struct keeper_node life;
+        struct zk_znode life;
         vv_error cause;
-        const int found = keeper_get(l->keeper, node_of(holder).text, &life, &cause);
+        const int found = zk_get(l->zk, znode_of(holder).text, &life, &cause);
         if (found == -ENOENT) continue;
         if (found < 0) return vv_fail_as(err, &cause);
         if (holder == last_holder && life.version != last_beat && thread_now_ns() >= deadline_ns)
@@ -192,14 +191,14 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
 }
 
 int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err) {
-    return keeper_release(l->keeper, lock_nodes[lock], err);
+    return zk_release(l->zk, lock_znodes[lock], err);
 }
 
 static int read_lock(struct lease *l, enum lease_lock lock, vv_error *err) {
-    struct keeper_node node;
-    const int status = keeper_get(l->keeper, lock_nodes[lock], &node, err);
+    struct zk_znode znode;
+    const int status = zk_get(l->zk, lock_znodes[lock], &znode, err);
     if (status < 0) return status == -ENOENT ? 0 : status;
-    return !node.is_ours;
+    return !znode.is_ours;
 }
 
 /* Only a write makes sure, and those who poll for a lock's release would fill ZooKeeper's log. */

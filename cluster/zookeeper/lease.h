@@ -22,8 +22,9 @@ enum lease_lock {
 
 struct lease;
 
-/* Starts a thread. Borrows the site. */
-int lease_open(struct site *site, enum lease_length length, struct lease **out, vv_error *err);
+/* Starts a thread. Borrows the cluster handle. */
+int lease_open(struct cluster_handle *cluster, enum lease_length length, struct lease **out,
+               vv_error *err);
 void lease_close(struct lease *l); /* Accepts NULL. */
 
 uint64_t lease_id(const struct lease *l);

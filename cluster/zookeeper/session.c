@@ -34,7 +34,7 @@ static struct {
     ZOOKEEPER_CALLS(ZOOKEEPER_MEMBER)
 } zk;
 
-struct keeper {
+struct zk_session {
     zhandle_t *handle;
     struct resolver *resolver;
     struct address address;
@@ -43,13 +43,14 @@ struct keeper {
     _Atomic bool has_connected;
 };
 
-struct node_path {
+struct znode_path {
     char text[ADDRESS_MAX_NAME + 64];
 };
 
-static struct node_path path_of(const struct keeper *k, const char *node) {
-    struct node_path path;
-    (void)snprintf(path.text, sizeof path.text, "/%s%s%s", k->address.name, *node ? "/" : "", node);
+static struct znode_path path_of(const struct zk_session *k, const char *znode) {
+    struct znode_path path;
+    (void)snprintf(path.text, sizeof path.text, "/%s%s%s", k->address.name, *znode ? "/" : "",
+                   znode);
     return path;
 }
 
@@ -69,13 +70,13 @@ static void ignore_log(const char *message) {
 /* The state would tell sooner, but a handle that is closed before this has run leaks the event. */
 static void note_event(zhandle_t *handle, int type, int state, const char *path, void *context) {
     (void)handle, (void)type, (void)path;
-    struct keeper *const k = context;
+    struct zk_session *const k = context;
     if (state == STATE_CONNECTED) k->has_connected = true;
     resolver_set_urgent(k->resolver, state != STATE_CONNECTED);
 }
 
 static int use_addresses(void *context, const char *addresses, vv_error *err) {
-    struct keeper *const k = context;
+    struct zk_session *const k = context;
     if (k->handle) {
         const int status = zk.zoo_set_servers(k->handle, addresses);
         return status == ZOK ? 0 : vv_fail(err, -EIO, "ZooKeeper: %s", zk.zerror(status));
@@ -85,7 +86,7 @@ static int use_addresses(void *context, const char *addresses, vv_error *err) {
     return k->handle ? 0 : vv_fail_errno(err, "connect to ZooKeeper at %s", k->address.hosts);
 }
 
-static int connect_keeper(struct keeper *k, const struct cluster_key *key, vv_error *err) {
+static int connect_zk(struct zk_session *k, const struct cluster_key *key, vv_error *err) {
     k->resolver = resolver_new(use_addresses, k);
     if (!k->resolver) return vv_fail_memory(err);
     if (resolver_start(k->resolver, &k->address, err) < 0) return vv_error_code(err);
@@ -103,21 +104,21 @@ static int connect_keeper(struct keeper *k, const struct cluster_key *key, vv_er
     return status == ZOK ? 0 : vv_fail(err, -EIO, "ZooKeeper: %s", zk.zerror(status));
 }
 
-int keeper_open(const struct address *address, const struct cluster_key *key, uint32_t timeout_ms,
-                struct keeper **out, vv_error *err) {
+int zk_open(const struct address *address, const struct cluster_key *key, uint32_t timeout_ms,
+            struct zk_session **out, vv_error *err) {
     if (load_library(err) < 0) return vv_error_code(err);
-    struct keeper *const k = malloc(sizeof *k);
+    struct zk_session *const k = malloc(sizeof *k);
     if (!k) return vv_fail_memory(err);
-    *k = (struct keeper){.address = *address, .timeout_ms = timeout_ms};
-    if (connect_keeper(k, key, err) < 0) {
-        keeper_close(k);
+    *k = (struct zk_session){.address = *address, .timeout_ms = timeout_ms};
+    if (connect_zk(k, key, err) < 0) {
+        zk_close(k);
         return vv_error_code(err);
     }
     *out = k;
     return 0;
 }
 
-void keeper_close(struct keeper *k) {
+void zk_close(struct zk_session *k) {
     if (!k) return;
     /* The session ends first, so that nobody waits for its locks while a name is looked up. */
     resolver_stop(k->resolver);
@@ -126,16 +127,16 @@ void keeper_close(struct keeper *k) {
     free(k);
 }
 
-uint32_t keeper_timeout_ms(const struct keeper *k) {
+uint32_t zk_timeout_ms(const struct zk_session *k) {
     return k->timeout_ms;
 }
 
-bool keeper_has_expired(const struct keeper *k) {
+bool zk_has_expired(const struct zk_session *k) {
     return zk.is_unrecoverable(k->handle) != ZOK;
 }
 
 /* Whether to make the call again. Start *deadline_ns at 0. */
-static bool retries(const struct keeper *k, int status, int64_t *deadline_ns) {
+static bool retries(const struct zk_session *k, int status, int64_t *deadline_ns) {
     if (status != ZCONNECTIONLOSS && status != ZOPERATIONTIMEOUT && status != ZSESSIONMOVED)
         return false;
     if (*deadline_ns == 0) *deadline_ns = thread_now_ns() + k->timeout_ms * VV_NS_PER_MS;
@@ -143,98 +144,98 @@ static bool retries(const struct keeper *k, int status, int64_t *deadline_ns) {
     return thread_now_ns() < *deadline_ns;
 }
 
-static int outcome_of(const struct keeper *k, int status, const char *node, vv_error *err) {
+static int outcome_of(const struct zk_session *k, int status, const char *znode, vv_error *err) {
     if (status == ZOK) return 0;
     if (status == ZNOAUTH)
         return vv_fail(err, -EACCES, "ZooKeeper refuses the cluster key; check VARVE_CLUSTER_KEY");
-    if (keeper_has_expired(k))
+    if (zk_has_expired(k))
         return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
     const int code = status == ZNONODE ? -ENOENT : status == ZNODEEXISTS ? -EEXIST : -ETIMEDOUT;
-    return vv_fail(err, code, "ZooKeeper's %s: %s", path_of(k, node).text, zk.zerror(status));
+    return vv_fail(err, code, "ZooKeeper's %s: %s", path_of(k, znode).text, zk.zerror(status));
 }
 
-int keeper_get(struct keeper *k, const char *node, struct keeper_node *out, vv_error *err) {
+int zk_get(struct zk_session *k, const char *znode, struct zk_znode *out, vv_error *err) {
     struct Stat stat = {0};
     int len = 0;
     int status = 0;
     int64_t deadline_ns = 0;
     do {
         len = sizeof out->text - 1;
-        status = zk.zoo_get(k->handle, path_of(k, node).text, false, out->text, &len, &stat);
+        status = zk.zoo_get(k->handle, path_of(k, znode).text, false, out->text, &len, &stat);
     } while (retries(k, status, &deadline_ns));
-    if (status != ZOK) return outcome_of(k, status, node, err);
+    if (status != ZOK) return outcome_of(k, status, znode, err);
     /* It is cut short without a word. */
     if (stat.dataLength >= (int)sizeof out->text)
-        return vv_fail(err, -ENOTEMPTY, "ZooKeeper's %s is not varve's", path_of(k, node).text);
+        return vv_fail(err, -ENOTEMPTY, "ZooKeeper's %s is not varve's", path_of(k, znode).text);
     out->text[VV_MAX(len, 0)] = '\0';
     out->version = stat.version;
     out->is_ours = stat.ephemeralOwner == k->session;
     return 0;
 }
 
-int keeper_create(struct keeper *k, const char *node, const char *text, enum keeper_life life,
-                  vv_error *err) {
+int zk_create(struct zk_session *k, const char *znode, const char *text, enum zk_life life,
+              vv_error *err) {
     struct ACL for_the_key = {ALL_PERMISSIONS, {(char[]){"auth"}, (char[]){""}}};
     const struct ACL_vector acl = {1, &for_the_key};
     int status = 0;
     int64_t deadline_ns = 0;
     do {
-        status = zk.zoo_create(k->handle, path_of(k, node).text, text, (int)strlen(text), &acl,
-                               life == KEEPER_WITH_SESSION ? MODE_EPHEMERAL : 0, NULL, 0);
+        status = zk.zoo_create(k->handle, path_of(k, znode).text, text, (int)strlen(text), &acl,
+                               life == ZK_WITH_SESSION ? MODE_EPHEMERAL : 0, NULL, 0);
     } while (retries(k, status, &deadline_ns));
     /* An attempt whose answer was lost may have made it. */
-    struct keeper_node found;
-    if (status == ZNODEEXISTS && keeper_get(k, node, &found, err) == 0 && found.is_ours) return 0;
-    return outcome_of(k, status, node, err);
+    struct zk_znode found;
+    if (status == ZNODEEXISTS && zk_get(k, znode, &found, err) == 0 && found.is_ours) return 0;
+    return outcome_of(k, status, znode, err);
 }
 
-int keeper_touch(struct keeper *k, const char *node, vv_error *err) {
+int zk_touch(struct zk_session *k, const char *znode, vv_error *err) {
     struct Stat stat = {0};
     int status = 0;
     int64_t deadline_ns = 0;
     do {
-        status = zk.zoo_set2(k->handle, path_of(k, node).text, "", 0, ANY_VERSION, &stat);
+        status = zk.zoo_set2(k->handle, path_of(k, znode).text, "", 0, ANY_VERSION, &stat);
     } while (retries(k, status, &deadline_ns));
     /* The leader stamps each change with its own clock. */
     if (status == ZOK && stat.mtime < INT64_MAX / VV_NS_PER_MS)
         time_vote_cast(VOTER_ZOOKEEPER, stat.mtime * VV_NS_PER_MS);
-    return outcome_of(k, status, node, err);
+    return outcome_of(k, status, znode, err);
 }
 
-int keeper_set_if(struct keeper *k, const char *node, int32_t version, const char *text,
-                  vv_error *err) {
+int zk_set_if(struct zk_session *k, const char *znode, int32_t version, const char *text,
+              vv_error *err) {
     struct Stat stat = {0};
     int status = 0;
     int64_t deadline_ns = 0;
     do {
         status =
-            zk.zoo_set2(k->handle, path_of(k, node).text, text, (int)strlen(text), version, &stat);
+            zk.zoo_set2(k->handle, path_of(k, znode).text, text, (int)strlen(text), version, &stat);
     } while (retries(k, status, &deadline_ns));
     /* That is also the answer after an attempt which succeeded, but whose answer was lost. */
-    return outcome_of(k, status == ZBADVERSION ? ZOK : status, node, err);
+    return outcome_of(k, status == ZBADVERSION ? ZOK : status, znode, err);
 }
 
 /* It is looked at before each attempt: after one whose answer was lost, it may be another's. */
-int keeper_release(struct keeper *k, const char *node, vv_error *err) {
+int zk_release(struct zk_session *k, const char *znode, vv_error *err) {
     int status = 0;
     int64_t deadline_ns = 0;
     do {
-        struct keeper_node found;
-        const int got = keeper_get(k, node, &found, err);
+        struct zk_znode found;
+        const int got = zk_get(k, znode, &found, err);
         if (got < 0 || !found.is_ours) return got == -ENOENT ? 0 : got;
-        status = zk.zoo_delete(k->handle, path_of(k, node).text, ANY_VERSION);
+        status = zk.zoo_delete(k->handle, path_of(k, znode).text, ANY_VERSION);
     } while (retries(k, status, &deadline_ns));
-    return outcome_of(k, status, node, err);
+    return outcome_of(k, status, znode, err);
 }
 
-int keeper_list(struct keeper *k, const char *node, object_ids *out, vv_error *err) {
+int zk_list(struct zk_session *k, const char *znode, object_ids *out, vv_error *err) {
     struct String_vector names = {0};
     int status = 0;
     int64_t deadline_ns = 0;
     do {
-        status = zk.zoo_get_children(k->handle, path_of(k, node).text, false, &names);
+        status = zk.zoo_get_children(k->handle, path_of(k, znode).text, false, &names);
     } while (retries(k, status, &deadline_ns));
-    if (status != ZOK) return outcome_of(k, status, node, err);
+    if (status != ZOK) return outcome_of(k, status, znode, err);
     bool has_memory = true;
     for (int i = 0; has_memory && i < names.count; i++)
         has_memory = VEC_PUSH(out, strtoull(names.data[i], NULL, 16));

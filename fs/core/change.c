@@ -12,7 +12,7 @@ int change_begin(struct fs *fs, struct change *c) {
     c->edit_count = 0;
     clock_gettime(CLOCK_REALTIME, &c->now);
     vv_error err;
-    return own_tables_batch_new(fs->rows.db, &c->batch, &err) < 0
+    return system_tables_batch_new(fs->rows.db, &c->batch, &err) < 0
                ? fs_fault(fs, fs_live(FS_ROOT_ID), &err)
                : 0;
 }
@@ -80,7 +80,7 @@ void change_drop_link(struct change *c, struct inode *inode) {
 }
 
 int change_punch(struct change *c, struct inode *inode, struct span span) {
-    VV_ASSERT(!inode->gather);
+    VV_ASSERT(!inode->write_buffer);
     struct fs_attr *const attr = change_edit(c, inode);
     const struct chunk_writer writer = {&c->fs->rows, c->batch, inode->id, attr->size, NULL};
     vv_error err;
@@ -93,15 +93,17 @@ int change_punch(struct change *c, struct inode *inode, struct span span) {
 static size_t stage(struct change *c, const struct edit *edit) {
     struct inode *inode = edit->inode;
     struct fs_attr stored = edit->attr;
-    if (inode->gather && edit->leaves_writes)
-        gather_leave_out(inode->gather, &stored);
-    else if (inode->gather && gather_stage(inode->gather, c->batch, inode->attr.size))
+    if (inode->write_buffer && edit->leaves_writes)
+        write_buffer_leave_out(inode->write_buffer, &stored);
+    else if (inode->write_buffer &&
+             write_buffer_stage(inode->write_buffer, c->batch, inode->attr.size))
         inode->took_page_cells = true;
     if (S_ISDIR(stored.mode) && !edit->is_own)
         rows_put_entry_counts(&c->fs->rows, c->batch, &stored);
     else
         rows_put_attr(&c->fs->rows, c->batch, &stored);
-    return inode->gather && !edit->leaves_writes ? gather_dirty_pages(inode->gather) : 0;
+    return inode->write_buffer && !edit->leaves_writes ? gather_dirty_pages(inode->write_buffer)
+                                                       : 0;
 }
 
 static void apply(struct fs *fs, const struct edit *edit) {
@@ -134,7 +136,7 @@ int change_commit(struct change *c) {
 }
 
 int change_commit_writes(struct fs *fs, struct inode *inode) {
-    if (!inode->gather) return 0;
+    if (!inode->write_buffer) return 0;
     struct change c;
     const int rc = change_begin(fs, &c);
     if (rc < 0) return rc;
@@ -157,11 +159,11 @@ static int commit_as_version(struct change *c, struct inode *inode) {
  * would have, so that equal files share their blobs. An old chunk is left alone, or each line added
  * to a log would cost a whole one. Failing costs only space. */
 static void fold_new_tail(struct fs *fs, struct inode *inode) {
-    if (inode->attr.size == 0 || !(inode->gather || inode->took_page_cells)) return;
+    if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;
     vv_error ignored;
     if (chunk_span(tail).from >= inode->saved_size && committer_begin_gather(fs, inode) == 0)
-        (void)gather_fold(inode->gather, tail, &ignored);
+        (void)write_buffer_coalesce(inode->write_buffer, tail, &ignored);
 }
 
 int change_save(struct fs *fs, struct inode *inode) {
@@ -171,7 +173,7 @@ int change_save(struct fs *fs, struct inode *inode) {
     if (rc < 0) return rc;
     change_allow_reserve(&c);
     fold_new_tail(fs, inode);
-    if (inode->gather) edit_of(&c, inode);
+    if (inode->write_buffer) edit_of(&c, inode);
     return commit_as_version(&c, inode);
 }
 

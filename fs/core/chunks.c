@@ -193,7 +193,7 @@ struct prefetching {
 static int prefetch_blob(void *context, const struct stored_chunk *chunk, vv_error *err) {
     const struct prefetching *const p = context;
     if (*p->stop) return 1;
-    return chunk->blob.size ? own_tables_prefetch_blob(p->db, &chunk->blob, err) : 0;
+    return chunk->blob.size ? system_tables_prefetch_blob(p->db, &chunk->blob, err) : 0;
 }
 
 void chunks_prefetch(const struct rows *rows, struct fs_ref file, struct span wanted,
@@ -254,7 +254,7 @@ static struct varve_table *table_of(const struct chunk_writer *w) {
 }
 
 void chunks_empty_queue(const struct chunk_writer *w) {
-    own_tables_put_blobs(w->batch, table_of(w), w->queue->puts, w->queue->count);
+    system_tables_put_blobs(w->batch, table_of(w), w->queue->puts, w->queue->count);
     w->queue->count = 0;
 }
 

@@ -86,8 +86,8 @@ struct data_key {
 /* Blobs that wait to be put together, which is faster. It borrows their bytes. */
 struct blob_queue {
     size_t count;
-    struct data_key keys[CREW_MAX_ITEMS];
-    struct blob_put puts[CREW_MAX_ITEMS];
+    struct data_key keys[THREAD_POOL_MAX_ITEMS];
+    struct blob_put puts[THREAD_POOL_MAX_ITEMS];
 };
 
 /* One file's content, to be changed by a batch. */

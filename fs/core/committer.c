@@ -62,7 +62,7 @@ static void *run(void *argument) {
 
 int committer_start(struct fs *fs, vv_error *err) {
     struct varve_status status;
-    if (own_outline(fs->rows.db, &status, err) < 0) return vv_error_code(err);
+    if (system_outline(fs->rows.db, &status, err) < 0) return vv_error_code(err);
     const uint64_t share = status.disk_bytes ? status.disk_bytes / DISK_SHARE_IN : UINT64_MAX;
     fs->committer.max_bytes = VV_MIN(VV_MAX(share, FS_CHUNK_BYTES), MAX_GATHERED_BYTES);
     const int rc = thread_start(&fs->committer.thread, "varve-commit", run, fs, err);
@@ -88,10 +88,10 @@ static void update_overdue_locked(struct committer *c) {
 }
 
 int committer_begin_gather(struct fs *fs, struct inode *inode) {
-    if (inode->gather) return 0;
+    if (inode->write_buffer) return 0;
     struct committer *c = &fs->committer;
-    inode->gather = gather_new(&fs->rows, &inode->attr, &c->gathered);
-    if (!inode->gather) return -ENOMEM;
+    inode->write_buffer = write_buffer_new(&fs->rows, &inode->attr, &c->gathered);
+    if (!inode->write_buffer) return -ENOMEM;
     inode_ref(fs, inode);
     pthread_mutex_lock(&c->mu);
     inode->waiting_since_ns = thread_now_ns();
@@ -103,13 +103,13 @@ int committer_begin_gather(struct fs *fs, struct inode *inode) {
 }
 
 void committer_end_gather(struct fs *fs, struct inode *inode) {
-    if (!inode->gather) return;
+    if (!inode->write_buffer) return;
     pthread_mutex_lock(&fs->committer.mu);
     list_remove(&inode->waiting);
     update_overdue_locked(&fs->committer);
     pthread_mutex_unlock(&fs->committer.mu);
-    gather_free(inode->gather);
-    inode->gather = NULL;
+    write_buffer_free(inode->write_buffer);
+    inode->write_buffer = NULL;
     inode_unref(fs, inode);
 }
 
@@ -124,7 +124,8 @@ void committer_note_cost(struct committer *c, size_t pages, int64_t ns) {
 static int commit_one(struct fs *fs, uint64_t id, size_t max_pages) {
     struct inode *inode = inode_lock_if_cached(fs, id);
     if (!inode) return 0;
-    const bool is_chosen = inode->gather && gather_dirty_pages(inode->gather) <= max_pages;
+    const bool is_chosen =
+        inode->write_buffer && gather_dirty_pages(inode->write_buffer) <= max_pages;
     const int rc = is_chosen ? change_commit_writes(fs, inode) : 0;
     inode_unlock(fs, inode);
     return rc;

@@ -157,9 +157,9 @@ static ssize_t read_present(struct fs *fs, uint64_t id, uint64_t offset, size_t 
     int rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
     /* Without history there is no instant to read at, and an overwritten blob may go at once. */
-    if (!inode->gather && fs_keeps_history(id)) {
+    if (!inode->write_buffer && fs_keeps_history(id)) {
         /* That instant agrees with the size whatever follows, so readers need not take turns. */
-        const struct fs_ref instant = {id, varve_last_commit(own_store(fs->rows.db))};
+        const struct fs_ref instant = {id, varve_last_commit(system_store(fs->rows.db))};
         struct span span = readable(inode->attr.size, offset, len);
         inode_unlock(fs, inode);
         vv_error err;
@@ -172,7 +172,7 @@ static ssize_t read_present(struct fs *fs, uint64_t id, uint64_t offset, size_t 
     }
     const struct span span = readable(inode->attr.size, offset, len);
     const ssize_t count = read_stored(fs, fs_live(id), span, out);
-    if (count > 0 && inode->gather) gather_overlay(inode->gather, span, out);
+    if (count > 0 && inode->write_buffer) write_buffer_overlay(inode->write_buffer, span, out);
     inode_unlock(fs, inode);
     return count;
 }
@@ -196,7 +196,7 @@ void fs_lend_small_file(struct fs *fs, struct fs_ref file, fs_content_user *use,
     uint8_t bytes[FS_CHUNK_BYTES];
     vv_error left_to_a_read;
     if (attr.size > 0 && attr.size <= sizeof bytes && !file_has_holes(&attr) &&
-        !(inode && inode->gather) &&
+        !(inode && inode->write_buffer) &&
         chunks_read(&fs->rows, file, (struct span){0, attr.size}, bytes, &left_to_a_read) == 0) {
         if (inode) uncached_clear(&inode->uncached);
         use(context, bytes, attr.size);
@@ -219,13 +219,13 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
         inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
     int rc = 0;
-    if (inode->gather && gather_bytes(inode->gather) >= MAX_GATHERED_PER_FILE)
+    if (inode->write_buffer && write_buffer_bytes(inode->write_buffer) >= MAX_GATHERED_PER_FILE)
         rc = change_commit_writes(fs, inode);
     if (rc == 0) rc = committer_begin_gather(fs, inode);
     if (rc < 0) return rc;
 
     vv_error err;
-    if (gather_write(inode->gather, offset, data, &inode->attr, &err) < 0)
+    if (write_buffer_write(inode->write_buffer, offset, data, &inode->attr, &err) < 0)
         return fs_fault(fs, fs_live(inode->id), &err);
     if (source != FROM_MAPPING) inode->has_chosen_mtime = false;
     clock_gettime(CLOCK_REALTIME, &inode->attr.ctime);
@@ -285,7 +285,8 @@ int fs_write_back(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data) {
 void fs_commit_large_writes(struct fs *fs, uint64_t id) {
     struct inode *const inode = inode_lock_if_cached(fs, id);
     if (!inode) return;
-    if (inode->gather && gather_dirty_pages(inode->gather) >= FS_LARGE_WRITE_BYTES / FS_PAGE_BYTES)
+    if (inode->write_buffer &&
+        gather_dirty_pages(inode->write_buffer) >= FS_LARGE_WRITE_BYTES / FS_PAGE_BYTES)
         (void)change_commit_writes(fs, inode);
     inode_unlock(fs, inode);
 }

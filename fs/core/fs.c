@@ -26,7 +26,7 @@ static void fs_free(struct fs *fs) {
 }
 
 void fs_collect_orphans(struct fs *fs) {
-    if (!fs->is_follower && !own_is_read_only(fs->rows.db)) orphans_collect_all(fs);
+    if (!fs->is_follower && !system_is_read_only(fs->rows.db)) orphans_collect_all(fs);
 }
 
 int fs_open(struct varve *db, struct fs **out, vv_error *err) {
@@ -41,7 +41,7 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     fence_init(&fs->fence);
     pthread_mutex_init(&fs->undo_mu, NULL);
     pthread_mutex_init(&fs->move_mu, NULL);
-    fs->is_follower = own_tables_are_remote(db);
+    fs->is_follower = system_tables_are_remote(db);
     fs->inodes = inode_cache_new();
 
     const int rc = fs->inodes ? rows_open(db, &fs->rows, err) : vv_fail_memory(err);
@@ -97,7 +97,8 @@ bool fs_is_follower(const struct fs *fs) {
 int fs_statfs(struct fs *fs, struct statvfs *out) {
     struct varve_status status;
     vv_error err;
-    if (own_outline(fs->rows.db, &status, &err) < 0) return fs_fault(fs, fs_live(FS_ROOT_ID), &err);
+    if (system_outline(fs->rows.db, &status, &err) < 0)
+        return fs_fault(fs, fs_live(FS_ROOT_ID), &err);
     /* No count of inodes, which says that there is no fixed supply of them. */
     *out = (struct statvfs){.f_bsize = FS_PAGE_BYTES,
                             .f_frsize = FS_PAGE_BYTES,

@@ -13,7 +13,7 @@ static int reserve_locked(struct id_source *ids, const struct rows *rows, vv_err
     const uint64_t limit = VV_MIN(first + IDS_PER_RESERVATION, ROWS_ID_END);
 
     struct varve_batch *batch = NULL;
-    if (own_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
+    if (system_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
     rows_put_id_limit(rows, batch, limit);
     const int rc = varve_batch_commit(batch, NULL, err);
     varve_batch_free(batch);

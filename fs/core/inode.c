@@ -26,7 +26,7 @@ struct inode_cache *inode_cache_new(void) {
 }
 
 static void inode_free(struct inode *inode) {
-    gather_free(inode->gather);
+    write_buffer_free(inode->write_buffer);
     uncached_clear(&inode->uncached);
     pthread_mutex_destroy(&inode->mu);
     free(inode);
@@ -149,10 +149,10 @@ void inode_unlock(struct fs *fs, struct inode *inode) {
 }
 
 /* The lowest of the ids that is above `floor`, or 0. */
-static uint64_t next_id(const uint64_t ids[static INODE_SET_MAX], uint64_t floor) {
+static uint64_t next_id(const uint64_t ids[static INODE_SET_MAX], uint64_t lower_bound) {
     uint64_t next = 0;
     for (size_t i = 0; i < INODE_SET_MAX; i++)
-        if (ids[i] > floor && (next == 0 || ids[i] < next)) next = ids[i];
+        if (ids[i] > lower_bound && (next == 0 || ids[i] < next)) next = ids[i];
     return next;
 }
 

@@ -31,12 +31,12 @@ struct inode {
 
     pthread_mutex_t mu;
     bool is_loaded;
-    struct fs_attr attr;      /* With the gathered writes. */
-    struct gather *gather;    /* Holds a reference while it exists. */
-    uint32_t opens;           /* Each holds a reference. */
-    uint32_t writers;         /* Those of them that may write. */
-    struct uncached uncached; /* Only from when it may be mapped. */
-    bool was_written_around;  /* The kernel's cache, before then. */
+    struct fs_attr attr;               /* With the gathered writes. */
+    struct write_buffer *write_buffer; /* Holds a reference while it exists. */
+    uint32_t opens;                    /* Each holds a reference. */
+    uint32_t writers;                  /* Those of them that may write. */
+    struct uncached uncached;          /* Only from when it may be mapped. */
+    bool was_written_around;           /* The kernel's cache, before then. */
     bool may_be_mapped;
     bool holes_may_be_mapped;
     bool has_chosen_mtime; /* Set by a program while earlier stores may be in a mapping. */

@@ -7,7 +7,7 @@
 
 static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {
     struct varve_batch *batch = NULL;
-    if (own_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
+    if (system_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
     rows_delete_orphan(rows, batch, id);
     const int rc = varve_batch_commit(batch, NULL, err);
     varve_batch_free(batch);

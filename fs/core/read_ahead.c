@@ -26,7 +26,7 @@ void read_ahead_destroy(struct read_ahead *r) {
 
 static void *run(void *argument) {
     struct read_ahead *const r = argument;
-    pace_set(PACE_PATIENT);
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     pthread_mutex_lock(&r->mu);
     while (!r->is_stopping) {
         if (!r->is_outdated) {

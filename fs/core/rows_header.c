@@ -91,7 +91,7 @@ static int read_header(struct rows *rows, vv_error *err) {
 
 static int format(struct rows *rows, vv_error *err) {
     struct varve_batch *batch = NULL;
-    if (own_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
+    if (system_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
     int rc = rows_put_header(rows, batch, err);
     rows_put_id_limit(rows, batch, FS_FIRST_ID);
 
@@ -112,8 +112,8 @@ static int format(struct rows *rows, vv_error *err) {
 
 int rows_open(struct varve *db, struct rows *out, vv_error *err) {
     *out = (struct rows){.db = db};
-    if (own_tables_ensure(db, &scratch_schema, &out->scratch, err) < 0 ||
-        own_tables_ensure(db, &schema, &out->table, err) < 0)
+    if (system_tables_ensure(db, &scratch_schema, &out->scratch, err) < 0 ||
+        system_tables_ensure(db, &schema, &out->table, err) < 0)
         return vv_error_code(err);
     const int found = read_header(out, err);
     return found ? VV_MIN(found, 0) : format(out, err);

@@ -78,7 +78,7 @@ int draft_copy(struct draft *d, struct fs_attr *dir, const char *name,
                const struct fs_attr *original, struct fs_attr *out, vv_error *err) {
     const struct rows *const rows = &d->fs->rows;
     uint64_t id;
-    if ((!d->batch && own_tables_batch_new(rows->db, &d->batch, err) < 0) ||
+    if ((!d->batch && system_tables_batch_new(rows->db, &d->batch, err) < 0) ||
         ids_take(&d->fs->ids, rows, &id, err) < 0)
         return vv_error_code(err);
 

@@ -9,7 +9,7 @@ struct dirty_chunk {
     uint8_t bytes[FS_CHUNK_BYTES];
 };
 
-struct gather {
+struct write_buffer {
     const struct rows *rows;
     struct gather_totals *totals;
     size_t dirty_pages;
@@ -19,9 +19,9 @@ struct gather {
     VEC(struct dirty_chunk *) chunks;
 };
 
-struct gather *gather_new(const struct rows *rows, const struct fs_attr *stored,
-                          struct gather_totals *totals) {
-    struct gather *g = calloc(1, sizeof *g);
+struct write_buffer *write_buffer_new(const struct rows *rows, const struct fs_attr *stored,
+                                      struct gather_totals *totals) {
+    struct write_buffer *g = calloc(1, sizeof *g);
     if (!g) return NULL;
     g->rows = rows;
     g->totals = totals;
@@ -31,24 +31,24 @@ struct gather *gather_new(const struct rows *rows, const struct fs_attr *stored,
     return g;
 }
 
-void gather_free(struct gather *g) {
+void write_buffer_free(struct write_buffer *g) {
     if (!g) return;
-    atomic_fetch_sub(&g->totals->bytes, gather_bytes(g));
+    atomic_fetch_sub(&g->totals->bytes, write_buffer_bytes(g));
     atomic_fetch_sub(&g->totals->dirty_pages, g->dirty_pages);
     for (size_t i = 0; i < g->chunks.len; i++) free(g->chunks.at[i]);
     VEC_FREE(&g->chunks);
     free(g);
 }
 
-size_t gather_bytes(const struct gather *g) {
+size_t write_buffer_bytes(const struct write_buffer *g) {
     return g->chunks.len * FS_CHUNK_BYTES;
 }
 
-size_t gather_dirty_pages(const struct gather *g) {
+size_t gather_dirty_pages(const struct write_buffer *g) {
     return g->dirty_pages;
 }
 
-void gather_leave_out(const struct gather *g, struct fs_attr *attr) {
+void write_buffer_leave_out(const struct write_buffer *g, struct fs_attr *attr) {
     attr->size = g->stored_size;
     attr->pages = g->stored_pages;
 }
@@ -58,14 +58,14 @@ static page_set stored_pages(const struct dirty_chunk *chunk) {
 }
 
 /* Newest first, since most writes follow the one before. */
-static struct dirty_chunk *find_chunk(const struct gather *g, uint64_t index) {
+static struct dirty_chunk *find_chunk(const struct write_buffer *g, uint64_t index) {
     for (size_t i = g->chunks.len; i-- > 0;)
         if (g->chunks.at[i]->stored.index == index) return g->chunks.at[i];
     return NULL;
 }
 
 /* Returns NULL on failure. */
-static struct dirty_chunk *ensure_chunk(struct gather *g, uint64_t index, vv_error *err) {
+static struct dirty_chunk *ensure_chunk(struct write_buffer *g, uint64_t index, vv_error *err) {
     struct dirty_chunk *chunk = find_chunk(g, index);
     if (chunk) return chunk;
 
@@ -88,7 +88,7 @@ static struct dirty_chunk *ensure_chunk(struct gather *g, uint64_t index, vv_err
 }
 
 /* Fills those of `pages` that are not dirty with what is stored. */
-static int load_pages(const struct gather *g, struct dirty_chunk *chunk, page_set pages,
+static int load_pages(const struct write_buffer *g, struct dirty_chunk *chunk, page_set pages,
                       vv_error *err) {
     const page_set clean = pages & ~chunk->dirty;
     for (page_set holes = clean & ~stored_pages(chunk); holes;) {
@@ -111,8 +111,8 @@ static page_set edge_pages(struct span part) {
     return edges;
 }
 
-int gather_write(struct gather *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
-                 vv_error *err) {
+int write_buffer_write(struct write_buffer *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+                       vv_error *err) {
     const struct span span = {offset, offset + data.len};
     const uint64_t first = offset / FS_CHUNK_BYTES;
     const uint64_t end = chunks_for(span.to);
@@ -142,14 +142,14 @@ int gather_write(struct gather *g, uint64_t offset, vv_slice data, struct fs_att
     return 0;
 }
 
-int gather_fold(struct gather *g, uint64_t index, vv_error *err) {
+int write_buffer_coalesce(struct write_buffer *g, uint64_t index, vv_error *err) {
     struct dirty_chunk *chunk = ensure_chunk(g, index, err);
     if (!chunk) return vv_error_code(err);
     chunk->fold = true;
     return 0;
 }
 
-void gather_overlay(const struct gather *g, struct span wanted, uint8_t *out) {
+void write_buffer_overlay(const struct write_buffer *g, struct span wanted, uint8_t *out) {
     for (uint64_t index = wanted.from / FS_CHUNK_BYTES; index < chunks_for(wanted.to); index++) {
         const struct dirty_chunk *chunk = find_chunk(g, index);
         for (page_set left = chunk ? chunk->dirty : 0; left;) {
@@ -161,7 +161,7 @@ void gather_overlay(const struct gather *g, struct span wanted, uint8_t *out) {
     }
 }
 
-static bool deserves_rewrite(const struct gather *g, const struct dirty_chunk *chunk,
+static bool deserves_rewrite(const struct write_buffer *g, const struct dirty_chunk *chunk,
                              uint64_t size) {
     const page_set pages = stored_pages(chunk) | chunk->dirty;
     const page_set loose = chunk->stored.overlaid | chunk->dirty;
@@ -175,7 +175,7 @@ static bool deserves_rewrite(const struct gather *g, const struct dirty_chunk *c
            2 * pages_count(chunk->dirty) > pages_count(pages);
 }
 
-bool gather_stage(struct gather *g, struct varve_batch *batch, uint64_t size) {
+bool write_buffer_stage(struct write_buffer *g, struct varve_batch *batch, uint64_t size) {
     struct blob_queue queue;
     queue.count = 0;
     const struct chunk_writer writer = {g->rows, batch, g->id, size, &queue};

@@ -7,7 +7,7 @@
 
 #include "fs/core/chunks.h"
 
-struct gather;
+struct write_buffer;
 
 struct gather_totals {
     atomic_size_t bytes; /* Of memory. */
@@ -15,27 +15,27 @@ struct gather_totals {
 };
 
 /* Keeps what it holds added to *totals. Returns NULL if there is no memory. */
-struct gather *gather_new(const struct rows *rows, const struct fs_attr *stored,
-                          struct gather_totals *totals);
-void gather_free(struct gather *g); /* Accepts NULL. */
+struct write_buffer *write_buffer_new(const struct rows *rows, const struct fs_attr *stored,
+                                      struct gather_totals *totals);
+void write_buffer_free(struct write_buffer *g); /* Accepts NULL. */
 
-size_t gather_bytes(const struct gather *g);
-size_t gather_dirty_pages(const struct gather *g);
+size_t write_buffer_bytes(const struct write_buffer *g);
+size_t gather_dirty_pages(const struct write_buffer *g);
 
 /* Gives `attr` the size and pages that the file has without these writes. */
-void gather_leave_out(const struct gather *g, struct fs_attr *attr);
+void write_buffer_leave_out(const struct write_buffer *g, struct fs_attr *attr);
 
 /* Takes all of `data`, which is not empty, and updates the size and pages; or changes nothing. */
-int gather_write(struct gather *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
-                 vv_error *err);
+int write_buffer_write(struct write_buffer *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+                       vv_error *err);
 
 /* Asks that the chunk be stored without page cells, unless it has holes. */
-int gather_fold(struct gather *g, uint64_t index, vv_error *err);
+int write_buffer_coalesce(struct write_buffer *g, uint64_t index, vv_error *err);
 
 /* Lays the writes over `out`, which holds those bytes of the stored content. */
-void gather_overlay(const struct gather *g, struct span wanted, uint8_t *out);
+void write_buffer_overlay(const struct write_buffer *g, struct span wanted, uint8_t *out);
 
 /* Adds the writes to the batch, and returns whether that took page cells. May be repeated. */
-bool gather_stage(struct gather *g, struct varve_batch *batch, uint64_t size);
+bool write_buffer_stage(struct write_buffer *g, struct varve_batch *batch, uint64_t size);
 
 #endif

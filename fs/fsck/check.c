@@ -10,14 +10,14 @@
 
 #define WHOLE_STORE "." /* As the file of a finding. */
 
-static int outcome_of(const struct telling *t) {
+static int outcome_of(const struct report *t) {
     if (t->has_found) return CHECK_DAMAGED;
     return t->has_mended ? CHECK_REPAIRED : CHECK_CLEAN;
 }
 
-static int tell_known_losses(struct telling *t, vv_error *err) {
-    const struct scars *const known = fsck_known_losses(t->rows.db);
-    const struct object_name name = object_name(OBJECT_SCARS, 0);
+static int tell_known_losses(struct report *t, vv_error *err) {
+    const struct loss_records *const known = fsck_known_losses(t->rows.db);
+    const struct object_name name = object_name(OBJECT_LOSS_RECORDS, 0);
     struct ledger ledger = {0};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < known->losses.len; i++) {
@@ -37,19 +37,19 @@ static int tell_known_losses(struct telling *t, vv_error *err) {
     return rc;
 }
 
-static int tell_if_unfinished(struct telling *t, vv_error *err) {
+static int tell_if_unfinished(struct report *t, vv_error *err) {
     vv_error why;
     if (fsck_require_finished(t->rows.db, &why) == 0) return 0;
-    const struct object_name name = object_name(OBJECT_SCARS, 0);
+    const struct object_name name = object_name(OBJECT_LOSS_RECORDS, 0);
     return tell_store_finding(t, &(struct finding){name.text, why.msg, NULL}, CHECK_FOUND, err);
 }
 
 /* Leaves the findings about the store's files in the ledger. */
-static int check_store(struct varve *db, struct telling *t, bool tells_known, struct ledger *ledger,
+static int check_store(struct varve *db, struct report *t, bool tells_known, struct ledger *ledger,
                        vv_error *err) {
     if (fsck_check(db, &(struct reporter){ledger_add, ledger}, err) < 0) return vv_error_code(err);
     fsck_hold_past(db);
-    int rc = telling_attach(t, db, err);
+    int rc = report_attach(t, db, err);
     if (rc == 0) rc = ledger_tell(ledger, t, CHECK_FOUND, err);
     if (rc == 0) rc = tell_if_unfinished(t, err);
     if (rc == 0) rc = tree_check(t, err);
@@ -60,7 +60,7 @@ static int check_store(struct varve *db, struct telling *t, bool tells_known, st
 }
 
 int check_open_store(struct varve *db, const struct check_report *report, vv_error *err) {
-    struct telling t = {.report = report};
+    struct report t = {.report = report};
     struct ledger ledger = {0};
     const int rc = check_store(db, &t, true, &ledger, err);
     ledger_free(&ledger);
@@ -68,7 +68,7 @@ int check_open_store(struct varve *db, const struct check_report *report, vv_err
 }
 
 /* Returns 1, or 0 if damage keeps it from opening, which is then all that the ledger has. */
-static int open_and_check(struct env *env, vv_slice secret, struct telling *t, bool tells_known,
+static int open_and_check(struct env *env, vv_slice secret, struct report *t, bool tells_known,
                           struct ledger *ledger, vv_error *err) {
     struct varve *db = NULL;
     vv_error failure;
@@ -84,7 +84,7 @@ static int open_and_check(struct env *env, vv_slice secret, struct telling *t, b
     return rc < 0 ? rc : 1;
 }
 
-static int check_closed(struct env *env, vv_slice secret, struct telling *t, bool tells_known,
+static int check_closed(struct env *env, vv_slice secret, struct report *t, bool tells_known,
                         vv_error *err) {
     struct ledger ledger = {0};
     int rc = open_and_check(env, secret, t, tells_known, &ledger, err);
@@ -100,13 +100,13 @@ static int check_closed(struct env *env, vv_slice secret, struct telling *t, boo
 
 int check_closed_store(struct env *env, vv_slice secret, const struct check_report *report,
                        vv_error *err) {
-    return check_closed(env, secret, &(struct telling){.report = report}, true, err);
+    return check_closed(env, secret, &(struct report){.report = report}, true, err);
 }
 
 /* ---- Repair ---- */
 
 struct repair {
-    struct telling telling;
+    struct report report;
     struct ledger before; /* What a check found. */
     struct ledger done;
 };
@@ -129,13 +129,14 @@ static int add_unmentioned(struct repair *r, vv_error *err) {
     return rc;
 }
 
-static int mend_above(void *context, struct varve *db, struct scars *losses, vv_error *err) {
+static int repair_above(void *context, struct varve *db, struct loss_records *losses,
+                        vv_error *err) {
     struct repair *r = context;
-    struct telling *const t = &r->telling;
-    int rc = telling_attach(t, db, err);
+    struct report *const t = &r->report;
+    int rc = report_attach(t, db, err);
     if (rc == 0) rc = add_unmentioned(r, err);
     if (rc == 0) rc = ledger_tell(&r->done, t, CHECK_MENDED, err);
-    if (rc == 0) rc = mend_tree(t, losses, err);
+    if (rc == 0) rc = repair_tree(t, losses, err);
     t->rows = (struct rows){0};
     return rc;
 }
@@ -146,33 +147,35 @@ static int note_lost_blob(void *context, const struct check_finding *finding, vv
     return 0;
 }
 
-static int tell_mended(void *telling, const struct finding *finding, vv_error *err) {
-    return tell_store_finding(telling, finding, CHECK_MENDED, err);
+static int tell_mended(void *report, const struct finding *finding, vv_error *err) {
+    return tell_store_finding(report, finding, CHECK_MENDED, err);
 }
 
 static int repair(struct repair *r, struct env *env, vv_slice secret, struct env *replica,
                   vv_error *err) {
     const struct repair_options admission = {
-        .secret = secret, .replica = replica, .reporter = {tell_mended, &r->telling}};
+        .secret = secret, .replica = replica, .reporter = {tell_mended, &r->report}};
     if (replica && fsck_admit_replica(env, &admission, err) < 0) return vv_error_code(err);
 
     bool lacks_blobs = false;
-    struct telling quiet = {.report = &(struct check_report){&lacks_blobs, note_lost_blob, NULL}};
+    struct report quiet = {.report = &(struct check_report){&lacks_blobs, note_lost_blob, NULL}};
     const int opens = open_and_check(env, secret, &quiet, true, &r->before, err);
     if (opens < 0) return opens;
     if (opens && !quiet.has_found && !(lacks_blobs && replica))
-        return check_closed(env, secret, &r->telling, true, err);
+        return check_closed(env, secret, &r->report, true, err);
 
-    const struct repair_options options = {
-        .secret = secret, .replica = replica, .reporter = {note_done, r}, .mend_above = mend_above};
+    const struct repair_options options = {.secret = secret,
+                                           .replica = replica,
+                                           .reporter = {note_done, r},
+                                           .repair_above = repair_above};
     if (fsck_repair(env, &options, err) < 0) return vv_error_code(err);
-    r->telling.has_mended = true;
-    return check_closed(env, secret, &r->telling, false, err);
+    r->report.has_mended = true;
+    return check_closed(env, secret, &r->report, false, err);
 }
 
 int check_repair(struct env *env, vv_slice secret, struct env *replica,
                  const struct check_report *report, vv_error *err) {
-    struct repair r = {.telling.report = report};
+    struct repair r = {.report.report = report};
     const int rc = repair(&r, env, secret, replica, err);
     ledger_free(&r.before);
     ledger_free(&r.done);

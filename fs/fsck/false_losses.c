@@ -11,7 +11,7 @@ static bool has_form_of_false_loss(const struct rows *rows, const struct loss *l
 
 /* Lost attributes would make any file look like a restored one. */
 static bool has_lost_attributes(const struct rows *rows, const struct loss *suspect) {
-    const struct scars *const known = fsck_known_losses(rows->db);
+    const struct loss_records *const known = fsck_known_losses(rows->db);
     for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
          l++)
         if (l->kind == LOSS_CELLS && l->table == suspect->table && l->family == FAMILY_META &&
@@ -31,7 +31,7 @@ static int is_whole_restored_file(const struct pass *p, const struct loss *loss,
            f.counts[COUNT_PAGES] == f.attr.pages && f.data_end <= f.attr.size;
 }
 
-int tell_if_false_loss(struct telling *t, const struct loss *loss, const char *remedy,
+int tell_if_false_loss(struct report *t, const struct loss *loss, const char *remedy,
                        vv_error *err) {
     if (!t->rows.table || !has_form_of_false_loss(&t->rows, loss) ||
         has_lost_attributes(&t->rows, loss))

@@ -48,7 +48,7 @@ bool ledger_has_file(const struct ledger *l, const char *file) {
     return false;
 }
 
-int ledger_tell(const struct ledger *l, struct telling *t, enum check_state state, vv_error *err) {
+int ledger_tell(const struct ledger *l, struct report *t, enum check_state state, vv_error *err) {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < l->findings.len; i++)
         rc = tell_store_finding(t, &l->findings.at[i], state, err);

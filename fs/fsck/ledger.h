@@ -18,6 +18,6 @@ int ledger_add(void *ledger, const struct finding *finding, vv_error *err);
 
 bool ledger_has_file(const struct ledger *l, const char *file);
 
-int ledger_tell(const struct ledger *l, struct telling *t, enum check_state state, vv_error *err);
+int ledger_tell(const struct ledger *l, struct report *t, enum check_state state, vv_error *err);
 
 #endif

@@ -33,8 +33,9 @@ static struct lost_run run_of(const struct lost_block *block, vv_slice row, uint
 }
 
 /* Returns whether every loss that may have hit the file is known to have spared some of it. */
-static int find_runs(const struct mender *m, const struct facts *f, lost_runs *out, vv_error *err) {
-    const struct scars *const known = fsck_known_losses(m->rows->db);
+static int find_runs(const struct repair_state *m, const struct facts *f, lost_runs *out,
+                     vv_error *err) {
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
     const uint64_t chunks = chunks_for(VV_MAX(f->attr.size, f->data_end));
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, f->id);
@@ -56,13 +57,13 @@ static int find_runs(const struct mender *m, const struct facts *f, lost_runs *o
 }
 
 struct blocking {
-    struct mender *mender;
+    struct repair_state *repair;
     const struct facts *file;
     bool has_copy;
 };
 
 static int block_chunk(struct blocking *b, uint64_t index, int64_t newest, vv_error *err) {
-    struct mender *const m = b->mender;
+    struct repair_state *const m = b->repair;
     const struct fs_attr *const attr = &b->file->attr;
     struct chunk_layout layout;
     if (chunks_get_layout(m->rows, attr->id, index, &layout, err) < 0) return vv_error_code(err);
@@ -76,10 +77,10 @@ static int block_chunk(struct blocking *b, uint64_t index, int64_t newest, vv_er
     chunks_rewrite(&writer, &layout, 0, NULL);
     if (len > 0)
         chunks_put_reference(&writer, index, &(struct varve_blob){LOST_PACK, 0, (uint32_t)len});
-    return mender_commit(m, err);
+    return repair_commit(m, err);
 }
 
-static int record_loss(struct mender *m, uint64_t id, int64_t from, vv_error *err) {
+static int record_loss(struct repair_state *m, uint64_t id, int64_t from, vv_error *err) {
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, id);
     const struct loss loss = {.kind = LOSS_BLOB,
@@ -91,10 +92,10 @@ static int record_loss(struct mender *m, uint64_t id, int64_t from, vv_error *er
                               .newest = from,
                               .until = VARVE_FOREVER,
                               .blob.pack = LOST_PACK};
-    return scars_add(m->losses, &loss, err);
+    return loss_records_add(m->losses, &loss, err);
 }
 
-static int block_runs(struct mender *m, const struct facts *f, const lost_runs *runs,
+static int block_runs(struct repair_state *m, const struct facts *f, const lost_runs *runs,
                       vv_error *err) {
     struct blocking b = {m, f, false};
     const int64_t from = varve_last_commit(m->rows->db) + 1;
@@ -104,7 +105,7 @@ static int block_runs(struct mender *m, const struct facts *f, const lost_runs *
     return b.has_copy ? record_loss(m, f->id, from, err) : 0;
 }
 
-int lost_chunks_block(struct mender *m, const struct facts *file, vv_error *err) {
+int lost_chunks_block(struct repair_state *m, const struct facts *file, vv_error *err) {
     lost_runs runs = {0};
     int rc = file->has_attr && S_ISREG(file->attr.mode) ? find_runs(m, file, &runs, err) : 0;
     if (rc > 0 && block_runs(m, file, &runs, err) < 0) rc = vv_error_code(err);

@@ -15,14 +15,14 @@ enum {
 };
 
 /* It is taken once the batch is committed. */
-static int take_id(struct mender *m, uint64_t *id, vv_error *err) {
+static int take_id(struct repair_state *m, uint64_t *id, vv_error *err) {
     if (rows_get_id_limit(m->rows, id, err) < 0) return vv_error_code(err);
     if (*id >= ROWS_ID_END) return vv_fail(err, -ENOSPC, "every inode id has been used");
     rows_put_id_limit(m->rows, m->batch, *id + 1);
     return 0;
 }
 
-static int make_directory(struct mender *m, const struct fs_attr *parent, const char *name,
+static int make_directory(struct repair_state *m, const struct fs_attr *parent, const char *name,
                           bool holds_history, struct fs_attr *out, vv_error *err) {
     *out = (struct fs_attr){.mode = S_IFDIR | S_IRWXU,
                             .nlink = 2,
@@ -39,7 +39,7 @@ static int make_directory(struct mender *m, const struct fs_attr *parent, const 
     }
     rows_put_attr(m->rows, m->batch, out);
     rows_put_name(m->rows, m->batch, (struct fs_name){parent->id, name}, out);
-    return mender_commit(m, err);
+    return repair_commit(m, err);
 }
 
 /* A user's file may be in the way of any name, so each has further spellings. */
@@ -51,8 +51,8 @@ static void spell(char out[static FS_MAX_NAME + 1], unsigned attempt, const char
 }
 
 /* Replaces *dir by the directory of that name in it. */
-static int enter(struct mender *m, struct fs_attr *dir, const char *wanted, bool holds_history,
-                 vv_error *err) {
+static int enter(struct repair_state *m, struct fs_attr *dir, const char *wanted,
+                 bool holds_history, vv_error *err) {
     const struct fs_attr parent = *dir;
     for (unsigned attempt = 0;; attempt++) {
         char name[FS_MAX_NAME + 1];
@@ -66,7 +66,7 @@ static int enter(struct mender *m, struct fs_attr *dir, const char *wanted, bool
     }
 }
 
-static int find_place(struct mender *m, uint64_t id, struct fs_attr *dir, vv_error *err) {
+static int find_place(struct repair_state *m, uint64_t id, struct fs_attr *dir, vv_error *err) {
     if (rows_get_attr(m->rows, fs_live(FS_ROOT_ID), dir, err) < 0 ||
         enter(m, dir, LOST_FOUND, true, err) < 0)
         return vv_error_code(err);
@@ -74,7 +74,7 @@ static int find_place(struct mender *m, uint64_t id, struct fs_attr *dir, vv_err
 }
 
 struct move {
-    struct mender *mender;
+    struct repair_state *repair;
     uint64_t id;
     struct link_name place;
     bool is_there;
@@ -87,7 +87,7 @@ static int drop_name(void *context, struct fs_name name, vv_error *err) {
     const bool stays = name.dir == move->place.dir && !move->is_there;
     move->is_there |= stays;
     spell(stays ? move->place.name : move->old_name, 0, name.name);
-    if (!stays) rows_delete_name(move->mender->rows, move->mender->batch, name, move->id);
+    if (!stays) rows_delete_name(move->repair->rows, move->repair->batch, name, move->id);
     return 0;
 }
 
@@ -98,18 +98,18 @@ static int choose_name(struct move *move, vv_error *err) {
     int is_taken = 1;
     for (unsigned attempt = 0; is_taken > 0; attempt++) {
         spell(move->place.name, attempt, wanted);
-        is_taken = rows_get_entry(move->mender->rows, fs_live(move->place.dir), move->place.name,
+        is_taken = rows_get_entry(move->repair->rows, fs_live(move->place.dir), move->place.name,
                                   &(uint64_t){0}, err);
     }
     return is_taken;
 }
 
 /* Its new name ends with one that `namesake` has. */
-static int place(struct mender *m, struct fs_attr *attr, uint64_t namesake, const char *why,
+static int place(struct repair_state *m, struct fs_attr *attr, uint64_t namesake, const char *why,
                  vv_error *err) {
     struct fs_attr dir = {0};
     if (find_place(m, attr->id, &dir, err) < 0) return vv_error_code(err);
-    struct move move = {.mender = m, .id = attr->id, .place.dir = dir.id};
+    struct move move = {.repair = m, .id = attr->id, .place.dir = dir.id};
     if (rows_get_link(m->rows, fs_live(namesake), &(uint64_t){0}, move.old_name, err) < 0 ||
         links_list(m->rows, fs_live(move.id), drop_name, &move, err) < 0 ||
         (!move.is_there && choose_name(&move, err) < 0))
@@ -123,18 +123,18 @@ static int place(struct mender *m, struct fs_attr *attr, uint64_t namesake, cons
     rows_adopt_orphan(m->rows, m->batch, attr->id);
     rows_put_name(m->rows, m->batch, link_name_of(&move.place), attr);
     rows_put_attr(m->rows, m->batch, attr);
-    if (mender_commit(m, err) < 0) return vv_error_code(err);
+    if (repair_commit(m, err) < 0) return vv_error_code(err);
     const struct flaw flaw = {
         CHECK_MOVED, attr->id, {varve_last_commit(m->rows->db), VARVE_FOREVER}, NULL, why};
-    return tell_flaw_of_name(m->telling, &flaw, link_name_of(&move.place),
+    return tell_flaw_of_name(m->report, &flaw, link_name_of(&move.place),
                              "what is left of it is in " LOST_FOUND, err);
 }
 
-int lost_found_take(struct mender *m, struct fs_attr *attr, vv_error *err) {
+int lost_found_take(struct repair_state *m, struct fs_attr *attr, vv_error *err) {
     return place(m, attr, attr->id, "it cannot stay where it was", err);
 }
 
-static int copy_data(struct mender *m, uint64_t from, uint64_t to, vv_error *err) {
+static int copy_data(struct repair_state *m, uint64_t from, uint64_t to, vv_error *err) {
     struct rows_key key;
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
@@ -142,13 +142,13 @@ static int copy_data(struct mender *m, uint64_t from, uint64_t to, vv_error *err
     for (size_t cells = 1; rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0; cells++) {
         cell.column.row = rows_id_key(&key, to);
         rows_put_copy(m->batch, rows_table_of(m->rows, to), &cell.column, &cell);
-        if (cells % CELLS_PER_BATCH == 0) rc = mender_commit(m, err);
+        if (cells % CELLS_PER_BATCH == 0) rc = repair_commit(m, err);
     }
     varve_scan_close(scan);
-    return rc < 0 ? rc : mender_commit(m, err);
+    return rc < 0 ? rc : repair_commit(m, err);
 }
 
-int lost_found_copy(struct mender *m, const struct facts *file, vv_error *err) {
+int lost_found_copy(struct repair_state *m, const struct facts *file, vv_error *err) {
     struct fs_attr copy = file->attr;
     if (take_id(m, &copy.id, err) < 0) return vv_error_code(err);
     copy.id |= file->id & FS_NO_HISTORY_BIT;

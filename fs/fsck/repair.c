@@ -13,25 +13,25 @@ enum {
 };
 
 /* Records, durably and once, that the tree is inconsistent until this repair ends. */
-static int mender_mark(struct mender *m, vv_error *err) {
+static int repair_mark(struct repair_state *m, vv_error *err) {
     if (m->has_marked) return 0;
     m->has_marked = true;
     const int64_t now = varve_last_commit(m->rows->db);
     const struct loss mark = {
         .kind = LOSS_COHERENCE, .from = now, .newest = now, .until = VARVE_FOREVER};
-    if (scars_add(m->losses, &mark, err) < 0) return vv_error_code(err);
+    if (loss_records_add(m->losses, &mark, err) < 0) return vv_error_code(err);
     return fsck_save_losses(m->rows->db, m->losses, err);
 }
 
-int mender_commit(struct mender *m, vv_error *err) {
+int repair_commit(struct repair_state *m, vv_error *err) {
     m->commits++;
-    return mender_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
+    return repair_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
 }
 
 /* ---- The past ---- */
 
-static bool is_explained(const struct mender *m, vv_slice row, struct past_period period) {
-    const struct scars *const known = fsck_known_losses(m->rows->db);
+static bool is_explained(const struct repair_state *m, vv_slice row, struct past_period period) {
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
     for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
          l++) {
         const bool has_content =
@@ -45,8 +45,8 @@ static bool is_explained(const struct mender *m, vv_slice row, struct past_perio
     return false;
 }
 
-static bool has_untraced_loss(const struct mender *m) {
-    const struct scars *const known = fsck_known_losses(m->rows->db);
+static bool has_untraced_loss(const struct repair_state *m) {
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
     for (size_t i = 0; i < known->losses.len; i++)
         if (loss_is_untraced(&known->losses.at[i])) return true;
     return false;
@@ -55,7 +55,7 @@ static bool has_untraced_loss(const struct mender *m) {
 /* The past cannot be changed. A file in it is made to fail only if cells are gone without a trace,
  * in which case the store did not open at all. Otherwise whatever could be read stays readable. */
 static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
-    struct mender *m = context;
+    struct repair_state *m = context;
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, flaw->id);
     const struct loss loss = {.kind = LOSS_CELLS,
@@ -67,10 +67,10 @@ static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
                               .newest = flaw->period.from,
                               .until = flaw->period.until};
     const bool is_lost = flaw->kind == CHECK_CONTENT && has_untraced_loss(m);
-    if (mender_mark(m, err) < 0 || (is_lost && scars_add(m->losses, &loss, err) < 0))
+    if (repair_mark(m, err) < 0 || (is_lost && loss_records_add(m->losses, &loss, err) < 0))
         return vv_error_code(err);
     if (flaw->period.until == VARVE_FOREVER || is_explained(m, row, flaw->period)) return 0;
-    return tell_flaw(m->telling, flaw,
+    return tell_flaw(m->report, flaw,
                      is_lost ? "this is now a known loss" : "the past stays as it is", err);
 }
 
@@ -81,29 +81,30 @@ static int count_flaw(void *count, const struct flaw *flaw, vv_error *err) {
 }
 
 /* Returns whether there were any. */
-static int drop_false_losses(struct mender *m, vv_error *err) {
+static int drop_false_losses(struct repair_state *m, vv_error *err) {
     const size_t count = m->losses->losses.len;
     for (size_t i = count; i-- > 0;) {
         const int is_false =
-            tell_if_false_loss(m->telling, &m->losses->losses.at[i], "it can be read again", err);
+            tell_if_false_loss(m->report, &m->losses->losses.at[i], "it can be read again", err);
         if (is_false < 0) return is_false;
-        if (is_false) scars_remove(m->losses, i);
+        if (is_false) loss_records_remove(m->losses, i);
     }
     return m->losses->losses.len < count;
 }
 
 /* The repair that recorded false losses also claimed that the tree had been inconsistent. */
-static void drop_earlier_marks(struct mender *m) {
+static void drop_earlier_marks(struct repair_state *m) {
     for (size_t i = m->losses->losses.len; i-- > 0;) {
         const struct loss *const loss = &m->losses->losses.at[i];
-        if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss)) scars_remove(m->losses, i);
+        if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss))
+            loss_records_remove(m->losses, i);
     }
 }
 
 /* ---- The header, the counter and the views ---- */
 
-static int mend_header(void *context, const struct flaw *flaw, vv_error *err) {
-    struct mender *m = context;
+static int repair_header(void *context, const struct flaw *flaw, vv_error *err) {
+    struct repair_state *m = context;
     struct rows_key first;
     struct rows_key last;
     /* Under a new seed, a lookup in the past would say that a name was never there. */
@@ -115,31 +116,32 @@ static int mend_header(void *context, const struct flaw *flaw, vv_error *err) {
                               .from = ALL_TIME.from,
                               .newest = flaw->period.from,
                               .until = VARVE_FOREVER};
-    if (scars_add(m->losses, &loss, err) < 0 || fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
-        rows_put_header(&m->telling->rows, m->batch, err) < 0 || mender_commit(m, err) < 0)
+    if (loss_records_add(m->losses, &loss, err) < 0 ||
+        fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
+        rows_put_header(&m->report->rows, m->batch, err) < 0 || repair_commit(m, err) < 0)
         return vv_error_code(err);
-    m->telling->has_seed = true;
-    return tell_flaw(m->telling, flaw, "it is made anew, and names of the past cannot be looked up",
+    m->report->has_seed = true;
+    return tell_flaw(m->report, flaw, "it is made anew, and names of the past cannot be looked up",
                      err);
 }
 
 struct counting {
-    struct mender *mender;
+    struct repair_state *repair;
     uint64_t highest_id;
 };
 
-static int mend_counter(void *context, const struct flaw *flaw, vv_error *err) {
+static int repair_counter(void *context, const struct flaw *flaw, vv_error *err) {
     const struct counting *c = context;
-    struct mender *const m = c->mender;
+    struct repair_state *const m = c->repair;
     rows_put_id_limit(m->rows, m->batch, VV_MAX(c->highest_id + 1, (uint64_t)FS_FIRST_ID));
-    return mender_commit(m, err) < 0 ? vv_error_code(err)
-                                     : tell_flaw(m->telling, flaw, "it is put right", err);
+    return repair_commit(m, err) < 0 ? vv_error_code(err)
+                                     : tell_flaw(m->report, flaw, "it is put right", err);
 }
 
 static int empty_views(void *context, const struct flaw *flaw, vv_error *err) {
-    struct mender *m = context;
+    struct repair_state *m = context;
     if (view_numbers_forget_all(m->rows->db, err) < 0) return vv_error_code(err);
-    return tell_flaw(m->telling, flaw, "views get new inode numbers", err);
+    return tell_flaw(m->report, flaw, "views get new inode numbers", err);
 }
 
 static struct pass with(struct pass p, int (*on_flaw)(void *, const struct flaw *, vv_error *),
@@ -150,10 +152,10 @@ static struct pass with(struct pass p, int (*on_flaw)(void *, const struct flaw 
 }
 
 /* Before any inode is made, the counter must be above every id, those of the past too. */
-static int mend_foundations(struct mender *m, vv_error *err) {
-    const struct telling *const t = m->telling;
+static int repair_foundations(struct repair_state *m, vv_error *err) {
+    const struct report *const t = m->report;
     const struct pass present = tree_present(t, VARVE_PRESENT, false);
-    struct counting counting = {.mender = m};
+    struct counting counting = {.repair = m};
     uint64_t old_flaws = 0;
     struct pass all_past =
         with(tree_past(t, varve_last_commit(m->rows->db)), count_flaw, &old_flaws);
@@ -167,8 +169,8 @@ static int mend_foundations(struct mender *m, vv_error *err) {
         survey_tree(&scratch, NULL, &counting.highest_id, err) < 0)
         return vv_error_code(err);
     if (had_false_losses && old_flaws == 0) drop_earlier_marks(m);
-    const struct pass header = with(present, mend_header, m);
-    const struct pass counter = with(present, mend_counter, &counting);
+    const struct pass header = with(present, repair_header, m);
+    const struct pass counter = with(present, repair_counter, &counting);
     const struct pass views = with(present, empty_views, m);
     if (tree_check_header(&header, err) < 0 ||
         tree_check_counter(&counter, counting.highest_id, err) < 0)
@@ -178,33 +180,33 @@ static int mend_foundations(struct mender *m, vv_error *err) {
 
 /* ---- The tree ---- */
 
-static int mend_table(struct mender *m, bool is_scratch, bool is_first, vv_error *err) {
-    const struct pass pass = tree_present(m->telling, VARVE_PRESENT, is_scratch);
+static int repair_table(struct repair_state *m, bool is_scratch, bool is_first, vv_error *err) {
+    const struct pass pass = tree_present(m->report, VARVE_PRESENT, is_scratch);
     for (unsigned round = 0; round < MAX_ROUNDS; round++) {
         const uint64_t commits = m->commits;
-        if (mend_names(m, pass, err) < 0) return vv_error_code(err);
+        if (repair_names(m, pass, err) < 0) return vv_error_code(err);
         if (m->commits > commits) continue;
-        if (mend_inodes(m, pass, is_first, err) < 0) return vv_error_code(err);
+        if (repair_inodes(m, pass, is_first, err) < 0) return vv_error_code(err);
         is_first = false;
         if (m->commits == commits) break;
     }
     return 0;
 }
 
-static int mend_tables(struct mender *m, vv_error *err) {
-    if (mend_table(m, false, true, err) < 0) return vv_error_code(err);
+static int repair_tables(struct repair_state *m, vv_error *err) {
+    if (repair_table(m, false, true, err) < 0) return vv_error_code(err);
     const uint64_t commits = m->commits;
-    if (mend_table(m, true, true, err) < 0) return vv_error_code(err);
+    if (repair_table(m, true, true, err) < 0) return vv_error_code(err);
     /* What has no history is found a place in a directory that has. */
-    return m->commits > commits ? mend_table(m, false, false, err) : 0;
+    return m->commits > commits ? repair_table(m, false, false, err) : 0;
 }
 
-int mend_tree(struct telling *t, struct scars *losses, vv_error *err) {
+int repair_tree(struct report *t, struct loss_records *losses, vv_error *err) {
     if (!tree_exists(t)) return 0;
-    struct mender m = {.telling = t, .rows = &t->rows, .losses = losses};
-    int rc = own_tables_batch_new(t->rows.db, &m.batch, err);
-    if (rc == 0) rc = mend_foundations(&m, err);
-    if (rc == 0) rc = mend_tables(&m, err);
+    struct repair_state m = {.report = t, .rows = &t->rows, .losses = losses};
+    int rc = system_tables_batch_new(t->rows.db, &m.batch, err);
+    if (rc == 0) rc = repair_foundations(&m, err);
+    if (rc == 0) rc = repair_tables(&m, err);
     varve_batch_free(m.batch);
     return rc < 0 ? vv_wrap(err, "mend the filesystem") : 0;
 }

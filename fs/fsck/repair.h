@@ -5,6 +5,6 @@
 #include "fs/fsck/report.h"
 
 /* Nobody else may use the store. Adds to `losses` what it finds wrong with the past. */
-int mend_tree(struct telling *t, struct scars *losses, vv_error *err);
+int repair_tree(struct report *t, struct loss_records *losses, vv_error *err);
 
 #endif

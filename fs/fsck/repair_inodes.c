@@ -11,13 +11,13 @@
 #define MOVING_KINDS (KIND_BIT(CHECK_CYCLE) | KIND_BIT(CHECK_UNREACHABLE) | KIND_BIT(CHECK_ORPHAN))
 
 struct mending_inodes {
-    struct mender *mender;
+    struct repair_state *repair;
     struct pass pass;
     bool is_first_round;
     unsigned kinds; /* Of the flaws of the inode at hand. */
 };
 
-static const char *remedy_for(const struct mender *m, const struct flaw *flaw) {
+static const char *remedy_for(const struct repair_state *m, const struct flaw *flaw) {
     if (flaw->kind == CHECK_ATTRIBUTES) return "they are made up, if anything else is left";
     if (flaw->kind == CHECK_CONTENT && content_may_be_lost(m->rows, flaw->id))
         return "what is in doubt goes to lost+found";
@@ -28,7 +28,7 @@ static int take_flaw(void *context, const struct flaw *flaw, vv_error *err) {
     struct mending_inodes *w = context;
     if (flaw->cell) return 0;
     w->kinds |= KIND_BIT(flaw->kind);
-    return w->is_first_round ? tell_flaw(w->mender->telling, flaw, remedy_for(w->mender, flaw), err)
+    return w->is_first_round ? tell_flaw(w->repair->report, flaw, remedy_for(w->repair, flaw), err)
                              : 0;
 }
 
@@ -68,7 +68,7 @@ static void count_entries(const struct facts *f, struct fs_attr *dir) {
     dir->nlink = (uint32_t)f->counts[COUNT_SUBDIRECTORIES] + 2;
 }
 
-static void count_xattrs(struct mender *m, const struct facts *f, struct fs_attr *attr) {
+static void count_xattrs(struct repair_state *m, const struct facts *f, struct fs_attr *attr) {
     const uint32_t lost = attr->known_xattrs & ~f->known_xattrs;
     attr->xattr_list_bytes = (uint32_t)f->counts[COUNT_XATTR_BYTES];
     attr->known_xattrs = f->known_xattrs;
@@ -80,7 +80,7 @@ static void count_xattrs(struct mender *m, const struct facts *f, struct fs_attr
     }
 }
 
-static void count_all(struct mender *m, const struct facts *f, struct fs_attr *attr) {
+static void count_all(struct repair_state *m, const struct facts *f, struct fs_attr *attr) {
     if (S_ISLNK(attr->mode) && f->counts[COUNT_TARGET_BYTES] == 0) {
         attr->mode = S_IFREG | S_IRUSR | S_IWUSR; /* A symlink cannot be empty. */
         attr->size = 0;
@@ -97,7 +97,7 @@ static void count_all(struct mender *m, const struct facts *f, struct fs_attr *a
 }
 
 struct pruning {
-    struct mender *mender;
+    struct repair_state *repair;
     struct half newest;
     int64_t committed;
 };
@@ -110,14 +110,14 @@ static int keep_newest(void *context, const struct varve_cell *cell, struct past
     if (half_decode(cell, &link, err) < 0) return vv_error_code(err);
     const struct half *const older = cell->committed > p->committed ? &p->newest : &link;
     if (p->committed)
-        rows_delete_name(p->mender->rows, p->mender->batch, link_name_of(&older->name), link.id);
-    if (older != &link) *p = (struct pruning){p->mender, link, cell->committed};
+        rows_delete_name(p->repair->rows, p->repair->batch, link_name_of(&older->name), link.id);
+    if (older != &link) *p = (struct pruning){p->repair, link, cell->committed};
     return 0;
 }
 
 /* A directory can have only one. */
 static int drop_older_names(struct mending_inodes *w, struct fs_attr *dir, vv_error *err) {
-    struct pruning p = {.mender = w->mender};
+    struct pruning p = {.repair = w->repair};
     struct rows_key row;
     const int rc =
         pass_scan_row(&w->pass, rows_id_key(&row, dir->id), FAMILY_LINK, keep_newest, &p, err);
@@ -135,14 +135,15 @@ static bool must_move(const struct facts *f, const struct fs_attr *attr, bool is
 
 /* Returns whether the content is in doubt as a whole. Updates the facts if it changes any. */
 static int settle_content(struct mending_inodes *w, struct facts *f, vv_error *err) {
-    if (!content_may_be_lost(w->mender->rows, f->id)) return 0;
-    const int is_partly_sound = lost_chunks_block(w->mender, f, err);
+    if (!content_may_be_lost(w->repair->rows, f->id)) return 0;
+    const int is_partly_sound = lost_chunks_block(w->repair, f, err);
     if (is_partly_sound <= 0) return is_partly_sound < 0 ? is_partly_sound : 1;
     return survey_inode(&w->pass, f->id, f, err);
 }
 
-static int mend_inode(struct mending_inodes *w, struct facts facts, unsigned kinds, vv_error *err) {
-    struct mender *const m = w->mender;
+static int repair_inode(struct mending_inodes *w, struct facts facts, unsigned kinds,
+                        vv_error *err) {
+    struct repair_state *const m = w->repair;
     const struct facts *const f = &facts;
     const int is_in_doubt = kinds & KIND_BIT(CHECK_CONTENT) ? settle_content(w, &facts, err) : 0;
     if (is_in_doubt < 0) return is_in_doubt;
@@ -150,7 +151,7 @@ static int mend_inode(struct mending_inodes *w, struct facts facts, unsigned kin
     if (!f->has_attr && make_up_attr(&w->pass, f, &attr, err) < 0) return vv_error_code(err);
     if (attr.mode == 0) {
         rows_delete_orphan(m->rows, m->batch, f->id);
-        return mender_commit(m, err);
+        return repair_commit(m, err);
     }
     count_all(m, f, &attr);
     if (must_move(f, &attr, is_in_doubt || kinds & MOVING_KINDS))
@@ -158,11 +159,11 @@ static int mend_inode(struct mending_inodes *w, struct facts facts, unsigned kin
     if (S_ISDIR(attr.mode) && f->counts[COUNT_NAMES] > 1 && drop_older_names(w, &attr, err) < 0)
         return vv_error_code(err);
     rows_put_attr(m->rows, m->batch, &attr);
-    return mender_commit(m, err);
+    return repair_commit(m, err);
 }
 
 /* For the part of a directory that is in the table without history. */
-static int mend_boundary(struct mender *m, const struct facts *f, vv_error *err) {
+static int repair_boundary(struct repair_state *m, const struct facts *f, vv_error *err) {
     struct fs_attr dir;
     const int found = rows_get_attr(m->rows, fs_live(f->id), &dir, err);
     if (found < 0) return found;
@@ -172,7 +173,7 @@ static int mend_boundary(struct mender *m, const struct facts *f, vv_error *err)
     } else {
         rows_delete_entry_counts(m->rows, m->batch, f->id);
     }
-    return mender_commit(m, err);
+    return repair_commit(m, err);
 }
 
 static int take_inode(void *context, const struct facts *f, bool is_orphan, vv_error *err) {
@@ -185,17 +186,17 @@ static int take_inode(void *context, const struct facts *f, bool is_orphan, vv_e
                        "it was removed, but holds files that the next mount would delete");
     } else if (w->is_first_round && !is_orphan && !(w->kinds & KIND_BIT(CHECK_CONTENT))) {
         flaw.kind = CHECK_CONTENT;
-        rc = content_may_be_stale(w->mender, f, err);
+        rc = content_may_be_stale(w->repair, f, err);
         if (rc > 0) rc = pass_note(&w->pass, flaw, err, "some of its bytes may be older ones");
     }
     const unsigned kinds = w->kinds;
     w->kinds = 0;
     if (rc < 0 || kinds == 0) return rc;
-    return pass_has_inode(&w->pass, f->id) ? mend_inode(w, *f, kinds, err)
-                                           : mend_boundary(w->mender, f, err);
+    return pass_has_inode(&w->pass, f->id) ? repair_inode(w, *f, kinds, err)
+                                           : repair_boundary(w->repair, f, err);
 }
 
-int mend_inodes(struct mender *m, struct pass pass, bool is_first_round, vv_error *err) {
+int repair_inodes(struct repair_state *m, struct pass pass, bool is_first_round, vv_error *err) {
     struct mending_inodes w = {m, pass, is_first_round, 0};
     w.pass.context = &w;
     w.pass.on_flaw = take_flaw;

@@ -13,7 +13,7 @@ struct lone_half {
 };
 
 struct naming {
-    struct mender *mender;
+    struct repair_state *repair;
     struct pass pass;
     VEC(struct lone_half) halves;
     struct arena texts;
@@ -35,27 +35,27 @@ static int keep_half(struct naming *n, const struct flaw *flaw, const struct hal
     return lone.name.name && lone.message && VEC_PUSH(&n->halves, lone) ? 0 : vv_fail_memory(err);
 }
 
-static int retype(struct mender *m, const struct flaw *flaw, const struct half *entry,
+static int retype(struct repair_state *m, const struct flaw *flaw, const struct half *entry,
                   vv_error *err) {
     struct fs_attr attr;
     const int found = rows_get_attr(m->rows, fs_live(entry->id), &attr, err);
     if (found <= 0) return found;
     rows_put_name(m->rows, m->batch, link_name_of(&entry->name), &attr);
-    return mender_commit(m, err) < 0 ? vv_error_code(err)
-                                     : tell_flaw(m->telling, flaw, "it is put right", err);
+    return repair_commit(m, err) < 0 ? vv_error_code(err)
+                                     : tell_flaw(m->report, flaw, "it is put right", err);
 }
 
 static int take_flaw(void *context, const struct flaw *flaw, vv_error *err) {
     struct naming *n = context;
-    struct mender *const m = n->mender;
+    struct repair_state *const m = n->repair;
     if (flaw->kind == CHECK_UNCHECKED) return vv_fail(err, -EIO, "%s", flaw->message);
     if (!flaw->cell) return 0;
     if (flaw->kind == CHECK_MALFORMED || flaw->kind == CHECK_ORPHAN) {
-        if (tell_flaw(m->telling, flaw,
+        if (tell_flaw(m->report, flaw,
                       flaw->kind == CHECK_ORPHAN ? "it now stays" : "the cell is deleted", err) < 0)
             return vv_error_code(err);
         varve_delete_column(m->batch, pass_table(&n->pass), &flaw->cell->column);
-        return mender_commit(m, err);
+        return repair_commit(m, err);
     }
     struct half half;
     if (half_decode(flaw->cell, &half, err) < 0) return vv_error_code(err);
@@ -87,14 +87,14 @@ static int has_room(const struct naming *n, const struct lone_half *link,
 static int tell_half(struct naming *n, const struct lone_half *half, bool is_kept, vv_error *err) {
     const struct flaw flaw = {half->is_entry ? CHECK_ENTRY : CHECK_LINK, half->id, n->pass.window,
                               NULL, half->message};
-    return tell_flaw_of_name(n->mender->telling, &flaw, half->name,
+    return tell_flaw_of_name(n->repair->report, &flaw, half->name,
                              is_kept ? "the name is restored" : "the name is removed", err);
 }
 
 /* Returns whether it has become a name. */
 static int settle_half(struct naming *n, const struct lone_half *half, const struct facts *f,
                        bool is_wanted, vv_error *err) {
-    struct mender *const m = n->mender;
+    struct repair_state *const m = n->repair;
     struct varve_table *const table = pass_table(&n->pass);
     struct rows_key entry_row;
     struct rows_key link_row;
@@ -115,7 +115,7 @@ static int settle_half(struct naming *n, const struct lone_half *half, const str
         rows_put_name(m->rows, m->batch, half->name, &typed);
     else if (is_there)
         varve_delete_column(m->batch, table, half->is_entry ? &entry_column : &link_column);
-    return mender_commit(m, err) < 0 || tell_half(n, half, keeps, err) < 0 ? vv_error_code(err)
+    return repair_commit(m, err) < 0 || tell_half(n, half, keeps, err) < 0 ? vv_error_code(err)
                                                                            : keeps;
 }
 
@@ -133,8 +133,8 @@ static int settle_inode(struct naming *n, const struct lone_half *halves, size_t
     return 0;
 }
 
-int mend_names(struct mender *m, struct pass pass, vv_error *err) {
-    struct naming n = {.mender = m, .pass = pass};
+int repair_names(struct repair_state *m, struct pass pass, vv_error *err) {
+    struct naming n = {.repair = m, .pass = pass};
     n.pass.context = &n;
     n.pass.on_flaw = take_flaw;
     int rc = survey_tree(&n.pass, NULL, &(uint64_t){0}, err);

@@ -36,20 +36,20 @@ const char *check_kind_name(enum check_kind kind) {
     return names[kind];
 }
 
-int telling_attach(struct telling *t, struct varve *db, vv_error *err) {
+int report_attach(struct report *t, struct varve *db, vv_error *err) {
     const int found = rows_find(db, &t->rows, err);
     t->has_seed = found > 0;
     return found == -EPROTONOSUPPORT ? found : ignore_damage(VV_MIN(found, 0));
 }
 
-int tell(struct telling *t, const struct check_finding *finding, vv_error *err) {
+int tell(struct report *t, const struct check_finding *finding, vv_error *err) {
     t->has_found |= finding->state == CHECK_FOUND;
     t->has_mended |= finding->state == CHECK_MENDED;
     const int rc = t->report->on_finding(t->report->context, finding, err);
     return VV_MIN(rc, 0);
 }
 
-static int tell_without_paths(struct telling *t, const struct flaw *flaw, const char *remedy,
+static int tell_without_paths(struct report *t, const struct flaw *flaw, const char *remedy,
                               vv_error *err) {
     char message[2 * sizeof err->msg];
     (void)snprintf(message, sizeof message, "%s%s%s", flaw->message, remedy ? "; " : "",
@@ -62,14 +62,14 @@ static int tell_without_paths(struct telling *t, const struct flaw *flaw, const 
     return tell(t, &finding, err);
 }
 
-int tell_flaw_of_name(struct telling *t, const struct flaw *flaw, struct fs_name name,
+int tell_flaw_of_name(struct report *t, const struct flaw *flaw, struct fs_name name,
                       const char *remedy, vv_error *err) {
     if (tell_without_paths(t, flaw, remedy, err) < 0) return vv_error_code(err);
     return flaw->id && t->report->on_path ? affected_by_flaw(&t->rows, flaw, name, t->report, err)
                                           : 0;
 }
 
-int tell_flaw(struct telling *t, const struct flaw *flaw, const char *remedy, vv_error *err) {
+int tell_flaw(struct report *t, const struct flaw *flaw, const char *remedy, vv_error *err) {
     struct half half;
     vv_error ignored;
     const bool has_name =
@@ -78,7 +78,7 @@ int tell_flaw(struct telling *t, const struct flaw *flaw, const char *remedy, vv
                              remedy, err);
 }
 
-int tell_store_finding(struct telling *t, const struct finding *finding, enum check_state state,
+int tell_store_finding(struct report *t, const struct finding *finding, enum check_state state,
                        vv_error *err) {
     static const enum check_kind kinds[] = {[LOSS_CELLS] = CHECK_LOST_CELLS,
                                             [LOSS_BLOB] = CHECK_LOST_BLOB,

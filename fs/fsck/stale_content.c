@@ -17,14 +17,14 @@ bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint
 }
 
 bool content_may_be_lost(const struct rows *rows, uint64_t id) {
-    const struct scars *const known = fsck_known_losses(rows->db);
+    const struct loss_records *const known = fsck_known_losses(rows->db);
     for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++)
         if (loss_may_hit_content(rows, &known->losses.at[i], id)) return true;
     return false;
 }
 
 static bool has_lost_attrs(const struct rows *rows, uint64_t id) {
-    const struct scars *const known = fsck_known_losses(rows->db);
+    const struct loss_records *const known = fsck_known_losses(rows->db);
     for (size_t i = 0; i < known->losses.len; i++)
         if (covers(rows, &known->losses.at[i], id, FAMILY_META)) return true;
     return false;
@@ -61,9 +61,9 @@ static int may_be_stale_after(const struct rows *rows, const struct facts *f,
     return may_have_changed(rows, f, *loss, err);
 }
 
-int content_may_be_stale(const struct mender *m, const struct facts *file, vv_error *err) {
+int content_may_be_stale(const struct repair_state *m, const struct facts *file, vv_error *err) {
     if (!file->has_attr || file->oldest_data == 0) return 0;
-    const struct scars *const known = fsck_known_losses(m->rows->db);
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB;
          i++)

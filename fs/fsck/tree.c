@@ -6,14 +6,14 @@
 #include "fs/views/numbers.h"
 #include "table/fsck.h"
 
-bool tree_exists(const struct telling *t) {
+bool tree_exists(const struct report *t) {
     if (!t->rows.table || !t->rows.scratch) return false;
     const struct pass p = tree_present(t, VARVE_PRESENT, false);
     vv_error ignored;
     return t->has_seed || pass_has_cells(&p, 0, 0, &ignored) != 0;
 }
 
-struct pass tree_present(const struct telling *t, int64_t as_of, bool is_scratch) {
+struct pass tree_present(const struct report *t, int64_t as_of, bool is_scratch) {
     const int64_t from = as_of == VARVE_PRESENT ? varve_last_commit(t->rows.db) : as_of;
     return (struct pass){.rows = &t->rows,
                          .has_seed = t->has_seed,
@@ -22,8 +22,8 @@ struct pass tree_present(const struct telling *t, int64_t as_of, bool is_scratch
                          .window = {from, VARVE_FOREVER}};
 }
 
-struct pass tree_past(const struct telling *t, int64_t as_of) {
-    const struct scars *const known = fsck_known_losses(t->rows.db);
+struct pass tree_past(const struct report *t, int64_t as_of) {
+    const struct loss_records *const known = fsck_known_losses(t->rows.db);
     int64_t from = ALL_TIME.from;
     for (size_t i = 0; i < known->losses.len; i++) {
         const struct loss *const loss = &known->losses.at[i];
@@ -62,13 +62,13 @@ int tree_check_views(const struct pass *p, vv_error *err) {
 /* ---- Only telling ---- */
 
 struct checker {
-    struct telling *telling;
+    struct report *report;
     int64_t scratch_time; /* The last commit when the table without history was begun. */
     bool is_unsure;
 };
 
 static int tell_present(void *context, const struct flaw *flaw, vv_error *err) {
-    return tell_flaw(((struct checker *)context)->telling, flaw, NULL, err);
+    return tell_flaw(((struct checker *)context)->report, flaw, NULL, err);
 }
 
 static int tell_past(void *context, const struct flaw *flaw, vv_error *err) {
@@ -79,19 +79,18 @@ static int tell_past(void *context, const struct flaw *flaw, vv_error *err) {
 /* That table has no time to pin, so after any commit its cells may be of different times. */
 static int tell_scratch(void *context, const struct flaw *flaw, vv_error *err) {
     struct checker *c = context;
-    if (varve_last_commit(c->telling->rows.db) == c->scratch_time)
-        return tell_present(c, flaw, err);
+    if (varve_last_commit(c->report->rows.db) == c->scratch_time) return tell_present(c, flaw, err);
     if (c->is_unsure) return 0;
     c->is_unsure = true;
     const struct check_finding finding = {CHECK_UNCHECKED, CHECK_UNSURE,
                                           .message =
                                               "files without history changed while they were "
                                               "checked; check again when they are at rest"};
-    return tell(c->telling, &finding, err);
+    return tell(c->report, &finding, err);
 }
 
-static int check_at(struct telling *t, int64_t time, vv_error *err) {
-    struct checker c = {.telling = t};
+static int check_at(struct report *t, int64_t time, vv_error *err) {
+    struct checker c = {.report = t};
     struct pass present = tree_present(t, time, false);
     struct pass past = tree_past(t, time);
     struct pass scratch = tree_present(t, time, true);
@@ -110,7 +109,7 @@ static int check_at(struct telling *t, int64_t time, vv_error *err) {
     return tree_check_views(&present, err);
 }
 
-int tree_check(struct telling *t, vv_error *err) {
+int tree_check(struct report *t, vv_error *err) {
     if (!tree_exists(t)) return 0;
     struct moment now = {0};
     int rc = moment_pin(&t->rows, VARVE_PRESENT, &now, err);

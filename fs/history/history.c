@@ -14,7 +14,7 @@ int64_t moment_before(const struct rows *rows, int64_t time) {
 
 static int64_t last_commit(const struct rows *rows, int64_t ignored) {
     (void)ignored;
-    return own_tables_last_commit(rows->db);
+    return system_tables_last_commit(rows->db);
 }
 
 int moment_pin_nearest(const struct rows *rows, int64_t (*nearest)(const struct rows *, int64_t),

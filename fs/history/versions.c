@@ -138,7 +138,7 @@ int past_version_list(const struct rows *rows, const char *path, uint64_t cookie
                               .err = err};
     /* As of the cookie's time, so that a resumed listing does not pass over what came later. */
     struct moment at = {0};
-    int rc = listing.before >= own_tables_last_commit(rows->db)
+    int rc = listing.before >= system_tables_last_commit(rows->db)
                  ? moment_pin(rows, VARVE_PRESENT, &at, err)
                  : moment_pin_nearest(rows, moment_from, listing.before, &at, err);
     listing.as_of = at.time;

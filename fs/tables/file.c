@@ -8,7 +8,7 @@
 #define SEVERAL_WRITERS UINT64_MAX
 
 static struct tables *tables_of(const struct table_file *f) {
-    return f->spot.at.tables;
+    return f->resolved.at.tables;
 }
 
 static void lock(struct table_file *f) {
@@ -47,7 +47,7 @@ static enum membership recall_membership(void *context, gid_t group) {
  * the check at the opening does not do for later values. */
 static int check_access(struct table_file *f) {
     const struct caller caller = {f->opener.uid, f->opener.thread, recall_membership, &f->opener};
-    return place_check(&f->spot.at, caller, rights_for(f->flags));
+    return place_check(&f->resolved.at, caller, rights_for(f->flags));
 }
 
 /* ---- Drafts ---- */
@@ -124,7 +124,7 @@ static int conclude(struct table_file *f, int rc) {
 static int write_locked(struct table_file *f, uint64_t offset, vv_slice data) {
     vv_error err;
     /* Shells ignore what close says, so a full disk has to show here. */
-    if (varve_check_room(tables_of(f)->db, &err) < 0) return place_fault(&f->spot.at, &err);
+    if (varve_check_room(tables_of(f)->db, &err) < 0) return place_fault(&f->resolved.at, &err);
     int rc = 0;
     if (offset != TABLE_FILE_END) {
         rc = offset > VARVE_MAX_VALUE ? -EFBIG : draft_value(f);
@@ -162,7 +162,7 @@ int table_file_truncate(struct table_file *f, uint64_t size) {
 /* ---- Putting ---- */
 
 static int store(struct table_file *f, vv_error *err) {
-    const struct place *const at = &f->spot.at;
+    const struct place *const at = &f->resolved.at;
     const vv_slice bytes = buf_slice(&f->draft);
     if (f->kind == DRAFT_VALUE) return varve_set(at->table, &at->column, bytes, err);
     if (f->kind == DRAFT_SUFFIX) return varve_append(at->table, &at->column, bytes, err);
@@ -181,8 +181,8 @@ static int put_locked(struct table_file *f) {
     if (is_bulky) pthread_mutex_lock(&t->bulk_mu);
     const int rc = store(f, &err);
     if (is_bulky) pthread_mutex_unlock(&t->bulk_mu);
-    if (rc < 0) return rc == -E2BIG || rc == -EFBIG ? -EFBIG : place_fault(&f->spot.at, &err);
-    spot_keep_parents(&f->spot, false);
+    if (rc < 0) return rc == -E2BIG || rc == -EFBIG ? -EFBIG : place_fault(&f->resolved.at, &err);
+    resolved_path_keep_parents(&f->resolved, false);
     f->is_changed = false;
     if (f->kind == DRAFT_VALUE && !(f->flags & O_APPEND)) return 0;
     drop_draft(f);
@@ -198,7 +198,8 @@ int table_file_put(struct table_file *f) {
 int table_file_sync(struct table_file *f) {
     const int rc = table_file_put(f);
     vv_error err;
-    return rc == 0 && varve_sync(tables_of(f)->db, &err) < 0 ? place_fault(&f->spot.at, &err) : rc;
+    return rc == 0 && varve_sync(tables_of(f)->db, &err) < 0 ? place_fault(&f->resolved.at, &err)
+                                                             : rc;
 }
 
 bool table_file_is_blank(struct table_file *f) {
@@ -246,7 +247,7 @@ uint64_t table_file_size(const struct table_file *f) {
 void table_file_free(struct table_file *f) {
     drop_draft(f);
     value_drop(&f->base);
-    path_release(f->spot.path);
+    path_release(f->resolved.path);
     pthread_mutex_destroy(&f->mu);
     free(f);
 }
@@ -256,7 +257,7 @@ void table_file_put_last(struct table_file *f) {
     lock(f);
     struct cell_facts now = {0};
     if (f->is_changed && !f->is_tried &&
-        (f->is_written || (value_describe(&f->spot.at, &now) >= 0 &&
+        (f->is_written || (value_describe(&f->resolved.at, &now) >= 0 &&
                            now.stamp.committed == f->base.facts.stamp.committed)))
         (void)put_locked(f);
     (void)unlock(f, 0);
@@ -266,17 +267,17 @@ void table_file_put_last(struct table_file *f) {
 static int begin(struct table_file *f, struct caller caller, bool has_draft) {
     const int found = value_take(&f->base);
     if (found < 0) return found;
-    if (place_check_put(&f->spot.at, caller, f->base.facts.stamp.committed) < 0) return -EACCES;
+    if (place_check_put(&f->resolved.at, caller, f->base.facts.stamp.committed) < 0) return -EACCES;
     f->size = f->base.facts.size;
     if (!(f->flags & O_CREAT)) return found || has_draft ? 0 : -ESTALE;
     if (f->flags & O_EXCL && (found || has_draft)) return -EEXIST;
     f->is_changed = !found;
-    if (!found) spot_keep_parents(&f->spot, true);
+    if (!found) resolved_path_keep_parents(&f->resolved, true);
     if (f->flags & O_TRUNC) f->size = 0;
     return f->flags & O_TRUNC ? truncate_locked(f, 0) : 0;
 }
 
-int table_file_new(struct spot s, struct caller caller, int flags, bool has_draft,
+int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_draft,
                    struct table_file **out) {
     int rc = place_check(&s.at, caller, rights_for(flags));
     if (rc == 0 && level_type(s.at.level) != S_IFREG) rc = -EISDIR;
@@ -285,7 +286,7 @@ int table_file_new(struct spot s, struct caller caller, int flags, bool has_draf
         path_release(s.path);
         return rc < 0 ? rc : -ENOMEM;
     }
-    f->spot = s;
+    f->resolved = s;
     f->opener = opener_of(&s.at, caller);
     f->flags = flags;
     f->is_opening = !(flags & O_CREAT) && rights_for(flags) & W_OK;

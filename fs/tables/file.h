@@ -28,7 +28,7 @@ struct opener {
 struct table_file {
     struct link in_tables; /* Guarded by tables.mu, like the next. */
     struct link in_path;
-    struct spot spot;
+    struct resolved_path resolved;
     struct opener opener;
     struct hold_ref hold;
     int flags;
@@ -49,9 +49,9 @@ struct table_file {
     int failure;
 };
 
-/* Takes the spot over, also when it fails. `has_draft` says whether another file on the cell has
- * one. The new file is in no list. */
-int table_file_new(struct spot s, struct caller caller, int flags, bool has_draft,
+/* Takes the resolved path over, also when it fails. `has_draft` says whether another file on the
+ * cell has one. The new file is in no list. */
+int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_draft,
                    struct table_file **out);
 void table_file_free(struct table_file *f); /* Puts nothing. It must be in no list. */
 

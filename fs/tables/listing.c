@@ -25,7 +25,7 @@ struct member {
 
 struct table_listing {
     struct link link; /* Guarded by tables.mu. */
-    struct spot dir;
+    struct resolved_path dir;
     struct varve_pin *pin;
     struct hold_ref hold;
     uint64_t families;          /* That could be read at the start. */
@@ -163,7 +163,7 @@ static int gather_table(void *context, struct varve_table *table) {
     const char *const name = varve_table_schema(table)->name;
     int rc = place_descend(&at, LEVEL_TABLE, slice_of_string(name));
     if (rc == 0) rc = place_check(&at, g->caller, F_OK);
-    if (rc == 0) rc = spot_table_level(&at);
+    if (rc == 0) rc = resolved_path_table_level(&at);
     const struct member member = {name, (enum level)VV_MAX(rc, 0)};
     if (rc >= 0 && !VEC_PUSH(&g->listing->members, member)) rc = -ENOMEM;
     if (rc < 0 && rc != -ENOENT && rc != -EACCES) g->failure = rc;
@@ -211,7 +211,7 @@ int table_listing_open(struct tables *t, struct caller caller, uint64_t dir,
                        struct table_listing **out) {
     struct table_listing *const l = calloc(1, sizeof *l);
     if (!l) return -ENOMEM;
-    int rc = spot_of_node(t, dir, &l->dir);
+    int rc = resolved_path_of_node(t, dir, &l->dir);
     if (rc < 0) {
         free(l);
         return rc;

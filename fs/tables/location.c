@@ -3,7 +3,7 @@
 #include "base/endian.h"
 #include "fs/core/rows.h"
 
-#define OWN_PREFIX "varve."
+#define SYSTEM_PREFIX "varve."
 
 enum {
     READ_BITS = S_IRUSR | S_IRGRP | S_IROTH,
@@ -25,7 +25,8 @@ static int enter_table(struct place *at, const char *name) {
     if (rc < 0) return rc == -ENOENT ? rc : place_fault(at, &err);
     at->schema = varve_table_schema_at(at->table, at->origin.time);
     if (!at->schema || (at->schema->no_history && !place_is_present(at))) return -ENOENT;
-    return strncmp(name, OWN_PREFIX, strlen(OWN_PREFIX)) != 0 || is_filesystem(at) ? 0 : -ENOENT;
+    return strncmp(name, SYSTEM_PREFIX, strlen(SYSTEM_PREFIX)) != 0 || is_filesystem(at) ? 0
+                                                                                         : -ENOENT;
 }
 
 static int enter_time(struct place *at, int64_t time) {
@@ -257,8 +258,8 @@ static struct fs_attr attr_of(const struct place *at) {
 struct node place_node(const struct place *at, const struct table_path *path) {
     struct node node = {.attr = attr_of(at),
                         .generation = path->generation,
-                        .has_fickle_name = at->level != LEVEL_TABLES || !place_is_present(at),
-                        .has_fickle_attr = at->level >= LEVEL_FAMILY};
+                        .has_uncacheable_name = at->level != LEVEL_TABLES || !place_is_present(at),
+                        .has_uncacheable_attr = at->level >= LEVEL_FAMILY};
     node.attr.id = path->id;
     return node;
 }

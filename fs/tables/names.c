@@ -6,7 +6,7 @@
 /* ---- Looking up ---- */
 
 /* Returns 1 unless it is a directory that only cells make, and has none for the caller. */
-static int is_there(const struct spot *s, struct caller caller, bool is_creating) {
+static int is_there(const struct resolved_path *s, struct caller caller, bool is_creating) {
     const enum level level = s->at.level;
     if (level < LEVEL_ROW || level_type(level) != S_IFDIR || s->path->is_kept) return 1;
     if (is_creating && place_check(&s->at, caller, W_OK) == 0) return 1;
@@ -15,36 +15,36 @@ static int is_there(const struct spot *s, struct caller caller, bool is_creating
 
 int tables_lookup(struct tables *t, struct caller caller, struct fs_name name, bool is_creating,
                   struct node *out) {
-    struct spot s;
-    int rc = spot_of_name(t, caller, name, &s);
+    struct resolved_path s;
+    int rc = resolved_path_of_name(t, caller, name, &s);
     if (rc < 0) return rc == -EINVAL ? -ENOENT : rc;
     rc = place_check(&s.at, caller, F_OK);
     if (rc == 0 && (rc = is_there(&s, caller, is_creating)) >= 0)
-        rc = rc ? spot_describe(&s, caller, out) : -ENOENT;
+        rc = rc ? resolved_path_describe(&s, caller, out) : -ENOENT;
     path_release(s.path);
     return rc;
 }
 
 /* ---- Changing ---- */
 
-void spot_vacate(const struct spot *cell, struct caller caller) {
+void resolved_path_vacate(const struct resolved_path *cell, struct caller caller) {
     files_detach(cell, FILE_UNLINKED);
     struct place family = cell->at;
     family.level = LEVEL_FAMILY;
     if (keys_exist(&family, cell->path->parent, place_visibility(&family, caller, R_OK)) <= 0)
-        spot_keep_parents(cell, true);
+        resolved_path_keep_parents(cell, true);
 }
 
 static int directory_to_change(struct tables *t, struct caller caller, struct fs_name name,
-                               struct spot *out) {
+                               struct resolved_path *out) {
     struct table_path *const dir = path_find(&t->paths, name.dir);
     const enum level level = dir && dir->level == LEVEL_ROW ? LEVEL_FAMILY : LEVEL_ROW;
     path_release(dir);
-    return spot_to_change(t, caller, name, level, out);
+    return resolved_path_to_change(t, caller, name, level, out);
 }
 
 int tables_mkdir(struct tables *t, struct caller caller, struct fs_name name, struct node *out) {
-    struct spot s;
+    struct resolved_path s;
     const int rc = directory_to_change(t, caller, name, &s);
     if (rc != 0) return rc;
     s.path->is_kept = true;
@@ -55,7 +55,7 @@ int tables_mkdir(struct tables *t, struct caller caller, struct fs_name name, st
 }
 
 int tables_rmdir(struct tables *t, struct caller caller, struct fs_name name) {
-    struct spot s;
+    struct resolved_path s;
     int rc = directory_to_change(t, caller, name, &s);
     if (rc != 0) return rc;
     rc = keys_exist(&s.at, s.path, place_visibility(&s.at, caller, F_OK));
@@ -68,8 +68,8 @@ int tables_rmdir(struct tables *t, struct caller caller, struct fs_name name) {
 }
 
 int tables_unlink(struct tables *t, struct caller caller, struct fs_name name) {
-    struct spot s;
-    int rc = spot_to_change(t, caller, name, LEVEL_CELL, &s);
+    struct resolved_path s;
+    int rc = resolved_path_to_change(t, caller, name, LEVEL_CELL, &s);
     if (rc != 0) return rc;
     struct varve_batch *batch = NULL;
     vv_error err;
@@ -79,7 +79,7 @@ int tables_unlink(struct tables *t, struct caller caller, struct fs_name name) {
     }
     varve_batch_free(batch);
     if (rc == 0)
-        spot_vacate(&s, caller);
+        resolved_path_vacate(&s, caller);
     else
         rc = place_fault(&s.at, &err);
     path_release(s.path);

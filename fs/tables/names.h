@@ -5,6 +5,6 @@
 #include "fs/tables/resolved_path.h"
 
 /* After a cell has been removed: its directories last until rmdir, as programs expect. */
-void spot_vacate(const struct spot *cell, struct caller caller);
+void resolved_path_vacate(const struct resolved_path *cell, struct caller caller);
 
 #endif

@@ -8,7 +8,7 @@ static struct table_file *file_in_path(struct link *link) {
     return VV_CONTAINER(link, struct table_file, in_path);
 }
 
-struct open_files files_survey(const struct spot *cell, struct caller caller) {
+struct open_files files_survey(const struct resolved_path *cell, struct caller caller) {
     struct open_files open = {0};
     struct link *const files = &cell->path->files;
     pthread_mutex_lock(&cell->at.tables->mu);
@@ -25,7 +25,7 @@ struct open_files files_survey(const struct spot *cell, struct caller caller) {
     return open;
 }
 
-int spot_describe(const struct spot *s, struct caller caller, struct node *out) {
+int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out) {
     *out = place_node(&s->at, s->path);
     if (level_type(s->at.level) != S_IFREG) return 0;
     struct cell_facts facts = {0};
@@ -42,7 +42,7 @@ int spot_describe(const struct spot *s, struct caller caller, struct node *out) 
     return 0;
 }
 
-void files_detach(const struct spot *cell, enum file_fate fate) {
+void files_detach(const struct resolved_path *cell, enum file_fate fate) {
     struct link *const files = &cell->path->files;
     pthread_mutex_lock(&cell->at.tables->mu);
     for (struct link *at = files->next; at != files; at = at->next)
@@ -51,7 +51,7 @@ void files_detach(const struct spot *cell, enum file_fate fate) {
 }
 
 static void discard(struct table_file *f) {
-    struct tables *const t = f->spot.at.tables;
+    struct tables *const t = f->resolved.at.tables;
     pthread_mutex_lock(&t->mu);
     list_remove(&f->in_tables);
     list_remove(&f->in_path);
@@ -72,8 +72,9 @@ void table_file_close(struct table_file *f) {
     discard(f);
 }
 
-/* Takes the spot over. */
-static int open_at(struct spot s, struct caller caller, int flags, struct table_file **out) {
+/* Takes the resolved path over. */
+static int open_at(struct resolved_path s, struct caller caller, int flags,
+                   struct table_file **out) {
     struct tables *const t = s.at.tables;
     struct table_file *f = NULL;
     const int rc = table_file_new(s, caller, flags, files_survey(&s, caller).has_draft, &f);
@@ -89,16 +90,16 @@ static int open_at(struct spot s, struct caller caller, int flags, struct table_
 
 int table_file_open(struct tables *t, struct caller caller, uint64_t id, int flags,
                     struct table_file **out) {
-    struct spot s;
-    const int rc = spot_of_node(t, id, &s);
+    struct resolved_path s;
+    const int rc = resolved_path_of_node(t, id, &s);
     return rc < 0 ? rc : open_at(s, caller, flags & ~O_CREAT, out);
 }
 
 int table_file_create(struct tables *t, struct caller caller, struct fs_name name, int flags,
                       struct node *node, struct table_file **out) {
-    struct spot s;
+    struct resolved_path s;
     struct table_file *f = NULL;
-    int rc = spot_to_change(t, caller, name, LEVEL_CELL, &s);
+    int rc = resolved_path_to_change(t, caller, name, LEVEL_CELL, &s);
     if (rc == 0) rc = rename_restore_versions(&s, caller);
     if (rc < 0) {
         path_release(s.path);
@@ -106,7 +107,7 @@ int table_file_create(struct tables *t, struct caller caller, struct fs_name nam
     }
     if (rc > 0) flags = (flags & ~O_EXCL) | O_TRUNC; /* To the caller, it is still a new file. */
     if ((rc = open_at(s, caller, flags | O_CREAT, &f)) != 0) return rc;
-    rc = spot_describe(&f->spot, caller, node);
+    rc = resolved_path_describe(&f->resolved, caller, node);
     if (rc == 0)
         *out = f;
     else
@@ -121,7 +122,7 @@ static bool is_being_opened_by(const struct table_file *f, struct caller caller)
 }
 
 /* Returns 1 if it has emptied one. Such a file is idle, so this waits for nothing. */
-static int empty_opening_file(const struct spot *cell, struct caller caller) {
+static int empty_opening_file(const struct resolved_path *cell, struct caller caller) {
     struct link *const files = &cell->path->files;
     int rc = 0;
     pthread_mutex_lock(&cell->at.tables->mu);
@@ -134,8 +135,8 @@ static int empty_opening_file(const struct spot *cell, struct caller caller) {
 }
 
 int tables_truncate(struct tables *t, struct caller caller, uint64_t id, uint64_t size) {
-    struct spot s;
-    int rc = spot_of_node(t, id, &s);
+    struct resolved_path s;
+    int rc = resolved_path_of_node(t, id, &s);
     if (rc == 0 && size == 0) rc = empty_opening_file(&s, caller);
     if (rc != 0) {
         path_release(s.path);

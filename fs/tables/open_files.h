@@ -11,12 +11,12 @@ struct open_files {
     uint64_t size;      /* As the caller's draft has it, or else the newest file. */
 };
 
-struct open_files files_survey(const struct spot *cell, struct caller caller);
+struct open_files files_survey(const struct resolved_path *cell, struct caller caller);
 
 /* Its attributes, drafts included, or -ENOENT for a file that is not there. */
-int spot_describe(const struct spot *s, struct caller caller, struct node *out);
+int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out);
 
-void files_detach(const struct spot *cell, enum file_fate fate);
+void files_detach(const struct resolved_path *cell, enum file_fate fate);
 
 void files_abandon(struct tables *t); /* Closes them all, and puts nothing. */
 

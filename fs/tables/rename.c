@@ -92,7 +92,8 @@ static int run_move(struct move *m, bool may_replace) {
 }
 
 /* A backup's name is the cell's with something after it, such as ~ or .bak. */
-static void note_backup(const struct spot *from, const struct spot *to, struct caller caller) {
+static void note_backup(const struct resolved_path *from, const struct resolved_path *to,
+                        struct caller caller) {
     const bool is_backup = place_family(&from->at)->versions > 1 &&
                            from->path->parent == to->path->parent &&
                            slice_starts_with(to->at.column.qualifier, from->at.column.qualifier);
@@ -102,14 +103,14 @@ static void note_backup(const struct spot *from, const struct spot *to, struct c
     pthread_mutex_unlock(&from->at.tables->mu);
 }
 
-int rename_restore_versions(const struct spot *cell, struct caller caller) {
+int rename_restore_versions(const struct resolved_path *cell, struct caller caller) {
     struct tables *const t = cell->at.tables;
     pthread_mutex_lock(&t->mu);
     const uint64_t id = cell->path->backup_thread == caller.thread ? cell->path->backup_id : 0;
     cell->path->backup_id = 0;
     pthread_mutex_unlock(&t->mu);
-    struct spot backup;
-    if (id == 0 || spot_of_node(t, id, &backup) < 0) return 0;
+    struct resolved_path backup;
+    if (id == 0 || resolved_path_of_node(t, id, &backup) < 0) return 0;
     int rc = place_check(&backup.at, caller, R_OK);
     if (rc == 0)
         rc = run_move(&(struct move){.from = &backup.at, .to = &cell->at, .keeps_source = true},
@@ -119,8 +120,8 @@ int rename_restore_versions(const struct spot *cell, struct caller caller) {
     return rc < 0 ? rc : 1;
 }
 
-static int move_cell(const struct spot *from, const struct spot *to, struct caller caller,
-                     bool may_replace) {
+static int move_cell(const struct resolved_path *from, const struct resolved_path *to,
+                     struct caller caller, bool may_replace) {
     if (is_same_column(&from->at, &to->at)) return 0;
     if (files_survey(from, caller).has_draft) return -EBUSY;
     int rc = rename_restore_versions(to, caller);
@@ -130,8 +131,8 @@ static int move_cell(const struct spot *from, const struct spot *to, struct call
     note_backup(from, to, caller);
     files_detach(to, FILE_UNLINKED);
     files_detach(from, FILE_MOVED);
-    spot_keep_parents(to, false);
-    spot_vacate(from, caller);
+    resolved_path_keep_parents(to, false);
+    resolved_path_vacate(from, caller);
     return 0;
 }
 
@@ -161,12 +162,12 @@ static int refuse_directory(const struct place *dir, struct caller caller) {
 
 int tables_rename(struct tables *t, struct caller caller, struct fs_name from, struct fs_name to,
                   bool may_replace) {
-    struct spot source;
-    struct spot target = {0};
-    int rc = spot_of_name(t, caller, from, &source);
+    struct resolved_path source;
+    struct resolved_path target = {0};
+    int rc = resolved_path_of_name(t, caller, from, &source);
     if (rc == 0) rc = place_check(&source.at, caller, R_OK | W_OK);
     if (rc == 0 && source.at.level != LEVEL_CELL) rc = refuse_directory(&source.at, caller);
-    if (rc == 0) rc = spot_to_change(t, caller, to, LEVEL_CELL, &target);
+    if (rc == 0) rc = resolved_path_to_change(t, caller, to, LEVEL_CELL, &target);
     if (rc == 0) rc = move_cell(&source, &target, caller, may_replace);
     path_release(source.path);
     path_release(target.path);

@@ -5,20 +5,20 @@
 #include "fs/views/time_text.h"
 
 /* Returns `rc`. */
-static int let_go_if_failed(struct spot *s, int rc) {
+static int let_go_if_failed(struct resolved_path *s, int rc) {
     if (rc >= 0) return rc;
     path_release(s->path);
     s->path = NULL;
     return rc;
 }
 
-int spot_of_node(struct tables *t, uint64_t id, struct spot *out) {
+int resolved_path_of_node(struct tables *t, uint64_t id, struct resolved_path *out) {
     out->path = path_find(&t->paths, id);
     const int rc = out->path ? place_of(t, out->path, &out->at) : -ENOENT;
     return let_go_if_failed(out, rc == -ENOENT ? -ESTALE : rc);
 }
 
-int spot_table_level(const struct place *table) {
+int resolved_path_table_level(const struct place *table) {
     if (table->origin.time == VARVE_PRESENT) return LEVEL_TABLE;
     const int64_t kept = place_kept_time(table);
     if (kept == table->origin.time) return LEVEL_TABLE;
@@ -31,7 +31,7 @@ static int read_table(const struct place *dir, const char *name, struct buf *key
     buf_put(key, slice_of_string(name));
     struct place table = *dir;
     const int rc = place_descend(&table, LEVEL_TABLE, slice_of_string(name));
-    return rc < 0 ? rc : spot_table_level(&table);
+    return rc < 0 ? rc : resolved_path_table_level(&table);
 }
 
 static int read_time(const struct place *dir, const char *name, struct buf *key) {
@@ -47,7 +47,7 @@ static int read_time(const struct place *dir, const char *name, struct buf *key)
     buf_put_u64(key, (uint64_t)time);
     struct place then = *dir;
     then.origin.time = time;
-    const int level = spot_table_level(&then);
+    const int level = resolved_path_table_level(&then);
     if (level < 0) return level;
     return level == LEVEL_TABLE ? LEVEL_TIME : LEVEL_TIME_LINK;
 }
@@ -86,7 +86,7 @@ static int check_escapes(const struct place *dir, struct caller caller, const ch
     return VV_MIN(rc, 0);
 }
 
-static int read_key(const struct spot *dir, struct caller caller, const char *name,
+static int read_key(const struct resolved_path *dir, struct caller caller, const char *name,
                     struct buf *key) {
     const enum level level = place_child_level(&dir->at);
     struct cache_key digest;
@@ -102,7 +102,7 @@ static int read_key(const struct spot *dir, struct caller caller, const char *na
     return rc < 0 ? rc : (int)level;
 }
 
-static int read_name(const struct spot *dir, struct caller caller, const char *name,
+static int read_name(const struct resolved_path *dir, struct caller caller, const char *name,
                      struct buf *key) {
     switch (place_child_level(&dir->at)) {
     case LEVEL_TABLE:
@@ -121,8 +121,8 @@ static int read_name(const struct spot *dir, struct caller caller, const char *n
     }
 }
 
-static int find_child(const struct spot *dir, struct caller caller, const char *name,
-                      struct spot *out) {
+static int find_child(const struct resolved_path *dir, struct caller caller, const char *name,
+                      struct resolved_path *out) {
     if (level_type(dir->at.level) != S_IFDIR) return -ENOTDIR;
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
     int rc = place_check(&dir->at, caller, F_OK);
@@ -142,20 +142,21 @@ static int find_child(const struct spot *dir, struct caller caller, const char *
     return place_descend(&out->at, out->path->level, out->path->key);
 }
 
-int spot_of_name(struct tables *t, struct caller caller, struct fs_name name, struct spot *out) {
-    struct spot dir;
+int resolved_path_of_name(struct tables *t, struct caller caller, struct fs_name name,
+                          struct resolved_path *out) {
+    struct resolved_path dir;
     out->path = NULL;
-    int rc = spot_of_node(t, name.dir, &dir);
+    int rc = resolved_path_of_node(t, name.dir, &dir);
     if (rc == 0) rc = find_child(&dir, caller, name.name, out);
     path_release(dir.path);
     return let_go_if_failed(out, rc);
 }
 
-int spot_to_change(struct tables *t, struct caller caller, struct fs_name name, enum level level,
-                   struct spot *out) {
-    struct spot dir;
+int resolved_path_to_change(struct tables *t, struct caller caller, struct fs_name name,
+                            enum level level, struct resolved_path *out) {
+    struct resolved_path dir;
     out->path = NULL;
-    int rc = spot_of_node(t, name.dir, &dir);
+    int rc = resolved_path_of_node(t, name.dir, &dir);
     if (rc == 0) rc = place_check(&dir.at, caller, W_OK);
     if (rc == 0 && place_child_level(&dir.at) != level) rc = -EPERM;
     if (rc == 0) {
@@ -167,7 +168,7 @@ int spot_to_change(struct tables *t, struct caller caller, struct fs_name name, 
     return let_go_if_failed(out, rc);
 }
 
-void spot_keep_parents(const struct spot *cell, bool is_kept) {
+void resolved_path_keep_parents(const struct resolved_path *cell, bool is_kept) {
     cell->path->parent->is_kept = is_kept;
     cell->path->parent->parent->is_kept = is_kept;
 }

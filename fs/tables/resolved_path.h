@@ -1,30 +1,31 @@
-/* From a node, or a name in a directory, to its spot: its path together with its place. */
+/* From a node, or a name in a directory, to its resolved path: its path together with its place. */
 #ifndef VARVE_FS_TABLES_RESOLVED_PATH_H
 #define VARVE_FS_TABLES_RESOLVED_PATH_H
 
 #include "fs/tables/location.h"
 
 /* `at` borrows from `path`, which is held until path_release. That is NULL after a failure. */
-struct spot {
+struct resolved_path {
     struct table_path *path;
     struct place at;
 };
 
 /* -ESTALE if the node is forgotten, or its table or family has gone. */
-int spot_of_node(struct tables *t, uint64_t id, struct spot *out);
+int resolved_path_of_node(struct tables *t, uint64_t id, struct resolved_path *out);
 
 /* The child need not have cells. -EINVAL if the directory could hold no such name; -ENOENT if the
  * name is that of no table, family or long key, or lies outside the scan. */
-int spot_of_name(struct tables *t, struct caller caller, struct fs_name name, struct spot *out);
+int resolved_path_of_name(struct tables *t, struct caller caller, struct fs_name name,
+                          struct resolved_path *out);
 
 /* The same for a child at `level` that the caller wants to change; any other is -EPERM. */
-int spot_to_change(struct tables *t, struct caller caller, struct fs_name name, enum level level,
-                   struct spot *out);
+int resolved_path_to_change(struct tables *t, struct caller caller, struct fs_name name,
+                            enum level level, struct resolved_path *out);
 
 /* LEVEL_TABLE; LEVEL_TABLE_LINK if it has kept only an earlier time; or else -ENOENT. */
-int spot_table_level(const struct place *table);
+int resolved_path_table_level(const struct place *table);
 
 /* Says whether a cell's family and row can be entered without cells. */
-void spot_keep_parents(const struct spot *cell, bool is_kept);
+void resolved_path_keep_parents(const struct resolved_path *cell, bool is_kept);
 
 #endif

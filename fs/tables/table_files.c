@@ -20,7 +20,7 @@ int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, st
                 vv_error *err) {
     struct varve *const db = fs_rows(fs)->db;
     struct varve_status status;
-    if (own_outline(db, &status, err) < 0) return vv_error_code(err);
+    if (system_outline(db, &status, err) < 0) return vv_error_code(err);
     struct tables *const t = calloc(1, sizeof *t);
     if (!t) return vv_fail_memory(err);
     t->db = db;
@@ -81,10 +81,10 @@ bool tables_can_grow(struct tables *t, uint64_t dir) {
 }
 
 int tables_getattr(struct tables *t, struct caller caller, uint64_t id, struct node *out) {
-    struct spot s;
-    int rc = spot_of_node(t, id, &s);
+    struct resolved_path s;
+    int rc = resolved_path_of_node(t, id, &s);
     if (rc < 0) return rc;
-    rc = spot_describe(&s, caller, out);
+    rc = resolved_path_describe(&s, caller, out);
     if (rc == -ENOENT) { /* A deleted cell can still be read by those who have it open. */
         const struct open_files open = files_survey(&s, caller);
         out->attr.nlink = 0;
@@ -96,8 +96,8 @@ int tables_getattr(struct tables *t, struct caller caller, uint64_t id, struct n
 }
 
 int tables_readlink(struct tables *t, uint64_t id, char out[static FS_MAX_TARGET + 1]) {
-    struct spot s;
-    int rc = spot_of_node(t, id, &s);
+    struct resolved_path s;
+    int rc = resolved_path_of_node(t, id, &s);
     if (rc < 0) return rc;
     const int64_t kept = level_type(s.at.level) == S_IFLNK ? place_kept_time(&s.at) : 0;
     char time[TIME_TEXT_SIZE];
@@ -112,8 +112,8 @@ int tables_readlink(struct tables *t, uint64_t id, char out[static FS_MAX_TARGET
 }
 
 int tables_check_writable(struct tables *t, struct caller caller, uint64_t id) {
-    struct spot s;
-    int rc = spot_of_node(t, id, &s);
+    struct resolved_path s;
+    int rc = resolved_path_of_node(t, id, &s);
     if (rc == 0) rc = place_check(&s.at, caller, W_OK);
     path_release(s.path);
     return rc;

@@ -51,7 +51,7 @@ static bool bounds_a_block(const struct loss *loss, vv_slice row, struct fs_name
 }
 
 static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_name name) {
-    const struct scars *const known = fsck_known_losses(own_store(rows->db));
+    const struct loss_records *const known = fsck_known_losses(system_store(rows->db));
     for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++) {
         const struct loss *const loss = &known->losses.at[i];
         if (has_part_of_name(loss->first_row, row) || has_part_of_name(loss->last_row, row) ||
@@ -199,7 +199,7 @@ static int settle_shared(struct erasure *e, vv_error *err) {
 static int commit_marks(const struct erasure *e, vv_error *err) {
     const struct rows *const rows = e->verdicts->rows;
     struct varve_batch *batch = NULL;
-    int rc = own_tables_batch_new(rows->db, &batch, err);
+    int rc = system_tables_batch_new(rows->db, &batch, err);
     for (const struct id_pair *at = id_map_next(&e->marked, NULL); rc == 0 && at;) {
         varve_batch_allow_reserve(batch);
         for (size_t i = 0; at && i < MARKS_PER_BATCH; i++, at = id_map_next(&e->marked, at))
@@ -233,7 +233,7 @@ int erasure_run(struct fs *fs, const struct verdicts *verdicts,
         fence_raise(undo_ops_fence(fs), is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);
         if (rc == 0) rc = commit_marks(&e, err);
-        if (rc == 0) rc = own_tables_erase(verdicts->rows->db, e.places.at, e.places.len, err);
+        if (rc == 0) rc = system_tables_erase(verdicts->rows->db, e.places.at, e.places.len, err);
         fence_lower(undo_ops_fence(fs));
         notify_past(&e);
     }

@@ -99,7 +99,7 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     if (rc == 0 && !is_dry_run) rc = erasure_run(fs, &p.verdicts, &request->listener, out, err);
     if (rc == 0) rc = holders_report(&p.verdicts, &p.pieces, request, &out->holders, err);
     if (rc == 0) rc = losses_report(&p.losses, err);
-    if (rc == 0) rc = inspect_count_set_aside(own_store(fs_rows(fs)->db), &out->set_aside, err);
+    if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
     out->open_deleted = p.verdicts.open_pathless.len;
     undo_ops_end(fs);
     losses_free(&p.losses);

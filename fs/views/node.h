@@ -64,12 +64,12 @@ static inline bool node_is_synthetic(uint64_t id) {
 }
 
 struct node {
-    struct fs_attr attr;  /* Its id is the node's. */
-    uint32_t generation;  /* Tells apart the views that have had one number. */
-    bool is_past;         /* Thinning or a purge may take it away, unknown to the kernel. */
-    bool is_followed;     /* Another machine may change it, likewise. */
-    bool has_fickle_name; /* The name that led to it may lead elsewhere next time. */
-    bool has_fickle_attr; /* They may change unknown to the kernel. */
+    struct fs_attr attr;       /* Its id is the node's. */
+    uint32_t generation;       /* Tells apart the views that have had one number. */
+    bool is_past;              /* Thinning or a purge may take it away, unknown to the kernel. */
+    bool is_followed;          /* Another machine may change it, likewise. */
+    bool has_uncacheable_name; /* The name that led to it may lead elsewhere next time. */
+    bool has_uncacheable_attr; /* They may change unknown to the kernel. */
 };
 
 /* A node that stands for no inode, and is the process's own. With one link, a directory tells find

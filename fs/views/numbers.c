@@ -123,7 +123,8 @@ int view_numbers_open(struct varve *db, uint32_t supply, struct view_numbers **o
     pthread_mutex_init(&n->assign_mu, NULL);
     pthread_mutex_init(&n->mu, NULL);
     /* A follower's numbers would clash with those that the writer goes on to store. */
-    const int rc = own_tables_are_remote(db) ? 0 : own_tables_ensure(db, &schema, &n->table, err);
+    const int rc =
+        system_tables_are_remote(db) ? 0 : system_tables_ensure(db, &schema, &n->table, err);
     if ((rc < 0 && !fs_is_unwritable(rc)) || get_serial(n, &count_key, &n->first_serial, err) < 0) {
         view_numbers_close(n);
         return vv_wrap(err, "open the list of views");
@@ -177,7 +178,7 @@ static int store(const struct view_numbers *n, const struct key *key, uint64_t s
                  vv_error *err) {
     if (!n->table) return vv_fail(err, -EROFS, "the list of views could not be made");
     struct varve_batch *batch = NULL;
-    if (own_tables_batch_new(n->db, &batch, err) < 0) return vv_error_code(err);
+    if (system_tables_batch_new(n->db, &batch, err) < 0) return vv_error_code(err);
     const struct key number_key = make_key(ROW_NUMBER, number_of(n, serial), "");
     int rc = evict(n, batch, number_of(n, serial), err);
     put(n, batch, &number_key, bytes_of(key));
@@ -335,7 +336,7 @@ int view_numbers_check(struct varve *db, vv_error *err) {
 
 static int delete_row(const struct view_numbers *n, const struct varve_cell *cell, vv_error *err) {
     struct varve_batch *batch = NULL;
-    if (own_tables_batch_new(n->db, &batch, err) < 0) return vv_error_code(err);
+    if (system_tables_batch_new(n->db, &batch, err) < 0) return vv_error_code(err);
     varve_delete_column(batch, n->table, &cell->column);
     const int rc = varve_batch_commit(batch, NULL, err);
     varve_batch_free(batch);

@@ -35,7 +35,7 @@ static int fault(const struct versions *v, const char *path, vv_error *err) {
  * cannot take away. */
 static int find_last(const struct versions *v, const char *path, struct fs_ref *out) {
     if (!path) return -ENOMEM;
-    const int64_t start = own_tables_last_commit(rows_of(v)->db);
+    const int64_t start = system_tables_last_commit(rows_of(v)->db);
     vv_error err;
     const int found = past_path_last(rows_of(v), path, out, &err);
     if (found <= 0) return found < 0 ? fault(v, path, &err) : -ENOENT;
@@ -107,7 +107,7 @@ static int find_version(const struct versions *v, const char *path, struct fs_re
                         struct fs_attr *out) {
     const struct rows *const rows = rows_of(v);
     if (!path) return -ENOMEM;
-    if (named->as_of > own_tables_last_commit(rows->db)) return -ENOENT;
+    if (named->as_of > system_tables_last_commit(rows->db)) return -ENOENT;
     vv_error err;
     int found = named->id ? 0 : past_version_follow(rows, path, named->as_of, &named->as_of, &err);
     if (found >= 0)

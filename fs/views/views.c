@@ -30,7 +30,7 @@ static bool shows_present(const struct views *v) {
 int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
                vv_error *err) {
     struct varve_status status;
-    if (own_outline(db, &status, err) < 0) return vv_error_code(err);
+    if (system_outline(db, &status, err) < 0) return vv_error_code(err);
     struct views *v = malloc(sizeof *v);
     if (!v) return vv_fail_memory(err);
     *v = (struct views){.db = db,
@@ -69,7 +69,7 @@ bool views_is_owner(const struct views *v, struct caller caller) {
 }
 
 /* A mount of the past has no closed directory above it, so its root must ask who is there. */
-bool views_has_fickle_names(const struct views *v, uint64_t dir) {
+bool views_has_uncacheable_names(const struct views *v, uint64_t dir) {
     if (!shows_present(v)) return dir == FS_ROOT_ID && !v->rules.is_shared;
     return dir == NODE_SNAPSHOTS || node_is_in_versions(dir);
 }
@@ -266,7 +266,7 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
     if (rc < 0) return rc;
     const struct place at = place_in(view, is_link ? NODE_VIEW_LINK : FS_ROOT_ID);
     rc = get_node(v, &at, out);
-    out->has_fickle_name = true;
+    out->has_uncacheable_name = true;
     /* A store is a little older than its root. After thinning, the kernel asks again. */
     return rc == -ESTALE && varve_readable_before(v->db, NULL, view.time) == view.time ? -ENOENT
                                                                                        : rc;
@@ -289,7 +289,7 @@ static int lookup_in(struct views *v, struct caller caller, const struct place *
                            : fs_lookup(v->fs, dir->file, name, &attr);
     if (rc < 0) return rc;
     *out = show(v, dir, attr);
-    out->has_fickle_name = views_has_fickle_names(v, dir->id);
+    out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
     return 0;
 }
 

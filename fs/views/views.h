@@ -29,7 +29,7 @@ bool views_is_live(const struct views *v, uint64_t id);
 bool views_is_owner(const struct views *v, struct caller caller);
 
 /* Whether the directory's names, and their absence, must be asked about each time. */
-bool views_has_fickle_names(const struct views *v, uint64_t dir);
+bool views_has_uncacheable_names(const struct views *v, uint64_t dir);
 
 /* What the kernel cannot check; `rights` are as in access.h. Live nodes always pass. */
 int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights);

@@ -85,9 +85,10 @@ static int receive(void *context, Wire__Request **out, vv_error *err) {
 }
 
 /* A client that has gone cannot be told anything, so nothing comes of a failure to send. */
-static void end_answer(struct outbox *out, int rc) {
+static void end_answer(struct reply_stream *out, int rc) {
     vv_error ignored;
-    if (wire_encode_end(rc < 0 ? out->err : NULL, &out->frames, &ignored) == 0) outbox_flush(out);
+    if (wire_encode_end(rc < 0 ? out->err : NULL, &out->frames, &ignored) == 0)
+        reply_stream_flush(out);
     buf_free(&out->frames);
 }
 
@@ -110,7 +111,7 @@ static int await_arrivals(struct control_server *server, const struct control_li
  * some disks cannot hold one. Returns whether there is one. */
 static bool listen_in_store(struct control_server *server) {
     const struct service *const service = server->service;
-    if (address_is_cluster(service->store) || own_is_read_only(service->db)) return false;
+    if (address_is_cluster(service->store) || system_is_read_only(service->db)) return false;
     vv_error err;
     pthread_mutex_lock(&server->mu);
     if (!server->has_tried_store && (control_listen(service->store, &server->in_store, &err) < 0 ||
@@ -139,7 +140,7 @@ static bool needs_writing(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_OPEN_SESSION:
         return !request->open_session->read_only;
     case WIRE__REQUEST__KIND_CHECK: /* A repair is refused. */
-    case WIRE__REQUEST__KIND_MOUNT: /* The host decides, by its options. */
+    case WIRE__REQUEST__KIND_MOUNT: /* The daemon decides, by its options. */
     case WIRE__REQUEST__KIND_SYNC:
     case WIRE__REQUEST__KIND_WATCH_CLOSE:
     case WIRE__REQUEST__KIND__NOT_SET:
@@ -152,14 +153,14 @@ static bool needs_writing(const Wire__Request *request) {
 static int start_writing(struct control_server *server, vv_error *err) {
     char dir[PATH_MAX];
     mounts_main_dir(server->service->mounts, dir);
-    if (host_start_writing(server->service->host, dir, err) < 0) return vv_error_code(err);
+    if (daemon_start_writing(server->service->daemon, dir, err) < 0) return vv_error_code(err);
     (void)listen_in_store(server);
     return 0;
 }
 
-/* Returns 1 if the host or a session has taken the connection over, and answers on it. */
+/* Returns 1 if the daemon or a session has taken the connection over, and answers on it. */
 static int dispatch(struct control_server *server, int fd, const Wire__Request *request,
-                    struct outbox *out) {
+                    struct reply_stream *out) {
     const struct service *const service = server->service;
     if (request->has_mount_device &&
         mounts_kind_of(service->mounts, request->mount_device) == MOUNT_NONE) {
@@ -179,12 +180,13 @@ static int dispatch(struct control_server *server, int fd, const Wire__Request *
         request->kind_case != WIRE__REQUEST__KIND_WATCH_CLOSE) {
         return service_handle(service, request, out);
     }
-    if (host_take_over(service->host, fd, request, out->err) < 0) return vv_error_code(out->err);
+    if (daemon_take_over(service->daemon, fd, request, out->err) < 0)
+        return vv_error_code(out->err);
     (void)listen_in_store(server); /* A mount may have made the daemon a writer. */
     return 1;
 }
 
-static int handle(struct client *client, const Wire__Request *request, struct outbox *out) {
+static int handle(struct client *client, const Wire__Request *request, struct reply_stream *out) {
     struct control_server *const server = client->server;
     if (request->takes_steps) out->receive = receive;
     pthread_mutex_lock(&server->mu);
@@ -206,7 +208,7 @@ static int handle(struct client *client, const Wire__Request *request, struct ou
 static void converse(struct client *client) {
     vv_error err;
     struct connection connection = {client->server, client->fd};
-    struct outbox out = {.carry = carry, .context = &connection, .err = &err};
+    struct reply_stream out = {.carry = carry, .context = &connection, .err = &err};
     Wire__Request *request = NULL;
     int rc = wire_receive_request(client->fd, &request, &err);
     if (rc == -ECONNABORTED) {
@@ -229,7 +231,7 @@ static void release_client(struct client *client) {
 
 static void *serve_client(void *argument) {
     struct client *const client = argument;
-    pace_set(PACE_PATIENT);
+    scheduler_hint_set(SCHEDULER_HINT_BATCH);
     converse(client);
     release_client(client);
     return NULL;
@@ -279,7 +281,8 @@ static void admit(struct control_server *server, int fd) {
     vv_error err;
     if (check_peer(fd, &err) < 0) {
         struct connection connection = {server, fd};
-        end_answer(&(struct outbox){.carry = carry, .context = &connection, .err = &err}, err.code);
+        end_answer(&(struct reply_stream){.carry = carry, .context = &connection, .err = &err},
+                   err.code);
         close(fd);
         return;
     }

@@ -1,6 +1,6 @@
 /* One process owns a store, so its daemon serves all the store's mounts: its own, and those that
- * guests hand it (guest.h). It ends with the last. One thread makes the calls, in the order below,
- * but for host_take_over and host_start_writing. */
+ * attached mounts hand it (guest.h). It ends with the last. One thread makes the calls, in the
+ * order below, but for daemon_take_over and daemon_start_writing. */
 #ifndef VARVE_FUSE_DAEMON_DAEMON_H
 #define VARVE_FUSE_DAEMON_DAEMON_H
 
@@ -8,35 +8,36 @@
 #include "rpc/framing.h"
 
 enum {
-    HOST_MAX_MOUNTS = 16
+    DAEMON_MAX_MOUNTS = 16
 };
 
-struct host;
+struct daemon;
 
-/* Joins `first` to the mounts. Borrows it until host_finish, and the others until host_stop has
+/* Joins `first` to the mounts. Borrows it until daemon_finish, and the others until daemon_stop has
  * returned. */
-int host_open(struct varve *db, struct mounts *mounts, struct mount *first, struct host **out,
-              vv_error *err);
+int daemon_open(struct varve *db, struct mounts *mounts, struct mount *first, struct daemon **out,
+                vv_error *err);
 
-/* For a Mount or a watch_close request, from any thread. On success the host answers, on a
+/* For a Mount or a watch_close request, from any thread. On success the daemon answers, on a
  * duplicate of the connection. */
-int host_take_over(struct host *host, int fd, const Wire__Request *request, vv_error *err);
+int daemon_take_over(struct daemon *daemon, int fd, const Wire__Request *request, vv_error *err);
 
 /* A store whose first mount is read-only stays untouched until this is called, from any thread. Its
  * note then names the mount point `dir`. */
-int host_start_writing(struct host *host, const char *dir, vv_error *err);
+int daemon_start_writing(struct daemon *daemon, const char *dir, vv_error *err);
 
 /* Serves until every mount has gone, or `stop_fd` is readable. Calls `ready` once the first is
  * usable. */
-typedef void host_ready(void *context);
-int host_run(struct host *host, int stop_fd, host_ready *ready, void *context, vv_error *err);
+typedef void daemon_ready(void *context);
+int daemon_run(struct daemon *daemon, int stop_fd, daemon_ready *ready, void *context,
+               vv_error *err);
 
 /* Ends the mounts that are left, and takes no more. Accepts NULL. Returns `rc`, the outcome so far,
  * unless that is 0. */
-int host_stop(struct host *host, int rc, vv_error *err);
+int daemon_stop(struct daemon *daemon, int rc, vv_error *err);
 
 /* Tells those who watch how closing the store went: `failure` is NULL if it went well. Then frees
- * the host. Accepts NULL. */
-void host_finish(struct host *host, const vv_error *failure);
+ * the daemon. Accepts NULL. */
+void daemon_finish(struct daemon *daemon, const vv_error *failure);
 
 #endif

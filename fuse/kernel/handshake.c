@@ -22,7 +22,7 @@ enum {
 static _Thread_local bool is_answering_init; /* This thread's next reply is INIT's. */
 
 /* What libfuse 3.14 has no name for. */
-static void amend(struct fuse_init_out *reply) {
+static void alter(struct fuse_init_out *reply) {
     /* We clear setuid bits (privileges.h), so the kernel need not ask for a file's capabilities
      * before every write. One too old to know the flag ignores it. */
     reply->flags |= FUSE_HANDLE_KILLPRIV_V2;
@@ -33,7 +33,7 @@ static void amend(struct fuse_init_out *reply) {
 
 static ssize_t send_reply(int fd, struct iovec *parts, int count, void *served) {
     (void)served;
-    if (is_answering_init && count > 1) amend(parts[1].iov_base);
+    if (is_answering_init && count > 1) alter(parts[1].iov_base);
     is_answering_init = false;
     return writev(fd, parts, count);
 }

@@ -115,7 +115,7 @@ static void serve_one_locked(struct loop *l, struct worker *self) {
 static void *work(void *argument) {
     struct worker *const self = this_worker = argument;
     struct loop *const l = self->loop;
-    pace_set(PACE_PROMPT);
+    scheduler_hint_set(SCHEDULER_HINT_LATENCY);
     pthread_mutex_lock(&l->mu);
     while (!l->is_ending) {
         if (!l->leader || l->leader == self) {
@@ -163,7 +163,7 @@ void loop_hand_over(void) {
 /* Ticks only while requests come, and so neither an idle mount nor each request pays for it. */
 static void *watch(void *argument) {
     struct loop *const l = argument;
-    pace_set(PACE_PROMPT);
+    scheduler_hint_set(SCHEDULER_HINT_LATENCY);
     pthread_mutex_lock(&l->mu);
     while (!l->is_ending) {
         const uint64_t seen = l->requests;

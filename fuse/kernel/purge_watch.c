@@ -26,7 +26,7 @@ static void *run(void *argument) {
         if (thread_wait_until(&w->changed, &w->mu, thread_now_ns() + POLL_NS)) continue;
         pthread_mutex_unlock(&w->mu);
         vv_error ignored; /* The next look finds the same change. */
-        if (own_follow_erasures(w->db, &w->last_erasure, &ignored) > 0)
+        if (system_follow_erasures(w->db, &w->last_erasure, &ignored) > 0)
             mounts_refresh_past(w->mounts);
         pthread_mutex_lock(&w->mu);
     }
@@ -41,7 +41,7 @@ int purge_watch_start(struct varve *db, struct mounts *mounts, struct purge_watc
     *w = (struct purge_watch){.db = db, .mounts = mounts};
     pthread_mutex_init(&w->mu, NULL);
     pthread_cond_init(&w->changed, NULL);
-    w->is_running = own_follow_erasures(db, &w->last_erasure, err) >= 0 &&
+    w->is_running = system_follow_erasures(db, &w->last_erasure, err) >= 0 &&
                     thread_start(&w->thread, "varve-purges", run, w, err) == 0;
     if (!w->is_running) {
         purge_watch_stop(w);

@@ -34,7 +34,7 @@ static double cache_seconds(const struct node *node) {
 static double attr_seconds(const struct node *node) {
     const uint32_t mode = node->attr.mode;
     const bool may_lose_bits = S_ISREG(mode) && mode & (S_ISUID | S_ISGID) && !node->is_past;
-    return may_lose_bits || node->has_fickle_attr ? 0 : cache_seconds(node);
+    return may_lose_bits || node->has_uncacheable_attr ? 0 : cache_seconds(node);
 }
 
 static struct fuse_entry_param entry_of(const struct node *node) {
@@ -43,7 +43,7 @@ static struct fuse_entry_param entry_of(const struct node *node) {
                                      .attr = stat_of(&node->attr),
                                      .attr_timeout = attr_seconds(node),
                                      .entry_timeout =
-                                         node->has_fickle_name ? 0 : cache_seconds(node)};
+                                         node->has_uncacheable_name ? 0 : cache_seconds(node)};
 }
 
 void reply_status(fuse_req_t req, int rc) {
@@ -123,7 +123,7 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
     if (l->detail == LISTING_ATTRIBUTES) {
         struct node node;
         if (l->views && entry->cookie >= FS_COOKIE_FIRST_NAME &&
-            !views_has_fickle_names(l->views, l->dir) &&
+            !views_has_uncacheable_names(l->views, l->dir) &&
             views_getattr(l->views, entry->id, &node) == 0)
             param = entry_of(&node);
         needed = fuse_add_direntry_plus(l->req, at, room, entry->name, &param, next);

@@ -13,7 +13,7 @@ static pid_t thread_of(fuse_req_t req) {
 }
 
 bool step_on_lookup(fuse_req_t req, struct fs_name name) {
-    struct node node = {.has_fickle_name = true, .has_fickle_attr = true};
+    struct node node = {.has_uncacheable_name = true, .has_uncacheable_attr = true};
     const int rc =
         handoff_of(req) ? handoff_lookup(handoff_of(req), thread_of(req), name, &node.attr) : 0;
     if (rc != 0) reply_entry(req, rc, &node);
@@ -25,7 +25,7 @@ bool step_on_lookup(fuse_req_t req, struct fs_name name) {
  * come between. So for this one answer, which is not cached, the owner may write. */
 bool step_on_getattr(fuse_req_t req, fuse_ino_t id) {
     const uint32_t needed = S_IWUSR | S_IXUSR;
-    struct node node = {.has_fickle_attr = true};
+    struct node node = {.has_uncacheable_attr = true};
     if (!handoff_of(req) || !handoff_is_changing(handoff_of(req), thread_of(req), id) ||
         fs_getattr(fs_of(req), fs_live(id), &node.attr) < 0 ||
         (node.attr.mode & needed) == needed || node.attr.uid != fuse_req_ctx(req)->uid)
@@ -38,7 +38,7 @@ bool step_on_getattr(fuse_req_t req, fuse_ino_t id) {
 bool step_on_setattr(fuse_req_t req, fuse_ino_t id) {
     int rc = handoff_of(req) ? handoff_setattr(handoff_of(req), thread_of(req), id) : 0;
     if (rc == 0) return false;
-    struct node node = {.has_fickle_attr = true};
+    struct node node = {.has_uncacheable_attr = true};
     if (rc > 0 && fs_getattr(fs_of(req), fs_live(id), &node.attr) < 0) rc = -ECANCELED;
     reply_attr(req, rc, &node);
     return true;

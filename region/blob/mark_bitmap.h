@@ -7,27 +7,27 @@
 
 typedef uint16_t blob_mark; /* Starts at 0; what it means is up to the user. */
 
-struct census_pack {
+struct marked_pack {
     uint64_t id;
-    uint32_t count; /* The records that it had when the census began. */
+    uint32_t count; /* The records that it had when the mark bitmap began. */
     blob_mark *marks;
 };
 
-struct census {
-    VEC(struct census_pack) packs; /* By id. */
+struct mark_bitmap {
+    VEC(struct marked_pack) packs; /* By id. */
 };
 
-void census_free(struct census *c); /* Leaves it empty. */
+void mark_bitmap_free(struct mark_bitmap *c); /* Leaves it empty. */
 
-/* NULL for a blob that is not in this census. */
-blob_mark *census_find(const struct census *c, const struct varve_blob *blob);
+/* NULL for a blob that is not in this mark bitmap. */
+blob_mark *mark_bitmap_find(const struct mark_bitmap *c, const struct varve_blob *blob);
 
 /* Calls `work` on each part in turn, until one fails. Leaves out packs that cannot be read. */
-typedef int census_worker(void *context, struct census *c, vv_error *err);
-int census_take(struct packs *packs, census_worker *work, void *context, vv_error *err);
+typedef int mark_worker(void *context, struct mark_bitmap *c, vv_error *err);
+int mark_bitmap_build(struct packs *packs, mark_worker *work, void *context, vv_error *err);
 
 /* Adds each record's stored size to bytes[its mark]. Marks above `highest` count as that. */
-int census_weigh(struct packs *packs, const struct census_pack *p, uint64_t *bytes,
-                 blob_mark highest, vv_error *err);
+int mark_bitmap_weigh(struct packs *packs, const struct marked_pack *p, uint64_t *bytes,
+                      blob_mark highest, vv_error *err);
 
 #endif

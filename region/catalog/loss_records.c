@@ -17,12 +17,12 @@ bool loss_has_row(const struct loss *loss, vv_slice row) {
     return loss->blocks.len == 0;
 }
 
-void scars_free(struct scars *s) {
+void loss_records_free(struct loss_records *s) {
     VEC_FREE(&s->losses);
     arena_free(&s->rows);
 }
 
-int scars_add(struct scars *s, const struct loss *loss, vv_error *err) {
+int loss_records_add(struct loss_records *s, const struct loss *loss, vv_error *err) {
     struct loss copy = *loss;
     uint8_t *space =
         arena_alloc(&s->rows, 1 + loss->first_row.len + loss->last_row.len + loss->blocks.len);
@@ -33,7 +33,7 @@ int scars_add(struct scars *s, const struct loss *loss, vv_error *err) {
     return VEC_PUSH(&s->losses, copy) ? 0 : vv_fail_memory(err);
 }
 
-void scars_remove(struct scars *s, size_t index) {
+void loss_records_remove(struct loss_records *s, size_t index) {
     struct loss *const loss = &s->losses.at[index];
     memmove(loss, loss + 1, (--s->losses.len - index) * sizeof *loss);
 }
@@ -71,22 +71,24 @@ static struct loss get_loss(struct cursor *c) {
     return loss;
 }
 
-int scars_load(struct env *env, struct scars *s, vv_error *err) {
+int loss_records_load(struct env *env, struct loss_records *s, vv_error *err) {
     struct buf content = {0};
-    int status = object_load(env, OBJECT_SCARS, 0, &content, err);
+    int status = object_load(env, OBJECT_LOSS_RECORDS, 0, &content, err);
     for (struct cursor c = cursor_over(buf_slice(&content)); status == 0 && cursor_more(&c);) {
         const struct loss loss = get_loss(&c);
-        status = c.bad ? vv_fail(err, -EBADMSG, "malformed losses") : scars_add(s, &loss, err);
+        status =
+            c.bad ? vv_fail(err, -EBADMSG, "malformed losses") : loss_records_add(s, &loss, err);
     }
     buf_free(&content);
     if (status == -EMEDIUMTYPE) status = err->code = -EBADMSG;
     return status == -ENOENT ? 0 : status;
 }
 
-int scars_save(struct env *env, struct scars *s, vv_error *err) {
+int loss_records_save(struct env *env, struct loss_records *s, vv_error *err) {
     if (s->losses.len == 0)
-        return object_try_remove(env, OBJECT_SCARS, 0, err) < 0 ? vv_error_code(err)
-                                                                : env->ops->sync_names(env, err);
+        return object_try_remove(env, OBJECT_LOSS_RECORDS, 0, err) < 0
+                   ? vv_error_code(err)
+                   : env->ops->sync_names(env, err);
     VEC_SORT(&s->losses, compare_losses);
     struct buf content = {0};
     for (size_t i = 0; i < s->losses.len; i++) {
@@ -103,46 +105,46 @@ int scars_save(struct env *env, struct scars *s, vv_error *err) {
         buf_put_varint(&content, loss->blob.record);
         if (loss->blocks.len) buf_put_sized(&content, loss->blocks);
     }
-    const int status = object_save(env, OBJECT_SCARS, 0, &content, err);
+    const int status = object_save(env, OBJECT_LOSS_RECORDS, 0, &content, err);
     buf_free(&content);
     return status;
 }
 
-bool scars_have_blocks(const struct scars *s) {
+bool loss_records_have_blocks(const struct loss_records *s) {
     for (size_t i = 0; i < s->losses.len; i++)
         if (s->losses.at[i].blocks.len > 0) return true;
     return false;
 }
 
-bool scars_are_pending(const struct scars *s) {
+bool loss_records_are_pending(const struct loss_records *s) {
     for (size_t i = 0; i < s->losses.len; i++)
         if (loss_is_pending(&s->losses.at[i])) return true;
     return false;
 }
 
-void scars_end_pending(struct scars *s, int64_t until) {
+void loss_records_end_pending(struct loss_records *s, int64_t until) {
     for (size_t i = s->losses.len; i-- > 0;) {
         if (loss_is_untraced(&s->losses.at[i]))
-            scars_remove(s, i);
+            loss_records_remove(s, i);
         else if (loss_is_pending(&s->losses.at[i]))
             s->losses.at[i].until = until;
     }
 }
 
-void scars_forget_blobs(struct scars *s) {
+void loss_records_forget_blobs(struct loss_records *s) {
     while (s->losses.len > 0 && s->losses.at[s->losses.len - 1].blob.pack != LOST_PACK)
         s->losses.len--;
 }
 
-bool scars_have_blob(const struct scars *s, const struct varve_blob *blob) {
+bool loss_records_have_blob(const struct loss_records *s, const struct varve_blob *blob) {
     if (blob->pack == LOST_PACK) return true;
     const struct loss wanted = {.kind = LOSS_BLOB, .blob = *blob};
     return s->losses.len > 0 &&
            bsearch(&wanted, s->losses.at, s->losses.len, sizeof wanted, compare_losses) != NULL;
 }
 
-int scars_check(const struct scars *s, uint32_t table, uint32_t family,
-                const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err) {
+int loss_records_check(const struct loss_records *s, uint32_t table, uint32_t family,
+                       const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err) {
     const struct iter_scope *const scope = &plan->scope;
     for (size_t i = 0; i < s->losses.len && s->losses.at[i].kind != LOSS_BLOB; i++) {
         const struct loss *loss = &s->losses.at[i];

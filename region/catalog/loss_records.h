@@ -48,29 +48,31 @@ static inline bool loss_is_pending(const struct loss *loss) {
     return loss->kind != LOSS_BLOB && loss->until == VARVE_FOREVER;
 }
 
-struct scars { /* Start it zeroed. */
+struct loss_records { /* Start it zeroed. */
     VEC(struct loss) losses;
     struct arena rows;
 };
 
-void scars_free(struct scars *s);
-int scars_add(struct scars *s, const struct loss *loss, vv_error *err); /* Copies it. */
-void scars_remove(struct scars *s, size_t index);
+void loss_records_free(struct loss_records *s);
+int loss_records_add(struct loss_records *s, const struct loss *loss,
+                     vv_error *err); /* Copies it. */
+void loss_records_remove(struct loss_records *s, size_t index);
 
-int scars_load(struct env *env, struct scars *s, vv_error *err); /* A store may have none. */
-int scars_save(struct env *env, struct scars *s, vv_error *err);
+int loss_records_load(struct env *env, struct loss_records *s,
+                      vv_error *err); /* A store may have none. */
+int loss_records_save(struct env *env, struct loss_records *s, vv_error *err);
 
-bool scars_have_blocks(const struct scars *s); /* That takes FEATURE_EXACT_LOSSES. */
-bool scars_are_pending(const struct scars *s);
-void scars_end_pending(struct scars *s, int64_t until);
+bool loss_records_have_blocks(const struct loss_records *s); /* That takes FEATURE_EXACT_LOSSES. */
+bool loss_records_are_pending(const struct loss_records *s);
+void loss_records_end_pending(struct loss_records *s, int64_t until);
 
 /* These two need them in order, as they are when loaded or saved. */
-void scars_forget_blobs(struct scars *s);
-bool scars_have_blob(const struct scars *s, const struct varve_blob *blob);
+void loss_records_forget_blobs(struct loss_records *s);
+bool loss_records_have_blob(const struct loss_records *s, const struct varve_blob *blob);
 
 /* -EBADMSG if a read of the past may need a lost cell. Where the lost blocks are known, that shows
- * only as it goes on, so they are added to *to_guard instead. They borrow from the scars. */
-int scars_check(const struct scars *s, uint32_t table, uint32_t family,
-                const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
+ * only as it goes on, so they are added to *to_guard instead. They borrow from the loss records. */
+int loss_records_check(const struct loss_records *s, uint32_t table, uint32_t family,
+                       const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
 
 #endif

@@ -76,7 +76,7 @@ bool lost_block_starts_within(const struct lost_block *block, vv_slice row) {
 }
 
 bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_schema *table) {
-    return block->lone_len > 0 && !schema_is_own(table);
+    return block->lone_len > 0 && !schema_is_system(table);
 }
 
 /* In the row that the block starts within. */

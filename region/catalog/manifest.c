@@ -12,11 +12,11 @@ static int put_run(void *context, const struct run *run) {
     return 0;
 }
 
-int manifest_save(struct env *env, const struct region *r, const struct edition *latest,
+int manifest_save(struct env *env, const struct region *r, const struct schema_version *latest,
                   vv_error *err) {
     struct buf content = {0};
     struct buf encoded = {0};
-    editions_put(&encoded, latest);
+    schema_versions_put(&encoded, latest);
     buf_put_sized(&content, buf_slice(&encoded));
     content.failed |= encoded.failed;
     buf_free(&encoded);
@@ -82,7 +82,7 @@ static int get_runs(struct manifest_loader *loader, struct cursor *c, struct reg
 }
 
 static int decode(struct manifest_loader *loader, uint64_t id, vv_slice content,
-                  struct region **out, struct edition **editions, vv_error *err) {
+                  struct region **out, struct schema_version **schema_versions, vv_error *err) {
     struct cursor c = cursor_over(content);
     const vv_slice encoded = cursor_sized(&c);
     const uint32_t table = cursor_bounded(&c, UINT32_MAX);
@@ -94,7 +94,7 @@ static int decode(struct manifest_loader *loader, uint64_t id, vv_slice content,
     r->through = clock_time_get(&c);
     r->has_chosen_start = cursor_bounded(&c, true);
     if (get_runs(loader, &c, r, err) < 0 ||
-        (editions && editions_get(encoded, editions, err) < 0)) {
+        (schema_versions && schema_versions_get(encoded, schema_versions, err) < 0)) {
         region_release(r);
         return vv_error_code(err);
     }
@@ -103,10 +103,10 @@ static int decode(struct manifest_loader *loader, uint64_t id, vv_slice content,
 }
 
 int manifest_load(struct manifest_loader *loader, uint64_t id, struct region **out,
-                  struct edition **editions, vv_error *err) {
+                  struct schema_version **schema_versions, vv_error *err) {
     struct buf content = {0};
     int status = object_load_required(loader->shelf->env, OBJECT_MANIFEST, id, &content, err);
-    if (status == 0) status = decode(loader, id, buf_slice(&content), out, editions, err);
+    if (status == 0) status = decode(loader, id, buf_slice(&content), out, schema_versions, err);
     buf_free(&content);
     return status < 0 ? vv_wrap(err, "region %016" PRIx64, id) : 0;
 }

@@ -5,9 +5,9 @@
 #include "region/catalog/region.h"
 #include "region/catalog/schema_version.h"
 
-/* Fails as object_save does. The files' names must be durable. The editions are there only so that
- * a lost catalog can be rebuilt. */
-int manifest_save(struct env *env, const struct region *r, const struct edition *latest,
+/* Fails as object_save does. The files' names must be durable. The schema versions are there only
+ * so that a lost catalog can be rebuilt. */
+int manifest_save(struct env *env, const struct region *r, const struct schema_version *latest,
                   vv_error *err);
 
 /* Loads manifests so that regions which share a file share its handle too. Start it zeroed but for
@@ -17,9 +17,9 @@ struct manifest_loader {
     void *files; /* A tsearch tree of held files, by id. */
 };
 
-/* `editions`, which is for editions_free, may be NULL. */
+/* `editions`, which is for schema_versions_free, may be NULL. */
 int manifest_load(struct manifest_loader *loader, uint64_t id, struct region **out,
-                  struct edition **editions, vv_error *err);
+                  struct schema_version **schema_versions, vv_error *err);
 
 /* The handle of a file, which the loader holds. NULL if there is no memory. */
 struct sorted_file *manifest_loader_ensure_file(struct manifest_loader *loader,

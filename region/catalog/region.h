@@ -11,7 +11,7 @@
 struct region_hints {
     _Atomic uint64_t wasted[VARVE_MAX_FAMILIES]; /* See policy_is_wasteful. */
     _Atomic uint64_t unsplittable_bytes;         /* Its size when no row was fit to split at. */
-    _Atomic bool is_resting; /* Upkeep failed, and waits for the region's next flush. */
+    _Atomic bool is_resting; /* Maintenance failed, and waits for the region's next flush. */
 };
 
 struct region {
@@ -25,7 +25,7 @@ struct region {
     bool is_saved;         /* For the catalog: its manifest is stored already. */
     bool is_foreign;       /* Another process has it, and here it has no files. */
     bool is_unloadable;    /* Likewise, but it is ours, and its manifest is damaged. */
-    uint64_t owner;        /* Of a foreign one: the member that has it, or 0. */
+    uint64_t owner;        /* Of a foreign one: the node that has it, or 0. */
     struct region_hints hints;
     uint32_t family_count; /* Those after, which an alter has added, have no files here yet. */
     struct store stores[VARVE_MAX_FAMILIES];

@@ -68,10 +68,11 @@ int root_save(struct env *env, const struct root *root, vv_error *err) {
     return status;
 }
 
-int root_save_losses(struct env *env, struct root *root, struct scars *losses, vv_error *err) {
-    if (scars_have_blocks(losses) && !features_have(&root->features, FEATURE_EXACT_LOSSES)) {
+int root_save_losses(struct env *env, struct root *root, struct loss_records *losses,
+                     vv_error *err) {
+    if (loss_records_have_blocks(losses) && !features_have(&root->features, FEATURE_EXACT_LOSSES)) {
         features_add(&root->features, FEATURE_EXACT_LOSSES);
         if (root_save(env, root, err) < 0) return vv_error_code(err);
     }
-    return scars_save(env, losses, err);
+    return loss_records_save(env, losses, err);
 }

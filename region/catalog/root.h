@@ -20,7 +20,8 @@ int root_load(struct env *env, struct root *out, vv_error *err);
 int root_save(struct env *env, const struct root *root, vv_error *err);
 
 /* Stores the losses, and before them the root with any feature flag that they need. */
-struct scars;
-int root_save_losses(struct env *env, struct root *root, struct scars *losses, vv_error *err);
+struct loss_records;
+int root_save_losses(struct env *env, struct root *root, struct loss_records *losses,
+                     vv_error *err);
 
 #endif

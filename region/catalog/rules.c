@@ -81,8 +81,9 @@ bool rules_spare(struct rules *next, const struct rules *old, int64_t time) {
     return true;
 }
 
-void rules_tidy(struct rules *rules) {
-    for (size_t i = 0; i < rules->list.len; i++) time_list_tidy(&rules->list.at[i].readable.kept);
+void rules_clean_up(struct rules *rules) {
+    for (size_t i = 0; i < rules->list.len; i++)
+        time_list_clean_up(&rules->list.at[i].readable.kept);
 }
 
 bool rules_meet(const struct rules *rules, int64_t from, int64_t end) {

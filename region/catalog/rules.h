@@ -44,7 +44,7 @@ bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_po
 /* Keeps a time readable in each rule that had it in `old`: a removed time must not return. False
  * if there is no memory. Tidy the rules after the last call. */
 bool rules_spare(struct rules *next, const struct rules *old, int64_t time);
-void rules_tidy(struct rules *rules);
+void rules_clean_up(struct rules *rules);
 
 /* Whether any rule has a readable time in [from, end). */
 bool rules_meet(const struct rules *rules, int64_t from, int64_t end);

@@ -4,7 +4,7 @@
 
 #define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
-#define OWN_PREFIX "varve."
+#define SYSTEM_PREFIX "varve."
 
 enum {
     MAX_MODE = 0666,
@@ -190,8 +190,8 @@ int schema_get(struct cursor *c, struct varve_schema **out, vv_error *err) {
     return status == 0 || status == -ENOMEM ? status : vv_fail(err, -EBADMSG, "malformed schema");
 }
 
-bool schema_is_own(const struct varve_schema *schema) {
-    return strncmp(schema->name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0;
+bool schema_is_system(const struct varve_schema *schema) {
+    return strncmp(schema->name, SYSTEM_PREFIX, strlen(SYSTEM_PREFIX)) == 0;
 }
 
 static int fail_for_family(const struct varve_schema *schema, const char *name, vv_error *err) {

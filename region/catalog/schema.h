@@ -16,7 +16,7 @@ void schema_put(struct buf *out, const struct varve_schema *schema);
 int schema_get(struct cursor *c, struct varve_schema **out, vv_error *err);
 
 /* Whether its name is one of those that the store keeps for itself. */
-bool schema_is_own(const struct varve_schema *schema);
+bool schema_is_system(const struct varve_schema *schema);
 
 int schema_find_family(const struct varve_schema *schema, const char *name, uint32_t *out,
                        vv_error *err);

@@ -4,63 +4,65 @@
 #include "base/vec.h"
 #include "region/catalog/schema.h"
 
-struct edition *edition_new(struct edition *earlier, const struct amendment *amendment) {
+struct schema_version *schema_version_new(struct schema_version *earlier,
+                                          const struct amendment *amendment) {
     struct varve_schema *const schema = amendment->schema ? amendment->schema : earlier->schema;
-    struct edition *const e = malloc(sizeof *e + schema->family_count * sizeof e->terms[0]);
+    struct schema_version *const e =
+        malloc(sizeof *e + schema->family_count * sizeof e->gc_rules[0]);
     if (!e) {
         free(amendment->schema);
         return NULL;
     }
-    *e = (struct edition){earlier, amendment->since, amendment->cleared, amendment->is_drop, schema,
-                          0};
+    *e = (struct schema_version){
+        earlier, amendment->since, amendment->cleared, amendment->is_drop, schema, 0};
     for (uint32_t i = 0; i < schema->family_count; i++)
-        e->terms[i] = earlier && i < earlier->schema->family_count
-                          ? terms_next(&earlier->terms[i], &schema->families[i], e->since,
-                                       e->cleared >> i & 1)
-                          : terms_first(&schema->families[i]);
+        e->gc_rules[i] = earlier && i < earlier->schema->family_count
+                             ? gc_rules_next(&earlier->gc_rules[i], &schema->families[i], e->since,
+                                             e->cleared >> i & 1)
+                             : gc_rules_first(&schema->families[i]);
     return e;
 }
 
-struct edition *edition_pop(struct edition *e) {
-    struct edition *const earlier = e->earlier;
-    if (edition_has_own_schema(e)) free(e->schema);
+struct schema_version *schema_version_pop(struct schema_version *e) {
+    struct schema_version *const earlier = e->earlier;
+    if (schema_version_has_own_schema(e)) free(e->schema);
     free(e);
     return earlier;
 }
 
-void editions_free(struct edition *latest) {
-    while (latest) latest = edition_pop(latest);
+void schema_versions_free(struct schema_version *latest) {
+    while (latest) latest = schema_version_pop(latest);
 }
 
-const struct edition *edition_at(const struct edition *latest, int64_t time) {
+const struct schema_version *schema_version_at(const struct schema_version *latest, int64_t time) {
     while (latest && latest->since > time) latest = latest->earlier;
     return latest;
 }
 
-static void put_edition(struct buf *out, const struct edition *e) {
+static void put_schema_version(struct buf *out, const struct schema_version *e) {
     buf_put_u64(out, (uint64_t)e->since);
     buf_put_varint(out, e->cleared);
     buf_put_varint(out, e->is_drop);
-    buf_put_varint(out, edition_has_own_schema(e));
-    if (edition_has_own_schema(e)) schema_put(out, e->schema);
+    buf_put_varint(out, schema_version_has_own_schema(e));
+    if (schema_version_has_own_schema(e)) schema_put(out, e->schema);
 }
 
-void editions_put(struct buf *out, const struct edition *latest) {
-    VEC(const struct edition *) needed = {0};
-    for (const struct edition *e = latest; e; e = e->earlier)
-        if (e == latest || edition_has_own_schema(e) || e->since >= latest->oldest_cell)
+void schema_versions_put(struct buf *out, const struct schema_version *latest) {
+    VEC(const struct schema_version *) needed = {0};
+    for (const struct schema_version *e = latest; e; e = e->earlier)
+        if (e == latest || schema_version_has_own_schema(e) || e->since >= latest->oldest_cell)
             out->failed |= !VEC_PUSH(&needed, e);
-    while (needed.len > 0) put_edition(out, needed.at[--needed.len]);
+    while (needed.len > 0) put_schema_version(out, needed.at[--needed.len]);
     VEC_FREE(&needed);
 }
 
-static bool may_follow(const struct edition *earlier, const struct amendment *a) {
+static bool may_follow(const struct schema_version *earlier, const struct amendment *a) {
     if (!earlier) return a->schema != NULL;
     return !earlier->is_drop && a->since > earlier->since &&
            (!a->schema || a->schema->family_count >= earlier->schema->family_count);
 }
 
-static int get_edition(struct cursor *c, struct edition **latest, vv_error *err) {
+static int get_schema_version(struct cursor *c, struct schema_version **latest, vv_error *err) {
     struct amendment a = {.since = clock_time_get(c)};
     a.cleared = cursor_varint(c);
     a.is_drop = cursor_bounded(c, true);
@@ -69,18 +71,18 @@ static int get_edition(struct cursor *c, struct edition **latest, vv_error *err)
         free(a.schema);
         return vv_fail(err, -EBADMSG, "malformed schema");
     }
-    struct edition *const next = edition_new(*latest, &a);
+    struct schema_version *const next = schema_version_new(*latest, &a);
     if (!next) return vv_fail_memory(err);
     *latest = next;
     return 0;
 }
 
-int editions_get(vv_slice bytes, struct edition **out, vv_error *err) {
+int schema_versions_get(vv_slice bytes, struct schema_version **out, vv_error *err) {
     struct cursor c = cursor_over(bytes);
-    struct edition *latest = NULL;
+    struct schema_version *latest = NULL;
     do {
-        if (get_edition(&c, &latest, err) < 0) {
-            editions_free(latest);
+        if (get_schema_version(&c, &latest, err) < 0) {
+            schema_versions_free(latest);
             return vv_error_code(err);
         }
     } while (cursor_more(&c));
@@ -88,11 +90,12 @@ int editions_get(vv_slice bytes, struct edition **out, vv_error *err) {
     return 0;
 }
 
-int editions_copy(const struct edition *latest, struct edition **out, vv_error *err) {
+int schema_versions_copy(const struct schema_version *latest, struct schema_version **out,
+                         vv_error *err) {
     struct buf bytes = {0};
-    editions_put(&bytes, latest);
+    schema_versions_put(&bytes, latest);
     int status = buf_check(&bytes, err);
-    if (status == 0) status = editions_get(buf_slice(&bytes), out, err);
+    if (status == 0) status = schema_versions_get(buf_slice(&bytes), out, err);
     buf_free(&bytes);
     return status;
 }

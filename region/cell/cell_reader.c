@@ -1,9 +1,9 @@
 #include "region/cell/cell_reader.h"
 
-void reader_init(struct reader *r, struct iter *source, const struct terms *terms,
+void reader_init(struct reader *r, struct iter *source, const struct gc_rules *gc_rules,
                  struct reader_plan *plan) {
     *r = (struct reader){.source = source, .plan = plan};
-    lifespans_init(&r->lifespans, terms, LIFESPANS_WHOLE);
+    lifespans_init(&r->lifespans, gc_rules, LIFESPANS_WHOLE);
 }
 
 void reader_free(struct reader *r) {
@@ -77,7 +77,7 @@ static int examine(struct reader *r, bool *visible, vv_error *err) {
 
     if (cell_is_put(cell) && r->versions_taken == plan->versions) {
         /* With one version kept, the rest of the column is dead, and short unless neglected. */
-        if (r->lifespans.terms->versions > 1) return seek_column(r, cell->qualifier, true, err);
+        if (r->lifespans.gc_rules->versions > 1) return seek_column(r, cell->qualifier, true, err);
     } else if (cell_is_put(cell) && died > plan->expiry_time) {
         r->versions_taken++;
         *visible = true;

@@ -33,7 +33,7 @@ struct reader {
 };
 
 /* Takes the source over, and borrows the rest. */
-void reader_init(struct reader *r, struct iter *source, const struct terms *terms,
+void reader_init(struct reader *r, struct iter *source, const struct gc_rules *gc_rules,
                  struct reader_plan *plan);
 void reader_free(struct reader *r);
 

@@ -1,18 +1,18 @@
 #include "region/cell/gc_rules.h"
 
-struct terms terms_first(const struct varve_family *family) {
-    return (struct terms){
+struct gc_rules gc_rules_first(const struct varve_family *family) {
+    return (struct gc_rules){
         .versions = family->versions,
         .ttl_ns = family->ttl_ns,
         .limited_until = family->versions == VARVE_ALL_VERSIONS ? 0 : CELL_ALIVE,
     };
 }
 
-struct terms terms_next(const struct terms *earlier, const struct varve_family *family,
-                        int64_t since, bool clears) {
+struct gc_rules gc_rules_next(const struct gc_rules *earlier, const struct varve_family *family,
+                              int64_t since, bool clears) {
     if (!clears && earlier->versions == family->versions && earlier->ttl_ns == family->ttl_ns)
         return *earlier;
-    struct terms next = terms_first(family);
+    struct gc_rules next = gc_rules_first(family);
     next.earlier = earlier;
     next.since = since;
     next.cleared = clears ? since : earlier->cleared;
@@ -20,10 +20,10 @@ struct terms terms_next(const struct terms *earlier, const struct varve_family *
     return next;
 }
 
-int64_t terms_expiry(const struct terms *latest, int64_t born) {
+int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born) {
     int64_t expiry = CELL_ALIVE;
     int64_t end = CELL_ALIVE; /* Of the terms at hand. */
-    for (const struct terms *t = latest; t && end > born; end = t->since, t = t->earlier) {
+    for (const struct gc_rules *t = latest; t && end > born; end = t->since, t = t->earlier) {
         if (t->ttl_ns != 0 && t->ttl_ns < end - born) expiry = VV_MAX(t->since, born + t->ttl_ns);
         if (t->cleared > born) expiry = t->cleared;
     }

@@ -5,8 +5,8 @@
 
 #include "region/cell/cell.h"
 
-struct terms {
-    const struct terms *earlier; /* NULL for the first, whose `since` is 0. */
+struct gc_rules {
+    const struct gc_rules *earlier; /* NULL for the first, whose `since` is 0. */
     int64_t since;
     uint32_t versions;
     int64_t ttl_ns;
@@ -14,18 +14,18 @@ struct terms {
     int64_t limited_until; /* From this time on, all versions are kept. */
 };
 
-struct terms terms_first(const struct varve_family *family);
+struct gc_rules gc_rules_first(const struct varve_family *family);
 
 /* May point to `earlier`. If nothing changes, it is a copy of that. */
-struct terms terms_next(const struct terms *earlier, const struct varve_family *family,
-                        int64_t since, bool clears);
+struct gc_rules gc_rules_next(const struct gc_rules *earlier, const struct varve_family *family,
+                              int64_t since, bool clears);
 
-static inline const struct terms *terms_at(const struct terms *latest, int64_t time) {
+static inline const struct gc_rules *gc_rules_at(const struct gc_rules *latest, int64_t time) {
     while (latest->earlier && latest->since > time) latest = latest->earlier;
     return latest;
 }
 
 /* When a ttl or a clearing first hides a put of that birth, or CELL_ALIVE. */
-int64_t terms_expiry(const struct terms *latest, int64_t born);
+int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born);
 
 #endif

@@ -1,7 +1,8 @@
 #include "region/cell/lifespans.h"
 
-void lifespans_init(struct lifespans *l, const struct terms *terms, enum lifespan_input input) {
-    *l = (struct lifespans){.terms = terms, .input = input};
+void lifespans_init(struct lifespans *l, const struct gc_rules *gc_rules,
+                    enum lifespan_input input) {
+    *l = (struct lifespans){.gc_rules = gc_rules, .input = input};
 }
 
 void lifespans_free(struct lifespans *l) {
@@ -57,9 +58,10 @@ static int64_t version_deleted(struct lifespans *l, const struct cell *put) {
 }
 
 static int push_out(struct lifespans *l, struct span *span, vv_error *err) {
-    if (span->born >= l->terms->limited_until) return 0;
+    if (span->born >= l->gc_rules->limited_until) return 0;
     int64_t end = CELL_ALIVE; /* Of the terms at hand. */
-    for (const struct terms *t = l->terms; t && end > span->born; end = t->since, t = t->earlier) {
+    for (const struct gc_rules *t = l->gc_rules; t && end > span->born;
+         end = t->since, t = t->earlier) {
         const struct span part = {VV_MAX(span->born, t->since), VV_MIN(span->died, end)};
         if (coverage_find_crowd(&l->coverage, t->versions, part, &span->died, err) < 0)
             return vv_error_code(err);
@@ -69,7 +71,7 @@ static int push_out(struct lifespans *l, struct span *span, vv_error *err) {
 
 /* What it did to older cells under other terms cannot be told from here. */
 static bool is_beyond_judging(const struct lifespans *l, const struct cell *cell) {
-    return l->input == LIFESPANS_NEWER_PART && cell->born < l->terms->since;
+    return l->input == LIFESPANS_NEWER_PART && cell->born < l->gc_rules->since;
 }
 
 static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, vv_error *err) {
@@ -78,7 +80,7 @@ static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, v
     if (is_beyond_judging(l, put)) return 0;
 
     const int64_t deleted = version_deleted(l, put);
-    const int64_t expired = terms_expiry(l->terms, put->born);
+    const int64_t expired = gc_rules_expiry(l->gc_rules, put->born);
     struct span span = {put->born, VV_MIN(*died, VV_MIN(deleted, expired))};
     if (l->has_put && l->last_put.version == put->version)
         span.died = VV_MIN(span.died, l->last_put.born);
@@ -103,7 +105,7 @@ static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *
 
 int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err) {
     /* Whether a put was ever visible depends on older cells that expire meanwhile. */
-    if (l->input == LIFESPANS_NEWER_PART && l->terms->ttl_ns != 0) {
+    if (l->input == LIFESPANS_NEWER_PART && l->gc_rules->ttl_ns != 0) {
         *died = CELL_ALIVE;
         return 0;
     }

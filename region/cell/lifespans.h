@@ -19,7 +19,7 @@ struct version_delete {
 };
 
 struct lifespans { /* Private, but here so that a reader can embed it. */
-    const struct terms *terms;
+    const struct gc_rules *gc_rules;
     enum lifespan_input input;
     struct buf key; /* The row, then the qualifier of the column if there is one. */
     size_t row_len;
@@ -34,7 +34,8 @@ struct lifespans { /* Private, but here so that a reader can embed it. */
     struct coverage coverage;
 };
 
-void lifespans_init(struct lifespans *l, const struct terms *terms, enum lifespan_input input);
+void lifespans_init(struct lifespans *l, const struct gc_rules *gc_rules,
+                    enum lifespan_input input);
 void lifespans_free(struct lifespans *l);
 
 /* Sets *died for each cell, given in order. A caller may leave out rows, columns and the end of a

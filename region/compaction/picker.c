@@ -11,8 +11,8 @@ enum {
     MIN_TOMBSTONES = 256,
     CELLS_PER_TOMBSTONE = 4,
     MIN_WASTED = 100000,
-    WASTED_PER_CELL = 4, /* Rewriting a cell costs about as much as passing it this often. */
-    URGENCY_TIDY = 1,    /* All others are higher, and rise with the number of live runs. */
+    WASTED_PER_CELL = 4,  /* Rewriting a cell costs about as much as passing it this often. */
+    URGENCY_CLEAN_UP = 1, /* All others are higher, and rise with the number of live runs. */
 };
 
 /* The newest window in which each run is at most twice the size of the largest newer one. */
@@ -89,17 +89,17 @@ static bool has_cells_before(const struct store *s, int64_t time) {
 }
 
 struct compaction_choice policy_choose(const struct store *s, uint64_t wasted, int64_t cleared) {
-    const uint32_t urgency = URGENCY_TIDY + 1 + (uint32_t)s->live.len;
+    const uint32_t urgency = URGENCY_CLEAN_UP + 1 + (uint32_t)s->live.len;
     struct run_window window = {.count = s->live.len};
     if (policy_is_wasteful(s, wasted)) return (struct compaction_choice){window, urgency, true};
     if (!has_many_tombstones(s) && !has_cells_before(s, cleared))
         window = find_tier(&s->live, MIN_LIVE_WIDTH, MAX_LIVE_RUNS);
     if (window.count > 0) return (struct compaction_choice){window, urgency, false};
     window = find_abandoned(&s->live);
-    if (window.count > 0) return (struct compaction_choice){window, URGENCY_TIDY, false};
+    if (window.count > 0) return (struct compaction_choice){window, URGENCY_CLEAN_UP, false};
 
     window = find_tier(&s->history, MIN_HISTORY_WIDTH, MAX_HISTORY_RUNS);
     if (window.count == 0) window = find_abandoned(&s->history);
     window.in_history = true;
-    return (struct compaction_choice){window, window.count > 0 ? URGENCY_TIDY : 0, false};
+    return (struct compaction_choice){window, window.count > 0 ? URGENCY_CLEAN_UP : 0, false};
 }

@@ -56,7 +56,7 @@ int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritt
     if (!source) return vv_fail_memory(err);
     struct sorter s = {.job = job};
     struct rewritten files = {0};
-    lifespans_init(&s.lifespans, job->terms, job->input);
+    lifespans_init(&s.lifespans, job->gc_rules, job->input);
     const bool done = open_writer(job, false, &s.live, err) == 0 &&
                       open_writer(job, true, &s.history, err) == 0 &&
                       place_all(&s, source, err) == 0 &&

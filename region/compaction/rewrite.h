@@ -13,7 +13,7 @@
 struct rewrite {
     const struct shelf *shelf;
     const struct varve_family *family;
-    const struct terms *terms;
+    const struct gc_rules *gc_rules;
     /* With is_history the source is history already, and is only thinned. */
     struct sorted_origin origin;
     /* Unless 0, the source is all of that history and the live cells too, none of which had died

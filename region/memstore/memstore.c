@@ -39,7 +39,8 @@ static vv_slice value_of(const struct entry *e) {
     return slice_of(e->value, e->value_len);
 }
 
-static bool supersedes(const struct terms *terms, const struct cell *cell, const struct entry *e) {
+static bool supersedes(const struct gc_rules *gc_rules, const struct cell *cell,
+                       const struct entry *e) {
     switch (cell->kind) {
     case CELL_DELETE_RANGE:
         return slice_end_within(value_of(e), cell->value);
@@ -51,9 +52,9 @@ static bool supersedes(const struct terms *terms, const struct cell *cell, const
     case CELL_BLOB:
         break;
     }
-    if (e->kind < CELL_VALUE || e->is_void || terms->ttl_ns != 0) return false;
-    if (e->born < terms->since) return false; /* Under a lower limit, likewise. */
-    return terms->versions == 1 ? e->version <= cell->version : e->version == cell->version;
+    if (e->kind < CELL_VALUE || e->is_void || gc_rules->ttl_ns != 0) return false;
+    if (e->born < gc_rules->since) return false; /* Under a lower limit, likewise. */
+    return gc_rules->versions == 1 ? e->version <= cell->version : e->version == cell->version;
 }
 
 /* A tombstone hides only what was committed before it, so it must cancel its own batch's puts. */
@@ -92,7 +93,7 @@ static const struct entry *newest_as_of(const struct entry *e, int64_t time) {
     return e;
 }
 
-int memstore_add(struct memstore *m, const struct cell *cell, const struct terms *terms,
+int memstore_add(struct memstore *m, const struct cell *cell, const struct gc_rules *gc_rules,
                  vv_error *err) {
     const struct position at = position_of_cell(cell);
     struct skip_node *const node = skiplist_ensure(&m->positions, &at);
@@ -107,7 +108,8 @@ int memstore_add(struct memstore *m, const struct cell *cell, const struct terms
         void_puts(node, cell);
 
     e->older = e->relevant = newest_at(node);
-    while (e->relevant && supersedes(terms, cell, e->relevant)) e->relevant = e->relevant->relevant;
+    while (e->relevant && supersedes(gc_rules, cell, e->relevant))
+        e->relevant = e->relevant->relevant;
     set_jump(e);
     e->born = cell->born;
     e->version = cell->version;

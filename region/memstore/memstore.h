@@ -14,7 +14,7 @@ struct memstore *memstore_new(struct arena *arena);
 
 /* Copies the cell. Cells come in order of commit; of those with one time, the later wins. The
  * terms are those of its time. */
-int memstore_add(struct memstore *m, const struct cell *cell, const struct terms *terms,
+int memstore_add(struct memstore *m, const struct cell *cell, const struct gc_rules *gc_rules,
                  vv_error *err);
 
 /* False if it surely has nothing there, or is NULL. */

@@ -20,8 +20,8 @@ struct checker {
     vv_error flaw;
 };
 
-const struct scars *check_known_losses(struct region_set *set) {
-    return &set->scars;
+const struct loss_records *check_known_losses(struct region_set *set) {
+    return &set->loss_records;
 }
 
 int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_optional,
@@ -136,7 +136,7 @@ static int check_small_objects(const struct checker *c) {
         bool is_optional;
     } objects[] = {{OBJECT_ROOT, 0, false},           {OBJECT_LOG_LIST, 0, false},
                    {OBJECT_RULES, RULES_MAIN, false}, {OBJECT_RULES, RULES_SPARE, false},
-                   {OBJECT_ERASURES, 0, true},        {OBJECT_SCARS, 0, true}};
+                   {OBJECT_ERASURES, 0, true},        {OBJECT_LOSS_RECORDS, 0, true}};
     int status = 0;
     for (size_t i = 0; status == 0 && i < VV_COUNT(objects); i++)
         status = check_object(c->set->env, objects[i].kind, objects[i].id, objects[i].is_optional,

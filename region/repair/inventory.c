@@ -9,7 +9,7 @@ enum {
 };
 
 struct taking {
-    struct mending *mending;
+    struct repair_state *repair;
     struct inventory *inventory;
     struct buf summary;
     object_ids ids;
@@ -17,9 +17,10 @@ struct taking {
 
 void inventory_free(struct inventory *inventory) {
     for (size_t i = 0; i < inventory->regions.len; i++) region_release(inventory->regions.at[i]);
-    for (size_t i = 0; i < inventory->editions.len; i++) editions_free(inventory->editions.at[i]);
+    for (size_t i = 0; i < inventory->schema_versions.len; i++)
+        schema_versions_free(inventory->schema_versions.at[i]);
     VEC_FREE(&inventory->regions);
-    VEC_FREE(&inventory->editions);
+    VEC_FREE(&inventory->schema_versions);
     VEC_FREE(&inventory->files);
     boundaries_free(&inventory->boundaries);
     manifest_loader_free(&inventory->loader);
@@ -32,21 +33,22 @@ struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t 
                    object_compare_ids);
 }
 
-/* Takes the editions over, which may be NULL. Those that reach furthest are the ones that stay. */
-static int note_table(struct inventory *inventory, uint32_t table, struct edition *latest,
+/* Takes the schema versions over, which may be NULL. Those that reach furthest are the ones that
+ * stay. */
+static int note_table(struct inventory *inventory, uint32_t table, struct schema_version *latest,
                       int64_t through, vv_error *err) {
     int status = table < MAX_TABLES ? 0 : vv_fail(err, -EBADMSG, "there is no table %u", table);
-    while (status == 0 && inventory->editions.len <= table)
-        if (!VEC_PUSH(&inventory->editions, NULL)) status = vv_fail_memory(err);
+    while (status == 0 && inventory->schema_versions.len <= table)
+        if (!VEC_PUSH(&inventory->schema_versions, NULL)) status = vv_fail_memory(err);
     if (status == 0 && latest) {
-        struct edition *const known = inventory->editions.at[table];
+        struct schema_version *const known = inventory->schema_versions.at[table];
         inventory->latest = VV_MAX(inventory->latest, latest->since);
         if (!known || known->since < latest->since) {
-            inventory->editions.at[table] = latest;
+            inventory->schema_versions.at[table] = latest;
             latest = known;
         }
     }
-    editions_free(latest);
+    schema_versions_free(latest);
     inventory->latest = VV_MAX(inventory->latest, through);
     if (table != CATALOG_TABLE)
         inventory->latest_commit = VV_MAX(inventory->latest_commit, through);
@@ -56,33 +58,33 @@ static int note_table(struct inventory *inventory, uint32_t table, struct editio
 static int take_manifest(struct taking *t, uint64_t id, vv_error *err) {
     struct inventory *const inventory = t->inventory;
     struct region *r = NULL;
-    struct edition *latest = NULL;
+    struct schema_version *latest = NULL;
     vv_error flaw;
     const int status = manifest_load(&inventory->loader, id, &r, &latest, &flaw);
     if (is_damage(status)) {
-        if (mending_set_aside(t->mending, OBJECT_MANIFEST, id, err) < 0) return vv_error_code(err);
-        return mending_note(t->mending, OBJECT_MANIFEST, id, NULL, err, "%s", flaw.msg);
+        if (repair_set_aside(t->repair, OBJECT_MANIFEST, id, err) < 0) return vv_error_code(err);
+        return repair_note(t->repair, OBJECT_MANIFEST, id, NULL, err, "%s", flaw.msg);
     }
     if (status < 0) return vv_fail_as(err, &flaw);
     if (VEC_PUSH(&inventory->regions, r))
         return note_table(inventory, r->table, latest, r->through, err);
     region_release(r);
-    editions_free(latest);
+    schema_versions_free(latest);
     return vv_fail_memory(err);
 }
 
 static int take_catalog_cell(void *context, const struct cell *cell, vv_error *err) {
     uint32_t table = 0;
-    struct edition *latest = NULL;
+    struct schema_version *latest = NULL;
     if (!catalog_is_schema(cell, &table))
         return boundaries_note(&((struct inventory *)context)->boundaries, cell, err);
-    if (editions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
+    if (schema_versions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
     return note_table(context, table, latest, 0, err);
 }
 
 static int take_file(struct taking *t, uint64_t id, vv_error *err) {
     struct inventory *const inventory = t->inventory;
-    struct env *const env = t->mending->shelf.env;
+    struct env *const env = t->repair->shelf.env;
     struct stocked_file stocked = {id, manifest_loader_find_file(&inventory->loader, id), false};
     if (!stocked.file) {
         struct sorted_summary summary;
@@ -105,13 +107,13 @@ static int take_file(struct taking *t, uint64_t id, vv_error *err) {
 static int take_all(struct taking *t, enum object_kind kind,
                     int (*take)(struct taking *, uint64_t, vv_error *), vv_error *err) {
     t->ids.len = 0;
-    int status = object_list_ids(t->mending->shelf.env, kind, &t->ids, err);
+    int status = object_list_ids(t->repair->shelf.env, kind, &t->ids, err);
     for (size_t i = 0; status == 0 && i < t->ids.len; i++) status = take(t, t->ids.at[i], err);
     return status;
 }
 
-int inventory_take(struct mending *m, struct inventory *out, vv_error *err) {
-    struct taking t = {.mending = m, .inventory = out};
+int inventory_take(struct repair_state *m, struct inventory *out, vv_error *err) {
+    struct taking t = {.repair = m, .inventory = out};
     out->loader.shelf = &m->shelf;
     int status = take_all(&t, OBJECT_MANIFEST, take_manifest, err);
     if (status == 0) status = take_all(&t, OBJECT_SORTED, take_file, err);

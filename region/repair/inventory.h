@@ -14,15 +14,15 @@ struct stocked_file {
 
 struct inventory { /* Start it zeroed. */
     struct manifest_loader loader;
-    VEC(struct region *) regions;   /* From the manifests that are sound. */
-    VEC(struct stocked_file) files; /* Those that exist, by id. */
-    VEC(struct edition *) editions; /* By table; NULL where none was found. */
+    VEC(struct region *) regions;                 /* From the manifests that are sound. */
+    VEC(struct stocked_file) files;               /* Those that exist, by id. */
+    VEC(struct schema_version *) schema_versions; /* By table; NULL where none was found. */
     struct boundaries boundaries;
     int64_t latest; /* Of any time in them. */
     int64_t latest_commit;
 };
 
-int inventory_take(struct mending *m, struct inventory *out, vv_error *err);
+int inventory_take(struct repair_state *m, struct inventory *out, vv_error *err);
 void inventory_free(struct inventory *inventory);
 
 struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id); /* Or NULL. */

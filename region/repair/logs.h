@@ -6,6 +6,7 @@
 
 /* Leaves a sound log, and gives the times of its first and last records, or 0 if it has none.
  * Sorted files hold the commits up to `flushed`. */
-int logs_mend(struct mending *m, int64_t flushed, int64_t *first, int64_t *last, vv_error *err);
+int logs_repair(struct repair_state *m, int64_t flushed, int64_t *first, int64_t *last,
+                vv_error *err);
 
 #endif

@@ -83,8 +83,8 @@ static int mark_used(void *context, const struct run *run) {
     return 0;
 }
 
-int tiling_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed,
-                 vv_error *err) {
+int range_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed,
+                vv_error *err) {
     bool has_gap = false;
     vv_slice row = SLICE_EMPTY;
     do {

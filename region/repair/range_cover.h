@@ -8,7 +8,6 @@
 
 /* Gives an empty table its regions. The log has all commits after `flushed`. Returns whether a
  * manifest was missing. */
-int tiling_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed,
-                 vv_error *err);
+int range_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed, vv_error *err);
 
 #endif

@@ -11,7 +11,7 @@
 #include "region/state.h"
 
 struct rebuild {
-    struct mending *mending;
+    struct repair_state *repair;
     struct root root;
     bool has_root;
     struct inventory inventory;
@@ -19,16 +19,16 @@ struct rebuild {
 };
 
 /* After a load of a small object has failed. */
-static int give_up_on(struct mending *m, enum object_kind kind, uint64_t id, const char *outcome,
-                      vv_error *err) {
+static int give_up_on(struct repair_state *m, enum object_kind kind, uint64_t id,
+                      const char *outcome, vv_error *err) {
     const vv_error flaw = *err;
     if (!is_damage(flaw.code)) return vv_error_code(err);
-    if (mending_set_aside(m, kind, id, err) < 0) return vv_error_code(err);
-    return mending_note(m, kind, id, NULL, err, "%s; %s", flaw.msg, outcome);
+    if (repair_set_aside(m, kind, id, err) < 0) return vv_error_code(err);
+    return repair_note(m, kind, id, NULL, err, "%s; %s", flaw.msg, outcome);
 }
 
 static int load_root(struct rebuild *b, vv_error *err) {
-    struct env *const env = b->mending->shelf.env;
+    struct env *const env = b->repair->shelf.env;
     const int found = root_load(env, &b->root, err);
     b->has_root = found > 0 && b->root.catalog != 0;
     if (b->has_root) return features_allow(&b->root.features, USE_REBUILDING, err);
@@ -46,18 +46,19 @@ static int load_root(struct rebuild *b, vv_error *err) {
     /* Nothing else tells which features the store holds, so it has to be taken for any. */
     b->root = (struct root){0};
     features_add_all(&b->root.features);
-    return give_up_on(b->mending, OBJECT_ROOT, 0, "the other files tell what it did", err);
+    return give_up_on(b->repair, OBJECT_ROOT, 0, "the other files tell what it did", err);
 }
 
-static int drop(struct mending *m, enum object_kind kind, const char *outcome, vv_error *err) {
+static int drop(struct repair_state *m, enum object_kind kind, const char *outcome, vv_error *err) {
     if (give_up_on(m, kind, 0, outcome, err) < 0) return vv_error_code(err);
     return m->is_dry ? 0 : object_try_remove(m->shelf.env, kind, 0, err);
 }
 
-static int mend_lists(struct mending *m, vv_error *err) {
-    if (scars_load(m->shelf.env, &m->scars, err) < 0 &&
-        (drop(m, OBJECT_SCARS, "earlier losses no longer make reads of the past fail", err) < 0 ||
-         scars_add(&m->scars, &UNTRACED_LOSS, err) < 0))
+static int repair_lists(struct repair_state *m, vv_error *err) {
+    if (loss_records_load(m->shelf.env, &m->loss_records, err) < 0 &&
+        (drop(m, OBJECT_LOSS_RECORDS, "earlier losses no longer make reads of the past fail", err) <
+             0 ||
+         loss_records_add(&m->loss_records, &UNTRACED_LOSS, err) < 0))
         return vv_error_code(err);
     struct erasures *erasures = NULL;
     if (erasures_load(m->shelf.env, &erasures, err) < 0)
@@ -68,8 +69,8 @@ static int mend_lists(struct mending *m, vv_error *err) {
 
 /* With both copies gone, some past times may have been thinned, and nothing tells which. So that no
  * more goes, all is kept; and the user is told. */
-static int mend_rules(struct rebuild *b, vv_error *err) {
-    struct mending *const m = b->mending;
+static int repair_rules(struct rebuild *b, vv_error *err) {
+    struct repair_state *const m = b->repair;
     struct rules *rules = NULL;
     /* Until a rewind has finished, the manifests of both clocks lie side by side. */
     if (rules_install_staged(m->shelf.env, b->root.catalog, false, err) == -ENODATA)
@@ -106,33 +107,34 @@ static int make_up_schema(uint32_t table, struct varve_schema **out, vv_error *e
 
 /* Returns whether a manifest of the table was missing. */
 static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
-    struct edition *const found = b->inventory.editions.at[id];
-    b->inventory.editions.at[id] = NULL;
+    struct schema_version *const found = b->inventory.schema_versions.at[id];
+    b->inventory.schema_versions.at[id] = NULL;
     struct amendment made_up = {0};
     if (!found && make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
-    struct varve_table *const t = table_new(NULL, id, found ? found : edition_new(NULL, &made_up));
+    struct varve_table *const t =
+        table_new(NULL, id, found ? found : schema_version_new(NULL, &made_up));
     if (!t || !VEC_PUSH(&b->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);
     }
-    const int has_gap = tiling_cover(&b->inventory, t, b->root.flushed, err);
+    const int has_gap = range_cover(&b->inventory, t, b->root.flushed, err);
     if (has_gap > 0 &&
-        mending_note(b->mending, OBJECT_ROOT, 0, NULL, err,
-                     "table '%s' lacks a manifest; it is made from the sorted files that are left",
-                     t->schema->name) < 0)
+        repair_note(b->repair, OBJECT_ROOT, 0, NULL, err,
+                    "table '%s' lacks a manifest; it is made from the sorted files that are left",
+                    t->schema->name) < 0)
         return vv_error_code(err);
     return has_gap;
 }
 
-static int mend_tables(struct rebuild *b, vv_error *err) {
+static int repair_tables(struct rebuild *b, vv_error *err) {
     bool has_guessed = false;
-    for (uint32_t id = CATALOG_TABLE + 1; id < b->inventory.editions.len; id++) {
+    for (uint32_t id = CATALOG_TABLE + 1; id < b->inventory.schema_versions.len; id++) {
         const int has_gap = cover_table(b, id, err);
-        if (has_gap < 0 || salvage_table(b->mending, b->tables.at[id - 1], err) < 0)
+        if (has_gap < 0 || salvage_table(b->repair, b->tables.at[id - 1], err) < 0)
             return vv_error_code(err);
         has_guessed |= has_gap;
     }
-    if (has_guessed && scars_add(&b->mending->scars, &UNTRACED_LOSS, err) < 0)
+    if (has_guessed && loss_records_add(&b->repair->loss_records, &UNTRACED_LOSS, err) < 0)
         return vv_error_code(err);
     /* The next open removes the files that no manifest lists. */
     for (size_t i = 0; has_guessed && i < b->inventory.files.len; i++) {
@@ -140,51 +142,51 @@ static int mend_tables(struct rebuild *b, vv_error *err) {
         const bool is_catalog =
             stocked->file && sorted_file_summary(stocked->file)->origin.table == CATALOG_TABLE;
         if (!stocked->is_used && !is_catalog &&
-            mending_set_aside(b->mending, OBJECT_SORTED, stocked->id, err) < 0)
+            repair_set_aside(b->repair, OBJECT_SORTED, stocked->id, err) < 0)
             return vv_error_code(err);
         if (!stocked->file &&
-            mending_note(b->mending, OBJECT_SORTED, stocked->id, NULL, err,
-                         "its end is damaged, so nothing tells what it held; it is left out") < 0)
+            repair_note(b->repair, OBJECT_SORTED, stocked->id, NULL, err,
+                        "its end is damaged, so nothing tells what it held; it is left out") < 0)
             return vv_error_code(err);
     }
     return 0;
 }
 
 static int settle_times(struct rebuild *b, vv_error *err) {
-    struct mending *const m = b->mending;
+    struct repair_state *const m = b->repair;
     int64_t first_logged = 0;
     int64_t last_logged = 0;
-    m->time = VV_MAX(b->inventory.latest, b->root.clock.floor) + 1;
-    if (logs_mend(m, b->root.flushed, &first_logged, &last_logged, err) < 0 ||
-        mend_rules(b, err) < 0)
+    m->time = VV_MAX(b->inventory.latest, b->root.clock.lower_bound) + 1;
+    if (logs_repair(m, b->root.flushed, &first_logged, &last_logged, err) < 0 ||
+        repair_rules(b, err) < 0)
         return vv_error_code(err);
     m->time = VV_MAX(m->time, last_logged + 1);
     if (!b->has_root) {
         const int64_t in_files = VV_MAX(b->inventory.latest_commit, b->root.created);
         b->root.flushed = first_logged ? VV_MIN(in_files, first_logged - 1) : in_files;
     }
-    b->root.clock.floor = m->time;
+    b->root.clock.lower_bound = m->time;
     return 0;
 }
 
 static int rebuild(struct rebuild *b, vv_error *err) {
-    struct mending *const m = b->mending;
-    if (load_root(b, err) < 0 || mend_lists(m, err) < 0 ||
+    struct repair_state *const m = b->repair;
+    if (load_root(b, err) < 0 || repair_lists(m, err) < 0 ||
         inventory_take(m, &b->inventory, err) < 0 || settle_times(b, err) < 0 ||
-        mend_tables(b, err) < 0)
+        repair_tables(b, err) < 0)
         return vv_error_code(err);
     if (m->is_dry) return 0;
     /* It would mount as a new store, and its next collection would remove the packs too. */
     if (b->tables.len == 0)
         return vv_fail(err, -ENODATA, "no table is left of it; copy a replica to a new directory");
-    if (root_save_losses(m->shelf.env, &b->root, &m->scars, err) < 0 ||
+    if (root_save_losses(m->shelf.env, &b->root, &m->loss_records, err) < 0 ||
         catalog_write(&m->shelf, b->tables.at, b->tables.len, m->time, &b->root.catalog, err) < 0)
         return vv_error_code(err);
     return root_save(m->shelf.env, &b->root, err);
 }
 
-int rebuild_store(struct mending *m, vv_error *err) {
-    struct rebuild b = {.mending = m};
+int rebuild_store(struct repair_state *m, vv_error *err) {
+    struct rebuild b = {.repair = m};
     const int status = rebuild(&b, err);
     for (size_t i = 0; i < b.tables.len; i++) table_free(b.tables.at[i]);
     VEC_FREE(&b.tables);

@@ -5,7 +5,7 @@
 #include "region/repair/repair_state.h"
 
 /* Mends the log and the sorted files, and writes new manifests, a new catalog and a new root. What
- * it replaces is set aside, and it can be interrupted and run again. Fills m->scars. */
-int rebuild_store(struct mending *m, vv_error *err);
+ * it replaces is set aside, and it can be interrupted and run again. Fills m->loss records. */
+int rebuild_store(struct repair_state *m, vv_error *err);
 
 #endif

@@ -6,19 +6,19 @@
 
 #include "base/env/copy_object.h"
 
-int mending_note(struct mending *m, enum object_kind kind, uint64_t id, const struct loss *loss,
-                 vv_error *err, const char *format, ...) {
+int repair_note(struct repair_state *m, enum object_kind kind, uint64_t id, const struct loss *loss,
+                vv_error *err, const char *format, ...) {
     char message[2 * sizeof err->msg];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (loss && scars_add(&m->scars, loss, err) < 0) return vv_error_code(err);
+    if (loss && loss_records_add(&m->loss_records, loss, err) < 0) return vv_error_code(err);
     const struct object_name name = object_name(kind, id);
     return report(&m->reporter, name.text, message, loss, err);
 }
 
-int mending_set_aside(struct mending *m, enum object_kind kind, uint64_t id, vv_error *err) {
+int repair_set_aside(struct repair_state *m, enum object_kind kind, uint64_t id, vv_error *err) {
     if (m->is_dry) return 0;
     struct env *const env = m->shelf.env;
     const struct object_name name = object_name(kind, id);

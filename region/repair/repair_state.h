@@ -7,21 +7,21 @@
 
 #define ASIDE_PREFIX "aside."
 
-struct mending {
+struct repair_state {
     struct shelf shelf; /* The store's. */
     struct env *donor;  /* A replica's, with the same key. May be NULL. */
     bool is_dry;        /* Only report. */
     struct reporter reporter;
     int64_t time; /* Later than anything stored, once the inventory is taken. */
-    struct scars scars;
+    struct loss_records loss_records;
 };
 
 /* Reports a finding, and remembers its loss, which may be NULL. */
-int mending_note(struct mending *m, enum object_kind kind, uint64_t id, const struct loss *loss,
-                 vv_error *err, const char *format, ...) VV_PRINTF(6, 7);
+int repair_note(struct repair_state *m, enum object_kind kind, uint64_t id, const struct loss *loss,
+                vv_error *err, const char *format, ...) VV_PRINTF(6, 7);
 
 /* Keeps a copy of an object under a name that the store ignores. A missing one is no error. */
-int mending_set_aside(struct mending *m, enum object_kind kind, uint64_t id, vv_error *err);
+int repair_set_aside(struct repair_state *m, enum object_kind kind, uint64_t id, vv_error *err);
 
 /* Narrows a loss in a shared file to one region's rows. Returns whether any are left. */
 bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);

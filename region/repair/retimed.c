@@ -9,7 +9,7 @@ struct retimed {
     const struct retiming *how;
     const struct region *region;
     enum retimed_part part;
-    const struct terms *terms;
+    const struct gc_rules *gc_rules;
     int64_t unit_ns;
     bool rows_are_times;
     bool values_are_times;
@@ -31,7 +31,7 @@ bool retimed_rows_move(const struct varve_table *t) {
 
 /* Returns whether the cell is a put that was ever visible, and then has set its death. */
 static int settle_death(struct retimed *r, struct cell *cell, vv_error *err) {
-    const int64_t expiry = terms_expiry(r->terms, cell->born);
+    const int64_t expiry = gc_rules_expiry(r->gc_rules, cell->born);
     int64_t died = CELL_ALIVE;
     int64_t deleted = CELL_ALIVE;
     if (lifespans_next(&r->as_it_was, cell, &died, err) < 0) return vv_error_code(err);
@@ -45,10 +45,11 @@ static int settle_death(struct retimed *r, struct cell *cell, vv_error *err) {
 
 /* Whether its ttl has ended it, though by the true time that has not run out. */
 static bool is_left_expired(const struct retimed *r, const struct cell *cell) {
-    if (cell->died == CELL_ALIVE || cell->died != terms_expiry(r->terms, cell->born)) return false;
-    const struct terms *const terms = terms_at(r->terms, cell->died);
-    return terms->cleared != cell->died &&
-           terms->ttl_ns > r->how->true_now - time_map_apply(&r->how->map, cell->born);
+    if (cell->died == CELL_ALIVE || cell->died != gc_rules_expiry(r->gc_rules, cell->born))
+        return false;
+    const struct gc_rules *const gc_rules = gc_rules_at(r->gc_rules, cell->died);
+    return gc_rules->cleared != cell->died &&
+           gc_rules->ttl_ns > r->how->true_now - time_map_apply(&r->how->map, cell->born);
 }
 
 /* An automatic version; or one that a program took from the store's clock a moment before its
@@ -127,7 +128,7 @@ static void retimed_close(struct iter *it) {
 struct iter *retimed_iter(const struct retiming *how, const struct varve_table *t,
                           const struct region *region, uint32_t family, enum retimed_part part) {
     static const struct iter_ops ops = {retimed_seek, retimed_next, retimed_close, NULL};
-    static const struct terms unlimited = {.versions = VARVE_ALL_VERSIONS};
+    static const struct gc_rules unlimited = {.versions = VARVE_ALL_VERSIONS};
     struct retimed *const r = malloc(sizeof *r);
     if (!r) return NULL;
     *r = (struct retimed){
@@ -135,13 +136,13 @@ struct iter *retimed_iter(const struct retiming *how, const struct varve_table *
         .how = how,
         .region = region,
         .part = part,
-        .terms = &t->edition->terms[family],
+        .gc_rules = &t->schema_version->gc_rules[family],
         .unit_ns = version_unit_ns(t->schema->families[family].version_unit),
         .rows_are_times = retimed_rows_move(t),
         .values_are_times = strcmp(t->schema->name, SNAPSHOTS_TABLE) == 0,
         .scope = scope_of_all(region->end_row),
     };
-    lifespans_init(&r->as_it_was, r->terms, LIFESPANS_WHOLE);
+    lifespans_init(&r->as_it_was, r->gc_rules, LIFESPANS_WHOLE);
     lifespans_init(&r->by_deletes, &unlimited, LIFESPANS_WHOLE);
     const struct store *const files = &region->stores[family];
     r->source = merge_new(store_file_count(files, &r->scope));

@@ -48,7 +48,8 @@ static int survey_family(const struct survey *s, const struct varve_table *t,
 static int survey_region(void *context, struct varve_table *t, struct region *r) {
     const struct survey *const s = context;
     if (t->id == CATALOG_TABLE) return 0;
-    for (const struct edition *e = t->edition; e && r->from_row.len == 0; e = e->earlier)
+    for (const struct schema_version *e = t->schema_version; e && r->from_row.len == 0;
+         e = e->earlier)
         timeline_add(s->timeline, e->since);
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < r->family_count; i++)
@@ -57,7 +58,7 @@ static int survey_region(void *context, struct varve_table *t, struct region *r)
 }
 
 static int choose_map(struct rewind *w, vv_error *err) {
-    struct survey s = {timeline_new(w->set->created, w->clock.floor), err};
+    struct survey s = {timeline_new(w->set->created, w->clock.lower_bound), err};
     if (!s.timeline) return vv_fail_memory(err);
     timeline_add(s.timeline, w->set->last_commit); /* It may have left no cell. */
     const int status = set_visit_regions(w->set, survey_region, &s);
@@ -76,18 +77,19 @@ static int note_changed_second(void *context, int64_t second, vv_error *err) {
 
 /* ---- Tables ---- */
 
-static int map_editions(const struct rewind *w, const struct edition *latest, struct edition **out,
-                        vv_error *err) {
-    VEC(const struct edition *) all = {0};
+static int map_schema_versions(const struct rewind *w, const struct schema_version *latest,
+                               struct schema_version **out, vv_error *err) {
+    VEC(const struct schema_version *) all = {0};
     int status = 0;
-    for (const struct edition *e = latest; status == 0 && e; e = e->earlier)
+    for (const struct schema_version *e = latest; status == 0 && e; e = e->earlier)
         if (!VEC_PUSH(&all, e)) status = vv_fail_memory(err);
     while (status == 0 && all.len > 0) {
-        const struct edition *const e = all.at[--all.len];
+        const struct schema_version *const e = all.at[--all.len];
         struct amendment a = {mapped(w, e->since), NULL, e->cleared, e->is_drop};
-        if (edition_has_own_schema(e) && (status = schema_new(e->schema, &a.schema, err)) < 0)
+        if (schema_version_has_own_schema(e) &&
+            (status = schema_new(e->schema, &a.schema, err)) < 0)
             break;
-        struct edition *const next = edition_new(*out, &a);
+        struct schema_version *const next = schema_version_new(*out, &a);
         if (next)
             *out = next;
         else
@@ -119,7 +121,7 @@ static int rewrite_family(const struct rewind *w, struct region_span old,
     const struct rewrite job = {
         .shelf = &w->shelf,
         .family = settings,
-        .terms = &t->edition->terms[family],
+        .gc_rules = &t->schema_version->gc_rules[family],
         .origin = {t->id, family, settings->version_unit, .through = r->through},
         .input = LIFESPANS_WHOLE,
         .readable = t->schema->no_history ? NULL : &rules_for(w->rules, t->id)->readable,
@@ -157,12 +159,12 @@ static int add_region(const struct rewind *w, struct region_span old, struct var
 }
 
 static int add_table(struct rewind *w, const struct varve_table *old, vv_error *err) {
-    struct edition *editions = NULL;
-    if (map_editions(w, old->edition, &editions, err) < 0) {
-        editions_free(editions);
+    struct schema_version *schema_versions = NULL;
+    if (map_schema_versions(w, old->schema_version, &schema_versions, err) < 0) {
+        schema_versions_free(schema_versions);
         return vv_error_code(err);
     }
-    struct varve_table *const t = table_new(NULL, old->id, editions);
+    struct varve_table *const t = table_new(NULL, old->id, schema_versions);
     if (!t || !VEC_PUSH(&w->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);
@@ -185,7 +187,7 @@ static int map_rules(struct rewind *w, vv_error *err) {
         for (size_t j = 0; j < r->kept.len; j++) r->kept.at[j] = mapped(w, r->kept.at[j]);
         while (r->kept.len > 0 && r->kept.at[r->kept.len - 1] >= r->horizon) r->kept.len--;
     }
-    rules_tidy(w->rules);
+    rules_clean_up(w->rules);
     return 0;
 }
 
@@ -214,7 +216,7 @@ static void map_lost_blocks(const struct rewind *w, const struct loss *loss, str
     }
 }
 
-static int add_mapped_loss(const struct rewind *w, struct loss loss, struct scars *to,
+static int add_mapped_loss(const struct rewind *w, struct loss loss, struct loss_records *to,
                            vv_error *err) {
     struct buf blocks = {0};
     map_lost_blocks(w, &loss, &blocks);
@@ -222,35 +224,38 @@ static int add_mapped_loss(const struct rewind *w, struct loss loss, struct scar
     loss.from = mapped(w, loss.from);
     loss.newest = mapped(w, loss.newest);
     loss.until = time_map_apply_to_end(&w->how.map, loss.until);
-    const int status = buf_check(&blocks, err) < 0 ? vv_error_code(err) : scars_add(to, &loss, err);
+    const int status =
+        buf_check(&blocks, err) < 0 ? vv_error_code(err) : loss_records_add(to, &loss, err);
     buf_free(&blocks);
     return status;
 }
 
 /* With `keeps_old`, each loss is listed under its old times too, which suits either root. */
 static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
-    const struct scars *const old = &w->set->scars;
+    const struct loss_records *const old = &w->set->loss_records;
     if (old->losses.len == 0) return 0;
-    struct scars next = {0};
+    struct loss_records next = {0};
     int status = 0;
     for (size_t i = 0; status == 0 && i < old->losses.len; i++) {
         const struct loss *const loss = &old->losses.at[i];
         const bool moves = VV_MAX(loss->newest, loss->until) >= first_moved(&w->how.map);
-        if (!moves || (keeps_old && loss->kind != LOSS_BLOB)) status = scars_add(&next, loss, err);
+        if (!moves || (keeps_old && loss->kind != LOSS_BLOB))
+            status = loss_records_add(&next, loss, err);
         if (moves && status == 0) status = add_mapped_loss(w, *loss, &next, err);
     }
-    if (status == 0) status = scars_save(w->shelf.env, &next, err);
-    scars_free(&next);
+    if (status == 0) status = loss_records_save(w->shelf.env, &next, err);
+    loss_records_free(&next);
     return status;
 }
 
 static struct clock_state map_clock(const struct rewind *w) {
-    struct clock_state clock = {.floor = mapped(w, w->clock.floor), .sighting = w->clock.sighting};
-    clock.sighting.time = clock.floor;
-    for (const struct leap *l = w->clock.leaps; l < w->clock.leaps + w->clock.leap_count; l++) {
+    struct clock_state clock = {.lower_bound = mapped(w, w->clock.lower_bound),
+                                .sighting = w->clock.sighting};
+    clock.sighting.time = clock.lower_bound;
+    for (const struct jump *l = w->clock.jumps; l < w->clock.jumps + w->clock.jump_count; l++) {
         const int64_t end = mapped(w, l->end);
         const int64_t length = end - mapped(w, l->end - l->length);
-        if (length > 0) clock.leaps[clock.leap_count++] = (struct leap){end, length};
+        if (length > 0) clock.jumps[clock.jump_count++] = (struct jump){end, length};
     }
     return clock;
 }
@@ -265,7 +270,7 @@ static int commit(struct rewind *w, vv_error *err) {
     root.clock = map_clock(w);
     /* A varve that does not install the staged rules would thin the new times by the old ones. */
     features_add(&root.features, FEATURE_UNFINISHED_REWIND);
-    if (catalog_write(&w->shelf, w->tables.at, w->tables.len, root.clock.floor, &root.catalog,
+    if (catalog_write(&w->shelf, w->tables.at, w->tables.len, root.clock.lower_bound, &root.catalog,
                       err) < 0 ||
         rules_stage(env, w->rules, root.catalog, err) < 0 || save_losses(w, true, err) < 0 ||
         root_save(env, &root, err) < 0)
@@ -277,7 +282,7 @@ static int check_ready(struct region_set *set, vv_error *err) {
     if (wal_bytes(set->wal) > 0)
         return vv_fail(err, -ENOSPC, "its log could not be flushed; free space on its disk");
     if (set->erasures) return vv_fail(err, -EBUSY, "a purge has not finished; run 'varve gc'");
-    if (scars_are_pending(&set->scars))
+    if (loss_records_are_pending(&set->loss_records))
         return vv_fail(err, -EBUSY, "a repair has not finished; run 'varve fsck --repair'");
     return features_allow(&set->features, USE_REBUILDING, err);
 }
@@ -304,7 +309,7 @@ int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome 
                            ? rewind_all(&w, err)
                            : vv_fail(err, -ERANGE, "the system's clock has not been set");
     if (status == 0)
-        *out = (struct rewind_outcome){w.clock.floor - mapped(&w, w.clock.floor),
+        *out = (struct rewind_outcome){w.clock.lower_bound - mapped(&w, w.clock.lower_bound),
                                        first_moved(&w.how.map), w.left_expired};
     for (size_t i = 0; i < w.tables.len; i++) table_free(w.tables.at[i]);
     VEC_FREE(&w.tables);

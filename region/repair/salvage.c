@@ -6,18 +6,18 @@
 struct outcome {
     const struct sorted_file *original;
     struct sorted_file *file; /* Held. NULL if nothing is left of it. */
-    struct scars gaps;        /* In the whole file, of which regions may need only parts. */
+    struct loss_records gaps; /* In the whole file, of which regions may need only parts. */
 };
 
 struct salvage {
-    struct mending *mending;
+    struct repair_state *repair;
     const struct varve_table *table;
     struct region *mended;
     VEC(struct outcome) outcomes; /* Regions share files, which need mending only once. */
     vv_error *err;
 
     const struct sorted_summary *summary; /* Of the file at hand. */
-    struct scars *gaps;
+    struct loss_records *gaps;
     lost_block_list lone; /* Those of its lost blocks whose cell is kept, in order, */
     size_t lone_written;  /* and how many of them the writer has. */
     struct sorted_writer *writer;
@@ -50,18 +50,18 @@ static int write_lone_cells(struct salvage *s, const struct cell *next, vv_error
 
 static int copy_cell(void *context, const struct cell *cell, vv_error *err) {
     struct salvage *s = context;
-    if (s->mending->is_dry) return 0;
+    if (s->repair->is_dry) return 0;
     return write_lone_cells(s, cell, err) < 0 ? vv_error_code(err)
                                               : sorted_writer_add(s->writer, cell, err);
 }
 
 static int note_gap(void *context, const struct loss *loss, vv_error *err) {
     struct salvage *s = context;
-    if (scars_add(s->gaps, loss, err) < 0) return vv_error_code(err);
+    if (loss_records_add(s->gaps, loss, err) < 0) return vv_error_code(err);
     const vv_slice lasting = s->gaps->losses.at[s->gaps->losses.len - 1].blocks;
     struct lost_block block = {0};
     for (struct cursor c = cursor_over(lasting); lost_blocks_next(&c, &block);)
-        if (!s->mending->is_dry && lost_block_keeps_cell(&block, s->table->schema) &&
+        if (!s->repair->is_dry && lost_block_keeps_cell(&block, s->table->schema) &&
             !VEC_PUSH(&s->lone, block))
             return vv_fail_memory(err);
     return 0;
@@ -75,7 +75,7 @@ static int rewrite(struct salvage *s, struct env *source, struct sorted_file **o
     const struct varve_family *family = &s->table->schema->families[s->summary->origin.family];
     vv_error flaw;
     int status =
-        sorted_writer_new(&s->mending->shelf, family, &s->summary->origin, &s->writer, s->err);
+        sorted_writer_new(&s->repair->shelf, family, &s->summary->origin, &s->writer, s->err);
     /* Gaps are told only at the end of a pass, and the cells that are kept must go in order. */
     if (status == 0)
         status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, NULL, note_gap},
@@ -92,8 +92,8 @@ static int rewrite(struct salvage *s, struct env *source, struct sorted_file **o
     return status;
 }
 
-static int mend_file(struct salvage *s, struct sorted_file *file, struct sorted_file **out) {
-    struct mending *const m = s->mending;
+static int repair_file(struct salvage *s, struct sorted_file *file, struct sorted_file **out) {
+    struct repair_state *const m = s->repair;
     s->summary = sorted_file_summary(file);
     const int verdict = judge(m->shelf.env, s, &s->flaw);
     if (verdict == FILE_SOUND) *out = sorted_file_hold(file);
@@ -103,7 +103,7 @@ static int mend_file(struct salvage *s, struct sorted_file *file, struct sorted_
         verdict == FILE_INCOMPLETE && m->donor ? judge(m->donor, s, &ignored) : FILE_INCOMPLETE;
     if (donor_verdict < 0) return donor_verdict;
     const bool borrows = donor_verdict != FILE_INCOMPLETE;
-    if (mending_set_aside(m, OBJECT_SORTED, s->summary->id, s->err) < 0 ||
+    if (repair_set_aside(m, OBJECT_SORTED, s->summary->id, s->err) < 0 ||
         rewrite(s, borrows ? m->donor : m->shelf.env, out) < 0)
         return vv_error_code(s->err);
     const char *outcome = "no cell is lost";
@@ -112,22 +112,22 @@ static int mend_file(struct salvage *s, struct sorted_file *file, struct sorted_
     else if (verdict == FILE_INCOMPLETE)
         outcome = m->donor ? "the replica has no sound copy, so only what can be read is kept"
                            : "what can be read is kept";
-    return mending_note(m, OBJECT_SORTED, s->summary->id, NULL, s->err, "%s; %s", s->flaw.msg,
-                        outcome);
+    return repair_note(m, OBJECT_SORTED, s->summary->id, NULL, s->err, "%s; %s", s->flaw.msg,
+                       outcome);
 }
 
 static int note_losses(const struct salvage *s, const struct outcome *outcome) {
     for (size_t i = 0; i < outcome->gaps.losses.len; i++) {
         struct loss loss = outcome->gaps.losses.at[i];
         if (loss_narrow(&loss, s->mended->from_row, s->mended->end_row) &&
-            mending_note(s->mending, OBJECT_SORTED, sorted_file_summary(outcome->original)->id,
-                         &loss, s->err, "cells are lost") < 0)
+            repair_note(s->repair, OBJECT_SORTED, sorted_file_summary(outcome->original)->id, &loss,
+                        s->err, "cells are lost") < 0)
             return vv_error_code(s->err);
     }
     return 0;
 }
 
-static int mend_run(void *context, const struct run *run) {
+static int repair_run(void *context, const struct run *run) {
     struct salvage *s = context;
     size_t i = 0;
     while (i < s->outcomes.len && s->outcomes.at[i].original != run->file) i++;
@@ -135,7 +135,7 @@ static int mend_run(void *context, const struct run *run) {
         if (!VEC_PUSH(&s->outcomes, (struct outcome){.original = run->file}))
             return vv_fail_memory(s->err);
         s->gaps = &s->outcomes.at[i].gaps;
-        if (mend_file(s, run->file, &s->outcomes.at[i].file) < 0) return vv_error_code(s->err);
+        if (repair_file(s, run->file, &s->outcomes.at[i].file) < 0) return vv_error_code(s->err);
     }
     if (note_losses(s, &s->outcomes.at[i]) < 0) return vv_error_code(s->err);
     struct sorted_file *const file = s->outcomes.at[i].file;
@@ -147,20 +147,20 @@ static int mend_run(void *context, const struct run *run) {
                : vv_fail_memory(s->err);
 }
 
-int salvage_table(struct mending *m, struct varve_table *t, vv_error *err) {
-    struct salvage s = {.mending = m, .table = t, .err = err};
+int salvage_table(struct repair_state *m, struct varve_table *t, vv_error *err) {
+    struct salvage s = {.repair = m, .table = t, .err = err};
     /* The files that `outcomes` knows by address are the inventory's, and outlive the regions. */
     int status = 0;
     for (size_t i = 0; status == 0 && i < t->regions.len; i++) {
         struct region *const old = t->regions.at[i];
         s.mended = region_twin(old, object_new_id(m->shelf.env));
-        status = s.mended ? region_visit_runs(old, mend_run, &s) : vv_fail_memory(err);
+        status = s.mended ? region_visit_runs(old, repair_run, &s) : vv_fail_memory(err);
         t->regions.at[i] = s.mended;
         region_release(old);
     }
     for (size_t i = 0; i < s.outcomes.len; i++) {
         sorted_file_release(s.outcomes.at[i].file);
-        scars_free(&s.outcomes.at[i].gaps);
+        loss_records_free(&s.outcomes.at[i].gaps);
     }
     VEC_FREE(&s.outcomes);
     return status;

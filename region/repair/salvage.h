@@ -6,6 +6,6 @@
 #include "region/table.h"
 
 /* Gives each of the table's regions a new id, and only sound files. */
-int salvage_table(struct mending *m, struct varve_table *t, vv_error *err);
+int salvage_table(struct repair_state *m, struct varve_table *t, vv_error *err);
 
 #endif

@@ -8,7 +8,7 @@
 #include "base/macros.h"
 
 /* A lead of up to this is left to run out by itself. It is measured later than the jump that caused
- * it, and a cluster's members run a little ahead. */
+ * it, and a cluster's nodes run a little ahead. */
 #define REWIND_TOLERANCE_NS (3 * VV_NS_PER_S)
 
 enum {

@@ -24,7 +24,7 @@ static int share_any(struct env *a, struct env *b, enum object_kind kind, vv_err
     return shares;
 }
 
-int kinship_holds(struct env *a, struct env *b, vv_error *err) {
+int lineage_holds(struct env *a, struct env *b, vv_error *err) {
     struct root roots[2];
     vv_error unreadable;
     if (root_load(a, &roots[0], &unreadable) > 0 && root_load(b, &roots[1], &unreadable) > 0 &&
@@ -103,7 +103,7 @@ static int has_forked(struct region_set *set, struct region_set *replica,
 
 /* Merely mounting a replica commits to the store's other tables, such as the list of views. */
 static bool holds_users_data(const struct varve_schema *schema) {
-    return !schema_is_own(schema) || strcmp(schema->name, SNAPSHOTS_TABLE) == 0 ||
+    return !schema_is_system(schema) || strcmp(schema->name, SNAPSHOTS_TABLE) == 0 ||
            strncmp(schema->name, FILESYSTEM_PREFIX, strlen(FILESYSTEM_PREFIX)) == 0;
 }
 
@@ -142,8 +142,8 @@ static int check_unchanged(struct region_set *set, struct region_set *replica,
     return vv_fail(err, -EEXIST, "it has changes that the original has not");
 }
 
-static bool has_loss(const struct scars *s, const struct loss *loss) {
-    if (loss->kind == LOSS_BLOB) return scars_have_blob(s, &loss->blob);
+static bool has_loss(const struct loss_records *s, const struct loss *loss) {
+    if (loss->kind == LOSS_BLOB) return loss_records_have_blob(s, &loss->blob);
     for (size_t i = 0; i < s->losses.len; i++)
         if (s->losses.at[i].kind == loss->kind && s->losses.at[i].until == loss->until) return true;
     return false;
@@ -152,14 +152,14 @@ static bool has_loss(const struct scars *s, const struct loss *loss) {
 /* The replica may be the only place left that has it. */
 static int check_nothing_lost(const struct region_set *set, const struct region_set *replica,
                               vv_error *err) {
-    const struct scars *const s = &set->scars;
+    const struct loss_records *const s = &set->loss_records;
     for (size_t i = 0; i < s->losses.len; i++)
-        if (!has_loss(&replica->scars, &s->losses.at[i]))
+        if (!has_loss(&replica->loss_records, &s->losses.at[i]))
             return vv_fail(err, -EEXIST, "it may have what a repair of the original has given up");
     return 0;
 }
 
-int kinship_check_replaceable(struct region_set *set, struct region_set *replica,
+int lineage_check_replaceable(struct region_set *set, struct region_set *replica,
                               const struct origin *origin, vv_error *err) {
     if (check_unchanged(set, replica, origin, err) < 0) return vv_error_code(err);
     return check_nothing_lost(set, replica, err);

@@ -8,11 +8,11 @@
 /* Returns whether their roots give one time of creation, or they have a sorted file or a pack in
  * common. Neither test is enough alone: files come and go, and a repair that makes a new root can
  * only guess the time. */
-int kinship_holds(struct env *a, struct env *b, vv_error *err);
+int lineage_holds(struct env *a, struct env *b, vv_error *err);
 
 /* -EEXIST if bringing `replica` up to date could lose something: changes that `set` has not, or
  * what a repair of `set` has given up. */
-int kinship_check_replaceable(struct region_set *set, struct region_set *replica,
+int lineage_check_replaceable(struct region_set *set, struct region_set *replica,
                               const struct origin *origin, vv_error *err);
 
 #endif

@@ -69,7 +69,7 @@ static int open_previous(struct replica *r, vv_error *err) {
         return vv_fail(err, -ENOTEMPTY, "it is not a replica of this store, or is damaged");
     if (found <= 0) return found;
     if (features_allow(&root.features, USE_REBUILDING, err) < 0) return vv_error_code(err);
-    const int is_kin = root.created == r->set->created ? 1 : kinship_holds(r->set->env, r->to, err);
+    const int is_kin = root.created == r->set->created ? 1 : lineage_holds(r->set->env, r->to, err);
     if (is_kin < 0) return is_kin;
     if (!is_kin) return vv_fail(err, -ENOTEMPTY, "it is a store, but not a replica of this one");
     if (root.copied == 0 && !overwrites)
@@ -91,7 +91,7 @@ static int open_previous(struct replica *r, vv_error *err) {
     }
     if (reclaim_list_files(r->previous, &r->had_files, err) < 0) return vv_error_code(err);
     if (origin_load(r->to, &r->origin, err) < 0) return vv_error_code(err);
-    return overwrites ? 0 : kinship_check_replaceable(r->set, r->previous, &r->origin, err);
+    return overwrites ? 0 : lineage_check_replaceable(r->set, r->previous, &r->origin, err);
 }
 
 static uint64_t size_in(struct env *env, uint64_t file) {
@@ -120,15 +120,17 @@ static bool have_same_runs(const struct replica *r, const run_list *had, const r
 }
 
 /* The replica's own region that says the same, or NULL. */
-static const struct region *find_equal(const struct replica *r, const struct edition *edition,
+static const struct region *find_equal(const struct replica *r,
+                                       const struct schema_version *schema_version,
                                        const struct region *wanted) {
     const struct varve_table *const t =
         r->previous ? region_set_table(r->previous, wanted->table) : NULL;
     const struct region *const old = t ? table_region_of(t, wanted->from_row) : NULL;
-    bool same =
-        old && t->edition->since == edition->since && old->family_count == wanted->family_count &&
-        old->through == wanted->through && old->has_chosen_start == wanted->has_chosen_start &&
-        slice_equal(old->from_row, wanted->from_row) && slice_equal(old->end_row, wanted->end_row);
+    bool same = old && t->schema_version->since == schema_version->since &&
+                old->family_count == wanted->family_count && old->through == wanted->through &&
+                old->has_chosen_start == wanted->has_chosen_start &&
+                slice_equal(old->from_row, wanted->from_row) &&
+                slice_equal(old->end_row, wanted->end_row);
     for (uint32_t i = 0; same && i < wanted->family_count; i++)
         same = have_same_runs(r, &old->stores[i].live, &wanted->stores[i].live) &&
                have_same_runs(r, &old->stores[i].history, &wanted->stores[i].history);
@@ -136,17 +138,18 @@ static const struct region *find_equal(const struct replica *r, const struct edi
 }
 
 static int take_table(struct replica *r, const struct varve_table *original, vv_error *err) {
-    struct edition *editions = NULL;
-    if (editions_copy(edition_at(original->edition, r->root.flushed), &editions, err) < 0)
+    struct schema_version *schema_versions = NULL;
+    if (schema_versions_copy(schema_version_at(original->schema_version, r->root.flushed),
+                             &schema_versions, err) < 0)
         return vv_error_code(err);
-    struct varve_table *const t = table_new(NULL, original->id, editions);
+    struct varve_table *const t = table_new(NULL, original->id, schema_versions);
     if (!t || !VEC_PUSH(&r->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);
     }
     for (size_t i = 0; i < original->regions.len; i++) {
         const struct region *const region = original->regions.at[i];
-        const struct region *const equal = find_equal(r, editions, region);
+        const struct region *const equal = find_equal(r, schema_versions, region);
         struct region *const twin = region_twin(region, equal ? equal->id : object_new_id(r->to));
         const struct region *const model = equal && r->options->on_disk ? equal : region;
         if (!twin || !region_add_runs(twin, model) || !region_list_files(model, &r->files) ||
@@ -171,7 +174,8 @@ static int take_moment_locked(struct replica *r, vv_error *err) {
     r->root = (struct root){set->created, 0, set->flushed, set->flushed, clock_save(&set->clock),
                             set->features};
     for (size_t id = CATALOG_TABLE + 1; id < set->tables.len; id++) {
-        if (!edition_at(set->tables.at[id]->edition, r->root.flushed)) break; /* Made since. */
+        if (!schema_version_at(set->tables.at[id]->schema_version, r->root.flushed))
+            break; /* Made since. */
         if (take_table(r, set->tables.at[id], err) < 0) return vv_error_code(err);
     }
     VEC_SORT(&r->files, object_compare_ids);
@@ -277,7 +281,9 @@ int replica_copy_files(struct replica *r, vv_error *err) {
 
 static int pass_reference(void *context, const struct varve_blob *blob, vv_error *err) {
     const struct file_walk *w = context;
-    return scars_have_blob(&w->replica->set->scars, blob) ? 0 : w->visit(w->context, blob, err);
+    return loss_records_have_blob(&w->replica->set->loss_records, blob)
+               ? 0
+               : w->visit(w->context, blob, err);
 }
 
 static int pass_references(void *context, const struct run *run) {
@@ -298,10 +304,10 @@ static int save_lists(struct replica *r, vv_error *err) {
     if ((!has_log && wal_create(r->to, err) < 0) || rules_save(r->to, r->rules, err) < 0 ||
         (r->erasures && erasures_save(r->to, r->erasures, err) < 0))
         return vv_error_code(err);
-    if (r->set->scars.losses.len == 0) return 0;
+    if (r->set->loss_records.losses.len == 0) return 0;
     struct root until_commit = {0};
     if (root_load(r->to, &until_commit, err) < 0) return vv_error_code(err);
-    return root_save_losses(r->to, &until_commit, &r->set->scars, err);
+    return root_save_losses(r->to, &until_commit, &r->set->loss_records, err);
 }
 
 static int list_needed(struct replica *r, object_ids *regions, vv_error *err) {
@@ -321,7 +327,7 @@ static int list_needed(struct replica *r, object_ids *regions, vv_error *err) {
     return has_memory ? status : vv_fail_memory(err);
 }
 
-static int tidy(struct replica *r, vv_error *err) {
+static int clean_up(struct replica *r, vv_error *err) {
     object_ids regions = {0};
     int status = list_needed(r, &regions, err);
     if (status == 0) status = object_sweep(r->to, OBJECT_MANIFEST, object_ids_have, &regions, err);
@@ -329,20 +335,21 @@ static int tidy(struct replica *r, vv_error *err) {
     if (status == 0)
         status = object_sweep(r->to, OBJECT_LOG, object_ids_have, &(object_ids){0}, err);
     if (status == 0 && !r->erasures) object_remove(r->to, OBJECT_ERASURES, 0);
-    if (status == 0 && r->set->scars.losses.len == 0) object_remove(r->to, OBJECT_SCARS, 0);
+    if (status == 0 && r->set->loss_records.losses.len == 0)
+        object_remove(r->to, OBJECT_LOSS_RECORDS, 0);
     VEC_FREE(&regions);
     return status;
 }
 
 int replica_commit(struct replica *r, int64_t *time, vv_error *err) {
     const struct shelf shelf = {.env = r->to, .compress_level = r->set->shelf.compress_level};
-    if (catalog_write(&shelf, r->tables.at, r->tables.len, r->root.clock.floor, &r->root.catalog,
-                      err) < 0 ||
+    if (catalog_write(&shelf, r->tables.at, r->tables.len, r->root.clock.lower_bound,
+                      &r->root.catalog, err) < 0 ||
         save_lists(r, err) < 0 || root_save(r->to, &r->root, err) < 0 ||
         origin_settle(r->to, &r->origin, r->settings, err) < 0)
         return vv_error_code(err);
     *time = r->root.flushed;
-    return tidy(r, err);
+    return clean_up(r, err);
 }
 
 void replica_free(struct replica *r) {

@@ -34,7 +34,7 @@ static int note_region(void *context, struct varve_table *t, struct region *r) {
 }
 
 static int save_manifest(void *context, struct varve_table *t, struct region *r) {
-    return manifest_save(t->set->env, r, t->edition, context);
+    return manifest_save(t->set->env, r, t->schema_version, context);
 }
 
 static int remove_unless_needed(void *context, uint64_t id, uint64_t size, vv_error *err) {

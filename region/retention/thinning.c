@@ -160,7 +160,7 @@ static int thin(struct region_set *set, struct time_window sacrificed, const str
         add_instants(set, w.days, old, next->horizon, &next->kept, err) < 0 ||
         add_fine_instants(set, &w, sacrificed.after, old, next, err) < 0)
         return vv_error_code(err);
-    time_list_tidy(&next->kept);
+    time_list_clean_up(&next->kept);
     /* Within a day of the first mark, UTC's midnight can have been kept as an hour just as well. */
     const bool has_hours = policy->hourly_ns - VV_NS_PER_DAY > policy->all_ns;
     w.utc_days_until = first_day_mark(&next->kept) - (has_hours ? VV_NS_PER_DAY : 0);
@@ -177,7 +177,7 @@ static int plan(struct region_set *set, const struct thinning *how, const struct
             return vv_error_code(err);
     for (size_t i = 0; i < how->named->len; i++)
         if (!rules_spare(next, old, how->named->at[i])) return vv_fail_memory(err);
-    rules_tidy(next);
+    rules_clean_up(next);
     return 0;
 }
 

@@ -36,7 +36,7 @@ enum load {
     LOAD_READ,
     LOAD_SCAN,
     LOAD_WRITE,
-    LOAD_UPKEEP,
+    LOAD_MAINTENANCE,
     LOAD_COUNT,
 };
 

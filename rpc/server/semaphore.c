@@ -7,45 +7,45 @@ struct waiter {
     pthread_cond_t admitted;
 };
 
-void gate_init(struct gate *gate, unsigned places) {
-    pthread_mutex_init(&gate->mu, NULL);
-    gate->free_places = places;
-    list_init(&gate->waiting);
+void semaphore_init(struct semaphore *semaphore, unsigned places) {
+    pthread_mutex_init(&semaphore->mu, NULL);
+    semaphore->free_places = places;
+    list_init(&semaphore->waiting);
 }
 
-void gate_destroy(struct gate *gate) {
-    pthread_mutex_destroy(&gate->mu);
+void semaphore_destroy(struct semaphore *semaphore) {
+    pthread_mutex_destroy(&semaphore->mu);
 }
 
-void gate_enter(struct gate *gate) {
-    pthread_mutex_lock(&gate->mu);
-    if (gate->free_places > 0) {
-        gate->free_places--;
+void semaphore_enter(struct semaphore *semaphore) {
+    pthread_mutex_lock(&semaphore->mu);
+    if (semaphore->free_places > 0) {
+        semaphore->free_places--;
     } else {
         struct waiter waiter;
         pthread_cond_init(&waiter.admitted, NULL);
-        list_append(&gate->waiting, &waiter.link);
-        while (!list_empty(&waiter.link)) pthread_cond_wait(&waiter.admitted, &gate->mu);
+        list_append(&semaphore->waiting, &waiter.link);
+        while (!list_empty(&waiter.link)) pthread_cond_wait(&waiter.admitted, &semaphore->mu);
         pthread_cond_destroy(&waiter.admitted);
     }
-    pthread_mutex_unlock(&gate->mu);
+    pthread_mutex_unlock(&semaphore->mu);
 }
 
-void gate_leave(struct gate *gate) {
-    pthread_mutex_lock(&gate->mu);
-    if (list_empty(&gate->waiting)) {
-        gate->free_places++;
+void semaphore_leave(struct semaphore *semaphore) {
+    pthread_mutex_lock(&semaphore->mu);
+    if (list_empty(&semaphore->waiting)) {
+        semaphore->free_places++;
     } else {
-        struct waiter *const first = VV_CONTAINER(gate->waiting.next, struct waiter, link);
+        struct waiter *const first = VV_CONTAINER(semaphore->waiting.next, struct waiter, link);
         list_remove(&first->link);
         pthread_cond_signal(&first->admitted);
     }
-    pthread_mutex_unlock(&gate->mu);
+    pthread_mutex_unlock(&semaphore->mu);
 }
 
-bool gate_has_queue(struct gate *gate) {
-    pthread_mutex_lock(&gate->mu);
-    const bool has_queue = !list_empty(&gate->waiting);
-    pthread_mutex_unlock(&gate->mu);
+bool semaphore_has_queue(struct semaphore *semaphore) {
+    pthread_mutex_lock(&semaphore->mu);
+    const bool has_queue = !list_empty(&semaphore->waiting);
+    pthread_mutex_unlock(&semaphore->mu);
     return has_queue;
 }

@@ -6,17 +6,17 @@
 
 #include "base/list.h"
 
-struct gate {
+struct semaphore {
     pthread_mutex_t mu; /* Guards the rest. */
     unsigned free_places;
     struct link waiting;
 };
 
-void gate_init(struct gate *gate, unsigned places);
-void gate_destroy(struct gate *gate);
+void semaphore_init(struct semaphore *semaphore, unsigned places);
+void semaphore_destroy(struct semaphore *semaphore);
 
-void gate_enter(struct gate *gate);
-void gate_leave(struct gate *gate);
-bool gate_has_queue(struct gate *gate);
+void semaphore_enter(struct semaphore *semaphore);
+void semaphore_leave(struct semaphore *semaphore);
+bool semaphore_has_queue(struct semaphore *semaphore);
 
 #endif

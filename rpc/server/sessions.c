@@ -17,7 +17,7 @@ enum {
 
 /* A place may cost three times the largest cell, and a writer's a whole batch. */
 static const unsigned places[LOAD_COUNT] = {
-    [LOAD_READ] = 2, [LOAD_SCAN] = 3, [LOAD_WRITE] = 1, [LOAD_UPKEEP] = 1};
+    [LOAD_READ] = 2, [LOAD_SCAN] = 3, [LOAD_WRITE] = 1, [LOAD_MAINTENANCE] = 1};
 
 struct slot {
     struct sessions *all;
@@ -30,7 +30,7 @@ struct slot {
 
 struct sessions {
     struct offer offer;
-    struct gate gates[LOAD_COUNT];
+    struct semaphore semaphores[LOAD_COUNT];
     atomic_bool is_ending;
     pthread_mutex_t mu; /* Guards the slots. */
     struct slot slots[SESSIONS_MAX];
@@ -41,20 +41,20 @@ struct session {
     struct sessions *all;
     int fd; /* Each send and receive times out after a second. */
     struct caller caller;
-    struct gate *gate; /* Where it has a place, if it has one. */
+    struct semaphore *semaphore; /* Where it has a place, if it has one. */
     struct buf call;
     struct buf reply;
 };
 
 static void take_place(struct session *s, enum load load) {
-    if (s->gate || load == LOAD_NONE) return;
-    s->gate = &s->all->gates[load];
-    gate_enter(s->gate);
+    if (s->semaphore || load == LOAD_NONE) return;
+    s->semaphore = &s->all->semaphores[load];
+    semaphore_enter(s->semaphore);
 }
 
 static void leave_place(struct session *s) {
-    if (s->gate) gate_leave(s->gate);
-    s->gate = NULL;
+    if (s->semaphore) semaphore_leave(s->semaphore);
+    s->semaphore = NULL;
 }
 
 /* After a send or receive that moved nothing: whether to try again. */
@@ -62,8 +62,9 @@ static bool should_try_again(struct session *s, short awaited, unsigned *idle_s)
     if (errno == EINTR) return true;
     if (errno != EAGAIN || s->all->is_ending) return false;
     /* An idle session needs no timer: its end shuts the socket down. */
-    if (!s->gate && awaited == POLLIN) (void)poll(&(struct pollfd){s->fd, POLLIN, 0}, 1, -1);
-    if (!s->gate || ++*idle_s < SESSIONS_PATIENCE_S || !gate_has_queue(s->gate)) return true;
+    if (!s->semaphore && awaited == POLLIN) (void)poll(&(struct pollfd){s->fd, POLLIN, 0}, 1, -1);
+    if (!s->semaphore || ++*idle_s < SESSIONS_PATIENCE_S || !semaphore_has_queue(s->semaphore))
+        return true;
     vv_log(VV_LOG_WARNING, "cut off a program that had stopped in mid-call, and held up others");
     return false;
 }
@@ -161,7 +162,7 @@ int sessions_new(struct offer offer, struct sessions **out, vv_error *err) {
     struct sessions *const all = calloc(1, sizeof *all);
     if (!all) return vv_fail_memory(err);
     all->offer = offer;
-    for (size_t i = 0; i < LOAD_COUNT; i++) gate_init(&all->gates[i], places[i]);
+    for (size_t i = 0; i < LOAD_COUNT; i++) semaphore_init(&all->semaphores[i], places[i]);
     pthread_mutex_init(&all->mu, NULL);
     *out = all;
     return 0;
@@ -218,7 +219,7 @@ void sessions_end(struct sessions *all) {
     pthread_mutex_unlock(&all->mu);
     for (size_t i = 0; i < SESSIONS_MAX; i++)
         if (all->slots[i].needs_join) pthread_join(all->slots[i].thread, NULL);
-    for (size_t i = 0; i < LOAD_COUNT; i++) gate_destroy(&all->gates[i]);
+    for (size_t i = 0; i < LOAD_COUNT; i++) semaphore_destroy(&all->semaphores[i]);
     pthread_mutex_destroy(&all->mu);
     free(all);
 }

@@ -62,7 +62,7 @@ static void test_clock_follows_a_step_forward_once_it_has_lasted(void **state) {
     assert_false(clock_is_holding_back(c));
 }
 
-static void test_clock_keeps_its_pace_through_glitches(void **state) {
+static void test_clock_keeps_its_scheduler_hint_through_glitches(void **state) {
     struct clock *const c = *state;
     for (int64_t i = 1; i <= 3; i++) {
         mem_env_step_wall_clock(c->env, 52 * WEEK_NS);
@@ -71,7 +71,7 @@ static void test_clock_keeps_its_pace_through_glitches(void **state) {
         mem_env_step_wall_clock(c->env, -52 * WEEK_NS);
         assert_int_equal(tick_after(c, HOUR_NS - VV_NS_PER_MINUTE), MEM_ENV_START_NS + i * HOUR_NS);
     }
-    assert_int_equal(clock_save(c).leap_count, 0);
+    assert_int_equal(clock_save(c).jump_count, 0);
 }
 
 static void test_clock_follows_a_sleep_at_once_but_adds_it_to_no_age(void **state) {
@@ -105,7 +105,7 @@ static void test_clock_runs_at_half_speed_after_a_small_step_back(void **state) 
     assert_int_equal(clock_save(c).offset, 0);
 }
 
-static void test_clock_keeps_its_pace_after_a_large_step_back(void **state) {
+static void test_clock_keeps_its_scheduler_hint_after_a_large_step_back(void **state) {
     struct clock *const c = *state;
     mem_env_step_wall_clock(c->env, -WEEK_NS);
     assert_int_equal(tick_after(c, HOUR_NS), MEM_ENV_START_NS + HOUR_NS);
@@ -178,11 +178,11 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLOCK_TEST(test_clock_follows_the_system_and_never_repeats),
         CLOCK_TEST(test_clock_follows_a_step_forward_once_it_has_lasted),
-        CLOCK_TEST(test_clock_keeps_its_pace_through_glitches),
+        CLOCK_TEST(test_clock_keeps_its_scheduler_hint_through_glitches),
         CLOCK_TEST(test_clock_follows_a_sleep_at_once_but_adds_it_to_no_age),
         CLOCK_TEST(test_ages_stay_near_the_truth_after_years_of_nights),
         CLOCK_TEST(test_clock_runs_at_half_speed_after_a_small_step_back),
-        CLOCK_TEST(test_clock_keeps_its_pace_after_a_large_step_back),
+        CLOCK_TEST(test_clock_keeps_its_scheduler_hint_after_a_large_step_back),
         CLOCK_TEST(test_clock_drops_its_offset_when_the_system_is_put_right),
         CLOCK_TEST(test_clock_can_be_raised_but_not_lowered),
         CLOCK_TEST(test_clock_that_is_raised_after_a_long_rest_does_not_run_ahead),

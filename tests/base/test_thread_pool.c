@@ -12,7 +12,7 @@ enum {
 
 struct tally {
     _Atomic uint32_t preparing;
-    uint32_t prepared[CREW_MAX_ITEMS]; /* How often. */
+    uint32_t prepared[THREAD_POOL_MAX_ITEMS]; /* How often. */
     size_t finished;
     size_t failing;
 };
@@ -31,47 +31,49 @@ static int finish(void *context, size_t item, vv_error *err) {
     return item == t->failing ? vv_fail(err, -EIO, "as asked") : 0;
 }
 
-static bool runs_rightly(struct crew *crew, size_t count, size_t failing) {
+static bool runs_rightly(struct thread_pool *workers, size_t count, size_t failing) {
     struct tally t = {.failing = failing};
     vv_error err;
-    const int status = crew_run(crew, &(struct crew_job){&t, count, prepare, finish}, &err);
+    const int status =
+        thread_pool_run(workers, &(struct thread_pool_job){&t, count, prepare, finish}, &err);
     return status == (failing < count ? -EIO : 0) && t.finished == VV_MIN(count, failing + 1) &&
            t.preparing == 0;
 }
 
 /* Returns NULL if a job went wrong. */
-static void *run_jobs(void *crew) {
+static void *run_jobs(void *workers) {
     static char passed;
     for (size_t i = 0; i < JOBS; i++)
-        if (!runs_rightly(crew, i % (CREW_MAX_ITEMS + 1), i % 3 ? CREW_MAX_ITEMS : i % 50))
+        if (!runs_rightly(workers, i % (THREAD_POOL_MAX_ITEMS + 1),
+                          i % 3 ? THREAD_POOL_MAX_ITEMS : i % 50))
             return NULL;
     return &passed;
 }
 
-static void test_a_caller_without_a_crew_does_it_all(void **state) {
+static void test_a_caller_without_a_thread_pool_does_it_all(void **state) {
     (void)state;
     assert_non_null(run_jobs(NULL));
 }
 
-static void test_callers_that_share_a_crew_finish_in_order_up_to_a_failure(void **state) {
+static void test_callers_that_share_a_thread_pool_finish_in_order_up_to_a_failure(void **state) {
     (void)state;
-    struct crew *const crew = crew_new(CREW_WAITS);
-    assert_non_null(crew);
+    struct thread_pool *const workers = thread_pool_new(THREAD_POOL_WAITS);
+    assert_non_null(workers);
     pthread_t callers[CALLERS];
     for (size_t i = 0; i < CALLERS; i++)
-        assert_ok(thread_start(&callers[i], "caller", run_jobs, crew, &test_error));
+        assert_ok(thread_start(&callers[i], "caller", run_jobs, workers, &test_error));
     for (size_t i = 0; i < CALLERS; i++) {
         void *outcome = NULL;
         pthread_join(callers[i], &outcome);
         assert_non_null(outcome);
     }
-    crew_free(crew);
+    thread_pool_free(workers);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_caller_without_a_crew_does_it_all),
-        cmocka_unit_test(test_callers_that_share_a_crew_finish_in_order_up_to_a_failure),
+        cmocka_unit_test(test_a_caller_without_a_thread_pool_does_it_all),
+        cmocka_unit_test(test_callers_that_share_a_thread_pool_finish_in_order_up_to_a_failure),
     };
     return RUN_TESTS(tests);
 }

@@ -100,13 +100,13 @@ static void test_master_deletes_the_snapshot_of_a_restore_after_a_day(void **sta
     shim_stop(shim);
 }
 
-/* As one process of 0.1.0 could: each member that joins starts beyond the floor. */
+/* As one process of 0.1.0 could: each node that joins starts beyond the lower bound. */
 static void move_a_year_ahead(struct mount_rig *rig) {
-    struct site *site = NULL;
-    assert_ok(site_open(rig->store.text, NULL, &site, &test_error));
-    assert_ok(roster_raise_floor(&(struct author){.pool = site->pool},
-                                 (time(NULL) + YEAR_S) * VV_NS_PER_S, &test_error));
-    site_close(site);
+    struct cluster_handle *cluster = NULL;
+    assert_ok(cluster_handle_open(rig->store.text, NULL, &cluster, &test_error));
+    assert_ok(membership_raise_lower_bound(&(struct writer_id){.pool = cluster->pool},
+                                           (time(NULL) + YEAR_S) * VV_NS_PER_S, &test_error));
+    cluster_handle_close(cluster);
     assert_int_equal(cluster_rig_end(&rig->cluster, 0, SIGTERM), 0);
     cluster_rig_start(&rig->cluster);
 }

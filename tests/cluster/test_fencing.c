@@ -1,4 +1,5 @@
-/* What a member can still change in Ceph once it has been fenced, or without the pen: nothing. */
+/* What a node can still change in Ceph once it has been fenced, or without the catalog lock:
+ * nothing. */
 #include "base/env/object.h"
 #include "cluster/master/exclusive.h"
 #include "cluster/metastore/catalog_lock.h"
@@ -13,33 +14,33 @@ enum {
     PARTS = 3
 };
 
-static struct site *site;
-static struct author member;
-static struct env *env; /* The member's. */
-static struct author client;
+static struct cluster_handle *cluster;
+static struct writer_id node;
+static struct env *env; /* The node's. */
+static struct writer_id client;
 
 static void join_anew(void) {
     static uint64_t joined;
     if (env) env->ops->destroy(env);
-    member = (struct author){.pool = site->pool};
-    assert_ok(roster_join(&member, ++joined, ROLE_SERVER, NULL, &test_error));
-    env = env_rados_new(&member, (struct env_rados_options){joined, .is_alone = true});
+    node = (struct writer_id){.pool = cluster->pool};
+    assert_ok(membership_join(&node, ++joined, ROLE_SERVER, NULL, &test_error));
+    env = env_rados_new(&node, (struct env_rados_options){joined, .is_exclusive = true});
     assert_non_null(env);
 }
 
 static void join_new_store(struct mount_rig *rig) {
     cluster_rig_name(&rig->cluster, rig->folder.text);
     cluster_rig_init(&rig->cluster);
-    assert_ok(site_open(rig->cluster.store.text, NULL, &site, &test_error));
-    client = (struct author){.pool = site->pool};
+    assert_ok(cluster_handle_open(rig->cluster.store.text, NULL, &cluster, &test_error));
+    client = (struct writer_id){.pool = cluster->pool};
     join_anew();
 }
 
 static int teardown(void **state) {
     if (env) env->ops->destroy(env);
-    site_close(site);
+    cluster_handle_close(cluster);
     env = NULL;
-    site = NULL;
+    cluster = NULL;
     return mount_rig_teardown(state);
 }
 
@@ -56,7 +57,7 @@ static int count_key(void *count, const char *name, vv_slice value, vv_error *er
 
 static int count_open_packs(void) {
     int count = 0;
-    assert_ok(board_list(site->pool, "open/", count_key, &count, &test_error));
+    assert_ok(metastore_list(cluster->pool, "open/", count_key, &count, &test_error));
     return count;
 }
 
@@ -70,16 +71,16 @@ static void test_fencing_alone_stops_appends_to_a_pack(void **state) {
     assert_ok(append_durably(file, "kept"));
     assert_int_equal(count_open_packs(), 1);
 
-    assert_ok(roster_fence(&client, member.member, &test_error));
+    assert_ok(membership_fence(&client, node.node, &test_error));
     assert_fails(append_durably(file, "late"), -ENOLCK);
     env->ops->close(file);
     struct parts left;
-    assert_ok(parts_find(site->pool, name.text, &left, &test_error));
+    assert_ok(parts_find(cluster->pool, name.text, &left, &test_error));
     assert_int_equal(left.size, strlen("kept"));
     assert_int_equal(count_open_packs(), 0);
 }
 
-/* ---- A member that is frozen before one of its writes, and replaced meanwhile ---- */
+/* ---- A node that is frozen before one of its writes, and replaced meanwhile ---- */
 
 struct file_state {
     uint32_t count;           /* Of the parts that the first tells of; 0 if that is missing. */
@@ -97,11 +98,11 @@ static struct {
 static struct file_state look_at_file(void) {
     struct file_state found = {0};
     for (uint32_t i = 0; i <= PARTS; i++) {
-        const struct board_key name = part_name(freeze.file.text, i);
+        const struct metastore_key name = part_name(freeze.file.text, i);
         struct parts part = {0};
         uint64_t size = 0;
-        const bool exists = rados.stat(pool_io(site->pool), name.text, &size, NULL) == 0;
-        if (exists) assert_ok(parts_find(site->pool, name.text, &part, &test_error));
+        const bool exists = rados.stat(pool_io(cluster->pool), name.text, &size, NULL) == 0;
+        if (exists) assert_ok(parts_find(cluster->pool, name.text, &part, &test_error));
         found.sizes[i] = exists ? (int64_t)size : -1;
         found.writers[i] = part.writer;
         if (i == 0) found.count = part.count;
@@ -113,14 +114,14 @@ static int operate_or_freeze(rados_write_op_t op, rados_ioctx_t io, const char *
                              time_t *mtime, int flags) {
     if (--freeze.writes_left == 0) {
         vv_error missing;
-        assert_ok(roster_fence(&client, member.member, &test_error));
-        (void)parts_take_over(site->pool, freeze.file.text, &(struct parts){0}, &missing);
+        assert_ok(membership_fence(&client, node.node, &test_error));
+        (void)parts_take_over(cluster->pool, freeze.file.text, &(struct parts){0}, &missing);
         freeze.seen = look_at_file();
     }
     return freeze.operate(op, io, object, mtime, flags);
 }
 
-/* The member may take back a part that it has added but not yet counted. */
+/* The node may take back a part that it has added but not yet counted. */
 static void assert_as_the_successor_saw_it(void) {
     const struct file_state now = look_at_file();
     assert_int_equal(now.count, freeze.seen.count);
@@ -141,13 +142,13 @@ static void put_file(enum origin origin, struct parts *out) {
     if (origin == HAS_NO_WRITER) {
         rados_write_op_t op = rados.create_write_op();
         rados.write_op_write_full(op, "foreign", strlen("foreign"));
-        assert_int_equal(rados.write_op_operate(op, pool_io(site->pool), freeze.file.text, NULL, 0),
-                         0);
+        assert_int_equal(
+            rados.write_op_operate(op, pool_io(cluster->pool), freeze.file.text, NULL, 0), 0);
         rados.release_write_op(op);
     } else if (origin == HAS_PARTS) {
-        assert_ok(parts_create(&member, freeze.file.text, out, &test_error));
+        assert_ok(parts_create(&node, freeze.file.text, out, &test_error));
         for (uint32_t i = 1; i < PARTS; i++)
-            assert_ok(parts_add(site->pool, freeze.file.text, out->writer, i, &test_error));
+            assert_ok(parts_add(cluster->pool, freeze.file.text, out->writer, i, &test_error));
     }
 }
 
@@ -187,7 +188,7 @@ static int create(const char *name, const struct parts *parts) {
 }
 
 static int add_part(const char *name, const struct parts *parts) {
-    return parts_add(site->pool, name, parts->writer, PARTS, &test_error);
+    return parts_add(cluster->pool, name, parts->writer, PARTS, &test_error);
 }
 
 static int resume(const char *name, const struct parts *parts) {
@@ -206,7 +207,7 @@ static int remove_file(const char *name, const struct parts *parts) {
     return env->ops->remove(env, name, &test_error);
 }
 
-static void test_fenced_member_leaves_no_new_object(void **state) {
+static void test_fenced_node_leaves_no_new_object(void **state) {
     join_new_store(*state);
     sweep(OBJECT_SORTED, IS_MISSING, create);
     sweep(OBJECT_PACK, IS_MISSING, create);
@@ -214,7 +215,7 @@ static void test_fenced_member_leaves_no_new_object(void **state) {
     sweep(OBJECT_SORTED, HAS_PARTS, add_part);
 }
 
-static void test_fenced_member_removes_and_cuts_no_part_of_a_file(void **state) {
+static void test_fenced_node_removes_and_cuts_no_part_of_a_file(void **state) {
     join_new_store(*state);
     file_change *const changes[] = {remove_file, replace, resume};
     for (size_t i = 0; i < VV_COUNT(changes); i++) {
@@ -223,85 +224,85 @@ static void test_fenced_member_removes_and_cuts_no_part_of_a_file(void **state) 
     }
 }
 
-/* ---- The pen ---- */
+/* ---- The catalog lock ---- */
 
-static void test_what_all_share_is_changed_only_with_the_pen(void **state) {
+static void test_what_all_share_is_changed_only_with_the_catalog_lock(void **state) {
     enum {
         UNOWNED = 1, /* As the catalog's region is. */
         OWNED = 2,
     };
     join_new_store(*state);
     const struct object_name unowned = object_name(OBJECT_MANIFEST, UNOWNED);
-    const enum object_kind shared[] = {OBJECT_ROOT, OBJECT_RULES, OBJECT_KEY, OBJECT_SCARS,
+    const enum object_kind shared[] = {OBJECT_ROOT, OBJECT_RULES, OBJECT_KEY, OBJECT_LOSS_RECORDS,
                                        OBJECT_ERASURES};
     for (size_t i = 0; i < VV_COUNT(shared); i++)
         assert_fails(replace(object_name(shared[i], 0).text, NULL), -EPERM);
-    assert_fails(owners_delete(&member, OWNED, &test_error), -EPERM);
+    assert_fails(owners_delete(&node, OWNED, &test_error), -EPERM);
     assert_fails(replace(unowned.text, NULL), -EAGAIN);
     assert_fails(remove_file(unowned.text, NULL), -EAGAIN);
-    assert_ok(owners_write(&member, &(struct ownership){.region = OWNED, .member = member.member},
-                           1, &test_error));
+    assert_ok(owners_write(&node, &(struct ownership){.region = OWNED, .node = node.node}, 1,
+                           &test_error));
     assert_ok(replace(object_name(OBJECT_MANIFEST, OWNED).text, NULL));
 
-    assert_ok(pen_take(&member, &test_error));
+    assert_ok(catalog_lock_take(&node, &test_error));
     assert_ok(replace(unowned.text, NULL));
-    assert_ok(pen_revoke(&client, pen_token(), &test_error));
+    assert_ok(catalog_lock_revoke(&client, fencing_token(), &test_error));
     assert_fails(replace(unowned.text, NULL), -EAGAIN);
-    assert_fails(pen_put_down(&member, &test_error), -EAGAIN);
+    assert_fails(catalog_lock_release(&node, &test_error), -EAGAIN);
 }
 
-static int board_writes;
+static int metastore_writes;
 
 static int count_write(rados_write_op_t op, rados_ioctx_t io, const char *object, time_t *mtime,
                        int flags) {
-    board_writes++;
+    metastore_writes++;
     return freeze.operate(op, io, object, mtime, flags);
 }
 
-static void test_joining_is_one_change_and_so_cannot_die_with_the_pen(void **state) {
+static void test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock(void **state) {
     join_new_store(*state);
     freeze.operate = rados.write_op_operate;
     rados.write_op_operate = count_write;
     join_anew();
     rados.write_op_operate = freeze.operate;
-    assert_int_equal(board_writes, 1);
+    assert_int_equal(metastore_writes, 1);
 }
 
 static __typeof__(rados_read_op_omap_get_vals_by_keys2) *get_keys;
-static int pen_reads;
+static int catalog_lock_reads;
 
-static void count_pen_read(rados_read_op_t op, const char *const *keys, size_t count,
-                           const size_t *lens, rados_omap_iter_t *page, int *outcome) {
-    pen_reads += strcmp(keys[0], BOARD_PEN) == 0;
+static void count_catalog_lock_read(rados_read_op_t op, const char *const *keys, size_t count,
+                                    const size_t *lens, rados_omap_iter_t *page, int *outcome) {
+    catalog_lock_reads += strcmp(keys[0], METASTORE_CATALOG_LOCK) == 0;
     get_keys(op, keys, count, lens, page, outcome);
 }
 
-static void test_taking_the_store_alone_does_not_wait_for_a_dead_members_pen(void **state) {
+static void test_taking_the_store_alone_does_not_wait_for_a_dead_nodes_catalog_lock(void **state) {
     struct mount_rig *const rig = *state;
     join_new_store(rig);
-    assert_ok(pen_take(&member, &test_error)); /* It has no lease, and so counts as dead. */
-    struct alone *alone = NULL;
-    const struct alone_options options = {.use = ALONE_TO_CHANGE};
+    assert_ok(catalog_lock_take(&node, &test_error)); /* It has no lease, and so counts as dead. */
+    struct exclusive *exclusive = NULL;
+    const struct exclusive_options options = {.use = EXCLUSIVE_TO_CHANGE};
     get_keys = rados.read_op_omap_get_vals_by_keys2;
-    rados.read_op_omap_get_vals_by_keys2 = count_pen_read;
-    const int status = alone_open(rig->cluster.store.text, &options, &alone, &test_error);
+    rados.read_op_omap_get_vals_by_keys2 = count_catalog_lock_read;
+    const int status = exclusive_open(rig->cluster.store.text, &options, &exclusive, &test_error);
     rados.read_op_omap_get_vals_by_keys2 = get_keys;
-    alone_close(alone);
+    exclusive_close(exclusive);
     assert_ok(status);
-    assert_fails(pen_put_down(&member, &test_error), -ENOLCK);
-    assert_int_equal(pen_reads, 0);
+    assert_fails(catalog_lock_release(&node, &test_error), -ENOLCK);
+    assert_int_equal(catalog_lock_reads, 0);
 }
 
-#define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
+#define CLUSTER_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SITE_TEST(test_fencing_alone_stops_appends_to_a_pack),
-        SITE_TEST(test_fenced_member_leaves_no_new_object),
-        SITE_TEST(test_fenced_member_removes_and_cuts_no_part_of_a_file),
-        SITE_TEST(test_what_all_share_is_changed_only_with_the_pen),
-        SITE_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_pen),
-        SITE_TEST(test_taking_the_store_alone_does_not_wait_for_a_dead_members_pen),
+        CLUSTER_TEST(test_fencing_alone_stops_appends_to_a_pack),
+        CLUSTER_TEST(test_fenced_node_leaves_no_new_object),
+        CLUSTER_TEST(test_fenced_node_removes_and_cuts_no_part_of_a_file),
+        CLUSTER_TEST(test_what_all_share_is_changed_only_with_the_catalog_lock),
+        CLUSTER_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock),
+        CLUSTER_TEST(test_taking_the_store_alone_does_not_wait_for_a_dead_nodes_catalog_lock),
     };
     return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-/* What keeps out a member that has been fenced, and a peer without the key. */
+/* What keeps out a node that has been fenced, and a peer without the key. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,25 +14,26 @@
 #include "tests/support/rng.h"
 #include "tests/support/test.h"
 
-static struct site *site;
+static struct cluster_handle *cluster;
 
 static int teardown(void **state) {
-    site_close(site);
-    site = NULL;
+    cluster_handle_close(cluster);
+    cluster = NULL;
     return mount_rig_teardown(state);
 }
 
-static void open_site_without_servers(struct mount_rig *rig) {
+static void open_handle_without_servers(struct mount_rig *rig) {
     cluster_rig_name(&rig->cluster, rig->folder.text);
     cluster_rig_init(&rig->cluster);
-    assert_ok(site_open(rig->cluster.store.text, NULL, &site, &test_error));
+    assert_ok(cluster_handle_open(rig->cluster.store.text, NULL, &cluster, &test_error));
 }
 
-static struct env *join(struct author *author, uint64_t id, uint64_t log_owner) {
-    *author = (struct author){.pool = site->pool};
-    assert_ok(roster_join(author, id, ROLE_SERVER, &(struct endpoint){"127.0.0.1:1"}, &test_error));
+static struct env *join(struct writer_id *writer, uint64_t id, uint64_t log_owner) {
+    *writer = (struct writer_id){.pool = cluster->pool};
+    assert_ok(
+        membership_join(writer, id, ROLE_SERVER, &(struct endpoint){"127.0.0.1:1"}, &test_error));
     struct env *const env =
-        env_rados_new(author, (struct env_rados_options){.log_owner = log_owner});
+        env_rados_new(writer, (struct env_rados_options){.log_owner = log_owner});
     assert_non_null(env);
     return env;
 }
@@ -42,25 +43,25 @@ static int append_durably(struct env *env, struct env_file *file, vv_slice bytes
     return status < 0 ? status : env->ops->sync(file, &test_error);
 }
 
-static void test_fenced_member_changes_neither_its_log_nor_a_manifest(void **state) {
-    open_site_without_servers(*state);
-    struct author first;
-    struct author second;
+static void test_fenced_node_changes_neither_its_log_nor_a_manifest(void **state) {
+    open_handle_without_servers(*state);
+    struct writer_id first;
+    struct writer_id second;
     struct env *const old = join(&first, 1, 1);
-    struct env *const heir = join(&second, 2, 1);
+    struct env *const successor = join(&second, 2, 1);
     const struct object_name log = object_name(OBJECT_LOG, 7);
     const struct object_name manifest = object_name(OBJECT_MANIFEST, 7);
     struct env_file *writing = NULL;
     struct env_file *reading = NULL;
-    assert_ok(owners_write(&first, &(struct ownership){.region = 7, .member = 1}, 1, &test_error));
+    assert_ok(owners_write(&first, &(struct ownership){.region = 7, .node = 1}, 1, &test_error));
     assert_ok(old->ops->create(old, log.text, &writing, &test_error));
     assert_ok(append_durably(old, writing, slice_of_string("kept")));
     assert_ok(old->ops->replace(old, manifest.text, slice_of_string("kept"), &test_error));
 
     uint64_t size = 0;
-    assert_ok(roster_fence(&second, 1, &test_error));
-    assert_ok(heir->ops->open(heir, log.text, &reading, &size, &test_error));
-    heir->ops->close(reading);
+    assert_ok(membership_fence(&second, 1, &test_error));
+    assert_ok(successor->ops->open(successor, log.text, &reading, &size, &test_error));
+    successor->ops->close(reading);
     assert_fails(append_durably(old, writing, slice_of_string("late")), -ENOLCK);
     assert_fails(old->ops->replace(old, manifest.text, slice_of_string("too late"), &test_error),
                  -ENOLCK);
@@ -69,45 +70,45 @@ static void test_fenced_member_changes_neither_its_log_nor_a_manifest(void **sta
 
     const char *const names[] = {log.text, manifest.text};
     for (size_t i = 0; i < VV_COUNT(names); i++) {
-        assert_ok(heir->ops->open(heir, names[i], &reading, &size, &test_error));
+        assert_ok(successor->ops->open(successor, names[i], &reading, &size, &test_error));
         assert_int_equal(size, strlen("kept"));
-        heir->ops->close(reading);
+        successor->ops->close(reading);
     }
     old->ops->close(writing);
     old->ops->destroy(old);
-    heir->ops->destroy(heir);
+    successor->ops->destroy(successor);
 }
 
-static uint64_t token_on_board(void) {
+static uint64_t token_on_metastore(void) {
     uint64_t token = 0;
-    assert_ok(board_get_number(site->pool, BOARD_PEN, &token, &test_error));
+    assert_ok(metastore_get_number(cluster->pool, METASTORE_CATALOG_LOCK, &token, &test_error));
     return token;
 }
 
-static void test_fencing_takes_the_pen_from_that_member_alone(void **state) {
-    open_site_without_servers(*state);
-    struct author client = {.pool = site->pool};
-    struct author holder = {.pool = site->pool};
-    struct author other = {.pool = site->pool};
-    assert_ok(roster_join(&holder, 1, ROLE_MASTER, NULL, &test_error));
-    assert_ok(roster_join(&other, 2, ROLE_SERVER, NULL, &test_error));
-    assert_ok(pen_take(&holder, &test_error));
-    assert_ok(roster_fence(&client, other.member, &test_error));
-    assert_int_equal(token_on_board(), pen_token());
-    assert_ok(roster_fence(&client, holder.member, &test_error));
-    assert_int_equal(token_on_board(), 0);
-    assert_fails(pen_put_down(&holder, &test_error), -ENOLCK);
+static void test_fencing_takes_the_catalog_lock_from_that_node_alone(void **state) {
+    open_handle_without_servers(*state);
+    struct writer_id client = {.pool = cluster->pool};
+    struct writer_id holder = {.pool = cluster->pool};
+    struct writer_id other = {.pool = cluster->pool};
+    assert_ok(membership_join(&holder, 1, ROLE_MASTER, NULL, &test_error));
+    assert_ok(membership_join(&other, 2, ROLE_SERVER, NULL, &test_error));
+    assert_ok(catalog_lock_take(&holder, &test_error));
+    assert_ok(membership_fence(&client, other.node, &test_error));
+    assert_int_equal(token_on_metastore(), fencing_token());
+    assert_ok(membership_fence(&client, holder.node, &test_error));
+    assert_int_equal(token_on_metastore(), 0);
+    assert_fails(catalog_lock_release(&holder, &test_error), -ENOLCK);
 
-    assert_ok(pen_take(&client, &test_error));
-    assert_ok(roster_fence(&client, holder.member, &test_error));
-    assert_ok(pen_put_down(&client, &test_error));
+    assert_ok(catalog_lock_take(&client, &test_error));
+    assert_ok(membership_fence(&client, holder.node, &test_error));
+    assert_ok(catalog_lock_release(&client, &test_error));
 }
 
 static void
 test_file_beyond_one_object_reads_back_and_a_replaced_writer_cannot_cut_it(void **state) {
-    open_site_without_servers(*state);
-    struct author author;
-    struct env *const env = join(&author, 1, 1);
+    open_handle_without_servers(*state);
+    struct writer_id writer;
+    struct env *const env = join(&writer, 1, 1);
     const struct object_name name = object_name(OBJECT_SORTED, 7);
     const size_t size = PART_BYTES + VV_MIB;
     uint8_t *const bytes = test_alloc(size);
@@ -121,9 +122,9 @@ test_file_beyond_one_object_reads_back_and_a_replaced_writer_cannot_cut_it(void 
 
     struct parts before;
     struct parts after;
-    assert_ok(parts_find(site->pool, name.text, &before, &test_error));
-    assert_ok(parts_take_over(site->pool, name.text, &after, &test_error));
-    assert_fails(parts_add(site->pool, name.text, before.writer, 1, &test_error), -ENOLCK);
+    assert_ok(parts_find(cluster->pool, name.text, &before, &test_error));
+    assert_ok(parts_take_over(cluster->pool, name.text, &after, &test_error));
+    assert_fails(parts_add(cluster->pool, name.text, before.writer, 1, &test_error), -ENOLCK);
 
     uint64_t found = 0;
     assert_ok(env->ops->open(env, name.text, &file, &found, &test_error));
@@ -149,29 +150,29 @@ static int shake_hands(struct tls *tls, const struct endpoint *server) {
 static void test_daemons_listen_on_loopback_and_talk_only_to_the_key(void **state) {
     struct mount_rig *const rig = *state;
     mount_rig_use_cluster(rig);
-    assert_ok(site_open(rig->store.text, NULL, &site, &test_error));
+    assert_ok(cluster_handle_open(rig->store.text, NULL, &cluster, &test_error));
     struct tls *stranger = NULL;
-    member_list members = {0};
+    node_list nodes = {0};
     assert_ok(tls_new(&(struct cipher_key){0}, &stranger, &test_error));
-    assert_ok(roster_list(site->pool, &members, &test_error));
-    assert_int_equal(members.len, CLUSTER_SERVERS + 1);
-    for (size_t i = 0; i < members.len; i++) {
-        assert_contains(members.at[i].endpoint.text, "127.0.0.1:");
-        assert_fails(shake_hands(stranger, &members.at[i].endpoint), -EKEYREJECTED);
-        assert_ok(shake_hands(site->tls, &members.at[i].endpoint));
+    assert_ok(membership_list(cluster->pool, &nodes, &test_error));
+    assert_int_equal(nodes.len, CLUSTER_SERVERS + 1);
+    for (size_t i = 0; i < nodes.len; i++) {
+        assert_contains(nodes.at[i].endpoint.text, "127.0.0.1:");
+        assert_fails(shake_hands(stranger, &nodes.at[i].endpoint), -EKEYREJECTED);
+        assert_ok(shake_hands(cluster->tls, &nodes.at[i].endpoint));
     }
-    VEC_FREE(&members);
+    VEC_FREE(&nodes);
     tls_free(stranger);
 }
 
-#define SITE_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
+#define CLUSTER_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        SITE_TEST(test_fenced_member_changes_neither_its_log_nor_a_manifest),
-        SITE_TEST(test_fencing_takes_the_pen_from_that_member_alone),
-        SITE_TEST(test_file_beyond_one_object_reads_back_and_a_replaced_writer_cannot_cut_it),
-        SITE_TEST(test_daemons_listen_on_loopback_and_talk_only_to_the_key),
+        CLUSTER_TEST(test_fenced_node_changes_neither_its_log_nor_a_manifest),
+        CLUSTER_TEST(test_fencing_takes_the_catalog_lock_from_that_node_alone),
+        CLUSTER_TEST(test_file_beyond_one_object_reads_back_and_a_replaced_writer_cannot_cut_it),
+        CLUSTER_TEST(test_daemons_listen_on_loopback_and_talk_only_to_the_key),
     };
     return RUN_TESTS(tests);
 }

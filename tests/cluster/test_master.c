@@ -18,9 +18,9 @@ enum {
 #define AWAIT(condition)                                                                           \
     for (int polls = 0; !(condition); thread_sleep_ms(POLL_MS)) assert_true(++polls < MOST_POLLS)
 
-/* A member that takes forever to flush, which is the first thing that a collection asks of it. */
+/* A node that takes forever to flush, which is the first thing that a collection asks of it. */
 static struct {
-    struct site *site;
+    struct cluster_handle *cluster;
     struct lease *lease;
     struct listener *listener;
     _Atomic bool is_flushing;
@@ -43,19 +43,20 @@ static int answer_all_but_flush(void *context, struct channel *channel, const Cl
 }
 
 static void start_laggard(const char *store) {
-    assert_ok(site_open(store, NULL, &laggard.site, &test_error));
-    assert_ok(lease_open(laggard.site, LEASE_OF_COMMAND_MS, &laggard.lease, &test_error));
-    assert_ok(listener_open(laggard.site->tls, "127.0.0.1", &laggard.listener, &test_error));
+    assert_ok(cluster_handle_open(store, NULL, &laggard.cluster, &test_error));
+    assert_ok(lease_open(laggard.cluster, LEASE_OF_COMMAND_MS, &laggard.lease, &test_error));
+    assert_ok(listener_open(laggard.cluster->tls, "127.0.0.1", &laggard.listener, &test_error));
     assert_ok(listener_start(laggard.listener, answer_all_but_flush, NULL, &test_error));
-    assert_ok(roster_join(&(struct author){.pool = laggard.site->pool}, lease_id(laggard.lease),
-                          ROLE_MOUNT, listener_endpoint(laggard.listener), &test_error));
+    assert_ok(membership_join(&(struct writer_id){.pool = laggard.cluster->pool},
+                              lease_id(laggard.lease), ROLE_MOUNT,
+                              listener_endpoint(laggard.listener), &test_error));
 }
 
 static int teardown_laggard(void **state) {
     laggard.is_leaving = true;
     listener_close(laggard.listener);
     lease_close(laggard.lease);
-    site_close(laggard.site);
+    cluster_handle_close(laggard.cluster);
     return cli_teardown(state);
 }
 

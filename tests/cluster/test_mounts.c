@@ -202,7 +202,7 @@ static void test_history_is_read_and_changed_by_address_without_a_mount(void **s
     assert_text("mnt/dir/kept", "old\n");
 }
 
-/* As the master does, up to where it would tell the members. */
+/* As the master does, up to where it would tell the nodes. */
 static void thin_unannounced(const char *store) {
     struct varve *db = NULL;
     assert_ok(varve_open(store, NULL, &db, &test_error));
@@ -212,9 +212,9 @@ static void thin_unannounced(const char *store) {
     rules_release(old);
     assert_non_null(next);
     next->list.at[RULE_OF_STORE].readable.horizon = varve_last_commit(db);
-    assert_ok(pen_take(&client_of(db)->author, &test_error));
+    assert_ok(catalog_lock_take(&client_of(db)->writer, &test_error));
     assert_ok(share_save_rules(mirror, next, &test_error));
-    assert_ok(pen_put_down(&client_of(db)->author, &test_error));
+    assert_ok(catalog_lock_release(&client_of(db)->writer, &test_error));
     assert_ok(varve_close(db, &test_error));
 }
 

@@ -110,18 +110,19 @@ static void test_init_that_was_cut_short_can_be_run_again_in_any_pool(void **sta
     const char *const store = rig->store.text;
     const char *const other_pool = strrchr(store, '/') + 1;
     run_script(rig, "ceph osd pool create $name 1 1");
-    assert_ok(alone_register(store, NULL, other_pool, false, &test_error));
+    assert_ok(exclusive_register(store, NULL, other_pool, false, &test_error));
 
     /* This attempt gets as far as a store without a policy or a filesystem. */
-    struct alone *alone = NULL;
+    struct exclusive *exclusive = NULL;
     struct varve *db = NULL;
-    assert_ok(alone_register(store, NULL, CLUSTER_POOL, false, &test_error));
-    assert_ok(
-        alone_open(store, &(struct alone_options){.use = ALONE_TO_MAKE}, &alone, &test_error));
-    assert_ok(embedded_open(alone_env(alone), &(struct varve_options){.mode = VARVE_CREATE_NEW},
-                            EMBEDDED_INLINE, &db, &test_error));
+    assert_ok(exclusive_register(store, NULL, CLUSTER_POOL, false, &test_error));
+    assert_ok(exclusive_open(store, &(struct exclusive_options){.use = EXCLUSIVE_TO_CREATE},
+                             &exclusive, &test_error));
+    assert_ok(embedded_open(exclusive_env(exclusive),
+                            &(struct varve_options){.mode = VARVE_CREATE_NEW}, EMBEDDED_INLINE, &db,
+                            &test_error));
     assert_ok(varve_close(db, &test_error));
-    alone_close(alone);
+    exclusive_close(exclusive);
     cluster_rig_start(&rig->cluster);
 
     cli_ok(VARVE("init", store, "--pool", CLUSTER_POOL, "--retain", "all:forever"));

@@ -60,33 +60,33 @@ static void test_hosts_are_found_again_when_their_address_changes(void **state) 
     shim_stop(shim);
 }
 
-static int32_t count_beats(struct keeper *k, uint64_t member) {
-    struct keeper_node node;
-    assert_ok(keeper_get(k, board_key(SITE_MEMBERS_NODE "/", member).text, &node, &test_error));
+static int32_t count_beats(struct zk_session *k, uint64_t node) {
+    struct zk_znode node;
+    assert_ok(zk_get(k, metastore_key(CLUSTER_NODES_ZNODE "/", node).text, &node, &test_error));
     return node.version;
 }
 
 static void test_idle_daemons_write_only_their_leases_twice_a_second(void **state) {
     struct mount_rig *const rig = *state;
     mount_rig_use_cluster(rig);
-    struct site *site = NULL;
-    struct keeper *k = NULL;
-    member_list members = {0};
+    struct cluster_handle *cluster = NULL;
+    struct zk_session *k = NULL;
+    node_list nodes = {0};
     int32_t before[CLUSTER_DAEMONS];
-    assert_ok(site_open(rig->store.text, NULL, &site, &test_error));
-    assert_ok(keeper_open(&site->address, &site->key, LEASE_OF_COMMAND_MS, &k, &test_error));
-    assert_ok(roster_list(site->pool, &members, &test_error));
-    assert_in_range(members.len, CLUSTER_SERVERS + 1, CLUSTER_DAEMONS);
+    assert_ok(cluster_handle_open(rig->store.text, NULL, &cluster, &test_error));
+    assert_ok(zk_open(&cluster->address, &cluster->key, LEASE_OF_COMMAND_MS, &k, &test_error));
+    assert_ok(membership_list(cluster->pool, &nodes, &test_error));
+    assert_in_range(nodes.len, CLUSTER_SERVERS + 1, CLUSTER_DAEMONS);
     const int64_t start_ns = thread_now_ns();
-    for (size_t i = 0; i < members.len; i++) before[i] = count_beats(k, members.at[i].id);
+    for (size_t i = 0; i < nodes.len; i++) before[i] = count_beats(k, nodes.at[i].id);
     sleep(3);
-    for (size_t i = 0; i < members.len; i++) {
-        const int32_t beats = count_beats(k, members.at[i].id) - before[i];
+    for (size_t i = 0; i < nodes.len; i++) {
+        const int32_t beats = count_beats(k, nodes.at[i].id) - before[i];
         assert_in_range(beats, 1, 2 * (thread_now_ns() - start_ns) / VV_NS_PER_S + 3);
     }
-    VEC_FREE(&members);
-    keeper_close(k);
-    site_close(site);
+    VEC_FREE(&nodes);
+    zk_close(k);
+    cluster_handle_close(cluster);
 }
 
 int main(void) {

@@ -57,10 +57,10 @@ static void save_losses(struct env *env) {
                               .from = MEM_ENV_START_NS,
                               .newest = MEM_ENV_START_NS + 1,
                               .until = MEM_ENV_START_NS + VV_NS_PER_S};
-    struct scars scars = {0};
-    assert_ok(scars_add(&scars, &loss, &test_error));
-    assert_ok(scars_save(env, &scars, &test_error));
-    scars_free(&scars);
+    struct loss_records loss_records = {0};
+    assert_ok(loss_records_add(&loss_records, &loss, &test_error));
+    assert_ok(loss_records_save(env, &loss_records, &test_error));
+    loss_records_free(&loss_records);
 }
 
 static void save_erasures(struct env *env) {
@@ -81,7 +81,7 @@ static void start_manifest(seed_visitor *add_seed) {
     struct env *const elsewhere = mem_env_new(1);
     save_losses(elsewhere);
     save_erasures(elsewhere);
-    add_kind(elsewhere, OBJECT_SCARS, add_seed);
+    add_kind(elsewhere, OBJECT_LOSS_RECORDS, add_seed);
     add_kind(elsewhere, OBJECT_ERASURES, add_seed);
     mem_env_free(elsewhere);
 }

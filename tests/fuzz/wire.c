@@ -15,7 +15,7 @@ static void start(seed_visitor *add_seed) {
     assert_ok(wire_encode(&request.base, &frames, &test_error));
     add_seed(buf_slice(&frames));
 
-    Cluster__Stamp stamp = CLUSTER__STAMP__INIT;
+    Cluster__HybridTimestamp stamp = CLUSTER__HYBRID_TIMESTAMP__INIT;
     Cluster__Part part = CLUSTER__PART__INIT;
     Cluster__Call call = CLUSTER__CALL__INIT;
     stamp.store = 1;

@@ -181,7 +181,7 @@ static void test_table_without_history_shows_the_present_at_a_removed_time(void 
     both_ways(*state, check_no_history);
 }
 
-static void check_own_tables(const struct client *c) {
+static void check_system_tables(const struct client *c) {
     const struct varve_family f = {.name = "f"};
     const struct varve_column x = column_of("x", 0, "");
     struct varve_table *t = NULL;
@@ -201,11 +201,11 @@ static void check_own_tables(const struct client *c) {
 static void test_filesystems_table_cannot_be_changed(void **state) {
     struct mount_rig *const rig = *state;
     struct client c = client_mount(rig);
-    check_own_tables(&c);
+    check_system_tables(&c);
     client_close(&c);
     mount_rig_unmount(rig);
     c = client_open(rig->store.text);
-    check_own_tables(&c);
+    check_system_tables(&c);
     client_close(&c);
 }
 

@@ -28,25 +28,26 @@ static int ask_to_confirm(vv_error *err) {
  * first, and again for those that opened it meanwhile. */
 static int rewind_files(const struct store_files *files, vv_slice secret,
                         struct rewind_outcome *out, vv_error *err) {
-    if (files->alone && alone_note_rewind(files->alone, err) < 0) return vv_error_code(err);
+    if (files->exclusive && exclusive_note_rewind(files->exclusive, err) < 0)
+        return vv_error_code(err);
     if (rewind_clock(files->env, secret, out, err) < 0) return vv_error_code(err);
-    return files->alone ? alone_note_rewind(files->alone, err) : 0;
+    return files->exclusive ? exclusive_note_rewind(files->exclusive, err) : 0;
 }
 
 static int rewind_target(const struct target *target, struct rewind_outcome *out, vv_error *err) {
-    struct alone_options options = {
-        .use = ALONE_TO_CHANGE,
+    struct exclusive_options options = {
+        .use = EXCLUSIVE_TO_CHANGE,
         .purpose = "rewinding the store's clock",
         .wait_ms = target->is_cluster ? STORE_TAKEOVER_MS : STORE_WAIT_MS,
     };
     if (secret_for_store(target->store, &options.secret, err) < 0) return vv_error_code(err);
     struct store_files files = {0};
-    struct ticker ticker;
-    ticker_start(&ticker, "rewinding");
+    struct spinner spinner;
+    spinner_start(&spinner, "rewinding");
     int rc = store_files_open(target->store, &options, &files, err);
     if (rc == 0) rc = rewind_files(&files, options.secret, out, err);
     store_files_close(&files);
-    ticker_end(&ticker);
+    spinner_end(&spinner);
     return rc < 0 ? vv_wrap(err, "cannot rewind %s", target->store) : 0;
 }
 

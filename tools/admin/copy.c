@@ -132,7 +132,7 @@ static int prepare_cluster(struct copying *c, const char *pool, vv_error *err) {
     c->copy.cluster_key = wire_string(ours.cluster_key);
     c->copy.ceph_conf = wire_string(ours.ceph_conf);
     c->copy.ceph_id = wire_string(ours.ceph_id);
-    return pool && alone_register(c->to, NULL, pool, false, err) < 0
+    return pool && exclusive_register(c->to, NULL, pool, false, err) < 0
                ? vv_wrap(err, "cannot copy to %s", c->to)
                : 0;
 }

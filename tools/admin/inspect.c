@@ -83,7 +83,7 @@ static int run_regions(const struct arguments *arguments, vv_error *err) {
 
 static int show(const struct target *target, const Wire__Request *request,
                 const struct arguments *arguments, vv_error *err) {
-    return sheets_show(target, request, arguments_find(arguments, &json_flag) != NULL, err);
+    return result_tables_show(target, request, arguments_find(arguments, &json_flag) != NULL, err);
 }
 
 static int show_for_operand(const Wire__Request *request, const struct arguments *arguments,

@@ -51,14 +51,14 @@ struct call {
     client_aside *aside; /* May be NULL. */
     int fd;
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
-    struct ticker ticker;
+    struct spinner spinner;
     bool has_heard; /* From then on, asking again would repeat what has been done. */
     bool must_wait; /* The store has an owner that cannot be asked, or not yet. */
 };
 
 static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err) {
     int rc = 0;
-    ticker_pause(&call->ticker);
+    spinner_pause(&call->spinner);
     if (reply->kind_case == WIRE__REPLY__KIND_NOTICE) {
         output_notice("%s", reply->notice);
     } else if (reply->kind_case != call->listener->expected) {
@@ -66,7 +66,7 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
     } else {
         rc = call->listener->visit(call->listener->context, reply, err);
     }
-    ticker_resume(&call->ticker);
+    spinner_resume(&call->spinner);
     return rc;
 }
 
@@ -79,7 +79,7 @@ static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
         is_notice || is_progress || is_aside ? 1 : sift_reply(reply, call->listener->expected, err);
     if (rc == 1) call->has_heard = true;
     if (is_progress) {
-        ticker_count(&call->ticker, reply->progress);
+        spinner_count(&call->spinner, reply->progress);
     } else if (rc == 1 && !is_notice && call->answer) {
         if (VEC_PUSH(&call->answer->replies, reply)) return 1;
         rc = vv_fail_memory(err);
@@ -118,11 +118,11 @@ static int take_frames(void *context, vv_slice frames, vv_error *err) {
 
 /* Closes the store, whatever the outcome. */
 static int ask_store(struct call *call, struct unmounted *store, vv_error *err) {
-    struct outbox out = {.carry = take_frames, .context = call, .err = err};
+    struct reply_stream out = {.carry = take_frames, .context = call, .err = err};
     const int rc = unmounted_answer(store, &out);
     vv_error later;
     if (rc < 0) out.err = &later;
-    const int flushed = outbox_flush(&out);
+    const int flushed = reply_stream_flush(&out);
     buf_free(&out.frames);
     return rc < 0 ? rc : flushed;
 }
@@ -134,9 +134,9 @@ static int try_asking(struct call *call, vv_error *err) {
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
     if (call->has_heard || (asked != -ECONNREFUSED && asked != -EACCES)) return asked;
     struct unmounted unmounted = {.store = store, .request = call->request};
-    ticker_pause(&call->ticker);
+    spinner_pause(&call->spinner);
     const int found = secret_for_store(store, &unmounted.secret, err);
-    ticker_resume(&call->ticker);
+    spinner_resume(&call->spinner);
     if (found < 0) return found;
     vv_error open_err;
     const int opened = unmounted_open(&unmounted, RETRY_MS, &open_err);
@@ -154,12 +154,12 @@ static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     call->fd = -1;
-    ticker_start(&call->ticker, call->listener->activity);
+    spinner_start(&call->spinner, call->listener->activity);
     int rc = 0;
     do {
         rc = try_asking(call, err);
     } while (call->must_wait && thread_now_ns() < deadline_ns);
-    ticker_end(&call->ticker);
+    spinner_end(&call->spinner);
     return rc;
 }
 

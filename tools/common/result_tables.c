@@ -177,8 +177,8 @@ static int print_text(void *context, const Wire__Reply *reply, vv_error *err) {
     return 0;
 }
 
-int sheets_show(const struct target *target, const Wire__Request *request, bool as_json,
-                vv_error *err) {
+int result_tables_show(const struct target *target, const Wire__Request *request, bool as_json,
+                       vv_error *err) {
     struct printer p = {0};
     const struct listener listener = {"reading", WIRE__REPLY__KIND_LINE,
                                       as_json ? print_json : print_text, &p};

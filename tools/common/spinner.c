@@ -12,12 +12,12 @@ enum {
     TICK_MS = 1000
 };
 
-static void put_off_locked(struct ticker *t) {
+static void put_off_locked(struct spinner *t) {
     t->next_ns = thread_now_ns() + TICK_MS * VV_NS_PER_MS;
 }
 
 static void *tick(void *argument) {
-    struct ticker *const t = argument;
+    struct spinner *const t = argument;
     pthread_mutex_lock(&t->mu);
     while (!t->has_ended) {
         if (thread_now_ns() >= t->next_ns) {
@@ -33,8 +33,8 @@ static void *tick(void *argument) {
     return NULL;
 }
 
-void ticker_start(struct ticker *t, const char *activity) {
-    *t = (struct ticker){.activity = activity, .started_ns = thread_now_ns()};
+void spinner_start(struct spinner *t, const char *activity) {
+    *t = (struct spinner){.activity = activity, .started_ns = thread_now_ns()};
     pthread_mutex_init(&t->mu, NULL);
     pthread_cond_init(&t->ended, NULL);
     put_off_locked(t);
@@ -43,28 +43,28 @@ void ticker_start(struct ticker *t, const char *activity) {
         isatty(STDERR_FILENO) && thread_start(&t->thread, "ticker", tick, t, &ignored) == 0;
 }
 
-void ticker_count(struct ticker *t, uint64_t paths) {
+void spinner_count(struct spinner *t, uint64_t paths) {
     pthread_mutex_lock(&t->mu);
     t->paths = paths;
     pthread_mutex_unlock(&t->mu);
 }
 
-void ticker_pause(struct ticker *t) {
+void spinner_pause(struct spinner *t) {
     pthread_mutex_lock(&t->mu);
     if (t->is_on_screen) fputs(PROGRESS_CLEAR_LINE, stderr);
     t->is_on_screen = false;
 }
 
-void ticker_resume(struct ticker *t) {
+void spinner_resume(struct spinner *t) {
     put_off_locked(t);
     pthread_mutex_unlock(&t->mu);
 }
 
-void ticker_end(struct ticker *t) {
-    ticker_pause(t);
+void spinner_end(struct spinner *t) {
+    spinner_pause(t);
     t->has_ended = true;
     pthread_cond_signal(&t->ended);
-    ticker_resume(t);
+    spinner_resume(t);
     if (t->is_running) pthread_join(t->thread, NULL);
     pthread_cond_destroy(&t->ended);
     pthread_mutex_destroy(&t->mu);

@@ -1,5 +1,5 @@
 /* For work of unknown size: a thread shows on a terminal how long it has taken, whenever nothing
- * else has been printed for a while. Print only between ticker_pause and ticker_resume. */
+ * else has been printed for a while. Print only between spinner_pause and spinner_resume. */
 #ifndef VARVE_TOOLS_COMMON_SPINNER_H
 #define VARVE_TOOLS_COMMON_SPINNER_H
 
@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct ticker {
+struct spinner {
     const char *activity;
     int64_t started_ns;
     bool is_running;
@@ -21,10 +21,10 @@ struct ticker {
     int64_t next_ns;
 };
 
-void ticker_start(struct ticker *t, const char *activity);
-void ticker_count(struct ticker *t, uint64_t paths); /* How many are done, if that is known. */
-void ticker_pause(struct ticker *t);
-void ticker_resume(struct ticker *t);
-void ticker_end(struct ticker *t);
+void spinner_start(struct spinner *t, const char *activity);
+void spinner_count(struct spinner *t, uint64_t paths); /* How many are done, if that is known. */
+void spinner_pause(struct spinner *t);
+void spinner_resume(struct spinner *t);
+void spinner_end(struct spinner *t);
 
 #endif

@@ -18,6 +18,6 @@ struct unmounted {
 int unmounted_open(struct unmounted *u, uint32_t lock_wait_ms, vv_error *err);
 
 /* As service_handle. Closes the store, whatever the outcome. */
-int unmounted_answer(struct unmounted *u, struct outbox *out);
+int unmounted_answer(struct unmounted *u, struct reply_stream *out);
 
 #endif

@@ -16,7 +16,7 @@ enum {
     MAX_HEADER_MIB = 16,
 };
 
-struct sheet_writer {
+struct csv_writer {
     const struct varve_schema *schema;
     struct sheet_style style;
     bool has_header;
@@ -31,9 +31,9 @@ struct sheet_writer {
     struct spool cells;
 };
 
-int sheet_writer_new(const struct varve_schema *schema, struct sheet_style style,
-                     struct sheet_writer **out, vv_error *err) {
-    struct sheet_writer *const w = calloc(1, sizeof *w);
+int csv_writer_new(const struct varve_schema *schema, struct sheet_style style,
+                   struct csv_writer **out, vv_error *err) {
+    struct csv_writer *const w = calloc(1, sizeof *w);
     if (!w) return vv_fail_memory(err);
     w->schema = schema;
     w->style = style;
@@ -41,7 +41,7 @@ int sheet_writer_new(const struct varve_schema *schema, struct sheet_style style
     return 0;
 }
 
-void sheet_writer_free(struct sheet_writer *w) {
+void csv_writer_free(struct csv_writer *w) {
     if (!w) return;
     buf_free(&w->guarded);
     buf_free(&w->text);
@@ -71,7 +71,7 @@ static bool is_utf8(vv_slice field) {
     return is_valid;
 }
 
-static void print_field(struct sheet_writer *w, vv_slice field) {
+static void print_field(struct csv_writer *w, vv_slice field) {
     const struct field_place place = {.separator = w->style.separator,
                                       .starts_line = !w->is_within_line};
     w->is_within_line = true;
@@ -96,22 +96,22 @@ static void print_field(struct sheet_writer *w, vv_slice field) {
     free(shown);
 }
 
-static void print_next_field(struct sheet_writer *w, vv_slice field) {
+static void print_next_field(struct csv_writer *w, vv_slice field) {
     putchar_unlocked(w->style.separator);
     print_field(w, field);
 }
 
-static int end_line(struct sheet_writer *w, vv_error *err) {
+static int end_line(struct csv_writer *w, vv_error *err) {
     w->is_within_line = false;
     putchar_unlocked('\n');
     return buf_check(&w->guarded, err) < 0 ? vv_error_code(err) : output_check(err);
 }
 
-static vv_slice family_name(const struct sheet_writer *w, const struct varve_column *column) {
+static vv_slice family_name(const struct csv_writer *w, const struct varve_column *column) {
     return slice_of_string(w->schema->families[column->family].name);
 }
 
-static int print_header(struct sheet_writer *w, vv_error *err) {
+static int print_header(struct csv_writer *w, vv_error *err) {
     if (w->has_header) return 0;
     w->has_header = true;
     print_field(w, slice_of_string(cell_field_names[CELL_FIELD_ROW]));
@@ -128,7 +128,7 @@ static int print_header(struct sheet_writer *w, vv_error *err) {
     return end_line(w, err);
 }
 
-static int print_cell(struct sheet_writer *w, const struct varve_cell *cell, vv_error *err) {
+static int print_cell(struct csv_writer *w, const struct varve_cell *cell, vv_error *err) {
     if (print_header(w, err) < 0) return vv_error_code(err);
     print_field(w, cell->column.row);
     print_next_field(w, family_name(w, &cell->column));
@@ -146,7 +146,7 @@ static int compare_columns(const struct varve_column *a, const struct varve_colu
 }
 
 /* Returns whether the column is known, and either way where it belongs. */
-static bool find_column(struct sheet_writer *w, const struct varve_column *column, size_t *at) {
+static bool find_column(struct csv_writer *w, const struct varve_column *column, size_t *at) {
     size_t low = 0;
     size_t high = w->columns.len;
     for (*at = w->likely_column < high ? w->likely_column : 0; low < high; *at = (low + high) / 2) {
@@ -161,7 +161,7 @@ static bool find_column(struct sheet_writer *w, const struct varve_column *colum
     return false;
 }
 
-static int learn_column(struct sheet_writer *w, const struct varve_column *column, vv_error *err) {
+static int learn_column(struct csv_writer *w, const struct varve_column *column, vv_error *err) {
     size_t at;
     if (find_column(w, column, &at)) return 0;
     if (w->columns.len + 1 == MAX_COLUMNS || w->qualifiers.used_bytes > MAX_HEADER_MIB * VV_MIB) {
@@ -179,7 +179,7 @@ static int learn_column(struct sheet_writer *w, const struct varve_column *colum
     return 0;
 }
 
-int sheet_writer_add(struct sheet_writer *w, const struct varve_cell *cell, vv_error *err) {
+int csv_writer_add(struct csv_writer *w, const struct varve_cell *cell, vv_error *err) {
     if (w->style.is_by_cell) return print_cell(w, cell, err);
     if (learn_column(w, &cell->column, err) < 0) return vv_error_code(err);
     const struct spooled_cell kept = {0, cell->column, VARVE_AUTO_VERSION, cell->value};
@@ -187,7 +187,7 @@ int sheet_writer_add(struct sheet_writer *w, const struct varve_cell *cell, vv_e
 }
 
 /* Prints the row of *cell. Returns 1 and the next row's first cell, or 0 at the end. */
-static int print_row(struct sheet_writer *w, struct spooled_cell *cell, vv_error *err) {
+static int print_row(struct csv_writer *w, struct spooled_cell *cell, vv_error *err) {
     buf_set(&w->text, cell->column.row);
     if (buf_check(&w->text, err) < 0) return vv_error_code(err);
     print_field(w, cell->column.row);
@@ -207,11 +207,11 @@ static int print_row(struct sheet_writer *w, struct spooled_cell *cell, vv_error
     return end_line(w, err) < 0 ? vv_error_code(err) : rc;
 }
 
-bool sheet_writer_has_binary(const struct sheet_writer *w) {
+bool csv_writer_has_binary(const struct csv_writer *w) {
     return w->has_binary;
 }
 
-int sheet_writer_finish(struct sheet_writer *w, vv_error *err) {
+int csv_writer_finish(struct csv_writer *w, vv_error *err) {
     if (spool_finish(&w->cells, err) < 0 || print_header(w, err) < 0) return vv_error_code(err);
     struct spooled_cell cell;
     int rc = spool_next(&w->cells, &cell, err);

@@ -11,17 +11,17 @@ struct sheet_style {
     bool is_escaped; /* So that no cell can steer a terminal. */
 };
 
-struct sheet_writer;
+struct csv_writer;
 
-int sheet_writer_new(const struct varve_schema *schema, struct sheet_style style,
-                     struct sheet_writer **out, vv_error *err);
-void sheet_writer_free(struct sheet_writer *w); /* Accepts NULL. */
+int csv_writer_new(const struct varve_schema *schema, struct sheet_style style,
+                   struct csv_writer **out, vv_error *err);
+void csv_writer_free(struct csv_writer *w); /* Accepts NULL. */
 
 /* Takes cells as a scan yields them. Rows wait in a temporary file until the last has come, since
  * any may add a column to the header. */
-int sheet_writer_add(struct sheet_writer *w, const struct varve_cell *cell, vv_error *err);
-int sheet_writer_finish(struct sheet_writer *w, vv_error *err);
+int csv_writer_add(struct csv_writer *w, const struct varve_cell *cell, vv_error *err);
+int csv_writer_finish(struct csv_writer *w, vv_error *err);
 
-bool sheet_writer_has_binary(const struct sheet_writer *w); /* It wrote what is not UTF-8. */
+bool csv_writer_has_binary(const struct csv_writer *w); /* It wrote what is not UTF-8. */
 
 #endif

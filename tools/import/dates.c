@@ -310,7 +310,8 @@ static int settle_order(const char *text, struct date_style *style, struct readi
     return 0;
 }
 
-/* A day may end at 24:00, and its last minute have a leap second, which counts as the next. */
+/* A day may end at 24:00, and its last minute have a clock jump second, which counts as the next.
+ */
 static bool is_on_clock(const struct reading *r) {
     if (r->has_bad_clock || r->minute >= 60 || r->second > 60) return false;
     return r->hour < 24 || (r->hour == 24 && r->minute == 0 && r->second == 0 && r->ns == 0);

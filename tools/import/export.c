@@ -15,7 +15,7 @@ static const struct flag raw_flag = {"raw", 0, NULL,
 
 struct export {
     const struct varve_schema *schema;
-    struct sheet_writer *sheet; /* NULL for JSON Lines. */
+    struct csv_writer *sheet; /* NULL for JSON Lines. */
     struct progress progress;
 };
 
@@ -23,7 +23,7 @@ static int export_cell(void *context, const struct varve_cell *cell, vv_error *e
     struct export *const job = context;
     progress_finish_item(&job->progress,
                          cell->column.row.len + cell->column.qualifier.len + cell->value.len);
-    return job->sheet ? sheet_writer_add(job->sheet, cell, err)
+    return job->sheet ? csv_writer_add(job->sheet, cell, err)
                       : cell_line_print_json(job->schema, cell, err);
 }
 
@@ -42,7 +42,7 @@ static int export_selection(const struct session *s, const struct arguments *arg
         selection->query.versions = VARVE_ALL_VERSIONS;
     }
     struct export job = {.schema = s->schema};
-    if (format != FORMAT_JSONL && sheet_writer_new(s->schema, style, &job.sheet, err) < 0) {
+    if (format != FORMAT_JSONL && csv_writer_new(s->schema, style, &job.sheet, err) < 0) {
         return vv_error_code(err);
     }
     /* On one screen, the progress would cut into the lines. */
@@ -50,11 +50,11 @@ static int export_selection(const struct session *s, const struct arguments *arg
         job.progress = progress_start("exporting", "cells", (struct amount){0});
     }
     int rc = selection_scan(s, selection, export_cell, &job, err);
-    if (rc == 0 && job.sheet) rc = sheet_writer_finish(job.sheet, err);
+    if (rc == 0 && job.sheet) rc = csv_writer_finish(job.sheet, err);
     progress_end(&job.progress);
-    if (rc == 0 && job.sheet && sheet_writer_has_binary(job.sheet))
+    if (rc == 0 && job.sheet && csv_writer_has_binary(job.sheet))
         output_notice("some cells are not UTF-8, so import this with --encoding binary");
-    sheet_writer_free(job.sheet);
+    csv_writer_free(job.sheet);
     return rc;
 }
 

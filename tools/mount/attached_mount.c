@@ -18,7 +18,7 @@ enum {
 struct fd_message {
     char byte;
     struct iovec part;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct guest_descriptors))];
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct attached_mount_descriptors))];
     struct msghdr header;
 };
 
@@ -30,7 +30,7 @@ static void fd_message_init(struct fd_message *m) {
                                         .msg_controllen = sizeof m->control}};
 }
 
-static int send_descriptors(int fd, struct guest_descriptors given, vv_error *err) {
+static int send_descriptors(int fd, struct attached_mount_descriptors given, vv_error *err) {
     struct fd_message m;
     fd_message_init(&m);
     struct cmsghdr *const rights = (void *)m.control;
@@ -40,13 +40,14 @@ static int send_descriptors(int fd, struct guest_descriptors given, vv_error *er
     return sendmsg(fd, &m.header, MSG_NOSIGNAL) < 0 ? vv_fail_errno(err, "send the mount") : 0;
 }
 
-int guest_receive_descriptors(int fd, struct guest_descriptors *out, vv_error *err) {
+int attached_mount_receive_descriptors(int fd, struct attached_mount_descriptors *out,
+                                       vv_error *err) {
     struct fd_message m;
     fd_message_init(&m);
     if (recvmsg(fd, &m.header, MSG_CMSG_CLOEXEC) < 0)
         return vv_fail_errno(err, "receive the mount");
     const struct cmsghdr *const rights = CMSG_FIRSTHDR(&m.header);
-    *out = (struct guest_descriptors){-1, -1};
+    *out = (struct attached_mount_descriptors){-1, -1};
     if (rights && rights->cmsg_type == SCM_RIGHTS)
         memcpy(out, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
     if (out->leave_fd >= 0) return 0;
@@ -54,46 +55,48 @@ int guest_receive_descriptors(int fd, struct guest_descriptors *out, vv_error *e
     return vv_fail(err, -EPROTO, "the mount came without its descriptors");
 }
 
-static int offer(struct guest *guest, int leave_fd, vv_error *err) {
-    const struct mount_connection connection = mount_connection(guest->mount);
+static int offer(struct attached_mount *attached_mount, int leave_fd, vv_error *err) {
+    const struct mount_connection connection = mount_connection(attached_mount->mount);
     Wire__Mount mount = WIRE__MOUNT__INIT;
     mount.dir = wire_string(connection.dir);
-    mount.options = wire_string(mount_options(guest->mount));
+    mount.options = wire_string(mount_options(attached_mount->mount));
     mount.device = connection.device;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_MOUNT;
     request.mount = &mount;
-    int rc = wire_send_message(guest->fd, &request.base, err);
+    int rc = wire_send_message(attached_mount->fd, &request.base, err);
     if (rc == 0)
-        rc = send_descriptors(guest->fd, (struct guest_descriptors){connection.fd, leave_fd}, err);
+        rc = send_descriptors(attached_mount->fd,
+                              (struct attached_mount_descriptors){connection.fd, leave_fd}, err);
     /* A daemon that would not listen may have said why. */
     if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) return rc;
 
     Wire__Reply *reply = NULL;
-    rc = client_receive(guest->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
+    rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
     if (rc != 1) return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not take the mount");
-    guest->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
+    attached_mount->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
     wire__reply__free_unpacked(reply, NULL);
     return 0;
 }
 
-static int try_entering(struct guest *guest, vv_error *err) {
-    guest->fd = control_connect(mount_connection(guest->mount).store, geteuid(), err);
+static int try_entering(struct attached_mount *attached_mount, vv_error *err) {
+    attached_mount->fd =
+        control_connect(mount_connection(attached_mount->mount).store, geteuid(), err);
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
-    if (guest->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
+    if (attached_mount->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
     int ends[2] = {-1, -1};
-    const int rc =
-        pipe2(ends, O_CLOEXEC) < 0 ? vv_fail_errno(err, "make a pipe") : offer(guest, ends[0], err);
-    guest->leave_fd = ends[1];
+    const int rc = pipe2(ends, O_CLOEXEC) < 0 ? vv_fail_errno(err, "make a pipe")
+                                              : offer(attached_mount, ends[0], err);
+    attached_mount->leave_fd = ends[1];
     if (ends[0] >= 0) close(ends[0]);
     if (rc == 0) return 0;
     if (ends[1] >= 0) close(ends[1]);
-    close(guest->fd);
+    close(attached_mount->fd);
     return rc;
 }
 
-int guest_enter(struct mount *mount, struct guest *out, vv_error *err) {
-    *out = (struct guest){.mount = mount};
+int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_error *err) {
+    *out = (struct attached_mount){.mount = mount};
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     for (;; usleep(RETRY_US)) {
         const int rc = try_entering(out, err);
@@ -101,18 +104,18 @@ int guest_enter(struct mount *mount, struct guest *out, vv_error *err) {
     }
 }
 
-int guest_stay(struct guest *guest, int stop_fd, vv_error *err) {
-    struct pollfd either[] = {{guest->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
+int attached_mount_stay(struct attached_mount *attached_mount, int stop_fd, vv_error *err) {
+    struct pollfd either[] = {{attached_mount->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
     (void)TEMP_FAILURE_RETRY(poll(either, VV_COUNT(either), -1));
-    close(guest->leave_fd);
+    close(attached_mount->leave_fd);
     Wire__Reply *reply = NULL;
     int rc;
-    while ((rc = client_receive(guest->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+    while ((rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
         wire__reply__free_unpacked(reply, NULL);
-        mount_detach(guest->mount);
+        mount_detach(attached_mount->mount);
     }
-    close(guest->fd);
+    close(attached_mount->fd);
     /* It stays, as any dead mount does, so that nothing is written to what it covers. */
-    if (rc < 0) mount_abandon(guest->mount);
+    if (rc < 0) mount_abandon(attached_mount->mount);
     return rc;
 }

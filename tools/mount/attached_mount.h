@@ -5,7 +5,7 @@
 
 #include "fuse/kernel/mount.h"
 
-struct guest {
+struct attached_mount {
     struct mount *mount;
     int fd;       /* The connection. */
     int leave_fd; /* Closing it, or dying, ends the service. */
@@ -13,18 +13,19 @@ struct guest {
 };
 
 /* -ECONNREFUSED if the store has no daemon. Waits a while for a mount of the present to go. */
-int guest_enter(struct mount *mount, struct guest *out, vv_error *err);
+int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_error *err);
 
 /* Returns once the mount has gone and what was written to it is durable. Leaves early if `stop_fd`
  * becomes readable. */
-int guest_stay(struct guest *guest, int stop_fd, vv_error *err);
+int attached_mount_stay(struct attached_mount *attached_mount, int stop_fd, vv_error *err);
 
 /* What follows a Mount request on its connection. */
-struct guest_descriptors {
+struct attached_mount_descriptors {
     int fuse_fd;
-    int leave_fd; /* Readable when the guest leaves. */
+    int leave_fd; /* Readable when the attached mount leaves. */
 };
 
-int guest_receive_descriptors(int fd, struct guest_descriptors *out, vv_error *err);
+int attached_mount_receive_descriptors(int fd, struct attached_mount_descriptors *out,
+                                       vv_error *err);
 
 #endif

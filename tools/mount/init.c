@@ -25,7 +25,7 @@ static int fill(struct varve *db, const struct varve_policy *policy, vv_error *e
 static int is_content(void *context, struct varve_table *table) {
     (void)context;
     const struct varve_schema *const schema = varve_table_schema(table);
-    return !schema_is_own(schema) || strcmp(schema->name, "varve.fs") == 0;
+    return !schema_is_system(schema) || strcmp(schema->name, "varve.fs") == 0;
 }
 
 static int refuse_existing(vv_error *err) {
@@ -51,13 +51,14 @@ static int look_for_store(const char *address, vv_slice secret, vv_error *err) {
 static int make_in_cluster(const char *address, const char *pool,
                            const struct varve_options *options, const struct varve_policy *policy,
                            vv_error *err) {
-    if (alone_register(address, NULL, pool, false, err) < 0) return vv_error_code(err);
+    if (exclusive_register(address, NULL, pool, false, err) < 0) return vv_error_code(err);
     const int is_begun = look_for_store(address, options->secret, err);
     if (is_begun < 0) return is_begun;
-    const struct alone_options taking = {.use = is_begun ? ALONE_TO_CHANGE : ALONE_TO_MAKE,
-                                         .purpose = options->purpose,
-                                         .wait_ms = STORE_TAKEOVER_MS,
-                                         .secret = options->secret};
+    const struct exclusive_options taking = {.use = is_begun ? EXCLUSIVE_TO_CHANGE
+                                                             : EXCLUSIVE_TO_CREATE,
+                                             .purpose = options->purpose,
+                                             .wait_ms = STORE_TAKEOVER_MS,
+                                             .secret = options->secret};
     struct varve_options opening = *options;
     if (is_begun) opening.mode = VARVE_OPEN_EXISTING;
     struct store_files store = {0};
@@ -94,7 +95,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     const char *const pool = arguments_value(arguments, &pool_flag);
     if (check_flags(arguments, err) < 0) return vv_error_code(err);
     if (arguments_find(arguments, &reattach_flag))
-        return alone_register(store, NULL, pool, true, err) < 0
+        return exclusive_register(store, NULL, pool, true, err) < 0
                    ? vv_wrap(err, "cannot reattach %s", store)
                    : 0;
     const char *const retain = arguments_value(arguments, &retain_flag);

@@ -47,7 +47,7 @@ static void announce(const struct mounting *m, int64_t time) {
     if (!m->request->in_foreground) daemon_detach();
 }
 
-static void announce_as_host(void *context) {
+static void announce_as_daemon(void *context) {
     const struct mounting *const m = context;
     announce(m, mount_time(m->mount));
 }
@@ -74,49 +74,49 @@ static int open_store(const struct mounting *m, struct varve **db, vv_error *err
 }
 
 /* Closes `db`. */
-static int be_the_host(struct mounting *m, struct varve *db, vv_error *err) {
+static int run_daemon(struct mounting *m, struct varve *db, vv_error *err) {
     struct service service = {
         .db = db, .store = mount_store(m->mount), .device = mount_connection(m->mount).device};
     struct control_server *server = NULL;
     secret_forget();
     int rc = mounts_open(db, &service.mounts, err);
-    if (rc == 0) rc = host_open(db, service.mounts, m->mount, &service.host, err);
+    if (rc == 0) rc = daemon_open(db, service.mounts, m->mount, &service.daemon, err);
     if (rc == 0) rc = control_server_start(&service, &server, err);
-    if (rc == 0) rc = host_run(service.host, m->stop_fd, announce_as_host, m, err);
+    if (rc == 0) rc = daemon_run(service.daemon, m->stop_fd, announce_as_daemon, m, err);
 
-    rc = host_stop(service.host, rc, err);
+    rc = daemon_stop(service.daemon, rc, err);
     control_server_stop(server);
     vv_error closing;
     if (mounts_close(service.mounts, &closing) < 0) rc = vv_fail_as(err, &closing);
     rc = store_close(db, rc, err);
     if (rc == 0) vv_log(VV_LOG_INFO, "closed %s", service.store);
-    host_finish(service.host, rc < 0 ? err : NULL);
+    daemon_finish(service.daemon, rc < 0 ? err : NULL);
     control_server_finish(server);
     return rc;
 }
 
 /* -ECONNREFUSED, and `err` as it was, if the store has no daemon. */
-static int be_a_guest(struct mounting *m, vv_error *err) {
-    struct guest guest;
+static int attach_mount(struct mounting *m, vv_error *err) {
+    struct attached_mount attached_mount;
     vv_error refusal;
-    const int rc = guest_enter(m->mount, &guest, &refusal);
+    const int rc = attached_mount_enter(m->mount, &attached_mount, &refusal);
     if (rc < 0) return rc == -ECONNREFUSED ? rc : vv_fail_as(err, &refusal);
     if (m->options.cache_bytes || m->options.region_bytes || m->options.compress_level)
         output_notice("the store is open already, and keeps its cache, compress and region_size");
     secret_forget();
-    announce(m, guest.time);
-    if (guest_stay(&guest, m->stop_fd, &refusal) == 0) return 0;
+    announce(m, attached_mount.time);
+    if (attached_mount_stay(&attached_mount, m->stop_fd, &refusal) == 0) return 0;
     return vv_fail(err, -EIO, "%s: %s", mount_dir(m->mount), refusal.msg);
 }
 
 static int serve(struct mounting *m, vv_error *err) {
     const bool may_join = m->options.mode != VARVE_CREATE_NEW && !is_of_cluster(m);
-    int rc = may_join ? be_a_guest(m, err) : -ECONNREFUSED;
+    int rc = may_join ? attach_mount(m, err) : -ECONNREFUSED;
     if (rc != -ECONNREFUSED) return rc;
     struct varve *db = NULL;
-    if (open_store(m, &db, err) == 0) return be_the_host(m, db, err);
+    if (open_store(m, &db, err) == 0) return run_daemon(m, db, err);
     /* Two mounts may have started at once. */
-    if (may_join && err->code == -EBUSY) rc = be_a_guest(m, err);
+    if (may_join && err->code == -EBUSY) rc = attach_mount(m, err);
     return rc == 0 ? 0 : vv_error_code(err);
 }
 
@@ -142,7 +142,7 @@ static int be_the_daemon(void *context, vv_error *err) {
     return rc;
 }
 
-/* Before the fork, while there is a terminal. A guest needs none. */
+/* Before the fork, while there is a terminal. An attached mount needs none. */
 static int find_secret(struct mounting *m, vv_error *err) {
     const int daemon = control_connect(mount_store(m->mount), geteuid(), err);
     if (daemon >= 0) close(daemon);

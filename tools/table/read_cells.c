@@ -124,11 +124,11 @@ static int count_cell(void *context, const struct varve_cell *cell, vv_error *er
 static int count(struct session *s, const struct arguments *arguments, vv_error *err) {
     struct selection selection = {0};
     struct tally tally = {0};
-    struct ticker ticker;
-    ticker_start(&ticker, "counting");
+    struct spinner spinner;
+    spinner_start(&spinner, "counting");
     int rc = selection_parse(s, arguments, &selection, err);
     if (rc == 0) rc = selection_scan(s, &selection, count_cell, &tally, err);
-    ticker_end(&ticker);
+    spinner_end(&spinner);
     if (rc == 0)
         printf("%" PRIu64 "\n", arguments_find(arguments, &cells_flag) ? tally.cells : tally.rows);
     buf_free(&tally.last_row);

@@ -49,10 +49,10 @@ static int merge(struct session *s, const struct arguments *arguments, vv_error 
 
 static int compact(struct session *s, const struct arguments *arguments, vv_error *err) {
     (void)arguments;
-    struct ticker ticker;
-    ticker_start(&ticker, "compacting");
+    struct spinner spinner;
+    spinner_start(&spinner, "compacting");
     const int rc = varve_compact(s->table, err);
-    ticker_end(&ticker);
+    spinner_end(&spinner);
     return rc;
 }
 

@@ -28,13 +28,13 @@ static int open_waiting(struct session *s, const char *target, vv_slice secret, 
                                           .purpose = "running a table command",
                                           .secret = secret};
     const int64_t deadline_ns = thread_now_ns() + WAIT_MS * VV_NS_PER_MS;
-    struct ticker ticker;
-    ticker_start(&ticker, "opening the store");
+    struct spinner spinner;
+    spinner_start(&spinner, "opening the store");
     int rc = 0;
     do {
         rc = varve_open(target, &options, &s->db, err);
     } while (rc == -EBUSY && thread_now_ns() < deadline_ns);
-    ticker_end(&ticker);
+    spinner_end(&spinner);
     return rc;
 }
 

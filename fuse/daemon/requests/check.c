@@ -7,12 +7,12 @@
 #include "fuse/kernel/mounts.h"
 #include "table/system_tables.h"
 
-static int send_step(struct outbox *out, Wire__Checked *step, vv_error *err) {
+static int send_step(struct reply_stream *out, Wire__Checked *step, vv_error *err) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_CHECKED;
     reply.checked = step;
     /* At once: the next one may be hours away. */
-    return outbox_send(out, &reply) < 0 ? vv_fail_as(err, out->err) : 0;
+    return reply_stream_send(out, &reply) < 0 ? vv_fail_as(err, out->err) : 0;
 }
 
 static Wire__Times times_of(struct check_times found) {
@@ -49,7 +49,7 @@ static int send_path(void *context, const char *path, struct check_times when, v
     return send_step(context, &step, err);
 }
 
-static int send_outcome(int outcome, struct outbox *out) {
+static int send_outcome(int outcome, struct reply_stream *out) {
     if (outcome < 0) return outcome;
     Wire__Checked step = WIRE__CHECKED__INIT;
     step.has_outcome = true;
@@ -57,7 +57,8 @@ static int send_outcome(int outcome, struct outbox *out) {
     return send_step(out, &step, out->err);
 }
 
-int handle_check(const struct service *service, const Wire__Check *request, struct outbox *out) {
+int handle_check(const struct service *service, const Wire__Check *request,
+                 struct reply_stream *out) {
     if (request->repair) {
         char dir[PATH_MAX];
         mounts_main_dir(service->mounts, dir);
@@ -68,22 +69,22 @@ int handle_check(const struct service *service, const Wire__Check *request, stru
     vv_error ignored;
     tree_commit(service, &ignored);
     const struct check_report report = {out, send_finding, send_path};
-    struct own_view view;
-    if (own_view_open(service->db, OWN_VIEW_TO_READ, &view, out->err) < 0)
+    struct system_view view;
+    if (system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
     const int outcome = check_open_store(view.db, &report, out->err);
-    return send_outcome(own_view_close(&view, outcome, out->err), out);
+    return send_outcome(system_view_close(&view, outcome, out->err), out);
 }
 
 int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *request,
-                        struct outbox *out) {
+                        struct reply_stream *out) {
     const struct check_report report = {out, send_finding, send_path};
     if (!request->repair) {
         const int outcome = check_closed_store(env, secret, &report, out->err);
         return send_outcome(outcome, out) < 0 ? vv_error_code(out->err) : outcome;
     }
     struct store_files replica = {0};
-    const struct alone_options to_look = {.use = ALONE_TO_LOOK, .wait_ms = STORE_WAIT_MS};
+    const struct exclusive_options to_look = {.use = EXCLUSIVE_TO_READ, .wait_ms = STORE_WAIT_MS};
     if (request->replica && store_files_open(request->replica, &to_look, &replica, out->err) < 0) {
         return vv_wrap(out->err, "the replica %s", request->replica);
     }

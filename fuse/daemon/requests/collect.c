@@ -15,7 +15,7 @@ static int collect(struct varve *db, const Wire__Collect *request, uint64_t *byt
 }
 
 int handle_collect(const struct service *service, const Wire__Collect *request,
-                   struct outbox *out) {
+                   struct reply_stream *out) {
     /* A full disk refuses the commit, and is just when collecting has to work. */
     vv_error ignored;
     tree_commit(service, &ignored);
@@ -24,5 +24,5 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_FREED;
     reply.freed = &freed;
-    return outbox_add(out, &reply);
+    return reply_stream_add(out, &reply);
 }

@@ -4,7 +4,7 @@
 #include "fuse/daemon/requests/tree.h"
 #include "fuse/daemon/requests/user_time.h"
 
-int diff_send(void *outbox, const struct past_difference *found) {
+int diff_send(void *replies, const struct past_difference *found) {
     char letter[] = {past_diff_letter(found->kind), '\0'};
     Wire__Difference difference = WIRE__DIFFERENCE__INIT;
     difference.letter = letter;
@@ -14,10 +14,11 @@ int diff_send(void *outbox, const struct past_difference *found) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_DIFFERENCE;
     reply.difference = &difference;
-    return outbox_stream(outbox, &reply);
+    return reply_stream_stream(replies, &reply);
 }
 
-int handle_diff(const struct service *service, const Wire__Diff *request, struct outbox *out) {
+int handle_diff(const struct service *service, const Wire__Diff *request,
+                struct reply_stream *out) {
     struct rows rows;
     struct pinned_time from = {0};
     struct pinned_time to = {.time = VARVE_PRESENT};

@@ -4,7 +4,7 @@ enum {
     VALUE_SHOWN_BYTES = 64
 };
 
-int inspect_cell_add(struct outbox *out, struct line *l, const struct cell *cell,
+int inspect_cell_add(struct reply_stream *out, struct line *l, const struct cell *cell,
                      const struct varve_blob *blob) {
     static const char *const kinds[] = {
         [CELL_DELETE_RANGE] = "delete-range",
@@ -29,10 +29,10 @@ int inspect_cell_add(struct outbox *out, struct line *l, const struct cell *cell
         line_nothing(l, "record");
         line_bytes(l, "value", slice_head(cell->value, VALUE_SHOWN_BYTES));
     }
-    return sheet_add(out, l);
+    return result_table_add(out, l);
 }
 
-int inspect_cell_add_stored(struct outbox *out, struct line *l, const struct cell *cell) {
+int inspect_cell_add_stored(struct reply_stream *out, struct line *l, const struct cell *cell) {
     struct varve_blob blob;
     vv_error malformed; /* Then its bytes are what there is to see. */
     const bool is_blob =

@@ -7,10 +7,10 @@
 
 /* Adds its fields after those that the line has, and sends that. `blob` is NULL for a plain
  * cell. */
-int inspect_cell_add(struct outbox *out, struct line *l, const struct cell *cell,
+int inspect_cell_add(struct reply_stream *out, struct line *l, const struct cell *cell,
                      const struct varve_blob *blob);
 
 /* The same for a cell that holds a blob's name as it is stored. */
-int inspect_cell_add_stored(struct outbox *out, struct line *l, const struct cell *cell);
+int inspect_cell_add_stored(struct reply_stream *out, struct line *l, const struct cell *cell);
 
 #endif

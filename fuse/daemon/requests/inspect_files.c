@@ -19,7 +19,7 @@ static int add_file(void *context, const struct file_in_region *found) {
     line_time(&l, "born", file->earliest_birth);
     line_bytes(&l, "first_row", file->first_row);
     line_bytes(&l, "last_row", file->last_row);
-    return sheet_add(context, &l);
+    return result_table_add(context, &l);
 }
 
 static int add_pack(void *context, const struct pack_totals *pack) {
@@ -29,12 +29,13 @@ static int add_pack(void *context, const struct pack_totals *pack) {
     line_number(&l, "records", pack->records);
     line_size(&l, "bytes", pack->bytes);
     line_size(&l, "raw_bytes", pack->raw_bytes);
-    return sheet_add(context, &l);
+    return result_table_add(context, &l);
 }
 
-static int list_all(struct varve *db, struct outbox *out) {
-    if (sheet_begin(out, "files") < 0 || inspect_files(inspect_regions_of(db), add_file, out) < 0 ||
-        sheet_begin(out, "packs") < 0) {
+static int list_all(struct varve *db, struct reply_stream *out) {
+    if (result_table_begin(out, "files") < 0 ||
+        inspect_files(inspect_regions_of(db), add_file, out) < 0 ||
+        result_table_begin(out, "packs") < 0) {
         return vv_error_code(out->err);
     }
     return inspect_packs(db, add_pack, out, out->err);
@@ -43,14 +44,15 @@ static int list_all(struct varve *db, struct outbox *out) {
 /* ---- One sorted file, read once for its blocks and once for their cells ---- */
 
 struct reading {
-    struct outbox *out;
+    struct reply_stream *out;
     uint64_t block;
 };
 
 static int begin_blocks(void *context, const struct file_in_region *file) {
-    struct outbox *const out = ((struct reading *)context)->out;
-    if (sheet_begin(out, "files") < 0 || add_file(out, file) < 0) return vv_error_code(out->err);
-    return sheet_begin(out, "blocks");
+    struct reply_stream *const out = ((struct reading *)context)->out;
+    if (result_table_begin(out, "files") < 0 || add_file(out, file) < 0)
+        return vv_error_code(out->err);
+    return result_table_begin(out, "blocks");
 }
 
 static int add_block(void *context, enum block_tag tag, struct extent where, uint32_t raw_bytes) {
@@ -64,12 +66,12 @@ static int add_block(void *context, enum block_tag tag, struct extent where, uin
     line_text(&l, "kind", (size_t)tag < VV_COUNT(kinds) ? kinds[tag] : "unknown");
     line_size(&l, "bytes", where.size);
     line_size(&l, "raw_bytes", raw_bytes);
-    return sheet_add(((struct reading *)context)->out, &l);
+    return result_table_add(((struct reading *)context)->out, &l);
 }
 
 static int begin_cells(void *context, const struct file_in_region *file) {
     (void)file;
-    return sheet_begin(((struct reading *)context)->out, "cells");
+    return result_table_begin(((struct reading *)context)->out, "cells");
 }
 
 static int note_block(void *context, enum block_tag tag, struct extent where, uint32_t raw_bytes) {
@@ -85,7 +87,7 @@ static int add_cell(void *context, const struct cell *cell) {
     return inspect_cell_add_stored(r->out, &l, cell);
 }
 
-static int show_sorted_file(struct varve *db, uint64_t id, struct outbox *out) {
+static int show_sorted_file(struct varve *db, uint64_t id, struct reply_stream *out) {
     struct reading reading = {.out = out};
     const struct inspect_content blocks = {&reading, begin_blocks, add_block, NULL};
     const struct inspect_content cells = {&reading, begin_cells, note_block, add_cell};
@@ -101,19 +103,20 @@ static int add_record(void *context, uint32_t number, const struct pack_record *
     line_number(&l, "offset", record->offset);
     line_size(&l, "bytes", record->size);
     line_size(&l, "raw_bytes", record->raw_size);
-    return sheet_add(context, &l);
+    return result_table_add(context, &l);
 }
 
-static int show_pack(struct varve *db, uint64_t id, struct outbox *out) {
+static int show_pack(struct varve *db, uint64_t id, struct reply_stream *out) {
     struct pack_totals totals;
-    if (inspect_pack_totals(db, id, &totals, out->err) < 0 || sheet_begin(out, "packs") < 0 ||
-        add_pack(out, &totals) < 0 || sheet_begin(out, "records") < 0) {
+    if (inspect_pack_totals(db, id, &totals, out->err) < 0 ||
+        result_table_begin(out, "packs") < 0 || add_pack(out, &totals) < 0 ||
+        result_table_begin(out, "records") < 0) {
         return vv_error_code(out->err);
     }
     return inspect_pack(db, id, add_record, out, out->err);
 }
 
-static int show(struct varve *db, const char *name, struct outbox *out) {
+static int show(struct varve *db, const char *name, struct reply_stream *out) {
     if (!*name) return list_all(db, out);
     const uint64_t id = strtoull(name, NULL, 16);
     const struct object_name sorted = object_name(OBJECT_SORTED, id);
@@ -126,9 +129,10 @@ static int show(struct varve *db, const char *name, struct outbox *out) {
                    "the store has no sorted file or pack '%s'; leave it out for a list", name);
 }
 
-int handle_inspect_files(const struct service *service, const char *name, struct outbox *out) {
-    struct own_view view;
-    if (own_view_open(service->db, OWN_VIEW_TO_READ, &view, out->err) < 0)
+int handle_inspect_files(const struct service *service, const char *name,
+                         struct reply_stream *out) {
+    struct system_view view;
+    if (system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
-    return own_view_close(&view, show(view.db, name, out), out->err);
+    return system_view_close(&view, show(view.db, name, out), out->err);
 }

@@ -7,7 +7,7 @@
 #include "table/system_tables.h"
 
 struct inspected {
-    struct outbox *out;
+    struct reply_stream *out;
     struct rows rows;
     struct fs_ref file;
     struct rows_key entry; /* The row that leads to it. Empty for the root. */
@@ -36,7 +36,7 @@ static int fill_sheet(const struct inspected *in, const char *title, cell_visito
                                       .one_row = true};
     const struct varve_query own = {.from_row = rows_id_key(&from, in->file.id),
                                     .to_row = rows_id_key(&to, in->file.id + 1)};
-    int rc = sheet_begin(in->out, title);
+    int rc = result_table_begin(in->out, title);
     if (rc == 0 && in->entry.len > 0) {
         rc = visit_cells(in, rows_table_of(&in->rows, in->file.id), entry, visit);
     }
@@ -80,7 +80,7 @@ static int add_blob(const struct inspected *in, struct varve_table *table,
         line_nothing(&l, "bytes");
     }
     line_size(&l, "raw_bytes", cell->blob.size);
-    return sheet_add(in->out, &l);
+    return result_table_add(in->out, &l);
 }
 
 static int find_entry(struct inspected *in, const char *path, vv_error *err) {
@@ -101,14 +101,14 @@ static int show(struct inspected *in, const char *path) {
     line_text(&l, "path", *path ? path : ".");
     line_number(&l, "inode", (int64_t)in->file.id);
     line_time(&l, "as_of", in->file.as_of);
-    if (find_entry(in, path, in->out->err) < 0 || sheet_begin(in->out, "inodes") < 0 ||
-        sheet_add(in->out, &l) < 0 || fill_sheet(in, "cells", add_cell) < 0) {
+    if (find_entry(in, path, in->out->err) < 0 || result_table_begin(in->out, "inodes") < 0 ||
+        result_table_add(in->out, &l) < 0 || fill_sheet(in, "cells", add_cell) < 0) {
         return vv_error_code(in->out->err);
     }
     return fill_sheet(in, "blobs", add_blob);
 }
 
-static int find_and_show(struct varve *db, const char *path, struct outbox *out) {
+static int find_and_show(struct varve *db, const char *path, struct reply_stream *out) {
     struct inspected in = {.out = out};
     if (rows_open(db, &in.rows, out->err) < 0) return vv_error_code(out->err);
     const int found = past_path_last(&in.rows, path, &in.file, out->err);
@@ -120,10 +120,10 @@ static int find_and_show(struct varve *db, const char *path, struct outbox *out)
     return rc;
 }
 
-int handle_inspect_path(const struct service *service, const char *path, struct outbox *out) {
-    struct own_view view;
+int handle_inspect_path(const struct service *service, const char *path, struct reply_stream *out) {
+    struct system_view view;
     if (tree_commit(service, out->err) < 0 ||
-        own_view_open(service->db, OWN_VIEW_TO_READ, &view, out->err) < 0)
+        system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
-    return own_view_close(&view, find_and_show(view.db, path, out), out->err);
+    return system_view_close(&view, find_and_show(view.db, path, out), out->err);
 }

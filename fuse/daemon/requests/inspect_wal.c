@@ -4,7 +4,7 @@
 #include "table/system_tables.h"
 
 struct reading {
-    struct outbox *out;
+    struct reply_stream *out;
     struct region_set *set;
     int64_t time; /* Of the current record. */
 };
@@ -18,7 +18,7 @@ static int add_record(void *context, uint64_t segment, struct extent where, cons
     line_size(&l, "bytes", where.size);
     line_text(&l, "type", type);
     line_time(&l, "time", time ? time : VARVE_FOREVER);
-    return sheet_add(((struct reading *)context)->out, &l);
+    return result_table_add(((struct reading *)context)->out, &l);
 }
 
 static int note_record(void *context, uint64_t segment, struct extent where, const char *type,
@@ -49,12 +49,12 @@ static int read_operations(void *context, struct env *env, vv_error *err) {
     return inspect_log(r->set, env, &(struct inspect_log){r, note_record, add_operation}, err);
 }
 
-int handle_inspect_wal(const struct service *service, struct outbox *out) {
-    struct reading r = {.out = out, .set = inspect_regions_of(own_store(service->db))};
-    if (sheet_begin(out, "records") < 0 ||
-        own_visit_logs(service->db, read_records, &r, out->err) < 0 ||
-        sheet_begin(out, "operations") < 0) {
+int handle_inspect_wal(const struct service *service, struct reply_stream *out) {
+    struct reading r = {.out = out, .set = inspect_regions_of(system_store(service->db))};
+    if (result_table_begin(out, "records") < 0 ||
+        system_visit_logs(service->db, read_records, &r, out->err) < 0 ||
+        result_table_begin(out, "operations") < 0) {
         return vv_error_code(out->err);
     }
-    return own_visit_logs(service->db, read_operations, &r, out->err);
+    return system_visit_logs(service->db, read_operations, &r, out->err);
 }

@@ -5,7 +5,7 @@
 #include "fuse/daemon/requests/user_time.h"
 
 struct logging {
-    struct outbox *out;
+    struct reply_stream *out;
     bool has_events;
 };
 
@@ -31,10 +31,10 @@ static int send_event(void *context, const struct past_event *found) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_EVENT;
     reply.event = &event;
-    return outbox_stream(logging->out, &reply);
+    return reply_stream_stream(logging->out, &reply);
 }
 
-int handle_log(const struct service *service, const Wire__Log *request, struct outbox *out) {
+int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out) {
     vv_error *const err = out->err;
     struct rows rows;
     int64_t since = 0;

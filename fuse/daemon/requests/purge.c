@@ -29,7 +29,7 @@ struct summary {
 };
 
 struct report {
-    struct outbox *out;
+    struct reply_stream *out;
     struct summary kinds[HOLDER_KINDS];
 };
 
@@ -91,26 +91,27 @@ static void absorb_covered_groups(struct summary *s) {
 
 /* ---- Telling ---- */
 
-static int tell_holder(struct outbox *out, const struct purge_holder *holder) {
+static int tell_holder(struct reply_stream *out, const struct purge_holder *holder) {
     if (holder->kind == PURGE_FORMER_PATH) {
-        return outbox_notice(out, "it was also '%s', whose other versions stay; purge that too",
-                             holder->path);
+        return reply_stream_notice(
+            out, "it was also '%s', whose other versions stay; purge that too", holder->path);
     }
     const char *const what = holder->kind == PURGE_SAME_FILE ? "is the same file, moved or linked"
                                                              : "holds some of the same content";
     if (holder->time == VARVE_PRESENT) {
-        return outbox_notice(out, "'%s' still %s; purge it too", holder->path, what);
+        return reply_stream_notice(out, "'%s' still %s; purge it too", holder->path, what);
     }
     char time[TIME_TEXT_SIZE];
     time_format(holder->time, time);
-    return outbox_notice(out, "'%s', as of %s, still %s; purge it too", holder->path, time, what);
+    return reply_stream_notice(out, "'%s', as of %s, still %s; purge it too", holder->path, time,
+                               what);
 }
 
 static int compare_groups(const void *a, const void *b) {
     return strcmp(((const struct group *)a)->path, ((const struct group *)b)->path);
 }
 
-static int tell_summary(struct outbox *out, enum purge_holder_kind kind, struct summary *s) {
+static int tell_summary(struct reply_stream *out, enum purge_holder_kind kind, struct summary *s) {
     static const char *const descriptions[HOLDER_KINDS] = {
         [PURGE_SAME_FILE] = "the same files, moved or linked",
         [PURGE_SAME_CONTENT] = "some of the same content",
@@ -121,21 +122,23 @@ static int tell_summary(struct outbox *out, enum purge_holder_kind kind, struct 
     qsort(s->groups, s->len, sizeof *s->groups, compare_groups);
     int rc = 0;
     for (const struct group *g = s->groups; rc == 0 && g < s->groups + s->len; g++) {
-        rc = g->count == 1
-                 ? tell_holder(out, &(struct purge_holder){kind, g->path, g->time})
-                 : outbox_notice(out, "%" PRIu64 " paths in '%s' still have %s, now or in the past",
+        rc = g->count == 1 ? tell_holder(out, &(struct purge_holder){kind, g->path, g->time})
+                           : reply_stream_notice(
+                                 out, "%" PRIu64 " paths in '%s' still have %s, now or in the past",
                                  g->count, g->path, description);
     }
     if (rc < 0 || s->others == 0) return rc;
-    return outbox_notice(out, "other paths that still have %s: %" PRIu64, description, s->others);
+    return reply_stream_notice(out, "other paths that still have %s: %" PRIu64, description,
+                               s->others);
 }
 
-static int tell_count(struct outbox *out, const char *what, uint64_t count, const char *advice) {
-    return count == 0 ? 0 : outbox_notice(out, "%s: %" PRIu64 "; %s", what, count, advice);
+static int tell_count(struct reply_stream *out, const char *what, uint64_t count,
+                      const char *advice) {
+    return count == 0 ? 0 : reply_stream_notice(out, "%s: %" PRIu64 "; %s", what, count, advice);
 }
 
 static int tell_what_stays(struct report *report, const struct purge_result *result) {
-    struct outbox *const out = report->out;
+    struct reply_stream *const out = report->out;
     for (int kind = 0; kind < HOLDER_KINDS; kind++) {
         if (tell_summary(out, (enum purge_holder_kind)kind, &report->kinds[kind]) < 0)
             return vv_error_code(out->err);
@@ -171,7 +174,8 @@ static int send_holder(void *context, const struct purge_holder *holder) {
     return tell_holder(((struct report *)context)->out, holder);
 }
 
-int handle_purge(const struct service *service, const Wire__Request *asked, struct outbox *out) {
+int handle_purge(const struct service *service, const Wire__Request *asked,
+                 struct reply_stream *out) {
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
     const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
     struct tree tree;
@@ -194,14 +198,15 @@ int handle_purge(const struct service *service, const Wire__Request *asked, stru
     if (result.inodes == 0 && result.names == 0) {
         /* A mistyped path must not pass for a secret that is gone. */
         if (!result.is_without_history) return tree_fail_unknown(path, out->err);
-        return outbox_notice(out,
-                             "'%s' is not there, and has no history; all that was deleted from "
-                             "directories without history%s %s erased",
-                             path, result.open_deleted ? ", and is not open," : "",
-                             is_dry_run ? "would be" : "is now");
+        return reply_stream_notice(
+            out,
+            "'%s' is not there, and has no history; all that was deleted from "
+            "directories without history%s %s erased",
+            path, result.open_deleted ? ", and is not open," : "",
+            is_dry_run ? "would be" : "is now");
     }
     if (is_dry_run) return 0;
-    return outbox_notice(out, "erased %" PRIu64 " %s and %" PRIu64 " %s", result.inodes,
-                         result.inodes == 1 ? "file" : "files", result.names,
-                         result.names == 1 ? "name" : "names");
+    return reply_stream_notice(out, "erased %" PRIu64 " %s and %" PRIu64 " %s", result.inodes,
+                               result.inodes == 1 ? "file" : "files", result.names,
+                               result.names == 1 ? "name" : "names");
 }

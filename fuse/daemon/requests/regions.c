@@ -2,7 +2,7 @@
 #include "fuse/daemon/requests/handlers.h"
 
 struct listing {
-    struct outbox *out;
+    struct reply_stream *out;
     bool is_cluster;
 };
 
@@ -21,10 +21,10 @@ static int add_region(void *context, const struct varve_region *found) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_REGION;
     reply.region = &region;
-    return outbox_add(l->out, &reply);
+    return reply_stream_add(l->out, &reply);
 }
 
-int handle_list_regions(const struct service *service, struct outbox *out) {
+int handle_list_regions(const struct service *service, struct reply_stream *out) {
     struct listing listing = {out, address_is_cluster(service->store)};
     return varve_region_list(service->db, add_region, &listing, out->err);
 }

@@ -37,7 +37,7 @@ static int check_destination(const struct service *service, const Wire__Copy *re
 
 struct copying {
     const struct service *service;
-    struct outbox *out;
+    struct reply_stream *out;
 };
 
 /* An update can take hours, and loses nothing by being cut short. */
@@ -48,7 +48,7 @@ static int stop_if_unwanted(void *context, vv_error *err) {
     mounts_main_dir(c->service->mounts, dir);
     if (!*dir) return vv_fail(err, -ECANCELED, "the store was unmounted; run this again to go on");
     /* This fails if the command has gone. */
-    return outbox_progress(c->out, 0) < 0 ? vv_fail_as(err, c->out->err) : 0;
+    return reply_stream_progress(c->out, 0) < 0 ? vv_fail_as(err, c->out->err) : 0;
 }
 
 static const char *remedy_for(int code) {
@@ -64,23 +64,23 @@ static const char *remedy_for(int code) {
 
 static int copy_from(struct varve *db, struct env *to, const struct replica_options *options,
                      struct copy_result *result, vv_error *err) {
-    struct own_view view;
-    if (own_view_open(db, OWN_VIEW_TO_COPY, &view, err) < 0) return vv_error_code(err);
-    return own_view_close(&view, copy_store(view.db, to, options, result, err), err);
+    struct system_view view;
+    if (system_view_open(db, SYSTEM_VIEW_TO_COPY, &view, err) < 0) return vv_error_code(err);
+    return system_view_close(&view, copy_store(view.db, to, options, result, err), err);
 }
 
 static int update(const struct service *service, const Wire__Copy *request,
-                  struct copy_result *result, struct outbox *out) {
+                  struct copy_result *result, struct reply_stream *out) {
     struct copying copying = {service, out};
     const struct replica_options options = {
         .overwrites = request->overwrite, .on_file = stop_if_unwanted, .context = &copying};
     const struct credentials credentials = {request->cluster_key, request->ceph_conf,
                                             request->ceph_id};
-    const struct alone_options to_change = {.use = ALONE_TO_CHANGE,
-                                            .purpose = "copying into the store",
-                                            .wait_ms = LOCK_WAIT_MS,
-                                            .credentials = &credentials,
-                                            .key = copy_data_key(own_store(service->db))};
+    const struct exclusive_options to_change = {.use = EXCLUSIVE_TO_CHANGE,
+                                                .purpose = "copying into the store",
+                                                .wait_ms = LOCK_WAIT_MS,
+                                                .credentials = &credentials,
+                                                .key = copy_data_key(system_store(service->db))};
     struct store_files to = {0};
     vv_error cause;
     int rc = store_files_open(request->to, &to_change, &to, &cause);
@@ -90,14 +90,15 @@ static int update(const struct service *service, const Wire__Copy *request,
     return vv_fail(out->err, rc, "cannot copy to %s: %s%s", request->to, cause.msg, remedy_for(rc));
 }
 
-int handle_copy(const struct service *service, const Wire__Copy *request, struct outbox *out) {
+int handle_copy(const struct service *service, const Wire__Copy *request,
+                struct reply_stream *out) {
     /* A follower leaves gathered writes to their own commit, which is under a second away. */
     if (!request->has_stamp && tree_commit(service, out->err) < 0) return vv_error_code(out->err);
     const bool is_cluster = address_is_cluster(service->store);
     Wire__Copied copied = WIRE__COPIED__INIT;
     copied.is_mounted = service->mounts != NULL;
     copied.stamp = is_cluster
-                       ? copy_stamp_as_of(own_store(service->db), varve_last_commit(service->db))
+                       ? copy_stamp_as_of(system_store(service->db), varve_last_commit(service->db))
                        : copy_stamp(service->db);
     if (!request->has_stamp || request->stamp != copied.stamp) {
         struct copy_result result;
@@ -112,5 +113,5 @@ int handle_copy(const struct service *service, const Wire__Copy *request, struct
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_COPIED;
     reply.copied = &copied;
-    return outbox_add(out, &reply);
+    return reply_stream_add(out, &reply);
 }

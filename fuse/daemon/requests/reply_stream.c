@@ -8,27 +8,27 @@ enum {
     SEND_AT_BYTES = 32 << 10
 };
 
-int outbox_add(struct outbox *out, const Wire__Reply *reply) {
+int reply_stream_add(struct reply_stream *out, const Wire__Reply *reply) {
     return wire_encode(&reply->base, &out->frames, out->err);
 }
 
-int outbox_send(struct outbox *out, const Wire__Reply *reply) {
-    return outbox_add(out, reply) < 0 ? vv_error_code(out->err) : outbox_flush(out);
+int reply_stream_send(struct reply_stream *out, const Wire__Reply *reply) {
+    return reply_stream_add(out, reply) < 0 ? vv_error_code(out->err) : reply_stream_flush(out);
 }
 
-int outbox_progress(struct outbox *out, uint64_t paths) {
+int reply_stream_progress(struct reply_stream *out, uint64_t paths) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_PROGRESS;
     reply.progress = paths;
-    return outbox_send(out, &reply);
+    return reply_stream_send(out, &reply);
 }
 
-int outbox_stream(struct outbox *out, const Wire__Reply *reply) {
-    if (outbox_add(out, reply) < 0) return vv_error_code(out->err);
-    return out->frames.len < SEND_AT_BYTES ? 0 : outbox_flush(out);
+int reply_stream_stream(struct reply_stream *out, const Wire__Reply *reply) {
+    if (reply_stream_add(out, reply) < 0) return vv_error_code(out->err);
+    return out->frames.len < SEND_AT_BYTES ? 0 : reply_stream_flush(out);
 }
 
-int outbox_flush(struct outbox *out) {
+int reply_stream_flush(struct reply_stream *out) {
     int rc = buf_check(&out->frames, out->err);
     if (rc == 0 && out->frames.len > 0) {
         rc = out->carry(out->context, buf_slice(&out->frames), out->err);
@@ -37,7 +37,7 @@ int outbox_flush(struct outbox *out) {
     return rc;
 }
 
-int outbox_notice(struct outbox *out, const char *format, ...) {
+int reply_stream_notice(struct reply_stream *out, const char *format, ...) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_NOTICE;
     va_list args;
@@ -45,7 +45,7 @@ int outbox_notice(struct outbox *out, const char *format, ...) {
     const int len = vasprintf(&reply.notice, format, args);
     va_end(args);
     if (len < 0) return vv_fail_memory(out->err);
-    const int rc = outbox_send(out, &reply);
+    const int rc = reply_stream_send(out, &reply);
     free(reply.notice);
     return rc;
 }

@@ -13,12 +13,12 @@ enum {
     ACTIONS_PER_REPORT = 1024
 };
 
-static int report_skipped(struct outbox *out, const struct restore_action *action) {
-    return outbox_notice(out, "skipped '%s': %s", action->path, action->reason);
+static int report_skipped(struct reply_stream *out, const struct restore_action *action) {
+    return reply_stream_notice(out, "skipped '%s': %s", action->path, action->reason);
 }
 
 struct audience {
-    struct outbox *out;
+    struct reply_stream *out;
     uint64_t actions;
 };
 
@@ -39,7 +39,7 @@ static int list_action(void *context, const struct restore_action *action) {
 static int count_action(void *context, const struct restore_action *action) {
     struct audience *const a = context;
     if (action->kind == RESTORE_SKIPPED) report_skipped(a->out, action);
-    if (++a->actions % ACTIONS_PER_REPORT == 0) outbox_progress(a->out, a->actions);
+    if (++a->actions % ACTIONS_PER_REPORT == 0) reply_stream_progress(a->out, a->actions);
     return 0;
 }
 
@@ -48,7 +48,7 @@ static int send_obstacles(void *context, const struct obstacles *obstacles) {
 }
 
 static int add_outcome(const struct restore_request *request, const struct restore_result *result,
-                       struct outbox *out) {
+                       struct reply_stream *out) {
     Wire__Restored restored = WIRE__RESTORED__INIT;
     restored.undo_time = result->undo_time;
     restored.undo_path_len = (uint32_t)result->undo_path_len;
@@ -64,33 +64,35 @@ static int add_outcome(const struct restore_request *request, const struct resto
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_RESTORED;
     reply.restored = &restored;
-    const int rc = outbox_add(out, &reply);
+    const int rc = reply_stream_add(out, &reply);
     free(restored.unmatched_excludes);
     return rc;
 }
 
 /* Takes and returns the outcome of the restore. One that failed part way can be undone too. */
 static int conclude(const struct restore_request *request, const struct restore_result *result,
-                    int rc, struct outbox *out) {
+                    int rc, struct reply_stream *out) {
     if (result->may_mislead_make &&
-        outbox_notice(out,
-                      "restored files get their old times, so make will not rebuild from them; "
-                      "if it should, %srestore with --touch",
-                      request->is_dry_run ? "" : "undo this and ") < 0)
+        reply_stream_notice(
+            out,
+            "restored files get their old times, so make will not rebuild from them; "
+            "if it should, %srestore with --touch",
+            request->is_dry_run ? "" : "undo this and ") < 0)
         return vv_error_code(out->err);
     if (request->is_dry_run) return rc;
     if (restore_has_changed(result))
         return add_outcome(request, result, out) < 0 ? vv_error_code(out->err) : rc;
     if (rc < 0) return rc;
-    return outbox_notice(out, result->counts[RESTORE_SKIPPED] > 0 ? "nothing has changed"
-                                                                  : "nothing needed to change");
+    return reply_stream_notice(out, result->counts[RESTORE_SKIPPED] > 0
+                                        ? "nothing has changed"
+                                        : "nothing needed to change");
 }
 
 static int run(const struct service *service, const struct tree *tree, const Wire__Restore *asked,
-               int64_t time, struct outbox *out) {
+               int64_t time, struct reply_stream *out) {
     /* The restore goes on without the client, so a failure to reach that is not its failure. */
     vv_error unheard;
-    struct outbox aside = {
+    struct reply_stream aside = {
         .carry = out->carry, .receive = out->receive, .context = out->context, .err = &unheard};
     struct audience audience = {.out = asked->dry_run ? out : &aside};
     struct step_sender sender;
@@ -129,15 +131,15 @@ static int run(const struct service *service, const struct tree *tree, const Wir
 
 /* Otherwise a file that has changed only through a mapping would pass for one that has not. */
 static int write_back_mappings(const struct service *service, const Wire__Restore *request,
-                               struct outbox *out) {
+                               struct reply_stream *out) {
     const char *const destination = request->to ? request->to : request->path;
     vv_error why;
     if (!service->mounts || mounts_write_back(service->mounts, destination, &why) == 0) return 0;
-    return outbox_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
+    return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
 }
 
 int handle_restore(const struct service *service, const Wire__Restore *request,
-                   struct outbox *out) {
+                   struct reply_stream *out) {
     const char *const remedy = request->nearest ? NULL : "add --nearest for the earlier";
     struct tree tree;
     if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);

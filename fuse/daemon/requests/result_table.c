@@ -41,20 +41,20 @@ void line_text(struct line *l, const char *name, const char *text) {
     add_field(l, name, WIRE__FIELD__VALUE_TEXT)->text = wire_string(text);
 }
 
-static int send_line(struct outbox *out, Wire__Line *line) {
+static int send_line(struct reply_stream *out, Wire__Line *line) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_LINE;
     reply.line = line;
-    return outbox_stream(out, &reply);
+    return reply_stream_stream(out, &reply);
 }
 
-int sheet_begin(struct outbox *out, const char *title) {
+int result_table_begin(struct reply_stream *out, const char *title) {
     Wire__Line line = WIRE__LINE__INIT;
     line.title = wire_string(title);
     return send_line(out, &line);
 }
 
-int sheet_add(struct outbox *out, struct line *l) {
+int result_table_add(struct reply_stream *out, struct line *l) {
     Wire__Field *fields[LINE_MAX_FIELDS];
     for (size_t i = 0; i < l->count; i++) fields[i] = &l->fields[i];
     Wire__Line line = WIRE__LINE__INIT;

@@ -23,7 +23,7 @@ void line_id(struct line *l, const char *name, uint64_t id);    /* As in a file'
 void line_bytes(struct line *l, const char *name, vv_slice bytes);
 void line_text(struct line *l, const char *name, const char *text);
 
-int sheet_begin(struct outbox *out, const char *title);
-int sheet_add(struct outbox *out, struct line *l);
+int result_table_begin(struct reply_stream *out, const char *title);
+int result_table_add(struct reply_stream *out, struct line *l);
 
 #endif

@@ -15,7 +15,8 @@ static int change_policy(struct varve *db, const struct varve_table *table,
                    request->policy, text);
 }
 
-int handle_retain(const struct service *service, const Wire__Retain *request, struct outbox *out) {
+int handle_retain(const struct service *service, const Wire__Retain *request,
+                  struct reply_stream *out) {
     struct varve_table *table = NULL;
     if ((request->table && varve_table_find(service->db, request->table, &table, out->err) < 0) ||
         (request->policy && change_policy(service->db, table, request, out->err) < 0)) {
@@ -31,5 +32,5 @@ int handle_retain(const struct service *service, const Wire__Retain *request, st
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_POLICY;
     reply.policy = &policy;
-    return outbox_add(out, &reply);
+    return reply_stream_add(out, &reply);
 }

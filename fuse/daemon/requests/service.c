@@ -4,7 +4,7 @@
 #include "fuse/kernel/mounts.h"
 
 int service_handle(const struct service *service, const Wire__Request *request,
-                   struct outbox *out) {
+                   struct reply_stream *out) {
     if (service->mounts) mounts_sweep_held_times(service->mounts);
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_STATUS:

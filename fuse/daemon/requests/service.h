@@ -7,20 +7,21 @@
 
 #include "fuse/daemon/requests/reply_stream.h"
 
-struct host;
+struct daemon;
 struct mounts;
 
 struct service {
     struct varve *db;
     const char *store;
     struct mounts *mounts; /* Both NULL outside the daemon. */
-    struct host *host;
+    struct daemon *daemon;
     dev_t device; /* Of the daemon's own mount. */
 };
 
-/* Carries out a request, and puts its replies, but for the End, in the outbox. Any thread may call
- * it. */
-int service_handle(const struct service *service, const Wire__Request *request, struct outbox *out);
+/* Carries out a request, and puts its replies, but for the End, in the reply stream. Any thread may
+ * call it. */
+int service_handle(const struct service *service, const Wire__Request *request,
+                   struct reply_stream *out);
 
 /* Whether a store that was opened read_only will do for the request. */
 bool service_only_reads(const Wire__Request *request);

@@ -11,11 +11,11 @@ static int add_snapshot(void *context, const char *name, int64_t time, uint64_t 
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_SNAPSHOT;
     reply.snapshot = &snapshot;
-    return outbox_add(context, &reply);
+    return reply_stream_add(context, &reply);
 }
 
 int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,
-                           struct outbox *out) {
+                           struct reply_stream *out) {
     vv_error *const err = out->err;
     struct pinned_time at = {.time = VARVE_PRESENT};
     /* The commit comes first because a snapshot holds every write that has returned. */
@@ -30,6 +30,6 @@ int handle_create_snapshot(const struct service *service, const Wire__CreateSnap
     return rc < 0 ? rc : add_snapshot(out, request->name, time, 0);
 }
 
-int handle_list_snapshots(const struct service *service, struct outbox *out) {
+int handle_list_snapshots(const struct service *service, struct reply_stream *out) {
     return varve_snapshot_holdings(service->db, add_snapshot, out, out->err);
 }

@@ -60,7 +60,7 @@ static void add_latencies(const struct latencies *found, struct latency_room *ro
     }
 }
 
-int handle_status(const struct service *service, struct outbox *out) {
+int handle_status(const struct service *service, struct reply_stream *out) {
     struct varve_status found;
     struct varve_statistics counted;
     if (varve_status(service->db, &found, out->err) < 0 ||
@@ -91,5 +91,5 @@ int handle_status(const struct service *service, struct outbox *out) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_STATUS;
     reply.status = &status;
-    return outbox_add(out, &reply);
+    return reply_stream_add(out, &reply);
 }

@@ -20,7 +20,7 @@ static Wire__Step describe(const struct step *step) {
 }
 
 /* Returns the errno at which the command stopped, or 0; or else a failure to hear from it. */
-static int exchange(struct outbox *out, const struct step *steps, size_t count, char *name) {
+static int exchange(struct reply_stream *out, const struct step *steps, size_t count, char *name) {
     Wire__Step described[MAX_WINDOW];
     Wire__Step *pointers[MAX_WINDOW];
     for (size_t i = 0; i < count; i++) {
@@ -36,7 +36,7 @@ static int exchange(struct outbox *out, const struct step *steps, size_t count, 
     reply.steps = &offered;
 
     Wire__Request *answer = NULL;
-    if (outbox_send(out, &reply) < 0 || out->receive(out->context, &answer, out->err) < 0)
+    if (reply_stream_send(out, &reply) < 0 || out->receive(out->context, &answer, out->err) < 0)
         return vv_error_code(out->err);
     const int rc = answer->kind_case == WIRE__REQUEST__KIND_STEPS_ENDED
                        ? (int)VV_MIN(answer->steps_ended, WIRE_MAX_ERRNO)
@@ -67,13 +67,13 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
 }
 
 struct plan_delegate steps_delegate(struct step_sender *sender, const struct service *service,
-                                    struct outbox *out) {
+                                    struct reply_stream *out) {
     if (!service->mounts || !out->receive) return (struct plan_delegate){0};
     *sender = (struct step_sender){mounts_handoff(service->mounts), out, MAX_WINDOW, false};
     return (struct plan_delegate){offer, sender};
 }
 
-int steps_send_obstacles(const struct obstacles *obstacles, struct outbox *out) {
+int steps_send_obstacles(const struct obstacles *obstacles, struct reply_stream *out) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_OBSTACLE;
     for (size_t i = 0; i < obstacles->named.len; i++) {
@@ -84,7 +84,7 @@ int steps_send_obstacles(const struct obstacles *obstacles, struct outbox *out) 
         obstacle.is_mount_point = found->kind == OBSTACLE_MOUNT_POINT;
         obstacle.is_last = i + 1 == obstacles->named.len;
         reply.obstacle = &obstacle;
-        if (outbox_stream(out, &reply) < 0) return vv_error_code(out->err);
+        if (reply_stream_stream(out, &reply) < 0) return vv_error_code(out->err);
     }
-    return outbox_flush(out);
+    return reply_stream_flush(out);
 }

@@ -7,7 +7,7 @@
 
 struct step_sender {
     struct handoff *handoff;
-    struct outbox *out;
+    struct reply_stream *out;
     size_t window; /* How many steps to send at once. It is 0 once the command can take no more. */
     bool is_stuck;
 };
@@ -15,9 +15,9 @@ struct step_sender {
 /* The delegate borrows `sender` and `out`. If the command goes away, the plan takes the remaining
  * steps itself: half of one is of use to nobody. */
 struct plan_delegate steps_delegate(struct step_sender *sender, const struct service *service,
-                                    struct outbox *out);
+                                    struct reply_stream *out);
 
 /* Tells the command, which knows better than the daemon which processes are behind them. */
-int steps_send_obstacles(const struct obstacles *obstacles, struct outbox *out);
+int steps_send_obstacles(const struct obstacles *obstacles, struct reply_stream *out);
 
 #endif

@@ -114,7 +114,7 @@ int store_open(const char *path, struct varve_options options, struct varve **ou
     if (varve_open(path, &options, &db, &cause) < 0)
         return fail_with_remedy(path, options.mode, &cause, err);
     struct varve_status status;
-    if (own_outline(db, &status, err) < 0) return store_close(db, vv_error_code(err), err);
+    if (system_outline(db, &status, err) < 0) return store_close(db, vv_error_code(err), err);
     if (status.is_new) {
         output_notice("made a new %sstore in %s", status.is_encrypted ? "encrypted " : "", path);
         if (!status.is_encrypted && is_open_to_others(path))

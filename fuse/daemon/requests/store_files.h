@@ -7,11 +7,12 @@
 /* Start it zeroed. */
 struct store_files {
     struct env *env;
-    struct alone *alone; /* In a cluster. It owns the env. */
+    struct exclusive *exclusive; /* In a cluster. It owns the env. */
 };
 
-/* Only with ALONE_TO_CHANGE is a missing directory made. With ALONE_TO_LOOK one cannot change. */
-int store_files_open(const char *store, const struct alone_options *options,
+/* Only with EXCLUSIVE_TO_CHANGE is a missing directory made. With EXCLUSIVE_TO_READ one cannot
+ * change. */
+int store_files_open(const char *store, const struct exclusive_options *options,
                      struct store_files *out, vv_error *err);
 void store_files_close(struct store_files *files);
 

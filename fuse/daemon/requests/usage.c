@@ -8,10 +8,10 @@
 
 struct listing {
     const char *parent;
-    struct outbox *out;
+    struct reply_stream *out;
 };
 
-static int send_usage(struct outbox *out, const char *path, unsigned kinds,
+static int send_usage(struct reply_stream *out, const char *path, unsigned kinds,
                       const struct past_usage *found) {
     Wire__Usage usage = WIRE__USAGE__INIT;
     usage.path = wire_string(path);
@@ -21,7 +21,7 @@ static int send_usage(struct outbox *out, const char *path, unsigned kinds,
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_USAGE;
     reply.usage = &usage;
-    return outbox_stream(out, &reply);
+    return reply_stream_stream(out, &reply);
 }
 
 static int send_child(void *context, const struct past_name *child,
@@ -36,7 +36,7 @@ static int send_child(void *context, const struct past_name *child,
     return rc;
 }
 
-int handle_usage(const struct service *service, const char *path, struct outbox *out) {
+int handle_usage(const struct service *service, const char *path, struct reply_stream *out) {
     struct rows rows;
     if (tree_read(service, &rows, out->err) < 0) return vv_error_code(out->err);
     const int kinds = tree_require_path(&rows, path, out->err);

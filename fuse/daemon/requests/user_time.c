@@ -47,14 +47,14 @@ int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, v
     return 0;
 }
 
-int user_time_announce(const Wire__When *when, int64_t time, struct outbox *out) {
-    if (time_is_printed(when->text, time)) return outbox_notice(out, "as of %s", when->text);
-    return outbox_notice(out, "'%s' is %s", when->text, spell(time).text);
+int user_time_announce(const Wire__When *when, int64_t time, struct reply_stream *out) {
+    if (time_is_printed(when->text, time)) return reply_stream_notice(out, "as of %s", when->text);
+    return reply_stream_notice(out, "'%s' is %s", when->text, spell(time).text);
 }
 
 static int find_creation(struct varve *db, int64_t *time, vv_error *err) {
     struct varve_status status;
-    if (own_outline(db, &status, err) < 0) return vv_error_code(err);
+    if (system_outline(db, &status, err) < 0) return vv_error_code(err);
     *time = status.created;
     return 0;
 }
@@ -116,9 +116,9 @@ int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
 }
 
 int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
-                               struct pinned_time *held, struct outbox *out) {
+                               struct pinned_time *held, struct reply_stream *out) {
     if (user_time_pin(db, when, remedy, held, out->err) < 0) return vv_error_code(out->err);
     if (!held->is_nearest) return user_time_announce(when, held->time, out);
-    return outbox_notice(out, "'%s' has been thinned; the last time kept before it is %s",
-                         when->text, spell(held->time).text);
+    return reply_stream_notice(out, "'%s' has been thinned; the last time kept before it is %s",
+                               when->text, spell(held->time).text);
 }

@@ -8,7 +8,7 @@
 int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err);
 
 /* Tells the user what `when` came to. */
-int user_time_announce(const Wire__When *when, int64_t time, struct outbox *out);
+int user_time_announce(const Wire__When *when, int64_t time, struct reply_stream *out);
 
 /* A time whose tree can never change, and which stays readable until varve_unpin. */
 struct pinned_time {
@@ -28,6 +28,6 @@ int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
 
 /* As user_time_pin, and tells the user. Start `held` zeroed, and unpin it whatever the outcome. */
 int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
-                               struct pinned_time *held, struct outbox *out);
+                               struct pinned_time *held, struct reply_stream *out);
 
 #endif

@@ -175,7 +175,7 @@ static void test_seed_outlasts_the_loss_of_one_header(void **state) {
         fs_rows(t->fs)->table,
         {rows_id_key(&row, 0), FAMILY_META, slice_of_string("header")},
         false};
-    assert_ok(own_tables_erase(t->db, &header, 1, &test_error));
+    assert_ok(system_tables_erase(t->db, &header, 1, &test_error));
     fs_rig_reopen(t);
     struct fs_attr attr;
     assert_ok(fs_lookup(t->fs, fs_live(FS_ROOT_ID), "d", &attr));

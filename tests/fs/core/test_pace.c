@@ -63,7 +63,7 @@ static void test_time_that_a_full_disk_cannot_fix_leads_to_the_last_commit(void 
         struct node node;
         char target[FS_MAX_TARGET + 1];
         assert_ok(views_lookup(views, (struct caller){0}, NODE_SNAPSHOTS, names[i], &node));
-        assert_true(mem_env_disarm(t->env) && node.has_fickle_name);
+        assert_true(mem_env_disarm(t->env) && node.has_uncacheable_name);
         assert_ok(views_readlink(views, node.attr.id, target));
         assert_string_equal(target, last);
         assert_ok(views_lookup(views, (struct caller){0}, NODE_SNAPSHOTS, target, &node));

@@ -178,7 +178,8 @@ static int ignore_finding(void *context, const struct finding *finding, vv_error
     return 0;
 }
 
-static int be_interrupted(void *context, struct varve *db, struct scars *losses, vv_error *err) {
+static int be_interrupted(void *context, struct varve *db, struct loss_records *losses,
+                          vv_error *err) {
     (void)context, (void)db, (void)losses;
     return vv_fail(err, -EINTR, "interrupted");
 }
@@ -191,7 +192,7 @@ static void test_filesystem_does_not_open_until_an_interrupted_repair_has_ended(
     rig_close(t);
     harm_content(t, 2);
     const struct repair_options options = {.reporter.visit = ignore_finding,
-                                           .mend_above = be_interrupted};
+                                           .repair_above = be_interrupted};
     assert_fails(fsck_repair(t->env, &options, &test_error), -EINTR);
     assert_ok(embedded_open(t->env, NULL, EMBEDDED_INLINE, &t->db, &test_error));
     assert_fails_saying(fs_open(t->db, &t->fs, &test_error), -EUCLEAN, "repair");
@@ -240,7 +241,7 @@ static void test_check_goes_on_beyond_a_damaged_block(void **state) {
     struct fs_attr attr = fs_rig_attr(t, fs_live(id));
     struct varve_batch *batch = NULL;
     attr.nlink++;
-    assert_ok(own_tables_batch_new(t->db, &batch, &test_error));
+    assert_ok(system_tables_batch_new(t->db, &batch, &test_error));
     rows_put_attr(fs_rows(t->fs), batch, &attr);
     assert_ok(varve_batch_commit(batch, NULL, &test_error));
     varve_batch_free(batch);

@@ -43,7 +43,7 @@ static int setup(void **state) {
         }
         schema.families = families;
         struct varve_table *table = NULL;
-        assert_ok(own_tables_ensure(t->db, &schema, &table, &test_error));
+        assert_ok(system_tables_ensure(t->db, &schema, &table, &test_error));
     }
     assert_ok(fs_open(t->db, &t->fs, &test_error));
     return fs_rig_teardown((void **)&model);
@@ -329,10 +329,10 @@ static void test_name_that_bounds_a_recorded_loss_is_counted(void **state) {
                               .from = 1,
                               .until = 2,
                               .blocks = buf_slice(&blocks)};
-    struct scars losses = {0};
-    assert_ok(scars_add(&losses, &loss, &test_error));
+    struct loss_records losses = {0};
+    assert_ok(loss_records_add(&losses, &loss, &test_error));
     assert_ok(fsck_save_losses(t->db, &losses, &test_error));
-    scars_free(&losses);
+    loss_records_free(&losses);
     buf_free(&blocks);
     fs_rig_reopen(t);
     assert_int_equal(rig_purge(t, "other", "").names_in_losses, 0);

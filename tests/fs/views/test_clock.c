@@ -58,7 +58,7 @@ static void test_step_back_of_an_hour_changes_no_past_and_loses_no_write(void **
     shim_stop(shim);
 }
 
-static void test_leap_of_ten_years_expires_nothing_and_can_be_taken_back(void **state) {
+static void test_jump_of_ten_years_expires_nothing_and_can_be_taken_back(void **state) {
     const struct mount_rig *const rig = *state;
     struct shim *const shim = shim_start(rig);
     mounted_enter(*state, NULL);
@@ -233,7 +233,7 @@ static void test_repeated_hour_needs_an_offset(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNTED_TEST(test_step_back_of_an_hour_changes_no_past_and_loses_no_write),
-        MOUNTED_TEST(test_leap_of_ten_years_expires_nothing_and_can_be_taken_back),
+        MOUNTED_TEST(test_jump_of_ten_years_expires_nothing_and_can_be_taken_back),
         MOUNTED_TEST(test_glitch_of_ten_years_leaves_no_trace),
         MOUNTED_TEST(test_week_of_sleep_thins_nothing),
         MOUNTED_TEST(test_store_that_is_ahead_can_be_rewound),

@@ -118,8 +118,8 @@ static void test_unmounting_the_present_syncs_though_the_daemon_stays(void **sta
     shim_stop(shim);
 }
 
-static pid_t start_guest(const struct mount_rig *rig, const char *name) {
-    const pid_t guest = command_start(
+static pid_t start_attached_mount(const struct mount_rig *rig, const char *name) {
+    const pid_t attached_mount = command_start(
         ARGV(varve_command, "mount", store, name, "-f", "-o", path_format("at=%s", name).text),
         STDOUT_FILENO, STDERR_FILENO);
     for (int polls = 0; !is_mounted_here(rig, name); polls++) {
@@ -127,14 +127,14 @@ static pid_t start_guest(const struct mount_rig *rig, const char *name) {
         usleep(1000);
     }
     assert_text(path_join(name, "f").text, name);
-    return guest;
+    return attached_mount;
 }
 
-static void test_signal_ends_a_guest_alone_and_the_daemon_with_all(void **state) {
+static void test_signal_ends_a_attached_mount_alone_and_the_daemon_with_all(void **state) {
     struct mount_rig *const rig = *state;
     prepare(rig);
-    const pid_t one = start_guest(rig, "one");
-    const pid_t two = start_guest(rig, "two");
+    const pid_t one = start_attached_mount(rig, "one");
+    const pid_t two = start_attached_mount(rig, "two");
     assert_sys(kill(one, SIGTERM));
     assert_int_equal(command_wait(one), 0);
     assert_false(is_mounted_here(rig, "one"));
@@ -149,8 +149,8 @@ static void test_signal_ends_a_guest_alone_and_the_daemon_with_all(void **state)
 static void test_death_of_either_leaves_a_dead_mount_and_no_hang(void **state) {
     struct mount_rig *const rig = *state;
     prepare(rig);
-    const pid_t one = start_guest(rig, "one");
-    const pid_t two = start_guest(rig, "two");
+    const pid_t one = start_attached_mount(rig, "one");
+    const pid_t two = start_attached_mount(rig, "two");
     assert_sys(kill(one, SIGKILL));
     assert_int_equal(command_wait(one), COMMAND_SIGNALLED + SIGKILL);
     for (int polls = 0; !mount_table_is_dead("one"); polls++) {
@@ -203,7 +203,7 @@ static void test_time_that_cannot_be_shown_is_refused_with_the_reason(void **sta
 
 static void test_mounts_past_the_limit_are_refused(void **state) {
     prepare(*state);
-    for (int i = 1; i < HOST_MAX_MOUNTS; i++) {
+    for (int i = 1; i < DAEMON_MAX_MOUNTS; i++) {
         const struct path dir = path_format("past%d", i);
         assert_sys(mkdir(dir.text, 0755));
         VARVE_OK("mount", store, dir.text, "-o", "at=two");
@@ -218,7 +218,7 @@ int main(void) {
         MOUNTED_TEST(test_mount_keeps_its_time_until_it_is_unmounted),
         MOUNTED_TEST(test_present_comes_and_goes_while_the_past_stays),
         MOUNTED_TEST(test_past_may_come_first),
-        MOUNTED_TEST(test_signal_ends_a_guest_alone_and_the_daemon_with_all),
+        MOUNTED_TEST(test_signal_ends_a_attached_mount_alone_and_the_daemon_with_all),
         MOUNTED_TEST(test_death_of_either_leaves_a_dead_mount_and_no_hang),
         MOUNTED_TEST(test_local_time_is_in_the_zone_of_the_command),
         MOUNTED_TEST(test_time_that_cannot_be_shown_is_refused_with_the_reason),

@@ -40,8 +40,8 @@ static int compact_widest(struct driver *d) {
 struct workload {
     workload_step *const *preparation; /* No fault strikes it. */
     workload_step *const *steps;
-    workload_step *upkeep; /* Also tried after the fault, and after recovery. */
-    const char *secret;    /* NULL unless the store is encrypted. */
+    workload_step *maintenance; /* Also tried after the fault, and after recovery. */
+    const char *secret;         /* NULL unless the store is encrypted. */
 };
 
 /* Makes the store, fills it, and recovers it from a kill and a power cut. */
@@ -70,7 +70,7 @@ static int grow_until_a_split(struct driver *d) {
     return kill_and_open(d);
 }
 
-/* The commit does the upkeep, in which a failure is only logged. */
+/* The commit does the maintenance, in which a failure is only logged. */
 static int merge_regions(struct driver *d) {
     int rc = driver_flush(d);
     struct varve_status status;
@@ -161,14 +161,14 @@ static void assert_clean_as_left(const struct driver *d) {
 }
 
 /* The store is clean, opens, holds what it must, and goes on working. */
-static void assert_recovers(struct driver *d, workload_step *upkeep) {
+static void assert_recovers(struct driver *d, workload_step *maintenance) {
     assert_clean_as_left(d);
     assert_ok(driver_open(d));
     assert_store_is_clean(d->db);
     assert_ok(driver_check_all(d, PAST_TIMES));
     for (int i = 0; i < COMMITS_AFTERWARDS; i++) assert_ok(driver_commit(d));
     assert_ok(driver_sync(d));
-    if (rng_one_in(&d->rng, 2)) assert_ok(upkeep(d));
+    if (rng_one_in(&d->rng, 2)) assert_ok(maintenance(d));
     assert_ok(driver_check_erasure(d));
     driver_cut_power(d, MEM_LOSE_ALL);
     assert_ok(driver_open(d));
@@ -181,11 +181,11 @@ static void assert_reads_work(struct driver *d) {
 }
 
 /* A store that has failed may refuse anything, but what it accepts counts as ever. */
-static void carry_on_regardless(struct driver *d, workload_step *upkeep) {
+static void carry_on_regardless(struct driver *d, workload_step *maintenance) {
     assert_ok(driver_settle(d));
     assert_reads_work(d);
     workload_step *const steps[] = {driver_commit, driver_sync, driver_commit,
-                                    driver_flush,  upkeep,      driver_commit};
+                                    driver_flush,  maintenance, driver_commit};
     for (size_t i = 0; i < VV_COUNT(steps); i++) {
         if (rng_one_in(&d->rng, 4) || steps[i](d) == 0) continue;
         assert_ok(driver_settle(d));
@@ -223,10 +223,10 @@ static bool run_with_fault(struct sweep *sweep, struct rng rng, enum mem_fault f
     if (fault == MEM_FAULT_POWER_CUT) {
         driver_cut_power(d, rng_one_in(&d->rng, 4) ? MEM_LOSE_ALL : MEM_LOSE_SOME);
     } else {
-        if (d->is_ready) carry_on_regardless(d, sweep->workload->upkeep);
+        if (d->is_ready) carry_on_regardless(d, sweep->workload->maintenance);
         stop_somehow(d);
     }
-    assert_recovers(d, sweep->workload->upkeep);
+    assert_recovers(d, sweep->workload->maintenance);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* The life of the store under test: opening, stopping, time and upkeep. */
+/* The life of the store under test: opening, stopping, time and maintenance. */
 #include "tests/table/model/driver.h"
 
 #include "tests/support/test.h"

@@ -128,7 +128,7 @@ static void test_erasure_of_nothing_takes_the_cells_that_no_scan_can_name(void *
     assert_row_holds(t, "other", VARVE_PRESENT, "stays");
 }
 
-static void test_stores_own_tables_cannot_be_erased(void **state) {
+static void test_stores_system_tables_cannot_be_erased(void **state) {
     struct store_rig *const t = *state;
     assert_ok(varve_table_find(t->db, "varve.snapshots", &t->table, &test_error));
     assert_fails(erase_row(t, "s"), -EPERM);
@@ -142,7 +142,7 @@ int main(void) {
         STORE_TEST(test_erasure_takes_what_a_failed_write_left_in_a_pack),
         STORE_TEST(test_erasure_that_damage_holds_up_does_not_stop_collection),
         STORE_TEST(test_erasure_of_nothing_takes_the_cells_that_no_scan_can_name),
-        STORE_TEST(test_stores_own_tables_cannot_be_erased),
+        STORE_TEST(test_stores_system_tables_cannot_be_erased),
     };
     test_silence_log();
     return RUN_TESTS(tests);

@@ -61,7 +61,7 @@ static void test_clock_set_back_runs_on_slower_until_the_two_meet(void **state) 
     assert_int_equal(varve_now(t->db), t->env->ops->wall_ns(t->env));
 }
 
-static void test_clock_set_back_by_days_keeps_its_pace_across_restarts(void **state) {
+static void test_clock_set_back_by_days_keeps_its_scheduler_hint_across_restarts(void **state) {
     struct store_rig *const t = *state;
     const int64_t first = store_rig_put(t, "row", "first");
     mem_env_step_wall_clock(t->env, -100 * HOUR_NS);
@@ -163,7 +163,7 @@ int main(void) {
         STORE_TEST(test_back_dated_put_leaves_the_past_alone),
         STORE_TEST(test_fixed_past_outlasts_a_power_cut_and_a_clock_set_back),
         STORE_TEST(test_clock_set_back_runs_on_slower_until_the_two_meet),
-        STORE_TEST(test_clock_set_back_by_days_keeps_its_pace_across_restarts),
+        STORE_TEST(test_clock_set_back_by_days_keeps_its_scheduler_hint_across_restarts),
         STORE_TEST(test_clock_stays_ahead_across_a_close_with_nothing_to_flush),
         STORE_TEST(test_expired_cell_does_not_return_when_the_clock_is_set_back),
         STORE_TEST(test_snapshot_is_durable_and_so_is_what_it_shows),

@@ -196,7 +196,7 @@ static int stop_listing(void *count, struct varve_table *table) {
     return ++*(int *)count + 6;
 }
 
-static void test_own_tables_are_listed_but_cannot_be_changed(void **state) {
+static void test_system_tables_are_listed_but_cannot_be_changed(void **state) {
     struct store_rig *const t = *state;
     size_t count = 0;
     assert_ok(varve_table_list(t->db, VARVE_PRESENT, try_to_change, &count, &test_error));
@@ -311,7 +311,7 @@ int main(void) {
         STORE_TEST(test_row_delete_reaches_a_family_that_is_added_before_its_commit),
         STORE_TEST(test_bad_alter_is_refused_whole),
         STORE_TEST(test_dropped_families_count_towards_the_limit),
-        STORE_TEST(test_own_tables_are_listed_but_cannot_be_changed),
+        STORE_TEST(test_system_tables_are_listed_but_cannot_be_changed),
         STORE_TEST(test_dropped_table_reads_its_past_and_refuses_all_else),
         STORE_TEST(test_table_may_start_with_1000_splits_and_no_more),
         STORE_TEST(test_merge_needs_a_region_that_starts_at_the_row),

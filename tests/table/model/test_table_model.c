@@ -108,16 +108,16 @@ static void test_table_matches_model_while_it_looks_after_itself(void **state) {
     assert_true(most_regions >= 3);
 }
 
-static const struct action upkeep[] = {{driver_flush, 25},   {driver_compact, 12},
-                                       {driver_split, 6},    {driver_merge, 4},
-                                       {driver_update, 150}, {close_and_reopen, 3}};
+static const struct action maintenance[] = {{driver_flush, 25},   {driver_compact, 12},
+                                            {driver_split, 6},    {driver_merge, 4},
+                                            {driver_update, 150}, {close_and_reopen, 3}};
 
 static void test_table_matches_model_across_flushes_compactions_splits_and_reopens(void **state) {
     struct rng rng = rng_for_test(2);
     for (uint64_t round = 0; round < ROUNDS; round++) {
         struct driver *const d = next_round(state, &rng);
         d->keeps_journal = false;
-        run_steps(d, upkeep, VV_COUNT(upkeep));
+        run_steps(d, maintenance, VV_COUNT(maintenance));
     }
 }
 

@@ -369,12 +369,13 @@ static void test_replica_has_the_feature_flag_before_the_losses_that_need_it(voi
         was_cut = mem_env_disarm(replica);
         mem_env_reboot(replica, MEM_LOSE_SOME);
         struct root root;
-        struct scars losses = {0};
+        struct loss_records losses = {0};
         assert_int_equal(root_load(replica, &root, &test_error), 1);
-        assert_ok(scars_load(replica, &losses, &test_error));
-        assert_true(scars_have_blocks(&losses) ? features_have(&root.features, FEATURE_EXACT_LOSSES)
-                                               : was_cut);
-        scars_free(&losses);
+        assert_ok(loss_records_load(replica, &losses, &test_error));
+        assert_true(loss_records_have_blocks(&losses)
+                        ? features_have(&root.features, FEATURE_EXACT_LOSSES)
+                        : was_cut);
+        loss_records_free(&losses);
         mem_env_free(replica);
     }
     mem_env_free(older);
