@@ -170,7 +170,7 @@ static void test_daemon_never_has_dirty_pages_written_for_itself(void **state) {
     assert_int_equal(lseek(fd, 0, SEEK_HOLE), 3);
     assert_sys(mkdir(".snapshots/before", 0755));
     assert_sys(fchmod(fd, 0700));
-    assert_command_ok(ARGV(varve_command, "restore", "f", "--at", "before"));
+    assert_command_ok(ARGV(varve_command, "restore", "f", "--at", "before", "--force"));
     assert_sys(mkdir(".snapshots/after", 0755));
     assert_text(".snapshots/after/f", "abc");
     assert_sys(close(fd));
