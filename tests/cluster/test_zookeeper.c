@@ -61,9 +61,9 @@ static void test_hosts_are_found_again_when_their_address_changes(void **state) 
 }
 
 static int32_t count_beats(struct zk_session *k, uint64_t node) {
-    struct zk_znode node;
-    assert_ok(zk_get(k, metastore_key(CLUSTER_NODES_ZNODE "/", node).text, &node, &test_error));
-    return node.version;
+    struct zk_znode znode;
+    assert_ok(zk_get(k, metastore_key(CLUSTER_NODES_ZNODE "/", node).text, &znode, &test_error));
+    return znode.version;
 }
 
 static void test_idle_daemons_write_only_their_leases_twice_a_second(void **state) {
