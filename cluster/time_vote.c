@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/env/system.h"
 #include "base/log.h"
 

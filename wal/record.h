@@ -2,7 +2,7 @@
 #ifndef VARVE_WAL_RECORD_H
 #define VARVE_WAL_RECORD_H
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/frame.h"
 #include "wal/wal.h"
 

@@ -1,6 +1,6 @@
 #include "cluster/master/recover.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "cluster/metastore/decisions.h"
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/rados/env_rados.h"

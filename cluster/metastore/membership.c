@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/env/object.h"
 #include "base/env/system.h"
 #include "cluster/metastore/catalog_lock.h"

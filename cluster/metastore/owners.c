@@ -1,6 +1,6 @@
 #include "cluster/metastore/owners.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "cluster/metastore/catalog_lock.h"
 
 enum {

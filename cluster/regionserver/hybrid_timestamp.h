@@ -3,7 +3,7 @@
 #ifndef VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
 #define VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "rpc/cluster.pb-c.h"
 
 Cluster__HybridTimestamp stamp_of(struct clock *clock);

@@ -2,7 +2,7 @@
 #ifndef VARVE_CLUSTER_REGIONSERVER_PEERS_H
 #define VARVE_CLUSTER_REGIONSERVER_PEERS_H
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "cluster/metastore/cluster_handle.h"
 #include "cluster/metastore/membership.h"
 

@@ -1,6 +1,6 @@
 #include "cluster/regionserver/shared_store.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/metastore/change_index.h"
 #include "cluster/metastore/membership.h"

@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 
 static int put_run(void *context, const struct run *run) {
     sorted_summary_put(context, sorted_file_summary(run->file));

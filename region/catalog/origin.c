@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/env/object.h"
 
 static uint64_t hash_policies(const struct rules *rules) {

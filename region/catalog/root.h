@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_CATALOG_ROOT_H
 #define VARVE_REGION_CATALOG_ROOT_H
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/features.h"
 
 struct root {

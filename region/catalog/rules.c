@@ -1,6 +1,6 @@
 #include "region/catalog/rules.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/env/object.h"
 
 static struct rules *allocate(void) {

@@ -1,6 +1,6 @@
 #include "region/catalog/schema_version.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "base/vec.h"
 #include "region/catalog/schema.h"
 

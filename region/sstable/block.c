@@ -1,6 +1,6 @@
 #include "region/sstable/block.h"
 
-#include "base/clock.h"
+#include "base/env/clock.h"
 
 enum {
     PLACES_PER_LINE = 64 / sizeof(struct cell_place),

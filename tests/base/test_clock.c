@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "base/env/clock.h"
 #include "tests/support/mem_env.h"
 #include "tests/support/rng.h"
 #include "tests/support/test.h"

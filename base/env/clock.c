@@ -1,4 +1,4 @@
-#include "base/clock.h"
+#include "base/env/clock.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The store's clock: the system's, except that it never repeats or goes back, and follows a jump
  * forward only once that has lasted. */
-#ifndef VARVE_BASE_CLOCK_H
-#define VARVE_BASE_CLOCK_H
+#ifndef VARVE_BASE_ENV_CLOCK_H
+#define VARVE_BASE_ENV_CLOCK_H
 
 #include <pthread.h>
 
