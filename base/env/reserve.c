@@ -97,7 +97,6 @@ static bool is_look_due(const struct reserve *r) {
 static void look_at_disk_locked(struct reserve *r) {
     struct statvfs disk;
     const bool is_first = r->next_look_ns == LOOK_AT_ONCE;
-    r->next_look_ns = thread_now_ns() + LOOK_INTERVAL_NS;
     if (r->parts[1].fd < 0 || fstatvfs(r->parts[1].fd, &disk) < 0) return;
     const uint64_t free_bytes = disk.f_blocks ? disk.f_bavail * disk.f_frsize : UINT64_MAX;
     uint64_t more = r->postponed;
@@ -105,6 +104,8 @@ static void look_at_disk_locked(struct reserve *r) {
     r->postponed -= more;
     r->parts[1].wanted += more;
     r->is_disk_nearly_full = free_bytes < r->size + more;
+    /* Writers wait once something is missing. Otherwise they could take the space first. */
+    if (free_bytes < PLENTY_BYTES) count_locked(r);
 }
 
 void reserve_open(struct reserve *r, int named_fd, int nameless_fd) {
@@ -131,11 +132,13 @@ void reserve_destroy(struct reserve *r) {
 }
 
 enum env_room reserve_refill(struct reserve *r) {
-    if (r->missing == 0 && !is_look_due(r)) return ROOM_TO_GROW;
+    /* In this order, since a look counts what is missing before it stops being due. */
+    if (!is_look_due(r) && r->missing == 0) return ROOM_TO_GROW;
     pthread_mutex_lock(&r->mu);
     for (size_t i = 0; i < VV_COUNT(r->parts); i++) fill_locked(r, &r->parts[i]);
     if (is_look_due(r)) {
         look_at_disk_locked(r);
+        r->next_look_ns = thread_now_ns() + LOOK_INTERVAL_NS;
         if (r->must_write) fill_locked(r, &r->parts[1]);
     }
     count_locked(r);
