@@ -3,7 +3,7 @@
 
 #include "fs/core/change.h"
 #include "fs/core/chunks.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/xattrs.h"
 
 int attributes_get_stored(struct fs *fs, struct fs_ref file, struct fs_attr *out) {

@@ -3,7 +3,7 @@
 #include <time.h>
 
 #include "base/thread.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/write_buffer.h"
 #include "table/system_tables.h"
 

@@ -3,7 +3,7 @@
 #include "base/thread.h"
 #include "base/vec.h"
 #include "fs/core/change.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "table/system_tables.h"
 
 /* The promised second is the delay, the work that may pile up, and a margin. */

@@ -4,7 +4,7 @@
 
 #include "fs/core/change.h"
 #include "fs/core/file.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 enum {
     /* Even as nothing but page cells, this many are well within a batch's limit. */

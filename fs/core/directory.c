@@ -1,7 +1,7 @@
 #include "fs/core/directory.h"
 
 #include "fs/core/attributes.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 static const char *const reserved_names[] = {FS_SNAPSHOTS_NAME, ".versions", ".tables"};
 

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 #define QUIET_NS (60 * VV_NS_PER_S)
 

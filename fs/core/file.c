@@ -5,8 +5,8 @@
 
 #include "fs/core/attributes.h"
 #include "fs/core/change.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
-#include "fs/core/state.h"
 #include "fs/core/write_buffer.h"
 
 #define MAX_GATHERED_PER_FILE (4 * VV_MIB)

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
-#include "fs/core/state.h"
 #include "table/fsck.h"
 #include "table/system_tables.h"
 

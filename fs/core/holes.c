@@ -1,7 +1,7 @@
 /* Finding and making holes. */
 #include "fs/core/change.h"
 #include "fs/core/file.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 static int64_t seek(struct fs *fs, struct fs_ref file, uint64_t size, bool is_all_data,
                     uint64_t offset, enum fs_seek_goal goal) {

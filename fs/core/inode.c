@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/write_buffer.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Making and removing names. */
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/xattrs.h"
 
 static int check_new(const struct fs_new *what) {

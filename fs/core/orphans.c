@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "fs/core/change.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "table/system_tables.h"
 
 static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {

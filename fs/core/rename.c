@@ -1,6 +1,6 @@
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 /* Reads the store and not the cache, whose locks would come out of order. Parents are never
  * gathered, and move_mu keeps them still. */

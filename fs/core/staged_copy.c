@@ -4,8 +4,8 @@
 
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
-#include "fs/core/state.h"
 #include "table/system_tables.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include "fs/core/attributes.h"
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
-#include "fs/core/state.h"
 
 void undo_ops_begin(struct fs *fs) {
     pthread_mutex_lock(&fs->undo_mu);

@@ -2,7 +2,7 @@
 
 #include "fs/core/acl.h"
 #include "fs/core/attributes.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 
 /* The name's fs_known_xattr, or 0. */
 static uint32_t known_bit(const char *name) {

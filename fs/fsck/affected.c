@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "fs/fsck/pairs.h"
+#include "fs/fsck/name_pairs.h"
 
 struct search {
     struct pass pass;

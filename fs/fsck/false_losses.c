@@ -1,7 +1,7 @@
 #include "fs/fsck/false_losses.h"
 
-#include "fs/fsck/survey.h"
-#include "fs/fsck/tree.h"
+#include "fs/fsck/inode_scan.h"
+#include "fs/fsck/tree_check.h"
 
 static bool has_form_of_false_loss(const struct rows *rows, const struct loss *loss) {
     return loss->kind == LOSS_CELLS && loss->table == fsck_table_id(rows->table) &&

@@ -2,7 +2,7 @@
 #ifndef VARVE_FS_FSCK_PASS_H
 #define VARVE_FS_FSCK_PASS_H
 
-#include "fs/fsck/check.h"
+#include "fs/fsck/fs_check.h"
 #include "fs/history/history.h"
 #include "table/fsck.h"
 

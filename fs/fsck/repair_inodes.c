@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "fs/core/xattrs.h"
-#include "fs/fsck/pairs.h"
+#include "fs/fsck/inode_scan.h"
+#include "fs/fsck/name_pairs.h"
 #include "fs/fsck/repair_state.h"
-#include "fs/fsck/survey.h"
 
 #define KIND_BIT(kind) (1U << (kind))
 #define MOVING_KINDS (KIND_BIT(CHECK_CYCLE) | KIND_BIT(CHECK_UNREACHABLE) | KIND_BIT(CHECK_ORPHAN))

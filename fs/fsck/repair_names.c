@@ -1,8 +1,8 @@
 /* A name is stored twice, so either half can bring the other back. But a half may also be one whose
  * deletion was lost. The link count tells how many names there are, and the newest are the ones. */
-#include "fs/fsck/pairs.h"
+#include "fs/fsck/inode_scan.h"
+#include "fs/fsck/name_pairs.h"
 #include "fs/fsck/repair_state.h"
-#include "fs/fsck/survey.h"
 
 struct lone_half {
     uint64_t id;

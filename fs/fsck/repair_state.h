@@ -2,8 +2,8 @@
 #ifndef VARVE_FS_FSCK_REPAIR_STATE_H
 #define VARVE_FS_FSCK_REPAIR_STATE_H
 
+#include "fs/fsck/inode_counts.h"
 #include "fs/fsck/report.h"
-#include "fs/fsck/tally.h"
 
 struct repair_state {
     struct report *report;

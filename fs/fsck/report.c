@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "fs/fsck/affected.h"
-#include "fs/fsck/pairs.h"
+#include "fs/fsck/name_pairs.h"
 #include "table/fsck.h"
 
 const char *check_kind_name(enum check_kind kind) {

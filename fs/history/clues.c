@@ -2,10 +2,10 @@
 
 #include "base/cursor.h"
 #include "fs/history/compare.h"
+#include "fs/history/file_versions.h"
 #include "fs/history/history.h"
 #include "fs/history/links.h"
-#include "fs/history/order.h"
-#include "fs/history/versions.h"
+#include "fs/history/sorter.h"
 
 struct search {
     const struct rows *rows;

@@ -7,7 +7,7 @@
 #include "fs/history/compare.h"
 #include "fs/history/history.h"
 #include "fs/history/links.h"
-#include "fs/history/order.h"
+#include "fs/history/sorter.h"
 
 enum side {
     OLD,

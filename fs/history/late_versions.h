@@ -4,7 +4,7 @@
 #ifndef VARVE_FS_HISTORY_LATE_VERSIONS_H
 #define VARVE_FS_HISTORY_LATE_VERSIONS_H
 
-#include "fs/history/versions.h"
+#include "fs/history/file_versions.h"
 
 /* Visits each file's late versions, newest first. Their cookies mean nothing. */
 int past_late_version_list(const struct rows *rows, const char *path, past_version_visitor *visit,

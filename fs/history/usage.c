@@ -6,7 +6,7 @@
 #include "base/vec.h"
 #include "fs/history/history.h"
 #include "fs/history/links.h"
-#include "fs/history/order.h"
+#include "fs/history/sorter.h"
 
 #define NO_CHILD UINT32_MAX
 

@@ -11,7 +11,7 @@
 #ifndef VARVE_FS_HISTORY_USAGE_H
 #define VARVE_FS_HISTORY_USAGE_H
 
-#include "fs/history/names.h"
+#include "fs/history/held_names.h"
 
 enum {
     PAST_MAX_USAGE_LINES = 1 << 17

@@ -2,7 +2,7 @@
 #ifndef VARVE_FS_TABLES_KEYS_H
 #define VARVE_FS_TABLES_KEYS_H
 
-#include "fs/tables/location.h"
+#include "fs/tables/table_location.h"
 
 /* The cells at and below a place, with lengths_only. Above a family, only those in `families`.
  * Borrows `at`. */

@@ -3,7 +3,7 @@
 #ifndef VARVE_FS_TABLES_LONG_KEYS_H
 #define VARVE_FS_TABLES_LONG_KEYS_H
 
-#include "fs/tables/location.h"
+#include "fs/tables/table_location.h"
 
 void long_keys_note(struct tables *t, vv_slice key);
 

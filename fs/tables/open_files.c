@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "fs/tables/rename.h"
+#include "fs/tables/cell_move.h"
 
 static struct table_file *file_in_path(struct link *link) {
     return VV_CONTAINER(link, struct table_file, in_path);

@@ -2,7 +2,7 @@
 #ifndef VARVE_FS_TABLES_OPEN_FILES_H
 #define VARVE_FS_TABLES_OPEN_FILES_H
 
-#include "fs/tables/file.h"
+#include "fs/tables/cell_file.h"
 
 struct open_files {
     bool is_open;

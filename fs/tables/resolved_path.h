@@ -2,7 +2,7 @@
 #ifndef VARVE_FS_TABLES_RESOLVED_PATH_H
 #define VARVE_FS_TABLES_RESOLVED_PATH_H
 
-#include "fs/tables/location.h"
+#include "fs/tables/table_location.h"
 
 /* `at` borrows from `path`, which is held until path_release. That is NULL after a failure. */
 struct resolved_path {

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "fs/core/rows.h"
-#include "fs/tables/listing.h"
 #include "fs/tables/open_files.h"
+#include "fs/tables/table_listing.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 

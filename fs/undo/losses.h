@@ -3,7 +3,7 @@
 #define VARVE_FS_UNDO_LOSSES_H
 
 #include "fs/undo/purge.h"
-#include "fs/undo/verdicts.h"
+#include "fs/undo/purge_set.h"
 
 /* Start it with only the first three set. */
 struct losses {

@@ -2,9 +2,9 @@
 
 #include "fs/core/staged_copy.h"
 #include "fs/core/undo_ops.h"
-#include "fs/undo/erasure.h"
-#include "fs/undo/holders.h"
 #include "fs/undo/losses.h"
+#include "fs/undo/purge_erase.h"
+#include "fs/undo/purge_report.h"
 #include "fs/undo/removal.h"
 #include "table/inspect.h"
 #include "table/system_tables.h"

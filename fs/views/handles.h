@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "fs/views/snapshots.h"
+#include "fs/views/snapshots_dir.h"
 #include "fs/views/version_paths.h"
 
 /* It owns what it points to. */

@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "fs/views/time_text.h"
-#include "fs/views/versions.h"
+#include "fs/views/versions_dir.h"
 #include "table/system_tables.h"
 
 #define VERSION_PATH_BYTES (32 * VV_MIB)

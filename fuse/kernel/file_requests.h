@@ -2,7 +2,7 @@
 #ifndef VARVE_FUSE_KERNEL_FILE_REQUESTS_H
 #define VARVE_FUSE_KERNEL_FILE_REQUESTS_H
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 void file_on_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
 void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,

@@ -6,7 +6,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 /* Earlier ones keep a page that was read during a write around the cache. No flag tells. */
 #define FIRST_COHERENT_LINUX "6.19"

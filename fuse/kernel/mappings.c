@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 
 #include "base/thread.h"
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 enum {
     NO_PAGES = -1, /* As the offset of a notice. Dropping a dirty page would wait for its write. */

@@ -12,10 +12,10 @@
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mappings.h"
+#include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/mount_point.h"
 #include "fuse/kernel/options.h"
-#include "fuse/kernel/routes.h"
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/requests.h"
 
 struct mount {
     char store[PATH_MAX];

@@ -4,11 +4,11 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "fs/undo/handoff.h"
+#include "fs/undo/delegation.h"
 #include "fuse/kernel/mappings.h"
+#include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/purge_watch.h"
 #include "fuse/kernel/replies.h"
-#include "fuse/kernel/served.h"
 
 /* For a reply on its way to the kernel, and the tick of the kernel's clock. */
 #define EXPIRY_SLACK_NS (50 * VV_NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 enum {
     SLOTS = 1 << 16,

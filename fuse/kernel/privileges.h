@@ -4,7 +4,7 @@
 #ifndef VARVE_FUSE_KERNEL_PRIVILEGES_H
 #define VARVE_FUSE_KERNEL_PRIVILEGES_H
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 /* Only root's capabilities count: another user's may be those of a user namespace. */
 bool privileges_include(fuse_req_t req, int capability);

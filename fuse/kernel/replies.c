@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 /* The kernel makes every change to the present, or is told of it. */
 #define CACHE_SECONDS (365.0 * 24 * 60 * 60)

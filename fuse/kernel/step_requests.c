@@ -1,6 +1,6 @@
 #include "fuse/kernel/step_requests.h"
 
-#include "fs/undo/handoff.h"
+#include "fs/undo/delegation.h"
 #include "fuse/kernel/replies.h"
 
 /* NULL in a mount of the past. */

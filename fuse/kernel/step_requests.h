@@ -1,9 +1,9 @@
-/* The requests by which a command takes the steps of a plan; see fs/undo/handoff.h. Each function
- * returns whether the request was one of those, and so has been answered. */
+/* The requests by which a command takes the steps of a plan; see fs/undo/delegation.h. Each
+ * function returns whether the request was one of those, and so has been answered. */
 #ifndef VARVE_FUSE_KERNEL_STEP_REQUESTS_H
 #define VARVE_FUSE_KERNEL_STEP_REQUESTS_H
 
-#include "fuse/kernel/served.h"
+#include "fuse/kernel/mount_context.h"
 
 bool step_on_lookup(fuse_req_t req, struct fs_name name);
 bool step_on_getattr(fuse_req_t req, fuse_ino_t id);

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "fuse/kernel/callers.h"
+#include "fuse/kernel/caller.h"
 #include "fuse/kernel/loop.h"
+#include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/replies.h"
-#include "fuse/kernel/served.h"
 
 static struct tables *tables_of(fuse_req_t req) {
     return served_of(req)->tables;

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "fs/fsck/check.h"
+#include "fs/fsck/fs_check.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store.h"
 #include "tools/common/commands.h"

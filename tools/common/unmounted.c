@@ -1,7 +1,7 @@
 #include "tools/common/unmounted.h"
 
 #include "base/address.h"
-#include "fs/fsck/check.h"
+#include "fs/fsck/fs_check.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/store.h"
 #include "region/repair/finding.h"

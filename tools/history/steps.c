@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "fs/history/paths.h"
-#include "fs/undo/handoff.h"
+#include "fs/undo/delegation.h"
 #include "rpc/stream.h"
 #include "tools/common/interruption.h"
 

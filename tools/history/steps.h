@@ -1,5 +1,5 @@
 /* A command's part in applying a plan: it makes the call for each step through the mount, so that
- * watchers hear of it. fs/undo/handoff.h says how. */
+ * watchers hear of it. fs/undo/delegation.h says how. */
 #ifndef VARVE_TOOLS_HISTORY_STEPS_H
 #define VARVE_TOOLS_HISTORY_STEPS_H
 

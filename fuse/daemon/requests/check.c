@@ -1,4 +1,4 @@
-#include "fs/fsck/check.h"
+#include "fs/fsck/fs_check.h"
 
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/store.h"

@@ -1,6 +1,6 @@
 #include "fuse/daemon/requests/steps.h"
 
-#include "fs/undo/handoff.h"
+#include "fs/undo/delegation.h"
 #include "fuse/kernel/mounts.h"
 
 enum {

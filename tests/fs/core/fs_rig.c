@@ -4,7 +4,7 @@
 
 #include "base/endian.h"
 #include "base/log.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "table/embedded.h"
 
 static void open_all(struct fs_rig *t) {

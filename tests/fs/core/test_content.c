@@ -4,7 +4,7 @@
 
 #include "base/endian.h"
 #include "fs/core/chunks.h"
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "fs/core/uncached.h"
 #include "tests/fs/core/fs_rig.h"
 #include "tests/support/rng.h"

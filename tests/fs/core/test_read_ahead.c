@@ -1,7 +1,7 @@
 /* Reading a large file in order, and out of order. */
 #include <unistd.h>
 
-#include "fs/core/state.h"
+#include "fs/core/fs_state.h"
 #include "table/db.h"
 #include "tests/fs/core/fs_rig.h"
 #include "tests/support/rng.h"

@@ -2,7 +2,7 @@
 #ifndef VARVE_TESTS_FS_FSCK_SAMPLE_H
 #define VARVE_TESTS_FS_FSCK_SAMPLE_H
 
-#include "tests/fs/fsck/check_rig.h"
+#include "tests/fs/fsck/fsck_rig.h"
 #include "tests/support/rng.h"
 
 enum {

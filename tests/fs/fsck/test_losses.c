@@ -7,7 +7,7 @@
 #include "table/fsck.h"
 #include "table/rewind.h"
 #include "table/system_tables.h"
-#include "tests/fs/fsck/check_rig.h"
+#include "tests/fs/fsck/fsck_rig.h"
 
 /* Flips a byte of what was written from this seed, which is stored as it is. */
 static void harm_content(struct fs_rig *t, uint64_t seed) {

@@ -7,7 +7,7 @@
 #include "fs/undo/purge.h"
 #include "fs/undo/restore.h"
 #include "table/embedded.h"
-#include "tests/fs/fsck/check_rig.h"
+#include "tests/fs/fsck/fsck_rig.h"
 
 static uint64_t make_tree(struct fs_rig *t) {
     const uint64_t dir = fs_rig_mkdir(t, IN_ROOT("d"));

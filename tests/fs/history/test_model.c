@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "fs/history/diff.h"
+#include "fs/history/held_names.h"
 #include "fs/history/log.h"
-#include "fs/history/names.h"
 #include "tests/fs/history/tree.h"
 #include "tests/support/rng.h"
 

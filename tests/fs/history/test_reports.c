@@ -5,9 +5,9 @@
 #include "base/endian.h"
 #include "fs/history/diff.h"
 #include "fs/history/log.h"
-#include "fs/history/order.h"
+#include "fs/history/sorter.h"
 #include "fs/history/usage.h"
-#include "tests/fs/history/past_rig.h"
+#include "tests/fs/history/history_rig.h"
 #include "tests/support/rng.h"
 
 static int add_difference(void *context, const struct past_difference *d) {

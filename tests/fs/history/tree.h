@@ -2,7 +2,7 @@
 #ifndef VARVE_TESTS_FS_HISTORY_TREE_H
 #define VARVE_TESTS_FS_HISTORY_TREE_H
 
-#include "tests/fs/history/past_rig.h"
+#include "tests/fs/history/history_rig.h"
 
 enum {
     TREE_MAX_PATH = 128

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tests/fs/tables/rig.h"
+#include "tests/fs/tables/tables_rig.h"
 #include "tests/fuse/posix/users.h"
 
 #define SHARED "allow_other,history_access=all"

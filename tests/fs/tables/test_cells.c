@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tests/fs/tables/rig.h"
+#include "tests/fs/tables/tables_rig.h"
 #include "tests/support/small_disk.h"
 
 #define CELL ".tables/t/r/f/q"

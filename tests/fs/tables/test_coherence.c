@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tests/fs/tables/rig.h"
+#include "tests/fs/tables/tables_rig.h"
 
 #define CELL ".tables/t/r/f/q"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tests/fs/tables/rig.h"
+#include "tests/fs/tables/tables_rig.h"
 
 enum {
     ROWS = 6000 /* More than a listing can mark one by one. */

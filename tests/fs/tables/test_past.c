@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tests/fs/tables/rig.h"
+#include "tests/fs/tables/tables_rig.h"
 
 static void snapshot(struct varve *db, const char *name) {
     assert_ok(varve_snapshot_create(db, name, VARVE_PRESENT, NULL, &test_error));

@@ -5,11 +5,11 @@
 
 #include "base/thread.h"
 #include "fs/history/diff.h"
+#include "fs/history/file_versions.h"
 #include "fs/history/log.h"
 #include "fs/history/usage.h"
-#include "fs/history/versions.h"
 #include "fs/undo/id_map.h"
-#include "tests/fs/fsck/check_rig.h"
+#include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/undo_rig.h"
 #include "tests/support/rng.h"
 

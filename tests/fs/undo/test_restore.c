@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "fs/core/acl.h"
-#include "fs/undo/handoff.h"
+#include "fs/undo/delegation.h"
 #include "table/snapshots.h"
 #include "tests/fs/undo/undo_rig.h"
 

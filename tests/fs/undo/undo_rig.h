@@ -4,7 +4,7 @@
 
 #include "fs/undo/purge.h"
 #include "fs/undo/restore.h"
-#include "tests/fs/undo/portrait.h"
+#include "tests/fs/undo/tree_dump.h"
 
 /* These assert the report, unless `wanted` is NULL: its items sorted, with "; " between two. An
  * action reads "+path", with one of + - = m ! for its kind. A holder reads "file path", "copy

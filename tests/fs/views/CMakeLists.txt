@@ -3,13 +3,13 @@ add_library(varve_shim MODULE shim_preload.c)
 target_compile_options(varve_shim PRIVATE -fno-sanitize=all)
 target_link_options(varve_shim PRIVATE -fno-sanitize=all)
 
-add_library(varve_views_rigs STATIC browsing.c shim.c)
+add_library(varve_views_rigs STATIC shim.c views_rig.c)
 target_link_libraries(varve_views_rigs PUBLIC varve_posix_rigs)
 target_compile_definitions(varve_views_rigs PRIVATE SHIM_LIBRARY="$<TARGET_FILE:varve_shim>")
 add_dependencies(varve_views_rigs varve_shim)
 
-varve_add_tests(numbers version_paths LIBRARIES varve_fs_rigs)
-varve_add_tests(access caches clock held_times past_mounts thinning versions views
+varve_add_tests(time_text version_paths view_numbers LIBRARIES varve_fs_rigs)
+varve_add_tests(access caches clock held_times past_mounts snapshots_dir thinning versions_dir
     LIBRARIES varve_views_rigs RUNS_COMMAND)
 if(VARVE_SANITIZE)
     target_compile_definitions(test_fs_views_thinning PRIVATE IS_SANITIZED)

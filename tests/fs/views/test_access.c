@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fs/core/fs.h"
-#include "tests/fs/views/browsing.h"
+#include "tests/fs/views/views_rig.h"
 #include "tests/fuse/posix/users.h"
 
 #define SHARED "allow_other,history_access=all"

@@ -6,7 +6,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "tests/fs/views/browsing.h"
+#include "tests/fs/views/views_rig.h"
 
 static void test_restore_shows_at_once(void **state) {
     mounted_enter(*state, NULL);

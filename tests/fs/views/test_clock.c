@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "fs/views/time_text.h"
-#include "tests/fs/views/browsing.h"
 #include "tests/fs/views/shim.h"
+#include "tests/fs/views/views_rig.h"
 
 enum {
     HOUR = 3600,

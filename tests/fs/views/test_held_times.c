@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 #include "fs/views/held_times.h"
-#include "tests/fs/views/browsing.h"
+#include "tests/fs/views/views_rig.h"
 
 enum {
     OVER_A_SECOND_MS = 1200,

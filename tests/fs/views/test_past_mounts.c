@@ -8,8 +8,8 @@
 
 #include "base/env/mount_table.h"
 #include "fuse/daemon/daemon.h"
-#include "tests/fs/views/browsing.h"
 #include "tests/fs/views/shim.h"
+#include "tests/fs/views/views_rig.h"
 
 static const char *store;
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "tests/fs/views/browsing.h"
+#include "tests/fs/views/views_rig.h"
 
 enum {
     OVER_A_SECOND_US = 1100 * 1000,

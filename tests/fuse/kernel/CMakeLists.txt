@@ -1,1 +1,1 @@
-varve_add_tests(kernel loop prefill LIBRARIES varve_fs_rigs RUNS_COMMAND)
+varve_add_tests(loop prefill requests LIBRARIES varve_fs_rigs RUNS_COMMAND)

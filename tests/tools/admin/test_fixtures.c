@@ -1,7 +1,7 @@
 /* Local stores that an earlier varve wrote must read as they did. */
 #include <stdlib.h>
 
-#include "fs/fsck/check.h"
+#include "fs/fsck/fs_check.h"
 #include "tests/tools/admin/fixture.h"
 
 static void read_whole(struct mount_rig *rig, const char *archive, const char *key_file) {

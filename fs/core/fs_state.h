@@ -1,0 +1,26 @@
+/* What the files of this folder share. docs/internals/locking.md has the lock order. */
+#ifndef VARVE_FS_CORE_FS_STATE_H
+#define VARVE_FS_CORE_FS_STATE_H
+
+#include "fs/core/committer.h"
+#include "fs/core/fault.h"
+#include "fs/core/fence.h"
+#include "fs/core/ids.h"
+#include "fs/core/inode.h"
+#include "fs/core/read_ahead.h"
+#include "fs/core/rows.h"
+
+struct fs {
+    struct rows rows;
+    bool is_follower;
+    struct inode_cache *inodes;
+    struct id_source ids;
+    struct committer committer;
+    struct read_ahead read_ahead;
+    struct recent_faults faults;
+    struct fence fence;
+    pthread_mutex_t undo_mu; /* Held for the whole of a restore or a purge. */
+    pthread_mutex_t move_mu; /* While it is held, no other thread changes a directory's parent. */
+};
+
+#endif

@@ -1,0 +1,119 @@
+#include "fs/fsck/tree_check.h"
+
+#include <inttypes.h>
+
+#include "fs/fsck/inode_scan.h"
+#include "fs/views/view_numbers.h"
+#include "table/fsck.h"
+
+bool tree_exists(const struct report *t) {
+    if (!t->rows.table || !t->rows.scratch) return false;
+    const struct pass p = tree_present(t, VARVE_PRESENT, false);
+    vv_error ignored;
+    return t->has_seed || pass_has_cells(&p, 0, 0, &ignored) != 0;
+}
+
+struct pass tree_present(const struct report *t, int64_t as_of, bool is_scratch) {
+    const int64_t from = as_of == VARVE_PRESENT ? varve_last_commit(t->rows.db) : as_of;
+    return (struct pass){.rows = &t->rows,
+                         .has_seed = t->has_seed,
+                         .is_scratch = is_scratch,
+                         .as_of = is_scratch ? VARVE_PRESENT : as_of,
+                         .window = {from, VARVE_FOREVER}};
+}
+
+struct pass tree_past(const struct report *t, int64_t as_of) {
+    const struct loss_records *const known = fsck_known_losses(t->rows.db);
+    int64_t from = ALL_TIME.from;
+    for (size_t i = 0; i < known->losses.len; i++) {
+        const struct loss *const loss = &known->losses.at[i];
+        if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss))
+            from = VV_MAX(from, loss->until);
+    }
+    struct pass p = tree_present(t, as_of, false);
+    p.is_past = true;
+    p.window.from = moment_from(&t->rows, from);
+    return p;
+}
+
+int tree_check_header(const struct pass *p, vv_error *err) {
+    if (p->has_seed) return 0;
+    return pass_note(p, (struct flaw){.kind = CHECK_HEADER, .period = p->window}, err,
+                     "the filesystem's header is missing or cannot be read");
+}
+
+int tree_check_counter(const struct pass *p, uint64_t highest_id, vv_error *err) {
+    const struct flaw flaw = {.kind = CHECK_COUNTER, .period = p->window};
+    uint64_t limit = 0;
+    const int rc = rows_get_id_limit(p->rows, &limit, err);
+    if (rc < 0) return is_bad_file(rc) ? pass_note(p, flaw, err, "%s", err->msg) : rc;
+    if (limit > highest_id && limit >= FS_FIRST_ID && limit <= ROWS_ID_END) return 0;
+    return pass_note(p, flaw, err,
+                     "the next inode id is %" PRIu64 ", and the highest in use %" PRIu64, limit,
+                     highest_id);
+}
+
+int tree_check_views(const struct pass *p, vv_error *err) {
+    const int rc = view_numbers_check(p->rows->db, err);
+    return is_bad_file(rc) ? pass_note(p, (struct flaw){.kind = CHECK_VIEWS}, err, "%s", err->msg)
+                           : rc;
+}
+
+/* ---- Only telling ---- */
+
+struct checker {
+    struct report *report;
+    int64_t scratch_time; /* The last commit when the table without history was begun. */
+    bool is_unsure;
+};
+
+static int tell_present(void *context, const struct flaw *flaw, vv_error *err) {
+    return tell_flaw(((struct checker *)context)->report, flaw, NULL, err);
+}
+
+static int tell_past(void *context, const struct flaw *flaw, vv_error *err) {
+    const bool is_told = flaw->period.until == VARVE_FOREVER && flaw->kind != CHECK_UNCHECKED;
+    return is_told ? 0 : tell_present(context, flaw, err);
+}
+
+/* That table has no time to pin, so after any commit its cells may be of different times. */
+static int tell_scratch(void *context, const struct flaw *flaw, vv_error *err) {
+    struct checker *c = context;
+    if (varve_last_commit(c->report->rows.db) == c->scratch_time) return tell_present(c, flaw, err);
+    if (c->is_unsure) return 0;
+    c->is_unsure = true;
+    const struct check_finding finding = {CHECK_UNCHECKED, CHECK_UNSURE,
+                                          .message =
+                                              "files without history changed while they were "
+                                              "checked; check again when they are at rest"};
+    return tell(c->report, &finding, err);
+}
+
+static int check_at(struct report *t, int64_t time, vv_error *err) {
+    struct checker c = {.report = t};
+    struct pass present = tree_present(t, time, false);
+    struct pass past = tree_past(t, time);
+    struct pass scratch = tree_present(t, time, true);
+    present.context = past.context = scratch.context = &c;
+    present.on_flaw = tell_present;
+    past.on_flaw = tell_past;
+    scratch.on_flaw = tell_scratch;
+    uint64_t highest_id = 0;
+    if (tree_check_header(&present, err) < 0 || survey_tree(&present, NULL, &highest_id, err) < 0 ||
+        survey_tree(&past, NULL, &highest_id, err) < 0)
+        return vv_error_code(err);
+    c.scratch_time = varve_last_commit(t->rows.db);
+    if (survey_tree(&scratch, NULL, &highest_id, err) < 0 ||
+        tree_check_counter(&present, highest_id, err) < 0)
+        return vv_error_code(err);
+    return tree_check_views(&present, err);
+}
+
+int tree_check(struct report *t, vv_error *err) {
+    if (!tree_exists(t)) return 0;
+    struct moment now = {0};
+    int rc = moment_pin(&t->rows, VARVE_PRESENT, &now, err);
+    if (rc == 0) rc = check_at(t, now.time, err);
+    moment_unpin(&now);
+    return rc;
+}

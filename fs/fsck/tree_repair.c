@@ -1,0 +1,212 @@
+#include "fs/fsck/tree_repair.h"
+
+#include "fs/fsck/false_losses.h"
+#include "fs/fsck/inode_scan.h"
+#include "fs/fsck/repair_state.h"
+#include "fs/fsck/tree_check.h"
+#include "fs/views/view_numbers.h"
+#include "table/fsck.h"
+#include "table/system_tables.h"
+
+enum {
+    MAX_ROUNDS = 16 /* A few suffice. Whatever is left after these, the last check reports. */
+};
+
+/* Records, durably and once, that the tree is inconsistent until this repair ends. */
+static int repair_mark(struct repair_state *m, vv_error *err) {
+    if (m->has_marked) return 0;
+    m->has_marked = true;
+    const int64_t now = varve_last_commit(m->rows->db);
+    const struct loss mark = {
+        .kind = LOSS_COHERENCE, .from = now, .newest = now, .until = VARVE_FOREVER};
+    if (loss_records_add(m->losses, &mark, err) < 0) return vv_error_code(err);
+    return fsck_save_losses(m->rows->db, m->losses, err);
+}
+
+int repair_commit(struct repair_state *m, vv_error *err) {
+    m->commits++;
+    return repair_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
+}
+
+/* ---- The past ---- */
+
+static bool is_explained(const struct repair_state *m, vv_slice row, struct past_period period) {
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
+    for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
+         l++) {
+        const bool has_content =
+            l->kind == LOSS_CELLS && l->table == fsck_table_id(m->rows->table) &&
+            (l->family == FAMILY_DATA || l->family == FAMILY_META) && loss_has_row(l, row);
+        if ((has_content || l->kind == LOSS_COMMITS) &&
+            moment_from(m->rows, l->from) <= period.from &&
+            moment_from(m->rows, l->until) >= period.until)
+            return true;
+    }
+    return false;
+}
+
+static bool has_untraced_loss(const struct repair_state *m) {
+    const struct loss_records *const known = fsck_known_losses(m->rows->db);
+    for (size_t i = 0; i < known->losses.len; i++)
+        if (loss_is_untraced(&known->losses.at[i])) return true;
+    return false;
+}
+
+/* The past cannot be changed. A file in it is made to fail only if cells are gone without a trace,
+ * in which case the store did not open at all. Otherwise whatever could be read stays readable. */
+static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
+    struct repair_state *m = context;
+    struct rows_key key;
+    const vv_slice row = rows_id_key(&key, flaw->id);
+    const struct loss loss = {.kind = LOSS_CELLS,
+                              .table = fsck_table_id(m->rows->table),
+                              .family = FAMILY_DATA,
+                              .first_row = row,
+                              .last_row = row,
+                              .from = flaw->period.from,
+                              .newest = flaw->period.from,
+                              .until = flaw->period.until};
+    const bool is_lost = flaw->kind == CHECK_CONTENT && has_untraced_loss(m);
+    if (repair_mark(m, err) < 0 || (is_lost && loss_records_add(m->losses, &loss, err) < 0))
+        return vv_error_code(err);
+    if (flaw->period.until == VARVE_FOREVER || is_explained(m, row, flaw->period)) return 0;
+    return tell_flaw(m->report, flaw,
+                     is_lost ? "this is now a known loss" : "the past stays as it is", err);
+}
+
+static int count_flaw(void *count, const struct flaw *flaw, vv_error *err) {
+    (void)flaw, (void)err;
+    ++*(uint64_t *)count;
+    return 0;
+}
+
+/* Returns whether there were any. */
+static int drop_false_losses(struct repair_state *m, vv_error *err) {
+    const size_t count = m->losses->losses.len;
+    for (size_t i = count; i-- > 0;) {
+        const int is_false =
+            tell_if_false_loss(m->report, &m->losses->losses.at[i], "it can be read again", err);
+        if (is_false < 0) return is_false;
+        if (is_false) loss_records_remove(m->losses, i);
+    }
+    return m->losses->losses.len < count;
+}
+
+/* The repair that recorded false losses also claimed that the tree had been inconsistent. */
+static void drop_earlier_marks(struct repair_state *m) {
+    for (size_t i = m->losses->losses.len; i-- > 0;) {
+        const struct loss *const loss = &m->losses->losses.at[i];
+        if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss))
+            loss_records_remove(m->losses, i);
+    }
+}
+
+/* ---- The header, the counter and the views ---- */
+
+static int repair_header(void *context, const struct flaw *flaw, vv_error *err) {
+    struct repair_state *m = context;
+    struct rows_key first;
+    struct rows_key last;
+    /* Under a new seed, a lookup in the past would say that a name was never there. */
+    const struct loss loss = {.kind = LOSS_CELLS,
+                              .table = fsck_table_id(m->rows->table),
+                              .family = FAMILY_ENTRY,
+                              .first_row = rows_id_key(&first, 0),
+                              .last_row = rows_id_key(&last, PASS_ID_END),
+                              .from = ALL_TIME.from,
+                              .newest = flaw->period.from,
+                              .until = VARVE_FOREVER};
+    if (loss_records_add(m->losses, &loss, err) < 0 ||
+        fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
+        rows_put_header(&m->report->rows, m->batch, err) < 0 || repair_commit(m, err) < 0)
+        return vv_error_code(err);
+    m->report->has_seed = true;
+    return tell_flaw(m->report, flaw, "it is made anew, and names of the past cannot be looked up",
+                     err);
+}
+
+struct counting {
+    struct repair_state *repair;
+    uint64_t highest_id;
+};
+
+static int repair_counter(void *context, const struct flaw *flaw, vv_error *err) {
+    const struct counting *c = context;
+    struct repair_state *const m = c->repair;
+    rows_put_id_limit(m->rows, m->batch, VV_MAX(c->highest_id + 1, (uint64_t)FS_FIRST_ID));
+    return repair_commit(m, err) < 0 ? vv_error_code(err)
+                                     : tell_flaw(m->report, flaw, "it is put right", err);
+}
+
+static int empty_views(void *context, const struct flaw *flaw, vv_error *err) {
+    struct repair_state *m = context;
+    if (view_numbers_forget_all(m->rows->db, err) < 0) return vv_error_code(err);
+    return tell_flaw(m->report, flaw, "views get new inode numbers", err);
+}
+
+static struct pass with(struct pass p, int (*on_flaw)(void *, const struct flaw *, vv_error *),
+                        void *context) {
+    p.on_flaw = on_flaw;
+    p.context = context;
+    return p;
+}
+
+/* Before any inode is made, the counter must be above every id, those of the past too. */
+static int repair_foundations(struct repair_state *m, vv_error *err) {
+    const struct report *const t = m->report;
+    const struct pass present = tree_present(t, VARVE_PRESENT, false);
+    struct counting counting = {.repair = m};
+    uint64_t old_flaws = 0;
+    struct pass all_past =
+        with(tree_past(t, varve_last_commit(m->rows->db)), count_flaw, &old_flaws);
+    const struct pass past = with(all_past, record_past, m);
+    all_past.window.from = moment_from(m->rows, ALL_TIME.from);
+    const struct pass scratch = with(tree_present(t, VARVE_PRESENT, true), pass_overlook, NULL);
+    const int had_false_losses = drop_false_losses(m, err);
+    if (had_false_losses < 0 || survey_tree(&past, NULL, &counting.highest_id, err) < 0 ||
+        (all_past.window.from < past.window.from &&
+         survey_tree(&all_past, NULL, &counting.highest_id, err) < 0) ||
+        survey_tree(&scratch, NULL, &counting.highest_id, err) < 0)
+        return vv_error_code(err);
+    if (had_false_losses && old_flaws == 0) drop_earlier_marks(m);
+    const struct pass header = with(present, repair_header, m);
+    const struct pass counter = with(present, repair_counter, &counting);
+    const struct pass views = with(present, empty_views, m);
+    if (tree_check_header(&header, err) < 0 ||
+        tree_check_counter(&counter, counting.highest_id, err) < 0)
+        return vv_error_code(err);
+    return tree_check_views(&views, err);
+}
+
+/* ---- The tree ---- */
+
+static int repair_table(struct repair_state *m, bool is_scratch, bool is_first, vv_error *err) {
+    const struct pass pass = tree_present(m->report, VARVE_PRESENT, is_scratch);
+    for (unsigned round = 0; round < MAX_ROUNDS; round++) {
+        const uint64_t commits = m->commits;
+        if (repair_names(m, pass, err) < 0) return vv_error_code(err);
+        if (m->commits > commits) continue;
+        if (repair_inodes(m, pass, is_first, err) < 0) return vv_error_code(err);
+        is_first = false;
+        if (m->commits == commits) break;
+    }
+    return 0;
+}
+
+static int repair_tables(struct repair_state *m, vv_error *err) {
+    if (repair_table(m, false, true, err) < 0) return vv_error_code(err);
+    const uint64_t commits = m->commits;
+    if (repair_table(m, true, true, err) < 0) return vv_error_code(err);
+    /* What has no history is found a place in a directory that has. */
+    return m->commits > commits ? repair_table(m, false, false, err) : 0;
+}
+
+int repair_tree(struct report *t, struct loss_records *losses, vv_error *err) {
+    if (!tree_exists(t)) return 0;
+    struct repair_state m = {.report = t, .rows = &t->rows, .losses = losses};
+    int rc = system_tables_batch_new(t->rows.db, &m.batch, err);
+    if (rc == 0) rc = repair_foundations(&m, err);
+    if (rc == 0) rc = repair_tables(&m, err);
+    varve_batch_free(m.batch);
+    return rc < 0 ? vv_wrap(err, "mend the filesystem") : 0;
+}

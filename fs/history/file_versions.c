@@ -1,0 +1,197 @@
+#include "fs/history/file_versions.h"
+
+#include "fs/history/history.h"
+#include "table/system_tables.h"
+
+struct listing {
+    const struct rows *rows;
+    int64_t as_of;
+    int64_t before; /* Only versions before it are wanted. */
+    past_version_visitor *visit;
+    void *context;
+    vv_error *err;
+};
+
+/* The versions of one binding. */
+struct series {
+    const struct listing *listing;
+    const struct past_binding *binding;
+    bool is_begun;  /* Its newest version has been dealt with. */
+    int64_t oldest; /* Of those that were; VARVE_FOREVER while there is none. */
+    int result;     /* The visitor's. */
+};
+
+/* What retention has just removed is no longer a version. */
+static int unless_removed(int rc) {
+    return rc == -ERANGE ? 0 : rc;
+}
+
+/* Returns whether to stop. */
+static bool emit(struct series *s, int64_t time, bool is_unsaved) {
+    s->oldest = time;
+    const struct past_version version = {
+        {s->binding->id, time}, s->binding->type, is_unsaved, (uint64_t)time};
+    s->result = s->listing->visit(s->listing->context, &version);
+    return s->result != 0;
+}
+
+/* Returns 1 and a time that shows the writes that followed `after` in the binding, or 0. */
+static int find_unsaved(const struct series *s, int64_t after, int64_t *time, vv_error *err) {
+    const struct rows *rows = s->listing->rows;
+    const struct fs_ref last = {s->binding->id,
+                                period_last(rows, s->binding->period, s->listing->as_of)};
+    if (last.as_of <= after) return 0;
+    struct rows_key row;
+    const struct varve_column column = {rows_id_key(&row, last.id), FAMILY_META,
+                                        slice_of_string(ROWS_ATTR)};
+    struct varve_cell *cell = NULL;
+    struct fs_attr attr;
+    int rc = varve_get(rows->table, &column, last.as_of, &cell, err);
+    if (rc > 0) {
+        *time = moment_from(rows, cell->committed);
+        rc = *time > after ? rows_decode_attr(cell, &attr, err) : 0;
+    }
+    varve_cell_free(cell);
+    if (rc <= 0) return rc;
+
+    struct fs_attr earlier;
+    if (history_get_attr(rows, (struct fs_ref){last.id, after}, &earlier, err) < 0)
+        return vv_error_code(err);
+    return attr.size != earlier.size ? 1 : history_has_changed(rows, last, after, FAMILY_DATA, err);
+}
+
+/* Emits what is newer than the binding's last save or, without one, its start. */
+static int begin(struct series *s, int64_t after, vv_error *err) {
+    if (s->is_begun) return 0;
+    s->is_begun = true;
+    int64_t time = 0;
+    const int found = unless_removed(find_unsaved(s, after, &time, err));
+    return found > 0 ? emit(s, time, true) : found;
+}
+
+static int visit_save(void *context, const struct varve_cell *cell, struct past_period period,
+                      vv_error *err) {
+    (void)cell;
+    struct series *s = context;
+    const int rc = begin(s, period.from, err);
+    return rc != 0 ? rc : emit(s, period.from, false);
+}
+
+/* A file that was never saved when it came. If it was empty, it had only just been opened. */
+static int end(struct series *s, vv_error *err) {
+    const struct fs_ref first = {s->binding->id, s->binding->period.from};
+    int rc = begin(s, first.as_of, err);
+    if (rc != 0 || s->oldest <= first.as_of) return rc;
+    struct fs_attr attr;
+    rc = unless_removed(history_get_attr(s->listing->rows, first, &attr, err));
+    if (rc <= 0) return rc;
+    return attr.size > 0 || s->oldest == VARVE_FOREVER ? emit(s, first.as_of, true) : 0;
+}
+
+static int visit_binding(void *context, const struct past_binding *binding) {
+    const struct listing *l = context;
+    if (S_ISDIR(binding->type) || binding->period.from >= l->before) return 0;
+    const bool is_resumed = l->before < binding->period.until;
+    struct series s = {.listing = l,
+                       .binding = binding,
+                       .is_begun = is_resumed,
+                       .oldest = is_resumed ? l->before : VARVE_FOREVER};
+    if (!S_ISREG(binding->type)) {
+        (void)emit(&s, binding->period.from, false);
+        return s.result;
+    }
+    const struct past_period within = {binding->period.from,
+                                       VV_MIN(binding->period.until, l->before)};
+    int rc = history_scan_meta(l->rows, (struct fs_ref){binding->id, l->as_of}, ROWS_SAVED, within,
+                               visit_save, &s, l->err);
+    if (rc == 0) rc = end(&s, l->err);
+    return rc < 0 ? rc : s.result;
+}
+
+int past_version_list_within(const struct rows *rows, const struct past_binding *binding,
+                             int64_t as_of, past_version_visitor *visit, void *context,
+                             vv_error *err) {
+    return visit_binding(&(struct listing){rows, as_of, VARVE_FOREVER, visit, context, err},
+                         binding);
+}
+
+static int keep_first(void *context, const struct past_version *version) {
+    *(struct past_version *)context = *version;
+    return 1;
+}
+
+int past_version_unsaved(const struct rows *rows, const struct past_binding *binding, int64_t as_of,
+                         int64_t *time, vv_error *err) {
+    struct past_version newest = {0};
+    const int rc = past_version_list_within(rows, binding, as_of, keep_first, &newest, err);
+    *time = newest.is_unsaved && newest.file.as_of > binding->period.from ? newest.file.as_of : 0;
+    return VV_MIN(rc, 0);
+}
+
+int past_version_list(const struct rows *rows, const char *path, uint64_t cookie,
+                      past_version_visitor *visit, void *context, vv_error *err) {
+    const bool is_start = cookie < FS_COOKIE_FIRST_NAME || cookie > VARVE_FOREVER;
+    struct listing listing = {.rows = rows,
+                              .before = is_start ? VARVE_FOREVER : (int64_t)cookie,
+                              .visit = visit,
+                              .context = context,
+                              .err = err};
+    /* As of the cookie's time, so that a resumed listing does not pass over what came later. */
+    struct moment at = {0};
+    int rc = listing.before >= system_tables_last_commit(rows->db)
+                 ? moment_pin(rows, VARVE_PRESENT, &at, err)
+                 : moment_pin_nearest(rows, moment_from, listing.before, &at, err);
+    listing.as_of = at.time;
+    if (rc >= 0) rc = past_path_list(rows, path, at.time, visit_binding, &listing, err);
+    moment_unpin(&at);
+    return rc;
+}
+
+int past_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
+                      vv_error *err) {
+    const int found = time > 0 ? unless_removed(past_path_resolve(rows, path, time, out, err)) : 0;
+    return found > 0 ? !S_ISDIR(out->mode) : found;
+}
+
+/* ---- After thinning ---- */
+
+/* Returns whether the column has a cell at `as_of` that it had at `since` too. */
+static int is_unchanged(const struct rows *rows, const struct varve_column *column, int64_t since,
+                        int64_t as_of, vv_error *err) {
+    struct varve_cell *cell = NULL;
+    int rc = varve_get(rows->table, column, as_of, &cell, err);
+    if (rc > 0) rc = cell->committed <= since;
+    varve_cell_free(cell);
+    return rc;
+}
+
+/* Every change to a file, its content included, writes its attributes. */
+static int is_path_unchanged(const struct rows *rows, const char *path, int64_t since,
+                             int64_t as_of, vv_error *err) {
+    struct rows_key row;
+    uint64_t id = FS_ROOT_ID;
+    while (*path) {
+        char name[FS_MAX_NAME + 1];
+        path = past_path_take_name(path, name);
+        const struct varve_column entry = rows_entry_column(rows, &row, (struct fs_name){id, name});
+        int rc = is_unchanged(rows, &entry, since, as_of, err);
+        if (rc > 0) rc = rows_get_entry(rows, (struct fs_ref){id, as_of}, name, &id, err);
+        if (rc <= 0) return rc;
+    }
+    const struct varve_column attr = {rows_id_key(&row, id), FAMILY_META,
+                                      slice_of_string(ROWS_ATTR)};
+    return is_unchanged(rows, &attr, since, as_of, err);
+}
+
+int past_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
+                        vv_error *err) {
+    if (moment_from(rows, thinned) == thinned) return 0;
+    struct moment next = {0};
+    struct fs_attr attr;
+    int rc = moment_pin_nearest(rows, moment_from, thinned, &next, err);
+    if (rc > 0) rc = past_version_find(rows, path, next.time, &attr, err);
+    if (rc > 0) rc = is_path_unchanged(rows, path, thinned, next.time, err);
+    if (rc > 0) *kept = next.time;
+    moment_unpin(&next);
+    return rc;
+}

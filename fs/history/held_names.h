@@ -1,0 +1,22 @@
+/* Every name that a directory has held. paths.h has the conventions. */
+#ifndef VARVE_FS_HISTORY_HELD_NAMES_H
+#define VARVE_FS_HISTORY_HELD_NAMES_H
+
+#include "fs/history/paths.h"
+
+struct past_name {
+    const char *name;
+    unsigned kinds;     /* The past_kinds that it has been. */
+    struct fs_ref last; /* What it led to last, and the last time that shows it there. */
+    bool is_live;
+    uint64_t cookie; /* Resumes the listing after it. The same as fs_list gives that name. */
+};
+
+typedef int past_name_visitor(void *context, const struct past_name *name);
+
+/* Visits each name that was ever directly below the path, whichever directory was there, once; in
+ * order of cookies, from just after `cookie`. "." and ".." are not among them. */
+int past_name_list(const struct rows *rows, const char *path, uint64_t cookie,
+                   past_name_visitor *visit, void *context, vv_error *err);
+
+#endif

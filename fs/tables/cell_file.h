@@ -1,0 +1,61 @@
+/* One open cell: the value that it reads, and the draft that it writes. */
+#ifndef VARVE_FS_TABLES_CELL_FILE_H
+#define VARVE_FS_TABLES_CELL_FILE_H
+
+#include "fs/tables/cell_value.h"
+#include "fs/tables/resolved_path.h"
+
+enum file_fate {
+    FILE_NAMED,
+    FILE_UNLINKED, /* What is written goes nowhere. */
+    FILE_MOVED,    /* Writing is -ESTALE. */
+};
+
+enum draft_kind {
+    DRAFT_NONE,
+    DRAFT_SUFFIX, /* To append, atomically, so that appenders lose nothing of each other's. */
+    DRAFT_VALUE,
+};
+
+/* A caller, remembered beyond its request. */
+struct opener {
+    uid_t uid;
+    pid_t thread;
+    gid_t group; /* The family's, at the time. */
+    enum membership membership;
+};
+
+struct table_file {
+    struct link in_tables; /* Guarded by tables.mu, like the next. */
+    struct link in_path;
+    struct resolved_path resolved;
+    struct opener opener;
+    struct hold_ref hold;
+    int flags;
+
+    /* For those who hold only tables.mu. */
+    atomic_bool is_opening; /* The kernel may yet send its O_TRUNC. */
+    atomic_bool is_changed; /* Since the last put. */
+    _Atomic enum file_fate fate;
+    _Atomic uint64_t size;
+
+    pthread_mutex_t mu; /* Guards the rest. */
+    struct value base;
+    enum draft_kind kind;
+    struct buf draft;
+    bool is_written;
+    bool is_tried;   /* A put has had all changes. */
+    uint64_t writer; /* Of the draft's changes since then: 0 for none, or SEVERAL_WRITERS. */
+    int failure;
+};
+
+/* Takes the resolved path over, also when it fails. `has_draft` says whether another file on the
+ * cell has one. The new file is in no list. */
+int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_draft,
+                   struct table_file **out);
+void table_file_free(struct table_file *f); /* Puts nothing. It must be in no list. */
+
+/* The put that table_file_close describes. */
+void table_file_put_last(struct table_file *f);
+
+#endif

@@ -1,0 +1,33 @@
+/* Reads one value of a cell, piece by piece, without keeping it in memory. */
+#ifndef VARVE_FS_TABLES_CELL_VALUE_H
+#define VARVE_FS_TABLES_CELL_VALUE_H
+
+#include "fs/tables/table_location.h"
+
+struct cell_facts {
+    struct stamp stamp; /* Zero if there is no cell. */
+    uint32_t size;
+    bool is_blob;
+    struct varve_blob blob;
+};
+
+/* Returns 1 and the facts of a cell or version, or 0 if it is not there. */
+int value_describe(const struct place *at, struct cell_facts *out);
+
+/* Start it zeroed, but for `at` and `id`. One thread at a time. */
+struct value {
+    struct place at;
+    uint64_t id; /* The node's. */
+    struct cell_facts facts;
+    struct varve_pin *pin;
+};
+
+/* Returns 1 and turns to the newest value; or returns 0, and stays with the one that it has. */
+int value_take(struct value *v);
+
+/* Returns how many bytes it read, which is less than `len` only at the end. */
+ssize_t value_read(struct value *v, uint64_t offset, size_t len, void *out);
+
+void value_drop(struct value *v); /* Leaves it with no cell. */
+
+#endif

@@ -1,0 +1,62 @@
+/* The steps that a command is about to take through the mount.
+ *
+ * The kernel raises inotify events only for calls that pass through it, but no one call makes a
+ * tree appear whole, or sets owner, mode and xattrs at once. So for each step the command makes the
+ * call that raises the right event, and the daemon answers that request by taking the step:
+ *
+ *   STEP_PLACE, STEP_LINK   rename, from the staging name in the same directory
+ *   STEP_REMOVE             unlink or rmdir
+ *   STEP_ATTRIBUTES         utimensat
+ *
+ * The staging name is random, resolves only for the command, and is never stored or listed. The
+ * command first looks up that name with HANDOFF_GREETING after it. That tells us its thread, and
+ * the answer, EISCONN, tells it that it has the right mount. A command outside our pid namespace
+ * gets no such answer: there every thread has the id 0, so another program's call could pass for a
+ * step. */
+#ifndef VARVE_FS_UNDO_DELEGATION_H
+#define VARVE_FS_UNDO_DELEGATION_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "fs/undo/step.h"
+
+#define HANDOFF_NAME_SIZE sizeof ".varve-staged-0123456789abcdef"
+#define HANDOFF_GREETING "-hello"
+
+struct handoff {
+    struct fs *fs;
+    atomic_bool is_open; /* Spares every other request the lock. */
+
+    pthread_mutex_t mu; /* Guards the rest, and is held while a step is taken. */
+    char name[HANDOFF_NAME_SIZE];
+    bool is_greeted;
+    pid_t thread;
+    struct step *steps;
+    size_t count; /* It ends with the first that fails. */
+    size_t tried;
+};
+
+void handoff_init(struct handoff *h, struct fs *fs);
+void handoff_destroy(struct handoff *h);
+
+/* ---- For the planner's thread ---- */
+
+/* Borrows the steps until handoff_close, and gives the staging name. */
+int handoff_open(struct handoff *h, struct step *steps, size_t count,
+                 char name[static HANDOFF_NAME_SIZE], vv_error *err);
+
+size_t handoff_close(struct handoff *h); /* Returns how many steps were tried. */
+
+/* ---- For requests, from any thread. Each returns 0 if the request has nothing to do with the
+ * steps; and else 1, or the errno to answer it with. ---- */
+
+int handoff_lookup(struct handoff *h, pid_t thread, struct fs_name name, struct fs_attr *out);
+int handoff_rename(struct handoff *h, pid_t thread, struct fs_name from, struct fs_name to);
+int handoff_remove(struct handoff *h, pid_t thread, struct fs_name name);
+int handoff_setattr(struct handoff *h, pid_t thread, uint64_t id);
+
+/* Whether the thread's next step changes a name in this directory. */
+bool handoff_is_changing(struct handoff *h, pid_t thread, uint64_t dir);
+
+#endif

@@ -1,0 +1,246 @@
+#include "fs/undo/purge_erase.h"
+
+#include "base/arena.h"
+#include "base/cursor.h"
+#include "base/vec.h"
+#include "fs/core/undo_ops.h"
+#include "table/fsck.h"
+#include "table/system_tables.h"
+
+enum {
+    MARKS_PER_BATCH = 1 << 12
+};
+
+struct erasure {
+    struct fs *fs;
+    const struct verdicts *verdicts;
+    const struct undo_listener *listener;
+    struct purge_result *result;
+    struct arena keys;
+    VEC(struct varve_erasure) places;
+    struct id_map marked; /* Inodes that stay, and lose a name or an entry. */
+    /* Names to erase in directories that stay, where other files may have had them too, or may get
+     * them any moment. Each once, and by its hash. */
+    VEC(struct fs_name) shared;
+    struct id_map shared_hashes;
+};
+
+static int add_place(struct erasure *e, struct varve_erasure place, vv_error *err) {
+    uint8_t *space = arena_alloc(&e->keys, place.column.row.len + place.column.qualifier.len);
+    if (!space) return vv_fail_memory(err);
+    place.column.row = slice_copy_to(&space, place.column.row);
+    place.column.qualifier = slice_copy_to(&space, place.column.qualifier);
+    return VEC_PUSH(&e->places, place) ? 0 : vv_fail_memory(err);
+}
+
+/* A bound may be just the start of a row's key, which has the name after two numbers. */
+static bool has_part_of_name(vv_slice bound, vv_slice row) {
+    return bound.len > 2 * sizeof(uint64_t) && slice_starts_with(row, bound);
+}
+
+/* A lost block is bounded by the keys of entries, or of links, whose qualifiers end with a name. */
+static bool bounds_a_block(const struct loss *loss, vv_slice row, struct fs_name name) {
+    struct rows_key keys[2];
+    const vv_slice link = rows_link_column(&keys[0], &keys[1], 0, name).qualifier;
+    struct lost_block b = {0};
+    for (struct cursor c = cursor_over(loss->blocks); lost_blocks_next(&c, &b);)
+        if (slice_equal(b.after.row, row) || slice_equal(b.last.row, row) ||
+            slice_equal(b.after.qualifier, link) || slice_equal(b.last.qualifier, link))
+            return true;
+    return false;
+}
+
+static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_name name) {
+    const struct loss_records *const known = fsck_known_losses(system_store(rows->db));
+    for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++) {
+        const struct loss *const loss = &known->losses.at[i];
+        if (has_part_of_name(loss->first_row, row) || has_part_of_name(loss->last_row, row) ||
+            bounds_a_block(loss, row, name))
+            return true;
+    }
+    return false;
+}
+
+static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) {
+    const struct rows *const rows = e->verdicts->rows;
+    struct rows_key key;
+    const vv_slice row = rows_entry_key(rows, &key, name);
+    if (e->places.len && slice_equal(e->places.at[e->places.len - 1].column.row, row)) return 0;
+    const uint64_t verdict = id_map_get(&e->verdicts->inodes, name.dir);
+    e->result->names += verdict & VERDICT_INSIDE || !(verdict & VERDICT_ERASED);
+    e->result->names_in_losses += is_named_in_losses(rows, row, name);
+    return add_place(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
+}
+
+/* Of an inode that stays. */
+static int add_link(struct erasure *e, struct fs_name name, uint64_t id, vv_error *err) {
+    struct rows_key row;
+    struct rows_key qualifier;
+    const struct varve_erasure place = {e->verdicts->rows->table,
+                                        rows_link_column(&row, &qualifier, id, name), false};
+    return add_place(e, place, err) < 0 ? vv_error_code(err)
+                                        : id_map_set(&e->marked, id, true, err);
+}
+
+static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
+    VV_ASSERT(name.name);
+    const uint64_t hash = verdicts_hash(name, 0);
+    if (verdicts_erase_inode(e->verdicts, name.dir) || id_map_get(&e->shared_hashes, hash))
+        return 0;
+    const size_t size = strlen(name.name) + 1;
+    char *const copy = arena_alloc(&e->keys, size);
+    if (!copy) return vv_fail_memory(err);
+    name.name = memcpy(copy, name.name, size);
+    if (!VEC_PUSH(&e->shared, name)) return vv_fail_memory(err);
+    return id_map_set(&e->shared_hashes, hash, true, err);
+}
+
+/* ---- What goes whole ---- */
+
+static int add_name_of_erased(void *context, const struct past_binding *link, vv_error *err) {
+    return add_shared(context, link->name, err);
+}
+
+static int add_entry_of_erased(void *context, const struct past_binding *entry, vv_error *err) {
+    struct erasure *const e = context;
+    if (add_entry_row(e, entry->name, err) < 0) return vv_error_code(err);
+    return verdicts_erase_inode(e->verdicts, entry->id) ? 0
+                                                        : add_link(e, entry->name, entry->id, err);
+}
+
+static int add_inode(struct erasure *e, uint64_t id, uint64_t verdict, vv_error *err) {
+    const struct verdicts *const v = e->verdicts;
+    /* First of all, or a program that has it open could write it back. */
+    const int was_open = undo_ops_evict(e->fs, id, err);
+    if (was_open < 0) return was_open;
+    if (was_open) undo_notify(e->listener, UNDO_INODE_CHANGED, id, NULL);
+    e->result->open_erased += was_open && fs_may_be_mapped(e->fs, id);
+
+    e->result->inodes += (verdict & VERDICT_INSIDE) != 0;
+    struct rows_key row;
+    const struct varve_erasure place = {
+        rows_table_of(v->rows, id), {.row = rows_id_key(&row, id)}, true};
+    if (add_place(e, place, err) < 0 ||
+        verdicts_list_links(v, id, ALL_TIME, add_name_of_erased, e, err) < 0)
+        return vv_error_code(err);
+    return verdict & VERDICT_DIRECTORY
+               ? verdicts_list_stored_entries(v, id, add_entry_of_erased, e, err)
+               : 0;
+}
+
+static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
+    const struct verdicts *const v = e->verdicts;
+    for (const struct id_pair *at = NULL; (at = id_map_next(&v->inodes, at));) {
+        if (at->value & VERDICT_ERASED && add_inode(e, at->key, at->value, err) < 0)
+            return vv_error_code(err);
+        /* A file that stays loses a name also where only a directory above it does. */
+        if (!(at->value & (VERDICT_ERASED | VERDICT_DIRECTORY)) && fs_keeps_history(at->key) &&
+            id_map_set(&e->marked, at->key, true, err) < 0)
+            return vv_error_code(err);
+    }
+    for (struct cursor c = cursor_over(buf_slice(&v->top_names)); cursor_more(&c);) {
+        const uint64_t dir = cursor_u64(&c);
+        const struct fs_name name = {dir, (const char *)cursor_sized(&c).ptr};
+        VV_ASSERT(name.name); /* Each is stored with its NUL. */
+        if (add_shared(e, name, err) < 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
+/* ---- Shared names, behind the fence ---- */
+
+struct sharing {
+    struct erasure *erasure;
+    uint64_t live_id;
+    bool has_erased;
+    bool has_kept;
+};
+
+static int judge_entry(void *context, const struct varve_cell *cell, struct past_period period,
+                       vv_error *err) {
+    (void)period;
+    struct sharing *const s = context;
+    const struct verdicts *const v = s->erasure->verdicts;
+    char text[FS_MAX_NAME + 1];
+    struct fs_entry entry;
+    if (rows_decode_entry(cell, text, &entry, err) < 0) return vv_error_code(err);
+    const struct fs_name name = {rows_id_of(cell->column.row), text};
+    const bool loses_name = entry.id != s->live_id && verdicts_erase_top(v, name, entry.id);
+    const bool is_erased = verdicts_erase_inode(v, entry.id);
+    *(is_erased || loses_name ? &s->has_erased : &s->has_kept) = true;
+    return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
+}
+
+static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_error *err) {
+    const struct rows *const rows = e->verdicts->rows;
+    struct sharing s = {.erasure = e};
+    struct rows_key key;
+    const struct history_query query = {.cells = rows_entry_query(rows, &key, name, now),
+                                        .within = ALL_TIME};
+    if (rows_get_entry(rows, fs_live(name.dir), name.name, &s.live_id, err) < 0 ||
+        history_scan(rows, &query, judge_entry, &s, err) < 0 ||
+        (s.has_erased && id_map_set(&e->marked, name.dir, true, err) < 0))
+        return vv_error_code(err);
+    if (!s.has_kept) return add_entry_row(e, name, err);
+    e->result->names += s.has_erased;
+    return 0;
+}
+
+static int settle_shared(struct erasure *e, vv_error *err) {
+    for (size_t i = 0; i < e->shared.len; i++) undo_ops_wait_for(e->fs, e->shared.at[i].dir);
+    struct moment now = {0};
+    int rc = moment_pin(e->verdicts->rows, VARVE_PRESENT, &now, err);
+    for (size_t i = 0; rc == 0 && i < e->shared.len; i++)
+        rc = settle_name(e, e->shared.at[i], now.time, err);
+    moment_unpin(&now);
+    return rc;
+}
+
+static int commit_marks(const struct erasure *e, vv_error *err) {
+    const struct rows *const rows = e->verdicts->rows;
+    struct varve_batch *batch = NULL;
+    int rc = system_tables_batch_new(rows->db, &batch, err);
+    for (const struct id_pair *at = id_map_next(&e->marked, NULL); rc == 0 && at;) {
+        varve_batch_allow_reserve(batch);
+        for (size_t i = 0; at && i < MARKS_PER_BATCH; i++, at = id_map_next(&e->marked, at))
+            rows_put_purge_mark(rows, batch, at->key);
+        rc = varve_batch_commit(batch, NULL, err);
+    }
+    varve_batch_free(batch);
+    return rc;
+}
+
+static bool is_shared(const void *context, struct fs_name name) {
+    return id_map_get(context, verdicts_hash(name, 0));
+}
+
+static void notify_past(const struct erasure *e) {
+    undo_notify(e->listener, UNDO_PAST_CHANGED, 0, NULL);
+    for (size_t i = 0; i < e->shared.len; i++)
+        undo_notify(e->listener, UNDO_PAST_NAME_CHANGED, e->shared.at[i].dir, e->shared.at[i].name);
+    for (const struct id_pair *at = NULL; (at = id_map_next(&e->marked, at));)
+        undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
+    for (const struct id_pair *at = NULL; (at = id_map_next(&e->verdicts->inodes, at));)
+        if (at->value & VERDICT_ERASED)
+            undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
+}
+
+int erasure_run(struct fs *fs, const struct verdicts *verdicts,
+                const struct undo_listener *listener, struct purge_result *result, vv_error *err) {
+    struct erasure e = {.fs = fs, .verdicts = verdicts, .listener = listener, .result = result};
+    int rc = add_inodes_and_tops(&e, err);
+    if (rc == 0) {
+        fence_raise(undo_ops_fence(fs), is_shared, &e.shared_hashes);
+        rc = settle_shared(&e, err);
+        if (rc == 0) rc = commit_marks(&e, err);
+        if (rc == 0) rc = system_tables_erase(verdicts->rows->db, e.places.at, e.places.len, err);
+        fence_lower(undo_ops_fence(fs));
+        notify_past(&e);
+    }
+    arena_free(&e.keys);
+    VEC_FREE(&e.places);
+    VEC_FREE(&e.shared);
+    id_map_free(&e.marked);
+    id_map_free(&e.shared_hashes);
+    return rc;
+}

@@ -1,0 +1,12 @@
+/* Carries out a purge's verdicts. */
+#ifndef VARVE_FS_UNDO_PURGE_ERASE_H
+#define VARVE_FS_UNDO_PURGE_ERASE_H
+
+#include "fs/undo/purge.h"
+#include "fs/undo/purge_set.h"
+
+/* Adds to the counts of inodes and names in *result. */
+int erasure_run(struct fs *fs, const struct verdicts *verdicts,
+                const struct undo_listener *listener, struct purge_result *result, vv_error *err);
+
+#endif

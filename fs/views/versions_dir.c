@@ -1,0 +1,275 @@
+#include "fs/views/versions_dir.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "fs/history/file_versions.h"
+#include "fs/history/held_names.h"
+#include "fs/history/late_versions.h"
+#include "fs/views/time_text.h"
+#include "table/system_tables.h"
+
+/* Versions are listed first, with cookies above those of all names. */
+#define FIRST_VERSION_COOKIE ((UINT64_C(1) << 62) + FS_COOKIE_FIRST_NAME)
+
+/* Late versions come next. Those of several files are in no one order, so they are counted. */
+#define FIRST_LATE_COOKIE ((uint64_t)INT64_MAX - UINT32_MAX)
+
+/* It comes between the time and the inode number in the name of a late version. */
+#define LATE_MARK "-unlinked-"
+
+static const struct rows *rows_of(const struct versions *v) {
+    return fs_rows(v->access->fs);
+}
+
+static int fault(const struct versions *v, const char *path, vv_error *err) {
+    if (err->code == -ENAMETOOLONG) return err->code;
+    vv_error_prefix(err, VERSIONS_NAME "/%s", path);
+    return fs_fault(v->access->fs, fs_live(FS_ROOT_ID), err);
+}
+
+/* ---- Paths ---- */
+
+/* What the path led to last. One that is still there is given as of the present, which thinning
+ * cannot take away. */
+static int find_last(const struct versions *v, const char *path, struct fs_ref *out) {
+    if (!path) return -ENOMEM;
+    const int64_t start = system_tables_last_commit(rows_of(v)->db);
+    vv_error err;
+    const int found = past_path_last(rows_of(v), path, out, &err);
+    if (found <= 0) return found < 0 ? fault(v, path, &err) : -ENOENT;
+    if (out->as_of >= start) out->as_of = VARVE_PRESENT;
+    return 0;
+}
+
+/* Its times are those of the last change, so that `ls -t` finds what changed lately. */
+static struct fs_attr path_attr(const struct versions *v, uint64_t id, struct fs_ref last) {
+    struct fs_attr attr = node_synthetic_attr(access_directory_mode(v->access), v->created);
+    attr.id = id;
+    struct fs_attr inode;
+    if (fs_getattr(v->access->fs, last, &inode) == 0)
+        attr.atime = attr.mtime = attr.ctime = inode.ctime;
+    return attr;
+}
+
+static int lookup_path(const struct versions *v, struct caller caller, struct version_path *dir,
+                       const char *name, struct fs_attr *out) {
+    struct buf space = {0};
+    const char *const path = version_path_text(dir, name, &space);
+    struct fs_ref last;
+    int rc = find_last(v, path, &last);
+    if (rc == 0) rc = access_check_path(v->access, caller, path, last.as_of, F_OK);
+    buf_free(&space);
+    if (rc < 0) return rc;
+    struct version_path *const child = version_path_add(dir, name, (struct fs_ref){0});
+    if (!child) return -ENOMEM;
+    *out = path_attr(v, child->id, last);
+    version_path_release(child);
+    return 0;
+}
+
+/* ---- Versions ---- */
+
+/* Its other links are not here. */
+static void number_version(const struct version_path *version, struct fs_attr *attr) {
+    attr->id = version->id;
+    attr->nlink = 1;
+}
+
+/* The id is that of a late version, and 0 for any other. */
+static void format_version(struct fs_ref named, char out[static FS_MAX_NAME + 1]) {
+    time_format(named.as_of, out);
+    const size_t len = strlen(out);
+    if (named.id) (void)snprintf(out + len, FS_MAX_NAME + 1 - len, LATE_MARK "%" PRIu64, named.id);
+}
+
+static bool parse_version(const char *name, struct fs_ref *out) {
+    const char *const mark = strstr(name, LATE_MARK);
+    char text[FS_MAX_NAME + 1];
+    (void)snprintf(text, sizeof text, "%.*s", mark ? (int)(mark - name) : FS_MAX_NAME, name);
+    struct parsed_time parsed;
+    vv_error ignored;
+    if (time_parse(text, VARVE_FOREVER, &parsed, &ignored) <= 0) return false;
+    *out = (struct fs_ref){mark ? strtoull(mark + strlen(LATE_MARK), NULL, 10) : 0, parsed.ns};
+    format_version(*out, text);
+    return strcmp(text, name) == 0;
+}
+
+/* A program that deletes a file and goes on using it means to keep it from other users. */
+static bool may_see_late_versions(const struct versions *v, struct caller caller) {
+    return access_is_unlimited(v->access, caller);
+}
+
+/* A version is named by a commit or a kept time, and neither is after the last commit. Thinning
+ * renames it, perhaps just after it was listed, so the old name leads to the new time. */
+static int find_version(const struct versions *v, const char *path, struct fs_ref *named,
+                        struct fs_attr *out) {
+    const struct rows *const rows = rows_of(v);
+    if (!path) return -ENOMEM;
+    if (named->as_of > system_tables_last_commit(rows->db)) return -ENOENT;
+    vv_error err;
+    int found = named->id ? 0 : past_version_follow(rows, path, named->as_of, &named->as_of, &err);
+    if (found >= 0)
+        found = named->id ? past_late_version_find(rows, path, *named, out, &err)
+                          : past_version_find(rows, path, named->as_of, out, &err);
+    if (found > 0 && varve_fix_past(rows->db, named->as_of, &err) < 0) found = vv_error_code(&err);
+    if (found < 0) return fault(v, path, &err);
+    return found ? 0 : -ENOENT;
+}
+
+static int lookup_version(const struct versions *v, struct caller caller, struct version_path *dir,
+                          const char *name, struct fs_attr *out) {
+    struct fs_ref named;
+    if (!parse_version(name, &named) || (named.id && !may_see_late_versions(v, caller)))
+        return -ENOENT;
+    struct buf space = {0};
+    const char *const path = version_path_text(dir, NULL, &space);
+    int rc = find_version(v, path, &named, out);
+    if (rc == 0) rc = access_check_path(v->access, caller, path, named.as_of, F_OK);
+    buf_free(&space);
+    if (rc < 0) return rc;
+    struct version_path *const version =
+        version_path_add(dir, name, (struct fs_ref){out->id, named.as_of});
+    if (!version) return -ENOMEM;
+    number_version(version, out);
+    version_path_release(version);
+    return 0;
+}
+
+/* ---- Either ---- */
+
+int versions_getattr(const struct versions *v, const struct version_path *node,
+                     struct fs_attr *out) {
+    if (node->version.id) {
+        const int rc = fs_getattr(v->access->fs, node->version, out);
+        if (rc == 0) number_version(node, out);
+        return rc;
+    }
+    struct buf space = {0};
+    struct fs_ref last;
+    const int rc = find_last(v, version_path_text(node, NULL, &space), &last);
+    buf_free(&space);
+    if (rc == 0) *out = path_attr(v, node->id, last);
+    return rc == -ENOENT ? -ESTALE : rc;
+}
+
+/* A path's rights differ from time to time, so reading it is checked entry by entry. Searching it
+ * goes by the last directory there, or an error would tell which names a closed one has held. */
+static int check_path(const struct versions *v, struct caller caller, const char *path,
+                      int rights) {
+    struct fs_ref last;
+    struct fs_attr attr = {0};
+    int rc = find_last(v, path, &last);
+    if (rc == 0) rc = fs_getattr(v->access->fs, last, &attr);
+    if (rc < 0) return rc;
+    return access_check_path(v->access, caller, path, last.as_of,
+                             S_ISDIR(attr.mode) ? rights & X_OK : F_OK);
+}
+
+int versions_check_access(const struct versions *v, struct caller caller,
+                          const struct version_path *node, int rights) {
+    if (access_is_unlimited(v->access, caller)) return 0;
+    if (node->version.id && strstr(node->name, LATE_MARK) && !may_see_late_versions(v, caller))
+        return -EACCES;
+    struct buf space = {0};
+    const char *const path = version_path_text(node, NULL, &space);
+    if (!path) return buf_free(&space), -ENOMEM;
+    const int rc = node->version.id
+                       ? access_check_path(v->access, caller, path, node->version.as_of, rights)
+                       : check_path(v, caller, path, rights);
+    buf_free(&space);
+    return rc;
+}
+
+int versions_lookup(const struct versions *v, struct caller caller, struct version_path *dir,
+                    const char *name, struct fs_attr *out) {
+    if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
+    const int rc = lookup_version(v, caller, dir, name, out);
+    return rc == -ENOENT ? lookup_path(v, caller, dir, name, out) : rc;
+}
+
+/* ---- Listing ---- */
+
+struct listing {
+    const struct versions *versions;
+    struct caller caller;
+    const struct version_path *dir;
+    const char *path;
+    fs_entry_visitor *visit;
+    void *context;
+    int failure;           /* Already logged. */
+    uint64_t late_cookie;  /* For the next late version. */
+    uint64_t listed_up_to; /* Late versions with no higher cookie are passed over. */
+};
+
+/* Returns whether to stop. */
+static int offer(struct listing *l, const struct fs_entry *entry, int64_t as_of, int rights) {
+    const int rc = access_check_path(l->versions->access, l->caller, l->path, as_of, rights);
+    if (rc == 0) return !l->visit(l->context, entry);
+    if (rc != -EACCES && rc != -ESTALE && rc != -ENOENT) l->failure = rc;
+    return l->failure != 0;
+}
+
+static int offer_version(void *context, const struct past_version *version) {
+    struct listing *const l = context;
+    char name[TIME_TEXT_SIZE];
+    time_format(version->file.as_of, name);
+    const uint64_t cookie = FIRST_VERSION_COOKIE + version->cookie - (uint64_t)l->versions->created;
+    return offer(
+        l, &(struct fs_entry){name, version_path_id(l->dir, name, true), version->type, cookie},
+        version->file.as_of, F_OK);
+}
+
+static int offer_late_version(void *context, const struct past_version *version) {
+    struct listing *const l = context;
+    const uint64_t cookie = l->late_cookie++;
+    if (cookie <= l->listed_up_to) return 0;
+    char name[FS_MAX_NAME + 1];
+    format_version(version->file, name);
+    const struct fs_entry entry = {name, version_path_id(l->dir, name, true), version->type,
+                                   cookie};
+    return !l->visit(l->context, &entry);
+}
+
+static int offer_name(void *context, const struct past_name *held) {
+    struct listing *const l = context;
+    const struct fs_entry entry = {held->name, version_path_id(l->dir, held->name, false), S_IFDIR,
+                                   held->cookie};
+    return offer(l, &entry, held->is_live ? VARVE_PRESENT : held->last.as_of, R_OK);
+}
+
+static int list_entries(struct listing *l, uint64_t cookie) {
+    const struct rows *const rows = rows_of(l->versions);
+    const bool is_among_versions = cookie >= FIRST_VERSION_COOKIE;
+    vv_error err;
+    int rc = 0;
+    if (is_among_versions || cookie < FS_COOKIE_FIRST_NAME) {
+        l->late_cookie = FIRST_LATE_COOKIE;
+        l->listed_up_to = cookie;
+        if (is_among_versions) cookie += (uint64_t)l->versions->created - FIRST_VERSION_COOKIE;
+        if (l->listed_up_to < FIRST_LATE_COOKIE)
+            rc = past_version_list(rows, l->path, cookie, offer_version, l, &err);
+        if (rc == 0 && may_see_late_versions(l->versions, l->caller))
+            rc = past_late_version_list(rows, l->path, offer_late_version, l, &err);
+        cookie = FS_COOKIE_START;
+    }
+    if (rc == 0) rc = past_name_list(rows, l->path, cookie, offer_name, l, &err);
+    return rc < 0 ? fault(l->versions, l->path, &err) : l->failure;
+}
+
+int versions_list(const struct versions *v, struct caller caller, const struct version_path *dir,
+                  uint64_t cookie, fs_entry_visitor *visit, void *context) {
+    const uint64_t parent = dir->parent ? dir->parent->id : FS_ROOT_ID;
+    if (!fs_list_dots(dir->id, parent, cookie, visit, context)) return 0;
+    struct buf space = {0};
+    struct listing l = {.versions = v,
+                        .caller = caller,
+                        .dir = dir,
+                        .path = version_path_text(dir, NULL, &space),
+                        .visit = visit,
+                        .context = context};
+    const int rc = l.path ? list_entries(&l, cookie) : -ENOMEM;
+    buf_free(&space);
+    return rc;
+}

@@ -1,0 +1,27 @@
+/* .versions: a directory for every path that has led anywhere. It holds the versions of the files
+ * that were at that path, and the names that were below it. Errors are as in fs.h. */
+#ifndef VARVE_FS_VIEWS_VERSIONS_DIR_H
+#define VARVE_FS_VIEWS_VERSIONS_DIR_H
+
+#include "fs/views/access.h"
+#include "fs/views/version_paths.h"
+
+struct versions {
+    const struct access_rules *access;
+    int64_t created; /* The store. */
+};
+
+/* These two give attributes with a node id. */
+int versions_getattr(const struct versions *v, const struct version_path *node,
+                     struct fs_attr *out);
+int versions_lookup(const struct versions *v, struct caller caller, struct version_path *dir,
+                    const char *name, struct fs_attr *out);
+
+int versions_check_access(const struct versions *v, struct caller caller,
+                          const struct version_path *node, int rights);
+
+/* As fs_list, with node ids. Leaves out what the caller could not have seen. */
+int versions_list(const struct versions *v, struct caller caller, const struct version_path *dir,
+                  uint64_t cookie, fs_entry_visitor *visit, void *context);
+
+#endif

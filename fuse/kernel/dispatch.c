@@ -1,0 +1,179 @@
+#include "fuse/kernel/requests.h"
+
+#include "fs/views/node.h"
+#include "fuse/kernel/step_requests.h"
+#include "fuse/kernel/table_requests.h"
+#include "fuse/kernel/tree_requests.h"
+
+static const struct fuse_lowlevel_ops *handlers_if(bool is_for_tables) {
+    return is_for_tables ? &table_handlers : &tree_handlers;
+}
+
+static const struct fuse_lowlevel_ops *handlers_of(fuse_ino_t id) {
+    return handlers_if(node_is_in_tables(id));
+}
+
+static void route_lookup(fuse_req_t req, fuse_ino_t id, const char *name) {
+    if (step_on_lookup(req, (struct fs_name){id, name})) return;
+    handlers_if(node_is_in_tables(id) || table_requests_enter(req, id, name))
+        ->lookup(req, id, name);
+}
+
+static void route_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    if (!step_on_getattr(req, id)) handlers_of(id)->getattr(req, id, file);
+}
+
+static void route_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_set,
+                          struct fuse_file_info *file) {
+    if (!step_on_setattr(req, id)) handlers_of(id)->setattr(req, id, attr, to_set, file);
+}
+
+static void route_readlink(fuse_req_t req, fuse_ino_t id) {
+    handlers_of(id)->readlink(req, id);
+}
+
+static void route_setxattr(fuse_req_t req, fuse_ino_t id, const char *name, const char *value,
+                           size_t size, int flags) {
+    handlers_of(id)->setxattr(req, id, name, value, size, flags);
+}
+
+static void route_removexattr(fuse_req_t req, fuse_ino_t id, const char *name) {
+    handlers_of(id)->removexattr(req, id, name);
+}
+
+static void route_mknod(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode, dev_t rdev) {
+    handlers_of(id)->mknod(req, id, name, mode, rdev);
+}
+
+static void route_symlink(fuse_req_t req, const char *target, fuse_ino_t id, const char *name) {
+    handlers_of(id)->symlink(req, target, id, name);
+}
+
+static void route_mkdir(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode) {
+    handlers_of(id)->mkdir(req, id, name, mode);
+}
+
+static void route_rmdir(fuse_req_t req, fuse_ino_t id, const char *name) {
+    if (!step_on_remove(req, (struct fs_name){id, name})) handlers_of(id)->rmdir(req, id, name);
+}
+
+static void route_unlink(fuse_req_t req, fuse_ino_t id, const char *name) {
+    if (!step_on_remove(req, (struct fs_name){id, name})) handlers_of(id)->unlink(req, id, name);
+}
+
+static void route_link(fuse_req_t req, fuse_ino_t source, fuse_ino_t id, const char *name) {
+    handlers_of(id)->link(req, source, id, name);
+}
+
+static void route_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_ino_t to_dir,
+                         const char *to_name, unsigned flags) {
+    if (step_on_rename(req, (struct fs_name){id, name}, (struct fs_name){to_dir, to_name})) return;
+    handlers_if(node_is_in_tables(id) || node_is_in_tables(to_dir))
+        ->rename(req, id, name, to_dir, to_name, flags);
+}
+
+static void route_create(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode,
+                         struct fuse_file_info *file) {
+    handlers_of(id)->create(req, id, name, mode, file);
+}
+
+static void route_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    handlers_of(id)->open(req, id, file);
+}
+
+static void route_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                       struct fuse_file_info *file) {
+    handlers_of(id)->read(req, id, size, offset, file);
+}
+
+static void route_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
+                        struct fuse_file_info *file) {
+    handlers_of(id)->write(req, id, bytes, size, offset, file);
+}
+
+static void route_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
+                            struct fuse_file_info *file) {
+    handlers_of(id)->fallocate(req, id, mode, offset, len, file);
+}
+
+static void route_copy_file_range(fuse_req_t req, fuse_ino_t id, off_t offset,
+                                  struct fuse_file_info *file, fuse_ino_t target,
+                                  off_t target_offset, struct fuse_file_info *target_file,
+                                  size_t len, int flags) {
+    handlers_if(node_is_in_tables(id) || node_is_in_tables(target))
+        ->copy_file_range(req, id, offset, file, target, target_offset, target_file, len, flags);
+}
+
+static void route_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
+                        struct fuse_file_info *file) {
+    handlers_of(id)->lseek(req, id, offset, whence, file);
+}
+
+static void route_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    handlers_of(id)->flush(req, id, file);
+}
+
+static void route_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    handlers_of(id)->release(req, id, file);
+}
+
+static void route_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *file) {
+    handlers_of(id)->fsync(req, id, data_only, file);
+}
+
+static void route_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    handlers_of(id)->opendir(req, id, file);
+}
+
+static void route_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t cookie,
+                          struct fuse_file_info *file) {
+    handlers_of(id)->readdir(req, id, size, cookie, file);
+}
+
+static void route_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t cookie,
+                              struct fuse_file_info *file) {
+    handlers_of(id)->readdirplus(req, id, size, cookie, file);
+}
+
+static void route_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
+    handlers_of(id)->releasedir(req, id, file);
+}
+
+static void route_fsyncdir(fuse_req_t req, fuse_ino_t id, int data_only,
+                           struct fuse_file_info *file) {
+    handlers_of(id)->fsyncdir(req, id, data_only, file);
+}
+
+/* The tree's other handlers serve both. */
+struct fuse_lowlevel_ops routes_all(void) {
+    struct fuse_lowlevel_ops all = tree_handlers;
+    all.lookup = route_lookup;
+    all.getattr = route_getattr;
+    all.setattr = route_setattr;
+    all.readlink = route_readlink;
+    all.setxattr = route_setxattr;
+    all.removexattr = route_removexattr;
+    all.mknod = route_mknod;
+    all.symlink = route_symlink;
+    all.mkdir = route_mkdir;
+    all.rmdir = route_rmdir;
+    all.unlink = route_unlink;
+    all.link = route_link;
+    all.rename = route_rename;
+    all.create = route_create;
+    all.open = route_open;
+    all.read = route_read;
+    all.write = route_write;
+    all.fallocate = route_fallocate;
+    all.copy_file_range = route_copy_file_range;
+    all.lseek = route_lseek;
+    all.flush = route_flush;
+    all.release = route_release;
+    all.fsync = route_fsync;
+    all.opendir = route_opendir;
+    all.readdir = route_readdir;
+    all.readdirplus = route_readdirplus;
+    all.releasedir = route_releasedir;
+    all.fsyncdir = route_fsyncdir;
+    return all;
+}

@@ -1,0 +1,59 @@
+/* What every handler of a request works with. */
+#ifndef VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
+#define VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
+
+#include "fs/tables/table_files.h"
+#include "fs/views/views.h"
+#include "fuse/kernel/libfuse.h"
+#include "fuse/kernel/parent_lookups.h"
+#include "fuse/kernel/prefill.h"
+
+/* A session's user data. Start it zeroed. */
+struct served {
+    struct fs *fs;
+    struct views *views;
+    struct tables *tables;   /* NULL in a mount of the past. */
+    struct handoff *handoff; /* Likewise. */
+    struct fuse_session *session;
+    struct prefill *prefill;
+    struct parent_lookups parent_lookups;
+    bool syncs_names;      /* Mounted with sync or dirsync. */
+    bool may_bypass_cache; /* The kernel keeps its pages coherent with such writes. */
+    bool may_prefill;
+    _Atomic bool is_evicting; /* The turn for mappings_evict. */
+
+    struct link link; /* Among the store's mounts. */
+    const char *dir;
+    dev_t device;
+};
+
+static inline struct served *served_of(fuse_req_t req) {
+    return fuse_req_userdata(req);
+}
+
+static inline struct fs *fs_of(fuse_req_t req) {
+    return served_of(req)->fs;
+}
+
+static inline struct views *views_of(fuse_req_t req) {
+    return served_of(req)->views;
+}
+
+struct caller caller_of(fuse_req_t req); /* Valid until the reply. */
+
+static inline bool is_live(fuse_req_t req, fuse_ino_t id) {
+    return views_is_live(views_of(req), id);
+}
+
+static inline int check_live(fuse_req_t req, fuse_ino_t id) {
+    return is_live(req, id) ? 0 : -EROFS;
+}
+
+/* Takes and returns the outcome of a change of names. The kernel leaves dirsync to us. */
+int sync_if_dirsync(fuse_req_t req, int rc);
+
+static inline void *handle_of(const struct fuse_file_info *file) {
+    return (void *)(uintptr_t)file->fh; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+#endif

@@ -1,0 +1,32 @@
+/* All that can be seen of a tree, read the slow way. Reading asserts that it is coherent. */
+#ifndef VARVE_TESTS_FS_UNDO_TREE_DUMP_H
+#define VARVE_TESTS_FS_UNDO_TREE_DUMP_H
+
+#include "tests/fs/history/history_rig.h"
+
+enum {
+    PORTRAIT_MAX_PATH = 256
+};
+
+struct figure {
+    char path[PORTRAIT_MAX_PATH]; /* From the top, which is "". */
+    struct fs_attr attr;
+    uint64_t digest; /* Of the bytes, holes, target and xattrs. */
+};
+
+typedef VEC(struct figure) portrait; /* In order of path. */
+
+/* Empty if the path leads nowhere. The caller frees it. */
+portrait portrait_of(struct fs_rig *t, const char *path, int64_t as_of);
+const struct figure *portrait_find(const portrait *p, const char *path);
+
+/* Asserts that the trees are alike in all but ids, ctimes and links that lead out of them. */
+void assert_alike(const portrait *got, const portrait *wanted);
+
+/* The same for a path of the present, and one of the past. */
+void assert_restored(struct fs_rig *t, const char *path, const char *original, int64_t as_of);
+
+/* Asserts which paths the whole tree has, with a space between two. */
+void assert_paths(struct fs_rig *t, int64_t as_of, const char *wanted);
+
+#endif
