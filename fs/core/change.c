@@ -32,7 +32,7 @@ static struct edit *edit_of(struct change *c, struct inode *inode) {
 
 struct fs_attr *change_edit(struct change *c, struct inode *inode) {
     struct edit *const edit = edit_of(c, inode);
-    edit->is_own = true;
+    edit->changes_inode = true;
     edit->attr.ctime = c->now;
     return &edit->attr;
 }
@@ -71,7 +71,7 @@ void change_drop_link(struct change *c, struct inode *inode) {
     /* A batch of their own puts the writes into history under the name. If there is no room for
      * them they wait, for deleting must work on a full disk. */
     (void)change_commit_writes(c->fs, inode);
-    edit_of(c, inode)->leaves_writes = true;
+    edit_of(c, inode)->keeps_buffer = true;
     change_allow_reserve(c);
 
     struct fs_attr *attr = change_edit(c, inode);
@@ -93,17 +93,18 @@ int change_punch(struct change *c, struct inode *inode, struct span span) {
 static size_t stage(struct change *c, const struct edit *edit) {
     struct inode *inode = edit->inode;
     struct fs_attr stored = edit->attr;
-    if (inode->write_buffer && edit->leaves_writes)
+    if (inode->write_buffer && edit->keeps_buffer)
         write_buffer_leave_out(inode->write_buffer, &stored);
     else if (inode->write_buffer &&
              write_buffer_stage(inode->write_buffer, c->batch, inode->attr.size))
         inode->took_page_cells = true;
-    if (S_ISDIR(stored.mode) && !edit->is_own)
+    if (S_ISDIR(stored.mode) && !edit->changes_inode)
         rows_put_entry_counts(&c->fs->rows, c->batch, &stored);
     else
         rows_put_attr(&c->fs->rows, c->batch, &stored);
-    return inode->write_buffer && !edit->leaves_writes ? gather_dirty_pages(inode->write_buffer)
-                                                       : 0;
+    return inode->write_buffer && !edit->keeps_buffer
+               ? write_buffer_dirty_pages(inode->write_buffer)
+               : 0;
 }
 
 static void apply(struct fs *fs, const struct edit *edit) {
@@ -114,7 +115,7 @@ static void apply(struct fs *fs, const struct edit *edit) {
     }
     inode->attr = edit->attr;
     inode->is_loaded = true;
-    if (!edit->leaves_writes) committer_end_gather(fs, inode);
+    if (!edit->keeps_buffer) committer_end_gather(fs, inode);
 }
 
 static int commit_for(struct change *c, uint64_t id) {
@@ -158,7 +159,7 @@ static int commit_as_version(struct change *c, struct inode *inode) {
 /* Commits may have caught the last chunk half written. If all of it is new, store it as one commit
  * would have, so that equal files share their blobs. An old chunk is left alone, or each line added
  * to a log would cost a whole one. Failing costs only space. */
-static void fold_new_tail(struct fs *fs, struct inode *inode) {
+static void coalesce_new_tail(struct fs *fs, struct inode *inode) {
     if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;
     vv_error ignored;
@@ -172,7 +173,7 @@ int change_save(struct fs *fs, struct inode *inode) {
     const int rc = change_begin(fs, &c);
     if (rc < 0) return rc;
     change_allow_reserve(&c);
-    fold_new_tail(fs, inode);
+    coalesce_new_tail(fs, inode);
     if (inode->write_buffer) edit_of(&c, inode);
     return commit_as_version(&c, inode);
 }

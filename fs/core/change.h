@@ -13,8 +13,8 @@ struct change {
     struct edit {
         struct inode *inode;
         struct fs_attr attr;
-        bool leaves_writes; /* Else its gathered writes are committed with it. */
-        bool is_own;        /* More has changed than a directory's entries. */
+        bool keeps_buffer;  /* Else its gathered writes are committed with it. */
+        bool changes_inode; /* More has changed than a directory's entries. */
     } edits[INODE_SET_MAX];
     size_t edit_count;
 };

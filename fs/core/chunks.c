@@ -312,48 +312,48 @@ void chunks_rewrite(const struct chunk_writer *w, const struct chunk_layout *old
 
 /* ---- Punching ---- */
 
-struct tally {
+struct page_counter {
     const struct chunk_writer *deleter; /* If the chunks are to be deleted as well. */
     uint64_t pages;
 };
 
-static int tally_chunk(void *context, const struct stored_chunk *chunk, vv_error *err) {
+static int count_chunk(void *context, const struct stored_chunk *chunk, vv_error *err) {
     (void)err;
-    struct tally *tally = context;
-    tally->pages += pages_count(chunk->layout.base | chunk->layout.overlaid);
-    if (tally->deleter) chunks_rewrite(tally->deleter, &chunk->layout, 0, NULL);
+    struct page_counter *counter = context;
+    counter->pages += pages_count(chunk->layout.base | chunk->layout.overlaid);
+    if (counter->deleter) chunks_rewrite(counter->deleter, &chunk->layout, 0, NULL);
     return 0;
 }
 
 /* Takes the pages of whole chunks off *pages, reading no more cells than it must. */
-static int count_out(const struct chunk_writer *w, const struct fs_attr *before, struct span doomed,
-                     uint64_t *pages, vv_error *err) {
+static int count_out(const struct chunk_writer *w, const struct fs_attr *before,
+                     struct span deleted, uint64_t *pages, vv_error *err) {
     if (before->pages == pages_for(before->size)) {
-        *pages -= pages_for(VV_MIN(doomed.to, before->size) - doomed.from);
+        *pages -= pages_for(VV_MIN(deleted.to, before->size) - deleted.from);
         return 0;
     }
-    const struct span kept = {0, doomed.from};
-    const bool counts_kept = doomed.to >= before->size && kept.to < doomed.to - doomed.from;
-    struct tally tally = {0};
-    const struct walker walker = {.on_chunk = tally_chunk, .context = &tally};
-    if (walk(w->rows, fs_live(w->id), counts_kept ? kept : doomed, &walker, err) < 0)
+    const struct span kept = {0, deleted.from};
+    const bool counts_kept = deleted.to >= before->size && kept.to < deleted.to - deleted.from;
+    struct page_counter counter = {0};
+    const struct walker walker = {.on_chunk = count_chunk, .context = &counter};
+    if (walk(w->rows, fs_live(w->id), counts_kept ? kept : deleted, &walker, err) < 0)
         return vv_error_code(err);
-    *pages -= counts_kept ? before->pages - tally.pages : tally.pages;
+    *pages -= counts_kept ? before->pages - counter.pages : counter.pages;
     return 0;
 }
 
 static int delete_chunks(const struct chunk_writer *w, const struct fs_attr *before, uint64_t first,
                          uint64_t end, uint64_t *pages, vv_error *err) {
-    const struct span doomed = {chunk_span(first).from, chunk_span(end).from};
+    const struct span deleted = {chunk_span(first).from, chunk_span(end).from};
     if (end - first <= MAX_CHUNKS_DELETED_SINGLY) {
-        struct tally tally = {.deleter = w};
-        const struct walker walker = {.on_chunk = tally_chunk, .context = &tally};
-        const int rc = walk(w->rows, fs_live(w->id), doomed, &walker, err);
-        *pages -= tally.pages;
+        struct page_counter counter = {.deleter = w};
+        const struct walker walker = {.on_chunk = count_chunk, .context = &counter};
+        const int rc = walk(w->rows, fs_live(w->id), deleted, &walker, err);
+        *pages -= counter.pages;
         return rc;
     }
     const uint64_t pages_before = *pages;
-    if (count_out(w, before, doomed, pages, err) < 0) return vv_error_code(err);
+    if (count_out(w, before, deleted, pages, err) < 0) return vv_error_code(err);
     if (*pages == pages_before) return 0;
     struct data_key first_key;
     struct data_key end_key;
@@ -407,7 +407,7 @@ int chunks_punch(const struct chunk_writer *w, const struct fs_attr *before, str
 /* ---- Sharing ---- */
 
 struct sharing {
-    struct tally tally; /* First, so that it can be tally_chunk's context too. */
+    struct page_counter counter; /* First, so that it can be count_chunk's context too. */
     const struct chunk_writer *writer;
     uint64_t shift; /* Modulo 2^64. */
 };
@@ -426,7 +426,7 @@ int chunks_share(const struct chunk_writer *w, uint64_t first, struct fs_ref sou
                  struct span span, uint64_t *pages, vv_error *err) {
     struct sharing sharing = {.writer = w, .shift = first - span.from / FS_CHUNK_BYTES};
     const int rc =
-        walk(w->rows, source, span, &(struct walker){share_cell, tally_chunk, &sharing}, err);
-    *pages += sharing.tally.pages;
+        walk(w->rows, source, span, &(struct walker){share_cell, count_chunk, &sharing}, err);
+    *pages += sharing.counter.pages;
     return rc;
 }

@@ -10,7 +10,7 @@
 #define COMMIT_DELAY_NS (400 * VV_NS_PER_MS)
 #define MAX_BACKLOG_NS (200 * VV_NS_PER_MS)
 #define OVERDUE_NS (COMMIT_DELAY_NS + MAX_BACKLOG_NS)
-#define MAX_GATHERED_BYTES (64 * VV_MIB)
+#define MAX_BUFFERED_BYTES (64 * VV_MIB)
 /* Until commits show otherwise, assume the slowest compression. */
 #define FIRST_NS_PER_PAGE (2 * VV_NS_PER_MS)
 
@@ -18,7 +18,7 @@ enum {
     MIN_BACKLOG_PAGES = 2 * CHUNK_PAGES,
     /* Accepted writes must fit in half of a full disk's reserve, which is an eighth of it. */
     DISK_SHARE_IN = 32,
-    FORGETTING = 4, /* A quick commit moves the cost by this fraction of the difference. */
+    COST_DECAY = 4, /* A quick commit moves the cost by this fraction of the difference. */
 };
 
 void committer_init(struct committer *c) {
@@ -64,7 +64,7 @@ int committer_start(struct fs *fs, vv_error *err) {
     struct varve_status status;
     if (system_outline(fs->rows.db, &status, err) < 0) return vv_error_code(err);
     const uint64_t share = status.disk_bytes ? status.disk_bytes / DISK_SHARE_IN : UINT64_MAX;
-    fs->committer.max_bytes = VV_MIN(VV_MAX(share, FS_CHUNK_BYTES), MAX_GATHERED_BYTES);
+    fs->committer.max_bytes = VV_MIN(VV_MAX(share, FS_CHUNK_BYTES), MAX_BUFFERED_BYTES);
     const int rc = thread_start(&fs->committer.thread, "varve-commit", run, fs, err);
     fs->committer.is_running = rc == 0;
     return rc;
@@ -118,14 +118,14 @@ void committer_note_cost(struct committer *c, size_t pages, int64_t ns) {
     if (pages < CHUNK_PAGES) return;
     const int64_t cost = ns / (int64_t)pages;
     const int64_t before = c->ns_per_page;
-    c->ns_per_page = cost > before ? cost : before - (before - cost) / FORGETTING;
+    c->ns_per_page = cost > before ? cost : before - (before - cost) / COST_DECAY;
 }
 
 static int commit_one(struct fs *fs, uint64_t id, size_t max_pages) {
     struct inode *inode = inode_lock_if_cached(fs, id);
     if (!inode) return 0;
     const bool is_chosen =
-        inode->write_buffer && gather_dirty_pages(inode->write_buffer) <= max_pages;
+        inode->write_buffer && write_buffer_dirty_pages(inode->write_buffer) <= max_pages;
     const int rc = is_chosen ? change_commit_writes(fs, inode) : 0;
     inode_unlock(fs, inode);
     return rc;
@@ -160,7 +160,7 @@ int committer_make_room(struct fs *fs) {
     return is_full(&fs->committer) ? rc : 0;
 }
 
-void committer_keep_pace(struct fs *fs) {
+void committer_throttle(struct fs *fs) {
     const int64_t pages = (int64_t)fs->committer.gathered.dirty_pages;
     if (pages >= MIN_BACKLOG_PAGES && pages * fs->committer.ns_per_page >= MAX_BACKLOG_NS)
         (void)committer_commit_all(fs);

@@ -8,7 +8,7 @@
 #include "fs/core/write_buffer.h"
 
 struct committer {
-    struct gather_totals gathered;
+    struct write_buffer_totals gathered;
     _Atomic int64_t ns_per_page; /* What commits have cost of late. */
     _Atomic int64_t overdue_ns;  /* When the oldest gather will be. */
     size_t max_bytes;            /* Of all gathers. */
@@ -44,6 +44,6 @@ int committer_make_room(struct fs *fs);
 
 /* After a write, whose second has not begun until it returns: commits if there is more than could
  * be committed in time. A failure leaves the writes gathered. */
-void committer_keep_pace(struct fs *fs);
+void committer_throttle(struct fs *fs);
 
 #endif

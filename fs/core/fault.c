@@ -13,15 +13,15 @@ enum {
     MAX_PATH_SHOWN = 448 /* Leaves room in a log line for the cause. */
 };
 
-static bool is_news(struct recent_faults *recent, struct fs_ref file, int code) {
+static bool is_unreported(struct recent_faults *recent, struct fs_ref file, int code) {
     const int64_t now = thread_now_ns();
     pthread_mutex_lock(&recent->mu);
     struct recent_fault *slot = &recent->slots[file.id % RECENT_FAULTS];
-    const bool news = slot->file.id != file.id || slot->file.as_of != file.as_of ||
-                      slot->code != code || now >= slot->quiet_until_ns;
-    if (news) *slot = (struct recent_fault){file, code, now + QUIET_NS};
+    const bool is_new = slot->file.id != file.id || slot->file.as_of != file.as_of ||
+                        slot->code != code || now >= slot->quiet_until_ns;
+    if (is_new) *slot = (struct recent_fault){file, code, now + QUIET_NS};
     pthread_mutex_unlock(&recent->mu);
-    return news;
+    return is_new;
 }
 
 /* Builds the path from the end of `space`, as far up as it fits and can be read. Takes no lock. */
@@ -49,7 +49,7 @@ int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
     if (err->code == -ERANGE && file.as_of != VARVE_PRESENT) return -ESTALE;
     const bool is_shortage = fs_is_unwritable(err->code) || err->code == -ENOMEM;
     /* A shortage strikes every file alike, so one line stands for all. */
-    if (is_news(&fs->faults, is_shortage ? fs_live(0) : file, err->code)) {
+    if (is_unreported(&fs->faults, is_shortage ? fs_live(0) : file, err->code)) {
         char when[sizeof " as of @-9223372036.854775807"] = "";
         if (file.as_of != VARVE_PRESENT)
             (void)snprintf(when, sizeof when, " as of @%" PRId64 ".%09" PRIu64,

@@ -9,7 +9,7 @@
 #include "fs/core/orphans.h"
 #include "fs/core/write_buffer.h"
 
-#define MAX_GATHERED_PER_FILE (4 * VV_MIB)
+#define MAX_BUFFERED_PER_FILE (4 * VV_MIB)
 
 static int check_regular(const struct fs_attr *attr) {
     if (S_ISREG(attr->mode)) return 0;
@@ -219,7 +219,7 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
         inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
     int rc = 0;
-    if (inode->write_buffer && write_buffer_bytes(inode->write_buffer) >= MAX_GATHERED_PER_FILE)
+    if (inode->write_buffer && write_buffer_bytes(inode->write_buffer) >= MAX_BUFFERED_PER_FILE)
         rc = change_commit_writes(fs, inode);
     if (rc == 0) rc = committer_begin_gather(fs, inode);
     if (rc < 0) return rc;
@@ -266,7 +266,7 @@ static int write_from(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data
     else if (data.len > 0)
         rc = write_locked(fs, inode, offset, data, source);
     inode_unlock(fs, inode);
-    if (rc == 0) committer_keep_pace(fs);
+    if (rc == 0) committer_throttle(fs);
     return rc;
 }
 
@@ -286,7 +286,7 @@ void fs_commit_large_writes(struct fs *fs, uint64_t id) {
     struct inode *const inode = inode_lock_if_cached(fs, id);
     if (!inode) return;
     if (inode->write_buffer &&
-        gather_dirty_pages(inode->write_buffer) >= FS_LARGE_WRITE_BYTES / FS_PAGE_BYTES)
+        write_buffer_dirty_pages(inode->write_buffer) >= FS_LARGE_WRITE_BYTES / FS_PAGE_BYTES)
         (void)change_commit_writes(fs, inode);
     inode_unlock(fs, inode);
 }

@@ -149,10 +149,10 @@ void inode_unlock(struct fs *fs, struct inode *inode) {
 }
 
 /* The lowest of the ids that is above `floor`, or 0. */
-static uint64_t next_id(const uint64_t ids[static INODE_SET_MAX], uint64_t lower_bound) {
+static uint64_t next_id(const uint64_t ids[static INODE_SET_MAX], uint64_t after) {
     uint64_t next = 0;
     for (size_t i = 0; i < INODE_SET_MAX; i++)
-        if (ids[i] > lower_bound && (next == 0 || ids[i] < next)) next = ids[i];
+        if (ids[i] > after && (next == 0 || ids[i] < next)) next = ids[i];
     return next;
 }
 

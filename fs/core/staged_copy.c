@@ -14,58 +14,59 @@ enum {
     BYTES_PER_INODE = 1 << 9,
 };
 
-int draft_commit(struct draft *d, vv_error *err) {
-    d->batch_bytes = 0;
-    return varve_batch_commit(d->batch, NULL, err);
+int staged_copy_commit(struct staged_copy *copy, vv_error *err) {
+    copy->batch_bytes = 0;
+    return varve_batch_commit(copy->batch, NULL, err);
 }
 
-static int count_bytes(struct draft *d, size_t bytes, vv_error *err) {
-    d->batch_bytes += bytes;
-    return d->batch_bytes < BATCH_BYTES ? 0 : draft_commit(d, err);
+static int count_bytes(struct staged_copy *copy, size_t bytes, vv_error *err) {
+    copy->batch_bytes += bytes;
+    return copy->batch_bytes < BATCH_BYTES ? 0 : staged_copy_commit(copy, err);
 }
 
-static int copy_family(struct draft *d, uint64_t from, uint64_t to, enum rows_family family,
-                       vv_error *err) {
-    const struct rows *const rows = &d->fs->rows;
+static int copy_family(struct staged_copy *copy, uint64_t from, uint64_t to,
+                       enum rows_family family, vv_error *err) {
+    const struct rows *const rows = &copy->fs->rows;
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, to);
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
-    int rc = rows_scan_family(rows, (struct fs_ref){from, d->as_of}, family, &scan, err);
+    int rc = rows_scan_family(rows, (struct fs_ref){from, copy->as_of}, family, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         cell.column.row = row;
-        rows_put_copy(d->batch, rows->table, &cell.column, &cell);
-        rc = count_bytes(d, BYTES_PER_CELL + cell.column.qualifier.len + cell.value.len, err);
+        rows_put_copy(copy->batch, rows->table, &cell.column, &cell);
+        rc = count_bytes(copy, BYTES_PER_CELL + cell.column.qualifier.len + cell.value.len, err);
     }
     varve_scan_close(scan);
     return rc;
 }
 
-static int copy_target(struct draft *d, uint64_t from, uint64_t to, vv_error *err) {
+static int copy_target(struct staged_copy *copy, uint64_t from, uint64_t to, vv_error *err) {
     char target[FS_MAX_TARGET + 1];
-    const int found = rows_get_target(&d->fs->rows, (struct fs_ref){from, d->as_of}, target, err);
+    const int found =
+        rows_get_target(&copy->fs->rows, (struct fs_ref){from, copy->as_of}, target, err);
     if (found <= 0) return found < 0 ? found : vv_fail(err, -EBADMSG, "a symlink has no target");
-    rows_put_target(&d->fs->rows, d->batch, to, target);
-    return count_bytes(d, strlen(target), err);
+    rows_put_target(&copy->fs->rows, copy->batch, to, target);
+    return count_bytes(copy, strlen(target), err);
 }
 
-static int copy_content(struct draft *d, const struct fs_attr *original, uint64_t id,
+static int copy_content(struct staged_copy *copy, const struct fs_attr *original, uint64_t id,
                         vv_error *err) {
-    if (S_ISLNK(original->mode)) return copy_target(d, original->id, id, err);
+    if (S_ISLNK(original->mode)) return copy_target(copy, original->id, id, err);
     if (!S_ISREG(original->mode)) return 0;
-    if (original->pages > 0 && copy_family(d, original->id, id, FAMILY_DATA, err) < 0)
+    if (original->pages > 0 && copy_family(copy, original->id, id, FAMILY_DATA, err) < 0)
         return vv_error_code(err);
-    rows_put_saved(&d->fs->rows, d->batch, id);
+    rows_put_saved(&copy->fs->rows, copy->batch, id);
     return 0;
 }
 
-static struct fs_attr first_attr(const struct draft *d, const struct fs_attr *original, uint64_t id,
-                                 const struct fs_attr *dir) {
+static struct fs_attr first_attr(const struct staged_copy *copy, const struct fs_attr *original,
+                                 uint64_t id, const struct fs_attr *dir) {
     struct fs_attr attr = *original;
     attr.id = id;
     attr.nlink = 1;
     clock_gettime(CLOCK_REALTIME, &attr.ctime);
-    if (d->touches) attr.atime = attr.mtime = attr.ctime;
+    if (copy->touches) attr.atime = attr.mtime = attr.ctime;
     if (S_ISDIR(attr.mode)) {
         attr.nlink = 2;
         attr.size = 0;
@@ -74,29 +75,29 @@ static struct fs_attr first_attr(const struct draft *d, const struct fs_attr *or
     return attr;
 }
 
-int draft_copy(struct draft *d, struct fs_attr *dir, const char *name,
-               const struct fs_attr *original, struct fs_attr *out, vv_error *err) {
-    const struct rows *const rows = &d->fs->rows;
+int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *name,
+                    const struct fs_attr *original, struct fs_attr *out, vv_error *err) {
+    const struct rows *const rows = &copy->fs->rows;
     uint64_t id;
-    if ((!d->batch && system_tables_batch_new(rows->db, &d->batch, err) < 0) ||
-        ids_take(&d->fs->ids, rows, &id, err) < 0)
+    if ((!copy->batch && system_tables_batch_new(rows->db, &copy->batch, err) < 0) ||
+        ids_take(&copy->fs->ids, rows, &id, err) < 0)
         return vv_error_code(err);
 
     /* First, and in one batch, so that every cell that follows can be found from the top. */
-    *out = first_attr(d, original, id, dir);
-    rows_put_attr(rows, d->batch, out);
+    *out = first_attr(copy, original, id, dir);
+    rows_put_attr(rows, copy->batch, out);
     if (dir) {
-        rows_put_name(rows, d->batch, (struct fs_name){dir->id, name}, out);
+        rows_put_name(rows, copy->batch, (struct fs_name){dir->id, name}, out);
         dir->size++;
         dir->nlink += S_ISDIR(out->mode);
     } else {
-        rows_put_orphan(rows, d->batch, id);
-        d->top = id;
+        rows_put_orphan(rows, copy->batch, id);
+        copy->top = id;
     }
-    if ((out->xattr_list_bytes && copy_family(d, original->id, id, FAMILY_XATTR, err) < 0) ||
-        copy_content(d, original, id, err) < 0)
+    if ((out->xattr_list_bytes && copy_family(copy, original->id, id, FAMILY_XATTR, err) < 0) ||
+        copy_content(copy, original, id, err) < 0)
         return vv_error_code(err);
-    return count_bytes(d, BYTES_PER_INODE, err);
+    return count_bytes(copy, BYTES_PER_INODE, err);
 }
 
 static int link_locked(struct fs *fs, const struct fs_attr *dir, const char *name,
@@ -111,13 +112,14 @@ static int link_locked(struct fs *fs, const struct fs_attr *dir, const char *nam
     return change_commit(&c);
 }
 
-int draft_link(struct draft *d, struct fs_attr *dir, const char *name, uint64_t id, vv_error *err) {
-    if (draft_commit(d, err) < 0) return vv_error_code(err);
+int staged_copy_link(struct staged_copy *copy, struct fs_attr *dir, const char *name, uint64_t id,
+                     vv_error *err) {
+    if (staged_copy_commit(copy, err) < 0) return vv_error_code(err);
     struct inode *inode;
-    int rc = inode_lock(d->fs, id, &inode);
+    int rc = inode_lock(copy->fs, id, &inode);
     if (rc == 0) {
-        rc = link_locked(d->fs, dir, name, inode);
-        inode_unlock(d->fs, inode);
+        rc = link_locked(copy->fs, dir, name, inode);
+        inode_unlock(copy->fs, inode);
     }
     if (rc == -ESTALE || rc == -ENOENT) return 0;
     if (rc < 0) return fault_describe(rc, "make a hard link", err);
@@ -125,29 +127,29 @@ int draft_link(struct draft *d, struct fs_attr *dir, const char *name, uint64_t 
     return 1;
 }
 
-void draft_close_directory(struct draft *d, const struct fs_attr *dir) {
-    if (dir->size > 0) rows_put_attr(&d->fs->rows, d->batch, dir);
+void staged_copy_close_directory(struct staged_copy *copy, const struct fs_attr *dir) {
+    if (dir->size > 0) rows_put_attr(&copy->fs->rows, copy->batch, dir);
 }
 
-void draft_delete(struct fs *fs, uint64_t top) {
+void staged_copy_delete(struct fs *fs, uint64_t top) {
     vv_error err;
     if (orphan_delete_tree(fs, top, &err) < 0) (void)fs_fault(fs, fs_live(top), &err);
 }
 
-void draft_end(struct draft *d, bool keeps_copies) {
-    varve_batch_free(d->batch);
-    d->batch = NULL;
-    if (!keeps_copies && d->top) draft_delete(d->fs, d->top);
+void staged_copy_end(struct staged_copy *copy, bool keeps_copies) {
+    varve_batch_free(copy->batch);
+    copy->batch = NULL;
+    if (!keeps_copies && copy->top) staged_copy_delete(copy->fs, copy->top);
 }
 
 /* Other orphans have a link count of 0. */
-static int collect_if_draft(void *context, uint64_t id, vv_error *err) {
+static int delete_if_staged(void *context, uint64_t id, vv_error *err) {
     struct fs *const fs = context;
     struct fs_attr attr;
     const int found = rows_get_attr(&fs->rows, fs_live(id), &attr, err);
     return found > 0 && attr.nlink > 0 ? orphan_delete_tree(fs, id, err) : found;
 }
 
-int drafts_collect(struct fs *fs, vv_error *err) {
-    return rows_list_orphans(&fs->rows, collect_if_draft, fs, err);
+int staged_copy_delete_abandoned(struct fs *fs, vv_error *err) {
+    return rows_list_orphans(&fs->rows, delete_if_staged, fs, err);
 }

@@ -5,7 +5,7 @@
 
 #include "fs/core/fs.h"
 
-struct draft {
+struct staged_copy {
     /* The caller sets these three and zeroes the rest. */
     struct fs *fs;
     int64_t as_of; /* Of the originals. The caller pins it. */
@@ -18,25 +18,26 @@ struct draft {
 
 /* Copies an inode, without a directory's entries, to a name in `dir`: another copy, whose counts it
  * updates, or NULL for the top. Shares blobs. */
-int draft_copy(struct draft *d, struct fs_attr *dir, const char *name,
-               const struct fs_attr *original, struct fs_attr *out, vv_error *err);
+int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *name,
+                    const struct fs_attr *original, struct fs_attr *out, vv_error *err);
 
 /* Gives a file, of the draft or not, a name in `dir`. Returns 1, or 0 if the file has gone. */
-int draft_link(struct draft *d, struct fs_attr *dir, const char *name, uint64_t id, vv_error *err);
+int staged_copy_link(struct staged_copy *copy, struct fs_attr *dir, const char *name, uint64_t id,
+                     vv_error *err);
 
 /* Stores the counts of a directory that has been filled. */
-void draft_close_directory(struct draft *d, const struct fs_attr *dir);
+void staged_copy_close_directory(struct staged_copy *copy, const struct fs_attr *dir);
 
-/* Commits what is left, so that the top is ready for undo_ops_place. */
-int draft_commit(struct draft *d, vv_error *err);
+/* Commits what is left, so that the top is ready for undo_ops_install. */
+int staged_copy_commit(struct staged_copy *copy, vv_error *err);
 
 /* Frees the draft, and deletes the copies unless they are kept to be placed. */
-void draft_end(struct draft *d, bool keeps_copies);
+void staged_copy_end(struct staged_copy *copy, bool keeps_copies);
 
 /* Deletes the copies that were kept, given their top, if they will not be placed after all. */
-void draft_delete(struct fs *fs, uint64_t top);
+void staged_copy_delete(struct fs *fs, uint64_t top);
 
-/* Deletes the drafts that a failure kept draft_end from deleting. None may be in use. */
-int drafts_collect(struct fs *fs, vv_error *err);
+/* Deletes the drafts that a failure kept staged_copy_end from deleting. None may be in use. */
+int staged_copy_delete_abandoned(struct fs *fs, vv_error *err);
 
 #endif

@@ -54,8 +54,8 @@ static int check_victim(const struct inode *inode, const struct undo_expectation
     return inode && inode->writers > 0 && !expected->is_forced ? -ETXTBSY : 0;
 }
 
-static int check_place(const struct locked_name *at, const struct fs_attr *inode,
-                       enum undo_source source) {
+static int check_install(const struct locked_name *at, const struct fs_attr *inode,
+                         enum undo_source source) {
     const struct fs_attr *const dir = &at->dir->attr;
     if (at->inode && S_ISDIR(at->inode->attr.mode)) return -EISDIR;
     if (source == UNDO_SOURCE_LINK) return directory_check_link(dir, inode);
@@ -63,10 +63,10 @@ static int check_place(const struct locked_name *at, const struct fs_attr *inode
     return S_ISDIR(inode->mode) ? directory_check_subdirectory(dir) : 0;
 }
 
-static int place_locked(struct fs *fs, const struct locked_name *at, struct inode *inode,
-                        enum undo_source source) {
+static int install_locked(struct fs *fs, const struct locked_name *at, struct inode *inode,
+                          enum undo_source source) {
     struct change c;
-    int rc = check_place(at, &inode->attr, source);
+    int rc = check_install(at, &inode->attr, source);
     if (rc >= 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
     if (source == UNDO_SOURCE_LINK)
@@ -81,14 +81,14 @@ static int place_locked(struct fs *fs, const struct locked_name *at, struct inod
     return change_commit(&c);
 }
 
-int undo_ops_place(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
-                   uint64_t id, enum undo_source source) {
+int undo_ops_install(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
+                     uint64_t id, enum undo_source source) {
     struct locked_name at = {.name = name};
     struct inode_set held;
     int rc = directory_lock_name_with(fs, &at, id, &held);
     if (rc < 0) return rc;
     rc = check_victim(at.inode, expected);
-    if (rc == 0) rc = place_locked(fs, &at, inode_set_find(&held, id), source);
+    if (rc == 0) rc = install_locked(fs, &at, inode_set_find(&held, id), source);
     inode_set_unlock(fs, &held);
     return rc;
 }

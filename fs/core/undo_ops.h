@@ -19,8 +19,8 @@ void undo_ops_wait_for(struct fs *fs, uint64_t id);
 int undo_ops_evict(struct fs *fs, uint64_t id, vv_error *err);
 
 enum undo_source {
-    UNDO_SOURCE_DRAFT, /* The top of a draft gets its first name. */
-    UNDO_SOURCE_LINK,  /* A file gets one more. */
+    UNDO_SOURCE_STAGED, /* The top of a draft gets its first name. */
+    UNDO_SOURCE_LINK,   /* A file gets one more. */
 };
 
 /* What a change expects to find. The next three look and change in one step. They fail with
@@ -33,8 +33,8 @@ struct undo_expectation {
 };
 
 /* Puts an inode at a name, in place of anything but a directory. */
-int undo_ops_place(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
-                   uint64_t id, enum undo_source source);
+int undo_ops_install(struct fs *fs, struct fs_name name, const struct undo_expectation *expected,
+                     uint64_t id, enum undo_source source);
 
 int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expectation *expected);
 

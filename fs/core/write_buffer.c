@@ -5,13 +5,13 @@
 struct dirty_chunk {
     struct chunk_layout stored;
     page_set dirty; /* Only these pages of `bytes` are valid. */
-    bool fold;
+    bool must_coalesce;
     uint8_t bytes[FS_CHUNK_BYTES];
 };
 
 struct write_buffer {
     const struct rows *rows;
-    struct gather_totals *totals;
+    struct write_buffer_totals *totals;
     size_t dirty_pages;
     uint64_t id;
     uint64_t stored_size;
@@ -20,37 +20,37 @@ struct write_buffer {
 };
 
 struct write_buffer *write_buffer_new(const struct rows *rows, const struct fs_attr *stored,
-                                      struct gather_totals *totals) {
-    struct write_buffer *g = calloc(1, sizeof *g);
-    if (!g) return NULL;
-    g->rows = rows;
-    g->totals = totals;
-    g->id = stored->id;
-    g->stored_size = stored->size;
-    g->stored_pages = stored->pages;
-    return g;
+                                      struct write_buffer_totals *totals) {
+    struct write_buffer *b = calloc(1, sizeof *b);
+    if (!b) return NULL;
+    b->rows = rows;
+    b->totals = totals;
+    b->id = stored->id;
+    b->stored_size = stored->size;
+    b->stored_pages = stored->pages;
+    return b;
 }
 
-void write_buffer_free(struct write_buffer *g) {
-    if (!g) return;
-    atomic_fetch_sub(&g->totals->bytes, write_buffer_bytes(g));
-    atomic_fetch_sub(&g->totals->dirty_pages, g->dirty_pages);
-    for (size_t i = 0; i < g->chunks.len; i++) free(g->chunks.at[i]);
-    VEC_FREE(&g->chunks);
-    free(g);
+void write_buffer_free(struct write_buffer *b) {
+    if (!b) return;
+    atomic_fetch_sub(&b->totals->bytes, write_buffer_bytes(b));
+    atomic_fetch_sub(&b->totals->dirty_pages, b->dirty_pages);
+    for (size_t i = 0; i < b->chunks.len; i++) free(b->chunks.at[i]);
+    VEC_FREE(&b->chunks);
+    free(b);
 }
 
-size_t write_buffer_bytes(const struct write_buffer *g) {
-    return g->chunks.len * FS_CHUNK_BYTES;
+size_t write_buffer_bytes(const struct write_buffer *b) {
+    return b->chunks.len * FS_CHUNK_BYTES;
 }
 
-size_t gather_dirty_pages(const struct write_buffer *g) {
-    return g->dirty_pages;
+size_t write_buffer_dirty_pages(const struct write_buffer *b) {
+    return b->dirty_pages;
 }
 
-void write_buffer_leave_out(const struct write_buffer *g, struct fs_attr *attr) {
-    attr->size = g->stored_size;
-    attr->pages = g->stored_pages;
+void write_buffer_leave_out(const struct write_buffer *b, struct fs_attr *attr) {
+    attr->size = b->stored_size;
+    attr->pages = b->stored_pages;
 }
 
 static page_set stored_pages(const struct dirty_chunk *chunk) {
@@ -58,37 +58,37 @@ static page_set stored_pages(const struct dirty_chunk *chunk) {
 }
 
 /* Newest first, since most writes follow the one before. */
-static struct dirty_chunk *find_chunk(const struct write_buffer *g, uint64_t index) {
-    for (size_t i = g->chunks.len; i-- > 0;)
-        if (g->chunks.at[i]->stored.index == index) return g->chunks.at[i];
+static struct dirty_chunk *find_chunk(const struct write_buffer *b, uint64_t index) {
+    for (size_t i = b->chunks.len; i-- > 0;)
+        if (b->chunks.at[i]->stored.index == index) return b->chunks.at[i];
     return NULL;
 }
 
 /* Returns NULL on failure. */
-static struct dirty_chunk *ensure_chunk(struct write_buffer *g, uint64_t index, vv_error *err) {
-    struct dirty_chunk *chunk = find_chunk(g, index);
+static struct dirty_chunk *ensure_chunk(struct write_buffer *b, uint64_t index, vv_error *err) {
+    struct dirty_chunk *chunk = find_chunk(b, index);
     if (chunk) return chunk;
 
     struct chunk_layout layout = {.index = index};
-    if (g->stored_pages > 0 && chunk_span(index).from < g->stored_size &&
-        chunks_get_layout(g->rows, g->id, index, &layout, err) < 0)
+    if (b->stored_pages > 0 && chunk_span(index).from < b->stored_size &&
+        chunks_get_layout(b->rows, b->id, index, &layout, err) < 0)
         return NULL;
 
     chunk = malloc(sizeof *chunk);
-    if (!chunk || !VEC_PUSH(&g->chunks, chunk)) {
+    if (!chunk || !VEC_PUSH(&b->chunks, chunk)) {
         free(chunk);
         (void)vv_fail_memory(err);
         return NULL;
     }
     chunk->stored = layout;
     chunk->dirty = 0;
-    chunk->fold = false;
-    atomic_fetch_add(&g->totals->bytes, FS_CHUNK_BYTES);
+    chunk->must_coalesce = false;
+    atomic_fetch_add(&b->totals->bytes, FS_CHUNK_BYTES);
     return chunk;
 }
 
 /* Fills those of `pages` that are not dirty with what is stored. */
-static int load_pages(const struct write_buffer *g, struct dirty_chunk *chunk, page_set pages,
+static int load_pages(const struct write_buffer *b, struct dirty_chunk *chunk, page_set pages,
                       vv_error *err) {
     const page_set clean = pages & ~chunk->dirty;
     for (page_set holes = clean & ~stored_pages(chunk); holes;) {
@@ -98,7 +98,7 @@ static int load_pages(const struct write_buffer *g, struct dirty_chunk *chunk, p
     for (page_set left = clean & stored_pages(chunk); left;) {
         const struct span run = pages_take_run(&left, chunk->stored.index);
         uint8_t *const at = chunk->bytes + run.from % FS_CHUNK_BYTES;
-        if (chunks_read(g->rows, fs_live(g->id), run, at, err) < 0) return vv_error_code(err);
+        if (chunks_read(b->rows, fs_live(b->id), run, at, err) < 0) return vv_error_code(err);
     }
     return 0;
 }
@@ -111,7 +111,7 @@ static page_set edge_pages(struct span part) {
     return edges;
 }
 
-int write_buffer_write(struct write_buffer *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+int write_buffer_write(struct write_buffer *b, uint64_t offset, vv_slice data, struct fs_attr *attr,
                        vv_error *err) {
     const struct span span = {offset, offset + data.len};
     const uint64_t first = offset / FS_CHUNK_BYTES;
@@ -119,39 +119,39 @@ int write_buffer_write(struct write_buffer *g, uint64_t offset, vv_slice data, s
 
     /* All that can fail comes first, and makes no page dirty. */
     for (uint64_t index = first; index < end; index++) {
-        struct dirty_chunk *chunk = ensure_chunk(g, index, err);
-        if (!chunk || load_pages(g, chunk, edge_pages(span_within_chunk(span, index)), err) < 0)
+        struct dirty_chunk *chunk = ensure_chunk(b, index, err);
+        if (!chunk || load_pages(b, chunk, edge_pages(span_within_chunk(span, index)), err) < 0)
             return vv_error_code(err);
     }
 
-    const size_t dirty_before = g->dirty_pages;
+    const size_t dirty_before = b->dirty_pages;
     const uint8_t *source = data.ptr;
     for (uint64_t index = first; index < end; index++) {
-        struct dirty_chunk *chunk = find_chunk(g, index);
+        struct dirty_chunk *chunk = find_chunk(b, index);
         VV_ASSERT(chunk);
         const struct span part = span_within_chunk(span, index);
         const page_set touched = pages_touched(part.from, part.to);
         memcpy(chunk->bytes + part.from, source, span_len(part));
         source += span_len(part);
         attr->pages += pages_count(touched & ~(chunk->dirty | stored_pages(chunk)));
-        g->dirty_pages += pages_count(touched & ~chunk->dirty);
+        b->dirty_pages += pages_count(touched & ~chunk->dirty);
         chunk->dirty |= touched;
     }
-    atomic_fetch_add(&g->totals->dirty_pages, g->dirty_pages - dirty_before);
+    atomic_fetch_add(&b->totals->dirty_pages, b->dirty_pages - dirty_before);
     attr->size = VV_MAX(attr->size, span.to);
     return 0;
 }
 
-int write_buffer_coalesce(struct write_buffer *g, uint64_t index, vv_error *err) {
-    struct dirty_chunk *chunk = ensure_chunk(g, index, err);
+int write_buffer_coalesce(struct write_buffer *b, uint64_t index, vv_error *err) {
+    struct dirty_chunk *chunk = ensure_chunk(b, index, err);
     if (!chunk) return vv_error_code(err);
-    chunk->fold = true;
+    chunk->must_coalesce = true;
     return 0;
 }
 
-void write_buffer_overlay(const struct write_buffer *g, struct span wanted, uint8_t *out) {
+void write_buffer_overlay(const struct write_buffer *b, struct span wanted, uint8_t *out) {
     for (uint64_t index = wanted.from / FS_CHUNK_BYTES; index < chunks_for(wanted.to); index++) {
-        const struct dirty_chunk *chunk = find_chunk(g, index);
+        const struct dirty_chunk *chunk = find_chunk(b, index);
         for (page_set left = chunk ? chunk->dirty : 0; left;) {
             const struct span run = span_overlap(pages_take_run(&left, index), wanted);
             if (span_len(run))
@@ -161,7 +161,7 @@ void write_buffer_overlay(const struct write_buffer *g, struct span wanted, uint
     }
 }
 
-static bool deserves_rewrite(const struct write_buffer *g, const struct dirty_chunk *chunk,
+static bool deserves_rewrite(const struct write_buffer *b, const struct dirty_chunk *chunk,
                              uint64_t size) {
     const page_set pages = stored_pages(chunk) | chunk->dirty;
     const page_set loose = chunk->stored.overlaid | chunk->dirty;
@@ -169,24 +169,24 @@ static bool deserves_rewrite(const struct write_buffer *g, const struct dirty_ch
     if (loose == 0 || pages_leading(pages) != pages_count(pages)) return false;
 
     const uint64_t end = chunk_span(chunk->stored.index).to;
-    const bool was_full = stored_pages(chunk) == ALL_PAGES && g->stored_size >= end;
+    const bool was_full = stored_pages(chunk) == ALL_PAGES && b->stored_size >= end;
     const bool is_full = pages == ALL_PAGES && size >= end;
-    return chunk->fold || loose == pages || (is_full && !was_full) ||
+    return chunk->must_coalesce || loose == pages || (is_full && !was_full) ||
            2 * pages_count(chunk->dirty) > pages_count(pages);
 }
 
-bool write_buffer_stage(struct write_buffer *g, struct varve_batch *batch, uint64_t size) {
+bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint64_t size) {
     struct blob_queue queue;
     queue.count = 0;
-    const struct chunk_writer writer = {g->rows, batch, g->id, size, &queue};
+    const struct chunk_writer writer = {b->rows, batch, b->id, size, &queue};
     bool took_page_cells = false;
-    for (size_t i = 0; i < g->chunks.len; i++) {
-        struct dirty_chunk *chunk = g->chunks.at[i];
+    for (size_t i = 0; i < b->chunks.len; i++) {
+        struct dirty_chunk *chunk = b->chunks.at[i];
         /* Old bytes that cannot be read must not keep the new ones from being stored. Whoever
          * reads the old ones will hear of it. */
         vv_error unreadable;
-        if (deserves_rewrite(g, chunk, size) &&
-            load_pages(g, chunk, stored_pages(chunk), &unreadable) == 0) {
+        if (deserves_rewrite(b, chunk, size) &&
+            load_pages(b, chunk, stored_pages(chunk), &unreadable) == 0) {
             chunks_rewrite(&writer, &chunk->stored, stored_pages(chunk) | chunk->dirty,
                            chunk->bytes);
         } else if (chunk->dirty) {

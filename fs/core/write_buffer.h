@@ -9,33 +9,33 @@
 
 struct write_buffer;
 
-struct gather_totals {
+struct write_buffer_totals {
     atomic_size_t bytes; /* Of memory. */
     atomic_size_t dirty_pages;
 };
 
 /* Keeps what it holds added to *totals. Returns NULL if there is no memory. */
 struct write_buffer *write_buffer_new(const struct rows *rows, const struct fs_attr *stored,
-                                      struct gather_totals *totals);
-void write_buffer_free(struct write_buffer *g); /* Accepts NULL. */
+                                      struct write_buffer_totals *totals);
+void write_buffer_free(struct write_buffer *b); /* Accepts NULL. */
 
-size_t write_buffer_bytes(const struct write_buffer *g);
-size_t gather_dirty_pages(const struct write_buffer *g);
+size_t write_buffer_bytes(const struct write_buffer *b);
+size_t write_buffer_dirty_pages(const struct write_buffer *b);
 
 /* Gives `attr` the size and pages that the file has without these writes. */
-void write_buffer_leave_out(const struct write_buffer *g, struct fs_attr *attr);
+void write_buffer_leave_out(const struct write_buffer *b, struct fs_attr *attr);
 
 /* Takes all of `data`, which is not empty, and updates the size and pages; or changes nothing. */
-int write_buffer_write(struct write_buffer *g, uint64_t offset, vv_slice data, struct fs_attr *attr,
+int write_buffer_write(struct write_buffer *b, uint64_t offset, vv_slice data, struct fs_attr *attr,
                        vv_error *err);
 
 /* Asks that the chunk be stored without page cells, unless it has holes. */
-int write_buffer_coalesce(struct write_buffer *g, uint64_t index, vv_error *err);
+int write_buffer_coalesce(struct write_buffer *b, uint64_t index, vv_error *err);
 
 /* Lays the writes over `out`, which holds those bytes of the stored content. */
-void write_buffer_overlay(const struct write_buffer *g, struct span wanted, uint8_t *out);
+void write_buffer_overlay(const struct write_buffer *b, struct span wanted, uint8_t *out);
 
 /* Adds the writes to the batch, and returns whether that took page cells. May be repeated. */
-bool write_buffer_stage(struct write_buffer *g, struct varve_batch *batch, uint64_t size);
+bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint64_t size);
 
 #endif

@@ -6,11 +6,11 @@
 #include "fs/fsck/pass.h"
 
 /* Gives the path of one name; or, for a directory of 0, every path of the inode. */
-int affected_by_flaw(const struct rows *rows, const struct flaw *flaw, struct fs_name name,
-                     const struct check_report *report, vv_error *err);
+int affected_by_problem(const struct rows *rows, const struct problem *problem, struct fs_name name,
+                        const struct fsck_listener *listener, vv_error *err);
 
 /* For lost cells, or a lost blob, of one of the filesystem's two tables. */
 int affected_by_loss(const struct rows *rows, const struct loss *loss, bool is_scratch,
-                     const struct check_report *report, vv_error *err);
+                     const struct fsck_listener *listener, vv_error *err);
 
 #endif

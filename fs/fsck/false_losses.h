@@ -5,8 +5,9 @@
 
 #include "fs/fsck/report.h"
 
-/* Returns whether the loss is such a record, and if so reports it. `remedy` is as for tell_flaw. */
-int tell_if_false_loss(struct report *t, const struct loss *loss, const char *remedy,
-                       vv_error *err);
+/* Returns whether the loss is such a record, and if so reports it. `remedy` is as for
+ * report_problem. */
+int report_if_false_loss(struct report *t, const struct loss *loss, const char *remedy,
+                         vv_error *err);
 
 #endif

@@ -11,18 +11,18 @@
 #define WHOLE_STORE "." /* As the file of a finding. */
 
 static int outcome_of(const struct report *t) {
-    if (t->has_found) return CHECK_DAMAGED;
-    return t->has_mended ? CHECK_REPAIRED : CHECK_CLEAN;
+    if (t->has_found) return FSCK_DAMAGED;
+    return t->has_fixed ? FSCK_REPAIRED : FSCK_CLEAN;
 }
 
-static int tell_known_losses(struct report *t, vv_error *err) {
+static int report_known_losses(struct report *t, vv_error *err) {
     const struct loss_records *const known = fsck_known_losses(t->rows.db);
     const struct object_name name = object_name(OBJECT_LOSS_RECORDS, 0);
-    struct ledger ledger = {0};
+    struct finding_list findings = {0};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < known->losses.len; i++) {
         const struct loss *const loss = &known->losses.at[i];
-        rc = tell_if_false_loss(t, loss, NULL, err);
+        rc = report_if_false_loss(t, loss, NULL, err);
         if (rc != 0) {
             rc = VV_MIN(rc, 0);
             continue;
@@ -30,101 +30,102 @@ static int tell_known_losses(struct report *t, vv_error *err) {
         const char *const message = loss->kind == LOSS_COHERENCE
                                         ? "the tree was inconsistent until a repair"
                                         : "lost before an earlier repair";
-        rc = ledger_add(&ledger, &(struct finding){name.text, message, loss}, err);
+        rc = findings_add(&findings, &(struct finding){name.text, message, loss}, err);
     }
-    if (rc == 0) rc = ledger_tell(&ledger, t, CHECK_KNOWN, err);
-    ledger_free(&ledger);
+    if (rc == 0) rc = findings_report(&findings, t, FSCK_KNOWN, err);
+    findings_free(&findings);
     return rc;
 }
 
-static int tell_if_unfinished(struct report *t, vv_error *err) {
+static int report_if_unfinished(struct report *t, vv_error *err) {
     vv_error why;
     if (fsck_require_finished(t->rows.db, &why) == 0) return 0;
     const struct object_name name = object_name(OBJECT_LOSS_RECORDS, 0);
-    return tell_store_finding(t, &(struct finding){name.text, why.msg, NULL}, CHECK_FOUND, err);
+    return report_store_finding(t, &(struct finding){name.text, why.msg, NULL}, FSCK_FOUND, err);
 }
 
 /* Leaves the findings about the store's files in the ledger. */
-static int check_store(struct varve *db, struct report *t, bool tells_known, struct ledger *ledger,
-                       vv_error *err) {
-    if (fsck_check(db, &(struct reporter){ledger_add, ledger}, err) < 0) return vv_error_code(err);
+static int check_store(struct varve *db, struct report *t, bool with_known,
+                       struct finding_list *findings, vv_error *err) {
+    if (fsck_check(db, &(struct reporter){findings_add, findings}, err) < 0)
+        return vv_error_code(err);
     fsck_hold_past(db);
     int rc = report_attach(t, db, err);
-    if (rc == 0) rc = ledger_tell(ledger, t, CHECK_FOUND, err);
-    if (rc == 0) rc = tell_if_unfinished(t, err);
+    if (rc == 0) rc = findings_report(findings, t, FSCK_FOUND, err);
+    if (rc == 0) rc = report_if_unfinished(t, err);
     if (rc == 0) rc = tree_check(t, err);
-    if (rc == 0 && tells_known) rc = tell_known_losses(t, err);
+    if (rc == 0 && with_known) rc = report_known_losses(t, err);
     fsck_release_past(db);
     t->rows = (struct rows){0};
     return rc;
 }
 
-int check_open_store(struct varve *db, const struct check_report *report, vv_error *err) {
-    struct report t = {.report = report};
-    struct ledger ledger = {0};
-    const int rc = check_store(db, &t, true, &ledger, err);
-    ledger_free(&ledger);
+int fsck_run_online(struct varve *db, const struct fsck_listener *listener, vv_error *err) {
+    struct report t = {.listener = listener};
+    struct finding_list findings = {0};
+    const int rc = check_store(db, &t, true, &findings, err);
+    findings_free(&findings);
     return rc < 0 ? rc : outcome_of(&t);
 }
 
 /* Returns 1, or 0 if damage keeps it from opening, which is then all that the ledger has. */
-static int open_and_check(struct env *env, vv_slice secret, struct report *t, bool tells_known,
-                          struct ledger *ledger, vv_error *err) {
+static int open_and_check(struct env *env, vv_slice secret, struct report *t, bool with_known,
+                          struct finding_list *findings, vv_error *err) {
     struct varve *db = NULL;
     vv_error failure;
     const struct varve_options options = {.read_only = true, .secret = secret};
     int rc = embedded_open(env, &options, EMBEDDED_INLINE, &db, &failure);
     if (is_damage(rc)) {
         vv_error_prefix(&failure, "the store does not open");
-        return ledger_add(ledger, &(struct finding){WHOLE_STORE, failure.msg, NULL}, err);
+        return findings_add(findings, &(struct finding){WHOLE_STORE, failure.msg, NULL}, err);
     }
     if (rc < 0) return vv_fail_as(err, &failure);
-    rc = check_store(db, t, tells_known, ledger, err);
+    rc = check_store(db, t, with_known, findings, err);
     (void)varve_close(db, &failure);
     return rc < 0 ? rc : 1;
 }
 
-static int check_closed(struct env *env, vv_slice secret, struct report *t, bool tells_known,
+static int check_closed(struct env *env, vv_slice secret, struct report *t, bool with_known,
                         vv_error *err) {
-    struct ledger ledger = {0};
-    int rc = open_and_check(env, secret, t, tells_known, &ledger, err);
+    struct finding_list findings = {0};
+    int rc = open_and_check(env, secret, t, with_known, &findings, err);
     if (rc == 0) {
         const struct repair_options dry = {
-            .secret = secret, .is_dry = true, .reporter = {ledger_add, &ledger}};
+            .secret = secret, .is_dry = true, .reporter = {findings_add, &findings}};
         rc = fsck_repair(env, &dry, err);
-        if (rc == 0) rc = ledger_tell(&ledger, t, CHECK_FOUND, err);
+        if (rc == 0) rc = findings_report(&findings, t, FSCK_FOUND, err);
     }
-    ledger_free(&ledger);
+    findings_free(&findings);
     return rc < 0 ? rc : outcome_of(t);
 }
 
-int check_closed_store(struct env *env, vv_slice secret, const struct check_report *report,
-                       vv_error *err) {
-    return check_closed(env, secret, &(struct report){.report = report}, true, err);
+int fsck_run_offline(struct env *env, vv_slice secret, const struct fsck_listener *listener,
+                     vv_error *err) {
+    return check_closed(env, secret, &(struct report){.listener = listener}, true, err);
 }
 
 /* ---- Repair ---- */
 
 struct repair {
     struct report report;
-    struct ledger before; /* What a check found. */
-    struct ledger done;
+    struct finding_list before; /* What a check found. */
+    struct finding_list done;
 };
 
 static int note_done(void *context, const struct finding *finding, vv_error *err) {
-    return ledger_add(&((struct repair *)context)->done, finding, err);
+    return findings_add(&((struct repair *)context)->done, finding, err);
 }
 
 /* A repair writes some files anew without looking at them, and so has nothing to say of those. */
 static int add_unmentioned(struct repair *r, vv_error *err) {
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < r->before.findings.len; i++) {
-        const struct finding *const found = &r->before.findings.at[i];
+    for (size_t i = 0; rc == 0 && i < r->before.items.len; i++) {
+        const struct finding *const found = &r->before.items.at[i];
         if (i > 0 && strcmp(found->file, found[-1].file) == 0) continue;
         /* That it did not open is news only if nothing else tells why. */
-        if (strcmp(found->file, WHOLE_STORE) == 0 && r->done.findings.len > 0) continue;
-        if (!ledger_has_file(&r->done, found->file))
-            rc = ledger_add(&r->done, &(struct finding){found->file, found->message, NULL}, err);
+        if (strcmp(found->file, WHOLE_STORE) == 0 && r->done.items.len > 0) continue;
+        if (!findings_have_file(&r->done, found->file))
+            rc = findings_add(&r->done, &(struct finding){found->file, found->message, NULL}, err);
     }
     return rc;
 }
@@ -135,30 +136,30 @@ static int repair_above(void *context, struct varve *db, struct loss_records *lo
     struct report *const t = &r->report;
     int rc = report_attach(t, db, err);
     if (rc == 0) rc = add_unmentioned(r, err);
-    if (rc == 0) rc = ledger_tell(&r->done, t, CHECK_MENDED, err);
+    if (rc == 0) rc = findings_report(&r->done, t, FSCK_FIXED, err);
     if (rc == 0) rc = repair_tree(t, losses, err);
     t->rows = (struct rows){0};
     return rc;
 }
 
-static int note_lost_blob(void *context, const struct check_finding *finding, vv_error *err) {
+static int note_lost_blob(void *context, const struct fsck_finding *finding, vv_error *err) {
     (void)err;
-    *(bool *)context |= finding->kind == CHECK_LOST_BLOB;
+    *(bool *)context |= finding->kind == FSCK_LOST_BLOB;
     return 0;
 }
 
-static int tell_mended(void *report, const struct finding *finding, vv_error *err) {
-    return tell_store_finding(report, finding, CHECK_MENDED, err);
+static int report_fixed(void *report, const struct finding *finding, vv_error *err) {
+    return report_store_finding(report, finding, FSCK_FIXED, err);
 }
 
 static int repair(struct repair *r, struct env *env, vv_slice secret, struct env *replica,
                   vv_error *err) {
     const struct repair_options admission = {
-        .secret = secret, .replica = replica, .reporter = {tell_mended, &r->report}};
+        .secret = secret, .replica = replica, .reporter = {report_fixed, &r->report}};
     if (replica && fsck_admit_replica(env, &admission, err) < 0) return vv_error_code(err);
 
     bool lacks_blobs = false;
-    struct report quiet = {.report = &(struct check_report){&lacks_blobs, note_lost_blob, NULL}};
+    struct report quiet = {.listener = &(struct fsck_listener){&lacks_blobs, note_lost_blob, NULL}};
     const int opens = open_and_check(env, secret, &quiet, true, &r->before, err);
     if (opens < 0) return opens;
     if (opens && !quiet.has_found && !(lacks_blobs && replica))
@@ -169,15 +170,15 @@ static int repair(struct repair *r, struct env *env, vv_slice secret, struct env
                                            .reporter = {note_done, r},
                                            .repair_above = repair_above};
     if (fsck_repair(env, &options, err) < 0) return vv_error_code(err);
-    r->report.has_mended = true;
+    r->report.has_fixed = true;
     return check_closed(env, secret, &r->report, false, err);
 }
 
-int check_repair(struct env *env, vv_slice secret, struct env *replica,
-                 const struct check_report *report, vv_error *err) {
-    struct repair r = {.report.report = report};
+int fsck_run_repair(struct env *env, vv_slice secret, struct env *replica,
+                    const struct fsck_listener *listener, vv_error *err) {
+    struct repair r = {.report.listener = listener};
     const int rc = repair(&r, env, secret, replica, err);
-    ledger_free(&r.before);
-    ledger_free(&r.done);
+    findings_free(&r.before);
+    findings_free(&r.done);
     return rc;
 }

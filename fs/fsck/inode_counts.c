@@ -21,25 +21,25 @@ struct sample {
 };
 
 struct base {
-    struct past_period period;
+    struct period period;
     page_set pages;
 };
 
-uint32_t facts_type(const struct facts *f) {
+uint32_t inode_summary_type(const struct inode_summary *f) {
     if (f->has_attr) return f->attr.mode & S_IFMT;
     if (f->id == FS_ROOT_ID || f->counts[COUNT_ENTRIES]) return S_IFDIR;
     if (f->oldest_data) return S_IFREG;
     return f->counts[COUNT_TARGET_BYTES] ? S_IFLNK : 0;
 }
 
-void tally_begin(struct tally *t, uint64_t id, struct past_period window) {
-    t->facts = (struct facts){.id = id};
+void inode_counts_begin(struct inode_counts *t, uint64_t id, struct period window) {
+    t->summary = (struct inode_summary){.id = id};
     t->window = window;
     t->samples.len = t->bases.len = 0;
     t->is_sealed = false;
 }
 
-void tally_free(struct tally *t) {
+void inode_counts_free(struct inode_counts *t) {
     VEC_FREE(&t->samples);
     VEC_FREE(&t->bases);
 }
@@ -60,11 +60,11 @@ static struct sample sample_of(const struct fs_attr *attr, int64_t from) {
     return s;
 }
 
-static int64_t covered_from(const struct tally *t) {
+static int64_t covered_from(const struct inode_counts *t) {
     return t->samples.len ? t->samples.at[t->samples.len - 1].from : t->window.until;
 }
 
-static bool cover_back_to(struct tally *t, int64_t from) {
+static bool cover_back_to(struct inode_counts *t, int64_t from) {
     return covered_from(t) <= from || VEC_PUSH(&t->samples, (struct sample){.from = from});
 }
 
@@ -73,16 +73,16 @@ static bool is_type(uint32_t mode) {
            S_ISFIFO(mode) || S_ISSOCK(mode);
 }
 
-static int add_attr(struct tally *t, const struct varve_cell *cell, struct past_period period,
+static int add_attr(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     struct fs_attr attr;
     if (rows_decode_attr(cell, &attr, err) < 0) return vv_error_code(err);
     if (!is_type(attr.mode) || (attr.id == FS_ROOT_ID && !S_ISDIR(attr.mode)))
         return vv_fail(err, -EBADMSG, "attributes of an impossible type");
-    if (!t->facts.has_attr) {
-        t->facts.has_attr = true;
-        t->facts.attr = attr;
-        t->facts.attr_committed = cell->committed;
+    if (!t->summary.has_attr) {
+        t->summary.has_attr = true;
+        t->summary.attr = attr;
+        t->summary.attr_committed = cell->committed;
     }
     if (!cover_back_to(t, period.until) || !VEC_PUSH(&t->samples, sample_of(&attr, period.from)))
         return vv_fail_memory(err);
@@ -90,7 +90,7 @@ static int add_attr(struct tally *t, const struct varve_cell *cell, struct past_
     return 0;
 }
 
-static int seal(struct tally *t, vv_error *err) {
+static int seal(struct inode_counts *t, vv_error *err) {
     if (!t->is_sealed && !cover_back_to(t, t->window.from)) return vv_fail_memory(err);
     t->is_sealed = true;
     return 0;
@@ -99,7 +99,7 @@ static int seal(struct tally *t, vv_error *err) {
 /* ---- Counting ---- */
 
 /* The first sample that starts before a time. */
-static size_t sample_before(const struct tally *t, int64_t time) {
+static size_t sample_before(const struct inode_counts *t, int64_t time) {
     size_t low = 0;
     for (size_t high = t->samples.len; low < high;) {
         const size_t middle = low + (high - low) / 2;
@@ -116,13 +116,13 @@ struct sample_range {
     size_t end;
 };
 
-static int64_t end_of_sample(const struct tally *t, size_t i) {
+static int64_t end_of_sample(const struct inode_counts *t, size_t i) {
     return i > 0 ? t->samples.at[i - 1].from : t->window.until;
 }
 
 /* The versions whose last instant lies in the period, and the stretches without one that it
  * touches. */
-static struct sample_range samples_in(const struct tally *t, struct past_period period) {
+static struct sample_range samples_in(const struct inode_counts *t, struct period period) {
     struct sample_range r = {sample_before(t, period.until),
                              VV_MIN(sample_before(t, period.from + 1) + 1, t->samples.len)};
     if (r.first < r.end && t->samples.at[r.first].has_attr &&
@@ -131,19 +131,19 @@ static struct sample_range samples_in(const struct tally *t, struct past_period 
     return r;
 }
 
-static void count(struct tally *t, enum count what, uint64_t amount, struct past_period period) {
+static void count(struct inode_counts *t, enum count what, uint64_t amount, struct period period) {
     const struct sample_range r = samples_in(t, period);
     if (r.first >= r.end) return;
     t->samples.at[r.first].steps[what] += amount;
     if (r.end < t->samples.len) t->samples.at[r.end].steps[what] -= amount;
 }
 
-static bool may_be(const struct tally *t, uint32_t type) {
-    return !t->facts.has_attr || (t->facts.attr.mode & S_IFMT) == type;
+static bool may_be(const struct inode_counts *t, uint32_t type) {
+    return !t->summary.has_attr || (t->summary.attr.mode & S_IFMT) == type;
 }
 
 /* A page cell adds a page, but not while the chunk's own cell has that page too. */
-static void count_overlay(struct tally *t, page_set page, struct past_period period) {
+static void count_overlay(struct inode_counts *t, page_set page, struct period period) {
     count(t, COUNT_PAGES, 1, period);
     size_t low = 0;
     for (size_t high = t->bases.len; low < high;) {
@@ -155,21 +155,21 @@ static void count_overlay(struct tally *t, page_set page, struct past_period per
     }
     for (; low < t->bases.len && t->bases.at[low].period.until > period.from; low++) {
         const struct base *const base = &t->bases.at[low];
-        const struct past_period both = {VV_MAX(base->period.from, period.from),
-                                         VV_MIN(base->period.until, period.until)};
+        const struct period both = {VV_MAX(base->period.from, period.from),
+                                    VV_MIN(base->period.until, period.until)};
         if (base->pages & page) count(t, COUNT_PAGES, (uint64_t)-1, both);
     }
 }
 
 /* Only at both ends of the cell's life, or a growing file would take quadratic time. */
-static void compare_end(struct tally *t, uint64_t end, struct past_period period) {
+static void compare_end(struct inode_counts *t, uint64_t end, struct period period) {
     const struct sample_range r = samples_in(t, period);
     if (r.first >= r.end) return;
     struct sample *const ends[] = {&t->samples.at[r.first], &t->samples.at[r.end - 1]};
     for (size_t i = 0; i < VV_COUNT(ends); i++) ends[i]->has_bytes_past_end |= end > ends[i]->size;
 }
 
-static int add_data(struct tally *t, const struct varve_cell *cell, struct past_period period,
+static int add_data(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     struct chunk_cell part;
     if (chunks_decode(cell, &part, err) < 0) return vv_error_code(err);
@@ -185,14 +185,14 @@ static int add_data(struct tally *t, const struct varve_cell *cell, struct past_
         count_overlay(t, part.pages, period);
     }
     compare_end(t, part.end, period);
-    struct facts *const f = &t->facts;
+    struct inode_summary *const f = &t->summary;
     f->data_end = VV_MAX(f->data_end, part.end);
     f->oldest_data = f->oldest_data ? VV_MIN(f->oldest_data, cell->committed) : cell->committed;
     f->newest_data = VV_MAX(f->newest_data, cell->committed);
     return 0;
 }
 
-static int add_xattr(struct tally *t, vv_slice name, struct past_period period, vv_error *err) {
+static int add_xattr(struct inode_counts *t, vv_slice name, struct period period, vv_error *err) {
     char text[FS_MAX_NAME + 1] = "";
     if (name.len > 0 && name.len < sizeof text) memcpy(text, name.ptr, name.len);
     if (name.len == 0 || strlen(text) != name.len)
@@ -200,11 +200,11 @@ static int add_xattr(struct tally *t, vv_slice name, struct past_period period, 
     struct fs_attr counted = {0};
     xattrs_count_in(&counted, text);
     count(t, COUNT_XATTR_BYTES, counted.xattr_list_bytes, period);
-    t->facts.known_xattrs |= counted.known_xattrs;
+    t->summary.known_xattrs |= counted.known_xattrs;
     return 0;
 }
 
-static int add_entry(struct tally *t, const struct varve_cell *cell, struct past_period period,
+static int add_entry(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
     char name[FS_MAX_NAME + 1];
     struct fs_entry entry;
@@ -216,10 +216,10 @@ static int add_entry(struct tally *t, const struct varve_cell *cell, struct past
     return 0;
 }
 
-static int add_link(struct tally *t, const struct varve_cell *cell, struct past_period period,
+static int add_link(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     char name[FS_MAX_NAME + 1];
-    if (rows_decode_link(cell, &t->facts.named_in, name, err) < 0) return vv_error_code(err);
+    if (rows_decode_link(cell, &t->summary.named_in, name, err) < 0) return vv_error_code(err);
     count(t, COUNT_NAMES, 1, period);
     return 0;
 }
@@ -229,8 +229,8 @@ static bool is_meta(const struct varve_cell *cell, const char *qualifier) {
            slice_equal(cell->column.qualifier, slice_of_string(qualifier));
 }
 
-int tally_add(struct tally *t, const struct varve_cell *cell, struct past_period period,
-              vv_error *err) {
+int inode_counts_add(struct inode_counts *t, const struct varve_cell *cell, struct period period,
+                     vv_error *err) {
     period.from = VV_MAX(period.from, t->window.from);
     if (period.from >= period.until) return 0;
     if (!t->is_sealed && is_meta(cell, ROWS_ATTR)) return add_attr(t, cell, period, err);
@@ -255,20 +255,20 @@ int tally_add(struct tally *t, const struct varve_cell *cell, struct past_period
 
 static const struct {
     const char *what;
-    enum check_kind kind;
+    enum fsck_kind kind;
     bool purge_lowers; /* It erases names from the past, and leaves the attributes as they were. */
 } rules[COUNTS] = {
-    [COUNT_NAMES] = {"names", CHECK_LINK_COUNT, true},
-    [COUNT_ENTRIES] = {"entries", CHECK_DIRECTORY, true},
-    [COUNT_SUBDIRECTORIES] = {"subdirectories", CHECK_LINK_COUNT, true},
-    [COUNT_PAGES] = {"pages of data", CHECK_CONTENT, false},
-    [COUNT_XATTR_BYTES] = {"bytes of names of extended attributes", CHECK_XATTRS, false},
-    [COUNT_TARGET_BYTES] = {"bytes of target", CHECK_CONTENT, false},
+    [COUNT_NAMES] = {"names", FSCK_LINK_COUNT, true},
+    [COUNT_ENTRIES] = {"entries", FSCK_DIRECTORY, true},
+    [COUNT_SUBDIRECTORIES] = {"subdirectories", FSCK_LINK_COUNT, true},
+    [COUNT_PAGES] = {"pages of data", FSCK_CONTENT, false},
+    [COUNT_XATTR_BYTES] = {"bytes of names of extended attributes", FSCK_XATTRS, false},
+    [COUNT_TARGET_BYTES] = {"bytes of target", FSCK_CONTENT, false},
 };
 
 /* From the first to the last sample in which something is wrong, with the last one's numbers. */
 struct fault {
-    struct past_period period; /* Ends at 0 if there is none. */
+    struct period period; /* Ends at 0 if there is none. */
     uint64_t counted;
     uint64_t stated;
 };
@@ -279,14 +279,13 @@ struct faults {
     struct fault past_end;
 };
 
-static void widen(struct fault *fault, struct past_period period, uint64_t counted,
-                  uint64_t stated) {
+static void widen(struct fault *fault, struct period period, uint64_t counted, uint64_t stated) {
     if (!fault->period.until) *fault = (struct fault){period, counted, stated};
     fault->period.from = period.from;
 }
 
-static void judge_sample(const struct pass *p, const struct facts *f, const struct sample *s,
-                         struct past_period period, struct faults *out) {
+static void verify_sample(const struct pass *p, const struct inode_summary *f,
+                          const struct sample *s, struct period period, struct faults *out) {
     const uint64_t *const counted = f->counts;
     /* Of a directory that keeps no history below it, this table has only the entries' part. */
     const bool is_whole = pass_has_inode(p, f->id);
@@ -309,30 +308,30 @@ static void judge_sample(const struct pass *p, const struct facts *f, const stru
     }
 }
 
-static void find_faults(struct tally *t, const struct pass *p, struct faults *out) {
+static void find_faults(struct inode_counts *t, const struct pass *p, struct faults *out) {
     int64_t until = t->window.until;
     for (const struct sample *s = t->samples.at; s < t->samples.at + t->samples.len; s++) {
-        for (enum count i = 0; i < COUNTS; i++) t->facts.counts[i] += s->steps[i];
-        judge_sample(p, &t->facts, s, (struct past_period){s->from, until}, out);
+        for (enum count i = 0; i < COUNTS; i++) t->summary.counts[i] += s->steps[i];
+        verify_sample(p, &t->summary, s, (struct period){s->from, until}, out);
         until = s->from;
     }
 }
 
-int tally_judge(struct tally *t, const struct pass *p, vv_error *err) {
-    const uint64_t id = t->facts.id;
+int inode_counts_verify(struct inode_counts *t, const struct pass *p, vv_error *err) {
+    const uint64_t id = t->summary.id;
     struct faults found = {0};
     int rc = seal(t, err);
     if (rc == 0) find_faults(t, p, &found);
     if (rc == 0 && found.no_attr.period.until)
-        rc = pass_note(p, (struct flaw){CHECK_ATTRIBUTES, id, found.no_attr.period, NULL, NULL},
+        rc = pass_note(p, (struct problem){FSCK_ATTRIBUTES, id, found.no_attr.period, NULL, NULL},
                        err, "its attributes are missing");
     if (rc == 0 && found.past_end.period.until)
-        rc = pass_note(p, (struct flaw){CHECK_CONTENT, id, found.past_end.period, NULL, NULL}, err,
-                       "it has data beyond its size of %" PRIu64, found.past_end.stated);
+        rc = pass_note(p, (struct problem){FSCK_CONTENT, id, found.past_end.period, NULL, NULL},
+                       err, "it has data beyond its size of %" PRIu64, found.past_end.stated);
     for (enum count i = 0; rc == 0 && i < COUNTS; i++) {
         const struct fault *const fault = &found.counts[i];
         if (!fault->period.until) continue;
-        rc = pass_note(p, (struct flaw){rules[i].kind, id, fault->period, NULL, NULL}, err,
+        rc = pass_note(p, (struct problem){rules[i].kind, id, fault->period, NULL, NULL}, err,
                        "its attributes count %" PRIu64 " %s, but it has %" PRIu64, fault->stated,
                        rules[i].what, fault->counted);
     }

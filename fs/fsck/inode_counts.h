@@ -19,7 +19,7 @@ enum count {
 };
 
 /* What an inode's cells say. All but the first three are of use only for the present. */
-struct facts {
+struct inode_summary {
     uint64_t id;
     bool has_attr;
     struct fs_attr attr; /* The newest. */
@@ -33,28 +33,28 @@ struct facts {
 };
 
 /* The S_IFMT bits, from its other cells if it has no attributes; 0 if they do not tell. */
-uint32_t facts_type(const struct facts *f);
+uint32_t inode_summary_type(const struct inode_summary *f);
 
-struct tally { /* Start it zeroed. */
-    struct facts facts;
+struct inode_counts { /* Start it zeroed. */
+    struct inode_summary summary;
     /* The times that it covers. With too many versions, the older ones are left for another tally.
      */
-    struct past_period window;
+    struct period window;
     VEC(struct sample) samples; /* Newest first. Once sealed, they cover the window. */
     bool is_sealed;
     VEC(struct base) bases; /* The versions of the chunk at hand, newest first. */
     uint64_t chunk;
 };
 
-void tally_begin(struct tally *t, uint64_t id, struct past_period window);
-void tally_free(struct tally *t);
+void inode_counts_begin(struct inode_counts *t, uint64_t id, struct period window);
+void inode_counts_free(struct inode_counts *t);
 
 /* Takes the inode's cells in the order of a scan. -EBADMSG for one that should not be there, which
  * is left out. */
-int tally_add(struct tally *t, const struct varve_cell *cell, struct past_period period,
-              vv_error *err);
+int inode_counts_add(struct inode_counts *t, const struct varve_cell *cell, struct period period,
+                     vv_error *err);
 
 /* Completes the facts, and notes each count that is wrong. */
-int tally_judge(struct tally *t, const struct pass *p, vv_error *err);
+int inode_counts_verify(struct inode_counts *t, const struct pass *p, vv_error *err);
 
 #endif

@@ -5,17 +5,17 @@
 #include "base/env/object.h"
 #include "fs/fsck/name_pairs.h"
 
-struct survey {
+struct inode_scan {
     const struct pass *pass;
     struct pass counting; /* The same, but it overlooks the flaws of drafts. */
-    facts_visitor *visit;
+    inode_summary_visitor *visit;
     uint64_t highest_id;
     object_ids orphans; /* In order. */
     bool has_all_orphans;
-    struct tally tally;
-    bool is_tallying; /* Else the inode's cells could not all be read. */
+    struct inode_counts counter;
+    bool is_counting; /* Else the inode's cells could not all be read. */
     int64_t oldest_attr;
-    struct pairs pairs;
+    struct name_pairs pairs;
 };
 
 /* Follows names upwards, to the root, an inode without a name, or the place where it comes round.
@@ -36,85 +36,85 @@ static int climb(const struct rows *rows, struct fs_ref from, uint64_t *top, vv_
 /* ---- One inode ---- */
 
 /* A restore builds a tree below an orphan, whose counts are right only once it is in place. */
-static int note_unless_draft(void *context, const struct flaw *flaw, vv_error *err) {
-    struct survey *s = context;
+static int note_unless_staged(void *context, const struct problem *problem, vv_error *err) {
+    struct inode_scan *s = context;
     const struct pass *const p = s->pass;
-    const int64_t time = p->is_past ? period_last(p->rows, flaw->period, p->as_of) : p->as_of;
+    const int64_t time = p->is_past ? period_last(p->rows, problem->period, p->as_of) : p->as_of;
     uint64_t top = 0;
-    const int has_name = climb(p->rows, (struct fs_ref){flaw->id, time}, &top, err);
+    const int has_name = climb(p->rows, (struct fs_ref){problem->id, time}, &top, err);
     if (ignore_damage(has_name) < 0) return has_name;
     if (has_name == 0 && (p->is_past || object_ids_have(&s->orphans, top))) return 0;
-    return p->on_flaw(p->context, flaw, err);
+    return p->on_problem(p->context, problem, err);
 }
 
-static int recount(void *context, const struct varve_cell *cell, struct past_period period,
+static int recount(void *context, const struct varve_cell *cell, struct period period,
                    vv_error *err) {
-    return ignore_damage(tally_add(context, cell, period, err));
+    return ignore_damage(inode_counts_add(context, cell, period, err));
 }
 
-static int tally_again(struct tally *t, const struct pass *p, uint64_t id, vv_error *err) {
-    tally_begin(t, id, p->window);
+static int count_again(struct inode_counts *t, const struct pass *p, uint64_t id, vv_error *err) {
+    inode_counts_begin(t, id, p->window);
     const int rc = pass_scan_ids(p, id, id + 1, 0, recount, t, err);
-    return rc < 0 ? rc : tally_judge(t, p, err);
+    return rc < 0 ? rc : inode_counts_verify(t, p, err);
 }
 
-int survey_inode(const struct pass *p, uint64_t id, struct facts *out, vv_error *err) {
+int inode_scan_one(const struct pass *p, uint64_t id, struct inode_summary *out, vv_error *err) {
     struct pass quiet = *p;
-    quiet.on_flaw = pass_overlook;
-    struct tally t = {0};
-    const int rc = tally_again(&t, &quiet, id, err);
-    *out = t.facts;
-    tally_free(&t);
+    quiet.on_problem = pass_ignore;
+    struct inode_counts t = {0};
+    const int rc = count_again(&t, &quiet, id, err);
+    *out = t.summary;
+    inode_counts_free(&t);
     return rc;
 }
 
-static int judge_older_versions(struct survey *s, vv_error *err) {
+static int verify_older_versions(struct inode_scan *s, vv_error *err) {
     struct pass older = s->counting;
     int rc = 0;
-    while (rc == 0 && s->tally.window.from > older.window.from) {
-        older.window.until = s->tally.window.from;
-        rc = tally_again(&s->tally, &older, s->tally.facts.id, err);
+    while (rc == 0 && s->counter.window.from > older.window.from) {
+        older.window.until = s->counter.window.from;
+        rc = count_again(&s->counter, &older, s->counter.summary.id, err);
     }
     return rc;
 }
 
-static int judge_present(struct survey *s, vv_error *err) {
+static int verify_present(struct inode_scan *s, vv_error *err) {
     const struct pass *const p = &s->counting;
-    const struct facts *const f = &s->tally.facts;
+    const struct inode_summary *const f = &s->counter.summary;
     if (!f->has_attr || !pass_has_inode(p, f->id)) return 0;
     const bool is_root = f->id == FS_ROOT_ID;
     const uint64_t parent = is_root ? FS_ROOT_ID : f->named_in;
-    struct flaw flaw = {.id = f->id, .period = p->window};
+    struct problem problem = {.id = f->id, .period = p->window};
     int rc = 0;
-    flaw.kind = CHECK_UNREACHABLE;
+    problem.kind = FSCK_UNREACHABLE;
     if (!f->counts[COUNT_NAMES] && !is_root && s->has_all_orphans)
-        rc = pass_note(p, flaw, err, "it has no name, and is not listed as deleted");
-    flaw.kind = CHECK_DIRECTORY;
+        rc = pass_note(p, problem, err, "it has no name, and is not listed as deleted");
+    problem.kind = FSCK_DIRECTORY;
     if (rc == 0 && S_ISDIR(f->attr.mode) && f->counts[COUNT_NAMES] == !is_root &&
         f->attr.parent != parent)
-        rc = pass_note(p, flaw, err, "its parent is not the directory that it is in");
-    flaw.kind = CHECK_LINK_COUNT;
+        rc = pass_note(p, problem, err, "its parent is not the directory that it is in");
+    problem.kind = FSCK_LINK_COUNT;
     if (rc == 0 && is_root && f->attr.nlink == 0)
-        rc = pass_note(p, flaw, err, "its attributes say that it is deleted");
-    flaw.kind = CHECK_XATTRS;
+        rc = pass_note(p, problem, err, "its attributes say that it is deleted");
+    problem.kind = FSCK_XATTRS;
     if (rc == 0 && f->attr.known_xattrs != f->known_xattrs)
-        rc = pass_note(p, flaw, err, "its attributes are wrong about its ACLs or capabilities");
+        rc = pass_note(p, problem, err, "its attributes are wrong about its ACLs or capabilities");
     return rc;
 }
 
-static int end_inode(struct survey *s, vv_error *err) {
-    if (!s->is_tallying) return 0;
-    s->is_tallying = false;
-    if (tally_judge(&s->tally, &s->counting, err) < 0) return vv_error_code(err);
-    if (s->pass->is_past) return judge_older_versions(s, err);
-    const struct facts *const f = &s->tally.facts;
-    if (judge_present(s, err) < 0) return vv_error_code(err);
+static int end_inode(struct inode_scan *s, vv_error *err) {
+    if (!s->is_counting) return 0;
+    s->is_counting = false;
+    if (inode_counts_verify(&s->counter, &s->counting, err) < 0) return vv_error_code(err);
+    if (s->pass->is_past) return verify_older_versions(s, err);
+    const struct inode_summary *const f = &s->counter.summary;
+    if (verify_present(s, err) < 0) return vv_error_code(err);
     return s->visit ? s->visit(s->pass->context, f, object_ids_have(&s->orphans, f->id), err) : 0;
 }
 
-static void begin_inode(struct survey *s, uint64_t id) {
-    tally_begin(&s->tally, id, s->pass->window);
-    s->is_tallying = true;
+static void begin_inode(struct inode_scan *s, uint64_t id) {
+    inode_counts_begin(&s->counter, id, s->pass->window);
+    s->is_counting = true;
     s->oldest_attr = 0;
 }
 
@@ -122,37 +122,37 @@ static void begin_inode(struct survey *s, uint64_t id) {
 
 /* Every loop has a directory that is no newer than its parent; and in the past, one whose move
  * closed it. Others need no climb. */
-static int look_for_cycle(const struct survey *s, const struct half *link,
-                          const struct varve_cell *cell, struct past_period period, vv_error *err) {
+static int look_for_cycle(const struct inode_scan *s, const struct name_cell *link,
+                          const struct varve_cell *cell, struct period period, vv_error *err) {
     const struct pass *const p = s->pass;
     if (link->name.dir < link->id && !(p->is_past && cell->committed > s->oldest_attr)) return 0;
     uint64_t top = 0;
     const int rc = climb(p->rows, (struct fs_ref){link->id, pass_time(p, period)}, &top, err);
     if (rc <= 0 || top != link->id) return ignore_damage(VV_MIN(rc, 0));
-    return pass_note(p, (struct flaw){CHECK_CYCLE, link->id, period, NULL, NULL}, err,
+    return pass_note(p, (struct problem){FSCK_CYCLE, link->id, period, NULL, NULL}, err,
                      "it is its own ancestor");
 }
 
-static int take_orphan(struct survey *s, const struct varve_cell *cell, vv_error *err) {
+static int take_orphan(struct inode_scan *s, const struct varve_cell *cell, vv_error *err) {
     const struct pass *const p = s->pass;
     uint64_t id = 0;
     const int is_orphan = rows_decode_orphan(cell, &id, err);
-    struct flaw flaw = {CHECK_MALFORMED, id, p->window, cell, NULL};
-    if (is_orphan <= 0) return is_orphan ? pass_note(p, flaw, err, "%s", err->msg) : 0;
+    struct problem problem = {FSCK_MALFORMED, id, p->window, cell, NULL};
+    if (is_orphan <= 0) return is_orphan ? pass_note(p, problem, err, "%s", err->msg) : 0;
     if (!VEC_PUSH(&s->orphans, id)) return vv_fail_memory(err);
     struct link_name link;
     const int has_name = id == FS_ROOT_ID ? 1
                                           : rows_get_link(p->rows, (struct fs_ref){id, p->as_of},
                                                           &link.dir, link.name, err);
     if (has_name <= 0) return ignore_damage(has_name);
-    flaw.kind = CHECK_ORPHAN;
-    return pass_note(p, flaw, err, "it has a name, but the next mount would delete it");
+    problem.kind = FSCK_ORPHAN;
+    return pass_note(p, problem, err, "it has a name, but the next mount would delete it");
 }
 
 /* Whether a directory's entries belong in the table, as far as can be told. */
-static bool takes_entries(const struct survey *s) {
+static bool takes_entries(const struct inode_scan *s) {
     const struct pass *const p = s->pass;
-    const struct facts *const f = &s->tally.facts;
+    const struct inode_summary *const f = &s->counter.summary;
     if (pass_has_inode(p, f->id))
         return p->is_past || !f->has_attr || fs_holds_history(&f->attr) != p->is_scratch;
     struct fs_attr dir;
@@ -162,14 +162,14 @@ static bool takes_entries(const struct survey *s) {
 }
 
 /* Gives the half, if the cell is one. */
-static int check_key(const struct survey *s, const struct varve_cell *cell, struct half *half,
-                     vv_error *err) {
+static int check_key(const struct inode_scan *s, const struct varve_cell *cell,
+                     struct name_cell *half, vv_error *err) {
     const struct pass *const p = s->pass;
     const uint64_t id = rows_id_of(cell->column.row);
-    if (half_is(cell) && half_decode(cell, half, err) < 0) return vv_error_code(err);
+    if (is_name_cell(cell) && name_cell_decode(cell, half, err) < 0) return vv_error_code(err);
     const bool may_be_visitor = p->is_scratch && cell->column.family <= FAMILY_META;
     if ((!pass_has_inode(p, id) && !may_be_visitor) ||
-        (half_is(cell) && !pass_has_inode(p, half->id)) ||
+        (is_name_cell(cell) && !pass_has_inode(p, half->id)) ||
         (cell->column.family == FAMILY_ENTRY && !takes_entries(s)))
         return vv_fail(err, -EBADMSG, "a cell in the wrong table");
     struct rows_key key;
@@ -184,58 +184,59 @@ static int check_key(const struct survey *s, const struct varve_cell *cell, stru
     return vv_fail(err, -EBADMSG, "an entry that a lookup would not find");
 }
 
-static int take_cell(void *context, const struct varve_cell *cell, struct past_period period,
+static int take_cell(void *context, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
-    struct survey *s = context;
+    struct inode_scan *s = context;
     const struct pass *const p = s->pass;
     const uint64_t id = rows_id_of(cell->column.row);
     if (id == 0) return p->is_past ? 0 : take_orphan(s, cell, err);
-    if (!s->is_tallying || id != s->tally.facts.id) {
+    if (!s->is_counting || id != s->counter.summary.id) {
         if (end_inode(s, err) < 0) return vv_error_code(err);
         begin_inode(s, id);
     }
-    struct half half = {0};
+    struct name_cell half = {0};
     int rc = check_key(s, cell, &half, err);
-    if (rc == 0) rc = tally_add(&s->tally, cell, period, err);
+    if (rc == 0) rc = inode_counts_add(&s->counter, cell, period, err);
     if (rc == -EBADMSG)
-        return pass_note(p, (struct flaw){CHECK_MALFORMED, id, period, cell, NULL}, err, "%s",
+        return pass_note(p, (struct problem){FSCK_MALFORMED, id, period, cell, NULL}, err, "%s",
                          err->msg);
     s->highest_id =
         VV_MAX(s->highest_id, VV_MAX(id & ~FS_NO_HISTORY_BIT, half.id & ~FS_NO_HISTORY_BIT));
-    if (!s->tally.is_sealed) s->oldest_attr = cell->committed;
-    if (rc < 0 || !half_is(cell)) return rc;
+    if (!s->counter.is_sealed) s->oldest_attr = cell->committed;
+    if (rc < 0 || !is_name_cell(cell)) return rc;
 
     const bool is_entry = cell->column.family == FAMILY_ENTRY;
-    if (!is_entry) half.type = s->tally.facts.attr.mode & S_IFMT;
-    pairs_add(&s->pairs, &half, is_entry, period);
+    if (!is_entry) half.type = s->counter.summary.attr.mode & S_IFMT;
+    name_pairs_add(&s->pairs, &half, is_entry, period);
     return is_entry || !S_ISDIR(half.type) ? 0 : look_for_cycle(s, &half, cell, period, err);
 }
 
 static int take_gap(void *context, uint64_t first, uint64_t end, vv_error *err) {
-    struct survey *s = context;
+    struct inode_scan *s = context;
     const struct pass *const p = s->pass;
-    if (s->tally.facts.id >= first && s->tally.facts.id < end) s->is_tallying = false;
+    if (s->counter.summary.id >= first && s->counter.summary.id < end) s->is_counting = false;
     if (first == 0) s->has_all_orphans = false;
-    return pass_note(p, (struct flaw){.kind = CHECK_UNCHECKED, .period = p->window}, err,
+    return pass_note(p, (struct problem){.kind = FSCK_UNCHECKED, .period = p->window}, err,
                      "the %s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
                      p->is_past ? "past" : "present", first, end - 1);
 }
 
-int survey_tree(const struct pass *p, facts_visitor *visit, uint64_t *highest_id, vv_error *err) {
-    struct survey *const s = calloc(1, sizeof *s);
+int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t *highest_id,
+                   vv_error *err) {
+    struct inode_scan *const s = calloc(1, sizeof *s);
     if (!s) return vv_fail_memory(err);
     s->pass = p;
     s->counting = *p;
     s->counting.context = s;
-    s->counting.on_flaw = note_unless_draft;
+    s->counting.on_problem = note_unless_staged;
     s->visit = visit;
     s->has_all_orphans = true;
     begin_inode(s, FS_ROOT_ID); /* Which is judged even if it has no cell. */
     int rc = pass_scan_all(p, 0, &(struct pass_hooks){s, take_cell, take_gap}, err);
     if (rc == 0) rc = end_inode(s, err);
-    if (rc == 0) rc = pairs_judge(&s->pairs, p, err);
+    if (rc == 0) rc = name_pairs_verify(&s->pairs, p, err);
     *highest_id = VV_MAX(*highest_id, s->highest_id);
-    tally_free(&s->tally);
+    inode_counts_free(&s->counter);
     VEC_FREE(&s->orphans);
     free(s);
     return rc;

@@ -6,12 +6,14 @@
 
 /* Follows the flaws of each inode of the present, but for those of its single names. It gets the
  * pass's context. */
-typedef int facts_visitor(void *context, const struct facts *facts, bool is_orphan, vv_error *err);
+typedef int inode_summary_visitor(void *context, const struct inode_summary *summary,
+                                  bool is_orphan, vv_error *err);
 
 /* Raises *highest_id to any that it meets, less FS_NO_HISTORY_BIT. `visit` may be NULL. */
-int survey_tree(const struct pass *p, facts_visitor *visit, uint64_t *highest_id, vv_error *err);
+int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t *highest_id,
+                   vv_error *err);
 
 /* Of the present, or of a past in which its attributes do not change. Notes no flaws. */
-int survey_inode(const struct pass *p, uint64_t id, struct facts *out, vv_error *err);
+int inode_scan_one(const struct pass *p, uint64_t id, struct inode_summary *out, vv_error *err);
 
 #endif

@@ -1,13 +1,12 @@
 #include "fs/fsck/ledger.h"
 
-void ledger_free(struct ledger *l) {
-    VEC_FREE(&l->findings);
+void findings_free(struct finding_list *l) {
+    VEC_FREE(&l->items);
     arena_free(&l->space);
 }
 
-static bool join_blobs(struct ledger *l, const struct finding *finding) {
-    const struct finding *const last =
-        l->findings.len ? &l->findings.at[l->findings.len - 1] : NULL;
+static bool join_blobs(struct finding_list *l, const struct finding *finding) {
+    const struct finding *const last = l->items.len ? &l->items.at[l->items.len - 1] : NULL;
     if (!last || !last->loss || !finding->loss) return false;
     struct loss *const a = l->last_loss;
     const struct loss *const b = finding->loss;
@@ -20,8 +19,8 @@ static bool join_blobs(struct ledger *l, const struct finding *finding) {
     return true;
 }
 
-int ledger_add(void *ledger, const struct finding *finding, vv_error *err) {
-    struct ledger *l = ledger;
+int findings_add(void *findings, const struct finding *finding, vv_error *err) {
+    struct finding_list *l = findings;
     if (join_blobs(l, finding)) return 0;
     const struct loss loss = finding->loss ? *finding->loss : (struct loss){0};
     const vv_slice file = slice_of(finding->file, strlen(finding->file) + 1);
@@ -39,18 +38,19 @@ int ledger_add(void *ledger, const struct finding *finding, vv_error *err) {
     struct finding copy = {.loss = finding->loss ? kept : NULL};
     copy.file = (const char *)slice_copy_to(&space, file).ptr;
     copy.message = (const char *)slice_copy_to(&space, message).ptr;
-    return VEC_PUSH(&l->findings, copy) ? 0 : vv_fail_memory(err);
+    return VEC_PUSH(&l->items, copy) ? 0 : vv_fail_memory(err);
 }
 
-bool ledger_has_file(const struct ledger *l, const char *file) {
-    for (size_t i = 0; i < l->findings.len; i++)
-        if (strcmp(l->findings.at[i].file, file) == 0) return true;
+bool findings_have_file(const struct finding_list *l, const char *file) {
+    for (size_t i = 0; i < l->items.len; i++)
+        if (strcmp(l->items.at[i].file, file) == 0) return true;
     return false;
 }
 
-int ledger_tell(const struct ledger *l, struct report *t, enum check_state state, vv_error *err) {
+int findings_report(const struct finding_list *l, struct report *t, enum fsck_state state,
+                    vv_error *err) {
     int rc = 0;
-    for (size_t i = 0; rc == 0 && i < l->findings.len; i++)
-        rc = tell_store_finding(t, &l->findings.at[i], state, err);
+    for (size_t i = 0; rc == 0 && i < l->items.len; i++)
+        rc = report_store_finding(t, &l->items.at[i], state, err);
     return rc;
 }

@@ -5,19 +5,20 @@
 
 #include "fs/fsck/report.h"
 
-struct ledger { /* Start it zeroed. */
-    VEC(struct finding) findings;
+struct finding_list { /* Start it zeroed. */
+    VEC(struct finding) items;
     struct loss *last_loss; /* That of the last finding, if it has one. */
     struct arena space;
 };
 
-void ledger_free(struct ledger *l); /* Leaves it zeroed. */
+void findings_free(struct finding_list *l); /* Leaves it zeroed. */
 
 /* A finding_visitor. The lost blobs of one row become one finding, as far as they come together. */
-int ledger_add(void *ledger, const struct finding *finding, vv_error *err);
+int findings_add(void *findings, const struct finding *finding, vv_error *err);
 
-bool ledger_has_file(const struct ledger *l, const char *file);
+bool findings_have_file(const struct finding_list *l, const char *file);
 
-int ledger_tell(const struct ledger *l, struct report *t, enum check_state state, vv_error *err);
+int findings_report(const struct finding_list *l, struct report *t, enum fsck_state state,
+                    vv_error *err);
 
 #endif

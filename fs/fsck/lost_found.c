@@ -43,7 +43,7 @@ static int make_directory(struct repair_state *m, const struct fs_attr *parent, 
 }
 
 /* A user's file may be in the way of any name, so each has further spellings. */
-static void spell(char out[static FS_MAX_NAME + 1], unsigned attempt, const char *wanted) {
+static void numbered_name(char out[static FS_MAX_NAME + 1], unsigned attempt, const char *wanted) {
     const int used = attempt ? snprintf(out, FS_MAX_NAME + 1, "%u.", attempt) : 0;
     const size_t len = VV_MIN(strlen(wanted), (size_t)(FS_MAX_NAME - used));
     memcpy(out + used, wanted, len);
@@ -57,7 +57,7 @@ static int enter(struct repair_state *m, struct fs_attr *dir, const char *wanted
     for (unsigned attempt = 0;; attempt++) {
         char name[FS_MAX_NAME + 1];
         uint64_t id = 0;
-        spell(name, attempt, wanted);
+        numbered_name(name, attempt, wanted);
         int found = rows_get_entry(m->rows, fs_live(parent.id), name, &id, err);
         if (found == 0) return make_directory(m, &parent, name, holds_history, dir, err);
         if (found > 0) found = rows_get_attr(m->rows, fs_live(id), dir, err);
@@ -66,7 +66,7 @@ static int enter(struct repair_state *m, struct fs_attr *dir, const char *wanted
     }
 }
 
-static int find_place(struct repair_state *m, uint64_t id, struct fs_attr *dir, vv_error *err) {
+static int find_directory(struct repair_state *m, uint64_t id, struct fs_attr *dir, vv_error *err) {
     if (rows_get_attr(m->rows, fs_live(FS_ROOT_ID), dir, err) < 0 ||
         enter(m, dir, LOST_FOUND, true, err) < 0)
         return vv_error_code(err);
@@ -76,7 +76,7 @@ static int find_place(struct repair_state *m, uint64_t id, struct fs_attr *dir, 
 struct move {
     struct repair_state *repair;
     uint64_t id;
-    struct link_name place;
+    struct link_name target;
     bool is_there;
     char old_name[FS_MAX_NAME + 1];
 };
@@ -84,9 +84,9 @@ struct move {
 static int drop_name(void *context, struct fs_name name, vv_error *err) {
     (void)err;
     struct move *move = context;
-    const bool stays = name.dir == move->place.dir && !move->is_there;
+    const bool stays = name.dir == move->target.dir && !move->is_there;
     move->is_there |= stays;
-    spell(stays ? move->place.name : move->old_name, 0, name.name);
+    numbered_name(stays ? move->target.name : move->old_name, 0, name.name);
     if (!stays) rows_delete_name(move->repair->rows, move->repair->batch, name, move->id);
     return 0;
 }
@@ -97,19 +97,19 @@ static int choose_name(struct move *move, vv_error *err) {
                    move->old_name);
     int is_taken = 1;
     for (unsigned attempt = 0; is_taken > 0; attempt++) {
-        spell(move->place.name, attempt, wanted);
-        is_taken = rows_get_entry(move->repair->rows, fs_live(move->place.dir), move->place.name,
+        numbered_name(move->target.name, attempt, wanted);
+        is_taken = rows_get_entry(move->repair->rows, fs_live(move->target.dir), move->target.name,
                                   &(uint64_t){0}, err);
     }
     return is_taken;
 }
 
 /* Its new name ends with one that `namesake` has. */
-static int place(struct repair_state *m, struct fs_attr *attr, uint64_t namesake, const char *why,
-                 vv_error *err) {
+static int target(struct repair_state *m, struct fs_attr *attr, uint64_t namesake, const char *why,
+                  vv_error *err) {
     struct fs_attr dir = {0};
-    if (find_place(m, attr->id, &dir, err) < 0) return vv_error_code(err);
-    struct move move = {.repair = m, .id = attr->id, .place.dir = dir.id};
+    if (find_directory(m, attr->id, &dir, err) < 0) return vv_error_code(err);
+    struct move move = {.repair = m, .id = attr->id, .target.dir = dir.id};
     if (rows_get_link(m->rows, fs_live(namesake), &(uint64_t){0}, move.old_name, err) < 0 ||
         links_list(m->rows, fs_live(move.id), drop_name, &move, err) < 0 ||
         (!move.is_there && choose_name(&move, err) < 0))
@@ -121,17 +121,17 @@ static int place(struct repair_state *m, struct fs_attr *attr, uint64_t namesake
     /* What is left of a program must not run with its owner's rights. */
     if (S_ISREG(attr->mode)) attr->mode &= ~(uint32_t)(S_ISUID | S_ISGID);
     rows_adopt_orphan(m->rows, m->batch, attr->id);
-    rows_put_name(m->rows, m->batch, link_name_of(&move.place), attr);
+    rows_put_name(m->rows, m->batch, link_name_of(&move.target), attr);
     rows_put_attr(m->rows, m->batch, attr);
     if (repair_commit(m, err) < 0) return vv_error_code(err);
-    const struct flaw flaw = {
-        CHECK_MOVED, attr->id, {varve_last_commit(m->rows->db), VARVE_FOREVER}, NULL, why};
-    return tell_flaw_of_name(m->report, &flaw, link_name_of(&move.place),
-                             "what is left of it is in " LOST_FOUND, err);
+    const struct problem problem = {
+        FSCK_MOVED, attr->id, {varve_last_commit(m->rows->db), VARVE_FOREVER}, NULL, why};
+    return report_name_problem(m->report, &problem, link_name_of(&move.target),
+                               "what is left of it is in " LOST_FOUND, err);
 }
 
 int lost_found_take(struct repair_state *m, struct fs_attr *attr, vv_error *err) {
-    return place(m, attr, attr->id, "it cannot stay where it was", err);
+    return target(m, attr, attr->id, "it cannot stay where it was", err);
 }
 
 static int copy_data(struct repair_state *m, uint64_t from, uint64_t to, vv_error *err) {
@@ -148,7 +148,7 @@ static int copy_data(struct repair_state *m, uint64_t from, uint64_t to, vv_erro
     return rc < 0 ? rc : repair_commit(m, err);
 }
 
-int lost_found_copy(struct repair_state *m, const struct facts *file, vv_error *err) {
+int lost_found_copy(struct repair_state *m, const struct inode_summary *file, vv_error *err) {
     struct fs_attr copy = file->attr;
     if (take_id(m, &copy.id, err) < 0) return vv_error_code(err);
     copy.id |= file->id & FS_NO_HISTORY_BIT;
@@ -157,5 +157,5 @@ int lost_found_copy(struct repair_state *m, const struct facts *file, vv_error *
     copy.pages = file->counts[COUNT_PAGES];
     copy.xattr_list_bytes = copy.known_xattrs = 0;
     if (copy_data(m, file->id, copy.id, err) < 0) return vv_error_code(err);
-    return place(m, &copy, file->id, "a file has chunks that can no longer be read", err);
+    return target(m, &copy, file->id, "a file has chunks that can no longer be read", err);
 }

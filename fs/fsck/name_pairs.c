@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-int half_decode(const struct varve_cell *cell, struct half *out, vv_error *err) {
+int name_cell_decode(const struct varve_cell *cell, struct name_cell *out, vv_error *err) {
     const uint64_t row_id = rows_id_of(cell->column.row);
     struct fs_entry entry = {.id = row_id};
     out->name.dir = row_id;
@@ -20,28 +20,28 @@ int half_decode(const struct varve_cell *cell, struct half *out, vv_error *err) 
     return 0;
 }
 
-void pairs_add(struct pairs *pairs, const struct half *half, bool is_entry,
-               struct past_period period) {
+void name_pairs_add(struct name_pairs *pairs, const struct name_cell *half, bool is_entry,
+                    struct period period) {
     const uint64_t numbers[] = {half->name.dir, half->id, half->type};
     const uint64_t hash = XXH3_64bits_withSeed(half->name.name, strlen(half->name.name),
                                                XXH3_64bits(numbers, sizeof numbers));
     /* A difference, so that two periods that meet sum as the one that they make. */
     const uint64_t amount = XXH3_64bits_withSeed(&period.from, sizeof period.from, hash) -
                             XXH3_64bits_withSeed(&period.until, sizeof period.until, hash);
-    pairs->sums[half->id % PAIRS_SUMS] += is_entry ? amount : -amount;
+    pairs->sums[half->id % NAME_PAIR_SUMS] += is_entry ? amount : -amount;
 }
 
 struct search {
-    const struct half *half;
-    struct past_period period;
+    const struct name_cell *half;
+    struct period period;
     int64_t unmatched_ns;
 };
 
-static int match(void *context, const struct varve_cell *cell, struct past_period period,
+static int match(void *context, const struct varve_cell *cell, struct period period,
                  vv_error *err) {
     struct search *s = context;
-    struct half other;
-    if (half_decode(cell, &other, err) < 0 || other.id != s->half->id ||
+    struct name_cell other;
+    if (name_cell_decode(cell, &other, err) < 0 || other.id != s->half->id ||
         !same_name(link_name_of(&other.name), link_name_of(&s->half->name)))
         return 0;
     const int64_t shared =
@@ -51,8 +51,8 @@ static int match(void *context, const struct varve_cell *cell, struct past_perio
 }
 
 /* Returns whether the other half is missing for some of the period. */
-static int is_alone(const struct pass *p, const struct half *half, bool is_entry,
-                    struct past_period period, vv_error *err) {
+static int is_alone(const struct pass *p, const struct name_cell *half, bool is_entry,
+                    struct period period, vv_error *err) {
     struct search s = {half, period, period.until - period.from};
     struct rows_key row;
     const int rc = is_entry
@@ -62,7 +62,7 @@ static int is_alone(const struct pass *p, const struct half *half, bool is_entry
     return rc < 0 ? ignore_damage(rc) : s.unmatched_ns > 0;
 }
 
-static int has_other_type(const struct pass *p, const struct half *entry, struct past_period period,
+static int has_other_type(const struct pass *p, const struct name_cell *entry, struct period period,
                           vv_error *err) {
     struct fs_attr attr;
     const int found =
@@ -70,35 +70,36 @@ static int has_other_type(const struct pass *p, const struct half *entry, struct
     return found > 0 ? (attr.mode & S_IFMT) != entry->type : ignore_damage(found);
 }
 
-struct judging {
-    const struct pairs *pairs;
+struct verification {
+    const struct name_pairs *pairs;
     const struct pass *pass;
 };
 
-static int judge(void *context, const struct varve_cell *cell, struct past_period period,
-                 vv_error *err) {
-    const struct judging *j = context;
+static int verify_cell(void *context, const struct varve_cell *cell, struct period period,
+                       vv_error *err) {
+    const struct verification *j = context;
     const struct pass *const p = j->pass;
     const bool is_entry = cell->column.family == FAMILY_ENTRY;
-    struct half half;
-    if (half_decode(cell, &half, err) < 0 || j->pairs->sums[half.id % PAIRS_SUMS] == 0) return 0;
-    struct flaw flaw = {is_entry ? CHECK_ENTRY : CHECK_LINK, half.id, period, cell, NULL};
+    struct name_cell half;
+    if (name_cell_decode(cell, &half, err) < 0 || j->pairs->sums[half.id % NAME_PAIR_SUMS] == 0)
+        return 0;
+    struct problem problem = {is_entry ? FSCK_ENTRY : FSCK_LINK, half.id, period, cell, NULL};
     int rc = is_alone(p, &half, is_entry, period, err);
     const int is_purged = rc > 0 && p->is_past ? rows_is_purged(p->rows, cell, err) : 0;
     if (is_purged != 0) return ignore_damage(VV_MIN(is_purged, 0));
     if (rc > 0)
-        return pass_note(p, flaw, err, "%s",
+        return pass_note(p, problem, err, "%s",
                          is_entry ? "an entry's inode is missing, or has no link back to it"
                                   : "it links back to an entry that is missing");
     if (rc == 0 && is_entry) rc = has_other_type(p, &half, period, err);
-    flaw.kind = CHECK_TYPE;
-    return rc > 0 ? pass_note(p, flaw, err, "its entry gives another type") : rc;
+    problem.kind = FSCK_TYPE;
+    return rc > 0 ? pass_note(p, problem, err, "its entry gives another type") : rc;
 }
 
-int pairs_judge(const struct pairs *pairs, const struct pass *p, vv_error *err) {
+int name_pairs_verify(const struct name_pairs *pairs, const struct pass *p, vv_error *err) {
     bool is_even = true;
-    for (size_t i = 0; i < PAIRS_SUMS; i++) is_even &= pairs->sums[i] == 0;
+    for (size_t i = 0; i < NAME_PAIR_SUMS; i++) is_even &= pairs->sums[i] == 0;
     if (is_even || !p->has_seed) return 0;
-    const struct pass_hooks hooks = {&(struct judging){pairs, p}, judge, NULL};
+    const struct pass_hooks hooks = {&(struct verification){pairs, p}, verify_cell, NULL};
     return pass_scan_all(p, FAMILY_BIT(FAMILY_ENTRY) | FAMILY_BIT(FAMILY_LINK), &hooks, err);
 }

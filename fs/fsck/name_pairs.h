@@ -7,32 +7,32 @@
 #include "fs/history/links.h"
 
 /* An entry or a link. */
-struct half {
+struct name_cell {
     struct link_name name;
     uint64_t id;
     uint32_t type; /* 0 from a link. */
 };
 
-static inline bool half_is(const struct varve_cell *cell) {
+static inline bool is_name_cell(const struct varve_cell *cell) {
     return cell->column.family == FAMILY_ENTRY || cell->column.family == FAMILY_LINK;
 }
 
 /* -EBADMSG unless an inode could have that name. */
-int half_decode(const struct varve_cell *cell, struct half *out, vv_error *err);
+int name_cell_decode(const struct varve_cell *cell, struct name_cell *out, vv_error *err);
 
 enum {
-    PAIRS_SUMS = 1 << 16
+    NAME_PAIR_SUMS = 1 << 16
 };
 
-struct pairs { /* Start it zeroed. */
-    uint64_t sums[PAIRS_SUMS];
+struct name_pairs { /* Start it zeroed. */
+    uint64_t sums[NAME_PAIR_SUMS];
 };
 
 /* A link's type is to be set to its inode's. */
-void pairs_add(struct pairs *pairs, const struct half *half, bool is_entry,
-               struct past_period period);
+void name_pairs_add(struct name_pairs *pairs, const struct name_cell *half, bool is_entry,
+                    struct period period);
 
 /* Notes each that lacks the other, and each entry of the wrong type. */
-int pairs_judge(const struct pairs *pairs, const struct pass *p, vv_error *err);
+int name_pairs_verify(const struct name_pairs *pairs, const struct pass *p, vv_error *err);
 
 #endif

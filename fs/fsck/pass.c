@@ -3,19 +3,20 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-int pass_overlook(void *context, const struct flaw *flaw, vv_error *err) {
-    (void)context, (void)flaw, (void)err;
+int pass_ignore(void *context, const struct problem *problem, vv_error *err) {
+    (void)context, (void)problem, (void)err;
     return 0;
 }
 
-int pass_note(const struct pass *p, struct flaw flaw, vv_error *err, const char *format, ...) {
+int pass_note(const struct pass *p, struct problem problem, vv_error *err, const char *format,
+              ...) {
     char message[sizeof err->msg];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    flaw.message = message;
-    return p->on_flaw(p->context, &flaw, err);
+    problem.message = message;
+    return p->on_problem(p->context, &problem, err);
 }
 
 static int scan(const struct pass *p, struct varve_query query, history_visitor *visit,
@@ -51,8 +52,7 @@ int pass_scan_row(const struct pass *p, vv_slice row, enum rows_family family,
     return scan(p, query, visit, context, err);
 }
 
-static int stop(void *context, const struct varve_cell *cell, struct past_period period,
-                vv_error *err) {
+static int stop(void *context, const struct varve_cell *cell, struct period period, vv_error *err) {
     (void)context, (void)cell, (void)period, (void)err;
     return 1;
 }
@@ -69,7 +69,7 @@ struct progress {
     bool has_visitor_failed;
 };
 
-static int advance(void *context, const struct varve_cell *cell, struct past_period period,
+static int advance(void *context, const struct varve_cell *cell, struct period period,
                    vv_error *err) {
     struct progress *at = context;
     at->id = rows_id_of(cell->column.row);

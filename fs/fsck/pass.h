@@ -8,10 +8,10 @@
 
 #define PASS_ID_END (UINT64_C(1) << FS_ID_BITS)
 
-struct flaw {
-    enum check_kind kind;
+struct problem {
+    enum fsck_kind kind;
     uint64_t id;
-    struct past_period period;
+    struct period period;
     const struct varve_cell *cell; /* NULL unless one is to blame. */
     const char *message;
 };
@@ -20,17 +20,17 @@ struct pass {
     const struct rows *rows;
     bool has_seed; /* Without it, no name can be looked up. */
     bool is_past;
-    bool is_scratch; /* The table without history, which can only be read at VARVE_PRESENT. */
-    int64_t as_of;   /* Pinned; or VARVE_PRESENT, if nobody else writes. */
-    struct past_period window; /* For ever. Each cell of the present is given all of it. */
+    bool is_scratch;      /* The table without history, which can only be read at VARVE_PRESENT. */
+    int64_t as_of;        /* Pinned; or VARVE_PRESENT, if nobody else writes. */
+    struct period window; /* For ever. Each cell of the present is given all of it. */
     void *context;
-    int (*on_flaw)(void *context, const struct flaw *flaw, vv_error *err);
+    int (*on_problem)(void *context, const struct problem *problem, vv_error *err);
 };
 
-int pass_overlook(void *context, const struct flaw *flaw, vv_error *err); /* As on_flaw. */
+int pass_ignore(void *context, const struct problem *problem, vv_error *err); /* As on_problem. */
 
 /* Adds the message to the flaw, and hands it on. */
-int pass_note(const struct pass *p, struct flaw flaw, vv_error *err, const char *format, ...)
+int pass_note(const struct pass *p, struct problem problem, vv_error *err, const char *format, ...)
     VV_PRINTF(4, 5);
 
 static inline struct varve_table *pass_table(const struct pass *p) {
@@ -43,7 +43,7 @@ static inline bool pass_has_inode(const struct pass *p, uint64_t id) {
 }
 
 /* A time at which to read what held in a period. */
-static inline int64_t pass_time(const struct pass *p, struct past_period period) {
+static inline int64_t pass_time(const struct pass *p, struct period period) {
     return p->is_past ? period.from : p->as_of;
 }
 

@@ -33,7 +33,7 @@ static struct lost_run run_of(const struct lost_block *block, vv_slice row, uint
 }
 
 /* Returns whether every loss that may have hit the file is known to have spared some of it. */
-static int find_runs(const struct repair_state *m, const struct facts *f, lost_runs *out,
+static int find_runs(const struct repair_state *m, const struct inode_summary *f, lost_runs *out,
                      vv_error *err) {
     const struct loss_records *const known = fsck_known_losses(m->rows->db);
     const uint64_t chunks = chunks_for(VV_MAX(f->attr.size, f->data_end));
@@ -58,7 +58,7 @@ static int find_runs(const struct repair_state *m, const struct facts *f, lost_r
 
 struct blocking {
     struct repair_state *repair;
-    const struct facts *file;
+    const struct inode_summary *file;
     bool has_copy;
 };
 
@@ -95,7 +95,7 @@ static int record_loss(struct repair_state *m, uint64_t id, int64_t from, vv_err
     return loss_records_add(m->losses, &loss, err);
 }
 
-static int block_runs(struct repair_state *m, const struct facts *f, const lost_runs *runs,
+static int block_runs(struct repair_state *m, const struct inode_summary *f, const lost_runs *runs,
                       vv_error *err) {
     struct blocking b = {m, f, false};
     const int64_t from = varve_last_commit(m->rows->db) + 1;
@@ -105,7 +105,7 @@ static int block_runs(struct repair_state *m, const struct facts *f, const lost_
     return b.has_copy ? record_loss(m, f->id, from, err) : 0;
 }
 
-int lost_chunks_block(struct repair_state *m, const struct facts *file, vv_error *err) {
+int lost_chunks_block(struct repair_state *m, const struct inode_summary *file, vv_error *err) {
     lost_runs runs = {0};
     int rc = file->has_attr && S_ISREG(file->attr.mode) ? find_runs(m, file, &runs, err) : 0;
     if (rc > 0 && block_runs(m, file, &runs, err) < 0) rc = vv_error_code(err);

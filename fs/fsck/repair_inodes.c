@@ -8,40 +8,41 @@
 #include "fs/fsck/repair_state.h"
 
 #define KIND_BIT(kind) (1U << (kind))
-#define MOVING_KINDS (KIND_BIT(CHECK_CYCLE) | KIND_BIT(CHECK_UNREACHABLE) | KIND_BIT(CHECK_ORPHAN))
+#define MOVING_KINDS (KIND_BIT(FSCK_CYCLE) | KIND_BIT(FSCK_UNREACHABLE) | KIND_BIT(FSCK_ORPHAN))
 
-struct mending_inodes {
+struct inode_repair {
     struct repair_state *repair;
     struct pass pass;
     bool is_first_round;
     unsigned kinds; /* Of the flaws of the inode at hand. */
 };
 
-static const char *remedy_for(const struct repair_state *m, const struct flaw *flaw) {
-    if (flaw->kind == CHECK_ATTRIBUTES) return "they are made up, if anything else is left";
-    if (flaw->kind == CHECK_CONTENT && content_may_be_lost(m->rows, flaw->id))
+static const char *remedy_for(const struct repair_state *m, const struct problem *problem) {
+    if (problem->kind == FSCK_ATTRIBUTES) return "they are made up, if anything else is left";
+    if (problem->kind == FSCK_CONTENT && content_may_be_lost(m->rows, problem->id))
         return "what is in doubt goes to lost+found";
-    return KIND_BIT(flaw->kind) & MOVING_KINDS ? "it is moved to lost+found" : "it is put right";
+    return KIND_BIT(problem->kind) & MOVING_KINDS ? "it is moved to lost+found" : "it is put right";
 }
 
-static int take_flaw(void *context, const struct flaw *flaw, vv_error *err) {
-    struct mending_inodes *w = context;
-    if (flaw->cell) return 0;
-    w->kinds |= KIND_BIT(flaw->kind);
-    return w->is_first_round ? tell_flaw(w->repair->report, flaw, remedy_for(w->repair, flaw), err)
-                             : 0;
+static int take_problem(void *context, const struct problem *problem, vv_error *err) {
+    struct inode_repair *w = context;
+    if (problem->cell) return 0;
+    w->kinds |= KIND_BIT(problem->kind);
+    return w->is_first_round
+               ? report_problem(w->repair->report, problem, remedy_for(w->repair, problem), err)
+               : 0;
 }
 
 /* Returns 1 and the type that the entry of one of its names gives, or 0. */
 static int find_type_in_entry(const struct pass *p, uint64_t id, uint32_t *type, vv_error *err) {
-    struct half half;
+    struct name_cell half;
     struct rows_key row;
     struct varve_cell *cell = NULL;
     int found = rows_get_link(p->rows, fs_live(id), &half.name.dir, half.name.name, err);
     if (found <= 0) return found;
     const struct varve_column column = rows_entry_column(p->rows, &row, link_name_of(&half.name));
     found = varve_get(pass_table(p), &column, VARVE_PRESENT, &cell, err);
-    if (found > 0 && half_decode(cell, &half, err) < 0) found = vv_error_code(err);
+    if (found > 0 && name_cell_decode(cell, &half, err) < 0) found = vv_error_code(err);
     if (found > 0) *type = half.type;
     varve_cell_free(cell);
     return found;
@@ -49,10 +50,10 @@ static int find_type_in_entry(const struct pass *p, uint64_t id, uint32_t *type,
 
 /* Its permissions are unknown, so only the root directory's owner gets any. The mode stays 0 if
  * nothing is left to keep. */
-static int make_up_attr(const struct pass *p, const struct facts *f, struct fs_attr *out,
+static int make_up_attr(const struct pass *p, const struct inode_summary *f, struct fs_attr *out,
                         vv_error *err) {
     struct fs_attr root = {.uid = getuid(), .gid = getgid()};
-    uint32_t type = facts_type(f);
+    uint32_t type = inode_summary_type(f);
     if (rows_get_attr(p->rows, fs_live(FS_ROOT_ID), &root, err) < 0 ||
         (!type && find_type_in_entry(p, f->id, &type, err) < 0))
         return vv_error_code(err);
@@ -63,12 +64,13 @@ static int make_up_attr(const struct pass *p, const struct facts *f, struct fs_a
     return 0;
 }
 
-static void count_entries(const struct facts *f, struct fs_attr *dir) {
+static void count_entries(const struct inode_summary *f, struct fs_attr *dir) {
     dir->size = f->counts[COUNT_ENTRIES];
     dir->nlink = (uint32_t)f->counts[COUNT_SUBDIRECTORIES] + 2;
 }
 
-static void count_xattrs(struct repair_state *m, const struct facts *f, struct fs_attr *attr) {
+static void count_xattrs(struct repair_state *m, const struct inode_summary *f,
+                         struct fs_attr *attr) {
     const uint32_t lost = attr->known_xattrs & ~f->known_xattrs;
     attr->xattr_list_bytes = (uint32_t)f->counts[COUNT_XATTR_BYTES];
     attr->known_xattrs = f->known_xattrs;
@@ -80,7 +82,7 @@ static void count_xattrs(struct repair_state *m, const struct facts *f, struct f
     }
 }
 
-static void count_all(struct repair_state *m, const struct facts *f, struct fs_attr *attr) {
+static void count_all(struct repair_state *m, const struct inode_summary *f, struct fs_attr *attr) {
     if (S_ISLNK(attr->mode) && f->counts[COUNT_TARGET_BYTES] == 0) {
         attr->mode = S_IFREG | S_IRUSR | S_IWUSR; /* A symlink cannot be empty. */
         attr->size = 0;
@@ -98,17 +100,17 @@ static void count_all(struct repair_state *m, const struct facts *f, struct fs_a
 
 struct pruning {
     struct repair_state *repair;
-    struct half newest;
+    struct name_cell newest;
     int64_t committed;
 };
 
-static int keep_newest(void *context, const struct varve_cell *cell, struct past_period period,
+static int keep_newest(void *context, const struct varve_cell *cell, struct period period,
                        vv_error *err) {
     (void)period;
     struct pruning *p = context;
-    struct half link;
-    if (half_decode(cell, &link, err) < 0) return vv_error_code(err);
-    const struct half *const older = cell->committed > p->committed ? &p->newest : &link;
+    struct name_cell link;
+    if (name_cell_decode(cell, &link, err) < 0) return vv_error_code(err);
+    const struct name_cell *const older = cell->committed > p->committed ? &p->newest : &link;
     if (p->committed)
         rows_delete_name(p->repair->rows, p->repair->batch, link_name_of(&older->name), link.id);
     if (older != &link) *p = (struct pruning){p->repair, link, cell->committed};
@@ -116,7 +118,7 @@ static int keep_newest(void *context, const struct varve_cell *cell, struct past
 }
 
 /* A directory can have only one. */
-static int drop_older_names(struct mending_inodes *w, struct fs_attr *dir, vv_error *err) {
+static int drop_older_names(struct inode_repair *w, struct fs_attr *dir, vv_error *err) {
     struct pruning p = {.repair = w->repair};
     struct rows_key row;
     const int rc =
@@ -125,7 +127,8 @@ static int drop_older_names(struct mending_inodes *w, struct fs_attr *dir, vv_er
     return rc;
 }
 
-static bool must_move(const struct facts *f, const struct fs_attr *attr, bool is_misplaced) {
+static bool must_move(const struct inode_summary *f, const struct fs_attr *attr,
+                      bool is_misplaced) {
     if (f->id == FS_ROOT_ID) return false;
     if (f->counts[COUNT_NAMES] == 0 || is_misplaced) return true;
     if (f->has_attr && (f->attr.mode & S_IFMT) != (attr->mode & S_IFMT)) return true;
@@ -134,18 +137,18 @@ static bool must_move(const struct facts *f, const struct fs_attr *attr, bool is
 }
 
 /* Returns whether the content is in doubt as a whole. Updates the facts if it changes any. */
-static int settle_content(struct mending_inodes *w, struct facts *f, vv_error *err) {
+static int settle_content(struct inode_repair *w, struct inode_summary *f, vv_error *err) {
     if (!content_may_be_lost(w->repair->rows, f->id)) return 0;
     const int is_partly_sound = lost_chunks_block(w->repair, f, err);
     if (is_partly_sound <= 0) return is_partly_sound < 0 ? is_partly_sound : 1;
-    return survey_inode(&w->pass, f->id, f, err);
+    return inode_scan_one(&w->pass, f->id, f, err);
 }
 
-static int repair_inode(struct mending_inodes *w, struct facts facts, unsigned kinds,
+static int repair_inode(struct inode_repair *w, struct inode_summary summary, unsigned kinds,
                         vv_error *err) {
     struct repair_state *const m = w->repair;
-    const struct facts *const f = &facts;
-    const int is_in_doubt = kinds & KIND_BIT(CHECK_CONTENT) ? settle_content(w, &facts, err) : 0;
+    const struct inode_summary *const f = &summary;
+    const int is_in_doubt = kinds & KIND_BIT(FSCK_CONTENT) ? settle_content(w, &summary, err) : 0;
     if (is_in_doubt < 0) return is_in_doubt;
     struct fs_attr attr = f->attr;
     if (!f->has_attr && make_up_attr(&w->pass, f, &attr, err) < 0) return vv_error_code(err);
@@ -163,7 +166,7 @@ static int repair_inode(struct mending_inodes *w, struct facts facts, unsigned k
 }
 
 /* For the part of a directory that is in the table without history. */
-static int repair_boundary(struct repair_state *m, const struct facts *f, vv_error *err) {
+static int repair_boundary(struct repair_state *m, const struct inode_summary *f, vv_error *err) {
     struct fs_attr dir;
     const int found = rows_get_attr(m->rows, fs_live(f->id), &dir, err);
     if (found < 0) return found;
@@ -176,18 +179,18 @@ static int repair_boundary(struct repair_state *m, const struct facts *f, vv_err
     return repair_commit(m, err);
 }
 
-static int take_inode(void *context, const struct facts *f, bool is_orphan, vv_error *err) {
-    struct mending_inodes *w = context;
+static int take_inode(void *context, const struct inode_summary *f, bool is_orphan, vv_error *err) {
+    struct inode_repair *w = context;
     int rc = 0;
-    struct flaw flaw = {.id = f->id, .period = w->pass.window};
+    struct problem problem = {.id = f->id, .period = w->pass.window};
     if (is_orphan && f->attr.nlink == 0 && f->counts[COUNT_ENTRIES] > 0) {
-        flaw.kind = CHECK_ORPHAN;
-        rc = pass_note(&w->pass, flaw, err,
+        problem.kind = FSCK_ORPHAN;
+        rc = pass_note(&w->pass, problem, err,
                        "it was removed, but holds files that the next mount would delete");
-    } else if (w->is_first_round && !is_orphan && !(w->kinds & KIND_BIT(CHECK_CONTENT))) {
-        flaw.kind = CHECK_CONTENT;
+    } else if (w->is_first_round && !is_orphan && !(w->kinds & KIND_BIT(FSCK_CONTENT))) {
+        problem.kind = FSCK_CONTENT;
         rc = content_may_be_stale(w->repair, f, err);
-        if (rc > 0) rc = pass_note(&w->pass, flaw, err, "some of its bytes may be older ones");
+        if (rc > 0) rc = pass_note(&w->pass, problem, err, "some of its bytes may be older ones");
     }
     const unsigned kinds = w->kinds;
     w->kinds = 0;
@@ -197,8 +200,8 @@ static int take_inode(void *context, const struct facts *f, bool is_orphan, vv_e
 }
 
 int repair_inodes(struct repair_state *m, struct pass pass, bool is_first_round, vv_error *err) {
-    struct mending_inodes w = {m, pass, is_first_round, 0};
+    struct inode_repair w = {m, pass, is_first_round, 0};
     w.pass.context = &w;
-    w.pass.on_flaw = take_flaw;
-    return survey_tree(&w.pass, take_inode, &(uint64_t){0}, err);
+    w.pass.on_problem = take_problem;
+    return inode_scan_all(&w.pass, take_inode, &(uint64_t){0}, err);
 }

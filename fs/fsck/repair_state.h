@@ -30,7 +30,7 @@ int repair_inodes(struct repair_state *m, struct pass pass, bool is_first_round,
 int lost_found_take(struct repair_state *m, struct fs_attr *attr, vv_error *err);
 
 /* Puts a copy of the file's data there, for its owner alone, and commits. */
-int lost_found_copy(struct repair_state *m, const struct facts *file, vv_error *err);
+int lost_found_copy(struct repair_state *m, const struct inode_summary *file, vv_error *err);
 
 /* Whether it is pending, and may have taken cells of the inode's content or attributes. */
 bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id);
@@ -40,9 +40,10 @@ bool content_may_be_lost(const struct rows *rows, uint64_t id);
 
 /* If the losses are known to have spared a part of the file, makes the other chunks fail, and
  * returns 1. The attributes are left to the caller. */
-int lost_chunks_block(struct repair_state *m, const struct facts *file, vv_error *err);
+int lost_chunks_block(struct repair_state *m, const struct inode_summary *file, vv_error *err);
 
 /* Returns whether a pending loss may have left the file with bytes that it never had together. */
-int content_may_be_stale(const struct repair_state *m, const struct facts *file, vv_error *err);
+int content_may_be_stale(const struct repair_state *m, const struct inode_summary *file,
+                         vv_error *err);
 
 #endif

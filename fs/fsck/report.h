@@ -5,24 +5,25 @@
 #include "fs/fsck/pass.h"
 
 struct report { /* Set the first, and zero the rest. */
-    const struct check_report *report;
+    const struct fsck_listener *listener;
     struct rows rows; /* Without a store, or without tables, there are no paths. */
     bool has_seed;
     bool has_found;
-    bool has_mended;
+    bool has_fixed;
 };
 
 /* Finds the filesystem in the store, of which there may be none. */
-int report_attach(struct report *t, struct varve *db, vv_error *err);
+int report_attach(struct report *r, struct varve *db, vv_error *err);
 
-int tell(struct report *t, const struct check_finding *finding, vv_error *err);
+int report_finding(struct report *r, const struct fsck_finding *finding, vv_error *err);
 
 /* `remedy` is NULL if it is left as it is. */
-int tell_flaw(struct report *t, const struct flaw *flaw, const char *remedy, vv_error *err);
-int tell_flaw_of_name(struct report *t, const struct flaw *flaw, struct fs_name name,
-                      const char *remedy, vv_error *err);
+int report_problem(struct report *r, const struct problem *problem, const char *remedy,
+                   vv_error *err);
+int report_name_problem(struct report *r, const struct problem *problem, struct fs_name name,
+                        const char *remedy, vv_error *err);
 
-int tell_store_finding(struct report *t, const struct finding *finding, enum check_state state,
-                       vv_error *err);
+int report_store_finding(struct report *r, const struct finding *finding, enum fsck_state state,
+                         vv_error *err);
 
 #endif

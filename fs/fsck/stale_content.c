@@ -30,7 +30,7 @@ static bool has_lost_attrs(const struct rows *rows, uint64_t id) {
     return false;
 }
 
-static int is_within(void *loss, const struct varve_cell *cell, struct past_period period,
+static int is_within(void *loss, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
     (void)period, (void)err;
     const struct loss *l = loss;
@@ -39,19 +39,19 @@ static int is_within(void *loss, const struct varve_cell *cell, struct past_peri
 
 /* Each commit of data has one of the attributes, whose versions tell as far as they are all kept.
  */
-static int may_have_changed(const struct rows *rows, const struct facts *f, struct loss loss,
-                            vv_error *err) {
+static int may_have_changed(const struct rows *rows, const struct inode_summary *f,
+                            struct loss loss, vv_error *err) {
     if (has_lost_attrs(rows, f->id)) return 1;
     if (f->attr_committed < loss.from) return 0;
     const bool keeps_all = moment_from(rows, loss.from) == loss.from &&
                            moment_from(rows, loss.from + 1) == loss.from + 1;
     if (!keeps_all || !fs_keeps_history(f->id)) return 1;
     const struct fs_ref file = {f->id, varve_last_commit(rows->db)};
-    return history_scan_meta(rows, file, ROWS_ATTR, (struct past_period){loss.from, VARVE_FOREVER},
+    return history_scan_meta(rows, file, ROWS_ATTR, (struct period){loss.from, VARVE_FOREVER},
                              is_within, &loss, err);
 }
 
-static int may_be_stale_after(const struct rows *rows, const struct facts *f,
+static int may_be_stale_after(const struct rows *rows, const struct inode_summary *f,
                               const struct loss *loss, vv_error *err) {
     /* Without a later change it is as it was before the lost commits, which is a version. */
     if (loss->kind == LOSS_COMMITS)
@@ -61,7 +61,8 @@ static int may_be_stale_after(const struct rows *rows, const struct facts *f,
     return may_have_changed(rows, f, *loss, err);
 }
 
-int content_may_be_stale(const struct repair_state *m, const struct facts *file, vv_error *err) {
+int content_may_be_stale(const struct repair_state *m, const struct inode_summary *file,
+                         vv_error *err) {
     if (!file->has_attr || file->oldest_data == 0) return 0;
     const struct loss_records *const known = fsck_known_losses(m->rows->db);
     int rc = 0;

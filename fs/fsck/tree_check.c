@@ -38,24 +38,24 @@ struct pass tree_past(const struct report *t, int64_t as_of) {
 
 int tree_check_header(const struct pass *p, vv_error *err) {
     if (p->has_seed) return 0;
-    return pass_note(p, (struct flaw){.kind = CHECK_HEADER, .period = p->window}, err,
+    return pass_note(p, (struct problem){.kind = FSCK_HEADER, .period = p->window}, err,
                      "the filesystem's header is missing or cannot be read");
 }
 
 int tree_check_counter(const struct pass *p, uint64_t highest_id, vv_error *err) {
-    const struct flaw flaw = {.kind = CHECK_COUNTER, .period = p->window};
+    const struct problem problem = {.kind = FSCK_COUNTER, .period = p->window};
     uint64_t limit = 0;
     const int rc = rows_get_id_limit(p->rows, &limit, err);
-    if (rc < 0) return is_bad_file(rc) ? pass_note(p, flaw, err, "%s", err->msg) : rc;
+    if (rc < 0) return is_bad_file(rc) ? pass_note(p, problem, err, "%s", err->msg) : rc;
     if (limit > highest_id && limit >= FS_FIRST_ID && limit <= ROWS_ID_END) return 0;
-    return pass_note(p, flaw, err,
+    return pass_note(p, problem, err,
                      "the next inode id is %" PRIu64 ", and the highest in use %" PRIu64, limit,
                      highest_id);
 }
 
 int tree_check_views(const struct pass *p, vv_error *err) {
     const int rc = view_numbers_check(p->rows->db, err);
-    return is_bad_file(rc) ? pass_note(p, (struct flaw){.kind = CHECK_VIEWS}, err, "%s", err->msg)
+    return is_bad_file(rc) ? pass_note(p, (struct problem){.kind = FSCK_VIEWS}, err, "%s", err->msg)
                            : rc;
 }
 
@@ -67,26 +67,27 @@ struct checker {
     bool is_unsure;
 };
 
-static int tell_present(void *context, const struct flaw *flaw, vv_error *err) {
-    return tell_flaw(((struct checker *)context)->report, flaw, NULL, err);
+static int report_present(void *context, const struct problem *problem, vv_error *err) {
+    return report_problem(((struct checker *)context)->report, problem, NULL, err);
 }
 
-static int tell_past(void *context, const struct flaw *flaw, vv_error *err) {
-    const bool is_told = flaw->period.until == VARVE_FOREVER && flaw->kind != CHECK_UNCHECKED;
-    return is_told ? 0 : tell_present(context, flaw, err);
+static int report_past(void *context, const struct problem *problem, vv_error *err) {
+    const bool is_reported =
+        problem->period.until == VARVE_FOREVER && problem->kind != FSCK_UNCHECKED;
+    return is_reported ? 0 : report_present(context, problem, err);
 }
 
 /* That table has no time to pin, so after any commit its cells may be of different times. */
-static int tell_scratch(void *context, const struct flaw *flaw, vv_error *err) {
+static int report_scratch(void *context, const struct problem *problem, vv_error *err) {
     struct checker *c = context;
-    if (varve_last_commit(c->report->rows.db) == c->scratch_time) return tell_present(c, flaw, err);
+    if (varve_last_commit(c->report->rows.db) == c->scratch_time)
+        return report_present(c, problem, err);
     if (c->is_unsure) return 0;
     c->is_unsure = true;
-    const struct check_finding finding = {CHECK_UNCHECKED, CHECK_UNSURE,
-                                          .message =
-                                              "files without history changed while they were "
-                                              "checked; check again when they are at rest"};
-    return tell(c->report, &finding, err);
+    const struct fsck_finding finding = {FSCK_UNCHECKED, FSCK_UNSURE,
+                                         .message = "files without history changed while they were "
+                                                    "checked; check again when they are at rest"};
+    return report_finding(c->report, &finding, err);
 }
 
 static int check_at(struct report *t, int64_t time, vv_error *err) {
@@ -95,15 +96,16 @@ static int check_at(struct report *t, int64_t time, vv_error *err) {
     struct pass past = tree_past(t, time);
     struct pass scratch = tree_present(t, time, true);
     present.context = past.context = scratch.context = &c;
-    present.on_flaw = tell_present;
-    past.on_flaw = tell_past;
-    scratch.on_flaw = tell_scratch;
+    present.on_problem = report_present;
+    past.on_problem = report_past;
+    scratch.on_problem = report_scratch;
     uint64_t highest_id = 0;
-    if (tree_check_header(&present, err) < 0 || survey_tree(&present, NULL, &highest_id, err) < 0 ||
-        survey_tree(&past, NULL, &highest_id, err) < 0)
+    if (tree_check_header(&present, err) < 0 ||
+        inode_scan_all(&present, NULL, &highest_id, err) < 0 ||
+        inode_scan_all(&past, NULL, &highest_id, err) < 0)
         return vv_error_code(err);
     c.scratch_time = varve_last_commit(t->rows.db);
-    if (survey_tree(&scratch, NULL, &highest_id, err) < 0 ||
+    if (inode_scan_all(&scratch, NULL, &highest_id, err) < 0 ||
         tree_check_counter(&present, highest_id, err) < 0)
         return vv_error_code(err);
     return tree_check_views(&present, err);

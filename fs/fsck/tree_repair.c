@@ -30,7 +30,7 @@ int repair_commit(struct repair_state *m, vv_error *err) {
 
 /* ---- The past ---- */
 
-static bool is_explained(const struct repair_state *m, vv_slice row, struct past_period period) {
+static bool is_explained(const struct repair_state *m, vv_slice row, struct period period) {
     const struct loss_records *const known = fsck_known_losses(m->rows->db);
     for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
          l++) {
@@ -54,28 +54,28 @@ static bool has_untraced_loss(const struct repair_state *m) {
 
 /* The past cannot be changed. A file in it is made to fail only if cells are gone without a trace,
  * in which case the store did not open at all. Otherwise whatever could be read stays readable. */
-static int record_past(void *context, const struct flaw *flaw, vv_error *err) {
+static int record_past(void *context, const struct problem *problem, vv_error *err) {
     struct repair_state *m = context;
     struct rows_key key;
-    const vv_slice row = rows_id_key(&key, flaw->id);
+    const vv_slice row = rows_id_key(&key, problem->id);
     const struct loss loss = {.kind = LOSS_CELLS,
                               .table = fsck_table_id(m->rows->table),
                               .family = FAMILY_DATA,
                               .first_row = row,
                               .last_row = row,
-                              .from = flaw->period.from,
-                              .newest = flaw->period.from,
-                              .until = flaw->period.until};
-    const bool is_lost = flaw->kind == CHECK_CONTENT && has_untraced_loss(m);
+                              .from = problem->period.from,
+                              .newest = problem->period.from,
+                              .until = problem->period.until};
+    const bool is_lost = problem->kind == FSCK_CONTENT && has_untraced_loss(m);
     if (repair_mark(m, err) < 0 || (is_lost && loss_records_add(m->losses, &loss, err) < 0))
         return vv_error_code(err);
-    if (flaw->period.until == VARVE_FOREVER || is_explained(m, row, flaw->period)) return 0;
-    return tell_flaw(m->report, flaw,
-                     is_lost ? "this is now a known loss" : "the past stays as it is", err);
+    if (problem->period.until == VARVE_FOREVER || is_explained(m, row, problem->period)) return 0;
+    return report_problem(m->report, problem,
+                          is_lost ? "this is now a known loss" : "the past stays as it is", err);
 }
 
-static int count_flaw(void *count, const struct flaw *flaw, vv_error *err) {
-    (void)flaw, (void)err;
+static int count_problem(void *count, const struct problem *problem, vv_error *err) {
+    (void)problem, (void)err;
     ++*(uint64_t *)count;
     return 0;
 }
@@ -85,7 +85,7 @@ static int drop_false_losses(struct repair_state *m, vv_error *err) {
     const size_t count = m->losses->losses.len;
     for (size_t i = count; i-- > 0;) {
         const int is_false =
-            tell_if_false_loss(m->report, &m->losses->losses.at[i], "it can be read again", err);
+            report_if_false_loss(m->report, &m->losses->losses.at[i], "it can be read again", err);
         if (is_false < 0) return is_false;
         if (is_false) loss_records_remove(m->losses, i);
     }
@@ -103,7 +103,7 @@ static void drop_earlier_marks(struct repair_state *m) {
 
 /* ---- The header, the counter and the views ---- */
 
-static int repair_header(void *context, const struct flaw *flaw, vv_error *err) {
+static int repair_header(void *context, const struct problem *problem, vv_error *err) {
     struct repair_state *m = context;
     struct rows_key first;
     struct rows_key last;
@@ -114,15 +114,15 @@ static int repair_header(void *context, const struct flaw *flaw, vv_error *err) 
                               .first_row = rows_id_key(&first, 0),
                               .last_row = rows_id_key(&last, PASS_ID_END),
                               .from = ALL_TIME.from,
-                              .newest = flaw->period.from,
+                              .newest = problem->period.from,
                               .until = VARVE_FOREVER};
     if (loss_records_add(m->losses, &loss, err) < 0 ||
         fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
         rows_put_header(&m->report->rows, m->batch, err) < 0 || repair_commit(m, err) < 0)
         return vv_error_code(err);
     m->report->has_seed = true;
-    return tell_flaw(m->report, flaw, "it is made anew, and names of the past cannot be looked up",
-                     err);
+    return report_problem(m->report, problem,
+                          "it is made anew, and names of the past cannot be looked up", err);
 }
 
 struct counting {
@@ -130,23 +130,23 @@ struct counting {
     uint64_t highest_id;
 };
 
-static int repair_counter(void *context, const struct flaw *flaw, vv_error *err) {
+static int repair_counter(void *context, const struct problem *problem, vv_error *err) {
     const struct counting *c = context;
     struct repair_state *const m = c->repair;
     rows_put_id_limit(m->rows, m->batch, VV_MAX(c->highest_id + 1, (uint64_t)FS_FIRST_ID));
     return repair_commit(m, err) < 0 ? vv_error_code(err)
-                                     : tell_flaw(m->report, flaw, "it is put right", err);
+                                     : report_problem(m->report, problem, "it is put right", err);
 }
 
-static int empty_views(void *context, const struct flaw *flaw, vv_error *err) {
+static int empty_views(void *context, const struct problem *problem, vv_error *err) {
     struct repair_state *m = context;
     if (view_numbers_forget_all(m->rows->db, err) < 0) return vv_error_code(err);
-    return tell_flaw(m->report, flaw, "views get new inode numbers", err);
+    return report_problem(m->report, problem, "views get new inode numbers", err);
 }
 
-static struct pass with(struct pass p, int (*on_flaw)(void *, const struct flaw *, vv_error *),
-                        void *context) {
-    p.on_flaw = on_flaw;
+static struct pass
+with(struct pass p, int (*on_problem)(void *, const struct problem *, vv_error *), void *context) {
+    p.on_problem = on_problem;
     p.context = context;
     return p;
 }
@@ -156,19 +156,19 @@ static int repair_foundations(struct repair_state *m, vv_error *err) {
     const struct report *const t = m->report;
     const struct pass present = tree_present(t, VARVE_PRESENT, false);
     struct counting counting = {.repair = m};
-    uint64_t old_flaws = 0;
+    uint64_t old_problems = 0;
     struct pass all_past =
-        with(tree_past(t, varve_last_commit(m->rows->db)), count_flaw, &old_flaws);
+        with(tree_past(t, varve_last_commit(m->rows->db)), count_problem, &old_problems);
     const struct pass past = with(all_past, record_past, m);
     all_past.window.from = moment_from(m->rows, ALL_TIME.from);
-    const struct pass scratch = with(tree_present(t, VARVE_PRESENT, true), pass_overlook, NULL);
+    const struct pass scratch = with(tree_present(t, VARVE_PRESENT, true), pass_ignore, NULL);
     const int had_false_losses = drop_false_losses(m, err);
-    if (had_false_losses < 0 || survey_tree(&past, NULL, &counting.highest_id, err) < 0 ||
+    if (had_false_losses < 0 || inode_scan_all(&past, NULL, &counting.highest_id, err) < 0 ||
         (all_past.window.from < past.window.from &&
-         survey_tree(&all_past, NULL, &counting.highest_id, err) < 0) ||
-        survey_tree(&scratch, NULL, &counting.highest_id, err) < 0)
+         inode_scan_all(&all_past, NULL, &counting.highest_id, err) < 0) ||
+        inode_scan_all(&scratch, NULL, &counting.highest_id, err) < 0)
         return vv_error_code(err);
-    if (had_false_losses && old_flaws == 0) drop_earlier_marks(m);
+    if (had_false_losses && old_problems == 0) drop_earlier_marks(m);
     const struct pass header = with(present, repair_header, m);
     const struct pass counter = with(present, repair_counter, &counting);
     const struct pass views = with(present, empty_views, m);

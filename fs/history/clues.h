@@ -5,26 +5,26 @@
 
 #include "fs/history/paths.h"
 
-enum clue_kind { /* In the order in which those of one inode and time come. */
-    CLUE_LEFT,
-    CLUE_ARRIVED,
-    CLUE_SAVED,
-    CLUE_WRITTEN,
-    CLUE_ATTRIBUTES,
+enum candidate_kind { /* In the order in which those of one inode and time come. */
+    CANDIDATE_LEFT,
+    CANDIDATE_ARRIVED,
+    CANDIDATE_SAVED,
+    CANDIDATE_WRITTEN,
+    CANDIDATE_ATTRIBUTES,
 };
 
-struct clue {
+struct candidate {
     int64_t time;
     uint64_t id;
-    enum clue_kind kind;
+    enum candidate_kind kind;
     struct fs_name name; /* It may be outside the path. */
 };
 
 /* A non-zero result ends the listing and is returned. */
-typedef int clue_visitor(void *context, const struct clue *clue, vv_error *err);
+typedef int candidate_visitor(void *context, const struct candidate *candidate, vv_error *err);
 
 /* Visits those after `since`, a readable time or 0, and up to `as_of`, which the caller pins. */
-int clues_list(const struct rows *rows, const char *path, int64_t since, int64_t as_of,
-               clue_visitor *visit, void *context, vv_error *err);
+int candidates_list(const struct rows *rows, const char *path, int64_t since, int64_t as_of,
+                    candidate_visitor *visit, void *context, vv_error *err);
 
 #endif

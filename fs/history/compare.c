@@ -13,8 +13,8 @@ struct pair {
     uint64_t next_chunk; /* Those before it are known to be alike. */
 };
 
-static struct pair pair_of(const struct rows *rows, const struct past_inode *a,
-                           const struct past_inode *b) {
+static struct pair pair_of(const struct rows *rows, const struct inode_version *a,
+                           const struct inode_version *b) {
     return (struct pair){.rows = rows,
                          .files = {{a->attr.id, a->as_of}, {b->attr.id, b->as_of}},
                          .size = a->attr.size};
@@ -27,9 +27,9 @@ static bool same_value(const struct varve_cell *a, const struct varve_cell *b) {
 }
 
 /* Gets a cell that the other inode has no twin of. Returns whether they are alike regardless. */
-typedef int mismatch_judge(struct pair *pair, const struct varve_cell *cell, vv_error *err);
+typedef int mismatch_handler(struct pair *pair, const struct varve_cell *cell, vv_error *err);
 
-static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_judge *judge,
+static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_handler *on_mismatch,
                  vv_error *err) {
     struct varve_cell cells[2];
     int has[2] = {0};
@@ -41,13 +41,13 @@ static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_judge 
                     ? slice_compare(cells[0].column.qualifier, cells[1].column.qualifier)
                     : has[1] - has[0];
         if (order == 0 && same_value(&cells[0], &cells[1])) continue;
-        const int alike = judge ? judge(pair, &cells[order > 0], err) : 0;
+        const int alike = on_mismatch ? on_mismatch(pair, &cells[order > 0], err) : 0;
         if (alike <= 0) return alike;
     }
 }
 
 /* Without a judge, any mismatch is a difference. */
-static int same_family(struct pair *pair, enum rows_family family, mismatch_judge *judge,
+static int same_family(struct pair *pair, enum rows_family family, mismatch_handler *on_mismatch,
                        vv_error *err) {
     if (pair->files[0].id == pair->files[1].id) {
         const int changed =
@@ -58,7 +58,7 @@ static int same_family(struct pair *pair, enum rows_family family, mismatch_judg
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < VV_COUNT(scans); i++)
         rc = rows_scan_family(pair->rows, pair->files[i], family, &scans[i], err);
-    if (rc == 0) rc = merge(pair, scans, judge, err);
+    if (rc == 0) rc = merge(pair, scans, on_mismatch, err);
     varve_scan_close(scans[0]);
     varve_scan_close(scans[1]);
     return rc;
@@ -91,8 +91,8 @@ static int same_target(const struct pair *pair, vv_error *err) {
     return strcmp(targets[0], targets[1]) == 0;
 }
 
-int past_same_content(const struct rows *rows, const struct past_inode *a,
-                      const struct past_inode *b, vv_error *err) {
+int history_same_content(const struct rows *rows, const struct inode_version *a,
+                         const struct inode_version *b, vv_error *err) {
     if ((a->attr.mode ^ b->attr.mode) & S_IFMT) return 0;
     if (S_ISDIR(a->attr.mode)) return 1;
     if (a->attr.size != b->attr.size || a->attr.rdev != b->attr.rdev) return 0;
@@ -103,9 +103,9 @@ int past_same_content(const struct rows *rows, const struct past_inode *a,
     return rc;
 }
 
-int past_same_attributes(const struct rows *rows, const struct past_inode *a,
-                         const struct past_inode *b, vv_error *err) {
-    if (!past_same_access(&a->attr, &b->attr)) return 0;
+int history_same_attributes(const struct rows *rows, const struct inode_version *a,
+                            const struct inode_version *b, vv_error *err) {
+    if (!same_mode_and_owner(&a->attr, &b->attr)) return 0;
     struct pair pair = pair_of(rows, a, b);
     return same_family(&pair, FAMILY_XATTR, NULL, err);
 }

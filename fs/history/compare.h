@@ -6,30 +6,30 @@
 
 #include "fs/core/rows.h"
 
-struct past_inode {
+struct inode_version {
     struct fs_attr attr;
     int64_t as_of;
 };
 
 /* Type, and bytes, target or device. A hole is like zeros. Reads only the chunks that are stored
  * differently. Directories are all alike. */
-int past_same_content(const struct rows *rows, const struct past_inode *a,
-                      const struct past_inode *b, vv_error *err);
+int history_same_content(const struct rows *rows, const struct inode_version *a,
+                         const struct inode_version *b, vv_error *err);
 
 /* Permissions, owner, group and extended attributes. */
-int past_same_attributes(const struct rows *rows, const struct past_inode *a,
-                         const struct past_inode *b, vv_error *err);
+int history_same_attributes(const struct rows *rows, const struct inode_version *a,
+                            const struct inode_version *b, vv_error *err);
 
-static inline bool past_same_access(const struct fs_attr *a, const struct fs_attr *b) {
+static inline bool same_mode_and_owner(const struct fs_attr *a, const struct fs_attr *b) {
     return !((a->mode ^ b->mode) & ALLPERMS) && a->uid == b->uid && a->gid == b->gid;
 }
 
-static inline bool past_same_time(struct timespec a, struct timespec b) {
+static inline bool same_timespec(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-static inline bool past_same_mtime(const struct fs_attr *a, const struct fs_attr *b) {
-    return past_same_time(a->mtime, b->mtime);
+static inline bool same_mtime(const struct fs_attr *a, const struct fs_attr *b) {
+    return same_timespec(a->mtime, b->mtime);
 }
 
 #endif

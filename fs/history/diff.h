@@ -4,31 +4,31 @@
 
 #include "fs/history/paths.h"
 
-enum past_diff_kind { /* In the order of the lines for one path. */
-    PAST_DIFF_DELETED,
-    PAST_DIFF_ADDED,
-    PAST_DIFF_RENAMED,
-    PAST_DIFF_CONTENT,
-    PAST_DIFF_ATTRIBUTES,
+enum diff_kind { /* In the order of the lines for one path. */
+    DIFF_DELETED,
+    DIFF_ADDED,
+    DIFF_RENAMED,
+    DIFF_CONTENT,
+    DIFF_ATTRIBUTES,
 };
 
-static inline char past_diff_letter(enum past_diff_kind kind) {
+static inline char diff_letter(enum diff_kind kind) {
     return "DARMm"[kind];
 }
 
-struct past_difference {
-    enum past_diff_kind kind;
+struct diff_entry {
+    enum diff_kind kind;
     const char *path;     /* At `to`; of what was deleted, at `from`. */
     const char *old_path; /* Of what was renamed, else NULL. */
     uint32_t type;        /* The S_IFMT bits. */
 };
 
-typedef int past_difference_visitor(void *context, const struct past_difference *difference);
+typedef int diff_visitor(void *context, const struct diff_entry *difference);
 
 /* Visits the differences in the byte order of their paths. Either time may be the earlier, or
  * VARVE_PRESENT; -ERANGE if one is not readable. -ENOENT if the path led nowhere at both. What
  * moved into or out of the path was added or deleted. */
-int past_diff(const struct rows *rows, const char *path, int64_t from, int64_t to,
-              past_difference_visitor *visit, void *context, vv_error *err);
+int history_diff(const struct rows *rows, const char *path, int64_t from, int64_t to,
+                 diff_visitor *visit, void *context, vv_error *err);
 
 #endif

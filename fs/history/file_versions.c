@@ -7,7 +7,7 @@ struct listing {
     const struct rows *rows;
     int64_t as_of;
     int64_t before; /* Only versions before it are wanted. */
-    past_version_visitor *visit;
+    file_version_visitor *visit;
     void *context;
     vv_error *err;
 };
@@ -15,7 +15,7 @@ struct listing {
 /* The versions of one binding. */
 struct series {
     const struct listing *listing;
-    const struct past_binding *binding;
+    const struct path_binding *binding;
     bool is_begun;  /* Its newest version has been dealt with. */
     int64_t oldest; /* Of those that were; VARVE_FOREVER while there is none. */
     int result;     /* The visitor's. */
@@ -29,7 +29,7 @@ static int unless_removed(int rc) {
 /* Returns whether to stop. */
 static bool emit(struct series *s, int64_t time, bool is_unsaved) {
     s->oldest = time;
-    const struct past_version version = {
+    const struct file_version version = {
         {s->binding->id, time}, s->binding->type, is_unsaved, (uint64_t)time};
     s->result = s->listing->visit(s->listing->context, &version);
     return s->result != 0;
@@ -69,7 +69,7 @@ static int begin(struct series *s, int64_t after, vv_error *err) {
     return found > 0 ? emit(s, time, true) : found;
 }
 
-static int visit_save(void *context, const struct varve_cell *cell, struct past_period period,
+static int visit_save(void *context, const struct varve_cell *cell, struct period period,
                       vv_error *err) {
     (void)cell;
     struct series *s = context;
@@ -88,7 +88,7 @@ static int end(struct series *s, vv_error *err) {
     return attr.size > 0 || s->oldest == VARVE_FOREVER ? emit(s, first.as_of, true) : 0;
 }
 
-static int visit_binding(void *context, const struct past_binding *binding) {
+static int visit_binding(void *context, const struct path_binding *binding) {
     const struct listing *l = context;
     if (S_ISDIR(binding->type) || binding->period.from >= l->before) return 0;
     const bool is_resumed = l->before < binding->period.until;
@@ -100,36 +100,35 @@ static int visit_binding(void *context, const struct past_binding *binding) {
         (void)emit(&s, binding->period.from, false);
         return s.result;
     }
-    const struct past_period within = {binding->period.from,
-                                       VV_MIN(binding->period.until, l->before)};
+    const struct period within = {binding->period.from, VV_MIN(binding->period.until, l->before)};
     int rc = history_scan_meta(l->rows, (struct fs_ref){binding->id, l->as_of}, ROWS_SAVED, within,
                                visit_save, &s, l->err);
     if (rc == 0) rc = end(&s, l->err);
     return rc < 0 ? rc : s.result;
 }
 
-int past_version_list_within(const struct rows *rows, const struct past_binding *binding,
-                             int64_t as_of, past_version_visitor *visit, void *context,
+int file_version_list_within(const struct rows *rows, const struct path_binding *binding,
+                             int64_t as_of, file_version_visitor *visit, void *context,
                              vv_error *err) {
     return visit_binding(&(struct listing){rows, as_of, VARVE_FOREVER, visit, context, err},
                          binding);
 }
 
-static int keep_first(void *context, const struct past_version *version) {
-    *(struct past_version *)context = *version;
+static int keep_first(void *context, const struct file_version *version) {
+    *(struct file_version *)context = *version;
     return 1;
 }
 
-int past_version_unsaved(const struct rows *rows, const struct past_binding *binding, int64_t as_of,
+int file_version_unsaved(const struct rows *rows, const struct path_binding *binding, int64_t as_of,
                          int64_t *time, vv_error *err) {
-    struct past_version newest = {0};
-    const int rc = past_version_list_within(rows, binding, as_of, keep_first, &newest, err);
+    struct file_version newest = {0};
+    const int rc = file_version_list_within(rows, binding, as_of, keep_first, &newest, err);
     *time = newest.is_unsaved && newest.file.as_of > binding->period.from ? newest.file.as_of : 0;
     return VV_MIN(rc, 0);
 }
 
-int past_version_list(const struct rows *rows, const char *path, uint64_t cookie,
-                      past_version_visitor *visit, void *context, vv_error *err) {
+int file_version_list(const struct rows *rows, const char *path, uint64_t cookie,
+                      file_version_visitor *visit, void *context, vv_error *err) {
     const bool is_start = cookie < FS_COOKIE_FIRST_NAME || cookie > VARVE_FOREVER;
     struct listing listing = {.rows = rows,
                               .before = is_start ? VARVE_FOREVER : (int64_t)cookie,
@@ -142,14 +141,15 @@ int past_version_list(const struct rows *rows, const char *path, uint64_t cookie
                  ? moment_pin(rows, VARVE_PRESENT, &at, err)
                  : moment_pin_nearest(rows, moment_from, listing.before, &at, err);
     listing.as_of = at.time;
-    if (rc >= 0) rc = past_path_list(rows, path, at.time, visit_binding, &listing, err);
+    if (rc >= 0) rc = history_path_list(rows, path, at.time, visit_binding, &listing, err);
     moment_unpin(&at);
     return rc;
 }
 
-int past_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
+int file_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
                       vv_error *err) {
-    const int found = time > 0 ? unless_removed(past_path_resolve(rows, path, time, out, err)) : 0;
+    const int found =
+        time > 0 ? unless_removed(history_path_resolve(rows, path, time, out, err)) : 0;
     return found > 0 ? !S_ISDIR(out->mode) : found;
 }
 
@@ -172,7 +172,7 @@ static int is_path_unchanged(const struct rows *rows, const char *path, int64_t 
     uint64_t id = FS_ROOT_ID;
     while (*path) {
         char name[FS_MAX_NAME + 1];
-        path = past_path_take_name(path, name);
+        path = fs_path_take_name(path, name);
         const struct varve_column entry = rows_entry_column(rows, &row, (struct fs_name){id, name});
         int rc = is_unchanged(rows, &entry, since, as_of, err);
         if (rc > 0) rc = rows_get_entry(rows, (struct fs_ref){id, as_of}, name, &id, err);
@@ -183,13 +183,13 @@ static int is_path_unchanged(const struct rows *rows, const char *path, int64_t 
     return is_unchanged(rows, &attr, since, as_of, err);
 }
 
-int past_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
+int file_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
                         vv_error *err) {
     if (moment_from(rows, thinned) == thinned) return 0;
     struct moment next = {0};
     struct fs_attr attr;
     int rc = moment_pin_nearest(rows, moment_from, thinned, &next, err);
-    if (rc > 0) rc = past_version_find(rows, path, next.time, &attr, err);
+    if (rc > 0) rc = file_version_find(rows, path, next.time, &attr, err);
     if (rc > 0) rc = is_path_unchanged(rows, path, thinned, next.time, err);
     if (rc > 0) *kept = next.time;
     moment_unpin(&next);

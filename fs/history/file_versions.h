@@ -4,41 +4,41 @@
 
 #include "fs/history/paths.h"
 
-struct past_version {
+struct file_version {
     struct fs_ref file; /* Its time names the version: the view of that time shows it. */
     uint32_t type;      /* The S_IFMT bits. */
     bool is_unsaved;    /* Writes that no close or sync followed. Later ones move its time. */
     uint64_t cookie;    /* Resumes the listing after it. Not below FS_COOKIE_FIRST_NAME. */
 };
 
-typedef int past_version_visitor(void *context, const struct past_version *version);
+typedef int file_version_visitor(void *context, const struct file_version *version);
 
 /* Visits versions, newest first, from just after `cookie`; one below FS_COOKIE_FIRST_NAME is the
  * start. There is one for each save, one for each time that a file came to the path ready-made, and
  * one for what a file held unsaved when it left the path, or holds unsaved now. */
-int past_version_list(const struct rows *rows, const char *path, uint64_t cookie,
-                      past_version_visitor *visit, void *context, vv_error *err);
+int file_version_list(const struct rows *rows, const char *path, uint64_t cookie,
+                      file_version_visitor *visit, void *context, vv_error *err);
 
 /* Returns 1 and the file as a view of `time` shows it, or 0 if that shows none there or is not
  * readable. Any time will do, so a name that was listed goes on resolving. Costs a lookup for each
  * component. */
-int past_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
+int file_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
                       vv_error *err);
 
 /* For a time that thinning has removed: returns 1 and the next readable one, if the file at the
  * path has stayed there unchanged in between. Otherwise returns 0. */
-int past_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
+int file_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
                         vv_error *err);
 
 /* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
  */
-int past_version_list_within(const struct rows *rows, const struct past_binding *binding,
-                             int64_t as_of, past_version_visitor *visit, void *context,
+int file_version_list_within(const struct rows *rows, const struct path_binding *binding,
+                             int64_t as_of, file_version_visitor *visit, void *context,
                              vv_error *err);
 
 /* Sets *time to that of the unsaved writes that a binding ends with, or to 0. The caller pins
  * `as_of`, the time as of which the binding was found. */
-int past_version_unsaved(const struct rows *rows, const struct past_binding *binding, int64_t as_of,
+int file_version_unsaved(const struct rows *rows, const struct path_binding *binding, int64_t as_of,
                          int64_t *time, vv_error *err);
 
 #endif

@@ -9,8 +9,8 @@ enum {
     PAGE_NAMES = 256
 };
 
-struct held_name {
-    struct past_name info;
+struct page_name {
+    struct held_name info;
     char text[FS_MAX_NAME + 1];
 };
 
@@ -21,7 +21,7 @@ struct page {
     uint64_t after;
     vv_error *err;
     size_t len;
-    struct held_name names[PAGE_NAMES];
+    struct page_name names[PAGE_NAMES];
 };
 
 static size_t seek(const struct page *page, uint64_t cookie) {
@@ -31,29 +31,29 @@ static size_t seek(const struct page *page, uint64_t cookie) {
 }
 
 /* Bindings come newest first, so the first one of a name is its last. */
-static int add_entry(void *context, const struct varve_cell *cell, struct past_period period,
+static int add_entry(void *context, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
     struct page *page = context;
-    struct held_name found;
+    struct page_name found;
     struct fs_entry entry;
     if (rows_decode_entry(cell, found.text, &entry, err) < 0) return vv_error_code(err);
     const size_t at = seek(page, entry.cookie);
     if (at == PAGE_NAMES) return 1;
-    struct held_name *const place = &page->names[at];
-    if (at == page->len || place->info.cookie != entry.cookie) {
-        found.info = (struct past_name){
+    struct page_name *const slot = &page->names[at];
+    if (at == page->len || slot->info.cookie != entry.cookie) {
+        found.info = (struct held_name){
             .last = {entry.id, VV_MAX(period_last(page->rows, period, page->as_of), period.from)},
             .is_live = period.until == VARVE_FOREVER,
             .cookie = entry.cookie};
         if (page->len < PAGE_NAMES) page->len++;
-        memmove(place + 1, place, (page->len - at - 1) * sizeof *place);
-        *place = found;
+        memmove(slot + 1, slot, (page->len - at - 1) * sizeof *slot);
+        *slot = found;
     }
-    place->info.kinds |= past_kind_of(entry.type);
+    slot->info.kinds |= path_kind_of(entry.type);
     return 0;
 }
 
-static int add_directory(void *context, const struct past_binding *binding) {
+static int add_directory(void *context, const struct path_binding *binding) {
     struct page *page = context;
     if (!S_ISDIR(binding->type) || !fs_keeps_history(binding->id)) return 0;
     struct rows_key from;
@@ -65,14 +65,14 @@ static int add_directory(void *context, const struct past_binding *binding) {
     return VV_MIN(rc, 0);
 }
 
-static int list_pages(struct page *page, const char *path, past_name_visitor *visit,
+static int list_pages(struct page *page, const char *path, held_name_visitor *visit,
                       void *context) {
     int rc;
     do {
         page->len = 0;
-        rc = past_path_list(page->rows, path, page->as_of, add_directory, page, page->err);
+        rc = history_path_list(page->rows, path, page->as_of, add_directory, page, page->err);
         for (size_t i = 0; rc == 0 && i < page->len; i++) {
-            struct held_name *const name = &page->names[i];
+            struct page_name *const name = &page->names[i];
             name->info.name = name->text;
             page->after = name->info.cookie;
             rc = visit(context, &name->info);
@@ -81,8 +81,8 @@ static int list_pages(struct page *page, const char *path, past_name_visitor *vi
     return rc;
 }
 
-int past_name_list(const struct rows *rows, const char *path, uint64_t cookie,
-                   past_name_visitor *visit, void *context, vv_error *err) {
+int history_list_names(const struct rows *rows, const char *path, uint64_t cookie,
+                       held_name_visitor *visit, void *context, vv_error *err) {
     struct page *const page = malloc(sizeof *page);
     if (!page) return vv_fail_memory(err);
     struct moment now = {0};

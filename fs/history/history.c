@@ -46,9 +46,9 @@ void moment_unpin(struct moment *moment) {
 
 /* ---- Scans ---- */
 
-static struct past_period period_of(const struct rows *rows, const struct varve_cell *cell,
-                                    struct past_period within, int64_t as_of) {
-    return (struct past_period){
+static struct period period_of(const struct rows *rows, const struct varve_cell *cell,
+                               struct period within, int64_t as_of) {
+    return (struct period){
         .from = moment_from(rows, VV_MAX(cell->committed, within.from)),
         .until = cell->ended > as_of ? within.until : moment_from(rows, cell->ended),
     };
@@ -66,7 +66,7 @@ static int scan_up_to(const struct rows *rows, const struct history_query *query
         if (rc <= 0) break;
         rc = 0;
         if (query->one_column && cell.ended <= query->within.from) break;
-        const struct past_period period = period_of(rows, &cell, query->within, as_of);
+        const struct period period = period_of(rows, &cell, query->within, as_of);
         if (period.from >= period.until) continue;
         const int is_purged = query->with_purged ? 0 : rows_is_purged(rows, &cell, err);
         rc = is_purged ? VV_MIN(is_purged, 0) : visit(context, &cell, period, err);
@@ -90,8 +90,7 @@ int history_scan(const struct rows *rows, const struct history_query *query, his
 }
 
 int history_scan_inode(const struct rows *rows, struct fs_ref file, uint64_t families,
-                       struct past_period within, history_visitor *visit, void *context,
-                       vv_error *err) {
+                       struct period within, history_visitor *visit, void *context, vv_error *err) {
     struct rows_key row;
     const struct history_query query = {.cells = rows_inode_query(&row, file, families),
                                         .within = within};
@@ -99,8 +98,7 @@ int history_scan_inode(const struct rows *rows, struct fs_ref file, uint64_t fam
 }
 
 int history_scan_meta(const struct rows *rows, struct fs_ref file, const char *qualifier,
-                      struct past_period within, history_visitor *visit, void *context,
-                      vv_error *err) {
+                      struct period within, history_visitor *visit, void *context, vv_error *err) {
     struct rows_key row;
     struct history_query query = {.cells = rows_inode_query(&row, file, FAMILY_BIT(FAMILY_META)),
                                   .one_column = true,

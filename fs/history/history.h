@@ -4,7 +4,7 @@
 
 #include "fs/history/paths.h"
 
-#define ALL_TIME ((struct past_period){1, VARVE_FOREVER})
+#define ALL_TIME ((struct period){1, VARVE_FOREVER})
 
 /* A time that stays readable. Start it zeroed. */
 struct moment {
@@ -27,8 +27,7 @@ int64_t moment_from(const struct rows *rows, int64_t time);
 int64_t moment_before(const struct rows *rows, int64_t time);
 
 /* The last readable time of a period that is known up to `as_of`. */
-static inline int64_t period_last(const struct rows *rows, struct past_period period,
-                                  int64_t as_of) {
+static inline int64_t period_last(const struct rows *rows, struct period period, int64_t as_of) {
     return period.until > as_of ? as_of : moment_before(rows, period.until);
 }
 
@@ -36,13 +35,13 @@ static inline int64_t period_last(const struct rows *rows, struct past_period pe
 struct history_query {
     struct varve_query cells; /* Its as_of is pinned by the caller. */
     bool one_column;          /* So that the scan can end at the first cell that is too old. */
-    struct past_period within;
+    struct period within;
     bool with_purged; /* Also the entries that a purge had to leave in their rows. */
 };
 
 /* `period` is the part of `within` in which the cell was visible. A non-zero result ends the scan
  * and is returned. */
-typedef int history_visitor(void *context, const struct varve_cell *cell, struct past_period period,
+typedef int history_visitor(void *context, const struct varve_cell *cell, struct period period,
                             vv_error *err);
 
 /* Visits each cell that a readable time within the period shows; a column's newest first. */
@@ -51,11 +50,9 @@ int history_scan(const struct rows *rows, const struct history_query *query, his
 
 /* The same for some families of an inode, and for one of its meta columns. */
 int history_scan_inode(const struct rows *rows, struct fs_ref file, uint64_t families,
-                       struct past_period within, history_visitor *visit, void *context,
-                       vv_error *err);
+                       struct period within, history_visitor *visit, void *context, vv_error *err);
 int history_scan_meta(const struct rows *rows, struct fs_ref file, const char *qualifier,
-                      struct past_period within, history_visitor *visit, void *context,
-                      vv_error *err);
+                      struct period within, history_visitor *visit, void *context, vv_error *err);
 
 /* Visits the rows of those families that may differ between two times, which the caller pins; once
  * for each family. */

@@ -9,21 +9,21 @@ static int get_nameless(const struct rows *rows, struct fs_ref file, struct fs_a
     return found > 0 ? out->nlink == 0 : found;
 }
 
-static bool has_ended(const struct past_binding *binding) {
+static bool has_ended(const struct path_binding *binding) {
     return S_ISREG(binding->type) && binding->period.until != VARVE_FOREVER;
 }
 
 struct listing {
     const struct rows *rows;
     int64_t as_of;
-    past_version_visitor *visit;
+    file_version_visitor *visit;
     void *context;
     vv_error *err;
-    struct past_period nameless; /* Of the file at hand, from the last time that shows its name. */
+    struct period nameless; /* Of the file at hand, from the last time that shows its name. */
 };
 
 /* Every write changes the attributes, so most files are done with after this one cell. */
-static int note_last_attr(void *context, const struct varve_cell *cell, struct past_period period,
+static int note_last_attr(void *context, const struct varve_cell *cell, struct period period,
                           vv_error *err) {
     (void)err;
     struct listing *const l = context;
@@ -32,9 +32,9 @@ static int note_last_attr(void *context, const struct varve_cell *cell, struct p
 }
 
 /* Returns whether the binding ended with the file's last name, and the file was written later. */
-static int was_written_late(struct listing *l, const struct past_binding *binding) {
-    const struct past_period after = {binding->period.until, VARVE_FOREVER};
-    l->nameless = (struct past_period){after.from, 0};
+static int was_written_late(struct listing *l, const struct path_binding *binding) {
+    const struct period after = {binding->period.until, VARVE_FOREVER};
+    l->nameless = (struct period){after.from, 0};
     int rc = history_scan_meta(l->rows, (struct fs_ref){binding->id, l->as_of}, ROWS_ATTR, after,
                                note_last_attr, l, l->err);
     if (rc <= 0 || l->nameless.until == 0) return VV_MIN(rc, 0);
@@ -51,26 +51,26 @@ static int was_written_late(struct listing *l, const struct past_binding *bindin
     return history_has_changed(l->rows, last, l->nameless.from, FAMILY_DATA, l->err);
 }
 
-static int visit_if_late(void *context, const struct past_version *version) {
+static int visit_if_late(void *context, const struct file_version *version) {
     const struct listing *const l = context;
     return version->file.as_of > l->nameless.from ? l->visit(l->context, version) : 0;
 }
 
-static int visit_binding(void *context, const struct past_binding *binding) {
+static int visit_binding(void *context, const struct path_binding *binding) {
     struct listing *const l = context;
     const int rc = has_ended(binding) ? was_written_late(l, binding) : 0;
     if (rc <= 0) return rc == -ERANGE ? 0 : rc; /* Retention has just removed one of the times. */
-    struct past_binding afterwards = *binding;
+    struct path_binding afterwards = *binding;
     afterwards.period = l->nameless;
-    return past_version_list_within(l->rows, &afterwards, l->as_of, visit_if_late, l, l->err);
+    return file_version_list_within(l->rows, &afterwards, l->as_of, visit_if_late, l, l->err);
 }
 
-int past_late_version_list(const struct rows *rows, const char *path, past_version_visitor *visit,
-                           void *context, vv_error *err) {
+int late_version_list(const struct rows *rows, const char *path, file_version_visitor *visit,
+                      void *context, vv_error *err) {
     struct moment now = {0};
     int rc = moment_pin(rows, VARVE_PRESENT, &now, err);
     struct listing l = {rows, now.time, visit, context, err, {0}};
-    if (rc == 0) rc = past_path_list(rows, path, now.time, visit_binding, &l, err);
+    if (rc == 0) rc = history_path_list(rows, path, now.time, visit_binding, &l, err);
     moment_unpin(&now);
     return rc;
 }
@@ -81,7 +81,7 @@ struct search {
     vv_error *err;
 };
 
-static int was_last_name(void *context, const struct past_binding *binding) {
+static int was_last_name(void *context, const struct path_binding *binding) {
     const struct search *const s = context;
     if (binding->id != s->file.id || !has_ended(binding)) return 0;
     struct fs_attr attr;
@@ -89,11 +89,11 @@ static int was_last_name(void *context, const struct past_binding *binding) {
                         s->err);
 }
 
-int past_late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
-                           struct fs_attr *out, vv_error *err) {
+int late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
+                      struct fs_attr *out, vv_error *err) {
     int rc = file.as_of > 0 && fs_keeps_history(file.id) ? get_nameless(rows, file, out, err) : 0;
     if (rc > 0)
-        rc = past_path_list(rows, path, file.as_of, was_last_name,
-                            &(struct search){rows, file, err}, err);
+        rc = history_path_list(rows, path, file.as_of, was_last_name,
+                               &(struct search){rows, file, err}, err);
     return rc == -ERANGE ? 0 : rc;
 }

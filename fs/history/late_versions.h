@@ -7,11 +7,11 @@
 #include "fs/history/file_versions.h"
 
 /* Visits each file's late versions, newest first. Their cookies mean nothing. */
-int past_late_version_list(const struct rows *rows, const char *path, past_version_visitor *visit,
-                           void *context, vv_error *err);
+int late_version_list(const struct rows *rows, const char *path, file_version_visitor *visit,
+                      void *context, vv_error *err);
 
 /* Returns 1 and the file, if at its time it had no name and this path had been its last; or 0. */
-int past_late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
-                           struct fs_attr *out, vv_error *err);
+int late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
+                      struct fs_attr *out, vv_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 #include "fs/history/links.h"
 
 /* One of the two times of a clue. */
-struct scene {
+struct side {
     struct moment at; /* Before the oldest readable time, 0. */
     struct buf path;
 };
@@ -15,45 +15,44 @@ struct scene {
 struct log {
     const struct rows *rows;
     const char *path;
-    past_event_visitor *visit;
+    log_event_visitor *visit;
     void *context;
 
-    const struct clue *clue;
-    struct scene before;
-    struct scene after;
+    const struct candidate *candidate;
+    struct side before;
+    struct side after;
 };
 
-static const char *path_in(const struct scene *scene) {
-    return (const char *)scene->path.ptr;
+static const char *path_in(const struct side *side) {
+    return (const char *)side->path.ptr;
 }
 
-static bool is_within(const struct log *log, const struct scene *scene) {
-    return past_path_is_within(path_in(scene), log->path);
+static bool is_within(const struct log *log, const struct side *side) {
+    return fs_path_is_within(path_in(side), log->path);
 }
 
 /* Returns whether the name's directory was in the tree, and if so keeps the name's path. */
-static int find_path(const struct log *log, struct scene *scene, struct fs_name name,
-                     vv_error *err) {
-    const struct subtree tree = {{FS_ROOT_ID, scene->at.time}, ""};
-    return scene->at.time ? links_get_path(log->rows, &tree, name, &scene->path, err) : 0;
+static int find_path(const struct log *log, struct side *side, struct fs_name name, vv_error *err) {
+    const struct subtree tree = {{FS_ROOT_ID, side->at.time}, ""};
+    return side->at.time ? links_get_path(log->rows, &tree, name, &side->path, err) : 0;
 }
 
 /* Returns whether the name led to the clue's inode. */
-static int has_name(const struct log *log, const struct scene *scene, struct fs_name name,
+static int has_name(const struct log *log, const struct side *side, struct fs_name name,
                     vv_error *err) {
     uint64_t id = 0;
-    const struct fs_ref dir = {name.dir, scene->at.time};
+    const struct fs_ref dir = {name.dir, side->at.time};
     const int found = rows_get_entry(log->rows, dir, name.name, &id, err);
-    return found < 0 ? found : id == log->clue->id;
+    return found < 0 ? found : id == log->candidate->id;
 }
 
-static int emit(const struct log *log, enum past_event_kind kind, bool has_moved, vv_error *err) {
-    const struct scene *scene = kind == PAST_DELETED ? &log->before : &log->after;
-    struct past_event event = {.time = log->after.at.time,
-                               .kind = kind,
-                               .path = path_in(scene),
-                               .old_path = has_moved ? path_in(&log->before) : NULL};
-    const struct fs_ref file = {log->clue->id, scene->at.time};
+static int emit(const struct log *log, enum log_event_kind kind, bool has_moved, vv_error *err) {
+    const struct side *side = kind == EVENT_DELETED ? &log->before : &log->after;
+    struct log_event event = {.time = log->after.at.time,
+                              .kind = kind,
+                              .path = path_in(side),
+                              .old_path = has_moved ? path_in(&log->before) : NULL};
+    const struct fs_ref file = {log->candidate->id, side->at.time};
     if (history_get_attr(log->rows, file, &event.attr, err) < 0) return vv_error_code(err);
     return log->visit(log->context, &event);
 }
@@ -62,31 +61,31 @@ static int emit(const struct log *log, enum past_event_kind kind, bool has_moved
 
 struct lacking {
     const struct log *log;
-    const struct scene *scene;
+    const struct side *side;
 };
 
 static int is_lacking(void *context, struct fs_name name, vv_error *err) {
     const struct lacking *in = context;
-    const int has = has_name(in->log, in->scene, name, err);
+    const int has = has_name(in->log, in->side, name, err);
     return has < 0 ? has : !has;
 }
 
 /* Returns 1 and the first of the inode's names in one scene that it lacks in the other. */
-static int find_lone_name(const struct log *log, const struct scene *in, const struct scene *not_in,
+static int find_lone_name(const struct log *log, const struct side *in, const struct side *not_in,
                           struct link_name *out, vv_error *err) {
-    return links_find(log->rows, (struct fs_ref){log->clue->id, in->at.time}, is_lacking,
+    return links_find(log->rows, (struct fs_ref){log->candidate->id, in->at.time}, is_lacking,
                       &(struct lacking){log, not_in}, out, err);
 }
 
 /* The inode has the clue's name in `near` only. Returns whether it had another instead in `far`,
  * and keeps the path of that. */
-static int find_rename(const struct log *log, const struct scene *near, struct scene *far,
+static int find_rename(const struct log *log, const struct side *near, struct side *far,
                        vv_error *err) {
     struct link_name far_name;
     struct link_name near_name;
     int found = find_lone_name(log, far, near, &far_name, err);
     if (found > 0) found = find_lone_name(log, near, far, &near_name, err);
-    if (found <= 0 || !same_name(link_name_of(&near_name), log->clue->name))
+    if (found <= 0 || !same_name(link_name_of(&near_name), log->candidate->name))
         return VV_MIN(found, 0);
     return find_path(log, far, link_name_of(&far_name), err);
 }
@@ -96,49 +95,49 @@ static int is_replacement(const struct log *log, vv_error *err) {
     const int64_t times[] = {log->before.at.time, log->after.at.time};
     for (size_t i = 0; i < VV_COUNT(times); i++) {
         struct fs_attr attr;
-        const int found = history_look_up(log->rows, log->clue->name, times[i], &attr, err);
+        const int found = history_look_up(log->rows, log->candidate->name, times[i], &attr, err);
         if (found <= 0 || S_ISDIR(attr.mode)) return VV_MIN(found, 0);
     }
     return 1;
 }
 
 /* How the inode came to the clue's name, or left it. */
-struct passage {
-    bool is_news;
+struct transition {
+    bool is_event;
     bool has_moved; /* Both scenes have its path. */
     bool is_replacement;
 };
 
-static int trace(const struct log *log, const struct scene *near, struct scene *far,
-                 struct passage *out, vv_error *err) {
-    const int is_kept = has_name(log, far, log->clue->name, err);
+static int trace(const struct log *log, const struct side *near, struct side *far,
+                 struct transition *out, vv_error *err) {
+    const int is_kept = has_name(log, far, log->candidate->name, err);
     if (is_kept < 0) return is_kept;
     const int moved =
-        is_kept ? find_path(log, far, log->clue->name, err) : find_rename(log, near, far, err);
+        is_kept ? find_path(log, far, log->candidate->name, err) : find_rename(log, near, far, err);
     if (moved < 0) return moved;
     const int replaced = is_kept ? 0 : is_replacement(log, err);
     /* An ancestor moved. That has its own event, unless it is above the log's path. */
     const bool is_carried_top =
         strcmp(path_in(near), log->path) == 0 && !(moved && strcmp(path_in(far), log->path) == 0);
-    *out = (struct passage){!is_kept || is_carried_top, moved > 0, replaced > 0};
+    *out = (struct transition){!is_kept || is_carried_top, moved > 0, replaced > 0};
     return VV_MIN(replaced, 0);
 }
 
 static int explain_arrival(struct log *log, vv_error *err) {
-    struct passage passage;
-    const int rc = trace(log, &log->after, &log->before, &passage, err);
-    if (rc < 0 || !passage.is_news) return rc;
-    const enum past_event_kind kind = passage.has_moved ? PAST_RENAMED : PAST_CREATED;
-    return emit(log, passage.is_replacement ? PAST_SAVED : kind, passage.has_moved, err);
+    struct transition transition;
+    const int rc = trace(log, &log->after, &log->before, &transition, err);
+    if (rc < 0 || !transition.is_event) return rc;
+    const enum log_event_kind kind = transition.has_moved ? EVENT_RENAMED : EVENT_CREATED;
+    return emit(log, transition.is_replacement ? EVENT_SAVED : kind, transition.has_moved, err);
 }
 
 static int explain_departure(struct log *log, vv_error *err) {
-    struct passage passage;
-    const int rc = trace(log, &log->before, &log->after, &passage, err);
-    if (rc < 0 || !passage.is_news) return rc;
-    if (passage.has_moved) /* Within the path, its arrival tells. */
-        return is_within(log, &log->after) ? 0 : emit(log, PAST_RENAMED, true, err);
-    return passage.is_replacement ? 0 : emit(log, PAST_DELETED, false, err);
+    struct transition transition;
+    const int rc = trace(log, &log->before, &log->after, &transition, err);
+    if (rc < 0 || !transition.is_event) return rc;
+    if (transition.has_moved) /* Within the path, its arrival tells. */
+        return is_within(log, &log->after) ? 0 : emit(log, EVENT_RENAMED, true, err);
+    return transition.is_replacement ? 0 : emit(log, EVENT_DELETED, false, err);
 }
 
 /* ---- Inodes ---- */
@@ -146,75 +145,74 @@ static int explain_departure(struct log *log, vv_error *err) {
 /* What a new inode holds is part of its arrival. */
 static int explain_save(const struct log *log, vv_error *err) {
     struct fs_attr attr;
-    const struct fs_ref earlier = {log->clue->id, log->before.at.time};
+    const struct fs_ref earlier = {log->candidate->id, log->before.at.time};
     const int is_old = rows_get_attr(log->rows, earlier, &attr, err);
-    return is_old > 0 ? emit(log, PAST_SAVED, false, err) : is_old;
+    return is_old > 0 ? emit(log, EVENT_SAVED, false, err) : is_old;
 }
 
 static int explain_attributes(const struct log *log, vv_error *err) {
-    struct past_inode inodes[] = {{.as_of = log->before.at.time}, {.as_of = log->after.at.time}};
-    const struct fs_ref later = {log->clue->id, inodes[1].as_of};
+    struct inode_version inodes[] = {{.as_of = log->before.at.time}, {.as_of = log->after.at.time}};
+    const struct fs_ref later = {log->candidate->id, inodes[1].as_of};
     for (size_t i = 0; i < VV_COUNT(inodes); i++) {
         const struct fs_ref file = {later.id, inodes[i].as_of};
         const int found = rows_get_attr(log->rows, file, &inodes[i].attr, err);
         if (found <= 0) return found;
     }
-    int is_quiet = past_same_attributes(log->rows, &inodes[0], &inodes[1], err);
+    int is_quiet = history_same_attributes(log->rows, &inodes[0], &inodes[1], err);
     /* A new mtime is news only if no write brought it. */
     if (is_quiet > 0 && !S_ISDIR(inodes[1].attr.mode) &&
-        inodes[0].attr.size == inodes[1].attr.size &&
-        !past_same_mtime(&inodes[0].attr, &inodes[1].attr))
+        inodes[0].attr.size == inodes[1].attr.size && !same_mtime(&inodes[0].attr, &inodes[1].attr))
         is_quiet = history_has_changed(log->rows, later, inodes[0].as_of, FAMILY_DATA, err);
-    return is_quiet != 0 ? VV_MIN(is_quiet, 0) : emit(log, PAST_ATTRIBUTES, false, err);
+    return is_quiet != 0 ? VV_MIN(is_quiet, 0) : emit(log, EVENT_ATTRIBUTES, false, err);
 }
 
 static int explain(struct log *log, vv_error *err) {
-    const struct clue *clue = log->clue;
-    struct scene *const near = clue->kind == CLUE_LEFT ? &log->before : &log->after;
-    int found = find_path(log, near, clue->name, err);
+    const struct candidate *candidate = log->candidate;
+    struct side *const near = candidate->kind == CANDIDATE_LEFT ? &log->before : &log->after;
+    int found = find_path(log, near, candidate->name, err);
     if (found > 0) found = is_within(log, near);
     /* Retention may have removed the clue's own time since it was found. */
-    if (found > 0 && clue->id != FS_ROOT_ID) found = has_name(log, near, clue->name, err);
+    if (found > 0 && candidate->id != FS_ROOT_ID) found = has_name(log, near, candidate->name, err);
     if (found <= 0) return found;
     if (log->before.at.time == 0)
-        return clue->kind == CLUE_ARRIVED ? emit(log, PAST_EXISTED, false, err) : 0;
+        return candidate->kind == CANDIDATE_ARRIVED ? emit(log, EVENT_EXISTED, false, err) : 0;
 
-    switch (clue->kind) {
-    case CLUE_LEFT:
+    switch (candidate->kind) {
+    case CANDIDATE_LEFT:
         return explain_departure(log, err);
-    case CLUE_ARRIVED:
+    case CANDIDATE_ARRIVED:
         return explain_arrival(log, err);
-    case CLUE_SAVED:
+    case CANDIDATE_SAVED:
         return explain_save(log, err);
-    case CLUE_WRITTEN:
-        return emit(log, PAST_WRITTEN, false, err);
-    case CLUE_ATTRIBUTES:
+    case CANDIDATE_WRITTEN:
+        return emit(log, EVENT_WRITTEN, false, err);
+    case CANDIDATE_ATTRIBUTES:
         break;
     }
     return explain_attributes(log, err);
 }
 
-static int visit_clue(void *context, const struct clue *clue, vv_error *err) {
+static int visit_candidate(void *context, const struct candidate *candidate, vv_error *err) {
     struct log *log = context;
-    log->clue = clue;
-    int rc = moment_pin_nearest(log->rows, moment_from, clue->time, &log->after.at, err);
+    log->candidate = candidate;
+    int rc = moment_pin_nearest(log->rows, moment_from, candidate->time, &log->after.at, err);
     if (rc >= 0)
-        rc = moment_pin_nearest(log->rows, moment_before, clue->time, &log->before.at, err);
+        rc = moment_pin_nearest(log->rows, moment_before, candidate->time, &log->before.at, err);
     if (rc >= 0) rc = explain(log, err);
     moment_unpin(&log->before.at);
     moment_unpin(&log->after.at);
     return rc;
 }
 
-int past_log(const struct rows *rows, const char *path, int64_t since, past_event_visitor *visit,
-             void *context, vv_error *err) {
+int history_log(const struct rows *rows, const char *path, int64_t since, log_event_visitor *visit,
+                void *context, vv_error *err) {
     struct log log = {.rows = rows, .path = path, .visit = visit, .context = context};
     struct moment now = {0};
     struct moment start = {0};
     int rc = moment_pin(rows, VARVE_PRESENT, &now, err);
     if (rc == 0)
         rc = moment_pin_nearest(rows, moment_before, VV_MIN(since, now.time) + 1, &start, err);
-    if (rc >= 0) rc = clues_list(rows, path, start.time, now.time, visit_clue, &log, err);
+    if (rc >= 0) rc = candidates_list(rows, path, start.time, now.time, visit_candidate, &log, err);
     moment_unpin(&start);
     moment_unpin(&now);
     buf_free(&log.before.path);

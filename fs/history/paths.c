@@ -5,7 +5,7 @@
 
 static int check_path(const char *path, vv_error *err) {
     if (!*path) return 0;
-    for (unsigned depth = 0; depth < PAST_MAX_DEPTH; depth++) {
+    for (unsigned depth = 0; depth < FS_MAX_DEPTH; depth++) {
         const size_t len = strcspn(path, "/");
         if (len > FS_MAX_NAME)
             return vv_fail(err, -ENAMETOOLONG, "a name is longer than %d bytes", FS_MAX_NAME);
@@ -14,10 +14,10 @@ static int check_path(const char *path, vv_error *err) {
         if (!path[len]) return 0;
         path += len + 1;
     }
-    return vv_fail(err, -ENAMETOOLONG, "a path has more than %d components", PAST_MAX_DEPTH);
+    return vv_fail(err, -ENAMETOOLONG, "a path has more than %d components", FS_MAX_DEPTH);
 }
 
-const char *past_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]) {
+const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]) {
     const size_t len = strcspn(path, "/");
     VV_ASSERT(len <= FS_MAX_NAME);
     memcpy(name, path, len);
@@ -25,14 +25,14 @@ const char *past_path_take_name(const char *path, char name[static FS_MAX_NAME +
     return path + len + (path[len] == '/');
 }
 
-bool past_path_is_within(const char *path, const char *top) {
+bool fs_path_is_within(const char *path, const char *top) {
     const size_t len = strlen(top);
     return len == 0 || (strncmp(path, top, len) == 0 && (!path[len] || path[len] == '/'));
 }
 
-int past_check_depth(unsigned depth, vv_error *err) {
-    if (depth <= PAST_MAX_DEPTH) return 0;
-    return vv_fail(err, -ENAMETOOLONG, "directories are nested over %d deep", PAST_MAX_DEPTH);
+int fs_path_check_depth(unsigned depth, vv_error *err) {
+    if (depth <= FS_MAX_DEPTH) return 0;
+    return vv_fail(err, -ENAMETOOLONG, "directories are nested over %d deep", FS_MAX_DEPTH);
 }
 
 static int resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
@@ -40,14 +40,14 @@ static int resolve(const struct rows *rows, const char *path, int64_t as_of, str
     int found = rows_get_attr(rows, (struct fs_ref){FS_ROOT_ID, as_of}, out, err);
     while (found > 0 && *path) {
         char name[FS_MAX_NAME + 1];
-        path = past_path_take_name(path, name);
+        path = fs_path_take_name(path, name);
         found = history_look_up(rows, (struct fs_name){out->id, name}, as_of, out, err);
     }
     return found;
 }
 
-int past_path_resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
-                      vv_error *err) {
+int history_path_resolve(const struct rows *rows, const char *path, int64_t as_of,
+                         struct fs_attr *out, vv_error *err) {
     struct moment at = {0};
     int rc = check_path(path, err);
     if (rc == 0) rc = moment_pin(rows, as_of, &at, err);
@@ -62,8 +62,8 @@ struct descent {
     const struct rows *rows;
     int64_t as_of;
     bool goes_below;
-    past_period_chooser *choose; /* May be NULL. */
-    past_binding_visitor *visit;
+    period_chooser *choose; /* May be NULL. */
+    path_binding_visitor *visit;
     void *context;
     struct buf path; /* The caller's, and the names below it that lead to the binding at hand. */
 };
@@ -78,24 +78,24 @@ struct level {
     unsigned depth;
 };
 
-static int enter(const struct level *at, struct past_binding *binding, vv_error *err);
+static int enter(const struct level *at, struct path_binding *binding, vv_error *err);
 
-static int visit_entry(void *context, const struct varve_cell *cell, struct past_period period,
+static int visit_entry(void *context, const struct varve_cell *cell, struct period period,
                        vv_error *err) {
     const struct level *level = context;
     char name[FS_MAX_NAME + 1];
     struct fs_entry entry;
     if (rows_decode_entry(cell, name, &entry, err) < 0) return vv_error_code(err);
-    struct past_binding binding = {NULL, {level->dir, name}, entry.id, entry.type, period};
+    struct path_binding binding = {NULL, {level->dir, name}, entry.id, entry.type, period};
     return enter(level, &binding, err);
 }
 
 /* Goes through one entry of the directory, or with no name through all. */
-static int scan_entries(struct level *level, const char *name, const struct past_binding *dir,
+static int scan_entries(struct level *level, const char *name, const struct path_binding *dir,
                         vv_error *err) {
     const struct descent *d = level->descent;
-    if (past_check_depth(level->depth, err) < 0) return vv_error_code(err);
-    struct past_period within = dir->period;
+    if (fs_path_check_depth(level->depth, err) < 0) return vv_error_code(err);
+    struct period within = dir->period;
     const int rc = d->choose ? d->choose(d->context, dir, &within) : 0;
     if (rc != 0) return rc;
     struct rows_key from;
@@ -111,13 +111,13 @@ static int scan_entries(struct level *level, const char *name, const struct past
 }
 
 /* Takes a binding that was found in the directory of `at`. */
-static int enter(const struct level *at, struct past_binding *binding, vv_error *err) {
+static int enter(const struct level *at, struct path_binding *binding, vv_error *err) {
     struct descent *d = at->descent;
     struct level next = {.descent = d, .dir = binding->id, .rest = "", .depth = at->depth + 1};
     const bool has_entries = S_ISDIR(binding->type) && fs_keeps_history(binding->id);
     if (*at->rest) {
         char name[FS_MAX_NAME + 1];
-        next.rest = past_path_take_name(at->rest, name);
+        next.rest = fs_path_take_name(at->rest, name);
         next.path_len = at->path_len;
         return has_entries ? scan_entries(&next, name, binding, err) : 0;
     }
@@ -144,7 +144,7 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
     if (rc < 0) return rc;
     d->as_of = at.time;
     buf_put(&d->path, slice_of_string(path));
-    struct past_binding root = {.name.name = "",
+    struct path_binding root = {.name.name = "",
                                 .id = FS_ROOT_ID,
                                 .type = S_IFDIR,
                                 .period = {moment_from(d->rows, ALL_TIME.from), VARVE_FOREVER}};
@@ -155,48 +155,49 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
     return rc;
 }
 
-int past_path_list(const struct rows *rows, const char *path, int64_t as_of,
-                   past_binding_visitor *visit, void *context, vv_error *err) {
+int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
+                      path_binding_visitor *visit, void *context, vv_error *err) {
     return descend(&(struct descent){rows, as_of, false, NULL, visit, context, {0}}, path, err);
 }
 
-int past_path_walk(const struct rows *rows, const char *path, int64_t as_of,
-                   past_binding_visitor *visit, void *context, vv_error *err) {
-    return past_path_walk_choosing(rows, path, as_of, NULL, visit, context, err);
+int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
+                      path_binding_visitor *visit, void *context, vv_error *err) {
+    return history_path_walk_choosing(rows, path, as_of, NULL, visit, context, err);
 }
 
-int past_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
-                            past_period_chooser *choose, past_binding_visitor *visit, void *context,
-                            vv_error *err) {
+int history_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
+                               period_chooser *choose, path_binding_visitor *visit, void *context,
+                               vv_error *err) {
     return descend(&(struct descent){rows, as_of, true, choose, visit, context, {0}}, path, err);
 }
 
-static int keep_first(void *context, const struct past_binding *binding) {
-    *(struct past_binding *)context = *binding;
+static int keep_first(void *context, const struct path_binding *binding) {
+    *(struct path_binding *)context = *binding;
     return 1;
 }
 
-int past_path_last(const struct rows *rows, const char *path, struct fs_ref *out, vv_error *err) {
+int history_path_last(const struct rows *rows, const char *path, struct fs_ref *out,
+                      vv_error *err) {
     struct moment now = {0};
     struct fs_attr attr = {0};
     int found = moment_pin(rows, VARVE_PRESENT, &now, err);
     /* A path that is there need not pay for the bindings before. */
-    if (found == 0) found = past_path_resolve(rows, path, now.time, &attr, err);
-    struct past_binding last = {.id = attr.id, .period = ALL_TIME};
-    if (found == 0) found = past_path_list(rows, path, now.time, keep_first, &last, err);
+    if (found == 0) found = history_path_resolve(rows, path, now.time, &attr, err);
+    struct path_binding last = {.id = attr.id, .period = ALL_TIME};
+    if (found == 0) found = history_path_list(rows, path, now.time, keep_first, &last, err);
     if (found > 0) *out = (struct fs_ref){last.id, period_last(rows, last.period, now.time)};
     moment_unpin(&now);
     return found > 0 ? out->as_of != 0 : found; /* Retention may have just removed the last. */
 }
 
-static int add_kind(void *context, const struct past_binding *binding) {
+static int add_kind(void *context, const struct path_binding *binding) {
     int *kinds = context;
-    *kinds |= (int)past_kind_of(binding->type);
-    return *kinds == (PAST_DIRECTORY | PAST_FILE);
+    *kinds |= (int)path_kind_of(binding->type);
+    return *kinds == (PATH_DIRECTORY | PATH_FILE);
 }
 
-int past_path_kinds(const struct rows *rows, const char *path, vv_error *err) {
+int history_path_kinds(const struct rows *rows, const char *path, vv_error *err) {
     int kinds = 0;
-    const int rc = past_path_list(rows, path, VARVE_PRESENT, add_kind, &kinds, err);
+    const int rc = history_path_list(rows, path, VARVE_PRESENT, add_kind, &kinds, err);
     return rc < 0 ? rc : kinds;
 }

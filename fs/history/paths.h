@@ -14,74 +14,74 @@
 #include "fs/core/rows.h"
 
 enum {
-    PAST_MAX_DEPTH = 2048 /* Going down through more directories is -ENAMETOOLONG. */
+    FS_MAX_DEPTH = 2048 /* Going down through more directories is -ENAMETOOLONG. */
 };
 
-int past_check_depth(unsigned depth, vv_error *err);
+int fs_path_check_depth(unsigned depth, vv_error *err);
 
 /* Copies the first component of a path that is known to be well spelled, and returns the rest. */
-const char *past_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]);
+const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]);
 
 /* Whether the path is `top` or below it. */
-bool past_path_is_within(const char *path, const char *top);
+bool fs_path_is_within(const char *path, const char *top);
 
 /* The readable times from `from` up to, and without, `until`, which may be VARVE_FOREVER. */
-struct past_period {
+struct period {
     int64_t from;
     int64_t until;
 };
 
 /* A period in which a path led to one inode through one directory entry. */
-struct past_binding {
+struct path_binding {
     const char *path;
     struct fs_name name; /* Of the root: 0 and "". */
     uint64_t id;
     uint32_t type; /* The S_IFMT bits. */
-    struct past_period period;
+    struct period period;
 };
 
-typedef int past_binding_visitor(void *context, const struct past_binding *binding);
+typedef int path_binding_visitor(void *context, const struct path_binding *binding);
 
 /* Visits the path's bindings, newest first, as they were known at `as_of`. That is a readable time
  * or VARVE_PRESENT; a binding that held then lasts for ever. */
-int past_path_list(const struct rows *rows, const char *path, int64_t as_of,
-                   past_binding_visitor *visit, void *context, vv_error *err);
+int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
+                      path_binding_visitor *visit, void *context, vv_error *err);
 
 /* Likewise, and after each directory everything that was below it during that binding. An inode
  * comes once for each of its bindings. What no readable time shows is left out, although it stays
  * stored until varve_gc. */
-int past_path_walk(const struct rows *rows, const char *path, int64_t as_of,
-                   past_binding_visitor *visit, void *context, vv_error *err);
+int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
+                      path_binding_visitor *visit, void *context, vv_error *err);
 
 /* May change the period, at first the binding's own, of which a directory's entries are followed.
  * It is asked about those on the way to the path too; their bindings have no `path`. */
-typedef int past_period_chooser(void *context, const struct past_binding *directory,
-                                struct past_period *within);
+typedef int period_chooser(void *context, const struct path_binding *directory,
+                           struct period *within);
 
-/* past_path_walk, with such a choice. A binding that is found outside its directory's period still
- * has the path by which the walk came to it. */
-int past_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
-                            past_period_chooser *choose, past_binding_visitor *visit, void *context,
-                            vv_error *err);
+/* history_path_walk, with such a choice. A binding that is found outside its directory's period
+ * still has the path by which the walk came to it. */
+int history_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
+                               period_chooser *choose, path_binding_visitor *visit, void *context,
+                               vv_error *err);
 
 /* Returns 1 and what the path led to at a time, or 0. -ERANGE if that time is not readable. */
-int past_path_resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
-                      vv_error *err);
+int history_path_resolve(const struct rows *rows, const char *path, int64_t as_of,
+                         struct fs_attr *out, vv_error *err);
 
 /* Returns 1 and the last inode that the path led to, with the last time that shows it there, or 0
  * if it never led anywhere. */
-int past_path_last(const struct rows *rows, const char *path, struct fs_ref *out, vv_error *err);
+int history_path_last(const struct rows *rows, const char *path, struct fs_ref *out, vv_error *err);
 
-enum past_kind {
-    PAST_DIRECTORY = 1 << 0,
-    PAST_FILE = 1 << 1, /* Anything else, here and throughout: symlinks and devices too. */
+enum path_kind {
+    PATH_DIRECTORY = 1 << 0,
+    PATH_FILE = 1 << 1, /* Anything else, here and throughout: symlinks and devices too. */
 };
 
-static inline enum past_kind past_kind_of(uint32_t mode) {
-    return S_ISDIR(mode) ? PAST_DIRECTORY : PAST_FILE;
+static inline enum path_kind path_kind_of(uint32_t mode) {
+    return S_ISDIR(mode) ? PATH_DIRECTORY : PATH_FILE;
 }
 
-/* Returns the past_kinds that the path has been: none, one or both. Reads all its bindings. */
-int past_path_kinds(const struct rows *rows, const char *path, vv_error *err);
+/* Returns the path_kinds that the path has been: none, one or both. Reads all its bindings. */
+int history_path_kinds(const struct rows *rows, const char *path, vv_error *err);
 
 #endif

@@ -5,31 +5,31 @@
 
 #include "base/buf.h"
 
-#define ORDER_BUDGET_BYTES (24 * VV_MIB)
+#define SORTER_BUDGET_BYTES (24 * VV_MIB)
 
-struct order;
+struct sorter;
 
-struct order_job {
+struct sorter_job {
     /* Adds every record, in any order. */
-    int (*produce)(void *context, struct order *order, vv_error *err);
+    int (*produce)(void *context, struct sorter *sorter, vv_error *err);
     /* Gets them in byte order, equal ones once. A non-zero result ends the job and is returned. */
     int (*consume)(void *context, vv_slice record, vv_error *err);
     void *context;
     size_t budget_bytes;
 };
 
-int order_run(const struct order_job *job, vv_error *err);
+int sorter_run(const struct sorter_job *job, vv_error *err);
 
-/* Gives an empty buffer to write a record into, which order_add then takes. */
-struct buf *order_draft(struct order *order);
-int order_add(struct order *order, vv_error *err);
+/* Gives an empty buffer to write a record into, which sorter_add then takes. */
+struct buf *sorter_new_record(struct sorter *sorter);
+int sorter_add(struct sorter *sorter, vv_error *err);
 
 /* A string within a record. It sorts before those that it is a prefix of. */
-static inline void order_put_string(struct buf *record, const char *string) {
+static inline void sorter_put_string(struct buf *record, const char *string) {
     buf_put(record, slice_of(string, strlen(string) + 1));
 }
 
 struct cursor;
-const char *order_take_string(struct cursor *record);
+const char *sorter_take_string(struct cursor *record);
 
 #endif

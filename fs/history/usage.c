@@ -22,41 +22,41 @@ enum {
 
 struct child {
     char *name;
-    struct past_name info;
-    struct past_usage usage;
+    struct held_name info;
+    struct path_usage usage;
 };
 
 /* An inode, with all its bindings taken together. */
 struct holder {
     uint64_t id;
     uint32_t child;
-    struct past_period period;
+    struct period period;
     bool is_elsewhere; /* It has left the path, and still has a name. */
-    struct past_usage in_cells;
+    struct path_usage in_cells;
 };
 
-struct survey {
+struct usage_scan {
     const struct rows *rows;
     const char *path;
     int64_t as_of;
     vv_error *err;
     VEC(struct child) children;
-    struct past_usage *total;
+    struct path_usage *total;
 
-    struct order *bindings;
+    struct sorter *bindings;
     struct holder holder;
-    struct order *pieces;
+    struct sorter *pieces;
     uint8_t last_piece[PIECE_NAME_BYTES];
 };
 
 /* ---- Children ---- */
 
-static int add_child(void *context, const struct past_name *name) {
-    struct survey *s = context;
+static int add_child(void *context, const struct held_name *name) {
+    struct usage_scan *s = context;
     char *const copy = strdup(name->name);
     struct child child = {.name = copy, .info = *name};
     child.info.name = copy;
-    if (copy && VEC_PUSH(&s->children, child)) return s->children.len == PAST_MAX_USAGE_LINES;
+    if (copy && VEC_PUSH(&s->children, child)) return s->children.len == USAGE_MAX_LINES;
     free(copy);
     return vv_fail_memory(s->err);
 }
@@ -70,7 +70,7 @@ static int compare_with_child(const void *name, const void *child) {
                          slice_of_string(((const struct child *)child)->name));
 }
 
-static uint32_t child_of(const struct survey *s, const char *path) {
+static uint32_t child_of(const struct usage_scan *s, const char *path) {
     path += strlen(s->path);
     path += *path == '/';
     if (s->children.len == 0) return NO_CHILD;
@@ -82,31 +82,31 @@ static uint32_t child_of(const struct survey *s, const char *path) {
 
 /* ---- Pieces ---- */
 
-static int add_piece(const struct survey *s, enum piece_kind kind, uint64_t major, uint32_t minor,
-                     struct past_usage usage) {
+static int add_piece(const struct usage_scan *s, enum piece_kind kind, uint64_t major,
+                     uint32_t minor, struct path_usage usage) {
     if (usage.live_bytes + usage.history_bytes == 0) return 0;
-    struct buf *const record = order_draft(s->pieces);
+    struct buf *const record = sorter_new_record(s->pieces);
     buf_put_u8(record, (uint8_t)kind);
     buf_put_u64(record, major);
     buf_put_u32(record, minor);
     buf_put_varint(record, usage.history_bytes); /* So that a live blob sorts first. */
     buf_put_u32(record, s->holder.child);
     buf_put_varint(record, usage.live_bytes);
-    return order_add(s->pieces, s->err);
+    return sorter_add(s->pieces, s->err);
 }
 
-static void add_usage(struct past_usage *sum, struct past_usage usage) {
+static void add_usage(struct path_usage *sum, struct path_usage usage) {
     sum->live_bytes += usage.live_bytes;
     sum->history_bytes += usage.history_bytes;
 }
 
 static int count_piece(void *context, vv_slice record, vv_error *err) {
     (void)err;
-    struct survey *s = context;
+    struct usage_scan *s = context;
     if (memcmp(s->last_piece, record.ptr, PIECE_NAME_BYTES) == 0) return 0;
     memcpy(s->last_piece, record.ptr, PIECE_NAME_BYTES);
     struct cursor c = cursor_over(slice_from(record, PIECE_NAME_BYTES));
-    struct past_usage usage = {.history_bytes = cursor_varint(&c)};
+    struct path_usage usage = {.history_bytes = cursor_varint(&c)};
     const uint32_t child = cursor_u32(&c);
     usage.live_bytes = cursor_varint(&c);
     add_usage(s->total, usage);
@@ -114,16 +114,16 @@ static int count_piece(void *context, vv_slice record, vv_error *err) {
     return 0;
 }
 
-static int add_cell(void *context, const struct varve_cell *cell, struct past_period period,
+static int add_cell(void *context, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     (void)err;
-    struct survey *s = context;
+    struct usage_scan *s = context;
     struct holder *const h = &s->holder;
     const bool is_current = period.until == VARVE_FOREVER;
     if (period.from >= h->period.until || (is_current && h->is_elsewhere)) return 0;
     const uint64_t bytes = cell->is_blob ? cell->blob.size : cell->value.len;
     const bool is_live = is_current && h->period.until == VARVE_FOREVER;
-    const struct past_usage usage = {is_live ? bytes : 0, is_live ? 0 : bytes};
+    const struct path_usage usage = {is_live ? bytes : 0, is_live ? 0 : bytes};
     if (cell->is_blob) return add_piece(s, PIECE_BLOB, cell->blob.pack, cell->blob.record, usage);
     add_usage(&h->in_cells, usage);
     return 0;
@@ -131,7 +131,7 @@ static int add_cell(void *context, const struct varve_cell *cell, struct past_pe
 
 /* ---- Inodes ---- */
 
-static int finish_holder(struct survey *s, vv_error *err) {
+static int finish_holder(struct usage_scan *s, vv_error *err) {
     struct holder *const h = &s->holder;
     if (h->id == 0) return 0;
     const struct fs_ref file = {h->id, s->as_of};
@@ -142,23 +142,22 @@ static int finish_holder(struct survey *s, vv_error *err) {
     h->is_elsewhere = rc > 0;
     if (rc >= 0)
         rc = history_scan_inode(s->rows, file, FAMILY_BIT(FAMILY_DATA) | FAMILY_BIT(FAMILY_XATTR),
-                                (struct past_period){h->period.from, VARVE_FOREVER}, add_cell, s,
-                                err);
+                                (struct period){h->period.from, VARVE_FOREVER}, add_cell, s, err);
     return rc < 0 ? rc : add_piece(s, PIECE_CELLS, h->id, 0, h->in_cells);
 }
 
-static int add_binding(void *context, const struct past_binding *binding) {
-    const struct survey *s = context;
-    struct buf *const record = order_draft(s->bindings);
+static int add_binding(void *context, const struct path_binding *binding) {
+    const struct usage_scan *s = context;
+    struct buf *const record = sorter_new_record(s->bindings);
     buf_put_u64(record, binding->id);
     buf_put_u64(record, (uint64_t)(VARVE_FOREVER - binding->period.until)); /* The last first. */
     buf_put_u32(record, child_of(s, binding->path));
     buf_put_u64(record, (uint64_t)binding->period.from);
-    return order_add(s->bindings, s->err);
+    return sorter_add(s->bindings, s->err);
 }
 
 static int take_binding(void *context, vv_slice record, vv_error *err) {
-    struct survey *s = context;
+    struct usage_scan *s = context;
     struct cursor c = cursor_over(record);
     struct holder next = {.id = cursor_u64(&c)};
     next.period.until = VARVE_FOREVER - (int64_t)cursor_u64(&c);
@@ -173,32 +172,34 @@ static int take_binding(void *context, vv_slice record, vv_error *err) {
     return rc;
 }
 
-static int add_bindings(void *context, struct order *order, vv_error *err) {
-    struct survey *s = context;
-    s->bindings = order;
-    return past_path_walk(s->rows, s->path, s->as_of, add_binding, s, err);
+static int add_bindings(void *context, struct sorter *sorter, vv_error *err) {
+    struct usage_scan *s = context;
+    s->bindings = sorter;
+    return history_path_walk(s->rows, s->path, s->as_of, add_binding, s, err);
 }
 
-static int add_pieces(void *context, struct order *order, vv_error *err) {
-    struct survey *s = context;
-    s->pieces = order;
+static int add_pieces(void *context, struct sorter *sorter, vv_error *err) {
+    struct usage_scan *s = context;
+    s->pieces = sorter;
     s->holder.id = 0;
     const int rc =
-        order_run(&(struct order_job){add_bindings, take_binding, s, ORDER_BUDGET_BYTES}, err);
+        sorter_run(&(struct sorter_job){add_bindings, take_binding, s, SORTER_BUDGET_BYTES}, err);
     return rc < 0 ? rc : finish_holder(s, err);
 }
 
-int past_usage_list(const struct rows *rows, const char *path, struct past_usage *total,
-                    past_usage_visitor *visit, void *context, vv_error *err) {
+int history_usage(const struct rows *rows, const char *path, struct path_usage *total,
+                  path_usage_visitor *visit, void *context, vv_error *err) {
     struct moment now = {0};
     if (moment_pin(rows, VARVE_PRESENT, &now, err) < 0) return vv_error_code(err);
-    struct survey s = {.rows = rows, .path = path, .as_of = now.time, .err = err, .total = total};
+    struct usage_scan s = {
+        .rows = rows, .path = path, .as_of = now.time, .err = err, .total = total};
     memset(s.last_piece, UINT8_MAX, sizeof s.last_piece);
-    *total = (struct past_usage){0};
-    int rc = past_name_list(rows, path, FS_COOKIE_START, add_child, &s, err);
+    *total = (struct path_usage){0};
+    int rc = history_list_names(rows, path, FS_COOKIE_START, add_child, &s, err);
     VEC_SORT(&s.children, compare_children);
     if (rc >= 0)
-        rc = order_run(&(struct order_job){add_pieces, count_piece, &s, ORDER_BUDGET_BYTES}, err);
+        rc =
+            sorter_run(&(struct sorter_job){add_pieces, count_piece, &s, SORTER_BUDGET_BYTES}, err);
     for (size_t i = 0; i < s.children.len; i++) {
         const struct child *const child = &s.children.at[i];
         if (rc == 0) rc = visit(context, &child->info, &child->usage);

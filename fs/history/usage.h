@@ -14,21 +14,21 @@
 #include "fs/history/held_names.h"
 
 enum {
-    PAST_MAX_USAGE_LINES = 1 << 17
+    USAGE_MAX_LINES = 1 << 17
 };
 
-struct past_usage {
+struct path_usage {
     uint64_t live_bytes;
     uint64_t history_bytes;
 };
 
-typedef int past_usage_visitor(void *context, const struct past_name *child,
-                               const struct past_usage *usage);
+typedef int path_usage_visitor(void *context, const struct held_name *child,
+                               const struct path_usage *usage);
 
 /* Visits the names that were ever directly below the path, in byte order, after filling *total.
  * That also has what the path itself holds, as a file does, and the children beyond
- * PAST_MAX_USAGE_LINES, which are not visited. */
-int past_usage_list(const struct rows *rows, const char *path, struct past_usage *total,
-                    past_usage_visitor *visit, void *context, vv_error *err);
+ * USAGE_MAX_LINES, which are not visited. */
+int history_usage(const struct rows *rows, const char *path, struct path_usage *total,
+                  path_usage_visitor *visit, void *context, vv_error *err);
 
 #endif

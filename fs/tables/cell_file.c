@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 
-#define MAX_DRAFT_BYTES (64 * VV_MIB) /* Of all files together. */
+#define MAX_BUFFER_BYTES (64 * VV_MIB) /* Of all files together. */
 #define BULK_BYTES VV_MIB
 #define SEVERAL_WRITERS UINT64_MAX
 
@@ -18,7 +18,7 @@ static void lock(struct table_file *f) {
 
 /* Returns `rc`. */
 static int unlock(struct table_file *f, int rc) {
-    f->size = f->draft.len + (f->kind == DRAFT_VALUE ? 0 : f->base.facts.size);
+    f->size = f->buffer.len + (f->kind == BUFFER_VALUE ? 0 : f->base.info.size);
     pthread_mutex_unlock(&f->mu);
     return rc;
 }
@@ -30,8 +30,8 @@ static int rights_for(int flags) {
     return (mode != O_WRONLY ? R_OK : 0) | (mode != O_RDONLY ? W_OK : 0);
 }
 
-static struct opener opener_of(const struct place *at, struct caller caller) {
-    const gid_t group = place_family(at)->access.group;
+static struct opener opener_of(const struct table_location *at, struct caller caller) {
+    const gid_t group = location_family(at)->access.group;
     const bool may_matter = !access_is_unlimited(&at->tables->access, caller);
     return (struct opener){caller.uid, caller.thread, group,
                            may_matter ? caller.membership(caller.request, group)
@@ -47,34 +47,34 @@ static enum membership recall_membership(void *context, gid_t group) {
  * the check at the opening does not do for later values. */
 static int check_access(struct table_file *f) {
     const struct caller caller = {f->opener.uid, f->opener.thread, recall_membership, &f->opener};
-    return place_check(&f->resolved.at, caller, rights_for(f->flags));
+    return location_check(&f->resolved.at, caller, rights_for(f->flags));
 }
 
 /* ---- Drafts ---- */
 
-static void drop_draft(struct table_file *f) {
-    tables_of(f)->draft_bytes -= f->draft.len;
-    buf_free(&f->draft);
-    f->kind = DRAFT_NONE;
+static void drop_buffer(struct table_file *f) {
+    tables_of(f)->buffer_bytes -= f->buffer.len;
+    buf_free(&f->buffer);
+    f->kind = BUFFER_NONE;
     f->is_changed = false;
 }
 
 /* New bytes are zeros. */
-static int resize_draft(struct table_file *f, uint64_t len) {
-    if (len + (f->kind == DRAFT_SUFFIX ? f->base.facts.size : 0) > VARVE_MAX_VALUE) return -EFBIG;
-    _Atomic uint64_t *const total = &tables_of(f)->draft_bytes;
-    if (len < f->draft.len) { /* By a copy, which gives the memory back. */
+static int resize_buffer(struct table_file *f, uint64_t len) {
+    if (len + (f->kind == BUFFER_SUFFIX ? f->base.info.size : 0) > VARVE_MAX_VALUE) return -EFBIG;
+    _Atomic uint64_t *const total = &tables_of(f)->buffer_bytes;
+    if (len < f->buffer.len) { /* By a copy, which gives the memory back. */
         struct buf shorter = {0};
-        buf_put(&shorter, slice_of(f->draft.ptr, len));
+        buf_put(&shorter, slice_of(f->buffer.ptr, len));
         if (shorter.failed) return -ENOMEM;
-        *total -= f->draft.len - len;
-        buf_free(&f->draft);
-        f->draft = shorter;
+        *total -= f->buffer.len - len;
+        buf_free(&f->buffer);
+        f->buffer = shorter;
     }
-    const size_t extra = len - f->draft.len;
+    const size_t extra = len - f->buffer.len;
     if (extra == 0) return 0;
-    const bool has_room = atomic_fetch_add(total, extra) + extra <= MAX_DRAFT_BYTES;
-    uint8_t *const added = has_room ? buf_extend(&f->draft, extra) : NULL;
+    const bool has_room = atomic_fetch_add(total, extra) + extra <= MAX_BUFFER_BYTES;
+    uint8_t *const added = has_room ? buf_extend(&f->buffer, extra) : NULL;
     if (!added) {
         *total -= extra;
         return -ENOMEM;
@@ -85,29 +85,29 @@ static int resize_draft(struct table_file *f, uint64_t len) {
 
 /* A file that has lost its name keeps its value. */
 static int refresh_base(struct table_file *f) {
-    const int found = f->fate == FILE_NAMED ? value_take(&f->base) : 1;
+    const int found = f->state == FILE_NAMED ? value_take(&f->base) : 1;
     const int rc = check_access(f); /* Afterwards, so that it is not older than the value. */
     if (rc < 0 || (found == 0 && (f->flags & O_ACCMODE) != O_RDONLY)) value_drop(&f->base);
     return found < 0 ? found : rc;
 }
 
 /* Makes the draft the whole value. */
-static int draft_value(struct table_file *f) {
-    if (f->kind == DRAFT_VALUE) return 0;
+static int buffer_whole_value(struct table_file *f) {
+    if (f->kind == BUFFER_VALUE) return 0;
     int rc = refresh_base(f);
-    const size_t suffix_len = f->draft.len;
-    const size_t base_len = f->base.facts.size;
-    f->kind = DRAFT_VALUE;
-    if (rc == 0) rc = resize_draft(f, base_len + suffix_len);
+    const size_t suffix_len = f->buffer.len;
+    const size_t base_len = f->base.info.size;
+    f->kind = BUFFER_VALUE;
+    if (rc == 0) rc = resize_buffer(f, base_len + suffix_len);
     if (rc < 0 || base_len == 0) return rc;
-    memmove(f->draft.ptr + base_len, f->draft.ptr, suffix_len);
-    const ssize_t len = value_read(&f->base, 0, base_len, f->draft.ptr);
+    memmove(f->buffer.ptr + base_len, f->buffer.ptr, suffix_len);
+    const ssize_t len = value_read(&f->base, 0, base_len, f->buffer.ptr);
     return len < 0 ? (int)len : 0;
 }
 
 static int check_change(struct table_file *f) {
     if (f->failure != 0) return f->failure;
-    return f->fate == FILE_MOVED ? -ESTALE : check_access(f);
+    return f->state == FILE_MOVED ? -ESTALE : check_access(f);
 }
 
 /* Takes and returns the outcome of a change. Part of a value must never replace the old one. */
@@ -116,7 +116,7 @@ static int conclude(struct table_file *f, int rc) {
     f->is_tried = false;
     if (rc < 0) {
         f->failure = rc;
-        drop_draft(f);
+        drop_buffer(f);
     }
     return rc;
 }
@@ -124,17 +124,17 @@ static int conclude(struct table_file *f, int rc) {
 static int write_locked(struct table_file *f, uint64_t offset, vv_slice data) {
     vv_error err;
     /* Shells ignore what close says, so a full disk has to show here. */
-    if (varve_check_room(tables_of(f)->db, &err) < 0) return place_fault(&f->resolved.at, &err);
+    if (varve_check_room(tables_of(f)->db, &err) < 0) return location_fault(&f->resolved.at, &err);
     int rc = 0;
     if (offset != TABLE_FILE_END) {
-        rc = offset > VARVE_MAX_VALUE ? -EFBIG : draft_value(f);
-    } else if (f->kind == DRAFT_NONE) {
+        rc = offset > VARVE_MAX_VALUE ? -EFBIG : buffer_whole_value(f);
+    } else if (f->kind == BUFFER_NONE) {
         rc = refresh_base(f);
-        f->kind = DRAFT_SUFFIX;
+        f->kind = BUFFER_SUFFIX;
     }
-    if (offset == TABLE_FILE_END) offset = f->draft.len;
-    if (rc == 0) rc = resize_draft(f, VV_MAX(f->draft.len, offset + data.len));
-    if (rc == 0 && data.len > 0) memcpy(f->draft.ptr + offset, data.ptr, data.len);
+    if (offset == TABLE_FILE_END) offset = f->buffer.len;
+    if (rc == 0) rc = resize_buffer(f, VV_MAX(f->buffer.len, offset + data.len));
+    if (rc == 0 && data.len > 0) memcpy(f->buffer.ptr + offset, data.ptr, data.len);
     f->is_written = true;
     return rc;
 }
@@ -148,10 +148,10 @@ int table_file_write(struct table_file *f, uint64_t writer, uint64_t offset, vv_
 
 static int truncate_locked(struct table_file *f, uint64_t size) {
     int rc = size > VARVE_MAX_VALUE ? -EFBIG : check_change(f);
-    if (rc == 0 && size > 0) rc = draft_value(f);
-    f->kind = DRAFT_VALUE;
+    if (rc == 0 && size > 0) rc = buffer_whole_value(f);
+    f->kind = BUFFER_VALUE;
     f->is_written |= size > 0;
-    return conclude(f, rc < 0 ? rc : resize_draft(f, size));
+    return conclude(f, rc < 0 ? rc : resize_buffer(f, size));
 }
 
 int table_file_truncate(struct table_file *f, uint64_t size) {
@@ -162,16 +162,16 @@ int table_file_truncate(struct table_file *f, uint64_t size) {
 /* ---- Putting ---- */
 
 static int store(struct table_file *f, vv_error *err) {
-    const struct place *const at = &f->resolved.at;
-    const vv_slice bytes = buf_slice(&f->draft);
-    if (f->kind == DRAFT_VALUE) return varve_set(at->table, &at->column, bytes, err);
-    if (f->kind == DRAFT_SUFFIX) return varve_append(at->table, &at->column, bytes, err);
+    const struct table_location *const at = &f->resolved.at;
+    const vv_slice bytes = buf_slice(&f->buffer);
+    if (f->kind == BUFFER_VALUE) return varve_set(at->table, &at->column, bytes, err);
+    if (f->kind == BUFFER_SUFFIX) return varve_append(at->table, &at->column, bytes, err);
     return varve_compare_and_set(at->table, &at->column, NULL, bytes, err); /* Only made. */
 }
 
 /* After a failure the draft stays, for another try. */
 static int put_locked(struct table_file *f) {
-    if (f->failure != 0 || !f->is_changed || f->fate == FILE_UNLINKED) return f->failure;
+    if (f->failure != 0 || !f->is_changed || f->state == FILE_UNLINKED) return f->failure;
     struct tables *const t = tables_of(f);
     f->is_tried = true;
     f->writer = 0;
@@ -181,11 +181,12 @@ static int put_locked(struct table_file *f) {
     if (is_bulky) pthread_mutex_lock(&t->bulk_mu);
     const int rc = store(f, &err);
     if (is_bulky) pthread_mutex_unlock(&t->bulk_mu);
-    if (rc < 0) return rc == -E2BIG || rc == -EFBIG ? -EFBIG : place_fault(&f->resolved.at, &err);
+    if (rc < 0)
+        return rc == -E2BIG || rc == -EFBIG ? -EFBIG : location_fault(&f->resolved.at, &err);
     resolved_path_keep_parents(&f->resolved, false);
     f->is_changed = false;
-    if (f->kind == DRAFT_VALUE && !(f->flags & O_APPEND)) return 0;
-    drop_draft(f);
+    if (f->kind == BUFFER_VALUE && !(f->flags & O_APPEND)) return 0;
+    drop_buffer(f);
     (void)refresh_base(f); /* The next read or write does so again. */
     return 0;
 }
@@ -198,7 +199,7 @@ int table_file_put(struct table_file *f) {
 int table_file_sync(struct table_file *f) {
     const int rc = table_file_put(f);
     vv_error err;
-    return rc == 0 && varve_sync(tables_of(f)->db, &err) < 0 ? place_fault(&f->resolved.at, &err)
+    return rc == 0 && varve_sync(tables_of(f)->db, &err) < 0 ? location_fault(&f->resolved.at, &err)
                                                              : rc;
 }
 
@@ -221,13 +222,13 @@ pid_t table_file_opener(const struct table_file *f) {
 
 static ssize_t read_locked(struct table_file *f, uint64_t offset, size_t len, void *out) {
     if (f->failure != 0) return f->failure;
-    if (offset == 0 && !f->is_changed && f->fate == FILE_NAMED) drop_draft(f);
-    const int rc = offset == 0 && f->kind != DRAFT_VALUE ? refresh_base(f) : 0;
+    if (offset == 0 && !f->is_changed && f->state == FILE_NAMED) drop_buffer(f);
+    const int rc = offset == 0 && f->kind != BUFFER_VALUE ? refresh_base(f) : 0;
     if (rc < 0) return rc;
-    const size_t base_len = f->kind == DRAFT_VALUE ? 0 : f->base.facts.size;
+    const size_t base_len = f->kind == BUFFER_VALUE ? 0 : f->base.info.size;
     const ssize_t got = offset < base_len ? value_read(&f->base, offset, len, out) : 0;
     if (got < 0 || offset + (size_t)got < base_len) return got;
-    const vv_slice rest = slice_from(buf_slice(&f->draft), offset + (size_t)got - base_len);
+    const vv_slice rest = slice_from(buf_slice(&f->buffer), offset + (size_t)got - base_len);
     const size_t more = VV_MIN(rest.len, len - (size_t)got);
     if (more > 0) memcpy((char *)out + got, rest.ptr, more);
     return got + (ssize_t)more;
@@ -245,7 +246,7 @@ uint64_t table_file_size(const struct table_file *f) {
 /* ---- Opening and closing ---- */
 
 void table_file_free(struct table_file *f) {
-    drop_draft(f);
+    drop_buffer(f);
     value_drop(&f->base);
     path_release(f->resolved.path);
     pthread_mutex_destroy(&f->mu);
@@ -255,31 +256,32 @@ void table_file_free(struct table_file *f) {
 /* Close has long returned, so what has been put since then is the later change. */
 void table_file_put_last(struct table_file *f) {
     lock(f);
-    struct cell_facts now = {0};
+    struct cell_info now = {0};
     if (f->is_changed && !f->is_tried &&
         (f->is_written || (value_describe(&f->resolved.at, &now) >= 0 &&
-                           now.stamp.committed == f->base.facts.stamp.committed)))
+                           now.put_id.committed == f->base.info.put_id.committed)))
         (void)put_locked(f);
     (void)unlock(f, 0);
 }
 
 /* Decides what there is to open, and what opening does to it. */
-static int begin(struct table_file *f, struct caller caller, bool has_draft) {
+static int begin(struct table_file *f, struct caller caller, bool has_buffer) {
     const int found = value_take(&f->base);
     if (found < 0) return found;
-    if (place_check_put(&f->resolved.at, caller, f->base.facts.stamp.committed) < 0) return -EACCES;
-    f->size = f->base.facts.size;
-    if (!(f->flags & O_CREAT)) return found || has_draft ? 0 : -ESTALE;
-    if (f->flags & O_EXCL && (found || has_draft)) return -EEXIST;
+    if (location_check_put(&f->resolved.at, caller, f->base.info.put_id.committed) < 0)
+        return -EACCES;
+    f->size = f->base.info.size;
+    if (!(f->flags & O_CREAT)) return found || has_buffer ? 0 : -ESTALE;
+    if (f->flags & O_EXCL && (found || has_buffer)) return -EEXIST;
     f->is_changed = !found;
     if (!found) resolved_path_keep_parents(&f->resolved, true);
     if (f->flags & O_TRUNC) f->size = 0;
     return f->flags & O_TRUNC ? truncate_locked(f, 0) : 0;
 }
 
-int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_draft,
+int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_buffer,
                    struct table_file **out) {
-    int rc = place_check(&s.at, caller, rights_for(flags));
+    int rc = location_check(&s.at, caller, rights_for(flags));
     if (rc == 0 && level_type(s.at.level) != S_IFREG) rc = -EISDIR;
     struct table_file *const f = rc == 0 ? calloc(1, sizeof *f) : NULL;
     if (!f) {
@@ -292,7 +294,7 @@ int table_file_new(struct resolved_path s, struct caller caller, int flags, bool
     f->is_opening = !(flags & O_CREAT) && rights_for(flags) & W_OK;
     f->base = (struct value){.at = s.at, .id = s.path->id};
     pthread_mutex_init(&f->mu, NULL);
-    if ((rc = begin(f, caller, has_draft)) < 0) {
+    if ((rc = begin(f, caller, has_buffer)) < 0) {
         table_file_free(f);
         return rc;
     }

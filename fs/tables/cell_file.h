@@ -5,16 +5,16 @@
 #include "fs/tables/cell_value.h"
 #include "fs/tables/resolved_path.h"
 
-enum file_fate {
+enum file_state {
     FILE_NAMED,
     FILE_UNLINKED, /* What is written goes nowhere. */
     FILE_MOVED,    /* Writing is -ESTALE. */
 };
 
-enum draft_kind {
-    DRAFT_NONE,
-    DRAFT_SUFFIX, /* To append, atomically, so that appenders lose nothing of each other's. */
-    DRAFT_VALUE,
+enum buffer_kind {
+    BUFFER_NONE,
+    BUFFER_SUFFIX, /* To append, atomically, so that appenders lose nothing of each other's. */
+    BUFFER_VALUE,
 };
 
 /* A caller, remembered beyond its request. */
@@ -36,22 +36,22 @@ struct table_file {
     /* For those who hold only tables.mu. */
     atomic_bool is_opening; /* The kernel may yet send its O_TRUNC. */
     atomic_bool is_changed; /* Since the last put. */
-    _Atomic enum file_fate fate;
+    _Atomic enum file_state state;
     _Atomic uint64_t size;
 
     pthread_mutex_t mu; /* Guards the rest. */
     struct value base;
-    enum draft_kind kind;
-    struct buf draft;
+    enum buffer_kind kind;
+    struct buf buffer;
     bool is_written;
     bool is_tried;   /* A put has had all changes. */
     uint64_t writer; /* Of the draft's changes since then: 0 for none, or SEVERAL_WRITERS. */
     int failure;
 };
 
-/* Takes the resolved path over, also when it fails. `has_draft` says whether another file on the
+/* Takes the resolved path over, also when it fails. `has_buffer` says whether another file on the
  * cell has one. The new file is in no list. */
-int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_draft,
+int table_file_new(struct resolved_path s, struct caller caller, int flags, bool has_buffer,
                    struct table_file **out);
 void table_file_free(struct table_file *f); /* Puts nothing. It must be in no list. */
 

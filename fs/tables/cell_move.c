@@ -7,10 +7,10 @@
 #include "fs/tables/table_names.h"
 
 struct move {
-    const struct place *from;
-    const struct place *to;
+    const struct table_location *from;
+    const struct table_location *to;
     struct varve_batch *batch;
-    struct cell_facts target;
+    struct cell_info target;
     bool keeps_source;
 };
 
@@ -24,17 +24,17 @@ static void put_copy(const struct move *m, const struct varve_cell *cell, int64_
 /* As varve_set chooses it. */
 static int64_t next_version(const struct move *m) {
     const int64_t automatic =
-        automatic_version(varve_now(m->to->tables->db), place_family(m->to)->version_unit);
-    const struct stamp last = m->target.stamp;
+        automatic_version(varve_now(m->to->tables->db), location_family(m->to)->version_unit);
+    const struct put_id last = m->target.put_id;
     return last.committed != 0 && last.version > automatic ? last.version : VARVE_AUTO_VERSION;
 }
 
 /* Versions follow the name, as a file's do, so `sed -i` adds one. A new name takes them all. */
 static int add_puts(const struct move *m, vv_error *err) {
-    const bool is_new = m->target.stamp.committed == 0;
-    const struct varve_family *const family = place_family(m->to);
+    const bool is_new = m->target.put_id.committed == 0;
+    const struct varve_family *const family = location_family(m->to);
     const bool keeps_numbers =
-        is_new && place_family(m->from)->version_unit == family->version_unit;
+        is_new && location_family(m->from)->version_unit == family->version_unit;
     struct varve_query query = keys_query(m->from, UINT64_MAX);
     query.lengths_only = false;
     query.versions = is_new ? VARVE_ALL_VERSIONS : 1;
@@ -58,22 +58,22 @@ static int add_puts(const struct move *m, vv_error *err) {
 
 /* -ECANCELED asks for another try. */
 static int try_move(struct move *m, bool may_replace) {
-    m->target = (struct cell_facts){0};
+    m->target = (struct cell_info){0};
     int rc = value_describe(m->to, &m->target);
     if (rc < 0 || (rc > 0 && !may_replace)) return rc < 0 ? rc : -EEXIST;
     vv_error err;
     rc = add_puts(m, &err);
     if (rc == 0 || rc == -EPERM) return rc == 0 ? -ENOENT : rc;
     if (rc > 0) {
-        varve_require_commit(m->batch, m->to->table, &m->to->column, m->target.stamp.committed);
+        varve_require_commit(m->batch, m->to->table, &m->to->column, m->target.put_id.committed);
         if (!m->keeps_source) varve_delete_column(m->batch, m->from->table, &m->from->column);
         rc = varve_batch_commit(m->batch, NULL, &err);
     }
     if (rc == -E2BIG || rc == -EFBIG) return -EFBIG;
-    return rc == 0 || rc == -ECANCELED ? rc : place_fault(m->to, &err);
+    return rc == 0 || rc == -ECANCELED ? rc : location_fault(m->to, &err);
 }
 
-static bool is_same_column(const struct place *a, const struct place *b) {
+static bool is_same_column(const struct table_location *a, const struct table_location *b) {
     return a->table == b->table && a->column.family == b->column.family &&
            slice_equal(a->column.row, b->column.row) &&
            slice_equal(a->column.qualifier, b->column.qualifier);
@@ -82,7 +82,7 @@ static bool is_same_column(const struct place *a, const struct place *b) {
 static int run_move(struct move *m, bool may_replace) {
     struct tables *const t = m->from->tables;
     vv_error err;
-    if (varve_batch_new(t->db, &m->batch, &err) < 0) return place_fault(m->to, &err);
+    if (varve_batch_new(t->db, &m->batch, &err) < 0) return location_fault(m->to, &err);
     int rc = -ECANCELED;
     pthread_mutex_lock(&t->bulk_mu);
     while (rc == -ECANCELED) rc = try_move(m, may_replace);
@@ -94,7 +94,7 @@ static int run_move(struct move *m, bool may_replace) {
 /* A backup's name is the cell's with something after it, such as ~ or .bak. */
 static void note_backup(const struct resolved_path *from, const struct resolved_path *to,
                         struct caller caller) {
-    const bool is_backup = place_family(&from->at)->versions > 1 &&
+    const bool is_backup = location_family(&from->at)->versions > 1 &&
                            from->path->parent == to->path->parent &&
                            slice_starts_with(to->at.column.qualifier, from->at.column.qualifier);
     pthread_mutex_lock(&from->at.tables->mu);
@@ -103,7 +103,7 @@ static void note_backup(const struct resolved_path *from, const struct resolved_
     pthread_mutex_unlock(&from->at.tables->mu);
 }
 
-int rename_restore_versions(const struct resolved_path *cell, struct caller caller) {
+int cell_move_restore_versions(const struct resolved_path *cell, struct caller caller) {
     struct tables *const t = cell->at.tables;
     pthread_mutex_lock(&t->mu);
     const uint64_t id = cell->path->backup_thread == caller.thread ? cell->path->backup_id : 0;
@@ -111,7 +111,7 @@ int rename_restore_versions(const struct resolved_path *cell, struct caller call
     pthread_mutex_unlock(&t->mu);
     struct resolved_path backup;
     if (id == 0 || resolved_path_of_node(t, id, &backup) < 0) return 0;
-    int rc = place_check(&backup.at, caller, R_OK);
+    int rc = location_check(&backup.at, caller, R_OK);
     if (rc == 0)
         rc = run_move(&(struct move){.from = &backup.at, .to = &cell->at, .keeps_source = true},
                       false);
@@ -123,37 +123,37 @@ int rename_restore_versions(const struct resolved_path *cell, struct caller call
 static int move_cell(const struct resolved_path *from, const struct resolved_path *to,
                      struct caller caller, bool may_replace) {
     if (is_same_column(&from->at, &to->at)) return 0;
-    if (files_survey(from, caller).has_draft) return -EBUSY;
-    int rc = rename_restore_versions(to, caller);
+    if (open_files_summary(from, caller).has_buffer) return -EBUSY;
+    int rc = cell_move_restore_versions(to, caller);
     if (rc >= 0)
         rc = run_move(&(struct move){.from = &from->at, .to = &to->at}, may_replace || rc > 0);
     if (rc < 0) return rc;
     note_backup(from, to, caller);
-    files_detach(to, FILE_UNLINKED);
-    files_detach(from, FILE_MOVED);
+    open_files_detach(to, FILE_UNLINKED);
+    open_files_detach(from, FILE_MOVED);
     resolved_path_keep_parents(to, false);
     resolved_path_vacate(from, caller);
     return 0;
 }
 
-static int64_t count_cells(const struct place *dir, uint64_t families, uint32_t versions) {
+static int64_t count_cells(const struct table_location *dir, uint64_t families, uint32_t versions) {
     struct varve_query query = keys_query(dir, families);
     query.versions = versions;
     struct varve_scan *scan = NULL;
-    int rc = place_scan(dir, &query, &scan);
+    int rc = location_scan(dir, &query, &scan);
     if (rc < 0) return rc;
     vv_error err;
     struct varve_cell cell;
     int64_t count = 0;
     while ((rc = varve_scan_next(scan, &cell, &err)) > 0) count++;
-    place_end_scan(dir, scan);
-    return rc < 0 ? place_fault(dir, &err) : count;
+    location_end_scan(dir, scan);
+    return rc < 0 ? location_fault(dir, &err) : count;
 }
 
 /* After -EXDEV, mv copies the newest version of each cell and deletes them all. */
-static int refuse_directory(const struct place *dir, struct caller caller) {
+static int refuse_directory(const struct table_location *dir, struct caller caller) {
     if (dir->level < LEVEL_ROW) return -EPERM;
-    const uint64_t families = place_visibility(dir, caller, F_OK).families;
+    const uint64_t families = location_visibility(dir, caller, F_OK).families;
     const int64_t newest = count_cells(dir, families, 1);
     const int64_t with_older = newest < 0 ? newest : count_cells(dir, families, 2);
     if (with_older < 0) return (int)with_older;
@@ -165,7 +165,7 @@ int tables_rename(struct tables *t, struct caller caller, struct fs_name from, s
     struct resolved_path source;
     struct resolved_path target = {0};
     int rc = resolved_path_of_name(t, caller, from, &source);
-    if (rc == 0) rc = place_check(&source.at, caller, R_OK | W_OK);
+    if (rc == 0) rc = location_check(&source.at, caller, R_OK | W_OK);
     if (rc == 0 && source.at.level != LEVEL_CELL) rc = refuse_directory(&source.at, caller);
     if (rc == 0) rc = resolved_path_to_change(t, caller, to, LEVEL_CELL, &target);
     if (rc == 0) rc = move_cell(&source, &target, caller, may_replace);

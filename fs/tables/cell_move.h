@@ -7,6 +7,6 @@
 /* Editors save by moving `name` to `name~`, writing `name` anew and removing `name~`, which would
  * take every older version with it. So when the thread that moved a cell aside is about to make it
  * again, this copies the versions back. Returns 1 if it did, and so made the cell. */
-int rename_restore_versions(const struct resolved_path *cell, struct caller caller);
+int cell_move_restore_versions(const struct resolved_path *cell, struct caller caller);
 
 #endif

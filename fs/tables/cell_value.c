@@ -14,19 +14,19 @@
 #define WINDOW_BYTES (2 * VV_MIB)
 
 /* Gives a cell that is borrowed from *scan, which the caller ends whatever the outcome. */
-static int find(const struct place *at, bool wants_value, struct varve_scan **scan,
+static int find(const struct table_location *at, bool wants_value, struct varve_scan **scan,
                 struct varve_cell *cell) {
     struct varve_query query = keys_query(at, UINT64_MAX);
-    const struct stamp wanted = at->stamp;
+    const struct put_id wanted = at->put_id;
     query.lengths_only = !wants_value;
     query.has_version_range = at->level == LEVEL_VERSION;
     query.min_version = query.max_version = wanted.version;
     vv_error err;
-    const int rc = place_scan(at, &query, scan);
+    const int rc = location_scan(at, &query, scan);
     if (rc < 0) return rc;
     for (;;) {
         const int found = varve_scan_next(*scan, cell, &err);
-        if (found < 0) return place_fault(at, &err);
+        if (found < 0) return location_fault(at, &err);
         if (!found || at->level != LEVEL_VERSION) return found;
         if (cell->version == wanted.version &&
             (wanted.committed == 0 || cell->committed == wanted.committed))
@@ -34,16 +34,16 @@ static int find(const struct place *at, bool wants_value, struct varve_scan **sc
     }
 }
 
-int value_describe(const struct place *at, struct cell_facts *out) {
+int value_describe(const struct table_location *at, struct cell_info *out) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell = {0};
     const int found = find(at, false, &scan, &cell);
     if (found > 0)
-        *out = (struct cell_facts){{cell.version, cell.committed},
-                                   cell.is_blob ? cell.blob.size : (uint32_t)cell.value.len,
-                                   cell.is_blob,
-                                   cell.blob};
-    place_end_scan(at, scan);
+        *out = (struct cell_info){{cell.version, cell.committed},
+                                  cell.is_blob ? cell.blob.size : (uint32_t)cell.value.len,
+                                  cell.is_blob,
+                                  cell.blob};
+    location_end_scan(at, scan);
     return found;
 }
 
@@ -52,11 +52,11 @@ int value_take(struct value *v) {
     int rc = 1;
     if (v->at.level == LEVEL_VERSION) { /* Its time is needed to pin it. */
         if (v->pin) return 1;
-        rc = value_describe(&v->at, &newest.facts);
-        newest.at.stamp = newest.facts.stamp;
+        rc = value_describe(&v->at, &newest.info);
+        newest.at.put_id = newest.info.put_id;
     }
-    if (rc > 0 && (rc = place_pin(&newest.at, &newest.pin)) == 0)
-        rc = value_describe(&newest.at, &newest.facts);
+    if (rc > 0 && (rc = location_pin(&newest.at, &newest.pin)) == 0)
+        rc = value_describe(&newest.at, &newest.info);
     varve_unpin(rc > 0 ? v->pin : newest.pin);
     if (rc > 0) *v = newest;
     return rc;
@@ -65,7 +65,7 @@ int value_take(struct value *v) {
 void value_drop(struct value *v) {
     varve_unpin(v->pin);
     v->pin = NULL;
-    v->facts = (struct cell_facts){0};
+    v->info = (struct cell_info){0};
 }
 
 /* ---- Bytes ---- */
@@ -81,7 +81,7 @@ static void destroy(struct cache_item *item) {
 
 static struct cache_key window_key(const struct value *v, size_t offset) {
     return (struct cache_key){
-        v->id, XXH3_64bits_withSeed(&v->facts.stamp, sizeof v->facts.stamp, offset / WINDOW_BYTES)};
+        v->id, XXH3_64bits_withSeed(&v->info.put_id, sizeof v->info.put_id, offset / WINDOW_BYTES)};
 }
 
 static void keep_window(const struct value *v, vv_slice value, size_t offset) {
@@ -111,14 +111,14 @@ static int read_stored(const struct value *v, size_t offset, size_t len, void *o
     struct varve_scan *scan = NULL;
     struct varve_cell cell = {0};
     int rc = find(&v->at, true, &scan, &cell);
-    if (rc > 0 && cell.committed == v->facts.stamp.committed && cell.value.len == v->facts.size) {
+    if (rc > 0 && cell.committed == v->info.put_id.committed && cell.value.len == v->info.size) {
         memcpy(out, cell.value.ptr + offset, len);
         if (cell.value.len >= MIN_CACHED_BYTES && len < cell.value.len)
             keep_window(v, cell.value, offset);
     } else if (rc >= 0) {
         rc = -ESTALE;
     }
-    place_end_scan(&v->at, scan);
+    location_end_scan(&v->at, scan);
     return rc;
 }
 
@@ -126,27 +126,27 @@ static int read_inline(const struct value *v, size_t offset, size_t len, uint8_t
     int rc = 0;
     for (size_t done = 0, part; rc >= 0 && done < len; done += part) {
         part = VV_MIN(len - done, WINDOW_BYTES - (offset + done) % WINDOW_BYTES);
-        if (v->facts.size < MIN_CACHED_BYTES || !read_cached(v, offset + done, part, out + done))
+        if (v->info.size < MIN_CACHED_BYTES || !read_cached(v, offset + done, part, out + done))
             rc = read_stored(v, offset + done, part, out + done);
     }
     return rc;
 }
 
 static int read_blob(const struct value *v, size_t offset, size_t len, void *out) {
-    struct cell_facts facts;
-    const int found = value_describe(&v->at, &facts);
+    struct cell_info info;
+    const int found = value_describe(&v->at, &info);
     if (found < 0) return found;
-    if (!found || facts.stamp.committed != v->facts.stamp.committed) return -ESTALE;
+    if (!found || info.put_id.committed != v->info.put_id.committed) return -ESTALE;
     vv_error err;
     const int rc =
-        varve_blob_read(v->at.tables->db, &facts.blob, (uint32_t)offset, (uint32_t)len, out, &err);
-    return rc < 0 ? place_fault(&v->at, &err) : 0;
+        varve_blob_read(v->at.tables->db, &info.blob, (uint32_t)offset, (uint32_t)len, out, &err);
+    return rc < 0 ? location_fault(&v->at, &err) : 0;
 }
 
 ssize_t value_read(struct value *v, uint64_t offset, size_t len, void *out) {
-    if (offset >= v->facts.size || len == 0) return 0;
-    len = VV_MIN(len, v->facts.size - offset);
+    if (offset >= v->info.size || len == 0) return 0;
+    len = VV_MIN(len, v->info.size - offset);
     const int rc =
-        v->facts.is_blob ? read_blob(v, offset, len, out) : read_inline(v, offset, len, out);
+        v->info.is_blob ? read_blob(v, offset, len, out) : read_inline(v, offset, len, out);
     return rc < 0 ? rc : (ssize_t)len;
 }

@@ -4,21 +4,21 @@
 
 #include "fs/tables/table_location.h"
 
-struct cell_facts {
-    struct stamp stamp; /* Zero if there is no cell. */
+struct cell_info {
+    struct put_id put_id; /* Zero if there is no cell. */
     uint32_t size;
     bool is_blob;
     struct varve_blob blob;
 };
 
 /* Returns 1 and the facts of a cell or version, or 0 if it is not there. */
-int value_describe(const struct place *at, struct cell_facts *out);
+int value_describe(const struct table_location *at, struct cell_info *out);
 
 /* Start it zeroed, but for `at` and `id`. One thread at a time. */
 struct value {
-    struct place at;
+    struct table_location at;
     uint64_t id; /* The node's. */
-    struct cell_facts facts;
+    struct cell_info info;
     struct varve_pin *pin;
 };
 

@@ -4,14 +4,14 @@ enum {
     MAX_REPEATS = 64 /* Cells of one key to step over, before a new scan is the faster way. */
 };
 
-struct varve_query keys_query(const struct place *at, uint64_t families) {
+struct varve_query keys_query(const struct table_location *at, uint64_t families) {
     struct varve_query query = {
         .from_row = at->from_row, .to_row = at->to_row, .prefix = at->prefix};
     if (at->level >= LEVEL_ROW)
         query = (struct varve_query){.from_row = at->column.row, .one_row = true};
     query.as_of = at->as_of;
     query.lengths_only = true;
-    query.kind = place_is_history(at) ? VARVE_SCAN_HISTORY : VARVE_SCAN_CELLS;
+    query.kind = location_is_history(at) ? VARVE_SCAN_HISTORY : VARVE_SCAN_CELLS;
     if (at->level >= LEVEL_CELL) {
         query.columns = &at->column;
         query.column_count = 1;
@@ -29,19 +29,19 @@ static void start_at(struct varve_query *query, enum level level, vv_slice key) 
     } else if (key.len > 0) {
         query->has_version_range = true;
         query->min_version = INT64_MIN;
-        query->max_version = stamp_of_key(key).version;
+        query->max_version = put_id_of_key(key).version;
     }
 }
 
 static vv_slice key_of(const struct varve_cell *cell, enum level level,
-                       uint8_t space[static STAMP_KEY_SIZE]) {
+                       uint8_t space[static PUT_ID_KEY_SIZE]) {
     if (level == LEVEL_VERSION)
-        return stamp_key((struct stamp){cell->version, cell->committed}, space);
+        return put_id_key((struct put_id){cell->version, cell->committed}, space);
     return level == LEVEL_ROW ? cell->column.row : cell->column.qualifier;
 }
 
 struct visit {
-    const struct place *dir;
+    const struct table_location *dir;
     struct visibility visibility;
     key_visitor *visit;
     void *context;
@@ -50,17 +50,17 @@ struct visit {
 };
 
 static int scan_on(struct visit *v) {
-    const enum level level = place_child_level(v->dir);
+    const enum level level = location_child_level(v->dir);
     struct varve_query query = keys_query(v->dir, v->visibility.families);
     start_at(&query, level, buf_slice(&v->next));
     struct varve_scan *scan = NULL;
-    int rc = place_scan(v->dir, &query, &scan);
+    int rc = location_scan(v->dir, &query, &scan);
     if (rc < 0) return rc;
     vv_error err;
     int found = 1;
     for (unsigned repeats = 0; found > 0 && rc == 0 && repeats < MAX_REPEATS;) {
         struct varve_cell cell;
-        uint8_t space[STAMP_KEY_SIZE];
+        uint8_t space[PUT_ID_KEY_SIZE];
         found = varve_scan_next(scan, &cell, &err);
         if (found <= 0) break;
         const vv_slice key = key_of(&cell, level, space);
@@ -75,12 +75,12 @@ static int scan_on(struct visit *v) {
         buf_put_u8(&v->next, 0);
         rc = v->next.failed ? -ENOMEM : v->visit(v->context, key);
     }
-    place_end_scan(v->dir, scan);
+    location_end_scan(v->dir, scan);
     v->is_done = found == 0;
-    return found < 0 ? place_fault(v->dir, &err) : rc;
+    return found < 0 ? location_fault(v->dir, &err) : rc;
 }
 
-int keys_visit(const struct place *dir, struct visibility visibility, vv_slice from,
+int keys_visit(const struct table_location *dir, struct visibility visibility, vv_slice from,
                key_visitor *visit, void *context) {
     struct visit v = {dir, visibility, visit, context, .is_done = visibility.families == 0};
     buf_put(&v.next, from);
@@ -91,12 +91,12 @@ int keys_visit(const struct place *dir, struct visibility visibility, vv_slice f
 }
 
 /* Looks from the hint on, and makes the cell that it finds the hint. */
-static int find_from(const struct place *at, struct visibility *visibility,
+static int find_from(const struct table_location *at, struct visibility *visibility,
                      struct qualifier_hint *hint) {
     struct varve_query query = keys_query(at, visibility->families);
     query.from_qualifier = slice_of(hint->bytes, hint->len);
     struct varve_scan *scan = NULL;
-    const int rc = place_scan(at, &query, &scan);
+    const int rc = location_scan(at, &query, &scan);
     if (rc < 0) return rc;
     vv_error err;
     struct varve_cell cell;
@@ -105,11 +105,12 @@ static int find_from(const struct place *at, struct visibility *visibility,
         found = varve_scan_next(scan, &cell, &err);
     hint->len = found > 0 ? (uint8_t)VV_MIN(cell.column.qualifier.len, sizeof hint->bytes) : 0;
     if (hint->len > 0) memcpy(hint->bytes, cell.column.qualifier.ptr, hint->len);
-    place_end_scan(at, scan);
-    return found < 0 ? place_fault(at, &err) : found;
+    location_end_scan(at, scan);
+    return found < 0 ? location_fault(at, &err) : found;
 }
 
-int keys_exist(const struct place *at, struct table_path *path, struct visibility visibility) {
+int keys_exist(const struct table_location *at, struct table_path *path,
+               struct visibility visibility) {
     if (at->level >= LEVEL_FAMILY) visibility.families &= UINT64_C(1) << at->column.family;
     if (visibility.families == 0) return 0;
     if (!path) return find_from(at, &visibility, &(struct qualifier_hint){0});

@@ -6,17 +6,18 @@
 
 /* The cells at and below a place, with lengths_only. Above a family, only those in `families`.
  * Borrows `at`. */
-struct varve_query keys_query(const struct place *at, uint64_t families);
+struct varve_query keys_query(const struct table_location *at, uint64_t families);
 
 /* A non-zero result ends the visit, and is returned. */
 typedef int key_visitor(void *context, vv_slice key);
 
 /* Visits each key once, in order, from `from` on. Only visible cells count. */
-int keys_visit(const struct place *dir, struct visibility visibility, vv_slice from,
+int keys_visit(const struct table_location *dir, struct visibility visibility, vv_slice from,
                key_visitor *visit, void *context);
 
 /* Returns 1 if a row, family or column has a visible cell, and 0 if not. `path` may be NULL. It
  * remembers where the last one was, or deleting a wide row in order would take quadratic time. */
-int keys_exist(const struct place *at, struct table_path *path, struct visibility visibility);
+int keys_exist(const struct table_location *at, struct table_path *path,
+               struct visibility visibility);
 
 #endif

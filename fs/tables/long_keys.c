@@ -58,8 +58,8 @@ static int try_key(void *context, vv_slice key) {
 }
 
 /* Names tend to be used in order, so the search begins at the last one that was. */
-static int search(const struct place *dir, struct cache_key last, struct visibility visibility,
-                  struct search *s) {
+static int search(const struct table_location *dir, struct cache_key last,
+                  struct visibility visibility, struct search *s) {
     struct buf from = {0};
     int rc = 0;
     if (recall(dir->tables, last, s->start, &from) && !from.failed)
@@ -71,8 +71,8 @@ static int search(const struct place *dir, struct cache_key last, struct visibil
     return 0;
 }
 
-int long_keys_find(const struct place *dir, struct table_path *path, struct visibility visibility,
-                   struct cache_key digest, struct buf *key) {
+int long_keys_find(const struct table_location *dir, struct table_path *path,
+                   struct visibility visibility, struct cache_key digest, struct buf *key) {
     struct tables *const t = dir->tables;
     pthread_mutex_lock(&t->mu);
     const struct cache_key last = path->last_long_key;

@@ -9,7 +9,7 @@ void long_keys_note(struct tables *t, vv_slice key);
 
 /* Replaces the key's start, in `key`, by all of it; or gives -ENOENT. `dir` is where `path` leads.
  */
-int long_keys_find(const struct place *dir, struct table_path *path, struct visibility visibility,
-                   struct cache_key digest, struct buf *key);
+int long_keys_find(const struct table_location *dir, struct table_path *path,
+                   struct visibility visibility, struct cache_key digest, struct buf *key);
 
 #endif

@@ -51,10 +51,10 @@ static bool continues_character(uint8_t byte) {
     return (byte & 0xc0) == 0x80;
 }
 
-enum spelling key_spell(vv_slice key, char out[static FS_MAX_NAME + 1]) {
+enum name_form key_to_name(vv_slice key, char out[static FS_MAX_NAME + 1]) {
     if (escape(key, FS_MAX_NAME, out) == key.len) {
         if (key.len == 0) memcpy(out, EMPTY_NAME, sizeof EMPTY_NAME);
-        return SPELLING_WHOLE;
+        return NAME_WHOLE;
     }
     size_t start = escape(key, MAX_START_LEN, out);
     for (int i = 0; i < MAX_UTF8_TAIL && continues_character(key.ptr[start]); i++) start--;
@@ -63,7 +63,7 @@ enum spelling key_spell(vv_slice key, char out[static FS_MAX_NAME + 1]) {
     const struct cache_key digest = key_digest(key);
     (void)snprintf(out + len, FS_MAX_NAME + 1 - len, "%s%016" PRIx64 "%016" PRIx64, DIGEST_MARK,
                    digest.object, digest.part);
-    return SPELLING_SHORTENED;
+    return NAME_SHORTENED;
 }
 
 /* The byte that two hexadecimal digits stand for, or -1. */
@@ -81,11 +81,11 @@ static int parse_digest(const char *digits, struct cache_key *out) {
         bytes[i] = (uint8_t)byte;
     }
     *out = digest_of(bytes);
-    return *digits ? -EINVAL : SPELLING_SHORTENED;
+    return *digits ? -EINVAL : NAME_SHORTENED;
 }
 
-int key_parse(const char *name, struct buf *key, struct cache_key *digest) {
-    if (strcmp(name, EMPTY_NAME) == 0) return SPELLING_WHOLE;
+int key_from_name(const char *name, struct buf *key, struct cache_key *digest) {
+    if (strcmp(name, EMPTY_NAME) == 0) return NAME_WHOLE;
     while (*name && strncmp(name, DIGEST_MARK, strlen(DIGEST_MARK)) != 0) {
         const int byte = *name == '%' ? unhex(name + 1) : (uint8_t)*name;
         if (byte < 0) return -EINVAL;
@@ -93,7 +93,7 @@ int key_parse(const char *name, struct buf *key, struct cache_key *digest) {
         name += *name == '%' ? ESCAPE_LEN : 1;
     }
     if (key->failed) return -ENOMEM;
-    return *name ? parse_digest(name + strlen(DIGEST_MARK), digest) : SPELLING_WHOLE;
+    return *name ? parse_digest(name + strlen(DIGEST_MARK), digest) : NAME_WHOLE;
 }
 
 /* ---- Versions ---- */
@@ -101,16 +101,16 @@ int key_parse(const char *name, struct buf *key, struct cache_key *digest) {
 /* Turns falling signed numbers into rising unsigned ones, and back. */
 #define FALLING ((uint64_t)INT64_MAX)
 
-vv_slice stamp_key(struct stamp stamp, uint8_t space[static STAMP_KEY_SIZE]) {
-    store_u64(space, (uint64_t)stamp.version ^ FALLING);
-    store_u64(space + sizeof(uint64_t), (uint64_t)stamp.committed ^ FALLING);
-    return slice_of(space, STAMP_KEY_SIZE);
+vv_slice put_id_key(struct put_id put_id, uint8_t space[static PUT_ID_KEY_SIZE]) {
+    store_u64(space, (uint64_t)put_id.version ^ FALLING);
+    store_u64(space + sizeof(uint64_t), (uint64_t)put_id.committed ^ FALLING);
+    return slice_of(space, PUT_ID_KEY_SIZE);
 }
 
-struct stamp stamp_of_key(vv_slice key) {
-    VV_ASSERT(key.len >= STAMP_KEY_SIZE);
-    return (struct stamp){(int64_t)(load_u64(key.ptr) ^ FALLING),
-                          (int64_t)(load_u64(key.ptr + sizeof(uint64_t)) ^ FALLING)};
+struct put_id put_id_of_key(vv_slice key) {
+    VV_ASSERT(key.len >= PUT_ID_KEY_SIZE);
+    return (struct put_id){(int64_t)(load_u64(key.ptr) ^ FALLING),
+                           (int64_t)(load_u64(key.ptr + sizeof(uint64_t)) ^ FALLING)};
 }
 
 int64_t automatic_version(int64_t time, enum varve_unit unit) {
@@ -121,11 +121,11 @@ int64_t automatic_version(int64_t time, enum varve_unit unit) {
     return time / unit_ns[unit];
 }
 
-void version_spell(struct stamp stamp, enum varve_unit unit, char out[static FS_MAX_NAME + 1]) {
-    time_format(stamp.committed, out);
+void version_to_name(struct put_id put_id, enum varve_unit unit, char out[static FS_MAX_NAME + 1]) {
+    time_format(put_id.committed, out);
     const size_t len = strlen(out);
-    if (stamp.version != automatic_version(stamp.committed, unit))
-        (void)snprintf(out + len, FS_MAX_NAME + 1 - len, VERSION_MARK "%" PRId64, stamp.version);
+    if (put_id.version != automatic_version(put_id.committed, unit))
+        (void)snprintf(out + len, FS_MAX_NAME + 1 - len, VERSION_MARK "%" PRId64, put_id.version);
 }
 
 static bool parse_number(const char *text, int64_t *out) {
@@ -135,7 +135,7 @@ static bool parse_number(const char *text, int64_t *out) {
     return strcmp(printed, text) == 0;
 }
 
-bool version_parse(const char *name, enum varve_unit unit, struct stamp *out) {
+bool version_from_name(const char *name, enum varve_unit unit, struct put_id *out) {
     out->committed = 0;
     if (parse_number(name, &out->version)) return true;
     char time[TIME_TEXT_SIZE];
@@ -143,9 +143,9 @@ bool version_parse(const char *name, enum varve_unit unit, struct stamp *out) {
     struct parsed_time parsed;
     vv_error ignored;
     if (time_parse(time, VARVE_FOREVER, &parsed, &ignored) <= 0 ||
-        !time_is_printed(time, parsed.ns))
+        !time_is_canonical(time, parsed.ns))
         return false;
-    *out = (struct stamp){automatic_version(parsed.ns, unit), parsed.ns};
+    *out = (struct put_id){automatic_version(parsed.ns, unit), parsed.ns};
     const char *const rest = name + strlen(time);
     return !*rest || (strncmp(rest, VERSION_MARK, strlen(VERSION_MARK)) == 0 &&
                       parse_number(rest + strlen(VERSION_MARK), &out->version));

@@ -8,45 +8,45 @@ static struct table_file *file_in_path(struct link *link) {
     return VV_CONTAINER(link, struct table_file, in_path);
 }
 
-struct open_files files_survey(const struct resolved_path *cell, struct caller caller) {
+struct open_files open_files_summary(const struct resolved_path *cell, struct caller caller) {
     struct open_files open = {0};
     struct link *const files = &cell->path->files;
     pthread_mutex_lock(&cell->at.tables->mu);
     for (struct link *at = files->next; at != files; at = at->next) {
         const struct table_file *const f = file_in_path(at);
-        const bool has_draft = f->is_changed && f->fate == FILE_NAMED;
-        const bool is_own = has_draft && f->opener.thread == caller.thread;
-        if (is_own || !open.has_own_draft) open.size = f->size;
+        const bool has_buffer = f->is_changed && f->state == FILE_NAMED;
+        const bool is_callers = has_buffer && f->opener.thread == caller.thread;
+        if (is_callers || !open.has_callers_buffer) open.size = f->size;
         open.is_open = true;
-        open.has_draft |= has_draft;
-        open.has_own_draft |= is_own;
+        open.has_buffer |= has_buffer;
+        open.has_callers_buffer |= is_callers;
     }
     pthread_mutex_unlock(&cell->at.tables->mu);
     return open;
 }
 
 int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out) {
-    *out = place_node(&s->at, s->path);
+    *out = location_node(&s->at, s->path);
     if (level_type(s->at.level) != S_IFREG) return 0;
-    struct cell_facts facts = {0};
+    struct cell_info info = {0};
     /* In this order, or a file that is being put could be missed twice. */
-    const struct open_files open = files_survey(s, caller);
-    const int found = value_describe(&s->at, &facts);
+    const struct open_files open = open_files_summary(s, caller);
+    const int found = value_describe(&s->at, &info);
     if (found < 0) return found;
-    if (!found && !open.has_draft) return -ENOENT;
-    if (place_check_put(&s->at, caller, facts.stamp.committed) < 0) return -EACCES;
-    const int64_t time = found ? facts.stamp.committed : varve_now(s->at.tables->db);
+    if (!found && !open.has_buffer) return -ENOENT;
+    if (location_check_put(&s->at, caller, info.put_id.committed) < 0) return -EACCES;
+    const int64_t time = found ? info.put_id.committed : varve_now(s->at.tables->db);
     out->attr.atime = out->attr.mtime = out->attr.ctime = node_synthetic_attr(0, time).mtime;
-    out->attr.size = open.has_own_draft ? open.size : facts.size;
+    out->attr.size = open.has_callers_buffer ? open.size : info.size;
     out->attr.pages = (out->attr.size + FS_PAGE_BYTES - 1) / FS_PAGE_BYTES;
     return 0;
 }
 
-void files_detach(const struct resolved_path *cell, enum file_fate fate) {
+void open_files_detach(const struct resolved_path *cell, enum file_state state) {
     struct link *const files = &cell->path->files;
     pthread_mutex_lock(&cell->at.tables->mu);
     for (struct link *at = files->next; at != files; at = at->next)
-        if (file_in_path(at)->fate == FILE_NAMED) file_in_path(at)->fate = fate;
+        if (file_in_path(at)->state == FILE_NAMED) file_in_path(at)->state = state;
     pthread_mutex_unlock(&cell->at.tables->mu);
 }
 
@@ -60,7 +60,7 @@ static void discard(struct table_file *f) {
     table_file_free(f);
 }
 
-void files_abandon(struct tables *t) {
+void open_files_abandon(struct tables *t) {
     for (struct link *at = t->files.next, *next; at != &t->files; at = next) {
         next = at->next;
         discard(VV_CONTAINER(at, struct table_file, in_tables));
@@ -77,7 +77,7 @@ static int open_at(struct resolved_path s, struct caller caller, int flags,
                    struct table_file **out) {
     struct tables *const t = s.at.tables;
     struct table_file *f = NULL;
-    const int rc = table_file_new(s, caller, flags, files_survey(&s, caller).has_draft, &f);
+    const int rc = table_file_new(s, caller, flags, open_files_summary(&s, caller).has_buffer, &f);
     if (rc < 0) return rc;
     f->hold = held_times_ref(t->held_times, caller.thread, s.at.origin.time);
     pthread_mutex_lock(&t->mu);
@@ -100,7 +100,7 @@ int table_file_create(struct tables *t, struct caller caller, struct fs_name nam
     struct resolved_path s;
     struct table_file *f = NULL;
     int rc = resolved_path_to_change(t, caller, name, LEVEL_CELL, &s);
-    if (rc == 0) rc = rename_restore_versions(&s, caller);
+    if (rc == 0) rc = cell_move_restore_versions(&s, caller);
     if (rc < 0) {
         path_release(s.path);
         return rc;

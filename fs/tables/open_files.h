@@ -6,18 +6,18 @@
 
 struct open_files {
     bool is_open;
-    bool has_draft;     /* One has changes that are yet to be put. */
-    bool has_own_draft; /* And the caller's thread opened it. */
-    uint64_t size;      /* As the caller's draft has it, or else the newest file. */
+    bool has_buffer;         /* One has changes that are yet to be put. */
+    bool has_callers_buffer; /* And the caller's thread opened it. */
+    uint64_t size;           /* As the caller's draft has it, or else the newest file. */
 };
 
-struct open_files files_survey(const struct resolved_path *cell, struct caller caller);
+struct open_files open_files_summary(const struct resolved_path *cell, struct caller caller);
 
 /* Its attributes, drafts included, or -ENOENT for a file that is not there. */
 int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out);
 
-void files_detach(const struct resolved_path *cell, enum file_fate fate);
+void open_files_detach(const struct resolved_path *cell, enum file_state state);
 
-void files_abandon(struct tables *t); /* Closes them all, and puts nothing. */
+void open_files_abandon(struct tables *t); /* Closes them all, and puts nothing. */
 
 #endif

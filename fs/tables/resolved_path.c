@@ -14,72 +14,72 @@ static int let_go_if_failed(struct resolved_path *s, int rc) {
 
 int resolved_path_of_node(struct tables *t, uint64_t id, struct resolved_path *out) {
     out->path = path_find(&t->paths, id);
-    const int rc = out->path ? place_of(t, out->path, &out->at) : -ENOENT;
+    const int rc = out->path ? location_of(t, out->path, &out->at) : -ENOENT;
     return let_go_if_failed(out, rc == -ENOENT ? -ESTALE : rc);
 }
 
-int resolved_path_table_level(const struct place *table) {
+int resolved_path_table_level(const struct table_location *table) {
     if (table->origin.time == VARVE_PRESENT) return LEVEL_TABLE;
-    const int64_t kept = place_kept_time(table);
+    const int64_t kept = location_kept_time(table);
     if (kept == table->origin.time) return LEVEL_TABLE;
     return kept != 0 && varve_table_schema_at(table->table, kept) ? LEVEL_TABLE_LINK : -ENOENT;
 }
 
 /* Each of these returns the level of a name, and appends its key. */
 
-static int read_table(const struct place *dir, const char *name, struct buf *key) {
+static int read_table(const struct table_location *dir, const char *name, struct buf *key) {
     buf_put(key, slice_of_string(name));
-    struct place table = *dir;
-    const int rc = place_descend(&table, LEVEL_TABLE, slice_of_string(name));
+    struct table_location table = *dir;
+    const int rc = location_descend(&table, LEVEL_TABLE, slice_of_string(name));
     return rc < 0 ? rc : resolved_path_table_level(&table);
 }
 
-static int read_time(const struct place *dir, const char *name, struct buf *key) {
+static int read_time(const struct table_location *dir, const char *name, struct buf *key) {
     struct varve *const db = dir->tables->db;
     struct parsed_time parsed;
     vv_error err;
     if (time_parse(name, VARVE_FOREVER, &parsed, &err) <= 0 || parsed.kind != TIME_ABSOLUTE)
         return -EINVAL;
     const int64_t time =
-        time_is_printed(name, parsed.ns) ? parsed.ns : varve_time_of_system(db, parsed.ns);
+        time_is_canonical(name, parsed.ns) ? parsed.ns : varve_time_of_system(db, parsed.ns);
     if (varve_fix_past(db, time, &err) < 0)
-        return err.code == -ERANGE ? -ENOENT : place_fault(dir, &err);
+        return err.code == -ERANGE ? -ENOENT : location_fault(dir, &err);
     buf_put_u64(key, (uint64_t)time);
-    struct place then = *dir;
+    struct table_location then = *dir;
     then.origin.time = time;
     const int level = resolved_path_table_level(&then);
     if (level < 0) return level;
     return level == LEVEL_TABLE ? LEVEL_TIME : LEVEL_TIME_LINK;
 }
 
-static int read_version(const struct place *dir, const char *name, struct buf *key) {
-    struct stamp stamp;
-    uint8_t space[STAMP_KEY_SIZE];
-    if (!version_parse(name, place_family(dir)->version_unit, &stamp)) return -EINVAL;
-    buf_put(key, stamp_key(stamp, space));
+static int read_version(const struct table_location *dir, const char *name, struct buf *key) {
+    struct put_id put_id;
+    uint8_t space[PUT_ID_KEY_SIZE];
+    if (!version_from_name(name, location_family(dir)->version_unit, &put_id)) return -EINVAL;
+    buf_put(key, put_id_key(put_id, space));
     return LEVEL_VERSION;
 }
 
-static int read_reserved(const struct place *dir, const char *name) {
+static int read_reserved(const struct table_location *dir, const char *name) {
     if (dir->level != LEVEL_TABLE && dir->level != LEVEL_TIME) return -EINVAL;
     if (strcmp(name, PREFIX_NAME) == 0) return LEVEL_PREFIXES;
     if (strcmp(name, RANGE_NAME) == 0) return LEVEL_RANGES;
-    return strcmp(name, TIMES_NAME) == 0 && place_is_present(dir) ? LEVEL_TIMES : -EINVAL;
+    return strcmp(name, TIMES_NAME) == 0 && location_is_present(dir) ? LEVEL_TIMES : -EINVAL;
 }
 
-static int has_key(const struct place *dir, struct caller caller, vv_slice key) {
-    struct place child = *dir;
-    if (place_descend(&child, place_child_level(dir), key) < 0) return 0;
-    return keys_exist(&child, NULL, place_visibility(dir, caller, R_OK));
+static int has_key(const struct table_location *dir, struct caller caller, vv_slice key) {
+    struct table_location child = *dir;
+    if (location_descend(&child, location_child_level(dir), key) < 0) return 0;
+    return keys_exist(&child, NULL, location_visibility(dir, caller, R_OK));
 }
 
 /* Whoever types %23tag where there is a key %23tag, and no #tag, may well mean the first, and would
  * start the second. The name that a listing gives a key is never in doubt. */
-static int check_escapes(const struct place *dir, struct caller caller, const char *name,
+static int check_escapes(const struct table_location *dir, struct caller caller, const char *name,
                          vv_slice key) {
     if (!strchr(name, '%')) return 0;
     char listed[FS_MAX_NAME + 1];
-    key_spell(key, listed);
+    key_to_name(key, listed);
     if (strcmp(name, listed) == 0) return 0;
     int rc = has_key(dir, caller, slice_of_string(name));
     if (rc > 0 && (rc = has_key(dir, caller, key)) == 0) return -EINVAL;
@@ -88,15 +88,15 @@ static int check_escapes(const struct place *dir, struct caller caller, const ch
 
 static int read_key(const struct resolved_path *dir, struct caller caller, const char *name,
                     struct buf *key) {
-    const enum level level = place_child_level(&dir->at);
+    const enum level level = location_child_level(&dir->at);
     struct cache_key digest;
-    int rc = key_parse(name, key, &digest);
-    if (rc == SPELLING_SHORTENED) {
-        struct place searched = dir->at; /* The bounds of a scan are rows too. */
+    int rc = key_from_name(name, key, &digest);
+    if (rc == NAME_SHORTENED) {
+        struct table_location searched = dir->at; /* The bounds of a scan are rows too. */
         if (level < LEVEL_ROW) searched.level = LEVEL_TABLE;
-        rc = long_keys_find(&searched, dir->path, place_visibility(&dir->at, caller, R_OK), digest,
-                            key);
-    } else if (rc == SPELLING_WHOLE && level >= LEVEL_ROW) {
+        rc = long_keys_find(&searched, dir->path, location_visibility(&dir->at, caller, R_OK),
+                            digest, key);
+    } else if (rc == NAME_WHOLE && level >= LEVEL_ROW) {
         rc = check_escapes(&dir->at, caller, name, buf_slice(key));
     }
     return rc < 0 ? rc : (int)level;
@@ -104,7 +104,7 @@ static int read_key(const struct resolved_path *dir, struct caller caller, const
 
 static int read_name(const struct resolved_path *dir, struct caller caller, const char *name,
                      struct buf *key) {
-    switch (place_child_level(&dir->at)) {
+    switch (location_child_level(&dir->at)) {
     case LEVEL_TABLE:
         return read_table(&dir->at, name, key);
     case LEVEL_TIME:
@@ -125,7 +125,7 @@ static int find_child(const struct resolved_path *dir, struct caller caller, con
                       struct resolved_path *out) {
     if (level_type(dir->at.level) != S_IFDIR) return -ENOTDIR;
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
-    int rc = place_check(&dir->at, caller, F_OK);
+    int rc = location_check(&dir->at, caller, F_OK);
     if (rc < 0) return rc;
     struct buf key = {0};
     rc = read_name(dir, caller, name, &key);
@@ -139,7 +139,7 @@ static int find_child(const struct resolved_path *dir, struct caller caller, con
     buf_free(&key);
     if (rc < 0 || !out->path) return rc < 0 ? rc : -ENOMEM;
     out->at = dir->at;
-    return place_descend(&out->at, out->path->level, out->path->key);
+    return location_descend(&out->at, out->path->level, out->path->key);
 }
 
 int resolved_path_of_name(struct tables *t, struct caller caller, struct fs_name name,
@@ -157,13 +157,13 @@ int resolved_path_to_change(struct tables *t, struct caller caller, struct fs_na
     struct resolved_path dir;
     out->path = NULL;
     int rc = resolved_path_of_node(t, name.dir, &dir);
-    if (rc == 0) rc = place_check(&dir.at, caller, W_OK);
-    if (rc == 0 && place_child_level(&dir.at) != level) rc = -EPERM;
+    if (rc == 0) rc = location_check(&dir.at, caller, W_OK);
+    if (rc == 0 && location_child_level(&dir.at) != level) rc = -EPERM;
     if (rc == 0) {
         rc = find_child(&dir, caller, name.name, out);
         if (rc == -ENOENT) rc = level == LEVEL_FAMILY ? -EPERM : -EINVAL;
     }
-    if (rc == 0) rc = out->at.level == level ? place_check(&out->at, caller, W_OK) : -EPERM;
+    if (rc == 0) rc = out->at.level == level ? location_check(&out->at, caller, W_OK) : -EPERM;
     path_release(dir.path);
     return let_go_if_failed(out, rc);
 }

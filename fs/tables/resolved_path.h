@@ -7,7 +7,7 @@
 /* `at` borrows from `path`, which is held until path_release. That is NULL after a failure. */
 struct resolved_path {
     struct table_path *path;
-    struct place at;
+    struct table_location at;
 };
 
 /* -ESTALE if the node is forgotten, or its table or family has gone. */
@@ -23,7 +23,7 @@ int resolved_path_to_change(struct tables *t, struct caller caller, struct fs_na
                             enum level level, struct resolved_path *out);
 
 /* LEVEL_TABLE; LEVEL_TABLE_LINK if it has kept only an earlier time; or else -ENOENT. */
-int resolved_path_table_level(const struct place *table);
+int resolved_path_table_level(const struct table_location *table);
 
 /* Says whether a cell's family and row can be entered without cells. */
 void resolved_path_keep_parents(const struct resolved_path *cell, bool is_kept);

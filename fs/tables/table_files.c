@@ -43,7 +43,7 @@ int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, st
 
 void tables_close(struct tables *t) {
     if (!t) return;
-    files_abandon(t);
+    open_files_abandon(t);
     listings_abandon(t);
     cache_free(t->windows);
     cache_free(t->long_keys);
@@ -57,9 +57,9 @@ void tables_close(struct tables *t) {
 int tables_enter(struct tables *t, uint64_t dir, int64_t time, struct node *out) {
     struct table_path *const path =
         path_add_origin(&t->paths, (struct origin){dir, time}, TABLES_NAME);
-    struct place at;
-    const int rc = path ? place_of(t, path, &at) : -ENOMEM;
-    if (rc == 0) *out = place_node(&at, path);
+    struct table_location at;
+    const int rc = path ? location_of(t, path, &at) : -ENOMEM;
+    if (rc == 0) *out = location_node(&at, path);
     path_release(path);
     return rc;
 }
@@ -86,7 +86,7 @@ int tables_getattr(struct tables *t, struct caller caller, uint64_t id, struct n
     if (rc < 0) return rc;
     rc = resolved_path_describe(&s, caller, out);
     if (rc == -ENOENT) { /* A deleted cell can still be read by those who have it open. */
-        const struct open_files open = files_survey(&s, caller);
+        const struct open_files open = open_files_summary(&s, caller);
         out->attr.nlink = 0;
         out->attr.size = open.size;
         rc = open.is_open ? 0 : -ESTALE;
@@ -99,7 +99,7 @@ int tables_readlink(struct tables *t, uint64_t id, char out[static FS_MAX_TARGET
     struct resolved_path s;
     int rc = resolved_path_of_node(t, id, &s);
     if (rc < 0) return rc;
-    const int64_t kept = level_type(s.at.level) == S_IFLNK ? place_kept_time(&s.at) : 0;
+    const int64_t kept = level_type(s.at.level) == S_IFLNK ? location_kept_time(&s.at) : 0;
     char time[TIME_TEXT_SIZE];
     time_format(kept, time);
     if (s.at.level == LEVEL_TIME_LINK)
@@ -114,7 +114,7 @@ int tables_readlink(struct tables *t, uint64_t id, char out[static FS_MAX_TARGET
 int tables_check_writable(struct tables *t, struct caller caller, uint64_t id) {
     struct resolved_path s;
     int rc = resolved_path_of_node(t, id, &s);
-    if (rc == 0) rc = place_check(&s.at, caller, W_OK);
+    if (rc == 0) rc = location_check(&s.at, caller, W_OK);
     path_release(s.path);
     return rc;
 }

@@ -18,7 +18,7 @@ struct marks {
 };
 
 /* A table or a family. */
-struct member {
+struct schema_name {
     const char *name; /* A schema's. */
     enum level level;
 };
@@ -28,8 +28,8 @@ struct table_listing {
     struct resolved_path dir;
     struct varve_pin *pin;
     struct hold_ref hold;
-    uint64_t families;          /* That could be read at the start. */
-    VEC(struct member) members; /* Those that the opener may use. */
+    uint64_t families;                    /* That could be read at the start. */
+    VEC(struct schema_name) schema_names; /* Those that the opener may use. */
 
     struct marks recent; /* Every name of the last answer. */
     struct marks spaced; /* Each name whose cookie is a multiple of the stride. */
@@ -87,18 +87,18 @@ static bool offer(const struct answer *a, const char *name, enum level level, ui
 static int offer_key(void *context, vv_slice key) {
     struct answer *const a = context;
     struct table_listing *const l = a->listing;
-    const struct place *const dir = &l->dir.at;
+    const struct table_location *const dir = &l->dir.at;
     if (++a->cookie % l->stride == 0 && a->cookie > l->spaced.last) {
         mark(&l->spaced, a->cookie, key);
         while (l->spaced.records.len > MARK_BYTES) widen_stride(l);
     }
     if (a->cookie <= a->wanted) return 0;
 
-    const enum level level = place_child_level(dir);
+    const enum level level = location_child_level(dir);
     char name[FS_MAX_NAME + 1];
     if (level == LEVEL_VERSION)
-        version_spell(stamp_of_key(key), place_family(dir)->version_unit, name);
-    else if (key_spell(key, name) == SPELLING_SHORTENED)
+        version_to_name(put_id_of_key(key), location_family(dir)->version_unit, name);
+    else if (key_to_name(key, name) == NAME_SHORTENED)
         long_keys_note(dir->tables, key);
     if (!offer(a, name, level, a->cookie)) return 1;
     mark(&l->recent, a->cookie, key);
@@ -130,20 +130,20 @@ static int list_keys(struct answer *a) {
 
 static int is_family_there(const struct answer *a, const char *name) {
     const struct table_listing *const l = a->listing;
-    struct place family = l->dir.at;
+    struct table_location family = l->dir.at;
     struct table_path *const path =
         path_find(&family.tables->paths, path_id(l->dir.path->id, name, LEVEL_FAMILY));
     const bool is_kept = path && path->is_kept;
     path_release(path);
     if (is_kept) return 1;
-    const int rc = place_descend(&family, LEVEL_FAMILY, slice_of_string(name));
+    const int rc = location_descend(&family, LEVEL_FAMILY, slice_of_string(name));
     return rc < 0 ? rc : keys_exist(&family, NULL, a->visibility);
 }
 
-static int list_members(const struct answer *a) {
+static int list_schema_entries(const struct answer *a) {
     const struct table_listing *const l = a->listing;
-    for (uint64_t i = a->wanted - FS_COOKIE_DOT_DOT; i < l->members.len; i++) {
-        const struct member *const m = &l->members.at[i];
+    for (uint64_t i = a->wanted - FS_COOKIE_DOT_DOT; i < l->schema_names.len; i++) {
+        const struct schema_name *const m = &l->schema_names.at[i];
         const int is_there = m->level == LEVEL_FAMILY ? is_family_there(a, m->name) : 1;
         if (is_there < 0) return is_there;
         if (is_there && !offer(a, m->name, m->level, FS_COOKIE_FIRST_NAME + i)) break;
@@ -151,37 +151,37 @@ static int list_members(const struct answer *a) {
     return 0;
 }
 
-struct gathering {
+struct table_search {
     struct table_listing *listing;
     struct caller caller;
     int failure;
 };
 
-static int gather_table(void *context, struct varve_table *table) {
-    struct gathering *const g = context;
-    struct place at = g->listing->dir.at;
+static int add_table(void *context, struct varve_table *table) {
+    struct table_search *const g = context;
+    struct table_location at = g->listing->dir.at;
     const char *const name = varve_table_schema(table)->name;
-    int rc = place_descend(&at, LEVEL_TABLE, slice_of_string(name));
-    if (rc == 0) rc = place_check(&at, g->caller, F_OK);
+    int rc = location_descend(&at, LEVEL_TABLE, slice_of_string(name));
+    if (rc == 0) rc = location_check(&at, g->caller, F_OK);
     if (rc == 0) rc = resolved_path_table_level(&at);
-    const struct member member = {name, (enum level)VV_MAX(rc, 0)};
-    if (rc >= 0 && !VEC_PUSH(&g->listing->members, member)) rc = -ENOMEM;
+    const struct schema_name schema_name = {name, (enum level)VV_MAX(rc, 0)};
+    if (rc >= 0 && !VEC_PUSH(&g->listing->schema_names, schema_name)) rc = -ENOMEM;
     if (rc < 0 && rc != -ENOENT && rc != -EACCES) g->failure = rc;
     return g->failure != 0;
 }
 
-static int gather_members(struct table_listing *l, struct caller caller) {
-    const struct place *const dir = &l->dir.at;
-    l->members.len = 0;
+static int list_schema_names(struct table_listing *l, struct caller caller) {
+    const struct table_location *const dir = &l->dir.at;
+    l->schema_names.len = 0;
     if (dir->level == LEVEL_TABLES) {
-        struct gathering g = {l, caller, 0};
+        struct table_search g = {l, caller, 0};
         vv_error err;
-        const int rc = varve_table_list(dir->tables->db, dir->origin.time, gather_table, &g, &err);
-        return rc < 0 ? place_fault(dir, &err) : g.failure;
+        const int rc = varve_table_list(dir->tables->db, dir->origin.time, add_table, &g, &err);
+        return rc < 0 ? location_fault(dir, &err) : g.failure;
     }
     for (uint32_t i = 0; dir->level == LEVEL_ROW && i < dir->schema->family_count; i++) {
-        const struct member member = {dir->schema->families[i].name, LEVEL_FAMILY};
-        if (l->families >> i & 1 && !VEC_PUSH(&l->members, member)) return -ENOMEM;
+        const struct schema_name schema_name = {dir->schema->families[i].name, LEVEL_FAMILY};
+        if (l->families >> i & 1 && !VEC_PUSH(&l->schema_names, schema_name)) return -ENOMEM;
     }
     return 0;
 }
@@ -190,21 +190,21 @@ static int gather_members(struct table_listing *l, struct caller caller) {
 
 /* Turns to the present, or once more to the view's time. */
 static int start(struct table_listing *l, struct caller caller) {
-    struct place at;
+    struct table_location at;
     struct varve_pin *pin = NULL;
-    int rc = place_of(l->dir.at.tables, l->dir.path, &at);
-    if (rc == 0) rc = place_check(&at, caller, R_OK);
-    if (rc == 0) rc = place_pin(&at, &pin);
+    int rc = location_of(l->dir.at.tables, l->dir.path, &at);
+    if (rc == 0) rc = location_check(&at, caller, R_OK);
+    if (rc == 0) rc = location_pin(&at, &pin);
     if (rc < 0) return rc;
     varve_unpin(l->pin);
     l->pin = pin;
     l->dir.at = at;
-    l->families = place_visibility(&at, caller, R_OK).families;
+    l->families = location_visibility(&at, caller, R_OK).families;
     buf_clear(&l->recent.records);
     buf_clear(&l->spaced.records);
     l->spaced.last = 0;
     l->stride = 1;
-    return gather_members(l, caller);
+    return list_schema_names(l, caller);
 }
 
 int table_listing_open(struct tables *t, struct caller caller, uint64_t dir,
@@ -236,7 +236,7 @@ void table_listing_close(struct table_listing *l) {
     varve_unpin(l->pin);
     held_times_unref(l->hold);
     path_release(l->dir.path);
-    VEC_FREE(&l->members);
+    VEC_FREE(&l->schema_names);
     buf_free(&l->recent.records);
     buf_free(&l->spaced.records);
     free(l);
@@ -258,6 +258,6 @@ int table_listing_read(struct table_listing *l, struct caller caller, uint64_t c
     struct answer a = {l,     {.caller = caller, .families = l->families},
                        0,     VV_MAX(cookie, FS_COOKIE_DOT_DOT),
                        visit, context};
-    const enum level level = place_child_level(&l->dir.at);
-    return level < LEVEL_ROW || level == LEVEL_FAMILY ? list_members(&a) : list_keys(&a);
+    const enum level level = location_child_level(&l->dir.at);
+    return level < LEVEL_ROW || level == LEVEL_FAMILY ? list_schema_entries(&a) : list_keys(&a);
 }

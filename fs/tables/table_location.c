@@ -13,34 +13,34 @@ enum {
 /* ---- Finding ---- */
 
 /* By name, since in a cluster the filesystem has a handle of its own. */
-static bool is_filesystem(const struct place *at) {
-    const struct varve_table *const own = fs_rows(at->tables->access.fs)->table;
+static bool is_filesystem(const struct table_location *at) {
+    const struct varve_table *const fs_table = fs_rows(at->tables->access.fs)->table;
     return at->table &&
-           strcmp(varve_table_schema(at->table)->name, varve_table_schema(own)->name) == 0;
+           strcmp(varve_table_schema(at->table)->name, varve_table_schema(fs_table)->name) == 0;
 }
 
-static int enter_table(struct place *at, const char *name) {
+static int enter_table(struct table_location *at, const char *name) {
     vv_error err;
     const int rc = varve_table_find_at(at->tables->db, name, at->origin.time, &at->table, &err);
-    if (rc < 0) return rc == -ENOENT ? rc : place_fault(at, &err);
+    if (rc < 0) return rc == -ENOENT ? rc : location_fault(at, &err);
     at->schema = varve_table_schema_at(at->table, at->origin.time);
-    if (!at->schema || (at->schema->no_history && !place_is_present(at))) return -ENOENT;
+    if (!at->schema || (at->schema->no_history && !location_is_present(at))) return -ENOENT;
     return strncmp(name, SYSTEM_PREFIX, strlen(SYSTEM_PREFIX)) != 0 || is_filesystem(at) ? 0
                                                                                          : -ENOENT;
 }
 
-static int enter_time(struct place *at, int64_t time) {
+static int enter_time(struct table_location *at, int64_t time) {
     at->origin.time = at->as_of = time;
     at->schema = varve_table_schema_at(at->table, time);
     return at->schema && !at->schema->no_history ? 0 : -ENOENT;
 }
 
-static bool takes_row(const struct place *at, vv_slice row) {
+static bool takes_row(const struct table_location *at, vv_slice row) {
     return row.len > 0 && slice_starts_with(row, at->prefix) &&
            slice_compare(row, at->from_row) >= 0 && slice_before_end(row, at->to_row);
 }
 
-int place_descend(struct place *at, enum level level, vv_slice key) {
+int location_descend(struct table_location *at, enum level level, vv_slice key) {
     const char *const name = (const char *)key.ptr;
     vv_error ignored;
     at->level = level;
@@ -70,20 +70,20 @@ int place_descend(struct place *at, enum level level, vv_slice key) {
         at->column.qualifier = key;
         return 0;
     case LEVEL_VERSION:
-        at->stamp = stamp_of_key(key);
+        at->put_id = put_id_of_key(key);
         return 0;
     default:
         return 0;
     }
 }
 
-int place_of(struct tables *t, const struct table_path *path, struct place *out) {
-    *out = (struct place){.tables = t, .origin = path->origin, .as_of = path->origin.time};
-    const int rc = path->parent ? place_of(t, path->parent, out) : 0;
-    return rc < 0 ? rc : place_descend(out, path->level, path->key);
+int location_of(struct tables *t, const struct table_path *path, struct table_location *out) {
+    *out = (struct table_location){.tables = t, .origin = path->origin, .as_of = path->origin.time};
+    const int rc = path->parent ? location_of(t, path->parent, out) : 0;
+    return rc < 0 ? rc : location_descend(out, path->level, path->key);
 }
 
-enum level place_child_level(const struct place *at) {
+enum level location_child_level(const struct table_location *at) {
     switch (at->level) {
     case LEVEL_TABLES:
         return LEVEL_TABLE;
@@ -98,7 +98,7 @@ enum level place_child_level(const struct place *at) {
     case LEVEL_ROW:
         return LEVEL_FAMILY;
     case LEVEL_FAMILY:
-        return place_is_history(at) ? LEVEL_COLUMN : LEVEL_CELL;
+        return location_is_history(at) ? LEVEL_COLUMN : LEVEL_CELL;
     case LEVEL_COLUMN:
         return LEVEL_VERSION;
     default:
@@ -108,52 +108,53 @@ enum level place_child_level(const struct place *at) {
 
 /* ---- Time ---- */
 
-int64_t place_kept_time(const struct place *at) {
+int64_t location_kept_time(const struct table_location *at) {
     return varve_readable_before(at->tables->db, at->table, at->origin.time);
 }
 
 /* The clock's time and not the last commit's, or cells would be seen that a ttl has hidden since.
  * Commits and thinning may overtake it. */
-int place_pin(struct place *at, struct varve_pin **out) {
+int location_pin(struct table_location *at, struct varve_pin **out) {
     struct varve *const db = at->tables->db;
     vv_error err;
     for (;;) {
         int64_t time = at->origin.time;
         if (at->level == LEVEL_VERSION)
-            time = varve_readable_after(db, at->table, at->stamp.committed);
+            time = varve_readable_after(db, at->table, at->put_id.committed);
         else if (time == VARVE_PRESENT)
             time = varve_now(db);
         const int rc = varve_pin(db, at->table, time, out, &err);
         if (rc == 0) at->as_of = time;
         if (rc != -ERANGE || at->origin.time != VARVE_PRESENT || time >= varve_last_commit(db) ||
             at->level == LEVEL_VERSION)
-            return rc < 0 ? place_fault(at, &err) : 0;
+            return rc < 0 ? location_fault(at, &err) : 0;
     }
 }
 
 /* ---- Scanning ---- */
 
-int place_scan(const struct place *at, const struct varve_query *query, struct varve_scan **out) {
+int location_scan(const struct table_location *at, const struct varve_query *query,
+                  struct varve_scan **out) {
     (void)TEMP_FAILURE_RETRY(sem_wait(&at->tables->scans));
     vv_error err;
     if (varve_scan_open(at->table, query, out, &err) == 0) return 0;
     sem_post(&at->tables->scans);
-    return place_fault(at, &err);
+    return location_fault(at, &err);
 }
 
-void place_end_scan(const struct place *at, struct varve_scan *scan) {
+void location_end_scan(const struct table_location *at, struct varve_scan *scan) {
     if (!scan) return;
     varve_scan_close(scan);
     sem_post(&at->tables->scans);
 }
 
-static bool is_dropped(const struct place *at) {
+static bool is_dropped(const struct table_location *at) {
     if (!at->table) return false;
     const struct varve_schema *const now = varve_table_schema_at(at->table, VARVE_PRESENT);
     return !now || (at->level >= LEVEL_FAMILY && now->families[at->column.family].is_dropped);
 }
 
-int place_fault(const struct place *at, vv_error *err) {
+int location_fault(const struct table_location *at, vv_error *err) {
     if (err->code == -ERANGE || (err->code == -ENOENT && is_dropped(at))) return -ESTALE;
     vv_error_prefix(err, TABLES_NAME "/%s", at->schema ? at->schema->name : "");
     return fs_fault(at->tables->access.fs, fs_live(FS_ROOT_ID), err);
@@ -161,11 +162,12 @@ int place_fault(const struct place *at, vv_error *err) {
 
 /* ---- Access ---- */
 
-static bool is_writable(const struct place *at) {
-    return place_is_present(at) && !is_filesystem(at);
+static bool is_writable(const struct table_location *at) {
+    return location_is_present(at) && !is_filesystem(at);
 }
 
-static struct fs_attr family_attr(const struct place *at, const struct varve_family *family) {
+static struct fs_attr family_attr(const struct table_location *at,
+                                  const struct varve_family *family) {
     struct fs_attr attr = node_synthetic_attr(S_IRUSR | S_IWUSR, at->tables->created);
     if (at->tables->access.is_shared && family->access.is_set) {
         attr.mode = family->access.mode;
@@ -175,7 +177,7 @@ static struct fs_attr family_attr(const struct place *at, const struct varve_fam
     return attr;
 }
 
-static bool family_permits(const struct place *at, const struct varve_family *family,
+static bool family_permits(const struct table_location *at, const struct varve_family *family,
                            struct caller caller, int rights) {
     const struct fs_attr attr = family_attr(at, family);
     return access_is_unlimited(&at->tables->access, caller) ||
@@ -183,7 +185,8 @@ static bool family_permits(const struct place *at, const struct varve_family *fa
 }
 
 /* As with files, the past is open to those whom it was open to then, and still is. */
-static bool permits(const struct place *at, uint32_t index, struct caller caller, int rights) {
+static bool permits(const struct table_location *at, uint32_t index, struct caller caller,
+                    int rights) {
     if (rights == F_OK) return permits(at, index, caller, R_OK) || permits(at, index, caller, W_OK);
     const struct varve_family *const then = &at->schema->families[index];
     if (then->is_dropped || !family_permits(at, then, caller, rights)) return false;
@@ -194,37 +197,40 @@ static bool permits(const struct place *at, uint32_t index, struct caller caller
     return latest == at->schema || family_permits(at, &latest->families[index], caller, rights);
 }
 
-static uint64_t permitted_families(const struct place *at, struct caller caller, int rights) {
+static uint64_t permitted_families(const struct table_location *at, struct caller caller,
+                                   int rights) {
     uint64_t families = 0;
     for (uint32_t i = 0; i < at->schema->family_count; i++)
         if (permits(at, i, caller, rights)) families |= UINT64_C(1) << i;
     return families;
 }
 
-struct visibility place_visibility(const struct place *at, struct caller caller, int rights) {
+struct visibility location_visibility(const struct table_location *at, struct caller caller,
+                                      int rights) {
     return (struct visibility){.caller = caller,
                                .families = at->schema ? permitted_families(at, caller, rights) : 0};
 }
 
-bool visibility_includes(struct visibility *s, const struct place *at, uint32_t family,
+bool visibility_includes(struct visibility *s, const struct table_location *at, uint32_t family,
                          int64_t committed) {
-    if (!place_is_history(at) || access_is_unlimited(&at->tables->access, s->caller)) return true;
-    struct place then = *at;
+    if (!location_is_history(at) || access_is_unlimited(&at->tables->access, s->caller))
+        return true;
+    struct table_location then = *at;
     then.schema = varve_table_schema_at(at->table, committed);
     if (then.schema != s->then)
-        s->families_then = place_visibility(&then, s->caller, R_OK).families;
+        s->families_then = location_visibility(&then, s->caller, R_OK).families;
     s->then = then.schema;
     return s->families_then >> family & 1;
 }
 
-int place_check_put(const struct place *at, struct caller caller, int64_t committed) {
+int location_check_put(const struct table_location *at, struct caller caller, int64_t committed) {
     return visibility_includes(&(struct visibility){.caller = caller}, at, at->column.family,
                                committed)
                ? 0
                : -EACCES;
 }
 
-int place_check(const struct place *at, struct caller caller, int rights) {
+int location_check(const struct table_location *at, struct caller caller, int rights) {
     const struct access_rules *const rules = &at->tables->access;
     if (rights & W_OK && !is_writable(at)) return -EROFS;
     if (access_is_unlimited(rules, caller)) return 0;
@@ -236,14 +242,14 @@ int place_check(const struct place *at, struct caller caller, int rights) {
     return is_permitted ? 0 : -EACCES;
 }
 
-/* Above the families, the mode leaves it to place_check. */
-static struct fs_attr attr_of(const struct place *at) {
+/* Above the families, the mode leaves it to location_check. */
+static struct fs_attr attr_of(const struct table_location *at) {
     const uint32_t type = level_type(at->level);
     const int64_t time = VV_MAX(at->origin.time, at->tables->created);
     struct fs_attr attr = node_synthetic_attr(type | ACCESSPERMS, time);
     if (type == S_IFLNK) return attr;
     if (at->level >= LEVEL_FAMILY) {
-        const struct fs_attr family = family_attr(at, place_family(at));
+        const struct fs_attr family = family_attr(at, location_family(at));
         const uint32_t search = (family.mode & READ_BITS) >> 2 | (family.mode & WRITE_BITS) >> 1;
         attr.mode = type | family.mode | (type == S_IFDIR ? search : 0);
         attr.uid = family.uid;
@@ -255,10 +261,11 @@ static struct fs_attr attr_of(const struct place *at) {
     return attr;
 }
 
-struct node place_node(const struct place *at, const struct table_path *path) {
+struct node location_node(const struct table_location *at, const struct table_path *path) {
     struct node node = {.attr = attr_of(at),
                         .generation = path->generation,
-                        .has_uncacheable_name = at->level != LEVEL_TABLES || !place_is_present(at),
+                        .has_uncacheable_name =
+                            at->level != LEVEL_TABLES || !location_is_present(at),
                         .has_uncacheable_attr = at->level >= LEVEL_FAMILY};
     node.attr.id = path->id;
     return node;

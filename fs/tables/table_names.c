@@ -9,8 +9,8 @@
 static int is_there(const struct resolved_path *s, struct caller caller, bool is_creating) {
     const enum level level = s->at.level;
     if (level < LEVEL_ROW || level_type(level) != S_IFDIR || s->path->is_kept) return 1;
-    if (is_creating && place_check(&s->at, caller, W_OK) == 0) return 1;
-    return keys_exist(&s->at, s->path, place_visibility(&s->at, caller, R_OK));
+    if (is_creating && location_check(&s->at, caller, W_OK) == 0) return 1;
+    return keys_exist(&s->at, s->path, location_visibility(&s->at, caller, R_OK));
 }
 
 int tables_lookup(struct tables *t, struct caller caller, struct fs_name name, bool is_creating,
@@ -18,7 +18,7 @@ int tables_lookup(struct tables *t, struct caller caller, struct fs_name name, b
     struct resolved_path s;
     int rc = resolved_path_of_name(t, caller, name, &s);
     if (rc < 0) return rc == -EINVAL ? -ENOENT : rc;
-    rc = place_check(&s.at, caller, F_OK);
+    rc = location_check(&s.at, caller, F_OK);
     if (rc == 0 && (rc = is_there(&s, caller, is_creating)) >= 0)
         rc = rc ? resolved_path_describe(&s, caller, out) : -ENOENT;
     path_release(s.path);
@@ -28,10 +28,10 @@ int tables_lookup(struct tables *t, struct caller caller, struct fs_name name, b
 /* ---- Changing ---- */
 
 void resolved_path_vacate(const struct resolved_path *cell, struct caller caller) {
-    files_detach(cell, FILE_UNLINKED);
-    struct place family = cell->at;
+    open_files_detach(cell, FILE_UNLINKED);
+    struct table_location family = cell->at;
     family.level = LEVEL_FAMILY;
-    if (keys_exist(&family, cell->path->parent, place_visibility(&family, caller, R_OK)) <= 0)
+    if (keys_exist(&family, cell->path->parent, location_visibility(&family, caller, R_OK)) <= 0)
         resolved_path_keep_parents(cell, true);
 }
 
@@ -49,7 +49,7 @@ int tables_mkdir(struct tables *t, struct caller caller, struct fs_name name, st
     if (rc != 0) return rc;
     s.path->is_kept = true;
     if (s.at.level == LEVEL_FAMILY) s.path->parent->is_kept = true;
-    *out = place_node(&s.at, s.path);
+    *out = location_node(&s.at, s.path);
     path_release(s.path);
     return 0;
 }
@@ -58,7 +58,7 @@ int tables_rmdir(struct tables *t, struct caller caller, struct fs_name name) {
     struct resolved_path s;
     int rc = directory_to_change(t, caller, name, &s);
     if (rc != 0) return rc;
-    rc = keys_exist(&s.at, s.path, place_visibility(&s.at, caller, F_OK));
+    rc = keys_exist(&s.at, s.path, location_visibility(&s.at, caller, F_OK));
     if (rc == 0) {
         s.path->is_kept = false;
         s.path->generation++;
@@ -81,7 +81,7 @@ int tables_unlink(struct tables *t, struct caller caller, struct fs_name name) {
     if (rc == 0)
         resolved_path_vacate(&s, caller);
     else
-        rc = place_fault(&s.at, &err);
+        rc = location_fault(&s.at, &err);
     path_release(s.path);
     return rc;
 }

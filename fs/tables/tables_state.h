@@ -21,7 +21,7 @@ struct tables {
     struct cache *windows; /* On large values. */
     sem_t scans; /* Each can hold a block of the largest value, so only a few run at once. */
 
-    _Atomic uint64_t draft_bytes;
+    _Atomic uint64_t buffer_bytes;
     pthread_mutex_t bulk_mu; /* Large puts and moves take turns: each is copied several times. */
 
     pthread_mutex_t mu; /* Guards these two, and the fields of a path that say so. */

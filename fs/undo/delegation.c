@@ -6,23 +6,23 @@
 
 #include "fs/history/links.h"
 
-void handoff_init(struct handoff *h, struct fs *fs) {
-    *h = (struct handoff){.fs = fs};
+void delegation_init(struct delegation *h, struct fs *fs) {
+    *h = (struct delegation){.fs = fs};
     pthread_mutex_init(&h->mu, NULL);
 }
 
-void handoff_destroy(struct handoff *h) {
+void delegation_destroy(struct delegation *h) {
     pthread_mutex_destroy(&h->mu);
 }
 
-int handoff_open(struct handoff *h, struct step *steps, size_t count,
-                 char name[static HANDOFF_NAME_SIZE], vv_error *err) {
+int delegation_open(struct delegation *h, struct step *steps, size_t count,
+                    char name[static STAGING_NAME_SIZE], vv_error *err) {
     uint64_t token;
     if (getentropy(&token, sizeof token) < 0) return vv_fail_errno(err, "make a staging name");
-    (void)snprintf(name, HANDOFF_NAME_SIZE, ".varve-staged-%016" PRIx64, token);
+    (void)snprintf(name, STAGING_NAME_SIZE, ".varve-staged-%016" PRIx64, token);
     pthread_mutex_lock(&h->mu);
     memcpy(h->name, name, sizeof h->name);
-    h->is_greeted = false;
+    h->has_hello = false;
     h->steps = steps;
     h->count = count;
     h->tried = 0;
@@ -31,7 +31,7 @@ int handoff_open(struct handoff *h, struct step *steps, size_t count,
     return 0;
 }
 
-size_t handoff_close(struct handoff *h) {
+size_t delegation_close(struct delegation *h) {
     pthread_mutex_lock(&h->mu);
     const size_t tried = h->tried;
     h->is_open = false;
@@ -42,16 +42,16 @@ size_t handoff_close(struct handoff *h) {
 }
 
 /* Returns the thread's next step, with the lock held; or NULL. */
-static struct step *lock_next_step(struct handoff *h, pid_t thread) {
+static struct step *lock_next_step(struct delegation *h, pid_t thread) {
     if (!h->is_open) return NULL;
     pthread_mutex_lock(&h->mu);
-    if (h->is_greeted && h->thread == thread && h->tried < h->count) return &h->steps[h->tried];
+    if (h->has_hello && h->thread == thread && h->tried < h->count) return &h->steps[h->tried];
     pthread_mutex_unlock(&h->mu);
     return NULL;
 }
 
 /* The cause stays in the step. Told ESTALE, the kernel would repeat the call as an ordinary one. */
-static int take_and_unlock(struct handoff *h, struct step *step, bool is_asked_for) {
+static int take_and_unlock(struct delegation *h, struct step *step, bool is_asked_for) {
     int rc = 0;
     if (is_asked_for) {
         step_take(h->fs, step);
@@ -63,28 +63,29 @@ static int take_and_unlock(struct handoff *h, struct step *step, bool is_asked_f
     return rc;
 }
 
-static bool is_staged_at(const struct handoff *h, const struct step *step, struct fs_name name) {
-    return (step->kind == STEP_PLACE || step->kind == STEP_LINK) &&
+static bool is_staged_at(const struct delegation *h, const struct step *step, struct fs_name name) {
+    return (step->kind == STEP_INSTALL || step->kind == STEP_LINK) &&
            same_name(name, (struct fs_name){step->dir, h->name});
 }
 
-static bool take_greeting(struct handoff *h, pid_t thread, const char *name) {
+static bool accept_hello(struct delegation *h, pid_t thread, const char *name) {
     const size_t len = sizeof h->name - 1;
     if (!h->is_open || thread == 0 || strlen(name) <= len ||
-        strcmp(name + len, HANDOFF_GREETING) != 0)
+        strcmp(name + len, DELEGATION_HELLO) != 0)
         return false;
     pthread_mutex_lock(&h->mu);
-    const bool is_greeting = !h->is_greeted && memcmp(name, h->name, len) == 0;
-    if (is_greeting) {
-        h->is_greeted = true;
+    const bool is_hello = !h->has_hello && memcmp(name, h->name, len) == 0;
+    if (is_hello) {
+        h->has_hello = true;
         h->thread = thread;
     }
     pthread_mutex_unlock(&h->mu);
-    return is_greeting;
+    return is_hello;
 }
 
-int handoff_lookup(struct handoff *h, pid_t thread, struct fs_name name, struct fs_attr *out) {
-    if (take_greeting(h, thread, name.name)) return -EISCONN;
+int delegation_lookup(struct delegation *h, pid_t thread, struct fs_name name,
+                      struct fs_attr *out) {
+    if (accept_hello(h, thread, name.name)) return -EISCONN;
     const struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
     int rc = 0;
@@ -94,25 +95,25 @@ int handoff_lookup(struct handoff *h, pid_t thread, struct fs_name name, struct 
     return rc;
 }
 
-int handoff_rename(struct handoff *h, pid_t thread, struct fs_name from, struct fs_name to) {
+int delegation_rename(struct delegation *h, pid_t thread, struct fs_name from, struct fs_name to) {
     struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
     return take_and_unlock(h, step, is_staged_at(h, step, from) && same_name(to, step_name(step)));
 }
 
-int handoff_remove(struct handoff *h, pid_t thread, struct fs_name name) {
+int delegation_remove(struct delegation *h, pid_t thread, struct fs_name name) {
     struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
     return take_and_unlock(h, step, step->kind == STEP_REMOVE && same_name(name, step_name(step)));
 }
 
-int handoff_setattr(struct handoff *h, pid_t thread, uint64_t id) {
+int delegation_setattr(struct delegation *h, pid_t thread, uint64_t id) {
     struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
     return take_and_unlock(h, step, step->kind == STEP_ATTRIBUTES && step->expected.attr.id == id);
 }
 
-bool handoff_is_changing(struct handoff *h, pid_t thread, uint64_t dir) {
+bool delegation_is_changing(struct delegation *h, pid_t thread, uint64_t dir) {
     const struct step *const step = lock_next_step(h, thread);
     if (!step) return false;
     const bool is_changing = step->kind != STEP_ATTRIBUTES && step->dir == dir;

@@ -4,12 +4,12 @@
  * tree appear whole, or sets owner, mode and xattrs at once. So for each step the command makes the
  * call that raises the right event, and the daemon answers that request by taking the step:
  *
- *   STEP_PLACE, STEP_LINK   rename, from the staging name in the same directory
+ *   STEP_INSTALL, STEP_LINK   rename, from the staging name in the same directory
  *   STEP_REMOVE             unlink or rmdir
  *   STEP_ATTRIBUTES         utimensat
  *
  * The staging name is random, resolves only for the command, and is never stored or listed. The
- * command first looks up that name with HANDOFF_GREETING after it. That tells us its thread, and
+ * command first looks up that name with DELEGATION_HELLO after it. That tells us its thread, and
  * the answer, EISCONN, tells it that it has the right mount. A command outside our pid namespace
  * gets no such answer: there every thread has the id 0, so another program's call could pass for a
  * step. */
@@ -21,42 +21,42 @@
 
 #include "fs/undo/step.h"
 
-#define HANDOFF_NAME_SIZE sizeof ".varve-staged-0123456789abcdef"
-#define HANDOFF_GREETING "-hello"
+#define STAGING_NAME_SIZE sizeof ".varve-staged-0123456789abcdef"
+#define DELEGATION_HELLO "-hello"
 
-struct handoff {
+struct delegation {
     struct fs *fs;
     atomic_bool is_open; /* Spares every other request the lock. */
 
     pthread_mutex_t mu; /* Guards the rest, and is held while a step is taken. */
-    char name[HANDOFF_NAME_SIZE];
-    bool is_greeted;
+    char name[STAGING_NAME_SIZE];
+    bool has_hello;
     pid_t thread;
     struct step *steps;
     size_t count; /* It ends with the first that fails. */
     size_t tried;
 };
 
-void handoff_init(struct handoff *h, struct fs *fs);
-void handoff_destroy(struct handoff *h);
+void delegation_init(struct delegation *h, struct fs *fs);
+void delegation_destroy(struct delegation *h);
 
 /* ---- For the planner's thread ---- */
 
-/* Borrows the steps until handoff_close, and gives the staging name. */
-int handoff_open(struct handoff *h, struct step *steps, size_t count,
-                 char name[static HANDOFF_NAME_SIZE], vv_error *err);
+/* Borrows the steps until delegation_close, and gives the staging name. */
+int delegation_open(struct delegation *h, struct step *steps, size_t count,
+                    char name[static STAGING_NAME_SIZE], vv_error *err);
 
-size_t handoff_close(struct handoff *h); /* Returns how many steps were tried. */
+size_t delegation_close(struct delegation *h); /* Returns how many steps were tried. */
 
 /* ---- For requests, from any thread. Each returns 0 if the request has nothing to do with the
  * steps; and else 1, or the errno to answer it with. ---- */
 
-int handoff_lookup(struct handoff *h, pid_t thread, struct fs_name name, struct fs_attr *out);
-int handoff_rename(struct handoff *h, pid_t thread, struct fs_name from, struct fs_name to);
-int handoff_remove(struct handoff *h, pid_t thread, struct fs_name name);
-int handoff_setattr(struct handoff *h, pid_t thread, uint64_t id);
+int delegation_lookup(struct delegation *h, pid_t thread, struct fs_name name, struct fs_attr *out);
+int delegation_rename(struct delegation *h, pid_t thread, struct fs_name from, struct fs_name to);
+int delegation_remove(struct delegation *h, pid_t thread, struct fs_name name);
+int delegation_setattr(struct delegation *h, pid_t thread, uint64_t id);
 
 /* Whether the thread's next step changes a name in this directory. */
-bool handoff_is_changing(struct handoff *h, pid_t thread, uint64_t dir);
+bool delegation_is_changing(struct delegation *h, pid_t thread, uint64_t dir);
 
 #endif

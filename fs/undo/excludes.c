@@ -55,7 +55,7 @@ static enum match compare(const struct exclude *glob, const char *path) {
     for (unsigned i = 0; i < glob->name_count; i++, wanted += strlen(wanted) + 1) {
         if (!*path) return MATCH_MAYBE_BELOW;
         char name[FS_MAX_NAME + 1];
-        path = past_path_take_name(path, name);
+        path = fs_path_take_name(path, name);
         if (!matches_name(wanted, name)) return MATCH_NONE;
     }
     return *path ? MATCH_NONE : MATCH_HERE;

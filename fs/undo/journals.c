@@ -2,7 +2,7 @@
 
 #include "fs/core/chunks.h"
 
-const char *const *journals_of(const struct rows *rows, const struct past_inode *file) {
+const char *const *journals_of(const struct rows *rows, const struct inode_version *file) {
     static const char magic[] = "SQLite format 3";
     static const char *const suffixes[] = {"-journal", "-wal", "-shm", NULL};
     static const char *const none[] = {NULL};

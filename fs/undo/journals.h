@@ -7,6 +7,6 @@
 
 /* Returns the suffixes that make its journals' names from the file's, up to a NULL. There are none
  * unless it can be read, and is a database. The caller pins its time. */
-const char *const *journals_of(const struct rows *rows, const struct past_inode *file);
+const char *const *journals_of(const struct rows *rows, const struct inode_version *file);
 
 #endif

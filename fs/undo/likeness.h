@@ -4,15 +4,15 @@
 
 #include "fs/history/compare.h"
 
-enum likeness {
-    LIKE_NOTHING,
-    LIKE_CONTENT,     /* Holes too. Directories all have the same. */
-    LIKE_BUT_IN_TIME, /* Mode, owner and xattrs as well. */
-    LIKE_WHOLLY,
+enum similarity {
+    SIMILAR_NOTHING,
+    SIMILAR_CONTENT,       /* Holes too. Directories all have the same. */
+    SIMILAR_BUT_FOR_TIMES, /* Mode, owner and xattrs as well. */
+    SIMILAR_WHOLLY,
 };
 
 /* Returns a likeness or an error. The caller pins both times; the inode need not exist at its. */
-int likeness_of(const struct rows *rows, struct fs_ref inode, const struct past_inode *original,
-                vv_error *err);
+int history_similarity(const struct rows *rows, struct fs_ref inode,
+                       const struct inode_version *original, vv_error *err);
 
 #endif

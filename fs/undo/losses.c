@@ -25,19 +25,20 @@ struct preview {
     vv_error *err;
 };
 
-static int preview_binding(void *context, const struct past_binding *binding) {
+static int preview_binding(void *context, const struct path_binding *binding) {
     struct preview *const p = context;
-    const struct verdicts *const v = p->losses->verdicts;
+    const struct purge_set *const set = p->losses->set;
     if (binding->id == FS_ROOT_ID) return 0;
     if (strcmp(binding->path, p->losses->request->path) == 0) {
         uint64_t live = 0;
-        if (rows_get_entry(v->rows, fs_live(binding->name.dir), binding->name.name, &live, p->err) <
-            0)
+        if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live,
+                           p->err) < 0)
             return vv_error_code(p->err);
-        p->top_stays = !verdicts_erase_top(v, binding->name, binding->id) ||
-                       (live == binding->id && verdicts_afterwards(v, live).from != VARVE_FOREVER);
+        p->top_stays =
+            !purge_set_has_top(set, binding->name, binding->id) ||
+            (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
     }
-    if (p->top_stays && !verdicts_erase_inode(v, binding->id)) return 0;
+    if (p->top_stays && !purge_set_has_inode(set, binding->id)) return 0;
     return losses_add(p->losses, binding->path, S_ISDIR(binding->type), p->err);
 }
 
@@ -55,22 +56,21 @@ struct trail {
 };
 
 /* A later directory at the path is not a version of the erased one, as a later file may be. */
-static int is_kept_version(void *context, const struct past_binding *binding) {
+static int is_kept_version(void *context, const struct path_binding *binding) {
     const struct trail *const erased = context;
     if (S_ISDIR(binding->type) != erased->is_directory ||
         (erased->is_directory && binding->period.from >= erased->until))
         return 0;
-    return !verdicts_erase_inode(erased->losses->verdicts, binding->id);
+    return !purge_set_has_inode(erased->losses->set, binding->id);
 }
 
 static int add_path(struct trail *top, const char *path, vv_error *err) {
     struct losses *const l = top->losses;
-    if (past_path_is_within(path, l->request->path)) return 0;
+    if (fs_path_is_within(path, l->request->path)) return 0;
     if (losses_add(l, path, top->is_directory, err) < 0) return vv_error_code(err);
     const uint64_t hash = hash_of(path, top->is_directory);
     if (!top->is_erased || id_map_get(&l->searched, hash) >= (uint64_t)top->until) return 0;
-    int rc =
-        past_path_list(l->verdicts->rows, path, l->verdicts->now.time, is_kept_version, top, err);
+    int rc = history_path_list(l->set->rows, path, l->set->now.time, is_kept_version, top, err);
     if (rc > 0) {
         buf_put_sized(&l->former, slice_of(path, strlen(path) + 1));
         if (buf_check(&l->former, err) < 0) return vv_error_code(err);
@@ -91,7 +91,7 @@ static int add_trail(struct trail *top, vv_error *err) {
     return rc;
 }
 
-static int follow_link(void *context, const struct past_binding *link, vv_error *err) {
+static int follow_link(void *context, const struct path_binding *link, vv_error *err) {
     const struct trail *const below = context;
     struct trail here = *below;
     here.below = below;
@@ -99,32 +99,32 @@ static int follow_link(void *context, const struct past_binding *link, vv_error 
     here.until = link->period.until;
     here.depth++;
     if (link->name.dir == FS_ROOT_ID) return add_trail(&here, err);
-    if (here.depth >= PAST_MAX_DEPTH) return 0; /* No command takes such a path. */
-    return verdicts_list_links(here.losses->verdicts, link->name.dir, link->period, follow_link,
-                               &here, err);
+    if (here.depth >= FS_MAX_DEPTH) return 0; /* No command takes such a path. */
+    return purge_set_list_links(here.losses->set, link->name.dir, link->period, follow_link, &here,
+                                err);
 }
 
 /* An inode that stays loses its names in erased directories, whatever those were called. */
-static int follow_link_if_lost(void *context, const struct past_binding *link, vv_error *err) {
+static int follow_link_if_lost(void *context, const struct path_binding *link, vv_error *err) {
     const struct trail *const start = context;
     const bool is_lost =
-        start->is_erased || verdicts_erase_inode(start->losses->verdicts, link->name.dir);
+        start->is_erased || purge_set_has_inode(start->losses->set, link->name.dir);
     return is_lost ? follow_link(context, link, err) : 0;
 }
 
 int losses_find(struct losses *l, vv_error *err) {
-    const struct verdicts *const v = l->verdicts;
+    const struct purge_set *const set = l->set;
     int rc = 0;
-    if (v->is_dry_run)
-        rc = past_path_walk(v->rows, l->request->path, v->now.time, preview_binding,
-                            &(struct preview){.losses = l, .err = err}, err);
-    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&v->inodes, at));) {
+    if (set->is_dry_run)
+        rc = history_path_walk(set->rows, l->request->path, set->now.time, preview_binding,
+                               &(struct preview){.losses = l, .err = err}, err);
+    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
         struct trail start = {.losses = l,
-                              .is_directory = at->value & VERDICT_DIRECTORY,
-                              .is_erased = at->value & VERDICT_ERASED};
-        if (!(at->value & VERDICT_INSIDE) || !(start.is_erased || v->is_dry_run)) continue;
-        l->result->inodes += v->is_dry_run && start.is_erased;
-        rc = verdicts_list_links(v, at->key, ALL_TIME, follow_link_if_lost, &start, err);
+                              .is_directory = at->value & PURGE_DIRECTORY,
+                              .is_erased = at->value & PURGE_ERASED};
+        if (!(at->value & PURGE_INSIDE) || !(start.is_erased || set->is_dry_run)) continue;
+        l->result->inodes += set->is_dry_run && start.is_erased;
+        rc = purge_set_list_links(set, at->key, ALL_TIME, follow_link_if_lost, &start, err);
     }
     return rc;
 }

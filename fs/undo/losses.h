@@ -7,7 +7,7 @@
 
 /* Start it with only the first three set. */
 struct losses {
-    const struct verdicts *verdicts;
+    const struct purge_set *set;
     const struct purge_request *request;
     struct purge_result *result;
     struct id_map previewed; /* Hashes of paths. */

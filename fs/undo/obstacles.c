@@ -35,7 +35,7 @@ static int has_writer_below(struct fs *fs, uint64_t top, vv_error *err) {
 int obstacles_may_exist(const struct obstacles *o, const char *path, const struct fs_attr *top,
                         vv_error *err) {
     for (size_t i = 0; i < o->mount_point_count; i++)
-        if (past_path_is_within(o->mount_points[i], path)) return 1;
+        if (fs_path_is_within(o->mount_points[i], path)) return 1;
     return S_ISDIR(top->mode) ? has_writer_below(o->fs, top->id, err)
                               : fs_has_writers(o->fs, top->id);
 }

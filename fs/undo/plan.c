@@ -32,7 +32,7 @@ int plan_open(const struct plan_options *options, struct plan **out, vv_error *e
 }
 
 static void discard(const struct plan *p, const struct step *step) {
-    if (step->kind == STEP_PLACE) draft_delete(p->options.fs, step->source.id);
+    if (step->kind == STEP_INSTALL) staged_copy_delete(p->options.fs, step->source.id);
 }
 
 /* First, or a short policy or a crash could take the undo time once something has changed. */

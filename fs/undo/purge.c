@@ -16,7 +16,7 @@ enum {
 struct purge {
     const struct purge_request *request;
     struct walk walk;
-    struct verdicts verdicts;
+    struct purge_set set;
     struct losses losses;
     struct id_map pieces;
     bool is_without_history;
@@ -26,9 +26,9 @@ struct purge {
 static int note_removal(void *context, const struct fs_attr *inode, vv_error *err) {
     struct purge *const p = context;
     if (!fs_keeps_history(inode->id) &&
-        (verdicts_add(&p->verdicts, inode->id, inode->mode, err) < 0 ||
+        (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
          losses_add(&p->losses, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0 ||
-         holders_add_pieces(p->verdicts.rows, inode->id, &p->pieces, err) < 0))
+         holders_add_pieces(p->set.rows, inode->id, &p->pieces, err) < 0))
         return vv_error_code(err);
     return 0;
 }
@@ -36,7 +36,7 @@ static int note_removal(void *context, const struct fs_attr *inode, vv_error *er
 /* Returns whether the path has gone. */
 static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error *err) {
     const struct removal removal = {.walk = &p->walk,
-                                    .is_dry_run = p->verdicts.is_dry_run,
+                                    .is_dry_run = p->set.is_dry_run,
                                     .delegate = delegate,
                                     .visit = note_removal,
                                     .context = p};
@@ -59,7 +59,7 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
 
 static int remove_from_present(struct purge *p, vv_error *err) {
     struct fs_attr ignored; /* Resolving checks the spelling. */
-    if (past_path_resolve(p->verdicts.rows, p->request->path, VARVE_PRESENT, &ignored, err) < 0)
+    if (history_path_resolve(p->set.rows, p->request->path, VARVE_PRESENT, &ignored, err) < 0)
         return vv_error_code(err);
     /* Later attempts go around the kernel, which is slower and will not remove a mount point. */
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
@@ -72,9 +72,9 @@ static int remove_from_present(struct purge *p, vv_error *err) {
 }
 
 static int collect_pieces(struct purge *p, vv_error *err) {
-    for (const struct id_pair *at = NULL; (at = id_map_next(&p->verdicts.inodes, at));)
-        if (!(at->value & VERDICT_DIRECTORY) &&
-            holders_add_pieces(p->verdicts.rows, at->key, &p->pieces, err) < 0)
+    for (const struct id_pair *at = NULL; (at = id_map_next(&p->set.inodes, at));)
+        if (!(at->value & PURGE_DIRECTORY) &&
+            holders_add_pieces(p->set.rows, at->key, &p->pieces, err) < 0)
             return vv_error_code(err);
     return 0;
 }
@@ -85,25 +85,25 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     const bool is_dry_run = request->preview != NULL;
     struct purge p = {.request = request,
                       .walk = {.fs = fs, .listener = &request->listener},
-                      .verdicts = {.rows = fs_rows(fs), .is_dry_run = is_dry_run},
-                      .losses = {.verdicts = &p.verdicts, .request = request, .result = out}};
+                      .set = {.rows = fs_rows(fs), .is_dry_run = is_dry_run},
+                      .losses = {.set = &p.set, .request = request, .result = out}};
     undo_ops_begin(fs);
     /* Only so that the report knows of gathered writes; a full disk must not stop a purge. */
     (void)fs_commit(fs, err);
     int rc = remove_from_present(&p, err);
     out->is_without_history = p.is_without_history;
-    if (rc == 0 && !is_dry_run) rc = drafts_collect(fs, err);
-    if (rc == 0) rc = verdicts_reach(&p.verdicts, request->path, err);
+    if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
+    if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
     if (rc == 0) rc = collect_pieces(&p, err);
     if (rc == 0) rc = losses_find(&p.losses, err);
-    if (rc == 0 && !is_dry_run) rc = erasure_run(fs, &p.verdicts, &request->listener, out, err);
-    if (rc == 0) rc = holders_report(&p.verdicts, &p.pieces, request, &out->holders, err);
+    if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
+    if (rc == 0) rc = holders_report(&p.set, &p.pieces, request, &out->holders, err);
     if (rc == 0) rc = losses_report(&p.losses, err);
     if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
-    out->open_deleted = p.verdicts.open_pathless.len;
+    out->open_deleted = p.set.open_pathless.len;
     undo_ops_end(fs);
     losses_free(&p.losses);
-    verdicts_free(&p.verdicts);
+    purge_set_free(&p.set);
     id_map_free(&p.pieces);
     buf_free(&p.walk.path);
     return rc < 0 ? vv_wrap(err, "purge /%s", request->path) : 0;

@@ -13,11 +13,11 @@ enum {
 
 struct erasure {
     struct fs *fs;
-    const struct verdicts *verdicts;
+    const struct purge_set *set;
     const struct undo_listener *listener;
     struct purge_result *result;
     struct arena keys;
-    VEC(struct varve_erasure) places;
+    VEC(struct varve_erasure) targets;
     struct id_map marked; /* Inodes that stay, and lose a name or an entry. */
     /* Names to erase in directories that stay, where other files may have had them too, or may get
      * them any moment. Each once, and by its hash. */
@@ -25,12 +25,12 @@ struct erasure {
     struct id_map shared_hashes;
 };
 
-static int add_place(struct erasure *e, struct varve_erasure place, vv_error *err) {
-    uint8_t *space = arena_alloc(&e->keys, place.column.row.len + place.column.qualifier.len);
+static int add_target(struct erasure *e, struct varve_erasure target, vv_error *err) {
+    uint8_t *space = arena_alloc(&e->keys, target.column.row.len + target.column.qualifier.len);
     if (!space) return vv_fail_memory(err);
-    place.column.row = slice_copy_to(&space, place.column.row);
-    place.column.qualifier = slice_copy_to(&space, place.column.qualifier);
-    return VEC_PUSH(&e->places, place) ? 0 : vv_fail_memory(err);
+    target.column.row = slice_copy_to(&space, target.column.row);
+    target.column.qualifier = slice_copy_to(&space, target.column.qualifier);
+    return VEC_PUSH(&e->targets, target) ? 0 : vv_fail_memory(err);
 }
 
 /* A bound may be just the start of a row's key, which has the name after two numbers. */
@@ -62,31 +62,30 @@ static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_
 }
 
 static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) {
-    const struct rows *const rows = e->verdicts->rows;
+    const struct rows *const rows = e->set->rows;
     struct rows_key key;
     const vv_slice row = rows_entry_key(rows, &key, name);
-    if (e->places.len && slice_equal(e->places.at[e->places.len - 1].column.row, row)) return 0;
-    const uint64_t verdict = id_map_get(&e->verdicts->inodes, name.dir);
-    e->result->names += verdict & VERDICT_INSIDE || !(verdict & VERDICT_ERASED);
+    if (e->targets.len && slice_equal(e->targets.at[e->targets.len - 1].column.row, row)) return 0;
+    const uint64_t flags = id_map_get(&e->set->inodes, name.dir);
+    e->result->names += flags & PURGE_INSIDE || !(flags & PURGE_ERASED);
     e->result->names_in_losses += is_named_in_losses(rows, row, name);
-    return add_place(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
+    return add_target(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
 }
 
 /* Of an inode that stays. */
 static int add_link(struct erasure *e, struct fs_name name, uint64_t id, vv_error *err) {
     struct rows_key row;
     struct rows_key qualifier;
-    const struct varve_erasure place = {e->verdicts->rows->table,
-                                        rows_link_column(&row, &qualifier, id, name), false};
-    return add_place(e, place, err) < 0 ? vv_error_code(err)
-                                        : id_map_set(&e->marked, id, true, err);
+    const struct varve_erasure target = {e->set->rows->table,
+                                         rows_link_column(&row, &qualifier, id, name), false};
+    return add_target(e, target, err) < 0 ? vv_error_code(err)
+                                          : id_map_set(&e->marked, id, true, err);
 }
 
 static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
     VV_ASSERT(name.name);
-    const uint64_t hash = verdicts_hash(name, 0);
-    if (verdicts_erase_inode(e->verdicts, name.dir) || id_map_get(&e->shared_hashes, hash))
-        return 0;
+    const uint64_t hash = purge_name_hash(name, 0);
+    if (purge_set_has_inode(e->set, name.dir) || id_map_get(&e->shared_hashes, hash)) return 0;
     const size_t size = strlen(name.name) + 1;
     char *const copy = arena_alloc(&e->keys, size);
     if (!copy) return vv_fail_memory(err);
@@ -97,48 +96,46 @@ static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
 
 /* ---- What goes whole ---- */
 
-static int add_name_of_erased(void *context, const struct past_binding *link, vv_error *err) {
+static int add_name_of_erased(void *context, const struct path_binding *link, vv_error *err) {
     return add_shared(context, link->name, err);
 }
 
-static int add_entry_of_erased(void *context, const struct past_binding *entry, vv_error *err) {
+static int add_entry_of_erased(void *context, const struct path_binding *entry, vv_error *err) {
     struct erasure *const e = context;
     if (add_entry_row(e, entry->name, err) < 0) return vv_error_code(err);
-    return verdicts_erase_inode(e->verdicts, entry->id) ? 0
-                                                        : add_link(e, entry->name, entry->id, err);
+    return purge_set_has_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
 }
 
-static int add_inode(struct erasure *e, uint64_t id, uint64_t verdict, vv_error *err) {
-    const struct verdicts *const v = e->verdicts;
+static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *err) {
+    const struct purge_set *const set = e->set;
     /* First of all, or a program that has it open could write it back. */
     const int was_open = undo_ops_evict(e->fs, id, err);
     if (was_open < 0) return was_open;
     if (was_open) undo_notify(e->listener, UNDO_INODE_CHANGED, id, NULL);
     e->result->open_erased += was_open && fs_may_be_mapped(e->fs, id);
 
-    e->result->inodes += (verdict & VERDICT_INSIDE) != 0;
+    e->result->inodes += (flags & PURGE_INSIDE) != 0;
     struct rows_key row;
-    const struct varve_erasure place = {
-        rows_table_of(v->rows, id), {.row = rows_id_key(&row, id)}, true};
-    if (add_place(e, place, err) < 0 ||
-        verdicts_list_links(v, id, ALL_TIME, add_name_of_erased, e, err) < 0)
+    const struct varve_erasure target = {
+        rows_table_of(set->rows, id), {.row = rows_id_key(&row, id)}, true};
+    if (add_target(e, target, err) < 0 ||
+        purge_set_list_links(set, id, ALL_TIME, add_name_of_erased, e, err) < 0)
         return vv_error_code(err);
-    return verdict & VERDICT_DIRECTORY
-               ? verdicts_list_stored_entries(v, id, add_entry_of_erased, e, err)
-               : 0;
+    return flags & PURGE_DIRECTORY ? purge_set_list_entries(set, id, add_entry_of_erased, e, err)
+                                   : 0;
 }
 
 static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
-    const struct verdicts *const v = e->verdicts;
-    for (const struct id_pair *at = NULL; (at = id_map_next(&v->inodes, at));) {
-        if (at->value & VERDICT_ERASED && add_inode(e, at->key, at->value, err) < 0)
+    const struct purge_set *const set = e->set;
+    for (const struct id_pair *at = NULL; (at = id_map_next(&set->inodes, at));) {
+        if (at->value & PURGE_ERASED && add_inode(e, at->key, at->value, err) < 0)
             return vv_error_code(err);
         /* A file that stays loses a name also where only a directory above it does. */
-        if (!(at->value & (VERDICT_ERASED | VERDICT_DIRECTORY)) && fs_keeps_history(at->key) &&
+        if (!(at->value & (PURGE_ERASED | PURGE_DIRECTORY)) && fs_keeps_history(at->key) &&
             id_map_set(&e->marked, at->key, true, err) < 0)
             return vv_error_code(err);
     }
-    for (struct cursor c = cursor_over(buf_slice(&v->top_names)); cursor_more(&c);) {
+    for (struct cursor c = cursor_over(buf_slice(&set->top_names)); cursor_more(&c);) {
         const uint64_t dir = cursor_u64(&c);
         const struct fs_name name = {dir, (const char *)cursor_sized(&c).ptr};
         VV_ASSERT(name.name); /* Each is stored with its NUL. */
@@ -156,29 +153,29 @@ struct sharing {
     bool has_kept;
 };
 
-static int judge_entry(void *context, const struct varve_cell *cell, struct past_period period,
-                       vv_error *err) {
+static int classify_entry(void *context, const struct varve_cell *cell, struct period period,
+                          vv_error *err) {
     (void)period;
     struct sharing *const s = context;
-    const struct verdicts *const v = s->erasure->verdicts;
+    const struct purge_set *const set = s->erasure->set;
     char text[FS_MAX_NAME + 1];
     struct fs_entry entry;
     if (rows_decode_entry(cell, text, &entry, err) < 0) return vv_error_code(err);
     const struct fs_name name = {rows_id_of(cell->column.row), text};
-    const bool loses_name = entry.id != s->live_id && verdicts_erase_top(v, name, entry.id);
-    const bool is_erased = verdicts_erase_inode(v, entry.id);
+    const bool loses_name = entry.id != s->live_id && purge_set_has_top(set, name, entry.id);
+    const bool is_erased = purge_set_has_inode(set, entry.id);
     *(is_erased || loses_name ? &s->has_erased : &s->has_kept) = true;
     return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
 }
 
 static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_error *err) {
-    const struct rows *const rows = e->verdicts->rows;
+    const struct rows *const rows = e->set->rows;
     struct sharing s = {.erasure = e};
     struct rows_key key;
     const struct history_query query = {.cells = rows_entry_query(rows, &key, name, now),
                                         .within = ALL_TIME};
     if (rows_get_entry(rows, fs_live(name.dir), name.name, &s.live_id, err) < 0 ||
-        history_scan(rows, &query, judge_entry, &s, err) < 0 ||
+        history_scan(rows, &query, classify_entry, &s, err) < 0 ||
         (s.has_erased && id_map_set(&e->marked, name.dir, true, err) < 0))
         return vv_error_code(err);
     if (!s.has_kept) return add_entry_row(e, name, err);
@@ -189,7 +186,7 @@ static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_e
 static int settle_shared(struct erasure *e, vv_error *err) {
     for (size_t i = 0; i < e->shared.len; i++) undo_ops_wait_for(e->fs, e->shared.at[i].dir);
     struct moment now = {0};
-    int rc = moment_pin(e->verdicts->rows, VARVE_PRESENT, &now, err);
+    int rc = moment_pin(e->set->rows, VARVE_PRESENT, &now, err);
     for (size_t i = 0; rc == 0 && i < e->shared.len; i++)
         rc = settle_name(e, e->shared.at[i], now.time, err);
     moment_unpin(&now);
@@ -197,7 +194,7 @@ static int settle_shared(struct erasure *e, vv_error *err) {
 }
 
 static int commit_marks(const struct erasure *e, vv_error *err) {
-    const struct rows *const rows = e->verdicts->rows;
+    const struct rows *const rows = e->set->rows;
     struct varve_batch *batch = NULL;
     int rc = system_tables_batch_new(rows->db, &batch, err);
     for (const struct id_pair *at = id_map_next(&e->marked, NULL); rc == 0 && at;) {
@@ -211,7 +208,7 @@ static int commit_marks(const struct erasure *e, vv_error *err) {
 }
 
 static bool is_shared(const void *context, struct fs_name name) {
-    return id_map_get(context, verdicts_hash(name, 0));
+    return id_map_get(context, purge_name_hash(name, 0));
 }
 
 static void notify_past(const struct erasure *e) {
@@ -220,25 +217,25 @@ static void notify_past(const struct erasure *e) {
         undo_notify(e->listener, UNDO_PAST_NAME_CHANGED, e->shared.at[i].dir, e->shared.at[i].name);
     for (const struct id_pair *at = NULL; (at = id_map_next(&e->marked, at));)
         undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
-    for (const struct id_pair *at = NULL; (at = id_map_next(&e->verdicts->inodes, at));)
-        if (at->value & VERDICT_ERASED)
+    for (const struct id_pair *at = NULL; (at = id_map_next(&e->set->inodes, at));)
+        if (at->value & PURGE_ERASED)
             undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
 }
 
-int erasure_run(struct fs *fs, const struct verdicts *verdicts,
-                const struct undo_listener *listener, struct purge_result *result, vv_error *err) {
-    struct erasure e = {.fs = fs, .verdicts = verdicts, .listener = listener, .result = result};
+int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_listener *listener,
+                struct purge_result *result, vv_error *err) {
+    struct erasure e = {.fs = fs, .set = set, .listener = listener, .result = result};
     int rc = add_inodes_and_tops(&e, err);
     if (rc == 0) {
         fence_raise(undo_ops_fence(fs), is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);
         if (rc == 0) rc = commit_marks(&e, err);
-        if (rc == 0) rc = system_tables_erase(verdicts->rows->db, e.places.at, e.places.len, err);
+        if (rc == 0) rc = system_tables_erase(set->rows->db, e.targets.at, e.targets.len, err);
         fence_lower(undo_ops_fence(fs));
         notify_past(&e);
     }
     arena_free(&e.keys);
-    VEC_FREE(&e.places);
+    VEC_FREE(&e.targets);
     VEC_FREE(&e.shared);
     id_map_free(&e.marked);
     id_map_free(&e.shared_hashes);

@@ -6,7 +6,7 @@
 #include "fs/undo/purge_set.h"
 
 /* Adds to the counts of inodes and names in *result. */
-int erasure_run(struct fs *fs, const struct verdicts *verdicts,
-                const struct undo_listener *listener, struct purge_result *result, vv_error *err);
+int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_listener *listener,
+                struct purge_result *result, vv_error *err);
 
 #endif

@@ -30,7 +30,7 @@ int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *piec
 }
 
 struct search {
-    const struct verdicts *verdicts;
+    const struct purge_set *set;
     const struct id_map *pieces;
     const struct purge_request *request;
     uint64_t *count;
@@ -45,9 +45,9 @@ struct search {
 static int report_name(struct search *s, uint64_t id, struct fs_name name, int64_t time,
                        vv_error *err) {
     const struct subtree all = {{FS_ROOT_ID, time}, ""};
-    const int found = links_get_path(s->verdicts->rows, &all, name, &s->path, err);
+    const int found = links_get_path(s->set->rows, &all, name, &s->path, err);
     if (found <= 0) return found;
-    if (s->verdicts->is_dry_run && past_path_is_within((const char *)s->path.ptr, s->request->path))
+    if (s->set->is_dry_run && fs_path_is_within((const char *)s->path.ptr, s->request->path))
         return 0;
     const uint64_t hash = XXH3_64bits(s->path.ptr, s->path.len) | 1;
     const bool is_repeat = id_map_get(&s->reported_paths, hash);
@@ -62,13 +62,13 @@ static int report_name(struct search *s, uint64_t id, struct fs_name name, int64
 }
 
 static bool is_survivor(const struct search *s, uint64_t id) {
-    return id != FS_ROOT_ID && id_map_get(&s->verdicts->inodes, id) & VERDICT_ALIVE;
+    return id != FS_ROOT_ID && id_map_get(&s->set->inodes, id) & PURGE_ALIVE;
 }
 
 static int report_present(struct search *s, uint64_t id, vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
-    int rc = rows_scan_family(s->verdicts->rows, fs_live(id), FAMILY_LINK, &scan, err);
+    int rc = rows_scan_family(s->set->rows, fs_live(id), FAMILY_LINK, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         struct link_name link;
         rc = rows_decode_link(&cell, &link.dir, link.name, err);
@@ -80,12 +80,12 @@ static int report_present(struct search *s, uint64_t id, vv_error *err) {
 }
 
 /* Ends the listing once it has found a path. */
-static int report_past(void *context, const struct past_binding *link, vv_error *err) {
+static int report_past(void *context, const struct path_binding *link, vv_error *err) {
     struct search *const s = context;
-    const struct rows *const rows = s->verdicts->rows;
+    const struct rows *const rows = s->set->rows;
     /* The last time, for a restore gives files their names before it gives them a path. */
     struct moment last = {0};
-    const int64_t end = VV_MIN(link->period.until, s->verdicts->now.time + 1);
+    const int64_t end = VV_MIN(link->period.until, s->set->now.time + 1);
     int rc = moment_pin_nearest(rows, moment_before, end, &last, err);
     if (rc > 0)
         rc = last.time < link->period.from ? 0
@@ -95,9 +95,9 @@ static int report_past(void *context, const struct past_binding *link, vv_error 
 }
 
 /* A directory that has left stands for what it held. */
-static int report_later_name(void *context, const struct past_binding *link, vv_error *err) {
+static int report_later_name(void *context, const struct path_binding *link, vv_error *err) {
     const struct search *const s = context;
-    if (id_map_get(&s->verdicts->inodes, link->name.dir) & VERDICT_LEFT) return 0;
+    if (id_map_get(&s->set->inodes, link->name.dir) & PURGE_LEFT) return 0;
     const int rc = report_past(context, link, err);
     return VV_MIN(rc, 0);
 }
@@ -105,7 +105,7 @@ static int report_later_name(void *context, const struct past_binding *link, vv_
 static bool is_new_holder(const struct search *s, const struct varve_cell *cell) {
     const uint64_t id = rows_id_of(cell->column.row);
     return id_map_get(s->pieces, hash_of(cell)) && !id_map_get(&s->reported, id) &&
-           !id_map_get(&s->verdicts->inodes, id);
+           !id_map_get(&s->set->inodes, id);
 }
 
 static int search_present(struct search *s, struct varve_table *table, vv_error *err) {
@@ -119,19 +119,19 @@ static int search_present(struct search *s, struct varve_table *table, vv_error 
     return rc;
 }
 
-static int search_past(void *context, const struct varve_cell *cell, struct past_period period,
+static int search_past(void *context, const struct varve_cell *cell, struct period period,
                        vv_error *err) {
     struct search *const s = context;
     if (!is_new_holder(s, cell)) return 0;
     const int rc =
-        verdicts_list_links(s->verdicts, rows_id_of(cell->column.row), period, report_past, s, err);
+        purge_set_list_links(s->set, rows_id_of(cell->column.row), period, report_past, s, err);
     return VV_MIN(rc, 0);
 }
 
 static int search_copies(struct search *s, vv_error *err) {
-    const struct rows *const rows = s->verdicts->rows;
+    const struct rows *const rows = s->set->rows;
     const struct history_query query = {
-        .cells = {.families = FAMILY_BIT(FAMILY_DATA), .as_of = s->verdicts->now.time},
+        .cells = {.families = FAMILY_BIT(FAMILY_DATA), .as_of = s->set->now.time},
         .within = ALL_TIME};
     s->kind = PURGE_SAME_CONTENT;
     if (search_present(s, rows->table, err) < 0 || search_present(s, rows->scratch, err) < 0)
@@ -139,17 +139,16 @@ static int search_copies(struct search *s, vv_error *err) {
     return history_scan(rows, &query, search_past, s, err);
 }
 
-int holders_report(const struct verdicts *verdicts, const struct id_map *pieces,
+int holders_report(const struct purge_set *set, const struct id_map *pieces,
                    const struct purge_request *request, uint64_t *count, vv_error *err) {
-    struct search s = {
-        .verdicts = verdicts, .pieces = pieces, .request = request, .kind = PURGE_SAME_FILE};
+    struct search s = {.set = set, .pieces = pieces, .request = request, .kind = PURGE_SAME_FILE};
     s.count = count;
     int rc = 0;
-    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&verdicts->inodes, at));) {
+    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
         if (is_survivor(&s, at->key)) rc = report_present(&s, at->key, err);
-        if (at->value & VERDICT_LEFT)
-            rc = verdicts_list_links(verdicts, at->key, verdicts_afterwards(verdicts, at->key),
-                                     report_later_name, &s, err);
+        if (at->value & PURGE_LEFT)
+            rc = purge_set_list_links(set, at->key, purge_set_after_leaving(set, at->key),
+                                      report_later_name, &s, err);
     }
     if (rc >= 0 && pieces->len > 0) rc = search_copies(&s, err);
     id_map_free(&s.reported);

@@ -9,7 +9,7 @@
 int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *pieces, vv_error *err);
 
 /* After it: visits the holders, and adds them to *count. Reads every data cell of the store. */
-int holders_report(const struct verdicts *verdicts, const struct id_map *pieces,
+int holders_report(const struct purge_set *set, const struct id_map *pieces,
                    const struct purge_request *request, uint64_t *count, vv_error *err);
 
 #endif

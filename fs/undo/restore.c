@@ -14,7 +14,7 @@ enum {
 /* What the path was, and what the destination is. An id is 0 where there is nothing. */
 struct ends {
     const char *destination;
-    struct past_inode original;
+    struct inode_version original;
     struct fs_attr there;
 };
 
@@ -61,7 +61,7 @@ static int plan_journal(struct restore *r, struct fs_name at, const char *suffix
     char *path = NULL;
     if (asprintf(&path, "%s%s", r->request->path, suffix) < 0) return vv_fail_memory(err);
     struct fs_attr original;
-    const int found = past_path_resolve(r->rows, path, r->then.time, &original, err);
+    const int found = history_path_resolve(r->rows, path, r->then.time, &original, err);
     free(path);
     if (found < 0 && found != -ENAMETOOLONG) return found;
     walk_up(&r->walk);
@@ -73,7 +73,7 @@ static int plan_with_journals(struct restore *r, struct fs_name at, const struct
                               vv_error *err) {
     const char *const *suffixes = journals_of(r->rows, &ends->original);
     if (!*suffixes)
-        suffixes = journals_of(r->rows, &(struct past_inode){ends->there, r->start.time});
+        suffixes = journals_of(r->rows, &(struct inode_version){ends->there, r->start.time});
     int rc = restore_name(r, at, ends->original.attr.id, err);
     for (; rc >= 0 && *suffixes; suffixes++) rc = plan_journal(r, at, *suffixes, err);
     return rc;
@@ -114,7 +114,7 @@ static int run_pass(struct restore r, const struct ends *ends, struct obstacles 
         rc = vv_fail(err, -EBUSY, "some of it came into use meanwhile, and is not restored");
     plan_close(r.plan);
     buf_free(&r.walk.path);
-    id_map_free(&r.twins);
+    id_map_free(&r.link_targets);
     id_map_free(&r.claimed);
     return rc;
 }
@@ -133,7 +133,7 @@ static int check_destination(const struct fs_attr *original, const struct fs_att
 
 static int resolve(const struct restore *r, const char *path, int64_t time, struct fs_attr *out,
                    vv_error *err) {
-    const int found = past_path_resolve(r->rows, path, time, out, err);
+    const int found = history_path_resolve(r->rows, path, time, out, err);
     if (found == 0) *out = (struct fs_attr){0};
     return found;
 }
@@ -147,7 +147,7 @@ static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) 
     if (!original->id || r->is_in_place) return 0;
     if (ends->there.id && check_destination(original, &ends->there, err) < 0)
         return vv_error_code(err);
-    if (!past_path_is_within(r->request->path, ends->destination)) return 0;
+    if (!fs_path_is_within(r->request->path, ends->destination)) return 0;
     return vv_fail(err, -EINVAL,
                    "it would replace all of /%s, which holds it; give --to the new name itself",
                    ends->destination);
@@ -202,7 +202,7 @@ static int fix_times(struct restore *r, vv_error *err) {
         moment_pin(r->rows, VARVE_PRESENT, &r->start, err) < 0)
         return vv_error_code(err);
     r->result->undo_time = r->start.time;
-    const int is_made = past_path_resolve(r->rows, "", r->then.time, &root, err);
+    const int is_made = history_path_resolve(r->rows, "", r->then.time, &root, err);
     if (is_made <= 0)
         return is_made < 0 ? is_made
                            : vv_fail(err, -ERANGE, "that time is before the filesystem was made");

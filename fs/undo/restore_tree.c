@@ -80,7 +80,7 @@ static int walk_at_start(const struct restore *r, uint64_t dir, rows_entry_walke
     return rows_walk_entries(r->rows, (struct fs_ref){dir, r->start.time}, visit, context, err);
 }
 
-static int get_original(const struct restore *r, uint64_t id, struct past_inode *out,
+static int get_original(const struct restore *r, uint64_t id, struct inode_version *out,
                         vv_error *err) {
     out->as_of = r->then.time;
     return history_get_attr(r->rows, (struct fs_ref){id, out->as_of}, &out->attr, err);
@@ -142,18 +142,19 @@ static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *no
 
 /* ---- Hard links ---- */
 
-static int compare(const struct restore *r, uint64_t id, const struct past_inode *original,
+static int compare(const struct restore *r, uint64_t id, const struct inode_version *original,
                    vv_error *err) {
-    const int likeness = likeness_of(r->rows, (struct fs_ref){id, r->start.time}, original, err);
-    return likeness == LIKE_BUT_IN_TIME && r->request->touches ? LIKE_WHOLLY : likeness;
+    const int similarity =
+        history_similarity(r->rows, (struct fs_ref){id, r->start.time}, original, err);
+    return similarity == SIMILAR_BUT_FOR_TIMES && r->request->touches ? SIMILAR_WHOLLY : similarity;
 }
 
-static int pair_up(struct restore *r, const struct fs_attr *original, const struct fs_attr *twin,
-                   vv_error *err) {
-    if (S_ISDIR(original->mode) || (original->nlink <= 1 && twin->nlink <= 1)) return 0;
-    if (original->nlink > 1 && id_map_set(&r->twins, original->id, twin->id, err) < 0)
+static int note_link_target(struct restore *r, const struct fs_attr *original,
+                            const struct fs_attr *target, vv_error *err) {
+    if (S_ISDIR(original->mode) || (original->nlink <= 1 && target->nlink <= 1)) return 0;
+    if (original->nlink > 1 && id_map_set(&r->link_targets, original->id, target->id, err) < 0)
         return vv_error_code(err);
-    return id_map_set(&r->claimed, twin->id, true, err);
+    return id_map_set(&r->claimed, target->id, true, err);
 }
 
 struct old_name_search {
@@ -171,27 +172,27 @@ static int still_leads_there(void *context, struct fs_name name, vv_error *err) 
 
 /* Sets *twin to the file that the original's names are to lead to, or to 0 if that is still open.
  * The original itself serves if it is unchanged and has kept one of them. */
-static int find_twin(struct restore *r, const struct past_inode *original, uint64_t *twin,
-                     vv_error *err) {
+static int find_link_target(struct restore *r, const struct inode_version *original,
+                            uint64_t *target, vv_error *err) {
     const uint64_t id = original->attr.id;
-    *twin = id_map_get(&r->twins, id);
-    if (*twin || !r->is_in_place || S_ISDIR(original->attr.mode) || original->attr.nlink <= 1 ||
+    *target = id_map_get(&r->link_targets, id);
+    if (*target || !r->is_in_place || S_ISDIR(original->attr.mode) || original->attr.nlink <= 1 ||
         id_map_get(&r->claimed, id))
         return 0;
     struct link_name kept;
     int rc = links_find(r->rows, (struct fs_ref){id, original->as_of}, still_leads_there,
                         &(struct old_name_search){r->rows, {id, r->start.time}}, &kept, err);
     if (rc > 0) rc = compare(r, id, original, err);
-    if (rc != LIKE_WHOLLY) return VV_MIN(rc, 0);
-    *twin = id;
-    return pair_up(r, &original->attr, &original->attr, err);
+    if (rc != SIMILAR_WHOLLY) return VV_MIN(rc, 0);
+    *target = id;
+    return note_link_target(r, &original->attr, &original->attr, err);
 }
 
 /* ---- Making ---- */
 
 struct copying {
     struct restore *restore;
-    struct draft *draft;
+    struct staged_copy *staged;
     struct fs_attr *dir; /* The copy that is being filled, or NULL. */
     uint64_t *names;     /* Counts those below the top. */
 };
@@ -202,30 +203,32 @@ static int copy_inode(const struct copying *c, const char *name, const struct fs
                       bool with_entries, vv_error *err) {
     struct restore *const r = c->restore;
     struct fs_attr copy = {.id = NO_COPY};
-    if ((!r->is_preview && draft_copy(c->draft, c->dir, name, original, &copy, err) < 0) ||
-        pair_up(r, original, &copy, err) < 0)
+    if ((!r->is_preview && staged_copy_add(c->staged, c->dir, name, original, &copy, err) < 0) ||
+        note_link_target(r, original, &copy, err) < 0)
         return vv_error_code(err);
     if (!S_ISDIR(original->mode) || !with_entries) return 0;
     const int rc = walk_original(r, original->id, copy_entry,
-                                 &(struct copying){r, c->draft, &copy, c->names}, err);
-    if (rc == 0 && !r->is_preview) draft_close_directory(c->draft, &copy);
+                                 &(struct copying){r, c->staged, &copy, c->names}, err);
+    if (rc == 0 && !r->is_preview) staged_copy_close_directory(c->staged, &copy);
     return rc;
 }
 
 /* Steps that are waiting go before a link: they may place the twin, or take its last name. */
 static int copy_or_link(const struct copying *c, const struct fs_entry *entry, vv_error *err) {
     struct restore *const r = c->restore;
-    struct past_inode original;
-    uint64_t twin = 0;
-    if (get_original(r, entry->id, &original, err) < 0 || find_twin(r, &original, &twin, err) < 0 ||
+    struct inode_version original;
+    uint64_t target = 0;
+    if (get_original(r, entry->id, &original, err) < 0 ||
+        find_link_target(r, &original, &target, err) < 0 ||
         report(r, RESTORE_CREATED, entry->type, err) < 0)
         return vv_error_code(err);
     ++*c->names;
-    if (twin && r->is_preview) return 0;
-    if (twin && plan_flush(r->plan, err) < 0) return vv_error_code(err);
-    const int is_linked = twin ? draft_link(c->draft, c->dir, entry->name, twin, err) : 0;
-    if (is_linked > 0 && twin < c->draft->top)
-        undo_notify(r->walk.listener, UNDO_INODE_CHANGED, twin, NULL);
+    if (target && r->is_preview) return 0;
+    if (target && plan_flush(r->plan, err) < 0) return vv_error_code(err);
+    const int is_linked =
+        target ? staged_copy_link(c->staged, c->dir, entry->name, target, err) : 0;
+    if (is_linked > 0 && target < c->staged->top)
+        undo_notify(r->walk.listener, UNDO_INODE_CHANGED, target, NULL);
     return is_linked ? is_linked : copy_inode(c, entry->name, &original.attr, true, err);
 }
 
@@ -240,23 +243,24 @@ static int copy_entry(void *context, const struct fs_entry *entry, vv_error *err
 /* Builds the copy out of sight, and gives it to a step. */
 static int stage(struct restore *r, struct step *step, const struct fs_attr *original,
                  bool with_entries, vv_error *err) {
-    struct draft draft = {.fs = r->walk.fs, .as_of = r->then.time, .touches = r->request->touches};
-    int rc = copy_inode(&(struct copying){r, &draft, NULL, &step->names_below}, NULL, original,
+    struct staged_copy staged = {
+        .fs = r->walk.fs, .as_of = r->then.time, .touches = r->request->touches};
+    int rc = copy_inode(&(struct copying){r, &staged, NULL, &step->names_below}, NULL, original,
                         with_entries, err);
-    if (rc == 0 && !r->is_preview) rc = draft_commit(&draft, err);
-    draft_end(&draft, rc == 0);
-    step->source = fs_live(r->is_preview ? NO_COPY : draft.top);
+    if (rc == 0 && !r->is_preview) rc = staged_copy_commit(&staged, err);
+    staged_copy_end(&staged, rc == 0);
+    step->source = fs_live(r->is_preview ? NO_COPY : staged.top);
     step->type = original->mode & S_IFMT;
     step->path = walk_path(&r->walk); /* Going down may have moved it. */
     return rc;
 }
 
 /* Returns whether the twin has a name, after the steps that are waiting. */
-static int can_link(struct restore *r, uint64_t twin, vv_error *err) {
-    if (!twin || r->is_preview) return twin != 0;
+static int can_link(struct restore *r, uint64_t target, vv_error *err) {
+    if (!target || r->is_preview) return target != 0;
     if (plan_flush(r->plan, err) < 0) return vv_error_code(err);
     struct fs_attr attr;
-    return fs_getattr(r->walk.fs, fs_live(twin), &attr) == 0 && attr.nlink > 0;
+    return fs_getattr(r->walk.fs, fs_live(target), &attr) == 0 && attr.nlink > 0;
 }
 
 /* Of a file that was missing, we can only guess whether anything was built from a later version. */
@@ -271,12 +275,12 @@ static bool goes_back_in_time(const struct restore *r, const struct fs_attr *now
 }
 
 static int make(struct restore *r, uint64_t dir, const struct fs_attr *now,
-                const struct fs_attr *original, uint64_t twin, vv_error *err) {
-    const int links = can_link(r, twin, err);
+                const struct fs_attr *original, uint64_t target, vv_error *err) {
+    const int links = can_link(r, target, err);
     if (links < 0) return links;
-    struct step step = step_at(r, links ? STEP_LINK : STEP_PLACE, dir, now);
+    struct step step = step_at(r, links ? STEP_LINK : STEP_INSTALL, dir, now);
     step.type = original->mode & S_IFMT;
-    step.source = fs_live(twin);
+    step.source = fs_live(target);
     step.goes_back_in_time = goes_back_in_time(r, now, original);
     if (!links && stage(r, &step, original, true, err) < 0) return vv_error_code(err);
     return plan_add(r->plan, &step, err);
@@ -285,12 +289,12 @@ static int make(struct restore *r, uint64_t dir, const struct fs_attr *now,
 /* ---- Merging ---- */
 
 static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr *now,
-                          const struct past_inode *original, bool is_news, vv_error *err) {
+                          const struct inode_version *original, bool is_reported, vv_error *err) {
     struct step step = step_at(r, STEP_ATTRIBUTES, dir, now);
     step.source = (struct fs_ref){original->attr.id, original->as_of};
     step.sets_times = !r->request->touches;
-    step.is_incidental = !is_news;
-    if (is_news && report(r, RESTORE_ATTRIBUTES, now->mode, err) < 0) return vv_error_code(err);
+    step.is_incidental = !is_reported;
+    if (is_reported && report(r, RESTORE_ATTRIBUTES, now->mode, err) < 0) return vv_error_code(err);
     return plan_add(r->plan, &step, err);
 }
 
@@ -324,36 +328,36 @@ static int merge_entry(void *context, const struct fs_entry *entry, vv_error *er
 }
 
 static int merge_directory(struct restore *r, uint64_t parent, const struct fs_attr *dir,
-                           const struct past_inode *original, vv_error *err) {
+                           const struct inode_version *original, vv_error *err) {
     struct merging m = {r, dir->id, original->attr.id, false};
     if (fs_holds_history(dir) && (walk_at_start(r, dir->id, remove_if_newer, &m, err) < 0 ||
                                   walk_original(r, m.original, merge_entry, &m, err) < 0))
         return vv_error_code(err);
-    const int likeness = compare(r, dir->id, original, err);
-    if (likeness < 0) return likeness;
+    const int similarity = compare(r, dir->id, original, err);
+    if (similarity < 0) return similarity;
     /* That a directory's time goes back with its entries is no news. */
-    const bool is_news = likeness < (m.has_changed ? LIKE_BUT_IN_TIME : LIKE_WHOLLY);
-    return is_news || (m.has_changed && !r->request->touches)
-               ? set_attributes(r, parent, dir, original, is_news, err)
+    const bool is_reported = similarity < (m.has_changed ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
+    return is_reported || (m.has_changed && !r->request->touches)
+               ? set_attributes(r, parent, dir, original, is_reported, err)
                : 0;
 }
 
 /* Returns whether the file can stay, with its attributes put right. */
 static int keep_file(struct restore *r, uint64_t dir, const struct fs_attr *file,
-                     const struct past_inode *original, vv_error *err) {
+                     const struct inode_version *original, vv_error *err) {
     if (id_map_get(&r->claimed, file->id)) return 0;
-    const int likeness = compare(r, file->id, original, err);
-    if (likeness <= LIKE_NOTHING) return likeness;
-    if (likeness != LIKE_WHOLLY) {
+    const int similarity = compare(r, file->id, original, err);
+    if (similarity <= SIMILAR_NOTHING) return similarity;
+    if (similarity != SIMILAR_WHOLLY) {
         if (file->nlink > 1) return 0; /* Its other names are not ours to change. */
         if (set_attributes(r, dir, file, original, true, err) < 0) return vv_error_code(err);
     }
-    return pair_up(r, &original->attr, file, err) < 0 ? vv_error_code(err) : 1;
+    return note_link_target(r, &original->attr, file, err) < 0 ? vv_error_code(err) : 1;
 }
 
 /* The original is no directory, or `now` is none that can be merged with it. It may be NULL. */
 static int replace(struct restore *r, struct fs_name name, const struct fs_attr *now,
-                   const struct past_inode *original, vv_error *err) {
+                   const struct inode_version *original, vv_error *err) {
     const uint32_t mode = original->attr.mode;
     if (name.dir == FS_ROOT_ID && fs_name_is_reserved(name.name))
         return skip(r, mode, "the root reserves that name", err);
@@ -363,14 +367,14 @@ static int replace(struct restore *r, struct fs_name name, const struct fs_attr 
             return goes < 0 ? goes : skip(r, mode, "a directory stays in its place", err);
         now = NULL;
     }
-    uint64_t twin = 0;
-    if (find_twin(r, original, &twin, err) < 0) return vv_error_code(err);
+    uint64_t target = 0;
+    if (find_link_target(r, original, &target, err) < 0) return vv_error_code(err);
     if (now) {
-        const int stays = twin ? twin == now->id : keep_file(r, name.dir, now, original, err);
+        const int stays = target ? target == now->id : keep_file(r, name.dir, now, original, err);
         if (stays) return VV_MIN(stays, 0);
     }
     if (report(r, now ? RESTORE_REPLACED : RESTORE_CREATED, mode, err) < 0 ||
-        make(r, name.dir, now, &original->attr, twin, err) < 0)
+        make(r, name.dir, now, &original->attr, target, err) < 0)
         return vv_error_code(err);
     return 1;
 }
@@ -384,15 +388,15 @@ int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, v
     const int found = history_look_up(r->rows, name, r->start.time, &now, err);
     if (found < 0 || (!found && !original_id)) return found;
     if (!original_id) return remove_tree(r, name.dir, &now, err);
-    struct past_inode original;
+    struct inode_version original;
     if (get_original(r, original_id, &original, err) < 0) return vv_error_code(err);
     if (found && can_merge(&now, &original.attr))
         return merge_directory(r, name.dir, &now, &original, err);
     return replace(r, name, found ? &now : NULL, &original, err);
 }
 
-int restore_root(struct restore *r, const struct fs_attr *root, const struct past_inode *original,
-                 vv_error *err) {
+int restore_root(struct restore *r, const struct fs_attr *root,
+                 const struct inode_version *original, vv_error *err) {
     if (!can_merge(root, &original->attr))
         return vv_fail(err, -EXDEV, "it kept no history, so it cannot replace the root");
     return merge_directory(r, 0, root, original, err);
@@ -401,8 +405,8 @@ int restore_root(struct restore *r, const struct fs_attr *root, const struct pas
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err) {
     if (!r->is_in_place) return walk_fail(&r->walk, -ENOENT, err);
     r->result->undo_path_len = VV_MIN(r->result->undo_path_len, r->walk.path.len);
-    struct step step = step_at(r, STEP_PLACE, name.dir, NULL);
-    if (past_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0 ||
+    struct step step = step_at(r, STEP_INSTALL, name.dir, NULL);
+    if (history_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0 ||
         report(r, RESTORE_CREATED, out->mode, err) < 0 || stage(r, &step, out, false, err) < 0)
         return vv_error_code(err);
     out->id = step.source.id;

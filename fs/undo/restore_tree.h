@@ -26,7 +26,8 @@ struct restore {
     bool is_below_makefile;
     bool has_met_obstacle; /* One that was not there when the restore began. */
     struct walk walk;
-    struct id_map twins;   /* For an original with several names, the file that stands for it. */
+    struct id_map
+        link_targets;      /* For an original with several names, the file that stands for it. */
     struct id_map claimed; /* The files with several names that stand for some original. */
 };
 
@@ -34,8 +35,8 @@ struct restore {
  * has changed. */
 int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err);
 
-int restore_root(struct restore *r, const struct fs_attr *root, const struct past_inode *original,
-                 vv_error *err);
+int restore_root(struct restore *r, const struct fs_attr *root,
+                 const struct inode_version *original, vv_error *err);
 
 /* Makes a missing directory above the destination as it was, but empty. The walk is at the name. */
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err);

@@ -9,8 +9,8 @@ static int change(struct fs *fs, const struct step *step) {
     if (step->kind == STEP_REMOVE) return undo_ops_remove(fs, step_name(step), &step->expected);
     if (step->kind == STEP_ATTRIBUTES)
         return undo_ops_set_attributes(fs, &step->expected, step->source, step->sets_times);
-    return undo_ops_place(fs, step_name(step), &step->expected, step->source.id,
-                          step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_DRAFT);
+    return undo_ops_install(fs, step_name(step), &step->expected, step->source.id,
+                            step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_STAGED);
 }
 
 void step_take(struct fs *fs, struct step *step) {

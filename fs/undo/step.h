@@ -6,7 +6,7 @@
 #include "fs/core/undo_ops.h"
 
 enum step_kind {
-    STEP_PLACE,      /* A staged copy of a file or tree takes the name. */
+    STEP_INSTALL,    /* A staged copy of a file or tree takes the name. */
     STEP_LINK,       /* A file that has a name already takes this one too. */
     STEP_REMOVE,     /* A file or an empty directory. */
     STEP_ATTRIBUTES, /* Mode, owner, xattrs and perhaps times are set in place. */

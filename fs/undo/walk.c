@@ -3,7 +3,7 @@
 #include "fs/history/paths.h"
 
 int walk_down(struct walk *w, const char *name, vv_error *err) {
-    if (past_check_depth(w->depth + 1, err) < 0) return vv_error_code(err);
+    if (fs_path_check_depth(w->depth + 1, err) < 0) return vv_error_code(err);
     if (w->path.len) buf_put_u8(&w->path, '/');
     buf_put(&w->path, slice_of(name, strlen(name) + 1));
     if (buf_check(&w->path, err) < 0) return vv_error_code(err);
@@ -21,7 +21,7 @@ void walk_up(struct walk *w) {
 
 int walk_follow(struct walk *w, const char **path, char name[static FS_MAX_NAME + 1],
                 vv_error *err) {
-    *path = past_path_take_name(*path, name);
+    *path = fs_path_take_name(*path, name);
     return walk_down(w, name, err);
 }
 

@@ -15,7 +15,7 @@ enum {
     OWNER_SHIFT = 6,
 };
 
-struct inquiry {
+struct access_request {
     struct fs *fs;
     struct caller caller;
 };
@@ -28,10 +28,10 @@ static bool grants(uint32_t bits, int rights) {
 
 /* Adds a group's entry to a verdict that starts as that for others. If the caller's groups cannot
  * be told, it is in those that would refuse it. Returns whether that settles it. */
-static bool heed_group(struct caller caller, gid_t group, bool is_granted, bool *verdict) {
+static bool apply_group(struct caller caller, gid_t group, bool is_granted, bool *is_allowed) {
     const enum membership membership = caller.membership(caller.request, group);
     if (membership == MEMBERSHIP_NONE) return false;
-    *verdict = is_granted && (*verdict || membership == MEMBERSHIP_HELD);
+    *is_allowed = is_granted && (*is_allowed || membership == MEMBERSHIP_HELD);
     return is_granted && membership == MEMBERSHIP_HELD;
 }
 
@@ -39,7 +39,7 @@ static bool heed_group(struct caller caller, gid_t group, bool is_granted, bool 
  */
 static bool acl_permits(struct caller caller, const struct fs_attr *attr, vv_slice acl,
                         int rights) {
-    bool verdict = grants(attr->mode, rights);
+    bool is_allowed = grants(attr->mode, rights);
     struct posix_acl_xattr_entry entry;
     for (size_t at = sizeof(struct posix_acl_xattr_header); at + sizeof entry <= acl.len;
          at += sizeof entry) {
@@ -49,13 +49,13 @@ static bool acl_permits(struct caller caller, const struct fs_attr *attr, vv_sli
         const bool is_granted = grants(le16toh(entry.e_perm) & attr->mode >> GROUP_SHIFT, rights);
         if (tag == ACL_USER && id == caller.uid) return is_granted;
         if ((tag == ACL_GROUP_OBJ || tag == ACL_GROUP) &&
-            heed_group(caller, id, is_granted, &verdict))
+            apply_group(caller, id, is_granted, &is_allowed))
             break;
     }
-    return verdict;
+    return is_allowed;
 }
 
-static int permits_by_acl(const struct inquiry *q, const struct fs_attr *attr, int64_t as_of,
+static int permits_by_acl(const struct access_request *q, const struct fs_attr *attr, int64_t as_of,
                           int rights) {
     uint8_t *const acl = malloc(FS_MAX_XATTR);
     if (!acl) return -ENOMEM;
@@ -69,13 +69,14 @@ static int permits_by_acl(const struct inquiry *q, const struct fs_attr *attr, i
 
 bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int rights) {
     if (attr->uid == caller.uid) return grants(attr->mode >> OWNER_SHIFT, rights);
-    bool verdict = grants(attr->mode, rights);
+    bool is_allowed = grants(attr->mode, rights);
     const bool is_granted = grants(attr->mode >> GROUP_SHIFT, rights);
-    if (is_granted != verdict) (void)heed_group(caller, attr->gid, is_granted, &verdict);
-    return verdict;
+    if (is_granted != is_allowed) (void)apply_group(caller, attr->gid, is_granted, &is_allowed);
+    return is_allowed;
 }
 
-static int permits(const struct inquiry *q, const struct fs_attr *attr, int64_t as_of, int rights) {
+static int permits(const struct access_request *q, const struct fs_attr *attr, int64_t as_of,
+                   int rights) {
     if (rights == F_OK) return 1;
     if (attr->uid != q->caller.uid && attr->known_xattrs & FS_HAS_ACCESS_ACL &&
         attr->mode & S_IRWXG)
@@ -86,14 +87,14 @@ static int permits(const struct inquiry *q, const struct fs_attr *attr, int64_t 
 /* ---- An inode, wherever it is now ---- */
 
 struct link_search {
-    const struct inquiry *inquiry;
+    const struct access_request *request;
     int64_t as_of;
     int rights;
     int failure; /* Already logged, unlike one of the search itself. */
 };
 
 static int any_link(struct link_search *search, uint64_t id, links_visitor *leads_there) {
-    struct fs *const fs = search->inquiry->fs;
+    struct fs *const fs = search->request->fs;
     const struct fs_ref file = {id, search->as_of};
     struct link_name link;
     vv_error err;
@@ -113,19 +114,19 @@ static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
     struct fs_attr dir = {.parent = name.dir};
     int rc = 1;
     for (unsigned depth = 0; rc > 0 && dir.id != FS_ROOT_ID; depth++) {
-        rc = fs_getattr(search->inquiry->fs, fs_live(dir.parent), &dir);
-        if (rc == 0 && depth < PAST_MAX_DEPTH)
-            rc = permits(search->inquiry, &dir, VARVE_PRESENT, X_OK);
+        rc = fs_getattr(search->request->fs, fs_live(dir.parent), &dir);
+        if (rc == 0 && depth < FS_MAX_DEPTH)
+            rc = permits(search->request, &dir, VARVE_PRESENT, X_OK);
     }
     return note_outcome(search, rc);
 }
 
-static int permits_if_it_exists(const struct inquiry *q, uint64_t id, int rights) {
+static int permits_if_it_exists(const struct access_request *q, uint64_t id, int rights) {
     struct fs_attr now;
     int rc = fs_getattr(q->fs, fs_live(id), &now);
     if (rc == -ESTALE || (rc == 0 && now.nlink == 0)) return 1;
     if (rc == 0) rc = permits(q, &now, VARVE_PRESENT, rights);
-    struct link_search search = {.inquiry = q, .as_of = VARVE_PRESENT};
+    struct link_search search = {.request = q, .as_of = VARVE_PRESENT};
     return rc > 0 ? any_link(&search, id, is_reachable_now) : rc;
 }
 
@@ -137,32 +138,33 @@ struct walk {
     struct fs_attr now; /* Its id is 0 once the path leads nowhere, or to another kind. */
 };
 
-static int permits_here(const struct inquiry *q, const struct walk *w, int rights) {
+static int permits_here(const struct access_request *q, const struct walk *w, int rights) {
     int rc = permits(q, &w->then, w->as_of, rights);
     if (rc > 0 && w->now.id) rc = permits(q, &w->now, VARVE_PRESENT, rights);
     if (rc > 0 && w->now.id != w->then.id) rc = permits_if_it_exists(q, w->then.id, rights);
     return rc;
 }
 
-static int step_down(const struct inquiry *q, struct walk *w, const char *name) {
+static int step_down(const struct access_request *q, struct walk *w, const char *name) {
     int rc = permits_here(q, w, X_OK);
     if (rc <= 0) return rc;
     rc = fs_lookup(q->fs, (struct fs_ref){w->then.id, w->as_of}, name, &w->then);
     if (rc < 0) return rc;
     rc = w->now.id ? fs_lookup(q->fs, fs_live(w->now.id), name, &w->now) : -ENOENT;
     if (rc < 0 && rc != -ENOENT) return rc;
-    if (rc < 0 || past_kind_of(w->now.mode) != past_kind_of(w->then.mode)) w->now.id = 0;
+    if (rc < 0 || path_kind_of(w->now.mode) != path_kind_of(w->then.mode)) w->now.id = 0;
     return 1;
 }
 
-static int permits_path(const struct inquiry *q, const char *path, int64_t as_of, int rights) {
+static int permits_path(const struct access_request *q, const char *path, int64_t as_of,
+                        int rights) {
     struct walk w = {.as_of = as_of};
     int rc = fs_getattr(q->fs, (struct fs_ref){FS_ROOT_ID, as_of}, &w.then);
     if (rc == 0) rc = fs_getattr(q->fs, fs_live(FS_ROOT_ID), &w.now);
     if (rc < 0) return rc;
     while (*path) {
         char name[FS_MAX_NAME + 1];
-        path = past_path_take_name(path, name);
+        path = fs_path_take_name(path, name);
         rc = step_down(q, &w, name);
         if (rc <= 0) return rc;
     }
@@ -171,7 +173,7 @@ static int permits_path(const struct inquiry *q, const char *path, int64_t as_of
 
 static int permits_name(void *context, struct fs_name name, vv_error *err) {
     struct link_search *const search = context;
-    const struct inquiry *const q = search->inquiry;
+    const struct access_request *const q = search->request;
     const struct subtree all = {{FS_ROOT_ID, search->as_of}, ""};
     struct buf path = {0};
     int rc = links_get_path(fs_rows(q->fs), &all, name, &path, err);
@@ -190,14 +192,14 @@ int access_check_path(const struct access_rules *rules, struct caller caller, co
                       int64_t as_of, int rights) {
     if (access_is_unlimited(rules, caller)) return 0;
     if (!rules->is_shared) return -EACCES;
-    return errno_of(permits_path(&(struct inquiry){rules->fs, caller}, path, as_of, rights));
+    return errno_of(permits_path(&(struct access_request){rules->fs, caller}, path, as_of, rights));
 }
 
 int access_check_inode(const struct access_rules *rules, struct caller caller, struct fs_ref file,
                        int rights) {
     if (file.id == FS_ROOT_ID || access_is_unlimited(rules, caller) || !rules->is_shared)
         return access_check_path(rules, caller, "", file.as_of, rights);
-    const struct inquiry q = {rules->fs, caller};
-    struct link_search search = {.inquiry = &q, .as_of = file.as_of, .rights = rights};
+    const struct access_request q = {rules->fs, caller};
+    struct link_search search = {.request = &q, .as_of = file.as_of, .rights = rights};
     return errno_of(any_link(&search, file.id, permits_name));
 }

@@ -41,17 +41,17 @@ void handles_close(struct handles *all, struct view_handle *handle) {
 
 /* A handle of no node keeps our place, from the newest back, while others come and go. */
 void handles_visit(struct handles *all, handle_visitor *visit, void *context) {
-    struct view_handle place = {0};
+    struct view_handle cursor = {0};
     pthread_mutex_lock(&all->mu);
-    list_append(&all->open, &place.link);
-    for (struct link *older; (older = place.link.prev) != &all->open;) {
+    list_append(&all->open, &cursor.link);
+    for (struct link *older; (older = cursor.link.prev) != &all->open;) {
         const uint64_t id = handle_of(older)->id;
-        list_remove(&place.link);
-        list_append(older, &place.link);
+        list_remove(&cursor.link);
+        list_append(older, &cursor.link);
         pthread_mutex_unlock(&all->mu);
         if (id != 0) visit(context, id);
         pthread_mutex_lock(&all->mu);
     }
-    list_remove(&place.link);
+    list_remove(&cursor.link);
     pthread_mutex_unlock(&all->mu);
 }

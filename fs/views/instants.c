@@ -50,7 +50,7 @@ int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error 
     if (parsed.kind == TIME_NOW) return find_now(fs, out, err);
     if (parsed.kind == TIME_RELATIVE)
         return instant_at(fs, varve_time_ago(db, VARVE_FOREVER - parsed.ns), out, err);
-    const bool is_ours = time_is_printed(text, parsed.ns);
+    const bool is_ours = time_is_canonical(text, parsed.ns);
     return instant_at(fs, is_ours ? parsed.ns : varve_time_of_system(db, parsed.ns), out, err);
 }
 

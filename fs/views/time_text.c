@@ -207,7 +207,7 @@ void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]) {
     (void)snprintf(out + len, TIME_TEXT_SIZE - len, ".%09" PRId64 "Z", ns % VV_NS_PER_S);
 }
 
-bool time_is_printed(const char *text, int64_t ns) {
+bool time_is_canonical(const char *text, int64_t ns) {
     char printed[TIME_TEXT_SIZE];
     time_format(ns, printed);
     return strcmp(text, printed) == 0;

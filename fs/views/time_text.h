@@ -27,7 +27,7 @@ void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]);
 
 /* Whether `text`, which was parsed as `ns`, is that spelling. It alone is on the store's clock; the
  * other absolute ones are on the system's. */
-bool time_is_printed(const char *text, int64_t ns);
+bool time_is_canonical(const char *text, int64_t ns);
 
 /* Accepts a name that can be a file's and is not spelled like a time. -EINVAL or -ENAMETOOLONG. */
 int snapshot_name_check(const char *name, vv_error *err);

@@ -37,7 +37,7 @@ static int find_last(const struct versions *v, const char *path, struct fs_ref *
     if (!path) return -ENOMEM;
     const int64_t start = system_tables_last_commit(rows_of(v)->db);
     vv_error err;
-    const int found = past_path_last(rows_of(v), path, out, &err);
+    const int found = history_path_last(rows_of(v), path, out, &err);
     if (found <= 0) return found < 0 ? fault(v, path, &err) : -ENOENT;
     if (out->as_of >= start) out->as_of = VARVE_PRESENT;
     return 0;
@@ -109,10 +109,10 @@ static int find_version(const struct versions *v, const char *path, struct fs_re
     if (!path) return -ENOMEM;
     if (named->as_of > system_tables_last_commit(rows->db)) return -ENOENT;
     vv_error err;
-    int found = named->id ? 0 : past_version_follow(rows, path, named->as_of, &named->as_of, &err);
+    int found = named->id ? 0 : file_version_follow(rows, path, named->as_of, &named->as_of, &err);
     if (found >= 0)
-        found = named->id ? past_late_version_find(rows, path, *named, out, &err)
-                          : past_version_find(rows, path, named->as_of, out, &err);
+        found = named->id ? late_version_find(rows, path, *named, out, &err)
+                          : file_version_find(rows, path, named->as_of, out, &err);
     if (found > 0 && varve_fix_past(rows->db, named->as_of, &err) < 0) found = vv_error_code(&err);
     if (found < 0) return fault(v, path, &err);
     return found ? 0 : -ENOENT;
@@ -211,7 +211,7 @@ static int offer(struct listing *l, const struct fs_entry *entry, int64_t as_of,
     return l->failure != 0;
 }
 
-static int offer_version(void *context, const struct past_version *version) {
+static int offer_version(void *context, const struct file_version *version) {
     struct listing *const l = context;
     char name[TIME_TEXT_SIZE];
     time_format(version->file.as_of, name);
@@ -221,7 +221,7 @@ static int offer_version(void *context, const struct past_version *version) {
         version->file.as_of, F_OK);
 }
 
-static int offer_late_version(void *context, const struct past_version *version) {
+static int offer_late_version(void *context, const struct file_version *version) {
     struct listing *const l = context;
     const uint64_t cookie = l->late_cookie++;
     if (cookie <= l->listed_up_to) return 0;
@@ -232,7 +232,7 @@ static int offer_late_version(void *context, const struct past_version *version)
     return !l->visit(l->context, &entry);
 }
 
-static int offer_name(void *context, const struct past_name *held) {
+static int offer_name(void *context, const struct held_name *held) {
     struct listing *const l = context;
     const struct fs_entry entry = {held->name, version_path_id(l->dir, held->name, false), S_IFDIR,
                                    held->cookie};
@@ -249,12 +249,12 @@ static int list_entries(struct listing *l, uint64_t cookie) {
         l->listed_up_to = cookie;
         if (is_among_versions) cookie += (uint64_t)l->versions->created - FIRST_VERSION_COOKIE;
         if (l->listed_up_to < FIRST_LATE_COOKIE)
-            rc = past_version_list(rows, l->path, cookie, offer_version, l, &err);
+            rc = file_version_list(rows, l->path, cookie, offer_version, l, &err);
         if (rc == 0 && may_see_late_versions(l->versions, l->caller))
-            rc = past_late_version_list(rows, l->path, offer_late_version, l, &err);
+            rc = late_version_list(rows, l->path, offer_late_version, l, &err);
         cookie = FS_COOKIE_START;
     }
-    if (rc == 0) rc = past_name_list(rows, l->path, cookie, offer_name, l, &err);
+    if (rc == 0) rc = history_list_names(rows, l->path, cookie, offer_name, l, &err);
     return rc < 0 ? fault(l->versions, l->path, &err) : l->failure;
 }
 

@@ -93,7 +93,7 @@ bool views_hides_xattr(const struct views *v, uint64_t id, const char *name) {
 /* ---- Between nodes and inodes ---- */
 
 /* What a node id leads to. In .versions, it holds the path until leave(). */
-struct place {
+struct resolved_node {
     uint64_t id;
     struct view view;
     struct fs_ref file; /* Means nothing if the node is synthetic. */
@@ -108,34 +108,35 @@ static int find_view(struct views *v, uint32_t number, struct view *out) {
     return found ? 0 : -ESTALE;
 }
 
-static struct place place_in(struct view view, uint64_t inode) {
-    return (struct place){node_id(view.number, inode), view, {inode, view.time}, NULL};
+static struct resolved_node node_in_view(struct view view, uint64_t inode) {
+    return (struct resolved_node){node_id(view.number, inode), view, {inode, view.time}, NULL};
 }
 
-static int enter(struct views *v, uint64_t id, struct place *out) {
+static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out) {
     if (node_is_in_versions(id)) {
         struct version_path *const version_path =
             shows_present(v) ? version_path_find(v->version_paths, id) : NULL;
         if (!version_path) return -ESTALE;
-        *out =
-            (struct place){.id = id, .file = version_path->version, .version_path = version_path};
+        *out = (struct resolved_node){
+            .id = id, .file = version_path->version, .version_path = version_path};
         return 0;
     }
     struct view view = {.number = VIEW_MOUNTED, .time = v->rules.time};
     const int rc = node_view(id) == VIEW_MOUNTED ? 0 : find_view(v, node_view(id), &view);
     if (rc < 0) return rc;
-    *out = place_in(view, node_inode(id));
+    *out = node_in_view(view, node_inode(id));
     return 0;
 }
 
 /* Returns `rc`. */
-static int leave(const struct place *at, int rc) {
+static int release_node(const struct resolved_node *at, int rc) {
     version_path_release(at->version_path);
     return rc;
 }
 
 /* Gives a node whose attributes were found at or just below the place. */
-static struct node show(struct views *v, const struct place *at, struct fs_attr attr) {
+static struct node present_node(struct views *v, const struct resolved_node *at,
+                                struct fs_attr attr) {
     if (!at->version_path) attr.id = node_id(at->view.number, attr.id);
     const bool is_past = !views_is_live(v, attr.id);
     if (is_past) {
@@ -149,7 +150,7 @@ static struct node show(struct views *v, const struct place *at, struct fs_attr 
                          .is_followed = fs_is_follower(v->fs)};
 }
 
-static int get_attr(struct views *v, const struct place *at, struct fs_attr *out) {
+static int get_attr(struct views *v, const struct resolved_node *at, struct fs_attr *out) {
     if (at->version_path) return versions_getattr(&v->versions, at->version_path, out);
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
         *out =
@@ -164,25 +165,25 @@ static int get_attr(struct views *v, const struct place *at, struct fs_attr *out
     return 0;
 }
 
-static int get_node(struct views *v, const struct place *at, struct node *out) {
+static int get_node(struct views *v, const struct resolved_node *at, struct node *out) {
     struct fs_attr attr;
     const int rc = get_attr(v, at, &attr);
-    if (rc == 0) *out = show(v, at, attr);
+    if (rc == 0) *out = present_node(v, at, attr);
     return rc;
 }
 
 int views_getattr(struct views *v, uint64_t id, struct node *out) {
-    struct place at;
-    const int rc = enter(v, id, &at);
-    return rc < 0 ? rc : leave(&at, get_node(v, &at, out));
+    struct resolved_node at;
+    const int rc = resolve_node(v, id, &at);
+    return rc < 0 ? rc : release_node(&at, get_node(v, &at, out));
 }
 
 int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
-    struct place at;
-    const int rc = node_is_synthetic(id) ? -EINVAL : enter(v, id, &at);
+    struct resolved_node at;
+    const int rc = node_is_synthetic(id) ? -EINVAL : resolve_node(v, id, &at);
     if (rc < 0) return rc;
     *out = at.file;
-    return leave(&at, 0);
+    return release_node(&at, 0);
 }
 
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]) {
@@ -198,7 +199,8 @@ int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAM
 
 /* ---- Opening ---- */
 
-static int check_access(struct views *v, struct caller caller, const struct place *at, int rights) {
+static int check_access(struct views *v, struct caller caller, const struct resolved_node *at,
+                        int rights) {
     if (views_is_live(v, at->id) || access_is_unlimited(&v->access, caller)) return 0;
     if (!v->access.is_shared) return -EACCES;
     if (at->version_path)
@@ -207,9 +209,9 @@ static int check_access(struct views *v, struct caller caller, const struct plac
 }
 
 int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights) {
-    struct place at;
-    const int rc = enter(v, id, &at);
-    return rc < 0 ? rc : leave(&at, check_access(v, caller, &at, rights));
+    struct resolved_node at;
+    const int rc = resolve_node(v, id, &at);
+    return rc < 0 ? rc : release_node(&at, check_access(v, caller, &at, rights));
 }
 
 static int pin(struct views *v, struct fs_ref file, struct varve_pin **out) {
@@ -219,11 +221,11 @@ static int pin(struct views *v, struct fs_ref file, struct varve_pin **out) {
 
 int views_open_node(struct views *v, struct caller caller, uint64_t id, int rights,
                     struct view_handle **out) {
-    struct place at;
-    int rc = enter(v, id, &at);
+    struct resolved_node at;
+    int rc = resolve_node(v, id, &at);
     if (rc < 0) return rc;
     struct view_handle *const handle = handles_open(&v->handles, id);
-    if (!handle) return leave(&at, -ENOMEM);
+    if (!handle) return release_node(&at, -ENOMEM);
     handle->version_path = at.version_path;
     handle->hold = held_times_ref(v->snapshots.held_times, caller.thread, at.view.time);
     if (!node_is_synthetic(id) && !views_is_live(v, id)) rc = pin(v, at.file, &handle->pin);
@@ -242,12 +244,12 @@ int views_open_node(struct views *v, struct caller caller, uint64_t id, int righ
 /* ---- Names ---- */
 
 /* A file handle does not bring a deleted file back. */
-static int lookup_self(struct views *v, const struct place *at, struct node *out) {
+static int lookup_self(struct views *v, const struct resolved_node *at, struct node *out) {
     const int rc = get_node(v, at, out);
     return rc == 0 && out->attr.nlink == 0 ? -ESTALE : rc;
 }
 
-static int lookup_parent(struct views *v, const struct place *dir, struct node *out) {
+static int lookup_parent(struct views *v, const struct resolved_node *dir, struct node *out) {
     if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VERSIONS)
         return views_getattr(v, FS_ROOT_ID, out);
     if (dir->version_path) return views_getattr(v, dir->version_path->parent->id, out);
@@ -264,7 +266,7 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
     bool is_link;
     int rc = snapshots_resolve(&v->snapshots, caller.thread, name, &view, &is_link);
     if (rc < 0) return rc;
-    const struct place at = place_in(view, is_link ? NODE_VIEW_LINK : FS_ROOT_ID);
+    const struct resolved_node at = node_in_view(view, is_link ? NODE_VIEW_LINK : FS_ROOT_ID);
     rc = get_node(v, &at, out);
     out->has_uncacheable_name = true;
     /* A store is a little older than its root. After thinning, the kernel asks again. */
@@ -272,7 +274,7 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
                                                                                        : rc;
 }
 
-static int lookup_in(struct views *v, struct caller caller, const struct place *dir,
+static int lookup_in(struct views *v, struct caller caller, const struct resolved_node *dir,
                      const char *name, struct node *out) {
     const bool is_self = strcmp(name, ".") == 0;
     int rc = check_access(v, caller, dir, is_self ? F_OK : X_OK);
@@ -288,27 +290,27 @@ static int lookup_in(struct views *v, struct caller caller, const struct place *
     rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
                            : fs_lookup(v->fs, dir->file, name, &attr);
     if (rc < 0) return rc;
-    *out = show(v, dir, attr);
+    *out = present_node(v, dir, attr);
     out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
     return 0;
 }
 
 int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char *name,
                  struct node *out) {
-    struct place at;
-    const int rc = enter(v, dir, &at);
-    return rc < 0 ? rc : leave(&at, lookup_in(v, caller, &at, name, out));
+    struct resolved_node at;
+    const int rc = resolve_node(v, dir, &at);
+    return rc < 0 ? rc : release_node(&at, lookup_in(v, caller, &at, name, out));
 }
 
 /* ---- Reading ---- */
 
 int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET + 1]) {
-    struct place at;
-    const int rc = enter(v, id, &at);
+    struct resolved_node at;
+    const int rc = resolve_node(v, id, &at);
     if (rc < 0) return rc;
-    if (at.file.id != NODE_VIEW_LINK) return leave(&at, fs_readlink(v->fs, at.file, out));
+    if (at.file.id != NODE_VIEW_LINK) return release_node(&at, fs_readlink(v->fs, at.file, out));
     time_format(at.view.time, out);
-    return leave(&at, 0);
+    return release_node(&at, 0);
 }
 
 ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, void *out) {

@@ -277,7 +277,7 @@ static int make_durable(struct daemon *daemon, vv_error *err) {
 /* Returns 1 if the store stays open, and then the outcome has gone to the watchers and the log. */
 static int end_mount(struct daemon *daemon, struct slot *slot, vv_error *err) {
     /* First, since an attached mount detaches its mount as soon as it hears of the end. */
-    int rc = mappings_write_back(mounts_fs(daemon->mounts), slot->mount, err);
+    int rc = mount_write_back(mounts_fs(daemon->mounts), slot->mount, err);
     const bool is_closing = begin_leaving(daemon, slot);
     const struct slot left = *slot;
     if (mount_stop(left.mount, err) < 0) rc = vv_error_code(err);

@@ -145,7 +145,7 @@ static void route_fsyncdir(fuse_req_t req, fuse_ino_t id, int data_only,
 }
 
 /* The tree's other handlers serve both. */
-struct fuse_lowlevel_ops routes_all(void) {
+struct fuse_lowlevel_ops dispatch_handlers(void) {
     struct fuse_lowlevel_ops all = tree_handlers;
     all.lookup = route_lookup;
     all.getattr = route_getattr;

@@ -27,7 +27,7 @@ enum live_handle {
 /* Returns false if the kernel will send no release. */
 static bool answer_open(fuse_req_t req, uint64_t id, const struct node *created,
                         struct fuse_file_info *file) {
-    struct prefill *const prefill = served_of(req)->prefill;
+    struct prefill *const prefill = context_of(req)->prefill;
     prefill_open(req, id, file);
     if (reply_open(req, created, file)) return true;
     prefill_release(prefill, id);
@@ -50,7 +50,7 @@ void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *create
     file->keep_cache =
         !fs_is_follower(fs) && ((file->flags & O_ACCMODE) != O_RDWR || !fs_allow_mapping(fs, id));
     /* Filling the kernel's cache costs as much as all the rest of a large write. */
-    file->direct_io = served_of(req)->may_bypass_cache &&
+    file->direct_io = context_of(req)->may_bypass_cache &&
                       (file->flags & (O_ACCMODE | O_DIRECT)) == O_WRONLY &&
                       !fs_may_be_mapped(fs, id);
     file->fh = file->direct_io ? LIVE_UNCACHED : LIVE_CACHED;
@@ -95,16 +95,16 @@ static bool is_direct_read(const struct fuse_file_info *file) {
 
 void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                   struct fuse_file_info *file) {
-    struct served *const served = served_of(req); /* A reply frees the request. */
+    struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
     const bool is_fetch = is_live(req, id) && !is_direct_read(file);
     char *const bytes = malloc(size);
     ssize_t len = bytes ? 0 : -ENOMEM;
-    if (len == 0 && is_fetch) len = fs_note_fetch(served->fs, id, (uint64_t)offset, size);
-    if (len == 0) len = views_read(served->views, id, (uint64_t)offset, size, bytes);
+    if (len == 0 && is_fetch) len = fs_note_fetch(mnt->fs, id, (uint64_t)offset, size);
+    if (len == 0) len = views_read(mnt->views, id, (uint64_t)offset, size, bytes);
     if (len > 0) mappings_note_read(req, id);
     reply_read(req, bytes, len);
     free(bytes);
-    if (is_fetch) mappings_evict(served, id);
+    if (is_fetch) mappings_evict(mnt, id);
 }
 
 static int prepare_write(fuse_req_t req, fuse_ino_t id) {
@@ -128,12 +128,12 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
         loop_hand_over();
         rc = fs_sync(fs_of(req), id);
     }
-    struct served *const served = served_of(req); /* A reply frees the request. */
+    struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
     reply_written(req, rc < 0 ? rc : (int64_t)size);
-    if (rc == 0 && !file->writepage) mappings_evict(served, id);
+    if (rc == 0 && !file->writepage) mappings_evict(mnt, id);
     /* Not in the middle of a chunk, whose first part would be stored as pages. */
     if (rc == 0 && is_bulk && ((uint64_t)offset + size) % FS_CHUNK_BYTES == 0)
-        fs_commit_large_writes(served->fs, id);
+        fs_commit_large_writes(mnt->fs, id);
 }
 
 void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
@@ -181,7 +181,7 @@ void file_on_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
 }
 
 void file_on_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
-    prefill_release(served_of(req)->prefill, id);
+    prefill_release(context_of(req)->prefill, id);
     if (is_live(req, id))
         release_live(fs_of(req), id, file);
     else
@@ -201,7 +201,7 @@ void file_on_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_fil
 /* A cached listing never expires, so the past has none: it would outlast a purge. */
 void file_on_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
     const uint64_t unlisted =
-        parent_lookups_take(&served_of(req)->parent_lookups, caller_of(req).thread, id);
+        parent_lookups_take(&context_of(req)->parent_lookups, caller_of(req).thread, id);
     file->keep_cache = true;
     const bool needs_handle = !is_live(req, id) || unlisted;
     file->cache_readdir = !needs_handle && !fs_is_follower(fs_of(req));

@@ -31,15 +31,15 @@ static void alter(struct fuse_init_out *reply) {
     reply->max_pages++;
 }
 
-static ssize_t send_reply(int fd, struct iovec *parts, int count, void *served) {
-    (void)served;
+static ssize_t send_reply(int fd, struct iovec *parts, int count, void *mnt) {
+    (void)mnt;
     if (is_answering_init && count > 1) alter(parts[1].iov_base);
     is_answering_init = false;
     return writev(fd, parts, count);
 }
 
-static ssize_t read_request(int fd, void *buffer, size_t len, void *served) {
-    (void)served;
+static ssize_t read_request(int fd, void *buffer, size_t len, void *mnt) {
+    (void)mnt;
     return read(fd, buffer, len);
 }
 
@@ -53,8 +53,8 @@ static bool is_linux_at_least(const char *release) {
     return uname(&system) == 0 && strverscmp(system.release, release) >= 0;
 }
 
-void handshake_answer(void *served, struct fuse_conn_info *connection) {
-    struct served *const s = served;
+void handshake_answer(void *mnt, struct fuse_conn_info *connection) {
+    struct mount_context *const s = mnt;
     s->may_bypass_cache = is_linux_at_least(FIRST_COHERENT_LINUX);
     s->may_prefill = !fs_is_follower(s->fs) && is_linux_at_least(FIRST_PREFILLED_LINUX);
     is_answering_init = true;

@@ -9,6 +9,6 @@
 int handshake_prepare(struct fuse_session *session, int fd, vv_error *err);
 
 /* The handler of INIT. */
-void handshake_answer(void *served, struct fuse_conn_info *connection);
+void handshake_answer(void *mnt, struct fuse_conn_info *connection);
 
 #endif

@@ -27,13 +27,13 @@ struct loop {
     bool has_watchdog;
 
     /* The leader's own. */
-    unsigned turns_to_skip;
+    unsigned polls_to_skip;
     unsigned backoff;
 
     pthread_mutex_t mu;
-    pthread_cond_t vacant;  /* For followers. */
-    pthread_cond_t stirred; /* For the watchdog. */
-    struct worker *leader;  /* NULL while the place is vacant. */
+    pthread_cond_t needs_leader; /* For followers. */
+    pthread_cond_t activity;     /* For the watchdog. */
+    struct worker *leader;       /* NULL while the place is vacant. */
     bool leader_is_serving;
     uint64_t requests;
     bool watchdog_is_asleep;
@@ -50,8 +50,8 @@ static void end_locked(struct loop *l, int failure) {
     if (l->is_ending) return;
     l->is_ending = true;
     l->failure = failure;
-    pthread_cond_broadcast(&l->vacant);
-    pthread_cond_signal(&l->stirred);
+    pthread_cond_broadcast(&l->needs_leader);
+    pthread_cond_signal(&l->activity);
     (void)eventfd_write(l->end_fd, 1);
 }
 
@@ -71,8 +71,8 @@ static int receive(const struct loop *l, void *buffer) {
 /* Polling in vain means that the caller has other work, or is waiting for this very processor. The
  * more often that happens, the more turns go by without polling. */
 static int poll_briefly(struct loop *l, void *buffer) {
-    if (l->turns_to_skip > 0) {
-        l->turns_to_skip--;
+    if (l->polls_to_skip > 0) {
+        l->polls_to_skip--;
         return -EAGAIN;
     }
     for (const int64_t end = thread_now_ns() + POLL_NS; thread_now_ns() < end;) {
@@ -81,7 +81,7 @@ static int poll_briefly(struct loop *l, void *buffer) {
         l->backoff /= 2;
         return rc;
     }
-    l->turns_to_skip = l->backoff;
+    l->polls_to_skip = l->backoff;
     l->backoff = VV_MIN(2 * l->backoff + 1, MAX_BACKOFF);
     return -EAGAIN;
 }
@@ -105,7 +105,7 @@ static void serve_one_locked(struct loop *l, struct worker *self) {
     }
     l->leader_is_serving = true;
     l->requests++;
-    if (l->watchdog_is_asleep) pthread_cond_signal(&l->stirred);
+    if (l->watchdog_is_asleep) pthread_cond_signal(&l->activity);
     l->watchdog_is_asleep = false;
     pthread_mutex_unlock(&l->mu);
     l->source.serve(l->source.context, self->buffer);
@@ -122,7 +122,7 @@ static void *work(void *argument) {
             serve_one_locked(l, self);
         } else {
             l->followers++;
-            pthread_cond_wait(&l->vacant, &l->mu);
+            pthread_cond_wait(&l->needs_leader, &l->mu);
             l->followers--;
         }
     }
@@ -143,12 +143,12 @@ static int add_worker_locked(struct loop *l, vv_error *err) {
 }
 
 /* With no thread to spare, the place goes to the first that finishes its request. */
-static void vacate_locked(struct loop *l) {
+static void step_down_locked(struct loop *l) {
     l->leader = NULL;
     l->leader_is_serving = false;
     vv_error err;
     if (l->followers > 0)
-        pthread_cond_signal(&l->vacant);
+        pthread_cond_signal(&l->needs_leader);
     else if (!l->is_ending && l->worker_count < LOOP_MAX_THREADS && add_worker_locked(l, &err) < 0)
         vv_log(VV_LOG_WARNING, "%s", err.msg);
 }
@@ -156,7 +156,7 @@ static void vacate_locked(struct loop *l) {
 void loop_hand_over(void) {
     struct loop *const l = this_worker->loop;
     pthread_mutex_lock(&l->mu);
-    if (l->leader == this_worker) vacate_locked(l);
+    if (l->leader == this_worker) step_down_locked(l);
     pthread_mutex_unlock(&l->mu);
 }
 
@@ -167,12 +167,12 @@ static void *watch(void *argument) {
     pthread_mutex_lock(&l->mu);
     while (!l->is_ending) {
         const uint64_t seen = l->requests;
-        if (thread_wait_until(&l->stirred, &l->mu, thread_now_ns() + WATCH_NS) ||
+        if (thread_wait_until(&l->activity, &l->mu, thread_now_ns() + WATCH_NS) ||
             l->requests != seen)
             continue;
-        if (l->leader_is_serving) vacate_locked(l);
+        if (l->leader_is_serving) step_down_locked(l);
         l->watchdog_is_asleep = true;
-        while (l->watchdog_is_asleep && !l->is_ending) pthread_cond_wait(&l->stirred, &l->mu);
+        while (l->watchdog_is_asleep && !l->is_ending) pthread_cond_wait(&l->activity, &l->mu);
     }
     pthread_mutex_unlock(&l->mu);
     return NULL;
@@ -183,8 +183,8 @@ int loop_start(const struct loop_source *source, struct loop **out, vv_error *er
     if (!l) return vv_fail_memory(err);
     l->source = *source;
     pthread_mutex_init(&l->mu, NULL);
-    pthread_cond_init(&l->vacant, NULL);
-    pthread_cond_init(&l->stirred, NULL);
+    pthread_cond_init(&l->needs_leader, NULL);
+    pthread_cond_init(&l->activity, NULL);
     l->end_fd = eventfd(0, EFD_CLOEXEC);
 
     int rc = l->end_fd < 0 ? vv_fail_errno(err, "make an eventfd")
@@ -217,8 +217,8 @@ int loop_stop(struct loop *l, vv_error *err) {
     }
     const int failure = l->failure;
     if (l->end_fd >= 0) close(l->end_fd);
-    pthread_cond_destroy(&l->stirred);
-    pthread_cond_destroy(&l->vacant);
+    pthread_cond_destroy(&l->activity);
+    pthread_cond_destroy(&l->needs_leader);
     pthread_mutex_destroy(&l->mu);
     free(l);
     errno = -failure;

@@ -14,7 +14,7 @@ enum {
  * kernel may have cached that it has none. */
 void mappings_note_read(fuse_req_t req, uint64_t id) {
     if (is_live(req, id) && fs_note_cached(fs_of(req), id))
-        (void)fuse_lowlevel_notify_inval_inode(served_of(req)->session, id, NO_PAGES, 0);
+        (void)fuse_lowlevel_notify_inval_inode(context_of(req)->session, id, NO_PAGES, 0);
 }
 
 static bool drop_pages(void *session, uint64_t id, uint64_t offset, uint64_t len) {
@@ -22,15 +22,15 @@ static bool drop_pages(void *session, uint64_t id, uint64_t offset, uint64_t len
 }
 
 /* One thread at a time, so that others are left to serve the request that it may wait for. */
-void mappings_evict(struct served *served, uint64_t id) {
-    if (!fs_needs_eviction(served->fs, id) || atomic_exchange(&served->is_evicting, true)) return;
+void mappings_evict(struct mount_context *mnt, uint64_t id) {
+    if (!fs_needs_eviction(mnt->fs, id) || atomic_exchange(&mnt->is_evicting, true)) return;
     for (int i = 0; i < MAX_EVICTIONS_AT_ONCE; i++)
-        if (!fs_evict_uncached(served->fs, id, drop_pages, served->session)) break;
-    served->is_evicting = false;
+        if (!fs_evict_uncached(mnt->fs, id, drop_pages, mnt->session)) break;
+    mnt->is_evicting = false;
 }
 
-void mappings_stop_evicting(struct served *served) {
-    while (atomic_exchange(&served->is_evicting, true)) thread_sleep_ms(1);
+void mappings_stop_evicting(struct mount_context *mnt) {
+    while (atomic_exchange(&mnt->is_evicting, true)) thread_sleep_ms(1);
 }
 
 int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_goal goal) {
@@ -46,10 +46,10 @@ int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_
     return goal == FS_SEEK_DATA ? offset : (int64_t)attr.size;
 }
 
-void mappings_refresh(const struct served *served, uint64_t id) {
+void mappings_invalidate(const struct mount_context *mnt, uint64_t id) {
     struct fs_attr attr;
-    const bool keeps_pages = fs_getattr(served->fs, fs_live(id), &attr) == 0
+    const bool keeps_pages = fs_getattr(mnt->fs, fs_live(id), &attr) == 0
                                  ? S_ISREG(attr.mode)
-                                 : fs_may_be_mapped(served->fs, id);
-    (void)fuse_lowlevel_notify_inval_inode(served->session, id, keeps_pages ? NO_PAGES : 0, 0);
+                                 : fs_may_be_mapped(mnt->fs, id);
+    (void)fuse_lowlevel_notify_inval_inode(mnt->session, id, keeps_pages ? NO_PAGES : 0, 0);
 }

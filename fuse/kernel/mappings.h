@@ -13,17 +13,17 @@ void mappings_note_read(struct fuse_req *req, uint64_t id);
 
 /* For after the reply to a read or write, with no lock held: keeps fs_evict_uncached up with the
  * file. It waits only if a program is faulting in the very page that it drops. */
-void mappings_evict(struct served *served, uint64_t id);
+void mappings_evict(struct mount_context *mnt, uint64_t id);
 
 /* Ends that for good. The mount must still be served. */
-void mappings_stop_evicting(struct served *served);
+void mappings_stop_evicting(struct mount_context *mnt);
 
 /* fs_seek on a node, but a file whose holes may be mapped has none. */
 int64_t mappings_seek(struct fuse_req *req, uint64_t id, int64_t offset, enum fs_seek_goal goal);
 
 /* Makes the kernel forget an inode of the present. A file's pages go only if it has been purged
  * and none can be dirty; nothing else changes content behind the kernel's back. */
-void mappings_refresh(const struct served *served, uint64_t id);
+void mappings_invalidate(const struct mount_context *mnt, uint64_t id);
 
 /* Has another process sync each file at or below `top` that may be mapped, and waits a limited time
  * for it. The mount of the present must be served, and be found at `dir` with that device. */
@@ -32,6 +32,6 @@ int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, cons
 
 /* The same for a whole mount that is about to stop. One of the past, or that has ended, needs none.
  */
-int mappings_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
+int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
 
 #endif

@@ -27,7 +27,7 @@ static int add_path(struct fs *fs, uint64_t id, const char *top, struct buf *pat
     struct buf path = {0};
     int rc = rows_get_link(rows, fs_live(id), &link.dir, link.name, err);
     if (rc > 0) rc = links_get_path(rows, &all, link_name_of(&link), &path, err);
-    if (rc > 0 && (past_path_is_within((const char *)path.ptr, top) || has_several_names(fs, id))) {
+    if (rc > 0 && (fs_path_is_within((const char *)path.ptr, top) || has_several_names(fs, id))) {
         buf_put(paths, slice_of_string((const char *)path.ptr));
         buf_put_u8(paths, 0);
     }
@@ -108,7 +108,7 @@ int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, cons
     return rc;
 }
 
-int mappings_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
+int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
     const struct mount_connection connection = mount_connection(mount);
     const bool has_ended = poll(&(struct pollfd){.fd = connection.fd}, 1, 0) > 0;
     if (has_ended || mount_is_of_past(mount)) return 0;

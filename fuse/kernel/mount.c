@@ -23,7 +23,7 @@ struct mount {
     struct kernel_options options;
     bool replaces_dead_mount;
     bool is_attached; /* By this process. */
-    struct served served;
+    struct mount_context context;
 
     struct mounts *all; /* While it is joined. */
     int64_t time;
@@ -33,13 +33,13 @@ struct mount {
 
 int mount_new(struct mount **out, vv_error *err) {
     struct mount *const m = calloc(1, sizeof *m);
-    if (m) m->served.prefill = prefill_new();
-    if (!m || !m->served.prefill) {
+    if (m) m->context.prefill = prefill_new();
+    if (!m || !m->context.prefill) {
         free(m);
         return vv_fail_memory(err);
     }
     m->options = KERNEL_OPTIONS_DEFAULT;
-    m->served.dir = m->dir;
+    m->context.dir = m->dir;
     *out = m;
     return 0;
 }
@@ -94,15 +94,15 @@ const char *mount_dir(const struct mount *m) {
 /* ---- Attaching ---- */
 
 /* While it is set, libfuse's complaints go here, to become the cause in our one line. */
-static _Thread_local vv_error *complaint;
+static _Thread_local vv_error *libfuse_error;
 
 VV_PRINTF(2, 0)
-static void hear_libfuse(enum fuse_log_level level, const char *format, va_list args) {
-    char line[sizeof complaint->msg];
+static void on_libfuse_log(enum fuse_log_level level, const char *format, va_list args) {
+    char line[sizeof libfuse_error->msg];
     (void)vsnprintf(line, sizeof line, format, args);
     line[strcspn(line, "\n")] = '\0';
-    if (complaint)
-        vv_error_set(complaint, -EIO, "%s", line);
+    if (libfuse_error)
+        vv_error_set(libfuse_error, -EIO, "%s", line);
     else
         vv_log(level <= FUSE_LOG_WARNING ? VV_LOG_WARNING : VV_LOG_INFO, "%s", line);
 }
@@ -112,25 +112,25 @@ static int new_session(struct mount *m, vv_error *err) {
     char *argv[] = {(char[]){MOUNT_SUBTYPE}, (char[]){"-o"}, m->options.list, NULL};
     struct fuse_args args = FUSE_ARGS_INIT(VV_COUNT(argv) - 1, argv);
     vv_error_set(err, -ENOMEM, "out of memory");
-    complaint = err;
-    fuse_set_log_func(hear_libfuse);
-    const struct fuse_lowlevel_ops handlers = routes_all();
-    m->served.session = fuse_session_new(&args, &handlers, sizeof handlers, &m->served);
-    complaint = NULL;
+    libfuse_error = err;
+    fuse_set_log_func(on_libfuse_log);
+    const struct fuse_lowlevel_ops handlers = dispatch_handlers();
+    m->context.session = fuse_session_new(&args, &handlers, sizeof handlers, &m->context);
+    libfuse_error = NULL;
     fuse_opt_free_args(&args);
-    return m->served.session ? 0 : vv_wrap(err, "cannot mount on %s", m->dir);
+    return m->context.session ? 0 : vv_wrap(err, "cannot mount on %s", m->dir);
 }
 
 static int mount_session(struct mount *m, vv_error *err) {
     vv_error_set(err, -EPERM, "fusermount3 refused, or is missing");
-    complaint = err;
-    m->is_attached = fuse_session_mount(m->served.session, m->dir) == 0;
-    complaint = NULL;
+    libfuse_error = err;
+    m->is_attached = fuse_session_mount(m->context.session, m->dir) == 0;
+    libfuse_error = NULL;
     if (!m->is_attached) return vv_wrap(err, "cannot mount on %s", m->dir);
 
-    const int fd = fuse_session_fd(m->served.session);
+    const int fd = fuse_session_fd(m->context.session);
     if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0) return vv_fail_errno(err, "set up /dev/fuse");
-    return handshake_prepare(m->served.session, fd, err);
+    return handshake_prepare(m->context.session, fd, err);
 }
 
 int mount_attach(struct mount *m, vv_error *err) {
@@ -144,23 +144,23 @@ int mount_attach(struct mount *m, vv_error *err) {
     if (new_session(m, err) < 0 || mount_session(m, err) < 0) return vv_error_code(err);
     struct mount_entry mounted;
     const int found = mount_table_find(m->dir, &mounted, err);
-    if (found > 0) m->served.device = mounted.device;
+    if (found > 0) m->context.device = mounted.device;
     return VV_MIN(found, 0);
 }
 
 struct mount_connection mount_connection(const struct mount *m) {
-    return (struct mount_connection){fuse_session_fd(m->served.session), m->store, m->dir,
-                                     m->served.device};
+    return (struct mount_connection){fuse_session_fd(m->context.session), m->store, m->dir,
+                                     m->context.device};
 }
 
 int mount_inherit(struct mount *m, const struct mount_connection *connection, vv_error *err) {
     (void)snprintf(m->store, sizeof m->store, "%s", connection->store);
     (void)snprintf(m->dir, sizeof m->dir, "%s", connection->dir);
-    m->served.device = connection->device;
+    m->context.device = connection->device;
     if (new_session(m, err) < 0) return vv_error_code(err);
     const int fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) return vv_fail_errno(err, "take over /dev/fuse");
-    const int rc = handshake_prepare(m->served.session, fd, err);
+    const int rc = handshake_prepare(m->context.session, fd, err);
     if (rc < 0) close(fd);
     return rc;
 }
@@ -183,15 +183,15 @@ void mount_detach(struct mount *m) {
     struct mount_entry top;
     vv_error ignored;
     const int found = mount_table_find(m->dir, &top, &ignored);
-    const dev_t ours = m->served.device;
+    const dev_t ours = m->context.device;
     const bool may_be_ours = found < 0 || (found && top.is_varve && (!ours || top.device == ours));
-    if (may_be_ours || hang_up(fuse_session_fd(m->served.session)))
-        fuse_session_unmount(m->served.session);
+    if (may_be_ours || hang_up(fuse_session_fd(m->context.session)))
+        fuse_session_unmount(m->context.session);
 }
 
 void mount_abandon(struct mount *m) {
-    if (m->is_attached && hang_up(fuse_session_fd(m->served.session)))
-        fuse_session_unmount(m->served.session);
+    if (m->is_attached && hang_up(fuse_session_fd(m->context.session)))
+        fuse_session_unmount(m->context.session);
     m->is_attached = false;
 }
 
@@ -199,7 +199,7 @@ void mount_abandon(struct mount *m) {
 
 static int receive_request(void *context, void *buffer) {
     const struct mount *const m = context;
-    return fuse_session_receive_buf(m->served.session, buffer);
+    return fuse_session_receive_buf(m->context.session, buffer);
 }
 
 /* Requests are never spliced, so each is in memory. */
@@ -207,7 +207,7 @@ static void serve_request(void *context, void *buffer) {
     const struct mount *const m = context;
     const enum request_kind kind = request_kind_of(((const struct fuse_buf *)buffer)->mem);
     const int64_t start_ns = thread_now_ns();
-    fuse_session_process_buf(m->served.session, buffer);
+    fuse_session_process_buf(m->context.session, buffer);
     latency_add(&mounts_latencies(m->all)->of[kind], (uint64_t)(thread_now_ns() - start_ns));
 }
 
@@ -216,22 +216,22 @@ static void release_buffer(void *buffer) {
 }
 
 int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
-    struct served *const served = &m->served;
-    served->fs = mounts_fs(all);
-    served->syncs_names = m->options.flags & (MS_SYNCHRONOUS | MS_DIRSYNC);
+    struct mount_context *const mnt = &m->context;
+    mnt->fs = mounts_fs(all);
+    mnt->syncs_names = m->options.flags & (MS_SYNCHRONOUS | MS_DIRSYNC);
     const char *const at = m->options.at;
-    if (at && instant_pin(served->fs, at, &m->time, &m->pin, err) < 0)
+    if (at && instant_pin(mnt->fs, at, &m->time, &m->pin, err) < 0)
         return vv_wrap(err, "cannot mount as of '%s'", at);
     const struct view_rules rules = kernel_options_view_rules(&m->options, m->time);
-    if (views_open(fs_rows(served->fs)->db, served->fs, rules, &served->views, err) < 0 ||
-        (!at && tables_open(served->fs, views_held_times(served->views), rules.is_shared,
-                            &served->tables, err) < 0)) {
-        views_close(served->views);
+    if (views_open(fs_rows(mnt->fs)->db, mnt->fs, rules, &mnt->views, err) < 0 ||
+        (!at && tables_open(mnt->fs, views_held_times(mnt->views), rules.is_shared, &mnt->tables,
+                            err) < 0)) {
+        views_close(mnt->views);
         varve_unpin(m->pin);
         return vv_error_code(err);
     }
     m->all = all;
-    mounts_add(all, served);
+    mounts_add(all, mnt);
     return 0;
 }
 
@@ -240,7 +240,7 @@ int64_t mount_time(const struct mount *m) {
 }
 
 int mount_serve(struct mount *m, vv_error *err) {
-    const struct loop_source source = {.fd = fuse_session_fd(m->served.session),
+    const struct loop_source source = {.fd = fuse_session_fd(m->context.session),
                                        .context = m,
                                        .buffer_bytes = sizeof(struct fuse_buf),
                                        .receive = receive_request,
@@ -255,11 +255,11 @@ int mount_end_fd(const struct mount *m) {
 
 int mount_stop(struct mount *m, vv_error *err) {
     if (!m->all) return 0;
-    mounts_remove(m->all, &m->served);
-    mappings_stop_evicting(&m->served);
+    mounts_remove(m->all, &m->context);
+    mappings_stop_evicting(&m->context);
     const int rc = m->loop ? loop_stop(m->loop, err) : 0;
-    tables_close(m->served.tables);
-    views_close(m->served.views);
+    tables_close(m->context.tables);
+    views_close(m->context.views);
     varve_unpin(m->pin);
     m->all = NULL;
     return rc;
@@ -269,8 +269,8 @@ void mount_close(struct mount *m) {
     if (!m) return;
     VV_ASSERT(!m->all);
     mount_detach(m);
-    if (m->served.session) fuse_session_destroy(m->served.session);
+    if (m->context.session) fuse_session_destroy(m->context.session);
     kernel_options_free(&m->options);
-    prefill_free(m->served.prefill);
+    prefill_free(m->context.prefill);
     free(m);
 }

@@ -21,7 +21,7 @@ struct caller caller_of(fuse_req_t req) {
 }
 
 int sync_if_dirsync(fuse_req_t req, int rc) {
-    if (rc < 0 || !served_of(req)->syncs_names) return rc;
+    if (rc < 0 || !context_of(req)->syncs_names) return rc;
     loop_hand_over();
     return fs_sync(fs_of(req), FS_ROOT_ID);
 }

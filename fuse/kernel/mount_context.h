@@ -9,11 +9,11 @@
 #include "fuse/kernel/prefill.h"
 
 /* A session's user data. Start it zeroed. */
-struct served {
+struct mount_context {
     struct fs *fs;
     struct views *views;
-    struct tables *tables;   /* NULL in a mount of the past. */
-    struct handoff *handoff; /* Likewise. */
+    struct tables *tables;         /* NULL in a mount of the past. */
+    struct delegation *delegation; /* Likewise. */
     struct fuse_session *session;
     struct prefill *prefill;
     struct parent_lookups parent_lookups;
@@ -27,16 +27,16 @@ struct served {
     dev_t device;
 };
 
-static inline struct served *served_of(fuse_req_t req) {
+static inline struct mount_context *context_of(fuse_req_t req) {
     return fuse_req_userdata(req);
 }
 
 static inline struct fs *fs_of(fuse_req_t req) {
-    return served_of(req)->fs;
+    return context_of(req)->fs;
 }
 
 static inline struct views *views_of(fuse_req_t req) {
-    return served_of(req)->views;
+    return context_of(req)->views;
 }
 
 struct caller caller_of(fuse_req_t req); /* Valid until the reply. */

@@ -16,20 +16,20 @@
 struct mounts {
     struct fs *fs;
     struct latencies latencies;
-    struct handoff handoff;
+    struct delegation delegation;
     struct purge_watch *purge_watch; /* Only in a cluster's read-only mount. */
     /* Read while the kernel is notified, which may wait for requests: so a mount goes on serving
      * until mounts_remove has returned. */
     pthread_rwlock_t lock;
-    struct link served; /* Oldest first. */
+    struct link mounts; /* Oldest first. */
 };
 
-static struct served *served_at(struct link *link) {
-    return VV_CONTAINER(link, struct served, link);
+static struct mount_context *context_at(struct link *link) {
+    return VV_CONTAINER(link, struct mount_context, link);
 }
 
-static bool is_present(const struct served *served) {
-    return views_is_live(served->views, FS_ROOT_ID);
+static bool is_present(const struct mount_context *mnt) {
+    return views_is_live(mnt->views, FS_ROOT_ID);
 }
 
 int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
@@ -40,8 +40,8 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
         return vv_error_code(err);
     }
     pthread_rwlock_init(&all->lock, NULL);
-    list_init(&all->served);
-    handoff_init(&all->handoff, all->fs);
+    list_init(&all->mounts);
+    delegation_init(&all->delegation, all->fs);
     if (fs_is_follower(all->fs) && purge_watch_start(db, all, &all->purge_watch, err) < 0) {
         vv_error ignored;
         (void)mounts_close(all, &ignored);
@@ -53,10 +53,10 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
 
 int mounts_close(struct mounts *all, vv_error *err) {
     if (!all) return 0;
-    VV_ASSERT(list_empty(&all->served));
+    VV_ASSERT(list_empty(&all->mounts));
     purge_watch_stop(all->purge_watch);
     const int rc = fs_close(all->fs, err);
-    handoff_destroy(&all->handoff);
+    delegation_destroy(&all->delegation);
     pthread_rwlock_destroy(&all->lock);
     free(all);
     return rc;
@@ -70,20 +70,20 @@ struct latencies *mounts_latencies(struct mounts *all) {
     return &all->latencies;
 }
 
-struct handoff *mounts_handoff(struct mounts *all) {
-    return &all->handoff;
+struct delegation *mounts_delegation(struct mounts *all) {
+    return &all->delegation;
 }
 
-void mounts_add(struct mounts *all, struct served *served) {
-    if (is_present(served)) served->handoff = &all->handoff;
+void mounts_add(struct mounts *all, struct mount_context *mnt) {
+    if (is_present(mnt)) mnt->delegation = &all->delegation;
     pthread_rwlock_wrlock(&all->lock);
-    list_append(&all->served, &served->link);
+    list_append(&all->mounts, &mnt->link);
     pthread_rwlock_unlock(&all->lock);
 }
 
-void mounts_remove(struct mounts *all, struct served *served) {
+void mounts_remove(struct mounts *all, struct mount_context *mnt) {
     pthread_rwlock_wrlock(&all->lock);
-    list_remove(&served->link);
+    list_remove(&mnt->link);
     pthread_rwlock_unlock(&all->lock);
 }
 
@@ -91,23 +91,23 @@ void mounts_remove(struct mounts *all, struct served *served) {
 enum mount_kind mounts_kind_of(struct mounts *all, dev_t device) {
     enum mount_kind kind = MOUNT_NONE;
     pthread_rwlock_rdlock(&all->lock);
-    for (struct link *at = all->served.next; at != &all->served; at = at->next)
-        if (served_at(at)->device == device)
-            kind = is_present(served_at(at)) ? MOUNT_PRESENT : MOUNT_PAST;
+    for (struct link *at = all->mounts.next; at != &all->mounts; at = at->next)
+        if (context_at(at)->device == device)
+            kind = is_present(context_at(at)) ? MOUNT_PRESENT : MOUNT_PAST;
     pthread_rwlock_unlock(&all->lock);
     return kind;
 }
 
-static const struct served *present_locked(struct mounts *all) {
-    for (struct link *at = all->served.next; at != &all->served; at = at->next)
-        if (is_present(served_at(at))) return served_at(at);
+static const struct mount_context *present_locked(struct mounts *all) {
+    for (struct link *at = all->mounts.next; at != &all->mounts; at = at->next)
+        if (is_present(context_at(at))) return context_at(at);
     return NULL;
 }
 
 void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
     pthread_rwlock_rdlock(&all->lock);
-    const struct served *chosen = present_locked(all);
-    if (!chosen && !list_empty(&all->served)) chosen = served_at(all->served.next);
+    const struct mount_context *chosen = present_locked(all);
+    if (!chosen && !list_empty(&all->mounts)) chosen = context_at(all->mounts.next);
     (void)snprintf(out, PATH_MAX, "%s", chosen ? chosen->dir : "");
     pthread_rwlock_unlock(&all->lock);
 }
@@ -115,7 +115,7 @@ void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
 int mounts_write_back(struct mounts *all, const char *path, vv_error *err) {
     char dir[PATH_MAX] = "";
     pthread_rwlock_rdlock(&all->lock);
-    const struct served *const present = present_locked(all);
+    const struct mount_context *const present = present_locked(all);
     const dev_t device = present ? present->device : 0;
     if (present) (void)snprintf(dir, sizeof dir, "%s", present->dir);
     pthread_rwlock_unlock(&all->lock);
@@ -124,24 +124,24 @@ int mounts_write_back(struct mounts *all, const char *path, vv_error *err) {
 
 void mounts_sweep_held_times(struct mounts *all) {
     pthread_rwlock_rdlock(&all->lock);
-    const struct served *const present = present_locked(all);
+    const struct mount_context *const present = present_locked(all);
     if (present) held_times_sweep(views_held_times(present->views));
     pthread_rwlock_unlock(&all->lock);
 }
 
 /* A notice fails only where the kernel has nothing cached, or the mount has gone. */
-static void drop_inode(const struct served *served, uint64_t id) {
-    prefill_forget(served->prefill, id);
-    (void)fuse_lowlevel_notify_inval_inode(served->session, id, 0, 0);
+static void drop_inode(const struct mount_context *mnt, uint64_t id) {
+    prefill_forget(mnt->prefill, id);
+    (void)fuse_lowlevel_notify_inval_inode(mnt->session, id, 0, 0);
 }
 
-static void drop_open_node(void *served, uint64_t id) {
-    drop_inode(served, id);
+static void drop_open_node(void *mnt, uint64_t id) {
+    drop_inode(mnt, id);
 }
 
-void mounts_refresh_name(struct mounts *all, struct fs_name name) {
+void mounts_invalidate_name(struct mounts *all, struct fs_name name) {
     pthread_rwlock_rdlock(&all->lock);
-    const struct served *const present = present_locked(all);
+    const struct mount_context *const present = present_locked(all);
     if (present) {
         (void)fuse_lowlevel_notify_inval_entry(present->session, name.dir, name.name,
                                                strlen(name.name));
@@ -150,23 +150,23 @@ void mounts_refresh_name(struct mounts *all, struct fs_name name) {
     pthread_rwlock_unlock(&all->lock);
 }
 
-void mounts_refresh_inode(struct mounts *all, uint64_t id) {
+void mounts_invalidate_inode(struct mounts *all, uint64_t id) {
     pthread_rwlock_rdlock(&all->lock);
-    const struct served *const present = present_locked(all);
-    if (present) mappings_refresh(present, id);
+    const struct mount_context *const present = present_locked(all);
+    if (present) mappings_invalidate(present, id);
     pthread_rwlock_unlock(&all->lock);
 }
 
 /* We keep no record of which nodes the kernel holds. But it reaches pages only through a handle,
  * which we do know, and keeps names and attributes briefly enough to wait for. */
-void mounts_refresh_past(struct mounts *all) {
+void mounts_invalidate_past(struct mounts *all) {
     int64_t last_shown_ns = 0;
     pthread_rwlock_rdlock(&all->lock);
-    for (struct link *at = all->served.next; at != &all->served; at = at->next) {
-        struct served *const served = served_at(at);
-        const int64_t shown_ns = views_last_shown_ns(served->views);
+    for (struct link *at = all->mounts.next; at != &all->mounts; at = at->next) {
+        struct mount_context *const mnt = context_at(at);
+        const int64_t shown_ns = views_last_shown_ns(mnt->views);
         last_shown_ns = VV_MAX(last_shown_ns, shown_ns);
-        handles_visit(views_handles(served->views), drop_open_node, served);
+        handles_visit(views_handles(mnt->views), drop_open_node, mnt);
     }
     pthread_rwlock_unlock(&all->lock);
     const int64_t left_ns = last_shown_ns + PAST_CACHE_NS + EXPIRY_SLACK_NS - thread_now_ns();

@@ -15,7 +15,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err);
 
 struct fs *mounts_fs(const struct mounts *all);
 struct latencies *mounts_latencies(struct mounts *all);
-struct handoff *mounts_handoff(struct mounts *all);
+struct delegation *mounts_delegation(struct mounts *all);
 
 enum mount_kind {
     MOUNT_NONE,
@@ -37,22 +37,22 @@ int mounts_write_back(struct mounts *all, const char *path, vv_error *err);
  * snapshot, and thinning, need none of them. */
 
 /* A name that has come, gone or been replaced; and its directory's attributes and listing. */
-void mounts_refresh_name(struct mounts *all, struct fs_name name);
+void mounts_invalidate_name(struct mounts *all, struct fs_name name);
 
-/* An inode's attributes, ACLs and listing; and as mappings_refresh says, its pages. */
-void mounts_refresh_inode(struct mounts *all, uint64_t id);
+/* An inode's attributes, ACLs and listing; and as mappings_invalidate says, its pages. */
+void mounts_invalidate_inode(struct mounts *all, uint64_t id);
 
 /* All of the past, after an erasure. May take a second. */
-void mounts_refresh_past(struct mounts *all);
+void mounts_invalidate_past(struct mounts *all);
 
 /* For before a command, which may thin history: it should not spare a time that only the command
  * before it was holding. */
 void mounts_sweep_held_times(struct mounts *all);
 
 /* For mount_join and mount_stop. */
-struct served;
-void mounts_add(struct mounts *all, struct served *served);
-void mounts_remove(struct mounts *all, struct served *served);
+struct mount_context;
+void mounts_add(struct mounts *all, struct mount_context *mnt);
+void mounts_remove(struct mounts *all, struct mount_context *mnt);
 
 /* As fs_close. Every mount must have been stopped. */
 int mounts_close(struct mounts *all, vv_error *err);

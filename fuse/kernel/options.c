@@ -100,7 +100,7 @@ static int set_time(struct kernel_options *o, const char *text, vv_error *err) {
     if (is_time < 0 || (!is_time && snapshot_name_check(text, err) < 0))
         return vv_wrap(err, "mount option 'at=%s'", text);
     char unix_time[sizeof "@18446744073.709551615"];
-    if (is_time && parsed.kind == TIME_ABSOLUTE && !time_is_printed(text, parsed.ns)) {
+    if (is_time && parsed.kind == TIME_ABSOLUTE && !time_is_canonical(text, parsed.ns)) {
         const uint64_t ns = (uint64_t)parsed.ns;
         (void)snprintf(unix_time, sizeof unix_time, "@%" PRIu64 ".%09" PRIu64, ns / VV_NS_PER_S,
                        ns % VV_NS_PER_S);

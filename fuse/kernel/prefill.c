@@ -56,16 +56,16 @@ static void store(void *context, void *bytes, size_t len) {
 }
 
 void prefill_open(fuse_req_t req, uint64_t id, const struct fuse_file_info *file) {
-    const struct served *const served = served_of(req);
-    struct slot *const slot = lock_slot(served->prefill, id);
+    const struct mount_context *const mnt = context_of(req);
+    struct slot *const slot = lock_slot(mnt->prefill, id);
     const bool is_cold = slot->opens++ == 0 && slot->cached != id;
     const bool uses_cache = !file->direct_io && !(file->flags & O_DIRECT);
     slot->cached = uses_cache ? id : 0;
     struct fs_ref source;
-    if (served->may_prefill && is_cold && uses_cache && (file->flags & O_ACCMODE) == O_RDONLY &&
-        views_resolve(served->views, id, &source) == 0)
-        fs_lend_small_file(served->fs, source, store, &(struct target){served->session, id});
-    unlock_slot(served->prefill, id);
+    if (mnt->may_prefill && is_cold && uses_cache && (file->flags & O_ACCMODE) == O_RDONLY &&
+        views_resolve(mnt->views, id, &source) == 0)
+        fs_lend_small_file(mnt->fs, source, store, &(struct target){mnt->session, id});
+    unlock_slot(mnt->prefill, id);
 }
 
 void prefill_release(struct prefill *p, uint64_t id) {

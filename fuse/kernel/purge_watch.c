@@ -27,7 +27,7 @@ static void *run(void *argument) {
         pthread_mutex_unlock(&w->mu);
         vv_error ignored; /* The next look finds the same change. */
         if (system_follow_erasures(w->db, &w->last_erasure, &ignored) > 0)
-            mounts_refresh_past(w->mounts);
+            mounts_invalidate_past(w->mounts);
         pthread_mutex_lock(&w->mu);
     }
     pthread_mutex_unlock(&w->mu);

@@ -5,6 +5,6 @@
 #include "fuse/kernel/libfuse.h"
 
 /* For a session whose user data is a struct served. */
-struct fuse_lowlevel_ops routes_all(void);
+struct fuse_lowlevel_ops dispatch_handlers(void);
 
 #endif

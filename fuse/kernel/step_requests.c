@@ -4,8 +4,8 @@
 #include "fuse/kernel/replies.h"
 
 /* NULL in a mount of the past. */
-static struct handoff *handoff_of(fuse_req_t req) {
-    return served_of(req)->handoff;
+static struct delegation *delegation_of(fuse_req_t req) {
+    return context_of(req)->delegation;
 }
 
 static pid_t thread_of(fuse_req_t req) {
@@ -14,8 +14,9 @@ static pid_t thread_of(fuse_req_t req) {
 
 bool step_on_lookup(fuse_req_t req, struct fs_name name) {
     struct node node = {.has_uncacheable_name = true, .has_uncacheable_attr = true};
-    const int rc =
-        handoff_of(req) ? handoff_lookup(handoff_of(req), thread_of(req), name, &node.attr) : 0;
+    const int rc = delegation_of(req)
+                       ? delegation_lookup(delegation_of(req), thread_of(req), name, &node.attr)
+                       : 0;
     if (rc != 0) reply_entry(req, rc, &node);
     return rc != 0;
 }
@@ -26,7 +27,7 @@ bool step_on_lookup(fuse_req_t req, struct fs_name name) {
 bool step_on_getattr(fuse_req_t req, fuse_ino_t id) {
     const uint32_t needed = S_IWUSR | S_IXUSR;
     struct node node = {.has_uncacheable_attr = true};
-    if (!handoff_of(req) || !handoff_is_changing(handoff_of(req), thread_of(req), id) ||
+    if (!delegation_of(req) || !delegation_is_changing(delegation_of(req), thread_of(req), id) ||
         fs_getattr(fs_of(req), fs_live(id), &node.attr) < 0 ||
         (node.attr.mode & needed) == needed || node.attr.uid != fuse_req_ctx(req)->uid)
         return false;
@@ -36,7 +37,7 @@ bool step_on_getattr(fuse_req_t req, fuse_ino_t id) {
 }
 
 bool step_on_setattr(fuse_req_t req, fuse_ino_t id) {
-    int rc = handoff_of(req) ? handoff_setattr(handoff_of(req), thread_of(req), id) : 0;
+    int rc = delegation_of(req) ? delegation_setattr(delegation_of(req), thread_of(req), id) : 0;
     if (rc == 0) return false;
     struct node node = {.has_uncacheable_attr = true};
     if (rc > 0 && fs_getattr(fs_of(req), fs_live(id), &node.attr) < 0) rc = -ECANCELED;
@@ -50,11 +51,11 @@ static bool reply_if_step(fuse_req_t req, int rc) {
 }
 
 bool step_on_rename(fuse_req_t req, struct fs_name from, struct fs_name to) {
-    return handoff_of(req) &&
-           reply_if_step(req, handoff_rename(handoff_of(req), thread_of(req), from, to));
+    return delegation_of(req) &&
+           reply_if_step(req, delegation_rename(delegation_of(req), thread_of(req), from, to));
 }
 
 bool step_on_remove(fuse_req_t req, struct fs_name name) {
-    return handoff_of(req) &&
-           reply_if_step(req, handoff_remove(handoff_of(req), thread_of(req), name));
+    return delegation_of(req) &&
+           reply_if_step(req, delegation_remove(delegation_of(req), thread_of(req), name));
 }

@@ -10,7 +10,7 @@
 #include "fuse/kernel/replies.h"
 
 static struct tables *tables_of(fuse_req_t req) {
-    return served_of(req)->tables;
+    return context_of(req)->tables;
 }
 
 /* ---- Nodes ---- */

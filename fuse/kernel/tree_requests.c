@@ -18,7 +18,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
     struct node node;
     const int rc = views_lookup(views_of(req), caller_of(req), dir, name, &node);
     if (rc == 0 && strcmp(name, "..") == 0)
-        parent_lookups_note(&served_of(req)->parent_lookups, caller_of(req).thread, dir);
+        parent_lookups_note(&context_of(req)->parent_lookups, caller_of(req).thread, dir);
     if (rc == -ENOENT && !views_has_uncacheable_names(views_of(req), dir))
         reply_missing(req);
     else
@@ -27,7 +27,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
 
 static void on_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups) {
     (void)lookups;
-    prefill_forget(served_of(req)->prefill, id);
+    prefill_forget(context_of(req)->prefill, id);
     if (is_live(req, id)) fs_forget(fs_of(req), id);
     fuse_reply_none(req);
 }
@@ -182,7 +182,7 @@ static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, u
 static void drop_listing(fuse_req_t req, struct fs_name name) {
     struct fs_attr attr;
     if (fs_lookup(fs_of(req), fs_live(name.dir), name.name, &attr) == 0 && S_ISDIR(attr.mode))
-        (void)fuse_lowlevel_notify_inval_inode(served_of(req)->session, attr.id, 0, 0);
+        (void)fuse_lowlevel_notify_inval_inode(context_of(req)->session, attr.id, 0, 0);
 }
 
 static void on_rename(fuse_req_t req, fuse_ino_t from_dir, const char *from_name, fuse_ino_t to_dir,

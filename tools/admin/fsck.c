@@ -56,8 +56,8 @@ static int print_affected(const Wire__Affected *affected, vv_error *err) {
 }
 
 static const char *conclusion(uint32_t outcome, bool has_repaired) {
-    if (outcome == CHECK_CLEAN) return "clean";
-    if (outcome == CHECK_REPAIRED) return "repaired";
+    if (outcome == FSCK_CLEAN) return "clean";
+    if (outcome == FSCK_REPAIRED) return "repaired";
     return has_repaired ? "still damaged"
                         : "damaged; unmount it and add --repair, with --from if there is a replica";
 }
@@ -106,7 +106,7 @@ static int keep_affected(json_t *findings, const Wire__Affected *affected, vv_er
 }
 
 static int print_json(const char *store, const struct report *report, vv_error *err) {
-    const bool is_damaged = report->outcome == CHECK_DAMAGED;
+    const bool is_damaged = report->outcome == FSCK_DAMAGED;
     const struct output_field fields[] = {
         {"store", output_json_path(store)},
         {"outcome", json_string(is_damaged ? "damaged" : conclusion(report->outcome, false))},
@@ -118,9 +118,9 @@ static int print_json(const char *store, const struct report *report, vv_error *
 /* ---- The command ---- */
 
 static bool is_loss(const Wire__Finding *finding) {
-    static const enum check_kind losses[] = {CHECK_LOST_CELLS, CHECK_LOST_BLOB, CHECK_LOST_COMMITS};
+    static const enum fsck_kind losses[] = {FSCK_LOST_CELLS, FSCK_LOST_BLOB, FSCK_LOST_COMMITS};
     for (size_t i = 0; i < VV_COUNT(losses); i++) {
-        if (strcmp(finding->kind, check_kind_name(losses[i])) == 0) return true;
+        if (strcmp(finding->kind, fsck_kind_name(losses[i])) == 0) return true;
     }
     return false;
 }
@@ -179,7 +179,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
                                       WIRE__REPLY__KIND_CHECKED, take_step, &report};
     int rc = client_stream(&target, &request, &listener, err);
     /* Or "mended" and "clean" would pass for "all is there". */
-    if (rc == 0 && !report.findings && report.has_losses && report.outcome != CHECK_DAMAGED) {
+    if (rc == 0 && !report.findings && report.has_losses && report.outcome != FSCK_DAMAGED) {
         puts("the data that is listed above as lost has not come back");
     }
     if (rc == 0)

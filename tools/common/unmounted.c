@@ -54,8 +54,8 @@ static bool awaits_recovery(const struct unmounted *u) {
 /* In a cluster a repair mends the files first, and then one member's log at a time. */
 static int check_closed(struct unmounted *u, struct reply_stream *out) {
     int rc = handle_check_closed(u->files.env, u->secret, u->request->check, out);
-    for (bool is_first = true;
-         awaits_recovery(u) && (rc == CHECK_REPAIRED || (is_first && rc >= 0)); is_first = false) {
+    for (bool is_first = true; awaits_recovery(u) && (rc == FSCK_REPAIRED || (is_first && rc >= 0));
+         is_first = false) {
         store_files_close(&u->files);
         rc = open_files(u, EXCLUSIVE_TO_REPAIR_LOG, STORE_TAKEOVER_MS, out->err);
         if (awaits_recovery(u))

@@ -12,7 +12,7 @@ int when_parse(const char *text, Wire__When *room, Wire__When **field, vv_error 
     if (is_time < 0) return is_time;
     wire__when__init(room);
     room->text = wire_string(text);
-    if (is_time && time_is_printed(text, parsed.ns)) {
+    if (is_time && time_is_canonical(text, parsed.ns)) {
         room->kind_case = WIRE__WHEN__KIND_STORE_TIME;
         room->store_time = parsed.ns;
     } else if (is_time && parsed.kind == TIME_ABSOLUTE) {

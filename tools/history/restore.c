@@ -118,7 +118,7 @@ static int add_glob_if_below(struct restoring *r, const char *text, const struct
                              const struct place *top, vv_error *err) {
     const char *const rest = named->path + strlen(top->path);
     if (strcmp(named->target.store, top->target.store) != 0 ||
-        !past_path_is_within(named->path, top->path) || !*rest)
+        !fs_path_is_within(named->path, top->path) || !*rest)
         return 0;
     return add_glob(r, text, "/", rest + (*rest == '/'), err);
 }

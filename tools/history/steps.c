@@ -24,8 +24,8 @@ struct taker {
 };
 
 static int greet(const struct taker *t) {
-    char name[HANDOFF_NAME_SIZE + sizeof HANDOFF_GREETING];
-    (void)snprintf(name, sizeof name, "%s" HANDOFF_GREETING, t->staging_name);
+    char name[STAGING_NAME_SIZE + sizeof DELEGATION_HELLO];
+    (void)snprintf(name, sizeof name, "%s" DELEGATION_HELLO, t->staging_name);
     struct stat unused;
     return fstatat(t->top_fd, name, &unused, AT_SYMLINK_NOFOLLOW) < 0 && errno == EISCONN
                ? 0
@@ -42,7 +42,7 @@ static int reach(struct taker *t, const Wire__Step *step, size_t len) {
     /* A bind mount shows only a part of the tree. */
     const char *const shown = t->mount->root + 1;
     const size_t shown_len = strlen(shown);
-    if (len < shown_len || !past_path_is_within(step->path, shown)) return EXDEV;
+    if (len < shown_len || !fs_path_is_within(step->path, shown)) return EXDEV;
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "./%.*s", (int)(len - shown_len), step->path + shown_len) >=
         PATH_MAX)

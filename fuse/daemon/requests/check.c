@@ -15,19 +15,19 @@ static int send_step(struct reply_stream *out, Wire__Checked *step, vv_error *er
     return reply_stream_send(out, &reply) < 0 ? vv_fail_as(err, out->err) : 0;
 }
 
-static Wire__Times times_of(struct check_times found) {
+static Wire__Times times_of(struct fsck_times found) {
     Wire__Times times = WIRE__TIMES__INIT;
     times.from = found.from;
     times.until = found.until;
     return times;
 }
 
-static int send_finding(void *context, const struct check_finding *found, vv_error *err) {
+static int send_finding(void *context, const struct fsck_finding *found, vv_error *err) {
     static const char *const states[] = {
-        [CHECK_FOUND] = "found", [CHECK_MENDED] = "mended", [CHECK_KNOWN] = "known"};
+        [FSCK_FOUND] = "found", [FSCK_FIXED] = "mended", [FSCK_KNOWN] = "known"};
     Wire__Times times = times_of(found->times);
     Wire__Finding finding = WIRE__FINDING__INIT;
-    finding.kind = wire_string(check_kind_name(found->kind));
+    finding.kind = wire_string(fsck_kind_name(found->kind));
     finding.state = wire_string(states[found->state]);
     finding.message = wire_string(found->message);
     finding.file = wire_string(found->file);
@@ -39,7 +39,7 @@ static int send_finding(void *context, const struct check_finding *found, vv_err
     return send_step(context, &step, err);
 }
 
-static int send_path(void *context, const char *path, struct check_times when, vv_error *err) {
+static int send_path(void *context, const char *path, struct fsck_times when, vv_error *err) {
     Wire__Times times = times_of(when);
     Wire__Affected affected = WIRE__AFFECTED__INIT;
     affected.path = wire_string(path);
@@ -68,19 +68,19 @@ int handle_check(const struct service *service, const Wire__Check *request,
     /* Damage may refuse the commit, and is just when checking has to work. */
     vv_error ignored;
     tree_commit(service, &ignored);
-    const struct check_report report = {out, send_finding, send_path};
+    const struct fsck_listener report = {out, send_finding, send_path};
     struct system_view view;
     if (system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
-    const int outcome = check_open_store(view.db, &report, out->err);
+    const int outcome = fsck_run_online(view.db, &report, out->err);
     return send_outcome(system_view_close(&view, outcome, out->err), out);
 }
 
 int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *request,
                         struct reply_stream *out) {
-    const struct check_report report = {out, send_finding, send_path};
+    const struct fsck_listener report = {out, send_finding, send_path};
     if (!request->repair) {
-        const int outcome = check_closed_store(env, secret, &report, out->err);
+        const int outcome = fsck_run_offline(env, secret, &report, out->err);
         return send_outcome(outcome, out) < 0 ? vv_error_code(out->err) : outcome;
     }
     struct store_files replica = {0};
@@ -88,7 +88,7 @@ int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *req
     if (request->replica && store_files_open(request->replica, &to_look, &replica, out->err) < 0) {
         return vv_wrap(out->err, "the replica %s", request->replica);
     }
-    const int outcome = check_repair(env, secret, replica.env, &report, out->err);
+    const int outcome = fsck_run_repair(env, secret, replica.env, &report, out->err);
     store_files_close(&replica);
     if (outcome == -ENOSPC) {
         const vv_error cause = *out->err;

@@ -4,8 +4,8 @@
 #include "fuse/daemon/requests/tree.h"
 #include "fuse/daemon/requests/user_time.h"
 
-int diff_send(void *replies, const struct past_difference *found) {
-    char letter[] = {past_diff_letter(found->kind), '\0'};
+int diff_send(void *replies, const struct diff_entry *found) {
+    char letter[] = {diff_letter(found->kind), '\0'};
     Wire__Difference difference = WIRE__DIFFERENCE__INIT;
     difference.letter = letter;
     difference.path = wire_string(found->path);
@@ -26,7 +26,8 @@ int handle_diff(const struct service *service, const Wire__Diff *request,
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->from, NULL, &from, out);
     if (rc == 0 && request->to)
         rc = user_time_pin_and_announce(service->db, request->to, NULL, &to, out);
-    if (rc == 0) rc = past_diff(&rows, request->path, from.time, to.time, diff_send, out, out->err);
+    if (rc == 0)
+        rc = history_diff(&rows, request->path, from.time, to.time, diff_send, out, out->err);
     varve_unpin(from.pin);
     varve_unpin(to.pin);
     return rc;

@@ -3,7 +3,7 @@
 
 #include "fs/history/diff.h"
 
-/* A past_difference_visitor whose context is a reply stream. */
-int diff_send(void *replies, const struct past_difference *found);
+/* A diff_visitor whose context is a reply stream. */
+int diff_send(void *replies, const struct diff_entry *found);
 
 #endif

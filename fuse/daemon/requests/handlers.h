@@ -30,7 +30,7 @@ int handle_inspect_servers(const struct service *service, struct reply_stream *o
 int handle_inspect_path(const struct service *service, const char *path, struct reply_stream *out);
 
 /* The first is for a store that is open, and the second is for a store that nobody has open. That
- * one returns its check_outcome. */
+ * one returns its fsck_outcome. */
 int handle_check(const struct service *service, const Wire__Check *request,
                  struct reply_stream *out);
 int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *request,

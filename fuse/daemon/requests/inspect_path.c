@@ -88,7 +88,7 @@ static int find_entry(struct inspected *in, const char *path, vv_error *err) {
     const char *const slash = strrchr(path, '/');
     char *const parent = strndup(path, slash ? (size_t)(slash - path) : 0);
     struct fs_attr dir;
-    const int found = parent ? past_path_resolve(&in->rows, parent, in->file.as_of, &dir, err)
+    const int found = parent ? history_path_resolve(&in->rows, parent, in->file.as_of, &dir, err)
                              : vv_fail_memory(err);
     free(parent);
     if (found <= 0) return found;
@@ -111,7 +111,7 @@ static int show(struct inspected *in, const char *path) {
 static int find_and_show(struct varve *db, const char *path, struct reply_stream *out) {
     struct inspected in = {.out = out};
     if (rows_open(db, &in.rows, out->err) < 0) return vv_error_code(out->err);
-    const int found = past_path_last(&in.rows, path, &in.file, out->err);
+    const int found = history_path_last(&in.rows, path, &in.file, out->err);
     if (found <= 0) return found < 0 ? found : tree_fail_unknown(path, out->err);
     struct varve_pin *pin = NULL;
     int rc = varve_pin(db, NULL, in.file.as_of, &pin, out->err);

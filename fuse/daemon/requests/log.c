@@ -9,15 +9,15 @@ struct logging {
     bool has_events;
 };
 
-static int send_event(void *context, const struct past_event *found) {
+static int send_event(void *context, const struct log_event *found) {
     static const Wire__Event__Kind kinds[] = {
-        [PAST_EXISTED] = WIRE__EVENT__KIND__EXISTED,
-        [PAST_CREATED] = WIRE__EVENT__KIND__CREATED,
-        [PAST_SAVED] = WIRE__EVENT__KIND__SAVED,
-        [PAST_WRITTEN] = WIRE__EVENT__KIND__WRITTEN,
-        [PAST_ATTRIBUTES] = WIRE__EVENT__KIND__ATTRIBUTES,
-        [PAST_RENAMED] = WIRE__EVENT__KIND__RENAMED,
-        [PAST_DELETED] = WIRE__EVENT__KIND__DELETED,
+        [EVENT_EXISTED] = WIRE__EVENT__KIND__EXISTED,
+        [EVENT_CREATED] = WIRE__EVENT__KIND__CREATED,
+        [EVENT_SAVED] = WIRE__EVENT__KIND__SAVED,
+        [EVENT_WRITTEN] = WIRE__EVENT__KIND__WRITTEN,
+        [EVENT_ATTRIBUTES] = WIRE__EVENT__KIND__ATTRIBUTES,
+        [EVENT_RENAMED] = WIRE__EVENT__KIND__RENAMED,
+        [EVENT_DELETED] = WIRE__EVENT__KIND__DELETED,
     };
     struct logging *const logging = context;
     logging->has_events = true;
@@ -44,7 +44,7 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
         return vv_error_code(err);
     }
     struct logging logging = {.out = out};
-    if (past_log(&rows, request->path, since, send_event, &logging, err) < 0) {
+    if (history_log(&rows, request->path, since, send_event, &logging, err) < 0) {
         return vv_error_code(err);
     }
     /* A mistyped path must not pass for one where nothing happened. */

@@ -78,8 +78,7 @@ static void absorb_covered_groups(struct summary *s) {
     for (size_t i = s->len; i-- > 0;) {
         for (struct group *above = s->groups; above < s->groups + s->len; above++) {
             struct group *const below = &s->groups[i];
-            if (above == below || above->count == 1 ||
-                !past_path_is_within(below->path, above->path))
+            if (above == below || above->count == 1 || !fs_path_is_within(below->path, above->path))
                 continue;
             above->count += below->count;
             free(below->path);
@@ -165,8 +164,7 @@ static void report_free(struct report *report) {
 /* ---- The request ---- */
 
 static int send_loss(void *context, const char *path, bool is_directory) {
-    const struct past_difference line = {PAST_DIFF_DELETED, path, NULL,
-                                         is_directory ? S_IFDIR : S_IFREG};
+    const struct diff_entry line = {DIFF_DELETED, path, NULL, is_directory ? S_IFDIR : S_IFREG};
     return diff_send(((struct report *)context)->out, &line);
 }
 

@@ -23,15 +23,15 @@ struct audience {
 };
 
 static int list_action(void *context, const struct restore_action *action) {
-    static const enum past_diff_kind kinds[] = {
-        [RESTORE_CREATED] = PAST_DIFF_ADDED,
-        [RESTORE_REMOVED] = PAST_DIFF_DELETED,
-        [RESTORE_REPLACED] = PAST_DIFF_CONTENT,
-        [RESTORE_ATTRIBUTES] = PAST_DIFF_ATTRIBUTES,
+    static const enum diff_kind kinds[] = {
+        [RESTORE_CREATED] = DIFF_ADDED,
+        [RESTORE_REMOVED] = DIFF_DELETED,
+        [RESTORE_REPLACED] = DIFF_CONTENT,
+        [RESTORE_ATTRIBUTES] = DIFF_ATTRIBUTES,
     };
     const struct audience *const a = context;
     if (action->kind == RESTORE_SKIPPED) return report_skipped(a->out, action);
-    const struct past_difference line = {kinds[action->kind], action->path, NULL, action->type};
+    const struct diff_entry line = {kinds[action->kind], action->path, NULL, action->type};
     return diff_send(a->out, &line);
 }
 

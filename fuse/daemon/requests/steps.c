@@ -50,10 +50,10 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
     if (s->is_stuck) return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
     count = VV_MIN(count, s->window);
     if (count == 0) return 0;
-    char name[HANDOFF_NAME_SIZE];
-    if (handoff_open(s->handoff, steps, count, name, err) < 0) return vv_error_code(err);
+    char name[STAGING_NAME_SIZE];
+    if (delegation_open(s->delegation, steps, count, name, err) < 0) return vv_error_code(err);
     const int ended = exchange(s->out, steps, count, name);
-    size_t tried = handoff_close(s->handoff);
+    size_t tried = delegation_close(s->delegation);
 
     /* A command that is stuck may yet make its calls, so nothing may get ahead of them. */
     s->is_stuck = ended == -ETIMEDOUT;
@@ -69,7 +69,7 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
 struct plan_delegate steps_delegate(struct step_sender *sender, const struct service *service,
                                     struct reply_stream *out) {
     if (!service->mounts || !out->receive) return (struct plan_delegate){0};
-    *sender = (struct step_sender){mounts_handoff(service->mounts), out, MAX_WINDOW, false};
+    *sender = (struct step_sender){mounts_delegation(service->mounts), out, MAX_WINDOW, false};
     return (struct plan_delegate){offer, sender};
 }
 

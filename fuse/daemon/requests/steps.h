@@ -6,7 +6,7 @@
 #include "fuse/daemon/requests/service.h"
 
 struct step_sender {
-    struct handoff *handoff;
+    struct delegation *delegation;
     struct reply_stream *out;
     size_t window; /* How many steps to send at once. It is 0 once the command can take no more. */
     bool is_stuck;

@@ -17,7 +17,7 @@ int tree_fail_unknown(const char *path, vv_error *err) {
 }
 
 int tree_require_path(const struct rows *rows, const char *path, vv_error *err) {
-    const int kinds = past_path_kinds(rows, path, err);
+    const int kinds = history_path_kinds(rows, path, err);
     return kinds != 0 ? kinds : tree_fail_unknown(path, err);
 }
 
@@ -25,13 +25,13 @@ static void refresh(void *context, const struct undo_notice *notice) {
     struct mounts *const mounts = context;
     switch (notice->kind) {
     case UNDO_NAME_CHANGED:
-        mounts_refresh_name(mounts, (struct fs_name){notice->id, notice->name});
+        mounts_invalidate_name(mounts, (struct fs_name){notice->id, notice->name});
         break;
     case UNDO_INODE_CHANGED:
-        mounts_refresh_inode(mounts, notice->id);
+        mounts_invalidate_inode(mounts, notice->id);
         break;
     case UNDO_PAST_CHANGED:
-        mounts_refresh_past(mounts);
+        mounts_invalidate_past(mounts);
         break;
     default: /* UNDO_PAST_CHANGED has come first, and covers these. */
         break;

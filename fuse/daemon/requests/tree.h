@@ -12,7 +12,7 @@ int tree_commit(const struct service *service, vv_error *err);
 /* The same, and gives what fuse/past/ reads. */
 int tree_read(const struct service *service, struct rows *out, vv_error *err);
 
-/* Returns the path's past_kinds, or fails if no readable time shows it. */
+/* Returns the path's path_kinds, or fails if no readable time shows it. */
 int tree_require_path(const struct rows *rows, const char *path, vv_error *err);
 int tree_fail_unknown(const char *path, vv_error *err);
 

@@ -12,10 +12,10 @@ struct listing {
 };
 
 static int send_usage(struct reply_stream *out, const char *path, unsigned kinds,
-                      const struct past_usage *found) {
+                      const struct path_usage *found) {
     Wire__Usage usage = WIRE__USAGE__INIT;
     usage.path = wire_string(path);
-    usage.is_directory = (kinds & PAST_DIRECTORY) != 0;
+    usage.is_directory = (kinds & PATH_DIRECTORY) != 0;
     usage.live_bytes = found->live_bytes;
     usage.history_bytes = found->history_bytes;
     Wire__Reply reply = WIRE__REPLY__INIT;
@@ -24,8 +24,8 @@ static int send_usage(struct reply_stream *out, const char *path, unsigned kinds
     return reply_stream_stream(out, &reply);
 }
 
-static int send_child(void *context, const struct past_name *child,
-                      const struct past_usage *found) {
+static int send_child(void *context, const struct held_name *child,
+                      const struct path_usage *found) {
     const struct listing *const l = context;
     char *path = NULL;
     if (asprintf(&path, "%s%s%s", l->parent, *l->parent ? "/" : "", child->name) < 0) {
@@ -40,9 +40,9 @@ int handle_usage(const struct service *service, const char *path, struct reply_s
     struct rows rows;
     if (tree_read(service, &rows, out->err) < 0) return vv_error_code(out->err);
     const int kinds = tree_require_path(&rows, path, out->err);
-    struct past_usage total;
+    struct path_usage total;
     struct listing listing = {path, out};
-    if (kinds < 0 || past_usage_list(&rows, path, &total, send_child, &listing, out->err) < 0) {
+    if (kinds < 0 || history_usage(&rows, path, &total, send_child, &listing, out->err) < 0) {
         return vv_error_code(out->err);
     }
     return send_usage(out, path, (unsigned)kinds, &total);

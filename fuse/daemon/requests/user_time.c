@@ -48,7 +48,8 @@ int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, v
 }
 
 int user_time_announce(const Wire__When *when, int64_t time, struct reply_stream *out) {
-    if (time_is_printed(when->text, time)) return reply_stream_notice(out, "as of %s", when->text);
+    if (time_is_canonical(when->text, time))
+        return reply_stream_notice(out, "as of %s", when->text);
     return reply_stream_notice(out, "'%s' is %s", when->text, spell(time).text);
 }
 

@@ -16,20 +16,20 @@ static void add_text(struct told *told, const char *before, const char *text) {
     buf_put(&told->text, slice_of_string(text));
 }
 
-static int keep_finding(void *context, const struct check_finding *finding, vv_error *err) {
+static int keep_finding(void *context, const struct fsck_finding *finding, vv_error *err) {
     (void)err;
     struct told *told = context;
     told->kinds |= 1U << finding->kind;
     told->last_kind = finding->kind;
-    if (finding->kind == CHECK_LOST_COMMITS && !told->commits_lost_from)
+    if (finding->kind == FSCK_LOST_COMMITS && !told->commits_lost_from)
         told->commits_lost_from = finding->times.from;
-    add_text(told, "\n", check_kind_name(finding->kind));
+    add_text(told, "\n", fsck_kind_name(finding->kind));
     add_text(told, " ", finding->file ? finding->file : "");
     add_text(told, ": ", finding->message);
     return 0;
 }
 
-static int keep_path(void *context, const char *path, struct check_times times, vv_error *err) {
+static int keep_path(void *context, const char *path, struct fsck_times times, vv_error *err) {
     struct told *told = context;
     add_text(told, " ", path);
     const struct told_path kept = {told->last_kind, times, strdup(path)};
@@ -38,9 +38,9 @@ static int keep_path(void *context, const char *path, struct check_times times, 
     return vv_fail_memory(err);
 }
 
-const struct check_report *told_anew(struct told *told) {
+const struct fsck_listener *told_anew(struct told *told) {
     told_free(told);
-    told->report = (struct check_report){told, keep_finding, keep_path};
+    told->report = (struct fsck_listener){told, keep_finding, keep_path};
     return &told->report;
 }
 
@@ -50,34 +50,33 @@ const char *told_text(struct told *told) {
     return (const char *)told->text.ptr;
 }
 
-const struct told_path *told_find(const struct told *told, enum check_kind kind, const char *path) {
+const struct told_path *told_find(const struct told *told, enum fsck_kind kind, const char *path) {
     for (size_t i = 0; i < told->paths.len; i++)
         if (told->paths.at[i].kind == kind && strcmp(told->paths.at[i].path, path) == 0)
             return &told->paths.at[i];
     return NULL;
 }
 
-void assert_outcome(struct told *told, int outcome, enum check_outcome wanted) {
+void assert_outcome(struct told *told, int outcome, enum fsck_outcome wanted) {
     if (assert_ok(outcome) != (int)wanted)
         test_fail("outcome %d, not %d:%s", outcome, wanted, told_text(told));
 }
 
-void assert_closed_is(struct env *env, struct told *told, enum check_outcome wanted) {
-    assert_outcome(told, check_closed_store(env, SLICE_EMPTY, told_anew(told), &test_error),
-                   wanted);
+void assert_closed_is(struct env *env, struct told *told, enum fsck_outcome wanted) {
+    assert_outcome(told, fsck_run_offline(env, SLICE_EMPTY, told_anew(told), &test_error), wanted);
 }
 
 void assert_open_is_clean(struct fs_rig *t) {
     struct told told = {0};
-    assert_outcome(&told, check_open_store(t->db, told_anew(&told), &test_error), CHECK_CLEAN);
+    assert_outcome(&told, fsck_run_online(t->db, told_anew(&told), &test_error), FSCK_CLEAN);
     told_free(&told);
 }
 
 void assert_repairs(struct env *env, struct told *told) {
-    assert_outcome(told, check_repair(env, SLICE_EMPTY, NULL, told_anew(told), &test_error),
-                   CHECK_REPAIRED);
+    assert_outcome(told, fsck_run_repair(env, SLICE_EMPTY, NULL, told_anew(told), &test_error),
+                   FSCK_REPAIRED);
     struct told after = {0};
-    assert_closed_is(env, &after, CHECK_CLEAN);
+    assert_closed_is(env, &after, FSCK_CLEAN);
     told_free(&after);
 }
 

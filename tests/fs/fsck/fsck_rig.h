@@ -7,35 +7,35 @@
 #include "tests/fs/core/fs_rig.h"
 
 struct told_path {
-    enum check_kind kind;
-    struct check_times times;
+    enum fsck_kind kind;
+    struct fsck_times times;
     char *path;
 };
 
 struct told { /* Start it zeroed. Each run replaces its content. */
-    struct check_report report;
+    struct fsck_listener report;
     uint32_t kinds; /* A bit for each. */
-    enum check_kind last_kind;
+    enum fsck_kind last_kind;
     int64_t commits_lost_from; /* Or 0. */
     VEC(struct told_path) paths;
     struct buf text; /* All of it, for a failure to print. */
 };
 
 void told_free(struct told *told);
-const struct check_report *told_anew(struct told *told);
+const struct fsck_listener *told_anew(struct told *told);
 const char *told_text(struct told *told);
 
-static inline bool told_has(const struct told *told, enum check_kind kind) {
+static inline bool told_has(const struct told *told, enum fsck_kind kind) {
     return told->kinds >> kind & 1;
 }
 
 /* NULL if no finding of that kind names the path. */
-const struct told_path *told_find(const struct told *told, enum check_kind kind, const char *path);
+const struct told_path *told_find(const struct told *told, enum fsck_kind kind, const char *path);
 
 /* `outcome` is that of a call that reported to `told`. */
-void assert_outcome(struct told *told, int outcome, enum check_outcome wanted);
+void assert_outcome(struct told *told, int outcome, enum fsck_outcome wanted);
 
-void assert_closed_is(struct env *env, struct told *told, enum check_outcome wanted);
+void assert_closed_is(struct env *env, struct told *told, enum fsck_outcome wanted);
 void assert_open_is_clean(struct fs_rig *t);
 
 /* And that a check is clean afterwards. */

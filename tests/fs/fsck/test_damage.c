@@ -123,7 +123,7 @@ static void judge_repaired(struct trial *t, const struct item *item, int64_t tim
     /* With its attributes a file may lose a change of size that touched nothing but a hole. */
     if (rc == 0 && (got->id != item->reading.id || got->trimmed != item->reading.trimmed))
         fail_item(t, item, time, rc, "other bytes under its name");
-    if (rc != 0 && rc != -EIO && !(rc == -ENOENT && told_has(told, CHECK_MOVED)))
+    if (rc != 0 && rc != -EIO && !(rc == -ENOENT && told_has(told, FSCK_MOVED)))
         fail_item(t, item, time, rc, "it has vanished");
 }
 
@@ -193,9 +193,9 @@ static void run_trial(struct trial *t, size_t tallies[static TALLIES]) {
     if (opens) compare_all(t, judge_damaged);
     if (opens) rig_close(&t->rig);
     const int outcome =
-        check_closed_store(t->rig.env, SLICE_EMPTY, told_anew(&t->found), &test_error);
+        fsck_run_offline(t->rig.env, SLICE_EMPTY, told_anew(&t->found), &test_error);
     if (outcome < 0) test_fail("%s: %s", t->harm, test_error.msg);
-    if (outcome == CHECK_CLEAN) {
+    if (outcome == FSCK_CLEAN) {
         if (!opens || t->failures) test_fail("%s went unnoticed", t->harm);
         tallies[t->differences ? TALLY_SHORTER_LOG : TALLY_HARMLESS]++;
         return;
@@ -209,7 +209,7 @@ static void run_trial(struct trial *t, size_t tallies[static TALLIES]) {
     compare_all(t, judge_repaired);
     assert_no_deleted_name_is_back(t);
     tallies[TALLY_WHOLLY_REPAIRED] += t->failures + t->differences == 0;
-    tallies[TALLY_MOVED] += told_has(&t->mended, CHECK_MOVED);
+    tallies[TALLY_MOVED] += told_has(&t->mended, FSCK_MOVED);
     assert_lives_on(t);
     rig_close(&t->rig);
 }

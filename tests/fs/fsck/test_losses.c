@@ -41,14 +41,14 @@ static void test_lost_blob_names_every_path_that_had_it_and_keeps_failing(void *
     rig_close(t);
     harm_content(t, 1);
 
-    assert_closed_is(t->env, &told, CHECK_DAMAGED);
-    const struct told_path *const path = told_find(&told, CHECK_LOST_BLOB, "/d/gone");
-    assert_true(path && told_find(&told, CHECK_LOST_BLOB, "/kept") && told.paths.len == 2);
+    assert_closed_is(t->env, &told, FSCK_DAMAGED);
+    const struct told_path *const path = told_find(&told, FSCK_LOST_BLOB, "/d/gone");
+    assert_true(path && told_find(&told, FSCK_LOST_BLOB, "/kept") && told.paths.len == 2);
     assert_int_equal(path->times.from, written);
     assert_int_equal(path->times.until, deleted);
     assert_repairs(t->env, &told);
-    assert_closed_is(t->env, &told, CHECK_CLEAN);
-    assert_non_null(told_find(&told, CHECK_LOST_BLOB, "/kept"));
+    assert_closed_is(t->env, &told, FSCK_CLEAN);
+    assert_non_null(told_find(&told, FSCK_LOST_BLOB, "/kept"));
     fs_rig_reopen(t);
     assert_int_equal(fs_read(t->fs, fs_live(kept), 0, 1, &(char){0}), -EIO);
     told_free(&told);
@@ -219,8 +219,8 @@ static void test_file_written_on_both_sides_of_a_lost_record_loses_its_name(void
     t->env = crashed;
     harm_content(t, 3);
 
-    assert_closed_is(t->env, &told, CHECK_DAMAGED);
-    assert_true(told_has(&told, CHECK_LOST_COMMITS));
+    assert_closed_is(t->env, &told, FSCK_DAMAGED);
+    assert_true(told_has(&told, FSCK_LOST_COMMITS));
     assert_repairs(t->env, &told);
     fs_rig_reopen(t);
     assert_int_equal(rig_resolve(t, "/mixed"), 0);
@@ -248,11 +248,11 @@ static void test_check_goes_on_beyond_a_damaged_block(void **state) {
     rig_close(t);
     harm_content(t, 10);
 
-    assert_closed_is(t->env, &told, CHECK_DAMAGED);
-    assert_true(told_find(&told, CHECK_LOST_CELLS, "/10") &&
-                !told_find(&told, CHECK_LOST_CELLS, "/20"));
-    assert_true(told_has(&told, CHECK_UNCHECKED) && told_find(&told, CHECK_LINK_COUNT, "/29"));
-    assert_false(told_has(&told, CHECK_CONTENT) || told_has(&told, CHECK_ENTRY));
+    assert_closed_is(t->env, &told, FSCK_DAMAGED);
+    assert_true(told_find(&told, FSCK_LOST_CELLS, "/10") &&
+                !told_find(&told, FSCK_LOST_CELLS, "/20"));
+    assert_true(told_has(&told, FSCK_UNCHECKED) && told_find(&told, FSCK_LINK_COUNT, "/29"));
+    assert_false(told_has(&told, FSCK_CONTENT) || told_has(&told, FSCK_ENTRY));
     told_free(&told);
 }
 

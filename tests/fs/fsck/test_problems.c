@@ -77,11 +77,11 @@ static void close_store(struct scene *s) {
 }
 
 /* Commits the batch, and leaves the repaired filesystem open. `path` may be NULL. */
-static void find_and_repair(struct scene *s, enum check_kind kind, const char *path) {
+static void find_and_repair(struct scene *s, enum fsck_kind kind, const char *path) {
     close_store(s);
-    assert_closed_is(s->rig->env, &s->told, CHECK_DAMAGED);
+    assert_closed_is(s->rig->env, &s->told, FSCK_DAMAGED);
     if (!told_has(&s->told, kind) || (path && !told_find(&s->told, kind, path)))
-        test_fail("no %s for %s in:%s", check_kind_name(kind), path ? path : "anything",
+        test_fail("no %s for %s in:%s", fsck_kind_name(kind), path ? path : "anything",
                   told_text(&s->told));
     assert_repairs(s->rig->env, &s->told);
     fs_rig_reopen(s->rig);
@@ -97,7 +97,7 @@ static void assert_is_lost(struct scene *s, const struct fs_attr *inode, const c
     snprintf(path, sizeof path, "/lost+found/%s%" PRIu64 "%s",
              fs_keeps_history(inode->id) ? "" : "no-history/", inode->id, rest);
     assert_at(s, path, inode);
-    assert_non_null(told_find(&s->told, CHECK_MOVED, path));
+    assert_non_null(told_find(&s->told, FSCK_MOVED, path));
 }
 
 static void delete_entry(struct scene *s, const struct fs_attr *dir, const char *name) {
@@ -120,7 +120,7 @@ static void test_lost_entry_comes_back_from_its_link(void **state) {
     struct scene *const s = *state;
     delete_entry(s, &s->d, "big");
     delete_entry(s, &s->tmp, "passing");
-    find_and_repair(s, CHECK_LINK, "/d/big");
+    find_and_repair(s, FSCK_LINK, "/d/big");
     assert_at(s, "/d/big", &s->big);
     assert_at(s, "/tmp/passing", &s->passing);
     assert_at(s, "/lost+found", NULL);
@@ -129,7 +129,7 @@ static void test_lost_entry_comes_back_from_its_link(void **state) {
 static void test_lost_links_come_back_from_their_entries(void **state) {
     struct scene *const s = *state;
     delete_family(s, &s->small, FAMILY_LINK);
-    find_and_repair(s, CHECK_ENTRY, "/twin");
+    find_and_repair(s, FSCK_ENTRY, "/twin");
     assert_at(s, "/twin", &s->small);
     assert_at(s, "/d/small", &s->small);
 }
@@ -139,7 +139,7 @@ static void test_half_a_rename_ends_with_the_newer_name(void **state) {
     delete_family(s, &s->big, FAMILY_LINK);
     rows_put_name(&s->rows, s->batch, (struct fs_name){s->d.id, "renamed"}, &s->big);
     delete_entry(s, &s->d, "renamed");
-    find_and_repair(s, CHECK_ENTRY, "/d/big");
+    find_and_repair(s, FSCK_ENTRY, "/d/big");
     assert_at(s, "/d/renamed", &s->big);
     assert_at(s, "/d/big", NULL);
 }
@@ -147,7 +147,7 @@ static void test_half_a_rename_ends_with_the_newer_name(void **state) {
 static void test_dangling_entry_is_removed(void **state) {
     struct scene *const s = *state;
     rows_delete_orphan(&s->rows, s->batch, s->big.id);
-    find_and_repair(s, CHECK_ENTRY, "/d/big");
+    find_and_repair(s, FSCK_ENTRY, "/d/big");
     assert_at(s, "/d/big", NULL);
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->d.id)).size, s->d.size - 1);
 }
@@ -156,7 +156,7 @@ static void test_entry_gets_the_type_of_its_inode(void **state) {
     struct scene *const s = *state;
     rows_put_name(&s->rows, s->batch, (struct fs_name){s->d.id, "big"},
                   &(struct fs_attr){s->big.id, .mode = S_IFIFO});
-    find_and_repair(s, CHECK_TYPE, "/d/big");
+    find_and_repair(s, FSCK_TYPE, "/d/big");
     assert_at(s, "/d/big", &s->big);
 }
 
@@ -164,7 +164,7 @@ static void test_link_count_is_put_right(void **state) {
     struct scene *const s = *state;
     s->small.nlink = 1;
     put_attr(s, &s->small);
-    find_and_repair(s, CHECK_LINK_COUNT, "/twin");
+    find_and_repair(s, FSCK_LINK_COUNT, "/twin");
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->small.id)).nlink, 2);
 }
 
@@ -174,7 +174,7 @@ static void test_directory_size_is_put_right_in_both_tables(void **state) {
     s->tmp.size = 0;
     put_attr(s, &s->d);
     put_attr(s, &s->tmp);
-    find_and_repair(s, CHECK_DIRECTORY, "/tmp");
+    find_and_repair(s, FSCK_DIRECTORY, "/tmp");
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->d.id)).size, s->d.size - 1);
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->tmp.id)).size, 1);
 }
@@ -183,14 +183,14 @@ static void test_parent_is_put_right(void **state) {
     struct scene *const s = *state;
     s->sub.parent = FS_ROOT_ID;
     put_attr(s, &s->sub);
-    find_and_repair(s, CHECK_DIRECTORY, "/d/sub");
+    find_and_repair(s, FSCK_DIRECTORY, "/d/sub");
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->sub.id)).parent, s->d.id);
 }
 
 static void test_directory_with_two_names_keeps_the_newer(void **state) {
     struct scene *const s = *state;
     rows_put_name(&s->rows, s->batch, IN_ROOT("second"), &s->sub);
-    find_and_repair(s, CHECK_LINK_COUNT, "/d/sub");
+    find_and_repair(s, FSCK_LINK_COUNT, "/d/sub");
     assert_at(s, "/second/inner", &s->inner);
     assert_at(s, "/d/sub", NULL);
 }
@@ -199,7 +199,7 @@ static void test_unreachable_trees_go_to_lost_found_whatever_is_in_its_way(void 
     struct scene *const s = *state;
     rows_delete_name(&s->rows, s->batch, (struct fs_name){s->d.id, "sub"}, s->sub.id);
     rows_put_name(&s->rows, s->batch, IN_ROOT("lost+found"), &s->big);
-    find_and_repair(s, CHECK_UNREACHABLE, NULL);
+    find_and_repair(s, FSCK_UNREACHABLE, NULL);
     char path[FS_MAX_NAME];
     snprintf(path, sizeof path, "/1.lost+found/%" PRIu64 "/inner", s->sub.id);
     assert_at(s, path, &s->inner);
@@ -208,7 +208,7 @@ static void test_unreachable_trees_go_to_lost_found_whatever_is_in_its_way(void 
 static void test_unreachable_file_without_history_stays_without(void **state) {
     struct scene *const s = *state;
     rows_delete_name(&s->rows, s->batch, (struct fs_name){s->tmp.id, "passing"}, s->passing.id);
-    find_and_repair(s, CHECK_UNREACHABLE, NULL);
+    find_and_repair(s, FSCK_UNREACHABLE, NULL);
     assert_is_lost(s, &s->passing, "");
 }
 
@@ -216,7 +216,7 @@ static void test_cycle_is_broken_into_lost_found(void **state) {
     struct scene *const s = *state;
     rows_delete_name(&s->rows, s->batch, IN_ROOT("d"), s->d.id);
     rows_put_name(&s->rows, s->batch, (struct fs_name){s->sub.id, "loop"}, &s->d);
-    find_and_repair(s, CHECK_CYCLE, NULL);
+    find_and_repair(s, FSCK_CYCLE, NULL);
     assert_is_lost(s, &s->d, "-loop");
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->sub.id)).size, 1);
 }
@@ -224,7 +224,7 @@ static void test_cycle_is_broken_into_lost_found(void **state) {
 static void test_named_file_is_taken_off_the_list_of_orphans(void **state) {
     struct scene *const s = *state;
     rows_put_orphan(&s->rows, s->batch, s->small.id);
-    find_and_repair(s, CHECK_ORPHAN, "/d/small");
+    find_and_repair(s, FSCK_ORPHAN, "/d/small");
     assert_content(s->rig, fs_live(s->small.id), slice_of_string("text"));
 }
 
@@ -238,7 +238,7 @@ static void test_count_that_disagrees_with_sound_data_is_recomputed(void **state
     s->big.pages++;
     put_attr(s, &s->big);
     const int64_t miscounted = commit(s);
-    find_and_repair(s, CHECK_CONTENT, "/d/big");
+    find_and_repair(s, FSCK_CONTENT, "/d/big");
     assert_at(s, "/d/big", &s->big);
     assert_at(s, "/lost+found", NULL);
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->big.id)).pages, s->big.pages - 1);
@@ -270,7 +270,7 @@ static void test_data_beyond_the_size_is_kept(void **state) {
     struct scene *const s = *state;
     s->small.size = 1;
     put_attr(s, &s->small);
-    find_and_repair(s, CHECK_CONTENT, "/d/small");
+    find_and_repair(s, FSCK_CONTENT, "/d/small");
     assert_at(s, "/twin", &s->small);
     assert_content(s->rig, fs_live(s->small.id), slice_of_string("text"));
 }
@@ -280,7 +280,7 @@ static void test_lost_attributes_are_made_up_and_private(void **state) {
     const struct fs_attr *const all[] = {&(struct fs_attr){.id = FS_ROOT_ID}, &s->d, &s->big,
                                          &s->symlink, &s->tmp};
     for (size_t i = 0; i < VV_COUNT(all); i++) delete_family(s, all[i], FAMILY_META);
-    find_and_repair(s, CHECK_ATTRIBUTES, "/");
+    find_and_repair(s, FSCK_ATTRIBUTES, "/");
     assert_at(s, "/d/sub/inner", &s->inner);
     assert_at(s, "/tmp/passing", &s->passing);
     assert_is_lost(s, &s->big, "-big");
@@ -295,7 +295,7 @@ static void test_lost_acl_gives_nobody_more_and_history_stays_off(void **state) 
     delete_family(s, &s->tmp, FAMILY_XATTR);
     xattrs_count_in(&s->big, ACL_ACCESS_NAME);
     put_attr(s, &s->big);
-    find_and_repair(s, CHECK_XATTRS, "/d/small");
+    find_and_repair(s, FSCK_XATTRS, "/d/small");
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->big.id)).mode, S_IFREG | 0600);
     assert_at(s, "/tmp/passing", &s->passing);
 }
@@ -313,7 +313,7 @@ static void test_malformed_cells_are_deleted(void **state) {
     }
     rows_put_name(&s->rows, s->batch, (struct fs_name){s->d.id, "a/b"}, &s->inner);
     rows_put_name(&s->rows, s->batch, (struct fs_name){s->small.id, "in a file"}, &s->inner);
-    find_and_repair(s, CHECK_MALFORMED, "/d/big");
+    find_and_repair(s, FSCK_MALFORMED, "/d/big");
     assert_at(s, "/d/big", &s->big);
     assert_int_equal(fs_rig_attr(s->rig, fs_live(s->inner.id)).nlink, 1);
 }
@@ -324,7 +324,7 @@ static void test_counter_is_raised_above_ids_that_only_the_past_has(void **state
     put_attr(s, &gone);
     commit(s);
     rows_delete_orphan(&s->rows, s->batch, gone.id);
-    find_and_repair(s, CHECK_COUNTER, NULL);
+    find_and_repair(s, FSCK_COUNTER, NULL);
     assert_true(fs_rig_mkdir(s->rig, IN_ROOT("new")) > gone.id);
 }
 
@@ -332,7 +332,7 @@ static void test_lost_header_costs_no_name_of_the_present(void **state) {
     struct scene *const s = *state;
     struct rows_key row;
     varve_delete_row(s->batch, s->rows.table, rows_id_key(&row, 0));
-    find_and_repair(s, CHECK_HEADER, NULL);
+    find_and_repair(s, FSCK_HEADER, NULL);
     assert_at(s, "/d/sub/inner", &s->inner);
     assert_at(s, "/tmp/passing", &s->passing);
     struct fs_attr attr;
@@ -351,7 +351,7 @@ static void test_views_whose_count_is_lost_are_forgotten(void **state) {
     assert_open_is_clean(s->rig);
     assert_ok(varve_table_find(s->rig->db, "varve.views", &table, &test_error));
     varve_delete_row(s->batch, table, slice_of_string("c"));
-    find_and_repair(s, CHECK_VIEWS, NULL);
+    find_and_repair(s, FSCK_VIEWS, NULL);
 }
 
 static void test_flaws_of_the_past_are_found_with_their_times_and_then_known(void **state) {
@@ -366,15 +366,15 @@ static void test_flaws_of_the_past_are_found_with_their_times_and_then_known(voi
     const int64_t until = commit(s);
     close_store(s);
 
-    assert_closed_is(s->rig->env, &s->told, CHECK_DAMAGED);
-    assert_non_null(told_find(&s->told, CHECK_LINK, "/d/sub/inner"));
-    const struct told_path *const found = told_find(&s->told, CHECK_CONTENT, "/d/big");
+    assert_closed_is(s->rig->env, &s->told, FSCK_DAMAGED);
+    assert_non_null(told_find(&s->told, FSCK_LINK, "/d/sub/inner"));
+    const struct told_path *const found = told_find(&s->told, FSCK_CONTENT, "/d/big");
     assert_non_null(found);
     assert_int_equal(found->times.from, from);
     assert_int_equal(found->times.until, until);
     assert_repairs(s->rig->env, &s->told);
-    assert_closed_is(s->rig->env, &s->told, CHECK_CLEAN);
-    assert_true(told_has(&s->told, CHECK_PAST) && !told_has(&s->told, CHECK_LOST_CELLS));
+    assert_closed_is(s->rig->env, &s->told, FSCK_CLEAN);
+    assert_true(told_has(&s->told, FSCK_PAST) && !told_has(&s->told, FSCK_LOST_CELLS));
     fs_rig_reopen(s->rig);
     assert_at(s, "/d/big", &s->big);
 }
@@ -390,7 +390,7 @@ static void test_flaw_is_found_behind_more_versions_than_one_tally_holds(void **
         commit(s);
     }
     close_store(s);
-    assert_closed_is(s->rig->env, &s->told, CHECK_DAMAGED);
+    assert_closed_is(s->rig->env, &s->told, FSCK_DAMAGED);
     assert_int_equal(s->told.paths.len, 1);
     assert_int_equal(s->told.paths.at[0].times.from, from);
 }
@@ -406,11 +406,11 @@ static void test_repair_finishes_after_a_power_cut_at_any_point(void **state) {
     for (uint64_t call = 1; was_cut; call += 11) {
         struct env *const env = s->rig->env = mem_env_clone(damaged);
         mem_env_fail_call(env, call, MEM_FAULT_POWER_CUT);
-        (void)check_repair(env, SLICE_EMPTY, NULL, told_anew(&s->told), &test_error);
+        (void)fsck_run_repair(env, SLICE_EMPTY, NULL, told_anew(&s->told), &test_error);
         was_cut = mem_env_disarm(env);
         mem_env_reboot(env, MEM_LOSE_SOME);
-        assert_true(assert_ok(check_repair(env, SLICE_EMPTY, NULL, told_anew(&s->told),
-                                           &test_error)) != CHECK_DAMAGED);
+        assert_true(assert_ok(fsck_run_repair(env, SLICE_EMPTY, NULL, told_anew(&s->told),
+                                              &test_error)) != FSCK_DAMAGED);
         fs_rig_reopen(s->rig);
         assert_at(s, "/d/big", NULL);
         assert_at(s, "/d/sub/inner", &s->inner);

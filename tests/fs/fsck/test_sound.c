@@ -26,7 +26,7 @@ static void test_store_without_a_filesystem_is_clean(void **state) {
     assert_ok(embedded_open(*state, &(struct varve_options){.mode = VARVE_CREATE_NEW},
                             EMBEDDED_INLINE, &db, &test_error));
     assert_ok(varve_close(db, &test_error));
-    assert_closed_is(*state, &told, CHECK_CLEAN);
+    assert_closed_is(*state, &told, FSCK_CLEAN);
     told_free(&told);
 }
 
@@ -36,8 +36,8 @@ static void test_repair_of_a_clean_store_writes_nothing(void **state) {
     make_tree(t);
     rig_close(t);
     const uint64_t syncs = mem_env_sync_count(t->env);
-    assert_outcome(&told, check_repair(t->env, SLICE_EMPTY, NULL, told_anew(&told), &test_error),
-                   CHECK_CLEAN);
+    assert_outcome(&told, fsck_run_repair(t->env, SLICE_EMPTY, NULL, told_anew(&told), &test_error),
+                   FSCK_CLEAN);
     assert_int_equal(mem_env_sync_count(t->env), syncs);
     told_free(&told);
 }
@@ -48,14 +48,14 @@ static void test_open_deleted_files_and_unfinished_restores_are_clean(void **sta
     const struct fs_attr file = fs_rig_attr(t, fs_live(rig_resolve(t, "/twin")));
     fs_rig_create(t, IN_ROOT("open"), "text");
     assert_ok(fs_unlink(t->fs, IN_ROOT("open")));
-    struct draft draft = {.fs = t->fs, .as_of = fs_rig_moment(t)};
+    struct staged_copy staged_copy = {.fs = t->fs, .as_of = fs_rig_moment(t)};
     struct fs_attr copies[3];
-    assert_ok(draft_copy(&draft, NULL, NULL, &dir, &copies[0], &test_error));
-    assert_ok(draft_copy(&draft, &copies[0], "dir", &dir, &copies[1], &test_error));
-    assert_ok(draft_copy(&draft, &copies[1], "file", &file, &copies[2], &test_error));
-    assert_ok(draft_commit(&draft, &test_error));
+    assert_ok(staged_copy_add(&staged_copy, NULL, NULL, &dir, &copies[0], &test_error));
+    assert_ok(staged_copy_add(&staged_copy, &copies[0], "dir", &dir, &copies[1], &test_error));
+    assert_ok(staged_copy_add(&staged_copy, &copies[1], "file", &file, &copies[2], &test_error));
+    assert_ok(staged_copy_commit(&staged_copy, &test_error));
     assert_open_is_clean(t);
-    draft_end(&draft, false);
+    staged_copy_end(&staged_copy, false);
     assert_open_is_clean(t);
 }
 
@@ -139,13 +139,13 @@ static void test_check_beside_a_writer_is_clean(void **state) {
     struct told told = {0};
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, keep_writing, &w), 0);
-    int outcome = CHECK_CLEAN;
-    while (outcome == CHECK_CLEAN && w.steps < 3000 && !w.must_stop)
-        outcome = check_open_store(t->db, told_anew(&told), &test_error);
+    int outcome = FSCK_CLEAN;
+    while (outcome == FSCK_CLEAN && w.steps < 3000 && !w.must_stop)
+        outcome = fsck_run_online(t->db, told_anew(&told), &test_error);
     w.must_stop = true;
     pthread_join(thread, NULL);
     assert_int_equal(w.failure, 0);
-    assert_outcome(&told, outcome, CHECK_CLEAN);
+    assert_outcome(&told, outcome, FSCK_CLEAN);
     told_free(&told);
 }
 

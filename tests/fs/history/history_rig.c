@@ -96,7 +96,7 @@ struct paging {
     size_t step;
 };
 
-static int keep_version(void *context, const struct past_version *version) {
+static int keep_version(void *context, const struct file_version *version) {
     struct paging *p = context;
     assert_true(VEC_PUSH(&p->versions, *version));
     return p->versions.len % p->step == 0;
@@ -105,7 +105,7 @@ static int keep_version(void *context, const struct past_version *version) {
 version_list rig_versions(struct fs_rig *t, const char *path, size_t step) {
     struct paging p = {.step = step};
     uint64_t cookie = FS_COOKIE_START;
-    while (assert_ok(past_version_list(rows_of(t), path, cookie, keep_version, &p, &test_error))) {
+    while (assert_ok(file_version_list(rows_of(t), path, cookie, keep_version, &p, &test_error))) {
         assert_non_null(p.versions.at);
         cookie = p.versions.at[p.versions.len - 1].cookie;
     }

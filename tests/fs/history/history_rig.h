@@ -31,7 +31,7 @@ void rig_patch(struct fs_rig *t, const char *path, uint64_t offset, vv_slice byt
 /* Sets the policy and collects. */
 void rig_retain(struct fs_rig *t, const char *policy);
 
-typedef VEC(struct past_version) version_list;
+typedef VEC(struct file_version) version_list;
 
 /* Newest first, resuming the listing after every `step` of them. The caller frees it. */
 version_list rig_versions(struct fs_rig *t, const char *path, size_t step);

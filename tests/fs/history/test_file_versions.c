@@ -14,7 +14,7 @@ static struct buf versions(struct fs_rig *t, const char *path) {
         const struct fs_ref file = all.at[i].file;
         assert_int_equal(singly.at[i].file.as_of, file.as_of);
         struct fs_attr attr;
-        assert_int_equal(past_version_find(rows_of(t), path, file.as_of, &attr, &test_error), 1);
+        assert_int_equal(file_version_find(rows_of(t), path, file.as_of, &attr, &test_error), 1);
         assert_int_equal(attr.id, file.id);
         char content[FS_MAX_TARGET + 1] = "";
         assert_ok(S_ISLNK(attr.mode) ? fs_readlink(t->fs, file, content)
@@ -90,7 +90,7 @@ static void test_versions_after_thinning_are_those_that_kept_times_show(void **s
     rig_retain(t, "all:0");
     assert_text(versions(t, "f"), "named; last");
     struct fs_attr attr;
-    assert_int_equal(past_version_find(rows_of(t), "f", removed, &attr, &test_error), 0);
+    assert_int_equal(file_version_find(rows_of(t), "f", removed, &attr, &test_error), 0);
 }
 
 static void test_versions_of_a_long_log_are_all_listed_in_parts(void **state) {
@@ -107,12 +107,12 @@ static void test_versions_of_a_long_log_are_all_listed_in_parts(void **state) {
     const uint64_t calls = mem_env_call_count(t->env);
     struct fs_attr attr;
     const int64_t time = all.at[count / 2].file.as_of;
-    assert_int_equal(past_version_find(rows_of(t), "log", time, &attr, &test_error), 1);
+    assert_int_equal(file_version_find(rows_of(t), "log", time, &attr, &test_error), 1);
     assert_in_range(mem_env_call_count(t->env) - calls, 1, 40);
     VEC_FREE(&all);
 }
 
-static int add_binding(void *context, const struct past_binding *binding) {
+static int add_binding(void *context, const struct path_binding *binding) {
     text_add(context, "%s%s", binding->path, binding->period.until == VARVE_FOREVER ? "" : " gone");
     return 0;
 }
@@ -127,26 +127,27 @@ static void test_walk_finds_what_was_below_the_path_only_while_it_was(void **sta
     rig_save(t, "elsewhere/later", "l");
     rig_save(t, "d", "now a file");
     struct buf text = {0};
-    assert_ok(past_path_walk(rows_of(t), "d", VARVE_PRESENT, add_binding, &text, &test_error));
+    assert_ok(history_path_walk(rows_of(t), "d", VARVE_PRESENT, add_binding, &text, &test_error));
     assert_text(text, "d; d gone; d/sub gone; d/sub/secret gone");
-    assert_int_equal(past_path_kinds(rows_of(t), "d", &test_error), PAST_DIRECTORY | PAST_FILE);
-    assert_int_equal(past_path_kinds(rows_of(t), "d/later", &test_error), 0);
+    assert_int_equal(history_path_kinds(rows_of(t), "d", &test_error), PATH_DIRECTORY | PATH_FILE);
+    assert_int_equal(history_path_kinds(rows_of(t), "d/later", &test_error), 0);
 
     struct fs_ref last;
-    assert_int_equal(past_path_last(rows_of(t), "d/sub/secret", &last, &test_error), 1);
+    assert_int_equal(history_path_last(rows_of(t), "d/sub/secret", &last, &test_error), 1);
     assert_content(t, last, slice_of_string("s"));
-    assert_int_equal(past_path_last(rows_of(t), "d/later", &last, &test_error), 0);
+    assert_int_equal(history_path_last(rows_of(t), "d/later", &last, &test_error), 0);
 }
 
 static void test_path_that_is_malformed_is_refused(void **state) {
     const struct rows *rows = rows_of(*state);
     static const char *const malformed[] = {"/", "/a", "a/", "a//b", ".", "a/../b"};
     for (size_t i = 0; i < VV_COUNT(malformed); i++)
-        assert_fails_saying(past_path_kinds(rows, malformed[i], &test_error), -EINVAL, "component");
+        assert_fails_saying(history_path_kinds(rows, malformed[i], &test_error), -EINVAL,
+                            "component");
     char long_name[FS_MAX_NAME + 2] = "";
     memset(long_name, 'n', FS_MAX_NAME + 1);
-    assert_fails(past_path_kinds(rows, long_name, &test_error), -ENAMETOOLONG);
-    assert_int_equal(past_path_kinds(rows, "...", &test_error), 0);
+    assert_fails(history_path_kinds(rows, long_name, &test_error), -ENAMETOOLONG);
+    assert_int_equal(history_path_kinds(rows, "...", &test_error), 0);
 }
 
 enum {
@@ -160,7 +161,7 @@ struct census {
     uint64_t cookie;
 };
 
-static int count_name(void *context, const struct past_name *name) {
+static int count_name(void *context, const struct held_name *name) {
     struct census *c = context;
     const size_t number = strtoul(name->name, NULL, 10);
     assert_true(number < NAMES && c->kinds[number] == 0 && name->cookie > c->cookie);
@@ -185,12 +186,12 @@ static void test_names_of_every_directory_at_a_path_are_listed_once(void **state
         rig_mkdir(t, path);
     }
     struct census c = {0};
-    while (assert_ok(past_name_list(rows_of(t), "d", c.cookie, count_name, &c, &test_error))) {
+    while (assert_ok(history_list_names(rows_of(t), "d", c.cookie, count_name, &c, &test_error))) {
     }
     for (int i = 0; i < NAMES; i++) {
         assert_int_equal(c.is_live[i], i >= NAMES / 3);
-        assert_int_equal(c.kinds[i], (i < NAMES * 2 / 3 ? PAST_FILE : 0) |
-                                         (i >= NAMES / 3 ? PAST_DIRECTORY : 0));
+        assert_int_equal(c.kinds[i], (i < NAMES * 2 / 3 ? PATH_FILE : 0) |
+                                         (i >= NAMES / 3 ? PATH_DIRECTORY : 0));
     }
 }
 

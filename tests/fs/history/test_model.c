@@ -147,7 +147,7 @@ static void check_versions(const struct model *m, const char *path, const versio
         if (is_listed ? !is_allowed : is_needed)
             test_fail("'%s' %s a version for step %zu", path, is_listed ? "has" : "lacks", i);
         if (is_listed) {
-            const struct past_version *const version = &versions->at[--left];
+            const struct file_version *const version = &versions->at[--left];
             tree shown = tree_read(m->rig, path, version->file.as_of);
             assert_true(shown.len == 1 && shown.at[0].attr.id == version->file.id);
             assert_true(shown.at[0].content == file->content && !version->is_unsaved);
@@ -160,21 +160,21 @@ static void check_versions(const struct model *m, const char *path, const versio
     assert_int_equal(left, 0);
 }
 
-static int keep_kinds(void *context, const struct past_name *name) {
+static int keep_kinds(void *context, const struct held_name *name) {
     if (!name->name[1]) ((unsigned *)context)[name->name[0] - 'a'] += name->kinds;
     return 0;
 }
 
 static void check_names(const struct model *m, const char *dir) {
     unsigned kinds[NAME_COUNT] = {0};
-    assert_ok(past_name_list(rows_of(m->rig), dir, 0, keep_kinds, kinds, &test_error));
+    assert_ok(history_list_names(rows_of(m->rig), dir, 0, keep_kinds, kinds, &test_error));
     for (int name = 0; name < NAME_COUNT; name++) {
         char path[2 * TREE_MAX_PATH];
         (void)snprintf(path, sizeof path, "%s%s%c", dir, *dir ? "/" : "", 'a' + name);
         unsigned wanted = 0;
         for (size_t i = 0; i < m->steps.len; i++) {
             const struct node *const node = tree_find(&m->steps.at[i].nodes, path);
-            if (node && time_showing(m, i)) wanted |= past_kind_of(node->attr.mode);
+            if (node && time_showing(m, i)) wanted |= path_kind_of(node->attr.mode);
         }
         assert_int_equal(kinds[name], wanted);
     }
@@ -186,7 +186,7 @@ struct transcript {
     VEC(int64_t) times;
 };
 
-static int transcribe(void *context, const struct past_event *event) {
+static int transcribe(void *context, const struct log_event *event) {
     struct transcript *t = context;
     assert_true(t->times.len == 0 || t->times.at[t->times.len - 1] <= event->time);
     assert_true(VEC_PUSH(&t->times, event->time));
@@ -202,7 +202,7 @@ static bool has_event(const struct transcript *t, int64_t after, int64_t up_to) 
     return false;
 }
 
-static int stop_at_first(void *context, const struct past_difference *difference) {
+static int stop_at_first(void *context, const struct diff_entry *difference) {
     (void)context;
     (void)difference;
     return 1;
@@ -213,13 +213,13 @@ static void check_log(struct model *m, const char *path, const version_list *ver
     const struct rows *const rows = rows_of(m->rig);
     struct transcript whole = {.since = pick_time(m)};
     struct transcript part = {0};
-    assert_ok(past_log(rows, path, 0, transcribe, &whole, &test_error));
-    assert_ok(past_log(rows, path, whole.since, transcribe, &part, &test_error));
+    assert_ok(history_log(rows, path, 0, transcribe, &whole, &test_error));
+    assert_ok(history_log(rows, path, whole.since, transcribe, &part, &test_error));
     assert_slice_equal(buf_slice(&part.text), buf_slice(&whole.text));
 
     const int64_t later = pick_time(m);
     if (later > whole.since &&
-        past_diff(rows, path, whole.since, later, stop_at_first, NULL, &test_error) > 0)
+        history_diff(rows, path, whole.since, later, stop_at_first, NULL, &test_error) > 0)
         assert_true(has_event(&whole, whole.since, later));
     /* But for those of a file that was away and back in a time that has been thinned. */
     for (size_t i = 0; i < versions->len; i++) {
@@ -260,7 +260,7 @@ static void test_past_agrees_with_whole_trees_through_thinning(void **state) {
         if (choice == 3) fs_rig_reopen(m.rig);
         check_answers(&m);
     }
-    assert_int_equal(m.kinds_seen, (2U << PAST_DIFF_ATTRIBUTES) - 1);
+    assert_int_equal(m.kinds_seen, (2U << DIFF_ATTRIBUTES) - 1);
     size_t thinned = 0;
     for (size_t i = 0; i < m.steps.len; i++) thinned += time_showing(&m, i) == 0;
     assert_true(thinned > 0);

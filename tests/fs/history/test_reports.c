@@ -10,19 +10,19 @@
 #include "tests/fs/history/history_rig.h"
 #include "tests/support/rng.h"
 
-static int add_difference(void *context, const struct past_difference *d) {
-    text_add(context, "%c %s%s%s", past_diff_letter(d->kind), d->old_path ? d->old_path : "",
+static int add_difference(void *context, const struct diff_entry *d) {
+    text_add(context, "%c %s%s%s", diff_letter(d->kind), d->old_path ? d->old_path : "",
              d->old_path ? ">" : "", d->path);
     return 0;
 }
 
 static struct buf diff(struct fs_rig *t, const char *path, int64_t from, int64_t to) {
     struct buf text = {0};
-    assert_ok(past_diff(rows_of(t), path, from, to, add_difference, &text, &test_error));
+    assert_ok(history_diff(rows_of(t), path, from, to, add_difference, &text, &test_error));
     return text;
 }
 
-static int add_event(void *context, const struct past_event *e) {
+static int add_event(void *context, const struct log_event *e) {
     static const char *const words[] = {"existed",    "created", "saved",  "written",
                                         "attributes", "renamed", "deleted"};
     text_add(context, "%s %s%s%s", words[e->kind], e->old_path ? e->old_path : "",
@@ -32,20 +32,20 @@ static int add_event(void *context, const struct past_event *e) {
 
 static struct buf events(struct fs_rig *t, const char *path, int64_t since) {
     struct buf text = {0};
-    assert_ok(past_log(rows_of(t), path, since, add_event, &text, &test_error));
+    assert_ok(history_log(rows_of(t), path, since, add_event, &text, &test_error));
     return text;
 }
 
-static int add_usage(void *context, const struct past_name *child, const struct past_usage *u) {
+static int add_usage(void *context, const struct held_name *child, const struct path_usage *u) {
     text_add(context, "%s %" PRIu64 "+%" PRIu64, child->name, u->live_bytes, u->history_bytes);
     return 0;
 }
 
 static struct buf usage(struct fs_rig *t, const char *path) {
     struct buf text = {0};
-    struct past_usage total;
-    assert_ok(past_usage_list(rows_of(t), path, &total, add_usage, &text, &test_error));
-    (void)add_usage(&text, &(struct past_name){.name = "total"}, &total);
+    struct path_usage total;
+    assert_ok(history_usage(rows_of(t), path, &total, add_usage, &text, &test_error));
+    (void)add_usage(&text, &(struct held_name){.name = "total"}, &total);
     return text;
 }
 
@@ -75,12 +75,13 @@ static void test_diff_tells_content_from_attributes_and_renames(void **state) {
     assert_text(diff(t, "gone", VARVE_PRESENT, from), "A gone; A gone/f");
     assert_text(diff(t, "", from, from), "");
     assert_fails_saying(
-        past_diff(rows_of(t), "tmp", from, VARVE_PRESENT, add_difference, NULL, &test_error),
+        history_diff(rows_of(t), "tmp", from, VARVE_PRESENT, add_difference, NULL, &test_error),
         -ENOENT, "either time");
     mem_env_pass_time(t->env, VV_NS_PER_HOUR);
     rig_retain(t, "all:0");
-    assert_fails(past_diff(rows_of(t), "", from, VARVE_PRESENT, add_difference, NULL, &test_error),
-                 -ERANGE);
+    assert_fails(
+        history_diff(rows_of(t), "", from, VARVE_PRESENT, add_difference, NULL, &test_error),
+        -ERANGE);
 }
 
 static void test_diff_compares_bytes_however_they_are_stored(void **state) {
@@ -198,11 +199,11 @@ struct sorting {
     unsigned rounds;
 };
 
-static int produce_each_twice(void *context, struct order *order, vv_error *err) {
+static int produce_each_twice(void *context, struct sorter *sorter, vv_error *err) {
     ((struct sorting *)context)->rounds++;
     for (uint32_t i = 0; i < 2 * RECORDS; i++) {
-        buf_put_u32(order_draft(order), i * STRIDE % RECORDS);
-        assert_ok(order_add(order, err));
+        buf_put_u32(sorter_new_record(sorter), i * STRIDE % RECORDS);
+        assert_ok(sorter_add(sorter, err));
     }
     return 0;
 }
@@ -217,8 +218,8 @@ static void test_order_gives_each_record_once_in_any_budget(void **state) {
     (void)state;
     for (size_t budget = 1; budget < VV_MIB; budget *= 7) {
         struct sorting s = {0};
-        assert_ok(order_run(&(struct order_job){produce_each_twice, expect_next, &s, budget},
-                            &test_error));
+        assert_ok(sorter_run(&(struct sorter_job){produce_each_twice, expect_next, &s, budget},
+                             &test_error));
         assert_int_equal(s.next, RECORDS);
         assert_true(s.rounds > 1 || budget > RECORDS * sizeof(uint32_t));
     }

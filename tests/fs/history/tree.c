@@ -60,7 +60,7 @@ const struct node *tree_find(const tree *nodes, const char *path) {
 /* ---- Checking a diff ---- */
 
 struct line {
-    enum past_diff_kind kind;
+    enum diff_kind kind;
     char path[TREE_MAX_PATH];
     char old_path[TREE_MAX_PATH];
     unsigned uses;
@@ -73,7 +73,7 @@ struct check {
     VEC(const struct node *) fates; /* For each old node, the new one that it became, or NULL. */
 };
 
-static int keep_line(void *context, const struct past_difference *difference) {
+static int keep_line(void *context, const struct diff_entry *difference) {
     struct check *c = context;
     struct line line = {.kind = difference->kind};
     join(line.path, difference->path, "");
@@ -88,12 +88,11 @@ static int keep_line(void *context, const struct past_difference *difference) {
 }
 
 /* A rename is found by its old path. */
-static const struct line *use_line(const struct check *c, enum past_diff_kind kind,
-                                   const char *path) {
+static const struct line *use_line(const struct check *c, enum diff_kind kind, const char *path) {
     for (size_t i = 0; i < c->lines.len; i++) {
         struct line *const line = &c->lines.at[i];
         if (line->kind != kind) continue;
-        if (strcmp(kind == PAST_DIFF_RENAMED ? line->old_path : line->path, path) != 0) continue;
+        if (strcmp(kind == DIFF_RENAMED ? line->old_path : line->path, path) != 0) continue;
         line->uses++;
         return line;
     }
@@ -118,16 +117,16 @@ static void check_pair(const struct check *c, const struct node *old, const stru
     const bool is_touched = !is_modified && !S_ISDIR(old->attr.mode) &&
                             (old->attr.mtime.tv_sec != new->attr.mtime.tv_sec ||
                              old->attr.mtime.tv_nsec != new->attr.mtime.tv_nsec);
-    assert_int_equal(use_line(c, PAST_DIFF_CONTENT, new->path) != NULL, is_modified);
-    assert_int_equal(use_line(c, PAST_DIFF_ATTRIBUTES, new->path) != NULL,
+    assert_int_equal(use_line(c, DIFF_CONTENT, new->path) != NULL, is_modified);
+    assert_int_equal(use_line(c, DIFF_ATTRIBUTES, new->path) != NULL,
                      is_touched || old->xattr != new->xattr ||
                          (old->attr.mode & ALLPERMS) != (new->attr.mode &ALLPERMS));
 }
 
 static const struct node *find_fate(const struct check *c, const struct node *old) {
     const struct node *const carried = find_carried(c, old);
-    const struct line *const rename = use_line(c, PAST_DIFF_RENAMED, old->path);
-    if (!rename && !use_line(c, PAST_DIFF_DELETED, old->path)) {
+    const struct line *const rename = use_line(c, DIFF_RENAMED, old->path);
+    if (!rename && !use_line(c, DIFF_DELETED, old->path)) {
         if (!carried) test_fail("no line says where '%s' went", old->path);
         return carried;
     }
@@ -149,7 +148,7 @@ static void check_added(const struct check *c, const struct node *new) {
 
 void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t to, unsigned *seen) {
     struct check c = {.old = tree_read(t, path, from), .new = tree_read(t, path, to)};
-    const int rc = past_diff(rows_of(t), path, from, to, keep_line, &c, &test_error);
+    const int rc = history_diff(rows_of(t), path, from, to, keep_line, &c, &test_error);
     assert_int_equal(rc, c.old.len + c.new.len ? 0 : -ENOENT);
     for (size_t i = 0; i < c.old.len; i++) {
         const struct node *const fate = find_fate(&c, &c.old.at[i]);
@@ -157,7 +156,7 @@ void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t t
         if (fate) check_pair(&c, &c.old.at[i], fate);
     }
     for (size_t i = 0; i < c.new.len; i++) {
-        unsigned origins = use_line(&c, PAST_DIFF_ADDED, c.new.at[i].path) != NULL;
+        unsigned origins = use_line(&c, DIFF_ADDED, c.new.at[i].path) != NULL;
         if (origins) check_added(&c, &c.new.at[i]);
         for (size_t j = 0; j < c.fates.len; j++) origins += c.fates.at[j] == &c.new.at[i];
         assert_int_equal(origins, 1);

@@ -24,7 +24,7 @@ enum {
 struct memory {
     int64_t time;
     bool is_named;
-    portrait tree; /* Of "m". */
+    tree_dump tree; /* Of "m". */
 };
 
 struct writer {
@@ -154,7 +154,7 @@ static void remember(struct model *m) {
     if (memory->is_named) assert_ok(varve_snapshot_delete(m->rig->db, name, &test_error));
     VEC_FREE(&memory->tree);
     *memory = (struct memory){fs_rig_moment(m->rig), rng_one_in(&m->rng, 3),
-                              portrait_of(m->rig, "m", VARVE_PRESENT)};
+                              tree_dump_of(m->rig, "m", VARVE_PRESENT)};
     if (memory->is_named)
         assert_ok(varve_snapshot_create(m->rig->db, name, memory->time, NULL, &test_error));
 }
@@ -170,9 +170,9 @@ static void check_memories(struct model *m) {
             m->thinned += at->time != 0;
             continue;
         }
-        portrait seen = portrait_of(m->rig, "", at->time); /* For its check of link counts. */
+        tree_dump seen = tree_dump_of(m->rig, "", at->time); /* For its check of link counts. */
         VEC_FREE(&seen);
-        seen = portrait_of(m->rig, "m", at->time);
+        seen = tree_dump_of(m->rig, "m", at->time);
         assert_alike(&seen, &at->tree);
         VEC_FREE(&seen);
     }
@@ -187,11 +187,11 @@ static bool is_within(const struct figure *figure, const char *path) {
 }
 
 /* Files outside the path are the same ones, with the same content and attributes. */
-static void assert_rest_unharmed(struct model *m, const portrait *before, const char *path) {
-    portrait after = portrait_of(m->rig, "m", VARVE_PRESENT);
+static void assert_rest_unharmed(struct model *m, const tree_dump *before, const char *path) {
+    tree_dump after = tree_dump_of(m->rig, "m", VARVE_PRESENT);
     for (const struct figure *old = before->at; old < before->at + before->len; old++) {
         if (is_within(old, path)) continue;
-        const struct figure *const now = portrait_find(&after, old->path);
+        const struct figure *const now = tree_dump_find(&after, old->path);
         assert_true(now && now->attr.id == old->attr.id && now->digest == old->digest &&
                     now->attr.mode == old->attr.mode);
     }
@@ -209,7 +209,7 @@ static void restore_something(struct model *m) {
         .to = rng_one_in(&m->rng, 6) ? random_path(m, paths[1]) : NULL};
     const char *const destination = request.to ? request.to : request.path;
     if (request.to && memory->tree.len > 20) return; /* Or the tree would double each time. */
-    portrait before = portrait_of(t, "m", VARVE_PRESENT);
+    tree_dump before = tree_dump_of(t, "m", VARVE_PRESENT);
     struct restore_result result;
     const int rc = restore_run(t->fs, &request, &result, &test_error);
     const bool is_onto_parent = request.to && strstr(request.path, request.to) == request.path;
@@ -222,7 +222,7 @@ static void restore_something(struct model *m) {
     assert_rest_unharmed(m, &before, destination);
     if (rc == 0 && rng_one_in(&m->rng, 4)) {
         rig_restore(t, AS_IT_WAS("m", result.undo_time), NULL);
-        portrait undone = portrait_of(t, "m", VARVE_PRESENT);
+        tree_dump undone = tree_dump_of(t, "m", VARVE_PRESENT);
         assert_alike(&undone, &before);
         VEC_FREE(&undone);
     }
@@ -234,14 +234,13 @@ struct ends {
     const struct id_map *anywhere;
 };
 
-static int note_end(void *context, const struct past_binding *binding) {
+static int note_end(void *context, const struct path_binding *binding) {
     struct id_map *const below = &((struct ends *)context)->below;
     const uint64_t end = VV_MAX(id_map_get(below, binding->id), (uint64_t)binding->period.until);
     return id_map_set(below, binding->id, end, &test_error);
 }
 
-static int go_back_if_last(void *context, const struct past_binding *dir,
-                           struct past_period *within) {
+static int go_back_if_last(void *context, const struct path_binding *dir, struct period *within) {
     const struct id_map *const anywhere = ((struct ends *)context)->anywhere;
     if (anywhere && id_map_get(anywhere, dir->id) == (uint64_t)dir->period.until) within->from = 1;
     return 0;
@@ -251,38 +250,38 @@ static int go_back_if_last(void *context, const struct past_binding *dir,
  * whole tree, a directory that ended there counts as having always been there. */
 static struct id_map ends_below(struct fs_rig *t, const char *path, const struct id_map *anywhere) {
     struct ends ends = {.anywhere = anywhere};
-    assert_ok(past_path_walk_choosing(rows_of(t), path, VARVE_PRESENT, go_back_if_last, note_end,
-                                      &ends, &test_error));
+    assert_ok(history_path_walk_choosing(rows_of(t), path, VARVE_PRESENT, go_back_if_last, note_end,
+                                         &ends, &test_error));
     return ends.below;
 }
 
-static bool is_alive(const portrait *present, uint64_t id) {
+static bool is_alive(const tree_dump *present, uint64_t id) {
     for (size_t i = 0; i < present->len; i++)
         if (present->at[i].attr.id == id) return true;
     return false;
 }
 
-static int check_event(void *context, const struct past_event *event) {
+static int check_event(void *context, const struct log_event *event) {
     (void)context;
     return event->attr.id ? 0 : -EBADMSG;
 }
 
-static int check_version(void *context, const struct past_version *version) {
+static int check_version(void *context, const struct file_version *version) {
     struct fs_attr attr;
     return rows_get_attr(context, version->file, &attr, &test_error) > 0 ? 0 : -EBADMSG;
 }
 
-static int check_name(void *context, const struct past_name *name) {
-    return check_version(context, &(struct past_version){.file = name->last});
+static int check_name(void *context, const struct held_name *name) {
+    return check_version(context, &(struct file_version){.file = name->last});
 }
 
-static int check_usage(void *context, const struct past_name *child,
-                       const struct past_usage *usage) {
+static int check_usage(void *context, const struct held_name *child,
+                       const struct path_usage *usage) {
     (void)usage;
     return check_name(context, child);
 }
 
-static int check_difference(void *context, const struct past_difference *difference) {
+static int check_difference(void *context, const struct diff_entry *difference) {
     (void)context;
     return *difference->path == 'm' ? 0 : -EBADMSG;
 }
@@ -291,27 +290,28 @@ static int check_difference(void *context, const struct past_difference *differe
 static void check_queries(struct model *m) {
     static const char *const paths[] = {"m", "m/a", "m/b", "m/c"};
     struct rows rows = *rows_of(m->rig);
-    struct past_usage total;
-    assert_ok(past_log(&rows, "m", 0, check_event, NULL, &test_error));
-    assert_ok(past_usage_list(&rows, "m", &total, check_usage, &rows, &test_error));
+    struct path_usage total;
+    assert_ok(history_log(&rows, "m", 0, check_event, NULL, &test_error));
+    assert_ok(history_usage(&rows, "m", &total, check_usage, &rows, &test_error));
     for (size_t i = 0; i < VV_COUNT(paths); i++) {
-        assert_ok(past_version_list(&rows, paths[i], 0, check_version, &rows, &test_error));
-        assert_ok(past_name_list(&rows, paths[i], FS_COOKIE_START, check_name, &rows, &test_error));
+        assert_ok(file_version_list(&rows, paths[i], 0, check_version, &rows, &test_error));
+        assert_ok(
+            history_list_names(&rows, paths[i], FS_COOKIE_START, check_name, &rows, &test_error));
     }
     for (const struct memory *at = m->memories; at < m->memories + MAX_MEMORIES; at++)
         if (resolves(m, at))
-            assert_ok(past_diff(&rows, "m", at->time, VARVE_PRESENT, check_difference, NULL,
-                                &test_error));
+            assert_ok(history_diff(&rows, "m", at->time, VARVE_PRESENT, check_difference, NULL,
+                                   &test_error));
 }
 
 /* Checks what a time has lost, and has the memory lose it too. */
 static void forget_purged(struct model *m, struct memory *memory, const struct id_map *inside,
-                          const struct id_map *anywhere, const portrait *present) {
-    portrait after = portrait_of(m->rig, "m", memory->time);
+                          const struct id_map *anywhere, const tree_dump *present) {
+    tree_dump after = tree_dump_of(m->rig, "m", memory->time);
     size_t kept = 0;
     for (size_t i = 0; i < memory->tree.len; i++) {
         struct figure old = memory->tree.at[i];
-        const struct figure *const now = portrait_find(&after, old.path);
+        const struct figure *const now = tree_dump_find(&after, old.path);
         const uint64_t end = id_map_get(inside, old.attr.id);
         const bool is_dead = !is_alive(present, old.attr.id);
         if (end == 0 || (is_dead && end <= (uint64_t)memory->time)) assert_non_null(now);
@@ -331,12 +331,12 @@ static void purge_something(struct model *m) {
     char path[MAX_PATH];
     struct id_map anywhere = ends_below(t, "m", NULL);
     struct id_map inside = ends_below(t, random_path(m, path), &anywhere);
-    portrait before = portrait_of(t, "m", VARVE_PRESENT);
+    tree_dump before = tree_dump_of(t, "m", VARVE_PRESENT);
     const struct purge_result foreseen = rig_preview_purge(t, path, NULL);
     assert_int_equal(rig_purge(t, path, NULL).inodes, foreseen.inodes);
     assert_int_equal(rig_id(t, path), 0);
     assert_rest_unharmed(m, &before, path);
-    portrait present = portrait_of(t, "m", VARVE_PRESENT);
+    tree_dump present = tree_dump_of(t, "m", VARVE_PRESENT);
     for (struct memory *at = m->memories; at < m->memories + MAX_MEMORIES; at++)
         if (resolves(m, at)) forget_purged(m, at, &inside, &anywhere, &present);
     check_memories(m);

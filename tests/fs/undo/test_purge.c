@@ -118,11 +118,11 @@ static void test_copies_of_a_restore_that_could_not_clean_up_go(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, NAME, SECRET);
     const struct fs_attr original = fs_rig_attr(t, fs_live(rig_id(t, NAME)));
-    struct draft draft = {.fs = t->fs, .as_of = fs_rig_moment(t)};
+    struct staged_copy staged_copy = {.fs = t->fs, .as_of = fs_rig_moment(t)};
     struct fs_attr copy;
-    assert_ok(draft_copy(&draft, NULL, NULL, &original, &copy, &test_error));
-    assert_ok(draft_commit(&draft, &test_error));
-    draft_end(&draft, true);
+    assert_ok(staged_copy_add(&staged_copy, NULL, NULL, &original, &copy, &test_error));
+    assert_ok(staged_copy_commit(&staged_copy, &test_error));
+    staged_copy_end(&staged_copy, true);
     const uint64_t unrelated = fs_rig_create(t, IN_ROOT("temporary"), "in use");
     assert_ok(fs_unlink(t->fs, IN_ROOT("temporary")));
     rig_purge(t, NAME, "");
@@ -424,7 +424,7 @@ static void test_purge_that_a_power_cut_stops_is_coherent_and_can_be_repeated(vo
         (void)purge_run(t->fs, &(struct purge_request){.path = NAME}, &result, &test_error);
         has_struck = mem_env_disarm(t->env);
         fs_rig_cut_power(t);
-        portrait p = portrait_of(t, "", then);
+        tree_dump p = tree_dump_of(t, "", then);
         assert_true(p.len == 2 || p.len == 5);
         VEC_FREE(&p);
         rig_purge(t, NAME, NULL);

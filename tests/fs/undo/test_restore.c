@@ -216,27 +216,27 @@ static void test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_comma
     rig_save(t, "f", "text");
     struct step step = {.kind = STEP_REMOVE, .path = "f", .dir = FS_ROOT_ID};
     assert_ok(fs_getattr(t->fs, fs_live(rig_id(t, "f")), &step.expected.attr));
-    struct handoff handoff;
-    char staging_name[HANDOFF_NAME_SIZE];
-    handoff_init(&handoff, t->fs);
-    assert_ok(handoff_open(&handoff, &step, 1, staging_name, &test_error));
-    char text[HANDOFF_NAME_SIZE + sizeof HANDOFF_GREETING];
-    (void)snprintf(text, sizeof text, "%s" HANDOFF_GREETING, staging_name);
+    struct delegation delegation;
+    char staging_name[STAGING_NAME_SIZE];
+    delegation_init(&delegation, t->fs);
+    assert_ok(delegation_open(&delegation, &step, 1, staging_name, &test_error));
+    char text[STAGING_NAME_SIZE + sizeof DELEGATION_HELLO];
+    (void)snprintf(text, sizeof text, "%s" DELEGATION_HELLO, staging_name);
     const struct fs_name greeting = {FS_ROOT_ID, text};
 
     const pid_t outside_namespace = 0;
     const pid_t command = 7;
     const pid_t stranger = 8;
     struct fs_attr unused;
-    assert_int_equal(handoff_lookup(&handoff, outside_namespace, greeting, &unused), 0);
-    assert_int_equal(handoff_remove(&handoff, outside_namespace, step_name(&step)), 0);
-    assert_int_equal(handoff_lookup(&handoff, command, greeting, &unused), -EISCONN);
-    assert_int_equal(handoff_lookup(&handoff, stranger, greeting, &unused), 0);
-    assert_int_equal(handoff_remove(&handoff, stranger, step_name(&step)), 0);
-    assert_int_equal(handoff_remove(&handoff, command, step_name(&step)), 1);
-    assert_int_equal(handoff_close(&handoff), 1);
+    assert_int_equal(delegation_lookup(&delegation, outside_namespace, greeting, &unused), 0);
+    assert_int_equal(delegation_remove(&delegation, outside_namespace, step_name(&step)), 0);
+    assert_int_equal(delegation_lookup(&delegation, command, greeting, &unused), -EISCONN);
+    assert_int_equal(delegation_lookup(&delegation, stranger, greeting, &unused), 0);
+    assert_int_equal(delegation_remove(&delegation, stranger, step_name(&step)), 0);
+    assert_int_equal(delegation_remove(&delegation, command, step_name(&step)), 1);
+    assert_int_equal(delegation_close(&delegation), 1);
     assert_int_equal(rig_id(t, "f"), 0);
-    handoff_destroy(&handoff);
+    delegation_destroy(&delegation);
 }
 
 static void test_undo_time_is_kept_for_a_day_and_no_longer(void **state) {
@@ -295,7 +295,7 @@ static void test_bad_requests_change_nothing(void **state) {
 /* A cache of names and attributes that, like the kernel's, forgets only what it is told to. */
 struct cache {
     struct fs_rig *rig;
-    portrait known;
+    tree_dump known;
     bool has_lost_name[16];
     bool has_lost_attr[16];
 };
@@ -318,7 +318,7 @@ static void test_listener_hears_of_all_that_a_cache_would_have_wrong(void **stat
     struct fs_rig *const t = *state;
     struct restore_request request = {.path = "", .time = make_project(t)};
     damage_project(t);
-    struct cache c = {.rig = t, .known = portrait_of(t, "", VARVE_PRESENT)};
+    struct cache c = {.rig = t, .known = tree_dump_of(t, "", VARVE_PRESENT)};
     request.listener = (struct undo_listener){forget, &c};
     rig_restore(t, request, REPAIRS);
     for (size_t i = 0; i < c.known.len; i++) {

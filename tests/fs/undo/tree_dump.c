@@ -37,7 +37,7 @@ static uint64_t digest_of(struct fs_rig *t, struct fs_ref file, uint32_t mode) {
 
 struct sitting {
     struct fs_rig *rig;
-    portrait *out;
+    tree_dump *out;
     struct fs_ref dir;
     const char *path;
     uint64_t entries;
@@ -45,7 +45,7 @@ struct sitting {
 };
 
 static void draw(struct fs_rig *t, const char *path, const struct fs_attr *attr, int64_t as_of,
-                 portrait *out);
+                 tree_dump *out);
 
 static bool draw_entry(void *context, const struct fs_entry *entry) {
     struct sitting *const s = context;
@@ -57,7 +57,7 @@ static bool draw_entry(void *context, const struct fs_entry *entry) {
     if (S_ISDIR(attr.mode)) assert_int_equal(attr.parent, s->dir.id);
     s->entries++;
     s->subdirectories += S_ISDIR(attr.mode);
-    char path[PORTRAIT_MAX_PATH];
+    char path[TREE_DUMP_MAX_PATH];
     const int len =
         snprintf(path, sizeof path, "%s%s%s", s->path, *s->path ? "/" : "", entry->name);
     assert_in_range(len, 1, sizeof path - 1);
@@ -66,7 +66,7 @@ static bool draw_entry(void *context, const struct fs_entry *entry) {
 }
 
 static void draw(struct fs_rig *t, const char *path, const struct fs_attr *attr, int64_t as_of,
-                 portrait *out) {
+                 tree_dump *out) {
     struct sitting s = {.rig = t, .out = out, .dir = {attr->id, as_of}, .path = path};
     struct figure figure = {.attr = *attr, .digest = digest_of(t, s.dir, attr->mode)};
     memcpy(figure.path, path, strlen(path) + 1);
@@ -81,16 +81,16 @@ static int compare_paths(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-static uint32_t count_names(const portrait *p, uint64_t id) {
+static uint32_t count_names(const tree_dump *p, uint64_t id) {
     uint32_t count = 0;
     for (size_t i = 0; i < p->len; i++) count += p->at[i].attr.id == id;
     return count;
 }
 
-portrait portrait_of(struct fs_rig *t, const char *path, int64_t as_of) {
-    portrait p = {0};
+tree_dump tree_dump_of(struct fs_rig *t, const char *path, int64_t as_of) {
+    tree_dump p = {0};
     struct fs_attr top;
-    if (!assert_ok(past_path_resolve(rows_of(t), path, as_of, &top, &test_error))) return p;
+    if (!assert_ok(history_path_resolve(rows_of(t), path, as_of, &top, &test_error))) return p;
     top = fs_rig_attr(t, (struct fs_ref){top.id, as_of});
     draw(t, "", &top, as_of, &p);
     VEC_SORT(&p, compare_paths);
@@ -100,11 +100,11 @@ portrait portrait_of(struct fs_rig *t, const char *path, int64_t as_of) {
     return p;
 }
 
-const struct figure *portrait_find(const portrait *p, const char *path) {
+const struct figure *tree_dump_find(const tree_dump *p, const char *path) {
     return p->len ? bsearch(path, p->at, p->len, sizeof *p->at, compare_paths) : NULL;
 }
 
-static const char *first_name(const portrait *p, uint64_t id) {
+static const char *first_name(const tree_dump *p, uint64_t id) {
     size_t i = 0;
     while (p->at[i].attr.id != id) i++;
     return p->at[i].path;
@@ -114,7 +114,7 @@ static bool same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-void assert_alike(const portrait *got, const portrait *wanted) {
+void assert_alike(const tree_dump *got, const tree_dump *wanted) {
     for (size_t i = 0; i < VV_MIN(got->len, wanted->len); i++) {
         const struct fs_attr *const a = &got->at[i].attr;
         const struct fs_attr *const b = &wanted->at[i].attr;
@@ -132,15 +132,15 @@ void assert_alike(const portrait *got, const portrait *wanted) {
 }
 
 void assert_restored(struct fs_rig *t, const char *path, const char *original, int64_t as_of) {
-    portrait got = portrait_of(t, path, VARVE_PRESENT);
-    portrait wanted = portrait_of(t, original, as_of);
+    tree_dump got = tree_dump_of(t, path, VARVE_PRESENT);
+    tree_dump wanted = tree_dump_of(t, original, as_of);
     assert_alike(&got, &wanted);
     VEC_FREE(&got);
     VEC_FREE(&wanted);
 }
 
 void assert_paths(struct fs_rig *t, int64_t as_of, const char *wanted) {
-    portrait p = portrait_of(t, "", as_of);
+    tree_dump p = tree_dump_of(t, "", as_of);
     struct buf text = {0};
     for (size_t i = 1; i < p.len; i++) {
         if (i > 1) buf_put_u8(&text, ' ');

@@ -5,23 +5,23 @@
 #include "tests/fs/history/history_rig.h"
 
 enum {
-    PORTRAIT_MAX_PATH = 256
+    TREE_DUMP_MAX_PATH = 256
 };
 
 struct figure {
-    char path[PORTRAIT_MAX_PATH]; /* From the top, which is "". */
+    char path[TREE_DUMP_MAX_PATH]; /* From the top, which is "". */
     struct fs_attr attr;
     uint64_t digest; /* Of the bytes, holes, target and xattrs. */
 };
 
-typedef VEC(struct figure) portrait; /* In order of path. */
+typedef VEC(struct figure) tree_dump; /* In order of path. */
 
 /* Empty if the path leads nowhere. The caller frees it. */
-portrait portrait_of(struct fs_rig *t, const char *path, int64_t as_of);
-const struct figure *portrait_find(const portrait *p, const char *path);
+tree_dump tree_dump_of(struct fs_rig *t, const char *path, int64_t as_of);
+const struct figure *tree_dump_find(const tree_dump *p, const char *path);
 
 /* Asserts that the trees are alike in all but ids, ctimes and links that lead out of them. */
-void assert_alike(const portrait *got, const portrait *wanted);
+void assert_alike(const tree_dump *got, const tree_dump *wanted);
 
 /* The same for a path of the present, and one of the past. */
 void assert_restored(struct fs_rig *t, const char *path, const char *original, int64_t as_of);

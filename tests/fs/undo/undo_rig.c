@@ -5,7 +5,7 @@
 #include "tests/support/rng.h"
 
 struct item {
-    char text[PORTRAIT_MAX_PATH];
+    char text[TREE_DUMP_MAX_PATH];
 };
 
 typedef VEC(struct item) item_list;

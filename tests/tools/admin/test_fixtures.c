@@ -27,9 +27,9 @@ static void test_repair_gives_back_the_history_that_an_earlier_one_hid(void **st
     struct command_result result = {0};
     assert_sys(unsetenv("VARVE_KEY_FILE"));
     fixture_unpack(FIXTURES "wrongly-repaired.tar.gz");
-    assert_int_equal(RUN_VARVE(&result, "fsck", "store"), CHECK_DAMAGED);
+    assert_int_equal(RUN_VARVE(&result, "fsck", "store"), FSCK_DAMAGED);
     assert_contains(result.out, "copy/unchanged");
-    assert_int_equal(RUN_VARVE(&result, "fsck", "store", "--repair"), CHECK_REPAIRED);
+    assert_int_equal(RUN_VARVE(&result, "fsck", "store", "--repair"), FSCK_REPAIRED);
     command_result_free(&result);
     const json_t *const report = cli_json(VARVE("fsck", "store", "--json"));
     assert_int_equal(json_array_size(json_object_get(report, "findings")), 0);
