@@ -56,21 +56,20 @@ void code_call(struct coder *c, struct call *call) {
     code_slice(c, &call->value);
 }
 
-void code_operation(struct coder *c, struct operation *op) {
+void code_operation(struct coder *c, uint32_t *table, struct operation *op) {
     CODE(c, op->kind);
-    CODE(c, op->table);
+    CODE(c, *table);
+    if ((unsigned)op->kind > OP_ALLOW_RESERVE) c->in.bad = true;
     code_column(c, &op->column);
-    CODE(c, op->number);
+    CODE(c, op->version);
     code_slice(c, &op->value);
     if (op->kind == OP_PUT_REFERENCE) code_blob(c, &op->blob);
 }
 
 void code_erasure(struct coder *c, uint32_t *table, struct varve_erasure *place) {
-    struct operation op = {OP_DELETE_COLUMN, *table, .column = place->column};
-    if (place->whole_row)
-        op = (struct operation){OP_DELETE_ROW, *table, .column.row = place->column.row};
-    code_operation(c, &op);
-    *table = op.table;
+    struct operation op = {OP_DELETE_COLUMN, .column = place->column};
+    if (place->whole_row) op = (struct operation){OP_DELETE_ROW, .column.row = place->column.row};
+    code_operation(c, table, &op);
     place->column = op.column;
     place->whole_row = op.kind == OP_DELETE_ROW;
 }

@@ -11,6 +11,7 @@
 
 #include "base/buf.h"
 #include "base/cursor.h"
+#include "table/backend.h"
 
 enum {
     SESSION_VERSION = 2,
@@ -100,33 +101,6 @@ struct reply_head {
     int64_t number; /* Its output, if that is a number. After a failure, the message's length. */
 };
 
-enum operation_kind {
-    OP_PUT,
-    OP_PUT_BLOB,
-    OP_PUT_REFERENCE,
-    OP_DELETE_VERSION,
-    OP_DELETE_COLUMN,
-    OP_DELETE_COLUMNS,
-    OP_DELETE_FAMILY,
-    OP_DELETE_ROW,
-    OP_REQUIRE_VALUE,
-    OP_REQUIRE_COMMIT,
-    OP_ALLOW_RESERVE,
-};
-
-struct operation {
-    enum operation_kind kind;
-    uint32_t table;
-    struct varve_column column;
-    int64_t number; /* A version, a test or a commit time. */
-    vv_slice value;
-    struct varve_blob blob;
-};
-
-static inline bool operation_is_condition(const struct operation *op) {
-    return op->kind == OP_REQUIRE_VALUE || op->kind == OP_REQUIRE_COMMIT;
-}
-
 /* A time, or a snapshot. */
 struct moment {
     const char *name;
@@ -176,7 +150,7 @@ static inline int64_t code_number(struct coder *c, int64_t number) {
 
 void code_slice(struct coder *c, vv_slice *slice);
 void code_call(struct coder *c, struct call *call);
-void code_operation(struct coder *c, struct operation *op);
+void code_operation(struct coder *c, uint32_t *table, struct operation *op);
 void code_moment(struct coder *c, struct moment *moment);
 void code_blob_range(struct coder *c, struct blob_range *range);
 void code_schema(struct coder *c, struct flat_schema *flat);

@@ -81,10 +81,6 @@ void embedded_batch_free(struct varve_batch *batch) {
     free(batch);
 }
 
-void embedded_batch_allow_reserve(struct varve_batch *batch) {
-    batch->may_use_reserve = true;
-}
-
 static int check_room(const struct varve_batch *batch, enum env_room in_reserve, vv_error *err) {
     const bool grows = batch->has_puts && !batch->may_use_reserve;
     return db_check_room(batch->db, grows ? ROOM_TO_GROW : in_reserve, err);
@@ -117,11 +113,6 @@ static void add(struct varve_batch *batch, const struct varve_table *table, enum
     mutation_put(&batch->mutations, &(struct mutation){kind, table->id, *column, version, value});
 }
 
-void embedded_put(struct varve_batch *batch, struct varve_table *table,
-                  const struct varve_column *column, int64_t version, vv_slice value) {
-    add(batch, table, CELL_VALUE, column, version, value);
-}
-
 static vv_slice name_of(struct varve_batch *batch, const struct varve_blob *blob) {
     buf_clear(&batch->blob_name);
     blob_name_put(&batch->blob_name, blob);
@@ -129,9 +120,9 @@ static vv_slice name_of(struct varve_batch *batch, const struct varve_blob *blob
     return buf_slice(&batch->blob_name);
 }
 
-void embedded_put_reference(struct varve_batch *batch, struct varve_table *table,
-                            const struct varve_column *column, int64_t version,
-                            const struct varve_blob *blob) {
+static void put_reference(struct varve_batch *batch, struct varve_table *table,
+                          const struct varve_column *column, int64_t version,
+                          const struct varve_blob *blob) {
     if (!admits(batch, table, column, blob->size)) return;
     vv_error err;
     int exists = blobs_pin(&batch->db->blobs, &batch->blob_pin, blob, &err);
@@ -221,12 +212,6 @@ static void put_blobs(struct blob_putting p, size_t count) {
     free(p.drafts);
 }
 
-void embedded_put_blob(struct varve_batch *batch, struct varve_table *table,
-                       const struct varve_column *column, int64_t version, vv_slice bytes) {
-    const struct blob_put put = {*column, bytes};
-    put_blobs((struct blob_putting){batch, table, version, &put, NULL}, 1);
-}
-
 void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
                              const struct blob_put *puts, size_t count) {
     for (size_t done = 0; done < count; done += THREAD_POOL_MAX_ITEMS)
@@ -234,34 +219,20 @@ void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *tabl
                   VV_MIN(count - done, THREAD_POOL_MAX_ITEMS));
 }
 
-void embedded_delete_version(struct varve_batch *batch, struct varve_table *table,
-                             const struct varve_column *column, int64_t version) {
-    add(batch, table, CELL_DELETE_VERSION, column, version, SLICE_EMPTY);
-}
-
-void embedded_delete_column(struct varve_batch *batch, struct varve_table *table,
-                            const struct varve_column *column) {
-    add(batch, table, CELL_DELETE_COLUMN, column, 0, SLICE_EMPTY);
-}
-
-void embedded_delete_columns(struct varve_batch *batch, struct varve_table *table,
-                             const struct varve_column *first, vv_slice end) {
+static void delete_columns(struct varve_batch *batch, struct varve_table *table,
+                           const struct varve_column *first, vv_slice end) {
     if (admits(batch, table, first, 0) &&
         schema_check_key(end, "qualifier", &batch->failure) == 0 &&
         slice_before_end(first->qualifier, end))
         add(batch, table, CELL_DELETE_RANGE, first, 0, end);
 }
 
-void embedded_delete_family(struct varve_batch *batch, struct varve_table *table, vv_slice row,
-                            uint32_t family) {
-    varve_delete_columns(batch, table, &(struct varve_column){.row = row, .family = family},
-                         SLICE_EMPTY);
-}
-
-void embedded_delete_row(struct varve_batch *batch, struct varve_table *table, vv_slice row) {
+static void delete_row(struct varve_batch *batch, struct varve_table *table, vv_slice row) {
     const struct varve_schema *const schema = varve_table_schema(table);
     for (uint32_t family = 0; family < schema->family_count; family++)
-        if (!schema->families[family].is_dropped) varve_delete_family(batch, table, row, family);
+        if (!schema->families[family].is_dropped)
+            delete_columns(batch, table, &(struct varve_column){.row = row, .family = family},
+                           SLICE_EMPTY);
     if (batch->failure.code || schema_is_system(schema)) return;
     /* A dropped family may be back by the commit, and this must come after the batch's puts to it.
      */
@@ -296,14 +267,45 @@ static void require(struct varve_batch *batch, struct condition *c) {
         (void)conditions_add(&batch->conditions, c, &batch->failure);
 }
 
-void embedded_require_value(struct varve_batch *batch, struct varve_table *table,
-                            const struct varve_column *column, const struct varve_filter *filter) {
-    require(batch, &(struct condition){table, *column, .is_on_value = true, .filter = *filter});
-}
-
-void embedded_require_commit(struct varve_batch *batch, struct varve_table *table,
-                             const struct varve_column *column, int64_t committed) {
-    require(batch, &(struct condition){table, *column, .committed = committed});
+void embedded_batch_add(struct varve_batch *batch, struct varve_table *table,
+                        const struct operation *op) {
+    const struct varve_column *const column = &op->column;
+    switch (op->kind) {
+    case OP_PUT:
+        add(batch, table, CELL_VALUE, column, op->version, op->value);
+        break;
+    case OP_PUT_BLOB:
+        put_blobs((struct blob_putting){batch, table, op->version,
+                                        &(struct blob_put){*column, op->value}, NULL},
+                  1);
+        break;
+    case OP_PUT_REFERENCE:
+        put_reference(batch, table, column, op->version, &op->blob);
+        break;
+    case OP_DELETE_VERSION:
+        add(batch, table, CELL_DELETE_VERSION, column, op->version, SLICE_EMPTY);
+        break;
+    case OP_DELETE_COLUMN:
+        add(batch, table, CELL_DELETE_COLUMN, column, 0, SLICE_EMPTY);
+        break;
+    case OP_DELETE_COLUMNS:
+    case OP_DELETE_FAMILY: /* Its first and last qualifiers are empty, so the range is open. */
+        delete_columns(batch, table, column, op->value);
+        break;
+    case OP_DELETE_ROW:
+        delete_row(batch, table, column->row);
+        break;
+    case OP_REQUIRE_VALUE:
+        require(batch, &(struct condition){table, *column, .is_on_value = true,
+                                           .filter = {(enum varve_test)op->test, op->value}});
+        break;
+    case OP_REQUIRE_COMMIT:
+        require(batch, &(struct condition){table, *column, .committed = op->committed});
+        break;
+    case OP_ALLOW_RESERVE:
+        batch->may_use_reserve = true;
+        break;
+    }
 }
 
 static int check_built(const struct varve_batch *batch, vv_error *err) {

@@ -13,7 +13,7 @@
 
 extern const struct backend embedded_backend;
 
-#define EMBEDDED_DECLARE(name) __typeof__(varve_##name) embedded_##name;
+#define EMBEDDED_DECLARE(result, name, parameters, arguments) result embedded_##name parameters;
 BACKEND_CALLS(EMBEDDED_DECLARE)
 #undef EMBEDDED_DECLARE
 

@@ -17,7 +17,7 @@
 #define MAX_REGION_BYTES (128 * VV_MIB)
 
 const struct backend embedded_backend = {
-#define EMBEDDED_ENTRY(name) .name = embedded_##name,
+#define EMBEDDED_ENTRY(result, name, ...) .name = embedded_##name,
     BACKEND_CALLS(EMBEDDED_ENTRY)
 #undef EMBEDDED_ENTRY
 };

@@ -107,26 +107,7 @@ int replace_cell(struct varve_table *table, const struct replace_request *reques
     return status;
 }
 
-int embedded_set(struct varve_table *table, const struct varve_column *column, vv_slice value,
-                 vv_error *err) {
-    const struct replace_request request = {REPLACE_SET, column, .value = value};
-    return replace_cell(table, &request, NULL, NULL, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int embedded_increment(struct varve_table *table, const struct varve_column *column, int64_t delta,
-                       int64_t *sum, vv_error *err) {
-    const struct replace_request request = {REPLACE_INCREMENT, column, .delta = delta};
-    return replace_cell(table, &request, NULL, sum, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int embedded_append(struct varve_table *table, const struct varve_column *column, vv_slice suffix,
-                    vv_error *err) {
-    const struct replace_request request = {REPLACE_APPEND, column, .value = suffix};
-    return replace_cell(table, &request, NULL, NULL, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int embedded_compare_and_set(struct varve_table *table, const struct varve_column *column,
-                             const vv_slice *expected, vv_slice value, vv_error *err) {
-    const struct replace_request request = {REPLACE_IF_EQUAL, column, value, .expected = expected};
-    return replace_cell(table, &request, NULL, NULL, err);
+int embedded_replace(struct varve_table *table, const struct replace_request *request, int64_t *sum,
+                     vv_error *err) {
+    return replace_cell(table, request, NULL, sum, err);
 }

@@ -83,16 +83,4 @@ struct system_node {
 typedef int system_node_visitor(void *context, const struct system_node *node);
 int system_visit_nodes(struct varve *db, system_node_visitor *visit, void *context, vv_error *err);
 
-/* How a cluster's handle does the above. */
-struct system_backend {
-    __typeof__(system_store) *store;
-    __typeof__(system_tables_are_remote) *are_remote;
-    __typeof__(system_tables_ensure) *ensure;
-    __typeof__(system_tables_erase) *erase;
-    __typeof__(system_follow_erasures) *follow_erasures;
-    __typeof__(system_view_open) *view_open;
-    __typeof__(system_visit_logs) *visit_logs;
-    __typeof__(system_visit_nodes) *visit_nodes;
-};
-
 #endif

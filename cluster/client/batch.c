@@ -20,7 +20,7 @@ struct part {
 };
 
 struct cluster_batch {
-    struct sent_batch sent;
+    const struct backend *backend;
     struct client *client;
     bool is_own;
     struct buf operations;
@@ -43,21 +43,26 @@ static int check_sizes(struct cluster_batch *b, const struct operation *op, vv_e
     return vv_fail(err, -E2BIG, "in a cluster, a batch with its blobs has at most 128 MiB");
 }
 
-static void add(struct varve_batch *batch, const struct varve_table *table, struct operation op) {
+void cluster_batch_add(struct varve_batch *batch, struct varve_table *table,
+                       const struct operation *given) {
+    struct operation op = *given;
     struct cluster_batch *const b = batch_of(batch);
+    if (op.kind == OP_ALLOW_RESERVE) {
+        b->may_use_reserve = true;
+        return;
+    }
     struct varve_table *mirrored = NULL;
     if (b->failure.code || client_mirror_table(b->client, table, &mirrored, &b->failure) < 0 ||
         (!b->is_own && db_refuse_system(mirrored->schema, &b->failure) < 0) ||
         check_sizes(b, &op, &b->failure) < 0)
         return;
-    op.table = mirrored->id;
-    code_operation(WRITER(&b->operations), &op);
+    code_operation(WRITER(&b->operations), &(uint32_t){mirrored->id}, &op);
 }
 
 int cluster_batch_new(struct varve *db, struct varve_batch **out, vv_error *err) {
     struct cluster_batch *const b = malloc(sizeof *b);
     if (!b) return vv_fail_memory(err);
-    *b = (struct cluster_batch){.sent = {&cluster_backend, add}, .client = client_of(db)};
+    *b = (struct cluster_batch){&cluster_backend, .client = client_of(db)};
     *out = (struct varve_batch *)b;
     return 0;
 }
@@ -71,10 +76,6 @@ int client_new_system_batch(struct client *c, struct varve_batch **out, vv_error
 void cluster_batch_free(struct varve_batch *batch) {
     buf_free(&batch_of(batch)->operations);
     free(batch);
-}
-
-void cluster_batch_allow_reserve(struct varve_batch *batch) {
-    batch_of(batch)->may_use_reserve = true;
 }
 
 /* ---- Committing ---- */
@@ -95,7 +96,8 @@ static struct part *part_for(struct cluster_batch *b, uint64_t node) {
     if (!VEC_PUSH(&b->parts, (struct part){.node = node})) return NULL;
     struct part *const part = &b->parts.at[b->parts.len - 1];
     if (b->may_use_reserve)
-        code_operation(WRITER(&part->operations), &(struct operation){.kind = OP_ALLOW_RESERVE});
+        code_operation(WRITER(&part->operations), &(uint32_t){0},
+                       &(struct operation){.kind = OP_ALLOW_RESERVE});
     return part;
 }
 
@@ -104,8 +106,9 @@ static bool cut_into_parts(struct cluster_batch *b) {
     for (uint32_t conditions = 0; cursor_more(&all.in);) {
         const vv_slice start = all.in.rest;
         struct operation op = {0};
-        code_operation(&all, &op);
-        struct varve_table *const table = region_set_table(mirror_of(b->client), op.table);
+        uint32_t id = 0;
+        code_operation(&all, &id, &op);
+        struct varve_table *const table = region_set_table(mirror_of(b->client), id);
         struct part *const part = part_for(b, share_owner_of(table, op.column.row));
         if (!part || (operation_is_condition(&op) && !VEC_PUSH(&part->conditions, ++conditions)))
             return false;

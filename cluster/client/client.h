@@ -11,8 +11,8 @@
 
 extern const struct backend cluster_backend;
 
-#define CLUSTER_DECLARE(name) __typeof__(varve_##name) cluster_##name;
-BACKEND_OTHER_CALLS(CLUSTER_DECLARE)
+#define CLUSTER_DECLARE(result, name, parameters, arguments) result cluster_##name parameters;
+BACKEND_CALLS(CLUSTER_DECLARE)
 #undef CLUSTER_DECLARE
 
 struct client_id_of_calls {
@@ -106,14 +106,6 @@ int client_check_not_future(struct client *c, int64_t time, vv_error *err);
 /* Hears from every node, so that the clock has passed all commits so far, and theirs this clock.
  * The mirror then has the cluster's last commit. */
 int client_hear_all(struct client *c, vv_error *err);
-
-/* For struct system_backend. */
-__typeof__(system_tables_ensure) client_ensure_system_table;
-__typeof__(system_tables_erase) client_erase_system;
-__typeof__(system_follow_erasures) client_follow_erasures;
-__typeof__(system_view_open) client_open_system_view;
-__typeof__(system_visit_logs) client_visit_logs;
-__typeof__(system_visit_nodes) client_visit_nodes;
 
 /* Waits until the node has every region of the filesystem. */
 int client_await_filesystem(struct client *c, vv_error *err);

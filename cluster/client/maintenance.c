@@ -87,8 +87,8 @@ static int put_place(struct client *c, const struct varve_erasure *place, struct
     return buf_check(out, err);
 }
 
-int client_erase_system(struct varve *db, const struct varve_erasure *places, size_t count,
-                        vv_error *err) {
+int cluster_system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
+                                vv_error *err) {
     struct client *const c = client_of(db);
     struct buf packed = {0};
     int status = 0;
@@ -102,7 +102,7 @@ int client_erase_system(struct varve *db, const struct varve_erasure *places, si
     return status;
 }
 
-int client_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
+int cluster_system_follow_erasures(struct varve *db, uint64_t *last, vv_error *err) {
     struct pool *const pool = client_of(db)->cluster->pool;
     uint64_t latest = 0;
     if (metastore_get_number(pool, METASTORE_ERASED, &latest, err) < 0) return vv_error_code(err);
@@ -117,5 +117,5 @@ int cluster_erase(struct varve *db, const struct varve_erasure *places, size_t c
     for (size_t i = 0; i < count; i++)
         if (db_refuse_system(varve_table_schema(places[i].table), err) < 0)
             return vv_error_code(err);
-    return client_erase_system(db, places, count, err);
+    return cluster_system_tables_erase(db, places, count, err);
 }

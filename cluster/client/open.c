@@ -3,34 +3,21 @@
 #include "cluster/client/changes.h"
 #include "cluster/client/client.h"
 #include "cluster/client/cluster.h"
-#include "rpc/sent_batch.h"
 
 #define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB) /* Its node reads the blobs. */
 
-static struct varve *store_of(struct varve *db) {
+struct varve *cluster_system_store(struct varve *db) {
     const struct client *const c = client_of(db);
     return c->node ? node_store(c->node) : c->mirror.db;
 }
 
-static bool is_not_writer(struct varve *db) {
+bool cluster_system_tables_are_remote(struct varve *db) {
     return client_of(db)->node == NULL;
 }
 
-static const struct system_backend system_calls = {
-    .store = store_of,
-    .are_remote = is_not_writer,
-    .ensure = client_ensure_system_table,
-    .erase = client_erase_system,
-    .follow_erasures = client_follow_erasures,
-    .view_open = client_open_system_view,
-    .visit_logs = client_visit_logs,
-    .visit_nodes = client_visit_nodes,
-};
-
-const struct backend cluster_backend = {.own = &system_calls,
-#define CLUSTER_ENTRY(name) .name = cluster_##name,
-                                        BACKEND_OTHER_CALLS(CLUSTER_ENTRY)
-                                            BACKEND_BUILDING_CALLS(SENT_ENTRY)
+const struct backend cluster_backend = {
+#define CLUSTER_ENTRY(result, name, ...) .name = cluster_##name,
+    BACKEND_CALLS(CLUSTER_ENTRY)
 #undef CLUSTER_ENTRY
 };
 

@@ -124,8 +124,8 @@ int cluster_table_create_split(struct varve *db, const struct varve_schema *sche
     return client_wrap_table(client_of(db), mirrored, out, err);
 }
 
-int client_ensure_system_table(struct varve *db, const struct varve_schema *schema,
-                               struct varve_table **out, vv_error *err) {
+int cluster_system_tables_ensure(struct varve *db, const struct varve_schema *schema,
+                                 struct varve_table **out, vv_error *err) {
     struct client *const c = client_of(db);
     const int found = cluster_table_find_at(db, schema->name, VARVE_PRESENT, out, err);
     if (found == -ENOENT && !c->node)

@@ -109,7 +109,8 @@ static int count_region(void *context, const struct varve_table *table, uint64_t
     return 0;
 }
 
-int client_visit_nodes(struct varve *db, system_node_visitor *visit, void *context, vv_error *err) {
+int cluster_system_visit_nodes(struct varve *db, system_node_visitor *visit, void *context,
+                               vv_error *err) {
     struct client *const c = client_of(db);
     node_list nodes = {0};
     int status = share_refresh(mirror_of(c), SHARE_REGIONS, err);
@@ -136,7 +137,8 @@ static int visit_log(struct client *c, uint64_t node, system_log_visitor *visit,
     return status;
 }
 
-int client_visit_logs(struct varve *db, system_log_visitor *visit, void *context, vv_error *err) {
+int cluster_system_visit_logs(struct varve *db, system_log_visitor *visit, void *context,
+                              vv_error *err) {
     struct client *const c = client_of(db);
     node_list nodes = {0};
     int status = cluster_sync(db, err);

@@ -36,26 +36,13 @@ static int update(struct varve_table *table, struct call call, const vv_slice *e
     return status;
 }
 
-int cluster_set(struct varve_table *table, const struct varve_column *column, vv_slice value,
-                vv_error *err) {
-    const struct call call = {.method = CALL_SET, .column = *column, .value = value};
-    return update(table, call, NULL, NULL, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int cluster_increment(struct varve_table *table, const struct varve_column *column, int64_t delta,
-                      int64_t *sum, vv_error *err) {
-    const struct call call = {.method = CALL_INCREMENT, .column = *column, .number = delta};
-    return update(table, call, NULL, sum, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int cluster_append(struct varve_table *table, const struct varve_column *column, vv_slice suffix,
-                   vv_error *err) {
-    const struct call call = {.method = CALL_APPEND, .column = *column, .value = suffix};
-    return update(table, call, NULL, NULL, err) < 0 ? vv_error_code(err) : 0;
-}
-
-int cluster_compare_and_set(struct varve_table *table, const struct varve_column *column,
-                            const vv_slice *expected, vv_slice value, vv_error *err) {
-    const struct call call = {.method = CALL_COMPARE_AND_SET, .column = *column, .value = value};
-    return update(table, call, expected, NULL, err);
+int cluster_replace(struct varve_table *table, const struct replace_request *request, int64_t *sum,
+                    vv_error *err) {
+    static const enum method methods[] = {CALL_SET, CALL_INCREMENT, CALL_APPEND,
+                                          CALL_COMPARE_AND_SET};
+    const struct call call = {.method = methods[request->kind],
+                              .number = request->delta,
+                              .column = *request->column,
+                              .value = request->value};
+    return update(table, call, request->expected, sum, err);
 }

@@ -154,8 +154,8 @@ static int close_system_view(struct cluster_view *view, int status, vv_error *er
     return status;
 }
 
-int client_open_system_view(struct varve *db, enum system_view_use use, struct system_view *out,
-                            vv_error *err) {
+int cluster_system_view_open(struct varve *db, enum system_view_use use, struct system_view *out,
+                             vv_error *err) {
     struct cluster_view *const view = malloc(sizeof *view);
     const struct view_options options = {.depth = use == SYSTEM_VIEW_TO_COPY ? VIEW_TO_COPY
                                                                              : VIEW_EXACT};

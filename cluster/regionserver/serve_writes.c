@@ -1,6 +1,5 @@
 /* A node's answers to batches and atomic changes, each of which takes effect at most once. */
 #include "cluster/regionserver/two_phase.h"
-#include "rpc/operation.h"
 #include "table/batch.h"
 #include "table/replace.h"
 
@@ -48,13 +47,14 @@ static int fill(struct exchange *x, struct varve_batch *batch, const Cluster__Pa
     for (size_t conditions = 0; cursor_more(&given.in);) {
         struct operation op = {0};
         struct varve_table *table = NULL;
-        code_operation(&given, &op);
-        if (shared_store_find_table(&x->node->shared, op.table, &table, &x->err) < 0)
+        uint32_t id = 0;
+        code_operation(&given, &id, &op);
+        if (shared_store_find_table(&x->node->shared, id, &table, &x->err) < 0)
             return vv_error_code(&x->err);
         if (operation_is_condition(&op) && conditions < part->n_conditions)
             batch_number_next_condition(batch, part->conditions[conditions++]);
-        if (given.in.bad || !operation_apply(batch, table, &op))
-            return vv_fail(&x->err, -EPROTO, "the batch has a malformed operation");
+        if (given.in.bad) return vv_fail(&x->err, -EPROTO, "the batch has a malformed operation");
+        embedded_batch_add(batch, table, &op);
     }
     return 0;
 }

@@ -12,8 +12,8 @@ int remote_open(const struct target *target, const struct varve_options *options
 
 extern const struct backend remote_backend;
 
-#define REMOTE_DECLARE(name) __typeof__(varve_##name) remote_##name;
-BACKEND_OTHER_CALLS(REMOTE_DECLARE)
+#define REMOTE_DECLARE(result, name, parameters, arguments) result remote_##name parameters;
+BACKEND_LIBRARY_CALLS(REMOTE_DECLARE)
 #undef REMOTE_DECLARE
 
 #endif

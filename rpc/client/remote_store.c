@@ -6,8 +6,8 @@
 #include "rpc/stream.h"
 
 const struct backend remote_backend = {
-#define REMOTE_ENTRY(name) .name = remote_##name,
-    BACKEND_OTHER_CALLS(REMOTE_ENTRY) BACKEND_BUILDING_CALLS(SENT_ENTRY)
+#define REMOTE_ENTRY(result, name, ...) .name = remote_##name,
+    BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)
 #undef REMOTE_ENTRY
 };
 

@@ -4,7 +4,7 @@
 #include "rpc/sent_batch.h"
 
 struct remote_batch {
-    struct sent_batch sent;
+    const struct backend *backend;
     struct connection *connection;
     struct buf calls; /* The parts, of which the last is still open unless there is none. */
     size_t last_part;
@@ -16,23 +16,26 @@ static struct remote_batch *batch_of(struct varve_batch *batch) {
     return (struct remote_batch *)batch;
 }
 
-static void add(struct varve_batch *batch, const struct varve_table *table, struct operation op) {
+void remote_batch_add(struct varve_batch *batch, struct varve_table *table,
+                      const struct operation *given) {
+    struct operation op = *given;
+    uint32_t number = 0;
     struct remote_batch *const b = batch_of(batch);
     if (b->failure.code ||
-        connection_number_table(b->connection, table, &op.table, &b->failure) < 0 ||
+        connection_number_table(b->connection, table, &number, &b->failure) < 0 ||
         sent_check_sizes(&b->counted_bytes, &op, &b->failure) < 0)
         return;
     if (b->calls.len == 0 || b->calls.len - b->last_part >= PIECE_MAX_BYTES) {
         if (b->calls.len > 0) call_end(&b->calls, b->last_part);
         b->last_part = call_begin(&b->calls, (struct call){.method = CALL_BATCH_PART});
     }
-    code_operation(WRITER(&b->calls), &op);
+    code_operation(WRITER(&b->calls), &number, &op);
 }
 
 int remote_batch_new(struct varve *db, struct varve_batch **out, vv_error *err) {
     struct remote_batch *const b = malloc(sizeof *b);
     if (!b) return vv_fail_memory(err);
-    *b = (struct remote_batch){.sent = {&remote_backend, add}, .connection = connection_of(db)};
+    *b = (struct remote_batch){&remote_backend, .connection = connection_of(db)};
     *out = (struct varve_batch *)b;
     return 0;
 }
@@ -40,10 +43,6 @@ int remote_batch_new(struct varve *db, struct varve_batch **out, vv_error *err) 
 void remote_batch_free(struct varve_batch *batch) {
     buf_free(&batch_of(batch)->calls);
     free(batch);
-}
-
-void remote_batch_allow_reserve(struct varve_batch *batch) {
-    add(batch, NULL, (struct operation){.kind = OP_ALLOW_RESERVE});
 }
 
 static int send_batch(struct remote_batch *b, int64_t *time, vv_error *err) {
@@ -79,28 +78,15 @@ static int change(struct varve_table *table, struct call call, struct buf *added
     return reply_end(&reply, status, err);
 }
 
-int remote_set(struct varve_table *table, const struct varve_column *column, vv_slice value,
-               vv_error *err) {
-    const struct call call = {.method = CALL_SET, .column = *column, .value = value};
-    return change(table, call, NULL, NULL, err);
-}
-
-int remote_increment(struct varve_table *table, const struct varve_column *column, int64_t delta,
-                     int64_t *sum, vv_error *err) {
-    const struct call call = {.method = CALL_INCREMENT, .column = *column, .number = delta};
-    return change(table, call, NULL, sum, err);
-}
-
-int remote_append(struct varve_table *table, const struct varve_column *column, vv_slice suffix,
-                  vv_error *err) {
-    const struct call call = {.method = CALL_APPEND, .column = *column, .value = suffix};
-    return change(table, call, NULL, NULL, err);
-}
-
-int remote_compare_and_set(struct varve_table *table, const struct varve_column *column,
-                           const vv_slice *expected, vv_slice value, vv_error *err) {
+int remote_replace(struct varve_table *table, const struct replace_request *request, int64_t *sum,
+                   vv_error *err) {
+    static const enum method methods[] = {CALL_SET, CALL_INCREMENT, CALL_APPEND,
+                                          CALL_COMPARE_AND_SET};
+    const struct call call = {.method = methods[request->kind],
+                              .number = request->delta,
+                              .column = *request->column,
+                              .value = request->value};
     struct buf added = {0};
-    if (expected) buf_put_sized(&added, *expected);
-    const struct call call = {.method = CALL_COMPARE_AND_SET, .column = *column, .value = value};
-    return change(table, call, &added, NULL, err);
+    if (request->expected) buf_put_sized(&added, *request->expected);
+    return change(table, call, &added, sum, err);
 }

@@ -1,5 +1,4 @@
 /* Answers batches and atomic changes. */
-#include "rpc/operation.h"
 #include "rpc/server/answer.h"
 
 static int begin_batch(struct answer *a) {
@@ -11,12 +10,12 @@ static int add_part(struct answer *a) {
     while (cursor_more(&a->added.in)) {
         struct operation op = {0};
         struct varve_table *table = NULL;
-        code_operation(&a->added, &op);
+        uint32_t number = 0;
+        code_operation(&a->added, &number, &op);
         if (answer_check(a) < 0 ||
-            (op.kind != OP_ALLOW_RESERVE && answer_find_table(a, op.table, &table) < 0))
+            (op.kind != OP_ALLOW_RESERVE && answer_find_table(a, number, &table) < 0))
             return vv_error_code(a->err);
-        if (!operation_apply(a->caller->batch, table, &op))
-            return vv_fail(a->err, -EPROTO, "the batch has an unknown operation");
+        backend_of(a->caller->batch)->batch_add(a->caller->batch, table, &op);
     }
     return 0;
 }

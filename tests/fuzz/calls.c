@@ -19,13 +19,14 @@ static void put_call(struct buf *calls, enum method method, const struct buf *ad
 }
 
 static void put_added(struct buf *added, enum method method) {
-    struct operation op = {OP_PUT, 1, .column.row = slice_of_string("y")};
+    struct operation op = {OP_PUT, .column.row = slice_of_string("y")};
     struct flat_schema flat;
     flat_schema_set(&flat, &schema);
     if (method == CALL_TABLE_CREATE || method == CALL_TABLE_ALTER)
         code_schema(WRITER(added), &flat);
     if (method == CALL_TABLE_CREATE) code_slice(WRITER(added), &op.column.row);
-    if (method == CALL_BATCH_PART || method == CALL_ERASE) code_operation(WRITER(added), &op);
+    if (method == CALL_BATCH_PART || method == CALL_ERASE)
+        code_operation(WRITER(added), &(uint32_t){1}, &op);
     if (method == CALL_GET) code_column(WRITER(added), &op.column);
     if (method == CALL_RETENTION_SET) code_policy(WRITER(added), &(struct varve_policy){0});
     if (method == CALL_BLOB_READ)

@@ -187,11 +187,10 @@ static void test_program_that_stops_in_mid_batch_is_cut_off_and_commits_nothing(
     struct mount_rig *const rig = *state;
     struct client c = client_mount(rig);
     struct client stopped = client_open(rig->mount.text);
-    struct operation put = {OP_PUT, remote_table_of(stopped.table)->number,
-                            .column = column_of("y", 0, "")};
+    struct operation put = {OP_PUT, .column = column_of("y", 0, "")};
     struct buf part = {0};
     call_begin(&part, (struct call){.method = CALL_BATCH_PART});
-    code_operation(WRITER(&part), &put);
+    code_operation(WRITER(&part), &(uint32_t){remote_table_of(stopped.table)->number}, &put);
     call_end(&part, 0);
     const int fd = connection_of(stopped.db)->fd;
     assert_ok(wire_send(fd, buf_slice(&part), &test_error));
