@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 #include "base/env/mount_table.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "rpc/unix_socket.h"
 
 static int find_mount(const char *resolved, struct mount_entry *out, vv_error *err) {

@@ -14,8 +14,8 @@
 #include "fuse/daemon/daemon.h"
 #include "fuse/daemon/requests/tree.h"
 #include "fuse/kernel/mounts.h"
+#include "rpc/framing.h"
 #include "rpc/server/sessions.h"
-#include "rpc/stream.h"
 #include "rpc/unix_socket.h"
 #include "table/system_tables.h"
 

@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/vec.h"
 #include "fuse/kernel/mappings.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "table/embedded.h"
 #include "table/system_tables.h"
 #include "tools/mount/attached_mount.h"

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "table/batch_limits.h"
 
 enum {

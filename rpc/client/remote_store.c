@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "rpc/client/connection.h"
+#include "rpc/framing.h"
 #include "rpc/sent_batch.h"
-#include "rpc/stream.h"
 
 const struct backend remote_backend = {
 #define REMOTE_ENTRY(result, name, ...) .name = remote_##name,

@@ -10,8 +10,8 @@
 
 #include "base/thread.h"
 #include "rpc/client/connection.h"
+#include "rpc/framing.h"
 #include "rpc/server/sessions.h"
-#include "rpc/stream.h"
 #include "tests/fuse/posix/users.h"
 #include "tests/lib/library_rig.h"
 #include "tests/support/command.h"

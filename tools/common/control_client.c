@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "fuse/daemon/requests/store.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/common/spinner.h"

@@ -7,7 +7,7 @@
 
 #include "fs/history/paths.h"
 #include "fs/undo/delegation.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "tools/common/interruption.h"
 
 int steps_find_mount(const struct target *target, struct mount_entry *out, vv_error *err) {

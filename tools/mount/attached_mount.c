@@ -6,7 +6,7 @@
 
 #include "base/thread.h"
 #include "fuse/daemon/requests/store.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "rpc/unix_socket.h"
 #include "tools/common/control_client.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/endian.h"
 #include "fuse/daemon/control_server.h"
-#include "rpc/stream.h"
+#include "rpc/framing.h"
 #include "tests/tools/cli.h"
 
 enum {
