@@ -1,6 +1,6 @@
 # Only the command runs a master, so that is no part of libvarve.
 if(VARVE_CLUSTER)
-    varve_add_layer(varve_cluster . rados zookeeper metastore regionserver client
+    varve_add_layer(varve_cluster . rados zookeeper metastore storage regionserver client
         WITHOUT client/absent.c)
     varve_add_layer(varve_master master WITHOUT master/absent.c)
     # Never built, but the linter needs their commands.

@@ -1,6 +1,6 @@
 /* The calls by which a client has servers reshape regions, and the master give space back. */
 #include "cluster/client/calls.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "region/catalog/schema.h"
 #include "region/state.h"
 #include "region/table.h"

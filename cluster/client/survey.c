@@ -2,7 +2,7 @@
 #include "cluster/client/calls.h"
 #include "cluster/client/view.h"
 #include "cluster/metastore/owners.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "table/snapshots.h"
 
 static int add_node_status(void *status, const Cluster__Answer *answer, vv_error *err) {

@@ -4,7 +4,7 @@
 #include "cluster/client/changes.h"
 #include "cluster/client/pause.h"
 #include "cluster/metastore/change_index.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "region/catalog/root.h"
 
 #define CACHE_BYTES (32 * VV_MIB)

@@ -1,7 +1,7 @@
 /* In place of this folder, in a build without ZooKeeper's and Ceph's libraries. */
 #include "cluster/client/cluster.h"
+#include "cluster/master/daemons.h"
 #include "cluster/master/exclusive.h"
-#include "cluster/master/run.h"
 
 int run_region_server(const struct run_options *options, vv_error *err) {
     (void)options;

@@ -3,8 +3,8 @@
 #include "base/env/clock.h"
 #include "cluster/metastore/decisions.h"
 #include "cluster/metastore/dedup_records.h"
-#include "cluster/rados/env_rados.h"
 #include "cluster/regionserver/shared_store.h"
+#include "cluster/storage/env_rados.h"
 
 #define CACHE_BYTES (16 * VV_MIB)
 

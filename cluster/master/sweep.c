@@ -4,7 +4,7 @@
 #include "cluster/client/pause.h"
 #include "cluster/master/state.h"
 #include "cluster/metastore/sweep_set.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "region/retention/reclaim.h"
 
 enum {

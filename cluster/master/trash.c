@@ -3,8 +3,8 @@
 #include "base/thread.h"
 #include "base/thread_pool.h"
 #include "cluster/master/state.h"
-#include "cluster/rados/env_rados.h"
-#include "cluster/rados/parts.h"
+#include "cluster/storage/env_rados.h"
+#include "cluster/storage/parts.h"
 #include "region/retention/reclaim.h"
 
 enum {

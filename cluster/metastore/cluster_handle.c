@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "cluster/zookeeper/session.h"
 
 #define POOL_IS "varve 1 pool "

@@ -7,7 +7,7 @@
 #include "base/env/object.h"
 #include "base/env/system.h"
 #include "cluster/metastore/catalog_lock.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 
 #define NODES "member/"
 #define UPPER_BOUNDS "ceiling/"

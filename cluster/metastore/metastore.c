@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "base/frame.h"
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 
 #define FORMAT_KEY "format"
 

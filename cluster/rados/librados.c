@@ -1,4 +1,4 @@
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 
 #include <string.h>
 

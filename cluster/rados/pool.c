@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "cluster/rados/disk_cache.h"
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 #include "cluster/rados/read_ahead.h"
 
 #define SPACE_KEPT_NS (5 * VV_NS_PER_S)

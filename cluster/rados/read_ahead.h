@@ -4,7 +4,7 @@
 #define VARVE_CLUSTER_RADOS_READ_AHEAD_H
 
 #include "base/macros.h"
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 
 #define WINDOW_BYTES (2 * VV_MIB)
 

@@ -1,6 +1,6 @@
 #include "cluster/metastore/sweep_set.h"
-#include "cluster/rados/env_rados.h"
 #include "cluster/regionserver/state.h"
+#include "cluster/storage/env_rados.h"
 
 /* How far the upper bound is put ahead, so that it is stored about this often. It must be less than
  * a lease, or whoever takes over would start with a clock that is ahead. */

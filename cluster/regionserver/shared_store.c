@@ -5,7 +5,7 @@
 #include "cluster/metastore/change_index.h"
 #include "cluster/metastore/membership.h"
 #include "cluster/metastore/owners.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 
 static struct writer_id *writer_id_of(void *shared) {
     return ((struct shared_store *)shared)->writer;

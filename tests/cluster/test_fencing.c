@@ -5,8 +5,8 @@
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/metastore/membership.h"
 #include "cluster/metastore/owners.h"
-#include "cluster/rados/env_rados.h"
-#include "cluster/rados/parts.h"
+#include "cluster/storage/env_rados.h"
+#include "cluster/storage/parts.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
 

@@ -8,7 +8,7 @@
 
 #include "cluster/client/client.h"
 #include "cluster/metastore/catalog_lock.h"
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 #include "fs/core/fs.h"
 #include "region/time_pins.h"
 #include "tests/tools/cli.h"

@@ -4,7 +4,7 @@
 #include "cluster/client/client.h"
 #include "cluster/metastore/decisions.h"
 #include "cluster/metastore/dedup_records.h"
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 #include "region/cell/mutation.h"
 #include "region/state.h"
 #include "tests/tools/cli.h"

@@ -2,7 +2,7 @@
 #include <signal.h>
 
 #include "base/size.h"
-#include "cluster/master/run.h"
+#include "cluster/master/daemons.h"
 #include "table/embedded.h"
 #include "tools/common/commands.h"
 #include "tools/common/logging.h"

@@ -1,11 +1,11 @@
-#include "cluster/rados/env_rados.h"
+#include "cluster/storage/env_rados.h"
 
 #include <stdlib.h>
 
 #include "base/env/object.h"
 #include "base/env/system.h"
 #include "cluster/metastore/catalog_lock.h"
-#include "cluster/rados/handles.h"
+#include "cluster/storage/handles.h"
 #include "cluster/time_vote.h"
 
 /* A node's list of segments, and a key for each segment, so that they are found without listing

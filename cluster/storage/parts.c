@@ -1,4 +1,4 @@
-#include "cluster/rados/parts.h"
+#include "cluster/storage/parts.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 /* An open file of bulk bytes in RADOS. Appends are gathered, and sent while later ones come, so
  * unlike on a disk they survive the process only once they are synced. Each is guarded as parts.h
  * says. One thread at a time appends; any may read and sync. */
-#ifndef VARVE_CLUSTER_RADOS_BULK_H
-#define VARVE_CLUSTER_RADOS_BULK_H
+#ifndef VARVE_CLUSTER_STORAGE_OBJECT_FILE_H
+#define VARVE_CLUSTER_STORAGE_OBJECT_FILE_H
 
-#include "cluster/rados/parts.h"
+#include "cluster/storage/parts.h"
 
 struct bulk;
 

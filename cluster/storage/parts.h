@@ -1,10 +1,10 @@
 /* How a file of any length lies in RADOS objects, which are limited to 128 MiB: in parts. The first
  * says how many there are, and each names the one writer that may add to it. */
-#ifndef VARVE_CLUSTER_RADOS_PARTS_H
-#define VARVE_CLUSTER_RADOS_PARTS_H
+#ifndef VARVE_CLUSTER_STORAGE_PARTS_H
+#define VARVE_CLUSTER_STORAGE_PARTS_H
 
 #include "cluster/metastore/metastore.h"
-#include "cluster/rados/librados.h"
+#include "cluster/rados/object_store.h"
 
 #define PART_BYTES (96 * VV_MIB) /* More than a pack has, since that is replaced at one go. */
 #define PART_MARK '#'

@@ -1,4 +1,4 @@
-#include "cluster/rados/handles.h"
+#include "cluster/storage/handles.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #include "base/env/read_only.h"
 #include "base/env/system.h"
 #include "base/vec.h"
-#include "cluster/rados/env_rados.h"
-#include "cluster/rados/handles.h"
+#include "cluster/storage/env_rados.h"
+#include "cluster/storage/handles.h"
 #include "cluster/time_vote.h"
 
 struct entry {

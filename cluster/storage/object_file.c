@@ -1,4 +1,4 @@
-#include "cluster/rados/bulk.h"
+#include "cluster/storage/object_file.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Runs a cluster's two daemons. Each joins, serves, and joins anew whenever it has lost its
  * lease or has stepped aside for a command. They log what they do. */
-#ifndef VARVE_CLUSTER_MASTER_RUN_H
-#define VARVE_CLUSTER_MASTER_RUN_H
+#ifndef VARVE_CLUSTER_MASTER_DAEMONS_H
+#define VARVE_CLUSTER_MASTER_DAEMONS_H
 
 #include "base/address.h"
 

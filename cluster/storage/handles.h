@@ -1,8 +1,8 @@
 /* What the two kinds of env on Ceph share: where each name lies, and their open files. */
-#ifndef VARVE_CLUSTER_RADOS_HANDLES_H
-#define VARVE_CLUSTER_RADOS_HANDLES_H
+#ifndef VARVE_CLUSTER_STORAGE_HANDLES_H
+#define VARVE_CLUSTER_STORAGE_HANDLES_H
 
-#include "cluster/rados/bulk.h"
+#include "cluster/storage/object_file.h"
 
 #define METASTORE_OBJECTS "object/"
 

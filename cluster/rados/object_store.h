@@ -1,6 +1,6 @@
 /* The part of librados that we use, as rados.NAME for rados_NAME. */
-#ifndef VARVE_CLUSTER_RADOS_LIBRADOS_H
-#define VARVE_CLUSTER_RADOS_LIBRADOS_H
+#ifndef VARVE_CLUSTER_RADOS_OBJECT_STORE_H
+#define VARVE_CLUSTER_RADOS_OBJECT_STORE_H
 
 #include <rados/librados.h>
 

@@ -1,4 +1,4 @@
-#include "cluster/master/run.h"
+#include "cluster/master/daemons.h"
 
 #include <poll.h>
 
@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "cluster/master/exclusive.h"
 #include "cluster/master/master.h"
-#include "cluster/rados/env_rados.h"
 #include "cluster/regionserver/server.h"
+#include "cluster/storage/env_rados.h"
 
 enum {
     WATCH_MS = 100,

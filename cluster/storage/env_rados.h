@@ -4,8 +4,8 @@
  * catalog_lock_begin says.
  *
  * An append survives the process only once it is synced. */
-#ifndef VARVE_CLUSTER_RADOS_ENV_RADOS_H
-#define VARVE_CLUSTER_RADOS_ENV_RADOS_H
+#ifndef VARVE_CLUSTER_STORAGE_ENV_RADOS_H
+#define VARVE_CLUSTER_STORAGE_ENV_RADOS_H
 
 #include "cluster/metastore/metastore.h"
 
