@@ -14,11 +14,11 @@ enum {
 static const char *find_lack(struct client *c) {
     node_list nodes = {0};
     vv_error ignored;
-    bool has[ROLE_SOLE + 1] = {0};
+    bool has[ROLE_EXCLUSIVE + 1] = {0};
     const bool is_known = membership_list(c->cluster->pool, &nodes, &ignored) == 0;
     for (size_t i = 0; i < nodes.len; i++) has[nodes.at[i].role] |= !nodes.at[i].is_fenced;
     VEC_FREE(&nodes);
-    if (!is_known || has[ROLE_SOLE]) return NULL;
+    if (!is_known || has[ROLE_EXCLUSIVE]) return NULL;
     if (!has[ROLE_MASTER]) return "no master is running; start 'varve master'";
     return has[ROLE_SERVER] ? NULL : "no region server is running; start 'varve regionserver'";
 }

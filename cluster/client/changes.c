@@ -16,7 +16,7 @@ int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void
     struct varve_table *table = NULL;
     struct varve_scan *scan = NULL;
     time_list posted = {0};
-    int status = seconds_list(c->cluster->pool, &posted, err);
+    int status = change_index_list(c->cluster->pool, &posted, err);
     if (status == 0) status = client_system_table(c, CHANGES_TABLE, &table, err);
     if (status == 0) status = varve_scan_open(table, &query, &scan, err);
     size_t next = time_list_seek(&posted, from / VV_NS_PER_S * VV_NS_PER_S);
@@ -59,14 +59,14 @@ static int add_second(void *list, int64_t second, vv_error *err) {
 
 int client_file_seconds(struct client *c, time_list *filed, vv_error *err) {
     time_list seconds = {0};
-    int status = seconds_list(c->cluster->pool, &seconds, err);
+    int status = change_index_list(c->cluster->pool, &seconds, err);
     const int64_t now = client_now(c) / VV_NS_PER_S * VV_NS_PER_S;
     const bool is_busy = seconds.len > 0 && seconds.at[seconds.len - 1] >= now - VV_NS_PER_S;
     for (int i = 0; filed && is_busy && status == 0 && i < SECONDS_IN_ADVANCE; i++)
         status = add_second(&seconds, now + i * VV_NS_PER_S, err);
     time_list_clean_up(&seconds);
     if (status == 0) status = write_rows(c, &seconds, true, err);
-    if (status == 0) status = seconds_remove(&c->writer, &seconds, err);
+    if (status == 0) status = change_index_remove(&c->writer, &seconds, err);
     for (size_t i = 0; filed && status == 0 && i < seconds.len; i++)
         status = add_second(filed, seconds.at[i], err);
     if (filed) time_list_clean_up(filed);

@@ -48,7 +48,7 @@ static int take_snapshot(struct opening *o, vv_error *err) {
 
 static int check_seconds_filed(const struct opening *o, vv_error *err) {
     time_list posted = {0};
-    int status = seconds_list(o->client->cluster->pool, &posted, err);
+    int status = change_index_list(o->client->cluster->pool, &posted, err);
     for (size_t i = 0; status == 0 && i < posted.len; i++) {
         const size_t at = time_list_seek(&o->filed, posted.at[i]);
         if (at == o->filed.len || o->filed.at[at] != posted.at[i])

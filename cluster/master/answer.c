@@ -112,7 +112,7 @@ static int dispatch(struct request *r, vv_error *err) {
         return erase(r, err);
     case CLUSTER__METHOD__RECONCILE:
         master_wake(m, DUTY_WATCH);
-        master_wake(m, DUTY_ARRANGE);
+        master_wake(m, DUTY_BALANCE);
         return 0;
     default:
         return vv_fail(err, -EOPNOTSUPP, "the master does not know that call; upgrade it");

@@ -76,7 +76,7 @@ static int even_out(struct master *m, struct cluster_layout *l, vv_error *err) {
     return status < 0 ? status : true;
 }
 
-int master_arrange(struct master *m, vv_error *err) {
+int master_balance(struct master *m, vv_error *err) {
     struct cluster_layout l = {0};
     pthread_mutex_lock(&m->moving_mu);
     int status = cluster_layout_read(m, &l, err);
@@ -84,7 +84,7 @@ int master_arrange(struct master *m, vv_error *err) {
     if (status == 0) status = even_out(m, &l, err);
     pthread_mutex_unlock(&m->moving_mu);
     cluster_layout_free(&l);
-    if (status > 0) master_wake(m, DUTY_ARRANGE);
+    if (status > 0) master_wake(m, DUTY_BALANCE);
     return VV_MIN(status, 0);
 }
 

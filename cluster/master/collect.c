@@ -76,7 +76,7 @@ static int thin(struct master *m, struct time_window sacrificed, vv_error *err) 
 static int try_rewriting(struct master *m, vv_error *damage, vv_error *err) {
     struct pool *const pool = m->client->cluster->pool;
     uint64_t memberships[2] = {0};
-    if (membership_get_schema_version(pool, &memberships[0], err) < 0) return vv_error_code(err);
+    if (membership_get_version(pool, &memberships[0], err) < 0) return vv_error_code(err);
     const int unassigned = master_assign(m, err);
     if (unassigned != 0)
         return unassigned < 0 ? unassigned : vv_fail(err, -EAGAIN, "a region has no server");
@@ -85,7 +85,7 @@ static int try_rewriting(struct master *m, vv_error *damage, vv_error *err) {
     const int status = tell_all(m, CLUSTER__METHOD__RECLAIM, true, err);
     if (status == -EBADMSG) *damage = *err;
     if ((status < 0 && status != -EBADMSG) ||
-        membership_get_schema_version(pool, &memberships[1], err) < 0)
+        membership_get_version(pool, &memberships[1], err) < 0)
         return vv_error_code(err);
     const bool has_stood_still = moves == m->moves && memberships[0] == memberships[1];
     return has_stood_still ? 0 : vv_fail(err, -EAGAIN, "regions keep moving");

@@ -37,7 +37,7 @@ static void tell_waiting(struct daemon *d, const vv_error *cause) {
 
 static bool is_asked_to_step_aside(const struct daemon *d) {
     vv_error ignored; /* Out of ZooKeeper's reach, it serves nothing anyway. */
-    return lease_is_locked(d->lease, LOCK_SOLE, false, &ignored) > 0;
+    return lease_is_locked(d->lease, LOCK_EXCLUSIVE, false, &ignored) > 0;
 }
 
 /* Returns 0 once it is to leave, or why it is lost. */
@@ -147,7 +147,7 @@ static int stand_by(struct daemon *d, vv_error *err) {
     const int is_free = await_turn(d, err);
     if (is_free < 0) return is_free;
     if (!is_free) {
-        const int is_taken = lease_is_locked(d->lease, LOCK_SOLE, true, err);
+        const int is_taken = lease_is_locked(d->lease, LOCK_EXCLUSIVE, true, err);
         if (is_taken != 0) return VV_MIN(is_taken, 0);
         return membership_check_open(d->cluster->pool, d->lease, err) == -EBUSY &&
                        clear_up_after_command(d, err) < 0

@@ -83,7 +83,7 @@ static int await_nodes(struct exclusive *a, node_list *dead, vv_error *err) {
 
 /* The writer's first, since that is the one which is not given up for the asking. */
 static int take_locks(struct exclusive *a, const struct exclusive_options *options, vv_error *err) {
-    static const enum lease_lock locks[] = {LOCK_WRITER, LOCK_SOLE, LOCK_MASTER, LOCK_FILES};
+    static const enum lease_lock locks[] = {LOCK_WRITER, LOCK_EXCLUSIVE, LOCK_MASTER, LOCK_FILES};
     if (lease_open(a->cluster, LEASE_OF_COMMAND_MS, &a->lease, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(locks); i++)
         if (lease_lock_waiting(a->lease, locks[i], options->purpose,
@@ -95,7 +95,7 @@ static int take_locks(struct exclusive *a, const struct exclusive_options *optio
     const int status = recover_fence_dead(&a->writer, a->lease, &dead, err);
     VEC_FREE(&dead);
     return status < 0 ? status
-                      : membership_join(&a->writer, lease_id(a->lease), ROLE_SOLE, NULL, err);
+                      : membership_join(&a->writer, lease_id(a->lease), ROLE_EXCLUSIVE, NULL, err);
 }
 
 /* ---- Making it a local store ---- */
@@ -142,7 +142,7 @@ static int recover_dead(struct exclusive *a, const node_list *dead, enum exclusi
     const struct recovery how = {&a->writer, a->key, true};
     const struct node_record *damaged = NULL;
     for (size_t i = 0; i < dead->len; i++) {
-        if (dead->at[i].role == ROLE_SOLE) continue;
+        if (dead->at[i].role == ROLE_EXCLUSIVE) continue;
         const int status = recover_node(&how, &dead->at[i], err);
         if (status < 0 && !(is_repair(use) && is_damage(status))) return status;
         if (status < 0 && (!damaged || damaged->role != ROLE_MOUNT)) damaged = &dead->at[i];
@@ -176,14 +176,14 @@ static int coalesce_owners(struct exclusive *a, vv_error *err) {
 static int file_seconds(struct exclusive *a, bool must_open, vv_error *err) {
     time_list seconds = {0};
     struct varve *db = NULL;
-    int status = seconds_list(a->cluster->pool, &seconds, err);
+    int status = change_index_list(a->cluster->pool, &seconds, err);
     if (status == 0 && (must_open || seconds.len > 0))
         status = embedded_open_as(a->env, NULL, &(struct embedding){EMBEDDED_INLINE, .key = a->key},
                                   &db, err);
     if (db) status = changes_add(db->regions, &seconds, err);
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
-    if (status == 0) status = seconds_remove(&a->writer, &seconds, err);
+    if (status == 0) status = change_index_remove(&a->writer, &seconds, err);
     VEC_FREE(&seconds);
     return status;
 }
@@ -226,13 +226,13 @@ static int make_local(struct exclusive *a, const node_list *dead, enum exclusive
         return vv_error_code(err);
     if (a->is_unrecovered) return 0;
     bool was_exclusive = false;
-    for (size_t i = 0; i < dead->len; i++) was_exclusive |= dead->at[i].role == ROLE_SOLE;
+    for (size_t i = 0; i < dead->len; i++) was_exclusive |= dead->at[i].role == ROLE_EXCLUSIVE;
     int status = use == EXCLUSIVE_TO_CREATE ? 0 : coalesce_owners(a, err);
     if (status == 0 && use != EXCLUSIVE_TO_CREATE) status = file_seconds(a, was_exclusive, err);
     if (is_unreadable(status)) status = 0;
     for (size_t i = 0; status == 0 && i < dead->len; i++)
-        if (dead->at[i].role == ROLE_SOLE)
-            status = membership_remove(&a->writer, dead->at[i].id, err);
+        if (dead->at[i].role == ROLE_EXCLUSIVE)
+            status = fence_and_remove_node(&a->writer, dead->at[i].id, err);
     return status;
 }
 
@@ -281,7 +281,7 @@ void exclusive_close(struct exclusive *a) {
     vv_error ignored; /* A master does it. */
     /* While its record stays, nobody recovers a node without also taking the strays. */
     if (a->writer.node && !a->is_unrecovered)
-        (void)membership_remove(&a->writer, a->writer.node, &ignored);
+        (void)fence_and_remove_node(&a->writer, a->writer.node, &ignored);
     lease_close(a->lease);
     cluster_handle_close(a->cluster);
     cipher_key_wipe(&a->unlocked);

@@ -15,7 +15,7 @@ static const struct {
     int64_t rest_ns;
 } duties[DUTY_COUNT] = {
     [DUTY_WATCH] = {"varve-watch", "watch the members", master_watch, 200 * VV_NS_PER_MS},
-    [DUTY_ARRANGE] = {"varve-arrange", "balance the regions", master_arrange, 2 * VV_NS_PER_S},
+    [DUTY_BALANCE] = {"varve-arrange", "balance the regions", master_balance, 2 * VV_NS_PER_S},
     [DUTY_CLEAN_UP] = {"varve-tidy", "tidy up", master_clean_up, 5 * VV_NS_PER_S},
     [DUTY_COLLECT] = {"varve-gc", "apply retention", master_collect_if_due, VV_NS_PER_S},
 };
@@ -151,7 +151,7 @@ void master_close(struct master *m) {
     vv_error ignored; /* The next master does it. */
     struct writer_id *const writer = m->client ? &m->client->writer : NULL;
     if (writer && writer->node && pins_post(&m->client->pins, &ignored) == 0)
-        (void)membership_remove(writer, writer->node, &ignored);
+        (void)fence_and_remove_node(writer, writer->node, &ignored);
     (void)varve_close(client_handle(m->client), &ignored);
     VEC_FREE(&m->unlisted);
     pthread_cond_destroy(&m->changed);

@@ -27,7 +27,7 @@ int recover_fence_dead(struct writer_id *writer, struct lease *lease, node_list 
     for (size_t i = 0; status == 0 && i < out->len; i++) {
         if (object_ids_have(&alive, out->at[i].id)) continue;
         /* Also if it counts as fenced: whoever did that may have died half way. */
-        status = membership_fence(writer, out->at[i].id, err);
+        status = fence_node(writer, out->at[i].id, err);
         out->at[dead++] = out->at[i];
     }
     out->len = status == 0 ? dead : 0;
@@ -92,7 +92,7 @@ static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_
 
 int recover_node(const struct recovery *how, const struct node_record *dead, vv_error *err) {
     struct writer_id *const writer = how->writer;
-    if (!role_has_regions(dead->role)) return membership_remove(writer, dead->id, err);
+    if (!role_has_regions(dead->role)) return fence_and_remove_node(writer, dead->id, err);
     struct stand_in s = {0};
     int64_t upper_bound = 0;
     dedup_records_init(&s.dedup_records);
@@ -102,7 +102,7 @@ int recover_node(const struct recovery *how, const struct node_record *dead, vv_
         (upper_bound == 0 || replay(&s, how, upper_bound, err) == 0) &&
         membership_set_upper_bound(writer, dead->id, 0, err) == 0 &&
         env_rados_remove_log(s.shared.env, err) == 0 &&
-        membership_remove(writer, dead->id, err) == 0;
+        fence_and_remove_node(writer, dead->id, err) == 0;
     shared_store_close(&s.shared);
     dedup_records_destroy(&s.dedup_records);
     if (is_done) return 0;

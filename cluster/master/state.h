@@ -12,7 +12,7 @@
 /* Each has a thread. The first waits for no node, so that nothing keeps it from fencing one. */
 enum duty {
     DUTY_WATCH,
-    DUTY_ARRANGE,
+    DUTY_BALANCE,
     DUTY_CLEAN_UP,
     DUTY_COLLECT,
     DUTY_COUNT,
@@ -56,7 +56,7 @@ void master_wake(struct master *m, enum duty duty);
 
 /* One round of each. */
 int master_watch(struct master *m, vv_error *err);
-int master_arrange(struct master *m, vv_error *err);
+int master_balance(struct master *m, vv_error *err);
 int master_clean_up(struct master *m, vv_error *err);
 int master_collect_if_due(struct master *m, vv_error *err);
 

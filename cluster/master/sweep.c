@@ -99,8 +99,7 @@ static int store_list(void *context, vv_error *err) {
     const struct sweeping *const s = context;
     struct client *const c = s->master->client;
     uint64_t membership = 0;
-    if (membership_get_schema_version(c->cluster->pool, &membership, err) < 0)
-        return vv_error_code(err);
+    if (membership_get_version(c->cluster->pool, &membership, err) < 0) return vv_error_code(err);
     if (membership != s->membership) return vv_fail(err, -ESTALE, "members keep coming and going");
     return sweep_set_store(&c->writer, &s->sweep_set, false, err);
 }
@@ -146,7 +145,7 @@ static int start_recording(struct sweeping *s, vv_error *err) {
     Cluster__Call call = call_of(CLUSTER__METHOD__RECORD);
     call.number = (int64_t)s->id;
     call.time = s->effort != SWEEP_CHEAP;
-    if (membership_get_schema_version(c->cluster->pool, &s->membership, err) < 0 ||
+    if (membership_get_version(c->cluster->pool, &s->membership, err) < 0 ||
         client_ask_all(c, &call, CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
         return vv_error_code(err);
     VEC_SORT(&s->open_packs, object_compare_ids);

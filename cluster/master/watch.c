@@ -33,7 +33,7 @@ int master_assign(struct master *m, vv_error *err) {
         left += status == 0;
     }
     cluster_layout_free(&l);
-    if (has_given) master_wake(m, DUTY_ARRANGE);
+    if (has_given) master_wake(m, DUTY_BALANCE);
     return status < 0 ? status : left;
 }
 
@@ -43,7 +43,7 @@ static int recover_all(struct master *m, const node_list *dead, vv_error *err) {
     int status = 0;
     for (const struct node_record *d = dead->at; d && d < dead->at + dead->len; d++) {
         vv_error cause;
-        if (d->role == ROLE_SOLE) continue; /* This term is about to end. */
+        if (d->role == ROLE_EXCLUSIVE) continue; /* This term is about to end. */
         if (recover_node(&how, d, &cause) < 0)
             status = vv_fail_as(err, &cause);
         else if (role_has_regions(d->role))
@@ -56,14 +56,14 @@ static int recover_all(struct master *m, const node_list *dead, vv_error *err) {
 
 static int assign_if_due(struct master *m, vv_error *err) {
     uint64_t membership = 0;
-    if (membership_get_schema_version(m->client->cluster->pool, &membership, err) < 0)
+    if (membership_get_version(m->client->cluster->pool, &membership, err) < 0)
         return vv_error_code(err);
     const bool has_changed = membership != m->watched;
     if (!has_changed && thread_now_ns() - m->assigned_ns < ASSIGN_REST_NS) return 0;
     if (master_assign(m, err) < 0) return vv_error_code(err);
     m->watched = membership;
     m->assigned_ns = thread_now_ns();
-    if (has_changed) master_wake(m, DUTY_ARRANGE);
+    if (has_changed) master_wake(m, DUTY_BALANCE);
     return 0;
 }
 

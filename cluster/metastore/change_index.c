@@ -19,11 +19,11 @@ static int mark(struct writer_id *writer, const time_list *seconds, bool is_set,
     return 0;
 }
 
-int seconds_post(struct writer_id *writer, const time_list *seconds, vv_error *err) {
+int change_index_post(struct writer_id *writer, const time_list *seconds, vv_error *err) {
     return mark(writer, seconds, true, err);
 }
 
-int seconds_remove(struct writer_id *writer, const time_list *seconds, vv_error *err) {
+int change_index_remove(struct writer_id *writer, const time_list *seconds, vv_error *err) {
     return mark(writer, seconds, false, err);
 }
 
@@ -32,6 +32,6 @@ static int add_second(void *list, const char *name, vv_slice value, vv_error *er
     return VEC_PUSH((time_list *)list, (int64_t)metastore_id_of(name)) ? 0 : vv_fail_memory(err);
 }
 
-int seconds_list(struct pool *pool, time_list *out, vv_error *err) {
+int change_index_list(struct pool *pool, time_list *out, vv_error *err) {
     return metastore_list(pool, SECONDS, add_second, out, err);
 }

@@ -7,8 +7,9 @@
 #include "region/cell/readable_times.h"
 
 /* Each is a second's start. */
-int seconds_post(struct writer_id *writer, const time_list *seconds, vv_error *err);
-int seconds_list(struct pool *pool, time_list *out, vv_error *err); /* Appends them, in order. */
-int seconds_remove(struct writer_id *writer, const time_list *seconds, vv_error *err);
+int change_index_post(struct writer_id *writer, const time_list *seconds, vv_error *err);
+int change_index_list(struct pool *pool, time_list *out,
+                      vv_error *err); /* Appends them, in order. */
+int change_index_remove(struct writer_id *writer, const time_list *seconds, vv_error *err);
 
 #endif

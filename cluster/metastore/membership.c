@@ -19,7 +19,7 @@ const char *role_name(enum role role) {
     static const char *const names[] = {[ROLE_SERVER] = "regionserver",
                                         [ROLE_MOUNT] = "mount",
                                         [ROLE_MASTER] = "master",
-                                        [ROLE_SOLE] = "command"};
+                                        [ROLE_EXCLUSIVE] = "command"};
     return names[role];
 }
 
@@ -30,7 +30,8 @@ static void get_text(struct cursor *c, char *out, size_t size) {
 
 static int decode(uint64_t id, vv_slice value, struct node_record *out, vv_error *err) {
     struct cursor c = cursor_over(value);
-    *out = (struct node_record){.id = id, .role = cursor_bounded(&c, ROLE_SOLE), .is_fenced = true};
+    *out = (struct node_record){
+        .id = id, .role = cursor_bounded(&c, ROLE_EXCLUSIVE), .is_fenced = true};
     get_text(&c, out->endpoint.text, sizeof out->endpoint.text);
     get_text(&c, out->host, sizeof out->host);
     out->pid = cursor_bounded(&c, UINT32_MAX);
@@ -108,17 +109,17 @@ int membership_join(struct writer_id *writer, uint64_t id, enum role role,
 
 int membership_check_open(struct pool *pool, struct lease *lease, vv_error *err) {
     node_list nodes = {0};
-    int is_taken = lease_is_locked(lease, LOCK_SOLE, true, err);
+    int is_taken = lease_is_locked(lease, LOCK_EXCLUSIVE, true, err);
     if (is_taken == 0) is_taken = membership_list(pool, &nodes, err);
     for (size_t i = 0; is_taken == 0 && i < nodes.len; i++)
-        is_taken = nodes.at[i].role == ROLE_SOLE;
+        is_taken = nodes.at[i].role == ROLE_EXCLUSIVE;
     VEC_FREE(&nodes);
     if (is_taken <= 0) return is_taken;
     return vv_fail(err, -EBUSY,
                    "a command has the store to itself, or has died and awaits a master");
 }
 
-int membership_fence(struct writer_id *writer, uint64_t id, vv_error *err) {
+int fence_node(struct writer_id *writer, uint64_t id, vv_error *err) {
     const struct metastore_change change = metastore_begin(writer);
     metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
     if (metastore_commit(change, err) < 0 || catalog_lock_revoke_from(writer, id, err) < 0)
@@ -126,7 +127,7 @@ int membership_fence(struct writer_id *writer, uint64_t id, vv_error *err) {
     return env_rados_fence_packs(writer, id, err);
 }
 
-int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err) {
+int fence_and_remove_node(struct writer_id *writer, uint64_t id, vv_error *err) {
     if (env_rados_fence_packs(writer, id, err) < 0) return vv_error_code(err);
     const struct metastore_change change = metastore_begin(writer);
     metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
@@ -136,7 +137,7 @@ int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err) {
     return metastore_commit(change, err);
 }
 
-int membership_get_schema_version(struct pool *pool, uint64_t *out, vv_error *err) {
+int membership_get_version(struct pool *pool, uint64_t *out, vv_error *err) {
     return metastore_get_number(pool, SCHEMA_VERSION, out, err) < 0 ? vv_error_code(err) : 0;
 }
 

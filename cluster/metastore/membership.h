@@ -11,7 +11,7 @@ enum role { /* Stored. */
     ROLE_SERVER = 0,
     ROLE_MOUNT = 1, /* It writes the filesystem, and so has the regions of that. */
     ROLE_MASTER = 2,
-    ROLE_SOLE = 3, /* It has the store to itself, as a local one. */
+    ROLE_EXCLUSIVE = 3, /* It has the store to itself, as a local one. */
 };
 
 const char *role_name(enum role role);
@@ -36,7 +36,7 @@ int membership_list(struct pool *pool, node_list *out, vv_error *err);
 const struct node_record *membership_among(const node_list *nodes, uint64_t id); /* Or NULL. */
 
 /* A number that changes whenever one joins or is taken off. */
-int membership_get_schema_version(struct pool *pool, uint64_t *out, vv_error *err);
+int membership_get_version(struct pool *pool, uint64_t *out, vv_error *err);
 
 /* Returns whether it is listed. */
 int membership_find(struct pool *pool, uint64_t id, struct node_record *out, vv_error *err);
@@ -51,8 +51,8 @@ int membership_check_open(struct pool *pool, struct lease *lease, vv_error *err)
 
 /* From then on it changes nothing on the metastore, makes no file, adds to no pack, and does not
  * have the catalog lock. Its log's segments are fenced as they are opened. It can be done again. */
-int membership_fence(struct writer_id *writer, uint64_t id, vv_error *err);
-int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err);
+int fence_node(struct writer_id *writer, uint64_t id, vv_error *err);
+int fence_and_remove_node(struct writer_id *writer, uint64_t id, vv_error *err);
 
 /* A node serves no read beyond its upper bound. It has one from when its log is made until that has
  * no more to tell; else it is 0. */

@@ -13,7 +13,7 @@
 struct pool {
     rados_t ceph;
     rados_ioctx_t io;
-    struct windows *windows;
+    struct read_ahead *read_ahead;
     struct disk_cache *disk_cache;
 
     pthread_mutex_t mu; /* Guards the rest. */
@@ -69,8 +69,8 @@ int pool_open(const char *name, const char *store, const struct credentials *cre
     struct pool *const pool = calloc(1, sizeof *pool);
     if (!pool) return vv_fail_memory(err);
     pthread_mutex_init(&pool->mu, NULL);
-    pool->windows = windows_new();
-    if ((pool->windows ? connect_pool(pool, name, credentials, err) : vv_fail_memory(err)) < 0) {
+    pool->read_ahead = read_ahead_new();
+    if ((pool->read_ahead ? connect_pool(pool, name, credentials, err) : vv_fail_memory(err)) < 0) {
         pool_close(pool);
         return vv_error_code(err);
     }
@@ -83,7 +83,7 @@ int pool_open(const char *name, const char *store, const struct credentials *cre
 
 void pool_close(struct pool *pool) {
     if (!pool) return;
-    windows_free(pool->windows);
+    read_ahead_free(pool->read_ahead);
     disk_cache_close(pool->disk_cache);
     if (pool->io) rados.ioctx_destroy(pool->io);
     if (pool->ceph) rados.shutdown(pool->ceph);
@@ -96,7 +96,7 @@ int pool_cache_on_disk(struct pool *pool, const char *dir, uint64_t bytes, vv_er
 }
 
 void pool_drop_caches(struct pool *pool) {
-    windows_drop(pool->windows);
+    read_ahead_drop(pool->read_ahead);
     if (pool->disk_cache) disk_cache_drop(pool->disk_cache);
 }
 
@@ -124,8 +124,8 @@ void *pool_io(const struct pool *pool) {
     return pool->io;
 }
 
-struct windows *pool_windows(const struct pool *pool) {
-    return pool->windows;
+struct read_ahead *pool_read_ahead(const struct pool *pool) {
+    return pool->read_ahead;
 }
 
 struct disk_cache *pool_disk_cache(const struct pool *pool) {

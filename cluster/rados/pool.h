@@ -26,7 +26,7 @@ struct env_space pool_space(struct pool *pool);
 
 /* For the files of this folder. */
 void *pool_io(const struct pool *pool); /* A rados_ioctx_t. */
-struct windows *pool_windows(const struct pool *pool);
+struct read_ahead *pool_read_ahead(const struct pool *pool);
 struct disk_cache *pool_disk_cache(const struct pool *pool); /* May be NULL. */
 
 #endif

@@ -8,7 +8,7 @@
 #define ABANDONED_NS (500 * VV_NS_PER_MS)
 
 enum {
-    WINDOWS = 16
+    READ_AHEAD = 16
 };
 
 struct window {
@@ -22,13 +22,13 @@ struct window {
     int64_t used_ns;
 };
 
-struct windows {
+struct read_ahead {
     pthread_mutex_t mu; /* Guards all but the bytes, which stay while a window has readers. */
-    struct window all[WINDOWS];
+    struct window all[READ_AHEAD];
 };
 
-struct windows *windows_new(void) {
-    struct windows *const w = calloc(1, sizeof *w);
+struct read_ahead *read_ahead_new(void) {
+    struct read_ahead *const w = calloc(1, sizeof *w);
     if (w) pthread_mutex_init(&w->mu, NULL);
     return w;
 }
@@ -40,9 +40,9 @@ static void vacate(struct window *window) {
     window->arrival = NULL;
 }
 
-void windows_drop(struct windows *w) {
+void read_ahead_drop(struct read_ahead *w) {
     pthread_mutex_lock(&w->mu);
-    for (struct window *window = w->all; window < w->all + WINDOWS; window++) {
+    for (struct window *window = w->all; window < w->all + READ_AHEAD; window++) {
         if (window->readers > 0) continue;
         vacate(window);
         free(window->bytes);
@@ -51,15 +51,15 @@ void windows_drop(struct windows *w) {
     pthread_mutex_unlock(&w->mu);
 }
 
-void windows_free(struct windows *w) {
+void read_ahead_free(struct read_ahead *w) {
     if (!w) return;
-    windows_drop(w);
+    read_ahead_drop(w);
     pthread_mutex_destroy(&w->mu);
     free(w);
 }
 
-static struct window *find_locked(struct windows *w, uint64_t identity, uint64_t offset) {
-    for (struct window *window = w->all; window < w->all + WINDOWS; window++)
+static struct window *find_locked(struct read_ahead *w, uint64_t identity, uint64_t offset) {
+    for (struct window *window = w->all; window < w->all + READ_AHEAD; window++)
         if (window->arrival && window->identity == identity && window->offset <= offset &&
             offset < window->offset + window->len)
             return window;
@@ -67,9 +67,9 @@ static struct window *find_locked(struct windows *w, uint64_t identity, uint64_t
 }
 
 /* Taking one that is still to be read would have many readers fetch everything many times over. */
-static struct window *find_spare_locked(struct windows *w, int64_t now_ns) {
+static struct window *find_spare_locked(struct read_ahead *w, int64_t now_ns) {
     struct window *oldest = NULL;
-    for (struct window *window = w->all; window < w->all + WINDOWS; window++) {
+    for (struct window *window = w->all; window < w->all + READ_AHEAD; window++) {
         if (!window->arrival) return window;
         const bool is_done =
             window->served >= window->len || now_ns - window->used_ns > ABANDONED_NS;
@@ -81,7 +81,7 @@ static struct window *find_spare_locked(struct windows *w, int64_t now_ns) {
 }
 
 /* Fetches from `offset` to the next multiple of a window. NULL if it cannot now. */
-static struct window *fetch_locked(struct windows *w, const struct window_source *source,
+static struct window *fetch_locked(struct read_ahead *w, const struct window_source *source,
                                    uint64_t offset) {
     const int64_t now_ns = thread_now_ns();
     struct window *const window = find_spare_locked(w, now_ns);
@@ -102,8 +102,8 @@ static struct window *fetch_locked(struct windows *w, const struct window_source
     return window;
 }
 
-void windows_fetch(struct windows *w, const struct window_source *source, uint64_t offset,
-                   unsigned count) {
+void read_ahead_fetch(struct read_ahead *w, const struct window_source *source, uint64_t offset,
+                      unsigned count) {
     pthread_mutex_lock(&w->mu);
     for (; count > 0 && offset < source->size; count--) {
         const struct window *window = find_locked(w, source->identity, offset);
@@ -115,7 +115,7 @@ void windows_fetch(struct windows *w, const struct window_source *source, uint64
 }
 
 /* Returns how many of the bytes one window had. */
-static size_t read_some(struct windows *w, uint64_t identity, uint64_t offset, uint8_t *out,
+static size_t read_some(struct read_ahead *w, uint64_t identity, uint64_t offset, uint8_t *out,
                         size_t len) {
     pthread_mutex_lock(&w->mu);
     struct window *const window = find_locked(w, identity, offset);
@@ -135,7 +135,8 @@ static size_t read_some(struct windows *w, uint64_t identity, uint64_t offset, u
     return taken;
 }
 
-bool windows_read(struct windows *w, uint64_t identity, uint64_t offset, void *out, size_t len) {
+bool read_ahead_read(struct read_ahead *w, uint64_t identity, uint64_t offset, void *out,
+                     size_t len) {
     for (size_t done = 0, taken = 0; done < len; done += taken) {
         taken = read_some(w, identity, offset + done, (uint8_t *)out + done, len - done);
         if (taken == 0) return false;

@@ -8,10 +8,10 @@
 
 #define WINDOW_BYTES (2 * VV_MIB)
 
-struct windows;
+struct read_ahead;
 
-struct windows *windows_new(void);    /* NULL if there is no memory. */
-void windows_free(struct windows *w); /* Accepts NULL. */
+struct read_ahead *read_ahead_new(void);    /* NULL if there is no memory. */
+void read_ahead_free(struct read_ahead *w); /* Accepts NULL. */
 
 /* A RADOS object, as far as it has been written. */
 struct window_source {
@@ -23,13 +23,14 @@ struct window_source {
 
 /* Starts fetching the window that has `offset`, and those after it up to `count` in all. It does
  * less while other readers need the memory. */
-void windows_fetch(struct windows *w, const struct window_source *source, uint64_t offset,
-                   unsigned count);
+void read_ahead_fetch(struct read_ahead *w, const struct window_source *source, uint64_t offset,
+                      unsigned count);
 
 /* Returns whether windows had all of the bytes. Waits for those that are on their way. */
-bool windows_read(struct windows *w, uint64_t identity, uint64_t offset, void *out, size_t len);
+bool read_ahead_read(struct read_ahead *w, uint64_t identity, uint64_t offset, void *out,
+                     size_t len);
 
 /* Frees the windows that nobody is reading from. */
-void windows_drop(struct windows *w);
+void read_ahead_drop(struct read_ahead *w);
 
 #endif

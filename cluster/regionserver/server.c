@@ -97,7 +97,7 @@ static int sign_off(struct node *m, vv_error *err) {
     if (membership_set_upper_bound(&m->writer, m->writer.node, 0, err) < 0 ||
         (m->shared.env && env_rados_remove_log(m->shared.env, err) < 0))
         return vv_error_code(err);
-    return membership_remove(&m->writer, m->writer.node, err);
+    return fence_and_remove_node(&m->writer, m->writer.node, err);
 }
 
 static int open_store(struct node *m, const struct node_options *options, vv_error *err) {

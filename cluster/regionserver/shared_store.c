@@ -30,7 +30,7 @@ static void release_catalog_lock(void *shared) {
 }
 
 static int publish_seconds(void *shared, const time_list *seconds, vv_error *err) {
-    return seconds_post(writer_id_of(shared), seconds, err);
+    return change_index_post(writer_id_of(shared), seconds, err);
 }
 
 int shared_store_init(struct shared_store *shared, struct writer_id *writer, uint64_t node,

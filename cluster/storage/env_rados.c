@@ -76,7 +76,8 @@ static int mark_if_pack(struct rados_env *e, const char *name, bool is_open, vv_
 static int open_to_append(struct env *env, const struct place *p, const struct parts *parts,
                           struct env_file **out, vv_error *err) {
     struct pool *const pool = as_rados(env)->writer->pool;
-    return handle_of_bulk(env, bulk_new(pool, p->name.text, parts, BULK_APPEND), out, err);
+    return handle_of_object_file(
+        env, object_file_new(pool, p->name.text, parts, OBJECT_FILE_APPEND), out, err);
 }
 
 static int create_file(struct env *env, const char *name, struct env_file **out, vv_error *err) {
@@ -105,8 +106,9 @@ static int resume_file(struct env *env, const char *name, uint64_t size, struct 
 
 static void close_file(struct env_file *file) {
     struct rados_env *const e = as_rados(file->env);
-    const struct bulk *const bulk = handle_bulk(file);
-    const struct metastore_key name = bulk ? bulk_appended_name(bulk) : (struct metastore_key){""};
+    const struct object_file *const object_file = handle_object_file(file);
+    const struct metastore_key name =
+        object_file ? object_file_appended_name(object_file) : (struct metastore_key){""};
     handle_close(file);
     vv_error ignored; /* The key then goes with the node. */
     (void)mark_if_pack(e, name.text, false, &ignored);
@@ -135,8 +137,11 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
         return vv_error_code(err);
     *size = parts.size;
     const bool is_once = p.residence == IN_LOG || e->options.is_exclusive;
-    return handle_of_bulk(
-        env, bulk_new(pool, p.name.text, &parts, is_once ? BULK_READ_ONCE : BULK_READ), out, err);
+    return handle_of_object_file(
+        env,
+        object_file_new(pool, p.name.text, &parts,
+                        is_once ? OBJECT_FILE_READ_ONCE : OBJECT_FILE_READ),
+        out, err);
 }
 
 /* All that is on the metastore needs the catalog lock, but for what only one node writes. */

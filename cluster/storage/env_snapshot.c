@@ -59,7 +59,8 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
     struct parts parts;
     if (parts_find(s->pool, name, &parts, err) < 0) return vv_error_code(err);
     *size = parts.size;
-    return handle_of_bulk(env, bulk_new(s->pool, name, &parts, BULK_READ_ONCE), out, err);
+    return handle_of_object_file(env, object_file_new(s->pool, name, &parts, OBJECT_FILE_READ_ONCE),
+                                 out, err);
 }
 
 static int add_file(void *context, const char *name, uint64_t size, vv_error *err) {

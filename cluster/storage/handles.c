@@ -6,7 +6,7 @@
 
 struct handle {
     struct env_file file;
-    struct bulk *bulk; /* NULL if the bytes follow. */
+    struct object_file *object_file; /* NULL if the bytes follow. */
     size_t size;
     uint8_t bytes[];
 };
@@ -44,28 +44,29 @@ int handle_of_bytes(struct env *env, vv_slice bytes, struct env_file **out, uint
     return 0;
 }
 
-int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv_error *err) {
-    struct handle *const h = bulk ? malloc(sizeof *h) : NULL;
+int handle_of_object_file(struct env *env, struct object_file *object_file, struct env_file **out,
+                          vv_error *err) {
+    struct handle *const h = object_file ? malloc(sizeof *h) : NULL;
     if (!h) {
-        if (bulk) bulk_close(bulk);
+        if (object_file) object_file_close(object_file);
         return vv_fail_memory(err);
     }
-    *h = (struct handle){.file.env = env, .bulk = bulk};
+    *h = (struct handle){.file.env = env, .object_file = object_file};
     *out = &h->file;
     return 0;
 }
 
-struct bulk *handle_bulk(struct env_file *file) {
-    return handle_of(file)->bulk;
+struct object_file *handle_object_file(struct env_file *file) {
+    return handle_of(file)->object_file;
 }
 
 int handle_append(struct env_file *file, vv_slice data, vv_error *err) {
-    return bulk_append(handle_of(file)->bulk, data, err);
+    return object_file_append(handle_of(file)->object_file, data, err);
 }
 
 int handle_read(struct env_file *file, uint64_t offset, void *out, size_t len, vv_error *err) {
     const struct handle *const h = handle_of(file);
-    if (h->bulk) return bulk_read(h->bulk, offset, out, len, err);
+    if (h->object_file) return object_file_read(h->object_file, offset, out, len, err);
     if (offset > h->size || len > h->size - offset)
         return vv_fail(err, -EBADMSG, "an object on the board is cut short");
     (void)slice_copy_to(&(uint8_t *){out}, slice_of(h->bytes + offset, len));
@@ -73,11 +74,11 @@ int handle_read(struct env_file *file, uint64_t offset, void *out, size_t len, v
 }
 
 int handle_sync(struct env_file *file, vv_error *err) {
-    return handle_of(file)->bulk ? bulk_sync(handle_of(file)->bulk, err) : 0;
+    return handle_of(file)->object_file ? object_file_sync(handle_of(file)->object_file, err) : 0;
 }
 
 void handle_close(struct env_file *file) {
-    if (handle_of(file)->bulk) bulk_close(handle_of(file)->bulk);
+    if (handle_of(file)->object_file) object_file_close(handle_of(file)->object_file);
     free(handle_of(file));
 }
 

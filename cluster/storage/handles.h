@@ -24,9 +24,11 @@ int handle_of_bytes(struct env *env, vv_slice bytes, struct env_file **out, uint
                     vv_error *err);
 
 /* Takes the file over, which is NULL if there was no memory. */
-int handle_of_bulk(struct env *env, struct bulk *bulk, struct env_file **out, vv_error *err);
+int handle_of_object_file(struct env *env, struct object_file *object_file, struct env_file **out,
+                          vv_error *err);
 
-struct bulk *handle_bulk(struct env_file *file); /* NULL for what is on the metastore. */
+struct object_file *
+handle_object_file(struct env_file *file); /* NULL for what is on the metastore. */
 
 /* For struct env_ops. */
 int handle_append(struct env_file *file, vv_slice data, vv_error *err);

@@ -13,7 +13,7 @@
 
 enum {
     WRITES_AT_ONCE = 4,
-    WINDOWS_AHEAD = 6,
+    READ_AHEAD_AHEAD = 6,
 };
 
 struct write {
@@ -21,11 +21,11 @@ struct write {
     uint64_t end;
 };
 
-struct bulk {
+struct object_file {
     struct pool *pool;
     struct metastore_key name;
     uint64_t writer;
-    enum bulk_use use;
+    enum object_file_use use;
 
     pthread_mutex_t mu; /* Guards the rest. Not held while waiting for a write. */
     pthread_cond_t changed;
@@ -42,29 +42,29 @@ struct bulk {
     uint64_t streak; /* Bytes that have been read about in order. */
 };
 
-struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *parts,
-                      enum bulk_use use) {
-    struct bulk *const b = malloc(sizeof *b);
+struct object_file *object_file_new(struct pool *pool, const char *name, const struct parts *parts,
+                                    enum object_file_use use) {
+    struct object_file *const b = malloc(sizeof *b);
     if (!b) return NULL;
-    *b = (struct bulk){pool,
-                       metastore_key_named("", name),
-                       parts->writer,
-                       use,
-                       .part_count = parts->count,
-                       .stored = parts->size,
-                       .sent = parts->size};
+    *b = (struct object_file){pool,
+                              metastore_key_named("", name),
+                              parts->writer,
+                              use,
+                              .part_count = parts->count,
+                              .stored = parts->size,
+                              .sent = parts->size};
     pthread_mutex_init(&b->mu, NULL);
     pthread_cond_init(&b->changed, NULL);
     return b;
 }
 
-struct metastore_key bulk_appended_name(const struct bulk *b) {
-    return b->use == BULK_APPEND ? b->name : (struct metastore_key){""};
+struct metastore_key object_file_appended_name(const struct object_file *b) {
+    return b->use == OBJECT_FILE_APPEND ? b->name : (struct metastore_key){""};
 }
 
 /* ---- Writing ---- */
 
-static void note_failure_locked(struct bulk *b, int code) {
+static void note_failure_locked(struct object_file *b, int code) {
     if (b->failure.code) return;
     if (code == -ECANCELED || code == -ENOENT)
         vv_error_set(&b->failure, -ENOLCK, "write %s: another process has taken it over",
@@ -74,7 +74,7 @@ static void note_failure_locked(struct bulk *b, int code) {
 }
 
 /* Returns once the oldest write may have ended. Unlocks meanwhile. */
-static void await_write_locked(struct bulk *b) {
+static void await_write_locked(struct object_file *b) {
     if (b->is_awaited) {
         pthread_cond_wait(&b->changed, &b->mu);
         return;
@@ -94,7 +94,7 @@ static void await_write_locked(struct bulk *b) {
 }
 
 /* At its offset rather than as an append, so that it does no harm if it lands late, or twice. */
-static void start_write_locked(struct bulk *b) {
+static void start_write_locked(struct object_file *b) {
     const size_t len = (size_t)VV_MIN(b->unsent.len, PART_BYTES - b->sent % PART_BYTES);
     rados_completion_t arrival = NULL;
     int status = rados.aio_create_completion2(NULL, NULL, &arrival);
@@ -117,7 +117,7 @@ static void start_write_locked(struct bulk *b) {
     b->writes[b->begun_writes++ % WRITES_AT_ONCE] = (struct write){arrival, b->sent};
 }
 
-static void send_locked(struct bulk *b, uint64_t end) {
+static void send_locked(struct object_file *b, uint64_t end) {
     while (b->sent < end && !b->failure.code) {
         const bool needs_part = b->sent == b->part_count * PART_BYTES;
         if (b->begun_writes - b->ended_writes >= (needs_part ? 1 : WRITES_AT_ONCE))
@@ -129,18 +129,18 @@ static void send_locked(struct bulk *b, uint64_t end) {
     }
 }
 
-static int store_locked(struct bulk *b, uint64_t end, vv_error *err) {
+static int store_locked(struct object_file *b, uint64_t end, vv_error *err) {
     send_locked(b, end);
     while (b->stored < end && !b->failure.code) await_write_locked(b);
     return b->stored < end ? vv_fail_as(err, &b->failure) : 0;
 }
 
-static uint64_t size_locked(const struct bulk *b) {
+static uint64_t size_locked(const struct object_file *b) {
     return b->sent + b->unsent.len;
 }
 
-int bulk_append(struct bulk *b, vv_slice data, vv_error *err) {
-    VV_ASSERT(b->use == BULK_APPEND);
+int object_file_append(struct object_file *b, vv_slice data, vv_error *err) {
+    VV_ASSERT(b->use == OBJECT_FILE_APPEND);
     pthread_mutex_lock(&b->mu);
     while (data.len > 0 && !b->failure.code) {
         const vv_slice piece = slice_head(data, WRITE_BYTES - b->unsent.len);
@@ -154,7 +154,7 @@ int bulk_append(struct bulk *b, vv_slice data, vv_error *err) {
     return status;
 }
 
-int bulk_sync(struct bulk *b, vv_error *err) {
+int object_file_sync(struct object_file *b, vv_error *err) {
     pthread_mutex_lock(&b->mu);
     const int status =
         b->failure.code ? vv_fail_as(err, &b->failure) : store_locked(b, size_locked(b), err);
@@ -162,7 +162,7 @@ int bulk_sync(struct bulk *b, vv_error *err) {
     return status;
 }
 
-void bulk_close(struct bulk *b) {
+void object_file_close(struct object_file *b) {
     pthread_mutex_lock(&b->mu);
     send_locked(b, size_locked(b));
     while (b->ended_writes < b->begun_writes) await_write_locked(b);
@@ -175,40 +175,41 @@ void bulk_close(struct bulk *b) {
 
 /* ---- Reading ---- */
 
-static int fail_short(const struct bulk *b, vv_error *err) {
+static int fail_short(const struct object_file *b, vv_error *err) {
     return vv_fail(err, -EBADMSG, "%s is cut short", b->name.text);
 }
 
 /* How many windows this reader deserves: more, the longer it has gone on in order. */
-static unsigned note_read_locked(struct bulk *b, uint64_t offset, size_t len) {
+static unsigned note_read_locked(struct object_file *b, uint64_t offset, size_t len) {
     const bool is_nearby =
         offset + NEARBY_BYTES >= b->last_read_end && offset <= b->last_read_end + NEARBY_BYTES;
     b->streak = is_nearby ? b->streak + len : 0;
     b->last_read_end = offset + len;
-    return b->streak < STREAK_BYTES ? 0 : (unsigned)VV_MIN(1 + b->streak / VV_MIB, WINDOWS_AHEAD);
+    return b->streak < STREAK_BYTES ? 0
+                                    : (unsigned)VV_MIN(1 + b->streak / VV_MIB, READ_AHEAD_AHEAD);
 }
 
 struct reading {
     uint64_t stored;
-    unsigned windows;
+    unsigned read_ahead;
 };
 
-static int read_in_part(const struct bulk *b, struct reading r, uint64_t position, uint8_t *out,
-                        size_t len, vv_error *err) {
+static int read_in_part(const struct object_file *b, struct reading r, uint64_t position,
+                        uint8_t *out, size_t len, vv_error *err) {
     const uint32_t part = (uint32_t)(position / PART_BYTES);
     const uint64_t offset = position % PART_BYTES;
     const struct metastore_key name = part_name(b->name.text, part);
     const struct window_source source = {pool_io(b->pool), name.text, b->writer + part,
                                          VV_MIN(r.stored - part * PART_BYTES, PART_BYTES)};
-    struct windows *const windows = pool_windows(b->pool);
+    struct read_ahead *const read_ahead = pool_read_ahead(b->pool);
     /* An object that was put there by other means has no writer to tell it from another. */
     const bool is_known = b->writer != 0;
-    const bool is_cached = is_known && b->use != BULK_READ_ONCE && len <= MAX_CACHED_BYTES;
+    const bool is_cached = is_known && b->use != OBJECT_FILE_READ_ONCE && len <= MAX_CACHED_BYTES;
     struct disk_cache *const cache = is_cached ? pool_disk_cache(b->pool) : NULL;
     if (cache && disk_cache_get(cache, source.identity, offset, out, len)) return 0;
-    if (is_known && r.windows > 0) {
-        windows_fetch(windows, &source, offset, r.windows);
-        if (windows_read(windows, source.identity, offset, out, len)) return 0;
+    if (is_known && r.read_ahead > 0) {
+        read_ahead_fetch(read_ahead, &source, offset, r.read_ahead);
+        if (read_ahead_read(read_ahead, source.identity, offset, out, len)) return 0;
     }
     const int got = rados.read(source.io, name.text, (char *)out, len, offset);
     if (got < 0 && got != -ENOENT) return librados_fail(err, got, "read", b->name.text);
@@ -217,7 +218,7 @@ static int read_in_part(const struct bulk *b, struct reading r, uint64_t positio
     return 0;
 }
 
-int bulk_read(struct bulk *b, uint64_t offset, void *out, size_t len, vv_error *err) {
+int object_file_read(struct object_file *b, uint64_t offset, void *out, size_t len, vv_error *err) {
     pthread_mutex_lock(&b->mu);
     int status = offset + len > size_locked(b) ? fail_short(b, err) : 0;
     const bool is_in_memory = status == 0 && offset >= b->sent;

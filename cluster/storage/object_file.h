@@ -6,28 +6,28 @@
 
 #include "cluster/storage/parts.h"
 
-struct bulk;
+struct object_file;
 
-enum bulk_use {
-    BULK_READ,
-    BULK_READ_ONCE, /* Past the cache on disk. */
-    BULK_APPEND,    /* As the writer that `parts` names. */
+enum object_file_use {
+    OBJECT_FILE_READ,
+    OBJECT_FILE_READ_ONCE, /* Past the cache on disk. */
+    OBJECT_FILE_APPEND,    /* As the writer that `parts` names. */
 };
 
 /* NULL if there is no memory. Borrows the pool. */
-struct bulk *bulk_new(struct pool *pool, const char *name, const struct parts *parts,
-                      enum bulk_use use);
+struct object_file *object_file_new(struct pool *pool, const char *name, const struct parts *parts,
+                                    enum object_file_use use);
 
 /* Its name if it is open for appending, or else "". */
-struct metastore_key bulk_appended_name(const struct bulk *b);
+struct metastore_key object_file_appended_name(const struct object_file *b);
 
 /* Sends what is left, and waits for it. */
-void bulk_close(struct bulk *b);
+void object_file_close(struct object_file *b);
 
 /* As in struct env_ops. After a failed write, these two always fail. */
-int bulk_append(struct bulk *b, vv_slice data, vv_error *err);
-int bulk_sync(struct bulk *b, vv_error *err);
+int object_file_append(struct object_file *b, vv_slice data, vv_error *err);
+int object_file_sync(struct object_file *b, vv_error *err);
 
-int bulk_read(struct bulk *b, uint64_t offset, void *out, size_t len, vv_error *err);
+int object_file_read(struct object_file *b, uint64_t offset, void *out, size_t len, vv_error *err);
 
 #endif

@@ -17,7 +17,7 @@ enum {
 static const char *const lock_znodes[] = {[LOCK_MASTER] = "master",
                                           [LOCK_WRITER] = "writer",
                                           [LOCK_FILES] = "files",
-                                          [LOCK_SOLE] = "sole"};
+                                          [LOCK_EXCLUSIVE] = "sole"};
 
 struct lease {
     struct zk_session *zk;

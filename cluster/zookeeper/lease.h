@@ -15,9 +15,9 @@ enum lease_length {
 
 enum lease_lock {
     LOCK_MASTER,
-    LOCK_WRITER, /* Of the filesystem. */
-    LOCK_FILES,  /* No file is removed or rewritten but by its holder. */
-    LOCK_SOLE,   /* The holder wants the store to itself, and servers step aside. */
+    LOCK_WRITER,    /* Of the filesystem. */
+    LOCK_FILES,     /* No file is removed or rewritten but by its holder. */
+    LOCK_EXCLUSIVE, /* The holder wants the store to itself, and servers step aside. */
 };
 
 struct lease;

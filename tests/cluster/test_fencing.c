@@ -71,7 +71,7 @@ static void test_fencing_alone_stops_appends_to_a_pack(void **state) {
     assert_ok(append_durably(file, "kept"));
     assert_int_equal(count_open_packs(), 1);
 
-    assert_ok(membership_fence(&client, node.node, &test_error));
+    assert_ok(fence_node(&client, node.node, &test_error));
     assert_fails(append_durably(file, "late"), -ENOLCK);
     env->ops->close(file);
     struct parts left;
@@ -114,7 +114,7 @@ static int operate_or_freeze(rados_write_op_t op, rados_ioctx_t io, const char *
                              time_t *mtime, int flags) {
     if (--freeze.writes_left == 0) {
         vv_error missing;
-        assert_ok(membership_fence(&client, node.node, &test_error));
+        assert_ok(fence_node(&client, node.node, &test_error));
         (void)parts_take_over(cluster->pool, freeze.file.text, &(struct parts){0}, &missing);
         freeze.seen = look_at_file();
     }

@@ -59,7 +59,7 @@ static void test_fenced_node_changes_neither_its_log_nor_a_manifest(void **state
     assert_ok(old->ops->replace(old, manifest.text, slice_of_string("kept"), &test_error));
 
     uint64_t size = 0;
-    assert_ok(membership_fence(&second, 1, &test_error));
+    assert_ok(fence_node(&second, 1, &test_error));
     assert_ok(successor->ops->open(successor, log.text, &reading, &size, &test_error));
     successor->ops->close(reading);
     assert_fails(append_durably(old, writing, slice_of_string("late")), -ENOLCK);
@@ -93,14 +93,14 @@ static void test_fencing_takes_the_catalog_lock_from_that_node_alone(void **stat
     assert_ok(membership_join(&holder, 1, ROLE_MASTER, NULL, &test_error));
     assert_ok(membership_join(&other, 2, ROLE_SERVER, NULL, &test_error));
     assert_ok(catalog_lock_take(&holder, &test_error));
-    assert_ok(membership_fence(&client, other.node, &test_error));
+    assert_ok(fence_node(&client, other.node, &test_error));
     assert_int_equal(token_on_metastore(), fencing_token());
-    assert_ok(membership_fence(&client, holder.node, &test_error));
+    assert_ok(fence_node(&client, holder.node, &test_error));
     assert_int_equal(token_on_metastore(), 0);
     assert_fails(catalog_lock_release(&holder, &test_error), -ENOLCK);
 
     assert_ok(catalog_lock_take(&client, &test_error));
-    assert_ok(membership_fence(&client, holder.node, &test_error));
+    assert_ok(fence_node(&client, holder.node, &test_error));
     assert_ok(catalog_lock_release(&client, &test_error));
 }
 
