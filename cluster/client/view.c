@@ -89,7 +89,8 @@ static int try_opening(struct opening *o, vv_error *err) {
 
 static int lock_files(struct opening *o, vv_error *err) {
     if (o->options.depth < VIEW_FLUSHED || o->options.has_files_locked) return 0;
-    if (lease_open(o->client->cluster, LEASE_OF_COMMAND_MS, &o->view->lease, err) < 0)
+    if (lease_open(&o->client->cluster->address, &o->client->cluster->key, LEASE_OF_COMMAND_MS,
+                   &o->view->lease, err) < 0)
         return vv_error_code(err);
     return lease_lock_waiting(o->view->lease, LOCK_FILES, "reading the whole store", UINT32_MAX,
                               err);

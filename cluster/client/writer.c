@@ -57,7 +57,7 @@ static int choose_where_to_listen(struct client *c, struct endpoint *out, vv_err
 int client_become_writer(struct client *c, const struct varve_options *options, vv_error *err) {
     struct endpoint where;
     const struct node_options joining = {ROLE_MOUNT, where.text, *options, c->mirror.env->key};
-    if (lease_open(c->cluster, LEASE_OF_MOUNT_MS, &c->lease, err) < 0 ||
+    if (lease_open(&c->cluster->address, &c->cluster->key, LEASE_OF_MOUNT_MS, &c->lease, err) < 0 ||
         lease_lock_waiting(c->lease, LOCK_WRITER, options->purpose, options->lock_wait_ms, err) <
             0 ||
         choose_where_to_listen(c, &where, err) < 0 ||

@@ -74,7 +74,8 @@ static int run_daemon(const struct run_options *options,
     if (status == 0) status = unlock(&d, err);
     if (status == 0 && caches) status = cluster_handle_cache_on_disk(d.cluster, err);
     while (status == 0 && !d.is_stopping) {
-        status = lease_open(d.cluster, LEASE_OF_SERVER_MS, &d.lease, err);
+        status =
+            lease_open(&d.cluster->address, &d.cluster->key, LEASE_OF_SERVER_MS, &d.lease, err);
         if (status == 0) {
             status = serve_term(&d, err);
             lease_close(d.lease);

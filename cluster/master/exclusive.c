@@ -9,7 +9,7 @@
 #include "cluster/metastore/owners.h"
 #include "cluster/metastore/sweep_set.h"
 #include "cluster/storage/env_rados.h"
-#include "cluster/storage/parts.h"
+#include "cluster/storage/fencing.h"
 #include "region/catalog/root.h"
 #include "region/changes.h"
 #include "region/repair/finding.h"
@@ -84,7 +84,8 @@ static int await_nodes(struct exclusive *a, node_list *dead, vv_error *err) {
 /* The writer's first, since that is the one which is not given up for the asking. */
 static int take_locks(struct exclusive *a, const struct exclusive_options *options, vv_error *err) {
     static const enum lease_lock locks[] = {LOCK_WRITER, LOCK_EXCLUSIVE, LOCK_MASTER, LOCK_FILES};
-    if (lease_open(a->cluster, LEASE_OF_COMMAND_MS, &a->lease, err) < 0) return vv_error_code(err);
+    if (lease_open(&a->cluster->address, &a->cluster->key, LEASE_OF_COMMAND_MS, &a->lease, err) < 0)
+        return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(locks); i++)
         if (lease_lock_waiting(a->lease, locks[i], options->purpose,
                                locks[i] == LOCK_MASTER ? STEPPING_ASIDE_MS : options->wait_ms,
@@ -188,28 +189,22 @@ static int file_seconds(struct exclusive *a, bool must_open, vv_error *err) {
     return status;
 }
 
-/* A master may have been frozen just as it was about to remove or rewrite it. */
-static int protect_file(struct pool *pool, const char *file, vv_error *err) {
-    const int status = parts_take_over(pool, file, &(struct parts){0}, err);
-    return status == -ENOENT ? 0 : status;
-}
-
+/* The files of both lists are fenced, since a master may have been frozen just as it was about to
+ * remove or rewrite one. */
 static int clear_sweep_set(struct exclusive *a, vv_error *err) {
     struct mark_bitmap sweep_set = {0};
     int status = sweep_set_load(a->cluster->pool, &sweep_set, NULL, err);
     for (size_t i = 0; status == 0 && i < sweep_set.packs.len; i++)
-        status = protect_file(a->cluster->pool,
-                              object_name(OBJECT_PACK, sweep_set.packs.at[i].id).text, err);
+        status = fence_file(a->cluster->pool,
+                            object_name(OBJECT_PACK, sweep_set.packs.at[i].id).text, err);
     mark_bitmap_free(&sweep_set);
     return status < 0 ? status : sweep_set_store(&a->writer, &(struct mark_bitmap){0}, true, err);
 }
 
 static int delete_from_trash(void *writer, const char *name, vv_slice value, vv_error *err) {
     (void)value;
-    if (protect_file(((struct writer_id *)writer)->pool, name, err) < 0) return vv_error_code(err);
-    const struct metastore_change change = metastore_begin(writer);
-    metastore_delete(change, metastore_key_named(METASTORE_TRASH, name).text);
-    return metastore_commit(change, err);
+    if (fence_file(((struct writer_id *)writer)->pool, name, err) < 0) return vv_error_code(err);
+    return metastore_set(writer, metastore_key_named(METASTORE_TRASH, name).text, SLICE_EMPTY, err);
 }
 
 /* A store that is yet to be made, is damaged or has another key is for the caller to find so. */

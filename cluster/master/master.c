@@ -3,6 +3,7 @@
 #include "base/thread.h"
 #include "cluster/master/recover.h"
 #include "cluster/master/state.h"
+#include "cluster/storage/fencing.h"
 
 enum {
     LOCK_POLL_MS = 50

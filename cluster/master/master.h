@@ -4,6 +4,7 @@
 #ifndef VARVE_CLUSTER_MASTER_MASTER_H
 #define VARVE_CLUSTER_MASTER_MASTER_H
 
+#include "cluster/metastore/cluster_handle.h"
 #include "cluster/zookeeper/lease.h"
 
 struct master;

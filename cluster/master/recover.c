@@ -5,6 +5,7 @@
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/regionserver/shared_store.h"
 #include "cluster/storage/env_rados.h"
+#include "cluster/storage/fencing.h"
 
 #define CACHE_BYTES (16 * VV_MIB)
 

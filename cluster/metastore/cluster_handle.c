@@ -3,8 +3,7 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "cluster/storage/env_rados.h"
-#include "cluster/zookeeper/session.h"
+#include "cluster/zookeeper/lease.h"
 
 #define POOL_IS "varve 1 pool "
 #define DEFAULT_CACHE_DIR "/var/tmp"
@@ -29,8 +28,8 @@ static int read_pool_name(struct zk_session *k, struct zk_znode *znode, const ch
     return 0;
 }
 
-static int open_parts(struct cluster_handle *cluster, const char *address,
-                      const struct credentials *given, vv_error *err) {
+static int connect_all(struct cluster_handle *cluster, const char *address,
+                       const struct credentials *given, vv_error *err) {
     const struct credentials credentials = credentials_complete(given);
     struct zk_session *k = NULL;
     struct zk_znode znode;
@@ -41,8 +40,8 @@ static int open_parts(struct cluster_handle *cluster, const char *address,
         zk_open(&cluster->address, &cluster->key, SESSION_MS, &k, err) < 0)
         return vv_error_code(err);
     int status = read_pool_name(k, &znode, &pool, err);
-    /* No clock may be read until ZooKeeper's has had its say. */
-    if (status == 0) status = zk_touch(k, CLUSTER_NODES_ZNODE, err);
+    /* This learns ZooKeeper's time, before anything relies on this machine's clock. */
+    if (status == 0) status = zk_touch(k, LEASES_ZNODE, err);
     if (status == -ENOENT && pool)
         vv_error_set(err, status, "it has not been made yet; run 'varve init' again");
     zk_close(k);
@@ -60,7 +59,7 @@ int cluster_handle_open(const char *address, const struct credentials *given,
                         struct cluster_handle **out, vv_error *err) {
     struct cluster_handle *const cluster = calloc(1, sizeof *cluster);
     if (!cluster) return vv_fail_memory(err);
-    if (open_parts(cluster, address, given, err) < 0) {
+    if (connect_all(cluster, address, given, err) < 0) {
         cluster_handle_close(cluster);
         return vv_error_code(err);
     }
@@ -83,7 +82,8 @@ int cluster_handle_cache_on_disk(struct cluster_handle *cluster, vv_error *err) 
     if (size && strcmp(size, "0") == 0) return 0;
     if (size && *size && size_parse(size, &bytes, err) < 0)
         return vv_wrap(err, "the size of the cache on disk");
-    return pool_cache_on_disk(cluster->pool, dir && *dir ? dir : DEFAULT_CACHE_DIR, bytes, err);
+    return disk_cache_open(dir && *dir ? dir : DEFAULT_CACHE_DIR, bytes, &cluster->pool->disk_cache,
+                           err);
 }
 
 /* ---- Making ---- */
@@ -92,19 +92,16 @@ static int ignore_existing(int status) {
     return status == -EEXIST ? 0 : status;
 }
 
+static int is_manifest(void *context, const char *name, vv_slice value, vv_error *err) {
+    (void)context, (void)value, (void)err;
+    return object_parse_name(OBJECT_MANIFEST, name, &(uint64_t){0});
+}
+
 /* Returns whether the pool has a store, and not just what a failed attempt to make one has left.
  * Every store has its catalog's manifest. */
 static int holds_store(struct pool *pool, vv_error *err) {
-    struct env *env = NULL;
-    object_ids manifests = {0};
-    int status = metastore_exists(pool, err);
-    if (status <= 0) return status;
-    if (env_rados_snapshot(pool, false, &env, err) < 0) return vv_error_code(err);
-    status = object_list_ids(env, OBJECT_MANIFEST, &manifests, err);
-    if (status == 0) status = manifests.len > 0;
-    env->ops->destroy(env);
-    VEC_FREE(&manifests);
-    return status;
+    const int exists = metastore_exists(pool, err);
+    return exists <= 0 ? exists : metastore_list(pool, METASTORE_FILES, is_manifest, NULL, err);
 }
 
 struct making {
@@ -133,7 +130,7 @@ static int check_abandoned(const struct making *m, const char *pool_name, vv_err
     struct pool *pool = NULL;
     object_ids leases = {0};
     vv_error cause;
-    const int listed = zk_list(m->zk, CLUSTER_NODES_ZNODE, &leases, &cause);
+    const int listed = zk_list(m->zk, LEASES_ZNODE, &leases, &cause);
     const bool is_abandoned =
         (listed == 0 || listed == -ENOENT) && leases.len == 0 &&
         pool_open(pool_name, m->cluster.address.name, &m->credentials, &pool, &cause) == 0 &&
@@ -145,7 +142,7 @@ static int check_abandoned(const struct making *m, const char *pool_name, vv_err
 }
 
 /* The metastore comes before the znodes, so that a pool which refuses it leaves the name free. */
-static int make_parts(const struct making *m, vv_error *err) {
+static int register_store(const struct making *m, vv_error *err) {
     struct zk_session *const k = m->zk;
     struct zk_znode znode;
     struct zk_znode wanted;
@@ -163,7 +160,7 @@ static int make_parts(const struct making *m, vv_error *err) {
         return vv_error_code(err);
     if (strcmp(known, m->pool_name) != 0)
         return vv_fail(err, -EEXIST, "another process is making it, in the pool '%s'", known);
-    return ignore_existing(zk_create(k, CLUSTER_NODES_ZNODE, "", ZK_LASTING, err));
+    return ignore_existing(zk_create(k, LEASES_ZNODE, "", ZK_LASTING, err));
 }
 
 int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
@@ -179,7 +176,7 @@ int cluster_handle_create(const char *address, const struct credentials *given, 
         pool_open(pool, cluster->address.name, &m.credentials, &cluster->pool, err) == 0 &&
         cluster_key_load(m.credentials.cluster_key, true, &cluster->key, err) == 0 &&
         zk_open(&cluster->address, &cluster->key, SESSION_MS, &m.zk, err) == 0 &&
-        make_parts(&m, err) == 0;
+        register_store(&m, err) == 0;
     zk_close(m.zk);
     pool_close(cluster->pool);
     cluster_key_wipe(&cluster->key);

@@ -1,5 +1,5 @@
-/* Where a cluster's store is: ZooKeeper names the pool, and the key admits to both that and the
- * servers. Any thread may use it. */
+/* What a process needs to reach a cluster's store: the pool that ZooKeeper names for it, and the
+ * key that admits to ZooKeeper and to the nodes. Any thread may use it. */
 #ifndef VARVE_CLUSTER_METASTORE_CLUSTER_HANDLE_H
 #define VARVE_CLUSTER_METASTORE_CLUSTER_HANDLE_H
 
@@ -7,8 +7,6 @@
 #include "cluster/cluster_key.h"
 #include "cluster/metastore/metastore.h"
 #include "rpc/tls_channel.h"
-
-#define CLUSTER_NODES_ZNODE "members"
 
 struct cluster_handle {
     struct address address;
@@ -27,13 +25,13 @@ enum cluster_making {
     CLUSTER_REATTACH, /* Only for such a store. */
 };
 
-/* Makes the key's file, the znodes and the metastore, those that are missing. The store itself is
- * yet to be made there, or has been. A name whose store was never made may move to another pool. */
+/* Makes whichever of the key's file, the znodes and the metastore are missing, but not the store's
+ * own files. A name whose store was never made may move to another pool. */
 int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
                           enum cluster_making making, vv_error *err);
 
-/* For a process that stays: keeps reads on the local disk, as VARVE_CACHE_DIR and VARVE_DISK_CACHE
- * say. Before any other thread uses the cluster handle. */
+/* For a long-running process: keeps reads on the local disk, as VARVE_CACHE_DIR and
+ * VARVE_DISK_CACHE say. Call it before another thread uses the handle. */
 int cluster_handle_cache_on_disk(struct cluster_handle *cluster, vv_error *err);
 
 void cluster_handle_close(struct cluster_handle *cluster); /* Accepts NULL. */

@@ -7,13 +7,12 @@
 #include "base/env/object.h"
 #include "base/env/system.h"
 #include "cluster/metastore/catalog_lock.h"
-#include "cluster/storage/env_rados.h"
 
 #define NODES "member/"
 #define UPPER_BOUNDS "ceiling/"
 #define LOWER_BOUND "floor"
 #define REWINDS "rewinds"
-#define SCHEMA_VERSION "roster"
+#define VERSION "roster"
 
 const char *role_name(enum role role) {
     static const char *const names[] = {[ROLE_SERVER] = "regionserver",
@@ -35,7 +34,7 @@ static int decode(uint64_t id, vv_slice value, struct node_record *out, vv_error
     get_text(&c, out->endpoint.text, sizeof out->endpoint.text);
     get_text(&c, out->host, sizeof out->host);
     out->pid = cursor_bounded(&c, UINT32_MAX);
-    return c.bad ? vv_fail(err, -EBADMSG, "a member's record on the board is malformed") : 0;
+    return c.bad ? vv_fail(err, -EBADMSG, "a node's record in the metastore is malformed") : 0;
 }
 
 static int add_node(void *list, const char *name, vv_slice value, vv_error *err) {
@@ -79,14 +78,14 @@ int membership_find(struct pool *pool, uint64_t id, struct node_record *out, vv_
     return found;
 }
 
-/* It only needs the catalog lock to be free. Nobody would know to free it from one who died before
- * it was on the membership. */
+/* Joining requires the catalog lock to be free, but does not take it. If a process died with the
+ * lock before it was in the membership, nobody would know to free the lock. */
 static int enter(struct writer_id *writer, uint64_t id, vv_slice record, vv_error *err) {
     const struct metastore_change change = metastore_begin(writer);
     metastore_require_number(change, METASTORE_CATALOG_LOCK, 0);
     metastore_put(change, metastore_key(NODES, id).text, record);
     metastore_put_number(change, metastore_key(METASTORE_ALIVE, id).text, true);
-    metastore_put_number(change, SCHEMA_VERSION, env_system_new_id());
+    metastore_put_number(change, VERSION, env_system_new_id());
     return metastore_commit(change, err);
 }
 
@@ -119,38 +118,32 @@ int membership_check_open(struct pool *pool, struct lease *lease, vv_error *err)
                    "a command has the store to itself, or has died and awaits a master");
 }
 
-int fence_node(struct writer_id *writer, uint64_t id, vv_error *err) {
-    const struct metastore_change change = metastore_begin(writer);
-    metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
-    if (metastore_commit(change, err) < 0 || catalog_lock_revoke_from(writer, id, err) < 0)
-        return vv_error_code(err);
-    return env_rados_fence_packs(writer, id, err);
+int membership_mark_fenced(struct writer_id *writer, uint64_t id, vv_error *err) {
+    return metastore_set_number(writer, metastore_key(METASTORE_ALIVE, id).text, 0, err);
 }
 
-int fence_and_remove_node(struct writer_id *writer, uint64_t id, vv_error *err) {
-    if (env_rados_fence_packs(writer, id, err) < 0) return vv_error_code(err);
+int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err) {
     const struct metastore_change change = metastore_begin(writer);
     metastore_delete(change, metastore_key(METASTORE_ALIVE, id).text);
     metastore_delete(change, metastore_key(UPPER_BOUNDS, id).text);
     metastore_delete(change, metastore_key(NODES, id).text);
-    metastore_put_number(change, SCHEMA_VERSION, env_system_new_id());
+    metastore_put_number(change, VERSION, env_system_new_id());
     return metastore_commit(change, err);
 }
 
 int membership_get_version(struct pool *pool, uint64_t *out, vv_error *err) {
-    return metastore_get_number(pool, SCHEMA_VERSION, out, err) < 0 ? vv_error_code(err) : 0;
+    return metastore_get_number(pool, VERSION, out, err) < 0 ? vv_error_code(err) : 0;
 }
 
 int membership_set_upper_bound(struct writer_id *writer, uint64_t id, int64_t time, vv_error *err) {
-    const struct metastore_change change = metastore_begin(writer);
-    metastore_put_number(change, metastore_key(UPPER_BOUNDS, id).text, (uint64_t)time);
-    return metastore_commit(change, err);
+    return metastore_set_number(writer, metastore_key(UPPER_BOUNDS, id).text, (uint64_t)time, err);
 }
 
 static int get_time(struct pool *pool, const char *key, int64_t *time, vv_error *err) {
     uint64_t number = 0;
     if (metastore_get_number(pool, key, &number, err) < 0) return vv_error_code(err);
-    if (number > CLOCK_LATEST) return vv_fail(err, -EBADMSG, "the board's '%s' is malformed", key);
+    if (number > CLOCK_LATEST)
+        return vv_fail(err, -EBADMSG, "the metastore's '%s' is malformed", key);
     *time = (int64_t)number;
     return 0;
 }

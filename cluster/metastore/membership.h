@@ -4,14 +4,14 @@
 #define VARVE_CLUSTER_METASTORE_MEMBERSHIP_H
 
 #include "base/vec.h"
-#include "cluster/metastore/metastore.h"
+#include "cluster/metastore/cluster_handle.h"
 #include "cluster/zookeeper/lease.h"
 
 enum role { /* Stored. */
     ROLE_SERVER = 0,
-    ROLE_MOUNT = 1, /* It writes the filesystem, and so has the regions of that. */
+    ROLE_MOUNT = 1, /* It writes the filesystem, and so owns the filesystem's regions. */
     ROLE_MASTER = 2,
-    ROLE_EXCLUSIVE = 3, /* It has the store to itself, as a local one. */
+    ROLE_EXCLUSIVE = 3, /* A command that has exclusive access to the store. */
 };
 
 const char *role_name(enum role role);
@@ -21,7 +21,7 @@ static inline bool role_has_regions(enum role role) {
 }
 
 struct node_record {
-    uint64_t id; /* Its lease's. First, so that these compare as ids. */
+    uint64_t id; /* That of its lease. It is first, so that records compare as ids. */
     enum role role;
     bool is_fenced;
     struct endpoint endpoint;
@@ -35,31 +35,31 @@ typedef VEC(struct node_record) node_list;
 int membership_list(struct pool *pool, node_list *out, vv_error *err);
 const struct node_record *membership_among(const node_list *nodes, uint64_t id); /* Or NULL. */
 
-/* A number that changes whenever one joins or is taken off. */
+/* A number that changes whenever a node joins or is removed. */
 int membership_get_version(struct pool *pool, uint64_t *out, vv_error *err);
 
 /* Returns whether it is listed. */
 int membership_find(struct pool *pool, uint64_t id, struct node_record *out, vv_error *err);
 
-/* Waits until the catalog lock is free, so the nodes stay the same for whoever has that. The
+/* Waits until the catalog lock is free, so that the membership does not grow under its holder. The
  * writer, which was a client, is this node afterwards. */
 int membership_join(struct writer_id *writer, uint64_t id, enum role role,
                     const struct endpoint *endpoint, vv_error *err);
 
-/* -EBUSY while a command has the store to itself or wants it, and after one has died with it. */
+/* -EBUSY while a command has exclusive access or wants it, and after one has died with it. */
 int membership_check_open(struct pool *pool, struct lease *lease, vv_error *err);
 
-/* From then on it changes nothing on the metastore, makes no file, adds to no pack, and does not
- * have the catalog lock. Its log's segments are fenced as they are opened. It can be done again. */
-int fence_node(struct writer_id *writer, uint64_t id, vv_error *err);
-int fence_and_remove_node(struct writer_id *writer, uint64_t id, vv_error *err);
+/* These two are steps of cluster/storage/fencing.h. After the first, the node can change nothing in
+ * the metastore. */
+int membership_mark_fenced(struct writer_id *writer, uint64_t id, vv_error *err);
+int membership_remove(struct writer_id *writer, uint64_t id, vv_error *err);
 
-/* A node serves no read beyond its upper bound. It has one from when its log is made until that has
- * no more to tell; else it is 0. */
+/* A node serves no read as of a time beyond its upper bound, so that its successor can commit after
+ * every time that was shown. The bound is 0 while the node has no log that needs recovering. */
 int membership_set_upper_bound(struct writer_id *writer, uint64_t id, int64_t time, vv_error *err);
 int membership_get_upper_bound(struct pool *pool, uint64_t id, int64_t *time, vv_error *err);
 
-/* A time that has been shown, and that the clocks of nodes who join later must start beyond. */
+/* A time that a client has been shown. Nodes that join later start their clocks beyond it. */
 int membership_raise_lower_bound(struct writer_id *writer, int64_t time, vv_error *err);
 int membership_get_lower_bound(struct pool *pool, int64_t *time, vv_error *err);
 

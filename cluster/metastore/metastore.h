@@ -1,6 +1,6 @@
-/* The metastore: one RADOS object whose keys hold all of a store's small, changing state. So one
- * operation can check that its writer has not been fenced, and make a change. docs/format.md lists
- * the keys. Any thread may call anything. */
+/* The metastore: one object whose keys hold all of a store's small, changing state. Because it is
+ * one object, a single transaction can check that its writer has not been fenced and make a change.
+ * docs/format.md lists the keys. Any thread may call anything. */
 #ifndef VARVE_CLUSTER_METASTORE_METASTORE_H
 #define VARVE_CLUSTER_METASTORE_METASTORE_H
 
@@ -11,16 +11,19 @@
 
 #define METASTORE_OBJECT "board"
 #define METASTORE_ALIVE "alive/"
+#define METASTORE_FILES "object/"
 #define METASTORE_OWNERS "owner/"
 #define METASTORE_CATALOG_LOCK "pen"
 
 struct metastore_key {
-    char text[128];
+    char text[OBJECT_STORE_NAME_SIZE];
 };
 
+/* These spell PREFIXID, PREFIXNAME and PREFIXID/NAME, with the id in hexadecimal. */
 struct metastore_key metastore_key(const char *prefix, uint64_t id);
 struct metastore_key metastore_key_named(const char *prefix, const char *name);
-uint64_t metastore_id_of(const char *text); /* Undoes the first. */
+struct metastore_key metastore_key_under(const char *prefix, uint64_t id, const char *name);
+uint64_t metastore_id_of(const char *text); /* Reads the id at the start of the text. */
 
 /* -EEXIST if the store has one. */
 int metastore_create(struct pool *pool, vv_error *err);
@@ -34,10 +37,8 @@ int metastore_get(struct pool *pool, const char *key, struct buf *value, vv_erro
 /* Likewise for a value that is one number, and is 0 if it is missing. */
 int metastore_get_number(struct pool *pool, const char *key, uint64_t *out, vv_error *err);
 
-/* Visits keys in order, each without the prefix. A long listing is not of one instant. A non-zero
- * result ends it and is returned. */
-typedef int metastore_visitor(void *context, const char *name, vv_slice value, vv_error *err);
-int metastore_list(struct pool *pool, const char *prefix, metastore_visitor *visit, void *context,
+/* As object_store_list_keys. */
+int metastore_list(struct pool *pool, const char *prefix, key_visitor *visit, void *context,
                    vv_error *err);
 
 /* Who changes the metastore. A node's changes take effect only while it has a METASTORE_ALIVE key,
@@ -45,18 +46,18 @@ int metastore_list(struct pool *pool, const char *prefix, metastore_visitor *vis
 struct writer_id {
     struct pool *pool;
     uint64_t node;        /* 0 for a client. */
-    _Atomic bool is_lost; /* Fenced, or in doubt about a change. It makes no more. */
-    bool is_exclusive;    /* It has the store to itself, and so needs no catalog lock. */
+    _Atomic bool is_lost; /* It is fenced, or unsure whether a change was made, and stops. */
+    bool is_exclusive;    /* It has exclusive access, and so needs no catalog lock. */
 };
 
-/* -ENOLCK if it is lost; the second asks the metastore. */
+/* Both give -ENOLCK if the writer is lost. Only the second asks the metastore. */
 int writer_id_check(const struct writer_id *writer, vv_error *err);
 int writer_id_confirm(struct writer_id *writer, vv_error *err);
 
 /* Made wholly or not at all. Every one that is begun must be committed. */
 struct metastore_change {
     struct writer_id *writer;
-    void *operation;
+    struct transaction *transaction;
     bool lacks_catalog_lock; /* See catalog_lock_begin. */
 };
 
@@ -66,7 +67,7 @@ struct metastore_change metastore_begin(struct writer_id *writer);
 void metastore_require(struct metastore_change change, const char *key, vv_slice value);
 void metastore_put(struct metastore_change change, const char *key, vv_slice value);
 
-/* Likewise, with 0 for that. */
+/* Likewise for numbers, where 0 stands for a missing key. */
 void metastore_require_number(struct metastore_change change, const char *key, uint64_t number);
 void metastore_put_number(struct metastore_change change, const char *key, uint64_t number);
 
@@ -76,5 +77,9 @@ void metastore_delete(struct metastore_change change, const char *key);
 /* Durable when it returns. Nothing has changed after -EAGAIN, which says that a requirement did not
  * hold, or after -ENOSPC. */
 int metastore_commit(struct metastore_change change, vv_error *err);
+
+/* A whole change that puts one key, and requires nothing more than metastore_begin does. */
+int metastore_set(struct writer_id *writer, const char *key, vv_slice value, vv_error *err);
+int metastore_set_number(struct writer_id *writer, const char *key, uint64_t number, vv_error *err);
 
 #endif

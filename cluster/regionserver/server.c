@@ -1,6 +1,7 @@
 #include "cluster/metastore/sweep_set.h"
 #include "cluster/regionserver/state.h"
 #include "cluster/storage/env_rados.h"
+#include "cluster/storage/fencing.h"
 
 /* How far the upper bound is put ahead, so that it is stored about this often. It must be less than
  * a lease, or whoever takes over would start with a clock that is ahead. */

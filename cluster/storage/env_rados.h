@@ -1,27 +1,28 @@
-/* The storage interface on Ceph. Logs, sorted files and packs are RADOS objects; whatever is small
- * and replaced whole is on the metastore, and changes only while the env's writer is not fenced.
- * What all nodes share there, such as the catalog, also needs the catalog lock, and fails as
- * catalog_lock_begin says.
- *
- * An append survives the process only once it is synced. */
+/* The storage interface on Ceph. Logs, sorted files and packs are objects. Whatever is small and
+ * replaced whole is a value in the metastore, and changes only while the env's writer is not
+ * fenced. What all nodes share there, such as the catalog, also needs the catalog lock, and fails
+ * as catalog_lock_begin says. An append survives the process only once it is synced. */
 #ifndef VARVE_CLUSTER_STORAGE_ENV_RADOS_H
 #define VARVE_CLUSTER_STORAGE_ENV_RADOS_H
 
 #include "cluster/metastore/metastore.h"
 
-/* Sorted files that a node no longer needs. Others may, so it is for the master to remove them.
- */
+/* Sorted files that a node no longer needs. Since a split, another node may still need them, so it
+ * is the master that removes them. */
 #define METASTORE_TRASH "trash/"
 
-/* A number that changes as each erasure ends, for those whom the master cannot tell. */
+/* A number that changes as each erasure ends. Clients poll it, as the master cannot call them. */
 #define METASTORE_ERASED "erased"
 
+/* Whether a file of that name is a value in the metastore, and not an object. */
+bool env_rados_is_in_metastore(const char *name);
+
 struct env_rados_options {
-    /* Whose log it shows as the store's, or 0 for the store's own. A node that opens a segment
-     * of another's fences that one's appends. */
+    /* The node whose log the env shows, or 0 for the log that is written under exclusive access.
+     * Opening a segment of another node's log fences that node's appends to it. */
     uint64_t log_owner;
-    /* The writer has the store to itself: the env lists every file, and removes at once. Otherwise
-     * it lists only the metastore's and the log's. */
+    /* With exclusive access, the env lists every file and removes at once. Otherwise it lists only
+     * what is in the metastore or the log, and moves sorted files to the trash. */
     bool is_exclusive;
 };
 
@@ -31,13 +32,9 @@ struct env *env_rados_new(struct writer_id *writer, struct env_rados_options opt
 /* Removes all that is left of the env's log. */
 int env_rados_remove_log(struct env *env, vv_error *err);
 
-/* Stops the appends to every pack that a node has open. It must have been fenced, or be leaving.
+/* A read-only env with a copy of the metastore's files as they are now. Replacing one changes only
+ * the copy. With `lists_files` it lists the objects too, as of the first listing. Borrows the pool.
  */
-int env_rados_fence_packs(struct writer_id *writer, uint64_t node, vv_error *err);
-
-/* For reading: the metastore's objects as they are now, but for what is replaced here, which nobody
- * else sees. With `lists_files` it also lists the others, as they were when that was first done.
- * Borrows the pool. */
 int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv_error *err);
 
 #endif

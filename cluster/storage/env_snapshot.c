@@ -1,9 +1,9 @@
-/* The env of env_rados_snapshot. */
+/* A read-only env over a copy of the metastore's files: env_rados_snapshot. */
 #include "base/env/read_only.h"
 #include "base/env/system.h"
 #include "base/vec.h"
 #include "cluster/storage/env_rados.h"
-#include "cluster/storage/handles.h"
+#include "cluster/storage/object_file.h"
 #include "cluster/time_vote.h"
 
 struct entry {
@@ -12,7 +12,7 @@ struct entry {
 };
 
 struct listed_file {
-    char name[sizeof(struct metastore_key) / 2];
+    char name[OBJECT_STORE_NAME_SIZE / 2];
     uint64_t size;
 };
 
@@ -53,19 +53,20 @@ static int open_file(struct env *env, const char *name, struct env_file **out, u
                      vv_error *err) {
     const struct snapshot *const s = as_snapshot(env);
     const struct entry *const entry = find(s, name);
-    if (entry) return handle_of_bytes(env, buf_slice(&entry->bytes), out, size, err);
-    if (residence_of(name) <= ON_METASTORE_WITH_LOG)
-        return vv_fail(err, -ENOENT, "open %s: it is not on the board", name);
+    if (entry) {
+        *size = entry->bytes.len;
+        return object_file_of_bytes(env, name, buf_slice(&entry->bytes), out, err);
+    }
+    if (env_rados_is_in_metastore(name))
+        return vv_fail(err, -ENOENT, "open %s: it is not in the metastore", name);
     struct parts parts;
     if (parts_find(s->pool, name, &parts, err) < 0) return vv_error_code(err);
     *size = parts.size;
-    return handle_of_object_file(env, object_file_new(s->pool, name, &parts, OBJECT_FILE_READ_ONCE),
-                                 out, err);
+    return object_file_open(env, s->pool, name, &parts, OBJECT_FILE_READ_ONCE, out, err);
 }
 
 static int add_file(void *context, const char *name, uint64_t size, vv_error *err) {
     struct snapshot *const s = context;
-    if (residence_is_private(name)) return 0;
     struct listed_file file = {.size = size};
     memcpy(file.name, name, strlen(name));
     return VEC_PUSH(&s->files, file) ? 0 : vv_fail_memory(err);
@@ -114,11 +115,11 @@ int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv
         .create = env_read_only_create,
         .open = open_file,
         .resume = env_read_only_resume,
-        .append = handle_append,
-        .read = handle_read,
-        .sync = handle_sync,
-        .close = handle_close,
-        .sync_names = handle_sync_names,
+        .append = object_file_append,
+        .read = object_file_read,
+        .sync = object_file_sync,
+        .close = object_file_close,
+        .sync_names = object_file_sync_names,
         .replace = replace_entry,
         .remove = refuse_remove,
         .list = list_files,
@@ -134,7 +135,7 @@ int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv
     struct snapshot *const s = malloc(sizeof *s);
     if (!s) return vv_fail_memory(err);
     *s = (struct snapshot){.env.ops = &ops, .pool = pool, .must_list = lists_files};
-    if (metastore_list(pool, METASTORE_OBJECTS, add_entry, s, err) < 0) {
+    if (metastore_list(pool, METASTORE_FILES, add_entry, s, err) < 0) {
         destroy(&s->env);
         return vv_error_code(err);
     }

@@ -1,12 +1,12 @@
-/* How a file of any length lies in RADOS objects, which are limited to 128 MiB: in parts. The first
- * says how many there are, and each names the one writer that may add to it. */
+/* How a file of any length lies in Ceph, whose objects are limited to 128 MiB: in parts. The first
+ * part says how many there are. Each names, by a random token, the one writer that may add to it,
+ * so that changing the token fences the writer. */
 #ifndef VARVE_CLUSTER_STORAGE_PARTS_H
 #define VARVE_CLUSTER_STORAGE_PARTS_H
 
 #include "cluster/metastore/metastore.h"
-#include "cluster/rados/object_store.h"
 
-#define PART_BYTES (96 * VV_MIB) /* More than a pack has, since that is replaced at one go. */
+#define PART_BYTES (96 * VV_MIB) /* More than a pack has, so one is replaced atomically. */
 #define PART_MARK '#'
 
 struct parts {
@@ -23,10 +23,10 @@ int parts_find(struct pool *pool, const char *file, struct parts *out, vv_error 
 /* Adds a part to a file, once those before are full. */
 int parts_add(struct pool *pool, const char *file, uint64_t writer, uint32_t part, vv_error *err);
 
-/* An operation that fails with -ECANCELED or -ENOENT unless the part is still this writer's. */
-rados_write_op_t parts_begin_write(uint64_t writer);
+/* A transaction that fails with -ECANCELED or -ENOENT unless the part is still this writer's. */
+struct transaction *parts_begin_write(uint64_t writer);
 
-/* Fences the file's writer, and gives what that has left. */
+/* Fences the file's writer, and gives what it had written. */
 int parts_take_over(struct pool *pool, const char *file, struct parts *out, vv_error *err);
 
 /* The next four act only for a writer that has not been fenced. */
@@ -38,15 +38,16 @@ int parts_create(struct writer_id *writer, const char *file, struct parts *out, 
 int parts_resume(struct writer_id *writer, const char *file, uint64_t size, struct parts *out,
                  vv_error *err);
 
-/* If the writer is fenced just as it makes a missing file, that stays, as a successor may have come
- * to rely on it; unless it `is_derived` from another, and so may be out of date. */
+/* If the writer is fenced just as it makes a missing file, the file stays, since a successor may
+ * already rely on it. But one that `is_derived` from another file is removed, as it may be stale.
+ */
 int parts_replace(struct writer_id *writer, const char *file, vv_slice content, bool is_derived,
                   vv_error *err);
 
 /* A missing file is no error. */
 int parts_remove(struct writer_id *writer, const char *file, vv_error *err);
 
-/* Visits every file of the store. */
+/* Visits every file of the store, but for those of nodes' logs. */
 int parts_list(struct pool *pool, env_visitor *visit, void *context, vv_error *err);
 
 #endif

@@ -1,14 +1,14 @@
 #include "cluster/zookeeper/lease.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/env/system.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "cluster/zookeeper/session.h"
 
-#define BEAT_NS (500 * VV_NS_PER_MS)
+#define RENEWAL_NS (500 * VV_NS_PER_MS)
 
 enum {
     POLL_MS = 50
@@ -34,13 +34,20 @@ struct lease {
     void *context;
 };
 
-static struct metastore_key znode_of(uint64_t id) {
-    return metastore_key(CLUSTER_NODES_ZNODE "/", id);
+struct lease_znode {
+    char text[sizeof LEASES_ZNODE "/0123456789abcdef"];
+};
+
+static struct lease_znode znode_of(uint64_t id) {
+    struct lease_znode znode;
+    (void)snprintf(znode.text, sizeof znode.text, LEASES_ZNODE "/%016" PRIx64, id);
+    return znode;
 }
 
-/* A change, since only the leader can tell that a session lives. Half of the timeout allows for the
- * leader hearing late of a follower's sessions, and for clocks that differ in pace. */
-static int beat(struct lease *l, vv_error *err) {
+/* It writes, because only ZooKeeper's leader knows that a session lives, and a read may not reach
+ * the leader. Trusting only half of the timeout allows for the leader hearing late of a follower's
+ * sessions, and for clocks that run at different rates. */
+static int renew(struct lease *l, vv_error *err) {
     const int64_t sent_ns = env_system_steady_ns(NULL);
     if (zk_touch(l->zk, znode_of(l->id).text, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&l->mu);
@@ -67,27 +74,27 @@ static void *run(void *argument) {
     struct lease *const l = argument;
     pthread_mutex_lock(&l->mu);
     while (!l->is_closing) {
-        if (thread_wait_until(&l->changed, &l->mu, thread_now_ns() + BEAT_NS)) continue;
+        if (thread_wait_until(&l->changed, &l->mu, thread_now_ns() + RENEWAL_NS)) continue;
         check_holder_locked(l);
         pthread_mutex_unlock(&l->mu);
         vv_error ignored; /* The lease runs out by itself. */
-        (void)(l->is_given_up ? give_up : beat)(l, &ignored);
+        (void)(l->is_given_up ? give_up : renew)(l, &ignored);
         pthread_mutex_lock(&l->mu);
     }
     pthread_mutex_unlock(&l->mu);
     return NULL;
 }
 
-int lease_open(struct cluster_handle *cluster, enum lease_length length, struct lease **out,
-               vv_error *err) {
+int lease_open(const struct address *address, const struct cluster_key *key,
+               enum lease_length length, struct lease **out, vv_error *err) {
     struct lease *const l = calloc(1, sizeof *l);
     if (!l) return vv_fail_memory(err);
     l->id = env_system_new_id();
     pthread_mutex_init(&l->mu, NULL);
     pthread_cond_init(&l->changed, NULL);
-    l->is_running = zk_open(&cluster->address, &cluster->key, length, &l->zk, err) == 0 &&
+    l->is_running = zk_open(address, key, length, &l->zk, err) == 0 &&
                     zk_create(l->zk, znode_of(l->id).text, "", ZK_WITH_SESSION, err) == 0 &&
-                    beat(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
+                    renew(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
     if (!l->is_running) {
         lease_close(l);
         return vv_error_code(err);
@@ -140,8 +147,8 @@ int lease_check(struct lease *l, vv_error *err) {
 
 int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err) {
     out->len = 0;
-    if (is_exact && beat(l, err) < 0) return vv_error_code(err);
-    return zk_list(l->zk, CLUSTER_NODES_ZNODE, out, err);
+    if (is_exact && renew(l, err) < 0) return vv_error_code(err);
+    return zk_list(l->zk, LEASES_ZNODE, out, err);
 }
 
 /* ---- Locks. A znode has its holder's id, and then what to tell others. ---- */
@@ -152,15 +159,14 @@ static int try_lock(struct lease *l, enum lease_lock lock, const char *purpose, 
     (void)gethostname(host, sizeof host - 1);
     struct zk_znode znode;
     for (;;) {
-        (void)snprintf(znode.text, sizeof znode.text, "%.16s process %d on %s, %.300s",
-                       metastore_key("", l->id).text, getpid(), host,
-                       purpose ? purpose : "at work");
+        (void)snprintf(znode.text, sizeof znode.text, "%016" PRIx64 " process %d on %s, %.300s",
+                       l->id, getpid(), host, purpose ? purpose : "at work");
         int status = zk_create(l->zk, lock_znodes[lock], znode.text, ZK_WITH_SESSION, err);
         if (status != -EEXIST) return status;
         status = zk_get(l->zk, lock_znodes[lock], &znode, err);
         if (status == -ENOENT) continue;
         if (status < 0) return status;
-        *holder = metastore_id_of(znode.text);
+        *holder = strtoull(znode.text, NULL, 16);
         return vv_fail(err, -EBUSY, "in use by%s", strchrnul(znode.text, ' '));
     }
 }
@@ -173,7 +179,7 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
                        vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + wait_ms * VV_NS_PER_MS;
     uint64_t last_holder = 0;
-    int32_t last_beat = 0;
+    int32_t last_version = 0;
     for (;; thread_sleep_ms(POLL_MS)) {
         uint64_t holder = 0;
         const int status = try_lock(l, lock, purpose, &holder, err);
@@ -183,10 +189,11 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
         const int found = zk_get(l->zk, znode_of(holder).text, &life, &cause);
         if (found == -ENOENT) continue;
         if (found < 0) return vv_fail_as(err, &cause);
-        if (holder == last_holder && life.version != last_beat && thread_now_ns() >= deadline_ns)
+        /* Only a renewal shows that the holder is alive. A dead one is waited out. */
+        if (holder == last_holder && life.version != last_version && thread_now_ns() >= deadline_ns)
             return status;
         last_holder = holder;
-        last_beat = life.version;
+        last_version = life.version;
     }
 }
 
@@ -201,9 +208,10 @@ static int read_lock(struct lease *l, enum lease_lock lock, vv_error *err) {
     return !znode.is_ours;
 }
 
-/* Only a write makes sure, and those who poll for a lock's release would fill ZooKeeper's log. */
+/* A read is up to date only after a write. That is spared while the lock is taken, or those who
+ * poll for its release would fill ZooKeeper's log. */
 int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err) {
     const int is_locked = read_lock(l, lock, err);
     if (is_locked != 0 || !is_exact) return is_locked;
-    return beat(l, err) < 0 ? vv_error_code(err) : read_lock(l, lock, err);
+    return renew(l, err) < 0 ? vv_error_code(err) : read_lock(l, lock, err);
 }

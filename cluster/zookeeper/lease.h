@@ -1,11 +1,13 @@
-/* A process's sign of life in ZooKeeper, under an id that is never used again, and the locks that
- * go with it. Others take it for dead only once that has ended; by its own clock, it stops trusting
- * it well before. Any thread may call anything. */
+/* A lease: an ephemeral znode that shows a process to be alive, under an id that is never used
+ * again. Others take the process for dead only once the znode has gone. The process itself stops
+ * trusting its lease well before that, by its own clock. Locks end with their holder's lease. Any
+ * thread may call anything. */
 #ifndef VARVE_CLUSTER_ZOOKEEPER_LEASE_H
 #define VARVE_CLUSTER_ZOOKEEPER_LEASE_H
 
-#include "base/env/object.h"
-#include "cluster/metastore/cluster_handle.h"
+#include "cluster/zookeeper/session.h"
+
+#define LEASES_ZNODE "members"
 
 enum lease_length {
     LEASE_OF_SERVER_MS = 4000,
@@ -15,21 +17,22 @@ enum lease_length {
 
 enum lease_lock {
     LOCK_MASTER,
-    LOCK_WRITER,    /* Of the filesystem. */
+    LOCK_WRITER,    /* Its holder is the one mount that writes the filesystem. */
     LOCK_FILES,     /* No file is removed or rewritten but by its holder. */
-    LOCK_EXCLUSIVE, /* The holder wants the store to itself, and servers step aside. */
+    LOCK_EXCLUSIVE, /* The holder wants exclusive access, and the daemons leave. */
 };
 
 struct lease;
 
-/* Starts a thread. Borrows the cluster handle. */
-int lease_open(struct cluster_handle *cluster, enum lease_length length, struct lease **out,
-               vv_error *err);
+/* Starts a thread that renews it. */
+int lease_open(const struct address *address, const struct cluster_key *key,
+               enum lease_length length, struct lease **out, vv_error *err);
 void lease_close(struct lease *l); /* Accepts NULL. */
 
 uint64_t lease_id(const struct lease *l);
 
-/* Returns once it holds. If it is in doubt, that may take its length; -ENOLCK if it does not. */
+/* Returns 0 if the lease holds. If a renewal is overdue, waits for one for up to the length of the
+ * lease, and then gives -ENOLCK. */
 int lease_check(struct lease *l, vv_error *err);
 bool lease_has_ended(const struct lease *l);
 
@@ -49,7 +52,7 @@ int lease_lock_waiting(struct lease *l, enum lease_lock lock, const char *purpos
                        vv_error *err);
 int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err);
 
-/* Returns whether another has it. With `is_exact`, a no is not as of a moment ago. */
+/* Returns whether another has it. A no may be out of date, unless `is_exact`. */
 int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err);
 
 #endif

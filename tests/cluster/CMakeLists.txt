@@ -35,6 +35,9 @@ foreach(name clocks fencing fixtures guards master model mounts operator salvage
     add_cluster_test(${name} run $<TARGET_FILE:test_cluster_${name}>)
 endforeach()
 
+target_link_options(test_cluster_fencing PRIVATE
+    LINKER:--wrap=transaction_commit,--wrap=object_store_get_key)
+target_link_options(test_cluster_mounts PRIVATE LINKER:--wrap=transaction_start)
 target_link_libraries(test_cluster_clocks PRIVATE varve_views_rigs)
 target_link_libraries(test_cluster_zookeeper PRIVATE varve_views_rigs)
 set_tests_properties(cluster_model PROPERTIES ENVIRONMENT VARVE_STEPS=60)

@@ -6,7 +6,9 @@
 #include "cluster/metastore/membership.h"
 #include "cluster/metastore/owners.h"
 #include "cluster/storage/env_rados.h"
+#include "cluster/storage/fencing.h"
 #include "cluster/storage/parts.h"
+#include "tests/cluster/wrap.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
 
@@ -61,7 +63,7 @@ static int count_open_packs(void) {
     return count;
 }
 
-static void test_fencing_alone_stops_appends_to_a_pack(void **state) {
+static void test_fencing_by_itself_stops_appends_to_a_pack(void **state) {
     join_new_store(*state);
     const struct object_name name = object_name(OBJECT_PACK, 2);
     struct env_file *file = NULL;
@@ -89,7 +91,7 @@ struct file_state {
 };
 
 static struct {
-    __typeof__(rados_write_op_operate) *operate;
+
     int writes_left; /* Until it strikes. */
     struct object_name file;
     struct file_state seen; /* By the successor. */
@@ -100,25 +102,31 @@ static struct file_state look_at_file(void) {
     for (uint32_t i = 0; i <= PARTS; i++) {
         const struct metastore_key name = part_name(freeze.file.text, i);
         struct parts part = {0};
+        const int status = parts_find(cluster->pool, name.text, &part, &test_error);
+        assert_true(status == 0 || status == -ENOENT);
         uint64_t size = 0;
-        const bool exists = rados.stat(pool_io(cluster->pool), name.text, &size, NULL) == 0;
-        if (exists) assert_ok(parts_find(cluster->pool, name.text, &part, &test_error));
-        found.sizes[i] = exists ? (int64_t)size : -1;
+        if (status == 0)
+            assert_ok(object_store_stat(cluster->pool->objects, name.text, &size, count_key,
+                                        &(int){0}, &test_error));
+        found.sizes[i] = status == 0 ? (int64_t)size : -1;
         found.writers[i] = part.writer;
-        if (i == 0) found.count = part.count;
+        if (i == 0 && status == 0) found.count = part.count;
     }
     return found;
 }
 
-static int operate_or_freeze(rados_write_op_t op, rados_ioctx_t io, const char *object,
-                             time_t *mtime, int flags) {
-    if (--freeze.writes_left == 0) {
+static int transactions;
+
+WRAP(int, transaction_commit, struct transaction *t, struct object_store *store,
+     const char *object) {
+    transactions++;
+    if (freeze.writes_left > 0 && --freeze.writes_left == 0) {
         vv_error missing;
         assert_ok(fence_node(&client, node.node, &test_error));
         (void)parts_take_over(cluster->pool, freeze.file.text, &(struct parts){0}, &missing);
         freeze.seen = look_at_file();
     }
-    return freeze.operate(op, io, object, mtime, flags);
+    return REAL(transaction_commit)(t, store, object);
 }
 
 /* The node may take back a part that it has added but not yet counted. */
@@ -140,11 +148,9 @@ enum origin {
 
 static void put_file(enum origin origin, struct parts *out) {
     if (origin == HAS_NO_WRITER) {
-        rados_write_op_t op = rados.create_write_op();
-        rados.write_op_write_full(op, "foreign", strlen("foreign"));
-        assert_int_equal(
-            rados.write_op_operate(op, pool_io(cluster->pool), freeze.file.text, NULL, 0), 0);
-        rados.release_write_op(op);
+        struct transaction *const t = transaction_new();
+        transaction_add(t, (struct step){STEP_REPLACE, .value = slice_of_string("foreign")});
+        assert_int_equal(transaction_commit(t, cluster->pool->objects, freeze.file.text), 0);
     } else if (origin == HAS_PARTS) {
         assert_ok(parts_create(&node, freeze.file.text, out, &test_error));
         for (uint32_t i = 1; i < PARTS; i++)
@@ -163,11 +169,10 @@ static void sweep(enum object_kind kind, enum origin origin, file_change *change
         freeze.file = object_name(kind, ++files);
         put_file(origin, &parts);
         freeze.writes_left = nth;
-        freeze.operate = rados.write_op_operate;
-        rados.write_op_operate = operate_or_freeze;
+
         const int status = change(freeze.file.text, &parts);
-        rados.write_op_operate = freeze.operate;
         if (freeze.writes_left > 0) {
+            freeze.writes_left = 0;
             assert_ok(status);
             assert_true(nth > 1);
             return;
@@ -251,42 +256,29 @@ static void test_what_all_share_is_changed_only_with_the_catalog_lock(void **sta
     assert_fails(catalog_lock_release(&node, &test_error), -EAGAIN);
 }
 
-static int metastore_writes;
-
-static int count_write(rados_write_op_t op, rados_ioctx_t io, const char *object, time_t *mtime,
-                       int flags) {
-    metastore_writes++;
-    return freeze.operate(op, io, object, mtime, flags);
-}
-
 static void test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock(void **state) {
     join_new_store(*state);
-    freeze.operate = rados.write_op_operate;
-    rados.write_op_operate = count_write;
+    transactions = 0;
     join_anew();
-    rados.write_op_operate = freeze.operate;
-    assert_int_equal(metastore_writes, 1);
+    assert_int_equal(transactions, 1);
 }
 
-static __typeof__(rados_read_op_omap_get_vals_by_keys2) *get_keys;
 static int catalog_lock_reads;
 
-static void count_catalog_lock_read(rados_read_op_t op, const char *const *keys, size_t count,
-                                    const size_t *lens, rados_omap_iter_t *page, int *outcome) {
-    catalog_lock_reads += strcmp(keys[0], METASTORE_CATALOG_LOCK) == 0;
-    get_keys(op, keys, count, lens, page, outcome);
+WRAP(int, object_store_get_key, struct object_store *store, const char *object, const char *key,
+     key_visitor *visit, void *context, vv_error *err) {
+    catalog_lock_reads += strcmp(key, METASTORE_CATALOG_LOCK) == 0;
+    return REAL(object_store_get_key)(store, object, key, visit, context, err);
 }
 
-static void test_taking_the_store_alone_does_not_wait_for_a_dead_nodes_catalog_lock(void **state) {
+static void test_taking_exclusive_access_does_not_wait_for_a_dead_nodes_catalog_lock(void **state) {
     struct mount_rig *const rig = *state;
     join_new_store(rig);
     assert_ok(catalog_lock_take(&node, &test_error)); /* It has no lease, and so counts as dead. */
     struct exclusive *exclusive = NULL;
     const struct exclusive_options options = {.use = EXCLUSIVE_TO_CHANGE};
-    get_keys = rados.read_op_omap_get_vals_by_keys2;
-    rados.read_op_omap_get_vals_by_keys2 = count_catalog_lock_read;
+    catalog_lock_reads = 0;
     const int status = exclusive_open(rig->cluster.store.text, &options, &exclusive, &test_error);
-    rados.read_op_omap_get_vals_by_keys2 = get_keys;
     exclusive_close(exclusive);
     assert_ok(status);
     assert_fails(catalog_lock_release(&node, &test_error), -ENOLCK);
@@ -297,12 +289,12 @@ static void test_taking_the_store_alone_does_not_wait_for_a_dead_nodes_catalog_l
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CLUSTER_TEST(test_fencing_alone_stops_appends_to_a_pack),
+        CLUSTER_TEST(test_fencing_by_itself_stops_appends_to_a_pack),
         CLUSTER_TEST(test_fenced_node_leaves_no_new_object),
         CLUSTER_TEST(test_fenced_node_removes_and_cuts_no_part_of_a_file),
         CLUSTER_TEST(test_what_all_share_is_changed_only_with_the_catalog_lock),
         CLUSTER_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock),
-        CLUSTER_TEST(test_taking_the_store_alone_does_not_wait_for_a_dead_nodes_catalog_lock),
+        CLUSTER_TEST(test_taking_exclusive_access_does_not_wait_for_a_dead_nodes_catalog_lock),
     };
     return RUN_TESTS(tests);
 }

@@ -9,6 +9,7 @@
 #include "cluster/metastore/owners.h"
 #include "cluster/regionserver/listener.h"
 #include "cluster/storage/env_rados.h"
+#include "cluster/storage/fencing.h"
 #include "cluster/storage/parts.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/rng.h"

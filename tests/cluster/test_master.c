@@ -44,7 +44,8 @@ static int answer_all_but_flush(void *context, struct channel *channel, const Cl
 
 static void start_laggard(const char *store) {
     assert_ok(cluster_handle_open(store, NULL, &laggard.cluster, &test_error));
-    assert_ok(lease_open(laggard.cluster, LEASE_OF_COMMAND_MS, &laggard.lease, &test_error));
+    assert_ok(lease_open(&laggard.cluster->address, &laggard.cluster->key, LEASE_OF_COMMAND_MS,
+                         &laggard.lease, &test_error));
     assert_ok(listener_open(laggard.cluster->tls, "127.0.0.1", &laggard.listener, &test_error));
     assert_ok(listener_start(laggard.listener, answer_all_but_flush, NULL, &test_error));
     assert_ok(membership_join(&(struct writer_id){.pool = laggard.cluster->pool},

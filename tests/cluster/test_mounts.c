@@ -11,6 +11,7 @@
 #include "cluster/rados/object_store.h"
 #include "fs/core/fs.h"
 #include "region/time_pins.h"
+#include "tests/cluster/wrap.h"
 #include "tests/tools/cli.h"
 
 enum {
@@ -153,13 +154,12 @@ static void test_killed_mount_loses_nothing_of_light_work(void **state) {
     assert_text("mnt/dir/f", "saved\n");
 }
 
-static __typeof__(rados_aio_write_op_operate) *start_write;
 static atomic_uint writes;
 
-static int count_write(rados_write_op_t op, rados_ioctx_t io, rados_completion_t arrival,
-                       const char *object, time_t *mtime, int flags) {
+WRAP(int, transaction_start, struct transaction *t, struct object_store *store, const char *object,
+     struct completion **started) {
     writes++;
-    return start_write(op, io, arrival, object, mtime, flags);
+    return REAL(transaction_start)(t, store, object, started);
 }
 
 static void test_heavy_work_does_not_wait_for_ceph_at_each_change(void **state) {
@@ -170,9 +170,7 @@ static void test_heavy_work_does_not_wait_for_ceph_at_each_change(void **state) 
     struct varve *db = NULL;
     struct fs *fs = NULL;
     mount_rig_use_cluster(rig);
-    assert_ok(librados_load(&test_error));
-    start_write = rados.aio_write_op_operate;
-    rados.aio_write_op_operate = count_write;
+    writes = 0;
     assert_ok(
         varve_open(rig->store.text, &(struct varve_options){.exclusive = true}, &db, &test_error));
     assert_ok(fs_open(db, &fs, &test_error));
@@ -181,7 +179,6 @@ static void test_heavy_work_does_not_wait_for_ceph_at_each_change(void **state) 
     assert_in_range(writes, 1, CHANGES / 10);
     assert_ok(fs_close(fs, &test_error));
     assert_ok(varve_close(db, &test_error));
-    rados.aio_write_op_operate = start_write;
 }
 
 static void test_history_is_read_and_changed_by_address_without_a_mount(void **state) {

@@ -62,7 +62,7 @@ static void test_hosts_are_found_again_when_their_address_changes(void **state) 
 
 static int32_t count_beats(struct zk_session *k, uint64_t node) {
     struct zk_znode znode;
-    assert_ok(zk_get(k, metastore_key(CLUSTER_NODES_ZNODE "/", node).text, &znode, &test_error));
+    assert_ok(zk_get(k, metastore_key(LEASES_ZNODE "/", node).text, &znode, &test_error));
     return znode.version;
 }
 
