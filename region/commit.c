@@ -1,9 +1,9 @@
 #include "region/commit.h"
 
 #include "region/catalog/schema.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 
 enum origin {
     FROM_CALLER,

@@ -1,11 +1,11 @@
-#include "region/compact.h"
+#include "region/maintenance.h"
 
 #include "base/log.h"
 #include "region/cell/merge_iter.h"
 #include "region/compaction/picker.h"
 #include "region/layout.h"
+#include "region/set_state.h"
 #include "region/sstable/sorted_iter.h"
-#include "region/state.h"
 
 struct compaction {
     struct varve_table *table;

@@ -1,9 +1,9 @@
 /* Adding a table to a set. */
-#include "region/alter.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/layout.h"
-#include "region/state.h"
+#include "region/schema_change.h"
+#include "region/set_state.h"
 
 typedef VEC(vv_slice) row_list;
 

@@ -2,8 +2,8 @@
 
 #include "region/cell/merge_iter.h"
 #include "region/compaction/picker.h"
+#include "region/set_state.h"
 #include "region/sstable/bloom.h"
-#include "region/state.h"
 
 static const struct gc_rules *gc_rules_of(const struct family_scan *f,
                                           const struct scan_sources *sources) {

@@ -2,11 +2,11 @@
 #ifndef VARVE_REGION_FAMILY_SCAN_H
 #define VARVE_REGION_FAMILY_SCAN_H
 
-#include "region/catalog/rules.h"
+#include "region/catalog/erasures.h"
+#include "region/catalog/retention_rules.h"
+#include "region/catalog/table_handle.h"
 #include "region/cell/cell_reader.h"
-#include "region/erasures.h"
 #include "region/memstore/generation.h"
-#include "region/table.h"
 
 /* What all families of a scan read from. The scan holds it all. */
 struct scan_sources {

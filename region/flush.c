@@ -1,8 +1,8 @@
 #include "region/flush.h"
 
 #include "region/layout.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
                    const struct memstore *cells, int64_t through, struct store_change *out,

@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_FLUSH_H
 #define VARVE_REGION_FLUSH_H
 
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 
 /* Writes the region's part of one memstore, whose last commit is `through`, as its newest run. */
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,

@@ -1,7 +1,7 @@
 #include "region/layout.h"
 
 #include "region/catalog/manifest.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 static int claim(void *context, const struct run *run) {
     (void)context;

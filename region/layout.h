@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_LAYOUT_H
 #define VARVE_REGION_LAYOUT_H
 
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 
 /* Takes the region over, as the table's last. The table is not shared yet, or the set is opening.
  */

@@ -1,5 +1,5 @@
 /* Finding and walking the tables and regions of a set. */
-#include "region/state.h"
+#include "region/set_state.h"
 
 struct varve_table *region_set_table(struct region_set *set, uint32_t id) {
     pthread_mutex_lock(&set->state_mu);

@@ -1,7 +1,7 @@
 /* Keeps the past fixed: once a time has been read, no commit comes at or before it. */
 #include "region/commit.h"
+#include "region/set_state.h"
 #include "region/shared.h"
-#include "region/state.h"
 
 int64_t region_set_now(struct region_set *set) {
     return clock_tick(&set->clock);

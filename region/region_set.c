@@ -2,12 +2,12 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "region/catalog.h"
-#include "region/changes.h"
+#include "region/catalog_table.h"
+#include "region/changed_seconds.h"
 #include "region/commit.h"
+#include "region/set_state.h"
 #include "region/shared.h"
 #include "region/split.h"
-#include "region/state.h"
 
 int set_stop(struct region_set *set, vv_error *err) {
     vv_error_prefix(err, "the store takes no writes until it is opened again");

@@ -4,8 +4,8 @@
 
 #include "region/family_scan.h"
 #include "region/selection.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 #include "region/time_pins.h"
 
 struct region_scan {

@@ -5,7 +5,7 @@
 #define VARVE_REGION_SHARED_H
 
 #include "region/cell/readable_times.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "region/region_set.h"
 
 /* Who has a region, and how far time had come for whoever had it before. */

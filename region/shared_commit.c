@@ -1,8 +1,8 @@
 /* How a shared set's commits keep in step with the cluster: pauses, changed seconds, and batches
  * that wait for a decision. */
 #include "region/commit.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 
 struct clock *share_clock(struct region_set *set) {
     return &set->clock;

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "region/compact.h"
 #include "region/layout.h"
+#include "region/maintenance.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 
 enum {
     MAX_CATALOG_FILES = 8

@@ -1,14 +1,14 @@
 /* Brings a shared set's tables and regions up to what the catalog and the owners' records say. */
 #include <inttypes.h>
 
-#include "region/alter.h"
-#include "region/catalog.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
+#include "region/catalog_table.h"
 #include "region/layout.h"
 #include "region/scan.h"
+#include "region/schema_change.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 
 enum {
     ATTEMPTS = 5 /* Another process may merge the catalog's files, and remove them, meanwhile. */

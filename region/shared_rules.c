@@ -1,7 +1,7 @@
 /* A shared set's retention rules and erasures, which are stored once for the whole cluster. */
 #include "region/retention/erase.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 #include "region/time_pins.h"
 
 /* Takes the rules over. */

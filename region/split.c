@@ -1,11 +1,11 @@
 #include "region/split.h"
 
 #include "base/log.h"
-#include "region/catalog.h"
 #include "region/catalog/schema.h"
+#include "region/catalog_table.h"
 #include "region/layout.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
-#include "region/state.h"
 #include "region/weigh.h"
 
 /* A young table splits early, so that its work spreads; a large one keeps its regions few. */

@@ -1,6 +1,6 @@
 #include "region/time_pins.h"
 
-#include "region/state.h"
+#include "region/set_state.h"
 
 struct rules *retention_hold_rules(struct region_set *set) {
     pthread_mutex_lock(&set->state_mu);

@@ -4,7 +4,7 @@
 #define VARVE_REGION_TIME_PINS_H
 
 #include "base/list.h"
-#include "region/catalog/rules.h"
+#include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
 /* As reads see them. Release the result. */

@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_WEIGH_H
 #define VARVE_REGION_WEIGH_H
 
-#include "region/catalog/region.h"
+#include "region/catalog/region_info.h"
 
 /* Returns 1 and a row that cuts the region about in half, or 0 if one row holds nearly all. */
 int weigh_find_middle(const struct region *r, struct buf *row, vv_error *err);

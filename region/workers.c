@@ -3,11 +3,11 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
-#include "region/compact.h"
-#include "region/join.h"
+#include "region/maintenance.h"
+#include "region/merge.h"
+#include "region/set_state.h"
 #include "region/shared_internal.h"
 #include "region/split.h"
-#include "region/state.h"
 
 #define SYNC_DELAY_NS VV_NS_PER_S
 #define FLUSH_RETRY_NS VV_NS_PER_S

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "region/catalog/schema.h"
+#include "region/catalog/table_handle.h"
 #include "region/cell/mutation.h"
-#include "region/table.h"
 #include "table/batch_limits.h"
 #include "table/conditions.h"
 #include "table/db.h"

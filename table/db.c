@@ -1,7 +1,7 @@
 #include "table/db.h"
 
 #include "region/catalog/schema.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 
 #define LOG_WORTH_FLUSHING (64 * VV_KIB)
 

@@ -1,9 +1,9 @@
 #include "table/fsck.h"
 
 #include "base/env/keys.h"
+#include "region/catalog/table_handle.h"
 #include "region/repair/check.h"
 #include "region/repair/check_packs.h"
-#include "region/table.h"
 #include "table/db.h"
 #include "table/system_tables.h"
 

@@ -1,7 +1,7 @@
 #include "table/gc.h"
 
 #include "region/catalog/schema.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "region/retention/erase.h"
 #include "region/retention/reclaim.h"
 #include "region/retention/thinning.h"

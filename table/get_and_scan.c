@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
+#include "region/catalog/table_handle.h"
 #include "region/scan.h"
-#include "region/table.h"
 #include "table/cells.h"
 #include "table/db.h"
 #include "table/filter.h"

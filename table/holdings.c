@@ -1,8 +1,8 @@
 #include "table/holdings.h"
 
+#include "region/catalog/table_handle.h"
 #include "region/retention/reclaim.h"
 #include "region/retention/thinning.h"
-#include "region/table.h"
 #include "table/db.h"
 #include "table/snapshots.h"
 

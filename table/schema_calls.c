@@ -1,7 +1,7 @@
 /* The calls about tables and their regions. */
 #include "base/vec.h"
 #include "region/catalog/schema.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 #include "table/db.h"
 
 int embedded_table_create_split(struct varve *db, const struct varve_schema *schema,

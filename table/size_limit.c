@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/size.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "table/db.h"
 #include "table/holdings.h"
 

@@ -1,9 +1,9 @@
 #include "table/snapshots.h"
 
 #include "base/endian.h"
-#include "region/state.h"
+#include "region/catalog/table_handle.h"
+#include "region/set_state.h"
 #include "region/system_batch.h"
-#include "region/table.h"
 #include "table/db.h"
 
 /* A day, and time for the restore that made it to end. */

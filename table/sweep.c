@@ -1,8 +1,8 @@
 #include "table/sweep.h"
 
+#include "region/catalog/table_handle.h"
 #include "region/retention/reclaim.h"
 #include "region/system_batch.h"
-#include "region/table.h"
 #include "table/db.h"
 
 struct sweep {

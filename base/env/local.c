@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "base/env/descriptors.h"
-#include "base/env/dir_entries.h"
 #include "base/env/dir_lock.h"
+#include "base/env/directory.h"
 #include "base/env/read_only.h"
 #include "base/env/reserve.h"
 #include "base/env/system.h"

@@ -1,7 +1,7 @@
 /* A client's batches. One stays here until its commit, and is then cut into a part for each server.
  */
 #include "cluster/client/once.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "rpc/sent_batch.h"
 
 #define MAX_BYTES_WITH_BLOBS (2 * (uint64_t)VARVE_MAX_BATCH)

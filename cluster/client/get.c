@@ -1,7 +1,7 @@
 /* A client's gets, which go to each row's server, and its blobs, which come straight from Ceph. */
 #include "cluster/client/calls.h"
 #include "cluster/client/instant.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "rpc/get_codec.h"
 #include "table/cells.h"
 

@@ -2,8 +2,8 @@
 #include "cluster/client/calls.h"
 #include "cluster/storage/env_rados.h"
 #include "region/catalog/schema.h"
-#include "region/state.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
+#include "region/set_state.h"
 #include "rpc/protocol.h"
 #include "table/gc.h"
 

@@ -4,7 +4,7 @@
 #include "cluster/client/instant.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "region/catalog/schema.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "rpc/scan_pages.h"
 #include "table/filter.h"
 #include "table/get_and_scan.h"

@@ -1,7 +1,7 @@
 /* A client's handles of tables. It reads schemas from the catalog, and has the master change them.
  */
 #include "cluster/client/calls.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 #include "rpc/protocol.h"
 
 int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,

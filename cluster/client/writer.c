@@ -5,7 +5,7 @@
 
 #include "cluster/client/calls.h"
 #include "region/catalog/schema.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 
 bool client_is_of_filesystem(const struct varve_schema *schema) {
     return schema_is_system(schema) && strcmp(schema->name, SNAPSHOTS_TABLE) != 0 &&

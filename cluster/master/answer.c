@@ -3,7 +3,7 @@
 #include "cluster/client/pause.h"
 #include "cluster/master/state.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 #include "rpc/protocol.h"
 #include "table/gc.h"
 

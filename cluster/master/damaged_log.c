@@ -3,7 +3,7 @@
 #include "base/cursor.h"
 #include "cluster/metastore/decisions.h"
 #include "cluster/metastore/dedup_records.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "wal/salvage.h"
 
 struct reading {

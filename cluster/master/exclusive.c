@@ -11,7 +11,7 @@
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/fencing.h"
 #include "region/catalog/root.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "region/repair/finding.h"
 #include "table/db.h"
 #include "table/embedded.h"

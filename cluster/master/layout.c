@@ -1,7 +1,7 @@
 #include "cluster/master/layout.h"
 
 #include "cluster/metastore/owners.h"
-#include "region/table.h"
+#include "region/catalog/table_handle.h"
 
 struct reading {
     struct cluster_layout *layout;

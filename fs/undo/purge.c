@@ -6,7 +6,7 @@
 #include "fs/undo/purge_erase.h"
 #include "fs/undo/purge_report.h"
 #include "fs/undo/removal.h"
-#include "table/inspect.h"
+#include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
 enum {

@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_CATALOG_MANIFEST_H
 #define VARVE_REGION_CATALOG_MANIFEST_H
 
-#include "region/catalog/region.h"
+#include "region/catalog/region_info.h"
 #include "region/catalog/schema_version.h"
 
 /* Fails as object_save does. The files' names must be durable. The schema versions are there only

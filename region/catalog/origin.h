@@ -4,7 +4,7 @@
 #define VARVE_REGION_CATALOG_ORIGIN_H
 
 #include "base/vec.h"
-#include "region/catalog/rules.h"
+#include "region/catalog/retention_rules.h"
 
 struct origin_settings {
     uint64_t policies; /* These two are hashes. */

@@ -4,9 +4,9 @@
 #ifndef VARVE_REGION_CELL_LIFESPANS_H
 #define VARVE_REGION_CELL_LIFESPANS_H
 
-#include "region/cell/coverage.h"
 #include "region/cell/gc_rules.h"
 #include "region/cell/range_deletes.h"
+#include "region/cell/version_counter.h"
 
 enum lifespan_input {
     LIFESPANS_WHOLE,      /* Nothing older bears on these cells. Tombstones get an empty life. */

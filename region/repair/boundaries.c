@@ -1,6 +1,6 @@
 #include "region/repair/boundaries.h"
 
-#include "region/catalog.h"
+#include "region/catalog_table.h"
 
 int boundaries_note(struct boundaries *b, const struct cell *cell, vv_error *err) {
     struct boundary noted = {.since = cell->born, .is_gone = cell->kind != CELL_VALUE};

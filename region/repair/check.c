@@ -4,7 +4,7 @@
 
 #include "region/repair/repair_state.h"
 #include "region/repair/verify.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 enum {
     LOAD_ATTEMPTS = 5 /* An object that is replaced while it is being read looks damaged. */

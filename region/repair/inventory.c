@@ -1,8 +1,8 @@
 #include "region/repair/inventory.h"
 
-#include "region/catalog.h"
+#include "region/catalog_table.h"
 #include "region/repair/verify.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 enum {
     MAX_TABLES = 1 << 20 /* An id beyond it would only exhaust memory. */

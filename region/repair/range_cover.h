@@ -3,8 +3,8 @@
 #ifndef VARVE_REGION_REPAIR_RANGE_COVER_H
 #define VARVE_REGION_REPAIR_RANGE_COVER_H
 
+#include "region/catalog/table_handle.h"
 #include "region/repair/inventory.h"
-#include "region/table.h"
 
 /* Gives an empty table its regions. The log has all commits after `flushed`. Returns whether a
  * manifest was missing. */

@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
-#include "region/catalog.h"
+#include "region/catalog/erasures.h"
 #include "region/catalog/schema.h"
-#include "region/erasures.h"
-#include "region/repair/logs.h"
+#include "region/catalog_table.h"
 #include "region/repair/range_cover.h"
-#include "region/repair/salvage.h"
-#include "region/state.h"
+#include "region/repair/repair_files.h"
+#include "region/repair/repair_log.h"
+#include "region/set_state.h"
 
 struct rebuild {
     struct repair_state *repair;

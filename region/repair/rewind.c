@@ -1,11 +1,11 @@
 #include "region/repair/rewind.h"
 
-#include "region/catalog.h"
 #include "region/catalog/schema.h"
+#include "region/catalog_table.h"
 #include "region/cell/merge_iter.h"
-#include "region/changes.h"
-#include "region/repair/retimed.h"
-#include "region/state.h"
+#include "region/changed_seconds.h"
+#include "region/repair/retimed_iter.h"
+#include "region/set_state.h"
 
 struct rewind {
     struct region_set *set;

@@ -3,7 +3,7 @@
 #ifndef VARVE_REGION_REPAIR_STALE_H
 #define VARVE_REGION_REPAIR_STALE_H
 
-#include "region/catalog/region.h"
+#include "region/catalog/region_info.h"
 
 /* Takes those live files out of a new region. Unless it `was_one` region before, a file may be
  * stale in some of its rows only, and goes only if no cell goes with it. */

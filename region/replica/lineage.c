@@ -3,9 +3,9 @@
 #include "base/env/object.h"
 #include "region/catalog/root.h"
 #include "region/catalog/schema.h"
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "region/scan.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "region/time_pins.h"
 
 #define FILESYSTEM_PREFIX "varve.fs"

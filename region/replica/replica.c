@@ -4,13 +4,13 @@
 
 #include "base/env/copy_object.h"
 #include "base/env/read_only.h"
-#include "region/catalog.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/origin.h"
+#include "region/catalog_table.h"
 #include "region/repair/verify.h"
 #include "region/replica/lineage.h"
 #include "region/retention/reclaim.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 struct replica {
     struct region_set *set;

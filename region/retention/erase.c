@@ -2,9 +2,9 @@
 
 #include "base/thread.h"
 #include "region/catalog/origin.h"
-#include "region/compact.h"
+#include "region/maintenance.h"
 #include "region/retention/leftovers.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 #define SCAN_PATIENCE_NS (10 * VV_NS_PER_S)
 

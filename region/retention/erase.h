@@ -3,7 +3,7 @@
 #ifndef VARVE_REGION_RETENTION_ERASE_H
 #define VARVE_REGION_RETENTION_ERASE_H
 
-#include "region/erasures.h"
+#include "region/catalog/erasures.h"
 #include "region/region_set.h"
 
 bool erase_is_pending(struct region_set *set);

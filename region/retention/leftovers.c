@@ -2,7 +2,7 @@
 
 #include "base/env/object.h"
 #include "region/catalog/manifest.h"
-#include "region/state.h"
+#include "region/set_state.h"
 
 struct search {
     struct region_set *set;

@@ -1,6 +1,6 @@
 #include "region/retention/moments.h"
 
-#include "region/changes.h"
+#include "region/changed_seconds.h"
 #include "region/time_pins.h"
 
 enum {

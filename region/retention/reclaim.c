@@ -1,8 +1,8 @@
 #include "region/retention/reclaim.h"
 
-#include "region/compact.h"
+#include "region/maintenance.h"
 #include "region/scan.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "region/time_pins.h"
 
 enum {

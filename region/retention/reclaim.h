@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_RETENTION_RECLAIM_H
 #define VARVE_REGION_RETENTION_RECLAIM_H
 
-#include "region/catalog/rules.h"
+#include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 #include "region/sstable/sorted_file.h"
 

@@ -2,8 +2,8 @@
 
 #include <time.h>
 
-#include "region/changes.h"
-#include "region/state.h"
+#include "region/changed_seconds.h"
+#include "region/set_state.h"
 #include "region/time_pins.h"
 
 /* Midnight falls on a multiple of this in every time zone. */

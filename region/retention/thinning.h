@@ -2,7 +2,7 @@
 #ifndef VARVE_REGION_RETENTION_THINNING_H
 #define VARVE_REGION_RETENTION_THINNING_H
 
-#include "region/catalog/rules.h"
+#include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
 /* A max never takes this much of the latest history; or a policy's `all`, if that is shorter. */

@@ -6,7 +6,7 @@
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/storage/env_rados.h"
 #include "region/cell/mutation.h"
-#include "region/state.h"
+#include "region/set_state.h"
 #include "tests/tools/cli.h"
 
 enum {

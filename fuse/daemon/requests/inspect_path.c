@@ -3,7 +3,7 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/inspect_cell.h"
 #include "fuse/daemon/requests/tree.h"
-#include "table/inspect.h"
+#include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
 struct inspected {

@@ -1,6 +1,6 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/inspect_cell.h"
-#include "table/inspect.h"
+#include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
 struct reading {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/env/object.h"
-#include "region/compact.h"
-#include "region/state.h"
+#include "region/maintenance.h"
+#include "region/set_state.h"
 #include "table/fsck.h"
 #include "tests/support/rng.h"
 #include "tests/table/model/store_rig.h"

@@ -1,0 +1,26 @@
+/* What a local store's directory holds: objects, a few other files, and litter. */
+#ifndef VARVE_BASE_ENV_DIRECTORY_H
+#define VARVE_BASE_ENV_DIRECTORY_H
+
+#include <sys/stat.h>
+
+#include "base/error.h"
+
+#define DRAFT_PREFIX "varve.draft."
+
+bool dir_entry_is_object(const char *name);
+bool dir_entry_is_litter(const char *name); /* The next writer removes it. */
+
+/* A non-zero result ends the visit and is returned. A visitor may remove the entry. */
+typedef int dir_entry_visitor(void *context, const char *name, const struct stat *st,
+                              vv_error *err);
+int dir_entries_visit(int dir_fd, dir_entry_visitor *visit, void *context, vv_error *err);
+
+/* Has a share's client ask its server about the directory and each entry, instead of going by the
+ * names, sizes and times that it remembers. That takes a round trip for each. */
+int dir_entries_refresh(int dir_fd, vv_error *err);
+
+/* Differs once an object has been made, written to or removed. */
+int dir_entries_fingerprint(int dir_fd, uint64_t *out, vv_error *err);
+
+#endif

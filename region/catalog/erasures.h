@@ -1,0 +1,28 @@
+/* Rows and columns whose cells up to some time are to vanish. A list never changes; handles are
+ * counted. */
+#ifndef VARVE_REGION_CATALOG_ERASURES_H
+#define VARVE_REGION_CATALOG_ERASURES_H
+
+#include "base/env/env.h"
+#include "region/cell/iter.h"
+
+struct erasures;
+
+int erasures_new(const struct varve_erasure *places, size_t count, int64_t through,
+                 struct erasures **out, vv_error *err);
+struct erasures *erasures_hold(struct erasures *e); /* Both accept NULL. */
+void erasures_release(struct erasures *e);
+
+int erasures_save(struct env *env, const struct erasures *e, vv_error *err);
+int erasures_load(struct env *env, struct erasures **out, vv_error *err); /* NULL for none. */
+
+/* Whether a place lies between two rows of a table, both included. */
+bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
+                    vv_slice last_row);
+
+/* Takes a family's cells over and leaves the erased ones out. Borrows `e`, which may be NULL. A
+ * NULL source or result means that there was no memory. */
+struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t family,
+                             struct iter *source);
+
+#endif

@@ -1,0 +1,62 @@
+/* Each retention policy, with the times that it has left readable. A list of rules never changes
+ * once it is shared; handles are counted. */
+#ifndef VARVE_REGION_CATALOG_RETENTION_RULES_H
+#define VARVE_REGION_CATALOG_RETENTION_RULES_H
+
+#include <stdatomic.h>
+
+#include "base/env/env.h"
+#include "region/cell/readable_times.h"
+
+enum {
+    RULE_OF_STORE = 0 /* As a table's id, and as that rule's place in the list. */
+};
+
+/* Nothing else tells which times are whole, so the rules are stored twice, under these ids. */
+enum {
+    RULES_MAIN = 1,
+    RULES_SPARE = 2,
+};
+
+struct rule {
+    uint32_t table;
+    struct varve_policy policy;
+    struct readable readable;
+};
+
+struct rules {
+    _Atomic uint32_t holders;
+    VEC(struct rule) list;
+};
+
+/* The default policy alone, with every time from `created` on. NULL if there is no memory. */
+struct rules *rules_new(int64_t created);
+struct rules *rules_copy(const struct rules *rules); /* Likewise. */
+struct rules *rules_hold(struct rules *rules);
+void rules_release(struct rules *rules); /* Accepts NULL. */
+
+/* The table's own rule, or else the store's. */
+const struct rule *rules_for(const struct rules *rules, uint32_t table);
+
+/* Gives the table a rule of its own if it has none. False if there is no memory. */
+bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_policy *policy);
+
+/* Keeps a time readable in each rule that had it in `old`: a removed time must not return. False
+ * if there is no memory. Tidy the rules after the last call. */
+bool rules_spare(struct rules *next, const struct rules *old, int64_t time);
+void rules_clean_up(struct rules *rules);
+
+/* Whether any rule has a readable time in [from, end). */
+bool rules_meet(const struct rules *rules, int64_t from, int64_t end);
+bool rules_have_same_times(const struct rules *a, const struct rules *b);
+
+int rules_save(struct env *env, const struct rules *rules, vv_error *err);
+int rules_load(struct env *env, struct rules **out, vv_error *err);
+
+/* For rules that must take effect together with a root. They are stored under the id of its
+ * catalog, and whoever opens the store by that root installs them before loading any. Without
+ * `may_write`, that is -ENODATA if there are some. */
+int rules_stage(struct env *env, const struct rules *rules, uint64_t catalog, vv_error *err);
+int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_error *err);
+
+#endif

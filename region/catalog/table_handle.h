@@ -1,0 +1,57 @@
+/* A table in a region set: its schema, its regions and its memstores. */
+#ifndef VARVE_REGION_CATALOG_TABLE_HANDLE_H
+#define VARVE_REGION_CATALOG_TABLE_HANDLE_H
+
+#include "region/catalog/region_info.h"
+#include "region/catalog/schema_version.h"
+#include "region/memstore/memstore.h"
+
+/* A family's memstores serve all of its regions, so a split need not touch them. */
+struct family_memory {
+    struct memstore *_Atomic active; /* Either is NULL while it has no cells. */
+    struct memstore *frozen;
+};
+
+typedef VEC(struct region *) region_list;
+
+struct varve_table {
+    const struct backend *backend; /* The set's. */
+    struct region_set *set;
+    uint32_t id;
+    /* The latest. It and those before last as long as the table. */
+    struct schema_version *_Atomic schema_version;
+    const struct varve_schema *_Atomic schema; /* That schema version's. */
+    int64_t amending_since; /* Unless 0, the terms of later times are unknown. Under state_mu. */
+    bool is_reserved;       /* The store writes it, and users may not. */
+    region_list regions;    /* In order, covering every row. See docs/internals/locking.md. */
+    struct family_memory memory[VARVE_MAX_FAMILIES];
+};
+
+/* Without regions. Takes the schema versions over, also when it returns NULL for lack of memory, as
+ * it does when given NULL. */
+struct varve_table *table_new(struct region_set *set, uint32_t id, struct schema_version *latest);
+void table_free(struct varve_table *t); /* Accepts NULL. */
+
+/* -ENOENT once it is dropped. */
+int table_check_exists(const struct varve_table *t, vv_error *err);
+
+/* As varve_table_schema_at. */
+const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t as_of);
+
+/* The index of the region that has the row. */
+size_t table_locate(const struct varve_table *t, vv_slice row);
+
+/* The index of the region that has the rows just before an end, which may be open. */
+size_t table_locate_end(const struct varve_table *t, vv_slice end_row);
+
+static inline struct region *table_region_of(const struct varve_table *t, vv_slice row) {
+    return t->regions.at[table_locate(t, row)];
+}
+
+/* Rewrites cells of a family in a region, keeping the history that the stored rules ask for and
+ * nothing that is erased. The caller sets only the job's input, exact_through and cancel, and its
+ * origin's is_history and through. */
+int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
+                  struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err);
+
+#endif

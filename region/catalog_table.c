@@ -1,0 +1,262 @@
+#include "region/catalog_table.h"
+
+#include <inttypes.h>
+
+#include "region/catalog/manifest.h"
+#include "region/catalog/schema.h"
+#include "region/cell/mutation.h"
+#include "region/flush.h"
+#include "region/layout.h"
+#include "region/scan.h"
+#include "region/set_state.h"
+#include "region/shared_internal.h"
+
+/* A row is a table's id, then nothing for its schema, or this mark for its regions. So a
+ * scan meets each schema and then its regions, in order. */
+enum {
+    REGION_MARK = 'r'
+};
+
+static const struct varve_family catalog_family = {
+    .name = "info", .versions = 1, .version_unit = VARVE_UNIT_NS, .block_bytes = 16 << 10};
+static const struct varve_schema catalog_schema = {"varve.catalog", &catalog_family, 1, false};
+
+struct loading {
+    struct region_set *set;
+    struct manifest_loader manifests;
+    object_ids region_ids;
+};
+
+static int catalog_schema_version(struct schema_version **out, vv_error *err) {
+    struct amendment first = {0};
+    if (schema_new(&catalog_schema, &first.schema, err) < 0) return vv_error_code(err);
+    *out = schema_version_new(NULL, &first);
+    return *out ? 0 : vv_fail_memory(err);
+}
+
+static struct varve_table *last_table(const struct loading *l) {
+    return l->set->tables.at[l->set->tables.len - 1];
+}
+
+static int add_table(struct loading *l, struct schema_version *latest, vv_error *err) {
+    /* A repair may have found the log without the record of it. */
+    l->set->last_commit = VV_MAX(l->set->last_commit, latest->since);
+    clock_raise(&l->set->clock, latest->since);
+    l->set->has_amendments |= latest->earlier != NULL;
+    struct varve_table *t = table_new(l->set, (uint32_t)l->set->tables.len, latest);
+    if (t && VEC_PUSH(&l->set->tables, t)) return 0;
+    table_free(t);
+    return vv_fail_memory(err);
+}
+
+static bool is_covered(const struct varve_table *t) {
+    return t->regions.len > 0 && t->regions.at[t->regions.len - 1]->end_row.len == 0;
+}
+
+static bool continues(const struct varve_table *t, const struct region *r) {
+    const vv_slice start =
+        t->regions.len ? t->regions.at[t->regions.len - 1]->end_row : SLICE_EMPTY;
+    return r->table == t->id && r->family_count <= t->schema->family_count && !is_covered(t) &&
+           slice_equal(r->from_row, start) && slice_before_end(r->from_row, r->end_row);
+}
+
+static int add_region(struct loading *l, uint64_t id, vv_error *err) {
+    struct region *r = NULL;
+    if (!VEC_PUSH(&l->region_ids, id)) return vv_fail_memory(err);
+    if (manifest_load(&l->manifests, id, &r, NULL, err) < 0) return vv_error_code(err);
+    clock_raise(&l->set->clock, r->through);
+    if (continues(last_table(l), r)) return layout_append(last_table(l), r, err);
+    region_release(r);
+    return vv_fail(err, -EBADMSG, "region %016" PRIx64 " does not fit its table", id);
+}
+
+static int load_cell(struct loading *l, const struct varve_cell *cell, vv_error *err) {
+    struct cursor row = cursor_over(cell->column.row);
+    struct cursor value = cursor_over(cell->value);
+    const uint32_t table = cursor_u32(&row);
+    if (cursor_done(&row) && table == l->set->tables.len && is_covered(last_table(l))) {
+        struct schema_version *latest = NULL;
+        if (schema_versions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
+        return add_table(l, latest, err);
+    }
+    const uint64_t id = cursor_u64(&value);
+    if (cursor_u8(&row) == REGION_MARK && table == last_table(l)->id && cursor_done(&value))
+        return add_region(l, id, err);
+    return vv_fail(err, -EBADMSG, "the rows of table %u are malformed or incomplete", table);
+}
+
+static int load_rows(struct loading *l, vv_error *err) {
+    struct region_scan *scan = NULL;
+    struct varve_cell cell;
+    int status = region_scan_open(last_table(l), &(struct varve_query){0}, &scan, err);
+    while (status == 0 && (status = region_scan_next(scan, &cell, err)) > 0)
+        status = load_cell(l, &cell, err);
+    region_scan_close(scan);
+    if (status == 0 && !is_covered(last_table(l)))
+        return vv_fail(err, -EBADMSG, "table '%s' lacks a region", last_table(l)->schema->name);
+    return status;
+}
+
+static bool is_listed_file(void *context, uint64_t id) {
+    const struct loading *l = context;
+    return manifest_loader_find_file(&l->manifests, id) != NULL;
+}
+
+static int add_catalog(struct loading *l, vv_error *err) {
+    struct schema_version *schema_version = NULL;
+    if (catalog_schema_version(&schema_version, err) < 0 || add_table(l, schema_version, err) < 0)
+        return vv_error_code(err);
+    last_table(l)->is_reserved = true;
+    return 0;
+}
+
+static int load(struct loading *l, vv_error *err) {
+    if (add_catalog(l, err) < 0 || add_region(l, l->set->catalog_region, err) < 0 ||
+        load_rows(l, err) < 0)
+        return vv_error_code(err);
+    VEC_SORT(&l->region_ids, object_compare_ids);
+    if (object_sweep(l->set->env, OBJECT_MANIFEST, object_ids_have, &l->region_ids, err) < 0)
+        return vv_error_code(err);
+    return object_sweep(l->set->env, OBJECT_SORTED, is_listed_file, l, err);
+}
+
+int catalog_load(struct region_set *set, vv_error *err) {
+    struct loading l = {.set = set, .manifests.shelf = &set->shelf};
+    if (set->options.sharing)
+        return add_catalog(&l, err) < 0 ? vv_error_code(err) : share_refresh(set, SHARE_ALL, err);
+    const int status = load(&l, err);
+    manifest_loader_free(&l.manifests);
+    VEC_FREE(&l.region_ids);
+    return status < 0 ? vv_wrap(err, "load the catalog") : 0;
+}
+
+struct entry {
+    struct env *env;
+    struct memstore *cells;
+    int64_t time;
+    struct buf row;
+    struct buf value;
+};
+
+/* A region's first row is the qualifier, since with a prefix it could be too long for a row. */
+static int add_cell(struct entry *e, enum cell_kind kind, vv_slice qualifier, vv_error *err) {
+    if (buf_check(&e->row, err) < 0 || buf_check(&e->value, err) < 0) return vv_error_code(err);
+    const struct mutation m = {kind,
+                               CATALOG_TABLE,
+                               {buf_slice(&e->row), 0, qualifier},
+                               kind == CELL_VALUE ? VARVE_AUTO_VERSION : 0,
+                               buf_slice(&e->value)};
+    const struct cell cell = mutation_cell(&m, &catalog_family, e->time);
+    const struct gc_rules gc_rules = gc_rules_first(&catalog_family);
+    const int status = memstore_add(e->cells, &cell, &gc_rules, err);
+    buf_clear(&e->value);
+    return status;
+}
+
+static int draft(struct entry *e, const struct varve_table *t, const struct catalog_entry *change,
+                 vv_error *err) {
+    buf_put_u32(&e->row, t->id);
+    if (change->schema_version) {
+        schema_versions_put(&e->value, change->schema_version);
+        if (add_cell(e, CELL_VALUE, SLICE_EMPTY, err) < 0) return vv_error_code(err);
+    }
+    buf_put_u8(&e->row, REGION_MARK);
+    for (size_t i = 0; i < change->count; i++) {
+        const struct region *const r = change->regions[i];
+        buf_put_u64(&e->value, r->id);
+        if (add_cell(e, CELL_VALUE, r->from_row, err) < 0 ||
+            (!r->is_saved && manifest_save(e->env, r, t->schema_version, err) < 0))
+            return vv_error_code(err);
+    }
+    return change->gone ? add_cell(e, CELL_DELETE_COLUMN, change->gone->from_row, err) : 0;
+}
+
+static int commit_entry(struct region_set *set, const struct entry *e, vv_error *err) {
+    struct varve_table *const catalog = set->tables.at[CATALOG_TABLE];
+    struct store_change change = {0};
+    if (flush_memstore(catalog, catalog->regions.at[0], 0, e->cells, e->time, &change, err) < 0)
+        return vv_error_code(err);
+    const int status = layout_change(catalog, 0, &change, e->time, err);
+    /* The entry may yet last, and then later flushes would have gone to the wrong regions. */
+    return status == 0 || env_changed_nothing(status) ? status : set_stop(set, err);
+}
+
+int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err) {
+    struct region_set *const set = t->set;
+    if (set_check_running(set, err) < 0) return vv_error_code(err);
+    struct arena arena = {0};
+    struct entry e = {
+        .env = set->env,
+        .cells = memstore_new(&arena),
+        .time = clock_tick(&set->clock),
+    };
+    int status = e.cells ? draft(&e, t, change, err) : vv_fail_memory(err);
+    if (status == 0 && set->options.sharing && !change->schema_version)
+        status = shared_claim(set, change->regions, change->count, err);
+    if (status == 0) status = commit_entry(set, &e, err);
+    for (size_t i = 0; status < 0 && !set->has_stopped && i < change->count; i++)
+        object_remove(set->env, OBJECT_MANIFEST, change->regions[i]->id);
+    buf_free(&e.row);
+    buf_free(&e.value);
+    arena_free(&arena);
+    return status;
+}
+
+static int write_region(const struct shelf *shelf, const struct entry *e,
+                        const struct schema_version *schema_version, uint64_t id, vv_error *err) {
+    struct region *const r = region_new(id, CATALOG_TABLE, 1, SLICE_EMPTY, SLICE_EMPTY);
+    if (!r) return vv_fail_memory(err);
+    r->through = e->time;
+    const struct rewrite job = {
+        .shelf = shelf,
+        .family = &catalog_family,
+        .gc_rules = &schema_version->gc_rules[0],
+        .origin = {.version_unit = catalog_family.version_unit, .through = e->time},
+    };
+    struct iter_scope scope = scope_of_all(SLICE_EMPTY);
+    struct rewritten files = {0};
+    int status = rewrite_cells(&job, memstore_iter(e->cells, &scope), &files, err);
+    if (status == 0 && files.live &&
+        !store_add(&r->stores[0], files.live, sorted_file_summary(files.live)->bytes))
+        status = vv_fail_memory(err);
+    if (status == 0) status = e->env->ops->sync_names(e->env, err);
+    if (status == 0) status = manifest_save(e->env, r, schema_version, err);
+    rewritten_release(&files, false);
+    region_release(r);
+    return status;
+}
+
+int catalog_write(const struct shelf *shelf, struct varve_table *const *tables, size_t count,
+                  int64_t time, uint64_t *id, vv_error *err) {
+    struct arena arena = {0};
+    struct entry e = {.env = shelf->env, .cells = memstore_new(&arena), .time = time};
+    int status = e.cells ? e.env->ops->sync_names(e.env, err) : vv_fail_memory(err);
+    for (size_t i = 0; status == 0 && i < count; i++) {
+        const struct catalog_entry whole = {tables[i]->schema_version, tables[i]->regions.at,
+                                            tables[i]->regions.len, NULL};
+        buf_clear(&e.row);
+        status = draft(&e, tables[i], &whole, err);
+    }
+    const uint64_t new_id = object_new_id(e.env);
+    struct schema_version *schema_version = NULL;
+    if (status == 0) status = catalog_schema_version(&schema_version, err);
+    if (status == 0) status = write_region(shelf, &e, schema_version, new_id, err);
+    schema_versions_free(schema_version);
+    if (status == 0) *id = new_id;
+    buf_free(&e.row);
+    buf_free(&e.value);
+    arena_free(&arena);
+    return status;
+}
+
+bool catalog_is_schema(const struct cell *cell, uint32_t *table) {
+    struct cursor row = cursor_over(cell->row);
+    *table = cursor_u32(&row);
+    return cursor_done(&row) && cell->kind == CELL_VALUE;
+}
+
+bool catalog_is_region(const struct cell *cell, uint32_t *table) {
+    struct cursor row = cursor_over(cell->row);
+    *table = cursor_u32(&row);
+    return cursor_u8(&row) == REGION_MARK && cursor_done(&row);
+}

@@ -1,0 +1,32 @@
+/* The table of schemas and region boundaries. It is one region, which the root names. Its writes
+ * go straight to sorted files, since the log cannot be replayed without it. */
+#ifndef VARVE_REGION_CATALOG_TABLE_H
+#define VARVE_REGION_CATALOG_TABLE_H
+
+#include "region/catalog/table_handle.h"
+
+/* Stores a whole new catalog, and the manifests of these tables' regions. It takes effect when a
+ * root names *id. The tables are in order of id from 1, and need belong to no set. */
+int catalog_write(const struct shelf *shelf, struct varve_table *const *tables, size_t count,
+                  int64_t time, uint64_t *id, vv_error *err);
+
+/* Whether a cell of the catalog holds a schema, and whose. */
+bool catalog_is_schema(const struct cell *cell, uint32_t *table);
+
+/* Likewise for the cell of a region, or its tombstone. The qualifier is the region's first row. */
+bool catalog_is_region(const struct cell *cell, uint32_t *table);
+
+/* Loads every table and region, and unless the set is shared removes the files that none lists. */
+int catalog_load(struct region_set *set, vv_error *err);
+
+struct catalog_entry {
+    const struct schema_version *schema_version; /* NULL unless it is new. */
+    struct region *const *regions; /* Each takes the place of the one with its first row. */
+    size_t count;
+    const struct region *gone; /* May be NULL. */
+};
+
+/* Durably makes the change, storing the regions' manifests first. The caller holds layout_mu. */
+int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err);
+
+#endif

@@ -1,0 +1,37 @@
+/* Counts, over time, the versions of a column that are visible, to find when a lower one is pushed
+ * out. Start it zeroed. */
+#ifndef VARVE_REGION_CELL_VERSION_COUNTER_H
+#define VARVE_REGION_CELL_VERSION_COUNTER_H
+
+#include "base/error.h"
+#include "base/vec.h"
+
+struct span {
+    int64_t born;
+    int64_t died; /* Excluded. */
+};
+
+struct coverage_step {
+    int64_t since;
+    uint32_t count;
+};
+
+struct coverage {
+    size_t admitted;
+    VEC(struct span) uncounted;      /* Counting waits until the limit could be reached. */
+    VEC(struct coverage_step) steps; /* Latest first, as lower versions are mostly older. */
+};
+
+void coverage_clear(struct coverage *c);
+void coverage_free(struct coverage *c);
+
+/* Call these two for each version, from the highest down. */
+
+/* Sets *time to the span's first moment when `limit` higher versions are visible, if it has one. */
+int coverage_find_crowd(struct coverage *c, uint32_t limit, struct span span, int64_t *time,
+                        vv_error *err);
+
+/* Counts a version as visible. */
+int coverage_add(struct coverage *c, struct span span, vv_error *err);
+
+#endif

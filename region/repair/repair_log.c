@@ -1,0 +1,76 @@
+#include "region/repair/repair_log.h"
+
+#include "base/env/read_only.h"
+#include "wal/salvage.h"
+#include "wal/wal.h"
+
+struct span_of_log {
+    int64_t first;
+    int64_t last;
+};
+
+static int note_time(void *context, const struct wal_record *record, bool was_synced,
+                     vv_error *err) {
+    (void)was_synced, (void)err;
+    struct span_of_log *span = context;
+    if (span->first == 0) span->first = record->time;
+    span->last = record->time;
+    return WAL_ACCEPT;
+}
+
+static int replay(struct env *env, struct span_of_log *span, vv_error *err) {
+    struct env *const untouched = env_read_only_new(env);
+    if (!untouched) return vv_fail_memory(err);
+    struct wal *w = NULL;
+    *span = (struct span_of_log){0};
+    const int status = wal_open(untouched, &(struct wal_hooks){span, note_time, NULL}, &w, err);
+    wal_close(w);
+    untouched->ops->destroy(untouched);
+    return status;
+}
+
+struct log_salvage {
+    struct repair_state *repair;
+    int64_t flushed;
+};
+
+static int note_gap(void *context, uint64_t segment, int64_t after, int64_t before, vv_error *err) {
+    const struct log_salvage *s = context;
+    struct repair_state *const m = s->repair;
+    const struct loss loss = {.kind = LOSS_COMMITS,
+                              .from = VV_MAX(after, s->flushed) + 1,
+                              .newest = before ? before - 1 : VARVE_FOREVER,
+                              .until = VARVE_FOREVER};
+    if (loss.newest < loss.from) return 0;
+    if (repair_note(m, OBJECT_LOG, segment, &loss, err, "records are lost") < 0)
+        return vv_error_code(err);
+    /* At once: when the log has been replaced, nothing else tells of the gap. */
+    return m->is_dry ? 0 : loss_records_save(m->shelf.env, &m->loss_records, err);
+}
+
+static int set_aside(void *context, uint64_t id, uint64_t size, vv_error *err) {
+    (void)size;
+    return repair_set_aside(context, OBJECT_LOG, id, err);
+}
+
+static int salvage(struct repair_state *m, int64_t flushed, const vv_error *flaw, vv_error *err) {
+    if (repair_note(m, OBJECT_LOG_LIST, 0, NULL, err, "%s", flaw->msg) < 0 ||
+        object_list(m->shelf.env, OBJECT_LOG, set_aside, m, err) < 0)
+        return vv_error_code(err);
+    struct log_salvage s = {m, flushed};
+    return wal_salvage(m->shelf.env, &(struct salvage_hooks){&s, note_gap, NULL}, !m->is_dry, err);
+}
+
+int logs_repair(struct repair_state *m, int64_t flushed, int64_t *first, int64_t *last,
+                vv_error *err) {
+    struct span_of_log span = {0};
+    int status = replay(m->shelf.env, &span, err);
+    if (is_damage(status)) {
+        const vv_error flaw = *err;
+        status = salvage(m, flushed, &flaw, err);
+        if (status == 0 && !m->is_dry) status = replay(m->shelf.env, &span, err);
+    }
+    *first = span.first;
+    *last = span.last;
+    return status;
+}

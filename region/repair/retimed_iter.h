@@ -1,0 +1,31 @@
+/* A family's cells in one region, with their times mapped. */
+#ifndef VARVE_REGION_REPAIR_RETIMED_ITER_H
+#define VARVE_REGION_REPAIR_RETIMED_ITER_H
+
+#include "region/catalog/table_handle.h"
+#include "region/repair/time_map.h"
+
+struct retiming {
+    struct time_map map;
+    int64_t true_now;
+    int64_t unchanged_since; /* No table that keeps history has changed from this time on. */
+    uint64_t *left_expired;  /* Counts the cells that stay expired only for want of that. */
+};
+
+/* Versions that came from the clock move and users' own do not, which can change their order. So
+ * each kind is a source of its own, to be merged. */
+enum retimed_part {
+    RETIMED_SAME_VERSIONS,
+    RETIMED_MOVED_VERSIONS,
+};
+
+/* Yields every put that was ever visible, live or history, and no tombstones. `died` is exact, but
+ * may leave out the family's ttl and truncations, which have to be applied anew. Its one seek goes
+ * to the region's start, whatever the target. Borrows its arguments. NULL if there is no memory. */
+struct iter *retimed_iter(const struct retiming *how, const struct varve_table *t,
+                          const struct region *region, uint32_t family, enum retimed_part part);
+
+/* Whether the table's rows are times, and so move out of their regions. */
+bool retimed_rows_move(const struct varve_table *t);
+
+#endif

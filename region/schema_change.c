@@ -1,0 +1,138 @@
+/* A schema version takes a commit time, as a batch does, and no batch commits until the catalog has
+ * it.
+ */
+#include "region/schema_change.h"
+
+#include "base/log.h"
+#include "region/catalog/manifest.h"
+#include "region/catalog/schema.h"
+#include "region/catalog_table.h"
+#include "region/commit.h"
+#include "region/set_state.h"
+
+static int64_t begin_locked(struct varve_table *t) {
+    pthread_mutex_lock(&t->set->state_mu);
+    t->amending_since = clock_tick(&t->set->clock);
+    pthread_mutex_unlock(&t->set->state_mu);
+    return clock_tick(&t->set->clock);
+}
+
+/* With NULL, the table stays as it was. */
+static void end_locked(struct varve_table *t, struct schema_version *e) {
+    struct region_set *const set = t->set;
+    pthread_mutex_lock(&set->state_mu);
+    t->amending_since = 0;
+    if (e) {
+        t->schema_version = e;
+        t->schema = e->schema;
+        if (t->id == set->tables.len) set->tables.at[set->tables.len++] = t;
+        set->has_amendments |= e->earlier != NULL;
+        set->last_commit = VV_MAX(set->last_commit, e->since);
+    }
+    pthread_mutex_unlock(&set->state_mu);
+}
+
+static int store_locked(struct varve_table *t, const struct schema_version *e, vv_error *err) {
+    struct region_set *const set = t->set;
+    const struct wal_record record = {.type = RECORD_SCHEMA, .time = e->since};
+    /* What survives a power cut must be a prefix of history, so earlier batches go first. */
+    if ((e->since && set->wal && commit_log_locked(set, &record, err) < 0) ||
+        wal_sync(set->wal, err) < 0)
+        return vv_error_code(err);
+    const struct catalog_entry entry = {e, t->regions.at, e->earlier ? 0 : t->regions.len, NULL};
+    return catalog_enter(t, &entry, err);
+}
+
+static int commit_locked(struct varve_table *t, struct schema_version *e, vv_error *err) {
+    const int status = store_locked(t, e, err);
+    end_locked(t, status == 0 ? e : NULL);
+    vv_error cause;
+    if (status == 0 && e->since && commit_note_schema_locked(t->set, e->since, &cause) < 0)
+        (void)set_stop(t->set, &cause);
+    return status;
+}
+
+void alter_repeat_in_manifest(const struct varve_table *t) {
+    vv_error err;
+    if (!t->regions.at[0]->is_foreign &&
+        manifest_save(t->set->env, t->regions.at[0], t->schema_version, &err) < 0)
+        vv_log(VV_LOG_WARNING, "only the catalog has the latest schema of table '%s': %s",
+               t->schema->name, err.msg);
+}
+
+int alter_enter_table(struct varve_table *t, vv_error *err) {
+    struct region_set *const set = t->set;
+    const bool is_timed = t->schema_version->since != 0;
+    pthread_mutex_lock(&set->commit_mu);
+    if (is_timed) t->schema_version->since = begin_locked(t);
+    const int status = commit_locked(t, t->schema_version, err);
+    pthread_mutex_unlock(&set->commit_mu);
+    if (status == 0 && is_timed) alter_repeat_in_manifest(t);
+    return status;
+}
+
+static int note_birth(void *context, const struct run *run) {
+    int64_t *const oldest = context;
+    *oldest = VV_MIN(*oldest, sorted_file_summary(run->file)->earliest_birth);
+    return 0;
+}
+
+static int64_t find_oldest_cell(const struct varve_table *t) {
+    if (t->set->options.sharing) return 0; /* Others have the files. */
+    int64_t oldest = t->set->flushed;
+    for (size_t i = 0; i < t->regions.len; i++)
+        (void)region_visit_runs(t->regions.at[i], note_birth, &oldest);
+    return oldest;
+}
+
+/* Takes the amendment's schema over. */
+static int add_schema_version(struct varve_table *t, struct amendment a, vv_error *err) {
+    struct region_set *const set = t->set;
+    const int64_t oldest_cell = find_oldest_cell(t);
+    pthread_mutex_lock(&set->commit_mu);
+    a.since = begin_locked(t);
+    struct schema_version *const e = schema_version_new(t->schema_version, &a);
+    if (e)
+        e->oldest_cell = oldest_cell;
+    else
+        end_locked(t, NULL);
+    const int status = e ? commit_locked(t, e, err) : vv_fail_memory(err);
+    pthread_mutex_unlock(&set->commit_mu);
+    if (status == 0) alter_repeat_in_manifest(t);
+    if (status < 0 && e) (void)schema_version_pop(e);
+    return status;
+}
+
+static int alter(struct varve_table *t, struct amendment a, const struct varve_family *families,
+                 size_t count, const char *verb, vv_error *err) {
+    struct region_set *const set = t->set;
+    if (schema_is_system(t->schema))
+        return vv_fail(err, -EPERM, "cannot %s table '%s': it is the store's own", verb,
+                       t->schema->name);
+    pthread_mutex_lock(&set->layout_mu);
+    int status = table_check_exists(t, err);
+    if (status == 0 && count > 0)
+        status = schema_alter(t->schema, families, count, &a.schema, &a.cleared, err);
+    if (status == 0 && (a.schema || a.cleared)) status = add_schema_version(t, a, err);
+    pthread_mutex_unlock(&set->layout_mu);
+    if (status < 0) return vv_wrap(err, "%s table '%s'", verb, t->schema->name);
+    /* Reads would have to pass over the memstores' dead cells. It stands if this fails. */
+    vv_error untidy;
+    if (a.cleared) (void)region_set_flush(set, &untidy);
+    workers_wake_compactor(&set->workers);
+    return 0;
+}
+
+int region_set_alter(struct varve_table *table, const struct varve_family *families, size_t count,
+                     vv_error *err) {
+    return alter(table, (struct amendment){0}, families, count, "alter", err);
+}
+
+int region_set_truncate(struct varve_table *table, vv_error *err) {
+    return alter(table, (struct amendment){.cleared = EVERY_FAMILY}, NULL, 0, "truncate", err);
+}
+
+int region_set_drop(struct varve_table *table, vv_error *err) {
+    const struct amendment drop = {.cleared = EVERY_FAMILY, .is_drop = true};
+    return alter(table, drop, NULL, 0, "drop", err);
+}

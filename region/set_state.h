@@ -1,0 +1,106 @@
+/* The inside of a region set, and the types of its log's records. docs/internals/locking.md has the
+ * locks. */
+#ifndef VARVE_REGION_SET_STATE_H
+#define VARVE_REGION_SET_STATE_H
+
+#include <pthread.h>
+
+#include "base/list.h"
+#include "region/catalog/erasures.h"
+#include "region/catalog/loss_records.h"
+#include "region/catalog/retention_rules.h"
+#include "region/catalog/root.h"
+#include "region/catalog/table_handle.h"
+#include "region/memstore/generation.h"
+#include "region/region_set.h"
+#include "region/workers.h"
+#include "wal/wal.h"
+
+enum {
+    CATALOG_TABLE = 0
+};
+
+enum record_type { /* Stored. */
+    RECORD_BATCH = 1,
+    RECORD_CLOCK = 2,    /* No body: it says that the clock had reached its time. */
+    RECORD_SCHEMA = 3,   /* No body: the catalog may have a schema version of its time. */
+    RECORD_NOTED = 4,    /* A sized note, and a batch. */
+    RECORD_PREPARED = 5, /* The same, undecided. It matters only while no record follows it. */
+};
+
+/* Only for a set that has options.sharing. */
+struct shared_state {
+    pthread_mutex_t commit_mu;  /* Held by a commit, or else by a pause. */
+    pthread_mutex_t refresh_mu; /* Lets one refresh run. Guards the next three. */
+    uint64_t catalog_stamp;
+    uint64_t rules_stamp;
+    vv_error unloadable; /* Its code is 0 unless a region of the set's own is. */
+    time_list seconds;   /* That have changed, and are yet to be published. Under state_mu. */
+    struct buf prepared; /* The body of the record that ended the log, if that was undecided. */
+};
+
+struct region_set {
+    struct region_options options;
+    struct env *env;
+    struct shelf shelf;
+    struct clock clock;
+    struct wal *wal; /* NULL in a shared set that is no node's. */
+    struct workers workers;
+    int64_t created;
+    int64_t copied; /* See struct root. */
+    uint64_t catalog_region;
+    struct loss_records loss_records;
+    struct features features;  /* As in the root. */
+    int64_t saved_lower_bound; /* Of the clock, in the root. Under flush_mu. */
+
+    _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
+    _Atomic int64_t settled;     /* No commit is under way, or will come, at or before this. */
+    _Atomic int64_t fixed;       /* The same, whatever crashes. */
+    _Atomic int64_t flushed;     /* Every commit up to this time is in sorted files. */
+    _Atomic uint64_t fullness;   /* Of the active generation: its memory or its log. */
+    _Atomic uint32_t lingering;  /* See struct shelf. */
+    _Atomic bool has_stopped;    /* See set_stop. */
+
+    pthread_mutex_t flush_mu;   /* Lets one flush run. */
+    pthread_mutex_t compact_mu; /* Lets one compaction or split run. */
+    pthread_mutex_t layout_mu;  /* Lets one change to tables, regions or manifests run. */
+
+    pthread_mutex_t commit_mu; /* Orders commits. Guards the active memstores, and: */
+    struct varve_table *changes;
+    int64_t changed_second;
+    bool has_amendments; /* Some table has been altered, truncated or dropped. */
+
+    /* Readers take it to pin what they need, and writers of these take it last. */
+    pthread_mutex_t state_mu;
+    VEC(struct varve_table *) tables; /* By id. */
+    struct generation *active;
+    struct generation *frozen;  /* NULL unless a flush is under way or has failed. */
+    struct rules *rules;        /* What reads go by. */
+    struct rules *stored_rules; /* What compactions go by: the same, or more generous. */
+    struct link pins;           /* Of struct time_pin. */
+    struct erasures *erasures;  /* NULL unless an erasure is pending. */
+    vv_error stop_cause;
+
+    struct shared_state shared;
+};
+
+/* For when memory and disk may disagree. Nothing more is written; reads go on. Returns as `err`. */
+int set_stop(struct region_set *set, vv_error *err);
+int set_check_running(struct region_set *set, vv_error *err);
+
+int set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
+
+struct region *set_hold_region(struct varve_table *t, vv_slice row);
+
+/* Leaves the region that has the row out of maintenance until its next flush. */
+void set_rest_region(struct varve_table *t, vv_slice row);
+
+/* Lets go of `previous`, and returns NULL after the last. Splits and merges may run beside it. */
+struct region *set_hold_next_region(struct varve_table *t, struct region *previous);
+
+/* Visits every region that the set looks after, held. A non-zero result ends the walk and is
+ * returned. */
+typedef int region_visitor(void *context, struct varve_table *t, struct region *r);
+int set_visit_regions(struct region_set *set, region_visitor *visit, void *context);
+
+#endif

@@ -1,0 +1,66 @@
+/* What a set tells of its regions, sizes and times. */
+#include "region/set_state.h"
+
+struct listing {
+    varve_region_visitor *visit;
+    void *context;
+};
+
+static int describe(void *context, struct varve_table *t, struct region *r) {
+    const struct listing *listing = context;
+    struct varve_region region = {.table = t->schema->name,
+                                  .id = r->id,
+                                  .from_row = r->from_row,
+                                  .to_row = r->end_row,
+                                  .is_dropped = t->schema_version->is_drop,
+                                  .server = ""};
+    for (uint32_t i = 0; i < r->family_count; i++) {
+        const struct store *s = &r->stores[i];
+        region.live_files += (uint32_t)s->live.len;
+        region.history_files += (uint32_t)s->history.len;
+        region.live_bytes += run_list_bytes(&s->live);
+        region.history_bytes += run_list_bytes(&s->history);
+    }
+    return listing->visit(listing->context, &region);
+}
+
+int region_set_list(struct region_set *set, varve_region_visitor *visit, void *context) {
+    return set_visit_regions(set, describe, &(struct listing){visit, context});
+}
+
+static int add_region(void *context, const struct varve_region *region) {
+    struct varve_status *status = context;
+    status->tables += region->from_row.len == 0 && !region->is_dropped;
+    status->regions++;
+    status->live_bytes += region->live_bytes;
+    status->history_bytes += region->history_bytes;
+    return 0;
+}
+
+int64_t region_set_created(const struct region_set *set) {
+    return set->created;
+}
+
+uint64_t region_set_log_bytes(struct region_set *set) {
+    return wal_bytes(set->wal);
+}
+
+void region_set_status(struct region_set *set, struct varve_status *out) {
+    out->format = features_format(&set->features);
+    out->created = set->created;
+    out->last_commit = set->last_commit;
+    out->clock_lead_ns = clock_lead(&set->clock);
+    (void)region_set_list(set, add_region, out);
+    region_set_measure_memory(set, out);
+}
+
+void region_set_measure_memory(struct region_set *set, struct varve_status *out) {
+    out->log_bytes = wal_bytes(set->wal);
+    pthread_mutex_lock(&set->commit_mu);
+    pthread_mutex_lock(&set->state_mu);
+    out->is_erasing = set->erasures != NULL;
+    out->memstore_bytes =
+        set->active->arena.used_bytes + (set->frozen ? set->frozen->arena.used_bytes : 0);
+    pthread_mutex_unlock(&set->state_mu);
+    pthread_mutex_unlock(&set->commit_mu);
+}
