@@ -2,14 +2,14 @@
 
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/cell/mutation.h"
-#include "region/flush.h"
 #include "region/layout.h"
+#include "region/maintenance.h"
 #include "region/scan.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 
 /* A row is a table's id, then nothing for its schema, or this mark for its regions. So a
  * scan meets each schema and then its regions, in order. */
@@ -43,7 +43,7 @@ static int add_table(struct loading *l, struct schema_version *latest, vv_error 
     l->set->last_commit = VV_MAX(l->set->last_commit, latest->since);
     clock_raise(&l->set->clock, latest->since);
     l->set->has_amendments |= latest->earlier != NULL;
-    struct varve_table *t = table_new(l->set, (uint32_t)l->set->tables.len, latest);
+    struct varve_table *t = set_new_table(l->set, (uint32_t)l->set->tables.len, latest);
     if (t && VEC_PUSH(&l->set->tables, t)) return 0;
     table_free(t);
     return vv_fail_memory(err);
@@ -259,4 +259,12 @@ bool catalog_is_region(const struct cell *cell, uint32_t *table) {
     struct cursor row = cursor_over(cell->row);
     *table = cursor_u32(&row);
     return cursor_u8(&row) == REGION_MARK && cursor_done(&row);
+}
+
+void alter_repeat_in_manifest(const struct varve_table *t) {
+    vv_error err;
+    if (!t->regions.at[0]->is_foreign &&
+        manifest_save(t->set->env, t->regions.at[0], t->schema_version, &err) < 0)
+        vv_log(VV_LOG_WARNING, "only the catalog has the latest schema of table '%s': %s",
+               t->schema->name, err.msg);
 }

@@ -29,4 +29,9 @@ struct catalog_entry {
 /* Durably makes the change, storing the regions' manifests first. The caller holds layout_mu. */
 int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err);
 
+/* Has a manifest tell the latest schema version too, so that a repair finds it even without the
+ * catalog.
+ */
+void alter_repeat_in_manifest(const struct varve_table *t);
+
 #endif

@@ -1,9 +1,9 @@
 #include "region/changed_seconds.h"
 
+#include "region/commit.h"
 #include "region/scan.h"
 #include "region/set_state.h"
 #include "region/shared.h"
-#include "region/system_batch.h"
 #include "region/time_pins.h"
 
 int changes_open(struct region_set *set, vv_error *err) {

@@ -3,7 +3,6 @@
 #include "region/catalog/schema.h"
 #include "region/changed_seconds.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 
 enum origin {
     FROM_CALLER,
@@ -209,4 +208,30 @@ int commit_replay(struct region_set *set, const struct wal_record *record, bool 
     clock_raise(&set->clock, record->time);
     count_logged(set, record);
     return WAL_ACCEPT;
+}
+
+/* ---- System batches ---- */
+
+enum {
+    PART_BYTES = 1 << 20
+};
+
+static int commit_part(struct system_batch *batch, vv_error *err) {
+    int64_t time = 0;
+    int status = buf_check(&batch->mutations, err);
+    if (status == 0 && batch->mutations.len > 0)
+        status = region_set_commit(batch->set, &batch->mutations, NULL, &time, err);
+    buf_clear(&batch->mutations);
+    return status;
+}
+
+int system_batch_add(struct system_batch *batch, const struct mutation *m, vv_error *err) {
+    mutation_put(&batch->mutations, m);
+    return batch->mutations.len < PART_BYTES ? 0 : commit_part(batch, err);
+}
+
+int system_batch_end(struct system_batch *batch, int status, vv_error *err) {
+    if (status >= 0) status = commit_part(batch, err);
+    buf_free(&batch->mutations);
+    return status;
 }

@@ -2,6 +2,7 @@
 #ifndef VARVE_REGION_COMMIT_H
 #define VARVE_REGION_COMMIT_H
 
+#include "region/cell/mutation.h"
 #include "region/region_set.h"
 #include "wal/wal.h"
 
@@ -22,5 +23,18 @@ int commit_note_schema_locked(struct region_set *set, int64_t time, vv_error *er
 /* Logs and applies a batch that has been checked. Either it or the note may be empty. */
 int commit_at_locked(struct region_set *set, int64_t time, vv_slice note, vv_slice batch,
                      vv_error *err);
+
+/* ---- System batches ---- */
+
+/* Writes to the system tables. It is not atomic: a large batch is committed in parts. */
+struct system_batch { /* Start it zeroed but for the set. */
+    struct region_set *set;
+    struct buf mutations;
+};
+
+int system_batch_add(struct system_batch *batch, const struct mutation *m, vv_error *err);
+
+/* Commits the rest, unless `status` is a failure, which it then returns. Frees the batch. */
+int system_batch_end(struct system_batch *batch, int status, vv_error *err);
 
 #endif

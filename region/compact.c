@@ -1,11 +1,37 @@
-#include "region/maintenance.h"
-
+/* Runs compactions. compaction/picker.c chooses the files, and compaction/rewrite.c merges their
+ * cells. */
 #include "base/log.h"
-#include "region/cell/merge_iter.h"
+#include "region/cell/iter.h"
 #include "region/compaction/picker.h"
 #include "region/layout.h"
+#include "region/maintenance.h"
 #include "region/set_state.h"
-#include "region/sstable/sorted_iter.h"
+#include "region/sstable/sorted_file.h"
+
+int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
+                  struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err) {
+    static const struct readable all_times;
+    struct region_set *const set = t->set;
+    pthread_mutex_lock(&set->state_mu);
+    struct rules *const rules = rules_hold(set->stored_rules);
+    struct erasures *const erasures = erasures_hold(set->erasures);
+    pthread_mutex_unlock(&set->state_mu);
+    job.shelf = &set->shelf;
+    const struct schema_version *const schema_version = t->schema_version;
+    job.family = &schema_version->schema->families[family];
+    job.gc_rules = &schema_version->gc_rules[family];
+    job.origin.table = t->id;
+    job.origin.family = family;
+    job.origin.version_unit = job.family->version_unit;
+    job.from_row = r->from_row;
+    if (!t->schema->no_history)
+        job.readable = t->id == CATALOG_TABLE ? &all_times : &rules_for(rules, t->id)->readable;
+    const int status =
+        rewrite_cells(&job, erasures_filter(erasures, t->id, family, source), out, err);
+    erasures_release(erasures);
+    rules_release(rules);
+    return status;
+}
 
 struct compaction {
     struct varve_table *table;

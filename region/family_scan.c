@@ -1,6 +1,6 @@
 #include "region/family_scan.h"
 
-#include "region/cell/merge_iter.h"
+#include "region/cell/iter.h"
 #include "region/compaction/picker.h"
 #include "region/set_state.h"
 #include "region/sstable/bloom.h"

@@ -6,7 +6,7 @@
 #include "region/catalog/retention_rules.h"
 #include "region/catalog/table_handle.h"
 #include "region/cell/cell_reader.h"
-#include "region/memstore/generation.h"
+#include "region/memstore/memstore.h"
 
 /* What all families of a scan read from. The scan holds it all. */
 struct scan_sources {

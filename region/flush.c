@@ -1,8 +1,7 @@
-#include "region/flush.h"
-
+/* Writes the memstores to sorted files, and then drops the log that they came from. */
 #include "region/layout.h"
+#include "region/maintenance.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
                    const struct memstore *cells, int64_t through, struct store_change *out,

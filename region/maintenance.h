@@ -1,9 +1,25 @@
-/* Merges the sorted files of a region's store. */
+/* The work that keeps a set's files and regions in shape. workers.c decides when it runs. */
 #ifndef VARVE_REGION_MAINTENANCE_H
 #define VARVE_REGION_MAINTENANCE_H
 
 #include "region/catalog/region_info.h"
+#include "region/catalog/table_handle.h"
 #include "region/region_set.h"
+
+/* Rewrites cells of a family in a region, keeping the history that the stored rules ask for and
+ * nothing that is erased. The caller sets only the job's input, exact_through and cancel, and its
+ * origin's is_history and through. */
+int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
+                  struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err);
+
+/* ---- Flushes ---- */
+
+/* Writes the region's part of one memstore, whose last commit is `through`, as its newest run. */
+int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
+                   const struct memstore *cells, int64_t through, struct store_change *out,
+                   vv_error *err);
+
+/* ---- Compactions ---- */
 
 /* Does the compaction that is needed most, and returns whether there was one. Logs a failure. */
 bool compact_next(struct region_set *set);
@@ -29,5 +45,23 @@ int compact_strays_locked(struct varve_table *t, vv_slice row, vv_error *err);
 
 /* Merges all of the store's history runs, and leaves its live ones alone. */
 int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
+
+/* ---- Splits ---- */
+
+/* Tries to split one region that has outgrown its table's limit, and returns whether there was one.
+ * Logs a failure. */
+bool split_next_oversized(struct region_set *set);
+
+/* The caller holds compact_mu. */
+uint64_t split_size_limit(const struct varve_table *t);
+
+/* ---- Merges ---- */
+
+/* Tries to merge one pair, and returns whether there was one. Logs a failure. */
+bool join_next_undersized(struct region_set *set);
+
+/* Visits the neighbours that are small enough, by their ids. A non-zero result ends it. */
+typedef int pair_visitor(void *context, uint64_t low, uint64_t high);
+int join_visit_wanted(struct region_set *set, pair_visitor *visit, void *context);
 
 #endif

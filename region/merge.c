@@ -1,12 +1,9 @@
-#include "region/merge.h"
-
+/* Merges two neighbouring regions into one. */
 #include "base/log.h"
 #include "region/catalog_table.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
-#include "region/split.h"
 
 enum {
     SMALL_ENOUGH_IN = 4, /* Of the size at which it would be split again. */

@@ -54,6 +54,7 @@ int64_t region_set_created(const struct region_set *set);
 
 /* Fills in what it knows of. */
 void region_set_status(struct region_set *set, struct varve_status *out);
+void region_set_statistics(struct region_set *set, struct varve_statistics *out);
 /* Only log_bytes, memstore_bytes and is_erasing. */
 void region_set_measure_memory(struct region_set *set, struct varve_status *out);
 uint64_t region_set_log_bytes(struct region_set *set);

@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
+#include "region/catalog/schema.h"
 #include "region/family_scan.h"
-#include "region/selection.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 #include "region/time_pins.h"
 
 struct region_scan {
@@ -24,6 +23,42 @@ struct region_scan {
     size_t family_count;
     struct family_scan families[]; /* The query's columns and keys follow. */
 };
+
+/* Checks the query against the schema, and sets a bit for each family to read. */
+static int selection_families(const struct varve_schema *schema, const struct varve_query *query,
+                              uint64_t *out, vv_error *err) {
+    uint64_t families = query->families;
+    const uint32_t last_family = 63 - (uint32_t)__builtin_clzll(families | 1);
+    if (schema_check_family(schema, last_family, err) < 0) return vv_error_code(err);
+    for (size_t i = 0; i < query->column_count; i++) {
+        if (schema_check_family(schema, query->columns[i].family, err) < 0)
+            return vv_error_code(err);
+        families |= UINT64_C(1) << query->columns[i].family;
+    }
+    *out = families ? families : UINT64_MAX >> (VARVE_MAX_FAMILIES - schema->family_count);
+    return 0;
+}
+
+/* The space that selection_columns takes, for all families together. */
+static size_t selection_bytes(const struct varve_query *query) {
+    size_t bytes = query->column_count * sizeof(vv_slice);
+    for (size_t i = 0; i < query->column_count; i++) bytes += query->columns[i].qualifier.len;
+    return bytes;
+}
+
+/* Copies the family's list of qualifiers to *slices and their bytes to *space, and advances both.
+ */
+static struct qualifier_list selection_columns(const struct varve_query *query, uint32_t family,
+                                               vv_slice **slices, uint8_t **space) {
+    vv_slice *const first = *slices;
+    size_t count = 0;
+    for (size_t i = 0; i < query->column_count && !(query->families >> family & 1); i++)
+        if (query->columns[i].family == family)
+            first[count++] = slice_copy_to(space, query->columns[i].qualifier);
+    if (count > 1) qsort(first, count, sizeof *first, slice_compare_at);
+    *slices += count;
+    return (struct qualifier_list){first, count};
+}
 
 static void copy_keys(struct region_scan *s, const struct varve_query *query) {
     vv_slice *slices = (vv_slice *)&s->families[s->family_count];

@@ -11,8 +11,9 @@
 #include "region/catalog/retention_rules.h"
 #include "region/catalog/root.h"
 #include "region/catalog/table_handle.h"
-#include "region/memstore/generation.h"
+#include "region/memstore/memstore.h"
 #include "region/region_set.h"
+#include "region/shared.h"
 #include "region/workers.h"
 #include "wal/wal.h"
 
@@ -90,6 +91,10 @@ int set_check_running(struct region_set *set, vv_error *err);
 
 int set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
 
+/* As table_new, for a table that the caller will add to the set. */
+struct varve_table *set_new_table(struct region_set *set, uint32_t id,
+                                  struct schema_version *latest);
+
 struct region *set_hold_region(struct varve_table *t, vv_slice row);
 
 /* Leaves the region that has the row out of maintenance until its next flush. */
@@ -102,5 +107,31 @@ struct region *set_hold_next_region(struct varve_table *t, struct region *previo
  * returned. */
 typedef int region_visitor(void *context, struct varve_table *t, struct region *r);
 int set_visit_regions(struct region_set *set, region_visitor *visit, void *context);
+
+/* ---- What a shared set does differently. In any other, the first three do nothing. ---- */
+
+/* Around a split or a merge, with compact_mu held: the catalog lock, and the catalog as it is now.
+ */
+int shared_begin_change(struct region_set *set, vv_error *err);
+void shared_end_change(struct region_set *set);
+
+int shared_publish_seconds(struct region_set *set, vv_error *err);
+
+/* Records that the set owns these new regions, before the catalog lists them. */
+int shared_claim(struct region_set *set, struct region *const *regions, size_t count,
+                 vv_error *err);
+
+/* -EREMOTE if the batch names a foreign row. */
+int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err);
+
+/* -EREMOTE or -EBADMSG, for a region that is foreign. */
+int shared_refuse(const struct varve_table *t, const struct region *r, vv_error *err);
+
+/* A stand-in for a region that another has. NULL if there is no memory. */
+struct region *shared_new_foreign(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
+                                  uint64_t owner);
+
+/* For any set. It may wait. */
+int shared_check_lease(const struct region_set *set, vv_error *err);
 
 #endif

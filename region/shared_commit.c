@@ -2,7 +2,6 @@
  * that wait for a decision. */
 #include "region/commit.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 
 struct clock *share_clock(struct region_set *set) {
     return &set->clock;

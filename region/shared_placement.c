@@ -5,7 +5,6 @@
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
 
 enum {
     MAX_CATALOG_FILES = 8

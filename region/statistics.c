@@ -1,4 +1,5 @@
 /* What a set tells of its regions, sizes and times. */
+#include "region/compaction/picker.h"
 #include "region/set_state.h"
 
 struct listing {
@@ -63,4 +64,36 @@ void region_set_measure_memory(struct region_set *set, struct varve_status *out)
         set->active->arena.used_bytes + (set->frozen ? set->frozen->arena.used_bytes : 0);
     pthread_mutex_unlock(&set->state_mu);
     pthread_mutex_unlock(&set->commit_mu);
+}
+
+static int add_run(void *context, const struct run *run) {
+    struct varve_statistics *out = context;
+    const struct sorted_summary *const file = sorted_file_summary(run->file);
+    const double share = VV_MIN((double)run->bytes / (double)file->bytes, 1);
+    out->cell_bytes += run->bytes;
+    out->cell_raw_bytes += (uint64_t)(share * (double)file->weight);
+    out->referenced_bytes += (uint64_t)(share * (double)file->referenced_bytes);
+    return 0;
+}
+
+static int add_statistics(void *context, struct varve_table *t, struct region *r) {
+    struct varve_statistics *out = context;
+    for (uint32_t i = 0; i < r->family_count; i++) {
+        const int64_t cleared = t->schema_version->gc_rules[i].cleared;
+        const struct run_window due =
+            policy_choose(&r->stores[i], r->hints.wasted[i], cleared).window;
+        const run_list *const runs = store_runs(&r->stores[i], due.in_history);
+        out->backlog_files += due.count;
+        for (size_t j = 0; j < due.count; j++) out->backlog_bytes += runs->at[due.first + j].bytes;
+    }
+    return region_visit_runs(r, add_run, out);
+}
+
+void region_set_statistics(struct region_set *set, struct varve_statistics *out) {
+    /* Or a flush could have its references counted twice, or not at all. */
+    pthread_mutex_lock(&set->flush_mu);
+    (void)set_visit_regions(set, add_statistics, out);
+    out->referenced_bytes +=
+        set->active->referenced_bytes + (set->frozen ? set->frozen->referenced_bytes : 0);
+    pthread_mutex_unlock(&set->flush_mu);
 }

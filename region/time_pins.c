@@ -91,3 +91,11 @@ int retention_set_policy(struct region_set *set, const struct varve_table *table
     swap(set, &set->rules, next);
     return store(set, before, err);
 }
+
+void retention_set_erasures(struct region_set *set, struct erasures *next) {
+    pthread_mutex_lock(&set->state_mu);
+    struct erasures *const old = set->erasures;
+    set->erasures = next;
+    pthread_mutex_unlock(&set->state_mu);
+    erasures_release(old);
+}

@@ -4,6 +4,7 @@
 #define VARVE_REGION_TIME_PINS_H
 
 #include "base/list.h"
+#include "region/catalog/erasures.h"
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
@@ -35,5 +36,8 @@ int retention_adopt(struct region_set *set, struct rules *next, vv_error *err);
 
 int retention_set_policy(struct region_set *set, const struct varve_table *table,
                          const struct varve_policy *policy, vv_error *err);
+
+/* Takes over the erasures that reads are to honour, which may be NULL. It stores nothing. */
+void retention_set_erasures(struct region_set *set, struct erasures *next);
 
 #endif

@@ -4,10 +4,7 @@
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
 #include "region/maintenance.h"
-#include "region/merge.h"
 #include "region/set_state.h"
-#include "region/shared_internal.h"
-#include "region/split.h"
 
 #define SYNC_DELAY_NS VV_NS_PER_S
 #define FLUSH_RETRY_NS VV_NS_PER_S

@@ -1,6 +1,6 @@
 #include "rpc/get_codec.h"
 
-#include "table/cells.h"
+#include "table/get_and_scan.h"
 
 void get_put_columns(struct buf *out, const struct varve_column *columns, size_t count) {
     for (size_t i = 0; i < count; i++) {

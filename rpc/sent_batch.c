@@ -1,7 +1,7 @@
 #include "rpc/sent_batch.h"
 
 #include "region/catalog/schema.h"
-#include "table/batch_limits.h"
+#include "table/batch.h"
 
 int sent_check_sizes(uint64_t *counted_bytes, const struct operation *op, vv_error *err) {
     if (op->kind == OP_ALLOW_RESERVE) return 0;

@@ -7,10 +7,8 @@
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "region/cell/mutation.h"
-#include "table/batch_limits.h"
 #include "table/conditions.h"
 #include "table/db.h"
-#include "table/filter.h"
 #include "table/fsck.h"
 #include "table/system_tables.h"
 

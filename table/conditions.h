@@ -1,10 +1,14 @@
-/* What must hold for a batch to commit. Start the list zeroed. */
+/* Tests of a cell's value: a scan's filter, and the conditions that must hold for a batch to
+ * commit. */
 #ifndef VARVE_TABLE_CONDITIONS_H
 #define VARVE_TABLE_CONDITIONS_H
 
 #include "base/error.h"
 #include "base/slice.h"
 #include "base/vec.h"
+
+int filter_check(const struct varve_filter *filter, vv_error *err);
+bool filter_passes(const struct varve_filter *filter, vv_slice value);
 
 struct condition {
     struct varve_table *table;

@@ -3,7 +3,6 @@
 #include "base/env/keys.h"
 #include "region/catalog/table_handle.h"
 #include "region/repair/check.h"
-#include "region/repair/check_packs.h"
 #include "table/db.h"
 #include "table/system_tables.h"
 

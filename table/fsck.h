@@ -4,6 +4,7 @@
 #define VARVE_TABLE_FSCK_H
 
 #include "region/repair/finding.h"
+#include "region/repair/rewind.h"
 
 /* Reads everything and changes nothing, while others use the store. Losses that a repair has
  * recorded are not reported again. The visitor must not call the store. */
@@ -46,5 +47,10 @@ int fsck_repair(struct env *env, const struct repair_options *options, vv_error 
 
 /* For repair_above: makes the losses durable now, rather than when the repair ends. */
 int fsck_save_losses(struct varve *db, struct loss_records *losses, vv_error *err);
+
+/* Brings a store whose clock is ahead back to the system's. Nobody else may have the store in `env`
+ * open. It is rewound wholly or not at all, also through a crash. `secret` is empty unless the
+ * store is encrypted. */
+int rewind_clock(struct env *env, vv_slice secret, struct rewind_outcome *out, vv_error *err);
 
 #endif

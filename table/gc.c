@@ -7,10 +7,8 @@
 #include "region/retention/thinning.h"
 #include "region/time_pins.h"
 #include "table/db.h"
-#include "table/holdings.h"
 #include "table/size_limit.h"
 #include "table/snapshots.h"
-#include "table/sweep.h"
 
 static int thin(struct varve *db, struct time_window sacrificed, vv_error *err) {
     time_list named = {0};

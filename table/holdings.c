@@ -1,9 +1,10 @@
-#include "table/holdings.h"
-
+/* Works out, without changing anything, how many bytes a policy would free and how many each
+ * snapshot alone keeps. */
 #include "region/catalog/table_handle.h"
 #include "region/retention/reclaim.h"
 #include "region/retention/thinning.h"
 #include "table/db.h"
+#include "table/size_limit.h"
 #include "table/snapshots.h"
 
 /* Who needs a cell or a blob: nobody, the snapshot of this number alone, or several. */

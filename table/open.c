@@ -3,8 +3,7 @@
 
 #include "base/env/keys.h"
 #include "base/env/local.h"
-#include "base/env/overlay.h"
-#include "base/env/read_only.h"
+#include "base/env/wrapper.h"
 #include "table/db.h"
 #include "table/embedded.h"
 #include "table/encryption.h"

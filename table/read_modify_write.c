@@ -1,5 +1,5 @@
-#include "table/read_modify_write.h"
-
+/* Set, increment, append and compare-and-set: each reads a column and writes it with no commit
+ * between. */
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,11 +3,182 @@
 #include <xxhash.h>
 
 #include "base/env/keys.h"
-#include "base/env/overlay.h"
+#include "base/env/object.h"
+#include "base/env/wrapper.h"
+#include "region/blob/pack.h"
+#include "region/replica/replica.h"
+#include "table/db.h"
 #include "table/embedded.h"
-#include "table/replicate_packs.h"
 
 #define OVERLAY_CACHE_BYTES (16 * VV_MIB)
+
+/* ---- Packs. The caller holds the original's gc_mu. ---- */
+
+/* The caller sets the first three, and frees the last. */
+struct pack_copying {
+    struct varve *db;
+    struct env *to;
+    struct replica *replica;
+    object_ids surplus; /* The replica's packs with blobs that the original has not. In order. */
+};
+
+/* Where the first `count` records end. */
+static uint64_t end_of(const struct pack *p, uint32_t count) {
+    while (count > 0 && !pack_has(p, count - 1)) count--;
+    return count ? (uint64_t)p->records[count - 1].offset + p->records[count - 1].size : 0;
+}
+
+static bool lacks_any(const struct pack *p, const struct pack *of, uint32_t count) {
+    for (uint32_t i = 0; i < count; i++)
+        if (pack_has(of, i) && !pack_has(p, i)) return true;
+    return false;
+}
+
+/* Whether it is the same file, up to its own last record, and without a hole that a crash left. */
+static bool is_start_of(const struct pack *copy, const struct pack *original) {
+    return object_stamp(copy->object) == object_stamp(original->object) &&
+           !lacks_any(copy, original, copy->count);
+}
+
+/* NULL if it is missing, or too damaged to be of use. */
+static int open_copy(struct env *to, uint64_t id, struct pack **out, vv_error *err) {
+    *out = NULL;
+    int status = pack_open(to, id, out, err);
+    if (status == 0 && object_size((*out)->object) < end_of(*out, (*out)->count)) {
+        /* It has been cut short, and its index claims records that are gone. */
+        pack_free(*out);
+        *out = NULL;
+        object_remove(to, OBJECT_PACK_INDEX, id);
+        status = pack_open(to, id, out, err);
+    }
+    return status == -EBADMSG ? 0 : status;
+}
+
+/* An index is what tells a later run that the records are there, so it comes last. */
+static int check_and_index(struct env *to, const struct pack *original, uint32_t count,
+                           vv_error *err) {
+    struct pack *copy = NULL;
+    if (pack_open(to, original->id, &copy, err) < 0) return vv_error_code(err);
+    const struct object_name name = object_name(OBJECT_PACK, original->id);
+    int status = lacks_any(copy, original, count)
+                     ? vv_fail(err, -EBADMSG, "%s is damaged", name.text)
+                     : object_sync(copy->object, err);
+    if (status == 0) status = to->ops->sync_names(to, err);
+    if (status == 0 && !copy->is_indexed) pack_save_index(to, copy);
+    pack_free(copy);
+    return status;
+}
+
+static bool is_in(const void *context, uint32_t record) {
+    return pack_has(context, record);
+}
+
+static int bring_records(const struct pack_copying *c, const struct pack *original, uint32_t count,
+                         const struct pack *copy, vv_error *err) {
+    const uint64_t size = end_of(original, count);
+    const bool must_merge = copy && copy->count > 0 && !is_start_of(copy, original);
+    const uint64_t had = copy && !must_merge ? end_of(copy, copy->count) : 0;
+    if (replica_note_file(c->replica, size - had, err) < 0) return vv_error_code(err);
+    if (must_merge) return pack_merge(c->to, c->db->env, original->id, is_in, original, err);
+    const struct object_name name = object_name(OBJECT_PACK, original->id);
+    if (pack_remove_index(c->to, original->id, err) < 0) return vv_error_code(err);
+    return env_copy_more(c->db->env, c->to, name.text, had, size, err);
+}
+
+/* Returns 1 for damage, to tell that from a pack which cannot be opened. */
+static int add_pack(void *context, const struct pack *original, vv_error *err) {
+    struct pack_copying *c = context;
+    const uint32_t count = original->count;
+    struct pack *copy = NULL;
+    int status = open_copy(c->to, original->id, &copy, err);
+    if (copy && lacks_any(original, copy, copy->count) && !VEC_PUSH(&c->surplus, original->id))
+        status = vv_fail_memory(err);
+    const bool is_short = !copy || lacks_any(copy, original, count);
+    const bool is_done = end_of(original, count) == 0 || (!is_short && copy->is_indexed);
+    if (status == 0 && !is_done && is_short) status = bring_records(c, original, count, copy, err);
+    pack_free(copy);
+    if (status == 0 && !is_done) status = check_and_index(c->to, original, count, err);
+    return status == -EBADMSG ? 1 : status;
+}
+
+static int add_each(struct pack_copying *c, const object_ids *ids, vv_error *err) {
+    for (size_t i = 0; i < ids->len; i++) {
+        const int status = packs_use(c->db->packs, ids->at[i], add_pack, c, err);
+        /* A power cut can leave a pack with a torn header, and nothing in it. */
+        if (status == -EBADMSG && !pack_has_index(c->db->env, ids->at[i])) continue;
+        if (status != 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
+static int note_strays(struct pack_copying *c, object_ids *originals, vv_error *err) {
+    object_ids ids = {0};
+    int status = object_list_ids(c->to, OBJECT_PACK, &ids, err);
+    for (size_t i = 0; status == 0 && i < ids.len; i++)
+        if (!object_ids_have(originals, ids.at[i]) && !VEC_PUSH(&c->surplus, ids.at[i]))
+            status = vv_fail_memory(err);
+    VEC_FREE(&ids);
+    VEC_SORT(&c->surplus, object_compare_ids);
+    return status;
+}
+
+static int require_blob(void *context, const struct varve_blob *blob, vv_error *err) {
+    const struct pack_copying *c = context;
+    const int found = packs_has(c->db->packs, blob, err);
+    if (found != 0) return VV_MIN(found, 0);
+    const struct object_name name = object_name(OBJECT_PACK, blob->pack);
+    return vv_fail(err, -EBADMSG, "%s is missing or damaged", name.text);
+}
+
+/* A pack that damage has taken looks just like one that was collected, but for this. */
+static int refuse_if_surplus(void *context, const struct varve_blob *blob, vv_error *err) {
+    struct pack_copying *c = context;
+    return object_ids_have(&c->surplus, blob->pack) ? require_blob(c, blob, err) : 0;
+}
+
+/* Gives the replica every blob that the original has, and takes none away. -EBADMSG if the original
+ * lacks one that it needs. */
+static int copy_packs_add(struct pack_copying *c, vv_error *err) {
+    object_ids ids = {0};
+    int status = packs_list(c->db->packs, &ids, err);
+    if (status == 0) status = add_each(c, &ids, err);
+    if (status == 0) status = note_strays(c, &ids, err);
+    VEC_FREE(&ids);
+    if (status == 0)
+        status = replica_visit_references(c->replica, REPLICA_NEW_FILES, require_blob, c, err);
+    if (status < 0 || c->surplus.len == 0) return status;
+    return replica_visit_references(c->replica, REPLICA_ALL_FILES, refuse_if_surplus, c, err);
+}
+
+static int trim_pack(void *context, const struct pack *original, vv_error *err) {
+    const struct pack_copying *c = context;
+    struct pack *copy = NULL;
+    uint64_t size = 0;
+    int status = open_copy(c->to, original->id, &copy, err);
+    if (copy) status = pack_shrink(c->to, copy, is_in, original, &size, err);
+    pack_free(copy);
+    return status;
+}
+
+/* Takes the surplus away. */
+static int copy_packs_trim(struct pack_copying *c, vv_error *err) {
+    object_ids ids = {0};
+    int status = c->surplus.len > 0 ? packs_list(c->db->packs, &ids, err) : 0;
+    for (size_t i = 0; status == 0 && i < c->surplus.len; i++) {
+        const uint64_t id = c->surplus.at[i];
+        if (object_ids_have(&ids, id)) {
+            status = packs_use(c->db->packs, id, trim_pack, c, err);
+        } else {
+            object_remove(c->to, OBJECT_PACK_INDEX, id);
+            object_remove(c->to, OBJECT_PACK, id);
+        }
+    }
+    VEC_FREE(&ids);
+    /* What was purged from the original must not come back with a power cut. */
+    return status < 0 ? status : c->to->ops->sync_names(c->to, err);
+}
+
+/* ---- The whole store ---- */
 
 static int copy_key(struct env *from, struct env *to, uint64_t id, vv_error *err) {
     struct buf wanted = {0};

@@ -4,7 +4,6 @@
 #include "base/size.h"
 #include "region/changed_seconds.h"
 #include "table/db.h"
-#include "table/holdings.h"
 
 enum {
     HEADROOM_IN = 16,       /* It aims this part below the limit, so that it is seldom due. */

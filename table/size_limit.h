@@ -29,4 +29,8 @@ bool size_plan_is_urgent(const struct size_plan *plan);
  * is met again, which it remembers in *is_unmet. */
 void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, _Atomic bool *is_unmet);
 
+/* About how many bytes would be freed if retention thinned like this now. */
+int holdings_estimate(struct varve *db, const struct varve_policy *policy,
+                      struct time_window sacrificed, uint64_t *bytes, vv_error *err);
+
 #endif

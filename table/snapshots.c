@@ -2,8 +2,8 @@
 
 #include "base/endian.h"
 #include "region/catalog/table_handle.h"
+#include "region/commit.h"
 #include "region/set_state.h"
-#include "region/system_batch.h"
 #include "table/db.h"
 
 /* A day, and time for the restore that made it to end. */

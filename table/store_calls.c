@@ -33,8 +33,35 @@ static int add_pack(void *context, const struct pack_totals *pack) {
 int embedded_statistics(struct varve *db, struct varve_statistics *out, vv_error *err) {
     const struct cache_counts counts = cache_count(db->cache);
     struct varve_statistics found = {.cache_hits = counts.hits, .cache_misses = counts.misses};
-    inspect_statistics(db->regions, &found);
+    region_set_statistics(db->regions, &found);
     if (inspect_packs(db, add_pack, &found, err) < 0) return vv_error_code(err);
     *out = found;
     return 0;
+}
+
+/* ---- The clock, and making the past durable ---- */
+
+int embedded_sync(struct varve *db, vv_error *err) {
+    return region_set_sync(db->regions, err);
+}
+
+int64_t embedded_now(struct varve *db) {
+    return region_set_now(db->regions);
+}
+
+int64_t embedded_time_ago(struct varve *db, int64_t duration_ns) {
+    /* A negative duration must not take the time beyond 64 bits. */
+    return region_set_time_ago(db->regions, VV_MAX(duration_ns, -VARVE_FOREVER / 2));
+}
+
+int64_t embedded_time_of_system(struct varve *db, int64_t system_ns) {
+    return region_set_time_of_system(db->regions, system_ns);
+}
+
+int64_t embedded_last_commit(struct varve *db) {
+    return region_set_last_commit(db->regions);
+}
+
+int embedded_fix_past(struct varve *db, int64_t time, vv_error *err) {
+    return region_set_fix_past(db->regions, time, err);
 }

@@ -1,9 +1,9 @@
-#include "table/sweep.h"
-
+/* Frees the blobs that no cell refers to, by mark and sweep. */
 #include "region/catalog/table_handle.h"
+#include "region/commit.h"
 #include "region/retention/reclaim.h"
-#include "region/system_batch.h"
 #include "table/db.h"
+#include "table/gc.h"
 
 struct sweep {
     struct varve *db;

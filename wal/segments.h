@@ -5,6 +5,7 @@
 
 #include "base/env/env.h"
 #include "base/vec.h"
+#include "wal/wal.h"
 
 struct segment {
     uint64_t id;
@@ -26,5 +27,11 @@ int segment_list_save(struct env *env, const struct segment_list *list, size_t s
 
 /* Removes the segments that are not on the list. */
 int segment_list_sweep(struct env *env, struct segment_list *list, vv_error *err);
+
+/* ---- Replay ---- */
+
+/* Replays one segment. Of the last one, it also finds the length and makes it durable. */
+int segment_replay(struct env *env, struct segment *segment, bool is_last,
+                   const struct wal_hooks *hooks, vv_error *err);
 
 #endif

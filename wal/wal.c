@@ -5,7 +5,7 @@
 
 #include "base/env/object.h"
 #include "wal/record.h"
-#include "wal/replay.h"
+#include "wal/segments.h"
 
 #define NO_RECORD INT64_MAX
 

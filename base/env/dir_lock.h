@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "base/env/volume.h"
+#include "base/env/directory.h"
 #include "base/error.h"
 
 /* The file that is locked. It holds the last writer's fencing token, and is never removed. */

@@ -2,6 +2,7 @@
 #ifndef VARVE_BASE_ENV_DIRECTORY_H
 #define VARVE_BASE_ENV_DIRECTORY_H
 
+#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "base/error.h"
@@ -22,5 +23,18 @@ int dir_entries_refresh(int dir_fd, vv_error *err);
 
 /* Differs once an object has been made, written to or removed. */
 int dir_entries_fingerprint(int dir_fd, uint64_t *out, vv_error *err);
+
+/* ---- The filesystem that it lies on ---- */
+
+enum volume_kind {
+    VOLUME_LOCAL,
+    VOLUME_NETWORK, /* NFS or SMB. */
+    VOLUME_UNKNOWN, /* Such as FUSE: other machines may reach it. */
+};
+
+enum volume_kind volume_kind_of(int fd);
+
+/* Makes a private file, which must be new, for the directory's owner. Returns as openat does. */
+int volume_create_file(int dir_fd, const char *name);
 
 #endif

@@ -12,9 +12,9 @@
 #include "base/env/descriptors.h"
 #include "base/env/dir_lock.h"
 #include "base/env/directory.h"
-#include "base/env/read_only.h"
 #include "base/env/reserve.h"
 #include "base/env/system.h"
+#include "base/env/wrapper.h"
 #include "base/macros.h"
 
 #define WRITE_BACK_BYTES (2 * VV_MIB)

@@ -137,4 +137,16 @@ typedef bool object_filter(void *context, uint64_t id);
 int object_sweep(struct env *env, enum object_kind kind, object_filter *is_wanted, void *context,
                  vv_error *err);
 
+/* ---- Copying bytes as they are, within an env or between two ---- */
+
+/* `to_name` must be free. The copy's bytes are durable, but not its name; after a failure there is
+ * none. -ENOENT if the original is missing. */
+int env_copy(struct env *from, const char *from_name, struct env *to, const char *to_name,
+             vv_error *err);
+
+/* Gives `to` the first `size` bytes of an object, of which it has `had` already, or nothing if that
+ * is 0. They are durable, but a new name is not. */
+int env_copy_more(struct env *from, struct env *to, const char *name, uint64_t had, uint64_t size,
+                  vv_error *err);
+
 #endif

@@ -1,9 +1,7 @@
-#include "base/env/overlay.h"
-
+/* The env that keeps changes to another one in memory. */
 #include <stdlib.h>
 
 #include "base/buf.h"
-#include "base/env/read_only.h"
 #include "base/env/wrapper.h"
 #include "base/vec.h"
 

@@ -1,5 +1,4 @@
-#include "base/env/read_only.h"
-
+/* The env that refuses or postpones every change to another one. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,9 +1,33 @@
-/* For an env that stands in front of another: the calls that it leaves to that one. */
+/* Envs that stand in front of another one. */
 #ifndef VARVE_BASE_ENV_WRAPPER_H
 #define VARVE_BASE_ENV_WRAPPER_H
 
 #include "base/env/env.h"
 #include "base/macros.h"
+
+/* An env that never changes `inner`, which it borrows until it is destroyed. Making or replacing an
+ * object is -EROFS. Removing and syncing do nothing, so that recovery runs as usual. NULL if there
+ * is no memory. */
+struct env *env_read_only_new(struct env *inner);
+
+/* Carries out the removals and syncs that it has skipped, and from then on passes every call on.
+ * Other threads may be using it. */
+int env_read_only_lift(struct env *env, vv_error *err);
+
+/* For other envs that make no objects. The first three fail with -EROFS. */
+int env_read_only_refuse(vv_error *err);
+int env_read_only_create(struct env *env, const char *name, struct env_file **out, vv_error *err);
+int env_read_only_resume(struct env *env, const char *name, uint64_t size, struct env_file **out,
+                         vv_error *err);
+/* Always room to grow, so that a commit is refused as read-only and not for a lack of space. */
+enum env_room env_read_only_room(struct env *env);
+
+/* An env that keeps every change in memory, so that a store can recover and flush without being
+ * written to. For one thread at a time. Borrows `lower` until it is destroyed. NULL if there is no
+ * memory. */
+struct env *env_overlay_new(struct env *lower);
+
+/* ---- For writing a wrapper ---- */
 
 /* A wrapper embeds this at the start of its own structure. */
 struct env_wrapper {

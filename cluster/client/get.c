@@ -3,7 +3,7 @@
 #include "cluster/client/instant.h"
 #include "region/set_state.h"
 #include "rpc/get_codec.h"
-#include "table/cells.h"
+#include "table/get_and_scan.h"
 
 /* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
 static int try_getting(const struct cluster_table *t, const struct varve_column *columns,

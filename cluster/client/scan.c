@@ -6,7 +6,7 @@
 #include "region/catalog/schema.h"
 #include "region/set_state.h"
 #include "rpc/scan_pages.h"
-#include "table/filter.h"
+#include "table/conditions.h"
 #include "table/get_and_scan.h"
 
 struct cluster_scan {

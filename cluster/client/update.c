@@ -1,7 +1,7 @@
 /* A client's atomic changes, which the row's server reads and writes. */
 #include "cluster/client/once.h"
 #include "rpc/protocol.h"
-#include "table/batch_limits.h"
+#include "table/batch.h"
 
 struct update {
     struct change change;

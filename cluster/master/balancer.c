@@ -1,7 +1,7 @@
 /* Moves regions between live nodes: to the mount, to even them out, and to merge them. */
 #include "cluster/master/layout.h"
 #include "region/catalog/table_handle.h"
-#include "region/merge.h"
+#include "region/maintenance.h"
 
 enum {
     MOVES_AT_ONCE = 64,

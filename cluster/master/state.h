@@ -7,7 +7,7 @@
 #include "cluster/master/master.h"
 #include "cluster/regionserver/listener.h"
 #include "table/collector.h"
-#include "table/sweep.h"
+#include "table/gc.h"
 
 /* Each has a thread. The first waits for no node, so that nothing keeps it from fencing one. */
 enum duty {

@@ -1,7 +1,6 @@
 /* A node's answers to batches and atomic changes, each of which takes effect at most once. */
 #include "cluster/regionserver/two_phase.h"
 #include "table/batch.h"
-#include "table/read_modify_write.h"
 
 /* A client's attempt, as the commit's commit hook. */
 struct attempt {

@@ -1,6 +1,6 @@
 /* A read-only env over a copy of the metastore's files: env_rados_snapshot. */
-#include "base/env/read_only.h"
 #include "base/env/system.h"
+#include "base/env/wrapper.h"
 #include "base/vec.h"
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/object_file.h"

@@ -27,9 +27,9 @@ struct varve_table {
     struct family_memory memory[VARVE_MAX_FAMILIES];
 };
 
-/* Without regions. Takes the schema versions over, also when it returns NULL for lack of memory, as
- * it does when given NULL. */
-struct varve_table *table_new(struct region_set *set, uint32_t id, struct schema_version *latest);
+/* It has no regions, and belongs to no set. Takes the schema versions over, also when it returns
+ * NULL for lack of memory, as it does when given NULL. */
+struct varve_table *table_new(uint32_t id, struct schema_version *latest);
 void table_free(struct varve_table *t); /* Accepts NULL. */
 
 /* -ENOENT once it is dropped. */
@@ -47,11 +47,5 @@ size_t table_locate_end(const struct varve_table *t, vv_slice end_row);
 static inline struct region *table_region_of(const struct varve_table *t, vv_slice row) {
     return t->regions.at[table_locate(t, row)];
 }
-
-/* Rewrites cells of a family in a region, keeping the history that the stored rules ask for and
- * nothing that is erased. The caller sets only the job's input, exact_through and cancel, and its
- * origin's is_history and through. */
-int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
-                  struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err);
 
 #endif

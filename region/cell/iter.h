@@ -73,4 +73,11 @@ static inline void iter_close(struct iter *it) {
     if (it) it->ops->close(it);
 }
 
+/* NULL if there is no memory. */
+struct iter *merge_new(size_t max_sources);
+
+/* Takes the source over; add them all before the first step. A NULL source, as a constructor
+ * without memory returns, makes that step fail. */
+void merge_add(struct iter *merge, struct iter *source);
+
 #endif

@@ -1,6 +1,7 @@
-#include "region/cell/merge_iter.h"
-
+/* The merging iterator. */
 #include <stdlib.h>
+
+#include "region/cell/iter.h"
 
 struct merge {
     struct iter iter;

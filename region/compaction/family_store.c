@@ -1,7 +1,7 @@
 #include "region/compaction/family_store.h"
 
-#include "region/cell/merge_iter.h"
-#include "region/sstable/sorted_iter.h"
+#include "region/cell/iter.h"
+#include "region/sstable/sorted_file.h"
 
 static void free_runs(run_list *runs) {
     for (size_t i = 0; i < runs->len; i++) sorted_file_release(runs->at[i].file);

@@ -2,6 +2,8 @@
  * leaves out what a newer one has made history, so a read of the present never walks the past. */
 #include "region/memstore/memstore.h"
 
+#include <stdlib.h>
+
 #include "base/vec.h"
 #include "region/memstore/row_filter.h"
 #include "region/memstore/skiplist.h"
@@ -226,4 +228,21 @@ struct iter *memstore_iter(const struct memstore *m, struct iter_scope *scope) {
     if (!it) return NULL;
     *it = (struct memstore_iter){.iter.ops = &ops, .memstore = m, .scope = scope};
     return &it->iter;
+}
+
+struct generation *generation_new(void) {
+    struct generation *g = calloc(1, sizeof *g);
+    if (g) atomic_init(&g->holders, 1);
+    return g;
+}
+
+struct generation *generation_hold(struct generation *g) {
+    g->holders++;
+    return g;
+}
+
+void generation_release(struct generation *g) {
+    if (!g || --g->holders > 0) return;
+    arena_free(&g->arena);
+    free(g);
 }

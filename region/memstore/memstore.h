@@ -3,6 +3,8 @@
 #ifndef VARVE_REGION_MEMSTORE_MEMSTORE_H
 #define VARVE_REGION_MEMSTORE_MEMSTORE_H
 
+#include <stdatomic.h>
+
 #include "base/arena.h"
 #include "region/cell/gc_rules.h"
 #include "region/cell/iter.h"
@@ -25,5 +27,19 @@ vv_slice memstore_row_before(const struct memstore *m, vv_slice end_row);
 
 /* NULL if there is no memory. */
 struct iter *memstore_iter(const struct memstore *m, struct iter_scope *scope);
+
+/* The memory of all the memstores that fill up, and are flushed, together. Reference-counted. */
+struct generation {
+    _Atomic uint32_t holders;
+    struct arena arena;
+    uint64_t logged_bytes;
+    _Atomic uint64_t referenced_bytes; /* As in a sorted file's summary. */
+    int64_t through;                   /* Once frozen: its last commit. */
+    uint64_t log_boundary;             /* Once frozen: its records lie before this one. */
+};
+
+struct generation *generation_new(void); /* NULL if there is no memory. */
+struct generation *generation_hold(struct generation *g);
+void generation_release(struct generation *g); /* Accepts NULL. */
 
 #endif

@@ -3,6 +3,7 @@
 #define VARVE_REGION_REPAIR_CHECK_H
 
 #include "base/env/object.h"
+#include "region/blob/packs.h"
 #include "region/region_set.h"
 #include "region/repair/finding.h"
 
@@ -22,5 +23,21 @@ int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_op
                  const struct reporter *reporter, vv_error *err);
 
 const struct loss_records *check_known_losses(struct region_set *set);
+
+/* ---- Packs ---- */
+
+struct pack_survey { /* Set the first two, and zero the rest. */
+    struct env *env;
+    struct packs *packs;
+    object_ids opened;                 /* In order, like the next. */
+    VEC(struct varve_blob) unreadable; /* Records that an index has. */
+};
+
+/* Reads every record of every pack, and reports what is wrong. */
+int pack_survey_take(struct pack_survey *s, const struct reporter *reporter, vv_error *err);
+void pack_survey_free(struct pack_survey *s);
+
+/* Returns whether the blob is there and was not found damaged. It may be newer than the survey. */
+int pack_survey_has(struct pack_survey *s, const struct varve_blob *blob, vv_error *err);
 
 #endif

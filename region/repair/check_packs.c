@@ -1,5 +1,4 @@
-#include "region/repair/check_packs.h"
-
+/* Reads and checks every record of every pack. */
 #include "region/repair/check.h"
 
 static int compare_blobs(const void *left, const void *right) {

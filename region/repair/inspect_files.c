@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "region/compaction/picker.h"
 #include "region/set_state.h"
 #include "wal/record.h"
 
@@ -135,36 +134,4 @@ uint64_t inspect_region_of(struct varve_table *table, vv_slice row) {
     const uint64_t id = r->id;
     region_release(r);
     return id;
-}
-
-static int add_run(void *context, const struct run *run) {
-    struct varve_statistics *out = context;
-    const struct sorted_summary *const file = sorted_file_summary(run->file);
-    const double share = VV_MIN((double)run->bytes / (double)file->bytes, 1);
-    out->cell_bytes += run->bytes;
-    out->cell_raw_bytes += (uint64_t)(share * (double)file->weight);
-    out->referenced_bytes += (uint64_t)(share * (double)file->referenced_bytes);
-    return 0;
-}
-
-static int add_region(void *context, struct varve_table *t, struct region *r) {
-    struct varve_statistics *out = context;
-    for (uint32_t i = 0; i < r->family_count; i++) {
-        const int64_t cleared = t->schema_version->gc_rules[i].cleared;
-        const struct run_window due =
-            policy_choose(&r->stores[i], r->hints.wasted[i], cleared).window;
-        const run_list *const runs = store_runs(&r->stores[i], due.in_history);
-        out->backlog_files += due.count;
-        for (size_t j = 0; j < due.count; j++) out->backlog_bytes += runs->at[due.first + j].bytes;
-    }
-    return region_visit_runs(r, add_run, out);
-}
-
-void inspect_statistics(struct region_set *set, struct varve_statistics *out) {
-    /* Or a flush could have its references counted twice, or not at all. */
-    pthread_mutex_lock(&set->flush_mu);
-    (void)set_visit_regions(set, add_region, out);
-    out->referenced_bytes +=
-        set->active->referenced_bytes + (set->frozen ? set->frozen->referenced_bytes : 0);
-    pthread_mutex_unlock(&set->flush_mu);
 }

@@ -46,7 +46,4 @@ int inspect_log(struct region_set *set, struct env *env, const struct inspect_lo
 /* The id of the region that has a row. */
 uint64_t inspect_region_of(struct varve_table *table, vv_slice row);
 
-/* Fills in what the regions know of. */
-void inspect_statistics(struct region_set *set, struct varve_statistics *out);
-
 #endif

@@ -2,9 +2,28 @@
 #ifndef VARVE_REGION_REPAIR_INVENTORY_H
 #define VARVE_REGION_REPAIR_INVENTORY_H
 
+#include "base/arena.h"
+#include "base/vec.h"
 #include "region/catalog/manifest.h"
-#include "region/repair/boundaries.h"
+#include "region/catalog/table_handle.h"
+#include "region/cell/cell.h"
 #include "region/repair/repair_state.h"
+
+/* Where a region starts, as far as the catalog's sorted files still tell. */
+struct boundary {
+    uint32_t table;
+    vv_slice row;
+    int64_t since;
+    bool is_gone;
+};
+
+struct boundaries { /* Start it zeroed. */
+    VEC(struct boundary) list;
+    struct arena rows;
+};
+
+/* Returns whether a region starts at `row`, and lowers *end_row to the next start after it. */
+bool boundaries_find(const struct boundaries *b, uint32_t table, vv_slice row, vv_slice *end_row);
 
 struct stocked_file {
     uint64_t id;
@@ -26,5 +45,9 @@ int inventory_take(struct repair_state *m, struct inventory *out, vv_error *err)
 void inventory_free(struct inventory *inventory);
 
 struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id); /* Or NULL. */
+
+/* Gives an empty table its regions. The log has all commits after `flushed`. Returns whether a
+ * manifest was missing. */
+int range_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed, vv_error *err);
 
 #endif

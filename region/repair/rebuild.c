@@ -1,13 +1,11 @@
-#include "region/repair/rebuild.h"
-
+/* Makes a closed store whole enough to open, from whatever its files still say. */
 #include <stdio.h>
 
 #include "region/catalog/erasures.h"
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
-#include "region/repair/range_cover.h"
-#include "region/repair/repair_files.h"
-#include "region/repair/repair_log.h"
+#include "region/repair/inventory.h"
+#include "region/repair/repair_state.h"
 #include "region/set_state.h"
 
 struct rebuild {
@@ -111,8 +109,7 @@ static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
     b->inventory.schema_versions.at[id] = NULL;
     struct amendment made_up = {0};
     if (!found && make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
-    struct varve_table *const t =
-        table_new(NULL, id, found ? found : schema_version_new(NULL, &made_up));
+    struct varve_table *const t = table_new(id, found ? found : schema_version_new(NULL, &made_up));
     if (!t || !VEC_PUSH(&b->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);

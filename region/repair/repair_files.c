@@ -1,5 +1,5 @@
-#include "region/repair/repair_files.h"
-
+/* Replaces damaged sorted files by what can be read of them, or by a replica's. */
+#include "region/repair/repair_state.h"
 #include "region/repair/verify.h"
 #include "region/sstable/sorted_writer.h"
 

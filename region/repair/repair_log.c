@@ -1,6 +1,6 @@
-#include "region/repair/repair_log.h"
-
-#include "base/env/read_only.h"
+/* Replaces a damaged log by its sound records, and records the gaps as losses. */
+#include "base/env/wrapper.h"
+#include "region/repair/repair_state.h"
 #include "wal/salvage.h"
 #include "wal/wal.h"
 

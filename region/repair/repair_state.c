@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "base/env/copy_object.h"
+#include "base/env/object.h"
 
 int repair_note(struct repair_state *m, enum object_kind kind, uint64_t id, const struct loss *loss,
                 vv_error *err, const char *format, ...) {

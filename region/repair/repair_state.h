@@ -2,6 +2,7 @@
 #ifndef VARVE_REGION_REPAIR_REPAIR_STATE_H
 #define VARVE_REGION_REPAIR_REPAIR_STATE_H
 
+#include "region/catalog/table_handle.h"
 #include "region/repair/finding.h"
 #include "region/sstable/sorted_file.h"
 
@@ -25,5 +26,19 @@ int repair_set_aside(struct repair_state *m, enum object_kind kind, uint64_t id,
 
 /* Narrows a loss in a shared file to one region's rows. Returns whether any are left. */
 bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
+
+/* ---- The steps ---- */
+
+/* Mends the log and the sorted files, and writes new manifests, a new catalog and a new root. What
+ * it replaces is set aside, and it can be interrupted and run again. Fills m->loss records. */
+int rebuild_store(struct repair_state *m, vv_error *err);
+
+/* Leaves a sound log, and gives the times of its first and last records, or 0 if it has none.
+ * Sorted files hold the commits up to `flushed`. */
+int logs_repair(struct repair_state *m, int64_t flushed, int64_t *first, int64_t *last,
+                vv_error *err);
+
+/* Gives each of the table's regions a new id, and only sound files. */
+int salvage_table(struct repair_state *m, struct varve_table *t, vv_error *err);
 
 #endif

@@ -1,6 +1,6 @@
 #include "region/repair/retimed_iter.h"
 
-#include "region/cell/merge_iter.h"
+#include "region/cell/iter.h"
 #include "region/changed_seconds.h"
 #include "region/region_set.h"
 

@@ -2,7 +2,7 @@
 
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
-#include "region/cell/merge_iter.h"
+#include "region/cell/iter.h"
 #include "region/changed_seconds.h"
 #include "region/repair/retimed_iter.h"
 #include "region/set_state.h"
@@ -164,7 +164,7 @@ static int add_table(struct rewind *w, const struct varve_table *old, vv_error *
         schema_versions_free(schema_versions);
         return vv_error_code(err);
     }
-    struct varve_table *const t = table_new(NULL, old->id, schema_versions);
+    struct varve_table *const t = table_new(old->id, schema_versions);
     if (!t || !VEC_PUSH(&w->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);

@@ -2,8 +2,8 @@
 
 #include <xxhash.h>
 
-#include "base/env/copy_object.h"
-#include "base/env/read_only.h"
+#include "base/env/object.h"
+#include "base/env/wrapper.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/origin.h"
 #include "region/catalog_table.h"
@@ -142,7 +142,7 @@ static int take_table(struct replica *r, const struct varve_table *original, vv_
     if (schema_versions_copy(schema_version_at(original->schema_version, r->root.flushed),
                              &schema_versions, err) < 0)
         return vv_error_code(err);
-    struct varve_table *const t = table_new(NULL, original->id, schema_versions);
+    struct varve_table *const t = table_new(original->id, schema_versions);
     if (!t || !VEC_PUSH(&r->tables, t)) {
         table_free(t);
         return vv_fail_memory(err);

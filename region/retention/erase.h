@@ -7,8 +7,6 @@
 #include "region/region_set.h"
 
 bool erase_is_pending(struct region_set *set);
-/* Takes over the list that reads are to honour, which may be NULL. In memory only. */
-void erase_set_pending(struct region_set *set, struct erasures *next);
 
 /* Durably records the places; reads honour that at once. None may be pending. */
 int erase_begin(struct region_set *set, const struct varve_erasure *places, size_t count,

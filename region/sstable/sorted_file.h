@@ -3,6 +3,7 @@
 #ifndef VARVE_REGION_SSTABLE_SORTED_FILE_H
 #define VARVE_REGION_SSTABLE_SORTED_FILE_H
 
+#include "region/cell/iter.h"
 #include "region/sstable/block.h"
 
 /* Where sorted files live. It must outlive them. */
@@ -86,5 +87,9 @@ int sorted_file_visit_blocks(struct sorted_file *f, block_visitor *visit, void *
 typedef int reference_visitor(void *context, const struct varve_blob *blob, vv_error *err);
 int sorted_file_visit_references(struct sorted_file *f, reference_visitor *visit, void *context,
                                  vv_error *err);
+
+/* Borrows the file. Reads no block whose index rules it out by row or by time. NULL if there is no
+ * memory. */
+struct iter *sorted_iter(struct sorted_file *f, const struct iter_scope *scope);
 
 #endif

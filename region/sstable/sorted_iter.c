@@ -1,6 +1,7 @@
-#include "region/sstable/sorted_iter.h"
-
+/* The iterator over a sorted file, which descends through its two levels of index to the data
+ * blocks. */
 #include "region/sstable/bloom.h"
+#include "region/sstable/sorted_file.h"
 
 struct level {
     struct block *block; /* NULL below the depth that has been reached. */

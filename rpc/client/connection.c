@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "rpc/framing.h"
-#include "table/batch_limits.h"
+#include "table/batch.h"
 
 enum {
     MAX_ERRNO = 4095

@@ -2,7 +2,7 @@
 #include "rpc/client/connection.h"
 #include "rpc/get_codec.h"
 #include "rpc/scan_pages.h"
-#include "table/cells.h"
+#include "table/get_and_scan.h"
 
 static int get_some(struct varve_table *table, const struct varve_column *columns, size_t count,
                     int64_t as_of, struct varve_cell **out, vv_error *err) {

@@ -2,7 +2,7 @@
 
 #include "base/endian.h"
 #include "region/sstable/bloom.h"
-#include "region/sstable/sorted_iter.h"
+#include "region/sstable/sorted_file.h"
 #include "region/sstable/sorted_writer.h"
 #include "tests/support/mem_env.h"
 #include "tests/support/rng.h"

@@ -5,7 +5,7 @@
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store.h"
 #include "fuse/daemon/requests/store_files.h"
-#include "table/rewind.h"
+#include "table/fsck.h"
 #include "tools/common/commands.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"

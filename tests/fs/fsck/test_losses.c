@@ -5,7 +5,6 @@
 #include "fs/undo/restore.h"
 #include "table/embedded.h"
 #include "table/fsck.h"
-#include "table/rewind.h"
 #include "table/system_tables.h"
 #include "tests/fs/fsck/fsck_rig.h"
 

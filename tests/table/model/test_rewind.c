@@ -4,7 +4,7 @@
 
 #include "base/env/object.h"
 #include "region/catalog/root.h"
-#include "table/rewind.h"
+#include "table/fsck.h"
 #include "tests/support/rng.h"
 #include "tests/table/model/store_rig.h"
 
