@@ -19,9 +19,9 @@ struct cache {
     pthread_mutex_t mu; /* Guards the rest, and the cache's fields in every item. */
     uint64_t used_bytes;
     struct cache_counts counts;
-    struct link idle;        /* The items that nobody holds, least recently used first. */
-    struct link favoured;    /* Likewise. */
-    uint64_t favoured_bytes; /* Of that list. */
+    struct link idle;             /* The items that nobody holds, least recently used first. */
+    struct link high_priority;    /* Likewise. */
+    uint64_t high_priority_bytes; /* Of that list. */
     struct cache_item *buckets[];
 };
 
@@ -33,7 +33,7 @@ int cache_new(uint64_t capacity_bytes, struct cache **out, vv_error *err) {
     c->bucket_count = buckets;
     pthread_mutex_init(&c->mu, NULL);
     list_init(&c->idle);
-    list_init(&c->favoured);
+    list_init(&c->high_priority);
     *out = c;
     return 0;
 }
@@ -49,23 +49,23 @@ static struct cache_item **find_locked(struct cache *c, struct cache_key key) {
 static void hold_locked(struct cache *c, struct cache_item *item) {
     item->holders++;
     list_remove(&item->idle);
-    if (item->rests_as_favoured) c->favoured_bytes -= item->bytes;
-    item->rests_as_favoured = false;
+    if (item->is_listed_high) c->high_priority_bytes -= item->bytes;
+    item->is_listed_high = false;
 }
 
-static void rest_locked(struct cache *c, struct cache_item *item) {
-    item->rests_as_favoured = item->is_favoured;
-    if (item->rests_as_favoured) c->favoured_bytes += item->bytes;
-    list_append(item->rests_as_favoured ? &c->favoured : &c->idle, &item->idle);
+static void make_idle_locked(struct cache *c, struct cache_item *item) {
+    item->is_listed_high = item->is_high_priority;
+    if (item->is_listed_high) c->high_priority_bytes += item->bytes;
+    list_append(item->is_listed_high ? &c->high_priority : &c->idle, &item->idle);
 }
 
 /* Unlocks first, because destroying an item may close a file. */
 static void shrink_and_unlock(struct cache *c) {
     struct cache_item *evicted = NULL;
     while (c->used_bytes > c->capacity_bytes) {
-        const bool spares_favoured =
-            c->favoured_bytes <= c->capacity_bytes / 2 && !list_empty(&c->idle);
-        struct link *const list = spares_favoured ? &c->idle : &c->favoured;
+        const bool spares_high_priority =
+            c->high_priority_bytes <= c->capacity_bytes / 2 && !list_empty(&c->idle);
+        struct link *const list = spares_high_priority ? &c->idle : &c->high_priority;
         if (list_empty(list)) break;
         struct cache_item *const item = VV_CONTAINER(list->next, struct cache_item, idle);
         hold_locked(c, item);
@@ -104,8 +104,8 @@ struct cache_item *cache_find(struct cache *c, struct cache_key key) {
 struct cache_item *cache_add(struct cache *c, struct cache_key key, struct cache_item *item) {
     item->key = key;
     item->holders = 0;
-    item->is_favoured = false;
-    item->is_forgotten = item->rests_as_favoured = false;
+    item->is_high_priority = false;
+    item->is_forgotten = item->is_listed_high = false;
     item->next_in_bucket = NULL;
     list_init(&item->idle);
 
@@ -126,7 +126,7 @@ void cache_release(struct cache *c, struct cache_item *item) {
     pthread_mutex_lock(&c->mu);
     const bool is_idle = --item->holders == 0;
     const bool is_done = is_idle && item->is_forgotten;
-    if (is_idle && !is_done) rest_locked(c, item);
+    if (is_idle && !is_done) make_idle_locked(c, item);
     shrink_and_unlock(c);
     if (is_done) item->destroy(item);
 }

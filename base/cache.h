@@ -19,12 +19,12 @@ struct cache_item {
     void (*destroy)(struct cache_item *item);
     /* A holder may set it. The item then goes last, while such items fill at most half of the
      * cache. */
-    _Atomic bool is_favoured;
+    _Atomic bool is_high_priority;
 
     struct cache_key key;
     uint32_t holders;
     bool is_forgotten;
-    bool rests_as_favoured;
+    bool is_listed_high;
     struct cache_item *next_in_bucket;
     struct link idle;
 };

@@ -25,10 +25,10 @@ enum thread_pool_work {
 
 /* No thread starts before there is work. NULL if there is no memory. */
 struct thread_pool *thread_pool_new(enum thread_pool_work work);
-void thread_pool_free(struct thread_pool *c); /* Accepts NULL. */
+void thread_pool_free(struct thread_pool *pool); /* Accepts NULL. */
 
 /* Stops at the first failure, when later items may have been prepared. The caller does all the work
  * itself if the thread pool is NULL or busy. */
-int thread_pool_run(struct thread_pool *c, const struct thread_pool_job *job, vv_error *err);
+int thread_pool_run(struct thread_pool *pool, const struct thread_pool_job *job, vv_error *err);
 
 #endif

@@ -28,7 +28,7 @@ struct loading {
 };
 
 static int catalog_schema_version(struct schema_version **out, vv_error *err) {
-    struct amendment first = {0};
+    struct schema_change first = {0};
     if (schema_new(&catalog_schema, &first.schema, err) < 0) return vv_error_code(err);
     *out = schema_version_new(NULL, &first);
     return *out ? 0 : vv_fail_memory(err);
@@ -42,7 +42,7 @@ static int add_table(struct loading *l, struct schema_version *latest, vv_error 
     /* A repair may have found the log without the record of it. */
     l->set->last_commit = VV_MAX(l->set->last_commit, latest->since);
     clock_raise(&l->set->clock, latest->since);
-    l->set->has_amendments |= latest->earlier != NULL;
+    l->set->has_schema_changes |= latest->earlier != NULL;
     struct varve_table *t = set_new_table(l->set, (uint32_t)l->set->tables.len, latest);
     if (t && VEC_PUSH(&l->set->tables, t)) return 0;
     table_free(t);
@@ -121,9 +121,10 @@ static int load(struct loading *l, vv_error *err) {
 }
 
 int catalog_load(struct region_set *set, vv_error *err) {
-    struct loading l = {.set = set, .manifests.shelf = &set->shelf};
+    struct loading l = {.set = set, .manifests.file_options = &set->file_options};
     if (set->options.sharing)
-        return add_catalog(&l, err) < 0 ? vv_error_code(err) : share_refresh(set, SHARE_ALL, err);
+        return add_catalog(&l, err) < 0 ? vv_error_code(err)
+                                        : shared_refresh(set, REFRESH_ALL, err);
     const int status = load(&l, err);
     manifest_loader_free(&l.manifests);
     VEC_FREE(&l.region_ids);
@@ -153,8 +154,8 @@ static int add_cell(struct entry *e, enum cell_kind kind, vv_slice qualifier, vv
     return status;
 }
 
-static int draft(struct entry *e, const struct varve_table *t, const struct catalog_entry *change,
-                 vv_error *err) {
+static int add_entry(struct entry *e, const struct varve_table *t,
+                     const struct catalog_entry *change, vv_error *err) {
     buf_put_u32(&e->row, t->id);
     if (change->schema_version) {
         schema_versions_put(&e->value, change->schema_version);
@@ -173,26 +174,26 @@ static int draft(struct entry *e, const struct varve_table *t, const struct cata
 
 static int commit_entry(struct region_set *set, const struct entry *e, vv_error *err) {
     struct varve_table *const catalog = set->tables.at[CATALOG_TABLE];
-    struct store_change change = {0};
+    struct family_change change = {0};
     if (flush_memstore(catalog, catalog->regions.at[0], 0, e->cells, e->time, &change, err) < 0)
         return vv_error_code(err);
     const int status = layout_change(catalog, 0, &change, e->time, err);
     /* The entry may yet last, and then later flushes would have gone to the wrong regions. */
-    return status == 0 || env_changed_nothing(status) ? status : set_stop(set, err);
+    return status == 0 || env_changed_nothing(status) ? status : region_set_stop(set, err);
 }
 
 int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err) {
     struct region_set *const set = t->set;
-    if (set_check_running(set, err) < 0) return vv_error_code(err);
+    if (region_set_check_running(set, err) < 0) return vv_error_code(err);
     struct arena arena = {0};
     struct entry e = {
         .env = set->env,
         .cells = memstore_new(&arena),
         .time = clock_tick(&set->clock),
     };
-    int status = e.cells ? draft(&e, t, change, err) : vv_fail_memory(err);
+    int status = e.cells ? add_entry(&e, t, change, err) : vv_fail_memory(err);
     if (status == 0 && set->options.sharing && !change->schema_version)
-        status = shared_claim(set, change->regions, change->count, err);
+        status = shared_record_ownership(set, change->regions, change->count, err);
     if (status == 0) status = commit_entry(set, &e, err);
     for (size_t i = 0; status < 0 && !set->has_stopped && i < change->count; i++)
         object_remove(set->env, OBJECT_MANIFEST, change->regions[i]->id);
@@ -202,13 +203,13 @@ int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_
     return status;
 }
 
-static int write_region(const struct shelf *shelf, const struct entry *e,
+static int write_region(const struct file_options *file_options, const struct entry *e,
                         const struct schema_version *schema_version, uint64_t id, vv_error *err) {
     struct region *const r = region_new(id, CATALOG_TABLE, 1, SLICE_EMPTY, SLICE_EMPTY);
     if (!r) return vv_fail_memory(err);
     r->through = e->time;
     const struct rewrite job = {
-        .shelf = shelf,
+        .file_options = file_options,
         .family = &catalog_family,
         .gc_rules = &schema_version->gc_rules[0],
         .origin = {.version_unit = catalog_family.version_unit, .through = e->time},
@@ -217,7 +218,7 @@ static int write_region(const struct shelf *shelf, const struct entry *e,
     struct rewritten files = {0};
     int status = rewrite_cells(&job, memstore_iter(e->cells, &scope), &files, err);
     if (status == 0 && files.live &&
-        !store_add(&r->stores[0], files.live, sorted_file_summary(files.live)->bytes))
+        !family_store_add(&r->families[0], files.live, sorted_file_summary(files.live)->bytes))
         status = vv_fail_memory(err);
     if (status == 0) status = e->env->ops->sync_names(e->env, err);
     if (status == 0) status = manifest_save(e->env, r, schema_version, err);
@@ -226,21 +227,21 @@ static int write_region(const struct shelf *shelf, const struct entry *e,
     return status;
 }
 
-int catalog_write(const struct shelf *shelf, struct varve_table *const *tables, size_t count,
-                  int64_t time, uint64_t *id, vv_error *err) {
+int catalog_write(const struct file_options *file_options, struct varve_table *const *tables,
+                  size_t count, int64_t time, uint64_t *id, vv_error *err) {
     struct arena arena = {0};
-    struct entry e = {.env = shelf->env, .cells = memstore_new(&arena), .time = time};
+    struct entry e = {.env = file_options->env, .cells = memstore_new(&arena), .time = time};
     int status = e.cells ? e.env->ops->sync_names(e.env, err) : vv_fail_memory(err);
     for (size_t i = 0; status == 0 && i < count; i++) {
         const struct catalog_entry whole = {tables[i]->schema_version, tables[i]->regions.at,
                                             tables[i]->regions.len, NULL};
         buf_clear(&e.row);
-        status = draft(&e, tables[i], &whole, err);
+        status = add_entry(&e, tables[i], &whole, err);
     }
     const uint64_t new_id = object_new_id(e.env);
     struct schema_version *schema_version = NULL;
     if (status == 0) status = catalog_schema_version(&schema_version, err);
-    if (status == 0) status = write_region(shelf, &e, schema_version, new_id, err);
+    if (status == 0) status = write_region(file_options, &e, schema_version, new_id, err);
     schema_versions_free(schema_version);
     if (status == 0) *id = new_id;
     buf_free(&e.row);
@@ -261,9 +262,9 @@ bool catalog_is_region(const struct cell *cell, uint32_t *table) {
     return cursor_u8(&row) == REGION_MARK && cursor_done(&row);
 }
 
-void alter_repeat_in_manifest(const struct varve_table *t) {
+void catalog_copy_schema_to_manifest(const struct varve_table *t) {
     vv_error err;
-    if (!t->regions.at[0]->is_foreign &&
+    if (!t->regions.at[0]->is_remote &&
         manifest_save(t->set->env, t->regions.at[0], t->schema_version, &err) < 0)
         vv_log(VV_LOG_WARNING, "only the catalog has the latest schema of table '%s': %s",
                t->schema->name, err.msg);

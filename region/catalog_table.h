@@ -7,8 +7,8 @@
 
 /* Stores a whole new catalog, and the manifests of these tables' regions. It takes effect when a
  * root names *id. The tables are in order of id from 1, and need belong to no set. */
-int catalog_write(const struct shelf *shelf, struct varve_table *const *tables, size_t count,
-                  int64_t time, uint64_t *id, vv_error *err);
+int catalog_write(const struct file_options *file_options, struct varve_table *const *tables,
+                  size_t count, int64_t time, uint64_t *id, vv_error *err);
 
 /* Whether a cell of the catalog holds a schema, and whose. */
 bool catalog_is_schema(const struct cell *cell, uint32_t *table);
@@ -32,6 +32,6 @@ int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_
 /* Has a manifest tell the latest schema version too, so that a repair finds it even without the
  * catalog.
  */
-void alter_repeat_in_manifest(const struct varve_table *t);
+void catalog_copy_schema_to_manifest(const struct varve_table *t);
 
 #endif

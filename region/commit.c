@@ -14,18 +14,18 @@ static int apply_one(struct region_set *set, const struct mutation *m, int64_t t
     struct varve_table *const t = set->tables.at[m->table];
     if (origin == FROM_LOG) {
         const struct region *const r = table_region_of(t, m->column.row);
-        if (r->is_foreign || time <= r->through) return 0;
+        if (r->is_remote || time <= r->through) return 0;
     }
-    const struct schema_version *e = schema_version_at(t->schema_version, time);
+    const struct schema_version *version = schema_version_at(t->schema_version, time);
     /* A schema that a repair has made up may begin too late. */
-    if (!e || m->column.family >= e->schema->family_count) e = t->schema_version;
-    const struct varve_family *const family = &e->schema->families[m->column.family];
+    if (!version || m->column.family >= version->schema->family_count) version = t->schema_version;
+    const struct varve_family *const family = &version->schema->families[m->column.family];
     struct family_memory *const memory = &t->memory[m->column.family];
     if (!memory->active) memory->active = memstore_new(&set->active->arena);
     if (!memory->active) return vv_fail_memory(err);
     const struct cell cell = mutation_cell(m, family, time);
     if (cell.kind == CELL_BLOB) set->active->referenced_bytes += cell_blob_size(&cell);
-    return memstore_add(memory->active, &cell, &e->gc_rules[m->column.family], err);
+    return memstore_add(memory->active, &cell, &version->gc_rules[m->column.family], err);
 }
 
 static int note_change(struct region_set *set, int64_t time, enum origin origin, vv_error *err) {
@@ -68,11 +68,11 @@ static void count_logged(struct region_set *set, const struct wal_record *record
 }
 
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err) {
-    if (set_check_running(set, err) < 0) return vv_error_code(err);
+    if (region_set_check_running(set, err) < 0) return vv_error_code(err);
     /* Others act on a node's word that a batch failed, which only a recovery could make sure of.
      */
     if (wal_append(set->wal, record, err) < 0)
-        return set->options.sharing ? set_stop(set, err) : vv_error_code(err);
+        return set->options.sharing ? region_set_stop(set, err) : vv_error_code(err);
     count_logged(set, record);
     return 0;
 }
@@ -110,45 +110,46 @@ int commit_at_locked(struct region_set *set, int64_t time, vv_slice note, vv_sli
                       : commit_log_locked(set, &record, err)) < 0)
         return vv_error_code(err);
     /* The log has the whole batch and memory only a part, which a later commit would reveal. */
-    return batch.len > 0 && apply(set, batch, time, FROM_CALLER, err) < 0 ? set_stop(set, err) : 0;
+    return batch.len > 0 && apply(set, batch, time, FROM_CALLER, err) < 0
+               ? region_set_stop(set, err)
+               : 0;
 }
 
-static int commit_witnessed_locked(struct region_set *set, vv_slice batch, struct commit_hook *w,
+static int commit_with_hook_locked(struct region_set *set, vv_slice batch, struct commit_hook *hook,
                                    vv_error *err) {
-    if (w->seal(w, batch, err) < 0) return vv_error_code(err);
-    const int64_t time = w->time ? w->time : clock_tick(&set->clock);
+    if (hook->seal(hook, batch, err) < 0) return vv_error_code(err);
+    const int64_t time = hook->time ? hook->time : clock_tick(&set->clock);
     /* With a time of its own, the batch has been decided elsewhere, and must not stay undone. */
-    if (commit_at_locked(set, time, w->note, batch, err) < 0)
-        return w->time && !set->has_stopped ? set_stop(set, err) : vv_error_code(err);
-    if (w->note.len > 0 || batch.len > 0) w->logged(w, time);
+    if (commit_at_locked(set, time, hook->note, batch, err) < 0)
+        return hook->time && !set->has_stopped ? region_set_stop(set, err) : vv_error_code(err);
+    if (hook->note.len > 0 || batch.len > 0) hook->logged(hook, time);
     return 0;
 }
 
-static int commit_locked(struct region_set *set, vv_slice batch, struct commit_hook *commit_hook,
+static int commit_locked(struct region_set *set, vv_slice batch, struct commit_hook *hook,
                          vv_error *err) {
-    if ((set->has_amendments && check_targets_locked(set, batch, err) < 0) ||
+    if ((set->has_schema_changes && check_targets_locked(set, batch, err) < 0) ||
         (set->options.sharing && shared_check_batch(set, batch, err) < 0))
         return vv_error_code(err);
-    if (commit_hook) return commit_witnessed_locked(set, batch, commit_hook, err);
+    if (hook) return commit_with_hook_locked(set, batch, hook, err);
     if (batch.len == 0) return 0;
     return commit_at_locked(set, clock_tick(&set->clock), SLICE_EMPTY, batch, err);
 }
 
 int region_set_commit(struct region_set *set, const struct buf *batch,
                       const struct commit_guard *guard, int64_t *time, vv_error *err) {
-    if (set_check_running(set, err) < 0 || shared_check_lease(set, err) < 0 ||
+    if (region_set_check_running(set, err) < 0 || shared_check_lease(set, err) < 0 ||
         workers_make_room(set, err) < 0)
         return vv_error_code(err);
-    share_pause(set);
+    shared_pause(set);
     pthread_mutex_lock(&set->commit_mu);
     const uint64_t blobs_before = set->active->referenced_bytes;
     int status = guard ? guard->check(guard->context, err) : 0;
-    if (status == 0)
-        status = commit_locked(set, buf_slice(batch), guard ? guard->commit_hook : NULL, err);
+    if (status == 0) status = commit_locked(set, buf_slice(batch), guard ? guard->hook : NULL, err);
     if (status == 0) *time = set->last_commit;
     const uint64_t bytes = batch->len + set->active->referenced_bytes - blobs_before;
     pthread_mutex_unlock(&set->commit_mu);
-    share_resume(set);
+    shared_resume(set);
     workers_notice(set);
     return status < 0 || bytes == 0 ? status : workers_limit_unsynced(set, bytes, err);
 }
@@ -163,7 +164,8 @@ static bool names_a_family(const struct region_set *set, const struct mutation *
 }
 
 /* Returns a verdict. A power cut may keep a record and yet lose a blob that it refers to. */
-static int judge(struct region_set *set, vv_slice batch, bool was_synced, vv_error *err) {
+static int check_replayed_batch(struct region_set *set, vv_slice batch, bool was_synced,
+                                vv_error *err) {
     const struct blob_hooks *blobs = &set->options.blobs;
     for (struct cursor c = cursor_over(batch); cursor_more(&c);) {
         const struct mutation m = mutation_get(&c);
@@ -184,7 +186,7 @@ static int replay_batch(struct region_set *set, const struct wal_record *record,
     struct cursor c = cursor_over(record->body);
     const vv_slice note = has_note ? cursor_sized(&c) : SLICE_EMPTY;
     if (c.bad) return vv_fail(err, -EBADMSG, "malformed batch");
-    const int verdict = judge(set, c.rest, was_synced, err);
+    const int verdict = check_replayed_batch(set, c.rest, was_synced, err);
     if (verdict != WAL_ACCEPT) return verdict;
     if (record->type == RECORD_PREPARED) {
         buf_set(&set->shared.prepared, record->body);

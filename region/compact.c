@@ -16,7 +16,7 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     struct rules *const rules = rules_hold(set->stored_rules);
     struct erasures *const erasures = erasures_hold(set->erasures);
     pthread_mutex_unlock(&set->state_mu);
-    job.shelf = &set->shelf;
+    job.file_options = &set->file_options;
     const struct schema_version *const schema_version = t->schema_version;
     job.family = &schema_version->schema->families[family];
     job.gc_rules = &schema_version->gc_rules[family];
@@ -44,19 +44,19 @@ struct compaction {
 
 static int merge_runs(const struct compaction *c, struct rewritten *out, vv_error *err) {
     const struct run_window window = c->choice.window;
-    const run_list *runs = store_runs(&c->region->stores[c->family], window.in_history);
+    const run_list *runs = family_store_runs(&c->region->families[c->family], window.in_history);
     struct iter_scope scope = scope_of_all(c->region->end_row);
     scope.defers_values = true;
-    const run_list *const live = &c->region->stores[c->family].live;
-    const size_t witnesses = c->exact_through ? live->len : 0;
-    struct iter *const merge = merge_new(window.count + witnesses);
-    for (size_t i = 0; merge && i < witnesses; i++)
-        merge_add(merge, sorted_iter(live->at[i].file, &scope));
+    const run_list *const live = &c->region->families[c->family].live;
+    const size_t live_count = c->exact_through ? live->len : 0;
+    struct iter *const merge = merge_iter_new(window.count + live_count);
+    for (size_t i = 0; merge && i < live_count; i++)
+        merge_iter_add(merge, sorted_iter(live->at[i].file, &scope));
     /* With no newer run, cells that have expired since the last one was written can go too. */
     int64_t through =
         !window.in_history && window.first + window.count == runs->len ? c->flushed : 0;
     for (size_t i = window.first; merge && i < window.first + window.count; i++) {
-        merge_add(merge, sorted_iter(runs->at[i].file, &scope));
+        merge_iter_add(merge, sorted_iter(runs->at[i].file, &scope));
         through = VV_MAX(through, sorted_file_summary(runs->at[i].file)->origin.through);
     }
     const struct rewrite job = {
@@ -71,9 +71,9 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
 /* The caller holds compact_mu. So only flushes run meanwhile, which add runs after the window. */
 static int run_locked(const struct compaction *c, vv_error *err) {
     struct varve_table *const t = c->table;
-    struct store_change changes[VARVE_MAX_FAMILIES] = {0};
+    struct family_change changes[VARVE_MAX_FAMILIES] = {0};
     changes[c->family].replaced = c->choice.window;
-    int status = set_check_running(t->set, err);
+    int status = region_set_check_running(t->set, err);
     if (status == 0) status = merge_runs(c, &changes[c->family].files, err);
     if (status == 0) {
         pthread_mutex_lock(&t->set->layout_mu);
@@ -89,7 +89,7 @@ static int merge_all_locked(struct compaction c, vv_slice row, bool in_history, 
     c.flushed = c.table->set->flushed;
     c.region = set_hold_region(c.table, row);
     if (!in_history) c.region->hints.wasted[c.family] = 0;
-    const size_t count = store_runs(&c.region->stores[c.family], in_history)->len;
+    const size_t count = family_store_runs(&c.region->families[c.family], in_history)->len;
     c.choice.window = (struct run_window){in_history, 0, count};
     const int status = count > 0 ? run_locked(&c, err) : 0;
     region_release(c.region);
@@ -104,7 +104,7 @@ int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family,
     return merge_all_locked((struct compaction){.table = t, .family = family}, row, true, err);
 }
 
-int compact_store_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err) {
+int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err) {
     const struct compaction c = {.table = t, .family = family, .exact_through = t->set->flushed};
     if (compact_live_locked(t, row, family, err) < 0) return vv_error_code(err);
     return merge_all_locked(c, row, true, err);
@@ -113,7 +113,7 @@ int compact_store_locked(struct varve_table *t, vv_slice row, uint32_t family, v
 /* From the last run back, so that the earlier ones keep their places. */
 static int rewrite_list(struct compaction *c, bool in_history, run_filter *is_due,
                         const void *context, vv_error *err) {
-    const run_list *const runs = store_runs(&c->region->stores[c->family], in_history);
+    const run_list *const runs = family_store_runs(&c->region->families[c->family], in_history);
     for (size_t i = runs->len; i-- > 0;) {
         c->choice.window = (struct run_window){in_history, i, 1};
         if (is_due(context, c->region, &runs->at[i]) && run_locked(c, err) < 0)
@@ -131,14 +131,14 @@ int compact_runs_locked(struct varve_table *t, struct region *r, run_filter *is_
     return 0;
 }
 
-static bool strays(const void *context, const struct region *r, const struct run *run) {
+static bool is_parent_file(const void *context, const struct region *r, const struct run *run) {
     (void)context;
-    return sorted_file_strays(run->file, r->from_row, r->end_row);
+    return sorted_file_exceeds(run->file, r->from_row, r->end_row);
 }
 
-int compact_strays_locked(struct varve_table *t, vv_slice row, vv_error *err) {
+int compact_parent_files_locked(struct varve_table *t, vv_slice row, vv_error *err) {
     struct region *const r = set_hold_region(t, row);
-    const int status = compact_runs_locked(t, r, strays, NULL, err);
+    const int status = compact_runs_locked(t, r, is_parent_file, NULL, err);
     region_release(r);
     return status;
 }
@@ -158,11 +158,11 @@ int region_set_compact(struct varve_table *table, vv_error *err) {
 
 static int consider(void *context, struct varve_table *t, struct region *r) {
     struct compaction *best = context;
-    for (uint32_t i = 0; !r->hints.is_resting && i < r->family_count; i++) {
+    for (uint32_t i = 0; !r->hints.is_backing_off && i < r->family_count; i++) {
         const int64_t cleared =
             gc_rules_at(&t->schema_version->gc_rules[i], best->flushed)->cleared;
         const struct compaction_choice choice =
-            policy_choose(&r->stores[i], r->hints.wasted[i], cleared);
+            picker_choose(&r->families[i], r->hints.wasted[i], cleared);
         if (choice.urgency <= best->choice.urgency) continue;
         region_release(best->region);
         *best = (struct compaction){t, region_hold(r), i, choice, best->flushed, 0};
@@ -183,7 +183,7 @@ bool compact_next(struct region_set *set) {
     (void)set_visit_regions(set, consider, &c);
     vv_error err;
     if (c.region && run_choice_locked(&c, &err) < 0) {
-        set_rest_region(c.table, c.region->from_row);
+        set_back_off(c.table, c.region->from_row);
         if (err.code != -ECANCELED) vv_log(VV_LOG_ERROR, "%s", err.msg);
     }
     pthread_mutex_unlock(&set->compact_mu);
@@ -192,13 +192,13 @@ bool compact_next(struct region_set *set) {
     return found;
 }
 
-static int is_crowded(void *context, struct varve_table *t, struct region *r) {
+static int has_too_many_runs(void *context, struct varve_table *t, struct region *r) {
     (void)context, (void)t;
-    for (uint32_t i = 0; !r->hints.is_resting && i < r->family_count; i++)
-        if (r->stores[i].live.len >= POLICY_STALL_RUNS) return 1;
+    for (uint32_t i = 0; !r->hints.is_backing_off && i < r->family_count; i++)
+        if (r->families[i].live.len >= PICKER_STALL_RUNS) return 1;
     return 0;
 }
 
 bool compact_is_behind(struct region_set *set) {
-    return set_visit_regions(set, is_crowded, NULL) != 0;
+    return set_visit_regions(set, has_too_many_runs, NULL) != 0;
 }

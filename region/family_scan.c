@@ -18,7 +18,7 @@ static void adopt_plan(struct family_scan *f, const struct scan_sources *sources
     f->plan.expiry_time = VV_MAX(plan->expiry_time, scope->as_of);
     if (scope->one_row) scope->row_hash = bloom_hash(plan->from_row);
     if (scope->one_row && f->chosen.count == 1) scope->one_column = f->chosen.at;
-    scope->is_favoured = sources->schema_version->schema->families[f->family].in_memory;
+    scope->is_high_priority = sources->schema_version->schema->families[f->family].in_memory;
     const struct gc_rules *const gc_rules = gc_rules_of(f, sources);
     /* New terms may have changed any row. */
     if (scope->times == ITER_CHANGED && gc_rules->since > scope->since) scope->since = 0;
@@ -44,14 +44,15 @@ static int check_losses(const struct family_scan *f, const struct scan_sources *
 }
 
 static struct iter *merge_sources(struct family_scan *f, const struct scan_sources *sources) {
-    const struct store *const store = &sources->region->stores[f->family];
+    const struct family_store *const store = &sources->region->families[f->family];
     struct iter_scope *const scope = &f->plan.scope;
-    struct iter *const merge = merge_new(VV_COUNT(f->memstores) + store_file_count(store, scope));
+    struct iter *const merge =
+        merge_iter_new(VV_COUNT(f->memstores) + family_store_file_count(store, scope));
     if (!merge) return NULL;
     for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
         if (memstore_is_in_scope(f->memstores[i], scope))
-            merge_add(merge, memstore_iter(f->memstores[i], scope));
-    store_add_sources(store, merge, f->plan.from_row, scope);
+            merge_iter_add(merge, memstore_iter(f->memstores[i], scope));
+    family_store_add_sources(store, merge, f->plan.from_row, scope);
     return merge;
 }
 
@@ -95,7 +96,7 @@ static void report_waste(const struct family_scan *f, const struct scan_sources 
     struct region *const r = sources->region;
     const uint64_t total =
         atomic_fetch_add(&r->hints.wasted[f->family], scope->wasted) + scope->wasted;
-    if (!r->hints.is_resting && policy_is_wasteful(&r->stores[f->family], total))
+    if (!r->hints.is_backing_off && picker_is_wasteful(&r->families[f->family], total))
         workers_wake_compactor(&sources->table->set->workers);
 }
 
@@ -131,8 +132,8 @@ int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *
     for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
         if (f->memstores[i])
             buf_raise(row, memstore_row_before(f->memstores[i], plan->scope.end_row));
-    int status = store_find_last_row(&sources->region->stores[f->family], plan->from_row,
-                                     &f->plan.scope, row, err);
+    int status = family_store_find_last_row(&sources->region->families[f->family], plan->from_row,
+                                            &f->plan.scope, row, err);
     for (size_t i = 0; status == 0 && i < lost.len; i++) {
         const vv_slice last = lost.at[i].last.row;
         /* Reading a block's last row will fail if it needs the block. Its other rows are unknown.

@@ -4,9 +4,9 @@
 #include "region/set_state.h"
 
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
-                   const struct memstore *cells, int64_t through, struct store_change *out,
+                   const struct memstore *cells, int64_t through, struct family_change *out,
                    vv_error *err) {
-    const size_t older_runs = r->stores[family].live.len;
+    const size_t older_runs = r->families[family].live.len;
     const struct rewrite job = {
         .origin = {.through = through},
         .input = older_runs == 0 ? LIFESPANS_WHOLE : LIFESPANS_NEWER_PART,
@@ -18,8 +18,8 @@ int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t
 
 static int flush_region(struct varve_table *t, size_t index, int64_t through, vv_error *err) {
     const struct region *const r = t->regions.at[index];
-    if (r->is_foreign || r->through >= through) return 0;
-    struct store_change changes[VARVE_MAX_FAMILIES] = {0};
+    if (r->is_remote || r->through >= through) return 0;
+    struct family_change changes[VARVE_MAX_FAMILIES] = {0};
     const uint32_t family_count = t->schema->family_count;
     bool has_files = false;
     int status = 0;
@@ -73,9 +73,9 @@ static int freeze(struct region_set *set, vv_error *err) {
 }
 
 /* Whatever else the log's records tell must be stored before they go. */
-static int keep_the_rest(struct region_set *set, int64_t through, vv_error *err) {
+static int save_log_side_effects(struct region_set *set, int64_t through, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
-    if (!sharing) return set_save_root(set, through, err);
+    if (!sharing) return region_set_save_root(set, through, err);
     if (shared_publish_seconds(set, err) < 0) return vv_error_code(err);
     return sharing->keep_notes ? sharing->keep_notes(sharing->context, through, err) : 0;
 }
@@ -84,11 +84,12 @@ static int keep_the_rest(struct region_set *set, int64_t through, vv_error *err)
 static int flush_frozen(struct region_set *set, vv_error *err) {
     struct generation *const frozen = set->frozen;
     /* The log first, or a power cut could keep one region's part of a batch and not another's. */
-    if (set_check_running(set, err) < 0 || wal_sync(set->wal, err) < 0) return vv_error_code(err);
+    if (region_set_check_running(set, err) < 0 || wal_sync(set->wal, err) < 0)
+        return vv_error_code(err);
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)
         if (flush_table(t, frozen->through, err) < 0) return vv_error_code(err);
-    if (keep_the_rest(set, frozen->through, err) < 0) return vv_error_code(err);
+    if (save_log_side_effects(set, frozen->through, err) < 0) return vv_error_code(err);
     /* A trim that fails may yet last, so no later root may go back to the earlier time. */
     set->flushed = frozen->through;
     if (wal_trim(set->wal, frozen->log_boundary, err) < 0) return vv_error_code(err);

@@ -10,7 +10,7 @@ int layout_append(struct varve_table *t, struct region *r, vv_error *err);
 
 /* Durably applies one change a family to the table's region at `index`, and lets go of the
  * changes' files. `through` is what the region then holds. */
-int layout_change(struct varve_table *t, size_t index, struct store_change *changes,
+int layout_change(struct varve_table *t, size_t index, struct family_change *changes,
                   int64_t through, vv_error *err);
 
 /* Takes the list over, in place of all the table's regions. In memory only: the files of those that
@@ -24,6 +24,6 @@ int layout_reserve(struct varve_table *t, vv_error *err);
 void layout_split(struct varve_table *t, size_t index, struct region *low, struct region *high);
 
 /* Takes the region over, in place of the one at `index` and the next. In memory only. */
-void layout_join(struct varve_table *t, size_t index, struct region *joined);
+void layout_merge(struct varve_table *t, size_t index, struct region *merged);
 
 #endif

@@ -16,7 +16,7 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
 
 /* Writes the region's part of one memstore, whose last commit is `through`, as its newest run. */
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
-                   const struct memstore *cells, int64_t through, struct store_change *out,
+                   const struct memstore *cells, int64_t through, struct family_change *out,
                    vv_error *err);
 
 /* ---- Compactions ---- */
@@ -33,7 +33,7 @@ bool compact_is_behind(struct region_set *set);
 int compact_live_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
 
 /* And one history file at most, with nothing that no readable time sees. */
-int compact_store_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
+int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
 
 /* Rewrites some of a region's runs, each by itself. */
 typedef bool run_filter(const void *context, const struct region *r, const struct run *run);
@@ -41,7 +41,7 @@ int compact_runs_locked(struct varve_table *t, struct region *r, run_filter *is_
                         const void *context, vv_error *err);
 
 /* Rewrites the files that have rows outside the region which has this row. */
-int compact_strays_locked(struct varve_table *t, vv_slice row, vv_error *err);
+int compact_parent_files_locked(struct varve_table *t, vv_slice row, vv_error *err);
 
 /* Merges all of the store's history runs, and leaves its live ones alone. */
 int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
@@ -58,10 +58,10 @@ uint64_t split_size_limit(const struct varve_table *t);
 /* ---- Merges ---- */
 
 /* Tries to merge one pair, and returns whether there was one. Logs a failure. */
-bool join_next_undersized(struct region_set *set);
+bool merge_next_undersized(struct region_set *set);
 
 /* Visits the neighbours that are small enough, by their ids. A non-zero result ends it. */
 typedef int pair_visitor(void *context, uint64_t low, uint64_t high);
-int join_visit_wanted(struct region_set *set, pair_visitor *visit, void *context);
+int merge_visit_candidates(struct region_set *set, pair_visitor *visit, void *context);
 
 #endif

@@ -20,7 +20,7 @@ static bool are_level(const struct region_set *set, const struct region *low,
  * count as expired, or as past a new limit, while it still hides a cell of the next run. */
 static bool needs_one_run(const struct varve_table *t, const struct region *r, uint32_t family) {
     const struct gc_rules *const gc_rules = &t->schema_version->gc_rules[family];
-    return (gc_rules->ttl_ns != 0 || gc_rules->earlier) && r->stores[family].live.len > 1;
+    return (gc_rules->ttl_ns != 0 || gc_rules->earlier) && r->families[family].live.len > 1;
 }
 
 /* Returns false if a flush has added runs since the region was prepared. */
@@ -37,40 +37,40 @@ static int prepare(struct varve_table *t, vv_slice row, vv_error *err) {
         if (needs_one_run(t, r, i)) status = compact_live_locked(t, row, i, err);
     region_release(r);
     /* A shared file has cells that the other region has since deleted or replaced. */
-    return status < 0 ? status : compact_strays_locked(t, row, err);
+    return status < 0 ? status : compact_parent_files_locked(t, row, err);
 }
 
 /* No file of either has rows of the other, so it does not matter that their times interleave.
  * Returns 0 if a flush has come in the way, and 1 if they are joined. */
-static int join_locked(struct varve_table *t, vv_slice boundary, vv_error *err) {
+static int replace_pair_locked(struct varve_table *t, vv_slice boundary, vv_error *err) {
     struct env *const env = t->set->env;
     const size_t index = table_locate(t, boundary) - 1;
     const struct region *const low = t->regions.at[index];
     const struct region *const high = t->regions.at[index + 1];
     const uint64_t old_ids[] = {low->id, high->id};
     if (!are_level(t->set, low, high) || !is_prepared(t, low) || !is_prepared(t, high)) return 0;
-    struct region *const joined =
+    struct region *const merged =
         region_new(object_new_id(env), t->id, low->family_count, low->from_row, high->end_row);
-    if (!joined) return vv_fail_memory(err);
-    joined->through = VV_MAX(low->through, high->through);
-    joined->has_chosen_start = low->has_chosen_start;
-    const bool has_runs = region_add_runs(joined, low) && region_add_runs(joined, high);
-    const struct catalog_entry entry = {.regions = &joined, .count = 1, .gone = high};
+    if (!merged) return vv_fail_memory(err);
+    merged->through = VV_MAX(low->through, high->through);
+    merged->has_chosen_start = low->has_chosen_start;
+    const bool has_runs = region_add_runs(merged, low) && region_add_runs(merged, high);
+    const struct catalog_entry entry = {.regions = &merged, .count = 1, .gone = high};
     if ((has_runs ? catalog_enter(t, &entry, err) : vv_fail_memory(err)) < 0) {
-        region_release(joined);
+        region_release(merged);
         return vv_error_code(err);
     }
-    layout_join(t, index, joined);
+    layout_merge(t, index, merged);
     for (size_t i = 0; i < VV_COUNT(old_ids); i++) object_remove(env, OBJECT_MANIFEST, old_ids[i]);
     return 1;
 }
 
-static int join(struct varve_table *t, const struct region *low, vv_error *err) {
+static int try_merge(struct varve_table *t, const struct region *low, vv_error *err) {
     if (prepare(t, low->from_row, err) < 0 || prepare(t, low->end_row, err) < 0 ||
         shared_begin_change(t->set, err) < 0)
         return vv_error_code(err);
     pthread_mutex_lock(&t->set->layout_mu);
-    const int status = join_locked(t, low->end_row, err);
+    const int status = replace_pair_locked(t, low->end_row, err);
     pthread_mutex_unlock(&t->set->layout_mu);
     shared_end_change(t->set);
     return status < 0 ? vv_wrap(err, "merge regions of table '%s'", t->schema->name) : status;
@@ -82,8 +82,8 @@ static int merge_locked(struct varve_table *t, vv_slice row, vv_error *err) {
     const size_t index = table_locate(t, row);
     const bool is_boundary = index > 0 && slice_equal(t->regions.at[index]->from_row, row);
     struct region *const low = is_boundary ? region_hold(t->regions.at[index - 1]) : NULL;
-    const struct region *const other = low && low->is_foreign ? low : t->regions.at[index];
-    const int refusal = other->is_foreign ? shared_refuse(t, other, err) : 0;
+    const struct region *const other = low && low->is_remote ? low : t->regions.at[index];
+    const int refusal = other->is_remote ? shared_refuse(t, other, err) : 0;
     pthread_mutex_unlock(&set->state_mu);
     if (refusal < 0) {
         region_release(low);
@@ -93,7 +93,7 @@ static int merge_locked(struct varve_table *t, vv_slice row, vv_error *err) {
         return vv_fail(err, -ENOENT, "no region of table '%s' starts at that row", t->schema->name);
     int status = 0;
     for (int i = 0; status == 0 && i < MERGE_ATTEMPTS; i++)
-        if ((status = region_set_flush(set, err)) == 0) status = join(t, low, err);
+        if ((status = region_set_flush(set, err)) == 0) status = try_merge(t, low, err);
     region_release(low);
     if (status != 0) return VV_MIN(status, 0);
     return vv_fail(err, -EAGAIN, "the regions are being written too fast to merge; try again");
@@ -114,24 +114,23 @@ static bool is_wanted(const struct varve_table *t, const struct region *low,
            region_bytes(low) + region_bytes(high) <= split_size_limit(t) / SMALL_ENOUGH_IN;
 }
 
-static int join_if_undersized(void *context, struct varve_table *t, struct region *low) {
+static int merge_if_undersized(void *context, struct varve_table *t, struct region *low) {
     (void)context;
-    if (low->end_row.len == 0 || low->hints.is_resting) return 0;
+    if (low->end_row.len == 0 || low->hints.is_backing_off) return 0;
     struct region *const high = set_hold_region(t, low->end_row);
-    const bool is_due =
-        !high->is_foreign && are_level(t->set, low, high) && is_wanted(t, low, high);
+    const bool is_due = !high->is_remote && are_level(t->set, low, high) && is_wanted(t, low, high);
     region_release(high);
     vv_error err;
-    if (is_due && join(t, low, &err) < 0) {
-        set_rest_region(t, low->from_row);
+    if (is_due && try_merge(t, low, &err) < 0) {
+        set_back_off(t, low->from_row);
         if (err.code != -ECANCELED) vv_log(VV_LOG_ERROR, "%s", err.msg);
     }
     return is_due;
 }
 
-bool join_next_undersized(struct region_set *set) {
+bool merge_next_undersized(struct region_set *set) {
     pthread_mutex_lock(&set->compact_mu);
-    const bool found = !set->has_stopped && set_visit_regions(set, join_if_undersized, NULL);
+    const bool found = !set->has_stopped && set_visit_regions(set, merge_if_undersized, NULL);
     pthread_mutex_unlock(&set->compact_mu);
     return found;
 }
@@ -150,6 +149,6 @@ static int visit_if_wanted(void *context, struct varve_table *t, struct region *
     return status;
 }
 
-int join_visit_wanted(struct region_set *set, pair_visitor *visit, void *context) {
+int merge_visit_candidates(struct region_set *set, pair_visitor *visit, void *context) {
     return set_visit_regions(set, visit_if_wanted, &(struct pair_walk){visit, context});
 }

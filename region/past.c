@@ -27,16 +27,17 @@ static int settle_locked(struct region_set *set, int64_t time, vv_error *err) {
 
 int region_set_settle(struct region_set *set, int64_t time, vv_error *err) {
     if (time <= set->last_commit || time <= set->settled) return 0;
-    share_pause(set);
+    shared_pause(set);
     pthread_mutex_lock(&set->commit_mu);
     const int status = settle_locked(set, time, err);
     pthread_mutex_unlock(&set->commit_mu);
-    share_resume(set);
+    shared_resume(set);
     return status;
 }
 
 /* Has the log hold a record from `time` or later, and returns that record's time in *floor. */
-static int log_floor(struct region_set *set, int64_t time, int64_t *lower_bound, vv_error *err) {
+static int log_lower_bound(struct region_set *set, int64_t time, int64_t *lower_bound,
+                           vv_error *err) {
     *lower_bound = set->last_commit;
     if (time <= *lower_bound) return 0;
     pthread_mutex_lock(&set->commit_mu);
@@ -54,7 +55,7 @@ int region_set_fix_past(struct region_set *set, int64_t time, vv_error *err) {
     int64_t fixed = set->fixed;
     if (time <= fixed) return 0;
     int64_t lower_bound = 0;
-    if (log_floor(set, time, &lower_bound, err) < 0 || wal_sync(set->wal, err) < 0)
+    if (log_lower_bound(set, time, &lower_bound, err) < 0 || wal_sync(set->wal, err) < 0)
         return vv_error_code(err);
     while (fixed < lower_bound && !atomic_compare_exchange_weak(&set->fixed, &fixed, lower_bound))
         continue;

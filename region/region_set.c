@@ -9,7 +9,7 @@
 #include "region/set_state.h"
 #include "region/shared.h"
 
-int set_stop(struct region_set *set, vv_error *err) {
+int region_set_stop(struct region_set *set, vv_error *err) {
     vv_error_prefix(err, "the store takes no writes until it is opened again");
     pthread_mutex_lock(&set->state_mu);
     if (!set->has_stopped) set->stop_cause = *err;
@@ -18,11 +18,11 @@ int set_stop(struct region_set *set, vv_error *err) {
     return vv_error_code(err);
 }
 
-int set_check_running(struct region_set *set, vv_error *err) {
+int region_set_check_running(struct region_set *set, vv_error *err) {
     return set->has_stopped ? vv_fail_as(err, &set->stop_cause) : 0;
 }
 
-int set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
+int region_set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
     const struct root root = {set->created, set->catalog_region,     flushed,
                               set->copied,  clock_save(&set->clock), set->features};
     if (root_save(set->env, &root, err) < 0) return vv_error_code(err);
@@ -40,7 +40,8 @@ static struct region_set *set_new(struct env *env, const struct region_options *
     }
     set->options = *options;
     set->env = env;
-    set->shelf = (struct shelf){env, options->cache, options->compress_level, &set->lingering};
+    set->file_options =
+        (struct file_options){env, options->cache, options->compress_level, &set->obsolete_files};
     list_init(&set->pins);
     clock_init(&set->clock, env, root->clock);
     set->created = root->created;
@@ -97,11 +98,11 @@ static int make_rules(struct region_set *set, vv_error *err) {
 /* The root comes first, so that what a crash leaves is known for a half-made store. */
 static int make_store(struct region_set *set, vv_error *err) {
     set->last_commit = set->flushed = set->created = clock_tick(&set->clock);
-    if (set_save_root(set, set->flushed, err) < 0 || wal_create(set->env, err) < 0 ||
+    if (region_set_save_root(set, set->flushed, err) < 0 || wal_create(set->env, err) < 0 ||
         make_rules(set, err) < 0 ||
-        catalog_write(&set->shelf, NULL, 0, set->created, &set->catalog_region, err) < 0)
+        catalog_write(&set->file_options, NULL, 0, set->created, &set->catalog_region, err) < 0)
         return vv_error_code(err);
-    return set_save_root(set, set->flushed, err);
+    return region_set_save_root(set, set->flushed, err);
 }
 
 static int replay(void *context, const struct wal_record *record, bool was_synced, vv_error *err) {
@@ -118,7 +119,7 @@ static int finish_rewind(struct region_set *set, vv_error *err) {
     if (rules_install_staged(set->env, set->catalog_region, may_write, err) < 0)
         return vv_error_code(err);
     if (!may_write || !features_remove(&set->features, FEATURE_UNFINISHED_REWIND)) return 0;
-    return set_save_root(set, set->flushed, err);
+    return region_set_save_root(set, set->flushed, err);
 }
 
 static int recover(struct region_set *set, vv_error *err) {
@@ -179,7 +180,7 @@ int region_set_start_writing(struct region_set *set, vv_error *err) {
     set->options.is_read_only = false;
     set->options.has_threads = true;
     set->has_stopped = false;
-    return workers_start(set, err) < 0 ? set_stop(set, err) : 0;
+    return workers_start(set, err) < 0 ? region_set_stop(set, err) : 0;
 }
 
 void region_set_interrupt(struct region_set *set) {
@@ -190,15 +191,15 @@ static int finish(struct region_set *set, vv_error *err) {
     workers_stop(&set->workers);
     const int status = wal_sync(set->wal, err);
     /* The log now has it all, so the rest only spares the next open some work. */
-    vv_error untidy;
-    if (status == 0 && region_set_flush(set, &untidy) < 0) {
-        vv_log(VV_LOG_WARNING, "the log stays, to be replayed: %s", untidy.msg);
-        (void)wal_mark_synced(set->wal, &untidy);
+    vv_error ignored;
+    if (status == 0 && region_set_flush(set, &ignored) < 0) {
+        vv_log(VV_LOG_WARNING, "the log stays, to be replayed: %s", ignored.msg);
+        (void)wal_mark_synced(set->wal, &ignored);
     }
     while (status == 0 && split_next_oversized(set)) continue;
     /* A time that was only read must not come again either, should the system's clock go back. */
     if (status == 0 && clock_save(&set->clock).lower_bound > set->saved_lower_bound)
-        (void)set_save_root(set, set->flushed, &untidy);
+        (void)region_set_save_root(set, set->flushed, &ignored);
     return status;
 }
 
@@ -234,9 +235,9 @@ struct region *set_hold_region(struct varve_table *t, vv_slice row) {
     return r;
 }
 
-void set_rest_region(struct varve_table *t, vv_slice row) {
+void set_back_off(struct varve_table *t, vv_slice row) {
     struct region *const r = set_hold_region(t, row);
-    r->hints.is_resting = true;
+    r->hints.is_backing_off = true;
     region_release(r);
 }
 
@@ -256,7 +257,7 @@ int set_visit_regions(struct region_set *set, region_visitor *visit, void *conte
     for (uint32_t id = first; status == 0 && (t = region_set_table(set, id)) != NULL; id++) {
         struct region *r = NULL;
         while (status == 0 && (r = set_hold_next_region(t, r)) != NULL)
-            if (!r->is_foreign) status = visit(context, t, r);
+            if (!r->is_remote) status = visit(context, t, r);
         region_release(r);
     }
     return status;

@@ -50,6 +50,12 @@ int region_set_open(struct env *env, const struct region_options *options, struc
 void region_set_interrupt(struct region_set *set);
 int region_set_close(struct region_set *set, vv_error *err);
 
+/* Refuses all later writes with `err`, for when memory and disk may disagree. Reads go on. Returns
+ * err's code. */
+int region_set_stop(struct region_set *set, vv_error *err);
+/* Fails with the cause, once the set has stopped. */
+int region_set_check_running(struct region_set *set, vv_error *err);
+
 int64_t region_set_created(const struct region_set *set);
 
 /* Fills in what it knows of. */
@@ -77,11 +83,11 @@ int region_set_drop(struct varve_table *table, vv_error *err);
 /* Stands by a commit in a shared set, with no other commit between its two calls. */
 struct commit_hook {
     /* The batch is final, and would commit. This may yet refuse it, or set the next two. */
-    int (*seal)(struct commit_hook *w, vv_slice batch, vv_error *err);
+    int (*seal)(struct commit_hook *hook, vv_slice batch, vv_error *err);
     int64_t time;  /* Later than a reading of the clock that `seal` took; or 0 for the next. */
     vv_slice note; /* Logged with the batch, for sharing.replay_note. */
     int64_t sum;   /* Of an increment, set before `seal`. */
-    void (*logged)(struct commit_hook *w, int64_t time); /* If there was anything to log. */
+    void (*logged)(struct commit_hook *hook, int64_t time); /* If there was anything to log. */
 };
 
 /* Runs just before a commit, with no other between. It may read the present, add to the batch, or
@@ -89,7 +95,7 @@ struct commit_hook {
 struct commit_guard {
     int (*check)(void *context, vv_error *err);
     void *context;
-    struct commit_hook *commit_hook; /* May be NULL. */
+    struct commit_hook *hook; /* May be NULL. */
 };
 
 /* `batch` is a run of valid mutations. `guard` may be NULL. */

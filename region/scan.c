@@ -154,7 +154,7 @@ static int64_t expiry_time_locked(const struct region_scan *s) {
     const struct varve_table *const t = s->sources.table;
     for (size_t i = 0; s->sources.is_present && i < s->family_count; i++)
         if (s->sources.schema_version->gc_rules[s->families[i].family].ttl_ns != 0)
-            return t->amending_since ? t->amending_since : region_set_now(t->set);
+            return t->altering_since ? t->altering_since : region_set_now(t->set);
     return 0;
 }
 
@@ -240,11 +240,11 @@ static struct reader_plan rest_of_region(const struct region_scan *s) {
 }
 
 /* A scan may be told to start where its range ends, which may be in a neighbour. */
-static int check_not_foreign(const struct region_scan *s, const struct reader_plan *rest,
-                             vv_error *err) {
+static int check_not_remote(const struct region_scan *s, const struct reader_plan *rest,
+                            vv_error *err) {
     const bool has_rows = slice_before_end(rest->from_row, rest->scope.end_row);
     const struct region *const r = s->sources.region;
-    return r->is_foreign && has_rows ? shared_refuse(s->sources.table, r, err) : 0;
+    return r->is_remote && has_rows ? shared_refuse(s->sources.table, r, err) : 0;
 }
 
 static int open_families(struct region_scan *s, const struct reader_plan *plan, vv_error *err) {
@@ -270,7 +270,7 @@ static int go_forward(struct region_scan *s, bool has_begun, vv_error *err) {
     if (has_begun && slice_end_within(s->plan.scope.end_row, s->sources.region->end_row)) return 0;
     if (has_begun && cross(s, s->sources.region->end_row, err) < 0) return vv_error_code(err);
     const struct reader_plan rest = rest_of_region(s);
-    return check_not_foreign(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
+    return check_not_remote(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
 }
 
 /* A cell's life depends on those before it in its row, so each row is still read forward. */
@@ -278,7 +278,7 @@ static int go_back(struct region_scan *s, vv_error *err) {
     close_families(s);
     for (;;) {
         struct reader_plan rest = rest_of_region(s);
-        if (check_not_foreign(s, &rest, err) < 0) return vv_error_code(err);
+        if (check_not_remote(s, &rest, err) < 0) return vv_error_code(err);
         buf_clear(&s->row);
         for (size_t i = 0; i < s->family_count; i++)
             if (family_scan_find_last_row(&s->families[i], &s->sources, &rest, &s->row, err) < 0)

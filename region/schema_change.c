@@ -8,56 +8,58 @@
 
 static int64_t begin_locked(struct varve_table *t) {
     pthread_mutex_lock(&t->set->state_mu);
-    t->amending_since = clock_tick(&t->set->clock);
+    t->altering_since = clock_tick(&t->set->clock);
     pthread_mutex_unlock(&t->set->state_mu);
     return clock_tick(&t->set->clock);
 }
 
 /* With NULL, the table stays as it was. */
-static void end_locked(struct varve_table *t, struct schema_version *e) {
+static void end_locked(struct varve_table *t, struct schema_version *version) {
     struct region_set *const set = t->set;
     pthread_mutex_lock(&set->state_mu);
-    t->amending_since = 0;
-    if (e) {
-        t->schema_version = e;
-        t->schema = e->schema;
+    t->altering_since = 0;
+    if (version) {
+        t->schema_version = version;
+        t->schema = version->schema;
         if (t->id == set->tables.len) set->tables.at[set->tables.len++] = t;
-        set->has_amendments |= e->earlier != NULL;
-        set->last_commit = VV_MAX(set->last_commit, e->since);
+        set->has_schema_changes |= version->earlier != NULL;
+        set->last_commit = VV_MAX(set->last_commit, version->since);
     }
     pthread_mutex_unlock(&set->state_mu);
 }
 
-static int store_locked(struct varve_table *t, const struct schema_version *e, vv_error *err) {
+static int save_locked(struct varve_table *t, const struct schema_version *version, vv_error *err) {
     struct region_set *const set = t->set;
-    const struct wal_record record = {.type = RECORD_SCHEMA, .time = e->since};
+    const struct wal_record record = {.type = RECORD_SCHEMA, .time = version->since};
     /* What survives a power cut must be a prefix of history, so earlier batches go first. */
-    if ((e->since && set->wal && commit_log_locked(set, &record, err) < 0) ||
+    if ((version->since && set->wal && commit_log_locked(set, &record, err) < 0) ||
         wal_sync(set->wal, err) < 0)
         return vv_error_code(err);
-    const struct catalog_entry entry = {e, t->regions.at, e->earlier ? 0 : t->regions.len, NULL};
+    const struct catalog_entry entry = {version, t->regions.at,
+                                        version->earlier ? 0 : t->regions.len, NULL};
     return catalog_enter(t, &entry, err);
 }
 
-static int commit_locked(struct varve_table *t, struct schema_version *e, vv_error *err) {
-    const int status = store_locked(t, e, err);
-    end_locked(t, status == 0 ? e : NULL);
+static int commit_locked(struct varve_table *t, struct schema_version *version, vv_error *err) {
+    const int status = save_locked(t, version, err);
+    end_locked(t, status == 0 ? version : NULL);
     vv_error cause;
-    if (status == 0 && e->since && commit_note_schema_locked(t->set, e->since, &cause) < 0)
-        (void)set_stop(t->set, &cause);
+    if (status == 0 && version->since &&
+        commit_note_schema_locked(t->set, version->since, &cause) < 0)
+        (void)region_set_stop(t->set, &cause);
     return status;
 }
 
 /* Commits a new table, whose regions' manifests are stored already. The caller holds layout_mu, and
  * has made room in the set's list of tables. */
-static int alter_enter_table(struct varve_table *t, vv_error *err) {
+static int commit_new_table(struct varve_table *t, vv_error *err) {
     struct region_set *const set = t->set;
     const bool is_timed = t->schema_version->since != 0;
     pthread_mutex_lock(&set->commit_mu);
     if (is_timed) t->schema_version->since = begin_locked(t);
     const int status = commit_locked(t, t->schema_version, err);
     pthread_mutex_unlock(&set->commit_mu);
-    if (status == 0 && is_timed) alter_repeat_in_manifest(t);
+    if (status == 0 && is_timed) catalog_copy_schema_to_manifest(t);
     return status;
 }
 
@@ -76,25 +78,26 @@ static int64_t find_oldest_cell(const struct varve_table *t) {
 }
 
 /* Takes the amendment's schema over. */
-static int add_schema_version(struct varve_table *t, struct amendment a, vv_error *err) {
+static int add_schema_version(struct varve_table *t, struct schema_change change, vv_error *err) {
     struct region_set *const set = t->set;
     const int64_t oldest_cell = find_oldest_cell(t);
     pthread_mutex_lock(&set->commit_mu);
-    a.since = begin_locked(t);
-    struct schema_version *const e = schema_version_new(t->schema_version, &a);
-    if (e)
-        e->oldest_cell = oldest_cell;
+    change.since = begin_locked(t);
+    struct schema_version *const version = schema_version_new(t->schema_version, &change);
+    if (version)
+        version->oldest_cell = oldest_cell;
     else
         end_locked(t, NULL);
-    const int status = e ? commit_locked(t, e, err) : vv_fail_memory(err);
+    const int status = version ? commit_locked(t, version, err) : vv_fail_memory(err);
     pthread_mutex_unlock(&set->commit_mu);
-    if (status == 0) alter_repeat_in_manifest(t);
-    if (status < 0 && e) (void)schema_version_pop(e);
+    if (status == 0) catalog_copy_schema_to_manifest(t);
+    if (status < 0 && version) (void)schema_version_pop(version);
     return status;
 }
 
-static int alter(struct varve_table *t, struct amendment a, const struct varve_family *families,
-                 size_t count, const char *verb, vv_error *err) {
+static int alter(struct varve_table *t, struct schema_change change,
+                 const struct varve_family *families, size_t count, const char *verb,
+                 vv_error *err) {
     struct region_set *const set = t->set;
     if (schema_is_system(t->schema))
         return vv_fail(err, -EPERM, "cannot %s table '%s': it is the store's own", verb,
@@ -102,28 +105,29 @@ static int alter(struct varve_table *t, struct amendment a, const struct varve_f
     pthread_mutex_lock(&set->layout_mu);
     int status = table_check_exists(t, err);
     if (status == 0 && count > 0)
-        status = schema_alter(t->schema, families, count, &a.schema, &a.cleared, err);
-    if (status == 0 && (a.schema || a.cleared)) status = add_schema_version(t, a, err);
+        status = schema_alter(t->schema, families, count, &change.schema, &change.cleared, err);
+    if (status == 0 && (change.schema || change.cleared))
+        status = add_schema_version(t, change, err);
     pthread_mutex_unlock(&set->layout_mu);
     if (status < 0) return vv_wrap(err, "%s table '%s'", verb, t->schema->name);
     /* Reads would have to pass over the memstores' dead cells. It stands if this fails. */
-    vv_error untidy;
-    if (a.cleared) (void)region_set_flush(set, &untidy);
+    vv_error ignored;
+    if (change.cleared) (void)region_set_flush(set, &ignored);
     workers_wake_compactor(&set->workers);
     return 0;
 }
 
 int region_set_alter(struct varve_table *table, const struct varve_family *families, size_t count,
                      vv_error *err) {
-    return alter(table, (struct amendment){0}, families, count, "alter", err);
+    return alter(table, (struct schema_change){0}, families, count, "alter", err);
 }
 
 int region_set_truncate(struct varve_table *table, vv_error *err) {
-    return alter(table, (struct amendment){.cleared = EVERY_FAMILY}, NULL, 0, "truncate", err);
+    return alter(table, (struct schema_change){.cleared = EVERY_FAMILY}, NULL, 0, "truncate", err);
 }
 
 int region_set_drop(struct varve_table *table, vv_error *err) {
-    const struct amendment drop = {.cleared = EVERY_FAMILY, .is_drop = true};
+    const struct schema_change drop = {.cleared = EVERY_FAMILY, .is_drop = true};
     return alter(table, drop, NULL, 0, "drop", err);
 }
 
@@ -155,7 +159,7 @@ static int make_regions(struct varve_table *t, const row_list *starts, vv_error 
         if (!r) return vv_fail_memory(err);
         r->has_chosen_start = i > 0;
         r->is_saved = true;
-        r->is_foreign = t->set->options.sharing != NULL;
+        r->is_remote = t->set->options.sharing != NULL;
         if (layout_append(t, r, err) < 0 || manifest_save(env, r, t->schema_version, err) < 0)
             return vv_error_code(err);
     }
@@ -176,8 +180,8 @@ static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
     struct region_set *const set = t->set;
     if (region_set_find_table(set, t->schema->name))
         return vv_fail(err, -EEXIST, "the name is taken");
-    if (set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
-        make_regions(t, starts, err) == 0 && alter_enter_table(t, err) == 0)
+    if (region_set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
+        make_regions(t, starts, err) == 0 && commit_new_table(t, err) == 0)
         return 0;
     for (size_t i = 0; !set->has_stopped && i < t->regions.len; i++)
         object_remove(set->env, OBJECT_MANIFEST, t->regions.at[i]->id);
@@ -186,7 +190,7 @@ static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
 
 static int create_locked(struct region_set *set, const struct varve_schema *wanted,
                          const row_list *starts, struct varve_table **out, vv_error *err) {
-    struct amendment first = {0};
+    struct schema_change first = {0};
     if (schema_new(wanted, &first.schema, err) < 0) return vv_error_code(err);
     /* The store's own tables count as having always been there. */
     if (!schema_is_system(wanted)) first.since = clock_tick(&set->clock);

@@ -33,8 +33,8 @@ enum record_type { /* Stored. */
 struct shared_state {
     pthread_mutex_t commit_mu;  /* Held by a commit, or else by a pause. */
     pthread_mutex_t refresh_mu; /* Lets one refresh run. Guards the next three. */
-    uint64_t catalog_stamp;
-    uint64_t rules_stamp;
+    uint64_t catalog_fingerprint;
+    uint64_t rules_fingerprint;
     vv_error unloadable; /* Its code is 0 unless a region of the set's own is. */
     time_list seconds;   /* That have changed, and are yet to be published. Under state_mu. */
     struct buf prepared; /* The body of the record that ended the log, if that was undecided. */
@@ -43,7 +43,7 @@ struct shared_state {
 struct region_set {
     struct region_options options;
     struct env *env;
-    struct shelf shelf;
+    struct file_options file_options;
     struct clock clock;
     struct wal *wal; /* NULL in a shared set that is no node's. */
     struct workers workers;
@@ -54,13 +54,13 @@ struct region_set {
     struct features features;  /* As in the root. */
     int64_t saved_lower_bound; /* Of the clock, in the root. Under flush_mu. */
 
-    _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
-    _Atomic int64_t settled;     /* No commit is under way, or will come, at or before this. */
-    _Atomic int64_t fixed;       /* The same, whatever crashes. */
-    _Atomic int64_t flushed;     /* Every commit up to this time is in sorted files. */
-    _Atomic uint64_t fullness;   /* Of the active generation: its memory or its log. */
-    _Atomic uint32_t lingering;  /* See struct shelf. */
-    _Atomic bool has_stopped;    /* See set_stop. */
+    _Atomic int64_t last_commit;     /* Its batch, and all before, are wholly in the memstores. */
+    _Atomic int64_t settled;         /* No commit is under way, or will come, at or before this. */
+    _Atomic int64_t fixed;           /* The same, whatever crashes. */
+    _Atomic int64_t flushed;         /* Every commit up to this time is in sorted files. */
+    _Atomic uint64_t fullness;       /* Of the active generation: its memory or its log. */
+    _Atomic uint32_t obsolete_files; /* See struct shelf. */
+    _Atomic bool has_stopped;        /* See region_set_stop. */
 
     pthread_mutex_t flush_mu;   /* Lets one flush run. */
     pthread_mutex_t compact_mu; /* Lets one compaction or split run. */
@@ -69,7 +69,7 @@ struct region_set {
     pthread_mutex_t commit_mu; /* Orders commits. Guards the active memstores, and: */
     struct varve_table *changes;
     int64_t changed_second;
-    bool has_amendments; /* Some table has been altered, truncated or dropped. */
+    bool has_schema_changes; /* Some table has been altered, truncated or dropped. */
 
     /* Readers take it to pin what they need, and writers of these take it last. */
     pthread_mutex_t state_mu;
@@ -85,11 +85,7 @@ struct region_set {
     struct shared_state shared;
 };
 
-/* For when memory and disk may disagree. Nothing more is written; reads go on. Returns as `err`. */
-int set_stop(struct region_set *set, vv_error *err);
-int set_check_running(struct region_set *set, vv_error *err);
-
-int set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
+int region_set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
 
 /* As table_new, for a table that the caller will add to the set. */
 struct varve_table *set_new_table(struct region_set *set, uint32_t id,
@@ -98,7 +94,7 @@ struct varve_table *set_new_table(struct region_set *set, uint32_t id,
 struct region *set_hold_region(struct varve_table *t, vv_slice row);
 
 /* Leaves the region that has the row out of maintenance until its next flush. */
-void set_rest_region(struct varve_table *t, vv_slice row);
+void set_back_off(struct varve_table *t, vv_slice row);
 
 /* Lets go of `previous`, and returns NULL after the last. Splits and merges may run beside it. */
 struct region *set_hold_next_region(struct varve_table *t, struct region *previous);
@@ -118,8 +114,8 @@ void shared_end_change(struct region_set *set);
 int shared_publish_seconds(struct region_set *set, vv_error *err);
 
 /* Records that the set owns these new regions, before the catalog lists them. */
-int shared_claim(struct region_set *set, struct region *const *regions, size_t count,
-                 vv_error *err);
+int shared_record_ownership(struct region_set *set, struct region *const *regions, size_t count,
+                            vv_error *err);
 
 /* -EREMOTE if the batch names a foreign row. */
 int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err);
@@ -128,8 +124,8 @@ int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err);
 int shared_refuse(const struct varve_table *t, const struct region *r, vv_error *err);
 
 /* A stand-in for a region that another has. NULL if there is no memory. */
-struct region *shared_new_foreign(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
-                                  uint64_t owner);
+struct region *shared_new_remote(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
+                                 uint64_t owner);
 
 /* For any set. It may wait. */
 int shared_check_lease(const struct region_set *set, vv_error *err);

@@ -24,9 +24,9 @@ struct ownership ownership_among(const ownership_list *owners, uint64_t region);
 /* What the set asks of the cluster. Any thread may call these, with any of the set's locks. */
 struct sharing {
     void *context;
-    uint64_t node;    /* Whose regions and log it has. With 0 it has neither. */
-    bool is_joining;  /* Its log is yet to be made. */
-    bool owns_strays; /* Also the regions of no node, as are those that a repair has made. */
+    uint64_t node;        /* Whose regions and log it has. With 0 it has neither. */
+    bool is_joining;      /* Its log is yet to be made. */
+    bool owns_unassigned; /* Also the regions of no node, as are those that a repair has made. */
     /* Its commits are acknowledged without a sync, and would die with the process. So they wait for
      * one as long as they come slowly enough for that to cost little. */
     bool syncs_light_work;
@@ -50,23 +50,23 @@ struct sharing {
 
 /* ---- Keeping up ---- */
 
-enum share_part {
-    SHARE_TABLES = 1,
-    SHARE_REGIONS = 2, /* With the tables. Takes up the regions that have become the set's. */
-    SHARE_RULES = 4,   /* And the erasures. */
-    SHARE_ALL = 7,
+enum refresh_part {
+    REFRESH_TABLES = 1,
+    REFRESH_REGIONS = 2, /* With the tables. Takes up the regions that have become the set's. */
+    REFRESH_RULES = 4,   /* And the erasures. */
+    REFRESH_ALL = 7,
 };
 
-int share_refresh(struct region_set *set, unsigned parts, vv_error *err);
+int shared_refresh(struct region_set *set, unsigned parts, vv_error *err);
 
 /* -EBADMSG if the last refresh had to leave out a region of the set's own. */
-int share_check_whole(struct region_set *set, vv_error *err);
+int shared_check_loaded(struct region_set *set, vv_error *err);
 
 /* Takes in a commit that was made elsewhere. */
-void share_advance(struct region_set *set, int64_t last_commit);
+void shared_advance(struct region_set *set, int64_t last_commit);
 
-struct clock *share_clock(struct region_set *set);
-uint64_t share_catalog_region(struct region_set *set);
+struct clock *shared_clock(struct region_set *set);
+uint64_t shared_catalog_region(struct region_set *set);
 
 /* Rows that one node has. */
 struct owned_rows {
@@ -76,73 +76,67 @@ struct owned_rows {
 };
 
 /* As far as the last refresh knows, and 0 for nobody. */
-uint64_t share_owner_of(struct varve_table *table, vv_slice row);
+uint64_t shared_owner_of(struct varve_table *table, vv_slice row);
 
 /* The part of a range that starts, or `at_end` ends, with it and has one owner. `out` starts
  * zeroed, or has been used so before. */
-int share_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
-                    struct owned_rows *out, vv_error *err);
+int shared_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
+                     struct owned_rows *out, vv_error *err);
 void owned_rows_free(struct owned_rows *span);
 
 /* -EREMOTE unless the set has every row of the range. */
-int share_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
-                      vv_error *err);
+int shared_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
+                       vv_error *err);
 
 /* Visits every region, foreign or not, but the catalog's. A non-zero result ends it. */
-typedef int placement_visitor(void *context, const struct varve_table *table, uint64_t region,
+typedef int ownership_visitor(void *context, const struct varve_table *table, uint64_t region,
                               vv_slice from_row, uint64_t owner);
-int share_visit_placements(struct region_set *set, placement_visitor *visit, void *context);
+int shared_visit_regions(struct region_set *set, ownership_visitor *visit, void *context);
 
 /* ---- Changing what all share. The caller has the catalog lock, and has refreshed the set since.
  * ---- */
 
 /* Merges the catalog's files if there are many. A failure costs only time. */
-void share_clean_up_catalog(struct region_set *set);
+void shared_compact_catalog(struct region_set *set);
 
 /* Both take the rules over. The second gives whether any time was removed. */
 struct rules;
-int share_save_rules(struct region_set *set, struct rules *next, vv_error *err);
-int share_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
-                       vv_error *err);
+int shared_save_rules(struct region_set *set, struct rules *next, vv_error *err);
+int shared_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
+                        vv_error *err);
 
 /* Stores what the clock has seen of time passing, for whoever applies retention next. */
-int share_save_clock(struct region_set *set, vv_error *err);
+int shared_save_clock(struct region_set *set, vv_error *err);
 
 /* ---- Serving ---- */
 
 /* Waits for a pause or a prepared batch to end. Returns a time up to which no commit will come. */
-int64_t share_pass(struct region_set *set);
+int64_t shared_barrier(struct region_set *set);
 
 /* In between, nothing commits and no later time is read. Both on one thread. */
-void share_pause(struct region_set *set);
-void share_resume(struct region_set *set);
-
-/* -ENOLCK and the like, once the set has stopped. */
-int share_check_running(struct region_set *set, vv_error *err);
-
-/* For when a prepared batch or a pause cannot be seen to its end. Returns as `err`. */
-int share_stop(struct region_set *set, vv_error *err);
+void shared_pause(struct region_set *set);
+void shared_resume(struct region_set *set);
 
 /* Waits for the flushes and compactions under way. Returns how many files that the set has dropped
  * are still being read. */
-uint32_t share_await_maintenance(struct region_set *set);
+uint32_t shared_await_maintenance(struct region_set *set);
 
 /* Flushes, and gives these regions to a node, or with NULL all that the set has. Those that are
  * not the set's are passed over. */
-int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
-                    uint64_t successor, vv_error *err);
+int shared_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
+                     uint64_t successor, vv_error *err);
 
 /* ---- Batches across sets ---- */
 
 /* From a commit hook's `seal`: durably logs a batch that is yet to be decided, and gives the
  * earliest time that it can have. */
-int share_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
-                         vv_error *err);
+int shared_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
+                          vv_error *err);
 
 /* Returns whether the log ended with such a batch when the set was opened, and its note. */
-bool share_find_prepared(struct region_set *set, vv_slice *note);
+bool shared_find_prepared(struct region_set *set, vv_slice *note);
 
 /* Commits that one, with another note. Before any other commit or flush. */
-int share_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err);
+int shared_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err);
 
 #endif

@@ -3,11 +3,11 @@
 #include "region/commit.h"
 #include "region/set_state.h"
 
-struct clock *share_clock(struct region_set *set) {
+struct clock *shared_clock(struct region_set *set) {
     return &set->clock;
 }
 
-void share_advance(struct region_set *set, int64_t last_commit) {
+void shared_advance(struct region_set *set, int64_t last_commit) {
     if (last_commit <= set->last_commit) return;
     pthread_mutex_lock(&set->commit_mu);
     clock_raise(&set->clock, last_commit);
@@ -15,37 +15,29 @@ void share_advance(struct region_set *set, int64_t last_commit) {
     pthread_mutex_unlock(&set->commit_mu);
 }
 
-void share_pause(struct region_set *set) {
+void shared_pause(struct region_set *set) {
     if (set->options.sharing) pthread_mutex_lock(&set->shared.commit_mu);
 }
 
-void share_resume(struct region_set *set) {
+void shared_resume(struct region_set *set) {
     if (set->options.sharing) pthread_mutex_unlock(&set->shared.commit_mu);
 }
 
-int64_t share_pass(struct region_set *set) {
-    share_pause(set);
+int64_t shared_barrier(struct region_set *set) {
+    shared_pause(set);
     const int64_t settled = clock_tick(&set->clock);
     set->settled = settled;
-    share_resume(set);
+    shared_resume(set);
     return settled;
 }
 
-int share_check_running(struct region_set *set, vv_error *err) {
-    return set_check_running(set, err);
-}
-
-int share_stop(struct region_set *set, vv_error *err) {
-    return set_stop(set, err);
-}
-
-uint32_t share_await_maintenance(struct region_set *set) {
+uint32_t shared_await_maintenance(struct region_set *set) {
     pthread_mutex_t *const locks[] = {&set->compact_mu, &set->flush_mu, &set->layout_mu};
     for (size_t i = 0; i < VV_COUNT(locks); i++) {
         pthread_mutex_lock(locks[i]);
         pthread_mutex_unlock(locks[i]);
     }
-    return set->lingering;
+    return set->obsolete_files;
 }
 
 /* They stay on the list until they are stored, since a flush may look meanwhile. */
@@ -70,15 +62,15 @@ int shared_publish_seconds(struct region_set *set, vv_error *err) {
     return status;
 }
 
-int share_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
-                         vv_error *err) {
+int shared_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
+                          vv_error *err) {
     *time = clock_tick(&set->clock);
     if (commit_log_noted_locked(set, RECORD_PREPARED, *time, note, batch, err) < 0)
         return vv_error_code(err);
     return wal_sync(set->wal, err);
 }
 
-bool share_find_prepared(struct region_set *set, vv_slice *note) {
+bool shared_find_prepared(struct region_set *set, vv_slice *note) {
     struct cursor c = cursor_over(buf_slice(&set->shared.prepared));
     if (!cursor_more(&c)) return false;
     *note = cursor_sized(&c);
@@ -86,7 +78,7 @@ bool share_find_prepared(struct region_set *set, vv_slice *note) {
 }
 
 /* Not by region_set_commit, which may flush first and so drop the only record of the batch. */
-int share_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err) {
+int shared_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err) {
     struct cursor c = cursor_over(buf_slice(&set->shared.prepared));
     (void)cursor_sized(&c);
     pthread_mutex_lock(&set->commit_mu);

@@ -10,11 +10,11 @@ enum {
     MAX_CATALOG_FILES = 8
 };
 
-struct region *shared_new_foreign(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
-                                  uint64_t owner) {
+struct region *shared_new_remote(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
+                                 uint64_t owner) {
     struct region *const r = region_new(id, table, 0, from_row, end_row);
     if (!r) return NULL;
-    r->is_foreign = true;
+    r->is_remote = true;
     r->owner = owner;
     return r;
 }
@@ -26,18 +26,18 @@ int shared_refuse(const struct varve_table *t, const struct region *r, vv_error 
 }
 
 static uint64_t owner_of(const struct varve_table *t, const struct region *r) {
-    return r->is_foreign ? r->owner : t->set->options.sharing->node;
+    return r->is_remote ? r->owner : t->set->options.sharing->node;
 }
 
-uint64_t share_owner_of(struct varve_table *table, vv_slice row) {
+uint64_t shared_owner_of(struct varve_table *table, vv_slice row) {
     pthread_mutex_lock(&table->set->state_mu);
     const uint64_t owner = owner_of(table, table_region_of(table, row));
     pthread_mutex_unlock(&table->set->state_mu);
     return owner;
 }
 
-int share_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
-                    struct owned_rows *out, vv_error *err) {
+int shared_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
+                     struct owned_rows *out, vv_error *err) {
     pthread_mutex_lock(&table->set->state_mu);
     struct region *const *const regions = table->regions.at;
     const size_t first = table_locate(table, from_row);
@@ -58,14 +58,14 @@ void owned_rows_free(struct owned_rows *span) {
     buf_free(&span->end_row);
 }
 
-int share_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
-                      vv_error *err) {
+int shared_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
+                       vv_error *err) {
     pthread_mutex_lock(&table->set->state_mu);
     size_t i = table_locate(table, from_row);
     const size_t last = table_locate_end(table, end_row);
-    while (i < last && !table->regions.at[i]->is_foreign) i++;
+    while (i < last && !table->regions.at[i]->is_remote) i++;
     const struct region *const r = table->regions.at[i];
-    const int status = r->is_foreign ? shared_refuse(table, r, err) : 0;
+    const int status = r->is_remote ? shared_refuse(table, r, err) : 0;
     pthread_mutex_unlock(&table->set->state_mu);
     return status;
 }
@@ -77,13 +77,13 @@ int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err) {
         const struct mutation m = mutation_get(&c);
         const struct varve_table *const t = set->tables.at[m.table];
         const struct region *const r = table_region_of(t, m.column.row);
-        if (r->is_foreign) status = shared_refuse(t, r, err);
+        if (r->is_remote) status = shared_refuse(t, r, err);
     }
     pthread_mutex_unlock(&set->state_mu);
     return status;
 }
 
-int share_visit_placements(struct region_set *set, placement_visitor *visit, void *context) {
+int shared_visit_regions(struct region_set *set, ownership_visitor *visit, void *context) {
     struct varve_table *t = NULL;
     int status = 0;
     for (uint32_t id = CATALOG_TABLE + 1; status == 0 && (t = region_set_table(set, id)) != NULL;
@@ -102,7 +102,7 @@ int shared_begin_change(struct region_set *set, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return 0;
     if (sharing->take_catalog_lock(sharing->context, err) < 0) return vv_error_code(err);
-    if (share_refresh(set, SHARE_TABLES, err) == 0) return 0;
+    if (shared_refresh(set, REFRESH_TABLES, err) == 0) return 0;
     sharing->release_catalog_lock(sharing->context);
     return vv_error_code(err);
 }
@@ -110,15 +110,15 @@ int shared_begin_change(struct region_set *set, vv_error *err) {
 void shared_end_change(struct region_set *set) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return;
-    share_clean_up_catalog(set);
+    shared_compact_catalog(set);
     sharing->release_catalog_lock(sharing->context);
 }
 
-void share_clean_up_catalog(struct region_set *set) {
+void shared_compact_catalog(struct region_set *set) {
     struct varve_table *const catalog = region_set_table(set, CATALOG_TABLE);
     pthread_mutex_lock(&set->shared.refresh_mu);
     struct region *const r = set_hold_region(catalog, SLICE_EMPTY);
-    const struct store *const files = &r->stores[0];
+    const struct family_store *const files = &r->families[0];
     vv_error err;
     int status = 0;
     if (files->live.len > MAX_CATALOG_FILES)
@@ -135,8 +135,8 @@ static struct ownership record_for(struct region_set *set, uint64_t region, uint
     return (struct ownership){region, node, last_commit, clock_tick(&set->clock)};
 }
 
-int shared_claim(struct region_set *set, struct region *const *regions, size_t count,
-                 vv_error *err) {
+int shared_record_ownership(struct region_set *set, struct region *const *regions, size_t count,
+                            vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     struct ownership records[2];
     VV_ASSERT(count <= VV_COUNT(records));
@@ -165,8 +165,8 @@ static int give_up_locked(struct handover *h, struct varve_table *t, vv_error *e
     bool has_memory = VEC_RESERVE(&next, t->regions.len);
     for (size_t i = 0; has_memory && i < t->regions.len; i++) {
         struct region *const r = t->regions.at[i];
-        const bool goes = !r->is_foreign && is_named(h, r->id);
-        next.at[i] = goes ? shared_new_foreign(r->id, t->id, r->from_row, r->end_row, h->successor)
+        const bool goes = !r->is_remote && is_named(h, r->id);
+        next.at[i] = goes ? shared_new_remote(r->id, t->id, r->from_row, r->end_row, h->successor)
                           : region_hold(r);
         next.len++;
         has_memory =
@@ -194,20 +194,20 @@ static int hand_over_locked(struct handover *h, vv_error *err) {
     return status;
 }
 
-int share_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
-                    uint64_t successor, vv_error *err) {
+int shared_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
+                     uint64_t successor, vv_error *err) {
     /* Most of the flushing is done while commits go on. */
     if (region_set_flush(set, err) < 0) return vv_error_code(err);
     struct handover h = {set, regions, count, successor, {0}};
     pthread_mutex_lock(&set->compact_mu);
-    share_pause(set);
+    shared_pause(set);
     int status = region_set_flush(set, err);
     pthread_mutex_lock(&set->shared.refresh_mu);
     pthread_mutex_lock(&set->layout_mu);
     if (status == 0) status = hand_over_locked(&h, err);
     pthread_mutex_unlock(&set->layout_mu);
     pthread_mutex_unlock(&set->shared.refresh_mu);
-    share_resume(set);
+    shared_resume(set);
     pthread_mutex_unlock(&set->compact_mu);
     VEC_FREE(&h.records);
     return status;

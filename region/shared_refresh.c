@@ -38,12 +38,13 @@ struct refresh {
 static int follow_rules(struct region_set *set, struct rules *rules, vv_error *err) {
     /* Reads of the present are as of the last commit, which must be readable. */
     for (size_t i = 0; i < rules->list.len; i++)
-        share_advance(set, rules->list.at[i].readable.horizon);
+        shared_advance(set, rules->list.at[i].readable.horizon);
     struct rules *both[] = {rules, rules_copy(rules)};
     pthread_mutex_lock(&set->state_mu);
     /* Scans that are open need their cells until they end. But their times are not made readable
      * again, since a region that comes from elsewhere has lost what those saw. */
-    const bool has_memory = both[1] && retention_spare_pins_locked(set, both[1], set->stored_rules);
+    const bool has_memory =
+        both[1] && retention_keep_pinned_locked(set, both[1], set->stored_rules);
     if (has_memory) {
         struct rules *const old[] = {set->rules, set->stored_rules};
         set->rules = both[0];
@@ -65,39 +66,39 @@ static int follow_erasures(struct region_set *set, vv_error *err) {
 
 /* Loads the rules and the erasures, if they have changed. The caller holds refresh_mu. */
 static int shared_refresh_rules_locked(struct region_set *set, bool in_any_case, vv_error *err) {
-    const uint64_t stamp = object_stamp_of(set->env, OBJECT_RULES, RULES_MAIN);
-    const bool is_same = stamp != 0 && stamp == set->shared.rules_stamp;
+    const uint64_t fingerprint = object_fingerprint_of(set->env, OBJECT_RULES, RULES_MAIN);
+    const bool is_same = fingerprint != 0 && fingerprint == set->shared.rules_fingerprint;
     /* A node looks again for the sake of pins that have gone since. */
     if (in_any_case || !is_same || set->options.sharing->node) {
         struct rules *rules = NULL;
         if (rules_load(set->env, &rules, err) < 0 || follow_rules(set, rules, err) < 0)
             return vv_error_code(err);
-        set->shared.rules_stamp = stamp;
+        set->shared.rules_fingerprint = fingerprint;
     }
     return follow_erasures(set, err);
 }
 
-int share_save_rules(struct region_set *set, struct rules *next, vv_error *err) {
+int shared_save_rules(struct region_set *set, struct rules *next, vv_error *err) {
     const int status = rules_save(set->env, next, err);
     rules_release(next);
-    return status < 0 ? status : share_refresh(set, SHARE_RULES, err);
+    return status < 0 ? status : shared_refresh(set, REFRESH_RULES, err);
 }
 
-int share_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
-                       vv_error *err) {
+int shared_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
+                        vv_error *err) {
     struct rules *const old = retention_hold_rules(set);
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < pinned->len; i++)
-        has_memory = rules_spare(next, old, pinned->at[i]);
-    rules_clean_up(next);
+        has_memory = rules_keep_time(next, old, pinned->at[i]);
+    rules_sort_times(next);
     const bool differs = has_memory && !rules_have_same_times(next, old);
     rules_release(old);
-    if (differs) return share_save_rules(set, next, err) < 0 ? vv_error_code(err) : 1;
+    if (differs) return shared_save_rules(set, next, err) < 0 ? vv_error_code(err) : 1;
     rules_release(next);
     return has_memory ? 0 : vv_fail_memory(err);
 }
 
-int share_save_clock(struct region_set *set, vv_error *err) {
+int shared_save_clock(struct region_set *set, vv_error *err) {
     struct root root = {0};
     if (root_load(set->env, &root, err) < 0) return vv_error_code(err);
     (void)clock_tick(&set->clock);
@@ -123,15 +124,15 @@ static int load_catalog(struct refresh *f, vv_error *err) {
 }
 
 /* A repair or a copy writes a new one. */
-static int find_catalog(struct region_set *set, uint64_t *stamp, vv_error *err) {
-    *stamp = object_stamp_of(set->env, OBJECT_MANIFEST, set->catalog_region);
-    if (*stamp != 0) return 0;
+static int find_catalog(struct region_set *set, uint64_t *fingerprint, vv_error *err) {
+    *fingerprint = object_fingerprint_of(set->env, OBJECT_MANIFEST, set->catalog_region);
+    if (*fingerprint != 0) return 0;
     struct root root = {0};
     if (root_load(set->env, &root, err) < 0) return vv_error_code(err);
     if (root.catalog != 0) set->catalog_region = root.catalog;
     clock_raise(&set->clock, root.clock.lower_bound);
-    share_advance(set, root.flushed);
-    *stamp = object_stamp_of(set->env, OBJECT_MANIFEST, set->catalog_region);
+    shared_advance(set, root.flushed);
+    *fingerprint = object_fingerprint_of(set->env, OBJECT_MANIFEST, set->catalog_region);
     return 0;
 }
 
@@ -144,16 +145,17 @@ static int follow_schema_versions(struct varve_table *t, const struct schema_ver
         const struct schema_version *next = latest;
         while (next->earlier && next->earlier->since > t->schema_version->since)
             next = next->earlier;
-        struct amendment a = {next->since, NULL, next->cleared, next->is_drop};
-        if (schema_version_has_own_schema(next) && schema_new(next->schema, &a.schema, err) < 0)
+        struct schema_change change = {next->since, NULL, next->cleared, next->is_drop};
+        if (schema_version_has_own_schema(next) &&
+            schema_new(next->schema, &change.schema, err) < 0)
             return vv_error_code(err);
-        struct schema_version *const e = schema_version_new(t->schema_version, &a);
-        if (!e) return vv_fail_memory(err);
+        struct schema_version *const version = schema_version_new(t->schema_version, &change);
+        if (!version) return vv_fail_memory(err);
         pthread_mutex_lock(&t->set->commit_mu);
         pthread_mutex_lock(&t->set->state_mu);
-        t->schema_version = e;
-        t->schema = e->schema;
-        t->set->has_amendments = true;
+        t->schema_version = version;
+        t->schema = version->schema;
+        t->set->has_schema_changes = true;
         pthread_mutex_unlock(&t->set->state_mu);
         pthread_mutex_unlock(&t->set->commit_mu);
     }
@@ -184,7 +186,7 @@ static int adopt(struct refresh *f, const struct varve_table *t, const struct ow
         return 0;
     }
     clock_raise(&f->set->clock, record->lower_bound);
-    share_advance(f->set, VV_MAX((*out)->through, record->last_commit));
+    shared_advance(f->set, VV_MAX((*out)->through, record->last_commit));
     /* Its last owner may have dropped cells by rules that this set has yet to hear of. */
     if (!f->has_adopted && shared_refresh_rules_locked(f->set, true, err) < 0) {
         region_release(*out);
@@ -201,15 +203,15 @@ static int resolve(struct refresh *f, struct varve_table *t, size_t index, struc
     struct region *had = t->regions.len ? table_region_of(t, listed->from_row) : NULL;
     if (had && had->id != listed->id) had = NULL;
     const struct ownership record = ownership_among(&f->owners, listed->id);
-    const bool is_ours = record.node ? record.node == sharing->node : sharing->owns_strays;
+    const bool is_ours = record.node ? record.node == sharing->node : sharing->owns_unassigned;
     *out = NULL;
-    if (had && (!had->is_foreign || !f->has_owners || (had->owner == record.node && !is_ours)))
+    if (had && (!had->is_remote || !f->has_owners || (had->owner == record.node && !is_ours)))
         *out = region_hold(had);
     else if (is_ours && f->has_owners && adopt(f, t, &record, out, err) < 0)
         return vv_error_code(err);
     const vv_slice end = index + 1 < f->listed.len ? listed[1].from_row : SLICE_EMPTY;
     if (*out) return 0;
-    *out = shared_new_foreign(listed->id, t->id, listed->from_row, end, record.node);
+    *out = shared_new_remote(listed->id, t->id, listed->from_row, end, record.node);
     if (*out) (*out)->is_unloadable = is_ours && f->has_owners;
     return *out ? 0 : vv_fail_memory(err);
 }
@@ -218,7 +220,7 @@ static int resolve(struct refresh *f, struct varve_table *t, size_t index, struc
 static bool has_lost_any(const struct varve_table *t, const region_list *next) {
     const struct varve_table after = {.regions = *next};
     for (size_t i = 0; i < t->regions.len; i++)
-        if (!t->regions.at[i]->is_foreign &&
+        if (!t->regions.at[i]->is_remote &&
             table_region_of(&after, t->regions.at[i]->from_row) != t->regions.at[i])
             return true;
     return false;
@@ -234,7 +236,7 @@ static int follow_regions(struct refresh *f, struct varve_table *t, vv_error *er
     if (status == 0 && has_lost_any(t, &next)) {
         vv_error_set(err, -ENOLCK, "another process has taken over regions of table '%s'",
                      t->schema->name);
-        status = set_stop(f->set, err);
+        status = region_set_stop(f->set, err);
     }
     if (status == 0) layout_exchange(t, &next);
     for (size_t i = 0; i < next.len; i++) region_release(next.at[i]);
@@ -252,7 +254,7 @@ static int add_table(struct refresh *f, struct schema_version *latest, vv_error 
     pthread_mutex_lock(&set->commit_mu);
     pthread_mutex_lock(&set->state_mu);
     if (status == 0 && !VEC_PUSH(&set->tables, t)) status = vv_fail_memory(err);
-    if (status == 0) set->has_amendments |= t->schema_version->earlier != NULL;
+    if (status == 0) set->has_schema_changes |= t->schema_version->earlier != NULL;
     pthread_mutex_unlock(&set->state_mu);
     pthread_mutex_unlock(&set->commit_mu);
     if (status < 0) table_free(t);
@@ -267,12 +269,12 @@ static int finish_table(struct refresh *f, vv_error *err) {
         return vv_error_code(err);
     const int64_t since = latest->since;
     struct varve_table *const t = region_set_table(f->set, f->table);
-    const bool is_amended = t && t->schema_version->since < since;
+    const bool is_altered = t && t->schema_version->since < since;
     int status = t ? follow_schema_versions(t, latest, err) : add_table(f, latest, err);
     if (t) schema_versions_free(latest);
     if (status == 0 && t) status = follow_regions(f, t, err);
-    if (status == 0 && is_amended) alter_repeat_in_manifest(t);
-    if (status == 0) share_advance(f->set, since);
+    if (status == 0 && is_altered) catalog_copy_schema_to_manifest(t);
+    if (status == 0) shared_advance(f->set, since);
     return status;
 }
 
@@ -314,30 +316,31 @@ static void take_in_times(const struct refresh *f) {
         last_commit = VV_MAX(last_commit, f->owners.at[i].last_commit);
         clock_raise(&f->set->clock, f->owners.at[i].lower_bound);
     }
-    share_advance(f->set, last_commit);
+    shared_advance(f->set, last_commit);
 }
 
 /* The owners first: a region that was split meanwhile is then no longer in the catalog. */
 static int refresh(struct refresh *f, vv_error *err) {
     struct region_set *const set = f->set;
     const struct sharing *const sharing = set->options.sharing;
-    uint64_t stamp = 0;
+    uint64_t fingerprint = 0;
     if ((f->has_owners && sharing->read_owners(sharing->context, &f->owners, err) < 0) ||
-        find_catalog(set, &stamp, err) < 0)
+        find_catalog(set, &fingerprint, err) < 0)
         return vv_error_code(err);
     if (!sharing->node) take_in_times(f);
-    const bool is_same = stamp != 0 && stamp == set->shared.catalog_stamp;
+    const bool is_same = fingerprint != 0 && fingerprint == set->shared.catalog_fingerprint;
     if (is_same && !f->has_owners) return 0;
-    set->shared.catalog_stamp = 0;
+    set->shared.catalog_fingerprint = 0;
     if ((!is_same && load_catalog(f, err) < 0) || follow_catalog(f, err) < 0)
         return vv_wrap(err, "load the catalog");
-    set->shared.catalog_stamp = stamp;
+    set->shared.catalog_fingerprint = fingerprint;
     if (f->has_owners) set->shared.unloadable = f->unloadable;
     return 0;
 }
 
 static int try_refreshing(struct region_set *set, bool with_owners, vv_error *err) {
-    struct refresh f = {.set = set, .has_owners = with_owners, .manifests.shelf = &set->shelf};
+    struct refresh f = {
+        .set = set, .has_owners = with_owners, .manifests.file_options = &set->file_options};
     pthread_mutex_lock(&set->layout_mu);
     const int status = refresh(&f, err);
     pthread_mutex_unlock(&set->layout_mu);
@@ -350,11 +353,11 @@ static int try_refreshing(struct region_set *set, bool with_owners, vv_error *er
     return status;
 }
 
-int share_refresh(struct region_set *set, unsigned parts, vv_error *err) {
+int shared_refresh(struct region_set *set, unsigned parts, vv_error *err) {
     pthread_mutex_lock(&set->shared.refresh_mu);
-    int status = parts & SHARE_RULES ? shared_refresh_rules_locked(set, false, err) : 0;
-    for (int i = 0; status == 0 && parts & (SHARE_TABLES | SHARE_REGIONS); i++) {
-        status = try_refreshing(set, parts & SHARE_REGIONS, err);
+    int status = parts & REFRESH_RULES ? shared_refresh_rules_locked(set, false, err) : 0;
+    for (int i = 0; status == 0 && parts & (REFRESH_TABLES | REFRESH_REGIONS); i++) {
+        status = try_refreshing(set, parts & REFRESH_REGIONS, err);
         if (status != -EBADMSG || i == ATTEMPTS) break;
         status = 0;
     }
@@ -362,14 +365,14 @@ int share_refresh(struct region_set *set, unsigned parts, vv_error *err) {
     return status;
 }
 
-uint64_t share_catalog_region(struct region_set *set) {
+uint64_t shared_catalog_region(struct region_set *set) {
     pthread_mutex_lock(&set->shared.refresh_mu);
     const uint64_t id = set->catalog_region;
     pthread_mutex_unlock(&set->shared.refresh_mu);
     return id;
 }
 
-int share_check_whole(struct region_set *set, vv_error *err) {
+int shared_check_loaded(struct region_set *set, vv_error *err) {
     pthread_mutex_lock(&set->shared.refresh_mu);
     const int status = set->shared.unloadable.code ? vv_fail_as(err, &set->shared.unloadable) : 0;
     pthread_mutex_unlock(&set->shared.refresh_mu);

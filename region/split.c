@@ -80,7 +80,7 @@ static vv_slice choose_middle(const struct sampling *s) {
 }
 
 /* Returns 1 and a row that cuts the region about in half, or 0 if one row holds nearly all. */
-static int weigh_find_middle(const struct region *r, struct buf *row, vv_error *err) {
+static int find_split_row(const struct region *r, struct buf *row, vv_error *err) {
     struct sampling s = {.region = r, .err = err, .stride = region_bytes(r) / SAMPLES};
     int status = region_visit_runs(r, sample_run, &s);
     if (status == 0) {
@@ -93,16 +93,16 @@ static int weigh_find_middle(const struct region *r, struct buf *row, vv_error *
     return status;
 }
 
-struct scales {
+struct bytes_around_row {
     const struct region *region;
     vv_slice row;
     uint64_t before;
     uint64_t total;
 };
 
-static int weigh_block(void *context, vv_slice last_row, uint32_t bytes, vv_error *err) {
+static int add_block_bytes(void *context, vv_slice last_row, uint32_t bytes, vv_error *err) {
     (void)err;
-    struct scales *s = context;
+    struct bytes_around_row *s = context;
     if (!has_row(s->region, last_row)) return 0;
     s->total += bytes;
     if (slice_compare(last_row, s->row) < 0) s->before += bytes;
@@ -110,12 +110,13 @@ static int weigh_block(void *context, vv_slice last_row, uint32_t bytes, vv_erro
 }
 
 /* How much of one of the region's runs lies before a row. */
-static int weigh_run_before(const struct region *r, const struct run *run, vv_slice row,
+static int run_bytes_before(const struct region *r, const struct run *run, vv_slice row,
                             uint64_t *bytes, vv_error *err) {
-    struct scales s = {.region = r, .row = row};
-    if (sorted_file_visit_blocks(run->file, weigh_block, &s, err) < 0) return vv_error_code(err);
-    const double share = s.total ? (double)s.before / (double)s.total : 0;
-    *bytes = VV_MIN((uint64_t)(share * (double)run->bytes), run->bytes);
+    struct bytes_around_row s = {.region = r, .row = row};
+    if (sorted_file_visit_blocks(run->file, add_block_bytes, &s, err) < 0)
+        return vv_error_code(err);
+    const double fraction = s.total ? (double)s.before / (double)s.total : 0;
+    *bytes = VV_MIN((uint64_t)(fraction * (double)run->bytes), run->bytes);
     return 0;
 }
 
@@ -127,18 +128,18 @@ struct halving {
     vv_error *err;
 };
 
-static int share_run(void *context, const struct run *run) {
+static int divide_run(void *context, const struct run *run) {
     const struct halving *h = context;
     const vv_slice row = h->halves[1]->from_row;
     const bool in_half[2] = {sorted_file_overlaps(run->file, h->whole->from_row, row),
                              sorted_file_overlaps(run->file, row, h->whole->end_row)};
     uint64_t low = in_half[0] ? run->bytes : 0;
-    if (in_half[0] && in_half[1] && weigh_run_before(h->whole, run, row, &low, h->err) < 0)
+    if (in_half[0] && in_half[1] && run_bytes_before(h->whole, run, row, &low, h->err) < 0)
         return vv_error_code(h->err);
     const uint64_t bytes[2] = {low, run->bytes - low};
     const uint32_t family = sorted_file_summary(run->file)->origin.family;
     for (size_t i = 0; i < 2; i++)
-        if (in_half[i] && !store_add(&h->halves[i]->stores[family], run->file, bytes[i]))
+        if (in_half[i] && !family_store_add(&h->halves[i]->families[family], run->file, bytes[i]))
             return vv_fail_memory(h->err);
     return 0;
 }
@@ -156,14 +157,14 @@ static int cut_locked(struct varve_table *t, vv_slice row, bool is_chosen, vv_er
     const size_t index = table_locate(t, row);
     const struct region *const whole = t->regions.at[index];
     const uint64_t whole_id = whole->id;
-    if (whole->is_foreign) return shared_refuse(t, whole, err);
+    if (whole->is_remote) return shared_refuse(t, whole, err);
     if (slice_equal(whole->from_row, row)) return 0;
     struct halving h = {
         whole,
         {new_half(env, whole, whole->from_row, row), new_half(env, whole, row, whole->end_row)},
         err};
     int status = h.halves[0] && h.halves[1] ? layout_reserve(t, err) : vv_fail_memory(err);
-    if (status == 0) status = region_visit_runs(whole, share_run, &h);
+    if (status == 0) status = region_visit_runs(whole, divide_run, &h);
     if (status == 0) {
         h.halves[0]->has_chosen_start = whole->has_chosen_start;
         h.halves[1]->has_chosen_start = is_chosen;
@@ -210,16 +211,16 @@ uint64_t split_size_limit(const struct varve_table *t) {
 static int split_if_oversized(void *context, struct varve_table *t, struct region *r) {
     (void)context;
     const uint64_t bytes = region_bytes(r);
-    if (t->id == CATALOG_TABLE || r->hints.is_resting || bytes <= split_size_limit(t) ||
+    if (t->id == CATALOG_TABLE || r->hints.is_backing_off || bytes <= split_size_limit(t) ||
         bytes < r->hints.unsplittable_bytes + r->hints.unsplittable_bytes / 4)
         return 0;
     vv_error err;
     struct buf row = {0};
-    const int found = weigh_find_middle(r, &row, &err);
+    const int found = find_split_row(r, &row, &err);
     if (found == 0) {
         r->hints.unsplittable_bytes = bytes;
     } else if (found < 0 || cut(t, buf_slice(&row), false, &err) < 0) {
-        r->hints.is_resting = true;
+        r->hints.is_backing_off = true;
         vv_log(VV_LOG_ERROR, "%s", err.msg);
     }
     buf_free(&row);

@@ -16,7 +16,7 @@ static int describe(void *context, struct varve_table *t, struct region *r) {
                                   .is_dropped = t->schema_version->is_drop,
                                   .server = ""};
     for (uint32_t i = 0; i < r->family_count; i++) {
-        const struct store *s = &r->stores[i];
+        const struct family_store *s = &r->families[i];
         region.live_files += (uint32_t)s->live.len;
         region.history_files += (uint32_t)s->history.len;
         region.live_bytes += run_list_bytes(&s->live);
@@ -69,10 +69,10 @@ void region_set_measure_memory(struct region_set *set, struct varve_status *out)
 static int add_run(void *context, const struct run *run) {
     struct varve_statistics *out = context;
     const struct sorted_summary *const file = sorted_file_summary(run->file);
-    const double share = VV_MIN((double)run->bytes / (double)file->bytes, 1);
+    const double fraction = VV_MIN((double)run->bytes / (double)file->bytes, 1);
     out->cell_bytes += run->bytes;
-    out->cell_raw_bytes += (uint64_t)(share * (double)file->weight);
-    out->referenced_bytes += (uint64_t)(share * (double)file->referenced_bytes);
+    out->cell_raw_bytes += (uint64_t)(fraction * (double)file->raw_size);
+    out->referenced_bytes += (uint64_t)(fraction * (double)file->referenced_bytes);
     return 0;
 }
 
@@ -81,8 +81,8 @@ static int add_statistics(void *context, struct varve_table *t, struct region *r
     for (uint32_t i = 0; i < r->family_count; i++) {
         const int64_t cleared = t->schema_version->gc_rules[i].cleared;
         const struct run_window due =
-            policy_choose(&r->stores[i], r->hints.wasted[i], cleared).window;
-        const run_list *const runs = store_runs(&r->stores[i], due.in_history);
+            picker_choose(&r->families[i], r->hints.wasted[i], cleared).window;
+        const run_list *const runs = family_store_runs(&r->families[i], due.in_history);
         out->backlog_files += due.count;
         for (size_t j = 0; j < due.count; j++) out->backlog_bytes += runs->at[due.first + j].bytes;
     }

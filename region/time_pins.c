@@ -36,28 +36,28 @@ void retention_unpin(struct region_set *set, struct time_pin *pin) {
     pthread_mutex_unlock(&set->state_mu);
 }
 
-bool retention_spare_pins_locked(struct region_set *set, struct rules *next,
-                                 const struct rules *old) {
+bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
+                                  const struct rules *old) {
     bool has_memory = true;
     for (struct link *at = set->pins.next; has_memory && at != &set->pins; at = at->next)
-        has_memory = rules_spare(next, old, VV_CONTAINER(at, struct time_pin, link)->time);
-    rules_clean_up(next);
+        has_memory = rules_keep_time(next, old, VV_CONTAINER(at, struct time_pin, link)->time);
+    rules_sort_times(next);
     return has_memory;
 }
 
 /* Takes `rules` over. */
-static void swap(struct region_set *set, struct rules **place, struct rules *rules) {
+static void swap(struct region_set *set, struct rules **slot, struct rules *rules) {
     pthread_mutex_lock(&set->state_mu);
-    struct rules *const old = *place;
-    *place = rules;
+    struct rules *const old = *slot;
+    *slot = rules;
     pthread_mutex_unlock(&set->state_mu);
     rules_release(old);
 }
 
 /* Takes `before` over, and goes back to it if the rules have certainly not been stored. */
-static int store(struct region_set *set, struct rules *before, vv_error *err) {
+static int save_rules(struct region_set *set, struct rules *before, vv_error *err) {
     /* Or a power cut could leave the horizon beyond the last commit, or a snapshot undeleted. */
-    int status = set_check_running(set, err);
+    int status = region_set_check_running(set, err);
     if (status == 0) status = wal_sync(set->wal, err);
     const bool may_be_stored = status == 0;
     if (status == 0) status = rules_save(set->env, set->rules, err);
@@ -70,14 +70,14 @@ static int store(struct region_set *set, struct rules *before, vv_error *err) {
 int retention_adopt(struct region_set *set, struct rules *next, vv_error *err) {
     pthread_mutex_lock(&set->state_mu);
     struct rules *const old = set->rules;
-    const bool has_memory = retention_spare_pins_locked(set, next, old);
+    const bool has_memory = retention_keep_pinned_locked(set, next, old);
     const bool differs = has_memory && !rules_have_same_times(next, old);
     if (differs) set->rules = next;
     pthread_mutex_unlock(&set->state_mu);
     if (!differs) rules_release(next);
     if (!has_memory) return vv_fail_memory(err);
     if (set->rules == set->stored_rules) return 0;
-    return store(set, differs ? old : rules_hold(old), err) < 0 ? vv_error_code(err) : 1;
+    return save_rules(set, differs ? old : rules_hold(old), err) < 0 ? vv_error_code(err) : 1;
 }
 
 int retention_set_policy(struct region_set *set, const struct varve_table *table,
@@ -89,7 +89,7 @@ int retention_set_policy(struct region_set *set, const struct varve_table *table
     }
     struct rules *const before = rules_hold(set->rules);
     swap(set, &set->rules, next);
-    return store(set, before, err);
+    return save_rules(set, before, err);
 }
 
 void retention_set_erasures(struct region_set *set, struct erasures *next) {

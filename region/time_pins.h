@@ -26,9 +26,9 @@ int retention_pin(struct region_set *set, const struct varve_table *table, struc
 int retention_pin_locked(struct region_set *set, const struct varve_table *table,
                          struct time_pin *pin, vv_error *err);
 void retention_unpin(struct region_set *set, struct time_pin *pin);
-/* As rules_spare, for every pinned time, and tidies `next`. */
-bool retention_spare_pins_locked(struct region_set *set, struct rules *next,
-                                 const struct rules *old);
+/* As rules_keep_time, for every pinned time, and tidies `next`. */
+bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
+                                  const struct rules *old);
 
 /* Takes planned rules over, spares what is pinned, and makes them durable. Only then may
  * compactions drop cells by them. Returns whether any time was removed. */

@@ -103,7 +103,7 @@ static void *run_flusher(void *argument) {
 }
 
 static bool do_maintenance(struct region_set *set) {
-    return split_next_oversized(set) || compact_next(set) || join_next_undersized(set);
+    return split_next_oversized(set) || compact_next(set) || merge_next_undersized(set);
 }
 
 static void *run_compactor(void *argument) {
@@ -202,7 +202,7 @@ static bool is_light(struct workers *w, uint64_t bytes, int64_t now_ns) {
 
 static int sync_or_stop(struct region_set *set, vv_error *err) {
     /* The commit can be read by now, so the set must not go on as if it had not been made. */
-    return wal_sync(set->wal, err) < 0 ? set_stop(set, err) : 0;
+    return wal_sync(set->wal, err) < 0 ? region_set_stop(set, err) : 0;
 }
 
 int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err) {

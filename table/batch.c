@@ -27,7 +27,7 @@ struct varve_batch {
     uint64_t counted_bytes;
     bool has_puts;
     bool may_use_reserve;
-    struct blob_pin blob_pin;
+    struct blob_pin pin;
     struct buf blob_name;
     void *new_blobs;  /* A tsearch tree: the index will not have them until the commit. */
     vv_error failure; /* Its code is 0 until there is one. */
@@ -43,7 +43,7 @@ int embedded_batch_new(struct varve *db, struct varve_batch **out, vv_error *err
     if (!batch) return vv_fail_memory(err);
     batch->backend = db->backend;
     batch->db = db;
-    blob_pin_init(&batch->blob_pin, &db->blob_pins);
+    blob_pin_init(&batch->pin, &db->blob_pins);
     *out = batch;
     return 0;
 }
@@ -64,7 +64,7 @@ static void empty(struct varve_batch *batch) {
     buf_clear(&batch->mutations);
     buf_free(&batch->row_deletes);
     conditions_free(&batch->conditions);
-    blob_pin_drop(&batch->blob_pin);
+    blob_pin_drop(&batch->pin);
     tdestroy(batch->new_blobs, free);
     batch->new_blobs = NULL;
     batch->counted_bytes = batch->next_condition = 0;
@@ -123,7 +123,7 @@ static void put_reference(struct varve_batch *batch, struct varve_table *table,
                           const struct varve_blob *blob) {
     if (!admits(batch, table, column, blob->size)) return;
     vv_error err;
-    int exists = blobs_pin(&batch->db->blobs, &batch->blob_pin, blob, &err);
+    int exists = blobs_pin(&batch->db->blobs, &batch->pin, blob, &err);
     /* One lost chunk must not keep a file or a tree from being copied. It fails in the copy too. */
     if (exists == 0) exists = loss_records_have_blob(fsck_known_losses(batch->db), blob);
     if (exists == 0) vv_error_set(&err, -ESTALE, "the blob has been collected, or is damaged");
@@ -154,19 +154,19 @@ static int index_blob(struct varve_batch *batch, const struct new_blob *entry, v
     return vv_fail_memory(err);
 }
 
-static int store_blob(struct varve_batch *batch, struct blob_draft *draft, struct varve_blob *out,
-                      vv_error *err) {
-    struct new_blob entry = {.hash = draft->hash};
-    struct new_blob *const *const twin = tfind(&entry, &batch->new_blobs, compare_new_blobs);
-    if (twin && draft->is_indexed >= 0) {
-        *out = (*twin)->blob;
-        const int is_same = blobs_holds(&batch->db->blobs, out, draft->bytes, err);
+static int store_blob(struct varve_batch *batch, struct prepared_blob *prepared,
+                      struct varve_blob *out, vv_error *err) {
+    struct new_blob entry = {.hash = prepared->hash};
+    struct new_blob *const *const duplicate = tfind(&entry, &batch->new_blobs, compare_new_blobs);
+    if (duplicate && prepared->is_indexed >= 0) {
+        *out = (*duplicate)->blob;
+        const int is_same = blobs_holds(&batch->db->blobs, out, prepared->bytes, err);
         if (is_same != 0) return VV_MIN(is_same, 0);
     }
-    const int is_new = blobs_ensure(&batch->db->blobs, &batch->blob_pin, draft, &entry.blob, err);
+    const int is_new = blobs_ensure(&batch->db->blobs, &batch->pin, prepared, &entry.blob, err);
     if (is_new < 0) return is_new;
     *out = entry.blob;
-    return is_new && !twin ? index_blob(batch, &entry, err) : 0;
+    return is_new && !duplicate ? index_blob(batch, &entry, err) : 0;
 }
 
 struct blob_putting {
@@ -174,13 +174,13 @@ struct blob_putting {
     struct varve_table *table;
     int64_t version;
     const struct blob_put *puts;
-    struct blob_draft *drafts;
+    struct prepared_blob *prepared;
 };
 
 static void prepare_blob(void *context, size_t i) {
     const struct blob_putting *const p = context;
-    p->drafts[i].bytes = p->puts[i].bytes;
-    blobs_prepare(&p->batch->db->blobs, &p->drafts[i]);
+    p->prepared[i].bytes = p->puts[i].bytes;
+    blobs_prepare(&p->batch->db->blobs, &p->prepared[i]);
 }
 
 static int finish_blob(void *context, size_t i, vv_error *err) {
@@ -188,9 +188,9 @@ static int finish_blob(void *context, size_t i, vv_error *err) {
     struct varve_blob blob;
     /* Blobs stop sooner than deletes, or they could leave no way to free a full disk. */
     if (check_room(p->batch, ROOM_TO_FINISH, err) < 0 ||
-        store_blob(p->batch, &p->drafts[i], &blob, err) < 0)
+        store_blob(p->batch, &p->prepared[i], &blob, err) < 0)
         return vv_error_code(err);
-    buf_free(&p->drafts[i].scratch);
+    buf_free(&p->prepared[i].scratch);
     add(p->batch, p->table, CELL_BLOB, &p->puts[i].column, p->version, name_of(p->batch, &blob));
     return p->batch->failure.code ? vv_fail_as(err, &p->batch->failure) : 0;
 }
@@ -201,13 +201,13 @@ static void put_blobs(struct blob_putting p, size_t count) {
         if (!admits(batch, p.table, &p.puts[i].column, p.puts[i].bytes.len)) return;
     batch->has_puts = true;
     vv_error err;
-    p.drafts = calloc(count, sizeof *p.drafts);
+    p.prepared = calloc(count, sizeof *p.prepared);
     const struct thread_pool_job job = {&p, count, prepare_blob, finish_blob};
-    if ((p.drafts ? thread_pool_run(batch->db->blobs.workers, &job, &err) : vv_fail_memory(&err)) <
-        0)
+    if ((p.prepared ? thread_pool_run(batch->db->blobs.workers, &job, &err)
+                    : vv_fail_memory(&err)) < 0)
         batch->failure = err;
-    for (size_t i = 0; p.drafts && i < count; i++) buf_free(&p.drafts[i].scratch);
-    free(p.drafts);
+    for (size_t i = 0; p.prepared && i < count; i++) buf_free(&p.prepared[i].scratch);
+    free(p.prepared);
 }
 
 void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
@@ -315,7 +315,7 @@ struct committing {
     struct varve_batch *batch;
     batch_completer *complete; /* May be NULL. */
     void *context;
-    struct commit_hook *commit_hook; /* May be NULL. */
+    struct commit_hook *hook; /* May be NULL. */
 };
 
 static int check_and_complete(void *context, vv_error *err) {
@@ -332,8 +332,8 @@ static int commit(struct committing *c, int64_t *time, vv_error *err) {
     struct region_set *const regions = batch->db->regions;
     const bool writes = batch->mutations.len > 0 || c->complete;
     const bool is_guarded =
-        batch->conditions.len > 0 || batch->row_deletes.len > 0 || c->complete || c->commit_hook;
-    const struct commit_guard guard = {check_and_complete, c, c->commit_hook};
+        batch->conditions.len > 0 || batch->row_deletes.len > 0 || c->complete || c->hook;
+    const struct commit_guard guard = {check_and_complete, c, c->hook};
     int64_t committed = region_set_last_commit(regions);
     int status = check_built(batch, err);
     /* A first look fills the cache, so that other commits do not wait for the disk. */
@@ -351,13 +351,12 @@ int embedded_batch_commit(struct varve_batch *batch, int64_t *time, vv_error *er
     return commit(&(struct committing){.batch = batch}, time, err);
 }
 
-int batch_commit_witnessed(struct varve_batch *batch, struct commit_hook *commit_hook,
-                           vv_error *err) {
-    return commit(&(struct committing){.batch = batch, .commit_hook = commit_hook}, NULL, err);
+int batch_commit_with_hook(struct varve_batch *batch, struct commit_hook *hook, vv_error *err) {
+    return commit(&(struct committing){.batch = batch, .hook = hook}, NULL, err);
 }
 
 int batch_complete_and_commit(struct varve_batch *batch, batch_completer *complete, void *context,
-                              struct commit_hook *commit_hook, vv_error *err) {
+                              struct commit_hook *hook, vv_error *err) {
     batch->has_puts = true;
-    return commit(&(struct committing){batch, complete, context, commit_hook}, NULL, err);
+    return commit(&(struct committing){batch, complete, context, hook}, NULL, err);
 }

@@ -18,21 +18,20 @@ int batch_new_reaching(struct varve *db, enum batch_reach reach, struct varve_ba
 /* For a batch that is part of a larger one: what a message is to call its next condition. */
 void batch_number_next_condition(struct varve_batch *batch, uint32_t number);
 
-int batch_commit_witnessed(struct varve_batch *batch, struct commit_hook *commit_hook,
-                           vv_error *err);
+int batch_commit_with_hook(struct varve_batch *batch, struct commit_hook *hook, vv_error *err);
 
 /* May read the present and add plain puts. No other commit comes between that and this one. */
 typedef int batch_completer(void *context, struct varve_batch *batch, vv_error *err);
 
 /* As varve_batch_commit, once `complete` has had its turn. `witness` may be NULL. */
 int batch_complete_and_commit(struct varve_batch *batch, batch_completer *complete, void *context,
-                              struct commit_hook *commit_hook, vv_error *err);
+                              struct commit_hook *hook, vv_error *err);
 
 /* ---- Reading a column's highest version and replacing it, atomically ---- */
 
 /* Returns whether it has replaced the cell. `witness` and `sum` may be NULL. */
 int replace_cell(struct varve_table *table, const struct replace_request *request,
-                 struct commit_hook *commit_hook, int64_t *sum, vv_error *err);
+                 struct commit_hook *hook, int64_t *sum, vv_error *err);
 
 /* ---- How every back end measures a batch against the limits ---- */
 

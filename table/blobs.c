@@ -67,7 +67,7 @@ int blobs_holds(const struct blobs *b, const struct varve_blob *blob, vv_slice b
 }
 
 /* The index only saves space, so damage to it, or to the blob, means storing the bytes again. */
-static int find(const struct blobs *b, struct blob_draft *d, vv_error *err) {
+static int find(const struct blobs *b, struct prepared_blob *d, vv_error *err) {
     const struct varve_column column = {.row = slice_of(d->hash.bytes, sizeof d->hash.bytes)};
     struct varve_cell *cell = NULL;
     int found = varve_get(b->index, &column, VARVE_PRESENT, &cell, err);
@@ -77,7 +77,7 @@ static int find(const struct blobs *b, struct blob_draft *d, vv_error *err) {
     return found == -EBADMSG ? 0 : found;
 }
 
-static int sample_shrinks(struct blob_draft *d, vv_error *err) {
+static int sample_shrinks(struct prepared_blob *d, vv_error *err) {
     uint8_t sample[SAMPLE_PIECES * SAMPLE_PIECE_BYTES];
     for (size_t i = 0; i < SAMPLE_PIECES; i++)
         memcpy(sample + i * SAMPLE_PIECE_BYTES, d->bytes.ptr + i * (d->bytes.len / SAMPLE_PIECES),
@@ -90,7 +90,7 @@ static int sample_shrinks(struct blob_draft *d, vv_error *err) {
 
 /* Finding that video does not compress takes longer than storing it. So once a blob has not, most
  * of the next are judged by a sample. */
-static int compress(struct blobs *b, struct blob_draft *d, vv_error *err) {
+static int compress(struct blobs *b, struct prepared_blob *d, vv_error *err) {
     const bool is_large = d->bytes.len >= SAMPLED_FROM_BYTES;
     const int is_promising = is_large && b->unshrunk % TRIED_IN != 0 ? sample_shrinks(d, err) : 1;
     const int32_t level = is_promising ? b->compress_level : VARVE_NO_COMPRESSION;
@@ -103,33 +103,33 @@ static int compress(struct blobs *b, struct blob_draft *d, vv_error *err) {
     return 0;
 }
 
-void blobs_prepare(struct blobs *b, struct blob_draft *d) {
+void blobs_prepare(struct blobs *b, struct prepared_blob *d) {
     d->is_indexed = hash_of(b, d->bytes, &d->hash, &d->failure);
     if (d->is_indexed == 0 && b->deduplicates) d->is_indexed = find(b, d, &d->failure);
     if (d->is_indexed == 0) d->is_indexed = compress(b, d, &d->failure);
 }
 
 /* In this order: a sweep may have taken it before the claim, but cannot after. */
-int blobs_pin(const struct blobs *b, struct blob_pin *blob_pin, const struct varve_blob *blob,
+int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
               vv_error *err) {
-    const int is_spared = blob_pin_add(blob_pin, blob, err);
+    const int is_spared = blob_pin_add(pin, blob, err);
     return is_spared > 0 ? packs_has(b->packs, blob, err) : is_spared;
 }
 
-int blobs_ensure(struct blobs *b, struct blob_pin *blob_pin, struct blob_draft *d,
+int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *d,
                  struct varve_blob *out, vv_error *err) {
     if (d->is_indexed < 0) return vv_fail_as(err, &d->failure);
     int status = 0;
     if (d->is_indexed) {
         *out = d->indexed;
-        status = blobs_pin(b, blob_pin, out, err);
+        status = blobs_pin(b, pin, out, err);
         if (status != 0) return VV_MIN(status, 0);
         status = compress(b, d, err); /* A sweep has taken it meanwhile. */
     }
     /* Until it is claimed, a sweep may take a new blob for garbage. */
     while (status == 0) {
         status = packs_append(b->packs, &d->payload, out, err);
-        if (status == 0) status = blobs_pin(b, blob_pin, out, err);
+        if (status == 0) status = blobs_pin(b, pin, out, err);
     }
     return status;
 }

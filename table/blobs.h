@@ -32,7 +32,7 @@ int blobs_holds(const struct blobs *b, const struct varve_blob *blob, vv_slice b
                 vv_error *err);
 
 /* Bytes on their way to being a blob. Start it zeroed but for those, and free its scratch. */
-struct blob_draft {
+struct prepared_blob {
     vv_slice bytes;
     struct blob_hash hash;
     int is_indexed; /* Or the error that `failure` describes. */
@@ -43,15 +43,15 @@ struct blob_draft {
 };
 
 /* All of the work that changes nothing: hashing, looking up and compressing. */
-void blobs_prepare(struct blobs *b, struct blob_draft *draft);
+void blobs_prepare(struct blobs *b, struct prepared_blob *prepared);
 
 /* Returns 0 and a sound blob that has the draft's bytes, or 1 and a new one, whose row in the index
  * is the caller's to put. Either is added to the claim. */
-int blobs_ensure(struct blobs *b, struct blob_pin *blob_pin, struct blob_draft *draft,
+int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *prepared,
                  struct varve_blob *out, vv_error *err);
 
 /* Returns whether the blob exists, and then has added it to the claim. */
-int blobs_pin(const struct blobs *b, struct blob_pin *blob_pin, const struct varve_blob *blob,
+int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
               vv_error *err);
 
 #endif

@@ -29,7 +29,7 @@ struct repair {
 
 static int open_store(const struct repair *r, bool read_only, struct varve **out, vv_error *err) {
     const struct varve_options options = {.read_only = read_only, .secret = r->options->secret};
-    return embedded_open(r->repair.shelf.env, &options, EMBEDDED_INLINE, out, err);
+    return embedded_open(r->repair.file_options.env, &options, EMBEDDED_INLINE, out, err);
 }
 
 static int check(struct repair *r, finding_visitor *visit, vv_error *err) {
@@ -69,23 +69,25 @@ static int note_lost_blob(void *context, const struct finding *finding, vv_error
 }
 
 static int repair_packs(struct repair *r, vv_error *err) {
-    struct repair_state *const m = &r->repair;
-    if (m->donor && m->loss_records.losses.len > 0) {
+    struct repair_state *const state = &r->repair;
+    if (state->replica && state->loss_records.losses.len > 0) {
         /* So that they are looked for again: the replica may have what an earlier repair lacked. */
-        loss_records_forget_blobs(&m->loss_records);
-        if (loss_records_save(m->shelf.env, &m->loss_records, err) < 0) return vv_error_code(err);
+        loss_records_forget_blobs(&state->loss_records);
+        if (loss_records_save(state->file_options.env, &state->loss_records, err) < 0)
+            return vv_error_code(err);
     }
     int status = check(r, note_pack, err);
     if (status < 0 || r->damaged.len == 0) return status;
     for (size_t i = 0; status == 0 && i < r->damaged.len; i++) {
         const struct damaged_pack *const pack = &r->damaged.at[i];
-        status = repair_set_aside(m, OBJECT_PACK, pack->id, err);
+        status = repair_set_aside(state, OBJECT_PACK, pack->id, err);
         if (status == 0)
-            status = pack_merge(m->shelf.env, m->donor, pack->id, is_lacking, pack, err);
+            status = pack_merge(state->file_options.env, state->replica, pack->id, is_lacking, pack,
+                                err);
     }
     if (status == 0) status = check(r, note_lost_blob, err);
-    if (status == 0 && m->loss_records.losses.len > 0)
-        status = loss_records_save(m->shelf.env, &m->loss_records, err);
+    if (status == 0 && state->loss_records.losses.len > 0)
+        status = loss_records_save(state->file_options.env, &state->loss_records, err);
     return status;
 }
 
@@ -102,54 +104,55 @@ static int commit_end(struct varve *db, int64_t *time, vv_error *err) {
 }
 
 static int repair_present(struct repair *r, vv_error *err) {
-    struct repair_state *const m = &r->repair;
-    const struct cipher_key *const key = m->shelf.env->key;
+    struct repair_state *const state = &r->repair;
+    const struct cipher_key *const key = state->file_options.env->key;
     struct varve *db = NULL;
     int64_t end = 0;
     int status = open_store(r, false, &db, err);
     if (status == 0 && r->options->repair_above)
-        status = r->options->repair_above(m->reporter.context, db, &m->loss_records, err);
+        status = r->options->repair_above(state->reporter.context, db, &state->loss_records, err);
     if (status == 0) status = commit_end(db, &end, err);
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
-    m->shelf.env->key = key; /* The store had put its own there. */
+    state->file_options.env->key = key; /* The store had put its own there. */
     if (status < 0) return status;
-    loss_records_end_pending(&m->loss_records, end);
-    return loss_records_save(m->shelf.env, &m->loss_records, err);
+    loss_records_end_pending(&state->loss_records, end);
+    return loss_records_save(state->file_options.env, &state->loss_records, err);
 }
 
 static int repair(struct repair *r, struct cipher_key *key, vv_error *err) {
-    struct repair_state *const m = &r->repair;
-    const int has_key = keys_unlock(m->shelf.env, r->options->secret, key, err);
+    struct repair_state *const state = &r->repair;
+    const int has_key = keys_unlock(state->file_options.env, r->options->secret, key, err);
     if (has_key < 0) return has_key;
-    m->shelf.env->key = has_key ? key : NULL;
-    if (m->donor) m->donor->key = m->shelf.env->key;
-    if (cache_new(CACHE_BYTES, &m->shelf.cache, err) < 0 || rebuild_store(m, err) < 0)
+    state->file_options.env->key = has_key ? key : NULL;
+    if (state->replica) state->replica->key = state->file_options.env->key;
+    if (cache_new(CACHE_BYTES, &state->file_options.cache, err) < 0 ||
+        rebuild_store(state, err) < 0)
         return vv_error_code(err);
-    if (m->is_dry) return 0;
+    if (state->is_dry) return 0;
     return repair_packs(r, err) < 0 ? vv_error_code(err) : repair_present(r, err);
 }
 
 int fsck_repair(struct env *env, const struct repair_options *options, vv_error *err) {
     struct env *const untouched = env_read_only_new(env);
-    struct env *const donor = options->replica ? env_read_only_new(options->replica) : NULL;
+    struct env *const replica = options->replica ? env_read_only_new(options->replica) : NULL;
     struct repair r = {
-        .repair = {.shelf = {.env = options->is_dry ? untouched : env,
-                             .compress_level = COMPRESS_LEVEL},
-                   .donor = donor,
+        .repair = {.file_options = {.env = options->is_dry ? untouched : env,
+                                    .compress_level = COMPRESS_LEVEL},
+                   .replica = replica,
                    .is_dry = options->is_dry,
                    .reporter = options->reporter},
         .options = options,
     };
     struct cipher_key key;
-    const bool has_envs = untouched && (donor || !options->replica);
+    const bool has_envs = untouched && (replica || !options->replica);
     const int status = has_envs ? repair(&r, &key, err) : vv_fail_memory(err);
     env->key = NULL;
     cipher_key_wipe(&key);
-    cache_free(r.repair.shelf.cache);
+    cache_free(r.repair.file_options.cache);
     loss_records_free(&r.repair.loss_records);
     VEC_FREE(&r.damaged);
-    if (donor) donor->ops->destroy(donor);
+    if (replica) replica->ops->destroy(replica);
     if (untouched) untouched->ops->destroy(untouched);
     return status;
 }
@@ -171,23 +174,24 @@ static int require_lineage(struct env *store, struct env *replica, struct env *k
     const int is_encrypted = keys_unlock(keeper, secret, &key, err);
     if (is_encrypted < 0) return keeper == replica ? vv_wrap(err, "the replica") : is_encrypted;
     store->key = replica->key = is_encrypted ? &key : NULL;
-    const int is_kin = lineage_holds(store, replica, err);
+    const int is_related = lineage_is_shared(store, replica, err);
     store->key = replica->key = NULL;
     cipher_key_wipe(&key);
-    if (is_kin != 0) return VV_MIN(is_kin, 0);
+    if (is_related != 0) return VV_MIN(is_related, 0);
     return vv_fail(err, -EINVAL,
                    "the replica is of another store, or has nothing left in common with this one");
 }
 
-static int take_keys(struct repair_state *m, vv_error *err) {
+static int take_keys(struct repair_state *state, vv_error *err) {
     struct buf content = {0};
-    int status = object_load(m->donor, OBJECT_KEY, 1, &content, err);
-    if (status < 0) status = object_load(m->donor, OBJECT_KEY, KEYS_COPIES, &content, err);
+    int status = object_load(state->replica, OBJECT_KEY, 1, &content, err);
+    if (status < 0) status = object_load(state->replica, OBJECT_KEY, KEYS_COPIES, &content, err);
     for (uint64_t id = 1; status == 0 && id <= KEYS_COPIES; id++) {
-        status = repair_set_aside(m, OBJECT_KEY, id, err);
-        if (status == 0) status = object_save(m->shelf.env, OBJECT_KEY, id, &content, err);
+        status = repair_set_aside(state, OBJECT_KEY, id, err);
         if (status == 0)
-            status = repair_note(m, OBJECT_KEY, id, NULL, err,
+            status = object_save(state->file_options.env, OBJECT_KEY, id, &content, err);
+        if (status == 0)
+            status = repair_note(state, OBJECT_KEY, id, NULL, err,
                                  "both keys were lost; it now has the replica's key and secret");
     }
     buf_free(&content);
@@ -195,25 +199,25 @@ static int take_keys(struct repair_state *m, vv_error *err) {
 }
 
 /* `store` is the store's env, read-only. */
-static int admit(struct repair_state *m, struct env *store, vv_slice secret, vv_error *err) {
+static int admit(struct repair_state *state, struct env *store, vv_slice secret, vv_error *err) {
     const int store_has_key = has_key(store, err);
-    const int replica_has_key = store_has_key < 0 ? store_has_key : has_key(m->donor, err);
+    const int replica_has_key = store_has_key < 0 ? store_has_key : has_key(state->replica, err);
     if (replica_has_key < 0) return replica_has_key;
     /* The replica may still have an earlier secret, so its key is only the second choice. */
     const bool needs_key = replica_has_key && !store_has_key && secret.len > 0;
-    if (require_lineage(store, m->donor, needs_key ? m->donor : store, secret, err) < 0)
+    if (require_lineage(store, state->replica, needs_key ? state->replica : store, secret, err) < 0)
         return vv_error_code(err);
-    return needs_key ? take_keys(m, err) : 0;
+    return needs_key ? take_keys(state, err) : 0;
 }
 
 int fsck_admit_replica(struct env *env, const struct repair_options *options, vv_error *err) {
     struct env *const store = env_read_only_new(env);
-    struct repair_state m = {.shelf.env = env,
-                             .donor = env_read_only_new(options->replica),
-                             .reporter = options->reporter};
+    struct repair_state state = {.file_options.env = env,
+                                 .replica = env_read_only_new(options->replica),
+                                 .reporter = options->reporter};
     const int status =
-        store && m.donor ? admit(&m, store, options->secret, err) : vv_fail_memory(err);
-    if (m.donor) m.donor->ops->destroy(m.donor);
+        store && state.replica ? admit(&state, store, options->secret, err) : vv_fail_memory(err);
+    if (state.replica) state.replica->ops->destroy(state.replica);
     if (store) store->ops->destroy(store);
     return status;
 }

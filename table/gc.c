@@ -10,7 +10,7 @@
 #include "table/size_limit.h"
 #include "table/snapshots.h"
 
-static int thin(struct varve *db, struct time_window sacrificed, vv_error *err) {
+static int thin(struct varve *db, struct time_window evicted, vv_error *err) {
     time_list named = {0};
     struct rules *planned = NULL;
     snapshots_expire(db, db->snapshots, db->regions);
@@ -18,7 +18,7 @@ static int thin(struct varve *db, struct time_window sacrificed, vv_error *err) 
     int status = snapshots_get_times(db, &named, err);
     if (status == 0)
         status =
-            thinning_plan(db->regions, &(struct thinning){NULL, sacrificed, &named}, &planned, err);
+            thinning_plan(db->regions, &(struct thinning){NULL, evicted, &named}, &planned, err);
     if (status == 0) status = retention_adopt(db->regions, planned, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     VEC_FREE(&named);
@@ -33,7 +33,7 @@ int embedded_gc_estimate(struct varve *db, const struct varve_policy *policy, ui
                          vv_error *err) {
     struct size_plan plan;
     if (size_limit_plan(db, policy, &plan, err) < 0) return vv_error_code(err);
-    return holdings_estimate(db, policy, plan.sacrificed, bytes, err);
+    return holdings_estimate(db, policy, plan.evicted, bytes, err);
 }
 
 /* Damage in one store must not stop the work on the others. */
@@ -53,7 +53,7 @@ int gc_erasure_outcome(bool is_done, const vv_error *damage, vv_error *err) {
 }
 
 /* Cells that no time can see go too, since no scan could have told the caller their places. */
-static int scrub_locked(struct varve *db, vv_error *err) {
+static int erase_pending_locked(struct varve *db, vv_error *err) {
     vv_error damage = {0};
     const bool is_done = erase_rewrite(db->regions, err) >= 0 &&
                          reclaim_past_damage(db, RECLAIM_ALL, &damage, err) >= 0 &&
@@ -62,7 +62,7 @@ static int scrub_locked(struct varve *db, vv_error *err) {
 }
 
 static int finish_erasure_locked(struct varve *db, vv_error *err) {
-    return erase_is_pending(db->regions) ? scrub_locked(db, err) : 0;
+    return erase_is_pending(db->regions) ? erase_pending_locked(db, err) : 0;
 }
 
 static int free_some_space_locked(struct varve *db, bool is_thorough, vv_error *err) {
@@ -89,7 +89,7 @@ static int collect_locked(struct varve *db, bool is_thorough, vv_error *err) {
     /* Flushing first, so that the log is not taken for history when the store is over its max. */
     if (region_set_flush(db->regions, err) < 0) return vv_error_code(err);
     struct size_plan plan;
-    if (size_limit_plan(db, NULL, &plan, err) < 0 || thin(db, plan.sacrificed, err) < 0 ||
+    if (size_limit_plan(db, NULL, &plan, err) < 0 || thin(db, plan.evicted, err) < 0 ||
         free_space_locked(db, is_thorough || size_plan_is_urgent(&plan), err) < 0)
         return vv_error_code(err);
     size_limit_report(&plan, db_stored_bytes(db), &db->collector.is_limit_unmet);
@@ -118,28 +118,28 @@ int embedded_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
     return 0;
 }
 
-int gc_check_place(const struct varve *db, const struct varve_erasure *place, vv_error *err) {
-    const struct varve_table *const t = place->table;
+int gc_check_erasure(const struct varve *db, const struct varve_erasure *target, vv_error *err) {
+    const struct varve_table *const t = target->table;
     if (db_check_table(db, t, err) < 0 || t->is_reserved)
         return vv_fail(err, -EPERM, "cannot erase from table '%s'", varve_table_schema(t)->name);
-    return place->whole_row ? 0 : schema_check_family(t->schema, place->column.family, err);
+    return target->whole_row ? 0 : schema_check_family(t->schema, target->column.family, err);
 }
 
-int gc_erase(struct varve *db, const struct varve_erasure *places, size_t count, vv_error *err) {
+int gc_erase(struct varve *db, const struct varve_erasure *targets, size_t count, vv_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (gc_check_place(db, &places[i], err) < 0) return vv_error_code(err);
+        if (gc_check_erasure(db, &targets[i], err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&db->gc_mu);
     int status = count > 0 ? finish_erasure_locked(db, err) : 0;
-    if (status == 0 && count > 0) status = erase_begin(db->regions, places, count, err);
-    if (status == 0) status = scrub_locked(db, err);
+    if (status == 0 && count > 0) status = erase_begin(db->regions, targets, count, err);
+    if (status == 0) status = erase_pending_locked(db, err);
     pthread_mutex_unlock(&db->gc_mu);
     return status;
 }
 
-int embedded_erase(struct varve *db, const struct varve_erasure *places, size_t count,
+int embedded_erase(struct varve *db, const struct varve_erasure *targets, size_t count,
                    vv_error *err) {
     for (size_t i = 0; i < count; i++)
-        if (db_refuse_system(varve_table_schema(places[i].table), err) < 0)
+        if (db_refuse_system(varve_table_schema(targets[i].table), err) < 0)
             return vv_error_code(err);
-    return gc_erase(db, places, count, err);
+    return gc_erase(db, targets, count, err);
 }

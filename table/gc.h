@@ -12,8 +12,8 @@ int gc_thin(struct varve *db, vv_error *err);
 int gc_collect_cheaply(struct varve *db, vv_error *err);
 
 /* As varve_erase, but also from the filesystem's tables. The second checks one of its places. */
-int gc_erase(struct varve *db, const struct varve_erasure *places, size_t count, vv_error *err);
-int gc_check_place(const struct varve *db, const struct varve_erasure *place, vv_error *err);
+int gc_erase(struct varve *db, const struct varve_erasure *targets, size_t count, vv_error *err);
+int gc_check_erasure(const struct varve *db, const struct varve_erasure *target, vv_error *err);
 
 /* Tells the user how far an erasure came. Unless it is done, `err` has the cause. `damage` is what
  * it passed over, or has the code 0. */

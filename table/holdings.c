@@ -22,55 +22,55 @@ struct holdings {
     uint64_t *blob_bytes;
 };
 
-static blob_mark holder_of(const struct holdings *h, const struct stored_life *life) {
-    if (reclaim_is_needed(h->rules, life)) return HELD_BY_SEVERAL;
-    const size_t first = time_list_seek(&h->snapshots, life->cell->committed);
-    const size_t end = time_list_seek(&h->snapshots, life->cell->ended);
-    if (end <= first || life->table->schema->no_history) return HELD_BY_NONE;
+static blob_mark holder_of(const struct holdings *h, const struct stored_put *put) {
+    if (reclaim_is_needed(h->rules, put)) return HELD_BY_SEVERAL;
+    const size_t first = time_list_seek(&h->snapshots, put->cell->committed);
+    const size_t end = time_list_seek(&h->snapshots, put->cell->ended);
+    if (end <= first || put->table->schema->no_history) return HELD_BY_NONE;
     return end - first == 1 && end < HELD_BY_SEVERAL ? (blob_mark)end : HELD_BY_SEVERAL;
 }
 
-static int weigh_cell(void *context, const struct stored_life *life, vv_error *err) {
+static int count_cell(void *context, const struct stored_put *put, vv_error *err) {
     (void)err;
     const struct holdings *h = context;
-    h->cell_bytes[holder_of(h, life)] += life->bytes;
+    h->cell_bytes[holder_of(h, put)] += put->bytes;
     return 0;
 }
 
-static int mark_blob(void *context, const struct stored_life *life, vv_error *err) {
+static int mark_blob(void *context, const struct stored_put *put, vv_error *err) {
     (void)err;
     const struct holdings *h = context;
     blob_mark *const mark =
-        life->cell->is_blob ? mark_bitmap_find(h->marks, &life->cell->blob) : NULL;
-    const blob_mark holder = mark ? holder_of(h, life) : HELD_BY_NONE;
+        put->cell->is_blob ? mark_bitmap_find(h->marks, &put->cell->blob) : NULL;
+    const blob_mark holder = mark ? holder_of(h, put) : HELD_BY_NONE;
     if (holder != HELD_BY_NONE)
         *mark = *mark == HELD_BY_NONE || *mark == holder ? holder : HELD_BY_SEVERAL;
     return 0;
 }
 
-static int weigh_blobs(void *context, struct mark_bitmap *c, vv_error *err) {
+static int count_blobs(void *context, struct mark_bitmap *c, vv_error *err) {
     struct holdings *h = context;
     h->marks = c;
-    int status = reclaim_visit_lives(h->db->regions, mark_blob, h, err);
+    int status = reclaim_visit_puts(h->db->regions, mark_blob, h, err);
     for (size_t i = 0; status == 0 && i < c->packs.len; i++) {
-        status =
-            mark_bitmap_weigh(h->db->packs, &c->packs.at[i], h->blob_bytes, HELD_BY_SEVERAL, err);
+        status = mark_bitmap_sum_sizes(h->db->packs, &c->packs.at[i], h->blob_bytes,
+                                       HELD_BY_SEVERAL, err);
         if (status == -EBADMSG) status = 0; /* Collected meanwhile. */
     }
     return status;
 }
 
-static int weigh(struct holdings *h, const struct varve_policy *policy,
-                 struct time_window sacrificed, vv_error *err) {
-    const struct thinning thinning = {policy, sacrificed, &(time_list){0}};
+static int measure(struct holdings *h, const struct varve_policy *policy,
+                   struct time_window evicted, vv_error *err) {
+    const struct thinning thinning = {policy, evicted, &(time_list){0}};
     h->cell_bytes = calloc(HELD_BY_SEVERAL + 1, sizeof *h->cell_bytes);
     h->blob_bytes = calloc(HELD_BY_SEVERAL + 1, sizeof *h->blob_bytes);
     if (!h->cell_bytes || !h->blob_bytes) return vv_fail_memory(err);
     if (snapshots_get_times(h->db, &h->snapshots, err) < 0 ||
         thinning_plan(h->db->regions, &thinning, &h->rules, err) < 0 ||
-        reclaim_visit_lives(h->db->regions, weigh_cell, h, err) < 0)
+        reclaim_visit_puts(h->db->regions, count_cell, h, err) < 0)
         return vv_error_code(err);
-    return mark_bitmap_build(h->db->packs, weigh_blobs, h, err);
+    return mark_bitmap_build(h->db->packs, count_blobs, h, err);
 }
 
 static uint64_t held_by(const struct holdings *h, size_t holder) {
@@ -85,9 +85,9 @@ static void holdings_free(struct holdings *h) {
 }
 
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,
-                      struct time_window sacrificed, uint64_t *bytes, vv_error *err) {
+                      struct time_window evicted, uint64_t *bytes, vv_error *err) {
     struct holdings h = {.db = db};
-    const int status = weigh(&h, policy, sacrificed, err);
+    const int status = measure(&h, policy, evicted, err);
     if (status == 0) *bytes = held_by(&h, HELD_BY_NONE);
     holdings_free(&h);
     return status;
@@ -103,8 +103,8 @@ static int add_bytes(void *context, const char *name, int64_t time) {
     const struct listing *l = context;
     const time_list *const times = &l->holdings->snapshots;
     const size_t i = time_list_seek(times, time);
-    const bool is_weighed = i < times->len && times->at[i] == time;
-    return l->visit(l->context, name, time, is_weighed ? held_by(l->holdings, i + 1) : 0);
+    const bool is_measured = i < times->len && times->at[i] == time;
+    return l->visit(l->context, name, time, is_measured ? held_by(l->holdings, i + 1) : 0);
 }
 
 int embedded_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, void *context,
@@ -112,7 +112,7 @@ int embedded_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, v
     const int has_any = snapshots_exist(db, err);
     if (has_any <= 0) return has_any;
     struct holdings h = {.db = db};
-    int status = weigh(&h, NULL, (struct time_window){0}, err);
+    int status = measure(&h, NULL, (struct time_window){0}, err);
     if (status == 0)
         status = varve_snapshot_list(db, add_bytes, &(struct listing){&h, visit, context}, err);
     holdings_free(&h);

@@ -40,7 +40,7 @@ int embedded_complete_options(const struct varve_options *given, struct varve_op
 
 static int recover_blobs(void *context, vv_error *err) {
     struct varve *db = context;
-    if (db->env == db->local_env && env_local_claim(db->env, db->purpose, err) < 0)
+    if (db->env == db->local_env && env_local_take_ownership(db->env, db->purpose, err) < 0)
         return vv_error_code(err);
     if (db->is_shared) return 0; /* A pack that has no index may be another node's. */
     return db->read_only_env ? packs_measure(db->packs, err) : packs_recover(db->packs, err);
@@ -74,7 +74,7 @@ static int open_parts(struct varve *db, const struct varve_options *options,
         cache_new(options->cache_bytes, &db->cache, err) < 0 ||
         packs_new(db->env, db->cache, fit(MAX_PACK_BYTES, &space, 4), &db->packs, err) < 0)
         return vv_error_code(err);
-    if (db->is_shared) packs_share(db->packs);
+    if (db->is_shared) packs_set_shared(db->packs);
     const struct region_options region_options = {
         .backend = db->backend,
         .mode = options->mode,
@@ -171,8 +171,8 @@ static int start_writing_locked(struct varve *db, const char *purpose, vv_error 
         return vv_fail(err, -EROFS, "it is open only for reading; unmount it first");
     if (region_set_allow_writing(db->regions, err) < 0 ||
         env_local_upgrade(db->local_env, err) < 0 ||
-        env_local_claim(db->local_env, purpose, err) < 0 ||
-        env_read_only_lift(db->read_only_env, err) < 0 || packs_recover(db->packs, err) < 0)
+        env_local_take_ownership(db->local_env, purpose, err) < 0 ||
+        env_read_only_allow_writes(db->read_only_env, err) < 0 || packs_recover(db->packs, err) < 0)
         return vv_error_code(err);
     db->blobs.workers =
         thread_pool_new(THREAD_POOL_COMPUTES); /* Without one, each thread does its own work. */

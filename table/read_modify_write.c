@@ -19,7 +19,7 @@ struct replacement {
     struct latest old;
     int outcome;
 
-    struct commit_hook *commit_hook;
+    struct commit_hook *hook;
     const vv_slice *expected;
     int64_t number; /* The delta, and then the sum. */
     char digits[sizeof "-9223372036854775808"];
@@ -44,7 +44,7 @@ static int replace(struct replacement *r, vv_error *err) {
     /* Brings the column into the cache, so that other commits do not wait for the disk. */
     int status = read_latest(r->table, r->column, r->wants_value, &r->old, err);
     if (status == 0) status = varve_batch_new(db_of(r->table), &batch, err);
-    if (status == 0) status = batch_complete_and_commit(batch, complete, r, r->commit_hook, err);
+    if (status == 0) status = batch_complete_and_commit(batch, complete, r, r->hook, err);
     varve_batch_free(batch);
     buf_free(&r->old.value);
     return status < 0 ? status : r->outcome;
@@ -71,7 +71,7 @@ static int add(struct replacement *r, vv_error *err) {
                        "the counter is at %" PRId64 ", and the sum is over 64 bits", count);
     (void)snprintf(r->digits, sizeof r->digits, "%" PRId64, r->number);
     r->value = slice_of_string(r->digits);
-    if (r->commit_hook) r->commit_hook->sum = r->number;
+    if (r->hook) r->hook->sum = r->number;
     return 1;
 }
 
@@ -88,7 +88,7 @@ static int compare(struct replacement *r, vv_error *err) {
 }
 
 int replace_cell(struct varve_table *table, const struct replace_request *request,
-                 struct commit_hook *commit_hook, int64_t *sum, vv_error *err) {
+                 struct commit_hook *hook, int64_t *sum, vv_error *err) {
     static int (*const derivations[])(struct replacement *, vv_error *) = {
         [REPLACE_INCREMENT] = add, [REPLACE_APPEND] = extend, [REPLACE_IF_EQUAL] = compare};
     struct replacement r = {
@@ -98,7 +98,7 @@ int replace_cell(struct varve_table *table, const struct replace_request *reques
                                                          : request->kind != REPLACE_SET,
         .derive = derivations[request->kind],
         .value = request->value,
-        .commit_hook = commit_hook,
+        .hook = hook,
         .expected = request->expected,
         .number = request->delta,
     };

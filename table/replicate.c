@@ -36,7 +36,7 @@ static bool lacks_any(const struct pack *p, const struct pack *of, uint32_t coun
 
 /* Whether it is the same file, up to its own last record, and without a hole that a crash left. */
 static bool is_start_of(const struct pack *copy, const struct pack *original) {
-    return object_stamp(copy->object) == object_stamp(original->object) &&
+    return object_fingerprint(copy->object) == object_fingerprint(original->object) &&
            !lacks_any(copy, original, copy->count);
 }
 
@@ -111,7 +111,7 @@ static int add_each(struct pack_copying *c, const object_ids *ids, vv_error *err
     return 0;
 }
 
-static int note_strays(struct pack_copying *c, object_ids *originals, vv_error *err) {
+static int note_packs_gone(struct pack_copying *c, object_ids *originals, vv_error *err) {
     object_ids ids = {0};
     int status = object_list_ids(c->to, OBJECT_PACK, &ids, err);
     for (size_t i = 0; status == 0 && i < ids.len; i++)
@@ -142,7 +142,7 @@ static int copy_packs_add(struct pack_copying *c, vv_error *err) {
     object_ids ids = {0};
     int status = packs_list(c->db->packs, &ids, err);
     if (status == 0) status = add_each(c, &ids, err);
-    if (status == 0) status = note_strays(c, &ids, err);
+    if (status == 0) status = note_packs_gone(c, &ids, err);
     VEC_FREE(&ids);
     if (status == 0)
         status = replica_visit_references(c->replica, REPLICA_NEW_FILES, require_blob, c, err);
@@ -203,16 +203,16 @@ static int copy_keys(struct varve *db, struct env *to, vv_error *err) {
     return status;
 }
 
-uint64_t copy_stamp(struct varve *db) {
+uint64_t copy_fingerprint(struct varve *db) {
     pthread_mutex_lock(&db->snapshots_mu);
-    const uint64_t parts[] = {replica_stamp(db->regions), packs_bytes(db->packs),
-                              object_stamp_of(db->env, OBJECT_KEY, 1)};
+    const uint64_t parts[] = {replica_fingerprint(db->regions), packs_bytes(db->packs),
+                              object_fingerprint_of(db->env, OBJECT_KEY, 1)};
     pthread_mutex_unlock(&db->snapshots_mu);
     return XXH3_64bits(parts, sizeof parts);
 }
 
-uint64_t copy_stamp_as_of(struct varve *db, int64_t last_commit) {
-    const uint64_t parts[] = {(uint64_t)last_commit, object_stamp_of(db->env, OBJECT_KEY, 1)};
+uint64_t copy_fingerprint_as_of(struct varve *db, int64_t last_commit) {
+    const uint64_t parts[] = {(uint64_t)last_commit, object_fingerprint_of(db->env, OBJECT_KEY, 1)};
     return XXH3_64bits(parts, sizeof parts);
 }
 
@@ -220,7 +220,7 @@ static int copy_locked(struct varve *db, struct env *to, const struct replica_op
                        struct copy_result *out, vv_error *err) {
     /* Or this update's own flush would pass for a later change. */
     if (region_set_flush(db->regions, err) < 0) return vv_error_code(err);
-    struct copy_result result = {.stamp = copy_stamp(db)};
+    struct copy_result result = {.fingerprint = copy_fingerprint(db)};
     struct replica *r = NULL;
     if (replica_begin(db->regions, to, options, &r, err) < 0) return vv_error_code(err);
     struct pack_copying packs = {.db = db, .to = to, .replica = r};
@@ -269,7 +269,7 @@ static int copy_recovered(struct varve *db, struct env *to, const struct replica
     from_overlay.on_disk = db->env;
     const int status = copy_through(overlay, to, &from_overlay, out, err);
     overlay->ops->destroy(overlay);
-    if (status == 0) out->stamp = copy_stamp(db);
+    if (status == 0) out->fingerprint = copy_fingerprint(db);
     return status;
 }
 

@@ -5,9 +5,9 @@
 #include "region/replica/replica.h"
 
 struct copy_result {
-    int64_t time;   /* Of the last commit that the replica holds. */
-    uint64_t bytes; /* That were copied. */
-    uint64_t stamp; /* What copy_stamp gives until there is more to copy. */
+    int64_t time;         /* Of the last commit that the replica holds. */
+    uint64_t bytes;       /* That were copied. */
+    uint64_t fingerprint; /* What copy_fingerprint gives until there is more to copy. */
 };
 
 /* `to` must be empty or a replica of this store, and not open. It gets all history, snapshots and
@@ -18,10 +18,10 @@ int copy_store(struct varve *db, struct env *to, const struct replica_options *o
                struct copy_result *out, vv_error *err);
 
 /* Sums up all that a replica would get, cheaply, and alike in every process. */
-uint64_t copy_stamp(struct varve *db);
+uint64_t copy_fingerprint(struct varve *db);
 
 /* In its place for a cluster, whose files cannot be summed up cheaply. */
-uint64_t copy_stamp_as_of(struct varve *db, int64_t last_commit);
+uint64_t copy_fingerprint_as_of(struct varve *db, int64_t last_commit);
 
 /* The data key, which a replica shares; or NULL. */
 const struct cipher_key *copy_data_key(const struct varve *db);

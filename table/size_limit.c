@@ -107,13 +107,13 @@ int size_limit_plan(struct varve *db, const struct varve_policy *policy, struct 
     if (s.goal <= least) return 0;
     int status = changes_visit(db->regions, 0, sample_second, &s, err);
     if (status == 0) status = narrow(&s, &window, err);
-    if (status == 0) out->sacrificed = window;
+    if (status == 0) out->evicted = window;
     VEC_FREE(&s.seconds);
     return status;
 }
 
 bool size_plan_is_urgent(const struct size_plan *plan) {
-    return size_plan_is_over(plan) && (!plan->is_out_of_reach || plan->sacrificed.before > 0);
+    return size_plan_is_over(plan) && (!plan->is_out_of_reach || plan->evicted.before > 0);
 }
 
 void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes,

@@ -8,7 +8,7 @@ struct size_plan {
     uint64_t max_bytes; /* 0 if there is no limit. */
     uint64_t stored_bytes;
     bool is_out_of_reach; /* All that may be taken would not be enough. */
-    struct time_window sacrificed;
+    struct time_window evicted;
 };
 
 uint64_t size_limit_of(struct varve *db); /* Of the store's policy; or 0. Takes any handle. */
@@ -31,6 +31,6 @@ void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, _Ato
 
 /* About how many bytes would be freed if retention thinned like this now. */
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,
-                      struct time_window sacrificed, uint64_t *bytes, vv_error *err);
+                      struct time_window evicted, uint64_t *bytes, vv_error *err);
 
 #endif

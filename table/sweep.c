@@ -37,7 +37,7 @@ static int count_all_else_as_garbage(struct env *env, uint64_t pack, uint64_t *b
 int sweep_is_worthwhile(struct varve *db, const struct marked_pack *p, enum sweep_effort effort,
                         vv_error *err) {
     uint64_t bytes[MARK_NEEDED + 1] = {0};
-    if (mark_bitmap_weigh(db->packs, p, bytes, MARK_NEEDED, err) < 0) return vv_error_code(err);
+    if (mark_bitmap_sum_sizes(db->packs, p, bytes, MARK_NEEDED, err) < 0) return vv_error_code(err);
     if (effort == SWEEP_ALL && count_all_else_as_garbage(db->env, p->id, bytes, err) < 0)
         return vv_error_code(err);
     return bytes[MARK_GARBAGE] * (uint64_t)effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED];
@@ -73,7 +73,7 @@ static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
     int status = region_set_flush(db->regions, err);
     if (status == 0) status = reclaim_visit_references(db->regions, mark, &db->blob_pins, err);
     if (status == 0) {
-        blob_pins_condemn(&db->blob_pins);
+        blob_pins_end_marking(&db->blob_pins);
         status = sweep_packs(s, c, true, err);
     }
     if (status == 0) status = sweep_packs(s, c, false, err);

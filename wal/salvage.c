@@ -48,8 +48,8 @@ static int note_synced(void *context, const struct frame *frame, struct extent w
     (void)where, (void)err;
     struct salvage *s = context;
     struct wal_record record;
-    struct record_stamp stamp;
-    if (record_decode(frame, &record, &stamp)) s->synced = VV_MAX(s->synced, stamp.synced);
+    struct record_header header;
+    if (record_decode(frame, &record, &header)) s->synced = VV_MAX(s->synced, header.synced);
     return 0;
 }
 
@@ -70,8 +70,8 @@ static int take_record(void *context, const struct frame *frame, struct extent w
                        vv_error *err) {
     struct salvage *s = context;
     struct wal_record record;
-    struct record_stamp stamp;
-    if (!record_decode(frame, &record, &stamp)) return 0;
+    struct record_header header;
+    if (!record_decode(frame, &record, &header)) return 0;
     /* A gap in what was never synced is a torn tail, and what follows it was never promised. */
     if (where.offset >= s->limit || (where.offset != s->expected && s->expected >= s->synced))
         return 1;
@@ -85,7 +85,7 @@ static int take_record(void *context, const struct frame *frame, struct extent w
     s->has_type[record.type] = true;
     s->last_time = record.time;
     if (!s->out) return 0;
-    const struct frame copy = record_encode(&record, (struct record_stamp){0}, &s->scratch);
+    const struct frame copy = record_encode(&record, (struct record_header){0}, &s->scratch);
     return s->scratch.failed ? vv_fail_memory(err) : object_append(s->out, &copy, NULL, err);
 }
 
@@ -155,10 +155,10 @@ static int measure_last(struct env *env, struct segment_list *list, vv_error *er
     return 0;
 }
 
-static int append_stamped(struct object *o, const struct wal_record *record,
-                          struct record_stamp stamp, vv_error *err) {
+static int append_and_sync(struct object *o, const struct wal_record *record,
+                           struct record_header header, vv_error *err) {
     struct buf scratch = {0};
-    const struct frame frame = record_encode(record, stamp, &scratch);
+    const struct frame frame = record_encode(record, header, &scratch);
     const int status = scratch.failed ? vv_fail_memory(err) : object_append(o, &frame, NULL, err);
     buf_free(&scratch);
     return status < 0 ? status : object_sync(o, err);
@@ -170,9 +170,9 @@ static int write_segment(struct env *env, const struct segment *segment,
     struct object *o = NULL;
     const bool is_written =
         object_create(env, OBJECT_LOG, segment->id, &o, err) == 0 &&
-        append_stamped(o, record, (struct record_stamp){segment->epoch, 0}, err) == 0 &&
-        append_stamped(o, &(struct wal_record){.type = RECORD_TYPE_MARK},
-                       (struct record_stamp){segment->epoch, object_size(o)}, err) == 0 &&
+        append_and_sync(o, record, (struct record_header){segment->epoch, 0}, err) == 0 &&
+        append_and_sync(o, &(struct wal_record){.type = RECORD_TYPE_MARK},
+                        (struct record_header){segment->epoch, object_size(o)}, err) == 0 &&
         env->ops->sync_names(env, err) == 0;
     object_close(o);
     return is_written ? 0 : vv_error_code(err);

@@ -72,8 +72,8 @@ struct replay {
 };
 
 static int decode_record(const struct replay *r, const struct frame *frame, struct extent where,
-                         struct wal_record *record, struct record_stamp *stamp, vv_error *err) {
-    if (record_decode(frame, record, stamp) && stamp->epoch == r->epoch) return 0;
+                         struct wal_record *record, struct record_header *header, vv_error *err) {
+    if (record_decode(frame, record, header) && header->epoch == r->epoch) return 0;
     return vv_fail(err, -EBADMSG, "malformed record at byte %" PRIu64, where.offset);
 }
 
@@ -82,9 +82,9 @@ static int note_synced(void *context, const struct frame *frame, struct extent w
                        vv_error *err) {
     struct replay *r = context;
     struct wal_record record;
-    struct record_stamp stamp;
-    if (decode_record(r, frame, where, &record, &stamp, err) < 0) return vv_error_code(err);
-    r->synced = VV_MAX(r->synced, stamp.synced);
+    struct record_header header;
+    if (decode_record(r, frame, where, &record, &header, err) < 0) return vv_error_code(err);
+    r->synced = VV_MAX(r->synced, header.synced);
     return WALK_ON;
 }
 
@@ -93,8 +93,8 @@ static int replay_record(void *context, const struct frame *frame, struct extent
     struct replay *r = context;
     if (where.offset != r->replayed || where.offset >= r->limit) return WALK_STOP;
     struct wal_record record;
-    struct record_stamp stamp;
-    if (decode_record(r, frame, where, &record, &stamp, err) < 0) return vv_error_code(err);
+    struct record_header header;
+    if (decode_record(r, frame, where, &record, &header, err) < 0) return vv_error_code(err);
     if (record.type != RECORD_TYPE_MARK) {
         const bool was_synced = where.offset < r->synced;
         const int verdict = r->hooks->replay(r->hooks->context, &record, was_synced, err);

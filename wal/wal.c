@@ -169,8 +169,8 @@ static int start_segment_locked(struct wal *w, vv_error *err) {
 }
 
 static int write_locked(struct wal *w, const struct wal_record *record, vv_error *err) {
-    const struct record_stamp stamp = {w->list.epoch, w->synced_offset};
-    const struct frame frame = record_encode(record, stamp, &w->scratch);
+    const struct record_header header = {w->list.epoch, w->synced_offset};
+    const struct frame frame = record_encode(record, header, &w->scratch);
     if (buf_check(&w->scratch, err) < 0) return vv_error_code(err);
     struct extent where;
     const int status = object_append(w->current, &frame, &where, err);
@@ -179,7 +179,7 @@ static int write_locked(struct wal *w, const struct wal_record *record, vv_error
         w->retired = true;
         return status;
     }
-    w->marked_offset = stamp.synced;
+    w->marked_offset = header.synced;
     w->list.segments.at[w->list.segments.len - 1].length += where.size;
     w->bytes += where.size;
     return 0;

@@ -21,9 +21,9 @@ void clock_state_put(struct buf *out, const struct clock_state *state) {
     buf_put_signed(out, state->lower_bound);
     buf_put_signed(out, state->offset);
     buf_put_signed(out, state->offset_since);
-    buf_put_signed(out, state->sighting.time);
-    buf_put_signed(out, state->sighting.steady);
-    buf_put_u64(out, state->sighting.boot);
+    buf_put_signed(out, state->sample.time);
+    buf_put_signed(out, state->sample.steady);
+    buf_put_u64(out, state->sample.boot);
     buf_put_varint(out, state->jump_count);
     for (uint32_t i = 0; i < state->jump_count; i++) {
         buf_put_signed(out, state->jumps[i].end);
@@ -35,15 +35,15 @@ struct clock_state clock_state_get(struct cursor *c) {
     struct clock_state state = {.lower_bound = clock_checked(c, cursor_signed(c))};
     state.offset = clock_checked(c, cursor_signed(c));
     state.offset_since = clock_checked(c, cursor_signed(c));
-    state.sighting.time = clock_checked(c, cursor_signed(c));
-    state.sighting.steady = clock_checked(c, cursor_signed(c));
-    state.sighting.boot = cursor_u64(c);
+    state.sample.time = clock_checked(c, cursor_signed(c));
+    state.sample.steady = clock_checked(c, cursor_signed(c));
+    state.sample.boot = cursor_u64(c);
     state.jump_count = cursor_bounded(c, CLOCK_MAX_JUMPS);
-    int64_t unleapt = state.lower_bound;
+    int64_t without_jumps = state.lower_bound;
     for (uint32_t i = 0; i < state.jump_count; i++) {
         state.jumps[i].end = clock_checked(c, cursor_signed(c));
         state.jumps[i].length = clock_checked(c, cursor_signed(c));
-        unleapt = clock_checked(c, unleapt - state.jumps[i].length);
+        without_jumps = clock_checked(c, without_jumps - state.jumps[i].length);
     }
     return state;
 }
@@ -80,16 +80,17 @@ static void merge_jumps(struct clock_state *state) {
 
 /* Takes all but the time. The sleep is looked up only after a pause that could hold a clock jump.
  */
-static struct sighting begin_sighting(const struct clock *c) {
-    const struct sighting *const last = &c->state.sighting;
-    struct sighting now = {.steady = c->env->ops->steady_ns(c->env), .boot = last->boot};
+static struct clock_sample begin_sample(const struct clock *c) {
+    const struct clock_sample *const last = &c->state.sample;
+    struct clock_sample now = {.steady = c->env->ops->steady_ns(c->env), .boot = last->boot};
     if (!c->has_ticked || now.steady - last->steady >= SHORTEST_JUMP_NS)
         now.boot = c->boot + (uint64_t)(c->env->ops->asleep_ns(c->env) / VV_NS_PER_MS);
     return now;
 }
 
 /* Returns whether two sightings are of one boot, and then how long the machine slept in between. */
-static bool share_a_boot(const struct sighting *last, const struct sighting *now, int64_t *asleep) {
+static bool share_a_boot(const struct clock_sample *last, const struct clock_sample *now,
+                         int64_t *asleep) {
     const int64_t asleep_ms = (int64_t)(now->boot - last->boot);
     const int64_t slack_ms = SHORTEST_JUMP_NS / VV_NS_PER_MS;
     if (last->time == 0 || asleep_ms < -slack_ms ||
@@ -99,8 +100,8 @@ static bool share_a_boot(const struct sighting *last, const struct sighting *now
     return true;
 }
 
-static void note_sighting(struct clock_state *state, struct sighting now) {
-    const struct sighting last = state->sighting;
+static void note_sample(struct clock_state *state, struct clock_sample now) {
+    const struct clock_sample last = state->sample;
     int64_t asleep = 0;
     const int64_t seen =
         share_a_boot(&last, &now, &asleep) ? VV_MAX(now.steady - last.steady - asleep, 0) : 0;
@@ -109,7 +110,7 @@ static void note_sighting(struct clock_state *state, struct sighting now) {
         if (state->jump_count == CLOCK_MAX_JUMPS) merge_jumps(state);
         state->jumps[state->jump_count++] = (struct jump){now.time, unseen};
     }
-    state->sighting = now;
+    state->sample = now;
 }
 
 static void adjust_offset(struct clock *c, int64_t wall, int64_t expected) {
@@ -128,8 +129,8 @@ static void adjust_offset(struct clock *c, int64_t wall, int64_t expected) {
 /* The time to go by, for a clock without an offset: the system's, unless that has only just jumped
  * forward. After a reboot nothing tells a jump from the time that the machine was off. */
 static int64_t wait_out_jump(struct clock *c, int64_t wall, int64_t expected,
-                             const struct sighting *now) {
-    const struct sighting *const last = &c->state.sighting;
+                             const struct clock_sample *now) {
+    const struct clock_sample *const last = &c->state.sample;
     int64_t *const first_seen = &c->state.offset_since;
     int64_t asleep = 0;
     if (share_a_boot(last, now, &asleep)) {
@@ -154,21 +155,21 @@ static bool is_holding_back(const struct clock_state *state) {
 int64_t clock_tick(struct clock *c) {
     pthread_mutex_lock(&c->mu);
     const int64_t wall = c->env->ops->wall_ns(c->env);
-    struct sighting sighting = begin_sighting(c);
-    const int64_t elapsed = sighting.steady - c->steady_at_lower_bound;
+    struct clock_sample sample = begin_sample(c);
+    const int64_t elapsed = sample.steady - c->steady_at_lower_bound;
     const int64_t expected = c->state.lower_bound + elapsed;
     const bool was_holding_back = c->has_ticked && is_holding_back(&c->state);
     adjust_offset(c, wall, expected);
     const int64_t wanted =
-        c->state.offset > 0 ? wall + c->state.offset : wait_out_jump(c, wall, expected, &sighting);
+        c->state.offset > 0 ? wall + c->state.offset : wait_out_jump(c, wall, expected, &sample);
     c->has_ticked = true;
 
     /* After a smaller step back, run at half speed until the system's clock catches up. */
     const int64_t slowest = c->state.lower_bound + VV_MAX(elapsed / 2, 1);
     const int64_t now = VV_MAX(wanted, slowest);
-    c->state.lower_bound = sighting.time = now;
-    c->steady_at_lower_bound = sighting.steady;
-    note_sighting(&c->state, sighting);
+    c->state.lower_bound = sample.time = now;
+    c->steady_at_lower_bound = sample.steady;
+    note_sample(&c->state, sample);
     const bool was_ahead = c->is_ahead;
     c->is_ahead = now - wall > (was_ahead ? 0 : SHORTEST_JUMP_NS);
     const bool has_gone_back = c->is_ahead && !was_ahead;

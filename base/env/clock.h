@@ -40,11 +40,11 @@ struct clock_state {
     /* The reading from which that holds. Without an offset, the one at which a jump forward was
      * first seen that is not being followed yet, or 0. */
     int64_t offset_since;
-    struct sighting { /* The last reading, beside a clock that cannot jump. */
+    struct clock_sample { /* The last reading, beside a clock that cannot jump. */
         int64_t time;
         int64_t steady;
         uint64_t boot; /* The boot's id, plus the milliseconds that it had spent asleep. */
-    } sighting;
+    } sample;
     uint32_t jump_count;
     struct jump jumps[CLOCK_MAX_JUMPS]; /* Oldest first. */
 };

@@ -25,7 +25,7 @@ enum {
 
 void dir_lock_init(struct dir_lock *lock, int dir_fd) {
     *lock = (struct dir_lock){.dir_fd = dir_fd, .volume = volume_kind_of(dir_fd), .fd = -1};
-    pthread_mutex_init(&lock->signing_mu, NULL);
+    pthread_mutex_init(&lock->token_mu, NULL);
 }
 
 /* ---- The locked file ---- */
@@ -138,8 +138,8 @@ static int create_file(struct dir_lock *lock, vv_error *err) {
     return 0;
 }
 
-static int sign_locked(struct dir_lock *lock, vv_error *err) {
-    if (lock->is_signed) return 0;
+static int store_token_locked(struct dir_lock *lock, vv_error *err) {
+    if (lock->has_token) return 0;
     struct fencing_token ours;
     (void)snprintf(ours.text, sizeof ours.text, HELD " %016" PRIx64 "\n", env_system_new_id());
     if ((lock->is_provisional && create_file(lock, err) < 0) || compare_token(lock, err) < 0)
@@ -151,21 +151,21 @@ static int sign_locked(struct dir_lock *lock, vv_error *err) {
         return status;
     }
     lock->token = ours;
-    lock->is_signed = true;
+    lock->has_token = true;
     return 0;
 }
 
 int dir_lock_confirm(struct dir_lock *lock, vv_error *err) {
     if (dir_lock_check(lock, err) < 0) return vv_error_code(err);
-    if (lock->is_signed) return lock->volume == VOLUME_LOCAL ? 0 : compare_token(lock, err);
-    pthread_mutex_lock(&lock->signing_mu);
-    const int status = sign_locked(lock, err);
-    pthread_mutex_unlock(&lock->signing_mu);
+    if (lock->has_token) return lock->volume == VOLUME_LOCAL ? 0 : compare_token(lock, err);
+    pthread_mutex_lock(&lock->token_mu);
+    const int status = store_token_locked(lock, err);
+    pthread_mutex_unlock(&lock->token_mu);
     return status;
 }
 
 bool dir_lock_has_unfenced_writer(const struct dir_lock *lock) {
-    return !lock->is_signed && strncmp(lock->token.text, HELD, strlen(HELD)) == 0;
+    return !lock->has_token && strncmp(lock->token.text, HELD, strlen(HELD)) == 0;
 }
 
 /* A share's cached attributes could hide what such a writer goes on to do, so there it must fail
@@ -241,12 +241,12 @@ int dir_lock_upgrade(struct dir_lock *lock, vv_error *err) {
 
 void dir_lock_destroy(struct dir_lock *lock) {
     vv_error ignored;
-    if (lock->is_signed && dir_lock_confirm(lock, &ignored) == 0) {
+    if (lock->has_token && dir_lock_confirm(lock, &ignored) == 0) {
         memcpy(lock->token.text, FREE, strlen(FREE));
         (void)write_token(lock, &lock->token, &ignored);
     }
     close_file(lock);
-    pthread_mutex_destroy(&lock->signing_mu);
+    pthread_mutex_destroy(&lock->token_mu);
 }
 
 void dir_lock_write_note(const struct dir_lock *lock, int fd, const char *purpose) {

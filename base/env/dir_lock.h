@@ -27,13 +27,13 @@ struct fencing_token {
 struct dir_lock {
     int dir_fd;
     enum volume_kind volume;
-    _Atomic bool is_signed;     /* The file has our token. The next three are then fixed. */
+    _Atomic bool has_token;     /* The file has our token. The next three are then fixed. */
     int fd;                     /* Of the locked file, or -1. */
     enum dir_lock_kind kind;    /* As it was taken. */
     bool is_provisional;        /* There is no DIR_LOCK_FILE yet, so `fd` is the store's root. */
     struct fencing_token token; /* Until it is signed, the one that we found. */
     _Atomic bool is_lost;
-    pthread_mutex_t signing_mu;
+    pthread_mutex_t token_mu;
 };
 
 /* Borrows `dir_fd`, which must be closed after dir_lock_destroy to let go of all. */

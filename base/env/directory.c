@@ -20,7 +20,7 @@ static const char *const bystanders[] = {".",           "..",          "lost+fou
 
 /* Likewise, but of no use to the next writer: drafts, and the names that NFS, FUSE and SMB give to
  * a file that is removed while it is open. Those stay if the machine stops. */
-static const char *const litter[] = {DRAFT_PREFIX "*", ".nfs[0-9a-f]*", ".fuse_hidden[0-9a-f]*",
+static const char *const litter[] = {TEMP_FILE_PREFIX "*", ".nfs[0-9a-f]*", ".fuse_hidden[0-9a-f]*",
                                      ".__smb[0-9A-Fa-f]*"};
 
 int dir_entries_visit(int dir_fd, dir_entry_visitor *visit, void *context, vv_error *err) {

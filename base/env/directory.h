@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-#define DRAFT_PREFIX "varve.draft."
+#define TEMP_FILE_PREFIX "varve.draft."
 
 bool dir_entry_is_object(const char *name);
 bool dir_entry_is_litter(const char *name); /* The next writer removes it. */

@@ -46,9 +46,9 @@ static int unlock(struct env *env, struct copy copies[KEYS_COPIES], vv_slice sec
         if (copies[i].status < 0) continue;
         if (secret.len == 0) return vv_fail(err, -ENOKEY, "it is encrypted");
         if (unwrap(buf_slice(&copies[i].content), secret, data_key, err) < 0) continue;
-        vv_error unmended; /* One copy is enough to go on with. */
+        vv_error ignored; /* One copy is enough to go on with. */
         if (!agree)
-            (void)object_save(env, OBJECT_KEY, KEYS_COPIES - i, &copies[i].content, &unmended);
+            (void)object_save(env, OBJECT_KEY, KEYS_COPIES - i, &copies[i].content, &ignored);
         return 1;
     }
     if (err->code == -EMEDIUMTYPE) err->code = -EBADMSG;

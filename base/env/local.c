@@ -24,7 +24,7 @@ struct local_env {
     int dir_fd;
     struct dir_lock lock;
     _Atomic bool is_writer;
-    bool claimed;
+    bool is_owner;
     /* Of the objects as they were at the start, if a writer that has lost its lock could change
      * them until our first change fences it. */
     _Atomic bool has_fingerprint;
@@ -117,7 +117,7 @@ static int confirm_lock(struct local_env *local, vv_error *err) {
 
 /* What was synced after the lock had gone may be unknown to its new holder. */
 static int confirm_sync(struct local_env *local, vv_error *err) {
-    return local->lock.is_signed ? dir_lock_confirm(&local->lock, err) : 0;
+    return local->lock.has_token ? dir_lock_confirm(&local->lock, err) : 0;
 }
 
 static int create_fd(struct local_env *local, const char *name, vv_error *err) {
@@ -249,7 +249,7 @@ static int local_sync_names(struct env *env, vv_error *err) {
 
 static int local_remove(struct env *env, const char *name, vv_error *err) {
     struct local_env *const local = as_local(env);
-    if (!local->lock.is_signed && faccessat(local->dir_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+    if (!local->lock.has_token && faccessat(local->dir_fd, name, F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
         errno == ENOENT)
         return 0; /* It is no change, so not the first one either. */
     /* The lock is held even if there is no room for its token, and this may make some. */
@@ -261,7 +261,7 @@ static int local_remove(struct env *env, const char *name, vv_error *err) {
     return 0;
 }
 
-static int write_draft(struct env *env, const char *name, vv_slice data, vv_error *err) {
+static int write_temp_file(struct env *env, const char *name, vv_slice data, vv_error *err) {
     struct env_file *file = NULL;
     if (local_remove(env, name, err) < 0 || local_create(env, name, &file, err) < 0)
         return vv_error_code(err);
@@ -273,14 +273,14 @@ static int write_draft(struct env *env, const char *name, vv_slice data, vv_erro
 
 static int local_replace(struct env *env, const char *name, vv_slice data, vv_error *err) {
     const int dir_fd = as_local(env)->dir_fd;
-    char draft[NAME_MAX + 1];
-    (void)snprintf(draft, sizeof draft, DRAFT_PREFIX "%s", name);
-    int status = write_draft(env, draft, data, err);
-    if (status == 0 && renameat(dir_fd, draft, dir_fd, name) < 0)
+    char temp_name[NAME_MAX + 1];
+    (void)snprintf(temp_name, sizeof temp_name, TEMP_FILE_PREFIX "%s", name);
+    int status = write_temp_file(env, temp_name, data, err);
+    if (status == 0 && renameat(dir_fd, temp_name, dir_fd, name) < 0)
         status = fail_to_store(err, "replace", name);
     if (status < 0) {
         vv_error ignored;
-        (void)local_remove(env, draft, &ignored);
+        (void)local_remove(env, temp_name, &ignored);
         return status;
     }
     if (local_sync_names(env, err) == 0) return 0;
@@ -324,7 +324,7 @@ static enum env_room local_room(struct env *env) {
 static void local_destroy(struct env *env) {
     struct local_env *local = as_local(env);
     vv_error ignored;
-    if (local->claimed && dir_lock_confirm(&local->lock, &ignored) != -EIO)
+    if (local->is_owner && dir_lock_confirm(&local->lock, &ignored) != -EIO)
         unlinkat(local->dir_fd, DIR_LOCK_NOTE, 0);
     reserve_destroy(&local->reserve);
     descriptor_pool_destroy(&local->descriptors);
@@ -435,8 +435,8 @@ static int remove_if_left_over(void *env, const char *name, const struct stat *s
 static int create_nameless(struct local_env *local) {
     int fd = openat(local->dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
     if (fd >= 0) return fd;
-    fd = volume_create_file(local->dir_fd, DRAFT_PREFIX "reserve");
-    if (fd >= 0) unlinkat(local->dir_fd, DRAFT_PREFIX "reserve", 0);
+    fd = volume_create_file(local->dir_fd, TEMP_FILE_PREFIX "reserve");
+    if (fd >= 0) unlinkat(local->dir_fd, TEMP_FILE_PREFIX "reserve", 0);
     return fd;
 }
 
@@ -446,13 +446,13 @@ static void open_reserve(struct local_env *local) {
     reserve_open(&local->reserve, named, create_nameless(local));
 }
 
-int env_local_claim(struct env *env, const char *purpose, vv_error *err) {
+int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err) {
     /* The store works without the rest, so a full disk is no reason to refuse it. */
     vv_error ignored;
     struct local_env *local = as_local(env);
-    if (local->claimed) return 0;
+    if (local->is_owner) return 0;
     if (confirm_lock(local, err) < 0 && err->code != -ENOSPC) return vv_error_code(err);
-    local->claimed = true;
+    local->is_owner = true;
     (void)dir_entries_visit(as_local(env)->dir_fd, remove_if_left_over, env, &ignored);
     open_reserve(local);
     const int fd = create_fd(local, DIR_LOCK_NOTE, &ignored);

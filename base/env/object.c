@@ -187,14 +187,14 @@ uint64_t object_size(const struct object *o) {
     return o->size;
 }
 
-uint64_t object_stamp(const struct object *o) {
+uint64_t object_fingerprint(const struct object *o) {
     return o->key.seed;
 }
 
-uint64_t object_stamp_of(struct env *env, enum object_kind kind, uint64_t id) {
+uint64_t object_fingerprint_of(struct env *env, enum object_kind kind, uint64_t id) {
     struct object *o = NULL;
     vv_error ignored;
-    const uint64_t stamp = object_open(env, kind, id, &o, &ignored) < 0 ? 0 : object_stamp(o);
+    const uint64_t stamp = object_open(env, kind, id, &o, &ignored) < 0 ? 0 : object_fingerprint(o);
     object_close(o);
     return stamp;
 }
@@ -275,24 +275,24 @@ int object_walk_from(struct object *o, uint64_t offset, frame_visitor *visit, vo
     return status;
 }
 
-static struct object_draft begin_draft(struct env *env, enum object_kind kind, uint64_t id,
-                                       uint32_t format) {
-    struct object_draft d = {.name = object_name(kind, id)};
+static struct object_builder begin_object(struct env *env, enum object_kind kind, uint64_t id,
+                                          uint32_t format) {
+    struct object_builder d = {.name = object_name(kind, id)};
     d.key = put_new_header(env, kind, id, format, &d.bytes);
     return d;
 }
 
-struct object_draft object_draft_begin(struct env *env, enum object_kind kind, uint64_t id) {
-    return begin_draft(env, kind, id, FORMAT_ORIGINAL);
+struct object_builder object_builder_begin(struct env *env, enum object_kind kind, uint64_t id) {
+    return begin_object(env, kind, id, FORMAT_ORIGINAL);
 }
 
-struct extent object_draft_add(struct object_draft *d, const struct frame *frame) {
+struct extent object_builder_add(struct object_builder *d, const struct frame *frame) {
     const size_t offset = d->bytes.len;
     frame_put(&d->bytes, &d->key, offset, frame);
     return (struct extent){offset, (uint32_t)(d->bytes.len - offset)};
 }
 
-int object_draft_save(struct env *env, const struct object_draft *d, vv_error *err) {
+int object_builder_save(struct env *env, const struct object_builder *d, vv_error *err) {
     if (buf_check(&d->bytes, err) < 0) return vv_error_code(err);
     return env->ops->replace(env, d->name.text, buf_slice(&d->bytes), err);
 }
@@ -305,9 +305,9 @@ int object_save(struct env *env, enum object_kind kind, uint64_t id, const struc
 int object_save_in_format(struct env *env, enum object_kind kind, uint64_t id, uint32_t format,
                           const struct buf *content, vv_error *err) {
     if (buf_check(content, err) < 0) return vv_error_code(err);
-    struct object_draft d = begin_draft(env, kind, id, format);
-    (void)object_draft_add(&d, &(struct frame){0, packed_as_is(buf_slice(content))});
-    const int status = object_draft_save(env, &d, err);
+    struct object_builder d = begin_object(env, kind, id, format);
+    (void)object_builder_add(&d, &(struct frame){0, packed_as_is(buf_slice(content))});
+    const int status = object_builder_save(env, &d, err);
     buf_free(&d.bytes);
     return status;
 }

@@ -74,9 +74,9 @@ int object_sync(struct object *o, vv_error *err);
 uint64_t object_size(const struct object *o);
 
 /* Differs between any two objects that were written apart, whatever their names. */
-uint64_t object_stamp(const struct object *o);
+uint64_t object_fingerprint(const struct object *o);
 /* The same of one that is not open, or 0 if it cannot be read. */
-uint64_t object_stamp_of(struct env *env, enum object_kind kind, uint64_t id);
+uint64_t object_fingerprint_of(struct env *env, enum object_kind kind, uint64_t id);
 
 /* Reads and checks a frame without unpacking it. *out borrows from `scratch`. */
 int object_read_frame(struct object *o, struct extent where, uint32_t tag, struct buf *scratch,
@@ -95,15 +95,15 @@ int object_walk_from(struct object *o, uint64_t offset, frame_visitor *visit, vo
                      vv_error *err);
 
 /* A whole object, made in memory. Saving replaces the stored one as env_ops.replace describes. */
-struct object_draft {
+struct object_builder {
     struct object_name name;
     struct frame_key key;
     struct buf bytes; /* The caller frees it. */
 };
 
-struct object_draft object_draft_begin(struct env *env, enum object_kind kind, uint64_t id);
-struct extent object_draft_add(struct object_draft *d, const struct frame *frame);
-int object_draft_save(struct env *env, const struct object_draft *d, vv_error *err);
+struct object_builder object_builder_begin(struct env *env, enum object_kind kind, uint64_t id);
+struct extent object_builder_add(struct object_builder *d, const struct frame *frame);
+int object_builder_save(struct env *env, const struct object_builder *d, vv_error *err);
 
 /* A small object of one frame, replaced as env_ops.replace describes. */
 int object_save(struct env *env, enum object_kind kind, uint64_t id, const struct buf *content,

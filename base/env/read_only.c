@@ -13,8 +13,8 @@ struct skipped_call {
 
 struct read_only_env {
     struct env_wrapper wrapper;
-    _Atomic bool is_lifted;
-    pthread_mutex_t mu; /* Guards the list, and the setting of is_lifted. */
+    _Atomic bool allows_writes;
+    pthread_mutex_t mu; /* Guards the list, and the setting of allows_writes. */
     VEC(struct skipped_call) skipped;
 };
 
@@ -28,8 +28,8 @@ static struct read_only_env *as_read_only(struct env *env) {
     return VV_CONTAINER(env, struct read_only_env, wrapper.env);
 }
 
-static bool is_lifted(struct env *env) {
-    return as_read_only(env)->is_lifted;
+static bool allows_writes(struct env *env) {
+    return as_read_only(env)->allows_writes;
 }
 
 static struct env_file *inner_file(struct env_file *file) {
@@ -59,10 +59,10 @@ enum env_room env_read_only_room(struct env *env) {
 /* Returns 1 if it has put the call off, and 0 if the caller is to make it. */
 static int skip(struct env *env, bool is_removal, const char *name, vv_error *err) {
     struct read_only_env *const e = as_read_only(env);
-    if (e->is_lifted) return 0;
+    if (e->allows_writes) return 0;
     struct skipped_call call = {is_removal, strdup(name)};
     pthread_mutex_lock(&e->mu);
-    int status = !e->is_lifted;
+    int status = !e->allows_writes;
     if (status == 1 && (!call.name || !VEC_PUSH(&e->skipped, call))) status = vv_fail_memory(err);
     pthread_mutex_unlock(&e->mu);
     if (status != 1) free(call.name);
@@ -87,7 +87,7 @@ static int wrap_file(struct env *env, const char *name, struct env_file *inner,
 
 static int guard_create(struct env *env, const char *name, struct env_file **out, vv_error *err) {
     struct env_file *inner = NULL;
-    if (!is_lifted(env)) return env_read_only_refuse(err);
+    if (!allows_writes(env)) return env_read_only_refuse(err);
     if (env_inner(env)->ops->create(env_inner(env), name, &inner, err) < 0)
         return vv_error_code(err);
     return wrap_file(env, name, inner, out, err);
@@ -96,24 +96,24 @@ static int guard_create(struct env *env, const char *name, struct env_file **out
 static int guard_resume(struct env *env, const char *name, uint64_t size, struct env_file **out,
                         vv_error *err) {
     struct env_file *inner = NULL;
-    if (!is_lifted(env)) return env_read_only_refuse(err);
+    if (!allows_writes(env)) return env_read_only_refuse(err);
     if (env_inner(env)->ops->resume(env_inner(env), name, size, &inner, err) < 0)
         return vv_error_code(err);
     return wrap_file(env, name, inner, out, err);
 }
 
 static int guard_append(struct env_file *file, vv_slice data, vv_error *err) {
-    if (!is_lifted(file->env)) return env_read_only_refuse(err);
+    if (!allows_writes(file->env)) return env_read_only_refuse(err);
     return env_inner(file->env)->ops->append(inner_file(file), data, err);
 }
 
 static void guard_pad(struct env_file *file, uint64_t bytes) {
     const struct env_ops *const ops = env_inner(file->env)->ops;
-    if (is_lifted(file->env) && ops->pad) ops->pad(inner_file(file), bytes);
+    if (allows_writes(file->env) && ops->pad) ops->pad(inner_file(file), bytes);
 }
 
 static int guard_replace(struct env *env, const char *name, vv_slice data, vv_error *err) {
-    if (!is_lifted(env)) return env_read_only_refuse(err);
+    if (!allows_writes(env)) return env_read_only_refuse(err);
     return env_inner(env)->ops->replace(env_inner(env), name, data, err);
 }
 
@@ -124,7 +124,7 @@ static int guard_sync(struct env_file *file, vv_error *err) {
 }
 
 static int guard_sync_names(struct env *env, vv_error *err) {
-    return is_lifted(env) ? env_inner(env)->ops->sync_names(env_inner(env), err) : 0;
+    return allows_writes(env) ? env_inner(env)->ops->sync_names(env_inner(env), err) : 0;
 }
 
 static int guard_remove(struct env *env, const char *name, vv_error *err) {
@@ -133,7 +133,7 @@ static int guard_remove(struct env *env, const char *name, vv_error *err) {
 }
 
 static enum env_room guard_room(struct env *env) {
-    return is_lifted(env) ? env_inner(env)->ops->room(env_inner(env)) : env_read_only_room(env);
+    return allows_writes(env) ? env_inner(env)->ops->room(env_inner(env)) : env_read_only_room(env);
 }
 
 static int pass_open(struct env *env, const char *name, struct env_file **out, uint64_t *size,
@@ -200,15 +200,15 @@ static int make_call(struct env *env, struct skipped_call call, vv_error *err) {
     return status;
 }
 
-int env_read_only_lift(struct env *env, vv_error *err) {
+int env_read_only_allow_writes(struct env *env, vv_error *err) {
     struct read_only_env *const e = as_read_only(env);
-    if (e->is_lifted) return 0;
+    if (e->allows_writes) return 0;
     /* First, or a power cut could bring back a manifest that lists a file which is removed here. */
     int status = env_inner(env)->ops->sync_names(env_inner(env), err);
     pthread_mutex_lock(&e->mu);
     for (size_t i = 0; status == 0 && i < e->skipped.len; i++)
         status = make_call(env_inner(env), e->skipped.at[i], err);
-    e->is_lifted = status == 0;
+    e->allows_writes = status == 0;
     pthread_mutex_unlock(&e->mu);
     return status;
 }

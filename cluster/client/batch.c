@@ -109,7 +109,7 @@ static bool cut_into_parts(struct cluster_batch *b) {
         uint32_t id = 0;
         code_operation(&all, &id, &op);
         struct varve_table *const table = region_set_table(mirror_of(b->client), id);
-        struct part *const part = part_for(b, share_owner_of(table, op.column.row));
+        struct part *const part = part_for(b, shared_owner_of(table, op.column.row));
         if (!part || (operation_is_condition(&op) && !VEC_PUSH(&part->conditions, ++conditions)))
             return false;
         buf_put(&part->operations, slice_head(start, start.len - all.in.rest.len));

@@ -47,7 +47,7 @@ bool retry_again(struct retry *retry, int *status, vv_error *err) {
         thread_sleep_ms(VV_MIN(FIRST_PAUSE_MS * retry->tries * retry->tries, LONGEST_PAUSE_MS));
     retry->tries++;
     vv_error cause;
-    if (share_refresh(mirror_of(c), SHARE_REGIONS, &cause) == 0) return true;
+    if (shared_refresh(mirror_of(c), REFRESH_REGIONS, &cause) == 0) return true;
     *status = vv_fail_as(err, &cause);
     return false;
 }

@@ -64,12 +64,12 @@ int client_file_seconds(struct client *c, time_list *filed, vv_error *err) {
     const bool is_busy = seconds.len > 0 && seconds.at[seconds.len - 1] >= now - VV_NS_PER_S;
     for (int i = 0; filed && is_busy && status == 0 && i < SECONDS_IN_ADVANCE; i++)
         status = add_second(&seconds, now + i * VV_NS_PER_S, err);
-    time_list_clean_up(&seconds);
+    time_list_sort_unique(&seconds);
     if (status == 0) status = write_rows(c, &seconds, true, err);
     if (status == 0) status = change_index_remove(&c->writer, &seconds, err);
     for (size_t i = 0; filed && status == 0 && i < seconds.len; i++)
         status = add_second(filed, seconds.at[i], err);
-    if (filed) time_list_clean_up(filed);
+    if (filed) time_list_sort_unique(filed);
     VEC_FREE(&seconds);
     return status;
 }

@@ -3,9 +3,9 @@
 #include "cluster/regionserver/hybrid_timestamp.h"
 
 int64_t client_now(struct client *c) {
-    struct clock *const clock = share_clock(mirror_of(c));
+    struct clock *const clock = shared_clock(mirror_of(c));
     if (!c->node) return clock_tick(clock);
-    struct clock *const of_node = share_clock(node_store(c->node)->regions);
+    struct clock *const of_node = shared_clock(node_store(c->node)->regions);
     clock_raise(clock, clock_tick(of_node));
     const int64_t now = clock_tick(clock);
     clock_raise(of_node, now);
@@ -14,7 +14,7 @@ int64_t client_now(struct client *c) {
 
 int client_take_last_commit(void *client, const Cluster__Answer *answer, vv_error *err) {
     (void)err;
-    share_advance(mirror_of(client), VV_MIN(answer->time, answer->stamp->store));
+    shared_advance(mirror_of(client), VV_MIN(answer->time, answer->stamp->store));
     return 0;
 }
 
@@ -23,7 +23,7 @@ int client_hear_all(struct client *c, vv_error *err) {
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     if (client_ask_all(c, &hello, CALL_REPEATABLE, client_take_last_commit, c, err) < 0)
         return vv_error_code(err);
-    return share_refresh(mirror_of(c), SHARE_REGIONS, err);
+    return shared_refresh(mirror_of(c), REFRESH_REGIONS, err);
 }
 
 int client_check_not_future(struct client *c, int64_t time, vv_error *err) {
@@ -59,7 +59,7 @@ int64_t cluster_last_commit(struct varve *db) {
 static int raise_lower_bound(struct client *c, int64_t lower_bound, vv_error *err) {
     uint64_t rewinds = 0;
     if (membership_get_rewinds(c->cluster->pool, &rewinds, err) < 0) return vv_error_code(err);
-    if (rewinds != share_clock(mirror_of(c))->rewinds) return hybrid_timestamp_refuse_rewound(err);
+    if (rewinds != shared_clock(mirror_of(c))->rewinds) return hybrid_timestamp_refuse_rewound(err);
     return membership_raise_lower_bound(&c->writer, lower_bound, err);
 }
 

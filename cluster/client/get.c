@@ -8,10 +8,10 @@
 /* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
 static int try_getting(const struct cluster_table *t, const struct varve_column *columns,
                        size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
-    struct talk talk = client_talk_to(t->client, share_owner_of(t->mirrored, columns[0].row));
+    struct talk talk = client_talk_to(t->client, shared_owner_of(t->mirrored, columns[0].row));
     size_t taken = 1;
     while (taken < VV_MIN(count, GET_COLUMNS_A_CALL) &&
-           share_owner_of(t->mirrored, columns[taken].row) == talk.node)
+           shared_owner_of(t->mirrored, columns[taken].row) == talk.node)
         taken++;
     struct buf asked = {0};
     get_put_columns(&asked, columns, taken);
@@ -46,7 +46,8 @@ int cluster_get(struct varve_table *table, const struct varve_column *column, in
     const struct cluster_table *const t = cluster_table_of(table);
     if (client_check_not_future(t->client, as_of, err) < 0) return vv_error_code(err);
     if (t->id == CATALOG_TABLE) {
-        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        if (shared_refresh(mirror_of(t->client), REFRESH_TABLES, err) < 0)
+            return vv_error_code(err);
         return varve_get(t->mirrored, column, as_of, out, err);
     }
     struct varve_cell *cell = NULL;
@@ -75,7 +76,8 @@ int cluster_get_many(struct varve_table *table, const struct varve_column *colum
     const struct cluster_table *const t = cluster_table_of(table);
     if (count == 0) return 0;
     if (t->id == CATALOG_TABLE) {
-        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        if (shared_refresh(mirror_of(t->client), REFRESH_TABLES, err) < 0)
+            return vv_error_code(err);
         return varve_get_many(t->mirrored, columns, count, as_of, out, err);
     }
     int status = 0;

@@ -13,10 +13,10 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
     struct buf from = {0};
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     buf_set(&from, from_row);
-    int status = share_refresh(mirror_of(t->client), SHARE_REGIONS, err);
+    int status = shared_refresh(mirror_of(t->client), REFRESH_REGIONS, err);
     for (bool is_last = false; status == 0 && !is_last;) {
         if ((status = buf_check(&from, err)) < 0 ||
-            (status = share_find_span(t->mirrored, buf_slice(&from), end_row, false, span, err)) <
+            (status = shared_find_span(t->mirrored, buf_slice(&from), end_row, false, span, err)) <
                 0)
             break;
         if (!object_ids_have(&heard, span->owner)) {
@@ -35,7 +35,7 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
 /* Their answers bring this clock past their commits. */
 static int try_hearing(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                        struct owned_rows *span, vv_error *err) {
-    if (share_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
+    if (shared_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
         return vv_error_code(err);
     if (!slice_equal(buf_slice(&span->end_row), end_row))
         return hear_owners(t, from_row, end_row, span, err);

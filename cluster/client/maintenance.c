@@ -46,7 +46,7 @@ int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
     struct retry retry = retry_begin(t->client);
     int status = 0;
     do {
-        status = client_try_node(t->client, share_owner_of(t->mirrored, row), &call,
+        status = client_try_node(t->client, shared_owner_of(t->mirrored, row), &call,
                                  CALL_REPEATABLE_LONG, err);
     } while (retry_again(&retry, &status, err));
     return status;
@@ -81,7 +81,7 @@ static int put_place(struct client *c, const struct varve_erasure *place, struct
                      vv_error *err) {
     struct varve_erasure mirrored = *place;
     if (client_mirror_table(c, place->table, &mirrored.table, err) < 0 ||
-        gc_check_place(c->mirror.db, &mirrored, err) < 0)
+        gc_check_erasure(c->mirror.db, &mirrored, err) < 0)
         return vv_error_code(err);
     code_erasure(WRITER(out), &(uint32_t){mirrored.table->id}, &mirrored);
     return buf_check(out, err);

@@ -31,7 +31,7 @@ static int read_dedup_record(struct client *c, uint64_t node, const Cluster__Req
         return status < 0 ? status : vv_fail(err, -ESTALE, "its server left no record");
     change->time = found.time;
     change->number = found.sum;
-    clock_raise(share_clock(mirror_of(c)), found.time);
+    clock_raise(shared_clock(mirror_of(c)), found.time);
     return found.serial == request_id->serial && found.time != 0;
 }
 

@@ -51,7 +51,7 @@ static int open_mirror(struct client *c, const struct varve_options *options, vv
                           (struct embedding){.work = EMBEDDED_INLINE, .key = c->cluster->data_key},
                           err) < 0)
         return vv_error_code(err);
-    c->peers = peers_new(c->cluster, share_clock(mirror_of(c)));
+    c->peers = peers_new(c->cluster, shared_clock(mirror_of(c)));
     return c->peers ? 0 : vv_fail_memory(err);
 }
 

@@ -59,9 +59,9 @@ static int pause_and_work(struct pausing *p, vv_error *err) {
             return vv_error_code(err);
     if ((p->pause->flushes && tell_all(p, CLUSTER__METHOD__FLUSH, err) < 0) ||
         membership_get_lower_bound(c->cluster->pool, &lower_bound, err) < 0 ||
-        share_refresh(mirror_of(c), SHARE_ALL, err) < 0)
+        shared_refresh(mirror_of(c), REFRESH_ALL, err) < 0)
         return vv_error_code(err);
-    clock_raise(share_clock(mirror_of(c)), lower_bound);
+    clock_raise(shared_clock(mirror_of(c)), lower_bound);
     return p->pause->work(p->pause->context, err);
 }
 

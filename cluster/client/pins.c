@@ -34,7 +34,7 @@ static bool list_held(struct posted_pins *p, time_list *out) {
     for (struct link *at = p->held.next; has_memory && at != &p->held; at = at->next)
         has_memory = VEC_PUSH(out, VV_CONTAINER(at, struct cluster_pin, link)->time);
     pthread_mutex_unlock(&p->mu);
-    time_list_clean_up(out);
+    time_list_sort_unique(out);
     return has_memory;
 }
 

@@ -11,7 +11,7 @@
 int client_refresh_rules(struct client *c, bool is_urgent, vv_error *err) {
     const int64_t now_ns = thread_now_ns();
     if (!is_urgent && now_ns - c->rules_checked_ns < RULES_KEPT_NS) return 0;
-    if (share_refresh(mirror_of(c), SHARE_RULES, err) < 0) return vv_error_code(err);
+    if (shared_refresh(mirror_of(c), REFRESH_RULES, err) < 0) return vv_error_code(err);
     c->rules_checked_ns = now_ns;
     return 0;
 }
@@ -74,7 +74,7 @@ static int set_rule(struct client *c, const void *wanted, vv_error *err) {
     struct rules *const next = rules_copy(old);
     rules_release(old);
     if (next && rules_set_policy(next, rule->table, &rule->policy))
-        return share_save_rules(mirror_of(c), next, err);
+        return shared_save_rules(mirror_of(c), next, err);
     rules_release(next);
     return vv_fail_memory(err);
 }

@@ -60,8 +60,8 @@ static void drop_piece(struct cluster_scan *s) {
 
 static int try_fetching(struct cluster_scan *s, vv_error *err) {
     const struct cluster_table *const t = s->table;
-    if (share_find_span(t->mirrored, buf_slice(&s->from_row), buf_slice(&s->end_row),
-                        s->query.reverse, &s->span, err) < 0)
+    if (shared_find_span(t->mirrored, buf_slice(&s->from_row), buf_slice(&s->end_row),
+                         s->query.reverse, &s->span, err) < 0)
         return vv_error_code(err);
     struct buf request = {0};
     put_request(s, &request);
@@ -250,7 +250,8 @@ int cluster_scan_open(struct varve_table *table, const struct varve_query *query
                       struct varve_scan **out, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
     if (t->id == CATALOG_TABLE) {
-        if (share_refresh(mirror_of(t->client), SHARE_TABLES, err) < 0) return vv_error_code(err);
+        if (shared_refresh(mirror_of(t->client), REFRESH_TABLES, err) < 0)
+            return vv_error_code(err);
         return varve_scan_open(t->mirrored, query, out, err);
     }
     int status = 0;

@@ -43,7 +43,7 @@ int client_system_table(struct client *c, const char *name, struct varve_table *
 
 static int catch_up(struct client *c, int64_t as_of, vv_error *err) {
     if (client_check_not_future(c, as_of, err) < 0) return vv_error_code(err);
-    return share_refresh(mirror_of(c), SHARE_TABLES, err);
+    return shared_refresh(mirror_of(c), REFRESH_TABLES, err);
 }
 
 int cluster_table_find_at(struct varve *db, const char *name, int64_t as_of,
@@ -85,7 +85,7 @@ const struct varve_schema *cluster_table_schema(const struct varve_table *table)
 const struct varve_schema *cluster_table_schema_at(const struct varve_table *table, int64_t as_of) {
     const struct cluster_table *const t = cluster_table_of(table);
     vv_error ignored; /* It cannot fail, and then goes by what was last known. */
-    (void)share_refresh(mirror_of(t->client), SHARE_TABLES, &ignored);
+    (void)shared_refresh(mirror_of(t->client), REFRESH_TABLES, &ignored);
     return varve_table_schema_at(t->mirrored, as_of);
 }
 
@@ -97,7 +97,7 @@ static int change(struct client *c, Cluster__Call call, struct buf *packed, int6
     call.packed = wire_bytes(buf_slice(packed));
     const bool is_done = client_check_writable(c, err) == 0 && buf_check(packed, err) == 0 &&
                          client_ask_master(c, &call, CALL_ONCE, number, err) == 0 &&
-                         share_refresh(mirror_of(c), SHARE_REGIONS, err) == 0;
+                         shared_refresh(mirror_of(c), REFRESH_REGIONS, err) == 0;
     buf_free(packed);
     return is_done ? 0 : vv_error_code(err);
 }

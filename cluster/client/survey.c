@@ -23,7 +23,7 @@ int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
     out->cache_bytes = cache_used_bytes(system_store(db)->cache);
     Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     client_ask_around(c, &hello, add_node_status, out);
-    out->clock_lead_ns = clock_lead(share_clock(mirror_of(c)));
+    out->clock_lead_ns = clock_lead(shared_clock(mirror_of(c)));
     return 0;
 }
 
@@ -113,12 +113,12 @@ int cluster_system_visit_nodes(struct varve *db, system_node_visitor *visit, voi
                                vv_error *err) {
     struct client *const c = client_of(db);
     node_list nodes = {0};
-    int status = share_refresh(mirror_of(c), SHARE_REGIONS, err);
+    int status = shared_refresh(mirror_of(c), REFRESH_REGIONS, err);
     if (status == 0) status = membership_list(c->cluster->pool, &nodes, err);
     for (size_t i = 0; status == 0 && i < nodes.len; i++) {
         const struct node_record *const m = &nodes.at[i];
         struct tally tally = {.node = m->id};
-        (void)share_visit_placements(mirror_of(c), count_region, &tally);
+        (void)shared_visit_regions(mirror_of(c), count_region, &tally);
         status = visit(context, &(struct system_node){role_name(m->role), m->endpoint.text, m->host,
                                                       m->pid, m->is_fenced, tally.regions});
     }
@@ -142,7 +142,7 @@ int cluster_system_visit_logs(struct varve *db, system_log_visitor *visit, void 
     struct client *const c = client_of(db);
     node_list nodes = {0};
     int status = cluster_sync(db, err);
-    if (status == 0) status = share_refresh(mirror_of(c), SHARE_TABLES, err);
+    if (status == 0) status = shared_refresh(mirror_of(c), REFRESH_TABLES, err);
     if (status == 0) status = membership_list(c->cluster->pool, &nodes, err);
     for (size_t i = 0; status == 0 && i < nodes.len; i++)
         if (role_has_regions(nodes.at[i].role))

@@ -16,7 +16,7 @@ static int route(struct change *change, uint32_t tries, Cluster__Call *call, uin
     const struct update *const u = VV_CONTAINER(change, struct update, change);
     call->method = CLUSTER__METHOD__UPDATE;
     call->packed = wire_bytes(buf_slice(&u->packed));
-    *node = share_owner_of(u->table->mirrored, u->row);
+    *node = shared_owner_of(u->table->mirrored, u->row);
     return buf_check(&u->packed, err);
 }
 

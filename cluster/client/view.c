@@ -75,8 +75,8 @@ static int take_files(struct opening *o, vv_error *err) {
         return vv_error_code(err);
     const struct pause pause = {.flushes = true, .work = cut, .only_reads = true, .context = o};
     if (o->options.depth >= VIEW_EXACT) return pause_run(c, &pause, err);
-    return share_refresh(mirror_of(c), SHARE_REGIONS, err) < 0 ? vv_error_code(err)
-                                                               : take_snapshot(o, err);
+    return shared_refresh(mirror_of(c), REFRESH_REGIONS, err) < 0 ? vv_error_code(err)
+                                                                  : take_snapshot(o, err);
 }
 
 static int try_opening(struct opening *o, vv_error *err) {

@@ -21,9 +21,9 @@ static int find_missing(void *node, const struct varve_table *table, uint64_t re
 static int try_taking_over(struct client *c, vv_error *err) {
     struct region_set *const set = node_store(c->node)->regions;
     uint64_t self = lease_id(c->lease);
-    if (node_check(c->node, err) < 0 || share_refresh(set, SHARE_REGIONS, err) < 0)
+    if (node_check(c->node, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0)
         return vv_error_code(err);
-    if (share_visit_placements(set, find_missing, &self) == 0) return share_check_whole(set, err);
+    if (shared_visit_regions(set, find_missing, &self) == 0) return shared_check_loaded(set, err);
     Cluster__Call reconcile = call_of(CLUSTER__METHOD__RECONCILE);
     if (client_ask_master(c, &reconcile, CALL_REPEATABLE, NULL, err) < 0) return vv_error_code(err);
     return vv_fail(err, -EAGAIN, "the master has not passed on the filesystem; see its log");

@@ -38,7 +38,7 @@ static int alter(struct request *r, vv_error *err) {
 static int alter_in_pause(void *request, vv_error *err) {
     struct region_set *const mirror = mirror_of(((struct request *)request)->master->client);
     if (alter(request, err) < 0) return vv_error_code(err);
-    share_clean_up_catalog(mirror);
+    shared_compact_catalog(mirror);
     vv_error ignored; /* It stands; and the next change posts this second too. */
     (void)region_set_sync(mirror, &ignored);
     return 0;
@@ -78,7 +78,7 @@ static int erase(const struct request *r, vv_error *err) {
         code_erasure(&given, &table, &place);
         status = given.in.bad ? fail_malformed_call(err)
                               : shared_store_find_table(mirror, table, &place.table, err);
-        if (status == 0) status = gc_check_place(mirror->db, &place, err);
+        if (status == 0) status = gc_check_erasure(mirror->db, &place, err);
         if (status == 0 && !VEC_PUSH(&places, place)) status = vv_fail_memory(err);
     }
     if (status == 0) status = master_erase(r->master, places.at, places.len, err);
@@ -95,7 +95,7 @@ static int collect(struct request *r, vv_error *err) {
 
 static int dispatch(struct request *r, vv_error *err) {
     struct master *const m = r->master;
-    if (share_refresh(mirror_of(m->client), SHARE_TABLES, err) < 0 ||
+    if (shared_refresh(mirror_of(m->client), REFRESH_TABLES, err) < 0 ||
         shared_store_find_table(&m->client->mirror, r->call->table, &r->table, err) < 0)
         return vv_error_code(err);
     switch (r->call->method) {
@@ -123,7 +123,7 @@ static int admit(struct master *m, const Cluster__Call *call, vv_error *err) {
     if (call->node != m->client->writer.node)
         return vv_fail(err, -EREMOTE, "another master listens at %s now", m->endpoint.text);
     if (master_check(m, err) < 0) return err->code = -EAGAIN;
-    return hybrid_timestamp_observe(share_clock(mirror_of(m->client)), call->stamp, err);
+    return hybrid_timestamp_observe(shared_clock(mirror_of(m->client)), call->stamp, err);
 }
 
 int master_handle(void *master, struct channel *channel, const Cluster__Call *call, vv_error *err) {
@@ -136,7 +136,7 @@ int master_handle(void *master, struct channel *channel, const Cluster__Call *ca
         /* A master that is lost cannot tell whether its last change was made. */
         if (status < 0 && master_check(master, err) < 0) return vv_error_code(err);
     }
-    Cluster__HybridTimestamp stamp = stamp_of(share_clock(mirror_of(r.master->client)));
+    Cluster__HybridTimestamp stamp = stamp_of(shared_clock(mirror_of(r.master->client)));
     Cluster__Answer answer;
     cluster__answer__init(&answer);
     answer.status = status == -ECANCELED ? -EAGAIN : status; /* The next master can do it. */

@@ -113,8 +113,8 @@ static int find_boundary(void *context, const struct varve_table *table, uint64_
 static int try_merging_locked(struct master *m, struct varve_table *table, vv_slice row,
                               vv_error *err) {
     struct boundary b = {.table = table, .row = row};
-    if (share_refresh(mirror_of(m->client), SHARE_REGIONS, err) < 0) return vv_error_code(err);
-    (void)share_visit_placements(mirror_of(m->client), find_boundary, &b);
+    if (shared_refresh(mirror_of(m->client), REFRESH_REGIONS, err) < 0) return vv_error_code(err);
+    (void)shared_visit_regions(mirror_of(m->client), find_boundary, &b);
     const object_ids high = {&b.high, 1, 1};
     if (b.high && b.low_owner && b.high_owner != b.low_owner &&
         move(m, b.high_owner, &high, b.low_owner, err) < 0)
@@ -169,7 +169,7 @@ int master_merge_small(struct master *m, const struct cluster_view *view, vv_err
     struct merging g = {.master = m, .err = err};
     pthread_mutex_lock(&m->moving_mu);
     int status = cluster_layout_read(m, &g.layout, err);
-    if (status == 0) status = join_visit_wanted(view->db->regions, merge_pair, &g);
+    if (status == 0) status = merge_visit_candidates(view->db->regions, merge_pair, &g);
     pthread_mutex_unlock(&m->moving_mu);
     cluster_layout_free(&g.layout);
     return VV_MIN(status, 0);

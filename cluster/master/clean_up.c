@@ -46,10 +46,10 @@ static int find_strays(struct client *c, struct strays *s, vv_error *err) {
     free_strays(s);
     if (owners_read(c->cluster->pool, &s->owners, err) < 0 ||
         object_list_ids(c->mirror.env, OBJECT_MANIFEST, &s->manifests, err) < 0 ||
-        share_refresh(mirror_of(c), SHARE_TABLES, err) < 0)
+        shared_refresh(mirror_of(c), REFRESH_TABLES, err) < 0)
         return vv_error_code(err);
-    if (share_visit_placements(mirror_of(c), add_region, &s->regions) ||
-        !VEC_PUSH(&s->regions, share_catalog_region(mirror_of(c))))
+    if (shared_visit_regions(mirror_of(c), add_region, &s->regions) ||
+        !VEC_PUSH(&s->regions, shared_catalog_region(mirror_of(c))))
         return vv_fail_memory(err);
     VEC_SORT(&s->regions, object_compare_ids);
     return s->manifests.len > s->regions.len || s->owners.len >= s->regions.len;

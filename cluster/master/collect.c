@@ -28,7 +28,7 @@ static void hold_regions_still(struct master *m) {
 /* ---- Thinning. These return whether any time was removed. ---- */
 
 /* The pins first: whoever makes a snapshot has its time pinned until the row is there. */
-static int thin_with_catalog_lock(struct client *c, struct time_window sacrificed, vv_error *err) {
+static int thin_with_catalog_lock(struct client *c, struct time_window evicted, vv_error *err) {
     time_list pinned = {0};
     time_list named = {0};
     struct rules *planned = NULL;
@@ -36,34 +36,34 @@ static int thin_with_catalog_lock(struct client *c, struct time_window sacrifice
     if (status == 0) status = pins_gather(&c->writer, &pinned, err);
     if (status == 0) status = snapshots_get_times(client_handle(c), &named, err);
     if (status == 0)
-        status = thinning_plan(mirror_of(c), &(struct thinning){NULL, sacrificed, &named}, &planned,
-                               err);
-    if (status == 0) status = share_save_thinned(mirror_of(c), planned, &pinned, err);
-    if (status >= 0 && share_save_clock(mirror_of(c), err) < 0) status = vv_error_code(err);
+        status =
+            thinning_plan(mirror_of(c), &(struct thinning){NULL, evicted, &named}, &planned, err);
+    if (status == 0) status = shared_save_thinned(mirror_of(c), planned, &pinned, err);
+    if (status >= 0 && shared_save_clock(mirror_of(c), err) < 0) status = vv_error_code(err);
     VEC_FREE(&pinned);
     VEC_FREE(&named);
     return status;
 }
 
-static int try_thinning(struct client *c, struct time_window sacrificed, vv_error *err) {
+static int try_thinning(struct client *c, struct time_window evicted, vv_error *err) {
     /* The master's own scans have ended, and must not keep their times. */
     if (client_hear_all(c, err) < 0 || pins_post(&c->pins, err) < 0 ||
         catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
-    const int status = thin_with_catalog_lock(c, sacrificed, err);
+    const int status = thin_with_catalog_lock(c, evicted, err);
     vv_error ignored; /* Others take it in the end. */
     (void)catalog_lock_release(&c->writer, &ignored);
     return status;
 }
 
-static int thin(struct master *m, struct time_window sacrificed, vv_error *err) {
+static int thin(struct master *m, struct time_window evicted, vv_error *err) {
     struct varve_table *snapshots = NULL;
     if (client_system_table(m->client, SNAPSHOTS_TABLE, &snapshots, err) == 0)
         snapshots_expire(client_handle(m->client), snapshots, mirror_of(m->client));
     struct retry retry = retry_begin(m->client);
     int status = 0;
     do {
-        status = try_thinning(m->client, sacrificed, err);
+        status = try_thinning(m->client, evicted, err);
     } while (retry_again(&retry, &status, err));
     return status > 0 && tell_all(m, CLUSTER__METHOD__REFRESH, 0, err) < 0 ? vv_error_code(err)
                                                                            : status;
@@ -196,7 +196,7 @@ static int collect_locked(struct master *m, bool is_thorough, struct size_plan *
     /* An erasure that damage or a scan holds up must not keep the pool full. */
     vv_error unfinished;
     const bool has_erased = finish_erasure_locked(m, &unfinished) == 0;
-    if (plan_locked(m, plan, err) < 0 || thin(m, plan->sacrificed, err) < 0 ||
+    if (plan_locked(m, plan, err) < 0 || thin(m, plan->evicted, err) < 0 ||
         free_space_locked(m, is_thorough || size_plan_is_urgent(plan), err) < 0 ||
         ((freed || size_plan_is_over(plan)) && measure_locked(m, &after, err) < 0))
         return vv_error_code(err);

@@ -37,10 +37,10 @@ static bool sort_nodes(struct cluster_layout *l) {
 int cluster_layout_read(struct master *m, struct cluster_layout *out, vv_error *err) {
     struct client *const c = m->client;
     struct reading r = {.layout = out};
-    int status = share_refresh(mirror_of(c), SHARE_TABLES, err);
+    int status = shared_refresh(mirror_of(c), REFRESH_TABLES, err);
     if (status == 0) status = owners_read(c->cluster->pool, &r.owners, err);
     if (status == 0) status = membership_list(c->cluster->pool, &out->nodes, err);
-    if (status == 0 && (!sort_nodes(out) || share_visit_placements(mirror_of(c), add_region, &r)))
+    if (status == 0 && (!sort_nodes(out) || shared_visit_regions(mirror_of(c), add_region, &r)))
         status = vv_fail_memory(err);
     VEC_FREE(&r.owners);
     return status;

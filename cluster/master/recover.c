@@ -62,12 +62,12 @@ static int settle_prepared(struct stand_in *s, vv_error *err) {
     vv_slice dedup_record = SLICE_EMPTY;
     struct decision_id id;
     int64_t time = 0;
-    if (!share_find_prepared(set, &note)) return 0;
+    if (!shared_find_prepared(set, &note)) return 0;
     if (decision_get_note(note, &id, &dedup_record, err) < 0 ||
         decision_force(s->shared.writer, id, &time, err) < 0)
         return vv_error_code(err);
     if (time == 0) return 0;
-    if (share_commit_prepared(set, time, dedup_record, err) < 0) return vv_error_code(err);
+    if (shared_commit_prepared(set, time, dedup_record, err) < 0) return vv_error_code(err);
     return dedup_record.len > 0 ? dedup_records_replay(&s->dedup_records, dedup_record, time, err)
                                 : 0;
 }
@@ -75,7 +75,7 @@ static int settle_prepared(struct stand_in *s, vv_error *err) {
 static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_bound,
                   vv_error *err) {
     struct shared_store *const shared = &s->shared;
-    shared->sharing.owns_strays = how->is_exclusive;
+    shared->sharing.owns_unassigned = how->is_exclusive;
     shared->sharing.replay_note = replay_dedup_record;
     shared->sharing.keep_notes = keep_dedup_records;
     const struct varve_options options = {.cache_bytes = CACHE_BYTES};
@@ -85,9 +85,9 @@ static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_
         return vv_error_code(err);
     struct region_set *const set = shared->db->regions;
     /* The log may have cells of a region that did not load. */
-    if (share_check_whole(set, err) < 0 || settle_prepared(s, err) < 0) return vv_error_code(err);
-    clock_raise(share_clock(set), upper_bound);
-    if (share_hand_over(set, NULL, 0, 0, err) < 0) return vv_error_code(err);
+    if (shared_check_loaded(set, err) < 0 || settle_prepared(s, err) < 0) return vv_error_code(err);
+    clock_raise(shared_clock(set), upper_bound);
+    if (shared_hand_over(set, NULL, 0, 0, err) < 0) return vv_error_code(err);
     return keep_dedup_records(shared, region_set_last_commit(set), err);
 }
 

@@ -58,7 +58,7 @@ static int carry_out(struct sweeping *s, const struct mark_bitmap *sweep_set, vv
         const int status = packs_shrink(c->mirror.db->packs, p->id, sweep_is_needed, p, err);
         if (status < 0 && status != -EBADMSG) return status;
         /* An earlier master may have removed it. */
-        if (status < 0 && object_stamp_of(c->mirror.env, OBJECT_PACK, p->id) != 0)
+        if (status < 0 && object_fingerprint_of(c->mirror.env, OBJECT_PACK, p->id) != 0)
             s->setback = *err;
     }
     if (forget_hashes(c, sweep_set, err) < 0) return vv_error_code(err);

@@ -106,7 +106,7 @@ static int add_lingering(void *sum, const Cluster__Answer *answer, vv_error *err
 static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
     Cluster__Call quiet = call_of(CLUSTER__METHOD__QUIET);
     for (;; thread_sleep_ms(QUIET_POLL_MS)) {
-        int64_t lingering = share_await_maintenance(mirror_of(m->client));
+        int64_t lingering = shared_await_maintenance(mirror_of(m->client));
         if (client_ask_all(m->client, &quiet, CALL_REPEATABLE_LONG, add_lingering, &lingering,
                            err) < 0)
             return vv_error_code(err);

@@ -7,7 +7,7 @@
 #define REFRESH_REST_NS (10 * VV_NS_PER_MS)
 
 static void send_answer(struct exchange *x, int status) {
-    Cluster__HybridTimestamp stamp = stamp_of(share_clock(regions_of(x->node)));
+    Cluster__HybridTimestamp stamp = stamp_of(shared_clock(regions_of(x->node)));
     x->answer.stamp = &stamp;
     x->answer.status = status;
     x->answer.message = wire_string(status < 0 ? x->err.msg : "");
@@ -73,7 +73,7 @@ static int dispatch(struct exchange *x) {
 static void look_for_new_regions(struct node *m) {
     vv_error ignored; /* The client asks again. */
     if (thread_now_ns() - m->refreshed_ns < REFRESH_REST_NS) return;
-    (void)share_refresh(regions_of(m), SHARE_REGIONS, &ignored);
+    (void)shared_refresh(regions_of(m), REFRESH_REGIONS, &ignored);
     m->refreshed_ns = thread_now_ns();
 }
 
@@ -83,7 +83,7 @@ static int admit(struct exchange *x) {
         return vv_fail(&x->err, -EREMOTE, "another member listens at %s now", m->endpoint.text);
     if (node_check(m, &x->err) < 0 || lease_check(m->lease, &x->err) < 0)
         return x->err.code = -EAGAIN;
-    return hybrid_timestamp_observe(share_clock(regions_of(m)), x->call->stamp, &x->err);
+    return hybrid_timestamp_observe(shared_clock(regions_of(m)), x->call->stamp, &x->err);
 }
 
 int exchange_handle(void *node, struct channel *channel, const Cluster__Call *call, vv_error *err) {

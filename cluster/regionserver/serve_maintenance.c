@@ -27,18 +27,18 @@ static int change_table(struct exchange *x) {
 static int work_on_all(struct exchange *x) {
     const Cluster__Call *const call = x->call;
     struct region_set *const set = regions_of(x->node);
-    if (share_refresh(set, SHARE_ALL, &x->err) < 0) return vv_error_code(&x->err);
+    if (shared_refresh(set, REFRESH_ALL, &x->err) < 0) return vv_error_code(&x->err);
     switch (call->method) {
     case CLUSTER__METHOD__HAND_OVER:
-        return call->n_ids > 0 ? share_hand_over(set, call->ids, call->n_ids, call->other, &x->err)
+        return call->n_ids > 0 ? shared_hand_over(set, call->ids, call->n_ids, call->other, &x->err)
                                : 0;
     case CLUSTER__METHOD__CLEAN_UP: /* Once they are level, the compactor merges them. */
         return region_set_flush(set, &x->err);
     case CLUSTER__METHOD__RECLAIM:
         return reclaim_cells(set, call->number ? RECLAIM_ALL : RECLAIM_CHEAP, &x->err);
     case CLUSTER__METHOD__SCRUB:
-        return share_check_whole(set, &x->err) < 0 ? vv_error_code(&x->err)
-                                                   : erase_rewrite(set, &x->err);
+        return shared_check_loaded(set, &x->err) < 0 ? vv_error_code(&x->err)
+                                                     : erase_rewrite(set, &x->err);
     case CLUSTER__METHOD__REFRESH:
         return 0;
     default:
@@ -54,7 +54,7 @@ static int dispatch(struct exchange *x) {
     case CLUSTER__METHOD__RECORD:
         return record_blob_pins(x);
     case CLUSTER__METHOD__QUIET:
-        x->answer.number = share_await_maintenance(regions_of(x->node));
+        x->answer.number = shared_await_maintenance(regions_of(x->node));
         if (x->call->number) pool_drop_caches(x->node->cluster->pool);
         return 0;
     case CLUSTER__METHOD__SPLIT:

@@ -25,19 +25,19 @@ static int pause_and_catch_up(struct exchange *x, uint64_t sweep) {
     /* Without word, the change may be yet to come; once the catalog lock is gone it has been made
      * or never will be. A node that cannot tell which must not go on. */
     if ((!was_resumed && catalog_lock_revoke(&m->writer, x->call->other, &x->err) < 0) ||
-        share_refresh(regions_of(m), SHARE_TABLES | SHARE_RULES, &x->err) < 0 ||
+        shared_refresh(regions_of(m), REFRESH_TABLES | REFRESH_RULES, &x->err) < 0 ||
         (sweep && node_load_sweep_set(m, &x->err) < 0))
-        return share_stop(regions_of(m), &x->err);
+        return region_set_stop(regions_of(m), &x->err);
     return 0;
 }
 
 int exchange_pause(struct exchange *x) {
     struct node *const m = x->node;
     const uint64_t sweep = (uint64_t)x->call->number;
-    share_pause(regions_of(m));
-    if (sweep) blob_pins_freeze(&m->shared.db->blob_pins);
+    shared_pause(regions_of(m));
+    if (sweep) blob_pins_lock(&m->shared.db->blob_pins);
     const int status = pause_and_catch_up(x, sweep);
-    if (sweep) blob_pins_thaw(&m->shared.db->blob_pins);
-    share_resume(regions_of(m));
+    if (sweep) blob_pins_unlock(&m->shared.db->blob_pins);
+    shared_resume(regions_of(m));
     return status;
 }

@@ -19,7 +19,7 @@ int exchange_read(struct exchange *x) {
     /* A batch that is prepared here may have been seen elsewhere. A read of a given time waits for
      * it by itself, if it has to. */
     if (call->method != CLUSTER__METHOD__SCAN && call->time == VARVE_PRESENT)
-        (void)share_pass(regions_of(x->node));
+        (void)shared_barrier(regions_of(x->node));
     if (call->method == CLUSTER__METHOD__HELLO) {
         exchange_describe(x);
         return 0;
@@ -28,9 +28,9 @@ int exchange_read(struct exchange *x) {
     if (shared_store_find_table(&x->node->shared, call->table, &table, &x->err) < 0)
         return vv_error_code(&x->err);
     if (call->method == CLUSTER__METHOD__REACH)
-        return share_check_range(table, slice_of_field(call->row), slice_of_field(call->end_row),
-                                 &x->err);
+        return shared_check_range(table, slice_of_field(call->row), slice_of_field(call->end_row),
+                                  &x->err);
     /* A table without history is read in the present, whatever the time. */
-    if (varve_table_schema(table)->no_history) (void)share_pass(regions_of(x->node));
+    if (varve_table_schema(table)->no_history) (void)shared_barrier(regions_of(x->node));
     return read_cells(x, table);
 }

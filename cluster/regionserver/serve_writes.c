@@ -64,7 +64,7 @@ static int commit_part(struct exchange *x, struct commit_hook *commit_hook) {
     struct varve_batch *batch = NULL;
     int status = batch_new_reaching(x->node->shared.db, reach, &batch, &x->err);
     if (status == 0) status = fill(x, batch, x->call->parts[0]);
-    if (status == 0) status = batch_commit_witnessed(batch, commit_hook, &x->err);
+    if (status == 0) status = batch_commit_with_hook(batch, commit_hook, &x->err);
     varve_batch_free(batch);
     return status;
 }
@@ -109,14 +109,14 @@ static int update(struct exchange *x) {
 static int settle(struct exchange *x) {
     struct node *const m = x->node;
     const Cluster__RequestId *const request_id = x->call->request_id;
-    share_pause(regions_of(m));
+    shared_pause(regions_of(m));
     const int status = dedup_records_reserve(&m->dedup_records, &x->err);
     if (status == 0)
         dedup_records_add(&m->dedup_records,
                           (struct dedup_record){.client_id = request_id->client_id,
                                                 .serial = request_id->serial});
     const struct dedup_record found = dedup_records_find(&m->dedup_records, request_id->client_id);
-    share_resume(regions_of(m));
+    shared_resume(regions_of(m));
     x->answer.time = found.time;
     x->answer.number = found.sum;
     return status < 0 ? status : found.serial == request_id->serial && found.time != 0;
@@ -127,7 +127,7 @@ int exchange_write(struct exchange *x) {
     if (x->call->method == CLUSTER__METHOD__SETTLE) return settle(x);
     /* A condition is first looked at outside the commits' turn, and must not fail on stale cells.
      */
-    (void)share_pass(regions_of(x->node));
+    (void)shared_barrier(regions_of(x->node));
     if (x->call->method == CLUSTER__METHOD__PREPARE) return prepare(x);
     return x->call->method == CLUSTER__METHOD__COMMIT ? commit(x) : update(x);
 }

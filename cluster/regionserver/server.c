@@ -45,9 +45,9 @@ static int raise_upper_bound(struct node *m, vv_error *err) {
 }
 
 int node_vouch(struct node *m, vv_error *err) {
-    if (share_check_running(regions_of(m), err) < 0) return vv_error_code(err);
+    if (region_set_check_running(regions_of(m), err) < 0) return vv_error_code(err);
     /* The memstores now have what the log may never get. */
-    if (region_set_sync(regions_of(m), err) < 0) return share_stop(regions_of(m), err);
+    if (region_set_sync(regions_of(m), err) < 0) return region_set_stop(regions_of(m), err);
     return raise_upper_bound(m, err) < 0 ? vv_error_code(err) : check_lease(&m->shared, err);
 }
 
@@ -115,8 +115,8 @@ static int open_store(struct node *m, const struct node_options *options, vv_err
     if (membership_get_lower_bound(m->cluster->pool, &lower_bound, err) < 0 ||
         shared_store_open(&m->shared, &options->store, how, err) < 0)
         return vv_error_code(err);
-    clock_raise(share_clock(regions_of(m)), lower_bound);
-    m->peers = peers_new(m->cluster, share_clock(regions_of(m)));
+    clock_raise(shared_clock(regions_of(m)), lower_bound);
+    m->peers = peers_new(m->cluster, shared_clock(regions_of(m)));
     if (!m->peers) return vv_fail_memory(err);
     /* The upper bound last: it tells a recovery that there is a log. */
     if (node_load_sweep_set(m, err) < 0 ||
@@ -190,8 +190,8 @@ static int leave(struct node *m, vv_error *err) {
     m->listener = NULL;
     packs_retire(m->shared.db->packs);
     /* The refresh takes up what was given to it but not yet asked for, to pass that on too. */
-    if (packs_sync(m->shared.db->packs, err) < 0 || share_refresh(set, SHARE_REGIONS, err) < 0 ||
-        share_hand_over(set, NULL, 0, choose_successor(m), err) < 0 ||
+    if (packs_sync(m->shared.db->packs, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0 ||
+        shared_hand_over(set, NULL, 0, choose_successor(m), err) < 0 ||
         keep_dedup_records(&m->shared, region_set_now(set), err) < 0)
         return vv_error_code(err);
     return sign_off(m, err);

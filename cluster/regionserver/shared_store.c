@@ -58,7 +58,7 @@ int shared_store_open(struct shared_store *shared, const struct varve_options *o
     uint64_t rewinds = 0;
     if (membership_get_rewinds(shared->writer->pool, &rewinds, err) < 0) return vv_error_code(err);
     const int status = embedded_open_as(shared->env, &existing, &how, &shared->db, err);
-    if (status == 0) share_clock(shared->db->regions)->rewinds = rewinds;
+    if (status == 0) shared_clock(shared->db->regions)->rewinds = rewinds;
     if (status != -ENOENT) return status;
     return vv_fail(err, status, "it has not been made yet; run 'varve init' again");
 }
@@ -74,7 +74,7 @@ int shared_store_check(const struct shared_store *shared, struct lease *lease, v
     if (lease_has_ended(lease))
         return vv_fail(err, -ENOLCK, "this process's lease in ZooKeeper has ended");
     if (writer_id_check(shared->writer, err) < 0) return vv_error_code(err);
-    return share_check_running(shared->db->regions, err);
+    return region_set_check_running(shared->db->regions, err);
 }
 
 int shared_store_find_table(const struct shared_store *shared, uint32_t id,

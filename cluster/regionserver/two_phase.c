@@ -13,7 +13,7 @@ static int prepare_own(struct node *m, struct decision_id id, vv_slice dedup_rec
     decision_put_note(&note, id, dedup_record);
     int status = buf_check(&note, err);
     if (status == 0)
-        status = share_prepare_locked(regions_of(m), buf_slice(&note), batch, time, err);
+        status = shared_prepare_locked(regions_of(m), buf_slice(&note), batch, time, err);
     buf_free(&note);
     return status;
 }
@@ -69,7 +69,7 @@ int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w,
     if (status == 0) {
         status = decision_commit(&m->writer, l->id, time, err);
         /* It may have been decided, and any later record in the log would say that it was not. */
-        if (status < 0 && !env_changed_nothing(status)) return share_stop(regions_of(m), err);
+        if (status < 0 && !env_changed_nothing(status)) return region_set_stop(regions_of(m), err);
     }
     w->time = status == 0 ? time : 0;
     announce(l, w->time, x->call->patience_ms);
@@ -104,7 +104,7 @@ static int await_decision(struct exchange *x, struct decision_id id, int64_t *ti
     if (has_word) return 0;
     x->is_over = true;
     if (decision_force(&x->node->writer, id, time, err) == 0) return 0;
-    return share_stop(regions_of(x->node), err);
+    return region_set_stop(regions_of(x->node), err);
 }
 
 static int seal_part(struct commit_hook *w, vv_slice batch, vv_error *err) {
@@ -118,7 +118,7 @@ static int seal_part(struct commit_hook *w, vv_slice batch, vv_error *err) {
     if (w->time == 0) return vv_fail(err, -EAGAIN, "the batch was aborted");
     if (w->time >= earliest && w->time <= CLOCK_LATEST) return 0;
     vv_error_set(err, -EPROTO, "a batch was decided for a time that it cannot have");
-    return share_stop(regions_of(x->node), err);
+    return region_set_stop(regions_of(x->node), err);
 }
 
 static void ignore_logging(struct commit_hook *w, int64_t time) {

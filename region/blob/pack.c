@@ -103,7 +103,8 @@ static int note_record(void *context, const struct frame *frame, struct extent w
  */
 static uint64_t inherit(struct pack *p, const struct pack *earlier) {
     const uint32_t count = earlier && !earlier->is_indexed ? earlier->count : 0;
-    if (count == 0 || object_stamp(earlier->object) != object_stamp(p->object)) return HEADER_BYTES;
+    if (count == 0 || object_fingerprint(earlier->object) != object_fingerprint(p->object))
+        return HEADER_BYTES;
     /* Past a gap, the walk may have met a write that had yet to land. */
     for (; p->count < count && pack_has(earlier, p->count); p->count++)
         p->records[p->count] = earlier->records[p->count];
@@ -169,7 +170,7 @@ int pack_read(const struct pack *p, const struct varve_blob *blob, struct buf *s
 }
 
 static int copy_records(const struct pack *p, record_filter *is_kept, const void *context,
-                        struct object_draft *draft, struct pack *copy, vv_error *err) {
+                        struct object_builder *builder, struct pack *copy, vv_error *err) {
     struct buf scratch = {0};
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < p->count; i++) {
@@ -177,7 +178,8 @@ static int copy_records(const struct pack *p, record_filter *is_kept, const void
         if (from.size == 0 || !is_kept(context, i)) continue;
         struct frame frame;
         status = object_read_frame(p->object, from, i, &scratch, &frame, err);
-        if (status == 0) status = note_record(copy, &frame, object_draft_add(draft, &frame), err);
+        if (status == 0)
+            status = note_record(copy, &frame, object_builder_add(builder, &frame), err);
     }
     buf_free(&scratch);
     return status;
@@ -187,14 +189,14 @@ static int rewrite(struct env *env, const struct pack *p, record_filter *is_kept
                    const void *context, uint64_t *bytes, vv_error *err) {
     struct pack *const copy = pack_new(p->id, p->count);
     if (!copy) return vv_fail_memory(err);
-    struct object_draft draft = object_draft_begin(env, OBJECT_PACK, p->id);
-    int status = copy_records(p, is_kept, context, &draft, copy, err);
-    if (status == 0) status = object_draft_save(env, &draft, err);
+    struct object_builder builder = object_builder_begin(env, OBJECT_PACK, p->id);
+    int status = copy_records(p, is_kept, context, &builder, copy, err);
+    if (status == 0) status = object_builder_save(env, &builder, err);
     if (status == 0) {
         pack_save_index(env, copy);
-        *bytes = draft.bytes.len;
+        *bytes = builder.bytes.len;
     }
-    buf_free(&draft.bytes);
+    buf_free(&builder.bytes);
     pack_free(copy);
     return status;
 }
@@ -231,7 +233,7 @@ static int open_source(struct env *env, uint64_t id, struct source *s, vv_error 
     return object_walk(s->object, note_source_record, s, err);
 }
 
-static int copy_from_sources(const struct source sources[2], struct object_draft *draft,
+static int copy_from_sources(const struct source sources[2], struct object_builder *builder,
                              vv_error *err) {
     struct buf scratch = {0};
     int status = 0;
@@ -240,27 +242,27 @@ static int copy_from_sources(const struct source sources[2], struct object_draft
         if (s->records[i].size == 0) continue;
         struct frame frame;
         status = object_read_frame(s->object, s->records[i], i, &scratch, &frame, err);
-        if (status == 0) (void)object_draft_add(draft, &frame);
+        if (status == 0) (void)object_builder_add(builder, &frame);
     }
     buf_free(&scratch);
     return status;
 }
 
-int pack_merge(struct env *env, struct env *donor, uint64_t id, record_filter *is_wanted,
+int pack_merge(struct env *env, struct env *replica, uint64_t id, record_filter *is_wanted,
                const void *context, vv_error *err) {
     struct source *const sources = calloc(2, sizeof *sources);
     if (!sources) return vv_fail_memory(err);
-    struct object_draft draft = object_draft_begin(env, OBJECT_PACK, id);
+    struct object_builder builder = object_builder_begin(env, OBJECT_PACK, id);
     int status = open_source(env, id, &sources[0], err);
-    if (status == 0 && donor) status = open_source(donor, id, &sources[1], err);
+    if (status == 0 && replica) status = open_source(replica, id, &sources[1], err);
     for (uint32_t i = 0; i < PACK_MAX_RECORDS; i++)
         if (!is_wanted(context, i)) sources[1].records[i].size = 0;
-    if (status == 0) status = copy_from_sources(sources, &draft, err);
+    if (status == 0) status = copy_from_sources(sources, &builder, err);
     object_close(sources[0].object);
     object_close(sources[1].object);
     free(sources);
     if (status == 0) status = pack_remove_index(env, id, err);
-    if (status == 0) status = object_draft_save(env, &draft, err);
-    buf_free(&draft.bytes);
+    if (status == 0) status = object_builder_save(env, &builder, err);
+    buf_free(&builder.bytes);
     return status;
 }

@@ -69,7 +69,7 @@ int pack_shrink(struct env *env, const struct pack *p, record_filter *is_kept, c
 /* Replaces a pack of a closed store by one, without an index, that has every record that is sound
  * in it, and those of the donor's that are wanted. Either pack may be missing, and the donor NULL.
  */
-int pack_merge(struct env *env, struct env *donor, uint64_t id, record_filter *is_wanted,
+int pack_merge(struct env *env, struct env *replica, uint64_t id, record_filter *is_wanted,
                const void *context, vv_error *err);
 
 #endif

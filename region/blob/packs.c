@@ -99,7 +99,7 @@ int packs_measure(struct packs *packs, vv_error *err) {
     return object_list(packs->env, OBJECT_PACK, add_size, packs, err);
 }
 
-void packs_share(struct packs *packs) {
+void packs_set_shared(struct packs *packs) {
     packs->is_shared = true;
 }
 

@@ -17,7 +17,7 @@ int packs_recover(struct packs *packs, vv_error *err);
 int packs_measure(struct packs *packs, vv_error *err); /* Instead, for a store that is only read. */
 
 /* Before any use: other processes add packs too, and replace them. */
-void packs_share(struct packs *packs);
+void packs_set_shared(struct packs *packs);
 
 /* Finishes the open packs and frees. Call it after the log's last sync. Accepts NULL. */
 void packs_close(struct packs *packs);

@@ -11,7 +11,7 @@ enum {
     WHOLE_ROW = VARVE_MAX_FAMILIES /* As a family. */
 };
 
-struct place {
+struct target {
     uint32_t table;
     struct varve_column column;
 };
@@ -20,17 +20,17 @@ struct erasures {
     _Atomic uint32_t holders;
     int64_t through;
     struct buf stored;
-    VEC(struct place) places; /* In order. They borrow from `stored`. */
+    VEC(struct target) targets; /* In order. They borrow from `stored`. */
 };
 
-static int compare_rows(const struct place *a, uint32_t table, vv_slice row) {
+static int compare_rows(const struct target *a, uint32_t table, vv_slice row) {
     const int order = VV_ORDER(a->table, table);
     return order ? order : slice_compare(a->column.row, row);
 }
 
-static int compare_places(const void *left, const void *right) {
-    const struct place *a = left;
-    const struct place *b = right;
+static int compare_targets(const void *left, const void *right) {
+    const struct target *a = left;
+    const struct target *b = right;
     int order = compare_rows(a, b->table, b->column.row);
     if (order == 0) order = VV_ORDER(a->column.family, b->column.family);
     return order ? order : slice_compare(a->column.qualifier, b->column.qualifier);
@@ -40,14 +40,14 @@ static int decode(struct erasures *e, vv_error *err) {
     struct cursor c = cursor_over(buf_slice(&e->stored));
     e->through = (int64_t)cursor_u64(&c);
     while (cursor_more(&c)) {
-        struct place place = {.table = cursor_bounded(&c, UINT32_MAX)};
-        place.column.row = cursor_sized(&c);
-        place.column.family = cursor_bounded(&c, WHOLE_ROW);
-        place.column.qualifier = cursor_sized(&c);
-        if (!VEC_PUSH(&e->places, place)) return vv_fail_memory(err);
+        struct target target = {.table = cursor_bounded(&c, UINT32_MAX)};
+        target.column.row = cursor_sized(&c);
+        target.column.family = cursor_bounded(&c, WHOLE_ROW);
+        target.column.qualifier = cursor_sized(&c);
+        if (!VEC_PUSH(&e->targets, target)) return vv_fail_memory(err);
     }
-    VEC_SORT(&e->places, compare_places);
-    return c.bad || e->places.len == 0 ? vv_fail(err, -EBADMSG, "malformed erasures") : 0;
+    VEC_SORT(&e->targets, compare_targets);
+    return c.bad || e->targets.len == 0 ? vv_fail(err, -EBADMSG, "malformed erasures") : 0;
 }
 
 /* Takes the bytes over. */
@@ -67,11 +67,11 @@ static int adopt(struct buf *stored, struct erasures **out, vv_error *err) {
     return 0;
 }
 
-int erasures_new(const struct varve_erasure *places, size_t count, int64_t through,
+int erasures_new(const struct varve_erasure *targets, size_t count, int64_t through,
                  struct erasures **out, vv_error *err) {
     struct buf stored = {0};
     buf_put_u64(&stored, (uint64_t)through);
-    for (const struct varve_erasure *at = places; at < places + count; at++) {
+    for (const struct varve_erasure *at = targets; at < targets + count; at++) {
         buf_put_varint(&stored, at->table->id);
         buf_put_sized(&stored, at->column.row);
         buf_put_varint(&stored, at->whole_row ? WHOLE_ROW : at->column.family);
@@ -90,7 +90,7 @@ struct erasures *erasures_hold(struct erasures *e) {
 void erasures_release(struct erasures *e) {
     if (!e || --e->holders > 0) return;
     buf_free(&e->stored);
-    VEC_FREE(&e->places);
+    VEC_FREE(&e->targets);
     free(e);
 }
 
@@ -111,14 +111,14 @@ int erasures_load(struct env *env, struct erasures **out, vv_error *err) {
 bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
                     vv_slice last_row) {
     size_t low = 0;
-    for (size_t high = e->places.len; low < high;) {
+    for (size_t high = e->targets.len; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (compare_rows(&e->places.at[middle], table, first_row) < 0)
+        if (compare_rows(&e->targets.at[middle], table, first_row) < 0)
             low = middle + 1;
         else
             high = middle;
     }
-    return low < e->places.len && compare_rows(&e->places.at[low], table, last_row) <= 0;
+    return low < e->targets.len && compare_rows(&e->targets.at[low], table, last_row) <= 0;
 }
 
 struct filter {
@@ -130,9 +130,9 @@ struct filter {
 };
 
 static bool lists(const struct filter *f, struct varve_column column) {
-    const struct place place = {f->table, column};
-    return bsearch(&place, f->erasures->places.at, f->erasures->places.len, sizeof place,
-                   compare_places) != NULL;
+    const struct target target = {f->table, column};
+    return bsearch(&target, f->erasures->targets.at, f->erasures->targets.len, sizeof target,
+                   compare_targets) != NULL;
 }
 
 static bool is_erased(const struct filter *f, const struct cell *cell) {

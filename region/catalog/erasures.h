@@ -8,7 +8,7 @@
 
 struct erasures;
 
-int erasures_new(const struct varve_erasure *places, size_t count, int64_t through,
+int erasures_new(const struct varve_erasure *targets, size_t count, int64_t through,
                  struct erasures **out, vv_error *err);
 struct erasures *erasures_hold(struct erasures *e); /* Both accept NULL. */
 void erasures_release(struct erasures *e);

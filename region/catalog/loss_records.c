@@ -17,25 +17,25 @@ bool loss_has_row(const struct loss *loss, vv_slice row) {
     return loss->blocks.len == 0;
 }
 
-void loss_records_free(struct loss_records *s) {
-    VEC_FREE(&s->losses);
-    arena_free(&s->rows);
+void loss_records_free(struct loss_records *records) {
+    VEC_FREE(&records->losses);
+    arena_free(&records->rows);
 }
 
-int loss_records_add(struct loss_records *s, const struct loss *loss, vv_error *err) {
+int loss_records_add(struct loss_records *records, const struct loss *loss, vv_error *err) {
     struct loss copy = *loss;
-    uint8_t *space =
-        arena_alloc(&s->rows, 1 + loss->first_row.len + loss->last_row.len + loss->blocks.len);
+    uint8_t *space = arena_alloc(&records->rows,
+                                 1 + loss->first_row.len + loss->last_row.len + loss->blocks.len);
     if (!space) return vv_fail_memory(err);
     copy.first_row = slice_copy_to(&space, loss->first_row);
     copy.last_row = slice_copy_to(&space, loss->last_row);
     copy.blocks = slice_copy_to(&space, loss->blocks);
-    return VEC_PUSH(&s->losses, copy) ? 0 : vv_fail_memory(err);
+    return VEC_PUSH(&records->losses, copy) ? 0 : vv_fail_memory(err);
 }
 
-void loss_records_remove(struct loss_records *s, size_t index) {
-    struct loss *const loss = &s->losses.at[index];
-    memmove(loss, loss + 1, (--s->losses.len - index) * sizeof *loss);
+void loss_records_remove(struct loss_records *records, size_t index) {
+    struct loss *const loss = &records->losses.at[index];
+    memmove(loss, loss + 1, (--records->losses.len - index) * sizeof *loss);
 }
 
 /* Blobs come last, so that reads need not pass them: there may be many. */
@@ -71,28 +71,28 @@ static struct loss get_loss(struct cursor *c) {
     return loss;
 }
 
-int loss_records_load(struct env *env, struct loss_records *s, vv_error *err) {
+int loss_records_load(struct env *env, struct loss_records *records, vv_error *err) {
     struct buf content = {0};
     int status = object_load(env, OBJECT_LOSS_RECORDS, 0, &content, err);
     for (struct cursor c = cursor_over(buf_slice(&content)); status == 0 && cursor_more(&c);) {
         const struct loss loss = get_loss(&c);
-        status =
-            c.bad ? vv_fail(err, -EBADMSG, "malformed losses") : loss_records_add(s, &loss, err);
+        status = c.bad ? vv_fail(err, -EBADMSG, "malformed losses")
+                       : loss_records_add(records, &loss, err);
     }
     buf_free(&content);
     if (status == -EMEDIUMTYPE) status = err->code = -EBADMSG;
     return status == -ENOENT ? 0 : status;
 }
 
-int loss_records_save(struct env *env, struct loss_records *s, vv_error *err) {
-    if (s->losses.len == 0)
+int loss_records_save(struct env *env, struct loss_records *records, vv_error *err) {
+    if (records->losses.len == 0)
         return object_try_remove(env, OBJECT_LOSS_RECORDS, 0, err) < 0
                    ? vv_error_code(err)
                    : env->ops->sync_names(env, err);
-    VEC_SORT(&s->losses, compare_losses);
+    VEC_SORT(&records->losses, compare_losses);
     struct buf content = {0};
-    for (size_t i = 0; i < s->losses.len; i++) {
-        const struct loss *loss = &s->losses.at[i];
+    for (size_t i = 0; i < records->losses.len; i++) {
+        const struct loss *loss = &records->losses.at[i];
         buf_put_varint(&content, loss->blocks.len ? STORED_WITH_BLOCKS : loss->kind);
         buf_put_varint(&content, loss->table);
         buf_put_varint(&content, loss->family);
@@ -110,44 +110,45 @@ int loss_records_save(struct env *env, struct loss_records *s, vv_error *err) {
     return status;
 }
 
-bool loss_records_have_blocks(const struct loss_records *s) {
-    for (size_t i = 0; i < s->losses.len; i++)
-        if (s->losses.at[i].blocks.len > 0) return true;
+bool loss_records_have_blocks(const struct loss_records *records) {
+    for (size_t i = 0; i < records->losses.len; i++)
+        if (records->losses.at[i].blocks.len > 0) return true;
     return false;
 }
 
-bool loss_records_are_pending(const struct loss_records *s) {
-    for (size_t i = 0; i < s->losses.len; i++)
-        if (loss_is_pending(&s->losses.at[i])) return true;
+bool loss_records_are_pending(const struct loss_records *records) {
+    for (size_t i = 0; i < records->losses.len; i++)
+        if (loss_is_pending(&records->losses.at[i])) return true;
     return false;
 }
 
-void loss_records_end_pending(struct loss_records *s, int64_t until) {
-    for (size_t i = s->losses.len; i-- > 0;) {
-        if (loss_is_untraced(&s->losses.at[i]))
-            loss_records_remove(s, i);
-        else if (loss_is_pending(&s->losses.at[i]))
-            s->losses.at[i].until = until;
+void loss_records_end_pending(struct loss_records *records, int64_t until) {
+    for (size_t i = records->losses.len; i-- > 0;) {
+        if (loss_is_untraced(&records->losses.at[i]))
+            loss_records_remove(records, i);
+        else if (loss_is_pending(&records->losses.at[i]))
+            records->losses.at[i].until = until;
     }
 }
 
-void loss_records_forget_blobs(struct loss_records *s) {
-    while (s->losses.len > 0 && s->losses.at[s->losses.len - 1].blob.pack != LOST_PACK)
-        s->losses.len--;
+void loss_records_forget_blobs(struct loss_records *records) {
+    while (records->losses.len > 0 &&
+           records->losses.at[records->losses.len - 1].blob.pack != LOST_PACK)
+        records->losses.len--;
 }
 
-bool loss_records_have_blob(const struct loss_records *s, const struct varve_blob *blob) {
+bool loss_records_have_blob(const struct loss_records *records, const struct varve_blob *blob) {
     if (blob->pack == LOST_PACK) return true;
     const struct loss wanted = {.kind = LOSS_BLOB, .blob = *blob};
-    return s->losses.len > 0 &&
-           bsearch(&wanted, s->losses.at, s->losses.len, sizeof wanted, compare_losses) != NULL;
+    return records->losses.len > 0 && bsearch(&wanted, records->losses.at, records->losses.len,
+                                              sizeof wanted, compare_losses) != NULL;
 }
 
-int loss_records_check(const struct loss_records *s, uint32_t table, uint32_t family,
+int loss_records_check(const struct loss_records *records, uint32_t table, uint32_t family,
                        const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err) {
     const struct iter_scope *const scope = &plan->scope;
-    for (size_t i = 0; i < s->losses.len && s->losses.at[i].kind != LOSS_BLOB; i++) {
-        const struct loss *loss = &s->losses.at[i];
+    for (size_t i = 0; i < records->losses.len && records->losses.at[i].kind != LOSS_BLOB; i++) {
+        const struct loss *loss = &records->losses.at[i];
         if (scope->as_of < loss->from || scope->as_of >= loss->until) continue;
         /* Nothing tells which rows they had, so any might read otherwise than it did. */
         if (loss->kind == LOSS_COMMITS)

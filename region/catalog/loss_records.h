@@ -53,26 +53,27 @@ struct loss_records { /* Start it zeroed. */
     struct arena rows;
 };
 
-void loss_records_free(struct loss_records *s);
-int loss_records_add(struct loss_records *s, const struct loss *loss,
+void loss_records_free(struct loss_records *records);
+int loss_records_add(struct loss_records *records, const struct loss *loss,
                      vv_error *err); /* Copies it. */
-void loss_records_remove(struct loss_records *s, size_t index);
+void loss_records_remove(struct loss_records *records, size_t index);
 
-int loss_records_load(struct env *env, struct loss_records *s,
+int loss_records_load(struct env *env, struct loss_records *records,
                       vv_error *err); /* A store may have none. */
-int loss_records_save(struct env *env, struct loss_records *s, vv_error *err);
+int loss_records_save(struct env *env, struct loss_records *records, vv_error *err);
 
-bool loss_records_have_blocks(const struct loss_records *s); /* That takes FEATURE_EXACT_LOSSES. */
-bool loss_records_are_pending(const struct loss_records *s);
-void loss_records_end_pending(struct loss_records *s, int64_t until);
+bool loss_records_have_blocks(
+    const struct loss_records *records); /* That takes FEATURE_EXACT_LOSSES. */
+bool loss_records_are_pending(const struct loss_records *records);
+void loss_records_end_pending(struct loss_records *records, int64_t until);
 
 /* These two need them in order, as they are when loaded or saved. */
-void loss_records_forget_blobs(struct loss_records *s);
-bool loss_records_have_blob(const struct loss_records *s, const struct varve_blob *blob);
+void loss_records_forget_blobs(struct loss_records *records);
+bool loss_records_have_blob(const struct loss_records *records, const struct varve_blob *blob);
 
 /* -EBADMSG if a read of the past may need a lost cell. Where the lost blocks are known, that shows
  * only as it goes on, so they are added to *to_guard instead. They borrow from the loss records. */
-int loss_records_check(const struct loss_records *s, uint32_t table, uint32_t family,
+int loss_records_check(const struct loss_records *records, uint32_t table, uint32_t family,
                        const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
 
 #endif

@@ -35,7 +35,7 @@ void lost_blocks_put(struct buf *list, const struct lost_block *block, bool shar
     buf_put_signed(list, block->lives.earliest_birth);
     buf_put_signed(list, block->lives.latest_birth);
     buf_put_signed(list, block->lives.latest_death);
-    buf_put_varint(list, block->lone_len);
+    buf_put_varint(list, block->large_len);
     if (shares_filter) {
         buf_put_varint(list, SAME_FILTER);
         return;
@@ -57,7 +57,7 @@ bool lost_blocks_next(struct cursor *list, struct lost_block *block) {
     block->lives.earliest_birth = cursor_signed(list);
     block->lives.latest_birth = cursor_signed(list);
     block->lives.latest_death = cursor_signed(list);
-    block->lone_len = cursor_bounded(list, VARVE_MAX_VALUE);
+    block->large_len = cursor_bounded(list, VARVE_MAX_VALUE);
     const uint32_t mark = cursor_bounded(list, FILTER_OF_COLUMNS);
     if (mark != SAME_FILTER)
         block->filter = (struct bloom_filter){cursor_sized(list), mark == FILTER_OF_COLUMNS};
@@ -76,7 +76,7 @@ bool lost_block_starts_within(const struct lost_block *block, vv_slice row) {
 }
 
 bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_schema *table) {
-    return block->lone_len > 0 && !schema_is_system(table);
+    return block->large_len > 0 && !schema_is_system(table);
 }
 
 /* In the row that the block starts within. */
@@ -99,7 +99,7 @@ static bool bears_on(const struct lost_block *block, const struct reader_plan *p
         return false;
     if (slice_compare(block->last.row, plan->from_row) < 0) return false;
     if (scope->one_row &&
-        bloom_judge(block->filter, scope->row_hash, scope->one_column) != MAY_HAVE_IT)
+        bloom_check(block->filter, scope->row_hash, scope->one_column) != MAY_HAVE_IT)
         return false;
     const vv_slice last_row = scope->one_row ? plan->from_row : block->last.row;
     return !lost_block_starts_within(block, last_row) || may_have_columns(block, plan);

@@ -17,7 +17,7 @@ struct lost_block {
     struct bloom_filter filter; /* Of its rows, among others. */
     /* Unless 0, all that it had was one put with a value of this length. The index has the rest of
      * such a cell, which is `after` but for its birth. */
-    uint32_t lone_len;
+    uint32_t large_len;
 };
 
 /* Whether a repair keeps the block's one cell in such a table, without its value. Reads then need

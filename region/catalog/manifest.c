@@ -60,7 +60,8 @@ struct sorted_file *manifest_loader_ensure_file(struct manifest_loader *loader,
     struct sorted_file *const file = manifest_loader_find_file(loader, summary->id);
     if (file) return file;
     struct known_file *known = malloc(sizeof *known);
-    if (known) *known = (struct known_file){summary->id, sorted_file_new(loader->shelf, summary)};
+    if (known)
+        *known = (struct known_file){summary->id, sorted_file_new(loader->file_options, summary)};
     if (known && known->file && tsearch(known, &loader->files, compare_known)) return known->file;
     free_known(known);
     return NULL;
@@ -75,7 +76,7 @@ static int get_runs(struct manifest_loader *loader, struct cursor *c, struct reg
             c->bad = true;
         if (c->bad) break;
         struct sorted_file *const file = manifest_loader_ensure_file(loader, &summary);
-        if (!file || !store_add(&r->stores[summary.origin.family], file, bytes))
+        if (!file || !family_store_add(&r->families[summary.origin.family], file, bytes))
             return vv_fail_memory(err);
     }
     return cursor_done(c) ? 0 : vv_fail(err, -EBADMSG, "malformed manifest");
@@ -105,7 +106,8 @@ static int decode(struct manifest_loader *loader, uint64_t id, vv_slice content,
 int manifest_load(struct manifest_loader *loader, uint64_t id, struct region **out,
                   struct schema_version **schema_versions, vv_error *err) {
     struct buf content = {0};
-    int status = object_load_required(loader->shelf->env, OBJECT_MANIFEST, id, &content, err);
+    int status =
+        object_load_required(loader->file_options->env, OBJECT_MANIFEST, id, &content, err);
     if (status == 0) status = decode(loader, id, buf_slice(&content), out, schema_versions, err);
     buf_free(&content);
     return status < 0 ? vv_wrap(err, "region %016" PRIx64, id) : 0;

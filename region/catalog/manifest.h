@@ -13,7 +13,7 @@ int manifest_save(struct env *env, const struct region *r, const struct schema_v
 /* Loads manifests so that regions which share a file share its handle too. Start it zeroed but for
  * the shelf. */
 struct manifest_loader {
-    const struct shelf *shelf;
+    const struct file_options *file_options;
     void *files; /* A tsearch tree of held files, by id. */
 };
 

@@ -99,8 +99,8 @@ static bool has_given(const struct origin *origin, struct origin_settings settin
     return false;
 }
 
-int origin_announce(struct env *replica, struct origin *origin, struct origin_settings had,
-                    struct origin_settings wanted, vv_error *err) {
+int origin_begin_update(struct env *replica, struct origin *origin, struct origin_settings had,
+                        struct origin_settings wanted, vv_error *err) {
     if (has_given(origin, wanted)) return 0;
     had.copied = wanted.copied;
     if ((!origin->is_known && !VEC_PUSH(&origin->given, had)) || !VEC_PUSH(&origin->given, wanted))
@@ -108,8 +108,8 @@ int origin_announce(struct env *replica, struct origin *origin, struct origin_se
     return save(replica, origin, err);
 }
 
-int origin_settle(struct env *replica, struct origin *origin, struct origin_settings given,
-                  vv_error *err) {
+int origin_end_update(struct env *replica, struct origin *origin, struct origin_settings given,
+                      vv_error *err) {
     if (origin->given.len == 1 && has_given(origin, given)) return 0;
     origin->given.len = 0;
     return VEC_PUSH(&origin->given, given) ? save(replica, origin, err) : vv_fail_memory(err);

@@ -33,10 +33,10 @@ bool origin_is_elsewhere(const struct origin *origin, int64_t copied);
 
 /* Before an update changes any setting, and after it has been committed. Each stores the record
  * only if that changes. */
-int origin_announce(struct env *replica, struct origin *origin, struct origin_settings had,
-                    struct origin_settings wanted, vv_error *err);
-int origin_settle(struct env *replica, struct origin *origin, struct origin_settings given,
-                  vv_error *err);
+int origin_begin_update(struct env *replica, struct origin *origin, struct origin_settings had,
+                        struct origin_settings wanted, vv_error *err);
+int origin_end_update(struct env *replica, struct origin *origin, struct origin_settings given,
+                      vv_error *err);
 
 /* Before an erasure in a replica, which needs no commit either. origin_check fails from then on. */
 int origin_note_erasure(struct env *replica, vv_error *err);

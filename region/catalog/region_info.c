@@ -16,25 +16,25 @@ struct region *region_new(uint64_t id, uint32_t table, uint32_t family_count, vv
     return r;
 }
 
-struct region *region_twin(const struct region *r, uint64_t id) {
-    struct region *twin = region_new(id, r->table, r->family_count, r->from_row, r->end_row);
-    if (!twin) return NULL;
-    twin->through = r->through;
-    twin->has_chosen_start = r->has_chosen_start;
-    return twin;
+struct region *region_clone_empty(const struct region *r, uint64_t id) {
+    struct region *clone = region_new(id, r->table, r->family_count, r->from_row, r->end_row);
+    if (!clone) return NULL;
+    clone->through = r->through;
+    clone->has_chosen_start = r->has_chosen_start;
+    return clone;
 }
 
-struct region *region_successor(const struct region *r, const struct store_change *changes,
-                                uint32_t count) {
-    struct region *next = region_twin(r, r->id);
+struct region *region_apply_changes(const struct region *r, const struct family_change *changes,
+                                    uint32_t count) {
+    struct region *next = region_clone_empty(r, r->id);
     if (!next) return NULL;
     next->hints.unsplittable_bytes = r->hints.unsplittable_bytes;
     for (uint32_t i = 0; i < count; i++) {
         if (changes[i].files.live || changes[i].files.history)
             next->family_count = VV_MAX(next->family_count, i + 1);
         next->hints.wasted[i] = r->hints.wasted[i];
-        if (!store_replace(&next->stores[i], &r->stores[i], changes[i].replaced,
-                           &changes[i].files)) {
+        if (!family_store_replace(&next->families[i], &r->families[i], changes[i].replaced,
+                                  &changes[i].files)) {
             region_release(next);
             return NULL;
         }
@@ -49,14 +49,14 @@ struct region *region_hold(struct region *r) {
 
 void region_release(struct region *r) {
     if (!r || --r->holders > 0) return;
-    for (uint32_t i = 0; i < r->family_count; i++) store_free(&r->stores[i]);
+    for (uint32_t i = 0; i < r->family_count; i++) family_store_free(&r->families[i]);
     free(r);
 }
 
 uint64_t region_bytes(const struct region *r) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < r->family_count; i++)
-        bytes += run_list_bytes(&r->stores[i].live) + run_list_bytes(&r->stores[i].history);
+        bytes += run_list_bytes(&r->families[i].live) + run_list_bytes(&r->families[i].history);
     return bytes;
 }
 
@@ -69,16 +69,16 @@ static int visit_runs(const run_list *runs, run_visitor *visit, void *context) {
 int region_visit_runs(const struct region *r, run_visitor *visit, void *context) {
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < r->family_count; i++) {
-        status = visit_runs(&r->stores[i].live, visit, context);
-        if (status == 0) status = visit_runs(&r->stores[i].history, visit, context);
+        status = visit_runs(&r->families[i].live, visit, context);
+        if (status == 0) status = visit_runs(&r->families[i].history, visit, context);
     }
     return status;
 }
 
 static int add_run(void *context, const struct run *run) {
     struct region *r = context;
-    return !store_add(&r->stores[sorted_file_summary(run->file)->origin.family], run->file,
-                      run->bytes);
+    return !family_store_add(&r->families[sorted_file_summary(run->file)->origin.family], run->file,
+                             run->bytes);
 }
 
 bool region_add_runs(struct region *r, const struct region *from) {

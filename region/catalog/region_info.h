@@ -9,9 +9,9 @@
 
 /* Not stored, and harmless to lose. */
 struct region_hints {
-    _Atomic uint64_t wasted[VARVE_MAX_FAMILIES]; /* See policy_is_wasteful. */
+    _Atomic uint64_t wasted[VARVE_MAX_FAMILIES]; /* See picker_is_wasteful. */
     _Atomic uint64_t unsplittable_bytes;         /* Its size when no row was fit to split at. */
-    _Atomic bool is_resting; /* Maintenance failed, and waits for the region's next flush. */
+    _Atomic bool is_backing_off; /* Maintenance failed, and waits for the region's next flush. */
 };
 
 struct region {
@@ -23,12 +23,12 @@ struct region {
     int64_t through;       /* Its files hold every commit up to this time, and none after. */
     bool has_chosen_start; /* By a user, so it is not merged with the region before. */
     bool is_saved;         /* For the catalog: its manifest is stored already. */
-    bool is_foreign;       /* Another process has it, and here it has no files. */
+    bool is_remote;        /* Another process has it, and here it has no files. */
     bool is_unloadable;    /* Likewise, but it is ours, and its manifest is damaged. */
     uint64_t owner;        /* Of a foreign one: the node that has it, or 0. */
     struct region_hints hints;
     uint32_t family_count; /* Those after, which an alter has added, have no files here yet. */
-    struct store stores[VARVE_MAX_FAMILIES];
+    struct family_store families[VARVE_MAX_FAMILIES];
 };
 
 /* Without files. Copies the rows. NULL if there is no memory. */
@@ -36,20 +36,20 @@ struct region *region_new(uint64_t id, uint32_t table, uint32_t family_count, vv
                           vv_slice end_row);
 
 /* Like `r`, but without files. NULL if there is no memory. */
-struct region *region_twin(const struct region *r, uint64_t id);
+struct region *region_clone_empty(const struct region *r, uint64_t id);
 
 /* Gives a region that is not yet shared the runs of another too. False if there is no memory. */
 bool region_add_runs(struct region *r, const struct region *from);
 
 /* What a rewrite did to one store. Zeroed, it changes nothing. */
-struct store_change {
+struct family_change {
     struct run_window replaced;
     struct rewritten files;
 };
 
 /* Takes one change for each of its table's families. NULL if there is no memory. */
-struct region *region_successor(const struct region *r, const struct store_change *changes,
-                                uint32_t count);
+struct region *region_apply_changes(const struct region *r, const struct family_change *changes,
+                                    uint32_t count);
 
 struct region *region_hold(struct region *r);
 void region_release(struct region *r); /* Accepts NULL. */

@@ -70,7 +70,7 @@ bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_po
     return true;
 }
 
-bool rules_spare(struct rules *next, const struct rules *old, int64_t time) {
+bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time) {
     for (size_t i = 0; i < next->list.len; i++) {
         struct rule *const rule = &next->list.at[i];
         if (time < rule->readable.horizon &&
@@ -81,14 +81,14 @@ bool rules_spare(struct rules *next, const struct rules *old, int64_t time) {
     return true;
 }
 
-void rules_clean_up(struct rules *rules) {
+void rules_sort_times(struct rules *rules) {
     for (size_t i = 0; i < rules->list.len; i++)
-        time_list_clean_up(&rules->list.at[i].readable.kept);
+        time_list_sort_unique(&rules->list.at[i].readable.kept);
 }
 
-bool rules_meet(const struct rules *rules, int64_t from, int64_t end) {
+bool rules_overlap(const struct rules *rules, int64_t from, int64_t end) {
     for (size_t i = 0; i < rules->list.len; i++)
-        if (readable_meets(&rules->list.at[i].readable, from, end)) return true;
+        if (readable_overlaps(&rules->list.at[i].readable, from, end)) return true;
     return false;
 }
 

@@ -43,11 +43,11 @@ bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_po
 
 /* Keeps a time readable in each rule that had it in `old`: a removed time must not return. False
  * if there is no memory. Tidy the rules after the last call. */
-bool rules_spare(struct rules *next, const struct rules *old, int64_t time);
-void rules_clean_up(struct rules *rules);
+bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time);
+void rules_sort_times(struct rules *rules);
 
 /* Whether any rule has a readable time in [from, end). */
-bool rules_meet(const struct rules *rules, int64_t from, int64_t end);
+bool rules_overlap(const struct rules *rules, int64_t from, int64_t end);
 bool rules_have_same_times(const struct rules *a, const struct rules *b);
 
 int rules_save(struct env *env, const struct rules *rules, vv_error *err);

@@ -109,21 +109,21 @@ int schema_new(const struct varve_schema *wanted, struct varve_schema **out, vv_
     return 0;
 }
 
-static int alter_family(struct varve_schema *draft, struct varve_family *families,
+static int alter_family(struct varve_schema *altered, struct varve_family *families,
                         const struct varve_family *change, uint64_t *dropped, vv_error *err) {
     if (change->is_dropped) {
         uint32_t found = 0;
-        if (schema_find_family(draft, change->name, &found, err) < 0) return vv_error_code(err);
+        if (schema_find_family(altered, change->name, &found, err) < 0) return vv_error_code(err);
         families[found].is_dropped = true;
         *dropped |= UINT64_C(1) << found;
         return 0;
     }
-    const size_t i = index_of(families, draft->family_count, change->name);
+    const size_t i = index_of(families, altered->family_count, change->name);
     if (i == VARVE_MAX_FAMILIES)
         return vv_fail(err, -EINVAL, "a table has at most %d families, dropped ones included",
                        VARVE_MAX_FAMILIES);
-    if (i == draft->family_count)
-        draft->family_count++;
+    if (i == altered->family_count)
+        altered->family_count++;
     else if (!families[i].is_dropped && families[i].version_unit != change->version_unit)
         return vv_fail(err, -EINVAL, "the version unit of family '%s' cannot change", change->name);
     families[i] = *change;
@@ -135,11 +135,11 @@ int schema_alter(const struct varve_schema *old, const struct varve_family *chan
     if (check_families(changes, count, err) < 0) return vv_error_code(err);
     struct varve_family families[VARVE_MAX_FAMILIES];
     memcpy(families, old->families, old->family_count * sizeof families[0]);
-    struct varve_schema draft = {old->name, families, old->family_count, old->no_history};
+    struct varve_schema altered = {old->name, families, old->family_count, old->no_history};
     for (size_t i = 0; i < count; i++)
-        if (alter_family(&draft, families, &changes[i], dropped, err) < 0)
+        if (alter_family(&altered, families, &changes[i], dropped, err) < 0)
             return vv_error_code(err);
-    return schema_new(&draft, out, err);
+    return schema_new(&altered, out, err);
 }
 
 void schema_put(struct buf *out, const struct varve_schema *schema) {

@@ -5,28 +5,28 @@
 #include "region/catalog/schema.h"
 
 struct schema_version *schema_version_new(struct schema_version *earlier,
-                                          const struct amendment *amendment) {
-    struct varve_schema *const schema = amendment->schema ? amendment->schema : earlier->schema;
-    struct schema_version *const e =
-        malloc(sizeof *e + schema->family_count * sizeof e->gc_rules[0]);
-    if (!e) {
-        free(amendment->schema);
+                                          const struct schema_change *change) {
+    struct varve_schema *const schema = change->schema ? change->schema : earlier->schema;
+    struct schema_version *const version =
+        malloc(sizeof *version + schema->family_count * sizeof version->gc_rules[0]);
+    if (!version) {
+        free(change->schema);
         return NULL;
     }
-    *e = (struct schema_version){
-        earlier, amendment->since, amendment->cleared, amendment->is_drop, schema, 0};
+    *version = (struct schema_version){earlier,         change->since, change->cleared,
+                                       change->is_drop, schema,        0};
     for (uint32_t i = 0; i < schema->family_count; i++)
-        e->gc_rules[i] = earlier && i < earlier->schema->family_count
-                             ? gc_rules_next(&earlier->gc_rules[i], &schema->families[i], e->since,
-                                             e->cleared >> i & 1)
-                             : gc_rules_first(&schema->families[i]);
-    return e;
+        version->gc_rules[i] = earlier && i < earlier->schema->family_count
+                                   ? gc_rules_next(&earlier->gc_rules[i], &schema->families[i],
+                                                   version->since, version->cleared >> i & 1)
+                                   : gc_rules_first(&schema->families[i]);
+    return version;
 }
 
-struct schema_version *schema_version_pop(struct schema_version *e) {
-    struct schema_version *const earlier = e->earlier;
-    if (schema_version_has_own_schema(e)) free(e->schema);
-    free(e);
+struct schema_version *schema_version_pop(struct schema_version *version) {
+    struct schema_version *const earlier = version->earlier;
+    if (schema_version_has_own_schema(version)) free(version->schema);
+    free(version);
     return earlier;
 }
 
@@ -39,39 +39,41 @@ const struct schema_version *schema_version_at(const struct schema_version *late
     return latest;
 }
 
-static void put_schema_version(struct buf *out, const struct schema_version *e) {
-    buf_put_u64(out, (uint64_t)e->since);
-    buf_put_varint(out, e->cleared);
-    buf_put_varint(out, e->is_drop);
-    buf_put_varint(out, schema_version_has_own_schema(e));
-    if (schema_version_has_own_schema(e)) schema_put(out, e->schema);
+static void put_schema_version(struct buf *out, const struct schema_version *version) {
+    buf_put_u64(out, (uint64_t)version->since);
+    buf_put_varint(out, version->cleared);
+    buf_put_varint(out, version->is_drop);
+    buf_put_varint(out, schema_version_has_own_schema(version));
+    if (schema_version_has_own_schema(version)) schema_put(out, version->schema);
 }
 
 void schema_versions_put(struct buf *out, const struct schema_version *latest) {
     VEC(const struct schema_version *) needed = {0};
-    for (const struct schema_version *e = latest; e; e = e->earlier)
-        if (e == latest || schema_version_has_own_schema(e) || e->since >= latest->oldest_cell)
-            out->failed |= !VEC_PUSH(&needed, e);
+    for (const struct schema_version *version = latest; version; version = version->earlier)
+        if (version == latest || schema_version_has_own_schema(version) ||
+            version->since >= latest->oldest_cell)
+            out->failed |= !VEC_PUSH(&needed, version);
     while (needed.len > 0) put_schema_version(out, needed.at[--needed.len]);
     VEC_FREE(&needed);
 }
 
-static bool may_follow(const struct schema_version *earlier, const struct amendment *a) {
-    if (!earlier) return a->schema != NULL;
-    return !earlier->is_drop && a->since > earlier->since &&
-           (!a->schema || a->schema->family_count >= earlier->schema->family_count);
+static bool may_follow(const struct schema_version *earlier, const struct schema_change *change) {
+    if (!earlier) return change->schema != NULL;
+    return !earlier->is_drop && change->since > earlier->since &&
+           (!change->schema || change->schema->family_count >= earlier->schema->family_count);
 }
 
 static int get_schema_version(struct cursor *c, struct schema_version **latest, vv_error *err) {
-    struct amendment a = {.since = clock_time_get(c)};
-    a.cleared = cursor_varint(c);
-    a.is_drop = cursor_bounded(c, true);
-    if (cursor_bounded(c, true) && schema_get(c, &a.schema, err) < 0) return vv_error_code(err);
-    if (c->bad || !may_follow(*latest, &a)) {
-        free(a.schema);
+    struct schema_change change = {.since = clock_time_get(c)};
+    change.cleared = cursor_varint(c);
+    change.is_drop = cursor_bounded(c, true);
+    if (cursor_bounded(c, true) && schema_get(c, &change.schema, err) < 0)
+        return vv_error_code(err);
+    if (c->bad || !may_follow(*latest, &change)) {
+        free(change.schema);
         return vv_fail(err, -EBADMSG, "malformed schema");
     }
-    struct schema_version *const next = schema_version_new(*latest, &a);
+    struct schema_version *const next = schema_version_new(*latest, &change);
     if (!next) return vv_fail_memory(err);
     *latest = next;
     return 0;

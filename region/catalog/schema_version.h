@@ -19,7 +19,7 @@ struct schema_version {
     struct gc_rules gc_rules[];  /* By family. */
 };
 
-struct amendment {
+struct schema_change {
     int64_t since;
     struct varve_schema *schema; /* From schema_new; NULL keeps the last. */
     uint64_t cleared;
@@ -28,14 +28,14 @@ struct amendment {
 
 /* Takes the schema over, also when it returns NULL for lack of memory. `earlier` may be NULL. */
 struct schema_version *schema_version_new(struct schema_version *earlier,
-                                          const struct amendment *amendment);
+                                          const struct schema_change *change);
 
 /* Frees the one schema version, and returns the one before. */
-struct schema_version *schema_version_pop(struct schema_version *e);
+struct schema_version *schema_version_pop(struct schema_version *version);
 void schema_versions_free(struct schema_version *latest); /* Accepts NULL. */
 
-static inline bool schema_version_has_own_schema(const struct schema_version *e) {
-    return !e->earlier || e->earlier->schema != e->schema;
+static inline bool schema_version_has_own_schema(const struct schema_version *version) {
+    return !version->earlier || version->earlier->schema != version->schema;
 }
 
 /* NULL before the first. */

@@ -30,9 +30,9 @@ int table_check_exists(const struct varve_table *t, vv_error *err) {
 }
 
 const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t as_of) {
-    const struct schema_version *const e =
+    const struct schema_version *const version =
         schema_version_at(t->schema_version, as_of == VARVE_PRESENT ? VARVE_FOREVER : as_of);
-    return e && !e->is_drop ? e->schema : NULL;
+    return version && !version->is_drop ? version->schema : NULL;
 }
 
 size_t table_locate(const struct varve_table *t, vv_slice row) {

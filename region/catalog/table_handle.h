@@ -21,7 +21,7 @@ struct varve_table {
     /* The latest. It and those before last as long as the table. */
     struct schema_version *_Atomic schema_version;
     const struct varve_schema *_Atomic schema; /* That schema version's. */
-    int64_t amending_since; /* Unless 0, the terms of later times are unknown. Under state_mu. */
+    int64_t altering_since; /* Unless 0, the terms of later times are unknown. Under state_mu. */
     bool is_reserved;       /* The store writes it, and users may not. */
     region_list regions;    /* In order, covering every row. See docs/internals/locking.md. */
     struct family_memory memory[VARVE_MAX_FAMILIES];

@@ -39,7 +39,7 @@ static inline bool cell_is_put(const struct cell *cell) {
 }
 
 /* About what it takes in a block, before compression. */
-static inline uint64_t cell_weight(vv_slice row, vv_slice qualifier, vv_slice value) {
+static inline uint64_t cell_raw_size(vv_slice row, vv_slice qualifier, vv_slice value) {
     return 16 + row.len + qualifier.len + value.len;
 }
 

@@ -23,9 +23,11 @@ struct gc_rules gc_rules_next(const struct gc_rules *earlier, const struct varve
 int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born) {
     int64_t expiry = CELL_ALIVE;
     int64_t end = CELL_ALIVE; /* Of the terms at hand. */
-    for (const struct gc_rules *t = latest; t && end > born; end = t->since, t = t->earlier) {
-        if (t->ttl_ns != 0 && t->ttl_ns < end - born) expiry = VV_MAX(t->since, born + t->ttl_ns);
-        if (t->cleared > born) expiry = t->cleared;
+    for (const struct gc_rules *rules = latest; rules && end > born;
+         end = rules->since, rules = rules->earlier) {
+        if (rules->ttl_ns != 0 && rules->ttl_ns < end - born)
+            expiry = VV_MAX(rules->since, born + rules->ttl_ns);
+        if (rules->cleared > born) expiry = rules->cleared;
     }
     return expiry;
 }

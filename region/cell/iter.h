@@ -17,8 +17,8 @@ struct iter_scope {
     uint64_t row_hash;          /* With one_row. */
     const vv_slice *one_column; /* With one_row: cells of others may be left out. May be NULL. */
     bool bypasses_cache;
-    bool is_favoured;   /* In the cache. */
-    bool defers_values; /* A large one may come as a length alone, until iter_fetch. */
+    bool is_high_priority; /* In the cache. */
+    bool defers_values;    /* A large one may come as a length alone, until iter_fetch. */
     enum iter_times times;
     int64_t since;
     int64_t as_of;
@@ -74,10 +74,10 @@ static inline void iter_close(struct iter *it) {
 }
 
 /* NULL if there is no memory. */
-struct iter *merge_new(size_t max_sources);
+struct iter *merge_iter_new(size_t max_sources);
 
 /* Takes the source over; add them all before the first step. A NULL source, as a constructor
  * without memory returns, makes that step fail. */
-void merge_add(struct iter *merge, struct iter *source);
+void merge_iter_add(struct iter *merge, struct iter *source);
 
 #endif

@@ -10,7 +10,7 @@ void lifespans_free(struct lifespans *l) {
     range_deletes_free(&l->ranges);
     VEC_FREE(&l->column_deletes);
     VEC_FREE(&l->version_deletes);
-    coverage_free(&l->coverage);
+    version_counter_free(&l->versions);
 }
 
 static int enter_row(struct lifespans *l, vv_slice row, vv_error *err) {
@@ -32,7 +32,7 @@ static int enter_column(struct lifespans *l, vv_slice qualifier, vv_error *err) 
     l->in_column = true;
     l->column_deletes.len = l->version_deletes.len = l->version_deletes_passed = 0;
     l->has_put = false;
-    coverage_clear(&l->coverage);
+    version_counter_clear(&l->versions);
     if (buf_check(&l->key, err) < 0 || range_deletes_move_to(&l->ranges, qualifier, err) < 0)
         return vv_error_code(err);
     return 1;
@@ -57,27 +57,27 @@ static int64_t version_deleted(struct lifespans *l, const struct cell *put) {
     return hit ? deletes[passed - 1].born : CELL_ALIVE;
 }
 
-static int push_out(struct lifespans *l, struct span *span, vv_error *err) {
+static int apply_version_limit(struct lifespans *l, struct span *span, vv_error *err) {
     if (span->born >= l->gc_rules->limited_until) return 0;
     int64_t end = CELL_ALIVE; /* Of the terms at hand. */
-    for (const struct gc_rules *t = l->gc_rules; t && end > span->born;
-         end = t->since, t = t->earlier) {
-        const struct span part = {VV_MAX(span->born, t->since), VV_MIN(span->died, end)};
-        if (coverage_find_crowd(&l->coverage, t->versions, part, &span->died, err) < 0)
+    for (const struct gc_rules *rules = l->gc_rules; rules && end > span->born;
+         end = rules->since, rules = rules->earlier) {
+        const struct span part = {VV_MAX(span->born, rules->since), VV_MIN(span->died, end)};
+        if (version_counter_find_limit(&l->versions, rules->versions, part, &span->died, err) < 0)
             return vv_error_code(err);
     }
-    return coverage_add(&l->coverage, *span, err);
+    return version_counter_add(&l->versions, *span, err);
 }
 
 /* What it did to older cells under other terms cannot be told from here. */
-static bool is_beyond_judging(const struct lifespans *l, const struct cell *cell) {
+static bool predates_gc_rules(const struct lifespans *l, const struct cell *cell) {
     return l->input == LIFESPANS_NEWER_PART && cell->born < l->gc_rules->since;
 }
 
 static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, vv_error *err) {
     /* Without this put, the older version that it pushed out would come back after the delete. */
     if (l->input == LIFESPANS_NEWER_PART && l->version_deletes.len > 0) return 0;
-    if (is_beyond_judging(l, put)) return 0;
+    if (predates_gc_rules(l, put)) return 0;
 
     const int64_t deleted = version_deleted(l, put);
     const int64_t expired = gc_rules_expiry(l->gc_rules, put->born);
@@ -86,7 +86,7 @@ static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, v
         span.died = VV_MIN(span.died, l->last_put.born);
     l->has_put = true;
     l->last_put = (struct version_delete){put->version, put->born};
-    if (push_out(l, &span, err) < 0) return vv_error_code(err);
+    if (apply_version_limit(l, &span, err) < 0) return vv_error_code(err);
     *died = span.died;
     return 0;
 }
@@ -118,6 +118,6 @@ int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, 
         if (is_new_column < 0 || end_in_column(l, cell, died, err) < 0) return vv_error_code(err);
     }
     if (l->input == LIFESPANS_WHOLE && !cell_is_put(cell)) *died = cell->born;
-    if (is_beyond_judging(l, cell)) *died = CELL_ALIVE;
+    if (predates_gc_rules(l, cell)) *died = CELL_ALIVE;
     return is_new_column;
 }

@@ -31,7 +31,7 @@ struct lifespans { /* Private, but here so that a reader can embed it. */
     size_t version_deletes_passed;
     bool has_put;
     struct version_delete last_put; /* Ends the life of an older put of its version. */
-    struct coverage coverage;
+    struct version_counter versions;
 };
 
 void lifespans_init(struct lifespans *l, const struct gc_rules *gc_rules,

@@ -69,7 +69,7 @@ static void merge_close(struct iter *it) {
     free(m);
 }
 
-struct iter *merge_new(size_t max_sources) {
+struct iter *merge_iter_new(size_t max_sources) {
     static const struct iter_ops ops = {merge_seek, merge_next, merge_close, merge_fetch};
     struct merge *m = malloc(sizeof *m + max_sources * sizeof(struct iter *));
     if (!m) return NULL;
@@ -77,7 +77,7 @@ struct iter *merge_new(size_t max_sources) {
     return &m->iter;
 }
 
-void merge_add(struct iter *merge, struct iter *source) {
+void merge_iter_add(struct iter *merge, struct iter *source) {
     struct merge *m = as_merge(merge);
     VV_ASSERT(m->count < m->capacity);
     if (source)

@@ -22,7 +22,7 @@ void time_list_sort(time_list *times) {
     VEC_SORT(times, compare_times);
 }
 
-void time_list_clean_up(time_list *times) {
+void time_list_sort_unique(time_list *times) {
     time_list_sort(times);
     size_t len = 0;
     for (size_t i = 0; i < times->len; i++)

@@ -18,7 +18,7 @@ struct readable {
 size_t time_list_seek(const time_list *times, int64_t time);
 
 void time_list_sort(time_list *times);
-void time_list_clean_up(time_list *times); /* Sorts, and drops repeats. */
+void time_list_sort_unique(time_list *times); /* Sorts, and drops repeats. */
 
 int64_t readable_after(const struct readable *r, int64_t time);  /* At or after. */
 int64_t readable_before(const struct readable *r, int64_t time); /* At or before, or 0. */
@@ -28,7 +28,7 @@ static inline bool readable_has(const struct readable *r, int64_t time) {
 }
 
 /* Whether any lies in [born, died). */
-static inline bool readable_meets(const struct readable *r, int64_t born, int64_t died) {
+static inline bool readable_overlaps(const struct readable *r, int64_t born, int64_t died) {
     return readable_after(r, born) < died;
 }
 

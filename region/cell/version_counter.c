@@ -4,17 +4,17 @@
 
 #include "base/macros.h"
 
-void coverage_clear(struct coverage *c) {
+void version_counter_clear(struct version_counter *c) {
     c->admitted = c->uncounted.len = c->steps.len = 0;
 }
 
-void coverage_free(struct coverage *c) {
+void version_counter_free(struct version_counter *c) {
     VEC_FREE(&c->uncounted);
     VEC_FREE(&c->steps);
 }
 
 /* The step that holds at `time`, or steps.len if that is before them all. */
-static size_t step_at(const struct coverage *c, int64_t time) {
+static size_t step_at(const struct version_counter *c, int64_t time) {
     size_t low = 0;
     size_t high = c->steps.len;
     while (low < high) {
@@ -28,17 +28,17 @@ static size_t step_at(const struct coverage *c, int64_t time) {
 }
 
 /* Makes a step start at `time`. There must be room. */
-static size_t cut_at(struct coverage *c, int64_t time) {
+static size_t cut_at(struct version_counter *c, int64_t time) {
     const size_t i = step_at(c, time);
     const bool is_inside = i < c->steps.len;
     if (is_inside && c->steps.at[i].since == time) return i;
-    const struct coverage_step step = {time, is_inside ? c->steps.at[i].count : 0};
+    const struct version_counter_step step = {time, is_inside ? c->steps.at[i].count : 0};
     memmove(c->steps.at + i + 1, c->steps.at + i, (c->steps.len++ - i) * sizeof step);
     c->steps.at[i] = step;
     return i;
 }
 
-static bool count_span(struct coverage *c, struct span span) {
+static bool count_span(struct version_counter *c, struct span span) {
     if (!VEC_RESERVE(&c->steps, c->steps.len + 2)) return false;
     const size_t after = cut_at(c, span.died);
     const size_t first = cut_at(c, span.born);
@@ -46,27 +46,27 @@ static bool count_span(struct coverage *c, struct span span) {
     return true;
 }
 
-static int64_t first_crowded(const struct coverage *c, uint32_t limit, struct span span) {
+static int64_t first_at_limit(const struct version_counter *c, uint32_t limit, struct span span) {
     for (size_t i = VV_MIN(step_at(c, span.born) + 1, c->steps.len); i-- > 0;) {
-        const struct coverage_step *step = &c->steps.at[i];
+        const struct version_counter_step *step = &c->steps.at[i];
         if (step->since >= span.died) break;
         if (step->count >= limit) return VV_MAX(step->since, span.born);
     }
     return span.died;
 }
 
-int coverage_find_crowd(struct coverage *c, uint32_t limit, struct span span, int64_t *time,
-                        vv_error *err) {
+int version_counter_find_limit(struct version_counter *c, uint32_t limit, struct span span,
+                               int64_t *time, vv_error *err) {
     if (c->admitted < limit || span.died <= span.born) return 0;
     for (size_t i = 0; i < c->uncounted.len; i++)
         if (!count_span(c, c->uncounted.at[i])) return vv_fail_memory(err);
     c->uncounted.len = 0;
-    const int64_t crowded = first_crowded(c, limit, span);
-    if (crowded < span.died) *time = crowded;
+    const int64_t at_limit = first_at_limit(c, limit, span);
+    if (at_limit < span.died) *time = at_limit;
     return 0;
 }
 
-int coverage_add(struct coverage *c, struct span span, vv_error *err) {
+int version_counter_add(struct version_counter *c, struct span span, vv_error *err) {
     if (span.died <= span.born) return 0;
     c->admitted++;
     return VEC_PUSH(&c->uncounted, span) ? 0 : vv_fail_memory(err);

@@ -8,12 +8,12 @@ static void free_runs(run_list *runs) {
     VEC_FREE(runs);
 }
 
-void store_free(struct store *s) {
+void family_store_free(struct family_store *s) {
     free_runs(&s->live);
     free_runs(&s->history);
 }
 
-bool store_add(struct store *s, struct sorted_file *file, uint64_t bytes) {
+bool family_store_add(struct family_store *s, struct sorted_file *file, uint64_t bytes) {
     const struct sorted_summary *summary = sorted_file_summary(file);
     run_list *runs = summary->origin.is_history ? &s->history : &s->live;
     const struct run run = {file, VV_MAX(bytes, 1)};
@@ -24,21 +24,21 @@ bool store_add(struct store *s, struct sorted_file *file, uint64_t bytes) {
     return true;
 }
 
-static bool add_runs(struct store *s, const run_list *runs, size_t first, size_t end) {
+static bool add_runs(struct family_store *s, const run_list *runs, size_t first, size_t end) {
     for (size_t i = first; i < end; i++)
-        if (!store_add(s, runs->at[i].file, runs->at[i].bytes)) return false;
+        if (!family_store_add(s, runs->at[i].file, runs->at[i].bytes)) return false;
     return true;
 }
 
-static bool add_replacing(struct store *s, const run_list *runs, size_t first, size_t count,
+static bool add_replacing(struct family_store *s, const run_list *runs, size_t first, size_t count,
                           struct sorted_file *file) {
     return add_runs(s, runs, 0, first) &&
-           (!file || store_add(s, file, sorted_file_summary(file)->bytes)) &&
+           (!file || family_store_add(s, file, sorted_file_summary(file)->bytes)) &&
            add_runs(s, runs, first + count, runs->len);
 }
 
-bool store_replace(struct store *s, const struct store *from, struct run_window window,
-                   const struct rewritten *files) {
+bool family_store_replace(struct family_store *s, const struct family_store *from,
+                          struct run_window window, const struct rewritten *files) {
     if (window.in_history)
         return add_replacing(s, &from->live, from->live.len, 0, files->live) &&
                add_replacing(s, &from->history, window.first, window.count, files->history);
@@ -65,27 +65,27 @@ static void add_sources(const run_list *runs, struct iter *merge, vv_slice from_
                         const struct iter_scope *scope) {
     for (size_t i = 0; i < runs->len; i++)
         if (is_in_scope(runs->at[i].file, from_row, scope))
-            merge_add(merge, sorted_iter(runs->at[i].file, scope));
+            merge_iter_add(merge, sorted_iter(runs->at[i].file, scope));
 }
 
-static bool needs_history(const struct store *s, const struct iter_scope *scope) {
+static bool needs_history(const struct family_store *s, const struct iter_scope *scope) {
     return scope->times != ITER_AT || scope->as_of < s->history_ends;
 }
 
-void store_add_sources(const struct store *s, struct iter *merge, vv_slice from_row,
-                       const struct iter_scope *scope) {
+void family_store_add_sources(const struct family_store *s, struct iter *merge, vv_slice from_row,
+                              const struct iter_scope *scope) {
     add_sources(&s->live, merge, from_row, scope);
     if (needs_history(s, scope)) add_sources(&s->history, merge, from_row, scope);
 }
 
-size_t store_file_count(const struct store *s, const struct iter_scope *scope) {
+size_t family_store_file_count(const struct family_store *s, const struct iter_scope *scope) {
     return s->live.len + (needs_history(s, scope) ? s->history.len : 0);
 }
 
-int store_find_last_row(const struct store *s, vv_slice from_row, const struct iter_scope *scope,
-                        struct buf *row, vv_error *err) {
+int family_store_find_last_row(const struct family_store *s, vv_slice from_row,
+                               const struct iter_scope *scope, struct buf *row, vv_error *err) {
     for (int in_history = 0; in_history <= needs_history(s, scope); in_history++) {
-        const run_list *const runs = store_runs(s, in_history);
+        const run_list *const runs = family_store_runs(s, in_history);
         for (size_t i = 0; i < runs->len; i++)
             if (is_in_scope(runs->at[i].file, from_row, scope) &&
                 sorted_file_find_last_row(runs->at[i].file, scope->end_row, row, err) < 0)

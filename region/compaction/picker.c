@@ -48,58 +48,59 @@ static struct run_window find_tier(const run_list *runs, size_t min_width, size_
 }
 
 /* A file from before a split, of which the other regions have since let go of over a quarter. */
-static struct run_window find_abandoned(const run_list *runs) {
+static struct run_window find_underused(const run_list *runs) {
     for (size_t i = 0; i < runs->len; i++) {
         const uint64_t bytes = sorted_file_summary(runs->at[i].file)->bytes;
-        if (sorted_file_claim(runs->at[i].file, 0) < bytes - bytes / 4)
+        if (sorted_file_count_use(runs->at[i].file, 0) < bytes - bytes / 4)
             return (struct run_window){.first = i, .count = 1};
     }
     return (struct run_window){0};
 }
 
-struct census {
+struct cell_counts {
     uint64_t cells;
     uint64_t tombstones;
 };
 
-static struct census count_live(const struct store *s) {
-    struct census census = {0};
+static struct cell_counts count_live(const struct family_store *s) {
+    struct cell_counts counts = {0};
     for (size_t i = 0; i < s->live.len; i++) {
         const struct sorted_summary *summary = sorted_file_summary(s->live.at[i].file);
-        census.cells += summary->cells;
-        census.tombstones += summary->tombstones;
+        counts.cells += summary->cells;
+        counts.tombstones += summary->tombstones;
     }
-    return census;
+    return counts;
 }
 
-bool policy_is_wasteful(const struct store *s, uint64_t wasted) {
+bool picker_is_wasteful(const struct family_store *s, uint64_t wasted) {
     return wasted >= MIN_WASTED && wasted >= count_live(s).cells * WASTED_PER_CELL;
 }
 
-static bool has_many_tombstones(const struct store *s) {
-    const struct census census = count_live(s);
-    return census.tombstones >= MIN_TOMBSTONES &&
-           census.tombstones * CELLS_PER_TOMBSTONE >= census.cells;
+static bool has_many_tombstones(const struct family_store *s) {
+    const struct cell_counts counts = count_live(s);
+    return counts.tombstones >= MIN_TOMBSTONES &&
+           counts.tombstones * CELLS_PER_TOMBSTONE >= counts.cells;
 }
 
-static bool has_cells_before(const struct store *s, int64_t time) {
+static bool has_cells_before(const struct family_store *s, int64_t time) {
     for (size_t i = 0; i < s->live.len; i++)
         if (sorted_file_summary(s->live.at[i].file)->earliest_birth < time) return true;
     return false;
 }
 
-struct compaction_choice policy_choose(const struct store *s, uint64_t wasted, int64_t cleared) {
+struct compaction_choice picker_choose(const struct family_store *s, uint64_t wasted,
+                                       int64_t cleared) {
     const uint32_t urgency = URGENCY_CLEAN_UP + 1 + (uint32_t)s->live.len;
     struct run_window window = {.count = s->live.len};
-    if (policy_is_wasteful(s, wasted)) return (struct compaction_choice){window, urgency, true};
+    if (picker_is_wasteful(s, wasted)) return (struct compaction_choice){window, urgency, true};
     if (!has_many_tombstones(s) && !has_cells_before(s, cleared))
         window = find_tier(&s->live, MIN_LIVE_WIDTH, MAX_LIVE_RUNS);
     if (window.count > 0) return (struct compaction_choice){window, urgency, false};
-    window = find_abandoned(&s->live);
+    window = find_underused(&s->live);
     if (window.count > 0) return (struct compaction_choice){window, URGENCY_CLEAN_UP, false};
 
     window = find_tier(&s->history, MIN_HISTORY_WIDTH, MAX_HISTORY_RUNS);
-    if (window.count == 0) window = find_abandoned(&s->history);
+    if (window.count == 0) window = find_underused(&s->history);
     window.in_history = true;
     return (struct compaction_choice){window, window.count > 0 ? URGENCY_CLEAN_UP : 0, false};
 }

@@ -5,7 +5,7 @@
 #include "region/compaction/family_store.h"
 
 enum {
-    POLICY_STALL_RUNS = 32 /* With this many live runs, flushing waits for compaction. */
+    PICKER_STALL_RUNS = 32 /* With this many live runs, flushing waits for compaction. */
 };
 
 struct compaction_choice {
@@ -16,9 +16,10 @@ struct compaction_choice {
 
 /* `wasted` is how many cells reads of the present have passed over since the last compaction of
  * all live runs. `cleared` is as in struct terms. */
-struct compaction_choice policy_choose(const struct store *s, uint64_t wasted, int64_t cleared);
+struct compaction_choice picker_choose(const struct family_store *s, uint64_t wasted,
+                                       int64_t cleared);
 
 /* Whether passing over that many cells has cost more than clearing them away would. */
-bool policy_is_wasteful(const struct store *s, uint64_t wasted);
+bool picker_is_wasteful(const struct family_store *s, uint64_t wasted);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "region/sstable/sorted_writer.h"
 
-struct sorter {
+struct router {
     const struct rewrite *job;
     struct lifespans lifespans;
     struct sorted_writer *live;
@@ -13,39 +13,39 @@ static int open_writer(const struct rewrite *job, bool is_history, struct sorted
                        vv_error *err) {
     struct sorted_origin origin = job->origin;
     origin.is_history = is_history;
-    return sorted_writer_new(job->shelf, job->family, &origin, out, err);
+    return sorted_writer_new(job->file_options, job->family, &origin, out, err);
 }
 
-static int place_in_history(struct sorter *s, const struct cell *cell, vv_error *err) {
-    if (!s->job->readable || !readable_meets(s->job->readable, cell->born, cell->died)) return 0;
+static int route_to_history(struct router *s, const struct cell *cell, vv_error *err) {
+    if (!s->job->readable || !readable_overlaps(s->job->readable, cell->born, cell->died)) return 0;
     return sorted_writer_add(s->history, cell, err);
 }
 
-static int place_exactly(struct sorter *s, struct cell cell, vv_error *err) {
+static int route_with_exact_death(struct router *s, struct cell cell, vv_error *err) {
     int64_t died = CELL_ALIVE;
     if (lifespans_next(&s->lifespans, &cell, &died, err) < 0) return vv_error_code(err);
     if (cell.died == CELL_ALIVE) return 0;
     if (died <= s->job->exact_through) cell.died = died;
-    return place_in_history(s, &cell, err);
+    return route_to_history(s, &cell, err);
 }
 
-static int place(struct sorter *s, struct cell cell, vv_error *err) {
-    if (s->job->exact_through) return place_exactly(s, cell, err);
-    if (s->job->origin.is_history) return place_in_history(s, &cell, err);
+static int route(struct router *s, struct cell cell, vv_error *err) {
+    if (s->job->exact_through) return route_with_exact_death(s, cell, err);
+    if (s->job->origin.is_history) return route_to_history(s, &cell, err);
     int64_t died = CELL_ALIVE;
     if (lifespans_next(&s->lifespans, &cell, &died, err) < 0) return vv_error_code(err);
     /* A cell that expires after `through` still bears on the cells of newer runs. */
     if (died > s->job->origin.through) return sorted_writer_add(s->live, &cell, err);
     cell.died = died;
-    return place_in_history(s, &cell, err);
+    return route_to_history(s, &cell, err);
 }
 
-static int place_all(struct sorter *s, struct iter *source, vv_error *err) {
+static int route_all(struct router *s, struct iter *source, vv_error *err) {
     const struct position start = position_of_row(s->job->from_row);
     int found = source->ops->seek(source, &start, err);
     for (; found > 0; found = source->ops->next(source, err)) {
         if (s->job->cancel && *s->job->cancel) return vv_fail(err, -ECANCELED, "cancelled");
-        if (iter_fetch(source, err) < 0 || place(s, source->cell, err) < 0)
+        if (iter_fetch(source, err) < 0 || route(s, source->cell, err) < 0)
             return vv_error_code(err);
     }
     return found;
@@ -54,12 +54,12 @@ static int place_all(struct sorter *s, struct iter *source, vv_error *err) {
 int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritten *out,
                   vv_error *err) {
     if (!source) return vv_fail_memory(err);
-    struct sorter s = {.job = job};
+    struct router s = {.job = job};
     struct rewritten files = {0};
     lifespans_init(&s.lifespans, job->gc_rules, job->input);
     const bool done = open_writer(job, false, &s.live, err) == 0 &&
                       open_writer(job, true, &s.history, err) == 0 &&
-                      place_all(&s, source, err) == 0 &&
+                      route_all(&s, source, err) == 0 &&
                       sorted_writer_finish(s.live, &files.live, err) == 0 &&
                       sorted_writer_finish(s.history, &files.history, err) == 0;
     sorted_writer_free(s.live);
@@ -75,8 +75,8 @@ int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritt
 }
 
 void rewritten_release(struct rewritten *files, bool remove) {
-    if (remove && files->live) sorted_file_condemn(files->live);
-    if (remove && files->history) sorted_file_condemn(files->history);
+    if (remove && files->live) sorted_file_mark_obsolete(files->live);
+    if (remove && files->history) sorted_file_mark_obsolete(files->history);
     sorted_file_release(files->live);
     sorted_file_release(files->history);
     *files = (struct rewritten){0};

@@ -11,7 +11,7 @@
 #include "region/sstable/sorted_file.h"
 
 struct rewrite {
-    const struct shelf *shelf;
+    const struct file_options *file_options;
     const struct varve_family *family;
     const struct gc_rules *gc_rules;
     /* With is_history the source is history already, and is only thinned. */

@@ -18,7 +18,7 @@ struct entry {
     uint32_t value_len;
     uint32_t depth; /* How many are older. */
     uint8_t kind;
-    bool is_void; /* A later delete in its own batch covers it. */
+    bool is_cancelled; /* A later delete in its own batch covers it. */
     uint8_t value[];
 };
 
@@ -54,28 +54,28 @@ static bool supersedes(const struct gc_rules *gc_rules, const struct cell *cell,
     case CELL_BLOB:
         break;
     }
-    if (e->kind < CELL_VALUE || e->is_void || gc_rules->ttl_ns != 0) return false;
+    if (e->kind < CELL_VALUE || e->is_cancelled || gc_rules->ttl_ns != 0) return false;
     if (e->born < gc_rules->since) return false; /* Under a lower limit, likewise. */
     return gc_rules->versions == 1 ? e->version <= cell->version : e->version == cell->version;
 }
 
 /* A tombstone hides only what was committed before it, so it must cancel its own batch's puts. */
-static void void_puts(struct skip_node *node, const struct cell *tombstone) {
+static void cancel_puts(struct skip_node *node, const struct cell *tombstone) {
     for (struct entry *e = newest_at(node); e && e->born == tombstone->born; e = e->older) {
         const bool covered =
             tombstone->kind != CELL_DELETE_VERSION || e->version == tombstone->version;
-        if (covered && e->kind >= CELL_VALUE) e->is_void = true;
+        if (covered && e->kind >= CELL_VALUE) e->is_cancelled = true;
     }
 }
 
-static void void_puts_in_range(struct memstore *m, const struct cell *tombstone) {
+static void cancel_puts_in_range(struct memstore *m, const struct cell *tombstone) {
     const struct position first = {tombstone->row, true, tombstone->qualifier};
     struct skip_node *node = skiplist_seek(&m->positions, &first);
     for (; node; node = skip_node_next(node)) {
         const struct position at = skip_node_position(node);
         if (!slice_equal(at.row, first.row) || !slice_before_end(at.qualifier, tombstone->value))
             break;
-        void_puts(node, tombstone);
+        cancel_puts(node, tombstone);
     }
 }
 
@@ -105,9 +105,9 @@ int memstore_add(struct memstore *m, const struct cell *cell, const struct gc_ru
         return vv_fail_memory(err);
 
     if (cell->kind == CELL_DELETE_RANGE)
-        void_puts_in_range(m, cell);
+        cancel_puts_in_range(m, cell);
     else if (!cell_is_put(cell))
-        void_puts(node, cell);
+        cancel_puts(node, cell);
 
     e->older = e->relevant = newest_at(node);
     while (e->relevant && supersedes(gc_rules, cell, e->relevant))
@@ -117,7 +117,7 @@ int memstore_add(struct memstore *m, const struct cell *cell, const struct gc_ru
     e->version = cell->version;
     e->value_len = (uint32_t)cell->value.len;
     e->kind = (uint8_t)cell->kind;
-    e->is_void = false;
+    e->is_cancelled = false;
     uint8_t *value = e->value;
     (void)slice_copy_to(&value, cell->value);
     atomic_store_explicit(&node->item, e, memory_order_release);
@@ -169,14 +169,14 @@ static int compare_found(const void *left, const void *right) {
     return order ? order : VV_ORDER(a->age, b->age);
 }
 
-static int gather(struct memstore_iter *it, vv_error *err) {
+static int collect_entries(struct memstore_iter *it, vv_error *err) {
     const bool all = it->scope->times != ITER_AT;
     const int64_t since = it->scope->since;
     const struct entry *e = newest_as_of(newest_at(it->node), it->scope->as_of);
     it->found.len = it->yielded = 0;
-    for (; e && e->born > since; e = all || e->is_void ? e->older : e->relevant) {
+    for (; e && e->born > since; e = all || e->is_cancelled ? e->older : e->relevant) {
         const struct found found = {e, it->found.len};
-        if (!e->is_void && !VEC_PUSH(&it->found, found)) return vv_fail_memory(err);
+        if (!e->is_cancelled && !VEC_PUSH(&it->found, found)) return vv_fail_memory(err);
         if (it->found.len > 0 && it->scope->times == ITER_CHANGED) break; /* Any one will do. */
     }
     VEC_SORT(&it->found, compare_found);
@@ -200,7 +200,7 @@ static bool yield_found(struct memstore_iter *it) {
 static int start_at(struct memstore_iter *it, struct skip_node *node, vv_error *err) {
     for (it->node = node; it->node; it->node = skip_node_next(it->node)) {
         if (!slice_before_end(skip_node_position(it->node).row, it->scope->end_row)) break;
-        if (gather(it, err) < 0) return vv_error_code(err);
+        if (collect_entries(it, err) < 0) return vv_error_code(err);
         if (yield_found(it)) return 1;
     }
     return 0;

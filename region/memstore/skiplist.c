@@ -38,8 +38,8 @@ static uint8_t random_height(struct skiplist *list) {
 }
 
 static int compare_node(const struct skip_node *node, const struct position *at) {
-    const struct position own = skip_node_position(node);
-    return position_compare(&own, at);
+    const struct position key = skip_node_position(node);
+    return position_compare(&key, at);
 }
 
 /* Also notes the last node before the position on each level. */

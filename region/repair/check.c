@@ -80,7 +80,7 @@ static int check_run(void *context, const struct run *run) {
     if (verdict == FILE_FLAWED || verdict == -EIO) return report_file(c, NULL, c->err);
     /* A shared file that lacks cells is read for each region, to tell what that one has lost. */
     if (verdict == FILE_SOUND &&
-        sorted_file_strays(run->file, c->region->from_row, c->region->end_row))
+        sorted_file_exceeds(run->file, c->region->from_row, c->region->end_row))
         return remember_sound(c, c->file->id);
     return VV_MIN(verdict, 0);
 }

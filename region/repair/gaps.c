@@ -37,23 +37,23 @@ static void drop(struct block *b) {
 
 /* `start` is the position of the index cell before, which ends the child before. */
 static struct lost_block block_of(const struct search *s, const struct position *start,
-                                  const struct cell *index_cell, const struct child *child) {
+                                  const struct cell *index_cell, const struct index_entry *child) {
     struct lost_block block = {
         .after = cell_before(start),
         .last = position_of_cell(index_cell),
         .lives = {.earliest_birth = index_cell->born,
                   .latest_birth = child->latest_birth,
                   .latest_death = index_cell->died},
-        .lone_len = child->lone.value_len,
+        .large_len = child->large.value_len,
     };
-    if (child->lone.value_len > 0)
+    if (child->large.value_len > 0)
         block.after =
-            (struct cell){index_cell->row, index_cell->qualifier, .version = child->lone.version,
+            (struct cell){index_cell->row, index_cell->qualifier, .version = child->large.version,
                           .born = index_cell->born + 1, .kind = CELL_VALUE};
     if (cell_compare(&block.after, &s->gap->after) < 0) {
         /* That cell was read, so it can follow a lone one only if the file was out of order. */
         block.after = s->gap->after;
-        block.lone_len = 0;
+        block.large_len = 0;
     }
     if (s->gap->next.row.len > 0 && position_compare(&s->gap->next, &block.last) < 0)
         block.last = s->gap->next;
@@ -72,8 +72,8 @@ static int add_data_blocks(struct search *s, const struct block *index, struct p
     bool has_added = false;
     for (size_t i = 0; i < index->cells.len; i++) {
         const struct cell cell = block_cell(index, i, 1);
-        struct child child;
-        if (child_get(&cell, &child, err) < 0) return vv_error_code(err);
+        struct index_entry child;
+        if (index_entry_get(&cell, &child, err) < 0) return vv_error_code(err);
         if (child.block.offset >= s->gap->from_offset && child.block.offset < s->gap->to_offset) {
             struct lost_block block = block_of(s, &start, &cell, &child);
             block.filter = filter;
@@ -87,7 +87,7 @@ static int add_data_blocks(struct search *s, const struct block *index, struct p
 
 /* If the index block is lost too, it stands for all the data blocks below it. */
 static int add_below(struct search *s, const struct position *start, const struct cell *top_cell,
-                     const struct child *child, vv_error *err) {
+                     const struct index_entry *child, vv_error *err) {
     struct block *index = NULL;
     struct block *bloom = NULL;
     int status = try_to_read(s, child->block, BLOCK_INDEX, &index, err);
@@ -109,8 +109,8 @@ static int add_all(struct search *s, const struct block *top, vv_error *err) {
     uint64_t offset = 0;
     for (size_t i = 0; status == 0 && i < top->cells.len && offset < s->gap->to_offset; i++) {
         const struct cell cell = block_cell(top, i, 1);
-        struct child child;
-        if (child_get(&cell, &child, err) < 0) return vv_error_code(err);
+        struct index_entry child;
+        if (index_entry_get(&cell, &child, err) < 0) return vv_error_code(err);
         offset = child.block.offset;
         if (offset > s->gap->from_offset) status = add_below(s, &start, &cell, &child, err);
         start = position_of_cell(&cell);

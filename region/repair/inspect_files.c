@@ -100,8 +100,8 @@ static int pass_record(void *context, const struct frame *frame, struct extent w
         [RECORD_SCHEMA] = "schema",  [RECORD_NOTED] = "batch", [RECORD_PREPARED] = "prepared"};
     struct log_reading *r = context;
     struct wal_record record;
-    struct record_stamp stamp;
-    if (!record_decode(frame, &record, &stamp) || record.type >= VV_COUNT(types)) return 0;
+    struct record_header header;
+    if (!record_decode(frame, &record, &header) || record.type >= VV_COUNT(types)) return 0;
     r->result =
         r->visit->on_record(r->visit->context, r->segment, where, types[record.type], record.time);
     struct cursor body = cursor_over(record.body);

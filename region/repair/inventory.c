@@ -55,10 +55,10 @@ void inventory_free(struct inventory *inventory) {
     manifest_loader_free(&inventory->loader);
 }
 
-struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id) {
-    _Static_assert(offsetof(struct stocked_file, id) == 0, "files compare as their ids");
+struct inventory_file *inventory_find(const struct inventory *inventory, uint64_t id) {
+    _Static_assert(offsetof(struct inventory_file, id) == 0, "files compare as their ids");
     if (inventory->files.len == 0) return NULL;
-    return bsearch(&id, inventory->files.at, inventory->files.len, sizeof(struct stocked_file),
+    return bsearch(&id, inventory->files.at, inventory->files.len, sizeof(struct inventory_file),
                    object_compare_ids);
 }
 
@@ -113,18 +113,20 @@ static int take_catalog_cell(void *context, const struct cell *cell, vv_error *e
 
 static int take_file(struct taking *t, uint64_t id, vv_error *err) {
     struct inventory *const inventory = t->inventory;
-    struct env *const env = t->repair->shelf.env;
-    struct stocked_file stocked = {id, manifest_loader_find_file(&inventory->loader, id), false};
-    if (!stocked.file) {
+    struct env *const env = t->repair->file_options.env;
+    struct inventory_file found_file = {id, manifest_loader_find_file(&inventory->loader, id),
+                                        false};
+    if (!found_file.file) {
         struct sorted_summary summary;
         const int status = verify_read_summary(env, id, &t->summary, &summary, err);
         if (status < 0 && !is_damage(status)) return status;
-        if (status == 0) stocked.file = manifest_loader_ensure_file(&inventory->loader, &summary);
-        if (status == 0 && !stocked.file) return vv_fail_memory(err);
+        if (status == 0)
+            found_file.file = manifest_loader_ensure_file(&inventory->loader, &summary);
+        if (status == 0 && !found_file.file) return vv_fail_memory(err);
     }
-    if (!VEC_PUSH(&inventory->files, stocked)) return vv_fail_memory(err);
-    if (!stocked.file) return 0;
-    const struct sorted_summary *const summary = sorted_file_summary(stocked.file);
+    if (!VEC_PUSH(&inventory->files, found_file)) return vv_fail_memory(err);
+    if (!found_file.file) return 0;
+    const struct sorted_summary *const summary = sorted_file_summary(found_file.file);
     vv_error flaw;
     if (summary->origin.table == CATALOG_TABLE &&
         verify_sorted_file(env, summary, &(struct verify_hooks){inventory, take_catalog_cell, NULL},
@@ -136,14 +138,14 @@ static int take_file(struct taking *t, uint64_t id, vv_error *err) {
 static int take_all(struct taking *t, enum object_kind kind,
                     int (*take)(struct taking *, uint64_t, vv_error *), vv_error *err) {
     t->ids.len = 0;
-    int status = object_list_ids(t->repair->shelf.env, kind, &t->ids, err);
+    int status = object_list_ids(t->repair->file_options.env, kind, &t->ids, err);
     for (size_t i = 0; status == 0 && i < t->ids.len; i++) status = take(t, t->ids.at[i], err);
     return status;
 }
 
-int inventory_take(struct repair_state *m, struct inventory *out, vv_error *err) {
-    struct taking t = {.repair = m, .inventory = out};
-    out->loader.shelf = &m->shelf;
+int inventory_take(struct repair_state *state, struct inventory *out, vv_error *err) {
+    struct taking t = {.repair = state, .inventory = out};
+    out->loader.file_options = &state->file_options;
     int status = take_all(&t, OBJECT_MANIFEST, take_manifest, err);
     if (status == 0) status = take_all(&t, OBJECT_SORTED, take_file, err);
     buf_free(&t.summary);

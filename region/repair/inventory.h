@@ -25,7 +25,7 @@ struct boundaries { /* Start it zeroed. */
 /* Returns whether a region starts at `row`, and lowers *end_row to the next start after it. */
 bool boundaries_find(const struct boundaries *b, uint32_t table, vv_slice row, vv_slice *end_row);
 
-struct stocked_file {
+struct inventory_file {
     uint64_t id;
     struct sorted_file *file; /* NULL if neither it nor a manifest has its summary. */
     bool is_used;             /* For the tiling to set. */
@@ -34,17 +34,18 @@ struct stocked_file {
 struct inventory { /* Start it zeroed. */
     struct manifest_loader loader;
     VEC(struct region *) regions;                 /* From the manifests that are sound. */
-    VEC(struct stocked_file) files;               /* Those that exist, by id. */
+    VEC(struct inventory_file) files;             /* Those that exist, by id. */
     VEC(struct schema_version *) schema_versions; /* By table; NULL where none was found. */
     struct boundaries boundaries;
     int64_t latest; /* Of any time in them. */
     int64_t latest_commit;
 };
 
-int inventory_take(struct repair_state *m, struct inventory *out, vv_error *err);
+int inventory_take(struct repair_state *state, struct inventory *out, vv_error *err);
 void inventory_free(struct inventory *inventory);
 
-struct stocked_file *inventory_find(const struct inventory *inventory, uint64_t id); /* Or NULL. */
+struct inventory_file *inventory_find(const struct inventory *inventory,
+                                      uint64_t id); /* Or NULL. */
 
 /* Gives an empty table its regions. The log has all commits after `flushed`. Returns whether a
  * manifest was missing. */

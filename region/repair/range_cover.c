@@ -9,7 +9,7 @@
 
 struct comparison {
     const struct region *region;
-    const struct store *store;
+    const struct family_store *store;
     struct sorted_file *suspect;
     int64_t live_from; /* The earliest `through` of the live files that it is compared with. */
 };
@@ -22,35 +22,36 @@ static void add_others(const struct comparison *c, const run_list *runs, int64_t
                        const struct iter_scope *scope, struct iter *merge) {
     for (size_t i = 0; i < runs->len; i++)
         if (runs->at[i].file != c->suspect && through_of(runs->at[i].file) >= from)
-            merge_add(merge, sorted_iter(runs->at[i].file, scope));
+            merge_iter_add(merge, sorted_iter(runs->at[i].file, scope));
 }
 
-static int walk(const struct region *r, struct iter *own, struct iter *others, bool is_repeated,
+static int walk(const struct region *r, struct iter *suspect, struct iter *others, bool is_repeated,
                 vv_error *err) {
     const struct position start = position_of_row(r->from_row);
     int has_other = others->ops->seek(others, &start, err);
-    int has_own = has_other < 0 ? has_other : own->ops->seek(own, &start, err);
-    for (; has_own > 0; has_own = own->ops->next(own, err)) {
-        while (has_other > 0 && cell_compare(&others->cell, &own->cell) < 0)
+    int has_suspect = has_other < 0 ? has_other : suspect->ops->seek(suspect, &start, err);
+    for (; has_suspect > 0; has_suspect = suspect->ops->next(suspect, err)) {
+        while (has_other > 0 && cell_compare(&others->cell, &suspect->cell) < 0)
             has_other = others->ops->next(others, err);
         if (has_other < 0) return has_other;
-        if ((has_other && cell_compare(&others->cell, &own->cell) == 0) == is_repeated) return 1;
+        if ((has_other && cell_compare(&others->cell, &suspect->cell) == 0) == is_repeated)
+            return 1;
     }
-    return has_own;
+    return has_suspect;
 }
 
 /* Returns whether the suspect has a cell that the others have too; or one that they have not. */
 static int has_cell(const struct comparison *c, bool is_repeated, vv_error *err) {
     const struct iter_scope scope = scope_of_all(c->region->end_row);
-    struct iter *const own = sorted_iter(c->suspect, &scope);
-    struct iter *const others = merge_new(c->store->live.len + c->store->history.len);
+    struct iter *const suspect = sorted_iter(c->suspect, &scope);
+    struct iter *const others = merge_iter_new(c->store->live.len + c->store->history.len);
     if (others) {
         add_others(c, &c->store->live, c->live_from, &scope, others);
         add_others(c, &c->store->history, through_of(c->suspect), &scope, others);
     }
-    const int found =
-        own && others ? walk(c->region, own, others, is_repeated, err) : vv_fail_memory(err);
-    iter_close(own);
+    const int found = suspect && others ? walk(c->region, suspect, others, is_repeated, err)
+                                        : vv_fail_memory(err);
+    iter_close(suspect);
     iter_close(others);
     return found;
 }
@@ -69,7 +70,7 @@ static int is_redundant(struct comparison c, vv_error *err) {
 
 static int drop_each(struct region *r, int (*must_go)(struct comparison, vv_error *),
                      vv_error *err) {
-    for (struct store *s = r->stores; s < r->stores + r->family_count; s++) {
+    for (struct family_store *s = r->families; s < r->families + r->family_count; s++) {
         for (size_t i = 0; i < s->live.len;) {
             struct sorted_file *const file = s->live.at[i].file;
             const int verdict = must_go((struct comparison){r, s, file, 0}, err);
@@ -87,7 +88,7 @@ static int drop_each(struct region *r, int (*must_go)(struct comparison, vv_erro
 
 /* Takes the stale live files out of a new region. Unless it `was_one` region before, a file may be
  * stale in only some of its rows, and is dropped only if no cell goes with it. */
-static int stale_drop_files(struct region *r, bool was_one, vv_error *err) {
+static int drop_stale_files(struct region *r, bool was_one, vv_error *err) {
     /* In this order, or a file could go in favour of one that then goes too. */
     if (was_one && drop_each(r, was_replaced, err) < 0) return vv_error_code(err);
     return drop_each(r, is_redundant, err);
@@ -138,11 +139,11 @@ static struct region *find_next(const struct inventory *inventory, const struct 
     return best;
 }
 
-static bool may_belong(const struct stocked_file *stocked, const struct region *r) {
-    if (!stocked->file) return false;
-    const struct sorted_origin *origin = &sorted_file_summary(stocked->file)->origin;
+static bool may_belong(const struct inventory_file *found_file, const struct region *r) {
+    if (!found_file->file) return false;
+    const struct sorted_origin *origin = &sorted_file_summary(found_file->file)->origin;
     return origin->table == r->table && origin->family < r->family_count &&
-           sorted_file_overlaps(stocked->file, r->from_row, r->end_row);
+           sorted_file_overlaps(found_file->file, r->from_row, r->end_row);
 }
 
 static int compare_ages(const void *left, const void *right) {
@@ -155,24 +156,27 @@ static struct region *make_from_files(const struct inventory *inventory,
                                       vv_slice end_row, int64_t flushed) {
     struct region *r = region_new(0, t->id, t->schema->family_count, from_row, end_row);
     for (size_t i = 0; r && i < inventory->files.len; i++) {
-        const struct stocked_file *const stocked = &inventory->files.at[i];
-        if (!may_belong(stocked, r)) continue;
-        const struct sorted_summary *summary = sorted_file_summary(stocked->file);
+        const struct inventory_file *const found_file = &inventory->files.at[i];
+        if (!may_belong(found_file, r)) continue;
+        const struct sorted_summary *summary = sorted_file_summary(found_file->file);
         /* A flush that may not have finished is left to the log. */
         if (summary->origin.through > flushed) continue;
-        if (store_add(&r->stores[summary->origin.family], stocked->file, summary->bytes)) continue;
+        if (family_store_add(&r->families[summary->origin.family], found_file->file,
+                             summary->bytes))
+            continue;
         region_release(r);
         return NULL;
     }
-    for (uint32_t i = 0; r && i < r->family_count; i++) VEC_SORT(&r->stores[i].live, compare_ages);
+    for (uint32_t i = 0; r && i < r->family_count; i++)
+        VEC_SORT(&r->families[i].live, compare_ages);
     if (r) r->through = flushed;
     return r;
 }
 
 static int mark_used(void *context, const struct run *run) {
-    struct stocked_file *const stocked =
+    struct inventory_file *const found_file =
         inventory_find(context, sorted_file_summary(run->file)->id);
-    if (stocked) stocked->is_used = true;
+    if (found_file) found_file->is_used = true;
     return 0;
 }
 
@@ -188,7 +192,7 @@ int range_cover(struct inventory *inventory, struct varve_table *t, int64_t flus
             vv_slice end_row = r ? r->from_row : SLICE_EMPTY;
             const bool was_one = boundaries_find(&inventory->boundaries, t->id, row, &end_row);
             r = make_from_files(inventory, t, row, end_row, flushed);
-            if (r && stale_drop_files(r, was_one, err) < 0) {
+            if (r && drop_stale_files(r, was_one, err) < 0) {
                 region_release(r);
                 return vv_error_code(err);
             }

@@ -17,16 +17,16 @@ struct rebuild {
 };
 
 /* After a load of a small object has failed. */
-static int give_up_on(struct repair_state *m, enum object_kind kind, uint64_t id,
+static int give_up_on(struct repair_state *state, enum object_kind kind, uint64_t id,
                       const char *outcome, vv_error *err) {
     const vv_error flaw = *err;
     if (!is_damage(flaw.code)) return vv_error_code(err);
-    if (repair_set_aside(m, kind, id, err) < 0) return vv_error_code(err);
-    return repair_note(m, kind, id, NULL, err, "%s; %s", flaw.msg, outcome);
+    if (repair_set_aside(state, kind, id, err) < 0) return vv_error_code(err);
+    return repair_note(state, kind, id, NULL, err, "%s; %s", flaw.msg, outcome);
 }
 
 static int load_root(struct rebuild *b, vv_error *err) {
-    struct env *const env = b->repair->shelf.env;
+    struct env *const env = b->repair->file_options.env;
     const int found = root_load(env, &b->root, err);
     b->has_root = found > 0 && b->root.catalog != 0;
     if (b->has_root) return features_allow(&b->root.features, USE_REBUILDING, err);
@@ -35,7 +35,7 @@ static int load_root(struct rebuild *b, vv_error *err) {
         /* A newer store must be left alone, so the checksum has to show that this is damage. */
         struct object *o = NULL;
         vv_error ignored;
-        if (object_stamp_of(env, OBJECT_ROOT, 0) != 0 ||
+        if (object_fingerprint_of(env, OBJECT_ROOT, 0) != 0 ||
             object_open_damaged(env, OBJECT_ROOT, 0, &o, &ignored) < 0)
             return found;
         object_close(o);
@@ -47,20 +47,21 @@ static int load_root(struct rebuild *b, vv_error *err) {
     return give_up_on(b->repair, OBJECT_ROOT, 0, "the other files tell what it did", err);
 }
 
-static int drop(struct repair_state *m, enum object_kind kind, const char *outcome, vv_error *err) {
-    if (give_up_on(m, kind, 0, outcome, err) < 0) return vv_error_code(err);
-    return m->is_dry ? 0 : object_try_remove(m->shelf.env, kind, 0, err);
+static int drop(struct repair_state *state, enum object_kind kind, const char *outcome,
+                vv_error *err) {
+    if (give_up_on(state, kind, 0, outcome, err) < 0) return vv_error_code(err);
+    return state->is_dry ? 0 : object_try_remove(state->file_options.env, kind, 0, err);
 }
 
-static int repair_lists(struct repair_state *m, vv_error *err) {
-    if (loss_records_load(m->shelf.env, &m->loss_records, err) < 0 &&
-        (drop(m, OBJECT_LOSS_RECORDS, "earlier losses no longer make reads of the past fail", err) <
-             0 ||
-         loss_records_add(&m->loss_records, &UNTRACED_LOSS, err) < 0))
+static int repair_lists(struct repair_state *state, vv_error *err) {
+    if (loss_records_load(state->file_options.env, &state->loss_records, err) < 0 &&
+        (drop(state, OBJECT_LOSS_RECORDS, "earlier losses no longer make reads of the past fail",
+              err) < 0 ||
+         loss_records_add(&state->loss_records, &UNTRACED_LOSS, err) < 0))
         return vv_error_code(err);
     struct erasures *erasures = NULL;
-    if (erasures_load(m->shelf.env, &erasures, err) < 0)
-        return drop(m, OBJECT_ERASURES, "a purge was under way, and must be run again", err);
+    if (erasures_load(state->file_options.env, &erasures, err) < 0)
+        return drop(state, OBJECT_ERASURES, "a purge was under way, and must be run again", err);
     erasures_release(erasures);
     return 0;
 }
@@ -68,13 +69,13 @@ static int repair_lists(struct repair_state *m, vv_error *err) {
 /* With both copies gone, some past times may have been thinned, and nothing tells which. So that no
  * more goes, all is kept; and the user is told. */
 static int repair_rules(struct rebuild *b, vv_error *err) {
-    struct repair_state *const m = b->repair;
+    struct repair_state *const state = b->repair;
     struct rules *rules = NULL;
     /* Until a rewind has finished, the manifests of both clocks lie side by side. */
-    if (rules_install_staged(m->shelf.env, b->root.catalog, false, err) == -ENODATA)
+    if (rules_install_staged(state->file_options.env, b->root.catalog, false, err) == -ENODATA)
         return vv_error_code(err);
-    if (rules_load(m->shelf.env, &rules, err) < 0) {
-        if (give_up_on(m, OBJECT_RULES, RULES_SPARE,
+    if (rules_load(state->file_options.env, &rules, err) < 0) {
+        if (give_up_on(state, OBJECT_RULES, RULES_SPARE,
                        "the policy is now all:forever, and times that had been thinned show only "
                        "part of their tree",
                        err) < 0)
@@ -85,7 +86,7 @@ static int repair_rules(struct rebuild *b, vv_error *err) {
     }
     const struct readable *readable = &rules->list.at[RULE_OF_STORE].readable;
     if (!b->has_root) b->root.created = readable_after(readable, 0);
-    const int status = m->is_dry ? 0 : rules_save(m->shelf.env, rules, err);
+    const int status = state->is_dry ? 0 : rules_save(state->file_options.env, rules, err);
     rules_release(rules);
     return status;
 }
@@ -107,7 +108,7 @@ static int make_up_schema(uint32_t table, struct varve_schema **out, vv_error *e
 static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
     struct schema_version *const found = b->inventory.schema_versions.at[id];
     b->inventory.schema_versions.at[id] = NULL;
-    struct amendment made_up = {0};
+    struct schema_change made_up = {0};
     if (!found && make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
     struct varve_table *const t = table_new(id, found ? found : schema_version_new(NULL, &made_up));
     if (!t || !VEC_PUSH(&b->tables, t)) {
@@ -135,14 +136,15 @@ static int repair_tables(struct rebuild *b, vv_error *err) {
         return vv_error_code(err);
     /* The next open removes the files that no manifest lists. */
     for (size_t i = 0; has_guessed && i < b->inventory.files.len; i++) {
-        const struct stocked_file *stocked = &b->inventory.files.at[i];
+        const struct inventory_file *found_file = &b->inventory.files.at[i];
         const bool is_catalog =
-            stocked->file && sorted_file_summary(stocked->file)->origin.table == CATALOG_TABLE;
-        if (!stocked->is_used && !is_catalog &&
-            repair_set_aside(b->repair, OBJECT_SORTED, stocked->id, err) < 0)
+            found_file->file &&
+            sorted_file_summary(found_file->file)->origin.table == CATALOG_TABLE;
+        if (!found_file->is_used && !is_catalog &&
+            repair_set_aside(b->repair, OBJECT_SORTED, found_file->id, err) < 0)
             return vv_error_code(err);
-        if (!stocked->file &&
-            repair_note(b->repair, OBJECT_SORTED, stocked->id, NULL, err,
+        if (!found_file->file &&
+            repair_note(b->repair, OBJECT_SORTED, found_file->id, NULL, err,
                         "its end is damaged, so nothing tells what it held; it is left out") < 0)
             return vv_error_code(err);
     }
@@ -150,40 +152,41 @@ static int repair_tables(struct rebuild *b, vv_error *err) {
 }
 
 static int settle_times(struct rebuild *b, vv_error *err) {
-    struct repair_state *const m = b->repair;
+    struct repair_state *const state = b->repair;
     int64_t first_logged = 0;
     int64_t last_logged = 0;
-    m->time = VV_MAX(b->inventory.latest, b->root.clock.lower_bound) + 1;
-    if (logs_repair(m, b->root.flushed, &first_logged, &last_logged, err) < 0 ||
+    state->time = VV_MAX(b->inventory.latest, b->root.clock.lower_bound) + 1;
+    if (logs_repair(state, b->root.flushed, &first_logged, &last_logged, err) < 0 ||
         repair_rules(b, err) < 0)
         return vv_error_code(err);
-    m->time = VV_MAX(m->time, last_logged + 1);
+    state->time = VV_MAX(state->time, last_logged + 1);
     if (!b->has_root) {
         const int64_t in_files = VV_MAX(b->inventory.latest_commit, b->root.created);
         b->root.flushed = first_logged ? VV_MIN(in_files, first_logged - 1) : in_files;
     }
-    b->root.clock.lower_bound = m->time;
+    b->root.clock.lower_bound = state->time;
     return 0;
 }
 
 static int rebuild(struct rebuild *b, vv_error *err) {
-    struct repair_state *const m = b->repair;
-    if (load_root(b, err) < 0 || repair_lists(m, err) < 0 ||
-        inventory_take(m, &b->inventory, err) < 0 || settle_times(b, err) < 0 ||
+    struct repair_state *const state = b->repair;
+    if (load_root(b, err) < 0 || repair_lists(state, err) < 0 ||
+        inventory_take(state, &b->inventory, err) < 0 || settle_times(b, err) < 0 ||
         repair_tables(b, err) < 0)
         return vv_error_code(err);
-    if (m->is_dry) return 0;
+    if (state->is_dry) return 0;
     /* It would mount as a new store, and its next collection would remove the packs too. */
     if (b->tables.len == 0)
         return vv_fail(err, -ENODATA, "no table is left of it; copy a replica to a new directory");
-    if (root_save_losses(m->shelf.env, &b->root, &m->loss_records, err) < 0 ||
-        catalog_write(&m->shelf, b->tables.at, b->tables.len, m->time, &b->root.catalog, err) < 0)
+    if (root_save_losses(state->file_options.env, &b->root, &state->loss_records, err) < 0 ||
+        catalog_write(&state->file_options, b->tables.at, b->tables.len, state->time,
+                      &b->root.catalog, err) < 0)
         return vv_error_code(err);
-    return root_save(m->shelf.env, &b->root, err);
+    return root_save(state->file_options.env, &b->root, err);
 }
 
-int rebuild_store(struct repair_state *m, vv_error *err) {
-    struct rebuild b = {.repair = m};
+int rebuild_store(struct repair_state *state, vv_error *err) {
+    struct rebuild b = {.repair = state};
     const int status = rebuild(&b, err);
     for (size_t i = 0; i < b.tables.len; i++) table_free(b.tables.at[i]);
     VEC_FREE(&b.tables);

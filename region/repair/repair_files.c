@@ -12,14 +12,14 @@ struct outcome {
 struct salvage {
     struct repair_state *repair;
     const struct varve_table *table;
-    struct region *mended;
+    struct region *repaired;
     VEC(struct outcome) outcomes; /* Regions share files, which need mending only once. */
     vv_error *err;
 
     const struct sorted_summary *summary; /* Of the file at hand. */
     struct loss_records *gaps;
-    lost_block_list lone; /* Those of its lost blocks whose cell is kept, in order, */
-    size_t lone_written;  /* and how many of them the writer has. */
+    lost_block_list large; /* Those of its lost blocks whose cell is kept, in order, */
+    size_t large_written;  /* and how many of them the writer has. */
     struct sorted_writer *writer;
     vv_error flaw;
 };
@@ -36,14 +36,14 @@ static int write_without_value(struct salvage *s, struct cell cell, uint32_t len
 }
 
 /* Those that sort before `next`, or with NULL all that are left. */
-static int write_lone_cells(struct salvage *s, const struct cell *next, vv_error *err) {
-    for (; s->lone_written < s->lone.len; s->lone_written++) {
-        const struct lost_block *const block = &s->lone.at[s->lone_written];
+static int write_large_cells(struct salvage *s, const struct cell *next, vv_error *err) {
+    for (; s->large_written < s->large.len; s->large_written++) {
+        const struct lost_block *const block = &s->large.at[s->large_written];
         struct cell cell = block->after;
         cell.born = block->lives.earliest_birth;
         cell.died = block->lives.latest_death;
         if (next && cell_compare(&cell, next) > 0) break;
-        if (write_without_value(s, cell, block->lone_len, err) < 0) return vv_error_code(err);
+        if (write_without_value(s, cell, block->large_len, err) < 0) return vv_error_code(err);
     }
     return 0;
 }
@@ -51,8 +51,8 @@ static int write_lone_cells(struct salvage *s, const struct cell *next, vv_error
 static int copy_cell(void *context, const struct cell *cell, vv_error *err) {
     struct salvage *s = context;
     if (s->repair->is_dry) return 0;
-    return write_lone_cells(s, cell, err) < 0 ? vv_error_code(err)
-                                              : sorted_writer_add(s->writer, cell, err);
+    return write_large_cells(s, cell, err) < 0 ? vv_error_code(err)
+                                               : sorted_writer_add(s->writer, cell, err);
 }
 
 static int note_gap(void *context, const struct loss *loss, vv_error *err) {
@@ -62,20 +62,20 @@ static int note_gap(void *context, const struct loss *loss, vv_error *err) {
     struct lost_block block = {0};
     for (struct cursor c = cursor_over(lasting); lost_blocks_next(&c, &block);)
         if (!s->repair->is_dry && lost_block_keeps_cell(&block, s->table->schema) &&
-            !VEC_PUSH(&s->lone, block))
+            !VEC_PUSH(&s->large, block))
             return vv_fail_memory(err);
     return 0;
 }
 
-static int judge(struct env *env, struct salvage *s, vv_error *flaw) {
+static int verify_only(struct env *env, struct salvage *s, vv_error *flaw) {
     return verify_sorted_file(env, s->summary, &(struct verify_hooks){0}, flaw, s->err);
 }
 
 static int rewrite(struct salvage *s, struct env *source, struct sorted_file **out) {
     const struct varve_family *family = &s->table->schema->families[s->summary->origin.family];
     vv_error flaw;
-    int status =
-        sorted_writer_new(&s->repair->shelf, family, &s->summary->origin, &s->writer, s->err);
+    int status = sorted_writer_new(&s->repair->file_options, family, &s->summary->origin,
+                                   &s->writer, s->err);
     /* Gaps are told only at the end of a pass, and the cells that are kept must go in order. */
     if (status == 0)
         status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, NULL, note_gap},
@@ -83,43 +83,44 @@ static int rewrite(struct salvage *s, struct env *source, struct sorted_file **o
     if (status >= 0)
         status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, copy_cell, NULL},
                                     &flaw, s->err);
-    if (status >= 0) status = write_lone_cells(s, NULL, s->err);
+    if (status >= 0) status = write_large_cells(s, NULL, s->err);
     if (status >= 0) status = sorted_writer_finish(s->writer, out, s->err);
     sorted_writer_free(s->writer);
     s->writer = NULL;
-    VEC_FREE(&s->lone);
-    s->lone_written = 0;
+    VEC_FREE(&s->large);
+    s->large_written = 0;
     return status;
 }
 
 static int repair_file(struct salvage *s, struct sorted_file *file, struct sorted_file **out) {
-    struct repair_state *const m = s->repair;
+    struct repair_state *const state = s->repair;
     s->summary = sorted_file_summary(file);
-    const int verdict = judge(m->shelf.env, s, &s->flaw);
+    const int verdict = verify_only(state->file_options.env, s, &s->flaw);
     if (verdict == FILE_SOUND) *out = sorted_file_hold(file);
     if (verdict <= FILE_SOUND) return verdict;
     vv_error ignored;
-    const int donor_verdict =
-        verdict == FILE_INCOMPLETE && m->donor ? judge(m->donor, s, &ignored) : FILE_INCOMPLETE;
-    if (donor_verdict < 0) return donor_verdict;
-    const bool borrows = donor_verdict != FILE_INCOMPLETE;
-    if (repair_set_aside(m, OBJECT_SORTED, s->summary->id, s->err) < 0 ||
-        rewrite(s, borrows ? m->donor : m->shelf.env, out) < 0)
+    const int replica_verdict = verdict == FILE_INCOMPLETE && state->replica
+                                    ? verify_only(state->replica, s, &ignored)
+                                    : FILE_INCOMPLETE;
+    if (replica_verdict < 0) return replica_verdict;
+    const bool borrows = replica_verdict != FILE_INCOMPLETE;
+    if (repair_set_aside(state, OBJECT_SORTED, s->summary->id, s->err) < 0 ||
+        rewrite(s, borrows ? state->replica : state->file_options.env, out) < 0)
         return vv_error_code(s->err);
     const char *outcome = "no cell is lost";
     if (borrows)
         outcome = "the replica has its cells";
     else if (verdict == FILE_INCOMPLETE)
-        outcome = m->donor ? "the replica has no sound copy, so only what can be read is kept"
-                           : "what can be read is kept";
-    return repair_note(m, OBJECT_SORTED, s->summary->id, NULL, s->err, "%s; %s", s->flaw.msg,
+        outcome = state->replica ? "the replica has no sound copy, so only what can be read is kept"
+                                 : "what can be read is kept";
+    return repair_note(state, OBJECT_SORTED, s->summary->id, NULL, s->err, "%s; %s", s->flaw.msg,
                        outcome);
 }
 
 static int note_losses(const struct salvage *s, const struct outcome *outcome) {
     for (size_t i = 0; i < outcome->gaps.losses.len; i++) {
         struct loss loss = outcome->gaps.losses.at[i];
-        if (loss_narrow(&loss, s->mended->from_row, s->mended->end_row) &&
+        if (loss_narrow(&loss, s->repaired->from_row, s->repaired->end_row) &&
             repair_note(s->repair, OBJECT_SORTED, sorted_file_summary(outcome->original)->id, &loss,
                         s->err, "cells are lost") < 0)
             return vv_error_code(s->err);
@@ -141,21 +142,21 @@ static int repair_run(void *context, const struct run *run) {
     struct sorted_file *const file = s->outcomes.at[i].file;
     if (!file) return 0;
     const struct sorted_summary *summary = sorted_file_summary(file);
-    return store_add(&s->mended->stores[summary->origin.family], file,
-                     VV_MIN(run->bytes, summary->bytes))
+    return family_store_add(&s->repaired->families[summary->origin.family], file,
+                            VV_MIN(run->bytes, summary->bytes))
                ? 0
                : vv_fail_memory(s->err);
 }
 
-int salvage_table(struct repair_state *m, struct varve_table *t, vv_error *err) {
-    struct salvage s = {.repair = m, .table = t, .err = err};
+int salvage_table(struct repair_state *state, struct varve_table *t, vv_error *err) {
+    struct salvage s = {.repair = state, .table = t, .err = err};
     /* The files that `outcomes` knows by address are the inventory's, and outlive the regions. */
     int status = 0;
     for (size_t i = 0; status == 0 && i < t->regions.len; i++) {
         struct region *const old = t->regions.at[i];
-        s.mended = region_twin(old, object_new_id(m->shelf.env));
-        status = s.mended ? region_visit_runs(old, repair_run, &s) : vv_fail_memory(err);
-        t->regions.at[i] = s.mended;
+        s.repaired = region_clone_empty(old, object_new_id(state->file_options.env));
+        status = s.repaired ? region_visit_runs(old, repair_run, &s) : vv_fail_memory(err);
+        t->regions.at[i] = s.repaired;
         region_release(old);
     }
     for (size_t i = 0; i < s.outcomes.len; i++) {

@@ -36,16 +36,17 @@ struct log_salvage {
 
 static int note_gap(void *context, uint64_t segment, int64_t after, int64_t before, vv_error *err) {
     const struct log_salvage *s = context;
-    struct repair_state *const m = s->repair;
+    struct repair_state *const state = s->repair;
     const struct loss loss = {.kind = LOSS_COMMITS,
                               .from = VV_MAX(after, s->flushed) + 1,
                               .newest = before ? before - 1 : VARVE_FOREVER,
                               .until = VARVE_FOREVER};
     if (loss.newest < loss.from) return 0;
-    if (repair_note(m, OBJECT_LOG, segment, &loss, err, "records are lost") < 0)
+    if (repair_note(state, OBJECT_LOG, segment, &loss, err, "records are lost") < 0)
         return vv_error_code(err);
     /* At once: when the log has been replaced, nothing else tells of the gap. */
-    return m->is_dry ? 0 : loss_records_save(m->shelf.env, &m->loss_records, err);
+    return state->is_dry ? 0
+                         : loss_records_save(state->file_options.env, &state->loss_records, err);
 }
 
 static int set_aside(void *context, uint64_t id, uint64_t size, vv_error *err) {
@@ -53,22 +54,24 @@ static int set_aside(void *context, uint64_t id, uint64_t size, vv_error *err) {
     return repair_set_aside(context, OBJECT_LOG, id, err);
 }
 
-static int salvage(struct repair_state *m, int64_t flushed, const vv_error *flaw, vv_error *err) {
-    if (repair_note(m, OBJECT_LOG_LIST, 0, NULL, err, "%s", flaw->msg) < 0 ||
-        object_list(m->shelf.env, OBJECT_LOG, set_aside, m, err) < 0)
+static int salvage(struct repair_state *state, int64_t flushed, const vv_error *flaw,
+                   vv_error *err) {
+    if (repair_note(state, OBJECT_LOG_LIST, 0, NULL, err, "%s", flaw->msg) < 0 ||
+        object_list(state->file_options.env, OBJECT_LOG, set_aside, state, err) < 0)
         return vv_error_code(err);
-    struct log_salvage s = {m, flushed};
-    return wal_salvage(m->shelf.env, &(struct salvage_hooks){&s, note_gap, NULL}, !m->is_dry, err);
+    struct log_salvage s = {state, flushed};
+    return wal_salvage(state->file_options.env, &(struct salvage_hooks){&s, note_gap, NULL},
+                       !state->is_dry, err);
 }
 
-int logs_repair(struct repair_state *m, int64_t flushed, int64_t *first, int64_t *last,
+int logs_repair(struct repair_state *state, int64_t flushed, int64_t *first, int64_t *last,
                 vv_error *err) {
     struct span_of_log span = {0};
-    int status = replay(m->shelf.env, &span, err);
+    int status = replay(state->file_options.env, &span, err);
     if (is_damage(status)) {
         const vv_error flaw = *err;
-        status = salvage(m, flushed, &flaw, err);
-        if (status == 0 && !m->is_dry) status = replay(m->shelf.env, &span, err);
+        status = salvage(state, flushed, &flaw, err);
+        if (status == 0 && !state->is_dry) status = replay(state->file_options.env, &span, err);
     }
     *first = span.first;
     *last = span.last;

@@ -6,21 +6,22 @@
 
 #include "base/env/object.h"
 
-int repair_note(struct repair_state *m, enum object_kind kind, uint64_t id, const struct loss *loss,
-                vv_error *err, const char *format, ...) {
+int repair_note(struct repair_state *state, enum object_kind kind, uint64_t id,
+                const struct loss *loss, vv_error *err, const char *format, ...) {
     char message[2 * sizeof err->msg];
     va_list arguments;
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (loss && loss_records_add(&m->loss_records, loss, err) < 0) return vv_error_code(err);
+    if (loss && loss_records_add(&state->loss_records, loss, err) < 0) return vv_error_code(err);
     const struct object_name name = object_name(kind, id);
-    return report(&m->reporter, name.text, message, loss, err);
+    return report(&state->reporter, name.text, message, loss, err);
 }
 
-int repair_set_aside(struct repair_state *m, enum object_kind kind, uint64_t id, vv_error *err) {
-    if (m->is_dry) return 0;
-    struct env *const env = m->shelf.env;
+int repair_set_aside(struct repair_state *state, enum object_kind kind, uint64_t id,
+                     vv_error *err) {
+    if (state->is_dry) return 0;
+    struct env *const env = state->file_options.env;
     const struct object_name name = object_name(kind, id);
     char aside[sizeof ASIDE_PREFIX + sizeof "01234567." + sizeof name.text];
     (void)snprintf(aside, sizeof aside, ASIDE_PREFIX "%08" PRIx32 ".%s",

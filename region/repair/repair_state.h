@@ -9,20 +9,20 @@
 #define ASIDE_PREFIX "aside."
 
 struct repair_state {
-    struct shelf shelf; /* The store's. */
-    struct env *donor;  /* A replica's, with the same key. May be NULL. */
-    bool is_dry;        /* Only report. */
+    struct file_options file_options; /* The store's. */
+    struct env *replica;              /* A replica's, with the same key. May be NULL. */
+    bool is_dry;                      /* Only report. */
     struct reporter reporter;
     int64_t time; /* Later than anything stored, once the inventory is taken. */
     struct loss_records loss_records;
 };
 
 /* Reports a finding, and remembers its loss, which may be NULL. */
-int repair_note(struct repair_state *m, enum object_kind kind, uint64_t id, const struct loss *loss,
-                vv_error *err, const char *format, ...) VV_PRINTF(6, 7);
+int repair_note(struct repair_state *state, enum object_kind kind, uint64_t id,
+                const struct loss *loss, vv_error *err, const char *format, ...) VV_PRINTF(6, 7);
 
 /* Keeps a copy of an object under a name that the store ignores. A missing one is no error. */
-int repair_set_aside(struct repair_state *m, enum object_kind kind, uint64_t id, vv_error *err);
+int repair_set_aside(struct repair_state *state, enum object_kind kind, uint64_t id, vv_error *err);
 
 /* Narrows a loss in a shared file to one region's rows. Returns whether any are left. */
 bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
@@ -31,14 +31,14 @@ bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
 
 /* Mends the log and the sorted files, and writes new manifests, a new catalog and a new root. What
  * it replaces is set aside, and it can be interrupted and run again. Fills m->loss records. */
-int rebuild_store(struct repair_state *m, vv_error *err);
+int rebuild_store(struct repair_state *state, vv_error *err);
 
 /* Leaves a sound log, and gives the times of its first and last records, or 0 if it has none.
  * Sorted files hold the commits up to `flushed`. */
-int logs_repair(struct repair_state *m, int64_t flushed, int64_t *first, int64_t *last,
+int logs_repair(struct repair_state *state, int64_t flushed, int64_t *first, int64_t *last,
                 vv_error *err);
 
 /* Gives each of the table's regions a new id, and only sound files. */
-int salvage_table(struct repair_state *m, struct varve_table *t, vv_error *err);
+int salvage_table(struct repair_state *state, struct varve_table *t, vv_error *err);
 
 #endif

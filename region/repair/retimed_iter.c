@@ -144,12 +144,12 @@ struct iter *retimed_iter(const struct retiming *how, const struct varve_table *
     };
     lifespans_init(&r->as_it_was, r->gc_rules, LIFESPANS_WHOLE);
     lifespans_init(&r->by_deletes, &unlimited, LIFESPANS_WHOLE);
-    const struct store *const files = &region->stores[family];
-    r->source = merge_new(store_file_count(files, &r->scope));
+    const struct family_store *const files = &region->families[family];
+    r->source = merge_iter_new(family_store_file_count(files, &r->scope));
     if (!r->source) {
         retimed_close(&r->iter);
         return NULL;
     }
-    store_add_sources(files, r->source, region->from_row, &r->scope);
+    family_store_add_sources(files, r->source, region->from_row, &r->scope);
     return &r->iter;
 }

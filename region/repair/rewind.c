@@ -9,7 +9,7 @@
 
 struct rewind {
     struct region_set *set;
-    struct shelf shelf; /* Writable. */
+    struct file_options file_options; /* Writable. */
     struct clock_state clock;
     struct retiming how;
     uint64_t left_expired;
@@ -48,9 +48,9 @@ static int survey_family(const struct survey *s, const struct varve_table *t,
 static int survey_region(void *context, struct varve_table *t, struct region *r) {
     const struct survey *const s = context;
     if (t->id == CATALOG_TABLE) return 0;
-    for (const struct schema_version *e = t->schema_version; e && r->from_row.len == 0;
-         e = e->earlier)
-        timeline_add(s->timeline, e->since);
+    for (const struct schema_version *version = t->schema_version; version && r->from_row.len == 0;
+         version = version->earlier)
+        timeline_add(s->timeline, version->since);
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < r->family_count; i++)
         status = survey_family(s, t, r, i);
@@ -81,15 +81,17 @@ static int map_schema_versions(const struct rewind *w, const struct schema_versi
                                struct schema_version **out, vv_error *err) {
     VEC(const struct schema_version *) all = {0};
     int status = 0;
-    for (const struct schema_version *e = latest; status == 0 && e; e = e->earlier)
-        if (!VEC_PUSH(&all, e)) status = vv_fail_memory(err);
+    for (const struct schema_version *version = latest; status == 0 && version;
+         version = version->earlier)
+        if (!VEC_PUSH(&all, version)) status = vv_fail_memory(err);
     while (status == 0 && all.len > 0) {
-        const struct schema_version *const e = all.at[--all.len];
-        struct amendment a = {mapped(w, e->since), NULL, e->cleared, e->is_drop};
-        if (schema_version_has_own_schema(e) &&
-            (status = schema_new(e->schema, &a.schema, err)) < 0)
+        const struct schema_version *const version = all.at[--all.len];
+        struct schema_change change = {mapped(w, version->since), NULL, version->cleared,
+                                       version->is_drop};
+        if (schema_version_has_own_schema(version) &&
+            (status = schema_new(version->schema, &change.schema, err)) < 0)
             break;
-        struct schema_version *const next = schema_version_new(*out, &a);
+        struct schema_version *const next = schema_version_new(*out, &change);
         if (next)
             *out = next;
         else
@@ -106,20 +108,20 @@ struct region_span {
     size_t count;
 };
 
-static bool add_file(struct store *s, struct sorted_file *file) {
-    return !file || store_add(s, file, sorted_file_summary(file)->bytes);
+static bool add_file(struct family_store *s, struct sorted_file *file) {
+    return !file || family_store_add(s, file, sorted_file_summary(file)->bytes);
 }
 
 static int rewrite_family(const struct rewind *w, struct region_span old,
                           const struct varve_table *t, struct region *r, uint32_t family,
                           vv_error *err) {
-    struct iter *const merge = merge_new(2 * old.count);
+    struct iter *const merge = merge_iter_new(2 * old.count);
     for (size_t i = 0; merge && i < old.count; i++)
         for (enum retimed_part part = 0; part <= RETIMED_MOVED_VERSIONS; part++)
-            merge_add(merge, retimed_iter(&w->how, old.table, old.at[i], family, part));
+            merge_iter_add(merge, retimed_iter(&w->how, old.table, old.at[i], family, part));
     const struct varve_family *const settings = &t->schema->families[family];
     const struct rewrite job = {
-        .shelf = &w->shelf,
+        .file_options = &w->file_options,
         .family = settings,
         .gc_rules = &t->schema_version->gc_rules[family],
         .origin = {t->id, family, settings->version_unit, .through = r->through},
@@ -129,7 +131,7 @@ static int rewrite_family(const struct rewind *w, struct region_span old,
     };
     struct rewritten files = {0};
     if (rewrite_cells(&job, merge, &files, err) < 0) return vv_error_code(err);
-    struct store *const s = &r->stores[family];
+    struct family_store *const s = &r->families[family];
     const bool has_memory = add_file(s, files.live) && add_file(s, files.history);
     rewritten_release(&files, false);
     return has_memory ? 0 : vv_fail_memory(err);
@@ -142,8 +144,9 @@ static int is_later(void *time, const struct run *run) {
 static int add_region(const struct rewind *w, struct region_span old, struct varve_table *t,
                       vv_error *err) {
     const struct region *const first = old.at[0];
-    struct region *const r = region_new(object_new_id(w->shelf.env), t->id, t->schema->family_count,
-                                        first->from_row, old.at[old.count - 1]->end_row);
+    struct region *const r =
+        region_new(object_new_id(w->file_options.env), t->id, t->schema->family_count,
+                   first->from_row, old.at[old.count - 1]->end_row);
     if (!r || !VEC_PUSH(&t->regions, r)) {
         region_release(r);
         return vv_fail_memory(err);
@@ -187,7 +190,7 @@ static int map_rules(struct rewind *w, vv_error *err) {
         for (size_t j = 0; j < r->kept.len; j++) r->kept.at[j] = mapped(w, r->kept.at[j]);
         while (r->kept.len > 0 && r->kept.at[r->kept.len - 1] >= r->horizon) r->kept.len--;
     }
-    rules_clean_up(w->rules);
+    rules_sort_times(w->rules);
     return 0;
 }
 
@@ -243,15 +246,15 @@ static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
             status = loss_records_add(&next, loss, err);
         if (moves && status == 0) status = add_mapped_loss(w, *loss, &next, err);
     }
-    if (status == 0) status = loss_records_save(w->shelf.env, &next, err);
+    if (status == 0) status = loss_records_save(w->file_options.env, &next, err);
     loss_records_free(&next);
     return status;
 }
 
 static struct clock_state map_clock(const struct rewind *w) {
     struct clock_state clock = {.lower_bound = mapped(w, w->clock.lower_bound),
-                                .sighting = w->clock.sighting};
-    clock.sighting.time = clock.lower_bound;
+                                .sample = w->clock.sample};
+    clock.sample.time = clock.lower_bound;
     for (const struct jump *l = w->clock.jumps; l < w->clock.jumps + w->clock.jump_count; l++) {
         const int64_t end = mapped(w, l->end);
         const int64_t length = end - mapped(w, l->end - l->length);
@@ -261,7 +264,7 @@ static struct clock_state map_clock(const struct rewind *w) {
 }
 
 static int commit(struct rewind *w, vv_error *err) {
-    struct env *const env = w->shelf.env;
+    struct env *const env = w->file_options.env;
     struct root root = {0};
     if (root_load(env, &root, err) < 0) return vv_error_code(err);
     root.created = mapped(w, root.created);
@@ -270,8 +273,8 @@ static int commit(struct rewind *w, vv_error *err) {
     root.clock = map_clock(w);
     /* A varve that does not install the staged rules would thin the new times by the old ones. */
     features_add(&root.features, FEATURE_UNFINISHED_REWIND);
-    if (catalog_write(&w->shelf, w->tables.at, w->tables.len, root.clock.lower_bound, &root.catalog,
-                      err) < 0 ||
+    if (catalog_write(&w->file_options, w->tables.at, w->tables.len, root.clock.lower_bound,
+                      &root.catalog, err) < 0 ||
         rules_stage(env, w->rules, root.catalog, err) < 0 || save_losses(w, true, err) < 0 ||
         root_save(env, &root, err) < 0)
         return vv_error_code(err);
@@ -302,7 +305,7 @@ int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome 
     (void)clock_tick(&set->clock);
     struct rewind w = {
         .set = set,
-        .shelf = {env, set->shelf.cache, set->shelf.compress_level, NULL},
+        .file_options = {env, set->file_options.cache, set->file_options.compress_level, NULL},
         .clock = clock_save(&set->clock),
         .how = {.true_now = env->ops->wall_ns(env), .left_expired = &w.left_expired}};
     const int status = w.how.true_now > VV_NS_PER_DAY

@@ -12,7 +12,7 @@ struct expectation {
     uint64_t last_position; /* A hash. */
     int64_t earliest_birth;
     int64_t latest_death;
-    struct lone_put lone;
+    struct large_put large;
 };
 
 struct verifier {
@@ -106,11 +106,11 @@ static int take_cell(struct verifier *v, const struct cell *cell, uint64_t offse
 
 static bool describes(const struct cell *index_cell, const struct expectation *e) {
     vv_error ignored;
-    struct child child;
-    return child_get(index_cell, &child, &ignored) == 0 && child.block.offset == e->block.offset &&
-           child.block.size == e->block.size &&
-           (child.lone.value_len == 0 ||
-            (child.lone.value_len == e->lone.value_len && child.lone.version == e->lone.version)) &&
+    struct index_entry child;
+    return index_entry_get(index_cell, &child, &ignored) == 0 &&
+           child.block.offset == e->block.offset && child.block.size == e->block.size &&
+           (child.large.value_len == 0 || (child.large.value_len == e->large.value_len &&
+                                           child.large.version == e->large.version)) &&
            hash_position(index_cell) == e->last_position && index_cell->born == e->earliest_birth &&
            index_cell->died == e->latest_death;
 }
@@ -118,22 +118,22 @@ static bool describes(const struct cell *index_cell, const struct expectation *e
 static int take_tree_block(struct verifier *v, const struct block *b, enum block_tag depth,
                            struct extent where, vv_error *err) {
     const int64_t unit_ns = version_unit_ns(v->summary->origin.version_unit);
-    struct expectation own = {.block = where, .earliest_birth = INT64_MAX};
+    struct expectation expected = {.block = where, .earliest_birth = INT64_MAX};
     const bool is_index = depth < BLOCK_DATA;
     bool fits = !is_index || b->cells.len == v->unindexed[depth + 1].len;
     for (size_t i = 0; i < b->cells.len; i++) {
         const struct cell cell = block_cell(b, i, unit_ns);
-        own.earliest_birth = VV_MIN(own.earliest_birth, cell.born);
-        own.latest_death = VV_MAX(own.latest_death, cell.died);
-        if (i + 1 == b->cells.len) own.last_position = hash_position(&cell);
+        expected.earliest_birth = VV_MIN(expected.earliest_birth, cell.born);
+        expected.latest_death = VV_MAX(expected.latest_death, cell.died);
+        if (i + 1 == b->cells.len) expected.last_position = hash_position(&cell);
         if (b->cells.len == 1 && cell.kind == CELL_VALUE)
-            own.lone = (struct lone_put){(uint32_t)cell.value.len, cell.version};
+            expected.large = (struct large_put){(uint32_t)cell.value.len, cell.version};
         if (is_index) fits = fits && describes(&cell, &v->unindexed[depth + 1].at[i]);
         if (!is_index && take_cell(v, &cell, where.offset, err) < 0) return vv_error_code(err);
     }
     if (!fits) note_flaw(v, "an index that does not match its blocks", where.offset);
     if (is_index) v->unindexed[depth + 1].len = 0;
-    return VEC_PUSH(&v->unindexed[depth], own) ? 0 : vv_fail_memory(err);
+    return VEC_PUSH(&v->unindexed[depth], expected) ? 0 : vv_fail_memory(err);
 }
 
 static bool filter_has_rows(struct verifier *v, vv_slice filter) {

@@ -24,7 +24,7 @@ static int share_any(struct env *a, struct env *b, enum object_kind kind, vv_err
     return shares;
 }
 
-int lineage_holds(struct env *a, struct env *b, vv_error *err) {
+int lineage_is_shared(struct env *a, struct env *b, vv_error *err) {
     struct root roots[2];
     vv_error unreadable;
     if (root_load(a, &roots[0], &unreadable) > 0 && root_load(b, &roots[1], &unreadable) > 0 &&
@@ -62,7 +62,7 @@ static bool tier_parts(const struct comparison *c, int64_t second, int64_t step,
  * A limit or a shorter policy would have taken the earlier times first. */
 static bool policy_parts(const struct comparison *c, int64_t second) {
     const struct varve_policy policy = rules_for(c->rules, RULE_OF_STORE)->policy;
-    return rules_meet(c->rules, 0, second) &&
+    return rules_overlap(c->rules, 0, second) &&
            (tier_parts(c, second, VV_NS_PER_HOUR + VV_NS_PER_S, policy.hourly_ns) ||
             tier_parts(c, second, LONGEST_DAY_NS, policy.daily_ns));
 }
@@ -74,7 +74,7 @@ static int lacks_second(void *context, int64_t second, vv_error *err) {
     if (has_next <= 0) return has_next < 0 ? has_next : 1;
     /* A second is pruned only if no readable time tells it from the next. */
     return c->next != second &&
-           (rules_meet(c->rules, second, c->next + VV_NS_PER_S) || policy_parts(c, second));
+           (rules_overlap(c->rules, second, c->next + VV_NS_PER_S) || policy_parts(c, second));
 }
 
 /* Returns whether `set` has never had a change that `replica` has, to the second. That is so

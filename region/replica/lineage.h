@@ -8,7 +8,7 @@
 /* Returns whether their roots give one time of creation, or they have a sorted file or a pack in
  * common. Neither test is enough alone: files come and go, and a repair that makes a new root can
  * only guess the time. */
-int lineage_holds(struct env *a, struct env *b, vv_error *err);
+int lineage_is_shared(struct env *a, struct env *b, vv_error *err);
 
 /* -EEXIST if bringing `replica` up to date could lose something: changes that `set` has not, or
  * what a repair of `set` has given up. */

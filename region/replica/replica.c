@@ -31,24 +31,25 @@ struct replica {
     object_ids files;
 };
 
-static int stamp_run(void *context, const struct run *run) {
-    uint64_t *const stamp = context;
-    *stamp = XXH3_64bits_withSeed(&sorted_file_summary(run->file)->id, sizeof(uint64_t), *stamp);
+static int fingerprint_run(void *context, const struct run *run) {
+    uint64_t *const fingerprint = context;
+    *fingerprint =
+        XXH3_64bits_withSeed(&sorted_file_summary(run->file)->id, sizeof(uint64_t), *fingerprint);
     return 0;
 }
 
-static int stamp_region(void *context, struct varve_table *t, struct region *r) {
+static int fingerprint_region(void *context, struct varve_table *t, struct region *r) {
     (void)t;
-    return region_visit_runs(r, stamp_run, context);
+    return region_visit_runs(r, fingerprint_run, context);
 }
 
-uint64_t replica_stamp(struct region_set *set) {
+uint64_t replica_fingerprint(struct region_set *set) {
     const uint64_t parts[] = {(uint64_t)set->last_commit,
-                              object_stamp_of(set->env, OBJECT_RULES, RULES_MAIN),
-                              object_stamp_of(set->env, OBJECT_ERASURES, 0)};
-    uint64_t stamp = XXH3_64bits(parts, sizeof parts);
-    (void)set_visit_regions(set, stamp_region, &stamp);
-    return stamp;
+                              object_fingerprint_of(set->env, OBJECT_RULES, RULES_MAIN),
+                              object_fingerprint_of(set->env, OBJECT_ERASURES, 0)};
+    uint64_t fingerprint = XXH3_64bits(parts, sizeof parts);
+    (void)set_visit_regions(set, fingerprint_region, &fingerprint);
+    return fingerprint;
 }
 
 static int take_nothing(void *context, vv_error *err) {
@@ -69,9 +70,11 @@ static int open_previous(struct replica *r, vv_error *err) {
         return vv_fail(err, -ENOTEMPTY, "it is not a replica of this store, or is damaged");
     if (found <= 0) return found;
     if (features_allow(&root.features, USE_REBUILDING, err) < 0) return vv_error_code(err);
-    const int is_kin = root.created == r->set->created ? 1 : lineage_holds(r->set->env, r->to, err);
-    if (is_kin < 0) return is_kin;
-    if (!is_kin) return vv_fail(err, -ENOTEMPTY, "it is a store, but not a replica of this one");
+    const int is_related =
+        root.created == r->set->created ? 1 : lineage_is_shared(r->set->env, r->to, err);
+    if (is_related < 0) return is_related;
+    if (!is_related)
+        return vv_fail(err, -ENOTEMPTY, "it is a store, but not a replica of this one");
     if (root.copied == 0 && !overwrites)
         return vv_fail(err, -ENOTEMPTY,
                        "it is not a replica but an original, which only --overwrite replaces; "
@@ -132,8 +135,8 @@ static const struct region *find_equal(const struct replica *r,
                 slice_equal(old->from_row, wanted->from_row) &&
                 slice_equal(old->end_row, wanted->end_row);
     for (uint32_t i = 0; same && i < wanted->family_count; i++)
-        same = have_same_runs(r, &old->stores[i].live, &wanted->stores[i].live) &&
-               have_same_runs(r, &old->stores[i].history, &wanted->stores[i].history);
+        same = have_same_runs(r, &old->families[i].live, &wanted->families[i].live) &&
+               have_same_runs(r, &old->families[i].history, &wanted->families[i].history);
     return same ? old : NULL;
 }
 
@@ -150,14 +153,15 @@ static int take_table(struct replica *r, const struct varve_table *original, vv_
     for (size_t i = 0; i < original->regions.len; i++) {
         const struct region *const region = original->regions.at[i];
         const struct region *const equal = find_equal(r, schema_versions, region);
-        struct region *const twin = region_twin(region, equal ? equal->id : object_new_id(r->to));
+        struct region *const clone =
+            region_clone_empty(region, equal ? equal->id : object_new_id(r->to));
         const struct region *const model = equal && r->options->on_disk ? equal : region;
-        if (!twin || !region_add_runs(twin, model) || !region_list_files(model, &r->files) ||
-            !VEC_PUSH(&t->regions, twin)) {
-            region_release(twin);
+        if (!clone || !region_add_runs(clone, model) || !region_list_files(model, &r->files) ||
+            !VEC_PUSH(&t->regions, clone)) {
+            region_release(clone);
             return vv_fail_memory(err);
         }
-        twin->is_saved = equal != NULL;
+        clone->is_saved = equal != NULL;
     }
     return 0;
 }
@@ -199,7 +203,7 @@ static int take_settings(struct replica *r, vv_error *err) {
     const struct origin_settings had = origin_settings_of(r->to, r->previous->stored_rules, 0);
     if (!r->options->overwrites && origin_check(&r->origin, had, r->settings, err) < 0)
         return vv_error_code(err);
-    return origin_announce(r->to, &r->origin, had, r->settings, err);
+    return origin_begin_update(r->to, &r->origin, had, r->settings, err);
 }
 
 int replica_begin(struct region_set *set, struct env *to, const struct replica_options *options,
@@ -311,8 +315,8 @@ static int save_lists(struct replica *r, vv_error *err) {
 }
 
 static int list_needed(struct replica *r, object_ids *regions, vv_error *err) {
-    const struct shelf shelf = {.env = r->to};
-    struct manifest_loader loader = {.shelf = &shelf};
+    const struct file_options file_options = {.env = r->to};
+    struct manifest_loader loader = {.file_options = &file_options};
     struct region *catalog = NULL;
     int status = manifest_load(&loader, r->root.catalog, &catalog, NULL, err);
     bool has_memory =
@@ -342,11 +346,12 @@ static int clean_up(struct replica *r, vv_error *err) {
 }
 
 int replica_commit(struct replica *r, int64_t *time, vv_error *err) {
-    const struct shelf shelf = {.env = r->to, .compress_level = r->set->shelf.compress_level};
-    if (catalog_write(&shelf, r->tables.at, r->tables.len, r->root.clock.lower_bound,
+    const struct file_options file_options = {
+        .env = r->to, .compress_level = r->set->file_options.compress_level};
+    if (catalog_write(&file_options, r->tables.at, r->tables.len, r->root.clock.lower_bound,
                       &r->root.catalog, err) < 0 ||
         save_lists(r, err) < 0 || root_save(r->to, &r->root, err) < 0 ||
-        origin_settle(r->to, &r->origin, r->settings, err) < 0)
+        origin_end_update(r->to, &r->origin, r->settings, err) < 0)
         return vv_error_code(err);
     *time = r->root.flushed;
     return clean_up(r, err);

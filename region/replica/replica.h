@@ -19,7 +19,7 @@ struct replica_options {
 
 /* Differs once there is more to copy, unless that is only in packs or keys. The caller keeps the
  * policies still. */
-uint64_t replica_stamp(struct region_set *set);
+uint64_t replica_fingerprint(struct region_set *set);
 
 struct replica;
 

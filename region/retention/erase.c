@@ -33,7 +33,7 @@ static int remove_if_trimmed(void *context, uint64_t id, uint64_t size, vv_error
 }
 
 /* Flushes, and makes sure that no log from before the call is left. */
-static int leftovers_remove_logs(struct region_set *set, vv_error *err) {
+static int remove_old_logs(struct region_set *set, vv_error *err) {
     struct search s = {.set = set, .kind = OBJECT_LOG, .first_needed_log = wal_roll(set->wal)};
     if (region_set_flush(set, err) < 0) return vv_error_code(err);
     return object_list(set->env, s.kind, remove_if_trimmed, &s, err);
@@ -63,12 +63,12 @@ static int remove_unless_needed(void *context, uint64_t id, uint64_t size, vv_er
 
 /* Removes the manifests and sorted files that no region has. The caller holds compact_mu, and has
  * seen that no scan holds a replaced file. */
-static int leftovers_remove_files_locked(struct region_set *set, vv_error *err) {
+static int remove_unlisted_files_locked(struct region_set *set, vv_error *err) {
     static const enum object_kind kinds[] = {OBJECT_MANIFEST, OBJECT_SORTED};
     VV_ASSERT(!set->options.sharing); /* It would take the others' regions for leftovers. */
     struct search s = {.set = set, .err = err};
     pthread_mutex_lock(&set->layout_mu);
-    int status = set_check_running(set, err);
+    int status = region_set_check_running(set, err);
     if (status == 0) status = set_visit_regions(set, note_region, &s);
     VEC_SORT(&s.needed, object_compare_ids);
     for (size_t i = 0; status == 0 && i < VV_COUNT(kinds); i++) {
@@ -89,18 +89,18 @@ bool erase_is_pending(struct region_set *set) {
     return is_pending;
 }
 
-int erase_begin(struct region_set *set, const struct varve_erasure *places, size_t count,
+int erase_begin(struct region_set *set, const struct varve_erasure *targets, size_t count,
                 vv_error *err) {
     struct erasures *e = NULL;
     /* The log first, so that what survives a power cut is a prefix of history. */
-    if (set_check_running(set, err) < 0 ||
-        erasures_new(places, count, set->last_commit, &e, err) < 0)
+    if (region_set_check_running(set, err) < 0 ||
+        erasures_new(targets, count, set->last_commit, &e, err) < 0)
         return vv_error_code(err);
     int status = wal_sync(set->wal, err);
     if (status == 0 && set->copied) status = origin_note_erasure(set->env, err);
     if (status == 0) {
         status = erasures_save(set->env, e, err);
-        if (status < 0 && !env_changed_nothing(status)) status = set_stop(set, err);
+        if (status < 0 && !env_changed_nothing(status)) status = region_set_stop(set, err);
     }
     if (status < 0) {
         erasures_release(e);
@@ -126,7 +126,7 @@ static int rewrite_region(void *context, struct varve_table *t, struct region *r
 }
 
 int erase_rewrite(struct region_set *set, vv_error *err) {
-    if (leftovers_remove_logs(set, err) < 0) return vv_error_code(err);
+    if (remove_old_logs(set, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&set->state_mu);
     struct erasures *const erasures = erasures_hold(set->erasures);
     pthread_mutex_unlock(&set->state_mu);
@@ -141,11 +141,11 @@ int erase_rewrite(struct region_set *set, vv_error *err) {
 static int remove_old_files(struct region_set *set, vv_error *err) {
     const int64_t deadline = thread_now_ns() + SCAN_PATIENCE_NS;
     pthread_mutex_lock(&set->compact_mu);
-    while (set->lingering > 0 && !set->workers.is_stopping && thread_now_ns() < deadline)
+    while (set->obsolete_files > 0 && !set->workers.is_stopping && thread_now_ns() < deadline)
         thread_sleep_ms(POLL_MS);
     const int status =
-        set->lingering == 0
-            ? leftovers_remove_files_locked(set, err)
+        set->obsolete_files == 0
+            ? remove_unlisted_files_locked(set, err)
             : vv_fail(err, -EBUSY,
                       "an open scan holds files with the erased cells; they go with it");
     pthread_mutex_unlock(&set->compact_mu);

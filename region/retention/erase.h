@@ -9,7 +9,7 @@
 bool erase_is_pending(struct region_set *set);
 
 /* Durably records the places; reads honour that at once. None may be pending. */
-int erase_begin(struct region_set *set, const struct varve_erasure *places, size_t count,
+int erase_begin(struct region_set *set, const struct varve_erasure *targets, size_t count,
                 vv_error *err);
 
 /* These two also work when none is pending. */

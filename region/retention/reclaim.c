@@ -9,48 +9,48 @@ enum {
     WORTH_REWRITING_IN = 8 /* A store is, if that frees one part in this many. */
 };
 
-bool reclaim_is_needed(const struct rules *rules, const struct stored_life *life) {
-    const struct varve_cell *const cell = life->cell;
-    if (life->table->id == CATALOG_TABLE) return true;
-    if (life->table->schema->no_history) return cell->ended > life->table->set->last_commit;
-    return readable_meets(&rules_for(rules, life->table->id)->readable, cell->committed,
-                          cell->ended);
+bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put) {
+    const struct varve_cell *const cell = put->cell;
+    if (put->table->id == CATALOG_TABLE) return true;
+    if (put->table->schema->no_history) return cell->ended > put->table->set->last_commit;
+    return readable_overlaps(&rules_for(rules, put->table->id)->readable, cell->committed,
+                             cell->ended);
 }
 
-static double bytes_per_weight(const struct store *s) {
+static double compression_ratio(const struct family_store *s) {
     uint64_t bytes = 0;
-    uint64_t weight = 0;
+    uint64_t raw_size = 0;
     for (int in_history = 0; in_history <= 1; in_history++) {
-        const run_list *runs = store_runs(s, in_history);
+        const run_list *runs = family_store_runs(s, in_history);
         for (size_t i = 0; i < runs->len; i++) {
             bytes += sorted_file_summary(runs->at[i].file)->bytes;
-            weight += sorted_file_summary(runs->at[i].file)->weight;
+            raw_size += sorted_file_summary(runs->at[i].file)->raw_size;
         }
     }
-    return weight ? VV_MIN((double)bytes / (double)weight, 1) : 1;
+    return raw_size ? VV_MIN((double)bytes / (double)raw_size, 1) : 1;
 }
 
-struct life_walk {
-    life_visitor *visit;
+struct put_walk {
+    put_visitor *visit;
     void *context;
     vv_error *err;
 };
 
-static int walk_store(const struct life_walk *w, struct varve_table *t, const struct region *r,
-                      uint32_t family) {
+static int walk_family(const struct put_walk *w, struct varve_table *t, const struct region *r,
+                       uint32_t family) {
     const struct varve_query query = {.from_row = r->from_row,
                                       .to_row = r->end_row,
                                       .families = UINT64_C(1) << family,
                                       .lengths_only = true};
-    const double scale = bytes_per_weight(&r->stores[family]);
+    const double scale = compression_ratio(&r->families[family]);
     struct region_scan *scan = NULL;
     struct varve_cell cell;
     int status = region_scan_open_stored(t, &query, &scan, w->err);
     while (status == 0 && (status = region_scan_next(scan, &cell, w->err)) > 0) {
-        const uint64_t weight = cell_weight(cell.column.row, cell.column.qualifier, cell.value);
-        const struct stored_life life = {t, &cell, scale * (double)weight};
+        const uint64_t raw_size = cell_raw_size(cell.column.row, cell.column.qualifier, cell.value);
+        const struct stored_put put = {t, &cell, scale * (double)raw_size};
         status = t->set->workers.is_stopping ? vv_fail(w->err, -ECANCELED, "cancelled")
-                                             : w->visit(w->context, &life, w->err);
+                                             : w->visit(w->context, &put, w->err);
     }
     region_scan_close(scan);
     return status;
@@ -59,12 +59,12 @@ static int walk_store(const struct life_walk *w, struct varve_table *t, const st
 static int walk_region(void *context, struct varve_table *t, struct region *r) {
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < t->schema->family_count; i++)
-        status = walk_store(context, t, r, i);
+        status = walk_family(context, t, r, i);
     return status;
 }
 
-int reclaim_visit_lives(struct region_set *set, life_visitor *visit, void *context, vv_error *err) {
-    return set_visit_regions(set, walk_region, &(struct life_walk){visit, context, err});
+int reclaim_visit_puts(struct region_set *set, put_visitor *visit, void *context, vv_error *err) {
+    return set_visit_regions(set, walk_region, &(struct put_walk){visit, context, err});
 }
 
 struct reclaiming {
@@ -74,11 +74,11 @@ struct reclaiming {
     vv_error failure; /* The first that is not damage, if any. Its code is 0 until there is one. */
 };
 
-static int add_gain(void *context, const struct stored_life *life, vv_error *err) {
+static int add_gain(void *context, const struct stored_put *put, vv_error *err) {
     (void)err;
     struct reclaiming *g = context;
-    if (!reclaim_is_needed(g->rules, life))
-        g->gain += life->bytes + (life->cell->is_blob ? life->cell->blob.size : 0);
+    if (!reclaim_is_needed(g->rules, put))
+        g->gain += put->bytes + (put->cell->is_blob ? put->cell->blob.size : 0);
     return 0;
 }
 
@@ -88,18 +88,18 @@ static bool has_tombstones(const run_list *runs) {
     return false;
 }
 
-static int reclaim_store(struct reclaiming *g, struct varve_table *t, const struct region *r,
-                         uint32_t family, vv_error *err) {
-    const struct store *const s = &r->stores[family];
+static int reclaim_family(struct reclaiming *g, struct varve_table *t, const struct region *r,
+                          uint32_t family, vv_error *err) {
+    const struct family_store *const s = &r->families[family];
     const uint64_t bytes = run_list_bytes(&s->live) + run_list_bytes(&s->history);
     /* They may be all that is left of a key. */
     if (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history)))
-        return compact_store_locked(t, r->from_row, family, err);
+        return compact_family_locked(t, r->from_row, family, err);
     g->gain = 0;
-    if (walk_store(&(struct life_walk){add_gain, g, err}, t, r, family) < 0)
+    if (walk_family(&(struct put_walk){add_gain, g, err}, t, r, family) < 0)
         return vv_error_code(err);
     const double least = g->effort == RECLAIM_ALL ? 0 : (double)bytes / WORTH_REWRITING_IN;
-    return g->gain > least ? compact_store_locked(t, r->from_row, family, err) : 0;
+    return g->gain > least ? compact_family_locked(t, r->from_row, family, err) : 0;
 }
 
 /* A store that is damaged, or too large to rewrite on a full disk, must not keep the others' space
@@ -112,9 +112,9 @@ static int note_failure(struct reclaiming *g, const vv_error *err) {
 static int reclaim_region(struct reclaiming *g, struct varve_table *t, struct region *r) {
     vv_error err;
     for (uint32_t i = 0; i < r->family_count; i++)
-        if (reclaim_store(g, t, r, i, &err) < 0 && note_failure(g, &err) < 0) return err.code;
+        if (reclaim_family(g, t, r, i, &err) < 0 && note_failure(g, &err) < 0) return err.code;
     /* A shared file would go on referring to the blobs of the other regions' dead cells. */
-    return compact_strays_locked(t, r->from_row, &err) < 0 ? note_failure(g, &err) : 0;
+    return compact_parent_files_locked(t, r->from_row, &err) < 0 ? note_failure(g, &err) : 0;
 }
 
 /* Lets other compactions run between regions, or flushes could come to wait for this. */

@@ -15,18 +15,18 @@ enum reclaim_effort {
 int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *err);
 
 /* A stored put, visible or not. */
-struct stored_life {
+struct stored_put {
     const struct varve_table *table;
     const struct varve_cell *cell; /* Of a large value it has only the length. */
     double bytes;                  /* About what it takes on disk, without its blob. */
 };
 
 /* Whether the rules leave a time that sees it. */
-bool reclaim_is_needed(const struct rules *rules, const struct stored_life *life);
+bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put);
 
 /* Visits every one in the store. A non-zero result ends the visit and is returned. */
-typedef int life_visitor(void *context, const struct stored_life *life, vv_error *err);
-int reclaim_visit_lives(struct region_set *set, life_visitor *visit, void *context, vv_error *err);
+typedef int put_visitor(void *context, const struct stored_put *put, vv_error *err);
+int reclaim_visit_puts(struct region_set *set, put_visitor *visit, void *context, vv_error *err);
 
 /* Fills an empty list, in order, with the sorted files that its regions list. */
 int reclaim_list_files(struct region_set *set, object_ids *out, vv_error *err);

@@ -106,15 +106,14 @@ static bool is_wanted(const struct wants *w, int64_t previous, int64_t time, int
     return stands_for_tier(w->days, time, next_time);
 }
 
-static void drop_unwanted(const struct wants *w, struct time_window sacrificed,
-                          struct readable *r) {
+static void drop_unwanted(const struct wants *w, struct time_window evicted, struct readable *r) {
     size_t len = 0;
     int64_t previous = 0;
     for (size_t i = 0; i < r->kept.len; i++) {
         const int64_t time = r->kept.at[i];
         const int64_t next_time = i + 1 < r->kept.len ? r->kept.at[i + 1] : r->horizon;
-        const bool is_sacrificed = time > sacrificed.after && time < sacrificed.before;
-        if (!is_sacrificed && is_wanted(w, previous, time, next_time)) r->kept.at[len++] = time;
+        const bool is_evicted = time > evicted.after && time < evicted.before;
+        if (!is_evicted && is_wanted(w, previous, time, next_time)) r->kept.at[len++] = time;
         previous = time;
     }
     r->kept.len = len;
@@ -144,27 +143,26 @@ static int add_fine_instants(struct region_set *set, const struct wants *w, int6
     return add_instants(set, fine, old, last, &next->kept, err);
 }
 
-static int thin(struct region_set *set, struct time_window sacrificed, const struct readable *old,
+static int thin(struct region_set *set, struct time_window evicted, const struct readable *old,
                 struct rule *rule, vv_error *err) {
     const struct varve_policy *policy = &rule->policy;
     struct readable *const next = &rule->readable;
     struct wants w = wants_of(set, policy);
-    sacrificed.before =
-        VV_MIN(sacrificed.before, cutoff(set, VV_MIN(policy->all_ns, THINNING_PROTECTED_NS)));
-    if (sacrificed.before <= sacrificed.after) sacrificed = (struct time_window){0};
+    evicted.before =
+        VV_MIN(evicted.before, cutoff(set, VV_MIN(policy->all_ns, THINNING_PROTECTED_NS)));
+    if (evicted.before <= evicted.after) evicted = (struct time_window){0};
     /* Reads of the present are as of the last commit, which must stay readable. */
     const int64_t last_commit = set->last_commit;
-    next->horizon =
-        VV_MAX(old->horizon, VV_MIN(VV_MAX(w.all_from, sacrificed.before), last_commit));
+    next->horizon = VV_MAX(old->horizon, VV_MIN(VV_MAX(w.all_from, evicted.before), last_commit));
     if (add_instants(set, w.hours, old, next->horizon, &next->kept, err) < 0 ||
         add_instants(set, w.days, old, next->horizon, &next->kept, err) < 0 ||
-        add_fine_instants(set, &w, sacrificed.after, old, next, err) < 0)
+        add_fine_instants(set, &w, evicted.after, old, next, err) < 0)
         return vv_error_code(err);
-    time_list_clean_up(&next->kept);
+    time_list_sort_unique(&next->kept);
     /* Within a day of the first mark, UTC's midnight can have been kept as an hour just as well. */
     const bool has_hours = policy->hourly_ns - VV_NS_PER_DAY > policy->all_ns;
     w.utc_days_until = first_day_mark(&next->kept) - (has_hours ? VV_NS_PER_DAY : 0);
-    drop_unwanted(&w, sacrificed, next);
+    drop_unwanted(&w, evicted, next);
     return 0;
 }
 
@@ -173,11 +171,11 @@ static int plan(struct region_set *set, const struct thinning *how, const struct
     tzset(); /* localtime_r need not notice that the machine's zone has changed. */
     if (how->policy) next->list.at[RULE_OF_STORE].policy = *how->policy;
     for (size_t i = 0; i < next->list.len; i++)
-        if (thin(set, how->sacrificed, &old->list.at[i].readable, &next->list.at[i], err) < 0)
+        if (thin(set, how->evicted, &old->list.at[i].readable, &next->list.at[i], err) < 0)
             return vv_error_code(err);
     for (size_t i = 0; i < how->named->len; i++)
-        if (!rules_spare(next, old, how->named->at[i])) return vv_fail_memory(err);
-    rules_clean_up(next);
+        if (!rules_keep_time(next, old, how->named->at[i])) return vv_fail_memory(err);
+    rules_sort_times(next);
     return 0;
 }
 

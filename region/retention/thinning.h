@@ -16,7 +16,7 @@ struct time_window {
 
 struct thinning {
     const struct varve_policy *policy; /* In place of the store's. May be NULL. */
-    struct time_window sacrificed;     /* To a max. Only named and protected times stay in it. */
+    struct time_window evicted;        /* To a max. Only named and protected times stay in it. */
     const time_list *named;            /* In order. */
 };
 

@@ -3,8 +3,8 @@
 #include "base/env/clock.h"
 
 enum {
-    PLACES_PER_LINE = 64 / sizeof(struct cell_place),
-    PREFETCHED_PLACES = 128,
+    SLOTS_PER_LINE = 64 / sizeof(struct cell_slot),
+    PREFETCHED_SLOTS = 128,
 };
 
 /* Differences wrap, so they are taken unsigned. A life of 0 stands for a cell that is alive. */
@@ -77,8 +77,8 @@ static void add_hints(struct block *b) {
 static int find_cells(struct block *b, vv_error *err) {
     struct cursor c = cursor_over(buf_slice(&b->bytes));
     while (cursor_more(&c)) {
-        const struct cell_place place = {(uint32_t)(b->bytes.len - c.rest.len), 0};
-        if (!VEC_PUSH(&b->cells, place)) return vv_fail_memory(err);
+        const struct cell_slot slot = {(uint32_t)(b->bytes.len - c.rest.len), 0};
+        if (!VEC_PUSH(&b->cells, slot)) return vv_fail_memory(err);
         const struct cell cell = get_cell(&c, 1);
         if (clock_checked(&c, cell.born) >= cell.died) c.bad = true;
     }
@@ -103,7 +103,7 @@ int block_decode(const struct frame *frame, struct block **out, vv_error *err) {
         destroy_block(&b->item);
         return vv_error_code(err);
     }
-    b->item.bytes = sizeof *b + b->bytes.capacity + b->cells.capacity * sizeof(struct cell_place);
+    b->item.bytes = sizeof *b + b->bytes.capacity + b->cells.capacity * sizeof(struct cell_slot);
     b->item.destroy = destroy_block;
     *out = b;
     return 0;
@@ -135,7 +135,7 @@ static int compare_at(const struct block *b, size_t i, const struct position *ot
 size_t block_seek(const struct block *b, size_t from, const struct position *at_least) {
     size_t end = b->cells.len;
     const vv_slice row = at_least->row;
-    for (size_t i = from; i < end && i < from + PREFETCHED_PLACES; i += PLACES_PER_LINE)
+    for (size_t i = from; i < end && i < from + PREFETCHED_SLOTS; i += SLOTS_PER_LINE)
         __builtin_prefetch(&b->cells.at[i]);
     const int order =
         slice_compare(slice_head(row, b->shared_len), slice_head(row_at(b, 0), b->shared_len));
@@ -143,8 +143,8 @@ size_t block_seek(const struct block *b, size_t from, const struct position *at_
     const uint32_t hint = hint_of(row, b->shared_len);
     while (from < end) {
         const size_t middle = from + (end - from) / 2;
-        const uint32_t own = b->cells.at[middle].hint;
-        if (own != hint ? own < hint : compare_at(b, middle, at_least) < 0)
+        const uint32_t slot_hint = b->cells.at[middle].hint;
+        if (slot_hint != hint ? slot_hint < hint : compare_at(b, middle, at_least) < 0)
             from = middle + 1;
         else
             end = middle;
@@ -162,26 +162,26 @@ struct extent extent_get(struct cursor *c) {
     return (struct extent){offset, cursor_bounded(c, FRAME_MAX_PAYLOAD + FRAME_MAX_OVERHEAD)};
 }
 
-void child_put(struct buf *out, const struct child *child) {
+void index_entry_put(struct buf *out, const struct index_entry *child) {
     extent_put(out, child->block);
     extent_put(out, child->bloom);
     buf_put_u64(out, (uint64_t)child->latest_birth);
     buf_put_u64(out, (uint64_t)child->earliest_death);
-    if (child->lone.value_len == 0) return;
-    buf_put_varint(out, child->lone.value_len);
-    buf_put_signed(out, child->lone.version);
+    if (child->large.value_len == 0) return;
+    buf_put_varint(out, child->large.value_len);
+    buf_put_signed(out, child->large.version);
 }
 
-int child_get(const struct cell *index_cell, struct child *out, vv_error *err) {
+int index_entry_get(const struct cell *index_cell, struct index_entry *out, vv_error *err) {
     struct cursor c = cursor_over(index_cell->value);
     out->block = extent_get(&c);
     out->bloom = extent_get(&c);
     out->latest_birth = (int64_t)cursor_u64(&c);
     out->earliest_death = (int64_t)cursor_u64(&c);
-    out->lone = (struct lone_put){0};
+    out->large = (struct large_put){0};
     if (cursor_more(&c)) {
-        out->lone.value_len = cursor_bounded(&c, VARVE_MAX_VALUE);
-        out->lone.version = cursor_signed(&c);
+        out->large.value_len = cursor_bounded(&c, VARVE_MAX_VALUE);
+        out->large.version = cursor_signed(&c);
     }
     return cursor_done(&c) ? 0 : vv_fail(err, -EBADMSG, "malformed index");
 }

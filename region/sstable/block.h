@@ -17,7 +17,7 @@ enum block_tag { /* Stored. The first three are also the depths of a sorted file
     BLOCK_SUMMARY = 5,
 };
 
-struct cell_place {
+struct cell_slot {
     uint32_t offset;
     uint32_t hint; /* Its row's first bytes after those that all share. Seeks go by these. */
 };
@@ -26,7 +26,7 @@ struct block {
     struct cache_item item; /* Its destroy function frees the block. */
     struct buf bytes;
     uint32_t shared_len;
-    VEC(struct cell_place) cells; /* Empty unless the tag is one of the tree's. */
+    VEC(struct cell_slot) cells; /* Empty unless the tag is one of the tree's. */
 };
 
 /* `unit_ns` is the family's version unit, by which a default version takes one byte. */
@@ -42,24 +42,24 @@ size_t block_seek(const struct block *b, size_t from, const struct position *at_
 
 /* What the index says of a large value, which has a data block to itself. A read can then judge the
  * cell, and pass over it, without that block. */
-struct lone_put {
+struct large_put {
     uint32_t value_len; /* 0 for any other block. */
     int64_t version;
 };
 
 /* The value of an index cell. The cell itself has the position of the child's last cell, the
  * earliest birth in the child, and the latest death. */
-struct child {
+struct index_entry {
     struct extent block;
     struct extent bloom; /* Of the rows below an index block. Its size is 0 if there is none. */
     int64_t latest_birth;
     int64_t earliest_death;
-    struct lone_put lone;
+    struct large_put large;
 };
 
 void extent_put(struct buf *out, struct extent extent);
 struct extent extent_get(struct cursor *c);
-void child_put(struct buf *out, const struct child *child);
-int child_get(const struct cell *index_cell, struct child *out, vv_error *err);
+void index_entry_put(struct buf *out, const struct index_entry *child);
+int index_entry_get(const struct cell *index_cell, struct index_entry *out, vv_error *err);
 
 #endif

@@ -52,7 +52,8 @@ bool bloom_may_contain(vv_slice filter, uint64_t hash) {
     return true;
 }
 
-enum prospect bloom_judge(struct bloom_filter filter, uint64_t row_hash, const vv_slice *column) {
+enum bloom_result bloom_check(struct bloom_filter filter, uint64_t row_hash,
+                              const vv_slice *column) {
     if (!bloom_may_contain(filter.bits, row_hash)) return LACKS_ROW;
     const bool lacks_column =
         column && filter.has_columns &&

@@ -18,13 +18,14 @@ struct bloom_filter {
     bool has_columns; /* It also has what bloom_hash_within gives. */
 };
 
-enum prospect {
+enum bloom_result {
     MAY_HAVE_IT,
     LACKS_COLUMN,
     LACKS_ROW,
 };
 
 /* What a filter says of a row, and of one of its columns unless that is NULL. */
-enum prospect bloom_judge(struct bloom_filter filter, uint64_t row_hash, const vv_slice *column);
+enum bloom_result bloom_check(struct bloom_filter filter, uint64_t row_hash,
+                              const vv_slice *column);
 
 #endif

@@ -7,11 +7,12 @@
 #include "region/sstable/block.h"
 
 /* Where sorted files live. It must outlive them. */
-struct shelf {
+struct file_options {
     struct env *env;
     struct cache *cache;
     int32_t compress_level;
-    _Atomic uint32_t *lingering; /* Counts files that are condemned but still held. May be NULL. */
+    _Atomic uint32_t
+        *obsolete_files; /* Counts files that are condemned but still held. May be NULL. */
 };
 
 /* Whose cells a file holds. */
@@ -28,7 +29,7 @@ struct sorted_summary {
     uint64_t id;
     struct sorted_origin origin;
     uint64_t bytes;            /* Up to the summary. */
-    uint64_t weight;           /* The sum of cell_weight. */
+    uint64_t raw_size;         /* The sum of cell_raw_size. */
     uint64_t referenced_bytes; /* The sum of its references' sizes. */
     uint64_t cells;
     uint64_t tombstones;
@@ -47,13 +48,13 @@ struct sorted_summary sorted_summary_get(struct cursor *c); /* Borrows from the 
 struct sorted_file;
 
 /* Copies the summary. NULL if there is no memory. */
-struct sorted_file *sorted_file_new(const struct shelf *shelf,
+struct sorted_file *sorted_file_new(const struct file_options *file_options,
                                     const struct sorted_summary *summary);
 struct sorted_file *sorted_file_hold(struct sorted_file *f);
 void sorted_file_release(struct sorted_file *f); /* Accepts NULL. */
 
 /* Has the last release remove the file. No stored manifest may list it. */
-void sorted_file_condemn(struct sorted_file *f);
+void sorted_file_mark_obsolete(struct sorted_file *f);
 
 const struct sorted_summary *sorted_file_summary(const struct sorted_file *f);
 
@@ -61,16 +62,17 @@ const struct sorted_summary *sorted_file_summary(const struct sorted_file *f);
 bool sorted_file_overlaps(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
 
 /* Whether it has rows outside the range. */
-bool sorted_file_strays(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
+bool sorted_file_exceeds(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
 
 /* Regions that split share files. This adds to the bytes that they use between them, and returns
  * the sum. */
-uint64_t sorted_file_claim(struct sorted_file *f, int64_t bytes);
+uint64_t sorted_file_count_use(struct sorted_file *f, int64_t bytes);
 
 /* Holds a block until it is dropped, with the same `cached`. */
-int sorted_file_load(struct sorted_file *f, struct extent where, enum block_tag tag, bool cached,
-                     struct block **out, vv_error *err);
-void sorted_file_drop(struct sorted_file *f, struct block *b, bool cached); /* Accepts NULL. */
+int sorted_file_hold_block(struct sorted_file *f, struct extent where, enum block_tag tag,
+                           bool cached, struct block **out, vv_error *err);
+void sorted_file_release_block(struct sorted_file *f, struct block *b,
+                               bool cached); /* Accepts NULL. */
 
 /* Raises *row to the file's last before an end, which may be open. */
 int sorted_file_find_last_row(struct sorted_file *f, vv_slice end_row, struct buf *row,

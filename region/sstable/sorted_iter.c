@@ -25,46 +25,47 @@ static bool is_cached(const struct sorted_iter *it) {
 }
 
 static void drop_level(struct sorted_iter *it, int depth) {
-    sorted_file_drop(it->file, it->levels[depth].block, is_cached(it));
+    sorted_file_release_block(it->file, it->levels[depth].block, is_cached(it));
     it->levels[depth].block = NULL;
 }
 
-static void favour(const struct sorted_iter *it, struct block *block) {
-    if (it->scope->is_favoured) block->item.is_favoured = true;
+static void set_cache_priority(const struct sorted_iter *it, struct block *block) {
+    if (it->scope->is_high_priority) block->item.is_high_priority = true;
 }
 
 static int load_level(struct sorted_iter *it, int depth, struct extent where,
                       const struct position *at_least, vv_error *err) {
     struct level *level = &it->levels[depth];
-    if (sorted_file_load(it->file, where, (enum block_tag)depth, is_cached(it), &level->block,
-                         err) < 0)
+    if (sorted_file_hold_block(it->file, where, (enum block_tag)depth, is_cached(it), &level->block,
+                               err) < 0)
         return vv_error_code(err);
-    favour(it, level->block);
+    set_cache_priority(it, level->block);
     level->at = at_least ? block_seek(level->block, 0, at_least) : 0;
     return 0;
 }
 
 /* Returns what the child's filter says of the one row that is wanted. If it lacks the row, so do
  * the children after it. */
-static int foresee(struct sorted_iter *it, const struct child *child, vv_error *err) {
+static int check_bloom(struct sorted_iter *it, const struct index_entry *child, vv_error *err) {
     if (!it->scope->one_row || child->bloom.size == 0) return MAY_HAVE_IT;
     struct block *block = NULL;
-    if (sorted_file_load(it->file, child->bloom, BLOCK_BLOOM, true, &block, err) < 0)
+    if (sorted_file_hold_block(it->file, child->bloom, BLOCK_BLOOM, true, &block, err) < 0)
         return vv_error_code(err);
-    favour(it, block);
+    set_cache_priority(it, block);
     const struct bloom_filter filter = {buf_slice(&block->bytes),
                                         sorted_file_summary(it->file)->filters_columns};
-    const enum prospect prospect = bloom_judge(filter, it->scope->row_hash, it->scope->one_column);
-    sorted_file_drop(it->file, block, true);
-    return (int)prospect;
+    const enum bloom_result result =
+        bloom_check(filter, it->scope->row_hash, it->scope->one_column);
+    sorted_file_release_block(it->file, block, true);
+    return (int)result;
 }
 
 /* The index cell has all of it but the value. */
-static int yield_deferred(struct sorted_iter *it, struct cell index_cell, struct lone_put lone) {
+static int yield_deferred(struct sorted_iter *it, struct cell index_cell, struct large_put large) {
     it->iter.cell = index_cell;
     it->iter.cell.kind = CELL_VALUE;
-    it->iter.cell.version = lone.version;
-    it->iter.cell.value = (vv_slice){NULL, lone.value_len};
+    it->iter.cell.version = large.version;
+    it->iter.cell.value = (vv_slice){NULL, large.value_len};
     return slice_before_end(index_cell.row, it->scope->end_row);
 }
 
@@ -85,17 +86,18 @@ static int settle(struct sorted_iter *it, int depth, const struct position *at_l
             continue;
         }
         const struct cell cell = block_cell(level->block, level->at, it->unit_ns);
-        struct child child = {.latest_birth = cell.born, .earliest_death = cell.died};
-        if (depth < BLOCK_DATA && child_get(&cell, &child, err) < 0) return vv_error_code(err);
+        struct index_entry child = {.latest_birth = cell.born, .earliest_death = cell.died};
+        if (depth < BLOCK_DATA && index_entry_get(&cell, &child, err) < 0)
+            return vv_error_code(err);
         const struct life_bounds lives = {cell.born, child.latest_birth, child.earliest_death,
                                           cell.died};
         const bool in_time = !was_below && scope_has_time(it->scope, lives);
         if (in_time && depth < BLOCK_DATA) {
-            if (depth == BLOCK_INDEX && child.lone.value_len > 0 && it->scope->defers_values)
-                return yield_deferred(it, cell, child.lone);
-            const int prospect = foresee(it, &child, err);
-            if (prospect < 0 || prospect == LACKS_ROW) return VV_MIN(prospect, 0);
-            if (prospect == MAY_HAVE_IT) {
+            if (depth == BLOCK_INDEX && child.large.value_len > 0 && it->scope->defers_values)
+                return yield_deferred(it, cell, child.large);
+            const int result = check_bloom(it, &child, err);
+            if (result < 0 || result == LACKS_ROW) return VV_MIN(result, 0);
+            if (result == MAY_HAVE_IT) {
                 if (load_level(it, ++depth, child.block, at_least, err) < 0)
                     return vv_error_code(err);
                 continue;
@@ -139,13 +141,13 @@ static int sorted_fetch(struct iter *iter, vv_error *err) {
     struct sorted_iter *it = as_sorted_iter(iter);
     const struct level *const index = &it->levels[BLOCK_INDEX];
     const struct cell index_cell = block_cell(index->block, index->at, it->unit_ns);
-    struct child child;
-    if (child_get(&index_cell, &child, err) < 0 ||
+    struct index_entry child;
+    if (index_entry_get(&index_cell, &child, err) < 0 ||
         load_level(it, BLOCK_DATA, child.block, NULL, err) < 0)
         return vv_error_code(err);
     const struct block *const data = it->levels[BLOCK_DATA].block;
     const struct cell cell = block_cell(data, 0, it->unit_ns);
-    if (data->cells.len != 1 || cell.value.len != child.lone.value_len ||
+    if (data->cells.len != 1 || cell.value.len != child.large.value_len ||
         cell_compare(&cell, &iter->cell) != 0)
         return vv_fail(err, -EBADMSG, "an index does not match its block");
     iter->cell.value = cell.value;

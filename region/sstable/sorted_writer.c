@@ -6,25 +6,26 @@ enum {
     /* An index block and its Bloom filter are read whole, so each covers only so much. */
     BLOCKS_PER_INDEX = 128,
     REFERENCE_BLOCK_BYTES = 256 << 10,
-    LONE_VALUE_BLOCKS = 4, /* A value of more blocks' worth than this shares its block with none. */
+    LARGE_VALUE_BLOCKS =
+        4, /* A value of more blocks' worth than this shares its block with none. */
 };
 
 /* A block in the making, and what its index cell will say. */
-struct draft {
+struct block_builder {
     struct buf bytes;
     uint32_t cells;
     int64_t earliest_birth;
     int64_t latest_death;
-    struct child child;
+    struct index_entry child;
 };
 
 struct sorted_writer {
-    const struct shelf *shelf;
+    const struct file_options *file_options;
     const struct varve_family *family;
     int64_t unit_ns;
     struct object *object; /* From the first cell until the file is finished. */
     struct sorted_summary summary;
-    struct draft drafts[BLOCK_DATA + 1];
+    struct block_builder builders[BLOCK_DATA + 1];
     struct buf first_row;
     struct buf last_row; /* These three are the last cell's. */
     struct buf last_qualifier;
@@ -35,12 +36,12 @@ struct sorted_writer {
     struct buf scratch;
 };
 
-int sorted_writer_new(const struct shelf *shelf, const struct varve_family *family,
+int sorted_writer_new(const struct file_options *file_options, const struct varve_family *family,
                       const struct sorted_origin *origin, struct sorted_writer **out,
                       vv_error *err) {
     struct sorted_writer *w = calloc(1, sizeof *w);
     if (!w) return vv_fail_memory(err);
-    w->shelf = shelf;
+    w->file_options = file_options;
     w->family = family;
     w->unit_ns = version_unit_ns(origin->version_unit);
     w->summary.origin = *origin;
@@ -52,8 +53,8 @@ int sorted_writer_new(const struct shelf *shelf, const struct varve_family *fami
 void sorted_writer_free(struct sorted_writer *w) {
     if (!w) return;
     object_close(w->object);
-    if (w->object) object_remove(w->shelf->env, OBJECT_SORTED, w->summary.id);
-    for (size_t i = 0; i < VV_COUNT(w->drafts); i++) buf_free(&w->drafts[i].bytes);
+    if (w->object) object_remove(w->file_options->env, OBJECT_SORTED, w->summary.id);
+    for (size_t i = 0; i < VV_COUNT(w->builders); i++) buf_free(&w->builders[i].bytes);
     buf_free(&w->first_row);
     buf_free(&w->last_row);
     buf_free(&w->last_qualifier);
@@ -68,7 +69,7 @@ void sorted_writer_free(struct sorted_writer *w) {
 static int write_block(struct sorted_writer *w, enum block_tag tag, struct buf *bytes,
                        struct extent *where, vv_error *err) {
     const bool as_is = w->family->uncompressed || tag == BLOCK_BLOOM;
-    const int32_t level = as_is ? VARVE_NO_COMPRESSION : w->shelf->compress_level;
+    const int32_t level = as_is ? VARVE_NO_COMPRESSION : w->file_options->compress_level;
     struct frame frame = {.tag = tag};
     if (buf_check(bytes, err) < 0 ||
         codec_pack(buf_slice(bytes), level, &w->packed, &frame.payload, err) < 0 ||
@@ -78,18 +79,18 @@ static int write_block(struct sorted_writer *w, enum block_tag tag, struct buf *
     return 0;
 }
 
-static void draft_add(struct sorted_writer *w, struct draft *d, const struct cell *cell,
-                      int64_t latest_birth, int64_t earliest_death) {
-    if (d->cells++ == 0) {
-        d->earliest_birth = d->child.earliest_death = INT64_MAX;
-        d->latest_death = d->child.latest_birth = INT64_MIN;
-        d->child.lone = (struct lone_put){0};
+static void builder_add(struct sorted_writer *w, struct block_builder *b, const struct cell *cell,
+                        int64_t latest_birth, int64_t earliest_death) {
+    if (b->cells++ == 0) {
+        b->earliest_birth = b->child.earliest_death = INT64_MAX;
+        b->latest_death = b->child.latest_birth = INT64_MIN;
+        b->child.large = (struct large_put){0};
     }
-    d->earliest_birth = VV_MIN(d->earliest_birth, cell->born);
-    d->latest_death = VV_MAX(d->latest_death, cell->died);
-    d->child.latest_birth = VV_MAX(d->child.latest_birth, latest_birth);
-    d->child.earliest_death = VV_MIN(d->child.earliest_death, earliest_death);
-    block_put_cell(&d->bytes, cell, w->unit_ns);
+    b->earliest_birth = VV_MIN(b->earliest_birth, cell->born);
+    b->latest_death = VV_MAX(b->latest_death, cell->died);
+    b->child.latest_birth = VV_MAX(b->child.latest_birth, latest_birth);
+    b->child.earliest_death = VV_MIN(b->child.earliest_death, earliest_death);
+    block_put_cell(&b->bytes, cell, w->unit_ns);
 }
 
 static int write_bloom(struct sorted_writer *w, struct extent *where, vv_error *err) {
@@ -100,25 +101,25 @@ static int write_bloom(struct sorted_writer *w, struct extent *where, vv_error *
 
 /* Writes the data or index block, if it has cells, and enters it in the index above. */
 static int end_block(struct sorted_writer *w, enum block_tag depth, vv_error *err) {
-    struct draft *d = &w->drafts[depth];
-    if (d->cells == 0) return 0;
-    if (write_block(w, depth, &d->bytes, &d->child.block, err) < 0) return vv_error_code(err);
-    if (depth == BLOCK_INDEX && w->hashes.len > 0 && write_bloom(w, &d->child.bloom, err) < 0)
+    struct block_builder *b = &w->builders[depth];
+    if (b->cells == 0) return 0;
+    if (write_block(w, depth, &b->bytes, &b->child.block, err) < 0) return vv_error_code(err);
+    if (depth == BLOCK_INDEX && w->hashes.len > 0 && write_bloom(w, &b->child.bloom, err) < 0)
         return vv_error_code(err);
-    d->cells = 0;
+    b->cells = 0;
 
     buf_clear(&w->scratch);
-    child_put(&w->scratch, &d->child);
+    index_entry_put(&w->scratch, &b->child);
     const struct cell index_cell = {
         .row = buf_slice(&w->last_row),
         .qualifier = buf_slice(&w->last_qualifier),
         .value = buf_slice(&w->scratch),
-        .born = d->earliest_birth,
-        .died = d->latest_death,
+        .born = b->earliest_birth,
+        .died = b->latest_death,
         .kind = w->last_kind == CELL_DELETE_RANGE ? CELL_DELETE_RANGE : CELL_DELETE_COLUMN,
     };
-    draft_add(w, &w->drafts[depth - 1], &index_cell, d->child.latest_birth,
-              d->child.earliest_death);
+    builder_add(w, &w->builders[depth - 1], &index_cell, b->child.latest_birth,
+                b->child.earliest_death);
     return buf_check(&w->scratch, err);
 }
 
@@ -136,8 +137,8 @@ static int add_reference(struct sorted_writer *w, vv_slice blob_name, vv_error *
 static int start_file(struct sorted_writer *w, vv_slice first_row, vv_error *err) {
     buf_set(&w->first_row, first_row);
     if (buf_check(&w->first_row, err) < 0) return vv_error_code(err);
-    w->summary.id = object_new_id(w->shelf->env);
-    return object_create(w->shelf->env, OBJECT_SORTED, w->summary.id, &w->object, err);
+    w->summary.id = object_new_id(w->file_options->env);
+    return object_create(w->file_options->env, OBJECT_SORTED, w->summary.id, &w->object, err);
 }
 
 static int filter_key(struct sorted_writer *w, const struct cell *cell, bool is_new_row,
@@ -165,33 +166,33 @@ static int note_key(struct sorted_writer *w, const struct cell *cell, vv_error *
 
 static int end_data(struct sorted_writer *w, vv_error *err) {
     if (end_block(w, BLOCK_DATA, err) < 0) return vv_error_code(err);
-    return w->drafts[BLOCK_INDEX].cells < BLOCKS_PER_INDEX ? 0 : end_block(w, BLOCK_INDEX, err);
+    return w->builders[BLOCK_INDEX].cells < BLOCKS_PER_INDEX ? 0 : end_block(w, BLOCK_INDEX, err);
 }
 
 int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
     if (!w->object && start_file(w, cell->row, err) < 0) return vv_error_code(err);
-    const bool is_lone = cell->kind == CELL_VALUE &&
-                         cell->value.len > (size_t)w->family->block_bytes * LONE_VALUE_BLOCKS;
-    if (is_lone && end_data(w, err) < 0) return vv_error_code(err);
+    const bool is_large = cell->kind == CELL_VALUE &&
+                          cell->value.len > (size_t)w->family->block_bytes * LARGE_VALUE_BLOCKS;
+    if (is_large && end_data(w, err) < 0) return vv_error_code(err);
     if (note_key(w, cell, err) < 0) return vv_error_code(err);
     if (cell->kind == CELL_BLOB && add_reference(w, cell->value, err) < 0)
         return vv_error_code(err);
     w->summary.cells++;
     w->summary.referenced_bytes += cell_blob_size(cell);
-    w->summary.weight += cell_weight(cell->row, cell->qualifier,
-                                     cell->kind == CELL_BLOB ? SLICE_EMPTY : cell->value);
+    w->summary.raw_size += cell_raw_size(cell->row, cell->qualifier,
+                                         cell->kind == CELL_BLOB ? SLICE_EMPTY : cell->value);
     w->summary.tombstones += !cell_is_put(cell);
 
-    struct draft *data = &w->drafts[BLOCK_DATA];
-    draft_add(w, data, cell, cell->born, cell->died);
-    if (is_lone) data->child.lone = (struct lone_put){(uint32_t)cell->value.len, cell->version};
+    struct block_builder *data = &w->builders[BLOCK_DATA];
+    builder_add(w, data, cell, cell->born, cell->died);
+    if (is_large) data->child.large = (struct large_put){(uint32_t)cell->value.len, cell->version};
     return data->bytes.len < w->family->block_bytes ? 0 : end_data(w, err);
 }
 
 static int write_summary(struct sorted_writer *w, vv_error *err) {
     w->summary.bytes = object_size(w->object);
-    w->summary.earliest_birth = w->drafts[BLOCK_TOP_INDEX].earliest_birth;
-    w->summary.latest_death = w->drafts[BLOCK_TOP_INDEX].latest_death;
+    w->summary.earliest_birth = w->builders[BLOCK_TOP_INDEX].earliest_birth;
+    w->summary.latest_death = w->builders[BLOCK_TOP_INDEX].latest_death;
     w->summary.first_row = buf_slice(&w->first_row);
     w->summary.last_row = buf_slice(&w->last_row);
     buf_clear(&w->scratch);
@@ -202,12 +203,12 @@ static int write_summary(struct sorted_writer *w, vv_error *err) {
 int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_error *err) {
     *out = NULL;
     if (!w->object) return 0;
-    struct buf *top = &w->drafts[BLOCK_TOP_INDEX].bytes;
+    struct buf *top = &w->builders[BLOCK_TOP_INDEX].bytes;
     if (end_block(w, BLOCK_DATA, err) < 0 || end_block(w, BLOCK_INDEX, err) < 0 ||
         write_block(w, BLOCK_TOP_INDEX, top, &w->summary.top_index, err) < 0 ||
         end_references(w, err) < 0 || write_summary(w, err) < 0 || object_sync(w->object, err) < 0)
         return vv_error_code(err);
-    *out = sorted_file_new(w->shelf, &w->summary);
+    *out = sorted_file_new(w->file_options, &w->summary);
     if (!*out) return vv_fail_memory(err);
     object_close(w->object);
     w->object = NULL;

@@ -7,7 +7,7 @@
 struct sorted_writer;
 
 /* Borrows the shelf and the family, which has its defaults filled in. Touches no disk yet. */
-int sorted_writer_new(const struct shelf *shelf, const struct varve_family *family,
+int sorted_writer_new(const struct file_options *file_options, const struct varve_family *family,
                       const struct sorted_origin *origin, struct sorted_writer **out,
                       vv_error *err);
 

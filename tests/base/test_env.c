@@ -132,7 +132,7 @@ static void test_local_env_clears_drafts_only_once_it_is_claimed(void **state) {
     assert_sys(access(draft.text, F_OK));
     assert_errno(access(note.text, F_OK), ENOENT);
     assert_int_equal(listed_bytes(env), 0);
-    assert_ok(env_local_claim(env, NULL, &test_error));
+    assert_ok(env_local_take_ownership(env, NULL, &test_error));
     assert_errno(access(draft.text, F_OK), ENOENT);
     assert_sys(access(note.text, F_OK));
     assert_int_equal(listed_bytes(env), 0);
@@ -146,7 +146,7 @@ static pid_t start_owner(const char *folder) {
     if (owner == 0) {
         struct env *env = NULL;
         if (env_local_open(folder, false, 0, &env, &test_error) == 0)
-            (void)env_local_claim(env, "sitting still", &test_error);
+            (void)env_local_take_ownership(env, "sitting still", &test_error);
         (void)raise(SIGSTOP);
         _exit(0);
     }

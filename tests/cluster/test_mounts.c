@@ -210,7 +210,7 @@ static void thin_unannounced(const char *store) {
     assert_non_null(next);
     next->list.at[RULE_OF_STORE].readable.horizon = varve_last_commit(db);
     assert_ok(catalog_lock_take(&client_of(db)->writer, &test_error));
-    assert_ok(share_save_rules(mirror, next, &test_error));
+    assert_ok(shared_save_rules(mirror, next, &test_error));
     assert_ok(catalog_lock_release(&client_of(db)->writer, &test_error));
     assert_ok(varve_close(db, &test_error));
 }

@@ -83,7 +83,7 @@ static void assert_repair_keeps_batches(struct mount_rig *rig, bool leads, const
     assert_ok(varve_table_find(db, "t", &table, &test_error));
     const struct cluster_table *const t = cluster_table_of(table);
     struct server s = {.writer = {.pool = t->client->cluster->pool,
-                                  .node = share_owner_of(t->mirrored, slice_of_string("old")),
+                                  .node = shared_owner_of(t->mirrored, slice_of_string("old")),
                                   .is_lost = false},
                        .table = t->id,
                        .leads = leads};

@@ -40,7 +40,7 @@ void forgery_describe(struct env *env, struct stored_file file, struct buf *reci
 }
 
 void forgery_save(struct env *env, struct stored_file file, vv_slice recipe) {
-    struct object_draft draft = object_draft_begin(env, file.kind, file.id);
+    struct object_builder draft = object_builder_begin(env, file.kind, file.id);
     for (struct cursor c = cursor_over(recipe); cursor_more(&c);) {
         struct frame frame = {.tag = cursor_u8(&c)};
         const enum codec codec = (enum codec)cursor_u8(&c);
@@ -49,8 +49,8 @@ void forgery_save(struct env *env, struct stored_file file, vv_slice recipe) {
         frame.payload = packed_as_is(cursor_take(&c, VV_MIN(size, c.rest.len)));
         frame.payload.codec = codec;
         if (codec != CODEC_NONE) frame.payload.raw_size = raw_size;
-        (void)object_draft_add(&draft, &frame);
+        (void)object_builder_add(&draft, &frame);
     }
-    assert_ok(object_draft_save(env, &draft, &test_error));
+    assert_ok(object_builder_save(env, &draft, &test_error));
     buf_free(&draft.bytes);
 }

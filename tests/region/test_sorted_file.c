@@ -16,7 +16,7 @@ enum {
 };
 
 struct rig {
-    struct shelf shelf;
+    struct file_options file_options;
     struct sorted_file *file;
 };
 
@@ -64,7 +64,7 @@ static struct sorted_writer *start_file(struct rig *t, uint32_t cells) {
     static const struct varve_family family = {.name = "f", .versions = 1, .block_bytes = 256};
     const struct sorted_origin origin = {.is_history = true, .through = CELLS};
     struct sorted_writer *w = NULL;
-    assert_ok(sorted_writer_new(&t->shelf, &family, &origin, &w, &test_error));
+    assert_ok(sorted_writer_new(&t->file_options, &family, &origin, &w, &test_error));
     for (uint32_t n = 0; n < cells; n++) {
         struct cell_space space;
         const struct cell cell = cell_at(n, &space);
@@ -108,21 +108,21 @@ static int read_row(struct rig *t, uint32_t row) {
 }
 
 static struct buf *file_bytes(struct rig *t) {
-    return mem_env_content(t->shelf.env, mem_env_name(t->shelf.env, 0));
+    return mem_env_content(t->file_options.env, mem_env_name(t->file_options.env, 0));
 }
 
 static int setup(void **state) {
     struct rig *const t = test_alloc(sizeof *t);
     *state = t;
-    t->shelf = (struct shelf){.env = mem_env_new(1), .compress_level = 1};
-    return cache_new(1, &t->shelf.cache, &test_error); /* Every read goes to the disk. */
+    t->file_options = (struct file_options){.env = mem_env_new(1), .compress_level = 1};
+    return cache_new(1, &t->file_options.cache, &test_error); /* Every read goes to the disk. */
 }
 
 static int teardown(void **state) {
     struct rig *const t = *state;
     sorted_file_release(t->file);
-    cache_free(t->shelf.cache);
-    mem_env_free(t->shelf.env);
+    cache_free(t->file_options.cache);
+    mem_env_free(t->file_options.env);
     free(t);
     return 0;
 }
@@ -133,14 +133,14 @@ static void test_sorted_file_is_read_back_from_its_summary_after_a_power_cut(voi
     struct buf stored = {0};
     sorted_summary_put(&stored, sorted_file_summary(t->file));
     sorted_file_release(t->file);
-    assert_ok(t->shelf.env->ops->sync_names(t->shelf.env, &test_error));
-    mem_env_reboot(t->shelf.env, MEM_LOSE_ALL);
+    assert_ok(t->file_options.env->ops->sync_names(t->file_options.env, &test_error));
+    mem_env_reboot(t->file_options.env, MEM_LOSE_ALL);
 
     struct cursor c = cursor_over(buf_slice(&stored));
     const struct sorted_summary summary = sorted_summary_get(&c);
     assert_true(cursor_done(&c) && summary.cells == CELLS);
     assert_true(summary.earliest_birth == 1 && summary.latest_death == CELLS + 9);
-    t->file = sorted_file_new(&t->shelf, &summary);
+    t->file = sorted_file_new(&t->file_options, &summary);
     buf_free(&stored);
     assert_int_equal(read_all(t), CELLS);
 }
@@ -156,9 +156,9 @@ static void test_sorted_file_finds_every_row_and_no_other(void **state) {
 static void test_sorted_file_skips_the_blocks_of_other_times(void **state) {
     struct rig *const t = *state;
     write_file(t, CELLS);
-    const uint64_t before = mem_env_bytes_read(t->shelf.env);
+    const uint64_t before = mem_env_bytes_read(t->file_options.env);
     assert_int_equal(read_cells(t, &(struct iter_scope){.as_of = 3009}, 0, 3000), 9);
-    assert_true(mem_env_bytes_read(t->shelf.env) - before < file_bytes(t)->len / 20);
+    assert_true(mem_env_bytes_read(t->file_options.env) - before < file_bytes(t)->len / 20);
 }
 
 static int tick_off(void *context, const struct varve_blob *blob, vv_error *err) {
@@ -208,15 +208,15 @@ static void test_sorted_file_leaves_nothing_if_empty_unfinished_or_condemned(voi
     write_file(t, 0);
     assert_null(t->file);
     sorted_writer_free(start_file(t, 100));
-    assert_null(mem_env_name(t->shelf.env, 0));
+    assert_null(mem_env_name(t->file_options.env, 0));
 
     write_file(t, 100);
-    sorted_file_condemn(t->file);
+    sorted_file_mark_obsolete(t->file);
     sorted_file_release(sorted_file_hold(t->file));
     assert_int_equal(read_all(t), 100);
     sorted_file_release(t->file);
     t->file = NULL;
-    assert_null(mem_env_name(t->shelf.env, 0));
+    assert_null(mem_env_name(t->file_options.env, 0));
 }
 
 static void test_bloom_passes_every_key_and_one_stranger_in_a_hundred(void **state) {

@@ -97,16 +97,16 @@ int handle_copy(const struct service *service, const Wire__Copy *request,
     const bool is_cluster = address_is_cluster(service->store);
     Wire__Copied copied = WIRE__COPIED__INIT;
     copied.is_mounted = service->mounts != NULL;
-    copied.stamp = is_cluster
-                       ? copy_stamp_as_of(system_store(service->db), varve_last_commit(service->db))
-                       : copy_stamp(service->db);
+    copied.stamp = is_cluster ? copy_fingerprint_as_of(system_store(service->db),
+                                                       varve_last_commit(service->db))
+                              : copy_fingerprint(service->db);
     if (!request->has_stamp || request->stamp != copied.stamp) {
         struct copy_result result;
         if (check_destination(service, request, out->err) < 0 ||
             update(service, request, &result, out) < 0) {
             return vv_error_code(out->err);
         }
-        if (!is_cluster) copied.stamp = result.stamp;
+        if (!is_cluster) copied.stamp = result.fingerprint;
         copied.time = result.time;
         copied.bytes = result.bytes;
     }

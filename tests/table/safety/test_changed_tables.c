@@ -118,7 +118,7 @@ static uint64_t update_and_check(struct driver *d, struct env *replica) {
     assert_ok(driver_close(d));
     assert_matches_model(d, mem_env_clone(replica));
     assert_ok(driver_open(d));
-    return result.stamp;
+    return result.fingerprint;
 }
 
 static void test_replica_follows_every_change(void **state) {
@@ -131,7 +131,7 @@ static void test_replica_follows_every_change(void **state) {
         uint64_t stamp = update_and_check(d, replica);
         for (size_t i = 0; i < VV_COUNT(changes); i++) { /* Each is all that there is to copy. */
             assert_ok(changes[i](d));
-            assert_int_not_equal(copy_stamp(d->db), stamp);
+            assert_int_not_equal(copy_fingerprint(d->db), stamp);
             stamp = update_and_check(d, replica);
         }
         change_tables(d);
