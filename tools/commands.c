@@ -1,4 +1,4 @@
-#include "tools/common/commands.h"
+#include "tools/commands.h"
 
 #include "base/macros.h"
 

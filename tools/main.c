@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "tools/common/commands.h"
+#include "tools/commands.h"
 #include "tools/common/logging.h"
 #include "tools/common/secret.h"
 #include "tools/common/settings.h"

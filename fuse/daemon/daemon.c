@@ -9,11 +9,11 @@
 
 #include "base/log.h"
 #include "base/vec.h"
+#include "fuse/daemon/attached_mount.h"
 #include "fuse/kernel/mappings.h"
 #include "rpc/framing.h"
 #include "table/embedded.h"
 #include "table/system_tables.h"
-#include "tools/mount/attached_mount.h"
 #include "tools/mount/mount_options.h"
 
 /* Room for one of the store's mounts. */

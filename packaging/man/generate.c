@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/common/commands.h"
+#include "tools/commands.h"
 
 #define COMMANDS_MARK "@COMMANDS@\n"
 

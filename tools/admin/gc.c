@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "tools/common/commands.h"
+#include "tools/commands.h"
 #include "tools/common/control_client.h"
 
 static const struct flag dry_run_flag = {"dry-run", 0, NULL, "only say how much would be freed"};

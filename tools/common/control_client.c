@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "fuse/daemon/requests/store.h"
+#include "fuse/daemon/requests/store_open.h"
+#include "fuse/daemon/requests/unmounted.h"
 #include "rpc/framing.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/common/spinner.h"
-#include "tools/common/unmounted.h"
 
 enum {
     RETRY_MS = 20

@@ -9,7 +9,7 @@
 #include "base/address.h"
 #include "base/env/mount_table.h"
 #include "fs/core/fs.h"
-#include "fuse/daemon/requests/store.h"
+#include "fuse/daemon/requests/store_open.h"
 
 static int join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
     const bool needs_slash = *dir && *name && strcmp(dir, "/") != 0;

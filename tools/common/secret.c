@@ -9,7 +9,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "fuse/daemon/requests/store.h"
+#include "fuse/daemon/requests/store_open.h"
 
 static char chosen_file[PATH_MAX];
 static bool has_stopped_asking;

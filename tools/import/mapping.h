@@ -2,7 +2,7 @@
 #ifndef VARVE_TOOLS_IMPORT_MAPPING_H
 #define VARVE_TOOLS_IMPORT_MAPPING_H
 
-#include "tools/import/plan.h"
+#include "tools/import/import_options.h"
 #include "tools/import/stage.h"
 
 enum mapping_style {

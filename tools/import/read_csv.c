@@ -4,8 +4,8 @@
 
 #include "tools/import/ambiguity.h"
 #include "tools/import/cells.h"
+#include "tools/import/csv_header.h"
 #include "tools/import/formulas.h"
-#include "tools/import/header.h"
 #include "tools/import/mapping.h"
 #include "tools/import/names.h"
 #include "tools/import/readers.h"

@@ -2,7 +2,7 @@
 #ifndef VARVE_TOOLS_IMPORT_READERS_H
 #define VARVE_TOOLS_IMPORT_READERS_H
 
-#include "tools/import/plan.h"
+#include "tools/import/import_options.h"
 #include "tools/import/source.h"
 #include "tools/import/stage.h"
 

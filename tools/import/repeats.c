@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-#include "tools/import/scratch.h"
+#include "tools/import/temp_file.h"
 
 enum {
     KEYS_PER_PASS = 1 << 19,

@@ -8,7 +8,7 @@
 
 #include "base/buf.h"
 #include "base/text.h"
-#include "tools/import/scratch.h"
+#include "tools/import/temp_file.h"
 
 enum {
     CHUNK_BYTES = 64 << 10,

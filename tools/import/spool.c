@@ -1,6 +1,6 @@
 #include "tools/import/spool.h"
 
-#include "tools/import/scratch.h"
+#include "tools/import/temp_file.h"
 
 enum {
     BLOCK_BYTES = 256 << 10

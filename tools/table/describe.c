@@ -1,5 +1,5 @@
 /* The commands that show which tables there are, and their settings. */
-#include "tools/common/commands.h"
+#include "tools/commands.h"
 #include "tools/common/output.h"
 #include "tools/table/family_spec.h"
 #include "tools/table/session.h"

@@ -2,7 +2,7 @@
 
 #include "base/thread.h"
 #include "fs/views/time_text.h"
-#include "fuse/daemon/requests/store.h"
+#include "fuse/daemon/requests/store_open.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"

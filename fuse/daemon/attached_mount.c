@@ -1,0 +1,121 @@
+#include "fuse/daemon/attached_mount.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "base/thread.h"
+#include "fuse/daemon/requests/store_open.h"
+#include "rpc/framing.h"
+#include "rpc/unix_socket.h"
+#include "tools/common/control_client.h"
+
+enum {
+    RETRY_US = 20 * 1000
+};
+
+/* One byte, with the descriptors attached. */
+struct fd_message {
+    char byte;
+    struct iovec part;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct attached_mount_descriptors))];
+    struct msghdr header;
+};
+
+static void fd_message_init(struct fd_message *m) {
+    *m = (struct fd_message){.part = {&m->byte, sizeof m->byte},
+                             .header = {.msg_iov = &m->part,
+                                        .msg_iovlen = 1,
+                                        .msg_control = m->control,
+                                        .msg_controllen = sizeof m->control}};
+}
+
+static int send_descriptors(int fd, struct attached_mount_descriptors given, vv_error *err) {
+    struct fd_message m;
+    fd_message_init(&m);
+    struct cmsghdr *const rights = (void *)m.control;
+    *rights = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof given), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), &given, sizeof given);
+    return sendmsg(fd, &m.header, MSG_NOSIGNAL) < 0 ? vv_fail_errno(err, "send the mount") : 0;
+}
+
+int attached_mount_receive_descriptors(int fd, struct attached_mount_descriptors *out,
+                                       vv_error *err) {
+    struct fd_message m;
+    fd_message_init(&m);
+    if (recvmsg(fd, &m.header, MSG_CMSG_CLOEXEC) < 0)
+        return vv_fail_errno(err, "receive the mount");
+    const struct cmsghdr *const rights = CMSG_FIRSTHDR(&m.header);
+    *out = (struct attached_mount_descriptors){-1, -1};
+    if (rights && rights->cmsg_type == SCM_RIGHTS)
+        memcpy(out, CMSG_DATA(rights), rights->cmsg_len - CMSG_LEN(0));
+    if (out->leave_fd >= 0) return 0;
+    if (out->fuse_fd >= 0) close(out->fuse_fd);
+    return vv_fail(err, -EPROTO, "the mount came without its descriptors");
+}
+
+static int offer(struct attached_mount *attached_mount, int leave_fd, vv_error *err) {
+    const struct mount_connection connection = mount_connection(attached_mount->mount);
+    Wire__Mount mount = WIRE__MOUNT__INIT;
+    mount.dir = wire_string(connection.dir);
+    mount.options = wire_string(mount_options(attached_mount->mount));
+    mount.device = connection.device;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_MOUNT;
+    request.mount = &mount;
+    int rc = wire_send_message(attached_mount->fd, &request.base, err);
+    if (rc == 0)
+        rc = send_descriptors(attached_mount->fd,
+                              (struct attached_mount_descriptors){connection.fd, leave_fd}, err);
+    /* A daemon that would not listen may have said why. */
+    if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) return rc;
+
+    Wire__Reply *reply = NULL;
+    rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
+    if (rc != 1) return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not take the mount");
+    attached_mount->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
+    wire__reply__free_unpacked(reply, NULL);
+    return 0;
+}
+
+static int try_entering(struct attached_mount *attached_mount, vv_error *err) {
+    attached_mount->fd =
+        control_connect(mount_connection(attached_mount->mount).store, geteuid(), err);
+    /* A socket that is closed to us may be one that root's killed daemon left in our store. */
+    if (attached_mount->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
+    int ends[2] = {-1, -1};
+    const int rc = pipe2(ends, O_CLOEXEC) < 0 ? vv_fail_errno(err, "make a pipe")
+                                              : offer(attached_mount, ends[0], err);
+    attached_mount->leave_fd = ends[1];
+    if (ends[0] >= 0) close(ends[0]);
+    if (rc == 0) return 0;
+    if (ends[1] >= 0) close(ends[1]);
+    close(attached_mount->fd);
+    return rc;
+}
+
+int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_error *err) {
+    *out = (struct attached_mount){.mount = mount};
+    const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
+    for (;; usleep(RETRY_US)) {
+        const int rc = try_entering(out, err);
+        if (rc != -EBUSY || thread_now_ns() >= deadline_ns) return rc;
+    }
+}
+
+int attached_mount_stay(struct attached_mount *attached_mount, int stop_fd, vv_error *err) {
+    struct pollfd either[] = {{attached_mount->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
+    (void)TEMP_FAILURE_RETRY(poll(either, VV_COUNT(either), -1));
+    close(attached_mount->leave_fd);
+    Wire__Reply *reply = NULL;
+    int rc;
+    while ((rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+        wire__reply__free_unpacked(reply, NULL);
+        mount_detach(attached_mount->mount);
+    }
+    close(attached_mount->fd);
+    /* It stays, as any dead mount does, so that nothing is written to what it covers. */
+    if (rc < 0) mount_abandon(attached_mount->mount);
+    return rc;
+}

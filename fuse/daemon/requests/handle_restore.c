@@ -1,0 +1,153 @@
+#include "fs/undo/restore.h"
+
+#include "fs/views/time_text.h"
+#include "fuse/daemon/requests/diff.h"
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/step_sender.h"
+#include "fuse/daemon/requests/tree.h"
+#include "fuse/daemon/requests/user_time.h"
+#include "fuse/kernel/mounts.h"
+#include "table/snapshots.h"
+
+enum {
+    ACTIONS_PER_REPORT = 1024
+};
+
+static int report_skipped(struct reply_stream *out, const struct restore_action *action) {
+    return reply_stream_notice(out, "skipped '%s': %s", action->path, action->reason);
+}
+
+struct audience {
+    struct reply_stream *out;
+    uint64_t actions;
+};
+
+static int list_action(void *context, const struct restore_action *action) {
+    static const enum diff_kind kinds[] = {
+        [RESTORE_CREATED] = DIFF_ADDED,
+        [RESTORE_REMOVED] = DIFF_DELETED,
+        [RESTORE_REPLACED] = DIFF_CONTENT,
+        [RESTORE_ATTRIBUTES] = DIFF_ATTRIBUTES,
+    };
+    const struct audience *const a = context;
+    if (action->kind == RESTORE_SKIPPED) return report_skipped(a->out, action);
+    const struct diff_entry line = {kinds[action->kind], action->path, NULL, action->type};
+    return diff_send(a->out, &line);
+}
+
+/* A client that has gone does not stop it: half a restore is of use to nobody. */
+static int count_action(void *context, const struct restore_action *action) {
+    struct audience *const a = context;
+    if (action->kind == RESTORE_SKIPPED) report_skipped(a->out, action);
+    if (++a->actions % ACTIONS_PER_REPORT == 0) reply_stream_progress(a->out, a->actions);
+    return 0;
+}
+
+static int send_obstacles(void *context, const struct obstacles *obstacles) {
+    return steps_send_obstacles(obstacles, ((struct audience *)context)->out);
+}
+
+static int add_outcome(const struct restore_request *request, const struct restore_result *result,
+                       struct reply_stream *out) {
+    Wire__Restored restored = WIRE__RESTORED__INIT;
+    restored.undo_time = result->undo_time;
+    restored.undo_path_len = (uint32_t)result->undo_path_len;
+    restored.created = result->counts[RESTORE_CREATED];
+    restored.removed = result->counts[RESTORE_REMOVED];
+    restored.replaced = result->counts[RESTORE_REPLACED];
+    restored.attributes = result->counts[RESTORE_ATTRIBUTES];
+    restored.unmatched_excludes = calloc(request->exclude_count + 1, sizeof(uint32_t));
+    if (!restored.unmatched_excludes) return vv_fail_memory(out->err);
+    for (uint32_t i = 0; i < request->exclude_count; i++)
+        if (!request->excludes_for_undo[i])
+            restored.unmatched_excludes[restored.n_unmatched_excludes++] = i;
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_RESTORED;
+    reply.restored = &restored;
+    const int rc = reply_stream_add(out, &reply);
+    free(restored.unmatched_excludes);
+    return rc;
+}
+
+/* Takes and returns the outcome of the restore. One that failed part way can be undone too. */
+static int conclude(const struct restore_request *request, const struct restore_result *result,
+                    int rc, struct reply_stream *out) {
+    if (result->may_mislead_make &&
+        reply_stream_notice(
+            out,
+            "restored files get their old times, so make will not rebuild from them; "
+            "if it should, %srestore with --touch",
+            request->is_dry_run ? "" : "undo this and ") < 0)
+        return vv_error_code(out->err);
+    if (request->is_dry_run) return rc;
+    if (restore_has_changed(result))
+        return add_outcome(request, result, out) < 0 ? vv_error_code(out->err) : rc;
+    if (rc < 0) return rc;
+    return reply_stream_notice(out, result->counts[RESTORE_SKIPPED] > 0
+                                        ? "nothing has changed"
+                                        : "nothing needed to change");
+}
+
+static int run(const struct service *service, const struct tree *tree, const Wire__Restore *asked,
+               int64_t time, struct reply_stream *out) {
+    /* The restore goes on without the client, so a failure to reach that is not its failure. */
+    vv_error unheard;
+    struct reply_stream aside = {
+        .carry = out->carry, .receive = out->receive, .context = out->context, .err = &unheard};
+    struct audience audience = {.out = asked->dry_run ? out : &aside};
+    struct step_sender sender;
+    char undo_name[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE] = SNAPSHOTS_UNDO_PREFIX;
+    time_format(varve_now(service->db), undo_name + strlen(SNAPSHOTS_UNDO_PREFIX));
+    const struct restore_request request = {
+        .path = asked->path,
+        .time = time,
+        .to = asked->to,
+        .excludes = (const char *const *)asked->excludes,
+        .exclude_count = asked->n_excludes,
+        .exclude_texts = asked->n_exclude_texts == asked->n_excludes
+                             ? (const char *const *)asked->exclude_texts
+                             : NULL,
+        .excludes_for_undo = calloc(asked->n_excludes + 1, sizeof(bool)),
+        .mount_points = (const char *const *)asked->mount_points,
+        .mount_point_count = asked->n_mount_points,
+        .is_dry_run = asked->dry_run,
+        .is_forced = asked->force,
+        .touches = asked->touch,
+        .undo_name = undo_name,
+        .visit = asked->dry_run ? list_action : count_action,
+        .obstructed = send_obstacles,
+        .context = &audience,
+        .listener = tree->listener,
+        .delegate = steps_delegate(&sender, service, &aside),
+    };
+    if (!request.excludes_for_undo) return vv_fail_memory(out->err);
+    struct restore_result result;
+    int rc = restore_run(tree->fs, &request, &result, out->err);
+    buf_free(&aside.frames);
+    rc = conclude(&request, &result, rc, out);
+    free(request.excludes_for_undo);
+    return rc;
+}
+
+/* Otherwise a file that has changed only through a mapping would pass for one that has not. */
+static int write_back_mappings(const struct service *service, const Wire__Restore *request,
+                               struct reply_stream *out) {
+    const char *const destination = request->to ? request->to : request->path;
+    vv_error why;
+    if (!service->mounts || mounts_write_back(service->mounts, destination, &why) == 0) return 0;
+    return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
+}
+
+int handle_restore(const struct service *service, const Wire__Restore *request,
+                   struct reply_stream *out) {
+    const char *const remedy = request->nearest ? NULL : "add --nearest for the earlier";
+    struct tree tree;
+    if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
+    struct pinned_time at = {0};
+    int rc = write_back_mappings(service, request, out);
+    if (rc == 0) rc = tree_commit(service, out->err);
+    if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
+    if (rc == 0) rc = run(service, &tree, request, at.time, out);
+    varve_unpin(at.pin);
+    return tree_close(&tree, rc, out->err);
+}

@@ -1,0 +1,86 @@
+#include "fuse/daemon/requests/service.h"
+
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/kernel/mounts.h"
+
+int service_handle(const struct service *service, const Wire__Request *request,
+                   struct reply_stream *out) {
+    if (service->mounts) mounts_sweep_held_times(service->mounts);
+    switch (request->kind_case) {
+    case WIRE__REQUEST__KIND_STATUS:
+        return handle_status(service, out);
+    case WIRE__REQUEST__KIND_SYNC:
+        return varve_sync(service->db, out->err);
+    case WIRE__REQUEST__KIND_CREATE_SNAPSHOT:
+        return handle_create_snapshot(service, request->create_snapshot, out);
+    case WIRE__REQUEST__KIND_DELETE_SNAPSHOT:
+        return varve_snapshot_delete(service->db, request->delete_snapshot->name, out->err);
+    case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
+        return handle_list_snapshots(service, out);
+    case WIRE__REQUEST__KIND_LIST_REGIONS:
+        return handle_list_regions(service, out);
+    case WIRE__REQUEST__KIND_LOG:
+        return handle_log(service, request->log, out);
+    case WIRE__REQUEST__KIND_DIFF:
+        return handle_diff(service, request->diff, out);
+    case WIRE__REQUEST__KIND_RESTORE:
+        return handle_restore(service, request->restore, out);
+    case WIRE__REQUEST__KIND_RETAIN:
+        return handle_retain(service, request->retain, out);
+    case WIRE__REQUEST__KIND_COLLECT:
+        return handle_collect(service, request->collect, out);
+    case WIRE__REQUEST__KIND_USAGE:
+        return handle_usage(service, request->usage, out);
+    case WIRE__REQUEST__KIND_PURGE:
+    case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
+        return handle_purge(service, request, out);
+    case WIRE__REQUEST__KIND_CHECK:
+        return handle_check(service, request->check, out);
+    case WIRE__REQUEST__KIND_COPY:
+        return handle_copy(service, request->copy, out);
+    case WIRE__REQUEST__KIND_CHANGE_KEY:
+        return handle_change_key(service, request->change_key, out);
+    case WIRE__REQUEST__KIND_INSPECT_FILES:
+        return handle_inspect_files(service, request->inspect_files, out);
+    case WIRE__REQUEST__KIND_INSPECT_WAL:
+        return handle_inspect_wal(service, out);
+    case WIRE__REQUEST__KIND_INSPECT_SERVERS:
+        return handle_inspect_servers(service, out);
+    case WIRE__REQUEST__KIND_INSPECT_PATH:
+        return handle_inspect_path(service, request->inspect_path, out);
+    default:
+        return vv_fail(out->err, -EOPNOTSUPP,
+                       "the daemon is too old for this request; unmount and mount again");
+    }
+}
+
+bool service_only_reads(const Wire__Request *request) {
+    switch (request->kind_case) {
+    case WIRE__REQUEST__KIND_STATUS:
+    case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
+    case WIRE__REQUEST__KIND_LIST_REGIONS:
+    case WIRE__REQUEST__KIND_LOG:
+    case WIRE__REQUEST__KIND_DIFF:
+    case WIRE__REQUEST__KIND_USAGE:
+    case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
+    case WIRE__REQUEST__KIND_COPY:
+    case WIRE__REQUEST__KIND_INSPECT_FILES:
+    case WIRE__REQUEST__KIND_INSPECT_WAL:
+    case WIRE__REQUEST__KIND_INSPECT_PATH:
+    case WIRE__REQUEST__KIND_INSPECT_SERVERS:
+        return true;
+    case WIRE__REQUEST__KIND_RESTORE:
+        return request->restore->dry_run;
+    case WIRE__REQUEST__KIND_RETAIN:
+        return !request->retain->policy;
+    case WIRE__REQUEST__KIND_COLLECT:
+        return request->collect->dry_run;
+    default:
+        return false;
+    }
+}
+
+bool service_writes_filesystem(const Wire__Request *request) {
+    return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
+           (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run);
+}

@@ -1,0 +1,173 @@
+#include "fuse/daemon/requests/store_open.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/address.h"
+#include "base/env/keys.h"
+#include "base/env/object.h"
+#include "base/log.h"
+#include "cluster/client/cluster.h"
+#include "fs/core/fs.h"
+#include "fs/core/rows.h"
+#include "table/embedded.h"
+#include "table/system_tables.h"
+#include "tools/common/output.h"
+
+/* For the failures whose remedy the library cannot know. */
+static const char *remedy_for(int code, enum varve_open_mode mode) {
+    switch (code) {
+    case -EBUSY:
+        return "unmount it there, or wait for that process to end";
+    case -EEXIST:
+        return "mount it, or choose another directory";
+    case -ENOTDIR:
+        return "a store is a directory";
+    case -ENOENT:
+        return mode == VARVE_OPEN_EXISTING
+                   ? "check that its disk is mounted, or make a store with 'varve init'"
+                   : "its parent must exist";
+    default:
+        return NULL;
+    }
+}
+
+bool store_is_at(const char *path) {
+    static const char magic[] = "varve.st";
+    char root[PATH_MAX + sizeof "/store"];
+    snprintf(root, sizeof root, "%s/store", path);
+    const int fd = open(root, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0) return false;
+    char start[sizeof magic] = "";
+    const bool is_root = pread(fd, start, strlen(magic), 0) > 0 && strcmp(start, magic) == 0;
+    close(fd);
+    return is_root;
+}
+
+/* In a child: the threads that ZooKeeper's and Ceph's libraries start would outlast the question,
+ * and the caller may be about to fork a daemon, or to block signals. */
+static bool cluster_refuses_without_key(const char *address) {
+    const pid_t child = fork();
+    if (child == 0) {
+        struct varve *db = NULL;
+        vv_error err;
+        _exit(varve_open(address, &(struct varve_options){.read_only = true}, &db, &err) ==
+              -ENOKEY);
+    }
+    int status = 0;
+    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child &&
+           WIFEXITED(status) && WEXITSTATUS(status);
+}
+
+/* Once for an address: when it is asked for again, this process may have those threads itself, and
+ * a child would inherit their locks. */
+static bool cluster_is_encrypted(const char *address) {
+    static char last_address[PATH_MAX];
+    static bool is_encrypted;
+    if (strcmp(address, last_address) != 0) {
+        snprintf(last_address, sizeof last_address, "%s", address);
+        is_encrypted = cluster_refuses_without_key(address);
+    }
+    return is_encrypted;
+}
+
+bool store_is_encrypted(const char *path) {
+    if (address_is_cluster(path)) return cluster_is_encrypted(path);
+    for (uint64_t id = 1; id <= KEYS_COPIES; id++) {
+        const struct object_name name = object_name(OBJECT_KEY, id);
+        char key[PATH_MAX + sizeof name.text];
+        snprintf(key, sizeof key, "%s/%s", path, name.text);
+        if (access(key, F_OK) == 0) return true;
+    }
+    return false;
+}
+
+bool store_is_read_only(const char *path) {
+    return access(path, W_OK) < 0 && (errno == EROFS || errno == EACCES);
+}
+
+static int fail_with_remedy(const char *path, enum varve_open_mode mode, const vv_error *cause,
+                            vv_error *err) {
+    const bool has_remedy = cause->code == -EBUSY || !address_is_cluster(path);
+    const char *const remedy = has_remedy ? remedy_for(cause->code, mode) : NULL;
+    return remedy ? vv_fail(err, cause->code, "%s; %s", cause->msg, remedy)
+                  : vv_fail_as(err, cause);
+}
+
+/* On exFAT, and some shares, a file's mode is whatever the disk was mounted with. */
+static bool is_open_to_others(const char *path) {
+    char root[PATH_MAX + sizeof "/store"];
+    snprintf(root, sizeof root, "%s/store", path);
+    struct stat st;
+    return stat(root, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO);
+}
+
+int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err) {
+    options.lock_wait_ms = VV_MAX(options.lock_wait_ms, STORE_WAIT_MS);
+    options.exclusive = true;
+    struct varve *db = NULL;
+    vv_error cause;
+    if (varve_open(path, &options, &db, &cause) < 0)
+        return fail_with_remedy(path, options.mode, &cause, err);
+    struct varve_status status;
+    if (system_outline(db, &status, err) < 0) return store_close(db, vv_error_code(err), err);
+    if (status.is_new) {
+        output_notice("made a new %sstore in %s", status.is_encrypted ? "encrypted " : "", path);
+        if (!status.is_encrypted && is_open_to_others(path))
+            output_notice("its disk keeps no permissions, so other users can read its files; mount "
+                          "that disk with umask=077, or use an encrypted store");
+    }
+    *out = db;
+    return 0;
+}
+
+/* A store that only the library has used has no filesystem yet, so it is shown with an empty one.
+ */
+static int open_to_show(const char *path, const struct varve_options *options, struct varve **out,
+                        vv_error *err) {
+    struct varve *db = NULL;
+    if ((store_is_read_only(path) ? embedded_open_directory(path, options, &db, err)
+                                  : embedded_open_upgradable(path, options, &db, err)) < 0)
+        return vv_error_code(err);
+    struct rows rows;
+    if (rows_find(db, &rows, err) != 0) { /* Opening the filesystem will tell of any failure. */
+        *out = db;
+        return 0;
+    }
+    if (store_close(db, 0, err) < 0) return vv_error_code(err);
+    return embedded_open_prepared(path, options, fs_format, out, err);
+}
+
+int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
+                       vv_error *err) {
+    options.lock_wait_ms = STORE_WAIT_MS;
+    options.read_only = true;
+    struct varve_options complete;
+    vv_error cause;
+    if (embedded_complete_options(&options, &complete, err) < 0) return vv_error_code(err);
+    if (open_to_show(path, &complete, out, &cause) == 0) return 0;
+    vv_error_prefix(&cause, "cannot open store %s", path);
+    return fail_with_remedy(path, complete.mode, &cause, err);
+}
+
+int store_follow(const char *address, struct varve_options options, struct varve **out,
+                 vv_error *err) {
+    options.exclusive = true;
+    struct varve_options complete;
+    if (embedded_complete_options(&options, &complete, err) < 0) return vv_error_code(err);
+    return cluster_follow(address, &complete, out, err) < 0
+               ? vv_wrap(err, "cannot open store %s", address)
+               : 0;
+}
+
+int store_close(struct varve *db, int rc, vv_error *err) {
+    vv_error close_err;
+    if (varve_close(db, &close_err) == 0) return rc;
+    if (rc == 0) return vv_fail_as(err, &close_err);
+    vv_log(VV_LOG_INFO, "%s", close_err.msg); /* Most likely a consequence of the first. */
+    return rc;
+}

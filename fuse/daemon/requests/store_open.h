@@ -1,0 +1,37 @@
+/* Opening and closing a store on a command's behalf. */
+#ifndef VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
+#define VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
+
+#include "base/error.h"
+
+enum {
+    STORE_WAIT_MS = 5000, /* How long a command waits for another process to let go of a store. */
+    STORE_TAKEOVER_MS = 12000, /* In a cluster, where a dead mount's lease has to run out. */
+};
+
+/* Whether the directory has a store's root object. That may still be damaged. */
+bool store_is_at(const char *path);
+
+/* Whether it has a key. For a cluster's address this forks, unless that is the last one asked
+ * about, so first ask before the process has opened any cluster. For the main thread. */
+bool store_is_encrypted(const char *path);
+
+/* Whether it is on read-only media, or this user may not write to it. */
+bool store_is_read_only(const char *path);
+
+/* varve_open, with that wait and never through a mount. Tells the user if it makes the store. */
+int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err);
+
+/* The same for a read-only mount. It changes nothing, unless embedded_start_writing follows. */
+int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
+                       vv_error *err);
+
+/* The same for a read-only mount of a cluster's store, which only follows the writer. */
+int store_follow(const char *address, struct varve_options options, struct varve **out,
+                 vv_error *err);
+
+/* Closes `db`, which may be NULL, after work whose outcome was `rc` and *err. Returns the first
+ * failure of the two. */
+int store_close(struct varve *db, int rc, vv_error *err);
+
+#endif

@@ -1,0 +1,203 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/address.h"
+#include "base/size.h"
+#include "fs/views/time_text.h"
+#include "tools/admin/metrics.h"
+#include "tools/commands.h"
+#include "tools/common/control_client.h"
+#include "tools/common/output.h"
+
+static const struct flag prometheus_flag = {"prometheus", 0, NULL,
+                                            "print Prometheus's text format"};
+
+static uint64_t mean_ns(const Wire__Latency *latency) {
+    const uint64_t count = metrics_requests(latency);
+    return count ? latency->total_ns / count : 0;
+}
+
+static json_t *percentile_as_json(const Wire__Latency *latency, unsigned percent) {
+    const uint64_t us = metrics_percentile_us(latency, percent);
+    return us ? output_json_number(us * VV_NS_PER_US) : json_null();
+}
+
+static json_t *requests_as_json(const Wire__Status *status) {
+    json_t *const requests = json_object();
+    for (size_t i = 0; i < status->n_latencies; i++) {
+        const Wire__Latency *const latency = status->latencies[i];
+        const struct output_field fields[] = {
+            {"count", output_json_number(metrics_requests(latency))},
+            {"mean_ns", output_json_number(mean_ns(latency))},
+            {"p50_ns", percentile_as_json(latency, 50)},
+            {"p99_ns", percentile_as_json(latency, 99)},
+        };
+        if (json_object_set_new(requests, latency->kind,
+                                output_json_object(fields, VV_COUNT(fields))) < 0) {
+            json_decref(requests);
+            return NULL;
+        }
+    }
+    return requests;
+}
+
+static int print_json(const Wire__Status *status, vv_error *err) {
+    const Wire__Daemon *const daemon = status->daemon;
+    const Wire__Statistics *const counted = status->statistics;
+    const uint64_t max = metrics_max_bytes(status);
+    const struct output_field fields[] = {
+        {"store", output_json_path(status->store)},
+        {"mounted", json_boolean(daemon)},
+        {"mount_point", daemon ? output_json_path(daemon->mount_point) : json_null()},
+        {"pid", daemon ? output_json_number(daemon->pid) : json_null()},
+        {"format", output_json_number(status->format)},
+        {"created", output_json_time(status->created)},
+        {"last_commit", output_json_time(status->last_commit)},
+        {"oldest_readable", output_json_time(status->oldest_readable)},
+        {"policy", json_string(status->policy)},
+        {"tables", output_json_number(status->tables)},
+        {"regions", output_json_number(status->regions)},
+        {"live_bytes", output_json_number(status->live_bytes)},
+        {"history_bytes", output_json_number(status->history_bytes)},
+        {"blob_bytes", output_json_number(status->blob_bytes)},
+        {"log_bytes", output_json_number(status->log_bytes)},
+        {"memstore_bytes", output_json_number(status->memstore_bytes)},
+        {"cache_bytes", output_json_number(status->cache_bytes)},
+        {"disk_bytes", output_json_number(status->disk_bytes)},
+        {"disk_free_bytes", output_json_number(status->disk_free_bytes)},
+        {"disk_low", json_boolean(status->is_disk_low)},
+        {"erasing", json_boolean(status->is_erasing)},
+        {"clock_lead_ns", json_integer(status->clock_lead_ns)},
+        {"encrypted", json_boolean(status->is_encrypted)},
+        {"stored_bytes", output_json_number(metrics_stored_bytes(status))},
+        {"max_bytes", max ? output_json_number(max) : json_null()},
+        {"over_max", json_boolean(metrics_is_over_max(status))},
+        {"compression_ratio", json_real(metrics_compression(counted))},
+        {"deduplication_ratio", json_real(metrics_deduplication(counted))},
+        {"backlog_files", output_json_number(counted->backlog_files)},
+        {"backlog_bytes", output_json_number(counted->backlog_bytes)},
+        {"cache_hits", daemon ? output_json_number(counted->cache_hits) : json_null()},
+        {"cache_misses", daemon ? output_json_number(counted->cache_misses) : json_null()},
+        {"requests", requests_as_json(status)},
+    };
+    return output_json(output_json_object(fields, VV_COUNT(fields)), err);
+}
+
+static void print_warnings(const Wire__Status *status) {
+    if (status->is_disk_low) {
+        puts("warning      the disk is nearly full; see 'varve du', 'varve retain' and 'varve gc'");
+    }
+    if (metrics_is_over_max(status)) {
+        printf("warning      the store is over its max of %s, which never takes the present, "
+               "snapshots or recent history; see 'varve du'\n",
+               size_format(metrics_max_bytes(status)).text);
+    }
+    if (status->is_erasing) {
+        puts(
+            "warning      a purge has not finished, so the store's files may still hold its bytes");
+    }
+    if (status->clock_lead_ns >= VV_NS_PER_S) {
+        printf("warning      the store's clock is %" PRId64
+               " s ahead of the system's; if that one is right, see 'varve clock rewind'\n",
+               status->clock_lead_ns / VV_NS_PER_S);
+    }
+}
+
+static void print_time(const char *label, int64_t ns) {
+    char text[TIME_TEXT_SIZE];
+    time_format(ns, text);
+    printf("%s%s\n", label, text);
+}
+
+static void print_percentile(const Wire__Latency *latency, unsigned percent) {
+    const uint64_t us = metrics_percentile_us(latency, percent);
+    if (us) {
+        printf(" %9" PRIu64 " us", us);
+    } else {
+        printf(" %12s", "longer");
+    }
+}
+
+static void print_requests(const Wire__Status *status) {
+    printf("\n%-8s %12s %12s %12s %12s\n", "REQUEST", "COUNT", "MEAN", "50% WITHIN", "99% WITHIN");
+    for (size_t i = 0; i < status->n_latencies; i++) {
+        const Wire__Latency *const latency = status->latencies[i];
+        printf("%-8s %12" PRIu64 " %9" PRIu64 " us", latency->kind, metrics_requests(latency),
+               mean_ns(latency) / VV_NS_PER_US);
+        print_percentile(latency, 50);
+        print_percentile(latency, 99);
+        putchar('\n');
+    }
+}
+
+static void print_statistics(const Wire__Status *status) {
+    const Wire__Statistics *const counted = status->statistics;
+    printf("stored       %s\n", size_format(metrics_stored_bytes(status)).text);
+    printf("compression  %.2f to 1\n", metrics_compression(counted));
+    printf("dedup        %.2f to 1\n", metrics_deduplication(counted));
+    printf("backlog      %s in %" PRIu64 " files to compact\n",
+           size_format(counted->backlog_bytes).text, counted->backlog_files);
+    if (!status->daemon) return;
+    printf("cache hits   %" PRIu64 " of %" PRIu64 "\n", counted->cache_hits,
+           counted->cache_hits + counted->cache_misses);
+}
+
+static int print_text(const Wire__Status *status, vv_error *err) {
+    const Wire__Daemon *const daemon = status->daemon;
+    const char *const none = address_is_cluster(status->store) ? "not mounted here" : "not mounted";
+    if (output_line("store        ", status->store, err) < 0 ||
+        output_line("mount point  ", daemon ? daemon->mount_point : none, err) < 0) {
+        return vv_error_code(err);
+    }
+    if (daemon) printf("pid          %u\n", daemon->pid);
+    printf("format       %u%s\n", status->format, status->is_encrypted ? ", encrypted" : "");
+    print_time("created      ", status->created);
+    print_time("oldest time  ", status->oldest_readable);
+    print_time("last commit  ", status->last_commit);
+    printf("policy       %s\n", status->policy);
+    printf("tables       %u\n", status->tables);
+    printf("regions      %u\n", status->regions);
+    printf("live         %s\n", size_format(status->live_bytes).text);
+    printf("history      %s\n", size_format(status->history_bytes).text);
+    printf("blobs        %s\n", size_format(status->blob_bytes).text);
+    printf("log          %s\n", size_format(status->log_bytes).text);
+    print_statistics(status);
+    printf("memstores    %s\n", size_format(status->memstore_bytes).text);
+    printf("cache        %s\n", size_format(status->cache_bytes).text);
+    printf("disk         %s free of %s\n", size_format(status->disk_free_bytes).text,
+           size_format(status->disk_bytes).text);
+    print_warnings(status);
+    if (status->n_latencies > 0) print_requests(status);
+    return 0;
+}
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    int (*print)(const Wire__Status *, vv_error *) = print_text;
+    if (arguments_find(arguments, &json_flag)) print = print_json;
+    if (arguments_find(arguments, &prometheus_flag)) {
+        if (print == print_json) return vv_fail(err, -EINVAL, "choose --json or --prometheus");
+        print = metrics_print_prometheus;
+    }
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_STATUS;
+    request.status = wire_empty();
+    struct answer answer = {0};
+    int rc =
+        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_STATUS, &answer, err);
+    if (rc == 0) rc = print(answer.replies.at[0]->status, err);
+    answer_free(&answer);
+    return rc;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .operands = {"TARGET"},
+    .flags = {&json_flag, &prometheus_flag},
+    .summary = "show a store's daemon, size and age",
+    .details =
+        "Shows where a store is mounted and by which process, how far back it goes, and what\n"
+        "takes up its space; if it is mounted, also cache hits and how long requests take.\n"
+        "TARGET is the store or its mount point.",
+    .example = "varve status ~/work --json",
+    .run = run,
+};

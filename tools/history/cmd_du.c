@@ -1,0 +1,53 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/size.h"
+#include "tools/commands.h"
+#include "tools/common/location.h"
+#include "tools/common/output.h"
+
+static const struct flag bytes_flag = {"bytes", 'b', NULL, "print exact numbers, and no heading"};
+
+struct report {
+    bool is_exact;
+    bool has_begun;
+};
+
+static int print_usage(void *context, const Wire__Reply *reply, vv_error *err) {
+    struct report *const report = context;
+    const Wire__Usage *const usage = reply->usage;
+    if (report->is_exact) {
+        printf("%" PRIu64 "\t%" PRIu64, usage->live_bytes, usage->history_bytes);
+    } else {
+        if (!report->has_begun) printf("%10s\t%10s\tPATH\n", "LIVE", "HISTORY");
+        printf("%10s\t%10s", size_format(usage->live_bytes).text,
+               size_format(usage->history_bytes).text);
+    }
+    report->has_begun = true;
+    if (output_path(usage->path, usage->is_directory, err) < 0) return vv_error_code(err);
+    putchar('\n');
+    return 0;
+}
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    struct place place;
+    if (place_find(arguments->operands[0], PLACE_READ, &place, err) < 0) return vv_error_code(err);
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_USAGE;
+    request.usage = place.path;
+    struct report report = {.is_exact = arguments_find(arguments, &bytes_flag)};
+    const struct listener listener = {"adding up", WIRE__REPLY__KIND_USAGE, print_usage, &report};
+    return client_stream(&place.target, &request, &listener, err);
+}
+
+const struct command du_command = {
+    .name = "du",
+    .operands = {"PATH"},
+    .flags = {&bytes_flag},
+    .summary = "show live and history bytes, by path",
+    .details =
+        "Prints the live bytes and the history bytes of each name that PATH has held, deleted\n"
+        "ones too, and then of all PATH. Bytes count before compression, and once if shared.",
+    .example = "varve du ~/work",
+    .run = run,
+};

@@ -1,0 +1,59 @@
+#include "tools/commands.h"
+#include "tools/common/location.h"
+#include "tools/common/output.h"
+#include "tools/history/cmd_diff.h"
+#include "tools/history/step_runner.h"
+
+static const struct flag yes_flag = {"yes", 0, NULL, "agree that it cannot be undone"};
+static const struct flag dry_run_flag = {"dry-run", 0, NULL,
+                                         "only list what would go, and what would stay"};
+static const struct flag verbose_flag = {"verbose", 0, NULL,
+                                         "name every path that stays, however many"};
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    struct place place;
+    if (place_find(arguments->operands[0], PLACE_CHANGE, &place, err) < 0) {
+        return vv_error_code(err);
+    }
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.has_purge_lists_all = true;
+    request.purge_lists_all = arguments_find(arguments, &verbose_flag) != NULL;
+    if (arguments_find(arguments, &dry_run_flag)) {
+        request.kind_case = WIRE__REQUEST__KIND_PURGE_DRY_RUN;
+        request.purge_dry_run = place.path;
+        return client_stream(&place.target, &request, &diff_printer, err);
+    }
+    if (!arguments_find(arguments, &yes_flag)) {
+        return vv_fail(err, -EPERM,
+                       "add --yes to erase this for good, from the present, all history and every "
+                       "snapshot: %s",
+                       place.absolute);
+    }
+    request.kind_case = WIRE__REQUEST__KIND_PURGE;
+    request.purge = place.path;
+    struct mount_entry mount;
+    const int has_mount = steps_find_mount(&place.target, &mount, err);
+    if (has_mount < 0) return has_mount;
+    request.has_takes_steps = request.takes_steps = has_mount;
+    const struct listener listener = {
+        .activity = "erasing", .expected = WIRE__REPLY__KIND_END, .context = &mount};
+    if (client_converse(&place.target, &request, &listener, steps_take, err) < 0)
+        return vv_error_code(err);
+    output_notice("purged %s", place.absolute);
+    return 0;
+}
+
+const struct command purge_command = {
+    .name = "purge",
+    .operands = {"PATH"},
+    .flags = {&yes_flag, &dry_run_flag, &verbose_flag},
+    .summary = "erase a path from the present and all history",
+    .details =
+        "Erases everything that is or ever was at or below PATH, from named snapshots too, and\n"
+        "all that its directories held under earlier names. When it returns, the store's files\n"
+        "no longer hold those bytes, unless another path has the same content. What was moved\n"
+        "out of PATH stays. It sums up all that stays, by directory if there is much.\n"
+        "It needs --yes, unless it is a --dry-run.",
+    .example = "varve purge ~/work/.env --yes",
+    .run = run,
+};

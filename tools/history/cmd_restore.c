@@ -1,0 +1,215 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "fs/history/paths.h"
+#include "fs/views/time_text.h"
+#include "tools/commands.h"
+#include "tools/common/location.h"
+#include "tools/common/output.h"
+#include "tools/common/processes.h"
+#include "tools/common/when.h"
+#include "tools/history/cmd_diff.h"
+#include "tools/history/obstacles.h"
+#include "tools/history/step_runner.h"
+
+static const struct flag at_flag = {"at", 0, "TIME", "the time or snapshot to go back to"};
+static const struct flag to_flag = {"to", 0, "DEST", "make DEST as PATH was, and leave PATH alone"};
+static const struct flag dry_run_flag = {"dry-run", 0, NULL, "only list the changes, as diff does"};
+static const struct flag exclude_flag = {"exclude", 0, "GLOB",
+                                         "leave what matches alone; may be repeated"};
+static const struct flag touch_flag = {"touch", 0, NULL, "give restored files the present time"};
+static const struct flag nearest_flag = {"nearest", 0, NULL,
+                                         "if TIME has been thinned, take the last kept before it"};
+static const struct flag force_flag = {"force", 0, NULL, "replace files that are open for writing"};
+
+struct restoring {
+    Wire__Restore request;
+    struct place source;
+    struct place destination;
+    path_list globs;
+    VEC(char *) glob_texts; /* Borrowed from the arguments. */
+    bool has_mount;
+    struct mount_entry mount;
+    path_list mount_points;
+    struct obstacle_report obstacles;
+};
+
+/* ---- The answer ---- */
+
+static bool is_unmatched(const Wire__Restored *restored, size_t glob) {
+    for (size_t i = 0; i < restored->n_unmatched_excludes; i++)
+        if (restored->unmatched_excludes[i] == glob) return true;
+    return false;
+}
+
+static int print_undo(const struct restoring *r, const Wire__Restored *restored, vv_error *err) {
+    const struct place *const changed = &r->destination;
+    const size_t len = strlen(changed->path);
+    const size_t made_below = len - VV_MIN(len, restored->undo_path_len);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s", (int)(strlen(changed->absolute) - made_below),
+             changed->absolute);
+    char time[TIME_TEXT_SIZE];
+    time_format(restored->undo_time, time);
+
+    fputs("varve restore", stdout);
+    if (output_shell_word(path, err) < 0) return vv_error_code(err);
+    printf(" --at %s", time);
+    /* Where parents had to be made, there was nothing to leave alone. */
+    for (size_t i = 0; made_below == 0 && i < r->request.n_excludes; i++) {
+        if (is_unmatched(restored, i)) continue;
+        fputs(" --exclude", stdout);
+        if (output_shell_word(r->request.excludes[i], err) < 0) return vv_error_code(err);
+    }
+    putchar('\n');
+    return 0;
+}
+
+static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
+    const Wire__Restored *const restored = reply->restored;
+    const struct restoring *const r = context;
+    if (r->obstacles.files.len > 0)
+        output_notice("what is written to the old files from now on goes to .versions");
+    output_notice("%" PRIu64 " created, %" PRIu64 " replaced, %" PRIu64 " removed, %" PRIu64
+                  " given their attributes back; to undo this, run:",
+                  restored->created, restored->replaced, restored->removed, restored->attributes);
+    return print_undo(r, restored, err);
+}
+
+static int hear_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+    struct restoring *const r = context;
+    if (reply->kind_case == WIRE__REPLY__KIND_OBSTACLE)
+        return obstacle_report_add(&r->obstacles, reply->obstacle, err);
+    return steps_take(&r->mount, reply, fd, err);
+}
+
+/* ---- The request ---- */
+
+static int find_places(const char *path, const char *to, struct restoring *r, vv_error *err) {
+    const enum place_use use = r->request.dry_run ? PLACE_READ_EXACT : PLACE_CHANGE;
+    if (place_find(to ? to : path, use, &r->destination, err) < 0 ||
+        place_find(path, PLACE_READ_EXACT, &r->source, err) < 0) {
+        return vv_error_code(err);
+    }
+    if (strcmp(r->source.target.store, r->destination.target.store) != 0) {
+        return vv_fail(err, -EXDEV, "%s is in another store; copy there from .snapshots instead",
+                       to);
+    }
+    r->request.path = r->source.path;
+    r->request.to = to ? r->destination.path : NULL;
+    return 0;
+}
+
+static int add_glob(struct restoring *r, const char *text, const char *prefix, const char *rest,
+                    vv_error *err) {
+    char *glob = NULL;
+    if (asprintf(&glob, "%s%s", prefix, rest) < 0) return vv_fail_memory(err);
+    for (size_t i = 0; i < r->globs.len; i++) {
+        if (r->glob_texts.at[i] != text || strcmp(r->globs.at[i], glob) != 0) continue;
+        free(glob);
+        return 0;
+    }
+    if (VEC_PUSH(&r->glob_texts, wire_string(text)) && VEC_PUSH(&r->globs, glob)) return 0;
+    free(glob);
+    return vv_fail_memory(err);
+}
+
+static int add_glob_if_below(struct restoring *r, const char *text, const struct place *named,
+                             const struct place *top, vv_error *err) {
+    const char *const rest = named->path + strlen(top->path);
+    if (strcmp(named->target.store, top->target.store) != 0 ||
+        !fs_path_is_within(named->path, top->path) || !*rest)
+        return 0;
+    return add_glob(r, text, "/", rest + (*rest == '/'), err);
+}
+
+/* A pattern with a slash is a path from PATH on, but may as well be one that a shell completed.
+ * Either reading holds, since to leave too much alone loses nothing. */
+static int add_exclude(struct restoring *r, const char *text, vv_error *err) {
+    char path[PATH_MAX];
+    size_t len = strlen(text);
+    while (len > 0 && text[len - 1] == '/') len--;
+    (void)snprintf(path, sizeof path, "%.*s", (int)len, text);
+    if (!strchr(path, '/')) return add_glob(r, text, "", text, err);
+
+    /* With a slash in front, it means the same in the undo command, wherever that is typed. */
+    const char *const rest = path + (strncmp(path, "./", strlen("./")) == 0);
+    if (add_glob(r, text, *rest == '/' ? "" : "/", rest, err) < 0) return vv_error_code(err);
+    struct place named;
+    vv_error nowhere;
+    if (place_find(path, PLACE_READ, &named, &nowhere) < 0) return 0;
+    if (add_glob_if_below(r, text, &named, &r->source, err) < 0) return vv_error_code(err);
+    return r->request.to ? add_glob_if_below(r, text, &named, &r->destination, err) : 0;
+}
+
+static int read_excludes(const struct arguments *arguments, struct restoring *r, vv_error *err) {
+    for (size_t i = 0; i < arguments->flags.len; i++) {
+        const struct given_flag *const given = &arguments->flags.at[i];
+        if (given->flag == &exclude_flag && add_exclude(r, given->value, err) < 0)
+            return vv_error_code(err);
+    }
+    r->request.n_excludes = r->request.n_exclude_texts = r->globs.len;
+    r->request.excludes = r->globs.at;
+    r->request.exclude_texts = r->glob_texts.at;
+    return 0;
+}
+
+static int survey_mount(struct restoring *r, vv_error *err) {
+    const int found = steps_find_mount(&r->destination.target, &r->mount, err);
+    if (found <= 0) return found;
+    if (processes_list_mount_points(r->mount.device, &r->mount_points, err) < 0)
+        return vv_error_code(err);
+    r->obstacles.device = r->mount.device;
+    r->request.n_mount_points = r->mount_points.len;
+    r->request.mount_points = r->mount_points.at;
+    r->has_mount = true;
+    return 0;
+}
+
+static int ask(struct restoring *r, vv_error *err) {
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_RESTORE;
+    request.restore = &r->request;
+    request.has_takes_steps = request.takes_steps = r->has_mount;
+    struct listener listener = {"restoring", WIRE__REPLY__KIND_RESTORED, print_outcome, NULL};
+    if (r->request.dry_run) listener = diff_printer;
+    listener.context = r;
+    return client_converse(&r->destination.target, &request, &listener, hear_aside, err);
+}
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    struct restoring r = {.request = WIRE__RESTORE__INIT};
+    r.request.dry_run = arguments_find(arguments, &dry_run_flag) != NULL;
+    r.request.touch = arguments_find(arguments, &touch_flag) != NULL;
+    r.request.nearest = arguments_find(arguments, &nearest_flag) != NULL;
+    r.request.has_force = r.request.force = arguments_find(arguments, &force_flag) != NULL;
+    Wire__When at;
+    int rc = when_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
+    if (rc >= 0)
+        rc = find_places(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err);
+    if (rc >= 0) rc = read_excludes(arguments, &r, err);
+    if (rc >= 0) rc = survey_mount(&r, err);
+    if (rc >= 0) rc = ask(&r, err);
+    path_list_free(&r.globs);
+    VEC_FREE(&r.glob_texts);
+    path_list_free(&r.mount_points);
+    obstacle_report_free(&r.obstacles);
+    return rc;
+}
+
+const struct command restore_command = {
+    .name = "restore",
+    .operands = {"PATH"},
+    .flags = {&at_flag, &to_flag, &dry_run_flag, &exclude_flag, &touch_flag, &nearest_flag,
+              &force_flag},
+    .required_flag = &at_flag,
+    .summary = "make a file or a tree as it was",
+    .details =
+        "Makes PATH exactly as it was at TIME, removing newer files, and prints the command\n"
+        "that undoes this, which works for at least a day. Refuses to replace or remove a\n"
+        "mount point, or a file that is open for writing. A GLOB without a slash matches\n"
+        "names at any depth. Any other is a path: from PATH on, from here, or absolute.\n"
+        "Use --touch for sources that make has built from.",
+    .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
+    .run = run,
+};

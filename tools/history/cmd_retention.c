@@ -1,0 +1,41 @@
+#include "tools/commands.h"
+#include "tools/common/control_client.h"
+#include "tools/common/output.h"
+
+static const struct flag table_flag = {"table", 0, "TABLE", "that table's policy, not the store's"};
+static const struct flag yes_flag = {"yes", 0, NULL, "agree to a policy that keeps less"};
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    Wire__Retain retain = WIRE__RETAIN__INIT;
+    retain.table = wire_string(arguments_value(arguments, &table_flag));
+    retain.policy = wire_string(arguments->operands[1]);
+    retain.may_shorten = arguments_find(arguments, &yes_flag) != NULL;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_RETAIN;
+    request.retain = &retain;
+    struct answer answer = {0};
+    int rc =
+        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_POLICY, &answer, err);
+    if (rc == 0) {
+        const Wire__Policy *const policy = answer.replies.at[0]->policy;
+        if (policy->is_inherited) output_notice("table '%s' follows the store", retain.table);
+        rc = output_line("", policy->text, err);
+    }
+    answer_free(&answer);
+    return rc;
+}
+
+const struct command retain_command = {
+    .name = "retain",
+    .operands = {"TARGET", "[POLICY]"},
+    .flags = {&table_flag, &yes_flag},
+    .summary = "show or set how long history is kept",
+    .details =
+        "Sets the policy if one is given, and prints it. all:48h+hourly:14d+daily:90d keeps\n"
+        "every instant for 48 hours, then one an hour, then one a day. all:forever and all:0\n"
+        "are valid. With +max:200G, old history goes early to keep the store that small,\n"
+        "but never the last 24 hours. Named snapshots are always kept. A policy that keeps\n"
+        "less needs --yes.",
+    .example = "varve retain ~/work all:7d+daily:365d",
+    .run = run,
+};

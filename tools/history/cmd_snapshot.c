@@ -1,0 +1,102 @@
+#include "base/size.h"
+#include "fs/views/time_text.h"
+#include "tools/commands.h"
+#include "tools/common/control_client.h"
+#include "tools/common/output.h"
+#include "tools/common/when.h"
+
+static const struct flag at_flag = {"at", 0, "TIME", "a past time, or another snapshot's name"};
+
+static int run_create(const struct arguments *arguments, vv_error *err) {
+    Wire__CreateSnapshot create = WIRE__CREATE_SNAPSHOT__INIT;
+    create.name = wire_string(arguments->operands[1]);
+    Wire__When at;
+    if (when_parse(arguments_value(arguments, &at_flag), &at, &create.when, err) < 0) {
+        return vv_error_code(err);
+    }
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_CREATE_SNAPSHOT;
+    request.create_snapshot = &create;
+    struct answer answer = {0};
+    const int rc =
+        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
+    if (rc == 0) {
+        char time[TIME_TEXT_SIZE];
+        time_format(answer.replies.at[0]->snapshot->time, time);
+        output_notice("snapshot '%s' is of %s", create.name, time);
+    }
+    answer_free(&answer);
+    return rc;
+}
+
+static int run_delete(const struct arguments *arguments, vv_error *err) {
+    Wire__DeleteSnapshot delete = WIRE__DELETE_SNAPSHOT__INIT;
+    delete.name = wire_string(arguments->operands[1]);
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_DELETE_SNAPSHOT;
+    request.delete_snapshot = &delete;
+    struct answer answer = {0};
+    const int rc =
+        client_ask(arguments->operands[0], &request, WIRE__REPLY__KIND_END, &answer, err);
+    answer_free(&answer);
+    return rc;
+}
+
+static int compare_by_time(const void *left, const void *right) {
+    const Wire__Snapshot *const a = (*(Wire__Reply *const *)left)->snapshot;
+    const Wire__Snapshot *const b = (*(Wire__Reply *const *)right)->snapshot;
+    return a->time != b->time ? VV_ORDER(a->time, b->time) : strcmp(a->name, b->name);
+}
+
+static int run_list(const struct arguments *arguments, vv_error *err) {
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_LIST_SNAPSHOTS;
+    request.list_snapshots = wire_empty();
+    struct answer answer = {0};
+    int rc = client_ask(arguments->operands[0], &request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
+    VEC_SORT(&answer.replies, compare_by_time);
+    for (size_t i = 0; rc == 0 && i < answer.replies.len; i++) {
+        const Wire__Snapshot *const snapshot = answer.replies.at[i]->snapshot;
+        char time[TIME_TEXT_SIZE];
+        time_format(snapshot->time, time);
+        printf("%s\t%s", time, size_format(snapshot->own_bytes).text);
+        rc = output_line("\t", snapshot->name, err);
+    }
+    answer_free(&answer);
+    return rc;
+}
+
+const struct command snapshot_create_command = {
+    .name = "snapshot",
+    .action = "create",
+    .operands = {"TARGET", "NAME"},
+    .flags = {&at_flag},
+    .summary = "make a snapshot: a moment with a name",
+    .details = "Names the present, with every write that has returned, or else a past time. The\n"
+               "tree of that moment appears as .snapshots/NAME. NAME may not read as a time.",
+    .example = "varve snapshot create ~/work before-upgrade --at 10m-ago",
+    .run = run_create,
+};
+
+const struct command snapshot_delete_command = {
+    .name = "snapshot",
+    .action = "delete",
+    .operands = {"TARGET", "NAME"},
+    .summary = "delete a snapshot",
+    .details =
+        "Deletes the snapshot NAME. Its moment is then kept only as long as the policy says.",
+    .example = "varve snapshot delete ~/work before-upgrade",
+    .run = run_delete,
+};
+
+const struct command snapshot_list_command = {
+    .name = "snapshot",
+    .action = "list",
+    .operands = {"TARGET"},
+    .summary = "list the snapshots",
+    .details =
+        "Prints each snapshot's time, about how much space only it holds, and its name, with\n"
+        "tabs between, oldest first.",
+    .example = "varve snapshot list ~/work",
+    .run = run_list,
+};

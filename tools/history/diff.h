@@ -1,9 +1,0 @@
-#ifndef VARVE_TOOLS_HISTORY_DIFF_H
-#define VARVE_TOOLS_HISTORY_DIFF_H
-
-#include "tools/common/control_client.h"
-
-/* Prints each Difference as a line. */
-extern const struct listener diff_printer;
-
-#endif

@@ -1,0 +1,16 @@
+/* A command's part in applying a plan: it makes the call for each step through the mount, so that
+ * watchers hear of it. fs/undo/delegation.h says how. */
+#ifndef VARVE_TOOLS_HISTORY_STEP_RUNNER_H
+#define VARVE_TOOLS_HISTORY_STEP_RUNNER_H
+
+#include "base/env/mount_table.h"
+#include "rpc/target.h"
+
+/* Returns 1 and the mount through which this process can change the target's present, or 0. */
+int steps_find_mount(const struct target *target, struct mount_entry *out, vv_error *err);
+
+/* A client_aside, whose context is that mount. Makes the calls up to the first that fails, and
+ * tells the daemon how that ended. From then on the first interruption lets the command finish. */
+int steps_take(void *context, const Wire__Reply *reply, int fd, vv_error *err);
+
+#endif

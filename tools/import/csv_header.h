@@ -1,0 +1,26 @@
+/* Finds the header of a CSV file, and its separator: the key's columns show both. */
+#ifndef VARVE_TOOLS_IMPORT_CSV_HEADER_H
+#define VARVE_TOOLS_IMPORT_CSV_HEADER_H
+
+#include "tools/import/delimited.h"
+#include "tools/import/import_options.h"
+
+/* Start it zeroed, and free `names`. */
+struct header {
+    struct fields names;
+    uint64_t line;  /* 0 if the names are those of --columns alone. */
+    bool has_title; /* Some text above it was passed over. */
+    bool has_quotes;
+    bool starts_with_quote;
+    /* It may be a row, unless there are others and each has a number in this field. */
+    bool is_guessed;
+    size_t key_field;
+};
+
+/* Leaves the zeroed `reader` ready for the first row. */
+int header_read(struct source *source, const struct plan *plan, struct delimited *reader,
+                struct header *out, vv_error *err);
+
+int header_refuse(const struct header *header, vv_error *err); /* Fails, since it may be a row. */
+
+#endif

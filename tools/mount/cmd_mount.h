@@ -1,0 +1,18 @@
+/* Mounting, for commands that end in it. */
+#ifndef VARVE_TOOLS_MOUNT_CMD_MOUNT_H
+#define VARVE_TOOLS_MOUNT_CMD_MOUNT_H
+
+#include "base/error.h"
+
+struct mount_request {
+    const char *store;
+    const char *dir;
+    const char *options; /* A list with commas. */
+    enum varve_open_mode mode;
+    bool in_foreground;
+};
+
+/* Returns once the mount is usable or, in the foreground, once it has ended. */
+int mount_run(const struct mount_request *request, vv_error *err);
+
+#endif

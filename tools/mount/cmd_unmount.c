@@ -1,0 +1,142 @@
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+#include "base/env/mount_table.h"
+#include "fuse/daemon/requests/store_open.h"
+#include "rpc/unix_socket.h"
+#include "tools/commands.h"
+#include "tools/common/control_client.h"
+#include "tools/common/secret.h"
+
+static int fail_still_used(vv_error *err) {
+    return vv_fail(err, -EBUSY,
+                   "a bind mount or another mount namespace still uses it; unmount it there");
+}
+
+/* Returns a connection on which the store's daemon will report its closing. */
+static int start_watching(const struct target *target, vv_error *err) {
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_WATCH_CLOSE;
+    request.watch_close = wire_empty();
+    const int fd = target_send(target, &request, err);
+    if (fd < 0) return fd;
+    Wire__Reply *reply = NULL;
+    const int rc = client_receive(fd, WIRE__REPLY__KIND_WATCHING, &reply, err);
+    if (rc == 1) {
+        wire__reply__free_unpacked(reply, NULL);
+        return fd;
+    }
+    close(fd);
+    return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not report its closing");
+}
+
+static int await_close(int fd, bool *is_last, vv_error *err) {
+    /* The daemon hears of the last unmount at once. Closing may then take as long as it needs. */
+    struct pollfd closing = {.fd = fd, .events = POLLIN};
+    if (poll(&closing, 1, STORE_WAIT_MS) == 0) return fail_still_used(err);
+    Wire__Reply *reply = NULL;
+    int rc;
+    while ((rc = client_receive(fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+        *is_last = reply->closing->is_last;
+        wire__reply__free_unpacked(reply, NULL);
+    }
+    return rc;
+}
+
+static int sync_volume(const char *store, vv_error *err) {
+    const int fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    const int rc = fd < 0 || syncfs(fd) < 0 ? vv_fail_errno(err, "sync %s", store) : 0;
+    if (fd >= 0) close(fd);
+    return rc;
+}
+
+/* With no daemon to vouch for the store, we ask the store: that waits for the last owner to let go,
+ * recovers what that left, and closes durably. After a read-only mount it only waits. */
+static int settle(const struct target *target, vv_error *err) {
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case =
+        target->is_read_only ? WIRE__REQUEST__KIND_STATUS : WIRE__REQUEST__KIND_SYNC;
+    *(target->is_read_only ? &request.status : &request.sync) = wire_empty();
+    struct answer answer = {0};
+    secret_stop_asking();
+    const int rc = client_ask(target->store, &request, WIRE__REPLY__KIND_STATUS, &answer, err);
+    answer_free(&answer);
+    /* Its owner has gone all the same, and recovery can wait for whoever next writes to it. */
+    if (rc == -ENOKEY || (rc == 0 && target->is_read_only)) return sync_volume(target->store, err);
+    return rc == -ENOENT ? 0 : rc; /* A store that is gone, or was never made, is not open. */
+}
+
+static int detach(const struct target *target, vv_error *err) {
+    /* Nothing can use a dead mount, so whoever still stands in it need not hold this up. */
+    const enum unmount_mode mode = target->is_dead ? UNMOUNT_LAZILY : UNMOUNT_IF_UNUSED;
+    const int rc = mount_table_unmount(target->path, mode, err);
+    if (rc != -EBUSY) return rc;
+    return vv_fail(err, rc, "%s is busy; end or move what uses it, which 'fuser -vm' lists",
+                   target->path);
+}
+
+static int fail_unsafe(const struct target *target, vv_error *err) {
+    return vv_wrap(err, "%s is unmounted, but its store is not safely closed", target->path);
+}
+
+static int unmount_watching(const struct target *target, int watch, vv_error *err) {
+    struct ucred daemon;
+    if (control_peer(watch, &daemon, err) < 0) return vv_error_code(err);
+    /* Until it has exited, the daemon may keep a disk busy. From another pid namespace there is no
+     * such descriptor, and its word must do. */
+    struct pollfd exited = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
+    bool is_last = false;
+    int rc = detach(target, err);
+    if (rc == 0 && await_close(watch, &is_last, err) < 0) rc = fail_unsafe(target, err);
+    if (exited.fd < 0) return rc;
+    if (rc == 0 && is_last) poll(&exited, 1, STORE_WAIT_MS);
+    close(exited.fd);
+    return rc;
+}
+
+static int unmount(const struct target *target, vv_error *err) {
+    const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
+    if (watch >= 0) {
+        const int rc = unmount_watching(target, watch, err);
+        close(watch);
+        return rc;
+    }
+    if (watch != -ECONNREFUSED && watch != -ESTALE) return watch;
+    /* The master recovers what a dead mount has left. */
+    if (target->is_cluster) return detach(target, err);
+    if (detach(target, err) < 0) return vv_error_code(err);
+    /* A store that is read-only has nothing to close. */
+    if (watch == -ESTALE && !store_is_read_only(target->store)) {
+        return vv_fail(
+            err, watch,
+            "%s is unmounted, but its store is no longer at %s, so its closing cannot "
+            "be confirmed; run 'varve status' on the new path until it says 'not mounted'",
+            target->path, target->store);
+    }
+    return settle(target, err) < 0 ? fail_unsafe(target, err) : 0;
+}
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    /* DIR is never a store, so a colon in it does not make it remote. */
+    char dir[PATH_MAX];
+    struct target target;
+    if (mount_table_resolve(arguments->operands[0], dir, err) < 0 ||
+        target_find(dir, &target, err) < 0)
+        return vv_error_code(err);
+    if (target.is_mount) return unmount(&target, err);
+    return vv_fail(err, -EINVAL, "%s is not a varve mount; 'findmnt -t %s' lists those that are",
+                   target.path, MOUNT_TYPE);
+}
+
+const struct command unmount_command = {
+    .name = "unmount",
+    .operands = {"DIR"},
+    .summary = "unmount, and wait until the store is closed",
+    .details = "Unmounts DIR, and returns once its store is durable and, unless it has other\n"
+               "mounts, closed. Refuses while DIR is in use. Also clears a mount whose daemon\n"
+               "has died.",
+    .example = "varve unmount ~/work",
+    .run = run,
+};

@@ -1,0 +1,215 @@
+/* The commands that make, change and remove tables. */
+#include "fs/views/time_text.h"
+#include "tools/commands.h"
+#include "tools/common/output.h"
+#include "tools/table/family_spec.h"
+#include "tools/table/session.h"
+#include "tools/table/words.h"
+
+static const struct flag split_flag = {"split", 0, "ROW", "start a region at ROW; may be repeated"};
+static const struct flag retain_flag = {"retain", 0, "POLICY",
+                                        "a retention policy of its own; see 'varve retain'"};
+static const struct flag no_history_flag = {"no-history", 0, NULL,
+                                            "keep no past at all, not even for snapshots"};
+static const struct flag drop_flag = {"drop", 0, "FAMILY",
+                                      "remove FAMILY and its cells; may be repeated"};
+
+/* What a command line asks of a table. Start it zeroed. */
+struct definition {
+    VEC(struct varve_family) families;
+    VEC(vv_slice) splits;
+    struct words words;
+};
+
+static void definition_free(struct definition *d) {
+    VEC_FREE(&d->families);
+    VEC_FREE(&d->splits);
+    words_free(&d->words);
+}
+
+static int add_family(struct definition *d, const struct varve_family *family, vv_error *err) {
+    for (size_t i = 0; i < d->families.len; i++) {
+        if (strcmp(d->families.at[i].name, family->name) != 0) continue;
+        return vv_fail(err, -EINVAL, "family '%s' is named twice; put commas between its options",
+                       family->name);
+    }
+    return VEC_PUSH(&d->families, *family) ? 0 : vv_fail_memory(err);
+}
+
+static int add_spec(struct definition *d, const struct varve_schema *schema, const char *word,
+                    vv_error *err) {
+    char *const spec = words_copy(&d->words, word);
+    if (!spec) return vv_fail_memory(err);
+    struct varve_family family;
+    return family_spec_parse(spec, schema, &family, err) < 0 ? vv_error_code(err)
+                                                             : add_family(d, &family, err);
+}
+
+static int add_drop(struct definition *d, const struct varve_schema *schema, const char *word,
+                    vv_error *err) {
+    struct varve_column column;
+    const int is_column = words_family_or_column(&d->words, schema, word, &column, err);
+    if (is_column < 0) return is_column;
+    if (is_column)
+        return vv_fail(err, -EINVAL,
+                       "--drop takes a family; for a column, use 'varve table delete'");
+    struct varve_family family = schema->families[column.family];
+    family.is_dropped = true;
+    return add_family(d, &family, err);
+}
+
+static int add_split(struct definition *d, const char *word, vv_error *err) {
+    vv_slice row;
+    if (words_row(&d->words, word, &row, err) < 0) return vv_wrap(err, "--split");
+    return VEC_PUSH(&d->splits, row) ? 0 : vv_fail_memory(err);
+}
+
+/* `schema` is NULL for a new table. */
+static int definition_parse(struct definition *d, const struct varve_schema *schema,
+                            const struct arguments *arguments, vv_error *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < arguments->repeated.len; i++) {
+        rc = add_spec(d, schema, arguments->repeated.at[i], err);
+    }
+    for (size_t i = 0; rc == 0 && i < arguments->flags.len; i++) {
+        const struct given_flag *const given = &arguments->flags.at[i];
+        if (given->flag == &split_flag) rc = add_split(d, given->value, err);
+        if (given->flag == &drop_flag && schema) rc = add_drop(d, schema, given->value, err);
+    }
+    return rc;
+}
+
+/* Refuses beforehand what varve_retention_set would, once the table had been made. */
+static int parse_policy(const char *text, const struct varve_schema *schema,
+                        struct varve_policy *out, vv_error *err) {
+    if (varve_policy_parse(text, out, err) < 0) return vv_error_code(err);
+    if (schema->no_history) return vv_fail(err, -EINVAL, "give --retain or --no-history, not both");
+    if (out->max_bytes == 0) return 0;
+    return vv_fail(err, -EINVAL,
+                   "only the store's policy can have a max; set it with 'varve retain'");
+}
+
+static int create(struct session *s, const struct arguments *arguments, const struct definition *d,
+                  vv_error *err) {
+    const struct varve_schema schema = {
+        .name = arguments->operands[OPERAND_TABLE],
+        .families = d->families.at,
+        .family_count = (uint32_t)d->families.len,
+        .no_history = arguments_find(arguments, &no_history_flag) != NULL,
+    };
+    if (session_is_reserved(schema.name)) {
+        return vv_fail(err, -EPERM,
+                       "names that start with 'varve.' are the store's own; choose another");
+    }
+    const char *const retain = arguments_value(arguments, &retain_flag);
+    struct varve_policy policy;
+    if (retain && parse_policy(retain, &schema, &policy, err) < 0) return vv_error_code(err);
+    const int rc =
+        varve_table_create_split(s->db, &schema, d->splits.at, d->splits.len, &s->table, err);
+    if (rc == -EEXIST) {
+        return vv_fail(err, rc, "there is a table '%s' already; alter it, or choose another name",
+                       schema.name);
+    }
+    if (rc < 0 || !retain || varve_retention_set(s->db, s->table, &policy, err) == 0) return rc;
+    return vv_wrap(err, "the table was made, but still needs 'varve retain --table'");
+}
+
+static int run_create(const struct arguments *arguments, vv_error *err) {
+    struct definition d = {0};
+    struct session s = {0};
+    int rc = definition_parse(&d, NULL, arguments, err);
+    if (rc == 0) rc = session_open_store(&s, arguments, SESSION_WRITE, err);
+    if (rc == 0) rc = create(&s, arguments, &d, err);
+    definition_free(&d);
+    return session_close(&s, rc, err);
+}
+
+static int alter(struct session *s, const struct arguments *arguments, vv_error *err) {
+    struct definition d = {0};
+    int rc = definition_parse(&d, s->schema, arguments, err);
+    if (rc == 0 && d.families.len == 0)
+        rc = vv_fail(err, -EINVAL, "nothing to alter; give a FAMILY or --drop");
+    if (rc == 0) rc = varve_table_alter(s->table, d.families.at, d.families.len, err);
+    definition_free(&d);
+    return rc;
+}
+
+/* Tells the user where to find what `remove` took. */
+static int remove_cells(const struct session *s, int (*remove)(struct varve_table *, vv_error *),
+                        vv_error *err) {
+    char before[TIME_TEXT_SIZE];
+    time_format(varve_now(s->db), before);
+    if (remove(s->table, err) < 0) return vv_error_code(err);
+    if (!s->schema->no_history)
+        output_notice("while retention keeps it, --at %s reads what it held", before);
+    return 0;
+}
+
+static int truncate_table(struct session *s, const struct arguments *arguments, vv_error *err) {
+    (void)arguments;
+    return remove_cells(s, varve_table_truncate, err);
+}
+
+static int drop(struct session *s, const struct arguments *arguments, vv_error *err) {
+    (void)arguments;
+    return remove_cells(s, varve_table_drop, err);
+}
+
+static int run_alter(const struct arguments *arguments, vv_error *err) {
+    return session_run(arguments, SESSION_WRITE, alter, err);
+}
+
+static int run_truncate(const struct arguments *arguments, vv_error *err) {
+    return session_run(arguments, SESSION_WRITE, truncate_table, err);
+}
+
+static int run_drop(const struct arguments *arguments, vv_error *err) {
+    return session_run(arguments, SESSION_WRITE, drop, err);
+}
+
+const struct command table_create_command = {
+    .name = "table",
+    .action = "create",
+    .operands = {"TARGET", "TABLE", "FAMILY..."},
+    .flags = {&split_flag, &retain_flag, &no_history_flag},
+    .summary = "make a table",
+    .details = "Makes a table with these column families.\n\n" FAMILY_SPEC_HELP,
+    .example = "varve table create ~/work web contents:versions=3 anchor --split com --split org",
+    .run = run_create,
+};
+
+const struct command table_alter_command = {
+    .name = "table",
+    .action = "alter",
+    .operands = {"TARGET", "TABLE", "[FAMILY]..."},
+    .flags = {&drop_flag},
+    .summary = "add, change or drop families",
+    .details =
+        "Adds each FAMILY, or changes just the options given, all at once. Cells that versions\n"
+        "or ttl have hidden stay hidden. For retention, see 'varve retain "
+        "--help'.\n\n" FAMILY_SPEC_HELP,
+    .example = "varve table alter ~/work web contents:ttl=30d language --drop anchor",
+    .run = run_alter,
+};
+
+const struct command table_truncate_command = {
+    .name = "table",
+    .action = "truncate",
+    .operands = {"TARGET", "TABLE"},
+    .summary = "delete every cell of a table",
+    .details =
+        "Empties the table. Its past can still be read with --at, as long as it is retained.",
+    .example = "varve table truncate ~/work web",
+    .run = run_truncate,
+};
+
+const struct command table_drop_command = {
+    .name = "table",
+    .action = "drop",
+    .operands = {"TARGET", "TABLE"},
+    .summary = "remove a table",
+    .details =
+        "Frees the name. The table's past can still be read with --at, as long as it is retained.",
+    .example = "varve table drop ~/work web",
+    .run = run_drop,
+};
