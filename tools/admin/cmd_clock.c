@@ -3,7 +3,6 @@
 
 #include "base/env/system.h"
 #include "fs/views/time_text.h"
-#include "fuse/daemon/requests/store_files.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "table/fsck.h"
 #include "tools/commands.h"

@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "cluster/master/exclusive.h"
 #include "fs/views/time_text.h"
-#include "fuse/daemon/requests/destination.h"
+#include "fuse/daemon/requests/store_open.h"
 #include "tools/commands.h"
 #include "tools/common/control_client.h"
 #include "tools/common/interruption.h"

@@ -2,10 +2,10 @@
 
 #include <stdio.h>
 
+#include "fuse/daemon/requests/user_time.h"
 #include "tools/commands.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"
-#include "tools/common/when.h"
 
 static int print_difference(void *context, const Wire__Reply *reply, vv_error *err) {
     (void)context;

@@ -2,10 +2,10 @@
 #include <stdio.h>
 
 #include "fs/views/time_text.h"
+#include "fuse/daemon/requests/user_time.h"
 #include "tools/commands.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"
-#include "tools/common/when.h"
 
 static const struct flag since_flag = {"since", 0, "TIME", "only what is later than this"};
 

@@ -1,9 +1,9 @@
 #include "base/size.h"
 #include "fs/views/time_text.h"
+#include "fuse/daemon/requests/user_time.h"
 #include "tools/commands.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
-#include "tools/common/when.h"
 
 static const struct flag at_flag = {"at", 0, "TIME", "a past time, or another snapshot's name"};
 

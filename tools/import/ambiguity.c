@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "tools/import/names.h"
+#include "tools/import/fields.h"
 
 #define QUOTE_CHOICES "give --no-quotes if they are text, or --quotes if they enclose fields"
 

@@ -4,7 +4,6 @@
 #ifndef VARVE_TOOLS_IMPORT_AMBIGUITY_H
 #define VARVE_TOOLS_IMPORT_AMBIGUITY_H
 
-#include "tools/import/copy_text.h"
 #include "tools/import/delimited.h"
 
 /* Start it zeroed, but for the first four. */

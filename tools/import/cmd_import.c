@@ -1,11 +1,182 @@
+/* `varve table import`: checks and stages a whole file, and only then writes it to the table. */
+#include <inttypes.h>
+#include <signal.h>
 #include <strings.h>
 
+#include "fs/views/time_text.h"
 #include "tools/commands.h"
-#include "tools/import/load.h"
-#include "tools/import/names.h"
+#include "tools/common/interruption.h"
+#include "tools/common/output.h"
+#include "tools/import/field_times.h"
+#include "tools/import/fields.h"
 #include "tools/import/readers.h"
-#include "tools/import/report.h"
+#include "tools/import/stage.h"
 #include "tools/table/session.h"
+
+/* ---- Writing the staged cells to the table ---- */
+
+/* Writes an import's cells to the table. */
+
+enum {
+    BYTES_PER_OPERATION = 64, /* As VARVE_MAX_BATCH counts. */
+    BATCH_BYTES = 4 << 20,
+    /* A record stays in one batch unless it would take that past this. */
+    MAX_BATCH_BYTES = VARVE_MAX_BATCH / 2,
+};
+
+/* How far a series of cells has come. */
+struct position {
+    uint64_t line;
+    bool is_within_line;
+    struct amount amount;
+};
+
+struct load {
+    struct varve_table *table;
+    struct stage *stage;
+    struct varve_batch *batch;
+    int64_t now; /* One for all cells, or batches would decide which repeats make versions. */
+    struct position put;
+    struct position committed;
+    bool is_in_doubt; /* A commit failed, which through a mount may be after it took effect. */
+};
+
+static int commit(struct load *l, vv_error *err) {
+    if (interruption_has_come()) return vv_fail(err, -EINTR, "interrupted");
+    if (varve_batch_commit(l->batch, NULL, err) < 0) {
+        l->is_in_doubt = err->code != -ENOSPC && err->code != -ENOTCONN;
+        return vv_error_code(err);
+    }
+    l->committed = l->put;
+    progress_set(&l->stage->progress, l->put.amount.items, l->put.amount.bytes);
+    return 0;
+}
+
+static int put_all(struct load *l, vv_error *err) {
+    int rc;
+    for (struct spooled_cell cell; (rc = spool_next(&l->stage->cells, &cell, err)) > 0;) {
+        l->put.is_within_line = cell.line == l->put.line;
+        const uint64_t waiting =
+            l->put.amount.bytes - l->committed.amount.bytes +
+            BYTES_PER_OPERATION * (l->put.amount.items - l->committed.amount.items);
+        if (waiting >= (l->put.is_within_line ? MAX_BATCH_BYTES : BATCH_BYTES) &&
+            commit(l, err) < 0) {
+            return vv_error_code(err);
+        }
+        if (cell.version == VARVE_AUTO_VERSION) {
+            cell.version =
+                l->now / stamp_unit_ns(l->stage->schema.families[cell.column.family].version_unit);
+        }
+        varve_put(l->batch, l->table, &cell.column, cell.version, cell.value);
+        l->put.line = cell.line;
+        l->put.amount.items++;
+        l->put.amount.bytes += cell.column.row.len + cell.column.qualifier.len + cell.value.len;
+    }
+    l->put.is_within_line = false;
+    return rc < 0 ? rc : commit(l, err);
+}
+
+static int explain_stop(const struct load *l, vv_error *err) {
+    char done[64] = "nothing was imported";
+    if (l->committed.line) {
+        snprintf(done, sizeof done, "the file is imported up to %sline %" PRIu64,
+                 l->committed.is_within_line ? "a part of " : "", l->committed.line);
+    }
+    char doubt[64] = "";
+    if (l->is_in_doubt) {
+        snprintf(doubt, sizeof doubt, ", or else up to line %" PRIu64, l->put.line);
+    }
+    char before[TIME_TEXT_SIZE];
+    time_format(l->now, before);
+    const bool has_past = !l->stage->schema.no_history;
+    const vv_error cause = *err;
+    return vv_fail(err, cause.code, "%.270s; %s%s; import it again to finish%s%s", cause.msg, done,
+                   doubt, has_past ? ", or read the table as it was with --at " : "",
+                   has_past ? before : "");
+}
+
+/* Commits in batches, in the file's order, and syncs. A failure, SIGINT and SIGTERM included, says
+ * which lines are in the table. */
+static int load_cells(struct varve *db, struct varve_table *table, struct stage *stage,
+                      vv_error *err) {
+    struct load l = {.table = table, .stage = stage, .now = varve_now(db)};
+    if (varve_batch_new(db, &l.batch, err) < 0) return explain_stop(&l, err);
+    interruption_catch(SIGINT);
+    interruption_catch(SIGTERM);
+    stage->progress =
+        progress_start("importing", "cells", (struct amount){stage->cell_count, stage->cell_bytes});
+    const int rc = put_all(&l, err);
+    progress_end(&stage->progress);
+    varve_batch_free(l.batch);
+    if (rc < 0) return explain_stop(&l, err);
+    if (varve_sync(db, err) == 0) return 0;
+    return vv_wrap(err, "all was imported, but may not have reached the disk; import it again");
+}
+
+/* ---- The report after a successful import ---- */
+
+/* What an import tells its user once it has succeeded. */
+
+/* The arguments of COUNT. */
+#define COUNTED(count, noun) count, noun, (count) == 1 ? "" : "s"
+#define COUNT "%" PRIu64 " %s%s"
+#define LINE "line %" PRIu64
+
+static void report_oddities(const struct stage *s) {
+    if (s->titled_header_line) {
+        output_notice("passed over the text above the header, which is " LINE,
+                      s->titled_header_line);
+    }
+    if (s->repeated_headers.count) {
+        output_notice("passed over " COUNT ", first on " LINE,
+                      COUNTED(s->repeated_headers.count, "repeated header"),
+                      s->repeated_headers.line);
+    }
+    if (s->spaced_fields.count) {
+        output_notice("kept the spaces around " COUNT ", first on " LINE "; --trim removes them",
+                      COUNTED(s->spaced_fields.count, "field"), s->spaced_fields.line);
+    }
+    if (s->bare_rows.count) {
+        output_notice("left out " COUNT " with no values, first on " LINE "; --family keeps such",
+                      COUNTED(s->bare_rows.count, "row"), s->bare_rows.line);
+    }
+}
+
+static void report_repeats(const struct stage *s) {
+    if (s->repeated.count) {
+        output_notice(COUNT "%s, first on " LINE " (as on " LINE "); later values replaced earlier",
+                      COUNTED(s->repeated.count, "repeated key"),
+                      s->has_versions ? " at the same version" : "", s->repeated.line,
+                      s->repeated.original_line);
+    }
+    if (s->outranked.count) {
+        output_notice("the table has higher versions than %s, and reads show those; see " LINE,
+                      s->has_versions ? "the file" : "the time", s->outranked.line);
+    }
+    if (s->hidden.count) {
+        output_notice(
+            COUNT " beyond the versions that a family keeps, first on " LINE " (as on " LINE
+                  "); to see them all, raise versions= with 'varve table alter' and "
+                  "import again",
+            COUNTED(s->hidden.count, "repeated key"), s->hidden.line, s->hidden.original_line);
+    }
+}
+
+static void report_import(const struct stage *stage) {
+    report_oddities(stage);
+    report_repeats(stage);
+    const char *const kind = stage->is_new ? "the new table" : "table";
+    if (stage->is_by_cell) {
+        output_notice("imported " COUNT " into %s '%s'", COUNTED(stage->cell_count, "cell"), kind,
+                      stage->schema.name);
+    } else {
+        output_notice("imported " COUNT " (" COUNT ") into %s '%s'",
+                      COUNTED(stage->record_count, "row"), COUNTED(stage->cell_count, "cell"), kind,
+                      stage->schema.name);
+    }
+}
+
+/* ---- The command ---- */
 
 enum {
     OPERAND_FILE = OPERAND_TABLE + 1,

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "tools/import/names.h"
+#include "tools/import/fields.h"
 
 #define USUAL_SEPARATORS ",;\t|"
 

@@ -38,4 +38,14 @@ void delimited_start(struct delimited *d, struct source *source, struct dialect 
 int delimited_next(struct delimited *d, vv_error *err);
 void delimited_free(struct delimited *d);
 
+/* What the backslashes in a field of CSV or TSV say about the file, from the weakest sign up. */
+enum copy_text_sign {
+    COPY_TEXT_NO_SIGN,
+    COPY_TEXT_ESCAPES,   /* Each starts an escape that COPY writes. */
+    COPY_TEXT_RULED_OUT, /* One does not. */
+    COPY_TEXT_NULL,
+};
+
+enum copy_text_sign copy_text_judge(vv_slice field);
+
 #endif

@@ -24,4 +24,54 @@ int64_t stamp_unit_ns(enum varve_unit unit);
 /* A number as it is, or a time in whole units, rounded down. False if that is beyond 64 bits. */
 bool stamp_in_unit(const struct stamp *stamp, enum varve_unit unit, int64_t *out);
 
+/* ---- A column of versions ---- */
+
+/* What --version-unit says that the file's numbers count. */
+enum number_unit {
+    NUMBER_UNSTATED,
+    NUMBER_PLAIN, /* Nothing: they are the versions. */
+    NUMBER_S,
+    NUMBER_MS,
+    NUMBER_US,
+    NUMBER_NS,
+    NUMBER_EXCEL, /* Days since 1899-12-30. */
+};
+
+/* Start it zeroed, but for the first two. */
+struct version_reader {
+    enum number_unit unit;
+    struct date_style *dates;
+
+    uint64_t first_line; /* That had a number of no stated unit, */
+    int64_t first_number;
+    bool has_no_excel_date; /* and whether any of those rules out that they all are dates. */
+    bool has_no_digit_date;
+};
+
+int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct stamp *out,
+                 vv_error *err);
+
+/* Refuses a number of no stated unit that could be a time, unless it is one in the family's unit.
+ */
+int version_check_unit(const struct version_reader *r, const struct stamp *stamp,
+                       const struct varve_family *family, vv_error *err);
+
+/* Follows the last line: refuses numbers that all look like dates. */
+int version_check_column(const struct version_reader *r, vv_error *err);
+
+/* A version, and the nanoseconds of its time that the family's unit has no room for. */
+struct version {
+    int64_t number;
+    uint32_t dropped_ns;
+};
+
+int version_convert(const struct stamp *stamp, const struct varve_family *family,
+                    struct version *out, vv_error *err);
+
+/* Returns whether the number is a Unix time from 1973 to 2286 in some unit, and which. */
+bool version_guess_unit(int64_t number, enum varve_unit *out);
+
+/* For the families of a new table: the default, unless that would drop digits. */
+enum varve_unit version_unit_for(enum number_unit unit);
+
 #endif

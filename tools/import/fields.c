@@ -1,4 +1,4 @@
-#include "tools/import/names.h"
+#include "tools/import/fields.h"
 
 #include <limits.h>
 #include <locale.h>

@@ -2,10 +2,10 @@
 #ifndef VARVE_TOOLS_IMPORT_IMPORT_OPTIONS_H
 #define VARVE_TOOLS_IMPORT_IMPORT_OPTIONS_H
 
+#include "tools/import/field_times.h"
 #include "tools/import/fields.h"
 #include "tools/import/format.h"
 #include "tools/import/row_keys.h"
-#include "tools/import/versions.h"
 #include "tools/table/words.h"
 
 enum plan_flag {

@@ -3,11 +3,10 @@
 #include <xxhash.h>
 
 #include "tools/import/ambiguity.h"
-#include "tools/import/cells.h"
 #include "tools/import/csv_header.h"
+#include "tools/import/fields.h"
 #include "tools/import/formulas.h"
 #include "tools/import/mapping.h"
-#include "tools/import/names.h"
 #include "tools/import/readers.h"
 
 struct csv_import {

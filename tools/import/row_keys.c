@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "tools/import/field_times.h"
-#include "tools/import/names.h"
+#include "tools/import/fields.h"
 
 enum {
     FULL_WIDTH = 19, /* The digits of INT64_MAX. */

@@ -3,9 +3,9 @@
 #define VARVE_TOOLS_IMPORT_STAGE_H
 
 #include "tools/common/progress.h"
+#include "tools/import/field_times.h"
 #include "tools/import/repeats.h"
 #include "tools/import/spool.h"
-#include "tools/import/versions.h"
 
 /* How often something was noticed, and where first. */
 struct sighting {

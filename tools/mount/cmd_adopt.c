@@ -1,20 +1,52 @@
 /* The steps of an adoption. The original is only ever renamed, and the store gets its name last. */
 #include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/env/mount_table.h"
 #include "base/size.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "tools/commands.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
-#include "tools/mount/adopt/copy_tree.h"
+#include "tools/mount/adopt/pass.h"
 #include "tools/mount/adopt/paths.h"
 #include "tools/mount/adopt/survey.h"
-#include "tools/mount/adopt/verify.h"
 #include "tools/mount/cmd_mount.h"
-#include "tools/mount/fstab.h"
 #include "tools/mount/mount_options.h"
+
+/* A line for /etc/fstab. */
+
+static void print_escaped(const char *text) {
+    for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
+        printf(*c > ' ' && *c <= '~' && *c != '\\' ? "%c" : "\\%03o", *c);
+    }
+}
+
+/* Prints, on standard output, the line that mounts `store` on `dir` at boot for the present user.
+ * `options` is a list with commas. The line is printable ASCII, whatever the paths hold. */
+static void fstab_print_line(const char *store, const char *dir, const char *options) {
+    print_escaped(store);
+    putchar(' ');
+    print_escaped(dir);
+    fputs(" " MOUNT_TYPE " ", stdout);
+    print_escaped(options);
+    char key_file[PATH_MAX]; /* However it was named, a boot needs it in full. The last counts. */
+    if (secret_file() && realpath(secret_file(), key_file)) {
+        fputs(",key_file=", stdout);
+        print_escaped(key_file);
+    }
+    /* Otherwise the daemon would be root's, and the mount closed to this user. */
+    const struct passwd *const user = geteuid() == 0 ? NULL : getpwuid(geteuid());
+    if (user) {
+        fputs(",setuid=", stdout);
+        print_escaped(user->pw_name);
+    }
+    puts(",nofail 0 0");
+}
 
 static const struct flag store_flag = {"store", 0, "STORE",
                                        "where to make the store (DIR" STORE_SUFFIX ")"};

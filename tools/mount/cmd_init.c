@@ -1,5 +1,4 @@
 #include "fs/core/fs.h"
-#include "fuse/daemon/requests/store_files.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "region/catalog/schema.h"
 #include "table/embedded.h"

@@ -1,7 +1,6 @@
 /* Changes and conditions, one a line, that are committed as one. */
 #include "base/text.h"
 #include "tools/commands.h"
-#include "tools/table/input.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"
 

@@ -1,5 +1,8 @@
 #include "tools/table/session.h"
 
+#include <stdio.h>
+
+#include "base/size.h"
 #include "base/thread.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store_open.h"
@@ -7,7 +10,6 @@
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/common/spinner.h"
-#include "tools/common/when.h"
 
 enum {
     /* Longer than other commands wait, since many of these may queue for one unmounted store. */
@@ -158,4 +160,20 @@ int session_run(const struct arguments *arguments, enum session_mode mode, sessi
     if (rc == 0) rc = session_find_table(&s, arguments, err);
     if (rc == 0) rc = work(&s, arguments, err);
     return session_close(&s, rc, err);
+}
+
+int input_read(const char *path, size_t limit, const char *what, struct buf *out, vv_error *err) {
+    const bool is_standard = strcmp(path, "-") == 0;
+    const char *const name = is_standard ? "standard input" : path;
+    FILE *const file = is_standard ? stdin : fopen(path, "re");
+    if (!file) return vv_fail_errno(err, "cannot read %s", name);
+    while (!feof(file) && !ferror(file) && !out->failed && out->len <= limit) {
+        uint8_t chunk[BUFSIZ];
+        buf_put(out, slice_of(chunk, fread(chunk, 1, sizeof chunk, file)));
+    }
+    const int rc = ferror(file) ? vv_fail_errno(err, "cannot read %s", name) : buf_check(out, err);
+    if (!is_standard) fclose(file);
+    if (rc < 0 || out->len <= limit) return rc;
+    return vv_fail(err, -E2BIG, "%s is too long: %s has at most %s", name, what,
+                   size_format(limit).text);
 }

@@ -2,6 +2,7 @@
 #ifndef VARVE_TOOLS_TABLE_SESSION_H
 #define VARVE_TOOLS_TABLE_SESSION_H
 
+#include "base/buf.h"
 #include "tools/common/command.h"
 
 enum session_operand {
@@ -55,5 +56,8 @@ int session_close(struct session *s, int rc, vv_error *err);
 typedef int session_work(struct session *s, const struct arguments *arguments, vv_error *err);
 int session_run(const struct arguments *arguments, enum session_mode mode, session_work *work,
                 vv_error *err);
+
+/* Adds all of a file, or for "-" of standard input. Past `limit`, says that `what` is too long. */
+int input_read(const char *path, size_t limit, const char *what, struct buf *out, vv_error *err);
 
 #endif

@@ -1,9 +1,8 @@
 #include "fs/fsck/fs_check.h"
 
 #include "fuse/daemon/requests/handlers.h"
-#include "fuse/daemon/requests/store_files.h"
+#include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/store_open.h"
-#include "fuse/daemon/requests/tree.h"
 #include "fuse/kernel/mounts.h"
 #include "table/system_tables.h"
 

@@ -1,8 +1,14 @@
-#include "fs/history/log.h"
+/* The requests of `varve log`, `diff` and `du`, which only read the history. */
+#include <stdio.h>
+#include <stdlib.h>
 
+#include "fs/history/log.h"
+#include "fs/history/usage.h"
 #include "fuse/daemon/requests/handlers.h"
-#include "fuse/daemon/requests/tree.h"
+#include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/user_time.h"
+
+/* ---- log ---- */
 
 struct logging {
     struct reply_stream *out;
@@ -52,4 +58,79 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
         return vv_error_code(err);
     }
     return 0;
+}
+
+/* ---- diff ---- */
+
+int diff_send(void *replies, const struct diff_entry *found) {
+    char letter[] = {diff_letter(found->kind), '\0'};
+    Wire__Difference difference = WIRE__DIFFERENCE__INIT;
+    difference.letter = letter;
+    difference.path = wire_string(found->path);
+    difference.old_path = wire_string(found->old_path);
+    difference.is_directory = S_ISDIR(found->type);
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_DIFFERENCE;
+    reply.difference = &difference;
+    return reply_stream_stream(replies, &reply);
+}
+
+int handle_diff(const struct service *service, const Wire__Diff *request,
+                struct reply_stream *out) {
+    struct rows rows;
+    struct pinned_time from = {0};
+    struct pinned_time to = {.time = VARVE_PRESENT};
+    int rc = tree_read(service, &rows, out->err);
+    if (rc == 0) rc = user_time_pin_and_announce(service->db, request->from, NULL, &from, out);
+    if (rc == 0 && request->to)
+        rc = user_time_pin_and_announce(service->db, request->to, NULL, &to, out);
+    if (rc == 0)
+        rc = history_diff(&rows, request->path, from.time, to.time, diff_send, out, out->err);
+    varve_unpin(from.pin);
+    varve_unpin(to.pin);
+    return rc;
+}
+
+/* ---- du ---- */
+
+struct listing {
+    const char *parent;
+    struct reply_stream *out;
+};
+
+static int send_usage(struct reply_stream *out, const char *path, unsigned kinds,
+                      const struct path_usage *found) {
+    Wire__Usage usage = WIRE__USAGE__INIT;
+    usage.path = wire_string(path);
+    usage.is_directory = (kinds & PATH_DIRECTORY) != 0;
+    usage.live_bytes = found->live_bytes;
+    usage.history_bytes = found->history_bytes;
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_USAGE;
+    reply.usage = &usage;
+    return reply_stream_stream(out, &reply);
+}
+
+static int send_child(void *context, const struct held_name *child,
+                      const struct path_usage *found) {
+    const struct listing *const l = context;
+    char *path = NULL;
+    if (asprintf(&path, "%s%s%s", l->parent, *l->parent ? "/" : "", child->name) < 0) {
+        return vv_fail_memory(l->out->err);
+    }
+    const int rc = send_usage(l->out, path, child->kinds, found);
+    free(path);
+    return rc;
+}
+
+int handle_usage(const struct service *service, const char *path, struct reply_stream *out) {
+    struct rows rows;
+    if (tree_read(service, &rows, out->err) < 0) return vv_error_code(out->err);
+    const int kinds = tree_require_path(&rows, path, out->err);
+    struct path_usage total;
+    struct listing listing = {path, out};
+    if (kinds < 0 || history_usage(&rows, path, &total, send_child, &listing, out->err) < 0) {
+        return vv_error_code(out->err);
+    }
+    return send_usage(out, path, (unsigned)kinds, &total);
 }

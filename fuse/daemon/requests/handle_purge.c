@@ -5,10 +5,9 @@
 
 #include "fs/history/paths.h"
 #include "fs/views/time_text.h"
-#include "fuse/daemon/requests/diff.h"
 #include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
-#include "fuse/daemon/requests/tree.h"
 
 enum {
     MAX_GROUPS = 8, /* Of one kind of holder. Each is a line. */

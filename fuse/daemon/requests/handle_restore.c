@@ -1,10 +1,9 @@
 #include "fs/undo/restore.h"
 
 #include "fs/views/time_text.h"
-#include "fuse/daemon/requests/diff.h"
 #include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
-#include "fuse/daemon/requests/tree.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/kernel/mounts.h"
 #include "table/snapshots.h"

@@ -1,4 +1,11 @@
+/* The requests that decide which history is kept: `varve retain`, `gc` and `snapshot`. */
+
+#include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/service.h"
+#include "fuse/daemon/requests/user_time.h"
+
+/* ---- retain ---- */
 
 static int change_policy(struct varve *db, const struct varve_table *table,
                          const Wire__Retain *request, vv_error *err) {
@@ -33,4 +40,65 @@ int handle_retain(const struct service *service, const Wire__Retain *request,
     reply.kind_case = WIRE__REPLY__KIND_POLICY;
     reply.policy = &policy;
     return reply_stream_add(out, &reply);
+}
+
+/* ---- gc ---- */
+
+static int collect(struct varve *db, const Wire__Collect *request, uint64_t *bytes, vv_error *err) {
+    if (!request->policy) {
+        return request->dry_run ? varve_gc_estimate(db, NULL, bytes, err)
+                                : varve_gc(db, bytes, err);
+    }
+    if (!request->dry_run) {
+        return vv_fail(err, -EINVAL, "a POLICY is only for --dry-run; set one with 'varve retain'");
+    }
+    struct varve_policy policy;
+    if (varve_policy_parse(request->policy, &policy, err) < 0) return vv_error_code(err);
+    return varve_gc_estimate(db, &policy, bytes, err);
+}
+
+int handle_collect(const struct service *service, const Wire__Collect *request,
+                   struct reply_stream *out) {
+    /* A full disk refuses the commit, and is just when collecting has to work. */
+    vv_error ignored;
+    tree_commit(service, &ignored);
+    Wire__Freed freed = WIRE__FREED__INIT;
+    if (collect(service->db, request, &freed.bytes, out->err) < 0) return vv_error_code(out->err);
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_FREED;
+    reply.freed = &freed;
+    return reply_stream_add(out, &reply);
+}
+
+/* ---- snapshot ---- */
+
+static int add_snapshot(void *context, const char *name, int64_t time, uint64_t own_bytes) {
+    Wire__Snapshot snapshot = WIRE__SNAPSHOT__INIT;
+    snapshot.name = wire_string(name);
+    snapshot.time = time;
+    snapshot.own_bytes = own_bytes;
+    Wire__Reply reply = WIRE__REPLY__INIT;
+    reply.kind_case = WIRE__REPLY__KIND_SNAPSHOT;
+    reply.snapshot = &snapshot;
+    return reply_stream_add(context, &reply);
+}
+
+int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,
+                           struct reply_stream *out) {
+    vv_error *const err = out->err;
+    struct pinned_time at = {.time = VARVE_PRESENT};
+    /* The commit comes first because a snapshot holds every write that has returned. */
+    if (snapshot_name_check(request->name, err) < 0 || tree_commit(service, err) < 0 ||
+        (request->when &&
+         user_time_pin(service->db, request->when, "name one of those", &at, err) < 0)) {
+        return vv_error_code(err);
+    }
+    int64_t time = 0;
+    const int rc = varve_snapshot_create(service->db, request->name, at.time, &time, err);
+    varve_unpin(at.pin);
+    return rc < 0 ? rc : add_snapshot(out, request->name, time, 0);
+}
+
+int handle_list_snapshots(const struct service *service, struct reply_stream *out) {
+    return varve_snapshot_holdings(service->db, add_snapshot, out, out->err);
 }

@@ -3,7 +3,21 @@
 #define VARVE_FUSE_DAEMON_REQUESTS_HANDLERS_H
 
 #include "base/env/env.h"
+#include "fs/history/diff.h"
 #include "fuse/daemon/requests/service.h"
+
+/* Carries out a request, and puts its replies, but for the End, in the reply stream. Any thread may
+ * call it. */
+int service_handle(const struct service *service, const Wire__Request *request,
+                   struct reply_stream *out);
+
+/* Whether a store that was opened read_only will do for the request. */
+bool service_only_reads(const Wire__Request *request);
+
+/* Whether, in a cluster, it needs the filesystem's lease. */
+bool service_writes_filesystem(const Wire__Request *request);
+
+/* ---- The handlers, for service_handle ---- */
 
 int handle_status(const struct service *service, struct reply_stream *out);
 int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,
@@ -22,8 +36,6 @@ int handle_usage(const struct service *service, const char *path, struct reply_s
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out);
 int handle_copy(const struct service *service, const Wire__Copy *request, struct reply_stream *out);
-int handle_change_key(const struct service *service, const Wire__ChangeKey *request,
-                      struct reply_stream *out);
 int handle_inspect_files(const struct service *service, const char *name, struct reply_stream *out);
 int handle_inspect_wal(const struct service *service, struct reply_stream *out);
 int handle_inspect_servers(const struct service *service, struct reply_stream *out);
@@ -35,5 +47,8 @@ int handle_check(const struct service *service, const Wire__Check *request,
                  struct reply_stream *out);
 int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *request,
                         struct reply_stream *out);
+
+/* A diff_visitor whose context is a reply stream. */
+int diff_send(void *replies, const struct diff_entry *found);
 
 #endif

@@ -1,4 +1,4 @@
-#include "fuse/daemon/requests/tree.h"
+#include "fuse/daemon/requests/service.h"
 
 #include "fuse/kernel/mounts.h"
 

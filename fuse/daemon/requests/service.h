@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#include "fs/history/paths.h"
+#include "fs/undo/notice.h"
 #include "fuse/daemon/requests/reply_stream.h"
 
 struct daemon;
@@ -18,15 +20,26 @@ struct service {
     dev_t device; /* Of the daemon's own mount. */
 };
 
-/* Carries out a request, and puts its replies, but for the End, in the reply stream. Any thread may
- * call it. */
-int service_handle(const struct service *service, const Wire__Request *request,
-                   struct reply_stream *out);
+/* Commits every write that has returned. */
+int tree_commit(const struct service *service, vv_error *err);
 
-/* Whether a store that was opened read_only will do for the request. */
-bool service_only_reads(const Wire__Request *request);
+/* The same, and gives what fuse/past/ reads. */
+int tree_read(const struct service *service, struct rows *out, vv_error *err);
 
-/* Whether, in a cluster, it needs the filesystem's lease. */
-bool service_writes_filesystem(const Wire__Request *request);
+/* Returns the path's path_kinds, or fails if no readable time shows it. */
+int tree_require_path(const struct rows *rows, const char *path, vv_error *err);
+int tree_fail_unknown(const char *path, vv_error *err);
+
+/* For changing it. */
+struct tree {
+    struct fs *fs;
+    bool is_borrowed;
+    struct undo_listener listener; /* Keeps the kernel's caches true. */
+};
+
+int tree_open(const struct service *service, struct tree *out, vv_error *err);
+
+/* After work whose outcome was `rc` and *err. Returns the first failure of the two. */
+int tree_close(const struct tree *tree, int rc, vv_error *err);
 
 #endif

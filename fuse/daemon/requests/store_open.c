@@ -1,14 +1,17 @@
 #include "fuse/daemon/requests/store_open.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/address.h"
 #include "base/env/keys.h"
+#include "base/env/local.h"
 #include "base/env/object.h"
 #include "base/log.h"
 #include "cluster/client/cluster.h"
@@ -170,4 +173,51 @@ int store_close(struct varve *db, int rc, vv_error *err) {
     if (rc == 0) return vv_fail_as(err, &close_err);
     vv_log(VV_LOG_INFO, "%s", close_err.msg); /* Most likely a consequence of the first. */
     return rc;
+}
+
+/* ---- A store's files, without opening the store ---- */
+
+int store_files_open(const char *store, const struct exclusive_options *options,
+                     struct store_files *out, vv_error *err) {
+    if (!address_is_cluster(store) && options->use == EXCLUSIVE_TO_READ)
+        return env_local_open_shared(store, options->wait_ms, &out->env, err);
+    if (!address_is_cluster(store))
+        return env_local_open(store, options->use == EXCLUSIVE_TO_CHANGE, options->wait_ms,
+                              &out->env, err);
+    if (exclusive_open(store, options, &out->exclusive, err) < 0) return vv_error_code(err);
+    out->env = exclusive_env(out->exclusive);
+    return 0;
+}
+
+void store_files_close(struct store_files *files) {
+    if (files->exclusive)
+        exclusive_close(files->exclusive);
+    else if (files->env)
+        files->env->ops->destroy(files->env);
+    *files = (struct store_files){0};
+}
+
+/* ---- The directory of a replica ---- */
+
+/* By inode, which sees through a bind mount of the store. */
+static bool lies_in(char *dir, const struct stat *store) {
+    for (struct stat st;; dir = dirname(dir)) {
+        if (stat(dir, &st) == 0 && st.st_dev == store->st_dev && st.st_ino == store->st_ino) {
+            return true;
+        }
+        if (*dir != '/' || strcmp(dir, "/") == 0) return false;
+    }
+}
+
+int destination_find(const char *path, const char *store, struct stat *out, vv_error *err) {
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    char *dir = copy;
+    if (stat(dir, out) < 0 && (errno != ENOENT || stat(dir = dirname(copy), out) < 0)) {
+        if (errno != ENOENT) return vv_fail_errno(err, "cannot use %s", path);
+        return vv_fail(err, -ENOENT, "%s is missing; make it, or mount its disk", dir);
+    }
+    struct stat original;
+    if (stat(store, &original) < 0 || !lies_in(dir, &original)) return 0;
+    return vv_fail(err, -EINVAL, "%s is inside the store; put a replica on another disk", path);
 }

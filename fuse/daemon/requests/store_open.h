@@ -2,7 +2,10 @@
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
 #define VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
 
+#include <sys/stat.h>
+
 #include "base/error.h"
+#include "cluster/master/exclusive.h"
 
 enum {
     STORE_WAIT_MS = 5000, /* How long a command waits for another process to let go of a store. */
@@ -33,5 +36,24 @@ int store_follow(const char *address, struct varve_options options, struct varve
 /* Closes `db`, which may be NULL, after work whose outcome was `rc` and *err. Returns the first
  * failure of the two. */
 int store_close(struct varve *db, int rc, vv_error *err);
+
+/* ---- A store's files, without opening the store ---- */
+
+/* Start it zeroed. */
+struct store_files {
+    struct env *env;
+    struct exclusive *exclusive; /* In a cluster. It owns the env. */
+};
+
+/* Only with EXCLUSIVE_TO_CHANGE is a missing directory made. With EXCLUSIVE_TO_READ one cannot
+ * change. */
+int store_files_open(const char *store, const struct exclusive_options *options,
+                     struct store_files *out, vv_error *err);
+void store_files_close(struct store_files *files);
+
+/* ---- The directory of a replica ---- */
+
+/* Stats `path`, which is resolved, or its parent if it is missing. Refuses a path in `store`. */
+int destination_find(const char *path, const char *store, struct stat *out, vv_error *err);
 
 #endif

@@ -3,7 +3,7 @@
 #define VARVE_FUSE_DAEMON_REQUESTS_UNMOUNTED_H
 
 #include "fuse/daemon/requests/reply_stream.h"
-#include "fuse/daemon/requests/store_files.h"
+#include "fuse/daemon/requests/store_open.h"
 
 /* The caller sets the first three, which are borrowed. */
 struct unmounted {

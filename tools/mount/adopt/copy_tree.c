@@ -1,9 +1,8 @@
-#include "tools/mount/adopt/copy_tree.h"
+#include "tools/mount/adopt/pass.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "tools/mount/adopt/verify.h"
 #include "tools/mount/adopt/xattrs.h"
 
 /* What is left free: this part of the disk, up to so many bytes. */

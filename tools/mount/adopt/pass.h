@@ -2,9 +2,30 @@
 #ifndef VARVE_TOOLS_MOUNT_ADOPT_PASS_H
 #define VARVE_TOOLS_MOUNT_ADOPT_PASS_H
 
+#include "fs/core/fs.h"
 #include "tools/common/progress.h"
-#include "tools/mount/adopt/links.h"
 #include "tools/mount/adopt/original.h"
+
+/* ---- Hard links ---- */
+
+struct links {
+    void *by_original;
+    void *by_copy;
+};
+
+/* The id of the original's copy, or 0 if it has none yet. */
+uint64_t links_copy_of(const struct links *links, const struct stat *original);
+
+/* Whether `copy` can stand for `original`: neither is paired with, or shared by, another. */
+bool links_allow(const struct links *links, const struct stat *original,
+                 const struct fs_attr *copy);
+
+/* Does nothing if the original has only one name, or is paired already. */
+int links_pair(struct links *links, const struct stat *original, uint64_t copy, vv_error *err);
+
+void links_free(struct links *links);
+
+/* ---- The pass ---- */
 
 enum {
     PASS_BUFFER_BYTES = 1 << 20
@@ -41,5 +62,19 @@ static inline int pass_check(const struct original *file, ssize_t result, vv_err
     if (result >= 0) return 0;
     return original_fail(file, err, (int)result, "in the store: %s", strerror((int)-result));
 }
+
+/* ---- The pass that copies, in copy_tree.c ---- */
+
+/* Keeps each file that is right already, so a second call takes up where the first was cut off, and
+ * removes all else. Gives -ENOSPC a little before the disk is full, for its other users' sake. */
+int copy_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
+
+/* ---- The pass that compares, in verify.c ---- */
+
+/* Both fail with -EAGAIN, and say how, if the two differ. verify_file does not look into a
+ * directory. */
+int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
+int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
+                vv_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "tools/mount/adopt/verify.h"
+#include "tools/mount/adopt/pass.h"
 
 #include <unistd.h>
 
