@@ -52,3 +52,32 @@ int target_send(const struct target *target, const Wire__Request *request, vv_er
     close(fd);
     return rc;
 }
+
+int target_check_reply(const Wire__Reply *reply, Wire__Reply__KindCase expected, vv_error *err) {
+    if (reply->kind_case == WIRE__REPLY__KIND_END) return wire_outcome(reply->end, err);
+    if (reply->kind_case == expected) return 1;
+    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+}
+
+int target_explain_hang_up(int rc, vv_error *err) {
+    /* A reset means that the daemon closed the connection with the request unread. */
+    if (rc == -ECONNRESET || rc == -ESHUTDOWN) {
+        return vv_fail(err, -ECONNREFUSED, "the daemon did not take the request; try again");
+    }
+    if (rc == -ECONNABORTED) {
+        return vv_fail(err, rc, "the daemon stopped before it had answered; see the system log");
+    }
+    return rc;
+}
+
+int target_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err) {
+    Wire__Reply *reply = NULL;
+    int rc = wire_receive_reply(fd, &reply, err);
+    if (rc == 0) rc = target_check_reply(reply, expected, err);
+    if (rc == 1) {
+        *out = reply;
+    } else {
+        wire__reply__free_unpacked(reply, NULL);
+    }
+    return target_explain_hang_up(rc, err);
+}

@@ -27,4 +27,14 @@ int target_find(const char *path, struct target *out, vv_error *err);
  * daemon, and -ESTALE if the target is a live mount whose daemon is not at its store's path. */
 int target_send(const struct target *target, const Wire__Request *request, vv_error *err);
 
+/* Reads from such a connection. Returns 1 and a reply of the kind `expected`, which the caller
+ * owns, or else the End's outcome. -ECONNREFUSED means that no daemon has taken the request up. */
+int target_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err);
+
+/* Its two checks, for a caller that reads the replies itself. The first returns 1 if `reply` is of
+ * the kind expected, and otherwise the answer's outcome. The second passes `rc` on, but rewords
+ * the failures that mean that the daemon hung up. */
+int target_check_reply(const Wire__Reply *reply, Wire__Reply__KindCase expected, vv_error *err);
+int target_explain_hang_up(int rc, vv_error *err);
+
 #endif

@@ -1,64 +1,67 @@
-/* Every subcommand. Each is defined in the file of its name. */
+/* The list of subcommands. Each is defined in a cmd_*.c file in the folder of its topic. */
 #ifndef VARVE_TOOLS_COMMANDS_H
 #define VARVE_TOOLS_COMMANDS_H
 
 #include "tools/common/command.h"
 
-/* All but fstab_command, in the order of the help. Those of one name are together. */
+/* In the order of the help. Those of one name stay together. */
+#define FOR_EACH_COMMAND(X)                                                                        \
+    X(mount_command)                                                                               \
+    X(adopt_command)                                                                               \
+    X(unmount_command)                                                                             \
+    X(init_command)                                                                                \
+    X(status_command)                                                                              \
+    X(snapshot_create_command)                                                                     \
+    X(snapshot_delete_command)                                                                     \
+    X(snapshot_list_command)                                                                       \
+    X(log_command)                                                                                 \
+    X(diff_command)                                                                                \
+    X(restore_command)                                                                             \
+    X(retain_command)                                                                              \
+    X(gc_command)                                                                                  \
+    X(du_command)                                                                                  \
+    X(purge_command)                                                                               \
+    X(copy_command)                                                                                \
+    X(fsck_command)                                                                                \
+    X(clock_rewind_command)                                                                        \
+    X(key_change_command)                                                                          \
+    X(inspect_regions_command)                                                                     \
+    X(inspect_files_command)                                                                       \
+    X(inspect_wal_command)                                                                         \
+    X(inspect_path_command)                                                                        \
+    X(inspect_servers_command)                                                                     \
+    X(master_command)                                                                              \
+    X(regionserver_command)                                                                        \
+    X(table_create_command)                                                                        \
+    X(table_list_command)                                                                          \
+    X(table_describe_command)                                                                      \
+    X(table_alter_command)                                                                         \
+    X(table_truncate_command)                                                                      \
+    X(table_drop_command)                                                                          \
+    X(table_put_command)                                                                           \
+    X(table_get_command)                                                                           \
+    X(table_scan_command)                                                                          \
+    X(table_count_command)                                                                         \
+    X(table_delete_command)                                                                        \
+    X(table_incr_command)                                                                          \
+    X(table_append_command)                                                                        \
+    X(table_cas_command)                                                                           \
+    X(table_batch_command)                                                                         \
+    X(table_import_command)                                                                        \
+    X(table_export_command)                                                                        \
+    X(table_splits_command)                                                                        \
+    X(table_split_command)                                                                         \
+    X(table_merge_command)                                                                         \
+    X(table_compact_command)
+
+#define DECLARE_COMMAND(name) extern const struct command name;
+FOR_EACH_COMMAND(DECLARE_COMMAND)
+#undef DECLARE_COMMAND
+
 extern const struct command *const commands[];
 extern const size_t command_count;
 
-extern const struct command mount_command;
-extern const struct command fstab_command; /* What runs when no subcommand is named. */
-extern const struct command adopt_command;
-extern const struct command unmount_command;
-extern const struct command init_command;
-extern const struct command status_command;
-extern const struct command snapshot_create_command;
-extern const struct command snapshot_delete_command;
-extern const struct command snapshot_list_command;
-extern const struct command log_command;
-extern const struct command diff_command;
-extern const struct command restore_command;
-extern const struct command retain_command;
-extern const struct command gc_command;
-extern const struct command du_command;
-extern const struct command purge_command;
-extern const struct command copy_command;
-extern const struct command fsck_command;
-extern const struct command clock_rewind_command;
-extern const struct command key_change_command;
-extern const struct command inspect_regions_command;
-extern const struct command inspect_files_command;
-extern const struct command inspect_wal_command;
-extern const struct command inspect_path_command;
-extern const struct command inspect_servers_command;
-
-/* In servers.c. */
-extern const struct command master_command;
-extern const struct command regionserver_command;
-
-/* In table/. */
-extern const struct command table_create_command;
-extern const struct command table_list_command;
-extern const struct command table_describe_command;
-extern const struct command table_alter_command;
-extern const struct command table_truncate_command;
-extern const struct command table_drop_command;
-extern const struct command table_put_command;
-extern const struct command table_get_command;
-extern const struct command table_scan_command;
-extern const struct command table_count_command;
-extern const struct command table_delete_command;
-extern const struct command table_incr_command;
-extern const struct command table_append_command;
-extern const struct command table_cas_command;
-extern const struct command table_batch_command;
-extern const struct command table_import_command;
-extern const struct command table_export_command;
-extern const struct command table_splits_command;
-extern const struct command table_split_command;
-extern const struct command table_merge_command;
-extern const struct command table_compact_command;
+/* Runs when no subcommand is named, as from fstab. It is not in the list. */
+extern const struct command fstab_command;
 
 #endif

@@ -7,8 +7,8 @@
 #include "base/thread.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "rpc/framing.h"
+#include "rpc/target.h"
 #include "rpc/unix_socket.h"
-#include "tools/common/control_client.h"
 
 enum {
     RETRY_US = 20 * 1000
@@ -72,7 +72,7 @@ static int offer(struct attached_mount *attached_mount, int leave_fd, vv_error *
     if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) return rc;
 
     Wire__Reply *reply = NULL;
-    rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
+    rc = target_receive(attached_mount->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
     if (rc != 1) return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not take the mount");
     attached_mount->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
     wire__reply__free_unpacked(reply, NULL);
@@ -95,7 +95,7 @@ static int try_entering(struct attached_mount *attached_mount, vv_error *err) {
     return rc;
 }
 
-int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_error *err) {
+int attached_mount_hand_over(struct mount *mount, struct attached_mount *out, vv_error *err) {
     *out = (struct attached_mount){.mount = mount};
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     for (;; usleep(RETRY_US)) {
@@ -104,13 +104,13 @@ int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_err
     }
 }
 
-int attached_mount_stay(struct attached_mount *attached_mount, int stop_fd, vv_error *err) {
+int attached_mount_wait(struct attached_mount *attached_mount, int stop_fd, vv_error *err) {
     struct pollfd either[] = {{attached_mount->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
     (void)TEMP_FAILURE_RETRY(poll(either, VV_COUNT(either), -1));
     close(attached_mount->leave_fd);
     Wire__Reply *reply = NULL;
     int rc;
-    while ((rc = client_receive(attached_mount->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+    while ((rc = target_receive(attached_mount->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
         wire__reply__free_unpacked(reply, NULL);
         mount_detach(attached_mount->mount);
     }

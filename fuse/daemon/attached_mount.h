@@ -13,11 +13,11 @@ struct attached_mount {
 };
 
 /* -ECONNREFUSED if the store has no daemon. Waits a while for a mount of the present to go. */
-int attached_mount_enter(struct mount *mount, struct attached_mount *out, vv_error *err);
+int attached_mount_hand_over(struct mount *mount, struct attached_mount *out, vv_error *err);
 
 /* Returns once the mount has gone and what was written to it is durable. Leaves early if `stop_fd`
  * becomes readable. */
-int attached_mount_stay(struct attached_mount *attached_mount, int stop_fd, vv_error *err);
+int attached_mount_wait(struct attached_mount *attached_mount, int stop_fd, vv_error *err);
 
 /* What follows a Mount request on its connection. */
 struct attached_mount_descriptors {

@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
-#include "fuse/daemon/daemon.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/kernel/mounts.h"
@@ -37,6 +36,7 @@ struct client {
 
 struct control_server {
     const struct service *service;
+    struct daemon *daemon;
     int arrivals;   /* An epoll set of the listeners. */
     int stop_event; /* Readable once is_stopped. */
     pthread_t acceptor;
@@ -124,12 +124,12 @@ static bool listen_in_store(struct control_server *server) {
     return listens;
 }
 
-static int start_listening(struct control_server *server, vv_error *err) {
+static int start_listening(struct control_server *server, dev_t device, vv_error *err) {
     const struct service *const service = server->service;
     server->arrivals = epoll_create1(EPOLL_CLOEXEC);
     if (server->arrivals < 0) return vv_fail_errno(err, "make an epoll set");
     if ((address_is_cluster(service->store)
-             ? control_listen_abstract(service->device, &server->abstract, err)
+             ? control_listen_abstract(device, &server->abstract, err)
              : control_listen_by_beacon(service->store, &server->abstract, err)) < 0)
         return listen_in_store(server) ? 0 : vv_error_code(err);
     (void)listen_in_store(server);
@@ -154,7 +154,7 @@ static bool needs_writing(const Wire__Request *request) {
 static int start_writing(struct control_server *server, vv_error *err) {
     char dir[PATH_MAX];
     mounts_main_dir(server->service->mounts, dir);
-    if (daemon_start_writing(server->service->daemon, dir, err) < 0) return vv_error_code(err);
+    if (daemon_start_writing(server->daemon, dir, err) < 0) return vv_error_code(err);
     (void)listen_in_store(server);
     return 0;
 }
@@ -181,8 +181,7 @@ static int dispatch(struct control_server *server, int fd, const Wire__Request *
         request->kind_case != WIRE__REQUEST__KIND_WATCH_CLOSE) {
         return service_handle(service, request, out);
     }
-    if (daemon_take_over(service->daemon, fd, request, out->err) < 0)
-        return vv_error_code(out->err);
+    if (daemon_take_over(server->daemon, fd, request, out->err) < 0) return vv_error_code(out->err);
     (void)listen_in_store(server); /* A mount may have made the daemon a writer. */
     return 1;
 }
@@ -342,11 +341,12 @@ static int before_snapshot(const void *service, vv_error *err) {
     return tree_commit(service, err);
 }
 
-int control_server_start(const struct service *service, struct control_server **out,
-                         vv_error *err) {
+int control_server_start(const struct service *service, struct daemon *daemon, dev_t device,
+                         struct control_server **out, vv_error *err) {
     struct control_server *const server = calloc(1, sizeof *server);
     if (!server) return vv_fail_memory(err);
     server->service = service;
+    server->daemon = daemon;
     server->arrivals = server->in_store.fd = server->abstract.fd = -1;
     pthread_mutex_init(&server->mu, NULL);
     pthread_cond_init(&server->changed, NULL);
@@ -359,7 +359,7 @@ int control_server_start(const struct service *service, struct control_server **
     }
     const struct offer offer = {service->db, before_snapshot, service};
     if (sessions_new(offer, &server->sessions, err) < 0) goto fail;
-    if (start_listening(server, err) < 0) goto fail;
+    if (start_listening(server, device, err) < 0) goto fail;
     if (thread_start(&server->acceptor, "control", accept_clients, server, err) < 0) goto fail;
     *out = server;
     return 0;

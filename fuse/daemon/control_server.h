@@ -3,6 +3,7 @@
 #ifndef VARVE_FUSE_DAEMON_CONTROL_SERVER_H
 #define VARVE_FUSE_DAEMON_CONTROL_SERVER_H
 
+#include "fuse/daemon/daemon.h"
 #include "fuse/daemon/requests/service.h"
 
 enum {
@@ -11,8 +12,10 @@ enum {
 
 struct control_server;
 
-/* Borrows `service` until control_server_stop. */
-int control_server_start(const struct service *service, struct control_server **out, vv_error *err);
+/* Borrows `service` and `daemon` until control_server_stop. In a cluster the socket is named after
+ * `device`, which is that of the daemon's mount. */
+int control_server_start(const struct service *service, struct daemon *daemon, dev_t device,
+                         struct control_server **out, vv_error *err);
 
 /* Removes the socket, waits for the requests in progress and ends the library's sessions; later
  * requests get -ESHUTDOWN. Call it before closing the store, after which the socket may be another

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -14,7 +15,6 @@
 #include "rpc/framing.h"
 #include "table/embedded.h"
 #include "table/system_tables.h"
-#include "tools/mount/mount_options.h"
 
 /* Room for one of the store's mounts. */
 struct slot {
@@ -197,6 +197,16 @@ static int lock_unless_closing(struct daemon *daemon, vv_error *err) {
     return vv_fail(err, -ESHUTDOWN, "the daemon is stopping");
 }
 
+/* `list` is what mount_options gave the sender, so it has none of the store's options. */
+static int add_options(struct mount *mount, const char *list, vv_error *err) {
+    char *const copy = strdup(list);
+    int rc = copy ? 0 : vv_fail_memory(err);
+    for (char *rest = copy; rest && *rest && rc == 0;)
+        rc = mount_add_option(mount, strsep(&rest, ","), err);
+    free(copy);
+    return rc;
+}
+
 static int admit_attached_mount(struct daemon *daemon, int fd, const Wire__Mount *request,
                                 vv_error *err) {
     struct attached_mount_descriptors given;
@@ -204,10 +214,8 @@ static int admit_attached_mount(struct daemon *daemon, int fd, const Wire__Mount
     const struct mount_connection connection = {given.fuse_fd, daemon->store, request->dir,
                                                 request->device};
     struct slot attached_mount = {.leave_fd = given.leave_fd};
-    struct varve_options unused = {0};
     int rc = mount_new(&attached_mount.mount, err);
-    if (rc == 0)
-        rc = mount_options_apply(request->options, false, &unused, attached_mount.mount, err);
+    if (rc == 0) rc = add_options(attached_mount.mount, request->options, err);
     if (rc == 0) rc = mount_inherit(attached_mount.mount, &connection, err);
     close(given.fuse_fd);
     if (rc == 0) rc = lock_unless_closing(daemon, err);
@@ -327,7 +335,7 @@ int daemon_run(struct daemon *daemon, int stop_fd, daemon_ready *ready, void *co
     struct mount *const first = daemon->slots[0].mount;
     if (mount_serve(first, err) < 0) return vv_error_code(err);
     log_mount("mounted", first);
-    ready(context);
+    ready(context, mount_time(first));
     int rc = 1;
     while (rc == 1) rc = await_change(daemon, stop_fd, err);
     return rc;

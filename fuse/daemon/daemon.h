@@ -26,9 +26,9 @@ int daemon_take_over(struct daemon *daemon, int fd, const Wire__Request *request
  * note then names the mount point `dir`. */
 int daemon_start_writing(struct daemon *daemon, const char *dir, vv_error *err);
 
-/* Serves until every mount has gone, or `stop_fd` is readable. Calls `ready` once the first is
- * usable. */
-typedef void daemon_ready(void *context);
+/* Serves until every mount has gone, or `stop_fd` is readable. Calls `ready`, with the
+ * mount_time of the first, once that is usable. */
+typedef void daemon_ready(void *context, int64_t time);
 int daemon_run(struct daemon *daemon, int stop_fd, daemon_ready *ready, void *context,
                vv_error *err);
 

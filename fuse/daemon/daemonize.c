@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "tools/common/logging.h"
 
 /* Where the child keeps its two descriptors, so that all those above can be closed at once. */
 enum {
@@ -37,7 +36,6 @@ static int become_daemon(int ready_fd, vv_error *err) {
     is_awaited = true;
     closefrom(NULL_FD);
     if (open("/dev/null", O_RDWR | O_CLOEXEC) < 0) return vv_fail_errno(err, "open /dev/null");
-    logging_to_syslog();
     return 0;
 }
 

@@ -6,9 +6,9 @@
 
 typedef int daemon_main(void *context, vv_error *err);
 
-/* Runs `body` in a child that logs to syslog, and of the caller's descriptors keeps the standard
- * three until daemon_detach. Returns only in the caller: with 0 upon daemon_detach, or with the
- * child's failure if that comes first. No other thread may be running. */
+/* Runs `body` in a child, which closes the caller's descriptors, but keeps the standard three until
+ * daemon_detach. Returns only in the caller: with 0 upon daemon_detach, or with the child's failure
+ * if that comes first. No other thread may be running. */
 int daemon_start(daemon_main *body, void *context, vv_error *err);
 
 /* Lets go of the standard descriptors and the caller's session, and lets the caller return. */

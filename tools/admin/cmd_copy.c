@@ -8,7 +8,7 @@
 #include "cluster/master/exclusive.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store_open.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/interruption.h"
 #include "tools/common/output.h"

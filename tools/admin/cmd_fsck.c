@@ -4,7 +4,7 @@
 #include "fs/fsck/fs_check.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store_open.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"

@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 #include "tools/admin/result_printer.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"

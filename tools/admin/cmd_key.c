@@ -1,5 +1,6 @@
+
 #include "fuse/daemon/requests/store_open.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"

@@ -5,7 +5,7 @@
 #include "cluster/master/daemons.h"
 #include "fuse/daemon/daemonize.h"
 #include "table/embedded.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/logging.h"
 #include "tools/common/secret.h"
 

@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "fs/views/time_text.h"
 #include "rpc/framing.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 

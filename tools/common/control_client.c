@@ -14,36 +14,6 @@ enum {
     RETRY_MS = 20
 };
 
-/* Returns 1 if `reply` is of the kind expected, and otherwise the answer's outcome. */
-static int sift_reply(const Wire__Reply *reply, Wire__Reply__KindCase expected, vv_error *err) {
-    if (reply->kind_case == WIRE__REPLY__KIND_END) return wire_outcome(reply->end, err);
-    if (reply->kind_case == expected) return 1;
-    return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
-}
-
-static int explain_hang_up(int rc, vv_error *err) {
-    /* A reset means that the daemon closed the connection with the request unread. */
-    if (rc == -ECONNRESET || rc == -ESHUTDOWN) {
-        return vv_fail(err, -ECONNREFUSED, "the daemon did not take the request; try again");
-    }
-    if (rc == -ECONNABORTED) {
-        return vv_fail(err, rc, "the daemon stopped before it had answered; see the system log");
-    }
-    return rc;
-}
-
-int client_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err) {
-    Wire__Reply *reply = NULL;
-    int rc = wire_receive_reply(fd, &reply, err);
-    if (rc == 0) rc = sift_reply(reply, expected, err);
-    if (rc == 1) {
-        *out = reply;
-    } else {
-        wire__reply__free_unpacked(reply, NULL);
-    }
-    return explain_hang_up(rc, err);
-}
-
 struct call {
     const struct target *target;
     const Wire__Request *request;
@@ -75,8 +45,9 @@ static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
     const bool is_notice = reply->kind_case == WIRE__REPLY__KIND_NOTICE;
     const bool is_progress = reply->kind_case == WIRE__REPLY__KIND_PROGRESS;
     const bool is_aside = call->aside && reply->kind_case != WIRE__REPLY__KIND_END;
-    int rc =
-        is_notice || is_progress || is_aside ? 1 : sift_reply(reply, call->listener->expected, err);
+    int rc = is_notice || is_progress || is_aside
+                 ? 1
+                 : target_check_reply(reply, call->listener->expected, err);
     if (rc == 1) call->has_heard = true;
     if (is_progress) {
         spinner_count(&call->spinner, reply->progress);
@@ -103,7 +74,7 @@ static int ask_daemon(struct call *call, vv_error *err) {
     close(fd);
     call->fd = -1;
     /* Once the daemon has replied, what it left unread is an answer about steps. */
-    return explain_hang_up(call->has_heard && rc == -ECONNRESET ? -ECONNABORTED : rc, err);
+    return target_explain_hang_up(call->has_heard && rc == -ECONNRESET ? -ECONNABORTED : rc, err);
 }
 
 static int take_frames(void *context, vv_slice frames, vv_error *err) {

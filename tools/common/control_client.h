@@ -41,8 +41,4 @@ typedef int client_aside(void *context, const Wire__Reply *reply, int fd, vv_err
 int client_converse(const struct target *target, const Wire__Request *request,
                     const struct listener *listener, client_aside *aside, vv_error *err);
 
-/* Reads from target_send's connection. Returns 1 and a reply of the kind `expected`, which the
- * caller owns, or else the End's outcome: -ECONNREFUSED if no daemon has taken the request up. */
-int client_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv_error *err);
-
 #endif

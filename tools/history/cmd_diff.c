@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "fuse/daemon/requests/user_time.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"
 

@@ -1,4 +1,5 @@
-#include "tools/commands.h"
+
+#include "tools/common/command.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"
 #include "tools/history/cmd_diff.h"

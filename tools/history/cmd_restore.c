@@ -8,7 +8,7 @@
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/framing.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/location.h"
 #include "tools/common/output.h"
 #include "tools/common/processes.h"

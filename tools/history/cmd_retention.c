@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 

@@ -1,7 +1,8 @@
+
 #include "base/size.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 

@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 #include "base/error.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/import/fields.h"

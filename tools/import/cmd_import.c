@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "fs/views/time_text.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/interruption.h"
 #include "tools/common/output.h"
 #include "tools/import/field_times.h"

@@ -9,7 +9,7 @@
 #include "base/env/mount_table.h"
 #include "base/size.h"
 #include "fuse/daemon/requests/store_open.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/mount/adopt/pass.h"

@@ -1,11 +1,13 @@
+
 #include "fs/core/fs.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "region/catalog/schema.h"
 #include "table/embedded.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/common/settings.h"
+#include "tools/mount/cmd_mount.h"
 
 static const struct flag encrypt_flag = {"encrypt", 0, NULL,
                                          "encrypt the store; --key-file implies this"};
@@ -76,7 +78,9 @@ static int make_in_cluster(const char *address, const char *pool,
 static int make_in_directory(const char *path, const struct varve_options *options,
                              const struct varve_policy *policy, vv_error *err) {
     struct varve *db = NULL;
-    return store_open(path, *options, &db, err) < 0 ? vv_error_code(err) : fill(db, policy, err);
+    if (store_open(path, *options, &db, err) < 0) return vv_error_code(err);
+    if (announce_if_new(db, path, err) < 0) return store_close(db, vv_error_code(err), err);
+    return fill(db, policy, err);
 }
 
 static int check_flags(const struct arguments *arguments, vv_error *err) {

@@ -1,32 +1,23 @@
 #include "tools/mount/cmd_mount.h"
 
 #include <limits.h>
-#include <malloc.h>
-#include <signal.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/address.h"
 #include "base/env/mount_table.h"
-#include "base/log.h"
 #include "fs/views/time_text.h"
-#include "fuse/daemon/attached_mount.h"
-#include "fuse/daemon/control_server.h"
-#include "fuse/daemon/daemon.h"
 #include "fuse/daemon/daemonize.h"
-#include "fuse/daemon/requests/store_open.h"
+#include "fuse/daemon/mount_process.h"
 #include "rpc/unix_socket.h"
-#include "tools/commands.h"
+#include "table/system_tables.h"
+#include "tools/common/command.h"
 #include "tools/common/logging.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
 #include "tools/common/settings.h"
 #include "tools/mount/mount_options.h"
-
-enum {
-    MALLOC_ARENAS = 2,
-    MALLOC_MAPPED_BYTES = 4 << 20,
-};
 
 static const struct flag foreground_flag = {"foreground", 'f', NULL,
                                             "stay in the foreground, and log to standard error"};
@@ -35,10 +26,42 @@ struct mounting {
     const struct mount_request *request;
     struct mount *mount;
     struct varve_options options;
-    int stop_fd;
 };
 
-static void announce(const struct mounting *m, int64_t time) {
+/* On exFAT, and some shares, a file's mode is whatever the disk was mounted with. */
+static bool is_open_to_others(const char *path) {
+    char root[PATH_MAX + sizeof "/store"];
+    snprintf(root, sizeof root, "%s/store", path);
+    struct stat st;
+    return stat(root, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO);
+}
+
+int announce_if_new(struct varve *db, const char *path, vv_error *err) {
+    struct varve_status status;
+    if (system_outline(db, &status, err) < 0) return vv_error_code(err);
+    if (!status.is_new) return 0;
+    output_notice("made a new %sstore in %s", status.is_encrypted ? "encrypted " : "", path);
+    if (!status.is_encrypted && is_open_to_others(path))
+        output_notice("its disk keeps no permissions, so other users can read its files; mount "
+                      "that disk with umask=077, or use an encrypted store");
+    return 0;
+}
+
+static int on_opened(void *context, struct varve *db, vv_error *err) {
+    const struct mounting *const m = context;
+    secret_forget();
+    return mount_is_read_only(m->mount) ? 0 : announce_if_new(db, mount_store(m->mount), err);
+}
+
+static void on_attached(void *context) {
+    const struct varve_options *const options = &((const struct mounting *)context)->options;
+    secret_forget();
+    if (options->cache_bytes || options->region_bytes || options->compress_level)
+        output_notice("the store is open already, and keeps its cache, compress and region_size");
+}
+
+static void on_ready(void *context, int64_t time) {
+    const struct mounting *const m = context;
     if (time != VARVE_PRESENT) {
         char printed[TIME_TEXT_SIZE];
         time_format(time, printed);
@@ -47,96 +70,14 @@ static void announce(const struct mounting *m, int64_t time) {
     if (!m->request->in_foreground) daemon_detach();
 }
 
-static void announce_as_daemon(void *context) {
-    const struct mounting *const m = context;
-    announce(m, mount_time(m->mount));
-}
-
-static bool is_of_cluster(const struct mounting *m) {
-    return address_is_cluster(mount_store(m->mount));
-}
-
-static int open_store(const struct mounting *m, struct varve **db, vv_error *err) {
-    char purpose[sizeof "mounted at " + PATH_MAX];
-    snprintf(purpose, sizeof purpose, "mounted at %s", mount_dir(m->mount));
-    struct varve_options options = m->options;
-    options.purpose = purpose;
-    if (mount_is_read_only(m->mount))
-        return (is_of_cluster(m) ? store_follow : store_open_to_show)(mount_store(m->mount),
-                                                                      options, db, err);
-    if (is_of_cluster(m)) options.lock_wait_ms = STORE_TAKEOVER_MS;
-    if (store_is_read_only(mount_store(m->mount))) {
-        return vv_fail(err, -EROFS,
-                       "cannot write to %s; fix its disk or its permissions, or mount with -o ro",
-                       mount_store(m->mount));
-    }
-    return store_open(mount_store(m->mount), options, db, err);
-}
-
-/* Closes `db`. */
-static int run_daemon(struct mounting *m, struct varve *db, vv_error *err) {
-    struct service service = {
-        .db = db, .store = mount_store(m->mount), .device = mount_connection(m->mount).device};
-    struct control_server *server = NULL;
-    secret_forget();
-    int rc = mounts_open(db, &service.mounts, err);
-    if (rc == 0) rc = daemon_open(db, service.mounts, m->mount, &service.daemon, err);
-    if (rc == 0) rc = control_server_start(&service, &server, err);
-    if (rc == 0) rc = daemon_run(service.daemon, m->stop_fd, announce_as_daemon, m, err);
-
-    rc = daemon_stop(service.daemon, rc, err);
-    control_server_stop(server);
-    vv_error closing;
-    if (mounts_close(service.mounts, &closing) < 0) rc = vv_fail_as(err, &closing);
-    rc = store_close(db, rc, err);
-    if (rc == 0) vv_log(VV_LOG_INFO, "closed %s", service.store);
-    daemon_finish(service.daemon, rc < 0 ? err : NULL);
-    control_server_finish(server);
-    return rc;
-}
-
-/* -ECONNREFUSED, and `err` as it was, if the store has no daemon. */
-static int attach_mount(struct mounting *m, vv_error *err) {
-    struct attached_mount attached_mount;
-    vv_error refusal;
-    const int rc = attached_mount_enter(m->mount, &attached_mount, &refusal);
-    if (rc < 0) return rc == -ECONNREFUSED ? rc : vv_fail_as(err, &refusal);
-    if (m->options.cache_bytes || m->options.region_bytes || m->options.compress_level)
-        output_notice("the store is open already, and keeps its cache, compress and region_size");
-    secret_forget();
-    announce(m, attached_mount.time);
-    if (attached_mount_stay(&attached_mount, m->stop_fd, &refusal) == 0) return 0;
-    return vv_fail(err, -EIO, "%s: %s", mount_dir(m->mount), refusal.msg);
-}
-
-static int serve(struct mounting *m, vv_error *err) {
-    const bool may_join = m->options.mode != VARVE_CREATE_NEW && !is_of_cluster(m);
-    int rc = may_join ? attach_mount(m, err) : -ECONNREFUSED;
-    if (rc != -ECONNREFUSED) return rc;
-    struct varve *db = NULL;
-    if (open_store(m, &db, err) == 0) return run_daemon(m, db, err);
-    /* Two mounts may have started at once. */
-    if (may_join && err->code == -EBUSY) rc = attach_mount(m, err);
-    return rc == 0 ? 0 : vv_error_code(err);
-}
-
 static int be_the_daemon(void *context, vv_error *err) {
     struct mounting *const m = context;
-    /* Nobody listening to a message, or a limit on a file's size, is no reason to die. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
-    /* By default threads get an arena each, and every arena stays as large as it has ever been. */
-    mallopt(M_ARENA_MAX, MALLOC_ARENAS);
-    /* Likewise the space of large cells, once freed, would stay in the arenas. */
-    mallopt(M_MMAP_THRESHOLD, MALLOC_MAPPED_BYTES);
-    mallopt(M_TRIM_THRESHOLD, 2 * MALLOC_MAPPED_BYTES);
-
-    /* Otherwise the daemon would keep the caller's directory, and its disk, busy. */
-    int rc = chdir("/") < 0 ? vv_fail_errno(err, "change to /") : 0;
-    if (rc == 0 && (m->stop_fd = daemon_watch_signals(err)) < 0) rc = m->stop_fd;
-    /* Everything that can be refused comes before the store is opened, which may make it. */
-    if (rc == 0) rc = mount_attach(m->mount, err);
-    if (rc == 0) rc = serve(m, err);
+    if (m->request->in_foreground)
+        logging_to_stderr(LOGGING_PLAIN);
+    else
+        logging_to_syslog();
+    const struct mount_process_hooks hooks = {on_opened, on_attached, on_ready, m};
+    const int rc = mount_process_run(m->mount, &m->options, &hooks, err);
     mount_close(m->mount);
     m->mount = NULL;
     return rc;
@@ -174,11 +115,10 @@ static int start(struct mounting *m, vv_error *err) {
     const struct mount_request *const request = m->request;
     if (mount_is_remount(m->mount)) return remount(m, err);
     if (mount_prepare(m->mount, request->store, request->dir, err) < 0) return vv_error_code(err);
-    if ((is_of_cluster(m) && settings_anchor(err) < 0) || find_secret(m, err) < 0)
+    if ((address_is_cluster(mount_store(m->mount)) && settings_anchor(err) < 0) ||
+        find_secret(m, err) < 0)
         return vv_error_code(err);
-    if (!request->in_foreground) return daemon_start(be_the_daemon, m, err);
-    logging_to_stderr(LOGGING_PLAIN);
-    return be_the_daemon(m, err);
+    return request->in_foreground ? be_the_daemon(m, err) : daemon_start(be_the_daemon, m, err);
 }
 
 int mount_run(const struct mount_request *request, vv_error *err) {

@@ -15,4 +15,7 @@ struct mount_request {
 /* Returns once the mount is usable or, in the foreground, once it has ended. */
 int mount_run(const struct mount_request *request, vv_error *err);
 
+/* Tells the user if opening `db` has just made a store in the directory `path`. */
+int announce_if_new(struct varve *db, const char *path, vv_error *err);
+
 #endif

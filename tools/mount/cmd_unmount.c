@@ -6,7 +6,7 @@
 #include "base/env/mount_table.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "rpc/unix_socket.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/secret.h"
 
@@ -23,7 +23,7 @@ static int start_watching(const struct target *target, vv_error *err) {
     const int fd = target_send(target, &request, err);
     if (fd < 0) return fd;
     Wire__Reply *reply = NULL;
-    const int rc = client_receive(fd, WIRE__REPLY__KIND_WATCHING, &reply, err);
+    const int rc = target_receive(fd, WIRE__REPLY__KIND_WATCHING, &reply, err);
     if (rc == 1) {
         wire__reply__free_unpacked(reply, NULL);
         return fd;
@@ -38,7 +38,7 @@ static int await_close(int fd, bool *is_last, vv_error *err) {
     if (poll(&closing, 1, STORE_WAIT_MS) == 0) return fail_still_used(err);
     Wire__Reply *reply = NULL;
     int rc;
-    while ((rc = client_receive(fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+    while ((rc = target_receive(fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
         *is_last = reply->closing->is_last;
         wire__reply__free_unpacked(reply, NULL);
     }

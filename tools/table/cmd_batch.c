@@ -1,6 +1,7 @@
 /* Changes and conditions, one a line, that are committed as one. */
+
 #include "base/text.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"
 

@@ -1,7 +1,7 @@
 /* The commands that read cells. */
 #include <unistd.h>
 
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/spinner.h"
 #include "tools/table/cell_line.h"

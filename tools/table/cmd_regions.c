@@ -1,7 +1,7 @@
 /* The commands that show and change how a table is cut into regions. */
 #include <stdio.h>
 
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/spinner.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"

@@ -1,7 +1,7 @@
 /* The commands that make, change, remove and describe tables. */
 
 #include "fs/views/time_text.h"
-#include "tools/commands.h"
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/table/family_spec.h"
 #include "tools/table/session.h"

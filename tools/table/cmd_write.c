@@ -1,5 +1,6 @@
 /* The commands that change one row. */
-#include "tools/commands.h"
+
+#include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"

@@ -9,15 +9,12 @@
 #include "fs/undo/notice.h"
 #include "fuse/daemon/requests/reply_stream.h"
 
-struct daemon;
 struct mounts;
 
 struct service {
     struct varve *db;
     const char *store;
-    struct mounts *mounts; /* Both NULL outside the daemon. */
-    struct daemon *daemon;
-    dev_t device; /* Of the daemon's own mount. */
+    struct mounts *mounts; /* NULL outside the daemon. */
 };
 
 /* Commits every write that has returned. */

@@ -18,8 +18,6 @@
 #include "fs/core/fs.h"
 #include "fs/core/rows.h"
 #include "table/embedded.h"
-#include "table/system_tables.h"
-#include "tools/common/output.h"
 
 /* For the failures whose remedy the library cannot know. */
 static const char *remedy_for(int code, enum varve_open_mode mode) {
@@ -101,31 +99,12 @@ static int fail_with_remedy(const char *path, enum varve_open_mode mode, const v
                   : vv_fail_as(err, cause);
 }
 
-/* On exFAT, and some shares, a file's mode is whatever the disk was mounted with. */
-static bool is_open_to_others(const char *path) {
-    char root[PATH_MAX + sizeof "/store"];
-    snprintf(root, sizeof root, "%s/store", path);
-    struct stat st;
-    return stat(root, &st) == 0 && st.st_mode & (S_IRWXG | S_IRWXO);
-}
-
 int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err) {
     options.lock_wait_ms = VV_MAX(options.lock_wait_ms, STORE_WAIT_MS);
     options.exclusive = true;
-    struct varve *db = NULL;
     vv_error cause;
-    if (varve_open(path, &options, &db, &cause) < 0)
-        return fail_with_remedy(path, options.mode, &cause, err);
-    struct varve_status status;
-    if (system_outline(db, &status, err) < 0) return store_close(db, vv_error_code(err), err);
-    if (status.is_new) {
-        output_notice("made a new %sstore in %s", status.is_encrypted ? "encrypted " : "", path);
-        if (!status.is_encrypted && is_open_to_others(path))
-            output_notice("its disk keeps no permissions, so other users can read its files; mount "
-                          "that disk with umask=077, or use an encrypted store");
-    }
-    *out = db;
-    return 0;
+    if (varve_open(path, &options, out, &cause) == 0) return 0;
+    return fail_with_remedy(path, options.mode, &cause, err);
 }
 
 /* A store that only the library has used has no filesystem yet, so it is shown with an empty one.

@@ -22,7 +22,7 @@ bool store_is_encrypted(const char *path);
 /* Whether it is on read-only media, or this user may not write to it. */
 bool store_is_read_only(const char *path);
 
-/* varve_open, with that wait and never through a mount. Tells the user if it makes the store. */
+/* As varve_open, but waits at least STORE_WAIT_MS and never goes through a mount. */
 int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err);
 
 /* The same for a read-only mount. It changes nothing, unless embedded_start_writing follows. */
