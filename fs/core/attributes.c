@@ -1,28 +1,12 @@
 /* Reading and setting an inode's attributes, its size among them. */
-#include "fs/core/attributes.h"
-
 #include "fs/core/change.h"
 #include "fs/core/chunks.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/inode.h"
 #include "fs/core/xattrs.h"
 
-int attributes_get_stored(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
-    if (file.as_of != VARVE_PRESENT) {
-        vv_error err;
-        const int found = rows_get_attr(&fs->rows, file, out, &err);
-        if (found < 0) return fs_fault(fs, file, &err);
-        return found ? 0 : -ESTALE;
-    }
-    struct inode *inode;
-    const int rc = inode_lock(fs, file.id, &inode);
-    if (rc < 0) return rc;
-    *out = inode_shown_attr(inode);
-    inode_unlock(fs, inode);
-    return 0;
-}
-
 int fs_getattr(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
-    const int rc = attributes_get_stored(fs, file, out);
+    const int rc = inode_get_attr(fs, file, out);
     if (rc < 0 || file.as_of == VARVE_PRESENT) return rc;
     vv_error err;
     return rows_discount_purged(&fs->rows, file.as_of, out, &err) < 0 ? fs_fault(fs, file, &err)

@@ -1,7 +1,8 @@
 #include "fs/core/directory.h"
 
-#include "fs/core/attributes.h"
+#include "fs/core/change.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/inode.h"
 
 static const char *const reserved_names[] = {FS_SNAPSHOTS_NAME, ".versions", ".tables"};
 
@@ -28,7 +29,7 @@ static int check_usable(const struct inode *dir) {
 }
 
 static int get_directory(struct fs *fs, struct fs_ref dir, struct fs_attr *out) {
-    const int rc = attributes_get_stored(fs, dir, out);
+    const int rc = inode_get_attr(fs, dir, out);
     if (rc < 0) return rc;
     return S_ISDIR(out->mode) ? 0 : -ENOTDIR;
 }
@@ -171,4 +172,15 @@ int directory_check_link(const struct fs_attr *dir, const struct fs_attr *inode)
 
 int directory_check_subdirectory(const struct fs_attr *dir) {
     return dir->nlink < UINT32_MAX ? 0 : -EMLINK;
+}
+
+int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory) {
+    if (!name->inode) return -ENOENT;
+    struct change c;
+    int rc = directory_check_removal(&name->inode->attr, expects_directory);
+    if (rc == 0) rc = change_begin(fs, &c);
+    if (rc < 0) return rc;
+    change_remove_name(&c, name->dir, name->name.name, name->inode);
+    change_drop_link(&c, name->inode);
+    return change_commit(&c);
 }

@@ -23,7 +23,7 @@ int directory_lock_name_with(struct fs *fs, struct locked_name *name, uint64_t o
 int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_id,
                              struct inode_set *held);
 
-/* The rest of an unlink or rmdir, in names.c. */
+/* The rest of an unlink or rmdir. */
 int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory);
 
 /* Whether the inode may lose its name to a call that expects a directory, or expects none. */

@@ -3,9 +3,9 @@
 
 #include <time.h>
 
-#include "fs/core/attributes.h"
 #include "fs/core/change.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/inode.h"
 #include "fs/core/orphans.h"
 #include "fs/core/write_buffer.h"
 
@@ -17,7 +17,7 @@ static int check_regular(const struct fs_attr *attr) {
 }
 
 int file_getattr(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
-    const int rc = attributes_get_stored(fs, file, out);
+    const int rc = inode_get_attr(fs, file, out);
     return rc < 0 ? rc : check_regular(out);
 }
 

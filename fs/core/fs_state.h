@@ -5,7 +5,6 @@
 #include "fs/core/committer.h"
 #include "fs/core/fault.h"
 #include "fs/core/fence.h"
-#include "fs/core/ids.h"
 #include "fs/core/inode.h"
 #include "fs/core/read_ahead.h"
 #include "fs/core/rows.h"

@@ -178,3 +178,18 @@ struct inode *inode_set_find(const struct inode_set *set, uint64_t id) {
 void inode_set_unlock(struct fs *fs, struct inode_set *set) {
     while (set->count > 0) inode_unlock(fs, set->inodes[--set->count]);
 }
+
+int inode_get_attr(struct fs *fs, struct fs_ref file, struct fs_attr *out) {
+    if (file.as_of != VARVE_PRESENT) {
+        vv_error err;
+        const int found = rows_get_attr(&fs->rows, file, out, &err);
+        if (found < 0) return fs_fault(fs, file, &err);
+        return found ? 0 : -ESTALE;
+    }
+    struct inode *inode;
+    const int rc = inode_lock(fs, file.id, &inode);
+    if (rc < 0) return rc;
+    *out = inode_shown_attr(inode);
+    inode_unlock(fs, inode);
+    return 0;
+}

@@ -77,6 +77,10 @@ struct inode *inode_lock_if_cached(struct fs *fs, uint64_t id);     /* Perhaps n
 
 void inode_unlock(struct fs *fs, struct inode *inode); /* Drops the reference too. */
 
+/* fs_getattr, except that the counts of a past time still include purged names. Correcting them can
+ * take a listing, which most callers do not need. */
+int inode_get_attr(struct fs *fs, struct fs_ref file, struct fs_attr *out);
+
 enum {
     INODE_SET_MAX = 4 /* A rename: two directories and two files. */
 };

@@ -3,6 +3,8 @@
 #ifndef VARVE_FS_CORE_ROWS_H
 #define VARVE_FS_CORE_ROWS_H
 
+#include <pthread.h>
+
 #include "base/buf.h"
 #include "fs/core/fs.h"
 
@@ -47,6 +49,15 @@ int rows_put_header(struct rows *rows, struct varve_batch *batch, vv_error *err)
 /* No id at or above the limit has been handed out. A missing limit is damage. */
 int rows_get_id_limit(const struct rows *rows, uint64_t *limit, vv_error *err);
 void rows_put_id_limit(const struct rows *rows, struct varve_batch *batch, uint64_t limit);
+
+/* Hands out inode ids, each at most once in the life of a store. */
+struct id_source {
+    pthread_mutex_t mu;
+    uint64_t next;
+    uint64_t limit; /* As stored. Both are 0 until the first id is taken. */
+};
+
+int ids_take(struct id_source *ids, const struct rows *rows, uint64_t *out, vv_error *err);
 
 /* ---- Keys and cells, for scans made elsewhere ---- */
 
@@ -175,7 +186,7 @@ void rows_delete_name(const struct rows *rows, struct varve_batch *batch, struct
 int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
                   char name[static FS_MAX_NAME + 1], vv_error *err);
 
-/* ---- What a purge leaves: rows_purged.c ---- */
+/* ---- What a purge leaves ---- */
 
 /* Says that the inode's past is about to lose names: its own, or a directory's entries. */
 void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id);

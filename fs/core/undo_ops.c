@@ -1,9 +1,9 @@
 #include "fs/core/undo_ops.h"
 
-#include "fs/core/attributes.h"
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/inode.h"
 #include "fs/core/orphans.h"
 
 void undo_ops_begin(struct fs *fs) {
@@ -150,7 +150,7 @@ int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expect
                             struct fs_ref source, bool with_times) {
     struct fs_attr wanted;
     struct inode *inode;
-    int rc = attributes_get_stored(fs, source, &wanted);
+    int rc = inode_get_attr(fs, source, &wanted);
     if (rc >= 0) rc = inode_lock(fs, expected->attr.id, &inode);
     if (rc < 0) return rc;
     rc = is_as_expected(inode, expected)

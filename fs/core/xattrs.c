@@ -1,8 +1,8 @@
 #include "fs/core/xattrs.h"
 
 #include "fs/core/acl.h"
-#include "fs/core/attributes.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/inode.h"
 
 /* The name's fs_known_xattr, or 0. */
 static uint32_t known_bit(const char *name) {
@@ -48,7 +48,7 @@ ssize_t fs_get_xattr(struct fs *fs, struct fs_ref file, const char *name, void *
                      size_t capacity) {
     struct fs_attr attr;
     int rc = xattrs_check_name(name);
-    if (rc >= 0) rc = attributes_get_stored(fs, file, &attr);
+    if (rc >= 0) rc = inode_get_attr(fs, file, &attr);
     if (rc < 0) return rc;
     struct varve_cell *cell = NULL;
     rc = find(fs, &attr, file.as_of, name, &cell);
@@ -60,7 +60,7 @@ ssize_t fs_get_xattr(struct fs *fs, struct fs_ref file, const char *name, void *
 
 ssize_t fs_list_xattrs(struct fs *fs, struct fs_ref file, char *out, size_t capacity) {
     struct fs_attr attr;
-    const int rc = attributes_get_stored(fs, file, &attr);
+    const int rc = inode_get_attr(fs, file, &attr);
     if (rc < 0 || attr.xattr_list_bytes == 0) return rc;
     struct buf names = {0};
     vv_error err;

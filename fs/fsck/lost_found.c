@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "fs/core/xattrs.h"
-#include "fs/fsck/repair_state.h"
+#include "fs/fsck/tree_repair.h"
 #include "fs/history/links.h"
 
 #define LOST_FOUND "lost+found"

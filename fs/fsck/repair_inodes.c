@@ -5,7 +5,7 @@
 #include "fs/core/xattrs.h"
 #include "fs/fsck/inode_scan.h"
 #include "fs/fsck/name_pairs.h"
-#include "fs/fsck/repair_state.h"
+#include "fs/fsck/tree_repair.h"
 
 #define KIND_BIT(kind) (1U << (kind))
 #define MOVING_KINDS (KIND_BIT(FSCK_CYCLE) | KIND_BIT(FSCK_UNREACHABLE) | KIND_BIT(FSCK_ORPHAN))

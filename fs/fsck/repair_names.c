@@ -2,7 +2,7 @@
  * deletion was lost. The link count tells how many names there are, and the newest are the ones. */
 #include "fs/fsck/inode_scan.h"
 #include "fs/fsck/name_pairs.h"
-#include "fs/fsck/repair_state.h"
+#include "fs/fsck/tree_repair.h"
 
 struct unpaired_cell {
     uint64_t id;

@@ -20,4 +20,12 @@ int tree_check_header(const struct pass *p, vv_error *err);
 int tree_check_counter(const struct pass *p, uint64_t highest_id, vv_error *err);
 int tree_check_views(const struct pass *p, vv_error *err);
 
+/* The repair of varve 0.1.0 took a restored file for damaged if its cells had come in several
+ * batches, and recorded that part of its past as lost. The cells are all still there. */
+
+/* Returns whether the loss is such a record, and if so reports it. `remedy` is as for
+ * report_problem. */
+int report_if_false_loss(struct report *t, const struct loss *loss, const char *remedy,
+                         vv_error *err);
+
 #endif

@@ -1,8 +1,6 @@
 #include "fs/fsck/tree_repair.h"
 
-#include "fs/fsck/false_losses.h"
 #include "fs/fsck/inode_scan.h"
-#include "fs/fsck/repair_state.h"
 #include "fs/fsck/tree_check.h"
 #include "fs/views/view_numbers.h"
 #include "table/fsck.h"

@@ -2,9 +2,55 @@
 #ifndef VARVE_FS_FSCK_TREE_REPAIR_H
 #define VARVE_FS_FSCK_TREE_REPAIR_H
 
+#include "fs/fsck/inode_counts.h"
 #include "fs/fsck/report.h"
 
 /* Nobody else may use the store. Adds to `losses` what it finds wrong with the past. */
 int repair_tree(struct report *t, struct loss_records *losses, vv_error *err);
+
+/* ---- For the steps of a repair ---- */
+
+/* What the steps of repair_tree share. Each leaves the counts of directories to the next round. */
+
+struct repair_state {
+    struct report *report;
+    const struct rows *rows;
+    struct loss_records *losses;
+    struct varve_batch *batch;
+    uint64_t commits;
+    bool has_marked;
+};
+
+/* Commits the batch, once it is on record that the tree is inconsistent until the repair ends. */
+int repair_commit(struct repair_state *m, vv_error *err);
+
+/* Takes a pass without visitors. Settles entries and links, and removes cells that make no sense.
+ */
+int repair_names(struct repair_state *m, struct pass pass, vv_error *err);
+
+/* Likewise, once the names are sound. Only the first round has anything to tell: later ones put
+ * right what that did to directories. */
+int repair_inodes(struct repair_state *m, struct pass pass, bool is_first_round, vv_error *err);
+
+/* Gives the inode one name, in lost+found, in place of those it has; or leaves it if it is there.
+ * Stores its attributes, and commits. */
+int lost_found_take(struct repair_state *m, struct fs_attr *attr, vv_error *err);
+
+/* Puts a copy of the file's data there, for its owner alone, and commits. */
+int lost_found_copy(struct repair_state *m, const struct inode_summary *file, vv_error *err);
+
+/* Whether it is pending, and may have taken cells of the inode's content or attributes. */
+bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id);
+
+/* Whether any loss may. If none may, the cells are sound, whatever the attributes count. */
+bool content_may_be_lost(const struct rows *rows, uint64_t id);
+
+/* If the losses are known to have spared a part of the file, makes the other chunks fail, and
+ * returns 1. The attributes are left to the caller. */
+int lost_chunks_block(struct repair_state *m, const struct inode_summary *file, vv_error *err);
+
+/* Returns whether a pending loss may have left the file with bytes that it never had together. */
+int content_may_be_stale(const struct repair_state *m, const struct inode_summary *file,
+                         vv_error *err);
 
 #endif

@@ -32,4 +32,17 @@ static inline bool same_mtime(const struct fs_attr *a, const struct fs_attr *b) 
     return same_timespec(a->mtime, b->mtime);
 }
 
+/* How much of a restore an inode of the present needs. */
+
+enum similarity {
+    SIMILAR_NOTHING,
+    SIMILAR_CONTENT,       /* Holes too. Directories all have the same. */
+    SIMILAR_BUT_FOR_TIMES, /* Mode, owner and xattrs as well. */
+    SIMILAR_WHOLLY,
+};
+
+/* Returns a likeness or an error. The caller pins both times; the inode need not exist at its. */
+int history_similarity(const struct rows *rows, struct fs_ref inode,
+                       const struct inode_version *original, vv_error *err);
+
 #endif

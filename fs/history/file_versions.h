@@ -41,4 +41,18 @@ int file_version_list_within(const struct rows *rows, const struct path_binding 
 int file_version_unsaved(const struct rows *rows, const struct path_binding *binding, int64_t as_of,
                          int64_t *time, vv_error *err);
 
+/* ---- Late versions ---- */
+
+/* What programs wrote to a file after it had lost its last name, through descriptors and mappings
+ * that they still had. No view shows that, so it belongs to the path that the file had last.
+ * paths.h has the conventions. */
+
+/* Visits each file's late versions, newest first. Their cookies mean nothing. */
+int late_version_list(const struct rows *rows, const char *path, file_version_visitor *visit,
+                      void *context, vv_error *err);
+
+/* Returns 1 and the file, if at its time it had no name and this path had been its last; or 0. */
+int late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
+                      struct fs_attr *out, vv_error *err);
+
 #endif

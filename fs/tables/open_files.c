@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "fs/tables/cell_move.h"
+#include "fs/tables/keys.h"
 
 static struct table_file *file_in_path(struct link *link) {
     return VV_CONTAINER(link, struct table_file, in_path);
@@ -50,7 +50,15 @@ void open_files_detach(const struct resolved_path *cell, enum file_state state) 
     pthread_mutex_unlock(&cell->at.tables->mu);
 }
 
-static void discard(struct table_file *f) {
+void resolved_path_vacate(const struct resolved_path *cell, struct caller caller) {
+    open_files_detach(cell, FILE_UNLINKED);
+    struct table_location family = cell->at;
+    family.level = LEVEL_FAMILY;
+    if (keys_exist(&family, cell->path->parent, location_visibility(&family, caller, R_OK)) <= 0)
+        resolved_path_keep_parents(cell, true);
+}
+
+void open_files_discard(struct table_file *f) {
     struct tables *const t = f->resolved.at.tables;
     pthread_mutex_lock(&t->mu);
     list_remove(&f->in_tables);
@@ -63,17 +71,16 @@ static void discard(struct table_file *f) {
 void open_files_abandon(struct tables *t) {
     for (struct link *at = t->files.next, *next; at != &t->files; at = next) {
         next = at->next;
-        discard(VV_CONTAINER(at, struct table_file, in_tables));
+        open_files_discard(VV_CONTAINER(at, struct table_file, in_tables));
     }
 }
 
 void table_file_close(struct table_file *f) {
     table_file_put_last(f);
-    discard(f);
+    open_files_discard(f);
 }
 
-/* Takes the resolved path over. */
-static int open_at(struct resolved_path s, struct caller caller, int flags,
+int open_files_add(struct resolved_path s, struct caller caller, int flags,
                    struct table_file **out) {
     struct tables *const t = s.at.tables;
     struct table_file *f = NULL;
@@ -92,27 +99,7 @@ int table_file_open(struct tables *t, struct caller caller, uint64_t id, int fla
                     struct table_file **out) {
     struct resolved_path s;
     const int rc = resolved_path_of_node(t, id, &s);
-    return rc < 0 ? rc : open_at(s, caller, flags & ~O_CREAT, out);
-}
-
-int table_file_create(struct tables *t, struct caller caller, struct fs_name name, int flags,
-                      struct node *node, struct table_file **out) {
-    struct resolved_path s;
-    struct table_file *f = NULL;
-    int rc = resolved_path_to_change(t, caller, name, LEVEL_CELL, &s);
-    if (rc == 0) rc = cell_move_restore_versions(&s, caller);
-    if (rc < 0) {
-        path_release(s.path);
-        return rc;
-    }
-    if (rc > 0) flags = (flags & ~O_EXCL) | O_TRUNC; /* To the caller, it is still a new file. */
-    if ((rc = open_at(s, caller, flags | O_CREAT, &f)) != 0) return rc;
-    rc = resolved_path_describe(&f->resolved, caller, node);
-    if (rc == 0)
-        *out = f;
-    else
-        discard(f);
-    return rc;
+    return rc < 0 ? rc : open_files_add(s, caller, flags & ~O_CREAT, out);
 }
 
 /* Threads outside our pid namespace all look alike, and an appender is not likely to be the one. */
@@ -143,9 +130,9 @@ int tables_truncate(struct tables *t, struct caller caller, uint64_t id, uint64_
         return VV_MIN(rc, 0);
     }
     struct table_file *f = NULL;
-    if ((rc = open_at(s, caller, O_WRONLY, &f)) != 0) return rc;
+    if ((rc = open_files_add(s, caller, O_WRONLY, &f)) != 0) return rc;
     rc = table_file_truncate(f, size);
     if (rc == 0) rc = table_file_put(f);
-    discard(f);
+    open_files_discard(f);
     return rc;
 }

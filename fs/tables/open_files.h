@@ -3,6 +3,7 @@
 #define VARVE_FS_TABLES_OPEN_FILES_H
 
 #include "fs/tables/cell_file.h"
+#include "fs/tables/resolved_path.h"
 
 struct open_files {
     bool is_open;
@@ -16,8 +17,18 @@ struct open_files open_files_summary(const struct resolved_path *cell, struct ca
 /* Its attributes, drafts included, or -ENOENT for a file that is not there. */
 int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out);
 
+/* Opens a cell and lists the new file. Takes the resolved path over, also when it fails. */
+int open_files_add(struct resolved_path s, struct caller caller, int flags,
+                   struct table_file **out);
+
+/* Closes a file without putting what was written to it. */
+void open_files_discard(struct table_file *f);
+
 void open_files_detach(const struct resolved_path *cell, enum file_state state);
 
 void open_files_abandon(struct tables *t); /* Closes them all, and puts nothing. */
+
+/* After a cell has been removed: its directories last until rmdir, as programs expect. */
+void resolved_path_vacate(const struct resolved_path *cell, struct caller caller);
 
 #endif

@@ -1,7 +1,6 @@
 #include "fs/tables/resolved_path.h"
 
 #include "fs/tables/keys.h"
-#include "fs/tables/long_keys.h"
 #include "fs/views/time_text.h"
 
 /* Returns `rc`. */

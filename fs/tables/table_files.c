@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "fs/core/rows.h"
+#include "fs/tables/keys.h"
 #include "fs/tables/open_files.h"
-#include "fs/tables/table_listing.h"
+#include "fs/tables/tables_state.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 
@@ -70,6 +71,26 @@ int tables_parent(struct tables *t, uint64_t id, uint64_t *out) {
     *out = path->parent ? path->parent->id : path->origin.dir;
     path_release(path);
     return 0;
+}
+
+/* Returns 1 unless it is a directory that only cells make, and has none for the caller. */
+static int is_there(const struct resolved_path *s, struct caller caller, bool is_creating) {
+    const enum level level = s->at.level;
+    if (level < LEVEL_ROW || level_type(level) != S_IFDIR || s->path->is_kept) return 1;
+    if (is_creating && location_check(&s->at, caller, W_OK) == 0) return 1;
+    return keys_exist(&s->at, s->path, location_visibility(&s->at, caller, R_OK));
+}
+
+int tables_lookup(struct tables *t, struct caller caller, struct fs_name name, bool is_creating,
+                  struct node *out) {
+    struct resolved_path s;
+    int rc = resolved_path_of_name(t, caller, name, &s);
+    if (rc < 0) return rc == -EINVAL ? -ENOENT : rc;
+    rc = location_check(&s.at, caller, F_OK);
+    if (rc == 0 && (rc = is_there(&s, caller, is_creating)) >= 0)
+        rc = rc ? resolved_path_describe(&s, caller, out) : -ENOENT;
+    path_release(s.path);
+    return rc;
 }
 
 bool tables_can_grow(struct tables *t, uint64_t dir) {

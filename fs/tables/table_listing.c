@@ -1,13 +1,11 @@
 /* Names come in key order, and no cookie has room for a key. So a cookie is a name's number in the
  * listing, which shows one instant. A few keys are marked with their numbers, and any other place
  * is found by counting on from one of those. */
-#include "fs/tables/table_listing.h"
-
 #include "base/cursor.h"
 #include "base/vec.h"
 #include "fs/tables/keys.h"
-#include "fs/tables/long_keys.h"
 #include "fs/tables/resolved_path.h"
+#include "fs/tables/tables_state.h"
 
 #define MARK_BYTES (32 * VV_KIB) /* For each of a listing's two sets. */
 

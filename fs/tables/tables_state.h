@@ -29,4 +29,7 @@ struct tables {
     struct link listings;
 };
 
+/* For tables_close: closes the listings that are still open. */
+void listings_abandon(struct tables *t);
+
 #endif

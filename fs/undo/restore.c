@@ -4,7 +4,8 @@
 
 #include <stdio.h>
 
-#include "fs/undo/journals.h"
+#include "fs/core/chunks.h"
+#include "fs/history/compare.h"
 #include "fs/undo/restore_tree.h"
 
 enum {
@@ -52,6 +53,24 @@ static int reach(struct restore *r, const char *path, bool has_original, uint64_
         *dir = parent.id;
     }
     return vv_error_code(err);
+}
+
+/* An SQLite database keeps part of its content in files beside it. Restored alone, it would lack
+ * what its journal held then, and have today's journal replayed onto it. */
+
+/* Returns the suffixes that make its journals' names from the file's, up to a NULL. There are none
+ * unless it can be read, and is a database. The caller pins its time. */
+static const char *const *journals_of(const struct rows *rows, const struct inode_version *file) {
+    static const char magic[] = "SQLite format 3";
+    static const char *const suffixes[] = {"-journal", "-wal", "-shm", NULL};
+    static const char *const none[] = {NULL};
+    uint8_t head[sizeof magic];
+    vv_error ignored; /* A damaged file is the very one that needs restoring. */
+    const bool is_database = S_ISREG(file->attr.mode) && file->attr.size >= sizeof head &&
+                             chunks_read(rows, (struct fs_ref){file->attr.id, file->as_of},
+                                         (struct span){0, sizeof head}, head, &ignored) == 0 &&
+                             memcmp(head, magic, sizeof magic) == 0;
+    return is_database ? suffixes : none;
 }
 
 /* The walk is at the database, whose name is `at`; and afterwards at its journal. */

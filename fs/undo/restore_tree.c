@@ -1,8 +1,8 @@
 #include "fs/undo/restore_tree.h"
 
 #include "fs/core/staged_copy.h"
+#include "fs/history/compare.h"
 #include "fs/history/links.h"
-#include "fs/undo/likeness.h"
 
 enum {
     NO_COPY = FS_FIRST_ID - 1 /* The id of what a preview would have made. No inode has it. */

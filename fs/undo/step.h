@@ -31,7 +31,11 @@ struct step {
     int outcome; /* Once it has been tried: 0, or an errno as in undo_ops.h. */
 };
 
-struct fs_name step_name(const struct step *step); /* Borrows from the path. */
+/* Borrows from the path. */
+static inline struct fs_name step_name(const struct step *step) {
+    const char *const slash = strrchr(step->path, '/');
+    return (struct fs_name){step->dir, slash ? slash + 1 : step->path};
+}
 
 /* Whether it takes a name away from an inode. */
 static inline bool step_unlinks(const struct step *step) {
@@ -39,6 +43,16 @@ static inline bool step_unlinks(const struct step *step) {
 }
 
 /* Makes the change, and sets the outcome. Tells the kernel nothing. */
-void step_take(struct fs *fs, struct step *step);
+static inline void step_take(struct fs *fs, struct step *step) {
+    if (step->kind == STEP_REMOVE)
+        step->outcome = undo_ops_remove(fs, step_name(step), &step->expected);
+    else if (step->kind == STEP_ATTRIBUTES)
+        step->outcome =
+            undo_ops_set_attributes(fs, &step->expected, step->source, step->sets_times);
+    else
+        step->outcome =
+            undo_ops_install(fs, step_name(step), &step->expected, step->source.id,
+                             step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_STAGED);
+}
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "fs/history/file_versions.h"
 #include "fs/history/held_names.h"
-#include "fs/history/late_versions.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 

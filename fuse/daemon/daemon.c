@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/vec.h"
 #include "fuse/daemon/attached_mount.h"
-#include "fuse/kernel/mappings.h"
 #include "rpc/framing.h"
 #include "table/embedded.h"
 #include "table/system_tables.h"

@@ -1,12 +1,11 @@
-#include "fuse/kernel/file_requests.h"
-
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fuse/kernel/caller.h"
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mappings.h"
-#include "fuse/kernel/privileges.h"
 #include "fuse/kernel/replies.h"
+#include "fuse/kernel/requests.h"
 
 /* Fits the reply's 32 bits, and leaves the next request at the same place in its chunk. */
 #define MAX_COPY_BYTES (2048 * VV_MIB)

@@ -4,12 +4,10 @@
 #ifndef VARVE_FUSE_KERNEL_MAPPINGS_H
 #define VARVE_FUSE_KERNEL_MAPPINGS_H
 
-#include "fuse/kernel/mount.h"
-
-struct fuse_req;
+#include "fuse/kernel/mount_context.h"
 
 /* fs_note_cached, for a read that is about to be answered. */
-void mappings_note_read(struct fuse_req *req, uint64_t id);
+void mappings_note_read(fuse_req_t req, uint64_t id);
 
 /* For after the reply to a read or write, with no lock held: keeps fs_evict_uncached up with the
  * file. It waits only if a program is faulting in the very page that it drops. */
@@ -19,7 +17,7 @@ void mappings_evict(struct mount_context *mnt, uint64_t id);
 void mappings_stop_evicting(struct mount_context *mnt);
 
 /* fs_seek on a node, but a file whose holes may be mapped has none. */
-int64_t mappings_seek(struct fuse_req *req, uint64_t id, int64_t offset, enum fs_seek_goal goal);
+int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_goal goal);
 
 /* Makes the kernel forget an inode of the present. A file's pages go only if it has been purged
  * and none can be dirty; nothing else changes content behind the kernel's back. */
@@ -29,9 +27,5 @@ void mappings_invalidate(const struct mount_context *mnt, uint64_t id);
  * for it. The mount of the present must be served, and be found at `dir` with that device. */
 int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, const char *top,
                               vv_error *err);
-
-/* The same for a whole mount that is about to stop. One of the past, or that has ended, needs none.
- */
-int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
 
 #endif

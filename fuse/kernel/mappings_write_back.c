@@ -107,11 +107,3 @@ int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, cons
     buf_free(&paths);
     return rc;
 }
-
-int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
-    const struct mount_connection connection = mount_connection(mount);
-    const bool has_ended = poll(&(struct pollfd){.fd = connection.fd}, 1, 0) > 0;
-    if (has_ended || mount_is_of_past(mount)) return 0;
-    const int rc = mappings_write_back_below(fs, connection.dir, connection.device, "", err);
-    return rc < 0 ? vv_wrap(err, "stores to mapped files in %s may be lost", connection.dir) : 0;
-}

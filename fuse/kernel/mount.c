@@ -1,5 +1,6 @@
 #include "fuse/kernel/mount.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -251,6 +252,14 @@ int mount_serve(struct mount *m, vv_error *err) {
 
 int mount_end_fd(const struct mount *m) {
     return loop_end_fd(m->loop);
+}
+
+int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
+    const struct mount_connection connection = mount_connection(mount);
+    const bool has_ended = poll(&(struct pollfd){.fd = connection.fd}, 1, 0) > 0;
+    if (has_ended || mount_is_of_past(mount)) return 0;
+    const int rc = mappings_write_back_below(fs, connection.dir, connection.device, "", err);
+    return rc < 0 ? vv_wrap(err, "stores to mapped files in %s may be lost", connection.dir) : 0;
 }
 
 int mount_stop(struct mount *m, vv_error *err) {

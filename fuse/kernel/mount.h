@@ -63,6 +63,10 @@ int mount_serve(struct mount *m, vv_error *err);
 
 int mount_end_fd(const struct mount *m); /* Once served: readable when it has been unmounted. */
 
+/* For a mount that is about to stop while it is in use: has the kernel send the pages that programs
+ * have dirtied through mappings. A mount of the past, or one that has ended, has none. */
+int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
+
 /* Undoes the last two, and waits for the requests in progress. Fails if receiving one did. */
 int mount_stop(struct mount *m, vv_error *err);
 

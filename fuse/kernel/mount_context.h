@@ -5,6 +5,7 @@
 #include "fs/tables/table_files.h"
 #include "fs/views/views.h"
 #include "fuse/kernel/libfuse.h"
+#include "fuse/kernel/loop.h"
 #include "fuse/kernel/parent_lookups.h"
 #include "fuse/kernel/prefill.h"
 
@@ -39,8 +40,6 @@ static inline struct views *views_of(fuse_req_t req) {
     return context_of(req)->views;
 }
 
-struct caller caller_of(fuse_req_t req); /* Valid until the reply. */
-
 static inline bool is_live(fuse_req_t req, fuse_ino_t id) {
     return views_is_live(views_of(req), id);
 }
@@ -50,7 +49,11 @@ static inline int check_live(fuse_req_t req, fuse_ino_t id) {
 }
 
 /* Takes and returns the outcome of a change of names. The kernel leaves dirsync to us. */
-int sync_if_dirsync(fuse_req_t req, int rc);
+static inline int sync_if_dirsync(fuse_req_t req, int rc) {
+    if (rc < 0 || !context_of(req)->syncs_names) return rc;
+    loop_hand_over();
+    return fs_sync(fs_of(req), FS_ROOT_ID);
+}
 
 static inline void *handle_of(const struct fuse_file_info *file) {
     return (void *)(uintptr_t)file->fh; /* NOLINT(performance-no-int-to-ptr) */

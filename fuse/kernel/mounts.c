@@ -1,14 +1,83 @@
 #include "fuse/kernel/mounts.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/thread.h"
 #include "fs/undo/delegation.h"
 #include "fuse/kernel/mappings.h"
 #include "fuse/kernel/mount_context.h"
-#include "fuse/kernel/purge_watch.h"
 #include "fuse/kernel/replies.h"
+#include "table/system_tables.h"
+
+/* ---- Following purges in a cluster ---- */
+
+/* Has a cluster's read-only mount forget what a purge has erased. The master does not know of such
+ * a mount, and so cannot tell it. */
+
+struct purge_watch;
+
+#define POLL_NS VV_NS_PER_S
+
+struct purge_watch {
+    struct varve *db;
+    struct mounts *mounts;
+    uint64_t last_erasure; /* The thread's own. */
+    pthread_t thread;
+    bool is_running;
+
+    pthread_mutex_t mu;
+    pthread_cond_t changed;
+    bool is_stopping;
+};
+
+static void *run(void *argument) {
+    struct purge_watch *const w = argument;
+    pthread_mutex_lock(&w->mu);
+    while (!w->is_stopping) {
+        if (thread_wait_until(&w->changed, &w->mu, thread_now_ns() + POLL_NS)) continue;
+        pthread_mutex_unlock(&w->mu);
+        vv_error ignored; /* The next look finds the same change. */
+        if (system_follow_erasures(w->db, &w->last_erasure, &ignored) > 0)
+            mounts_invalidate_past(w->mounts);
+        pthread_mutex_lock(&w->mu);
+    }
+    pthread_mutex_unlock(&w->mu);
+    return NULL;
+}
+
+static void purge_watch_stop(struct purge_watch *w) {
+    if (!w) return;
+    pthread_mutex_lock(&w->mu);
+    w->is_stopping = true;
+    pthread_cond_signal(&w->changed);
+    pthread_mutex_unlock(&w->mu);
+    if (w->is_running) pthread_join(w->thread, NULL);
+    pthread_cond_destroy(&w->changed);
+    pthread_mutex_destroy(&w->mu);
+    free(w);
+}
+
+/* Starts a thread. Borrows both. */
+static int purge_watch_start(struct varve *db, struct mounts *mounts, struct purge_watch **out,
+                             vv_error *err) {
+    struct purge_watch *const w = malloc(sizeof *w);
+    if (!w) return vv_fail_memory(err);
+    *w = (struct purge_watch){.db = db, .mounts = mounts};
+    pthread_mutex_init(&w->mu, NULL);
+    pthread_cond_init(&w->changed, NULL);
+    w->is_running = system_follow_erasures(db, &w->last_erasure, err) >= 0 &&
+                    thread_start(&w->thread, "varve-purges", run, w, err) == 0;
+    if (!w->is_running) {
+        purge_watch_stop(w);
+        return vv_error_code(err);
+    }
+    *out = w;
+    return 0;
+}
+
+/* ---- The list of mounts ---- */
 
 /* For a reply on its way to the kernel, and the tick of the kernel's clock. */
 #define EXPIRY_SLACK_NS (50 * VV_NS_PER_MS)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fuse/kernel/caller.h"
 #include "fuse/kernel/mount_context.h"
 
 /* The kernel makes every change to the present, or is told of it. */

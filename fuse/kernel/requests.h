@@ -2,9 +2,61 @@
 #ifndef VARVE_FUSE_KERNEL_REQUESTS_H
 #define VARVE_FUSE_KERNEL_REQUESTS_H
 
+#include <stdbool.h>
+
 #include "fuse/kernel/libfuse.h"
+#include "fuse/kernel/mount_context.h"
 
 /* For a session whose user data is a struct served. */
 struct fuse_lowlevel_ops dispatch_handlers(void);
+
+/* ---- Nodes outside .tables: tree_requests.c ---- */
+
+/* For all nodes outside .tables; see routes.h. */
+extern const struct fuse_lowlevel_ops tree_handlers;
+
+/* ---- Their open files and directories: file_requests.c ---- */
+
+void file_on_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
+                  struct fuse_file_info *file);
+void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size, off_t offset,
+                   struct fuse_file_info *file);
+void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
+                       struct fuse_file_info *file);
+void file_on_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_offset,
+                             struct fuse_file_info *source_file, fuse_ino_t target,
+                             off_t target_offset, struct fuse_file_info *target_file, size_t len,
+                             int flags);
+void file_on_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
+                   struct fuse_file_info *file);
+void file_on_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void file_on_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void file_on_fsync(fuse_req_t req, fuse_ino_t id, int data_only, struct fuse_file_info *file);
+void file_on_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+void file_on_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t cookie,
+                     struct fuse_file_info *file);
+void file_on_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t cookie,
+                         struct fuse_file_info *file);
+void file_on_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file);
+
+/* Answers for a live file that has been opened, and with `created` gives its entry. */
+void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *created,
+                          struct fuse_file_info *file);
+
+/* ---- Their extended attributes: xattr_requests.c ---- */
+
+void xattr_on_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t size);
+void xattr_on_list(fuse_req_t req, fuse_ino_t id, size_t size);
+void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *value, size_t size,
+                  int flags);
+void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name);
+
+/* ---- Nodes in .tables: table_requests.c ---- */
+
+extern const struct fuse_lowlevel_ops table_handlers;
+
+/* Whether looking this up leads from the tree into .tables. */
+bool table_requests_enter(fuse_req_t req, fuse_ino_t dir, const char *name);
 
 #endif

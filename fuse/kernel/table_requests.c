@@ -1,5 +1,3 @@
-#include "fuse/kernel/table_requests.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +6,7 @@
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/replies.h"
+#include "fuse/kernel/requests.h"
 
 static struct tables *tables_of(fuse_req_t req) {
     return context_of(req)->tables;

@@ -1,14 +1,11 @@
-#include "fuse/kernel/tree_requests.h"
-
 #include <stdio.h>
 #include <unistd.h>
 
-#include "fuse/kernel/file_requests.h"
+#include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
-#include "fuse/kernel/privileges.h"
 #include "fuse/kernel/replies.h"
-#include "fuse/kernel/xattr_requests.h"
+#include "fuse/kernel/requests.h"
 
 _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 

@@ -1,11 +1,10 @@
-#include "fuse/kernel/xattr_requests.h"
-
 #include <linux/capability.h>
 #include <sys/xattr.h>
 
 #include "fs/core/acl.h"
-#include "fuse/kernel/privileges.h"
+#include "fuse/kernel/caller.h"
 #include "fuse/kernel/replies.h"
+#include "fuse/kernel/requests.h"
 
 #define TRUSTED_PREFIX "trusted."
 #define USER_PREFIX "user."
