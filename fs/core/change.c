@@ -115,7 +115,7 @@ static void apply(struct fs *fs, const struct edit *edit) {
     }
     inode->attr = edit->attr;
     inode->is_loaded = true;
-    if (!edit->keeps_buffer) committer_end_gather(fs, inode);
+    if (!edit->keeps_buffer) dirty_list_remove(fs, inode);
 }
 
 static int commit_for(struct change *c, uint64_t id) {
@@ -126,7 +126,7 @@ static int commit_for(struct change *c, uint64_t id) {
     const int rc = varve_batch_commit(c->batch, NULL, &err);
     change_abandon(c);
     if (rc < 0) return fs_fault(c->fs, fs_live(id), &err);
-    committer_note_cost(&c->fs->committer, pages, thread_now_ns() - start_ns);
+    dirty_list_note_cost(&c->fs->dirty, pages, thread_now_ns() - start_ns);
     for (size_t i = 0; i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
     return 0;
 }
@@ -163,7 +163,7 @@ static void coalesce_new_tail(struct fs *fs, struct inode *inode) {
     if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;
     vv_error ignored;
-    if (chunk_span(tail).from >= inode->saved_size && committer_begin_gather(fs, inode) == 0)
+    if (chunk_span(tail).from >= inode->saved_size && dirty_list_add(fs, inode) == 0)
         (void)write_buffer_coalesce(inode->write_buffer, tail, &ignored);
 }
 

@@ -221,7 +221,7 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     int rc = 0;
     if (inode->write_buffer && write_buffer_bytes(inode->write_buffer) >= MAX_BUFFERED_PER_FILE)
         rc = change_commit_writes(fs, inode);
-    if (rc == 0) rc = committer_begin_gather(fs, inode);
+    if (rc == 0) rc = dirty_list_add(fs, inode);
     if (rc < 0) return rc;
 
     vv_error err;

@@ -16,7 +16,7 @@ int fs_format(struct varve *db, vv_error *err) {
 static void fs_free(struct fs *fs) {
     read_ahead_destroy(&fs->read_ahead);
     inode_cache_free(fs->inodes);
-    committer_destroy(&fs->committer);
+    dirty_list_destroy(&fs->dirty);
     pthread_mutex_destroy(&fs->ids.mu);
     pthread_mutex_destroy(&fs->faults.mu);
     fence_destroy(&fs->fence);
@@ -34,7 +34,7 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     if (fsck_require_finished(db, err) < 0) return vv_error_code(err);
     struct fs *fs = calloc(1, sizeof *fs);
     if (!fs) return vv_fail_memory(err);
-    committer_init(&fs->committer);
+    dirty_list_init(&fs->dirty);
     read_ahead_init(&fs->read_ahead, &fs->rows);
     pthread_mutex_init(&fs->ids.mu, NULL);
     pthread_mutex_init(&fs->faults.mu, NULL);
@@ -79,7 +79,7 @@ int fs_release_all(struct fs *fs, vv_error *err) {
 
 int fs_close(struct fs *fs, vv_error *err) {
     if (!fs) return 0;
-    committer_stop(&fs->committer);
+    committer_stop(fs);
     const int rc = fs_commit(fs, err);
     fs_collect_orphans(fs);
     fs_free(fs);

@@ -3,6 +3,7 @@
 #define VARVE_FS_CORE_FS_STATE_H
 
 #include "fs/core/committer.h"
+#include "fs/core/dirty_list.h"
 #include "fs/core/fault.h"
 #include "fs/core/fence.h"
 #include "fs/core/inode.h"
@@ -14,6 +15,7 @@ struct fs {
     bool is_follower;
     struct inode_cache *inodes;
     struct id_source ids;
+    struct dirty_list dirty;
     struct committer committer;
     struct read_ahead read_ahead;
     struct recent_faults faults;

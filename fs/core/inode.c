@@ -57,7 +57,7 @@ static struct inode *inode_new(uint64_t id) {
     inode->id = id;
     inode->refs = 1;
     list_init(&inode->unused);
-    list_init(&inode->waiting);
+    list_init(&inode->dirty);
     pthread_mutex_init(&inode->mu, NULL);
     return inode;
 }

@@ -25,9 +25,9 @@ struct inode {
     struct link unused;
     uint32_t refs;
 
-    /* Under the committer's lock. */
-    struct link waiting;
-    int64_t waiting_since_ns;
+    /* Under the dirty list's lock. */
+    struct link dirty;
+    int64_t dirty_since_ns;
 
     pthread_mutex_t mu;
     bool is_loaded;

@@ -15,7 +15,7 @@ static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {
 }
 
 static void unload(struct fs *fs, struct inode *inode) {
-    committer_end_gather(fs, inode);
+    dirty_list_remove(fs, inode);
     inode->unsaved = UNSAVED_NOTHING;
     inode->is_loaded = false;
     if (inode->is_orphan) inode_unref(fs, inode);

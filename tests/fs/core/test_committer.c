@@ -11,27 +11,27 @@ static const uint8_t zeros[VV_MIB];
 static size_t pages_left_gathered(struct fs_rig *t, uint64_t id, size_t len) {
     const uint64_t end = fs_rig_attr(t, fs_live(id)).size;
     assert_ok(fs_write(t->fs, id, end, slice_of(zeros, len)));
-    return t->fs->committer.gathered.dirty_pages;
+    return t->fs->dirty.totals.dirty_pages;
 }
 
 static void test_write_leaves_only_what_can_be_committed_in_time(void **state) {
     struct fs_rig *const t = *state;
-    struct committer *const committer = &t->fs->committer;
-    committer_stop(committer);
+
+    committer_stop(t->fs);
     const uint64_t small = fs_rig_create(t, IN_ROOT("small"), "hello");
     const uint64_t large = fs_rig_create(t, IN_ROOT("large"), "");
     assert_int_equal(pages_left_gathered(t, large, sizeof zeros), 0); /* The cost is unknown. */
     assert_int_equal(fs_rig_count_cells(t, small, FAMILY_BIT(FAMILY_DATA)), 1);
 
-    for (int i = 0; i < 100; i++) committer_note_cost(committer, 100, VV_NS_PER_MS);
+    for (int i = 0; i < 100; i++) dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_MS);
     assert_int_equal(pages_left_gathered(t, large, sizeof zeros), pages_for(sizeof zeros));
-    committer_note_cost(committer, 100, VV_NS_PER_S);
+    dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_S);
     assert_int_equal(pages_left_gathered(t, large, 1), 0);
 }
 
 static void test_writer_commits_overdue_writes_or_is_refused(void **state) {
     struct fs_rig *const t = *state;
-    committer_stop(&t->fs->committer); /* As if it were stuck. */
+    committer_stop(t->fs); /* As if it were stuck. */
     const uint64_t other = fs_rig_create(t, IN_ROOT("other"), "");
     const uint64_t old = fs_rig_create(t, IN_ROOT("old"), "hello");
     usleep(650 * 1000);
@@ -39,7 +39,7 @@ static void test_writer_commits_overdue_writes_or_is_refused(void **state) {
     assert_int_equal(fs_write(t->fs, other, 0, slice_of_string("more")), -EIO);
     fs_rig_kill(t);
 
-    committer_stop(&t->fs->committer);
+    committer_stop(t->fs);
     assert_ok(fs_write(t->fs, old, 0, slice_of_string("hello")));
     usleep(650 * 1000);
     assert_ok(fs_write(t->fs, other, 0, slice_of_string("more")));

@@ -1,0 +1,107 @@
+#include "fs/core/dirty_list.h"
+
+#include <errno.h>
+
+#include "base/thread.h"
+#include "fs/core/fs_state.h"
+
+/* Until commits show otherwise, assume the slowest compression. */
+#define FIRST_NS_PER_PAGE (2 * VV_NS_PER_MS)
+
+enum {
+    COST_DECAY = 4 /* A quick commit lowers the cost by this fraction of the difference. */
+};
+
+void dirty_list_init(struct dirty_list *d) {
+    d->ns_per_page = FIRST_NS_PER_PAGE;
+    d->oldest_ns = INT64_MAX;
+    pthread_mutex_init(&d->mu, NULL);
+    pthread_cond_init(&d->changed, NULL);
+    list_init(&d->inodes);
+}
+
+void dirty_list_destroy(struct dirty_list *d) {
+    pthread_cond_destroy(&d->changed);
+    pthread_mutex_destroy(&d->mu);
+}
+
+/* An alarm stays set when the list empties, or every short-lived file would cost a wake-up. */
+static void set_alarm_locked(struct dirty_list *d) {
+    if (d->alarm_ns != 0) return;
+    d->alarm_ns = thread_now_ns() + DIRTY_ALARM_NS;
+    pthread_cond_signal(&d->changed);
+}
+
+bool dirty_list_await_alarm(struct dirty_list *d, bool sets_alarm) {
+    bool has_rung = false;
+    pthread_mutex_lock(&d->mu);
+    if (sets_alarm) set_alarm_locked(d);
+    while (!has_rung && !d->is_alarm_cancelled) {
+        if (d->alarm_ns == 0)
+            pthread_cond_wait(&d->changed, &d->mu);
+        else
+            has_rung = !thread_wait_until(&d->changed, &d->mu, d->alarm_ns);
+    }
+    d->alarm_ns = 0;
+    pthread_mutex_unlock(&d->mu);
+    return has_rung;
+}
+
+void dirty_list_cancel_alarm(struct dirty_list *d) {
+    pthread_mutex_lock(&d->mu);
+    d->is_alarm_cancelled = true;
+    pthread_cond_signal(&d->changed);
+    pthread_mutex_unlock(&d->mu);
+}
+
+static struct inode *inode_at(struct link *link) {
+    return VV_CONTAINER(link, struct inode, dirty);
+}
+
+static void update_oldest_locked(struct dirty_list *d) {
+    d->oldest_ns = list_empty(&d->inodes) ? INT64_MAX : inode_at(d->inodes.next)->dirty_since_ns;
+}
+
+int dirty_list_add(struct fs *fs, struct inode *inode) {
+    if (inode->write_buffer) return 0;
+    struct dirty_list *const d = &fs->dirty;
+    inode->write_buffer = write_buffer_new(&fs->rows, &inode->attr, &d->totals);
+    if (!inode->write_buffer) return -ENOMEM;
+    inode_ref(fs, inode);
+    pthread_mutex_lock(&d->mu);
+    inode->dirty_since_ns = thread_now_ns();
+    list_append(&d->inodes, &inode->dirty);
+    update_oldest_locked(d);
+    set_alarm_locked(d);
+    pthread_mutex_unlock(&d->mu);
+    return 0;
+}
+
+void dirty_list_remove(struct fs *fs, struct inode *inode) {
+    if (!inode->write_buffer) return;
+    pthread_mutex_lock(&fs->dirty.mu);
+    list_remove(&inode->dirty);
+    update_oldest_locked(&fs->dirty);
+    pthread_mutex_unlock(&fs->dirty.mu);
+    write_buffer_free(inode->write_buffer);
+    inode->write_buffer = NULL;
+    inode_unref(fs, inode);
+}
+
+bool dirty_list_get_ids(struct dirty_list *d, inode_ids *out) {
+    bool has_all = true;
+    pthread_mutex_lock(&d->mu);
+    for (struct link *at = d->inodes.next; at != &d->inodes; at = at->next)
+        if (!VEC_PUSH(out, inode_at(at)->id)) has_all = false;
+    pthread_mutex_unlock(&d->mu);
+    return has_all;
+}
+
+/* A commit of less than a chunk says little about the speed of compression, so it is ignored. Two
+ * threads may overwrite each other's figure, which does no harm. */
+void dirty_list_note_cost(struct dirty_list *d, size_t pages, int64_t ns) {
+    if (pages < CHUNK_PAGES) return;
+    const int64_t cost = ns / (int64_t)pages;
+    const int64_t before = d->ns_per_page;
+    d->ns_per_page = cost > before ? cost : before - (before - cost) / COST_DECAY;
+}
