@@ -92,9 +92,35 @@ static int find_ids(struct fs *fs, const struct locked_name *names, size_t count
     return rc;
 }
 
-static bool is_fenced(struct fs *fs, const struct locked_name *names, size_t count) {
+void directory_block_names(struct fs *fs, name_filter *filter, const void *context) {
+    struct blocked_names *const b = &fs->blocked;
+    pthread_mutex_lock(&b->mu);
+    b->context = context;
+    b->filter = filter;
+    pthread_cond_broadcast(&b->unblocked);
+    pthread_mutex_unlock(&b->mu);
+}
+
+bool directory_is_name_blocked(struct fs *fs, struct fs_name name) {
+    struct blocked_names *const b = &fs->blocked;
+    if (!b->filter) return false;
+    pthread_mutex_lock(&b->mu);
+    name_filter *const filter = b->filter;
+    const bool is_blocked = filter && filter(b->context, name);
+    pthread_mutex_unlock(&b->mu);
+    return is_blocked;
+}
+
+/* The caller holds no inode's lock, which the purge may need. */
+static void await_unblocking(struct blocked_names *b) {
+    pthread_mutex_lock(&b->mu);
+    while (b->filter) pthread_cond_wait(&b->unblocked, &b->mu);
+    pthread_mutex_unlock(&b->mu);
+}
+
+static bool is_any_blocked(struct fs *fs, const struct locked_name *names, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (fence_covers(&fs->fence, names[i].name)) return true;
+        if (directory_is_name_blocked(fs, names[i].name)) return true;
     return false;
 }
 
@@ -107,10 +133,10 @@ static int lock_ids(struct fs *fs, const struct locked_name *names, size_t count
         memcpy(locked, ids, sizeof locked);
         const int outcome = inode_set_lock(fs, locked, held);
         rc = find_ids(fs, names, count, ids);
-        const bool waits = is_fenced(fs, names, count);
+        const bool waits = is_any_blocked(fs, names, count);
         if (rc == 0 && !waits && memcmp(locked, ids, sizeof locked) == 0) return outcome;
         inode_set_unlock(fs, held);
-        if (waits) fence_wait(&fs->fence);
+        if (waits) await_unblocking(&fs->blocked);
     }
     return rc;
 }
@@ -144,9 +170,9 @@ int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_
     int rc = check_changeable(name);
     while (rc == 0) {
         rc = inode_set_lock(fs, (uint64_t[INODE_SET_MAX]){name.dir, other_id}, held);
-        if (rc < 0 || !fence_covers(&fs->fence, name)) break;
+        if (rc < 0 || !directory_is_name_blocked(fs, name)) break;
         inode_set_unlock(fs, held);
-        fence_wait(&fs->fence);
+        await_unblocking(&fs->blocked);
     }
     if (rc < 0) return rc;
     uint64_t id = 0;

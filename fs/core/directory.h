@@ -35,4 +35,25 @@ int directory_check_link(const struct fs_attr *dir, const struct fs_attr *inode)
 /* Whether the directory has room for another subdirectory's "..". */
 int directory_check_subdirectory(const struct fs_attr *dir);
 
+/* ---- Blocking names ---- */
+
+/* While a purge erases the rows of some names, changes to those names must wait: the erasure would
+ * take a new entry along with the old ones. The functions above do that waiting. */
+
+/* Any thread calls it, with the name's directory locked. */
+typedef bool name_filter(const void *context, struct fs_name name);
+
+struct blocked_names {
+    pthread_mutex_t mu;
+    pthread_cond_t unblocked;
+    name_filter *_Atomic filter; /* NULL while no name is blocked. */
+    const void *context;
+};
+
+/* Blocks the names that `filter` accepts, or with NULL unblocks them. A change that is under way
+ * may still finish; undo_ops_wait_for on its directory waits for that. */
+void directory_block_names(struct fs *fs, name_filter *filter, const void *context);
+
+bool directory_is_name_blocked(struct fs *fs, struct fs_name name);
+
 #endif

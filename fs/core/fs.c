@@ -19,7 +19,8 @@ static void fs_free(struct fs *fs) {
     dirty_list_destroy(&fs->dirty);
     pthread_mutex_destroy(&fs->ids.mu);
     pthread_mutex_destroy(&fs->faults.mu);
-    fence_destroy(&fs->fence);
+    pthread_cond_destroy(&fs->blocked.unblocked);
+    pthread_mutex_destroy(&fs->blocked.mu);
     pthread_mutex_destroy(&fs->undo_mu);
     pthread_mutex_destroy(&fs->move_mu);
     free(fs);
@@ -38,7 +39,8 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     read_ahead_init(&fs->read_ahead, &fs->rows);
     pthread_mutex_init(&fs->ids.mu, NULL);
     pthread_mutex_init(&fs->faults.mu, NULL);
-    fence_init(&fs->fence);
+    pthread_mutex_init(&fs->blocked.mu, NULL);
+    pthread_cond_init(&fs->blocked.unblocked, NULL);
     pthread_mutex_init(&fs->undo_mu, NULL);
     pthread_mutex_init(&fs->move_mu, NULL);
     fs->is_follower = system_tables_are_remote(db);

@@ -97,6 +97,10 @@ static inline struct fs_ref fs_live(uint64_t id) {
     return (struct fs_ref){id, VARVE_PRESENT};
 }
 
+static inline bool same_timespec(struct timespec a, struct timespec b) {
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
 /* Whether what a directory holds keeps history. */
 static inline bool fs_holds_history(const struct fs_attr *dir) {
     return fs_keeps_history(dir->id) && !(dir->known_xattrs & FS_HAS_HISTORY_OFF);

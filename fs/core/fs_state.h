@@ -3,9 +3,9 @@
 #define VARVE_FS_CORE_FS_STATE_H
 
 #include "fs/core/committer.h"
+#include "fs/core/directory.h"
 #include "fs/core/dirty_list.h"
 #include "fs/core/fault.h"
-#include "fs/core/fence.h"
 #include "fs/core/inode.h"
 #include "fs/core/read_ahead.h"
 #include "fs/core/rows.h"
@@ -19,7 +19,7 @@ struct fs {
     struct committer committer;
     struct read_ahead read_ahead;
     struct recent_faults faults;
-    struct fence fence;
+    struct blocked_names blocked;
     pthread_mutex_t undo_mu; /* Held for the whole of a restore or a purge. */
     pthread_mutex_t move_mu; /* While it is held, no other thread changes a directory's parent. */
 };

@@ -14,10 +14,6 @@ void undo_ops_end(struct fs *fs) {
     pthread_mutex_unlock(&fs->undo_mu);
 }
 
-struct fence *undo_ops_fence(struct fs *fs) {
-    return &fs->fence;
-}
-
 void undo_ops_wait_for(struct fs *fs, uint64_t id) {
     struct inode *const inode = inode_lock_if_cached(fs, id);
     if (inode) inode_unlock(fs, inode);
@@ -32,10 +28,6 @@ int undo_ops_evict(struct fs *fs, uint64_t id, vv_error *err) {
     return rc < 0 ? rc : 1;
 }
 
-static bool same_time(struct timespec a, struct timespec b) {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 /* A directory's times move with its entries, and those have expectations of their own. */
 static bool is_as_expected(const struct inode *inode, const struct undo_expectation *expected) {
     const struct fs_attr *const was = &expected->attr;
@@ -45,8 +37,9 @@ static bool is_as_expected(const struct inode *inode, const struct undo_expectat
     if (is->mode != was->mode || is->uid != was->uid || is->gid != was->gid ||
         is->xattr_list_bytes != was->xattr_list_bytes)
         return false;
-    return S_ISDIR(is->mode) || (is->size == was->size && same_time(is->mtime, was->mtime) &&
-                                 (expected->may_be_relinked || same_time(is->ctime, was->ctime)));
+    return S_ISDIR(is->mode) ||
+           (is->size == was->size && same_timespec(is->mtime, was->mtime) &&
+            (expected->may_be_relinked || same_timespec(is->ctime, was->ctime)));
 }
 
 static int check_victim(const struct inode *inode, const struct undo_expectation *expected) {

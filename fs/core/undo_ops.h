@@ -3,13 +3,11 @@
 #ifndef VARVE_FS_CORE_UNDO_OPS_H
 #define VARVE_FS_CORE_UNDO_OPS_H
 
-#include "fs/core/fence.h"
+#include "fs/core/directory.h"
 
 /* One thread at a time uses the rest of this file, and draft.h, between these two. */
 void undo_ops_begin(struct fs *fs);
 void undo_ops_end(struct fs *fs);
-
-struct fence *undo_ops_fence(struct fs *fs);
 
 /* Returns once every change that held the inode's lock is over. */
 void undo_ops_wait_for(struct fs *fs, uint64_t id);

@@ -16,7 +16,8 @@ static bool covers(const struct rows *rows, const struct loss *loss, uint64_t id
            loss->family == family && loss_has_row(loss, rows_id_key(&row, id));
 }
 
-bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id) {
+/* Whether the loss is pending, and may have taken cells of the inode's content or attributes. */
+static bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id) {
     return loss_is_pending(loss) &&
            (loss_is_untraced(loss) || loss->kind == LOSS_COMMITS ||
             covers(rows, loss, id, FAMILY_META) || covers(rows, loss, id, FAMILY_DATA));

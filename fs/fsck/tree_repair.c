@@ -10,22 +10,6 @@ enum {
     MAX_ROUNDS = 16 /* A few suffice. Whatever is left after these, the last check reports. */
 };
 
-/* Records, durably and once, that the tree is inconsistent until this repair ends. */
-static int repair_mark(struct repair_state *m, vv_error *err) {
-    if (m->has_marked) return 0;
-    m->has_marked = true;
-    const int64_t now = varve_last_commit(m->rows->db);
-    const struct loss mark = {
-        .kind = LOSS_COHERENCE, .from = now, .newest = now, .until = VARVE_FOREVER};
-    if (loss_records_add(m->losses, &mark, err) < 0) return vv_error_code(err);
-    return fsck_save_losses(m->rows->db, m->losses, err);
-}
-
-int repair_commit(struct repair_state *m, vv_error *err) {
-    m->commits++;
-    return repair_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
-}
-
 /* ---- The past ---- */
 
 static bool is_explained(const struct repair_state *m, vv_slice row, struct period period) {

@@ -4,6 +4,7 @@
 
 #include "fs/fsck/inode_counts.h"
 #include "fs/fsck/report.h"
+#include "table/fsck.h"
 
 /* Nobody else may use the store. Adds to `losses` what it finds wrong with the past. */
 int repair_tree(struct report *t, struct loss_records *losses, vv_error *err);
@@ -21,8 +22,22 @@ struct repair_state {
     bool has_marked;
 };
 
+/* Records, durably and once, that the tree is inconsistent until this repair ends. */
+static inline int repair_mark(struct repair_state *m, vv_error *err) {
+    if (m->has_marked) return 0;
+    m->has_marked = true;
+    const int64_t now = varve_last_commit(m->rows->db);
+    const struct loss mark = {
+        .kind = LOSS_COHERENCE, .from = now, .newest = now, .until = VARVE_FOREVER};
+    if (loss_records_add(m->losses, &mark, err) < 0) return vv_error_code(err);
+    return fsck_save_losses(m->rows->db, m->losses, err);
+}
+
 /* Commits the batch, once it is on record that the tree is inconsistent until the repair ends. */
-int repair_commit(struct repair_state *m, vv_error *err);
+static inline int repair_commit(struct repair_state *m, vv_error *err) {
+    m->commits++;
+    return repair_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
+}
 
 /* Takes a pass without visitors. Settles entries and links, and removes cells that make no sense.
  */
@@ -39,10 +54,8 @@ int lost_found_take(struct repair_state *m, struct fs_attr *attr, vv_error *err)
 /* Puts a copy of the file's data there, for its owner alone, and commits. */
 int lost_found_copy(struct repair_state *m, const struct inode_summary *file, vv_error *err);
 
-/* Whether it is pending, and may have taken cells of the inode's content or attributes. */
-bool loss_may_hit_content(const struct rows *rows, const struct loss *loss, uint64_t id);
-
-/* Whether any loss may. If none may, the cells are sound, whatever the attributes count. */
+/* Whether a pending loss may have taken cells of the inode's content or attributes. If none may,
+ * the cells are sound, whatever the attributes count. */
 bool content_may_be_lost(const struct rows *rows, uint64_t id);
 
 /* If the losses are known to have spared a part of the file, makes the other chunks fail, and

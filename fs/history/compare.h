@@ -24,10 +24,6 @@ static inline bool same_mode_and_owner(const struct fs_attr *a, const struct fs_
     return !((a->mode ^ b->mode) & ALLPERMS) && a->uid == b->uid && a->gid == b->gid;
 }
 
-static inline bool same_timespec(struct timespec a, struct timespec b) {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 static inline bool same_mtime(const struct fs_attr *a, const struct fs_attr *b) {
     return same_timespec(a->mtime, b->mtime);
 }

@@ -107,9 +107,10 @@ static int visit_binding(void *context, const struct path_binding *binding) {
     return rc < 0 ? rc : s.result;
 }
 
-int file_version_list_within(const struct rows *rows, const struct path_binding *binding,
-                             int64_t as_of, file_version_visitor *visit, void *context,
-                             vv_error *err) {
+/* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
+ */
+static int list_within(const struct rows *rows, const struct path_binding *binding, int64_t as_of,
+                       file_version_visitor *visit, void *context, vv_error *err) {
     return visit_binding(&(struct listing){rows, as_of, VARVE_FOREVER, visit, context, err},
                          binding);
 }
@@ -122,7 +123,7 @@ static int keep_first(void *context, const struct file_version *version) {
 int file_version_unsaved(const struct rows *rows, const struct path_binding *binding, int64_t as_of,
                          int64_t *time, vv_error *err) {
     struct file_version newest = {0};
-    const int rc = file_version_list_within(rows, binding, as_of, keep_first, &newest, err);
+    const int rc = list_within(rows, binding, as_of, keep_first, &newest, err);
     *time = newest.is_unsaved && newest.file.as_of > binding->period.from ? newest.file.as_of : 0;
     return VV_MIN(rc, 0);
 }
@@ -258,7 +259,7 @@ static int visit_ended_binding(void *context, const struct path_binding *binding
     if (rc <= 0) return rc == -ERANGE ? 0 : rc; /* Retention has just removed one of the times. */
     struct path_binding afterwards = *binding;
     afterwards.period = l->nameless;
-    return file_version_list_within(l->rows, &afterwards, l->as_of, visit_if_late, l, l->err);
+    return list_within(l->rows, &afterwards, l->as_of, visit_if_late, l, l->err);
 }
 
 int late_version_list(const struct rows *rows, const char *path, file_version_visitor *visit,

@@ -30,12 +30,6 @@ int file_version_find(const struct rows *rows, const char *path, int64_t time, s
 int file_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
                         vv_error *err);
 
-/* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
- */
-int file_version_list_within(const struct rows *rows, const struct path_binding *binding,
-                             int64_t as_of, file_version_visitor *visit, void *context,
-                             vv_error *err);
-
 /* Sets *time to that of the unsaved writes that a binding ends with, or to 0. The caller pins
  * `as_of`, the time as of which the binding was found. */
 int file_version_unsaved(const struct rows *rows, const struct path_binding *binding, int64_t as_of,

@@ -7,10 +7,7 @@
 enum undo_notice_kind {
     UNDO_NAME_CHANGED,  /* `name` in the directory `id` came, went or leads elsewhere. */
     UNDO_INODE_CHANGED, /* The attributes, xattrs, listing or content of `id`. */
-    /* A purge has changed what any past time shows. It comes once, before the two below. */
-    UNDO_PAST_CHANGED,
-    UNDO_PAST_NAME_CHANGED, /* As the first two, in every view. */
-    UNDO_PAST_INODE_CHANGED,
+    UNDO_PAST_CHANGED,  /* A purge has changed what any past time shows. */
 };
 
 struct undo_notice {

@@ -45,14 +45,22 @@ static int keep_undo_time(struct plan *p, vv_error *err) {
     return 0;
 }
 
-/* The kernel knows of a name that has changed through it, but not of all that came with that. */
+/* Tells the kernel what a step has changed. If the step went through the mount, the kernel knows of
+ * the name already, but not of new attributes or link counts. */
 static void notify(const struct plan *p, const struct step *step, bool is_known_to_kernel) {
     const struct undo_listener *const listener = p->options.listener;
-    if (step->kind == STEP_ATTRIBUTES)
-        undo_notify(listener, UNDO_INODE_CHANGED, step->expected.attr.id, NULL);
-    else if (!is_known_to_kernel)
-        walk_note_name(&(struct walk){.fs = p->options.fs, .listener = listener}, step_name(step),
-                       step->expected.attr.id);
+    const uint64_t old_id = step->expected.attr.id;
+    if (step->kind == STEP_ATTRIBUTES) {
+        undo_notify(listener, UNDO_INODE_CHANGED, old_id, NULL);
+    } else if (!is_known_to_kernel) {
+        undo_notify(listener, UNDO_NAME_CHANGED, step->dir, step_name(step).name);
+        undo_notify(listener, UNDO_INODE_CHANGED, step->dir, NULL);
+        if (old_id) {
+            undo_notify(listener, UNDO_INODE_CHANGED, old_id, NULL);
+            /* The kernel sends no FORGET for an inode that it has never looked up. */
+            fs_forget(p->options.fs, old_id);
+        }
+    }
     if (step->kind == STEP_LINK) undo_notify(listener, UNDO_INODE_CHANGED, step->source.id, NULL);
 }
 

@@ -10,125 +10,88 @@
 #include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
-/* ---- Removing the path from the present ---- */
-
-/* Removes a tree from the present, a name at a time, as rm -r would. */
-
-struct removal {
-    struct walk *walk;
-    bool is_dry_run;
-    struct plan_delegate delegate;
-    /* Hears of each inode before it goes, with the walk at it. An error ends the removal. */
-    int (*visit)(void *context, const struct fs_attr *inode, vv_error *err);
-    void *context;
-};
-
-struct run {
-    const struct removal *removal;
-    struct plan *plan;
-    bool has_left_some;
-};
-
-struct emptying {
-    struct run *run;
-    uint64_t dir;
-};
-
-static int remove_tree(struct run *run, uint64_t dir, const struct fs_attr *inode, vv_error *err);
-
-static int remove_entry(void *context, const struct fs_entry *entry, vv_error *err) {
-    const struct emptying *const e = context;
-    struct walk *const walk = e->run->removal->walk;
-    if (walk_down(walk, entry->name, err) < 0) return vv_error_code(err);
-    struct fs_attr inode;
-    int rc = walk_look_up(walk, (struct fs_name){e->dir, entry->name}, &inode, err);
-    if (rc > 0) rc = remove_tree(e->run, e->dir, &inode, err);
-    walk_up(walk);
-    return rc;
-}
-
-static int empty_directory(struct run *run, uint64_t dir, vv_error *err) {
-    return rows_walk_entries(fs_rows(run->removal->walk->fs), fs_live(dir), remove_entry,
-                             &(struct emptying){run, dir}, err);
-}
-
-static int remove_tree(struct run *run, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
-    const struct removal *const r = run->removal;
-    if (r->visit(r->context, inode, err) < 0 ||
-        (S_ISDIR(inode->mode) && empty_directory(run, inode->id, err) < 0))
-        return vv_error_code(err);
-    if (r->is_dry_run) return 0;
-    const struct step step = {.kind = STEP_REMOVE,
-                              .path = walk_path(r->walk),
-                              .type = inode->mode & S_IFMT,
-                              .dir = dir,
-                              .expected = {.attr = *inode, .is_forced = true}};
-    if (plan_add(run->plan, &step, err) < 0) return vv_error_code(err);
-    /* A step that waits gives other programs time to refill its directory. */
-    return r->delegate.offer ? 0 : plan_flush(run->plan, err);
-}
-
-/* The kernel lets go of the inode only later, and until then it would pass for an open file. */
-static int conclude(void *context, const struct step *step, vv_error *err) {
-    (void)err;
-    struct run *const run = context;
-    if (step->outcome == 0)
-        fs_forget(run->removal->walk->fs, step->expected.attr.id);
-    else
-        run->has_left_some = true;
-    return 0;
-}
-
-/* The walk is at a name in `dir` that leads to `inode`. The root, whose dir is 0, is only emptied.
- * Returns 1 if all of it has gone, or 0 if another program or a mount point was in the way. */
-static int removal_run(const struct removal *removal, uint64_t dir, const struct fs_attr *inode,
-                       vv_error *err) {
-    struct run run = {.removal = removal};
-    const struct plan_options options = {.fs = removal->walk->fs,
-                                         .delegate = removal->delegate,
-                                         .listener = removal->walk->listener,
-                                         .conclude = conclude,
-                                         .context = &run};
-    if (plan_open(&options, &run.plan, err) < 0) return vv_error_code(err);
-    int rc = dir ? remove_tree(&run, dir, inode, err) : empty_directory(&run, inode->id, err);
-    if (rc >= 0) rc = plan_flush(run.plan, err);
-    plan_close(run.plan);
-    return rc < 0 ? rc : !run.has_left_some;
-}
-
 enum {
-    MAX_ATTEMPTS = 16
+    MAX_ATTEMPTS = 16 /* At removing a tree in which another program keeps making files. */
 };
-
-/* ---- The purge ---- */
 
 struct purge {
     const struct purge_request *request;
     struct walk walk;
     struct purge_set set;
     struct losses losses;
-    struct id_map pieces;
+    struct id_map pieces; /* Hashes of the content that is purged. */
     bool is_without_history;
+
+    /* Of one attempt at removing the path. */
+    struct plan *plan;
+    bool is_delegated;
+    bool has_left_some;
 };
 
-/* This is the last chance to learn about an inode without history. */
-static int note_removal(void *context, const struct fs_attr *inode, vv_error *err) {
-    struct purge *const p = context;
-    if (!fs_keeps_history(inode->id) &&
-        (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
-         losses_add(&p->losses, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0 ||
-         holders_add_pieces(p->set.rows, inode->id, &p->pieces, err) < 0))
+/* ---- Removing the path from the present, a name at a time, as rm -r would ---- */
+
+struct emptying {
+    struct purge *purge;
+    uint64_t dir;
+};
+
+static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err);
+
+static int remove_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+    const struct emptying *const e = context;
+    struct walk *const walk = &e->purge->walk;
+    if (walk_down(walk, entry->name, err) < 0) return vv_error_code(err);
+    struct fs_attr inode;
+    int rc = walk_look_up(walk, (struct fs_name){e->dir, entry->name}, &inode, err);
+    if (rc > 0) rc = remove_tree(e->purge, e->dir, &inode, err);
+    walk_up(walk);
+    return rc;
+}
+
+static int empty_directory(struct purge *p, uint64_t dir, vv_error *err) {
+    return rows_walk_entries(p->set.rows, fs_live(dir), remove_entry, &(struct emptying){p, dir},
+                             err);
+}
+
+/* An inode without history leaves no trace once it is removed, so it is noted beforehand. */
+static int note_without_history(struct purge *p, const struct fs_attr *inode, vv_error *err) {
+    if (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
+        losses_add(&p->losses, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
+    return holders_add_pieces(p->set.rows, inode->id, &p->pieces, err);
+}
+
+/* The walk is at a name in `dir` that leads to `inode`. */
+static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
+    if ((!fs_keeps_history(inode->id) && note_without_history(p, inode, err) < 0) ||
+        (S_ISDIR(inode->mode) && empty_directory(p, inode->id, err) < 0))
+        return vv_error_code(err);
+    if (p->set.is_dry_run) return 0;
+    const struct step step = {.kind = STEP_REMOVE,
+                              .path = walk_path(&p->walk),
+                              .type = inode->mode & S_IFMT,
+                              .dir = dir,
+                              .expected = {.attr = *inode, .is_forced = true}};
+    if (plan_add(p->plan, &step, err) < 0) return vv_error_code(err);
+    /* Queueing steps pays only if they go to the command. It also gives other programs time to
+     * refill a directory. */
+    return p->is_delegated ? 0 : plan_flush(p->plan, err);
+}
+
+/* The kernel forgets a removed inode only later, and until then it would pass for an open file. */
+static int conclude_removal(void *context, const struct step *step, vv_error *err) {
+    (void)err;
+    struct purge *const p = context;
+    if (step->outcome == 0)
+        fs_forget(p->walk.fs, step->expected.attr.id);
+    else
+        p->has_left_some = true;
     return 0;
 }
 
-/* Returns whether the path has gone. */
+/* Returns 1 if the path has gone, or 0 if another program or a mount point was in the way. The root
+ * is only emptied. */
 static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error *err) {
-    const struct removal removal = {.walk = &p->walk,
-                                    .is_dry_run = p->set.is_dry_run,
-                                    .delegate = delegate,
-                                    .visit = note_removal,
-                                    .context = p};
     const char *path = p->request->path;
     while (p->walk.depth > 0) walk_up(&p->walk);
     char text[FS_MAX_NAME + 1];
@@ -143,7 +106,19 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
         const int found = walk_look_up(&p->walk, name, &inode, err);
         if (found <= 0) return found < 0 ? found : 1;
     }
-    return removal_run(&removal, name.dir, &inode, err);
+
+    const struct plan_options options = {.fs = p->walk.fs,
+                                         .delegate = delegate,
+                                         .listener = &p->request->listener,
+                                         .conclude = conclude_removal,
+                                         .context = p};
+    if (plan_open(&options, &p->plan, err) < 0) return vv_error_code(err);
+    p->is_delegated = delegate.offer != NULL;
+    p->has_left_some = false;
+    int rc = name.dir ? remove_tree(p, name.dir, &inode, err) : empty_directory(p, inode.id, err);
+    if (rc >= 0) rc = plan_flush(p->plan, err);
+    plan_close(p->plan);
+    return rc < 0 ? rc : !p->has_left_some;
 }
 
 static int remove_from_present(struct purge *p, vv_error *err) {
@@ -160,6 +135,8 @@ static int remove_from_present(struct purge *p, vv_error *err) {
                    "another program keeps making files in it; stop that and try again");
 }
 
+/* ---- The whole ---- */
+
 static int collect_pieces(struct purge *p, vv_error *err) {
     for (const struct id_pair *at = NULL; (at = id_map_next(&p->set.inodes, at));)
         if (!(at->value & PURGE_DIRECTORY) &&
@@ -173,7 +150,7 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     *out = (struct purge_result){0};
     const bool is_dry_run = request->preview != NULL;
     struct purge p = {.request = request,
-                      .walk = {.fs = fs, .listener = &request->listener},
+                      .walk = {.fs = fs},
                       .set = {.rows = fs_rows(fs), .is_dry_run = is_dry_run},
                       .losses = {.set = &p.set, .request = request, .result = out}};
     undo_ops_begin(fs);

@@ -211,28 +211,17 @@ static bool is_shared(const void *context, struct fs_name name) {
     return id_map_get(context, purge_name_hash(name, 0));
 }
 
-static void notify_past(const struct erasure *e) {
-    undo_notify(e->listener, UNDO_PAST_CHANGED, 0, NULL);
-    for (size_t i = 0; i < e->shared.len; i++)
-        undo_notify(e->listener, UNDO_PAST_NAME_CHANGED, e->shared.at[i].dir, e->shared.at[i].name);
-    for (const struct id_pair *at = NULL; (at = id_map_next(&e->marked, at));)
-        undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
-    for (const struct id_pair *at = NULL; (at = id_map_next(&e->set->inodes, at));)
-        if (at->value & PURGE_ERASED)
-            undo_notify(e->listener, UNDO_PAST_INODE_CHANGED, at->key, NULL);
-}
-
 int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_listener *listener,
                 struct purge_result *result, vv_error *err) {
     struct erasure e = {.fs = fs, .set = set, .listener = listener, .result = result};
     int rc = add_inodes_and_tops(&e, err);
     if (rc == 0) {
-        fence_raise(undo_ops_fence(fs), is_shared, &e.shared_hashes);
+        directory_block_names(fs, is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);
         if (rc == 0) rc = commit_marks(&e, err);
         if (rc == 0) rc = system_tables_erase(set->rows->db, e.targets.at, e.targets.len, err);
-        fence_lower(undo_ops_fence(fs));
-        notify_past(&e);
+        directory_block_names(fs, NULL, NULL);
+        undo_notify(listener, UNDO_PAST_CHANGED, 0, NULL);
     }
     arena_free(&e.keys);
     VEC_FREE(&e.targets);

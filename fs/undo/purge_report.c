@@ -36,6 +36,7 @@ struct search {
     const struct purge_request *request;
     uint64_t *count;
     enum purge_holder_kind kind;
+    uint64_t live_id;       /* The inode whose present names are being listed. */
     struct id_map reported; /* Inodes. */
     /* Hashes: one purge of a path takes all the inodes that it had. */
     struct id_map reported_paths;
@@ -66,18 +67,16 @@ static bool is_survivor(const struct search *s, uint64_t id) {
     return id != FS_ROOT_ID && id_map_get(&s->set->inodes, id) & PURGE_ALIVE;
 }
 
+static int report_live_name(void *context, struct fs_name name, vv_error *err) {
+    struct search *const s = context;
+    if (s->kind == PURGE_SAME_FILE && is_survivor(s, name.dir)) return 0;
+    const int rc = report_name(s, s->live_id, name, VARVE_PRESENT, err);
+    return VV_MIN(rc, 0);
+}
+
 static int report_present(struct search *s, uint64_t id, vv_error *err) {
-    struct varve_scan *scan = NULL;
-    struct varve_cell cell;
-    int rc = rows_scan_family(s->set->rows, fs_live(id), FAMILY_LINK, &scan, err);
-    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
-        struct link_name link;
-        rc = rows_decode_link(&cell, &link.dir, link.name, err);
-        if (rc >= 0 && !(s->kind == PURGE_SAME_FILE && is_survivor(s, link.dir)))
-            rc = report_name(s, id, link_name_of(&link), VARVE_PRESENT, err);
-    }
-    varve_scan_close(scan);
-    return rc;
+    s->live_id = id;
+    return links_list(s->set->rows, fs_live(id), report_live_name, s, err);
 }
 
 /* Ends the listing once it has found a path. */

@@ -120,7 +120,7 @@ static int run_pass(struct restore r, const struct ends *ends, struct obstacles 
     const struct plan_options options = {.fs = r.walk.fs,
                                          .preview = preview,
                                          .delegate = r.request->delegate,
-                                         .listener = r.walk.listener,
+                                         .listener = &r.request->listener,
                                          .undo_name = r.request->undo_name,
                                          .undo_time = r.start.time,
                                          .conclude = restore_conclude,
@@ -314,7 +314,7 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
                         .result = out,
                         .rows = fs_rows(fs),
                         .is_in_place = strcmp(ends.destination, request->path) == 0,
-                        .walk = {.fs = fs, .listener = &request->listener},
+                        .walk = {.fs = fs},
                         .top_len = strlen(ends.destination)};
     struct obstacles obstacles = {.fs = fs,
                                   .mount_points = request->mount_points,

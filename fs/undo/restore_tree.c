@@ -228,7 +228,7 @@ static int copy_or_link(const struct copying *c, const struct fs_entry *entry, v
     const int is_linked =
         target ? staged_copy_link(c->staged, c->dir, entry->name, target, err) : 0;
     if (is_linked > 0 && target < c->staged->top)
-        undo_notify(r->walk.listener, UNDO_INODE_CHANGED, target, NULL);
+        undo_notify(&r->request->listener, UNDO_INODE_CHANGED, target, NULL);
     return is_linked ? is_linked : copy_inode(c, entry->name, &original.attr, true, err);
 }
 

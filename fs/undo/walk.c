@@ -35,11 +35,3 @@ int walk_look_up(const struct walk *w, struct fs_name name, struct fs_attr *out,
     if (rc == 0) return 1;
     return walk_is_race(rc) ? 0 : walk_fail(w, rc, err);
 }
-
-void walk_note_name(const struct walk *w, struct fs_name name, uint64_t old_id) {
-    undo_notify(w->listener, UNDO_NAME_CHANGED, name.dir, name.name);
-    undo_notify(w->listener, UNDO_INODE_CHANGED, name.dir, NULL);
-    if (!old_id) return;
-    undo_notify(w->listener, UNDO_INODE_CHANGED, old_id, NULL);
-    fs_forget(w->fs, old_id);
-}

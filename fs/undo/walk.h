@@ -3,12 +3,12 @@
 #define VARVE_FS_UNDO_WALK_H
 
 #include "base/buf.h"
-#include "fs/undo/notice.h"
+#include "fs/core/fs.h"
 
-/* Start it at the root, with only the first two set, and free `path`. */
+/* Start it at the root, with only `fs` set, and free `path`. */
 struct walk {
     struct fs *fs;
-    const struct undo_listener *listener;
+
     struct buf path; /* A NUL follows it. */
     unsigned depth;
 };
@@ -35,9 +35,5 @@ static inline int walk_fail(const struct walk *w, int code, vv_error *err) {
     errno = -code;
     return vv_fail_errno(err, "/%s", walk_path(w));
 }
-
-/* For after a name has changed: tells the listener, and lets go of the inode that it led to, if
- * any. The kernel would not, if it has never heard of it. */
-void walk_note_name(const struct walk *w, struct fs_name name, uint64_t old_id);
 
 #endif

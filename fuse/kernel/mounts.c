@@ -11,82 +11,27 @@
 #include "fuse/kernel/replies.h"
 #include "table/system_tables.h"
 
-/* ---- Following purges in a cluster ---- */
+#define PURGE_POLL_NS VV_NS_PER_S
+
+/* For a reply on its way to the kernel, and the tick of the kernel's clock. */
+#define EXPIRY_SLACK_NS (50 * VV_NS_PER_MS)
 
 /* Has a cluster's read-only mount forget what a purge has erased. The master does not know of such
  * a mount, and so cannot tell it. */
-
-struct purge_watch;
-
-#define POLL_NS VV_NS_PER_S
-
 struct purge_watch {
-    struct varve *db;
-    struct mounts *mounts;
-    uint64_t last_erasure; /* The thread's own. */
+    uint64_t last_erasure; /* Only the thread uses it. */
     pthread_t thread;
     bool is_running;
-
     pthread_mutex_t mu;
     pthread_cond_t changed;
     bool is_stopping;
 };
 
-static void *run(void *argument) {
-    struct purge_watch *const w = argument;
-    pthread_mutex_lock(&w->mu);
-    while (!w->is_stopping) {
-        if (thread_wait_until(&w->changed, &w->mu, thread_now_ns() + POLL_NS)) continue;
-        pthread_mutex_unlock(&w->mu);
-        vv_error ignored; /* The next look finds the same change. */
-        if (system_follow_erasures(w->db, &w->last_erasure, &ignored) > 0)
-            mounts_invalidate_past(w->mounts);
-        pthread_mutex_lock(&w->mu);
-    }
-    pthread_mutex_unlock(&w->mu);
-    return NULL;
-}
-
-static void purge_watch_stop(struct purge_watch *w) {
-    if (!w) return;
-    pthread_mutex_lock(&w->mu);
-    w->is_stopping = true;
-    pthread_cond_signal(&w->changed);
-    pthread_mutex_unlock(&w->mu);
-    if (w->is_running) pthread_join(w->thread, NULL);
-    pthread_cond_destroy(&w->changed);
-    pthread_mutex_destroy(&w->mu);
-    free(w);
-}
-
-/* Starts a thread. Borrows both. */
-static int purge_watch_start(struct varve *db, struct mounts *mounts, struct purge_watch **out,
-                             vv_error *err) {
-    struct purge_watch *const w = malloc(sizeof *w);
-    if (!w) return vv_fail_memory(err);
-    *w = (struct purge_watch){.db = db, .mounts = mounts};
-    pthread_mutex_init(&w->mu, NULL);
-    pthread_cond_init(&w->changed, NULL);
-    w->is_running = system_follow_erasures(db, &w->last_erasure, err) >= 0 &&
-                    thread_start(&w->thread, "varve-purges", run, w, err) == 0;
-    if (!w->is_running) {
-        purge_watch_stop(w);
-        return vv_error_code(err);
-    }
-    *out = w;
-    return 0;
-}
-
-/* ---- The list of mounts ---- */
-
-/* For a reply on its way to the kernel, and the tick of the kernel's clock. */
-#define EXPIRY_SLACK_NS (50 * VV_NS_PER_MS)
-
 struct mounts {
     struct fs *fs;
     struct latencies latencies;
     struct delegation delegation;
-    struct purge_watch *purge_watch; /* Only in a cluster's read-only mount. */
+    struct purge_watch watch;
     /* Read while the kernel is notified, which may wait for requests: so a mount goes on serving
      * until mounts_remove has returned. */
     pthread_rwlock_t lock;
@@ -101,6 +46,39 @@ static bool is_present(const struct mount_context *mnt) {
     return views_is_live(mnt->views, FS_ROOT_ID);
 }
 
+static void *watch_purges(void *argument) {
+    struct mounts *const all = argument;
+    struct purge_watch *const w = &all->watch;
+    pthread_mutex_lock(&w->mu);
+    while (!w->is_stopping) {
+        if (thread_wait_until(&w->changed, &w->mu, thread_now_ns() + PURGE_POLL_NS)) continue;
+        pthread_mutex_unlock(&w->mu);
+        vv_error ignored; /* The next poll finds the same change. */
+        if (system_follow_erasures(fs_rows(all->fs)->db, &w->last_erasure, &ignored) > 0)
+            mounts_invalidate_past(all);
+        pthread_mutex_lock(&w->mu);
+    }
+    pthread_mutex_unlock(&w->mu);
+    return NULL;
+}
+
+static int start_watching(struct mounts *all, vv_error *err) {
+    struct purge_watch *const w = &all->watch;
+    w->is_running = system_follow_erasures(fs_rows(all->fs)->db, &w->last_erasure, err) >= 0 &&
+                    thread_start(&w->thread, "varve-purges", watch_purges, all, err) == 0;
+    return w->is_running ? 0 : vv_error_code(err);
+}
+
+static void stop_watching(struct purge_watch *w) {
+    pthread_mutex_lock(&w->mu);
+    w->is_stopping = true;
+    pthread_cond_signal(&w->changed);
+    pthread_mutex_unlock(&w->mu);
+    if (w->is_running) pthread_join(w->thread, NULL);
+    pthread_cond_destroy(&w->changed);
+    pthread_mutex_destroy(&w->mu);
+}
+
 int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
     struct mounts *const all = calloc(1, sizeof *all);
     if (!all) return vv_fail_memory(err);
@@ -109,9 +87,11 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
         return vv_error_code(err);
     }
     pthread_rwlock_init(&all->lock, NULL);
+    pthread_mutex_init(&all->watch.mu, NULL);
+    pthread_cond_init(&all->watch.changed, NULL);
     list_init(&all->mounts);
     delegation_init(&all->delegation, all->fs);
-    if (fs_is_follower(all->fs) && purge_watch_start(db, all, &all->purge_watch, err) < 0) {
+    if (fs_is_follower(all->fs) && start_watching(all, err) < 0) {
         vv_error ignored;
         (void)mounts_close(all, &ignored);
         return vv_error_code(err);
@@ -123,7 +103,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
 int mounts_close(struct mounts *all, vv_error *err) {
     if (!all) return 0;
     VV_ASSERT(list_empty(&all->mounts));
-    purge_watch_stop(all->purge_watch);
+    stop_watching(&all->watch);
     const int rc = fs_close(all->fs, err);
     delegation_destroy(&all->delegation);
     pthread_rwlock_destroy(&all->lock);

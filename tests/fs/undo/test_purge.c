@@ -392,8 +392,8 @@ static void *create_the_name(void *context) {
 
 static void intrude(void *context) {
     struct intruder *const in = context;
-    assert_true(fence_covers(&in->fs->fence, IN_ROOT(NAME)));
-    assert_false(fence_covers(&in->fs->fence, IN_ROOT("other")));
+    assert_true(directory_is_name_blocked(in->fs, IN_ROOT(NAME)));
+    assert_false(directory_is_name_blocked(in->fs, IN_ROOT("other")));
     assert_ok(thread_start(&in->thread, "intruder", create_the_name, in, &test_error));
     usleep(20000);
 }
