@@ -33,8 +33,6 @@ static void refresh(void *context, const struct undo_notice *notice) {
     case UNDO_PAST_CHANGED:
         mounts_invalidate_past(mounts);
         break;
-    default: /* UNDO_PAST_CHANGED has come first, and covers these. */
-        break;
     }
 }
 
