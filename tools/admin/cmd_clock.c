@@ -8,8 +8,8 @@
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
+#include "tools/common/progress.h"
 #include "tools/common/secret.h"
-#include "tools/common/spinner.h"
 
 static const struct flag yes_flag = {"yes", 0, NULL, "agree that the system's clock is right"};
 
@@ -41,12 +41,12 @@ static int rewind_target(const struct target *target, struct rewind_outcome *out
     };
     if (secret_for_store(target->store, &options.secret, err) < 0) return vv_error_code(err);
     struct store_files files = {0};
-    struct spinner spinner;
-    spinner_start(&spinner, "rewinding");
+    struct progress progress;
+    progress_start(&progress, "rewinding");
     int rc = store_files_open(target->store, &options, &files, err);
     if (rc == 0) rc = rewind_files(&files, options.secret, out, err);
     store_files_close(&files);
-    spinner_end(&spinner);
+    progress_end(&progress);
     return rc < 0 ? vv_wrap(err, "cannot rewind %s", target->store) : 0;
 }
 

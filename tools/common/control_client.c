@@ -7,8 +7,8 @@
 #include "fuse/daemon/requests/unmounted.h"
 #include "rpc/framing.h"
 #include "tools/common/output.h"
+#include "tools/common/progress.h"
 #include "tools/common/secret.h"
-#include "tools/common/spinner.h"
 
 enum {
     RETRY_MS = 20
@@ -21,14 +21,14 @@ struct call {
     client_aside *aside; /* May be NULL. */
     int fd;
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
-    struct spinner spinner;
+    struct progress progress;
     bool has_heard; /* From then on, asking again would repeat what has been done. */
     bool must_wait; /* The store has an owner that cannot be asked, or not yet. */
 };
 
 static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err) {
     int rc = 0;
-    spinner_pause(&call->spinner);
+    progress_pause(&call->progress);
     if (reply->kind_case == WIRE__REPLY__KIND_NOTICE) {
         output_notice("%s", reply->notice);
     } else if (reply->kind_case != call->listener->expected) {
@@ -36,7 +36,7 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
     } else {
         rc = call->listener->visit(call->listener->context, reply, err);
     }
-    spinner_resume(&call->spinner);
+    progress_resume(&call->progress);
     return rc;
 }
 
@@ -50,7 +50,7 @@ static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
                  : target_check_reply(reply, call->listener->expected, err);
     if (rc == 1) call->has_heard = true;
     if (is_progress) {
-        spinner_count(&call->spinner, reply->progress);
+        progress_set(&call->progress, reply->progress, 0);
     } else if (rc == 1 && !is_notice && call->answer) {
         if (VEC_PUSH(&call->answer->replies, reply)) return 1;
         rc = vv_fail_memory(err);
@@ -105,9 +105,9 @@ static int try_asking(struct call *call, vv_error *err) {
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
     if (call->has_heard || (asked != -ECONNREFUSED && asked != -EACCES)) return asked;
     struct unmounted unmounted = {.store = store, .request = call->request};
-    spinner_pause(&call->spinner);
+    progress_pause(&call->progress);
     const int found = secret_for_store(store, &unmounted.secret, err);
-    spinner_resume(&call->spinner);
+    progress_resume(&call->progress);
     if (found < 0) return found;
     vv_error open_err;
     const int opened = unmounted_open(&unmounted, RETRY_MS, &open_err);
@@ -125,12 +125,12 @@ static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     call->fd = -1;
-    spinner_start(&call->spinner, call->listener->activity);
+    progress_start_counting(&call->progress, call->listener->activity, "paths", (struct amount){0});
     int rc = 0;
     do {
         rc = try_asking(call, err);
     } while (call->must_wait && thread_now_ns() < deadline_ns);
-    spinner_end(&call->spinner);
+    progress_end(&call->progress);
     return rc;
 }
 

@@ -1,6 +1,7 @@
 #include "tools/common/progress.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -8,48 +9,93 @@
 #include "base/size.h"
 #include "base/thread.h"
 
+#define CLEAR_LINE "\r\033[K"
+
 enum {
-    INTERVAL_MS = 200
+    QUIET_MS = 1000,
+    REDRAW_MS = 200,
 };
 
-static void show(struct progress *p) {
-    if (!p->is_shown || thread_now_ns() < p->next_ns) return;
-    p->next_ns = thread_now_ns() + INTERVAL_MS * VV_NS_PER_MS;
-    const uint64_t bytes = p->done.bytes + p->bytes_into_item;
-    if (p->total.items == 0) {
-        fprintf(stderr, PROGRESS_CLEAR_LINE "%s: %" PRIu64 " %s, %s", p->activity, p->done.items,
-                p->noun, size_format(bytes).text);
-        return;
+static void draw_locked(struct progress *p) {
+    const uint64_t items = p->shown_items;
+    const uint64_t bytes = p->shown_bytes;
+    fprintf(stderr, CLEAR_LINE "%s: %" PRId64 " s", p->activity,
+            (thread_now_ns() - p->started_ns) / VV_NS_PER_S);
+    if (p->total.items > 0) {
+        fprintf(stderr, ", %" PRIu64 " of %" PRIu64 " %s, %s of %s", items, p->total.items, p->noun,
+                size_format(VV_MIN(bytes, p->total.bytes)).text, size_format(p->total.bytes).text);
+    } else if (items > 0) {
+        fprintf(stderr, ", %" PRIu64 " %s", items, p->noun);
+        if (bytes > 0) fprintf(stderr, ", %s", size_format(bytes).text);
     }
-    fprintf(stderr, PROGRESS_CLEAR_LINE "%s: %" PRIu64 " of %" PRIu64 " %s, %s of %s", p->activity,
-            p->done.items, p->total.items, p->noun, size_format(VV_MIN(bytes, p->total.bytes)).text,
-            size_format(p->total.bytes).text);
+    p->is_on_screen = true;
+    p->next_ns = thread_now_ns() + REDRAW_MS * VV_NS_PER_MS;
 }
 
-struct progress progress_start(const char *activity, const char *noun, struct amount total) {
-    struct progress p = {
-        .activity = activity, .noun = noun, .total = total, .is_shown = isatty(STDERR_FILENO)};
-    show(&p);
-    return p;
+static void *keep_drawing(void *argument) {
+    struct progress *const p = argument;
+    pthread_mutex_lock(&p->mu);
+    while (!p->has_ended) {
+        if (thread_now_ns() >= p->next_ns) draw_locked(p);
+        thread_wait_until(&p->ended, &p->mu, p->next_ns);
+    }
+    pthread_mutex_unlock(&p->mu);
+    return NULL;
 }
 
+void progress_start_counting(struct progress *p, const char *activity, const char *noun,
+                             struct amount total) {
+    const int64_t now = thread_now_ns();
+    *p = (struct progress){.activity = activity,
+                           .noun = noun,
+                           .total = total,
+                           .started_ns = now,
+                           .mu = PTHREAD_MUTEX_INITIALIZER,
+                           .ended = PTHREAD_COND_INITIALIZER,
+                           .next_ns = now + QUIET_MS * VV_NS_PER_MS};
+    vv_error ignored; /* The work does not depend on its being shown. */
+    p->is_running = isatty(STDERR_FILENO) &&
+                    thread_start(&p->thread, "progress", keep_drawing, p, &ignored) == 0;
+}
+
+void progress_start(struct progress *p, const char *activity) {
+    progress_start_counting(p, activity, "", (struct amount){0});
+}
+
+/* An export calls this for every cell, so it takes no lock. */
 void progress_set(struct progress *p, uint64_t items, uint64_t bytes) {
     p->done = (struct amount){items, bytes};
-    show(p);
+    atomic_store_explicit(&p->shown_items, items, memory_order_relaxed);
+    atomic_store_explicit(&p->shown_bytes, bytes, memory_order_relaxed);
 }
 
 void progress_within_item(struct progress *p, uint64_t more_bytes) {
-    p->bytes_into_item += more_bytes;
-    show(p);
+    p->shown_bytes += more_bytes;
 }
 
 void progress_finish_item(struct progress *p, uint64_t bytes) {
-    p->done.items++;
-    p->done.bytes += bytes;
-    p->bytes_into_item = 0;
-    show(p);
+    progress_set(p, p->done.items + 1, p->done.bytes + bytes);
 }
 
-void progress_end(const struct progress *p) {
-    if (p->is_shown) fputs(PROGRESS_CLEAR_LINE, stderr);
+void progress_pause(struct progress *p) {
+    if (!p->is_running) return;
+    pthread_mutex_lock(&p->mu);
+    if (p->is_on_screen) fputs(CLEAR_LINE, stderr);
+    p->is_on_screen = false;
+}
+
+void progress_resume(struct progress *p) {
+    if (!p->is_running) return;
+    p->next_ns = thread_now_ns() + QUIET_MS * VV_NS_PER_MS;
+    pthread_mutex_unlock(&p->mu);
+}
+
+void progress_end(struct progress *p) {
+    if (!p->is_running) return;
+    progress_pause(p);
+    p->has_ended = true;
+    pthread_cond_signal(&p->ended);
+    progress_resume(p);
+    pthread_join(p->thread, NULL);
+    p->is_running = false;
 }

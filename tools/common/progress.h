@@ -1,31 +1,47 @@
-/* One line on standard error that shows how far long work has come, if that is a terminal. */
+/* One line on standard error that shows how long some work has taken and how far it has come. A
+ * thread draws it, on a terminal only, once nothing else has been printed for a second. One thread
+ * makes the calls, and prints only between progress_pause and progress_resume. */
 #ifndef VARVE_TOOLS_COMMON_PROGRESS_H
 #define VARVE_TOOLS_COMMON_PROGRESS_H
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-#define PROGRESS_CLEAR_LINE "\r\033[K"
 
 struct amount {
     uint64_t items;
     uint64_t bytes;
 };
 
+/* One that is zeroed and never started takes every call, and shows nothing. */
 struct progress {
     const char *activity;
-    const char *noun;    /* For the items, such as "files". */
-    struct amount total; /* Zero if unknown. */
-    struct amount done;
-    uint64_t bytes_into_item;
-    bool is_shown;
+    const char *noun;
+    struct amount total;
+    int64_t started_ns;
+    struct amount done; /* The caller may read it. It leaves out the item in progress. */
+    _Atomic uint64_t shown_items, shown_bytes;
+    bool is_running;
+    pthread_t thread;
+
+    pthread_mutex_t mu; /* Guards the rest, and the terminal. */
+    pthread_cond_t ended;
+    bool has_ended;
+    bool is_on_screen;
     int64_t next_ns;
 };
 
-struct progress progress_start(const char *activity, const char *noun, struct amount total);
-void progress_set(struct progress *p, uint64_t items, uint64_t bytes); /* What is done. */
+void progress_start(struct progress *p, const char *activity);
+
+/* For work that counts items, which `noun` names, as in "files". `total` is zero if unknown. */
+void progress_start_counting(struct progress *p, const char *activity, const char *noun,
+                             struct amount total);
+void progress_set(struct progress *p, uint64_t items, uint64_t bytes); /* All that is done. */
 void progress_within_item(struct progress *p, uint64_t more_bytes);
-void progress_finish_item(struct progress *p, uint64_t bytes); /* All of its bytes. */
-void progress_end(const struct progress *p);                   /* Clears the line. */
+void progress_finish_item(struct progress *p, uint64_t bytes); /* All of that item's bytes. */
+
+void progress_pause(struct progress *p);
+void progress_resume(struct progress *p);
+void progress_end(struct progress *p); /* Clears the line, and ends the thread. */
 
 #endif

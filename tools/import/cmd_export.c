@@ -280,7 +280,7 @@ static int export_selection(const struct session *s, const struct arguments *arg
     }
     /* On one screen, the progress would cut into the lines. */
     if (!style.is_escaped) {
-        job.progress = progress_start("exporting", "cells", (struct amount){0});
+        progress_start_counting(&job.progress, "exporting", "cells", (struct amount){0});
     }
     int rc = selection_scan(s, selection, export_cell, &job, err);
     if (rc == 0 && job.sheet) rc = csv_writer_finish(job.sheet, err);

@@ -103,8 +103,8 @@ static int load_cells(struct varve *db, struct varve_table *table, struct stage 
     if (varve_batch_new(db, &l.batch, err) < 0) return explain_stop(&l, err);
     interruption_catch(SIGINT);
     interruption_catch(SIGTERM);
-    stage->progress =
-        progress_start("importing", "cells", (struct amount){stage->cell_count, stage->cell_bytes});
+    progress_start_counting(&stage->progress, "importing", "cells",
+                            (struct amount){stage->cell_count, stage->cell_bytes});
     const int rc = put_all(&l, err);
     progress_end(&stage->progress);
     varve_batch_free(l.batch);
@@ -224,7 +224,7 @@ static int is_json(const struct import *job, vv_error *err) {
 static int read_file(struct import *job, vv_error *err) {
     int rc = is_json(job, err);
     if (rc < 0) return rc;
-    job->stage->progress = progress_start("checking", "records", (struct amount){0});
+    progress_start_counting(&job->stage->progress, "checking", "records", (struct amount){0});
     rc = (rc ? read_json : read_csv)(job->source, &job->plan, job->stage, err);
     if (rc == 0) {
         source_close(job->source);

@@ -3,7 +3,7 @@
 
 #include "tools/common/command.h"
 #include "tools/common/output.h"
-#include "tools/common/spinner.h"
+#include "tools/common/progress.h"
 #include "tools/table/cell_line.h"
 #include "tools/table/selection.h"
 
@@ -124,11 +124,11 @@ static int count_cell(void *context, const struct varve_cell *cell, vv_error *er
 static int count(struct session *s, const struct arguments *arguments, vv_error *err) {
     struct selection selection = {0};
     struct tally tally = {0};
-    struct spinner spinner;
-    spinner_start(&spinner, "counting");
+    struct progress progress;
+    progress_start(&progress, "counting");
     int rc = selection_parse(s, arguments, &selection, err);
     if (rc == 0) rc = selection_scan(s, &selection, count_cell, &tally, err);
-    spinner_end(&spinner);
+    progress_end(&progress);
     if (rc == 0)
         printf("%" PRIu64 "\n", arguments_find(arguments, &cells_flag) ? tally.cells : tally.rows);
     buf_free(&tally.last_row);

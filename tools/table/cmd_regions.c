@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "tools/common/command.h"
-#include "tools/common/spinner.h"
+#include "tools/common/progress.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"
 
@@ -49,10 +49,10 @@ static int merge(struct session *s, const struct arguments *arguments, vv_error 
 
 static int compact(struct session *s, const struct arguments *arguments, vv_error *err) {
     (void)arguments;
-    struct spinner spinner;
-    spinner_start(&spinner, "compacting");
+    struct progress progress;
+    progress_start(&progress, "compacting");
     const int rc = varve_compact(s->table, err);
-    spinner_end(&spinner);
+    progress_end(&progress);
     return rc;
 }
 

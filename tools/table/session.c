@@ -8,8 +8,8 @@
 #include "fuse/daemon/requests/store_open.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "tools/common/output.h"
+#include "tools/common/progress.h"
 #include "tools/common/secret.h"
-#include "tools/common/spinner.h"
 
 enum {
     /* Longer than other commands wait, since many of these may queue for one unmounted store. */
@@ -30,13 +30,13 @@ static int open_waiting(struct session *s, const char *target, vv_slice secret, 
                                           .purpose = "running a table command",
                                           .secret = secret};
     const int64_t deadline_ns = thread_now_ns() + WAIT_MS * VV_NS_PER_MS;
-    struct spinner spinner;
-    spinner_start(&spinner, "opening the store");
+    struct progress progress;
+    progress_start(&progress, "opening the store");
     int rc = 0;
     do {
         rc = varve_open(target, &options, &s->db, err);
     } while (rc == -EBUSY && thread_now_ns() < deadline_ns);
-    spinner_end(&spinner);
+    progress_end(&progress);
     return rc;
 }
 

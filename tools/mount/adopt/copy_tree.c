@@ -176,5 +176,5 @@ static int copy_tree(void *context, const struct original *file, vv_error *err) 
 }
 
 int copy_folder(struct fs *fs, const char *path, struct amount total, vv_error *err) {
-    return pass_run(fs, path, progress_start("copying", "files", total), copy_tree, err);
+    return pass_run(fs, path, "copying", total, copy_tree, err);
 }

@@ -61,12 +61,12 @@ void links_free(struct links *links) {
 
 /* ---- The pass ---- */
 
-int pass_run(struct fs *fs, const char *path, struct progress progress, original_visitor *visit,
-             vv_error *err) {
+int pass_run(struct fs *fs, const char *path, const char *activity, struct amount total,
+             original_visitor *visit, vv_error *err) {
     struct pass *const pass = calloc(1, sizeof *pass);
     if (!pass) return vv_fail_memory(err);
     pass->fs = fs;
-    pass->progress = progress;
+    progress_start_counting(&pass->progress, activity, "files", total);
     const int rc = original_visit_folder(path, visit, &(struct pass_dir){.pass = pass}, err);
     progress_end(&pass->progress);
     links_free(&pass->links);

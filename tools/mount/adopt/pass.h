@@ -49,8 +49,8 @@ struct pass_dir {
 };
 
 /* Visits the folder itself, with a `struct pass_dir`. */
-int pass_run(struct fs *fs, const char *path, struct progress progress, original_visitor *visit,
-             vv_error *err);
+int pass_run(struct fs *fs, const char *path, const char *activity, struct amount total,
+             original_visitor *visit, vv_error *err);
 
 /* Returns 1 and the file of the same name in that directory, or 0 if there is none. */
 int pass_find_copy(const struct pass_dir *dir, const struct original *file, struct fs_attr *out,

@@ -61,7 +61,8 @@ int survey_folder(const char *path, struct survey *out, vv_error *err) {
                        "or have it leave, and run this again",
                        process_name(inside).text);
     }
-    struct surveying s = {.progress = progress_start("looking", "files", (struct amount){0})};
+    struct surveying s = {0};
+    progress_start_counting(&s.progress, "looking", "files", (struct amount){0});
     void (*const handler)(int) = signal(SIGIO, SIG_IGN); /* Comes if a lease is broken. */
     const int rc = original_visit_folder(path, survey_file, &s, err);
     signal(SIGIO, handler);

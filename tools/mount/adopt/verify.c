@@ -118,5 +118,5 @@ static int verify_tree(void *context, const struct original *file, vv_error *err
 }
 
 int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err) {
-    return pass_run(fs, path, progress_start("verifying", "files", total), verify_tree, err);
+    return pass_run(fs, path, "verifying", total, verify_tree, err);
 }
