@@ -32,7 +32,7 @@ int target_find(const char *path, struct target *out, vv_error *err) {
 int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
     const int fd =
         target->is_cluster
-            ? control_connect_abstract(target->device, target->owner, err)
+            ? control_connect_to_mount(target->device, target->owner, err)
             : control_connect(target->store, target->is_mount ? target->owner : geteuid(), err);
     /* A daemon listens from before its mount first answers until after that has gone. */
     if (fd == -ECONNREFUSED && target->is_mount && !target->is_cluster &&

@@ -3,19 +3,23 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
+#include <xxhash.h>
 
+#include "base/env/system.h"
 #include "base/macros.h"
 #include "base/thread.h"
-#include "rpc/beacon.h"
 
 enum {
     /* A device is free for the next mount before the last one's daemon has stopped listening. */
     NAME_WAIT_MS = 10 * 1000,
     NAME_RETRY_MS = 10,
 };
+
+/* ---- The socket in the store's directory ---- */
 
 /* An address holds only 107 bytes, so it names the store by a descriptor. */
 struct socket_address {
@@ -110,23 +114,25 @@ static int connect_in_directory(const char *store, vv_error *err) {
     return rc;
 }
 
-static struct sockaddr_un abstract_name(dev_t mount) {
-    struct sockaddr_un un = {.sun_family = AF_UNIX};
-    snprintf(un.sun_path + 1, sizeof un.sun_path - 1, "varve/%ju", (uintmax_t)mount);
-    return un;
+/* ---- Abstract names, which any user can take ---- */
+
+struct abstract_name {
+    char text[sizeof((struct sockaddr_un){0}).sun_path - 1];
+};
+
+/* Returns the address's length. With padding, /proc would not list the name as it is. */
+static socklen_t abstract_address(const char *name, struct sockaddr_un *out) {
+    *out = (struct sockaddr_un){.sun_family = AF_UNIX};
+    const size_t len = strnlen(name, sizeof out->sun_path - 1);
+    memcpy(out->sun_path + 1, name, len);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + len);
 }
 
-static struct sockaddr_un beacon_name(uint64_t number) {
-    struct sockaddr_un un = {.sun_family = AF_UNIX};
-    snprintf(un.sun_path + 1, sizeof un.sun_path - 1, "varve/store/%" PRIx64, number);
-    return un;
-}
-
-static int listen_on_name(struct sockaddr_un un, vv_error *err) {
+static int listen_on_name(struct sockaddr_un un, socklen_t len, vv_error *err) {
     const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0) return vv_fail_errno(err, "make a socket");
     int rc = 0;
-    for (int waited = 0; (rc = bind(fd, (const struct sockaddr *)&un, sizeof un)) < 0 &&
+    for (int waited = 0; (rc = bind(fd, (const struct sockaddr *)&un, len)) < 0 &&
                          errno == EADDRINUSE && waited < NAME_WAIT_MS;
          waited += NAME_RETRY_MS)
         thread_sleep_ms(NAME_RETRY_MS);
@@ -136,65 +142,119 @@ static int listen_on_name(struct sockaddr_un un, vv_error *err) {
     return vv_error_code(err);
 }
 
-/* Returns a connection and who listens, or -1. */
-static int connect_to_name(struct sockaddr_un un, struct ucred *daemon) {
-    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+/* Returns a blocking connection and who listens, or -1. Connecting itself does not block, since a
+ * stranger's socket whose queue is full would hold us up for good. */
+static int connect_to_name(struct sockaddr_un un, socklen_t len, struct ucred *peer) {
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     vv_error ignored;
-    if (fd < 0 || (connect(fd, (const struct sockaddr *)&un, sizeof un) == 0 &&
-                   control_peer(fd, daemon, &ignored) == 0))
+    if (fd < 0 || (connect(fd, (const struct sockaddr *)&un, len) == 0 &&
+                   fcntl(fd, F_SETFL, 0) == 0 && control_peer(fd, peer, &ignored) == 0))
         return fd;
     close(fd);
     return -1;
 }
 
-int control_listen_abstract(dev_t mount, struct control_listener *out, vv_error *err) {
-    const int fd = listen_on_name(abstract_name(mount), err);
+/* ---- The name of a cluster's mount ---- */
+
+static struct sockaddr_un mount_address(dev_t mount) {
+    struct sockaddr_un un = {.sun_family = AF_UNIX};
+    snprintf(un.sun_path + 1, sizeof un.sun_path - 1, "varve/%ju", (uintmax_t)mount);
+    return un;
+}
+
+int control_listen_for_mount(dev_t mount, struct control_listener *out, vv_error *err) {
+    const int fd = listen_on_name(mount_address(mount), sizeof(struct sockaddr_un), err);
     if (fd >= 0) *out = (struct control_listener){.fd = fd, .store_fd = -1};
     return VV_MIN(fd, 0);
 }
 
-int control_connect_abstract(dev_t mount, uid_t owner, vv_error *err) {
+int control_connect_to_mount(dev_t mount, uid_t owner, vv_error *err) {
     struct ucred daemon = {0};
-    const int fd = connect_to_name(abstract_name(mount), &daemon);
+    const int fd = connect_to_name(mount_address(mount), sizeof(struct sockaddr_un), &daemon);
     if (fd >= 0 && daemon.uid == owner) return fd;
     if (fd >= 0) close(fd);
     return vv_fail(err, -ECONNREFUSED, "no daemon serves the mount");
 }
 
-int control_listen_by_beacon(const char *store, struct control_listener *out, vv_error *err) {
-    const uint64_t number = beacon_choose_number();
-    const int fd = listen_on_name(beacon_name(number), err);
-    if (fd < 0) return fd;
-    const struct control_listener listener = {
-        .fd = fd, .store_fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (listener.store_fd < 0 || beacon_raise(listener.store_fd, number) < 0) {
-        vv_error_set_errno(err, "cannot lock %s, for commands to find its daemon", store);
-        control_stop_listening(&listener);
-        return vv_error_code(err);
+/* ---- The names of a local store's daemons ---- */
+
+/* What their names start with. It stays the same when the directory is renamed. Over NFS, a btrfs
+ * snapshot of a store has the store's device and inode number, and differs only in its file handle.
+ * A filesystem without handles leaves that empty. */
+static struct abstract_name store_prefix(int dir_fd, const struct stat *dir) {
+    union {
+        char bytes[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+        struct file_handle header;
+    } handle = {0};
+    handle.header.handle_bytes = MAX_HANDLE_SZ;
+    (void)name_to_handle_at(dir_fd, "", &handle.header, &(int){0}, AT_EMPTY_PATH);
+    struct abstract_name prefix;
+    snprintf(prefix.text, sizeof prefix.text, "varve/store/%jx-%jx-%" PRIx64 "/",
+             (uintmax_t)dir->st_dev, (uintmax_t)dir->st_ino,
+             (uint64_t)XXH3_64bits(handle.bytes, sizeof handle.bytes));
+    return prefix;
+}
+
+/* The name ends in a random number, so that nobody can take it first, and so that each user can
+ * have a daemon on read-only media. The open directory keeps its inode number from changing. */
+int control_listen_abstract(const char *store, struct control_listener *out, vv_error *err) {
+    const int dir_fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat dir;
+    int fd = dir_fd < 0 || fstat(dir_fd, &dir) < 0 ? vv_fail_errno(err, "open %s", store) : 0;
+    if (fd == 0) {
+        struct abstract_name name = store_prefix(dir_fd, &dir);
+        const size_t len = strlen(name.text);
+        snprintf(name.text + len, sizeof name.text - len, "%" PRIx64, env_system_new_id());
+        struct sockaddr_un un;
+        const socklen_t un_len = abstract_address(name.text, &un);
+        fd = listen_on_name(un, un_len, err);
     }
-    *out = listener;
-    return 0;
+    if (fd >= 0) *out = (struct control_listener){.fd = fd, .store_fd = dir_fd};
+    if (fd < 0 && dir_fd >= 0) close(dir_fd);
+    return VV_MIN(fd, 0);
 }
 
 struct daemon_search {
+    int dir_fd;
     struct stat dir;
     uid_t owner;
     int fd;         /* The best connection so far, or -1. */
     bool is_denied; /* There is a daemon that would not serve us. */
 };
 
-/* Whoever can read the directory can raise a beacon. Requests hold secrets, so only those count who
- * could have put a socket there, or whom the caller expects. */
-static bool may_be_daemon(const struct daemon_search *s, struct ucred peer) {
-    return peer.uid == 0 || peer.uid == geteuid() || peer.uid == s->owner ||
-           peer.uid == s->dir.st_uid || s->dir.st_mode & S_IWOTH ||
-           (s->dir.st_mode & S_IWGRP && peer.gid == s->dir.st_gid);
+/* `bit` is one of the mode's bits for others, such as S_IWOTH. */
+static bool mode_allows(const struct stat *dir, struct ucred peer, mode_t bit) {
+    return peer.uid == dir->st_uid || dir->st_mode & bit ||
+           (peer.gid == dir->st_gid && dir->st_mode & bit << 3);
 }
 
-static bool try_beacon(void *context, uint64_t number) {
-    struct daemon_search *const s = context;
+/* Whether the peer may search the directory `dir` and each one above it. */
+static bool can_reach(int dir_fd, struct stat dir, struct ucred peer) {
+    if (!mode_allows(&dir, peer, S_IXOTH)) return false;
+    const int parent_fd = openat(dir_fd, "..", O_PATH | O_CLOEXEC);
+    if (parent_fd < 0) return false;
+    struct stat parent;
+    const bool can = fstat(parent_fd, &parent) == 0 &&
+                     ((parent.st_dev == dir.st_dev && parent.st_ino == dir.st_ino) ||
+                      can_reach(parent_fd, parent, peer));
+    close(parent_fd);
+    return can;
+}
+
+/* Requests hold secrets, so a listener counts only if the caller expects that user, or if that user
+ * could have put a socket in the directory anyway. */
+static bool may_be_daemon(const struct daemon_search *s, struct ucred peer) {
+    return peer.uid == 0 || peer.uid == geteuid() || peer.uid == s->owner ||
+           peer.uid == s->dir.st_uid ||
+           (mode_allows(&s->dir, peer, S_IWOTH) && can_reach(s->dir_fd, s->dir, peer));
+}
+
+/* Returns whether the search is over. */
+static bool try_name(struct daemon_search *s, const char *name) {
+    struct sockaddr_un un;
+    const socklen_t len = abstract_address(name, &un);
     struct ucred peer = {0};
-    const int fd = connect_to_name(beacon_name(number), &peer);
+    const int fd = connect_to_name(un, len, &peer);
     if (fd < 0) return false;
     const bool is_daemon = may_be_daemon(s, peer);
     const bool serves_us = is_daemon && (geteuid() == 0 || peer.uid == geteuid());
@@ -205,14 +265,30 @@ static bool try_beacon(void *context, uint64_t number) {
     return serves_us && peer.uid == s->owner;
 }
 
+/* The kernel lists each socket on a line that ends in its name. A listener's connections have that
+ * name too, but not its flags. */
+static void try_listeners(struct daemon_search *s) {
+    static const char listening[] = " 00010000 ";
+    FILE *const sockets = fopen("/proc/thread-self/net/unix", "re");
+    if (!sockets) return;
+    const struct abstract_name prefix = store_prefix(s->dir_fd, &s->dir);
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, sockets) > 0;) {
+        char *name = strstr(line, prefix.text);
+        if (name && strstr(line, listening) && try_name(s, strsep(&name, "\n"))) break;
+    }
+    free(line);
+    (void)fclose(sockets);
+}
+
 int control_connect(const char *store, uid_t owner, vv_error *err) {
     const int fd = connect_in_directory(store, err);
     if (fd != -ECONNREFUSED && fd != -EACCES) return fd;
-    struct daemon_search s = {.owner = owner, .fd = -1};
-    const int dir_fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (dir_fd < 0) return fd;
-    if (fstat(dir_fd, &s.dir) == 0) (void)beacon_find(dir_fd, try_beacon, &s);
-    close(dir_fd);
+    struct daemon_search s = {
+        .dir_fd = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC), .owner = owner, .fd = -1};
+    if (s.dir_fd < 0) return fd;
+    if (fstat(s.dir_fd, &s.dir) == 0) try_listeners(&s);
+    close(s.dir_fd);
     if (s.fd >= 0) return s.fd;
     return s.is_denied ? fail_denied(store, err) : fd;
 }

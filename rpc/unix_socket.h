@@ -1,7 +1,8 @@
 /* The control socket: how a process reaches the daemon that owns a store. It lives in the store's
- * directory, so finding the store is finding the daemon. That also has an abstract name and a
- * beacon (beacon.h), for when it only reads, or its disk cannot hold a socket. A cluster's store
- * has no directory, and a daemon for each mount; there the name is after the mount's device. */
+ * directory, so finding the store is finding the daemon. A daemon that only reads puts no socket
+ * there, and some disks cannot hold one, so it also listens on an abstract name that is made from
+ * the directory's identity. A cluster's store has no directory, and has a daemon for each mount, so
+ * there the name is made from the mount's device. */
 #ifndef VARVE_RPC_UNIX_SOCKET_H
 #define VARVE_RPC_UNIX_SOCKET_H
 
@@ -24,13 +25,15 @@ int control_listen(const char *store, struct control_listener *out, vv_error *er
 void control_unlink(const char *store);
 
 /* Listens without changing the directory. Only this network namespace can connect. */
-int control_listen_by_beacon(const char *store, struct control_listener *out, vv_error *err);
+int control_listen_abstract(const char *store, struct control_listener *out, vv_error *err);
 
-int control_listen_abstract(dev_t mount, struct control_listener *out, vv_error *err);
+/* The same for a mount of a cluster's store. */
+int control_listen_for_mount(dev_t mount, struct control_listener *out, vv_error *err);
 void control_stop_listening(const struct control_listener *listener);
 
-/* As control_connect. Anyone can take an abstract name, so only `owner` counts as the daemon. */
-int control_connect_abstract(dev_t mount, uid_t owner, vv_error *err);
+/* As control_connect, for a cluster's mount. Anyone can take an abstract name, so only `owner`
+ * counts as the daemon. */
+int control_connect_to_mount(dev_t mount, uid_t owner, vv_error *err);
 
 /* Returns a connection, or -ECONNREFUSED if no daemon listens, as when `store` is none. Of several
  * daemons, root gets the one that runs as `owner`. */

@@ -129,8 +129,8 @@ static int start_listening(struct control_server *server, dev_t device, vv_error
     server->arrivals = epoll_create1(EPOLL_CLOEXEC);
     if (server->arrivals < 0) return vv_fail_errno(err, "make an epoll set");
     if ((address_is_cluster(service->store)
-             ? control_listen_abstract(device, &server->abstract, err)
-             : control_listen_by_beacon(service->store, &server->abstract, err)) < 0)
+             ? control_listen_for_mount(device, &server->abstract, err)
+             : control_listen_abstract(service->store, &server->abstract, err)) < 0)
         return listen_in_store(server) ? 0 : vv_error_code(err);
     (void)listen_in_store(server);
     return await_arrivals(server, &server->abstract, err);

@@ -1,4 +1,5 @@
-/* The daemon's socket, with clients that are broken, idle or of another release. */
+/* Finding the daemon's socket, and clients of it that are broken, idle or of another release. */
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -7,7 +8,7 @@
 #include "base/endian.h"
 #include "fuse/daemon/control_server.h"
 #include "rpc/framing.h"
-#include "tests/tools/cli.h"
+#include "tests/tools/machine.h"
 
 enum {
     VERSION_AT = 4,
@@ -89,11 +90,56 @@ static void test_idle_clients_hold_up_neither_commands_nor_unmounting(void **sta
     for (size_t i = 0; i < VV_COUNT(idle); i++) assert_sys(close(idle[i]));
 }
 
+static int64_t daemon_of(const char *target) {
+    return number_field(cli_json(VARVE("status", target, "--json")), "pid");
+}
+
+static void test_read_only_daemon_is_found_after_a_rename_and_not_for_a_copy(void **state) {
+    struct mount_rig *const rig = *state;
+    cli_ok(VARVE("init", "store"));
+    mount_rig_mount(rig, "ro");
+    assert_errno(access("store/control.sock", F_OK), ENOENT);
+    assert_sys(rename("store", "moved"));
+    cli_ok(ARGV("cp", "-a", "moved", "store"));
+    assert_int_equal(daemon_of("moved"), rig->daemon);
+    assert_contains(cli_ok(VARVE("status", "store"))->out, "not mounted");
+    cli_ok(ARGV("rm", "-r", "store"));
+    assert_sys(rename("moved", "store"));
+}
+
+static void test_read_only_daemon_is_found_from_another_pid_namespace(void **state) {
+    struct mount_rig *const rig = *state;
+    require_root();
+    cli_ok(VARVE("init", "store"));
+    mount_rig_mount(rig, "ro");
+    const json_t *const status = cli_json(ARGV("unshare", "--pid", "--fork", "--mount-proc",
+                                               varve_command, "status", "store", "--json"));
+    assert_int_equal(number_field(status, "pid"), rig->daemon);
+}
+
+/* The store is root's, so only its mode and its parent's speak for the other user's daemon. */
+static void test_root_trusts_only_a_daemon_whose_user_could_write_to_the_store(void **state) {
+    enter_own_machine();
+    assert_sys(mkdir("shared", 0755));
+    cli_ok(VARVE("init", "shared/store"));
+    cli_ok(ARGV("chmod", "-R", "a+rwX", "shared/store"));
+    cli_ok(ARGV("chown", NOBODY, "mnt"));
+    cli_ok(VARVE_AS_NOBODY("mount", "shared/store", "mnt", "-o", "ro"));
+    cli_adopt_daemon(*state, "shared/store");
+    assert_sys(chmod("shared", 0700));
+    assert_one_line(CLI_FAILED, "in use", VARVE("snapshot", "create", "shared/store", "s"));
+    assert_sys(chmod("shared", 0755));
+    cli_ok(VARVE_AS_NOBODY("unmount", "mnt"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_socket_is_closed_to_others_whatever_the_umask),
         CLI_TEST(test_daemon_explains_bad_frames_and_carries_on),
         CLI_TEST(test_idle_clients_hold_up_neither_commands_nor_unmounting),
+        CLI_TEST(test_read_only_daemon_is_found_after_a_rename_and_not_for_a_copy),
+        CLI_TEST(test_read_only_daemon_is_found_from_another_pid_namespace),
+        CLI_TEST(test_root_trusts_only_a_daemon_whose_user_could_write_to_the_store),
     };
     return RUN_TESTS(tests);
 }
