@@ -18,7 +18,7 @@ static uint16_t load_le16(const uint8_t *at) {
     return le16toh(value);
 }
 
-/* Where the permissions of the entry with that tag are, or 0. */
+/* Returns the offset of the permissions in the entry with that tag, or 0 if there is none. */
 static size_t find_tag(vv_slice acl, uint16_t tag) {
     for (size_t at = HEADER_BYTES; at + ENTRY_BYTES <= acl.len; at += ENTRY_BYTES)
         if (load_le16(acl.ptr + at) == tag)

@@ -7,10 +7,11 @@
 #define ACL_ACCESS_NAME "system.posix_acl_access"
 #define ACL_DEFAULT_NAME "system.posix_acl_default"
 
-/* Whether it is well formed, with the entries that stand for a mode. The rest require that. */
+/* Whether the ACL is well formed, and has entries for the owner, the group and others. The
+ * functions below may be given only valid ones. */
 bool acl_is_valid(vv_slice acl);
 
-/* Whether it says more than a mode can. */
+/* Whether the ACL grants anything that a mode alone could not express. */
 bool acl_is_extended(vv_slice acl);
 
 /* The nine permission bits. The group's are those of the mask, if there is one. */

@@ -55,7 +55,7 @@ static void set_fields(struct fs_attr *attr, unsigned fields, const struct fs_at
 static int setattr_locked(struct fs *fs, struct inode *inode, unsigned fields,
                           const struct fs_attr *wanted) {
     int rc = check_wanted(&inode->attr, fields, wanted);
-    /* Truncation works on what is stored. */
+    /* Truncation deletes stored cells, so buffered writes must be stored first. */
     if (rc == 0 && fields & FS_SET_SIZE && wanted->size < inode->attr.size)
         rc = change_commit_writes(fs, inode);
     struct change c;

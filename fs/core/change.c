@@ -68,8 +68,9 @@ void change_remove_name(struct change *c, struct inode *dir, const char *name,
 }
 
 void change_drop_link(struct change *c, struct inode *inode) {
-    /* A batch of their own puts the writes into history under the name. If there is no room for
-     * them they wait, for deleting must work on a full disk. */
+    /* Buffered writes are committed first, so that history shows them while the file still has its
+     * name. If there is no room for them they stay buffered, because deleting must work on a full
+     * disk. */
     (void)change_commit_writes(c->fs, inode);
     edit_of(c, inode)->keeps_buffer = true;
     change_allow_reserve(c);
@@ -89,7 +90,7 @@ int change_punch(struct change *c, struct inode *inode, struct span span) {
                : 0;
 }
 
-/* Returns how many gathered pages go with it. */
+/* Adds an inode's attributes and buffered writes to the batch. Returns how many pages that is. */
 static size_t stage(struct change *c, const struct edit *edit) {
     struct inode *inode = edit->inode;
     struct fs_attr stored = edit->attr;
@@ -107,6 +108,7 @@ static size_t stage(struct change *c, const struct edit *edit) {
                : 0;
 }
 
+/* Brings an inode in memory up to date with a change that has been committed. */
 static void apply(struct fs *fs, const struct edit *edit) {
     struct inode *inode = edit->inode;
     if (inode->attr.nlink > 0 && edit->attr.nlink == 0) {
@@ -156,9 +158,10 @@ static int commit_as_version(struct change *c, struct inode *inode) {
     return 0;
 }
 
-/* Commits may have caught the last chunk half written. If all of it is new, store it as one commit
- * would have, so that equal files share their blobs. An old chunk is left alone, or each line added
- * to a log would cost a whole one. Failing costs only space. */
+/* An earlier commit may have stored the file's last chunk when it was half written. If all of that
+ * chunk is new since the last version, store it again as one cell, so that equal files share their
+ * blobs however they were written. An older chunk is left alone, or each line added to a log would
+ * cost a whole chunk. A failure here costs only space. */
 static void coalesce_new_tail(struct fs *fs, struct inode *inode) {
     if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;

@@ -1,5 +1,8 @@
-/* One operation's batch, with new attributes for the locked inodes that it concerns. Inodes in
- * memory change only once the batch is committed, so a failure leaves nothing to undo. */
+/* The transaction behind every operation that changes the filesystem: one batch for the store, and
+ * the new attributes of the inodes concerned, which the caller has locked.
+ *
+ * Committing a change also commits the buffered writes of those inodes. The inodes in memory are
+ * updated only after the batch has been committed, so a failure leaves nothing to undo. */
 #ifndef VARVE_FS_CORE_CHANGE_H
 #define VARVE_FS_CORE_CHANGE_H
 
@@ -13,8 +16,8 @@ struct change {
     struct edit {
         struct inode *inode;
         struct fs_attr attr;
-        bool keeps_buffer;  /* Else its gathered writes are committed with it. */
-        bool changes_inode; /* More has changed than a directory's entries. */
+        bool keeps_buffer;  /* Otherwise its buffered writes are committed too. */
+        bool changes_inode; /* False if only a directory's entries have changed. */
     } edits[INODE_SET_MAX];
     size_t edit_count;
 };
@@ -22,39 +25,45 @@ struct change {
 /* After success, end with change_commit or change_abandon. */
 int change_begin(struct fs *fs, struct change *c);
 
-/* Returns the inode's attributes to be, the same ones each time, with the ctime set. */
+/* Adds the inode to the change and sets its ctime. Returns the attributes that it will have after
+ * the commit, for the caller to edit. A second call returns the same ones. */
 struct fs_attr *change_edit(struct change *c, struct inode *inode);
 
 /* The same for a directory whose entries change, and nothing else. Sets the mtime too. */
 struct fs_attr *change_edit_entries(struct change *c, struct inode *dir);
 
-/* These keep the entry, the link back, and the directory's size, times and link count in step. A
- * directory that is added learns its parent. The link count of the inode itself is left alone. */
+/* A name is stored as an entry in the directory and as a link back from the inode. These two change
+ * both, and update the directory's size, times and link count. Adding a directory also sets its
+ * parent. The inode's own link count is left to the caller. */
 void change_add_name(struct change *c, struct inode *dir, const char *name, struct inode *inode);
 void change_remove_name(struct change *c, struct inode *dir, const char *name, struct inode *inode);
 
-/* Lets the change use the reserve of a full disk: it deletes, or stores what was accepted. */
+/* Lets the change use the space that a full disk keeps in reserve. That is for changes that delete,
+ * or that store writes which were already accepted. */
 void change_allow_reserve(struct change *c);
 
-/* Takes one from the link count, or all from a directory's. The last makes an orphan. */
+/* Lowers a file's link count by one, or a directory's to 0. At 0 the inode is listed as an
+ * orphan. */
 void change_drop_link(struct change *c, struct inode *inode);
 
-/* Does chunks_punch to a file without gathered writes, whose new size is set. After a failure,
- * abandon the change. */
+/* Punches a hole, as chunks_punch does. The file must have no buffered writes, and its new size
+ * must already be set. After a failure, abandon the change. */
 int change_punch(struct change *c, struct inode *inode, struct span span);
 
 /* A failure is logged against the inode that was edited first. */
 int change_commit(struct change *c);
 void change_abandon(struct change *c);
 
-/* Whole changes: commit the locked inode's gathered writes, if any; and mark a version as well. */
+/* Two changes that are complete in themselves. The first commits the locked inode's buffered
+ * writes, if any. The second also marks a saved version of the file, if it has changed. */
 int change_commit_writes(struct fs *fs, struct inode *inode);
 int change_save(struct fs *fs, struct inode *inode);
 
-/* Notes that the change creates or truncates a file. With nobody to close it, that is a version. */
+/* change_commit for a change that creates or truncates a file. If the file is open, its close will
+ * mark a saved version; otherwise this does. */
 int change_commit_resized(struct change *c, struct inode *inode);
 
-/* The same for a change to stored content, which counts as a write. */
+/* The same for a change that alters stored content, such as a copy, and so counts as a write. */
 int change_commit_written(struct change *c, struct inode *inode);
 
 #endif

@@ -5,9 +5,9 @@
 #include "base/cursor.h"
 
 enum {
-    WHOLE_CHUNK = -1, /* As a page number: the chunk's own cell. */
-    /* Every access to a row reads all its range tombstones, so a file that is emptied again and
-     * again must not collect them. */
+    WHOLE_CHUNK = -1, /* As a page number: the base cell. */
+    /* Every access to a row reads all of its range tombstones, so a file that is emptied again and
+     * again must not pile them up. Small deletions therefore go cell by cell. */
     MAX_CHUNKS_DELETED_SINGLY = 32,
 };
 
@@ -154,7 +154,8 @@ static void read_bytes(void *context, uint64_t index, int number, const struct v
     memset(at + len, 0, span_len(page) - len);
 }
 
-/* Only where no page cell overlays the blob, so that those stay readable if it is damaged. */
+/* Reads the blob only where no page cell overrides it, so that those pages stay readable if the
+ * blob is damaged. */
 static int read_blob(void *context, const struct stored_chunk *chunk, vv_error *err) {
     struct reading *const r = context;
     const uint64_t start = chunk_span(chunk->layout.index).from;
@@ -325,7 +326,8 @@ static int count_chunk(void *context, const struct stored_chunk *chunk, vv_error
     return 0;
 }
 
-/* Takes the pages of whole chunks off *pages, reading no more cells than it must. */
+/* Subtracts from *pages those of the chunks that are being deleted. It counts whichever are fewer,
+ * the deleted chunks or the kept ones, and neither for a file without holes. */
 static int count_out(const struct chunk_writer *w, const struct fs_attr *before,
                      struct span deleted, uint64_t *pages, vv_error *err) {
     if (before->pages == pages_for(before->size)) {
@@ -409,11 +411,11 @@ int chunks_punch(const struct chunk_writer *w, const struct fs_attr *before, str
 struct sharing {
     struct page_counter counter; /* First, so that it can be count_chunk's context too. */
     const struct chunk_writer *writer;
-    uint64_t shift; /* Modulo 2^64. */
+    uint64_t shift; /* From source to target chunk index, modulo 2^64. */
 };
 
-/* The blob cannot be collected before it is put: the open scan pins a source of the past, and one
- * of the present is locked. */
+/* Garbage collection cannot take the blob before the batch is committed: a source of the past is
+ * pinned by the open scan, and one of the present is locked. */
 static void share_cell(void *context, uint64_t index, int page, const struct varve_cell *cell) {
     const struct sharing *const s = context;
     const struct chunk_writer *const w = s->writer;

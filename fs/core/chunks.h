@@ -1,6 +1,9 @@
-/* A file's content as it is stored. A chunk has at most one cell for its first pages, and page
- * cells that overlay that or lie beyond it. A cell may be short: the rest of its last page is
- * zeros. No cell covers a hole, or holds bytes beyond the file's size. */
+/* A file's content as it is stored: in chunks of 64 KiB, each of 16 pages.
+ *
+ * A chunk has at most one base cell, which holds its first pages and usually names a blob. It may
+ * also have page cells, each with one page, which override the base cell or lie beyond it. A cell
+ * may be short, and then the rest of its last page is zeros. No cell covers a hole, or holds bytes
+ * beyond the file's size. */
 #ifndef VARVE_FS_CORE_CHUNKS_H
 #define VARVE_FS_CORE_CHUNKS_H
 
@@ -66,16 +69,16 @@ static inline struct span span_within_chunk(struct span span, uint64_t index) {
     return (struct span){part.from - whole.from, part.to - whole.from};
 }
 
-/* Removes the first run of neighbours from a set that is not empty, and returns its bytes in the
- * file. */
+/* Removes the first run of consecutive pages from a set that is not empty. Returns the bytes of the
+ * file that they cover, given the chunk's index. */
 struct span pages_take_run(page_set *pages, uint64_t index);
 
 /* Which cells a chunk has. */
 struct chunk_layout {
     uint64_t index;
-    page_set base;          /* What the chunk's own cell covers. */
+    page_set base;          /* What the base cell covers. */
     page_set overlaid;      /* Page cells. */
-    int64_t base_committed; /* 0 if it has no cell of its own. */
+    int64_t base_committed; /* 0 if there is no base cell. */
 };
 
 struct data_key {
@@ -83,7 +86,8 @@ struct data_key {
     uint8_t qualifier[sizeof(uint64_t) + 1];
 };
 
-/* Blobs that wait to be put together, which is faster. It borrows their bytes. */
+/* Collects blobs so that they can be hashed and compressed in parallel. It borrows their bytes
+ * until chunks_empty_queue. */
 struct blob_queue {
     size_t count;
     struct data_key keys[THREAD_POOL_MAX_ITEMS];
@@ -106,7 +110,7 @@ int chunks_index_of(const struct varve_cell *cell, uint64_t *index, vv_error *er
 
 struct chunk_cell {
     uint64_t index;
-    bool is_base; /* The chunk's own cell, and no page cell. */
+    bool is_base; /* Otherwise it is a page cell. */
     page_set pages;
     uint64_t end; /* The offset in the file after its last byte. */
 };
@@ -124,11 +128,12 @@ void chunks_prefetch(const struct rows *rows, struct fs_ref file, struct span wa
 int chunks_get_layout(const struct rows *rows, uint64_t id, uint64_t index,
                       struct chunk_layout *out, vv_error *err);
 
-/* In both, `bytes` is the whole chunk, of which only `pages` need be valid. */
+/* Stores each of `pages` as a page cell. Here and in chunks_rewrite, `bytes` is the whole chunk, of
+ * which only `pages` need be valid. */
 void chunks_put_pages(const struct chunk_writer *w, uint64_t index, page_set pages,
                       const uint8_t *bytes);
 
-/* Makes a blob that is stored, or known to be lost, the chunk's own cell. */
+/* Makes the base cell name a blob that is already stored, or known to be lost. */
 void chunks_put_reference(const struct chunk_writer *w, uint64_t index,
                           const struct varve_blob *blob);
 
@@ -136,17 +141,18 @@ void chunks_put_reference(const struct chunk_writer *w, uint64_t index,
 void chunks_rewrite(const struct chunk_writer *w, const struct chunk_layout *old, page_set pages,
                     const uint8_t *bytes);
 
-/* Makes `span` zeros, and the pages wholly in it a hole, in a file that is stored as `before` says.
- * A span that passes the file's end takes the last page too. Gives the number of pages left. */
+/* Makes `span` read as zeros, and turns the pages that lie wholly in it into a hole. `before` has
+ * the file's stored attributes. A span that passes the file's end takes the last page too. Sets
+ * *pages to the number of pages that the file has left. */
 int chunks_punch(const struct chunk_writer *w, const struct fs_attr *before, struct span span,
                  uint64_t *pages, vv_error *err);
 
-/* Puts the cells of the source's chunks that `span` touches, from chunk `first` on, where the file
- * has none. Adds their pages to *pages. */
+/* Copies the cells of the source's chunks that `span` touches, without copying their blobs. They go
+ * to this file's chunks from `first` on, which must have no cells. Adds their pages to *pages. */
 int chunks_share(const struct chunk_writer *w, uint64_t first, struct fs_ref source,
                  struct span span, uint64_t *pages, vv_error *err);
 
-/* Gives the first offset in `span` that is such, or else the span's end. */
+/* Gives the first offset in `span` that is data or hole, as `goal` asks, or else the span's end. */
 int chunks_seek(const struct rows *rows, struct fs_ref file, struct span span,
                 enum fs_seek_goal goal, uint64_t *out, vv_error *err);
 

@@ -14,7 +14,8 @@
 
 enum {
     MIN_BACKLOG_PAGES = 2 * CHUNK_PAGES,
-    /* Accepted writes must fit in half of a full disk's reserve, which is an eighth of it. */
+    /* Writes that have been accepted must fit in half of a full disk's reserve, which is an eighth
+     * of the disk. So the buffers get at most this fraction of it. */
     DISK_SHARE_IN = 32,
 };
 
@@ -56,7 +57,7 @@ int committer_commit_all(struct fs *fs) {
     inode_ids ids = {0};
     int rc = dirty_list_get_ids(&fs->dirty, &ids) ? 0 : -ENOMEM;
 
-    /* Small ones first: they cost the large ones next to nothing. */
+    /* Small files first, so that they do not wait for large ones, which they hardly delay. */
     for (size_t i = 0; i < ids.len; i++) (void)commit_one(fs, ids.at[i], CHUNK_PAGES);
     for (size_t i = 0; i < ids.len; i++) {
         const int result = commit_one(fs, ids.at[i], SIZE_MAX);

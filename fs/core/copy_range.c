@@ -7,7 +7,7 @@
 #include "fs/core/fs_state.h"
 
 enum {
-    /* Even as nothing but page cells, this many are well within a batch's limit. */
+    /* This many chunks fit in a batch even if they consist of nothing but page cells. */
     MAX_CHUNKS_PER_BATCH = 128
 };
 
@@ -22,7 +22,8 @@ static int64_t copy_bytes(struct fs *fs, const struct fs_copy *copy) {
     return rc < 0 ? rc : len;
 }
 
-/* How much one batch can share: any amount of hole, and then so many chunks. */
+/* Returns how many bytes one batch can share: any length of hole, and then a limited number of
+ * chunks. */
 static int64_t sharable(struct fs *fs, const struct fs_copy *copy, uint64_t source_size,
                         uint64_t target_size) {
     const uint64_t from = copy->source_offset;

@@ -43,7 +43,8 @@ static int find_entry(struct fs *fs, struct fs_ref dir, const char *name, uint64
 int fs_lookup(struct fs *fs, struct fs_ref dir, const char *name, struct fs_attr *out) {
     int rc = check_name(name);
     if (rc < 0) return rc;
-    /* No lock is held, so the inode may go between the two reads; but then so has the entry. */
+    /* No lock is held, so the inode may be deleted between the two reads. Its entry has then gone
+     * too, which a second try sees. An entry that still names the missing inode is damage. */
     for (uint64_t id, missing = 0;; missing = id) {
         rc = find_entry(fs, dir, name, &id);
         if (rc < 0) return rc;
@@ -79,7 +80,7 @@ int fs_list(struct fs *fs, struct fs_ref dir, uint64_t cookie, fs_entry_visitor 
     return 0;
 }
 
-/* Gives each name's directory and inode in turn. */
+/* Fills `ids` with each name's directory followed by its inode, which is 0 for a free name. */
 static int find_ids(struct fs *fs, const struct locked_name *names, size_t count,
                     uint64_t ids[static INODE_SET_MAX]) {
     int rc = 0;
@@ -124,7 +125,8 @@ static bool is_any_blocked(struct fs *fs, const struct locked_name *names, size_
     return false;
 }
 
-/* Locks go in order of id, and the ids are known only by looking; so look, lock and look again. */
+/* Inodes must be locked in order of id, but the ids are known only after a lookup. So look the
+ * names up, lock, and look again to see that nothing has changed meanwhile. */
 static int lock_ids(struct fs *fs, const struct locked_name *names, size_t count,
                     uint64_t ids[static INODE_SET_MAX], struct inode_set *held) {
     int rc = find_ids(fs, names, count, ids);

@@ -15,7 +15,7 @@ struct locked_name {
 int directory_lock_names(struct fs *fs, struct locked_name *names, size_t count,
                          struct inode_set *held);
 
-/* The same for one name. Locks `other_id` too. */
+/* The same for one name, and locks the inode `other_id` too. */
 int directory_lock_name_with(struct fs *fs, struct locked_name *name, uint64_t other_id,
                              struct inode_set *held);
 
@@ -23,10 +23,10 @@ int directory_lock_name_with(struct fs *fs, struct locked_name *name, uint64_t o
 int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_id,
                              struct inode_set *held);
 
-/* The rest of an unlink or rmdir. */
+/* Does an unlink or rmdir of a name that has been locked. */
 int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory);
 
-/* Whether the inode may lose its name to a call that expects a directory, or expects none. */
+/* Returns 0 if rmdir, or else unlink, may remove the inode; otherwise the errno. */
 int directory_check_removal(const struct fs_attr *victim, bool expects_directory);
 
 /* Whether the inode may get another name in the directory. */

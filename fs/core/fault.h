@@ -10,7 +10,8 @@ enum {
     RECENT_FAULTS = 64
 };
 
-/* The kernel repeats a failed read, and the committer a failed commit; neither is news. */
+/* The kernel repeats a failed read, and the committer a failed commit. Remembering recent failures
+ * keeps those repeats out of the log. */
 struct recent_faults {
     pthread_mutex_t mu;
     struct recent_fault {

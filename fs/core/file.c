@@ -61,11 +61,14 @@ bool fs_has_writers(struct fs *fs, uint64_t id) {
     return answer;
 }
 
+/* ---- What the kernel's cache and mappings may hold ---- */
+
 bool fs_allow_mapping(struct fs *fs, uint64_t id) {
     struct inode *inode = inode_lock_if_cached(fs, id);
     if (!inode) return false;
-    /* A page that was fetched during a write around the cache is stale until that write returns.
-     * Every open drops those, as it may overtake the first. */
+    /* A page that the kernel fetched during a write that bypassed its cache is stale until that
+     * write returns. So every open has such pages dropped, since a second open may overtake the
+     * first. */
     const bool drops_pages =
         inode->was_written_around || (!inode->may_be_mapped && file_has_holes(&inode->attr));
     inode->may_be_mapped = inode->opens > 0;
@@ -142,7 +145,8 @@ static ssize_t read_stored(struct fs *fs, struct fs_ref file, struct span span, 
     return (ssize_t)span_len(span);
 }
 
-/* The writer does not wait for our lock, so the size too must be read as of the instant. */
+/* For a follower: the writer is another process and does not take our lock, so the size and the
+ * content must both be read as of one instant. */
 static bool read_followed(struct fs *fs, uint64_t id, struct span *span, void *out) {
     const struct fs_ref instant = {id, varve_now(fs->rows.db)};
     struct fs_attr attr;
@@ -158,7 +162,8 @@ static ssize_t read_present(struct fs *fs, uint64_t id, uint64_t offset, size_t 
     if (rc < 0) return rc;
     /* Without history there is no instant to read at, and an overwritten blob may go at once. */
     if (!inode->write_buffer && fs_keeps_history(id)) {
-        /* That instant agrees with the size whatever follows, so readers need not take turns. */
+        /* The last commit agrees with the size that we hold now, whatever is written later. So the
+         * read can go on without the lock, and readers of one file do not wait for each other. */
         const struct fs_ref instant = {id, varve_last_commit(system_store(fs->rows.db))};
         struct span span = readable(inode->attr.size, offset, len);
         inode_unlock(fs, inode);
@@ -212,9 +217,10 @@ enum write_source {
     FROM_MAPPING,
 };
 
+/* Copies the data into the inode's write buffer. Nothing is stored until a change commits that. */
 static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data,
                         enum write_source source) {
-    /* Before the write and not after it, so that a failure refuses this write whole. */
+    /* What can fail comes before the write, so that a failure refuses the whole of it. */
     const bool is_tracked =
         inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
@@ -238,6 +244,7 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     return 0;
 }
 
+/* Writes pages of a mapping, but for the bytes that uncached.h says they may have missed. */
 static int write_back_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data) {
     for (struct span rest = {offset, offset + data.len};;) {
         const struct span part = uncached_first_outside(&inode->uncached, rest);
@@ -252,7 +259,8 @@ static int write_back_locked(struct fs *fs, struct inode *inode, uint64_t offset
 static int write_from(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data,
                       enum write_source source) {
     if (!file_can_hold(offset, data.len)) return -EFBIG;
-    /* Now, while the writer can still be told. What is accepted may then use the reserve. */
+    /* Check for space now, while the writer can still be given the error. Once accepted, a write
+     * may use the disk's reserve. */
     vv_error err;
     if (data.len > 0 && varve_check_room(fs->rows.db, &err) < 0)
         return fs_fault(fs, fs_live(id), &err);
@@ -295,7 +303,8 @@ int fs_flush(struct fs *fs, uint64_t id) {
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    /* A shell closes a copy of the descriptor between emptying a file and writing to it. */
+    /* A file that was only created or truncated is not saved yet: a shell closes a copy of the
+     * descriptor between emptying a file and writing to it. */
     if (inode->unsaved == UNSAVED_WRITES) rc = change_save(fs, inode);
     inode_unlock(fs, inode);
     return rc;
@@ -314,7 +323,7 @@ int fs_sync(struct fs *fs, uint64_t id) {
 }
 
 void fs_release(struct fs *fs, uint64_t id) {
-    struct inode *inode = inode_lock_if_cached(fs, id); /* Every open file is. */
+    struct inode *inode = inode_lock_if_cached(fs, id); /* Every open file is cached. */
     if (!inode) return;
     if (inode->opens > 0) {
         if (--inode->opens == 0) {

@@ -66,7 +66,8 @@ struct fs_name {
     const char *name;
 };
 
-/* The extended attributes that are asked for too often to be looked up. */
+/* The kernel asks for these extended attributes so often that an inode's attributes record whether
+ * it has them, which spares a lookup. */
 enum fs_known_xattr {
     FS_HAS_ACCESS_ACL = 1 << 0,
     FS_HAS_DEFAULT_ACL = 1 << 1,
@@ -128,10 +129,11 @@ int fs_release_all(struct fs *fs, vv_error *err);
 /* Commits, deletes orphans and frees, also when it fails. Files may be open. Accepts NULL. */
 int fs_close(struct fs *fs, vv_error *err);
 
-/* For reading the past through fuse/past/. Valid until fs_close. */
+/* For reading the past through fs/history/. Valid until fs_close. */
 const struct rows *fs_rows(const struct fs *fs);
 
-/* Whether the present is changed by another process of a cluster, which tells us nothing. */
+/* Whether this is a cluster's read-only mount. Another process then changes the present without
+ * telling us, so nothing may be cached for long. */
 bool fs_is_follower(const struct fs *fs);
 
 int fs_statfs(struct fs *fs, struct statvfs *out);
@@ -251,8 +253,8 @@ int fs_remove_xattr(struct fs *fs, uint64_t id, const char *name);
 
 int fs_open_file(struct fs *fs, uint64_t id);
 
-/* Count the opens that may write: the first comes after fs_open_file, the second before fs_release.
- */
+/* These count the opens that may write. Add one after fs_open_file, and remove it before
+ * fs_release. */
 void fs_add_writer(struct fs *fs, uint64_t id);
 void fs_remove_writer(struct fs *fs, uint64_t id);
 bool fs_has_writers(struct fs *fs, uint64_t id);
@@ -265,29 +267,30 @@ bool fs_may_be_mapped(struct fs *fs, uint64_t id);
 /* Before a read that fills the kernel's cache: a mapping may then store over those bytes. */
 int fs_note_fetch(struct fs *fs, uint64_t id, uint64_t offset, size_t len);
 
-/* What fs_write_around remembers is bounded by having the kernel drop its pages of the oldest
- * stretch. `drop` does that, with no lock held. Each returns whether it did. One thread at a time.
- */
+/* fs_write_around remembers the ranges that it wrote. To bound that memory, this has `drop` make
+ * the kernel drop its pages of the oldest range, with no lock held, and then forgets that range.
+ * Both return whether they did. One thread at a time. */
 typedef bool fs_page_dropper(void *context, uint64_t id, uint64_t offset, uint64_t len);
 bool fs_evict_uncached(struct fs *fs, uint64_t id, fs_page_dropper *drop, void *context);
 bool fs_needs_eviction(struct fs *fs, uint64_t id);
 
-/* After a read: the holes of such a file may now hold data. Returns whether that changes its
- * attributes, since it then counts at least one page. */
+/* After a read that filled the kernel's cache: notes that a mapping may now store data in the
+ * file's holes. Returns whether that changes its attributes; see inode_shown_attr. */
 bool fs_note_cached(struct fs *fs, uint64_t id);
 bool fs_holes_may_be_mapped(struct fs *fs, uint64_t id);
 
-/* Shows `use` all of a file of up to one chunk, which cannot change meanwhile. Does nothing for any
- * other, nor for one with holes or uncommitted writes, or that cannot be read. */
+/* Calls `use` with the whole content of a file of up to one chunk, which cannot change meanwhile.
+ * Does nothing if the file is larger, has holes or buffered writes, or cannot be read. */
 typedef void fs_content_user(void *context, void *bytes, size_t len);
 void fs_lend_small_file(struct fs *fs, struct fs_ref file, fs_content_user *use, void *context);
 
 /* Takes all of `data` or none. Reads of the present see it at once; it is committed within a
- * second. Data whose commit fails stays gathered, and is tried again. */
+ * second. Data whose commit fails stays buffered, and is tried again. */
 int fs_write(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 
-/* The same for a write that has gone around the kernel's cache. fs_write_back leaves its bytes
- * alone until they are fetched, evicted or written through that cache. */
+/* The same for a write that has bypassed the kernel's cache, so that a cached page may lack it.
+ * fs_write_back leaves those bytes alone until the kernel has fetched, dropped or rewritten
+ * them. */
 int fs_write_around(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 
 /* The same for pages of a mapping. They may have been dirtied before a program set the mtime, so
@@ -298,8 +301,9 @@ enum {
     FS_LARGE_WRITE_BYTES = 1 << 20
 };
 
-/* Commits the file's writes if they add up to that much, for when the writer has been answered and
- * is fetching more. After a failure they stay gathered. */
+/* Commits the file's writes if they add up to FS_LARGE_WRITE_BYTES. Call it after answering a
+ * write, so that the commit overlaps the writer's work on the next. After a failure they stay
+ * buffered. */
 void fs_commit_large_writes(struct fs *fs, uint64_t id);
 
 enum fs_allocate_flag {

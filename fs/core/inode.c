@@ -148,7 +148,7 @@ void inode_unlock(struct fs *fs, struct inode *inode) {
     inode_unref(fs, inode);
 }
 
-/* The lowest of the ids that is above `floor`, or 0. */
+/* Returns the lowest of the ids that is above `after`, or 0. */
 static uint64_t next_id(const uint64_t ids[static INODE_SET_MAX], uint64_t after) {
     uint64_t next = 0;
     for (size_t i = 0; i < INODE_SET_MAX; i++)

@@ -31,19 +31,20 @@ struct inode {
 
     pthread_mutex_t mu;
     bool is_loaded;
-    struct fs_attr attr;               /* With the gathered writes. */
+    struct fs_attr attr;               /* Includes the buffered writes. */
     struct write_buffer *write_buffer; /* Holds a reference while it exists. */
     uint32_t opens;                    /* Each holds a reference. */
     uint32_t writers;                  /* Those of them that may write. */
-    struct uncached uncached;          /* Only from when it may be mapped. */
-    bool was_written_around;           /* The kernel's cache, before then. */
+    struct uncached uncached;          /* Kept only once may_be_mapped is set. */
+    bool was_written_around;           /* A write bypassed the kernel's cache before then. */
     bool may_be_mapped;
     bool holes_may_be_mapped;
-    bool has_chosen_mtime; /* Set by a program while earlier stores may be in a mapping. */
-    bool is_orphan;        /* Holds a reference. */
-    bool is_forgotten;     /* Since it became an orphan. */
+    /* A program has set the mtime while earlier stores may still be waiting in a mapping. */
+    bool has_chosen_mtime;
+    bool is_orphan;    /* Holds a reference. */
+    bool is_forgotten; /* By the kernel, since it became an orphan. */
     enum unsaved unsaved;
-    uint64_t saved_size;  /* All beyond it is new since the last version. */
+    uint64_t saved_size;  /* All beyond this size is new since the last version. */
     bool took_page_cells; /* Since the last version. */
 };
 
@@ -70,10 +71,10 @@ void inode_unref(struct fs *fs, struct inode *inode);
 typedef VEC(uint64_t) inode_ids;
 bool inode_list_referenced(struct fs *fs, inode_ids *out);
 
-/* These three give the inode referenced and locked. */
+/* These three return the inode referenced and locked. The first also loads its attributes. */
 int inode_lock(struct fs *fs, uint64_t id, struct inode **out);
-int inode_lock_new(struct fs *fs, uint64_t id, struct inode **out); /* Not loaded. */
-struct inode *inode_lock_if_cached(struct fs *fs, uint64_t id);     /* Perhaps not loaded. */
+int inode_lock_new(struct fs *fs, uint64_t id, struct inode **out);
+struct inode *inode_lock_if_cached(struct fs *fs, uint64_t id); /* May not be loaded. */
 
 void inode_unlock(struct fs *fs, struct inode *inode); /* Drops the reference too. */
 

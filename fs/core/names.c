@@ -1,4 +1,4 @@
-/* Making and removing names. */
+/* Making, removing and renaming names. */
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
@@ -75,7 +75,8 @@ static int create_locked(struct fs *fs, struct inode *dir, const char *name,
     if (!fs_holds_history(&dir->attr)) id |= FS_NO_HISTORY_BIT;
 
     struct inode *inode;
-    rc = inode_lock_new(fs, id, &inode); /* In order: the id is newer than the directory's. */
+    /* This keeps the lock order, because the id is newer than the directory's. */
+    rc = inode_lock_new(fs, id, &inode);
     if (rc < 0) return rc;
     rc = commit_new(fs, dir, name, what, inode);
     if (rc == 0) *out = inode->attr;
@@ -134,8 +135,9 @@ int fs_rmdir(struct fs *fs, struct fs_name name) {
 
 /* ---- Renaming ---- */
 
-/* Reads the store and not the cache, whose locks would come out of order. Parents are never
- * gathered, and move_mu keeps them still. */
+/* Refuses to move a directory into its own subtree. It reads the store, because locking cached
+ * inodes would break the lock order. That is sound: parents are never buffered, and move_mu keeps
+ * them from changing. */
 static int check_outside(struct fs *fs, uint64_t dir, uint64_t subtree) {
     for (int depth = 0; depth < ROWS_MAX_CLIMB; depth++) {
         if (dir == subtree) return -EINVAL;

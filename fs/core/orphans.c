@@ -36,9 +36,9 @@ int orphan_delete(struct fs *fs, struct inode *inode, vv_error *err) {
     return 0;
 }
 
-/* ---- Drafts ---- */
+/* ---- Staged copies ---- */
 
-/* The inode may have names outside the draft, so it loses this one in the usual way. */
+/* The inode may have names outside the staged copy, so it loses this one in the usual way. */
 static int drop_name(struct fs *fs, struct fs_name name, uint64_t id) {
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
@@ -95,7 +95,7 @@ void orphans_collect_all(struct fs *fs) {
 }
 
 void fs_forget(struct fs *fs, uint64_t id) {
-    struct inode *inode = inode_lock_if_cached(fs, id); /* Every orphan is. */
+    struct inode *inode = inode_lock_if_cached(fs, id); /* Every orphan is cached. */
     if (!inode) return;
     inode->is_forgotten = inode->is_orphan;
     orphan_collect_if_unused(fs, inode);

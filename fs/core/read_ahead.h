@@ -14,7 +14,8 @@ struct read_stream {
 
 struct read_ahead {
     const struct rows *rows;
-    _Atomic bool is_outdated; /* The work at hand is: there is newer, or it is time to stop. */
+    /* Tells the thread to drop its work: there is newer, or it is time to stop. */
+    _Atomic bool is_outdated;
 
     pthread_mutex_t mu; /* Guards the rest. */
     pthread_cond_t changed;

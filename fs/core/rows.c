@@ -75,8 +75,8 @@ int rows_decode_attr(const struct varve_cell *cell, struct fs_attr *out, vv_erro
     return finish(&c, ROWS_ATTR, err);
 }
 
-/* A directory that turns history off below it has attributes in both tables: history sees it empty.
- */
+/* A directory that turns history off below it has attributes in both tables. The copy with history
+ * shows it as empty, and the other has its present counts. */
 static bool is_boundary(const struct fs_attr *attr) {
     return fs_keeps_history(attr->id) && !fs_holds_history(attr) && attr->nlink > 0;
 }

@@ -21,7 +21,7 @@ enum rows_family {
 #define ROWS_ID_END FS_NO_HISTORY_BIT
 
 enum {
-    ROWS_MAX_CLIMB = 1 << 20 /* Beyond it, take a chain of parents for a loop. */
+    ROWS_MAX_CLIMB = 1 << 20 /* A longer chain of parents is taken for a loop. */
 };
 
 struct rows {
@@ -43,7 +43,7 @@ int rows_open(struct varve *db, struct rows *out, vv_error *err);
  * are too. They stay set if the header cannot be read. */
 int rows_find(struct varve *db, struct rows *out, vv_error *err);
 
-/* Chooses a new seed. */
+/* Adds the header to the batch, with a new seed for the hash of names. */
 int rows_put_header(struct rows *rows, struct varve_batch *batch, vv_error *err);
 
 /* No id at or above the limit has been handed out. A missing limit is damage. */
@@ -116,12 +116,12 @@ void rows_put_copy(struct varve_batch *batch, struct varve_table *table,
 int rows_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *out, vv_error *err);
 void rows_put_attr(const struct rows *rows, struct varve_batch *batch, const struct fs_attr *attr);
 
-/* The same for a directory whose entries alone have changed. If they keep no history, neither does
- * this. */
+/* The same for a directory of which only the entries have changed. If those keep no history, the
+ * attributes go to the table without history too. */
 void rows_put_entry_counts(const struct rows *rows, struct varve_batch *batch,
                            const struct fs_attr *dir);
 
-/* For a directory that goes back to keeping history. */
+/* Deletes that second copy of the attributes, when a directory goes back to keeping history. */
 void rows_delete_entry_counts(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 
 int rows_get_target(const struct rows *rows, struct fs_ref link, char out[static FS_MAX_TARGET + 1],
@@ -188,7 +188,8 @@ int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
 
 /* ---- What a purge leaves ---- */
 
-/* Says that the inode's past is about to lose names: its own, or a directory's entries. */
+/* Marks an inode whose past is about to lose names to a purge: a file's links, or a directory's
+ * entries. */
 void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 
 /* Returns whether the cell is an entry that was purged, but had to stay in a row that other files

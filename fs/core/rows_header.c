@@ -1,4 +1,5 @@
-/* The two tables, and the row that describes the filesystem. */
+/* The two tables, the row that describes the filesystem, and the counter of inode ids in that
+ * row. */
 #include <inttypes.h>
 #include <sys/random.h>
 #include <time.h>
@@ -51,7 +52,8 @@ static void decode_header(struct cursor *c, void *out) {
         c->rest = SLICE_EMPTY;
 }
 
-/* Each has files of its own. Without the seed no name could be looked up, at any time. */
+/* The header is stored in two families, which are kept in separate files. Without its seed no name
+ * could be looked up, at any time, so one damaged file must not lose it. */
 static const enum rows_family header_families[] = {FAMILY_META, FAMILY_XATTR};
 
 static struct varve_column header_column(struct rows_key *row, enum rows_family family) {
@@ -159,8 +161,8 @@ static int reserve_locked(struct id_source *ids, const struct rows *rows, vv_err
     rows_put_id_limit(rows, batch, limit);
     const int rc = varve_batch_commit(batch, NULL, err);
     varve_batch_free(batch);
-    /* An id can outlive a power cut that its inode does not, in a file handle or a backup's index.
-     */
+    /* Sync, so that no id is handed out twice. An id can outlive a power cut that its inode does
+     * not, in a file handle or a backup's index. */
     if (rc < 0 || varve_sync(rows->db, err) < 0) return vv_error_code(err);
     ids->next = first;
     ids->limit = limit;

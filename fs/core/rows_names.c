@@ -203,10 +203,10 @@ int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
 
 /* ---- Purge marks ---- */
 
-/* An erasure takes whole columns, so a purge cannot correct old counts, nor take one file's entry
- * out of a row that others have used. It marks the inodes concerned instead, and what was committed
- * before the mark is checked when it is read. A mark alone changes no answer, so it can be stored
- * ahead of the erasure. */
+/* An erasure removes whole columns from all of history. So a purge cannot correct the counts in old
+ * attributes, nor take one file's entry out of a row that other files have used too. It marks the
+ * inodes concerned instead, and whatever was committed before the mark is checked when it is read.
+ * A mark alone changes no answer, so it can be stored ahead of the erasure. */
 
 void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
     struct rows_key row;
@@ -265,7 +265,8 @@ static bool count_entry(void *context, const struct fs_entry *entry) {
     return true;
 }
 
-/* A directory that stays has no path at the times when it was inside what was purged. */
+/* Returns whether a path leads to the link. A directory that survives a purge has no path at the
+ * times when it was inside what was purged. */
 static int has_path(const struct rows *rows, const struct varve_cell *link, int64_t as_of,
                     vv_error *err) {
     uint64_t dir;
@@ -294,7 +295,7 @@ static int count_links(const struct rows *rows, struct fs_ref file, uint32_t *ou
 
 int rows_discount_purged(const struct rows *rows, int64_t as_of, struct fs_attr *attr,
                          vv_error *err) {
-    /* Whoever has found a file by its only name knows that it was not purged. */
+    /* A file that had one name needs no check: the caller found it by that name. */
     if (S_ISDIR(attr->mode) ? attr->size == 0 : attr->nlink <= 1) return 0;
     const int is_marked = is_marked_after(rows, attr->id, as_of, err);
     if (is_marked <= 0) return is_marked;

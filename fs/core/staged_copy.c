@@ -83,7 +83,8 @@ int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *n
         ids_take(&copy->fs->ids, rows, &id, err) < 0)
         return vv_error_code(err);
 
-    /* First, and in one batch, so that every cell that follows can be found from the top. */
+    /* The attributes and the name go first, and in one batch, so that every cell that follows can
+     * be found from the top after a crash. */
     *out = first_attr(copy, original, id, dir);
     rows_put_attr(rows, copy->batch, out);
     if (dir) {
@@ -142,7 +143,7 @@ void staged_copy_end(struct staged_copy *copy, bool keeps_copies) {
     if (!keeps_copies && copy->top) staged_copy_delete(copy->fs, copy->top);
 }
 
-/* Other orphans have a link count of 0. */
+/* Only a staged copy is an orphan with a link count above 0. */
 static int delete_if_staged(void *context, uint64_t id, vv_error *err) {
     struct fs *const fs = context;
     struct fs_attr attr;

@@ -1,5 +1,6 @@
-/* A copy of a file or tree of the past, with fresh ids, that no path leads to until it is whole.
- * Its top is listed as an orphan, so the next fs_open deletes what a crash leaves. */
+/* How a restore builds a file or tree out of sight: as a copy from the past, with fresh ids, to
+ * which no path leads until it is whole. Its top is listed as an orphan, so the next fs_open
+ * deletes what a crash leaves. */
 #ifndef VARVE_FS_CORE_STAGED_COPY_H
 #define VARVE_FS_CORE_STAGED_COPY_H
 
@@ -16,12 +17,12 @@ struct staged_copy {
     size_t batch_bytes;
 };
 
-/* Copies an inode, without a directory's entries, to a name in `dir`: another copy, whose counts it
- * updates, or NULL for the top. Shares blobs. */
+/* Copies an inode, sharing its blobs, but not a directory's entries. The copy gets `name` in `dir`,
+ * which is an earlier copy whose counts this updates; or `dir` is NULL for the top. */
 int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *name,
                     const struct fs_attr *original, struct fs_attr *out, vv_error *err);
 
-/* Gives a file, of the draft or not, a name in `dir`. Returns 1, or 0 if the file has gone. */
+/* Gives an existing file, staged or not, a name in `dir`. Returns 1, or 0 if the file has gone. */
 int staged_copy_link(struct staged_copy *copy, struct fs_attr *dir, const char *name, uint64_t id,
                      vv_error *err);
 
@@ -31,13 +32,13 @@ void staged_copy_close_directory(struct staged_copy *copy, const struct fs_attr 
 /* Commits what is left, so that the top is ready for undo_ops_install. */
 int staged_copy_commit(struct staged_copy *copy, vv_error *err);
 
-/* Frees the draft, and deletes the copies unless they are kept to be placed. */
+/* Frees the batch, and deletes the copies unless they are kept to be installed. */
 void staged_copy_end(struct staged_copy *copy, bool keeps_copies);
 
-/* Deletes the copies that were kept, given their top, if they will not be placed after all. */
+/* Deletes the copies that were kept, given their top, if they will not be installed after all. */
 void staged_copy_delete(struct fs *fs, uint64_t top);
 
-/* Deletes the drafts that a failure kept staged_copy_end from deleting. None may be in use. */
+/* Deletes the copies that a failure kept staged_copy_end from deleting. None may be in use. */
 int staged_copy_delete_abandoned(struct fs *fs, vv_error *err);
 
 #endif

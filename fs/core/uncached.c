@@ -51,7 +51,7 @@ struct span uncached_begin_eviction(struct uncached *u) {
     return u->evicting;
 }
 
-/* Nothing that touches it has been added, so this splits no stretch and needs no room. */
+/* Nothing that touches it has been added, so this splits no range and needs no room. */
 void uncached_end_eviction(struct uncached *u) {
     uncached_remove(u, u->evicting);
     u->evicting = (struct span){0, 0};

@@ -1,10 +1,11 @@
-/* The bytes of a file that were written around the kernel's cache, and that the kernel has not had
- * since. It drops its pages there before and after such a write, but a mapping may fetch and dirty
- * one in between, and writing that back whole would undo the write. Start it zeroed.
+/* The ranges of a file that were written past the kernel's cache, and that the kernel has not read
+ * since. The kernel drops its pages of a range before and after such a write. But a mapping may
+ * fetch and dirty one in between, and writing that page back whole would undo the write. Start it
+ * zeroed.
  *
- * A write arrives in pieces, in any order if it is asynchronous, and nothing tells when it is over.
- * So a stretch is forgotten only once the kernel has fetched it, or has been made to drop its pages
- * there. Keeping one does no harm: a mapping cannot store there without a fetch. */
+ * A write arrives in pieces, in any order if it is asynchronous, and nothing tells us when it is
+ * over. So a range is forgotten only once the kernel has fetched it, or has been made to drop its
+ * pages there. Keeping one too long does no harm: a mapping cannot store there without a fetch. */
 #ifndef VARVE_FS_CORE_UNCACHED_H
 #define VARVE_FS_CORE_UNCACHED_H
 
@@ -25,7 +26,7 @@ bool uncached_reserve(struct uncached *u);
 void uncached_add(struct uncached *u, struct span written);
 void uncached_remove(struct uncached *u, struct span seen);
 
-/* Gives the oldest stretch if there are too many, or else an empty one. Have the kernel drop its
+/* Gives the oldest range if there are too many, or else an empty one. Have the kernel drop its
  * pages there before ending the eviction. */
 struct span uncached_begin_eviction(struct uncached *u);
 void uncached_end_eviction(struct uncached *u);
@@ -36,7 +37,7 @@ static inline bool uncached_has_too_many(const struct uncached *u) {
 
 void uncached_clear(struct uncached *u); /* Frees its memory too. */
 
-/* The first stretch of `whole` that has none of those bytes. Empty if there is none. */
+/* The first range of `whole` that has none of those bytes. Empty if there is none. */
 struct span uncached_first_outside(const struct uncached *u, struct span whole);
 
 #endif

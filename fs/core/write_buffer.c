@@ -161,6 +161,8 @@ void write_buffer_overlay(const struct write_buffer *b, struct span wanted, uint
     }
 }
 
+/* Whether to store the whole chunk as one base cell, which reads fast and can be shared, rather
+ * than add page cells, which cost less to write. */
 static bool deserves_rewrite(const struct write_buffer *b, const struct dirty_chunk *chunk,
                              uint64_t size) {
     const page_set pages = stored_pages(chunk) | chunk->dirty;

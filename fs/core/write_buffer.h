@@ -1,5 +1,5 @@
-/* One file's writes that are not yet committed. Its owner keeps other threads out, and changes the
- * stored content by no other way while it exists. */
+/* One file's writes that are not yet committed, held as chunks with dirty pages. The caller holds
+ * the inode's lock, and changes the stored content in no other way while the buffer exists. */
 #ifndef VARVE_FS_CORE_WRITE_BUFFER_H
 #define VARVE_FS_CORE_WRITE_BUFFER_H
 
@@ -14,7 +14,8 @@ struct write_buffer_totals {
     atomic_size_t dirty_pages;
 };
 
-/* Keeps what it holds added to *totals. Returns NULL if there is no memory. */
+/* The buffer's memory and dirty pages are counted in *totals. Returns NULL if there is no
+ * memory. */
 struct write_buffer *write_buffer_new(const struct rows *rows, const struct fs_attr *stored,
                                       struct write_buffer_totals *totals);
 void write_buffer_free(struct write_buffer *b); /* Accepts NULL. */
@@ -35,7 +36,8 @@ int write_buffer_coalesce(struct write_buffer *b, uint64_t index, vv_error *err)
 /* Lays the writes over `out`, which holds those bytes of the stored content. */
 void write_buffer_overlay(const struct write_buffer *b, struct span wanted, uint8_t *out);
 
-/* Adds the writes to the batch, and returns whether that took page cells. May be repeated. */
+/* Adds the writes to the batch, and returns whether any became page cells. The buffer is unchanged,
+ * so this can be repeated after a failed commit. */
 bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint64_t size);
 
 #endif

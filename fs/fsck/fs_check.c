@@ -9,8 +9,8 @@
 
 /* ---- Findings about the store's files ---- */
 
-/* Keeps what a check or a repair of the store's files reports, until the store can be asked for the
- * paths. */
+/* Findings about the store's files are kept until the store is open, because only then can the
+ * paths that they affect be found. */
 
 struct finding_list { /* Start it zeroed. */
     VEC(struct finding) items;
@@ -112,7 +112,7 @@ static int report_if_unfinished(struct report *t, vv_error *err) {
     return report_store_finding(t, &(struct finding){name.text, why.msg, NULL}, FSCK_FOUND, err);
 }
 
-/* Leaves the findings about the store's files in the ledger. */
+/* Leaves the findings about the store's files in the list. */
 static int check_store(struct varve *db, struct report *t, bool with_known,
                        struct finding_list *findings, vv_error *err) {
     if (fsck_check(db, &(struct reporter){findings_add, findings}, err) < 0)
@@ -136,7 +136,7 @@ int fsck_run_online(struct varve *db, const struct fsck_listener *listener, vv_e
     return rc < 0 ? rc : outcome_of(&t);
 }
 
-/* Returns 1, or 0 if damage keeps it from opening, which is then all that the ledger has. */
+/* Returns 1, or 0 if damage keeps it from opening, which is then all that the list has. */
 static int open_and_check(struct env *env, vv_slice secret, struct report *t, bool with_known,
                           struct finding_list *findings, vv_error *err) {
     struct varve *db = NULL;
@@ -184,13 +184,14 @@ static int note_done(void *context, const struct finding *finding, vv_error *err
     return findings_add(&((struct repair *)context)->done, finding, err);
 }
 
-/* A repair writes some files anew without looking at them, and so has nothing to say of those. */
+/* A repair writes some files anew without reading them, and so reports nothing about them. This
+ * adds what the check before it had found in those. */
 static int add_unmentioned(struct repair *r, vv_error *err) {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < r->before.items.len; i++) {
         const struct finding *const found = &r->before.items.at[i];
         if (i > 0 && strcmp(found->file, found[-1].file) == 0) continue;
-        /* That it did not open is news only if nothing else tells why. */
+        /* That the store did not open is worth saying only if nothing else tells why. */
         if (strcmp(found->file, WHOLE_STORE) == 0 && r->done.items.len > 0) continue;
         if (!findings_have_file(&r->done, found->file))
             rc = findings_add(&r->done, &(struct finding){found->file, found->message, NULL}, err);

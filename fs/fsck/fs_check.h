@@ -1,7 +1,7 @@
-/* Checks and repairs a whole store: its files, and the filesystem in them, now and in the retained
- * past. docs/reference/fsck.md says what is checked and how each thing is mended.
+/* Checks and repairs a whole store: first its files, and then the filesystem in them, now and in
+ * the retained past. docs/reference/fsck.md says what is checked and how each thing is repaired.
  *
- * Each call returns a fsck_outcome, or a negative errno if it could not finish. */
+ * Each call returns an fsck_outcome, or a negative errno if it could not finish. */
 #ifndef VARVE_FS_FSCK_FS_CHECK_H
 #define VARVE_FS_FSCK_FS_CHECK_H
 
@@ -77,7 +77,7 @@ struct fsck_listener {
     int (*on_path)(void *context, const char *path, struct fsck_times times, vv_error *err);
 };
 
-/* Changes nothing, and may run beside writers; collection and purges wait for it. Gathered writes
+/* Changes nothing, and may run beside writers; collection and purges wait for it. Buffered writes
  * are not seen. */
 int fsck_run_online(struct varve *db, const struct fsck_listener *listener, vv_error *err);
 
@@ -86,7 +86,7 @@ int fsck_run_online(struct varve *db, const struct fsck_listener *listener, vv_e
 int fsck_run_offline(struct env *env, vv_slice secret, const struct fsck_listener *listener,
                      vv_error *err);
 
-/* Mends a store that is not open, from `replica` too unless that is NULL, and checks it again.
+/* Repairs a store that is not open, from `replica` too unless that is NULL, and checks it again.
  * Leaves a clean store untouched. If it is interrupted, run it again. */
 int fsck_run_repair(struct env *env, vv_slice secret, struct env *replica,
                     const struct fsck_listener *listener, vv_error *err);

@@ -142,7 +142,7 @@ static bool may_be(const struct inode_counts *t, uint32_t type) {
     return !t->summary.has_attr || (t->summary.attr.mode & S_IFMT) == type;
 }
 
-/* A page cell adds a page, but not while the chunk's own cell has that page too. */
+/* A page cell adds a page, but not while the base cell has that page too. */
 static void count_overlay(struct inode_counts *t, page_set page, struct period period) {
     count(t, COUNT_PAGES, 1, period);
     size_t low = 0;
@@ -161,7 +161,8 @@ static void count_overlay(struct inode_counts *t, page_set page, struct period p
     }
 }
 
-/* Only at both ends of the cell's life, or a growing file would take quadratic time. */
+/* Looks for data beyond the file's size, but only at the two ends of the cell's life. Otherwise a
+ * growing file would take quadratic time. */
 static void compare_end(struct inode_counts *t, uint64_t end, struct period period) {
     const struct sample_range r = samples_in(t, period);
     if (r.first >= r.end) return;
@@ -251,7 +252,7 @@ int inode_counts_add(struct inode_counts *t, const struct varve_cell *cell, stru
     }
 }
 
-/* ---- Judging ---- */
+/* ---- Verifying ---- */
 
 static const struct {
     const char *what;
@@ -300,7 +301,7 @@ static void verify_sample(const struct pass *p, const struct inode_summary *f,
     if (s->has_bytes_past_end) widen(&out->past_end, period, 0, s->size);
     for (enum count i = 0; i < COUNTS; i++) {
         if (!is_whole && i != COUNT_ENTRIES && i != COUNT_SUBDIRECTORIES) continue;
-        /* With no name at all it is an orphan or unreachable, which is the caller's to tell. */
+        /* An inode with no name at all is an orphan or unreachable, which the caller reports. */
         const bool may_be_lower =
             (p->is_past && rules[i].purge_lowers) || (i == COUNT_NAMES && !is_named);
         if (counted[i] > s->stated[i] || (counted[i] < s->stated[i] && !may_be_lower))

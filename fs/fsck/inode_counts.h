@@ -1,7 +1,7 @@
-/* Counts one inode's cells against its attributes. Every change to an inode rewrites those, so
- * comparing once for each of their versions covers all of its past. The comparison is at the last
- * instant of each version, because a restore commits a copy's attributes first, and its cells in as
- * many batches as they need. */
+/* Counts one inode's cells, and compares the counts with what its attributes say. Every change to
+ * an inode rewrites its attributes, so comparing once for each version of them covers all of its
+ * past. The comparison is at the last instant of each version, because a restore commits a copy's
+ * attributes first, and then its cells in as many batches as they need. */
 #ifndef VARVE_FS_FSCK_INODE_COUNTS_H
 #define VARVE_FS_FSCK_INODE_COUNTS_H
 
@@ -37,8 +37,8 @@ uint32_t inode_summary_type(const struct inode_summary *f);
 
 struct inode_counts { /* Start it zeroed. */
     struct inode_summary summary;
-    /* The times that it covers. With too many versions, the older ones are left for another tally.
-     */
+    /* The times that it covers. If there are too many versions, the older ones are left for another
+     * count. */
     struct period window;
     VEC(struct sample) samples; /* Newest first. Once sealed, they cover the window. */
     bool is_sealed;
@@ -54,7 +54,7 @@ void inode_counts_free(struct inode_counts *t);
 int inode_counts_add(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                      vv_error *err);
 
-/* Completes the facts, and notes each count that is wrong. */
+/* Completes the summary, and notes each count that is wrong. */
 int inode_counts_verify(struct inode_counts *t, const struct pass *p, vv_error *err);
 
 #endif

@@ -7,7 +7,7 @@
 
 struct inode_scan {
     const struct pass *pass;
-    struct pass counting; /* The same, but it overlooks the flaws of drafts. */
+    struct pass counting; /* The same, but it ignores the problems of staged copies. */
     inode_summary_visitor *visit;
     uint64_t highest_id;
     object_ids orphans; /* In order. */
@@ -18,8 +18,7 @@ struct inode_scan {
     struct name_pairs pairs;
 };
 
-/* Follows names upwards, to the root, an inode without a name, or the place where it comes round.
- */
+/* Follows names upwards, until it reaches the root or an inode without a name, or finds a loop. */
 static int climb(const struct rows *rows, struct fs_ref from, uint64_t *top, vv_error *err) {
     *top = from.id;
     /* Brent's method: a loop further up comes back to the mark. */
@@ -120,8 +119,8 @@ static void begin_inode(struct inode_scan *s, uint64_t id) {
 
 /* ---- Single cells ---- */
 
-/* Every loop has a directory that is no newer than its parent; and in the past, one whose move
- * closed it. Others need no climb. */
+/* Climbing from every directory would be slow. But every loop has a directory that is no newer than
+ * its parent; and in the past, one whose move closed the loop. So only those are tried. */
 static int look_for_cycle(const struct inode_scan *s, const struct name_cell *link,
                           const struct varve_cell *cell, struct period period, vv_error *err) {
     const struct pass *const p = s->pass;
@@ -161,7 +160,8 @@ static bool takes_entries(const struct inode_scan *s) {
     return found < 0 || (found && p->is_scratch && !fs_holds_history(&dir));
 }
 
-/* Gives the half, if the cell is one. */
+/* Checks that the cell's key and table are right. Decodes it into *half if it is an entry or a
+ * link. */
 static int check_key(const struct inode_scan *s, const struct varve_cell *cell,
                      struct name_cell *half, vv_error *err) {
     const struct pass *const p = s->pass;
@@ -231,7 +231,7 @@ int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t 
     s->counting.on_problem = note_unless_staged;
     s->visit = visit;
     s->has_all_orphans = true;
-    begin_inode(s, FS_ROOT_ID); /* Which is judged even if it has no cell. */
+    begin_inode(s, FS_ROOT_ID); /* It is checked even if it has no cell. */
     int rc = pass_scan_all(p, 0, &(struct pass_hooks){s, take_cell, take_gap}, err);
     if (rc == 0) rc = end_inode(s, err);
     if (rc == 0) rc = name_pairs_verify(&s->pairs, p, err);

@@ -1,11 +1,11 @@
-/* Finds the flaws of a tree, in one scan of its table and memory that does not grow with it. */
+/* Finds the problems of a tree, in one scan of its table and memory that does not grow with it. */
 #ifndef VARVE_FS_FSCK_INODE_SCAN_H
 #define VARVE_FS_FSCK_INODE_SCAN_H
 
 #include "fs/fsck/inode_counts.h"
 
-/* Follows the flaws of each inode of the present, but for those of its single names. It gets the
- * pass's context. */
+/* Called for each inode of the present, after its problems have been noted, except those of single
+ * names. It gets the pass's context. */
 typedef int inode_summary_visitor(void *context, const struct inode_summary *summary,
                                   bool is_orphan, vv_error *err);
 
@@ -13,7 +13,7 @@ typedef int inode_summary_visitor(void *context, const struct inode_summary *sum
 int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t *highest_id,
                    vv_error *err);
 
-/* Of the present, or of a past in which its attributes do not change. Notes no flaws. */
+/* Of the present, or of a past in which its attributes do not change. Notes no problems. */
 int inode_scan_one(const struct pass *p, uint64_t id, struct inode_summary *out, vv_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The place for what has no name, or may not keep the one it has. */
+/* lost+found: where a repair puts an inode that has no name, or may not keep the one it has. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
@@ -42,7 +42,7 @@ static int make_directory(struct repair_state *m, const struct fs_attr *parent, 
     return repair_commit(m, err);
 }
 
-/* A user's file may be in the way of any name, so each has further spellings. */
+/* A user's file may be in the way of any name, so later attempts put a number in front. */
 static void numbered_name(char out[static FS_MAX_NAME + 1], unsigned attempt, const char *wanted) {
     const int used = attempt ? snprintf(out, FS_MAX_NAME + 1, "%u.", attempt) : 0;
     const size_t len = VV_MIN(strlen(wanted), (size_t)(FS_MAX_NAME - used));
@@ -104,7 +104,7 @@ static int choose_name(struct move *move, vv_error *err) {
     return is_taken;
 }
 
-/* Its new name ends with one that `namesake` has. */
+/* Moves the inode to lost+found, under its id followed by one of the names of `namesake`. */
 static int target(struct repair_state *m, struct fs_attr *attr, uint64_t namesake, const char *why,
                   vv_error *err) {
     struct fs_attr dir = {0};

@@ -1,12 +1,13 @@
-/* Matches entries with the links back to them. Each adds a hash of its name and times to a sum that
- * the other takes it from, so only the few inodes of a sum that is left over need looking up. */
+/* Checks that every directory entry has its link back from the inode, and the reverse, in constant
+ * memory. An entry adds a hash of its name and times to one of many sums, and its link subtracts
+ * the same hash. Only the few inodes whose sum does not come to 0 need looking up. */
 #ifndef VARVE_FS_FSCK_NAME_PAIRS_H
 #define VARVE_FS_FSCK_NAME_PAIRS_H
 
 #include "fs/fsck/pass.h"
 #include "fs/history/links.h"
 
-/* An entry or a link. */
+/* One half of a name: a directory entry, or the link back to it. */
 struct name_cell {
     struct link_name name;
     uint64_t id;
@@ -32,7 +33,7 @@ struct name_pairs { /* Start it zeroed. */
 void name_pairs_add(struct name_pairs *pairs, const struct name_cell *half, bool is_entry,
                     struct period period);
 
-/* Notes each that lacks the other, and each entry of the wrong type. */
+/* Notes each entry or link that lacks its other half, and each entry of the wrong type. */
 int name_pairs_verify(const struct name_pairs *pairs, const struct pass *p, vv_error *err);
 
 #endif

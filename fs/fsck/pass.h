@@ -1,4 +1,5 @@
-/* One look at the filesystem's cells: those of the present, or all of a stretch of the past. */
+/* One pass of fsck over the filesystem's cells: those of the present, or all those of a period of
+ * the past. */
 #ifndef VARVE_FS_FSCK_PASS_H
 #define VARVE_FS_FSCK_PASS_H
 
@@ -20,16 +21,18 @@ struct pass {
     const struct rows *rows;
     bool has_seed; /* Without it, no name can be looked up. */
     bool is_past;
-    bool is_scratch;      /* The table without history, which can only be read at VARVE_PRESENT. */
-    int64_t as_of;        /* Pinned; or VARVE_PRESENT, if nobody else writes. */
-    struct period window; /* For ever. Each cell of the present is given all of it. */
+    bool is_scratch; /* The table without history, which can only be read at VARVE_PRESENT. */
+    int64_t as_of;   /* Pinned; or VARVE_PRESENT, if nobody else writes. */
+    /* The times covered. In a pass over the present, every cell is taken to last through all of
+     * it. */
+    struct period window;
     void *context;
     int (*on_problem)(void *context, const struct problem *problem, vv_error *err);
 };
 
 int pass_ignore(void *context, const struct problem *problem, vv_error *err); /* As on_problem. */
 
-/* Adds the message to the flaw, and hands it on. */
+/* Adds the message to the problem, and hands it on. */
 int pass_note(const struct pass *p, struct problem problem, vv_error *err, const char *format, ...)
     VV_PRINTF(4, 5);
 
@@ -69,7 +72,7 @@ struct pass_hooks {
 int pass_scan_all(const struct pass *p, uint64_t families, const struct pass_hooks *hooks,
                   vv_error *err);
 
-/* For a read on the side: the damage that fails it is reported where it lies. */
+/* For a read outside the main scan, which will report the same damage when it gets there. */
 static inline int ignore_damage(int status) {
     return is_bad_file(status) ? 0 : status;
 }

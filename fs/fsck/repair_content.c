@@ -6,8 +6,9 @@
 
 /* ---- Which files may be affected ---- */
 
-/* A lost cell can uncover the one that it replaced, and then every count is still right. So a file
- * near a loss keeps its name only if commit times prove that no such cell was its own. */
+/* A lost cell can uncover the older one that it had replaced, and then every count is still right.
+ * So a file near a loss keeps its name only if commit times prove that none of the lost cells was
+ * one of its own. */
 
 static bool covers(const struct rows *rows, const struct loss *loss, uint64_t id,
                    enum rows_family family) {
@@ -44,8 +45,8 @@ static int is_within(void *loss, const struct varve_cell *cell, struct period pe
     return cell->committed >= l->from && cell->committed <= l->newest;
 }
 
-/* Each commit of data has one of the attributes, whose versions tell as far as they are all kept.
- */
+/* Every commit of data also writes the attributes. So their versions tell when the data changed,
+ * provided that retention has kept them all. */
 static int may_have_changed(const struct rows *rows, const struct inode_summary *f,
                             struct loss loss, vv_error *err) {
     if (has_lost_attrs(rows, f->id)) return 1;
@@ -147,7 +148,7 @@ static int block_chunk(struct blocking *b, uint64_t index, int64_t newest, vv_er
     const struct fs_attr *const attr = &b->file->attr;
     struct chunk_layout layout;
     if (chunks_get_layout(m->rows, attr->id, index, &layout, err) < 0) return vv_error_code(err);
-    /* Writing a chunk's own cell replaces all that the chunk had. */
+    /* A base cell that is newer than the loss has replaced all that the chunk had. */
     if (layout.base_committed > newest) return 0;
     /* Most of what is left in these chunks is right, so its owner must be able to get at it. */
     if (!b->has_copy && lost_found_copy(m, b->file, err) < 0) return vv_error_code(err);

@@ -14,7 +14,7 @@ struct inode_repair {
     struct repair_state *repair;
     struct pass pass;
     bool is_first_round;
-    unsigned kinds; /* Of the flaws of the inode at hand. */
+    unsigned kinds; /* Of the problems of the inode at hand. */
 };
 
 static const char *remedy_for(const struct repair_state *m, const struct problem *problem) {
@@ -136,7 +136,7 @@ static bool must_move(const struct inode_summary *f, const struct fs_attr *attr,
     return !f->has_attr && (S_ISREG(attr->mode) || S_ISCHR(attr->mode) || S_ISBLK(attr->mode));
 }
 
-/* Returns whether the content is in doubt as a whole. Updates the facts if it changes any. */
+/* Returns whether the content is in doubt as a whole. Updates the summary if it changes any. */
 static int settle_content(struct inode_repair *w, struct inode_summary *f, vv_error *err) {
     if (!content_may_be_lost(w->repair->rows, f->id)) return 0;
     const int is_partly_sound = lost_chunks_block(w->repair, f, err);

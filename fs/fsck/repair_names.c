@@ -1,5 +1,6 @@
-/* A name is stored twice, so either half can bring the other back. But a half may also be one whose
- * deletion was lost. The link count tells how many names there are, and the newest are the ones. */
+/* Repairs names of which one half, the entry or the link, is missing. Either half can bring the
+ * other back. But a half may also be one whose deletion was lost. The link count tells how many
+ * names the inode should have, so that many of the newest are restored, and the rest deleted. */
 #include "fs/fsck/inode_scan.h"
 #include "fs/fsck/name_pairs.h"
 #include "fs/fsck/tree_repair.h"

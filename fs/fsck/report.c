@@ -9,13 +9,14 @@
 
 /* ---- The paths that are affected ---- */
 
-/* From rows to inodes to paths. It reads through whatever damage has spared, so a path that cannot
- * be found is left out. A path is the one that the name had when its times ended. */
+/* These go from rows to inodes to paths. They read whatever damage has spared, so a path that
+ * cannot be found is left out. Each name is given the path that it had at the end of the times
+ * affected. */
 
 struct search {
     struct pass pass;
     const struct fsck_listener *listener;
-    const struct loss *loss; /* NULL for a flaw. */
+    const struct loss *loss; /* NULL for a problem. */
     struct buf path;
     bool has_reported;
     bool has_report_failed;
@@ -27,7 +28,8 @@ static void put_number(struct buf *path, uint64_t id) {
     buf_put(path, slice_of_string(text));
 }
 
-/* `mark` is an ancestor at a depth that is a power of two, which a loop comes back to. */
+/* Detects loops by Brent's method: `mark` is the last ancestor at a depth that is a power of
+ * two. */
 static void put_path(struct search *s, struct fs_name name, int64_t time, unsigned depth,
                      uint64_t mark) {
     const struct rows *const rows = s->pass.rows;

@@ -1,4 +1,4 @@
-/* Turns flaws and losses into findings, and finds the paths that they affect. */
+/* Turns problems and losses into findings, and finds the paths that they affect. */
 #ifndef VARVE_FS_FSCK_REPORT_H
 #define VARVE_FS_FSCK_REPORT_H
 

@@ -59,7 +59,7 @@ int tree_check_views(const struct pass *p, vv_error *err) {
                            : rc;
 }
 
-/* ---- Only telling ---- */
+/* ---- Checking without repair ---- */
 
 struct checker {
     struct report *report;
@@ -140,8 +140,9 @@ static bool has_lost_attributes(const struct rows *rows, const struct loss *susp
     return false;
 }
 
-/* Only a restore commits data without attributes. So it is one if a single version of them lasts
- * through the loss's times, data came after that version, and none of the data is missing. */
+/* Only a restore commits data without attributes. So the file is a restored one, and whole, if a
+ * single version of its attributes lasts through the loss's times, data came after that version,
+ * and none of the data is missing. */
 static int is_whole_restored_file(const struct pass *p, const struct loss *loss, vv_error *err) {
     struct inode_summary f;
     const int rc = inode_scan_one(p, rows_id_of(loss->first_row), &f, err);

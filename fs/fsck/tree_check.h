@@ -15,7 +15,7 @@ bool tree_exists(const struct report *t);
 struct pass tree_present(const struct report *t, int64_t as_of, bool is_scratch);
 struct pass tree_past(const struct report *t, int64_t as_of);
 
-/* Notes the flaws of the header, the counter of ids and the list of views. */
+/* Notes the problems of the header, the counter of ids and the list of views. */
 int tree_check_header(const struct pass *p, vv_error *err);
 int tree_check_counter(const struct pass *p, uint64_t highest_id, vv_error *err);
 int tree_check_views(const struct pass *p, vv_error *err);

@@ -179,7 +179,7 @@ static int repair_tables(struct repair_state *m, vv_error *err) {
     if (repair_table(m, false, true, err) < 0) return vv_error_code(err);
     const uint64_t commits = m->commits;
     if (repair_table(m, true, true, err) < 0) return vv_error_code(err);
-    /* What has no history is found a place in a directory that has. */
+    /* Moving a file without history to lost+found also changes a directory that has history. */
     return m->commits > commits ? repair_table(m, false, false, err) : 0;
 }
 

@@ -1,4 +1,4 @@
-/* Puts the present right, in ordinary batches, once the store's files have been repaired. */
+/* Repairs the present tree, in ordinary batches, once the store's files have been repaired. */
 #ifndef VARVE_FS_FSCK_TREE_REPAIR_H
 #define VARVE_FS_FSCK_TREE_REPAIR_H
 
@@ -11,7 +11,7 @@ int repair_tree(struct report *t, struct loss_records *losses, vv_error *err);
 
 /* ---- For the steps of a repair ---- */
 
-/* What the steps of repair_tree share. Each leaves the counts of directories to the next round. */
+/* Each step leaves the counts of directories for the next round to correct. */
 
 struct repair_state {
     struct report *report;
@@ -39,12 +39,11 @@ static inline int repair_commit(struct repair_state *m, vv_error *err) {
     return repair_mark(m, err) < 0 ? vv_error_code(err) : varve_batch_commit(m->batch, NULL, err);
 }
 
-/* Takes a pass without visitors. Settles entries and links, and removes cells that make no sense.
- */
+/* Repairs entries and links, and deletes malformed cells. The pass needs no visitors. */
 int repair_names(struct repair_state *m, struct pass pass, vv_error *err);
 
-/* Likewise, once the names are sound. Only the first round has anything to tell: later ones put
- * right what that did to directories. */
+/* Repairs attributes, once the names are sound. Only the first round reports anything: later ones
+ * correct the counts of the directories that it changed. */
 int repair_inodes(struct repair_state *m, struct pass pass, bool is_first_round, vv_error *err);
 
 /* Gives the inode one name, in lost+found, in place of those it has; or leaves it if it is there.

@@ -26,7 +26,8 @@ static bool same_value(const struct varve_cell *a, const struct varve_cell *b) {
                       : slice_equal(a->value, b->value);
 }
 
-/* Gets a cell that the other inode has no twin of. Returns whether they are alike regardless. */
+/* Called for a cell that the other inode lacks, or has with another value. Returns whether the two
+ * inodes are alike regardless. */
 typedef int mismatch_handler(struct pair *pair, const struct varve_cell *cell, vv_error *err);
 
 static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_handler *on_mismatch,
@@ -46,7 +47,7 @@ static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_handle
     }
 }
 
-/* Without a judge, any mismatch is a difference. */
+/* Without a handler, any mismatch is a difference. */
 static int same_family(struct pair *pair, enum rows_family family, mismatch_handler *on_mismatch,
                        vv_error *err) {
     if (pair->files[0].id == pair->files[1].id) {

@@ -11,12 +11,12 @@ struct inode_version {
     int64_t as_of;
 };
 
-/* Type, and bytes, target or device. A hole is like zeros. Reads only the chunks that are stored
- * differently. Directories are all alike. */
+/* Compares the type, and the bytes, target or device. A hole is like zeros. Reads only the chunks
+ * that are stored differently. Directories are all alike. */
 int history_same_content(const struct rows *rows, const struct inode_version *a,
                          const struct inode_version *b, vv_error *err);
 
-/* Permissions, owner, group and extended attributes. */
+/* Compares permissions, owner, group and extended attributes. */
 int history_same_attributes(const struct rows *rows, const struct inode_version *a,
                             const struct inode_version *b, vv_error *err);
 
@@ -28,8 +28,7 @@ static inline bool same_mtime(const struct fs_attr *a, const struct fs_attr *b) 
     return same_timespec(a->mtime, b->mtime);
 }
 
-/* How much of a restore an inode of the present needs. */
-
+/* How far an inode of the present matches one of the past, and so how much a restore must do. */
 enum similarity {
     SIMILAR_NOTHING,
     SIMILAR_CONTENT,       /* Holes too. Directories all have the same. */
@@ -37,7 +36,8 @@ enum similarity {
     SIMILAR_WHOLLY,
 };
 
-/* Returns a likeness or an error. The caller pins both times; the inode need not exist at its. */
+/* Returns a similarity or an error. The caller pins both times. `inode` need not exist at its
+ * time. */
 int history_similarity(const struct rows *rows, struct fs_ref inode,
                        const struct inode_version *original, vv_error *err);
 

@@ -1,6 +1,9 @@
-/* A diff compares places: a name in a directory of the old tree, and in its counterpart in the new.
+/* A diff compares pairs: what one name leads to in a directory of the old tree, and in that
+ * directory's counterpart in the new tree.
+ *
  * A directory that is in both trees is its own counterpart, and only its changed rows are looked
- * at. One that is not is paired with a newcomer at its place, if there is one, and is walked. */
+ * at. One that is in a single tree is walked in full. Its counterpart is the directory that has
+ * taken its name, if that too is in a single tree. */
 #include "fs/history/diff.h"
 
 #include "base/cursor.h"
@@ -89,8 +92,8 @@ static int find_counterpart(const struct diff *d, enum side side, uint64_t dir, 
     return VV_MIN(rc, 0);
 }
 
-/* Returns 1 and the place of a name, with what is there on the other side only, or 0 if the name is
- * not in its side's tree. */
+/* Returns 1 and the pair of a name, filled in for the other side only; or 0 if the name is not in
+ * its side's tree. */
 static int locate(const struct diff *d, enum side side, struct fs_name name, struct pair *out,
                   vv_error *err) {
     const int is_inside = links_lead_to(d->rows, d->trees[side].top, name.dir, err);
@@ -118,8 +121,8 @@ static int is_unmatched(void *context, struct fs_name name, vv_error *err) {
     return found > 0 ? !is_file(&pair.inodes[other(on->side)]) : found;
 }
 
-/* Returns 1 and the name on the other side, if what is at the place on this one was renamed. A file
- * was if it left one place without a file and came to one that had none. */
+/* Returns 1 and its name on the other side, if this side's inode of the pair was renamed. A file
+ * counts as renamed if its old name now has no file, and its new name had none. */
 static int find_rename(const struct diff *d, const struct pair *p, enum side side,
                        struct link_name *out, vv_error *err) {
     if (p == &d->top) return 0;
@@ -171,7 +174,7 @@ static int visit_line(void *context, vv_slice record, vv_error *err) {
     return d->visit(d->context, &line);
 }
 
-/* ---- Comparing places ---- */
+/* ---- Comparing pairs ---- */
 
 static int compare_inodes(struct diff *d, const struct inode_version *old, const struct pair *p,
                           vv_error *err) {
@@ -187,7 +190,7 @@ static int compare_inodes(struct diff *d, const struct inode_version *old, const
 
 static int walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *err);
 
-/* Deals with what is at the place on one side, and has no match there on the other. */
+/* Adds the lines for one side's inode of a pair, when the other side has no match for it. */
 static int add_unmatched(struct diff *d, const struct pair *p, enum side side, vv_error *err) {
     const struct inode_version *inode = &p->inodes[side];
     const uint64_t id = inode->attr.id;
@@ -200,7 +203,7 @@ static int add_unmatched(struct diff *d, const struct pair *p, enum side side, v
         if (rc < 0 || !is_directory(inode)) return rc;
         return side == OLD ? walk(d, id, 0, err) : walk(d, 0, id, err);
     }
-    if (side == OLD) return 0; /* Its new place gives the line. */
+    if (side == OLD) return 0; /* The pair of its new name adds the line. */
     struct inode_version old;
     if (add_line(d, DIFF_RENAMED, p, &far, err) < 0 ||
         look_up(d, OLD, link_name_of(&far), &old, err) < 0)
@@ -208,7 +211,8 @@ static int add_unmatched(struct diff *d, const struct pair *p, enum side side, v
     return compare_inodes(d, &old, p, err);
 }
 
-/* Whether the two inodes at a place stand for each other. */
+/* Whether the two inodes of a pair are compared with each other, or are a deletion and an
+ * addition. */
 static int are_matched(const struct diff *d, const struct pair *p, vv_error *err) {
     const struct inode_version *const inodes = p->inodes;
     if (!is_directory(&inodes[OLD]) || !is_directory(&inodes[NEW]))
@@ -256,7 +260,7 @@ static bool walk_entry(void *context, const struct fs_entry *entry) {
     return w->status == 0;
 }
 
-/* Compares every place in two counterparts, of which one may be 0. */
+/* Compares every name in two counterparts, of which one may be 0. */
 static int walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *err) {
     struct walking w = {.diff = d, .pair.dirs = {old_dir, new_dir}, .err = err};
     w.status = fs_path_check_depth(++d->depth, err);
@@ -286,7 +290,7 @@ static int visit_changed_entry(struct diff *d, vv_slice row, vv_error *err) {
     return pair.inodes[OLD].attr.id == pair.inodes[NEW].attr.id ? 0 : compare_pair(d, &pair, err);
 }
 
-/* A place with another inode than before is reached through its entry. */
+/* A name that leads to another inode than before is left to visit_changed_entry. */
 static int visit_changed_link(void *context, struct fs_name name, vv_error *err) {
     struct diff *d = context;
     struct pair pair;

@@ -6,7 +6,7 @@
 struct listing {
     const struct rows *rows;
     int64_t as_of;
-    int64_t before; /* Only versions before it are wanted. */
+    int64_t before; /* Only versions before this time are wanted. */
     file_version_visitor *visit;
     void *context;
     vv_error *err;
@@ -17,7 +17,7 @@ struct series {
     const struct listing *listing;
     const struct path_binding *binding;
     bool is_begun;  /* Its newest version has been dealt with. */
-    int64_t oldest; /* Of those that were; VARVE_FOREVER while there is none. */
+    int64_t oldest; /* Of those emitted; VARVE_FOREVER while there is none. */
     int result;     /* The visitor's. */
 };
 
@@ -77,7 +77,8 @@ static int visit_save(void *context, const struct varve_cell *cell, struct perio
     return rc != 0 ? rc : emit(s, period.from, false);
 }
 
-/* A file that was never saved when it came. If it was empty, it had only just been opened. */
+/* Emits the file as it arrived at the path, if no save marks that time. An empty one is left out if
+ * it has later versions, for it had only just been created. */
 static int end(struct series *s, vv_error *err) {
     const struct fs_ref first = {s->binding->id, s->binding->period.from};
     int rc = begin(s, first.as_of, err);

@@ -1,4 +1,5 @@
-/* The table's history in terms of readable times: what the files of this folder share. */
+/* Scans of the filesystem's history, in terms of the times that retention has kept readable. The
+ * other files of this folder, purge and fsck are built on these. */
 #ifndef VARVE_FS_HISTORY_HISTORY_H
 #define VARVE_FS_HISTORY_HISTORY_H
 

@@ -1,4 +1,6 @@
-/* Turns each clue into an event, or none, by looking at its time and the readable one before. */
+/* A log is made in two steps. The first scans history for candidates: the times at which something
+ * may have happened to an inode. The second compares each candidate's time with the readable time
+ * before it, to see which event it was, if any. */
 #include "fs/history/log.h"
 
 #include "base/cursor.h"
@@ -10,9 +12,6 @@
 #include "fs/history/sorter.h"
 
 /* ---- Finding the candidates ---- */
-
-/* The times at which something may have happened at or below a path, in order. log.c looks at each
- * to see what it was. */
 
 enum candidate_kind { /* In the order in which those of one inode and time come. */
     CANDIDATE_LEFT,
@@ -108,7 +107,8 @@ static int add_xattr(void *context, const struct varve_cell *cell, struct period
 
 static int add_changes(struct search *s, vv_error *err) {
     const struct fs_ref file = {s->binding->id, s->as_of};
-    /* From just before, since one kept time may show both a directory's move and a save in it. */
+    /* Start just before the binding: after thinning, one kept time may show both a directory's move
+     * and a save in it. */
     const int64_t start = VV_MAX(moment_before(s->rows, s->binding->period.from), s->since);
     const struct period within = {VV_MAX(start, ALL_TIME.from), s->binding->period.until};
     s->later_time = 0;
@@ -157,7 +157,8 @@ static int add_changed_inode(void *context, const struct varve_column *changed, 
     return history_scan_inode(s->rows, file, FAMILY_BIT(FAMILY_LINK), ALL_TIME, add_link, s, err);
 }
 
-/* All of history costs least by way of the tree, and a recent part by way of what changed. */
+/* For all of history, walking the tree costs least. For a recent part, scanning the store's index
+ * of changes does. */
 static int add_all(void *context, struct sorter *sorter, vv_error *err) {
     struct search *s = context;
     s->sorter = sorter;
@@ -185,7 +186,7 @@ static int candidates_list(const struct rows *rows, const char *path, int64_t si
 
 /* ---- Explaining a candidate ---- */
 
-/* One of the two times of a clue. */
+/* One of the two times of a candidate. */
 struct side {
     struct moment at; /* Before the oldest readable time, 0. */
     struct buf path;
@@ -216,7 +217,7 @@ static int find_path(const struct log *log, struct side *side, struct fs_name na
     return side->at.time ? links_get_path(log->rows, &tree, name, &side->path, err) : 0;
 }
 
-/* Returns whether the name led to the clue's inode. */
+/* Returns whether the name led to the candidate's inode. */
 static int has_name(const struct log *log, const struct side *side, struct fs_name name,
                     vv_error *err) {
     uint64_t id = 0;
@@ -249,15 +250,15 @@ static int is_lacking(void *context, struct fs_name name, vv_error *err) {
     return has < 0 ? has : !has;
 }
 
-/* Returns 1 and the first of the inode's names in one scene that it lacks in the other. */
+/* Returns 1 and the first of the inode's names in one side that it lacks in the other. */
 static int find_lone_name(const struct log *log, const struct side *in, const struct side *not_in,
                           struct link_name *out, vv_error *err) {
     return links_find(log->rows, (struct fs_ref){log->candidate->id, in->at.time}, is_lacking,
                       &(struct lacking){log, not_in}, out, err);
 }
 
-/* The inode has the clue's name in `near` only. Returns whether it had another instead in `far`,
- * and keeps the path of that. */
+/* The inode has the candidate's name in `near` only. Returns whether it had another instead in
+ * `far`, and keeps the path of that. */
 static int find_rename(const struct log *log, const struct side *near, struct side *far,
                        vv_error *err) {
     struct link_name far_name;
@@ -269,7 +270,7 @@ static int find_rename(const struct log *log, const struct side *near, struct si
     return find_path(log, far, link_name_of(&far_name), err);
 }
 
-/* Returns whether the clue's name led to a file in both scenes. */
+/* Returns whether the candidate's name led to a file in both sides. */
 static int is_replacement(const struct log *log, vv_error *err) {
     const int64_t times[] = {log->before.at.time, log->after.at.time};
     for (size_t i = 0; i < VV_COUNT(times); i++) {
@@ -280,10 +281,10 @@ static int is_replacement(const struct log *log, vv_error *err) {
     return 1;
 }
 
-/* How the inode came to the clue's name, or left it. */
+/* How the inode came to the candidate's name, or left it. */
 struct transition {
     bool is_event;
-    bool has_moved; /* Both scenes have its path. */
+    bool has_moved; /* Both sides have its path. */
     bool is_replacement;
 };
 
@@ -295,7 +296,8 @@ static int trace(const struct log *log, const struct side *near, struct side *fa
         is_kept ? find_path(log, far, log->candidate->name, err) : find_rename(log, near, far, err);
     if (moved < 0) return moved;
     const int replaced = is_kept ? 0 : is_replacement(log, err);
-    /* An ancestor moved. That has its own event, unless it is above the log's path. */
+    /* If the inode has the name on both sides, an ancestor moved. That has an event of its own,
+     * unless the ancestor is above the log's path. */
     const bool is_carried_top =
         strcmp(path_in(near), log->path) == 0 && !(moved && strcmp(path_in(far), log->path) == 0);
     *out = (struct transition){!is_kept || is_carried_top, moved > 0, replaced > 0};
@@ -314,7 +316,7 @@ static int explain_departure(struct log *log, vv_error *err) {
     struct transition transition;
     const int rc = trace(log, &log->before, &log->after, &transition, err);
     if (rc < 0 || !transition.is_event) return rc;
-    if (transition.has_moved) /* Within the path, its arrival tells. */
+    if (transition.has_moved) /* A move within the path is logged by its arrival. */
         return is_within(log, &log->after) ? 0 : emit(log, EVENT_RENAMED, true, err);
     return transition.is_replacement ? 0 : emit(log, EVENT_DELETED, false, err);
 }
@@ -338,7 +340,7 @@ static int explain_attributes(const struct log *log, vv_error *err) {
         if (found <= 0) return found;
     }
     int is_quiet = history_same_attributes(log->rows, &inodes[0], &inodes[1], err);
-    /* A new mtime is news only if no write brought it. */
+    /* A new mtime is an event only if no write brought it. */
     if (is_quiet > 0 && !S_ISDIR(inodes[1].attr.mode) &&
         inodes[0].attr.size == inodes[1].attr.size && !same_mtime(&inodes[0].attr, &inodes[1].attr))
         is_quiet = history_has_changed(log->rows, later, inodes[0].as_of, FAMILY_DATA, err);
@@ -350,7 +352,7 @@ static int explain(struct log *log, vv_error *err) {
     struct side *const near = candidate->kind == CANDIDATE_LEFT ? &log->before : &log->after;
     int found = find_path(log, near, candidate->name, err);
     if (found > 0) found = is_within(log, near);
-    /* Retention may have removed the clue's own time since it was found. */
+    /* Retention may have removed the candidate's own time since it was found. */
     if (found > 0 && candidate->id != FS_ROOT_ID) found = has_name(log, near, candidate->name, err);
     if (found <= 0) return found;
     if (log->before.at.time == 0)

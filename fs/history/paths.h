@@ -1,13 +1,15 @@
-/* Where a path has led, through renames of it and its ancestors, deletion and re-creation.
+/* Which inodes a path has led to, through renames of it and its ancestors, deletion and
+ * re-creation.
  *
  * What follows holds for every header of this folder; docs/reference/changes.md has the
  * definitions.
+ * - A time is readable if retention has kept it. Every time that is handed out was readable just
+ *    then. Pin it before reading at it.
  * - A path is relative to the root, which is "". An empty, "." or ".." component is -EINVAL, and
- *   one over FS_MAX_NAME bytes -ENAMETOOLONG. Symlinks are not followed.
+ *    one over FS_MAX_NAME bytes -ENAMETOOLONG. Symlinks are not followed.
  * - Only what is committed counts, so call fs_commit first. Any thread may call anything.
- * - Every time that is handed out was readable just then. Pin it before reading at it.
  * - What a visitor gets is borrowed for the call, in which it may use the store. Its non-zero
- *   result ends the listing and is returned. A path that never led anywhere lists nothing. */
+ *    result ends the listing and is returned. A path that never led anywhere lists nothing. */
 #ifndef VARVE_FS_HISTORY_PATHS_H
 #define VARVE_FS_HISTORY_PATHS_H
 
@@ -19,7 +21,7 @@ enum {
 
 int fs_path_check_depth(unsigned depth, vv_error *err);
 
-/* Copies the first component of a path that is known to be well spelled, and returns the rest. */
+/* Copies the first component of a path that is known to be well formed, and returns the rest. */
 const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]);
 
 /* Whether the path is `top` or below it. */
@@ -53,8 +55,9 @@ int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
 int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
                       path_binding_visitor *visit, void *context, vv_error *err);
 
-/* May change the period, at first the binding's own, of which a directory's entries are followed.
- * It is asked about those on the way to the path too; their bindings have no `path`. */
+/* Chooses the period in which a walk follows a directory's entries. *within starts as the period of
+ * the directory's binding. It is also asked about the directories on the way to the path, whose
+ * bindings have no `path`. */
 typedef int period_chooser(void *context, const struct path_binding *directory,
                            struct period *within);
 

@@ -16,8 +16,8 @@ struct sorter {
     size_t budget_bytes;
     size_t held_bytes;
     VEC(struct record *) held;
-    struct record *lower_bound; /* The last one of the part before. */
-    /* Once some were dropped: the last that this part has room for. */
+    struct record *lower_bound; /* The last record of the previous part. */
+    /* Once records have been dropped for lack of room: the last that this part holds. */
     const struct record *upper_bound;
     struct buf record;
 };

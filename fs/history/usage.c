@@ -1,5 +1,6 @@
-/* Two sorts, one inside the other: of bindings by inode, so that each inode is read once, and of
- * the pieces that those have, so that each blob is counted once. */
+/* Two sorts, one inside the other. Bindings are sorted by inode, so that each inode is read once.
+ * The pieces of content that those have are sorted by identity, so that each blob is counted
+ * once. */
 #include "fs/history/usage.h"
 
 #include "base/cursor.h"

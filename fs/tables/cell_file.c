@@ -50,7 +50,7 @@ static int check_access(struct table_file *f) {
     return location_check(&f->resolved.at, caller, rights_for(f->flags));
 }
 
-/* ---- Drafts ---- */
+/* ---- The write buffer ---- */
 
 static void drop_buffer(struct table_file *f) {
     tables_of(f)->buffer_bytes -= f->buffer.len;
@@ -86,12 +86,13 @@ static int resize_buffer(struct table_file *f, uint64_t len) {
 /* A file that has lost its name keeps its value. */
 static int refresh_base(struct table_file *f) {
     const int found = f->state == FILE_NAMED ? value_take(&f->base) : 1;
-    const int rc = check_access(f); /* Afterwards, so that it is not older than the value. */
+    /* Checked afterwards, so that the permissions are no older than the value. */
+    const int rc = check_access(f);
     if (rc < 0 || (found == 0 && (f->flags & O_ACCMODE) != O_RDONLY)) value_drop(&f->base);
     return found < 0 ? found : rc;
 }
 
-/* Makes the draft the whole value. */
+/* Makes the buffer the whole value. */
 static int buffer_whole_value(struct table_file *f) {
     if (f->kind == BUFFER_VALUE) return 0;
     int rc = refresh_base(f);
@@ -110,7 +111,8 @@ static int check_change(struct table_file *f) {
     return f->state == FILE_MOVED ? -ESTALE : check_access(f);
 }
 
-/* Takes and returns the outcome of a change. Part of a value must never replace the old one. */
+/* Takes and returns the outcome of a change. After a failure the buffer is dropped and the file
+ * stays failed, because part of a value must never replace the old one. */
 static int conclude(struct table_file *f, int rc) {
     f->is_changed = true;
     f->is_tried = false;
@@ -166,10 +168,11 @@ static int store(struct table_file *f, vv_error *err) {
     const vv_slice bytes = buf_slice(&f->buffer);
     if (f->kind == BUFFER_VALUE) return varve_set(at->table, &at->column, bytes, err);
     if (f->kind == BUFFER_SUFFIX) return varve_append(at->table, &at->column, bytes, err);
-    return varve_compare_and_set(at->table, &at->column, NULL, bytes, err); /* Only made. */
+    /* It was created, but not written. */
+    return varve_compare_and_set(at->table, &at->column, NULL, bytes, err);
 }
 
-/* After a failure the draft stays, for another try. */
+/* After a failure the buffer stays, for another try. */
 static int put_locked(struct table_file *f) {
     if (f->failure != 0 || !f->is_changed || f->state == FILE_UNLINKED) return f->failure;
     struct tables *const t = tables_of(f);
@@ -253,7 +256,8 @@ void table_file_free(struct table_file *f) {
     free(f);
 }
 
-/* Close has long returned, so what has been put since then is the later change. */
+/* This runs at the release, long after close has returned. If the file was only created or emptied,
+ * a value that has been put since then is the later change, and stays. */
 void table_file_put_last(struct table_file *f) {
     lock(f);
     struct cell_info now = {0};

@@ -1,4 +1,4 @@
-/* One open cell: the value that it reads, and the draft that it writes. */
+/* One open cell: the value that it reads, and the buffer of writes that it has yet to put. */
 #ifndef VARVE_FS_TABLES_CELL_FILE_H
 #define VARVE_FS_TABLES_CELL_FILE_H
 
@@ -33,7 +33,7 @@ struct table_file {
     struct hold_ref hold;
     int flags;
 
-    /* For those who hold only tables.mu. */
+    /* These are atomic, so that a thread that holds only tables.mu can read them. */
     atomic_bool is_opening; /* The kernel may yet send its O_TRUNC. */
     atomic_bool is_changed; /* Since the last put. */
     _Atomic enum file_state state;
@@ -44,8 +44,8 @@ struct table_file {
     enum buffer_kind kind;
     struct buf buffer;
     bool is_written;
-    bool is_tried;   /* A put has had all changes. */
-    uint64_t writer; /* Of the draft's changes since then: 0 for none, or SEVERAL_WRITERS. */
+    bool is_tried;   /* A put has been tried since the last change. */
+    uint64_t writer; /* Who has written since then: 0 for nobody, or SEVERAL_WRITERS. */
     int failure;
 };
 

@@ -5,8 +5,8 @@
 
 #include "fs/tables/keys.h"
 
-/* Smaller values are read from the store each time. That covers all of the filesystem's own, so a
- * purge has nothing to drop here. */
+/* Smaller values are read from the store each time. That includes every value in the filesystem's
+ * table, so a purge has nothing to drop from this cache. */
 #define MIN_CACHED_BYTES (FS_MAX_XATTR + 1)
 
 /* The store reads a value whole, and programs read it in pieces. So this much around a piece is

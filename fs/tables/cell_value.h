@@ -11,7 +11,7 @@ struct cell_info {
     struct varve_blob blob;
 };
 
-/* Returns 1 and the facts of a cell or version, or 0 if it is not there. */
+/* Returns 1 and the size and version of a cell or version, or 0 if it is not there. */
 int value_describe(const struct table_location *at, struct cell_info *out);
 
 /* Start it zeroed, but for `at` and `id`. One thread at a time. */
@@ -22,7 +22,8 @@ struct value {
     struct varve_pin *pin;
 };
 
-/* Returns 1 and turns to the newest value; or returns 0, and stays with the one that it has. */
+/* Switches to the cell's newest value and returns 1; or, if it has none, keeps the value and
+ * returns 0. */
 int value_take(struct value *v);
 
 /* Returns how many bytes it read, which is less than `len` only at the end. */

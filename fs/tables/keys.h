@@ -1,10 +1,11 @@
-/* The keys that a directory holds: rows, qualifiers, or in .versions the stamps of a column. */
+/* Scans the keys that a directory of .tables holds: rows, qualifiers, or in .versions the puts to a
+ * column. */
 #ifndef VARVE_FS_TABLES_KEYS_H
 #define VARVE_FS_TABLES_KEYS_H
 
 #include "fs/tables/table_location.h"
 
-/* The cells at and below a place, with lengths_only. Above a family, only those in `families`.
+/* The cells at and below a location, with lengths_only. Above a family, only those in `families`.
  * Borrows `at`. */
 struct varve_query keys_query(const struct table_location *at, uint64_t families);
 

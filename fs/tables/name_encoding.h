@@ -17,8 +17,9 @@ enum name_form {
 
 enum name_form key_to_name(vv_slice key, char out[static FS_MAX_NAME + 1]);
 
-/* Returns a spelling and appends the key, or of a shortened name the key's start and its digest.
- * Any byte may be escaped, and a leading dot need not be. -EINVAL if the name spells no key. */
+/* Returns the name's form and appends its key. Of a shortened name, it gives the key's start and
+ * its digest. Any byte may be escaped, and a leading dot need not be. -EINVAL if the name encodes
+ * no key. */
 int key_from_name(const char *name, struct buf *key, struct cache_key *digest);
 
 struct cache_key key_digest(vv_slice key);
@@ -33,7 +34,7 @@ enum {
     PUT_ID_KEY_SIZE = 16
 };
 
-/* The keys of stamps sort as a scan of history yields them. */
+/* The keys of puts sort as a scan of history yields them. */
 vv_slice put_id_key(struct put_id put_id, uint8_t space[static PUT_ID_KEY_SIZE]);
 struct put_id put_id_of_key(vv_slice key);
 

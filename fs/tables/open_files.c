@@ -29,7 +29,8 @@ int resolved_path_describe(const struct resolved_path *s, struct caller caller, 
     *out = location_node(&s->at, s->path);
     if (level_type(s->at.level) != S_IFREG) return 0;
     struct cell_info info = {0};
-    /* In this order, or a file that is being put could be missed twice. */
+    /* Open files first and the store second. Otherwise a file that is being put could be missed in
+     * both. */
     const struct open_files open = open_files_summary(s, caller);
     const int found = value_describe(&s->at, &info);
     if (found < 0) return found;
@@ -102,7 +103,8 @@ int table_file_open(struct tables *t, struct caller caller, uint64_t id, int fla
     return rc < 0 ? rc : open_files_add(s, caller, flags & ~O_CREAT, out);
 }
 
-/* Threads outside our pid namespace all look alike, and an appender is not likely to be the one. */
+/* Threads outside our pid namespace all have the id 0. Among their files, one that appends is
+ * unlikely to be the one that is being opened with O_TRUNC. */
 static bool is_being_opened_by(const struct table_file *f, struct caller caller) {
     return f->is_opening && f->opener.thread == caller.thread &&
            (caller.thread != 0 || !(f->flags & O_APPEND));

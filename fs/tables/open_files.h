@@ -1,4 +1,5 @@
-/* What the rest of the folder needs of the files that are open on a cell. */
+/* The lists of the files that are open on each cell. Until they are put, their writes count for the
+ * cell's existence and size. */
 #ifndef VARVE_FS_TABLES_OPEN_FILES_H
 #define VARVE_FS_TABLES_OPEN_FILES_H
 
@@ -8,13 +9,13 @@
 struct open_files {
     bool is_open;
     bool has_buffer;         /* One has changes that are yet to be put. */
-    bool has_callers_buffer; /* And the caller's thread opened it. */
-    uint64_t size;           /* As the caller's draft has it, or else the newest file. */
+    bool has_callers_buffer; /* And the caller's thread opened that one. */
+    uint64_t size;           /* As the caller's buffer has it, or else the newest file. */
 };
 
 struct open_files open_files_summary(const struct resolved_path *cell, struct caller caller);
 
-/* Its attributes, drafts included, or -ENOENT for a file that is not there. */
+/* Gives a node's attributes, counting buffered writes; or -ENOENT for a file that is not there. */
 int resolved_path_describe(const struct resolved_path *s, struct caller caller, struct node *out);
 
 /* Opens a cell and lists the new file. Takes the resolved path over, also when it fails. */
@@ -24,6 +25,7 @@ int open_files_add(struct resolved_path s, struct caller caller, int flags,
 /* Closes a file without putting what was written to it. */
 void open_files_discard(struct table_file *f);
 
+/* Tells the cell's open files that it has been removed or moved. */
 void open_files_detach(const struct resolved_path *cell, enum file_state state);
 
 void open_files_abandon(struct tables *t); /* Closes them all, and puts nothing. */

@@ -72,8 +72,9 @@ static int has_key(const struct table_location *dir, struct caller caller, vv_sl
     return keys_exist(&child, NULL, location_visibility(dir, caller, R_OK));
 }
 
-/* Whoever types %23tag where there is a key %23tag, and no #tag, may well mean the first, and would
- * start the second. The name that a listing gives a key is never in doubt. */
+/* The name %23tag stands for the key #tag. But if there is a key %23tag and no #tag, the user
+ * probably meant the former, and would create the latter. So such a name is refused. The name that
+ * a listing gives a key is always accepted. */
 static int check_escapes(const struct table_location *dir, struct caller caller, const char *name,
                          vv_slice key) {
     if (!strchr(name, '%')) return 0;
@@ -131,7 +132,7 @@ static int find_child(const struct resolved_path *dir, struct caller caller, con
     if (rc >= 0 && !key.failed)
         out->path =
             path_add(&dir->at.tables->paths, dir->path, name, (enum level)rc, buf_slice(&key));
-    /* Two paths with one id: too unlikely to provide for, but not to be mixed up. */
+    /* A hash collision is too unlikely to be worth resolving, but must not mix up two paths. */
     if (out->path &&
         (out->path->parent != dir->path || !slice_equal(out->path->key, buf_slice(&key))))
         rc = -EOVERFLOW;

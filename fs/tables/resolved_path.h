@@ -1,4 +1,5 @@
-/* From a node, or a name in a directory, to its resolved path: its path together with its place. */
+/* Resolves a node id, or a name in a directory of .tables, to its remembered path and to what that
+ * means in the store. */
 #ifndef VARVE_FS_TABLES_RESOLVED_PATH_H
 #define VARVE_FS_TABLES_RESOLVED_PATH_H
 

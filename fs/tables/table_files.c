@@ -1,3 +1,4 @@
+/* Opening .tables, and reading its nodes. */
 #include "fs/tables/table_files.h"
 
 #include <stdio.h>

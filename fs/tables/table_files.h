@@ -13,7 +13,8 @@
 struct held_times;
 struct tables;
 
-/* Borrows `fs`, its store and `held_times` until tables_close. `is_shared` is as in views/access.h.
+/* Borrows `fs`, its store and `held_times` until tables_close. `is_shared` is as in
+ * fs/views/access.h.
  */
 int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, struct tables **out,
                 vv_error *err);
@@ -69,7 +70,7 @@ int table_listing_read(struct table_listing *l, struct caller caller, uint64_t c
 
 /* ---- Files ---- */
 
-/* What is written to it is a draft, which others see once it has been put. After a write has
+/* What is written to it is a buffer, which others see once it has been put. After a write has
  * failed, so does all that follows, and the cell keeps its value. */
 struct table_file;
 
@@ -94,17 +95,18 @@ int tables_truncate(struct tables *t, struct caller caller, uint64_t id, uint64_
 
 uint64_t table_file_size(const struct table_file *f);
 
-/* Whether its draft comes from opening it and no more: made or emptied, but not written. */
+/* Whether it has been created or emptied by its open, and not written since. */
 bool table_file_is_blank(struct table_file *f);
 pid_t table_file_opener(const struct table_file *f); /* A thread. */
 
 /* Whether all that is yet to be put was written by one process, and not by this one. */
 bool table_file_is_anothers(struct table_file *f, uint64_t closer);
 
-int table_file_put(struct table_file *f);  /* The draft, if it has changed. */
+int table_file_put(struct table_file *f);  /* The buffer, if it has changed. */
 int table_file_sync(struct table_file *f); /* Puts, and makes every commit durable. */
 
-/* Puts a draft that no put has been tried for; a blank one only if the cell has not changed. */
+/* Puts buffered writes, unless that has been tried. A blank file is put only if the cell has not
+ * changed since it was opened. */
 void table_file_close(struct table_file *f);
 
 #endif

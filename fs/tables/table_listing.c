@@ -1,6 +1,7 @@
-/* Names come in key order, and no cookie has room for a key. So a cookie is a name's number in the
- * listing, which shows one instant. A few keys are marked with their numbers, and any other place
- * is found by counting on from one of those. */
+/* Listings of directories in .tables. Names come in key order, and a readdir cookie has no room for
+ * a key. So a listing shows one instant, and a cookie is a name's number in it. A few keys are
+ * remembered with their numbers, as marks. Any other position is found by counting on from a
+ * mark. */
 #include "base/cursor.h"
 #include "base/vec.h"
 #include "fs/tables/keys.h"
@@ -186,7 +187,7 @@ static int list_schema_names(struct table_listing *l, struct caller caller) {
 
 /* ---- The whole ---- */
 
-/* Turns to the present, or once more to the view's time. */
+/* Starts the listing afresh: at the present, or once more at the view's time. */
 static int start(struct table_listing *l, struct caller caller) {
     struct table_location at;
     struct varve_pin *pin = NULL;

@@ -112,8 +112,8 @@ int64_t location_kept_time(const struct table_location *at) {
     return varve_readable_before(at->tables->db, at->table, at->origin.time);
 }
 
-/* The clock's time and not the last commit's, or cells would be seen that a ttl has hidden since.
- * Commits and thinning may overtake it. */
+/* The present is pinned at the clock's time. At the last commit's, cells would be seen that a ttl
+ * has hidden since. Commits and thinning may overtake that time, and then it tries again. */
 int location_pin(struct table_location *at, struct varve_pin **out) {
     struct varve *const db = at->tables->db;
     vv_error err;

@@ -1,4 +1,5 @@
-/* What a path means in the store just now, and who may use it. */
+/* What a path under .tables means in the store just now: a table, row, family and qualifier. Also
+ * decides who may use it. */
 #ifndef VARVE_FS_TABLES_TABLE_LOCATION_H
 #define VARVE_FS_TABLES_TABLE_LOCATION_H
 
@@ -50,7 +51,7 @@ int64_t location_kept_time(const struct table_location *at);
 /* Fixes as_of, and keeps it readable. */
 int location_pin(struct table_location *at, struct varve_pin **out);
 
-/* varve_scan_open, which waits for its turn. A thread may have only one scan. */
+/* varve_scan_open, but it waits while too many scans are open. A thread may have only one. */
 int location_scan(const struct table_location *at, const struct varve_query *query,
                   struct varve_scan **out);
 void location_end_scan(const struct table_location *at,
@@ -63,7 +64,7 @@ int location_fault(const struct table_location *at, vv_error *err);
 struct visibility {
     struct caller caller;
     uint64_t families;
-    const struct varve_schema *then; /* The last that a put was judged by, */
+    const struct varve_schema *then; /* The schema under which the last put was checked, */
     uint64_t families_then;          /* and what it allowed. */
 };
 

@@ -1,6 +1,6 @@
-/* Remembers what the nodes of .tables stand for. As in views/version_paths.h, an id is a hash of
- * the path, and the paths used least recently are forgotten. A path holds only names and keys, so
- * it outlasts any change to the store. Any thread may call anything. */
+/* Remembers which path each node of .tables stands for. As in fs/views/version_paths.h, an id is a
+ * hash of the path, and the paths used least recently are forgotten. A path holds only names and
+ * keys, so it outlasts any change to the store. Any thread may call anything. */
 #ifndef VARVE_FS_TABLES_TABLE_PATH_H
 #define VARVE_FS_TABLES_TABLE_PATH_H
 
@@ -11,10 +11,10 @@
 
 enum level {
     LEVEL_TABLES,
-    LEVEL_TABLE_LINK, /* A symlink in place of a table that has not kept the view's time. */
+    LEVEL_TABLE_LINK, /* A symlink, for a table that has not kept the view's time. */
     LEVEL_TABLE,
     LEVEL_TIMES,     /* .at */
-    LEVEL_TIME_LINK, /* A symlink in place of */
+    LEVEL_TIME_LINK, /* .at/<time>, as a symlink if that time has been thinned */
     LEVEL_TIME,      /* .at/<time> */
     LEVEL_PREFIXES,  /* .prefix */
     LEVEL_PREFIX,    /* .prefix/<p> */
@@ -24,8 +24,8 @@ enum level {
     LEVEL_ROW,
     LEVEL_FAMILY,
     LEVEL_CELL,
-    LEVEL_COLUMN,  /* In .versions, a cell's place is taken by a directory */
-    LEVEL_VERSION, /* of these. */
+    LEVEL_COLUMN,  /* In .versions: a directory for a column. */
+    LEVEL_VERSION, /* In .versions: one put to that column. */
 };
 
 /* Which .tables a path is in. */
@@ -50,7 +50,7 @@ struct table_path {
     vv_slice key; /* A NUL follows it. */
 
     atomic_bool is_kept;    /* A row or family that can be entered though it has no cells. */
-    atomic_uint generation; /* The kernel will not use a removed directory again. */
+    atomic_uint generation; /* Raised by rmdir, or the kernel would not use the node again. */
 
     /* Guarded by tables.mu. */
     struct link files;              /* Those open on it, oldest first. */

@@ -18,11 +18,12 @@ struct tables {
 
     struct paths paths;
     struct cache *long_keys;
-    struct cache *windows; /* On large values. */
+    struct cache *windows; /* Parts of large values; see cell_value.c. */
     sem_t scans; /* Each can hold a block of the largest value, so only a few run at once. */
 
     _Atomic uint64_t buffer_bytes;
-    pthread_mutex_t bulk_mu; /* Large puts and moves take turns: each is copied several times. */
+    /* One large put or move at a time, since each copies its value several times. */
+    pthread_mutex_t bulk_mu;
 
     pthread_mutex_t mu; /* Guards these two, and the fields of a path that say so. */
     struct link files;

@@ -50,7 +50,8 @@ static struct step *lock_next_step(struct delegation *h, pid_t thread) {
     return NULL;
 }
 
-/* The cause stays in the step. Told ESTALE, the kernel would repeat the call as an ordinary one. */
+/* A failed step is answered with ECANCELED, and keeps the real cause. If the kernel were told
+ * ESTALE, it would repeat the call as an ordinary one. */
 static int take_and_unlock(struct delegation *h, struct step *step, bool is_asked_for) {
     int rc = 0;
     if (is_asked_for) {

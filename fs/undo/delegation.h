@@ -1,12 +1,12 @@
-/* The steps that a command is about to take through the mount.
+/* Delegates the steps of a plan to the command, which takes them through the mount so that watchers
+ * get inotify events.
  *
- * The kernel raises inotify events only for calls that pass through it, but no one call makes a
- * tree appear whole, or sets owner, mode and xattrs at once. So for each step the command makes the
- * call that raises the right event, and the daemon answers that request by taking the step:
- *
- *   STEP_INSTALL, STEP_LINK   rename, from the staging name in the same directory
- *   STEP_REMOVE             unlink or rmdir
- *   STEP_ATTRIBUTES         utimensat
+ * The kernel raises those only for calls that pass through it, but no one call makes a tree appear
+ * whole, or sets owner, mode and xattrs at once. So for each step the command makes the call that
+ * raises the right event, and the daemon answers that request by taking the step:
+ * - STEP_INSTALL and STEP_LINK: rename, from the staging name in the same directory
+ * - STEP_REMOVE: unlink or rmdir
+ * - STEP_ATTRIBUTES: utimensat
  *
  * The staging name is random, resolves only for the command, and is never stored or listed. The
  * command first looks up that name with DELEGATION_HELLO after it. That tells us its thread, and
@@ -33,7 +33,7 @@ struct delegation {
     bool has_hello;
     pid_t thread;
     struct step *steps;
-    size_t count; /* It ends with the first that fails. */
+    size_t count; /* Cut short after the first step that fails. */
     size_t tried;
 };
 

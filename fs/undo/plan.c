@@ -35,7 +35,8 @@ static void discard(const struct plan *p, const struct step *step) {
     if (step->kind == STEP_INSTALL) staged_copy_delete(p->options.fs, step->source.id);
 }
 
-/* First, or a short policy or a crash could take the undo time once something has changed. */
+/* This comes before the first step. Otherwise a short retention policy, or a crash, could lose the
+ * undo time after something had changed. */
 static int keep_undo_time(struct plan *p, vv_error *err) {
     const struct plan_options *const o = &p->options;
     if (p->has_snapshot || !o->undo_name) return 0;
@@ -86,7 +87,7 @@ static int take_some(struct plan *p, vv_error *err) {
     if (delegated < 0) return delegated;
     if (delegated == 0) step_take(p->options.fs, first);
 
-    /* Each of them, since they have all been taken, whatever becomes of the report. */
+    /* Conclude every step even after an error, since they have all been taken. */
     int rc = 0;
     vv_error later;
     for (int i = 0; i < VV_MAX(delegated, 1); i++, p->next++) {

@@ -28,7 +28,7 @@ struct plan_options {
     const char *undo_name;
     int64_t undo_time;
 
-    /* Hears of each step that succeeded, or that another program has stood in the way of. Any other
+    /* Called for each step that succeeded, or that failed because of another program. Any other
      * failure ends the plan, as does an error from here. */
     int (*conclude)(void *context, const struct step *step, vv_error *err);
     void *context;
@@ -45,8 +45,8 @@ int plan_add(struct plan *plan, const struct step *step, vv_error *err);
 /* Takes the steps that are waiting. */
 int plan_flush(struct plan *plan, vv_error *err);
 
-/* Drops those that still are, with their staged copies; and the snapshot, if nothing has changed.
- * Accepts NULL. */
+/* Drops the steps that are still waiting, with their staged copies. Deletes the undo snapshot if
+ * nothing has changed. Accepts NULL. */
 void plan_close(struct plan *plan);
 
 #endif

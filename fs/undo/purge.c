@@ -18,7 +18,7 @@ struct purge {
     const struct purge_request *request;
     struct walk walk;
     struct purge_set set;
-    struct losses losses;
+    struct affected_paths affected;
     struct id_map pieces; /* Hashes of the content that is purged. */
     bool is_without_history;
 
@@ -56,7 +56,7 @@ static int empty_directory(struct purge *p, uint64_t dir, vv_error *err) {
 /* An inode without history leaves no trace once it is removed, so it is noted beforehand. */
 static int note_without_history(struct purge *p, const struct fs_attr *inode, vv_error *err) {
     if (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
-        losses_add(&p->losses, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
+        affected_paths_add(&p->affected, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
     return holders_add_pieces(p->set.rows, inode->id, &p->pieces, err);
 }
@@ -122,10 +122,11 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
 }
 
 static int remove_from_present(struct purge *p, vv_error *err) {
-    struct fs_attr ignored; /* Resolving checks the spelling. */
+    struct fs_attr ignored; /* Resolving checks that the path is well formed. */
     if (history_path_resolve(p->set.rows, p->request->path, VARVE_PRESENT, &ignored, err) < 0)
         return vv_error_code(err);
-    /* Later attempts go around the kernel, which is slower and will not remove a mount point. */
+    /* Only the first attempt goes through the mount. That way is slower, which lets other programs
+     * refill the tree, and it will not remove a mount point. */
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
         const int has_gone =
             try_removal(p, i == 0 ? p->request->delegate : (struct plan_delegate){0}, err);
@@ -152,23 +153,24 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     struct purge p = {.request = request,
                       .walk = {.fs = fs},
                       .set = {.rows = fs_rows(fs), .is_dry_run = is_dry_run},
-                      .losses = {.set = &p.set, .request = request, .result = out}};
+                      .affected = {.set = &p.set, .request = request, .result = out}};
     undo_ops_begin(fs);
-    /* Only so that the report knows of gathered writes; a full disk must not stop a purge. */
+    /* This is only so that the report sees buffered writes. A failure, as on a full disk, must not
+     * stop a purge. */
     (void)fs_commit(fs, err);
     int rc = remove_from_present(&p, err);
     out->is_without_history = p.is_without_history;
     if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
     if (rc == 0) rc = collect_pieces(&p, err);
-    if (rc == 0) rc = losses_find(&p.losses, err);
+    if (rc == 0) rc = affected_paths_find(&p.affected, err);
     if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
     if (rc == 0) rc = holders_report(&p.set, &p.pieces, request, &out->holders, err);
-    if (rc == 0) rc = losses_report(&p.losses, err);
+    if (rc == 0) rc = affected_paths_report(&p.affected, err);
     if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
     out->open_deleted = p.set.open_pathless.len;
     undo_ops_end(fs);
-    losses_free(&p.losses);
+    affected_paths_free(&p.affected);
     purge_set_free(&p.set);
     id_map_free(&p.pieces);
     buf_free(&p.walk.path);

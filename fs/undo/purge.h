@@ -1,5 +1,11 @@
-/* Erases a path from the present and from all history. Paths are spelled as in fs/history/paths.h,
- * and docs/reference/undo.md has the rules. Restores and purges of one filesystem take turns. */
+/* Erases a path from the present and from all history. Paths are as in fs/history/paths.h, and
+ * docs/reference/undo.md has the rules. One restore or purge runs at a time.
+ *
+ * A purge has four stages:
+ * 1. purge.c removes the path from the present, through a plan (plan.h).
+ * 2. purge_set.c reads history, to decide which inodes and names are erased and which stay.
+ * 3. purge_erase.c turns that into rows and columns, and has the store erase them.
+ * 4. purge_report.c finds the paths that still hold some of what was purged. */
 #ifndef VARVE_FS_UNDO_PURGE_H
 #define VARVE_FS_UNDO_PURGE_H
 
@@ -16,7 +22,7 @@ enum purge_holder_kind {
 struct purge_holder {
     enum purge_holder_kind kind;
     const char *path;
-    /* One at which it holds it, or VARVE_PRESENT if it still does or is a former path. */
+    /* A time at which the path holds it. VARVE_PRESENT if it still does, or is a former path. */
     int64_t time;
 };
 

@@ -19,8 +19,9 @@ struct erasure {
     struct arena keys;
     VEC(struct varve_erasure) targets;
     struct id_map marked; /* Inodes that stay, and lose a name or an entry. */
-    /* Names to erase in directories that stay, where other files may have had them too, or may get
-     * them any moment. Each once, and by its hash. */
+    /* Shared names: those to erase in directories that stay. An entry's row is keyed by its name,
+     * so other files may have used the same row, or may do so at any moment. Each is listed
+     * once. */
     VEC(struct fs_name) shared;
     struct id_map shared_hashes;
 };
@@ -50,6 +51,7 @@ static bool bounds_a_block(const struct loss *loss, vv_slice row, struct fs_name
     return false;
 }
 
+/* Whether a repair has recorded the name, as a bound of a lost range. A purge cannot erase that. */
 static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_name name) {
     const struct loss_records *const known = fsck_known_losses(system_store(rows->db));
     for (size_t i = 0; i < known->losses.len && known->losses.at[i].kind != LOSS_BLOB; i++) {
@@ -72,7 +74,7 @@ static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) 
     return add_target(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
 }
 
-/* Of an inode that stays. */
+/* Erases one link of an inode that stays. */
 static int add_link(struct erasure *e, struct fs_name name, uint64_t id, vv_error *err) {
     struct rows_key row;
     struct rows_key qualifier;
@@ -94,7 +96,7 @@ static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
     return id_map_set(&e->shared_hashes, hash, true, err);
 }
 
-/* ---- What goes whole ---- */
+/* ---- Rows that are erased whole ---- */
 
 static int add_name_of_erased(void *context, const struct path_binding *link, vv_error *err) {
     return add_shared(context, link->name, err);
@@ -108,7 +110,7 @@ static int add_entry_of_erased(void *context, const struct path_binding *entry, 
 
 static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *err) {
     const struct purge_set *const set = e->set;
-    /* First of all, or a program that has it open could write it back. */
+    /* Evict the inode first, or a program that has it open could write it back. */
     const int was_open = undo_ops_evict(e->fs, id, err);
     if (was_open < 0) return was_open;
     if (was_open) undo_notify(e->listener, UNDO_INODE_CHANGED, id, NULL);
@@ -130,7 +132,8 @@ static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
     for (const struct id_pair *at = NULL; (at = id_map_next(&set->inodes, at));) {
         if (at->value & PURGE_ERASED && add_inode(e, at->key, at->value, err) < 0)
             return vv_error_code(err);
-        /* A file that stays loses a name also where only a directory above it does. */
+        /* A file that stays gets a purge mark even if only a directory above it loses a name,
+         * because its past link counts must leave out the paths that have gone. */
         if (!(at->value & (PURGE_ERASED | PURGE_DIRECTORY)) && fs_keeps_history(at->key) &&
             id_map_set(&e->marked, at->key, true, err) < 0)
             return vv_error_code(err);
@@ -144,7 +147,7 @@ static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
     return 0;
 }
 
-/* ---- Shared names, behind the fence ---- */
+/* ---- Shared names, while changes to them are blocked ---- */
 
 struct sharing {
     struct erasure *erasure;
@@ -168,6 +171,8 @@ static int classify_entry(void *context, const struct varve_cell *cell, struct p
     return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
 }
 
+/* Erases the name's row if only purged files have used it. Otherwise the row stays, and a purge
+ * mark on the directory hides the purged entries. */
 static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_error *err) {
     const struct rows *const rows = e->set->rows;
     struct sharing s = {.erasure = e};

@@ -1,4 +1,5 @@
-/* Carries out a purge's verdicts. */
+/* Has the store erase what a purge has chosen: the rows of inodes, and the entries and links that
+ * name them. */
 #ifndef VARVE_FS_UNDO_PURGE_ERASE_H
 #define VARVE_FS_UNDO_PURGE_ERASE_H
 

@@ -5,7 +5,8 @@
 #include "base/cursor.h"
 #include "fs/history/links.h"
 
-/* Equal chunks share a blob, so its name stands for its bytes. 0 for a page of zeros. */
+/* Equal chunks share a blob, so the blob's address stands for its bytes. Returns 0 for a page of
+ * zeros, which is not worth reporting. */
 static uint64_t hash_of(const struct varve_cell *cell) {
     if (cell->is_blob)
         return XXH3_64bits_withSeed(&cell->blob.pack, sizeof cell->blob.pack, cell->blob.record) |
@@ -83,7 +84,8 @@ static int report_present(struct search *s, uint64_t id, vv_error *err) {
 static int report_past(void *context, const struct path_binding *link, vv_error *err) {
     struct search *const s = context;
     const struct rows *const rows = s->set->rows;
-    /* The last time, for a restore gives files their names before it gives them a path. */
+    /* Use the last time of the period, because a restore gives staged files their names before any
+     * path leads to them. */
     struct moment last = {0};
     const int64_t end = VV_MIN(link->period.until, s->set->now.time + 1);
     int rc = moment_pin_nearest(rows, moment_before, end, &last, err);
@@ -94,7 +96,7 @@ static int report_past(void *context, const struct path_binding *link, vv_error 
     return rc;
 }
 
-/* A directory that has left stands for what it held. */
+/* If the directory has left too, it is reported in place of all that it held. */
 static int report_later_name(void *context, const struct path_binding *link, vv_error *err) {
     const struct search *const s = context;
     if (id_map_get(&s->set->inodes, link->name.dir) & PURGE_LEFT) return 0;
@@ -157,34 +159,35 @@ int holders_report(const struct purge_set *set, const struct id_map *pieces,
     return rc;
 }
 
-/* ---- Paths that lose something ---- */
+/* ---- Affected paths ---- */
 
 static uint64_t hash_of_path(const char *path, bool is_directory) {
     return XXH3_64bits_withSeed(path, strlen(path), is_directory) | 1;
 }
 
-int losses_add(struct losses *l, const char *path, bool is_directory, vv_error *err) {
+int affected_paths_add(struct affected_paths *a, const char *path, bool is_directory,
+                       vv_error *err) {
     const uint64_t hash = hash_of_path(path, is_directory);
-    if (!l->request->preview || id_map_get(&l->previewed, hash)) return 0;
-    if (id_map_set(&l->previewed, hash, true, err) < 0) return vv_error_code(err);
-    l->result->names++;
-    const int rc = l->request->preview(l->request->context, path, is_directory);
+    if (!a->request->preview || id_map_get(&a->previewed, hash)) return 0;
+    if (id_map_set(&a->previewed, hash, true, err) < 0) return vv_error_code(err);
+    a->result->names++;
+    const int rc = a->request->preview(a->request->context, path, is_directory);
     return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }
 
-/* ---- Inside ---- */
+/* ---- Those at or below the purged path ---- */
 
 struct preview {
-    struct losses *losses;
-    bool top_stays; /* Of the binding at hand. That happens if only a parent was renamed. */
+    struct affected_paths *affected;
+    bool top_stays; /* The top of the binding at hand stays, as when only a parent was renamed. */
     vv_error *err;
 };
 
 static int preview_binding(void *context, const struct path_binding *binding) {
     struct preview *const p = context;
-    const struct purge_set *const set = p->losses->set;
+    const struct purge_set *const set = p->affected->set;
     if (binding->id == FS_ROOT_ID) return 0;
-    if (strcmp(binding->path, p->losses->request->path) == 0) {
+    if (strcmp(binding->path, p->affected->request->path) == 0) {
         uint64_t live = 0;
         if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live,
                            p->err) < 0)
@@ -194,14 +197,14 @@ static int preview_binding(void *context, const struct path_binding *binding) {
             (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
     }
     if (p->top_stays && !purge_set_has_inode(set, binding->id)) return 0;
-    return losses_add(p->losses, binding->path, S_ISDIR(binding->type), p->err);
+    return affected_paths_add(p->affected, binding->path, S_ISDIR(binding->type), p->err);
 }
 
-/* ---- Outside ---- */
+/* ---- Those outside it ---- */
 
-/* A way from an inode that loses a name towards the root. */
+/* One step of a path that is followed upwards, from an inode that loses a name to the root. */
 struct trail {
-    struct losses *losses;
+    struct affected_paths *affected;
     bool is_directory;
     bool is_erased;
     const struct trail *below; /* NULL at the inode itself, which has no name. */
@@ -216,22 +219,22 @@ static int is_kept_version(void *context, const struct path_binding *binding) {
     if (S_ISDIR(binding->type) != erased->is_directory ||
         (erased->is_directory && binding->period.from >= erased->until))
         return 0;
-    return !purge_set_has_inode(erased->losses->set, binding->id);
+    return !purge_set_has_inode(erased->affected->set, binding->id);
 }
 
 static int add_path(struct trail *top, const char *path, vv_error *err) {
-    struct losses *const l = top->losses;
-    if (fs_path_is_within(path, l->request->path)) return 0;
-    if (losses_add(l, path, top->is_directory, err) < 0) return vv_error_code(err);
+    struct affected_paths *const a = top->affected;
+    if (fs_path_is_within(path, a->request->path)) return 0;
+    if (affected_paths_add(a, path, top->is_directory, err) < 0) return vv_error_code(err);
     const uint64_t hash = hash_of_path(path, top->is_directory);
-    if (!top->is_erased || id_map_get(&l->searched, hash) >= (uint64_t)top->until) return 0;
-    int rc = history_path_list(l->set->rows, path, l->set->now.time, is_kept_version, top, err);
+    if (!top->is_erased || id_map_get(&a->searched, hash) >= (uint64_t)top->until) return 0;
+    int rc = history_path_list(a->set->rows, path, a->set->now.time, is_kept_version, top, err);
     if (rc > 0) {
-        buf_put_sized(&l->former, slice_of(path, strlen(path) + 1));
-        if (buf_check(&l->former, err) < 0) return vv_error_code(err);
+        buf_put_sized(&a->former, slice_of(path, strlen(path) + 1));
+        if (buf_check(&a->former, err) < 0) return vv_error_code(err);
     }
     const int64_t until = rc > 0 || !top->is_directory ? VARVE_FOREVER : top->until;
-    return rc < 0 ? rc : id_map_set(&l->searched, hash, (uint64_t)until, err);
+    return rc < 0 ? rc : id_map_set(&a->searched, hash, (uint64_t)until, err);
 }
 
 static int add_trail(struct trail *top, vv_error *err) {
@@ -255,48 +258,48 @@ static int follow_link(void *context, const struct path_binding *link, vv_error 
     here.depth++;
     if (link->name.dir == FS_ROOT_ID) return add_trail(&here, err);
     if (here.depth >= FS_MAX_DEPTH) return 0; /* No command takes such a path. */
-    return purge_set_list_links(here.losses->set, link->name.dir, link->period, follow_link, &here,
-                                err);
+    return purge_set_list_links(here.affected->set, link->name.dir, link->period, follow_link,
+                                &here, err);
 }
 
 /* An inode that stays loses its names in erased directories, whatever those were called. */
 static int follow_link_if_lost(void *context, const struct path_binding *link, vv_error *err) {
     const struct trail *const start = context;
     const bool is_lost =
-        start->is_erased || purge_set_has_inode(start->losses->set, link->name.dir);
+        start->is_erased || purge_set_has_inode(start->affected->set, link->name.dir);
     return is_lost ? follow_link(context, link, err) : 0;
 }
 
-int losses_find(struct losses *l, vv_error *err) {
-    const struct purge_set *const set = l->set;
+int affected_paths_find(struct affected_paths *a, vv_error *err) {
+    const struct purge_set *const set = a->set;
     int rc = 0;
     if (set->is_dry_run)
-        rc = history_path_walk(set->rows, l->request->path, set->now.time, preview_binding,
-                               &(struct preview){.losses = l, .err = err}, err);
+        rc = history_path_walk(set->rows, a->request->path, set->now.time, preview_binding,
+                               &(struct preview){.affected = a, .err = err}, err);
     for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
-        struct trail start = {.losses = l,
+        struct trail start = {.affected = a,
                               .is_directory = at->value & PURGE_DIRECTORY,
                               .is_erased = at->value & PURGE_ERASED};
         if (!(at->value & PURGE_INSIDE) || !(start.is_erased || set->is_dry_run)) continue;
-        l->result->inodes += set->is_dry_run && start.is_erased;
+        a->result->inodes += set->is_dry_run && start.is_erased;
         rc = purge_set_list_links(set, at->key, ALL_TIME, follow_link_if_lost, &start, err);
     }
     return rc;
 }
 
-int losses_report(const struct losses *l, vv_error *err) {
-    for (struct cursor c = cursor_over(buf_slice(&l->former)); cursor_more(&c);) {
+int affected_paths_report(const struct affected_paths *a, vv_error *err) {
+    for (struct cursor c = cursor_over(buf_slice(&a->former)); cursor_more(&c);) {
         const struct purge_holder holder = {PURGE_FORMER_PATH, (const char *)cursor_sized(&c).ptr,
                                             VARVE_PRESENT};
-        l->result->holders++;
-        const int rc = l->request->visit ? l->request->visit(l->request->context, &holder) : 0;
+        a->result->holders++;
+        const int rc = a->request->visit ? a->request->visit(a->request->context, &holder) : 0;
         if (rc < 0) return vv_fail(err, rc, "cancelled");
     }
     return 0;
 }
 
-void losses_free(struct losses *l) {
-    id_map_free(&l->previewed);
-    id_map_free(&l->searched);
-    buf_free(&l->former);
+void affected_paths_free(struct affected_paths *a) {
+    id_map_free(&a->previewed);
+    id_map_free(&a->searched);
+    buf_free(&a->former);
 }

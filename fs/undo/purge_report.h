@@ -1,4 +1,5 @@
-/* Finds the paths that still hold what a purge was meant to be rid of. */
+/* What a purge tells the user. The "holders" are the paths that still hold something that was
+ * purged. The "affected paths" are those from which it takes something, which a dry run lists. */
 #ifndef VARVE_FS_UNDO_PURGE_REPORT_H
 #define VARVE_FS_UNDO_PURGE_REPORT_H
 
@@ -8,16 +9,15 @@
 /* Before the erasure: adds a hash of each piece of content that the file has had. */
 int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *pieces, vv_error *err);
 
-/* After it: visits the holders, and adds them to *count. Reads every data cell of the store. */
+/* After the erasure: visits the holders, and adds them to *count. Reads every data cell of the
+ * store. */
 int holders_report(const struct purge_set *set, const struct id_map *pieces,
                    const struct purge_request *request, uint64_t *count, vv_error *err);
 
-/* ---- Paths that lose something ---- */
-
-/* The paths from which a purge takes something, inside the purged one and outside. */
+/* ---- Affected paths ---- */
 
 /* Start it with only the first three set. */
-struct losses {
+struct affected_paths {
     const struct purge_set *set;
     const struct purge_request *request;
     struct purge_result *result;
@@ -27,13 +27,14 @@ struct losses {
 };
 
 /* Previews a path, in a dry run. */
-int losses_add(struct losses *l, const char *path, bool is_directory, vv_error *err);
+int affected_paths_add(struct affected_paths *a, const char *path, bool is_directory,
+                       vv_error *err);
 
 /* Before the erasure: adds every path that history knows of. */
-int losses_find(struct losses *l, vv_error *err);
+int affected_paths_find(struct affected_paths *a, vv_error *err);
 
-/* After it: visits the holders of kind PURGE_FORMER_PATH. */
-int losses_report(const struct losses *l, vv_error *err);
-void losses_free(struct losses *l);
+/* After the erasure: visits the holders of kind PURGE_FORMER_PATH. */
+int affected_paths_report(const struct affected_paths *a, vv_error *err);
+void affected_paths_free(struct affected_paths *a);
 
 #endif

@@ -119,8 +119,8 @@ static int leads_to_root(void *context, const struct path_binding *link, vv_erro
     return purge_set_list_links(here.set, link->name.dir, link->period, leads_to_root, &here, err);
 }
 
-/* A directory that has had no path since this one brings along all that it held under earlier
- * names. One that only passed through does not: its past belongs to where it went. */
+/* If this was the directory's last path, all that it held under earlier names counts as inside too.
+ * That is not so for one that only passed through: its past belongs to where it went. */
 static int follow_back(void *context, const struct path_binding *dir, struct period *within) {
     struct collector *const s = context;
     if (dir->id == FS_ROOT_ID || id_map_get(&s->followed_back, dir->id)) return 0;
@@ -149,7 +149,8 @@ static int add_binding(void *context, const struct path_binding *binding) {
     return add_inside(set, binding->id, binding->type, binding->period.until, s->err);
 }
 
-/* An inode that has no name can never get one, so this cannot come to be wrong for the worse. */
+/* An inode without a name can never get one. So a change that races with this can make us keep too
+ * much, but never erase a live file. */
 static int note_if_alive(struct purge_set *set, uint64_t id, vv_error *err) {
     struct fs_attr attr;
     const int64_t as_of = fs_keeps_history(id) ? set->now.time : VARVE_PRESENT;
@@ -182,7 +183,8 @@ static int keep_link(void *context, const struct path_binding *link, vv_error *e
     return id_map_get(&set->tops, top) ? add_bits(&set->tops, top, PURGE_NEEDED, err) : 0;
 }
 
-/* Keeps the ways from the root to a directory in a period, and returns whether there were any. */
+/* Marks as needed the directories and tops that led from the root to `dir` in a period. Returns
+ * whether any path did. */
 static int keep_way(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
                     vv_error *err) {
     if (dir == FS_ROOT_ID) return 1;
@@ -195,7 +197,8 @@ static int keep_way(struct purge_set *set, uint64_t dir, struct period within, u
     return climb.has_reached_root;
 }
 
-/* A directory can have held such a thing only while it was itself elsewhere. */
+/* If a directory that was inside has held something that never was, it did so while it was itself
+ * elsewhere. The path that it had then must stay, or that thing's history could not be reached. */
 static int keep_way_if_never_inside(void *context, const struct path_binding *entry,
                                     vv_error *err) {
     struct purge_set *const set = context;
@@ -222,7 +225,8 @@ static int keep_later_link(void *context, const struct path_binding *link, vv_er
     return is_editors_backup(c->set, link) ? 0 : keep_link(context, link, err);
 }
 
-/* What ended its days elsewhere is that path's history, which nobody has asked to lose. */
+/* An inode whose last name was outside the path is part of that other path's history, which nobody
+ * has asked to lose. */
 static int keep_if_left(struct purge_set *set, uint64_t id, vv_error *err) {
     const struct period afterwards = purge_set_after_leaving(set, id);
     if (afterwards.from == VARVE_FOREVER) return 0;
@@ -255,7 +259,7 @@ static int erase_if_pathless(struct purge_set *set, uint64_t id, vv_error *err) 
     struct fs_attr attr;
     const int is_open = rows_get_attr(set->rows, (struct fs_ref){id, set->now.time}, &attr, err);
     if (is_open) return is_open < 0 ? is_open : id_map_set(&set->open_pathless, id, true, err);
-    /* It costs nothing to take a file for a directory without entries. */
+    /* Its type is not known here. Treating a file as a directory without entries does no harm. */
     if (id_map_set(&set->inodes, id, PURGE_ERASED | PURGE_DIRECTORY, err) < 0)
         return vv_error_code(err);
     return list_unpurged_entries(set, id, erase_entry_if_pathless, set, err);

@@ -1,4 +1,8 @@
-/* Decides what a purge erases, of a path that has been removed from the present. */
+/* Decides what a purge erases, once its path has been removed from the present.
+ *
+ * An inode is "inside" if it was ever at or below the path. It is erased unless another path still
+ * needs it: it has a name now, its last name was elsewhere, or it is a directory through which
+ * history reaches something that was never inside. */
 #ifndef VARVE_FS_UNDO_PURGE_SET_H
 #define VARVE_FS_UNDO_PURGE_SET_H
 
@@ -6,8 +10,8 @@
 #include "fs/undo/id_map.h"
 
 enum purge_flag { /* Bits. */
-    /* It was at or below the path, or in a directory that came there later and stayed. Else it is
-     * erased for having no path. */
+    /* It was at or below the path, or in a directory that came there later and stayed. An erased
+     * inode without this bit is one that no path leads to at any time. */
     PURGE_INSIDE = 1 << 0,
     PURGE_DIRECTORY = 1 << 1,
     PURGE_ALIVE = 1 << 2,  /* It has a name now. */
@@ -22,19 +26,21 @@ struct purge_set {
     bool is_dry_run; /* The path is still there, and is judged as if it had been removed. */
     struct moment now;
     struct id_map inodes;
-    struct id_map departures;    /* The time from which an inode was not inside again. */
+    struct id_map departures;    /* For each inode, the time at which it was last inside. */
     struct id_map present_names; /* In a dry run, how many of an inode's are inside. */
     /* Deleted files that stay because they are open, and no readable time says whose they were. */
     struct id_map open_pathless;
-    /* The entries by which the path itself led to an inode: by their hashes, whether they are
-     * PURGE_NEEDED; and in a list, each one's directory, and its name with a NUL. */
+    /* A "top" is a directory entry by which the purged path itself led to an inode. The map goes
+     * from a top's hash to PURGE_INSIDE, with PURGE_NEEDED if it must stay. The buffer lists each
+     * one's directory, and its name with a NUL. */
     struct id_map tops;
     struct buf top_names;
 };
 
-/* For a name in the present of an inode that history does not know. */
+/* Adds an inode that keeps no history, and so would not be found. Call it for each of its names. */
 int purge_set_add(struct purge_set *set, uint64_t id, uint32_t mode, vv_error *err);
 
+/* Pins the present, finds what was inside, and sets the flags of each inode. */
 int purge_set_build(struct purge_set *set, const char *path, vv_error *err);
 void purge_set_free(struct purge_set *set);
 
@@ -42,7 +48,7 @@ static inline bool purge_set_has_inode(const struct purge_set *set, uint64_t id)
     return id_map_get(&set->inodes, id) & PURGE_ERASED;
 }
 
-/* Whether the entry was the path's own, and no other path's history needs it. */
+/* Whether the entry is a top that is erased, because no other path's history needs it. */
 bool purge_set_has_top(const struct purge_set *set, struct fs_name name, uint64_t id);
 
 /* The time since an inode was last inside. */
@@ -50,7 +56,7 @@ static inline struct period purge_set_after_leaving(const struct purge_set *set,
     return (struct period){(int64_t)id_map_get(&set->departures, id), VARVE_FOREVER};
 }
 
-/* Never 0. `id` may be 0, for the name alone. */
+/* A hash that is never 0. `id` may be 0, for the name alone. */
 uint64_t purge_name_hash(struct fs_name name, uint64_t id);
 
 typedef int binding_visitor(void *context, const struct path_binding *binding, vv_error *err);

@@ -1,5 +1,5 @@
-/* The frame of a restore: its times, the checks that come before any change, and the way to its
- * destination. */
+/* Prepares and runs a restore: pins its two times, makes the checks that come before any change,
+ * and finds its destination. restore_tree.c works out the steps. */
 #include "fs/undo/restore.h"
 
 #include <stdio.h>
@@ -106,7 +106,8 @@ static int plan_all(struct restore *r, const struct ends *ends, vv_error *err) {
 
     uint64_t dir = 0;
     char name[FS_MAX_NAME + 1];
-    /* Also with nothing to do, since it may be for want of history. */
+    /* Walk there even if there is nothing to do: the reason may be a directory without history,
+     * which is a different error. */
     const int rc =
         original || r->is_in_place ? reach(r, ends->destination, original, &dir, name, err) : 0;
     if (!original && !(ends->there.id && r->is_in_place) && rc != -EXDEV)
@@ -140,7 +141,8 @@ static int run_pass(struct restore r, const struct ends *ends, struct obstacles 
 
 /* ---- Before any change ---- */
 
-/* Whoever names an existing directory for a file may mean a place in it, as cp would. */
+/* Whoever gives an existing directory as a file's destination may mean a name in it, as with cp.
+ * Replacing the directory would be a nasty surprise. */
 static int check_destination(const struct fs_attr *original, const struct fs_attr *there,
                              vv_error *err) {
     if (S_ISDIR(original->mode) == S_ISDIR(there->mode)) return 0;
@@ -195,8 +197,8 @@ static int find_excluded(struct restore *r, const struct fs_attr *top, int64_t t
     return excludes_find(&r->excludes, r->rows, (struct fs_ref){top->id, time}, err);
 }
 
-/* A pattern that matches nothing is a slip, and what it was to protect would be lost. Only the
- * present shows what is in a directory without history. */
+/* A pattern that matches nothing is a mistake, and what it was meant to protect would be lost. The
+ * present is searched too, because only it shows what is in a directory without history. */
 static int check_excludes(struct restore *r, const struct ends *ends, vv_error *err) {
     const struct restore_request *const request = r->request;
     if (excludes_add(&r->excludes, request->excludes, request->exclude_count, err) < 0 ||

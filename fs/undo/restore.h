@@ -1,5 +1,5 @@
-/* Makes a path as it was at a past time. Paths are spelled as in fs/history/paths.h, and
- * docs/reference/undo.md has the rules. Restores and purges of one filesystem take turns. */
+/* Makes a path as it was at a past time. Paths are as in fs/history/paths.h, and
+ * docs/reference/undo.md has the rules. One restore or purge runs at a time. */
 #ifndef VARVE_FS_UNDO_RESTORE_H
 #define VARVE_FS_UNDO_RESTORE_H
 
@@ -35,7 +35,8 @@ struct restore_request {
 
     const char *const *excludes; /* Globs, as in excludes.h. */
     size_t exclude_count;
-    /* For each, the user's pattern, which may have several readings in a row; or NULL. */
+    /* For each glob, the pattern that the user typed; or NULL. A pattern that can be read in
+     * several ways gives consecutive globs. */
     const char *const *exclude_texts;
     bool *excludes_for_undo; /* Unless NULL, gets whether each matches anything at the undo time. */
 
@@ -47,7 +48,8 @@ struct restore_request {
     bool touches;           /* Files that are made get the present time, and others keep theirs. */
     const char *undo_name;  /* Unless NULL, a snapshot of this name keeps the undo time. */
     restore_visitor *visit; /* May be NULL. */
-    /* Comes before any change if there are any, or at the end of a dry run. May be NULL. */
+    /* Reports the obstacles, if there are any: before any change, or at the end of a dry run. May
+     * be NULL. */
     int (*obstructed)(void *context, const struct obstacles *obstacles);
     void *context;
     struct undo_listener listener;

@@ -56,7 +56,7 @@ int restore_conclude(void *context, const struct step *step, vv_error *err) {
 
 /* ---- The two trees ---- */
 
-/* A step at the walk's place, where the undo time has `now`, or nothing if that is NULL. */
+/* A step for the walk's path. `now` is what the undo time has there, or NULL. */
 static struct step step_at(const struct restore *r, enum step_kind kind, uint64_t dir,
                            const struct fs_attr *now) {
     struct step step = {.kind = kind,
@@ -170,8 +170,8 @@ static int still_leads_there(void *context, struct fs_name name, vv_error *err) 
     return found <= 0 ? found : id == s->file.id;
 }
 
-/* Sets *twin to the file that the original's names are to lead to, or to 0 if that is still open.
- * The original itself serves if it is unchanged and has kept one of them. */
+/* Sets *target to the file that the original's names are to lead to, or to 0 if none has been
+ * chosen yet. The original itself serves if it is unchanged and has kept one of those names. */
 static int find_link_target(struct restore *r, const struct inode_version *original,
                             uint64_t *target, vv_error *err) {
     const uint64_t id = original->attr.id;
@@ -213,7 +213,8 @@ static int copy_inode(const struct copying *c, const char *name, const struct fs
     return rc;
 }
 
-/* Steps that are waiting go before a link: they may place the twin, or take its last name. */
+/* Waiting steps are taken before a link is made: they may install its target, or take the target's
+ * last name. */
 static int copy_or_link(const struct copying *c, const struct fs_entry *entry, vv_error *err) {
     struct restore *const r = c->restore;
     struct inode_version original;
@@ -255,7 +256,7 @@ static int stage(struct restore *r, struct step *step, const struct fs_attr *ori
     return rc;
 }
 
-/* Returns whether the twin has a name, after the steps that are waiting. */
+/* Takes the steps that are waiting, and returns whether the link's target then has a name. */
 static int can_link(struct restore *r, uint64_t target, vv_error *err) {
     if (!target || r->is_preview) return target != 0;
     if (plan_flush(r->plan, err) < 0) return vv_error_code(err);
@@ -263,7 +264,8 @@ static int can_link(struct restore *r, uint64_t target, vv_error *err) {
     return fs_getattr(r->walk.fs, fs_live(target), &attr) == 0 && attr.nlink > 0;
 }
 
-/* Of a file that was missing, we can only guess whether anything was built from a later version. */
+/* Whether the step may make a stale build look up to date. For a file that was missing, we can only
+ * guess whether anything was built from a later version. */
 static bool goes_back_in_time(const struct restore *r, const struct fs_attr *now,
                               const struct fs_attr *original) {
     if (r->request->touches || (!r->is_in_place && !now)) return false;
@@ -335,7 +337,7 @@ static int merge_directory(struct restore *r, uint64_t parent, const struct fs_a
         return vv_error_code(err);
     const int similarity = compare(r, dir->id, original, err);
     if (similarity < 0) return similarity;
-    /* That a directory's time goes back with its entries is no news. */
+    /* If entries have changed, putting the directory's time back is not worth reporting. */
     const bool is_reported = similarity < (m.has_changed ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
     return is_reported || (m.has_changed && !r->request->touches)
                ? set_attributes(r, parent, dir, original, is_reported, err)

@@ -1,5 +1,6 @@
-/* Plans a restore, by walking the original tree together with the one of the undo time. Whatever
- * another program has changed since then stays, so an undo can bring back all that goes. */
+/* Plans a restore, by walking two trees together: the original, as of the time to restore, and the
+ * tree as of the restore's start, which is its undo time. Whatever another program changes after
+ * the start is left alone, so an undo can bring back all that the restore removes. */
 #ifndef VARVE_FS_UNDO_RESTORE_TREE_H
 #define VARVE_FS_UNDO_RESTORE_TREE_H
 
@@ -27,8 +28,9 @@ struct restore {
     bool has_met_obstacle; /* One that was not there when the restore began. */
     struct walk walk;
     struct id_map
-        link_targets;      /* For an original with several names, the file that stands for it. */
-    struct id_map claimed; /* The files with several names that stand for some original. */
+        /* For each original with hard links, the file that its names are to lead to. */
+        link_targets;
+    struct id_map claimed; /* The files with hard links that already stand for some original. */
 };
 
 /* The walk is at the name. An id of 0 stands for no original. Returns whether the name's directory

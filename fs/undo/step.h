@@ -1,5 +1,5 @@
-/* One atomic change to the present, which is made only if its place is still as the planner saw it.
- */
+/* One atomic change to the present. It is made only if the name still leads to what the planner
+ * saw. */
 #ifndef VARVE_FS_UNDO_STEP_H
 #define VARVE_FS_UNDO_STEP_H
 

@@ -1,4 +1,4 @@
-/* A place in the tree of the present, with its path. */
+/* The path of a walk through the tree, as it goes down and up. */
 #ifndef VARVE_FS_UNDO_WALK_H
 #define VARVE_FS_UNDO_WALK_H
 
@@ -20,7 +20,7 @@ static inline const char *walk_path(const struct walk *w) {
 int walk_down(struct walk *w, const char *name, vv_error *err);
 void walk_up(struct walk *w);
 
-/* Goes down by the first component of a path that fuse/past/ has accepted, and takes it off. */
+/* Goes down by the first component of a path that is well formed, and takes that off *path. */
 int walk_follow(struct walk *w, const char **path, char name[static FS_MAX_NAME + 1],
                 vv_error *err);
 
@@ -30,7 +30,7 @@ int walk_look_up(const struct walk *w, struct fs_name name, struct fs_attr *out,
 /* Whether an errno of fs.h says only that another writer got there first. */
 bool walk_is_race(int code);
 
-/* Makes an error, about this place, of such an errno. */
+/* Makes an error of such an errno, naming the walk's path. */
 static inline int walk_fail(const struct walk *w, int code, vv_error *err) {
     errno = -code;
     return vv_fail_errno(err, "/%s", walk_path(w));

@@ -26,8 +26,9 @@ static bool grants(uint32_t bits, int rights) {
     return (bits & (uint32_t)rights) == (uint32_t)rights;
 }
 
-/* Adds a group's entry to a verdict that starts as that for others. If the caller's groups cannot
- * be told, it is in those that would refuse it. Returns whether that settles it. */
+/* Applies one group's permissions to *is_allowed, which starts as the answer for others. If the
+ * caller's groups cannot be read, it is taken to be in just those that would refuse it. Returns
+ * whether the answer is final. */
 static bool apply_group(struct caller caller, gid_t group, bool is_granted, bool *is_allowed) {
     const enum membership membership = caller.membership(caller.request, group);
     if (membership == MEMBERSHIP_NONE) return false;

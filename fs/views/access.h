@@ -1,8 +1,9 @@
-/* Who may read which part of the past: one whom its permissions let then, and still let now.
+/* Who may read which part of the past. A user may if the permissions allowed it then, and still do
+ * now.
  *
  * "Now" follows both the path and the inode. So closing a directory closes what was deleted from
- * it, and neither moving a file nor replacing it leaves its past more open than its present.
- * Errors are as in fs.h, and a refusal is -EACCES. */
+ * it, and neither moving a file nor replacing it leaves its past more open than its present. Errors
+ * are as in fs.h, and a refusal is -EACCES. */
 #ifndef VARVE_FS_VIEWS_ACCESS_H
 #define VARVE_FS_VIEWS_ACCESS_H
 
@@ -16,7 +17,7 @@ struct access_rules {
     bool is_shared; /* Otherwise the past is for the owner and root alone. */
 };
 
-/* The kernel still holds these two to the modes that it is shown. */
+/* The owner and root pass our checks. The kernel still applies the modes that it is shown. */
 static inline bool access_is_unlimited(const struct access_rules *rules, struct caller caller) {
     return caller.uid == rules->owner || caller.uid == 0;
 }
@@ -24,8 +25,8 @@ static inline bool access_is_unlimited(const struct access_rules *rules, struct 
 /* By its owner, group and mode alone. */
 bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int rights);
 
-/* `rights` are R_OK and X_OK, or F_OK for just the search of each directory on the way. The path
- * is as in past/paths.h. */
+/* `rights` are R_OK and X_OK, or F_OK for just the search of each directory on the way. The path is
+ * as in fs/history/paths.h. */
 int access_check_path(const struct access_rules *rules, struct caller caller, const char *path,
                       int64_t as_of, int rights);
 

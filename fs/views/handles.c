@@ -39,7 +39,7 @@ void handles_close(struct handles *all, struct view_handle *handle) {
     free(handle);
 }
 
-/* A handle of no node keeps our place, from the newest back, while others come and go. */
+/* A dummy handle keeps our position in the list, from the newest back, while others come and go. */
 void handles_visit(struct handles *all, handle_visitor *visit, void *context) {
     struct view_handle cursor = {0};
     pthread_mutex_lock(&all->mu);

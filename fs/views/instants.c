@@ -22,7 +22,8 @@ static int instant_at(struct fs *fs, int64_t time, struct instant *out, vv_error
     return 0;
 }
 
-/* An earlier time will not do for the present, which a commit and thinning may overtake. */
+/* "now" must not fall back to an earlier time. So if a commit and thinning remove the time just
+ * taken, this takes a new one. */
 static int find_now(struct fs *fs, struct instant *out, vv_error *err) {
     const struct rows *const rows = fs_rows(fs);
     if (fs_commit(fs, err) < 0) return vv_error_code(err);

@@ -1,4 +1,5 @@
-/* From the spelling of a time, or a snapshot's name, to a time at which the tree can be read. */
+/* Resolves a time as a user writes it, or a snapshot's name, to a time at which the tree can be
+ * read. */
 #ifndef VARVE_FS_VIEWS_INSTANTS_H
 #define VARVE_FS_VIEWS_INSTANTS_H
 
@@ -9,15 +10,16 @@ struct instant {
     bool is_exact; /* Otherwise it is the nearest before the one that was asked for. */
 };
 
-/* As varve_fix_past. Fixing a time after the last commit takes a write: if the store cannot take
- * one, *time becomes that of the last commit, which shows the same tree. */
+/* Ensures that no later commit can get a time up to *time, as varve_fix_past does. For a time after
+ * the last commit that takes a write. If the store cannot take one, *time becomes that of the last
+ * commit, which shows the same tree. */
 int instant_fix(struct varve *db, int64_t *time, vv_error *err);
 
 /* -ERANGE says why there is none: the future, or before the store or its retained history. It may
  * also fail as in time_parse, or be -ENOENT. */
 int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error *err);
 
-/* Finds it and keeps it readable. */
+/* instant_find, and pins the time so that it stays readable. */
 int instant_pin(struct fs *fs, const char *text, int64_t *time, struct varve_pin **out,
                 vv_error *err);
 

@@ -1,6 +1,7 @@
-/* Everything in a mount is a node. Its id, which is also its st_ino, holds a view's number and an
- * inode's id, so nothing need be remembered about the millions that the kernel may cache. Only in
- * .versions and .tables is it a hash instead; see version_paths.h. */
+/* A node is anything that the kernel can name in a mount, and a view is the tree as of one time. A
+ * node's id, which is also its st_ino, holds a view's number and an inode's id. So nothing need be
+ * remembered about the millions of nodes that the kernel may cache. Only in .versions and .tables
+ * is the id a hash instead; see version_paths.h. */
 #ifndef VARVE_FS_VIEWS_NODE_H
 #define VARVE_FS_VIEWS_NODE_H
 
@@ -72,8 +73,8 @@ struct node {
     bool has_uncacheable_attr; /* They may change unknown to the kernel. */
 };
 
-/* A node that stands for no inode, and is the process's own. With one link, a directory tells find
- * that the count says nothing about subdirectories. */
+/* Attributes for a node that stands for no inode. The daemon's user owns it. Its link count is 1,
+ * which tells find that the count says nothing about subdirectories. */
 struct fs_attr node_synthetic_attr(uint32_t mode, int64_t time);
 
 enum membership {
@@ -82,7 +83,7 @@ enum membership {
     MEMBERSHIP_UNKNOWN,
 };
 
-/* Who asks. */
+/* The process that makes a request. */
 struct caller {
     uid_t uid;
     pid_t thread; /* 0 if it is outside our pid namespace. */

@@ -18,7 +18,7 @@ struct snapshots {
 };
 
 /* Once this has given a view, what it holds can never change. If `is_link`, the name is a symlink
- * to the printed spelling of the view's time. */
+ * to the canonical form of the view's time. */
 int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
                       bool *is_link);
 

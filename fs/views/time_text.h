@@ -1,4 +1,4 @@
-/* How times and snapshots are spelled, in paths and in flags alike. */
+/* How times and snapshots are written, in paths and in flags alike. */
 #ifndef VARVE_FS_VIEWS_TIME_TEXT_H
 #define VARVE_FS_VIEWS_TIME_TEXT_H
 
@@ -9,7 +9,7 @@
 enum time_kind {
     TIME_ABSOLUTE,
     TIME_RELATIVE, /* "yesterday", "10m-ago" */
-    TIME_NOW,      /* Relative too. Commit gathered writes before taking the `now` that it gets. */
+    TIME_NOW,      /* Relative too. Commit buffered writes before taking the `now` that it gets. */
 };
 
 struct parsed_time {
@@ -17,19 +17,19 @@ struct parsed_time {
     int64_t ns; /* Since 1970. Always positive, so it is never mistaken for VARVE_PRESENT. */
 };
 
-/* Returns 1 and the time, or 0 if `text` is not spelled like one. Text that is spelled like a time
+/* Returns 1 and the time, or 0 if `text` is not written like one. Text that is written like a time
  * but names none is -EINVAL (no such date, or a local time that summer time skips or repeats) or
  * -ERANGE (not between 1970 and 2262). The future is for the caller to refuse. */
 int time_parse(const char *text, int64_t now, struct parsed_time *out, vv_error *err);
 
-/* The canonical spelling, which sorts by time. `ns` is not negative. */
+/* The canonical form, which sorts by time. `ns` is not negative. */
 void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]);
 
-/* Whether `text`, which was parsed as `ns`, is that spelling. It alone is on the store's clock; the
+/* Whether `text`, which was parsed as `ns`, is that form. It alone is on the store's clock; the
  * other absolute ones are on the system's. */
 bool time_is_canonical(const char *text, int64_t ns);
 
-/* Accepts a name that can be a file's and is not spelled like a time. -EINVAL or -ENAMETOOLONG. */
+/* Accepts a name that can be a file's and is not written like a time. -EINVAL or -ENAMETOOLONG. */
 int snapshot_name_check(const char *name, vv_error *err);
 
 #endif

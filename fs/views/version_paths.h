@@ -1,7 +1,7 @@
-/* Remembers what the nodes of .versions stand for. They follow paths, which no id has room for, so
- * a node's id is a hash of its path: the same in every mount, and nothing is stored. The nodes used
- * least recently are forgotten, until they are looked up again; never one that is held, or that
- * leads to one remembered. Any thread may call anything. */
+/* Remembers which path each node of .versions stands for. An id has no room for a path, so it is a
+ * hash of it: the same in every mount, with nothing stored. The nodes used least recently are
+ * forgotten until they are looked up again, but never one that is held or is the parent of a
+ * remembered one. Any thread may call anything. */
 #ifndef VARVE_FS_VIEWS_VERSION_PATHS_H
 #define VARVE_FS_VIEWS_VERSION_PATHS_H
 

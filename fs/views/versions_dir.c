@@ -70,7 +70,7 @@ static int lookup_path(const struct versions *v, struct caller caller, struct ve
 
 /* ---- Versions ---- */
 
-/* Its other links are not here. */
+/* Gives a version its node id, and one link, since its other names do not show in .versions. */
 static void number_version(const struct version_path *version, struct fs_attr *attr) {
     attr->id = version->id;
     attr->nlink = 1;
@@ -153,8 +153,9 @@ int versions_getattr(const struct versions *v, const struct version_path *node,
     return rc == -ENOENT ? -ESTALE : rc;
 }
 
-/* A path's rights differ from time to time, so reading it is checked entry by entry. Searching it
- * goes by the last directory there, or an error would tell which names a closed one has held. */
+/* A path's permissions differ from time to time, so a listing is checked entry by entry. The right
+ * to search goes by the last directory at the path. Otherwise the error would reveal which names a
+ * closed directory has held. */
 static int check_path(const struct versions *v, struct caller caller, const char *path,
                       int rights) {
     struct fs_ref last;

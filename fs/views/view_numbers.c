@@ -43,8 +43,8 @@ struct view_numbers {
 
     pthread_mutex_t mu;
     struct view cache[CACHE_SLOTS];
-    /* The past must open on a full disk too, and in a store that is only read. Changed under both.
-     */
+    /* Views whose rows could not be stored: the past must open on a full disk too, and in a store
+     * that is only read. Changing these takes both locks. */
     VEC(struct unstored *) unstored; /* By serial. */
     void *unstored_by_key;           /* For tsearch. Owns them. */
 };

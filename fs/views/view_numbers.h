@@ -18,8 +18,8 @@ struct view_numbers;
 int view_numbers_open(struct varve *db, uint32_t supply, struct view_numbers **out, vv_error *err);
 void view_numbers_close(struct view_numbers *n); /* Accepts NULL. */
 
-/* Each spelling of a time is a view of its own, because the kernel lets a directory have only one
- * name. -EOVERFLOW once half the supply has been handed out since opening. */
+/* Each way of writing a time is a view of its own, because the kernel lets a directory have only
+ * one name. -EOVERFLOW once half the supply has been handed out since opening. */
 int view_numbers_assign(struct view_numbers *n, int64_t time, const char *name, struct view *out,
                         vv_error *err);
 

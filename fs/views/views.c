@@ -92,7 +92,7 @@ bool views_hides_xattr(const struct views *v, uint64_t id, const char *name) {
 
 /* ---- Between nodes and inodes ---- */
 
-/* What a node id leads to. In .versions, it holds the path until leave(). */
+/* What a node id stands for. In .versions, it holds the path until release_node. */
 struct resolved_node {
     uint64_t id;
     struct view view;
@@ -134,7 +134,7 @@ static int release_node(const struct resolved_node *at, int rc) {
     return rc;
 }
 
-/* Gives a node whose attributes were found at or just below the place. */
+/* Makes a node of the attributes of `at`, or of one of its children, hiding what the rules say. */
 static struct node present_node(struct views *v, const struct resolved_node *at,
                                 struct fs_attr attr) {
     if (!at->version_path) attr.id = node_id(at->view.number, attr.id);
@@ -269,7 +269,9 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
     const struct resolved_node at = node_in_view(view, is_link ? NODE_VIEW_LINK : FS_ROOT_ID);
     rc = get_node(v, &at, out);
     out->has_uncacheable_name = true;
-    /* A store is a little older than its root. After thinning, the kernel asks again. */
+    /* A time that is readable but has no root lies between the making of the store and of its
+     * filesystem, so it is -ENOENT. A time that has just been thinned stays -ESTALE, which makes
+     * the kernel ask again. */
     return rc == -ESTALE && varve_readable_before(v->db, NULL, view.time) == view.time ? -ENOENT
                                                                                        : rc;
 }

@@ -148,8 +148,9 @@ int privileges_before_setattr(fuse_req_t req, uint64_t id, unsigned *fields, uin
     struct fs_attr attr;
     const int rc = fs_getattr(fs_of(req), fs_live(id), &attr);
     if (rc < 0 || S_ISDIR(attr.mode)) return rc;
-    /* No field is chown(-1, -1), for which the kernel has checked nothing; or it precedes a write,
-     * which will see to the bits itself. */
+    /* A request that sets no field is one of two things. It may be chown(-1, -1), for which the
+     * kernel has checked no permission. Or it precedes a write, which will clear the bits
+     * itself. */
     if (!*fields && caller_of(req).uid != attr.uid && !privileges_include(req, CAP_FOWNER))
         return 0;
 

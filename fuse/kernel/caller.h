@@ -1,5 +1,4 @@
-/* What a request does not say about its caller, but /proc does. Each answers false in doubt: for a
- * thread outside our pid namespace, or one that we may not inspect. */
+/* The process behind a request: who it is, what it is doing, and which privileges it has. */
 #ifndef VARVE_FUSE_KERNEL_CALLER_H
 #define VARVE_FUSE_KERNEL_CALLER_H
 
@@ -11,17 +10,23 @@
 
 struct caller caller_of(fuse_req_t req); /* Valid until the reply. */
 
-/* Whether the thread, which is waiting for us, is in an open that may create its file. */
+/* Whether the thread, which is waiting for our answer to a LOOKUP, is in an open that may create
+ * its file. It asks /proc, and answers false for a thread that we cannot inspect.
+ *
+ * Nothing in FUSE can replace this. LOOKUP carries only a name, so `mkdir row` and `echo > row/f/q`
+ * begin with the same requests; yet the first must hear that the row is missing, and the second
+ * that it is there. */
 bool caller_is_creating(pid_t thread);
 
-/* Whether the thread is sure to have no descriptor through which it could write to that node. */
+/* Whether the thread is sure to have no descriptor left through which it could write to that node.
+ * FLUSH does not say whether a close is the last, so this too asks /proc, and is false in doubt. */
 bool caller_has_let_go(pid_t thread, uint64_t id);
 
 /* ---- Privileges ---- */
 
-/* The rules that the kernel leaves to us: when a file loses its setuid and setgid bits and its
- * capabilities. They inquire about the caller only for a file that has some. In doubt the
- * caller is unprivileged, unless it is root. */
+/* The kernel leaves it to us to clear a file's setuid and setgid bits and its capabilities. These
+ * functions inquire about the caller only for a file that has some. In doubt the caller is
+ * unprivileged, unless it is root. */
 
 /* Only root's capabilities count: another user's may be those of a user namespace. */
 bool privileges_include(fuse_req_t req, int capability);

@@ -1,3 +1,5 @@
+/* Passes each request to the handlers of the tree or to those of .tables, unless it is a step of a
+ * restore or purge. */
 #include "fs/undo/delegation.h"
 #include "fs/views/node.h"
 #include "fuse/kernel/mount_context.h"
@@ -207,7 +209,7 @@ static void route_fsyncdir(fuse_req_t req, fuse_ino_t id, int data_only,
     handlers_of(id)->fsyncdir(req, id, data_only, file);
 }
 
-/* The tree's other handlers serve both. */
+/* The handlers that are not replaced here serve both kinds of node. */
 struct fuse_lowlevel_ops dispatch_handlers(void) {
     struct fuse_lowlevel_ops all = tree_handlers;
     all.lookup = route_lookup;

@@ -1,3 +1,4 @@
+/* Requests that open, read, write and close the files and directories outside .tables. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -7,10 +8,10 @@
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
 
-/* Fits the reply's 32 bits, and leaves the next request at the same place in its chunk. */
+/* Fits the reply's 32 bits, and is whole chunks, so that the next request can share chunks too. */
 #define MAX_COPY_BYTES (2048 * VV_MIB)
 
-/* It takes long to commit, and may wait for the commit of the one before. */
+/* A write this large is slow to commit, and may have to wait for the commit of the one before. */
 #define BULK_WRITE_BYTES (128 * VV_KIB)
 
 /* Among the flags of an open for execve. */
@@ -42,7 +43,7 @@ static void release_live(struct fs *fs, uint64_t id, const struct fuse_file_info
     fs_release(fs, id);
 }
 
-/* Only a file that is open both ways can be mapped to write. */
+/* Only a file that is open for both reading and writing can be mapped for writing. */
 void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *created,
                           struct fuse_file_info *file) {
     struct fs *const fs = fs_of(req); /* A reply frees the request. */
@@ -87,7 +88,8 @@ void file_on_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
         file_reply_live_open(req, id, NULL, file);
 }
 
-/* The flag alone does not tell, since a descriptor that has it can be mapped. */
+/* O_DIRECT alone does not tell, since a descriptor that has it can be mapped. Only a direct read
+ * comes with a lock owner. */
 static bool is_direct_read(const struct fuse_file_info *file) {
     return file->flags & O_DIRECT && file->lock_owner != 0;
 }
@@ -115,7 +117,8 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
                    struct fuse_file_info *file) {
     const bool is_bulk = size >= BULK_WRITE_BYTES;
     if (is_bulk) loop_hand_over();
-    /* A mapping's pages have no caller, and cost no privileges on ext4 either. */
+    /* Pages written back from a mapping have no caller, and do not clear setuid bits on ext4
+     * either. */
     int rc = file->writepage ? check_live(req, id) : prepare_write(req, id);
     const bool is_uncached = file->fh == LIVE_UNCACHED;
     if (rc == 0)
@@ -130,7 +133,8 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
     struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
     reply_written(req, rc < 0 ? rc : (int64_t)size);
     if (rc == 0 && !file->writepage) mappings_evict(mnt, id);
-    /* Not in the middle of a chunk, whose first part would be stored as pages. */
+    /* Commit while the writer prepares its next write; but not in the middle of a chunk, whose
+     * first part would then be stored as page cells. */
     if (rc == 0 && is_bulk && ((uint64_t)offset + size) % FS_CHUNK_BYTES == 0)
         fs_commit_large_writes(mnt->fs, id);
 }

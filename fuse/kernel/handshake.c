@@ -8,9 +8,10 @@
 
 #include "fuse/kernel/mount_context.h"
 
-/* Earlier ones keep a page that was read during a write around the cache. No flag tells. */
+/* Earlier kernels keep a page that was read during a write that bypassed the cache. No flag of the
+ * protocol says which kind we have. */
 #define FIRST_COHERENT_LINUX "6.19"
-/* Earlier ones may not zero the rest of a file's last page when they are handed its content. */
+/* Earlier kernels may not zero the rest of a file's last page when they are handed its content. */
 #define FIRST_PREFILLED_LINUX "6.11"
 
 enum {
@@ -21,9 +22,9 @@ enum {
 
 static _Thread_local bool is_answering_init; /* This thread's next reply is INIT's. */
 
-/* What libfuse 3.14 has no name for. */
+/* Edits the reply to INIT on its way out, to set what libfuse 3.14 has no option for. */
 static void alter(struct fuse_init_out *reply) {
-    /* We clear setuid bits (privileges.h), so the kernel need not ask for a file's capabilities
+    /* We clear setuid bits (caller.h), so the kernel need not ask for a file's capabilities
      * before every write. One too old to know the flag ignores it. */
     reply->flags |= FUSE_HANDLE_KILLPRIV_V2;
     /* A buffer that starts within a page spans one more. Without room for it the kernel would cut
@@ -62,14 +63,14 @@ void handshake_answer(void *mnt, struct fuse_conn_info *connection) {
                             /* A default ACL overrides the umask. */
                             FUSE_CAP_DONT_MASK;
     const unsigned unwanted =
-        /* It would drop a file's cached pages after each of the kernel's own writes. A follower has
-         * none, and no other way to hear of the writer's. */
+        /* This would drop a file's cached pages after each of the kernel's own writes. A follower
+         * makes no writes, and has no other way to hear of the writer's. */
         (fs_is_follower(s->fs) ? 0 : FUSE_CAP_AUTO_INVAL_DATA) |
-        /* Attributes come with every listing, not just its first piece. */
+        /* Without this, attributes come with all of a listing, not just its first piece. */
         FUSE_CAP_READDIRPLUS_AUTO |
-        /* Its rules are not ext4's. */
+        /* This one's rules for clearing setuid bits are not ext4's. */
         FUSE_CAP_HANDLE_KILLPRIV |
-        /* Every truncation is then a SETATTR. */
+        /* Without this, every truncation is a SETATTR. */
         FUSE_CAP_ATOMIC_O_TRUNC;
     connection->want = (connection->want | (wanted & connection->capable)) & ~unwanted;
     connection->max_background = MAX_BACKGROUND;

@@ -23,8 +23,8 @@ enum request_kind {
 };
 
 enum {
-    /* Bucket N has those of up to 2^N microseconds that no earlier one has. The last has no bound.
-     */
+    /* Bucket N counts the requests that took over 2^(N-1) and up to 2^N microseconds. The first has
+     * no lower bound, and the last no upper one. */
     LATENCY_BUCKETS = 24
 };
 

@@ -26,14 +26,14 @@ struct loop {
     pthread_t watchdog;
     bool has_watchdog;
 
-    /* The leader's own. */
+    /* Only the leader uses these two. */
     unsigned polls_to_skip;
     unsigned backoff;
 
     pthread_mutex_t mu;
     pthread_cond_t needs_leader; /* For followers. */
     pthread_cond_t activity;     /* For the watchdog. */
-    struct worker *leader;       /* NULL while the place is vacant. */
+    struct worker *leader;       /* NULL while nobody leads. */
     bool leader_is_serving;
     uint64_t requests;
     bool watchdog_is_asleep;
@@ -69,7 +69,7 @@ static int receive(const struct loop *l, void *buffer) {
 }
 
 /* Polling in vain means that the caller has other work, or is waiting for this very processor. The
- * more often that happens, the more turns go by without polling. */
+ * more often that happens, the more requests go by without polling. */
 static int poll_briefly(struct loop *l, void *buffer) {
     if (l->polls_to_skip > 0) {
         l->polls_to_skip--;
@@ -142,7 +142,7 @@ static int add_worker_locked(struct loop *l, vv_error *err) {
     return 0;
 }
 
-/* With no thread to spare, the place goes to the first that finishes its request. */
+/* Makes way for a new leader. With no thread to spare, that is the first to finish its request. */
 static void step_down_locked(struct loop *l) {
     l->leader = NULL;
     l->leader_is_serving = false;
@@ -160,7 +160,8 @@ void loop_hand_over(void) {
     pthread_mutex_unlock(&l->mu);
 }
 
-/* Ticks only while requests come, and so neither an idle mount nor each request pays for it. */
+/* The watchdog replaces a leader that has spent a whole tick on one request. It ticks only while
+ * requests come, so neither an idle mount nor each request pays for it. */
 static void *watch(void *argument) {
     struct loop *const l = argument;
     scheduler_hint_set(SCHEDULER_HINT_LATENCY);

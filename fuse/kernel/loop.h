@@ -1,6 +1,7 @@
-/* Takes requests from a descriptor and serves them. Waking a thread costs more than most requests
- * do, so one thread, the leader, serves them all itself, and polls for a moment before it sleeps.
- * Another takes its place only when a request is slow. See docs/internals/filesystem.md. */
+/* Takes requests from a descriptor and serves them, in the leader/followers pattern. Waking a
+ * thread costs more than most requests do, so the leader serves them all itself, and polls for a
+ * moment before it sleeps. A follower takes over only when a request is slow. See
+ * docs/internals/filesystem.md. */
 #ifndef VARVE_FUSE_KERNEL_LOOP_H
 #define VARVE_FUSE_KERNEL_LOOP_H
 

@@ -6,8 +6,10 @@
 #include "fuse/kernel/mount_context.h"
 
 enum {
-    NO_PAGES = -1, /* As the offset of a notice. Dropping a dirty page would wait for its write. */
-    MAX_EVICTIONS_AT_ONCE = 16, /* A request adds at most one stretch, so this catches up. */
+    /* As the offset of an invalidation: attributes only. Dropping a dirty page would wait for its
+     * write. */
+    NO_PAGES = -1,
+    MAX_EVICTIONS_AT_ONCE = 16, /* A request adds at most one range, so this catches up. */
 };
 
 /* A file that is all hole counts a page from now on, or tar would take mapped data for zeros. The
@@ -21,7 +23,7 @@ static bool drop_pages(void *session, uint64_t id, uint64_t offset, uint64_t len
     return fuse_lowlevel_notify_inval_inode(session, id, (off_t)offset, (off_t)len) == 0;
 }
 
-/* One thread at a time, so that others are left to serve the request that it may wait for. */
+/* One thread at a time, because dropping a page may wait for a request that another must serve. */
 void mappings_evict(struct mount_context *mnt, uint64_t id) {
     if (!fs_needs_eviction(mnt->fs, id) || atomic_exchange(&mnt->is_evicting, true)) return;
     for (int i = 0; i < MAX_EVICTIONS_AT_ONCE; i++)

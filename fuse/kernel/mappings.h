@@ -6,17 +6,19 @@
 
 #include "fuse/kernel/mount_context.h"
 
-/* fs_note_cached, for a read that is about to be answered. */
+/* For a read that is about to be answered: calls fs_note_cached, and tells the kernel if that
+ * changes the file's attributes. */
 void mappings_note_read(fuse_req_t req, uint64_t id);
 
-/* For after the reply to a read or write, with no lock held: keeps fs_evict_uncached up with the
- * file. It waits only if a program is faulting in the very page that it drops. */
+/* After the reply to a read or write, with no lock held: calls fs_evict_uncached until the file is
+ * within its limit. It waits only if a program is faulting in the very page that it drops. */
 void mappings_evict(struct mount_context *mnt, uint64_t id);
 
-/* Ends that for good. The mount must still be served. */
+/* Waits for an eviction in progress, and prevents any more. Requests must still be being served. */
 void mappings_stop_evicting(struct mount_context *mnt);
 
-/* fs_seek on a node, but a file whose holes may be mapped has none. */
+/* fs_seek on a node, except that a file shows no holes while a mapping may have stored into
+ * them. */
 int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_goal goal);
 
 /* Makes the kernel forget an inode of the present. A file's pages go only if it has been purged

@@ -1,4 +1,6 @@
-/* File by file, because syncfs does not wait for a FUSE mount's writes. */
+/* Makes the kernel write back the dirty pages of mappings, by calling fsync on each file that may
+ * have some. syncfs would not do: it does not wait for a FUSE mount's writes. A child process makes
+ * the calls, because the daemon must never wait on its own mount. */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>

@@ -94,7 +94,7 @@ const char *mount_dir(const struct mount *m) {
 
 /* ---- Attaching ---- */
 
-/* While it is set, libfuse's complaints go here, to become the cause in our one line. */
+/* While this is set, libfuse's messages go into it, to become the cause in our own error. */
 static _Thread_local vv_error *libfuse_error;
 
 VV_PRINTF(2, 0)
@@ -135,7 +135,7 @@ static int mount_session(struct mount *m, vv_error *err) {
 }
 
 int mount_attach(struct mount *m, vv_error *err) {
-    /* Only now can what the dead mount covered be checked. */
+    /* The directory under a dead mount can be checked only once that mount has gone. */
     while (m->replaces_dead_mount) {
         int rc = mount_table_unmount(m->dir, UNMOUNT_LAZILY, err);
         if (rc == 0) rc = mount_point_check(m->store, m->dir, err);

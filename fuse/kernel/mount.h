@@ -13,7 +13,7 @@ int mount_new(struct mount **out, vv_error *err);
  * "x-systemd.automount"; "at=" or "history_access=". -EINVAL names an unknown one. */
 int mount_add_option(struct mount *m, const char *option, vv_error *err);
 
-/* By the options so far. */
+/* These go by the options that have been added so far. */
 bool mount_is_read_only(const struct mount *m);
 bool mount_is_of_past(const struct mount *m);
 bool mount_grants_privileges(const struct mount *m); /* It has suid or dev. */
@@ -67,13 +67,14 @@ int mount_end_fd(const struct mount *m); /* Once served: readable when it has be
  * have dirtied through mappings. A mount of the past, or one that has ended, has none. */
 int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
 
-/* Undoes the last two, and waits for the requests in progress. Fails if receiving one did. */
+/* Undoes mount_join and mount_serve, and waits for the requests in progress. Fails if receiving one
+ * did. */
 int mount_stop(struct mount *m, vv_error *err);
 
 /* Unmounts, lazily, if this process attached it and it is still there. Not while it is served. */
 void mount_detach(struct mount *m);
 
-void mount_abandon(struct mount *m); /* Instead, leaves it mounted, and dead. */
+void mount_abandon(struct mount *m); /* In place of mount_detach: leaves it mounted, and dead. */
 
 void mount_close(struct mount *m); /* Detaches too. Not while it is joined. Accepts NULL. */
 

@@ -1,4 +1,4 @@
-/* What every handler of a request works with. */
+/* One mount's state, as the handlers of its requests see it. */
 #ifndef VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
 #define VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
 
@@ -19,9 +19,9 @@ struct mount_context {
     struct prefill *prefill;
     struct parent_lookups parent_lookups;
     bool syncs_names;      /* Mounted with sync or dirsync. */
-    bool may_bypass_cache; /* The kernel keeps its pages coherent with such writes. */
+    bool may_bypass_cache; /* The kernel's cache stays coherent with direct writes. */
     bool may_prefill;
-    _Atomic bool is_evicting; /* The turn for mappings_evict. */
+    _Atomic bool is_evicting; /* Set by the one thread that is in mappings_evict. */
 
     struct link link; /* Among the store's mounts. */
     const char *dir;
@@ -48,7 +48,8 @@ static inline int check_live(fuse_req_t req, fuse_ino_t id) {
     return is_live(req, id) ? 0 : -EROFS;
 }
 
-/* Takes and returns the outcome of a change of names. The kernel leaves dirsync to us. */
+/* Takes and returns the outcome of a change of names, after syncing it if the mount has the option
+ * dirsync. The kernel leaves that to us. */
 static inline int sync_if_dirsync(fuse_req_t req, int rc) {
     if (rc < 0 || !context_of(req)->syncs_names) return rc;
     loop_hand_over();

@@ -32,8 +32,8 @@ struct mounts {
     struct latencies latencies;
     struct delegation delegation;
     struct purge_watch watch;
-    /* Read while the kernel is notified, which may wait for requests: so a mount goes on serving
-     * until mounts_remove has returned. */
+    /* Held for reading while the kernel is notified, which may wait for requests. So a mount must
+     * go on serving until mounts_remove has returned. */
     pthread_rwlock_t lock;
     struct link mounts; /* Oldest first. */
 };
@@ -206,8 +206,9 @@ void mounts_invalidate_inode(struct mounts *all, uint64_t id) {
     pthread_rwlock_unlock(&all->lock);
 }
 
-/* We keep no record of which nodes the kernel holds. But it reaches pages only through a handle,
- * which we do know, and keeps names and attributes briefly enough to wait for. */
+/* We keep no record of which nodes of the past the kernel holds. But it reaches their pages only
+ * through open handles, which we do know. Their names and attributes expire within a second, so we
+ * wait for that. */
 void mounts_invalidate_past(struct mounts *all) {
     int64_t last_shown_ns = 0;
     pthread_rwlock_rdlock(&all->lock);

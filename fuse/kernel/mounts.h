@@ -32,7 +32,7 @@ void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]);
  * then look unchanged. It waits for requests to be served, so hold no lock of the filesystem. */
 int mounts_write_back(struct mounts *all, const char *path, vv_error *err);
 
-/* These three make the kernel drop what it has cached of a change that did not come through it.
+/* These three make the kernel drop what it has cached about a change that did not come through it.
  * They wait for requests to be served, so hold no lock of the filesystem. Making or deleting a
  * snapshot, and thinning, need none of them. */
 
@@ -45,8 +45,8 @@ void mounts_invalidate_inode(struct mounts *all, uint64_t id);
 /* All of the past, after an erasure. May take a second. */
 void mounts_invalidate_past(struct mounts *all);
 
-/* For before a command, which may thin history: it should not spare a time that only the command
- * before it was holding. */
+/* Releases the times that exited processes were holding. Call it before a command that may thin
+ * history, or that would spare a time that only the previous command had used. */
 void mounts_sweep_held_times(struct mounts *all);
 
 /* For mount_join and mount_stop. */

@@ -71,7 +71,7 @@ static bool flip_switch(struct kernel_options *o, const char *option) {
     return false;
 }
 
-/* A waiver yields to "nosuid" in either order, because mount(8) puts the kernel's options first. */
+/* "nosuid" beats "allow_suid" in either order, because mount(8) puts the kernel's options first. */
 static bool set_safeguard(struct kernel_options *o, const char *option) {
     for (size_t i = 0; i < VV_COUNT(safeguards); i++) {
         const unsigned long flag = safeguards[i].flag;

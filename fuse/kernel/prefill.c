@@ -1,6 +1,6 @@
-/* Only while nobody else has the file open: otherwise a page could be dirty, or locked for a
- * request that waits for this daemon. Nodes that share a slot merely keep each other from being
- * filled. */
+/* A file is prefilled only while nobody else has it open: otherwise a page could be dirty, or
+ * locked for a request that waits for this daemon. Opens are counted in a hash table without
+ * collision handling. Two nodes that share a slot merely keep each other from being prefilled. */
 #include "fuse/kernel/prefill.h"
 
 #include <fcntl.h>

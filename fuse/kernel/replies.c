@@ -5,7 +5,7 @@
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/mount_context.h"
 
-/* The kernel makes every change to the present, or is told of it. */
+/* The present can be cached indefinitely: the kernel makes every change to it, or is told of it. */
 #define CACHE_SECONDS (365.0 * 24 * 60 * 60)
 
 /* With the second that a write may take to be committed, a follower stays within two. */
@@ -31,7 +31,8 @@ static double cache_seconds(const struct node *node) {
     return node->is_past ? (double)PAST_CACHE_NS / VV_NS_PER_S : CACHE_SECONDS;
 }
 
-/* A write may clear these bits, and its reply has no way to say so. */
+/* The attributes of a setuid or setgid file are not cached: a write may clear those bits, and its
+ * reply has no way to say so. */
 static double attr_seconds(const struct node *node) {
     const uint32_t mode = node->attr.mode;
     const bool may_lose_bits = S_ISREG(mode) && mode & (S_ISUID | S_ISGID) && !node->is_past;
@@ -142,7 +143,8 @@ static void add_unlisted(struct listing *l, uint64_t id) {
         (void)add_entry(l, &(struct fs_entry){name, id, S_IFDIR, FS_COOKIE_DOT});
 }
 
-/* After some entries, a failure waits for the next request, which will start with it. */
+/* If some entries were listed before a failure, they are sent. The next request then begins with
+ * what failed, and reports it. */
 static void send_listing(struct listing *l, int rc) {
     if (rc < 0 && l->len == 0)
         reply_status(l->req, rc);

@@ -1,4 +1,5 @@
-/* Sends each request to the handlers of the tree or to those of .tables. */
+/* The handlers of the kernel's requests. dispatch.c receives each request from libfuse, and passes
+ * it on by the kind of node that it is about. */
 #ifndef VARVE_FUSE_KERNEL_REQUESTS_H
 #define VARVE_FUSE_KERNEL_REQUESTS_H
 
@@ -7,12 +8,11 @@
 #include "fuse/kernel/libfuse.h"
 #include "fuse/kernel/mount_context.h"
 
-/* For a session whose user data is a struct served. */
+/* The handlers to give libfuse. The session's user data must be a struct mount_context. */
 struct fuse_lowlevel_ops dispatch_handlers(void);
 
 /* ---- Nodes outside .tables: tree_requests.c ---- */
 
-/* For all nodes outside .tables; see routes.h. */
 extern const struct fuse_lowlevel_ops tree_handlers;
 
 /* ---- Their open files and directories: file_requests.c ---- */

@@ -1,3 +1,4 @@
+/* Turns requests for nodes in .tables into calls on fs/tables/table_files.h. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,7 +32,7 @@ static int get_node(fuse_req_t req, uint64_t id, struct node *out) {
                                  : views_getattr(views_of(req), id, out);
 }
 
-/* A missing row must be missing for mkdir and test, but not on the way to a new cell. */
+/* A row without cells must be missing for mkdir and stat, but present on the way to a new cell. */
 static int lookup(fuse_req_t req, struct fs_name name, struct node *out) {
     struct tables *const t = tables_of(req);
     const struct caller caller = caller_of(req);
@@ -150,7 +151,7 @@ static void on_rename(fuse_req_t req, fuse_ino_t from_dir, const char *from_name
 
 /* ---- Files ---- */
 
-/* Each open file has a value of its own, so none can use the inode's pages. */
+/* Each open file reads its own value of the cell, so none can use the inode's cached pages. */
 static void finish_open(fuse_req_t req, int rc, struct table_file *opened,
                         const struct node *created, struct fuse_file_info *file) {
     if (rc < 0) {
@@ -227,9 +228,9 @@ static void on_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
         fuse_reply_lseek(req, whence == SEEK_DATA ? offset : size);
 }
 
-/* To redirect, a shell opens the file, duplicates the descriptor and closes the first. That close
- * must not put an empty value, nor a child's close what its parent has half written. If either
- * proves to have been the last, the release puts. */
+/* Not every close should put the value. To redirect, a shell opens the file, duplicates the
+ * descriptor and closes the first, which must not put an empty value. Nor may a child's close put
+ * what its parent has half written. If such a close was the last after all, the release puts. */
 static void on_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
     struct table_file *const f = handle_of(file);
     const bool is_early = table_file_is_blank(f) ? !caller_has_let_go(table_file_opener(f), id)

@@ -1,3 +1,4 @@
+/* Turns requests about names and attributes into calls on fs/views/views.h and fs/core/fs.h. */
 #include <stdio.h>
 #include <unistd.h>
 

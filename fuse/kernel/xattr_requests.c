@@ -1,3 +1,4 @@
+/* Requests for extended attributes, and who may see and change which. */
 #include <linux/capability.h>
 #include <sys/xattr.h>
 

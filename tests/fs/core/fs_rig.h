@@ -26,7 +26,7 @@ void fs_rig_reopen(struct fs_rig *t);
 void fs_rig_kill(struct fs_rig *t);
 void fs_rig_cut_power(struct fs_rig *t);
 
-/* Commits gathered writes, and returns a time that shows the present as it is now. */
+/* Commits buffered writes, and returns a time that shows the present as it is now. */
 int64_t fs_rig_moment(struct fs_rig *t);
 
 /* These return the new inode's id. The file is left open. */

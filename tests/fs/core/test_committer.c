@@ -8,7 +8,7 @@
 
 static const uint8_t zeros[VV_MIB];
 
-static size_t pages_left_gathered(struct fs_rig *t, uint64_t id, size_t len) {
+static size_t pages_left_buffered(struct fs_rig *t, uint64_t id, size_t len) {
     const uint64_t end = fs_rig_attr(t, fs_live(id)).size;
     assert_ok(fs_write(t->fs, id, end, slice_of(zeros, len)));
     return t->fs->dirty.totals.dirty_pages;
@@ -20,13 +20,13 @@ static void test_write_leaves_only_what_can_be_committed_in_time(void **state) {
     committer_stop(t->fs);
     const uint64_t small = fs_rig_create(t, IN_ROOT("small"), "hello");
     const uint64_t large = fs_rig_create(t, IN_ROOT("large"), "");
-    assert_int_equal(pages_left_gathered(t, large, sizeof zeros), 0); /* The cost is unknown. */
+    assert_int_equal(pages_left_buffered(t, large, sizeof zeros), 0); /* The cost is unknown. */
     assert_int_equal(fs_rig_count_cells(t, small, FAMILY_BIT(FAMILY_DATA)), 1);
 
     for (int i = 0; i < 100; i++) dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_MS);
-    assert_int_equal(pages_left_gathered(t, large, sizeof zeros), pages_for(sizeof zeros));
+    assert_int_equal(pages_left_buffered(t, large, sizeof zeros), pages_for(sizeof zeros));
     dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_S);
-    assert_int_equal(pages_left_gathered(t, large, 1), 0);
+    assert_int_equal(pages_left_buffered(t, large, 1), 0);
 }
 
 static void test_writer_commits_overdue_writes_or_is_refused(void **state) {

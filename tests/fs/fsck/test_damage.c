@@ -26,7 +26,7 @@ struct trial {
     char harm[128];
     bool is_log_harmed;
     struct told found;
-    struct told mended;
+    struct told repaired;
     size_t failures; /* Of reads. */
     size_t differences;
     VEC(bool) was_read; /* Rightly, before the repair: each item of each moment in turn. */
@@ -76,7 +76,7 @@ static bool is_same(const struct reading *a, const struct reading *b) {
 static _Noreturn void fail_item(struct trial *t, const struct item *item, int64_t time, int rc,
                                 const char *why) {
     test_fail("%s: '%s' in '%s' as of %lld gave %d: %s%.1500s", t->harm, item->name, item->dir_name,
-              (long long)time, rc, why, told_text(&t->mended));
+              (long long)time, rc, why, told_text(&t->repaired));
 }
 
 /* A file may go back to an earlier version when commits are lost, but to nothing that it never was.
@@ -109,7 +109,7 @@ static bool names(const struct told *told, const char *name, int64_t time) {
 
 static void judge_repaired(struct trial *t, const struct item *item, int64_t time, int rc,
                            const struct reading *got) {
-    const struct told *const told = &t->mended;
+    const struct told *const told = &t->repaired;
     const bool is_present = time == VARVE_PRESENT;
     if (!is_present && rc != -EIO) fail_item(t, item, time, rc, "the past has changed");
     if (told->commits_lost_from && (is_present || time >= told->commits_lost_from)) {
@@ -176,8 +176,8 @@ static void assert_no_deleted_name_is_back(struct trial *t) {
             assert_int_equal(
                 fs_list(t->rig.fs, fs_live(dir->id), FS_COOKIE_START, count_stranger, &l), 0);
     }
-    if (l.strangers && !t->mended.commits_lost_from)
-        test_fail("%s: deleted names are back:%s", t->harm, told_text(&t->mended));
+    if (l.strangers && !t->repaired.commits_lost_from)
+        test_fail("%s: deleted names are back:%s", t->harm, told_text(&t->repaired));
 }
 
 /* What a repair leaves must also bear writing, compaction and collection. */
@@ -204,12 +204,12 @@ static void run_trial(struct trial *t, size_t tallies[static TALLIES]) {
     tallies[TALLY_DID_NOT_OPEN] += !opens;
     tallies[TALLY_FAILED_READS] += t->failures > 0;
 
-    assert_repairs(t->rig.env, &t->mended);
+    assert_repairs(t->rig.env, &t->repaired);
     if (!open_rig(&t->rig, false)) test_fail("%s: %s", t->harm, test_error.msg);
     compare_all(t, judge_repaired);
     assert_no_deleted_name_is_back(t);
     tallies[TALLY_WHOLLY_REPAIRED] += t->failures + t->differences == 0;
-    tallies[TALLY_MOVED] += told_has(&t->mended, FSCK_MOVED);
+    tallies[TALLY_MOVED] += told_has(&t->repaired, FSCK_MOVED);
     assert_lives_on(t);
     rig_close(&t->rig);
 }
@@ -228,7 +228,7 @@ static void test_damage_is_reported_and_never_gives_wrong_bytes(void **state) {
         run_trial(&t, tallies);
         VEC_FREE(&t.was_read);
         told_free(&t.found);
-        told_free(&t.mended);
+        told_free(&t.repaired);
         mem_env_free(t.rig.env);
     }
     sample_free(&sample);

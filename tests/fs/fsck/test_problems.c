@@ -1,4 +1,4 @@
-/* Makes each kind of inconsistency with raw batches, and has it found and mended. */
+/* Makes each kind of inconsistency with raw batches, and has it found and repaired. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -354,7 +354,7 @@ static void test_views_whose_count_is_lost_are_forgotten(void **state) {
     find_and_repair(s, FSCK_VIEWS, NULL);
 }
 
-static void test_flaws_of_the_past_are_found_with_their_times_and_then_known(void **state) {
+static void test_problems_of_the_past_are_found_with_their_times_and_then_known(void **state) {
     struct scene *const s = *state;
     delete_entry(s, &s->sub, "inner");
     s->big.pages++;
@@ -379,7 +379,7 @@ static void test_flaws_of_the_past_are_found_with_their_times_and_then_known(voi
     assert_at(s, "/d/big", &s->big);
 }
 
-static void test_flaw_is_found_behind_more_versions_than_one_tally_holds(void **state) {
+static void test_problem_is_found_behind_more_versions_than_one_count_holds(void **state) {
     struct scene *const s = *state;
     s->big.pages++;
     put_attr(s, &s->big);
@@ -446,8 +446,8 @@ int main(void) {
         SCENE_TEST(test_counter_is_raised_above_ids_that_only_the_past_has),
         SCENE_TEST(test_lost_header_costs_no_name_of_the_present),
         SCENE_TEST(test_views_whose_count_is_lost_are_forgotten),
-        SCENE_TEST(test_flaws_of_the_past_are_found_with_their_times_and_then_known),
-        SCENE_TEST(test_flaw_is_found_behind_more_versions_than_one_tally_holds),
+        SCENE_TEST(test_problems_of_the_past_are_found_with_their_times_and_then_known),
+        SCENE_TEST(test_problem_is_found_behind_more_versions_than_one_count_holds),
         SCENE_TEST(test_repair_finishes_after_a_power_cut_at_any_point),
     };
     return RUN_TESTS(tests);

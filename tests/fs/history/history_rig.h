@@ -1,4 +1,4 @@
-/* The unmounted filesystem by path, and the answers of fuse/past/ as text. */
+/* The unmounted filesystem by path, and the answers of fs/history/ as text. */
 #ifndef VARVE_TESTS_FS_HISTORY_HISTORY_RIG_H
 #define VARVE_TESTS_FS_HISTORY_HISTORY_RIG_H
 

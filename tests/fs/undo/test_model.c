@@ -1,5 +1,5 @@
 /* Random changes below "m", with snapshots, thinning, restores and purges, while other threads
- * write. The model is a portrait of the present at each remembered time. */
+ * write. The model is a dump of the present at each remembered time. */
 #include <stdio.h>
 #include <unistd.h>
 
@@ -114,7 +114,7 @@ static void change_file(struct model *m, uint64_t id) {
     fs_rig_close_file(m->rig, id);
 }
 
-/* Many of these are refused, as they should be; the portraits say what came of them. */
+/* Many of these are refused, as they should be; the dumps say what came of them. */
 static void change_something(struct model *m) {
     struct fs_rig *const t = m->rig;
     char path[MAX_PATH];

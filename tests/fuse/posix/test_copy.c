@@ -128,7 +128,7 @@ static void test_cp_shares_chunks_with_a_view(struct volume *v) {
     assert_cp_shares(v, ".snapshots/then/f");
 }
 
-static void test_file_can_be_mended_from_its_own_past(struct volume *v) {
+static void test_file_can_be_repaired_from_its_own_past(struct volume *v) {
     file_write("f", noise(MIB));
     assert_sys(mkdir(".snapshots/then", 0777));
     const int past = open_file(".snapshots/then/f", O_RDONLY), fd = open_file("f", O_RDWR);
@@ -147,7 +147,7 @@ int main(void) {
         ON_BOTH(test_copy_and_original_go_their_own_ways),
         ON_VARVE(test_cp_shares_chunks),
         ON_VARVE(test_cp_shares_chunks_with_a_view),
-        ON_VARVE(test_file_can_be_mended_from_its_own_past),
+        ON_VARVE(test_file_can_be_repaired_from_its_own_past),
     };
     return RUN_TESTS(tests);
 }
