@@ -227,7 +227,7 @@ static int is_marked_after(const struct rows *rows, uint64_t id, int64_t time, v
 /* An entry and its link are put together, and only a purge takes the one without the other. */
 static int has_link(const struct rows *rows, const struct varve_cell *cell, vv_error *err) {
     char name[FS_MAX_NAME + 1];
-    struct fs_entry entry;
+    struct fs_entry entry = {0};
     if (rows_decode_entry(cell, name, &entry, err) < 0) return vv_error_code(err);
     struct rows_key row;
     struct rows_key qualifier;
