@@ -67,11 +67,24 @@ static void count_logged(struct region_set *set, const struct wal_record *record
     measure(set);
 }
 
+/* The packs come first: replay trusts that a synced record's blobs have reached the disk. */
+int commit_sync_log(struct region_set *set, vv_error *err) {
+    const int leads = wal_begin_sync(set->wal, err);
+    return leads <= 0 ? leads : wal_end_sync(set->wal, packs_sync(set->options.packs, err), err);
+}
+
+static int append_to_log(struct region_set *set, const struct wal_record *record, vv_error *err) {
+    int status = 0;
+    while ((status = wal_append(set->wal, record, err)) == WAL_SYNC_FIRST)
+        if (commit_sync_log(set, err) < 0) return vv_error_code(err);
+    return status;
+}
+
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err) {
     if (region_set_check_running(set, err) < 0) return vv_error_code(err);
     /* Others act on a node's word that a batch failed, which only a recovery could make sure of.
      */
-    if (wal_append(set->wal, record, err) < 0)
+    if (append_to_log(set, record, err) < 0)
         return set->options.sharing ? region_set_stop(set, err) : vv_error_code(err);
     count_logged(set, record);
     return 0;
@@ -155,7 +168,7 @@ int region_set_commit(struct region_set *set, const struct buf *batch,
 }
 
 int region_set_sync(struct region_set *set, vv_error *err) {
-    return wal_sync(set->wal, err) < 0 ? vv_error_code(err) : shared_publish_seconds(set, err);
+    return commit_sync_log(set, err) < 0 ? vv_error_code(err) : shared_publish_seconds(set, err);
 }
 
 static bool names_a_family(const struct region_set *set, const struct mutation *m) {
@@ -166,14 +179,14 @@ static bool names_a_family(const struct region_set *set, const struct mutation *
 /* Returns a verdict. A power cut may keep a record and yet lose a blob that it refers to. */
 static int check_replayed_batch(struct region_set *set, vv_slice batch, bool was_synced,
                                 vv_error *err) {
-    const struct blob_hooks *blobs = &set->options.blobs;
+
     for (struct cursor c = cursor_over(batch); cursor_more(&c);) {
         const struct mutation m = mutation_get(&c);
         if (c.bad || !names_a_family(set, &m)) return vv_fail(err, -EBADMSG, "malformed batch");
-        if (m.kind != CELL_BLOB || was_synced) continue;
+        if (m.kind != CELL_BLOB || was_synced || !set->options.packs) continue;
         struct varve_blob blob;
         if (blob_name_get(m.value, &blob, err) < 0) return vv_error_code(err);
-        const int is_sound = blobs->is_sound(blobs->context, &blob, err);
+        const int is_sound = packs_is_sound(set->options.packs, &blob, err);
         if (is_sound <= 0) return is_sound < 0 ? is_sound : WAL_REJECT;
     }
     return WAL_ACCEPT;
@@ -198,8 +211,8 @@ static int replay_batch(struct region_set *set, const struct wal_record *record,
     return has_note && c.rest.len == 0 ? 0 : apply(set, c.rest, record->time, FROM_LOG, err);
 }
 
-int commit_replay(struct region_set *set, const struct wal_record *record, bool was_synced,
-                  vv_error *err) {
+int commit_replay(void *context, const struct wal_record *record, bool was_synced, vv_error *err) {
+    struct region_set *const set = context;
     if (record->type < RECORD_BATCH || record->type > RECORD_PREPARED)
         return vv_fail(err, -EBADMSG, "unknown type %u", record->type);
     if (record->type != RECORD_CLOCK && record->time > set->flushed) {

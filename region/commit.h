@@ -6,9 +6,11 @@
 #include "region/region_set.h"
 #include "wal/wal.h"
 
-/* A wal_replayer. */
-int commit_replay(struct region_set *set, const struct wal_record *record, bool was_synced,
-                  vv_error *err);
+/* The wal_replayer of a set, which is its context. */
+int commit_replay(void *context, const struct wal_record *record, bool was_synced, vv_error *err);
+
+/* Makes every commit so far durable, with its blobs. Nothing else syncs the log. */
+int commit_sync_log(struct region_set *set, vv_error *err);
 
 /* Logs a record, for a caller that holds commit_mu. Call workers_notice once that is unlocked. */
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err);

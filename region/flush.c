@@ -1,4 +1,5 @@
 /* Writes the memstores to sorted files, and then drops the log that they came from. */
+#include "region/commit.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
@@ -55,7 +56,7 @@ static void shift_memstores_locked(struct region_set *set, bool freezing) {
 
 static int freeze(struct region_set *set, vv_error *err) {
     /* The first commit after the roll waits for the old segment's sync, so leave it little. */
-    if (wal_sync(set->wal, err) < 0) return vv_error_code(err);
+    if (commit_sync_log(set, err) < 0) return vv_error_code(err);
     struct generation *const fresh = generation_new();
     if (!fresh) return vv_fail_memory(err);
     pthread_mutex_lock(&set->commit_mu);
@@ -84,7 +85,7 @@ static int save_log_side_effects(struct region_set *set, int64_t through, vv_err
 static int flush_frozen(struct region_set *set, vv_error *err) {
     struct generation *const frozen = set->frozen;
     /* The log first, or a power cut could keep one region's part of a batch and not another's. */
-    if (region_set_check_running(set, err) < 0 || wal_sync(set->wal, err) < 0)
+    if (region_set_check_running(set, err) < 0 || commit_sync_log(set, err) < 0)
         return vv_error_code(err);
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)

@@ -55,7 +55,7 @@ int region_set_fix_past(struct region_set *set, int64_t time, vv_error *err) {
     int64_t fixed = set->fixed;
     if (time <= fixed) return 0;
     int64_t lower_bound = 0;
-    if (log_lower_bound(set, time, &lower_bound, err) < 0 || wal_sync(set->wal, err) < 0)
+    if (log_lower_bound(set, time, &lower_bound, err) < 0 || commit_sync_log(set, err) < 0)
         return vv_error_code(err);
     while (fixed < lower_bound && !atomic_compare_exchange_weak(&set->fixed, &fixed, lower_bound))
         continue;

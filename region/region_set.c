@@ -105,15 +105,6 @@ static int make_store(struct region_set *set, vv_error *err) {
     return region_set_save_root(set, set->flushed, err);
 }
 
-static int replay(void *context, const struct wal_record *record, bool was_synced, vv_error *err) {
-    return commit_replay(context, record, was_synced, err);
-}
-
-static int sync_blobs(void *context, vv_error *err) {
-    const struct blob_hooks *blobs = &((struct region_set *)context)->options.blobs;
-    return blobs->sync(blobs->context, err);
-}
-
 static int finish_rewind(struct region_set *set, vv_error *err) {
     const bool may_write = !set->options.is_read_only && !set->options.sharing;
     if (rules_install_staged(set->env, set->catalog_region, may_write, err) < 0)
@@ -123,10 +114,9 @@ static int finish_rewind(struct region_set *set, vv_error *err) {
 }
 
 static int recover(struct region_set *set, vv_error *err) {
-    const struct blob_hooks *blobs = &set->options.blobs;
-    const struct wal_hooks hooks = {set, replay, sync_blobs};
-    const bool has_log = !set->options.sharing || set->options.sharing->node;
-    const bool is_log_new = set->options.sharing && set->options.sharing->is_joining;
+    const struct region_options *const options = &set->options;
+    const bool has_log = !options->sharing || options->sharing->node;
+    const bool is_log_new = options->sharing && options->sharing->is_joining;
     if (finish_rewind(set, err) < 0 || rules_load(set->env, &set->rules, err) < 0)
         return vv_error_code(err);
     set->stored_rules = rules_hold(set->rules);
@@ -136,9 +126,9 @@ static int recover(struct region_set *set, vv_error *err) {
     clock_raise(&set->clock, set->last_commit);
     if (loss_records_load(set->env, &set->loss_records, err) < 0 ||
         erasures_load(set->env, &set->erasures, err) < 0 || catalog_load(set, err) < 0 ||
-        blobs->recover(blobs->context, err) < 0 || changes_open(set, err) < 0 ||
-        (is_log_new && wal_create(set->env, err) < 0) ||
-        (has_log && wal_open(set->env, &hooks, &set->wal, err) < 0))
+        (options->before_replay && options->before_replay(options->owner, err) < 0) ||
+        changes_open(set, err) < 0 || (is_log_new && wal_create(set->env, err) < 0) ||
+        (has_log && wal_open(set->env, commit_replay, set, &set->wal, err) < 0))
         return vv_error_code(err);
     set->fixed = set->settled = set->last_commit;
     if (set->options.is_read_only) {
@@ -189,7 +179,7 @@ void region_set_interrupt(struct region_set *set) {
 
 static int finish(struct region_set *set, vv_error *err) {
     workers_stop(&set->workers);
-    const int status = wal_sync(set->wal, err);
+    const int status = commit_sync_log(set, err);
     /* The log now has it all, so the rest only spares the next open some work. */
     vv_error ignored;
     if (status == 0 && region_set_flush(set, &ignored) < 0) {
@@ -264,7 +254,7 @@ int set_visit_regions(struct region_set *set, region_visitor *visit, void *conte
 }
 
 void *region_set_owner(const struct varve_table *table) {
-    return table->set->options.blobs.context;
+    return table->set->options.owner;
 }
 
 struct varve_table *region_set_find_table(struct region_set *set, const char *name) {

@@ -6,22 +6,12 @@
 #include "base/buf.h"
 #include "base/cache.h"
 #include "base/env/env.h"
+#include "region/blob/packs.h"
 
 struct region_set;
 struct sharing;
 
 #define SNAPSHOTS_TABLE "varve.snapshots"
-
-/* The log and the sorted files refer to blobs, which a layer above keeps. */
-struct blob_hooks {
-    void *context;
-    /* Called once the env is known to be a store, before the log is replayed. */
-    int (*recover)(void *context, vv_error *err);
-    /* Returns whether a blob reached the disk whole. */
-    int (*is_sound)(void *context, const struct varve_blob *blob, vv_error *err);
-    /* Makes every blob so far durable. One call at a time. */
-    int (*sync)(void *context, vv_error *err);
-};
 
 struct region_options {
     enum varve_open_mode mode;
@@ -32,7 +22,11 @@ struct region_options {
     int32_t compress_level;
     bool is_read_only;
     bool has_threads; /* Without, the commit that fills the memstores does all the maintenance. */
-    struct blob_hooks blobs;
+    /* Borrowed. A read-only set may have none, and then replays its log without checking blobs. */
+    struct packs *packs;
+    void *owner; /* For region_set_owner, and for: */
+    /* Called once the env is known to be a store, to recover the packs. May be NULL. */
+    int (*before_replay)(void *owner, vv_error *err);
     const struct sharing *sharing; /* Borrowed. NULL unless other processes share the store. */
     /* For the layer above, which finds it at the start of a table. */
     const struct backend *backend;
@@ -71,7 +65,7 @@ int region_set_create_table(struct region_set *set, const struct varve_schema *s
                             vv_error *err);
 int region_set_ensure_table(struct region_set *set, const struct varve_schema *schema,
                             struct varve_table **out, vv_error *err);
-void *region_set_owner(const struct varve_table *table); /* Its set's blobs.context. */
+void *region_set_owner(const struct varve_table *table); /* From its set's options. */
 struct varve_table *region_set_table(struct region_set *set, uint32_t id);           /* Or NULL. */
 struct varve_table *region_set_find_table(struct region_set *set, const char *name); /* Or NULL. */
 

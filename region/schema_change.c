@@ -33,7 +33,7 @@ static int save_locked(struct varve_table *t, const struct schema_version *versi
     const struct wal_record record = {.type = RECORD_SCHEMA, .time = version->since};
     /* What survives a power cut must be a prefix of history, so earlier batches go first. */
     if ((version->since && set->wal && commit_log_locked(set, &record, err) < 0) ||
-        wal_sync(set->wal, err) < 0)
+        commit_sync_log(set, err) < 0)
         return vv_error_code(err);
     const struct catalog_entry entry = {version, t->regions.at,
                                         version->earlier ? 0 : t->regions.len, NULL};

@@ -67,7 +67,7 @@ int shared_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch,
     *time = clock_tick(&set->clock);
     if (commit_log_noted_locked(set, RECORD_PREPARED, *time, note, batch, err) < 0)
         return vv_error_code(err);
-    return wal_sync(set->wal, err);
+    return commit_sync_log(set, err);
 }
 
 bool shared_find_prepared(struct region_set *set, vv_slice *note) {

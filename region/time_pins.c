@@ -1,5 +1,6 @@
 #include "region/time_pins.h"
 
+#include "region/commit.h"
 #include "region/set_state.h"
 
 struct rules *retention_hold_rules(struct region_set *set) {
@@ -58,7 +59,7 @@ static void swap(struct region_set *set, struct rules **slot, struct rules *rule
 static int save_rules(struct region_set *set, struct rules *before, vv_error *err) {
     /* Or a power cut could leave the horizon beyond the last commit, or a snapshot undeleted. */
     int status = region_set_check_running(set, err);
-    if (status == 0) status = wal_sync(set->wal, err);
+    if (status == 0) status = commit_sync_log(set, err);
     const bool may_be_stored = status == 0;
     if (status == 0) status = rules_save(set->env, set->rules, err);
     if (status == 0) swap(set, &set->stored_rules, rules_hold(set->rules));

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
+#include "region/commit.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
 
@@ -126,7 +127,7 @@ static void *run_syncer(void *argument) {
     vv_error err;
     /* What was logged during a slow sync has done some of its waiting already. */
     while (await(&set->workers, WORKER_SYNCER, SYNC_DELAY_NS - wal_unsynced_age_ns(set->wal))) {
-        if (wal_sync(set->wal, &err) < 0) {
+        if (commit_sync_log(set, &err) < 0) {
             vv_log(VV_LOG_ERROR, "%s", err.msg);
             break; /* The log stays failed. */
         }
@@ -202,7 +203,7 @@ static bool is_light(struct workers *w, uint64_t bytes, int64_t now_ns) {
 
 static int sync_or_stop(struct region_set *set, vv_error *err) {
     /* The commit can be read by now, so the set must not go on as if it had not been made. */
-    return wal_sync(set->wal, err) < 0 ? region_set_stop(set, err) : 0;
+    return commit_sync_log(set, err) < 0 ? region_set_stop(set, err) : 0;
 }
 
 int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err) {

@@ -46,14 +46,6 @@ static int recover_blobs(void *context, vv_error *err) {
     return db->read_only_env ? packs_measure(db->packs, err) : packs_recover(db->packs, err);
 }
 
-static int is_blob_sound(void *context, const struct varve_blob *blob, vv_error *err) {
-    return packs_is_sound(((struct varve *)context)->packs, blob, err);
-}
-
-static int sync_blobs(void *context, vv_error *err) {
-    return packs_sync(((struct varve *)context)->packs, err);
-}
-
 /* On a small disk, what is rewritten in one go must fit in the reserve. */
 static uint64_t fit(uint64_t bytes, const struct env_space *space, uint64_t parts) {
     return space->reserve_bytes ? VV_MIN(bytes, space->reserve_bytes / parts) : bytes;
@@ -85,7 +77,9 @@ static int open_parts(struct varve *db, const struct varve_options *options,
         .region_bytes = options->region_bytes,
         .compress_level = options->compress_level,
         .has_threads = work == EMBEDDED_THREADS,
-        .blobs = {db, recover_blobs, is_blob_sound, sync_blobs},
+        .packs = db->packs,
+        .owner = db,
+        .before_replay = recover_blobs,
         .sharing = how->sharing,
     };
     if (region_set_open(db->env, &region_options, &db->regions, &db->is_new, err) < 0 ||

@@ -64,7 +64,8 @@ enum {
 };
 
 struct replay {
-    const struct wal_hooks *hooks;
+    wal_replayer *visit;
+    void *context;
     uint64_t epoch;
     uint64_t synced;   /* Every record below this offset must be sound. */
     uint64_t limit;    /* No record at or beyond this one counts. */
@@ -97,7 +98,7 @@ static int replay_record(void *context, const struct frame *frame, struct extent
     if (decode_record(r, frame, where, &record, &header, err) < 0) return vv_error_code(err);
     if (record.type != RECORD_TYPE_MARK) {
         const bool was_synced = where.offset < r->synced;
-        const int verdict = r->hooks->replay(r->hooks->context, &record, was_synced, err);
+        const int verdict = r->visit(r->context, &record, was_synced, err);
         if (verdict < 0) return vv_wrap(err, "record at byte %" PRIu64, where.offset);
         if (verdict == WAL_REJECT) return WALK_STOP;
     }
@@ -106,9 +107,10 @@ static int replay_record(void *context, const struct frame *frame, struct extent
 }
 
 static int replay_object(struct object *o, struct segment *segment, bool is_last,
-                         const struct wal_hooks *hooks, vv_error *err) {
+                         wal_replayer *replay, void *context, vv_error *err) {
     struct replay r = {
-        .hooks = hooks,
+        .visit = replay,
+        .context = context,
         .epoch = segment->epoch,
         .synced = is_last ? 0 : segment->length,
         .limit = is_last ? UINT64_MAX : segment->length,
@@ -124,11 +126,11 @@ static int replay_object(struct object *o, struct segment *segment, bool is_last
     return is_last ? object_sync(o, err) : 0;
 }
 
-int segment_replay(struct env *env, struct segment *segment, bool is_last,
-                   const struct wal_hooks *hooks, vv_error *err) {
+int segment_replay(struct env *env, struct segment *segment, bool is_last, wal_replayer *replay,
+                   void *context, vv_error *err) {
     struct object *o = NULL;
     if (object_open(env, OBJECT_LOG, segment->id, &o, err) < 0) return vv_error_code(err);
-    const int status = replay_object(o, segment, is_last, hooks, err);
+    const int status = replay_object(o, segment, is_last, replay, context, err);
     object_close(o);
     const struct object_name name = object_name(OBJECT_LOG, segment->id);
     return status < 0 ? vv_wrap(err, "replay %s", name.text) : 0;

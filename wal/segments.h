@@ -31,7 +31,7 @@ int segment_list_sweep(struct env *env, struct segment_list *list, vv_error *err
 /* ---- Replay ---- */
 
 /* Replays one segment. Of the last one, it also finds the length and makes it durable. */
-int segment_replay(struct env *env, struct segment *segment, bool is_last,
-                   const struct wal_hooks *hooks, vv_error *err);
+int segment_replay(struct env *env, struct segment *segment, bool is_last, wal_replayer *replay,
+                   void *context, vv_error *err);
 
 #endif

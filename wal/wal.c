@@ -19,7 +19,6 @@ enum {
 
 struct wal {
     struct env *env;
-    struct wal_hooks hooks;
     _Atomic uint64_t bytes;
     _Atomic int64_t oldest_unsynced_ns; /* When it was appended, or NO_RECORD. Set under `mu`. */
 
@@ -32,8 +31,10 @@ struct wal {
     uint64_t marked_offset; /* The highest synced offset that a record in `current` tells of. */
     uint64_t appended;      /* These two count the caller's records since opening. */
     uint64_t synced;
-    bool syncing;
-    int64_t oldest_waiting_ns; /* Likewise, of the records that no running sync covers. */
+    bool syncing; /* From wal_begin_sync to wal_end_sync. That sync covers: */
+    uint64_t syncing_records;
+    uint64_t syncing_offset;
+    int64_t oldest_waiting_ns; /* Of the oldest record that no running sync covers. */
     uint64_t small_syncs;      /* In a row. */
     vv_error sync_failure;     /* Its code is 0 until there is one. */
     struct buf scratch;
@@ -43,27 +44,29 @@ int wal_create(struct env *env, vv_error *err) {
     return segment_list_save(env, &(struct segment_list){.next_id = 1}, 0, err);
 }
 
-static int recover(struct wal *w, vv_error *err) {
+static int recover(struct wal *w, wal_replayer *replay, void *context, vv_error *err) {
     if (segment_list_load(w->env, &w->list, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < w->list.segments.len; i++) {
         struct segment *segment = &w->list.segments.at[i];
         const bool is_last = i + 1 == w->list.segments.len;
-        if (segment_replay(w->env, segment, is_last, &w->hooks, err) < 0) return vv_error_code(err);
+        if (segment_replay(w->env, segment, is_last, replay, context, err) < 0)
+            return vv_error_code(err);
         w->bytes += segment->length;
     }
     w->list.epoch++;
     return segment_list_sweep(w->env, &w->list, err);
 }
 
-int wal_open(struct env *env, const struct wal_hooks *hooks, struct wal **out, vv_error *err) {
+int wal_open(struct env *env, wal_replayer *replay, void *context, struct wal **out,
+             vv_error *err) {
     struct wal *w = calloc(1, sizeof *w);
     if (!w) return vv_fail_memory(err);
     w->env = env;
-    w->hooks = *hooks;
+
     w->oldest_unsynced_ns = w->oldest_waiting_ns = NO_RECORD;
     pthread_mutex_init(&w->mu, NULL);
     pthread_cond_init(&w->sync_ended, NULL);
-    if (recover(w, err) < 0) {
+    if (recover(w, replay, context, err) < 0) {
         wal_close(w);
         return vv_error_code(err);
     }
@@ -81,66 +84,55 @@ void wal_close(struct wal *w) {
     free(w);
 }
 
-/* Unlocks meanwhile, so that appends go on and the next sync covers them all. */
-static void sync_once_locked(struct wal *w) {
-    struct object *const segment = w->current;
-    const uint64_t records = w->appended;
-    const uint64_t offset = object_size(segment);
-    w->small_syncs = offset - w->synced_offset <= SMALL_SYNC_BYTES ? w->small_syncs + 1 : 0;
-    if (w->small_syncs >= SMALL_SYNCS_TO_PAD && !w->retired) object_pad(segment, PAD_BYTES);
+static void begin_sync_locked(struct wal *w) {
     w->syncing = true;
+    w->syncing_records = w->appended;
+    w->syncing_offset = object_size(w->current);
     w->oldest_waiting_ns = NO_RECORD;
+    const bool is_small = w->syncing_offset - w->synced_offset <= SMALL_SYNC_BYTES;
+    w->small_syncs = is_small ? w->small_syncs + 1 : 0;
+    if (w->small_syncs >= SMALL_SYNCS_TO_PAD && !w->retired) object_pad(w->current, PAD_BYTES);
+}
+
+int wal_begin_sync(struct wal *w, vv_error *err) {
+    if (!w) return 0;
+    pthread_mutex_lock(&w->mu);
+    const uint64_t wanted = w->appended;
+    while (w->syncing && w->synced < wanted) pthread_cond_wait(&w->sync_ended, &w->mu);
+    int status = w->synced < wanted;
+    if (status > 0 && w->sync_failure.code) status = vv_fail_as(err, &w->sync_failure);
+    if (status > 0) begin_sync_locked(w);
     pthread_mutex_unlock(&w->mu);
+    return status;
+}
 
-    vv_error err;
-    int status = 0;
-    if (w->hooks.sync_dependencies) status = w->hooks.sync_dependencies(w->hooks.context, &err);
-    if (status == 0) status = object_sync(segment, &err);
-
+int wal_end_sync(struct wal *w, int status, vv_error *err) {
+    /* Without the lock, so that appends go on and the next sync covers them all. `current` is not
+     * replaced while it has unsynced records. */
+    if (status == 0) status = object_sync(w->current, err);
     pthread_mutex_lock(&w->mu);
     w->syncing = false;
     if (status < 0) {
-        w->sync_failure = err;
-        vv_error_prefix(&w->sync_failure, "the store takes no writes until it is opened again");
+        vv_error_prefix(err, "the store takes no writes until it is opened again");
+        w->sync_failure = *err;
     } else {
-        w->synced = records;
-        w->synced_offset = offset;
+        w->synced = w->syncing_records;
+        w->synced_offset = w->syncing_offset;
         w->oldest_unsynced_ns = w->oldest_waiting_ns;
     }
     pthread_cond_broadcast(&w->sync_ended);
-}
-
-static int sync_locked(struct wal *w, vv_error *err) {
-    const uint64_t wanted = w->appended;
-    while (w->synced < wanted) {
-        if (w->sync_failure.code) return vv_fail_as(err, &w->sync_failure);
-        if (w->syncing)
-            pthread_cond_wait(&w->sync_ended, &w->mu);
-        else
-            sync_once_locked(w);
-    }
-    return 0;
-}
-
-int wal_sync(struct wal *w, vv_error *err) {
-    if (!w) return 0;
-    pthread_mutex_lock(&w->mu);
-    const int status = sync_locked(w, err);
     pthread_mutex_unlock(&w->mu);
     return status;
 }
 
 /* The list is about to vouch for the segment's length, so all of it must be durable. */
-static int close_retired_locked(struct wal *w, vv_error *err) {
-    if (sync_locked(w, err) < 0) return vv_error_code(err);
-    /* Another thread may have done the rest while the lock was released. */
-    if (!w->retired || w->synced < w->appended) return 0;
+static void close_retired_locked(struct wal *w) {
+    VV_ASSERT(w->synced == w->appended);
     w->list.segments.at[w->list.segments.len - 1].length =
         VV_MAX(w->synced_offset, (uint64_t)HEADER_BYTES);
     object_close(w->current);
     w->current = NULL;
     w->retired = false;
-    return 0;
 }
 
 static int start_segment_locked(struct wal *w, vv_error *err) {
@@ -196,7 +188,8 @@ int wal_append(struct wal *w, const struct wal_record *record, vv_error *err) {
     VV_ASSERT(record->type != RECORD_TYPE_MARK);
     pthread_mutex_lock(&w->mu);
     int status = w->sync_failure.code ? vv_fail_as(err, &w->sync_failure) : 0;
-    while (status == 0 && w->retired) status = close_retired_locked(w, err);
+    if (status == 0 && w->retired && w->synced < w->appended) status = WAL_SYNC_FIRST;
+    if (status == 0 && w->retired) close_retired_locked(w);
     if (status == 0 && !w->current) status = start_segment_locked(w, err);
     if (status == 0) status = write_locked(w, record, err);
     if (status == 0) count_appended_locked(w);
@@ -228,8 +221,8 @@ uint64_t wal_roll(struct wal *w) {
 }
 
 static int trim_locked(struct wal *w, uint64_t boundary, uint64_t *dropped_from, vv_error *err) {
-    while (w->retired && w->list.segments.at[w->list.segments.len - 1].id < boundary)
-        if (close_retired_locked(w, err) < 0) return vv_error_code(err);
+    if (w->retired && w->list.segments.at[w->list.segments.len - 1].id < boundary)
+        close_retired_locked(w);
     size_t dropped = 0;
     while (dropped < w->list.segments.len && w->list.segments.at[dropped].id < boundary) dropped++;
     if (dropped == 0) return 0;
@@ -272,11 +265,12 @@ static bool get_synced_part(struct wal *w, size_t index, struct segment *out) {
 }
 
 int wal_verify(struct wal *w, uint64_t *segment, vv_error *err) {
-    const struct wal_hooks hooks = {.replay = accept_any};
+
     struct segment part;
     for (size_t i = 0; get_synced_part(w, i, &part); i++) {
         *segment = part.id;
-        if (segment_replay(w->env, &part, false, &hooks, err) < 0) return vv_error_code(err);
+        if (segment_replay(w->env, &part, false, accept_any, NULL, err) < 0)
+            return vv_error_code(err);
     }
     return 0;
 }

@@ -1,5 +1,8 @@
-/* The write-ahead log: a chain of segments that all regions of a process share. Any thread may
- * call anything; close only after every other call has returned. */
+/* The write-ahead log: a chain of segments that all regions of a process share. Any thread may call
+ * anything; close only after every other call has returned.
+ *
+ * A record may refer to data in other files, of which the log knows nothing. So the log never syncs
+ * records by itself: its caller does, in two steps, and syncs that data in between. */
 #ifndef VARVE_WAL_WAL_H
 #define VARVE_WAL_WAL_H
 
@@ -23,30 +26,32 @@ enum wal_verdict {
 typedef int wal_replayer(void *context, const struct wal_record *record, bool was_synced,
                          vv_error *err);
 
-struct wal_hooks {
-    void *context;
-    wal_replayer *replay;
-    /* Makes durable whatever the records so far refer to. May be NULL. It runs before each sync
-     * of the log, one call at a time, and must not call back into the log. */
-    int (*sync_dependencies)(void *context, vv_error *err);
-};
-
 /* Durably starts an empty log, for a new store. */
 int wal_create(struct env *env, vv_error *err);
 
 /* Replays the log in order, up to a torn tail, and makes what it replayed durable. A bad record
  * that had been synced is -EBADMSG. Needs no free space. Borrows env until wal_close. */
-int wal_open(struct env *env, const struct wal_hooks *hooks, struct wal **out, vv_error *err);
+int wal_open(struct env *env, wal_replayer *replay, void *context, struct wal **out, vv_error *err);
 void wal_close(struct wal *w); /* Accepts NULL. Does not sync. */
 
-/* On a disk the record survives the process at once; anywhere, it is durable after the next
- * wal_sync. After a failure, a crash may or may not replay the record; the next append starts a new
- * segment. */
+enum {
+    WAL_SYNC_FIRST = 1
+};
+
+/* On a disk the record survives the process at once; anywhere, it is durable after the next sync.
+ * After a failure, a crash may or may not replay the record, and the next append starts a new
+ * segment. Returns WAL_SYNC_FIRST, and appends nothing, if it has to start a new segment while the
+ * last one has unsynced records: sync, and call it again. */
 int wal_append(struct wal *w, const struct wal_record *record, vv_error *err);
 
-/* Makes every record so far durable; concurrent callers share one sync. Once a sync has failed,
- * nothing says what reached the disk, so every later sync and append fails too. Accepts NULL. */
-int wal_sync(struct wal *w, vv_error *err);
+/* Returns 0 once every record so far is durable, which concurrent callers achieve with one sync
+ * between them. Or it returns 1 to have this caller lead that sync: the caller must make durable
+ * whatever the records so far refer to, and then call wal_end_sync. Accepts NULL. */
+int wal_begin_sync(struct wal *w, vv_error *err);
+/* Syncs the records that were there at wal_begin_sync, unless `status` is the caller's failure,
+ * which `err` describes. After either kind of failure nothing says what reached the disk, so every
+ * later sync and append fails too. */
+int wal_end_sync(struct wal *w, int status, vv_error *err);
 
 /* How long ago the oldest record that is not yet durable was appended, or 0. Takes no lock.
  * Accepts NULL. */
@@ -59,7 +64,8 @@ int wal_mark_synced(struct wal *w, vv_error *err);
 /* Sends later records to a new segment, and returns that boundary. Does no I/O. */
 uint64_t wal_roll(struct wal *w);
 
-/* Removes the segments before a boundary. Their records must be durable elsewhere. */
+/* Removes the segments before a boundary. Their records must be durable elsewhere, and the log must
+ * have been synced since wal_roll gave the boundary. */
 int wal_trim(struct wal *w, uint64_t boundary, vv_error *err);
 
 /* Reads the synced records back, beside appends but not beside wal_trim. -EBADMSG if

@@ -23,7 +23,7 @@ static int replay(struct env *env, struct span_of_log *span, vv_error *err) {
     if (!untouched) return vv_fail_memory(err);
     struct wal *w = NULL;
     *span = (struct span_of_log){0};
-    const int status = wal_open(untouched, &(struct wal_hooks){span, note_time, NULL}, &w, err);
+    const int status = wal_open(untouched, note_time, span, &w, err);
     wal_close(w);
     untouched->ops->destroy(untouched);
     return status;

@@ -52,16 +52,6 @@ uint64_t replica_fingerprint(struct region_set *set) {
     return fingerprint;
 }
 
-static int take_nothing(void *context, vv_error *err) {
-    (void)context, (void)err;
-    return 0;
-}
-
-static int take_on_trust(void *context, const struct varve_blob *blob, vv_error *err) {
-    (void)context, (void)blob, (void)err;
-    return 1;
-}
-
 static int open_previous(struct replica *r, vv_error *err) {
     const bool overwrites = r->options->overwrites;
     struct root root = {0};
@@ -80,11 +70,7 @@ static int open_previous(struct replica *r, vv_error *err) {
                        "it is not a replica but an original, which only --overwrite replaces; "
                        "check the order of the two");
     if (root.catalog == 0) return 0;
-    const struct region_options options = {
-        .cache = r->set->options.cache,
-        .is_read_only = true,
-        .blobs = {NULL, take_nothing, take_on_trust, take_nothing},
-    };
+    const struct region_options options = {.cache = r->set->options.cache, .is_read_only = true};
     bool is_new = false;
     r->untouched = env_read_only_new(r->to);
     if (!r->untouched) return vv_fail_memory(err);

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/origin.h"
+#include "region/commit.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
@@ -96,7 +97,7 @@ int erase_begin(struct region_set *set, const struct varve_erasure *targets, siz
     if (region_set_check_running(set, err) < 0 ||
         erasures_new(targets, count, set->last_commit, &e, err) < 0)
         return vv_error_code(err);
-    int status = wal_sync(set->wal, err);
+    int status = commit_sync_log(set, err);
     if (status == 0 && set->copied) status = origin_note_erasure(set->env, err);
     if (status == 0) {
         status = erasures_save(set->env, e, err);

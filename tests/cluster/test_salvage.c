@@ -41,7 +41,8 @@ static void log_put(const struct server *s, enum record_type type, vv_slice note
                                            slice_of_string(row)});
     const struct wal_record record = {(uint8_t)type, s->time, buf_slice(&body)};
     assert_ok(wal_append(s->wal, &record, &test_error));
-    assert_ok(wal_sync(s->wal, &test_error));
+    assert_int_equal(wal_begin_sync(s->wal, &test_error), 1);
+    assert_ok(wal_end_sync(s->wal, 0, &test_error));
     buf_free(&body);
 }
 
@@ -92,7 +93,7 @@ static void assert_repair_keeps_batches(struct mount_rig *rig, bool leads, const
     struct env *const env =
         env_rados_new(&s.writer, (struct env_rados_options){.log_owner = s.writer.node});
     assert_non_null(env);
-    assert_ok(wal_open(env, &(struct wal_hooks){&s, note_time, NULL}, &s.wal, &test_error));
+    assert_ok(wal_open(env, note_time, &s, &s.wal, &test_error));
     log_batches(&s);
     wal_close(s.wal);
     env->ops->destroy(env);

@@ -50,14 +50,18 @@ static int replay(void *context, const struct wal_record *record, bool was_synce
     return WAL_ACCEPT;
 }
 
-static int sync_dependencies(void *context, vv_error *err) {
-    struct rig *const t = context;
+static int sync_dependencies(struct rig *t, vv_error *err) {
     if (t->holds_sync) {
         t->holds_sync = false;
         sem_post(&t->sync_began);
         sem_wait(&t->may_sync);
     }
     return t->dependency_failure ? vv_fail(err, t->dependency_failure, "no pack") : 0;
+}
+
+static int try_sync(struct rig *t, vv_error *err) {
+    const int leads = wal_begin_sync(t->wal, err);
+    return leads <= 0 ? leads : wal_end_sync(t->wal, sync_dependencies(t, err), err);
 }
 
 static void close_log(struct rig *t) {
@@ -68,8 +72,7 @@ static void close_log(struct rig *t) {
 static int reopen(struct rig *t) {
     close_log(t);
     t->first = t->last = t->known_synced = 0;
-    return wal_open(t->env, &(struct wal_hooks){t, replay, sync_dependencies}, &t->wal,
-                    &test_error);
+    return wal_open(t->env, replay, t, &t->wal, &test_error);
 }
 
 static void cut_power(struct rig *t, enum mem_loss loss) {
@@ -80,7 +83,9 @@ static void cut_power(struct rig *t, enum mem_loss loss) {
 static int try_append(struct rig *t) {
     uint8_t space[MAX_BODY];
     const struct wal_record record = {TYPE, t->last + 1, body_of(t->last + 1, space)};
-    const int rc = wal_append(t->wal, &record, &test_error);
+    int rc = wal_append(t->wal, &record, &test_error);
+    if (rc == WAL_SYNC_FIRST && (rc = try_sync(t, &test_error)) == 0)
+        rc = wal_append(t->wal, &record, &test_error);
     t->last += rc == 0;
     return rc;
 }
@@ -90,7 +95,7 @@ static void append(struct rig *t, int count) {
 }
 
 static void sync_and_mark(struct rig *t) {
-    assert_ok(wal_sync(t->wal, &test_error));
+    assert_ok(try_sync(t, &test_error));
     assert_ok(wal_mark_synced(t->wal, &test_error));
 }
 
@@ -127,7 +132,7 @@ static int teardown(void **state) {
 static void test_wal_keeps_through_a_power_cut_what_was_synced_or_replayed(void **state) {
     struct rig *const t = *state;
     append(t, 3);
-    assert_ok(wal_sync(t->wal, &test_error));
+    assert_ok(try_sync(t, &test_error));
     append(t, 2);
     cut_power(t, MEM_LOSE_ALL);
     assert_replays(t, 1, 3);
@@ -140,7 +145,7 @@ static void test_wal_keeps_through_a_power_cut_what_was_synced_or_replayed(void 
 static void test_wal_replay_stops_at_a_tail_torn_at_any_byte(void **state) {
     struct rig *const t = *state;
     append(t, 2);
-    assert_ok(wal_sync(t->wal, &test_error));
+    assert_ok(try_sync(t, &test_error));
     size_t ends[6] = {[2] = segment(t, 1)->len};
     for (size_t i = 3; i < VV_COUNT(ends); i++) {
         append(t, 1);
@@ -175,7 +180,7 @@ static void assert_any_damage_is_refused(struct rig *t, size_t end) {
 static void test_wal_tells_damage_in_the_middle_from_a_torn_tail(void **state) {
     struct rig *const t = *state;
     append(t, 3);
-    assert_ok(wal_sync(t->wal, &test_error));
+    assert_ok(try_sync(t, &test_error));
     const size_t synced = segment(t, 1)->len;
     append(t, 1);
     assert_any_damage_is_refused(t, synced);
@@ -257,8 +262,8 @@ static void test_wal_takes_nothing_after_a_failed_sync(void **state) {
     struct rig *const t = *state;
     append(t, 1);
     mem_env_fail_call(t->env, 1, MEM_FAULT_EIO);
-    assert_fails(wal_sync(t->wal, &test_error), -EIO);
-    assert_fails(wal_sync(t->wal, &test_error), -EIO);
+    assert_fails(try_sync(t, &test_error), -EIO);
+    assert_fails(try_sync(t, &test_error), -EIO);
     assert_fails_saying(try_append(t), -EIO, "opened again");
 }
 
@@ -266,15 +271,38 @@ static void test_wal_is_not_synced_ahead_of_its_dependencies(void **state) {
     struct rig *const t = *state;
     append(t, 1);
     t->dependency_failure = -EIO;
-    assert_fails_saying(wal_sync(t->wal, &test_error), -EIO, "no pack");
+    assert_fails_saying(try_sync(t, &test_error), -EIO, "no pack");
     cut_power(t, MEM_LOSE_ALL);
     t->dependency_failure = 0;
     assert_replays(t, 0, 0);
 }
 
-static void *sync_log(void *wal) {
+static void test_wal_leaves_the_sync_before_a_new_segment_to_its_caller(void **state) {
+    struct rig *const t = *state;
+    append(t, 2);
+    (void)wal_roll(t->wal);
+    const uint64_t calls = mem_env_call_count(t->env);
+    assert_int_equal(wal_append(t->wal, &(struct wal_record){.type = TYPE}, &test_error),
+                     WAL_SYNC_FIRST);
+    assert_int_equal(mem_env_call_count(t->env), calls);
+    append(t, 1);
+    assert_replays(t, 1, 3);
+}
+
+static void test_wal_does_not_vouch_for_a_record_that_came_during_a_sync(void **state) {
+    struct rig *const t = *state;
+    append(t, 2);
+    assert_int_equal(wal_begin_sync(t->wal, &test_error), 1);
+    append(t, 1);
+    assert_ok(wal_end_sync(t->wal, 0, &test_error));
+    assert_ok(wal_mark_synced(t->wal, &test_error));
+    assert_replays(t, 1, 3);
+    assert_int_equal(t->known_synced, 2);
+}
+
+static void *sync_log(void *rig) {
     vv_error err;
-    return wal_sync(wal, &err) == 0 ? wal : NULL;
+    return try_sync(rig, &err) == 0 ? rig : NULL;
 }
 
 static void test_wal_callers_that_wait_together_share_one_sync(void **state) {
@@ -283,11 +311,11 @@ static void test_wal_callers_that_wait_together_share_one_sync(void **state) {
     append(t, 1);
     const uint64_t syncs = mem_env_sync_count(t->env);
     t->holds_sync = true;
-    assert_ok(thread_start(&callers[0], "first", sync_log, t->wal, &test_error));
+    assert_ok(thread_start(&callers[0], "first", sync_log, t, &test_error));
     sem_wait(&t->sync_began);
     for (size_t i = 1; i < VV_COUNT(callers); i++) {
         append(t, 1);
-        assert_ok(thread_start(&callers[i], "later", sync_log, t->wal, &test_error));
+        assert_ok(thread_start(&callers[i], "later", sync_log, t, &test_error));
     }
     sem_post(&t->may_sync);
     for (size_t i = 0; i < VV_COUNT(callers); i++) {
@@ -306,7 +334,7 @@ static void test_wal_tells_the_age_of_its_oldest_unsynced_record(void **state) {
     append(t, 1);
     mem_env_pass_time(t->env, 5);
     t->holds_sync = true;
-    assert_ok(thread_start(&syncer, "syncer", sync_log, t->wal, &test_error));
+    assert_ok(thread_start(&syncer, "syncer", sync_log, t, &test_error));
     sem_wait(&t->sync_began);
     for (int i = 0; i < 2; i++) {
         append(t, 1);
@@ -329,7 +357,7 @@ static void test_wal_keeps_a_synced_prefix_whenever_the_power_fails(void **state
         int64_t synced = t->last;
         mem_env_fail_call(t->env, rng_between(&rng, 1, 25), MEM_FAULT_POWER_CUT);
         while (try_append(t) == 0) {
-            if (rng_one_in(&rng, 4) && wal_sync(t->wal, &test_error) == 0) synced = t->last;
+            if (rng_one_in(&rng, 4) && try_sync(t, &test_error) == 0) synced = t->last;
             if (rng_one_in(&rng, 4)) (void)wal_mark_synced(t->wal, &test_error);
             if (rng_one_in(&rng, 10)) (void)wal_roll(t->wal);
         }
@@ -377,6 +405,8 @@ int main(void) {
         WAL_TEST(test_wal_carries_on_after_a_short_write),
         WAL_TEST(test_wal_takes_nothing_after_a_failed_sync),
         WAL_TEST(test_wal_is_not_synced_ahead_of_its_dependencies),
+        WAL_TEST(test_wal_leaves_the_sync_before_a_new_segment_to_its_caller),
+        WAL_TEST(test_wal_does_not_vouch_for_a_record_that_came_during_a_sync),
         WAL_TEST(test_wal_callers_that_wait_together_share_one_sync),
         WAL_TEST(test_wal_tells_the_age_of_its_oldest_unsynced_record),
         WAL_TEST(test_wal_keeps_a_synced_prefix_whenever_the_power_fails),
