@@ -5,19 +5,124 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
+#include "region/changed_seconds.h"
 #include "region/retention/erase.h"
+#include "region/retention/reclaim.h"
 #include "region/time_pins.h"
 #include "table/db.h"
-#include "table/gc.h"
-#include "table/size_limit.h"
+#include "table/snapshots.h"
 
 #define LOW_DISK_BYTES (5 * 1024 * VV_MIB)
 
 enum {
     LOW_DISK_IN = 10, /* Low is under both this part of the disk and LOW_DISK_BYTES. */
-    REST_PER_WORK = 20,
-    ROUNDS_PER_WINDOW = 8, /* History outstays its "all" by at most one part in this many. */
 };
+
+/* ---- The steps ---- */
+
+static int lock(void *context, vv_error *err) {
+    (void)err;
+    pthread_mutex_lock(&((struct varve *)context)->gc_mu);
+    return 0;
+}
+
+static void unlock(void *context) {
+    pthread_mutex_unlock(&((struct varve *)context)->gc_mu);
+}
+
+static int measure(void *db, uint64_t *stored_bytes, vv_error *err) {
+    (void)err;
+    *stored_bytes = db_stored_bytes(db);
+    return 0;
+}
+
+static int plan(void *context, struct size_plan *out, vv_error *err) {
+    struct varve *const db = context;
+    if (region_set_flush(db->regions, err) < 0) return vv_error_code(err);
+    return size_limit_plan(db, NULL, out, err);
+}
+
+static int thin(void *context, struct time_window evicted, vv_error *err) {
+    struct varve *const db = context;
+    struct rules *planned = NULL;
+    snapshots_expire(db, db->snapshots, db->regions);
+    pthread_mutex_lock(&db->snapshots_mu);
+    int status = gc_plan_thinning(db, db->regions, evicted, &planned, err);
+    if (status == 0) status = retention_adopt(db->regions, planned, err);
+    pthread_mutex_unlock(&db->snapshots_mu);
+    return status;
+}
+
+static int reclaim(void *context, bool is_thorough, vv_error *err) {
+    struct varve *const db = context;
+    return reclaim_cells(db->regions, is_thorough ? RECLAIM_ALL : RECLAIM_CHEAP, err);
+}
+
+static int sweep(void *db, enum sweep_effort effort, vv_error *err) {
+    return sweep_local_store(db, effort, err);
+}
+
+static int clean_up(void *context, vv_error *err) {
+    struct varve *const db = context;
+    if (changes_prune(db->regions, err) < 0) return vv_error_code(err);
+    return region_set_flush(db->regions, err);
+}
+
+static int has_erasure(void *context, vv_error *err) {
+    (void)err;
+    return erase_is_pending(((struct varve *)context)->regions);
+}
+
+static int begin_erasure(void *context, const struct varve_erasure *targets, size_t count,
+                         vv_error *err) {
+    return erase_begin(((struct varve *)context)->regions, targets, count, err);
+}
+
+static int erase_cells(void *context, vv_error *damage, vv_error *err) {
+    struct varve *const db = context;
+    if (erase_rewrite(db->regions, err) < 0) return vv_error_code(err);
+    const int status = reclaim(db, true, err);
+    if (status == -EBADMSG) *damage = *err;
+    return status == -EBADMSG ? 0 : status;
+}
+
+static int end_erasure(void *context, vv_error *err) {
+    return erase_end(((struct varve *)context)->regions, err);
+}
+
+static const struct gc_ops local_steps = {lock,        unlock,        measure,     plan,
+                                          thin,        reclaim,       sweep,       clean_up,
+                                          has_erasure, begin_erasure, erase_cells, end_erasure};
+
+/* ---- On request ---- */
+
+int embedded_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
+    return gc_collect(&db->collector.gc, freed_bytes, err);
+}
+
+int embedded_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
+                         vv_error *err) {
+    struct size_plan plan;
+    if (size_limit_plan(db, policy, &plan, err) < 0) return vv_error_code(err);
+    return holdings_estimate(db, policy, plan.evicted, bytes, err);
+}
+
+int embedded_system_tables_erase(struct varve *db, const struct varve_erasure *targets,
+                                 size_t count, vv_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (gc_check_erasure(db, &targets[i], err) < 0) return vv_error_code(err);
+    return gc_erase(&db->collector.gc, targets, count, err);
+}
+
+int embedded_erase(struct varve *db, const struct varve_erasure *targets, size_t count,
+                   vv_error *err) {
+    for (size_t i = 0; i < count; i++)
+        if (db_refuse_system(varve_table_schema(targets[i].table), err) < 0)
+            return vv_error_code(err);
+    return embedded_system_tables_erase(db, targets, count, err);
+}
+
+/* ---- The thread ---- */
 
 bool collector_is_disk_low(struct env_space space) {
     return space.free_bytes < VV_MIN(space.total_bytes / LOW_DISK_IN, LOW_DISK_BYTES);
@@ -37,50 +142,6 @@ static void watch_disk(struct varve *db, bool *was_low) {
     *was_low = is_low;
 }
 
-int64_t collector_round_ns(struct varve *db) {
-    struct rules *const rules = retention_hold_rules(db->regions);
-    int64_t period = VV_NS_PER_HOUR;
-    for (size_t i = 0; i < rules->list.len; i++)
-        period = VV_MIN(period, rules->list.at[i].policy.all_ns / ROUNDS_PER_WINDOW);
-    rules_release(rules);
-    return VV_MAX(period, VV_NS_PER_S);
-}
-
-bool schedule_is_due(const struct collection_schedule *s, struct varve *db) {
-    const int64_t now_ns = thread_now_ns();
-    const uint64_t max = size_limit_of(db);
-    /* History comes within a max's reach by ageing, with no commit and no thinning. */
-    const bool may_have_aged = max > 0 && now_ns - s->collected_ns >= VV_NS_PER_HOUR;
-    const bool may_have_garbage = s->has_thinned || may_have_aged || max != s->collected_max ||
-                                  s->collected_commit != region_set_last_commit(db->regions) ||
-                                  erase_is_pending(db->regions);
-    return may_have_garbage && now_ns >= s->rest_until_ns;
-}
-
-void schedule_begin_collection(struct collection_schedule *s, struct varve *db) {
-    s->collected_ns = thread_now_ns();
-    s->collected_commit = region_set_last_commit(db->regions);
-    s->collected_max = size_limit_of(db);
-}
-
-void schedule_end_collection(struct collection_schedule *s, bool is_pressed, bool has_failed) {
-    const int64_t end_ns = thread_now_ns();
-    s->rest_until_ns = end_ns + (end_ns - s->collected_ns) * (is_pressed ? 1 : REST_PER_WORK);
-    s->has_thinned = has_failed; /* So that it is tried again. */
-}
-
-static int do_round(struct varve *db, struct collection_schedule *s, vv_error *err) {
-    const int thinned = gc_thin(db, err);
-    if (thinned < 0) return thinned;
-    s->has_thinned |= thinned > 0;
-    if (!schedule_is_due(s, db)) return 0;
-    const bool was_over = size_limit_is_exceeded(db);
-    schedule_begin_collection(s, db);
-    const int status = gc_collect_cheaply(db, err);
-    schedule_end_collection(s, was_over && !db->collector.is_limit_unmet, status < 0);
-    return status;
-}
-
 /* Returns false when it is time to stop. */
 static bool rest(struct collector *c, int64_t duration_ns) {
     const int64_t deadline = thread_now_ns() + duration_ns;
@@ -94,34 +155,34 @@ static bool rest(struct collector *c, int64_t duration_ns) {
 
 static void *run(void *argument) {
     struct varve *const db = argument;
-    const int64_t head_start = VV_MAX(collector_round_ns(db) - COLLECTOR_FIRST_ROUND_NS, 0);
-    struct collection_schedule s = {.last_round_ns = thread_now_ns() - head_start};
+
     bool was_disk_low = false;
-    int last_failure = 0;
+    int last_status = 0;
     scheduler_hint_set(SCHEDULER_HINT_BATCH);
     for (int64_t pause = erase_is_pending(db->regions) ? 0 : VV_NS_PER_S;
-         rest(&db->collector, pause); pause = VV_MIN(collector_round_ns(db), COLLECTOR_WATCH_NS)) {
+         rest(&db->collector, pause); pause = VV_MIN(gc_period_ns(db), GC_WATCH_NS)) {
         watch_disk(db, &was_disk_low);
         (void)varve_now(db); /* An idle store too must see whether a jump of the clock lasts. */
-        if (thread_now_ns() - s.last_round_ns < collector_round_ns(db) &&
-            !size_limit_is_exceeded(db) && !erase_is_pending(db->regions))
-            continue;
-        s.last_round_ns = thread_now_ns();
+
+        const bool is_urgent = size_limit_is_exceeded(db) || erase_is_pending(db->regions);
         vv_error err;
-        const int failure = do_round(db, &s, &err);
-        if (failure < 0 && failure != last_failure && failure != -ECANCELED)
+        const int status = gc_run_if_due(&db->collector.gc, is_urgent ? 0 : VARVE_FOREVER, &err);
+        if (status < 0 && status != last_status && status != -ECANCELED)
             vv_log(VV_LOG_ERROR, "apply retention: %s", err.msg);
-        last_failure = failure;
+        if (status != 0) last_status = status;
     }
     return NULL;
 }
 
-void collector_init(struct collector *c) {
+void collector_init(struct varve *db) {
+    struct collector *const c = &db->collector;
+    gc_init(&c->gc, &local_steps, db, db);
     pthread_mutex_init(&c->mu, NULL);
     pthread_cond_init(&c->changed, NULL);
 }
 
 int collector_start(struct varve *db, vv_error *err) {
+    db->collector.gc.last_round_ns = thread_now_ns(); /* It may have been read-only until now. */
     const int status = thread_start(&db->collector.thread, "varve-gc", run, db, err);
     db->collector.is_running = status == 0;
     return status;

@@ -105,7 +105,7 @@ static int open_on(struct env *env, bool owns_env, const struct varve_options *o
                          .is_shared = how->sharing != NULL,
                          .purpose = options->purpose};
     blob_pins_init(&db->blob_pins);
-    collector_init(&db->collector);
+    collector_init(db);
     pthread_mutex_init(&db->upgrade_mu, NULL);
     pthread_mutex_init(&db->gc_mu, NULL);
     pthread_mutex_init(&db->snapshots_mu, NULL);

@@ -116,12 +116,13 @@ bool size_plan_is_urgent(const struct size_plan *plan) {
     return size_plan_is_over(plan) && (!plan->is_out_of_reach || plan->evicted.before > 0);
 }
 
-void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes,
-                       _Atomic bool *is_unmet) {
+void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, bool *is_unmet) {
     /* A store that has shrunk may only have been written to meanwhile. */
     const bool is_stuck = size_plan_is_over(plan) && stored_bytes > plan->max_bytes &&
                           (plan->is_out_of_reach || stored_bytes >= plan->stored_bytes);
-    if (atomic_exchange(is_unmet, is_stuck) || !is_stuck) return;
+    const bool was_stuck = *is_unmet;
+    *is_unmet = is_stuck;
+    if (was_stuck || !is_stuck) return;
     vv_log(VV_LOG_WARNING,
            "the store takes %s and cannot be kept within its max of %s, which never takes the "
            "present, snapshots, open views or recent history; see varve du and varve retain",

@@ -1,4 +1,4 @@
-/* Decides what a policy's max takes, for the local collector and a cluster's master alike. */
+/* Decides which history to evict when a store is over its policy's max. */
 #ifndef VARVE_TABLE_SIZE_LIMIT_H
 #define VARVE_TABLE_SIZE_LIMIT_H
 
@@ -27,7 +27,7 @@ bool size_plan_is_urgent(const struct size_plan *plan);
 
 /* Call it when the plan has been carried out. It logs that the limit cannot be met, once until it
  * is met again, which it remembers in *is_unmet. */
-void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, _Atomic bool *is_unmet);
+void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, bool *is_unmet);
 
 /* About how many bytes would be freed if retention thinned like this now. */
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,

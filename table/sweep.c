@@ -5,20 +5,9 @@
 #include "table/db.h"
 #include "table/gc.h"
 
-struct sweep {
-    struct varve *db;
-    enum sweep_effort effort;
-    bool has_freed;
-    vv_error setback; /* Damage, or a lack of room, in one pack. Its code is 0 until then. */
-};
+/* ---- For any store ---- */
 
-static int mark(void *context, const struct varve_blob *blob, vv_error *err) {
-    (void)err;
-    blob_pins_mark(context, blob);
-    return 0;
-}
-
-bool sweep_is_needed(const void *marked_pack, uint32_t record) {
+static bool is_needed(const void *marked_pack, uint32_t record) {
     const struct marked_pack *p = marked_pack;
     return record >= p->count || p->marks[record] == MARK_NEEDED;
 }
@@ -34,49 +23,93 @@ static int count_all_else_as_garbage(struct env *env, uint64_t pack, uint64_t *b
     return 0;
 }
 
-int sweep_is_worthwhile(struct varve *db, const struct marked_pack *p, enum sweep_effort effort,
+/* Returns 0 for a failure that concerns only one pack. A full disk is remembered in preference to
+ * damage, since the collector tries again after that. */
+static int skip_pack(struct sweep *s, const vv_error *err) {
+    if (err->code != -EBADMSG && err->code != -ENOSPC) return vv_error_code(err);
+    if (s->skipped.code != -ENOSPC) s->skipped = *err;
+    return 0;
+}
+
+int sweep_is_worthwhile(struct sweep *s, struct varve *db, const struct marked_pack *p,
                         vv_error *err) {
     uint64_t bytes[MARK_NEEDED + 1] = {0};
-    if (mark_bitmap_sum_sizes(db->packs, p, bytes, MARK_NEEDED, err) < 0) return vv_error_code(err);
-    if (effort == SWEEP_ALL && count_all_else_as_garbage(db->env, p->id, bytes, err) < 0)
-        return vv_error_code(err);
-    return bytes[MARK_GARBAGE] * (uint64_t)effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED];
+    if (mark_bitmap_sum_sizes(db->packs, p, bytes, MARK_NEEDED, err) < 0 ||
+        (s->effort == SWEEP_ALL && count_all_else_as_garbage(db->env, p->id, bytes, err) < 0))
+        return skip_pack(s, err);
+    return bytes[MARK_GARBAGE] * (uint64_t)s->effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED];
 }
 
-/* With `only_empty`, does only what needs no room on the disk. */
-static int sweep_pack(struct sweep *s, struct marked_pack *p, bool only_empty, vv_error *err) {
-    bool is_empty = true;
-    for (uint32_t i = 0; i < p->count; i++) is_empty &= !sweep_is_needed(p, i);
-    if (is_empty != only_empty) return 0;
-    const int is_worthwhile = sweep_is_worthwhile(s->db, p, s->effort, err);
-    if (is_worthwhile <= 0) return is_worthwhile;
-    s->has_freed = true;
-    return packs_shrink(s->db->packs, p->id, sweep_is_needed, p, err);
+static bool is_all_garbage(const struct marked_pack *p) {
+    for (uint32_t i = 0; i < p->count; i++)
+        if (is_needed(p, i)) return false;
+    return true;
 }
 
-static int sweep_packs(struct sweep *s, struct mark_bitmap *c, bool only_empty, vv_error *err) {
-    for (size_t i = 0; i < c->packs.len; i++) {
-        if (s->db->collector.is_stopping) return vv_fail(err, -ECANCELED, "cancelled");
-        const int status = sweep_pack(s, &c->packs.at[i], only_empty, err);
-        if (status < 0 && status != -EBADMSG && status != -ENOSPC) return status;
-        if (status < 0 && s->setback.code != -ENOSPC) s->setback = *err;
+static int sweep_pack(struct sweep *s, struct varve *db, const struct marked_pack *p,
+                      vv_error *err) {
+    if (s->is_cancelled(s->context)) return vv_fail(err, -ECANCELED, "cancelled");
+    const int status = packs_shrink(db->packs, p->id, is_needed, p, err);
+    /* In a cluster, an earlier master may have removed it. */
+    if (status == -EBADMSG && db->is_shared &&
+        object_fingerprint_of(db->env, OBJECT_PACK, p->id) == 0)
+        return 0;
+    return status < 0 ? skip_pack(s, err) : 0;
+}
+
+int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *sweep_set,
+                vv_error *err) {
+    /* Removing a whole pack needs no room on the disk, and makes some for copying the others. */
+    for (int removes = 1; removes >= 0; removes--) {
+        for (size_t i = 0; i < sweep_set->packs.len; i++) {
+            const struct marked_pack *const p = &sweep_set->packs.at[i];
+            if (is_all_garbage(p) == removes && sweep_pack(s, db, p, err) < 0)
+                return vv_error_code(err);
+        }
     }
     return 0;
 }
 
-/* A reference is claimed until it is committed, and the flush takes those committed so far to
- * sorted files; so between the claims and the files none is missed. */
-static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
-    struct sweep *s = context;
+/* ---- For a local store ---- */
+
+struct local_sweep {
+    struct sweep sweep;
+    struct varve *db;
+    bool has_freed;
+};
+
+static int mark(void *context, const struct varve_blob *blob, vv_error *err) {
+    (void)err;
+    blob_pins_mark(context, blob);
+    return 0;
+}
+
+static int sweep_worthwhile(struct local_sweep *s, const struct mark_bitmap *marks, vv_error *err) {
+    struct mark_bitmap sweep_set = {0}; /* Borrows its marks. */
+    int status = 0;
+    for (size_t i = 0; status >= 0 && i < marks->packs.len; i++) {
+        status = sweep_is_worthwhile(&s->sweep, s->db, &marks->packs.at[i], err);
+        if (status > 0 && !VEC_PUSH(&sweep_set.packs, marks->packs.at[i]))
+            status = vv_fail_memory(err);
+    }
+    s->has_freed |= sweep_set.packs.len > 0;
+    if (status >= 0) status = sweep_packs(&s->sweep, s->db, &sweep_set, err);
+    VEC_FREE(&sweep_set.packs);
+    return status;
+}
+
+/* A batch pins each blob until it has committed, and the flush takes the references committed so
+ * far to sorted files. So between the pins and the files, no reference is missed. */
+static int sweep_part(void *context, struct mark_bitmap *marks, vv_error *err) {
+    struct local_sweep *const s = context;
     struct varve *const db = s->db;
-    blob_pins_begin_sweep(&db->blob_pins, c);
+    blob_pins_begin_sweep(&db->blob_pins, marks);
     int status = region_set_flush(db->regions, err);
     if (status == 0) status = reclaim_visit_references(db->regions, mark, &db->blob_pins, err);
     if (status == 0) {
         blob_pins_end_marking(&db->blob_pins);
-        status = sweep_packs(s, c, true, err);
+        status = sweep_worthwhile(s, marks, err);
     }
-    if (status == 0) status = sweep_packs(s, c, false, err);
     blob_pins_end_sweep(&db->blob_pins);
     return status;
 }
@@ -105,11 +138,15 @@ static int forget_hashes(struct varve *db, vv_error *err) {
     return varve_compact(db->blobs.index, err);
 }
 
-int sweep_blobs(struct varve *db, enum sweep_effort effort, vv_error *err) {
-    struct sweep s = {.db = db, .effort = effort};
+static bool is_closing(void *db) {
+    return ((struct varve *)db)->collector.is_stopping;
+}
+
+int sweep_local_store(struct varve *db, enum sweep_effort effort, vv_error *err) {
+    struct local_sweep s = {{effort, is_closing, .context = db}, .db = db};
     if (mark_bitmap_build(db->packs, sweep_part, &s, err) < 0) return vv_error_code(err);
     /* An erasure that resumes may have freed its blobs already, and not yet their hashes. */
     if ((s.has_freed || effort == SWEEP_ALL) && forget_hashes(db, err) < 0)
         return vv_error_code(err);
-    return s.setback.code ? vv_fail_as(err, &s.setback) : 0;
+    return s.sweep.skipped.code ? vv_fail_as(err, &s.sweep.skipped) : 0;
 }

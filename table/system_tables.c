@@ -2,7 +2,6 @@
 
 #include "table/batch.h"
 #include "table/db.h"
-#include "table/gc.h"
 
 /* ---- For any handle ---- */
 
@@ -45,11 +44,6 @@ bool embedded_system_tables_are_remote(struct varve *db) {
 int embedded_system_tables_ensure(struct varve *db, const struct varve_schema *schema,
                                   struct varve_table **out, vv_error *err) {
     return region_set_ensure_table(db->regions, schema, out, err);
-}
-
-int embedded_system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
-                                 vv_error *err) {
-    return gc_erase(db, places, count, err);
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the signature is every back end's. */

@@ -81,14 +81,14 @@ static int erase(const struct request *r, vv_error *err) {
         if (status == 0) status = gc_check_erasure(mirror->db, &place, err);
         if (status == 0 && !VEC_PUSH(&places, place)) status = vv_fail_memory(err);
     }
-    if (status == 0) status = master_erase(r->master, places.at, places.len, err);
+    if (status == 0) status = gc_erase(&r->master->gc, places.at, places.len, err);
     VEC_FREE(&places);
     return status;
 }
 
 static int collect(struct request *r, vv_error *err) {
     uint64_t freed = 0;
-    const int status = master_gc(r->master, &freed, err);
+    const int status = gc_collect(&r->master->gc, &freed, err);
     r->number = (int64_t)freed;
     return status;
 }

@@ -107,6 +107,7 @@ static int begin_term(struct master *m, struct cluster_handle *cluster, const ch
         client_new(cluster, options, &m->client, err) < 0 || fence_dead(m, err) < 0)
         return vv_error_code(err);
     m->endpoint = *listener_endpoint(m->listener);
+    gc_init(&m->gc, &master_gc_steps, m, m->client->mirror.db);
     if (membership_join(&m->client->writer, lease_id(m->lease), ROLE_MASTER, &m->endpoint, err) <
             0 ||
         membership_check_open(cluster->pool, m->lease, err) < 0 ||

@@ -6,7 +6,6 @@
 #include "cluster/client/view.h"
 #include "cluster/master/master.h"
 #include "cluster/regionserver/listener.h"
-#include "table/collector.h"
 #include "table/gc.h"
 
 /* Each has a thread. The first waits for no node, so that nothing keeps it from fencing one. */
@@ -31,14 +30,13 @@ struct master {
     struct listener *listener;
     struct endpoint endpoint;
     uint64_t region_bytes;
-    _Atomic uint64_t moves;      /* Rises whenever the master gives a region to another node. */
-    _Atomic bool is_collecting;  /* Small regions are then not merged. */
-    _Atomic bool is_rewriting;   /* Nor are regions balanced, as one that moves could be missed. */
-    _Atomic bool is_limit_unmet; /* For size_limit_report. */
+    _Atomic uint64_t moves;     /* Rises whenever the master gives a region to another node. */
+    _Atomic bool is_collecting; /* Small regions are then not merged. */
+    _Atomic bool is_rewriting;  /* Nor are regions balanced, as one that moves could be missed. */
 
     pthread_mutex_t files_mu; /* Held with LOCK_FILES. Guards the next two. */
     object_ids unlisted;      /* Files in the trash that no manifest listed at the last look. */
-    struct collection_schedule schedule;
+    struct gc gc;
 
     pthread_mutex_t moving_mu; /* Keeps regions that are brought together from being parted. */
 
@@ -69,9 +67,8 @@ int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, v
 /* Brings the view's small neighbours together, for their server to merge. */
 int master_merge_small(struct master *m, const struct cluster_view *view, vv_error *err);
 
-/* As their namesakes in varve.h. The places are of the mirror's tables. */
-int master_gc(struct master *m, uint64_t *freed_bytes, vv_error *err);
-int master_erase(struct master *m, const struct varve_erasure *places, size_t count, vv_error *err);
+/* Their context is the master, and an erasure's targets are in the mirror's tables. */
+extern const struct gc_ops master_gc_steps;
 
 int master_list_trash(struct master *m, object_ids *out, vv_error *err);
 
@@ -95,7 +92,7 @@ int master_empty_trash(struct master *m, const object_ids *trashed, const struct
  * still being read after `patience_ns`, and then has removed none. */
 int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *err);
 
-/* As sweep_blobs. */
-int master_sweep(struct master *m, enum sweep_effort effort, vv_error *err);
+/* The `sweep` of master_gc_steps. */
+int master_sweep(void *master, enum sweep_effort effort, vv_error *err);
 
 #endif

@@ -1,5 +1,7 @@
-/* Frees the blobs that no cell refers to, while nodes go on claiming them. Each records its
- * claims; the master marks from a view; and in a pause it adds the claims and condemns the rest. */
+/* Frees the blobs that no cell refers to, while nodes go on writing. Each node records the blobs
+ * that it pins. The master marks those that a view of the sorted files refers to. Then, in a pause,
+ * it marks the recorded ones too and stores the rest as the sweep set, which no node may pin any
+ * more. */
 #include "base/env/system.h"
 #include "cluster/client/pause.h"
 #include "cluster/master/state.h"
@@ -8,23 +10,22 @@
 #include "region/retention/reclaim.h"
 
 enum {
-    PACKS_A_LIST = 512, /* Every node keeps the list in memory. */
-    ROWS_A_BATCH = 10000,
+    PACKS_PER_SWEEP_SET = 512, /* Every node keeps the sweep set in memory. */
+    ROWS_PER_BATCH = 10000,
     ATTEMPTS = 5,
 };
 
 struct sweeping {
     struct master *master;
-    enum sweep_effort effort;
+    struct sweep sweep;
     uint64_t id;
-    uint64_t membership; /* Its schema version when recording began. */
+    uint64_t membership; /* Its version when recording began. */
     object_ids open_packs;
     struct cluster_view view;
     struct mark_bitmap sweep_set; /* Borrows its marks. */
-    vv_error setback;             /* Damage in one pack. Its code is 0 until then. */
 };
 
-/* ---- Carrying a list out ---- */
+/* ---- Sweeping a sweep set ---- */
 
 static int forget_hashes(struct client *c, const struct mark_bitmap *sweep_set, vv_error *err) {
     struct varve_table *index = NULL;
@@ -42,7 +43,7 @@ static int forget_hashes(struct client *c, const struct mark_bitmap *sweep_set, 
         if (!mark || *mark == MARK_NEEDED) continue;
         /* Should a batch index the same bytes again meanwhile, they only lose their row. */
         varve_delete_column(batch, index, &cell.column);
-        if (++count % ROWS_A_BATCH == 0) status = varve_batch_commit(batch, NULL, err);
+        if (++count % ROWS_PER_BATCH == 0) status = varve_batch_commit(batch, NULL, err);
     }
     varve_scan_close(scan);
     if (status == 0) status = varve_batch_commit(batch, NULL, err);
@@ -52,20 +53,13 @@ static int forget_hashes(struct client *c, const struct mark_bitmap *sweep_set, 
 
 static int carry_out(struct sweeping *s, const struct mark_bitmap *sweep_set, vv_error *err) {
     struct client *const c = s->master->client;
-    for (const struct marked_pack *p = sweep_set->packs.at;
-         p < sweep_set->packs.at + sweep_set->packs.len; p++) {
-        if (peers_are_interrupted(c->peers)) return vv_fail(err, -ECANCELED, "cancelled");
-        const int status = packs_shrink(c->mirror.db->packs, p->id, sweep_is_needed, p, err);
-        if (status < 0 && status != -EBADMSG) return status;
-        /* An earlier master may have removed it. */
-        if (status < 0 && object_fingerprint_of(c->mirror.env, OBJECT_PACK, p->id) != 0)
-            s->setback = *err;
-    }
-    if (forget_hashes(c, sweep_set, err) < 0) return vv_error_code(err);
+    if (sweep_packs(&s->sweep, c->mirror.db, sweep_set, err) < 0 ||
+        forget_hashes(c, sweep_set, err) < 0)
+        return vv_error_code(err);
     return sweep_set_store(&c->writer, sweep_set, true, err);
 }
 
-static int finish_last_list(struct sweeping *s, vv_error *err) {
+static int finish_last_sweep(struct sweeping *s, vv_error *err) {
     struct mark_bitmap last = {0};
     bool is_done = false;
     int status = sweep_set_load(s->master->client->cluster->pool, &last, &is_done, err);
@@ -74,7 +68,7 @@ static int finish_last_list(struct sweeping *s, vv_error *err) {
     return status;
 }
 
-/* ---- Condemning ---- */
+/* ---- Marking ---- */
 
 static int mark(void *marks, const struct varve_blob *blob, vv_error *err) {
     (void)err;
@@ -88,14 +82,15 @@ static int mark_blob_pins(void *context, const Cluster__Answer *answer, vv_error
     for (struct cursor c = cursor_over(slice_of_field(answer->packed)); c.rest.len > 0;) {
         struct varve_blob blob = {.pack = cursor_u64(&c)};
         blob.record = cursor_bounded(&c, PACK_MAX_RECORDS);
-        if (c.bad) return vv_fail(err, -EPROTO, "a member's claims are malformed");
+        if (c.bad) return vv_fail(err, -EPROTO, "a node's blob pins are malformed");
         (void)mark(&s->sweep_set, &blob, err);
     }
     return 0;
 }
 
-/* What a node that has gone had claimed is in no view and no answer. */
-static int store_list(void *context, vv_error *err) {
+/* The blobs that a node had pinned before it left are in no view and no answer, so any change of
+ * membership spoils the marks. */
+static int store_sweep_set(void *context, vv_error *err) {
     const struct sweeping *const s = context;
     struct client *const c = s->master->client;
     uint64_t membership = 0;
@@ -104,10 +99,10 @@ static int store_list(void *context, vv_error *err) {
     return sweep_set_store(&c->writer, &s->sweep_set, false, err);
 }
 
-static int condemn(struct sweeping *s, vv_error *err) {
+static int publish_and_sweep(struct sweeping *s, vv_error *err) {
     if (s->sweep_set.packs.len == 0) return 0;
     const struct pause pause = {
-        .sweep = s->id, .hear = mark_blob_pins, .work = store_list, .context = s};
+        .sweep = s->id, .hear = mark_blob_pins, .work = store_sweep_set, .context = s};
     if (pause_run(s->master->client, &pause, err) < 0 || carry_out(s, &s->sweep_set, err) < 0)
         return vv_error_code(err);
     s->sweep_set.packs.len = 0;
@@ -115,12 +110,11 @@ static int condemn(struct sweeping *s, vv_error *err) {
 }
 
 static int consider(struct sweeping *s, const struct marked_pack *p, vv_error *err) {
-    const int is_worthwhile = sweep_is_worthwhile(s->view.db, p, s->effort, err);
-    if (is_worthwhile == -EBADMSG) s->setback = *err;
-    if (is_worthwhile <= 0) return is_worthwhile == -EBADMSG ? 0 : is_worthwhile;
+    const int is_worthwhile = sweep_is_worthwhile(&s->sweep, s->view.db, p, err);
+    if (is_worthwhile <= 0) return is_worthwhile;
     if (!pack_has_index(s->view.env, p->id)) return 0; /* A node is still writing it. */
     if (!VEC_PUSH(&s->sweep_set.packs, *p)) return vv_fail_memory(err);
-    return s->sweep_set.packs.len == PACKS_A_LIST ? condemn(s, err) : 0;
+    return s->sweep_set.packs.len == PACKS_PER_SWEEP_SET ? publish_and_sweep(s, err) : 0;
 }
 
 static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
@@ -128,7 +122,7 @@ static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
     int status = reclaim_visit_references(s->view.db->regions, mark, c, err);
     for (size_t i = 0; status == 0 && i < c->packs.len; i++)
         status = consider(s, &c->packs.at[i], err);
-    return status < 0 ? status : condemn(s, err);
+    return status < 0 ? status : publish_and_sweep(s, err);
 }
 
 /* ---- Beginning ---- */
@@ -144,7 +138,7 @@ static int start_recording(struct sweeping *s, vv_error *err) {
     struct client *const c = s->master->client;
     Cluster__Call call = call_of(CLUSTER__METHOD__RECORD);
     call.number = (int64_t)s->id;
-    call.time = s->effort != SWEEP_CHEAP;
+    call.time = s->sweep.effort != SWEEP_CHEAP;
     if (membership_get_version(c->cluster->pool, &s->membership, err) < 0 ||
         client_ask_all(c, &call, CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
         return vv_error_code(err);
@@ -193,9 +187,14 @@ static int begin(struct sweeping *s, vv_error *err) {
     return status;
 }
 
+static bool is_interrupted(void *master) {
+    return peers_are_interrupted(((struct master *)master)->client->peers);
+}
+
 static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *err) {
-    struct sweeping s = {.master = m, .effort = effort, .id = env_system_new_id()};
-    int status = finish_last_list(&s, err);
+    struct sweeping s = {
+        .master = m, .sweep = {effort, is_interrupted, .context = m}, .id = env_system_new_id()};
+    int status = finish_last_sweep(&s, err);
     if (status == 0) status = begin(&s, err);
     if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
         status = view_close(&s.view, mark_bitmap_build(s.view.db->packs, sweep_part, &s, err), err);
@@ -203,11 +202,12 @@ static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *er
     client_ask_around(m->client, &stop, NULL, NULL);
     VEC_FREE(&s.open_packs);
     VEC_FREE(&s.sweep_set.packs);
-    return status == 0 && s.setback.code ? vv_fail_as(err, &s.setback) : status;
+    return status == 0 && s.sweep.skipped.code ? vv_fail_as(err, &s.sweep.skipped) : status;
 }
 
-int master_sweep(struct master *m, enum sweep_effort effort, vv_error *err) {
+int master_sweep(void *master, enum sweep_effort effort, vv_error *err) {
     int status = -ESTALE;
-    for (int i = 0; status == -ESTALE && i < ATTEMPTS; i++) status = try_sweeping(m, effort, err);
+    for (int i = 0; status == -ESTALE && i < ATTEMPTS; i++)
+        status = try_sweeping(master, effort, err);
     return status < 0 ? vv_wrap(err, "free unused blobs") : 0;
 }

@@ -4,7 +4,7 @@ add_library(varve_test_model STATIC
     store_rig.c)
 target_link_libraries(varve_test_model PUBLIC varve_lib varve_test_support)
 
-varve_add_tests(clock_jumps collisions costs erase limits opening past racing_changes retention
+varve_add_tests(clock_jumps collisions costs erase gc_policy limits opening past racing_changes retention
     rewind space table_changes table_model threads updates LIBRARIES varve_test_model)
 varve_add_tests(mounted_model LIBRARIES varve_test_model RUNS_COMMAND)
 if(VARVE_SANITIZE)
