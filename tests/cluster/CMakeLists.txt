@@ -52,7 +52,7 @@ function(add_on_cluster name pattern)
         ENVIRONMENT "VARVE_ON_CLUSTER=1;VARVE_TEST=${pattern};VARVE_ROUNDS=2;VARVE_STEPS=300")
 endfunction()
 
-add_on_cluster(table_model_mounted_model *)
+add_on_cluster(table_model_mounted *)
 add_on_cluster(fuse_mount_model *remounts)
 add_on_cluster(fs_tables_access *open_file*)
 add_on_cluster(fs_tables_past *of_its_time)

@@ -7,7 +7,7 @@
 #include "tests/support/command.h"
 #include "tests/support/rng.h"
 #include "tests/support/small_disk.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     OPEN_FILES = 8,

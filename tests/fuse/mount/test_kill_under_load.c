@@ -11,7 +11,7 @@
 #include "base/thread.h"
 #include "tests/support/rng.h"
 #include "tests/support/small_disk.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define OPTIONS "region_size=64K"
 

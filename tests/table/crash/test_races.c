@@ -1,5 +1,5 @@
 /* Coincidences that random tests meet too seldom. */
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 static void put_in_both_regions(struct store_rig *t, const char *value) {
     const struct varve_column first = column_in("a");

@@ -1,4 +1,4 @@
-/* The copy command. tests/table/safety cuts the power during an update. */
+/* The copy command. tests/table/test_replicate.c cuts the power during an update. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* How commands come by an encrypted store's secret. tests/table/safety has the encryption itself.
+/* How commands come by an encrypted store's secret. tests/table/test_encryption.c has the
+ * encryption itself.
  */
 #include <fcntl.h>
 #include <poll.h>

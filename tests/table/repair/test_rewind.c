@@ -6,7 +6,7 @@
 #include "region/catalog/root.h"
 #include "table/fsck.h"
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define YEAR_NS (365 * VV_NS_PER_DAY)
 #define SHORT_TTL_NS (450 * VV_NS_PER_S)

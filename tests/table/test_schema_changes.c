@@ -1,7 +1,7 @@
 /* What alter, truncate and drop promise, and what they refuse. */
 #include <stdio.h>
 
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 static const struct varve_query every_version = {.versions = VARVE_ALL_VERSIONS};
 

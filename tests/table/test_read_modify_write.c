@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     THREADS = 8,

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 static uint8_t zeros[VARVE_MAX_VALUE + 1];
 

@@ -1,5 +1,5 @@
 /* The system's clock goes wrong, and is put right. */
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define TEN_YEARS_NS (3652 * VV_NS_PER_DAY)
 #define NIGHT_NS (9 * VV_NS_PER_HOUR)

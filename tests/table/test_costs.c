@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     BLOB_BYTES = 64 << 10,

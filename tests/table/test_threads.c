@@ -9,7 +9,7 @@
 #include "base/endian.h"
 #include "base/thread.h"
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     WRITERS = 3,

@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     BLOB_BYTES = 8192,

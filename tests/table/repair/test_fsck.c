@@ -4,7 +4,7 @@
 #include "base/env/object.h"
 #include "table/fsck.h"
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     ROWS = 60,

@@ -2,7 +2,7 @@
 #include "region/catalog/root.h"
 #include "table/fsck.h"
 #include "table/replicate.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define LATER "of-a-later-varve"
 

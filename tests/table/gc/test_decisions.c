@@ -4,7 +4,7 @@
 
 #include "base/thread.h"
 #include "table/gc.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 struct steps {
     uint64_t stored_bytes;

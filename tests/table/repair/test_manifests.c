@@ -6,7 +6,7 @@
 #include "region/set_state.h"
 #include "table/fsck.h"
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     ROWS = 40,

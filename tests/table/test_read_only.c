@@ -1,5 +1,5 @@
 /* A store that is opened only for reading. */
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 static struct buf disk_image(struct env *env) {
     struct buf image = {0};

@@ -2,7 +2,7 @@
 #include <xxhash.h>
 
 #include "base/env/object.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define MARKER "only-for-its-owner"
 #define PASSPHRASE "correct horse"

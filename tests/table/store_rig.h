@@ -1,7 +1,7 @@
 /* An open store on an in-memory disk, with one table, for tests that are written out by hand.
  * Any failure fails the test. */
-#ifndef VARVE_TESTS_TABLE_MODEL_STORE_RIG_H
-#define VARVE_TESTS_TABLE_MODEL_STORE_RIG_H
+#ifndef VARVE_TESTS_TABLE_STORE_RIG_H
+#define VARVE_TESTS_TABLE_STORE_RIG_H
 
 #include "table/embedded.h"
 #include "tests/support/mem_env.h"

@@ -1,4 +1,4 @@
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #include <stdlib.h>
 

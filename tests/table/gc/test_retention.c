@@ -6,7 +6,7 @@
 #include "base/vec.h"
 #include "region/time_pins.h"
 #include "table/db.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     MOST_MOMENTS = 1000

@@ -1,5 +1,5 @@
 /* The past is fixed: the store's clock, and snapshots. */
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define HOUR_NS (3600 * VV_NS_PER_S)
 

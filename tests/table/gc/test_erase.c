@@ -1,5 +1,5 @@
 /* What is erased leaves every time and every file. */
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 #define SECRET "correct horse battery staple"
 #define SECRET_KEY "key of the secret"

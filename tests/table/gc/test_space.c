@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     ROWS = 64,

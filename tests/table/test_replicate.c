@@ -3,7 +3,7 @@
 #include "table/fsck.h"
 #include "table/replicate.h"
 #include "tests/support/rng.h"
-#include "tests/table/model/store_rig.h"
+#include "tests/table/store_rig.h"
 
 enum {
     ROWS = 12,

@@ -1,0 +1,1 @@
+varve_add_tests(decisions erase retention space LIBRARIES varve_test_model)

@@ -1,0 +1,1 @@
+varve_add_tests(changed_tables fsck manifests rewind LIBRARIES varve_test_model)
