@@ -145,7 +145,7 @@ struct replace_request {
       int64_t *sum, vv_error *err), (table, request, sum, err))
 
 /* For each of these, backend.c generates the function of that name in system_tables.h. The remote
- * back end lacks them, since the filesystem never runs on a handle that goes through a mount. */
+ * back end has only the first, since the filesystem never runs on a handle through a mount. */
 #define BACKEND_SYSTEM_CALLS(X) \
     X(struct varve *, system_store, (struct varve *db), (db)) \
     X(bool, system_tables_are_remote, (struct varve *db), (db)) \

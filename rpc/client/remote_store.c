@@ -5,9 +5,14 @@
 #include "rpc/framing.h"
 #include "rpc/sent_batch.h"
 
-const struct backend remote_backend = {
+/* For system_outline, which the table commands use to learn when the store was made. */
+static struct varve *remote_system_store(struct varve *db) {
+    return db;
+}
+
+const struct backend remote_backend = {.system_store = remote_system_store,
 #define REMOTE_ENTRY(result, name, ...) .name = remote_##name,
-    BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)
+                                       BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)
 #undef REMOTE_ENTRY
 };
 
