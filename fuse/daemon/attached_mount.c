@@ -55,43 +55,42 @@ int attached_mount_receive_descriptors(int fd, struct attached_mount_descriptors
     return vv_fail(err, -EPROTO, "the mount came without its descriptors");
 }
 
-static int offer(struct attached_mount *attached_mount, int leave_fd, vv_error *err) {
-    const struct mount_connection connection = mount_connection(attached_mount->mount);
+static int offer(struct attached_mount *attached, int leave_fd, vv_error *err) {
+    const struct mount_connection connection = mount_connection(attached->mount);
     Wire__Mount mount = WIRE__MOUNT__INIT;
     mount.dir = wire_string(connection.dir);
-    mount.options = wire_string(mount_options(attached_mount->mount));
+    mount.options = wire_string(mount_options(attached->mount));
     mount.device = connection.device;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_MOUNT;
     request.mount = &mount;
-    int rc = wire_send_message(attached_mount->fd, &request.base, err);
+    int rc = wire_send_message(attached->fd, &request.base, err);
     if (rc == 0)
-        rc = send_descriptors(attached_mount->fd,
+        rc = send_descriptors(attached->fd,
                               (struct attached_mount_descriptors){connection.fd, leave_fd}, err);
     /* A daemon that would not listen may have said why. */
     if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) return rc;
 
     Wire__Reply *reply = NULL;
-    rc = target_receive(attached_mount->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
+    rc = target_receive(attached->fd, WIRE__REPLY__KIND_MOUNTED, &reply, err);
     if (rc != 1) return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not take the mount");
-    attached_mount->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
+    attached->time = reply->mounted->has_time ? reply->mounted->time : VARVE_PRESENT;
     wire__reply__free_unpacked(reply, NULL);
     return 0;
 }
 
-static int try_entering(struct attached_mount *attached_mount, vv_error *err) {
-    attached_mount->fd =
-        control_connect(mount_connection(attached_mount->mount).store, geteuid(), err);
+static int try_handing_over(struct attached_mount *attached, vv_error *err) {
+    attached->fd = control_connect(mount_connection(attached->mount).store, geteuid(), err);
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
-    if (attached_mount->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
+    if (attached->fd < 0) return vv_fail(err, -ECONNREFUSED, "no daemon answers");
     int ends[2] = {-1, -1};
     const int rc = pipe2(ends, O_CLOEXEC) < 0 ? vv_fail_errno(err, "make a pipe")
-                                              : offer(attached_mount, ends[0], err);
-    attached_mount->leave_fd = ends[1];
+                                              : offer(attached, ends[0], err);
+    attached->leave_fd = ends[1];
     if (ends[0] >= 0) close(ends[0]);
     if (rc == 0) return 0;
     if (ends[1] >= 0) close(ends[1]);
-    close(attached_mount->fd);
+    close(attached->fd);
     return rc;
 }
 
@@ -99,23 +98,23 @@ int attached_mount_hand_over(struct mount *mount, struct attached_mount *out, vv
     *out = (struct attached_mount){.mount = mount};
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     for (;; usleep(RETRY_US)) {
-        const int rc = try_entering(out, err);
+        const int rc = try_handing_over(out, err);
         if (rc != -EBUSY || thread_now_ns() >= deadline_ns) return rc;
     }
 }
 
-int attached_mount_wait(struct attached_mount *attached_mount, int stop_fd, vv_error *err) {
-    struct pollfd either[] = {{attached_mount->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
+int attached_mount_wait(struct attached_mount *attached, int stop_fd, vv_error *err) {
+    struct pollfd either[] = {{attached->fd, POLLIN, 0}, {stop_fd, POLLIN, 0}};
     (void)TEMP_FAILURE_RETRY(poll(either, VV_COUNT(either), -1));
-    close(attached_mount->leave_fd);
+    close(attached->leave_fd);
     Wire__Reply *reply = NULL;
     int rc;
-    while ((rc = target_receive(attached_mount->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
+    while ((rc = target_receive(attached->fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
         wire__reply__free_unpacked(reply, NULL);
-        mount_detach(attached_mount->mount);
+        mount_detach(attached->mount);
     }
-    close(attached_mount->fd);
+    close(attached->fd);
     /* It stays, as any dead mount does, so that nothing is written to what it covers. */
-    if (rc < 0) mount_abandon(attached_mount->mount);
+    if (rc < 0) mount_abandon(attached->mount);
     return rc;
 }

@@ -17,7 +17,7 @@ int attached_mount_hand_over(struct mount *mount, struct attached_mount *out, vv
 
 /* Returns once the mount has gone and what was written to it is durable. Leaves early if `stop_fd`
  * becomes readable. */
-int attached_mount_wait(struct attached_mount *attached_mount, int stop_fd, vv_error *err);
+int attached_mount_wait(struct attached_mount *attached, int stop_fd, vv_error *err);
 
 /* What follows a Mount request on its connection. */
 struct attached_mount_descriptors {

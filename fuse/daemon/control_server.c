@@ -57,7 +57,7 @@ struct connection {
 };
 
 /* The client may be writing to a pager, so wait for it without limit, but never hold up a stop. */
-static int carry(void *context, vv_slice frames, vv_error *err) {
+static int write_frames(void *context, vv_slice frames, vv_error *err) {
     const struct connection *const c = context;
     struct pollfd room_or_stop[] = {{.fd = c->fd, .events = POLLOUT},
                                     {.fd = c->server->stop_event, .events = POLLIN}};
@@ -205,10 +205,10 @@ static int handle(struct client *client, const Wire__Request *request, struct re
     return rc;
 }
 
-static void converse(struct client *client) {
+static void serve_request(struct client *client) {
     vv_error err;
     struct connection connection = {client->server, client->fd};
-    struct reply_stream out = {.carry = carry, .context = &connection, .err = &err};
+    struct reply_stream out = {.write_frames = write_frames, .context = &connection, .err = &err};
     Wire__Request *request = NULL;
     int rc = wire_receive_request(client->fd, &request, &err);
     if (rc == -ECONNABORTED) {
@@ -232,7 +232,7 @@ static void release_client(struct client *client) {
 static void *serve_client(void *argument) {
     struct client *const client = argument;
     scheduler_hint_set(SCHEDULER_HINT_BATCH);
-    converse(client);
+    serve_request(client);
     release_client(client);
     return NULL;
 }
@@ -249,7 +249,7 @@ static void dismiss_idle_clients_locked(struct control_server *server) {
 }
 
 /* Waits for a free place and gives it `fd`. NULL if the server stops first. */
-static struct client *claim_client(struct control_server *server, int fd) {
+static struct client *acquire_client(struct control_server *server, int fd) {
     struct client *client = NULL;
     pthread_mutex_lock(&server->mu);
     while (!server->is_stopped) {
@@ -281,12 +281,14 @@ static void admit(struct control_server *server, int fd) {
     vv_error err;
     if (check_peer(fd, &err) < 0) {
         struct connection connection = {server, fd};
-        end_answer(&(struct reply_stream){.carry = carry, .context = &connection, .err = &err},
+        end_answer(&(struct reply_stream){.write_frames = write_frames,
+                                          .context = &connection,
+                                          .err = &err},
                    err.code);
         close(fd);
         return;
     }
-    struct client *const client = claim_client(server, fd);
+    struct client *const client = acquire_client(server, fd);
     if (!client) {
         close(fd);
         return;
@@ -338,7 +340,7 @@ static void destroy(struct control_server *server) {
 
 /* A snapshot holds every write that has returned. */
 static int before_snapshot(const void *service, vv_error *err) {
-    return tree_commit(service, err);
+    return service_commit(service, err);
 }
 
 int control_server_start(const struct service *service, struct daemon *daemon, dev_t device,

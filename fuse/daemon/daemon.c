@@ -47,12 +47,12 @@ struct daemon {
 /* ---- Watchers ---- */
 
 /* One that has gone cannot be told anything, so a failure to send is ignored. */
-static void tell(int fd, const Wire__Reply *reply) {
+static void notify(int fd, const Wire__Reply *reply) {
     vv_error ignored;
     (void)wire_send_message(fd, &reply->base, &ignored);
 }
 
-static void tell_of_end(struct watcher *watcher, bool is_last) {
+static void notify_of_end(struct watcher *watcher, bool is_last) {
     if (watcher->knows_of_end) return;
     watcher->knows_of_end = true;
     Wire__Closing closing = WIRE__CLOSING__INIT;
@@ -61,7 +61,7 @@ static void tell_of_end(struct watcher *watcher, bool is_last) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_CLOSING;
     reply.closing = &closing;
-    tell(watcher->fd, &reply);
+    notify(watcher->fd, &reply);
 }
 
 static void drop_watcher_locked(struct daemon *daemon, size_t i) {
@@ -70,8 +70,8 @@ static void drop_watcher_locked(struct daemon *daemon, size_t i) {
 }
 
 /* Answers the slot's watchers or, without one, all. */
-static void dismiss_locked(struct daemon *daemon, const struct slot *slot,
-                           const vv_error *failure) {
+static void finish_watchers_locked(struct daemon *daemon, const struct slot *slot,
+                                   const vv_error *failure) {
     struct buf end = {0};
     vv_error ignored;
     const bool has_end = wire_encode_end(failure, &end, &ignored) == 0;
@@ -136,7 +136,7 @@ static int watch_locked(struct daemon *daemon, int fd, const Wire__Request *requ
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_WATCHING;
     reply.watching = wire_empty();
-    tell(fd, &reply);
+    notify(fd, &reply);
     return 0;
 }
 
@@ -162,30 +162,29 @@ static void log_mount(const char *event, const struct mount *mount) {
     vv_log(VV_LOG_INFO, "%s %s at %s", event, connection.store, connection.dir);
 }
 
-static int serve_attached_mount_locked(struct daemon *daemon, int fd, struct slot attached_mount,
+static int serve_attached_mount_locked(struct daemon *daemon, int fd, struct slot attached,
                                        vv_error *err) {
     struct slot *slot = NULL;
-    if (find_slot_locked(daemon, attached_mount.mount, &slot, err) < 0 ||
-        (!mount_is_read_only(attached_mount.mount) &&
-         daemon_start_writing(daemon, mount_connection(attached_mount.mount).dir, err) < 0) ||
-        mount_join(attached_mount.mount, daemon->mounts, err) < 0)
+    if (find_slot_locked(daemon, attached.mount, &slot, err) < 0 ||
+        (!mount_is_read_only(attached.mount) &&
+         daemon_start_writing(daemon, mount_connection(attached.mount).dir, err) < 0) ||
+        mount_join(attached.mount, daemon->mounts, err) < 0)
         return vv_error_code(err);
-    if (mount_serve(attached_mount.mount, err) < 0 ||
-        add_watcher_locked(daemon, fd, slot, err) < 0) {
+    if (mount_serve(attached.mount, err) < 0 || add_watcher_locked(daemon, fd, slot, err) < 0) {
         vv_error ignored;
-        (void)mount_stop(attached_mount.mount, &ignored);
+        (void)mount_stop(attached.mount, &ignored);
         return vv_error_code(err);
     }
-    *slot = attached_mount;
+    *slot = attached;
     (void)eventfd_write(daemon->arrival_fd, 1);
-    log_mount("mounted", attached_mount.mount);
+    log_mount("mounted", attached.mount);
     Wire__Mounted mounted = WIRE__MOUNTED__INIT;
-    mounted.has_time = mount_is_of_past(attached_mount.mount);
-    mounted.time = mount_time(attached_mount.mount);
+    mounted.has_time = mount_is_of_past(attached.mount);
+    mounted.time = mount_time(attached.mount);
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_MOUNTED;
     reply.mounted = &mounted;
-    tell(fd, &reply);
+    notify(fd, &reply);
     return 0;
 }
 
@@ -206,31 +205,31 @@ static int add_options(struct mount *mount, const char *list, vv_error *err) {
     return rc;
 }
 
-static int admit_attached_mount(struct daemon *daemon, int fd, const Wire__Mount *request,
-                                vv_error *err) {
+static int accept_attached_mount(struct daemon *daemon, int fd, const Wire__Mount *request,
+                                 vv_error *err) {
     struct attached_mount_descriptors given;
     if (attached_mount_receive_descriptors(fd, &given, err) < 0) return vv_error_code(err);
     const struct mount_connection connection = {given.fuse_fd, daemon->store, request->dir,
                                                 request->device};
-    struct slot attached_mount = {.leave_fd = given.leave_fd};
-    int rc = mount_new(&attached_mount.mount, err);
-    if (rc == 0) rc = add_options(attached_mount.mount, request->options, err);
-    if (rc == 0) rc = mount_inherit(attached_mount.mount, &connection, err);
+    struct slot attached = {.leave_fd = given.leave_fd};
+    int rc = mount_new(&attached.mount, err);
+    if (rc == 0) rc = add_options(attached.mount, request->options, err);
+    if (rc == 0) rc = mount_inherit(attached.mount, &connection, err);
     close(given.fuse_fd);
     if (rc == 0) rc = lock_unless_closing(daemon, err);
     if (rc == 0) {
-        rc = serve_attached_mount_locked(daemon, fd, attached_mount, err);
+        rc = serve_attached_mount_locked(daemon, fd, attached, err);
         pthread_mutex_unlock(&daemon->mu);
     }
     if (rc == 0) return 0;
-    mount_close(attached_mount.mount);
-    close(attached_mount.leave_fd);
+    mount_close(attached.mount);
+    close(attached.leave_fd);
     return rc;
 }
 
 int daemon_take_over(struct daemon *daemon, int fd, const Wire__Request *request, vv_error *err) {
     if (request->kind_case == WIRE__REQUEST__KIND_MOUNT)
-        return admit_attached_mount(daemon, fd, request->mount, err);
+        return accept_attached_mount(daemon, fd, request->mount, err);
     if (lock_unless_closing(daemon, err) < 0) return vv_error_code(err);
     const int rc = watch_locked(daemon, fd, request, err);
     pthread_mutex_unlock(&daemon->mu);
@@ -269,7 +268,7 @@ static bool begin_leaving(struct daemon *daemon, struct slot *leaving) {
     const bool is_closing = daemon->is_closing |= is_last;
     for (size_t i = 0; i < daemon->watchers.len; i++)
         if (is_closing || daemon->watchers.at[i].slot == leaving)
-            tell_of_end(&daemon->watchers.at[i], is_closing);
+            notify_of_end(&daemon->watchers.at[i], is_closing);
     pthread_mutex_unlock(&daemon->mu);
     return is_closing;
 }
@@ -295,7 +294,7 @@ static int end_mount(struct daemon *daemon, struct slot *slot, vv_error *err) {
         log_mount("unmounted", left.mount);
     }
     pthread_mutex_lock(&daemon->mu);
-    if (!is_closing) dismiss_locked(daemon, slot, rc < 0 ? err : NULL);
+    if (!is_closing) finish_watchers_locked(daemon, slot, rc < 0 ? err : NULL);
     *slot = (struct slot){0};
     pthread_mutex_unlock(&daemon->mu);
     if (left.leave_fd >= 0) {
@@ -355,7 +354,7 @@ int daemon_stop(struct daemon *daemon, int rc, vv_error *err) {
 
 void daemon_finish(struct daemon *daemon, const vv_error *failure) {
     if (!daemon) return;
-    dismiss_locked(daemon, NULL, failure);
+    finish_watchers_locked(daemon, NULL, failure);
     VEC_FREE(&daemon->watchers);
     if (daemon->arrival_fd >= 0) close(daemon->arrival_fd);
     pthread_mutex_destroy(&daemon->mu);

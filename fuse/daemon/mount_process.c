@@ -33,7 +33,7 @@ static int open_store(const struct process *p, struct varve **db, vv_error *err)
     struct varve_options options = *p->options;
     options.purpose = purpose;
     if (mount_is_read_only(p->mount))
-        return (is_cluster ? store_follow : store_open_to_show)(store, options, db, err);
+        return (is_cluster ? store_open_follower : store_open_read_only)(store, options, db, err);
     if (is_cluster) options.lock_wait_ms = STORE_TAKEOVER_MS;
     if (store_is_read_only(store)) {
         return vv_fail(err, -EROFS,

@@ -46,7 +46,7 @@ static int keep_outcome(void *context, const Wire__Reply *reply, vv_error *err) 
 
 static int update(struct copying *c, vv_error *err) {
     struct stat st = {0};
-    if (!address_is_cluster(c->to) && destination_find(c->to, c->target.store, &st, err) < 0)
+    if (!address_is_cluster(c->to) && store_find_replica_dir(c->to, c->target.store, &st, err) < 0)
         return vv_error_code(err);
     c->copy.device = st.st_dev;
     c->copy.inode = st.st_ino;

@@ -4,8 +4,8 @@
 #include "tools/admin/result_printer.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
+#include "tools/common/user_path.h"
 
 static json_t *region_as_json(const Wire__Region *region) {
     const struct output_field fields[] = {
@@ -83,7 +83,7 @@ static int run_regions(const struct arguments *arguments, vv_error *err) {
 
 static int show(const struct target *target, const Wire__Request *request,
                 const struct arguments *arguments, vv_error *err) {
-    return result_tables_show(target, request, arguments_find(arguments, &json_flag) != NULL, err);
+    return result_printer_show(target, request, arguments_find(arguments, &json_flag) != NULL, err);
 }
 
 static int show_for_operand(const Wire__Request *request, const struct arguments *arguments,
@@ -123,14 +123,14 @@ static int run_path(const struct arguments *arguments, vv_error *err) {
         0) {
         return vv_fail_memory(err);
     }
-    struct place place;
-    const int rc = place_find(path, PLACE_READ, &place, err);
+    struct user_path operand;
+    const int rc = user_path_resolve(path, USER_PATH_READ, &operand, err);
     free(path);
     if (rc < 0) return rc;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_INSPECT_PATH;
-    request.inspect_path = place.path;
-    return show(&place.target, &request, arguments, err);
+    request.inspect_path = operand.path;
+    return show(&operand.target, &request, arguments, err);
 }
 
 const struct command inspect_regions_command = {

@@ -19,7 +19,7 @@ struct column {
 };
 
 struct printer {
-    size_t sheets;
+    size_t tables;
     size_t rows; /* Of the current sheet. */
     VEC(struct column) columns;
     VEC(char *) waiting; /* Whole rows. */
@@ -65,7 +65,7 @@ static int print_json(void *context, const Wire__Reply *reply, vv_error *err) {
     json_decref(value);
     if (!text) return vv_fail_memory(err);
     if (line->title) {
-        printf("%s\n  %s: [", p->sheets++ ? "\n  ]," : "{", text);
+        printf("%s\n  %s: [", p->tables++ ? "\n  ]," : "{", text);
         p->rows = 0;
     } else {
         printf("%s\n    %s", p->rows++ ? "," : "", text);
@@ -156,9 +156,9 @@ static int add_headings(struct printer *p, const Wire__Line *line, vv_error *err
     return add_row(p, line, field_as_heading, err);
 }
 
-static void end_sheet(struct printer *p) {
+static void end_table(struct printer *p) {
     print_waiting(p);
-    if (p->sheets > 0 && p->rows == 0) puts("(none)");
+    if (p->tables > 0 && p->rows == 0) puts("(none)");
     p->rows = 0;
 }
 
@@ -166,8 +166,8 @@ static int print_text(void *context, const Wire__Reply *reply, vv_error *err) {
     struct printer *const p = context;
     const Wire__Line *const line = reply->line;
     if (line->title) {
-        end_sheet(p);
-        return output_line(p->sheets++ ? "\n# " : "# ", line->title, err);
+        end_table(p);
+        return output_line(p->tables++ ? "\n# " : "# ", line->title, err);
     }
     if (p->rows++ == 0 && add_headings(p, line, err) < 0) return vv_error_code(err);
     if (line->n_fields != p->columns.len)
@@ -177,15 +177,15 @@ static int print_text(void *context, const Wire__Reply *reply, vv_error *err) {
     return 0;
 }
 
-int result_tables_show(const struct target *target, const Wire__Request *request, bool as_json,
-                       vv_error *err) {
+int result_printer_show(const struct target *target, const Wire__Request *request, bool as_json,
+                        vv_error *err) {
     struct printer p = {0};
     const struct listener listener = {"reading", WIRE__REPLY__KIND_LINE,
                                       as_json ? print_json : print_text, &p};
     const int rc = client_stream(target, request, &listener, err);
-    if (!as_json) end_sheet(&p);
+    if (!as_json) end_table(&p);
     /* After a failure it stays open, so that no program takes it for the whole. */
-    if (as_json && p.sheets > 0) puts(rc == 0 ? "\n  ]\n}" : "");
+    if (as_json && p.tables > 0) puts(rc == 0 ? "\n  ]\n}" : "");
     VEC_FREE(&p.columns);
     VEC_FREE(&p.waiting);
     return rc;

@@ -5,7 +5,7 @@
 
 #include "tools/common/control_client.h"
 
-int result_tables_show(const struct target *target, const Wire__Request *request, bool as_json,
-                       vv_error *err);
+int result_printer_show(const struct target *target, const Wire__Request *request, bool as_json,
+                        vv_error *err);
 
 #endif

@@ -25,10 +25,10 @@ enum {
 };
 
 const struct flag *command_flag_at(const struct command *command, int index) {
-    int own = 0;
-    while (own < COMMAND_MAX_FLAGS && command->flags[own]) own++;
-    if (index < own) return command->flags[index];
-    return index - own < (int)VV_COUNT(common) ? common[index - own] : NULL;
+    int count = 0;
+    while (count < COMMAND_MAX_FLAGS && command->flags[count]) count++;
+    if (index < count) return command->flags[index];
+    return index - count < (int)VV_COUNT(common) ? common[index - count] : NULL;
 }
 
 static size_t operand_count(const struct command *command) {

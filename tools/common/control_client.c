@@ -18,7 +18,7 @@ struct call {
     const struct target *target;
     const Wire__Request *request;
     const struct listener *listener;
-    client_aside *aside; /* May be NULL. */
+    client_other_visitor *visit_other; /* May be NULL. */
     int fd;
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
     struct progress progress;
@@ -32,7 +32,7 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
     if (reply->kind_case == WIRE__REPLY__KIND_NOTICE) {
         output_notice("%s", reply->notice);
     } else if (reply->kind_case != call->listener->expected) {
-        rc = call->aside(call->listener->context, reply, call->fd, err);
+        rc = call->visit_other(call->listener->context, reply, call->fd, err);
     } else {
         rc = call->listener->visit(call->listener->context, reply, err);
     }
@@ -44,8 +44,8 @@ static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err
 static int take_reply(struct call *call, Wire__Reply *reply, vv_error *err) {
     const bool is_notice = reply->kind_case == WIRE__REPLY__KIND_NOTICE;
     const bool is_progress = reply->kind_case == WIRE__REPLY__KIND_PROGRESS;
-    const bool is_aside = call->aside && reply->kind_case != WIRE__REPLY__KIND_END;
-    int rc = is_notice || is_progress || is_aside
+    const bool is_other = call->visit_other && reply->kind_case != WIRE__REPLY__KIND_END;
+    int rc = is_notice || is_progress || is_other
                  ? 1
                  : target_check_reply(reply, call->listener->expected, err);
     if (rc == 1) call->has_heard = true;
@@ -89,7 +89,7 @@ static int take_frames(void *context, vv_slice frames, vv_error *err) {
 
 /* Closes the store, whatever the outcome. */
 static int ask_store(struct call *call, struct unmounted *store, vv_error *err) {
-    struct reply_stream out = {.carry = take_frames, .context = call, .err = err};
+    struct reply_stream out = {.write_frames = take_frames, .context = call, .err = err};
     const int rc = unmounted_answer(store, &out);
     vv_error later;
     if (rc < 0) out.err = &later;
@@ -136,12 +136,14 @@ static int make_call(struct call *call, vv_error *err) {
 
 int client_stream(const struct target *target, const Wire__Request *request,
                   const struct listener *listener, vv_error *err) {
-    return client_converse(target, request, listener, NULL, err);
+    return client_exchange(target, request, listener, NULL, err);
 }
 
-int client_converse(const struct target *target, const Wire__Request *request,
-                    const struct listener *listener, client_aside *aside, vv_error *err) {
-    struct call call = {.target = target, .request = request, .listener = listener, .aside = aside};
+int client_exchange(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_other_visitor *visit_other,
+                    vv_error *err) {
+    struct call call = {
+        .target = target, .request = request, .listener = listener, .visit_other = visit_other};
     return make_call(&call, err);
 }
 

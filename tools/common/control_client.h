@@ -37,8 +37,9 @@ int client_stream(const struct target *target, const Wire__Request *request,
 
 /* The same for an answer that holds replies of other kinds too. Those go to `aside`, with the
  * listener's context and the connection to answer on, which is -1 if there is no daemon. */
-typedef int client_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err);
-int client_converse(const struct target *target, const Wire__Request *request,
-                    const struct listener *listener, client_aside *aside, vv_error *err);
+typedef int client_other_visitor(void *context, const Wire__Reply *reply, int fd, vv_error *err);
+int client_exchange(const struct target *target, const Wire__Request *request,
+                    const struct listener *listener, client_other_visitor *visit_other,
+                    vv_error *err);
 
 #endif

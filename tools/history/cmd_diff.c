@@ -4,8 +4,8 @@
 
 #include "fuse/daemon/requests/user_time.h"
 #include "tools/common/command.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
+#include "tools/common/user_path.h"
 
 static int print_difference(void *context, const Wire__Reply *reply, vv_error *err) {
     (void)context;
@@ -26,17 +26,17 @@ static int run(const struct arguments *arguments, vv_error *err) {
     Wire__Diff diff = WIRE__DIFF__INIT;
     Wire__When from;
     Wire__When to;
-    struct place place;
-    if (when_parse(arguments->operands[1], &from, &diff.from, err) < 0 ||
-        when_parse(arguments->operands[2], &to, &diff.to, err) < 0 ||
-        place_find(arguments->operands[0], PLACE_READ, &place, err) < 0) {
+    struct user_path operand;
+    if (user_time_parse(arguments->operands[1], &from, &diff.from, err) < 0 ||
+        user_time_parse(arguments->operands[2], &to, &diff.to, err) < 0 ||
+        user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0) {
         return vv_error_code(err);
     }
-    diff.path = place.path;
+    diff.path = operand.path;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_DIFF;
     request.diff = &diff;
-    return client_stream(&place.target, &request, &diff_printer, err);
+    return client_stream(&operand.target, &request, &diff_printer, err);
 }
 
 const struct command diff_command = {

@@ -3,8 +3,8 @@
 
 #include "base/size.h"
 #include "tools/common/command.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
+#include "tools/common/user_path.h"
 
 static const struct flag bytes_flag = {"bytes", 'b', NULL, "print exact numbers, and no heading"};
 
@@ -30,14 +30,15 @@ static int print_usage(void *context, const Wire__Reply *reply, vv_error *err) {
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
-    struct place place;
-    if (place_find(arguments->operands[0], PLACE_READ, &place, err) < 0) return vv_error_code(err);
+    struct user_path operand;
+    if (user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0)
+        return vv_error_code(err);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_USAGE;
-    request.usage = place.path;
+    request.usage = operand.path;
     struct report report = {.is_exact = arguments_find(arguments, &bytes_flag)};
     const struct listener listener = {"adding up", WIRE__REPLY__KIND_USAGE, print_usage, &report};
-    return client_stream(&place.target, &request, &listener, err);
+    return client_stream(&operand.target, &request, &listener, err);
 }
 
 const struct command du_command = {

@@ -4,8 +4,8 @@
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "tools/common/command.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
+#include "tools/common/user_path.h"
 
 static const struct flag since_flag = {"since", 0, "TIME", "only what is later than this"};
 
@@ -41,18 +41,18 @@ static int print_event(void *context, const Wire__Reply *reply, vv_error *err) {
 static int run(const struct arguments *arguments, vv_error *err) {
     Wire__Log log = WIRE__LOG__INIT;
     Wire__When since;
-    struct place place;
-    if (when_parse(arguments_value(arguments, &since_flag), &since, &log.since, err) < 0 ||
-        place_find(arguments->operands[0], PLACE_READ, &place, err) < 0) {
+    struct user_path operand;
+    if (user_time_parse(arguments_value(arguments, &since_flag), &since, &log.since, err) < 0 ||
+        user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0) {
         return vv_error_code(err);
     }
-    log.path = place.path;
+    log.path = operand.path;
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_LOG;
     request.log = &log;
     const struct listener listener = {"reading history", WIRE__REPLY__KIND_EVENT, print_event,
                                       NULL};
-    return client_stream(&place.target, &request, &listener, err);
+    return client_stream(&operand.target, &request, &listener, err);
 }
 
 const struct command log_command = {

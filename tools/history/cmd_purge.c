@@ -1,7 +1,7 @@
 
 #include "tools/common/command.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
+#include "tools/common/user_path.h"
 #include "tools/history/cmd_diff.h"
 #include "tools/history/step_runner.h"
 
@@ -12,8 +12,8 @@ static const struct flag verbose_flag = {"verbose", 0, NULL,
                                          "name every path that stays, however many"};
 
 static int run(const struct arguments *arguments, vv_error *err) {
-    struct place place;
-    if (place_find(arguments->operands[0], PLACE_CHANGE, &place, err) < 0) {
+    struct user_path operand;
+    if (user_path_resolve(arguments->operands[0], USER_PATH_CHANGE, &operand, err) < 0) {
         return vv_error_code(err);
     }
     Wire__Request request = WIRE__REQUEST__INIT;
@@ -21,26 +21,26 @@ static int run(const struct arguments *arguments, vv_error *err) {
     request.purge_lists_all = arguments_find(arguments, &verbose_flag) != NULL;
     if (arguments_find(arguments, &dry_run_flag)) {
         request.kind_case = WIRE__REQUEST__KIND_PURGE_DRY_RUN;
-        request.purge_dry_run = place.path;
-        return client_stream(&place.target, &request, &diff_printer, err);
+        request.purge_dry_run = operand.path;
+        return client_stream(&operand.target, &request, &diff_printer, err);
     }
     if (!arguments_find(arguments, &yes_flag)) {
         return vv_fail(err, -EPERM,
                        "add --yes to erase this for good, from the present, all history and every "
                        "snapshot: %s",
-                       place.absolute);
+                       operand.absolute);
     }
     request.kind_case = WIRE__REQUEST__KIND_PURGE;
-    request.purge = place.path;
+    request.purge = operand.path;
     struct mount_entry mount;
-    const int has_mount = steps_find_mount(&place.target, &mount, err);
+    const int has_mount = step_runner_find_mount(&operand.target, &mount, err);
     if (has_mount < 0) return has_mount;
     request.has_takes_steps = request.takes_steps = has_mount;
     const struct listener listener = {
         .activity = "erasing", .expected = WIRE__REPLY__KIND_END, .context = &mount};
-    if (client_converse(&place.target, &request, &listener, steps_take, err) < 0)
+    if (client_exchange(&operand.target, &request, &listener, step_runner_run, err) < 0)
         return vv_error_code(err);
-    output_notice("purged %s", place.absolute);
+    output_notice("purged %s", operand.absolute);
     return 0;
 }
 

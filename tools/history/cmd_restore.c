@@ -9,9 +9,9 @@
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/framing.h"
 #include "tools/common/command.h"
-#include "tools/common/location.h"
 #include "tools/common/output.h"
 #include "tools/common/processes.h"
+#include "tools/common/user_path.h"
 #include "tools/history/cmd_diff.h"
 #include "tools/history/step_runner.h"
 
@@ -133,8 +133,8 @@ static const struct flag force_flag = {"force", 0, NULL, "replace files that are
 
 struct restoring {
     Wire__Restore request;
-    struct place source;
-    struct place destination;
+    struct user_path source;
+    struct user_path destination;
     path_list globs;
     VEC(char *) glob_texts; /* Borrowed from the arguments. */
     bool has_mount;
@@ -152,7 +152,7 @@ static bool is_unmatched(const Wire__Restored *restored, size_t glob) {
 }
 
 static int print_undo(const struct restoring *r, const Wire__Restored *restored, vv_error *err) {
-    const struct place *const changed = &r->destination;
+    const struct user_path *const changed = &r->destination;
     const size_t len = strlen(changed->path);
     const size_t made_below = len - VV_MIN(len, restored->undo_path_len);
     char path[PATH_MAX];
@@ -185,19 +185,19 @@ static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err)
     return print_undo(r, restored, err);
 }
 
-static int hear_aside(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+static int visit_other_reply(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
     struct restoring *const r = context;
     if (reply->kind_case == WIRE__REPLY__KIND_OBSTACLE)
         return obstacle_report_add(&r->obstacles, reply->obstacle, err);
-    return steps_take(&r->mount, reply, fd, err);
+    return step_runner_run(&r->mount, reply, fd, err);
 }
 
 /* ---- The request ---- */
 
-static int find_places(const char *path, const char *to, struct restoring *r, vv_error *err) {
-    const enum place_use use = r->request.dry_run ? PLACE_READ_EXACT : PLACE_CHANGE;
-    if (place_find(to ? to : path, use, &r->destination, err) < 0 ||
-        place_find(path, PLACE_READ_EXACT, &r->source, err) < 0) {
+static int resolve_paths(const char *path, const char *to, struct restoring *r, vv_error *err) {
+    const enum user_path_use use = r->request.dry_run ? USER_PATH_READ_EXACT : USER_PATH_CHANGE;
+    if (user_path_resolve(to ? to : path, use, &r->destination, err) < 0 ||
+        user_path_resolve(path, USER_PATH_READ_EXACT, &r->source, err) < 0) {
         return vv_error_code(err);
     }
     if (strcmp(r->source.target.store, r->destination.target.store) != 0) {
@@ -223,8 +223,8 @@ static int add_glob(struct restoring *r, const char *text, const char *prefix, c
     return vv_fail_memory(err);
 }
 
-static int add_glob_if_below(struct restoring *r, const char *text, const struct place *named,
-                             const struct place *top, vv_error *err) {
+static int add_glob_if_below(struct restoring *r, const char *text, const struct user_path *named,
+                             const struct user_path *top, vv_error *err) {
     const char *const rest = named->path + strlen(top->path);
     if (strcmp(named->target.store, top->target.store) != 0 ||
         !fs_path_is_within(named->path, top->path) || !*rest)
@@ -244,9 +244,9 @@ static int add_exclude(struct restoring *r, const char *text, vv_error *err) {
     /* With a slash in front, it means the same in the undo command, wherever that is typed. */
     const char *const rest = path + (strncmp(path, "./", strlen("./")) == 0);
     if (add_glob(r, text, *rest == '/' ? "" : "/", rest, err) < 0) return vv_error_code(err);
-    struct place named;
+    struct user_path named;
     vv_error nowhere;
-    if (place_find(path, PLACE_READ, &named, &nowhere) < 0) return 0;
+    if (user_path_resolve(path, USER_PATH_READ, &named, &nowhere) < 0) return 0;
     if (add_glob_if_below(r, text, &named, &r->source, err) < 0) return vv_error_code(err);
     return r->request.to ? add_glob_if_below(r, text, &named, &r->destination, err) : 0;
 }
@@ -264,7 +264,7 @@ static int read_excludes(const struct arguments *arguments, struct restoring *r,
 }
 
 static int survey_mount(struct restoring *r, vv_error *err) {
-    const int found = steps_find_mount(&r->destination.target, &r->mount, err);
+    const int found = step_runner_find_mount(&r->destination.target, &r->mount, err);
     if (found <= 0) return found;
     if (processes_list_mount_points(r->mount.device, &r->mount_points, err) < 0)
         return vv_error_code(err);
@@ -283,7 +283,7 @@ static int ask(struct restoring *r, vv_error *err) {
     struct listener listener = {"restoring", WIRE__REPLY__KIND_RESTORED, print_outcome, NULL};
     if (r->request.dry_run) listener = diff_printer;
     listener.context = r;
-    return client_converse(&r->destination.target, &request, &listener, hear_aside, err);
+    return client_exchange(&r->destination.target, &request, &listener, visit_other_reply, err);
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
@@ -293,9 +293,9 @@ static int run(const struct arguments *arguments, vv_error *err) {
     r.request.nearest = arguments_find(arguments, &nearest_flag) != NULL;
     r.request.has_force = r.request.force = arguments_find(arguments, &force_flag) != NULL;
     Wire__When at;
-    int rc = when_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
+    int rc = user_time_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
     if (rc >= 0)
-        rc = find_places(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err);
+        rc = resolve_paths(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err);
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
     if (rc >= 0) rc = survey_mount(&r, err);
     if (rc >= 0) rc = ask(&r, err);

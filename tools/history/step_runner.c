@@ -10,12 +10,12 @@
 #include "rpc/framing.h"
 #include "tools/common/interruption.h"
 
-int steps_find_mount(const struct target *target, struct mount_entry *out, vv_error *err) {
+int step_runner_find_mount(const struct target *target, struct mount_entry *out, vv_error *err) {
     if (!target->is_mount) return mount_table_find_writer(target->store, out, err);
     return mount_table_find(target->path, out, err);
 }
 
-struct taker {
+struct step_runner {
     const struct mount_entry *mount;
     const char *staging_name;
     int top_fd;
@@ -23,7 +23,7 @@ struct taker {
     uint64_t inode;
 };
 
-static int greet(const struct taker *t) {
+static int probe_daemon(const struct step_runner *t) {
     char name[STAGING_NAME_SIZE + sizeof DELEGATION_HELLO];
     (void)snprintf(name, sizeof name, "%s" DELEGATION_HELLO, t->staging_name);
     struct stat unused;
@@ -34,7 +34,7 @@ static int greet(const struct taker *t) {
 
 /* Opens what the first `len` bytes of the step's path lead to, and returns an errno or 0. If the
  * path led elsewhere by now, the daemon would not know our call, and carry it out as it stands. */
-static int reach(struct taker *t, const Wire__Step *step, size_t len) {
+static int open_step_inode(struct step_runner *t, const Wire__Step *step, size_t len) {
     if (t->fd >= 0 && t->inode == step->inode) return 0;
     if (t->fd >= 0) close(t->fd);
     t->fd = -1;
@@ -61,12 +61,12 @@ static int reach(struct taker *t, const Wire__Step *step, size_t len) {
 }
 
 /* Returns an errno or 0. */
-static int take(struct taker *t, const Wire__Step *step) {
+static int run_step(struct step_runner *t, const Wire__Step *step) {
     const char *const slash = strrchr(step->path, '/');
     const char *const name = slash ? slash + 1 : step->path;
     const size_t dir_len = slash ? (size_t)(slash - step->path) : 0;
     const bool is_touch = step->call == WIRE__STEP__CALL__TOUCH;
-    int rc = reach(t, step, is_touch ? strlen(step->path) : dir_len);
+    int rc = open_step_inode(t, step, is_touch ? strlen(step->path) : dir_len);
     if (rc != 0) return rc;
     if (is_touch)
         rc = utimensat(t->fd, "", NULL, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
@@ -85,18 +85,18 @@ static void put_off_interruption(void) {
     interruption_catch(SIGHUP);
 }
 
-int steps_take(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+int step_runner_run(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
     if (reply->kind_case != WIRE__REPLY__KIND_STEPS)
         return vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
     const struct mount_entry *const mount = context;
     const Wire__Steps *const steps = reply->steps;
     put_off_interruption();
-    struct taker t = {.mount = mount,
-                      .staging_name = steps->staging_name,
-                      .top_fd = open(mount->dir, O_PATH | O_CLOEXEC),
-                      .fd = -1};
-    int ended = t.top_fd < 0 ? ENOTCONN : greet(&t);
-    for (size_t i = 0; ended == 0 && i < steps->n_steps; i++) ended = take(&t, steps->steps[i]);
+    struct step_runner t = {.mount = mount,
+                            .staging_name = steps->staging_name,
+                            .top_fd = open(mount->dir, O_PATH | O_CLOEXEC),
+                            .fd = -1};
+    int ended = t.top_fd < 0 ? ENOTCONN : probe_daemon(&t);
+    for (size_t i = 0; ended == 0 && i < steps->n_steps; i++) ended = run_step(&t, steps->steps[i]);
     if (t.fd >= 0) close(t.fd);
     if (t.top_fd >= 0) close(t.top_fd);
 

@@ -20,7 +20,7 @@
 
 /* Cells as CSV or TSV on standard output, safe to open in a spreadsheet. */
 
-struct sheet_style {
+struct csv_style {
     uint8_t separator;
     bool is_by_cell; /* A line for each cell, with its version. Otherwise, one for each row. */
     bool is_raw;     /* Formulas are not guarded. */
@@ -34,7 +34,7 @@ enum {
 
 struct csv_writer {
     const struct varve_schema *schema;
-    struct sheet_style style;
+    struct csv_style style;
     bool has_header;
     bool is_within_line;
     bool has_binary;
@@ -47,7 +47,7 @@ struct csv_writer {
     struct spool cells;
 };
 
-static int csv_writer_new(const struct varve_schema *schema, struct sheet_style style,
+static int csv_writer_new(const struct varve_schema *schema, struct csv_style style,
                           struct csv_writer **out, vv_error *err) {
     struct csv_writer *const w = calloc(1, sizeof *w);
     if (!w) return vv_fail_memory(err);
@@ -89,12 +89,12 @@ static bool is_utf8(vv_slice field) {
 }
 
 static void print_field(struct csv_writer *w, vv_slice field) {
-    const struct field_place place = {.separator = w->style.separator,
-                                      .starts_line = !w->is_within_line};
+    const struct field_position position = {.separator = w->style.separator,
+                                            .starts_line = !w->is_within_line};
     w->is_within_line = true;
     if (!w->style.is_raw && !w->guarded.failed) {
         buf_clear(&w->guarded);
-        formula_guard(field, place, &w->guarded);
+        formula_guard(field, position, &w->guarded);
         field = buf_slice(&w->guarded);
     }
     if (field.len == 0 || w->guarded.failed) return;
@@ -189,10 +189,10 @@ static int learn_column(struct csv_writer *w, const struct varve_column *column,
     }
     uint8_t *room = arena_alloc(&w->qualifiers, column->qualifier.len + 1);
     if (!room || !VEC_RESERVE(&w->columns, w->columns.len + 1)) return vv_fail_memory(err);
-    struct varve_column *const place = &w->columns.at[at];
-    memmove(place + 1, place, (w->columns.len++ - at) * sizeof *place);
-    *place = (struct varve_column){.family = column->family,
-                                   .qualifier = slice_copy_to(&room, column->qualifier)};
+    struct varve_column *const position = &w->columns.at[at];
+    memmove(position + 1, position, (w->columns.len++ - at) * sizeof *position);
+    *position = (struct varve_column){.family = column->family,
+                                      .qualifier = slice_copy_to(&room, column->qualifier)};
     return 0;
 }
 
@@ -248,7 +248,7 @@ static const struct flag raw_flag = {"raw", 0, NULL,
 
 struct export {
     const struct varve_schema *schema;
-    struct csv_writer *sheet; /* NULL for JSON Lines. */
+    struct csv_writer *csv; /* NULL for JSON Lines. */
     struct progress progress;
 };
 
@@ -256,15 +256,15 @@ static int export_cell(void *context, const struct varve_cell *cell, vv_error *e
     struct export *const job = context;
     progress_finish_item(&job->progress,
                          cell->column.row.len + cell->column.qualifier.len + cell->value.len);
-    return job->sheet ? csv_writer_add(job->sheet, cell, err)
-                      : cell_line_print_json(job->schema, cell, err);
+    return job->csv ? csv_writer_add(job->csv, cell, err)
+                    : cell_line_print_json(job->schema, cell, err);
 }
 
 static int export_selection(const struct session *s, const struct arguments *arguments,
                             struct selection *selection, vv_error *err) {
     enum format format;
     if (format_parse(arguments, &export_format_flag, &format, err) < 0) return vv_error_code(err);
-    const struct sheet_style style = {
+    const struct csv_style style = {
         .separator = format == FORMAT_TSV ? '\t' : ',',
         .is_by_cell = format == FORMAT_JSONL || arguments_find(arguments, &cells_flag) ||
                       selection->query.versions > 1,
@@ -275,7 +275,7 @@ static int export_selection(const struct session *s, const struct arguments *arg
         selection->query.versions = VARVE_ALL_VERSIONS;
     }
     struct export job = {.schema = s->schema};
-    if (format != FORMAT_JSONL && csv_writer_new(s->schema, style, &job.sheet, err) < 0) {
+    if (format != FORMAT_JSONL && csv_writer_new(s->schema, style, &job.csv, err) < 0) {
         return vv_error_code(err);
     }
     /* On one screen, the progress would cut into the lines. */
@@ -283,11 +283,11 @@ static int export_selection(const struct session *s, const struct arguments *arg
         progress_start_counting(&job.progress, "exporting", "cells", (struct amount){0});
     }
     int rc = selection_scan(s, selection, export_cell, &job, err);
-    if (rc == 0 && job.sheet) rc = csv_writer_finish(job.sheet, err);
+    if (rc == 0 && job.csv) rc = csv_writer_finish(job.csv, err);
     progress_end(&job.progress);
-    if (rc == 0 && job.sheet && csv_writer_has_binary(job.sheet))
+    if (rc == 0 && job.csv && csv_writer_has_binary(job.csv))
         output_notice("some cells are not UTF-8, so import this with --encoding binary");
-    csv_writer_free(job.sheet);
+    csv_writer_free(job.csv);
     return rc;
 }
 

@@ -64,8 +64,8 @@ static int put_all(struct load *l, vv_error *err) {
             return vv_error_code(err);
         }
         if (cell.version == VARVE_AUTO_VERSION) {
-            cell.version =
-                l->now / stamp_unit_ns(l->stage->schema.families[cell.column.family].version_unit);
+            cell.version = l->now / version_unit_ns(
+                                        l->stage->schema.families[cell.column.family].version_unit);
         }
         varve_put(l->batch, l->table, &cell.column, cell.version, cell.value);
         l->put.line = cell.line;
@@ -185,7 +185,7 @@ enum {
 
 struct import {
     const char *path;
-    struct plan plan;
+    struct import_options options;
     struct source *source;
     struct stage *stage;
 };
@@ -205,9 +205,9 @@ static bool starts_json(vv_slice line) {
 /* Returns whether the file is JSON. */
 static int is_json(const struct import *job, vv_error *err) {
     static const char *const endings[] = {".jsonl", ".ndjson", ".json"};
-    const struct plan *const plan = &job->plan;
-    if (plan->format != FORMAT_UNSTATED) return plan->format == FORMAT_JSONL;
-    if (plan->separator || plan->header_line || fields_count(&plan->columns)) return false;
+    const struct import_options *const options = &job->options;
+    if (options->format != FORMAT_UNSTATED) return options->format == FORMAT_JSONL;
+    if (options->separator || options->header_line || fields_count(&options->columns)) return false;
     const char *const ending = strrchr(job->path, '.');
     for (size_t i = 0; ending && i < VV_COUNT(endings); i++) {
         if (strcasecmp(ending, endings[i]) == 0) return true;
@@ -225,7 +225,7 @@ static int read_file(struct import *job, vv_error *err) {
     int rc = is_json(job, err);
     if (rc < 0) return rc;
     progress_start_counting(&job->stage->progress, "checking", "records", (struct amount){0});
-    rc = (rc ? read_json : read_csv)(job->source, &job->plan, job->stage, err);
+    rc = (rc ? read_json : read_csv)(job->source, &job->options, job->stage, err);
     if (rc == 0) {
         source_close(job->source);
         job->source = NULL;
@@ -241,16 +241,17 @@ static int stage_file(const struct session *s, struct import *job, const char *t
                       vv_error *err) {
     if (stage_new(table, s->table, varve_now(s->db), &job->stage, err) < 0)
         return vv_error_code(err);
-    job->stage->new_unit = version_unit_for(job->plan.version_unit);
-    job->stage->dates = job->plan.dates;
+    job->stage->new_unit = version_unit_for(job->options.version_unit);
+    job->stage->dates = job->options.dates;
     uint32_t family;
-    if (job->plan.family.len > 0 && stage_family(job->stage, job->plan.family, &family, err) < 0) {
+    if (job->options.family.len > 0 &&
+        stage_family(job->stage, job->options.family, &family, err) < 0) {
         return vv_error_code(err);
     }
     const int rc = read_file(job, err);
     if (rc != -ERESTART) return rc < 0 ? refuse_file(job, err) : 0;
     /* The month turned out to come first, so the dates above that line were read wrongly. */
-    job->plan.dates.order = job->stage->dates.order;
+    job->options.dates.order = job->stage->dates.order;
     if (source_restart(job->source, err) < 0) return refuse_file(job, err);
     stage_free(job->stage);
     job->stage = NULL;
@@ -272,8 +273,8 @@ static int import_into(struct session *s, struct import *job, const struct argum
 
 static int run(const struct arguments *arguments, vv_error *err) {
     struct import job = {.path = arguments->operands[OPERAND_FILE]};
-    int rc = plan_parse(arguments, &job.plan, err);
-    if (rc == 0 && source_open(job.path, job.plan.encoding, &job.source, err) < 0) {
+    int rc = import_options_parse(arguments, &job.options, err);
+    if (rc == 0 && source_open(job.path, job.options.encoding, &job.source, err) < 0) {
         rc = refuse_file(&job, err);
     }
     if (rc == 0) {
@@ -284,7 +285,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     }
     stage_free(job.stage);
     source_close(job.source);
-    plan_free(&job.plan);
+    import_options_free(&job.options);
     return rc;
 }
 
@@ -293,13 +294,14 @@ const struct command table_import_command = {
     .action = "import",
     .operands = {"TARGET", "TABLE", "FILE"},
     .takes_data = true,
-    .flags = {&plan_flags[PLAN_KEY], &plan_flags[PLAN_KEY_SEPARATOR], &plan_flags[PLAN_FAMILY],
-              &plan_flags[PLAN_MAP], &plan_flags[PLAN_SKIP], &plan_flags[PLAN_VERSION_COLUMN],
-              &plan_flags[PLAN_VERSION_UNIT], &plan_flags[PLAN_DATE_ORDER], &import_format_flag,
-              &plan_flags[PLAN_ENCODING], &plan_flags[PLAN_SEPARATOR],
-              &plan_flags[PLAN_HEADER_LINE], &plan_flags[PLAN_COLUMNS], &plan_flags[PLAN_TRIM],
-              &plan_flags[PLAN_KEEP_CASE], &plan_flags[PLAN_QUOTES], &plan_flags[PLAN_NO_QUOTES],
-              &plan_flags[PLAN_AS_IS]},
+    .flags = {&import_flags[IMPORT_KEY], &import_flags[IMPORT_KEY_SEPARATOR],
+              &import_flags[IMPORT_FAMILY], &import_flags[IMPORT_MAP], &import_flags[IMPORT_SKIP],
+              &import_flags[IMPORT_VERSION_COLUMN], &import_flags[IMPORT_VERSION_UNIT],
+              &import_flags[IMPORT_DATE_ORDER], &import_format_flag, &import_flags[IMPORT_ENCODING],
+              &import_flags[IMPORT_SEPARATOR], &import_flags[IMPORT_HEADER_LINE],
+              &import_flags[IMPORT_COLUMNS], &import_flags[IMPORT_TRIM],
+              &import_flags[IMPORT_KEEP_CASE], &import_flags[IMPORT_QUOTES],
+              &import_flags[IMPORT_NO_QUOTES], &import_flags[IMPORT_AS_IS]},
     .summary = "read CSV, TSV, JSON Lines or COPY text into a table",
     .details =
         "Each record of FILE, or of standard input for -, becomes a row, named by --key. Its\n"

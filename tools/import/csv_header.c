@@ -14,7 +14,7 @@ enum {
 };
 
 /* A line, as one separator splits it. */
-struct reading {
+struct candidate {
     uint64_t line; /* 0 for none. */
     struct dialect dialect;
     size_t filled;       /* Its fields that are not empty. */
@@ -24,12 +24,12 @@ struct reading {
 
 struct search {
     struct source *source;
-    const struct plan *plan;
+    const struct import_options *options;
     struct delimited *reader;
     uint64_t first_line;
-    struct reading best;
+    struct candidate best;
     uint8_t rival_separator;
-    struct reading widest; /* Of all lines: what the header probably is, if it lacks the key. */
+    struct candidate widest; /* Of all lines: what the header probably is, if it lacks the key. */
     struct name_list widest_names;
     vv_error complaint; /* The first about quotes. */
 };
@@ -58,22 +58,23 @@ static int read_sep_line(struct source *source, vv_error *err) {
     return separator < 0x80 && !strchr("\"\r\n", separator) ? separator : 0;
 }
 
-static vv_slice key_column(const struct plan *plan, size_t index) {
-    return plan->key.count ? plan->key.parts[index].column
-                           : slice_of_string(cell_field_names[CELL_FIELD_ROW]);
+static vv_slice key_column(const struct import_options *options, size_t index) {
+    return options->key.count ? options->key.parts[index].column
+                              : slice_of_string(cell_field_names[CELL_FIELD_ROW]);
 }
 
 /* The first of the key's columns that `names` lacks, or nothing. */
-static vv_slice missing_key_column(const struct plan *plan, const struct fields *names) {
-    for (size_t i = 0; i < VV_MAX(plan->key.count, 1); i++) {
-        const vv_slice column = key_column(plan, i);
-        if (names_find(names, column, 0, plan->keeps_case) == NAME_ABSENT) return column;
+static vv_slice missing_key_column(const struct import_options *options,
+                                   const struct fields *names) {
+    for (size_t i = 0; i < VV_MAX(options->key.count, 1); i++) {
+        const vv_slice column = key_column(options, i);
+        if (names_find(names, column, 0, options->keeps_case) == NAME_ABSENT) return column;
     }
     return SLICE_EMPTY;
 }
 
-static struct reading describe(const struct delimited *reader) {
-    struct reading r = {.line = reader->line, .dialect = reader->dialect};
+static struct candidate describe(const struct delimited *reader) {
+    struct candidate r = {.line = reader->line, .dialect = reader->dialect};
     r.dialect.trims = reader->is_padded;
     for (size_t i = 0; i < fields_count(&reader->record); i++) {
         r.filled += fields_at(&reader->record, i).len > 0;
@@ -86,7 +87,7 @@ static struct reading describe(const struct delimited *reader) {
 }
 
 /* A lone word is more likely a title than a header, and any separator leaves it whole. */
-static int compare_readings(const struct reading *a, const struct reading *b) {
+static int compare_candidates(const struct candidate *a, const struct candidate *b) {
     if (!a->line || !b->line) return VV_ORDER(a->line, b->line);
     if ((a->filled > 1) != (b->filled > 1)) return VV_ORDER(a->filled, b->filled);
     return a->line != b->line ? VV_ORDER(b->line, a->line) : VV_ORDER(a->filled, b->filled);
@@ -95,8 +96,8 @@ static int compare_readings(const struct reading *a, const struct reading *b) {
 /* Like delimited_next, but passes over bad quotes: they may be a title's, or a sign that this is
  * the wrong separator. */
 static int next_candidate(struct search *s, vv_error *err) {
-    const bool is_fixed = s->plan->header_line || fields_count(&s->plan->columns) ||
-                          s->plan->format == FORMAT_POSTGRES;
+    const bool is_fixed = s->options->header_line || fields_count(&s->options->columns) ||
+                          s->options->format == FORMAT_POSTGRES;
     while (source_line(s->source) + 1 < s->first_line + (is_fixed ? 1 : SEARCH_LINES) &&
            (is_fixed || source_offset(s->source) < SEARCH_BYTES)) {
         const int rc = delimited_next(s->reader, err);
@@ -108,24 +109,24 @@ static int next_candidate(struct search *s, vv_error *err) {
 }
 
 static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
-    const struct plan *const plan = s->plan;
+    const struct import_options *const options = s->options;
     source_rewind(s->source);
     if (go_to_line(s->source, s->first_line, err) < 0) return vv_error_code(err);
     delimited_start(s->reader, s->source,
                     (struct dialect){.separator = separator,
                                      .trims = true,
-                                     .has_no_quotes = plan->has_no_quotes,
-                                     .is_copy_text = plan->format == FORMAT_POSTGRES});
+                                     .has_no_quotes = options->has_no_quotes,
+                                     .is_copy_text = options->format == FORMAT_POSTGRES});
     const struct fields *const record = &s->reader->record;
-    struct reading found = {0};
-    struct reading widest = {0};
+    struct candidate found = {0};
+    struct candidate widest = {0};
     int rc;
     while ((rc = next_candidate(s, err)) > 0) {
-        struct reading r = describe(s->reader);
-        const bool fits = fields_count(&plan->columns)
-                              ? fields_count(record) == fields_count(&plan->columns)
-                              : missing_key_column(plan, record).len == 0;
-        if (fits && compare_readings(&r, &found) > 0) {
+        struct candidate r = describe(s->reader);
+        const bool fits = fields_count(&options->columns)
+                              ? fields_count(record) == fields_count(&options->columns)
+                              : missing_key_column(options, record).len == 0;
+        if (fits && compare_candidates(&r, &found) > 0) {
             r.has_title = widest.line > 0;
             /* Above a single column, only an empty line tells a title from the first rows. */
             if (widest.filled >= r.filled && (widest.filled > 1 || !s->reader->follows_blank)) {
@@ -133,8 +134,8 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
             }
             found = r;
         } else if (fits && (s->reader->follows_blank || r.line == found.line + 1) &&
-                   r.filled >= found.filled && plan->key.count > 0 &&
-                   !name_position(key_column(plan, 0)) && !found.rival_line) {
+                   r.filled >= found.filled && options->key.count > 0 &&
+                   !name_position(key_column(options, 0)) && !found.rival_line) {
             found.rival_line = r.line; /* As when details of the export name the key too. */
         }
         if (r.filled > widest.filled) widest = r;
@@ -142,7 +143,7 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
         s->widest = r;
         s->widest_names = names_list(record);
     }
-    const int order = compare_readings(&found, &s->best);
+    const int order = compare_candidates(&found, &s->best);
     if (order == 0 && found.filled > 1) s->rival_separator = separator;
     if (order > 0) {
         s->best = found;
@@ -152,33 +153,33 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
 }
 
 static int explain_absence(const struct search *s, vv_error *err) {
-    const struct plan *const plan = s->plan;
+    const struct import_options *const options = s->options;
     if (!s->widest.line && s->complaint.code) return vv_fail_as(err, &s->complaint);
     if (!s->widest.line) {
         return vv_fail(err, -EINVAL, "it is empty from line %" PRIu64 " on", s->first_line);
     }
-    if (fields_count(&plan->columns)) {
+    if (fields_count(&options->columns)) {
         return vv_fail(err, -EINVAL, "line %" PRIu64 ": --columns has %zu names, for the fields %s",
-                       s->widest.line, fields_count(&plan->columns), s->widest_names.text);
+                       s->widest.line, fields_count(&options->columns), s->widest_names.text);
     }
-    if (plan->key.count == 0) {
+    if (options->key.count == 0) {
         return vv_fail(err, -EINVAL,
                        "missing '--key', the column that names each row; line %" PRIu64 " has %s",
                        s->widest.line, s->widest_names.text);
     }
-    const vv_slice first = key_column(plan, 0);
+    const vv_slice first = key_column(options, 0);
     return vv_fail(err, -EINVAL,
                    "found no header with the key column '%.*s'%s; line %" PRIu64 " has %s; check "
                    "--key, or give --separator, --header-line or --columns",
-                   FIELD_SHOWN(first), plan->key.count > 1 ? " and the others" : "", s->widest.line,
-                   s->widest_names.text);
+                   FIELD_SHOWN(first), options->key.count > 1 ? " and the others" : "",
+                   s->widest.line, s->widest_names.text);
 }
 
 static int search(struct search *s, vv_error *err) {
     const int stated = read_sep_line(s->source, err);
     if (stated < 0) return stated;
-    s->first_line = s->plan->header_line ? s->plan->header_line : stated ? 2 : 1;
-    const char known[] = {(char)(s->plan->separator ? s->plan->separator : stated), 0};
+    s->first_line = s->options->header_line ? s->options->header_line : stated ? 2 : 1;
+    const char known[] = {(char)(s->options->separator ? s->options->separator : stated), 0};
     for (const char *c = *known ? known : USUAL_SEPARATORS; *c; c++) {
         if (try_separator(s, (uint8_t)*c, err) < 0) return vv_error_code(err);
     }
@@ -212,11 +213,15 @@ static bool is_true_name(vv_slice column) {
 }
 
 /* Whether more speaks for the line being a header than that it is the first. */
-static bool is_vouched_for(const struct plan *plan, const struct fields *names) {
-    bool is_named = plan->header_line || plan->key.count == 0 || is_true_name(plan->version_column);
-    for (size_t i = 0; i < plan->key.count; i++) is_named |= is_true_name(key_column(plan, i));
-    for (size_t i = 0; i < plan->rules.len; i++) is_named |= is_true_name(plan->rules.at[i].column);
-    return is_named || (!name_position(key_column(plan, 0)) && counts_from_zero(names));
+static bool has_evidence_of_header(const struct import_options *options,
+                                   const struct fields *names) {
+    bool is_named =
+        options->header_line || options->key.count == 0 || is_true_name(options->version_column);
+    for (size_t i = 0; i < options->key.count; i++)
+        is_named |= is_true_name(key_column(options, i));
+    for (size_t i = 0; i < options->rules.len; i++)
+        is_named |= is_true_name(options->rules.at[i].column);
+    return is_named || (!name_position(key_column(options, 0)) && counts_from_zero(names));
 }
 
 static bool has_numeric_field(const struct fields *names) {
@@ -235,26 +240,26 @@ int header_refuse(const struct header *header, vv_error *err) {
 
 /* Leaves it to the rows where the key's column may yet show a name above numbers. A key has a
  * value in every row, so a line that has none there is no row. */
-static int check_guess(const struct plan *plan, struct header *header, vv_error *err) {
+static int check_guess(const struct import_options *options, struct header *header, vv_error *err) {
     const struct fields *const names = &header->names;
-    if (fields_count(&plan->columns) || is_vouched_for(plan, names)) return 0;
-    header->key_field = names_find(names, key_column(plan, 0), 0, plan->keeps_case);
-    if (plan->key.count == 1 && fields_at(names, header->key_field).len == 0) return 0;
+    if (fields_count(&options->columns) || has_evidence_of_header(options, names)) return 0;
+    header->key_field = names_find(names, key_column(options, 0), 0, options->keeps_case);
+    if (options->key.count == 1 && fields_at(names, header->key_field).len == 0) return 0;
     header->is_guessed = true;
     return header->has_title || has_numeric_field(names) ? header_refuse(header, err) : 0;
 }
 
-int header_read(struct source *source, const struct plan *plan, struct delimited *reader,
-                struct header *out, vv_error *err) {
-    struct search s = {.source = source, .plan = plan, .reader = reader};
+int header_read(struct source *source, const struct import_options *options,
+                struct delimited *reader, struct header *out, vv_error *err) {
+    struct search s = {.source = source, .options = options, .reader = reader};
     if (search(&s, err) < 0) return vv_error_code(err);
     source_rewind(source);
-    source_let_go(source);
+    source_stop_keeping(source);
     if (go_to_line(source, s.best.line, err) < 0) return vv_error_code(err);
 
     struct dialect dialect = s.best.dialect;
-    const struct fields *names = &plan->columns;
-    if (plan->header_line || fields_count(names) == 0) {
+    const struct fields *names = &options->columns;
+    if (options->header_line || fields_count(names) == 0) {
         dialect.trims = true;
         delimited_start(reader, source, dialect);
         if (delimited_next(reader, err) < 0) return vv_error_code(err);
@@ -266,7 +271,8 @@ int header_read(struct source *source, const struct plan *plan, struct delimited
         out->has_title = s.best.has_title;
     }
     for (size_t i = 0; i < fields_count(names); i++) fields_add(&out->names, fields_at(names, i));
-    dialect.trims = plan->trims || (out->line && s.best.dialect.trims);
+    dialect.trims = options->trims || (out->line && s.best.dialect.trims);
     delimited_start(reader, source, dialect);
-    return buf_check(&out->names.bytes, err) < 0 ? vv_error_code(err) : check_guess(plan, out, err);
+    return buf_check(&out->names.bytes, err) < 0 ? vv_error_code(err)
+                                                 : check_guess(options, out, err);
 }

@@ -18,8 +18,8 @@ struct header {
 };
 
 /* Leaves the zeroed `reader` ready for the first row. */
-int header_read(struct source *source, const struct plan *plan, struct delimited *reader,
-                struct header *out, vv_error *err);
+int header_read(struct source *source, const struct import_options *options,
+                struct delimited *reader, struct header *out, vv_error *err);
 
 int header_refuse(const struct header *header, vv_error *err); /* Fails, since it may be a row. */
 

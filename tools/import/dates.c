@@ -16,7 +16,7 @@ enum {
 };
 
 /* What a text says, before any of it is checked against the calendar. */
-struct reading {
+struct date_fields {
     int year, month, day;
     int hour, minute, second;
     long ns;
@@ -97,7 +97,7 @@ static int take_name(const char **at, const char *const *names) {
 
 /* ---- The date ---- */
 
-static bool take_month(const char **at, struct reading *r) {
+static bool take_month(const char **at, struct date_fields *r) {
     static const char *const names[] = {"January",  "February", "March",  "April",     "May",
                                         "June",     "July",     "August", "September", "October",
                                         "November", "December", NULL};
@@ -106,21 +106,21 @@ static bool take_month(const char **at, struct reading *r) {
     return r->month;
 }
 
-static bool take_day(const char **at, struct reading *r) {
+static bool take_day(const char **at, struct date_fields *r) {
     if (!take_number(at, 1, 2, &r->day)) return false;
     (void)(take_word(at, "st") || take_word(at, "nd") || take_word(at, "rd") ||
            take_word(at, "th"));
     return true;
 }
 
-static bool take_year(const char **at, struct reading *r) {
+static bool take_year(const char **at, struct date_fields *r) {
     r->has_short_year = take_number(at, 2, 2, &r->year);
     r->has_year = r->has_short_year || take_number(at, YEAR_DIGITS, YEAR_DIGITS, &r->year);
     return r->has_year;
 }
 
 /* 2026-03-04, 2026/3/4, 2026-Mar-04 */
-static bool scan_year_first(const char **at, struct reading *r) {
+static bool scan_year_first(const char **at, struct date_fields *r) {
     if (!take_year(at, r)) return false;
     const char mark[] = {**at, 0};
     if (!take_any(at, "-/. ")) return false;
@@ -129,7 +129,7 @@ static bool scan_year_first(const char **at, struct reading *r) {
 }
 
 /* 4 March 2026, 04-Mar-2026, 04.03.2026, 3/4/2026 */
-static bool scan_year_last(const char **at, struct reading *r) {
+static bool scan_year_last(const char **at, struct date_fields *r) {
     if (!take_day(at, r)) return false;
     const char mark[] = {**at, 0};
     skip_gap(at, " .-/");
@@ -142,13 +142,13 @@ static bool scan_year_last(const char **at, struct reading *r) {
 }
 
 /* March 4th, 2026; or Mar 4, as date(1) and git start, with the year after the clock. */
-static bool scan_month_first(const char **at, struct reading *r) {
+static bool scan_month_first(const char **at, struct date_fields *r) {
     if (!take_month(at, r) || !take_day(at, r)) return false;
     skip_gap(at, " ,-/");
     return (count_digits(*at) <= 2 && (*at)[count_digits(*at)] == ':') || take_year(at, r);
 }
 
-static bool scan_date(const char **at, struct reading *r) {
+static bool scan_date(const char **at, struct date_fields *r) {
     static const char *const weekdays[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
                                            "Friday", "Saturday", "Sunday",    NULL};
     if (take_name(at, weekdays)) skip_gap(at, " .,");
@@ -191,7 +191,7 @@ static long take_fraction(const char **at) {
     return ns;
 }
 
-static void take_meridiem(const char **at, struct reading *r) {
+static void take_meridiem(const char **at, struct date_fields *r) {
     skip_gap(at, " ");
     const bool is_pm = take_word(at, "pm") || take(at, "p.m.");
     if (!is_pm && !take_word(at, "am") && !take(at, "a.m.")) return;
@@ -199,7 +199,7 @@ static void take_meridiem(const char **at, struct reading *r) {
     r->hour = r->hour % 12 + (is_pm ? 12 : 0);
 }
 
-static void scan_clock(const char **at, struct reading *r) {
+static void scan_clock(const char **at, struct date_fields *r) {
     if (!take_any(at, "Tt:_")) skip_gap(at, " ,");
     if (take_word(at, "at")) skip_gap(at, " ");
     const size_t digits = count_digits(*at);
@@ -213,7 +213,7 @@ static void scan_clock(const char **at, struct reading *r) {
 }
 
 /* PostgreSQL gives seconds too, for the local mean time of old dates. */
-static bool take_offset(const char **at, struct reading *r) {
+static bool take_offset(const char **at, struct date_fields *r) {
     const int sign = **at == '-' ? -1 : 1;
     const size_t digits = **at == '-' || **at == '+' ? count_digits(*at + 1) : 0;
     if (digits == 0 || digits > strlen("hhmm")) return false;
@@ -228,7 +228,7 @@ static bool take_offset(const char **at, struct reading *r) {
 }
 
 /* CST, IST and BST are missing because each names several zones. */
-static void take_zone_name(const char **at, struct reading *r) {
+static void take_zone_name(const char **at, struct date_fields *r) {
     static const struct {
         const char *name;
         int hours;
@@ -244,7 +244,7 @@ static void take_zone_name(const char **at, struct reading *r) {
     *at += count_letters(*at);
 }
 
-static void scan_zone(const char **at, struct reading *r) {
+static void scan_zone(const char **at, struct date_fields *r) {
     skip_gap(at, " ");
     if (!**at) return;
     if (!take_offset(at, r)) {
@@ -256,7 +256,7 @@ static void scan_zone(const char **at, struct reading *r) {
     if (bracket && !bracket[1] && take(at, " (")) *at = bracket + 1;
 }
 
-static bool scan(const char *at, struct reading *r) {
+static bool scan(const char *at, struct date_fields *r) {
     /* In 2026-03-04-05, the last number is as likely an hour as an offset. */
     if (!scan_date(&at, r) || *at == '-') return false;
     scan_clock(&at, r);
@@ -279,7 +279,7 @@ int date_check_assumption(const struct date_style *style, vv_error *err) {
     return is_open ? refuse_order(style->assumed, err) : 0;
 }
 
-static int settle_order(const char *text, struct date_style *style, struct reading *r,
+static int settle_order(const char *text, struct date_style *style, struct date_fields *r,
                         vv_error *err) {
     if (!r->could_swap || r->day == r->month) return 0;
     /* Where dots are written, the day comes first. */
@@ -312,13 +312,13 @@ static int settle_order(const char *text, struct date_style *style, struct readi
 
 /* A day may end at 24:00, and its last minute have a clock jump second, which counts as the next.
  */
-static bool is_on_clock(const struct reading *r) {
+static bool is_on_clock(const struct date_fields *r) {
     if (r->has_bad_clock || r->minute >= 60 || r->second > 60) return false;
     return r->hour < 24 || (r->hour == 24 && r->minute == 0 && r->second == 0 && r->ns == 0);
 }
 
 int date_parse(const char *text, struct date_style *style, struct timespec *out, vv_error *err) {
-    struct reading r = {0};
+    struct date_fields r = {0};
     if (!scan(text, &r)) return 0;
     if (r.has_short_year) {
         return vv_fail(err, -EINVAL, "'%s' does not say which century; write years in four digits",

@@ -24,12 +24,13 @@ static int refuse_size(const char *string, vv_error *err) {
     return vv_fail(err, -EINVAL, "%s is further from 0 than %" PRId64, string, INT64_MAX);
 }
 
-int stamp_parse(vv_slice text, struct date_style *dates, struct stamp *out, vv_error *err) {
+int field_time_parse(vv_slice text, struct date_style *dates, struct field_time *out,
+                     vv_error *err) {
     char string[TEXT_SIZE];
     if (copy_text(text, string, err) < 0) return vv_error_code(err);
     char *end = NULL;
     errno = 0;
-    *out = (struct stamp){.number = strtoimax(string, &end, 10)};
+    *out = (struct field_time){.number = strtoimax(string, &end, 10)};
     const bool is_number = end > string && !*end;
     const bool fits = !errno && out->number != VARVE_AUTO_VERSION;
     if (!is_number || dates->order == DATE_ORDER_YMD) {
@@ -53,9 +54,9 @@ static int64_t fraction_ns(const char *digits, int64_t unit_ns) {
     return ns;
 }
 
-int stamp_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates, struct stamp *out,
-                      vv_error *err) {
-    int rc = stamp_parse(text, dates, out, err);
+int field_time_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates,
+                           struct field_time *out, vv_error *err) {
+    int rc = field_time_parse(text, dates, out, err);
     if (rc < 0 ? rc != -EDOM : out->is_time) return rc;
     char string[TEXT_SIZE];
     if (copy_text(text, string, err) < 0) return vv_error_code(err);
@@ -75,11 +76,11 @@ int stamp_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates, 
         __builtin_add_overflow(seconds, carry, &seconds)) {
         return refuse_size(string, err);
     }
-    *out = (struct stamp){.is_time = true, .time = {seconds, ns - carry * VV_NS_PER_S}};
+    *out = (struct field_time){.is_time = true, .time = {seconds, ns - carry * VV_NS_PER_S}};
     return 0;
 }
 
-int64_t stamp_unit_ns(enum varve_unit unit) {
+int64_t version_unit_ns(enum varve_unit unit) {
     static const int64_t unit_ns[] = {[VARVE_UNIT_S] = VV_NS_PER_S,
                                       [VARVE_UNIT_MS] = VV_NS_PER_MS,
                                       [VARVE_UNIT_US] = VV_NS_PER_US,
@@ -87,12 +88,12 @@ int64_t stamp_unit_ns(enum varve_unit unit) {
     return unit_ns[unit];
 }
 
-bool stamp_in_unit(const struct stamp *stamp, enum varve_unit unit, int64_t *out) {
-    *out = stamp->number;
-    if (!stamp->is_time) return true;
-    const int64_t unit_ns = stamp_unit_ns(unit);
-    return !__builtin_mul_overflow(stamp->time.tv_sec, VV_NS_PER_S / unit_ns, out) &&
-           !__builtin_add_overflow(*out, stamp->time.tv_nsec / unit_ns, out) &&
+bool field_time_in_unit(const struct field_time *when, enum varve_unit unit, int64_t *out) {
+    *out = when->number;
+    if (!when->is_time) return true;
+    const int64_t unit_ns = version_unit_ns(unit);
+    return !__builtin_mul_overflow(when->time.tv_sec, VV_NS_PER_S / unit_ns, out) &&
+           !__builtin_add_overflow(*out, when->time.tv_nsec / unit_ns, out) &&
            *out != VARVE_AUTO_VERSION;
 }
 
@@ -137,14 +138,14 @@ static void note_number(struct version_reader *r, int64_t number, uint64_t line)
 }
 
 /* A spreadsheet's fraction of a day only comes near the time, which it keeps to the millisecond. */
-static int read_excel(const struct version_reader *r, vv_slice text, struct stamp *out,
+static int read_excel(const struct version_reader *r, vv_slice text, struct field_time *out,
                       vv_error *err) {
-    const int rc = stamp_parse(text, r->dates, out, err);
+    const int rc = field_time_parse(text, r->dates, out, err);
     if (rc < 0 ? rc != -EDOM : out->is_time) return rc;
     if (out->number < 0 || out->number > INT32_MAX) {
         return vv_fail(err, -EINVAL, "%" PRId64 " is no date of a spreadsheet", out->number);
     }
-    if (stamp_parse_count(text, DAY_S * VV_NS_PER_S, r->dates, out, err) < 0) {
+    if (field_time_parse_count(text, DAY_S * VV_NS_PER_S, r->dates, out, err) < 0) {
         return vv_error_code(err);
     }
     const int64_t ns = (out->time.tv_nsec + VV_NS_PER_MS / 2) / VV_NS_PER_MS * VV_NS_PER_MS;
@@ -153,15 +154,15 @@ static int read_excel(const struct version_reader *r, vv_slice text, struct stam
     return 0;
 }
 
-int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct stamp *out,
+int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct field_time *out,
                  vv_error *err) {
     static const int64_t unit_ns[] = {[NUMBER_S] = VV_NS_PER_S,
                                       [NUMBER_MS] = VV_NS_PER_MS,
                                       [NUMBER_US] = VV_NS_PER_US,
                                       [NUMBER_NS] = 1};
     if (r->unit == NUMBER_EXCEL) return read_excel(r, text, out, err);
-    if (unit_ns[r->unit]) return stamp_parse_count(text, unit_ns[r->unit], r->dates, out, err);
-    const int rc = stamp_parse(text, r->dates, out, err);
+    if (unit_ns[r->unit]) return field_time_parse_count(text, unit_ns[r->unit], r->dates, out, err);
+    const int rc = field_time_parse(text, r->dates, out, err);
     if (rc == 0 && !out->is_time && r->unit == NUMBER_UNSTATED) note_number(r, out->number, line);
     if (rc != -EDOM) return rc;
     const vv_error cause = *err;
@@ -173,7 +174,7 @@ int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct 
 
 bool version_guess_unit(int64_t number, enum varve_unit *out) {
     for (enum varve_unit unit = 0; unit < VV_COUNT(unit_names); unit++) {
-        const int64_t seconds = number / (VV_NS_PER_S / stamp_unit_ns(unit));
+        const int64_t seconds = number / (VV_NS_PER_S / version_unit_ns(unit));
         if (seconds < FIRST_UNIX_S || seconds >= END_UNIX_S) continue;
         *out = unit;
         return true;
@@ -188,19 +189,19 @@ static int refuse_digit_date(int64_t number, vv_error *err) {
                    number);
 }
 
-int version_check_unit(const struct version_reader *r, const struct stamp *stamp,
+int version_check_unit(const struct version_reader *r, const struct field_time *when,
                        const struct varve_family *family, vv_error *err) {
-    if (r->unit != NUMBER_UNSTATED || stamp->is_time) return 0;
-    const int64_t size = imaxabs(stamp->number);
+    if (r->unit != NUMBER_UNSTATED || when->is_time) return 0;
+    const int64_t size = imaxabs(when->number);
     enum varve_unit unit;
     const bool has_unit = version_guess_unit(size, &unit);
     if (size < FIRST_UNIX_S || (has_unit && unit == family->version_unit)) return 0;
-    if (is_digit_date(stamp->number)) return refuse_digit_date(stamp->number, err);
+    if (is_digit_date(when->number)) return refuse_digit_date(when->number, err);
     return vv_fail(err, -EINVAL,
                    "%" PRId64
                    " could be a Unix time in %s, and family '%.60s' counts %s; give " UNIX_CHOICES
                    ", or " PLAIN_CHOICE,
-                   stamp->number, has_unit ? unit_names[unit] : "several units", family->name,
+                   when->number, has_unit ? unit_names[unit] : "several units", family->name,
                    unit_names[family->version_unit]);
 }
 
@@ -217,11 +218,11 @@ int version_check_column(const struct version_reader *r, vv_error *err) {
     return vv_wrap(err, "line %" PRIu64 ": version column", r->first_line);
 }
 
-int version_convert(const struct stamp *stamp, const struct varve_family *family,
+int version_convert(const struct field_time *when, const struct varve_family *family,
                     struct version *out, vv_error *err) {
     const enum varve_unit unit = family->version_unit;
-    out->dropped_ns = stamp->is_time ? (uint32_t)(stamp->time.tv_nsec % stamp_unit_ns(unit)) : 0;
-    if (stamp_in_unit(stamp, unit, &out->number)) return 0;
+    out->dropped_ns = when->is_time ? (uint32_t)(when->time.tv_nsec % version_unit_ns(unit)) : 0;
+    if (field_time_in_unit(when, unit, &out->number)) return 0;
     return vv_fail(err, -EINVAL,
                    "the time is too far from 1970 for family '%.60s', which counts %s",
                    family->name, unit_names[unit]);

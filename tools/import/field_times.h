@@ -5,7 +5,7 @@
 #include "base/slice.h"
 #include "tools/import/dates.h"
 
-struct stamp {
+struct field_time {
     bool is_time;
     int64_t number;       /* Unless is_time. No text gives VARVE_AUTO_VERSION. */
     struct timespec time; /* If is_time. It may lie before 1970. */
@@ -13,16 +13,17 @@ struct stamp {
 
 /* A whole number, or a time. Digits alone are a date only if the order is stated to be ymd.
  * -EDOM for a number with a fraction. */
-int stamp_parse(vv_slice text, struct date_style *dates, struct stamp *out, vv_error *err);
+int field_time_parse(vv_slice text, struct date_style *dates, struct field_time *out,
+                     vv_error *err);
 
 /* The same, but a number is a time too: so many of `unit_ns` since 1970, with any fraction. */
-int stamp_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates, struct stamp *out,
-                      vv_error *err);
+int field_time_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates,
+                           struct field_time *out, vv_error *err);
 
-int64_t stamp_unit_ns(enum varve_unit unit);
+int64_t version_unit_ns(enum varve_unit unit);
 
 /* A number as it is, or a time in whole units, rounded down. False if that is beyond 64 bits. */
-bool stamp_in_unit(const struct stamp *stamp, enum varve_unit unit, int64_t *out);
+bool field_time_in_unit(const struct field_time *when, enum varve_unit unit, int64_t *out);
 
 /* ---- A column of versions ---- */
 
@@ -48,12 +49,12 @@ struct version_reader {
     bool has_no_digit_date;
 };
 
-int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct stamp *out,
+int version_read(struct version_reader *r, vv_slice text, uint64_t line, struct field_time *out,
                  vv_error *err);
 
 /* Refuses a number of no stated unit that could be a time, unless it is one in the family's unit.
  */
-int version_check_unit(const struct version_reader *r, const struct stamp *stamp,
+int version_check_unit(const struct version_reader *r, const struct field_time *when,
                        const struct varve_family *family, vv_error *err);
 
 /* Follows the last line: refuses numbers that all look like dates. */
@@ -65,7 +66,7 @@ struct version {
     uint32_t dropped_ns;
 };
 
-int version_convert(const struct stamp *stamp, const struct varve_family *family,
+int version_convert(const struct field_time *when, const struct varve_family *family,
                     struct version *out, vv_error *err);
 
 /* Returns whether the number is a Unix time from 1973 to 2286 in some unit, and which. */

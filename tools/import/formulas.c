@@ -49,8 +49,8 @@ static bool starts_with_control(vv_slice text) {
 
 /* A cell that is cut by another separator runs on into the next field: where ';' separates and ','
  * is the decimal point, the line "-1,5+f()" is a formula. A line's start is such a cell's too. */
-static bool needs_guard(vv_slice field, struct field_place place, size_t at) {
-    return could_run(slice_from(field, at), at == 0 && !place.starts_line) ||
+static bool needs_guard(vv_slice field, struct field_position position, size_t at) {
+    return could_run(slice_from(field, at), at == 0 && !position.starts_line) ||
            (at == 0 && starts_with_control(field));
 }
 
@@ -64,19 +64,19 @@ static vv_slice piece_at(vv_slice field, size_t at, uint8_t separator) {
     return slice_of(field.ptr + at, end - at);
 }
 
-void formula_guard(vv_slice field, struct field_place place, struct buf *out) {
+void formula_guard(vv_slice field, struct field_position position, struct buf *out) {
     for (size_t at = 0; at < field.len;) {
-        const vv_slice piece = piece_at(field, at, place.separator);
-        if (needs_guard(field, place, at)) buf_put_u8(out, '\'');
+        const vv_slice piece = piece_at(field, at, position.separator);
+        if (needs_guard(field, position, at)) buf_put_u8(out, '\'');
         buf_put(out, piece);
         at += piece.len;
     }
 }
 
-void formula_unguard(vv_slice field, struct field_place place, struct buf *out) {
+void formula_unguard(vv_slice field, struct field_position position, struct buf *out) {
     for (size_t at = 0; at < field.len;) {
-        const vv_slice piece = piece_at(field, at, place.separator);
-        const bool is_guarded = piece.ptr[0] == '\'' && needs_guard(field, place, at);
+        const vv_slice piece = piece_at(field, at, position.separator);
+        const bool is_guarded = piece.ptr[0] == '\'' && needs_guard(field, position, at);
         buf_put(out, slice_from(piece, is_guarded));
         at += piece.len;
     }

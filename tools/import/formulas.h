@@ -6,13 +6,13 @@
 
 #include "base/buf.h"
 
-struct field_place {
+struct field_position {
     uint8_t separator; /* The file's. */
     bool starts_line;
 };
 
 /* These two append to `out`, and each undoes the other. */
-void formula_guard(vv_slice field, struct field_place place, struct buf *out);
-void formula_unguard(vv_slice field, struct field_place place, struct buf *out);
+void formula_guard(vv_slice field, struct field_position position, struct buf *out);
+void formula_unguard(vv_slice field, struct field_position position, struct buf *out);
 
 #endif

@@ -8,28 +8,28 @@
 #include "tools/import/row_keys.h"
 #include "tools/table/words.h"
 
-enum plan_flag {
-    PLAN_KEY,
-    PLAN_KEY_SEPARATOR,
-    PLAN_FAMILY,
-    PLAN_MAP,
-    PLAN_SKIP,
-    PLAN_VERSION_COLUMN,
-    PLAN_VERSION_UNIT,
-    PLAN_DATE_ORDER,
-    PLAN_ENCODING,
-    PLAN_SEPARATOR,
-    PLAN_HEADER_LINE,
-    PLAN_COLUMNS,
-    PLAN_TRIM,
-    PLAN_KEEP_CASE,
-    PLAN_QUOTES,
-    PLAN_NO_QUOTES,
-    PLAN_AS_IS,
-    PLAN_FLAG_COUNT,
+enum import_flag {
+    IMPORT_KEY,
+    IMPORT_KEY_SEPARATOR,
+    IMPORT_FAMILY,
+    IMPORT_MAP,
+    IMPORT_SKIP,
+    IMPORT_VERSION_COLUMN,
+    IMPORT_VERSION_UNIT,
+    IMPORT_DATE_ORDER,
+    IMPORT_ENCODING,
+    IMPORT_SEPARATOR,
+    IMPORT_HEADER_LINE,
+    IMPORT_COLUMNS,
+    IMPORT_TRIM,
+    IMPORT_KEEP_CASE,
+    IMPORT_QUOTES,
+    IMPORT_NO_QUOTES,
+    IMPORT_AS_IS,
+    IMPORT_FLAG_COUNT,
 };
 
-extern const struct flag plan_flags[PLAN_FLAG_COUNT];
+extern const struct flag import_flags[IMPORT_FLAG_COUNT];
 
 /* A --map or a --skip. */
 struct rule {
@@ -40,7 +40,7 @@ struct rule {
 };
 
 /* Whatever was not given is zero or empty, unless it has a default. */
-struct plan {
+struct import_options {
     enum format format;
     const char *encoding;
     uint8_t separator;
@@ -61,8 +61,9 @@ struct plan {
     struct words words;
 };
 
-/* `out` starts zeroed, and is for plan_free whatever the outcome. */
-int plan_parse(const struct arguments *arguments, struct plan *out, vv_error *err);
-void plan_free(struct plan *plan);
+/* `out` starts zeroed, and is for import_options_free whatever the outcome. */
+int import_options_parse(const struct arguments *arguments, struct import_options *out,
+                         vv_error *err);
+void import_options_free(struct import_options *options);
 
 #endif

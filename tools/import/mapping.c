@@ -4,7 +4,7 @@
 
 enum use {
     USE_NONE,
-    USE_CLAIMED, /* By the key, the version or a rule. */
+    USE_TAKEN, /* By the key, the version or a rule. */
     USE_NAMELESS,
 };
 
@@ -15,7 +15,7 @@ struct placement {
 };
 
 struct mapping {
-    const struct plan *plan;
+    const struct import_options *options;
     struct stage *stage;
     enum mapping_style style;
     bool *is_rule_used;
@@ -30,20 +30,20 @@ struct mapping {
     struct buf key;
 };
 
-int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style style,
+int mapping_new(const struct import_options *options, struct stage *stage, enum mapping_style style,
                 struct mapping **out, vv_error *err) {
     struct mapping *const m = calloc(1, sizeof *m);
-    bool *const is_rule_used = calloc(plan->rules.len + 1, sizeof *is_rule_used);
+    bool *const is_rule_used = calloc(options->rules.len + 1, sizeof *is_rule_used);
     if (!m || !is_rule_used) {
         free(m);
         free(is_rule_used);
         return vv_fail_memory(err);
     }
-    *m = (struct mapping){.plan = plan,
+    *m = (struct mapping){.options = options,
                           .stage = stage,
                           .style = style,
                           .is_rule_used = is_rule_used,
-                          .versions = {.unit = plan->version_unit, .dates = &stage->dates}};
+                          .versions = {.unit = options->version_unit, .dates = &stage->dates}};
     *out = m;
     return 0;
 }
@@ -62,12 +62,12 @@ void mapping_free(struct mapping *m) {
 /* ---- Binding ---- */
 
 static bool is_exact(const struct mapping *m) {
-    return m->plan->keeps_case || m->style == MAPPING_JSON;
+    return m->options->keeps_case || m->style == MAPPING_JSON;
 }
 
 /* Returns 1 and the column's index, or 0 if there is none and it is optional. */
-static int claim(struct mapping *m, const struct fields *names, vv_slice column, bool is_optional,
-                 size_t *out, vv_error *err) {
+static int use_column(struct mapping *m, const struct fields *names, vv_slice column,
+                      bool is_optional, size_t *out, vv_error *err) {
     if (m->style == MAPPING_JSON && name_position(column)) {
         return vv_fail(err, -EINVAL, "JSON's members have no fixed places; give a name for '%.*s'",
                        FIELD_SHOWN(column));
@@ -83,13 +83,13 @@ static int claim(struct mapping *m, const struct fields *names, vv_slice column,
         return vv_fail(err, -EINVAL, "two columns are named '%.*s'; say '#%zu' or '#%zu' instead",
                        FIELD_SHOWN(column), *out + 1, twin + 1);
     }
-    m->uses.ptr[*out] = USE_CLAIMED;
+    m->uses.ptr[*out] = USE_TAKEN;
     return 1;
 }
 
 /* The qualifier is either taken as it is, or made from a column's name. */
-static int place(struct mapping *m, size_t field, vv_slice family, vv_slice qualifier, bool is_name,
-                 vv_error *err) {
+static int add_placement(struct mapping *m, size_t field, vv_slice family, vv_slice qualifier,
+                         bool is_name, vv_error *err) {
     struct placement placement = {.field = (uint32_t)field};
     if (stage_family(m->stage, family, &placement.family, err) < 0) return vv_error_code(err);
     if (is_name && m->style != MAPPING_JSON) qualifier = name_trim(qualifier);
@@ -104,15 +104,15 @@ static int place(struct mapping *m, size_t field, vv_slice family, vv_slice qual
 }
 
 static int place_by_rules(struct mapping *m, const struct fields *names, vv_error *err) {
-    for (size_t i = 0; i < m->plan->rules.len; i++) {
-        const struct rule *const rule = &m->plan->rules.at[i];
+    for (size_t i = 0; i < m->options->rules.len; i++) {
+        const struct rule *const rule = &m->options->rules.at[i];
         size_t field;
-        int rc = claim(m, names, rule->column, m->style == MAPPING_JSON, &field, err);
+        int rc = use_column(m, names, rule->column, m->style == MAPPING_JSON, &field, err);
         if (rc > 0) m->is_rule_used[i] = true;
         if (rc > 0 && rule->family.len > 0) {
             const vv_slice qualifier =
                 rule->has_qualifier ? rule->qualifier : fields_at(names, field);
-            rc = place(m, field, rule->family, qualifier, !rule->has_qualifier, err);
+            rc = add_placement(m, field, rule->family, qualifier, !rule->has_qualifier, err);
         }
         if (rc < 0) return rc;
     }
@@ -120,7 +120,7 @@ static int place_by_rules(struct mapping *m, const struct fields *names, vv_erro
 }
 
 static int place_by_name(struct mapping *m, size_t field, vv_slice name, vv_error *err) {
-    const vv_slice usual = m->plan->family;
+    const vv_slice usual = m->options->family;
     if (m->style != MAPPING_JSON && name_trim(name).len == 0) {
         m->uses.ptr[field] = USE_NAMELESS;
         return 0;
@@ -131,10 +131,10 @@ static int place_by_name(struct mapping *m, size_t field, vv_slice name, vv_erro
         const bool is_exported = m->style == MAPPING_EXPORTED &&
                                  (slice_equal(family, usual) || stage_has_family(m->stage, family));
         if (usual.len == 0 || is_exported) {
-            return place(m, field, family, slice_from(name, family.len + 1), false, err);
+            return add_placement(m, field, family, slice_from(name, family.len + 1), false, err);
         }
     }
-    if (usual.len > 0) return place(m, field, usual, name, true, err);
+    if (usual.len > 0) return add_placement(m, field, usual, name, true, err);
     return vv_fail(err, -EINVAL, "column '%.*s' has no family; give --family, --map or --skip",
                    FIELD_SHOWN(name));
 }
@@ -169,18 +169,18 @@ static int check_collisions(struct mapping *m, vv_error *err) {
 }
 
 int mapping_bind(struct mapping *m, const struct fields *names, vv_error *err) {
-    const struct plan *const plan = m->plan;
+    const struct import_options *const options = m->options;
     m->placements.len = 0;
     fields_clear(&m->qualifiers);
     buf_clear(&m->uses);
     if (!buf_extend(&m->uses, fields_count(names))) return vv_fail_memory(err);
     memset(m->uses.ptr, USE_NONE, m->uses.len);
     int rc = 0;
-    for (size_t i = 0; rc >= 0 && i < plan->key.count; i++) {
-        rc = claim(m, names, plan->key.parts[i].column, false, &m->key_fields[i], err);
+    for (size_t i = 0; rc >= 0 && i < options->key.count; i++) {
+        rc = use_column(m, names, options->key.parts[i].column, false, &m->key_fields[i], err);
     }
-    if (rc >= 0 && plan->version_column.len > 0) {
-        rc = claim(m, names, plan->version_column, false, &m->version_field, err);
+    if (rc >= 0 && options->version_column.len > 0) {
+        rc = use_column(m, names, options->version_column, false, &m->version_field, err);
     }
     if (rc >= 0) rc = place_by_rules(m, names, err);
     for (size_t i = 0; rc >= 0 && i < fields_count(names); i++) {
@@ -190,10 +190,10 @@ int mapping_bind(struct mapping *m, const struct fields *names, vv_error *err) {
 }
 
 int mapping_finish(const struct mapping *m, vv_error *err) {
-    for (size_t i = 0; i < m->plan->rules.len; i++) {
+    for (size_t i = 0; i < m->options->rules.len; i++) {
         if (m->is_rule_used[i]) continue;
         return vv_fail(err, -EINVAL, "no line has the column '%.*s'; check --map and --skip",
-                       FIELD_SHOWN(m->plan->rules.at[i].column));
+                       FIELD_SHOWN(m->options->rules.at[i].column));
     }
     return version_check_column(&m->versions, err);
 }
@@ -203,7 +203,7 @@ int mapping_finish(const struct mapping *m, vv_error *err) {
 struct row {
     uint64_t line;
     vv_slice key;
-    struct stamp stamp;
+    struct field_time when;
     /* Of its cells so far. */
     size_t count;
     const struct varve_family *family; /* The last one's, */
@@ -214,19 +214,19 @@ struct row {
 };
 
 static int refuse_version(const struct mapping *m, vv_error *err) {
-    return vv_wrap(err, "version column '%.*s'", FIELD_SHOWN(m->plan->version_column));
+    return vv_wrap(err, "version column '%.*s'", FIELD_SHOWN(m->options->version_column));
 }
 
 static int enter_family(const struct mapping *m, struct row *row, const struct varve_family *family,
                         vv_error *err) {
     row->family = family;
     row->fewest_kept = VV_MIN(row->fewest_kept, family->versions);
-    if (m->plan->version_column.len == 0) return 0;
-    if (version_check_unit(&m->versions, &row->stamp, family, err) < 0 ||
-        version_convert(&row->stamp, family, &row->version, err) < 0) {
+    if (m->options->version_column.len == 0) return 0;
+    if (version_check_unit(&m->versions, &row->when, family, err) < 0 ||
+        version_convert(&row->when, family, &row->version, err) < 0) {
         return refuse_version(m, err);
     }
-    const int64_t unit_ns = stamp_unit_ns(family->version_unit);
+    const int64_t unit_ns = version_unit_ns(family->version_unit);
     if (unit_ns > row->coarsest_unit_ns) {
         row->coarsest_unit_ns = unit_ns;
         row->coarsest_version = row->version;
@@ -248,12 +248,12 @@ static int add_cell(struct mapping *m, struct row *row, uint32_t family, vv_slic
 
 /* A row exists only through its cells, so a key that has no values gets an empty one. */
 static int mark_bare_row(struct mapping *m, struct row *row, vv_error *err) {
-    if (m->plan->family.len == 0) {
-        sighting_add(&m->stage->bare_rows, row->line);
+    if (m->options->family.len == 0) {
+        occurrences_add(&m->stage->bare_rows, row->line);
         return 0;
     }
     uint32_t family;
-    if (stage_family(m->stage, m->plan->family, &family, err) < 0) return vv_error_code(err);
+    if (stage_family(m->stage, m->options->family, &family, err) < 0) return vv_error_code(err);
     return add_cell(m, row, family, SLICE_EMPTY, SLICE_EMPTY, err);
 }
 
@@ -271,10 +271,10 @@ static int check_nameless(const struct mapping *m, const struct fields *values, 
 }
 
 int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line, vv_error *err) {
-    const struct plan *const plan = m->plan;
+    const struct import_options *const options = m->options;
     vv_slice parts[KEY_MAX_PARTS];
-    for (size_t i = 0; i < plan->key.count; i++) parts[i] = fields_at(values, m->key_fields[i]);
-    if (key_make(&plan->key, parts, &m->stage->dates, &m->key, err) < 0 ||
+    for (size_t i = 0; i < options->key.count; i++) parts[i] = fields_at(values, m->key_fields[i]);
+    if (key_make(&options->key, parts, &m->stage->dates, &m->key, err) < 0 ||
         check_nameless(m, values, err) < 0) {
         return vv_error_code(err);
     }
@@ -283,9 +283,8 @@ int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line,
                       .version.number = VARVE_AUTO_VERSION,
                       .coarsest_version.number = VARVE_AUTO_VERSION,
                       .fewest_kept = VARVE_ALL_VERSIONS};
-    if (plan->version_column.len > 0 &&
-        version_read(&m->versions, fields_at(values, m->version_field), line, &row.stamp, err) <
-            0) {
+    if (options->version_column.len > 0 &&
+        version_read(&m->versions, fields_at(values, m->version_field), line, &row.when, err) < 0) {
         return refuse_version(m, err);
     }
     for (size_t i = 0; i < m->placements.len; i++) {
@@ -303,9 +302,10 @@ int mapping_apply(struct mapping *m, const struct fields *values, uint64_t line,
 
 /* ---- Records that are single cells, as an export writes them ---- */
 
-void cells_start(struct cell_layout *layout, const struct plan *plan, struct stage *stage) {
+void cells_start(struct cell_layout *layout, const struct import_options *options,
+                 struct stage *stage) {
     *layout =
-        (struct cell_layout){.versions = {.unit = plan->version_unit, .dates = &stage->dates}};
+        (struct cell_layout){.versions = {.unit = options->version_unit, .dates = &stage->dates}};
 }
 
 bool cells_bind(struct cell_layout *layout, const struct fields *names) {
@@ -325,17 +325,17 @@ bool cells_bind(struct cell_layout *layout, const struct fields *names) {
  * count time in, so that its later puts sort among them as they did in the exported table. */
 static int read_version(struct cell_layout *layout, vv_slice text, const struct spooled_cell *cell,
                         struct stage *stage, struct version *out, vv_error *err) {
-    struct stamp stamp;
-    if (version_read(&layout->versions, text, cell->line, &stamp, err) < 0)
+    struct field_time when;
+    if (version_read(&layout->versions, text, cell->line, &when, err) < 0)
         return vv_error_code(err);
     const uint32_t family = cell->column.family;
     const uint64_t bit = UINT64_C(1) << family;
     if (stage->is_new && !(layout->families_with_unit & bit) &&
-        (stamp.is_time ||
-         version_guess_unit(stamp.number, &stage->new_families[family].version_unit))) {
+        (when.is_time ||
+         version_guess_unit(when.number, &stage->new_families[family].version_unit))) {
         layout->families_with_unit |= bit;
     }
-    return version_convert(&stamp, &stage->schema.families[family], out, err);
+    return version_convert(&when, &stage->schema.families[family], out, err);
 }
 
 int cells_apply(struct cell_layout *layout, const struct fields *values, uint64_t line,

@@ -14,7 +14,7 @@ enum mapping_style {
 struct mapping;
 
 /* Borrows the plan and the stage. */
-int mapping_new(const struct plan *plan, struct stage *stage, enum mapping_style style,
+int mapping_new(const struct import_options *options, struct stage *stage, enum mapping_style style,
                 struct mapping **out, vv_error *err);
 void mapping_free(struct mapping *m); /* Accepts NULL. */
 
@@ -35,7 +35,8 @@ struct cell_layout {
     uint64_t families_with_unit; /* Bit N is set once a version has settled the unit of family N. */
 };
 
-void cells_start(struct cell_layout *layout, const struct plan *plan, struct stage *stage);
+void cells_start(struct cell_layout *layout, const struct import_options *options,
+                 struct stage *stage);
 
 /* Returns whether these are a cell's fields and no others. The version may be missing. */
 bool cells_bind(struct cell_layout *layout, const struct fields *names);

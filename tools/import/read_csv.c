@@ -10,7 +10,7 @@
 #include "tools/import/readers.h"
 
 struct csv_import {
-    struct plan plan; /* A copy, to which an exported file adds its key. */
+    struct import_options options; /* A copy, to which an exported file adds its key. */
     struct stage *stage;
     struct delimited reader;
     struct header header;
@@ -19,7 +19,7 @@ struct csv_import {
     struct buf name;         /* Room to make digests in. */
     struct mapping *mapping; /* NULL if each record is a cell. */
     struct cell_layout layout;
-    bool is_by_hand; /* People may have added to it what is no row. */
+    bool may_be_edited; /* People may have added to it what is no row. */
     struct ambiguity ambiguity;
     bool is_guarded;
     struct fields unguarded;
@@ -42,9 +42,9 @@ static const struct fields *unguard(struct csv_import *c, const struct fields *f
     if (!c->is_guarded) return fields;
     fields_clear(&c->unguarded);
     for (size_t i = 0; i < fields_count(fields); i++) {
-        const struct field_place place = {.separator = c->reader.dialect.separator,
-                                          .starts_line = i == 0};
-        formula_unguard(fields_at(fields, i), place, &c->unguarded.bytes);
+        const struct field_position position = {.separator = c->reader.dialect.separator,
+                                                .starts_line = i == 0};
+        formula_unguard(fields_at(fields, i), position, &c->unguarded.bytes);
         (fields_is_empty_value(fields, i) ? fields_end_value : fields_end)(&c->unguarded);
     }
     return c->unguarded.bytes.failed ? NULL : &c->unguarded;
@@ -63,17 +63,17 @@ static uint64_t digest_names(struct csv_import *c, const struct fields *names) {
 
 /* An export leaves no doubt about its form, and neither does COPY. */
 static void choose_checks(struct csv_import *c, bool is_exported) {
-    const struct plan *const plan = &c->plan;
-    const bool is_exact = is_exported || plan->format == FORMAT_POSTGRES;
-    c->is_by_hand = !is_exact && !plan->is_as_is;
-    c->is_guarded = is_exported && !plan->is_as_is && plan->format != FORMAT_POSTGRES;
+    const struct import_options *const options = &c->options;
+    const bool is_exact = is_exported || options->format == FORMAT_POSTGRES;
+    c->may_be_edited = !is_exact && !options->is_as_is;
+    c->is_guarded = is_exported && !options->is_as_is && options->format != FORMAT_POSTGRES;
     c->reader.dialect.has_blank_keys = is_exported;
     /* A program that quotes every field, and so `row` too, writes "" for a missing value. */
     c->reader.dialect.has_empty_values = is_exported && !c->header.starts_with_quote;
     c->ambiguity = (struct ambiguity){
         .width = fields_count(&c->header.names),
-        .checks_quotes = !is_exact && !plan->has_quotes && !plan->has_no_quotes,
-        .checks_backslashes = !is_exact && plan->format == FORMAT_UNSTATED,
+        .checks_quotes = !is_exact && !options->has_quotes && !options->has_no_quotes,
+        .checks_backslashes = !is_exact && options->format == FORMAT_UNSTATED,
         .may_quote_all = c->header.has_quotes,
     };
 }
@@ -83,24 +83,24 @@ static int bind_header(struct csv_import *c, vv_error *err) {
     c->width = fields_count(names);
     while (c->width > 0 && name_trim(fields_at(names, c->width - 1)).len == 0) c->width--;
     c->header_digest = digest_names(c, names);
-    const bool is_by_cell = c->plan.key.count == 0 && cells_bind(&c->layout, names);
+    const bool is_by_cell = c->options.key.count == 0 && cells_bind(&c->layout, names);
     const bool is_exported = is_by_cell || is_exported_header(names);
     if (is_exported) c->header.is_guessed = false;
     choose_checks(c, is_exported);
     if (is_by_cell) return 0;
-    if (c->plan.key.count == 0 &&
-        key_recipe_add(&c->plan.key, cell_field_names[CELL_FIELD_ROW], err) < 0) {
+    if (c->options.key.count == 0 &&
+        key_recipe_add(&c->options.key, cell_field_names[CELL_FIELD_ROW], err) < 0) {
         return vv_error_code(err);
     }
     const enum mapping_style style = is_exported ? MAPPING_EXPORTED : MAPPING_CSV;
-    if (mapping_new(&c->plan, c->stage, style, &c->mapping, err) < 0) return vv_error_code(err);
+    if (mapping_new(&c->options, c->stage, style, &c->mapping, err) < 0) return vv_error_code(err);
     names = unguard(c, names);
     return names ? mapping_bind(c->mapping, names, err) : vv_fail_memory(err);
 }
 
 static int check_width(const struct csv_import *c, const struct fields *row, vv_error *err) {
     const size_t count = fields_count(row);
-    if (count < c->width && !c->plan.is_as_is) {
+    if (count < c->width && !c->options.is_as_is) {
         return vv_fail(err, -EINVAL,
                        "it has %zu of the header's %zu fields (%s); complete or remove it, or give "
                        "--as-is",
@@ -149,7 +149,7 @@ static void note_spaces(struct csv_import *c, const struct fields *row) {
     for (size_t i = 0; !c->reader.dialect.trims && i < fields_count(row); i++) {
         const vv_slice field = fields_at(row, i);
         if (field.len > 0 && (field.ptr[0] == ' ' || field.ptr[field.len - 1] == ' ')) {
-            sighting_add(&c->stage->spaced_fields, c->reader.line);
+            occurrences_add(&c->stage->spaced_fields, c->reader.line);
         }
     }
 }
@@ -157,11 +157,11 @@ static void note_spaces(struct csv_import *c, const struct fields *row) {
 static int take_row(struct csv_import *c, vv_error *err) {
     const struct fields *row = &c->reader.record;
     const uint64_t line = c->reader.line;
-    c->total_line = c->is_by_hand && looks_like_total(row) ? line : 0;
+    c->total_line = c->may_be_edited && looks_like_total(row) ? line : 0;
     if (check_width(c, row, err) < 0) return vv_error_code(err);
-    if (c->is_by_hand) {
+    if (c->may_be_edited) {
         if (repeats_header(c, row)) {
-            sighting_add(&c->stage->repeated_headers, line);
+            occurrences_add(&c->stage->repeated_headers, line);
             return 0;
         }
         if (reorders_header(c, row)) {
@@ -203,7 +203,8 @@ static int check_and_take_row(struct csv_import *c, vv_error *err) {
 }
 
 static int read_rows(struct csv_import *c, struct source *source, vv_error *err) {
-    if (header_read(source, &c->plan, &c->reader, &c->header, err) < 0) return vv_error_code(err);
+    if (header_read(source, &c->options, &c->reader, &c->header, err) < 0)
+        return vv_error_code(err);
     if (bind_header(c, err) < 0) {
         if (c->header.is_guessed && err->code == -EINVAL) return header_refuse(&c->header, err);
         return c->header.line ? vv_wrap(err, "line %" PRIu64, c->header.line) : vv_error_code(err);
@@ -225,9 +226,10 @@ static int read_rows(struct csv_import *c, struct source *source, vv_error *err)
     return c->mapping ? mapping_finish(c->mapping, err) : 0;
 }
 
-int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
-    struct csv_import c = {.plan = *plan, .stage = stage};
-    cells_start(&c.layout, plan, stage);
+int read_csv(struct source *source, const struct import_options *options, struct stage *stage,
+             vv_error *err) {
+    struct csv_import c = {.options = *options, .stage = stage};
+    cells_start(&c.layout, options, stage);
     const int rc = read_rows(&c, source, err);
     delimited_free(&c.reader);
     fields_free(&c.header.names);

@@ -228,7 +228,7 @@ static int take_line(struct json_import *j, vv_slice line, uint64_t number, vv_e
 
 static int read_lines(struct json_import *j, struct source *source, vv_error *err) {
     source_rewind(source);
-    source_let_go(source);
+    source_stop_keeping(source);
     int rc;
     for (vv_slice line; (rc = source_next(source, &line, err)) > 0;) {
         line = name_trim(line);
@@ -240,10 +240,11 @@ static int read_lines(struct json_import *j, struct source *source, vv_error *er
     return rc == 0 && j->mapping ? mapping_finish(j->mapping, err) : rc;
 }
 
-int read_json(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err) {
+int read_json(struct source *source, const struct import_options *options, struct stage *stage,
+              vv_error *err) {
     struct json_import j = {.stage = stage};
-    cells_start(&j.layout, plan, stage);
-    int rc = plan->key.count ? mapping_new(plan, stage, MAPPING_JSON, &j.mapping, err) : 0;
+    cells_start(&j.layout, options, stage);
+    int rc = options->key.count ? mapping_new(options, stage, MAPPING_JSON, &j.mapping, err) : 0;
     if (rc == 0) rc = read_lines(&j, source, err);
     mapping_free(j.mapping);
     buf_free(&j.layout.key);

@@ -6,7 +6,9 @@
 #include "tools/import/source.h"
 #include "tools/import/stage.h"
 
-int read_csv(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err);
-int read_json(struct source *source, const struct plan *plan, struct stage *stage, vv_error *err);
+int read_csv(struct source *source, const struct import_options *options, struct stage *stage,
+             vv_error *err);
+int read_json(struct source *source, const struct import_options *options, struct stage *stage,
+              vv_error *err);
 
 #endif

@@ -20,7 +20,7 @@ struct repeats {
     } parts[REPEATS_PARTS];
 };
 
-struct excess {
+struct repeat_count {
     uint64_t count;         /* How often a key came once it had had its allowance. */
     uint64_t line;          /* Where that first happened, */
     uint64_t original_line; /* and where that key first came. */
@@ -32,7 +32,7 @@ struct excess {
  * for equal keys. */
 int repeats_add(struct repeats *r, vv_slice key, uint32_t tag, uint32_t allowed, uint64_t line,
                 vv_error *err);
-int repeats_count(struct repeats *r, struct excess *out, vv_error *err);
+int repeats_count(struct repeats *r, struct repeat_count *out, vv_error *err);
 void repeats_free(struct repeats *r); /* Leaves it zeroed. */
 
 #endif

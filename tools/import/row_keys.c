@@ -17,8 +17,8 @@ static int take_modifier(vv_slice how, struct key_part *part, vv_error *err) {
     if (slice_equal(how, slice_of_string("reverse"))) return part->is_reversed = true;
     if (slice_equal(how, slice_of_string("domain"))) return part->is_domain = true;
     if (!slice_starts_with(how, pad)) return 0;
-    struct stamp width;
-    if (stamp_parse(slice_from(how, pad.len), &(struct date_style){0}, &width, err) < 0 ||
+    struct field_time width;
+    if (field_time_parse(slice_from(how, pad.len), &(struct date_style){0}, &width, err) < 0 ||
         width.is_time || width.number < 1 || width.number > MAX_WIDTH) {
         return vv_fail(err, -EINVAL, "pad= takes a number of digits, from 1 to %d", MAX_WIDTH);
     }
@@ -78,14 +78,14 @@ static void put_domain(const struct key_recipe *recipe, vv_slice name, struct bu
 /* A time before 1970 gets a mark that sorts before or after every digit, and counts backwards. */
 static int put_number(const struct key_part *part, vv_slice text, struct date_style *dates,
                       struct buf *out, vv_error *err) {
-    struct stamp stamp;
+    struct field_time when;
     int64_t number = 0;
-    if (stamp_parse(text, dates, &stamp, err) < 0) return vv_error_code(err);
-    if (!stamp_in_unit(&stamp, VARVE_UNIT_NS, &number)) {
+    if (field_time_parse(text, dates, &when, err) < 0) return vv_error_code(err);
+    if (!field_time_in_unit(&when, VARVE_UNIT_NS, &number)) {
         return vv_fail(err, -EINVAL, "'%.*s' is not between 1678 and 2262", FIELD_SHOWN(text));
     }
     const bool is_early = number < 0;
-    if (is_early && !stamp.is_time) {
+    if (is_early && !when.is_time) {
         return vv_fail(err, -EINVAL, "%" PRId64 " is negative, and would not sort in its place",
                        number);
     }

@@ -31,22 +31,22 @@ struct source {
 
     struct buf text;
     size_t next; /* Where in that the next line starts. */
-    bool is_let_go;
+    bool has_stopped_keeping;
     uint64_t line;
     uint64_t offset;
 };
 
 static int set_pipe_aside(struct source *s, vv_error *err) {
     FILE *copy = NULL;
-    int rc = scratch_open(&copy, err);
+    int rc = temp_file_open(&copy, err);
     while (rc == 0 && !feof(s->file)) {
         const size_t got = fread(s->raw, 1, sizeof s->raw, s->file);
         rc = ferror(s->file) ? vv_fail_errno(err, "cannot read it")
-                             : scratch_write(copy, slice_of(s->raw, got), err);
+                             : temp_file_write(copy, slice_of(s->raw, got), err);
     }
     if (s->file != stdin) fclose(s->file);
     s->file = copy;
-    return rc < 0 ? rc : scratch_rewind(copy, err);
+    return rc < 0 ? rc : temp_file_rewind(copy, err);
 }
 
 static int start(struct source *s, const char *path, vv_error *err) {
@@ -95,7 +95,7 @@ static bool is_ascii(const char *bytes, size_t len) {
 }
 
 static int decode_more(struct source *s, vv_error *err) {
-    if (s->is_let_go && s->next > 0) {
+    if (s->has_stopped_keeping && s->next > 0) {
         s->text.len -= s->next;
         memmove(s->text.ptr, s->text.ptr + s->next, s->text.len);
         s->next = 0;
@@ -171,12 +171,12 @@ uint64_t source_offset(const struct source *s) {
 }
 
 void source_rewind(struct source *s) {
-    VV_ASSERT(!s->is_let_go);
+    VV_ASSERT(!s->has_stopped_keeping);
     s->next = s->line = s->offset = 0;
 }
 
-void source_let_go(struct source *s) {
-    s->is_let_go = true;
+void source_stop_keeping(struct source *s) {
+    s->has_stopped_keeping = true;
 }
 
 int source_restart(struct source *s, vv_error *err) {
@@ -184,7 +184,7 @@ int source_restart(struct source *s, vv_error *err) {
     iconv(s->decoder, NULL, NULL, NULL, NULL);
     buf_clear(&s->text);
     s->raw_len = 0;
-    s->has_ended = s->is_undecodable = s->is_let_go = false;
+    s->has_ended = s->is_undecodable = s->has_stopped_keeping = false;
     source_rewind(s);
     return 0;
 }

@@ -19,9 +19,9 @@ int source_next(struct source *s, vv_slice *line, vv_error *err);
 uint64_t source_line(const struct source *s);   /* The number of the last line, from 1. */
 uint64_t source_offset(const struct source *s); /* The bytes of all lines so far. */
 
-/* All that is read stays in memory, and can be read again, until source_let_go. */
+/* All that is read stays in memory, and can be read again, until source_stop_keeping. */
 void source_rewind(struct source *s);
-void source_let_go(struct source *s);
+void source_stop_keeping(struct source *s);
 
 int source_restart(struct source *s, vv_error *err); /* Reads the file anew, as if just opened. */
 

@@ -7,9 +7,9 @@ enum {
 };
 
 static int write_block(struct spool *s, vv_error *err) {
-    if (!s->file && scratch_open(&s->file, err) < 0) return vv_error_code(err);
-    if (scratch_write(s->file, slice_of(&s->block.len, sizeof s->block.len), err) < 0 ||
-        scratch_write(s->file, buf_slice(&s->block), err) < 0) {
+    if (!s->file && temp_file_open(&s->file, err) < 0) return vv_error_code(err);
+    if (temp_file_write(s->file, slice_of(&s->block.len, sizeof s->block.len), err) < 0 ||
+        temp_file_write(s->file, buf_slice(&s->block), err) < 0) {
         return vv_error_code(err);
     }
     buf_clear(&s->block);
@@ -32,7 +32,7 @@ int spool_put(struct spool *s, const struct spooled_cell *cell, vv_error *err) {
 
 int spool_finish(struct spool *s, vv_error *err) {
     if (s->block.len > 0 && write_block(s, err) < 0) return vv_error_code(err);
-    return s->file ? scratch_rewind(s->file, err) : 0;
+    return s->file ? temp_file_rewind(s->file, err) : 0;
 }
 
 static int fail_damaged(vv_error *err) {
@@ -41,11 +41,11 @@ static int fail_damaged(vv_error *err) {
 
 static int read_block(struct spool *s, vv_error *err) {
     size_t len = 0;
-    int rc = s->file ? scratch_read(s->file, &len, sizeof len, err) : 0;
+    int rc = s->file ? temp_file_read(s->file, &len, sizeof len, err) : 0;
     if (rc <= 0) return rc;
     buf_clear(&s->block);
     if (!buf_extend(&s->block, len)) return vv_fail_memory(err);
-    rc = scratch_read(s->file, s->block.ptr, len, err);
+    rc = temp_file_read(s->file, s->block.ptr, len, err);
     s->unread = cursor_over(buf_slice(&s->block));
     return rc == 0 ? fail_damaged(err) : rc;
 }
@@ -66,7 +66,7 @@ int spool_next(struct spool *s, struct spooled_cell *out, vv_error *err) {
 }
 
 void spool_free(struct spool *s) {
-    scratch_close(s->file);
+    temp_file_close(s->file);
     buf_free(&s->block);
     buf_free(&s->row);
 }

@@ -81,8 +81,8 @@ static int sample_table(struct stage *s, const struct spooled_cell *cell, vv_err
     const int found = varve_scan_next(scan, &highest, err);
     const enum varve_unit unit = s->schema.families[cell->column.family].version_unit;
     const int64_t version =
-        cell->version == VARVE_AUTO_VERSION ? s->now / stamp_unit_ns(unit) : cell->version;
-    if (found > 0 && highest.version > version) sighting_add(&s->outranked, cell->line);
+        cell->version == VARVE_AUTO_VERSION ? s->now / version_unit_ns(unit) : cell->version;
+    if (found > 0 && highest.version > version) occurrences_add(&s->outranked, cell->line);
     varve_scan_close(scan);
     return VV_MIN(found, 0);
 }

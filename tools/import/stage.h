@@ -8,12 +8,12 @@
 #include "tools/import/spool.h"
 
 /* How often something was noticed, and where first. */
-struct sighting {
+struct occurrences {
     uint64_t count;
     uint64_t line;
 };
 
-static inline void sighting_add(struct sighting *s, uint64_t line) {
+static inline void occurrences_add(struct occurrences *s, uint64_t line) {
     if (s->count++ == 0) s->line = line;
 }
 
@@ -43,12 +43,12 @@ struct stage {
     uint64_t cell_count;
     uint64_t cell_bytes;         /* Keys and values. */
     uint64_t titled_header_line; /* Unless 0, text above this line was passed over. */
-    struct sighting repeated_headers;
-    struct sighting spaced_fields;
-    struct sighting bare_rows; /* That had no value, and no --family to mark them in. */
-    struct sighting outranked; /* Sampled cells of which the table has a higher version. */
-    struct excess repeated;
-    struct excess hidden;
+    struct occurrences repeated_headers;
+    struct occurrences spaced_fields;
+    struct occurrences bare_rows; /* That had no value, and no --family to mark them in. */
+    struct occurrences outranked; /* Sampled cells of which the table has a higher version. */
+    struct repeat_count repeated;
+    struct repeat_count hidden;
 };
 
 /* `table` is NULL if there is none of that name yet. Both are borrowed. `now` is the store's time.

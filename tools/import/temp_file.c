@@ -12,7 +12,7 @@ enum {
     PIECE_BYTES = 64 << 10,
 };
 
-struct scratch {
+struct temp_file {
     int fd;
     EVP_CIPHER_CTX *cipher; /* In counter mode, which decrypts as it encrypts. */
 };
@@ -31,7 +31,7 @@ static int fail(const char *verb, vv_error *err) {
 
 /* ---- The stream, as fopencookie wants it ---- */
 
-static bool apply_cipher(const struct scratch *s, const void *in, size_t len, void *out) {
+static bool apply_cipher(const struct temp_file *s, const void *in, size_t len, void *out) {
     int made = 0;
     if (EVP_EncryptUpdate(s->cipher, out, &made, in, (int)len)) return true;
     errno = EIO;
@@ -39,14 +39,14 @@ static bool apply_cipher(const struct scratch *s, const void *in, size_t len, vo
 }
 
 static ssize_t on_read(void *cookie, char *out, size_t size) {
-    const struct scratch *const s = cookie;
+    const struct temp_file *const s = cookie;
     const ssize_t got = TEMP_FAILURE_RETRY(read(s->fd, out, VV_MIN(size, PIECE_BYTES)));
     return got <= 0 || apply_cipher(s, out, (size_t)got, out) ? got : -1;
 }
 
 /* Anything short of `size` is a failure. */
 static ssize_t on_write(void *cookie, const char *bytes, size_t size) {
-    const struct scratch *const s = cookie;
+    const struct temp_file *const s = cookie;
     uint8_t piece[PIECE_BYTES];
     for (size_t done = 0, len; done < size; done += len) {
         len = VV_MIN(size - done, sizeof piece);
@@ -62,14 +62,14 @@ static ssize_t on_write(void *cookie, const char *bytes, size_t size) {
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): the signature is glibc's. */
 static int on_seek(void *cookie, off64_t *offset, int whence) {
-    const struct scratch *const s = cookie;
+    const struct temp_file *const s = cookie;
     errno = ESPIPE;
     if (*offset != 0 || whence != SEEK_SET || lseek(s->fd, 0, SEEK_SET) < 0) return -1;
     return EVP_EncryptInit_ex(s->cipher, NULL, NULL, NULL, first_counter) ? 0 : -1;
 }
 
 static int on_close(void *cookie) {
-    struct scratch *const s = cookie;
+    struct temp_file *const s = cookie;
     if (s->fd >= 0) close(s->fd);
     EVP_CIPHER_CTX_free(s->cipher);
     free(s);
@@ -78,7 +78,7 @@ static int on_close(void *cookie) {
 
 /* ---- Files ---- */
 
-static int start(struct scratch *s, FILE **out, vv_error *err) {
+static int start(struct temp_file *s, FILE **out, vv_error *err) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/varve-XXXXXX", folder());
     s->fd = mkostemp(path, O_CLOEXEC);
@@ -96,23 +96,23 @@ static int start(struct scratch *s, FILE **out, vv_error *err) {
     return 0;
 }
 
-int scratch_open(FILE **out, vv_error *err) {
-    struct scratch *const s = calloc(1, sizeof *s);
+int temp_file_open(FILE **out, vv_error *err) {
+    struct temp_file *const s = calloc(1, sizeof *s);
     if (!s) return vv_fail_memory(err);
     const int rc = start(s, out, err);
     if (rc < 0) on_close(s);
     return rc;
 }
 
-int scratch_write(FILE *file, vv_slice bytes, vv_error *err) {
+int temp_file_write(FILE *file, vv_slice bytes, vv_error *err) {
     return fwrite(bytes.ptr, 1, bytes.len, file) == bytes.len ? 0 : fail("write", err);
 }
 
-int scratch_rewind(FILE *file, vv_error *err) {
+int temp_file_rewind(FILE *file, vv_error *err) {
     return fflush(file) == 0 && fseeko(file, 0, SEEK_SET) == 0 ? 0 : fail("write", err);
 }
 
-int scratch_read(FILE *file, void *out, size_t len, vv_error *err) {
+int temp_file_read(FILE *file, void *out, size_t len, vv_error *err) {
     const size_t got = fread(out, 1, len, file);
     if (got == len) return 1;
     if (!ferror(file) && got == 0) return 0;
@@ -120,6 +120,6 @@ int scratch_read(FILE *file, void *out, size_t len, vv_error *err) {
     return fail("read", err);
 }
 
-void scratch_close(FILE *file) {
+void temp_file_close(FILE *file) {
     if (file) fclose(file);
 }

@@ -12,13 +12,13 @@
 #include "base/error.h"
 #include "base/slice.h"
 
-int scratch_open(FILE **out, vv_error *err);
-int scratch_write(FILE *file, vv_slice bytes, vv_error *err);
-int scratch_rewind(FILE *file, vv_error *err);
+int temp_file_open(FILE **out, vv_error *err);
+int temp_file_write(FILE *file, vv_slice bytes, vv_error *err);
+int temp_file_rewind(FILE *file, vv_error *err);
 
 /* Returns 1 for exactly `len` bytes, which is not 0; or 0 at the end. */
-int scratch_read(FILE *file, void *out, size_t len, vv_error *err);
+int temp_file_read(FILE *file, void *out, size_t len, vv_error *err);
 
-void scratch_close(FILE *file); /* Accepts NULL. */
+void temp_file_close(FILE *file); /* Accepts NULL. */
 
 #endif

@@ -88,20 +88,20 @@ static int close_copy(struct adoption *a, int rc, vv_error *err) {
 
 /* The draft's lock shows that no other adoption is at this very step. */
 static int put_back(struct adoption *a, vv_error *err) {
-    int rc = open_copy(a, a->paths.draft, VARVE_OPEN_EXISTING, err);
+    int rc = open_copy(a, a->paths.staged, VARVE_OPEN_EXISTING, err);
     if (rc == 0) rc = paths_move(a->paths.aside, a->paths.dir, err);
     return close_copy(a, rc, err);
 }
 
 /* How much it needs is not known beforehand, since the store compresses and deduplicates. */
-static int make_draft(struct adoption *a, vv_error *err) {
+static int make_staged_copy(struct adoption *a, vv_error *err) {
     const struct paths *const p = &a->paths;
-    int rc = open_copy(a, p->draft, VARVE_OPEN_OR_CREATE, err);
+    int rc = open_copy(a, p->staged, VARVE_OPEN_OR_CREATE, err);
     const bool is_ours = a->db != NULL;
     if (rc == 0) rc = copy_folder(a->fs, p->dir, a->survey.amount, err);
     rc = close_copy(a, rc, err);
     if (rc != -ENOSPC && rc != -EDQUOT) return rc;
-    if (is_ours && paths_discard_draft(p, err) < 0) return vv_error_code(err);
+    if (is_ours && paths_discard_staged(p, err) < 0) return vv_error_code(err);
     return vv_fail(err, rc,
                    "the %s in %s do not fit in %s; make room, or choose another disk with --store",
                    size_format(a->survey.amount.bytes).text, p->dir, p->store);
@@ -117,18 +117,18 @@ static int swap(struct adoption *a, vv_error *err) {
     if (rc == 0 && last.fingerprint != a->survey.fingerprint) {
         rc = vv_fail(err, -EAGAIN, "%s changed while it was being copied", p->dir);
     }
-    if (rc == 0) return paths_move(p->draft, p->store, err);
+    if (rc == 0) return paths_move(p->staged, p->store, err);
     vv_error stuck;
     if (paths_move(p->aside, p->dir, &stuck) == 0) return rc;
     return vv_fail(err, stuck.code, "the original is whole, but has to be moved back: %s",
                    stuck.msg);
 }
 
-static int bring_in(struct adoption *a, vv_error *err) {
+static int copy_and_swap(struct adoption *a, vv_error *err) {
     int rc = survey_folder(a->paths.dir, &a->survey, err);
-    if (rc == 0) rc = make_draft(a, err);
+    if (rc == 0) rc = make_staged_copy(a, err);
     /* Opened anew, the store has nothing to answer from but its files. */
-    if (rc == 0) rc = open_copy(a, a->paths.draft, VARVE_OPEN_EXISTING, err);
+    if (rc == 0) rc = open_copy(a, a->paths.staged, VARVE_OPEN_EXISTING, err);
     if (rc == 0) rc = verify_folder(a->fs, a->paths.dir, a->survey.amount, err);
     if (rc == 0) rc = swap(a, err);
     rc = close_copy(a, rc, err);
@@ -177,11 +177,11 @@ static int choose_options(struct adoption *a, const char *original,
 
 /* Each step leaves a stage that a rerun knows. A store from an earlier run may have gained a
  * history since, so it does not become a draft again, which could be discarded. */
-static int retreat(const struct paths *p, enum stage began_at, vv_error *err) {
+static int roll_back(const struct paths *p, enum stage began_at, vv_error *err) {
     const bool is_new = began_at != STAGE_STORED;
     vv_error stuck;
     if ((rmdir(p->dir) < 0 && errno != ENOENT) ||
-        (is_new && paths_move(p->store, p->draft, &stuck) < 0) ||
+        (is_new && paths_move(p->store, p->staged, &stuck) < 0) ||
         paths_move(p->aside, p->dir, &stuck) < 0) {
         return vv_wrap(err,
                        "the files are in the store, and the original is %s; run this again after "
@@ -198,7 +198,7 @@ static int mount_copy(const struct adoption *a, enum stage began_at, vv_error *e
     const struct mount_request request = {
         .store = p->store, .dir = p->dir, .options = a->mount_options, .mode = VARVE_OPEN_EXISTING};
     if (paths_make_mount_point(p, err) < 0 || mount_run(&request, err) < 0) {
-        return retreat(p, began_at, err);
+        return roll_back(p, began_at, err);
     }
     output_notice("%s is now on varve: %" PRIu64 " files and %s, copied to %s and verified", p->dir,
                   a->survey.amount.items - 1, size_format(a->survey.amount.bytes).text, p->store);
@@ -218,7 +218,7 @@ static int adopt(struct adoption *a, const struct arguments *arguments, vv_error
     }
     if (stage == STAGE_MOUNTED) {
         output_notice("%s is on varve already", p->dir);
-    } else if ((stage == STAGE_STORED ? verify_again(a, err) : bring_in(a, err)) < 0 ||
+    } else if ((stage == STAGE_STORED ? verify_again(a, err) : copy_and_swap(a, err)) < 0 ||
                mount_copy(a, stage, err) < 0) {
         return vv_error_code(err);
     }

@@ -48,7 +48,7 @@ static int take_row(struct script *s, vv_slice *out, vv_error *err) {
                                          : words_row(&s->words, word, out, err);
 }
 
-static int take_place(struct script *s, struct varve_column *out, vv_error *err) {
+static int take_column(struct script *s, struct varve_column *out, vv_error *err) {
     const char *word = NULL;
     if (take_row(s, &out->row, err) < 0 || take_field(s, &word, err) < 0) return vv_error_code(err);
     return words_column(&s->words, s->session.schema, word, out, err);
@@ -68,7 +68,7 @@ static int take_value(struct script *s, vv_slice *out, vv_error *err) {
 static int add_put(struct script *s, vv_error *err) {
     struct varve_column column = {0};
     vv_slice value = SLICE_EMPTY;
-    if (take_place(s, &column, err) < 0 || take_value(s, &value, err) < 0)
+    if (take_column(s, &column, err) < 0 || take_value(s, &value, err) < 0)
         return vv_error_code(err);
     varve_put(s->batch, s->session.table, &column, VARVE_AUTO_VERSION, value);
     return 0;
@@ -78,7 +78,7 @@ static int add_put_version(struct script *s, vv_error *err) {
     struct varve_column column = {0};
     int64_t version = 0;
     vv_slice value = SLICE_EMPTY;
-    if (take_place(s, &column, err) < 0 || take_version(s, &version, err) < 0 ||
+    if (take_column(s, &column, err) < 0 || take_version(s, &version, err) < 0 ||
         take_value(s, &value, err) < 0) {
         return vv_error_code(err);
     }
@@ -108,7 +108,7 @@ static int add_delete(struct script *s, vv_error *err) {
 static int add_delete_version(struct script *s, vv_error *err) {
     struct varve_column column = {0};
     int64_t version = 0;
-    if (take_place(s, &column, err) < 0 || take_version(s, &version, err) < 0)
+    if (take_column(s, &column, err) < 0 || take_version(s, &version, err) < 0)
         return vv_error_code(err);
     varve_delete_version(s->batch, s->session.table, &column, version);
     return 0;
@@ -122,7 +122,8 @@ static int add_if(struct script *s, vv_error *err) {
     struct varve_column column = {0};
     const char *test = NULL;
     struct varve_filter filter;
-    if (take_place(s, &column, err) < 0 || take_field(s, &test, err) < 0) return vv_error_code(err);
+    if (take_column(s, &column, err) < 0 || take_field(s, &test, err) < 0)
+        return vv_error_code(err);
     const size_t len = words_test(test, &filter.test);
     if (len == 0 || test[len])
         return vv_fail(err, -EINVAL, "TEST is a field of its own: " WORDS_TESTS);
@@ -133,7 +134,7 @@ static int add_if(struct script *s, vv_error *err) {
 
 static int add_if_exists(struct script *s, vv_error *err) {
     struct varve_column column = {0};
-    if (take_place(s, &column, err) < 0) return vv_error_code(err);
+    if (take_column(s, &column, err) < 0) return vv_error_code(err);
     varve_require_value(s->batch, s->session.table, &column,
                         &(struct varve_filter){.test = VARVE_ANY});
     return note_condition(s, err);
@@ -141,7 +142,7 @@ static int add_if_exists(struct script *s, vv_error *err) {
 
 static int add_if_missing(struct script *s, vv_error *err) {
     struct varve_column column = {0};
-    if (take_place(s, &column, err) < 0) return vv_error_code(err);
+    if (take_column(s, &column, err) < 0) return vv_error_code(err);
     varve_require_commit(s->batch, s->session.table, &column, 0);
     return note_condition(s, err);
 }

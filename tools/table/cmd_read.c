@@ -93,7 +93,7 @@ static int get(struct session *s, const struct arguments *arguments, vv_error *e
     struct printer printer = printer_for(s, arguments);
     struct selection selection = {0};
     struct row_keys rows = {0};
-    int rc = arguments_find(arguments, &row_flag) ? session_hold_present(s, err) : 0;
+    int rc = arguments_find(arguments, &row_flag) ? session_pin_present(s, err) : 0;
     if (rc == 0) rc = parse_get(s, arguments, &selection, &rows, err);
     selection.query.one_row = true;
     for (size_t i = 0; rc == 0 && i < rows.keys.len; i++) {

@@ -237,7 +237,7 @@ static int run_list(const struct arguments *arguments, vv_error *err) {
     struct listing listing = {arguments_find(arguments, &all_flag) != NULL, err};
     struct session s;
     int rc = session_open_store(&s, arguments, SESSION_READ, err);
-    if (rc == 0) rc = session_hold_time(&s, arguments, err);
+    if (rc == 0) rc = session_pin_time(&s, arguments, err);
     if (rc == 0) rc = varve_table_list(s.db, s.as_of, print_name, &listing, err);
     return session_close(&s, rc, err);
 }

@@ -75,7 +75,8 @@ int session_open_store(struct session *s, const struct arguments *arguments, enu
 }
 
 /* Which table has the name depends on the time, and which times are kept depends on the table. */
-static int find_then(struct session *s, const char *name, const Wire__When *when, vv_error *err) {
+static int find_table_at(struct session *s, const char *name, const Wire__When *when,
+                         vv_error *err) {
     int64_t time = 0;
     if (user_time_resolve(s->db, when, &time, err) < 0) return vv_error_code(err);
     /* The first nanosecond stands for any time before 1970, as 0 would mean the present. */
@@ -83,11 +84,12 @@ static int find_then(struct session *s, const char *name, const Wire__When *when
     return rc == -ENOENT || rc == -ERANGE ? 0 : rc;
 }
 
-static int hold_time(struct session *s, const char *name, const char *text, vv_error *err) {
+static int pin_time(struct session *s, const char *name, const char *text, vv_error *err) {
     Wire__When room;
     Wire__When *when = NULL;
     struct pinned_time held = {0};
-    if (when_parse(text, &room, &when, err) < 0 || (name && find_then(s, name, when, err) < 0) ||
+    if (user_time_parse(text, &room, &when, err) < 0 ||
+        (name && find_table_at(s, name, when, err) < 0) ||
         user_time_pin_for_table(s->db, s->table, when, NULL, &held, err) < 0) {
         return vv_error_code(err);
     }
@@ -103,12 +105,12 @@ static int hold_time(struct session *s, const char *name, const char *text, vv_e
     return 0;
 }
 
-int session_hold_time(struct session *s, const struct arguments *arguments, vv_error *err) {
+int session_pin_time(struct session *s, const struct arguments *arguments, vv_error *err) {
     const char *const text = arguments_value(arguments, &session_at_flag);
-    return text ? hold_time(s, NULL, text, err) : 0;
+    return text ? pin_time(s, NULL, text, err) : 0;
 }
 
-int session_hold_present(struct session *s, vv_error *err) {
+int session_pin_present(struct session *s, vv_error *err) {
     if (s->as_of != VARVE_PRESENT) return 0;
     /* Not the last commit, as of which a cell may have had some of its ttl left. */
     s->as_of = varve_now(s->db);
@@ -116,7 +118,7 @@ int session_hold_present(struct session *s, vv_error *err) {
 }
 
 static int find_in_past(struct session *s, const char *name, const char *text, vv_error *err) {
-    if (hold_time(s, name, text, err) < 0) return vv_error_code(err);
+    if (pin_time(s, name, text, err) < 0) return vv_error_code(err);
     s->schema = s->table ? varve_table_schema_at(s->table, s->as_of) : NULL;
     if (!s->schema) {
         return vv_fail(err, -ENOENT, "there was no table '%s' then; see 'varve table list --at'",

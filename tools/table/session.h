@@ -43,10 +43,10 @@ int session_find_table(struct session *s, const struct arguments *arguments, vv_
 int session_use_table(struct session *s, const char *name, vv_error *err);
 
 /* Sets as_of to what --at says, if it is given. session_find_table does so by itself. */
-int session_hold_time(struct session *s, const struct arguments *arguments, vv_error *err);
+int session_pin_time(struct session *s, const struct arguments *arguments, vv_error *err);
 
 /* Sets as_of, unless --at has, so that several reads agree with each other. */
-int session_hold_present(struct session *s, vv_error *err);
+int session_pin_present(struct session *s, vv_error *err);
 
 /* Follows work whose outcome was `rc` and *err: makes what was written durable, and closes the
  * store. Returns the first failure, or else `rc`. */

@@ -14,7 +14,8 @@ static int check_destination(const struct service *service, const Wire__Copy *re
                              vv_error *err) {
     if (address_is_cluster(request->to)) return 0;
     struct stat st;
-    if (destination_find(request->to, service->store, &st, err) < 0) return vv_error_code(err);
+    if (store_find_replica_dir(request->to, service->store, &st, err) < 0)
+        return vv_error_code(err);
     if (service->mounts && mounts_kind_of(service->mounts, st.st_dev) != MOUNT_NONE) {
         return vv_fail(err, -EINVAL, "%s is inside the mount; put a replica on another disk",
                        request->to);
@@ -91,7 +92,8 @@ static int update(const struct service *service, const Wire__Copy *request,
 int handle_copy(const struct service *service, const Wire__Copy *request,
                 struct reply_stream *out) {
     /* A follower leaves gathered writes to their own commit, which is under a second away. */
-    if (!request->has_stamp && tree_commit(service, out->err) < 0) return vv_error_code(out->err);
+    if (!request->has_stamp && service_commit(service, out->err) < 0)
+        return vv_error_code(out->err);
     const bool is_cluster = address_is_cluster(service->store);
     Wire__Copied copied = WIRE__COPIED__INIT;
     copied.is_mounted = service->mounts != NULL;

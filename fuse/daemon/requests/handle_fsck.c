@@ -66,7 +66,7 @@ int handle_check(const struct service *service, const Wire__Check *request,
     }
     /* Damage may refuse the commit, and is just when checking has to work. */
     vv_error ignored;
-    tree_commit(service, &ignored);
+    service_commit(service, &ignored);
     const struct fsck_listener report = {out, send_finding, send_path};
     struct system_view view;
     if (system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)

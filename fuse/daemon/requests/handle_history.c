@@ -37,14 +37,14 @@ static int send_event(void *context, const struct log_event *found) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_EVENT;
     reply.event = &event;
-    return reply_stream_stream(logging->out, &reply);
+    return reply_stream_put(logging->out, &reply);
 }
 
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out) {
     vv_error *const err = out->err;
     struct rows rows;
     int64_t since = 0;
-    if (tree_read(service, &rows, err) < 0) return vv_error_code(err);
+    if (service_read_rows(service, &rows, err) < 0) return vv_error_code(err);
     if (request->since && (user_time_resolve(service->db, request->since, &since, err) < 0 ||
                            user_time_announce(request->since, since, out) < 0)) {
         return vv_error_code(err);
@@ -54,7 +54,7 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
         return vv_error_code(err);
     }
     /* A mistyped path must not pass for one where nothing happened. */
-    if (!logging.has_events && tree_require_path(&rows, request->path, err) < 0) {
+    if (!logging.has_events && service_require_path(&rows, request->path, err) < 0) {
         return vv_error_code(err);
     }
     return 0;
@@ -72,7 +72,7 @@ int diff_send(void *replies, const struct diff_entry *found) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_DIFFERENCE;
     reply.difference = &difference;
-    return reply_stream_stream(replies, &reply);
+    return reply_stream_put(replies, &reply);
 }
 
 int handle_diff(const struct service *service, const Wire__Diff *request,
@@ -80,7 +80,7 @@ int handle_diff(const struct service *service, const Wire__Diff *request,
     struct rows rows;
     struct pinned_time from = {0};
     struct pinned_time to = {.time = VARVE_PRESENT};
-    int rc = tree_read(service, &rows, out->err);
+    int rc = service_read_rows(service, &rows, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->from, NULL, &from, out);
     if (rc == 0 && request->to)
         rc = user_time_pin_and_announce(service->db, request->to, NULL, &to, out);
@@ -108,7 +108,7 @@ static int send_usage(struct reply_stream *out, const char *path, unsigned kinds
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_USAGE;
     reply.usage = &usage;
-    return reply_stream_stream(out, &reply);
+    return reply_stream_put(out, &reply);
 }
 
 static int send_child(void *context, const struct held_name *child,
@@ -125,8 +125,8 @@ static int send_child(void *context, const struct held_name *child,
 
 int handle_usage(const struct service *service, const char *path, struct reply_stream *out) {
     struct rows rows;
-    if (tree_read(service, &rows, out->err) < 0) return vv_error_code(out->err);
-    const int kinds = tree_require_path(&rows, path, out->err);
+    if (service_read_rows(service, &rows, out->err) < 0) return vv_error_code(out->err);
+    const int kinds = service_require_path(&rows, path, out->err);
     struct path_usage total;
     struct listing listing = {path, out};
     if (kinds < 0 || history_usage(&rows, path, &total, send_child, &listing, out->err) < 0) {

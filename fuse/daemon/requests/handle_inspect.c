@@ -282,14 +282,14 @@ static int fill_result_table(const struct inspected *in, const char *title,
     struct rows_key to;
     const struct varve_query entry = {.from_row = {in->entry.bytes, in->entry.len},
                                       .one_row = true};
-    const struct varve_query own = {.from_row = rows_id_key(&from, in->file.id),
-                                    .to_row = rows_id_key(&to, in->file.id + 1)};
+    const struct varve_query inode_rows = {.from_row = rows_id_key(&from, in->file.id),
+                                           .to_row = rows_id_key(&to, in->file.id + 1)};
     int rc = result_table_begin(in->out, title);
     if (rc == 0 && in->entry.len > 0) {
         rc = visit_cells(in, rows_table_of(&in->rows, in->file.id), entry, visit);
     }
-    if (rc == 0) rc = visit_cells(in, in->rows.table, own, visit);
-    return rc < 0 ? rc : visit_cells(in, in->rows.scratch, own, visit);
+    if (rc == 0) rc = visit_cells(in, in->rows.table, inode_rows, visit);
+    return rc < 0 ? rc : visit_cells(in, in->rows.scratch, inode_rows, visit);
 }
 
 static int add_path_cell(const struct inspected *in, struct varve_table *table,
@@ -360,7 +360,7 @@ static int find_and_show(struct varve *db, const char *path, struct reply_stream
     struct inspected in = {.out = out};
     if (rows_open(db, &in.rows, out->err) < 0) return vv_error_code(out->err);
     const int found = history_path_last(&in.rows, path, &in.file, out->err);
-    if (found <= 0) return found < 0 ? found : tree_fail_unknown(path, out->err);
+    if (found <= 0) return found < 0 ? found : service_fail_unknown_path(path, out->err);
     struct varve_pin *pin = NULL;
     int rc = varve_pin(db, NULL, in.file.as_of, &pin, out->err);
     if (rc == 0) rc = show_path(&in, path);
@@ -370,7 +370,7 @@ static int find_and_show(struct varve *db, const char *path, struct reply_stream
 
 int handle_inspect_path(const struct service *service, const char *path, struct reply_stream *out) {
     struct system_view view;
-    if (tree_commit(service, out->err) < 0 ||
+    if (service_commit(service, out->err) < 0 ||
         system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
     return system_view_close(&view, find_and_show(view.db, path, out), out->err);

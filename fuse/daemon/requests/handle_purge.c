@@ -89,7 +89,7 @@ static void absorb_covered_groups(struct summary *s) {
 
 /* ---- Telling ---- */
 
-static int tell_holder(struct reply_stream *out, const struct purge_holder *holder) {
+static int report_holder(struct reply_stream *out, const struct purge_holder *holder) {
     if (holder->kind == PURGE_FORMER_PATH) {
         return reply_stream_notice(
             out, "it was also '%s', whose other versions stay; purge that too", holder->path);
@@ -109,7 +109,8 @@ static int compare_groups(const void *a, const void *b) {
     return strcmp(((const struct group *)a)->path, ((const struct group *)b)->path);
 }
 
-static int tell_summary(struct reply_stream *out, enum purge_holder_kind kind, struct summary *s) {
+static int report_summary(struct reply_stream *out, enum purge_holder_kind kind,
+                          struct summary *s) {
     static const char *const descriptions[HOLDER_KINDS] = {
         [PURGE_SAME_FILE] = "the same files, moved or linked",
         [PURGE_SAME_CONTENT] = "some of the same content",
@@ -120,7 +121,7 @@ static int tell_summary(struct reply_stream *out, enum purge_holder_kind kind, s
     qsort(s->groups, s->len, sizeof *s->groups, compare_groups);
     int rc = 0;
     for (const struct group *g = s->groups; rc == 0 && g < s->groups + s->len; g++) {
-        rc = g->count == 1 ? tell_holder(out, &(struct purge_holder){kind, g->path, g->time})
+        rc = g->count == 1 ? report_holder(out, &(struct purge_holder){kind, g->path, g->time})
                            : reply_stream_notice(
                                  out, "%" PRIu64 " paths in '%s' still have %s, now or in the past",
                                  g->count, g->path, description);
@@ -130,29 +131,30 @@ static int tell_summary(struct reply_stream *out, enum purge_holder_kind kind, s
                                s->others);
 }
 
-static int tell_count(struct reply_stream *out, const char *what, uint64_t count,
-                      const char *advice) {
+static int report_count(struct reply_stream *out, const char *what, uint64_t count,
+                        const char *advice) {
     return count == 0 ? 0 : reply_stream_notice(out, "%s: %" PRIu64 "; %s", what, count, advice);
 }
 
-static int tell_what_stays(struct report *report, const struct purge_result *result) {
+static int report_what_stays(struct report *report, const struct purge_result *result) {
     struct reply_stream *const out = report->out;
     for (int kind = 0; kind < HOLDER_KINDS; kind++) {
-        if (tell_summary(out, (enum purge_holder_kind)kind, &report->kinds[kind]) < 0)
+        if (report_summary(out, (enum purge_holder_kind)kind, &report->kinds[kind]) < 0)
             return vv_error_code(out->err);
     }
-    if (tell_count(out, "deleted files that stay because they are open, and may be from this path",
-                   result->open_deleted,
-                   "'lsof +L1' lists them, and the next purge erases those that are closed") < 0 ||
-        tell_count(out, "erased files that are open for reading and writing", result->open_erased,
-                   "their programs can read what the kernel has cached until they close them") <
+    if (report_count(
+            out, "deleted files that stay because they are open, and may be from this path",
+            result->open_deleted,
+            "'lsof +L1' lists them, and the next purge erases those that are closed") < 0 ||
+        report_count(out, "erased files that are open for reading and writing", result->open_erased,
+                     "their programs can read what the kernel has cached until they close them") <
             0 ||
-        tell_count(out, "copies of damaged files that a repair set aside", result->set_aside,
-                   "they may hold it too, so delete the store's aside.* files") < 0) {
+        report_count(out, "copies of damaged files that a repair set aside", result->set_aside,
+                     "they may hold it too, so delete the store's aside.* files") < 0) {
         return vv_error_code(out->err);
     }
-    return tell_count(out, "erased names that stay in the store's file 'losses'",
-                      result->names_in_losses, "they mark where a repair found damage");
+    return report_count(out, "erased names that stay in the store's file 'losses'",
+                        result->names_in_losses, "they mark where a repair found damage");
 }
 
 static void report_free(struct report *report) {
@@ -168,15 +170,15 @@ static int send_loss(void *context, const char *path, bool is_directory) {
 }
 
 static int send_holder(void *context, const struct purge_holder *holder) {
-    return tell_holder(((struct report *)context)->out, holder);
+    return report_holder(((struct report *)context)->out, holder);
 }
 
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out) {
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
     const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
-    struct tree tree;
-    if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
+    struct service_fs tree;
+    if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct report report = {.out = out};
     struct step_sender sender;
     const struct purge_request request = {
@@ -185,16 +187,16 @@ int handle_purge(const struct service *service, const Wire__Request *asked,
         .context = &report,
         .listener = tree.listener,
         .preview = is_dry_run ? send_loss : NULL,
-        .delegate = steps_delegate(&sender, service, out),
+        .delegate = step_sender_delegate(&sender, service, out),
     };
     struct purge_result result;
-    int rc = tree_close(&tree, purge_run(tree.fs, &request, &result, out->err), out->err);
-    if (rc == 0) rc = tell_what_stays(&report, &result);
+    int rc = service_close_fs(&tree, purge_run(tree.fs, &request, &result, out->err), out->err);
+    if (rc == 0) rc = report_what_stays(&report, &result);
     report_free(&report);
     if (rc < 0) return rc;
     if (result.inodes == 0 && result.names == 0) {
         /* A mistyped path must not pass for a secret that is gone. */
-        if (!result.is_without_history) return tree_fail_unknown(path, out->err);
+        if (!result.is_without_history) return service_fail_unknown_path(path, out->err);
         return reply_stream_notice(
             out,
             "'%s' is not there, and has no history; all that was deleted from "

@@ -16,7 +16,7 @@ static int report_skipped(struct reply_stream *out, const struct restore_action 
     return reply_stream_notice(out, "skipped '%s': %s", action->path, action->reason);
 }
 
-struct audience {
+struct restore_listener {
     struct reply_stream *out;
     uint64_t actions;
 };
@@ -28,7 +28,7 @@ static int list_action(void *context, const struct restore_action *action) {
         [RESTORE_REPLACED] = DIFF_CONTENT,
         [RESTORE_ATTRIBUTES] = DIFF_ATTRIBUTES,
     };
-    const struct audience *const a = context;
+    const struct restore_listener *const a = context;
     if (action->kind == RESTORE_SKIPPED) return report_skipped(a->out, action);
     const struct diff_entry line = {kinds[action->kind], action->path, NULL, action->type};
     return diff_send(a->out, &line);
@@ -36,14 +36,14 @@ static int list_action(void *context, const struct restore_action *action) {
 
 /* A client that has gone does not stop it: half a restore is of use to nobody. */
 static int count_action(void *context, const struct restore_action *action) {
-    struct audience *const a = context;
+    struct restore_listener *const a = context;
     if (action->kind == RESTORE_SKIPPED) report_skipped(a->out, action);
     if (++a->actions % ACTIONS_PER_REPORT == 0) reply_stream_progress(a->out, a->actions);
     return 0;
 }
 
 static int send_obstacles(void *context, const struct obstacles *obstacles) {
-    return steps_send_obstacles(obstacles, ((struct audience *)context)->out);
+    return step_sender_report_obstacles(obstacles, ((struct restore_listener *)context)->out);
 }
 
 static int add_outcome(const struct restore_request *request, const struct restore_result *result,
@@ -87,13 +87,15 @@ static int conclude(const struct restore_request *request, const struct restore_
                                         : "nothing needed to change");
 }
 
-static int run(const struct service *service, const struct tree *tree, const Wire__Restore *asked,
-               int64_t time, struct reply_stream *out) {
+static int run(const struct service *service, const struct service_fs *tree,
+               const Wire__Restore *asked, int64_t time, struct reply_stream *out) {
     /* The restore goes on without the client, so a failure to reach that is not its failure. */
-    vv_error unheard;
-    struct reply_stream aside = {
-        .carry = out->carry, .receive = out->receive, .context = out->context, .err = &unheard};
-    struct audience audience = {.out = asked->dry_run ? out : &aside};
+    vv_error ignored;
+    struct reply_stream best_effort = {.write_frames = out->write_frames,
+                                       .receive = out->receive,
+                                       .context = out->context,
+                                       .err = &ignored};
+    struct restore_listener restore_listener = {.out = asked->dry_run ? out : &best_effort};
     struct step_sender sender;
     char undo_name[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE] = SNAPSHOTS_UNDO_PREFIX;
     time_format(varve_now(service->db), undo_name + strlen(SNAPSHOTS_UNDO_PREFIX));
@@ -115,14 +117,14 @@ static int run(const struct service *service, const struct tree *tree, const Wir
         .undo_name = undo_name,
         .visit = asked->dry_run ? list_action : count_action,
         .obstructed = send_obstacles,
-        .context = &audience,
+        .context = &restore_listener,
         .listener = tree->listener,
-        .delegate = steps_delegate(&sender, service, &aside),
+        .delegate = step_sender_delegate(&sender, service, &best_effort),
     };
     if (!request.excludes_for_undo) return vv_fail_memory(out->err);
     struct restore_result result;
     int rc = restore_run(tree->fs, &request, &result, out->err);
-    buf_free(&aside.frames);
+    buf_free(&best_effort.frames);
     rc = conclude(&request, &result, rc, out);
     free(request.excludes_for_undo);
     return rc;
@@ -140,13 +142,13 @@ static int write_back_mappings(const struct service *service, const Wire__Restor
 int handle_restore(const struct service *service, const Wire__Restore *request,
                    struct reply_stream *out) {
     const char *const remedy = request->nearest ? NULL : "add --nearest for the earlier";
-    struct tree tree;
-    if (tree_open(service, &tree, out->err) < 0) return vv_error_code(out->err);
+    struct service_fs tree;
+    if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct pinned_time at = {0};
     int rc = write_back_mappings(service, request, out);
-    if (rc == 0) rc = tree_commit(service, out->err);
+    if (rc == 0) rc = service_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
     if (rc == 0) rc = run(service, &tree, request, at.time, out);
     varve_unpin(at.pin);
-    return tree_close(&tree, rc, out->err);
+    return service_close_fs(&tree, rc, out->err);
 }

@@ -61,7 +61,7 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
                    struct reply_stream *out) {
     /* A full disk refuses the commit, and is just when collecting has to work. */
     vv_error ignored;
-    tree_commit(service, &ignored);
+    service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;
     if (collect(service->db, request, &freed.bytes, out->err) < 0) return vv_error_code(out->err);
     Wire__Reply reply = WIRE__REPLY__INIT;
@@ -88,7 +88,7 @@ int handle_create_snapshot(const struct service *service, const Wire__CreateSnap
     vv_error *const err = out->err;
     struct pinned_time at = {.time = VARVE_PRESENT};
     /* The commit comes first because a snapshot holds every write that has returned. */
-    if (snapshot_name_check(request->name, err) < 0 || tree_commit(service, err) < 0 ||
+    if (snapshot_name_check(request->name, err) < 0 || service_commit(service, err) < 0 ||
         (request->when &&
          user_time_pin(service->db, request->when, "name one of those", &at, err) < 0)) {
         return vv_error_code(err);

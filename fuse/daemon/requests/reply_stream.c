@@ -23,7 +23,7 @@ int reply_stream_progress(struct reply_stream *out, uint64_t paths) {
     return reply_stream_send(out, &reply);
 }
 
-int reply_stream_stream(struct reply_stream *out, const Wire__Reply *reply) {
+int reply_stream_put(struct reply_stream *out, const Wire__Reply *reply) {
     if (reply_stream_add(out, reply) < 0) return vv_error_code(out->err);
     return out->frames.len < SEND_AT_BYTES ? 0 : reply_stream_flush(out);
 }
@@ -31,7 +31,7 @@ int reply_stream_stream(struct reply_stream *out, const Wire__Reply *reply) {
 int reply_stream_flush(struct reply_stream *out) {
     int rc = buf_check(&out->frames, out->err);
     if (rc == 0 && out->frames.len > 0) {
-        rc = out->carry(out->context, buf_slice(&out->frames), out->err);
+        rc = out->write_frames(out->context, buf_slice(&out->frames), out->err);
     }
     buf_clear(&out->frames);
     return rc;

@@ -5,7 +5,7 @@
 #include "rpc/framing.h"
 
 /* Passes whole frames on. Waits for as long as the user takes to read them. */
-typedef int reply_stream_carrier(void *context, vv_slice frames, vv_error *err);
+typedef int reply_stream_writer(void *context, vv_slice frames, vv_error *err);
 
 /* Waits for the client's next message, which the caller then owns. -ETIMEDOUT if the daemon is
  * stopping and the client, which has not gone, does not send one soon. */
@@ -13,7 +13,7 @@ typedef int reply_stream_receiver(void *context, Wire__Request **out, vv_error *
 
 /* Its owner flushes it after the handler, whatever the outcome, and frees `frames`. */
 struct reply_stream {
-    reply_stream_carrier *carry;
+    reply_stream_writer *write_frames;
     reply_stream_receiver *receive; /* NULL unless the client has said that it will answer. */
     void *context;
     vv_error
@@ -27,7 +27,7 @@ int reply_stream_add(struct reply_stream *out, const Wire__Reply *reply);
 /* The rest may wait for the reader, and fail once that has gone. */
 
 /* Sends when enough has gathered, so that an answer of any length takes little memory. */
-int reply_stream_stream(struct reply_stream *out, const Wire__Reply *reply);
+int reply_stream_put(struct reply_stream *out, const Wire__Reply *reply);
 int reply_stream_send(struct reply_stream *out, const Wire__Reply *reply); /* At once. */
 int reply_stream_flush(struct reply_stream *out);
 

@@ -2,23 +2,23 @@
 
 #include "fuse/kernel/mounts.h"
 
-int tree_commit(const struct service *service, vv_error *err) {
+int service_commit(const struct service *service, vv_error *err) {
     return service->mounts ? fs_commit(mounts_fs(service->mounts), err) : 0;
 }
 
-int tree_read(const struct service *service, struct rows *out, vv_error *err) {
+int service_read_rows(const struct service *service, struct rows *out, vv_error *err) {
     if (!service->mounts) return rows_open(service->db, out, err);
     *out = *fs_rows(mounts_fs(service->mounts));
-    return tree_commit(service, err);
+    return service_commit(service, err);
 }
 
-int tree_fail_unknown(const char *path, vv_error *err) {
+int service_fail_unknown_path(const char *path, vv_error *err) {
     return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
 }
 
-int tree_require_path(const struct rows *rows, const char *path, vv_error *err) {
+int service_require_path(const struct rows *rows, const char *path, vv_error *err) {
     const int kinds = history_path_kinds(rows, path, err);
-    return kinds != 0 ? kinds : tree_fail_unknown(path, err);
+    return kinds != 0 ? kinds : service_fail_unknown_path(path, err);
 }
 
 static void refresh(void *context, const struct undo_notice *notice) {
@@ -36,15 +36,15 @@ static void refresh(void *context, const struct undo_notice *notice) {
     }
 }
 
-int tree_open(const struct service *service, struct tree *out, vv_error *err) {
-    *out = (struct tree){.is_borrowed = service->mounts};
+int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err) {
+    *out = (struct service_fs){.is_borrowed = service->mounts};
     if (!out->is_borrowed) return fs_open(service->db, &out->fs, err);
     out->fs = mounts_fs(service->mounts);
     out->listener = (struct undo_listener){refresh, service->mounts};
     return 0;
 }
 
-int tree_close(const struct tree *tree, int rc, vv_error *err) {
+int service_close_fs(const struct service_fs *tree, int rc, vv_error *err) {
     vv_error close_err;
     if (tree->is_borrowed || fs_close(tree->fs, &close_err) == 0 || rc < 0) return rc;
     return vv_fail_as(err, &close_err);

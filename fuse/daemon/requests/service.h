@@ -18,25 +18,25 @@ struct service {
 };
 
 /* Commits every write that has returned. */
-int tree_commit(const struct service *service, vv_error *err);
+int service_commit(const struct service *service, vv_error *err);
 
 /* The same, and gives what fuse/past/ reads. */
-int tree_read(const struct service *service, struct rows *out, vv_error *err);
+int service_read_rows(const struct service *service, struct rows *out, vv_error *err);
 
 /* Returns the path's path_kinds, or fails if no readable time shows it. */
-int tree_require_path(const struct rows *rows, const char *path, vv_error *err);
-int tree_fail_unknown(const char *path, vv_error *err);
+int service_require_path(const struct rows *rows, const char *path, vv_error *err);
+int service_fail_unknown_path(const char *path, vv_error *err);
 
 /* For changing it. */
-struct tree {
+struct service_fs {
     struct fs *fs;
     bool is_borrowed;
     struct undo_listener listener; /* Keeps the kernel's caches true. */
 };
 
-int tree_open(const struct service *service, struct tree *out, vv_error *err);
+int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err);
 
 /* After work whose outcome was `rc` and *err. Returns the first failure of the two. */
-int tree_close(const struct tree *tree, int rc, vv_error *err);
+int service_close_fs(const struct service_fs *tree, int rc, vv_error *err);
 
 #endif

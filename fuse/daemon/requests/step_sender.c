@@ -66,14 +66,14 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
     return (int)tried;
 }
 
-struct plan_delegate steps_delegate(struct step_sender *sender, const struct service *service,
-                                    struct reply_stream *out) {
+struct plan_delegate step_sender_delegate(struct step_sender *sender, const struct service *service,
+                                          struct reply_stream *out) {
     if (!service->mounts || !out->receive) return (struct plan_delegate){0};
     *sender = (struct step_sender){mounts_delegation(service->mounts), out, MAX_WINDOW, false};
     return (struct plan_delegate){offer, sender};
 }
 
-int steps_send_obstacles(const struct obstacles *obstacles, struct reply_stream *out) {
+int step_sender_report_obstacles(const struct obstacles *obstacles, struct reply_stream *out) {
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_OBSTACLE;
     for (size_t i = 0; i < obstacles->named.len; i++) {
@@ -84,7 +84,7 @@ int steps_send_obstacles(const struct obstacles *obstacles, struct reply_stream 
         obstacle.is_mount_point = found->kind == OBSTACLE_MOUNT_POINT;
         obstacle.is_last = i + 1 == obstacles->named.len;
         reply.obstacle = &obstacle;
-        if (reply_stream_stream(out, &reply) < 0) return vv_error_code(out->err);
+        if (reply_stream_put(out, &reply) < 0) return vv_error_code(out->err);
     }
     return reply_stream_flush(out);
 }

@@ -14,10 +14,10 @@ struct step_sender {
 
 /* The delegate borrows `sender` and `out`. If the command goes away, the plan takes the remaining
  * steps itself: half of one is of use to nobody. */
-struct plan_delegate steps_delegate(struct step_sender *sender, const struct service *service,
-                                    struct reply_stream *out);
+struct plan_delegate step_sender_delegate(struct step_sender *sender, const struct service *service,
+                                          struct reply_stream *out);
 
 /* Tells the command, which knows better than the daemon which processes are behind them. */
-int steps_send_obstacles(const struct obstacles *obstacles, struct reply_stream *out);
+int step_sender_report_obstacles(const struct obstacles *obstacles, struct reply_stream *out);
 
 #endif

@@ -109,8 +109,8 @@ int store_open(const char *path, struct varve_options options, struct varve **ou
 
 /* A store that only the library has used has no filesystem yet, so it is shown with an empty one.
  */
-static int open_to_show(const char *path, const struct varve_options *options, struct varve **out,
-                        vv_error *err) {
+static int open_read_only(const char *path, const struct varve_options *options, struct varve **out,
+                          vv_error *err) {
     struct varve *db = NULL;
     if ((store_is_read_only(path) ? embedded_open_directory(path, options, &db, err)
                                   : embedded_open_upgradable(path, options, &db, err)) < 0)
@@ -124,20 +124,20 @@ static int open_to_show(const char *path, const struct varve_options *options, s
     return embedded_open_prepared(path, options, fs_format, out, err);
 }
 
-int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
-                       vv_error *err) {
+int store_open_read_only(const char *path, struct varve_options options, struct varve **out,
+                         vv_error *err) {
     options.lock_wait_ms = STORE_WAIT_MS;
     options.read_only = true;
     struct varve_options complete;
     vv_error cause;
     if (embedded_complete_options(&options, &complete, err) < 0) return vv_error_code(err);
-    if (open_to_show(path, &complete, out, &cause) == 0) return 0;
+    if (open_read_only(path, &complete, out, &cause) == 0) return 0;
     vv_error_prefix(&cause, "cannot open store %s", path);
     return fail_with_remedy(path, complete.mode, &cause, err);
 }
 
-int store_follow(const char *address, struct varve_options options, struct varve **out,
-                 vv_error *err) {
+int store_open_follower(const char *address, struct varve_options options, struct varve **out,
+                        vv_error *err) {
     options.exclusive = true;
     struct varve_options complete;
     if (embedded_complete_options(&options, &complete, err) < 0) return vv_error_code(err);
@@ -188,7 +188,7 @@ static bool lies_in(char *dir, const struct stat *store) {
     }
 }
 
-int destination_find(const char *path, const char *store, struct stat *out, vv_error *err) {
+int store_find_replica_dir(const char *path, const char *store, struct stat *out, vv_error *err) {
     char copy[PATH_MAX];
     snprintf(copy, sizeof copy, "%s", path);
     char *dir = copy;

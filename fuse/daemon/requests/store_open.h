@@ -26,12 +26,12 @@ bool store_is_read_only(const char *path);
 int store_open(const char *path, struct varve_options options, struct varve **out, vv_error *err);
 
 /* The same for a read-only mount. It changes nothing, unless embedded_start_writing follows. */
-int store_open_to_show(const char *path, struct varve_options options, struct varve **out,
-                       vv_error *err);
+int store_open_read_only(const char *path, struct varve_options options, struct varve **out,
+                         vv_error *err);
 
 /* The same for a read-only mount of a cluster's store, which only follows the writer. */
-int store_follow(const char *address, struct varve_options options, struct varve **out,
-                 vv_error *err);
+int store_open_follower(const char *address, struct varve_options options, struct varve **out,
+                        vv_error *err);
 
 /* Closes `db`, which may be NULL, after work whose outcome was `rc` and *err. Returns the first
  * failure of the two. */
@@ -54,6 +54,6 @@ void store_files_close(struct store_files *files);
 /* ---- The directory of a replica ---- */
 
 /* Stats `path`, which is resolved, or its parent if it is missing. Refuses a path in `store`. */
-int destination_find(const char *path, const char *store, struct stat *out, vv_error *err);
+int store_find_replica_dir(const char *path, const char *store, struct stat *out, vv_error *err);
 
 #endif

@@ -6,7 +6,7 @@
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 
-int when_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err) {
+int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err) {
     if (!text) return 0;
     const int64_t now = (int64_t)time(NULL) * VV_NS_PER_S;
     struct parsed_time parsed;

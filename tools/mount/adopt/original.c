@@ -12,7 +12,7 @@ enum {
     SHOWN_PATH_BYTES = 300, /* Leaves room in a message for the cause. */
 };
 
-void original_blame(const struct original *file, vv_error *err) {
+void original_prefix_error(const struct original *file, vv_error *err) {
     char shown[SHOWN_PATH_BYTES + 1] = "";
     size_t start = SHOWN_PATH_BYTES;
     for (; file && strlen(file->name) < start; file = file->parent) {

@@ -41,11 +41,11 @@ int original_read_link(const struct original *file, char *out, size_t size, vv_e
 uint64_t original_bytes(const struct original *file);
 
 /* Puts the file's path before the message. */
-void original_blame(const struct original *file, vv_error *err);
+void original_prefix_error(const struct original *file, vv_error *err);
 
 #define original_fail(file, err, code, ...)                                                        \
-    (vv_error_set(err, code, __VA_ARGS__), original_blame(file, err), vv_error_code(err))
+    (vv_error_set(err, code, __VA_ARGS__), original_prefix_error(file, err), vv_error_code(err))
 #define original_fail_errno(file, err, ...)                                                        \
-    (vv_error_set_errno(err, __VA_ARGS__), original_blame(file, err), vv_error_code(err))
+    (vv_error_set_errno(err, __VA_ARGS__), original_prefix_error(file, err), vv_error_code(err))
 
 #endif

@@ -60,11 +60,11 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
     if ((store ? mount_table_resolve_store(store, out->store, err)
                : add_suffix(out->dir, STORE_SUFFIX, out->store, err)) < 0 ||
         add_suffix(out->dir, ASIDE_SUFFIX, out->aside, err) < 0 ||
-        add_suffix(out->store, DRAFT_SUFFIX, out->draft, err) < 0 ||
+        add_suffix(out->store, STAGED_SUFFIX, out->staged, err) < 0 ||
         mount_point_check_ahead(out->store, out->dir, err) < 0) {
         return vv_error_code(err);
     }
-    if (strcmp(out->draft, out->dir) == 0 || strcmp(out->store, out->aside) == 0) {
+    if (strcmp(out->staged, out->dir) == 0 || strcmp(out->store, out->aside) == 0) {
         return vv_fail(err, -EINVAL, "adopting needs the name %s; choose another store",
                        out->store);
     }
@@ -90,7 +90,7 @@ int paths_check_owner(const char *store, vv_error *err) {
 }
 
 int paths_find_stage(const struct paths *p, enum stage *out, vv_error *err) {
-    if (paths_check_owner(p->draft, err) < 0 || paths_check_owner(p->store, err) < 0) {
+    if (paths_check_owner(p->staged, err) < 0 || paths_check_owner(p->store, err) < 0) {
         return vv_error_code(err);
     }
     struct mount_entry mounted = {0};
@@ -103,7 +103,7 @@ int paths_find_stage(const struct paths *p, enum stage *out, vv_error *err) {
         return vv_fail(err, -EEXIST, "%s exists already; name a new store with --store", p->store);
     } else if (exists(p->store)) {
         *out = STAGE_STORED;
-    } else if (exists(p->draft) && !exists(p->dir)) {
+    } else if (exists(p->staged) && !exists(p->dir)) {
         *out = STAGE_SET_ASIDE;
     } else {
         return vv_fail(err, -EEXIST,
@@ -142,10 +142,10 @@ static int remove_tree(const char *path, vv_error *err) {
     return errno == ENOENT ? 0 : vv_fail_errno(err, "delete %s", path);
 }
 
-int paths_discard_draft(const struct paths *paths, vv_error *err) {
+int paths_discard_staged(const struct paths *paths, vv_error *err) {
     char discarded[PATH_MAX];
-    if (add_suffix(paths->draft, DISCARDED_SUFFIX, discarded, err) < 0 ||
-        remove_tree(discarded, err) < 0 || paths_move(paths->draft, discarded, err) < 0) {
+    if (add_suffix(paths->staged, DISCARDED_SUFFIX, discarded, err) < 0 ||
+        remove_tree(discarded, err) < 0 || paths_move(paths->staged, discarded, err) < 0) {
         return vv_error_code(err);
     }
     return remove_tree(discarded, err);

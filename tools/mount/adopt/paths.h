@@ -8,13 +8,13 @@
 #include "base/error.h"
 
 #define STORE_SUFFIX ".varve"
-#define DRAFT_SUFFIX ".adopting"
+#define STAGED_SUFFIX ".adopting"
 #define ASIDE_SUFFIX ".before-varve"
 
 struct paths {
     char dir[PATH_MAX];
-    char aside[PATH_MAX]; /* Where the original goes. */
-    char draft[PATH_MAX]; /* The store until it is known to be right, so that nobody mounts it. */
+    char aside[PATH_MAX];  /* Where the original goes. */
+    char staged[PATH_MAX]; /* The store until it is known to be right, so that nobody mounts it. */
     char store[PATH_MAX];
 };
 
@@ -41,6 +41,6 @@ int paths_move(const char *from, const char *to, vv_error *err);
 int paths_make_mount_point(const struct paths *paths, vv_error *err);
 
 /* Deletes the draft, which must be closed. */
-int paths_discard_draft(const struct paths *paths, vv_error *err);
+int paths_discard_staged(const struct paths *paths, vv_error *err);
 
 #endif

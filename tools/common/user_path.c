@@ -1,4 +1,4 @@
-#include "tools/common/location.h"
+#include "tools/common/user_path.h"
 
 #include <libgen.h>
 #include <stdio.h>
@@ -52,10 +52,10 @@ static bool go_up(char *dir) {
 }
 
 /* `top` is an ancestor of the place, and shows the filesystem's directory `shown`. */
-static int settle_below(const char *top, const char *shown, struct place *place, vv_error *err) {
-    const char *const rest = place->absolute + strlen(top);
-    if (target_find(top, &place->target, err) < 0 ||
-        join(shown + (*shown == '/'), rest + (*rest == '/'), place->path, err) < 0) {
+static int set_below(const char *top, const char *shown, struct user_path *out, vv_error *err) {
+    const char *const rest = out->absolute + strlen(top);
+    if (target_find(top, &out->target, err) < 0 ||
+        join(shown + (*shown == '/'), rest + (*rest == '/'), out->path, err) < 0) {
         return vv_error_code(err);
     }
     return 1;
@@ -70,18 +70,18 @@ static int find_mount(char *dir, struct mount_entry *out, vv_error *err) {
 
 /* Returns 1, or 0 if the place is in no store. A mount comes first, so that a store which is kept
  * in one is just files there. */
-static int locate(struct place *place, vv_error *err) {
+static int find_store(struct user_path *out, vv_error *err) {
     char dir[PATH_MAX];
-    memcpy(dir, place->absolute, sizeof dir);
+    memcpy(dir, out->absolute, sizeof dir);
     struct mount_entry mounted = {0};
     if (find_mount(dir, &mounted, err) < 0) return vv_error_code(err);
-    if (mounted.is_varve) return settle_below(dir, mounted.root, place, err);
+    if (mounted.is_varve) return set_below(dir, mounted.root, out, err);
 
-    memcpy(dir, place->absolute, sizeof dir);
+    memcpy(dir, out->absolute, sizeof dir);
     while (!store_is_at(dir)) {
         if (!go_up(dir)) return 0;
     }
-    return settle_below(dir, "", place, err);
+    return set_below(dir, "", out, err);
 }
 
 static int check_exact(const char *path, const char *meant, vv_error *err);
@@ -125,14 +125,15 @@ static int check_exact(const char *path, const char *meant, vv_error *err) {
     return 0;
 }
 
-static int leave_reserved_tree(const char *given, enum place_use use, char *path, vv_error *err) {
+static int leave_reserved_tree(const char *given, enum user_path_use use, char *path,
+                               vv_error *err) {
     char copy[PATH_MAX];
     char *rest = memcpy(copy, path, sizeof copy);
     const char *const first = strsep(&rest, "/");
     if (!fs_name_is_reserved(first)) return 0;
     const bool shows_tree = strcmp(first, ".versions") == 0 ||
                             (strcmp(first, FS_SNAPSHOTS_NAME) == 0 && strsep(&rest, "/"));
-    if (!shows_tree || use == PLACE_CHANGE) {
+    if (!shows_tree || use == USER_PATH_CHANGE) {
         return vv_fail(err, -EINVAL, "%s is in %s; name the path outside that", given, first);
     }
     snprintf(path, PATH_MAX, "%s", rest ? rest : "");
@@ -145,7 +146,8 @@ static bool is_read_only_mount(const struct target *target) {
 }
 
 /* Nothing on this machine tells where a name leads, so the path must be plain. */
-static int find_in_cluster(const char *path, enum place_use use, struct place *out, vv_error *err) {
+static int find_in_cluster(const char *path, enum user_path_use use, struct user_path *out,
+                           vv_error *err) {
     struct address address;
     const char *below = NULL;
     char copy[PATH_MAX];
@@ -163,16 +165,17 @@ static int find_in_cluster(const char *path, enum place_use use, struct place *o
     return leave_reserved_tree(path, use, out->path, err);
 }
 
-int place_find(const char *path, enum place_use use, struct place *out, vv_error *err) {
+int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
+                      vv_error *err) {
     if (!*path) return vv_fail(err, -ENOENT, "a path cannot be empty");
     if (address_is_cluster(path)) return find_in_cluster(path, use, out, err);
     char absolute[PATH_MAX];
     if (make_absolute(path, absolute, err) < 0) return vv_error_code(err);
     const bool has_slash = absolute[strlen(absolute) - 1] == '/';
     int found = resolve(absolute, has_slash, out->absolute, err);
-    if (found == 0) found = locate(out, err);
+    if (found == 0) found = find_store(out, err);
     if (found == 0) found = resolve(absolute, true, out->absolute, err);
-    if (found == 0) found = locate(out, err);
+    if (found == 0) found = find_store(out, err);
     /* A file's name may have a colon, but the store's may not look remote. */
     const bool has_colon_in_store = found > 0 && strchr(out->path, ':');
     if ((!has_colon_in_store || strstr(path, "://")) && address_refuse_remote(path, err) < 0)
@@ -182,9 +185,9 @@ int place_find(const char *path, enum place_use use, struct place *out, vv_error
                        path);
     }
     if (found < 0 || leave_reserved_tree(path, use, out->path, err) < 0) return vv_error_code(err);
-    if (use != PLACE_READ && check_exact(absolute, out->absolute, err) < 0)
+    if (use != USER_PATH_READ && check_exact(absolute, out->absolute, err) < 0)
         return vv_error_code(err);
-    if (use == PLACE_CHANGE && is_read_only_mount(&out->target)) {
+    if (use == USER_PATH_CHANGE && is_read_only_mount(&out->target)) {
         return vv_fail(err, -EROFS, "%s is in a read-only mount; name it in a writable one", path);
     }
     return 0;
