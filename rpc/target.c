@@ -47,7 +47,7 @@ int target_send(const struct target *target, const Wire__Request *request, vv_er
     addressed.has_mount_device = target->is_mount && !target->is_dead;
     addressed.mount_device = target->device;
     const int rc = wire_send_message(fd, &addressed.base, err);
-    /* A daemon that would not listen may have said why, so leave that to the reader. */
+    /* A daemon that hung up may have sent its reason first, which the caller will read. */
     if (rc == 0 || rc == -EPIPE || rc == -ECONNRESET) return fd;
     close(fd);
     return rc;

@@ -1,4 +1,4 @@
-/* From a path that a user gave to the daemon that owns the store. */
+/* Finds the store that a user's TARGET names, and sends a request to that store's daemon. */
 #ifndef VARVE_RPC_TARGET_H
 #define VARVE_RPC_TARGET_H
 
@@ -15,7 +15,8 @@ struct target {
     bool is_dead;      /* A mount whose daemon has gone. */
     bool is_read_only; /* Of a mount. */
     bool is_cluster;
-    /* Of a mount. Given a cluster's address, of the mount that writes it, if that is ours; else 0.
+    /* These two are the mount's. For a cluster's address they are those of the mount that writes to
+     * it, if this user has one here, and otherwise 0.
      */
     dev_t device;
     uid_t owner;

@@ -84,7 +84,8 @@ bool mount_table_options_keep_locks_local(const char *options) {
     return false;
 }
 
-/* proc(5) lists the fields. */
+/* proc(5) lists the fields. libmount could parse them, but libvarve needs this code and must link
+ * statically, and Debian has no static libmount. */
 static void parse_line(char *line, struct mount_entry *out) {
     out->id = strtoul(take_field(&line), NULL, 10);
     out->parent_id = strtoul(take_field(&line), NULL, 10);
@@ -179,7 +180,8 @@ bool mount_table_is_alive(const char *dir) {
     return statfs(dir, &answer) == 0 && answer.f_type == FUSE_SUPER_MAGIC && answer.f_namelen > 0;
 }
 
-/* Starts the helper with its complaints going to `fd`, in words that we can recognise. */
+/* Starts fusermount3 with its standard error on `fd`, and in the C locale, so that we can recognise
+ * its messages. */
 static int spawn_helper(const char *dir, enum unmount_mode mode, int fd, pid_t *child) {
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s", dir);

@@ -1,5 +1,5 @@
-/* What is mounted where. Nothing here waits for a mount's daemon, unless a path leads through it.
- */
+/* What is mounted where. Reading the table sends no request to any filesystem, so a frozen FUSE
+ * daemon cannot hold it up. Resolving a path that leads through a mount can wait for its daemon. */
 #ifndef VARVE_BASE_ENV_MOUNT_TABLE_H
 #define VARVE_BASE_ENV_MOUNT_TABLE_H
 
@@ -17,21 +17,21 @@ struct mount_entry {
     unsigned long id;
     unsigned long parent_id; /* Of the mount that it is mounted on. */
     bool is_varve;
-    bool is_automount; /* A trigger, which is there to be mounted on. */
+    bool is_automount; /* An autofs trigger, which is there to be mounted on. */
     dev_t device;      /* Shared by its bind mounts, and by no other mount. */
     uid_t owner;       /* Of a FUSE mount. */
     bool is_read_only;
     bool keeps_locks_local;
     char dir[PATH_MAX];
-    char source[PATH_MAX]; /* Of a varve mount, where its store was at first. */
+    char source[PATH_MAX]; /* Of a varve mount: its store's path when it was mounted. */
     char root[PATH_MAX];   /* What it shows of its filesystem: "/", unless it is a bind mount. */
 };
 
 /* Like realpath, but the path may end in names that are missing, or in a dead mount. */
 int mount_table_resolve(const char *path, char out[static PATH_MAX], vv_error *err);
 
-/* The same, but a cluster's address is only brought into its one spelling, and any other name that
- * looks remote is refused. */
+/* The same, but a cluster's address is only normalized, and any other name that looks remote, such
+ * as host:path, is refused. */
 int mount_table_resolve_store(const char *store, char out[static PATH_MAX], vv_error *err);
 
 /* Visits the mounts in a process's mountinfo file. A non-zero result ends that, and is returned. */
@@ -49,10 +49,12 @@ int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error
 bool mount_table_keeps_locks_local(dev_t device);
 bool mount_table_options_keep_locks_local(const char *options);
 
-/* Whether `dir` is a FUSE mount whose daemon has gone. Waits for one that has not. */
+/* Whether `dir` is a FUSE mount whose daemon has gone. It asks the daemon, so it waits for one that
+ * is frozen. */
 bool mount_table_is_dead(const char *dir);
 
-/* Whether it is one whose daemon answers. A mount that is closed to this user is neither. */
+/* Whether it is a FUSE mount whose daemon answers. One that this user may not enter counts as
+ * neither dead nor alive. */
 bool mount_table_is_alive(const char *dir);
 
 enum unmount_mode {

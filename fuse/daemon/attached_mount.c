@@ -68,7 +68,7 @@ static int offer(struct attached_mount *attached, int leave_fd, vv_error *err) {
     if (rc == 0)
         rc = send_descriptors(attached->fd,
                               (struct attached_mount_descriptors){connection.fd, leave_fd}, err);
-    /* A daemon that would not listen may have said why. */
+    /* A daemon that hung up may have sent its reason first, so read on. */
     if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET) return rc;
 
     Wire__Reply *reply = NULL;
@@ -114,7 +114,7 @@ int attached_mount_wait(struct attached_mount *attached, int stop_fd, vv_error *
         mount_detach(attached->mount);
     }
     close(attached->fd);
-    /* It stays, as any dead mount does, so that nothing is written to what it covers. */
+    /* The dead mount stays, so that programs do not write to the directory beneath it. */
     if (rc < 0) mount_abandon(attached->mount);
     return rc;
 }

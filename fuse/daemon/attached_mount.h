@@ -1,5 +1,6 @@
-/* Mounting a store that another daemon owns. We attach the mount, so that it is ours and in our
- * namespace, and hand it to that daemon to serve (host.h). We stay to detach it in the end. */
+/* Mounting a store that already has a daemon. This process mounts, so that the mount is its user's
+ * and in its namespace, and passes the /dev/fuse descriptor to that daemon (daemon.h), which serves
+ * it. This process stays, to unmount at the end. */
 #ifndef VARVE_FUSE_DAEMON_ATTACHED_MOUNT_H
 #define VARVE_FUSE_DAEMON_ATTACHED_MOUNT_H
 
@@ -8,18 +9,19 @@
 struct attached_mount {
     struct mount *mount;
     int fd;       /* The connection. */
-    int leave_fd; /* Closing it, or dying, ends the service. */
+    int leave_fd; /* Closing it, or dying, makes the daemon stop serving the mount. */
     int64_t time; /* As mount_time. */
 };
 
-/* -ECONNREFUSED if the store has no daemon. Waits a while for a mount of the present to go. */
+/* -ECONNREFUSED if the store has no daemon. If another mount of the present is in the way, waits up
+ * to STORE_WAIT_MS for it to go. */
 int attached_mount_hand_over(struct mount *mount, struct attached_mount *out, vv_error *err);
 
 /* Returns once the mount has gone and what was written to it is durable. Leaves early if `stop_fd`
  * becomes readable. */
 int attached_mount_wait(struct attached_mount *attached, int stop_fd, vv_error *err);
 
-/* What follows a Mount request on its connection. */
+/* The daemon's side: the descriptors that follow a Mount request on its connection. */
 struct attached_mount_descriptors {
     int fuse_fd;
     int leave_fd; /* Readable when the attached mount leaves. */

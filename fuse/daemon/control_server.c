@@ -27,7 +27,7 @@ enum {
 struct client {
     struct control_server *server;
     pthread_t thread;
-    bool needs_join; /* The acceptor's own, until that has been joined. */
+    bool needs_join; /* Only the acceptor uses this, until it has been joined. */
     bool is_active;
     bool is_dismissed;
     bool is_session; /* Its connection is to stay open, for calls or for answers about steps. */
@@ -46,7 +46,7 @@ struct control_server {
     pthread_cond_t changed;
     bool is_stopped;
     unsigned requests_running;
-    bool has_tried_store;                       /* To put a socket in its directory. */
+    bool has_tried_store;                       /* Whether control.sock has been tried. */
     struct control_listener in_store, abstract; /* The descriptor of either may be -1. */
     struct client clients[CONTROL_MAX_CLIENTS];
 };
@@ -85,7 +85,7 @@ static int receive(void *context, Wire__Request **out, vv_error *err) {
     return wire_receive_request(c->fd, out, err);
 }
 
-/* A client that has gone cannot be told anything, so nothing comes of a failure to send. */
+/* A client that has gone cannot be told anything, so a failure to send is ignored. */
 static void end_answer(struct reply_stream *out, int rc) {
     vv_error ignored;
     if (wire_encode_end(rc < 0 ? out->err : NULL, &out->frames, &ignored) == 0)
@@ -140,7 +140,7 @@ static bool needs_writing(const Wire__Request *request) {
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_OPEN_SESSION:
         return !request->open_session->read_only;
-    case WIRE__REQUEST__KIND_CHECK: /* A repair is refused. */
+    case WIRE__REQUEST__KIND_CHECK: /* A repair of a mounted store is refused anyway. */
     case WIRE__REQUEST__KIND_MOUNT: /* The daemon decides, by its options. */
     case WIRE__REQUEST__KIND_SYNC:
     case WIRE__REQUEST__KIND_WATCH_CLOSE:
@@ -248,7 +248,7 @@ static void dismiss_idle_clients_locked(struct control_server *server) {
     }
 }
 
-/* Waits for a free place and gives it `fd`. NULL if the server stops first. */
+/* Waits for a free slot and gives it `fd`. NULL if the server stops first. */
 static struct client *acquire_client(struct control_server *server, int fd) {
     struct client *client = NULL;
     pthread_mutex_lock(&server->mu);
@@ -269,7 +269,8 @@ static struct client *acquire_client(struct control_server *server, int fd) {
     return client;
 }
 
-/* The socket's mode says the same, but can be changed, and some filesystems ignore it. */
+/* The socket's mode is not enough: it can be changed, some filesystems ignore it, and an abstract
+ * socket has none. */
 static int check_peer(int fd, vv_error *err) {
     struct ucred peer;
     if (control_peer(fd, &peer, err) < 0) return vv_error_code(err);

@@ -7,7 +7,7 @@
 #include "fuse/daemon/requests/service.h"
 
 enum {
-    CONTROL_MAX_CLIENTS = 64 /* More than this wait their turn, or take an idle one's place. */
+    CONTROL_MAX_CLIENTS = 64 /* Further clients wait, or replace one that is idle. */
 };
 
 struct control_server;

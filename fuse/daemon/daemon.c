@@ -18,7 +18,7 @@
 /* Room for one of the store's mounts. */
 struct slot {
     struct mount *mount; /* NULL if the slot is free. */
-    int leave_fd;        /* Of an attached mount's mount, which we own; else -1. */
+    int leave_fd;        /* Readable when an attached mount ends. -1 for the first mount. */
     bool is_leaving;
 };
 
@@ -36,7 +36,7 @@ struct daemon {
     int arrival_fd; /* Wakes daemon_run for a new slot. */
 
     _Atomic bool is_writing;
-    pthread_mutex_t writing_mu; /* Held while it starts to. */
+    pthread_mutex_t writing_mu; /* Held while the store becomes writable. */
 
     pthread_mutex_t mu; /* Guards the rest. Only daemon_run's thread frees a slot. */
     bool is_closing;
@@ -46,7 +46,7 @@ struct daemon {
 
 /* ---- Watchers ---- */
 
-/* One that has gone cannot be told anything, so a failure to send is ignored. */
+/* A failure to send means that the watcher has gone, and is ignored. */
 static void notify(int fd, const Wire__Reply *reply) {
     vv_error ignored;
     (void)wire_send_message(fd, &reply->base, &ignored);
@@ -69,7 +69,7 @@ static void drop_watcher_locked(struct daemon *daemon, size_t i) {
     daemon->watchers.at[i] = daemon->watchers.at[--daemon->watchers.len];
 }
 
-/* Answers the slot's watchers or, without one, all. */
+/* Sends the outcome to the slot's watchers, or to all if `slot` is NULL, and drops them. */
 static void finish_watchers_locked(struct daemon *daemon, const struct slot *slot,
                                    const vv_error *failure) {
     struct buf end = {0};
@@ -85,7 +85,7 @@ static void finish_watchers_locked(struct daemon *daemon, const struct slot *slo
 
 static int add_watcher_locked(struct daemon *daemon, int fd, const struct slot *slot,
                               vv_error *err) {
-    /* A client hangs up if it finds the mount busy. */
+    /* First drop those that have hung up, as `varve unmount` does if the mount is busy. */
     for (size_t i = daemon->watchers.len; i-- > 0;)
         if (poll(&(struct pollfd){.fd = daemon->watchers.at[i].fd}, 1, 0) > 0)
             drop_watcher_locked(daemon, i);
@@ -103,7 +103,8 @@ static int start_writing_locked(struct daemon *daemon, const char *dir, vv_error
     snprintf(purpose, sizeof purpose, "mounted at %s", dir);
     if (embedded_start_writing(daemon->db, purpose, err) < 0)
         return vv_wrap(err, "cannot write to %s", daemon->store);
-    /* Before anyone else writes, or a restore's draft would pass for one that a crash has left. */
+    /* This must come before any other write, or a running restore's staged copy would be taken for
+     * one that a crash has left, and be deleted. */
     fs_collect_orphans(mounts_fs(daemon->mounts));
     daemon->is_writing = true;
     return 0;
@@ -117,7 +118,7 @@ int daemon_start_writing(struct daemon *daemon, const char *dir, vv_error *err) 
     return rc;
 }
 
-/* ---- Arriving ---- */
+/* ---- Adding mounts ---- */
 
 static bool is_staying(const struct slot *slot) {
     return slot->mount && !slot->is_leaving;
@@ -140,7 +141,8 @@ static int watch_locked(struct daemon *daemon, int fd, const Wire__Request *requ
     return 0;
 }
 
-/* The kernel's caches of two mounts of the present could not be kept alike. */
+/* Only one mount may show the present, since the kernel's caches of two could not be kept coherent.
+ */
 static int find_slot_locked(struct daemon *daemon, const struct mount *mount, struct slot **out,
                             vv_error *err) {
     for (struct slot *slot = daemon->slots; slot < daemon->slots + DAEMON_MAX_MOUNTS; slot++) {
@@ -257,7 +259,7 @@ int daemon_open(struct varve *db, struct mounts *mounts, struct mount *first, st
     return rc;
 }
 
-/* ---- Leaving ---- */
+/* ---- Ending mounts ---- */
 
 /* Returns whether the store is to be closed. */
 static bool begin_leaving(struct daemon *daemon, struct slot *leaving) {
@@ -273,7 +275,8 @@ static bool begin_leaving(struct daemon *daemon, struct slot *leaving) {
     return is_closing;
 }
 
-/* What closing the store would have done for a mount of the present. */
+/* When a mount of the present ends and the store stays open, its writes must be as durable as if
+ * the store had been closed. */
 static int make_durable(struct daemon *daemon, vv_error *err) {
     vv_error syncing;
     const int rc = fs_release_all(mounts_fs(daemon->mounts), err);
@@ -282,7 +285,8 @@ static int make_durable(struct daemon *daemon, vv_error *err) {
 
 /* Returns 1 if the store stays open, and then the outcome has gone to the watchers and the log. */
 static int end_mount(struct daemon *daemon, struct slot *slot, vv_error *err) {
-    /* First, since an attached mount detaches its mount as soon as it hears of the end. */
+    /* This comes first, since an attached mount's process unmounts as soon as it hears of the end.
+     */
     int rc = mount_write_back(mounts_fs(daemon->mounts), slot->mount, err);
     const bool is_closing = begin_leaving(daemon, slot);
     const struct slot left = *slot;

@@ -1,6 +1,7 @@
-/* One process owns a store, so its daemon serves all the store's mounts: its own, and those that
- * attached mounts hand it (guest.h). It ends with the last. One thread makes the calls, in the
- * order below, but for daemon_take_over and daemon_start_writing. */
+/* The mounts that a daemon serves. Only one process can own a store, so its daemon serves the mount
+ * that it started with, and those that later processes hand it (attached_mount.h). It ends with the
+ * last of them. One thread makes the calls, in the order below, except for daemon_take_over and
+ * daemon_start_writing. */
 #ifndef VARVE_FUSE_DAEMON_DAEMON_H
 #define VARVE_FUSE_DAEMON_DAEMON_H
 
@@ -18,12 +19,12 @@ struct daemon;
 int daemon_open(struct varve *db, struct mounts *mounts, struct mount *first, struct daemon **out,
                 vv_error *err);
 
-/* For a Mount or a watch_close request, from any thread. On success the daemon answers, on a
+/* Handles a Mount or a watch_close request, from any thread. On success the daemon answers, on a
  * duplicate of the connection. */
 int daemon_take_over(struct daemon *daemon, int fd, const Wire__Request *request, vv_error *err);
 
-/* A store whose first mount is read-only stays untouched until this is called, from any thread. Its
- * note then names the mount point `dir`. */
+/* A store whose first mount is read-only stays untouched until this is called, from any thread. The
+ * store's lock then names `dir` as the owner's mount point. */
 int daemon_start_writing(struct daemon *daemon, const char *dir, vv_error *err);
 
 /* Serves until every mount has gone, or `stop_fd` is readable. Calls `ready`, with the
@@ -36,8 +37,8 @@ int daemon_run(struct daemon *daemon, int stop_fd, daemon_ready *ready, void *co
  * unless that is 0. */
 int daemon_stop(struct daemon *daemon, int rc, vv_error *err);
 
-/* Tells those who watch how closing the store went: `failure` is NULL if it went well. Then frees
- * the daemon. Accepts NULL. */
+/* Tells each waiting `varve unmount` and attached mount how closing the store went: `failure` is
+ * NULL if it went well. Then frees the daemon. Accepts NULL. */
 void daemon_finish(struct daemon *daemon, const vv_error *failure);
 
 #endif

@@ -78,7 +78,8 @@ int daemon_start(daemon_main *body, void *context, vv_error *err) {
 }
 
 void daemon_detach(void) {
-    /* No sooner: an automounter holds up everyone at its mount point but its own process group. */
+    /* This cannot come sooner: until the mount is made, an automounter blocks every process at its
+     * mount point that is not in its own process group. */
     setsid();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) dup2(NULL_FD, fd);
     close(NULL_FD);

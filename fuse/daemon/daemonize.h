@@ -11,7 +11,7 @@ typedef int daemon_main(void *context, vv_error *err);
  * if that comes first. No other thread may be running. */
 int daemon_start(daemon_main *body, void *context, vv_error *err);
 
-/* Lets go of the standard descriptors and the caller's session, and lets the caller return. */
+/* Closes the standard descriptors, starts a new session, and makes daemon_start return. */
 void daemon_detach(void);
 
 /* Blocks SIGTERM, SIGINT and SIGHUP for good, and returns a descriptor that they make readable.

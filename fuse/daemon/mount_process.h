@@ -5,7 +5,8 @@
 
 #include "fuse/kernel/mount.h"
 
-/* How far it has come. Exactly one of the first two comes before the third. */
+/* Calls that report each stage to the command. Exactly one of the first two comes before the third.
+ */
 struct mount_process_hooks {
     int (*opened)(void *context, struct varve *db, vv_error *err); /* A failure ends the mount. */
     void (*attached)(void *context); /* Another daemon serves it, and `options` go unused. */

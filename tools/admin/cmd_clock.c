@@ -69,7 +69,8 @@ static int run_rewind(const struct arguments *arguments, vv_error *err) {
                        target.store);
     if (!target.is_cluster && !store_is_at(target.store))
         return vv_fail(err, -ENOENT, "%s is not a store", target.store);
-    /* Nobody is disturbed for nothing. A store that does not answer may need a rewind finished. */
+    /* Look first, so that a cluster is not stopped for nothing. A store that does not answer may be
+     * in the middle of a rewind, so it counts as ahead. */
     int64_t lead_ns = VARVE_FOREVER;
     vv_error ignored;
     (void)find_lead(target.store, &lead_ns, &ignored);

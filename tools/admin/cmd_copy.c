@@ -31,8 +31,8 @@ struct copying {
     Wire__Copy copy;
     Wire__Copied last;
 
-    /* The store directory's ctime, if it was unmounted and there was no more to be done. Whoever
-     * opens it for writing changes that. */
+    /* The store directory's ctime at the last update, if the store was unmounted then. Opening it
+     * for writing changes the ctime, so until then there is nothing to copy. */
     struct timespec dormant_since;
     int waiting_for; /* The failure that the user has been told of, or 0. */
 };
@@ -57,7 +57,7 @@ static int update(struct copying *c, vv_error *err) {
     if (client_stream(&c->target, &request, &listener, err) < 0) return vv_error_code(err);
     c->copy.has_stamp = true;
     c->copy.stamp = c->last.stamp;
-    c->copy.overwrite = false; /* The user has not seen what may be written there from now on. */
+    c->copy.overwrite = false; /* --overwrite covers only what the replica had at first. */
     return 0;
 }
 
@@ -74,8 +74,8 @@ static bool needs_key(int code) {
     return code == -ENOKEY || code == -EKEYREJECTED;
 }
 
-/* A daemon that is coming or going, a replica that is mounted, a store that only its daemon opens,
- * a cluster that is out of reach. */
+/* The failures that are worth waiting out: a daemon is starting or stopping, the replica is
+ * mounted, only a daemon has the store's key, or a cluster is out of reach. */
 static bool will_pass(int code) {
     return code == -EBUSY || code == -EAGAIN || code == -ECANCELED || code == -ECONNABORTED ||
            code == -ECONNREFUSED || code == -ETIMEDOUT || code == -EHOSTUNREACH ||

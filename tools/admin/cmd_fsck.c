@@ -178,7 +178,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     const struct listener listener = {check.repair ? "repairing" : "checking",
                                       WIRE__REPLY__KIND_CHECKED, take_step, &report};
     int rc = client_stream(&target, &request, &listener, err);
-    /* Or "mended" and "clean" would pass for "all is there". */
+    /* Otherwise a user could take the last line to mean that nothing was lost. */
     if (rc == 0 && !report.findings && report.has_losses && report.outcome != FSCK_DAMAGED) {
         puts("the data that is listed above as lost has not come back");
     }

@@ -12,13 +12,11 @@
 
 /* ---- Figures that follow from the status ---- */
 
-/* What follows from a store's status, and all of it in Prometheus's text format. */
-
 static double ratio(uint64_t dividend, uint64_t divisor) {
     return divisor ? (double)dividend / (double)divisor : 1;
 }
 
-/* Each is 1 while there is nothing to divide. */
+/* This ratio and the next are 1 while the store is empty. */
 static double metrics_compression(const Wire__Statistics *s) {
     return ratio(s->cell_raw_bytes + s->blob_raw_bytes, s->cell_bytes + s->blob_bytes);
 }
@@ -32,7 +30,7 @@ static uint64_t metrics_stored_bytes(const Wire__Status *s) {
     return s->live_bytes + s->history_bytes + s->blob_bytes + s->log_bytes;
 }
 
-/* Of the policy; or 0. */
+/* The policy's max, or 0. */
 static uint64_t metrics_max_bytes(const Wire__Status *s) {
     struct varve_policy policy;
     vv_error ignored;
@@ -50,7 +48,7 @@ static uint64_t metrics_requests(const Wire__Latency *latency) {
     return count;
 }
 
-/* 0 for the last bucket. */
+/* A bucket's upper bound, or 0 for the last, which has none. */
 static uint64_t bound_us(const Wire__Latency *latency, size_t bucket) {
     return bucket + 1 < VV_MIN(latency->n_counts, 64) ? UINT64_C(1) << bucket : 0;
 }
@@ -65,6 +63,8 @@ static uint64_t metrics_percentile_us(const Wire__Latency *latency, unsigned per
     }
     return bound_us(latency, bucket);
 }
+
+/* ---- Prometheus ---- */
 
 struct metric {
     const char *name;
@@ -146,7 +146,7 @@ static void print_activity(const Wire__Status *s, const char *label) {
     for (size_t i = 0; i < s->n_latencies; i++) print_histogram(s->latencies[i], label);
 }
 
-/* The path as messages show it, and then as the format quotes that. */
+/* The path is escaped as in messages, and then again as Prometheus requires. */
 static void put_label(struct buf *label, const char *store) {
     char *const shown = output_escape(slice_of_string(store));
     label->failed = !shown;
@@ -244,6 +244,8 @@ static int print_json(const Wire__Status *status, vv_error *err) {
     };
     return output_json(output_json_object(fields, VV_COUNT(fields)), err);
 }
+
+/* ---- Text ---- */
 
 static void print_warnings(const Wire__Status *status) {
     if (status->is_disk_low) {

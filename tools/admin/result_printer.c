@@ -20,7 +20,7 @@ struct column {
 
 struct printer {
     size_t tables;
-    size_t rows; /* Of the current sheet. */
+    size_t rows; /* Of the current table. */
     VEC(struct column) columns;
     VEC(char *) waiting; /* Whole rows. */
 };

@@ -50,7 +50,7 @@ struct command {
     const char *summary;
     const char *details;
     const char *example;
-    int failure_status; /* If set, the exit status of a failure; and run returns that of success. */
+    int failure_status; /* If set, a failure's exit status. `run` then returns any other. */
     int denial; /* If set, the error code that means "no" rather than trouble, and exits with 3. */
     int (*run)(const struct arguments *arguments, vv_error *err);
 };
@@ -74,8 +74,8 @@ struct command_title command_title(const struct command *command); /* Its name a
 const struct flag *command_flag_at(const struct command *command, int index);
 bool command_takes_letter(const struct command *command, const struct flag *flag);
 
-void command_print_arguments(const struct command *command,
-                             FILE *out); /* What follows its title. */
+/* Prints the part of the usage line that follows the title. */
+void command_print_arguments(const struct command *command, FILE *out);
 void command_print_summary(const struct command *command);
 void command_print_help(const struct command *command);
 

@@ -23,7 +23,7 @@ struct call {
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
     struct progress progress;
     bool has_heard; /* From then on, asking again would repeat what has been done. */
-    bool must_wait; /* The store has an owner that cannot be asked, or not yet. */
+    bool must_wait; /* Another process has the store, and does not listen, or not yet. */
 };
 
 static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err) {
@@ -73,7 +73,8 @@ static int ask_daemon(struct call *call, vv_error *err) {
     }
     close(fd);
     call->fd = -1;
-    /* Once the daemon has replied, what it left unread is an answer about steps. */
+    /* A reset means that the daemon left a message unread. After a reply that cannot be the
+     * request, which has therefore run and must not be sent again. */
     return target_explain_hang_up(call->has_heard && rc == -ECONNRESET ? -ECONNABORTED : rc, err);
 }
 

@@ -1,4 +1,4 @@
-/* A command's end of a request: to the daemon if the store has one, else to the store itself. */
+/* Sends a command's request to the store's daemon or, if there is none, runs it in this process. */
 #ifndef VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
 #define VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
 
@@ -23,7 +23,7 @@ int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply
 
 void answer_free(struct answer *answer);
 
-/* What becomes of an answer that may be long. */
+/* Receives an answer that may be long, one reply at a time. */
 struct listener {
     const char *activity; /* Shown on a terminal while the answer is slow to come. */
     Wire__Reply__KindCase expected;
@@ -35,7 +35,7 @@ struct listener {
 int client_stream(const struct target *target, const Wire__Request *request,
                   const struct listener *listener, vv_error *err);
 
-/* The same for an answer that holds replies of other kinds too. Those go to `aside`, with the
+/* The same for an answer that holds replies of other kinds too. Those go to `visit_other`, with the
  * listener's context and the connection to answer on, which is -1 if there is no daemon. */
 typedef int client_other_visitor(void *context, const Wire__Reply *reply, int fd, vv_error *err);
 int client_exchange(const struct target *target, const Wire__Request *request,

@@ -43,7 +43,7 @@ static void log_to_syslog(enum vv_log_level level, const char *line) {
     if (level != VV_LOG_INFO && !has_journal) log_plainly(level, line);
 }
 
-/* The variable alone is not enough: it is inherited by programs whose output goes elsewhere. */
+/* The variable is not enough by itself: it is inherited by programs whose output goes elsewhere. */
 static bool is_stderr_the_journal(void) {
     const char *const journal = getenv("JOURNAL_STREAM");
     struct stat stream;

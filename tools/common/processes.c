@@ -52,12 +52,13 @@ struct mount_search {
     dev_t device;
     path_list *found;
     vv_error *err;
-    VEC(unsigned long) first_ids;    /* Of the tables that have been read. */
+    VEC(unsigned long) first_ids;    /* The first mount of each table read so far. */
     VEC(struct mount_entry) parents; /* The device's mounts in the table at hand. */
     bool is_first;
 };
 
-/* Most processes share a few namespaces, and no mount is in two. Returns 1 for a known table. */
+/* Most processes share a few namespaces, and no mount is in two, so a table's first mount
+ * identifies it. Returns 1 for a table that has been read already. */
 static int add_if_parent(void *context, const struct mount_entry *mount) {
     struct mount_search *const s = context;
     for (size_t i = 0; s->is_first && i < s->first_ids.len; i++)

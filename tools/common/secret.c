@@ -62,7 +62,7 @@ static int read_file(const char *path, struct secret *out, vv_error *err) {
     }
     if (rc == 0) return 0;
     secret_wipe(out);
-    /* Its errno must not pass for the store's. */
+    /* Callers would take an -ENOENT or -EACCES to be about the store. */
     return err->code = -EINVAL;
 }
 

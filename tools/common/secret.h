@@ -17,14 +17,14 @@ struct secret {
 };
 
 int secret_choose_file(const char *path, vv_error *err); /* Only notes the path. */
-const char *secret_file(void);                           /* That, the variable's, or NULL. */
-void secret_stop_asking(void);                           /* Leaves the terminal out. */
+const char *secret_file(void);                           /* Or VARVE_KEY_FILE, or NULL. */
+void secret_stop_asking(void);                           /* Never prompts from now on. */
 
-/* Reads it once, so the file may be a pipe, and gives an empty secret if there is none to be had.
+/* Reads the secret only once, so the file may be a pipe. Gives an empty one if there is no source.
  * *out is good until secret_forget. */
 int secret_for_encrypted_store(vv_slice *out, vv_error *err);
 
-/* The same, but asks only if store_is_encrypted, whose terms apply. */
+/* The same, but prompts only if store_is_encrypted says so. That may fork; see there. */
 int secret_for_store(const char *store, vv_slice *out, vv_error *err);
 
 /* The same for a store that is to be encrypted, so it asks twice, and must find one. */

@@ -51,7 +51,8 @@ static bool go_up(char *dir) {
     return true;
 }
 
-/* `top` is an ancestor of the place, and shows the filesystem's directory `shown`. */
+/* `top` is a mount point or a store above out->absolute, and stands for the filesystem's directory
+ * `shown`. */
 static int set_below(const char *top, const char *shown, struct user_path *out, vv_error *err) {
     const char *const rest = out->absolute + strlen(top);
     if (target_find(top, &out->target, err) < 0 ||
@@ -68,7 +69,7 @@ static int find_mount(char *dir, struct mount_entry *out, vv_error *err) {
     return found;
 }
 
-/* Returns 1, or 0 if the place is in no store. A mount comes first, so that a store which is kept
+/* Returns 1, or 0 if the path is in no store. A mount comes first, so that a store which is kept
  * in one is just files there. */
 static int find_store(struct user_path *out, vv_error *err) {
     char dir[PATH_MAX];
@@ -86,8 +87,8 @@ static int find_store(struct user_path *out, vv_error *err) {
 
 static int check_exact(const char *path, const char *meant, vv_error *err);
 
-/* Today's symlink in a mount says nothing of where the path led before. One outside is the user's
- * way to the mount, but its target may cross another. */
+/* A symlink in a mount may have led elsewhere in the past, so it is refused unless it is the last
+ * component. One outside a mount is fine, but its target has to be checked in turn. */
 static int check_symlink(const char *link, bool is_last, const char *meant, vv_error *err) {
     char target[PATH_MAX] = {0};
     if (readlink(link, target, sizeof target - 1) < 0) return 0;
@@ -110,7 +111,8 @@ static int check_symlink(const char *link, bool is_last, const char *meant, vv_e
                    meant);
 }
 
-/* Of an absolute path that has resolved to `meant`, and so has no loop. */
+/* Checks for USER_PATH_READ_EXACT. The path is absolute and has resolved to `meant`, so it has no
+ * loop. */
 static int check_exact(const char *path, const char *meant, vv_error *err) {
     char part[PATH_MAX];
     for (const char *end = path; *end;) {
@@ -145,7 +147,7 @@ static bool is_read_only_mount(const struct target *target) {
     return target->is_mount && statvfs(target->path, &volume) == 0 && (volume.f_flag & ST_RDONLY);
 }
 
-/* Nothing on this machine tells where a name leads, so the path must be plain. */
+/* Without a mount, symlinks cannot be followed, so ".." has no sure meaning and is refused. */
 static int find_in_cluster(const char *path, enum user_path_use use, struct user_path *out,
                            vv_error *err) {
     struct address address;

@@ -1,4 +1,5 @@
-/* A PATH on the command line: which store it is in, and where in that. It need not exist. */
+/* Resolves a PATH on the command line to a store, and a path in its filesystem. It need not exist.
+ */
 #ifndef VARVE_TOOLS_COMMON_USER_PATH_H
 #define VARVE_TOOLS_COMMON_USER_PATH_H
 
@@ -6,7 +7,7 @@
 
 struct user_path {
     struct target target;
-    char absolute[PATH_MAX]; /* Names the same place from any directory. */
+    char absolute[PATH_MAX]; /* Names the same file from any directory. */
     char path[PATH_MAX];     /* From the filesystem's root, which is "". */
 };
 

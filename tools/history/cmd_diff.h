@@ -1,3 +1,4 @@
+/* The output of `varve diff`, which the dry runs of restore and purge share. */
 #ifndef VARVE_TOOLS_HISTORY_CMD_DIFF_H
 #define VARVE_TOOLS_HISTORY_CMD_DIFF_H
 

@@ -17,8 +17,6 @@
 
 /* ---- What stands in the way, and which processes are behind it ---- */
 
-/* Tells the user what stands in the way of a plan, and which processes are behind it. */
-
 struct open_file {
     uint64_t inode;
     char *path;
@@ -98,7 +96,7 @@ static void print_writers(struct obstacle_report *r) {
     print_writer("a process that you cannot inspect", t.first_path, t.files);
 }
 
-/* Prints at the last one. */
+/* Collects the daemon's obstacles, and prints the open files once the last has come. */
 static int obstacle_report_add(struct obstacle_report *r, const Wire__Obstacle *obstacle,
                                vv_error *err) {
     if (!obstacle->is_mount_point) {
@@ -119,7 +117,7 @@ static void obstacle_report_free(struct obstacle_report *r) {
     VEC_FREE(&r->files);
 }
 
-/* ---- The command ---- */
+/* ---- Arguments ---- */
 
 static const struct flag at_flag = {"at", 0, "TIME", "the time or snapshot to go back to"};
 static const struct flag to_flag = {"to", 0, "DEST", "make DEST as PATH was, and leave PATH alone"};
@@ -164,7 +162,7 @@ static int print_undo(const struct restoring *r, const Wire__Restored *restored,
     fputs("varve restore", stdout);
     if (output_shell_word(path, err) < 0) return vv_error_code(err);
     printf(" --at %s", time);
-    /* Where parents had to be made, there was nothing to leave alone. */
+    /* If the restore made the parents too, nothing was there for --exclude to protect. */
     for (size_t i = 0; made_below == 0 && i < r->request.n_excludes; i++) {
         if (is_unmatched(restored, i)) continue;
         fputs(" --exclude", stdout);
@@ -232,8 +230,8 @@ static int add_glob_if_below(struct restoring *r, const char *text, const struct
     return add_glob(r, text, "/", rest + (*rest == '/'), err);
 }
 
-/* A pattern with a slash is a path from PATH on, but may as well be one that a shell completed.
- * Either reading holds, since to leave too much alone loses nothing. */
+/* A pattern with a slash is relative to PATH, but the user may have meant it relative to the
+ * working directory. Both are excluded, since excluding too much loses nothing. */
 static int add_exclude(struct restoring *r, const char *text, vv_error *err) {
     char path[PATH_MAX];
     size_t len = strlen(text);

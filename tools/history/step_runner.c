@@ -23,6 +23,7 @@ struct step_runner {
     uint64_t inode;
 };
 
+/* Returns 0 if the mount's daemon is the one that sent the steps, or else an errno. */
 static int probe_daemon(const struct step_runner *t) {
     char name[STAGING_NAME_SIZE + sizeof DELEGATION_HELLO];
     (void)snprintf(name, sizeof name, "%s" DELEGATION_HELLO, t->staging_name);
@@ -32,8 +33,9 @@ static int probe_daemon(const struct step_runner *t) {
                : ENOTCONN;
 }
 
-/* Opens what the first `len` bytes of the step's path lead to, and returns an errno or 0. If the
- * path led elsewhere by now, the daemon would not know our call, and carry it out as it stands. */
+/* Opens what the first `len` bytes of the step's path lead to, and returns an errno or 0. The inode
+ * is checked, because on any other the daemon would not recognise the call as a step, and would
+ * carry it out literally. */
 static int open_step_inode(struct step_runner *t, const Wire__Step *step, size_t len) {
     if (t->fd >= 0 && t->inode == step->inode) return 0;
     if (t->fd >= 0) close(t->fd);
@@ -77,7 +79,8 @@ static int run_step(struct step_runner *t, const Wire__Step *step) {
     return rc < 0 ? errno : 0;
 }
 
-/* The daemon would finish without us, but nobody would hear of it, nor see how to undo it. */
+/* If we were killed the daemon would finish the job, but without inotify events, and the user would
+ * not see how to undo it. */
 static void put_off_interruption(void) {
     if (interruption_has_come()) return;
     interruption_catch(SIGINT);

@@ -1,5 +1,5 @@
-/* A command's part in applying a plan: it makes the call for each step through the mount, so that
- * watchers hear of it. fs/undo/delegation.h says how. */
+/* A command's part in a restore or a purge: it makes the system call for each step through the
+ * mount, so that inotify reports it. fs/undo/delegation.h says how. */
 #ifndef VARVE_TOOLS_HISTORY_STEP_RUNNER_H
 #define VARVE_TOOLS_HISTORY_STEP_RUNNER_H
 

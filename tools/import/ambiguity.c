@@ -70,7 +70,7 @@ static int check_line_breaks(struct ambiguity *a, const struct delimited *reader
 
 /* ---- Quotes in TSV, which many programs write without any quoting ---- */
 
-/* Returns the place of the next quote at the start of a field, or the line's length. */
+/* Returns the offset of the next quote at the start of a field, or the line's length. */
 static size_t find_opening_quote(vv_slice line, size_t at) {
     for (const uint8_t *quote; at < line.len && (quote = memchr(line.ptr + at, '"', line.len - at));
          at++) {

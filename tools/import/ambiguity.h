@@ -1,4 +1,4 @@
-/* Finds what in CSV or TSV parses without fault and yet could be meant another way: quotes that may
+/* Detects CSV or TSV that parses, but could have been meant another way: quotes that may
  * be text, and backslashes that may be escapes. One line may settle another, so some of that is
  * known only at the end of the file. */
 #ifndef VARVE_TOOLS_IMPORT_AMBIGUITY_H
@@ -15,7 +15,7 @@ struct ambiguity {
 
     uint64_t joined_line; /* The first record that could be several rows, */
     uint64_t joined_end;  /* and its last line. */
-    bool has_line_breaks; /* Another could not, so whatever wrote the file quotes line breaks. */
+    bool has_line_breaks; /* Another record could not, so the writer does quote line breaks. */
     uint64_t quoted_line; /* The first with a quoted field, */
     uint64_t bare_line;   /* and with a quote within an unquoted one. */
     enum copy_text_sign escapes;

@@ -18,8 +18,6 @@
 
 /* ---- CSV and TSV that are safe to open in a spreadsheet ---- */
 
-/* Cells as CSV or TSV on standard output, safe to open in a spreadsheet. */
-
 struct csv_style {
     uint8_t separator;
     bool is_by_cell; /* A line for each cell, with its version. Otherwise, one for each row. */

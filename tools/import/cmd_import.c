@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "fs/views/time_text.h"
+#include "region/cell/cell.h"
 #include "tools/common/command.h"
 #include "tools/common/interruption.h"
 #include "tools/common/output.h"
@@ -15,8 +16,6 @@
 
 /* ---- Writing the staged cells to the table ---- */
 
-/* Writes an import's cells to the table. */
-
 enum {
     BYTES_PER_OPERATION = 64, /* As VARVE_MAX_BATCH counts. */
     BATCH_BYTES = 4 << 20,
@@ -25,7 +24,7 @@ enum {
 };
 
 /* How far a series of cells has come. */
-struct position {
+struct load_position {
     uint64_t line;
     bool is_within_line;
     struct amount amount;
@@ -35,9 +34,9 @@ struct load {
     struct varve_table *table;
     struct stage *stage;
     struct varve_batch *batch;
-    int64_t now; /* One for all cells, or batches would decide which repeats make versions. */
-    struct position put;
-    struct position committed;
+    int64_t now; /* All cells get this time, so that batch boundaries cannot change the result. */
+    struct load_position put;
+    struct load_position committed;
     bool is_in_doubt; /* A commit failed, which through a mount may be after it took effect. */
 };
 
@@ -114,8 +113,6 @@ static int load_cells(struct varve *db, struct varve_table *table, struct stage 
 }
 
 /* ---- The report after a successful import ---- */
-
-/* What an import tells its user once it has succeeded. */
 
 /* The arguments of COUNT. */
 #define COUNTED(count, noun) count, noun, (count) == 1 ? "" : "s"
@@ -196,7 +193,8 @@ static int refuse_file(const struct import *job, vv_error *err) {
     return vv_wrap(err, "%s", strcmp(job->path, "-") == 0 ? "standard input" : job->path);
 }
 
-/* An array counts, to be refused as one; "[id],[name]" does not. */
+/* An array counts as JSON, so that it gets a fitting error. A header like "[id],[name]" does not.
+ */
 static bool starts_json(vv_slice line) {
     if (line.ptr[0] == '[') line = name_trim(slice_from(line, 1));
     return line.len == 0 || line.ptr[0] == '{';

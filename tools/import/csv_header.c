@@ -136,7 +136,7 @@ static int try_separator(struct search *s, uint8_t separator, vv_error *err) {
         } else if (fits && (s->reader->follows_blank || r.line == found.line + 1) &&
                    r.filled >= found.filled && options->key.count > 0 &&
                    !name_position(key_column(options, 0)) && !found.rival_line) {
-            found.rival_line = r.line; /* As when details of the export name the key too. */
+            found.rival_line = r.line; /* A preamble may name the key's column too. */
         }
         if (r.filled > widest.filled) widest = r;
         if (r.filled <= s->widest.filled) continue;
@@ -207,12 +207,12 @@ static bool counts_from_zero(const struct fields *names) {
     return fields_count(names) > 1;
 }
 
-/* A position fits any line, and a number fits a row that starts with it. */
+/* A position like #1 matches any line, and a number may match a row, so neither proves a header. */
 static bool is_true_name(vv_slice column) {
     return column.len > 0 && !name_position(column) && !name_is_numeric(column);
 }
 
-/* Whether more speaks for the line being a header than that it is the first. */
+/* Whether there is a better reason to take the line for a header than that it comes first. */
 static bool has_evidence_of_header(const struct import_options *options,
                                    const struct fields *names) {
     bool is_named =
@@ -238,8 +238,8 @@ int header_refuse(const struct header *header, vv_error *err) {
                    header->line, names_list(&header->names).text, header->line);
 }
 
-/* Leaves it to the rows where the key's column may yet show a name above numbers. A key has a
- * value in every row, so a line that has none there is no row. */
+/* Without such a reason, the rows decide: a word above a column of numbers is a header. So is a
+ * line whose key is empty, since every row has a key. */
 static int check_guess(const struct import_options *options, struct header *header, vv_error *err) {
     const struct fields *const names = &header->names;
     if (fields_count(&options->columns) || has_evidence_of_header(options, names)) return 0;

@@ -1,4 +1,5 @@
-/* Finds the header of a CSV file, and its separator: the key's columns show both. */
+/* Finds the header of a CSV file, and its separator, by looking for a line that some separator
+ * splits into the names that --key gives. */
 #ifndef VARVE_TOOLS_IMPORT_CSV_HEADER_H
 #define VARVE_TOOLS_IMPORT_CSV_HEADER_H
 
@@ -8,11 +9,12 @@
 /* Start it zeroed, and free `names`. */
 struct header {
     struct fields names;
-    uint64_t line;  /* 0 if the names are those of --columns alone. */
+    uint64_t line;  /* 0 if the names are those of --columns. */
     bool has_title; /* Some text above it was passed over. */
     bool has_quotes;
     bool starts_with_quote;
-    /* It may be a row, unless there are others and each has a number in this field. */
+    /* The line may really be a row. It counts as a header only if rows follow, and each has a
+     * number in `key_field`. */
     bool is_guessed;
     size_t key_field;
 };

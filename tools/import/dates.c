@@ -84,7 +84,7 @@ static bool take_word(const char **at, const char *word) {
     return true;
 }
 
-/* One of the names, or its first three or more letters. Returns its place from 1, or 0. */
+/* One of the names, or its first three or more letters. Returns its position from 1, or 0. */
 static int take_name(const char **at, const char *const *names) {
     const size_t len = count_letters(*at);
     for (int i = 0; len >= ABBREVIATION_LEN && names[i]; i++) {
@@ -310,7 +310,7 @@ static int settle_order(const char *text, struct date_style *style, struct date_
     return 0;
 }
 
-/* A day may end at 24:00, and its last minute have a clock jump second, which counts as the next.
+/* A day may end at 24:00, and its last minute have a leap second, which counts as the next.
  */
 static bool is_on_clock(const struct date_fields *r) {
     if (r->has_bad_clock || r->minute >= 60 || r->second > 60) return false;

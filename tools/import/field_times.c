@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "region/cell/cell.h"
 #include "tools/import/fields.h"
 
 #define DIGITS "0123456789"
@@ -78,14 +79,6 @@ int field_time_parse_count(vv_slice text, int64_t unit_ns, struct date_style *da
     }
     *out = (struct field_time){.is_time = true, .time = {seconds, ns - carry * VV_NS_PER_S}};
     return 0;
-}
-
-int64_t version_unit_ns(enum varve_unit unit) {
-    static const int64_t unit_ns[] = {[VARVE_UNIT_S] = VV_NS_PER_S,
-                                      [VARVE_UNIT_MS] = VV_NS_PER_MS,
-                                      [VARVE_UNIT_US] = VV_NS_PER_US,
-                                      [VARVE_UNIT_NS] = 1};
-    return unit_ns[unit];
 }
 
 bool field_time_in_unit(const struct field_time *when, enum varve_unit unit, int64_t *out) {

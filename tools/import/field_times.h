@@ -5,13 +5,14 @@
 #include "base/slice.h"
 #include "tools/import/dates.h"
 
+/* What such a field holds: a whole number, or a time. */
 struct field_time {
     bool is_time;
     int64_t number;       /* Unless is_time. No text gives VARVE_AUTO_VERSION. */
     struct timespec time; /* If is_time. It may lie before 1970. */
 };
 
-/* A whole number, or a time. Digits alone are a date only if the order is stated to be ymd.
+/* A whole number, or a time. Bare digits are a date only if the order is stated to be ymd.
  * -EDOM for a number with a fraction. */
 int field_time_parse(vv_slice text, struct date_style *dates, struct field_time *out,
                      vv_error *err);
@@ -20,14 +21,13 @@ int field_time_parse(vv_slice text, struct date_style *dates, struct field_time 
 int field_time_parse_count(vv_slice text, int64_t unit_ns, struct date_style *dates,
                            struct field_time *out, vv_error *err);
 
-int64_t version_unit_ns(enum varve_unit unit);
-
 /* A number as it is, or a time in whole units, rounded down. False if that is beyond 64 bits. */
 bool field_time_in_unit(const struct field_time *when, enum varve_unit unit, int64_t *out);
 
 /* ---- A column of versions ---- */
 
-/* What --version-unit says that the file's numbers count. */
+/* What --version-unit says that the file's numbers count. A number in another unit than its
+ * family's would sort far above or below every other version, and so hide cells or be hidden. */
 enum number_unit {
     NUMBER_UNSTATED,
     NUMBER_PLAIN, /* Nothing: they are the versions. */

@@ -1,6 +1,6 @@
 /* Keeps a spreadsheet from running an exported field: an apostrophe goes before whatever could
- * start a formula. One that is set to another separator cuts fields up, quoted or not, so a field's
- * start is not the only such place. */
+ * start a formula. A spreadsheet that expects another separator cuts fields up, quoted or not, so a
+ * formula can also start in the middle of a field. */
 #ifndef VARVE_TOOLS_IMPORT_FORMULAS_H
 #define VARVE_TOOLS_IMPORT_FORMULAS_H
 

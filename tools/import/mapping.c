@@ -1,5 +1,6 @@
 #include "tools/import/mapping.h"
 
+#include "region/cell/cell.h"
 #include "tools/import/fields.h"
 
 enum use {

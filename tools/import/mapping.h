@@ -1,4 +1,5 @@
-/* Turns records that are rows into cells, as a plan says. */
+/* Turns a file's records into cells. A record is a row, whose columns the options map, or else one
+ * cell. */
 #ifndef VARVE_TOOLS_IMPORT_MAPPING_H
 #define VARVE_TOOLS_IMPORT_MAPPING_H
 
@@ -13,7 +14,7 @@ enum mapping_style {
 
 struct mapping;
 
-/* Borrows the plan and the stage. */
+/* Borrows the options and the stage. */
 int mapping_new(const struct import_options *options, struct stage *stage, enum mapping_style style,
                 struct mapping **out, vv_error *err);
 void mapping_free(struct mapping *m); /* Accepts NULL. */

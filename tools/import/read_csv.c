@@ -1,4 +1,4 @@
-/* Tells the rows of a CSV file from what else people leave in one. */
+/* Reads the rows of a CSV file, and recognises what is no row: totals and repeated headers. */
 #include <inttypes.h>
 #include <xxhash.h>
 
@@ -19,7 +19,7 @@ struct csv_import {
     struct buf name;         /* Room to make digests in. */
     struct mapping *mapping; /* NULL if each record is a cell. */
     struct cell_layout layout;
-    bool may_be_edited; /* People may have added to it what is no row. */
+    bool may_be_edited; /* It is no export, so it may have totals or repeated headers. */
     struct ambiguity ambiguity;
     bool is_guarded;
     struct fields unguarded;
@@ -50,7 +50,7 @@ static const struct fields *unguard(struct csv_import *c, const struct fields *f
     return c->unguarded.bytes.failed ? NULL : &c->unguarded;
 }
 
-/* The same for the same names in any order and case. */
+/* A hash of the names that ignores their order and case. */
 static uint64_t digest_names(struct csv_import *c, const struct fields *names) {
     uint64_t sum = 0;
     for (size_t i = 0; i < c->width; i++) {
@@ -184,7 +184,7 @@ static int refuse_total(const struct csv_import *c, vv_error *err) {
                    c->total_line);
 }
 
-/* A total lacks what rows have, but its being a total is the cause to name. */
+/* A last line of totals often lacks a key. Then the error should say that it is a total. */
 static int refuse_row(struct csv_import *c, vv_error *err) {
     vv_error_prefix(err, "line %" PRIu64, c->reader.line);
     vv_error ignored;

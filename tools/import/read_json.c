@@ -1,4 +1,4 @@
-/* JSON Lines: each object is a row if the plan has a key, and otherwise a cell. */
+/* JSON Lines: each object is a row if --key is given, and otherwise a cell. */
 #include <inttypes.h>
 
 #include "base/buf.h"
@@ -21,7 +21,7 @@ static bool is_of_number(uint8_t byte) {
            byte == 'E';
 }
 
-/* `at` is just after the opening quote. Returns the place after the closing one. */
+/* `at` is just after the opening quote. Returns the offset after the closing one. */
 static size_t skip_string(vv_slice json, size_t at) {
     for (const uint8_t *quote;
          at < json.len && (quote = memchr(json.ptr + at, '"', json.len - at));) {

@@ -1,4 +1,5 @@
-/* Each reads a whole file, from its start, onto the stage. A failure names the line. */
+/* The readers of the two kinds of file. Each stages a whole file, from its start. A failure names
+ * the line. */
 #ifndef VARVE_TOOLS_IMPORT_READERS_H
 #define VARVE_TOOLS_IMPORT_READERS_H
 

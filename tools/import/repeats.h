@@ -21,7 +21,7 @@ struct repeats {
 };
 
 struct repeat_count {
-    uint64_t count;         /* How often a key came once it had had its allowance. */
+    uint64_t count;         /* How often a key came more often than is allowed. */
     uint64_t line;          /* Where that first happened, */
     uint64_t original_line; /* and where that key first came. */
     uint64_t unlike_line;   /* Unless 0, the same two for a key that came with different tags. */

@@ -11,7 +11,8 @@ enum {
     MAX_WIDTH = 64,
 };
 
-/* Returns 1 if `how` is a modifier. If not, it is the end of a name that has a colon. */
+/* Returns 1 if `how` is a modifier such as "reverse". Otherwise it is the end of a column name that
+ * has a colon. */
 static int take_modifier(vv_slice how, struct key_part *part, vv_error *err) {
     const vv_slice pad = slice_of_string("pad=");
     if (slice_equal(how, slice_of_string("reverse"))) return part->is_reversed = true;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "region/cell/cell.h"
 #include "tools/import/fields.h"
 
 enum {
@@ -67,7 +68,8 @@ static int check_size(const char *what, size_t len, size_t limit, vv_error *err)
     return vv_fail(err, -E2BIG, "a %s of %zu bytes is over the limit of %zu", what, len, limit);
 }
 
-/* A read for every cell would double an import's time, and what hides one mostly hides many. */
+/* Looks for a higher version in the table, which would hide the imported cell. It only samples,
+ * since a read for every cell would double an import's time. */
 static int sample_table(struct stage *s, const struct spooled_cell *cell, vv_error *err) {
     s->next_sample += 1 + s->next_sample / SAMPLE_GROWTH;
     const struct varve_query query = {.from_row = cell->column.row,

@@ -1,4 +1,5 @@
-/* An import's cells, checked and set aside. None reaches the table until all are here. */
+/* Stages an import: checks each cell, and keeps it in a temporary file. None reaches the table
+ * until the whole file has passed. */
 #ifndef VARVE_TOOLS_IMPORT_STAGE_H
 #define VARVE_TOOLS_IMPORT_STAGE_H
 
@@ -21,14 +22,14 @@ struct stage {
     /* The table's; or if `is_new`, one for it that has the families named so far. */
     struct varve_schema schema;
     bool is_new;
-    struct varve_table *table; /* Unless is_new. */
+    struct varve_table *table; /* NULL if is_new. */
     enum varve_unit new_unit;  /* Of the families that it gains. */
     struct varve_family new_families[VARVE_MAX_FAMILIES];
     char new_names[VARVE_MAX_FAMILIES][VARVE_MAX_NAME + 1];
 
     struct spool cells;
-    struct repeats keys;     /* With their versions, if they have any. */
-    struct repeats versions; /* The same without, each allowed what its families keep. */
+    struct repeats keys;     /* Counts each pair of key and version. */
+    struct repeats versions; /* Counts each key, up to the versions that are kept. */
     struct buf scratch;
     struct date_style dates;
     uint64_t assumed_date_line;
@@ -45,7 +46,7 @@ struct stage {
     uint64_t titled_header_line; /* Unless 0, text above this line was passed over. */
     struct occurrences repeated_headers;
     struct occurrences spaced_fields;
-    struct occurrences bare_rows; /* That had no value, and no --family to mark them in. */
+    struct occurrences bare_rows; /* Rows with no value, and no --family to mark them in. */
     struct occurrences outranked; /* Sampled cells of which the table has a higher version. */
     struct repeat_count repeated;
     struct repeat_count hidden;

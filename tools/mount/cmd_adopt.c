@@ -18,8 +18,6 @@
 #include "tools/mount/cmd_mount.h"
 #include "tools/mount/mount_options.h"
 
-/* A line for /etc/fstab. */
-
 static void print_escaped(const char *text) {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         printf(*c > ' ' && *c <= '~' && *c != '\\' ? "%c" : "\\%03o", *c);
@@ -34,7 +32,7 @@ static void fstab_print_line(const char *store, const char *dir, const char *opt
     print_escaped(dir);
     fputs(" " MOUNT_TYPE " ", stdout);
     print_escaped(options);
-    char key_file[PATH_MAX]; /* However it was named, a boot needs it in full. The last counts. */
+    char key_file[PATH_MAX]; /* A boot needs the absolute path. The last key_file counts. */
     if (secret_file() && realpath(secret_file(), key_file)) {
         fputs(",key_file=", stdout);
         print_escaped(key_file);
@@ -86,14 +84,15 @@ static int close_copy(struct adoption *a, int rc, vv_error *err) {
     return rc;
 }
 
-/* The draft's lock shows that no other adoption is at this very step. */
+/* Moves the original back. Holding the staged store's lock shows that no other adoption is at this
+ * very step. */
 static int put_back(struct adoption *a, vv_error *err) {
     int rc = open_copy(a, a->paths.staged, VARVE_OPEN_EXISTING, err);
     if (rc == 0) rc = paths_move(a->paths.aside, a->paths.dir, err);
     return close_copy(a, rc, err);
 }
 
-/* How much it needs is not known beforehand, since the store compresses and deduplicates. */
+/* The space that it needs is not known beforehand, since the store compresses and deduplicates. */
 static int make_staged_copy(struct adoption *a, vv_error *err) {
     const struct paths *const p = &a->paths;
     int rc = open_copy(a, p->staged, VARVE_OPEN_OR_CREATE, err);
@@ -127,7 +126,7 @@ static int swap(struct adoption *a, vv_error *err) {
 static int copy_and_swap(struct adoption *a, vv_error *err) {
     int rc = survey_folder(a->paths.dir, &a->survey, err);
     if (rc == 0) rc = make_staged_copy(a, err);
-    /* Opened anew, the store has nothing to answer from but its files. */
+    /* Reopen it, so that the comparison reads the disk and not the cache. */
     if (rc == 0) rc = open_copy(a, a->paths.staged, VARVE_OPEN_EXISTING, err);
     if (rc == 0) rc = verify_folder(a->fs, a->paths.dir, a->survey.amount, err);
     if (rc == 0) rc = swap(a, err);
@@ -137,7 +136,8 @@ static int copy_and_swap(struct adoption *a, vv_error *err) {
     return vv_fail(err, rc, "%s; stop what is changing the folder, and run this again", cause.msg);
 }
 
-/* The user is about to hear that the original can go, and the names alone do not prove that. */
+/* The user is about to hear that the original can go, and a store of the right name does not prove
+ * that. */
 static int verify_again(struct adoption *a, vv_error *err) {
     int rc = survey_folder(a->paths.aside, &a->survey, err);
     if (rc == 0) rc = open_copy(a, a->paths.store, VARVE_OPEN_EXISTING, err);
@@ -176,7 +176,7 @@ static int choose_options(struct adoption *a, const char *original,
 }
 
 /* Each step leaves a stage that a rerun knows. A store from an earlier run may have gained a
- * history since, so it does not become a draft again, which could be discarded. */
+ * history since, so it does not get the staged name again, under which it could be deleted. */
 static int roll_back(const struct paths *p, enum stage began_at, vv_error *err) {
     const bool is_new = began_at != STAGE_STORED;
     vv_error stuck;

@@ -39,8 +39,8 @@ static int check_unfinished(struct varve *db, vv_error *err) {
     return has_content > 0 ? refuse_existing(err) : has_content;
 }
 
-/* Returns whether there is an unfinished store. Opens it as a reader, since having it alone would
- * make its servers step aside. */
+/* Returns whether there is an unfinished store. Opens it as a reader, since exclusive access would
+ * stop its servers. */
 static int look_for_store(const char *address, vv_slice secret, vv_error *err) {
     struct varve *db = NULL;
     const int rc =

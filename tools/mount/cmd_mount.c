@@ -83,24 +83,25 @@ static int be_the_daemon(void *context, vv_error *err) {
     return rc;
 }
 
-/* Before the fork, while there is a terminal. An attached mount needs none. */
+/* This runs before the fork, while there is a terminal to prompt on. A mount that another daemon
+ * will serve needs no secret. */
 static int find_secret(struct mounting *m, vv_error *err) {
     const int daemon = control_connect(mount_store(m->mount), geteuid(), err);
     if (daemon >= 0) close(daemon);
-    /* Beside a mount of the present, the daemon may be one that is about to go. */
+    /* A mount of the present still asks: that daemon may be about to end, and leave us the store.
+     */
     if (daemon >= 0 && mount_is_of_past(m->mount)) secret_stop_asking();
     return secret_for_store(mount_store(m->mount), &m->options.secret, err);
 }
 
-/* The daemon of a read-only mount starts writing for the first session that may write. One of
- * another release refuses the session, but has been writing all along. */
+/* The daemon of a read-only mount starts writing for the first session that may write. */
 static int ask_daemon_to_write(const char *dir, vv_error *err) {
     struct mount_entry mounted = {0};
     if (mount_table_find(dir, &mounted, err) < 0) return vv_error_code(err);
     if (!mounted.is_varve || !mounted.is_read_only || address_is_cluster(mounted.source)) return 0;
     struct varve *db = NULL;
     const int rc = varve_open(dir, &(struct varve_options){.mode = VARVE_OPEN_EXISTING}, &db, err);
-    return rc == 0 ? varve_close(db, err) : rc == -EPROTONOSUPPORT ? 0 : rc;
+    return rc < 0 ? rc : varve_close(db, err);
 }
 
 static int remount(const struct mounting *m, vv_error *err) {

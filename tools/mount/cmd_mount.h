@@ -1,4 +1,4 @@
-/* Mounting, for commands that end in it. */
+/* What `varve mount` shares with `adopt` and `init`. */
 #ifndef VARVE_TOOLS_MOUNT_CMD_MOUNT_H
 #define VARVE_TOOLS_MOUNT_CMD_MOUNT_H
 

@@ -52,8 +52,8 @@ static int sync_volume(const char *store, vv_error *err) {
     return rc;
 }
 
-/* With no daemon to vouch for the store, we ask the store: that waits for the last owner to let go,
- * recovers what that left, and closes durably. After a read-only mount it only waits. */
+/* No daemon can confirm that the store is closed, so we open it ourselves. That waits for the last
+ * owner's lock, replays its log, and closes durably. After a read-only mount it only waits. */
 static int settle(const struct target *target, vv_error *err) {
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case =
@@ -85,7 +85,7 @@ static int unmount_watching(const struct target *target, int watch, vv_error *er
     struct ucred daemon;
     if (control_peer(watch, &daemon, err) < 0) return vv_error_code(err);
     /* Until it has exited, the daemon may keep a disk busy. From another pid namespace there is no
-     * such descriptor, and its word must do. */
+     * pidfd, so its last reply has to do. */
     struct pollfd exited = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
     bool is_last = false;
     int rc = detach(target, err);

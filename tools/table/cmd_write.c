@@ -75,7 +75,7 @@ static int find_column(struct change *c, vv_error *err) {
                         &c->column, err);
 }
 
-/* Someone who gave no version would take the put for lost. */
+/* A higher version hides the put, so a user who gave none would think that it was lost. */
 static void mention_higher_version(const struct change *c, int64_t committed) {
     struct varve_cell *cell = NULL;
     vv_error ignored; /* The put has been made, so this must not fail it. */

@@ -112,7 +112,7 @@ int session_pin_time(struct session *s, const struct arguments *arguments, vv_er
 
 int session_pin_present(struct session *s, vv_error *err) {
     if (s->as_of != VARVE_PRESENT) return 0;
-    /* Not the last commit, as of which a cell may have had some of its ttl left. */
+    /* The last commit's time would not do: a cell's ttl may have run out since. */
     s->as_of = varve_now(s->db);
     return varve_pin(s->db, s->table, s->as_of, &s->pin, err);
 }

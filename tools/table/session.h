@@ -1,4 +1,4 @@
-/* A table command's hold on its store and its table, which are its first two operands. */
+/* The store and the table that a table command has open, which its first two operands name. */
 #ifndef VARVE_TOOLS_TABLE_SESSION_H
 #define VARVE_TOOLS_TABLE_SESSION_H
 
@@ -28,7 +28,7 @@ struct session {
     struct varve_pin *pin;
 };
 
-/* Whether it is one of the store's own tables. */
+/* Whether the name is that of a system table. */
 bool session_is_reserved(const char *name);
 
 /* Opens the store, directly or through its mount. Waits while it is busy, and gets the passphrase
@@ -36,7 +36,7 @@ bool session_is_reserved(const char *name);
 int session_open_store(struct session *s, const struct arguments *arguments, enum session_mode mode,
                        vv_error *err);
 
-/* Finds the table. One of the store's own can only be read. */
+/* Finds the table. A system table can only be read. */
 int session_find_table(struct session *s, const struct arguments *arguments, vv_error *err);
 
 /* The same for any table of the present. */
@@ -57,7 +57,8 @@ typedef int session_work(struct session *s, const struct arguments *arguments, v
 int session_run(const struct arguments *arguments, enum session_mode mode, session_work *work,
                 vv_error *err);
 
-/* Adds all of a file, or for "-" of standard input. Past `limit`, says that `what` is too long. */
+/* Appends a whole file, or standard input for "-". Past `limit`, says that `what` is too long. Call
+ * it before opening the store, which the command that writes to the pipe may be waiting for. */
 int input_read(const char *path, size_t limit, const char *what, struct buf *out, vv_error *err);
 
 #endif

@@ -31,7 +31,7 @@ int words_bound(struct words *words, const char *word, vv_slice *out, vv_error *
 int words_column(struct words *words, const struct varve_schema *schema, const char *word,
                  struct varve_column *out, vv_error *err);
 
-/* Likewise and returns 1; or, for a FAMILY alone, sets only out->family and returns 0. */
+/* Likewise and returns 1; or, for just a FAMILY, sets only out->family and returns 0. */
 int words_family_or_column(struct words *words, const struct varve_schema *schema, const char *word,
                            struct varve_column *out, vv_error *err);
 

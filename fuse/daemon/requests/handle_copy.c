@@ -1,9 +1,10 @@
-#include "table/replicate.h"
+/* The request of `varve copy`: makes or updates a replica. */
 
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "fuse/kernel/mounts.h"
+#include "table/replicate.h"
 #include "table/system_tables.h"
 
 enum {
@@ -26,7 +27,7 @@ static int check_destination(const struct service *service, const Wire__Copy *re
                        "runs",
                        request->to);
     }
-    /* Or a second replica would fill the disk that holds the mount point. */
+    /* If its disk was unmounted under --follow, a new replica would fill the disk beneath. */
     if (request->has_stamp && !store_is_at(request->to)) {
         return vv_fail(err, -ENOENT, "the replica %s has gone; check that its disk is mounted",
                        request->to);
@@ -91,7 +92,7 @@ static int update(const struct service *service, const Wire__Copy *request,
 
 int handle_copy(const struct service *service, const Wire__Copy *request,
                 struct reply_stream *out) {
-    /* A follower leaves gathered writes to their own commit, which is under a second away. */
+    /* With --follow, buffered writes can wait for their usual commit, within a second. */
     if (!request->has_stamp && service_commit(service, out->err) < 0)
         return vv_error_code(out->err);
     const bool is_cluster = address_is_cluster(service->store);

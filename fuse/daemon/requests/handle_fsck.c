@@ -1,5 +1,6 @@
-#include "fs/fsck/fs_check.h"
+/* The request of `varve fsck`: runs the check, and streams what it finds. */
 
+#include "fs/fsck/fs_check.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/store_open.h"
@@ -10,7 +11,7 @@ static int send_step(struct reply_stream *out, Wire__Checked *step, vv_error *er
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_CHECKED;
     reply.checked = step;
-    /* At once: the next one may be hours away. */
+    /* It goes out at once, since the next finding may be hours away. */
     return reply_stream_send(out, &reply) < 0 ? vv_fail_as(err, out->err) : 0;
 }
 
@@ -64,7 +65,7 @@ int handle_check(const struct service *service, const Wire__Check *request,
         return vv_fail(out->err, -EBUSY, "the store is mounted at %s; unmount it to repair it",
                        dir);
     }
-    /* Damage may refuse the commit, and is just when checking has to work. */
+    /* The commit may fail on a damaged store, and the check has to work there. */
     vv_error ignored;
     service_commit(service, &ignored);
     const struct fsck_listener report = {out, send_finding, send_path};

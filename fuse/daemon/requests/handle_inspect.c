@@ -11,13 +11,11 @@
 
 /* ---- Cells ---- */
 
-/* How inspect shows a cell, wherever it has found it. */
-
 enum {
     VALUE_SHOWN_BYTES = 64
 };
 
-/* Adds its fields after those that the line has, and sends that. `blob` is NULL for a plain
+/* Appends the cell's fields to the line, and sends it. `blob` is NULL for a plain
  * cell. */
 static int inspect_cell_add(struct reply_stream *out, struct line *l, const struct cell *cell,
                             const struct varve_blob *blob) {
@@ -51,7 +49,7 @@ static int inspect_cell_add(struct reply_stream *out, struct line *l, const stru
 static int inspect_cell_add_stored(struct reply_stream *out, struct line *l,
                                    const struct cell *cell) {
     struct varve_blob blob;
-    vv_error malformed; /* Then its bytes are what there is to see. */
+    vv_error malformed; /* A malformed name is shown as plain bytes. */
     const bool is_blob =
         cell->kind == CELL_BLOB && blob_name_get(cell->value, &blob, &malformed) == 0;
     return inspect_cell_add(out, l, cell, is_blob ? &blob : NULL);

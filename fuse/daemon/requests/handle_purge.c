@@ -1,20 +1,21 @@
-#include "fs/undo/purge.h"
-
+/* The request of `varve purge`: erases a path, and sums up where its content still is. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "fs/history/paths.h"
+#include "fs/undo/purge.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
 
 enum {
-    MAX_GROUPS = 8, /* Of one kind of holder. Each is a line. */
+    MAX_GROUPS = 8, /* For each kind of holder. Each group is one line of output. */
     HOLDER_KINDS = PURGE_FORMER_PATH + 1,
 };
 
-/* Holders at or below one path. */
+/* A holder is a path that still has some of what was purged. A group is those at or below one path.
+ */
 struct group {
     char *path;
     uint64_t count;
@@ -72,7 +73,8 @@ static int add_holder(void *context, const struct purge_holder *holder) {
     return 0;
 }
 
-/* Only a summary that had to merge has such groups. A short list is given in full. */
+/* Adds each group to a merged one that lies above it. A list that was short enough to need no
+ * merging stays complete. */
 static void absorb_covered_groups(struct summary *s) {
     for (size_t i = s->len; i-- > 0;) {
         for (struct group *above = s->groups; above < s->groups + s->len; above++) {
@@ -87,7 +89,7 @@ static void absorb_covered_groups(struct summary *s) {
     }
 }
 
-/* ---- Telling ---- */
+/* ---- Reporting ---- */
 
 static int report_holder(struct reply_stream *out, const struct purge_holder *holder) {
     if (holder->kind == PURGE_FORMER_PATH) {

@@ -1,5 +1,6 @@
-#include "fs/undo/restore.h"
+/* The request of `varve restore`: makes a path as it was. */
 
+#include "fs/undo/restore.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"

@@ -59,7 +59,7 @@ static int collect(struct varve *db, const Wire__Collect *request, uint64_t *byt
 
 int handle_collect(const struct service *service, const Wire__Collect *request,
                    struct reply_stream *out) {
-    /* A full disk refuses the commit, and is just when collecting has to work. */
+    /* The commit fails on a full disk, and collecting has to work there. */
     vv_error ignored;
     service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;

@@ -1,3 +1,4 @@
+/* The request of `varve status`. */
 #include <unistd.h>
 
 #include "fuse/daemon/requests/handlers.h"

@@ -8,7 +8,7 @@ static int handle_change_key(const struct service *service, const Wire__ChangeKe
                              struct reply_stream *out) {
     const ProtobufCBinaryData old = request->old_secret;
     const ProtobufCBinaryData next = request->new_secret;
-    /* An unmounted store has just been opened with it. */
+    /* An unmounted store has just been opened with the old secret, which proves it. */
     int rc = service->mounts ? encryption_check_secret(system_store(service->db),
                                                        slice_of(old.data, old.len), out->err)
                              : 0;

@@ -1,4 +1,5 @@
-/* What answers each request of wire.proto. A failure goes in out->err. */
+/* Carries out the commands' requests. The same code runs in the daemon, for its control socket, and
+ * in a command that has opened an unmounted store itself. A failure goes in out->err. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_HANDLERS_H
 #define VARVE_FUSE_DAEMON_REQUESTS_HANDLERS_H
 
@@ -6,7 +7,7 @@
 #include "fs/history/diff.h"
 #include "fuse/daemon/requests/service.h"
 
-/* Carries out a request, and puts its replies, but for the End, in the reply stream. Any thread may
+/* Carries out a request, and puts its replies in `out`. The caller adds the End. Any thread may
  * call it. */
 int service_handle(const struct service *service, const Wire__Request *request,
                    struct reply_stream *out);
@@ -41,14 +42,14 @@ int handle_inspect_wal(const struct service *service, struct reply_stream *out);
 int handle_inspect_servers(const struct service *service, struct reply_stream *out);
 int handle_inspect_path(const struct service *service, const char *path, struct reply_stream *out);
 
-/* The first is for a store that is open, and the second is for a store that nobody has open. That
- * one returns its fsck_outcome. */
+/* The first checks a store that is open. The second checks or repairs the files of one that is not,
+ * and returns its fsck_outcome. */
 int handle_check(const struct service *service, const Wire__Check *request,
                  struct reply_stream *out);
 int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *request,
                         struct reply_stream *out);
 
-/* A diff_visitor whose context is a reply stream. */
+/* A diff_visitor whose context is a reply stream. Dry runs print through it too. */
 int diff_send(void *replies, const struct diff_entry *found);
 
 #endif

@@ -1,5 +1,5 @@
-/* An answer made of titled tables, which tools/admin/result_printer.h shows. They are called
- * sheets, to tell them from the store's tables. Every line of one has the same fields. */
+/* An answer made of titled tables, which tools/admin/result_printer.h prints. They have nothing to
+ * do with the store's tables. Every line of one has the same fields. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
 #define VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
 

@@ -1,5 +1,5 @@
-/* What each request does. The same code runs in the daemon, for its control socket, and in a
- * command that has opened an unmounted store itself. */
+/* What a request's handler works on: an open store and, in a daemon, its mounts. The functions here
+ * reach the filesystem in the same way whether or not it is mounted. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_SERVICE_H
 #define VARVE_FUSE_DAEMON_REQUESTS_SERVICE_H
 
@@ -20,18 +20,18 @@ struct service {
 /* Commits every write that has returned. */
 int service_commit(const struct service *service, vv_error *err);
 
-/* The same, and gives what fuse/past/ reads. */
+/* The same, and gives the rows that fs/history/ reads. */
 int service_read_rows(const struct service *service, struct rows *out, vv_error *err);
 
 /* Returns the path's path_kinds, or fails if no readable time shows it. */
 int service_require_path(const struct rows *rows, const char *path, vv_error *err);
 int service_fail_unknown_path(const char *path, vv_error *err);
 
-/* For changing it. */
+/* The filesystem, for a request that changes it. */
 struct service_fs {
     struct fs *fs;
-    bool is_borrowed;
-    struct undo_listener listener; /* Keeps the kernel's caches true. */
+    bool is_borrowed;              /* From the mounts. Otherwise it was opened for this request. */
+    struct undo_listener listener; /* Invalidates the kernel's caches. */
 };
 
 int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err);

@@ -61,7 +61,7 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
     if (ended == EBUSY && tried < count) steps[tried++].outcome = -EBUSY;
     if (ended < 0 || ended == ENOTCONN)
         s->window = 0;
-    else /* Where the kernel refuses one step it may refuse many, and the rest are sent again. */
+    else /* The steps after a refused one are sent again, and more may be refused, so send few. */
         s->window = tried < count ? 1 : VV_MIN(2 * s->window, MAX_WINDOW);
     return (int)tried;
 }

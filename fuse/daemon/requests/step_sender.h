@@ -1,4 +1,5 @@
-/* Has the command take a plan's steps through the mount; tools/history/step_runner.h is its end. */
+/* Sends the steps of a restore or a purge to the command, which carries them out through the mount,
+ * so that inotify reports them. tools/history/step_runner.h is the other end. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_STEP_SENDER_H
 #define VARVE_FUSE_DAEMON_REQUESTS_STEP_SENDER_H
 
@@ -13,11 +14,12 @@ struct step_sender {
 };
 
 /* The delegate borrows `sender` and `out`. If the command goes away, the plan takes the remaining
- * steps itself: half of one is of use to nobody. */
+ * steps itself: half a restore is of use to nobody. */
 struct plan_delegate step_sender_delegate(struct step_sender *sender, const struct service *service,
                                           struct reply_stream *out);
 
-/* Tells the command, which knows better than the daemon which processes are behind them. */
+/* Sends the open files and mount points that are in a plan's way. The command looks up the
+ * processes behind them, which the daemon may not be able to see. */
 int step_sender_report_obstacles(const struct obstacles *obstacles, struct reply_stream *out);
 
 #endif

@@ -49,7 +49,7 @@ bool store_is_at(const char *path) {
     return is_root;
 }
 
-/* In a child: the threads that ZooKeeper's and Ceph's libraries start would outlast the question,
+/* This runs in a child, because the threads that ZooKeeper's and Ceph's libraries start never end,
  * and the caller may be about to fork a daemon, or to block signals. */
 static bool cluster_refuses_without_key(const char *address) {
     const pid_t child = fork();
@@ -64,7 +64,7 @@ static bool cluster_refuses_without_key(const char *address) {
            WIFEXITED(status) && WEXITSTATUS(status);
 }
 
-/* Once for an address: when it is asked for again, this process may have those threads itself, and
+/* The answer is cached. By the second call this process may have those threads itself, and
  * a child would inherit their locks. */
 static bool cluster_is_encrypted(const char *address) {
     static char last_address[PATH_MAX];
@@ -116,7 +116,7 @@ static int open_read_only(const char *path, const struct varve_options *options,
                                   : embedded_open_upgradable(path, options, &db, err)) < 0)
         return vv_error_code(err);
     struct rows rows;
-    if (rows_find(db, &rows, err) != 0) { /* Opening the filesystem will tell of any failure. */
+    if (rows_find(db, &rows, err) != 0) { /* Opening the filesystem will report any failure. */
         *out = db;
         return 0;
     }
@@ -178,7 +178,7 @@ void store_files_close(struct store_files *files) {
 
 /* ---- The directory of a replica ---- */
 
-/* By inode, which sees through a bind mount of the store. */
+/* It compares inodes, so that a bind mount of the store does not hide it. */
 static bool lies_in(char *dir, const struct stat *store) {
     for (struct stat st;; dir = dirname(dir)) {
         if (stat(dir, &st) == 0 && st.st_dev == store->st_dev && st.st_ino == store->st_ino) {

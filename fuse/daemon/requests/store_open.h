@@ -1,4 +1,4 @@
-/* Opening and closing a store on a command's behalf. */
+/* Finding, opening and closing a store for a daemon or a command, with advice in the errors. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
 #define VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
 
@@ -15,8 +15,9 @@ enum {
 /* Whether the directory has a store's root object. That may still be damaged. */
 bool store_is_at(const char *path);
 
-/* Whether it has a key. For a cluster's address this forks, unless that is the last one asked
- * about, so first ask before the process has opened any cluster. For the main thread. */
+/* Whether the store is encrypted. For a cluster's address this forks, unless the last call had the
+ * same address, so the first call must come before the process opens any cluster. Only the main
+ * thread may call it. */
 bool store_is_encrypted(const char *path);
 
 /* Whether it is on read-only media, or this user may not write to it. */
@@ -45,15 +46,17 @@ struct store_files {
     struct exclusive *exclusive; /* In a cluster. It owns the env. */
 };
 
-/* Only with EXCLUSIVE_TO_CHANGE is a missing directory made. With EXCLUSIVE_TO_READ one cannot
- * change. */
+/* The store may be local or a cluster's. Only EXCLUSIVE_TO_CHANGE makes a missing directory, and
+ * with EXCLUSIVE_TO_READ a local store's files cannot be changed. */
 int store_files_open(const char *store, const struct exclusive_options *options,
                      struct store_files *out, vv_error *err);
 void store_files_close(struct store_files *files);
 
 /* ---- The directory of a replica ---- */
 
-/* Stats `path`, which is resolved, or its parent if it is missing. Refuses a path in `store`. */
+/* Stats `path`, which is resolved, or its parent if it is missing. Refuses a path in `store`. The
+ * command and the daemon may see different disks at one path, so they compare what this gives each
+ * of them. */
 int store_find_replica_dir(const char *path, const char *store, struct stat *out, vv_error *err);
 
 #endif

@@ -25,7 +25,7 @@ static int open_files(struct unmounted *u, enum exclusive_use use, uint32_t lock
     return vv_wrap(err, "cannot open store %s", u->store);
 }
 
-/* Its servers go on meanwhile, but for a repair. */
+/* The cluster's servers keep running meanwhile, except during a repair. */
 static int open_cluster(struct unmounted *u, vv_error *err) {
     const bool is_check = u->request->kind_case == WIRE__REQUEST__KIND_CHECK;
     if (is_check && u->request->check->repair)
@@ -51,7 +51,7 @@ static bool awaits_recovery(const struct unmounted *u) {
     return u->files.exclusive && exclusive_is_unrecovered(u->files.exclusive);
 }
 
-/* In a cluster a repair mends the files first, and then one member's log at a time. */
+/* In a cluster a repair does the files first, and then one node's log at a time. */
 static int check_closed(struct unmounted *u, struct reply_stream *out) {
     int rc = handle_check_closed(u->files.env, u->secret, u->request->check, out);
     for (bool is_first = true; awaits_recovery(u) && (rc == FSCK_REPAIRED || (is_first && rc >= 0));

@@ -1,4 +1,4 @@
-/* A command standing in for the daemon of a store that has none. */
+/* Runs a request in the command's own process, for a store that has no daemon. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_UNMOUNTED_H
 #define VARVE_FUSE_DAEMON_REQUESTS_UNMOUNTED_H
 

@@ -1,4 +1,5 @@
-/* What a user's time means on the store's clock, or why the store cannot show it. */
+/* A TIME that a user has typed. The command parses it, in its own time zone. The store's owner then
+ * maps it to the store's clock, or says why the store cannot show it. */
 #ifndef VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
 #define VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
 
@@ -12,7 +13,7 @@ int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_e
 /* The time need not be readable, and is 0 if it is before 1970. The future is refused. */
 int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err);
 
-/* Tells the user what `when` came to. */
+/* Tells the user which time `when` resolved to. */
 int user_time_announce(const Wire__When *when, int64_t time, struct reply_stream *out);
 
 /* A time whose tree can never change, and which stays readable until varve_unpin. */
@@ -26,7 +27,7 @@ struct pinned_time {
 int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
                   struct pinned_time *out, vv_error *err);
 
-/* The same by a table's retention, which may be its own. */
+/* The same, but by the table's retention policy, which may differ from the store's. */
 int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
                             const Wire__When *when, const char *remedy, struct pinned_time *out,
                             vv_error *err);

@@ -8,6 +8,7 @@
 
 /* ---- Hard links ---- */
 
+/* Pairs each original that has several names with its one copy. Start it zeroed. */
 struct links {
     void *by_original;
     void *by_copy;
@@ -65,14 +66,15 @@ static inline int pass_check(const struct original *file, ssize_t result, vv_err
 
 /* ---- The pass that copies, in copy_tree.c ---- */
 
-/* Keeps each file that is right already, so a second call takes up where the first was cut off, and
- * removes all else. Gives -ENOSPC a little before the disk is full, for its other users' sake. */
+/* Makes the filesystem the same as the folder. Keeps each file that is right already, so a second
+ * call takes up where the first was cut off, and removes all else. Gives -ENOSPC a little before
+ * the disk is full, for its other users' sake. */
 int copy_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
 
 /* ---- The pass that compares, in verify.c ---- */
 
-/* Both fail with -EAGAIN, and say how, if the two differ. verify_file does not look into a
- * directory. */
+/* These compare all but access times and change times. Both fail with -EAGAIN, and say how, if the
+ * two differ. verify_file does not look into a directory. */
 int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
 int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
                 vv_error *err);

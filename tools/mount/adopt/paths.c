@@ -12,7 +12,7 @@
 #include "base/env/mount_table.h"
 #include "fuse/kernel/mount_point.h"
 
-/* A draft that is half deleted is no store, and must not be taken for one to resume. */
+/* A staged store that is half deleted is no store, and must not be taken for one to resume. */
 #define DISCARDED_SUFFIX ".discarded"
 
 enum {
@@ -51,7 +51,8 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
         return vv_fail(err, -EINVAL, "adopt into a local store, and then 'varve copy' it to %s",
                        store);
     if (mount_table_resolve(dir, out->dir, err) < 0) return vv_error_code(err);
-    /* As "varve adopt ." comes to, run again in a shell that has moved with the original. */
+    /* This happens when "varve adopt ." is run again in a shell that has moved with the original.
+     */
     const size_t stem = strlen(out->dir) - strlen(ASIDE_SUFFIX);
     if (strlen(out->dir) > strlen(ASIDE_SUFFIX) && strcmp(out->dir + stem, ASIDE_SUFFIX) == 0) {
         return vv_fail(err, -EINVAL, "that is an original which was set aside; adopt %.*s",

@@ -1,4 +1,5 @@
-/* The four paths of an adoption. Which of them exist is all the record that it keeps. */
+/* The four paths of an adoption. It keeps no other record of its progress than which of them exist.
+ */
 #ifndef VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
 #define VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
 
@@ -14,7 +15,7 @@
 struct paths {
     char dir[PATH_MAX];
     char aside[PATH_MAX];  /* Where the original goes. */
-    char staged[PATH_MAX]; /* The store until it is known to be right, so that nobody mounts it. */
+    char staged[PATH_MAX]; /* The store's name until it is verified, so that nobody mounts it. */
     char store[PATH_MAX];
 };
 
@@ -23,12 +24,13 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
 
 enum stage {
     STAGE_COPYING,   /* Or not begun. The original is in its place. */
-    STAGE_SET_ASIDE, /* The original is aside, and the store still a draft. */
+    STAGE_SET_ASIDE, /* The original is aside, and the store is still staged. */
     STAGE_STORED,    /* All that is left is to mount. */
     STAGE_MOUNTED,
 };
 
-/* Refuses a draft or store that is not the caller's: its owner could change the copy at will. */
+/* Refuses a store, staged or not, that is not the caller's: its owner could change the copy at
+ * will. */
 int paths_check_owner(const char *store, vv_error *err);
 
 /* Refuses if something is in the way. */
@@ -40,7 +42,7 @@ int paths_move(const char *from, const char *to, vv_error *err);
 /* Makes `dir` again, durably, unless it is there. */
 int paths_make_mount_point(const struct paths *paths, vv_error *err);
 
-/* Deletes the draft, which must be closed. */
+/* Deletes the staged store, which must be closed. */
 int paths_discard_staged(const struct paths *paths, vv_error *err);
 
 #endif

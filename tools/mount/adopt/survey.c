@@ -30,8 +30,8 @@ static uint64_t fingerprint_of(const struct original *file) {
     return XXH3_64bits_withSeed(facts, sizeof facts, XXH3_64bits(name, strlen(name)));
 }
 
-/* Its writer would go on writing to the original. The kernel grants no read lease while there is
- * one, or a shared mapping; of other users' files, it tells only root. */
+/* A writer would go on writing to the original. The kernel refuses a read lease while a file has a
+ * writer or a shared mapping. Only root can test other users' files this way. */
 static bool is_open_for_writing(const struct original *file) {
     if (fcntl(file->fd, F_SETLEASE, F_RDLCK) < 0) return errno == EAGAIN;
     fcntl(file->fd, F_SETLEASE, F_UNLCK);

@@ -4,8 +4,8 @@
 
 #include "tools/mount/adopt/xattrs.h"
 
-/* The copy took the original's word for where its holes are, so that word is checked by reading,
- * wherever that is cheap or the count of blocks belies it. */
+/* The copy trusted SEEK_HOLE, which some filesystems get wrong. So holes are read too, wherever
+ * that is cheap or the file has more blocks than its data explains. */
 #define SMALL_FILE_BYTES (16 * VV_MIB)
 #define SMALL_HOLE_BYTES VV_MIB
 #define OVERHEAD_BYTES (64 * VV_KIB) /* Blocks hold attributes too, */
