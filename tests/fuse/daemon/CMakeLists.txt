@@ -1,1 +1,1 @@
-varve_add_tests(control requests LIBRARIES varve_test_cli varve_lib RUNS_COMMAND)
+varve_add_tests(control_server handlers LIBRARIES varve_test_cli varve_lib RUNS_COMMAND)

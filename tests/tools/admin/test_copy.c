@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 
 enum {
     POLL_US = 100 * 1000,

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 
 enum {
     REPAIRED = 1,

@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 
 #define ODD_NAME "a\033[2J\xff"
 #define ODD_NAME_SHOWN "a\\x1b[2J\\xff"
 #define HELLO_IN_HEX "68656c6c6f"
 
-static const json_t *sheet(const json_t *answer, const char *title) {
+static const json_t *result_table(const json_t *answer, const char *title) {
     const json_t *const rows = json_object_get(answer, title);
     assert_true(json_is_array(rows));
     return rows;
@@ -29,13 +29,14 @@ static void test_path_leads_to_the_very_bytes_in_a_pack(void **state) {
 
     const char *const path = "/dir/" ODD_NAME;
     const json_t *answer = cli_json(VARVE("inspect", "path", "store", path, "--json"));
-    const json_t *const inode = row_with(sheet(answer, "inodes"), "path", "dir/" ODD_NAME_SHOWN);
+    const json_t *const inode =
+        row_with(result_table(answer, "inodes"), "path", "dir/" ODD_NAME_SHOWN);
     assert_int_equal(number_field(inode, "inode"), st.st_ino);
-    const struct path region =
-        path_format("store/%s.region",
-                    string_field(row_with(sheet(answer, "cells"), "family", "entry"), "region"));
+    const struct path region = path_format(
+        "store/%s.region",
+        string_field(row_with(result_table(answer, "cells"), "family", "entry"), "region"));
     assert_sys(access(region.text, F_OK));
-    const json_t *const blob = json_array_get(sheet(answer, "blobs"), 0);
+    const json_t *const blob = json_array_get(result_table(answer, "blobs"), 0);
     const struct path name = path_format("%s", string_field(blob, "file"));
     const int64_t offset = number_field(blob, "offset");
     struct buf pack = file_read(path_join("store", name.text).text);
@@ -44,7 +45,7 @@ static void test_path_leads_to_the_very_bytes_in_a_pack(void **state) {
         memmem(pack.ptr + offset, (size_t)number_field(blob, "bytes"), wanted.ptr, wanted.len));
 
     answer = cli_json(VARVE("inspect", "files", "store", name.text, "--json"));
-    const json_t *const record = json_array_get(sheet(answer, "records"), 0);
+    const json_t *const record = json_array_get(result_table(answer, "records"), 0);
     assert_int_equal(number_field(record, "offset"), offset);
     assert_int_equal(number_field(record, "raw_bytes"), wanted.len);
     buf_free(&pack);
@@ -57,23 +58,25 @@ static void test_cell_is_shown_in_the_log_and_then_in_a_sorted_file(void **state
     mount_rig_mount(rig, NULL);
     text_write("mnt/" ODD_NAME, "hello");
     const json_t *answer = cli_json(VARVE("inspect", "wal", "mnt", "--json"));
-    const json_t *const put = row_with(sheet(answer, "operations"), "value", HELLO_IN_HEX);
+    const json_t *const put = row_with(result_table(answer, "operations"), "value", HELLO_IN_HEX);
     const struct path born = path_format("%s", string_field(put, "born"));
-    assert_string_equal(string_field(row_with(sheet(answer, "records"), "time", born.text), "type"),
-                        "batch");
+    assert_string_equal(
+        string_field(row_with(result_table(answer, "records"), "time", born.text), "type"),
+        "batch");
     assert_contains(cli_ok(VARVE("inspect", "wal", "mnt"))->out, ODD_NAME_SHOWN);
     mount_rig_unmount(rig);
     answer = cli_json(VARVE("inspect", "wal", "store", "--json"));
-    assert_int_equal(json_array_size(sheet(answer, "operations")), 0);
+    assert_int_equal(json_array_size(result_table(answer, "operations")), 0);
 
     answer = cli_json(VARVE("inspect", "files", "store", "--json"));
     const struct path file = path_join(
-        "store", string_field(row_with(sheet(answer, "files"), "family", "data"), "name"));
+        "store", string_field(row_with(result_table(answer, "files"), "family", "data"), "name"));
     answer = cli_json(VARVE("inspect", "files", "store", file.text, "--json"));
-    const json_t *const cell = row_with(sheet(answer, "cells"), "value", HELLO_IN_HEX);
+    const json_t *const cell = row_with(result_table(answer, "cells"), "value", HELLO_IN_HEX);
     assert_string_equal(string_field(cell, "born"), born.text);
-    assert_int_equal(number_field(cell, "block"),
-                     number_field(row_with(sheet(answer, "blocks"), "kind", "data"), "offset"));
+    assert_int_equal(
+        number_field(cell, "block"),
+        number_field(row_with(result_table(answer, "blocks"), "kind", "data"), "offset"));
     assert_contains(cli_ok(VARVE("inspect", "files", "store", file.text))->out, "\"hello\"\n");
     assert_refused(rig, "no sorted file or pack", VARVE("inspect", "files", "store", "logs"));
     assert_refused(rig, "no sorted file or pack",

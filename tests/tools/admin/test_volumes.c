@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "tests/support/small_disk.h"
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 #include "tests/tools/machine.h"
 
 enum locking {

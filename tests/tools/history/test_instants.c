@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/rng.h"
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 enum {
     INSTANTS = 100,

@@ -1,7 +1,7 @@
 /* The mounts here do not compress, so that grep can search the store's files. */
 #include <unistd.h>
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 /* As content of each size, an attribute, a symlink's target and a name, in two generations. */
 static void leak(void) {

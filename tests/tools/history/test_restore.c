@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 /* Everything that a restore gives back. Running it also fills the kernel's caches. */
 #define DESCRIBE                                                                                   \

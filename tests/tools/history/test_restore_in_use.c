@@ -8,7 +8,7 @@
 
 #include "base/buf.h"
 #include "tests/support/small_disk.h"
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 static void require_root(void) {
     if (geteuid() != 0) test_cannot_run("it takes root");

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "tests/support/small_disk.h"
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 #define DEFAULT_POLICY "all:48h+hourly:14d+daily:90d"
 

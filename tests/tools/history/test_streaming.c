@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 enum {
     FILES = 1000,

@@ -1,5 +1,5 @@
 /* Files that parse without fault, and could still be misread. */
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 #define FLAGS "--key id --family f"
 
@@ -140,12 +140,12 @@ static void test_copy_text_that_is_cut_or_joined_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_stray_quotes_never_join_rows),
-        TRANSFER_TEST(test_quotes_in_tsv_are_dropped_only_where_a_program_put_them),
-        TRANSFER_TEST(test_first_row_is_never_lost_as_a_header),
-        TRANSFER_TEST(test_backslashes_that_could_be_escapes_are_asked_about),
-        TRANSFER_TEST(test_copy_text_is_read_as_postgresql_reads_it),
-        TRANSFER_TEST(test_copy_text_that_is_cut_or_joined_is_refused),
+        IMPORT_TEST(test_stray_quotes_never_join_rows),
+        IMPORT_TEST(test_quotes_in_tsv_are_dropped_only_where_a_program_put_them),
+        IMPORT_TEST(test_first_row_is_never_lost_as_a_header),
+        IMPORT_TEST(test_backslashes_that_could_be_escapes_are_asked_about),
+        IMPORT_TEST(test_copy_text_is_read_as_postgresql_reads_it),
+        IMPORT_TEST(test_copy_text_that_is_cut_or_joined_is_refused),
     };
     return RUN_TESTS(tests);
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/support/rng.h"
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 enum {
     CELLS = 1500,
@@ -183,17 +183,17 @@ static void test_more_columns_than_a_spreadsheet_has_need_a_line_a_cell(void **s
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_json_lines_round_trip_any_bytes_and_every_version),
-        TRANSFER_TEST(test_csv_and_tsv_round_trip_text),
-        TRANSFER_TEST(test_csv_and_tsv_round_trip_any_bytes_as_binary),
-        TRANSFER_TEST(test_no_field_is_a_formula_whichever_separator_a_spreadsheet_takes),
-        TRANSFER_TEST(test_row_of_spaces_is_not_taken_for_an_empty_line),
-        TRANSFER_TEST(test_empty_cell_is_told_from_a_missing_one),
-        TRANSFER_TEST(test_csv_that_is_not_text_says_so),
-        TRANSFER_TEST(test_negative_numbers_stay_numbers),
-        TRANSFER_TEST(test_negative_number_cannot_join_the_next_field_in_a_formula),
-        TRANSFER_TEST(test_export_takes_a_time_and_the_flags_of_a_scan),
-        TRANSFER_TEST(test_more_columns_than_a_spreadsheet_has_need_a_line_a_cell),
+        IMPORT_TEST(test_json_lines_round_trip_any_bytes_and_every_version),
+        IMPORT_TEST(test_csv_and_tsv_round_trip_text),
+        IMPORT_TEST(test_csv_and_tsv_round_trip_any_bytes_as_binary),
+        IMPORT_TEST(test_no_field_is_a_formula_whichever_separator_a_spreadsheet_takes),
+        IMPORT_TEST(test_row_of_spaces_is_not_taken_for_an_empty_line),
+        IMPORT_TEST(test_empty_cell_is_told_from_a_missing_one),
+        IMPORT_TEST(test_csv_that_is_not_text_says_so),
+        IMPORT_TEST(test_negative_numbers_stay_numbers),
+        IMPORT_TEST(test_negative_number_cannot_join_the_next_field_in_a_formula),
+        IMPORT_TEST(test_export_takes_a_time_and_the_flags_of_a_scan),
+        IMPORT_TEST(test_more_columns_than_a_spreadsheet_has_need_a_line_a_cell),
     };
     return RUN_TESTS(tests);
 }

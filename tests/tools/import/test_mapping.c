@@ -1,5 +1,5 @@
 /* From columns to keys, families and versions. */
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 static void test_columns_go_where_the_flags_say(void **state) {
     (void)state;
@@ -128,16 +128,16 @@ static void test_json_numbers_are_stored_as_written_at_any_depth(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_columns_go_where_the_flags_say),
-        TRANSFER_TEST(test_row_without_values_is_kept_or_reported),
-        TRANSFER_TEST(test_key_parts_sort_as_asked),
-        TRANSFER_TEST(test_different_parts_never_give_one_key),
-        TRANSFER_TEST(test_number_that_would_sort_wrongly_is_refused),
-        TRANSFER_TEST(test_version_is_a_number_or_a_time_in_each_familys_unit),
-        TRANSFER_TEST(test_repeated_keys_are_counted_and_the_later_value_wins),
-        TRANSFER_TEST(test_cell_that_the_table_hides_is_reported),
-        TRANSFER_TEST(test_json_values_become_their_text),
-        TRANSFER_TEST(test_json_numbers_are_stored_as_written_at_any_depth),
+        IMPORT_TEST(test_columns_go_where_the_flags_say),
+        IMPORT_TEST(test_row_without_values_is_kept_or_reported),
+        IMPORT_TEST(test_key_parts_sort_as_asked),
+        IMPORT_TEST(test_different_parts_never_give_one_key),
+        IMPORT_TEST(test_number_that_would_sort_wrongly_is_refused),
+        IMPORT_TEST(test_version_is_a_number_or_a_time_in_each_familys_unit),
+        IMPORT_TEST(test_repeated_keys_are_counted_and_the_later_value_wins),
+        IMPORT_TEST(test_cell_that_the_table_hides_is_reported),
+        IMPORT_TEST(test_json_values_become_their_text),
+        IMPORT_TEST(test_json_numbers_are_stored_as_written_at_any_depth),
     };
     return RUN_TESTS(tests);
 }

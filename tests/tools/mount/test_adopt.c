@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/mount/adopted.h"
+#include "tests/tools/mount/adopt_rig.h"
 
 static void test_adopt_keeps_everything_and_says_where_the_original_is(void **state) {
     const struct mount_rig *const rig = *state;
@@ -151,7 +151,7 @@ static void test_bad_paths_and_options_are_refused(void **state) {
     assert_refused(*state, "frob", VARVE("adopt", "work", "-o", "frob"));
     assert_refused(*state, "leave out 'at='", VARVE("adopt", "work", "-o", "at=now"));
     assert_refused(*state, "leave out 'remount'", VARVE("adopt", "work", "-o", "remount"));
-    shell("mkdir " DRAFT "; echo mine >" DRAFT "/file");
+    shell("mkdir " STAGED "; echo mine >" STAGED "/file");
     assert_refused(*state, "other files", VARVE("adopt", "work"));
     assert_sys(mkdir(ASIDE, 0755));
     assert_refused(*state, "in the way", VARVE("adopt", "work"));
@@ -160,10 +160,10 @@ static void test_bad_paths_and_options_are_refused(void **state) {
 
 static void test_draft_or_store_of_another_user_is_refused(void **state) {
     make_folder();
-    cli_ok(VARVE("init", DRAFT));
-    shell("chown -R " NOBODY " " DRAFT);
+    cli_ok(VARVE("init", STAGED));
+    shell("chown -R " NOBODY " " STAGED);
     assert_refused(*state, "belongs to another user", VARVE("adopt", "work"));
-    shell("mv " DRAFT " " STORE "; mv work " ASIDE);
+    shell("mv " STAGED " " STORE "; mv work " ASIDE);
     assert_refused(*state, "belongs to another user", VARVE("adopt", "work"));
 }
 

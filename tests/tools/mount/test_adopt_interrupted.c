@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/tools/mount/adopted.h"
+#include "tests/tools/mount/adopt_rig.h"
 
 static bool was_injected(int status) {
     if (status != 0) return true;
@@ -66,8 +66,8 @@ static int64_t stored_bytes(const char *store) {
 static void test_rerun_keeps_what_is_copied_and_follows_what_has_changed(void **state) {
     make_folder();
     assert_true(interrupt("flock", "signal=KILL", 2)); /* Between copying and verifying. */
-    assert_true(stored_bytes(DRAFT) > 1500000);
-    cli_ok(VARVE("mount", DRAFT, "mnt"));
+    assert_true(stored_bytes(STAGED) > 1500000);
+    cli_ok(VARVE("mount", STAGED, "mnt"));
     const struct path inode =
         path_format("%s", cli_ok(ARGV("stat", "-c", "%i", "mnt/docs/random"))->out);
     cli_ok(VARVE("unmount", "mnt"));

@@ -1,13 +1,13 @@
 /* What the tests of adopt share. The folder is "work", in the rig's folder. All of it takes root.
  */
-#ifndef VARVE_TESTS_TOOLS_MOUNT_ADOPTED_H
-#define VARVE_TESTS_TOOLS_MOUNT_ADOPTED_H
+#ifndef VARVE_TESTS_TOOLS_MOUNT_ADOPT_RIG_H
+#define VARVE_TESTS_TOOLS_MOUNT_ADOPT_RIG_H
 
 #include "tests/tools/machine.h"
 
 #define ASIDE "work.before-varve"
 #define STORE "work.varve"
-#define DRAFT "work.varve.adopting"
+#define STAGED "work.varve.adopting"
 
 /* With -D the command stays our child. A leak check cannot run in a process that is traced. */
 #define ADOPT_UNDER_STRACE_TO(file, ...)                                                           \

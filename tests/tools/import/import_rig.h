@@ -1,12 +1,12 @@
 /* Imports into "store", in cli.h's folder. Any surprise fails the test. */
-#ifndef VARVE_TESTS_TOOLS_IMPORT_TRANSFER_H
-#define VARVE_TESTS_TOOLS_IMPORT_TRANSFER_H
+#ifndef VARVE_TESTS_TOOLS_IMPORT_IMPORT_RIG_H
+#define VARVE_TESTS_TOOLS_IMPORT_IMPORT_RIG_H
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
-int transfer_setup(void **state); /* cli_setup, and makes the store. */
+int import_setup(void **state); /* cli_setup, and makes the store. */
 
-#define TRANSFER_TEST(test) cmocka_unit_test_setup_teardown(test, transfer_setup, cli_teardown)
+#define IMPORT_TEST(test) cmocka_unit_test_setup_teardown(test, import_setup, cli_teardown)
 
 /* Writes `content` to the file "in" and imports it, with `flags` as a shell reads them. Returns
  * what the command reported. Every text here is good until the next call. */

@@ -1,5 +1,5 @@
 /* Times and numbers, as versions and as parts of keys. */
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 #define FLAGS "--key id --family f --version-column at"
 #define MORNING "1794647100000" /* 2026-11-14T09:05Z */
@@ -208,15 +208,15 @@ static void test_times_before_1970_sort_in_their_place_in_a_key(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_times_are_read_as_people_and_programs_write_them),
-        TRANSFER_TEST(test_times_outside_the_unix_era_are_rounded_down),
-        TRANSFER_TEST(test_numbers_count_what_the_flags_say),
-        TRANSFER_TEST(test_version_that_could_mean_two_things_is_refused),
-        TRANSFER_TEST(test_one_line_settles_what_the_others_mean),
-        TRANSFER_TEST(test_unix_time_is_converted_to_each_familys_unit),
-        TRANSFER_TEST(test_two_times_never_become_one_version),
-        TRANSFER_TEST(test_put_to_a_copy_of_a_table_is_its_newest_version),
-        TRANSFER_TEST(test_times_before_1970_sort_in_their_place_in_a_key),
+        IMPORT_TEST(test_times_are_read_as_people_and_programs_write_them),
+        IMPORT_TEST(test_times_outside_the_unix_era_are_rounded_down),
+        IMPORT_TEST(test_numbers_count_what_the_flags_say),
+        IMPORT_TEST(test_version_that_could_mean_two_things_is_refused),
+        IMPORT_TEST(test_one_line_settles_what_the_others_mean),
+        IMPORT_TEST(test_unix_time_is_converted_to_each_familys_unit),
+        IMPORT_TEST(test_two_times_never_become_one_version),
+        IMPORT_TEST(test_put_to_a_copy_of_a_table_is_its_newest_version),
+        IMPORT_TEST(test_times_before_1970_sort_in_their_place_in_a_key),
     };
     return RUN_TESTS(tests);
 }

@@ -1,6 +1,6 @@
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
-int transfer_setup(void **state) {
+int import_setup(void **state) {
     cli_setup(state);
     cli_ok(VARVE("init", "store"));
     return 0;

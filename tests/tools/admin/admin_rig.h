@@ -1,6 +1,6 @@
 /* What the tests of an operator's commands share, besides tests/tools/cli.h. */
-#ifndef VARVE_TESTS_TOOLS_ADMIN_RIG_H
-#define VARVE_TESTS_TOOLS_ADMIN_RIG_H
+#ifndef VARVE_TESTS_TOOLS_ADMIN_ADMIN_RIG_H
+#define VARVE_TESTS_TOOLS_ADMIN_ADMIN_RIG_H
 
 #include "tests/tools/cli.h"
 

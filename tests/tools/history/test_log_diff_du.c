@@ -1,7 +1,7 @@
 /* log, diff and du, which must say the same whether or not the store is mounted. */
 #include <sys/stat.h>
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 static void test_log_of_a_file_has_a_line_for_each_save(void **state) {
     cli_mount(*state);

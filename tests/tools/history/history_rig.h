@@ -1,6 +1,6 @@
 /* Makes a history on a real mount, in cli.h's folder. Any surprise fails the test. */
-#ifndef VARVE_TESTS_TOOLS_HISTORY_STORY_H
-#define VARVE_TESTS_TOOLS_HISTORY_STORY_H
+#ifndef VARVE_TESTS_TOOLS_HISTORY_HISTORY_RIG_H
+#define VARVE_TESTS_TOOLS_HISTORY_HISTORY_RIG_H
 
 #include "tests/tools/cli.h"
 

@@ -1,4 +1,4 @@
-#include "tests/tools/mount/adopted.h"
+#include "tests/tools/mount/adopt_rig.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -28,7 +28,7 @@ void assert_adopted(struct mount_rig *rig) {
     cli_adopt_daemon(rig, "work");
     assert_as_remembered("work");
     assert_as_remembered(ASIDE);
-    assert_errno(access(DRAFT, F_OK), ENOENT);
+    assert_errno(access(STAGED, F_OK), ENOENT);
     cli_ok(VARVE("unmount", "work"));
     assert_int_equal(mount_rig_wait(rig), 0);
 }

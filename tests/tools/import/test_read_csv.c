@@ -1,7 +1,7 @@
 /* Files as people really save them. */
 #include <unistd.h>
 
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 #define FLAGS "--key id --family f"
 #define ROWS "1,Zoë,\"a, b\"\n2,Bob,\n"
@@ -145,11 +145,11 @@ static void test_oui_reads_back_as_python_reads_it(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_every_form_gives_the_table_of_a_clean_file),
-        TRANSFER_TEST(test_doubtful_file_is_refused_by_line_and_changes_nothing),
-        TRANSFER_TEST(test_values_keep_their_quotes_spaces_and_line_breaks),
-        TRANSFER_TEST(test_text_is_whole_wherever_a_read_ends),
-        TRANSFER_TEST(test_oui_reads_back_as_python_reads_it),
+        IMPORT_TEST(test_every_form_gives_the_table_of_a_clean_file),
+        IMPORT_TEST(test_doubtful_file_is_refused_by_line_and_changes_nothing),
+        IMPORT_TEST(test_values_keep_their_quotes_spaces_and_line_breaks),
+        IMPORT_TEST(test_text_is_whole_wherever_a_read_ends),
+        IMPORT_TEST(test_oui_reads_back_as_python_reads_it),
     };
     return RUN_TESTS(tests);
 }

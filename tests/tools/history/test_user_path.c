@@ -2,7 +2,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 /* du's last line names the path that it was given, as from the root. */
 static void assert_names(const char *preamble, const char *given, const char *path) {

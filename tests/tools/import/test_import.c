@@ -1,6 +1,6 @@
 /* Imports of many batches: all or nothing for a bad file, and an exact account of any other end. */
 #include "tests/support/small_disk.h"
-#include "tests/tools/import/transfer.h"
+#include "tests/tools/import/import_rig.h"
 
 #define FLAGS " --key id --family f"
 
@@ -93,13 +93,13 @@ static void test_terminal_shows_progress_and_no_cells_control_bytes(void **state
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        TRANSFER_TEST(test_fault_in_the_last_line_of_a_pipe_leaves_the_table_alone),
-        TRANSFER_TEST(test_repeats_are_exact_when_they_take_several_passes),
+        IMPORT_TEST(test_fault_in_the_last_line_of_a_pipe_leaves_the_table_alone),
+        IMPORT_TEST(test_repeats_are_exact_when_they_take_several_passes),
         CLI_TEST(test_store_that_fills_up_holds_just_the_lines_that_are_reported),
-        TRANSFER_TEST(test_interrupted_import_says_how_far_it_came),
-        TRANSFER_TEST(test_no_cell_is_written_to_a_temporary_file_in_the_clear),
-        TRANSFER_TEST(test_mounted_store_takes_an_import_and_gives_it_back),
-        TRANSFER_TEST(test_terminal_shows_progress_and_no_cells_control_bytes),
+        IMPORT_TEST(test_interrupted_import_says_how_far_it_came),
+        IMPORT_TEST(test_no_cell_is_written_to_a_temporary_file_in_the_clear),
+        IMPORT_TEST(test_mounted_store_takes_an_import_and_gives_it_back),
+        IMPORT_TEST(test_terminal_shows_progress_and_no_cells_control_bytes),
     };
     return RUN_TESTS(tests);
 }

@@ -1,4 +1,4 @@
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 
 #include <glob.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tools/admin/rig.h"
+#include "tests/tools/admin/admin_rig.h"
 #include "tests/tools/machine.h"
 
 static void shell(const char *script) {

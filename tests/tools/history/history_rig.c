@@ -1,4 +1,4 @@
-#include "tests/tools/history/story.h"
+#include "tests/tools/history/history_rig.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
