@@ -2,7 +2,7 @@
 # Usage: bash table_syncs.sh VARVE
 # Checks that each command that writes cells leaves the log synced, on a store and through a mount.
 # shellcheck source=tests/fuse/programs/common.sh
-source "${BASH_SOURCE[0]%/*}/../programs/common.sh"
+source "${BASH_SOURCE[0]%/*}/../../fuse/programs/common.sh"
 
 export PATH=${1%/*}:$PATH ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0
 trace=(strace -f -y -z -s 200 -A -o calls -e 'trace=write,writev,fdatasync')

@@ -2,7 +2,7 @@
 # Usage: bash tables.sh VARVE TARGET [TEST]
 # Runs one test_ function below, on a table named after it; or else lists them.
 # shellcheck source=tests/fuse/programs/common.sh
-source "${BASH_SOURCE[0]%/*}/../programs/common.sh"
+source "${BASH_SOURCE[0]%/*}/../../fuse/programs/common.sh"
 
 export PATH=${1%/*}:$PATH target=$2 table=${3-}
 
