@@ -126,7 +126,7 @@ static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     call->fd = -1;
-    progress_start_counting(&call->progress, call->listener->activity, "paths", (struct amount){0});
+    progress_start(&call->progress, call->listener->activity);
     int rc = 0;
     do {
         rc = try_asking(call, err);

@@ -19,14 +19,15 @@ enum {
 static void draw_locked(struct progress *p) {
     const uint64_t items = p->shown_items;
     const uint64_t bytes = p->shown_bytes;
-    fprintf(stderr, CLEAR_LINE "%s: %" PRId64 " s", p->activity,
-            (thread_now_ns() - p->started_ns) / VV_NS_PER_S);
-    if (p->total.items > 0) {
-        fprintf(stderr, ", %" PRIu64 " of %" PRIu64 " %s, %s of %s", items, p->total.items, p->noun,
+    fprintf(stderr, CLEAR_LINE "%s: ", p->activity);
+    if (!p->noun) {
+        fprintf(stderr, "%" PRId64 " s", (thread_now_ns() - p->started_ns) / VV_NS_PER_S);
+        if (items > 0) fprintf(stderr, ", %" PRIu64 " paths", items);
+    } else if (p->total.items == 0) {
+        fprintf(stderr, "%" PRIu64 " %s, %s", items, p->noun, size_format(bytes).text);
+    } else {
+        fprintf(stderr, "%" PRIu64 " of %" PRIu64 " %s, %s of %s", items, p->total.items, p->noun,
                 size_format(VV_MIN(bytes, p->total.bytes)).text, size_format(p->total.bytes).text);
-    } else if (items > 0) {
-        fprintf(stderr, ", %" PRIu64 " %s", items, p->noun);
-        if (bytes > 0) fprintf(stderr, ", %s", size_format(bytes).text);
     }
     p->is_on_screen = true;
     p->next_ns = thread_now_ns() + REDRAW_MS * VV_NS_PER_MS;
@@ -37,7 +38,7 @@ static void *keep_drawing(void *argument) {
     pthread_mutex_lock(&p->mu);
     while (!p->has_ended) {
         if (thread_now_ns() >= p->next_ns) draw_locked(p);
-        thread_wait_until(&p->ended, &p->mu, p->next_ns);
+        thread_wait_until(&p->changed, &p->mu, p->next_ns);
     }
     pthread_mutex_unlock(&p->mu);
     return NULL;
@@ -51,15 +52,20 @@ void progress_start_counting(struct progress *p, const char *activity, const cha
                            .total = total,
                            .started_ns = now,
                            .mu = PTHREAD_MUTEX_INITIALIZER,
-                           .ended = PTHREAD_COND_INITIALIZER,
+                           .changed = PTHREAD_COND_INITIALIZER,
                            .next_ns = now + QUIET_MS * VV_NS_PER_MS};
+    if (!isatty(STDERR_FILENO)) return;
     vv_error ignored; /* The work does not depend on its being shown. */
-    p->is_running = isatty(STDERR_FILENO) &&
-                    thread_start(&p->thread, "progress", keep_drawing, p, &ignored) == 0;
+    p->is_running = thread_start(&p->thread, "progress", keep_drawing, p, &ignored) == 0;
+    if (!p->is_running || !noun) return;
+    pthread_mutex_lock(&p->mu);
+    draw_locked(p);
+    pthread_cond_signal(&p->changed);
+    pthread_mutex_unlock(&p->mu);
 }
 
 void progress_start(struct progress *p, const char *activity) {
-    progress_start_counting(p, activity, "", (struct amount){0});
+    progress_start_counting(p, activity, NULL, (struct amount){0});
 }
 
 /* An export calls this for every cell, so it takes no lock. */
@@ -94,7 +100,7 @@ void progress_end(struct progress *p) {
     if (!p->is_running) return;
     progress_pause(p);
     p->has_ended = true;
-    pthread_cond_signal(&p->ended);
+    pthread_cond_signal(&p->changed);
     progress_resume(p);
     pthread_join(p->thread, NULL);
     p->is_running = false;

@@ -1,6 +1,6 @@
-/* One line on standard error that shows how long some work has taken and how far it has come. A
- * thread draws it, on a terminal only, once nothing else has been printed for a second. One thread
- * makes the calls, and prints only between progress_pause and progress_resume. */
+/* One line on standard error that shows how far some work has come. A thread draws it, on a
+ * terminal only. One thread makes the calls, and prints only between progress_pause and
+ * progress_resume. */
 #ifndef VARVE_TOOLS_COMMON_PROGRESS_H
 #define VARVE_TOOLS_COMMON_PROGRESS_H
 
@@ -16,7 +16,7 @@ struct amount {
 /* One that is zeroed and never started takes every call, and shows nothing. */
 struct progress {
     const char *activity;
-    const char *noun;
+    const char *noun; /* NULL for work of unknown size. */
     struct amount total;
     int64_t started_ns;
     struct amount done; /* The caller may read it. It leaves out the item in progress. */
@@ -25,15 +25,17 @@ struct progress {
     pthread_t thread;
 
     pthread_mutex_t mu; /* Guards the rest, and the terminal. */
-    pthread_cond_t ended;
+    pthread_cond_t changed;
     bool has_ended;
     bool is_on_screen;
     int64_t next_ns;
 };
 
+/* For work of unknown size. Shows the time taken, and any count of paths from progress_set, once
+ * nothing else has been printed for a second. */
 void progress_start(struct progress *p, const char *activity);
 
-/* For work that counts items, which `noun` names, as in "files". `total` is zero if unknown. */
+/* Shows at once a count of items, which `noun` names, as in "files". `total` is zero if unknown. */
 void progress_start_counting(struct progress *p, const char *activity, const char *noun,
                              struct amount total);
 void progress_set(struct progress *p, uint64_t items, uint64_t bytes); /* All that is done. */
