@@ -4,12 +4,12 @@ find_program(PROTOC_C protoc-c REQUIRED)
 set(generated_dir ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_dir})
 set(generated)
-foreach(protocol wire cluster)
+foreach(protocol wire calls)
     set(stem ${generated_dir}/rpc/${protocol}.pb-c)
     add_custom_command(
         OUTPUT ${stem}.c ${stem}.h
         COMMAND ${PROTOC_C} --c_out=${generated_dir} rpc/${protocol}.proto
-        DEPENDS ${protocol}.proto
+        DEPENDS wire.proto ${protocol}.proto
         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
         VERBATIM)
     list(APPEND generated ${stem}.c ${stem}.h)

@@ -6,7 +6,49 @@
 
 enum {
     MAGIC = 0x76727677, /* "vrvw" */
+    BODY_SIZE_AT = 8,   /* In a header. */
+    READ_AHEAD_BYTES = 16 << 10,
 };
+
+/* ---- Building messages ---- */
+
+static void *without_const(const void *pointer) {
+    const union {
+        const void *given;
+        void *lent;
+    } both = {.given = pointer};
+    return both.lent;
+}
+
+char *wire_string(const char *string) {
+    return without_const(string);
+}
+
+ProtobufCBinaryData wire_bytes(vv_slice bytes) {
+    return (ProtobufCBinaryData){.len = bytes.len, .data = without_const(bytes.ptr)};
+}
+
+Wire__Empty *wire_empty(void) {
+    static const Wire__Empty empty = WIRE__EMPTY__INIT;
+    return without_const(&empty);
+}
+
+static void pack(const ProtobufCMessage *message, size_t size, struct buf *out) {
+    uint8_t *const bytes = buf_extend(out, size);
+    if (bytes) protobuf_c_message_pack(message, bytes);
+}
+
+void wire_pack(const ProtobufCMessage *message, struct buf *out) {
+    pack(message, protobuf_c_message_get_packed_size(message), out);
+}
+
+/* ---- Frames ---- */
+
+static void put_header(struct buf *frames, size_t body_size) {
+    buf_put_u32(frames, MAGIC);
+    buf_put_u32(frames, WIRE_VERSION);
+    buf_put_u32(frames, (uint32_t)body_size);
+}
 
 static int check_size(size_t size, uint32_t limit, vv_error *err) {
     if (size <= limit) return 0;
@@ -21,28 +63,23 @@ int wire_encode_within(const ProtobufCMessage *message, uint32_t limit, struct b
                        vv_error *err) {
     const size_t size = protobuf_c_message_get_packed_size(message);
     if (check_size(size, limit, err) < 0) return vv_error_code(err);
-    buf_put_u32(frames, MAGIC);
-    buf_put_u32(frames, WIRE_VERSION);
-    buf_put_u32(frames, (uint32_t)size);
-    uint8_t *const body = buf_extend(frames, size);
-    if (body) protobuf_c_message_pack(message, body);
+    put_header(frames, size);
+    pack(message, size, frames);
     return buf_check(frames, err);
 }
 
-int wire_encode_end(const vv_error *failure, struct buf *frames, vv_error *err) {
-    Wire__End end = WIRE__END__INIT;
-    if (failure) {
-        end.error = (uint32_t)-failure->code;
-        end.message = wire_string(failure->msg);
-    }
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_END;
-    reply.end = &end;
-    return wire_encode(&reply.base, frames, err);
+void wire_extend_frame(const ProtobufCMessage *message, struct buf *frame) {
+    if (frame->len == 0) put_header(frame, 0);
+    wire_pack(message, frame);
+    if (!frame->failed)
+        store_u32(frame->ptr + BODY_SIZE_AT, (uint32_t)(frame->len - WIRE_HEADER_SIZE));
 }
 
-int wire_body_size(const uint8_t header[static WIRE_HEADER_SIZE], vv_error *err) {
-    return wire_body_size_within(header, WIRE_MAX_BODY, err);
+int wire_encode_end(const vv_error *failure, struct buf *frames, vv_error *err) {
+    Wire__End *const end = WIRE_NEW(end, .error = failure ? (uint32_t)-failure->code : 0,
+                                    .message = failure ? wire_string(failure->msg) : NULL);
+    return wire_encode(&WIRE_NEW(reply, .kind_case = WIRE__REPLY__KIND_END, .end = end)->base,
+                       frames, err);
 }
 
 int wire_body_size_within(const uint8_t header[static WIRE_HEADER_SIZE], uint32_t limit,
@@ -100,27 +137,6 @@ int wire_outcome(const Wire__End *end, vv_error *err) {
     return vv_fail(err, code, "%s", end->message ? end->message : "the peer gave no reason");
 }
 
-static void *without_const(const void *pointer) {
-    const union {
-        const void *given;
-        void *lent;
-    } both = {.given = pointer};
-    return both.lent;
-}
-
-char *wire_string(const char *string) {
-    return without_const(string);
-}
-
-ProtobufCBinaryData wire_bytes(vv_slice bytes) {
-    return (ProtobufCBinaryData){.len = bytes.len, .data = without_const(bytes.ptr)};
-}
-
-Wire__Empty *wire_empty(void) {
-    static const Wire__Empty empty = WIRE__EMPTY__INIT;
-    return without_const(&empty);
-}
-
 /* ---- On a socket ---- */
 
 int wire_send(int fd, vv_slice frames, vv_error *err) {
@@ -140,22 +156,35 @@ int wire_send_message(int fd, const ProtobufCMessage *message, vv_error *err) {
     return rc;
 }
 
-int wire_receive_bytes(int fd, size_t len, struct buf *onto, vv_error *err) {
-    uint8_t *const bytes = buf_extend(onto, len);
-    if (!bytes) return vv_fail_memory(err);
-    for (size_t done = 0; done < len;) {
-        const ssize_t got = recv(fd, bytes + done, len - done, 0);
+/* Receives until the buffer has at least `least` bytes, and at most `most`. */
+static int receive(int fd, size_t least, size_t most, struct buf *received, vv_error *err) {
+    while (received->len < least) {
+        const size_t had = received->len;
+        uint8_t *const space = buf_extend(received, most - had);
+        if (!space) return vv_fail_memory(err);
+        const ssize_t got = recv(fd, space, most - had, 0);
+        received->len = got > 0 ? had + (size_t)got : had;
         if (got == 0) return vv_fail(err, -ECONNABORTED, "the peer hung up");
         if (got < 0 && errno != EINTR) return vv_fail_errno(err, "receive");
-        if (got > 0) done += (size_t)got;
     }
     return 0;
 }
 
+int wire_receive_ahead(int fd, size_t len, struct buf *received, vv_error *err) {
+    return receive(fd, len, VV_MAX(len, READ_AHEAD_BYTES), received, err);
+}
+
+void wire_consume(struct buf *received, size_t len) {
+    received->len -= len;
+    if (received->len > 0) memmove(received->ptr, received->ptr + len, received->len);
+}
+
 static int receive_frame(int fd, struct buf *frame, vv_error *err) {
-    if (wire_receive_bytes(fd, WIRE_HEADER_SIZE, frame, err) < 0) return vv_error_code(err);
-    const int size = wire_body_size(frame->ptr, err);
-    return size <= 0 ? size : wire_receive_bytes(fd, (size_t)size, frame, err);
+    if (receive(fd, WIRE_HEADER_SIZE, WIRE_HEADER_SIZE, frame, err) < 0) return vv_error_code(err);
+    const int size = wire_body_size_within(frame->ptr, WIRE_MAX_BODY, err);
+    if (size < 0) return size;
+    return receive(fd, WIRE_HEADER_SIZE + (size_t)size, WIRE_HEADER_SIZE + (size_t)size, frame,
+                   err);
 }
 
 int wire_receive_request(int fd, Wire__Request **out, vv_error *err) {

@@ -3,52 +3,65 @@
 #include "base/vec.h"
 
 enum {
-    /* Going on within a column means passing its higher versions again, so a piece would rather end
-     * with one, until it is this many times the size that is wanted. */
-    MAX_OVERRUN = 8
+    FIRST_PAGE_BYTES = 8 << 10, /* A caller may want only the first few cells. */
+    PAGE_GROWTH = 4,
+    /* To resume in the middle of a column, a scan must pass over its higher versions again. So a
+     * page ends between two columns, unless it has grown to this many times the wanted size. */
+    MAX_OVERRUN = 8,
 };
 
-struct piece {
+/* ---- The server's end ---- */
+
+struct paging {
     struct varve_table *table;
-    const struct bookmark *from;
-    struct buf *out;
     size_t wanted_bytes;
-    size_t cell_count;
-    uint64_t row_number; /* These four are of the last cell. */
-    struct buf row;
+    struct page *page;   /* Its row and qualifier are those of the last cell, */
+    uint64_t row_number; /* and so are these two. */
     uint32_t family;
-    struct buf qualifier;
+    struct varve_cell from;   /* The bookmark's cell, */
+    uint64_t from_row_number; /* and its row's number. */
 };
 
-/* Returns 1 if the piece is full, and has the cell as its bookmark. */
-static int add(struct piece *p, struct varve_cell *cell) {
-    const bool is_new_row = !slice_equal(cell->column.row, buf_slice(&p->row));
+void page_free(struct page *page) {
+    buf_free(&page->cells);
+    buf_free(&page->row);
+    buf_free(&page->qualifier);
+}
+
+/* Returns 1 if the page is full, and has made the cell its bookmark instead. */
+static int add(struct paging *p, const struct varve_cell *cell) {
+    struct page *const page = p->page;
+    const struct varve_column *const column = &cell->column;
+    const bool is_new_row = !slice_equal(column->row, buf_slice(&page->row));
     if (is_new_row) {
         p->row_number++;
-        buf_set(&p->row, cell->column.row);
+        buf_set(&page->row, column->row);
     }
-    const bool is_full = p->cell_count > 0 && p->out->len >= p->wanted_bytes &&
-                         (is_new_row || cell->column.family != p->family ||
-                          !slice_equal(cell->column.qualifier, buf_slice(&p->qualifier)) ||
-                          p->out->len >= p->wanted_bytes * MAX_OVERRUN);
-    if (is_full) cell->value = SLICE_EMPTY;
-    code_cell(WRITER(p->out), cell);
-    p->cell_count++;
-    p->family = cell->column.family;
-    if (p->out->len >= p->wanted_bytes) buf_set(&p->qualifier, cell->column.qualifier);
-    return is_full;
+    const bool is_full = page->cells.len > 0 && page->cells.len >= p->wanted_bytes &&
+                         (is_new_row || column->family != p->family ||
+                          !slice_equal(column->qualifier, buf_slice(&page->qualifier)) ||
+                          page->cells.len >= p->wanted_bytes * MAX_OVERRUN);
+    if (!is_full) cell_block_put(&page->cells, cell);
+    p->family = column->family;
+    if (page->cells.len >= p->wanted_bytes) buf_set(&page->qualifier, column->qualifier);
+    if (!is_full) return 0;
+    page->bookmark =
+        *WIRE_NEW(bookmark, .row_number = p->row_number, .row = wire_bytes(buf_slice(&page->row)),
+                  .family = column->family, .qualifier = wire_bytes(buf_slice(&page->qualifier)),
+                  .version = cell->version, .committed = cell->committed);
+    return 1;
 }
 
 typedef bool cell_test(const struct varve_cell *cell, const struct varve_cell *bookmark);
 
-/* Adds the query's cells, but for those that were sent. Returns 1 once the piece is full. */
-static int add_all(struct piece *p, const struct varve_query *query, cell_test *was_sent,
+/* Adds the query's cells, but for those that were sent. Returns 1 once the page is full. */
+static int add_all(struct paging *p, const struct varve_query *query, cell_test *was_sent,
                    vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     int status = varve_scan_open(p->table, query, &scan, err);
     while (status == 0 && (status = varve_scan_next(scan, &cell, err)) > 0)
-        status = was_sent && was_sent(&cell, &p->from->cell) ? 0 : add(p, &cell);
+        status = was_sent && was_sent(&cell, &p->from) ? 0 : add(p, &cell);
     varve_scan_close(scan);
     return status;
 }
@@ -62,7 +75,7 @@ static struct varve_query within_row(struct varve_query query, vv_slice row) {
 }
 
 /* As add_all, for those of the cells that are in `families`. */
-static int add_families(struct piece *p, struct varve_query query, uint64_t families,
+static int add_families(struct paging *p, struct varve_query query, uint64_t families,
                         vv_error *err) {
     const uint32_t family_count = varve_table_schema(p->table)->family_count;
     VEC(struct varve_column) columns = {0};
@@ -99,8 +112,8 @@ static bool is_later_put(const struct varve_cell *cell, const struct varve_cell 
 }
 
 /* The versions that were sent are left out by number, so that their values are not read again. */
-static int finish_column(struct piece *p, const struct varve_query *whole, vv_error *err) {
-    const struct varve_cell *const at = &p->from->cell;
+static int finish_column(struct paging *p, const struct varve_query *whole, vv_error *err) {
+    const struct varve_cell *const at = &p->from;
     struct varve_query query = within_row(*whole, at->column.row);
     query.families = 0;
     query.columns = &at->column;
@@ -116,8 +129,8 @@ static int finish_column(struct piece *p, const struct varve_query *whole, vv_er
     return add_all(p, &query, is_later_put, err);
 }
 
-static int finish_family(struct piece *p, const struct varve_query *whole, vv_error *err) {
-    const struct varve_column *const at = &p->from->cell.column;
+static int finish_family(struct paging *p, const struct varve_query *whole, vv_error *err) {
+    const struct varve_column *const at = &p->from.column;
     const bool has_versions =
         whole->kind == VARVE_SCAN_CELLS ? whole->versions > 1 : whole->kind == VARVE_SCAN_HISTORY;
     int status = has_versions ? finish_column(p, whole, err) : 0;
@@ -132,19 +145,19 @@ static int finish_family(struct piece *p, const struct varve_query *whole, vv_er
     return status;
 }
 
-static int finish_row(struct piece *p, const struct varve_query *whole, vv_error *err) {
-    const struct varve_column *const at = &p->from->cell.column;
+static int finish_row(struct paging *p, const struct varve_query *whole, vv_error *err) {
+    const struct varve_column *const at = &p->from.column;
     return add_families(p, within_row(*whole, at->row), UINT64_MAX << at->family << 1, err);
 }
 
-static int add_later_rows(struct piece *p, struct varve_query query, vv_error *err) {
-    if (query.one_row || (query.limit > 0 && query.limit <= p->from->row_number)) return 0;
-    if (query.limit > 0) query.limit -= p->from->row_number;
+static int add_later_rows(struct paging *p, struct varve_query query, vv_error *err) {
+    if (query.one_row || (query.limit > 0 && query.limit <= p->from_row_number)) return 0;
+    if (query.limit > 0) query.limit -= p->from_row_number;
     struct buf successor = {0};
-    buf_put(&successor, p->from->cell.column.row);
+    buf_put(&successor, p->from.column.row);
     buf_put_u8(&successor, 0);
     if (query.reverse)
-        query.to_row = p->from->cell.column.row;
+        query.to_row = p->from.column.row;
     else
         query.from_row = buf_slice(&successor);
     const int status = successor.failed ? vv_fail_memory(err) : add_all(p, &query, NULL, err);
@@ -152,58 +165,93 @@ static int add_later_rows(struct piece *p, struct varve_query query, vv_error *e
     return status;
 }
 
-static int resume(struct piece *p, const struct varve_query *query, vv_error *err) {
-    if (p->from->cell.column.family >= VARVE_MAX_FAMILIES)
+/* No query starts in the middle of a row, so the rest of the bookmark's row takes up to three. */
+static int resume(struct paging *p, const struct varve_query *query, const Wire__Bookmark *from,
+                  vv_error *err) {
+    if (from->family >= VARVE_MAX_FAMILIES)
         return vv_fail(err, -EPROTO, "a scan's bookmark is malformed");
-    buf_set(&p->row, p->from->cell.column.row);
+    p->from =
+        (struct varve_cell){{wire_slice(from->row), from->family, wire_slice(from->qualifier)},
+                            .version = from->version,
+                            .committed = from->committed};
+    p->from_row_number = p->row_number = from->row_number;
+    buf_set(&p->page->row, p->from.column.row);
     int status = finish_family(p, query, err);
     if (status == 0) status = finish_row(p, query, err);
     return status == 0 ? add_later_rows(p, *query, err) : status;
 }
 
-int piece_read(struct varve_table *table, const struct varve_query *query,
-               const struct bookmark *from, size_t wanted_bytes, struct buf *out,
-               uint64_t *row_number, vv_error *err) {
-    struct piece p = {table, from, out, wanted_bytes, .row_number = from->row_number};
-    const int status = from->row_number ? resume(&p, query, err) : add_all(&p, query, NULL, err);
-    *row_number = status > 0 ? p.row_number : 0;
-    out->failed |= p.row.failed || p.qualifier.failed;
-    buf_free(&p.row);
-    buf_free(&p.qualifier);
+int page_read(struct varve_table *table, const struct varve_query *query,
+              const Wire__Bookmark *from, size_t wanted_bytes, struct page *out, vv_error *err) {
+    struct paging p = {.table = table, .wanted_bytes = wanted_bytes, .page = out};
+    const int status = from ? resume(&p, query, from, err) : add_all(&p, query, NULL, err);
+    if (out->cells.failed || out->row.failed || out->qualifier.failed) {
+        buf_clear(&out->cells);
+        return vv_fail_memory(err);
+    }
+    out->has_bookmark = status > 0;
     return VV_MIN(status, 0);
 }
 
-void piece_put_query(struct buf *out, struct varve_query query) {
-    code_query(WRITER(out), &query);
-    for (size_t i = 0; i < query.column_count; i++) {
-        struct varve_column column = query.columns[i];
-        column.row = SLICE_EMPTY;
-        code_column(WRITER(out), &column);
-    }
-}
-
-int piece_answer(struct varve_table *table, struct coder *asked, uint64_t wanted_bytes,
-                 struct buf *out, uint64_t *row_number, vv_error *err) {
-    struct varve_query query = {0};
-    code_query(asked, &query);
-    if (query.column_count > CALL_MAX_ITEMS)
-        return vv_fail(
-            err, -E2BIG,
-            "through a mount or in a cluster, a call can list at most %d rows or columns",
-            CALL_MAX_ITEMS);
-    struct varve_column *const columns = calloc(query.column_count + 1, sizeof *columns);
+int page_answer(struct varve_table *table, const Wire__Scan *scan, struct page *out,
+                vv_error *err) {
+    if (!scan->query) return wire_fail_malformed_call(err);
+    const size_t count = scan->query->n_columns;
+    if (wire_check_item_count(count, err) < 0) return vv_error_code(err);
+    struct varve_column *const columns = calloc(count + 1, sizeof *columns);
     if (!columns) return vv_fail_memory(err);
-    for (size_t i = 0; i < query.column_count; i++) code_column(asked, &columns[i]);
-    query.columns = columns;
-    struct bookmark from = {0};
-    if (cursor_more(&asked->in)) {
-        CODE(asked, from.row_number);
-        code_cell(asked, &from.cell);
-    }
-    const size_t bytes = (size_t)VV_MIN(wanted_bytes, PIECE_MAX_BYTES);
-    const int status = asked->in.bad
-                           ? fail_malformed_call(err)
-                           : piece_read(table, &query, &from, bytes, out, row_number, err);
+    for (size_t i = 0; i < count; i++) columns[i] = wire_to_column(scan->query->columns[i]);
+    const struct varve_query query = wire_to_query(scan->query, columns);
+    const int status = page_read(table, &query, scan->bookmark,
+                                 VV_MIN(scan->page_bytes, CELL_BLOCK_BYTES), out, err);
     free(columns);
     return status;
+}
+
+/* ---- The client's end ---- */
+
+int page_reader_start(struct page_reader *r, const struct varve_query *query, vv_error *err) {
+    if (wire_check_item_count(query->column_count, err) < 0) return vv_error_code(err);
+    Wire__Column **const columns = wire_from_columns(query->columns, query->column_count);
+    if (!columns) return vv_fail_memory(err);
+    const Wire__Query borrowing = wire_from_query(query, columns);
+    struct buf packed = {0};
+    wire_pack(&borrowing.base, &packed);
+    if (!packed.failed) r->query = wire__query__unpack(NULL, packed.len, packed.ptr);
+    buf_free(&packed);
+    free(columns);
+    r->page_bytes = FIRST_PAGE_BYTES;
+    return r->query ? 0 : vv_fail_memory(err);
+}
+
+void page_reader_free(struct page_reader *r) {
+    wire__query__free_unpacked(r->query, NULL);
+    wire_answer_free(r->answer);
+}
+
+void page_reader_accept(struct page_reader *r, Wire__Answer *answer, const vv_error *failure) {
+    wire_answer_free(r->answer);
+    r->answer = answer;
+    r->cells = cursor_over(answer ? wire_slice(answer->cells) : SLICE_EMPTY);
+    if (failure) r->failure = *failure;
+    r->page_bytes = VV_MIN(r->page_bytes * PAGE_GROWTH, CELL_BLOCK_BYTES);
+}
+
+/* As in the store itself, damage is for varve_scan_next to report. */
+int page_reader_check_opened(const struct page_reader *r, vv_error *err) {
+    const bool is_refused =
+        r->failure.code && r->failure.code != -EBADMSG && !cursor_more(&r->cells);
+    return is_refused ? vv_fail_as(err, &r->failure) : 0;
+}
+
+int page_reader_next(struct page_reader *r, struct varve_cell *cell, vv_error *err) {
+    if (cursor_more(&r->cells)) {
+        const struct varve_cell next = cell_block_take(&r->cells);
+        if (!r->cells.bad) {
+            *cell = next;
+            return 1;
+        }
+        vv_error_set(&r->failure, -EPROTO, "the answer has a malformed cell");
+    }
+    return r->failure.code ? vv_fail_as(err, &r->failure) : 0;
 }

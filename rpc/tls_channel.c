@@ -195,19 +195,19 @@ static ProtobufCMessage *receive(struct channel *c, const ProtobufCMessageDescri
     return message;
 }
 
-int channel_receive_call(struct channel *c, struct patience patience, Cluster__Call **out,
+int channel_receive_call(struct channel *c, struct patience patience, Wire__Call **out,
                          vv_error *err) {
-    ProtobufCMessage *const message = receive(c, &cluster__call__descriptor, patience, err);
+    ProtobufCMessage *const message = receive(c, &wire__call__descriptor, patience, err);
     if (!message) return vv_error_code(err);
-    *out = VV_CONTAINER(message, Cluster__Call, base);
+    *out = VV_CONTAINER(message, Wire__Call, base);
     return 0;
 }
 
-int channel_receive_answer(struct channel *c, struct patience patience, Cluster__Answer **out,
+int channel_receive_answer(struct channel *c, struct patience patience, Wire__Answer **out,
                            vv_error *err) {
-    ProtobufCMessage *const message = receive(c, &cluster__answer__descriptor, patience, err);
+    ProtobufCMessage *const message = receive(c, &wire__answer__descriptor, patience, err);
     if (!message) return vv_error_code(err);
-    *out = VV_CONTAINER(message, Cluster__Answer, base);
+    *out = VV_CONTAINER(message, Wire__Answer, base);
     return 0;
 }
 

@@ -5,8 +5,7 @@
 #define VARVE_RPC_TLS_CHANNEL_H
 
 #include "base/cipher.h"
-#include "rpc/cluster.pb-c.h"
-#include "rpc/framing.h"
+#include "rpc/messages.h"
 #include "rpc/tcp.h"
 
 enum {
@@ -33,9 +32,9 @@ void channel_close(struct channel *c); /* Accepts NULL. */
 /* Neither raises SIGPIPE. The caller owns what is received. */
 int channel_send(struct channel *c, const ProtobufCMessage *message, struct patience patience,
                  vv_error *err);
-int channel_receive_call(struct channel *c, struct patience patience, Cluster__Call **out,
+int channel_receive_call(struct channel *c, struct patience patience, Wire__Call **out,
                          vv_error *err);
-int channel_receive_answer(struct channel *c, struct patience patience, Cluster__Answer **out,
+int channel_receive_answer(struct channel *c, struct patience patience, Wire__Answer **out,
                            vv_error *err);
 
 /* Whether bytes, or the end, have come within that time, which may be -1 for any. */

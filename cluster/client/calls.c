@@ -60,7 +60,7 @@ static int outcome_of(int status, enum call_nature nature, vv_error *err) {
     return status == -ECONNABORTED && nature != CALL_ONCE ? (err->code = -EHOSTUNREACH) : status;
 }
 
-int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_error *err) {
+int client_try(struct talk *t, Wire__Call *call, enum call_nature nature, vv_error *err) {
     if (t->node == 0) return vv_fail(err, -EREMOTE, "a region has no server yet");
     if (nature == CALL_REPEATABLE_LONG) t->deadline_ns = PEERS_FOREVER;
     const int status = talk_call(t, call, err);
@@ -70,7 +70,7 @@ int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_
     return outcome_of(status, nature, err);
 }
 
-int client_try_node(struct client *c, uint64_t node, Cluster__Call *call, enum call_nature nature,
+int client_try_node(struct client *c, uint64_t node, Wire__Call *call, enum call_nature nature,
                     vv_error *err) {
     struct talk t = client_talk_to(c, node);
     const int status = client_try(&t, call, nature, err);
@@ -93,25 +93,25 @@ int client_find_master(struct client *c, struct node_record *out, vv_error *err)
     return status < 0 || seen > 0 ? status : vv_fail(err, -EHOSTUNREACH, "there is no master");
 }
 
-static int try_master(struct client *c, Cluster__Call *call, enum call_nature nature,
-                      int64_t *number, vv_error *err) {
+static int try_master(struct client *c, Wire__Call *call, enum call_nature nature,
+                      Wire__Answer **answer, vv_error *err) {
     struct node_record master = {0};
     if (client_find_master(c, &master, err) < 0) return vv_error_code(err);
     (void)client_now(c);
     struct talk t = client_talk_to(c, master.id);
     t.deadline_ns = nature == CALL_ONCE ? PEERS_FOREVER : t.deadline_ns;
     const int status = client_try(&t, call, nature, err);
-    if (status >= 0 && number) *number = t.answer->number;
+    if (status >= 0 && answer) *answer = talk_take_answer(&t);
     talk_end(&t);
     return status;
 }
 
-int client_ask_master(struct client *c, Cluster__Call *call, enum call_nature nature,
-                      int64_t *number, vv_error *err) {
+int client_ask_master(struct client *c, Wire__Call *call, enum call_nature nature,
+                      Wire__Answer **answer, vv_error *err) {
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = try_master(c, call, nature, number, err);
+        status = try_master(c, call, nature, answer, err);
     } while (retry_again(&retry, &status, err));
     if (status == -ECONNABORTED) vv_error_prefix(err, "the change may or may not have been made");
     return status;
@@ -121,7 +121,7 @@ int client_ask_master(struct client *c, Cluster__Call *call, enum call_nature na
 
 struct round {
     struct client *client;
-    Cluster__Call *call;
+    Wire__Call *call;
     enum call_nature nature;
     int64_t patience_ns; /* Or 0 for the usual. */
     answer_visitor *visit;
@@ -172,7 +172,7 @@ static int go_round(struct round *r, vv_error *err) {
     return status == 0 && r->setback.code ? vv_fail_as(err, &r->setback) : status;
 }
 
-int client_ask_all(struct client *c, Cluster__Call *call, enum call_nature nature,
+int client_ask_all(struct client *c, Wire__Call *call, enum call_nature nature,
                    answer_visitor *visit, void *context, vv_error *err) {
     struct round r = {c, call, nature, .visit = visit, .context = context};
     struct retry retry = retry_begin(c);
@@ -184,8 +184,7 @@ int client_ask_all(struct client *c, Cluster__Call *call, enum call_nature natur
     return status == 0 && r.failure.code ? vv_fail_as(err, &r.failure) : status;
 }
 
-void client_ask_around(struct client *c, Cluster__Call *call, answer_visitor *visit,
-                       void *context) {
+void client_ask_around(struct client *c, Wire__Call *call, answer_visitor *visit, void *context) {
     struct round r = {c, call, CALL_REPEATABLE, BRIEF_NS, .visit = visit, .context = context};
     vv_error ignored;
     (void)go_round(&r, &ignored);

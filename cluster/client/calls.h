@@ -35,29 +35,29 @@ enum call_nature {
 };
 
 /* One try. The caller ends the talk. */
-int client_try(struct talk *t, Cluster__Call *call, enum call_nature nature, vv_error *err);
+int client_try(struct talk *t, Wire__Call *call, enum call_nature nature, vv_error *err);
 
 /* The same, where only the status is wanted. */
-int client_try_node(struct client *c, uint64_t node, Cluster__Call *call, enum call_nature nature,
+int client_try_node(struct client *c, uint64_t node, Wire__Call *call, enum call_nature nature,
                     vv_error *err);
 
 /* -EHOSTUNREACH if none is known. */
 int client_find_master(struct client *c, struct node_record *out, vv_error *err);
 
-/* `number` may be NULL. */
-int client_ask_master(struct client *c, Cluster__Call *call, enum call_nature nature,
-                      int64_t *number, vv_error *err);
+/* After a success the caller owns *answer. `answer` may be NULL. */
+int client_ask_master(struct client *c, Wire__Call *call, enum call_nature nature,
+                      Wire__Answer **answer, vv_error *err);
 
 /* Has every node with regions answer, all at once. One that has died is waited for until it is
  * recovered. A failure is reported once all have answered. `visit` may be NULL. */
-typedef int answer_visitor(void *context, const Cluster__Answer *answer, vv_error *err);
-int client_ask_all(struct client *c, Cluster__Call *call, enum call_nature nature,
+typedef int answer_visitor(void *context, const Wire__Answer *answer, vv_error *err);
+int client_ask_all(struct client *c, Wire__Call *call, enum call_nature nature,
                    answer_visitor *visit, void *context, vv_error *err);
 
 /* An answer_visitor that tells the mirror of a node's last commit. */
 answer_visitor client_take_last_commit;
 
 /* As client_ask_all, but once, and passing over whoever does not answer soon. */
-void client_ask_around(struct client *c, Cluster__Call *call, answer_visitor *visit, void *context);
+void client_ask_around(struct client *c, Wire__Call *call, answer_visitor *visit, void *context);
 
 #endif

@@ -12,16 +12,18 @@ int64_t client_now(struct client *c) {
     return now;
 }
 
-int client_take_last_commit(void *client, const Cluster__Answer *answer, vv_error *err) {
+int client_take_last_commit(void *client, const Wire__Answer *answer, vv_error *err) {
     (void)err;
-    shared_advance(mirror_of(client), VV_MIN(answer->time, answer->stamp->store));
+    if (answer->node_status)
+        shared_advance(mirror_of(client),
+                       VV_MIN(answer->node_status->last_commit, answer->timestamp->store));
     return 0;
 }
 
 /* The owners' records tell of the commits of those who have left. */
 int client_hear_all(struct client *c, vv_error *err) {
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    if (client_ask_all(c, &hello, CALL_REPEATABLE, client_take_last_commit, c, err) < 0)
+    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, client_take_last_commit, c, err) <
+        0)
         return vv_error_code(err);
     return shared_refresh(mirror_of(c), REFRESH_REGIONS, err);
 }
@@ -72,9 +74,8 @@ int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     if (time <= fixed) return 0;
     if (client_check_not_future(c, time, err) < 0) return vv_error_code(err);
     const int64_t lower_bound = client_now(c);
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     if (raise_lower_bound(c, lower_bound, err) < 0 ||
-        client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0)
+        client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err) < 0)
         return vv_error_code(err);
     while (fixed < lower_bound && !atomic_compare_exchange_weak(&c->fixed, &fixed, lower_bound))
         continue;

@@ -2,7 +2,7 @@
 #include "cluster/client/calls.h"
 #include "cluster/client/instant.h"
 #include "region/set_state.h"
-#include "rpc/get_codec.h"
+#include "rpc/cell_block.h"
 #include "table/get_and_scan.h"
 
 /* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
@@ -10,23 +10,17 @@ static int try_getting(const struct cluster_table *t, const struct varve_column 
                        size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
     struct talk talk = client_talk_to(t->client, shared_owner_of(t->mirrored, columns[0].row));
     size_t taken = 1;
-    while (taken < VV_MIN(count, GET_COLUMNS_A_CALL) &&
+    while (taken < VV_MIN(count, GET_MAX_COLUMNS) &&
            shared_owner_of(t->mirrored, columns[taken].row) == talk.node)
         taken++;
-    struct buf asked = {0};
-    get_put_columns(&asked, columns, taken);
-    Cluster__Call call = call_of(CLUSTER__METHOD__GET);
-    call.table = t->id;
-    call.time = as_of;
-    call.packed = wire_bytes(buf_slice(&asked));
-    int status = buf_check(&asked, err);
-    if (status == 0) status = client_try(&talk, &call, CALL_REPEATABLE, err);
-    if (status == 0) {
-        struct coder given = {.in = cursor_over(slice_of_field(talk.answer->packed))};
-        status = get_take_cells(&given, taken, out, err);
-    }
+    Wire__Get *const get = WIRE_NEW(get, .columns = wire_from_columns(columns, taken),
+                                    .n_columns = taken, .as_of = as_of);
+    if (!get->columns) return vv_fail_memory(err);
+    int status =
+        client_try(&talk, WIRE_CALL(GET, .get = get, .table = t->id), CALL_REPEATABLE, err);
+    if (status == 0) status = cell_block_read_get(wire_slice(talk.answer->cells), taken, out, err);
     talk_end(&talk);
-    buf_free(&asked);
+    free(get->columns);
     return status;
 }
 

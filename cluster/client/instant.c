@@ -11,7 +11,6 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
                        struct owned_rows *span, vv_error *err) {
     object_ids heard = {0};
     struct buf from = {0};
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     buf_set(&from, from_row);
     int status = shared_refresh(mirror_of(t->client), REFRESH_REGIONS, err);
     for (bool is_last = false; status == 0 && !is_last;) {
@@ -20,7 +19,8 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
                 0)
             break;
         if (!object_ids_have(&heard, span->owner)) {
-            status = client_try_node(t->client, span->owner, &hello, CALL_REPEATABLE, err);
+            status = client_try_node(t->client, span->owner, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE,
+                                     err);
             if (status == 0 && !VEC_PUSH(&heard, span->owner)) status = vv_fail_memory(err);
             VEC_SORT(&heard, object_compare_ids);
         }
@@ -39,11 +39,11 @@ static int try_hearing(const struct cluster_table *t, vv_slice from_row, vv_slic
         return vv_error_code(err);
     if (!slice_equal(buf_slice(&span->end_row), end_row))
         return hear_owners(t, from_row, end_row, span, err);
-    Cluster__Call reach = call_of(CLUSTER__METHOD__REACH);
-    reach.table = t->id;
-    reach.row = wire_bytes(from_row);
-    reach.end_row = wire_bytes(end_row);
-    return client_try_node(t->client, span->owner, &reach, CALL_REPEATABLE, err);
+    Wire__RowRange *const range =
+        WIRE_NEW(row_range, .from_row = wire_bytes(from_row), .end_row = wire_bytes(end_row));
+    return client_try_node(t->client, span->owner,
+                           WIRE_CALL(PING_RANGE, .ping_range = range, .table = t->id),
+                           CALL_REPEATABLE, err);
 }
 
 static int find_present(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,

@@ -4,7 +4,6 @@
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "region/set_state.h"
-#include "rpc/protocol.h"
 #include "table/gc.h"
 
 int cluster_check_room(struct varve *db, vv_error *err) {
@@ -12,25 +11,17 @@ int cluster_check_room(struct varve *db, vv_error *err) {
 }
 
 int cluster_flush(struct varve *db, vv_error *err) {
-    Cluster__Call call = call_of(CLUSTER__METHOD__FLUSH);
-    return client_ask_all(client_of(db), &call, CALL_REPEATABLE_LONG, NULL, NULL, err);
-}
-
-static Cluster__Call call_about(const struct cluster_table *t, Cluster__Method method,
-                                vv_slice row) {
-    Cluster__Call call = call_of(method);
-    call.table = t->id;
-    call.row = wire_bytes(row);
-    return call;
+    return client_ask_all(client_of(db), WIRE_EMPTY_CALL(FLUSH), CALL_REPEATABLE_LONG, NULL, NULL,
+                          err);
 }
 
 int cluster_compact(struct varve_table *table, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
-    Cluster__Call call = call_about(t, CLUSTER__METHOD__COMPACT, SLICE_EMPTY);
+    Wire__Call *const call = WIRE_CALL(COMPACT, .compact = wire_empty(), .table = t->id);
     if (client_check_writable(t->client, err) < 0) return vv_error_code(err);
     /* Whoever writes the catalog looks after that. */
     if (t->id == CATALOG_TABLE) return 0;
-    return client_ask_all(t->client, &call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+    return client_ask_all(t->client, call, CALL_REPEATABLE_LONG, NULL, NULL, err);
 }
 
 static int check_boundary(const struct cluster_table *t, vv_slice row, vv_error *err) {
@@ -42,11 +33,11 @@ static int check_boundary(const struct cluster_table *t, vv_slice row, vv_error 
 int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
     if (check_boundary(t, row, err) < 0) return vv_error_code(err);
-    Cluster__Call call = call_about(t, CLUSTER__METHOD__SPLIT, row);
+    Wire__Call *const call = WIRE_CALL(SPLIT, .split = wire_bytes(row), .table = t->id);
     struct retry retry = retry_begin(t->client);
     int status = 0;
     do {
-        status = client_try_node(t->client, shared_owner_of(t->mirrored, row), &call,
+        status = client_try_node(t->client, shared_owner_of(t->mirrored, row), call,
                                  CALL_REPEATABLE_LONG, err);
     } while (retry_again(&retry, &status, err));
     return status;
@@ -55,49 +46,49 @@ int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
 int cluster_merge(struct varve_table *table, vv_slice row, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
     if (check_boundary(t, row, err) < 0) return vv_error_code(err);
-    Cluster__Call call = call_about(t, CLUSTER__METHOD__MERGE, row);
-    return client_ask_master(t->client, &call, CALL_ONCE, NULL, err);
+    Wire__Call *const call = WIRE_CALL(MERGE, .merge = wire_bytes(row), .table = t->id);
+    return client_ask_master(t->client, call, CALL_ONCE, NULL, err);
 }
 
 /* The post first, so that what this handle has unpinned goes, and what it has pinned stays. */
-static int ask_to_collect(struct client *c, Cluster__Call *call, int64_t *number, vv_error *err) {
+static int ask_to_collect(struct client *c, Wire__Call *call, Wire__Answer **answer,
+                          vv_error *err) {
     if (client_check_writable(c, err) < 0 || pins_post(&c->pins, err) < 0)
         return vv_error_code(err);
-    const int status = client_ask_master(c, call, CALL_REPEATABLE_LONG, number, err);
+    const int status = client_ask_master(c, call, CALL_REPEATABLE_LONG, answer, err);
     vv_error ignored; /* The next look tries again. */
     (void)client_refresh_rules(c, true, &ignored);
     return status;
 }
 
 int cluster_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
-    Cluster__Call call = call_of(CLUSTER__METHOD__COLLECT);
-    int64_t freed = 0;
-    if (ask_to_collect(client_of(db), &call, &freed, err) < 0) return vv_error_code(err);
-    if (freed_bytes) *freed_bytes = (uint64_t)freed;
+    Wire__Answer *answer = NULL;
+    if (ask_to_collect(client_of(db), WIRE_EMPTY_CALL(GC), &answer, err) < 0)
+        return vv_error_code(err);
+    if (freed_bytes) *freed_bytes = answer->freed_bytes;
+    wire_answer_free(answer);
     return 0;
 }
 
-static int put_place(struct client *c, const struct varve_erasure *place, struct buf *out,
-                     vv_error *err) {
-    struct varve_erasure mirrored = *place;
-    if (client_mirror_table(c, place->table, &mirrored.table, err) < 0 ||
-        gc_check_erasure(c->mirror.db, &mirrored, err) < 0)
+static int number_place(struct client *c, struct varve_erasure place, uint32_t *table,
+                        vv_error *err) {
+    if (client_mirror_table(c, place.table, &place.table, err) < 0 ||
+        gc_check_erasure(c->mirror.db, &place, err) < 0)
         return vv_error_code(err);
-    code_erasure(WRITER(out), &(uint32_t){mirrored.table->id}, &mirrored);
-    return buf_check(out, err);
+    *table = place.table->id;
+    return 0;
 }
 
 int cluster_system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                                 vv_error *err) {
     struct client *const c = client_of(db);
-    struct buf packed = {0};
-    int status = 0;
+    Wire__Erase *const erase =
+        WIRE_NEW(erase, .places = wire_from_erasures(places, count), .n_places = count);
+    int status = erase->places ? 0 : vv_fail_memory(err);
     for (size_t i = 0; status == 0 && i < count; i++)
-        status = put_place(c, &places[i], &packed, err);
-    Cluster__Call call = call_of(CLUSTER__METHOD__ERASE);
-    call.packed = wire_bytes(buf_slice(&packed));
-    if (status == 0) status = ask_to_collect(c, &call, NULL, err);
-    buf_free(&packed);
+        status = number_place(c, places[i], &erase->places[i]->table, err);
+    if (status == 0) status = ask_to_collect(c, WIRE_CALL(ERASE, .erase = erase), NULL, err);
+    free(erase->places);
     pool_drop_caches(c->cluster->pool);
     return status;
 }

@@ -20,45 +20,42 @@ static void return_client_id(struct client *c, struct client_id_of_calls client_
 
 /* These return whether the attempt took effect. */
 
-static int read_dedup_record(struct client *c, uint64_t node, const Cluster__RequestId *request_id,
-                             struct change *change, vv_error *err) {
+static int read_dedup_record(struct client *c, uint64_t node, struct change *change,
+                             vv_error *err) {
     struct dedup_records left;
     dedup_records_init(&left);
     int status = dedup_records_load(&left, c->cluster->pool, node, err);
-    const struct dedup_record found = dedup_records_find(&left, request_id->client_id);
+    const struct dedup_record found = dedup_records_find(&left, change->request_id.client_id);
     dedup_records_destroy(&left);
     if (status <= 0)
         return status < 0 ? status : vv_fail(err, -ESTALE, "its server left no record");
     change->time = found.time;
-    change->number = found.sum;
+    change->sum = found.sum;
     clock_raise(shared_clock(mirror_of(c)), found.time);
-    return found.serial == request_id->serial && found.time != 0;
+    return found.serial == change->request_id.serial && found.time != 0;
 }
 
-static int try_settling(struct client *c, uint64_t node, Cluster__RequestId *request_id,
-                        struct change *change, vv_error *err) {
+static int try_settling(struct client *c, uint64_t node, struct change *change, vv_error *err) {
     struct node_record record;
     const int is_listed = membership_find(c->cluster->pool, node, &record, err);
-    if (is_listed <= 0)
-        return is_listed < 0 ? is_listed : read_dedup_record(c, node, request_id, change, err);
-    Cluster__Call call = call_of(CLUSTER__METHOD__SETTLE);
-    call.request_id = request_id;
+    if (is_listed <= 0) return is_listed < 0 ? is_listed : read_dedup_record(c, node, change, err);
     struct talk t = client_talk_to(c, node);
-    const int status = client_try(&t, &call, CALL_REPEATABLE, err);
+    const int status =
+        client_try(&t, WIRE_CALL(RESOLVE, .resolve = &change->request_id), CALL_REPEATABLE, err);
     if (status > 0) {
-        change->time = t.answer->time;
-        change->number = t.answer->number;
+        change->time = t.answer->commit_time;
+        change->sum = t.answer->sum;
     }
     talk_end(&t);
     return status;
 }
 
-static int settle(struct client *c, uint64_t node, Cluster__RequestId *request_id, int64_t sent_ns,
-                  struct change *change, vv_error *err) {
+static int settle(struct client *c, uint64_t node, int64_t sent_ns, struct change *change,
+                  vv_error *err) {
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = try_settling(c, node, request_id, change, err);
+        status = try_settling(c, node, change, err);
     } while (retry_again(&retry, &status, err));
     if (status == 0 && env_system_steady_ns(NULL) - sent_ns > DEDUP_RECORDS_GOOD_NS)
         status = vv_fail(err, -ESTALE, "it was too long ago for its server to tell");
@@ -69,25 +66,22 @@ static int settle(struct client *c, uint64_t node, Cluster__RequestId *request_i
 
 static int attempt(struct client *c, struct client_id_of_calls *client_id, uint32_t tries,
                    struct change *change, vv_error *err) {
-    Cluster__RequestId request_id = CLUSTER__REQUEST_ID__INIT;
-    request_id.client_id = client_id->id;
-    request_id.serial = ++client_id->serial;
-    Cluster__Call call = CLUSTER__CALL__INIT;
+    change->request_id =
+        *WIRE_NEW(request_id, .client_id = client_id->id, .serial = ++client_id->serial);
     uint64_t node = 0;
-    if (change->route(change, tries, &call, &node, err) < 0) return vv_error_code(err);
-    call.request_id = &request_id;
+    if (change->route(change, tries, &node, err) < 0) return vv_error_code(err);
     (void)client_now(c);
     const int64_t sent_ns = env_system_steady_ns(NULL);
     struct talk t = client_talk_to(c, node);
-    int status = client_try(&t, &call, CALL_ONCE, err);
+    int status = client_try(&t, change->call, CALL_ONCE, err);
     if (status >= 0) {
-        change->time = t.answer->time;
-        change->number = t.answer->number;
+        change->time = t.answer->commit_time;
+        change->sum = t.answer->sum;
     }
     talk_end(&t);
     if (status != -ECONNABORTED) return status;
     vv_error cause;
-    status = settle(c, node, &request_id, sent_ns, change, &cause);
+    status = settle(c, node, sent_ns, change, &cause);
     if (status < 0) return vv_fail_as(err, &cause);
     return status > 0 ? change->status_if_made : (err->code = -EAGAIN);
 }

@@ -7,13 +7,14 @@
 #include "cluster/client/calls.h"
 
 struct change {
-    /* Before each attempt: fills in the call by what the mirror says now, and chooses the node.
+    Wire__Call *call;           /* Its message must point to the next field. */
+    Wire__RequestId request_id; /* Set for each attempt. */
+    /* Before each attempt: chooses the node by what the mirror says now, and may adjust the call.
      */
-    int (*route)(struct change *change, uint32_t tries, Cluster__Call *call, uint64_t *node,
-                 vv_error *err);
+    int (*route)(struct change *change, uint32_t tries, uint64_t *node, vv_error *err);
     int status_if_made; /* What its answer would have said. */
     int64_t time;       /* These two come from the answer. */
-    int64_t number;
+    int64_t sum;
 };
 
 /* -ECONNABORTED only if the cluster stayed out of reach for too long to find out. */

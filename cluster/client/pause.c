@@ -21,12 +21,10 @@ static int64_t deadline_of(const struct pausing *p) {
 }
 
 static int pause_one(struct pausing *p, uint64_t node, vv_error *err) {
-    Cluster__Call call = call_of(CLUSTER__METHOD__PAUSE);
-    call.other = fencing_token();
-    call.patience_ms = p->patience_ms;
-    call.number = (int64_t)p->pause->sweep;
+    Wire__Pause *const pause = WIRE_NEW(pause, .fencing_token = fencing_token(),
+                                        .timeout_ms = p->patience_ms, .sweep = p->pause->sweep);
     struct talk t = {p->client->peers, node, .deadline_ns = deadline_of(p)};
-    if (client_try(&t, &call, CALL_REPEATABLE, err) < 0) {
+    if (client_try(&t, WIRE_CALL(PAUSE, .pause = pause), CALL_REPEATABLE, err) < 0) {
         talk_hang_up(&t);
         return vv_error_code(err);
     }
@@ -35,13 +33,12 @@ static int pause_one(struct pausing *p, uint64_t node, vv_error *err) {
     return p->pause->hear ? p->pause->hear(p->pause->context, t.answer, err) : 0;
 }
 
-static int tell_all(struct pausing *p, Cluster__Method method, vv_error *err) {
+static int tell_all(struct pausing *p, Wire__Call *call, vv_error *err) {
     int status = 0;
     vv_error cause;
     for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++) {
-        Cluster__Call call = call_of(method);
         t->deadline_ns = deadline_of(p);
-        if (!t->line || talk_send(t, &call, &cause) < 0)
+        if (!t->line || talk_send(t, call, &cause) < 0)
             status = vv_fail(err, -EAGAIN, "a member went away during a pause");
     }
     for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++)
@@ -57,7 +54,7 @@ static int pause_and_work(struct pausing *p, vv_error *err) {
     for (size_t i = 0; i < p->nodes.len; i++)
         if (role_has_regions(p->nodes.at[i].role) && pause_one(p, p->nodes.at[i].id, err) < 0)
             return vv_error_code(err);
-    if ((p->pause->flushes && tell_all(p, CLUSTER__METHOD__FLUSH, err) < 0) ||
+    if ((p->pause->flushes && tell_all(p, WIRE_EMPTY_CALL(FLUSH), err) < 0) ||
         membership_get_lower_bound(c->cluster->pool, &lower_bound, err) < 0 ||
         shared_refresh(mirror_of(c), REFRESH_ALL, err) < 0)
         return vv_error_code(err);
@@ -67,9 +64,8 @@ static int pause_and_work(struct pausing *p, vv_error *err) {
 
 static int try_pausing(struct pausing *p, vv_error *err) {
     struct client *const c = p->client;
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     /* Or the others would be held up for one that has died. */
-    if (client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err) < 0 ||
+    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err) < 0 ||
         catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
     int status = pause_and_work(p, err);
@@ -79,7 +75,7 @@ static int try_pausing(struct pausing *p, vv_error *err) {
     /* If the catalog lock's fate is unknown, so may be the work's; then each makes sure for itself.
      */
     const bool has_resumed =
-        (put_down == 0 || put_down == -EAGAIN) && tell_all(p, CLUSTER__METHOD__RESUME, &cause) == 0;
+        (put_down == 0 || put_down == -EAGAIN) && tell_all(p, WIRE_EMPTY_CALL(RESUME), &cause) == 0;
     for (; p->paused.len > 0; p->paused.len--)
         (has_resumed ? talk_end : talk_hang_up)(&p->paused.at[p->paused.len - 1]);
     return status;

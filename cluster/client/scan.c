@@ -1,5 +1,5 @@
-/* A client's scans. Each piece is asked of whoever has the next rows by then, as of one pinned
- * time; so a move, a split or a server's death in between changes nothing. */
+/* A client's scans. Each page is asked of whichever node has the next rows by then, as of one
+ * pinned time; so a move, a split or a server's death between two pages changes nothing. */
 #include "cluster/client/calls.h"
 #include "cluster/client/instant.h"
 #include "cluster/metastore/catalog_lock.h"
@@ -14,144 +14,101 @@ struct cluster_scan {
     const struct cluster_table *table;
     struct varve_pin *pin;
     struct varve_pin *since_pin;
-    struct buf encoded;       /* The query, and then its columns. */
-    struct varve_query query; /* Borrows from that. */
-    vv_slice columns;
+    struct page_reader pages;
 
     struct buf from_row; /* The rows that are still to come. */
     struct buf end_row;
     bool has_ended;
-    struct owned_rows span; /* Those that the last piece was asked of. */
-    struct buf bookmark;    /* A cell, unless the next piece starts with a row. */
+    struct owned_rows span; /* Those of them that the last page's node had. */
     uint64_t rows;          /* Yielded so far. These two only with a limit. */
     struct buf last_row;
-
-    int64_t piece_bytes;
-    Cluster__Answer *piece; /* Unless its number is 0, the last cell is a bookmark. */
-    struct coder cells;
-    vv_error failure; /* Comes after the piece's cells. Its code is 0 until there is one. */
 };
 
-static void put_request(const struct cluster_scan *s, struct buf *out) {
-    struct varve_query query = s->query;
-    if (!query.one_row) {
-        query.from_row = buf_slice(&s->span.from_row);
-        query.to_row = buf_slice(&s->span.end_row);
-    }
-    struct varve_cell bookmark = {0};
-    if (s->bookmark.len > 0)
-        code_cell(&(struct coder){.in = cursor_over(buf_slice(&s->bookmark))}, &bookmark);
-    /* To the server, the bookmark's row is the first. */
-    const bool is_amid_row = s->bookmark.len > 0 && s->rows > 0 &&
-                             slice_equal(bookmark.column.row, buf_slice(&s->last_row));
-    if (query.limit > 0) query.limit -= s->rows - is_amid_row;
-    code_query(WRITER(out), &query);
-    buf_put(out, s->columns);
-    if (s->bookmark.len == 0) return;
-    code_number(WRITER(out), 1);
-    buf_put(out, buf_slice(&s->bookmark));
-}
-
-static void drop_piece(struct cluster_scan *s) {
-    if (s->piece) cluster__answer__free_unpacked(s->piece, NULL);
-    s->piece = NULL;
-    s->cells = (struct coder){0};
-}
-
-static int try_fetching(struct cluster_scan *s, vv_error *err) {
+static int try_fetching(struct cluster_scan *s, Wire__Answer **answer, vv_error *err) {
     const struct cluster_table *const t = s->table;
+    Wire__Query query = *s->pages.query;
+    if (s->from_row.failed || s->end_row.failed || s->last_row.failed) return vv_fail_memory(err);
     if (shared_find_span(t->mirrored, buf_slice(&s->from_row), buf_slice(&s->end_row),
-                         s->query.reverse, &s->span, err) < 0)
+                         query.reverse, &s->span, err) < 0)
         return vv_error_code(err);
-    struct buf request = {0};
-    put_request(s, &request);
-    Cluster__Call call = call_of(CLUSTER__METHOD__SCAN);
-    call.table = t->id;
-    call.number = s->piece_bytes;
-    call.packed = wire_bytes(buf_slice(&request));
-    struct talk talk = client_talk_to(t->client, s->span.owner);
-    int status = buf_check(&request, err);
-    if (status == 0) status = client_try(&talk, &call, CALL_REPEATABLE, err);
-    /* The cells before damage are good. */
-    if (!talk_may_pass(status) && talk.answer) {
-        s->piece = talk.answer;
-        s->cells.in = cursor_over(slice_of_field(s->piece->packed));
-        if (status < 0) s->piece->number = 0;
-        talk.answer = NULL;
+    if (!query.one_row) {
+        query.from_row = wire_bytes(buf_slice(&s->span.from_row));
+        query.to_row = wire_bytes(buf_slice(&s->span.end_row));
     }
+    /* The node is asked for a scan that starts at the bookmark's row. That row counts towards its
+     * limit even if some of its cells have been yielded already. */
+    Wire__Bookmark *const bookmark = page_reader_bookmark(&s->pages);
+    const bool is_amid_row =
+        bookmark && s->rows > 0 && slice_equal(wire_slice(bookmark->row), buf_slice(&s->last_row));
+    if (bookmark) bookmark->row_number = 1;
+    if (query.limit > 0) query.limit -= s->rows - is_amid_row;
+    Wire__Scan *const scan =
+        WIRE_NEW(scan, .query = &query, .bookmark = bookmark, .page_bytes = s->pages.page_bytes);
+    struct talk talk = client_talk_to(t->client, s->span.owner);
+    const int status =
+        client_try(&talk, WIRE_CALL(SCAN, .scan = scan, .table = t->id), CALL_REPEATABLE, err);
+    /* A failure that is final keeps its answer, since the cells before damage are good. */
+    if (!talk_may_pass(status)) *answer = talk_take_answer(&talk);
     talk_end(&talk);
-    buf_free(&request);
     return status;
 }
 
-static void fetch(struct cluster_scan *s) {
-    drop_piece(s);
+static void fetch_page(struct cluster_scan *s) {
     struct retry retry = retry_begin(s->table->client);
+    Wire__Answer *answer = NULL;
     vv_error err;
-    int status = s->from_row.failed || s->end_row.failed || s->bookmark.failed || s->last_row.failed
-                     ? vv_fail_memory(&err)
-                     : try_fetching(s, &err);
-    while (retry_again(&retry, &status, &err)) status = try_fetching(s, &err);
-    if (instant_note_outcome(s->table->client, status) < 0) s->failure = err;
-    s->piece_bytes = piece_next_bytes(s->piece_bytes);
+    int status = 0;
+    do {
+        status = try_fetching(s, &answer, &err);
+    } while (retry_again(&retry, &status, &err));
+    status = instant_note_outcome(s->table->client, status);
+    page_reader_accept(&s->pages, answer, status < 0 ? &err : NULL);
 }
 
-static void go_on_from(struct cluster_scan *s, struct varve_cell *bookmark) {
-    buf_clear(&s->bookmark);
-    code_cell(WRITER(&s->bookmark), bookmark);
-    buf_set(s->query.reverse ? &s->end_row : &s->from_row, bookmark->column.row);
-    if (s->query.reverse) buf_put_u8(&s->end_row, 0);
-    fetch(s);
-}
-
-static vv_slice border_of_span(const struct cluster_scan *s) {
-    return buf_slice(s->query.reverse ? &s->span.from_row : &s->span.end_row);
+/* Where the span ends, in the scan's direction. */
+static vv_slice far_end_of_span(const struct cluster_scan *s) {
+    return buf_slice(s->pages.query->reverse ? &s->span.from_row : &s->span.end_row);
 }
 
 static bool is_in_last_span(const struct cluster_scan *s) {
-    return slice_equal(border_of_span(s), buf_slice(s->query.reverse ? &s->from_row : &s->end_row));
+    return slice_equal(far_end_of_span(s),
+                       buf_slice(s->pages.query->reverse ? &s->from_row : &s->end_row));
 }
 
-static void go_past_span(struct cluster_scan *s) {
-    s->has_ended = is_in_last_span(s) || (s->query.limit > 0 && s->rows == s->query.limit);
+/* Goes on from the bookmark, or else with the next node's rows. */
+static void turn_page(struct cluster_scan *s) {
+    const Wire__Query *const query = s->pages.query;
+    const Wire__Bookmark *const bookmark = page_reader_bookmark(&s->pages);
+    s->has_ended =
+        !bookmark && (is_in_last_span(s) || (query->limit > 0 && s->rows == query->limit));
     if (s->has_ended) return;
-    buf_clear(&s->bookmark);
-    buf_set(s->query.reverse ? &s->end_row : &s->from_row, border_of_span(s));
-    fetch(s);
+    buf_set(query->reverse ? &s->end_row : &s->from_row,
+            bookmark ? wire_slice(bookmark->row) : far_end_of_span(s));
+    if (bookmark && query->reverse) buf_put_u8(&s->end_row, 0); /* To include that row. */
+    fetch_page(s);
 }
 
 int cluster_scan_next(struct varve_scan *scan, struct varve_cell *cell, vv_error *err) {
     struct cluster_scan *const s = (struct cluster_scan *)scan;
-    while (!s->has_ended) {
-        struct varve_cell next = {0};
-        const bool has_cell = cursor_more(&s->cells.in);
-        if (has_cell) code_cell(&s->cells, &next);
-        if (s->cells.in.bad) return vv_fail(err, -EPROTO, "a server sent a malformed cell");
-        if (!has_cell && s->failure.code) return vv_fail_as(err, &s->failure);
-        if (!has_cell) {
-            go_past_span(s);
-        } else if (s->piece->number != 0 && cursor_done(&s->cells.in)) {
-            go_on_from(s, &next);
-        } else {
-            if (s->query.limit > 0 && !slice_equal(next.column.row, buf_slice(&s->last_row))) {
-                s->rows++;
-                buf_set(&s->last_row, next.column.row);
-            }
-            *cell = next;
-            return 1;
-        }
+    int status = 0;
+    while (!s->has_ended && (status = page_reader_next(&s->pages, cell, err)) == 0) turn_page(s);
+    if (status > 0 && s->pages.query->limit > 0 &&
+        !slice_equal(cell->column.row, buf_slice(&s->last_row))) {
+        s->rows++;
+        buf_set(&s->last_row, cell->column.row);
     }
-    return 0;
+    return status;
 }
 
 void cluster_scan_close(struct varve_scan *scan) {
     struct cluster_scan *const s = (struct cluster_scan *)scan;
-    drop_piece(s);
+    page_reader_free(&s->pages);
     varve_unpin(s->pin);
     varve_unpin(s->since_pin);
     owned_rows_free(&s->span);
-    struct buf *const bufs[] = {&s->encoded, &s->from_row, &s->end_row, &s->bookmark, &s->last_row};
-    for (size_t i = 0; i < VV_COUNT(bufs); i++) buf_free(bufs[i]);
+    buf_free(&s->from_row);
+    buf_free(&s->end_row);
+    buf_free(&s->last_row);
     free(s);
 }
 
@@ -170,27 +127,15 @@ static void set_range(struct cluster_scan *s, const struct varve_query *query) {
         buf_set(&s->end_row, query->to_row);
 }
 
-static int keep_query(struct cluster_scan *s, struct varve_query query, vv_error *err) {
-    query.reverse &= !query.one_row;
-    piece_put_query(&s->encoded, query);
-    if (buf_check(&s->encoded, err) < 0) return vv_error_code(err);
-    struct coder kept = {.in = cursor_over(buf_slice(&s->encoded))};
-    code_query(&kept, &s->query);
-    s->columns = kept.in.rest;
-    return 0;
-}
-
-/* Whether the first piece is all that the scan will need of the store. The filesystem reads a
- * scan's blobs at once, and starts again if they have gone. */
+/* Whether the first page is all that the scan will need of the store. A blob is read later, so it
+ * needs the pin; but the filesystem reads a scan's blobs at once, and starts again if they have
+ * gone. */
 static bool is_self_contained(const struct cluster_scan *s) {
-    if (s->failure.code) return true;
-    if (s->piece->number != 0 || !is_in_last_span(s)) return false;
+    if (s->pages.failure.code) return true;
+    if (page_reader_bookmark(&s->pages) || !is_in_last_span(s)) return false;
     if (schema_is_system(varve_table_schema(s->table->mirrored))) return true;
-    for (struct coder cells = s->cells; cursor_more(&cells.in);) {
-        struct varve_cell cell = {0};
-        code_cell(&cells, &cell);
-        if (cell.is_blob) return false;
-    }
+    for (struct cursor cells = s->pages.cells; cursor_more(&cells);)
+        if (cell_block_take(&cells).is_blob) return false;
     return true;
 }
 
@@ -208,12 +153,13 @@ static int post_pin(const struct cluster_table *t, int64_t time, struct varve_pi
  * catalog lock. But a post is a write to the metastore, which the many short scans are spared. */
 static int post_pins(struct cluster_scan *s, vv_error *err) {
     if (is_self_contained(s) || fencing_token()) return 0;
-    if (post_pin(s->table, s->query.as_of, &s->pin, err) < 0) return vv_error_code(err);
-    return post_pin(s->table, s->query.since, &s->since_pin, err);
+    if (post_pin(s->table, s->pages.query->as_of, &s->pin, err) < 0) return vv_error_code(err);
+    return post_pin(s->table, s->pages.query->since, &s->since_pin, err);
 }
 
 static int start(struct cluster_scan *s, struct varve_query query, vv_error *err) {
     const struct cluster_table *const t = s->table;
+    query.reverse &= !query.one_row;
     set_range(s, &query);
     if (s->from_row.failed || s->end_row.failed) return vv_fail_memory(err);
     if (filter_check(&query.filter, err) < 0 ||
@@ -223,21 +169,17 @@ static int start(struct cluster_scan *s, struct varve_query query, vv_error *err
          (client_check_not_future(t->client, VV_MAX(query.since, 0), err) < 0 ||
           pins_add(&t->client->pins, t->mirrored, query.since, PIN_SOON, &s->since_pin, err) <
               0)) ||
-        keep_query(s, query, err) < 0)
+        page_reader_start(&s->pages, &query, err) < 0)
         return vv_error_code(err);
-    fetch(s);
-    /* As in the store itself, damage is for varve_scan_next to report. */
-    const bool is_refused =
-        s->failure.code && s->failure.code != -EBADMSG && !cursor_more(&s->cells.in);
-    return is_refused ? vv_fail_as(err, &s->failure) : post_pins(s, err);
+    fetch_page(s);
+    return page_reader_check_opened(&s->pages, err) < 0 ? vv_error_code(err) : post_pins(s, err);
 }
 
 static int try_opening(const struct cluster_table *t, const struct varve_query *query,
                        struct varve_scan **out, vv_error *err) {
     struct cluster_scan *const s = malloc(sizeof *s);
     if (!s) return vv_fail_memory(err);
-    *s = (struct cluster_scan){
-        .backend = &cluster_backend, .table = t, .piece_bytes = PIECE_FIRST_BYTES};
+    *s = (struct cluster_scan){.backend = &cluster_backend, .table = t};
     if (start(s, *query, err) < 0) {
         cluster_scan_close((struct varve_scan *)s);
         return vv_error_code(err);

@@ -2,7 +2,6 @@
  */
 #include "cluster/client/calls.h"
 #include "region/catalog/table_handle.h"
-#include "rpc/protocol.h"
 
 int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,
                         vv_error *err) {
@@ -91,28 +90,26 @@ const struct varve_schema *cluster_table_schema_at(const struct varve_table *tab
 
 /* ---- Changing ---- */
 
-/* Frees `packed`. */
-static int change(struct client *c, Cluster__Call call, struct buf *packed, int64_t *number,
-                  vv_error *err) {
-    call.packed = wire_bytes(buf_slice(packed));
-    const bool is_done = client_check_writable(c, err) == 0 && buf_check(packed, err) == 0 &&
-                         client_ask_master(c, &call, CALL_ONCE, number, err) == 0 &&
-                         shared_refresh(mirror_of(c), REFRESH_REGIONS, err) == 0;
-    buf_free(packed);
-    return is_done ? 0 : vv_error_code(err);
+/* `created` may be NULL. */
+static int ask_master(struct client *c, Wire__Call *call, struct varve_table **created,
+                      vv_error *err) {
+    Wire__Answer *answer = NULL;
+    if (client_check_writable(c, err) < 0 ||
+        client_ask_master(c, call, CALL_ONCE, &answer, err) < 0)
+        return vv_error_code(err);
+    const uint32_t id = answer->table_id;
+    wire_answer_free(answer);
+    if (shared_refresh(mirror_of(c), REFRESH_REGIONS, err) < 0) return vv_error_code(err);
+    return created ? shared_store_find_table(&c->mirror, id, created, err) : 0;
 }
 
 static int create(struct client *c, const struct varve_schema *schema, const vv_slice *rows,
-                  size_t count, bool is_own, struct varve_table **mirrored, vv_error *err) {
-    struct buf packed = {0};
-    put_schema(&packed, schema);
-    Cluster__Call call = call_of(CLUSTER__METHOD__CREATE);
-    call.is_own = is_own;
-    call.number = (int64_t)VV_MIN(count, VARVE_MAX_SPLITS + 1); /* Enough for it to be refused. */
-    for (int64_t i = 0; i < call.number; i++) buf_put_sized(&packed, rows[i]);
-    int64_t id = 0;
-    if (change(c, call, &packed, &id, err) < 0) return vv_error_code(err);
-    return shared_store_find_table(&c->mirror, (uint32_t)id, mirrored, err);
+                  size_t count, bool is_system_table, struct varve_table **mirrored,
+                  vv_error *err) {
+    struct wire_create_table space;
+    Wire__CreateTable *const message = wire_from_create_table(schema, rows, count, &space);
+    message->is_system_table = is_system_table;
+    return ask_master(c, WIRE_CALL(TABLE_CREATE, .table_create = message), mirrored, err);
 }
 
 int cluster_table_create_split(struct varve *db, const struct varve_schema *schema,
@@ -139,26 +136,22 @@ int cluster_system_tables_ensure(struct varve *db, const struct varve_schema *sc
     return varve_table_find(node_store(c->node), schema->name, out, err);
 }
 
-static int alter(struct varve_table *table, Cluster__Method method, struct buf *packed,
-                 vv_error *err) {
-    Cluster__Call call = call_of(method);
-    call.table = cluster_table_of(table)->id;
-    return change(cluster_table_of(table)->client, call, packed, NULL, err);
+static int change_schema(struct varve_table *table, Wire__Call *call, vv_error *err) {
+    call->table = cluster_table_of(table)->id;
+    return ask_master(cluster_table_of(table)->client, call, NULL, err);
 }
 
 int cluster_table_alter(struct varve_table *table, const struct varve_family *families,
                         size_t count, vv_error *err) {
-    struct buf packed = {0};
-    put_schema(&packed,
-               &(struct varve_schema){.families = families,
-                                      .family_count = (uint32_t)VV_MIN(count, UINT32_MAX)});
-    return alter(table, CLUSTER__METHOD__ALTER, &packed, err);
+    struct wire_schema space;
+    Wire__Schema *const changes = wire_from_families(families, count, &space);
+    return change_schema(table, WIRE_CALL(TABLE_ALTER, .table_alter = changes), err);
 }
 
 int cluster_table_truncate(struct varve_table *table, vv_error *err) {
-    return alter(table, CLUSTER__METHOD__TRUNCATE, &(struct buf){0}, err);
+    return change_schema(table, WIRE_EMPTY_CALL(TABLE_TRUNCATE), err);
 }
 
 int cluster_table_drop(struct varve_table *table, vv_error *err) {
-    return alter(table, CLUSTER__METHOD__DROP, &(struct buf){0}, err);
+    return change_schema(table, WIRE_EMPTY_CALL(TABLE_DROP), err);
 }

@@ -5,12 +5,14 @@
 #include "cluster/storage/env_rados.h"
 #include "table/snapshots.h"
 
-static int add_node_status(void *status, const Cluster__Answer *answer, vv_error *err) {
+static int add_node_status(void *status, const Wire__Answer *answer, vv_error *err) {
     (void)err;
     struct varve_status *const sum = status;
-    sum->last_commit = VV_MAX(sum->last_commit, answer->time);
-    sum->log_bytes += answer->log_bytes;
-    sum->memstore_bytes += answer->memstore_bytes;
+    const Wire__NodeStatus *const node = answer->node_status;
+    if (!node) return 0;
+    sum->last_commit = VV_MAX(sum->last_commit, node->last_commit);
+    sum->log_bytes += node->log_bytes;
+    sum->memstore_bytes += node->memstore_bytes;
     return 0;
 }
 
@@ -21,8 +23,7 @@ int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
         view_close(&view, varve_status(view.db, out, err), err) < 0)
         return vv_error_code(err);
     out->cache_bytes = cache_used_bytes(system_store(db)->cache);
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
-    client_ask_around(c, &hello, add_node_status, out);
+    client_ask_around(c, WIRE_EMPTY_CALL(PING), add_node_status, out);
     out->clock_lead_ns = clock_lead(shared_clock(mirror_of(c)));
     return 0;
 }

@@ -67,10 +67,10 @@ static int cut(void *context, vv_error *err) {
 
 static int take_files(struct opening *o, vv_error *err) {
     struct client *const c = o->client;
-    Cluster__Call flush = call_of(CLUSTER__METHOD__FLUSH);
     /* For a cut too, so that the pause has little left to flush. */
     if ((o->options.depth >= VIEW_FLUSHED &&
-         client_ask_all(c, &flush, CALL_REPEATABLE_LONG, client_take_last_commit, c, err) < 0) ||
+         client_ask_all(c, WIRE_EMPTY_CALL(FLUSH), CALL_REPEATABLE_LONG, client_take_last_commit, c,
+                        err) < 0) ||
         (o->options.depth == VIEW_TO_COPY && client_file_seconds(c, &o->filed, err) < 0))
         return vv_error_code(err);
     const struct pause pause = {.flushes = true, .work = cut, .only_reads = true, .context = o};

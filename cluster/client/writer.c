@@ -24,8 +24,8 @@ static int try_taking_over(struct client *c, vv_error *err) {
     if (node_check(c->node, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0)
         return vv_error_code(err);
     if (shared_visit_regions(set, find_missing, &self) == 0) return shared_check_loaded(set, err);
-    Cluster__Call reconcile = call_of(CLUSTER__METHOD__RECONCILE);
-    if (client_ask_master(c, &reconcile, CALL_REPEATABLE, NULL, err) < 0) return vv_error_code(err);
+    if (client_ask_master(c, WIRE_EMPTY_CALL(RECONCILE), CALL_REPEATABLE, NULL, err) < 0)
+        return vv_error_code(err);
     return vv_fail(err, -EAGAIN, "the master has not passed on the filesystem; see its log");
 }
 

@@ -8,21 +8,18 @@ enum {
     MERGES_A_ROUND = 16,
 };
 
-static int call_node(struct master *m, uint64_t node, Cluster__Call *call, vv_error *err) {
+static int call_node(struct master *m, uint64_t node, Wire__Call *call, vv_error *err) {
     return client_try_node(m->client, node, call, CALL_REPEATABLE_LONG, err);
 }
 
 static int move(struct master *m, uint64_t from, const object_ids *regions, uint64_t to,
                 vv_error *err) {
-    Cluster__Call call = call_of(CLUSTER__METHOD__HAND_OVER);
-    call.ids = regions->at;
-    call.n_ids = regions->len;
-    call.other = to;
-    Cluster__Call refresh = call_of(CLUSTER__METHOD__REFRESH);
+    Wire__HandOver *const which =
+        WIRE_NEW(hand_over, .regions = regions->at, .n_regions = regions->len, .successor = to);
     m->moves++;
-    const int status = call_node(m, from, &call, err);
+    const int status = call_node(m, from, WIRE_CALL(HAND_OVER, .hand_over = which), err);
     m->moves++;
-    return status < 0 ? status : call_node(m, to, &refresh, err);
+    return status < 0 ? status : call_node(m, to, WIRE_EMPTY_CALL(REFRESH), err);
 }
 
 /* ---- Balancing. These return whether they have moved any. ---- */
@@ -120,10 +117,8 @@ static int try_merging_locked(struct master *m, struct varve_table *table, vv_sl
         move(m, b.high_owner, &high, b.low_owner, err) < 0)
         return vv_error_code(err);
     /* If there is no such boundary, its server says so. */
-    Cluster__Call call = call_of(CLUSTER__METHOD__JOIN);
-    call.table = table->id;
-    call.row = wire_bytes(row);
-    return call_node(m, b.low_owner, &call, err);
+    return call_node(m, b.low_owner, WIRE_CALL(MERGE, .merge = wire_bytes(row), .table = table->id),
+                     err);
 }
 
 int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, vv_error *err) {
@@ -158,9 +153,8 @@ static int merge_pair(void *context, uint64_t low, uint64_t high) {
     if (low == g->last_high || !low_owner || !high_owner) return 0;
     g->last_high = high;
     const object_ids moved = {&high, 1, 1};
-    Cluster__Call clean_up = call_of(CLUSTER__METHOD__CLEAN_UP);
     if ((high_owner != low_owner && move(g->master, high_owner, &moved, low_owner, g->err) < 0) ||
-        call_node(g->master, low_owner, &clean_up, g->err) < 0)
+        call_node(g->master, low_owner, WIRE_EMPTY_CALL(MERGE_SMALL_REGIONS), g->err) < 0)
         return vv_error_code(g->err);
     return ++g->count == MERGES_A_ROUND;
 }

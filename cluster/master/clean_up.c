@@ -13,10 +13,9 @@
  */
 static int remove_decisions(struct client *c, vv_error *err) {
     decision_list old = {0};
-    Cluster__Call hello = call_of(CLUSTER__METHOD__HELLO);
     int status = decisions_list(c->cluster->pool, &old, err);
     if (status == 0 && old.len > 0)
-        status = client_ask_all(c, &hello, CALL_REPEATABLE, NULL, NULL, err);
+        status = client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err);
     for (size_t i = 0; status == 0 && i < old.len; i++)
         status = decision_remove(&c->writer, old.at[i], err);
     VEC_FREE(&old);

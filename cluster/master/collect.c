@@ -13,10 +13,8 @@
 
 #define SCAN_PATIENCE_NS (10 * VV_NS_PER_S)
 
-static int tell_all(struct master *m, Cluster__Method method, int64_t number, vv_error *err) {
-    Cluster__Call call = call_of(method);
-    call.number = number;
-    return client_ask_all(m->client, &call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+static int tell_all(struct master *m, Wire__Call *call, vv_error *err) {
+    return client_ask_all(m->client, call, CALL_REPEATABLE_LONG, NULL, NULL, err);
 }
 
 static void hold_regions_still(struct master *m) {
@@ -65,8 +63,8 @@ static int thin(void *context, struct time_window evicted, vv_error *err) {
     do {
         status = try_thinning(m->client, evicted, err);
     } while (retry_again(&retry, &status, err));
-    return status > 0 && tell_all(m, CLUSTER__METHOD__REFRESH, 0, err) < 0 ? vv_error_code(err)
-                                                                           : status;
+    return status > 0 && tell_all(m, WIRE_EMPTY_CALL(REFRESH), err) < 0 ? vv_error_code(err)
+                                                                        : status;
 }
 
 /* ---- Erasing ---- */
@@ -81,8 +79,9 @@ static int try_rewriting(struct master *m, vv_error *damage, vv_error *err) {
     if (unassigned != 0)
         return unassigned < 0 ? unassigned : vv_fail(err, -EAGAIN, "a region has no server");
     const uint64_t moves = m->moves;
-    if (tell_all(m, CLUSTER__METHOD__SCRUB, 0, err) < 0) return vv_error_code(err);
-    const int status = tell_all(m, CLUSTER__METHOD__RECLAIM, true, err);
+    if (tell_all(m, WIRE_EMPTY_CALL(REWRITE_ERASED), err) < 0) return vv_error_code(err);
+    const int status =
+        tell_all(m, WIRE_CALL(RECLAIM, .reclaim = WIRE_NEW(reclaim, .is_thorough = true)), err);
     if (status == -EBADMSG) *damage = *err;
     if ((status < 0 && status != -EBADMSG) ||
         membership_get_version(pool, &memberships[1], err) < 0)
@@ -111,12 +110,14 @@ static int end_erasure(void *context, vv_error *err) {
         return vv_fail(err, -EBUSY,
                        "an open scan holds files with the erased cells; they go with it");
     struct env *const env = c->mirror.env;
-    if (is_read < 0 || tell_all(m, CLUSTER__METHOD__QUIET, true, err) < 0 ||
+    if (is_read < 0 ||
+        tell_all(m, WIRE_CALL(QUIESCE, .quiesce = WIRE_NEW(quiesce, .drops_caches = true)), err) <
+            0 ||
         object_try_remove(env, OBJECT_ERASURES, 0, err) < 0 ||
         client_refresh_rules(c, true, err) < 0)
         return vv_error_code(err);
     pool_drop_caches(c->cluster->pool);
-    return tell_all(m, CLUSTER__METHOD__REFRESH, 0, err);
+    return tell_all(m, WIRE_EMPTY_CALL(REFRESH), err);
 }
 
 static int has_erasure(void *context, vv_error *err) {
@@ -164,7 +165,8 @@ static int measure(void *context, uint64_t *bytes, vv_error *err) {
 static int reclaim(void *context, bool is_thorough, vv_error *err) {
     struct master *const m = context;
     if (is_thorough) hold_regions_still(m);
-    const int status = tell_all(m, CLUSTER__METHOD__RECLAIM, is_thorough, err);
+    const int status = tell_all(
+        m, WIRE_CALL(RECLAIM, .reclaim = WIRE_NEW(reclaim, .is_thorough = is_thorough)), err);
     m->is_rewriting = false;
     return status;
 }

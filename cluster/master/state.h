@@ -73,7 +73,7 @@ extern const struct gc_ops master_gc_steps;
 int master_list_trash(struct master *m, object_ids *out, vv_error *err);
 
 /* A call_handler, whose context is the master. */
-int master_handle(void *master, struct channel *channel, const Cluster__Call *call, vv_error *err);
+int master_handle(void *master, struct channel *channel, const Wire__Call *call, vv_error *err);
 
 /* Takes files_mu and LOCK_FILES. Without `waits`, -EBUSY if another has either. */
 int master_lock_files(struct master *m, bool waits, vv_error *err);

@@ -77,9 +77,9 @@ static int mark(void *marks, const struct varve_blob *blob, vv_error *err) {
     return 0;
 }
 
-static int mark_blob_pins(void *context, const Cluster__Answer *answer, vv_error *err) {
+static int mark_blob_pins(void *context, const Wire__Answer *answer, vv_error *err) {
     struct sweeping *const s = context;
-    for (struct cursor c = cursor_over(slice_of_field(answer->packed)); c.rest.len > 0;) {
+    for (struct cursor c = cursor_over(wire_slice(answer->pinned_blobs)); c.rest.len > 0;) {
         struct varve_blob blob = {.pack = cursor_u64(&c)};
         blob.record = cursor_bounded(&c, PACK_MAX_RECORDS);
         if (c.bad) return vv_fail(err, -EPROTO, "a node's blob pins are malformed");
@@ -127,20 +127,20 @@ static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
 
 /* ---- Beginning ---- */
 
-static int note_open_packs(void *context, const Cluster__Answer *answer, vv_error *err) {
+static int note_open_packs(void *context, const Wire__Answer *answer, vv_error *err) {
     struct sweeping *const s = context;
-    for (size_t i = 0; i < answer->n_ids; i++)
-        if (!VEC_PUSH(&s->open_packs, answer->ids[i])) return vv_fail_memory(err);
+    for (size_t i = 0; i < answer->n_open_packs; i++)
+        if (!VEC_PUSH(&s->open_packs, answer->open_packs[i])) return vv_fail_memory(err);
     return 0;
 }
 
 static int start_recording(struct sweeping *s, vv_error *err) {
     struct client *const c = s->master->client;
-    Cluster__Call call = call_of(CLUSTER__METHOD__RECORD);
-    call.number = (int64_t)s->id;
-    call.time = s->sweep.effort != SWEEP_CHEAP;
+    Wire__TrackBlobPins *const track = WIRE_NEW(track_blob_pins, .sweep = s->id,
+                                                .seals_open_pack = s->sweep.effort != SWEEP_CHEAP);
     if (membership_get_version(c->cluster->pool, &s->membership, err) < 0 ||
-        client_ask_all(c, &call, CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
+        client_ask_all(c, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = track),
+                       CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
         return vv_error_code(err);
     VEC_SORT(&s->open_packs, object_compare_ids);
     return 0;
@@ -198,8 +198,8 @@ static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *er
     if (status == 0) status = begin(&s, err);
     if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
         status = view_close(&s.view, mark_bitmap_build(s.view.db->packs, sweep_part, &s, err), err);
-    Cluster__Call stop = call_of(CLUSTER__METHOD__RECORD);
-    client_ask_around(m->client, &stop, NULL, NULL);
+    Wire__TrackBlobPins *const stop = WIRE_NEW(track_blob_pins, .sweep = 0);
+    client_ask_around(m->client, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = stop), NULL, NULL);
     VEC_FREE(&s.open_packs);
     VEC_FREE(&s.sweep_set.packs);
     return status == 0 && s.sweep.skipped.code ? vv_fail_as(err, &s.sweep.skipped) : status;

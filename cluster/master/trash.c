@@ -96,18 +96,19 @@ int master_empty_trash(struct master *m, const object_ids *trashed, const struct
 
 /* ---- Files that nobody has put there, or not yet ---- */
 
-static int add_lingering(void *sum, const Cluster__Answer *answer, vv_error *err) {
+static int add_lingering(void *sum, const Wire__Answer *answer, vv_error *err) {
     (void)err;
-    *(int64_t *)sum += answer->number;
+    *(int64_t *)sum += (int64_t)answer->dropped_files_in_use;
     return 0;
 }
 
 /* Returns whether any node still reads a file that it has dropped. */
 static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
-    Cluster__Call quiet = call_of(CLUSTER__METHOD__QUIET);
+    Wire__Call *const quiesce =
+        WIRE_CALL(QUIESCE, .quiesce = WIRE_NEW(quiesce, .drops_caches = false));
     for (;; thread_sleep_ms(QUIET_POLL_MS)) {
         int64_t lingering = shared_await_maintenance(mirror_of(m->client));
-        if (client_ask_all(m->client, &quiet, CALL_REPEATABLE_LONG, add_lingering, &lingering,
+        if (client_ask_all(m->client, quiesce, CALL_REPEATABLE_LONG, add_lingering, &lingering,
                            err) < 0)
             return vv_error_code(err);
         if (lingering == 0 || thread_now_ns() >= deadline_ns) return lingering > 0;

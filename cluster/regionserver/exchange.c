@@ -1,40 +1,27 @@
-/* Takes a node's calls, and answers only with what will last. */
+/* Admits the calls that come to a node, serves its reads and passes on the rest. No answer leaves
+ * until what it shows is durable. */
 #include "base/thread.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
 #include "cluster/regionserver/state.h"
 
-#define SEND_NS VV_NS_PER_MINUTE
-#define REFRESH_REST_NS (10 * VV_NS_PER_MS)
+#define REFRESH_INTERVAL_NS (10 * VV_NS_PER_MS)
 
 static void send_answer(struct exchange *x, int status) {
-    Cluster__HybridTimestamp stamp = stamp_of(shared_clock(regions_of(x->node)));
-    x->answer.stamp = &stamp;
-    x->answer.status = status;
-    x->answer.message = wire_string(status < 0 ? x->err.msg : "");
-    x->answer.packed = wire_bytes(buf_slice(&x->packed));
-    x->answer.ids = x->ids.at;
-    x->answer.n_ids = x->ids.len;
-    int64_t deadline_ns = thread_now_ns() + SEND_NS;
     vv_error ignored;
-    x->is_over =
-        channel_send(x->channel, &x->answer.base, patience_until(&deadline_ns), &ignored) < 0;
-    cluster__answer__init(&x->answer);
-    buf_clear(&x->packed);
+    x->is_over = listener_answer(x->channel, shared_clock(regions_of(x->node)), x->answer, status,
+                                 &x->err, &ignored) < 0;
+    wire__answer__init(&x->answer);
 }
 
 void exchange_answer(struct exchange *x, int status) {
-    vv_error cause;
-    if (x->packed.failed) {
-        buf_clear(&x->packed);
-        status = vv_fail_memory(&x->err);
-    }
-    if (!x->is_over && node_vouch(x->node, &cause) < 0) x->is_over = true;
+    vv_error ignored;
+    if (!x->is_over && node_vouch(x->node, &ignored) < 0) x->is_over = true;
     if (!x->is_over) send_answer(x, status);
 }
 
-Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms) {
-    int64_t deadline_ns = thread_now_ns() + patience_ms * VV_NS_PER_MS;
-    Cluster__Call *next = NULL;
+Wire__Call *exchange_await(struct exchange *x, uint32_t timeout_ms) {
+    int64_t deadline_ns = thread_now_ns() + timeout_ms * VV_NS_PER_MS;
+    Wire__Call *next = NULL;
     vv_error ignored;
     if (x->is_over ||
         channel_receive_call(x->channel, patience_until(&deadline_ns), &next, &ignored) < 0)
@@ -42,37 +29,86 @@ Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms) {
     return next;
 }
 
-void exchange_describe(struct exchange *x) {
+void exchange_add_node_status(struct exchange *x) {
     struct varve_status status = {0};
     region_set_measure_memory(regions_of(x->node), &status);
-    x->answer.time = region_set_last_commit(regions_of(x->node));
-    x->answer.log_bytes = status.log_bytes;
-    x->answer.memstore_bytes = status.memstore_bytes;
+    x->node_status =
+        *WIRE_NEW(node_status, .last_commit = region_set_last_commit(regions_of(x->node)),
+                  .log_bytes = status.log_bytes, .memstore_bytes = status.memstore_bytes);
+    x->answer.node_status = &x->node_status;
 }
 
+/* ---- Reads ---- */
+
+/* A batch that is only prepared here may have been committed and seen on another node, so a read of
+ * the present must wait for its decision. A read of a given time waits by itself, if it has to. */
+static void await_prepared_batch(struct exchange *x) {
+    (void)shared_barrier(regions_of(x->node));
+}
+
+static int find_table(struct exchange *x, struct varve_table **out) {
+    return shared_store_find_table(&x->node->shared, x->call->table, out, &x->err);
+}
+
+static int serve_ping(struct exchange *x) {
+    await_prepared_batch(x);
+    exchange_add_node_status(x);
+    return 0;
+}
+
+static int serve_ping_range(struct exchange *x) {
+    const Wire__RowRange *const range = x->call->ping_range;
+    struct varve_table *table = NULL;
+    await_prepared_batch(x);
+    if (find_table(x, &table) < 0) return vv_error_code(&x->err);
+    return shared_check_range(table, wire_slice(range->from_row), wire_slice(range->end_row),
+                              &x->err);
+}
+
+static int serve_cells(struct exchange *x) {
+    const bool is_get = x->call->kind_case == WIRE__CALL__KIND_GET;
+    struct varve_table *table = NULL;
+    if (find_table(x, &table) < 0) return vv_error_code(&x->err);
+    /* A table without history is read in the present, whatever the time. */
+    if ((is_get && x->call->get->as_of == VARVE_PRESENT) || varve_table_schema(table)->no_history)
+        await_prepared_batch(x);
+    const int status = is_get ? cell_block_answer_get(table, x->call->get, &x->page.cells, &x->err)
+                              : page_answer(table, x->call->scan, &x->page, &x->err);
+    x->answer.cells = wire_bytes(buf_slice(&x->page.cells));
+    if (x->page.has_bookmark) x->answer.bookmark = &x->page.bookmark;
+    return status;
+}
+
+/* ---- Dispatching ---- */
+
 static int dispatch(struct exchange *x) {
-    switch (x->call->method) {
-    case CLUSTER__METHOD__HELLO:
-    case CLUSTER__METHOD__REACH:
-    case CLUSTER__METHOD__GET:
-    case CLUSTER__METHOD__SCAN:
-        return exchange_read(x);
-    case CLUSTER__METHOD__COMMIT:
-    case CLUSTER__METHOD__UPDATE:
-    case CLUSTER__METHOD__SETTLE:
-    case CLUSTER__METHOD__PREPARE:
-        return exchange_write(x);
-    case CLUSTER__METHOD__PAUSE:
-        return exchange_pause(x);
+    switch (x->call->kind_case) {
+    case WIRE__CALL__KIND_PING:
+        return serve_ping(x);
+    case WIRE__CALL__KIND_PING_RANGE:
+        return serve_ping_range(x);
+    case WIRE__CALL__KIND_GET:
+    case WIRE__CALL__KIND_SCAN:
+        return serve_cells(x);
+    case WIRE__CALL__KIND_COMMIT:
+        return serve_commit(x);
+    case WIRE__CALL__KIND_REPLACE:
+        return serve_replace(x);
+    case WIRE__CALL__KIND_RESOLVE:
+        return serve_resolve(x);
+    case WIRE__CALL__KIND_PREPARE:
+        return serve_prepare(x);
+    case WIRE__CALL__KIND_PAUSE:
+        return serve_pause(x);
     default:
-        return exchange_maintenance(x);
+        return serve_maintenance(x);
     }
 }
 
-/* Nobody tells a node of a region that it is given; the first to ask for one does. */
+/* A node need not be told that it has been given a region: it looks when it is asked for one. */
 static void look_for_new_regions(struct node *m) {
     vv_error ignored; /* The client asks again. */
-    if (thread_now_ns() - m->refreshed_ns < REFRESH_REST_NS) return;
+    if (thread_now_ns() - m->refreshed_ns < REFRESH_INTERVAL_NS) return;
     (void)shared_refresh(regions_of(m), REFRESH_REGIONS, &ignored);
     m->refreshed_ns = thread_now_ns();
 }
@@ -83,12 +119,12 @@ static int admit(struct exchange *x) {
         return vv_fail(&x->err, -EREMOTE, "another member listens at %s now", m->endpoint.text);
     if (node_check(m, &x->err) < 0 || lease_check(m->lease, &x->err) < 0)
         return x->err.code = -EAGAIN;
-    return hybrid_timestamp_observe(shared_clock(regions_of(m)), x->call->stamp, &x->err);
+    return hybrid_timestamp_observe(shared_clock(regions_of(m)), x->call->timestamp, &x->err);
 }
 
-int exchange_handle(void *node, struct channel *channel, const Cluster__Call *call, vv_error *err) {
+int exchange_handle(void *node, struct channel *channel, const Wire__Call *call, vv_error *err) {
     struct exchange x = {.node = node, .channel = channel, .call = call};
-    cluster__answer__init(&x.answer);
+    wire__answer__init(&x.answer);
     int status = admit(&x);
     if (status < 0) {
         send_answer(&x, status);
@@ -97,7 +133,8 @@ int exchange_handle(void *node, struct channel *channel, const Cluster__Call *ca
         if (status == -EREMOTE) look_for_new_regions(node);
         exchange_answer(&x, status);
     }
-    buf_free(&x.packed);
-    VEC_FREE(&x.ids);
+    page_free(&x.page);
+    buf_free(&x.pinned_blobs);
+    VEC_FREE(&x.open_packs);
     return x.is_over ? vv_fail(err, -ECONNABORTED, "the call went unanswered") : 0;
 }

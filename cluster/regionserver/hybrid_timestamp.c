@@ -4,15 +4,15 @@
 
 #include "cluster/time_vote.h"
 
-Cluster__HybridTimestamp stamp_of(struct clock *clock) {
-    Cluster__HybridTimestamp stamp = CLUSTER__HYBRID_TIMESTAMP__INIT;
+Wire__HybridTimestamp stamp_of(struct clock *clock) {
+    Wire__HybridTimestamp stamp = WIRE__HYBRID_TIMESTAMP__INIT;
     stamp.store = clock_tick(clock);
     stamp.wall = clock->env->ops->wall_ns(clock->env);
     stamp.rewinds = clock->rewinds;
     return stamp;
 }
 
-int hybrid_timestamp_observe(struct clock *clock, const Cluster__HybridTimestamp *stamp,
+int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *stamp,
                              vv_error *err) {
     if (!stamp || stamp->store <= 0 || stamp->store > CLOCK_LATEST)
         return vv_fail(err, -EPROTO, "a message lacks its sender's time");

@@ -4,14 +4,14 @@
 #define VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
 
 #include "base/env/clock.h"
-#include "rpc/cluster.pb-c.h"
+#include "rpc/calls.pb-c.h"
 
-Cluster__HybridTimestamp stamp_of(struct clock *clock);
+Wire__HybridTimestamp stamp_of(struct clock *clock);
 
 /* -ETIME, and nothing is taken in, if the sender is seconds ahead and no other clock bears it out,
  * or if the store's clock has been rewound since one of the two opened it. The whole store would
  * follow it, and stay ahead. `stamp` may be NULL, which is refused. */
-int hybrid_timestamp_observe(struct clock *clock, const Cluster__HybridTimestamp *stamp,
+int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *stamp,
                              vv_error *err);
 
 int hybrid_timestamp_refuse_rewound(vv_error *err);

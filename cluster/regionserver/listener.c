@@ -8,9 +8,10 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "cluster/regionserver/hybrid_timestamp.h"
 
 #define HANDSHAKE_NS (5 * VV_NS_PER_S)
-#define CALL_NS VV_NS_PER_MINUTE /* From its first byte to its last. */
+#define CALL_NS VV_NS_PER_MINUTE /* For a call or an answer, from its first byte to its last. */
 
 enum {
     MAX_STRANGERS = 64, /* Those who have yet to show the key leave room for those who have. */
@@ -46,15 +47,25 @@ struct patience patience_until(int64_t *deadline_ns) {
     return (struct patience){is_before, deadline_ns};
 }
 
+int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer answer, int status,
+                    const vv_error *failure, vv_error *err) {
+    Wire__HybridTimestamp timestamp = stamp_of(clock);
+    answer.timestamp = &timestamp;
+    answer.status = status;
+    answer.message = status < 0 ? wire_string(failure->msg) : NULL;
+    int64_t deadline_ns = thread_now_ns() + CALL_NS;
+    return channel_send(channel, &answer.base, patience_until(&deadline_ns), err);
+}
+
 static int serve_call(struct listener *l, struct channel *channel, vv_error *err) {
     (void)channel_await(channel, -1);
     int64_t deadline_ns = thread_now_ns() + CALL_NS;
-    Cluster__Call *call = NULL;
+    Wire__Call *call = NULL;
     if (l->is_closing) return -ESHUTDOWN;
     if (channel_receive_call(channel, patience_until(&deadline_ns), &call, err) < 0)
         return vv_error_code(err);
     const int status = l->handle(l->context, channel, call, err);
-    cluster__call__free_unpacked(call, NULL);
+    wire__call__free_unpacked(call, NULL);
     return status;
 }
 

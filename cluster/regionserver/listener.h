@@ -3,6 +3,7 @@
 #ifndef VARVE_CLUSTER_REGIONSERVER_LISTENER_H
 #define VARVE_CLUSTER_REGIONSERVER_LISTENER_H
 
+#include "base/env/clock.h"
 #include "rpc/tls_channel.h"
 
 enum {
@@ -17,9 +18,14 @@ int listener_open(struct tls *tls, const char *where, struct listener **out, vv_
 const struct endpoint *listener_endpoint(const struct listener *l);
 
 /* Answers one call on the channel. A failure ends the connection. */
-typedef int call_handler(void *context, struct channel *channel, const Cluster__Call *call,
+typedef int call_handler(void *context, struct channel *channel, const Wire__Call *call,
                          vv_error *err);
 int listener_start(struct listener *l, call_handler *handle, void *context, vv_error *err);
+
+/* For a handler: sends the answer with that status and the clock's timestamp. `failure` is read
+ * only if the status is one. */
+int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer answer, int status,
+                    const vv_error *failure, vv_error *err);
 
 /* Takes no more calls, and waits for those under way. Accepts NULL. */
 void listener_close(struct listener *l);

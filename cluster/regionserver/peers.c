@@ -123,19 +123,19 @@ static int fail_line(struct talk *t, int code, vv_error *err) {
 }
 
 static void drop_answer(struct talk *t) {
-    if (t->answer) cluster__answer__free_unpacked(t->answer, NULL);
+    wire_answer_free(t->answer);
     t->answer = NULL;
 }
 
-int talk_send(struct talk *t, Cluster__Call *call, vv_error *err) {
+int talk_send(struct talk *t, Wire__Call *call, vv_error *err) {
     VV_ASSERT(!t->is_awaited);
     if (!t->line) t->line = take_idle(t->peers, t->node);
     int status = t->line ? 0 : dial(t, err);
-    Cluster__HybridTimestamp stamp = stamp_of(t->peers->clock);
+    Wire__HybridTimestamp stamp = stamp_of(t->peers->clock);
     call->node = t->node;
-    call->stamp = &stamp;
+    call->timestamp = &stamp;
     if (status == 0) status = channel_send(t->line->channel, &call->base, patience_of(t), err);
-    call->stamp = NULL;
+    call->timestamp = NULL;
     drop_answer(t); /* Only now, as the call may borrow from it. */
     t->is_awaited = status == 0;
     if (status == 0) return 0;
@@ -147,14 +147,12 @@ int talk_receive(struct talk *t, vv_error *err) {
     if (channel_receive_answer(t->line->channel, patience_of(t), &t->answer, err) < 0)
         return fail_line(t, -ECONNABORTED, err);
     t->is_awaited = false;
-    const int status = t->answer->status;
-    if (status < -WIRE_MAX_ERRNO) return vv_fail(err, -EPROTO, "a member's answer is malformed");
-    if (hybrid_timestamp_observe(t->peers->clock, t->answer->stamp, err) < 0)
+    if (hybrid_timestamp_observe(t->peers->clock, t->answer->timestamp, err) < 0)
         return vv_error_code(err);
-    return status < 0 ? vv_fail(err, status, "%s", t->answer->message) : status;
+    return wire_answer_status(t->answer, err);
 }
 
-int talk_call(struct talk *t, Cluster__Call *call, vv_error *err) {
+int talk_call(struct talk *t, Wire__Call *call, vv_error *err) {
     return talk_send(t, call, err) < 0 ? vv_error_code(err) : talk_receive(t, err);
 }
 

@@ -23,19 +23,26 @@ struct talk {
     struct peers *peers;
     uint64_t node;
     int64_t deadline_ns;
-    Cluster__Answer *answer; /* The last one, until the next call or the end. */
+    Wire__Answer *answer; /* The last one, until the next call or the end. */
     struct peer_line *line;
     bool is_awaited;
 };
 
 /* -EHOSTUNREACH if the call has not reached the node whole. It fills in the envelope. */
-int talk_send(struct talk *t, Cluster__Call *call, vv_error *err);
+int talk_send(struct talk *t, Wire__Call *call, vv_error *err);
 
 /* Returns the answer's status. -ECONNABORTED if none came, and the call may or may not have taken
  * effect. */
 int talk_receive(struct talk *t, vv_error *err);
 
-int talk_call(struct talk *t, Cluster__Call *call, vv_error *err); /* Both. */
+int talk_call(struct talk *t, Wire__Call *call, vv_error *err); /* Both. */
+
+/* The caller owns the result, which is NULL if no answer came. */
+static inline Wire__Answer *talk_take_answer(struct talk *t) {
+    Wire__Answer *const answer = t->answer;
+    t->answer = NULL;
+    return answer;
+}
 
 /* The second has the node see the connection end. A talk may be used again after either. */
 void talk_end(struct talk *t);
@@ -44,16 +51,6 @@ void talk_hang_up(struct talk *t);
 /* Whether a call that failed like this has done nothing, and may do better later or elsewhere. */
 static inline bool talk_may_pass(int status) {
     return status == -EHOSTUNREACH || status == -EREMOTE || status == -EAGAIN;
-}
-
-static inline Cluster__Call call_of(Cluster__Method method) {
-    Cluster__Call call = CLUSTER__CALL__INIT;
-    call.method = method;
-    return call;
-}
-
-static inline vv_slice slice_of_field(ProtobufCBinaryData field) {
-    return slice_of(field.data, field.len);
 }
 
 #endif

@@ -23,7 +23,8 @@ static int seal_attempt(struct commit_hook *w, vv_slice batch, vv_error *err) {
         return vv_fail(err, -EALREADY, "the client has given this attempt up");
     if (dedup_records_reserve(dedup_records, err) < 0) return vv_error_code(err);
     a->dedup_record.sum = w->sum;
-    const bool is_shared = a->exchange->call->n_parts > 1;
+    const Wire__Call *const call = a->exchange->call;
+    const bool is_shared = call->kind_case == WIRE__CALL__KIND_COMMIT && call->commit->n_parts > 1;
     if (batch.len > 0 || is_shared) w->note = dedup_record_encode(&a->dedup_record, &a->note);
     return is_shared ? two_phase_lead(&a->leading, a->exchange, w, batch, err) : 0;
 }
@@ -34,100 +35,91 @@ static void issue_dedup_record(struct commit_hook *w, int64_t time) {
     dedup_records_add(&a->exchange->node->dedup_records, a->dedup_record);
 }
 
-static struct attempt attempt_for(struct exchange *x) {
+static struct attempt attempt_for(struct exchange *x, const Wire__RequestId *id) {
     return (struct attempt){.commit_hook = {.seal = seal_attempt, .logged = issue_dedup_record},
                             .exchange = x,
-                            .dedup_record = {.client_id = x->call->request_id->client_id,
-                                             .serial = x->call->request_id->serial}};
+                            .dedup_record = {.client_id = id->client_id, .serial = id->serial}};
 }
 
-static int fill(struct exchange *x, struct varve_batch *batch, const Cluster__Part *part) {
-    struct coder given = {.in = cursor_over(slice_of_field(part->operations))};
-    for (size_t conditions = 0; cursor_more(&given.in);) {
-        struct operation op = {0};
-        struct varve_table *table = NULL;
+/* A condition is first checked outside the commit lock, and must not fail there on cells that a
+ * prepared batch, which others may have seen committed, is about to replace. */
+static void await_prepared_batch(struct exchange *x) {
+    (void)shared_barrier(regions_of(x->node));
+}
+
+static int add_operations(struct exchange *x, struct varve_batch *batch,
+                          const Wire__BatchPart *part) {
+    struct cursor block = cursor_over(wire_slice(part->operations));
+    for (size_t conditions = 0; cursor_more(&block);) {
         uint32_t id = 0;
-        code_operation(&given, &id, &op);
+        struct varve_table *table = NULL;
+        const struct operation op = cell_block_take_operation(&block, &id);
+        if (block.bad) return wire_fail_malformed_call(&x->err);
         if (shared_store_find_table(&x->node->shared, id, &table, &x->err) < 0)
             return vv_error_code(&x->err);
-        if (operation_is_condition(&op) && conditions < part->n_conditions)
-            batch_number_next_condition(batch, part->conditions[conditions++]);
-        if (given.in.bad) return vv_fail(&x->err, -EPROTO, "the batch has a malformed operation");
+        if (operation_is_condition(&op) && conditions < part->n_condition_numbers)
+            batch_number_next_condition(batch, part->condition_numbers[conditions++]);
         embedded_batch_add(batch, table, &op);
     }
     return 0;
 }
 
-static int commit_part(struct exchange *x, struct commit_hook *commit_hook) {
-    if (x->call->n_parts == 0) return vv_fail(&x->err, -EPROTO, "the batch has no operations");
-    const enum batch_reach reach = x->call->is_own ? BATCH_ANY_TABLE : BATCH_USERS_TABLES;
+static int commit_part(struct exchange *x, const Wire__BatchPart *part,
+                       bool may_write_system_tables, struct commit_hook *hook) {
+    const enum batch_reach reach = may_write_system_tables ? BATCH_ANY_TABLE : BATCH_USERS_TABLES;
     struct varve_batch *batch = NULL;
+    await_prepared_batch(x);
     int status = batch_new_reaching(x->node->shared.db, reach, &batch, &x->err);
-    if (status == 0) status = fill(x, batch, x->call->parts[0]);
-    if (status == 0) status = batch_commit_with_hook(batch, commit_hook, &x->err);
+    if (status == 0) status = add_operations(x, batch, part);
+    if (status == 0) status = batch_commit_with_hook(batch, hook, &x->err);
     varve_batch_free(batch);
     return status;
 }
 
-static int commit(struct exchange *x) {
-    struct attempt a = attempt_for(x);
-    const int status = commit_part(x, &a.commit_hook);
+int serve_commit(struct exchange *x) {
+    const Wire__Commit *const commit = x->call->commit;
+    if (!commit->request_id || commit->n_parts == 0) return wire_fail_malformed_call(&x->err);
+    struct attempt a = attempt_for(x, commit->request_id);
+    const int status =
+        commit_part(x, commit->parts[0], commit->may_write_system_tables, &a.commit_hook);
     two_phase_finish(&a.leading, x->node, status == 0);
-    x->answer.time = a.dedup_record.time;
+    x->answer.commit_time = a.dedup_record.time;
     return status;
 }
 
-static int prepare(struct exchange *x) {
+int serve_prepare(struct exchange *x) {
+    const Wire__Prepare *const prepare = x->call->prepare;
+    if (!prepare->part) return wire_fail_malformed_call(&x->err);
     struct following f = two_phase_follow(x);
-    return commit_part(x, &f.commit_hook);
+    return commit_part(x, prepare->part, prepare->may_write_system_tables, &f.commit_hook);
 }
 
-static int update(struct exchange *x) {
-    static const enum replace_kind kinds[] = {[CALL_SET] = REPLACE_SET,
-                                              [CALL_INCREMENT] = REPLACE_INCREMENT,
-                                              [CALL_APPEND] = REPLACE_APPEND,
-                                              [CALL_COMPARE_AND_SET] = REPLACE_IF_EQUAL};
-    struct coder given = {.in = cursor_over(slice_of_field(x->call->packed))};
-    struct call call = {0};
-    vv_slice expected = SLICE_EMPTY;
-    code_call(&given, &call);
-    const bool expects_value = cursor_more(&given.in);
-    if (expects_value) code_slice(&given, &expected);
-    if (given.in.bad || call.method < CALL_SET || call.method > CALL_COMPARE_AND_SET ||
-        x->call->n_parts > 0)
-        return fail_malformed_call(&x->err);
+int serve_replace(struct exchange *x) {
+    const Wire__Replace *const replace = x->call->replace;
+    struct replace_arguments arguments;
     struct varve_table *table = NULL;
-    if (shared_store_find_table(&x->node->shared, call.table, &table, &x->err) < 0)
+    if (!replace->request_id) return wire_fail_malformed_call(&x->err);
+    await_prepared_batch(x);
+    if (wire_to_replace(replace, &arguments, &x->err) < 0 ||
+        shared_store_find_table(&x->node->shared, x->call->table, &table, &x->err) < 0)
         return vv_error_code(&x->err);
-    const struct replace_request request = {kinds[call.method], &call.column, call.value,
-                                            expects_value ? &expected : NULL, call.number};
-    struct attempt a = attempt_for(x);
-    return replace_cell(table, &request, &a.commit_hook, &x->answer.number, &x->err);
+    struct attempt a = attempt_for(x, replace->request_id);
+    return replace_cell(table, &arguments.request, &a.commit_hook, &x->answer.sum, &x->err);
 }
 
-/* In the commits' turn, so the attempt has either been made or now never will be. */
-static int settle(struct exchange *x) {
+/* It holds the commit lock, and leaves a record of that serial. So the attempt has either been made
+ * already, or will be refused if it still arrives. */
+int serve_resolve(struct exchange *x) {
     struct node *const m = x->node;
-    const Cluster__RequestId *const request_id = x->call->request_id;
+    const Wire__RequestId *const id = x->call->resolve;
     shared_pause(regions_of(m));
     const int status = dedup_records_reserve(&m->dedup_records, &x->err);
     if (status == 0)
         dedup_records_add(&m->dedup_records,
-                          (struct dedup_record){.client_id = request_id->client_id,
-                                                .serial = request_id->serial});
-    const struct dedup_record found = dedup_records_find(&m->dedup_records, request_id->client_id);
+                          (struct dedup_record){.client_id = id->client_id, .serial = id->serial});
+    const struct dedup_record found = dedup_records_find(&m->dedup_records, id->client_id);
     shared_resume(regions_of(m));
-    x->answer.time = found.time;
-    x->answer.number = found.sum;
-    return status < 0 ? status : found.serial == request_id->serial && found.time != 0;
-}
-
-int exchange_write(struct exchange *x) {
-    if (!x->call->request_id) return vv_fail(&x->err, -EPROTO, "the call has no ticket");
-    if (x->call->method == CLUSTER__METHOD__SETTLE) return settle(x);
-    /* A condition is first looked at outside the commits' turn, and must not fail on stale cells.
-     */
-    (void)shared_barrier(regions_of(x->node));
-    if (x->call->method == CLUSTER__METHOD__PREPARE) return prepare(x);
-    return x->call->method == CLUSTER__METHOD__COMMIT ? commit(x) : update(x);
+    x->answer.commit_time = found.time;
+    x->answer.sum = found.sum;
+    return status < 0 ? status : found.serial == id->serial && found.time != 0;
 }

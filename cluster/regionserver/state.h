@@ -6,7 +6,7 @@
 #include "cluster/regionserver/listener.h"
 #include "cluster/regionserver/peers.h"
 #include "cluster/regionserver/server.h"
-#include "rpc/protocol.h"
+#include "rpc/scan_pages.h"
 
 struct node {
     struct shared_store shared;
@@ -36,33 +36,40 @@ int node_vouch(struct node *m, vv_error *err);
 /* With the claims frozen. */
 int node_load_sweep_set(struct node *m, vv_error *err);
 
+/* One call and its answer. A prepare and a pause go on with further calls on the same channel. */
 struct exchange {
     struct node *node;
     struct channel *channel;
-    const Cluster__Call *call;
-    Cluster__Answer answer;
-    struct buf packed; /* These two go into the answer. */
-    object_ids ids;
+    const Wire__Call *call;
+    Wire__Answer answer;
     bool is_over; /* The connection has failed, or the call is in doubt: no answer is to be sent. */
     vv_error err;
+
+    /* What the answer's fields borrow. */
+    struct page page;
+    struct buf pinned_blobs;
+    object_ids open_packs;
+    Wire__NodeStatus node_status;
 };
 
 /* A call_handler, whose context is the node. */
-int exchange_handle(void *node, struct channel *channel, const Cluster__Call *call, vv_error *err);
+int exchange_handle(void *node, struct channel *channel, const Wire__Call *call, vv_error *err);
 
-/* For calls that go on: answers, or sets is_over. */
+/* For a handler that expects a further call: answers this one now, or sets is_over. */
 void exchange_answer(struct exchange *x, int status);
 
 /* Returns the peer's next call, for the caller to free; or NULL, and sets is_over. */
-Cluster__Call *exchange_await(struct exchange *x, uint32_t patience_ms);
+Wire__Call *exchange_await(struct exchange *x, uint32_t timeout_ms);
 
-/* Each carries out its methods, and returns what the function did. */
-int exchange_read(struct exchange *x);
-int exchange_write(struct exchange *x);
-int exchange_maintenance(struct exchange *x);
-int exchange_pause(struct exchange *x);
+/* Puts the node's last commit, and the memory that it uses, into the answer. */
+void exchange_add_node_status(struct exchange *x);
 
-/* Puts the last commit, and the memory in use, into the answer. */
-void exchange_describe(struct exchange *x);
+/* The handlers. Each returns the status to answer with. The last takes all other kinds. */
+int serve_commit(struct exchange *x);
+int serve_replace(struct exchange *x);
+int serve_resolve(struct exchange *x);
+int serve_prepare(struct exchange *x);
+int serve_pause(struct exchange *x);
+int serve_maintenance(struct exchange *x);
 
 #endif

@@ -22,49 +22,44 @@ static int prepare_own(struct node *m, struct decision_id id, vv_slice dedup_rec
 
 static int prepare_other(struct leading *l, struct exchange *x, size_t part, int64_t deadline_ns,
                          int64_t *time, vv_error *err) {
-    const Cluster__Call *const asked = x->call;
-    if (asked->parts[part]->node <= (part > 1 ? asked->parts[part - 1]->node : l->id.leader))
+    const Wire__Commit *const asked = x->call->commit;
+    if (asked->parts[part]->node <=
+        (part > 1 ? asked->parts[part - 1]->node : x->node->writer.node))
         return vv_fail(err, -EPROTO, "the batch's parts are out of order");
     struct talk t = {x->node->peers, asked->parts[part]->node, .deadline_ns = deadline_ns};
-    Cluster__RequestId request_id = CLUSTER__REQUEST_ID__INIT;
-    request_id.client_id = l->id.leader;
-    request_id.serial = l->id.serial;
-    Cluster__Call call = call_of(CLUSTER__METHOD__PREPARE);
-    call.request_id = &request_id;
-    call.parts = &asked->parts[part];
-    call.n_parts = 1;
-    call.patience_ms = asked->patience_ms;
-    call.is_own = asked->is_own;
-    const int status = talk_call(&t, &call, err);
+    Wire__Prepare *const prepare =
+        WIRE_NEW(prepare, .coordinator = x->node->writer.node, .serial = l->id.serial,
+                 .part = asked->parts[part], .timeout_ms = asked->timeout_ms,
+                 .may_write_system_tables = asked->may_write_system_tables);
+    const int status = talk_call(&t, WIRE_CALL(PREPARE, .prepare = prepare), err);
     if (status < 0) {
         talk_end(&t);
         return status == -ECONNABORTED || status == -EHOSTUNREACH ? (err->code = -EAGAIN) : status;
     }
-    *time = VV_MAX(*time, t.answer->time);
+    *time = VV_MAX(*time, t.answer->commit_time);
     l->others.at[l->others.len++] = t;
     return 0;
 }
 
 /* A node that does not hear of it reads the deciding record. */
-static void announce(struct leading *l, int64_t time, uint32_t patience_ms) {
+static void announce(struct leading *l, int64_t time, uint32_t timeout_ms) {
     for (size_t i = 0; i < l->others.len; i++) {
-        Cluster__Call call = call_of(CLUSTER__METHOD__DECIDE);
-        call.time = time;
-        l->others.at[i].deadline_ns = thread_now_ns() + patience_ms * VV_NS_PER_MS;
+        l->others.at[i].deadline_ns = thread_now_ns() + timeout_ms * VV_NS_PER_MS;
         vv_error ignored;
-        (void)talk_send(&l->others.at[i], &call, &ignored);
+        (void)talk_send(&l->others.at[i], WIRE_CALL(DECIDE, .decide = time), &ignored);
     }
 }
 
 int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w, vv_slice batch,
                    vv_error *err) {
     struct node *const m = x->node;
+    const Wire__Commit *const commit = x->call->commit;
     l->id = (struct decision_id){m->writer.node, ++m->batches_led};
-    if (!VEC_RESERVE(&l->others, x->call->n_parts)) return vv_fail_memory(err);
+    if (!VEC_RESERVE(&l->others, commit->n_parts)) return vv_fail_memory(err);
     int64_t time = 0;
     int status = prepare_own(m, l->id, w->note, batch, &time, err);
-    const int64_t deadline_ns = thread_now_ns() + x->call->patience_ms * VV_NS_PER_MS;
-    for (size_t part = 1; status == 0 && part < x->call->n_parts; part++)
+    const int64_t deadline_ns = thread_now_ns() + commit->timeout_ms * VV_NS_PER_MS;
+    for (size_t part = 1; status == 0 && part < commit->n_parts; part++)
         status = prepare_other(l, x, part, deadline_ns, &time, err);
     if (status == 0) {
         status = decision_commit(&m->writer, l->id, time, err);
@@ -72,7 +67,7 @@ int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w,
         if (status < 0 && !env_changed_nothing(status)) return region_set_stop(regions_of(m), err);
     }
     w->time = status == 0 ? time : 0;
-    announce(l, w->time, x->call->patience_ms);
+    announce(l, w->time, commit->timeout_ms);
     return status;
 }
 
@@ -97,10 +92,10 @@ void two_phase_finish(struct leading *l, struct node *m, bool has_committed) {
 /* ---- Following ---- */
 
 static int await_decision(struct exchange *x, struct decision_id id, int64_t *time, vv_error *err) {
-    Cluster__Call *const next = exchange_await(x, x->call->patience_ms + DECIDING_MS);
-    const bool has_word = next && next->method == CLUSTER__METHOD__DECIDE;
-    if (has_word) *time = next->time;
-    if (next) cluster__call__free_unpacked(next, NULL);
+    Wire__Call *const next = exchange_await(x, x->call->prepare->timeout_ms + DECIDING_MS);
+    const bool has_word = next && next->kind_case == WIRE__CALL__KIND_DECIDE;
+    if (has_word) *time = next->decide;
+    if (next) wire__call__free_unpacked(next, NULL);
     if (has_word) return 0;
     x->is_over = true;
     if (decision_force(&x->node->writer, id, time, err) == 0) return 0;
@@ -109,10 +104,10 @@ static int await_decision(struct exchange *x, struct decision_id id, int64_t *ti
 
 static int seal_part(struct commit_hook *w, vv_slice batch, vv_error *err) {
     struct exchange *const x = VV_CONTAINER(w, struct following, commit_hook)->exchange;
-    const struct decision_id id = {x->call->request_id->client_id, x->call->request_id->serial};
+    const struct decision_id id = {x->call->prepare->coordinator, x->call->prepare->serial};
     int64_t earliest = 0;
     if (prepare_own(x->node, id, SLICE_EMPTY, batch, &earliest, err) < 0) return vv_error_code(err);
-    x->answer.time = earliest;
+    x->answer.commit_time = earliest;
     exchange_answer(x, 0);
     if (await_decision(x, id, &w->time, err) < 0) return vv_error_code(err);
     if (w->time == 0) return vv_fail(err, -EAGAIN, "the batch was aborted");

@@ -360,8 +360,8 @@ int control_server_start(const struct service *service, struct daemon *daemon, d
         vv_error_set_errno(err, "make an eventfd");
         goto fail;
     }
-    const struct offer offer = {service->db, before_snapshot, service};
-    if (sessions_new(offer, &server->sessions, err) < 0) goto fail;
+    const struct served_store store = {service->db, before_snapshot, service};
+    if (sessions_new(store, &server->sessions, err) < 0) goto fail;
     if (start_listening(server, device, err) < 0) goto fail;
     if (thread_start(&server->acceptor, "control", accept_clients, server, err) < 0) goto fail;
     *out = server;

@@ -2,117 +2,148 @@
 
 #include <unistd.h>
 
-#include "rpc/framing.h"
-#include "table/batch.h"
+#include "rpc/cell_block.h"
 
 enum {
-    MAX_ERRNO = 4095
+    ANSWER_MAX_BYTES = INT32_MAX - WIRE_HEADER_SIZE, /* A listing has no limit of its own. */
+    MAX_KEPT_BYTES = 2 * CELL_BLOCK_BYTES,           /* So that a scan's pages reuse the buffer. */
 };
 
-static int fail_malformed(vv_error *err) {
-    return vv_fail(err, -EPROTO, "the daemon sent a malformed reply");
+/* ---- Opening and closing ---- */
+
+/* For system_outline, which the table commands use to learn when the store was made. */
+static struct varve *remote_system_store(struct varve *db) {
+    return db;
 }
 
-int reply_end(struct reply *reply, int status, vv_error *err) {
-    buf_free(&reply->bytes);
-    return status >= 0 && reply->given.in.bad ? fail_malformed(err) : status;
-}
+#define REMOTE_ENTRY(result, name, ...) .name = remote_##name,
+const struct backend remote_backend = {.system_store = remote_system_store,
+                                       BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)};
+#undef REMOTE_ENTRY
 
-size_t call_begin(struct buf *calls, struct call call) {
-    const size_t begun = calls->len;
-    buf_put_u32(calls, 0);
-    code_call(WRITER(calls), &call);
-    return begun;
-}
-
-void call_end(struct buf *calls, size_t begun) {
-    if (!calls->failed)
-        store_u32(calls->ptr + begun, (uint32_t)(calls->len - begun - CALL_HEAD_BYTES));
-}
-
-static int receive_locked(struct connection *c, struct reply_head *head, struct buf *body,
-                          vv_error *err) {
-    buf_clear(body);
-    if (wire_receive_bytes(c->fd, REPLY_HEAD_BYTES, body, err) < 0) return vv_error_code(err);
-    *head = reply_head_load(body->ptr);
-    buf_clear(body);
-    return head->size > 0 ? wire_receive_bytes(c->fd, head->size, body, err) : 0;
-}
-
-static int exchange_locked(struct connection *c, vv_slice calls, struct reply_head *head,
-                           struct buf *body, vv_error *err) {
-    const int sent = c->fd < 0 ? -EBADF : wire_send(c->fd, calls, err);
-    const bool has_reply = (sent == 0 || sent == -EPIPE) && receive_locked(c, head, body, err) == 0;
-    const bool is_farewell = has_reply && head->status == REPLY_FAREWELL && head->size == 0;
-    if (sent == 0 && has_reply && !is_farewell) return 0;
-    if (c->fd >= 0) close(c->fd);
-    c->fd = -1;
-    if (is_farewell) c->was_unmounted = true;
-    /* The daemon does nothing about a call that it has not had whole. */
-    if (sent < 0 || is_farewell)
-        return vv_fail(err, -ENOTCONN, "%s, so the call was not made; open the store again",
-                       c->was_unmounted ? "the store has been unmounted"
-                                        : "the connection to the mount's daemon is lost");
-    return vv_fail(err, -ECONNABORTED, "%s, so the call may or may not have taken effect",
-                   err->code == -ENOMEM ? "there was no memory for the mount's reply"
-                                        : "the mount's daemon stopped before it had answered");
-}
-
-int connection_exchange(struct connection *c, const struct buf *calls, struct reply *reply,
-                        vv_error *err) {
-    struct reply_head head = {0};
-    reply->given = (struct coder){0};
-    if (buf_check(calls, err) < 0) return vv_error_code(err);
-    pthread_mutex_lock(&c->mu);
-    const int status = exchange_locked(c, buf_slice(calls), &head, &reply->bytes, err);
-    pthread_mutex_unlock(&c->mu);
+static int await_welcome(int fd, vv_error *err) {
+    Wire__Reply *reply = NULL;
+    int status = wire_receive_reply(fd, &reply, err);
+    if (status == -ECONNRESET || status == -ECONNABORTED)
+        return vv_fail(err, -ESHUTDOWN, "the daemon is stopping");
     if (status < 0) return status;
-    const uint64_t message_len = head.status < 0 ? (uint64_t)head.number : 0;
-    if (head.status < -MAX_ERRNO || message_len > VV_MIN(head.size, sizeof err->msg))
-        return fail_malformed(err);
-    const size_t given = head.size - message_len;
-    reply->given.in = cursor_over(slice_of(reply->bytes.ptr, given));
-    reply->number = head.status < 0 ? 0 : head.number;
-    if (head.status >= 0) return head.status;
-    return vv_fail(err, head.status, "%.*s", (int)message_len, reply->bytes.ptr + given);
-}
-
-static int encode(struct buf *out, struct call call, const struct buf *added, vv_error *err) {
-    const size_t size =
-        call.column.row.len + call.column.qualifier.len + call.value.len + added->len;
-    if (batch_check_value(call.value.len, err) < 0 || buf_check(added, err) < 0)
-        return vv_error_code(err);
-    if (size <= CALL_MAX_BYTES) {
-        const size_t begun = call_begin(out, call);
-        buf_put(out, buf_slice(added));
-        call_end(out, begun);
-        if (out->len <= CALL_MAX_BYTES) return 0;
-    }
-    return vv_fail(err, -E2BIG, "the arguments are over the limit of 33 MiB for a call to a mount");
-}
-
-int connection_call(struct connection *c, struct call call, struct buf *added, struct reply *reply,
-                    vv_error *err) {
-    struct buf bytes = {0};
-    reply->given = (struct coder){0};
-    int status = encode(&bytes, call, added ? added : &(struct buf){0}, err);
-    if (added) buf_free(added);
-    if (status == 0) status = connection_exchange(c, &bytes, reply, err);
-    buf_free(&bytes);
+    status = reply->kind_case == WIRE__REPLY__KIND_END
+                 ? wire_outcome(reply->end, err)
+                 : vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
+    wire__reply__free_unpacked(reply, NULL);
     return status;
 }
 
-int connection_ask(struct connection *c, struct call call, int64_t *number, vv_error *err) {
-    struct reply reply = {0};
-    const int status = connection_call(c, call, NULL, &reply, err);
-    if (status >= 0 && number) *number = reply.number;
-    return reply_end(&reply, status, err);
+int remote_open(const struct target *target, const struct varve_options *options,
+                struct varve **out, vv_error *err) {
+    Wire__OpenSession *const session =
+        WIRE_NEW(open_session, .version = SESSION_VERSION, .read_only = options->read_only,
+                 .expects_encryption = options->secret.len > 0);
+    const int fd = target_send(
+        target,
+        WIRE_NEW(request, .kind_case = WIRE__REQUEST__KIND_OPEN_SESSION, .open_session = session),
+        err);
+    if (fd < 0) return fd;
+    int status = await_welcome(fd, err);
+    if (status == 0 && options->mode == VARVE_CREATE_NEW)
+        status = vv_fail(err, -EEXIST, "there is a store already, and it is mounted");
+    struct connection *const c = status == 0 ? malloc(sizeof *c) : NULL;
+    if (!c) {
+        close(fd);
+        return status < 0 ? status : vv_fail_memory(err);
+    }
+    *c = (struct connection){.backend = &remote_backend, .fd = fd};
+    pthread_mutex_init(&c->tables_mu, NULL);
+    pthread_mutex_init(&c->mu, NULL);
+    *out = (struct varve *)c;
+    return 0;
 }
 
-int remote_table_ask(const struct varve_table *table, struct call call, int64_t *number,
-                     vv_error *err) {
-    call.table = remote_table_of(table)->number;
-    return connection_ask(remote_table_of(table)->connection, call, number, err);
+int remote_close(struct varve *db, vv_error *err) {
+    struct connection *const c = connection_of(db);
+    int status = c->has_unsynced ? remote_sync(db, err) : 0;
+    if (c->was_unmounted) status = 0;
+    if (status < 0) vv_error_prefix(err, "what was committed stands, but may not be durable");
+    if (c->fd >= 0) close(c->fd);
+    buf_free(&c->received);
+    connection_free_tables(c);
+    pthread_mutex_destroy(&c->mu);
+    pthread_mutex_destroy(&c->tables_mu);
+    free(c);
+    return status;
+}
+
+/* ---- Calls ---- */
+
+/* NULL if it fails. */
+static Wire__Answer *receive_locked(struct connection *c, vv_error *err) {
+    if (wire_receive_ahead(c->fd, WIRE_HEADER_SIZE, &c->received, err) < 0) return NULL;
+    const int size = wire_body_size_within(c->received.ptr, ANSWER_MAX_BYTES, err);
+    if (size < 0 ||
+        wire_receive_ahead(c->fd, WIRE_HEADER_SIZE + (size_t)size, &c->received, err) < 0)
+        return NULL;
+    vv_slice rest = buf_slice(&c->received);
+    ProtobufCMessage *const message =
+        wire_decode_within(&rest, &wire__answer__descriptor, ANSWER_MAX_BYTES, err);
+    wire_consume(&c->received, c->received.len - rest.len);
+    if (c->received.len == 0 && c->received.capacity > MAX_KEPT_BYTES) buf_free(&c->received);
+    return message ? VV_CONTAINER(message, Wire__Answer, base) : NULL;
+}
+
+static int exchange_locked(struct connection *c, vv_slice frames, Wire__Answer **out,
+                           vv_error *err) {
+    const int sent = c->fd < 0 ? -EBADF : wire_send(c->fd, frames, err);
+    /* A daemon that no longer reads may have left word that it was unmounted. */
+    Wire__Answer *const answer = sent == 0 || sent == -EPIPE ? receive_locked(c, err) : NULL;
+    const bool is_unmounted = answer && answer->is_unmounted;
+    if (sent == 0 && answer && !is_unmounted) {
+        *out = answer;
+        return 0;
+    }
+    wire_answer_free(answer);
+    if (c->fd >= 0) close(c->fd);
+    c->fd = -1;
+    if (is_unmounted) c->was_unmounted = true;
+    /* The daemon does nothing about a call that it has not received whole. */
+    if (sent < 0 || is_unmounted)
+        return vv_fail(err, -ENOTCONN, "%s, so the call was not made; open the store again",
+                       c->was_unmounted ? "the store has been unmounted"
+                                        : "the connection to the mount's daemon is lost");
+    const char *cause = "the mount's daemon stopped before it had answered";
+    if (err->code == -ENOMEM) cause = "there was no memory for the mount's reply";
+    if (err->code == -EPROTO) cause = "the mount's reply could not be decoded";
+    return vv_fail(err, -ECONNABORTED, "%s, so the call may or may not have taken effect", cause);
+}
+
+int connection_exchange(struct connection *c, vv_slice frames, Wire__Answer **answer,
+                        vv_error *err) {
+    Wire__Answer *received = NULL;
+    pthread_mutex_lock(&c->mu);
+    int status = exchange_locked(c, frames, &received, err);
+    pthread_mutex_unlock(&c->mu);
+    if (status < 0) return status;
+    status = wire_answer_status(received, err);
+    if (answer)
+        *answer = received;
+    else
+        wire_answer_free(received);
+    return status;
+}
+
+int connection_encode(const Wire__Call *call, struct buf *frames, vv_error *err) {
+    const int status = wire_encode_within(&call->base, CALL_MAX_BYTES, frames, err);
+    if (status != -EMSGSIZE) return status;
+    return vv_fail(err, -E2BIG, "the arguments are over the limit of 33 MiB for a call to a mount");
+}
+
+int connection_call(struct connection *c, const struct varve_table *table, Wire__Call *call,
+                    Wire__Answer **answer, vv_error *err) {
+    struct buf frame = {0};
+    int status = connection_number_table(c, table, &call->table, err);
+    if (status == 0) status = connection_encode(call, &frame, err);
+    if (status == 0) status = connection_exchange(c, buf_slice(&frame), answer, err);
+    buf_free(&frame);
+    return status;
 }
 
 int connection_number_table(const struct connection *c, const struct varve_table *table,

@@ -1,5 +1,5 @@
-/* The library's end of a session. Threads take turns on it. A call is never sent twice: once the
- * connection has failed, every call does. */
+/* The library's end of a session with a mount's daemon. Threads that share it make their calls one
+ * at a time. A call is never sent twice: once the connection has failed, every call fails. */
 #ifndef VARVE_RPC_CLIENT_CONNECTION_H
 #define VARVE_RPC_CLIENT_CONNECTION_H
 
@@ -8,9 +8,9 @@
 
 #include "base/vec.h"
 #include "rpc/client/remote.h"
-#include "rpc/protocol.h"
+#include "rpc/messages.h"
 
-/* A struct varve of this back end. */
+/* What a struct varve is in this back end. */
 struct connection {
     const struct backend *backend;
     atomic_bool has_unsynced; /* It has committed something since its last sync. */
@@ -18,12 +18,13 @@ struct connection {
     pthread_mutex_t tables_mu;         /* Guards the tables and their schemas. Comes before `mu`. */
     VEC(struct remote_table *) tables; /* By number. Some may be NULL. */
 
-    pthread_mutex_t mu; /* Held from a call's first byte to its reply's last. */
+    pthread_mutex_t mu; /* Guards the rest. Held from a call's first byte to its answer's last. */
     int fd;             /* -1 once it has failed. */
-    bool was_unmounted; /* The daemon has said farewell. */
+    struct buf received;
+    bool was_unmounted; /* The daemon said so when it ended the session. */
 };
 
-/* Likewise a struct varve_table. */
+/* What a struct varve_table is. */
 struct remote_table {
     const struct backend *backend;
     struct connection *connection;
@@ -45,37 +46,27 @@ int connection_number_table(const struct connection *c, const struct varve_table
                             uint32_t *number, vv_error *err);
 void connection_free_tables(struct connection *c);
 
-/* Start it zeroed. It can be used again, and is for reply_end whatever the outcome. */
-struct reply {
-    int64_t number;
-    struct coder given; /* What the method gives, which may be something even after a failure. */
-    struct buf bytes;
-};
+/* Makes a call about `table`, which may be NULL, and returns the answer's status. If an answer
+ * came, even a failure, the caller owns *answer; so start that at NULL. `answer` itself may be
+ * NULL. */
+int connection_call(struct connection *c, const struct varve_table *table, Wire__Call *call,
+                    Wire__Answer **answer, vv_error *err);
 
-/* Frees the reply. Returns `status`, unless what was read from the reply was malformed. */
-int reply_end(struct reply *reply, int status, vv_error *err);
+/* The same, on the table's own connection. */
+static inline int remote_table_call(const struct varve_table *table, Wire__Call *call,
+                                    Wire__Answer **answer, vv_error *err) {
+    return connection_call(remote_table_of(table)->connection, table, call, answer, err);
+}
 
-/* Appends a call to `calls`: call_begin, then what its method adds, then call_end. */
-size_t call_begin(struct buf *calls, struct call call);
-void call_end(struct buf *calls, size_t begun);
-
-/* Sends calls of which only the last has a reply, and returns that one's status. */
-int connection_exchange(struct connection *c, const struct buf *calls, struct reply *reply,
+/* The same for calls that are encoded already, of which only the last gets an answer. */
+int connection_exchange(struct connection *c, vv_slice frames, Wire__Answer **answer,
                         vv_error *err);
 
-/* The same for one call. `added` may be NULL, and is freed. */
-int connection_call(struct connection *c, struct call call, struct buf *added, struct reply *reply,
-                    vv_error *err);
+/* Appends a call's frame. -E2BIG if it is more than a daemon takes. */
+int connection_encode(const Wire__Call *call, struct buf *frames, vv_error *err);
 
-/* For a call that adds nothing, and gives at most a number. `number` may be NULL. */
-int connection_ask(struct connection *c, struct call call, int64_t *number, vv_error *err);
-
-/* The same, about a table. */
-int remote_table_ask(const struct varve_table *table, struct call call, int64_t *number,
-                     vv_error *err);
-
-/* Pins the time of a read that takes several calls. VARVE_PRESENT becomes an instant. */
-int remote_table_pin(const struct varve_table *table, int64_t *as_of, struct varve_pin **out,
-                     vv_error *err);
+static inline int connection_fail_malformed(vv_error *err) {
+    return vv_fail(err, -EPROTO, "the daemon sent a malformed answer");
+}
 
 #endif

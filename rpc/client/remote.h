@@ -5,8 +5,8 @@
 #include "rpc/target.h"
 #include "table/backend.h"
 
-/* -ECONNREFUSED if the store has no daemon, -ESHUTDOWN if that has just turned us away and may not
- * do so again, and -EBUSY while it has all the sessions that it takes. */
+/* -ECONNREFUSED if the store has no daemon, -ESHUTDOWN if its daemon is stopping, so that a later
+ * try may find the store free, and -EBUSY while the daemon has as many sessions as it takes. */
 int remote_open(const struct target *target, const struct varve_options *options,
                 struct varve **out, vv_error *err);
 

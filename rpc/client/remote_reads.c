@@ -1,20 +1,72 @@
-/* Gets, scans and blobs. What takes several calls is read as of one pinned time. */
+/* Reads through a mount. One that takes several calls is made as of one pinned time. */
 #include "rpc/client/connection.h"
-#include "rpc/get_codec.h"
 #include "rpc/scan_pages.h"
 #include "table/get_and_scan.h"
 
+/* ---- Pins ---- */
+
+struct remote_pin {
+    const struct backend *backend;
+    struct connection *connection;
+    uint32_t id;
+};
+
+/* `now` may be NULL. */
+static int ask_for_pin(struct connection *c, const struct varve_table *table, Wire__Call *call,
+                       int64_t *now, struct varve_pin **out, vv_error *err) {
+    struct remote_pin *const pin = malloc(sizeof *pin);
+    if (!pin) return vv_fail_memory(err);
+    Wire__Answer *answer = NULL;
+    const int status = connection_call(c, table, call, &answer, err);
+    if (status == 0) {
+        *pin = (struct remote_pin){&remote_backend, c, answer->pin_id};
+        *out = (struct varve_pin *)pin;
+        if (now) *now = answer->time;
+    } else {
+        free(pin);
+    }
+    wire_answer_free(answer);
+    return status;
+}
+
+int remote_pin(struct varve *db, const struct varve_table *table, int64_t time,
+               struct varve_pin **out, vv_error *err) {
+    return ask_for_pin(connection_of(db), table, WIRE_CALL(PIN, .pin = time), NULL, out, err);
+}
+
+void remote_unpin(struct varve_pin *pin) {
+    const struct remote_pin *const p = (struct remote_pin *)pin;
+    vv_error ignored; /* A session's pins end with it. */
+    (void)connection_call(p->connection, NULL, WIRE_CALL(UNPIN, .unpin = p->id), NULL, &ignored);
+    free(pin);
+}
+
+/* VARVE_PRESENT becomes an instant. */
+static int pin_for_reading(const struct varve_table *table, int64_t *as_of, struct varve_pin **out,
+                           vv_error *err) {
+    struct connection *const c = remote_table_of(table)->connection;
+    const bool is_present = *as_of == VARVE_PRESENT;
+    /* A table without history shows the present at any time, even one that retention has removed.
+     */
+    if (is_present || varve_table_schema(table)->no_history)
+        return ask_for_pin(c, table, WIRE_EMPTY_CALL(PIN_NOW), is_present ? as_of : NULL, out, err);
+    return remote_pin((struct varve *)c, table, *as_of, out, err);
+}
+
+/* ---- Gets ---- */
+
 static int get_some(struct varve_table *table, const struct varve_column *columns, size_t count,
                     int64_t as_of, struct varve_cell **out, vv_error *err) {
-    const struct remote_table *const t = remote_table_of(table);
-    const size_t asked = VV_MIN(count, GET_COLUMNS_A_CALL);
-    struct buf added = {0};
-    get_put_columns(&added, columns, asked);
-    const struct call call = {.method = CALL_GET, .table = t->number, .time = as_of};
-    struct reply reply = {0};
-    int status = connection_call(t->connection, call, &added, &reply, err);
-    if (status >= 0) status = get_take_cells(&reply.given, asked, out, err);
-    return reply_end(&reply, status, err);
+    const size_t asked = VV_MIN(count, GET_MAX_COLUMNS);
+    Wire__Get *const get = WIRE_NEW(get, .columns = wire_from_columns(columns, asked),
+                                    .n_columns = asked, .as_of = as_of);
+    if (!get->columns) return vv_fail_memory(err);
+    Wire__Answer *answer = NULL;
+    int status = remote_table_call(table, WIRE_CALL(GET, .get = get), &answer, err);
+    if (status >= 0) status = cell_block_read_get(wire_slice(answer->cells), asked, out, err);
+    wire_answer_free(answer);
+    free(get->columns);
+    return status;
 }
 
 int remote_get(struct varve_table *table, const struct varve_column *column, int64_t as_of,
@@ -29,60 +81,63 @@ int remote_get_many(struct varve_table *table, const struct varve_column *column
                     int64_t as_of, struct varve_cell **out, vv_error *err) {
     if (count == 0) return 0;
     struct varve_pin *pin = NULL;
-    int status = remote_table_pin(table, &as_of, &pin, err);
+    int status = pin_for_reading(table, &as_of, &pin, err);
     if (status == 0) status = cells_get_all(get_some, table, columns, count, as_of, out, err);
     varve_unpin(pin);
     return status;
 }
 
-struct remote_scan {
-    const struct backend *backend;
-    const struct remote_table *table;
-    struct varve_pin *pin;
-    struct varve_pin *since_pin;
-    struct buf query;
-    int64_t piece_bytes;
-    struct reply piece; /* Unless its number is 0, the last cell is a bookmark. */
-    vv_error failure;   /* Comes after the piece's cells. Its code is 0 until there is one. */
-};
-
-static void fetch(struct remote_scan *s, struct varve_cell *bookmark) {
-    struct buf added = {0};
-    buf_put(&added, buf_slice(&s->query));
-    if (bookmark) {
-        code_number(WRITER(&added), s->piece.number);
-        code_cell(WRITER(&added), bookmark);
-    }
-    const struct call call = {
-        .method = CALL_SCAN, .table = s->table->number, .number = s->piece_bytes};
-    s->piece_bytes = piece_next_bytes(s->piece_bytes);
-    if (connection_call(s->table->connection, call, &added, &s->piece, &s->failure) < 0)
-        s->piece.number = 0;
+int remote_blob_read(struct varve *db, const struct varve_blob *blob, uint32_t offset, uint32_t len,
+                     void *out, vv_error *err) {
+    Wire__BlobRead *const range = WIRE_NEW(blob_read, .pack = blob->pack, .record = blob->record,
+                                           .size = blob->size, .offset = offset, .len = len);
+    Wire__Answer *answer = NULL;
+    int status = connection_call(connection_of(db), NULL, WIRE_CALL(BLOB_READ, .blob_read = range),
+                                 &answer, err);
+    if (status == 0 && answer->blob_bytes.len != len) status = connection_fail_malformed(err);
+    if (status == 0 && len > 0) memcpy(out, answer->blob_bytes.data, len);
+    wire_answer_free(answer);
+    return status;
 }
 
-static int start(struct remote_scan *s, struct varve_table *table, struct varve_query query,
-                 vv_error *err) {
-    if (remote_table_pin(table, &query.as_of, &s->pin, err) < 0 ||
-        (query.kind == VARVE_SCAN_CHANGES && remote_pin((struct varve *)s->table->connection, table,
-                                                        query.since, &s->since_pin, err) < 0))
+/* ---- Scans ---- */
+
+struct remote_scan {
+    const struct backend *backend;
+    const struct varve_table *table;
+    struct varve_pin *pin;
+    struct varve_pin *since_pin;
+    struct page_reader pages;
+};
+
+static void fetch_page(struct remote_scan *s) {
+    Wire__Scan *const scan =
+        WIRE_NEW(scan, .query = s->pages.query, .bookmark = page_reader_bookmark(&s->pages),
+                 .page_bytes = s->pages.page_bytes);
+    Wire__Answer *answer = NULL;
+    vv_error failure;
+    const int status =
+        remote_table_call(s->table, WIRE_CALL(SCAN, .scan = scan), &answer, &failure);
+    page_reader_accept(&s->pages, answer, status < 0 ? &failure : NULL);
+}
+
+static int start_scan(struct remote_scan *s, struct varve_query query, vv_error *err) {
+    struct varve *const db = (struct varve *)remote_table_of(s->table)->connection;
+    if (pin_for_reading(s->table, &query.as_of, &s->pin, err) < 0 ||
+        (query.kind == VARVE_SCAN_CHANGES &&
+         remote_pin(db, s->table, query.since, &s->since_pin, err) < 0) ||
+        page_reader_start(&s->pages, &query, err) < 0)
         return vv_error_code(err);
-    piece_put_query(&s->query, query);
-    if (buf_check(&s->query, err) < 0) return vv_error_code(err);
-    fetch(s, NULL);
-    /* As in the store itself, damage is for varve_scan_next to report. */
-    const bool is_refused =
-        s->failure.code && s->failure.code != -EBADMSG && !cursor_more(&s->piece.given.in);
-    return is_refused ? vv_fail_as(err, &s->failure) : 0;
+    fetch_page(s);
+    return page_reader_check_opened(&s->pages, err);
 }
 
 int remote_scan_open(struct varve_table *table, const struct varve_query *query,
                      struct varve_scan **out, vv_error *err) {
     struct remote_scan *const s = malloc(sizeof *s);
     if (!s) return vv_fail_memory(err);
-    *s = (struct remote_scan){.backend = &remote_backend,
-                              .table = remote_table_of(table),
-                              .piece_bytes = PIECE_FIRST_BYTES};
-    if (start(s, table, *query, err) < 0) {
+    *s = (struct remote_scan){.backend = &remote_backend, .table = table};
+    if (start_scan(s, *query, err) < 0) {
         remote_scan_close((struct varve_scan *)s);
         return vv_error_code(err);
     }
@@ -92,38 +147,17 @@ int remote_scan_open(struct varve_table *table, const struct varve_query *query,
 
 int remote_scan_next(struct varve_scan *scan, struct varve_cell *cell, vv_error *err) {
     struct remote_scan *const s = (struct remote_scan *)scan;
-    struct coder *const given = &s->piece.given;
-    while (cursor_more(&given->in)) {
-        struct varve_cell next = {0};
-        code_cell(given, &next);
-        if (given->in.bad) {
-            vv_error_set(&s->failure, -EPROTO, "the daemon sent a malformed cell");
-        } else if (s->piece.number != 0 && cursor_done(&given->in)) {
-            fetch(s, &next);
-        } else {
-            *cell = next;
-            return 1;
-        }
-    }
-    return s->failure.code ? vv_fail_as(err, &s->failure) : 0;
+    int status = 0;
+    while ((status = page_reader_next(&s->pages, cell, err)) == 0 &&
+           page_reader_bookmark(&s->pages))
+        fetch_page(s);
+    return status;
 }
 
 void remote_scan_close(struct varve_scan *scan) {
     struct remote_scan *const s = (struct remote_scan *)scan;
     varve_unpin(s->pin);
     varve_unpin(s->since_pin);
-    buf_free(&s->query);
-    buf_free(&s->piece.bytes);
+    page_reader_free(&s->pages);
     free(s);
-}
-
-int remote_blob_read(struct varve *db, const struct varve_blob *blob, uint32_t offset, uint32_t len,
-                     void *out, vv_error *err) {
-    struct buf added = {0};
-    code_blob_range(WRITER(&added), &(struct blob_range){*blob, offset, len});
-    struct reply reply = {0};
-    const int status = connection_call(connection_of(db), (struct call){.method = CALL_BLOB_READ},
-                                       &added, &reply, err);
-    if (status == 0) (void)slice_copy_to(&(uint8_t *){out}, cursor_take(&reply.given.in, len));
-    return reply_end(&reply, status, err);
 }

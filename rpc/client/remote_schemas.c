@@ -1,51 +1,53 @@
-/* Handles for the daemon's tables, and copies of their schemas. */
+/* The calls through a mount that find and change tables. The client keeps a handle for each table,
+ * and a copy of each schema, until the store is closed. */
 #include "rpc/client/connection.h"
 
 struct kept_schema {
     struct kept_schema *next;
-    struct flat_schema flat;
-    size_t size;
-    uint8_t bytes[]; /* As it came. The names point into it. */
+    struct buf packed;     /* To recognize it by. */
+    Wire__Schema *message; /* Owns the names. */
+    struct schema_space space;
 };
 
-/* Returns the table's one copy of that schema, or NULL. */
-static const struct varve_schema *keep_locked(struct remote_table *t, vv_slice bytes,
-                                              vv_error *err) {
-    for (const struct kept_schema *k = t->schemas; k; k = k->next)
-        if (slice_equal(slice_of(k->bytes, k->size), bytes)) return &k->flat.schema;
-    struct kept_schema *const k = calloc(1, sizeof *k + bytes.len);
-    if (!k) {
-        (void)vv_fail_memory(err);
-        return NULL;
-    }
-    struct coder c = {.in = cursor_over(slice_copy_to(&(uint8_t *){k->bytes}, bytes))};
-    code_schema(&c, &k->flat);
-    if (!cursor_done(&c.in)) {
-        free(k);
-        vv_error_set(err, -EPROTO, "the daemon sent a malformed schema");
-        return NULL;
-    }
-    k->size = bytes.len;
-    k->next = t->schemas;
-    t->schemas = k;
-    return &k->flat.schema;
+static void kept_schema_free(struct kept_schema *k) {
+    wire__schema__free_unpacked(k->message, NULL);
+    buf_free(&k->packed);
+    free(k);
 }
 
-static int adopt_locked(struct connection *c, struct coder *given, struct varve_table **out,
-                        vv_error *err) {
-    const uint32_t number = (uint32_t)code_number(given, 0);
-    vv_slice schema = SLICE_EMPTY;
-    code_slice(given, &schema);
-    while (c->tables.len <= number)
-        if (!VEC_PUSH(&c->tables, NULL)) return vv_fail_memory(err);
-    struct remote_table *t = c->tables.at[number];
-    if (!t) {
-        t = c->tables.at[number] = malloc(sizeof *t);
-        if (!t) return vv_fail_memory(err);
-        *t = (struct remote_table){.backend = &remote_backend, .connection = c, .number = number};
+/* Returns the table's one copy of that schema, or NULL if there is no memory. */
+static const struct varve_schema *keep_locked(struct remote_table *t, const Wire__Schema *schema) {
+    struct kept_schema *const copy = calloc(1, sizeof *copy);
+    if (!copy) return NULL;
+    wire_pack(&schema->base, &copy->packed);
+    const struct kept_schema *kept = copy->packed.failed ? NULL : t->schemas;
+    while (kept && !slice_equal(buf_slice(&kept->packed), buf_slice(&copy->packed)))
+        kept = kept->next;
+    if (!kept && !copy->packed.failed)
+        copy->message = wire__schema__unpack(NULL, copy->packed.len, copy->packed.ptr);
+    if (!copy->message) {
+        kept_schema_free(copy);
+        return kept ? &kept->space.schema : NULL;
     }
-    const struct varve_schema *const latest = keep_locked(t, schema, err);
-    if (!latest) return vv_error_code(err);
+    copy->next = t->schemas;
+    t->schemas = copy;
+    return wire_to_schema(copy->message, &copy->space);
+}
+
+static int adopt_locked(struct connection *c, const Wire__Table *table, struct varve_table **out,
+                        vv_error *err) {
+    if (!table->schema) return connection_fail_malformed(err);
+    while (c->tables.len <= table->number)
+        if (!VEC_PUSH(&c->tables, NULL)) return vv_fail_memory(err);
+    struct remote_table *t = c->tables.at[table->number];
+    if (!t) {
+        t = c->tables.at[table->number] = malloc(sizeof *t);
+        if (!t) return vv_fail_memory(err);
+        *t = (struct remote_table){
+            .backend = &remote_backend, .connection = c, .number = table->number};
+    }
+    const struct varve_schema *const latest = keep_locked(t, table->schema);
+    if (!latest) return vv_fail_memory(err);
     t->latest = latest;
     *out = (struct varve_table *)t;
     return 0;
@@ -57,7 +59,7 @@ void connection_free_tables(struct connection *c) {
         while (t && t->schemas) {
             struct kept_schema *const first = t->schemas;
             t->schemas = first->next;
-            free(first);
+            kept_schema_free(first);
         }
         free(t);
     }
@@ -65,48 +67,48 @@ void connection_free_tables(struct connection *c) {
 }
 
 /* The lock spans the call, or an older schema could overtake a newer one. */
-static int ask_for_table(struct connection *c, struct call call, struct buf *added,
+static int ask_for_table(struct connection *c, const struct varve_table *table, Wire__Call *call,
                          struct varve_table **out, vv_error *err) {
-    struct reply reply = {0};
+    Wire__Answer *answer = NULL;
     pthread_mutex_lock(&c->tables_mu);
-    int status = connection_call(c, call, added, &reply, err);
-    if (status == 0) status = adopt_locked(c, &reply.given, out, err);
+    int status = connection_call(c, table, call, &answer, err);
+    if (status == 0 && answer->n_tables != 1) status = connection_fail_malformed(err);
+    if (status == 0) status = adopt_locked(c, answer->tables[0], out, err);
     pthread_mutex_unlock(&c->tables_mu);
-    return reply_end(&reply, status, err);
+    wire_answer_free(answer);
+    return status;
 }
 
 int remote_table_create_split(struct varve *db, const struct varve_schema *schema,
                               const vv_slice *rows, size_t count, struct varve_table **out,
                               vv_error *err) {
-    struct buf added = {0};
-    put_schema(&added, schema);
-    count = VV_MIN(count, VARVE_MAX_SPLITS + 1); /* Enough for the store to refuse. */
-    for (size_t i = 0; i < count; i++) buf_put_sized(&added, rows[i]);
-    const struct call call = {.method = CALL_TABLE_CREATE, .number = (int64_t)count};
-    return ask_for_table(connection_of(db), call, &added, out, err);
+    struct wire_create_table space;
+    Wire__CreateTable *const create = wire_from_create_table(schema, rows, count, &space);
+    return ask_for_table(connection_of(db), NULL, WIRE_CALL(TABLE_CREATE, .table_create = create),
+                         out, err);
 }
 
 int remote_table_find_at(struct varve *db, const char *name, int64_t as_of,
                          struct varve_table **out, vv_error *err) {
-    const struct call call = {.method = CALL_TABLE_FIND, .name = name, .time = as_of};
-    return ask_for_table(connection_of(db), call, NULL, out, err);
+    Wire__FindTable *const find = WIRE_NEW(find_table, .name = wire_string(name), .as_of = as_of);
+    return ask_for_table(connection_of(db), NULL, WIRE_CALL(TABLE_FIND, .table_find = find), out,
+                         err);
 }
 
 int remote_table_list(struct varve *db, int64_t as_of, varve_table_visitor *visit, void *context,
                       vv_error *err) {
     struct connection *const c = connection_of(db);
-    const struct call call = {.method = CALL_TABLE_LIST, .time = as_of};
-    struct reply reply = {0};
+    Wire__Answer *answer = NULL;
     VEC(struct varve_table *) listed = {0};
     pthread_mutex_lock(&c->tables_mu);
-    int status = connection_call(c, call, NULL, &reply, err);
-    while (status == 0 && cursor_more(&reply.given.in)) {
+    int status = connection_call(c, NULL, WIRE_CALL(TABLE_LIST, .table_list = as_of), &answer, err);
+    for (size_t i = 0; status == 0 && i < answer->n_tables; i++) {
         struct varve_table *table = NULL;
-        status = adopt_locked(c, &reply.given, &table, err);
+        status = adopt_locked(c, answer->tables[i], &table, err);
         if (status == 0 && !VEC_PUSH(&listed, table)) status = vv_fail_memory(err);
     }
     pthread_mutex_unlock(&c->tables_mu);
-    status = reply_end(&reply, status, err);
+    wire_answer_free(answer);
     for (size_t i = 0; status == 0 && i < listed.len; i++) status = visit(context, listed.at[i]);
     VEC_FREE(&listed);
     return status;
@@ -118,52 +120,47 @@ const struct varve_schema *remote_table_schema(const struct varve_table *table) 
 
 const struct varve_schema *remote_table_schema_at(const struct varve_table *table, int64_t as_of) {
     struct connection *const c = remote_table_of(table)->connection;
-    const struct call call = {
-        .method = CALL_TABLE_SCHEMA_AT, .table = remote_table_of(table)->number, .time = as_of};
     const struct varve_schema *schema = NULL;
-    struct reply reply = {0};
+    Wire__Answer *answer = NULL;
     vv_error ignored;
-    if (connection_call(c, call, NULL, &reply, &ignored) > 0) {
+    if (remote_table_call(table, WIRE_CALL(TABLE_SCHEMA_AT, .table_schema_at = as_of), &answer,
+                          &ignored) == 0 &&
+        answer->schema) {
         pthread_mutex_lock(&c->tables_mu);
-        schema = keep_locked(c->tables.at[call.table], reply.given.in.rest, &ignored);
+        schema = keep_locked(c->tables.at[remote_table_of(table)->number], answer->schema);
         pthread_mutex_unlock(&c->tables_mu);
     }
-    (void)reply_end(&reply, 0, &ignored);
+    wire_answer_free(answer);
     return schema;
 }
 
-static int change(struct varve_table *table, enum method method, struct buf *added, vv_error *err) {
-    const struct call call = {.method = method, .table = remote_table_of(table)->number};
-    return ask_for_table(remote_table_of(table)->connection, call, added, &table, err);
+static int change_schema(struct varve_table *table, Wire__Call *call, vv_error *err) {
+    return ask_for_table(remote_table_of(table)->connection, table, call, &table, err);
 }
 
 int remote_table_alter(struct varve_table *table, const struct varve_family *families, size_t count,
                        vv_error *err) {
-    const struct varve_schema changes = {.families = families,
-                                         .family_count = (uint32_t)VV_MIN(count, UINT32_MAX)};
-    struct buf added = {0};
-    put_schema(&added, &changes);
-    return change(table, CALL_TABLE_ALTER, &added, err);
+    struct wire_schema space;
+    Wire__Schema *const changes = wire_from_families(families, count, &space);
+    return change_schema(table, WIRE_CALL(TABLE_ALTER, .table_alter = changes), err);
 }
 
 int remote_table_truncate(struct varve_table *table, vv_error *err) {
-    return change(table, CALL_TABLE_TRUNCATE, NULL, err);
+    return change_schema(table, WIRE_EMPTY_CALL(TABLE_TRUNCATE), err);
 }
 
 int remote_table_drop(struct varve_table *table, vv_error *err) {
-    return change(table, CALL_TABLE_DROP, NULL, err);
+    return change_schema(table, WIRE_EMPTY_CALL(TABLE_DROP), err);
 }
 
 int remote_compact(struct varve_table *table, vv_error *err) {
-    return remote_table_ask(table, (struct call){.method = CALL_COMPACT}, NULL, err);
+    return remote_table_call(table, WIRE_EMPTY_CALL(COMPACT), NULL, err);
 }
 
 int remote_split(struct varve_table *table, vv_slice row, vv_error *err) {
-    return remote_table_ask(table, (struct call){.method = CALL_SPLIT, .column.row = row}, NULL,
-                            err);
+    return remote_table_call(table, WIRE_CALL(SPLIT, .split = wire_bytes(row)), NULL, err);
 }
 
 int remote_merge(struct varve_table *table, vv_slice row, vv_error *err) {
-    return remote_table_ask(table, (struct call){.method = CALL_MERGE, .column.row = row}, NULL,
-                            err);
+    return remote_table_call(table, WIRE_CALL(MERGE, .merge = wire_bytes(row)), NULL, err);
 }

@@ -1,80 +1,13 @@
-/* Opening and closing a session, and the calls about the store as a whole. */
-#include <unistd.h>
-
+/* The calls through a mount that concern the store as a whole: its state, clock and history. */
 #include "rpc/client/connection.h"
-#include "rpc/framing.h"
-#include "rpc/sent_batch.h"
 
-/* For system_outline, which the table commands use to learn when the store was made. */
-static struct varve *remote_system_store(struct varve *db) {
-    return db;
-}
-
-const struct backend remote_backend = {.system_store = remote_system_store,
-#define REMOTE_ENTRY(result, name, ...) .name = remote_##name,
-                                       BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)
-#undef REMOTE_ENTRY
-};
-
-static int await_welcome(int fd, vv_error *err) {
-    Wire__Reply *reply = NULL;
-    int status = wire_receive_reply(fd, &reply, err);
-    if (status == -ECONNRESET || status == -ECONNABORTED)
-        return vv_fail(err, -ESHUTDOWN, "the daemon is stopping");
-    if (status < 0) return status;
-    status = reply->kind_case == WIRE__REPLY__KIND_END
-                 ? wire_outcome(reply->end, err)
-                 : vv_fail(err, -EPROTO, "the daemon's reply does not fit the request");
-    wire__reply__free_unpacked(reply, NULL);
-    return status;
-}
-
-int remote_open(const struct target *target, const struct varve_options *options,
-                struct varve **out, vv_error *err) {
-    Wire__OpenSession session = WIRE__OPEN_SESSION__INIT;
-    session.version = SESSION_VERSION;
-    session.read_only = options->read_only;
-    session.expects_encryption = options->secret.len > 0;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_OPEN_SESSION;
-    request.open_session = &session;
-    const int fd = target_send(target, &request, err);
-    if (fd < 0) return fd;
-    int status = await_welcome(fd, err);
-    if (status == 0 && options->mode == VARVE_CREATE_NEW)
-        status = vv_fail(err, -EEXIST, "there is a store already, and it is mounted");
-    struct connection *const c = status == 0 ? malloc(sizeof *c) : NULL;
-    if (!c) {
-        close(fd);
-        return status < 0 ? status : vv_fail_memory(err);
-    }
-    *c = (struct connection){.backend = &remote_backend, .fd = fd};
-    pthread_mutex_init(&c->tables_mu, NULL);
-    pthread_mutex_init(&c->mu, NULL);
-    *out = (struct varve *)c;
-    return 0;
-}
-
-int remote_close(struct varve *db, vv_error *err) {
-    struct connection *const c = connection_of(db);
-    int status = c->has_unsynced ? remote_sync(db, err) : 0;
-    if (c->was_unmounted) status = 0;
-    if (status < 0) vv_error_prefix(err, "what was committed stands, but may not be durable");
-    if (c->fd >= 0) close(c->fd);
-    connection_free_tables(c);
-    pthread_mutex_destroy(&c->mu);
-    pthread_mutex_destroy(&c->tables_mu);
-    free(c);
-    return status;
-}
-
-static int ask(struct varve *db, struct call call, int64_t *number, vv_error *err) {
-    return connection_ask(connection_of(db), call, number, err);
+static int ask(struct varve *db, Wire__Call *call, Wire__Answer **answer, vv_error *err) {
+    return connection_call(connection_of(db), NULL, call, answer, err);
 }
 
 int remote_sync(struct varve *db, vv_error *err) {
     const bool had_unsynced = atomic_exchange(&connection_of(db)->has_unsynced, false);
-    const int status = ask(db, (struct call){.method = CALL_SYNC}, NULL, err);
+    const int status = ask(db, WIRE_EMPTY_CALL(SYNC), NULL, err);
     if (status < 0 && had_unsynced) connection_of(db)->has_unsynced = true;
     return status;
 }
@@ -87,83 +20,194 @@ int remote_change_secret(struct varve *db, vv_slice secret, vv_error *err) {
 }
 
 int remote_check_room(struct varve *db, vv_error *err) {
-    return ask(db, (struct call){.method = CALL_CHECK_ROOM}, NULL, err);
+    return ask(db, WIRE_EMPTY_CALL(CHECK_ROOM), NULL, err);
 }
 
 int remote_flush(struct varve *db, vv_error *err) {
-    return ask(db, (struct call){.method = CALL_FLUSH}, NULL, err);
-}
-
-static int fetch(struct varve *db, struct call call, struct reply *reply, vv_error *err) {
-    return connection_call(connection_of(db), call, NULL, reply, err);
+    return ask(db, WIRE_EMPTY_CALL(FLUSH), NULL, err);
 }
 
 int remote_status(struct varve *db, struct varve_status *out, vv_error *err) {
-    struct reply reply = {0};
-    const int status = fetch(db, (struct call){.method = CALL_STATUS}, &reply, err);
-    if (status == 0) {
-        *out = (struct varve_status){0};
-        code_status(&reply.given, out);
-    }
-    return reply_end(&reply, status, err);
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_EMPTY_CALL(STATUS), &answer, err);
+    if (status == 0 && !answer->store_status) status = connection_fail_malformed(err);
+    if (status == 0) *out = wire_to_status(answer->store_status);
+    wire_answer_free(answer);
+    return status;
 }
 
 int remote_statistics(struct varve *db, struct varve_statistics *out, vv_error *err) {
-    struct reply reply = {0};
-    const int status = fetch(db, (struct call){.method = CALL_STATISTICS}, &reply, err);
-    if (status == 0) {
-        *out = (struct varve_statistics){0};
-        code_statistics(&reply.given, out);
-    }
-    return reply_end(&reply, status, err);
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_EMPTY_CALL(STATISTICS), &answer, err);
+    if (status == 0 && !answer->statistics) status = connection_fail_malformed(err);
+    if (status == 0) *out = wire_to_statistics(answer->statistics);
+    wire_answer_free(answer);
+    return status;
 }
 
 int remote_region_list(struct varve *db, varve_region_visitor *visit, void *context,
                        vv_error *err) {
-    struct reply reply = {0};
-    int status = fetch(db, (struct call){.method = CALL_REGION_LIST}, &reply, err);
-    while (status == 0 && cursor_more(&reply.given.in)) {
-        struct varve_region region = {0};
-        code_region(&reply.given, &region);
-        if (!reply.given.in.bad) status = visit(context, &region);
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_EMPTY_CALL(REGION_LIST), &answer, err);
+    for (size_t i = 0; status == 0 && i < answer->n_regions; i++) {
+        const struct varve_region region = wire_to_region(answer->regions[i]);
+        status = visit(context, &region);
     }
-    return reply_end(&reply, status, err);
+    wire_answer_free(answer);
+    return status;
+}
+
+/* ---- The clock ---- */
+
+/* For the functions that cannot report a failure, and give 0. The next call that can, reports it.
+ */
+static int64_t ask_time(struct varve *db, const struct varve_table *table, Wire__Call *call) {
+    Wire__Answer *answer = NULL;
+    vv_error ignored;
+    const int64_t time =
+        connection_call(connection_of(db), table, call, &answer, &ignored) == 0 ? answer->time : 0;
+    wire_answer_free(answer);
+    return time;
+}
+
+int64_t remote_now(struct varve *db) {
+    return ask_time(db, NULL, WIRE_EMPTY_CALL(NOW));
+}
+
+int64_t remote_time_ago(struct varve *db, int64_t duration_ns) {
+    return ask_time(db, NULL, WIRE_CALL(TIME_AGO_NS, .time_ago_ns = duration_ns));
+}
+
+int64_t remote_time_of_system(struct varve *db, int64_t system_ns) {
+    return ask_time(db, NULL, WIRE_CALL(TIME_OF_SYSTEM, .time_of_system = system_ns));
+}
+
+int64_t remote_last_commit(struct varve *db) {
+    return ask_time(db, NULL, WIRE_EMPTY_CALL(LAST_COMMIT));
+}
+
+int remote_fix_past(struct varve *db, int64_t time, vv_error *err) {
+    return ask(db, WIRE_CALL(FIX_PAST, .fix_past = time), NULL, err);
+}
+
+/* ---- Snapshots ---- */
+
+int remote_snapshot_create(struct varve *db, const char *name, int64_t time, int64_t *fixed,
+                           vv_error *err) {
+    Wire__Snapshot *const snapshot = WIRE_NEW(snapshot, .name = wire_string(name), .time = time);
+    Wire__Answer *answer = NULL;
+    const int status =
+        ask(db, WIRE_CALL(SNAPSHOT_CREATE, .snapshot_create = snapshot), &answer, err);
+    if (status == 0 && fixed) *fixed = answer->time;
+    wire_answer_free(answer);
+    return status;
+}
+
+int remote_snapshot_delete(struct varve *db, const char *name, vv_error *err) {
+    Wire__DeleteSnapshot *const which = WIRE_NEW(delete_snapshot, .name = wire_string(name));
+    return ask(db, WIRE_CALL(SNAPSHOT_DELETE, .snapshot_delete = which), NULL, err);
+}
+
+int remote_snapshot_find(struct varve *db, const char *name, int64_t *time, vv_error *err) {
+    Wire__Answer *answer = NULL;
+    const int found =
+        ask(db, WIRE_CALL(SNAPSHOT_FIND, .snapshot_find = wire_string(name)), &answer, err);
+    if (found > 0) *time = answer->time;
+    wire_answer_free(answer);
+    return found;
+}
+
+int remote_snapshot_list(struct varve *db, varve_snapshot_visitor *visit, void *context,
+                         vv_error *err) {
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_EMPTY_CALL(SNAPSHOT_LIST), &answer, err);
+    for (size_t i = 0; status == 0 && i < answer->n_snapshots; i++)
+        status = visit(context, answer->snapshots[i]->name, answer->snapshots[i]->time);
+    wire_answer_free(answer);
+    return status;
+}
+
+int remote_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, void *context,
+                             vv_error *err) {
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_EMPTY_CALL(SNAPSHOT_HOLDINGS), &answer, err);
+    for (size_t i = 0; status == 0 && i < answer->n_snapshots; i++) {
+        const Wire__Snapshot *const snapshot = answer->snapshots[i];
+        status = visit(context, snapshot->name, snapshot->time, snapshot->own_bytes);
+    }
+    wire_answer_free(answer);
+    return status;
+}
+
+/* ---- Retention ---- */
+
+bool remote_retention_get(struct varve *db, const struct varve_table *table,
+                          struct varve_policy *out) {
+    Wire__Answer *answer = NULL;
+    vv_error ignored;
+    const int status = connection_call(connection_of(db), table, WIRE_EMPTY_CALL(RETENTION_GET),
+                                       &answer, &ignored);
+    /* Without an answer, give the one policy that does no harm if the caller sets it again. */
+    *out = (struct varve_policy){.all_ns = VARVE_FOREVER};
+    if (status >= 0 && answer->policy) *out = wire_to_policy(answer->policy);
+    wire_answer_free(answer);
+    return status > 0;
+}
+
+int remote_retention_set(struct varve *db, const struct varve_table *table,
+                         const struct varve_policy *policy, vv_error *err) {
+    Wire__RetentionPolicy message = wire_from_policy(policy);
+    return connection_call(connection_of(db), table,
+                           WIRE_CALL(RETENTION_SET, .retention_set = &message), NULL, err);
+}
+
+int64_t remote_readable_before(struct varve *db, const struct varve_table *table, int64_t time) {
+    return ask_time(db, table, WIRE_CALL(READABLE_BEFORE, .readable_before = time));
+}
+
+int64_t remote_readable_after(struct varve *db, const struct varve_table *table, int64_t time) {
+    return ask_time(db, table, WIRE_CALL(READABLE_AFTER, .readable_after = time));
+}
+
+int remote_moment_list(struct varve *db, uint32_t most, varve_moment_visitor *visit, void *context,
+                       vv_error *err) {
+    Wire__Answer *answer = NULL;
+    int status = ask(db, WIRE_CALL(MOMENT_LIST, .moment_list = most), &answer, err);
+    for (size_t i = 0; status == 0 && i < answer->n_moments; i++)
+        status = visit(context, answer->moments[i]);
+    wire_answer_free(answer);
+    return status;
+}
+
+static int ask_freed_bytes(struct varve *db, Wire__Call *call, uint64_t *bytes, vv_error *err) {
+    Wire__Answer *answer = NULL;
+    const int status = ask(db, call, &answer, err);
+    if (status == 0 && bytes) *bytes = answer->freed_bytes;
+    wire_answer_free(answer);
+    return status;
 }
 
 int remote_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
-    int64_t freed = 0;
-    const int status = ask(db, (struct call){.method = CALL_GC}, &freed, err);
-    if (status == 0 && freed_bytes) *freed_bytes = (uint64_t)freed;
-    return status;
+    return ask_freed_bytes(db, WIRE_EMPTY_CALL(GC), freed_bytes, err);
 }
 
 int remote_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
                        vv_error *err) {
-    struct buf added = {0};
-    if (policy) {
-        struct varve_policy copy = *policy;
-        code_policy(WRITER(&added), &copy);
-    }
-    struct reply reply = {0};
-    const int status = connection_call(connection_of(db), (struct call){.method = CALL_GC_ESTIMATE},
-                                       &added, &reply, err);
-    if (status == 0) *bytes = (uint64_t)reply.number;
-    return reply_end(&reply, status, err);
+    Wire__RetentionPolicy message = wire_from_policy(policy ? policy : &(struct varve_policy){0});
+    Wire__GcEstimate *const estimate = WIRE_NEW(gc_estimate, .policy = policy ? &message : NULL);
+    return ask_freed_bytes(db, WIRE_CALL(GC_ESTIMATE, .gc_estimate = estimate), bytes, err);
 }
 
 int remote_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                  vv_error *err) {
-    struct buf added = {0};
-    for (size_t i = 0; i < count; i++) {
-        struct varve_erasure place = places[i];
-        uint32_t table = 0;
-        if (connection_number_table(connection_of(db), place.table, &table, err) < 0) {
-            buf_free(&added);
-            return vv_error_code(err);
-        }
-        code_erasure(WRITER(&added), &table, &place);
-    }
-    struct reply reply = {0};
-    const struct call call = {.method = CALL_ERASE, .number = (int64_t)count};
-    return reply_end(&reply, connection_call(connection_of(db), call, &added, &reply, err), err);
+    if (wire_check_item_count(count, err) < 0) return vv_error_code(err);
+    Wire__Erase *const erase =
+        WIRE_NEW(erase, .places = wire_from_erasures(places, count), .n_places = count);
+    int status = erase->places ? 0 : vv_fail_memory(err);
+    for (size_t i = 0; status == 0 && i < count; i++)
+        status = connection_number_table(connection_of(db), places[i].table,
+                                         &erase->places[i]->table, err);
+    if (status == 0) status = ask(db, WIRE_CALL(ERASE, .erase = erase), NULL, err);
+    free(erase->places);
+    return status;
 }

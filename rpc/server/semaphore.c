@@ -3,13 +3,13 @@
 #include "base/macros.h"
 
 struct waiter {
-    struct link link; /* In no list once it has been given a place. */
+    struct link link; /* In no list once it has been given a permit. */
     pthread_cond_t admitted;
 };
 
-void semaphore_init(struct semaphore *semaphore, unsigned places) {
+void semaphore_init(struct semaphore *semaphore, unsigned permits) {
     pthread_mutex_init(&semaphore->mu, NULL);
-    semaphore->free_places = places;
+    semaphore->free_permits = permits;
     list_init(&semaphore->waiting);
 }
 
@@ -17,10 +17,10 @@ void semaphore_destroy(struct semaphore *semaphore) {
     pthread_mutex_destroy(&semaphore->mu);
 }
 
-void semaphore_enter(struct semaphore *semaphore) {
+void semaphore_acquire(struct semaphore *semaphore) {
     pthread_mutex_lock(&semaphore->mu);
-    if (semaphore->free_places > 0) {
-        semaphore->free_places--;
+    if (semaphore->free_permits > 0) {
+        semaphore->free_permits--;
     } else {
         struct waiter waiter;
         pthread_cond_init(&waiter.admitted, NULL);
@@ -31,10 +31,10 @@ void semaphore_enter(struct semaphore *semaphore) {
     pthread_mutex_unlock(&semaphore->mu);
 }
 
-void semaphore_leave(struct semaphore *semaphore) {
+void semaphore_release(struct semaphore *semaphore) {
     pthread_mutex_lock(&semaphore->mu);
     if (list_empty(&semaphore->waiting)) {
-        semaphore->free_places++;
+        semaphore->free_permits++;
     } else {
         struct waiter *const first = VV_CONTAINER(semaphore->waiting.next, struct waiter, link);
         list_remove(&first->link);

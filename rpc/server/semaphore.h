@@ -1,4 +1,5 @@
-/* Lets a few threads in at a time, in the order in which they came. */
+/* A counting semaphore that is fair, which POSIX's is not: waiters get permits in order of arrival.
+ */
 #ifndef VARVE_RPC_SERVER_SEMAPHORE_H
 #define VARVE_RPC_SERVER_SEMAPHORE_H
 
@@ -8,15 +9,15 @@
 
 struct semaphore {
     pthread_mutex_t mu; /* Guards the rest. */
-    unsigned free_places;
+    unsigned free_permits;
     struct link waiting;
 };
 
-void semaphore_init(struct semaphore *semaphore, unsigned places);
+void semaphore_init(struct semaphore *semaphore, unsigned permits);
 void semaphore_destroy(struct semaphore *semaphore);
 
-void semaphore_enter(struct semaphore *semaphore);
-void semaphore_leave(struct semaphore *semaphore);
+void semaphore_acquire(struct semaphore *semaphore);
+void semaphore_release(struct semaphore *semaphore);
 bool semaphore_has_queue(struct semaphore *semaphore);
 
 #endif

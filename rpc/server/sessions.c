@@ -12,11 +12,11 @@
 #include "rpc/server/semaphore.h"
 
 enum {
-    SMALL_BYTES = 32 << 10 /* A session may hold a call and a reply of this size without a place. */
+    SMALL_BYTES = 32 << 10 /* A session needs no permit to hold a call or an answer of this size. */
 };
 
-/* A place may cost three times the largest cell, and a writer's a whole batch. */
-static const unsigned places[LOAD_COUNT] = {
+/* A permit may cost three times the largest cell, and one for writing a whole batch. */
+static const unsigned permits[LOAD_COUNT] = {
     [LOAD_READ] = 2, [LOAD_SCAN] = 3, [LOAD_WRITE] = 1, [LOAD_MAINTENANCE] = 1};
 
 struct slot {
@@ -29,113 +29,120 @@ struct slot {
 };
 
 struct sessions {
-    struct offer offer;
+    struct served_store store;
     struct semaphore semaphores[LOAD_COUNT];
     atomic_bool is_ending;
     pthread_mutex_t mu; /* Guards the slots. */
     struct slot slots[SESSIONS_MAX];
 };
 
-/* All of it is its thread's own. */
+/* Only its thread touches it. */
 struct session {
     struct sessions *all;
     int fd; /* Each send and receive times out after a second. */
     struct caller caller;
-    struct semaphore *semaphore; /* Where it has a place, if it has one. */
-    struct buf call;
-    struct buf reply;
+    struct semaphore *semaphore; /* Whose permit it holds, if any. */
+    struct buf received;
+    struct buf answer;
 };
 
-static void take_place(struct session *s, enum load load) {
+static void take_permit(struct session *s, enum load load) {
     if (s->semaphore || load == LOAD_NONE) return;
     s->semaphore = &s->all->semaphores[load];
-    semaphore_enter(s->semaphore);
+    semaphore_acquire(s->semaphore);
 }
 
-static void leave_place(struct session *s) {
-    if (s->semaphore) semaphore_leave(s->semaphore);
+static void return_permit(struct session *s) {
+    if (s->semaphore) semaphore_release(s->semaphore);
     s->semaphore = NULL;
 }
 
-/* After a send or receive that moved nothing: whether to try again. */
-static bool should_try_again(struct session *s, short awaited, unsigned *idle_s) {
-    if (errno == EINTR) return true;
-    if (errno != EAGAIN || s->all->is_ending) return false;
-    /* An idle session needs no timer: its end shuts the socket down. */
+/* After a send or a receive has timed out: whether to try again. */
+static bool should_wait_on(struct session *s, short awaited, unsigned *stalled_s) {
+    if (s->all->is_ending) return false;
+    /* An idle session needs no timer, since sessions_end shuts its socket down. */
     if (!s->semaphore && awaited == POLLIN) (void)poll(&(struct pollfd){s->fd, POLLIN, 0}, 1, -1);
-    if (!s->semaphore || ++*idle_s < SESSIONS_PATIENCE_S || !semaphore_has_queue(s->semaphore))
+    if (!s->semaphore || ++*stalled_s < SESSIONS_STALL_S || !semaphore_has_queue(s->semaphore))
         return true;
     vv_log(VV_LOG_WARNING, "cut off a program that had stopped in mid-call, and held up others");
     return false;
 }
 
-static bool receive(struct session *s, uint8_t *bytes, size_t len) {
-    for (unsigned idle_s = 0; len > 0;) {
-        const ssize_t got = recv(s->fd, bytes, len, 0);
-        if (got == 0 || (got < 0 && !should_try_again(s, POLLIN, &idle_s))) return false;
-        if (got < 0) continue;
-        bytes += got;
-        len -= (size_t)got;
-    }
-    return true;
+static bool receive(struct session *s, size_t len) {
+    vv_error ignored;
+    unsigned stalled_s = 0;
+    int status = 0;
+    do {
+        status = wire_receive_ahead(s->fd, len, &s->received, &ignored);
+    } while (status == -EAGAIN && should_wait_on(s, POLLIN, &stalled_s));
+    return status == 0;
 }
 
-static bool send_reply(struct session *s) {
-    vv_slice rest = buf_slice(&s->reply);
-    for (unsigned idle_s = 0; rest.len > 0;) {
+static bool send_answer(struct session *s) {
+    vv_slice rest = buf_slice(&s->answer);
+    for (unsigned stalled_s = 0; rest.len > 0;) {
         const ssize_t sent = send(s->fd, rest.ptr, rest.len, MSG_NOSIGNAL);
-        if (sent < 0 && !should_try_again(s, POLLOUT, &idle_s)) return false;
         if (sent > 0) rest = slice_from(rest, (size_t)sent);
+        if (sent < 0 && errno != EINTR &&
+            (errno != EAGAIN || !should_wait_on(s, POLLOUT, &stalled_s)))
+            return false;
     }
     return true;
-}
-
-/* Its first bytes tell which place it needs, and the rest waits in the socket until it has that. */
-static bool receive_call(struct session *s) {
-    uint8_t head[CALL_HEAD_BYTES];
-    if (!receive(s, head, sizeof head)) return false;
-    const size_t size = load_u32(head);
-    const size_t start = VV_MIN(size, SMALL_BYTES);
-    buf_clear(&s->call);
-    if (size == 0 || size > CALL_MAX_BYTES || !buf_extend(&s->call, start) ||
-        !receive(s, s->call.ptr, start))
-        return false;
-    const enum load load = caller_load_of(buf_slice(&s->call));
-    take_place(s, load == LOAD_NONE && size > start ? LOAD_WRITE : load);
-    return size == start ||
-           (buf_extend(&s->call, size - start) && receive(s, s->call.ptr + start, size - start));
-}
-
-static void say_farewell(struct session *s) {
-    vv_error ignored; /* Closing the store will tell of it. */
-    buf_clear(&s->reply);
-    if (varve_sync(s->all->offer.db, &ignored) < 0 || !buf_extend(&s->reply, REPLY_HEAD_BYTES))
-        return;
-    reply_head_store(s->reply.ptr, &(struct reply_head){.status = REPLY_FAREWELL});
-    (void)send_reply(s);
 }
 
 static void trim(struct buf *b) {
     if (b->capacity > SMALL_BYTES) buf_free(b);
 }
 
+/* A call's first bytes tell which permit it needs, and the rest waits in the socket until the
+ * session has that. Returns 1 with a call, or 0 if the client has gone or was cut off. */
+static int receive_call(struct session *s, Wire__Call **out, vv_error *err) {
+    if (!receive(s, WIRE_HEADER_SIZE)) return 0;
+    const int body_size = wire_body_size_within(s->received.ptr, CALL_MAX_BYTES, err);
+    if (body_size < 0) return body_size;
+    const size_t size = WIRE_HEADER_SIZE + (size_t)body_size;
+    const size_t start = VV_MIN(size, SMALL_BYTES);
+    if (!receive(s, start)) return 0;
+    const enum load load =
+        caller_load_of(slice_from(slice_of(s->received.ptr, start), WIRE_HEADER_SIZE));
+    take_permit(s, load == LOAD_NONE && size > start ? LOAD_WRITE : load);
+    if (!receive(s, size)) return 0;
+    const int status =
+        caller_decode(slice_from(slice_of(s->received.ptr, size), WIRE_HEADER_SIZE), out, err);
+    wire_consume(&s->received, size);
+    if (s->received.len == 0) trim(&s->received);
+    return status < 0 ? status : 1;
+}
+
+static void say_unmounted(struct session *s) {
+    vv_error ignored; /* Closing the store reports it. */
+    if (varve_sync(s->all->store.db, &ignored) < 0) return;
+    buf_clear(&s->answer);
+    wire_extend_frame(&WIRE_NEW(answer, .status = -ESHUTDOWN, .is_unmounted = true)->base,
+                      &s->answer);
+    if (!s->answer.failed) (void)send_answer(s);
+}
+
 /* Returns whether the session goes on. */
 static bool serve_call(struct session *s) {
+    Wire__Call *call = NULL;
     vv_error err;
-    if (!receive_call(s)) {
-        if (s->all->is_ending) say_farewell(s);
+    int status = receive_call(s, &call, &err);
+    if (status == 0) {
+        if (s->all->is_ending) say_unmounted(s);
         return false;
     }
-    if (caller_answer(&s->caller, buf_slice(&s->call), &s->reply, &err) < 0) {
+    if (status > 0) status = caller_answer(&s->caller, call, &s->answer, &err);
+    wire__call__free_unpacked(call, NULL);
+    if (status < 0) {
         vv_log(VV_LOG_WARNING, "ended a session: %s", err.msg);
         return false;
     }
-    trim(&s->call);
-    if (s->caller.batch) return true; /* It keeps its place until the commit. */
-    if (s->reply.capacity <= SMALL_BYTES) leave_place(s);
-    const bool is_sent = send_reply(s);
-    trim(&s->reply);
-    leave_place(s);
+    if (s->caller.batch) return true; /* It keeps its permit until the commit. */
+    if (s->answer.capacity <= SMALL_BYTES) return_permit(s);
+    const bool is_sent = send_answer(s);
+    trim(&s->answer);
+    return_permit(s);
     return is_sent;
 }
 
@@ -143,14 +150,14 @@ static void *serve(void *argument) {
     struct slot *const slot = argument;
     struct sessions *const all = slot->all;
     struct session s = {all, slot->fd,
-                        .caller = {.offer = &all->offer, .is_read_only = slot->is_read_only}};
+                        .caller = {.store = &all->store, .is_read_only = slot->is_read_only}};
     vv_error ignored;
-    if (wire_encode_end(NULL, &s.reply, &ignored) == 0 && send_reply(&s))
+    if (wire_encode_end(NULL, &s.answer, &ignored) == 0 && send_answer(&s))
         while (serve_call(&s)) continue;
     caller_free(&s.caller);
-    buf_free(&s.call);
-    buf_free(&s.reply);
-    leave_place(&s);
+    buf_free(&s.received);
+    buf_free(&s.answer);
+    return_permit(&s);
     pthread_mutex_lock(&all->mu);
     close(slot->fd);
     slot->is_taken = false;
@@ -158,11 +165,11 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-int sessions_new(struct offer offer, struct sessions **out, vv_error *err) {
+int sessions_new(struct served_store store, struct sessions **out, vv_error *err) {
     struct sessions *const all = calloc(1, sizeof *all);
     if (!all) return vv_fail_memory(err);
-    all->offer = offer;
-    for (size_t i = 0; i < LOAD_COUNT; i++) semaphore_init(&all->semaphores[i], places[i]);
+    all->store = store;
+    for (size_t i = 0; i < LOAD_COUNT; i++) semaphore_init(&all->semaphores[i], permits[i]);
     pthread_mutex_init(&all->mu, NULL);
     *out = all;
     return 0;
@@ -198,7 +205,7 @@ static int check_request(struct varve *db, const Wire__OpenSession *request, vv_
 }
 
 int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request, vv_error *err) {
-    if (check_request(all->offer.db, request, err) < 0) return vv_error_code(err);
+    if (check_request(all->store.db, request, err) < 0) return vv_error_code(err);
     const struct timeval second = {.tv_sec = 1};
     if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &second, sizeof second) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &second, sizeof second) < 0)

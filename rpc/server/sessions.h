@@ -1,21 +1,21 @@
 /* The daemon's end of the library's sessions, each on a thread of its own. An idle session holds
- * little, and few at a time get to hold much, so that memory is bounded however many there are. */
+ * little memory, and a call that needs much waits for one of a few permits. So memory stays bounded
+ * however many sessions there are. */
 #ifndef VARVE_RPC_SERVER_SESSIONS_H
 #define VARVE_RPC_SERVER_SESSIONS_H
 
-#include "rpc/framing.h"
-#include "rpc/server/caller.h"
+#include "rpc/server/handlers.h"
 
 enum {
     SESSIONS_MAX = 256,
     /* A client that stops in mid-message for this long, while others wait for it, is cut off. */
-    SESSIONS_PATIENCE_S = 3,
+    SESSIONS_STALL_S = 3,
 };
 
 struct sessions;
 
-/* Borrows the offer's store until sessions_end. */
-int sessions_new(struct offer offer, struct sessions **out, vv_error *err);
+/* Borrows the store until sessions_end. */
+int sessions_new(struct served_store store, struct sessions **out, vv_error *err);
 
 /* From any thread. On success the session answers the request, on a duplicate of the connection.
  * -EBUSY if there are too many. */

@@ -27,17 +27,17 @@ static struct {
     _Atomic bool is_leaving;
 } laggard;
 
-static int answer_all_but_flush(void *context, struct channel *channel, const Cluster__Call *call,
+static int answer_all_but_flush(void *context, struct channel *channel, const Wire__Call *call,
                                 vv_error *err) {
     (void)context;
-    while (call->method == CLUSTER__METHOD__FLUSH && !laggard.is_leaving) {
+    while (call->kind_case == WIRE__CALL__KIND_FLUSH && !laggard.is_leaving) {
         laggard.is_flushing = true;
         thread_sleep_ms(POLL_MS);
     }
-    Cluster__Answer answer;
-    cluster__answer__init(&answer);
+    Wire__Answer answer;
+    wire__answer__init(&answer);
     answer.message = wire_string("");
-    answer.stamp = call->stamp;
+    answer.timestamp = call->timestamp;
     int64_t deadline_ns = thread_now_ns() + VV_NS_PER_MINUTE;
     return channel_send(channel, &answer.base, patience_until(&deadline_ns), err);
 }

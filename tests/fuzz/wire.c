@@ -1,5 +1,4 @@
-/* Frames of the control socket's protocol and of a cluster's, as a server and as a client would
- * read them. */
+/* Frames of requests, replies, calls and answers, as a server and as a client would read them. */
 #include "base/endian.h"
 #include "rpc/framing.h"
 #include "rpc/tls_channel.h"
@@ -15,22 +14,18 @@ static void start(seed_visitor *add_seed) {
     assert_ok(wire_encode(&request.base, &frames, &test_error));
     add_seed(buf_slice(&frames));
 
-    Cluster__HybridTimestamp stamp = CLUSTER__HYBRID_TIMESTAMP__INIT;
-    Cluster__Part part = CLUSTER__PART__INIT;
-    Cluster__Call call = CLUSTER__CALL__INIT;
-    stamp.store = 1;
-    part.operations = wire_bytes(slice_of_string("operations"));
-    call.method = CLUSTER__METHOD__COMMIT;
-    call.stamp = &stamp;
-    call.parts = &(Cluster__Part *){&part};
-    call.n_parts = 1;
+    Wire__BatchPart *part =
+        WIRE_NEW(batch_part, .operations = wire_bytes(slice_of_string("operations")));
+    const Wire__Call *const call =
+        WIRE_CALL(COMMIT, .commit = WIRE_NEW(commit, .parts = &part, .n_parts = 1),
+                  .timestamp = WIRE_NEW(hybrid_timestamp, .store = 1));
     buf_clear(&frames);
-    assert_ok(wire_encode(&call.base, &frames, &test_error));
+    assert_ok(wire_encode(&call->base, &frames, &test_error));
     add_seed(buf_slice(&frames));
     buf_free(&frames);
 }
 
-static void read_cluster_frames(vv_slice frames, const ProtobufCMessageDescriptor *type) {
+static void read_messages(vv_slice frames, const ProtobufCMessageDescriptor *type) {
     for (ProtobufCMessage *m;
          (m = wire_decode_within(&frames, type, CHANNEL_MAX_BODY, &test_error));) {
         VV_ASSERT(protobuf_c_message_check(m));
@@ -39,8 +34,8 @@ static void read_cluster_frames(vv_slice frames, const ProtobufCMessageDescripto
 }
 
 static void read_frames(vv_slice frames) {
-    read_cluster_frames(frames, &cluster__call__descriptor);
-    read_cluster_frames(frames, &cluster__answer__descriptor);
+    read_messages(frames, &wire__call__descriptor);
+    read_messages(frames, &wire__answer__descriptor);
     Wire__Request *request = NULL;
     for (vv_slice rest = frames; wire_decode_request(&rest, &request, &test_error) == 0;) {
         VV_ASSERT(protobuf_c_message_check(&request->base));

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "rpc/cell_block.h"
 #include "rpc/client/connection.h"
-#include "rpc/framing.h"
 #include "rpc/server/sessions.h"
 #include "tests/fuse/posix/users.h"
 #include "tests/lib/library_rig.h"
@@ -187,14 +187,13 @@ static void test_program_that_stops_in_mid_batch_is_cut_off_and_commits_nothing(
     struct mount_rig *const rig = *state;
     struct client c = client_mount(rig);
     struct client stopped = client_open(rig->mount.text);
-    struct operation put = {OP_PUT, .column = column_of("y", 0, "")};
-    struct buf part = {0};
-    call_begin(&part, (struct call){.method = CALL_BATCH_PART});
-    code_operation(WRITER(&part), &(uint32_t){remote_table_of(stopped.table)->number}, &put);
-    call_end(&part, 0);
+    struct buf put = {0};
+    cell_block_put_operation(&put, remote_table_of(stopped.table)->number,
+                             &(struct operation){OP_PUT, .column = column_of("y", 0, "")});
+    Wire__BatchPart *const part = WIRE_NEW(batch_part, .operations = wire_bytes(buf_slice(&put)));
     const int fd = connection_of(stopped.db)->fd;
-    assert_ok(wire_send(fd, buf_slice(&part), &test_error));
-    buf_free(&part);
+    assert_ok(wire_send_message(fd, &WIRE_CALL(BATCH_PART, .batch_part = part)->base, &test_error));
+    buf_free(&put);
     while (poll(&(struct pollfd){fd, POLLIN, 0}, 1, 10) == 0)
         assert_ok(increment(c.table, &test_error));
     assert_fails(varve_batch_commit(stopped.batch, NULL, &test_error), -ENOTCONN);

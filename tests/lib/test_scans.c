@@ -1,7 +1,6 @@
-/* A scan that a mount sends in pieces, beside the same scan of the store itself. */
+/* A scan that a mount sends in pages, beside the same scan of the store itself. */
 #include <inttypes.h>
 
-#include "rpc/protocol.h"
 #include "rpc/scan_pages.h"
 #include "tests/lib/library_rig.h"
 #include "tests/support/rng.h"
@@ -29,7 +28,7 @@ static struct varve_column random_column(struct rng *rng) {
                                  rng_one_in(rng, KEYS) ? SLICE_EMPTY : random_key(rng)};
 }
 
-/* Returns a time halfway. Values are long enough for a scan to take several pieces. */
+/* Returns a time halfway. Values are long enough for a scan to take several pages. */
 static int64_t fill(const struct client *c, struct rng *rng) {
     char value[2000];
     int64_t halfway = 0;
@@ -77,7 +76,7 @@ static struct varve_query random_query(struct rng *rng, int64_t past,
 /* Whether an end after the query's time is known depends on which files there are. */
 static void keep(struct buf *cells, struct varve_cell cell, const struct varve_query *query) {
     if (query->as_of != VARVE_PRESENT && cell.ended > query->as_of) cell.ended = VARVE_FOREVER;
-    code_cell(WRITER(cells), &cell);
+    cell_block_put(cells, &cell);
 }
 
 static struct buf scan_all(struct varve_table *table, const struct varve_query *query) {
@@ -90,33 +89,27 @@ static struct buf scan_all(struct varve_table *table, const struct varve_query *
     return cells;
 }
 
-/* As the library does, but with the least that a piece can hold. */
-static struct buf scan_in_smallest_pieces(struct varve_table *table,
-                                          const struct varve_query *query) {
+/* As the library does, but with the least that a page can hold. */
+static struct buf scan_in_smallest_pages(struct varve_table *table,
+                                         const struct varve_query *query) {
     struct buf cells = {0};
-    struct buf last = {0};
-    struct bookmark at = {0};
+    struct page last = {0};
     do {
-        struct buf piece = {0};
-        uint64_t row_number = 0;
-        assert_ok(piece_read(table, query, &at, 1, &piece, &row_number, &test_error));
-        at.row_number = row_number;
-        for (struct coder c = {.in = cursor_over(buf_slice(&piece))}; cursor_more(&c.in);) {
-            at.cell = (struct varve_cell){0};
-            code_cell(&c, &at.cell);
-            if (row_number == 0 || cursor_more(&c.in)) keep(&cells, at.cell, query);
-        }
-        buf_free(&last);
-        last = piece;
-    } while (at.row_number > 0);
-    buf_free(&last);
+        struct page page = {0};
+        assert_ok(page_read(table, query, last.has_bookmark ? &last.bookmark : NULL, 1, &page,
+                            &test_error));
+        for (struct cursor c = cursor_over(buf_slice(&page.cells)); cursor_more(&c);)
+            keep(&cells, cell_block_take(&c), query);
+        page_free(&last);
+        last = page;
+    } while (last.has_bookmark);
+    page_free(&last);
     return cells;
 }
 
-static struct path describe_next(struct coder *cells) {
-    if (!cursor_more(&cells->in)) return path_format("the end");
-    struct varve_cell c = {0};
-    code_cell(cells, &c);
+static struct path describe_next(struct cursor *cells) {
+    if (!cursor_more(cells)) return path_format("the end");
+    const struct varve_cell c = cell_block_take(cells);
     return path_format(
         "%.*s/%u/%.*s version %" PRId64 " from %" PRId64 " to %" PRId64 ", %zu bytes",
         (int)c.column.row.len, c.column.row.ptr, c.column.family, (int)c.column.qualifier.len,
@@ -125,12 +118,12 @@ static struct path describe_next(struct coder *cells) {
 }
 
 static void assert_same(struct buf got, const struct buf *wanted, size_t query) {
-    struct coder ours = {.in = cursor_over(buf_slice(&got))};
-    struct coder theirs = {.in = cursor_over(buf_slice(wanted))};
-    while (!slice_equal(ours.in.rest, theirs.in.rest)) {
+    struct cursor ours = cursor_over(buf_slice(&got));
+    struct cursor theirs = cursor_over(buf_slice(wanted));
+    while (!slice_equal(ours.rest, theirs.rest)) {
         const struct path our = describe_next(&ours);
         const struct path their = describe_next(&theirs);
-        if (strcmp(our.text, their.text) != 0 || slice_equal(ours.in.rest, theirs.in.rest))
+        if (strcmp(our.text, their.text) != 0 || slice_equal(ours.rest, theirs.rest))
             test_fail("query %zu gave %s in place of %s", query, our.text, their.text);
     }
     buf_free(&got);
@@ -149,7 +142,7 @@ static void test_any_query_yields_the_same_cells_through_a_mount(void **state) {
         queries[i] = random_query(&rng, past, columns[i]);
         wanted[i] = scan_all(c.table, &queries[i]);
         most_bytes = VV_MAX(most_bytes, wanted[i].len);
-        assert_same(scan_in_smallest_pieces(c.table, &queries[i]), &wanted[i], i);
+        assert_same(scan_in_smallest_pages(c.table, &queries[i]), &wanted[i], i);
     }
     assert_true(most_bytes > 50 * VV_KIB);
     client_close(&c);
@@ -191,7 +184,7 @@ static uint64_t count_block_reads(struct varve *db) {
     return statistics.cache_hits + statistics.cache_misses;
 }
 
-static void test_scan_in_pieces_does_not_read_sent_values_again(void **state) {
+static void test_scan_in_pages_does_not_read_sent_values_again(void **state) {
     struct mount_rig *const rig = *state;
     struct client c = client_open(rig->store.text);
     static const uint8_t bytes[65 << 10];
@@ -206,7 +199,7 @@ static void test_scan_in_pieces_does_not_read_sent_values_again(void **state) {
     for (size_t i = 0; i < VV_COUNT(queries); i++) {
         struct buf wanted = scan_all(c.table, &queries[i]);
         const uint64_t before = count_block_reads(c.db);
-        assert_same(scan_in_smallest_pieces(c.table, &queries[i]), &wanted, i);
+        assert_same(scan_in_smallest_pages(c.table, &queries[i]), &wanted, i);
         assert_in_range(count_block_reads(c.db) - before, count, 10 * count);
         buf_free(&wanted);
     }
@@ -217,7 +210,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         MOUNT_TEST(test_any_query_yields_the_same_cells_through_a_mount),
         MOUNT_TEST(test_scan_goes_on_within_a_column_and_after_the_longest_keys),
-        MOUNT_TEST(test_scan_in_pieces_does_not_read_sent_values_again),
+        MOUNT_TEST(test_scan_in_pages_does_not_read_sent_values_again),
     };
     return RUN_TESTS(tests);
 }

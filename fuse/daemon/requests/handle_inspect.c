@@ -6,6 +6,7 @@
 #include "fuse/daemon/requests/result_table.h"
 #include "fuse/daemon/requests/service.h"
 #include "region/cell/cell.h"
+#include "rpc/messages.h"
 #include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
@@ -383,16 +384,8 @@ struct region_listing {
 
 static int add_region(void *context, const struct varve_region *found) {
     const struct region_listing *const l = context;
-    Wire__Region region = WIRE__REGION__INIT;
-    region.table = wire_string(found->table);
-    region.id = found->id;
-    region.from_row = wire_bytes(found->from_row);
-    region.to_row = wire_bytes(found->to_row);
-    region.live_files = found->live_files;
-    region.history_files = found->history_files;
-    region.live_bytes = found->live_bytes;
-    region.history_bytes = found->history_bytes;
-    region.server = l->is_cluster ? wire_string(found->server) : NULL;
+    Wire__Region region = wire_from_region(found);
+    if (!l->is_cluster) region.server = NULL;
     Wire__Reply reply = WIRE__REPLY__INIT;
     reply.kind_case = WIRE__REPLY__KIND_REGION;
     reply.region = &region;

@@ -3,42 +3,7 @@
 
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/kernel/mounts.h"
-
-static Wire__Status describe(const struct varve_status *found) {
-    Wire__Status status = WIRE__STATUS__INIT;
-    status.format = found->format;
-    status.created = found->created;
-    status.last_commit = found->last_commit;
-    status.tables = found->tables;
-    status.regions = found->regions;
-    status.live_bytes = found->live_bytes;
-    status.history_bytes = found->history_bytes;
-    status.blob_bytes = found->blob_bytes;
-    status.log_bytes = found->log_bytes;
-    status.memstore_bytes = found->memstore_bytes;
-    status.cache_bytes = found->cache_bytes;
-    status.disk_bytes = found->disk_bytes;
-    status.disk_free_bytes = found->disk_free_bytes;
-    status.is_disk_low = found->is_disk_low;
-    status.is_erasing = found->is_erasing;
-    status.clock_lead_ns = found->clock_lead_ns;
-    status.is_encrypted = found->is_encrypted;
-    return status;
-}
-
-static Wire__Statistics describe_statistics(const struct varve_statistics *found) {
-    Wire__Statistics statistics = WIRE__STATISTICS__INIT;
-    statistics.cell_bytes = found->cell_bytes;
-    statistics.cell_raw_bytes = found->cell_raw_bytes;
-    statistics.blob_bytes = found->blob_bytes;
-    statistics.blob_raw_bytes = found->blob_raw_bytes;
-    statistics.referenced_bytes = found->referenced_bytes;
-    statistics.cache_hits = found->cache_hits;
-    statistics.cache_misses = found->cache_misses;
-    statistics.backlog_files = found->backlog_files;
-    statistics.backlog_bytes = found->backlog_bytes;
-    return statistics;
-}
+#include "rpc/messages.h"
 
 struct latency_room {
     Wire__Latency *list[REQUEST_KINDS];
@@ -73,8 +38,8 @@ int handle_status(const struct service *service, struct reply_stream *out) {
     varve_retention_get(service->db, NULL, &policy);
     varve_policy_format(&policy, policy_text);
 
-    Wire__Status status = describe(&found);
-    Wire__Statistics statistics = describe_statistics(&counted);
+    Wire__Status status = wire_from_status(&found);
+    Wire__Statistics statistics = wire_from_statistics(&counted);
     status.statistics = &statistics;
     status.store = wire_string(service->store);
     status.policy = policy_text;
