@@ -218,7 +218,7 @@ static int write_region(const struct file_options *file_options, const struct en
     struct rewritten files = {0};
     int status = rewrite_cells(&job, memstore_iter(e->cells, &scope), &files, err);
     if (status == 0 && files.live &&
-        !family_store_add(&r->families[0], files.live, sorted_file_summary(files.live)->bytes))
+        !region_add_file(r, files.live, sorted_file_summary(files.live)->bytes))
         status = vv_fail_memory(err);
     if (status == 0) status = e->env->ops->sync_names(e->env, err);
     if (status == 0) status = manifest_save(e->env, r, schema_version, err);

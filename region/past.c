@@ -7,14 +7,6 @@ int64_t region_set_now(struct region_set *set) {
     return clock_tick(&set->clock);
 }
 
-int64_t region_set_time_ago(struct region_set *set, int64_t duration_ns) {
-    return clock_ago(&set->clock, duration_ns);
-}
-
-int64_t region_set_time_of_system(struct region_set *set, int64_t system_ns) {
-    return clock_of_system(&set->clock, system_ns);
-}
-
 int64_t region_set_last_commit(struct region_set *set) {
     return set->last_commit;
 }

@@ -66,8 +66,7 @@ static struct region_set *set_new(struct env *env, const struct region_options *
 static void set_free(struct region_set *set) {
     workers_stop(&set->workers);
     wal_close(set->wal);
-    for (size_t i = 0; i < set->tables.len; i++) table_free(set->tables.at[i]);
-    VEC_FREE(&set->tables);
+    table_list_free(&set->tables);
     rules_release(set->rules);
     rules_release(set->stored_rules);
     erasures_release(set->erasures);

@@ -98,8 +98,7 @@ int region_set_commit(struct region_set *set, const struct buf *batch,
 int region_set_sync(struct region_set *set, vv_error *err);
 
 int64_t region_set_now(struct region_set *set);
-int64_t region_set_time_ago(struct region_set *set, int64_t duration_ns);
-int64_t region_set_time_of_system(struct region_set *set, int64_t system_ns);
+
 int64_t region_set_last_commit(struct region_set *set);
 int region_set_fix_past(struct region_set *set, int64_t time, vv_error *err);
 

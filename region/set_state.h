@@ -73,7 +73,7 @@ struct region_set {
 
     /* Readers take it to pin what they need, and writers of these take it last. */
     pthread_mutex_t state_mu;
-    VEC(struct varve_table *) tables; /* By id. */
+    table_list tables; /* By id. */
     struct generation *active;
     struct generation *frozen;  /* NULL unless a flush is under way or has failed. */
     struct rules *rules;        /* What reads go by. */

@@ -145,12 +145,9 @@ static int follow_schema_versions(struct varve_table *t, const struct schema_ver
         const struct schema_version *next = latest;
         while (next->earlier && next->earlier->since > t->schema_version->since)
             next = next->earlier;
-        struct schema_change change = {next->since, NULL, next->cleared, next->is_drop};
-        if (schema_version_has_own_schema(next) &&
-            schema_new(next->schema, &change.schema, err) < 0)
+        struct schema_version *version = NULL;
+        if (schema_version_repeat(t->schema_version, next, next->since, &version, err) < 0)
             return vv_error_code(err);
-        struct schema_version *const version = schema_version_new(t->schema_version, &change);
-        if (!version) return vv_fail_memory(err);
         pthread_mutex_lock(&t->set->commit_mu);
         pthread_mutex_lock(&t->set->state_mu);
         t->schema_version = version;

@@ -137,9 +137,9 @@ static int divide_run(void *context, const struct run *run) {
     if (in_half[0] && in_half[1] && run_bytes_before(h->whole, run, row, &low, h->err) < 0)
         return vv_error_code(h->err);
     const uint64_t bytes[2] = {low, run->bytes - low};
-    const uint32_t family = sorted_file_summary(run->file)->origin.family;
+
     for (size_t i = 0; i < 2; i++)
-        if (in_half[i] && !family_store_add(&h->halves[i]->families[family], run->file, bytes[i]))
+        if (in_half[i] && !region_add_file(h->halves[i], run->file, bytes[i]))
             return vv_fail_memory(h->err);
     return 0;
 }

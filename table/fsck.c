@@ -3,6 +3,7 @@
 #include "base/env/keys.h"
 #include "region/catalog/table_handle.h"
 #include "region/repair/check.h"
+#include "region/set_state.h"
 #include "table/db.h"
 #include "table/system_tables.h"
 
@@ -17,7 +18,7 @@ static int check_reference(void *context, const struct loss *reference, vv_error
     const struct varve_blob *const blob = &reference->blob;
     const int is_sound = pack_survey_has(&c->packs, blob, err);
     if (is_sound != 0) return VV_MIN(is_sound, 0);
-    if (loss_records_have_blob(check_known_losses(c->db->regions), blob)) return 0;
+    if (loss_records_have_blob(fsck_known_losses(c->db), blob)) return 0;
     const struct object_name name = object_name(OBJECT_PACK, blob->pack);
     return report(c->reporter, name.text, "a blob is missing or damaged", reference, err);
 }
@@ -43,7 +44,7 @@ int fsck_check(struct varve *db, const struct reporter *reporter, vv_error *err)
 }
 
 const struct loss_records *fsck_known_losses(struct varve *db) {
-    return check_known_losses(db->regions);
+    return &db->regions->loss_records;
 }
 
 int fsck_save_losses(struct varve *db, struct loss_records *losses, vv_error *err) {

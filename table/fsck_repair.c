@@ -5,6 +5,7 @@
 #include "base/env/keys.h"
 #include "base/env/wrapper.h"
 #include "region/blob/pack.h"
+#include "region/catalog/table_handle.h"
 #include "region/commit.h"
 #include "region/repair/repair_state.h"
 #include "region/replica/lineage.h"
@@ -96,7 +97,7 @@ static int repair_packs(struct repair *r, vv_error *err) {
 static int commit_end(struct varve *db, int64_t *time, vv_error *err) {
     struct system_batch batch = {.set = db->regions};
     const struct mutation no_hash = {.kind = CELL_DELETE_COLUMN,
-                                     .table = fsck_table_id(db->blobs.index),
+                                     .table = db->blobs.index->id,
                                      .column.row = slice_of_string("repair")};
     const int status = system_batch_end(&batch, system_batch_add(&batch, &no_hash, err), err);
     *time = varve_last_commit(db);

@@ -273,16 +273,10 @@ static int copy_recovered(struct varve *db, struct env *to, const struct replica
     return status;
 }
 
-static bool has_log(struct varve *db) {
-    struct varve_status status = {0};
-    region_set_status(db->regions, &status);
-    return status.log_bytes > 0;
-}
-
 int copy_store(struct varve *db, struct env *to, const struct replica_options *options,
                struct copy_result *out, vv_error *err) {
     pthread_mutex_lock(&db->upgrade_mu);
-    const bool needs_recovery = db->is_read_only && has_log(db);
+    const bool needs_recovery = db->is_read_only && region_set_log_bytes(db->regions) > 0;
     const int status = needs_recovery ? copy_recovered(db, to, options, out, err) : 0;
     pthread_mutex_unlock(&db->upgrade_mu);
     return needs_recovery ? status : copy_flushable(db, to, options, out, err);

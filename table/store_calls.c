@@ -1,4 +1,5 @@
 /* The calls that describe a store as a whole. */
+#include "region/set_state.h"
 #include "table/db.h"
 #include "table/inspect_packs.h"
 
@@ -51,11 +52,11 @@ int64_t embedded_now(struct varve *db) {
 
 int64_t embedded_time_ago(struct varve *db, int64_t duration_ns) {
     /* A negative duration must not take the time beyond 64 bits. */
-    return region_set_time_ago(db->regions, VV_MAX(duration_ns, -VARVE_FOREVER / 2));
+    return clock_ago(&db->regions->clock, VV_MAX(duration_ns, -VARVE_FOREVER / 2));
 }
 
 int64_t embedded_time_of_system(struct varve *db, int64_t system_ns) {
-    return region_set_time_of_system(db->regions, system_ns);
+    return clock_of_system(&db->regions->clock, system_ns);
 }
 
 int64_t embedded_last_commit(struct varve *db) {

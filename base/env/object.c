@@ -260,6 +260,15 @@ int object_walk(struct object *o, frame_visitor *visit, void *context, vv_error 
     return object_walk_from(o, HEADER_BYTES, visit, context, err);
 }
 
+int object_walk_damaged(struct env *env, enum object_kind kind, uint64_t id, frame_visitor *visit,
+                        void *context, vv_error *err) {
+    struct object *o = NULL;
+    int status = object_open_damaged(env, kind, id, &o, err);
+    if (status == 0) status = object_walk(o, visit, context, err);
+    object_close(o);
+    return status;
+}
+
 int object_walk_from(struct object *o, uint64_t offset, frame_visitor *visit, void *context,
                      vv_error *err) {
     struct window window = {0};

@@ -91,6 +91,9 @@ int object_read(struct object *o, struct extent where, uint32_t tag, struct buf 
 typedef int frame_visitor(void *context, const struct frame *frame, struct extent where,
                           vv_error *err);
 int object_walk(struct object *o, frame_visitor *visit, void *context, vv_error *err);
+/* Opens an object as object_open_damaged does, walks it, and closes it. */
+int object_walk_damaged(struct env *env, enum object_kind kind, uint64_t id, frame_visitor *visit,
+                        void *context, vv_error *err);
 int object_walk_from(struct object *o, uint64_t offset, frame_visitor *visit, void *context,
                      vv_error *err);
 

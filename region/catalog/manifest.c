@@ -76,8 +76,7 @@ static int get_runs(struct manifest_loader *loader, struct cursor *c, struct reg
             c->bad = true;
         if (c->bad) break;
         struct sorted_file *const file = manifest_loader_ensure_file(loader, &summary);
-        if (!file || !family_store_add(&r->families[summary.origin.family], file, bytes))
-            return vv_fail_memory(err);
+        if (!file || !region_add_file(r, file, bytes)) return vv_fail_memory(err);
     }
     return cursor_done(c) ? 0 : vv_fail(err, -EBADMSG, "malformed manifest");
 }

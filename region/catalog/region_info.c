@@ -75,10 +75,12 @@ int region_visit_runs(const struct region *r, run_visitor *visit, void *context)
     return status;
 }
 
-static int add_run(void *context, const struct run *run) {
-    struct region *r = context;
-    return !family_store_add(&r->families[sorted_file_summary(run->file)->origin.family], run->file,
-                             run->bytes);
+bool region_add_file(struct region *r, struct sorted_file *file, uint64_t bytes) {
+    return family_store_add(&r->families[sorted_file_summary(file)->origin.family], file, bytes);
+}
+
+static int add_run(void *region, const struct run *run) {
+    return !region_add_file(region, run->file, run->bytes);
 }
 
 bool region_add_runs(struct region *r, const struct region *from) {

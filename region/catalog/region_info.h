@@ -38,7 +38,9 @@ struct region *region_new(uint64_t id, uint32_t table, uint32_t family_count, vv
 /* Like `r`, but without files. NULL if there is no memory. */
 struct region *region_clone_empty(const struct region *r, uint64_t id);
 
-/* Gives a region that is not yet shared the runs of another too. False if there is no memory. */
+/* These two add to a region that no other thread sees yet: a file, of which `bytes` are its part,
+ * or all the runs of another region. False if there is no memory. */
+bool region_add_file(struct region *r, struct sorted_file *file, uint64_t bytes);
 bool region_add_runs(struct region *r, const struct region *from);
 
 /* What a rewrite did to one store. Zeroed, it changes nothing. */

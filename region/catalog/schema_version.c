@@ -23,6 +23,17 @@ struct schema_version *schema_version_new(struct schema_version *earlier,
     return version;
 }
 
+int schema_version_repeat(struct schema_version *earlier, const struct schema_version *model,
+                          int64_t since, struct schema_version **out, vv_error *err) {
+    struct schema_change change = {since, NULL, model->cleared, model->is_drop};
+    if (schema_version_has_own_schema(model) && schema_new(model->schema, &change.schema, err) < 0)
+        return vv_error_code(err);
+    struct schema_version *const version = schema_version_new(earlier, &change);
+    if (!version) return vv_fail_memory(err);
+    *out = version;
+    return 0;
+}
+
 struct schema_version *schema_version_pop(struct schema_version *version) {
     struct schema_version *const earlier = version->earlier;
     if (schema_version_has_own_schema(version)) free(version->schema);

@@ -30,6 +30,10 @@ struct schema_change {
 struct schema_version *schema_version_new(struct schema_version *earlier,
                                           const struct schema_change *change);
 
+/* Makes after `earlier` the change that made `model`, which is in another list, at `since`. */
+int schema_version_repeat(struct schema_version *earlier, const struct schema_version *model,
+                          int64_t since, struct schema_version **out, vv_error *err);
+
 /* Frees the one schema version, and returns the one before. */
 struct schema_version *schema_version_pop(struct schema_version *version);
 void schema_versions_free(struct schema_version *latest); /* Accepts NULL. */

@@ -24,6 +24,18 @@ void table_free(struct varve_table *t) {
     free(t);
 }
 
+struct varve_table *table_list_add(table_list *list, uint32_t id, struct schema_version *latest) {
+    struct varve_table *const t = table_new(id, latest);
+    if (t && VEC_PUSH(list, t)) return t;
+    table_free(t);
+    return NULL;
+}
+
+void table_list_free(table_list *list) {
+    for (size_t i = 0; i < list->len; i++) table_free(list->at[i]);
+    VEC_FREE(list);
+}
+
 int table_check_exists(const struct varve_table *t, vv_error *err) {
     if (!t->schema_version->is_drop) return 0;
     return vv_fail(err, -ENOENT, "table '%s' has been dropped", t->schema->name);

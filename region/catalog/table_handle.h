@@ -32,6 +32,12 @@ struct varve_table {
 struct varve_table *table_new(uint32_t id, struct schema_version *latest);
 void table_free(struct varve_table *t); /* Accepts NULL. */
 
+typedef VEC(struct varve_table *) table_list;
+
+/* As table_new, but the list owns the table. */
+struct varve_table *table_list_add(table_list *list, uint32_t id, struct schema_version *latest);
+void table_list_free(table_list *list);
+
 /* -ENOENT once it is dropped. */
 int table_check_exists(const struct varve_table *t, vv_error *err);
 

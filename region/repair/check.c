@@ -20,10 +20,6 @@ struct checker {
     vv_error flaw;
 };
 
-const struct loss_records *check_known_losses(struct region_set *set) {
-    return &set->loss_records;
-}
-
 int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_optional,
                  const struct reporter *reporter, vv_error *err) {
     struct buf content = {0};

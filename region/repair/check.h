@@ -22,8 +22,6 @@ int check_regions(struct region_set *set, const struct check_hooks *hooks, vv_er
 int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_optional,
                  const struct reporter *reporter, vv_error *err);
 
-const struct loss_records *check_known_losses(struct region_set *set);
-
 /* ---- Packs ---- */
 
 struct pack_survey { /* Set the first two, and zero the rest. */

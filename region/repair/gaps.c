@@ -31,10 +31,6 @@ static int try_to_read(const struct search *s, struct extent where, enum block_t
     return is_damage(status) ? 0 : status;
 }
 
-static void drop(struct block *b) {
-    if (b) b->item.destroy(&b->item);
-}
-
 /* `start` is the position of the index cell before, which ends the child before. */
 static struct lost_block block_of(const struct search *s, const struct position *start,
                                   const struct cell *index_cell, const struct index_entry *child) {
@@ -97,8 +93,8 @@ static int add_below(struct search *s, const struct position *start, const struc
         whole.filter = (struct bloom_filter){buf_slice(&bloom->bytes), s->file->filters_columns};
     if (status == 0 && index) status = add_data_blocks(s, index, *start, whole.filter, err);
     if (status == 0 && !index) add_block(s, &whole, false);
-    drop(index);
-    drop(bloom);
+    block_free(index);
+    block_free(bloom);
     return status;
 }
 
@@ -128,7 +124,7 @@ int gap_describe(struct object *o, const struct sorted_summary *file, const stru
     if (!top) return 1;
     buf_clear(blocks);
     const int status = add_all(&s, top, err);
-    drop(top);
+    block_free(top);
     if (status < 0) return is_damage(status) ? 1 : status;
     out->blocks = buf_slice(blocks);
     out->from = s.lives.earliest_birth;

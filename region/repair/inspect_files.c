@@ -50,7 +50,7 @@ static int pass_block(void *context, const struct frame *frame, struct extent wh
         const struct cell cell = block_cell(b, i, r->unit_ns);
         status = r->visit->on_cell(r->visit->context, &cell);
     }
-    b->item.destroy(&b->item);
+    block_free(b);
     return status;
 }
 
@@ -58,12 +58,10 @@ static int pass_block(void *context, const struct frame *frame, struct extent wh
 static int read_if_wanted(void *context, const struct file_in_region *file) {
     struct file_reading *r = context;
     if (file->file->id != r->id) return 0;
-    struct object *o = NULL;
     r->unit_ns = version_unit_ns(file->file->origin.version_unit);
     r->status = r->visit->on_file(r->visit->context, file);
-    if (r->status == 0) r->status = object_open_damaged(r->env, OBJECT_SORTED, r->id, &o, r->err);
-    if (r->status == 0) r->status = object_walk(o, pass_block, r, r->err);
-    object_close(o);
+    if (r->status == 0)
+        r->status = object_walk_damaged(r->env, OBJECT_SORTED, r->id, pass_block, r, r->err);
     return 1;
 }
 
@@ -118,11 +116,8 @@ int inspect_log(struct region_set *set, struct env *env, const struct inspect_lo
     struct log_reading reading = {.set = set, .visit = visit};
     int status = object_list_ids(env, OBJECT_LOG, &segments, err);
     for (size_t i = 0; status == 0 && i < segments.len; i++) {
-        struct object *o = NULL;
         reading.segment = segments.at[i];
-        status = object_open_damaged(env, OBJECT_LOG, reading.segment, &o, err);
-        if (status == 0) status = object_walk(o, pass_record, &reading, err);
-        object_close(o);
+        status = object_walk_damaged(env, OBJECT_LOG, reading.segment, pass_record, &reading, err);
         if (status == -EBADMSG || status == -ENOENT) status = 0;
     }
     VEC_FREE(&segments);

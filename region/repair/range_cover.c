@@ -161,9 +161,7 @@ static struct region *make_from_files(const struct inventory *inventory,
         const struct sorted_summary *summary = sorted_file_summary(found_file->file);
         /* A flush that may not have finished is left to the log. */
         if (summary->origin.through > flushed) continue;
-        if (family_store_add(&r->families[summary->origin.family], found_file->file,
-                             summary->bytes))
-            continue;
+        if (region_add_file(r, found_file->file, summary->bytes)) continue;
         region_release(r);
         return NULL;
     }

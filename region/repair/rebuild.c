@@ -13,7 +13,7 @@ struct rebuild {
     struct root root;
     bool has_root;
     struct inventory inventory;
-    VEC(struct varve_table *) tables; /* From id 1. */
+    table_list tables; /* From id 1. */
 };
 
 /* After a load of a small object has failed. */
@@ -110,11 +110,9 @@ static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
     b->inventory.schema_versions.at[id] = NULL;
     struct schema_change made_up = {0};
     if (!found && make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
-    struct varve_table *const t = table_new(id, found ? found : schema_version_new(NULL, &made_up));
-    if (!t || !VEC_PUSH(&b->tables, t)) {
-        table_free(t);
-        return vv_fail_memory(err);
-    }
+    struct varve_table *const t =
+        table_list_add(&b->tables, id, found ? found : schema_version_new(NULL, &made_up));
+    if (!t) return vv_fail_memory(err);
     const int has_gap = range_cover(&b->inventory, t, b->root.flushed, err);
     if (has_gap > 0 &&
         repair_note(b->repair, OBJECT_ROOT, 0, NULL, err,
@@ -188,8 +186,7 @@ static int rebuild(struct rebuild *b, vv_error *err) {
 int rebuild_store(struct repair_state *state, vv_error *err) {
     struct rebuild b = {.repair = state};
     const int status = rebuild(&b, err);
-    for (size_t i = 0; i < b.tables.len; i++) table_free(b.tables.at[i]);
-    VEC_FREE(&b.tables);
+    table_list_free(&b.tables);
     inventory_free(&b.inventory);
     return status;
 }

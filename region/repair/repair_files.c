@@ -141,11 +141,8 @@ static int repair_run(void *context, const struct run *run) {
     if (note_losses(s, &s->outcomes.at[i]) < 0) return vv_error_code(s->err);
     struct sorted_file *const file = s->outcomes.at[i].file;
     if (!file) return 0;
-    const struct sorted_summary *summary = sorted_file_summary(file);
-    return family_store_add(&s->repaired->families[summary->origin.family], file,
-                            VV_MIN(run->bytes, summary->bytes))
-               ? 0
-               : vv_fail_memory(s->err);
+    const uint64_t bytes = VV_MIN(run->bytes, sorted_file_summary(file)->bytes);
+    return region_add_file(s->repaired, file, bytes) ? 0 : vv_fail_memory(s->err);
 }
 
 int salvage_table(struct repair_state *state, struct varve_table *t, vv_error *err) {

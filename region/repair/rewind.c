@@ -1,5 +1,7 @@
 #include "region/repair/rewind.h"
 
+#include <stdlib.h>
+
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
 #include "region/cell/iter.h"
@@ -13,8 +15,8 @@ struct rewind {
     struct clock_state clock;
     struct retiming how;
     uint64_t left_expired;
-    struct rules *rules;              /* These two have the new times. */
-    VEC(struct varve_table *) tables; /* From id 1. */
+    struct rules *rules; /* These two have the new times. */
+    table_list tables;   /* From id 1. */
 };
 
 static int64_t mapped(const struct rewind *w, int64_t time) {
@@ -65,7 +67,7 @@ static int choose_map(struct rewind *w, vv_error *err) {
     if (status == 0)
         w->how.map = timeline_choose_cuts(s.timeline, w->how.true_now,
                                           w->clock.offset > 0 ? w->clock.offset_since : 0);
-    timeline_free(s.timeline);
+    free(s.timeline);
     return status;
 }
 
@@ -86,16 +88,7 @@ static int map_schema_versions(const struct rewind *w, const struct schema_versi
         if (!VEC_PUSH(&all, version)) status = vv_fail_memory(err);
     while (status == 0 && all.len > 0) {
         const struct schema_version *const version = all.at[--all.len];
-        struct schema_change change = {mapped(w, version->since), NULL, version->cleared,
-                                       version->is_drop};
-        if (schema_version_has_own_schema(version) &&
-            (status = schema_new(version->schema, &change.schema, err)) < 0)
-            break;
-        struct schema_version *const next = schema_version_new(*out, &change);
-        if (next)
-            *out = next;
-        else
-            status = vv_fail_memory(err);
+        status = schema_version_repeat(*out, version, mapped(w, version->since), out, err);
     }
     VEC_FREE(&all);
     return status;
@@ -167,11 +160,8 @@ static int add_table(struct rewind *w, const struct varve_table *old, vv_error *
         schema_versions_free(schema_versions);
         return vv_error_code(err);
     }
-    struct varve_table *const t = table_new(old->id, schema_versions);
-    if (!t || !VEC_PUSH(&w->tables, t)) {
-        table_free(t);
-        return vv_fail_memory(err);
-    }
+    struct varve_table *const t = table_list_add(&w->tables, old->id, schema_versions);
+    if (!t) return vv_fail_memory(err);
     const size_t step = retimed_rows_move(old) ? old->regions.len : 1;
     for (size_t i = 0; i < old->regions.len; i += step)
         if (add_region(w, (struct region_span){old, &old->regions.at[i], step}, t, err) < 0)
@@ -314,8 +304,7 @@ int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome 
     if (status == 0)
         *out = (struct rewind_outcome){w.clock.lower_bound - mapped(&w, w.clock.lower_bound),
                                        first_moved(&w.how.map), w.left_expired};
-    for (size_t i = 0; i < w.tables.len; i++) table_free(w.tables.at[i]);
-    VEC_FREE(&w.tables);
+    table_list_free(&w.tables);
     rules_release(w.rules);
     return status;
 }

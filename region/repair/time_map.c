@@ -44,10 +44,6 @@ struct timeline *timeline_new(int64_t created, int64_t now) {
     return t;
 }
 
-void timeline_free(struct timeline *t) {
-    free(t);
-}
-
 void timeline_add(struct timeline *t, int64_t time) {
     if (time < t->created || time > t->now) return;
     struct bucket *const b = &t->buckets[(time - t->created) / t->width];

@@ -34,9 +34,9 @@ int64_t time_map_apply_to_end(const struct time_map *map, int64_t end);
 /* Finds the gaps among commit times that come in any order, in bounded memory. */
 struct timeline;
 
-/* Both ends count as commits. NULL if there is no memory. */
+/* Both ends count as commits. It is one allocation, for free(). NULL if there is no memory. */
 struct timeline *timeline_new(int64_t created, int64_t now);
-void timeline_free(struct timeline *t);              /* Accepts NULL. */
+
 void timeline_add(struct timeline *t, int64_t time); /* Ignores one beyond the ends. */
 
 /* The map that brings its end to within seconds of `true_now`. The system's clock was put right at

@@ -173,7 +173,7 @@ static int take_frame(void *context, const struct frame *frame, struct extent wh
         note_flaw(v, "a filter that lacks a row", where.offset);
     if (tag == BLOCK_REFERENCES) take_references(v, bytes);
     if (tag == BLOCK_SUMMARY) v->has_summary = is_the_summary(v, bytes);
-    b->item.destroy(&b->item);
+    block_free(b);
     return status;
 }
 
@@ -229,12 +229,9 @@ static int keep_summary(void *context, const struct frame *frame, struct extent 
 
 int verify_read_summary(struct env *env, uint64_t id, struct buf *bytes, struct sorted_summary *out,
                         vv_error *err) {
-    struct object *o = NULL;
     buf_clear(bytes);
-    int status = object_open_damaged(env, OBJECT_SORTED, id, &o, err);
-    if (status == 0) status = object_walk(o, keep_summary, bytes, err);
-    object_close(o);
-    if (status < 0) return status;
+    if (object_walk_damaged(env, OBJECT_SORTED, id, keep_summary, bytes, err) < 0)
+        return vv_error_code(err);
     struct cursor c = cursor_over(buf_slice(bytes));
     *out = sorted_summary_get(&c);
     return cursor_done(&c) && out->id == id ? 0 : vv_fail(err, -EBADMSG, "it has no summary");

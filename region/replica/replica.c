@@ -23,7 +23,7 @@ struct replica {
     struct origin origin;
 
     /* The original at one moment. */
-    VEC(struct varve_table *) tables; /* From id 1. Their regions hold its files. */
+    table_list tables; /* From id 1. Their regions hold its files. */
     struct root root;
     struct rules *rules;
     struct origin_settings settings;
@@ -131,11 +131,8 @@ static int take_table(struct replica *r, const struct varve_table *original, vv_
     if (schema_versions_copy(schema_version_at(original->schema_version, r->root.flushed),
                              &schema_versions, err) < 0)
         return vv_error_code(err);
-    struct varve_table *const t = table_new(original->id, schema_versions);
-    if (!t || !VEC_PUSH(&r->tables, t)) {
-        table_free(t);
-        return vv_fail_memory(err);
-    }
+    struct varve_table *const t = table_list_add(&r->tables, original->id, schema_versions);
+    if (!t) return vv_fail_memory(err);
     for (size_t i = 0; i < original->regions.len; i++) {
         const struct region *const region = original->regions.at[i];
         const struct region *const equal = find_equal(r, schema_versions, region);
@@ -346,11 +343,10 @@ int replica_commit(struct replica *r, int64_t *time, vv_error *err) {
 void replica_free(struct replica *r) {
     if (!r) return;
     /* First, since they may hold the replica's files. */
-    for (size_t i = 0; i < r->tables.len; i++) table_free(r->tables.at[i]);
+    table_list_free(&r->tables);
     vv_error ignored;
     if (r->previous) (void)region_set_close(r->previous, &ignored);
     if (r->untouched) r->untouched->ops->destroy(r->untouched);
-    VEC_FREE(&r->tables);
     origin_free(&r->origin);
     VEC_FREE(&r->had_files);
     VEC_FREE(&r->files);

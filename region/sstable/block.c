@@ -87,11 +87,15 @@ static int find_cells(struct block *b, vv_error *err) {
     return 0;
 }
 
-static void destroy_block(struct cache_item *item) {
-    struct block *b = VV_CONTAINER(item, struct block, item);
+void block_free(struct block *b) {
+    if (!b) return;
     buf_free(&b->bytes);
     VEC_FREE(&b->cells);
     free(b);
+}
+
+static void destroy_block(struct cache_item *item) {
+    block_free(VV_CONTAINER(item, struct block, item));
 }
 
 int block_decode(const struct frame *frame, struct block **out, vv_error *err) {
@@ -100,7 +104,7 @@ int block_decode(const struct frame *frame, struct block **out, vv_error *err) {
     uint8_t *const space = buf_extend(&b->bytes, frame->payload.raw_size);
     if ((space ? codec_unpack(&frame->payload, space, err) : vv_fail_memory(err)) < 0 ||
         (frame->tag <= BLOCK_DATA && find_cells(b, err) < 0)) {
-        destroy_block(&b->item);
+        block_free(b);
         return vv_error_code(err);
     }
     b->item.bytes = sizeof *b + b->bytes.capacity + b->cells.capacity * sizeof(struct cell_slot);

@@ -35,6 +35,8 @@ void block_put_cell(struct buf *out, const struct cell *cell, int64_t unit_ns);
 int block_decode(const struct frame *frame, struct block **out, vv_error *err);
 int block_read(struct object *o, struct extent where, enum block_tag tag, struct block **out,
                vv_error *err);
+void block_free(struct block *b); /* Of one that is in no cache. Accepts NULL. */
+
 struct cell block_cell(const struct block *b, size_t i, int64_t unit_ns);
 
 /* The first cell from `from` on that is at or after a position, or the number of cells. */

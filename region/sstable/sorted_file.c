@@ -148,7 +148,7 @@ void sorted_file_release_block(struct sorted_file *f, struct block *b, bool cach
     if (cached)
         cache_release(f->file_options->cache, &b->item);
     else
-        b->item.destroy(&b->item);
+        block_free(b);
 }
 
 int sorted_file_find_last_row(struct sorted_file *f, vv_slice end_row, struct buf *row,
