@@ -15,7 +15,7 @@ struct address {
     char text[sizeof "zk:///" + ADDRESS_MAX_HOSTS + ADDRESS_MAX_NAME]; /* Without a last slash. */
 };
 
-/* What admits to a cluster. Where one is NULL, its variable counts. */
+/* What a process needs to join a cluster. Where one is NULL, the environment variable is used. */
 struct credentials {
     const char *cluster_key; /* A file: VARVE_CLUSTER_KEY. */
     const char *ceph_conf;   /* A file: CEPH_CONF, and else Ceph's usual places. */
@@ -25,7 +25,8 @@ struct credentials {
 /* Fills in those variables. One that is empty or missing stays NULL. `given` may be NULL. */
 struct credentials credentials_complete(const struct credentials *given);
 
-/* Whether it is meant as one, and not as a path. It may still be malformed. */
+/* Whether the text is meant as a cluster's address, and not as a path. It may still be
+ * malformed. */
 bool address_is_cluster(const char *text);
 
 /* -EINVAL if a store's name is no cluster's address, and yet does not look local. As for scp, that

@@ -17,7 +17,7 @@ struct cache_key {
 struct cache_item {
     size_t bytes;
     void (*destroy)(struct cache_item *item);
-    /* A holder may set it. The item then goes last, while such items fill at most half of the
+    /* A holder may set it. Such items are evicted last, as long as they fill at most half of the
      * cache. */
     _Atomic bool is_high_priority;
 

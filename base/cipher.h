@@ -22,7 +22,8 @@ int cipher_derive(const struct cipher_key *key, vv_slice bytes, struct cipher_ke
 int cipher_stretch(vv_slice secret, vv_slice salt, uint32_t cost, struct cipher_key *out,
                    vv_error *err);
 
-/* What a message is bound to. No two messages may share both key and position. */
+/* The key, nonce and associated data of a message. No two messages may share both key and
+ * position. */
 struct binding {
     const struct cipher_key *key;
     uint64_t position;

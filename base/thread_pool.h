@@ -1,5 +1,5 @@
-/* Threads that do the first half of a job's items ahead of the thread that finishes them in order.
- */
+/* A thread pool for jobs in two phases: any thread prepares each item, and the calling thread then
+ * finishes them in order. */
 #ifndef VARVE_BASE_THREAD_POOL_H
 #define VARVE_BASE_THREAD_POOL_H
 
@@ -19,8 +19,8 @@ struct thread_pool_job {
 struct thread_pool;
 
 enum thread_pool_work {
-    THREAD_POOL_COMPUTES, /* One thread for each further processor, up to a few. */
-    THREAD_POOL_WAITS,    /* Those few, whatever the processors. */
+    THREAD_POOL_COMPUTES, /* One thread for each processor beyond the first, up to seven. */
+    THREAD_POOL_WAITS,    /* Seven threads, however many processors there are. */
 };
 
 /* No thread starts before there is work. NULL if there is no memory. */

@@ -11,8 +11,8 @@
 #include "region/scan.h"
 #include "region/set_state.h"
 
-/* A row is a table's id, then nothing for its schema, or this mark for its regions. So a
- * scan meets each schema and then its regions, in order. */
+/* A row is a table's id, then nothing for its schema, or this mark for its regions. So a scan meets
+ * each schema and then its regions, in order. */
 enum {
     REGION_MARK = 'r'
 };
@@ -178,7 +178,8 @@ static int commit_entry(struct region_set *set, const struct entry *e, vv_error 
     if (flush_memstore(catalog, catalog->regions.at[0], 0, e->cells, e->time, &change, err) < 0)
         return vv_error_code(err);
     const int status = layout_change(catalog, 0, &change, e->time, err);
-    /* The entry may yet last, and then later flushes would have gone to the wrong regions. */
+    /* If the entry may have been stored after all, later flushes could go to regions that the
+     * catalog no longer lists. */
     return status == 0 || env_changed_nothing(status) ? status : region_set_stop(set, err);
 }
 

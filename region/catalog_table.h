@@ -1,5 +1,6 @@
-/* The table of schemas and region boundaries. It is one region, which the root names. Its writes
- * go straight to sorted files, since the log cannot be replayed without it. */
+/* Reads and writes the catalog, which is HBase's meta table: the schemas and the regions'
+ * boundaries. It is one region, which the root names. Its writes go straight to sorted files, since
+ * the log cannot be replayed without it. */
 #ifndef VARVE_REGION_CATALOG_TABLE_H
 #define VARVE_REGION_CATALOG_TABLE_H
 
@@ -21,7 +22,7 @@ int catalog_load(struct region_set *set, vv_error *err);
 
 struct catalog_entry {
     const struct schema_version *schema_version; /* NULL unless it is new. */
-    struct region *const *regions; /* Each takes the place of the one with its first row. */
+    struct region *const *regions; /* Each replaces the one with the same first row. */
     size_t count;
     const struct region *gone; /* May be NULL. */
 };
@@ -29,9 +30,8 @@ struct catalog_entry {
 /* Durably makes the change, storing the regions' manifests first. The caller holds layout_mu. */
 int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err);
 
-/* Has a manifest tell the latest schema version too, so that a repair finds it even without the
- * catalog.
- */
+/* Stores the table's latest schema version in a manifest too, so that a repair finds it even
+ * without the catalog. */
 void catalog_copy_schema_to_manifest(const struct varve_table *t);
 
 #endif

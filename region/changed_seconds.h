@@ -1,4 +1,5 @@
-/* Records in which seconds anything with a history changed: a row of "varve.changes" for each. The
+/* The change index, "varve.changes", has a row for each second in which a table with history
+ * changed. Retention and the list of moments use it to skip the times when nothing happened. The
  * rows are not logged, since replaying the batches makes them again. */
 #ifndef VARVE_REGION_CHANGED_SECONDS_H
 #define VARVE_REGION_CHANGED_SECONDS_H
@@ -34,8 +35,8 @@ int changes_visit(struct region_set *set, int64_t from, second_visitor *visit, v
 /* Returns 1 and the start of the first changed second that ends after `time`, or 0. */
 int changes_first_from(struct region_set *set, int64_t time, int64_t *second, vv_error *err);
 
-/* Visits the seconds that no readable time tells from the next changed one; or deletes their rows.
- */
+/* A second is needless if no readable time lies between it and the next changed one. The first
+ * function visits those, and the second deletes their rows. */
 int changes_visit_needless(struct region_set *set, second_visitor *visit, void *context,
                            vv_error *err);
 int changes_prune(struct region_set *set, vv_error *err);

@@ -82,8 +82,8 @@ static int append_to_log(struct region_set *set, const struct wal_record *record
 
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err) {
     if (region_set_check_running(set, err) < 0) return vv_error_code(err);
-    /* Others act on a node's word that a batch failed, which only a recovery could make sure of.
-     */
+    /* A failed append may still be replayed. Other nodes would act on this one's word that the
+     * batch failed, so it stops and leaves the outcome to recovery. */
     if (append_to_log(set, record, err) < 0)
         return set->options.sharing ? region_set_stop(set, err) : vv_error_code(err);
     count_logged(set, record);
@@ -122,7 +122,8 @@ int commit_at_locked(struct region_set *set, int64_t time, vv_slice note, vv_sli
     if ((note.len > 0 ? commit_log_noted_locked(set, RECORD_NOTED, time, note, batch, err)
                       : commit_log_locked(set, &record, err)) < 0)
         return vv_error_code(err);
-    /* The log has the whole batch and memory only a part, which a later commit would reveal. */
+    /* After a failure the log has the whole batch and the memstores only a part, which the next
+     * commit would make visible. */
     return batch.len > 0 && apply(set, batch, time, FROM_CALLER, err) < 0
                ? region_set_stop(set, err)
                : 0;
@@ -132,7 +133,8 @@ static int commit_with_hook_locked(struct region_set *set, vv_slice batch, struc
                                    vv_error *err) {
     if (hook->seal(hook, batch, err) < 0) return vv_error_code(err);
     const int64_t time = hook->time ? hook->time : clock_tick(&set->clock);
-    /* With a time of its own, the batch has been decided elsewhere, and must not stay undone. */
+    /* If the hook gave a time, another node has decided that the batch commits. This one must not
+     * go on without it. */
     if (commit_at_locked(set, time, hook->note, batch, err) < 0)
         return hook->time && !set->has_stopped ? region_set_stop(set, err) : vv_error_code(err);
     if (hook->note.len > 0 || batch.len > 0) hook->logged(hook, time);
@@ -176,7 +178,8 @@ static bool names_a_family(const struct region_set *set, const struct mutation *
            m->column.family < set->tables.at[m->table]->schema->family_count;
 }
 
-/* Returns a verdict. A power cut may keep a record and yet lose a blob that it refers to. */
+/* Returns an enum wal_verdict. A power cut may keep an unsynced record and yet lose a blob that it
+ * refers to. */
 static int check_replayed_batch(struct region_set *set, vv_slice batch, bool was_synced,
                                 vv_error *err) {
 

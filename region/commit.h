@@ -1,4 +1,5 @@
-/* Takes batches into the log and the memstores. */
+/* The write path: appends a batch to the log and adds its cells to the memstores. It starts at
+ * region_set_commit, in region_set.h. */
 #ifndef VARVE_REGION_COMMIT_H
 #define VARVE_REGION_COMMIT_H
 
@@ -15,11 +16,12 @@ int commit_sync_log(struct region_set *set, vv_error *err);
 /* Logs a record, for a caller that holds commit_mu. Call workers_notice once that is unlocked. */
 int commit_log_locked(struct region_set *set, const struct wal_record *record, vv_error *err);
 
-/* The same for a record with a note. `type` is an enum record_type. */
+/* The same for a record that has a note, such as a cluster's dedup record, before its batch. `type`
+ * is an enum record_type. */
 int commit_log_noted_locked(struct region_set *set, uint8_t type, int64_t time, vv_slice note,
                             vv_slice batch, vv_error *err);
 
-/* Counts a time as one at which something changed, for a caller that holds commit_mu. */
+/* Enters the time of a schema change in the change index. The caller holds commit_mu. */
 int commit_note_schema_locked(struct region_set *set, int64_t time, vv_error *err);
 
 /* Logs and applies a batch that has been checked. Either it or the note may be empty. */

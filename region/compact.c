@@ -38,7 +38,7 @@ struct compaction {
     struct region *region; /* Held. */
     uint32_t family;
     struct compaction_choice choice;
-    int64_t flushed;       /* As it was before the region was taken. */
+    int64_t flushed;       /* The set's, as it was before the region was looked up. */
     int64_t exact_through; /* See struct rewrite. */
 };
 
@@ -52,7 +52,8 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
     struct iter *const merge = merge_iter_new(window.count + live_count);
     for (size_t i = 0; merge && i < live_count; i++)
         merge_iter_add(merge, sorted_iter(live->at[i].file, &scope));
-    /* With no newer run, cells that have expired since the last one was written can go too. */
+    /* If the window reaches the newest run, the cells that have expired since that was written can
+     * go too. */
     int64_t through =
         !window.in_history && window.first + window.count == runs->len ? c->flushed : 0;
     for (size_t i = window.first; merge && i < window.first + window.count; i++) {
@@ -110,7 +111,7 @@ int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, 
     return merge_all_locked(c, row, true, err);
 }
 
-/* From the last run back, so that the earlier ones keep their places. */
+/* Goes from the last run back, so that the indexes of the earlier ones stay valid. */
 static int rewrite_list(struct compaction *c, bool in_history, run_filter *is_due,
                         const void *context, vv_error *err) {
     const run_list *const runs = family_store_runs(&c->region->families[c->family], in_history);
@@ -172,7 +173,7 @@ static int consider(void *context, struct varve_table *t, struct region *r) {
 
 static int run_choice_locked(const struct compaction *c, vv_error *err) {
     if (!c->choice.is_for_readers) return run_locked(c, err);
-    /* What readers stumble over may be in a memstore. */
+    /* The dead cells that slow readers down may be in a memstore. */
     if (region_set_flush(c->table->set, err) < 0) return vv_error_code(err);
     return compact_live_locked(c->table, c->region->from_row, c->family, err);
 }

@@ -20,7 +20,7 @@ static void adopt_plan(struct family_scan *f, const struct scan_sources *sources
     if (scope->one_row && f->chosen.count == 1) scope->one_column = f->chosen.at;
     scope->is_high_priority = sources->schema_version->schema->families[f->family].in_memory;
     const struct gc_rules *const gc_rules = gc_rules_of(f, sources);
-    /* New terms may have changed any row. */
+    /* New GC rules may have changed any row. */
     if (scope->times == ITER_CHANGED && gc_rules->since > scope->since) scope->since = 0;
     if (scope->times == ITER_AT) scope->since = gc_rules->cleared;
 }
@@ -90,7 +90,8 @@ int family_scan_advance(struct family_scan *f, const struct scan_sources *source
 /* Tells the compactor what it cost to pass over dead cells. */
 static void report_waste(const struct family_scan *f, const struct scan_sources *sources) {
     const struct iter_scope *const scope = &f->plan.scope;
-    /* A scan of history wastes only in a memstore, where each page of it sorts the whole column. */
+    /* A compaction helps reads of the present. It also helps a user's scan of history, which wastes
+     * work only in a memstore, where each page of results sorts the whole column. */
     const bool would_gain = scope->times == ITER_AT ? sources->is_present : !scope->bypasses_cache;
     if (scope->wasted == 0 || !would_gain) return;
     struct region *const r = sources->region;
@@ -136,8 +137,8 @@ int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *
                                             &f->plan.scope, row, err);
     for (size_t i = 0; status == 0 && i < lost.len; i++) {
         const vv_slice last = lost.at[i].last.row;
-        /* Reading a block's last row will fail if it needs the block. Its other rows are unknown.
-         */
+        /* Reading a block's last row will fail if it needs the block. Its other rows are
+         * unknown. */
         if (slice_before_end(last, plan->scope.end_row)) {
             buf_raise(row, last);
             status = buf_check(row, err);

@@ -1,4 +1,5 @@
-/* One family of a scan, in the region at hand. */
+/* Scans one family in one region, like HBase's StoreScanner: merges its memstores and sorted files,
+ * and leaves out what the query does not see. */
 #ifndef VARVE_REGION_FAMILY_SCAN_H
 #define VARVE_REGION_FAMILY_SCAN_H
 
@@ -8,7 +9,7 @@
 #include "region/cell/cell_reader.h"
 #include "region/memstore/memstore.h"
 
-/* What all families of a scan read from. The scan holds it all. */
+/* What all families of a scan read from. The scan holds a reference to each. */
 struct scan_sources {
     struct varve_table *table;
     const struct schema_version *schema_version;
@@ -38,7 +39,8 @@ void family_scan_close(struct family_scan *f, const struct scan_sources *sources
 
 int family_scan_yield(const struct family_scan *f, struct varve_cell *out, vv_error *err);
 
-/* Raises *row to the last before the plan's end that may have a cell. `f` is not open. */
+/* For a reverse scan: puts the last row before the plan's end that may have a cell in *row, unless
+ * that sorts later already. `f` is not open. */
 int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *sources,
                               const struct reader_plan *plan, struct buf *row, vv_error *err);
 

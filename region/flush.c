@@ -55,7 +55,8 @@ static void shift_memstores_locked(struct region_set *set, bool freezing) {
 }
 
 static int freeze(struct region_set *set, vv_error *err) {
-    /* The first commit after the roll waits for the old segment's sync, so leave it little. */
+    /* The first commit after the roll has to wait until the old segment is synced, so do most of
+     * that now. */
     if (commit_sync_log(set, err) < 0) return vv_error_code(err);
     struct generation *const fresh = generation_new();
     if (!fresh) return vv_fail_memory(err);
@@ -73,7 +74,8 @@ static int freeze(struct region_set *set, vv_error *err) {
     return 0;
 }
 
-/* Whatever else the log's records tell must be stored before they go. */
+/* The log also tells of the clock, and in a cluster of changed seconds and dedup records. Those
+ * must be stored before it is trimmed. */
 static int save_log_side_effects(struct region_set *set, int64_t through, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return region_set_save_root(set, through, err);
@@ -91,7 +93,8 @@ static int flush_frozen(struct region_set *set, vv_error *err) {
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)
         if (flush_table(t, frozen->through, err) < 0) return vv_error_code(err);
     if (save_log_side_effects(set, frozen->through, err) < 0) return vv_error_code(err);
-    /* A trim that fails may yet last, so no later root may go back to the earlier time. */
+    /* Set before the trim, which may take effect even if it fails. No later root may then claim the
+     * earlier time. */
     set->flushed = frozen->through;
     if (wal_trim(set->wal, frozen->log_boundary, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&set->state_mu);
@@ -102,7 +105,8 @@ static int flush_frozen(struct region_set *set, vv_error *err) {
     return 0;
 }
 
-/* A shared set also moves on by what others commit, and compactions and merges go by `flushed`. */
+/* In a cluster, last_commit also rises by other nodes' commits. `flushed` has to follow, since
+ * compactions and merges go by it. */
 static bool has_unflushed(struct region_set *set) {
     return wal_bytes(set->wal) > 0 || (set->options.sharing && set->flushed < set->last_commit);
 }

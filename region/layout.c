@@ -16,7 +16,8 @@ static int drop_use(void *context, const struct run *run) {
     return 0;
 }
 
-/* Its successors have made their claims. Its files go once their last reader has finished. */
+/* The regions that replace it have counted their use of its files already. A file that none uses is
+ * removed once its last reader has finished. */
 static void retire(struct region *r) {
     (void)region_visit_runs(r, drop_use, NULL);
     region_release(r);
@@ -49,7 +50,8 @@ int layout_change(struct varve_table *t, size_t index, struct family_change *cha
     bool may_be_listed = false;
     if (next) next->through = through;
     const int status = next ? publish(t, next, &may_be_listed, err) : vv_fail_memory(err);
-    /* When either manifest may be the one that lasts, the next open removes the other's files. */
+    /* If the new manifest may have been stored after all, the files of both stay. The next open
+     * removes those that the surviving one does not list. */
     for (uint32_t i = 0; i < family_count; i++)
         rewritten_release(&changes[i].files, !may_be_listed);
     if (status < 0) {

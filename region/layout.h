@@ -4,17 +4,17 @@
 
 #include "region/catalog/table_handle.h"
 
-/* Takes the region over, as the table's last. The table is not shared yet, or the set is opening.
- */
+/* Takes the region over, as the table's last. The table is not shared yet, or the set is
+ * opening. */
 int layout_append(struct varve_table *t, struct region *r, vv_error *err);
 
-/* Durably applies one change a family to the table's region at `index`, and lets go of the
- * changes' files. `through` is what the region then holds. */
+/* Durably applies one change for each family to the table's region at `index`, and releases the
+ * changes' files. `through` is the last commit that the region's files then hold. */
 int layout_change(struct varve_table *t, size_t index, struct family_change *changes,
                   int64_t through, vv_error *err);
 
-/* Takes the list over, in place of all the table's regions. In memory only: the files of those that
- * go are another process's now. */
+/* Replaces all the table's regions by the list, which it takes over. It stores nothing and removes
+ * no file, since the regions that go are now another node's. */
 void layout_exchange(struct varve_table *t, region_list *regions);
 
 /* Makes room for layout_split, which must not fail once the catalog has the split. */

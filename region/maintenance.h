@@ -6,9 +6,9 @@
 #include "region/catalog/table_handle.h"
 #include "region/region_set.h"
 
-/* Rewrites cells of a family in a region, keeping the history that the stored rules ask for and
- * nothing that is erased. The caller sets only the job's input, exact_through and cancel, and its
- * origin's is_history and through. */
+/* Rewrites cells of a family in a region. It keeps the history that the stored rules ask for, and
+ * drops what is erased. Of the job, the caller sets only `input`, `exact_through`, `cancel`,
+ * `origin.is_history` and `origin.through`. */
 int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
                   struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err);
 
@@ -24,15 +24,16 @@ int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t
 /* Does the compaction that is needed most, and returns whether there was one. Logs a failure. */
 bool compact_next(struct region_set *set);
 
-/* Whether some store has so many live runs that flushing should wait for compaction. */
+/* Whether some family store has so many live runs that flushing should wait for compaction. */
 bool compact_is_behind(struct region_set *set);
 
-/* The caller of the rest holds compact_mu, and took `r` since it has. */
+/* For the _locked functions the caller holds compact_mu, and has looked up any `r` since taking
+ * it. */
 
-/* Leaves a family, in the region that has the row, one live file at most. */
+/* A major compaction: merges all live files of a family, in the region that has the row. */
 int compact_live_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
 
-/* And one history file at most, with nothing that no readable time sees. */
+/* The same, and then merges its history files, dropping every cell that no readable time sees. */
 int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
 
 /* Rewrites some of a region's runs, each by itself. */
@@ -40,10 +41,11 @@ typedef bool run_filter(const void *context, const struct region *r, const struc
 int compact_runs_locked(struct varve_table *t, struct region *r, run_filter *is_due,
                         const void *context, vv_error *err);
 
-/* Rewrites the files that have rows outside the region which has this row. */
+/* Rewrites the files that the region with this row has inherited from a split, and that still have
+ * rows of other regions. */
 int compact_parent_files_locked(struct varve_table *t, vv_slice row, vv_error *err);
 
-/* Merges all of the store's history runs, and leaves its live ones alone. */
+/* Merges all of a family's history files, and leaves its live ones alone. */
 int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
 
 /* ---- Splits ---- */
@@ -52,7 +54,7 @@ int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family,
  * Logs a failure. */
 bool split_next_oversized(struct region_set *set);
 
-/* The caller holds compact_mu. */
+/* The size above which a region of this table splits. The caller holds compact_mu. */
 uint64_t split_size_limit(const struct varve_table *t);
 
 /* ---- Merges ---- */
@@ -60,7 +62,8 @@ uint64_t split_size_limit(const struct varve_table *t);
 /* Tries to merge one pair, and returns whether there was one. Logs a failure. */
 bool merge_next_undersized(struct region_set *set);
 
-/* Visits the neighbours that are small enough, by their ids. A non-zero result ends it. */
+/* Visits the pairs of neighbours that are small enough to merge, by their ids. A non-zero result
+ * ends the visit. */
 typedef int pair_visitor(void *context, uint64_t low, uint64_t high);
 int merge_visit_candidates(struct region_set *set, pair_visitor *visit, void *context);
 

@@ -6,18 +6,22 @@
 #include "region/set_state.h"
 
 enum {
-    SMALL_ENOUGH_IN = 4, /* Of the size at which it would be split again. */
+    /* Two regions merge if together they are under one part in this many of the size that
+     * splits. */
+    SMALL_ENOUGH_IN = 4,
     MERGE_ATTEMPTS = 20,
 };
 
-/* After a crash or a failure, one may be a flush ahead of the other, which one time cannot say. */
+/* After a crash or a failure, one region may be a flush ahead of the other. The merged region's
+ * single `through` could not express that. */
 static bool are_level(const struct region_set *set, const struct region *low,
                       const struct region *high) {
     return low->through <= set->flushed && high->through <= set->flushed;
 }
 
-/* Merged with a run of the other region, a run passes for newer than it is. A cell of it could then
- * count as expired, or as past a new limit, while it still hides a cell of the next run. */
+/* Once a run is compacted with one of the other region, it passes for newer than it is. A cell of
+ * it could then count as expired, or as over a new limit on versions, while it still hides a cell
+ * of the next run. So such a family must have only one live run. */
 static bool needs_one_run(const struct varve_table *t, const struct region *r, uint32_t family) {
     const struct gc_rules *const gc_rules = &t->schema_version->gc_rules[family];
     return (gc_rules->ttl_ns != 0 || gc_rules->earlier) && r->families[family].live.len > 1;
@@ -40,8 +44,8 @@ static int prepare(struct varve_table *t, vv_slice row, vv_error *err) {
     return status < 0 ? status : compact_parent_files_locked(t, row, err);
 }
 
-/* No file of either has rows of the other, so it does not matter that their times interleave.
- * Returns 0 if a flush has come in the way, and 1 if they are joined. */
+/* Neither region's files have rows of the other, so it does not matter that their times interleave.
+ * Returns 1 if they are merged, and 0 if a flush has come in the way. */
 static int replace_pair_locked(struct varve_table *t, vv_slice boundary, vv_error *err) {
     struct env *const env = t->set->env;
     const size_t index = table_locate(t, boundary) - 1;

@@ -11,7 +11,8 @@ int64_t region_set_last_commit(struct region_set *set) {
     return set->last_commit;
 }
 
-/* With commit_mu held, no commit lies between taking its time and showing its cells. */
+/* With commit_mu held, no commit is between taking its time and showing its cells, so the clock's
+ * reading is settled. */
 static int settle_locked(struct region_set *set, int64_t time, vv_error *err) {
     set->settled = clock_tick(&set->clock);
     return time <= set->settled ? 0 : vv_fail(err, -ERANGE, "that time is in the future");
@@ -27,7 +28,8 @@ int region_set_settle(struct region_set *set, int64_t time, vv_error *err) {
     return status;
 }
 
-/* Has the log hold a record from `time` or later, and returns that record's time in *floor. */
+/* Makes sure that the log has a record from `time` or later, so that the clock starts beyond it
+ * after a crash. Gives that record's time. */
 static int log_lower_bound(struct region_set *set, int64_t time, int64_t *lower_bound,
                            vv_error *err) {
     *lower_bound = set->last_commit;

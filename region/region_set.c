@@ -1,4 +1,4 @@
-/* Making, recovering and closing a region set. */
+/* Creates, recovers and closes a region set, and looks up its tables and regions. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -94,7 +94,8 @@ static int make_rules(struct region_set *set, vv_error *err) {
     return status;
 }
 
-/* The root comes first, so that what a crash leaves is known for a half-made store. */
+/* The root is stored first, so that after a crash the directory is known to be a half-made
+ * store. */
 static int make_store(struct region_set *set, vv_error *err) {
     set->last_commit = set->flushed = set->created = clock_tick(&set->clock);
     if (region_set_save_root(set, set->flushed, err) < 0 || wal_create(set->env, err) < 0 ||

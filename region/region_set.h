@@ -1,5 +1,6 @@
-/* All the tables, regions and the one log of a process. Any thread may call anything between open
- * and close. Where a function has a namesake in varve.h, the contract is that one's. */
+/* A region set is all the tables and regions of one process, with their one log. Any thread may
+ * call anything between open and close. Where a function has a namesake in varve.h, the contract is
+ * that one's. */
 #ifndef VARVE_REGION_REGION_SET_H
 #define VARVE_REGION_REGION_SET_H
 
@@ -17,8 +18,8 @@ struct region_options {
     enum varve_open_mode mode;
     struct cache *cache; /* Borrowed. */
     uint64_t memstore_bytes;
-    uint64_t region_bytes;     /* 0 grows with the table... */
-    uint64_t max_region_bytes; /* ...up to this. */
+    uint64_t region_bytes; /* The size at which a region splits. With 0 it grows with the table, */
+    uint64_t max_region_bytes; /* up to this. */
     int32_t compress_level;
     bool is_read_only;
     bool has_threads; /* Without, the commit that fills the memstores does all the maintenance. */
@@ -28,19 +29,20 @@ struct region_options {
     /* Called once the env is known to be a store, to recover the packs. May be NULL. */
     int (*before_replay)(void *owner, vv_error *err);
     const struct sharing *sharing; /* Borrowed. NULL unless other processes share the store. */
-    /* For the layer above, which finds it at the start of a table. */
+    /* Copied to the start of each table, where table/backend.h looks for it. */
     const struct backend *backend;
 };
 
-/* For a set that was opened read-only. The first tells whether its format allows the second, which
- * starts its threads and takes commits from then on. Its env must take writes by then. */
+/* These two make a set writable that was opened read-only. The first tells whether its format
+ * allows that. The second starts its threads and takes commits from then on, so the env must take
+ * writes by then. */
 int region_set_allow_writing(const struct region_set *set, vv_error *err);
 int region_set_start_writing(struct region_set *set, vv_error *err);
 
 /* Borrows the env until region_set_close. */
 int region_set_open(struct env *env, const struct region_options *options, struct region_set **out,
                     bool *is_new, vv_error *err);
-/* Before closing: has other threads' long work end soon, with -ECANCELED. */
+/* Call it before closing, to make other threads' long work end soon with -ECANCELED. */
 void region_set_interrupt(struct region_set *set);
 int region_set_close(struct region_set *set, vv_error *err);
 
@@ -52,7 +54,7 @@ int region_set_check_running(struct region_set *set, vv_error *err);
 
 int64_t region_set_created(const struct region_set *set);
 
-/* Fills in what it knows of. */
+/* These fill in the fields that the regions know, and leave the others alone. */
 void region_set_status(struct region_set *set, struct varve_status *out);
 void region_set_statistics(struct region_set *set, struct varve_statistics *out);
 /* Only log_bytes, memstore_bytes and is_erasing. */
@@ -74,18 +76,19 @@ int region_set_alter(struct varve_table *table, const struct varve_family *famil
 int region_set_truncate(struct varve_table *table, vv_error *err);
 int region_set_drop(struct varve_table *table, vv_error *err);
 
-/* Stands by a commit in a shared set, with no other commit between its two calls. */
+/* Lets a cluster's node take part in a commit. No other commit comes between its two calls. */
 struct commit_hook {
-    /* The batch is final, and would commit. This may yet refuse it, or set the next two. */
+    /* Called once the batch is final and would commit. It may still refuse the batch, or set the
+     * next two fields. */
     int (*seal)(struct commit_hook *hook, vv_slice batch, vv_error *err);
     int64_t time;  /* Later than a reading of the clock that `seal` took; or 0 for the next. */
     vv_slice note; /* Logged with the batch, for sharing.replay_note. */
-    int64_t sum;   /* Of an increment, set before `seal`. */
-    void (*logged)(struct commit_hook *hook, int64_t time); /* If there was anything to log. */
+    int64_t sum;   /* The result of an increment, set before `seal`. */
+    void (*logged)(struct commit_hook *hook, int64_t time); /* Called if anything was logged. */
 };
 
-/* Runs just before a commit, with no other between. It may read the present, add to the batch, or
- * fail the commit. */
+/* Runs just before a commit, with no other commit between. It may read the present, add to the
+ * batch, or fail the commit. */
 struct commit_guard {
     int (*check)(void *context, vv_error *err);
     void *context;

@@ -13,12 +13,12 @@ struct region_scan {
     bool is_reverse;
     bool wants_values;
     int status; /* Of the last step; 1 before the first. */
-    /* Between the rows that are done and the rest, unless it is empty. It need not be where a
-     * region starts, since regions may merge meanwhile. */
+    /* Unless it is empty, the key between the rows that are done and the rest. It need not be where
+     * a region starts, since regions may merge meanwhile. */
     struct buf border;
-    struct buf row; /* In reverse: the one at hand, then a zero. */
+    struct buf row; /* In reverse: the current row followed by a zero, which is its excluded end. */
     struct time_pin pin;
-    struct time_pin since_pin; /* For changes: what died after it must stay, to be found. */
+    struct time_pin since_pin; /* In a scan of changes, keeps the cells that died after `since`. */
     struct family_scan *yielded;
     size_t family_count;
     struct family_scan families[]; /* The query's columns and keys follow. */
@@ -46,8 +46,8 @@ static size_t selection_bytes(const struct varve_query *query) {
     return bytes;
 }
 
-/* Copies the family's list of qualifiers to *slices and their bytes to *space, and advances both.
- */
+/* Copies the family's list of qualifiers to *slices and their bytes to *space, and advances
+ * both. */
 static struct qualifier_list selection_columns(const struct varve_query *query, uint32_t family,
                                                vv_slice **slices, uint8_t **space) {
     vv_slice *const first = *slices;
@@ -124,8 +124,9 @@ static void hold_locked(struct region_scan *s) {
     sources->region = region_hold(t->regions.at[index]);
     sources->schema_version = t->schema_version;
     sources->erasures = erasures_hold(set->erasures);
-    /* Without history, files hold nothing of the time when the scan began. And the catalog's
-     * writes are no commits. */
+    /* A table without history is read as of now in each region, since its files may no longer have
+     * the time when the scan began. The region's `through` counts for the catalog, whose writes do
+     * not move last_commit. */
     if (s->plan.scope.as_of == VARVE_PRESENT || t->schema->no_history)
         s->plan.scope.as_of = VV_MAX(set->last_commit, sources->region->through);
     const bool needs_frozen = set->frozen && sources->region->through < set->frozen->through;
@@ -149,7 +150,9 @@ static void let_go(struct region_scan *s) {
     region_release(s->sources.region);
 }
 
-/* A cell that has been seen to expire must not come back by a longer ttl that is being stored. */
+/* The time against which a read of the present measures a ttl. While a schema change is being
+ * stored, it stops at that change: a cell that was seen to expire must not come back under a longer
+ * ttl. */
 static int64_t expiry_time_locked(const struct region_scan *s) {
     const struct varve_table *const t = s->sources.table;
     for (size_t i = 0; s->sources.is_present && i < s->family_count; i++)
@@ -273,7 +276,8 @@ static int go_forward(struct region_scan *s, bool has_begun, vv_error *err) {
     return check_not_remote(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
 }
 
-/* A cell's life depends on those before it in its row, so each row is still read forward. */
+/* Finds the previous row. It is then read forward, since whether a cell is visible depends on those
+ * before it in its row. */
 static int go_back(struct region_scan *s, vv_error *err) {
     close_families(s);
     for (;;) {

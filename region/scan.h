@@ -1,5 +1,6 @@
-/* Reads a table, one region after another. The contracts are those of varve_scan, but a query's
- * prefix, limit and filter are left to the caller. */
+/* The read path: scans a table, one region after another, with a family_scan for each family. The
+ * contracts are those of varve_scan, but a query's prefix, limit and filter are left to the
+ * caller. */
 #ifndef VARVE_REGION_SCAN_H
 #define VARVE_REGION_SCAN_H
 

@@ -1,4 +1,5 @@
-/* Creates, alters, truncates and drops tables. Each of these commits a new schema version. */
+/* Creates, alters, truncates and drops tables. Each of these commits a new schema version. That
+ * takes a commit time, as a batch does, and no batch commits until the catalog has it. */
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
@@ -6,6 +7,7 @@
 #include "region/layout.h"
 #include "region/set_state.h"
 
+/* Returns the time of the change. */
 static int64_t begin_locked(struct varve_table *t) {
     pthread_mutex_lock(&t->set->state_mu);
     t->altering_since = clock_tick(&t->set->clock);
@@ -13,7 +15,7 @@ static int64_t begin_locked(struct varve_table *t) {
     return clock_tick(&t->set->clock);
 }
 
-/* With NULL, the table stays as it was. */
+/* Publishes the version. With NULL, the table stays as it was. */
 static void end_locked(struct varve_table *t, struct schema_version *version) {
     struct region_set *const set = t->set;
     pthread_mutex_lock(&set->state_mu);
@@ -77,7 +79,7 @@ static int64_t find_oldest_cell(const struct varve_table *t) {
     return oldest;
 }
 
-/* Takes the amendment's schema over. */
+/* Takes the change's schema over. */
 static int add_schema_version(struct varve_table *t, struct schema_change change, vv_error *err) {
     struct region_set *const set = t->set;
     const int64_t oldest_cell = find_oldest_cell(t);
@@ -110,7 +112,8 @@ static int alter(struct varve_table *t, struct schema_change change,
         status = add_schema_version(t, change, err);
     pthread_mutex_unlock(&set->layout_mu);
     if (status < 0) return vv_wrap(err, "%s table '%s'", verb, t->schema->name);
-    /* Reads would have to pass over the memstores' dead cells. It stands if this fails. */
+    /* Without a flush, reads would have to pass over the memstores' dead cells. The change stands
+     * even if the flush fails. */
     vv_error ignored;
     if (change.cleared) (void)region_set_flush(set, &ignored);
     workers_wake_compactor(&set->workers);
@@ -166,7 +169,8 @@ static int make_regions(struct varve_table *t, const row_list *starts, vv_error 
     return 0;
 }
 
-/* Commits and readers both index the tables, each under its own lock. */
+/* Makes room in the list of tables. Commits read it under one lock and scans under another, so both
+ * are needed to move it. */
 static int make_room(struct region_set *set, vv_error *err) {
     pthread_mutex_lock(&set->commit_mu);
     pthread_mutex_lock(&set->state_mu);
@@ -192,7 +196,7 @@ static int create_locked(struct region_set *set, const struct varve_schema *want
                          const row_list *starts, struct varve_table **out, vv_error *err) {
     struct schema_change first = {0};
     if (schema_new(wanted, &first.schema, err) < 0) return vv_error_code(err);
-    /* The store's own tables count as having always been there. */
+    /* System tables count as having always been there. */
     if (!schema_is_system(wanted)) first.since = clock_tick(&set->clock);
     struct varve_table *const t =
         set_new_table(set, (uint32_t)set->tables.len, schema_version_new(NULL, &first));

@@ -1,5 +1,5 @@
 /* The inside of a region set, and the types of its log's records. docs/internals/locking.md has the
- * locks. */
+ * order of the locks. */
 #ifndef VARVE_REGION_SET_STATE_H
 #define VARVE_REGION_SET_STATE_H
 
@@ -29,14 +29,16 @@ enum record_type { /* Stored. */
     RECORD_PREPARED = 5, /* The same, undecided. It matters only while no record follows it. */
 };
 
-/* Only for a set that has options.sharing. */
+/* Only for a set that is shared with other processes. See shared.h. */
 struct shared_state {
-    pthread_mutex_t commit_mu;  /* Held by a commit, or else by a pause. */
+    /* Held by a commit from its preparing to its decision, or by a pause. */
+    pthread_mutex_t commit_mu;
     pthread_mutex_t refresh_mu; /* Lets one refresh run. Guards the next three. */
     uint64_t catalog_fingerprint;
     uint64_t rules_fingerprint;
-    vv_error unloadable; /* Its code is 0 unless a region of the set's own is. */
-    time_list seconds;   /* That have changed, and are yet to be published. Under state_mu. */
+    /* Why one of the set's regions could not be loaded. Its code is 0 if all were. */
+    vv_error unloadable;
+    time_list seconds;   /* Changed seconds that are yet to be published. Under state_mu. */
     struct buf prepared; /* The body of the record that ended the log, if that was undecided. */
 };
 
@@ -54,12 +56,12 @@ struct region_set {
     struct features features;  /* As in the root. */
     int64_t saved_lower_bound; /* Of the clock, in the root. Under flush_mu. */
 
-    _Atomic int64_t last_commit;     /* Its batch, and all before, are wholly in the memstores. */
-    _Atomic int64_t settled;         /* No commit is under way, or will come, at or before this. */
-    _Atomic int64_t fixed;           /* The same, whatever crashes. */
-    _Atomic int64_t flushed;         /* Every commit up to this time is in sorted files. */
-    _Atomic uint64_t fullness;       /* Of the active generation: its memory or its log. */
-    _Atomic uint32_t obsolete_files; /* See struct shelf. */
+    _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
+    _Atomic int64_t settled;     /* No commit is under way, or will come, at or before this. */
+    _Atomic int64_t fixed;       /* The same, even after a crash. */
+    _Atomic int64_t flushed;     /* Every commit up to this time is in sorted files. */
+    _Atomic uint64_t fullness; /* The active generation's memory or its log, whichever is larger. */
+    _Atomic uint32_t obsolete_files; /* See struct file_options. */
     _Atomic bool has_stopped;        /* See region_set_stop. */
 
     pthread_mutex_t flush_mu;   /* Lets one flush run. */
@@ -71,15 +73,18 @@ struct region_set {
     int64_t changed_second;
     bool has_schema_changes; /* Some table has been altered, truncated or dropped. */
 
-    /* Readers take it to pin what they need, and writers of these take it last. */
+    /* Guards the rest. Readers take it briefly, to hold what they need. Writers take it after their
+     * other locks. */
     pthread_mutex_t state_mu;
     table_list tables; /* By id. */
     struct generation *active;
-    struct generation *frozen;  /* NULL unless a flush is under way or has failed. */
-    struct rules *rules;        /* What reads go by. */
-    struct rules *stored_rules; /* What compactions go by: the same, or more generous. */
-    struct link pins;           /* Of struct time_pin. */
-    struct erasures *erasures;  /* NULL unless an erasure is pending. */
+    struct generation *frozen; /* NULL unless a flush is under way or has failed. */
+    struct rules *rules;       /* What reads go by. */
+    /* What compactions go by. These may keep more times than `rules` while those are being
+     * stored. */
+    struct rules *stored_rules;
+    struct link pins;          /* Of struct time_pin. */
+    struct erasures *erasures; /* NULL unless an erasure is pending. */
     vv_error stop_cause;
 
     struct shared_state shared;
@@ -96,7 +101,8 @@ struct region *set_hold_region(struct varve_table *t, vv_slice row);
 /* Leaves the region that has the row out of maintenance until its next flush. */
 void set_back_off(struct varve_table *t, vv_slice row);
 
-/* Lets go of `previous`, and returns NULL after the last. Splits and merges may run beside it. */
+/* Releases `previous`, and holds the region after it, or with NULL the first. Returns NULL after
+ * the last. Splits and merges may run meanwhile. */
 struct region *set_hold_next_region(struct varve_table *t, struct region *previous);
 
 /* Visits every region that the set looks after, held. A non-zero result ends the walk and is
@@ -106,8 +112,8 @@ int set_visit_regions(struct region_set *set, region_visitor *visit, void *conte
 
 /* ---- What a shared set does differently. In any other, the first three do nothing. ---- */
 
-/* Around a split or a merge, with compact_mu held: the catalog lock, and the catalog as it is now.
- */
+/* Call these around a split or a merge, with compact_mu held. They take the catalog lock and
+ * refresh the tables, and release the lock. */
 int shared_begin_change(struct region_set *set, vv_error *err);
 void shared_end_change(struct region_set *set);
 
@@ -117,17 +123,18 @@ int shared_publish_seconds(struct region_set *set, vv_error *err);
 int shared_record_ownership(struct region_set *set, struct region *const *regions, size_t count,
                             vv_error *err);
 
-/* -EREMOTE if the batch names a foreign row. */
+/* -EREMOTE if the batch names a row of a remote region. */
 int shared_check_batch(struct region_set *set, vv_slice batch, vv_error *err);
 
-/* -EREMOTE or -EBADMSG, for a region that is foreign. */
+/* The error for using a remote region: -EREMOTE, or -EBADMSG if it is unloadable. */
 int shared_refuse(const struct varve_table *t, const struct region *r, vv_error *err);
 
-/* A stand-in for a region that another has. NULL if there is no memory. */
+/* A stand-in for a region that another node has. NULL if there is no memory. */
 struct region *shared_new_remote(uint64_t id, uint32_t table, vv_slice from_row, vv_slice end_row,
                                  uint64_t owner);
 
-/* For any set. It may wait. */
+/* Fails if the node's lease has run out, and may wait for its renewal. It does nothing in a set
+ * that is not shared. */
 int shared_check_lease(const struct region_set *set, vv_error *err);
 
 #endif

@@ -1,6 +1,6 @@
-/* A region set that shares its store with other processes. It knows every table and boundary, but
- * holds only the regions that it owns: the others are foreign, and reading or writing one is
- * -EREMOTE. Any thread may call anything. */
+/* A shared set is the region set of a cluster's process, whose store other processes write too. It
+ * knows every table and boundary, but loads only the regions that it owns. The others are remote,
+ * and reading or writing one is -EREMOTE. Any thread may call anything. */
 #ifndef VARVE_REGION_SHARED_H
 #define VARVE_REGION_SHARED_H
 
@@ -8,7 +8,7 @@
 #include "region/changed_seconds.h"
 #include "region/region_set.h"
 
-/* Who has a region, and how far time had come for whoever had it before. */
+/* Which node has a region, and the times that its last owner had reached. */
 struct ownership {
     uint64_t region; /* First, so that these compare as ids. */
     uint64_t node;   /* 0 for nobody. */
@@ -24,11 +24,14 @@ struct ownership ownership_among(const ownership_list *owners, uint64_t region);
 /* What the set asks of the cluster. Any thread may call these, with any of the set's locks. */
 struct sharing {
     void *context;
-    uint64_t node;        /* Whose regions and log it has. With 0 it has neither. */
-    bool is_joining;      /* Its log is yet to be made. */
-    bool owns_unassigned; /* Also the regions of no node, as are those that a repair has made. */
-    /* Its commits are acknowledged without a sync, and would die with the process. So they wait for
-     * one as long as they come slowly enough for that to cost little. */
+    /* The node whose regions and log the set has. With 0 it has neither, as in a client. */
+    uint64_t node;
+    bool is_joining; /* Its log is yet to be made. */
+    /* It also takes the regions of no node, such as those that a repair has made. */
+    bool owns_unassigned;
+    /* A mount's commits return before they are synced, and in a cluster they would be lost with the
+     * process. With this set they wait for the sync, as long as they come slowly enough for that to
+     * cost little. */
     bool syncs_light_work;
 
     int (*read_owners)(void *context, ownership_list *out, vv_error *err); /* In order. */
@@ -48,11 +51,11 @@ struct sharing {
     int (*keep_notes)(void *context, int64_t flushed, vv_error *err);
 };
 
-/* ---- Keeping up ---- */
+/* ---- Following what other processes have done ---- */
 
 enum refresh_part {
     REFRESH_TABLES = 1,
-    REFRESH_REGIONS = 2, /* With the tables. Takes up the regions that have become the set's. */
+    REFRESH_REGIONS = 2, /* Implies the tables. Loads the regions that have become the set's. */
     REFRESH_RULES = 4,   /* And the erasures. */
     REFRESH_ALL = 7,
 };
@@ -62,7 +65,7 @@ int shared_refresh(struct region_set *set, unsigned parts, vv_error *err);
 /* -EBADMSG if the last refresh had to leave out a region of the set's own. */
 int shared_check_loaded(struct region_set *set, vv_error *err);
 
-/* Takes in a commit that was made elsewhere. */
+/* Raises the set's clock and last commit to that of a commit on another node. */
 void shared_advance(struct region_set *set, int64_t last_commit);
 
 struct clock *shared_clock(struct region_set *set);
@@ -75,11 +78,11 @@ struct owned_rows {
     struct buf end_row; /* Empty is open. */
 };
 
-/* As far as the last refresh knows, and 0 for nobody. */
+/* The node that has a row, as far as the last refresh knows, or 0. */
 uint64_t shared_owner_of(struct varve_table *table, vv_slice row);
 
-/* The part of a range that starts, or `at_end` ends, with it and has one owner. `out` starts
- * zeroed, or has been used so before. */
+/* Finds the longest first part of a range, or with `at_end` the last part, whose rows all have one
+ * owner. `out` starts zeroed, and may be reused. */
 int shared_find_span(struct varve_table *table, vv_slice from_row, vv_slice end_row, bool at_end,
                      struct owned_rows *out, vv_error *err);
 void owned_rows_free(struct owned_rows *span);
@@ -88,18 +91,18 @@ void owned_rows_free(struct owned_rows *span);
 int shared_check_range(struct varve_table *table, vv_slice from_row, vv_slice end_row,
                        vv_error *err);
 
-/* Visits every region, foreign or not, but the catalog's. A non-zero result ends it. */
+/* Visits every region, remote or not, but the catalog's. A non-zero result ends the visit. */
 typedef int ownership_visitor(void *context, const struct varve_table *table, uint64_t region,
                               vv_slice from_row, uint64_t owner);
 int shared_visit_regions(struct region_set *set, ownership_visitor *visit, void *context);
 
-/* ---- Changing what all share. The caller has the catalog lock, and has refreshed the set since.
- * ---- */
+/* ---- Changing what all share, with the catalog lock, and after a refresh under it ---- */
 
 /* Merges the catalog's files if there are many. A failure costs only time. */
 void shared_compact_catalog(struct region_set *set);
 
-/* Both take the rules over. The second gives whether any time was removed. */
+/* Both take the rules over and store them. The second keeps the pinned times, and returns whether
+ * any time was removed. */
 struct rules;
 int shared_save_rules(struct region_set *set, struct rules *next, vv_error *err);
 int shared_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
@@ -110,33 +113,34 @@ int shared_save_clock(struct region_set *set, vv_error *err);
 
 /* ---- Serving ---- */
 
-/* Waits for a pause or a prepared batch to end. Returns a time up to which no commit will come. */
+/* Waits for a pause or a prepared batch to end. Returns a time at or before which no commit will
+ * come any more. */
 int64_t shared_barrier(struct region_set *set);
 
-/* In between, nothing commits and no later time is read. Both on one thread. */
+/* Between these two, nothing commits and no later time is read. Call both on one thread. */
 void shared_pause(struct region_set *set);
 void shared_resume(struct region_set *set);
 
-/* Waits for the flushes and compactions under way. Returns how many files that the set has dropped
- * are still being read. */
+/* Waits for the flushes and compactions under way. Returns how many obsolete files are still being
+ * read. */
 uint32_t shared_await_maintenance(struct region_set *set);
 
-/* Flushes, and gives these regions to a node, or with NULL all that the set has. Those that are
+/* Flushes, and gives these regions to another node, or with NULL all that the set has. Any that are
  * not the set's are passed over. */
 int shared_hand_over(struct region_set *set, const uint64_t *regions, size_t count,
                      uint64_t successor, vv_error *err);
 
 /* ---- Batches across sets ---- */
 
-/* From a commit hook's `seal`: durably logs a batch that is yet to be decided, and gives the
- * earliest time that it can have. */
+/* The prepare phase, called from a commit hook's `seal`. Durably logs a batch that is yet to be
+ * decided, and gives the earliest commit time that it can have. */
 int shared_prepare_locked(struct region_set *set, vv_slice note, vv_slice batch, int64_t *time,
                           vv_error *err);
 
 /* Returns whether the log ended with such a batch when the set was opened, and its note. */
 bool shared_find_prepared(struct region_set *set, vv_slice *note);
 
-/* Commits that one, with another note. Before any other commit or flush. */
+/* Commits that batch, with another note. Call it before any other commit or flush. */
 int shared_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err);
 
 #endif

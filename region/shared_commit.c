@@ -40,7 +40,8 @@ uint32_t shared_await_maintenance(struct region_set *set) {
     return set->obsolete_files;
 }
 
-/* They stay on the list until they are stored, since a flush may look meanwhile. */
+/* The seconds stay on the list until they are stored. A flush that comes meanwhile must see them,
+ * and publish them before it trims the log. */
 int shared_publish_seconds(struct region_set *set, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return 0;
@@ -77,7 +78,7 @@ bool shared_find_prepared(struct region_set *set, vv_slice *note) {
     return true;
 }
 
-/* Not by region_set_commit, which may flush first and so drop the only record of the batch. */
+/* This avoids region_set_commit, which may flush first and so drop the only record of the batch. */
 int shared_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err) {
     struct cursor c = cursor_over(buf_slice(&set->shared.prepared));
     (void)cursor_sized(&c);

@@ -1,4 +1,5 @@
-/* Which node has which rows, and passing regions on. */
+/* Tells which node has which rows, records the owners of new regions, and hands regions over to
+ * other nodes. */
 #include <inttypes.h>
 
 #include "base/log.h"
@@ -178,7 +179,8 @@ static int give_up_locked(struct handover *h, struct varve_table *t, vv_error *e
     return has_memory ? 0 : vv_fail_memory(err);
 }
 
-/* Reads are turned away first, so that the records' floor lies beyond all that were served. */
+/* The regions become remote before the clock is read, so that the new owner's lower bound is later
+ * than every read that this set has served. */
 static int hand_over_locked(struct handover *h, vv_error *err) {
     struct region_set *const set = h->set;
     const struct sharing *const sharing = set->options.sharing;
@@ -187,8 +189,8 @@ static int hand_over_locked(struct handover *h, vv_error *err) {
         status = give_up_locked(h, set->tables.at[id], err);
     const int64_t lower_bound = clock_tick(&set->clock);
     for (size_t i = 0; i < h->records.len; i++) h->records.at[i].lower_bound = lower_bound;
-    /* If this fails for certain, the records still name this set, which takes the regions up again.
-     */
+    /* If this fails for certain, the records still name this set, which takes the regions up
+     * again. */
     if (status == 0 && h->records.len > 0)
         status = sharing->write_owners(sharing->context, h->records.at, h->records.len, err);
     return status;

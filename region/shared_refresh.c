@@ -1,4 +1,5 @@
-/* Brings a shared set's tables and regions up to what the catalog and the owners' records say. */
+/* Brings a shared set's tables, regions and retention rules up to date with what other processes
+ * have stored. */
 #include <inttypes.h>
 
 #include "region/catalog/manifest.h"
@@ -41,8 +42,9 @@ static int follow_rules(struct region_set *set, struct rules *rules, vv_error *e
         shared_advance(set, rules->list.at[i].readable.horizon);
     struct rules *both[] = {rules, rules_copy(rules)};
     pthread_mutex_lock(&set->state_mu);
-    /* Scans that are open need their cells until they end. But their times are not made readable
-     * again, since a region that comes from elsewhere has lost what those saw. */
+    /* Open scans need their cells until they end, so compactions keep the pinned times. But those
+     * times are not made readable again, since a region that arrives from another node may have
+     * lost them. */
     const bool has_memory =
         both[1] && retention_keep_pinned_locked(set, both[1], set->stored_rules);
     if (has_memory) {
@@ -68,7 +70,7 @@ static int follow_erasures(struct region_set *set, vv_error *err) {
 static int shared_refresh_rules_locked(struct region_set *set, bool in_any_case, vv_error *err) {
     const uint64_t fingerprint = object_fingerprint_of(set->env, OBJECT_RULES, RULES_MAIN);
     const bool is_same = fingerprint != 0 && fingerprint == set->shared.rules_fingerprint;
-    /* A node looks again for the sake of pins that have gone since. */
+    /* A node reloads unchanged rules too, to stop keeping the times whose pins have gone. */
     if (in_any_case || !is_same || set->options.sharing->node) {
         struct rules *rules = NULL;
         if (rules_load(set->env, &rules, err) < 0 || follow_rules(set, rules, err) < 0)
@@ -123,7 +125,8 @@ static int load_catalog(struct refresh *f, vv_error *err) {
     return 0;
 }
 
-/* A repair or a copy writes a new one. */
+/* Gives the fingerprint of the catalog's manifest. If that is gone, a repair or a copy has written
+ * a new catalog, which the root names. */
 static int find_catalog(struct region_set *set, uint64_t *fingerprint, vv_error *err) {
     *fingerprint = object_fingerprint_of(set->env, OBJECT_MANIFEST, set->catalog_region);
     if (*fingerprint != 0) return 0;
@@ -138,7 +141,8 @@ static int find_catalog(struct region_set *set, uint64_t *fingerprint, vv_error 
 
 /* ---- Schema versions ---- */
 
-/* The table keeps the schema versions that it has, since readers hold on to those. */
+/* Appends the newer versions to the table's list. It cannot be replaced, since readers point into
+ * it. */
 static int follow_schema_versions(struct varve_table *t, const struct schema_version *latest,
                                   vv_error *err) {
     while (t->schema_version->since < latest->since) {
@@ -213,7 +217,8 @@ static int resolve(struct refresh *f, struct varve_table *t, size_t index, struc
     return *out ? 0 : vv_fail_memory(err);
 }
 
-/* Only its owner splits or merges a region. So one that has gone has been taken from this set. */
+/* Only its owner splits or merges a region. So if one of the set's own has gone from the catalog,
+ * another node has taken it over. */
 static bool has_lost_any(const struct varve_table *t, const region_list *next) {
     const struct varve_table after = {.regions = *next};
     for (size_t i = 0; i < t->regions.len; i++)
@@ -316,7 +321,8 @@ static void take_in_times(const struct refresh *f) {
     shared_advance(f->set, last_commit);
 }
 
-/* The owners first: a region that was split meanwhile is then no longer in the catalog. */
+/* The owners are read before the catalog, so that a region which was split meanwhile is no longer
+ * listed. */
 static int refresh(struct refresh *f, vv_error *err) {
     struct region_set *const set = f->set;
     const struct sharing *const sharing = set->options.sharing;

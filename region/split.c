@@ -17,7 +17,7 @@ enum {
     SMALLEST_HALF_IN = 8, /* A more lopsided cut would soon have to be made again. */
 };
 
-/* A block counts at its last row. */
+/* All of a block's bytes count as being in its last row. */
 static bool has_row(const struct region *r, vv_slice row) {
     return slice_compare(row, r->from_row) >= 0 && slice_before_end(row, r->end_row);
 }
@@ -59,8 +59,8 @@ static int compare_samples(const void *left, const void *right) {
     return slice_compare(((const struct sample *)left)->row, ((const struct sample *)right)->row);
 }
 
-/* The shortest start of `high` that sorts after `low`. A boundary outlives its row, even an erased
- * one, so it should tell little of it. */
+/* The shortest prefix of `high` that sorts after `low`. A boundary outlives its row, even an erased
+ * one, so it should reveal little of it. */
 static vv_slice separator(vv_slice low, vv_slice high) {
     return slice_of(high.ptr, slice_shared_len(low, high) + 1);
 }

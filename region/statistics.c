@@ -1,4 +1,4 @@
-/* What a set tells of its regions, sizes and times. */
+/* Describes a set's regions, sizes and times. */
 #include "region/compaction/picker.h"
 #include "region/set_state.h"
 
@@ -90,7 +90,7 @@ static int add_statistics(void *context, struct varve_table *t, struct region *r
 }
 
 void region_set_statistics(struct region_set *set, struct varve_statistics *out) {
-    /* Or a flush could have its references counted twice, or not at all. */
+    /* Without the lock, a flush could have its references counted twice, or not at all. */
     pthread_mutex_lock(&set->flush_mu);
     (void)set_visit_regions(set, add_statistics, out);
     out->referenced_bytes +=

@@ -57,7 +57,8 @@ static void swap(struct region_set *set, struct rules **slot, struct rules *rule
 
 /* Takes `before` over, and goes back to it if the rules have certainly not been stored. */
 static int save_rules(struct region_set *set, struct rules *before, vv_error *err) {
-    /* Or a power cut could leave the horizon beyond the last commit, or a snapshot undeleted. */
+    /* The log first, or a power cut could leave the horizon beyond the last commit, or bring back a
+     * deleted snapshot whose time is gone. */
     int status = region_set_check_running(set, err);
     if (status == 0) status = commit_sync_log(set, err);
     const bool may_be_stored = status == 0;

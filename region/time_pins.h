@@ -1,5 +1,5 @@
-/* The rules in force, and the pins on them. One thread at a time may plan and adopt rules, or set
- * a policy. */
+/* The retention rules that a set goes by, and the pins that keep times readable for open scans and
+ * views. One thread at a time may plan and adopt rules, or set a policy. */
 #ifndef VARVE_REGION_TIME_PINS_H
 #define VARVE_REGION_TIME_PINS_H
 
@@ -8,13 +8,13 @@
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
-/* As reads see them. Release the result. */
+/* The rules that reads go by. Release the result. */
 struct rules *retention_hold_rules(struct region_set *set);
 
 /* The rule's id for a table, which may be NULL. */
 uint32_t retention_rule_id(const struct varve_table *table);
 
-/* Embed it. */
+/* Keeps one time readable. The caller embeds it in its own structure. */
 struct time_pin {
     struct link link;
     int64_t time;
@@ -26,12 +26,12 @@ int retention_pin(struct region_set *set, const struct varve_table *table, struc
 int retention_pin_locked(struct region_set *set, const struct varve_table *table,
                          struct time_pin *pin, vv_error *err);
 void retention_unpin(struct region_set *set, struct time_pin *pin);
-/* As rules_keep_time, for every pinned time, and tidies `next`. */
+/* Calls rules_keep_time for every pinned time, and sorts the times of `next`. */
 bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
                                   const struct rules *old);
 
-/* Takes planned rules over, spares what is pinned, and makes them durable. Only then may
- * compactions drop cells by them. Returns whether any time was removed. */
+/* Takes over the rules that thinning_plan gave, adds the pinned times, and stores them. Only then
+ * may compactions drop cells by them. Returns whether any time was removed. */
 int retention_adopt(struct region_set *set, struct rules *next, vv_error *err);
 
 int retention_set_policy(struct region_set *set, const struct varve_table *table,

@@ -131,8 +131,8 @@ static void *run_syncer(void *argument) {
             vv_log(VV_LOG_ERROR, "%s", err.msg);
             break; /* The log stays failed. */
         }
-        (void)shared_publish_seconds(set, &err); /* The next flush does not go on without. */
-        /* Without the mark, only the telling of damage from a torn tail is less sharp. */
+        (void)shared_publish_seconds(set, &err); /* If this fails, the next flush tries again. */
+        /* If this fails, damage to the last records may pass for a torn tail, and no more. */
         (void)wal_mark_synced(set->wal, &err);
     }
     return NULL;
@@ -212,7 +212,8 @@ int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err
         const int64_t start_ns = thread_now_ns();
         if (is_light(&set->workers, bytes, start_ns)) {
             const int status = sync_or_stop(set, err);
-            /* Or slow syncs would hold heavy work down to a pace that passes for light. */
+            /* The wait does not drain the bucket. Otherwise slow syncs would hold heavy work down
+             * to a rate that passes for light. */
             set->workers.busy_until_ns += thread_now_ns() - start_ns;
             return status;
         }

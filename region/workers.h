@@ -39,8 +39,8 @@ int workers_make_room(struct region_set *set, vv_error *err);
 /* After a record is logged: has it synced soon, and the memstores flushed if they are full. */
 void workers_notice(struct region_set *set);
 
-/* After that, and before a commit of about so many bytes returns, with no lock of the set held:
- * waits for the log's sync if that has fallen behind. A failure stops the set. */
+/* Call it last in a commit of about so many bytes, with no lock of the set held. Waits for the
+ * log's sync if that has fallen behind. A failure stops the set. */
 int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err);
 
 void workers_announce_room(struct workers *w);

@@ -22,7 +22,8 @@ struct varve_batch {
     enum batch_reach reach;
     uint32_t next_condition; /* The number that messages give it. */
     struct buf mutations;
-    struct buf row_deletes; /* For each, a mutation of the first family that was yet to be added. */
+    /* For each deleted row, a delete in the first family that the table did not yet have. */
+    struct buf row_deletes;
     condition_list conditions;
     uint64_t counted_bytes;
     bool has_puts;
@@ -84,7 +85,8 @@ static int check_room(const struct varve_batch *batch, enum env_room in_reserve,
     return db_check_room(batch->db, grows ? ROOM_TO_GROW : in_reserve, err);
 }
 
-/* Returns whether the batch is still good, with an operation on this column and value. */
+/* Checks an operation on this column and value. Returns false if it or an earlier one has
+ * failed. */
 static bool admits(struct varve_batch *batch, const struct varve_table *table,
                    const struct varve_column *column, size_t value_len) {
     vv_error *const err = &batch->failure;
@@ -186,7 +188,8 @@ static void prepare_blob(void *context, size_t i) {
 static int finish_blob(void *context, size_t i, vv_error *err) {
     const struct blob_putting *const p = context;
     struct varve_blob blob;
-    /* Blobs stop sooner than deletes, or they could leave no way to free a full disk. */
+    /* On a full disk, blobs are refused sooner than deletes. Otherwise they could use up the room
+     * that freeing space needs. */
     if (check_room(p->batch, ROOM_TO_FINISH, err) < 0 ||
         store_blob(p->batch, &p->prepared[i], &blob, err) < 0)
         return vv_error_code(err);
@@ -232,8 +235,8 @@ static void delete_row(struct varve_batch *batch, struct varve_table *table, vv_
             delete_columns(batch, table, &(struct varve_column){.row = row, .family = family},
                            SLICE_EMPTY);
     if (batch->failure.code || schema_is_system(schema)) return;
-    /* A dropped family may be back by the commit, and this must come after the batch's puts to it.
-     */
+    /* A dropped family may be added again before the commit. Its delete goes here, so that it comes
+     * after the batch's earlier puts. */
     struct mutation m = {CELL_DELETE_RANGE, table->id, {.row = row}, 0, SLICE_EMPTY};
     for (; m.column.family < schema->family_count; m.column.family++)
         if (schema->families[m.column.family].is_dropped) mutation_put(&batch->mutations, &m);
@@ -241,8 +244,8 @@ static void delete_row(struct varve_batch *batch, struct varve_table *table, vv_
     (void)buf_check(&batch->row_deletes, &batch->failure);
 }
 
-/* Deletes those rows from the families that have been added since, too. That can go first, as only
- * later operations of the batch can name such a family. */
+/* At the commit, deletes those rows from the families that have been added since, too. The deletes
+ * can go first, as only later operations of the batch can name such a family. */
 static void widen_row_deletes(struct varve_batch *batch) {
     struct buf widened = {0};
     for (struct cursor c = cursor_over(buf_slice(&batch->row_deletes)); cursor_more(&c);) {
@@ -336,7 +339,8 @@ static int commit(struct committing *c, int64_t *time, vv_error *err) {
     const struct commit_guard guard = {check_and_complete, c, c->hook};
     int64_t committed = region_set_last_commit(regions);
     int status = check_built(batch, err);
-    /* A first look fills the cache, so that other commits do not wait for the disk. */
+    /* Checking once before the commit lock fills the cache, so that other commits do not wait for
+     * the disk. */
     if (status == 0) status = conditions_check(&batch->conditions, err);
     if (status == 0 && writes) status = check_room(batch, ROOM_TO_DELETE, err);
     if (status == 0 && (writes || is_guarded))

@@ -1,4 +1,4 @@
-/* What the store itself, and a cluster's server, can do with a batch beyond the public API. */
+/* What the store itself, and a cluster's node, can do with a batch beyond the public API. */
 #ifndef VARVE_TABLE_BATCH_H
 #define VARVE_TABLE_BATCH_H
 
@@ -8,14 +8,15 @@
 
 enum batch_reach {
     BATCH_USERS_TABLES,
-    BATCH_SYSTEM_TABLES, /* Those of the filesystem too. */
+    BATCH_SYSTEM_TABLES, /* The filesystem's tables too. */
     BATCH_ANY_TABLE,
 };
 
 int batch_new_reaching(struct varve *db, enum batch_reach reach, struct varve_batch **out,
                        vv_error *err);
 
-/* For a batch that is part of a larger one: what a message is to call its next condition. */
+/* For a batch that is part of a larger one: sets the number by which an error names its next
+ * condition. */
 void batch_number_next_condition(struct varve_batch *batch, uint32_t number);
 
 int batch_commit_with_hook(struct varve_batch *batch, struct commit_hook *hook, vv_error *err);
@@ -23,13 +24,13 @@ int batch_commit_with_hook(struct varve_batch *batch, struct commit_hook *hook, 
 /* May read the present and add plain puts. No other commit comes between that and this one. */
 typedef int batch_completer(void *context, struct varve_batch *batch, vv_error *err);
 
-/* As varve_batch_commit, once `complete` has had its turn. `witness` may be NULL. */
+/* As varve_batch_commit, but calls `complete` with the commit lock held. `hook` may be NULL. */
 int batch_complete_and_commit(struct varve_batch *batch, batch_completer *complete, void *context,
                               struct commit_hook *hook, vv_error *err);
 
 /* ---- Reading a column's highest version and replacing it, atomically ---- */
 
-/* Returns whether it has replaced the cell. `witness` and `sum` may be NULL. */
+/* Returns whether it has replaced the cell. `hook` and `sum` may be NULL. */
 int replace_cell(struct varve_table *table, const struct replace_request *request,
                  struct commit_hook *hook, int64_t *sum, vv_error *err);
 

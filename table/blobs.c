@@ -109,7 +109,7 @@ void blobs_prepare(struct blobs *b, struct prepared_blob *d) {
     if (d->is_indexed == 0) d->is_indexed = compress(b, d, &d->failure);
 }
 
-/* In this order: a sweep may have taken it before the claim, but cannot after. */
+/* It pins before it looks: a sweep may have freed the blob before the pin, but cannot after. */
 int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
               vv_error *err) {
     const int is_spared = blob_pin_add(pin, blob, err);
@@ -126,7 +126,7 @@ int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *d,
         if (status != 0) return VV_MIN(status, 0);
         status = compress(b, d, err); /* A sweep has taken it meanwhile. */
     }
-    /* Until it is claimed, a sweep may take a new blob for garbage. */
+    /* Until a new blob is pinned, a sweep may take it for garbage. It is then stored again. */
     while (status == 0) {
         status = packs_append(b->packs, &d->payload, out, err);
         if (status == 0) status = blobs_pin(b, pin, out, err);
@@ -190,8 +190,8 @@ struct blob_part {
     void *out;
 };
 
-/* Either fills the part, or gives the blob in the cache. Whoever reads all of a blob seldom comes
- * back, and one that needs no unpacking is cheap to fetch again, so neither is worth the space. */
+/* Either fills the part, or caches the blob and gives that. Whoever reads all of a blob seldom
+ * comes back, and an uncompressed one is cheap to fetch again, so neither is cached at first. */
 static int fetch(struct blobs *b, const struct blob_part *part, struct cache_item **item,
                  vv_error *err) {
     struct buf scratch = {0};

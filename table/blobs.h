@@ -1,4 +1,5 @@
-/* Stores bytes once, and reads them back. Any thread may call anything. */
+/* Stores blobs with deduplication and compression, and reads them back. Any thread may call
+ * anything. */
 #ifndef VARVE_TABLE_BLOBS_H
 #define VARVE_TABLE_BLOBS_H
 
@@ -19,7 +20,7 @@ struct blobs {
     bool deduplicates;           /* Otherwise it neither reads nor writes the index. */
     int32_t compress_level;
     _Atomic uint32_t unshrunk;    /* Large blobs in a row that did not compress. */
-    _Atomic uint32_t touched[64]; /* Marks of blobs of which a part has been read of late. */
+    _Atomic uint32_t touched[64]; /* Hashes of the blobs of which a part has been read lately. */
     bool is_keyed; /* In an encrypted store, where a hash must not confirm a guess. */
     struct cipher_key hash_key;
 };
@@ -31,26 +32,29 @@ void blobs_close(struct blobs *b);
 int blobs_holds(const struct blobs *b, const struct varve_blob *blob, vv_slice bytes,
                 vv_error *err);
 
-/* Bytes on their way to being a blob. Start it zeroed but for those, and free its scratch. */
+/* A blob that is ready to be stored. Start it zeroed but for `bytes`, and free `scratch`
+ * afterwards. */
 struct prepared_blob {
     vv_slice bytes;
     struct blob_hash hash;
-    int is_indexed; /* Or the error that `failure` describes. */
+    /* 1 if `indexed` has these bytes, 0 if none has, or the error that `failure` describes. */
+    int is_indexed;
     struct varve_blob indexed;
     struct packed payload; /* Unless it is indexed. */
     struct buf scratch;
     vv_error failure;
 };
 
-/* All of the work that changes nothing: hashing, looking up and compressing. */
+/* Hashes, looks up and compresses. This changes nothing, so several threads can prepare blobs at
+ * once. */
 void blobs_prepare(struct blobs *b, struct prepared_blob *prepared);
 
-/* Returns 0 and a sound blob that has the draft's bytes, or 1 and a new one, whose row in the index
- * is the caller's to put. Either is added to the claim. */
+/* Returns 0 and a sound blob that has the prepared bytes, or 1 and a new one, whose row in the
+ * index the caller must put. Either is pinned. */
 int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *prepared,
                  struct varve_blob *out, vv_error *err);
 
-/* Returns whether the blob exists, and then has added it to the claim. */
+/* Pins a blob, and returns whether it exists. */
 int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
               vv_error *err);
 

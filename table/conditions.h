@@ -14,12 +14,12 @@ struct condition {
     struct varve_table *table;
     struct varve_column column;
     bool is_on_value;
-    struct varve_filter filter; /* If it is. */
+    struct varve_filter filter; /* With is_on_value. */
     uint32_t number;            /* Within its batch, from 1. */
-    int64_t committed;          /* If not. */
+    int64_t committed;          /* Without it. */
 };
 
-typedef VEC(struct condition *) condition_list;
+typedef VEC(struct condition *) condition_list; /* Start it zeroed. */
 
 int conditions_add(condition_list *list, const struct condition *c, vv_error *err); /* Copies. */
 void conditions_free(condition_list *list);

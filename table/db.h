@@ -1,4 +1,4 @@
-/* The inside of an open store, for this folder and those within it. */
+/* The inside of an embedded store, which is one that is open in this process. */
 #ifndef VARVE_TABLE_DB_H
 #define VARVE_TABLE_DB_H
 
@@ -21,8 +21,8 @@ struct varve {
     const struct backend *backend;
     struct env *env;
     struct env *local_env;     /* Owned. NULL if the env is borrowed. */
-    struct env *read_only_env; /* Owned. NULL unless it is `env`. */
-    struct env *overlay_env;   /* Owned. Between those two, if it has been prepared in memory. */
+    struct env *read_only_env; /* Owned. Unless it is NULL, `env` points to it. */
+    struct env *overlay_env;   /* Owned. Lies between those two, after embedded_open_prepared. */
     _Atomic bool is_read_only;
     struct cipher_key key; /* If env->key points to it. */
     uint32_t secret_cost;
@@ -36,9 +36,9 @@ struct varve {
     struct varve_table *snapshots;
     struct blob_pins blob_pins;
     struct collector collector;
-    pthread_mutex_t upgrade_mu;   /* Keeps a store that is read-only so. */
+    pthread_mutex_t upgrade_mu;   /* Keeps a read-only store from becoming writable. */
     pthread_mutex_t gc_mu;        /* Lets one collection or erasure run. */
-    pthread_mutex_t snapshots_mu; /* Keeps snapshots, policies and readable times still. */
+    pthread_mutex_t snapshots_mu; /* Keeps snapshots, policies and readable times from changing. */
 };
 
 static inline struct varve *db_of(const struct varve_table *table) {

@@ -4,8 +4,8 @@
 
 #include "base/cipher.h"
 
-/* Unlocks the store, or makes a key for one that is about to be made, as the options ask; or
- * takes the key that is `known`. */
+/* Unlocks the store, or makes a key for one that is about to be made, as the options ask; or takes
+ * the key that is `known`. */
 int encryption_open(struct varve *db, const struct varve_options *options,
                     const struct cipher_key *known, vv_error *err);
 void encryption_close(struct varve *db);

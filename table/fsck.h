@@ -16,7 +16,8 @@ const struct loss_records *fsck_known_losses(struct varve *db);
 /* -EUCLEAN if a repair lost cells and was interrupted before it had put the present right. */
 int fsck_require_finished(struct varve *db, vv_error *err);
 
-/* In between, no time ceases to be readable and nothing is erased. Not around fsck_check. */
+/* Between these two, no time ceases to be readable and nothing is erased. fsck_check calls them
+ * itself. */
 void fsck_hold_past(struct varve *db);
 void fsck_release_past(struct varve *db);
 
@@ -27,22 +28,22 @@ struct varve_table *fsck_table_of(struct varve *db, const struct loss *loss);
 
 struct repair_options {
     struct varve_slice secret;
-    struct env *replica; /* To take from what is lost. May be NULL. */
+    struct env *replica; /* Supplies what is lost. May be NULL. */
     bool is_dry;         /* Only report, for a store that does not open. */
     struct reporter reporter;
-    /* Puts right what the pending losses mean to the layer above, in the mended store, and may add
-     * to them. It gets the reporter's context. May be NULL. */
+    /* Lets the filesystem repair what the pending losses have done to it, once the store itself is
+     * repaired. It may add losses. It gets the reporter's context. May be NULL. */
     int (*repair_above)(void *context, struct varve *db, struct loss_records *losses,
                         vv_error *err);
 };
 
-/* Comes before a repair with a replica. Refuses, with nothing written, one that is of another
- * store: the repair would give up what the right one has. Gives a store that has lost its keys the
- * replica's. */
+/* Call it before a repair with a replica. It refuses a replica of another store, with nothing
+ * written, since the repair would give up what the right one still has. It gives a store that has
+ * lost its keys the replica's. */
 int fsck_admit_replica(struct env *env, const struct repair_options *options, vv_error *err);
 
-/* Mends a store that is not open, so that it opens and fsck_check finds nothing. What it cannot use
- * it keeps as files named "aside.*". If it is interrupted, run it again. */
+/* Repairs a store that is not open, so that it opens and fsck_check finds nothing. What it cannot
+ * use it keeps as files named "aside.*". If it is interrupted, run it again. */
 int fsck_repair(struct env *env, const struct repair_options *options, vv_error *err);
 
 /* For repair_above: makes the losses durable now, rather than when the repair ends. */

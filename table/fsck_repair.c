@@ -1,5 +1,5 @@
-/* Repairs a store: its structure, so that it opens; its packs; and what the layer above keeps in
- * it. */
+/* Puts a closed store right. A repair rebuilds its structure so that it opens, then its packs, and
+ * then lets the filesystem repair its tree. A rewind brings its clock back. */
 #include <limits.h>
 
 #include "base/env/keys.h"
@@ -115,7 +115,7 @@ static int repair_present(struct repair *r, vv_error *err) {
     if (status == 0) status = commit_end(db, &end, err);
     vv_error closing;
     if (varve_close(db, &closing) < 0 && status == 0) status = vv_fail_as(err, &closing);
-    state->file_options.env->key = key; /* The store had put its own there. */
+    state->file_options.env->key = key; /* Opening the store had replaced it. */
     if (status < 0) return status;
     loss_records_end_pending(&state->loss_records, end);
     return loss_records_save(state->file_options.env, &state->loss_records, err);
@@ -168,7 +168,8 @@ static int has_key(struct env *env, vv_error *err) {
     return is_damage(found) ? 0 : found;
 }
 
-/* Reads both with the key that `keeper` has, if any. */
+/* Fails unless both are copies of one store. It reads them with the key that `keeper` has, if
+ * any. */
 static int require_lineage(struct env *store, struct env *replica, struct env *keeper,
                            vv_slice secret, vv_error *err) {
     struct cipher_key key;
@@ -251,6 +252,6 @@ int rewind_clock(struct env *env, vv_slice secret, struct rewind_outcome *out, v
     if (open_and_close(env, secret, err) < 0) return vv_error_code(err);
     const int status = rewind_files(env, secret, out, err);
     vv_error ignored;
-    const int tidied = open_and_close(env, secret, status < 0 ? &ignored : err);
-    return status < 0 ? status : tidied;
+    const int finished = open_and_close(env, secret, status < 0 ? &ignored : err);
+    return status < 0 ? status : finished;
 }

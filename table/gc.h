@@ -67,8 +67,8 @@ struct gc {
 
 void gc_init(struct gc *gc, const struct gc_ops *ops, void *context, struct varve *db);
 
-/* As varve_gc and varve_erase. The targets have passed gc_check_erasure. Any thread may call these.
- */
+/* As varve_gc and varve_erase. The targets have passed gc_check_erasure. Any thread may call
+ * these. */
 int gc_collect(struct gc *gc, uint64_t *freed_bytes, vv_error *err);
 int gc_erase(struct gc *gc, const struct varve_erasure *targets, size_t count, vv_error *err);
 int gc_check_erasure(const struct varve *db, const struct varve_erasure *target, vv_error *err);

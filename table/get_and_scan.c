@@ -146,7 +146,8 @@ int embedded_get(struct varve_table *table, const struct varve_column *column, i
     return status;
 }
 
-/* The present becomes now, since a ttl may have run out after the last commit. */
+/* Pins a time by opening a scan. The present stands for now, not for the last commit, since a ttl
+ * may have run out after that. */
 static int pin_instant(struct varve_table *table, int64_t *as_of, struct region_scan **pin,
                        vv_error *err) {
     const bool is_present = *as_of == VARVE_PRESENT;
@@ -154,7 +155,8 @@ static int pin_instant(struct varve_table *table, int64_t *as_of, struct region_
         if (is_present) *as_of = varve_now(db_of(table));
         const int status =
             region_scan_open(table, &(struct varve_query){.as_of = *as_of}, pin, err);
-        if (status != -ERANGE || !is_present) return status; /* Or retention was quicker. */
+        /* Otherwise retention has removed that time already, and a later one will do. */
+        if (status != -ERANGE || !is_present) return status;
     }
 }
 
@@ -209,7 +211,7 @@ void varve_cell_free(struct varve_cell *cell) {
 
 int cells_get_all(cells_getter *get, struct varve_table *table, const struct varve_column *columns,
                   size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
-    /* Gathered apart, since a failure must leave `out` untouched. */
+    /* The cells go to another array first, since a failure must leave `out` untouched. */
     struct varve_cell **const cells = calloc(count + 1, sizeof *cells);
     if (!cells) return vv_fail_memory(err);
     int got = 0;

@@ -1,4 +1,4 @@
-/* Reading values, wherever they are kept. */
+/* Helpers for reading cells, beside the embedded back end's gets and scans. */
 #ifndef VARVE_TABLE_GET_AND_SCAN_H
 #define VARVE_TABLE_GET_AND_SCAN_H
 

@@ -7,7 +7,8 @@
 #include "table/size_limit.h"
 #include "table/snapshots.h"
 
-/* Who needs a cell or a blob: nobody, the snapshot of this number alone, or several. */
+/* A holder says who needs a cell or a blob: nobody, only the snapshot of this number, or
+ * several. */
 enum {
     HELD_BY_NONE = 0,
     HELD_BY_SEVERAL = UINT16_MAX,

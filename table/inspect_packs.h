@@ -1,4 +1,4 @@
-/* Shows what is in a store's files. Not part of the public API. */
+/* Shows what is in a store's packs. Not part of the public API. */
 #ifndef VARVE_TABLE_INSPECT_PACKS_H
 #define VARVE_TABLE_INSPECT_PACKS_H
 

@@ -130,7 +130,8 @@ static int require_blob(void *context, const struct varve_blob *blob, vv_error *
     return vv_fail(err, -EBADMSG, "%s is missing or damaged", name.text);
 }
 
-/* A pack that damage has taken looks just like one that was collected, but for this. */
+/* A pack that damage has removed from the original looks just like one that was collected, except
+ * that cells still refer to it. */
 static int refuse_if_surplus(void *context, const struct varve_blob *blob, vv_error *err) {
     struct pack_copying *c = context;
     return object_ids_have(&c->surplus, blob->pack) ? require_blob(c, blob, err) : 0;
@@ -218,7 +219,8 @@ uint64_t copy_fingerprint_as_of(struct varve *db, int64_t last_commit) {
 
 static int copy_locked(struct varve *db, struct env *to, const struct replica_options *options,
                        struct copy_result *out, vv_error *err) {
-    /* Or this update's own flush would pass for a later change. */
+    /* Flush before taking the fingerprint, or this update's own flush would pass for a later
+     * change. */
     if (region_set_flush(db->regions, err) < 0) return vv_error_code(err);
     struct copy_result result = {.fingerprint = copy_fingerprint(db)};
     struct replica *r = NULL;

@@ -17,10 +17,10 @@ struct copy_result {
 int copy_store(struct varve *db, struct env *to, const struct replica_options *options,
                struct copy_result *out, vv_error *err);
 
-/* Sums up all that a replica would get, cheaply, and alike in every process. */
+/* A hash of all that a replica would get. It is cheap, and the same in every process. */
 uint64_t copy_fingerprint(struct varve *db);
 
-/* In its place for a cluster, whose files cannot be summed up cheaply. */
+/* The same for a cluster, whose files cannot be listed cheaply. */
 uint64_t copy_fingerprint_as_of(struct varve *db, int64_t last_commit);
 
 /* The data key, which a replica shares; or NULL. */

@@ -6,7 +6,8 @@
 #include "table/db.h"
 
 enum {
-    HEADROOM_IN = 16,       /* It aims this part below the limit, so that it is seldom due. */
+    /* It aims one part in this many below the limit, so that eviction is seldom due. */
+    HEADROOM_IN = 16,
     MOST_SECONDS = 1 << 16, /* To choose the window's ends from. */
 };
 
@@ -41,7 +42,7 @@ static int sample_second(void *context, int64_t second, vv_error *err) {
     return VEC_PUSH(&s->seconds, second) ? 0 : vv_fail_memory(err);
 }
 
-/* Returns whether sacrificing the window reaches the goal. */
+/* Returns whether evicting the window reaches the goal. */
 static int is_enough(const struct search *s, struct time_window window, vv_error *err) {
     uint64_t freed = 0;
     if (holdings_estimate(s->db, s->policy, window, &freed, err) < 0) return vv_error_code(err);
@@ -80,7 +81,8 @@ static int narrow(const struct search *s, struct time_window *window, vv_error *
 }
 
 /* How many bytes to free, given the least and the most that can be. If the limit is out of reach,
- * history goes only where it is the main cause: a large file must not cost everybody theirs. */
+ * history is evicted only where it is the main cause: one large file must not cost everybody their
+ * history. */
 static uint64_t choose_goal(const struct size_plan *plan, uint64_t least, uint64_t most) {
     const uint64_t excess = plan->stored_bytes - plan->max_bytes;
     const uint64_t headroom = plan->max_bytes / HEADROOM_IN;

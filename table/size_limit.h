@@ -7,11 +7,12 @@
 struct size_plan {
     uint64_t max_bytes; /* 0 if there is no limit. */
     uint64_t stored_bytes;
-    bool is_out_of_reach; /* All that may be taken would not be enough. */
+    bool is_out_of_reach; /* Evicting all the history that may go would not be enough. */
     struct time_window evicted;
 };
 
-uint64_t size_limit_of(struct varve *db); /* Of the store's policy; or 0. Takes any handle. */
+/* The max of the store's policy, or 0. Takes any back end's handle. */
+uint64_t size_limit_of(struct varve *db);
 bool size_limit_is_exceeded(struct varve *db);
 
 /* Changes nothing. `policy` stands in for the store's, and may be NULL. */

@@ -114,7 +114,8 @@ static int sweep_part(void *context, struct mark_bitmap *marks, vv_error *err) {
     return status;
 }
 
-/* Should a batch index the same bytes again meanwhile, they only lose their row. */
+/* If a batch indexes the same bytes again meanwhile, this may delete the new row, which only costs
+ * a chance to deduplicate. */
 static int forget_if_gone(struct varve *db, const struct varve_cell *cell,
                           struct system_batch *batch, vv_error *err) {
     struct varve_blob blob;

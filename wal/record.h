@@ -15,7 +15,7 @@ struct record_header {
     uint64_t synced; /* The segment's records below this offset were durable before this one. */
 };
 
-/* The frame borrows from `scratch`, which the caller must check. */
+/* The frame borrows from `scratch`, which the caller must check for a lack of memory. */
 static inline struct frame record_encode(const struct wal_record *record,
                                          struct record_header header, struct buf *scratch) {
     buf_clear(scratch);

@@ -9,10 +9,10 @@ struct salvage {
     struct object *out; /* NULL if nothing is written. */
     struct buf scratch;
     int64_t last_time;
-    bool has_type[UINT8_MAX + 1]; /* Among the records of that time. */
+    bool has_type[UINT8_MAX + 1]; /* The types of the records kept at last_time. */
     uint64_t gap_in; /* The segment with a gap that no record has followed yet, or 0. */
 
-    uint64_t segment; /* The one at hand. */
+    uint64_t segment; /* The one being read. The next three are offsets in it. */
     uint64_t synced;
     uint64_t limit;
     uint64_t expected;
@@ -25,8 +25,8 @@ static int add_segment(void *context, uint64_t id, uint64_t size, vv_error *err)
     return VEC_PUSH(&list->segments, (struct segment){.id = id}) ? 0 : vv_fail_memory(err);
 }
 
-/* Returns whether the list could be read. Without it, a segment's length is 0, as the last one's is
- * in any case. */
+/* Returns whether the list could be read. If not, it lists the segments that exist, each with a
+ * length of 0, which stands for unknown. */
 static int find_segments(struct env *env, struct segment_list *list, vv_error *err) {
     _Static_assert(offsetof(struct segment, id) == 0, "segments compare as their ids");
     struct segment_list found = {.next_id = 1};
@@ -107,7 +107,8 @@ static int take_segment(struct salvage *s, const struct segment *segment, vv_err
     return status < 0 ? status : 0;
 }
 
-/* An empty segment follows, so that the list vouches for all of the first. */
+/* The list stores no length for its last segment. So an empty one follows, and damage to the
+ * salvaged records cannot pass for a torn tail. */
 static int list_anew(struct env *env, struct object *out, uint64_t id, vv_error *err) {
     struct segment segments[] = {{.id = id, .length = object_size(out)}, {.id = id + 1}};
     const struct segment_list list = {
@@ -145,7 +146,7 @@ static int ignore_gap(void *context, uint64_t segment, int64_t after, int64_t be
     return 0;
 }
 
-/* The list must vouch for the length of every segment but the last. */
+/* The last segment is about to get a successor, so the list needs its length. */
 static int measure_last(struct env *env, struct segment_list *list, vv_error *err) {
     if (list->segments.len == 0) return 0;
     struct segment *const last = &list->segments.at[list->segments.len - 1];

@@ -14,8 +14,8 @@ struct salvage_hooks {
     int (*on_record)(void *context, const struct wal_record *record, vv_error *err);
 };
 
-/* Reports each gap, and with `replaces` makes the other records the log. The old segments stay
- * until it is next opened. */
+/* Reports each gap. With `replaces`, it also makes a new log of the remaining records. The old
+ * segments are removed when the log is next opened. */
 int wal_salvage(struct env *env, const struct salvage_hooks *hooks, bool replaces, vv_error *err);
 
 /* Durably adds a record after those that wal_salvage would keep. Any damage stays, to be found. */

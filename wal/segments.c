@@ -45,7 +45,7 @@ int segment_list_save(struct env *env, const struct segment_list *list, size_t s
 
 static bool is_listed(void *context, uint64_t id) {
     struct segment_list *list = context;
-    /* Should its removal fail, the name must not be in the next segment's way. */
+    /* If its removal fails, the next segment must not get the same name. */
     list->next_id = VV_MAX(list->next_id, id + 1);
     for (size_t i = 0; i < list->segments.len; i++)
         if (list->segments.at[i].id == id) return true;
@@ -78,7 +78,8 @@ static int decode_record(const struct replay *r, const struct frame *frame, stru
     return vv_fail(err, -EBADMSG, "malformed record at byte %" PRIu64, where.offset);
 }
 
-/* Sees the records beyond a gap too: only they can tell that the gap had been synced. */
+/* The first pass finds how far the segment had been synced. It looks beyond a gap too, since only
+ * the records there can tell that the gap is damage and not a torn tail. */
 static int note_synced(void *context, const struct frame *frame, struct extent where,
                        vv_error *err) {
     struct replay *r = context;
@@ -122,7 +123,8 @@ static int replay_object(struct object *o, struct segment *segment, bool is_last
         return vv_fail(err, -EBADMSG, "damage at byte %" PRIu64 ", in records that were synced",
                        r.replayed);
     segment->length = r.replayed;
-    /* After a kill the records may be in memory only, and they are about to be seen. */
+    /* If the last process was killed, its records may still be only in the page cache. They must
+     * not be lost once readers have seen them. */
     return is_last ? object_sync(o, err) : 0;
 }
 

@@ -15,7 +15,7 @@ struct segment {
 };
 
 struct segment_list {
-    uint64_t epoch; /* Rises with each opening of the log. */
+    uint64_t epoch; /* Rises each time that the log is opened. */
     uint64_t next_id;
     VEC(struct segment) segments; /* Oldest first. */
 };
@@ -30,7 +30,7 @@ int segment_list_sweep(struct env *env, struct segment_list *list, vv_error *err
 
 /* ---- Replay ---- */
 
-/* Replays one segment. Of the last one, it also finds the length and makes it durable. */
+/* Replays one segment. For the last one, it also finds where the records end and syncs them. */
 int segment_replay(struct env *env, struct segment *segment, bool is_last, wal_replayer *replay,
                    void *context, vv_error *err);
 

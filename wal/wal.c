@@ -11,7 +11,8 @@
 
 enum {
     MAX_KEPT_SCRATCH = 1 << 20,
-    /* Padding doubles what is written, so it is only for a long run of small syncs. */
+    /* Padding the file with zeros spares each sync a change of its size. But it doubles what is
+     * written, so it is only for a long run of small syncs. */
     SMALL_SYNC_BYTES = 64 << 10,
     SMALL_SYNCS_TO_PAD = 16,
     PAD_BYTES = 512 << 10,
@@ -20,7 +21,8 @@ enum {
 struct wal {
     struct env *env;
     _Atomic uint64_t bytes;
-    _Atomic int64_t oldest_unsynced_ns; /* When it was appended, or NO_RECORD. Set under `mu`. */
+    /* When the oldest record that is not durable was appended, or NO_RECORD. Set under `mu`. */
+    _Atomic int64_t oldest_unsynced_ns;
 
     pthread_mutex_t mu; /* Guards the rest. */
     pthread_cond_t sync_ended;
@@ -35,7 +37,7 @@ struct wal {
     uint64_t syncing_records;
     uint64_t syncing_offset;
     int64_t oldest_waiting_ns; /* Of the oldest record that no running sync covers. */
-    uint64_t small_syncs;      /* In a row. */
+    uint64_t small_syncs;      /* How many of the latest syncs were small. */
     vv_error sync_failure;     /* Its code is 0 until there is one. */
     struct buf scratch;
 };

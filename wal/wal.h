@@ -53,12 +53,12 @@ int wal_begin_sync(struct wal *w, vv_error *err);
  * later sync and append fails too. */
 int wal_end_sync(struct wal *w, int status, vv_error *err);
 
-/* How long ago the oldest record that is not yet durable was appended, or 0. Takes no lock.
- * Accepts NULL. */
+/* How long ago the oldest record that is not yet durable was appended, or 0. Takes no lock. Accepts
+ * NULL. */
 int64_t wal_unsynced_age_ns(struct wal *w);
 
-/* A record tells how far the log was synced when it was written. This writes an empty one if a
- * sync has come since, so that damage to the last synced records does not pass for a torn tail. */
+/* A record tells how far the log was synced when it was written. This writes an empty one if a sync
+ * has come since, so that damage to the last synced records does not pass for a torn tail. */
 int wal_mark_synced(struct wal *w, vv_error *err);
 
 /* Sends later records to a new segment, and returns that boundary. Does no I/O. */
@@ -68,8 +68,8 @@ uint64_t wal_roll(struct wal *w);
  * have been synced since wal_roll gave the boundary. */
 int wal_trim(struct wal *w, uint64_t boundary, vv_error *err);
 
-/* Reads the synced records back, beside appends but not beside wal_trim. -EBADMSG if
- * they would not replay, and then `segment` is the one to blame. */
+/* Reads the synced records back, beside appends but not beside wal_trim. -EBADMSG if they would not
+ * replay, and then `segment` is the one to blame. */
 int wal_verify(struct wal *w, uint64_t *segment, vv_error *err);
 
 /* In all segments. Accepts NULL. */

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-/* Two clocks are never read at quite the same moment. */
+/* A smaller difference is noise, since two clocks are never read at quite the same moment. */
 #define SHORTEST_JUMP_NS VV_NS_PER_S
 
 /* A jump forward cannot be taken back: it expires cells, and leaves the store ahead for good. But
@@ -62,11 +62,11 @@ void clock_destroy(struct clock *c) {
     pthread_mutex_destroy(&c->mu);
 }
 
-/* Makes room by moving one clock jump up to the next, so that the times between them look younger,
- * which is safe. It takes the pair for which that matters least beside the age of those times. */
+/* Makes room by adding one jump to the next, so that the times between them look younger, which is
+ * safe. It takes the pair for which that matters least beside the age of those times. */
 static void merge_jumps(struct clock_state *state) {
     struct jump *const jumps = state->jumps;
-    double ages[CLOCK_MAX_JUMPS] = {0}; /* Seen to pass from each clock jump to the last. */
+    double ages[CLOCK_MAX_JUMPS] = {0}; /* The time seen to pass from each jump to the last. */
     for (size_t i = CLOCK_MAX_JUMPS - 1; i-- > 0;) {
         const double start = (double)(jumps[i + 1].end - jumps[i + 1].length);
         ages[i] = ages[i + 1] + VV_MAX(start - (double)jumps[i].end, 1);
@@ -78,8 +78,8 @@ static void merge_jumps(struct clock_state *state) {
     memmove(jumps + best, jumps + best + 1, (--state->jump_count - best) * sizeof *jumps);
 }
 
-/* Takes all but the time. The sleep is looked up only after a pause that could hold a clock jump.
- */
+/* Fills in all of a sample but its time. It asks how long the machine slept only after a pause that
+ * is long enough to hold a jump. */
 static struct clock_sample begin_sample(const struct clock *c) {
     const struct clock_sample *const last = &c->state.sample;
     struct clock_sample now = {.steady = c->env->ops->steady_ns(c->env), .boot = last->boot};
@@ -88,7 +88,7 @@ static struct clock_sample begin_sample(const struct clock *c) {
     return now;
 }
 
-/* Returns whether two sightings are of one boot, and then how long the machine slept in between. */
+/* Returns whether two samples are from one boot, and then how long the machine slept in between. */
 static bool share_a_boot(const struct clock_sample *last, const struct clock_sample *now,
                          int64_t *asleep) {
     const int64_t asleep_ms = (int64_t)(now->boot - last->boot);
@@ -209,9 +209,8 @@ int64_t clock_aged(struct clock *c, int64_t age) {
 int64_t clock_ago(struct clock *c, int64_t duration) {
     const struct clock_state state = tick_and_save(c);
     const int64_t time = state.lower_bound - duration;
-    /* The clock jump that the offset made up for was a mistake, and not time that passed. It is
-     * longer than the offset by any time that the store was closed as the system's clock changed.
-     */
+    /* The jump that the offset made up for was a mistake, and not time that passed. It is longer
+     * than the offset by any time that the store was closed as the system's clock changed. */
     for (uint32_t i = state.jump_count; i-- > 0 && time < state.jumps[i].end;)
         if (state.jumps[i].end <= state.offset_since &&
             state.jumps[i].length > state.offset - VV_NS_PER_HOUR)

@@ -16,7 +16,8 @@ enum {
 /* In 2261. Linux cannot be set so late, and a day can still be added to it. */
 #define CLOCK_LATEST (INT64_MAX - 365 * VV_NS_PER_DAY)
 
-/* Passes on a reading that was just taken from the cursor, which goes bad if no clock gave it. */
+/* Returns a time that was just read from the cursor, which goes bad if no clock could have given
+ * it. */
 static inline int64_t clock_checked(struct cursor *c, int64_t time) {
     if (time < 0 || time > CLOCK_LATEST) c->bad = true;
     return c->bad ? 0 : time;
@@ -26,7 +27,7 @@ static inline int64_t clock_time_get(struct cursor *c) {
     return clock_checked(c, (int64_t)cursor_u64(c));
 }
 
-/* Readings that the clock passed over without that time being seen to pass: the system's clock
+/* A stretch of readings that the clock skipped without seeing that time pass: the system's clock
  * jumped, or the machine was asleep or off. */
 struct jump {
     int64_t end;
@@ -37,8 +38,8 @@ struct jump {
 struct clock_state {
     int64_t lower_bound; /* Every later reading is greater. */
     int64_t offset;      /* Added to the system's clock since that stepped back by over a day. */
-    /* The reading from which that holds. Without an offset, the one at which a jump forward was
-     * first seen that is not being followed yet, or 0. */
+    /* The reading from which the offset holds. Without an offset, the reading at which a jump
+     * forward was first seen that is not being followed yet, or 0. */
     int64_t offset_since;
     struct clock_sample { /* The last reading, beside a clock that cannot jump. */
         int64_t time;

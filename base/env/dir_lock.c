@@ -44,8 +44,8 @@ static void close_file(struct dir_lock *lock) {
     lock->fd = -1;
 }
 
-/* Readers add no file, so until a writer has made the lock's own, all meet at the root. Nothing
- * replaces that before then. Leaves errno set if there is neither. */
+/* Readers create no file, so until a writer has made the lock file, everyone locks the store's root
+ * instead. Nothing replaces the root before then. Leaves errno set if there is neither. */
 static void open_file(struct dir_lock *lock, int access) {
     close_file(lock);
     lock->fd = open_regular(lock->dir_fd, DIR_LOCK_FILE, access);
@@ -168,8 +168,8 @@ bool dir_lock_has_unfenced_writer(const struct dir_lock *lock) {
     return !lock->has_token && strncmp(lock->token.text, HELD, strlen(HELD)) == 0;
 }
 
-/* A share's cached attributes could hide what such a writer goes on to do, so there it must fail
- * before we read anything. */
+/* On a network share, cached attributes could hide what an unfenced writer goes on to do. So there
+ * it is fenced before we read anything. */
 static int fence_last_writer(struct dir_lock *lock, vv_error *err) {
     const bool is_urgent = lock->volume != VOLUME_LOCAL && dir_lock_has_unfenced_writer(lock);
     const int status = is_urgent ? dir_lock_confirm(lock, err) : 0;

@@ -27,11 +27,12 @@ struct fencing_token {
 struct dir_lock {
     int dir_fd;
     enum volume_kind volume;
-    _Atomic bool has_token;     /* The file has our token. The next three are then fixed. */
+    /* Our token is stored in the file. The next three no longer change then. */
+    _Atomic bool has_token;
     int fd;                     /* Of the locked file, or -1. */
     enum dir_lock_kind kind;    /* As it was taken. */
     bool is_provisional;        /* There is no DIR_LOCK_FILE yet, so `fd` is the store's root. */
-    struct fencing_token token; /* Until it is signed, the one that we found. */
+    struct fencing_token token; /* Until ours is stored, the one that we found. */
     _Atomic bool is_lost;
     pthread_mutex_t token_mu;
 };
@@ -40,9 +41,9 @@ struct dir_lock {
 void dir_lock_init(struct dir_lock *lock, int dir_fd);
 void dir_lock_destroy(struct dir_lock *lock);
 
-/* Changes nothing in the directory, but that on a share a writer fences one that never let go.
- * After `wait_ms`, fails with -EBUSY and quotes the writer's note. A writer gets -ENOLCK where no
- * lock would reach the other machines; a reader goes on without. */
+/* Changes nothing in the directory, except that on a network share a writer fences an earlier one
+ * that never unlocked. After `wait_ms`, fails with -EBUSY and quotes the writer's note. A writer
+ * gets -ENOLCK where no lock would reach the other machines; a reader goes on without. */
 int dir_lock_take(struct dir_lock *lock, enum dir_lock_kind kind, uint32_t wait_ms, vv_error *err);
 
 /* Turns a sole reader into a writer, without letting go. After a failure it is still a reader. */

@@ -18,8 +18,8 @@
 static const char *const bystanders[] = {".",           "..",          "lost+found", "control.sock",
                                          DIR_LOCK_FILE, DIR_LOCK_NOTE, RESERVE_NAME};
 
-/* Likewise, but of no use to the next writer: drafts, and the names that NFS, FUSE and SMB give to
- * a file that is removed while it is open. Those stay if the machine stops. */
+/* Likewise, but of no use to the next writer: temporary files, and the names that NFS, FUSE and SMB
+ * give to a file that is removed while it is open. Those stay if the machine stops. */
 static const char *const litter[] = {TEMP_FILE_PREFIX "*", ".nfs[0-9a-f]*", ".fuse_hidden[0-9a-f]*",
                                      ".__smb[0-9A-Fa-f]*"};
 

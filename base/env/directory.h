@@ -1,4 +1,5 @@
-/* What a local store's directory holds: objects, a few other files, and litter. */
+/* A local store's directory. It holds objects, a few other files, and litter, which is what a crash
+ * leaves of temporary files. */
 #ifndef VARVE_BASE_ENV_DIRECTORY_H
 #define VARVE_BASE_ENV_DIRECTORY_H
 
@@ -17,8 +18,8 @@ typedef int dir_entry_visitor(void *context, const char *name, const struct stat
                               vv_error *err);
 int dir_entries_visit(int dir_fd, dir_entry_visitor *visit, void *context, vv_error *err);
 
-/* Has a share's client ask its server about the directory and each entry, instead of going by the
- * names, sizes and times that it remembers. That takes a round trip for each. */
+/* On a network share, makes the client ask its server about the directory and each entry, instead
+ * of going by the names, sizes and times that it remembers. That takes a round trip for each. */
 int dir_entries_refresh(int dir_fd, vv_error *err);
 
 /* Differs once an object has been made, written to or removed. */

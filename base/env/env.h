@@ -10,7 +10,7 @@
 /* A back end embeds these two at the start of its own structures. */
 struct env {
     const struct env_ops *ops;
-    /* Of the store in it; NULL unless that is encrypted. For object.h. */
+    /* The data key of the store in it, for object.h. NULL unless that is encrypted. */
     const struct cipher_key *key;
 };
 
@@ -21,12 +21,13 @@ struct env_file {
 struct env_space {
     uint64_t total_bytes;
     uint64_t free_bytes;    /* Beyond the reserve. */
-    uint64_t unused_bytes;  /* With those that we may not use. */
+    uint64_t unused_bytes;  /* Free, including the blocks that only root may use. */
     uint64_t reserve_bytes; /* What the env tries to hold back. May be 0. */
 };
 
-/* An env may hold space back, and give it to any write that would otherwise fail. It is for its
- * user to ask first, and to keep to the answer. */
+/* An env may hold space in reserve, and give it to any write that would otherwise fail. Its user
+ * asks `room` before a write, and makes only those that the answer allows. Each level includes the
+ * ones before it. */
 enum env_room {
     ROOM_FOR_MAINTENANCE,
     ROOM_TO_DELETE,
@@ -40,8 +41,8 @@ typedef int env_visitor(void *context, const char *name, uint64_t size, vv_error
 struct env_ops {
     /* -EEXIST if the name is taken. The file can be read as well. */
     int (*create)(struct env *env, const char *name, struct env_file **out, vv_error *err);
-    /* For reading and syncing. -ENOENT if it is missing. Open files cost memory but no
-     * descriptor, so an object must not be removed or replaced while it is still to be read. */
+    /* For reading and syncing. -ENOENT if it is missing. Open files cost memory but no descriptor,
+     * so an object must not be removed or replaced while it is still to be read. */
     int (*open)(struct env *env, const char *name, struct env_file **out, uint64_t *size,
                 vv_error *err);
     /* Cuts an object to `size`, which it has, for appending. Only to go on with a copy: other bytes
@@ -82,7 +83,8 @@ struct env_ops {
     void (*destroy)(struct env *env); /* Every file must be closed. */
 };
 
-/* Of a replacement's result. -EAGAIN is a cluster's, when another process has come between. */
+/* Whether a failed `replace` has certainly left the old content. A cluster gives -EAGAIN when
+ * another process has replaced the object meanwhile. */
 static inline bool env_changed_nothing(int status) {
     return status == -ENOSPC || status == -EAGAIN;
 }

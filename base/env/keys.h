@@ -13,7 +13,7 @@ enum {
 };
 
 /* Returns 1 and the data key, or 0 if the env has none. -ENOKEY if it has one and the secret is
- * empty; -EKEYREJECTED if the secret is wrong. Mends a copy that is damaged or out of step. */
+ * empty; -EKEYREJECTED if the secret is wrong. Rewrites a copy that is damaged or out of step. */
 int keys_unlock(struct env *env, vv_slice secret, struct cipher_key *data_key, vv_error *err);
 
 /* Wraps the data key with this secret, in place of any other. After a failure either may work. */

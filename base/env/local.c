@@ -25,8 +25,8 @@ struct local_env {
     struct dir_lock lock;
     _Atomic bool is_writer;
     bool is_owner;
-    /* Of the objects as they were at the start, if a writer that has lost its lock could change
-     * them until our first change fences it. */
+    /* A fingerprint of the objects as they were at the start. It is kept if a writer that has lost
+     * its lock could change them, until our first change fences that writer. */
     _Atomic bool has_fingerprint;
     uint64_t fingerprint;
     struct descriptor_pool descriptors;
@@ -100,7 +100,7 @@ static int require_unchanged(struct local_env *local, vv_error *err) {
     return vv_fail(err, -ESTALE, "another machine has written to it since it was opened here");
 }
 
-/* Comes before every change. */
+/* Call it before every change to the directory. */
 static int confirm_lock(struct local_env *local, vv_error *err) {
     if (!local->is_writer) return env_read_only_refuse(err);
     int status = 0;
@@ -190,8 +190,8 @@ static int local_append(struct env_file *file, vv_slice data, vv_error *err) {
         data = slice_from(data, (size_t)written);
         f->size += (uint64_t)written;
     }
-    /* The disk starts now, so that the sync has little left to wait for. That reports any failure.
-     */
+    /* The disk starts now, so that the sync has little left to wait for. That reports any
+     * failure. */
     const uint64_t due = f->size / WRITE_BACK_BYTES * WRITE_BACK_BYTES - done;
     if (due > 0)
         (void)sync_file_range(f->descriptor.fd, (off_t)done, (off_t)due, SYNC_FILE_RANGE_WRITE);
@@ -229,8 +229,8 @@ static int local_sync(struct env_file *file, vv_error *err) {
     const int fd = acquire(f, err);
     if (fd < 0) return fd;
     const int status = fdatasync(fd) < 0 ? fail_to_store(err, "sync", f->name) : 0;
-    /* Linux keeps pages that it could not write, as if clean. The next open would vouch for them.
-     */
+    /* Linux keeps pages that it could not write, as if clean. The next open would vouch for
+     * them. */
     if (status < 0) (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     release(f);
     return status < 0 ? status : confirm_sync(as_local(file->env), err);
@@ -256,7 +256,7 @@ static int local_remove(struct env *env, const char *name, vv_error *err) {
     if (confirm_lock(local, err) < 0 && err->code != -ENOSPC) return vv_error_code(err);
     if (unlinkat(local->dir_fd, name, 0) < 0)
         return errno == ENOENT ? 0 : vv_fail_errno(err, "remove %s", name);
-    /* At once, or whatever has filled the disk would take this too. */
+    /* Refill the reserve at once, or whatever has filled the disk would take this space too. */
     (void)reserve_refill(&local->reserve);
     return 0;
 }
@@ -356,7 +356,7 @@ static const struct env_ops local_ops = {
     .destroy = local_destroy,
 };
 
-/* Or a power cut could take the new directory's name, and the whole store with it. */
+/* Without this, a power cut could lose the new directory's name, and the whole store with it. */
 static int sync_parent(int dir_fd, vv_error *err) {
     const int parent = openat(dir_fd, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const int status = parent < 0 || fsync(parent) < 0 ? vv_fail_errno(err, "sync its parent") : 0;
@@ -431,7 +431,8 @@ static int remove_if_left_over(void *env, const char *name, const struct stat *s
     return 0;
 }
 
-/* NFS and exFAT have no O_TMPFILE. A kill between the other two calls leaves a draft. */
+/* NFS and exFAT have no O_TMPFILE, so there the file is created and unlinked. A kill in between
+ * leaves litter. */
 static int create_nameless(struct local_env *local) {
     int fd = openat(local->dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
     if (fd >= 0) return fd;

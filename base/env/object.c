@@ -13,7 +13,8 @@ enum {
 
 static const struct {
     const char *magic;
-    const char *name; /* The whole name of an only object, else what follows the id. */
+    /* The whole name if there is only one of the kind, or else what follows the id. */
+    const char *name;
     bool is_only;
 } kinds[] = {
     [OBJECT_ROOT] = {"varve.st", "store", true},
@@ -194,9 +195,10 @@ uint64_t object_fingerprint(const struct object *o) {
 uint64_t object_fingerprint_of(struct env *env, enum object_kind kind, uint64_t id) {
     struct object *o = NULL;
     vv_error ignored;
-    const uint64_t stamp = object_open(env, kind, id, &o, &ignored) < 0 ? 0 : object_fingerprint(o);
+    const uint64_t fingerprint =
+        object_open(env, kind, id, &o, &ignored) < 0 ? 0 : object_fingerprint(o);
     object_close(o);
-    return stamp;
+    return fingerprint;
 }
 
 static int read_bytes(struct object *o, uint64_t offset, size_t len, struct buf *out,

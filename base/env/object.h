@@ -73,7 +73,8 @@ int object_sync(struct object *o, vv_error *err);
 /* As of opening, or of the last append that succeeded. For the appending thread. */
 uint64_t object_size(const struct object *o);
 
-/* Differs between any two objects that were written apart, whatever their names. */
+/* A hash of its header's random salt, which differs between any two objects that were written
+ * separately, whatever their names. */
 uint64_t object_fingerprint(const struct object *o);
 /* The same of one that is not open, or 0 if it cannot be read. */
 uint64_t object_fingerprint_of(struct env *env, enum object_kind kind, uint64_t id);
@@ -86,8 +87,8 @@ int object_read_frame(struct object *o, struct extent where, uint32_t tag, struc
 int object_read(struct object *o, struct extent where, uint32_t tag, struct buf *out,
                 vv_error *err);
 
-/* Visits every sound frame in order, stepping over whatever else lies between them; so a gap in
- * the offsets is damage or a torn write. A non-zero result ends the walk and is returned. */
+/* Visits every sound frame in order, stepping over whatever else lies between them; so a gap in the
+ * offsets is damage or a torn write. A non-zero result ends the walk and is returned. */
 typedef int frame_visitor(void *context, const struct frame *frame, struct extent where,
                           vv_error *err);
 int object_walk(struct object *o, frame_visitor *visit, void *context, vv_error *err);
@@ -118,7 +119,7 @@ int object_save_in_format(struct env *env, enum object_kind kind, uint64_t id, u
 int object_load(struct env *env, enum object_kind kind, uint64_t id, struct buf *content,
                 vv_error *err);
 
-/* Takes both for damage, as object_open does. */
+/* The same, but it takes both for damage, as object_open does. */
 int object_load_required(struct env *env, enum object_kind kind, uint64_t id, struct buf *content,
                          vv_error *err);
 

@@ -66,7 +66,8 @@ static void turn_to_writing_locked(struct reserve *r) {
 }
 
 static void fill_locked(struct reserve *r, struct reserve_part *part) {
-    /* Asking for more than there is would, for a moment, take all there is from everyone. */
+    /* Ask for no more than is free. A larger fallocate would, for a moment, leave no space for
+     * anyone else. */
     struct statvfs disk;
     if (part->held == part->wanted || fstatvfs(part->fd, &disk) < 0) return;
     uint64_t step = disk.f_blocks ? disk.f_bfree * disk.f_frsize : part->wanted;
@@ -121,7 +122,8 @@ void reserve_open(struct reserve *r, int named_fd, int nameless_fd) {
 }
 
 void reserve_destroy(struct reserve *r) {
-    /* What it has lent out comes back from the other part, while that is still ours. */
+    /* Close the nameless part first, so that the named part can take back the space that it has
+     * given up. */
     if (r->parts[1].fd >= 0) {
         (void)!ftruncate(r->parts[1].fd, 0);
         close(r->parts[1].fd);

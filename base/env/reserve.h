@@ -29,7 +29,7 @@ struct reserve {
     } parts[2];
 };
 
-/* Starts with none. */
+/* It holds no space until reserve_open. */
 void reserve_init(struct reserve *r, uint64_t disk_bytes, bool watches_disk);
 
 /* Takes over two files, of which either may be -1, and fills the first. */

@@ -10,8 +10,8 @@
  * is no memory. */
 struct env *env_read_only_new(struct env *inner);
 
-/* Carries out the removals and syncs that it has skipped, and from then on passes every call on.
- * Other threads may be using it. */
+/* Makes a read-only env writable: carries out the removals and syncs that it has skipped, and from
+ * then on passes every call on. Other threads may be using it. */
 int env_read_only_allow_writes(struct env *env, vv_error *err);
 
 /* For other envs that make no objects. The first three fail with -EROFS. */

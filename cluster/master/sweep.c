@@ -95,7 +95,7 @@ static int store_sweep_set(void *context, vv_error *err) {
     struct client *const c = s->master->client;
     uint64_t membership = 0;
     if (membership_get_version(c->cluster->pool, &membership, err) < 0) return vv_error_code(err);
-    if (membership != s->membership) return vv_fail(err, -ESTALE, "members keep coming and going");
+    if (membership != s->membership) return vv_fail(err, -ESTALE, "nodes keep coming and going");
     return sweep_set_store(&c->writer, &s->sweep_set, false, err);
 }
 

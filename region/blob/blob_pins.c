@@ -19,7 +19,7 @@ void blob_pin_init(struct blob_pin *pin, struct blob_pins *pins) {
     list_init(&pin->link);
 }
 
-/* Returns whether the blob is spared. */
+/* Returns whether the blob is safe from the sweep. */
 static bool mark_locked(struct blob_pins *pins, const struct varve_blob *blob) {
     blob_mark *const mark = pins->marks ? mark_bitmap_find(pins->marks, blob) : NULL;
     if (mark && !pins->is_marking_done) *mark = MARK_NEEDED;
@@ -103,7 +103,7 @@ void blob_pins_unlock(struct blob_pins *pins) {
 int blob_pins_put_recorded(const struct blob_pins *pins, uint64_t sweep, struct buf *out,
                            vv_error *err) {
     if (pins->recording != sweep)
-        return vv_fail(err, -ESTALE, "a member is new, or has stored too many blobs meanwhile");
+        return vv_fail(err, -ESTALE, "a node is new, or has stored too many blobs meanwhile");
     for (size_t i = 0; i < pins->recorded.len; i++) {
         buf_put_u64(out, pins->recorded.at[i].pack);
         buf_put_varint(out, pins->recorded.at[i].record);

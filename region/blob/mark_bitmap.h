@@ -1,11 +1,11 @@
-/* A mark for each blob of some packs. A store's packs are taken a part at a time, to bound memory.
- */
+/* The marks of a mark-and-sweep: one for each blob of some packs. To bound memory, a store's packs
+ * are taken a part at a time. */
 #ifndef VARVE_REGION_BLOB_MARK_BITMAP_H
 #define VARVE_REGION_BLOB_MARK_BITMAP_H
 
 #include "region/blob/packs.h"
 
-typedef uint16_t blob_mark; /* Starts at 0; what it means is up to the user. */
+typedef uint16_t blob_mark; /* Starts at 0. What it means is up to the caller. */
 
 struct marked_pack {
     uint64_t id;

@@ -99,13 +99,13 @@ static int note_record(void *context, const struct frame *frame, struct extent w
     return 0;
 }
 
-/* Takes over the records of an earlier handle, if that is of the same file. Returns where they end.
- */
+/* Takes over the records of an earlier handle, if that is of the same file. Returns where they
+ * end. */
 static uint64_t inherit(struct pack *p, const struct pack *earlier) {
     const uint32_t count = earlier && !earlier->is_indexed ? earlier->count : 0;
     if (count == 0 || object_fingerprint(earlier->object) != object_fingerprint(p->object))
         return HEADER_BYTES;
-    /* Past a gap, the walk may have met a write that had yet to land. */
+    /* Stop at the first gap: the earlier walk may have met a write there that had yet to land. */
     for (; p->count < count && pack_has(earlier, p->count); p->count++)
         p->records[p->count] = earlier->records[p->count];
     if (p->count == 0) return HEADER_BYTES;

@@ -1,5 +1,5 @@
-/* One pack: blobs, each a frame whose tag is its record number. A separate index object spares
- * readers a walk; it holds nothing that the pack does not. */
+/* A pack is a file of blobs, each in a frame whose tag is its record number. A separate index file
+ * saves readers from walking it, and holds nothing that the pack does not. */
 #ifndef VARVE_REGION_BLOB_PACK_H
 #define VARVE_REGION_BLOB_PACK_H
 
@@ -23,7 +23,7 @@ struct pack {
     struct cache_item item; /* Its destroy function frees the pack. */
     uint64_t id;
     struct object *object;
-    bool is_indexed; /* When it was opened. */
+    bool is_indexed; /* It had a sound index when it was opened. */
     _Atomic uint32_t count;
     struct pack_record records[];
 };
@@ -41,7 +41,7 @@ static inline bool pack_has(const struct pack *p, uint32_t record) {
     return record < p->count && p->records[record].size > 0;
 }
 
-bool pack_has_index(struct env *env, uint64_t id); /* A sound one. */
+bool pack_has_index(struct env *env, uint64_t id); /* Whether it has one that is sound. */
 bool pack_is_full(const struct pack *p, uint64_t full_bytes);
 int pack_append(struct pack *p, const struct packed *payload, struct varve_blob *out,
                 vv_error *err);
@@ -49,8 +49,8 @@ int pack_append(struct pack *p, const struct packed *payload, struct varve_blob 
 /* Call it once the pack is complete and synced. Logs a failure, which costs only time. */
 void pack_save_index(struct env *env, const struct pack *p);
 
-/* Durably, before the pack is replaced: a pack without an index is walked, but a stale one would
- * hide its records. */
+/* Removes the index durably, which must come before the pack is replaced: a pack without an index
+ * is walked, but a stale index would hide its records. */
 int pack_remove_index(struct env *env, uint64_t id, vv_error *err);
 
 /* Reads and checks a blob without unpacking it. *out borrows from `scratch`. */
@@ -67,8 +67,8 @@ int pack_shrink(struct env *env, const struct pack *p, record_filter *is_kept, c
 /* ---- Making one pack of two copies ---- */
 
 /* Replaces a pack of a closed store by one, without an index, that has every record that is sound
- * in it, and those of the donor's that are wanted. Either pack may be missing, and the donor NULL.
- */
+ * in it, and the wanted records of the same pack in `replica`. Either pack may be missing, and
+ * `replica` may be NULL. */
 int pack_merge(struct env *env, struct env *replica, uint64_t id, record_filter *is_wanted,
                const void *context, vv_error *err);
 

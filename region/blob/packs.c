@@ -6,12 +6,12 @@
 #include "base/list.h"
 #include "base/log.h"
 
-/* Among a pack's cache keys, the others are its blobs'. */
+/* The cache key of an open pack. Its blobs have the other keys with its id. */
 #define WHOLE_PACK UINT64_MAX
 
 enum {
     OPENING_LOCKS = 16,
-    SHARED_RETRIES = 3, /* A pack and its index are replaced one after the other. */
+    SHARED_RETRIES = 3, /* A reader may come between the replacing of a pack and of its index. */
 };
 
 /* A pack that this process has written to, until a sync finds it retired and indexes it. It keeps a
@@ -35,7 +35,8 @@ struct packs {
     pthread_mutex_t opening_mu[OPENING_LOCKS];
 
     pthread_mutex_t sync_mu;
-    vv_error sync_failure; /* Sticks: a second try could succeed without the bytes being there. */
+    /* It is permanent, since a second sync could succeed without the bytes being there. */
+    vv_error sync_failure;
 
     pthread_mutex_t append_mu;
     struct open_pack *current; /* NULL until the next append. */
@@ -72,7 +73,8 @@ static int recover_pack(void *context, uint64_t id, uint64_t size, vv_error *err
     struct pack *p = NULL;
     int status = pack_open(r->packs->env, id, &p, err);
     if (status == -EBADMSG) return 0; /* Whoever needs one of its blobs will hear of it. */
-    /* After a kill its bytes may be in memory only, and the log is about to vouch for them. */
+    /* If the last process was killed, its bytes may be only in the page cache. Replay is about to
+     * sync the log's records that refer to them. */
     if (status == 0) status = object_sync(p->object, err);
     if (status == 0) pack_save_index(r->packs->env, p);
     pack_free(p);
@@ -116,7 +118,7 @@ static void unlist(struct packs *packs, struct open_pack *o) {
     release(o);
 }
 
-/* Only the syncing thread unlists, so for it the result stays valid. */
+/* Only the syncing thread takes packs off the list, so for that thread the result stays valid. */
 static struct open_pack *next_open(struct packs *packs, const struct link *after) {
     pthread_mutex_lock(&packs->list_mu);
     struct link *const next = after->next;
@@ -186,7 +188,7 @@ static int start_pack_locked(struct packs *packs, vv_error *err) {
     return 0;
 }
 
-/* Once it has a record. */
+/* A pack is listed for syncing once it has a record. */
 static void list(struct packs *packs, struct open_pack *o) {
     packs->bytes += HEADER_BYTES;
     pthread_mutex_lock(&packs->list_mu);
@@ -194,7 +196,8 @@ static void list(struct packs *packs, struct open_pack *o) {
     pthread_mutex_unlock(&packs->list_mu);
 }
 
-/* On a full disk every attempt would otherwise leave an empty pack, and its descriptor. */
+/* After a failed append. An empty pack is removed, or on a full disk every attempt would leave one
+ * behind, with its descriptor. */
 static void abandon_locked(struct packs *packs) {
     struct open_pack *const o = packs->current;
     if (o->pack->count > 0) {
@@ -328,7 +331,8 @@ int packs_has(struct packs *packs, const struct varve_blob *blob, vv_error *err)
 }
 
 int packs_list(struct packs *packs, object_ids *out, vv_error *err) {
-    /* Or a pack could be seen between its creation and its first record, and taken for empty. */
+    /* Without the lock, a pack could be listed between its creation and its first record, and be
+     * collected as empty. */
     pthread_mutex_lock(&packs->append_mu);
     const int status = object_list_ids(packs->env, OBJECT_PACK, out, err);
     pthread_mutex_unlock(&packs->append_mu);

@@ -14,9 +14,10 @@ int packs_new(struct env *env, struct cache *cache, uint64_t full_bytes, struct 
 /* Syncs and indexes the packs that a crash left unfinished. */
 int packs_recover(struct packs *packs, vv_error *err);
 
-int packs_measure(struct packs *packs, vv_error *err); /* Instead, for a store that is only read. */
+/* In its place, for a store that is only read. */
+int packs_measure(struct packs *packs, vv_error *err);
 
-/* Before any use: other processes add packs too, and replace them. */
+/* Call it before any use if other processes add and replace packs too. */
 void packs_set_shared(struct packs *packs);
 
 /* Finishes the open packs and frees. Call it after the log's last sync. Accepts NULL. */
@@ -49,8 +50,8 @@ void packs_forget(struct packs *packs, uint64_t id); /* Another process has repl
 typedef int pack_user(void *context, const struct pack *p, vv_error *err);
 int packs_use(struct packs *packs, uint64_t id, pack_user *use, void *context, vv_error *err);
 
-/* Drops a pack's other records, or the whole pack if none is kept. Records that are added
- * meanwhile go by the filter too. One call at a time. */
+/* Drops a pack's other records, or the whole pack if none is kept. Records that are added meanwhile
+ * go by the filter too. One call at a time. */
 int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const void *context,
                  vv_error *err);
 

@@ -1,5 +1,5 @@
-/* Rows and columns whose cells up to some time are to vanish. A list never changes; handles are
- * counted. */
+/* The targets of a pending erasure: rows and columns whose cells up to some time are to vanish. A
+ * list never changes. Handles are reference-counted. */
 #ifndef VARVE_REGION_CATALOG_ERASURES_H
 #define VARVE_REGION_CATALOG_ERASURES_H
 
@@ -16,12 +16,12 @@ void erasures_release(struct erasures *e);
 int erasures_save(struct env *env, const struct erasures *e, vv_error *err);
 int erasures_load(struct env *env, struct erasures **out, vv_error *err); /* NULL for none. */
 
-/* Whether a place lies between two rows of a table, both included. */
+/* Whether a target lies between two rows of a table, both included. */
 bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
                     vv_slice last_row);
 
-/* Takes a family's cells over and leaves the erased ones out. Borrows `e`, which may be NULL. A
- * NULL source or result means that there was no memory. */
+/* Takes over an iterator of a family's cells, and returns one that leaves out the erased cells.
+ * Borrows `e`, which may be NULL. A NULL source or result means that there was no memory. */
 struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t family,
                              struct iter *source);
 

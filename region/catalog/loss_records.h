@@ -8,11 +8,12 @@
 #include "base/vec.h"
 #include "region/catalog/lost_blocks.h"
 
-enum loss_kind {        /* Stored. */
-    LOSS_CELLS = 0,     /* Some cells of a family, within these rows and times. */
-    LOSS_BLOB = 1,      /* The blob of one cell. Its row is first_row and last_row. */
-    LOSS_COMMITS = 2,   /* Whole batches, of any table, from between `from` and `newest`. */
-    LOSS_COHERENCE = 3, /* No cell, but the layer above found its tables at odds until then. */
+enum loss_kind {      /* Stored. */
+    LOSS_CELLS = 0,   /* Some cells of a family, within these rows and times. */
+    LOSS_BLOB = 1,    /* The blob of one cell. Its row is first_row and last_row. */
+    LOSS_COMMITS = 2, /* Whole batches, of any table, from between `from` and `newest`. */
+    /* No cell is known to be lost, but the filesystem found its tree inconsistent until `until`. */
+    LOSS_COHERENCE = 3,
 };
 
 struct loss {
@@ -34,7 +35,7 @@ struct loss {
 /* The record in it that stands for a cell's own value, which a read must not show as a blob. */
 #define LOST_VALUE_RECORD 1
 
-/* Marks, until a repair ends, that cells may be gone which no other loss tells of. */
+/* Until a repair ends, this says that cells may be gone which no other loss accounts for. */
 #define UNTRACED_LOSS ((struct loss){.kind = LOSS_COHERENCE, .table = 1, .until = VARVE_FOREVER})
 
 static inline bool loss_is_untraced(const struct loss *loss) {
@@ -63,16 +64,17 @@ int loss_records_load(struct env *env, struct loss_records *records,
 int loss_records_save(struct env *env, struct loss_records *records, vv_error *err);
 
 bool loss_records_have_blocks(
-    const struct loss_records *records); /* That takes FEATURE_EXACT_LOSSES. */
+    const struct loss_records *records); /* Storing those needs FEATURE_EXACT_LOSSES. */
 bool loss_records_are_pending(const struct loss_records *records);
 void loss_records_end_pending(struct loss_records *records, int64_t until);
 
-/* These two need them in order, as they are when loaded or saved. */
+/* These two need the losses sorted, as they are once loaded or saved. */
 void loss_records_forget_blobs(struct loss_records *records);
 bool loss_records_have_blob(const struct loss_records *records, const struct varve_blob *blob);
 
-/* -EBADMSG if a read of the past may need a lost cell. Where the lost blocks are known, that shows
- * only as it goes on, so they are added to *to_guard instead. They borrow from the loss records. */
+/* -EBADMSG if a read of the past may need a lost cell. If a loss names its blocks, the read fails
+ * only if it reaches one, so they are added to *to_guard instead, for lost_blocks_guard. They
+ * borrow from the records. */
 int loss_records_check(const struct loss_records *records, uint32_t table, uint32_t family,
                        const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
 

@@ -79,7 +79,8 @@ bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_sc
     return block->large_len > 0 && !schema_is_system(table);
 }
 
-/* In the row that the block starts within. */
+/* Whether the read wants any column that the block may have had, in the row within which it
+ * starts. */
 static bool may_have_columns(const struct lost_block *block, const struct reader_plan *plan) {
     const vv_slice first = block->after.qualifier;
     const bool ends_within = slice_equal(block->last.row, block->after.row);
@@ -118,7 +119,7 @@ struct guard {
     struct iter iter;
     struct iter *source;
     lost_block_list blocks; /* In the order of their starts. */
-    size_t next;            /* Seeks have led past those before it. */
+    size_t next;            /* Seeks have skipped the blocks before this one. */
 };
 
 static struct guard *as_guard(struct iter *it) {

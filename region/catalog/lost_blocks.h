@@ -14,9 +14,9 @@ struct lost_block {
     struct cell after;    /* Every lost cell sorts after this one, which has no value, */
     struct position last; /* and none is beyond this. */
     struct life_bounds lives;
-    struct bloom_filter filter; /* Of its rows, among others. */
-    /* Unless 0, all that it had was one put with a value of this length. The index has the rest of
-     * such a cell, which is `after` but for its birth. */
+    struct bloom_filter filter; /* Passes its rows, and those of its neighbours. */
+    /* Unless 0, the block held only one put, with a value of this length. The index has the rest of
+     * such a cell: it is `after`, but for its birth. */
     uint32_t large_len;
 };
 
@@ -28,7 +28,8 @@ bool lost_block_keeps_cell(const struct lost_block *block, const struct varve_sc
 /* Sorts before every cell at a position. */
 struct cell cell_before(const struct position *at);
 
-/* A list of them is kept encoded. With `shares_filter`, the block has that of the one before. */
+/* Adds a block to an encoded list. With `shares_filter`, it has the same Bloom filter as the block
+ * before it. */
 void lost_blocks_put(struct buf *list, const struct lost_block *block, bool shares_filter);
 
 /* Start *block zeroed, and leave it alone between calls. It borrows from the list. Returns false at
@@ -37,7 +38,8 @@ bool lost_blocks_next(struct cursor *list, struct lost_block *block);
 
 bool lost_block_may_have_row(const struct lost_block *block, vv_slice row);
 
-/* Whether all that it may have had in this row are columns, and no range tombstone. */
+/* Whether the block starts among this row's columns, and so cannot have held one of the row's range
+ * tombstones. */
 bool lost_block_starts_within(const struct lost_block *block, vv_slice row);
 
 typedef VEC(struct lost_block) lost_block_list;

@@ -5,19 +5,20 @@
 #include "region/catalog/region_info.h"
 #include "region/catalog/schema_version.h"
 
-/* Fails as object_save does. The files' names must be durable. The schema versions are there only
- * so that a lost catalog can be rebuilt. */
+/* Fails as object_save does. The names of the region's files must be durable. The manifest repeats
+ * the table's schema versions only so that a lost catalog can be rebuilt. */
 int manifest_save(struct env *env, const struct region *r, const struct schema_version *latest,
                   vv_error *err);
 
 /* Loads manifests so that regions which share a file share its handle too. Start it zeroed but for
- * the shelf. */
+ * the file options. */
 struct manifest_loader {
     const struct file_options *file_options;
     void *files; /* A tsearch tree of held files, by id. */
 };
 
-/* `editions`, which is for schema_versions_free, may be NULL. */
+/* `schema_versions` may be NULL. Otherwise the caller frees the result with
+ * schema_versions_free. */
 int manifest_load(struct manifest_loader *loader, uint64_t id, struct region **out,
                   struct schema_version **schema_versions, vv_error *err);
 

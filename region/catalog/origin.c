@@ -70,7 +70,7 @@ int origin_check(const struct origin *origin, struct origin_settings had,
     if (origin->is_known && origin->given.len == 0)
         return vv_fail(err, -EEXIST, "it has been purged of something that this would bring back");
     bool has_own_policy = had.policies != wanted.policies;
-    /* In doubt the key follows, since the old passphrase may be one that has leaked. */
+    /* In doubt the replica takes the original's key, since the old passphrase may have leaked. */
     bool has_own_key = origin->is_known && had.key != 0 && had.key != wanted.key;
     for (size_t i = 0; i < origin->given.len; i++) {
         has_own_policy &= had.policies != origin->given.at[i].policies;

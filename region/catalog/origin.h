@@ -1,5 +1,6 @@
-/* A replica's record of what its last update gave it outside the tables. No commit shows a change
- * of policy or of passphrase, so without this an update could not tell which side has made one. */
+/* A replica's record of the settings that its last update gave it: the retention policies and the
+ * passphrase. No commit shows a change to those, so without this record an update could not tell
+ * which side has changed them. */
 #ifndef VARVE_REGION_CATALOG_ORIGIN_H
 #define VARVE_REGION_CATALOG_ORIGIN_H
 
@@ -17,7 +18,7 @@ struct origin_settings origin_settings_of(struct env *env, const struct rules *r
 
 /* Start it zeroed. */
 struct origin {
-    bool is_known; /* Not so if an earlier release made the last update, or after damage. */
+    bool is_known; /* False if release 0.1.0 made the last update, or after damage. */
     VEC(struct origin_settings) given; /* The original's. More than one while an update runs. */
 };
 
@@ -31,8 +32,8 @@ int origin_check(const struct origin *origin, struct origin_settings had,
 /* Whether the last update came from another store than one whose root has this `copied`. */
 bool origin_is_elsewhere(const struct origin *origin, int64_t copied);
 
-/* Before an update changes any setting, and after it has been committed. Each stores the record
- * only if that changes. */
+/* Call the first before an update changes any setting, and the second after it has been committed.
+ * Each stores the record only if it changes. */
 int origin_begin_update(struct env *replica, struct origin *origin, struct origin_settings had,
                         struct origin_settings wanted, vv_error *err);
 int origin_end_update(struct env *replica, struct origin *origin, struct origin_settings given,

@@ -189,7 +189,8 @@ int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_e
         status = vv_fail(err, -ENODATA, "a rewind of its clock did not finish; run that again");
     if (status == 0) status = object_save(env, OBJECT_RULES, RULES_SPARE, &content, err);
     if (status == 0) status = object_save(env, OBJECT_RULES, RULES_MAIN, &content, err);
-    /* Durably, or a power cut could bring it back over later rules. */
+    /* The removal must be durable, or a power cut could bring the staged rules back over later
+     * ones. */
     if (status == 0) status = object_try_remove(env, OBJECT_RULES, catalog, err);
     if (status == 0) status = env->ops->sync_names(env, err);
     buf_free(&content);

@@ -1,5 +1,5 @@
 /* Each retention policy, with the times that it has left readable. A list of rules never changes
- * once it is shared; handles are counted. */
+ * once other threads can see it. Handles are reference-counted. */
 #ifndef VARVE_REGION_CATALOG_RETENTION_RULES_H
 #define VARVE_REGION_CATALOG_RETENTION_RULES_H
 
@@ -12,7 +12,8 @@ enum {
     RULE_OF_STORE = 0 /* As a table's id, and as that rule's place in the list. */
 };
 
-/* Nothing else tells which times are whole, so the rules are stored twice, under these ids. */
+/* Nothing else tells which past times still have all their cells, so the rules are stored twice,
+ * under these ids. */
 enum {
     RULES_MAIN = 1,
     RULES_SPARE = 2,
@@ -41,8 +42,8 @@ const struct rule *rules_for(const struct rules *rules, uint32_t table);
 /* Gives the table a rule of its own if it has none. False if there is no memory. */
 bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_policy *policy);
 
-/* Keeps a time readable in each rule that had it in `old`: a removed time must not return. False
- * if there is no memory. Tidy the rules after the last call. */
+/* Keeps a time readable in each rule of `next`, if it was readable in `old`: a removed time must
+ * not return. False if there is no memory. Call rules_sort_times after the last call. */
 bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time);
 void rules_sort_times(struct rules *rules);
 
@@ -53,9 +54,9 @@ bool rules_have_same_times(const struct rules *a, const struct rules *b);
 int rules_save(struct env *env, const struct rules *rules, vv_error *err);
 int rules_load(struct env *env, struct rules **out, vv_error *err);
 
-/* For rules that must take effect together with a root. They are stored under the id of its
- * catalog, and whoever opens the store by that root installs them before loading any. Without
- * `may_write`, that is -ENODATA if there are some. */
+/* A rewind's rules must take effect together with its new root. They are staged under the id of
+ * that root's catalog, and whoever opens the store by that root installs them before loading any.
+ * Without `may_write`, installing fails with -ENODATA if any are staged. */
 int rules_stage(struct env *env, const struct rules *rules, uint64_t catalog, vv_error *err);
 int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_error *err);
 

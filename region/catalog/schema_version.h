@@ -1,6 +1,6 @@
-/* A table's schema from one time on, and the schema versions before it. Creating, altering,
- * truncating and dropping a table each make one, and touch no cell. Never changed once it is
- * shared. */
+/* A table's schema from one time on, which points to the versions before it. Creating, altering,
+ * truncating and dropping a table each add one, and touch no cell. It never changes once other
+ * threads can see it. */
 #ifndef VARVE_REGION_CATALOG_SCHEMA_VERSION_H
 #define VARVE_REGION_CATALOG_SCHEMA_VERSION_H
 
@@ -15,7 +15,7 @@ struct schema_version {
     uint64_t cleared; /* Bit N: it deleted every cell of family N. */
     bool is_drop;
     struct varve_schema *schema; /* May be the earlier schema version's. */
-    int64_t oldest_cell;         /* None that is stored was committed before this. */
+    int64_t oldest_cell;         /* No stored cell was committed before this. */
     struct gc_rules gc_rules[];  /* By family. */
 };
 

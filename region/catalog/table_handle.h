@@ -1,4 +1,5 @@
-/* A table in a region set: its schema, its regions and its memstores. */
+/* An open table: its schema, its regions and its memstores. The embedded back end gives users this
+ * very structure as their handle. */
 #ifndef VARVE_REGION_CATALOG_TABLE_HANDLE_H
 #define VARVE_REGION_CATALOG_TABLE_HANDLE_H
 
@@ -18,12 +19,14 @@ struct varve_table {
     const struct backend *backend; /* The set's. */
     struct region_set *set;
     uint32_t id;
-    /* The latest. It and those before last as long as the table. */
+    /* The latest version. It and those before it last as long as the table. */
     struct schema_version *_Atomic schema_version;
     const struct varve_schema *_Atomic schema; /* That schema version's. */
-    int64_t altering_since; /* Unless 0, the terms of later times are unknown. Under state_mu. */
-    bool is_reserved;       /* The store writes it, and users may not. */
-    region_list regions;    /* In order, covering every row. See docs/internals/locking.md. */
+    /* Unless 0, a schema change is being stored, so the GC rules after this time are not yet known.
+     * Under state_mu. */
+    int64_t altering_since;
+    bool is_reserved;    /* Only the store itself writes it, not even the filesystem. */
+    region_list regions; /* In order, covering every row. See docs/internals/locking.md. */
     struct family_memory memory[VARVE_MAX_FAMILIES];
 };
 

@@ -21,13 +21,13 @@ struct cell {
     int64_t version;
     int64_t born; /* Its commit time. */
     /* Reads as of this time or later give the same result without the cell. It may have become
-     * invisible sooner: lifespans.h has the last word. */
+     * invisible sooner; lifespans.h works out the exact time. */
     int64_t died;
     enum cell_kind kind;
 };
 
-/* A place to seek to. A row's range tombstones come before all of its columns, so that a reader
- * knows them by the time it meets what they cover. */
+/* A key to seek to. A row's range tombstones come before all of its columns, so that a reader has
+ * seen them by the time that it meets the cells which they cover. */
 struct position {
     vv_slice row;
     bool in_columns;
@@ -38,7 +38,7 @@ static inline bool cell_is_put(const struct cell *cell) {
     return cell->kind >= CELL_VALUE;
 }
 
-/* About what it takes in a block, before compression. */
+/* Roughly the bytes that a cell takes in a block, before compression. */
 static inline uint64_t cell_raw_size(vv_slice row, vv_slice qualifier, vv_slice value) {
     return 16 + row.len + qualifier.len + value.len;
 }
@@ -62,7 +62,8 @@ static inline int position_compare(const struct position *a, const struct positi
     return order ? order : slice_compare(a->qualifier, b->qualifier);
 }
 
-/* By position; then tombstones before puts; then by falling version; then newest first. */
+/* Orders by position; then tombstones before puts; then highest version first; then newest
+ * first. */
 int cell_compare(const struct cell *a, const struct cell *b);
 int cell_compare_within_column(const struct cell *a, const struct cell *b);
 

@@ -33,7 +33,7 @@ static int seek_next_row(struct reader *r, vv_error *err) {
     return r->source->ops->seek(r->source, &target, err);
 }
 
-/* The first that is not before a qualifier, or NULL. */
+/* The first chosen qualifier that is not before this one, or NULL. */
 static const vv_slice *first_chosen(struct qualifier_list list, vv_slice qualifier) {
     size_t low = 0;
     size_t high = list.count;
@@ -47,7 +47,8 @@ static const vv_slice *first_chosen(struct qualifier_list list, vv_slice qualifi
     return low < list.count ? &list.at[low] : NULL;
 }
 
-/* Judges the source's cell and, unless it is visible, moves on. Returns as a step does. */
+/* Sets *visible if the query sees the source's cell, and otherwise moves on. Returns as an
+ * iterator's step does. */
 static int examine(struct reader *r, bool *visible, vv_error *err) {
     const struct cell *cell = &r->source->cell;
     struct reader_plan *plan = r->plan;
@@ -76,7 +77,8 @@ static int examine(struct reader *r, bool *visible, vv_error *err) {
     }
 
     if (cell_is_put(cell) && r->versions_taken == plan->versions) {
-        /* With one version kept, the rest of the column is dead, and short unless neglected. */
+        /* If the family keeps one version, the rest of the column is dead cells that await
+         * compaction. There are usually few, so stepping is cheaper than seeking. */
         if (r->lifespans.gc_rules->versions > 1) return seek_column(r, cell->qualifier, true, err);
     } else if (cell_is_put(cell) && died > plan->expiry_time) {
         r->versions_taken++;

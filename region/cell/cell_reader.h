@@ -23,8 +23,8 @@ struct reader_plan {
 };
 
 struct reader {
-    struct iter *source; /* Its cell is the reader's. */
-    int64_t died;        /* Of that cell, with ITER_UP_TO. The rest is private. */
+    struct iter *source; /* Its current cell is the reader's result. */
+    int64_t died;        /* When that cell died, with ITER_UP_TO. The rest is private. */
     struct reader_plan *plan;
     struct lifespans lifespans;
     struct buf target;
@@ -37,8 +37,8 @@ void reader_init(struct reader *r, struct iter *source, const struct gc_rules *g
                  struct reader_plan *plan);
 void reader_free(struct reader *r);
 
-/* Returns 1 with a put in r->source->cell, or 0 at the end. With ITER_UP_TO that is every put,
- * also one that was never visible; with ITER_CHANGED, any one cell of each row. */
+/* Returns 1 with a put in r->source->cell, or 0 at the end. With ITER_UP_TO that is every put, also
+ * one that was never visible; with ITER_CHANGED, any one cell of each row. */
 int reader_next(struct reader *r, vv_error *err);
 
 #endif

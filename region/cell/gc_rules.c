@@ -22,7 +22,7 @@ struct gc_rules gc_rules_next(const struct gc_rules *earlier, const struct varve
 
 int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born) {
     int64_t expiry = CELL_ALIVE;
-    int64_t end = CELL_ALIVE; /* Of the terms at hand. */
+    int64_t end = CELL_ALIVE; /* When `rules` ceased to hold. */
     for (const struct gc_rules *rules = latest; rules && end > born;
          end = rules->since, rules = rules->earlier) {
         if (rules->ttl_ns != 0 && rules->ttl_ns < end - born)

@@ -1,5 +1,6 @@
-/* What limits the lives of a family's cells, from one time on, and what did before. Never changed
- * once made. */
+/* A family's GC rules, as in Bigtable: its limit on versions, its ttl, and its truncations. Each
+ * structure holds from one time on, and points to the rules before it. It never changes once it is
+ * made. */
 #ifndef VARVE_REGION_CELL_GC_RULES_H
 #define VARVE_REGION_CELL_GC_RULES_H
 
@@ -16,7 +17,8 @@ struct gc_rules {
 
 struct gc_rules gc_rules_first(const struct varve_family *family);
 
-/* May point to `earlier`. If nothing changes, it is a copy of that. */
+/* The rules after a change of schema. The result points to `earlier`, or is a copy of it if the
+ * rules stay the same. */
 struct gc_rules gc_rules_next(const struct gc_rules *earlier, const struct varve_family *family,
                               int64_t since, bool clears);
 
@@ -25,7 +27,7 @@ static inline const struct gc_rules *gc_rules_at(const struct gc_rules *latest, 
     return latest;
 }
 
-/* When a ttl or a clearing first hides a put of that birth, or CELL_ALIVE. */
+/* When a ttl or a truncation first hides a put that was committed at `born`, or CELL_ALIVE. */
 int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born);
 
 #endif

@@ -5,9 +5,9 @@
 #include "region/cell/cell.h"
 
 enum iter_times {
-    ITER_AT,      /* The cells that bear on a read as of `as_of`, born after `since`. */
-    ITER_UP_TO,   /* Those born by then. `since` is 0. */
-    ITER_CHANGED, /* Those born, or stamped dead, after `since` and by then. */
+    ITER_AT,      /* The cells born after `since` that matter to a read as of `as_of`. */
+    ITER_UP_TO,   /* All that were born by `as_of`. `since` is 0. */
+    ITER_CHANGED, /* Those that were born, or are stored as dead, after `since` and by `as_of`. */
 };
 
 /* Which cells a source yields. It is borrowed for as long as the iterator lives. */
@@ -17,8 +17,8 @@ struct iter_scope {
     uint64_t row_hash;          /* With one_row. */
     const vv_slice *one_column; /* With one_row: cells of others may be left out. May be NULL. */
     bool bypasses_cache;
-    bool is_high_priority; /* In the cache. */
-    bool defers_values;    /* A large one may come as a length alone, until iter_fetch. */
+    bool is_high_priority; /* The blocks that it reads stay longer in the cache. */
+    bool defers_values;    /* A large value may come as a length alone, until iter_fetch. */
     enum iter_times times;
     int64_t since;
     int64_t as_of;
@@ -32,7 +32,7 @@ static inline struct iter_scope scope_of_all(vv_slice end_row) {
         .end_row = end_row, .bypasses_cache = true, .times = ITER_UP_TO, .as_of = CELL_ALIVE};
 }
 
-/* Of a cell; or the earliest and the latest among several. */
+/* The birth and death of one cell, or their ranges in a block or a file. */
 struct life_bounds {
     int64_t earliest_birth;
     int64_t latest_birth;
@@ -56,8 +56,8 @@ struct iter {
 /* Each step returns 1 for a cell, 0 at the end, or an error. After either of the last two, only
  * close may follow. */
 struct iter_ops {
-    /* The first step. A later one must aim beyond the current cell's position, and must not borrow
-     * its target from that cell. */
+    /* This must be the first step. A later seek must aim beyond the current cell's position, and
+     * must not borrow its target from that cell. */
     int (*seek)(struct iter *it, const struct position *at_least, vv_error *err);
     int (*next)(struct iter *it, vv_error *err);
     void (*close)(struct iter *it);
@@ -73,7 +73,7 @@ static inline void iter_close(struct iter *it) {
     if (it) it->ops->close(it);
 }
 
-/* NULL if there is no memory. */
+/* An iterator that merges several others. NULL if there is no memory. */
 struct iter *merge_iter_new(size_t max_sources);
 
 /* Takes the source over; add them all before the first step. A NULL source, as a constructor

@@ -59,7 +59,7 @@ static int64_t version_deleted(struct lifespans *l, const struct cell *put) {
 
 static int apply_version_limit(struct lifespans *l, struct span *span, vv_error *err) {
     if (span->born >= l->gc_rules->limited_until) return 0;
-    int64_t end = CELL_ALIVE; /* Of the terms at hand. */
+    int64_t end = CELL_ALIVE; /* When `rules` ceased to hold. */
     for (const struct gc_rules *rules = l->gc_rules; rules && end > span->born;
          end = rules->since, rules = rules->earlier) {
         const struct span part = {VV_MAX(span->born, rules->since), VV_MIN(span->died, end)};
@@ -69,13 +69,15 @@ static int apply_version_limit(struct lifespans *l, struct span *span, vv_error 
     return version_counter_add(&l->versions, *span, err);
 }
 
-/* What it did to older cells under other terms cannot be told from here. */
+/* A cell from before the latest GC rules may have pushed out older cells under the earlier ones.
+ * Without those cells, nothing tells whether it is safe to drop. */
 static bool predates_gc_rules(const struct lifespans *l, const struct cell *cell) {
     return l->input == LIFESPANS_NEWER_PART && cell->born < l->gc_rules->since;
 }
 
 static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, vv_error *err) {
-    /* Without this put, the older version that it pushed out would come back after the delete. */
+    /* A version tombstone may delete this put. If it were dropped, the older version that it had
+     * pushed out would come back. */
     if (l->input == LIFESPANS_NEWER_PART && l->version_deletes.len > 0) return 0;
     if (predates_gc_rules(l, put)) return 0;
 
@@ -94,7 +96,9 @@ static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, v
 static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *died,
                          vv_error *err) {
     const int64_t deleted = column_deleted(l, cell->born);
-    *died = VV_MIN(deleted, cell->died); /* What ended a cell of history may be gone. */
+    /* A cell from a history file brings its own death, since the tombstone or put that ended it may
+     * be gone. */
+    *died = VV_MIN(deleted, cell->died);
     if (cell_is_put(cell)) return end_put(l, cell, died, err);
     const struct version_delete version_delete = {cell->version, cell->born};
     const bool noted = cell->kind == CELL_DELETE_COLUMN

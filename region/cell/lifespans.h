@@ -1,6 +1,6 @@
 /* Works out when each cell stopped being visible: by a delete, an overwrite, the family's limit on
- * versions, its ttl, or a truncation. Reads and compactions both go by it, so they cannot disagree.
- * docs/internals/store.md says why a rewrite of only the newer runs must be more careful. */
+ * versions, its ttl, or a truncation. Reads and compactions both use it, so they cannot disagree.
+ * docs/internals/store.md says why a compaction of only the newer files must be more careful. */
 #ifndef VARVE_REGION_CELL_LIFESPANS_H
 #define VARVE_REGION_CELL_LIFESPANS_H
 
@@ -9,8 +9,10 @@
 #include "region/cell/version_counter.h"
 
 enum lifespan_input {
-    LIFESPANS_WHOLE,      /* Nothing older bears on these cells. Tombstones get an empty life. */
-    LIFESPANS_NEWER_PART, /* Older cells exist, so a cell dies only when that cannot alter them. */
+    /* These are all the cells, as in a major compaction. Tombstones die at birth. */
+    LIFESPANS_WHOLE,
+    /* Older files exist, so a cell dies only if dropping it cannot change what they show. */
+    LIFESPANS_NEWER_PART,
 };
 
 struct version_delete {

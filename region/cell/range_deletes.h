@@ -35,7 +35,8 @@ void range_deletes_free(struct range_deletes *r);
 int range_deletes_add(struct range_deletes *r, const struct cell *tombstone, int64_t *superseded,
                       vv_error *err);
 
-/* Then move through its columns, in order; r->times are the deletes of each. */
+/* Then call this for the row's columns, in order. r->times then has the times at which ranges
+ * deleted that column. */
 int range_deletes_move_to(struct range_deletes *r, vv_slice qualifier, vv_error *err);
 
 #endif

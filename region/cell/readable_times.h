@@ -27,7 +27,7 @@ static inline bool readable_has(const struct readable *r, int64_t time) {
     return readable_after(r, time) == time;
 }
 
-/* Whether any lies in [born, died). */
+/* Whether any readable time lies in [born, died). */
 static inline bool readable_overlaps(const struct readable *r, int64_t born, int64_t died) {
     return readable_after(r, born) < died;
 }

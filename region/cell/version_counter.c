@@ -27,7 +27,7 @@ static size_t step_at(const struct version_counter *c, int64_t time) {
     return low;
 }
 
-/* Makes a step start at `time`. There must be room. */
+/* Makes a step start at `time`, and returns its index. The caller has reserved room for it. */
 static size_t cut_at(struct version_counter *c, int64_t time) {
     const size_t i = step_at(c, time);
     const bool is_inside = i < c->steps.len;

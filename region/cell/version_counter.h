@@ -1,5 +1,5 @@
-/* Counts, over time, the versions of a column that are visible, to find when a lower one is pushed
- * out. Start it zeroed. */
+/* Applies a family's limit on versions. It counts how many versions of a column are visible at each
+ * time, to find when a lower version is pushed out. Start it zeroed. */
 #ifndef VARVE_REGION_CELL_VERSION_COUNTER_H
 #define VARVE_REGION_CELL_VERSION_COUNTER_H
 

@@ -1,4 +1,5 @@
-/* The sorted files of one family in one region. Start it zeroed. It holds its files. */
+/* A family store, which is HBase's Store: the sorted files of one family in one region. Each file
+ * is a sorted run. Start it zeroed. It holds a reference to each file. */
 #ifndef VARVE_REGION_COMPACTION_FAMILY_STORE_H
 #define VARVE_REGION_COMPACTION_FAMILY_STORE_H
 
@@ -17,7 +18,7 @@ struct family_store {
     int64_t history_ends; /* No read from this time on needs any history file. */
 };
 
-/* Some neighbours in one of a store's two lists. */
+/* Some adjacent runs in one of a family store's two lists. */
 struct run_window {
     bool in_history;
     size_t first;
@@ -33,19 +34,19 @@ void family_store_free(struct family_store *s);
 /* Adds the file at the end of the list where it belongs. False if there is no memory. */
 bool family_store_add(struct family_store *s, struct sorted_file *file, uint64_t bytes);
 
-/* Fills an empty store with the runs of `from`, with `files` in place of the window's. */
+/* Fills an empty family store with the runs of `from`, with `files` in place of the window's. */
 bool family_store_replace(struct family_store *s, const struct family_store *from,
                           struct run_window window, const struct rewritten *files);
 
 uint64_t run_list_bytes(const run_list *runs);
 
-/* Adds to a merge each file that can have cells in scope, at most family_store_file_count of them.
- */
+/* Adds to a merge each file that can have cells in scope, at most family_store_file_count of
+ * them. */
 void family_store_add_sources(const struct family_store *s, struct iter *merge, vv_slice from_row,
                               const struct iter_scope *scope);
 size_t family_store_file_count(const struct family_store *s, const struct iter_scope *scope);
 
-/* Raises *row to the last that those files have before the scope's end. */
+/* As sorted_file_find_last_row, for all those files and up to the scope's end. */
 int family_store_find_last_row(const struct family_store *s, vv_slice from_row,
                                const struct iter_scope *scope, struct buf *row, vv_error *err);
 

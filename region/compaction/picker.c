@@ -1,5 +1,5 @@
-/* Size-tiered: neighbours of about one size are merged, so a cell is rewritten a logarithmic
- * number of times. Only neighbours, since the age of runs must stay their order. */
+/* Size-tiered compaction: adjacent runs of about one size are merged, so a cell is rewritten a
+ * logarithmic number of times. Only adjacent ones are, since the list must stay in order of age. */
 #include "region/compaction/picker.h"
 
 enum {
@@ -47,7 +47,7 @@ static struct run_window find_tier(const run_list *runs, size_t min_width, size_
     return similar.count == 0 && runs->len > max_runs ? find_cheapest(runs, min_width) : similar;
 }
 
-/* A file from before a split, of which the other regions have since let go of over a quarter. */
+/* A file from before a split, of which the regions that shared it no longer use over a quarter. */
 static struct run_window find_underused(const run_list *runs) {
     for (size_t i = 0; i < runs->len; i++) {
         const uint64_t bytes = sorted_file_summary(runs->at[i].file)->bytes;

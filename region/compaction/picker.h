@@ -1,4 +1,4 @@
-/* Chooses which of a store's files to compact. */
+/* Chooses which of a family store's files to compact. */
 #ifndef VARVE_REGION_COMPACTION_PICKER_H
 #define VARVE_REGION_COMPACTION_PICKER_H
 
@@ -14,8 +14,8 @@ struct compaction_choice {
     bool is_for_readers; /* Flush, then compact all live runs, whatever the window says. */
 };
 
-/* `wasted` is how many cells reads of the present have passed over since the last compaction of
- * all live runs. `cleared` is as in struct terms. */
+/* `wasted` is how many dead cells reads of the present have passed over since the last compaction
+ * of all live runs. `cleared` is the time of the family's last truncation, or 0. */
 struct compaction_choice picker_choose(const struct family_store *s, uint64_t wasted,
                                        int64_t cleared);
 

@@ -14,10 +14,11 @@ struct rewrite {
     const struct file_options *file_options;
     const struct varve_family *family;
     const struct gc_rules *gc_rules;
-    /* With is_history the source is history already, and is only thinned. */
+    /* If origin.is_history is set, the source is history already, and is only thinned. */
     struct sorted_origin origin;
-    /* Unless 0, the source is all of that history and the live cells too, none of which had died
-     * by this time. Deaths up to it, of which a cell may bear only a bound, are made exact. */
+    /* A history file may hold only an upper bound of a cell's death. Unless this is 0, deaths up to
+     * this time are made exact. The source must then be all of the family store's history and its
+     * live cells too, none of which had died by this time. */
     int64_t exact_through;
     enum lifespan_input input;
     const struct readable *readable; /* History is kept for these times; NULL keeps none. */
@@ -34,7 +35,7 @@ struct rewritten { /* Either is NULL if it got no cells. */
 int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritten *out,
                   vv_error *err);
 
-/* Lets go of the files, and with `remove` has them removed. */
+/* Releases the files, and with `remove` marks them obsolete. */
 void rewritten_release(struct rewritten *files, bool remove);
 
 #endif

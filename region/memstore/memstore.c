@@ -1,5 +1,5 @@
-/* Each position has a chain of its cells, newest first. A second chain through the same cells
- * leaves out what a newer one has made history, so a read of the present never walks the past. */
+/* Each position has a chain of its cells, newest first. A second chain through the same cells skips
+ * those that a newer cell hides, so that a read of the present never walks the past. */
 #include "region/memstore/memstore.h"
 
 #include <stdlib.h>
@@ -11,12 +11,12 @@
 
 struct entry {
     struct entry *older;
-    struct entry *relevant; /* The next older one that still matters once this one counts. */
-    struct entry *jump;     /* An older one, or itself. See set_jump. */
+    struct entry *relevant; /* The next older entry that this one does not hide. */
+    struct entry *jump;     /* A shortcut to a much older entry, for reads of the past. */
     int64_t born;
     int64_t version;
     uint32_t value_len;
-    uint32_t depth; /* How many are older. */
+    uint32_t depth; /* How many entries of the chain are older. */
     uint8_t kind;
     bool is_cancelled; /* A later delete in its own batch covers it. */
     uint8_t value[];
@@ -55,7 +55,8 @@ static bool supersedes(const struct gc_rules *gc_rules, const struct cell *cell,
         break;
     }
     if (e->kind < CELL_VALUE || e->is_cancelled || gc_rules->ttl_ns != 0) return false;
-    if (e->born < gc_rules->since) return false; /* Under a lower limit, likewise. */
+    /* It may have pushed another out too, under an earlier and lower limit. */
+    if (e->born < gc_rules->since) return false;
     return gc_rules->versions == 1 ? e->version <= cell->version : e->version == cell->version;
 }
 
@@ -79,8 +80,8 @@ static void cancel_puts_in_range(struct memstore *m, const struct cell *tombston
     }
 }
 
-/* Two jumps of one length make a longer one, as in skew-binary counting, so that any entry is a
- * logarithmic number of steps away. */
+/* Two jumps of equal length combine into a longer one, as in a skew-binary list, so that any entry
+ * is a logarithmic number of steps away. */
 static void set_jump(struct entry *e) {
     e->depth = e->older ? e->older->depth + 1 : 0;
     e->jump = e->older ? e->older : e;

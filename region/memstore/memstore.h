@@ -14,12 +14,12 @@ struct memstore;
 /* Lives as long as the arena. NULL if there is no memory. */
 struct memstore *memstore_new(struct arena *arena);
 
-/* Copies the cell. Cells come in order of commit; of those with one time, the later wins. The
- * terms are those of its time. */
+/* Copies the cell. Cells come in order of commit, and among those with one time the later wins. The
+ * GC rules are those that held at its commit. */
 int memstore_add(struct memstore *m, const struct cell *cell, const struct gc_rules *gc_rules,
                  vv_error *err);
 
-/* False if it surely has nothing there, or is NULL. */
+/* False if it is NULL, or certainly has no cell in the scope. */
 bool memstore_is_in_scope(const struct memstore *m, const struct iter_scope *scope);
 
 /* The last row before an end, which may be open. Empty if there is none. */
@@ -34,8 +34,8 @@ struct generation {
     struct arena arena;
     uint64_t logged_bytes;
     _Atomic uint64_t referenced_bytes; /* As in a sorted file's summary. */
-    int64_t through;                   /* Once frozen: its last commit. */
-    uint64_t log_boundary;             /* Once frozen: its records lie before this one. */
+    int64_t through;                   /* Once it is frozen for a flush: its last commit. */
+    uint64_t log_boundary; /* Likewise: its records lie before this boundary of the log. */
 };
 
 struct generation *generation_new(void); /* NULL if there is no memory. */

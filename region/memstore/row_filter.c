@@ -42,8 +42,8 @@ static bool grow(struct row_filter *f, struct arena *arena) {
     return true;
 }
 
-/* Relaxed order will do: a reader keeps to commits that were published after their rows were added.
- */
+/* Relaxed order will do: a reader keeps to commits that were published after their rows were
+ * added. */
 bool row_filter_add(struct row_filter *f, struct arena *arena, uint64_t hash) {
     if (f->room == 0 && !grow(f, arena)) return false;
     struct row_filter_part *const part = f->newest;

@@ -10,7 +10,7 @@
 
 struct row_filter {
     struct row_filter_part *_Atomic newest;
-    uint32_t room; /* For rows, in that part. */
+    uint32_t room; /* How many more rows that part takes. */
 };
 
 /* False if there is no memory. */

@@ -9,7 +9,8 @@
 #include "region/cell/cell.h"
 
 struct skip_node {
-    void *_Atomic item; /* The user's. NULL in a new node, which readers may already see. */
+    /* The caller's pointer. It is NULL in a new node, which readers may already see. */
+    void *_Atomic item;
     uint16_t row_len;
     uint16_t qualifier_len;
     bool in_columns;
@@ -32,8 +33,8 @@ struct skip_node *skiplist_ensure(struct skiplist *list, const struct position *
 /* The first node at or after a position, or NULL. */
 struct skip_node *skiplist_seek(const struct skiplist *list, const struct position *at_least);
 
-/* The last node before a position, or of all with NULL. The head, whose row is empty, if none is.
- */
+/* The last node before a position, or of all with NULL. The head, whose row is empty, if none
+ * is. */
 struct skip_node *skiplist_before(const struct skiplist *list, const struct position *end);
 
 static inline struct skip_node *skip_node_next(struct skip_node *node) {

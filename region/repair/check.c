@@ -16,7 +16,8 @@ struct checker {
     void *sound; /* A tsearch tree of the ids of shared files. */
     vv_error *err;
     const struct region *region;
-    const struct sorted_summary *file; /* The one at hand. For a memstore, only its origin. */
+    /* The file being checked. For a memstore, only its origin is set. */
+    const struct sorted_summary *file;
     vv_error flaw;
 };
 

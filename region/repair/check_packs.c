@@ -27,8 +27,8 @@ static int check_records(void *context, const struct pack *p, vv_error *err) {
     return 0;
 }
 
-/* Returns whether it opens from the disk. The store's handle would outlast its header or its name.
- */
+/* Returns whether it opens from the disk. The store's handle would outlast its header or its
+ * name. */
 static int open_afresh(struct pack_survey *s, uint64_t id, vv_error *err) {
     if (object_ids_have(&s->opened, id)) return 1;
     struct object *o = NULL;

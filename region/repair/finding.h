@@ -1,4 +1,4 @@
-/* What a check or a repair has to tell. */
+/* How a check or a repair reports what it finds. */
 #ifndef VARVE_REGION_REPAIR_FINDING_H
 #define VARVE_REGION_REPAIR_FINDING_H
 

@@ -8,7 +8,7 @@ struct search {
     const struct sorted_summary *file;
     const struct gap *gap;
     struct buf *blocks;
-    struct life_bounds lives; /* Of all those. */
+    struct life_bounds lives; /* Of all the lost blocks so far. */
 };
 
 struct loss loss_in_file(const struct sorted_summary *file, vv_slice first_row, vv_slice last_row) {
@@ -47,7 +47,8 @@ static struct lost_block block_of(const struct search *s, const struct position 
             (struct cell){index_cell->row, index_cell->qualifier, .version = child->large.version,
                           .born = index_cell->born + 1, .kind = CELL_VALUE};
     if (cell_compare(&block.after, &s->gap->after) < 0) {
-        /* That cell was read, so it can follow a lone one only if the file was out of order. */
+        /* `after` was read before the gap, so it sorts after a lost large put only if the file was
+         * out of order. */
         block.after = s->gap->after;
         block.large_len = 0;
     }

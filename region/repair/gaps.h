@@ -12,7 +12,7 @@ struct gap {
     struct position next; /* Of the first cell after it. Its row is empty if there is none. */
 };
 
-/* Of whatever is missing from a file between two rows. */
+/* The loss of whatever a file had between two rows. */
 struct loss loss_in_file(const struct sorted_summary *file, vv_slice first_row, vv_slice last_row);
 
 /* Returns 1 and the loss, which borrows from the gap and from `blocks`; or 0 if the gap held no

@@ -62,8 +62,8 @@ struct inventory_file *inventory_find(const struct inventory *inventory, uint64_
                    object_compare_ids);
 }
 
-/* Takes the schema versions over, which may be NULL. Those that reach furthest are the ones that
- * stay. */
+/* Takes the schema versions over, which may be NULL. Of all the lists for one table, the one with
+ * the latest change is kept. */
 static int note_table(struct inventory *inventory, uint32_t table, struct schema_version *latest,
                       int64_t through, vv_error *err) {
     int status = table < MAX_TABLES ? 0 : vv_fail(err, -EBADMSG, "there is no table %u", table);

@@ -1,4 +1,5 @@
-/* All that a store's manifests and sorted files say of themselves, found without the catalog. */
+/* The first step of a repair: collects all that a store's manifests and sorted files say of
+ * themselves, without the catalog. */
 #ifndef VARVE_REGION_REPAIR_INVENTORY_H
 #define VARVE_REGION_REPAIR_INVENTORY_H
 
@@ -22,13 +23,13 @@ struct boundaries { /* Start it zeroed. */
     struct arena rows;
 };
 
-/* Returns whether a region starts at `row`, and lowers *end_row to the next start after it. */
+/* Returns whether a region starts at `row`, and lowers *end_row to the start of the next region. */
 bool boundaries_find(const struct boundaries *b, uint32_t table, vv_slice row, vv_slice *end_row);
 
 struct inventory_file {
     uint64_t id;
     struct sorted_file *file; /* NULL if neither it nor a manifest has its summary. */
-    bool is_used;             /* For the tiling to set. */
+    bool is_used;             /* Set by range_cover, if a region has it. */
 };
 
 struct inventory { /* Start it zeroed. */
@@ -37,7 +38,7 @@ struct inventory { /* Start it zeroed. */
     VEC(struct inventory_file) files;             /* Those that exist, by id. */
     VEC(struct schema_version *) schema_versions; /* By table; NULL where none was found. */
     struct boundaries boundaries;
-    int64_t latest; /* Of any time in them. */
+    int64_t latest; /* The latest of all the times in them. */
     int64_t latest_commit;
 };
 

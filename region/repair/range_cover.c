@@ -1,11 +1,17 @@
-/* Covers a table with regions: those of its manifests, and between them new ones made from files.
- */
+/* Covers a table with regions: those of its manifests, and between them new ones made from
+ * files. */
 #include "region/cell/iter.h"
 #include "region/repair/finding.h"
 #include "region/repair/inventory.h"
 #include "region/sstable/sorted_file.h"
 
 /* ---- Stale files ---- */
+
+/* A region that is made from all the files with its rows may get one that it had compacted away,
+ * because a neighbour still shares it. That would bring back what the region had deleted.
+ *
+ * A region has each cell in just one file, so a file is stale if a later one has one of its cells
+ * too. Their times alone prove nothing, since those of merged regions interleave. */
 
 struct comparison {
     const struct region *region;
@@ -40,7 +46,8 @@ static int walk(const struct region *r, struct iter *suspect, struct iter *other
     return has_suspect;
 }
 
-/* Returns whether the suspect has a cell that the others have too; or one that they have not. */
+/* Returns whether the suspect has a cell that the other files have too, or without `is_repeated`
+ * one that they lack. */
 static int has_cell(const struct comparison *c, bool is_repeated, vv_error *err) {
     const struct iter_scope scope = scope_of_all(c->region->end_row);
     struct iter *const suspect = sorted_iter(c->suspect, &scope);

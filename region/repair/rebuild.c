@@ -16,7 +16,8 @@ struct rebuild {
     table_list tables; /* From id 1. */
 };
 
-/* After a load of a small object has failed. */
+/* Called when a small object has failed to load. If that is damage, sets the object aside and
+ * reports the outcome. */
 static int give_up_on(struct repair_state *state, enum object_kind kind, uint64_t id,
                       const char *outcome, vv_error *err) {
     const vv_error flaw = *err;
@@ -66,8 +67,8 @@ static int repair_lists(struct repair_state *state, vv_error *err) {
     return 0;
 }
 
-/* With both copies gone, some past times may have been thinned, and nothing tells which. So that no
- * more goes, all is kept; and the user is told. */
+/* With both copies of the rules gone, some past times may have been thinned, and nothing tells
+ * which. The new policy keeps everything, so that no more is lost, and the user is told. */
 static int repair_rules(struct rebuild *b, vv_error *err) {
     struct repair_state *const state = b->repair;
     struct rules *rules = NULL;

@@ -13,7 +13,7 @@ struct salvage {
     struct repair_state *repair;
     const struct varve_table *table;
     struct region *repaired;
-    VEC(struct outcome) outcomes; /* Regions share files, which need mending only once. */
+    VEC(struct outcome) outcomes; /* Regions share files, and each is repaired only once. */
     vv_error *err;
 
     const struct sorted_summary *summary; /* Of the file at hand. */
@@ -35,7 +35,8 @@ static int write_without_value(struct salvage *s, struct cell cell, uint32_t len
     return status;
 }
 
-/* Those that sort before `next`, or with NULL all that are left. */
+/* Writes the large puts whose values are lost and that sort before `next`, or with NULL all that
+ * are left. */
 static int write_large_cells(struct salvage *s, const struct cell *next, vv_error *err) {
     for (; s->large_written < s->large.len; s->large_written++) {
         const struct lost_block *const block = &s->large.at[s->large_written];
@@ -76,7 +77,8 @@ static int rewrite(struct salvage *s, struct env *source, struct sorted_file **o
     vv_error flaw;
     int status = sorted_writer_new(&s->repair->file_options, family, &s->summary->origin,
                                    &s->writer, s->err);
-    /* Gaps are told only at the end of a pass, and the cells that are kept must go in order. */
+    /* It takes two passes. Gaps are reported only at the end of a pass, and the large puts that are
+     * kept from them must be written in order among the other cells. */
     if (status == 0)
         status = verify_sorted_file(source, s->summary, &(struct verify_hooks){s, NULL, note_gap},
                                     &flaw, s->err);

@@ -44,7 +44,7 @@ static int note_gap(void *context, uint64_t segment, int64_t after, int64_t befo
     if (loss.newest < loss.from) return 0;
     if (repair_note(state, OBJECT_LOG, segment, &loss, err, "records are lost") < 0)
         return vv_error_code(err);
-    /* At once: when the log has been replaced, nothing else tells of the gap. */
+    /* Store the loss at once: when the log has been replaced, nothing else tells of the gap. */
     return state->is_dry ? 0
                          : loss_records_save(state->file_options.env, &state->loss_records, err);
 }

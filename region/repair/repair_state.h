@@ -1,4 +1,4 @@
-/* What the steps of a repair share. */
+/* The state that the steps of a repair share, and those steps. rebuild_store runs the others. */
 #ifndef VARVE_REGION_REPAIR_REPAIR_STATE_H
 #define VARVE_REGION_REPAIR_REPAIR_STATE_H
 
@@ -9,7 +9,7 @@
 #define ASIDE_PREFIX "aside."
 
 struct repair_state {
-    struct file_options file_options; /* The store's. */
+    struct file_options file_options; /* Of the store under repair. */
     struct env *replica;              /* A replica's, with the same key. May be NULL. */
     bool is_dry;                      /* Only report. */
     struct reporter reporter;
@@ -29,8 +29,9 @@ bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
 
 /* ---- The steps ---- */
 
-/* Mends the log and the sorted files, and writes new manifests, a new catalog and a new root. What
- * it replaces is set aside, and it can be interrupted and run again. Fills m->loss records. */
+/* Repairs the log and the sorted files, and writes new manifests, a new catalog and a new root.
+ * What it replaces is set aside, and it can be interrupted and run again. Fills
+ * state->loss_records. */
 int rebuild_store(struct repair_state *state, vv_error *err);
 
 /* Leaves a sound log, and gives the times of its first and last records, or 0 if it has none.

@@ -16,7 +16,8 @@ struct retimed {
     struct iter_scope scope;
     struct iter *source;
     struct lifespans as_it_was;
-    struct lifespans by_deletes; /* Goes on where the first stops at an expiry. */
+    /* Ignores the GC rules, to find when a cell that expired would have been deleted. */
+    struct lifespans by_deletes;
     int64_t last_second;
     uint8_t time_bytes[sizeof(uint64_t)];
 };
@@ -52,8 +53,9 @@ static bool is_left_expired(const struct retimed *r, const struct cell *cell) {
            gc_rules->ttl_ns > r->how->true_now - time_map_apply(&r->how->map, cell->born);
 }
 
-/* An automatic version; or one that a program took from the store's clock a moment before its
- * commit, which would go on hiding every new put. */
+/* Whether a version has to move with the clock: an automatic one, or one that a program took from
+ * the store's clock just before its commit. If that stayed in the future, it would hide every new
+ * put. */
 static bool is_from_the_clock(const struct retimed *r, const struct cell *cell) {
     const struct time_map *const map = &r->how->map;
     const int64_t automatic = cell->born / r->unit_ns;
@@ -63,7 +65,7 @@ static bool is_from_the_clock(const struct retimed *r, const struct cell *cell) 
             cell->version >= map->cuts[map->count - 1].end / r->unit_ns);
 }
 
-/* By the end of the unit, since its start may lie within a cut. */
+/* Maps the end of the unit, since its start may lie within a cut. */
 static int64_t map_in_units(const struct time_map *map, int64_t count, int64_t unit_ns) {
     return time_map_apply(map, (count + 1) * unit_ns - 1) / unit_ns;
 }

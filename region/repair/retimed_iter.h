@@ -1,4 +1,5 @@
-/* A family's cells in one region, with their times mapped. */
+/* For a rewind: iterates over a family's cells in one region, with their times mapped to the true
+ * ones. */
 #ifndef VARVE_REGION_REPAIR_RETIMED_ITER_H
 #define VARVE_REGION_REPAIR_RETIMED_ITER_H
 
@@ -9,7 +10,8 @@ struct retiming {
     struct time_map map;
     int64_t true_now;
     int64_t unchanged_since; /* No table that keeps history has changed from this time on. */
-    uint64_t *left_expired;  /* Counts the cells that stay expired only for want of that. */
+    /* Counts the cells that stay expired because something changed after they expired. */
+    uint64_t *left_expired;
 };
 
 /* Versions that came from the clock move and users' own do not, which can change their order. So

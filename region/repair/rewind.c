@@ -94,7 +94,7 @@ static int map_schema_versions(const struct rewind *w, const struct schema_versi
     return status;
 }
 
-/* Some neighbouring regions of a table, which become one. */
+/* Some neighbouring regions of a table, which the rewind makes into one. */
 struct region_span {
     const struct varve_table *table;
     struct region *const *at;

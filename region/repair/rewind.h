@@ -14,8 +14,8 @@ struct rewind_outcome {
 };
 
 /* `set` is the store in `env`, open read-only and with nothing in its log. Whatever the outcome,
- * close it and open the store for writing: that finishes the work, or removes what is left of it.
- */
+ * close it and open the store for writing: that finishes the work, or removes what is left of
+ * it. */
 int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome *out,
                  vv_error *err);
 

@@ -6,7 +6,7 @@
 
 enum {
     BUCKETS = 1 << 18,
-    LEAST_JUMP_IN = 4, /* Of several jumps, one is at least this part of the lead. */
+    LEAST_JUMP_IN = 4, /* Of several jumps, one is at least one part in this many of the lead. */
 };
 
 int64_t time_map_apply(const struct time_map *map, int64_t time) {
@@ -26,7 +26,7 @@ int64_t time_map_apply_to_end(const struct time_map *map, int64_t end) {
 struct timeline {
     int64_t created;
     int64_t now;
-    int64_t width; /* Of a bucket. A gap within one goes unseen. */
+    int64_t width; /* Of a bucket. A gap within one bucket goes unseen. */
     struct bucket {
         int64_t first; /* 0 while it is empty. */
         int64_t last;

@@ -25,7 +25,9 @@ struct verifier {
 
     VEC(struct expectation) unindexed[BLOCK_DATA + 1]; /* By the depth of the blocks. */
     VEC(uint64_t) unfiltered;                          /* Hashes of keys. */
-    uint64_t references; /* A sum of hashes: cells' less the list's. */
+    /* The hashes of the cells' blobs, less those of the file's list of them. It ends at 0 if they
+     * agree. */
+    uint64_t references;
     uint64_t cells;
 
     struct cell last; /* Without its value. Borrows from last_key. */

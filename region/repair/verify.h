@@ -1,5 +1,5 @@
-/* Reads all of a sorted file, stepping over damage, and checks it against itself and its summary.
- */
+/* Reads all of a sorted file, stepping over damage, and checks it against itself and its
+ * summary. */
 #ifndef VARVE_REGION_REPAIR_VERIFY_H
 #define VARVE_REGION_REPAIR_VERIFY_H
 

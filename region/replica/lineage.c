@@ -58,8 +58,8 @@ static bool tier_parts(const struct comparison *c, int64_t second, int64_t step,
            (age == VARVE_FOREVER || second > clock_aged(&c->set->clock, age));
 }
 
-/* Whether thinning would have kept an hour or a day between a change in that second and the next.
- * A limit or a shorter policy would have taken the earlier times first. */
+/* Whether thinning would have kept an hour or a day between a change in that second and the next. A
+ * limit or a shorter policy would have taken the earlier times first. */
 static bool policy_parts(const struct comparison *c, int64_t second) {
     const struct varve_policy policy = rules_for(c->rules, RULE_OF_STORE)->policy;
     return rules_overlap(c->rules, 0, second) &&
@@ -67,7 +67,8 @@ static bool policy_parts(const struct comparison *c, int64_t second) {
             tier_parts(c, second, LONGEST_DAY_NS, policy.daily_ns));
 }
 
-/* Returns whether the set has never had a change in that second. They come in order. */
+/* Returns whether the original has never had a change in that second of the replica's. Seconds come
+ * in order. */
 static int lacks_second(void *context, int64_t second, vv_error *err) {
     struct comparison *const c = context;
     const int has_next = c->next >= second ? 1 : changes_first_from(c->set, second, &c->next, err);
@@ -77,14 +78,14 @@ static int lacks_second(void *context, int64_t second, vv_error *err) {
            (rules_overlap(c->rules, second, c->next + VV_NS_PER_S) || policy_parts(c, second));
 }
 
-/* Returns whether `set` has never had a change that `replica` has, to the second. That is so
- * if it has gone on from an older replica or backup, whatever its last commit says. */
+/* Returns whether `set` has never had a change that `replica` has, to the second. That is so if it
+ * has gone on from an older replica or backup, whatever its last commit says. */
 static int has_forked(struct region_set *set, struct region_set *replica,
                       const struct origin *origin, vv_error *err) {
     int64_t last = 0;
     const int status = find_last_change(replica, &last, err);
-    /* Damage must not keep an original from mending its replica. One that was a replica itself is
-     * the one that may well have forked. */
+    /* Damage in the replica must not keep an original from repairing it. But if the source was once
+     * a replica itself, it may well have forked. */
     if (status == -EBADMSG) return set->copied != 0;
     if (status < 0 || last == 0) return status;
     /* Thinning cannot hide this: `set` left off at one update, and `replica` got a later one. */
@@ -92,7 +93,7 @@ static int has_forked(struct region_set *set, struct region_set *replica,
         return 1;
     struct comparison c = {.set = set, .rules = retention_hold_rules(set)};
     int forked = lacks_second(&c, last, err);
-    /* Thinning has left that one in doubt, but what it keeps may still tell of an earlier one. */
+    /* If thinning has left the last change in doubt, an earlier one may still show a fork. */
     if (forked == 0 && c.next != last) {
         c.next = 0;
         forked = changes_visit(replica, 0, lacks_second, &c, err);
@@ -107,7 +108,8 @@ static bool holds_users_data(const struct varve_schema *schema) {
            strncmp(schema->name, FILESYSTEM_PREFIX, strlen(FILESYSTEM_PREFIX)) == 0;
 }
 
-/* A delete counts too, and so does a table without history, of which no cell may tell. */
+/* Looks at memstores and flushes instead of cells, since a delete, or a write to a table without
+ * history, may leave no cell. */
 static int is_written_since_copy(void *context, struct varve_table *t, struct region *r) {
     (void)context;
     const int64_t copied = t->set->copied;
@@ -149,7 +151,7 @@ static bool has_loss(const struct loss_records *s, const struct loss *loss) {
     return false;
 }
 
-/* The replica may be the only place left that has it. */
+/* The replica may be the only place that still has what a repair of the original gave up. */
 static int check_nothing_lost(const struct region_set *set, const struct region_set *replica,
                               vv_error *err) {
     const struct loss_records *const s = &set->loss_records;

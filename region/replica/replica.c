@@ -18,7 +18,7 @@ struct replica {
     const struct replica_options *options;
     uint64_t bytes;
     struct env *untouched;       /* `to`, read-only. */
-    struct region_set *previous; /* What it holds so far. NULL if nothing. */
+    struct region_set *previous; /* The replica as it was before this update. NULL if it is new. */
     object_ids had_files;        /* Of `previous`, in order. */
     struct origin origin;
 
@@ -92,8 +92,9 @@ static uint64_t size_in(struct env *env, uint64_t file) {
     return size;
 }
 
-/* Each flush of a crashed store's log to an overlay gives the same cells another file. If all else
- * of the region is the same, the one from the last update will do. */
+/* A crashed store that is only read has its log flushed to an overlay in memory, which gives the
+ * same cells a new file each time. If all else in the region is the same, the file from the last
+ * update will do. */
 static bool stands_for(const struct replica *r, const struct run *had, const struct run *wanted) {
     const struct sorted_summary *const file = sorted_file_summary(had->file);
     const uint64_t wanted_id = sorted_file_summary(wanted->file)->id;
@@ -240,7 +241,7 @@ static int copy_run(void *context, const struct run *run) {
     const struct object_name name = object_name(OBJECT_SORTED, file->id);
     struct object *o = NULL;
     vv_error flaw;
-    /* What is left of one that is in use gives way only to a sound one. */
+    /* A damaged file that the replica uses is replaced only by a sound one. */
     int verdict =
         had ? verify_sorted_file(r->set->env, file, &no_hooks, &flaw, c->err) : FILE_SOUND;
     if (verdict > FILE_SOUND) return vv_fail(c->err, -EBADMSG, "%s: %s", name.text, flaw.msg);
@@ -261,7 +262,7 @@ static int copy_run(void *context, const struct run *run) {
 }
 
 int replica_copy_files(struct replica *r, vv_error *err) {
-    /* A root without a catalog says whose the files are, should this be cut short. */
+    /* A root without a catalog tells which store the files belong to, in case this is cut short. */
     if (!r->previous && root_save(r->to, &r->root, err) < 0) return vv_error_code(err);
     return walk_files(&(struct file_walk){.replica = r, .err = err}, copy_run);
 }

@@ -17,8 +17,8 @@ struct replica_options {
     struct env *on_disk; /* If the set is on an overlay, the env beneath that. Else NULL. */
 };
 
-/* Differs once there is more to copy, unless that is only in packs or keys. The caller keeps the
- * policies still. */
+/* Changes once there is more to copy, unless that is only in packs or keys. The caller keeps the
+ * policies from changing. */
 uint64_t replica_fingerprint(struct region_set *set);
 
 struct replica;
@@ -40,13 +40,13 @@ enum replica_files {
     REPLICA_ALL_FILES,
 };
 
-/* Visits the blobs that those sorted files refer to, but for the ones that a repair has given up.
- */
+/* Visits the blobs that those sorted files refer to, but for the ones that a repair has given
+ * up. */
 int replica_visit_references(struct replica *r, enum replica_files which, reference_visitor *visit,
                              void *context, vv_error *err);
 
-/* Once it has the blobs too. Gives the time of the last commit that it then holds, and removes the
- * files that it needs no more. */
+/* Call it once the replica has the blobs too. Gives the time of the last commit that it then holds,
+ * and removes the files that it no longer needs. */
 int replica_commit(struct replica *r, int64_t *time, vv_error *err);
 
 void replica_free(struct replica *r); /* Accepts NULL. */

@@ -26,7 +26,7 @@ struct search {
     vv_error *err;
 };
 
-/* An empty log may be on a list whose saving failed and yet lasts. */
+/* An empty segment stays: saving a list that names it may have failed and yet taken effect. */
 static int remove_if_trimmed(void *context, uint64_t id, uint64_t size, vv_error *err) {
     const struct search *s = context;
     if (id >= s->first_needed_log || size <= HEADER_BYTES) return 0;
@@ -55,7 +55,8 @@ static int remove_unless_needed(void *context, uint64_t id, uint64_t size, vv_er
     (void)size;
     struct search *s = context;
     if (object_ids_have(&s->needed, id)) return 0;
-    /* A manifest whose saving failed may yet last, and list the file. */
+    /* Saving a manifest that lists the file may have failed and yet taken effect, so the current
+     * ones are saved again first. */
     if (!s->has_saved_manifests && set_visit_regions(s->set, save_manifest, err) < 0)
         return vv_error_code(err);
     s->has_saved_manifests = true;

@@ -8,7 +8,8 @@
 
 bool erase_is_pending(struct region_set *set);
 
-/* Durably records the places; reads honour that at once. None may be pending. */
+/* Durably records the targets, which reads then leave out at once. No other erasure may be
+ * pending. */
 int erase_begin(struct region_set *set, const struct varve_erasure *targets, size_t count,
                 vv_error *err);
 

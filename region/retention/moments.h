@@ -1,4 +1,5 @@
-/* Chooses the readable times that are worth listing. */
+/* Chooses the readable times that are worth listing: one after each change, and fewer for older
+ * times if there are too many. */
 #ifndef VARVE_REGION_RETENTION_MOMENTS_H
 #define VARVE_REGION_RETENTION_MOMENTS_H
 

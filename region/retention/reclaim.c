@@ -6,7 +6,8 @@
 #include "region/time_pins.h"
 
 enum {
-    WORTH_REWRITING_IN = 8 /* A store is, if that frees one part in this many. */
+    /* A family store is worth rewriting if that frees one part in this many. */
+    WORTH_REWRITING_IN = 8
 };
 
 bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put) {
@@ -70,7 +71,7 @@ int reclaim_visit_puts(struct region_set *set, put_visitor *visit, void *context
 struct reclaiming {
     enum reclaim_effort effort;
     struct rules *rules;
-    double gain;      /* In the store at hand. */
+    double gain;      /* The bytes that rewriting the current family store would free. */
     vv_error failure; /* The first that is not damage, if any. Its code is 0 until there is one. */
 };
 
@@ -92,7 +93,7 @@ static int reclaim_family(struct reclaiming *g, struct varve_table *t, const str
                           uint32_t family, vv_error *err) {
     const struct family_store *const s = &r->families[family];
     const uint64_t bytes = run_list_bytes(&s->live) + run_list_bytes(&s->history);
-    /* They may be all that is left of a key. */
+    /* A tombstone may be the last trace of an erased key. */
     if (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history)))
         return compact_family_locked(t, r->from_row, family, err);
     g->gain = 0;
@@ -102,8 +103,8 @@ static int reclaim_family(struct reclaiming *g, struct varve_table *t, const str
     return g->gain > least ? compact_family_locked(t, r->from_row, family, err) : 0;
 }
 
-/* A store that is damaged, or too large to rewrite on a full disk, must not keep the others' space
- * from coming back. */
+/* A family store that is damaged, or too large to rewrite on a full disk, must not keep the others'
+ * space from coming back. */
 static int note_failure(struct reclaiming *g, const vv_error *err) {
     if (!g->failure.code || g->failure.code == -EBADMSG) g->failure = *err;
     return err->code == -EBADMSG || err->code == -ENOSPC ? 0 : vv_error_code(err);

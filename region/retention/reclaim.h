@@ -17,14 +17,14 @@ int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *
 /* A stored put, visible or not. */
 struct stored_put {
     const struct varve_table *table;
-    const struct varve_cell *cell; /* Of a large value it has only the length. */
+    const struct varve_cell *cell; /* For a large value, it has only the length. */
     double bytes;                  /* About what it takes on disk, without its blob. */
 };
 
 /* Whether the rules leave a time that sees it. */
 bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put);
 
-/* Visits every one in the store. A non-zero result ends the visit and is returned. */
+/* Visits every stored put. A non-zero result ends the visit and is returned. */
 typedef int put_visitor(void *context, const struct stored_put *put, vv_error *err);
 int reclaim_visit_puts(struct region_set *set, put_visitor *visit, void *context, vv_error *err);
 

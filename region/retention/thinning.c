@@ -11,7 +11,7 @@
 
 enum {
     SECONDS_PER_DAY = 24 * 3600,
-    MOST_FINE_INSTANTS = 1 << 15, /* That stand in for a stretch of `all`. */
+    MOST_FINE_INSTANTS = 1 << 15, /* The most that add_fine_instants adds. */
 };
 
 /* One instant every `step`, back to `from`. A day ends at local midnight. */
@@ -132,8 +132,9 @@ static struct wants wants_of(struct region_set *set, const struct varve_policy *
     };
 }
 
-/* The horizon has to pass the times before the window, though the policy wants them all. They are
- * kept by the second, or as finely as a list of bounded length can. */
+/* To evict a window, the horizon has to move past the times before it too, though the policy wants
+ * them all. So those are kept as single instants: one a second, or as finely as a list of bounded
+ * length can. */
 static int add_fine_instants(struct region_set *set, const struct wants *w, int64_t last,
                              const struct readable *old, struct readable *next, vv_error *err) {
     const int64_t from = VV_MAX(w->all_from, old->horizon);

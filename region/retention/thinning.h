@@ -1,14 +1,14 @@
-/* Works out which times the policies want to stay readable. */
+/* Thinning: works out which past times the retention policies want to stay readable. */
 #ifndef VARVE_REGION_RETENTION_THINNING_H
 #define VARVE_REGION_RETENTION_THINNING_H
 
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
-/* A max never takes this much of the latest history; or a policy's `all`, if that is shorter. */
+/* A policy's max never evicts this much of the latest history, or its `all` if that is shorter. */
 #define THINNING_PROTECTED_NS VV_NS_PER_DAY
 
-/* The times between two, without either. Zeroed, it has none. */
+/* The times strictly between two others. Zeroed, it has none. */
 struct time_window {
     int64_t after;
     int64_t before;
@@ -16,8 +16,9 @@ struct time_window {
 
 struct thinning {
     const struct varve_policy *policy; /* In place of the store's. May be NULL. */
-    struct time_window evicted;        /* To a max. Only named and protected times stay in it. */
-    const time_list *named;            /* In order. */
+    /* Given up to meet a max. Only named and protected times stay readable in it. */
+    struct time_window evicted;
+    const time_list *named; /* The times of snapshots, in order. */
 };
 
 /* What the rules would be after thinning now, but for pins. Changes nothing. */

@@ -19,7 +19,9 @@ enum block_tag { /* Stored. The first three are also the depths of a sorted file
 
 struct cell_slot {
     uint32_t offset;
-    uint32_t hint; /* Its row's first bytes after those that all share. Seeks go by these. */
+    /* The first bytes of its row after the block's common prefix. A seek compares these before it
+     * decodes a cell. */
+    uint32_t hint;
 };
 
 struct block {
@@ -29,7 +31,8 @@ struct block {
     VEC(struct cell_slot) cells; /* Empty unless the tag is one of the tree's. */
 };
 
-/* `unit_ns` is the family's version unit, by which a default version takes one byte. */
+/* `unit_ns` is the family's version unit. A version is stored relative to the commit time in that
+ * unit, so an automatic one takes one byte. */
 void block_put_cell(struct buf *out, const struct cell *cell, int64_t unit_ns);
 
 int block_decode(const struct frame *frame, struct block **out, vv_error *err);
@@ -49,8 +52,8 @@ struct large_put {
     int64_t version;
 };
 
-/* The value of an index cell. The cell itself has the position of the child's last cell, the
- * earliest birth in the child, and the latest death. */
+/* The value of an index cell, which describes a child block. The cell itself has the position of
+ * the child's last cell, the earliest birth in the child, and the latest death. */
 struct index_entry {
     struct extent block;
     struct extent bloom; /* Of the rows below an index block. Its size is 0 if there is none. */

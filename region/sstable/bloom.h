@@ -6,7 +6,7 @@
 
 uint64_t bloom_hash(vv_slice key);
 
-/* Of a column in a row; or with NULL, of the row's range tombstones. */
+/* The hash of a column in a row, or with NULL of the row's range tombstones. */
 uint64_t bloom_hash_within(uint64_t row_hash, const vv_slice *qualifier);
 
 /* Replaces the content of *out. */

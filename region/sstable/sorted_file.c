@@ -12,7 +12,7 @@ struct sorted_file {
     _Atomic uint32_t holders;
     _Atomic bool is_obsolete;
     struct object *_Atomic object; /* NULL until the first read. */
-    struct block *_Atomic top;     /* Every read starts there, so a small one stays. */
+    struct block *_Atomic top;     /* The top index, if it is small: every read starts there. */
     _Atomic uint64_t used_bytes;
     uint8_t rows[];
 };

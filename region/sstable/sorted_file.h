@@ -1,18 +1,19 @@
-/* An immutable file of cells in order. Handles are counted, and any thread may use them. Nothing
- * is read until it is needed, so damage to one file harms only the reads that touch it. */
+/* A sorted file, which is LevelDB's SSTable: an immutable file of cells in order. Handles are
+ * reference-counted, and any thread may use them. Nothing is read until it is needed, so damage to
+ * one file harms only the reads that touch it. */
 #ifndef VARVE_REGION_SSTABLE_SORTED_FILE_H
 #define VARVE_REGION_SSTABLE_SORTED_FILE_H
 
 #include "region/cell/iter.h"
 #include "region/sstable/block.h"
 
-/* Where sorted files live. It must outlive them. */
+/* What all sorted files of a store are read and written with. It must outlive them. */
 struct file_options {
     struct env *env;
     struct cache *cache;
     int32_t compress_level;
     _Atomic uint32_t
-        *obsolete_files; /* Counts files that are condemned but still held. May be NULL. */
+        *obsolete_files; /* Counts the obsolete files that someone still holds. May be NULL. */
 };
 
 /* Whose cells a file holds. */
@@ -21,23 +22,24 @@ struct sorted_origin {
     uint32_t family;
     enum varve_unit version_unit;
     bool is_history;
-    int64_t through; /* Later commits are in newer runs. */
+    int64_t through; /* It has no commit after this time. */
 };
 
-/* Ends the file, and stands again in every manifest that lists it. */
+/* The file's footer. Every manifest that lists the file repeats it. */
 struct sorted_summary {
     uint64_t id;
     struct sorted_origin origin;
     uint64_t bytes;            /* Up to the summary. */
     uint64_t raw_size;         /* The sum of cell_raw_size. */
-    uint64_t referenced_bytes; /* The sum of its references' sizes. */
+    uint64_t referenced_bytes; /* The sum of the sizes of the blobs that it refers to. */
     uint64_t cells;
     uint64_t tombstones;
     bool filters_columns; /* Its Bloom filters have what bloom_hash_within gives, beside rows. */
     int64_t earliest_birth;
     int64_t latest_death;
     struct extent top_index;
-    struct extent references; /* The last block of them. Its size is 0 if there is none. */
+    /* The last block of references to blobs. Its size is 0 if there is none. */
+    struct extent references;
     vv_slice first_row;
     vv_slice last_row;
 };
@@ -53,7 +55,7 @@ struct sorted_file *sorted_file_new(const struct file_options *file_options,
 struct sorted_file *sorted_file_hold(struct sorted_file *f);
 void sorted_file_release(struct sorted_file *f); /* Accepts NULL. */
 
-/* Has the last release remove the file. No stored manifest may list it. */
+/* Makes the last release remove the file. No stored manifest may list it any more. */
 void sorted_file_mark_obsolete(struct sorted_file *f);
 
 const struct sorted_summary *sorted_file_summary(const struct sorted_file *f);
@@ -64,17 +66,18 @@ bool sorted_file_overlaps(const struct sorted_file *f, vv_slice from_row, vv_sli
 /* Whether it has rows outside the range. */
 bool sorted_file_exceeds(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
 
-/* Regions that split share files. This adds to the bytes that they use between them, and returns
- * the sum. */
+/* After a split, several regions share a file. This adds to the bytes of it that regions use, and
+ * returns their sum. The file is obsolete once that is 0. */
 uint64_t sorted_file_count_use(struct sorted_file *f, int64_t bytes);
 
-/* Holds a block until it is dropped, with the same `cached`. */
+/* Holds a block until sorted_file_release_block, which must get the same `cached`. */
 int sorted_file_hold_block(struct sorted_file *f, struct extent where, enum block_tag tag,
                            bool cached, struct block **out, vv_error *err);
 void sorted_file_release_block(struct sorted_file *f, struct block *b,
                                bool cached); /* Accepts NULL. */
 
-/* Raises *row to the file's last before an end, which may be open. */
+/* Finds the file's last row before `end_row`, which may be open, and puts it in *row unless that
+ * sorts later already. */
 int sorted_file_find_last_row(struct sorted_file *f, vv_slice end_row, struct buf *row,
                               vv_error *err);
 

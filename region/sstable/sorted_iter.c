@@ -60,7 +60,7 @@ static int check_bloom(struct sorted_iter *it, const struct index_entry *child, 
     return (int)result;
 }
 
-/* The index cell has all of it but the value. */
+/* Yields a large put without reading its block. The index cell has all of it but the value. */
 static int yield_deferred(struct sorted_iter *it, struct cell index_cell, struct large_put large) {
     it->iter.cell = index_cell;
     it->iter.cell.kind = CELL_VALUE;
@@ -69,12 +69,13 @@ static int yield_deferred(struct sorted_iter *it, struct cell index_cell, struct
     return slice_before_end(index_cell.row, it->scope->end_row);
 }
 
-/* Of the block that the current cell came from. */
+/* The depth of the block that the current cell came from. */
 static int depth_reached(const struct sorted_iter *it) {
     return it->levels[BLOCK_DATA].block ? BLOCK_DATA : BLOCK_INDEX;
 }
 
-/* From the current place at `depth`, finds the first cell in scope. */
+/* Finds the first cell in scope, from the current position in the block at `depth`. It descends
+ * into the children that may have one, and climbs when a block runs out. */
 static int settle(struct sorted_iter *it, int depth, const struct position *at_least,
                   vv_error *err) {
     for (bool was_below = false;;) {

@@ -7,10 +7,10 @@ enum {
     BLOCKS_PER_INDEX = 128,
     REFERENCE_BLOCK_BYTES = 256 << 10,
     LARGE_VALUE_BLOCKS =
-        4, /* A value of more blocks' worth than this shares its block with none. */
+        4, /* A value of over this many times the block size gets a block to itself. */
 };
 
-/* A block in the making, and what its index cell will say. */
+/* A block that is being filled, and what its index cell will say. */
 struct block_builder {
     struct buf bytes;
     uint32_t cells;
@@ -30,7 +30,7 @@ struct sorted_writer {
     struct buf last_row; /* These three are the last cell's. */
     struct buf last_qualifier;
     enum cell_kind last_kind;
-    VEC(uint64_t) hashes; /* Of the keys below the index block in the making. */
+    VEC(uint64_t) hashes; /* For the Bloom filter of the index block that is being filled. */
     struct buf references;
     struct buf packed;
     struct buf scratch;

@@ -6,7 +6,8 @@
 
 struct sorted_writer;
 
-/* Borrows the shelf and the family, which has its defaults filled in. Touches no disk yet. */
+/* Borrows the options and the family, which has its defaults filled in. It creates the file only
+ * with the first cell. */
 int sorted_writer_new(const struct file_options *file_options, const struct varve_family *family,
                       const struct sorted_origin *origin, struct sorted_writer **out,
                       vv_error *err);

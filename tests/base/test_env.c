@@ -125,15 +125,15 @@ static void test_local_env_reads_more_files_than_it_has_descriptors(void **state
 }
 
 static void test_local_env_clears_drafts_only_once_it_is_claimed(void **state) {
-    const struct path draft = path_join(*state, "varve.draft.store");
+    const struct path temp_file = path_join(*state, "varve.draft.store");
     const struct path note = path_join(*state, DIR_LOCK_NOTE);
-    file_write(draft.text, slice_of_string("half written"));
+    file_write(temp_file.text, slice_of_string("half written"));
     struct env *const env = open_local(*state);
-    assert_sys(access(draft.text, F_OK));
+    assert_sys(access(temp_file.text, F_OK));
     assert_errno(access(note.text, F_OK), ENOENT);
     assert_int_equal(listed_bytes(env), 0);
     assert_ok(env_local_take_ownership(env, NULL, &test_error));
-    assert_errno(access(draft.text, F_OK), ENOENT);
+    assert_errno(access(temp_file.text, F_OK), ENOENT);
     assert_sys(access(note.text, F_OK));
     assert_int_equal(listed_bytes(env), 0);
     env->ops->destroy(env);

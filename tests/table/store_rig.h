@@ -1,5 +1,5 @@
-/* An open store on an in-memory disk, with one table, for tests that are written out by hand.
- * Any failure fails the test. */
+/* An open store on an in-memory disk, with one table, for tests that are written out by hand. Any
+ * failure fails the test. */
 #ifndef VARVE_TESTS_TABLE_STORE_RIG_H
 #define VARVE_TESTS_TABLE_STORE_RIG_H
 

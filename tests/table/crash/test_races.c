@@ -60,8 +60,8 @@ static int64_t fill_a_region_that_must_split(struct store_rig *t, uint64_t seed)
     return time;
 }
 
-/* Trimming the log can fail and yet last. Only the root then knows the time of the last commit,
- * and a split moves the clock on, so that the close saves the root once more. */
+/* Trimming the log can fail and yet last. Only the root then knows the time of the last commit, and
+ * a split moves the clock on, so that the close saves the root once more. */
 static void test_last_commit_outlasts_a_close_that_splits_whichever_call_fails(void **state) {
     enum {
         TRIES_PER_CALL = 8

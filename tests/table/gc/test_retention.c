@@ -222,8 +222,8 @@ static void test_pin_keeps_a_time_and_its_blobs_until_it_goes(void **state) {
     (void)assert_row_holds_blob(t, "again", VARVE_PRESENT, 1);
 }
 
-/* The first save may have lasted, so a snapshot of what it removed could be lost at the next open.
- */
+/* The first save may have lasted, so a snapshot of what it removed could be lost at the next
+ * open. */
 static void test_time_stays_removed_when_saving_that_fails_twice(void **state) {
     struct store_rig *const t = *state;
     store_rig_retain(t, "all:0");

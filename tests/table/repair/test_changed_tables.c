@@ -111,7 +111,7 @@ static void test_repair_of_a_lost_root_and_manifests_keeps_every_change(void **s
     assert_repair_costs_nothing(state, lose_root_and_manifests, true);
 }
 
-/* Returns the stamp. */
+/* Returns the fingerprint. */
 static uint64_t update_and_check(struct driver *d, struct env *replica) {
     struct copy_result result;
     assert_ok(copy_store(d->db, replica, &(struct replica_options){0}, &result, &test_error));
@@ -128,11 +128,11 @@ static void test_replica_follows_every_change(void **state) {
         struct driver *const d = next_round(state, &rng, false);
         struct env *const replica = mem_env_new(round);
         mem_env_pass_time(replica, VV_NS_PER_HOUR);
-        uint64_t stamp = update_and_check(d, replica);
+        uint64_t fingerprint = update_and_check(d, replica);
         for (size_t i = 0; i < VV_COUNT(changes); i++) { /* Each is all that there is to copy. */
             assert_ok(changes[i](d));
-            assert_int_not_equal(copy_fingerprint(d->db), stamp);
-            stamp = update_and_check(d, replica);
+            assert_int_not_equal(copy_fingerprint(d->db), fingerprint);
+            fingerprint = update_and_check(d, replica);
         }
         change_tables(d);
         assert_ok(driver_set_policy_to(d, MODEL_TABLES, "all:0"));

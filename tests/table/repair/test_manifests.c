@@ -1,4 +1,4 @@
-/* Loses some manifests of a table whose regions have split, compacted on their own and joined. */
+/* Loses some manifests of a table whose regions have split, compacted on their own and merged. */
 #include <stdio.h>
 
 #include "base/env/object.h"
