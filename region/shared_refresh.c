@@ -252,7 +252,8 @@ static int follow_regions(struct refresh *f, struct varve_table *t, vv_error *er
 static int add_table(struct refresh *f, struct schema_version *latest, vv_error *err) {
     struct region_set *const set = f->set;
     struct varve_table *const t = set_new_table(set, f->table, latest);
-    int status = t ? follow_regions(f, t, err) : vv_fail_memory(err);
+    if (!t) return vv_fail_memory(err);
+    int status = follow_regions(f, t, err);
     pthread_mutex_lock(&set->commit_mu);
     pthread_mutex_lock(&set->state_mu);
     if (status == 0 && !VEC_PUSH(&set->tables, t)) status = vv_fail_memory(err);
