@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "region/catalog/manifest.h"
-#include "region/catalog/schema.h"
 #include "region/catalog_table.h"
 #include "region/layout.h"
 #include "region/scan.h"

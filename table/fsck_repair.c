@@ -5,7 +5,6 @@
 #include "base/env/keys.h"
 #include "base/env/wrapper.h"
 #include "region/blob/pack.h"
-#include "region/catalog/table_handle.h"
 #include "region/commit.h"
 #include "region/repair/repair_state.h"
 #include "region/replica/lineage.h"

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "region/catalog/schema.h"
 #include "region/catalog_table.h"
 #include "region/cell/iter.h"
 #include "region/changed_seconds.h"
