@@ -22,6 +22,11 @@ enum {
     (&(__typeof__(*wire__##name##__unpack(NULL, 0, NULL))){                                        \
         .base.descriptor = &wire__##name##__descriptor, __VA_ARGS__})
 
+/* Likewise one of a kind: WIRE_REQUEST(USAGE, .usage = path). */
+#define WIRE_REQUEST(KIND, ...)                                                                    \
+    WIRE_NEW(request, .kind_case = WIRE__REQUEST__KIND_##KIND, __VA_ARGS__)
+#define WIRE_REPLY(KIND, ...) WIRE_NEW(reply, .kind_case = WIRE__REPLY__KIND_##KIND, __VA_ARGS__)
+
 /* protobuf-c's fields are not const, though encoding only reads them. These lend it constants. */
 char *wire_string(const char *string);
 ProtobufCBinaryData wire_bytes(vv_slice bytes);

@@ -61,10 +61,8 @@ static int offer(struct attached_mount *attached, int leave_fd, vv_error *err) {
     mount.dir = wire_string(connection.dir);
     mount.options = wire_string(mount_options(attached->mount));
     mount.device = connection.device;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_MOUNT;
-    request.mount = &mount;
-    int rc = wire_send_message(attached->fd, &request.base, err);
+    const Wire__Request *const request = WIRE_REQUEST(MOUNT, .mount = &mount);
+    int rc = wire_send_message(attached->fd, &request->base, err);
     if (rc == 0)
         rc = send_descriptors(attached->fd,
                               (struct attached_mount_descriptors){connection.fd, leave_fd}, err);

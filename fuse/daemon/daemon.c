@@ -58,10 +58,7 @@ static void notify_of_end(struct watcher *watcher, bool is_last) {
     Wire__Closing closing = WIRE__CLOSING__INIT;
     closing.has_is_last = true;
     closing.is_last = is_last;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_CLOSING;
-    reply.closing = &closing;
-    notify(watcher->fd, &reply);
+    notify(watcher->fd, WIRE_REPLY(CLOSING, .closing = &closing));
 }
 
 static void drop_watcher_locked(struct daemon *daemon, size_t i) {
@@ -134,10 +131,7 @@ static int watch_locked(struct daemon *daemon, int fd, const Wire__Request *requ
     if (request->has_mount_device && !watched)
         return vv_fail(err, -ESTALE, "the daemon of %s does not serve that mount", daemon->store);
     if (add_watcher_locked(daemon, fd, watched, err) < 0) return vv_error_code(err);
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_WATCHING;
-    reply.watching = wire_empty();
-    notify(fd, &reply);
+    notify(fd, WIRE_REPLY(WATCHING, .watching = wire_empty()));
     return 0;
 }
 
@@ -183,10 +177,7 @@ static int serve_attached_mount_locked(struct daemon *daemon, int fd, struct slo
     Wire__Mounted mounted = WIRE__MOUNTED__INIT;
     mounted.has_time = mount_is_of_past(attached.mount);
     mounted.time = mount_time(attached.mount);
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_MOUNTED;
-    reply.mounted = &mounted;
-    notify(fd, &reply);
+    notify(fd, WIRE_REPLY(MOUNTED, .mounted = &mounted));
     return 0;
 }
 

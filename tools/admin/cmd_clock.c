@@ -51,11 +51,9 @@ static int rewind_target(const struct target *target, struct rewind_outcome *out
 }
 
 static int find_lead(const char *store, int64_t *lead_ns, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_STATUS;
-    request.status = wire_empty();
+    const Wire__Request *const request = WIRE_REQUEST(STATUS, .status = wire_empty());
     struct answer answer = {0};
-    const int rc = client_ask_one(store, &request, WIRE__REPLY__KIND_STATUS, &answer, err);
+    const int rc = client_ask_one(store, request, WIRE__REPLY__KIND_STATUS, &answer, err);
     if (rc == 0) *lead_ns = answer.replies.at[0]->status->clock_lead_ns;
     answer_free(&answer);
     return rc;

@@ -50,11 +50,9 @@ static int update(struct copying *c, vv_error *err) {
         return vv_error_code(err);
     c->copy.device = st.st_dev;
     c->copy.inode = st.st_ino;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_COPY;
-    request.copy = &c->copy;
+    const Wire__Request *const request = WIRE_REQUEST(COPY, .copy = &c->copy);
     const struct listener listener = {"copying", WIRE__REPLY__KIND_COPIED, keep_outcome, c};
-    if (client_stream(&c->target, &request, &listener, err) < 0) return vv_error_code(err);
+    if (client_stream(&c->target, request, &listener, err) < 0) return vv_error_code(err);
     c->copy.has_stamp = true;
     c->copy.stamp = c->last.stamp;
     c->copy.overwrite = false; /* --overwrite covers only what the replica had at first. */

@@ -167,9 +167,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
         return vv_error_code(err);
     }
     if (from) check.replica = replica.store;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_CHECK;
-    request.check = &check;
+    const Wire__Request *const request = WIRE_REQUEST(CHECK, .check = &check);
 
     struct report report = {.outcome = COULD_NOT_CHECK};
     if (arguments_find(arguments, &json_flag) && !(report.findings = json_array())) {
@@ -177,7 +175,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     }
     const struct listener listener = {check.repair ? "repairing" : "checking",
                                       WIRE__REPLY__KIND_CHECKED, take_step, &report};
-    int rc = client_stream(&target, &request, &listener, err);
+    int rc = client_stream(&target, request, &listener, err);
     /* Otherwise a user could take the last line to mean that nothing was lost. */
     if (rc == 0 && !report.findings && report.has_losses && report.outcome != FSCK_DAMAGED) {
         puts("the data that is listed above as lost has not come back");

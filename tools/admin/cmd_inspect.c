@@ -68,11 +68,9 @@ static int print_table(const struct answer *answer, vv_error *err) {
 }
 
 static int run_regions(const struct arguments *arguments, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_LIST_REGIONS;
-    request.list_regions = wire_empty();
+    const Wire__Request *const request = WIRE_REQUEST(LIST_REGIONS, .list_regions = wire_empty());
     struct answer answer = {0};
-    int rc = client_ask(arguments->operands[0], &request, WIRE__REPLY__KIND_REGION, &answer, err);
+    int rc = client_ask(arguments->operands[0], request, WIRE__REPLY__KIND_REGION, &answer, err);
     if (rc == 0) {
         rc = arguments_find(arguments, &json_flag) ? print_json(&answer, err)
                                                    : print_table(&answer, err);
@@ -96,24 +94,20 @@ static int show_for_operand(const Wire__Request *request, const struct arguments
 static int run_files(const struct arguments *arguments, vv_error *err) {
     const char *const name = arguments->operands[1] ? arguments->operands[1] : "";
     const char *const slash = strrchr(name, '/');
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_INSPECT_FILES;
-    request.inspect_files = wire_string(slash && slash[1] ? slash + 1 : name);
-    return show_for_operand(&request, arguments, err);
+    const Wire__Request *const request = WIRE_REQUEST(
+        INSPECT_FILES, .inspect_files = wire_string(slash && slash[1] ? slash + 1 : name));
+    return show_for_operand(request, arguments, err);
 }
 
 static int run_wal(const struct arguments *arguments, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_INSPECT_WAL;
-    request.inspect_wal = wire_empty();
-    return show_for_operand(&request, arguments, err);
+    const Wire__Request *const request = WIRE_REQUEST(INSPECT_WAL, .inspect_wal = wire_empty());
+    return show_for_operand(request, arguments, err);
 }
 
 static int run_servers(const struct arguments *arguments, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_INSPECT_SERVERS;
-    request.inspect_servers = wire_empty();
-    return show_for_operand(&request, arguments, err);
+    const Wire__Request *const request =
+        WIRE_REQUEST(INSPECT_SERVERS, .inspect_servers = wire_empty());
+    return show_for_operand(request, arguments, err);
 }
 
 static int run_path(const struct arguments *arguments, vv_error *err) {
@@ -127,10 +121,8 @@ static int run_path(const struct arguments *arguments, vv_error *err) {
     const int rc = user_path_resolve(path, USER_PATH_READ, &operand, err);
     free(path);
     if (rc < 0) return rc;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_INSPECT_PATH;
-    request.inspect_path = operand.path;
-    return show(&operand.target, &request, arguments, err);
+    const Wire__Request *const request = WIRE_REQUEST(INSPECT_PATH, .inspect_path = operand.path);
+    return show(&operand.target, request, arguments, err);
 }
 
 const struct command inspect_regions_command = {

@@ -12,11 +12,9 @@ static int send_change(const struct target *target, vv_slice old, vv_slice next,
     Wire__ChangeKey change = WIRE__CHANGE_KEY__INIT;
     change.old_secret = wire_bytes(old);
     change.new_secret = wire_bytes(next);
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_CHANGE_KEY;
-    request.change_key = &change;
+    const Wire__Request *const request = WIRE_REQUEST(CHANGE_KEY, .change_key = &change);
     const struct listener listener = {.activity = "working", .expected = WIRE__REPLY__KIND_END};
-    return client_stream(target, &request, &listener, err);
+    return client_stream(target, request, &listener, err);
 }
 
 static int run_change(const struct arguments *arguments, vv_error *err) {

@@ -342,12 +342,10 @@ static int run(const struct arguments *arguments, vv_error *err) {
         if (print == print_json) return vv_fail(err, -EINVAL, "choose --json or --prometheus");
         print = metrics_print_prometheus;
     }
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_STATUS;
-    request.status = wire_empty();
+    const Wire__Request *const request = WIRE_REQUEST(STATUS, .status = wire_empty());
     struct answer answer = {0};
     int rc =
-        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_STATUS, &answer, err);
+        client_ask_one(arguments->operands[0], request, WIRE__REPLY__KIND_STATUS, &answer, err);
     if (rc == 0) rc = print(answer.replies.at[0]->status, err);
     answer_free(&answer);
     return rc;

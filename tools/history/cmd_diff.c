@@ -33,10 +33,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
         return vv_error_code(err);
     }
     diff.path = operand.path;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_DIFF;
-    request.diff = &diff;
-    return client_stream(&operand.target, &request, &diff_printer, err);
+    const Wire__Request *const request = WIRE_REQUEST(DIFF, .diff = &diff);
+    return client_stream(&operand.target, request, &diff_printer, err);
 }
 
 const struct command diff_command = {

@@ -33,12 +33,10 @@ static int run(const struct arguments *arguments, vv_error *err) {
     struct user_path operand;
     if (user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0)
         return vv_error_code(err);
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_USAGE;
-    request.usage = operand.path;
+    const Wire__Request *const request = WIRE_REQUEST(USAGE, .usage = operand.path);
     struct report report = {.is_exact = arguments_find(arguments, &bytes_flag)};
     const struct listener listener = {"adding up", WIRE__REPLY__KIND_USAGE, print_usage, &report};
-    return client_stream(&operand.target, &request, &listener, err);
+    return client_stream(&operand.target, request, &listener, err);
 }
 
 const struct command du_command = {

@@ -47,12 +47,10 @@ static int run(const struct arguments *arguments, vv_error *err) {
         return vv_error_code(err);
     }
     log.path = operand.path;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_LOG;
-    request.log = &log;
+    const Wire__Request *const request = WIRE_REQUEST(LOG, .log = &log);
     const struct listener listener = {"reading history", WIRE__REPLY__KIND_EVENT, print_event,
                                       NULL};
-    return client_stream(&operand.target, &request, &listener, err);
+    return client_stream(&operand.target, request, &listener, err);
 }
 
 const struct command log_command = {

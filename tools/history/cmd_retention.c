@@ -14,12 +14,10 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
     retain.table = wire_string(arguments_value(arguments, &table_flag));
     retain.policy = wire_string(arguments->operands[1]);
     retain.may_shorten = arguments_find(arguments, &yes_flag) != NULL;
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_RETAIN;
-    request.retain = &retain;
+    const Wire__Request *const request = WIRE_REQUEST(RETAIN, .retain = &retain);
     struct answer answer = {0};
     int rc =
-        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_POLICY, &answer, err);
+        client_ask_one(arguments->operands[0], request, WIRE__REPLY__KIND_POLICY, &answer, err);
     if (rc == 0) {
         const Wire__Policy *const policy = answer.replies.at[0]->policy;
         if (policy->is_inherited) output_notice("table '%s' follows the store", retain.table);
@@ -50,12 +48,10 @@ static int run_gc(const struct arguments *arguments, vv_error *err) {
     Wire__Collect collect = WIRE__COLLECT__INIT;
     collect.dry_run = arguments_find(arguments, &dry_run_flag) != NULL;
     collect.policy = wire_string(arguments->operands[1]);
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_COLLECT;
-    request.collect = &collect;
+    const Wire__Request *const request = WIRE_REQUEST(COLLECT, .collect = &collect);
     struct answer answer = {0};
     const int rc =
-        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_FREED, &answer, err);
+        client_ask_one(arguments->operands[0], request, WIRE__REPLY__KIND_FREED, &answer, err);
     if (rc == 0) {
         printf("%s %s\n", collect.dry_run ? "would free about" : "freed",
                size_format(answer.replies.at[0]->freed->bytes).text);

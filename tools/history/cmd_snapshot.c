@@ -15,12 +15,10 @@ static int run_create(const struct arguments *arguments, vv_error *err) {
     if (user_time_parse(arguments_value(arguments, &at_flag), &at, &create.when, err) < 0) {
         return vv_error_code(err);
     }
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_CREATE_SNAPSHOT;
-    request.create_snapshot = &create;
+    const Wire__Request *const request = WIRE_REQUEST(CREATE_SNAPSHOT, .create_snapshot = &create);
     struct answer answer = {0};
     const int rc =
-        client_ask_one(arguments->operands[0], &request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
+        client_ask_one(arguments->operands[0], request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
     if (rc == 0) {
         char time[TIME_TEXT_SIZE];
         time_format(answer.replies.at[0]->snapshot->time, time);
@@ -33,12 +31,9 @@ static int run_create(const struct arguments *arguments, vv_error *err) {
 static int run_delete(const struct arguments *arguments, vv_error *err) {
     Wire__DeleteSnapshot delete = WIRE__DELETE_SNAPSHOT__INIT;
     delete.name = wire_string(arguments->operands[1]);
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_DELETE_SNAPSHOT;
-    request.delete_snapshot = &delete;
+    const Wire__Request *const request = WIRE_REQUEST(DELETE_SNAPSHOT, .delete_snapshot = &delete);
     struct answer answer = {0};
-    const int rc =
-        client_ask(arguments->operands[0], &request, WIRE__REPLY__KIND_END, &answer, err);
+    const int rc = client_ask(arguments->operands[0], request, WIRE__REPLY__KIND_END, &answer, err);
     answer_free(&answer);
     return rc;
 }
@@ -50,11 +45,10 @@ static int compare_by_time(const void *left, const void *right) {
 }
 
 static int run_list(const struct arguments *arguments, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_LIST_SNAPSHOTS;
-    request.list_snapshots = wire_empty();
+    const Wire__Request *const request =
+        WIRE_REQUEST(LIST_SNAPSHOTS, .list_snapshots = wire_empty());
     struct answer answer = {0};
-    int rc = client_ask(arguments->operands[0], &request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
+    int rc = client_ask(arguments->operands[0], request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
     VEC_SORT(&answer.replies, compare_by_time);
     for (size_t i = 0; rc == 0 && i < answer.replies.len; i++) {
         const Wire__Snapshot *const snapshot = answer.replies.at[i]->snapshot;

@@ -103,10 +103,8 @@ int step_runner_run(void *context, const Wire__Reply *reply, int fd, vv_error *e
     if (t.fd >= 0) close(t.fd);
     if (t.top_fd >= 0) close(t.top_fd);
 
-    Wire__Request answer = WIRE__REQUEST__INIT;
-    answer.kind_case = WIRE__REQUEST__KIND_STEPS_ENDED;
-    answer.steps_ended = (uint32_t)ended;
+    const Wire__Request *const answer = WIRE_REQUEST(STEPS_ENDED, .steps_ended = (uint32_t)ended);
     /* A daemon that has stopped may have left its last replies, which say how to undo this. */
-    const int rc = wire_send_message(fd, &answer.base, err);
+    const int rc = wire_send_message(fd, &answer->base, err);
     return rc == -EPIPE || rc == -ECONNRESET ? 0 : rc;
 }

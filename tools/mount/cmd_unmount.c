@@ -17,10 +17,8 @@ static int fail_still_used(vv_error *err) {
 
 /* Returns a connection on which the store's daemon will report its closing. */
 static int start_watching(const struct target *target, vv_error *err) {
-    Wire__Request request = WIRE__REQUEST__INIT;
-    request.kind_case = WIRE__REQUEST__KIND_WATCH_CLOSE;
-    request.watch_close = wire_empty();
-    const int fd = target_send(target, &request, err);
+    const Wire__Request *const request = WIRE_REQUEST(WATCH_CLOSE, .watch_close = wire_empty());
+    const int fd = target_send(target, request, err);
     if (fd < 0) return fd;
     Wire__Reply *reply = NULL;
     const int rc = target_receive(fd, WIRE__REPLY__KIND_WATCHING, &reply, err);

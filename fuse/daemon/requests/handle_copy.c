@@ -111,8 +111,5 @@ int handle_copy(const struct service *service, const Wire__Copy *request,
         copied.time = result.time;
         copied.bytes = result.bytes;
     }
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_COPIED;
-    reply.copied = &copied;
-    return reply_stream_add(out, &reply);
+    return reply_stream_add(out, WIRE_REPLY(COPIED, .copied = &copied));
 }

@@ -8,11 +8,10 @@
 #include "table/system_tables.h"
 
 static int send_step(struct reply_stream *out, Wire__Checked *step, vv_error *err) {
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_CHECKED;
-    reply.checked = step;
     /* It goes out at once, since the next finding may be hours away. */
-    return reply_stream_send(out, &reply) < 0 ? vv_fail_as(err, out->err) : 0;
+    return reply_stream_send(out, WIRE_REPLY(CHECKED, .checked = step)) < 0
+               ? vv_fail_as(err, out->err)
+               : 0;
 }
 
 static Wire__Times times_of(struct fsck_times found) {

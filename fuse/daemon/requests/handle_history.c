@@ -34,10 +34,7 @@ static int send_event(void *context, const struct log_event *found) {
     event.old_path = wire_string(found->old_path);
     event.is_directory = S_ISDIR(found->attr.mode);
     event.size = found->attr.size;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_EVENT;
-    reply.event = &event;
-    return reply_stream_put(logging->out, &reply);
+    return reply_stream_put(logging->out, WIRE_REPLY(EVENT, .event = &event));
 }
 
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out) {
@@ -69,10 +66,7 @@ int diff_send(void *replies, const struct diff_entry *found) {
     difference.path = wire_string(found->path);
     difference.old_path = wire_string(found->old_path);
     difference.is_directory = S_ISDIR(found->type);
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_DIFFERENCE;
-    reply.difference = &difference;
-    return reply_stream_put(replies, &reply);
+    return reply_stream_put(replies, WIRE_REPLY(DIFFERENCE, .difference = &difference));
 }
 
 int handle_diff(const struct service *service, const Wire__Diff *request,
@@ -105,10 +99,7 @@ static int send_usage(struct reply_stream *out, const char *path, unsigned kinds
     usage.is_directory = (kinds & PATH_DIRECTORY) != 0;
     usage.live_bytes = found->live_bytes;
     usage.history_bytes = found->history_bytes;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_USAGE;
-    reply.usage = &usage;
-    return reply_stream_put(out, &reply);
+    return reply_stream_put(out, WIRE_REPLY(USAGE, .usage = &usage));
 }
 
 static int send_child(void *context, const struct held_name *child,

@@ -386,10 +386,7 @@ static int add_region(void *context, const struct varve_region *found) {
     const struct region_listing *const l = context;
     Wire__Region region = wire_from_region(found);
     if (!l->is_cluster) region.server = NULL;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_REGION;
-    reply.region = &region;
-    return reply_stream_add(l->out, &reply);
+    return reply_stream_add(l->out, WIRE_REPLY(REGION, .region = &region));
 }
 
 int handle_list_regions(const struct service *service, struct reply_stream *out) {

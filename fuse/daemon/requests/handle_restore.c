@@ -61,10 +61,7 @@ static int add_outcome(const struct restore_request *request, const struct resto
     for (uint32_t i = 0; i < request->exclude_count; i++)
         if (!request->excludes_for_undo[i])
             restored.unmatched_excludes[restored.n_unmatched_excludes++] = i;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_RESTORED;
-    reply.restored = &restored;
-    const int rc = reply_stream_add(out, &reply);
+    const int rc = reply_stream_add(out, WIRE_REPLY(RESTORED, .restored = &restored));
     free(restored.unmatched_excludes);
     return rc;
 }

@@ -36,10 +36,7 @@ int handle_retain(const struct service *service, const Wire__Retain *request,
     Wire__Policy policy = WIRE__POLICY__INIT;
     policy.text = text;
     policy.is_inherited = table && !is_own;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_POLICY;
-    reply.policy = &policy;
-    return reply_stream_add(out, &reply);
+    return reply_stream_add(out, WIRE_REPLY(POLICY, .policy = &policy));
 }
 
 /* ---- gc ---- */
@@ -64,10 +61,7 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
     service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;
     if (collect(service->db, request, &freed.bytes, out->err) < 0) return vv_error_code(out->err);
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_FREED;
-    reply.freed = &freed;
-    return reply_stream_add(out, &reply);
+    return reply_stream_add(out, WIRE_REPLY(FREED, .freed = &freed));
 }
 
 /* ---- snapshot ---- */
@@ -77,10 +71,7 @@ static int add_snapshot(void *context, const char *name, int64_t time, uint64_t 
     snapshot.name = wire_string(name);
     snapshot.time = time;
     snapshot.own_bytes = own_bytes;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_SNAPSHOT;
-    reply.snapshot = &snapshot;
-    return reply_stream_add(context, &reply);
+    return reply_stream_add(context, WIRE_REPLY(SNAPSHOT, .snapshot = &snapshot));
 }
 
 int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,

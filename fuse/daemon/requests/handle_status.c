@@ -54,8 +54,5 @@ int handle_status(const struct service *service, struct reply_stream *out) {
         daemon.mount_point = mount_point;
         status.daemon = &daemon;
     }
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_STATUS;
-    reply.status = &status;
-    return reply_stream_add(out, &reply);
+    return reply_stream_add(out, WIRE_REPLY(STATUS, .status = &status));
 }

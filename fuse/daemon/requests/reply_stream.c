@@ -17,10 +17,7 @@ int reply_stream_send(struct reply_stream *out, const Wire__Reply *reply) {
 }
 
 int reply_stream_progress(struct reply_stream *out, uint64_t paths) {
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_PROGRESS;
-    reply.progress = paths;
-    return reply_stream_send(out, &reply);
+    return reply_stream_send(out, WIRE_REPLY(PROGRESS, .progress = paths));
 }
 
 int reply_stream_put(struct reply_stream *out, const Wire__Reply *reply) {

@@ -42,10 +42,7 @@ void line_text(struct line *l, const char *name, const char *text) {
 }
 
 static int send_line(struct reply_stream *out, Wire__Line *line) {
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_LINE;
-    reply.line = line;
-    return reply_stream_put(out, &reply);
+    return reply_stream_put(out, WIRE_REPLY(LINE, .line = line));
 }
 
 int result_table_begin(struct reply_stream *out, const char *title) {

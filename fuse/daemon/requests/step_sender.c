@@ -31,12 +31,10 @@ static int exchange(struct reply_stream *out, const struct step *steps, size_t c
     offered.staging_name = name;
     offered.n_steps = count;
     offered.steps = pointers;
-    Wire__Reply reply = WIRE__REPLY__INIT;
-    reply.kind_case = WIRE__REPLY__KIND_STEPS;
-    reply.steps = &offered;
 
     Wire__Request *answer = NULL;
-    if (reply_stream_send(out, &reply) < 0 || out->receive(out->context, &answer, out->err) < 0)
+    if (reply_stream_send(out, WIRE_REPLY(STEPS, .steps = &offered)) < 0 ||
+        out->receive(out->context, &answer, out->err) < 0)
         return vv_error_code(out->err);
     const int rc = answer->kind_case == WIRE__REQUEST__KIND_STEPS_ENDED
                        ? (int)VV_MIN(answer->steps_ended, WIRE_MAX_ERRNO)
