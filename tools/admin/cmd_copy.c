@@ -53,8 +53,8 @@ static int update(struct copying *c, vv_error *err) {
     const Wire__Request *const request = WIRE_REQUEST(COPY, .copy = &c->copy);
     const struct listener listener = {"copying", WIRE__REPLY__KIND_COPIED, keep_outcome, c};
     if (client_stream(&c->target, request, &listener, err) < 0) return vv_error_code(err);
-    c->copy.has_stamp = true;
-    c->copy.stamp = c->last.stamp;
+    c->copy.has_fingerprint = true;
+    c->copy.fingerprint = c->last.fingerprint;
     c->copy.overwrite = false; /* --overwrite covers only what the replica had at first. */
     return 0;
 }

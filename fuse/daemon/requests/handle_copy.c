@@ -28,7 +28,7 @@ static int check_destination(const struct service *service, const Wire__Copy *re
                        request->to);
     }
     /* If its disk was unmounted under --follow, a new replica would fill the disk beneath. */
-    if (request->has_stamp && !store_is_at(request->to)) {
+    if (request->has_fingerprint && !store_is_at(request->to)) {
         return vv_fail(err, -ENOENT, "the replica %s has gone; check that its disk is mounted",
                        request->to);
     }
@@ -93,21 +93,21 @@ static int update(const struct service *service, const Wire__Copy *request,
 int handle_copy(const struct service *service, const Wire__Copy *request,
                 struct reply_stream *out) {
     /* With --follow, buffered writes can wait for their usual commit, within a second. */
-    if (!request->has_stamp && service_commit(service, out->err) < 0)
+    if (!request->has_fingerprint && service_commit(service, out->err) < 0)
         return vv_error_code(out->err);
     const bool is_cluster = address_is_cluster(service->store);
     Wire__Copied copied = WIRE__COPIED__INIT;
     copied.is_mounted = service->mounts != NULL;
-    copied.stamp = is_cluster ? copy_fingerprint_as_of(system_store(service->db),
-                                                       varve_last_commit(service->db))
-                              : copy_fingerprint(service->db);
-    if (!request->has_stamp || request->stamp != copied.stamp) {
+    copied.fingerprint = is_cluster ? copy_fingerprint_as_of(system_store(service->db),
+                                                             varve_last_commit(service->db))
+                                    : copy_fingerprint(service->db);
+    if (!request->has_fingerprint || request->fingerprint != copied.fingerprint) {
         struct copy_result result;
         if (check_destination(service, request, out->err) < 0 ||
             update(service, request, &result, out) < 0) {
             return vv_error_code(out->err);
         }
-        if (!is_cluster) copied.stamp = result.fingerprint;
+        if (!is_cluster) copied.fingerprint = result.fingerprint;
         copied.time = result.time;
         copied.bytes = result.bytes;
     }
