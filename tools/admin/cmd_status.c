@@ -10,6 +10,9 @@
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
 
+static const struct flag prometheus_flag = {"prometheus", 0, NULL,
+                                            "print Prometheus's text format"};
+
 /* ---- Figures that follow from the status ---- */
 
 static double ratio(uint64_t dividend, uint64_t divisor) {
@@ -46,6 +49,11 @@ static uint64_t metrics_requests(const Wire__Latency *latency) {
     uint64_t count = 0;
     for (size_t i = 0; i < latency->n_counts; i++) count += latency->counts[i];
     return count;
+}
+
+static uint64_t mean_ns(const Wire__Latency *latency) {
+    const uint64_t count = metrics_requests(latency);
+    return count ? latency->total_ns / count : 0;
 }
 
 /* A bucket's upper bound, or 0 for the last, which has none. */
@@ -170,14 +178,6 @@ static int metrics_print_prometheus(const Wire__Status *status, vv_error *err) {
 }
 
 /* ---- JSON ---- */
-
-static const struct flag prometheus_flag = {"prometheus", 0, NULL,
-                                            "print Prometheus's text format"};
-
-static uint64_t mean_ns(const Wire__Latency *latency) {
-    const uint64_t count = metrics_requests(latency);
-    return count ? latency->total_ns / count : 0;
-}
 
 static json_t *percentile_as_json(const Wire__Latency *latency, unsigned percent) {
     const uint64_t us = metrics_percentile_us(latency, percent);
@@ -334,6 +334,8 @@ static int print_text(const Wire__Status *status, vv_error *err) {
     if (status->n_latencies > 0) print_requests(status);
     return 0;
 }
+
+/* ---- The command ---- */
 
 static int run(const struct arguments *arguments, vv_error *err) {
     int (*print)(const Wire__Status *, vv_error *) = print_text;

@@ -18,6 +18,11 @@
 #include "tools/mount/cmd_mount.h"
 #include "tools/mount/mount_options.h"
 
+static const struct flag store_flag = {"store", 0, "STORE",
+                                       "where to make the store (DIR" STORE_SUFFIX ")"};
+
+/* ---- The line for /etc/fstab ---- */
+
 static void print_escaped(const char *text) {
     for (const unsigned char *c = (const unsigned char *)text; *c; c++) {
         printf(*c > ' ' && *c <= '~' && *c != '\\' ? "%c" : "\\%03o", *c);
@@ -46,8 +51,7 @@ static void fstab_print_line(const char *store, const char *dir, const char *opt
     puts(",nofail 0 0");
 }
 
-static const struct flag store_flag = {"store", 0, "STORE",
-                                       "where to make the store (DIR" STORE_SUFFIX ")"};
+/* ---- The steps ---- */
 
 struct adoption {
     struct paths paths;
