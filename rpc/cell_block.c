@@ -30,10 +30,13 @@ static void take_blob(struct cursor *block, struct varve_blob *blob) {
 
 void cell_block_put(struct buf *block, const struct varve_cell *cell) {
     put_column(block, &cell->column);
-    buf_put_u64(block, (uint64_t)cell->version);
-    buf_put_u64(block, (uint64_t)cell->committed);
-    buf_put_u64(block, (uint64_t)cell->ended);
-    buf_put_u8(block, cell->is_blob);
+    /* One extension for all four, since this runs for every cell of a scan. */
+    uint8_t *const fixed = buf_extend(block, 3 * sizeof(uint64_t) + 1);
+    if (!fixed) return;
+    store_u64(fixed, (uint64_t)cell->version);
+    store_u64(fixed + sizeof(uint64_t), (uint64_t)cell->committed);
+    store_u64(fixed + 2 * sizeof(uint64_t), (uint64_t)cell->ended);
+    fixed[3 * sizeof(uint64_t)] = cell->is_blob;
     if (cell->is_blob)
         put_blob(block, &cell->blob);
     else

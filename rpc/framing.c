@@ -1,12 +1,14 @@
 #include "rpc/framing.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "base/cursor.h"
 
 enum {
     MAGIC = 0x76727677, /* "vrvw" */
-    BODY_SIZE_AT = 8,   /* In a header. */
+    VERSION_AT = 4,     /* Offsets in a header. */
+    BODY_SIZE_AT = 8,
     READ_AHEAD_BYTES = 16 << 10,
 };
 
@@ -33,21 +35,36 @@ Wire__Empty *wire_empty(void) {
     return without_const(&empty);
 }
 
-static void pack(const ProtobufCMessage *message, size_t size, struct buf *out) {
-    uint8_t *const bytes = buf_extend(out, size);
-    if (bytes) protobuf_c_message_pack(message, bytes);
+struct sink {
+    ProtobufCBuffer base;
+    struct buf *out;
+};
+
+static void append(ProtobufCBuffer *sink, size_t len, const uint8_t *bytes) {
+    buf_put(VV_CONTAINER(sink, struct sink, base)->out, slice_of(bytes, len));
 }
 
+/* In one pass. Measuring first would walk all of a Call's many fields a second time. */
 void wire_pack(const ProtobufCMessage *message, struct buf *out) {
-    pack(message, protobuf_c_message_get_packed_size(message), out);
+    protobuf_c_message_pack_to_buffer(message, &(struct sink){{append}, out}.base);
 }
 
 /* ---- Frames ---- */
 
-static void put_header(struct buf *frames, size_t body_size) {
-    buf_put_u32(frames, MAGIC);
-    buf_put_u32(frames, WIRE_VERSION);
-    buf_put_u32(frames, (uint32_t)body_size);
+static void begin_frame(struct buf *frames) {
+    uint8_t *const header = buf_extend(frames, WIRE_HEADER_SIZE);
+    if (!header) return;
+    store_u32(header, MAGIC);
+    store_u32(header + VERSION_AT, WIRE_VERSION);
+}
+
+/* Appends to the body of the last frame, which begins at `start`. Returns the body's size. */
+static size_t extend_frame(const ProtobufCMessage *message, struct buf *frames, size_t start) {
+    wire_pack(message, frames);
+    if (frames->failed) return 0;
+    const size_t size = frames->len - start - WIRE_HEADER_SIZE;
+    store_u32(frames->ptr + start + BODY_SIZE_AT, (uint32_t)size);
+    return size;
 }
 
 static int check_size(size_t size, uint32_t limit, vv_error *err) {
@@ -61,18 +78,17 @@ int wire_encode(const ProtobufCMessage *message, struct buf *frames, vv_error *e
 
 int wire_encode_within(const ProtobufCMessage *message, uint32_t limit, struct buf *frames,
                        vv_error *err) {
-    const size_t size = protobuf_c_message_get_packed_size(message);
-    if (check_size(size, limit, err) < 0) return vv_error_code(err);
-    put_header(frames, size);
-    pack(message, size, frames);
-    return buf_check(frames, err);
+    const size_t start = frames->len;
+    begin_frame(frames);
+    if (check_size(extend_frame(message, frames, start), limit, err) == 0)
+        return buf_check(frames, err);
+    frames->len = start;
+    return vv_error_code(err);
 }
 
 void wire_extend_frame(const ProtobufCMessage *message, struct buf *frame) {
-    if (frame->len == 0) put_header(frame, 0);
-    wire_pack(message, frame);
-    if (!frame->failed)
-        store_u32(frame->ptr + BODY_SIZE_AT, (uint32_t)(frame->len - WIRE_HEADER_SIZE));
+    if (frame->len == 0) begin_frame(frame);
+    (void)extend_frame(message, frame, 0);
 }
 
 int wire_encode_end(const vv_error *failure, struct buf *frames, vv_error *err) {
@@ -84,10 +100,9 @@ int wire_encode_end(const vv_error *failure, struct buf *frames, vv_error *err) 
 
 int wire_body_size_within(const uint8_t header[static WIRE_HEADER_SIZE], uint32_t limit,
                           vv_error *err) {
-    struct cursor fields = cursor_over(slice_of(header, WIRE_HEADER_SIZE));
-    const uint32_t magic = cursor_u32(&fields);
-    const uint32_t version = cursor_u32(&fields);
-    const uint32_t size = cursor_u32(&fields);
+    const uint32_t magic = load_u32(header);
+    const uint32_t version = load_u32(header + VERSION_AT);
+    const uint32_t size = load_u32(header + BODY_SIZE_AT);
     if (magic != MAGIC) return vv_fail(err, -EPROTO, "the peer does not speak varve's protocol");
     if (version != WIRE_VERSION) {
         return vv_fail(err, -EPROTONOSUPPORT,
@@ -157,12 +172,13 @@ int wire_send_message(int fd, const ProtobufCMessage *message, vv_error *err) {
 }
 
 /* Receives until the buffer has at least `least` bytes, and at most `most`. */
-static int receive(int fd, size_t least, size_t most, struct buf *received, vv_error *err) {
+static int receive(int fd, size_t least, size_t most, int flags, struct buf *received,
+                   vv_error *err) {
     while (received->len < least) {
         const size_t had = received->len;
         uint8_t *const space = buf_extend(received, most - had);
         if (!space) return vv_fail_memory(err);
-        const ssize_t got = recv(fd, space, most - had, 0);
+        const ssize_t got = recv(fd, space, most - had, flags);
         received->len = got > 0 ? had + (size_t)got : had;
         if (got == 0) return vv_fail(err, -ECONNABORTED, "the peer hung up");
         if (got < 0 && errno != EINTR) return vv_fail_errno(err, "receive");
@@ -170,8 +186,12 @@ static int receive(int fd, size_t least, size_t most, struct buf *received, vv_e
     return 0;
 }
 
-int wire_receive_ahead(int fd, size_t len, struct buf *received, vv_error *err) {
-    return receive(fd, len, VV_MAX(len, READ_AHEAD_BYTES), received, err);
+int wire_receive_ahead(int fd, size_t len, int flags, struct buf *received, vv_error *err) {
+    /* A thread that blocks in recv on a Unix socket is also woken when its peer reads what it has
+     * sent, only to sleep again. One that waits in poll is not, which saves a context switch. */
+    if (received->len == 0 && !(flags & MSG_DONTWAIT))
+        (void)poll(&(struct pollfd){fd, POLLIN, 0}, 1, -1);
+    return receive(fd, len, VV_MAX(len, READ_AHEAD_BYTES), flags, received, err);
 }
 
 void wire_consume(struct buf *received, size_t len) {
@@ -180,10 +200,11 @@ void wire_consume(struct buf *received, size_t len) {
 }
 
 static int receive_frame(int fd, struct buf *frame, vv_error *err) {
-    if (receive(fd, WIRE_HEADER_SIZE, WIRE_HEADER_SIZE, frame, err) < 0) return vv_error_code(err);
+    if (receive(fd, WIRE_HEADER_SIZE, WIRE_HEADER_SIZE, 0, frame, err) < 0)
+        return vv_error_code(err);
     const int size = wire_body_size_within(frame->ptr, WIRE_MAX_BODY, err);
     if (size < 0) return size;
-    return receive(fd, WIRE_HEADER_SIZE + (size_t)size, WIRE_HEADER_SIZE + (size_t)size, frame,
+    return receive(fd, WIRE_HEADER_SIZE + (size_t)size, WIRE_HEADER_SIZE + (size_t)size, 0, frame,
                    err);
 }
 

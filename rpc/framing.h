@@ -82,8 +82,8 @@ int wire_receive_request(int fd, Wire__Request **out, vv_error *err);
 int wire_receive_reply(int fd, Wire__Reply **out, vv_error *err);
 
 /* Receives until `received` has at least `len` bytes. It takes some more if they have come, so that
- * a small frame costs one system call. It can be called again after -EAGAIN. */
-int wire_receive_ahead(int fd, size_t len, struct buf *received, vv_error *err);
+ * a small frame costs one system call. `flags` are recv's. It can be called again after -EAGAIN. */
+int wire_receive_ahead(int fd, size_t len, int flags, struct buf *received, vv_error *err);
 
 /* Removes the first `len` bytes, which have been dealt with. */
 void wire_consume(struct buf *received, size_t len);

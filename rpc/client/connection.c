@@ -77,10 +77,10 @@ int remote_close(struct varve *db, vv_error *err) {
 
 /* NULL if it fails. */
 static Wire__Answer *receive_locked(struct connection *c, vv_error *err) {
-    if (wire_receive_ahead(c->fd, WIRE_HEADER_SIZE, &c->received, err) < 0) return NULL;
+    if (wire_receive_ahead(c->fd, WIRE_HEADER_SIZE, 0, &c->received, err) < 0) return NULL;
     const int size = wire_body_size_within(c->received.ptr, ANSWER_MAX_BYTES, err);
     if (size < 0 ||
-        wire_receive_ahead(c->fd, WIRE_HEADER_SIZE + (size_t)size, &c->received, err) < 0)
+        wire_receive_ahead(c->fd, WIRE_HEADER_SIZE + (size_t)size, 0, &c->received, err) < 0)
         return NULL;
     vv_slice rest = buf_slice(&c->received);
     ProtobufCMessage *const message =

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/socket.h>
-#include <sys/time.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -12,7 +11,9 @@
 #include "rpc/server/semaphore.h"
 
 enum {
-    SMALL_BYTES = 32 << 10 /* A session needs no permit to hold a call or an answer of this size. */
+    MS_PER_S = 1000,
+    SMALL_BYTES =
+        32 << 10, /* A session needs no permit to hold a call or an answer of this size. */
 };
 
 /* A permit may cost three times the largest cell, and one for writing a whole batch. */
@@ -39,7 +40,7 @@ struct sessions {
 /* Only its thread touches it. */
 struct session {
     struct sessions *all;
-    int fd; /* Each send and receive times out after a second. */
+    int fd;
     struct caller caller;
     struct semaphore *semaphore; /* Whose permit it holds, if any. */
     struct buf received;
@@ -57,35 +58,34 @@ static void return_permit(struct session *s) {
     s->semaphore = NULL;
 }
 
-/* After a send or a receive has timed out: whether to try again. */
-static bool should_wait_on(struct session *s, short awaited, unsigned *stalled_s) {
+/* Waits for a client that is in the middle of a call or an answer. Returns false to give it up. */
+static bool await_client(struct session *s, short event, unsigned *stalled_s) {
+    if (poll(&(struct pollfd){s->fd, event, 0}, 1, MS_PER_S) != 0) return true;
     if (s->all->is_ending) return false;
-    /* An idle session needs no timer, since sessions_end shuts its socket down. */
-    if (!s->semaphore && awaited == POLLIN) (void)poll(&(struct pollfd){s->fd, POLLIN, 0}, 1, -1);
     if (!s->semaphore || ++*stalled_s < SESSIONS_STALL_S || !semaphore_has_queue(s->semaphore))
         return true;
     vv_log(VV_LOG_WARNING, "cut off a program that had stopped in mid-call, and held up others");
     return false;
 }
 
+/* Without a permit it holds up nobody, so it just blocks: sessions_end shuts its socket down. */
 static bool receive(struct session *s, size_t len) {
+    const int flags = s->semaphore ? MSG_DONTWAIT : 0;
     vv_error ignored;
     unsigned stalled_s = 0;
     int status = 0;
     do {
-        status = wire_receive_ahead(s->fd, len, &s->received, &ignored);
-    } while (status == -EAGAIN && should_wait_on(s, POLLIN, &stalled_s));
+        status = wire_receive_ahead(s->fd, len, flags, &s->received, &ignored);
+    } while (status == -EAGAIN && await_client(s, POLLIN, &stalled_s));
     return status == 0;
 }
 
 static bool send_answer(struct session *s) {
     vv_slice rest = buf_slice(&s->answer);
     for (unsigned stalled_s = 0; rest.len > 0;) {
-        const ssize_t sent = send(s->fd, rest.ptr, rest.len, MSG_NOSIGNAL);
+        const ssize_t sent = send(s->fd, rest.ptr, rest.len, MSG_NOSIGNAL | MSG_DONTWAIT);
         if (sent > 0) rest = slice_from(rest, (size_t)sent);
-        if (sent < 0 && errno != EINTR &&
-            (errno != EAGAIN || !should_wait_on(s, POLLOUT, &stalled_s)))
-            return false;
+        if (sent < 0 && (errno != EAGAIN || !await_client(s, POLLOUT, &stalled_s))) return false;
     }
     return true;
 }
@@ -206,10 +206,6 @@ static int check_request(struct varve *db, const Wire__OpenSession *request, vv_
 
 int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request, vv_error *err) {
     if (check_request(all->store.db, request, err) < 0) return vv_error_code(err);
-    const struct timeval second = {.tv_sec = 1};
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &second, sizeof second) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &second, sizeof second) < 0)
-        return vv_fail_errno(err, "set the connection's timeouts");
     pthread_mutex_lock(&all->mu);
     const int status = admit_locked(all, fd, request->read_only, err);
     pthread_mutex_unlock(&all->mu);
