@@ -4,9 +4,9 @@
 #ifndef VARVE_CLUSTER_CLIENT_CLIENT_H
 #define VARVE_CLUSTER_CLIENT_CLIENT_H
 
-#include "cluster/client/pins.h"
+#include "cluster/client/posted_pins.h"
+#include "cluster/regionserver/node.h"
 #include "cluster/regionserver/peers.h"
-#include "cluster/regionserver/server.h"
 #include "table/system_tables.h"
 
 extern const struct backend cluster_backend;

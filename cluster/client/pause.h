@@ -7,7 +7,7 @@
 #ifndef VARVE_CLUSTER_CLIENT_PAUSE_H
 #define VARVE_CLUSTER_CLIENT_PAUSE_H
 
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 
 struct pause {
     uint64_t sweep;       /* Unless 0, claims of blobs wait too. */

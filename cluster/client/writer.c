@@ -3,7 +3,7 @@
  */
 #include <stdio.h>
 
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 

@@ -1,6 +1,6 @@
 /* The round that clears up after nodes: their records on the metastore, their trash, small regions.
  */
-#include "cluster/client/changes.h"
+#include "cluster/client/changes_table.h"
 #include "cluster/master/state.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/metastore/decisions.h"

@@ -1,7 +1,7 @@
 /* A cluster's steps for the garbage collector in table/gc.h. The master decides, and the nodes do
  * the rewriting. */
 #include "base/thread.h"
-#include "cluster/client/changes.h"
+#include "cluster/client/changes_table.h"
 #include "cluster/client/pause.h"
 #include "cluster/master/state.h"
 #include "cluster/metastore/catalog_lock.h"

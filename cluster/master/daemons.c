@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "cluster/master/exclusive.h"
 #include "cluster/master/master.h"
-#include "cluster/regionserver/server.h"
+#include "cluster/regionserver/node.h"
 #include "cluster/storage/env_rados.h"
 
 enum {

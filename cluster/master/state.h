@@ -2,8 +2,8 @@
 #ifndef VARVE_CLUSTER_MASTER_STATE_H
 #define VARVE_CLUSTER_MASTER_STATE_H
 
-#include "cluster/client/calls.h"
-#include "cluster/client/view.h"
+#include "cluster/client/cluster_view.h"
+#include "cluster/client/node_calls.h"
 #include "cluster/master/master.h"
 #include "cluster/regionserver/listener.h"
 #include "table/gc.h"

@@ -2,7 +2,7 @@
  * until what it shows is durable. */
 #include "base/thread.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
-#include "cluster/regionserver/state.h"
+#include "cluster/regionserver/node_state.h"
 
 #define REFRESH_INTERVAL_NS (10 * VV_NS_PER_MS)
 

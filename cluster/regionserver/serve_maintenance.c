@@ -1,6 +1,6 @@
 /* A node's answers to the calls that pause it, reshape its regions or give space back. */
 #include "cluster/metastore/catalog_lock.h"
-#include "cluster/regionserver/state.h"
+#include "cluster/regionserver/node_state.h"
 #include "region/retention/erase.h"
 #include "region/retention/reclaim.h"
 

@@ -8,7 +8,7 @@
 #define VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
 
 #include "cluster/metastore/decisions.h"
-#include "cluster/regionserver/state.h"
+#include "cluster/regionserver/node_state.h"
 
 struct leading { /* Start it zeroed. */
     struct decision_id id;

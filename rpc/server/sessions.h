@@ -4,7 +4,7 @@
 #ifndef VARVE_RPC_SERVER_SESSIONS_H
 #define VARVE_RPC_SERVER_SESSIONS_H
 
-#include "rpc/server/handlers.h"
+#include "rpc/server/call_handlers.h"
 
 enum {
     SESSIONS_MAX = 256,

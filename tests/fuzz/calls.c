@@ -1,6 +1,6 @@
 /* The calls of a session, as a mount's daemon would answer them. */
 #include "rpc/cell_block.h"
-#include "rpc/server/handlers.h"
+#include "rpc/server/call_handlers.h"
 #include "table/embedded.h"
 #include "tests/fuzz/target.h"
 #include "tests/support/mem_env.h"

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
-#include "rpc/server/handlers.h"
+#include "rpc/server/call_handlers.h"
 #include "tests/lib/library_rig.h"
 
 static void both_ways(struct mount_rig *rig, void (*check)(const struct client *c)) {

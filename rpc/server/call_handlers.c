@@ -1,4 +1,4 @@
-#include "rpc/server/handlers.h"
+#include "rpc/server/call_handlers.h"
 
 #include "rpc/scan_pages.h"
 

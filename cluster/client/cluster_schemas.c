@@ -1,6 +1,6 @@
 /* A client's handles of tables. It reads schemas from the catalog, and has the master change them.
  */
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 #include "region/catalog/table_handle.h"
 
 int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,

@@ -1,6 +1,6 @@
 /* The seconds in which a cluster has changed: the rows of that table, and those that are posted. */
-#ifndef VARVE_CLUSTER_CLIENT_CHANGES_H
-#define VARVE_CLUSTER_CLIENT_CHANGES_H
+#ifndef VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
+#define VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
 
 #include "cluster/client/client.h"
 

@@ -1,7 +1,7 @@
 /* A client's pins. The master spares the times that clients have posted on the metastore; a client
  * renews its post while it lives. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_CLIENT_PINS_H
-#define VARVE_CLUSTER_CLIENT_PINS_H
+#ifndef VARVE_CLUSTER_CLIENT_POSTED_PINS_H
+#define VARVE_CLUSTER_CLIENT_POSTED_PINS_H
 
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 /* What a client can tell of the store as a whole. None of it needs a master. */
-#include "cluster/client/calls.h"
-#include "cluster/client/view.h"
+#include "cluster/client/cluster_view.h"
+#include "cluster/client/node_calls.h"
 #include "cluster/metastore/owners.h"
 #include "cluster/storage/env_rados.h"
 #include "table/snapshots.h"

@@ -1,6 +1,6 @@
 /* How a client reaches whoever it needs, through moves, splits and deaths. */
-#ifndef VARVE_CLUSTER_CLIENT_CALLS_H
-#define VARVE_CLUSTER_CLIENT_CALLS_H
+#ifndef VARVE_CLUSTER_CLIENT_NODE_CALLS_H
+#define VARVE_CLUSTER_CLIENT_NODE_CALLS_H
 
 #include "cluster/client/client.h"
 

@@ -1,4 +1,4 @@
-#include "cluster/client/pins.h"
+#include "cluster/client/posted_pins.h"
 
 #include "base/env/system.h"
 #include "base/thread.h"

@@ -1,4 +1,4 @@
-#include "cluster/client/once.h"
+#include "cluster/client/exactly_once.h"
 
 #include "base/env/system.h"
 #include "cluster/metastore/dedup_records.h"

@@ -1,11 +1,11 @@
 /* The inside of a node, and a call on its way through one, for the files of this folder. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_STATE_H
-#define VARVE_CLUSTER_REGIONSERVER_STATE_H
+#ifndef VARVE_CLUSTER_REGIONSERVER_NODE_STATE_H
+#define VARVE_CLUSTER_REGIONSERVER_NODE_STATE_H
 
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/regionserver/listener.h"
+#include "cluster/regionserver/node.h"
 #include "cluster/regionserver/peers.h"
-#include "cluster/regionserver/server.h"
 #include "rpc/scan_pages.h"
 
 struct node {

@@ -1,4 +1,4 @@
-#include "cluster/client/changes.h"
+#include "cluster/client/changes_table.h"
 
 #include "cluster/metastore/change_index.h"
 

@@ -1,6 +1,6 @@
 /* A client's gets, which go to each row's server, and its blobs, which come straight from Ceph. */
-#include "cluster/client/calls.h"
-#include "cluster/client/instant.h"
+#include "cluster/client/node_calls.h"
+#include "cluster/client/read_time.h"
 #include "region/set_state.h"
 #include "rpc/cell_block.h"
 #include "table/get_and_scan.h"

@@ -1,5 +1,5 @@
 /* A client's clock, and fixing the past. */
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
 
 int64_t client_now(struct client *c) {

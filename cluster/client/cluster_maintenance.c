@@ -1,5 +1,5 @@
 /* The calls by which a client has servers reshape regions, and the master give space back. */
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 #include "cluster/storage/env_rados.h"
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"

@@ -1,7 +1,7 @@
 /* A cluster's files, opened as one embedded store that is only read. So whatever looks at a whole
  * store is the same code for a cluster. */
-#ifndef VARVE_CLUSTER_CLIENT_VIEW_H
-#define VARVE_CLUSTER_CLIENT_VIEW_H
+#ifndef VARVE_CLUSTER_CLIENT_CLUSTER_VIEW_H
+#define VARVE_CLUSTER_CLIENT_CLUSTER_VIEW_H
 
 #include "cluster/client/client.h"
 

@@ -1,7 +1,7 @@
 /* A client's scans. Each page is asked of whichever node has the next rows by then, as of one
  * pinned time; so a move, a split or a server's death between two pages changes nothing. */
-#include "cluster/client/calls.h"
-#include "cluster/client/instant.h"
+#include "cluster/client/node_calls.h"
+#include "cluster/client/read_time.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "region/catalog/schema.h"
 #include "region/set_state.h"

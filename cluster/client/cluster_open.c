@@ -1,6 +1,6 @@
 /* Opening and closing a cluster's handle. */
 #include "base/log.h"
-#include "cluster/client/changes.h"
+#include "cluster/client/changes_table.h"
 #include "cluster/client/client.h"
 #include "cluster/client/cluster.h"
 

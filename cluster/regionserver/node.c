@@ -1,5 +1,5 @@
 #include "cluster/metastore/sweep_set.h"
-#include "cluster/regionserver/state.h"
+#include "cluster/regionserver/node_state.h"
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/fencing.h"
 

@@ -1,6 +1,6 @@
-#include "cluster/client/instant.h"
+#include "cluster/client/read_time.h"
 
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 
 enum {
     MOST_INSTANTS = 3 /* It may be another time of the query that has gone. */

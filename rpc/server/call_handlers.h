@@ -1,7 +1,7 @@
 /* Answers the calls of one session, whatever carries them. It reaches the store only through the
  * back end's calls, which check the arguments. One thread at a time uses a caller. */
-#ifndef VARVE_RPC_SERVER_HANDLERS_H
-#define VARVE_RPC_SERVER_HANDLERS_H
+#ifndef VARVE_RPC_SERVER_CALL_HANDLERS_H
+#define VARVE_RPC_SERVER_CALL_HANDLERS_H
 
 #include "base/vec.h"
 #include "rpc/messages.h"

@@ -1,8 +1,8 @@
 /* A process's life as a node that has regions: a region server, or the mount that writes. It
  * answers calls from when it has joined. Once it is lost it never serves again, and the master
  * recovers its log; the process may join anew, as another node. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_SERVER_H
-#define VARVE_CLUSTER_REGIONSERVER_SERVER_H
+#ifndef VARVE_CLUSTER_REGIONSERVER_NODE_H
+#define VARVE_CLUSTER_REGIONSERVER_NODE_H
 
 #include "cluster/metastore/membership.h"
 #include "cluster/regionserver/shared_store.h"

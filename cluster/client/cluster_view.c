@@ -1,7 +1,7 @@
-#include "cluster/client/view.h"
+#include "cluster/client/cluster_view.h"
 
 #include "base/thread.h"
-#include "cluster/client/changes.h"
+#include "cluster/client/changes_table.h"
 #include "cluster/client/pause.h"
 #include "cluster/metastore/change_index.h"
 #include "cluster/storage/env_rados.h"

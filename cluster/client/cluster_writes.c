@@ -1,9 +1,9 @@
 /* A cluster client's writes. A batch stays here until its commit, and is then cut into a part for
  * each node. A cell is replaced by its row's node, which both reads and writes it. */
-#include "table/batch.h"
-#include "cluster/client/once.h"
+#include "cluster/client/exactly_once.h"
 #include "region/set_state.h"
 #include "rpc/cell_block.h"
+#include "table/batch.h"
 
 #define MAX_BYTES_WITH_BLOBS (2 * (uint64_t)VARVE_MAX_BATCH)
 

@@ -1,4 +1,4 @@
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 
 #include "base/thread.h"
 

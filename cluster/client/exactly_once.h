@@ -1,10 +1,10 @@
 /* Has a change take effect once, though its answer may be lost. Each attempt has a request id;
  * after one that went unanswered, the client finds out what became of it before it makes another.
  */
-#ifndef VARVE_CLUSTER_CLIENT_ONCE_H
-#define VARVE_CLUSTER_CLIENT_ONCE_H
+#ifndef VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
+#define VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
 
-#include "cluster/client/calls.h"
+#include "cluster/client/node_calls.h"
 
 struct change {
     Wire__Call *call;           /* Its message must point to the next field. */

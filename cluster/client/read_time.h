@@ -1,6 +1,6 @@
 /* The one time as of which a read that takes several calls is made. */
-#ifndef VARVE_CLUSTER_CLIENT_INSTANT_H
-#define VARVE_CLUSTER_CLIENT_INSTANT_H
+#ifndef VARVE_CLUSTER_CLIENT_READ_TIME_H
+#define VARVE_CLUSTER_CLIENT_READ_TIME_H
 
 #include "cluster/client/client.h"
 
