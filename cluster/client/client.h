@@ -69,9 +69,6 @@ static inline struct region_set *mirror_of(const struct client *c) {
 int client_new(struct cluster_handle *cluster, const struct varve_options *options,
                struct client **out, vv_error *err);
 
-/* Takes the filesystem's lease and regions, until it is closed. */
-int client_become_writer(struct client *c, const struct varve_options *options, vv_error *err);
-
 /* Later than any time that this handle has heard of. */
 int64_t client_now(struct client *c);
 
