@@ -10,7 +10,7 @@ int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void
 
 /* Moves the posted ones into the table. With `filed`, and if there are any, it files the next few
  * seconds in advance too, and lists them all there, in order. */
-int client_file_seconds(struct client *c, time_list *filed, vv_error *err);
+int client_write_seconds(struct client *c, time_list *written, vv_error *err);
 
 /* As changes_prune. */
 int client_prune_seconds(struct client *c, vv_error *err);

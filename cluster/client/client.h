@@ -15,7 +15,7 @@ extern const struct backend cluster_backend;
 BACKEND_CALLS(CLUSTER_DECLARE)
 #undef CLUSTER_DECLARE
 
-struct client_id_of_calls {
+struct request_sequence {
     uint64_t id;
     uint64_t serial; /* Of its last attempt. */
 };
@@ -36,9 +36,9 @@ struct client {
     struct lease *lease; /* These two only if it writes the filesystem. */
     struct node *node;
 
-    pthread_mutex_t mu;                        /* Guards the rest. */
-    VEC(struct cluster_table *) tables;        /* By id. Some may be NULL. */
-    VEC(struct client_id_of_calls) client_ids; /* That are free. */
+    pthread_mutex_t mu;                     /* Guards the rest. */
+    VEC(struct cluster_table *) tables;     /* By id. Some may be NULL. */
+    VEC(struct request_sequence) sequences; /* That are free. */
 };
 
 /* Likewise a struct varve_table. */
@@ -102,7 +102,7 @@ int client_check_not_future(struct client *c, int64_t time, vv_error *err);
 
 /* Hears from every node, so that the clock has passed all commits so far, and theirs this clock.
  * The mirror then has the cluster's last commit. */
-int client_hear_all(struct client *c, vv_error *err);
+int client_ping_all(struct client *c, vv_error *err);
 
 /* Waits until the node has every region of the filesystem. */
 int client_await_filesystem(struct client *c, vv_error *err);

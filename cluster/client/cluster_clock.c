@@ -21,8 +21,8 @@ int client_take_last_commit(void *client, const Wire__Answer *answer, vv_error *
 }
 
 /* The owners' records tell of the commits of those who have left. */
-int client_hear_all(struct client *c, vv_error *err) {
-    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, client_take_last_commit, c, err) <
+int client_ping_all(struct client *c, vv_error *err) {
+    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, client_take_last_commit, c, err) <
         0)
         return vv_error_code(err);
     return shared_refresh(mirror_of(c), REFRESH_REGIONS, err);
@@ -31,7 +31,7 @@ int client_hear_all(struct client *c, vv_error *err) {
 int client_check_not_future(struct client *c, int64_t time, vv_error *err) {
     if (time < 0) return vv_fail(err, -ERANGE, "that time is before 1970");
     if (time <= client_now(c)) return 0;
-    if (client_hear_all(c, err) < 0) return vv_error_code(err);
+    if (client_ping_all(c, err) < 0) return vv_error_code(err);
     return time <= client_now(c) ? 0 : vv_fail(err, -ERANGE, "that time is in the future");
 }
 
@@ -53,7 +53,7 @@ int64_t cluster_last_commit(struct varve *db) {
     struct client *const c = client_of(db);
     vv_error ignored;
     /* It cannot fail. Without word from all, reads as of now still agree with each other. */
-    if (client_hear_all(c, &ignored) < 0) return client_now(c);
+    if (client_ping_all(c, &ignored) < 0) return client_now(c);
     return region_set_last_commit(mirror_of(c));
 }
 
@@ -75,7 +75,7 @@ int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     if (client_check_not_future(c, time, err) < 0) return vv_error_code(err);
     const int64_t lower_bound = client_now(c);
     if (raise_lower_bound(c, lower_bound, err) < 0 ||
-        client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err) < 0)
+        client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, NULL, NULL, err) < 0)
         return vv_error_code(err);
     while (fixed < lower_bound && !atomic_compare_exchange_weak(&c->fixed, &fixed, lower_bound))
         continue;

@@ -8,18 +8,17 @@
 /* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
 static int try_getting(const struct cluster_table *t, const struct varve_column *columns,
                        size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
-    struct talk talk = client_talk_to(t->client, shared_owner_of(t->mirrored, columns[0].row));
+    struct peer_rpc rpc = client_rpc_to(t->client, shared_owner_of(t->mirrored, columns[0].row));
     size_t taken = 1;
     while (taken < VV_MIN(count, GET_MAX_COLUMNS) &&
-           shared_owner_of(t->mirrored, columns[taken].row) == talk.node)
+           shared_owner_of(t->mirrored, columns[taken].row) == rpc.node)
         taken++;
     Wire__Get *const get = WIRE_NEW(get, .columns = wire_from_columns(columns, taken),
                                     .n_columns = taken, .as_of = as_of);
     if (!get->columns) return vv_fail_memory(err);
-    int status =
-        client_try(&talk, WIRE_CALL(GET, .get = get, .table = t->id), CALL_REPEATABLE, err);
-    if (status == 0) status = cell_block_read_get(wire_slice(talk.answer->cells), taken, out, err);
-    talk_end(&talk);
+    int status = client_try(&rpc, WIRE_CALL(GET, .get = get, .table = t->id), CALL_IDEMPOTENT, err);
+    if (status == 0) status = cell_block_read_get(wire_slice(rpc.answer->cells), taken, out, err);
+    peer_rpc_finish(&rpc);
     free(get->columns);
     return status;
 }
@@ -32,7 +31,7 @@ static int get_some(struct varve_table *table, const struct varve_column *column
     do {
         status = try_getting(t, columns, count, as_of, out, err);
     } while (retry_again(&retry, &status, err));
-    return instant_note_outcome(t->client, status);
+    return read_time_note_outcome(t->client, status);
 }
 
 int cluster_get(struct varve_table *table, const struct varve_column *column, int64_t as_of,
@@ -60,7 +59,7 @@ static int pin_for_all(const struct cluster_table *t, const struct varve_column 
     }
     buf_put_u8(&end, 0);
     int status = buf_check(&end, err);
-    if (status == 0) status = instant_pin_for(t, first, buf_slice(&end), as_of, out, err);
+    if (status == 0) status = read_time_pin(t, first, buf_slice(&end), as_of, out, err);
     buf_free(&end);
     return status;
 }
@@ -82,7 +81,7 @@ int cluster_get_many(struct varve_table *table, const struct varve_column *colum
         status = pin_for_all(t, columns, count, &time, &pin, err);
         if (status == 0) status = cells_get_all(get_some, table, columns, count, time, out, err);
         varve_unpin(pin);
-    } while (instant_take_again(as_of, status, &tries));
+    } while (read_time_should_retry(as_of, status, &tries));
     return status;
 }
 

@@ -11,7 +11,7 @@ int cluster_check_room(struct varve *db, vv_error *err) {
 }
 
 int cluster_flush(struct varve *db, vv_error *err) {
-    return client_ask_all(client_of(db), WIRE_EMPTY_CALL(FLUSH), CALL_REPEATABLE_LONG, NULL, NULL,
+    return client_ask_all(client_of(db), WIRE_EMPTY_CALL(FLUSH), CALL_IDEMPOTENT_LONG, NULL, NULL,
                           err);
 }
 
@@ -21,7 +21,7 @@ int cluster_compact(struct varve_table *table, vv_error *err) {
     if (client_check_writable(t->client, err) < 0) return vv_error_code(err);
     /* Whoever writes the catalog looks after that. */
     if (t->id == CATALOG_TABLE) return 0;
-    return client_ask_all(t->client, call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+    return client_ask_all(t->client, call, CALL_IDEMPOTENT_LONG, NULL, NULL, err);
 }
 
 static int check_boundary(const struct cluster_table *t, vv_slice row, vv_error *err) {
@@ -38,7 +38,7 @@ int cluster_split(struct varve_table *table, vv_slice row, vv_error *err) {
     int status = 0;
     do {
         status = client_try_node(t->client, shared_owner_of(t->mirrored, row), call,
-                                 CALL_REPEATABLE_LONG, err);
+                                 CALL_IDEMPOTENT_LONG, err);
     } while (retry_again(&retry, &status, err));
     return status;
 }
@@ -55,7 +55,7 @@ static int ask_to_collect(struct client *c, Wire__Call *call, Wire__Answer **ans
                           vv_error *err) {
     if (client_check_writable(c, err) < 0 || pins_post(&c->pins, err) < 0)
         return vv_error_code(err);
-    const int status = client_ask_master(c, call, CALL_REPEATABLE_LONG, answer, err);
+    const int status = client_ask_master(c, call, CALL_IDEMPOTENT_LONG, answer, err);
     vv_error ignored; /* The next look tries again. */
     (void)client_refresh_rules(c, true, &ignored);
     return status;

@@ -46,7 +46,7 @@ static int try_taking_over(struct client *c, vv_error *err) {
     if (node_check(c->node, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0)
         return vv_error_code(err);
     if (shared_visit_regions(set, find_missing, &self) == 0) return shared_check_loaded(set, err);
-    if (client_ask_master(c, WIRE_EMPTY_CALL(RECONCILE), CALL_REPEATABLE, NULL, err) < 0)
+    if (client_ask_master(c, WIRE_EMPTY_CALL(RECONCILE), CALL_IDEMPOTENT, NULL, err) < 0)
         return vv_error_code(err);
     return vv_fail(err, -EAGAIN, "the master has not passed on the filesystem; see its log");
 }
@@ -98,16 +98,16 @@ int cluster_close(struct varve *db, vv_error *err) {
     if (c->node) {
         lease_end_with(c->lease, NULL, NULL);
         status = varve_sync(node_store(c->node), err);
-        vv_error untidy;
-        if (node_leave(c->node, &untidy) < 0 && status == 0)
-            vv_log(VV_LOG_WARNING, "the log stays, for the master to recover: %s", untidy.msg);
+        vv_error cause;
+        if (node_leave(c->node, &cause) < 0 && status == 0)
+            vv_log(VV_LOG_WARNING, "the log stays, for the master to recover: %s", cause.msg);
     }
     lease_close(c->lease);
     peers_free(c->peers);
     shared_store_close(&c->mirror);
     for (size_t i = 0; i < c->tables.len; i++) free(c->tables.at[i]);
     VEC_FREE(&c->tables);
-    VEC_FREE(&c->client_ids);
+    VEC_FREE(&c->sequences);
     if (c->owns_cluster) cluster_handle_close(c->cluster);
     pthread_mutex_destroy(&c->mu);
     free(c);

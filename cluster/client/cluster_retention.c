@@ -47,7 +47,7 @@ int64_t cluster_readable_after(struct varve *db, const struct varve_table *table
 int cluster_moment_list(struct varve *db, uint32_t most, varve_moment_visitor *visit, void *context,
                         vv_error *err) {
     struct client *const c = client_of(db);
-    if (client_hear_all(c, err) < 0 || client_refresh_rules(c, true, err) < 0)
+    if (client_ping_all(c, err) < 0 || client_refresh_rules(c, true, err) < 0)
         return vv_error_code(err);
     return moments_list(mirror_of(c), most, visit, context, err);
 }

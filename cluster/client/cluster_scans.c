@@ -44,12 +44,12 @@ static int try_fetching(struct cluster_scan *s, Wire__Answer **answer, vv_error 
     if (query.limit > 0) query.limit -= s->rows - is_amid_row;
     Wire__Scan *const scan =
         WIRE_NEW(scan, .query = &query, .bookmark = bookmark, .page_bytes = s->pages.page_bytes);
-    struct talk talk = client_talk_to(t->client, s->span.owner);
+    struct peer_rpc rpc = client_rpc_to(t->client, s->span.owner);
     const int status =
-        client_try(&talk, WIRE_CALL(SCAN, .scan = scan, .table = t->id), CALL_REPEATABLE, err);
+        client_try(&rpc, WIRE_CALL(SCAN, .scan = scan, .table = t->id), CALL_IDEMPOTENT, err);
     /* A failure that is final keeps its answer, since the cells before damage are good. */
-    if (!talk_may_pass(status)) *answer = talk_take_answer(&talk);
-    talk_end(&talk);
+    if (!peer_rpc_is_retryable(status)) *answer = peer_rpc_take_answer(&rpc);
+    peer_rpc_finish(&rpc);
     return status;
 }
 
@@ -61,7 +61,7 @@ static void fetch_page(struct cluster_scan *s) {
     do {
         status = try_fetching(s, &answer, &err);
     } while (retry_again(&retry, &status, &err));
-    status = instant_note_outcome(s->table->client, status);
+    status = read_time_note_outcome(s->table->client, status);
     page_reader_accept(&s->pages, answer, status < 0 ? &err : NULL);
 }
 
@@ -163,8 +163,8 @@ static int start(struct cluster_scan *s, struct varve_query query, vv_error *err
     set_range(s, &query);
     if (s->from_row.failed || s->end_row.failed) return vv_fail_memory(err);
     if (filter_check(&query.filter, err) < 0 ||
-        instant_pin_for(t, buf_slice(&s->from_row), buf_slice(&s->end_row), &query.as_of, &s->pin,
-                        err) < 0 ||
+        read_time_pin(t, buf_slice(&s->from_row), buf_slice(&s->end_row), &query.as_of, &s->pin,
+                      err) < 0 ||
         (query.kind == VARVE_SCAN_CHANGES &&
          (client_check_not_future(t->client, VV_MAX(query.since, 0), err) < 0 ||
           pins_add(&t->client->pins, t->mirrored, query.since, PIN_SOON, &s->since_pin, err) <
@@ -200,6 +200,6 @@ int cluster_scan_open(struct varve_table *table, const struct varve_query *query
     unsigned tries = 0;
     do {
         status = try_opening(t, query, out, err);
-    } while (instant_take_again(query->as_of, status, &tries));
+    } while (read_time_should_retry(query->as_of, status, &tries));
     return status;
 }

@@ -21,10 +21,10 @@ int client_wrap_table(struct client *c, struct varve_table *mirrored, struct var
     const uint32_t id = mirrored->id;
     pthread_mutex_lock(&c->mu);
     while (c->tables.len <= id && VEC_PUSH(&c->tables, NULL)) continue;
-    struct cluster_table **const place = id < c->tables.len ? &c->tables.at[id] : NULL;
-    if (place && !*place && (*place = malloc(sizeof **place)) != NULL)
-        **place = (struct cluster_table){&cluster_backend, c, mirrored, id};
-    struct cluster_table *const found = place ? *place : NULL;
+    struct cluster_table **const slot = id < c->tables.len ? &c->tables.at[id] : NULL;
+    if (slot && !*slot && (*slot = malloc(sizeof **slot)) != NULL)
+        **slot = (struct cluster_table){&cluster_backend, c, mirrored, id};
+    struct cluster_table *const found = slot ? *slot : NULL;
     pthread_mutex_unlock(&c->mu);
     if (!found) return vv_fail_memory(err);
     *out = (struct varve_table *)found;

@@ -56,7 +56,7 @@ int cluster_snapshot_create(struct varve *db, const char *name, int64_t time, in
                             vv_error *err) {
     struct client *const c = client_of(db);
     if (snapshots_check_name(name, err) < 0 || client_check_writable(c, err) < 0 ||
-        (time == VARVE_PRESENT && client_hear_all(c, err) < 0))
+        (time == VARVE_PRESENT && client_ping_all(c, err) < 0))
         return vv_error_code(err);
     if (time == VARVE_PRESENT) time = client_now(c);
     if (create(c, name, time, err) < 0) return vv_error_code(err);

@@ -23,7 +23,7 @@ int cluster_status(struct varve *db, struct varve_status *out, vv_error *err) {
         view_close(&view, varve_status(view.db, out, err), err) < 0)
         return vv_error_code(err);
     out->cache_bytes = cache_used_bytes(system_store(db)->cache);
-    client_ask_around(c, WIRE_EMPTY_CALL(PING), add_node_status, out);
+    client_ask_all_briefly(c, WIRE_EMPTY_CALL(PING), add_node_status, out);
     out->clock_lead_ns = clock_lead(shared_clock(mirror_of(c)));
     return 0;
 }
@@ -117,11 +117,12 @@ int cluster_system_visit_nodes(struct varve *db, system_node_visitor *visit, voi
     int status = shared_refresh(mirror_of(c), REFRESH_REGIONS, err);
     if (status == 0) status = membership_list(c->cluster->pool, &nodes, err);
     for (size_t i = 0; status == 0 && i < nodes.len; i++) {
-        const struct node_record *const m = &nodes.at[i];
-        struct tally tally = {.node = m->id};
+        const struct node_record *const node = &nodes.at[i];
+        struct tally tally = {.node = node->id};
         (void)shared_visit_regions(mirror_of(c), count_region, &tally);
-        status = visit(context, &(struct system_node){role_name(m->role), m->endpoint.text, m->host,
-                                                      m->pid, m->is_fenced, tally.regions});
+        status = visit(context,
+                       &(struct system_node){role_name(node->role), node->endpoint.text, node->host,
+                                             node->pid, node->is_fenced, tally.regions});
     }
     VEC_FREE(&nodes);
     return status;

@@ -19,7 +19,7 @@ struct opening {
     struct client *client;
     struct view_options options;
     struct cluster_view *view;
-    time_list filed;
+    time_list written;
 };
 
 static void drop_store(struct cluster_view *view) {
@@ -46,12 +46,12 @@ static int take_snapshot(struct opening *o, vv_error *err) {
     return root_save(env, &root, err);
 }
 
-static int check_seconds_filed(const struct opening *o, vv_error *err) {
+static int check_seconds_written(const struct opening *o, vv_error *err) {
     time_list posted = {0};
     int status = change_index_list(o->client->cluster->pool, &posted, err);
     for (size_t i = 0; status == 0 && i < posted.len; i++) {
-        const size_t at = time_list_seek(&o->filed, posted.at[i]);
-        if (at == o->filed.len || o->filed.at[at] != posted.at[i])
+        const size_t at = time_list_seek(&o->written, posted.at[i]);
+        if (at == o->written.len || o->written.at[at] != posted.at[i])
             status = vv_fail(err, -EBUSY, "the store changes faster than a copy can begin");
     }
     VEC_FREE(&posted);
@@ -60,7 +60,7 @@ static int check_seconds_filed(const struct opening *o, vv_error *err) {
 
 static int cut(void *context, vv_error *err) {
     struct opening *const o = context;
-    if (o->options.depth == VIEW_TO_COPY && check_seconds_filed(o, err) < 0)
+    if (o->options.depth == VIEW_TO_COPY && check_seconds_written(o, err) < 0)
         return vv_error_code(err);
     return take_snapshot(o, err);
 }
@@ -69,9 +69,9 @@ static int take_files(struct opening *o, vv_error *err) {
     struct client *const c = o->client;
     /* For a cut too, so that the pause has little left to flush. */
     if ((o->options.depth >= VIEW_FLUSHED &&
-         client_ask_all(c, WIRE_EMPTY_CALL(FLUSH), CALL_REPEATABLE_LONG, client_take_last_commit, c,
+         client_ask_all(c, WIRE_EMPTY_CALL(FLUSH), CALL_IDEMPOTENT_LONG, client_take_last_commit, c,
                         err) < 0) ||
-        (o->options.depth == VIEW_TO_COPY && client_file_seconds(c, &o->filed, err) < 0))
+        (o->options.depth == VIEW_TO_COPY && client_write_seconds(c, &o->written, err) < 0))
         return vv_error_code(err);
     const struct pause pause = {.flushes = true, .work = cut, .only_reads = true, .context = o};
     if (o->options.depth >= VIEW_EXACT) return pause_run(c, &pause, err);
@@ -97,7 +97,7 @@ static int lock_files(struct opening *o, vv_error *err) {
 }
 
 /* Returns whether a node has died with its log, and there is no master to see to that. */
-static int is_stranded(const struct opening *o, vv_error *err) {
+static int awaits_missing_master(const struct opening *o, vv_error *err) {
     node_list nodes = {0};
     object_ids alive = {0};
     const int has_master = lease_is_locked(o->view->lease, LOCK_MASTER, false, err);
@@ -115,7 +115,8 @@ static int is_stranded(const struct opening *o, vv_error *err) {
 static int check_recoverable(const struct opening *o, vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + STANDBY_NS;
     int status = 0;
-    while (o->view->lease && (status = is_stranded(o, err)) > 0 && thread_now_ns() < deadline_ns)
+    while (o->view->lease && (status = awaits_missing_master(o, err)) > 0 &&
+           thread_now_ns() < deadline_ns)
         thread_sleep_ms(POLL_MS);
     if (status <= 0) return status;
     return vv_fail(err, -ETIMEDOUT,
@@ -134,7 +135,7 @@ int view_open(struct client *c, struct view_options options, struct cluster_view
         if ((status != -EBADMSG && status != -EBUSY) || i == ATTEMPTS) break;
         status = 0;
     }
-    VEC_FREE(&o.filed);
+    VEC_FREE(&o.written);
     return status < 0 ? view_close(out, status, err) : 0;
 }
 

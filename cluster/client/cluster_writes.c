@@ -141,7 +141,7 @@ static int send_batch(struct cluster_batch *b, int64_t *time, vv_error *err) {
     Wire__Commit *const commit = WIRE_NEW(commit, .request_id = &b->change.request_id,
                                           .may_write_system_tables = b->may_write_system_tables);
     b->change = (struct change){.call = WIRE_CALL(COMMIT, .commit = commit), .route = route_batch};
-    if (b->pending.operations.len > 0 && once_make(b->client, &b->change, err) < 0)
+    if (b->pending.operations.len > 0 && change_make_once(b->client, &b->change, err) < 0)
         return vv_error_code(err);
     if (time)
         *time = b->change.time ? b->change.time : cluster_last_commit(client_handle(b->client));
@@ -185,7 +185,7 @@ int cluster_replace(struct varve_table *table, const struct replace_request *req
     struct replacing r = {
         {call, .route = route_replace, .status_if_made = 1}, t->mirrored, request->column->row};
     replace.request_id = &r.change.request_id;
-    const int status = once_make(t->client, &r.change, err);
+    const int status = change_make_once(t->client, &r.change, err);
     if (status >= 0 && sum) *sum = r.change.sum;
     return status;
 }

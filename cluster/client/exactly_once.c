@@ -3,18 +3,18 @@
 #include "base/env/system.h"
 #include "cluster/metastore/dedup_records.h"
 
-static struct client_id_of_calls take_client_id(struct client *c) {
+static struct request_sequence take_sequence(struct client *c) {
     pthread_mutex_lock(&c->mu);
-    const struct client_id_of_calls client_id =
-        c->client_ids.len ? c->client_ids.at[--c->client_ids.len]
-                          : (struct client_id_of_calls){env_system_new_id(), 0};
+    const struct request_sequence sequence =
+        c->sequences.len ? c->sequences.at[--c->sequences.len]
+                         : (struct request_sequence){env_system_new_id(), 0};
     pthread_mutex_unlock(&c->mu);
-    return client_id;
+    return sequence;
 }
 
-static void return_client_id(struct client *c, struct client_id_of_calls client_id) {
+static void return_sequence(struct client *c, struct request_sequence sequence) {
     pthread_mutex_lock(&c->mu);
-    (void)VEC_PUSH(&c->client_ids, client_id); /* Or else another is made. */
+    (void)VEC_PUSH(&c->sequences, sequence); /* Or else another is made. */
     pthread_mutex_unlock(&c->mu);
 }
 
@@ -35,27 +35,27 @@ static int read_dedup_record(struct client *c, uint64_t node, struct change *cha
     return found.serial == change->request_id.serial && found.time != 0;
 }
 
-static int try_settling(struct client *c, uint64_t node, struct change *change, vv_error *err) {
+static int try_resolving(struct client *c, uint64_t node, struct change *change, vv_error *err) {
     struct node_record record;
     const int is_listed = membership_find(c->cluster->pool, node, &record, err);
     if (is_listed <= 0) return is_listed < 0 ? is_listed : read_dedup_record(c, node, change, err);
-    struct talk t = client_talk_to(c, node);
+    struct peer_rpc t = client_rpc_to(c, node);
     const int status =
-        client_try(&t, WIRE_CALL(RESOLVE, .resolve = &change->request_id), CALL_REPEATABLE, err);
+        client_try(&t, WIRE_CALL(RESOLVE, .resolve = &change->request_id), CALL_IDEMPOTENT, err);
     if (status > 0) {
         change->time = t.answer->commit_time;
         change->sum = t.answer->sum;
     }
-    talk_end(&t);
+    peer_rpc_finish(&t);
     return status;
 }
 
-static int settle(struct client *c, uint64_t node, int64_t sent_ns, struct change *change,
-                  vv_error *err) {
+static int resolve(struct client *c, uint64_t node, int64_t sent_ns, struct change *change,
+                   vv_error *err) {
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = try_settling(c, node, change, err);
+        status = try_resolving(c, node, change, err);
     } while (retry_again(&retry, &status, err));
     if (status == 0 && env_system_steady_ns(NULL) - sent_ns > DEDUP_RECORDS_GOOD_NS)
         status = vv_fail(err, -ESTALE, "it was too long ago for its server to tell");
@@ -64,36 +64,36 @@ static int settle(struct client *c, uint64_t node, int64_t sent_ns, struct chang
     return err->code = -ECONNABORTED;
 }
 
-static int attempt(struct client *c, struct client_id_of_calls *client_id, uint32_t tries,
+static int attempt(struct client *c, struct request_sequence *sequence, uint32_t tries,
                    struct change *change, vv_error *err) {
     change->request_id =
-        *WIRE_NEW(request_id, .client_id = client_id->id, .serial = ++client_id->serial);
+        *WIRE_NEW(request_id, .client_id = sequence->id, .serial = ++sequence->serial);
     uint64_t node = 0;
     if (change->route(change, tries, &node, err) < 0) return vv_error_code(err);
     (void)client_now(c);
     const int64_t sent_ns = env_system_steady_ns(NULL);
-    struct talk t = client_talk_to(c, node);
+    struct peer_rpc t = client_rpc_to(c, node);
     int status = client_try(&t, change->call, CALL_ONCE, err);
     if (status >= 0) {
         change->time = t.answer->commit_time;
         change->sum = t.answer->sum;
     }
-    talk_end(&t);
+    peer_rpc_finish(&t);
     if (status != -ECONNABORTED) return status;
     vv_error cause;
-    status = settle(c, node, sent_ns, change, &cause);
+    status = resolve(c, node, sent_ns, change, &cause);
     if (status < 0) return vv_fail_as(err, &cause);
     return status > 0 ? change->status_if_made : (err->code = -EAGAIN);
 }
 
-int once_make(struct client *c, struct change *change, vv_error *err) {
+int change_make_once(struct client *c, struct change *change, vv_error *err) {
     if (client_check_writable(c, err) < 0) return vv_error_code(err);
-    struct client_id_of_calls client_id = take_client_id(c);
+    struct request_sequence sequence = take_sequence(c);
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        status = attempt(c, &client_id, retry.tries, change, err);
+        status = attempt(c, &sequence, retry.tries, change, err);
     } while (retry_again(&retry, &status, err));
-    return_client_id(c, client_id);
+    return_sequence(c, sequence);
     return status;
 }

@@ -18,6 +18,6 @@ struct change {
 };
 
 /* -ECONNABORTED only if the cluster stayed out of reach for too long to find out. */
-int once_make(struct client *c, struct change *change, vv_error *err);
+int change_make_once(struct client *c, struct change *change, vv_error *err);
 
 #endif

@@ -6,13 +6,13 @@
 
 /* How long a call is tried for, and how long one try waits for a node that still has its lease.
  */
-#define CALL_PATIENCE_NS (30 * VV_NS_PER_S)
-#define TRY_PATIENCE_NS VV_NS_PER_MINUTE
+#define CALL_TIMEOUT_NS (30 * VV_NS_PER_S)
+#define TRY_TIMEOUT_NS VV_NS_PER_MINUTE
 
 struct retry {
     struct client *client;
     int64_t deadline_ns; /* These two are 0 until they are needed. */
-    int64_t hopeless_since_ns;
+    int64_t outage_since_ns;
     uint32_t tries;
 };
 
@@ -21,43 +21,45 @@ static inline struct retry retry_begin(struct client *c) {
 }
 
 /* Returns whether to try again, after a pause and a new look at who has what. That is so after any
- * failure that talk_may_pass allows, for as long as there is hope; then *status becomes -ETIMEDOUT.
+ * failure that peer_rpc_is_retryable allows, for as long as there is hope; then *status becomes
+ * -ETIMEDOUT.
  */
 bool retry_again(struct retry *retry, int *status, vv_error *err);
 
 /* A talk with a node, which may be 0 for a region that has none yet. */
-struct talk client_talk_to(struct client *c, uint64_t node);
+struct peer_rpc client_rpc_to(struct client *c, uint64_t node);
 
-enum call_nature {
-    CALL_REPEATABLE,      /* If its answer is lost, that is -EHOSTUNREACH. */
-    CALL_REPEATABLE_LONG, /* The same, and it is given as long as it takes. */
+enum call_mode {
+    CALL_IDEMPOTENT,      /* If its answer is lost, that is -EHOSTUNREACH. */
+    CALL_IDEMPOTENT_LONG, /* The same, and it is given as long as it takes. */
     CALL_ONCE,            /* That is -ECONNABORTED. */
 };
 
 /* One try. The caller ends the talk. */
-int client_try(struct talk *t, Wire__Call *call, enum call_nature nature, vv_error *err);
+int client_try(struct peer_rpc *t, Wire__Call *call, enum call_mode mode, vv_error *err);
 
 /* The same, where only the status is wanted. */
-int client_try_node(struct client *c, uint64_t node, Wire__Call *call, enum call_nature nature,
+int client_try_node(struct client *c, uint64_t node, Wire__Call *call, enum call_mode mode,
                     vv_error *err);
 
 /* -EHOSTUNREACH if none is known. */
 int client_find_master(struct client *c, struct node_record *out, vv_error *err);
 
 /* After a success the caller owns *answer. `answer` may be NULL. */
-int client_ask_master(struct client *c, Wire__Call *call, enum call_nature nature,
+int client_ask_master(struct client *c, Wire__Call *call, enum call_mode mode,
                       Wire__Answer **answer, vv_error *err);
 
 /* Has every node with regions answer, all at once. One that has died is waited for until it is
  * recovered. A failure is reported once all have answered. `visit` may be NULL. */
 typedef int answer_visitor(void *context, const Wire__Answer *answer, vv_error *err);
-int client_ask_all(struct client *c, Wire__Call *call, enum call_nature nature,
-                   answer_visitor *visit, void *context, vv_error *err);
+int client_ask_all(struct client *c, Wire__Call *call, enum call_mode mode, answer_visitor *visit,
+                   void *context, vv_error *err);
 
 /* An answer_visitor that tells the mirror of a node's last commit. */
 answer_visitor client_take_last_commit;
 
 /* As client_ask_all, but once, and passing over whoever does not answer soon. */
-void client_ask_around(struct client *c, Wire__Call *call, answer_visitor *visit, void *context);
+void client_ask_all_briefly(struct client *c, Wire__Call *call, answer_visitor *visit,
+                            void *context);
 
 #endif

@@ -4,45 +4,45 @@
 #include "cluster/metastore/catalog_lock.h"
 
 enum {
-    PATIENCE_MS = 2000,
-    MOST_PATIENCE_MS = 4500, /* Those who wait for the catalog lock take it soon after. */
+    PAUSE_TIMEOUT_MS = 2000,
+    MAX_PAUSE_TIMEOUT_MS = 4500, /* Those who wait for the catalog lock take it soon after. */
 };
 
 struct pausing {
     struct client *client;
     const struct pause *pause;
-    uint32_t patience_ms;
+    uint32_t timeout_ms;
     node_list nodes;
-    VEC(struct talk) paused;
+    VEC(struct peer_rpc) paused;
 };
 
 static int64_t deadline_of(const struct pausing *p) {
-    return thread_now_ns() + p->patience_ms * VV_NS_PER_MS;
+    return thread_now_ns() + p->timeout_ms * VV_NS_PER_MS;
 }
 
 static int pause_one(struct pausing *p, uint64_t node, vv_error *err) {
     Wire__Pause *const pause = WIRE_NEW(pause, .fencing_token = fencing_token(),
-                                        .timeout_ms = p->patience_ms, .sweep = p->pause->sweep);
-    struct talk t = {p->client->peers, node, .deadline_ns = deadline_of(p)};
-    if (client_try(&t, WIRE_CALL(PAUSE, .pause = pause), CALL_REPEATABLE, err) < 0) {
-        talk_hang_up(&t);
+                                        .timeout_ms = p->timeout_ms, .sweep = p->pause->sweep);
+    struct peer_rpc t = {p->client->peers, node, .deadline_ns = deadline_of(p)};
+    if (client_try(&t, WIRE_CALL(PAUSE, .pause = pause), CALL_IDEMPOTENT, err) < 0) {
+        peer_rpc_abort(&t);
         return vv_error_code(err);
     }
     p->paused.at[p->paused.len++] = t;
     (void)client_take_last_commit(p->client, t.answer, err);
-    return p->pause->hear ? p->pause->hear(p->pause->context, t.answer, err) : 0;
+    return p->pause->visit_answer ? p->pause->visit_answer(p->pause->context, t.answer, err) : 0;
 }
 
 static int tell_all(struct pausing *p, Wire__Call *call, vv_error *err) {
     int status = 0;
     vv_error cause;
-    for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++) {
+    for (struct peer_rpc *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++) {
         t->deadline_ns = deadline_of(p);
-        if (!t->line || talk_send(t, call, &cause) < 0)
-            status = vv_fail(err, -EAGAIN, "a member went away during a pause");
+        if (!t->connection || peer_rpc_send(t, call, &cause) < 0)
+            status = vv_fail(err, -EAGAIN, "a node went away during a pause");
     }
-    for (struct talk *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++)
-        if (t->is_awaited && talk_receive(t, &cause) < 0) status = vv_fail_as(err, &cause);
+    for (struct peer_rpc *t = p->paused.at; t && t < p->paused.at + p->paused.len; t++)
+        if (t->is_awaited && peer_rpc_receive(t, &cause) < 0) status = vv_fail_as(err, &cause);
     return status == -ECONNABORTED ? (err->code = -EAGAIN) : status;
 }
 
@@ -65,19 +65,19 @@ static int pause_and_work(struct pausing *p, vv_error *err) {
 static int try_pausing(struct pausing *p, vv_error *err) {
     struct client *const c = p->client;
     /* Or the others would be held up for one that has died. */
-    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err) < 0 ||
+    if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, NULL, NULL, err) < 0 ||
         catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
     int status = pause_and_work(p, err);
     vv_error cause;
-    const int put_down = catalog_lock_release(&c->writer, &cause);
-    if (status == 0 && put_down < 0 && p->pause->only_reads) status = vv_fail_as(err, &cause);
+    const int released = catalog_lock_release(&c->writer, &cause);
+    if (status == 0 && released < 0 && p->pause->only_reads) status = vv_fail_as(err, &cause);
     /* If the catalog lock's fate is unknown, so may be the work's; then each makes sure for itself.
      */
     const bool has_resumed =
-        (put_down == 0 || put_down == -EAGAIN) && tell_all(p, WIRE_EMPTY_CALL(RESUME), &cause) == 0;
+        (released == 0 || released == -EAGAIN) && tell_all(p, WIRE_EMPTY_CALL(RESUME), &cause) == 0;
     for (; p->paused.len > 0; p->paused.len--)
-        (has_resumed ? talk_end : talk_hang_up)(&p->paused.at[p->paused.len - 1]);
+        (has_resumed ? peer_rpc_finish : peer_rpc_abort)(&p->paused.at[p->paused.len - 1]);
     return status;
 }
 
@@ -86,7 +86,7 @@ int pause_run(struct client *c, const struct pause *pause, vv_error *err) {
     struct retry retry = retry_begin(c);
     int status = 0;
     do {
-        p.patience_ms = VV_MIN(PATIENCE_MS * (1 + retry.tries), MOST_PATIENCE_MS);
+        p.timeout_ms = VV_MIN(PAUSE_TIMEOUT_MS * (1 + retry.tries), MAX_PAUSE_TIMEOUT_MS);
         status = try_pausing(&p, err);
     } while (retry_again(&retry, &status, err));
     VEC_FREE(&p.nodes);

@@ -10,9 +10,9 @@
 #include "cluster/client/node_calls.h"
 
 struct pause {
-    uint64_t sweep;       /* Unless 0, claims of blobs wait too. */
-    bool flushes;         /* Every commit is in sorted files when the work begins. */
-    answer_visitor *hear; /* Sees each node's answer to PAUSE. May be NULL. */
+    uint64_t sweep;               /* Unless 0, claims of blobs wait too. */
+    bool flushes;                 /* Every commit is in sorted files when the work begins. */
+    answer_visitor *visit_answer; /* Sees each node's answer to PAUSE. May be NULL. */
     /* Has the catalog lock, and a mirror that is up to date. After -EAGAIN it is called again, in
      * another pause. */
     int (*work)(void *context, vv_error *err);

@@ -178,13 +178,13 @@ void cluster_unpin(struct varve_pin *pin) {
 
 /* ---- The master's side ---- */
 
-struct gathering {
+struct post_reading {
     struct writer_id *writer;
     time_list *times;
 };
 
 static int take_post(void *context, const char *name, vv_slice value, vv_error *err) {
-    const struct gathering *const g = context;
+    const struct post_reading *const g = context;
     struct cursor c = cursor_over(value);
     if ((int64_t)cursor_u64(&c) >= time_vote_wall_ns(NULL)) {
         while (cursor_more(&c))
@@ -198,6 +198,6 @@ static int take_post(void *context, const char *name, vv_slice value, vv_error *
     return metastore_commit(change, err);
 }
 
-int pins_gather(struct writer_id *writer, time_list *out, vv_error *err) {
-    return metastore_list(writer->pool, PINS, take_post, &(struct gathering){writer, out}, err);
+int pins_list_posted(struct writer_id *writer, time_list *out, vv_error *err) {
+    return metastore_list(writer->pool, PINS, take_post, &(struct post_reading){writer, out}, err);
 }

@@ -42,6 +42,6 @@ int pins_add(struct posted_pins *p, const struct varve_table *table, int64_t tim
 int pins_post(struct posted_pins *p, vv_error *err);
 
 /* For the holder of the catalog lock: appends all clients' times, and takes down expired posts. */
-int pins_gather(struct writer_id *writer, time_list *out, vv_error *err);
+int pins_list_posted(struct writer_id *writer, time_list *out, vv_error *err);
 
 #endif

@@ -3,13 +3,13 @@
 #include "cluster/client/node_calls.h"
 
 enum {
-    MOST_INSTANTS = 3 /* It may be another time of the query that has gone. */
+    MAX_TRIES = 3 /* It may be another time of the query that has gone. */
 };
 
 /* The owners have just been read, with the clocks of those who had the regions before. */
-static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
-                       struct owned_rows *span, vv_error *err) {
-    object_ids heard = {0};
+static int ping_each_owner(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                           struct owned_rows *span, vv_error *err) {
+    object_ids pinged = {0};
     struct buf from = {0};
     buf_set(&from, from_row);
     int status = shared_refresh(mirror_of(t->client), REFRESH_REGIONS, err);
@@ -18,32 +18,32 @@ static int hear_owners(const struct cluster_table *t, vv_slice from_row, vv_slic
             (status = shared_find_span(t->mirrored, buf_slice(&from), end_row, false, span, err)) <
                 0)
             break;
-        if (!object_ids_have(&heard, span->owner)) {
-            status = client_try_node(t->client, span->owner, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE,
+        if (!object_ids_have(&pinged, span->owner)) {
+            status = client_try_node(t->client, span->owner, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT,
                                      err);
-            if (status == 0 && !VEC_PUSH(&heard, span->owner)) status = vv_fail_memory(err);
-            VEC_SORT(&heard, object_compare_ids);
+            if (status == 0 && !VEC_PUSH(&pinged, span->owner)) status = vv_fail_memory(err);
+            VEC_SORT(&pinged, object_compare_ids);
         }
         is_last = slice_equal(buf_slice(&span->end_row), end_row);
         buf_set(&from, buf_slice(&span->end_row));
     }
     buf_free(&from);
-    VEC_FREE(&heard);
+    VEC_FREE(&pinged);
     return status;
 }
 
 /* Their answers bring this clock past their commits. */
-static int try_hearing(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+static int try_pinging(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                        struct owned_rows *span, vv_error *err) {
     if (shared_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
         return vv_error_code(err);
     if (!slice_equal(buf_slice(&span->end_row), end_row))
-        return hear_owners(t, from_row, end_row, span, err);
+        return ping_each_owner(t, from_row, end_row, span, err);
     Wire__RowRange *const range =
         WIRE_NEW(row_range, .from_row = wire_bytes(from_row), .end_row = wire_bytes(end_row));
     return client_try_node(t->client, span->owner,
                            WIRE_CALL(PING_RANGE, .ping_range = range, .table = t->id),
-                           CALL_REPEATABLE, err);
+                           CALL_IDEMPOTENT, err);
 }
 
 static int find_present(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
@@ -52,15 +52,15 @@ static int find_present(const struct cluster_table *t, vv_slice from_row, vv_sli
     struct owned_rows span = {0};
     int status = 0;
     do {
-        status = try_hearing(t, from_row, end_row, &span, err);
+        status = try_pinging(t, from_row, end_row, &span, err);
     } while (retry_again(&retry, &status, err));
     owned_rows_free(&span);
     *now = client_now(t->client);
     return status;
 }
 
-int instant_pin_for(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
-                    int64_t *as_of, struct varve_pin **out, vv_error *err) {
+int read_time_pin(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
+                  int64_t *as_of, struct varve_pin **out, vv_error *err) {
     struct posted_pins *const pins = &t->client->pins;
     if (*as_of != VARVE_PRESENT) {
         if (client_check_not_future(t->client, *as_of, err) < 0) return vv_error_code(err);
@@ -74,11 +74,11 @@ int instant_pin_for(const struct cluster_table *t, vv_slice from_row, vv_slice e
     return status;
 }
 
-bool instant_take_again(int64_t as_of, int status, unsigned *tries) {
-    return as_of == VARVE_PRESENT && status == -ERANGE && ++*tries < MOST_INSTANTS;
+bool read_time_should_retry(int64_t as_of, int status, unsigned *tries) {
+    return as_of == VARVE_PRESENT && status == -ERANGE && ++*tries < MAX_TRIES;
 }
 
-int instant_note_outcome(struct client *c, int status) {
+int read_time_note_outcome(struct client *c, int status) {
     vv_error ignored;
     if (status == -ERANGE) (void)client_refresh_rules(c, true, &ignored);
     return status;

@@ -9,7 +9,7 @@ enum {
 };
 
 static int call_node(struct master *m, uint64_t node, Wire__Call *call, vv_error *err) {
-    return client_try_node(m->client, node, call, CALL_REPEATABLE_LONG, err);
+    return client_try_node(m->client, node, call, CALL_IDEMPOTENT_LONG, err);
 }
 
 static int move(struct master *m, uint64_t from, const object_ids *regions, uint64_t to,

@@ -15,7 +15,7 @@ static int remove_decisions(struct client *c, vv_error *err) {
     decision_list old = {0};
     int status = decisions_list(c->cluster->pool, &old, err);
     if (status == 0 && old.len > 0)
-        status = client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_REPEATABLE, NULL, NULL, err);
+        status = client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, NULL, NULL, err);
     for (size_t i = 0; status == 0 && i < old.len; i++)
         status = decision_remove(&c->writer, old.at[i], err);
     VEC_FREE(&old);
@@ -112,5 +112,5 @@ int master_clean_up(struct master *m, vv_error *err) {
     if (look_at_manifests(m, err) < 0 || remove_strays(c, err) < 0 ||
         remove_dedup_records(c, err) < 0 || remove_decisions(c, err) < 0)
         return vv_error_code(err);
-    return client_file_seconds(c, NULL, err);
+    return client_write_seconds(c, NULL, err);
 }

@@ -14,7 +14,7 @@
 #define SCAN_PATIENCE_NS (10 * VV_NS_PER_S)
 
 static int tell_all(struct master *m, Wire__Call *call, vv_error *err) {
-    return client_ask_all(m->client, call, CALL_REPEATABLE_LONG, NULL, NULL, err);
+    return client_ask_all(m->client, call, CALL_IDEMPOTENT_LONG, NULL, NULL, err);
 }
 
 static void hold_regions_still(struct master *m) {
@@ -32,7 +32,7 @@ static int thin_with_catalog_lock(struct client *c, struct time_window evicted, 
 
     struct rules *planned = NULL;
     int status = client_refresh_rules(c, true, err);
-    if (status == 0) status = pins_gather(&c->writer, &pinned, err);
+    if (status == 0) status = pins_list_posted(&c->writer, &pinned, err);
     if (status == 0)
         status = gc_plan_thinning(client_handle(c), mirror_of(c), evicted, &planned, err);
     if (status == 0) status = shared_save_thinned(mirror_of(c), planned, &pinned, err);
@@ -44,7 +44,7 @@ static int thin_with_catalog_lock(struct client *c, struct time_window evicted, 
 
 static int try_thinning(struct client *c, struct time_window evicted, vv_error *err) {
     /* The master's own scans have ended, and must not keep their times. */
-    if (client_hear_all(c, err) < 0 || pins_post(&c->pins, err) < 0 ||
+    if (client_ping_all(c, err) < 0 || pins_post(&c->pins, err) < 0 ||
         catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
     const int status = thin_with_catalog_lock(c, evicted, err);

@@ -47,7 +47,7 @@ static void *run_duty(void *argument) {
     for (int last = 0; rest(d, duties[duty].rest_ns);) {
         vv_error err;
         const int status = duties[duty].run(d->master, &err);
-        if (status < 0 && status != last && status != -ECANCELED && !talk_may_pass(status))
+        if (status < 0 && status != last && status != -ECANCELED && !peer_rpc_is_retryable(status))
             vv_log(VV_LOG_ERROR, "%s: %s", duties[duty].what, err.msg);
         last = status;
     }

@@ -102,7 +102,7 @@ static int store_sweep_set(void *context, vv_error *err) {
 static int publish_and_sweep(struct sweeping *s, vv_error *err) {
     if (s->sweep_set.packs.len == 0) return 0;
     const struct pause pause = {
-        .sweep = s->id, .hear = mark_blob_pins, .work = store_sweep_set, .context = s};
+        .sweep = s->id, .visit_answer = mark_blob_pins, .work = store_sweep_set, .context = s};
     if (pause_run(s->master->client, &pause, err) < 0 || carry_out(s, &s->sweep_set, err) < 0)
         return vv_error_code(err);
     s->sweep_set.packs.len = 0;
@@ -140,7 +140,7 @@ static int start_recording(struct sweeping *s, vv_error *err) {
                                                 .seals_open_pack = s->sweep.effort != SWEEP_CHEAP);
     if (membership_get_version(c->cluster->pool, &s->membership, err) < 0 ||
         client_ask_all(c, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = track),
-                       CALL_REPEATABLE_LONG, note_open_packs, s, err) < 0)
+                       CALL_IDEMPOTENT_LONG, note_open_packs, s, err) < 0)
         return vv_error_code(err);
     VEC_SORT(&s->open_packs, object_compare_ids);
     return 0;
@@ -199,7 +199,8 @@ static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *er
     if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
         status = view_close(&s.view, mark_bitmap_build(s.view.db->packs, sweep_part, &s, err), err);
     Wire__TrackBlobPins *const stop = WIRE_NEW(track_blob_pins, .sweep = 0);
-    client_ask_around(m->client, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = stop), NULL, NULL);
+    client_ask_all_briefly(m->client, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = stop), NULL,
+                           NULL);
     VEC_FREE(&s.open_packs);
     VEC_FREE(&s.sweep_set.packs);
     return status == 0 && s.sweep.skipped.code ? vv_fail_as(err, &s.sweep.skipped) : status;

@@ -108,7 +108,7 @@ static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
         WIRE_CALL(QUIESCE, .quiesce = WIRE_NEW(quiesce, .drops_caches = false));
     for (;; thread_sleep_ms(QUIET_POLL_MS)) {
         int64_t lingering = shared_await_maintenance(mirror_of(m->client));
-        if (client_ask_all(m->client, quiesce, CALL_REPEATABLE_LONG, add_lingering, &lingering,
+        if (client_ask_all(m->client, quiesce, CALL_IDEMPOTENT_LONG, add_lingering, &lingering,
                            err) < 0)
             return vv_error_code(err);
         if (lingering == 0 || thread_now_ns() >= deadline_ns) return lingering > 0;

@@ -15,7 +15,7 @@ static void send_answer(struct exchange *x, int status) {
 
 void exchange_answer(struct exchange *x, int status) {
     vv_error ignored;
-    if (!x->is_over && node_vouch(x->node, &ignored) < 0) x->is_over = true;
+    if (!x->is_over && node_make_durable(x->node, &ignored) < 0) x->is_over = true;
     if (!x->is_over) send_answer(x, status);
 }
 
@@ -106,20 +106,20 @@ static int dispatch(struct exchange *x) {
 }
 
 /* A node need not be told that it has been given a region: it looks when it is asked for one. */
-static void look_for_new_regions(struct node *m) {
+static void look_for_new_regions(struct node *n) {
     vv_error ignored; /* The client asks again. */
-    if (thread_now_ns() - m->refreshed_ns < REFRESH_INTERVAL_NS) return;
-    (void)shared_refresh(regions_of(m), REFRESH_REGIONS, &ignored);
-    m->refreshed_ns = thread_now_ns();
+    if (thread_now_ns() - n->refreshed_ns < REFRESH_INTERVAL_NS) return;
+    (void)shared_refresh(regions_of(n), REFRESH_REGIONS, &ignored);
+    n->refreshed_ns = thread_now_ns();
 }
 
 static int admit(struct exchange *x) {
-    struct node *const m = x->node;
-    if (x->call->node != m->writer.node)
-        return vv_fail(&x->err, -EREMOTE, "another member listens at %s now", m->endpoint.text);
-    if (node_check(m, &x->err) < 0 || lease_check(m->lease, &x->err) < 0)
+    struct node *const n = x->node;
+    if (x->call->node != n->writer.node)
+        return vv_fail(&x->err, -EREMOTE, "another node listens at %s now", n->endpoint.text);
+    if (node_check(n, &x->err) < 0 || lease_check(n->lease, &x->err) < 0)
         return x->err.code = -EAGAIN;
-    return hybrid_timestamp_observe(shared_clock(regions_of(m)), x->call->timestamp, &x->err);
+    return hybrid_timestamp_observe(shared_clock(regions_of(n)), x->call->timestamp, &x->err);
 }
 
 int exchange_handle(void *node, struct channel *channel, const Wire__Call *call, vv_error *err) {

@@ -4,29 +4,29 @@
 
 #include "cluster/time_vote.h"
 
-Wire__HybridTimestamp stamp_of(struct clock *clock) {
-    Wire__HybridTimestamp stamp = WIRE__HYBRID_TIMESTAMP__INIT;
-    stamp.store = clock_tick(clock);
-    stamp.wall = clock->env->ops->wall_ns(clock->env);
-    stamp.rewinds = clock->rewinds;
-    return stamp;
+Wire__HybridTimestamp hybrid_timestamp_now(struct clock *clock) {
+    Wire__HybridTimestamp timestamp = WIRE__HYBRID_TIMESTAMP__INIT;
+    timestamp.store = clock_tick(clock);
+    timestamp.wall = clock->env->ops->wall_ns(clock->env);
+    timestamp.rewinds = clock->rewinds;
+    return timestamp;
 }
 
-int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *stamp,
+int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *timestamp,
                              vv_error *err) {
-    if (!stamp || stamp->store <= 0 || stamp->store > CLOCK_LATEST)
+    if (!timestamp || timestamp->store <= 0 || timestamp->store > CLOCK_LATEST)
         return vv_fail(err, -EPROTO, "a message lacks its sender's time");
-    if (stamp->rewinds != clock->rewinds) return hybrid_timestamp_refuse_rewound(err);
-    const int64_t lead = stamp->store - clock_tick(clock);
+    if (timestamp->rewinds != clock->rewinds) return hybrid_timestamp_refuse_rewound(err);
+    const int64_t lead = timestamp->store - clock_tick(clock);
     /* The first is for a jump of every clock at once, which a process that starts cannot see. */
     if (lead > TIME_VOTE_TOLERANCE_NS &&
-        (clock_is_holding_back(clock) || !time_vote_has_reached(stamp->wall))) {
+        (clock_is_holding_back(clock) || !time_vote_has_reached(timestamp->wall))) {
         return vv_fail(err, -ETIME,
                        "the clocks of two machines differ by %" PRId64 " s; set them by NTP",
                        lead / VV_NS_PER_S);
     }
-    clock_raise(clock, stamp->store);
-    time_vote_cast(VOTER_PEER, stamp->wall);
+    clock_raise(clock, timestamp->store);
+    time_vote_cast(VOTER_PEER, timestamp->wall);
     return 0;
 }
 

@@ -14,7 +14,7 @@
 #define CALL_NS VV_NS_PER_MINUTE /* For a call or an answer, from its first byte to its last. */
 
 enum {
-    MAX_STRANGERS = 64, /* Those who have yet to show the key leave room for those who have. */
+    MAX_HANDSHAKING = 64, /* Those who have yet to show the key leave room for those who have. */
     CROWDED_MS = 20,
 };
 
@@ -22,7 +22,7 @@ struct connection {
     struct listener *listener;
     pthread_t thread;
     bool needs_join; /* The acceptor's own. */
-    int fd;          /* -1 while the place is free. */
+    int fd;          /* -1 while the slot is free. */
 };
 
 struct listener {
@@ -34,7 +34,7 @@ struct listener {
     pthread_t acceptor;
     bool is_started;
     _Atomic bool is_closing;
-    _Atomic uint32_t strangers;
+    _Atomic uint32_t handshaking;
     pthread_mutex_t mu; /* Guards the connections' descriptors. */
     struct connection connections[LISTENER_MAX_CONNECTIONS];
 };
@@ -49,7 +49,7 @@ struct patience patience_until(int64_t *deadline_ns) {
 
 int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer answer, int status,
                     const vv_error *failure, vv_error *err) {
-    Wire__HybridTimestamp timestamp = stamp_of(clock);
+    Wire__HybridTimestamp timestamp = hybrid_timestamp_now(clock);
     answer.timestamp = &timestamp;
     answer.status = status;
     answer.message = status < 0 ? wire_string(failure->msg) : NULL;
@@ -77,7 +77,7 @@ static void *serve(void *argument) {
     vv_error err;
     int status =
         channel_open(l->tls, c->fd, CHANNEL_SERVER, patience_until(&deadline_ns), &channel, &err);
-    l->strangers--;
+    l->handshaking--;
     while (status == 0) status = serve_call(l, channel, &err);
     if (status == -EPROTONOSUPPORT || status == -EMSGSIZE)
         vv_log(VV_LOG_WARNING, "ended a connection: %s", err.msg);
@@ -89,13 +89,13 @@ static void *serve(void *argument) {
     return NULL;
 }
 
-static struct connection *find_place(struct listener *l) {
-    struct connection *place = NULL;
+static struct connection *find_free_slot(struct listener *l) {
+    struct connection *slot = NULL;
     pthread_mutex_lock(&l->mu);
-    for (size_t i = 0; !place && i < LISTENER_MAX_CONNECTIONS; i++)
-        if (l->connections[i].fd < 0) place = &l->connections[i];
+    for (size_t i = 0; !slot && i < LISTENER_MAX_CONNECTIONS; i++)
+        if (l->connections[i].fd < 0) slot = &l->connections[i];
     pthread_mutex_unlock(&l->mu);
-    return l->strangers < MAX_STRANGERS ? place : NULL;
+    return l->handshaking < MAX_HANDSHAKING ? slot : NULL;
 }
 
 static int admit(struct listener *l, struct connection *c, vv_error *err) {
@@ -103,10 +103,10 @@ static int admit(struct listener *l, struct connection *c, vv_error *err) {
     if (fd < 0) return fd;
     if (c->needs_join) pthread_join(c->thread, NULL);
     c->fd = fd;
-    l->strangers++;
+    l->handshaking++;
     c->needs_join = thread_start(&c->thread, "varve-call", serve, c, err) == 0;
     if (c->needs_join) return 0;
-    l->strangers--;
+    l->handshaking--;
     c->fd = -1;
     close(fd);
     return vv_error_code(err);
@@ -115,10 +115,10 @@ static int admit(struct listener *l, struct connection *c, vv_error *err) {
 static void *accept_connections(void *argument) {
     struct listener *const l = argument;
     for (int last = 0; poll(&(struct pollfd){l->fd, POLLIN, 0}, 1, -1) < 0 || !l->is_closing;) {
-        struct connection *const place = find_place(l);
+        struct connection *const slot = find_free_slot(l);
         vv_error err;
-        const int status = place ? admit(l, place, &err)
-                                 : vv_fail(&err, -EMFILE, "connections wait, as there are so many");
+        const int status = slot ? admit(l, slot, &err)
+                                : vv_fail(&err, -EMFILE, "connections wait, as there are so many");
         if (status == -EAGAIN || l->is_closing) continue;
         if (status < 0 && status != last) vv_log(VV_LOG_WARNING, "%s", err.msg);
         if (status < 0) thread_sleep_ms(CROWDED_MS);

@@ -14,65 +14,65 @@ static struct node *node_of(void *shared) {
 /* ---- What the regions ask of it ---- */
 
 static int check_lease(void *shared, vv_error *err) {
-    struct node *const m = node_of(shared);
-    return writer_id_check(&m->writer, err) < 0 ? vv_error_code(err) : lease_check(m->lease, err);
+    struct node *const n = node_of(shared);
+    return writer_id_check(&n->writer, err) < 0 ? vv_error_code(err) : lease_check(n->lease, err);
 }
 
 /* A dedup record may be of a commit that is not yet durable, so the sync comes after the copy. */
 static int keep_dedup_records(void *shared, int64_t flushed, vv_error *err) {
-    struct node *const m = node_of(shared);
+    struct node *const n = node_of(shared);
     struct buf encoded = {0};
-    dedup_records_encode(&m->dedup_records, flushed, &encoded);
-    int status = region_set_sync(regions_of(m), err);
-    if (status == 0) status = dedup_records_store(&m->writer, m->writer.node, &encoded, err);
+    dedup_records_encode(&n->dedup_records, flushed, &encoded);
+    int status = region_set_sync(regions_of(n), err);
+    if (status == 0) status = dedup_records_store(&n->writer, n->writer.node, &encoded, err);
     buf_free(&encoded);
     return status;
 }
 
 /* ---- Serving ---- */
 
-static int raise_upper_bound(struct node *m, vv_error *err) {
-    const int64_t now = region_set_now(regions_of(m));
-    if (now <= m->upper_bound) return 0;
-    pthread_mutex_lock(&m->upper_bound_mu);
+static int raise_upper_bound(struct node *n, vv_error *err) {
+    const int64_t now = region_set_now(regions_of(n));
+    if (now <= n->upper_bound) return 0;
+    pthread_mutex_lock(&n->upper_bound_mu);
     const int64_t next = now + UPPER_BOUND_LEAD_NS;
-    const bool is_due = now > m->upper_bound;
+    const bool is_due = now > n->upper_bound;
     const int status =
-        is_due ? membership_set_upper_bound(&m->writer, m->writer.node, next, err) : 0;
-    if (is_due && status == 0) m->upper_bound = next;
-    pthread_mutex_unlock(&m->upper_bound_mu);
+        is_due ? membership_set_upper_bound(&n->writer, n->writer.node, next, err) : 0;
+    if (is_due && status == 0) n->upper_bound = next;
+    pthread_mutex_unlock(&n->upper_bound_mu);
     return status;
 }
 
-int node_vouch(struct node *m, vv_error *err) {
-    if (region_set_check_running(regions_of(m), err) < 0) return vv_error_code(err);
+int node_make_durable(struct node *n, vv_error *err) {
+    if (region_set_check_running(regions_of(n), err) < 0) return vv_error_code(err);
     /* The memstores now have what the log may never get. */
-    if (region_set_sync(regions_of(m), err) < 0) return region_set_stop(regions_of(m), err);
-    return raise_upper_bound(m, err) < 0 ? vv_error_code(err) : check_lease(&m->shared, err);
+    if (region_set_sync(regions_of(n), err) < 0) return region_set_stop(regions_of(n), err);
+    return raise_upper_bound(n, err) < 0 ? vv_error_code(err) : check_lease(&n->shared, err);
 }
 
-int node_load_sweep_set(struct node *m, vv_error *err) {
+int node_load_sweep_set(struct node *n, vv_error *err) {
     struct mark_bitmap next = {0};
-    if (sweep_set_load(m->cluster->pool, &next, NULL, err) < 0) return vv_error_code(err);
+    if (sweep_set_load(n->cluster->pool, &next, NULL, err) < 0) return vv_error_code(err);
     /* From now on only the packs themselves tell that the earlier blobs are gone. */
-    for (size_t i = 0; i < m->sweep_set.packs.len; i++)
-        packs_forget(m->shared.db->packs, m->sweep_set.packs.at[i].id);
-    mark_bitmap_free(&m->sweep_set);
-    m->sweep_set = next;
-    blob_pins_refuse(&m->shared.db->blob_pins, &m->sweep_set);
+    for (size_t i = 0; i < n->sweep_set.packs.len; i++)
+        packs_forget(n->shared.db->packs, n->sweep_set.packs.at[i].id);
+    mark_bitmap_free(&n->sweep_set);
+    n->sweep_set = next;
+    blob_pins_refuse(&n->shared.db->blob_pins, &n->sweep_set);
     return 0;
 }
 
-struct varve *node_store(const struct node *m) {
-    return m->shared.db;
+struct varve *node_store(const struct node *n) {
+    return n->shared.db;
 }
 
-const struct endpoint *node_endpoint(const struct node *m) {
-    return &m->endpoint;
+const struct endpoint *node_endpoint(const struct node *n) {
+    return &n->endpoint;
 }
 
-int node_check(struct node *m, vv_error *err) {
-    return shared_store_check(&m->shared, m->lease, err);
+int node_check(struct node *n, vv_error *err) {
+    return shared_store_check(&n->shared, n->lease, err);
 }
 
 int node_check_context(void *node, vv_error *err) {
@@ -81,97 +81,97 @@ int node_check_context(void *node, vv_error *err) {
 
 /* ---- Joining ---- */
 
-static void node_free(struct node *m) {
-    if (m->peers) peers_interrupt(m->peers);
-    if (m->shared.db) region_set_interrupt(regions_of(m));
-    listener_close(m->listener);
-    peers_free(m->peers);
-    shared_store_close(&m->shared);
-    mark_bitmap_free(&m->sweep_set);
-    dedup_records_destroy(&m->dedup_records);
-    pthread_mutex_destroy(&m->upper_bound_mu);
-    free(m);
+static void node_free(struct node *n) {
+    if (n->peers) peers_interrupt(n->peers);
+    if (n->shared.db) region_set_interrupt(regions_of(n));
+    listener_close(n->listener);
+    peers_free(n->peers);
+    shared_store_close(&n->shared);
+    mark_bitmap_free(&n->sweep_set);
+    dedup_records_destroy(&n->dedup_records);
+    pthread_mutex_destroy(&n->upper_bound_mu);
+    free(n);
 }
 
 /* In this order, a recovery knows whether the log has anything to tell. */
-static int sign_off(struct node *m, vv_error *err) {
-    if (membership_set_upper_bound(&m->writer, m->writer.node, 0, err) < 0 ||
-        (m->shared.env && env_rados_remove_log(m->shared.env, err) < 0))
+static int deregister(struct node *n, vv_error *err) {
+    if (membership_set_upper_bound(&n->writer, n->writer.node, 0, err) < 0 ||
+        (n->shared.env && env_rados_remove_log(n->shared.env, err) < 0))
         return vv_error_code(err);
-    return fence_and_remove_node(&m->writer, m->writer.node, err);
+    return fence_and_remove_node(&n->writer, n->writer.node, err);
 }
 
-static int open_store(struct node *m, const struct node_options *options, vv_error *err) {
+static int open_store(struct node *n, const struct node_options *options, vv_error *err) {
     const struct embedding how = {.work = EMBEDDED_THREADS,
                                   .key = options->key,
                                   .has_blob_index = options->role == ROLE_MOUNT};
     int64_t lower_bound = 0;
-    if (shared_store_init(&m->shared, &m->writer, m->writer.node, err) < 0)
+    if (shared_store_init(&n->shared, &n->writer, n->writer.node, err) < 0)
         return vv_error_code(err);
-    m->shared.sharing.is_joining = true;
-    m->shared.sharing.syncs_light_work = options->role == ROLE_MOUNT;
-    m->shared.sharing.check_lease = check_lease;
-    m->shared.sharing.keep_notes = keep_dedup_records;
-    if (membership_get_lower_bound(m->cluster->pool, &lower_bound, err) < 0 ||
-        shared_store_open(&m->shared, &options->store, how, err) < 0)
+    n->shared.sharing.is_joining = true;
+    n->shared.sharing.syncs_light_work = options->role == ROLE_MOUNT;
+    n->shared.sharing.check_lease = check_lease;
+    n->shared.sharing.keep_notes = keep_dedup_records;
+    if (membership_get_lower_bound(n->cluster->pool, &lower_bound, err) < 0 ||
+        shared_store_open(&n->shared, &options->store, how, err) < 0)
         return vv_error_code(err);
-    clock_raise(shared_clock(regions_of(m)), lower_bound);
-    m->peers = peers_new(m->cluster, shared_clock(regions_of(m)));
-    if (!m->peers) return vv_fail_memory(err);
+    clock_raise(shared_clock(regions_of(n)), lower_bound);
+    n->peers = peers_new(n->cluster, shared_clock(regions_of(n)));
+    if (!n->peers) return vv_fail_memory(err);
     /* The upper bound last: it tells a recovery that there is a log. */
-    if (node_load_sweep_set(m, err) < 0 ||
-        keep_dedup_records(&m->shared, region_set_now(regions_of(m)), err) < 0)
+    if (node_load_sweep_set(n, err) < 0 ||
+        keep_dedup_records(&n->shared, region_set_now(regions_of(n)), err) < 0)
         return vv_error_code(err);
-    return raise_upper_bound(m, err);
+    return raise_upper_bound(n, err);
 }
 
 /* It joins first and looks afterwards; a command that wants the store does the reverse. */
-static int join(struct node *m, const struct node_options *options, vv_error *err) {
-    if (listener_open(m->cluster->tls, options->listen, &m->listener, err) < 0 ||
-        membership_check_open(m->cluster->pool, m->lease, err) < 0)
+static int join(struct node *n, const struct node_options *options, vv_error *err) {
+    if (listener_open(n->cluster->tls, options->listen, &n->listener, err) < 0 ||
+        membership_check_open(n->cluster->pool, n->lease, err) < 0)
         return vv_error_code(err);
-    m->endpoint = *listener_endpoint(m->listener);
-    if (membership_join(&m->writer, lease_id(m->lease), options->role, &m->endpoint, err) < 0)
+    n->endpoint = *listener_endpoint(n->listener);
+    if (membership_join(&n->writer, lease_id(n->lease), options->role, &n->endpoint, err) < 0)
         return vv_error_code(err);
-    if (membership_check_open(m->cluster->pool, m->lease, err) == 0 &&
-        open_store(m, options, err) == 0)
-        return listener_start(m->listener, exchange_handle, m, err);
+    if (membership_check_open(n->cluster->pool, n->lease, err) == 0 &&
+        open_store(n, options, err) == 0)
+        return listener_start(n->listener, exchange_handle, n, err);
     vv_error ignored; /* Or else the master does it. */
-    (void)sign_off(m, &ignored);
+    (void)deregister(n, &ignored);
     return vv_error_code(err);
 }
 
 int node_join(struct cluster_handle *cluster, struct lease *lease,
               const struct node_options *options, struct node **out, vv_error *err) {
-    struct node *const m = calloc(1, sizeof *m);
-    if (!m) return vv_fail_memory(err);
-    m->cluster = cluster;
-    m->lease = lease;
-    m->writer.pool = cluster->pool;
-    dedup_records_init(&m->dedup_records);
-    pthread_mutex_init(&m->upper_bound_mu, NULL);
-    if (join(m, options, err) < 0) {
-        node_free(m);
+    struct node *const n = calloc(1, sizeof *n);
+    if (!n) return vv_fail_memory(err);
+    n->cluster = cluster;
+    n->lease = lease;
+    n->writer.pool = cluster->pool;
+    dedup_records_init(&n->dedup_records);
+    pthread_mutex_init(&n->upper_bound_mu, NULL);
+    if (join(n, options, err) < 0) {
+        node_free(n);
         return vv_error_code(err);
     }
-    *out = m;
+    *out = n;
     return 0;
 }
 
 /* ---- Leaving ---- */
 
 /* So that the regions are served on without a master. One that is there evens them out. */
-static uint64_t choose_successor(struct node *m) {
+static uint64_t choose_successor(struct node *n) {
     node_list nodes = {0};
     object_ids alive = {0};
     uint64_t successor = 0;
     vv_error ignored;
-    if (membership_list(m->cluster->pool, &nodes, &ignored) < 0 ||
-        lease_list(m->lease, true, &alive, &ignored) < 0)
+    if (membership_list(n->cluster->pool, &nodes, &ignored) < 0 ||
+        lease_list(n->lease, true, &alive, &ignored) < 0)
         nodes.len = 0;
     for (uint32_t i = 0, seen = 0; i < nodes.len; i++) {
         const struct node_record *const other = &nodes.at[i];
-        if (other->role == ROLE_SERVER && !other->is_fenced && other->id != m->writer.node &&
+        if (other->role == ROLE_SERVER && !other->is_fenced && other->id != n->writer.node &&
             object_ids_have(&alive, other->id) && arc4random_uniform(++seen) == 0)
             successor = other->id;
     }
@@ -180,26 +180,26 @@ static uint64_t choose_successor(struct node *m) {
     return successor;
 }
 
-static int leave(struct node *m, vv_error *err) {
-    struct region_set *const set = regions_of(m);
+static int leave(struct node *n, vv_error *err) {
+    struct region_set *const set = regions_of(n);
     /* Most of the flushing is done while it still serves. */
-    if (node_check(m, err) < 0 || region_set_sync(set, err) < 0 || region_set_flush(set, err) < 0)
+    if (node_check(n, err) < 0 || region_set_sync(set, err) < 0 || region_set_flush(set, err) < 0)
         return vv_error_code(err);
     region_set_interrupt(set);
-    listener_close(m->listener);
-    m->listener = NULL;
-    packs_retire(m->shared.db->packs);
+    listener_close(n->listener);
+    n->listener = NULL;
+    packs_retire(n->shared.db->packs);
     /* The refresh takes up what was given to it but not yet asked for, to pass that on too. */
-    if (packs_sync(m->shared.db->packs, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0 ||
-        shared_hand_over(set, NULL, 0, choose_successor(m), err) < 0 ||
-        keep_dedup_records(&m->shared, region_set_now(set), err) < 0)
+    if (packs_sync(n->shared.db->packs, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0 ||
+        shared_hand_over(set, NULL, 0, choose_successor(n), err) < 0 ||
+        keep_dedup_records(&n->shared, region_set_now(set), err) < 0)
         return vv_error_code(err);
-    return sign_off(m, err);
+    return deregister(n, err);
 }
 
-int node_leave(struct node *m, vv_error *err) {
-    const int status = leave(m, err);
-    m->writer.is_lost = true; /* Whatever is still under way stops here. */
-    node_free(m);
+int node_leave(struct node *n, vv_error *err) {
+    const int status = leave(n, err);
+    n->writer.is_lost = true; /* Whatever is still under way stops here. */
+    node_free(n);
     return status;
 }

@@ -22,15 +22,15 @@ struct node_options {
 int node_join(struct cluster_handle *cluster, struct lease *lease,
               const struct node_options *options, struct node **out, vv_error *err);
 
-struct varve *node_store(const struct node *m);
-const struct endpoint *node_endpoint(const struct node *m);
+struct varve *node_store(const struct node *n);
+const struct endpoint *node_endpoint(const struct node *n);
 
 /* Fails, and says why, once it is lost. */
-int node_check(struct node *m, vv_error *err);
+int node_check(struct node *n, vv_error *err);
 int node_check_context(void *node, vv_error *err); /* The same, as a callback. */
 
 /* Gives its regions to a region server, if there is one, and frees it. After a failure, or if it is
  * lost, all that was synced is still in its log. */
-int node_leave(struct node *m, vv_error *err);
+int node_leave(struct node *n, vv_error *err);
 
 #endif

@@ -18,23 +18,23 @@ struct node {
     struct peers *peers;
     struct dedup_records dedup_records;
     struct mark_bitmap sweep_set; /* Changed while the claims are frozen. */
-    _Atomic uint64_t batches_led;
+    _Atomic uint64_t batches_coordinated;
     _Atomic int64_t refreshed_ns;
 
     pthread_mutex_t upper_bound_mu; /* Held while it is stored. */
     _Atomic int64_t upper_bound;
 };
 
-static inline struct region_set *regions_of(const struct node *m) {
-    return m->shared.db->regions;
+static inline struct region_set *regions_of(const struct node *n) {
+    return n->shared.db->regions;
 }
 
 /* Makes durable all that a read may have seen, and the time that it was made at; and fails unless
  * the node has had its regions throughout. */
-int node_vouch(struct node *m, vv_error *err);
+int node_make_durable(struct node *n, vv_error *err);
 
 /* With the claims frozen. */
-int node_load_sweep_set(struct node *m, vv_error *err);
+int node_load_sweep_set(struct node *n, vv_error *err);
 
 /* One call and its answer. A prepare and a pause go on with further calls on the same channel. */
 struct exchange {

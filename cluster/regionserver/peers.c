@@ -10,7 +10,7 @@ enum {
     MAX_IDLE = 256,
 };
 
-struct peer_line {
+struct peer_connection {
     struct node_record node;
     int fd;
     struct channel *channel;
@@ -21,14 +21,14 @@ struct peers {
     struct clock *clock;
     _Atomic bool is_interrupted;
     pthread_mutex_t mu;
-    VEC(struct peer_line *) idle; /* The longest unused first. */
+    VEC(struct peer_connection *) idle; /* The longest unused first. */
 };
 
-static void line_close(struct peer_line *line) {
-    if (!line) return;
-    channel_close(line->channel);
-    if (line->fd >= 0) close(line->fd);
-    free(line);
+static void connection_close(struct peer_connection *connection) {
+    if (!connection) return;
+    channel_close(connection->channel);
+    if (connection->fd >= 0) close(connection->fd);
+    free(connection);
 }
 
 struct peers *peers_new(struct cluster_handle *cluster, struct clock *clock) {
@@ -42,7 +42,7 @@ struct peers *peers_new(struct cluster_handle *cluster, struct clock *clock) {
 
 void peers_free(struct peers *peers) {
     if (!peers) return;
-    for (size_t i = 0; i < peers->idle.len; i++) line_close(peers->idle.at[i]);
+    for (size_t i = 0; i < peers->idle.len; i++) connection_close(peers->idle.at[i]);
     VEC_FREE(&peers->idle);
     pthread_mutex_destroy(&peers->mu);
     free(peers);
@@ -56,37 +56,39 @@ bool peers_are_interrupted(const struct peers *peers) {
     return peers->is_interrupted;
 }
 
-static struct peer_line *take_locked(struct peers *peers, size_t i) {
-    struct peer_line *const line = peers->idle.at[i];
-    memmove(&peers->idle.at[i], &peers->idle.at[i + 1], (--peers->idle.len - i) * sizeof line);
-    return line;
+static struct peer_connection *take_locked(struct peers *peers, size_t i) {
+    struct peer_connection *const connection = peers->idle.at[i];
+    memmove(&peers->idle.at[i], &peers->idle.at[i + 1],
+            (--peers->idle.len - i) * sizeof connection);
+    return connection;
 }
 
 /* One that the node has closed would take a call and leave its fate in doubt. */
-static struct peer_line *take_idle(struct peers *peers, uint64_t node) {
+static struct peer_connection *take_idle(struct peers *peers, uint64_t node) {
     for (;;) {
-        struct peer_line *line = NULL;
+        struct peer_connection *connection = NULL;
         pthread_mutex_lock(&peers->mu);
-        for (size_t i = peers->idle.len; !line && i-- > 0;)
-            if (peers->idle.at[i]->node.id == node) line = take_locked(peers, i);
+        for (size_t i = peers->idle.len; !connection && i-- > 0;)
+            if (peers->idle.at[i]->node.id == node) connection = take_locked(peers, i);
         pthread_mutex_unlock(&peers->mu);
-        if (!line || !channel_await(line->channel, 0)) return line;
-        line_close(line);
+        if (!connection || !channel_await(connection->channel, 0)) return connection;
+        connection_close(connection);
     }
 }
 
-static void keep_idle(struct peers *peers, struct peer_line *line) {
+static void keep_idle(struct peers *peers, struct peer_connection *connection) {
     pthread_mutex_lock(&peers->mu);
-    struct peer_line *const oldest = peers->idle.len == MAX_IDLE ? take_locked(peers, 0) : NULL;
-    const bool is_kept = VEC_PUSH(&peers->idle, line);
+    struct peer_connection *const oldest =
+        peers->idle.len == MAX_IDLE ? take_locked(peers, 0) : NULL;
+    const bool is_kept = VEC_PUSH(&peers->idle, connection);
     pthread_mutex_unlock(&peers->mu);
-    line_close(oldest);
-    if (!is_kept) line_close(line);
+    connection_close(oldest);
+    if (!is_kept) connection_close(connection);
 }
 
 /* A node that is frozen, or cut off, closes no connection. */
 static bool is_worth_waiting_for(void *context) {
-    const struct talk *const t = context;
+    const struct peer_rpc *const t = context;
     if (t->peers->is_interrupted || thread_now_ns() >= t->deadline_ns) return false;
     uint64_t is_alive = false;
     vv_error ignored;
@@ -94,79 +96,81 @@ static bool is_worth_waiting_for(void *context) {
     return metastore_get_number(t->peers->cluster->pool, key.text, &is_alive, &ignored) != 0;
 }
 
-static struct patience patience_of(struct talk *t) {
+static struct patience patience_of(struct peer_rpc *t) {
     return (struct patience){is_worth_waiting_for, t};
 }
 
-static int dial(struct talk *t, vv_error *err) {
-    struct peer_line *const line = t->line = calloc(1, sizeof *line);
-    if (!line) return vv_fail_memory(err);
-    line->fd = -1;
-    const int found = membership_find(t->peers->cluster->pool, t->node, &line->node, err);
+static int dial(struct peer_rpc *t, vv_error *err) {
+    struct peer_connection *const connection = t->connection = calloc(1, sizeof *connection);
+    if (!connection) return vv_fail_memory(err);
+    connection->fd = -1;
+    const int found = membership_find(t->peers->cluster->pool, t->node, &connection->node, err);
     if (found < 0) return found;
-    if (!found || line->node.is_fenced) {
-        return vv_fail(err, -EHOSTUNREACH, "member %016" PRIx64 " %s", t->node,
+    if (!found || connection->node.is_fenced) {
+        return vv_fail(err, -EHOSTUNREACH, "node %016" PRIx64 " %s", t->node,
                        found ? "has died, and no master has recovered it yet" : "has left");
     }
-    line->fd = tcp_connect(&line->node.endpoint, patience_of(t), err);
-    if (line->fd < 0) return line->fd;
-    return channel_open(t->peers->cluster->tls, line->fd, CHANNEL_CLIENT, patience_of(t),
-                        &line->channel, err);
+    connection->fd = tcp_connect(&connection->node.endpoint, patience_of(t), err);
+    if (connection->fd < 0) return connection->fd;
+    return channel_open(t->peers->cluster->tls, connection->fd, CHANNEL_CLIENT, patience_of(t),
+                        &connection->channel, err);
 }
 
-static int fail_line(struct talk *t, int code, vv_error *err) {
-    if (t->line && t->line->fd >= 0)
-        vv_error_prefix(err, "the %s at %s", role_name(t->line->node.role),
-                        t->line->node.endpoint.text);
-    talk_hang_up(t);
+static int fail_connection(struct peer_rpc *t, int code, vv_error *err) {
+    if (t->connection && t->connection->fd >= 0)
+        vv_error_prefix(err, "the %s at %s", role_name(t->connection->node.role),
+                        t->connection->node.endpoint.text);
+    peer_rpc_abort(t);
     return err->code = code;
 }
 
-static void drop_answer(struct talk *t) {
+static void drop_answer(struct peer_rpc *t) {
     wire_answer_free(t->answer);
     t->answer = NULL;
 }
 
-int talk_send(struct talk *t, Wire__Call *call, vv_error *err) {
+int peer_rpc_send(struct peer_rpc *t, Wire__Call *call, vv_error *err) {
     VV_ASSERT(!t->is_awaited);
-    if (!t->line) t->line = take_idle(t->peers, t->node);
-    int status = t->line ? 0 : dial(t, err);
-    Wire__HybridTimestamp stamp = stamp_of(t->peers->clock);
+    if (!t->connection) t->connection = take_idle(t->peers, t->node);
+    int status = t->connection ? 0 : dial(t, err);
+    Wire__HybridTimestamp timestamp = hybrid_timestamp_now(t->peers->clock);
     call->node = t->node;
-    call->timestamp = &stamp;
-    if (status == 0) status = channel_send(t->line->channel, &call->base, patience_of(t), err);
+    call->timestamp = &timestamp;
+    if (status == 0)
+        status = channel_send(t->connection->channel, &call->base, patience_of(t), err);
     call->timestamp = NULL;
     drop_answer(t); /* Only now, as the call may borrow from it. */
     t->is_awaited = status == 0;
     if (status == 0) return 0;
-    return fail_line(t, status == -ENOMEM || status == -EMSGSIZE ? status : -EHOSTUNREACH, err);
+    return fail_connection(t, status == -ENOMEM || status == -EMSGSIZE ? status : -EHOSTUNREACH,
+                           err);
 }
 
-int talk_receive(struct talk *t, vv_error *err) {
+int peer_rpc_receive(struct peer_rpc *t, vv_error *err) {
     VV_ASSERT(t->is_awaited);
-    if (channel_receive_answer(t->line->channel, patience_of(t), &t->answer, err) < 0)
-        return fail_line(t, -ECONNABORTED, err);
+    if (channel_receive_answer(t->connection->channel, patience_of(t), &t->answer, err) < 0)
+        return fail_connection(t, -ECONNABORTED, err);
     t->is_awaited = false;
     if (hybrid_timestamp_observe(t->peers->clock, t->answer->timestamp, err) < 0)
         return vv_error_code(err);
     return wire_answer_status(t->answer, err);
 }
 
-int talk_call(struct talk *t, Wire__Call *call, vv_error *err) {
-    return talk_send(t, call, err) < 0 ? vv_error_code(err) : talk_receive(t, err);
+int peer_rpc_call(struct peer_rpc *t, Wire__Call *call, vv_error *err) {
+    return peer_rpc_send(t, call, err) < 0 ? vv_error_code(err) : peer_rpc_receive(t, err);
 }
 
-void talk_hang_up(struct talk *t) {
+void peer_rpc_abort(struct peer_rpc *t) {
     drop_answer(t);
-    line_close(t->line);
-    t->line = NULL;
+    connection_close(t->connection);
+    t->connection = NULL;
     t->is_awaited = false;
 }
 
-void talk_end(struct talk *t) {
-    if (t->line && !t->is_awaited) {
-        keep_idle(t->peers, t->line);
-        t->line = NULL;
+void peer_rpc_finish(struct peer_rpc *t) {
+    if (t->connection && !t->is_awaited) {
+        keep_idle(t->peers, t->connection);
+        t->connection = NULL;
     }
-    talk_hang_up(t);
+    peer_rpc_abort(t);
 }

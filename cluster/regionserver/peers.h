@@ -19,37 +19,37 @@ bool peers_are_interrupted(const struct peers *peers);
 
 /* Calls to one node, on one connection. Start it zeroed but for the first three fields. It waits
  * until the deadline, on thread_now_ns, or until the node has been fenced or has left. */
-struct talk {
+struct peer_rpc {
     struct peers *peers;
     uint64_t node;
     int64_t deadline_ns;
     Wire__Answer *answer; /* The last one, until the next call or the end. */
-    struct peer_line *line;
+    struct peer_connection *connection;
     bool is_awaited;
 };
 
 /* -EHOSTUNREACH if the call has not reached the node whole. It fills in the envelope. */
-int talk_send(struct talk *t, Wire__Call *call, vv_error *err);
+int peer_rpc_send(struct peer_rpc *t, Wire__Call *call, vv_error *err);
 
 /* Returns the answer's status. -ECONNABORTED if none came, and the call may or may not have taken
  * effect. */
-int talk_receive(struct talk *t, vv_error *err);
+int peer_rpc_receive(struct peer_rpc *t, vv_error *err);
 
-int talk_call(struct talk *t, Wire__Call *call, vv_error *err); /* Both. */
+int peer_rpc_call(struct peer_rpc *t, Wire__Call *call, vv_error *err); /* Both. */
 
 /* The caller owns the result, which is NULL if no answer came. */
-static inline Wire__Answer *talk_take_answer(struct talk *t) {
+static inline Wire__Answer *peer_rpc_take_answer(struct peer_rpc *t) {
     Wire__Answer *const answer = t->answer;
     t->answer = NULL;
     return answer;
 }
 
 /* The second has the node see the connection end. A talk may be used again after either. */
-void talk_end(struct talk *t);
-void talk_hang_up(struct talk *t);
+void peer_rpc_finish(struct peer_rpc *t);
+void peer_rpc_abort(struct peer_rpc *t);
 
 /* Whether a call that failed like this has done nothing, and may do better later or elsewhere. */
-static inline bool talk_may_pass(int status) {
+static inline bool peer_rpc_is_retryable(int status) {
     return status == -EHOSTUNREACH || status == -EREMOTE || status == -EAGAIN;
 }
 

@@ -19,8 +19,8 @@ static bool await_resume(struct exchange *x) {
 }
 
 static int pause_and_catch_up(struct exchange *x, const Wire__Pause *pause) {
-    struct node *const m = x->node;
-    if (pause->sweep && (blob_pins_put_recorded(&m->shared.db->blob_pins, pause->sweep,
+    struct node *const n = x->node;
+    if (pause->sweep && (blob_pins_put_recorded(&n->shared.db->blob_pins, pause->sweep,
                                                 &x->pinned_blobs, &x->err) < 0 ||
                          buf_check(&x->pinned_blobs, &x->err) < 0))
         return vv_error_code(&x->err);
@@ -32,21 +32,21 @@ static int pause_and_catch_up(struct exchange *x, const Wire__Pause *pause) {
     /* Without a resume, the caller may still be about to change the catalog. Once its lock has been
      * revoked, that change has been made or never will be. A node that cannot find out must stop.
      */
-    if ((!was_resumed && catalog_lock_revoke(&m->writer, pause->fencing_token, &x->err) < 0) ||
-        shared_refresh(regions_of(m), REFRESH_TABLES | REFRESH_RULES, &x->err) < 0 ||
-        (pause->sweep && node_load_sweep_set(m, &x->err) < 0))
-        return region_set_stop(regions_of(m), &x->err);
+    if ((!was_resumed && catalog_lock_revoke(&n->writer, pause->fencing_token, &x->err) < 0) ||
+        shared_refresh(regions_of(n), REFRESH_TABLES | REFRESH_RULES, &x->err) < 0 ||
+        (pause->sweep && node_load_sweep_set(n, &x->err) < 0))
+        return region_set_stop(regions_of(n), &x->err);
     return 0;
 }
 
 int serve_pause(struct exchange *x) {
-    struct node *const m = x->node;
+    struct node *const n = x->node;
     const Wire__Pause *const pause = x->call->pause;
-    shared_pause(regions_of(m));
-    if (pause->sweep) blob_pins_lock(&m->shared.db->blob_pins);
+    shared_pause(regions_of(n));
+    if (pause->sweep) blob_pins_lock(&n->shared.db->blob_pins);
     const int status = pause_and_catch_up(x, pause);
-    if (pause->sweep) blob_pins_unlock(&m->shared.db->blob_pins);
-    shared_resume(regions_of(m));
+    if (pause->sweep) blob_pins_unlock(&n->shared.db->blob_pins);
+    shared_resume(regions_of(n));
     return status;
 }
 

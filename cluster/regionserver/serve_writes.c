@@ -8,29 +8,29 @@ struct attempt {
     struct exchange *exchange;
     struct dedup_record dedup_record;
     struct dedup_record_note note;
-    struct leading leading; /* If other nodes have parts. */
+    struct coordinator coordinator; /* If other nodes have parts. */
 };
 
-static struct attempt *attempt_of(struct commit_hook *w) {
-    return VV_CONTAINER(w, struct attempt, commit_hook);
+static struct attempt *attempt_of(struct commit_hook *hook) {
+    return VV_CONTAINER(hook, struct attempt, commit_hook);
 }
 
-static int seal_attempt(struct commit_hook *w, vv_slice batch, vv_error *err) {
-    struct attempt *const a = attempt_of(w);
+static int seal_attempt(struct commit_hook *hook, vv_slice batch, vv_error *err) {
+    struct attempt *const a = attempt_of(hook);
     struct dedup_records *const dedup_records = &a->exchange->node->dedup_records;
     if (dedup_records_find(dedup_records, a->dedup_record.client_id).serial >=
         a->dedup_record.serial)
         return vv_fail(err, -EALREADY, "the client has given this attempt up");
     if (dedup_records_reserve(dedup_records, err) < 0) return vv_error_code(err);
-    a->dedup_record.sum = w->sum;
+    a->dedup_record.sum = hook->sum;
     const Wire__Call *const call = a->exchange->call;
     const bool is_shared = call->kind_case == WIRE__CALL__KIND_COMMIT && call->commit->n_parts > 1;
-    if (batch.len > 0 || is_shared) w->note = dedup_record_encode(&a->dedup_record, &a->note);
-    return is_shared ? two_phase_lead(&a->leading, a->exchange, w, batch, err) : 0;
+    if (batch.len > 0 || is_shared) hook->note = dedup_record_encode(&a->dedup_record, &a->note);
+    return is_shared ? two_phase_coordinate(&a->coordinator, a->exchange, hook, batch, err) : 0;
 }
 
-static void issue_dedup_record(struct commit_hook *w, int64_t time) {
-    struct attempt *const a = attempt_of(w);
+static void issue_dedup_record(struct commit_hook *hook, int64_t time) {
+    struct attempt *const a = attempt_of(hook);
     a->dedup_record.time = time;
     dedup_records_add(&a->exchange->node->dedup_records, a->dedup_record);
 }
@@ -82,7 +82,7 @@ int serve_commit(struct exchange *x) {
     struct attempt a = attempt_for(x, commit->request_id);
     const int status =
         commit_part(x, commit->parts[0], commit->may_write_system_tables, &a.commit_hook);
-    two_phase_finish(&a.leading, x->node, status == 0);
+    two_phase_finish(&a.coordinator, x->node, status == 0);
     x->answer.commit_time = a.dedup_record.time;
     return status;
 }
@@ -90,7 +90,7 @@ int serve_commit(struct exchange *x) {
 int serve_prepare(struct exchange *x) {
     const Wire__Prepare *const prepare = x->call->prepare;
     if (!prepare->part) return wire_fail_malformed_call(&x->err);
-    struct following f = two_phase_follow(x);
+    struct participant f = two_phase_participate(x);
     return commit_part(x, prepare->part, prepare->may_write_system_tables, &f.commit_hook);
 }
 
@@ -110,15 +110,15 @@ int serve_replace(struct exchange *x) {
 /* It holds the commit lock, and leaves a record of that serial. So the attempt has either been made
  * already, or will be refused if it still arrives. */
 int serve_resolve(struct exchange *x) {
-    struct node *const m = x->node;
+    struct node *const n = x->node;
     const Wire__RequestId *const id = x->call->resolve;
-    shared_pause(regions_of(m));
-    const int status = dedup_records_reserve(&m->dedup_records, &x->err);
+    shared_pause(regions_of(n));
+    const int status = dedup_records_reserve(&n->dedup_records, &x->err);
     if (status == 0)
-        dedup_records_add(&m->dedup_records,
+        dedup_records_add(&n->dedup_records,
                           (struct dedup_record){.client_id = id->client_id, .serial = id->serial});
-    const struct dedup_record found = dedup_records_find(&m->dedup_records, id->client_id);
-    shared_resume(regions_of(m));
+    const struct dedup_record found = dedup_records_find(&n->dedup_records, id->client_id);
+    shared_resume(regions_of(n));
     x->answer.commit_time = found.time;
     x->answer.sum = found.sum;
     return status < 0 ? status : found.serial == id->serial && found.time != 0;

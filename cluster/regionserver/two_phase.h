@@ -10,25 +10,25 @@
 #include "cluster/metastore/decisions.h"
 #include "cluster/regionserver/node_state.h"
 
-struct leading { /* Start it zeroed. */
+struct coordinator { /* Start it zeroed. */
     struct decision_id id;
-    VEC(struct talk) others;
+    VEC(struct peer_rpc) others;
 };
 
 /* From the commit hook's `seal`, once that has the client's dedup record as its note. -EAGAIN if
  * the batch was aborted for want of a node. */
-int two_phase_lead(struct leading *l, struct exchange *x, struct commit_hook *w, vv_slice batch,
-                   vv_error *err);
+int two_phase_coordinate(struct coordinator *l, struct exchange *x, struct commit_hook *hook,
+                         vv_slice batch, vv_error *err);
 
 /* After the commit, whatever became of it: waits for the others' word, and frees. */
-void two_phase_finish(struct leading *l, struct node *m, bool has_committed);
+void two_phase_finish(struct coordinator *l, struct node *n, bool has_committed);
 
-struct following {
+struct participant {
     struct commit_hook commit_hook;
     struct exchange *exchange;
 };
 
 /* A commit hook that answers a PREPARE, and waits for the decision. */
-struct following two_phase_follow(struct exchange *x);
+struct participant two_phase_participate(struct exchange *x);
 
 #endif
