@@ -1,4 +1,5 @@
-/* Opens a store where it is to be had: at the mount that owns it, or else in this process. */
+/* varve_open, which chooses a handle's back end: a cluster's client, a connection to the mount that
+ * has the store, or else the store in this process. */
 #include "base/address.h"
 #include "base/env/mount_table.h"
 #include "base/macros.h"
@@ -9,14 +10,16 @@
 
 enum {
     RETRY_MS = 10,
-    STOPPING_WAIT_MS = 5000, /* The least that a daemon which is seen to be stopping is given. */
+    /* The least time that a daemon which is stopping is given to finish. */
+    STOPPING_WAIT_MS = 5000,
 };
 
-/* `*asked` is what came of asking for a daemon. */
+/* *asked is the outcome of looking for a daemon. */
 static int try_opening(struct target *target, const char *store, struct varve_options options,
                        int *asked, struct varve **out, vv_error *err) {
     *asked = remote_open(target, &options, out, err);
-    /* The daemon disowns a mount that has just been unmounted, but its store is still the one. */
+    /* The daemon refuses to speak for a mount that has just been unmounted, but it still has the
+     * store. */
     if (*asked == -ESTALE && !mount_table_is_alive(target->path)) {
         target->is_dead = true;
         *asked = remote_open(target, &options, out, err);
@@ -24,7 +27,8 @@ static int try_opening(struct target *target, const char *store, struct varve_op
     if (*asked != -ECONNREFUSED && *asked != -ESHUTDOWN && *asked != -EACCES) return *asked;
     if (address_is_cluster(store))
         return *asked == -EACCES ? *asked : cluster_open(store, &options, out, err);
-    /* A socket that is closed to us may be one that root's killed daemon left in our store. */
+    /* Try the store even if we may not use its socket: a daemon of root's may have been killed, and
+     * left that behind. */
     vv_error cause;
     options.lock_wait_ms = 0;
     /* A store that has gone from under a mount must not be made again. */
@@ -38,7 +42,7 @@ static int open_target(const char *path, const struct varve_options *options, st
                        vv_error *err) {
     if (address_is_cluster(path)) return cluster_open(path, options, out, err);
     struct target target;
-    /* What cannot be resolved is no mount, and opening it tells best what is wrong with it. */
+    /* A path that cannot be resolved is no mount, and opening it gives the best message. */
     if (options->exclusive || target_find(path, &target, err) < 0)
         return embedded_open_directory(path, options, out, err);
     const int64_t start_ns = thread_now_ns();

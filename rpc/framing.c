@@ -94,8 +94,7 @@ void wire_extend_frame(const ProtobufCMessage *message, struct buf *frame) {
 int wire_encode_end(const vv_error *failure, struct buf *frames, vv_error *err) {
     Wire__End *const end = WIRE_NEW(end, .error = failure ? (uint32_t)-failure->code : 0,
                                     .message = failure ? wire_string(failure->msg) : NULL);
-    return wire_encode(&WIRE_NEW(reply, .kind_case = WIRE__REPLY__KIND_END, .end = end)->base,
-                       frames, err);
+    return wire_encode(&WIRE_REPLY(END, .end = end)->base, frames, err);
 }
 
 int wire_body_size_within(const uint8_t header[static WIRE_HEADER_SIZE], uint32_t limit,

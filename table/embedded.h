@@ -15,12 +15,12 @@ enum embedded_work {
 int embedded_open(struct env *env, const struct varve_options *options, enum embedded_work work,
                   struct varve **out, vv_error *err);
 
-/* What a store of a cluster is opened with. It borrows both. */
+/* What a cluster's processes open a store with. The store borrows `sharing` and `key`. */
 struct embedding {
     enum embedded_work work;
     const struct sharing *sharing; /* NULL if no other process writes to the env. */
     const struct cipher_key *key;  /* In place of the secret. May be NULL. */
-    bool has_blob_index;           /* If shared: those regions stay its own, so it deduplicates. */
+    bool has_blob_index;           /* A shared store that owns the blob index can deduplicate. */
 };
 
 int embedded_open_as(struct env *env, const struct varve_options *options,
@@ -43,7 +43,8 @@ int embedded_open_upgradable(const char *path, const struct varve_options *optio
  * reading. Nothing to do for a store that takes writes. -EBUSY while another machine reads it. */
 int embedded_start_writing(struct varve *db, const char *purpose, vv_error *err);
 
-/* Opens a directory read_only for good, as it would be after `prepare` had written to it. */
+/* Opens a directory read_only, showing it as it would be after `prepare` had written to it. Those
+ * writes stay in memory. */
 typedef int embedded_preparation(struct varve *db, vv_error *err);
 int embedded_open_prepared(const char *path, const struct varve_options *options,
                            embedded_preparation *prepare, struct varve **out, vv_error *err);

@@ -1,5 +1,5 @@
-/* What the filesystem and the commands need of a store beyond the public API. Only for a handle
- * that does not go through a mount. */
+/* What the filesystem and the commands need of a store beyond the public API. A handle that goes
+ * through a mount can do only system_outline. */
 #ifndef VARVE_TABLE_SYSTEM_TABLES_H
 #define VARVE_TABLE_SYSTEM_TABLES_H
 
@@ -14,14 +14,15 @@ int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error
 int system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                         vv_error *err);
 
-/* A readable time that shows their present. */
+/* Returns a readable time at which those tables look as they do now. */
 int64_t system_tables_last_commit(struct varve *db);
 
 /* Whether another process of a cluster may write them. This handle then cannot. */
 bool system_tables_are_remote(struct varve *db);
 
-/* For such a handle. If an erasure has ended since *last was set, sets it anew, wipes this
- * process's caches of the store's files, and returns 1. Start *last at 0. */
+/* For such a handle, which erasures made elsewhere would not reach. If one has ended since *last
+ * was set, this updates *last, wipes the process's caches of the store's files, and returns 1.
+ * Start *last at 0. */
 int system_follow_erasures(struct varve *db, uint64_t *last, vv_error *err);
 
 /* Keeps the blob in the cache until it has been read whole. */
@@ -38,17 +39,19 @@ void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *tabl
 
 /* ---- The store as a whole ---- */
 
-/* What costs nothing of varve_status, also in a cluster: its creation, encryption and disk. */
+/* varve_status without asking other nodes. In a cluster only the fields about the store's creation,
+ * encryption and disk are complete. */
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
 
 /* Whether it is a local store that takes no writes, or none yet. */
 bool system_is_read_only(struct varve *db);
 
-/* The embedded store behind a handle. In a cluster that has only some of the regions, or none. */
+/* The embedded store behind a handle. In a cluster it has only some of the regions, or none. */
 struct varve *system_store(struct varve *db);
 
-/* An embedded store that has all regions, for fsck.h, inspect.h and copy.h: the handle's own, or a
- * cluster's files as they were at one time, which all stay while it is open. */
+/* An embedded store that has all regions, for checking, inspecting and copying: the handle itself,
+ * or a cluster's files as they were at one time. None of those is removed while the view is open.
+ */
 struct system_view {
     struct varve *db;
     struct cluster_view *of_cluster; /* Or NULL. */
@@ -63,7 +66,7 @@ enum system_view_use {
 int system_view_open(struct varve *db, enum system_view_use use, struct system_view *out,
                      vv_error *err);
 
-/* Returns `status`, unless the files may not have stayed. */
+/* Returns `status`; or fails if a cluster's files may have been removed meanwhile. */
 int system_view_close(struct system_view *view, int status, vv_error *err);
 
 /* Visits an env for each of the store's logs. A cluster has one for each node. */

@@ -1,4 +1,4 @@
-/* In place of all that needs ZooKeeper's and Ceph's libraries, in a build without them. */
+/* Stands in for the cluster's client in a build without the headers of ZooKeeper and Ceph. */
 #include "cluster/client/cluster.h"
 
 int cluster_open(const char *address, const struct varve_options *options, struct varve **out,

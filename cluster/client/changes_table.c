@@ -7,7 +7,8 @@ enum {
     ROWS_PER_BATCH = 10000,
 };
 
-/* The posted ones are read first, as they go only once they are in the table. */
+/* The metastore is read first. A second leaves it only after it has been written to the table, so
+ * in this order none can be missed. */
 int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void *context,
                          vv_error *err) {
     struct client *const c = VV_CONTAINER(shared, struct client, mirror);

@@ -1,18 +1,20 @@
-/* The seconds in which a cluster has changed: the rows of that table, and those that are posted. */
+/* The index of the seconds in which a cluster's store has changed. Nodes post new seconds to the
+ * metastore, and the master later moves them into the table varve.changes. */
 #ifndef VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
 #define VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
 
 #include "cluster/client/client.h"
 
-/* For a mirror's sharing.visit_seconds. */
+/* Visits the seconds of both places, in order. It is the mirror's sharing.visit_seconds. */
 int client_visit_seconds(void *shared, int64_t from, second_visitor *visit, void *context,
                          vv_error *err);
 
-/* Moves the posted ones into the table. With `filed`, and if there are any, it files the next few
- * seconds in advance too, and lists them all there, in order. */
+/* Moves the posted seconds into the table. Unless `written` is NULL, it adds them to that sorted
+ * list; and if the store is being changed, it writes the next few seconds in advance too, so that a
+ * copy which is about to begin finds the table complete. */
 int client_write_seconds(struct client *c, time_list *written, vv_error *err);
 
-/* As changes_prune. */
+/* Deletes the rows that retention has made needless, as changes_prune does for a local store. */
 int client_prune_seconds(struct client *c, vv_error *err);
 
 #endif

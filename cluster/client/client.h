@@ -1,6 +1,7 @@
-/* The inside of a cluster's handle, for the files of this folder and the master. It has a mirror:
- * an embedded store without regions, which knows the tables, their owners, the rules and the packs.
- */
+/* The inside of a cluster's handle, for the files of this folder and for the master.
+ *
+ * A client has a mirror: an embedded store that is opened on the cluster's files but owns no
+ * region. It caches the catalog, the regions' owners and the retention rules, and reads blobs. */
 #ifndef VARVE_CLUSTER_CLIENT_CLIENT_H
 #define VARVE_CLUSTER_CLIENT_CLIENT_H
 
@@ -20,7 +21,7 @@ struct request_sequence {
     uint64_t serial; /* Of its last attempt. */
 };
 
-/* A struct varve of this back end. */
+/* What a struct varve is in this back end. */
 struct client {
     const struct backend *backend;
     struct cluster_handle *cluster;
@@ -33,15 +34,15 @@ struct client {
     _Atomic int64_t fixed;            /* No node commits at or before it. */
     _Atomic int64_t rules_checked_ns; /* On thread_now_ns. */
 
-    struct lease *lease; /* These two only if it writes the filesystem. */
+    struct lease *lease; /* These two are NULL unless the handle writes the filesystem. */
     struct node *node;
 
     pthread_mutex_t mu;                     /* Guards the rest. */
     VEC(struct cluster_table *) tables;     /* By id. Some may be NULL. */
-    VEC(struct request_sequence) sequences; /* That are free. */
+    VEC(struct request_sequence) sequences; /* Those that no change is using now. */
 };
 
-/* Likewise a struct varve_table. */
+/* What a struct varve_table is. */
 struct cluster_table {
     const struct backend *backend;
     struct client *client;
@@ -65,43 +66,44 @@ static inline struct region_set *mirror_of(const struct client *c) {
     return c->mirror.db->regions;
 }
 
-/* One that writes no filesystem. Borrows the cluster handle. */
+/* Makes a client that does not write the filesystem. Borrows the cluster handle. */
 int client_new(struct cluster_handle *cluster, const struct varve_options *options,
                struct client **out, vv_error *err);
 
-/* Later than any time that this handle has heard of. */
+/* Returns a time that is later than any that this handle has seen. */
 int64_t client_now(struct client *c);
 
 /* -EROFS if the handle is only for reading. */
 int client_check_writable(const struct client *c, vv_error *err);
 
-/* The mirror's counterpart of a table that the handle gave, or NULL for NULL. -EINVAL for another
- * store's. */
+/* Finds the mirror's counterpart of a table that the handle gave out, or NULL for NULL. -EINVAL if
+ * the table is another store's. */
 int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,
                         vv_error *err);
 
-/* The other way. */
+/* The reverse: finds or makes the handle for one of the mirror's tables. */
 int client_wrap_table(struct client *c, struct varve_table *mirrored, struct varve_table **out,
                       vv_error *err);
 
-/* One of the tables that every store has. */
+/* Finds one of the system tables that every store has. */
 int client_system_table(struct client *c, const char *name, struct varve_table **out,
                         vv_error *err);
 
-/* Whether it is one of those whose regions go to the mount that writes. */
+/* Whether the table is the filesystem's, so that its regions go to the mount that writes. */
 bool client_is_of_filesystem(const struct varve_schema *schema);
 
-/* A batch that may write the store's own tables. */
+/* Makes a batch that may write system tables. */
 int client_new_system_batch(struct client *c, struct varve_batch **out, vv_error *err);
 
-/* Has the mirror's rules be at most a moment old, or with `is_urgent` not at all. */
+/* Reads the retention rules into the mirror, unless that was done a moment ago and this is not
+ * urgent. */
 int client_refresh_rules(struct client *c, bool is_urgent, vv_error *err);
 
-/* Makes sure that a time is not in the future, by any node's clock. */
+/* -ERANGE if the time is in the future by every node's clock. */
 int client_check_not_future(struct client *c, int64_t time, vv_error *err);
 
-/* Hears from every node, so that the clock has passed all commits so far, and theirs this clock.
- * The mirror then has the cluster's last commit. */
+/* Pings every node. Afterwards this client's clock is past all commits so far, the nodes' clocks
+ * are past this one, and the mirror knows the cluster's last commit. */
 int client_ping_all(struct client *c, vv_error *err);
 
 /* Waits until the node has every region of the filesystem. */

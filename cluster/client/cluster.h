@@ -11,11 +11,12 @@
 int cluster_open(const char *address, const struct varve_options *options, struct varve **out,
                  vv_error *err);
 
-/* For a read-only mount: like such a handle, with a cache on disk, but it takes nothing. */
+/* Opens a handle for a read-only mount. It has a cache on disk like the above, but takes no
+ * lease. */
 int cluster_follow(const char *address, const struct varve_options *options, struct varve **out,
                    vv_error *err);
 
-/* What such a build says. */
+/* The failure of a build without clusters. */
 static inline int cluster_refuse(vv_error *err) {
     return vv_fail(err, -EOPNOTSUPP,
                    "this varve was built without clusters; build it with librados-dev and "

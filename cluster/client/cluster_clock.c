@@ -1,4 +1,4 @@
-/* A client's clock, and fixing the past. */
+/* A cluster client's clock, and varve_fix_past. */
 #include "cluster/client/node_calls.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
 
@@ -20,7 +20,7 @@ int client_take_last_commit(void *client, const Wire__Answer *answer, vv_error *
     return 0;
 }
 
-/* The owners' records tell of the commits of those who have left. */
+/* The refresh covers nodes that have left: the owners' records have the times of their commits. */
 int client_ping_all(struct client *c, vv_error *err) {
     if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, client_take_last_commit, c, err) <
         0)
@@ -52,12 +52,14 @@ int64_t cluster_time_of_system(struct varve *db, int64_t system_ns) {
 int64_t cluster_last_commit(struct varve *db) {
     struct client *const c = client_of(db);
     vv_error ignored;
-    /* It cannot fail. Without word from all, reads as of now still agree with each other. */
+    /* This call cannot fail. If some node does not answer, reads as of now still agree with each
+     * other. */
     if (client_ping_all(c, &ignored) < 0) return client_now(c);
     return region_set_last_commit(mirror_of(c));
 }
 
-/* The lower bound is the one time that a client stores with no server to check its clock. */
+/* A server would refuse a client whose clock is from before a rewind. This time goes straight to
+ * the metastore, so the client has to check for that itself. */
 static int raise_lower_bound(struct client *c, int64_t lower_bound, vv_error *err) {
     uint64_t rewinds = 0;
     if (membership_get_rewinds(c->cluster->pool, &rewinds, err) < 0) return vv_error_code(err);
@@ -65,7 +67,8 @@ static int raise_lower_bound(struct client *c, int64_t lower_bound, vv_error *er
     return membership_raise_lower_bound(&c->writer, lower_bound, err);
 }
 
-/* A node that joins after the others have been told finds the lower bound. */
+/* The ping moves the nodes' clocks past the time. A node that joins later reads the lower bound
+ * instead. */
 int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     struct client *const c = client_of(db);
     if (time < region_set_created(mirror_of(c)))
@@ -82,7 +85,7 @@ int cluster_fix_past(struct varve *db, int64_t time, vv_error *err) {
     return 0;
 }
 
-/* A server syncs before it answers. */
+/* Only this process's node can have unsynced commits, since a server syncs before it answers. */
 int cluster_sync(struct varve *db, vv_error *err) {
     const struct client *const c = client_of(db);
     return c->node ? varve_sync(node_store(c->node), err) : 0;

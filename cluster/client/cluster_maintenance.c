@@ -1,4 +1,4 @@
-/* The calls by which a client has servers reshape regions, and the master give space back. */
+/* The calls by which a client has the nodes reshape regions, and the master give space back. */
 #include "cluster/client/node_calls.h"
 #include "cluster/storage/env_rados.h"
 #include "region/catalog/schema.h"
@@ -19,7 +19,7 @@ int cluster_compact(struct varve_table *table, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
     Wire__Call *const call = WIRE_CALL(COMPACT, .compact = wire_empty(), .table = t->id);
     if (client_check_writable(t->client, err) < 0) return vv_error_code(err);
-    /* Whoever writes the catalog looks after that. */
+    /* The catalog has no owner. The master compacts it whenever it changes it. */
     if (t->id == CATALOG_TABLE) return 0;
     return client_ask_all(t->client, call, CALL_IDEMPOTENT_LONG, NULL, NULL, err);
 }
@@ -50,13 +50,14 @@ int cluster_merge(struct varve_table *table, vv_slice row, vv_error *err) {
     return client_ask_master(t->client, call, CALL_ONCE, NULL, err);
 }
 
-/* The post first, so that what this handle has unpinned goes, and what it has pinned stays. */
+/* The pins are posted first, so that the master removes what this handle has unpinned, and keeps
+ * what it has pinned. */
 static int ask_to_collect(struct client *c, Wire__Call *call, Wire__Answer **answer,
                           vv_error *err) {
     if (client_check_writable(c, err) < 0 || pins_post(&c->pins, err) < 0)
         return vv_error_code(err);
     const int status = client_ask_master(c, call, CALL_IDEMPOTENT_LONG, answer, err);
-    vv_error ignored; /* The next look tries again. */
+    vv_error ignored; /* The next refresh tries again. */
     (void)client_refresh_rules(c, true, &ignored);
     return status;
 }

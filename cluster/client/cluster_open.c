@@ -8,7 +8,8 @@
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 
-#define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB) /* Its node reads the blobs. */
+/* The mirror needs little, since the handle's node reads the blobs. */
+#define WRITERS_MIRROR_CACHE_BYTES (16 * VV_MIB)
 
 struct varve *cluster_system_store(struct varve *db) {
     const struct client *const c = client_of(db);
@@ -60,7 +61,8 @@ int client_await_filesystem(struct client *c, vv_error *err) {
     return status;
 }
 
-/* The master has to reach it, and so must be reached by the same way. */
+/* The master must be able to reach this node, so by default it listens on the address that leads to
+ * the master. */
 static int choose_where_to_listen(struct client *c, struct endpoint *out, vv_error *err) {
     const char *const chosen = getenv("VARVE_LISTEN");
     if (chosen && *chosen) {

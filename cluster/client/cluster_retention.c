@@ -1,4 +1,5 @@
-/* Policies, readable times and the key: what a client reads from the metastore. */
+/* The retention policies, the readable times and the store's secret, which a cluster keeps in its
+ * metastore. */
 #include "region/time_pins.h"
 
 #include "base/thread.h"
@@ -16,7 +17,7 @@ int client_refresh_rules(struct client *c, bool is_urgent, vv_error *err) {
     return 0;
 }
 
-/* For the calls that cannot fail, and then go by what was last known. */
+/* For the calls that cannot fail. If the rules cannot be read, they go by what was last known. */
 static struct varve *mirror_for(struct varve *db, const struct varve_table *table,
                                 struct varve_table **mirrored) {
     vv_error ignored;
@@ -59,7 +60,7 @@ static int change_with_catalog_lock(struct client *c, shared_change *change, con
     int status = client_check_writable(c, err);
     while (status == 0 && (status = catalog_lock_take(&c->writer, err)) == 0) {
         status = change(c, argument, err);
-        vv_error ignored; /* Others take it in the end. */
+        vv_error ignored; /* Others revoke the lock after a timeout. */
         (void)catalog_lock_release(&c->writer, &ignored);
         if (status != -EAGAIN) break;
         status = 0;
@@ -83,7 +84,8 @@ int cluster_retention_set(struct varve *db, const struct varve_table *table,
                           const struct varve_policy *policy, vv_error *err) {
     struct client *const c = client_of(db);
     struct varve_table *mirrored = NULL;
-    /* Pins that counted on the old policy are posted first. */
+    /* Some pins have not been posted because the old policy kept their times anyway. Post them
+     * first. */
     if (client_mirror_table(c, table, &mirrored, err) < 0 ||
         db_check_policy(c->mirror.db, mirrored, policy, err) < 0 || pins_post(&c->pins, err) < 0)
         return vv_error_code(err);

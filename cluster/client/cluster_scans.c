@@ -150,7 +150,8 @@ static int post_pin(const struct cluster_table *t, int64_t time, struct varve_pi
 }
 
 /* Another client may shorten the policy and collect at any moment, unless this thread has the
- * catalog lock. But a post is a write to the metastore, which the many short scans are spared. */
+ * catalog lock. So a scan's pins must be posted. That is a write to the metastore, so the many
+ * scans that fit in one page skip it. */
 static int post_pins(struct cluster_scan *s, vv_error *err) {
     if (is_self_contained(s) || fencing_token()) return 0;
     if (post_pin(s->table, s->pages.query->as_of, &s->pin, err) < 0) return vv_error_code(err);

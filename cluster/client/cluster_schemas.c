@@ -1,5 +1,5 @@
-/* A client's handles of tables. It reads schemas from the catalog, and has the master change them.
- */
+/* A client's handles for tables. It reads schemas from the catalog, and has the master change
+ * them. */
 #include "cluster/client/node_calls.h"
 #include "region/catalog/table_handle.h"
 
@@ -11,7 +11,7 @@ int client_mirror_table(struct client *c, const struct varve_table *table, struc
         *out = cluster_table_of(table)->mirrored;
         return 0;
     }
-    /* The filesystem's own come from the node. */
+    /* A mount that writes gets the filesystem's tables from its node's store. */
     if (db_check_table(system_store(client_handle(c)), table, err) < 0) return vv_error_code(err);
     return shared_store_find_table(&c->mirror, table->id, out, err);
 }
@@ -34,7 +34,7 @@ int client_wrap_table(struct client *c, struct varve_table *mirrored, struct var
 int client_system_table(struct client *c, const char *name, struct varve_table **out,
                         vv_error *err) {
     struct varve_table *const mirrored = region_set_find_table(mirror_of(c), name);
-    VV_ASSERT(mirrored); /* The mirror would not have opened. */
+    VV_ASSERT(mirrored); /* Without it, the mirror would not have opened. */
     return client_wrap_table(c, mirrored, out, err);
 }
 
@@ -83,7 +83,7 @@ const struct varve_schema *cluster_table_schema(const struct varve_table *table)
 
 const struct varve_schema *cluster_table_schema_at(const struct varve_table *table, int64_t as_of) {
     const struct cluster_table *const t = cluster_table_of(table);
-    vv_error ignored; /* It cannot fail, and then goes by what was last known. */
+    vv_error ignored; /* This call cannot fail, so it then goes by what was last known. */
     (void)shared_refresh(mirror_of(t->client), REFRESH_TABLES, &ignored);
     return varve_table_schema_at(t->mirrored, as_of);
 }

@@ -1,4 +1,5 @@
-/* A client's snapshots. They need no master: a pin keeps the time until its row is there. */
+/* A client's snapshots. They need no master: a pin keeps the time readable until the snapshot's row
+ * has been committed. */
 #include "table/snapshots.h"
 
 #include "cluster/client/client.h"

@@ -1,4 +1,4 @@
-/* What a client can tell of the store as a whole. None of it needs a master. */
+/* The calls that describe a cluster's store as a whole. None of them needs a master. */
 #include "cluster/client/cluster_view.h"
 #include "cluster/client/node_calls.h"
 #include "cluster/metastore/owners.h"
@@ -130,7 +130,8 @@ int cluster_system_visit_nodes(struct varve *db, system_node_visitor *visit, voi
 
 static int visit_log(struct client *c, uint64_t node, system_log_visitor *visit, void *context,
                      vv_error *err) {
-    struct writer_id reader = {.pool = c->cluster->pool}; /* A node would fence what it opens. */
+    /* With a node's writer id, opening the log would fence its owner. */
+    struct writer_id reader = {.pool = c->cluster->pool};
     struct env *const env = env_rados_new(&reader, (struct env_rados_options){.log_owner = node});
     if (!env) return vv_fail_memory(err);
     env->key = c->mirror.env->key;

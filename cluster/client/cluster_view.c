@@ -8,10 +8,11 @@
 #include "region/catalog/root.h"
 
 #define CACHE_BYTES (32 * VV_MIB)
-#define STANDBY_NS (3 * VV_NS_PER_S) /* For one to take the lock of a master that has died. */
+/* How long a standby is given to replace a master that has died. */
+#define STANDBY_NS (3 * VV_NS_PER_S)
 
 enum {
-    ATTEMPTS = 4, /* A split, or a merge of the catalog's files, may come between two reads. */
+    ATTEMPTS = 4, /* A split, or a compaction of the catalog, may come between two of the reads. */
     POLL_MS = 200,
 };
 
@@ -30,7 +31,7 @@ static void drop_store(struct cluster_view *view) {
     view->env = NULL;
 }
 
-/* No node keeps the root up to date, so the view gets one of its own. */
+/* No node keeps the store's root up to date, so the view gets a corrected copy. */
 static int take_snapshot(struct opening *o, vv_error *err) {
     struct client *const c = o->client;
     drop_store(o->view);
@@ -67,7 +68,7 @@ static int cut(void *context, vv_error *err) {
 
 static int take_files(struct opening *o, vv_error *err) {
     struct client *const c = o->client;
-    /* For a cut too, so that the pause has little left to flush. */
+    /* Flush before a pause too, so that the pause has little left to flush. */
     if ((o->options.depth >= VIEW_FLUSHED &&
          client_ask_all(c, WIRE_EMPTY_CALL(FLUSH), CALL_IDEMPOTENT_LONG, client_take_last_commit, c,
                         err) < 0) ||
@@ -96,7 +97,7 @@ static int lock_files(struct opening *o, vv_error *err) {
                               err);
 }
 
-/* Returns whether a node has died with its log, and there is no master to see to that. */
+/* Returns whether a node has died, and no master is running to replay its log. */
 static int awaits_missing_master(const struct opening *o, vv_error *err) {
     node_list nodes = {0};
     object_ids alive = {0};
@@ -111,7 +112,8 @@ static int awaits_missing_master(const struct opening *o, vv_error *err) {
     return status;
 }
 
-/* With nobody left to fence them, the dead stay on the membership, and would be called for long. */
+/* Without a master nobody fences a dead node, so it stays in the membership, and calls to it would
+ * wait for a long time. */
 static int check_recoverable(const struct opening *o, vv_error *err) {
     const int64_t deadline_ns = thread_now_ns() + STANDBY_NS;
     int status = 0;

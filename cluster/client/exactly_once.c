@@ -14,11 +14,12 @@ static struct request_sequence take_sequence(struct client *c) {
 
 static void return_sequence(struct client *c, struct request_sequence sequence) {
     pthread_mutex_lock(&c->mu);
-    (void)VEC_PUSH(&c->sequences, sequence); /* Or else another is made. */
+    (void)VEC_PUSH(&c->sequences, sequence); /* Without memory, a later change makes a new one. */
     pthread_mutex_unlock(&c->mu);
 }
 
-/* These return whether the attempt took effect. */
+/* The next three return whether the attempt took effect. A node that has left is answered for by
+ * the dedup records that it stored. */
 
 static int read_dedup_record(struct client *c, uint64_t node, struct change *change,
                              vv_error *err) {

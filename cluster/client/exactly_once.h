@@ -1,6 +1,6 @@
-/* Has a change take effect once, though its answer may be lost. Each attempt has a request id;
- * after one that went unanswered, the client finds out what became of it before it makes another.
- */
+/* Makes a change take effect exactly once, even if an answer is lost. Each attempt has a request
+ * id. After one that went unanswered, the client finds out what became of it before it makes
+ * another. */
 #ifndef VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
 #define VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
 
@@ -12,7 +12,7 @@ struct change {
     /* Before each attempt: chooses the node by what the mirror says now, and may adjust the call.
      */
     int (*route)(struct change *change, uint32_t tries, uint64_t *node, vv_error *err);
-    int status_if_made; /* What its answer would have said. */
+    int status_if_made; /* What to return if the change was made but its answer was lost. */
     int64_t time;       /* These two come from the answer. */
     int64_t sum;
 };

@@ -3,7 +3,7 @@
 #include "base/thread.h"
 
 #define OUTAGE_TIMEOUT_NS                                                                          \
-    (5 * VV_NS_PER_S) /* Longer than a master takes to stand in for another. */
+    (5 * VV_NS_PER_S) /* Longer than a standby master takes to replace another. */
 #define BRIEF_TIMEOUT_NS VV_NS_PER_S
 
 enum {
@@ -11,7 +11,7 @@ enum {
     MAX_BACKOFF_MS = 200,
 };
 
-/* What the cluster lacks to put anything right, or NULL. */
+/* Names the kind of process without which no retry can succeed, or returns NULL. */
 static const char *find_outage(struct client *c) {
     node_list nodes = {0};
     vv_error ignored;
@@ -85,7 +85,8 @@ int client_find_master(struct client *c, struct node_record *out, vv_error *err)
     node_list nodes = {0};
     const int status = membership_list(c->cluster->pool, &nodes, err);
     uint32_t seen = 0;
-    /* For a moment there are two: the new one has yet to fence the old. */
+    /* During a failover there are briefly two, until the new one has fenced the old. So pick at
+     * random. */
     for (size_t i = 0; status == 0 && i < nodes.len; i++)
         if (nodes.at[i].role == ROLE_MASTER && !nodes.at[i].is_fenced &&
             arc4random_uniform(++seen) == 0)
@@ -124,12 +125,12 @@ struct broadcast {
     struct client *client;
     Wire__Call *call;
     enum call_mode mode;
-    int64_t timeout_ns; /* Or 0 for the usual. */
+    int64_t timeout_ns; /* Or 0 for TRY_TIMEOUT_NS. */
     answer_visitor *visit;
     void *context;
-    object_ids answered; /* In order. */
-    vv_error failure;    /* The first that is for good. Its code is 0 until there is one. */
-    vv_error retryable;  /* The last that may pass. Likewise. */
+    object_ids answered; /* Sorted. */
+    vv_error failure;    /* The first that is final. Its code is 0 until there is one. */
+    vv_error retryable;  /* The last failure of this pass that a retry may cure. Likewise. */
 };
 
 static void take_answer(struct broadcast *r, struct peer_rpc *t, int status, vv_error *cause) {

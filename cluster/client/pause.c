@@ -5,7 +5,8 @@
 
 enum {
     PAUSE_TIMEOUT_MS = 2000,
-    MAX_PAUSE_TIMEOUT_MS = 4500, /* Those who wait for the catalog lock take it soon after. */
+    /* Soon after this, others who wait for the catalog lock revoke it. */
+    MAX_PAUSE_TIMEOUT_MS = 4500,
 };
 
 struct pausing {
@@ -64,7 +65,8 @@ static int pause_and_work(struct pausing *p, vv_error *err) {
 
 static int try_pausing(struct pausing *p, vv_error *err) {
     struct client *const c = p->client;
-    /* Or the others would be held up for one that has died. */
+    /* The ping waits out the recovery of any dead node, which would otherwise hold up those that
+     * are already paused. */
     if (client_ask_all(c, WIRE_EMPTY_CALL(PING), CALL_IDEMPOTENT, NULL, NULL, err) < 0 ||
         catalog_lock_take(&c->writer, err) < 0)
         return vv_error_code(err);
@@ -72,8 +74,8 @@ static int try_pausing(struct pausing *p, vv_error *err) {
     vv_error cause;
     const int released = catalog_lock_release(&c->writer, &cause);
     if (status == 0 && released < 0 && p->pause->only_reads) status = vv_fail_as(err, &cause);
-    /* If the catalog lock's fate is unknown, so may be the work's; then each makes sure for itself.
-     */
+    /* If it is unknown whether the lock was released, the work's outcome may be unknown too. Then
+     * the connections are closed without a resume, and each node revokes the lock for itself. */
     const bool has_resumed =
         (released == 0 || released == -EAGAIN) && tell_all(p, WIRE_EMPTY_CALL(RESUME), &cause) == 0;
     for (; p->paused.len > 0; p->paused.len--)

@@ -80,7 +80,7 @@ static void *renew(void *argument) {
     while (!p->is_closing) {
         if (thread_wait_until(&p->changed, &p->mu, thread_now_ns() + RENEWAL_NS)) continue;
         pthread_mutex_unlock(&p->mu);
-        vv_error ignored; /* A read of a time that has gone says so. */
+        vv_error ignored; /* If the time is removed meanwhile, reads of it say so. */
         (void)pins_post(p, &ignored);
         pthread_mutex_lock(&p->mu);
     }
@@ -94,7 +94,7 @@ void posted_pins_destroy(struct posted_pins *p) {
     pthread_cond_signal(&p->changed);
     pthread_mutex_unlock(&p->mu);
     if (p->is_running) pthread_join(p->thread, NULL);
-    vv_error ignored; /* It runs out. */
+    vv_error ignored; /* The post expires anyway. */
     (void)post_locked(p, &ignored);
     VEC_FREE(&p->posted);
     pthread_cond_destroy(&p->changed);
@@ -104,7 +104,7 @@ void posted_pins_destroy(struct posted_pins *p) {
 
 /* ---- Pinning ---- */
 
-/* Returns whether every policy keeps it for a while yet; -ERANGE if it has gone. */
+/* Returns whether every policy keeps the time for a while yet. -ERANGE if it has been removed. */
 static int is_kept_anyway(struct client *c, const struct varve_table *table, int64_t time,
                           vv_error *err) {
     if (time < region_set_created(mirror_of(c))) return true;
@@ -125,8 +125,8 @@ static bool is_posted_locked(const struct posted_pins *p, int64_t time) {
            env_system_steady_ns(NULL) - p->posted_ns < POST_LIFE_NS / 2;
 }
 
-/* The master reads the posts with the catalog lock in hand. So once whoever had that has put it
- * down, the time either has gone or is safe. */
+/* The master reads the posts while it holds the catalog lock. So after posting, wait until the
+ * current holder has released it: the time has then either been removed, or is safe. */
 static int secure(struct posted_pins *p, const struct varve_table *table, int64_t time,
                   enum pin_urgency urgency, vv_error *err) {
     struct client *const c = p->client;

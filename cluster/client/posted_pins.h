@@ -1,5 +1,6 @@
-/* A client's pins. The master spares the times that clients have posted on the metastore; a client
- * renews its post while it lives. Any thread may call anything. */
+/* A cluster client's pins. The client posts its pinned times to the metastore, and the master's
+ * retention spares them. A post expires unless its client keeps renewing it. Any thread may call
+ * anything. */
 #ifndef VARVE_CLUSTER_CLIENT_POSTED_PINS_H
 #define VARVE_CLUSTER_CLIENT_POSTED_PINS_H
 
@@ -20,17 +21,18 @@ struct posted_pins {
     pthread_mutex_t mu; /* Guards the rest. */
     pthread_cond_t changed;
     struct link held;
-    pthread_t thread; /* From the first pin on. */
+    pthread_t thread; /* Renews the post. The first pin starts it. */
     bool is_running;
     bool is_closing;
 };
 
 void posted_pins_init(struct posted_pins *p, struct client *c);
-void posted_pins_destroy(struct posted_pins *p); /* Takes the post down. */
+void posted_pins_destroy(struct posted_pins *p); /* Removes the post. */
 
 enum pin_urgency {
-    PIN_SOON, /* Within seconds, if only a shorter policy could remove the time before then. */
-    PIN_UNLESS_POSTED, /* At once, whatever the policies: another client may shorten them. */
+    /* Posted within seconds, if only a change of policy could remove the time before then. */
+    PIN_SOON,
+    PIN_UNLESS_POSTED, /* Posted now if it is not yet, since another client may shorten a policy. */
     PIN_AT_ONCE,
 };
 
@@ -38,10 +40,10 @@ enum pin_urgency {
 int pins_add(struct posted_pins *p, const struct varve_table *table, int64_t time,
              enum pin_urgency urgency, struct varve_pin **out, vv_error *err);
 
-/* Has the post say exactly what is pinned now. */
+/* Replaces the post with exactly what is pinned now. */
 int pins_post(struct posted_pins *p, vv_error *err);
 
-/* For the holder of the catalog lock: appends all clients' times, and takes down expired posts. */
+/* For the holder of the catalog lock: appends all clients' times, and removes expired posts. */
 int pins_list_posted(struct writer_id *writer, time_list *out, vv_error *err);
 
 #endif

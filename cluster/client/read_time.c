@@ -3,10 +3,11 @@
 #include "cluster/client/node_calls.h"
 
 enum {
-    MAX_TRIES = 3 /* It may be another time of the query that has gone. */
+    MAX_TRIES = 3 /* Bounded, since it may be the query's `since` that has been removed. */
 };
 
-/* The owners have just been read, with the clocks of those who had the regions before. */
+/* For rows that span several nodes. Reading the owners' records first also raises the clock past
+ * the commits of the regions' earlier owners. */
 static int ping_each_owner(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                            struct owned_rows *span, vv_error *err) {
     object_ids pinged = {0};
@@ -32,7 +33,7 @@ static int ping_each_owner(const struct cluster_table *t, vv_slice from_row, vv_
     return status;
 }
 
-/* Their answers bring this clock past their commits. */
+/* The owners' answers bring this client's clock past their commits. */
 static int try_pinging(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                        struct owned_rows *span, vv_error *err) {
     if (shared_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)

@@ -1,14 +1,16 @@
-/* The one time as of which a read that takes several calls is made. */
+/* Chooses and pins the time of a read that takes several calls, so that all of them see one
+ * state. */
 #ifndef VARVE_CLUSTER_CLIENT_READ_TIME_H
 #define VARVE_CLUSTER_CLIENT_READ_TIME_H
 
 #include "cluster/client/client.h"
 
-/* Pins it. VARVE_PRESENT becomes a time after every commit so far to the range of rows. */
+/* VARVE_PRESENT becomes a time that is after every commit so far to that range of rows. */
 int read_time_pin(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                   int64_t *as_of, struct varve_pin **out, vv_error *err);
 
-/* Passes on a read's outcome. If a server has refused the time, the mirror learns why. */
+/* Returns `status`. If a node has refused the time, it refreshes the mirror's rules first, so that
+ * the client does not choose that time again. */
 int read_time_note_outcome(struct client *c, int status);
 
 /* Whether to start a read again, because it is of the present and its time was removed before the

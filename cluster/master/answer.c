@@ -44,7 +44,8 @@ static int alter_in_pause(void *request, vv_error *err) {
     struct region_set *const mirror = mirror_of(((struct request *)request)->master->client);
     if (change_catalog(request, err) < 0) return vv_error_code(err);
     shared_compact_catalog(mirror);
-    vv_error ignored; /* It stands; and the next change posts this second too. */
+    /* The change stands, and the next one posts this second to the change index too. */
+    vv_error ignored;
     (void)region_set_sync(mirror, &ignored);
     return 0;
 }
@@ -123,7 +124,8 @@ int master_handle(void *master, struct channel *channel, const Wire__Call *call,
     int status = admit(master, call, &failure);
     if (status == 0) {
         status = dispatch(&r, &failure);
-        /* A master that is lost cannot tell whether its last change was made. */
+        /* A master that has lost its lease cannot tell whether the change was made, so it does not
+         * answer. */
         if (status < 0 && master_check(master, err) < 0) return vv_error_code(err);
     }
     if (status == -ECANCELED)

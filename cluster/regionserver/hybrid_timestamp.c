@@ -18,7 +18,9 @@ int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *t
         return vv_fail(err, -EPROTO, "a message lacks its sender's time");
     if (timestamp->rewinds != clock->rewinds) return hybrid_timestamp_refuse_rewound(err);
     const int64_t lead = timestamp->store - clock_tick(clock);
-    /* The first is for a jump of every clock at once, which a process that starts cannot see. */
+    /* If every machine's clock has jumped at once, a process that starts afterwards sees no jump
+     * and follows it. So refuse also while this clock is still waiting to see whether the jump
+     * lasts. */
     if (lead > TIME_VOTE_TOLERANCE_NS &&
         (clock_is_holding_back(clock) || !time_vote_has_reached(timestamp->wall))) {
         return vv_fail(err, -ETIME,

@@ -1,5 +1,6 @@
-/* Keeps a cluster's clocks in step: every message carries its sender's, which the receiver's then
- * passes. So whatever follows from a commit has a later time, wherever it happens. */
+/* A hybrid logical clock across the cluster: every message carries its sender's time, and the
+ * receiver moves its own clock past that. So whatever follows from a commit has a later time, on
+ * whichever machine it happens. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
 #define VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
 
@@ -8,9 +9,9 @@
 
 Wire__HybridTimestamp hybrid_timestamp_now(struct clock *clock);
 
-/* -ETIME, and nothing is taken in, if the sender is seconds ahead and no other clock bears it out,
- * or if the store's clock has been rewound since one of the two opened it. The whole store would
- * follow it, and stay ahead. `stamp` may be NULL, which is refused. */
+/* Raises the clock past the timestamp. Gives -ETIME instead if the sender is seconds ahead and no
+ * other clock agrees with it, or if the store's clock has been rewound since one of the two opened
+ * the store: all other nodes would follow, and stay ahead. A NULL timestamp is -EPROTO. */
 int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *timestamp,
                              vv_error *err);
 

@@ -14,14 +14,14 @@
 #define CALL_NS VV_NS_PER_MINUTE /* For a call or an answer, from its first byte to its last. */
 
 enum {
-    MAX_HANDSHAKING = 64, /* Those who have yet to show the key leave room for those who have. */
+    MAX_HANDSHAKING = 64, /* So that peers without the key cannot take all the slots. */
     CROWDED_MS = 20,
 };
 
 struct connection {
     struct listener *listener;
     pthread_t thread;
-    bool needs_join; /* The acceptor's own. */
+    bool needs_join; /* Only the acceptor's thread touches it. */
     int fd;          /* -1 while the slot is free. */
 };
 

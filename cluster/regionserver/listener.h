@@ -1,5 +1,5 @@
-/* Takes a cluster's calls, with a thread for each connection. A peer without the key gets no
- * further than the handshake, and only a few seconds for that. */
+/* Accepts a cluster's calls, with a thread for each connection. A peer without the key gets no
+ * further than the handshake, and has only a few seconds for that. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_LISTENER_H
 #define VARVE_CLUSTER_REGIONSERVER_LISTENER_H
 
@@ -30,7 +30,7 @@ int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer a
 /* Takes no more calls, and waits for those under way. Accepts NULL. */
 void listener_close(struct listener *l);
 
-/* Patience until a moment of thread_now_ns, which it borrows. */
+/* Waits on until that time on thread_now_ns. Borrows the deadline. */
 struct patience patience_until(int64_t *deadline_ns);
 
 #endif

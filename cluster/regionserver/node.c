@@ -3,8 +3,9 @@
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/fencing.h"
 
-/* How far the upper bound is put ahead, so that it is stored about this often. It must be less than
- * a lease, or whoever takes over would start with a clock that is ahead. */
+/* A node stores an upper bound on the times that it has shown, for its successor's clock to start
+ * from. The bound is put this far ahead, so it is stored about this often. That must be less than a
+ * lease, or the successor would start with a clock that is ahead. */
 #define UPPER_BOUND_LEAD_NS VV_NS_PER_S
 
 static struct node *node_of(void *shared) {
@@ -18,7 +19,8 @@ static int check_lease(void *shared, vv_error *err) {
     return writer_id_check(&n->writer, err) < 0 ? vv_error_code(err) : lease_check(n->lease, err);
 }
 
-/* A dedup record may be of a commit that is not yet durable, so the sync comes after the copy. */
+/* A dedup record may describe a commit that is not yet durable, so sync between copying the records
+ * and storing them. */
 static int keep_dedup_records(void *shared, int64_t flushed, vv_error *err) {
     struct node *const n = node_of(shared);
     struct buf encoded = {0};
@@ -46,7 +48,8 @@ static int raise_upper_bound(struct node *n, vv_error *err) {
 
 int node_make_durable(struct node *n, vv_error *err) {
     if (region_set_check_running(regions_of(n), err) < 0) return vv_error_code(err);
-    /* The memstores now have what the log may never get. */
+    /* After a failed sync the memstores have commits that the log may never get, so the node must
+     * stop. */
     if (region_set_sync(regions_of(n), err) < 0) return region_set_stop(regions_of(n), err);
     return raise_upper_bound(n, err) < 0 ? vv_error_code(err) : check_lease(&n->shared, err);
 }
@@ -54,7 +57,8 @@ int node_make_durable(struct node *n, vv_error *err) {
 int node_load_sweep_set(struct node *n, vv_error *err) {
     struct mark_bitmap next = {0};
     if (sweep_set_load(n->cluster->pool, &next, NULL, err) < 0) return vv_error_code(err);
-    /* From now on only the packs themselves tell that the earlier blobs are gone. */
+    /* The old set no longer refuses its blobs, so drop the cached indexes of their packs, which may
+     * still list them. */
     for (size_t i = 0; i < n->sweep_set.packs.len; i++)
         packs_forget(n->shared.db->packs, n->sweep_set.packs.at[i].id);
     mark_bitmap_free(&n->sweep_set);
@@ -93,7 +97,7 @@ static void node_free(struct node *n) {
     free(n);
 }
 
-/* In this order, a recovery knows whether the log has anything to tell. */
+/* The upper bound goes first: if it is 0, a recovery knows that the log is not needed. */
 static int deregister(struct node *n, vv_error *err) {
     if (membership_set_upper_bound(&n->writer, n->writer.node, 0, err) < 0 ||
         (n->shared.env && env_rados_remove_log(n->shared.env, err) < 0))
@@ -118,14 +122,15 @@ static int open_store(struct node *n, const struct node_options *options, vv_err
     clock_raise(shared_clock(regions_of(n)), lower_bound);
     n->peers = peers_new(n->cluster, shared_clock(regions_of(n)));
     if (!n->peers) return vv_fail_memory(err);
-    /* The upper bound last: it tells a recovery that there is a log. */
+    /* The upper bound comes last, since it tells a recovery that there is a log. */
     if (node_load_sweep_set(n, err) < 0 ||
         keep_dedup_records(&n->shared, region_set_now(regions_of(n)), err) < 0)
         return vv_error_code(err);
     return raise_upper_bound(n, err);
 }
 
-/* It joins first and looks afterwards; a command that wants the store does the reverse. */
+/* A node joins and then checks that no command has exclusive access. Such a command takes its lock
+ * and then looks for nodes. So at least one of the two sees the other. */
 static int join(struct node *n, const struct node_options *options, vv_error *err) {
     if (listener_open(n->cluster->tls, options->listen, &n->listener, err) < 0 ||
         membership_check_open(n->cluster->pool, n->lease, err) < 0)
@@ -136,7 +141,7 @@ static int join(struct node *n, const struct node_options *options, vv_error *er
     if (membership_check_open(n->cluster->pool, n->lease, err) == 0 &&
         open_store(n, options, err) == 0)
         return listener_start(n->listener, exchange_handle, n, err);
-    vv_error ignored; /* Or else the master does it. */
+    vv_error ignored; /* If this fails, the master removes the node. */
     (void)deregister(n, &ignored);
     return vv_error_code(err);
 }
@@ -160,7 +165,8 @@ int node_join(struct cluster_handle *cluster, struct lease *lease,
 
 /* ---- Leaving ---- */
 
-/* So that the regions are served on without a master. One that is there evens them out. */
+/* Picks a live region server at random, so that the regions stay in service even without a master.
+ * If there is one, it balances them later. */
 static uint64_t choose_successor(struct node *n) {
     node_list nodes = {0};
     object_ids alive = {0};
@@ -182,14 +188,15 @@ static uint64_t choose_successor(struct node *n) {
 
 static int leave(struct node *n, vv_error *err) {
     struct region_set *const set = regions_of(n);
-    /* Most of the flushing is done while it still serves. */
+    /* Do most of the flushing while the node still serves. */
     if (node_check(n, err) < 0 || region_set_sync(set, err) < 0 || region_set_flush(set, err) < 0)
         return vv_error_code(err);
     region_set_interrupt(set);
     listener_close(n->listener);
     n->listener = NULL;
     packs_retire(n->shared.db->packs);
-    /* The refresh takes up what was given to it but not yet asked for, to pass that on too. */
+    /* The refresh loads the regions that the node has been given but not yet asked for, so that
+     * those are handed over too. */
     if (packs_sync(n->shared.db->packs, err) < 0 || shared_refresh(set, REFRESH_REGIONS, err) < 0 ||
         shared_hand_over(set, NULL, 0, choose_successor(n), err) < 0 ||
         keep_dedup_records(&n->shared, region_set_now(set), err) < 0)

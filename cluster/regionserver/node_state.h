@@ -17,11 +17,11 @@ struct node {
     struct endpoint endpoint;
     struct peers *peers;
     struct dedup_records dedup_records;
-    struct mark_bitmap sweep_set; /* Changed while the claims are frozen. */
+    struct mark_bitmap sweep_set; /* Changes only while the blob pins are locked. */
     _Atomic uint64_t batches_coordinated;
     _Atomic int64_t refreshed_ns;
 
-    pthread_mutex_t upper_bound_mu; /* Held while it is stored. */
+    pthread_mutex_t upper_bound_mu; /* Held while the upper bound is being stored. */
     _Atomic int64_t upper_bound;
 };
 
@@ -29,11 +29,11 @@ static inline struct region_set *regions_of(const struct node *n) {
     return n->shared.db->regions;
 }
 
-/* Makes durable all that a read may have seen, and the time that it was made at; and fails unless
- * the node has had its regions throughout. */
+/* Comes before every answer. Makes durable all that the call may have seen, and the time that it
+ * saw, and fails unless the node has had its regions throughout. */
 int node_make_durable(struct node *n, vv_error *err);
 
-/* With the claims frozen. */
+/* The caller has locked the blob pins. */
 int node_load_sweep_set(struct node *n, vv_error *err);
 
 /* One call and its answer. A prepare and a pause go on with further calls on the same channel. */

@@ -63,7 +63,8 @@ static struct peer_connection *take_locked(struct peers *peers, size_t i) {
     return connection;
 }
 
-/* One that the node has closed would take a call and leave its fate in doubt. */
+/* Passes over those that the node has closed. A send on one would succeed, and leave the call's
+ * fate in doubt. */
 static struct peer_connection *take_idle(struct peers *peers, uint64_t node) {
     for (;;) {
         struct peer_connection *connection = NULL;
@@ -86,7 +87,8 @@ static void keep_idle(struct peers *peers, struct peer_connection *connection) {
     if (!is_kept) connection_close(connection);
 }
 
-/* A node that is frozen, or cut off, closes no connection. */
+/* A node that is frozen or cut off closes no connection, so look in the metastore whether it has
+ * been fenced. */
 static bool is_worth_waiting_for(void *context) {
     const struct peer_rpc *const t = context;
     if (t->peers->is_interrupted || thread_now_ns() >= t->deadline_ns) return false;
@@ -139,7 +141,7 @@ int peer_rpc_send(struct peer_rpc *t, Wire__Call *call, vv_error *err) {
     if (status == 0)
         status = channel_send(t->connection->channel, &call->base, patience_of(t), err);
     call->timestamp = NULL;
-    drop_answer(t); /* Only now, as the call may borrow from it. */
+    drop_answer(t); /* Not earlier, since the call may borrow from it. */
     t->is_awaited = status == 0;
     if (status == 0) return 0;
     return fail_connection(t, status == -ENOMEM || status == -EMSGSIZE ? status : -EHOSTUNREACH,

@@ -1,14 +1,15 @@
-/* A node's answers to batches and atomic changes, each of which takes effect at most once. */
+/* A node's answers to the calls that commit a batch or replace a cell. Each attempt takes effect at
+ * most once, and leaves a dedup record from which its client can learn the outcome. */
 #include "cluster/regionserver/two_phase.h"
 #include "table/batch.h"
 
-/* A client's attempt, as the commit's commit hook. */
+/* One attempt of a client's. Its hook runs within the commit, under the commit lock. */
 struct attempt {
     struct commit_hook commit_hook;
     struct exchange *exchange;
     struct dedup_record dedup_record;
     struct dedup_record_note note;
-    struct coordinator coordinator; /* If other nodes have parts. */
+    struct coordinator coordinator; /* Used if other nodes have parts of the batch. */
 };
 
 static struct attempt *attempt_of(struct commit_hook *hook) {

@@ -25,7 +25,7 @@ static int take_catalog_lock(void *shared, vv_error *err) {
 }
 
 static void release_catalog_lock(void *shared) {
-    vv_error ignored; /* Others take it in the end. */
+    vv_error ignored; /* Others revoke the lock after a timeout. */
     (void)catalog_lock_release(writer_id_of(shared), &ignored);
 }
 

@@ -1,5 +1,5 @@
-/* An embedded store that shares a cluster's files: a node's, a client's, or that of a dead node
- * which is being recovered. */
+/* An embedded store that is opened on a cluster's files, which other processes share: a node's
+ * store, a client's mirror, or the store of a dead node that is being recovered. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_SHARED_STORE_H
 #define VARVE_CLUSTER_REGIONSERVER_SHARED_STORE_H
 
@@ -9,7 +9,7 @@
 #include "table/db.h"
 #include "table/embedded.h"
 
-/* Embed it. It is the context of every hook. */
+/* Embed it in its owner. It is the context of every hook in `sharing`. */
 struct shared_store {
     struct writer_id *writer;
     struct sharing sharing;
@@ -17,12 +17,12 @@ struct shared_store {
     struct varve *db;
 };
 
-/* With the regions and the log of `member`, which may be 0 for none. Borrows the writer. Further
- * hooks may be set before it is opened. */
+/* The store will have the regions and the log of `node`, which may be 0 for none. Borrows the
+ * writer. Further hooks may be set before it is opened. */
 int shared_store_init(struct shared_store *shared, struct writer_id *writer, uint64_t node,
                       vv_error *err);
 
-/* `how` needs no sharing. */
+/* It fills in how.sharing. */
 int shared_store_open(struct shared_store *shared, const struct varve_options *options,
                       struct embedding how, vv_error *err);
 
@@ -32,7 +32,7 @@ void shared_store_close(
 /* Fails, and says why, once the lease has ended, the writer is fenced or the store has stopped. */
 int shared_store_check(const struct shared_store *shared, struct lease *lease, vv_error *err);
 
-/* -EPROTO if a peer has named a table that there is not. */
+/* -EPROTO if a peer has named a table that does not exist. */
 int shared_store_find_table(const struct shared_store *shared, uint32_t id,
                             struct varve_table **out, vv_error *err);
 

@@ -3,13 +3,15 @@
 #include "base/thread.h"
 
 enum {
-    DECIDING_MS = 1000 /* What a node allows the leader, beyond the time for preparing. */
+    /* What a participant allows the coordinator, beyond the time for preparing. */
+    DECIDING_MS = 1000
 };
 
 static int prepare_here(struct node *n, struct decision_id id, vv_slice dedup_record,
                         vv_slice batch, int64_t *time, vv_error *err) {
     struct buf note = {0};
-    /* Also for a part of nothing but conditions: its rows must not change until it is decided. */
+    /* Even a part that has only conditions is logged, since its rows must not change until the
+     * batch is decided. */
     decision_put_note(&note, id, dedup_record);
     int status = buf_check(&note, err);
     if (status == 0)
@@ -41,7 +43,7 @@ static int prepare_other(struct coordinator *l, struct exchange *x, size_t part,
     return 0;
 }
 
-/* A node that does not hear of it reads the deciding record. */
+/* A participant that does not get this reads the decision from the metastore. */
 static void announce(struct coordinator *l, int64_t time, uint32_t timeout_ms) {
     for (size_t i = 0; i < l->others.len; i++) {
         l->others.at[i].deadline_ns = thread_now_ns() + timeout_ms * VV_NS_PER_MS;
@@ -63,7 +65,8 @@ int two_phase_coordinate(struct coordinator *l, struct exchange *x, struct commi
         status = prepare_other(l, x, part, deadline_ns, &time, err);
     if (status == 0) {
         status = decision_commit(&n->writer, l->id, time, err);
-        /* It may have been decided, and any later record in the log would say that it was not. */
+        /* The decision may have been stored, yet any later record in this log would imply an abort.
+         * So the node must stop. */
         if (status < 0 && !env_changed_nothing(status)) return region_set_stop(regions_of(n), err);
     }
     hook->time = status == 0 ? time : 0;
@@ -72,7 +75,7 @@ int two_phase_coordinate(struct coordinator *l, struct exchange *x, struct commi
 }
 
 void two_phase_finish(struct coordinator *l, struct node *n, bool has_committed) {
-    vv_error ignored; /* The master removes a record that is left. */
+    vv_error ignored; /* The master removes a decision that is left behind. */
     bool is_known_to_all =
         has_committed && l->others.len > 0 && region_set_sync(regions_of(n), &ignored) == 0;
     for (size_t i = 0; i < l->others.len; i++) {

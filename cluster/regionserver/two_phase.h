@@ -1,9 +1,10 @@
-/* Commits a batch across nodes. The one with the lowest id leads, so the client may die at any
- * point. In order of id, each takes its commits' turn, checks its conditions and logs its part; the
- * leader then writes the deciding record; and each commits at the time in that.
+/* Two-phase commit of a batch that spans nodes. The node with the lowest id coordinates, so the
+ * client may die at any point. In order of id, each node takes its commit lock, checks its
+ * conditions and logs its part. The coordinator then writes the decision to the metastore, and each
+ * node commits at the time in that.
  *
- * A node commits nothing else meanwhile, and shows no later time. So each waits only for the
- * call's patience, and then settles the matter by that record. */
+ * Meanwhile a node commits nothing else, and shows no later time. So it waits only for the call's
+ * timeout, and then reads the decision itself, or stores an abort if there is none. */
 #ifndef VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
 #define VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
 
@@ -15,12 +16,13 @@ struct coordinator { /* Start it zeroed. */
     VEC(struct peer_rpc) others;
 };
 
-/* From the commit hook's `seal`, once that has the client's dedup record as its note. -EAGAIN if
- * the batch was aborted for want of a node. */
+/* Call it from the commit hook's `seal`, once the hook's note is the client's dedup record. -EAGAIN
+ * if the batch was aborted because a node could not be reached. */
 int two_phase_coordinate(struct coordinator *l, struct exchange *x, struct commit_hook *hook,
                          vv_slice batch, vv_error *err);
 
-/* After the commit, whatever became of it: waits for the others' word, and frees. */
+/* Call it after the commit, whatever its outcome. Waits for the participants' answers, removes the
+ * decision if all have it in their logs, and frees. */
 void two_phase_finish(struct coordinator *l, struct node *n, bool has_committed);
 
 struct participant {
@@ -28,7 +30,7 @@ struct participant {
     struct exchange *exchange;
 };
 
-/* A commit hook that answers a PREPARE, and waits for the decision. */
+/* Makes a commit hook that answers a prepare, and waits for the decision. */
 struct participant two_phase_participate(struct exchange *x);
 
 #endif

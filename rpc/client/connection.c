@@ -39,10 +39,7 @@ int remote_open(const struct target *target, const struct varve_options *options
     Wire__OpenSession *const session =
         WIRE_NEW(open_session, .version = SESSION_VERSION, .read_only = options->read_only,
                  .expects_encryption = options->secret.len > 0);
-    const int fd = target_send(
-        target,
-        WIRE_NEW(request, .kind_case = WIRE__REQUEST__KIND_OPEN_SESSION, .open_session = session),
-        err);
+    const int fd = target_send(target, WIRE_REQUEST(OPEN_SESSION, .open_session = session), err);
     if (fd < 0) return fd;
     int status = await_welcome(fd, err);
     if (status == 0 && options->mode == VARVE_CREATE_NEW)
