@@ -19,7 +19,7 @@ int cluster_compact(struct varve_table *table, vv_error *err) {
     const struct cluster_table *const t = cluster_table_of(table);
     Wire__Call *const call = WIRE_CALL(COMPACT, .compact = wire_empty(), .table = t->id);
     if (client_check_writable(t->client, err) < 0) return vv_error_code(err);
-    /* The catalog has no owner. The master compacts it whenever it changes it. */
+    /* The catalog has no owner. Whichever process changes it also compacts it. */
     if (t->id == CATALOG_TABLE) return 0;
     return client_ask_all(t->client, call, CALL_IDEMPOTENT_LONG, NULL, NULL, err);
 }

@@ -9,8 +9,7 @@
 struct change {
     Wire__Call *call;           /* Its message must point to the next field. */
     Wire__RequestId request_id; /* Set for each attempt. */
-    /* Before each attempt: chooses the node by what the mirror says now, and may adjust the call.
-     */
+    /* Before each attempt: chooses the node by the mirror, and may adjust the call. */
     int (*route)(struct change *change, uint32_t tries, uint64_t *node, vv_error *err);
     int status_if_made; /* What to return if the change was made but its answer was lost. */
     int64_t time;       /* These two come from the answer. */

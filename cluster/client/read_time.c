@@ -68,8 +68,7 @@ int read_time_pin(const struct cluster_table *t, vv_slice from_row, vv_slice end
         return pins_add(pins, t->mirrored, *as_of, PIN_SOON, out, err);
     }
     int status = -ERANGE;
-    /* Under a short policy, a commit and a thinning can come between taking the time and pinning.
-     */
+    /* Under a short policy, retention may remove the time before it has been pinned. */
     while (status == -ERANGE && (status = find_present(t, from_row, end_row, as_of, err)) == 0)
         status = pins_add(pins, t->mirrored, *as_of, PIN_SOON, out, err);
     return status;

@@ -30,8 +30,7 @@ static int pause_and_catch_up(struct exchange *x, const Wire__Pause *pause) {
     const bool was_resumed = await_resume(x);
     if (!was_resumed) x->is_over = true;
     /* Without a resume, the caller may still be about to change the catalog. Once its lock has been
-     * revoked, that change has been made or never will be. A node that cannot find out must stop.
-     */
+     * revoked, that change has been made or never will be. If it cannot be, the node stops. */
     if ((!was_resumed && catalog_lock_revoke(&n->writer, pause->fencing_token, &x->err) < 0) ||
         shared_refresh(regions_of(n), REFRESH_TABLES | REFRESH_RULES, &x->err) < 0 ||
         (pause->sweep && node_load_sweep_set(n, &x->err) < 0))

@@ -46,8 +46,7 @@ static int pin_for_reading(const struct varve_table *table, int64_t *as_of, stru
                            vv_error *err) {
     struct connection *const c = remote_table_of(table)->connection;
     const bool is_present = *as_of == VARVE_PRESENT;
-    /* A table without history shows the present at any time, even one that retention has removed.
-     */
+    /* A table without history shows the present at any time, even a removed one. */
     if (is_present || varve_table_schema(table)->no_history)
         return ask_for_pin(c, table, WIRE_EMPTY_CALL(PIN_NOW), is_present ? as_of : NULL, out, err);
     return remote_pin((struct varve *)c, table, *as_of, out, err);

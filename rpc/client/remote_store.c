@@ -59,8 +59,7 @@ int remote_region_list(struct varve *db, varve_region_visitor *visit, void *cont
 
 /* ---- The clock ---- */
 
-/* For the functions that cannot report a failure, and give 0. The next call that can, reports it.
- */
+/* For the functions that cannot report a failure. They give 0, and the next call reports it. */
 static int64_t ask_time(struct varve *db, const struct varve_table *table, Wire__Call *call) {
     Wire__Answer *answer = NULL;
     vv_error ignored;

@@ -1,5 +1,4 @@
-/* A counting semaphore that is fair, which POSIX's is not: waiters get permits in order of arrival.
- */
+/* A counting semaphore. Unlike POSIX's, it gives out permits in order of arrival. */
 #ifndef VARVE_RPC_SERVER_SEMAPHORE_H
 #define VARVE_RPC_SERVER_SEMAPHORE_H
 

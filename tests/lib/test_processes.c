@@ -202,6 +202,49 @@ static void test_program_that_stops_in_mid_batch_is_cut_off_and_commits_nothing(
     client_close(&c);
 }
 
+/* Sends the bytes as the body of a call. */
+static int call_with_bytes(const struct client *c, vv_slice body) {
+    struct buf frame = {0};
+    assert_ok(wire_encode(&wire_empty()->base, &frame, &test_error));
+    store_u32(frame.ptr + WIRE_HEADER_SIZE - sizeof(uint32_t), (uint32_t)body.len);
+    buf_put(&frame, body);
+    const int status =
+        connection_exchange(connection_of(c->db), buf_slice(&frame), NULL, &test_error);
+    buf_free(&frame);
+    return status;
+}
+
+static void test_call_of_another_version_is_refused_and_the_session_goes_on(void **state) {
+    struct client c = client_mount(*state);
+    /* How a cluster of release 0.1.0 said "drop table 1": method 63 in field 1, and field 4. */
+    static const uint8_t older[] = {0x08, 63, 0x20, 1};
+    static const uint8_t newer[] = {0xa2, 0x38, 0}; /* An empty message in field 900. */
+    assert_fails_saying(call_with_bytes(&c, slice_of(older, sizeof older)), -EOPNOTSUPP,
+                        "same version");
+    assert_fails_saying(call_with_bytes(&c, slice_of(newer, sizeof newer)), -EOPNOTSUPP,
+                        "same version");
+    assert_ok(increment(c.table, &test_error));
+    client_close(&c);
+}
+
+static void test_call_that_would_take_much_memory_to_decode_ends_only_its_session(void **state) {
+    struct mount_rig *const rig = *state;
+    struct client c = client_mount(rig);
+    struct client greedy = client_open(rig->mount.text);
+    const size_t count = 2 << 20; /* Two bytes each when sent, and about a hundred when decoded. */
+    Wire__Column *const empty = WIRE_NEW(column, .family = 0);
+    Wire__Get *const get =
+        WIRE_NEW(get, .columns = calloc(count, sizeof empty), .n_columns = count);
+    assert_non_null(get->columns);
+    for (size_t i = 0; i < count; i++) get->columns[i] = empty;
+    assert_fails(remote_table_call(greedy.table, WIRE_CALL(GET, .get = get), NULL, &test_error),
+                 -ECONNABORTED);
+    free(get->columns);
+    assert_ok(increment(c.table, &test_error));
+    client_close(&greedy);
+    client_close(&c);
+}
+
 static void test_handles_are_limited_and_hold_up_no_command(void **state) {
     struct mount_rig *const rig = *state;
     mount_rig_mount(rig, NULL);
@@ -247,6 +290,8 @@ int main(void) {
         MOUNT_TEST(test_unmount_waits_for_no_handle_and_loses_nothing),
         MOUNT_TEST(test_call_to_a_daemon_that_dies_fails_and_is_not_repeated),
         MOUNT_TEST(test_program_that_stops_in_mid_batch_is_cut_off_and_commits_nothing),
+        MOUNT_TEST(test_call_of_another_version_is_refused_and_the_session_goes_on),
+        MOUNT_TEST(test_call_that_would_take_much_memory_to_decode_ends_only_its_session),
         MOUNT_TEST(test_handles_are_limited_and_hold_up_no_command),
         MOUNT_TEST(test_another_user_is_refused_whatever_the_modes),
     };
