@@ -163,8 +163,8 @@ Wire__Schema *wire_from_schema(const struct varve_schema *schema, struct wire_sc
 }
 
 const struct varve_schema *wire_to_schema(const Wire__Schema *schema, struct schema_space *space) {
-    static const Wire__Schema missing = WIRE__SCHEMA__INIT;
-    if (!schema) schema = &missing;
+    const Wire__Schema *const missing = WIRE_NEW(schema, .name = wire_string(""));
+    if (!schema) schema = missing;
     const size_t count = VV_MIN(schema->n_families, VV_COUNT(space->families));
     for (size_t i = 0; i < count; i++) space->families[i] = wire_to_family(schema->families[i]);
     space->schema =

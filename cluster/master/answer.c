@@ -119,7 +119,8 @@ static int admit(struct master *m, const Wire__Call *call, vv_error *err) {
 }
 
 int master_handle(void *master, struct channel *channel, const Wire__Call *call, vv_error *err) {
-    struct request r = {.master = master, .call = call, .answer = WIRE__ANSWER__INIT};
+    struct request r = {.master = master, .call = call};
+    wire__answer__init(&r.answer);
     vv_error failure;
     int status = admit(master, call, &failure);
     if (status == 0) {
