@@ -19,7 +19,7 @@ struct purge {
     struct walk walk;
     struct purge_set set;
     struct affected_paths affected;
-    struct id_map pieces; /* Hashes of the content that is purged. */
+    struct id_map content_hashes; /* Of the chunks and pages that are purged. */
     bool is_without_history;
 
     /* Of one attempt at removing the path. */
@@ -58,7 +58,7 @@ static int note_without_history(struct purge *p, const struct fs_attr *inode, vv
     if (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
         affected_paths_add(&p->affected, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
-    return holders_add_pieces(p->set.rows, inode->id, &p->pieces, err);
+    return holders_add_hashes(p->set.rows, inode->id, &p->content_hashes, err);
 }
 
 /* The walk is at a name in `dir` that leads to `inode`. */
@@ -138,10 +138,10 @@ static int remove_from_present(struct purge *p, vv_error *err) {
 
 /* ---- The whole ---- */
 
-static int collect_pieces(struct purge *p, vv_error *err) {
+static int collect_content_hashes(struct purge *p, vv_error *err) {
     for (const struct id_pair *at = NULL; (at = id_map_next(&p->set.inodes, at));)
         if (!(at->value & PURGE_DIRECTORY) &&
-            holders_add_pieces(p->set.rows, at->key, &p->pieces, err) < 0)
+            holders_add_hashes(p->set.rows, at->key, &p->content_hashes, err) < 0)
             return vv_error_code(err);
     return 0;
 }
@@ -162,17 +162,17 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     out->is_without_history = p.is_without_history;
     if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
-    if (rc == 0) rc = collect_pieces(&p, err);
+    if (rc == 0) rc = collect_content_hashes(&p, err);
     if (rc == 0) rc = affected_paths_find(&p.affected, err);
     if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
-    if (rc == 0) rc = holders_report(&p.set, &p.pieces, request, &out->holders, err);
+    if (rc == 0) rc = holders_report(&p.set, &p.content_hashes, request, &out->holders, err);
     if (rc == 0) rc = affected_paths_report(&p.affected, err);
     if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
     out->open_deleted = p.set.open_pathless.len;
     undo_ops_end(fs);
     affected_paths_free(&p.affected);
     purge_set_free(&p.set);
-    id_map_free(&p.pieces);
+    id_map_free(&p.content_hashes);
     buf_free(&p.walk.path);
     return rc < 0 ? vv_wrap(err, "purge /%s", request->path) : 0;
 }

@@ -87,7 +87,7 @@ static int add_link(struct erasure *e, struct fs_name name, uint64_t id, vv_erro
 static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
     VV_ASSERT(name.name);
     const uint64_t hash = purge_name_hash(name, 0);
-    if (purge_set_has_inode(e->set, name.dir) || id_map_get(&e->shared_hashes, hash)) return 0;
+    if (purge_set_erases_inode(e->set, name.dir) || id_map_get(&e->shared_hashes, hash)) return 0;
     const size_t size = strlen(name.name) + 1;
     char *const copy = arena_alloc(&e->keys, size);
     if (!copy) return vv_fail_memory(err);
@@ -105,7 +105,7 @@ static int add_name_of_erased(void *context, const struct path_binding *link, vv
 static int add_entry_of_erased(void *context, const struct path_binding *entry, vv_error *err) {
     struct erasure *const e = context;
     if (add_entry_row(e, entry->name, err) < 0) return vv_error_code(err);
-    return purge_set_has_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
+    return purge_set_erases_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
 }
 
 static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *err) {
@@ -127,7 +127,7 @@ static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *e
                                    : 0;
 }
 
-static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
+static int add_inodes_and_path_entries(struct erasure *e, vv_error *err) {
     const struct purge_set *const set = e->set;
     for (const struct id_pair *at = NULL; (at = id_map_next(&set->inodes, at));) {
         if (at->value & PURGE_ERASED && add_inode(e, at->key, at->value, err) < 0)
@@ -138,7 +138,7 @@ static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
             id_map_set(&e->marked, at->key, true, err) < 0)
             return vv_error_code(err);
     }
-    for (struct cursor c = cursor_over(buf_slice(&set->top_names)); cursor_more(&c);) {
+    for (struct cursor c = cursor_over(buf_slice(&set->path_entry_names)); cursor_more(&c);) {
         const uint64_t dir = cursor_u64(&c);
         const struct fs_name name = {dir, (const char *)cursor_sized(&c).ptr};
         VV_ASSERT(name.name); /* Each is stored with its NUL. */
@@ -149,7 +149,7 @@ static int add_inodes_and_tops(struct erasure *e, vv_error *err) {
 
 /* ---- Shared names, while changes to them are blocked ---- */
 
-struct sharing {
+struct name_usage {
     struct erasure *erasure;
     uint64_t live_id;
     bool has_erased;
@@ -159,14 +159,15 @@ struct sharing {
 static int classify_entry(void *context, const struct varve_cell *cell, struct period period,
                           vv_error *err) {
     (void)period;
-    struct sharing *const s = context;
+    struct name_usage *const s = context;
     const struct purge_set *const set = s->erasure->set;
     char text[FS_MAX_NAME + 1];
     struct fs_entry entry;
     if (rows_decode_entry(cell, text, &entry, err) < 0) return vv_error_code(err);
     const struct fs_name name = {rows_id_of(cell->column.row), text};
-    const bool loses_name = entry.id != s->live_id && purge_set_has_top(set, name, entry.id);
-    const bool is_erased = purge_set_has_inode(set, entry.id);
+    const bool loses_name =
+        entry.id != s->live_id && purge_set_erases_path_entry(set, name, entry.id);
+    const bool is_erased = purge_set_erases_inode(set, entry.id);
     *(is_erased || loses_name ? &s->has_erased : &s->has_kept) = true;
     return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
 }
@@ -175,7 +176,7 @@ static int classify_entry(void *context, const struct varve_cell *cell, struct p
  * mark on the directory hides the purged entries. */
 static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_error *err) {
     const struct rows *const rows = e->set->rows;
-    struct sharing s = {.erasure = e};
+    struct name_usage s = {.erasure = e};
     struct rows_key key;
     const struct history_query query = {.cells = rows_entry_query(rows, &key, name, now),
                                         .within = ALL_TIME};
@@ -219,7 +220,7 @@ static bool is_shared(const void *context, struct fs_name name) {
 int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_listener *listener,
                 struct purge_result *result, vv_error *err) {
     struct erasure e = {.fs = fs, .set = set, .listener = listener, .result = result};
-    int rc = add_inodes_and_tops(&e, err);
+    int rc = add_inodes_and_path_entries(&e, err);
     if (rc == 0) {
         directory_block_names(fs, is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);

@@ -16,7 +16,8 @@ static uint64_t hash_of(const struct varve_cell *cell) {
     return bytes.len ? XXH3_64bits(bytes.ptr, bytes.len) | 1 : 0;
 }
 
-int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *pieces, vv_error *err) {
+int holders_add_hashes(const struct rows *rows, uint64_t id, struct id_map *content_hashes,
+                       vv_error *err) {
     struct rows_key row;
     struct varve_query query = rows_inode_query(&row, fs_live(id), FAMILY_BIT(FAMILY_DATA));
     query.kind = VARVE_SCAN_HISTORY;
@@ -25,7 +26,7 @@ int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *piec
     int rc = varve_scan_open(rows_table_of(rows, id), &query, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         const uint64_t hash = hash_of(&cell);
-        if (hash) rc = id_map_set(pieces, hash, true, err);
+        if (hash) rc = id_map_set(content_hashes, hash, true, err);
     }
     varve_scan_close(scan);
     return rc;
@@ -33,7 +34,7 @@ int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *piec
 
 struct search {
     const struct purge_set *set;
-    const struct id_map *pieces;
+    const struct id_map *content_hashes;
     const struct purge_request *request;
     uint64_t *count;
     enum purge_holder_kind kind;
@@ -106,7 +107,7 @@ static int report_later_name(void *context, const struct path_binding *link, vv_
 
 static bool is_new_holder(const struct search *s, const struct varve_cell *cell) {
     const uint64_t id = rows_id_of(cell->column.row);
-    return id_map_get(s->pieces, hash_of(cell)) && !id_map_get(&s->reported, id) &&
+    return id_map_get(s->content_hashes, hash_of(cell)) && !id_map_get(&s->reported, id) &&
            !id_map_get(&s->set->inodes, id);
 }
 
@@ -141,9 +142,10 @@ static int search_copies(struct search *s, vv_error *err) {
     return history_scan(rows, &query, search_past, s, err);
 }
 
-int holders_report(const struct purge_set *set, const struct id_map *pieces,
+int holders_report(const struct purge_set *set, const struct id_map *content_hashes,
                    const struct purge_request *request, uint64_t *count, vv_error *err) {
-    struct search s = {.set = set, .pieces = pieces, .request = request, .kind = PURGE_SAME_FILE};
+    struct search s = {
+        .set = set, .content_hashes = content_hashes, .request = request, .kind = PURGE_SAME_FILE};
     s.count = count;
     int rc = 0;
     for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
@@ -152,7 +154,7 @@ int holders_report(const struct purge_set *set, const struct id_map *pieces,
             rc = purge_set_list_links(set, at->key, purge_set_after_leaving(set, at->key),
                                       report_later_name, &s, err);
     }
-    if (rc >= 0 && pieces->len > 0) rc = search_copies(&s, err);
+    if (rc >= 0 && content_hashes->len > 0) rc = search_copies(&s, err);
     id_map_free(&s.reported);
     id_map_free(&s.reported_paths);
     buf_free(&s.path);
@@ -179,7 +181,8 @@ int affected_paths_add(struct affected_paths *a, const char *path, bool is_direc
 
 struct preview {
     struct affected_paths *affected;
-    bool top_stays; /* The top of the binding at hand stays, as when only a parent was renamed. */
+    /* The path entry at or above the current binding stays, as when only a parent was renamed. */
+    bool path_entry_stays;
     vv_error *err;
 };
 
@@ -192,11 +195,11 @@ static int preview_binding(void *context, const struct path_binding *binding) {
         if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live,
                            p->err) < 0)
             return vv_error_code(p->err);
-        p->top_stays =
-            !purge_set_has_top(set, binding->name, binding->id) ||
+        p->path_entry_stays =
+            !purge_set_erases_path_entry(set, binding->name, binding->id) ||
             (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
     }
-    if (p->top_stays && !purge_set_has_inode(set, binding->id)) return 0;
+    if (p->path_entry_stays && !purge_set_erases_inode(set, binding->id)) return 0;
     return affected_paths_add(p->affected, binding->path, S_ISDIR(binding->type), p->err);
 }
 
@@ -219,7 +222,7 @@ static int is_kept_version(void *context, const struct path_binding *binding) {
     if (S_ISDIR(binding->type) != erased->is_directory ||
         (erased->is_directory && binding->period.from >= erased->until))
         return 0;
-    return !purge_set_has_inode(erased->affected->set, binding->id);
+    return !purge_set_erases_inode(erased->affected->set, binding->id);
 }
 
 static int add_path(struct trail *top, const char *path, vv_error *err) {
@@ -266,7 +269,7 @@ static int follow_link(void *context, const struct path_binding *link, vv_error 
 static int follow_link_if_lost(void *context, const struct path_binding *link, vv_error *err) {
     const struct trail *const start = context;
     const bool is_lost =
-        start->is_erased || purge_set_has_inode(start->affected->set, link->name.dir);
+        start->is_erased || purge_set_erases_inode(start->affected->set, link->name.dir);
     return is_lost ? follow_link(context, link, err) : 0;
 }
 

@@ -6,12 +6,13 @@
 #include "fs/undo/purge.h"
 #include "fs/undo/purge_set.h"
 
-/* Before the erasure: adds a hash of each piece of content that the file has had. */
-int holders_add_pieces(const struct rows *rows, uint64_t id, struct id_map *pieces, vv_error *err);
+/* Before the erasure: adds a hash of each chunk and page that the file has had. */
+int holders_add_hashes(const struct rows *rows, uint64_t id, struct id_map *content_hashes,
+                       vv_error *err);
 
 /* After the erasure: visits the holders, and adds them to *count. Reads every data cell of the
  * store. */
-int holders_report(const struct purge_set *set, const struct id_map *pieces,
+int holders_report(const struct purge_set *set, const struct id_map *content_hashes,
                    const struct purge_request *request, uint64_t *count, vv_error *err);
 
 /* ---- Affected paths ---- */

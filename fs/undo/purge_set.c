@@ -13,8 +13,8 @@ uint64_t purge_name_hash(struct fs_name name, uint64_t id) {
     return XXH3_64bits_withSeed(name.name, strlen(name.name), XXH3_64bits(ids, sizeof ids)) | 1;
 }
 
-bool purge_set_has_top(const struct purge_set *set, struct fs_name name, uint64_t id) {
-    return id_map_get(&set->tops, purge_name_hash(name, id)) == PURGE_INSIDE;
+bool purge_set_erases_path_entry(const struct purge_set *set, struct fs_name name, uint64_t id) {
+    return id_map_get(&set->path_entries, purge_name_hash(name, id)) == PURGE_INSIDE;
 }
 
 void purge_set_free(struct purge_set *set) {
@@ -23,8 +23,8 @@ void purge_set_free(struct purge_set *set) {
     id_map_free(&set->departures);
     id_map_free(&set->present_names);
     id_map_free(&set->open_pathless);
-    id_map_free(&set->tops);
-    buf_free(&set->top_names);
+    id_map_free(&set->path_entries);
+    buf_free(&set->path_entry_names);
 }
 
 static int add_bits(struct id_map *map, uint64_t key, uint64_t bits, vv_error *err) {
@@ -138,11 +138,11 @@ static int add_binding(void *context, const struct path_binding *binding) {
     const struct collector *const s = context;
     struct purge_set *const set = s->set;
     if (binding->id != FS_ROOT_ID && strcmp(binding->path, s->path) == 0) {
-        buf_put_u64(&set->top_names, binding->name.dir);
-        buf_put_sized(&set->top_names,
+        buf_put_u64(&set->path_entry_names, binding->name.dir);
+        buf_put_sized(&set->path_entry_names,
                       slice_of(binding->name.name, strlen(binding->name.name) + 1));
-        if (buf_check(&set->top_names, s->err) < 0 ||
-            add_bits(&set->tops, purge_name_hash(binding->name, binding->id), PURGE_INSIDE,
+        if (buf_check(&set->path_entry_names, s->err) < 0 ||
+            add_bits(&set->path_entries, purge_name_hash(binding->name, binding->id), PURGE_INSIDE,
                      s->err) < 0)
             return vv_error_code(s->err);
     }
@@ -170,23 +170,25 @@ struct climb {
     bool has_reached_root;
 };
 
-static int keep_way(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
-                    vv_error *err);
+static int keep_ancestors(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
+                          vv_error *err);
 
 static int keep_link(void *context, const struct path_binding *link, vv_error *err) {
     struct climb *const c = context;
     struct purge_set *const set = c->set;
-    const int is_kept = keep_way(set, link->name.dir, link->period, c->depth + 1, err);
+    const int is_kept = keep_ancestors(set, link->name.dir, link->period, c->depth + 1, err);
     if (is_kept <= 0) return is_kept;
     c->has_reached_root = true;
-    const uint64_t top = purge_name_hash(link->name, link->id);
-    return id_map_get(&set->tops, top) ? add_bits(&set->tops, top, PURGE_NEEDED, err) : 0;
+    const uint64_t hash = purge_name_hash(link->name, link->id);
+    return id_map_get(&set->path_entries, hash)
+               ? add_bits(&set->path_entries, hash, PURGE_NEEDED, err)
+               : 0;
 }
 
-/* Marks as needed the directories and tops that led from the root to `dir` in a period. Returns
- * whether any path did. */
-static int keep_way(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
-                    vv_error *err) {
+/* Marks as needed the directories and path entries that led from the root to `dir` in a period.
+ * Returns whether any path did. */
+static int keep_ancestors(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
+                          vv_error *err) {
     if (dir == FS_ROOT_ID) return 1;
     if (fs_path_check_depth(depth, err) < 0) return vv_error_code(err);
     struct climb climb = {set, depth, false};
@@ -199,11 +201,11 @@ static int keep_way(struct purge_set *set, uint64_t dir, struct period within, u
 
 /* If a directory that was inside has held something that never was, it did so while it was itself
  * elsewhere. The path that it had then must stay, or that thing's history could not be reached. */
-static int keep_way_if_never_inside(void *context, const struct path_binding *entry,
-                                    vv_error *err) {
+static int keep_ancestors_if_never_inside(void *context, const struct path_binding *entry,
+                                          vv_error *err) {
     struct purge_set *const set = context;
     if (id_map_get(&set->inodes, entry->id)) return 0;
-    const int rc = keep_way(set, entry->name.dir, entry->period, 0, err);
+    const int rc = keep_ancestors(set, entry->name.dir, entry->period, 0, err);
     return VV_MIN(rc, 0);
 }
 
@@ -216,7 +218,7 @@ static bool is_editors_backup(const struct purge_set *set, const struct path_bin
     char original[FS_MAX_NAME + 1];
     memcpy(original, link->name.name, len);
     original[len] = '\0';
-    return id_map_get(&set->tops,
+    return id_map_get(&set->path_entries,
                       purge_name_hash((struct fs_name){link->name.dir, original}, link->id));
 }
 
@@ -243,7 +245,7 @@ static int keep_if_left(struct purge_set *set, uint64_t id, vv_error *err) {
 
 static int is_in_kept_directory(void *context, const struct path_binding *link, vv_error *err) {
     (void)err;
-    return !purge_set_has_inode(context, link->name.dir);
+    return !purge_set_erases_inode(context, link->name.dir);
 }
 
 static int erase_if_pathless(struct purge_set *set, uint64_t id, vv_error *err);
@@ -303,7 +305,7 @@ int purge_set_build(struct purge_set *set, const char *path, vv_error *err) {
         rc = note_if_alive(set, at->key, err);
         if (rc >= 0 && !(at->value & PURGE_ALIVE)) rc = keep_if_left(set, at->key, err);
         if (rc >= 0 && at->value & PURGE_DIRECTORY)
-            rc = list_unpurged_entries(set, at->key, keep_way_if_never_inside, set, err);
+            rc = list_unpurged_entries(set, at->key, keep_ancestors_if_never_inside, set, err);
     }
     inode_list erased_dirs = {0};
     for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {

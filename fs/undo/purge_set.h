@@ -30,11 +30,11 @@ struct purge_set {
     struct id_map present_names; /* In a dry run, how many of an inode's are inside. */
     /* Deleted files that stay because they are open, and no readable time says whose they were. */
     struct id_map open_pathless;
-    /* A "top" is a directory entry by which the purged path itself led to an inode. The map goes
-     * from a top's hash to PURGE_INSIDE, with PURGE_NEEDED if it must stay. The buffer lists each
-     * one's directory, and its name with a NUL. */
-    struct id_map tops;
-    struct buf top_names;
+    /* The directory entries that the purged path's last component has resolved to, at any time. The
+     * map goes from an entry's purge_name_hash to PURGE_INSIDE, with PURGE_NEEDED if it must stay.
+     * The buffer lists each one's directory, and its name with a NUL. */
+    struct id_map path_entries;
+    struct buf path_entry_names;
 };
 
 /* Adds an inode that keeps no history, and so would not be found. Call it for each of its names. */
@@ -44,12 +44,12 @@ int purge_set_add(struct purge_set *set, uint64_t id, uint32_t mode, vv_error *e
 int purge_set_build(struct purge_set *set, const char *path, vv_error *err);
 void purge_set_free(struct purge_set *set);
 
-static inline bool purge_set_has_inode(const struct purge_set *set, uint64_t id) {
+static inline bool purge_set_erases_inode(const struct purge_set *set, uint64_t id) {
     return id_map_get(&set->inodes, id) & PURGE_ERASED;
 }
 
-/* Whether the entry is a top that is erased, because no other path's history needs it. */
-bool purge_set_has_top(const struct purge_set *set, struct fs_name name, uint64_t id);
+/* Whether the entry is one of `path_entries`, and no other path's history needs it. */
+bool purge_set_erases_path_entry(const struct purge_set *set, struct fs_name name, uint64_t id);
 
 /* The time since an inode was last inside. */
 static inline struct period purge_set_after_leaving(const struct purge_set *set, uint64_t id) {
