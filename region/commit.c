@@ -28,6 +28,7 @@ static int apply_one(struct region_set *set, const struct mutation *m, int64_t t
     return memstore_add(memory->active, &cell, &version->gc_rules[m->column.family], err);
 }
 
+/* Enters the commit's second in the change index (changed_seconds.h). */
 static int note_change(struct region_set *set, int64_t time, enum origin origin, vv_error *err) {
     uint8_t row[sizeof(uint64_t)];
     struct mutation note;

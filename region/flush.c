@@ -74,8 +74,8 @@ static int freeze(struct region_set *set, vv_error *err) {
     return 0;
 }
 
-/* The log also tells of the clock, and in a cluster of changed seconds and dedup records. Those
- * must be stored before it is trimmed. */
+/* Replaying the log also restores the clock, and in a cluster the change index's entries and the
+ * dedup records. Those must be stored elsewhere before the log is trimmed. */
 static int save_log_side_effects(struct region_set *set, int64_t through, vv_error *err) {
     const struct sharing *const sharing = set->options.sharing;
     if (!sharing) return region_set_save_root(set, through, err);

@@ -1,11 +1,12 @@
 /* Erases a path from the present and from all history. Paths are as in fs/history/paths.h, and
  * docs/reference/undo.md has the rules. One restore or purge runs at a time.
  *
- * A purge has four stages:
+ * A purge has five stages:
  * 1. purge.c removes the path from the present, through a plan (plan.h).
  * 2. purge_set.c reads history, to decide which inodes and names are erased and which stay.
- * 3. purge_erase.c turns that into rows and columns, and has the store erase them.
- * 4. purge_report.c finds the paths that still hold some of what was purged. */
+ * 3. purge_report.c notes those inodes' content hashes and other paths, while they can be read.
+ * 4. purge_erase.c turns the decision into rows and columns, and has the store erase them.
+ * 5. purge_report.c finds the paths that still hold some of what was purged. */
 #ifndef VARVE_FS_UNDO_PURGE_H
 #define VARVE_FS_UNDO_PURGE_H
 
@@ -50,7 +51,7 @@ struct purge_result {
     uint64_t open_erased;     /* Erased files whose pages the kernel keeps until they are closed. */
     uint64_t set_aside;       /* A repair's copies of damaged files. */
     uint64_t names_in_losses; /* Erased names that bound a range of rows which a repair gave up. */
-    bool is_without_history;  /* The path is below such a directory, so no time could show it. */
+    bool is_without_history;  /* The path is below a directory that keeps no history. */
 };
 
 /* When it returns 0, no file of the store has what was erased. After a failure or a crash, call it

@@ -17,7 +17,7 @@ int holders_report(const struct purge_set *set, const struct id_map *content_has
 
 /* ---- Affected paths ---- */
 
-/* Start it with only the first three set. */
+/* Start it zeroed, but for `set`, `request` and `result`. */
 struct affected_paths {
     const struct purge_set *set;
     const struct purge_request *request;

@@ -20,7 +20,7 @@ enum purge_flag { /* Bits. */
     PURGE_LEFT = 1 << 5, /* It has no name now, but its last was outside the path. */
 };
 
-/* Start it with only the first two set. */
+/* Start it zeroed, but for `rows` and `is_dry_run`. */
 struct purge_set {
     const struct rows *rows;
     bool is_dry_run; /* The path is still there, and is judged as if it had been removed. */

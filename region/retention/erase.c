@@ -94,10 +94,10 @@ bool erase_is_pending(struct region_set *set) {
 int erase_begin(struct region_set *set, const struct varve_erasure *targets, size_t count,
                 vv_error *err) {
     struct erasures *e = NULL;
-    /* The log first, so that what survives a power cut is a prefix of history. */
     if (region_set_check_running(set, err) < 0 ||
         erasures_new(targets, count, set->last_commit, &e, err) < 0)
         return vv_error_code(err);
+    /* The log first, so that what survives a power cut is a prefix of history. */
     int status = commit_sync_log(set, err);
     if (status == 0 && set->copied) status = origin_note_erasure(set->env, err);
     if (status == 0) {
