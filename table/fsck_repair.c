@@ -167,13 +167,13 @@ static int has_key(struct env *env, vv_error *err) {
     return is_damage(found) ? 0 : found;
 }
 
-/* Fails unless both are copies of one store. It reads them with the key that `keeper` has, if
+/* Fails unless both are copies of one store. It reads them with the key that `key_holder` has, if
  * any. */
-static int require_lineage(struct env *store, struct env *replica, struct env *keeper,
+static int require_lineage(struct env *store, struct env *replica, struct env *key_holder,
                            vv_slice secret, vv_error *err) {
     struct cipher_key key;
-    const int is_encrypted = keys_unlock(keeper, secret, &key, err);
-    if (is_encrypted < 0) return keeper == replica ? vv_wrap(err, "the replica") : is_encrypted;
+    const int is_encrypted = keys_unlock(key_holder, secret, &key, err);
+    if (is_encrypted < 0) return key_holder == replica ? vv_wrap(err, "the replica") : is_encrypted;
     store->key = replica->key = is_encrypted ? &key : NULL;
     const int is_related = lineage_is_shared(store, replica, err);
     store->key = replica->key = NULL;

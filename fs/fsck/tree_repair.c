@@ -190,5 +190,5 @@ int repair_tree(struct report *t, struct loss_records *losses, vv_error *err) {
     if (rc == 0) rc = repair_foundations(&m, err);
     if (rc == 0) rc = repair_tables(&m, err);
     varve_batch_free(m.batch);
-    return rc < 0 ? vv_wrap(err, "mend the filesystem") : 0;
+    return rc < 0 ? vv_wrap(err, "repair the filesystem") : 0;
 }

@@ -14,7 +14,7 @@ enum {
 };
 
 static const struct flag repair_flag = {"repair", 0, NULL,
-                                        "mend the store, which must be unmounted"};
+                                        "repair the store, which must be unmounted"};
 static const struct flag from_flag = {"from", 0, "REPLICA", "take what is lost from this replica"};
 
 struct report {
