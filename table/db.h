@@ -9,7 +9,7 @@
 #include "region/region_set.h"
 #include "table/backend.h"
 #include "table/blobs.h"
-#include "table/collector.h"
+#include "table/gc_local.h"
 
 extern const struct backend embedded_backend;
 

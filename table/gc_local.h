@@ -1,7 +1,7 @@
 /* A local store's side of garbage collection: the steps that gc.h asks for, and the thread that
  * runs it in the background and watches the disk. */
-#ifndef VARVE_TABLE_COLLECTOR_H
-#define VARVE_TABLE_COLLECTOR_H
+#ifndef VARVE_TABLE_GC_LOCAL_H
+#define VARVE_TABLE_GC_LOCAL_H
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-#include "table/collector.h"
+#include "table/gc_local.h"
 
 #include <inttypes.h>
 
