@@ -154,13 +154,13 @@ static int register_store(const struct making *m, vv_error *err) {
     if ((is_elsewhere && check_abandoned(m, known, err) < 0) ||
         ((!known || is_elsewhere) && check_unknown(m, err) < 0) ||
         (m->kind == CLUSTER_NEW && ignore_existing(metastore_create(m->cluster.pool, err)) < 0) ||
-        (!known && ignore_existing(zk_create(k, "", wanted.text, ZK_LASTING, err)) < 0) ||
+        (!known && ignore_existing(zk_create(k, "", wanted.text, ZK_PERSISTENT, err)) < 0) ||
         (is_elsewhere && zk_set_if(k, "", znode.version, wanted.text, err) < 0) ||
         read_pool_name(k, &znode, &known, err) < 0)
         return vv_error_code(err);
     if (strcmp(known, m->pool_name) != 0)
         return vv_fail(err, -EEXIST, "another process is making it, in the pool '%s'", known);
-    return ignore_existing(zk_create(k, LEASES_ZNODE, "", ZK_LASTING, err));
+    return ignore_existing(zk_create(k, LEASES_ZNODE, "", ZK_PERSISTENT, err));
 }
 
 int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,

@@ -93,7 +93,7 @@ int lease_open(const struct address *address, const struct cluster_key *key,
     pthread_mutex_init(&l->mu, NULL);
     pthread_cond_init(&l->changed, NULL);
     l->is_running = zk_open(address, key, length, &l->zk, err) == 0 &&
-                    zk_create(l->zk, znode_of(l->id).text, "", ZK_WITH_SESSION, err) == 0 &&
+                    zk_create(l->zk, znode_of(l->id).text, "", ZK_EPHEMERAL, err) == 0 &&
                     renew(l, err) == 0 && thread_start(&l->thread, "varve-lease", run, l, err) == 0;
     if (!l->is_running) {
         lease_close(l);
@@ -161,7 +161,7 @@ static int try_lock(struct lease *l, enum lease_lock lock, const char *purpose, 
     for (;;) {
         (void)snprintf(znode.text, sizeof znode.text, "%016" PRIx64 " process %d on %s, %.300s",
                        l->id, getpid(), host, purpose ? purpose : "at work");
-        int status = zk_create(l->zk, lock_znodes[lock], znode.text, ZK_WITH_SESSION, err);
+        int status = zk_create(l->zk, lock_znodes[lock], znode.text, ZK_EPHEMERAL, err);
         if (status != -EEXIST) return status;
         status = zk_get(l->zk, lock_znodes[lock], &znode, err);
         if (status == -ENOENT) continue;

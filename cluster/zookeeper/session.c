@@ -181,7 +181,7 @@ int zk_create(struct zk_session *k, const char *znode, const char *text, enum zk
     int64_t deadline_ns = 0;
     do {
         status = zk.zoo_create(k->handle, path_of(k, znode).text, text, (int)strlen(text), &acl,
-                               life == ZK_WITH_SESSION ? MODE_EPHEMERAL : 0, NULL, 0);
+                               life == ZK_EPHEMERAL ? MODE_EPHEMERAL : 0, NULL, 0);
     } while (retries(k, status, &deadline_ns));
     /* An attempt whose answer was lost may have made it. */
     struct zk_znode found;

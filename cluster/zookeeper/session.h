@@ -21,8 +21,8 @@ uint32_t zk_timeout_ms(const struct zk_session *k); /* ZooKeeper has the last wo
 bool zk_has_expired(const struct zk_session *k);
 
 enum zk_life {
-    ZK_LASTING,
-    ZK_WITH_SESSION,
+    ZK_PERSISTENT,
+    ZK_EPHEMERAL,
 };
 
 /* -EEXIST if it is there, unless this session made it to last no longer. */
