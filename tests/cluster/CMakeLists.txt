@@ -18,11 +18,51 @@ function(add_cluster_test name)
     endif()
 endfunction()
 
+# The in-memory forms define all that librados.c and session.c do, so the linker leaves those out.
+set(memory_varve ${CMAKE_CURRENT_BINARY_DIR}/varve)
+add_library(varve_in_memory OBJECT
+    memory/connection.c memory/object_store.c memory/session.c memory/simulation.c)
+target_link_libraries(varve_in_memory PUBLIC varve_cluster)
+foreach(call clock_gettime fork nanosleep poll pthread_cond_clockwait recv send usleep)
+    target_link_options(varve_in_memory INTERFACE LINKER:--wrap=${call})
+endforeach()
+
+add_executable(memory_varve ${PROJECT_SOURCE_DIR}/tools/main.c)
+target_link_libraries(memory_varve PRIVATE varve_in_memory varve_commands)
+set_target_properties(memory_varve PROPERTIES OUTPUT_NAME varve)
+
+add_executable(memory_engines memory/engines.c memory/idle.c memory/state.c)
+target_link_libraries(memory_engines PRIVATE varve_base)
+
+# Likewise in place of the one in tests/support, so that the tests start that varve.
+add_library(varve_memory_command OBJECT ../support/command.c)
+target_link_libraries(varve_memory_command PRIVATE varve_test_support)
+target_compile_definitions(varve_memory_command PRIVATE VARVE_COMMAND="${memory_varve}")
+
+set(wrapped_by_fencing transaction_commit object_store_get_key)
+set(wrapped_by_mounts transaction_start)
+
+function(add_program target name)
+    add_executable(${target} test_${name}.c ${ARGN})
+    target_link_libraries(${target} PRIVATE varve_test_admin varve_test_model varve_master varve_fs)
+    foreach(call ${wrapped_by_${name}})
+        target_link_options(${target} PRIVATE LINKER:--wrap=${call})
+    endforeach()
+endfunction()
+
 function(add_cluster_program name)
-    add_executable(test_cluster_${name} test_${name}.c ${ARGN})
-    target_link_libraries(test_cluster_${name} PRIVATE varve_test_admin varve_test_model varve_master
-        varve_fs)
+    add_program(test_cluster_${name} ${name} ${ARGN})
     add_dependencies(test_cluster_${name} varve_cli)
+endfunction()
+
+function(add_memory_test name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "OPTION" "")
+    add_program(test_memory_${name} ${name} ${arg_UNPARSED_ARGUMENTS})
+    target_link_libraries(test_memory_${name} PRIVATE varve_in_memory varve_memory_command)
+    add_dependencies(test_memory_${name} memory_varve memory_engines)
+    add_test(NAME memory_cluster_${name}
+        COMMAND memory_engines ${arg_OPTION} $<TARGET_FILE:test_memory_${name}>)
+    set_tests_properties(memory_cluster_${name} PROPERTIES TIMEOUT 400 SKIP_RETURN_CODE 77)
 endfunction()
 
 add_cluster_test(engines_up up)
@@ -30,20 +70,33 @@ add_cluster_test(engines_down down)
 set_tests_properties(cluster_engines_up PROPERTIES FIXTURES_SETUP engines COST 1000)
 set_tests_properties(cluster_engines_down PROPERTIES FIXTURES_CLEANUP engines)
 
-foreach(name clocks fencing fixtures guards master model mounts operator salvage zookeeper)
+foreach(name clocks contract fencing fixtures guards master model mounts operator salvage zookeeper)
     add_cluster_program(${name})
     add_cluster_test(${name} run $<TARGET_FILE:test_cluster_${name}>)
 endforeach()
 
-target_link_options(test_cluster_fencing PRIVATE
-    LINKER:--wrap=transaction_commit,--wrap=object_store_get_key)
-target_link_options(test_cluster_mounts PRIVATE LINKER:--wrap=transaction_start)
 target_link_libraries(test_cluster_clocks PRIVATE varve_views_rigs)
 target_link_libraries(test_cluster_zookeeper PRIVATE varve_views_rigs)
 set_tests_properties(cluster_model PROPERTIES ENVIRONMENT VARVE_STEPS=60)
 
-add_cluster_program(faults bank.c history.c)
+set(load bank.c files_load.c history.c trial.c)
+add_cluster_program(faults ${load})
 add_cluster_test(faults apart $<TARGET_FILE:test_cluster_faults>)
+
+add_memory_test(contract)
+add_memory_test(simulation ${load} OPTION --simulate)
+set_tests_properties(memory_cluster_simulation PROPERTIES TIMEOUT 1200 COST 600)
+
+# ThreadSanitizer cannot see into the real engines' libraries, so under it these run in memory.
+if(VARVE_SANITIZE MATCHES thread)
+    foreach(name fencing guards master model mounts)
+        add_memory_test(${name})
+    endforeach()
+    set_tests_properties(memory_cluster_model PROPERTIES ENVIRONMENT VARVE_STEPS=60)
+endif()
+if(VARVE_SANITIZE)
+    set_tests_properties(memory_cluster_simulation PROPERTIES ENVIRONMENT VARVE_FAULTS=100)
+endif()
 
 # Other folders' tests, as they are, with the store in a cluster.
 function(add_on_cluster name pattern)

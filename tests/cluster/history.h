@@ -1,5 +1,5 @@
-/* Clients that work on a bank's table, each a process that may be killed, and the record of every
- * call that they made. */
+/* Clients that work on a bank's table or in a mount, each a process that may be killed, and the
+ * record of every call that they made. */
 #ifndef VARVE_TESTS_CLUSTER_HISTORY_H
 #define VARVE_TESTS_CLUSTER_HISTORY_H
 
@@ -13,6 +13,7 @@ enum {
     BANK_ROWS = 6, /* "0" to "5", each at first in a region of its own. */
     BANK_FIRST_BALANCE = 1000,
     HISTORY_MAX_EVENTS = 1 << 21,
+    MOUNT_FILES = 8,
 };
 
 enum bank_family {
@@ -48,11 +49,25 @@ struct event {
     int64_t balances[BANK_ROWS];
 };
 
+/* A file's versions, as one mount's client knew them. */
+struct file_history {
+    uint64_t inherited; /* What it found there. */
+    _Atomic uint64_t synced;
+    _Atomic uint64_t begun;
+};
+
+struct mount_history {
+    _Atomic int64_t served_ns; /* When a write began that has since been synced. */
+    struct file_history files[MOUNT_FILES];
+};
+
 /* In shared memory. */
 struct history {
     _Atomic bool is_over;
     _Atomic uint32_t count;
     _Atomic int64_t served_ns[BANK_ROWS]; /* When an increment began that has since succeeded. */
+    struct mount_history mounts[2]; /* Each mount uses the one that its predecessor did not. */
+    _Atomic uint32_t file_syncs;
     struct event events[HISTORY_MAX_EVENTS];
 };
 
@@ -67,6 +82,11 @@ enum client_job {
 int bank_found(const char *store, vv_error *err);
 int bank_work(const char *store, struct history *history, enum client_job job, uint64_t seed,
               vv_error *err);
+
+/* For the client of mount number `mount`, in the current directory. Checks the files against what
+ * the mount before had synced, and works on them until the history is over. -EBADMSG if they are
+ * wrong. */
+int files_work(struct history *history, uint32_t mount, uint64_t seed, vv_error *err);
 
 struct varve_column bank_column(uint32_t row, enum bank_family family);
 int64_t bank_number(const struct varve_cell *cell);

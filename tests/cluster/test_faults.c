@@ -1,22 +1,15 @@
-/* Faults under load. VARVE_FAULTS sets how many; each run of them has every kind once, unless
- * VARVE_FAULT names one. */
+/* Faults under load, on the real engines. VARVE_FAULTS sets how many; each run of them has every
+ * kind once, unless VARVE_FAULT names one. It prints each outage, which a busy host can stretch;
+ * test_simulation.c holds them to their limit. */
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/thread.h"
-#include "tests/cluster/history.h"
-#include "tests/support/cluster_rig.h"
-#include "tests/support/command.h"
-#include "tests/support/rng.h"
+#include "tests/cluster/trial.h"
 #include "tests/support/test.h"
 
-#define PROMISED_NS (10 * VV_NS_PER_S)
 #define PATIENCE_NS (90 * VV_NS_PER_S)
 
 enum {
@@ -26,146 +19,95 @@ enum {
     FAR_SERVER = CLUSTER_SERVERS - 1,
 };
 
-static const enum client_job jobs[] = {CLIENT_TRANSFERS, CLIENT_TRANSFERS, CLIENT_COUNTS,
-                                       CLIENT_COUNTS,    CLIENT_COUNTS,    CLIENT_AUDITS,
-                                       CLIENT_STIRS};
-
-struct trial {
-    struct path folder;
-    struct cluster_rig cluster;
-    struct history *history;
-    struct rng rng;
-    pid_t clients[VV_COUNT(jobs)];
-    int64_t struck_ns;
-    int64_t outage_ns; /* Of the fault at hand. */
-};
-
-/* This process must have no threads when it forks, so it leaves the library to its children. */
-static pid_t start_client(struct trial *t, const enum client_job *job) {
-    const uint64_t seed = rng_next(&t->rng);
-    const pid_t child = assert_sys(fork());
-    if (child > 0) return child;
-    (void)prctl(PR_SET_PDEATHSIG, SIGKILL);
-    vv_error err;
-    const char *const store = t->cluster.store.text;
-    if ((job ? bank_work(store, t->history, *job, seed, &err) : bank_found(store, &err)) == 0)
-        _exit(EXIT_SUCCESS);
-    (void)fprintf(stderr, "a client failed: %s\n", err.msg);
-    _exit(EXIT_FAILURE);
-}
-
-static void rest(struct trial *t, uint32_t most_ms) {
-    thread_sleep_ms(rng_below(&t->rng, most_ms));
-}
-
-/* Returns how long it took until every row had taken a write that began after the call. */
-static int64_t await_service(const struct trial *t) {
-    const int64_t start_ns = thread_now_ns();
-    for (uint32_t row = 0; row < BANK_ROWS; row++) {
-        while (t->history->served_ns[row] < start_ns) {
-            if (thread_now_ns() - start_ns > PATIENCE_NS) test_fail("row %u is not served", row);
-            thread_sleep_ms(POLL_MS);
-        }
-    }
-    return thread_now_ns() - start_ns;
-}
+static int64_t struck_ns;
+static int64_t outage_ns; /* Of the fault at hand. */
 
 /* While the fault lasts. */
-static void await_recovery(struct trial *t) {
-    const int64_t outage_ns = await_service(t);
-    t->outage_ns = VV_MAX(t->outage_ns, outage_ns);
-}
-
-/* One that has regions, so that the fault matters. */
-static unsigned busy_server(struct trial *t) {
-    const struct cluster_census census = cluster_rig_census(&t->cluster);
-    unsigned chosen = rng_below(&t->rng, CLUSTER_SERVERS);
-    for (unsigned i = 1; i < CLUSTER_SERVERS && census.regions[chosen] == 0; i++)
-        chosen = (chosen + 1) % CLUSTER_SERVERS;
-    return chosen;
-}
-
-static unsigned active_master(const struct trial *t) {
-    const int master = cluster_rig_census(&t->cluster).master;
-    assert_true(master >= 0);
-    return (unsigned)master;
-}
-
-static void await_other_master(const struct trial *t, unsigned former) {
-    for (const int64_t start_ns = thread_now_ns();; thread_sleep_ms(10 * POLL_MS)) {
-        const int master = cluster_rig_census(&t->cluster).master;
-        if (master >= 0 && (unsigned)master != former) return;
-        assert_true(thread_now_ns() - start_ns < PATIENCE_NS);
-    }
+static void await_recovery(const struct trial *t) {
+    const int64_t waited_ns = trial_await_service(t);
+    outage_ns = VV_MAX(outage_ns, waited_ns);
 }
 
 /* ---- The faults. Daemons that they end are started again afterwards. ---- */
 
 static void kill_server(struct trial *t) {
-    (void)cluster_rig_end(&t->cluster, busy_server(t), SIGKILL);
+    (void)cluster_rig_end(&t->rig->cluster, trial_busy_server(t), SIGKILL);
     await_recovery(t);
 }
 
 static void freeze_server(struct trial *t) {
-    const pid_t server = t->cluster.daemons[busy_server(t)];
+    const pid_t server = t->rig->cluster.daemons[trial_busy_server(t)];
     assert_sys(kill(server, SIGSTOP));
     await_recovery(t);
-    rest(t, MOST_CALM_MS);
+    trial_rest(t, MOST_CALM_MS);
     assert_sys(kill(server, SIGCONT));
 }
 
 static void stall_server(struct trial *t) {
-    const pid_t server = t->cluster.daemons[busy_server(t)];
+    const pid_t server = t->rig->cluster.daemons[trial_busy_server(t)];
     assert_sys(kill(server, SIGSTOP));
-    rest(t, MOST_STALL_MS);
+    trial_rest(t, MOST_STALL_MS);
     assert_sys(kill(server, SIGCONT));
     await_recovery(t);
 }
 
 static void retire_server(struct trial *t) {
-    assert_int_equal(cluster_rig_end(&t->cluster, busy_server(t), SIGTERM), 0);
+    assert_int_equal(cluster_rig_end(&t->rig->cluster, trial_busy_server(t), SIGTERM), 0);
     await_recovery(t);
 }
 
 static void cut_off_server(struct trial *t) {
     assert_command_ok(ARGV("ip", "link", "set", "near", "nomaster"));
     await_recovery(t);
-    rest(t, MOST_CALM_MS);
+    trial_rest(t, MOST_CALM_MS);
     assert_command_ok(ARGV("ip", "link", "set", "near", "master", "switch"));
 }
 
 static void kill_master(struct trial *t) {
-    const unsigned master = active_master(t);
-    (void)cluster_rig_end(&t->cluster, master, SIGKILL);
+    const unsigned master = trial_active_master(t);
+    (void)cluster_rig_end(&t->rig->cluster, master, SIGKILL);
     await_recovery(t);
-    await_other_master(t, master);
+    trial_await_other_master(t, master);
 }
 
 static void freeze_master(struct trial *t) {
-    const unsigned master = active_master(t);
-    assert_sys(kill(t->cluster.daemons[master], SIGSTOP));
+    const unsigned master = trial_active_master(t);
+    assert_sys(kill(t->rig->cluster.daemons[master], SIGSTOP));
     await_recovery(t);
-    await_other_master(t, master);
-    assert_sys(kill(t->cluster.daemons[master], SIGCONT));
+    trial_await_other_master(t, master);
+    assert_sys(kill(t->rig->cluster.daemons[master], SIGCONT));
 }
 
 static void kill_master_and_server(struct trial *t) {
-    const unsigned server = busy_server(t);
-    (void)cluster_rig_end(&t->cluster, active_master(t), SIGKILL);
-    (void)cluster_rig_end(&t->cluster, server, SIGKILL);
+    const unsigned server = trial_busy_server(t);
+    (void)cluster_rig_end(&t->rig->cluster, trial_active_master(t), SIGKILL);
+    (void)cluster_rig_end(&t->rig->cluster, server, SIGKILL);
     await_recovery(t);
 }
 
 /* Those that transfer, often enough that some die in the middle of a batch. */
 static void kill_clients(struct trial *t) {
     for (size_t i = 0; i < 8; i++) {
-        pid_t *const client = &t->clients[i % 2];
-        assert_sys(kill(*client, SIGKILL));
-        assert_int_equal(command_wait(*client), COMMAND_SIGNALLED + SIGKILL);
-        *client = start_client(t, &jobs[i % 2]);
-        rest(t, MOST_CALM_MS / 2);
+        trial_restart_client(t, i % TRIAL_TRANSFERRING);
+        trial_rest(t, MOST_CALM_MS / 2);
     }
     await_recovery(t);
+}
+
+static void replace_mount(struct trial *t, int signal) {
+    const pid_t former = trial_mount(t)->rig.daemon;
+    assert_sys(kill(former, signal));
+    outage_ns = trial_take_over_mount(t);
+    assert_sys(kill(former, SIGCONT));
+    trial_end_former_mount(t);
+}
+
+static void kill_mount(struct trial *t) {
+    replace_mount(t, SIGKILL);
+}
+
+static void freeze_mount(struct trial *t) {
+    replace_mount(t, SIGSTOP);
 }
 
 static void harm_engine(struct trial *t, const char *name, int signal) {
@@ -178,7 +120,7 @@ static void harm_engine(struct trial *t, const char *name, int signal) {
     /* The harm may show only once leases or heartbeats have run out. */
     do {
         await_recovery(t);
-    } while (thread_now_ns() - t->struck_ns < MOST_STALL_MS * VV_NS_PER_MS);
+    } while (thread_now_ns() - struck_ns < MOST_STALL_MS * VV_NS_PER_MS);
     if (signal == SIGSTOP)
         assert_sys(kill(engine, SIGCONT));
     else
@@ -216,11 +158,14 @@ static struct fault {
 } faults[] = {
 #define FAULT(strike)                                                                              \
     { #strike, strike }
-    FAULT(kill_server),    FAULT(freeze_server),          FAULT(stall_server),
-    FAULT(retire_server),  FAULT(cut_off_server),         FAULT(kill_master),
-    FAULT(freeze_master),  FAULT(kill_master_and_server), FAULT(kill_clients),
-    FAULT(kill_zookeeper), FAULT(freeze_zookeeper),       FAULT(kill_osd),
-    FAULT(freeze_osd),
+    FAULT(kill_server),      FAULT(freeze_server),
+    FAULT(stall_server),     FAULT(retire_server),
+    FAULT(cut_off_server),   FAULT(kill_master),
+    FAULT(freeze_master),    FAULT(kill_master_and_server),
+    FAULT(kill_clients),     FAULT(kill_zookeeper),
+    FAULT(freeze_zookeeper), FAULT(kill_osd),
+    FAULT(freeze_osd),       FAULT(kill_mount),
+    FAULT(freeze_mount),
 };
 
 static const struct fault *next_fault(struct trial *t, uint64_t number) {
@@ -236,80 +181,39 @@ static const struct fault *next_fault(struct trial *t, uint64_t number) {
     return &faults[at];
 }
 
-/* Until the far server has regions too. */
+/* Until the far server has regions too. A busy host can cost the mount its lease at any time. */
 static void await_calm(struct trial *t) {
-    for (const int64_t start_ns = thread_now_ns();; thread_sleep_ms(10 * POLL_MS)) {
-        cluster_rig_start(&t->cluster);
-        if (cluster_rig_census(&t->cluster).regions[FAR_SERVER] > 0) break;
+    trial_await_calm(t, true);
+    for (const int64_t start_ns = thread_now_ns(); trial_census(t).regions[FAR_SERVER] == 0;
+         thread_sleep_ms(POLL_MS))
         assert_true(thread_now_ns() - start_ns < PATIENCE_NS);
-    }
-    (void)await_service(t);
-    rest(t, MOST_CALM_MS);
-    assert_int_equal(waitpid(-1, NULL, WNOHANG), 0); /* No client has met an error. */
+    trial_rest(t, MOST_CALM_MS);
 }
 
-/* A busy host can stretch an outage, so a late one gets VARVE_TRIES. */
-static void inflict(struct trial *t, const struct fault *fault) {
-    for (uint64_t tries = test_setting("VARVE_TRIES", 4); tries > 0; tries--) {
+static void test_faults_lose_nothing_and_regions_serve_again(void **state) {
+    struct trial *const t = *state;
+    t->rig->cluster.far_network = (pid_t)test_setting("FAR_NETWORK", 0);
+    t->rig->cluster.far_address = getenv("FAR_ADDRESS");
+    if (!t->rig->cluster.far_network)
+        test_fail("run this through 'tests/cluster/engines BUILD apart'");
+    trial_start(t);
+    for (uint64_t i = 0; i < test_setting("VARVE_FAULTS", VV_COUNT(faults)); i++) {
+        const struct fault *const fault = next_fault(t, i);
         await_calm(t);
         (void)fprintf(stderr, "%s\n", fault->name);
-        t->struck_ns = thread_now_ns();
-        t->outage_ns = 0;
+        struck_ns = thread_now_ns();
+        outage_ns = 0;
         fault->strike(t);
         (void)fprintf(stderr, "after %s, served in %" PRId64 " ms\n", fault->name,
-                      t->outage_ns / VV_NS_PER_MS);
-        if (t->outage_ns <= PROMISED_NS) return;
+                      outage_ns / VV_NS_PER_MS);
     }
-    test_fail("regions are out of service for too long after %s", fault->name);
-}
-
-static void test_faults_lose_nothing_and_regions_soon_serve_again(void **state) {
-    struct trial *const t = *state;
-    cluster_rig_init(&t->cluster);
-    cluster_rig_start(&t->cluster);
-    assert_int_equal(command_wait(start_client(t, NULL)), 0);
-    for (size_t i = 0; i < VV_COUNT(jobs); i++) t->clients[i] = start_client(t, &jobs[i]);
-
-    for (uint64_t i = 0; i < test_setting("VARVE_FAULTS", VV_COUNT(faults)); i++)
-        inflict(t, next_fault(t, i));
     await_calm(t);
-    t->history->is_over = true;
-    for (size_t i = 0; i < VV_COUNT(jobs); i++) {
-        assert_int_equal(command_wait(t->clients[i]), 0);
-        t->clients[i] = 0;
-    }
-    history_check(t->history, t->cluster.store.text);
-    assert_command_ok(ARGV(varve_command, "fsck", t->cluster.store.text));
-    (void)fprintf(stderr, "checked %u calls\n", t->history->count);
+    trial_finish(t);
 }
 
-static int setup(void **state) {
-    struct trial *const t = *state = test_alloc(sizeof *t);
-    t->folder = temp_folder_new();
-    t->rng = rng_for_test(1);
-    t->history = mmap(NULL, sizeof *t->history, PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    assert_true(t->history != MAP_FAILED);
-    t->cluster.far_network = (pid_t)test_setting("FAR_NETWORK", 0);
-    t->cluster.far_address = getenv("FAR_ADDRESS");
-    if (!t->cluster.far_network) test_fail("run this through 'tests/cluster/engines BUILD apart'");
-    cluster_rig_name(&t->cluster, t->folder.text);
-    return 0;
-}
-
-static int teardown(void **state) {
-    struct trial *const t = *state;
-    for (size_t i = 0; i < VV_COUNT(jobs); i++)
-        if (t->clients[i] && kill(t->clients[i], SIGKILL) == 0) (void)command_wait(t->clients[i]);
-    const bool is_well = cluster_rig_stop(&t->cluster);
-    assert_sys(munmap(t->history, sizeof *t->history));
-    tree_remove(t->folder.text);
-    free(t);
-    return is_well ? 0 : -1;
-}
-
-int main(void) {
+int main(int argc, char **argv) {
+    trial_be_client(argc, argv);
     const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
-        test_faults_lose_nothing_and_regions_soon_serve_again, setup, teardown)};
+        test_faults_lose_nothing_and_regions_serve_again, trial_setup, trial_teardown)};
     return RUN_TESTS(tests);
 }

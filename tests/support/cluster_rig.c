@@ -81,9 +81,13 @@ struct cluster_census cluster_rig_census(const struct cluster_rig *rig) {
     return census;
 }
 
-void cluster_rig_start(struct cluster_rig *rig) {
+void cluster_rig_launch(struct cluster_rig *rig) {
     for (unsigned i = CLUSTER_DAEMONS; i-- > 0;)
         if (!rig->daemons[i]) rig->daemons[i] = start_daemon(rig, i);
+}
+
+void cluster_rig_start(struct cluster_rig *rig) {
+    cluster_rig_launch(rig);
     for (const int64_t deadline_ns = thread_now_ns() + PATIENCE_NS;; thread_sleep_ms(POLL_MS)) {
         const struct cluster_census census = cluster_rig_census(rig);
         if (census.servers == CLUSTER_SERVERS && census.master >= 0 && census.fenced == 0) return;

@@ -1,5 +1,6 @@
-/* A new store with three region servers and two masters, on the real ZooKeeper and Ceph that
- * tests/cluster/engines has started. Its key goes into the environment. */
+/* A new store with three region servers and two masters, on the ZooKeeper and Ceph that
+ * tests/cluster/engines has started, or on their in-memory forms. Its key goes into the
+ * environment. */
 #ifndef VARVE_TESTS_SUPPORT_CLUSTER_RIG_H
 #define VARVE_TESTS_SUPPORT_CLUSTER_RIG_H
 
@@ -31,7 +32,8 @@ void cluster_rig_name(struct cluster_rig *rig, const char *folder);
 /* Then makes the store. */
 void cluster_rig_init(const struct cluster_rig *rig);
 
-/* Starts those that are not running, and returns once they have all joined. */
+/* Starts those that are not running. The second returns once they have all joined. */
+void cluster_rig_launch(struct cluster_rig *rig);
 void cluster_rig_start(struct cluster_rig *rig);
 
 /* Sends a daemon the signal, and returns its status. */
