@@ -1,6 +1,6 @@
 /* The master's answers to its clients. */
 #include "cluster/client/pause.h"
-#include "cluster/master/state.h"
+#include "cluster/master/master.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
 #include "region/catalog/table_handle.h"
 #include "table/gc.h"

@@ -1,7 +1,7 @@
 /* The round that clears up after nodes: their records on the metastore, their trash, small regions.
  */
 #include "cluster/client/changes_table.h"
-#include "cluster/master/state.h"
+#include "cluster/master/master.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/metastore/decisions.h"
 #include "cluster/metastore/dedup_records.h"

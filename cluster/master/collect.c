@@ -3,7 +3,7 @@
 #include "base/thread.h"
 #include "cluster/client/changes_table.h"
 #include "cluster/client/pause.h"
-#include "cluster/master/state.h"
+#include "cluster/master/master.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "region/retention/erase.h"
 #include "region/retention/thinning.h"

@@ -170,8 +170,7 @@ static int be_the_master(struct daemon *d, vv_error *err) {
     struct master *m = NULL;
     if (master_open(d->cluster, d->lease, d->options->listen, &d->options->store, &m, err) < 0)
         return vv_error_code(err);
-    vv_log(VV_LOG_INFO, "is the master of %s at %s", d->cluster->address.text,
-           master_endpoint(m)->text);
+    vv_log(VV_LOG_INFO, "is the master of %s at %s", d->cluster->address.text, m->endpoint.text);
     status = serve(d, check_master, m, err);
     master_close(m);
     return status < 0 ? vv_wrap(err, "is the master no more") : 0;

@@ -2,7 +2,6 @@
 
 #include "base/env/keys.h"
 #include "base/thread.h"
-#include "cluster/master/damaged_log.h"
 #include "cluster/master/recover.h"
 #include "cluster/metastore/change_index.h"
 #include "cluster/metastore/dedup_records.h"

@@ -1,8 +1,8 @@
 /* A master's term, and its threads. */
+#include "cluster/master/master.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "cluster/master/recover.h"
-#include "cluster/master/state.h"
 #include "cluster/storage/fencing.h"
 
 enum {
@@ -81,10 +81,6 @@ void master_unlock_files(struct master *m) {
 int master_open_view(struct master *m, enum view_depth depth, struct cluster_view *out,
                      vv_error *err) {
     return view_open(m->client, (struct view_options){depth, true, m->region_bytes}, out, err);
-}
-
-const struct endpoint *master_endpoint(const struct master *m) {
-    return &m->endpoint;
 }
 
 int master_check(struct master *m, vv_error *err) {

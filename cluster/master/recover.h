@@ -21,4 +21,9 @@ struct recovery {
  * failure, it can be done again. */
 int recover_node(const struct recovery *how, const struct node_record *dead, vv_error *err);
 
+/* Stores the dedup records that can still be read. If the log ends with a prepared batch that was
+ * decided, adds the record that commits it. `env` shows that log, and has the store's key. It can
+ * be done again. */
+int damaged_log_settle(struct writer_id *writer, uint64_t node, struct env *env, vv_error *err);
+
 #endif

@@ -4,7 +4,7 @@
  * more. */
 #include "base/env/system.h"
 #include "cluster/client/pause.h"
-#include "cluster/master/state.h"
+#include "cluster/master/master.h"
 #include "cluster/metastore/sweep_set.h"
 #include "cluster/storage/env_rados.h"
 #include "region/retention/reclaim.h"

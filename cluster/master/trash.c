@@ -2,7 +2,7 @@
  * list it too. */
 #include "base/thread.h"
 #include "base/thread_pool.h"
-#include "cluster/master/state.h"
+#include "cluster/master/master.h"
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/parts.h"
 #include "region/retention/reclaim.h"

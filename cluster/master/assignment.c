@@ -1,5 +1,6 @@
 /* Moves regions between live nodes: to the mount, to even them out, and to merge them. */
-#include "cluster/master/layout.h"
+#include "cluster/master/master.h"
+#include "cluster/metastore/owners.h"
 #include "region/catalog/table_handle.h"
 #include "region/maintenance.h"
 
@@ -7,6 +8,116 @@ enum {
     MOVES_AT_ONCE = 64,
     MERGES_A_ROUND = 16,
 };
+
+/* ---- The layout: who has which region, as of a moment ago ---- */
+
+struct placed_region {
+    struct ownership record;
+    bool is_of_filesystem;
+    bool has_node; /* Its owner is on the membership, though perhaps dead. */
+};
+
+struct server_load {
+    uint64_t node;
+    uint32_t regions;
+};
+
+struct layout {                        /* Start it zeroed. */
+    VEC(struct placed_region) regions; /* By table, and then by row. */
+    VEC(struct server_load) servers;   /* Those that are not fenced. */
+    uint64_t mount;                    /* The one that writes, or 0. */
+    node_list nodes;
+};
+
+struct reading {
+    struct layout *layout;
+    ownership_list owners;
+};
+
+static int add_region(void *context, const struct varve_table *table, uint64_t region,
+                      vv_slice from_row, uint64_t owner) {
+    (void)from_row, (void)owner;
+    struct reading *const r = context;
+    struct layout *const l = r->layout;
+    struct placed_region placed = {ownership_among(&r->owners, region),
+                                   client_is_of_filesystem(table->schema), false};
+    placed.has_node = membership_among(&l->nodes, placed.record.node) != NULL;
+    for (size_t i = 0; i < l->servers.len; i++)
+        l->servers.at[i].regions += l->servers.at[i].node == placed.record.node;
+    return !VEC_PUSH(&l->regions, placed);
+}
+
+static bool sort_nodes(struct layout *l) {
+    for (size_t i = 0; i < l->nodes.len; i++) {
+        const struct node_record *const node = &l->nodes.at[i];
+        if (node->is_fenced) continue;
+        if (node->role == ROLE_MOUNT) l->mount = node->id;
+        if (node->role == ROLE_SERVER &&
+            !VEC_PUSH(&l->servers, (struct server_load){.node = node->id}))
+            return false;
+    }
+    return true;
+}
+
+/* The membership last: an owner that it lacks has then left for good, and has not just joined. */
+static int layout_read(struct master *m, struct layout *out, vv_error *err) {
+    struct client *const c = m->client;
+    struct reading r = {.layout = out};
+    int status = shared_refresh(mirror_of(c), REFRESH_TABLES, err);
+    if (status == 0) status = owners_read(c->cluster->pool, &r.owners, err);
+    if (status == 0) status = membership_list(c->cluster->pool, &out->nodes, err);
+    if (status == 0 && (!sort_nodes(out) || shared_visit_regions(mirror_of(c), add_region, &r)))
+        status = vv_fail_memory(err);
+    VEC_FREE(&r.owners);
+    return status;
+}
+
+static void layout_free(struct layout *l) {
+    VEC_FREE(&l->regions);
+    VEC_FREE(&l->servers);
+    VEC_FREE(&l->nodes);
+    l->mount = 0;
+}
+
+static struct server_load *idlest_server(struct layout *l) {
+    struct server_load *idlest = NULL;
+    for (size_t i = 0; i < l->servers.len; i++)
+        if (!idlest || l->servers.at[i].regions < idlest->regions) idlest = &l->servers.at[i];
+    return idlest;
+}
+
+/* ---- Assigning regions that have no owner ---- */
+
+/* Returns whether it has a node now. */
+static int assign_region(struct master *m, struct layout *l, const struct placed_region *r,
+                         vv_error *err) {
+    struct server_load *const server = r->is_of_filesystem && l->mount ? NULL : idlest_server(l);
+    const uint64_t node = server ? server->node : r->is_of_filesystem ? l->mount : 0;
+    if (node == 0) return false;
+    m->moves++;
+    const int status = owners_reassign(&m->client->writer, &r->record, node, err);
+    if (status < 0) return status == -EAGAIN ? false : status;
+    if (server) server->regions++;
+    return true;
+}
+
+int master_assign(struct master *m, vv_error *err) {
+    struct layout l = {0};
+    int status = layout_read(m, &l, err);
+    int left = 0;
+    bool has_given = false;
+    for (size_t i = 0; status >= 0 && i < l.regions.len; i++) {
+        if (l.regions.at[i].has_node) continue;
+        status = assign_region(m, &l, &l.regions.at[i], err);
+        has_given |= status > 0;
+        left += status == 0;
+    }
+    layout_free(&l);
+    if (has_given) master_wake(m, DUTY_BALANCE);
+    return status < 0 ? status : left;
+}
+
+/* ---- Moving regions between live nodes ---- */
 
 static int call_node(struct master *m, uint64_t node, Wire__Call *call, vv_error *err) {
     return client_try_node(m->client, node, call, CALL_IDEMPOTENT_LONG, err);
@@ -24,7 +135,7 @@ static int move(struct master *m, uint64_t from, const object_ids *regions, uint
 
 /* ---- Balancing. These return whether they have moved any. ---- */
 
-static int give_filesystem(struct master *m, const struct cluster_layout *l, vv_error *err) {
+static int give_filesystem(struct master *m, const struct layout *l, vv_error *err) {
     object_ids regions = {0};
     int status = 0;
     bool has_moved = false;
@@ -43,8 +154,8 @@ static int give_filesystem(struct master *m, const struct cluster_layout *l, vv_
 }
 
 /* Spread over its tables and rows, so that each table's load is shared too. */
-static bool choose_spread(const struct cluster_layout *l, const struct server_load *from,
-                          uint32_t count, object_ids *out) {
+static bool choose_spread(const struct layout *l, const struct server_load *from, uint32_t count,
+                          object_ids *out) {
     uint64_t seen = 0;
     for (const struct placed_region *r = l->regions.at; r < l->regions.at + l->regions.len; r++)
         if (r->record.node == from->node && ++seen * count / from->regions > out->len &&
@@ -53,8 +164,8 @@ static bool choose_spread(const struct cluster_layout *l, const struct server_lo
     return true;
 }
 
-static int even_out(struct master *m, struct cluster_layout *l, vv_error *err) {
-    const struct server_load *const idlest = cluster_layout_idlest(l);
+static int even_out(struct master *m, struct layout *l, vv_error *err) {
+    const struct server_load *const idlest = idlest_server(l);
     const struct server_load *busiest = idlest;
     uint32_t total = 0;
     for (size_t i = 0; i < l->servers.len; i++) {
@@ -74,13 +185,13 @@ static int even_out(struct master *m, struct cluster_layout *l, vv_error *err) {
 }
 
 int master_balance(struct master *m, vv_error *err) {
-    struct cluster_layout l = {0};
+    struct layout l = {0};
     pthread_mutex_lock(&m->moving_mu);
-    int status = cluster_layout_read(m, &l, err);
+    int status = layout_read(m, &l, err);
     if (status == 0) status = give_filesystem(m, &l, err);
     if (status == 0) status = even_out(m, &l, err);
     pthread_mutex_unlock(&m->moving_mu);
-    cluster_layout_free(&l);
+    layout_free(&l);
     if (status > 0) master_wake(m, DUTY_BALANCE);
     return VV_MIN(status, 0);
 }
@@ -134,13 +245,13 @@ int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, v
 
 struct merging {
     struct master *master;
-    struct cluster_layout layout;
+    struct layout layout;
     uint64_t last_high;
     uint32_t count;
     vv_error *err;
 };
 
-static uint64_t owner_in(const struct cluster_layout *l, uint64_t region) {
+static uint64_t owner_in(const struct layout *l, uint64_t region) {
     for (size_t i = 0; i < l->regions.len; i++)
         if (l->regions.at[i].record.region == region) return l->regions.at[i].record.node;
     return 0;
@@ -162,9 +273,9 @@ static int merge_pair(void *context, uint64_t low, uint64_t high) {
 int master_merge_small(struct master *m, const struct cluster_view *view, vv_error *err) {
     struct merging g = {.master = m, .err = err};
     pthread_mutex_lock(&m->moving_mu);
-    int status = cluster_layout_read(m, &g.layout, err);
+    int status = layout_read(m, &g.layout, err);
     if (status == 0) status = merge_visit_candidates(view->db->regions, merge_pair, &g);
     pthread_mutex_unlock(&m->moving_mu);
-    cluster_layout_free(&g.layout);
+    layout_free(&g.layout);
     return VV_MIN(status, 0);
 }

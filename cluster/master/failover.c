@@ -1,41 +1,10 @@
 /* Notices nodes that have died, and gives out the regions that have none. */
 #include "base/log.h"
 #include "base/thread.h"
-#include "cluster/master/layout.h"
+#include "cluster/master/master.h"
 #include "cluster/master/recover.h"
-#include "cluster/metastore/owners.h"
 
 #define ASSIGN_REST_NS (2 * VV_NS_PER_S)
-
-/* Returns whether it has a node now. */
-static int assign_region(struct master *m, struct cluster_layout *l, const struct placed_region *r,
-                         vv_error *err) {
-    struct server_load *const server =
-        r->is_of_filesystem && l->mount ? NULL : cluster_layout_idlest(l);
-    const uint64_t node = server ? server->node : r->is_of_filesystem ? l->mount : 0;
-    if (node == 0) return false;
-    m->moves++;
-    const int status = owners_reassign(&m->client->writer, &r->record, node, err);
-    if (status < 0) return status == -EAGAIN ? false : status;
-    if (server) server->regions++;
-    return true;
-}
-
-int master_assign(struct master *m, vv_error *err) {
-    struct cluster_layout l = {0};
-    int status = cluster_layout_read(m, &l, err);
-    int left = 0;
-    bool has_given = false;
-    for (size_t i = 0; status >= 0 && i < l.regions.len; i++) {
-        if (l.regions.at[i].has_node) continue;
-        status = assign_region(m, &l, &l.regions.at[i], err);
-        has_given |= status > 0;
-        left += status == 0;
-    }
-    cluster_layout_free(&l);
-    if (has_given) master_wake(m, DUTY_BALANCE);
-    return status < 0 ? status : left;
-}
 
 /* One that cannot be recovered must not keep the others' regions out of service. */
 static int recover_all(struct master *m, const node_list *dead, vv_error *err) {
