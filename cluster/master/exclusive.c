@@ -32,8 +32,7 @@ struct exclusive {
 
 int exclusive_register(const char *address, const struct credentials *credentials, const char *pool,
                        bool reattaches, vv_error *err) {
-    return cluster_handle_create(address, credentials, pool,
-                                 reattaches ? CLUSTER_REATTACH : CLUSTER_NEW, err);
+    return cluster_handle_create(address, credentials, pool, reattaches, err);
 }
 
 static int use_log_of(struct exclusive *a, uint64_t node, vv_error *err) {
@@ -91,11 +90,8 @@ static int take_locks(struct exclusive *a, const struct exclusive_options *optio
                                err) < 0)
             return vv_error_code(err);
     /* Joining waits for the catalog lock, which one of them may have died with. */
-    node_list dead = {0};
-    const int status = recover_fence_dead(&a->writer, a->lease, &dead, err);
-    VEC_FREE(&dead);
-    return status < 0 ? status
-                      : membership_join(&a->writer, lease_id(a->lease), ROLE_EXCLUSIVE, NULL, err);
+    if (recover_fence_dead(&a->writer, a->lease, NULL, err) < 0) return vv_error_code(err);
+    return membership_join(&a->writer, lease_id(a->lease), ROLE_EXCLUSIVE, NULL, err);
 }
 
 /* ---- Making it a local store ---- */

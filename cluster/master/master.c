@@ -87,20 +87,13 @@ int master_check(struct master *m, vv_error *err) {
     return shared_store_check(&m->client->mirror, m->lease, err);
 }
 
-/* Joining waits for the catalog lock, which the last master, or a server, may have died with. */
-static int fence_dead(struct master *m, vv_error *err) {
-    node_list dead = {0};
-    const int status = recover_fence_dead(&m->client->writer, m->lease, &dead, err);
-    VEC_FREE(&dead);
-    return status;
-}
-
 /* It joins first and looks afterwards; a command that wants the store does the reverse. */
 static int begin_term(struct master *m, struct cluster_handle *cluster, const char *listen,
                       const struct varve_options *options, vv_error *err) {
     if (listener_open(cluster->tls, listen, &m->listener, err) < 0 ||
         membership_check_open(cluster->pool, m->lease, err) < 0 ||
-        client_new(cluster, options, &m->client, err) < 0 || fence_dead(m, err) < 0)
+        client_new(cluster, options, &m->client, err) < 0 ||
+        recover_fence_dead(&m->client->writer, m->lease, NULL, err) < 0)
         return vv_error_code(err);
     m->endpoint = *listener_endpoint(m->listener);
     gc_init(&m->gc, &master_gc_steps, m, m->client->mirror.db);

@@ -22,19 +22,20 @@ static bool lacks_any(object_ids *alive, const node_list *nodes) {
  * ended. */
 int recover_fence_dead(struct writer_id *writer, struct lease *lease, node_list *out,
                        vv_error *err) {
+    node_list nodes = {0};
     object_ids alive = {0};
-    int status = membership_list(writer->pool, out, err);
+    if (out) out->len = 0;
+    int status = membership_list(writer->pool, &nodes, err);
     if (status == 0) status = lease_list(lease, false, &alive, err);
-    /* This runs five times a second, so it makes sure only of a death. */
-    if (status == 0 && lacks_any(&alive, out)) status = lease_list(lease, true, &alive, err);
-    size_t dead = 0;
-    for (size_t i = 0; status == 0 && i < out->len; i++) {
-        if (object_ids_have(&alive, out->at[i].id)) continue;
-        /* Also if it counts as fenced: whoever did that may have died half way. */
-        status = fence_node(writer, out->at[i].id, err);
-        out->at[dead++] = out->at[i];
+    /* This runs five times a second, so it pays for an exact list only to confirm a death. */
+    if (status == 0 && lacks_any(&alive, &nodes)) status = lease_list(lease, true, &alive, err);
+    for (size_t i = 0; status == 0 && i < nodes.len; i++) {
+        if (object_ids_have(&alive, nodes.at[i].id)) continue;
+        /* Also if it is marked as fenced, since whoever did that may have died half way. */
+        status = fence_node(writer, nodes.at[i].id, err);
+        if (status == 0 && out && !VEC_PUSH(out, nodes.at[i])) status = vv_fail_memory(err);
     }
-    out->len = status == 0 ? dead : 0;
+    VEC_FREE(&nodes);
     VEC_FREE(&alive);
     return status;
 }

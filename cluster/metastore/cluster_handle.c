@@ -109,14 +109,14 @@ struct making {
     struct credentials credentials;
     struct zk_session *zk;
     const char *pool_name;
-    enum cluster_making kind;
+    bool reattaches;
 };
 
 /* Two ZooKeepers that knew one store would each give it a master. */
 static int check_unknown(const struct making *m, vv_error *err) {
-    const bool reattaches = m->kind == CLUSTER_REATTACH;
-    const int exists = (reattaches ? metastore_exists : holds_store)(m->cluster.pool, err);
-    if (exists < 0 || exists == reattaches) return VV_MIN(exists, 0);
+
+    const int exists = (m->reattaches ? metastore_exists : holds_store)(m->cluster.pool, err);
+    if (exists < 0 || exists == m->reattaches) return VV_MIN(exists, 0);
     if (!exists)
         return vv_fail(err, -ENOENT, "the pool '%s' has no store of that name", m->pool_name);
     return vv_fail(err, -EEXIST,
@@ -153,7 +153,7 @@ static int register_store(const struct making *m, vv_error *err) {
     const bool is_elsewhere = known && strcmp(known, m->pool_name) != 0;
     if ((is_elsewhere && check_abandoned(m, known, err) < 0) ||
         ((!known || is_elsewhere) && check_unknown(m, err) < 0) ||
-        (m->kind == CLUSTER_NEW && ignore_existing(metastore_create(m->cluster.pool, err)) < 0) ||
+        (!m->reattaches && ignore_existing(metastore_create(m->cluster.pool, err)) < 0) ||
         (!known && ignore_existing(zk_create(k, "", wanted.text, ZK_PERSISTENT, err)) < 0) ||
         (is_elsewhere && zk_set_if(k, "", znode.version, wanted.text, err) < 0) ||
         read_pool_name(k, &znode, &known, err) < 0)
@@ -164,11 +164,11 @@ static int register_store(const struct making *m, vv_error *err) {
 }
 
 int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
-                          enum cluster_making making, vv_error *err) {
+                          bool reattaches, vv_error *err) {
     if (!*pool || strlen(pool) > MAX_POOL_NAME)
         return vv_fail(err, -EINVAL, "a pool's name has from 1 to %d bytes", MAX_POOL_NAME);
     struct making m = {
-        .credentials = credentials_complete(given), .pool_name = pool, .kind = making};
+        .credentials = credentials_complete(given), .pool_name = pool, .reattaches = reattaches};
     struct cluster_handle *const cluster = &m.cluster;
     /* The key last, so that a mistake in the rest leaves no file. */
     const bool is_made =

@@ -20,15 +20,11 @@ struct cluster_handle {
 int cluster_handle_open(const char *address, const struct credentials *given,
                         struct cluster_handle **out, vv_error *err);
 
-enum cluster_making {
-    CLUSTER_NEW, /* -EEXIST if the pool has a store of that name, which ZooKeeper does not know. */
-    CLUSTER_REATTACH, /* Only for such a store. */
-};
-
 /* Makes whichever of the key's file, the znodes and the metastore are missing, but not the store's
- * own files. A name whose store was never made may move to another pool. */
+ * own files. A name whose store was never made may move to another pool. With `reattaches`, the
+ * pool must have a store that ZooKeeper has lost; without it, such a store is -EEXIST. */
 int cluster_handle_create(const char *address, const struct credentials *given, const char *pool,
-                          enum cluster_making making, vv_error *err);
+                          bool reattaches, vv_error *err);
 
 /* For a long-running process: keeps reads on the local disk, as VARVE_CACHE_DIR and
  * VARVE_DISK_CACHE say. Call it before another thread uses the handle. */

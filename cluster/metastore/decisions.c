@@ -6,8 +6,7 @@
 #define ABORTED UINT64_MAX
 
 static struct metastore_key key_of(struct decision_id id) {
-    return metastore_key(metastore_key_named(metastore_key(DECISIONS, id.leader).text, "/").text,
-                         id.serial);
+    return metastore_key_under(DECISIONS, id.leader, metastore_key("", id.serial).text);
 }
 
 static int decide(struct writer_id *writer, struct decision_id id, uint64_t outcome,
@@ -33,9 +32,7 @@ int decision_force(struct writer_id *writer, struct decision_id id, int64_t *tim
 }
 
 int decision_remove(struct writer_id *writer, struct decision_id id, vv_error *err) {
-    const struct metastore_change change = metastore_begin(writer);
-    metastore_delete(change, key_of(id).text);
-    return metastore_commit(change, err);
+    return metastore_set(writer, key_of(id).text, SLICE_EMPTY, err);
 }
 
 static int add_id(void *list, const char *name, vv_slice value, vv_error *err) {

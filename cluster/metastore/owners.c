@@ -24,7 +24,7 @@ static int add_record(void *list, const char *name, vv_slice value, vv_error *er
     record.last_commit = clock_time_get(&c);
     record.lower_bound = clock_time_get(&c);
     if (!cursor_done(&c))
-        return vv_fail(err, -EBADMSG, "the board's " METASTORE_OWNERS "%s is malformed", name);
+        return vv_fail(err, -EBADMSG, "the metastore's " METASTORE_OWNERS "%s is malformed", name);
     return VEC_PUSH((ownership_list *)list, record) ? 0 : vv_fail_memory(err);
 }
 

@@ -12,7 +12,7 @@ static int get_pack(struct cursor *c, struct mark_bitmap *out, vv_error *err) {
     struct marked_pack p = {.id = cursor_u64(c)};
     p.count = cursor_bounded(c, PACK_MAX_RECORDS);
     const vv_slice needed = cursor_take(c, (p.count + CHAR_BIT - 1) / CHAR_BIT);
-    if (c->bad) return vv_fail(err, -EBADMSG, "the board's list of condemned blobs is malformed");
+    if (c->bad) return vv_fail(err, -EBADMSG, "the metastore's sweep set is malformed");
     p.marks = calloc(p.count + 1, sizeof *p.marks);
     if (!p.marks || !VEC_PUSH(&out->packs, p)) {
         free(p.marks);

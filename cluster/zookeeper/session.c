@@ -135,7 +135,7 @@ bool zk_has_expired(const struct zk_session *k) {
     return zk.is_unrecoverable(k->handle) != ZOK;
 }
 
-/* Whether to make the call again. Start *deadline_ns at 0. */
+/* Returns whether to make the call again. Start *deadline_ns at 0. */
 static bool retries(const struct zk_session *k, int status, int64_t *deadline_ns) {
     if (status != ZCONNECTIONLOSS && status != ZOPERATIONTIMEOUT && status != ZSESSIONMOVED)
         return false;
@@ -143,6 +143,10 @@ static bool retries(const struct zk_session *k, int status, int64_t *deadline_ns
     thread_sleep_ms(RETRY_MS);
     return thread_now_ns() < *deadline_ns;
 }
+
+/* Sets `status` to the call's result, and makes it again while the connection is lost. */
+#define RETRY(k, status, call)                                                                     \
+    for (int64_t deadline_ns = 0; retries(k, (status) = (call), &deadline_ns);) continue
 
 static int outcome_of(const struct zk_session *k, int status, const char *znode, vv_error *err) {
     if (status == ZOK) return 0;
@@ -156,13 +160,9 @@ static int outcome_of(const struct zk_session *k, int status, const char *znode,
 
 int zk_get(struct zk_session *k, const char *znode, struct zk_znode *out, vv_error *err) {
     struct Stat stat = {0};
-    int len = 0;
+    int len = sizeof out->text - 1; /* Only a call that succeeds changes it. */
     int status = 0;
-    int64_t deadline_ns = 0;
-    do {
-        len = sizeof out->text - 1;
-        status = zk.zoo_get(k->handle, path_of(k, znode).text, false, out->text, &len, &stat);
-    } while (retries(k, status, &deadline_ns));
+    RETRY(k, status, zk.zoo_get(k->handle, path_of(k, znode).text, false, out->text, &len, &stat));
     if (status != ZOK) return outcome_of(k, status, znode, err);
     /* It is cut short without a word. */
     if (stat.dataLength >= (int)sizeof out->text)
@@ -178,11 +178,9 @@ int zk_create(struct zk_session *k, const char *znode, const char *text, enum zk
     struct ACL for_the_key = {ALL_PERMISSIONS, {(char[]){"auth"}, (char[]){""}}};
     const struct ACL_vector acl = {1, &for_the_key};
     int status = 0;
-    int64_t deadline_ns = 0;
-    do {
-        status = zk.zoo_create(k->handle, path_of(k, znode).text, text, (int)strlen(text), &acl,
-                               life == ZK_EPHEMERAL ? MODE_EPHEMERAL : 0, NULL, 0);
-    } while (retries(k, status, &deadline_ns));
+    RETRY(k, status,
+          zk.zoo_create(k->handle, path_of(k, znode).text, text, (int)strlen(text), &acl,
+                        life == ZK_EPHEMERAL ? MODE_EPHEMERAL : 0, NULL, 0));
     /* An attempt whose answer was lost may have made it. */
     struct zk_znode found;
     if (status == ZNODEEXISTS && zk_get(k, znode, &found, err) == 0 && found.is_ours) return 0;
@@ -192,11 +190,8 @@ int zk_create(struct zk_session *k, const char *znode, const char *text, enum zk
 int zk_touch(struct zk_session *k, const char *znode, vv_error *err) {
     struct Stat stat = {0};
     int status = 0;
-    int64_t deadline_ns = 0;
-    do {
-        status = zk.zoo_set2(k->handle, path_of(k, znode).text, "", 0, ANY_VERSION, &stat);
-    } while (retries(k, status, &deadline_ns));
-    /* The leader stamps each change with its own clock. */
+    RETRY(k, status, zk.zoo_set2(k->handle, path_of(k, znode).text, "", 0, ANY_VERSION, &stat));
+    /* ZooKeeper's leader dates each change by its own clock. */
     if (status == ZOK && stat.mtime < INT64_MAX / VV_NS_PER_MS)
         time_vote_cast(VOTER_ZOOKEEPER, stat.mtime * VV_NS_PER_MS);
     return outcome_of(k, status, znode, err);
@@ -206,12 +201,9 @@ int zk_set_if(struct zk_session *k, const char *znode, int32_t version, const ch
               vv_error *err) {
     struct Stat stat = {0};
     int status = 0;
-    int64_t deadline_ns = 0;
-    do {
-        status =
-            zk.zoo_set2(k->handle, path_of(k, znode).text, text, (int)strlen(text), version, &stat);
-    } while (retries(k, status, &deadline_ns));
-    /* That is also the answer after an attempt which succeeded, but whose answer was lost. */
+    RETRY(k, status,
+          zk.zoo_set2(k->handle, path_of(k, znode).text, text, (int)strlen(text), version, &stat));
+    /* A bad version is also the answer to repeating an attempt that succeeded. */
     return outcome_of(k, status == ZBADVERSION ? ZOK : status, znode, err);
 }
 
@@ -231,10 +223,7 @@ int zk_release(struct zk_session *k, const char *znode, vv_error *err) {
 int zk_list(struct zk_session *k, const char *znode, object_ids *out, vv_error *err) {
     struct String_vector names = {0};
     int status = 0;
-    int64_t deadline_ns = 0;
-    do {
-        status = zk.zoo_get_children(k->handle, path_of(k, znode).text, false, &names);
-    } while (retries(k, status, &deadline_ns));
+    RETRY(k, status, zk.zoo_get_children(k->handle, path_of(k, znode).text, false, &names));
     if (status != ZOK) return outcome_of(k, status, znode, err);
     bool has_memory = true;
     for (int i = 0; has_memory && i < names.count; i++)
