@@ -75,7 +75,7 @@ static int load(const char *path, uint8_t bytes[static MAX_BYTES + 1], struct cl
     ssize_t got = fd < 0 ? -1 : 1;
     for (; got > 0; len += (size_t)VV_MAX(got, 0))
         got = TEMP_FAILURE_RETRY(read(fd, bytes + len, MAX_BYTES + 1 - len));
-    /* Its errno must not pass for the store's. */
+    /* Not the errno, since callers would take -ENOENT to mean that the store is missing. */
     if (got < 0)
         vv_error_set(err, -EINVAL, "cannot read the cluster key %s: %s", path, strerror(errno));
     if (fd >= 0) close(fd);

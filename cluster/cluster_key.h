@@ -4,7 +4,7 @@
 
 #include "base/cipher.h"
 
-/* Derived apart, since ZooKeeper is sent its one in the clear. */
+/* Two secrets are derived from it, since the one for ZooKeeper travels in the clear. */
 struct cluster_key {
     struct cipher_key for_tls;
     char for_zookeeper[sizeof "varve:" + 2 * KEY_BYTES]; /* A digest's user and password. */

@@ -7,7 +7,8 @@
 #include "base/env/system.h"
 #include "base/log.h"
 
-/* Each voter's time less our steady clock's, so that a vote keeps running. 0 until it is cast. */
+/* Each voter's time minus our steady clock, so that a vote advances by itself. 0 if none is cast.
+ */
 static _Atomic int64_t boot_times[VOTER_COUNT];
 static atomic_bool is_in_dispute;
 

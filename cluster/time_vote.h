@@ -1,6 +1,6 @@
 /* The time of day for a process of a cluster. A clock that runs ahead does lasting harm, so no one
  * clock is believed: this machine's counts only while ZooKeeper's or a peer's agrees with it. The
- * votes are the whole process's, as the time of day is. Any thread may call anything. */
+ * votes are global to the process. Any thread may call anything. */
 #ifndef VARVE_CLUSTER_TIME_VOTE_H
 #define VARVE_CLUSTER_TIME_VOTE_H
 
@@ -10,7 +10,7 @@
 
 enum time_voter {
     VOTER_ZOOKEEPER,
-    VOTER_PEER, /* Whichever was heard last. */
+    VOTER_PEER, /* The last process of varve that was heard from. */
     VOTER_COUNT,
 };
 
@@ -21,7 +21,7 @@ void time_vote_cast(enum time_voter voter, int64_t wall_ns);
  * env_ops.wall_ns. `env` may be NULL. */
 int64_t time_vote_wall_ns(struct env *env);
 
-/* Whether this machine's clock or ZooKeeper's has come about that far. */
+/* Whether this machine's clock or ZooKeeper's has reached that time, within the tolerance. */
 bool time_vote_has_reached(int64_t wall_ns);
 
 #endif

@@ -8,7 +8,7 @@ enum {
     TCP_WAIT_MS = 250 /* A send or a receive on these sockets gives EAGAIN after so long. */
 };
 
-/* In numbers, as "10.0.0.1:7000" or "[::1]:7000". */
+/* A numeric address, as "10.0.0.1:7000" or "[::1]:7000". */
 struct endpoint {
     char text[80];
 };
@@ -20,7 +20,7 @@ struct patience {
 };
 
 /* `where` is HOST[:PORT], and without a port takes a free one. Returns the socket, which does not
- * block. Refuses an address that stands for all, as others could not be told it. */
+ * block. Refuses a wildcard address, which others could not connect to. */
 int tcp_listen(const char *where, struct endpoint *bound, vv_error *err);
 
 /* Both return a connection. The first is -EAGAIN if there is none. */

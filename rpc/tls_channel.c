@@ -27,9 +27,9 @@ struct channel {
     struct buf frame;
 };
 
-/* ---- The socket. OpenSSL's own raises SIGPIPE, and would wait without asking. ---- */
+/* ---- The socket. OpenSSL's own BIO raises SIGPIPE, and cannot ask whether to wait on. ---- */
 
-static bool bears_with(struct channel *c, ssize_t moved) {
+static bool tries_again(struct channel *c, ssize_t moved) {
     const int cause = moved == 0 ? ECONNRESET : errno;
     if (cause == EINTR || (cause == EAGAIN && c->patience.goes_on(c->patience.context)))
         return true;
@@ -41,7 +41,7 @@ static int write_socket(BIO *bio, const char *bytes, int len) {
     struct channel *const c = BIO_get_data(bio);
     ssize_t sent = 0;
     while ((sent = send(c->fd, bytes, (size_t)len, MSG_NOSIGNAL)) <= 0)
-        if (!bears_with(c, sent)) return -1;
+        if (!tries_again(c, sent)) return -1;
     return (int)sent;
 }
 
@@ -49,7 +49,7 @@ static int read_socket(BIO *bio, char *bytes, int len) {
     struct channel *const c = BIO_get_data(bio);
     ssize_t got = 0;
     while ((got = recv(c->fd, bytes, (size_t)len, 0)) <= 0)
-        if (!bears_with(c, got)) return -1;
+        if (!tries_again(c, got)) return -1;
     return (int)got;
 }
 
@@ -85,7 +85,7 @@ static bool set_up(struct tls *tls) {
     SSL_CTX_set_psk_client_callback(tls->context, give_client_key);
     SSL_CTX_set_psk_server_callback(tls->context, give_server_key);
     SSL_CTX_set_read_ahead(tls->context, true);
-    /* A key that is given this way goes with SHA-256. */
+    /* A pre-shared key from these callbacks works only with SHA-256. */
     return SSL_CTX_set_min_proto_version(tls->context, TLS1_3_VERSION) &&
            SSL_CTX_set_ciphersuites(tls->context, "TLS_AES_128_GCM_SHA256") &&
            SSL_CTX_set_num_tickets(tls->context, 0) &&
@@ -151,7 +151,7 @@ int channel_open(struct tls *tls, int fd, enum channel_side side, struct patienc
     return 0;
 }
 
-/* Without TLS's farewell: a frame's length already tells whether it is whole. */
+/* It sends no close_notify, since a frame's length already tells whether it is whole. */
 void channel_close(struct channel *c) {
     if (!c) return;
     SSL_free(c->ssl);

@@ -27,21 +27,21 @@ int exclusive_open(const char *address, const struct exclusive_options *options,
 
 /* There is never one to call these with. */
 
-struct env *exclusive_env(const struct exclusive *a) {
-    (void)a;
+struct env *exclusive_env(const struct exclusive *x) {
+    (void)x;
     return NULL;
 }
 
-bool exclusive_is_unrecovered(const struct exclusive *a) {
-    (void)a;
+bool exclusive_is_unrecovered(const struct exclusive *x) {
+    (void)x;
     return false;
 }
 
-int exclusive_note_rewind(struct exclusive *a, vv_error *err) {
-    (void)a;
+int exclusive_note_rewind(struct exclusive *x, vv_error *err) {
+    (void)x;
     return cluster_refuse(err);
 }
 
-void exclusive_close(struct exclusive *a) {
-    (void)a;
+void exclusive_close(struct exclusive *x) {
+    (void)x;
 }

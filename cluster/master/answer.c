@@ -103,7 +103,7 @@ static int dispatch(struct request *r, vv_error *err) {
     case WIRE__CALL__KIND_ERASE:
         return erase(r, err);
     case WIRE__CALL__KIND_RECONCILE:
-        master_wake(m, DUTY_WATCH);
+        master_wake(m, DUTY_FAILOVER);
         master_wake(m, DUTY_BALANCE);
         return 0;
     default:

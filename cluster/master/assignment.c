@@ -1,4 +1,5 @@
-/* Moves regions between live nodes: to the mount, to even them out, and to merge them. */
+/* Decides which node owns each region. Regions without an owner are assigned. The others are moved:
+ * to the mount, to even out the servers, and to merge with a neighbour. */
 #include "cluster/master/master.h"
 #include "cluster/metastore/owners.h"
 #include "region/catalog/table_handle.h"
@@ -14,7 +15,7 @@ enum {
 struct placed_region {
     struct ownership record;
     bool is_of_filesystem;
-    bool has_node; /* Its owner is on the membership, though perhaps dead. */
+    bool has_node; /* Its owner is in the membership, though perhaps dead. */
 };
 
 struct server_load {
@@ -59,7 +60,8 @@ static bool sort_nodes(struct layout *l) {
     return true;
 }
 
-/* The membership last: an owner that it lacks has then left for good, and has not just joined. */
+/* The membership is read last, so that an owner that it lacks has left for good, and is not one
+ * that has only just joined. */
 static int layout_read(struct master *m, struct layout *out, vv_error *err) {
     struct client *const c = m->client;
     struct reading r = {.layout = out};
@@ -133,7 +135,7 @@ static int move(struct master *m, uint64_t from, const object_ids *regions, uint
     return status < 0 ? status : call_node(m, to, WIRE_EMPTY_CALL(REFRESH), err);
 }
 
-/* ---- Balancing. These return whether they have moved any. ---- */
+/* This and even_out return whether they have moved any. */
 
 static int give_filesystem(struct master *m, const struct layout *l, vv_error *err) {
     object_ids regions = {0};
@@ -153,7 +155,7 @@ static int give_filesystem(struct master *m, const struct layout *l, vv_error *e
     return status < 0 ? status : has_moved;
 }
 
-/* Spread over its tables and rows, so that each table's load is shared too. */
+/* Picks evenly from the server's tables and rows, so that each table's load is shared too. */
 static bool choose_spread(const struct layout *l, const struct server_load *from, uint32_t count,
                           object_ids *out) {
     uint64_t seen = 0;

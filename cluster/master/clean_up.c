@@ -1,5 +1,4 @@
-/* The round that clears up after nodes: their records on the metastore, their trash, small regions.
- */
+/* Cleans up after the nodes: their old records in the metastore, their trash, and small regions. */
 #include "cluster/client/changes_table.h"
 #include "cluster/master/master.h"
 #include "cluster/metastore/catalog_lock.h"
@@ -9,7 +8,7 @@
 
 /* ---- The metastore ---- */
 
-/* When all have answered, each has finished with these batches, and has their outcomes in its log.
+/* A node that answers has finished with these batches, and has their outcomes in its log.
  */
 static int remove_decisions(struct client *c, vv_error *err) {
     decision_list old = {0};
@@ -28,21 +27,21 @@ static int add_region(void *ids, const struct varve_table *table, uint64_t regio
     return !VEC_PUSH((object_ids *)ids, region);
 }
 
-struct strays {
+struct orphans {
     object_ids regions; /* That the catalog lists. */
     ownership_list owners;
     object_ids manifests;
 };
 
-static void free_strays(struct strays *s) {
+static void free_orphans(struct orphans *s) {
     VEC_FREE(&s->regions);
     VEC_FREE(&s->owners);
     VEC_FREE(&s->manifests);
 }
 
 /* Returns whether there may be records or manifests of regions that the catalog does not list. */
-static int find_strays(struct client *c, struct strays *s, vv_error *err) {
-    free_strays(s);
+static int find_orphans(struct client *c, struct orphans *s, vv_error *err) {
+    free_orphans(s);
     if (owners_read(c->cluster->pool, &s->owners, err) < 0 ||
         object_list_ids(c->mirror.env, OBJECT_MANIFEST, &s->manifests, err) < 0 ||
         shared_refresh(mirror_of(c), REFRESH_TABLES, err) < 0)
@@ -54,9 +53,9 @@ static int find_strays(struct client *c, struct strays *s, vv_error *err) {
     return s->manifests.len > s->regions.len || s->owners.len >= s->regions.len;
 }
 
-static int remove_found_strays(struct client *c, struct strays *s, vv_error *err) {
+static int remove_found_orphans(struct client *c, struct orphans *s, vv_error *err) {
     struct env *const env = c->mirror.env;
-    int status = find_strays(c, s, err);
+    int status = find_orphans(c, s, err);
     for (size_t i = 0; status >= 0 && i < s->owners.len; i++)
         if (!object_ids_have(&s->regions, s->owners.at[i].region))
             status = owners_delete(&c->writer, s->owners.at[i].region, err);
@@ -66,16 +65,16 @@ static int remove_found_strays(struct client *c, struct strays *s, vv_error *err
     return VV_MIN(status, 0);
 }
 
-/* With the catalog lock, as a split writes these before it writes the catalog. */
-static int remove_strays(struct client *c, vv_error *err) {
-    struct strays s = {0};
-    int status = find_strays(c, &s, err);
+/* It takes the catalog lock, since a split writes these before the catalog lists its regions. */
+static int remove_orphans(struct client *c, vv_error *err) {
+    struct orphans s = {0};
+    int status = find_orphans(c, &s, err);
     if (status > 0 && (status = catalog_lock_take(&c->writer, err)) == 0) {
-        status = remove_found_strays(c, &s, err);
-        vv_error ignored; /* Others take it in the end. */
+        status = remove_found_orphans(c, &s, err);
+        vv_error ignored; /* Whoever waits for it takes it away. */
         (void)catalog_lock_release(&c->writer, &ignored);
     }
-    free_strays(&s);
+    free_orphans(&s);
     return status;
 }
 
@@ -92,7 +91,7 @@ static int remove_dedup_records(struct client *c, vv_error *err) {
 static int look_at_manifests(struct master *m, vv_error *err) {
     object_ids trashed = {0};
     struct cluster_view view;
-    /* The trash first: a file that is put there later may be in this view's manifests no more. */
+    /* The trash is listed first, so that the view is newer than whatever put a file there. */
     int status = master_list_trash(m, &trashed, err);
     if (status == 0 && (status = master_open_view(m, VIEW_MANIFESTS, &view, err)) == 0) {
         if (trashed.len > 0 && (status = master_lock_files(m, false, err)) == 0) {
@@ -109,7 +108,7 @@ static int look_at_manifests(struct master *m, vv_error *err) {
 
 int master_clean_up(struct master *m, vv_error *err) {
     struct client *const c = m->client;
-    if (look_at_manifests(m, err) < 0 || remove_strays(c, err) < 0 ||
+    if (look_at_manifests(m, err) < 0 || remove_orphans(c, err) < 0 ||
         remove_dedup_records(c, err) < 0 || remove_decisions(c, err) < 0)
         return vv_error_code(err);
     return client_write_seconds(c, NULL, err);

@@ -18,7 +18,7 @@ enum {
 struct daemon {
     const struct run_options *options;
     struct cluster_handle *cluster;
-    struct lease *lease; /* Of the term at hand. */
+    struct lease *lease; /* Each term, from joining to leaving, has a new one. */
     struct cipher_key data_key;
     bool has_served;
     bool is_stopping;
@@ -40,7 +40,7 @@ static bool is_asked_to_step_aside(const struct daemon *d) {
     return lease_is_locked(d->lease, LOCK_EXCLUSIVE, false, &ignored) > 0;
 }
 
-/* Returns 0 once it is to leave, or why it is lost. */
+/* Returns 0 when it is told to leave, or the failure that ends its term. */
 static int serve(struct daemon *d, int (*check)(void *self, vv_error *err), void *self,
                  vv_error *err) {
     d->has_served = true;
@@ -51,11 +51,11 @@ static int serve(struct daemon *d, int (*check)(void *self, vv_error *err), void
     return status;
 }
 
-static bool may_pass(int status) {
+static bool is_retryable(int status) {
     return status == -EBUSY || status == -ENOLCK || status == -EAGAIN || status == -ENODATA;
 }
 
-/* Once and for all, since the secret may be changed before the next term. */
+/* Unlocks the store's key at the start, since the secret may be changed before a later term. */
 static int unlock(struct daemon *d, vv_error *err) {
     if (d->options->store.secret.len == 0) return 0;
     struct writer_id writer = {.pool = d->cluster->pool};
@@ -80,7 +80,7 @@ static int run_daemon(const struct run_options *options,
             status = serve_term(&d, err);
             lease_close(d.lease);
         }
-        if (status == 0 || d.is_stopping || (!d.has_served && !may_pass(status))) continue;
+        if (status == 0 || d.is_stopping || (!d.has_served && !is_retryable(status))) continue;
         tell_waiting(&d, err);
         (void)rest(&d, status == -EBUSY || status == -ENOLCK ? WATCH_MS : RETRY_MS);
         status = 0;
@@ -91,7 +91,7 @@ static int run_daemon(const struct run_options *options,
 }
 
 /* Returns whether the store is free for its daemons; if not, it has waited a little. */
-static int await_turn(struct daemon *d, vv_error *err) {
+static int await_open_store(struct daemon *d, vv_error *err) {
     const int status = membership_check_open(d->cluster->pool, d->lease, err);
     if (status != -EBUSY) return status < 0 ? status : true;
     tell_waiting(d, err);
@@ -101,9 +101,9 @@ static int await_turn(struct daemon *d, vv_error *err) {
 
 /* ---- A region server ---- */
 
-static int be_a_node(struct daemon *d, vv_error *err) {
+static int be_a_region_server(struct daemon *d, vv_error *err) {
     int status = 0;
-    while (!d->is_stopping && (status = await_turn(d, err)) == 0) continue;
+    while (!d->is_stopping && (status = await_open_store(d, err)) == 0) continue;
     if (status <= 0) return status;
     const struct node_options joining = {ROLE_SERVER, d->options->listen, d->options->store,
                                          d->cluster->data_key};
@@ -120,7 +120,7 @@ static int be_a_node(struct daemon *d, vv_error *err) {
 }
 
 int run_region_server(const struct run_options *options, vv_error *err) {
-    return run_daemon(options, be_a_node, true, err);
+    return run_daemon(options, be_a_region_server, true, err);
 }
 
 /* ---- A master ---- */
@@ -129,8 +129,8 @@ static int check_master(void *master, vv_error *err) {
     return master_check(master, err);
 }
 
-/* A command that died with the store to itself may have left the store's own log. */
-static int clear_up_after_command(const struct daemon *d, vv_error *err) {
+/* A command that died with exclusive access may have left a log. Taking that access replays it. */
+static int recover_after_command(const struct daemon *d, vv_error *err) {
     const struct exclusive_options options = {.use = EXCLUSIVE_TO_CHANGE,
                                               .purpose = "recovering after a command",
                                               .wait_ms = STANDBY_WAIT_MS,
@@ -145,13 +145,13 @@ static int clear_up_after_command(const struct daemon *d, vv_error *err) {
 
 /* Returns whether it has become the master; if not, it has waited a little. */
 static int stand_by(struct daemon *d, vv_error *err) {
-    const int is_free = await_turn(d, err);
+    const int is_free = await_open_store(d, err);
     if (is_free < 0) return is_free;
     if (!is_free) {
         const int is_taken = lease_is_locked(d->lease, LOCK_EXCLUSIVE, true, err);
         if (is_taken != 0) return VV_MIN(is_taken, 0);
         return membership_check_open(d->cluster->pool, d->lease, err) == -EBUSY &&
-                       clear_up_after_command(d, err) < 0
+                       recover_after_command(d, err) < 0
                    ? vv_error_code(err)
                    : false;
     }

@@ -1,5 +1,5 @@
 /* Runs a cluster's two daemons. Each joins, serves, and joins anew whenever it has lost its
- * lease or has stepped aside for a command. They log what they do. */
+ * lease or has made way for a command. They log what they do. */
 #ifndef VARVE_CLUSTER_MASTER_DAEMONS_H
 #define VARVE_CLUSTER_MASTER_DAEMONS_H
 

@@ -1,5 +1,6 @@
-/* A cluster's store, had alone, as an env like a local one: to make it, repair it or copy into it.
- * Servers and masters step aside meanwhile, and clients wait for them. */
+/* Exclusive access to a cluster's store, through the same storage interface as a local directory:
+ * to make it, repair it or copy into it. Servers and masters leave meanwhile, and clients wait for
+ * them. */
 #ifndef VARVE_CLUSTER_MASTER_EXCLUSIVE_H
 #define VARVE_CLUSTER_MASTER_EXCLUSIVE_H
 
@@ -11,17 +12,17 @@ enum exclusive_use {
     EXCLUSIVE_TO_CREATE,
     EXCLUSIVE_TO_CHANGE,
     EXCLUSIVE_TO_REPAIR,
-    EXCLUSIVE_TO_REPAIR_LOG, /* Once that has not been enough for a server to be recovered. */
-    EXCLUSIVE_TO_READ, /* Only a snapshot, for a store that does not open. Nobody steps aside. */
+    EXCLUSIVE_TO_REPAIR_LOG, /* Also shows a server's log, if that is what is damaged. */
+    EXCLUSIVE_TO_READ,       /* A read-only copy, for a store that does not open. Nobody leaves. */
 };
 
 struct exclusive_options {
     enum exclusive_use use;
     const char *purpose;
-    uint32_t wait_ms;                      /* For a mount that writes. -EBUSY names it. */
+    uint32_t wait_ms;                      /* For a writing mount to end. -EBUSY names it. */
     const struct credentials *credentials; /* May be NULL. */
     vv_slice secret;
-    const struct cipher_key *key; /* In place of that. May be NULL. */
+    const struct cipher_key *key; /* In place of the secret. May be NULL. */
 };
 
 struct exclusive;
@@ -35,15 +36,15 @@ int exclusive_register(const char *address, const struct credentials *credential
 int exclusive_open(const char *address, const struct exclusive_options *options,
                    struct exclusive **out, vv_error *err);
 
-struct env *exclusive_env(const struct exclusive *a);
+struct env *exclusive_env(const struct exclusive *x);
 
 /* Only for a repair: damage has kept a node from being recovered. Open it again afterwards. */
-bool exclusive_is_unrecovered(const struct exclusive *a);
+bool exclusive_is_unrecovered(const struct exclusive *x);
 
-/* Drops the times that the cluster has apart from the store's files, and shuts out every client
- * that has the store open. */
-int exclusive_note_rewind(struct exclusive *a, vv_error *err);
+/* After a rewind of the store's clock: drops the metastore's lower bound on times, and shuts out
+ * every client that has the store open. */
+int exclusive_note_rewind(struct exclusive *x, vv_error *err);
 
-void exclusive_close(struct exclusive *a); /* Accepts NULL. */
+void exclusive_close(struct exclusive *x); /* Accepts NULL. */
 
 #endif

@@ -15,9 +15,10 @@ static const struct {
     int (*run)(struct master *m, vv_error *err);
     int64_t rest_ns;
 } duties[DUTY_COUNT] = {
-    [DUTY_WATCH] = {"varve-watch", "watch the members", master_watch, 200 * VV_NS_PER_MS},
-    [DUTY_BALANCE] = {"varve-arrange", "balance the regions", master_balance, 2 * VV_NS_PER_S},
-    [DUTY_CLEAN_UP] = {"varve-tidy", "tidy up", master_clean_up, 5 * VV_NS_PER_S},
+    [DUTY_FAILOVER] = {"varve-failover", "recover dead nodes", master_fail_over,
+                       200 * VV_NS_PER_MS},
+    [DUTY_BALANCE] = {"varve-balance", "balance the regions", master_balance, 2 * VV_NS_PER_S},
+    [DUTY_CLEAN_UP] = {"varve-clean-up", "clean up", master_clean_up, 5 * VV_NS_PER_S},
     [DUTY_COLLECT] = {"varve-gc", "apply retention", master_collect_if_due, VV_NS_PER_S},
 };
 
@@ -73,7 +74,8 @@ int master_lock_files(struct master *m, bool waits, vv_error *err) {
 
 void master_unlock_files(struct master *m) {
     vv_error cause;
-    /* Or everyone who checks or copies would wait until this master's next use of it. */
+    /* If the lock may still be held, end the term. Otherwise checks and copies would wait for it.
+     */
     if (lease_unlock(m->lease, LOCK_FILES, &cause) < 0) m->client->writer.is_lost = true;
     pthread_mutex_unlock(&m->files_mu);
 }
@@ -87,7 +89,9 @@ int master_check(struct master *m, vv_error *err) {
     return shared_store_check(&m->client->mirror, m->lease, err);
 }
 
-/* It joins first and looks afterwards; a command that wants the store does the reverse. */
+/* The dead are fenced before joining, which waits for the catalog lock that one of them may hold.
+ * Exclusive access is checked for again after joining: a command takes its lock before it reads the
+ * membership, so one of the two always sees the other. */
 static int begin_term(struct master *m, struct cluster_handle *cluster, const char *listen,
                       const struct varve_options *options, vv_error *err) {
     if (listener_open(cluster->tls, listen, &m->listener, err) < 0 ||
@@ -102,7 +106,7 @@ static int begin_term(struct master *m, struct cluster_handle *cluster, const ch
         membership_check_open(cluster->pool, m->lease, err) < 0 ||
         listener_start(m->listener, master_handle, m, err) < 0)
         return vv_error_code(err);
-    m->duties[DUTY_WATCH].is_woken = true;
+    master_wake(m, DUTY_FAILOVER);
     for (enum duty duty = 0; duty < DUTY_COUNT; duty++) {
         struct duty_thread *const d = &m->duties[duty];
         d->master = m;
@@ -139,7 +143,7 @@ void master_close(struct master *m) {
     listener_close(m->listener);
     for (enum duty duty = 0; duty < DUTY_COUNT; duty++)
         if (m->duties[duty].is_running) pthread_join(m->duties[duty].thread, NULL);
-    vv_error ignored; /* The next master does it. */
+    vv_error ignored; /* Otherwise the next master removes this one. */
     struct writer_id *const writer = m->client ? &m->client->writer : NULL;
     if (writer && writer->node && pins_post(&m->client->pins, &ignored) == 0)
         (void)fence_and_remove_node(writer, writer->node, &ignored);

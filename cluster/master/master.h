@@ -1,4 +1,4 @@
-/* The master: recovers dead nodes, gives out, balances and merges regions, and runs changes of
+/* The master: recovers dead nodes, assigns, balances and merges regions, and runs changes of
  * schema and collection. No read or write passes through it, and it keeps nothing that the next one
  * needs. */
 #ifndef VARVE_CLUSTER_MASTER_MASTER_H
@@ -9,9 +9,9 @@
 #include "cluster/regionserver/listener.h"
 #include "table/gc.h"
 
-/* Each has a thread. The first waits for no node, so that nothing keeps it from fencing one. */
+/* Each has a thread. The first calls no node, so that a frozen one cannot keep it from fencing. */
 enum duty {
-    DUTY_WATCH,
+    DUTY_FAILOVER,
     DUTY_BALANCE,
     DUTY_CLEAN_UP,
     DUTY_COLLECT,
@@ -33,17 +33,17 @@ struct master {
     uint64_t region_bytes;
     _Atomic uint64_t moves;     /* Rises whenever the master gives a region to another node. */
     _Atomic bool is_collecting; /* Small regions are then not merged. */
-    _Atomic bool is_rewriting;  /* Nor are regions balanced, as one that moves could be missed. */
+    _Atomic bool is_rewriting;  /* Balancing waits, or a rewrite could miss a region that moves. */
 
     pthread_mutex_t files_mu; /* Held with LOCK_FILES. Guards the next two. */
     object_ids unlisted;      /* Files in the trash that no manifest listed at the last look. */
     struct gc gc;
 
-    pthread_mutex_t moving_mu; /* Keeps regions that are brought together from being parted. */
+    pthread_mutex_t moving_mu; /* Keeps the balancer from parting regions that are to merge. */
 
-    uint64_t
-        watched; /* The watching thread's own: the membership's schema version that it last saw, */
-    int64_t assigned_ns; /* and when it last gave out regions. */
+    /* Only the failover thread uses these two. */
+    uint64_t seen_membership; /* Its version. */
+    int64_t assigned_ns;
 
     pthread_mutex_t mu;
     pthread_cond_t changed;
@@ -51,8 +51,9 @@ struct master {
     struct duty_thread duties[DUTY_COUNT];
 };
 
-/* For the holder of LOCK_MASTER. Borrows the cluster handle and the lease, which is good for no
- * other term. `listen` is as for tcp_listen. -EBUSY while a command has the store to itself. */
+/* For the holder of LOCK_MASTER. Borrows the cluster handle and the lease, which must not be used
+ * for another term as master. `listen` is as for tcp_listen. -EBUSY while a command has exclusive
+ * access. */
 int master_open(struct cluster_handle *cluster, struct lease *lease, const char *listen,
                 const struct varve_options *options, struct master **out, vv_error *err);
 
@@ -66,18 +67,18 @@ void master_close(struct master *m); /* Gives up what it is doing. */
 void master_wake(struct master *m, enum duty duty);
 
 /* One round of each. */
-int master_watch(struct master *m, vv_error *err);
+int master_fail_over(struct master *m, vv_error *err);
 int master_balance(struct master *m, vv_error *err);
 int master_clean_up(struct master *m, vv_error *err);
 int master_collect_if_due(struct master *m, vv_error *err);
 
-/* Gives out the regions that have no node. Returns how many are left without. */
+/* Assigns the regions that have no owner. Returns how many are left without. */
 int master_assign(struct master *m, vv_error *err);
 
 /* As varve_merge. */
 int master_merge(struct master *m, struct varve_table *mirrored, vv_slice row, vv_error *err);
 
-/* Brings the view's small neighbours together, for their server to merge. */
+/* Moves small neighbouring regions to one server, and has that merge them. */
 int master_merge_small(struct master *m, const struct cluster_view *view, vv_error *err);
 
 /* Their context is the master, and an erasure's targets are in the mirror's tables. */

@@ -18,8 +18,8 @@ static bool lacks_any(object_ids *alive, const node_list *nodes) {
     return false;
 }
 
-/* The membership first: whoever is on it has had a lease, which the second list has unless it
- * ended. */
+/* The membership is read before the leases. A node takes its lease before it joins, so one that is
+ * in the first list and not in the second has lost it. */
 int recover_fence_dead(struct writer_id *writer, struct lease *lease, node_list *out,
                        vv_error *err) {
     node_list nodes = {0};
@@ -40,27 +40,27 @@ int recover_fence_dead(struct writer_id *writer, struct lease *lease, node_list 
     return status;
 }
 
-/* The dead node's regions and log, in this process. */
-struct stand_in {
+/* The dead node's regions and log, opened in this process. */
+struct dead_node {
     struct shared_store shared;
     struct dedup_records dedup_records;
 };
 
-static struct stand_in *stand_in_of(void *shared) {
-    return VV_CONTAINER(shared, struct stand_in, shared);
+static struct dead_node *dead_node_of(void *shared) {
+    return VV_CONTAINER(shared, struct dead_node, shared);
 }
 
 static int replay_dedup_record(void *shared, vv_slice note, int64_t time, vv_error *err) {
-    return dedup_records_replay(&stand_in_of(shared)->dedup_records, note, time, err);
+    return dedup_records_replay(&dead_node_of(shared)->dedup_records, note, time, err);
 }
 
 static int keep_dedup_records(void *shared, int64_t flushed, vv_error *err) {
-    struct stand_in *const s = stand_in_of(shared);
+    struct dead_node *const s = dead_node_of(shared);
     return dedup_records_save(&s->dedup_records, flushed, s->shared.writer, s->shared.sharing.node,
                               err);
 }
 
-static int settle_prepared(struct stand_in *s, vv_error *err) {
+static int settle_prepared(struct dead_node *s, vv_error *err) {
     struct region_set *const set = s->shared.db->regions;
     vv_slice note = SLICE_EMPTY;
     vv_slice dedup_record = SLICE_EMPTY;
@@ -76,7 +76,7 @@ static int settle_prepared(struct stand_in *s, vv_error *err) {
                                 : 0;
 }
 
-static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_bound,
+static int replay(struct dead_node *s, const struct recovery *how, int64_t upper_bound,
                   vv_error *err) {
     struct shared_store *const shared = &s->shared;
     shared->sharing.owns_unassigned = how->is_exclusive;
@@ -98,9 +98,10 @@ static int replay(struct stand_in *s, const struct recovery *how, int64_t upper_
 int recover_node(const struct recovery *how, const struct node_record *dead, vv_error *err) {
     struct writer_id *const writer = how->writer;
     if (!role_has_regions(dead->role)) return fence_and_remove_node(writer, dead->id, err);
-    struct stand_in s = {0};
+    struct dead_node s = {0};
     int64_t upper_bound = 0;
     dedup_records_init(&s.dedup_records);
+    /* Clearing the upper bound marks the replay as done, before any of the log is removed. */
     const bool is_done =
         shared_store_init(&s.shared, writer, dead->id, err) == 0 &&
         membership_get_upper_bound(writer->pool, dead->id, &upper_bound, err) == 0 &&
@@ -126,7 +127,7 @@ static int keep_dedup_record(struct reading *r, vv_slice note, int64_t time, vv_
     return note.len > 0 ? dedup_records_replay(&r->dedup_records, note, time, err) : 0;
 }
 
-/* The outcome of a batch is lost with what followed it, and the repair reports that span of time.
+/* The gap may hold a prepared batch's outcome. The repair reports its span of time as lost.
  */
 static int note_gap(void *context, uint64_t segment, int64_t after, int64_t before, vv_error *err) {
     (void)segment, (void)after, (void)before, (void)err;

@@ -1,5 +1,5 @@
-/* Removes sorted files. A node only puts one in the trash: since a split, a region on another may
- * list it too. */
+/* Removes sorted files. A node only puts one in the trash, because after a split a region on
+ * another node may list it too. */
 #include "base/thread.h"
 #include "base/thread_pool.h"
 #include "cluster/master/master.h"
@@ -8,7 +8,7 @@
 #include "region/retention/reclaim.h"
 
 enum {
-    QUIET_POLL_MS = 50
+    QUIESCE_POLL_MS = 50
 };
 
 static int add_trashed(void *ids, const char *name, vv_slice value, vv_error *err) {
@@ -39,8 +39,8 @@ static int check_removed(void *context, size_t item, vv_error *err) {
     return failure->code ? vv_fail_as(err, failure) : 0;
 }
 
-static int strike_off(struct writer_id *writer, const uint64_t *files, size_t count,
-                      vv_error *err) {
+static int delete_trash_keys(struct writer_id *writer, const uint64_t *files, size_t count,
+                             vv_error *err) {
     const struct metastore_change change = metastore_begin(writer);
     for (size_t i = 0; i < count; i++)
         metastore_delete(
@@ -62,39 +62,40 @@ static int take_from_trash(struct master *m, const object_ids *files, bool remov
         else if (removes)
             status = thread_pool_run(
                 workers, &(struct thread_pool_job){&r, count, remove_file, check_removed}, err);
-        if (status == 0) status = strike_off(r.writer, r.files, count, err);
+        if (status == 0) status = delete_trash_keys(r.writer, r.files, count, err);
     }
     thread_pool_free(workers);
     return status;
 }
 
-/* A file goes at the second look that finds it unlisted. Any read of it has ended by then: only the
- * mount's take long, and no other node lists its files. */
+/* A file is removed in the second round that finds it in no manifest, when a server's reads of it
+ * have long ended. A mount's reads can last longer, but it shares no file, and trashes none that it
+ * reads. */
 int master_empty_trash(struct master *m, const object_ids *trashed, const struct cluster_view *view,
                        vv_error *err) {
     object_ids listed = {0};
     object_ids kept = {0};
-    object_ids doomed = {0};
+    object_ids removable = {0};
     object_ids unlisted = {0};
     int status = reclaim_list_files(view->db->regions, &listed, err);
     for (size_t i = 0; status == 0 && i < trashed->len; i++) {
         const uint64_t file = trashed->at[i];
         object_ids *const fate = object_ids_have(&listed, file)        ? &kept
-                                 : object_ids_have(&m->unlisted, file) ? &doomed
+                                 : object_ids_have(&m->unlisted, file) ? &removable
                                                                        : &unlisted;
         if (!VEC_PUSH(fate, file)) status = vv_fail_memory(err);
     }
     if (status == 0) status = take_from_trash(m, &kept, false, err);
-    if (status == 0) status = take_from_trash(m, &doomed, true, err);
+    if (status == 0) status = take_from_trash(m, &removable, true, err);
     VEC_FREE(&listed);
     VEC_FREE(&kept);
-    VEC_FREE(&doomed);
+    VEC_FREE(&removable);
     VEC_FREE(&m->unlisted);
     m->unlisted = unlisted;
     return status;
 }
 
-/* ---- Files that nobody has put there, or not yet ---- */
+/* ---- Unused files, whether or not they are in the trash ---- */
 
 static int add_lingering(void *sum, const Wire__Answer *answer, vv_error *err) {
     (void)err;
@@ -103,10 +104,10 @@ static int add_lingering(void *sum, const Wire__Answer *answer, vv_error *err) {
 }
 
 /* Returns whether any node still reads a file that it has dropped. */
-static int await_quiet(struct master *m, int64_t deadline_ns, vv_error *err) {
+static int quiesce_nodes(struct master *m, int64_t deadline_ns, vv_error *err) {
     Wire__Call *const quiesce =
         WIRE_CALL(QUIESCE, .quiesce = WIRE_NEW(quiesce, .drops_caches = false));
-    for (;; thread_sleep_ms(QUIET_POLL_MS)) {
+    for (;; thread_sleep_ms(QUIESCE_POLL_MS)) {
         int64_t lingering = shared_await_maintenance(mirror_of(m->client));
         if (client_ask_all(m->client, quiesce, CALL_IDEMPOTENT_LONG, add_lingering, &lingering,
                            err) < 0)
@@ -130,16 +131,16 @@ static int list_listed_files(struct master *m, object_ids *out, vv_error *err) {
     return view_close(&view, reclaim_list_files(view.db->regions, out, err), err);
 }
 
-/* Once all have been quiet, each stored file has been listed or given up, also if it was being
- * written. Whoever drops one after that has said so by the second round. */
+/* The first wait lets flushes and compactions end, so that each stored file is in a manifest or
+ * abandoned. The second waits for the readers of files that were dropped in between. */
 int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *err) {
     object_ids stored = {0};
     object_ids listed = {0};
     const int64_t deadline_ns = thread_now_ns() + patience_ns;
     int status = list_stored_files(m, &stored, err);
-    if (status == 0) status = await_quiet(m, deadline_ns, err);
+    if (status == 0) status = quiesce_nodes(m, deadline_ns, err);
     if (status == 0) status = list_listed_files(m, &listed, err);
-    if (status == 0) status = await_quiet(m, deadline_ns, err);
+    if (status == 0) status = quiesce_nodes(m, deadline_ns, err);
     size_t unused = 0;
     for (size_t i = 0; i < stored.len; i++)
         if (!object_ids_have(&listed, stored.at[i])) stored.at[unused++] = stored.at[i];

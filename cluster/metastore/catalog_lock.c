@@ -23,7 +23,7 @@ struct metastore_change catalog_lock_begin(struct writer_id *writer) {
     return change;
 }
 
-/* Makes `token` the catalog lock's, provided that the metastore's `key` is `expected`. */
+/* Gives the lock to `token`, or frees it for 0, provided that `key` has the expected value. */
 static int pass_if(struct writer_id *writer, const char *key, uint64_t expected, uint64_t token,
                    vv_error *err) {
     const struct metastore_change change = metastore_begin(writer);

@@ -1,6 +1,7 @@
 /* The catalog lock: the right to change what all of a cluster shares, such as the catalog. One
  * thread in the cluster has it at a time. Whoever waits too long takes it away, which is safe,
- * since a change that is made with it requires it. */
+ * since each holder has a new fencing token, and its changes require the metastore to still have
+ * that. */
 #ifndef VARVE_CLUSTER_METASTORE_CATALOG_LOCK_H
 #define VARVE_CLUSTER_METASTORE_CATALOG_LOCK_H
 
@@ -19,12 +20,12 @@ uint64_t fencing_token(void);
  * thread has not taken that, and -EAGAIN if it has been taken away. */
 struct metastore_change catalog_lock_begin(struct writer_id *writer);
 
-/* Once these have returned, nothing more is changed under the token; or under whichever was in use,
- * which is given time to finish. */
+/* Once the first has returned, nothing more is changed under that token. The second does the same
+ * for the current holder, but first gives it 5 s to finish. */
 int catalog_lock_revoke(struct writer_id *writer, uint64_t token, vv_error *err);
 int catalog_lock_await(struct writer_id *writer, vv_error *err);
 
-/* Frees it if that node has it, so that nobody waits for one who is known to be dead. */
+/* Frees it if that node has it, so that nobody waits for a node that is known to be dead. */
 int catalog_lock_revoke_from(struct writer_id *writer, uint64_t node, vv_error *err);
 
 #endif

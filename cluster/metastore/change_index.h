@@ -1,12 +1,13 @@
-/* The seconds in which a cluster has changed, on their way to the table of changes. A node cannot
- * put that row with its commit, as another has it; so it posts the second on the metastore. */
+/* Buffers the change index's entries until the master writes them to `varve.changes`. An entry is a
+ * second in which something was committed. A node cannot write that row with its commit, since
+ * another node may own it, so it posts the second in the metastore. */
 #ifndef VARVE_CLUSTER_METASTORE_CHANGE_INDEX_H
 #define VARVE_CLUSTER_METASTORE_CHANGE_INDEX_H
 
 #include "cluster/metastore/metastore.h"
 #include "region/cell/readable_times.h"
 
-/* Each is a second's start. */
+/* A second is given as the time at which it starts. */
 int change_index_post(struct writer_id *writer, const time_list *seconds, vv_error *err);
 int change_index_list(struct pool *pool, time_list *out,
                       vv_error *err); /* Appends them, in order. */

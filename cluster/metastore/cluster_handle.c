@@ -112,7 +112,7 @@ struct making {
     bool reattaches;
 };
 
-/* Two ZooKeepers that knew one store would each give it a master. */
+/* If two ZooKeeper ensembles knew one store, each would give it a master. */
 static int check_unknown(const struct making *m, vv_error *err) {
 
     const int exists = (m->reattaches ? metastore_exists : holds_store)(m->cluster.pool, err);
@@ -125,7 +125,7 @@ static int check_unknown(const struct making *m, vv_error *err) {
                    m->pool_name);
 }
 
-/* The name is free again if no store came of it in that pool, and nobody is at work on one. */
+/* A name can be reused if its pool holds no store, and no process has a lease to be making one. */
 static int check_abandoned(const struct making *m, const char *pool_name, vv_error *err) {
     struct pool *pool = NULL;
     object_ids leases = {0};

@@ -1,6 +1,7 @@
-/* What a node has committed for its clients of late, so that one whose answer was lost can find
- * out instead of trying twice. A dedup record is logged with its batch, and is on the metastore
- * before the log lets go of it; so it outlasts the node. Any thread may call anything. */
+/* Records of the requests that a node has recently committed, so that a client whose reply was lost
+ * can look its request up instead of making it twice. A record is logged with its batch, and saved
+ * to the metastore before that part of the log is removed, so it outlasts the node. Any thread may
+ * call anything. */
 #ifndef VARVE_CLUSTER_METASTORE_DEDUP_RECORDS_H
 #define VARVE_CLUSTER_METASTORE_DEDUP_RECORDS_H
 
@@ -8,30 +9,29 @@
 
 #include "cluster/metastore/membership.h"
 
-/* A client must ask within this time of its call. They are kept for longer. */
+/* A client must ask within this time of its call. Records are kept for twice as long. */
 #define DEDUP_RECORDS_GOOD_NS (3 * VV_NS_PER_MINUTE)
 
-/* Only the latest of a client id is kept. */
+/* Only the latest for each client id is kept. */
 struct dedup_record {
     uint64_t client_id;
     uint64_t serial;
-    int64_t time; /* Of the commit; 0 if the attempt was given up, and must never be made. */
-    int64_t sum;
+    int64_t time;   /* Of the commit; 0 if the attempt was given up, and must never be made. */
+    int64_t sum;    /* The result, if it was an increment. */
     int64_t issued; /* By the machine's clock. */
 };
 
-/* As a note in the log, whose record has the time. */
+/* Its form in the log, where the log's own record has the time. */
 struct dedup_record_note {
     uint8_t bytes[3 * sizeof(uint64_t)];
 };
 
-vv_slice dedup_record_encode(const struct dedup_record *dedup_record,
-                             struct dedup_record_note *space);
+vv_slice dedup_record_encode(const struct dedup_record *record, struct dedup_record_note *space);
 
 struct dedup_records {
     pthread_mutex_t mu;
     VEC(struct dedup_record) all; /* By client id. */
-    int64_t flushed;              /* As loaded: the node's log had nothing up to this time. */
+    int64_t flushed;              /* As loaded: commits up to this time were in sorted files. */
 };
 
 void dedup_records_init(struct dedup_records *r);
@@ -40,22 +40,22 @@ void dedup_records_destroy(struct dedup_records *r);
 /* All zeros if the client id has none. */
 struct dedup_record dedup_records_find(struct dedup_records *r, uint64_t client_id);
 
-/* Makes room for one dedup_records_add, which passes over a dedup record that is earlier than the
- * client id's. One thread at a time adds. */
+/* Reserving makes room for one add, which then cannot fail. Adding ignores a record that is older
+ * than its client id's latest. One thread at a time adds. */
 int dedup_records_reserve(struct dedup_records *r, vv_error *err);
-void dedup_records_add(struct dedup_records *r, struct dedup_record dedup_record);
+void dedup_records_add(struct dedup_records *r, struct dedup_record record);
 int dedup_records_replay(struct dedup_records *r, vv_slice note, int64_t time, vv_error *err);
 
-/* Drops the old ones first. */
+/* Encoding drops the old records first. */
 void dedup_records_encode(struct dedup_records *r, int64_t flushed, struct buf *out);
 int dedup_records_store(struct writer_id *writer, uint64_t node, const struct buf *encoded,
                         vv_error *err);
 
-/* Both at once, for a node that commits no more. */
+/* Encodes and stores, for a node that commits no more. */
 int dedup_records_save(struct dedup_records *r, int64_t flushed, struct writer_id *writer,
                        uint64_t node, vv_error *err);
 
-/* Adds a node's. Returns whether the metastore has any record of it. */
+/* Adds the records that were stored for a node. Returns whether the metastore has its key. */
 int dedup_records_load(struct dedup_records *r, struct pool *pool, uint64_t node, vv_error *err);
 
 /* Removes those of nodes that have long gone. */

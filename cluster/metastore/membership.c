@@ -43,18 +43,14 @@ static int add_node(void *list, const char *name, vv_slice value, vv_error *err)
     return VEC_PUSH((node_list *)list, record) ? 0 : vv_fail_memory(err);
 }
 
-static struct node_record *find(const node_list *nodes, uint64_t id) {
+struct node_record *membership_among(const node_list *nodes, uint64_t id) {
     if (nodes->len == 0) return NULL;
     return bsearch(&id, nodes->at, nodes->len, sizeof *nodes->at, object_compare_ids);
 }
 
-const struct node_record *membership_among(const node_list *nodes, uint64_t id) {
-    return find(nodes, id);
-}
-
 static int note_alive(void *list, const char *name, vv_slice value, vv_error *err) {
     (void)value, (void)err;
-    struct node_record *const record = find(list, metastore_id_of(name));
+    struct node_record *const record = membership_among(list, metastore_id_of(name));
     if (record) record->is_fenced = false;
     return 0;
 }

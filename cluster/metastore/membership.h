@@ -33,7 +33,7 @@ typedef VEC(struct node_record) node_list;
 
 /* Replaces the list's content, in order of id. */
 int membership_list(struct pool *pool, node_list *out, vv_error *err);
-const struct node_record *membership_among(const node_list *nodes, uint64_t id); /* Or NULL. */
+struct node_record *membership_among(const node_list *nodes, uint64_t id); /* Or NULL. */
 
 /* A number that changes whenever a node joins or is removed. */
 int membership_get_version(struct pool *pool, uint64_t *out, vv_error *err);

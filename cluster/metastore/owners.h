@@ -1,5 +1,5 @@
-/* Who has each region, on the metastore. A record is written by the node that it names; or, while
- * that is none or has gone, by the master. */
+/* Which node owns each region. An owner writes its regions' records. The master writes one only if
+ * it names no node, or one that is no longer in the membership. */
 #ifndef VARVE_CLUSTER_METASTORE_OWNERS_H
 #define VARVE_CLUSTER_METASTORE_OWNERS_H
 

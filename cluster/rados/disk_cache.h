@@ -1,6 +1,6 @@
-/* Keeps reads on a local disk, in a ring that overwrites the oldest. A frame is always read by the
- * same extent, so only that same read hits. Whatever goes wrong with the disk is a miss. Any thread
- * may call anything. */
+/* Keeps reads on a local disk, in a ring that overwrites the oldest. Only a read of the same offset
+ * and length hits, which is enough, since a block or blob is always read whole. Whatever goes wrong
+ * with the disk is a miss. Any thread may call anything. */
 #ifndef VARVE_CLUSTER_RADOS_DISK_CACHE_H
 #define VARVE_CLUSTER_RADOS_DISK_CACHE_H
 

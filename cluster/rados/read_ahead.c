@@ -71,7 +71,7 @@ static struct window *find_locked(struct read_ahead *r, uint64_t identity, uint6
     return NULL;
 }
 
-/* Taking one that is still to be read would have many readers fetch everything many times over. */
+/* A window that is still to be read is not taken, or readers would keep evicting each other. */
 static struct window *find_spare_locked(struct read_ahead *r, int64_t now_ns) {
     struct window *oldest = NULL;
     for (struct window *window = r->all; window < r->all + WINDOWS; window++) {

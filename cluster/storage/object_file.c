@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define WRITE_BYTES (4 * VV_MIB)
-#define NEARBY_BYTES (6 * VV_MIB) /* A mount reads a file in order with a second thread ahead. */
+#define NEARBY_BYTES (6 * VV_MIB) /* A mount's two threads read this far apart. */
 #define STREAK_BYTES (512 * VV_KIB)
 #define MAX_CACHED_BYTES (512 * VV_KIB)
 
@@ -37,7 +37,7 @@ struct object_file {
     bool is_awaited;  /* A thread is waiting for the oldest. */
     vv_error failure; /* Its code is 0 until there is one. */
     uint64_t last_read_end;
-    uint64_t streak; /* Bytes that have been read about in order. */
+    uint64_t streak; /* Bytes that have been read more or less in order. */
 };
 
 static struct object_file *as_object_file(struct env_file *file) {
@@ -225,7 +225,7 @@ static int read_in_part(const struct object_file *f, struct reading r, uint64_t 
     const struct read_ahead_source source = {name.text, f->writer + part,
                                              VV_MIN(r.stored - part * PART_BYTES, PART_BYTES)};
 
-    /* An object that was put there by other means has no writer to tell it from another. */
+    /* The caches tell objects apart by their writer, which one put there by other means lacks. */
     const bool is_known = f->writer != 0;
     const bool is_cached = is_known && f->use != OBJECT_FILE_READ_ONCE && len <= MAX_CACHED_BYTES;
     struct disk_cache *const cache = is_cached ? f->pool->disk_cache : NULL;

@@ -151,7 +151,7 @@ int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err) {
     return zk_list(l->zk, LEASES_ZNODE, out, err);
 }
 
-/* ---- Locks. A znode has its holder's id, and then what to tell others. ---- */
+/* ---- Locks. A lock's znode has its holder's id, and then a description for messages. ---- */
 
 static int try_lock(struct lease *l, enum lease_lock lock, const char *purpose, uint64_t *holder,
                     vv_error *err) {

@@ -11,7 +11,7 @@
 
 enum lease_length {
     LEASE_OF_SERVER_MS = 4000,
-    LEASE_OF_MOUNT_MS = 8000, /* Longer, as a mount that has lost it must be mounted again. */
+    LEASE_OF_MOUNT_MS = 8000, /* Longer, as losing it takes a new mount. */
     LEASE_OF_COMMAND_MS = 10000,
 };
 
@@ -40,8 +40,8 @@ bool lease_has_ended(const struct lease *l);
  * more is in nobody's way. NULL stops the checking. */
 void lease_end_with(struct lease *l, int (*check)(void *context, vv_error *err), void *context);
 
-/* Replaces the list's content, in order. With `is_exact`, which costs ZooKeeper a write, all leases
- * that were open before the call, and still are, are in it. */
+/* Replaces the list's content with the ids of all leases, in order. A recent one may be missing,
+ * unless `is_exact`, which costs ZooKeeper a write. */
 int lease_list(struct lease *l, bool is_exact, object_ids *out, vv_error *err);
 
 /* -EBUSY says who has it, and for what `purpose`. */

@@ -16,7 +16,7 @@ struct numeric_address {
     char text[INET6_ADDRSTRLEN + IF_NAMESIZE];
 };
 
-typedef VEC(struct numeric_address) address_list; /* In order, so that rotating is no change. */
+typedef VEC(struct numeric_address) address_list; /* In order, so that a rotation is no change. */
 
 struct host {
     const char *name;
@@ -126,7 +126,7 @@ static void *run(void *argument) {
     struct resolver *const r = argument;
     bool is_due = false;
     while (rest(r)) {
-        /* After each, so that one slow name does not hold up the news of another. */
+        /* Announce after each host, so that a slow name does not hold up the others. */
         for (size_t i = 0; i < r->hosts.len && !r->is_stopping; i++) {
             vv_error ignored; /* It is tried again. */
             is_due |= look_up(&r->hosts.at[i]);

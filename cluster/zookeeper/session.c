@@ -62,12 +62,12 @@ static int load_library(vv_error *err) {
     return dynamic_load(&library, err);
 }
 
-/* It would write to standard error, of every attempt to connect. */
+/* The library would report every attempt to connect on standard error. */
 static void ignore_log(const char *message) {
     (void)message;
 }
 
-/* The state would tell sooner, but a handle that is closed before this has run leaks the event. */
+/* Polling zoo_state would tell sooner, but closing a handle before this has run leaks the event. */
 static void note_event(zhandle_t *handle, int type, int state, const char *path, void *context) {
     (void)handle, (void)type, (void)path;
     struct zk_session *const k = context;
@@ -164,7 +164,7 @@ int zk_get(struct zk_session *k, const char *znode, struct zk_znode *out, vv_err
     int status = 0;
     RETRY(k, status, zk.zoo_get(k->handle, path_of(k, znode).text, false, out->text, &len, &stat));
     if (status != ZOK) return outcome_of(k, status, znode, err);
-    /* It is cut short without a word. */
+    /* The library truncates a long text silently. */
     if (stat.dataLength >= (int)sizeof out->text)
         return vv_fail(err, -ENOTEMPTY, "ZooKeeper's %s is not varve's", path_of(k, znode).text);
     out->text[VV_MAX(len, 0)] = '\0';
@@ -181,7 +181,7 @@ int zk_create(struct zk_session *k, const char *znode, const char *text, enum zk
     RETRY(k, status,
           zk.zoo_create(k->handle, path_of(k, znode).text, text, (int)strlen(text), &acl,
                         life == ZK_EPHEMERAL ? MODE_EPHEMERAL : 0, NULL, 0));
-    /* An attempt whose answer was lost may have made it. */
+    /* An attempt whose reply was lost may have made it. */
     struct zk_znode found;
     if (status == ZNODEEXISTS && zk_get(k, znode, &found, err) == 0 && found.is_ours) return 0;
     return outcome_of(k, status, znode, err);
@@ -207,7 +207,8 @@ int zk_set_if(struct zk_session *k, const char *znode, int32_t version, const ch
     return outcome_of(k, status == ZBADVERSION ? ZOK : status, znode, err);
 }
 
-/* It is looked at before each attempt: after one whose answer was lost, it may be another's. */
+/* The owner is read before each attempt. After one whose reply was lost, it may be another session.
+ */
 int zk_release(struct zk_session *k, const char *znode, vv_error *err) {
     int status = 0;
     int64_t deadline_ns = 0;
