@@ -42,9 +42,10 @@ __attribute__((constructor)) static void map_world(void) {
 
 /* ---- The clock ---- */
 
-/* Each reading moves it by a nanosecond, so that readings order the events within a tick. */
+/* Each reading moves it a little, so that readings order the events within a tick, and a thread
+ * that spins for some microseconds comes to an end. */
 static int64_t read_clock(void) {
-    return atomic_fetch_add_explicit(&world->now_ns, 1, memory_order_relaxed);
+    return atomic_fetch_add_explicit(&world->now_ns, VV_NS_PER_US, memory_order_relaxed);
 }
 
 WRAP(int, clock_gettime, clockid_t clock, struct timespec *out) {

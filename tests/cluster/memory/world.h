@@ -13,7 +13,7 @@
 #define WORLD_VARIABLE "MEMORY_ENGINES" /* Names the folder that has the next two. */
 #define WORLD_FILE "world"
 #define WORLD_SOCKET "socket"
-#define WORLD_TICK_NS (100 * VV_NS_PER_MS)
+#define WORLD_TICK_NS (200 * VV_NS_PER_MS)
 
 enum {
     WORLD_MAX_PROCESSES = 64
