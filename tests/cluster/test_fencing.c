@@ -2,6 +2,8 @@
  * nothing. */
 #include "base/env/object.h"
 #include "cluster/master/exclusive.h"
+#include "cluster/master/master.h"
+#include "cluster/master/recover.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/metastore/membership.h"
 #include "cluster/metastore/owners.h"
@@ -116,10 +118,15 @@ static struct file_state look_at_file(void) {
 }
 
 static int transactions;
+static void (*before_transaction)(void); /* It is not called for its own. */
 
 WRAP(int, transaction_commit, struct transaction *t, struct object_store *store,
      const char *object) {
     transactions++;
+    void (*const interlude)(void) = before_transaction;
+    before_transaction = NULL;
+    if (interlude) interlude();
+    before_transaction = interlude;
     if (freeze.writes_left > 0 && --freeze.writes_left == 0) {
         vv_error missing;
         assert_ok(fence_node(&client, node.node, &test_error));
@@ -285,6 +292,134 @@ static void test_taking_exclusive_access_does_not_wait_for_a_dead_nodes_catalog_
     assert_int_equal(catalog_lock_reads, 0);
 }
 
+/* ---- The order in which the master fences. Nodes without a lease count as dead. ---- */
+
+static struct lease *open_lease(void) {
+    struct lease *lease = NULL;
+    assert_ok(
+        lease_open(&cluster->address, &cluster->key, LEASE_OF_COMMAND_MS, &lease, &test_error));
+    return lease;
+}
+
+static struct {
+    int transactions_left; /* Of the master's, until it wakes. */
+    struct env_file *pack;
+} zombie;
+
+/* It gets as far as what is not yet fenced lets it. */
+static void wake_zombie_if_due(void) {
+    static uint64_t packs;
+    if (--zombie.transactions_left != 0) return;
+    (void)catalog_lock_take(&node, &test_error);
+    (void)env->ops->create(env, object_name(OBJECT_PACK, ++packs).text, &zombie.pack, &test_error);
+}
+
+static void
+test_node_that_wakes_at_any_step_of_its_fencing_keeps_no_lock_and_no_pack(void **state) {
+    join_new_store(*state);
+    struct lease *const lease = open_lease();
+    int opened = 0;
+    for (int nth = 1; zombie.transactions_left <= 0; nth++) {
+        assert_ok(fence_and_remove_node(&client, node.node, &test_error));
+        join_anew();
+        struct env_file *earlier = NULL;
+        assert_ok(env->ops->create(env, object_name(OBJECT_PACK, 100 + node.node).text, &earlier,
+                                   &test_error));
+        zombie.transactions_left = nth;
+        zombie.pack = NULL;
+        before_transaction = wake_zombie_if_due;
+        const int status = recover_fence_dead(&client, lease, NULL, &test_error);
+        before_transaction = NULL;
+        assert_ok(status);
+
+        uint64_t token = 0;
+        assert_ok(metastore_get_number(cluster->pool, METASTORE_CATALOG_LOCK, &token, &test_error));
+        assert_int_equal(token, 0);
+        if (fencing_token()) assert_fails(catalog_lock_release(&node, &test_error), -ENOLCK);
+        assert_fails(append_durably(earlier, "late"), -ENOLCK);
+        env->ops->close(earlier);
+        if (!zombie.pack) continue;
+        opened++;
+        assert_fails(append_durably(zombie.pack, "late"), -ENOLCK);
+        env->ops->close(zombie.pack);
+    }
+    assert_int_equal(opened, 1); /* Before the master's first step. */
+    lease_close(lease);
+}
+
+enum {
+    DEAD_NODES = 3
+};
+
+/* Counts the dead nodes that are still in the membership, and those of them that are not fenced. */
+static size_t count_dead(size_t *unfenced) {
+    node_list nodes = {0};
+    size_t listed = 0;
+    assert_ok(membership_list(cluster->pool, &nodes, &test_error));
+    for (size_t i = 0; i < nodes.len; i++) {
+        listed += nodes.at[i].role == ROLE_SERVER;
+        *unfenced += nodes.at[i].role == ROLE_SERVER && !nodes.at[i].is_fenced;
+    }
+    VEC_FREE(&nodes);
+    return listed;
+}
+
+static void assert_none_recovered_or_all_fenced(void) {
+    size_t unfenced = 0;
+    assert_true(count_dead(&unfenced) == DEAD_NODES || unfenced == 0);
+}
+
+static void test_master_fences_every_dead_node_before_it_recovers_any(void **state) {
+    join_new_store(*state);
+    for (int i = 1; i < DEAD_NODES; i++) join_anew();
+    struct master m = {.lease = open_lease(),
+                       .mu = PTHREAD_MUTEX_INITIALIZER,
+                       .changed = PTHREAD_COND_INITIALIZER};
+    assert_ok(client_new(cluster, &(struct varve_options){0}, &m.client, &test_error));
+    assert_ok(
+        membership_join(&m.client->writer, lease_id(m.lease), ROLE_MASTER, NULL, &test_error));
+    before_transaction = assert_none_recovered_or_all_fenced;
+    const int status = master_fail_over(&m, &test_error);
+    before_transaction = NULL;
+    assert_ok(status);
+    assert_int_equal(count_dead(&(size_t){0}), 0);
+    assert_ok(varve_close(client_handle(m.client), &test_error));
+    lease_close(m.lease);
+}
+
+static struct {
+    bool are_coming;
+    struct lease *leases[2];
+    size_t count;
+} newcomers;
+
+/* A node joins just after each look at the leases. */
+WRAP(int, zk_list, struct zk_session *k, const char *znode, object_ids *out, vv_error *err) {
+    const int status = REAL(zk_list)(k, znode, out, err);
+    if (!newcomers.are_coming) return status;
+    assert_true(newcomers.count < VV_COUNT(newcomers.leases));
+    const struct lease *const lease = newcomers.leases[newcomers.count++] = open_lease();
+    assert_ok(membership_join(&(struct writer_id){.pool = cluster->pool}, lease_id(lease),
+                              ROLE_SERVER, NULL, &test_error));
+    return status;
+}
+
+static void test_master_does_not_fence_a_node_that_joins_while_it_looks(void **state) {
+    join_new_store(*state);
+    struct lease *const lease = open_lease();
+    node_list dead = {0};
+    newcomers.are_coming = true;
+    const int status = recover_fence_dead(&client, lease, &dead, &test_error);
+    newcomers.are_coming = false;
+    assert_ok(status);
+    assert_int_equal(dead.len, 1);
+    assert_int_equal(dead.at[0].id, node.node);
+    assert_true(newcomers.count > 0);
+    while (newcomers.count > 0) lease_close(newcomers.leases[--newcomers.count]);
+    VEC_FREE(&dead);
+    lease_close(lease);
+}
+
 #define CLUSTER_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
 int main(void) {
@@ -295,6 +430,9 @@ int main(void) {
         CLUSTER_TEST(test_what_all_share_is_changed_only_with_the_catalog_lock),
         CLUSTER_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock),
         CLUSTER_TEST(test_taking_exclusive_access_does_not_wait_for_a_dead_nodes_catalog_lock),
+        CLUSTER_TEST(test_node_that_wakes_at_any_step_of_its_fencing_keeps_no_lock_and_no_pack),
+        CLUSTER_TEST(test_master_fences_every_dead_node_before_it_recovers_any),
+        CLUSTER_TEST(test_master_does_not_fence_a_node_that_joins_while_it_looks),
     };
     return RUN_TESTS(tests);
 }
