@@ -89,9 +89,9 @@ static int end(struct event *e, int status) {
 
 static int count(struct client *c, vv_error *err) {
     struct event *const e = begin(c, rng_one_in(&c->rng, 3) ? EVENT_READ : EVENT_INCREMENT);
-    /* Often the row that has waited longest, so that an outage is not overstated by chance. */
-    for (uint32_t row = rng_one_in(&c->rng, 2) ? 0 : BANK_ROWS; row < BANK_ROWS; row++)
-        if (c->history->served_ns[row] < c->history->served_ns[e->row]) e->row = row;
+    /* Mostly each row in turn, so that an outage is not overstated by chance. */
+    if (e->kind == EVENT_INCREMENT && !rng_one_in(&c->rng, 4))
+        e->row = c->history->next_row++ % BANK_ROWS;
     const struct varve_column column = bank_column(e->row, BANK_COUNTER);
     if (e->kind == EVENT_INCREMENT) {
         const int status = end(e, varve_increment(c->table, &column, 1, &e->number, err));

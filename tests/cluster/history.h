@@ -65,6 +65,7 @@ struct mount_history {
 struct history {
     _Atomic bool is_over;
     _Atomic uint32_t count;
+    _Atomic uint32_t next_row;
     _Atomic int64_t served_ns[BANK_ROWS]; /* When an increment began that has since succeeded. */
     struct mount_history mounts[2]; /* Each mount uses the one that its predecessor did not. */
     _Atomic uint32_t file_syncs;

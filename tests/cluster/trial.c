@@ -193,14 +193,15 @@ void trial_end_former_mount(struct trial *t) {
 
 void trial_await_calm(struct trial *t, bool may_be_lost) {
     cluster_rig_launch(&t->rig->cluster);
+    const int64_t start_ns = thread_now_ns();
     AWAIT(have_all_joined(t));
-    if (!await_files(t, thread_now_ns())) {
+    if (!await_files(t, start_ns)) {
         if (!may_be_lost) test_fail("the mount's client has met an error");
         assert_sys(kill(trial_mount(t)->rig.daemon, SIGKILL));
         (void)trial_take_over_mount(t);
         trial_end_former_mount(t);
     }
-    (void)trial_await_service(t);
+    AWAIT(is_served_since(t, start_ns));
 }
 
 /* ---- From start to end ---- */
