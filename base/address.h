@@ -1,6 +1,5 @@
 /* How a cluster's store is named: zk://host:port[,host:port...]/name. */
-#ifndef VARVE_BASE_ADDRESS_H
-#define VARVE_BASE_ADDRESS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -35,5 +34,3 @@ int address_refuse_remote(const char *text, vv_error *err);
 
 /* With `below`, a path may follow the name, and is given without its first slashes. */
 int address_parse(const char *text, struct address *out, const char **below, vv_error *err);
-
-#endif

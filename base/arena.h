@@ -1,6 +1,5 @@
 /* Many small allocations that are freed together. Start it zeroed. One thread at a time. */
-#ifndef VARVE_BASE_ARENA_H
-#define VARVE_BASE_ARENA_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -15,5 +14,3 @@ struct arena {
 /* Aligned for pointers and 64-bit integers; not zeroed. NULL if there is no memory. */
 void *arena_alloc(struct arena *a, size_t size);
 void arena_free(struct arena *a); /* Leaves it zeroed. */
-
-#endif

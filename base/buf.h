@@ -1,7 +1,6 @@
 /* A growing byte buffer, and the writing half of every encoding; cursor.h is the reading half.
  * Start it zeroed. Running out of memory sticks, so write a whole record and check once. */
-#ifndef VARVE_BASE_BUF_H
-#define VARVE_BASE_BUF_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -49,5 +48,3 @@ static inline void buf_raise(struct buf *b, vv_slice bytes) {
 static inline int buf_check(const struct buf *b, vv_error *err) {
     return b->failed ? vv_fail_memory(err) : 0;
 }
-
-#endif

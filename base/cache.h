@@ -1,7 +1,6 @@
 /* A cache of immutable items, bounded in bytes, that drops the least recently used first. Any
  * thread may use it. An item that is held stays alive, even beyond the bound. */
-#ifndef VARVE_BASE_CACHE_H
-#define VARVE_BASE_CACHE_H
+#pragma once
 
 #include "base/error.h"
 #include "base/list.h"
@@ -50,5 +49,3 @@ struct cache_counts {
 
 struct cache_counts cache_count(struct cache *c); /* Of cache_find. */
 uint64_t cache_used_bytes(struct cache *c);
-
-#endif

@@ -1,6 +1,5 @@
 /* AES-256-GCM and keyed hashes, from OpenSSL. Any thread may call anything. */
-#ifndef VARVE_BASE_CIPHER_H
-#define VARVE_BASE_CIPHER_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -37,5 +36,3 @@ bool cipher_seal(const struct binding *to, vv_slice plain, uint8_t *out);
 bool cipher_open(const struct binding *to, uint8_t *bytes, size_t len);
 
 void cipher_key_wipe(struct cipher_key *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compression. Any thread may call these; each keeps zstd's working memory until it ends. */
-#ifndef VARVE_BASE_CODEC_H
-#define VARVE_BASE_CODEC_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -28,5 +27,3 @@ int codec_pack(vv_slice raw, int32_t level, struct buf *scratch, struct packed *
 
 /* Writes exactly packed->raw_size bytes. */
 int codec_unpack(const struct packed *packed, void *out, vv_error *err);
-
-#endif

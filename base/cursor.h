@@ -1,7 +1,6 @@
 /* Decodes what buf.h encodes. A bad read sticks and yields empty values, so pull a record's fields
  * and check once before using any of them. */
-#ifndef VARVE_BASE_CURSOR_H
-#define VARVE_BASE_CURSOR_H
+#pragma once
 
 #include "base/endian.h"
 #include "base/slice.h"
@@ -75,5 +74,3 @@ static inline int64_t cursor_signed(struct cursor *c) {
 static inline vv_slice cursor_sized(struct cursor *c) {
     return cursor_take(c, cursor_varint(c));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Fixed-width numbers in keys and on disk. All are big-endian, so that bytes sort as numbers do. */
-#ifndef VARVE_BASE_ENDIAN_H
-#define VARVE_BASE_ENDIAN_H
+#pragma once
 
 #include <endian.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ static inline uint64_t load_u64(const uint8_t *at) {
     memcpy(&value, at, sizeof value);
     return be64toh(value);
 }
-
-#endif

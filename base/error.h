@@ -1,6 +1,5 @@
 /* The one way to fail: return a negative errno and fill the caller's vv_error. */
-#ifndef VARVE_BASE_ERROR_H
-#define VARVE_BASE_ERROR_H
+#pragma once
 
 #include <errno.h>
 
@@ -37,5 +36,3 @@ static inline int vv_fail_as(vv_error *err, const vv_error *earlier) {
     *err = *earlier;
     return vv_error_code(err);
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* Feature flags, as in ext4 and ZFS. Each names an addition to the stored format that a store may
  * hold, and says what a program that does not know it may still do. The root keeps them, and
  * docs/format.md lists them. */
-#ifndef VARVE_BASE_FEATURES_H
-#define VARVE_BASE_FEATURES_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -54,5 +53,3 @@ uint32_t features_format(const struct features *set);
 /* The flags run to the end of their input. */
 void features_put(struct buf *out, const struct features *set);
 void features_get(struct cursor *c, struct features *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* The bytes of an object: a header, then checksummed frames. docs/format.md has the layout. */
-#ifndef VARVE_BASE_FRAME_H
-#define VARVE_BASE_FRAME_H
+#pragma once
 
 #include "base/cipher.h"
 #include "base/codec.h"
@@ -63,5 +62,3 @@ uint32_t frame_size(const struct frame_key *key, uint64_t offset,
 /* Whether the bytes are exactly one sound frame. Decrypts them in place; *out borrows from them. */
 bool frame_check(const struct frame_key *key, uint64_t offset, uint8_t *bytes, size_t len,
                  struct frame *out);
-
-#endif

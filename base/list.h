@@ -1,6 +1,5 @@
 /* An intrusive circular list. The head is a link like any other. */
-#ifndef VARVE_BASE_LIST_H
-#define VARVE_BASE_LIST_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -31,5 +30,3 @@ static inline void list_remove(struct link *item) {
     item->next->prev = item->prev;
     list_init(item);
 }
-
-#endif

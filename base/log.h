@@ -1,6 +1,5 @@
 /* Messages that have no caller to return to. */
-#ifndef VARVE_BASE_LOG_H
-#define VARVE_BASE_LOG_H
+#pragma once
 
 #include "base/error.h"
 
@@ -16,5 +15,3 @@ typedef void vv_log_sink(enum vv_log_level level, const char *line);
 /* NULL restores the default, which writes errors and warnings to standard error. */
 void vv_log_to(vv_log_sink *sink);
 void vv_log(enum vv_log_level level, const char *format, ...) VV_PRINTF(2, 3);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef VARVE_BASE_MACROS_H
-#define VARVE_BASE_MACROS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -20,5 +19,3 @@
 #define VV_NS_PER_MINUTE (60 * VV_NS_PER_S)
 #define VV_NS_PER_HOUR (60 * VV_NS_PER_MINUTE)
 #define VV_NS_PER_DAY (24 * VV_NS_PER_HOUR)
-
-#endif

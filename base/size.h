@@ -1,6 +1,5 @@
 /* Numbers of bytes, as people write them. Every unit is a power of 1024. */
-#ifndef VARVE_BASE_SIZE_H
-#define VARVE_BASE_SIZE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -12,5 +11,3 @@ struct size_text {
 };
 
 struct size_text size_format(uint64_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Borrowed bytes that travel with their length. An empty slice may have a null pointer. */
-#ifndef VARVE_BASE_SLICE_H
-#define VARVE_BASE_SLICE_H
+#pragma once
 
 #include <string.h>
 
@@ -76,5 +75,3 @@ static inline vv_slice slice_copy_to(uint8_t **space, vv_slice s) {
     *space += s.len;
     return copy;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Users' bytes, made safe to show. */
-#ifndef VARVE_BASE_TEXT_H
-#define VARVE_BASE_TEXT_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -11,5 +10,3 @@
  * printable character in the process's locale becomes \xNN, and a backslash is doubled. Stops
  * early, between characters, if `size` is less than TEXT_ESCAPED_SIZE. */
 void text_escape(vv_slice bytes, char *out, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Threads, and waiting with a deadline. docs/internals/locking.md has the order of all locks. */
-#ifndef VARVE_BASE_THREAD_H
-#define VARVE_BASE_THREAD_H
+#pragma once
 
 #include <pthread.h>
 
@@ -17,5 +16,3 @@ void thread_sleep_ms(uint32_t ms);
 
 /* pthread_cond_wait that returns false once thread_now_ns has reached the deadline. */
 bool thread_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline_ns);
-
-#endif

@@ -1,7 +1,6 @@
 /* A thread pool for jobs in two phases: any thread prepares each item, and the calling thread then
  * finishes them in order. */
-#ifndef VARVE_BASE_THREAD_POOL_H
-#define VARVE_BASE_THREAD_POOL_H
+#pragma once
 
 #include "base/error.h"
 
@@ -30,5 +29,3 @@ void thread_pool_free(struct thread_pool *pool); /* Accepts NULL. */
 /* Stops at the first failure, when later items may have been prepared. The caller does all the work
  * itself if the thread pool is NULL or busy. */
 int thread_pool_run(struct thread_pool *pool, const struct thread_pool_job *job, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Typed growing arrays. Start one zeroed. The macros evaluate `v` more than once. */
-#ifndef VARVE_BASE_VEC_H
-#define VARVE_BASE_VEC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -26,5 +25,3 @@ void *vec_grow(void *array, size_t *capacity, size_t wanted, size_t item_size);
 #define VEC_SORT(v, compare)                                                                       \
     ((v)->len > 1 ? qsort((v)->at, (v)->len, sizeof *(v)->at, compare) : (void)0)
 #define VEC_FREE(v) (free((v)->at), (v)->at = NULL, (v)->len = (v)->capacity = 0)
-
-#endif

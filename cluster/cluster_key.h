@@ -1,6 +1,5 @@
 /* The secret that admits a process to a cluster. */
-#ifndef VARVE_CLUSTER_CLUSTER_KEY_H
-#define VARVE_CLUSTER_CLUSTER_KEY_H
+#pragma once
 
 #include "base/cipher.h"
 
@@ -14,5 +13,3 @@ struct cluster_key {
  * key is no part of it. */
 int cluster_key_load(const char *path, bool may_make, struct cluster_key *out, vv_error *err);
 void cluster_key_wipe(struct cluster_key *key);
-
-#endif

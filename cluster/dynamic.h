@@ -1,7 +1,6 @@
 /* Loads a shared library when it is first needed. A cluster's libraries are large, and a local
  * store should neither wait for them nor need them installed. */
-#ifndef VARVE_CLUSTER_DYNAMIC_H
-#define VARVE_CLUSTER_DYNAMIC_H
+#pragma once
 
 #include "base/error.h"
 
@@ -16,5 +15,3 @@ struct dynamic_library {
 
 /* Any thread may call it, and again. The library is never unloaded. */
 int dynamic_load(struct dynamic_library *library, vv_error *err);
-
-#endif

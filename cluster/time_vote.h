@@ -1,8 +1,7 @@
 /* The time of day for a process of a cluster. A clock that runs ahead does lasting harm, so no one
  * clock is believed: this machine's counts only while ZooKeeper's or a peer's agrees with it. The
  * votes are global to the process. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_TIME_VOTE_H
-#define VARVE_CLUSTER_TIME_VOTE_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -23,5 +22,3 @@ int64_t time_vote_wall_ns(struct env *env);
 
 /* Whether this machine's clock or ZooKeeper's has reached that time, within the tolerance. */
 bool time_vote_has_reached(int64_t wall_ns);
-
-#endif

@@ -1,8 +1,7 @@
 /* Reads and writes the catalog, which is HBase's meta table: the schemas and the regions'
  * boundaries. It is one region, which the root names. Its writes go straight to sorted files, since
  * the log cannot be replayed without it. */
-#ifndef VARVE_REGION_CATALOG_TABLE_H
-#define VARVE_REGION_CATALOG_TABLE_H
+#pragma once
 
 #include "region/catalog/table_handle.h"
 
@@ -33,5 +32,3 @@ int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_
 /* Stores the table's latest schema version in a manifest too, so that a repair finds it even
  * without the catalog. */
 void catalog_copy_schema_to_manifest(const struct varve_table *t);
-
-#endif

@@ -1,8 +1,7 @@
 /* The change index, "varve.changes", has a row for each second in which a table with history
  * changed. Retention and the list of moments use it to skip the times when nothing happened. The
  * rows are not logged, since replaying the batches makes them again. */
-#ifndef VARVE_REGION_CHANGED_SECONDS_H
-#define VARVE_REGION_CHANGED_SECONDS_H
+#pragma once
 
 #include "base/endian.h"
 #include "region/catalog/table_handle.h"
@@ -43,5 +42,3 @@ int changes_prune(struct region_set *set, vv_error *err);
 
 /* Adds rows for seconds that a cluster's nodes have published. */
 int changes_add(struct region_set *set, const time_list *seconds, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The write path: appends a batch to the log and adds its cells to the memstores. It starts at
  * region_set_commit, in region_set.h. */
-#ifndef VARVE_REGION_COMMIT_H
-#define VARVE_REGION_COMMIT_H
+#pragma once
 
 #include "region/cell/mutation.h"
 #include "region/region_set.h"
@@ -40,5 +39,3 @@ int system_batch_add(struct system_batch *batch, const struct mutation *m, vv_er
 
 /* Commits the rest, unless `status` is a failure, which it then returns. Frees the batch. */
 int system_batch_end(struct system_batch *batch, int status, vv_error *err);
-
-#endif

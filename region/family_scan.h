@@ -1,7 +1,6 @@
 /* Scans one family in one region, like HBase's StoreScanner: merges its memstores and sorted files,
  * and leaves out what the query does not see. */
-#ifndef VARVE_REGION_FAMILY_SCAN_H
-#define VARVE_REGION_FAMILY_SCAN_H
+#pragma once
 
 #include "region/catalog/erasures.h"
 #include "region/catalog/retention_rules.h"
@@ -43,5 +42,3 @@ int family_scan_yield(const struct family_scan *f, struct varve_cell *out, vv_er
  * that sorts later already. `f` is not open. */
 int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *sources,
                               const struct reader_plan *plan, struct buf *row, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Changes which regions and files a table has. The caller holds layout_mu. */
-#ifndef VARVE_REGION_LAYOUT_H
-#define VARVE_REGION_LAYOUT_H
+#pragma once
 
 #include "region/catalog/table_handle.h"
 
@@ -25,5 +24,3 @@ void layout_split(struct varve_table *t, size_t index, struct region *low, struc
 
 /* Takes the region over, in place of the one at `index` and the next. In memory only. */
 void layout_merge(struct varve_table *t, size_t index, struct region *merged);
-
-#endif

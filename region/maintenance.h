@@ -1,6 +1,5 @@
 /* The work that keeps a set's files and regions in shape. workers.c decides when it runs. */
-#ifndef VARVE_REGION_MAINTENANCE_H
-#define VARVE_REGION_MAINTENANCE_H
+#pragma once
 
 #include "region/catalog/region_info.h"
 #include "region/catalog/table_handle.h"
@@ -66,5 +65,3 @@ bool merge_next_undersized(struct region_set *set);
  * ends the visit. */
 typedef int pair_visitor(void *context, uint64_t low, uint64_t high);
 int merge_visit_candidates(struct region_set *set, pair_visitor *visit, void *context);
-
-#endif

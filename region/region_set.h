@@ -1,8 +1,7 @@
 /* A region set is all the tables and regions of one process, with their one log. Any thread may
  * call anything between open and close. Where a function has a namesake in varve.h, the contract is
  * that one's. */
-#ifndef VARVE_REGION_REGION_SET_H
-#define VARVE_REGION_REGION_SET_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cache.h"
@@ -112,5 +111,3 @@ int region_set_flush(struct region_set *set, vv_error *err);
 int region_set_compact(struct varve_table *table, vv_error *err);
 int region_set_split(struct varve_table *table, vv_slice row, vv_error *err);
 int region_set_merge(struct varve_table *table, vv_slice row, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* The read path: scans a table, one region after another, with a family_scan for each family. The
  * contracts are those of varve_scan, but a query's prefix, limit and filter are left to the
  * caller. */
-#ifndef VARVE_REGION_SCAN_H
-#define VARVE_REGION_SCAN_H
+#pragma once
 
 #include "region/region_set.h"
 
@@ -17,5 +16,3 @@ void region_scan_close(struct region_scan *scan);
  * visible, and without filling the cache. */
 int region_scan_open_stored(struct varve_table *table, const struct varve_query *query,
                             struct region_scan **out, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The inside of a region set, and the types of its log's records. docs/internals/locking.md has the
  * order of the locks. */
-#ifndef VARVE_REGION_SET_STATE_H
-#define VARVE_REGION_SET_STATE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -136,5 +135,3 @@ struct region *shared_new_remote(uint64_t id, uint32_t table, vv_slice from_row,
 /* Fails if the node's lease has run out, and may wait for its renewal. It does nothing in a set
  * that is not shared. */
 int shared_check_lease(const struct region_set *set, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* A shared set is the region set of a cluster's process, whose store other processes write too. It
  * knows every table and boundary, but loads only the regions that it owns. The others are remote,
  * and reading or writing one is -EREMOTE. Any thread may call anything. */
-#ifndef VARVE_REGION_SHARED_H
-#define VARVE_REGION_SHARED_H
+#pragma once
 
 #include "region/cell/readable_times.h"
 #include "region/changed_seconds.h"
@@ -142,5 +141,3 @@ bool shared_find_prepared(struct region_set *set, vv_slice *note);
 
 /* Commits that batch, with another note. Call it before any other commit or flush. */
 int shared_commit_prepared(struct region_set *set, int64_t time, vv_slice note, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The retention rules that a set goes by, and the pins that keep times readable for open scans and
  * views. One thread at a time may plan and adopt rules, or set a policy. */
-#ifndef VARVE_REGION_TIME_PINS_H
-#define VARVE_REGION_TIME_PINS_H
+#pragma once
 
 #include "base/list.h"
 #include "region/catalog/erasures.h"
@@ -39,5 +38,3 @@ int retention_set_policy(struct region_set *set, const struct varve_table *table
 
 /* Takes over the erasures that reads are to honour, which may be NULL. It stores nothing. */
 void retention_set_erasures(struct region_set *set, struct erasures *next);
-
-#endif

@@ -1,7 +1,6 @@
 /* The threads that flush, compact and sync, and the back-pressure on commits when they lag. While
  * nothing is written they all sleep, without a timer. */
-#ifndef VARVE_REGION_WORKERS_H
-#define VARVE_REGION_WORKERS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -45,5 +44,3 @@ int workers_limit_unsynced(struct region_set *set, uint64_t bytes, vv_error *err
 
 void workers_announce_room(struct workers *w);
 void workers_wake_compactor(struct workers *w);
-
-#endif

@@ -3,8 +3,7 @@
  * these are read in place. What is taken borrows from the cursor, which is to be checked after.
  *
  * A change to these encodings needs new kinds of call in calls.proto. */
-#ifndef VARVE_RPC_CELL_BLOCK_H
-#define VARVE_RPC_CELL_BLOCK_H
+#pragma once
 
 #include "base/cursor.h"
 #include "rpc/messages.h"
@@ -41,5 +40,3 @@ struct pending_batch {
 /* Checks only sizes, so that nothing too large is copied. The server checks the rest. */
 void pending_batch_add(struct pending_batch *batch, uint32_t table, const struct operation *op);
 void pending_batch_clear(struct pending_batch *batch);
-
-#endif

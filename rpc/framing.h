@@ -1,8 +1,7 @@
 /* Messages as bytes, whatever carries them. A frame is a header of three big-endian u32 (a magic
  * number, the protocol's version, the body's size) and then one message of wire.proto or
  * calls.proto. */
-#ifndef VARVE_RPC_FRAMING_H
-#define VARVE_RPC_FRAMING_H
+#pragma once
 
 #include "base/buf.h"
 #include "rpc/wire.pb-c.h"
@@ -87,5 +86,3 @@ int wire_receive_ahead(int fd, size_t len, int flags, struct buf *received, vv_e
 
 /* Removes the first `len` bytes, which have been dealt with. */
 void wire_consume(struct buf *received, size_t len);
-
-#endif

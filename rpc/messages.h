@@ -1,7 +1,6 @@
 /* Converts between the structures of varve.h and the messages of calls.proto, for the clients and
  * servers of both a mount and a cluster. A result borrows the bytes and strings of its source. */
-#ifndef VARVE_RPC_MESSAGES_H
-#define VARVE_RPC_MESSAGES_H
+#pragma once
 
 #include "rpc/calls.pb-c.h"
 #include "rpc/framing.h"
@@ -114,5 +113,3 @@ struct varve_status wire_to_status(const Wire__Status *status);
 
 Wire__Statistics wire_from_statistics(const struct varve_statistics *statistics);
 struct varve_statistics wire_to_statistics(const Wire__Statistics *statistics);
-
-#endif

@@ -1,7 +1,6 @@
 /* Both ends of a scan that is sent in pages. Between two pages the server keeps only the pin on its
  * time: an open scan would hold on to memstores and files for as long as the client liked. */
-#ifndef VARVE_RPC_SCAN_PAGES_H
-#define VARVE_RPC_SCAN_PAGES_H
+#pragma once
 
 #include "rpc/cell_block.h"
 
@@ -54,5 +53,3 @@ int page_reader_check_opened(const struct page_reader *r, vv_error *err);
 
 /* Returns 1 and the page's next cell; or, when it has no more, its failure or 0. */
 int page_reader_next(struct page_reader *r, struct varve_cell *cell, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds the store that a user's TARGET names, and sends a request to that store's daemon. */
-#ifndef VARVE_RPC_TARGET_H
-#define VARVE_RPC_TARGET_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -37,5 +36,3 @@ int target_receive(int fd, Wire__Reply__KindCase expected, Wire__Reply **out, vv
  * the failures that mean that the daemon hung up. */
 int target_check_reply(const Wire__Reply *reply, Wire__Reply__KindCase expected, vv_error *err);
 int target_explain_hang_up(int rc, vv_error *err);
-
-#endif

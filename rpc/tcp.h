@@ -1,6 +1,5 @@
 /* TCP sockets between a cluster's processes. */
-#ifndef VARVE_RPC_TCP_H
-#define VARVE_RPC_TCP_H
+#pragma once
 
 #include "base/error.h"
 
@@ -29,5 +28,3 @@ int tcp_connect(const struct endpoint *to, struct patience patience, vv_error *e
 
 /* This machine's address on the way to another, without a port. Sends nothing. */
 int tcp_find_own_host(const struct endpoint *toward, struct endpoint *out, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* Frames over TLS 1.3, between processes that share a key. There are no certificates: the handshake
  * itself proves that both have the key, and each connection gets keys of its own. One thread at a
  * time uses a channel, which after any failure is good only for closing. */
-#ifndef VARVE_RPC_TLS_CHANNEL_H
-#define VARVE_RPC_TLS_CHANNEL_H
+#pragma once
 
 #include "base/cipher.h"
 #include "rpc/messages.h"
@@ -39,5 +38,3 @@ int channel_receive_answer(struct channel *c, struct patience patience, Wire__An
 
 /* Whether bytes, or the end, have come within that time, which may be -1 for any. */
 bool channel_await(struct channel *c, int timeout_ms);
-
-#endif

@@ -3,8 +3,7 @@
  * there, and some disks cannot hold one, so it also listens on an abstract name that is made from
  * the directory's identity. A cluster's store has no directory, and has a daemon for each mount, so
  * there the name is made from the mount's device. */
-#ifndef VARVE_RPC_UNIX_SOCKET_H
-#define VARVE_RPC_UNIX_SOCKET_H
+#pragma once
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -42,5 +41,3 @@ int control_connect(const char *store, uid_t owner, vv_error *err);
 /* Who is at the other end of a connection. The pid is 0 if that process cannot be seen from here.
  */
 int control_peer(int fd, struct ucred *out, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* The table of functions that stands behind every handle. There are three back ends: the store in
  * this process (embedded_*), a connection to the mount that has it (remote_*), and a cluster's
  * client (cluster_*). Each defines the calls listed here, under its own prefix. */
-#ifndef VARVE_TABLE_BACKEND_H
-#define VARVE_TABLE_BACKEND_H
+#pragma once
 
 #include "table/system_tables.h"
 
@@ -177,5 +176,3 @@ struct backend {
 static inline const struct backend *backend_of(const void *handle) {
     return *(const struct backend *const *)handle;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the store itself, and a cluster's node, can do with a batch beyond the public API. */
-#ifndef VARVE_TABLE_BATCH_H
-#define VARVE_TABLE_BATCH_H
+#pragma once
 
 #include "base/error.h"
 #include "region/region_set.h"
@@ -52,5 +51,3 @@ static inline int batch_count(uint64_t *bytes, const struct varve_column *column
     if (*bytes <= VARVE_MAX_BATCH) return 0;
     return vv_fail(err, -E2BIG, "the batch is over the limit of 64 MiB");
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Stores blobs with deduplication and compression, and reads them back. Any thread may call
  * anything. */
-#ifndef VARVE_TABLE_BLOBS_H
-#define VARVE_TABLE_BLOBS_H
+#pragma once
 
 #include "base/thread_pool.h"
 #include "region/blob/blob_pins.h"
@@ -57,5 +56,3 @@ int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *pr
 /* Pins a blob, and returns whether it exists. */
 int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
               vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Tests of a cell's value: a scan's filter, and the conditions that must hold for a batch to
  * commit. */
-#ifndef VARVE_TABLE_CONDITIONS_H
-#define VARVE_TABLE_CONDITIONS_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -26,5 +25,3 @@ void conditions_free(condition_list *list);
 
 /* -ECANCELED names the first that does not hold. */
 int conditions_check(const condition_list *list, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The inside of an embedded store, which is one that is open in this process. */
-#ifndef VARVE_TABLE_DB_H
-#define VARVE_TABLE_DB_H
+#pragma once
 
 #include <pthread.h>
 
@@ -64,5 +63,3 @@ uint64_t db_stored_bytes(struct varve *db);
 
 /* -ENOSPC unless there is room for this, even after a flush. */
 int db_check_room(struct varve *db, enum env_room needed, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Opens a store in this process. Not part of the public API. */
-#ifndef VARVE_TABLE_EMBEDDED_H
-#define VARVE_TABLE_EMBEDDED_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -48,5 +47,3 @@ int embedded_start_writing(struct varve *db, const char *purpose, vv_error *err)
 typedef int embedded_preparation(struct varve *db, vv_error *err);
 int embedded_open_prepared(const char *path, const struct varve_options *options,
                            embedded_preparation *prepare, struct varve **out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Gives a store its data key. */
-#ifndef VARVE_TABLE_ENCRYPTION_H
-#define VARVE_TABLE_ENCRYPTION_H
+#pragma once
 
 #include "base/cipher.h"
 
@@ -12,5 +11,3 @@ void encryption_close(struct varve *db);
 
 /* Refuses a secret that would not open the store, unless that has no keys to tell by. */
 int encryption_check_secret(struct varve *db, vv_slice secret, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Checks and repairs a store's files. The filesystem in it is for a layer above to check. Not part
  * of the public API. */
-#ifndef VARVE_TABLE_FSCK_H
-#define VARVE_TABLE_FSCK_H
+#pragma once
 
 #include "region/repair/finding.h"
 #include "region/repair/rewind.h"
@@ -53,5 +52,3 @@ int fsck_save_losses(struct varve *db, struct loss_records *losses, vv_error *er
  * open. It is rewound wholly or not at all, also through a crash. `secret` is empty unless the
  * store is encrypted. */
 int rewind_clock(struct env *env, vv_slice secret, struct rewind_outcome *out, vv_error *err);
-
-#endif

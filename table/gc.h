@@ -3,8 +3,7 @@
  * gc.c decides what is done, in which order and when. The steps themselves come from a gc_ops:
  * collector.c has those of a local store, and cluster/master/collect.c those of a cluster, where
  * the nodes do the rewriting. */
-#ifndef VARVE_TABLE_GC_H
-#define VARVE_TABLE_GC_H
+#pragma once
 
 #include "region/blob/mark_bitmap.h"
 #include "table/size_limit.h"
@@ -102,5 +101,3 @@ int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *swe
                 vv_error *err);
 /* The whole sweep, for a store that no other process shares. */
 int sweep_local_store(struct varve *db, enum sweep_effort effort, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A local store's side of garbage collection: the steps that gc.h asks for, and the thread that
  * runs it in the background and watches the disk. */
-#ifndef VARVE_TABLE_GC_LOCAL_H
-#define VARVE_TABLE_GC_LOCAL_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,5 +26,3 @@ void collector_wake(struct collector *c);    /* After a policy has changed. */
 void collector_destroy(struct collector *c); /* Stops it first. */
 
 bool collector_is_disk_low(struct env_space space);
-
-#endif

@@ -1,6 +1,5 @@
 /* Helpers for reading cells, beside the embedded back end's gets and scans. */
-#ifndef VARVE_TABLE_GET_AND_SCAN_H
-#define VARVE_TABLE_GET_AND_SCAN_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/error.h"
@@ -32,5 +31,3 @@ typedef int cells_getter(struct varve_table *table, const struct varve_column *c
 /* varve_get_many, as of a time that the caller has pinned. */
 int cells_get_all(cells_getter *get, struct varve_table *table, const struct varve_column *columns,
                   size_t count, int64_t as_of, struct varve_cell **out, vv_error *err);
-
-#endif

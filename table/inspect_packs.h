@@ -1,6 +1,5 @@
 /* Shows what is in a store's packs. Not part of the public API. */
-#ifndef VARVE_TABLE_INSPECT_PACKS_H
-#define VARVE_TABLE_INSPECT_PACKS_H
+#pragma once
 
 #include "region/blob/pack.h"
 #include "region/repair/inspect_files.h"
@@ -34,5 +33,3 @@ int inspect_pack(struct varve *db, uint64_t id, inspect_record_visitor *visit, v
 /* Returns 1 and where a blob lies in its pack, or 0 if it is missing. */
 int inspect_blob(struct varve *db, const struct varve_blob *blob, struct pack_record *out,
                  vv_error *err);
-
-#endif

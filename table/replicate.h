@@ -1,6 +1,5 @@
 /* Makes or updates a replica of an open store. Not part of the public API. */
-#ifndef VARVE_TABLE_REPLICATE_H
-#define VARVE_TABLE_REPLICATE_H
+#pragma once
 
 #include "region/replica/replica.h"
 
@@ -25,5 +24,3 @@ uint64_t copy_fingerprint_as_of(struct varve *db, int64_t last_commit);
 
 /* The data key, which a replica shares; or NULL. */
 const struct cipher_key *copy_data_key(const struct varve *db);
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides which history to evict when a store is over its policy's max. */
-#ifndef VARVE_TABLE_SIZE_LIMIT_H
-#define VARVE_TABLE_SIZE_LIMIT_H
+#pragma once
 
 #include "region/retention/thinning.h"
 
@@ -33,5 +32,3 @@ void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, bool
 /* About how many bytes would be freed if retention thinned like this now. */
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,
                       struct time_window evicted, uint64_t *bytes, vv_error *err);
-
-#endif

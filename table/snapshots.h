@@ -1,6 +1,5 @@
 /* Named times: the rows of "varve.snapshots". */
-#ifndef VARVE_TABLE_SNAPSHOTS_H
-#define VARVE_TABLE_SNAPSHOTS_H
+#pragma once
 
 #include "base/error.h"
 #include "region/cell/readable_times.h"
@@ -26,5 +25,3 @@ struct region_set;
 void snapshots_expire(struct varve *db, struct varve_table *table, struct region_set *set);
 
 int snapshots_check_name(const char *name, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the filesystem and the commands need of a store beyond the public API. A handle that goes
  * through a mount can do only system_outline. */
-#ifndef VARVE_TABLE_SYSTEM_TABLES_H
-#define VARVE_TABLE_SYSTEM_TABLES_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -85,5 +84,3 @@ struct system_node {
 
 typedef int system_node_visitor(void *context, const struct system_node *node);
 int system_visit_nodes(struct varve *db, system_node_visitor *visit, void *context, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The list of subcommands. Each is defined in a cmd_*.c file in the folder of its topic. */
-#ifndef VARVE_TOOLS_COMMANDS_H
-#define VARVE_TOOLS_COMMANDS_H
+#pragma once
 
 #include "tools/common/command.h"
 
@@ -63,5 +62,3 @@ extern const size_t command_count;
 
 /* Runs when no subcommand is named, as from fstab. It is not in the list. */
 extern const struct command fstab_command;
-
-#endif

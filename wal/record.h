@@ -1,6 +1,5 @@
 /* A log record as a frame. docs/format.md has the layout. */
-#ifndef VARVE_WAL_RECORD_H
-#define VARVE_WAL_RECORD_H
+#pragma once
 
 #include "base/env/clock.h"
 #include "base/frame.h"
@@ -36,5 +35,3 @@ static inline bool record_decode(const struct frame *frame, struct wal_record *r
     record->body = c.rest;
     return !c.bad && frame->tag <= UINT8_MAX && frame->payload.codec == CODEC_NONE;
 }
-
-#endif

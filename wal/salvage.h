@@ -1,6 +1,5 @@
 /* Makes a sound log of what a damaged one still has. */
-#ifndef VARVE_WAL_SALVAGE_H
-#define VARVE_WAL_SALVAGE_H
+#pragma once
 
 #include "base/env/object.h"
 #include "wal/wal.h"
@@ -20,5 +19,3 @@ int wal_salvage(struct env *env, const struct salvage_hooks *hooks, bool replace
 
 /* Durably adds a record after those that wal_salvage would keep. Any damage stays, to be found. */
 int wal_salvage_append(struct env *env, const struct wal_record *record, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The stored list of the log's segments. A segment counts only once it is listed, so a half-made
  * one is harmless and a missing one is noticed. */
-#ifndef VARVE_WAL_SEGMENTS_H
-#define VARVE_WAL_SEGMENTS_H
+#pragma once
 
 #include "base/env/env.h"
 #include "base/vec.h"
@@ -33,5 +32,3 @@ int segment_list_sweep(struct env *env, struct segment_list *list, vv_error *err
 /* Replays one segment. For the last one, it also finds where the records end and syncs them. */
 int segment_replay(struct env *env, struct segment *segment, bool is_last, wal_replayer *replay,
                    void *context, vv_error *err);
-
-#endif

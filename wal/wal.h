@@ -3,8 +3,7 @@
  *
  * A record may refer to data in other files, of which the log knows nothing. So the log never syncs
  * records by itself: its caller does, in two steps, and syncs that data in between. */
-#ifndef VARVE_WAL_WAL_H
-#define VARVE_WAL_WAL_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -74,5 +73,3 @@ int wal_verify(struct wal *w, uint64_t *segment, vv_error *err);
 
 /* In all segments. Accepts NULL. */
 uint64_t wal_bytes(struct wal *w);
-
-#endif

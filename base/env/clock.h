@@ -1,7 +1,6 @@
 /* The store's clock: the system's, except that it never repeats or goes back, and follows a jump
  * forward only once that has lasted. */
-#ifndef VARVE_BASE_ENV_CLOCK_H
-#define VARVE_BASE_ENV_CLOCK_H
+#pragma once
 
 #include <pthread.h>
 
@@ -86,5 +85,3 @@ bool clock_is_holding_back(struct clock *c);
 /* Takes in a reading from before a restart, or from another process of a cluster. */
 void clock_raise(struct clock *c, int64_t lower_bound);
 struct clock_state clock_save(struct clock *c);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lets any number of files be read through a bounded number of descriptors. */
-#ifndef VARVE_BASE_ENV_DESCRIPTORS_H
-#define VARVE_BASE_ENV_DESCRIPTORS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -35,5 +34,3 @@ int descriptor_acquire(struct descriptor_pool *pool, struct descriptor *d, const
                        vv_error *err);
 void descriptor_release(struct descriptor_pool *pool, struct descriptor *d);
 void descriptor_close(struct descriptor_pool *pool, struct descriptor *d);
-
-#endif

@@ -1,7 +1,6 @@
 /* Makes one process the only writer of a directory, on all the machines that reach it. The kernel,
  * or the file server, lets go when that process dies. docs/internals/store.md has the protocol. */
-#ifndef VARVE_BASE_ENV_DIR_LOCK_H
-#define VARVE_BASE_ENV_DIR_LOCK_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -63,5 +62,3 @@ int dir_lock_check(const struct dir_lock *lock, vv_error *err);
 
 /* Writes the note to `fd`. `purpose` may be NULL. */
 void dir_lock_write_note(const struct dir_lock *lock, int fd, const char *purpose);
-
-#endif

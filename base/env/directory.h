@@ -1,7 +1,6 @@
 /* A local store's directory. It holds objects, a few other files, and litter, which is what a crash
  * leaves of temporary files. */
-#ifndef VARVE_BASE_ENV_DIRECTORY_H
-#define VARVE_BASE_ENV_DIRECTORY_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
@@ -37,5 +36,3 @@ enum volume_kind volume_kind_of(int fd);
 
 /* Makes a private file, which must be new, for the directory's owner. Returns as openat does. */
 int volume_create_file(int dir_fd, const char *name);
-
-#endif

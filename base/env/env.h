@@ -1,8 +1,7 @@
 /* The storage interface: all that a store asks of the world. Objects live in one flat namespace,
  * and are either appended to by their creator or replaced whole. Any thread may call anything;
  * appends to one file come from one thread at a time. */
-#ifndef VARVE_BASE_ENV_ENV_H
-#define VARVE_BASE_ENV_ENV_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -88,5 +87,3 @@ struct env_ops {
 static inline bool env_changed_nothing(int status) {
     return status == -ENOSPC || status == -EAGAIN;
 }
-
-#endif

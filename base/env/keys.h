@@ -1,7 +1,6 @@
 /* A store's data key, wrapped by the user's secret. Losing it would lose everything, so it is
  * stored twice. */
-#ifndef VARVE_BASE_ENV_KEYS_H
-#define VARVE_BASE_ENV_KEYS_H
+#pragma once
 
 #include "base/cipher.h"
 #include "base/env/env.h"
@@ -24,5 +23,3 @@ int keys_remove(struct env *env, vv_error *err);
 
 /* Returns whether the env has nothing but, perhaps, keys. */
 int keys_are_alone(struct env *env, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The storage interface on a local directory: one file an object. */
-#ifndef VARVE_BASE_ENV_LOCAL_H
-#define VARVE_BASE_ENV_LOCAL_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -21,5 +20,3 @@ int env_local_upgrade(struct env *env, vv_error *err);
 /* Call once the directory is known to be a store. Clears what a killed owner left half written, and
  * leaves a note for processes that find the store busy. `purpose` may be NULL. */
 int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* What is mounted where. Reading the table sends no request to any filesystem, so a frozen FUSE
  * daemon cannot hold it up. Resolving a path that leads through a mount can wait for its daemon. */
-#ifndef VARVE_BASE_ENV_MOUNT_TABLE_H
-#define VARVE_BASE_ENV_MOUNT_TABLE_H
+#pragma once
 
 #include <limits.h>
 #include <sys/types.h>
@@ -64,5 +63,3 @@ enum unmount_mode {
 
 /* Unmounts the FUSE mount on `dir`, through fusermount3 if the process may not do so itself. */
 int mount_table_unmount(const char *dir, enum unmount_mode mode, vv_error *err);
-
-#endif

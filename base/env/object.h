@@ -1,6 +1,5 @@
 /* Everything that a store keeps is an object: a named sequence of frames, in an env. */
-#ifndef VARVE_BASE_ENV_OBJECT_H
-#define VARVE_BASE_ENV_OBJECT_H
+#pragma once
 
 #include "base/env/env.h"
 #include "base/frame.h"
@@ -152,5 +151,3 @@ int env_copy(struct env *from, const char *from_name, struct env *to, const char
  * is 0. They are durable, but a new name is not. */
 int env_copy_more(struct env *from, struct env *to, const char *name, uint64_t had, uint64_t size,
                   vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Disk space that a store holds back, so that it can still delete, flush and collect when the disk
  * is full, whoever has filled it. Any thread may call anything but init, open and destroy. */
-#ifndef VARVE_BASE_ENV_RESERVE_H
-#define VARVE_BASE_ENV_RESERVE_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -41,5 +40,3 @@ enum env_room reserve_refill(struct reserve *r);
 
 /* Gives up about this much. False if there is nothing left. */
 bool reserve_yield(struct reserve *r, uint64_t bytes);
-
-#endif

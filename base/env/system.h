@@ -1,6 +1,5 @@
 /* The machine's own clocks and randomness, for the back ends of env.h. `env` may be NULL. */
-#ifndef VARVE_BASE_ENV_SYSTEM_H
-#define VARVE_BASE_ENV_SYSTEM_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -12,5 +11,3 @@ void env_system_random(struct env *env, void *out, size_t len);
 
 /* Random, and not 0. */
 uint64_t env_system_new_id(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Envs that stand in front of another one. */
-#ifndef VARVE_BASE_ENV_WRAPPER_H
-#define VARVE_BASE_ENV_WRAPPER_H
+#pragma once
 
 #include "base/env/env.h"
 #include "base/macros.h"
@@ -68,5 +67,3 @@ static inline void env_wrapper_random(struct env *env, void *out, size_t len) {
     .space = env_wrapper_space, .wall_ns = env_wrapper_wall_ns,                                    \
     .steady_ns = env_wrapper_steady_ns, .asleep_ns = env_wrapper_asleep_ns,                        \
     .boot_id = env_wrapper_boot_id, .random = env_wrapper_random
-
-#endif

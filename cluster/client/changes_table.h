@@ -1,7 +1,6 @@
 /* The index of the seconds in which a cluster's store has changed. Nodes post new seconds to the
  * metastore, and the master later moves them into the table varve.changes. */
-#ifndef VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
-#define VARVE_CLUSTER_CLIENT_CHANGES_TABLE_H
+#pragma once
 
 #include "cluster/client/client.h"
 
@@ -16,5 +15,3 @@ int client_write_seconds(struct client *c, time_list *written, vv_error *err);
 
 /* Deletes the rows that retention has made needless, as changes_prune does for a local store. */
 int client_prune_seconds(struct client *c, vv_error *err);
-
-#endif

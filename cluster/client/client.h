@@ -2,8 +2,7 @@
  *
  * A client has a mirror: an embedded store that is opened on the cluster's files but owns no
  * region. It caches the catalog, the regions' owners and the retention rules, and reads blobs. */
-#ifndef VARVE_CLUSTER_CLIENT_CLIENT_H
-#define VARVE_CLUSTER_CLIENT_CLIENT_H
+#pragma once
 
 #include "cluster/client/posted_pins.h"
 #include "cluster/regionserver/node.h"
@@ -108,5 +107,3 @@ int client_ping_all(struct client *c, vv_error *err);
 
 /* Waits until the node has every region of the filesystem. */
 int client_await_filesystem(struct client *c, vv_error *err);
-
-#endif

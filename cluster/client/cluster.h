@@ -1,7 +1,6 @@
 /* The back end for a store whose address is zk://.... A build without the cluster's libraries has
  * these functions too, and refuses. */
-#ifndef VARVE_CLUSTER_CLIENT_CLUSTER_H
-#define VARVE_CLUSTER_CLIENT_CLUSTER_H
+#pragma once
 
 #include "base/error.h"
 
@@ -22,5 +21,3 @@ static inline int cluster_refuse(vv_error *err) {
                    "this varve was built without clusters; build it with librados-dev and "
                    "libzookeeper-mt-dev installed");
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Opens a cluster's files as one read-only embedded store. The code that looks at a whole store,
  * such as fsck and copy, then works on a cluster unchanged. */
-#ifndef VARVE_CLUSTER_CLIENT_CLUSTER_VIEW_H
-#define VARVE_CLUSTER_CLIENT_CLUSTER_VIEW_H
+#pragma once
 
 #include "cluster/client/client.h"
 
@@ -31,5 +30,3 @@ int view_open(struct client *c, struct view_options options, struct cluster_view
 
 /* Returns `status`; or fails if the lease was lost, since files may then have been removed. */
 int view_close(struct cluster_view *view, int status, vv_error *err);
-
-#endif

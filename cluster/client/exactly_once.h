@@ -1,8 +1,7 @@
 /* Makes a change take effect exactly once, even if an answer is lost. Each attempt has a request
  * id. After one that went unanswered, the client finds out what became of it before it makes
  * another. */
-#ifndef VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
-#define VARVE_CLUSTER_CLIENT_EXACTLY_ONCE_H
+#pragma once
 
 #include "cluster/client/node_calls.h"
 
@@ -18,5 +17,3 @@ struct change {
 
 /* -ECONNABORTED only if the cluster stayed out of reach for too long to find out. */
 int change_make_once(struct client *c, struct change *change, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* How a client calls the nodes and the master, and retries while regions move, split or fail
  * over. */
-#ifndef VARVE_CLUSTER_CLIENT_NODE_CALLS_H
-#define VARVE_CLUSTER_CLIENT_NODE_CALLS_H
+#pragma once
 
 #include "cluster/client/client.h"
 
@@ -61,5 +60,3 @@ answer_visitor client_take_last_commit;
 /* As client_ask_all, but without retries, and passing over nodes that do not answer soon. */
 void client_ask_all_briefly(struct client *c, Wire__Call *call, answer_visitor *visit,
                             void *context);
-
-#endif

@@ -6,8 +6,7 @@
  * resume. Each node then reads what has changed. A node that waits too long revokes the catalog
  * lock and resumes by itself. So a caller that dies costs seconds, and one that stalls sees its
  * work fail. */
-#ifndef VARVE_CLUSTER_CLIENT_PAUSE_H
-#define VARVE_CLUSTER_CLIENT_PAUSE_H
+#pragma once
 
 #include "cluster/client/node_calls.h"
 
@@ -24,5 +23,3 @@ struct pause {
 };
 
 int pause_run(struct client *c, const struct pause *pause, vv_error *err);
-
-#endif

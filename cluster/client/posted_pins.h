@@ -1,8 +1,7 @@
 /* A cluster client's pins. The client posts its pinned times to the metastore, and the master's
  * retention spares them. A post expires unless its client keeps renewing it. Any thread may call
  * anything. */
-#ifndef VARVE_CLUSTER_CLIENT_POSTED_PINS_H
-#define VARVE_CLUSTER_CLIENT_POSTED_PINS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -45,5 +44,3 @@ int pins_post(struct posted_pins *p, vv_error *err);
 
 /* For the holder of the catalog lock: appends all clients' times, and removes expired posts. */
 int pins_list_posted(struct writer_id *writer, time_list *out, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Chooses and pins the time of a read that takes several calls, so that all of them see one
  * state. */
-#ifndef VARVE_CLUSTER_CLIENT_READ_TIME_H
-#define VARVE_CLUSTER_CLIENT_READ_TIME_H
+#pragma once
 
 #include "cluster/client/client.h"
 
@@ -16,5 +15,3 @@ int read_time_note_outcome(struct client *c, int status);
 /* Whether to start a read again, because it is of the present and its time was removed before the
  * pin was posted. Start *tries at 0. */
 bool read_time_should_retry(int64_t as_of, int status, unsigned *tries);
-
-#endif

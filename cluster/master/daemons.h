@@ -1,7 +1,6 @@
 /* Runs a cluster's two daemons. Each joins, serves, and joins anew whenever it has lost its
  * lease or has made way for a command. They log what they do. */
-#ifndef VARVE_CLUSTER_MASTER_DAEMONS_H
-#define VARVE_CLUSTER_MASTER_DAEMONS_H
+#pragma once
 
 #include "base/address.h"
 
@@ -17,5 +16,3 @@ struct run_options {
  * that waiting would not cure. */
 int run_region_server(const struct run_options *options, vv_error *err);
 int run_master(const struct run_options *options, vv_error *err);
-
-#endif

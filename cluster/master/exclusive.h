@@ -1,8 +1,7 @@
 /* Exclusive access to a cluster's store, through the same storage interface as a local directory:
  * to make it, repair it or copy into it. Servers and masters leave meanwhile, and clients wait for
  * them. */
-#ifndef VARVE_CLUSTER_MASTER_EXCLUSIVE_H
-#define VARVE_CLUSTER_MASTER_EXCLUSIVE_H
+#pragma once
 
 #include "base/address.h"
 #include "base/cipher.h"
@@ -46,5 +45,3 @@ bool exclusive_is_unrecovered(const struct exclusive *x);
 int exclusive_note_rewind(struct exclusive *x, vv_error *err);
 
 void exclusive_close(struct exclusive *x); /* Accepts NULL. */
-
-#endif

@@ -1,8 +1,7 @@
 /* The master: recovers dead nodes, assigns, balances and merges regions, and runs changes of
  * schema and collection. No read or write passes through it, and it keeps nothing that the next one
  * needs. */
-#ifndef VARVE_CLUSTER_MASTER_MASTER_H
-#define VARVE_CLUSTER_MASTER_MASTER_H
+#pragma once
 
 #include "cluster/client/cluster_view.h"
 #include "cluster/client/node_calls.h"
@@ -108,5 +107,3 @@ int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *
 
 /* The `sweep` of master_gc_steps. */
 int master_sweep(void *master, enum sweep_effort effort, vv_error *err);
-
-#endif

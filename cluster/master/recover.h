@@ -1,6 +1,5 @@
 /* Fences and recovers nodes whose leases have ended. */
-#ifndef VARVE_CLUSTER_MASTER_RECOVER_H
-#define VARVE_CLUSTER_MASTER_RECOVER_H
+#pragma once
 
 #include "base/cipher.h"
 #include "cluster/metastore/membership.h"
@@ -26,5 +25,3 @@ int recover_node(const struct recovery *how, const struct node_record *dead, vv_
  * that was decided, adds the record that commits it. `env` shows that log, and has the store's key.
  * It can be done again. */
 int damaged_log_settle(struct writer_id *writer, uint64_t node, struct env *env, vv_error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * thread in the cluster has it at a time. Whoever waits too long takes it away, which is safe,
  * since each holder has a new fencing token, and its changes require the metastore to still have
  * that. */
-#ifndef VARVE_CLUSTER_METASTORE_CATALOG_LOCK_H
-#define VARVE_CLUSTER_METASTORE_CATALOG_LOCK_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 
@@ -27,5 +26,3 @@ int catalog_lock_await(struct writer_id *writer, vv_error *err);
 
 /* Frees it if that node has it, so that nobody waits for a node that is known to be dead. */
 int catalog_lock_revoke_from(struct writer_id *writer, uint64_t node, vv_error *err);
-
-#endif

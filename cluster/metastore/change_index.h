@@ -1,8 +1,7 @@
 /* Buffers the change index's entries until the master writes them to `varve.changes`. An entry is a
  * second in which something was committed. A node cannot write that row with its commit, since
  * another node may own it, so it posts the second in the metastore. */
-#ifndef VARVE_CLUSTER_METASTORE_CHANGE_INDEX_H
-#define VARVE_CLUSTER_METASTORE_CHANGE_INDEX_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 #include "region/cell/readable_times.h"
@@ -12,5 +11,3 @@ int change_index_post(struct writer_id *writer, const time_list *seconds, vv_err
 int change_index_list(struct pool *pool, time_list *out,
                       vv_error *err); /* Appends them, in order. */
 int change_index_remove(struct writer_id *writer, const time_list *seconds, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a process needs to reach a cluster's store: the pool that ZooKeeper names for it, and the
  * key that admits to ZooKeeper and to the nodes. Any thread may use it. */
-#ifndef VARVE_CLUSTER_METASTORE_CLUSTER_HANDLE_H
-#define VARVE_CLUSTER_METASTORE_CLUSTER_HANDLE_H
+#pragma once
 
 #include "base/address.h"
 #include "cluster/cluster_key.h"
@@ -31,5 +30,3 @@ int cluster_handle_create(const char *address, const struct credentials *given, 
 int cluster_handle_cache_on_disk(struct cluster_handle *cluster, vv_error *err);
 
 void cluster_handle_close(struct cluster_handle *cluster); /* Accepts NULL. */
-
-#endif

@@ -1,7 +1,6 @@
 /* The commit record of a two-phase commit. The batch's leader creates it to commit. A node that has
  * prepared and hears no more, or its recovery, creates it to abort. Whichever is first stands. */
-#ifndef VARVE_CLUSTER_METASTORE_DECISIONS_H
-#define VARVE_CLUSTER_METASTORE_DECISIONS_H
+#pragma once
 
 #include "base/vec.h"
 #include "cluster/metastore/metastore.h"
@@ -27,5 +26,3 @@ int decisions_list(struct pool *pool, decision_list *out, vv_error *err);
  */
 void decision_put_note(struct buf *out, struct decision_id id, vv_slice dedup_record);
 int decision_get_note(vv_slice note, struct decision_id *id, vv_slice *dedup_record, vv_error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * can look its request up instead of making it twice. A record is logged with its batch, and saved
  * to the metastore before that part of the log is removed, so it outlasts the node. Any thread may
  * call anything. */
-#ifndef VARVE_CLUSTER_METASTORE_DEDUP_RECORDS_H
-#define VARVE_CLUSTER_METASTORE_DEDUP_RECORDS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -60,5 +59,3 @@ int dedup_records_load(struct dedup_records *r, struct pool *pool, uint64_t node
 
 /* Removes those of nodes that have long gone. */
 int dedup_records_remove_old(struct writer_id *writer, const node_list *present, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The nodes of a cluster, as the metastore has them: the processes that write its files. One is
  * listed from when it joins until it has left, or has been fenced and recovered. */
-#ifndef VARVE_CLUSTER_METASTORE_MEMBERSHIP_H
-#define VARVE_CLUSTER_METASTORE_MEMBERSHIP_H
+#pragma once
 
 #include "base/vec.h"
 #include "cluster/metastore/cluster_handle.h"
@@ -67,5 +66,3 @@ int membership_get_lower_bound(struct pool *pool, int64_t *time, vv_error *err);
  * process that has the store open. */
 int membership_get_rewinds(struct pool *pool, uint64_t *count, vv_error *err);
 int membership_note_rewind(struct writer_id *writer, vv_error *err);
-
-#endif

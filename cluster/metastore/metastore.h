@@ -1,8 +1,7 @@
 /* The metastore: one object whose keys hold all of a store's small, changing state. Because it is
  * one object, a single transaction can check that its writer has not been fenced and make a change.
  * docs/format.md lists the keys. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_METASTORE_METASTORE_H
-#define VARVE_CLUSTER_METASTORE_METASTORE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -81,5 +80,3 @@ int metastore_commit(struct metastore_change change, vv_error *err);
 /* A whole change that puts one key, and requires nothing more than metastore_begin does. */
 int metastore_set(struct writer_id *writer, const char *key, vv_slice value, vv_error *err);
 int metastore_set_number(struct writer_id *writer, const char *key, uint64_t number, vv_error *err);
-
-#endif

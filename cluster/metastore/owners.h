@@ -1,7 +1,6 @@
 /* Which node owns each region. An owner writes its regions' records. The master writes one only if
  * it names no node, or one that is no longer in the membership. */
-#ifndef VARVE_CLUSTER_METASTORE_OWNERS_H
-#define VARVE_CLUSTER_METASTORE_OWNERS_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 #include "region/shared.h"
@@ -18,5 +17,3 @@ int owners_reassign(struct writer_id *writer, const struct ownership *record, ui
 
 /* With the catalog lock, for a region that the catalog does not list. */
 int owners_delete(struct writer_id *writer, uint64_t region, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* Keeps reads on a local disk, in a ring that overwrites the oldest. Only a read of the same offset
  * and length hits, which is enough, since a block or blob is always read whole. Whatever goes wrong
  * with the disk is a miss. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_RADOS_DISK_CACHE_H
-#define VARVE_CLUSTER_RADOS_DISK_CACHE_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -18,5 +17,3 @@ bool disk_cache_get(struct disk_cache *c, uint64_t object, uint64_t offset, void
 void disk_cache_put(struct disk_cache *c, uint64_t object, uint64_t offset, vv_slice bytes);
 
 void disk_cache_drop(struct disk_cache *c);
-
-#endif

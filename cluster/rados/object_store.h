@@ -5,8 +5,7 @@
  * Any thread may call anything. Every call times out, and a transaction that has timed out may
  * still be applied later. A missing object is -ENOENT. Calls that take no `err` return a negative
  * errno for object_store_fail. */
-#ifndef VARVE_CLUSTER_RADOS_OBJECT_STORE_H
-#define VARVE_CLUSTER_RADOS_OBJECT_STORE_H
+#pragma once
 
 #include "base/address.h"
 #include "base/env/env.h"
@@ -94,5 +93,3 @@ int transaction_commit(struct transaction *t, struct object_store *store, const 
 int transaction_start(struct transaction *t, struct object_store *store, const char *object,
                       struct completion **started);
 void transaction_abandon(struct transaction *t);
-
-#endif

@@ -1,7 +1,6 @@
 /* A process's connection to one store's objects, with the caches of what it has read from them.
  * Any thread may use it. */
-#ifndef VARVE_CLUSTER_RADOS_POOL_H
-#define VARVE_CLUSTER_RADOS_POOL_H
+#pragma once
 
 #include <pthread.h>
 
@@ -29,5 +28,3 @@ void pool_drop_caches(struct pool *pool);
 /* The space of all of Ceph's disks, as of a few seconds ago. Zeros if Ceph does not tell, as when
  * it has no manager daemon. */
 struct env_space pool_space(struct pool *pool);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads ahead of those who go through an object in order. It fetches into a fixed number of
  * buffers, called windows. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_RADOS_READ_AHEAD_H
-#define VARVE_CLUSTER_RADOS_READ_AHEAD_H
+#pragma once
 
 #include "cluster/rados/object_store.h"
 
@@ -28,5 +27,3 @@ bool read_ahead_read(struct read_ahead *r, uint64_t identity, uint64_t offset, v
 
 /* Frees the windows that nobody is reading from. */
 void read_ahead_drop(struct read_ahead *r);
-
-#endif

@@ -1,8 +1,7 @@
 /* A hybrid logical clock across the cluster: every message carries its sender's time, and the
  * receiver moves its own clock past that. So whatever follows from a commit has a later time, on
  * whichever machine it happens. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
-#define VARVE_CLUSTER_REGIONSERVER_HYBRID_TIMESTAMP_H
+#pragma once
 
 #include "base/env/clock.h"
 #include "rpc/calls.pb-c.h"
@@ -16,5 +15,3 @@ int hybrid_timestamp_observe(struct clock *clock, const Wire__HybridTimestamp *t
                              vv_error *err);
 
 int hybrid_timestamp_refuse_rewound(vv_error *err);
-
-#endif

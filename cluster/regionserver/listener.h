@@ -1,7 +1,6 @@
 /* Accepts a cluster's calls, with a thread for each connection. A peer without the key gets no
  * further than the handshake, and has only a few seconds for that. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_LISTENER_H
-#define VARVE_CLUSTER_REGIONSERVER_LISTENER_H
+#pragma once
 
 #include "base/env/clock.h"
 #include "rpc/tls_channel.h"
@@ -32,5 +31,3 @@ void listener_close(struct listener *l);
 
 /* Waits on until that time on thread_now_ns. Borrows the deadline. */
 struct patience patience_until(int64_t *deadline_ns);
-
-#endif

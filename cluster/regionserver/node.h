@@ -1,8 +1,7 @@
 /* A node that has regions: a region server, or the mount that writes. It answers calls from the
  * moment it has joined. Once it has lost its lease or been fenced it never serves again, and the
  * master recovers its log. The process may then join again, as a new node. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_NODE_H
-#define VARVE_CLUSTER_REGIONSERVER_NODE_H
+#pragma once
 
 #include "cluster/metastore/membership.h"
 #include "cluster/regionserver/shared_store.h"
@@ -32,5 +31,3 @@ int node_check_context(void *node, vv_error *err); /* The same, as a callback. *
 /* Hands the node's regions to a region server, if there is one, and frees the node. If that fails,
  * all that was synced is still in its log, for the master to recover. */
 int node_leave(struct node *n, vv_error *err);
-
-#endif

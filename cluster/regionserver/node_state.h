@@ -1,6 +1,5 @@
 /* The inside of a node, and a call on its way through one, for the files of this folder. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_NODE_STATE_H
-#define VARVE_CLUSTER_REGIONSERVER_NODE_STATE_H
+#pragma once
 
 #include "cluster/metastore/dedup_records.h"
 #include "cluster/regionserver/listener.h"
@@ -71,5 +70,3 @@ int serve_resolve(struct exchange *x);
 int serve_prepare(struct exchange *x);
 int serve_pause(struct exchange *x);
 int serve_maintenance(struct exchange *x);
-
-#endif

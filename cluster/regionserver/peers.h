@@ -1,6 +1,5 @@
 /* A pool of connections to a cluster's nodes. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_PEERS_H
-#define VARVE_CLUSTER_REGIONSERVER_PEERS_H
+#pragma once
 
 #include "base/env/clock.h"
 #include "cluster/metastore/cluster_handle.h"
@@ -54,5 +53,3 @@ void peer_rpc_abort(struct peer_rpc *t);
 static inline bool peer_rpc_is_retryable(int status) {
     return status == -EHOSTUNREACH || status == -EREMOTE || status == -EAGAIN;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* An embedded store that is opened on a cluster's files, which other processes share: a node's
  * store, a client's mirror, or the store of a dead node that is being recovered. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_SHARED_STORE_H
-#define VARVE_CLUSTER_REGIONSERVER_SHARED_STORE_H
+#pragma once
 
 #include "cluster/metastore/cluster_handle.h"
 #include "cluster/zookeeper/lease.h"
@@ -35,5 +34,3 @@ int shared_store_check(const struct shared_store *shared, struct lease *lease, v
 /* -EPROTO if a peer has named a table that does not exist. */
 int shared_store_find_table(const struct shared_store *shared, uint32_t id,
                             struct varve_table **out, vv_error *err);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * Meanwhile a node commits nothing else, and shows no later time. So it waits only for the call's
  * timeout, and then reads the decision itself, or stores an abort if there is none. */
-#ifndef VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
-#define VARVE_CLUSTER_REGIONSERVER_TWO_PHASE_H
+#pragma once
 
 #include "cluster/metastore/decisions.h"
 #include "cluster/regionserver/node_state.h"
@@ -32,5 +31,3 @@ struct participant {
 
 /* Makes a commit hook that answers a prepare, and waits for the decision. */
 struct participant two_phase_participate(struct exchange *x);
-
-#endif

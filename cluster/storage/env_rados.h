@@ -2,8 +2,7 @@
  * replaced whole is a value in the metastore, and changes only while the env's writer is not
  * fenced. What all nodes share there, such as the catalog, also needs the catalog lock, and fails
  * as catalog_lock_begin says. An append survives the process only once it is synced. */
-#ifndef VARVE_CLUSTER_STORAGE_ENV_RADOS_H
-#define VARVE_CLUSTER_STORAGE_ENV_RADOS_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 
@@ -36,5 +35,3 @@ int env_rados_remove_log(struct env *env, vv_error *err);
  * the copy. With `lists_files` it lists the objects too, as of the first listing. Borrows the pool.
  */
 int env_rados_snapshot(struct pool *pool, bool lists_files, struct env **out, vv_error *err);
-
-#endif

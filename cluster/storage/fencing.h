@@ -1,7 +1,6 @@
 /* Fencing: makes sure that a node which is taken for dead changes nothing more, even if it is only
  * frozen or cut off. Every step can be done again. docs/internals/cluster.md has the argument. */
-#ifndef VARVE_CLUSTER_STORAGE_FENCING_H
-#define VARVE_CLUSTER_STORAGE_FENCING_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 
@@ -18,5 +17,3 @@ int fence_file(struct pool *pool, const char *file, vv_error *err);
 /* Records that the writer is appending to a pack, or is no more, so that fence_node can stop that.
  * Other files are ignored: nobody reads a sorted file before a manifest lists it. */
 int fencing_note_open(struct writer_id *writer, const char *file, bool is_open, vv_error *err);
-
-#endif

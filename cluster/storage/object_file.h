@@ -1,8 +1,7 @@
 /* An open file of a cluster's env. Appends are buffered, and sent while later ones come, so unlike
  * on a disk they survive the process only once they are synced. Each is guarded as parts.h says.
  * One thread at a time appends; any may read and sync. */
-#ifndef VARVE_CLUSTER_STORAGE_OBJECT_FILE_H
-#define VARVE_CLUSTER_STORAGE_OBJECT_FILE_H
+#pragma once
 
 #include "cluster/storage/parts.h"
 
@@ -31,5 +30,3 @@ int object_file_read(struct env_file *file, uint64_t offset, void *out, size_t l
 int object_file_sync(struct env_file *file, vv_error *err);
 void object_file_close(struct env_file *file);
 int object_file_sync_names(struct env *env, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* How a file of any length lies in Ceph, whose objects are limited to 128 MiB: in parts. The first
  * part says how many there are. Each names, by a random token, the one writer that may add to it,
  * so that changing the token fences the writer. */
-#ifndef VARVE_CLUSTER_STORAGE_PARTS_H
-#define VARVE_CLUSTER_STORAGE_PARTS_H
+#pragma once
 
 #include "cluster/metastore/metastore.h"
 
@@ -49,5 +48,3 @@ int parts_remove(struct writer_id *writer, const char *file, vv_error *err);
 
 /* Visits every file of the store, but for those of nodes' logs. */
 int parts_list(struct pool *pool, env_visitor *visit, void *context, vv_error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * again. Others take the process for dead only once the znode has gone. The process itself stops
  * trusting its lease well before that, by its own clock. Locks end with their holder's lease. Any
  * thread may call anything. */
-#ifndef VARVE_CLUSTER_ZOOKEEPER_LEASE_H
-#define VARVE_CLUSTER_ZOOKEEPER_LEASE_H
+#pragma once
 
 #include "cluster/zookeeper/session.h"
 
@@ -54,5 +53,3 @@ int lease_unlock(struct lease *l, enum lease_lock lock, vv_error *err);
 
 /* Returns whether another has it. A no may be out of date, unless `is_exact`. */
 int lease_is_locked(struct lease *l, enum lease_lock lock, bool is_exact, vv_error *err);
-
-#endif

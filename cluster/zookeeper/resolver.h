@@ -1,8 +1,7 @@
 /* Keeps the addresses of ZooKeeper's hosts up to date. Its client would look their names up again
  * and again on its only I/O thread, where one slow answer outlasts a session. So it is given only
  * numbers, and the names are looked up here. */
-#ifndef VARVE_CLUSTER_ZOOKEEPER_RESOLVER_H
-#define VARVE_CLUSTER_ZOOKEEPER_RESOLVER_H
+#pragma once
 
 #include "base/address.h"
 
@@ -26,5 +25,3 @@ void resolver_set_urgent(struct resolver *r, bool is_urgent);
 void resolver_stop(struct resolver *r);
 
 void resolver_free(struct resolver *r); /* Waits for a look-up. Accepts NULL. */
-
-#endif

@@ -3,8 +3,7 @@
  * own, which is "". Only holders of the cluster key can read or change them. A call is tried again
  * while the connection is lost, for as long as the session could last; once that has ended, all
  * give -ENOLCK. Any thread may call anything. */
-#ifndef VARVE_CLUSTER_ZOOKEEPER_SESSION_H
-#define VARVE_CLUSTER_ZOOKEEPER_SESSION_H
+#pragma once
 
 #include "base/address.h"
 #include "base/env/object.h"
@@ -52,5 +51,3 @@ int zk_release(struct zk_session *k, const char *znode, vv_error *err);
 
 /* Fills an empty list, in order, with the children that are named by an id. */
 int zk_list(struct zk_session *k, const char *znode, object_ids *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* POSIX ACLs, as the kernel encodes them in extended attributes. The kernel enforces them. */
-#ifndef VARVE_FS_CORE_ACL_H
-#define VARVE_FS_CORE_ACL_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -17,5 +16,3 @@ bool acl_is_extended(vv_slice acl);
 /* The nine permission bits. The group's are those of the mask, if there is one. */
 uint32_t acl_get_mode(vv_slice acl);
 void acl_set_mode(uint8_t *acl, size_t len, uint32_t mode);
-
-#endif

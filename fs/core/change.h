@@ -3,8 +3,7 @@
  *
  * Committing a change also commits the buffered writes of those inodes. The inodes in memory are
  * updated only after the batch has been committed, so a failure leaves nothing to undo. */
-#ifndef VARVE_FS_CORE_CHANGE_H
-#define VARVE_FS_CORE_CHANGE_H
+#pragma once
 
 #include "fs/core/chunks.h"
 #include "fs/core/inode.h"
@@ -65,5 +64,3 @@ int change_commit_resized(struct change *c, struct inode *inode);
 
 /* The same for a change that alters stored content, such as a copy, and so counts as a write. */
 int change_commit_written(struct change *c, struct inode *inode);
-
-#endif

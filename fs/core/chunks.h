@@ -4,8 +4,7 @@
  * also have page cells, each with one page, which override the base cell or lie beyond it. A cell
  * may be short, and then the rest of its last page is zeros. No cell covers a hole, or holds bytes
  * beyond the file's size. */
-#ifndef VARVE_FS_CORE_CHUNKS_H
-#define VARVE_FS_CORE_CHUNKS_H
+#pragma once
 
 #include "base/thread_pool.h"
 #include "fs/core/rows.h"
@@ -155,5 +154,3 @@ int chunks_share(const struct chunk_writer *w, uint64_t first, struct fs_ref sou
 /* Gives the first offset in `span` that is data or hole, as `goal` asks, or else the span's end. */
 int chunks_seek(const struct rows *rows, struct fs_ref file, struct span span,
                 enum fs_seek_goal goal, uint64_t *out, vv_error *err);
-
-#endif

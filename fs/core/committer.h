@@ -1,8 +1,7 @@
 /* Commits buffered writes that no close or fsync has committed, so that each is in the store within
  * a second. A thread does so shortly after each write; and writers that outrun it are made to
  * commit for themselves. Callers hold no inode's lock. */
-#ifndef VARVE_FS_CORE_COMMITTER_H
-#define VARVE_FS_CORE_COMMITTER_H
+#pragma once
 
 #include <pthread.h>
 
@@ -27,5 +26,3 @@ int committer_make_room(struct fs *fs);
  * second begins only when the write returns, so this does not count against it. After a failure the
  * writes stay buffered. */
 void committer_throttle(struct fs *fs);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds names, and locks the inodes behind them for a change. */
-#ifndef VARVE_FS_CORE_DIRECTORY_H
-#define VARVE_FS_CORE_DIRECTORY_H
+#pragma once
 
 #include "fs/core/inode.h"
 
@@ -55,5 +54,3 @@ struct blocked_names {
 void directory_block_names(struct fs *fs, name_filter *filter, const void *context);
 
 bool directory_is_name_blocked(struct fs *fs, struct fs_name name);
-
-#endif

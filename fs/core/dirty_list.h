@@ -1,8 +1,7 @@
 /* The inodes that have buffered writes, oldest first, and what it would cost to commit them.
  * Writes add inodes to the list, commits (change.h) take them off, and committer.h watches it to
  * decide when to commit. Any thread may call anything. */
-#ifndef VARVE_FS_CORE_DIRTY_LIST_H
-#define VARVE_FS_CORE_DIRTY_LIST_H
+#pragma once
 
 #include "fs/core/inode.h"
 #include "fs/core/write_buffer.h"
@@ -41,5 +40,3 @@ void dirty_list_note_cost(struct dirty_list *d, size_t pages, int64_t ns);
  * good. Adding an inode sets the alarm, and so does `sets_alarm`. */
 bool dirty_list_await_alarm(struct dirty_list *d, bool sets_alarm);
 void dirty_list_cancel_alarm(struct dirty_list *d);
-
-#endif

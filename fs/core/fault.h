@@ -1,6 +1,5 @@
 /* Where a failure of the store becomes a log line and an errno; see fs_fault. */
-#ifndef VARVE_FS_CORE_FAULT_H
-#define VARVE_FS_CORE_FAULT_H
+#pragma once
 
 #include <pthread.h>
 
@@ -29,5 +28,3 @@ static inline int fault_describe(int code, const char *doing, vv_error *err) {
     errno = -code;
     return vv_fail_errno(err, "%s", doing);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What the operations on regular files share. */
-#ifndef VARVE_FS_CORE_FILE_H
-#define VARVE_FS_CORE_FILE_H
+#pragma once
 
 #include "fs/core/chunks.h"
 #include "fs/core/inode.h"
@@ -16,5 +15,3 @@ static inline bool file_has_holes(const struct fs_attr *attr) {
 static inline bool file_can_hold(uint64_t offset, uint64_t len) {
     return offset <= FS_MAX_SIZE && len <= FS_MAX_SIZE - offset;
 }
-
-#endif

@@ -7,8 +7,7 @@
  * system call should give. A failure of the store is logged with the file's path and becomes -EIO,
  * unless it is -EROFS or a lack of space or memory. An inode that does not exist is -ESTALE, as
  * is a time that retention has removed. */
-#ifndef VARVE_FS_CORE_FS_H
-#define VARVE_FS_CORE_FS_H
+#pragma once
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -335,5 +334,3 @@ int fs_sync(struct fs *fs, uint64_t id);
 
 /* Undoes one fs_open_file. The last commits too, and marks a version if the file changed. */
 void fs_release(struct fs *fs, uint64_t id);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files of this folder share. docs/internals/locking.md has the lock order. */
-#ifndef VARVE_FS_CORE_FS_STATE_H
-#define VARVE_FS_CORE_FS_STATE_H
+#pragma once
 
 #include "fs/core/committer.h"
 #include "fs/core/directory.h"
@@ -23,5 +22,3 @@ struct fs {
     pthread_mutex_t undo_mu; /* Held for the whole of a restore or a purge. */
     pthread_mutex_t move_mu; /* While it is held, no other thread changes a directory's parent. */
 };
-
-#endif

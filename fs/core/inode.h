@@ -1,7 +1,6 @@
 /* Inodes of the present, in memory. One that is referenced stays; the others are a cache of
  * attributes, of bounded size. docs/internals/locking.md has the lock order. */
-#ifndef VARVE_FS_CORE_INODE_H
-#define VARVE_FS_CORE_INODE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -95,5 +94,3 @@ struct inode_set {
 int inode_set_lock(struct fs *fs, const uint64_t ids[static INODE_SET_MAX], struct inode_set *out);
 struct inode *inode_set_find(const struct inode_set *set, uint64_t id); /* Or NULL. */
 void inode_set_unlock(struct fs *fs, struct inode_set *set);
-
-#endif

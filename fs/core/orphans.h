@@ -1,8 +1,7 @@
 /* Deletes inodes that have lost their last name, once nothing can reach them. A failure that is
  * not returned is logged: the orphan stays listed in the store, and the next fs_open tries again.
  */
-#ifndef VARVE_FS_CORE_ORPHANS_H
-#define VARVE_FS_CORE_ORPHANS_H
+#pragma once
 
 #include "fs/core/inode.h"
 
@@ -18,5 +17,3 @@ int orphan_delete_tree(struct fs *fs, uint64_t id, vv_error *err);
 
 /* Deletes every orphan. No inode may be in use. */
 void orphans_collect_all(struct fs *fs);
-
-#endif

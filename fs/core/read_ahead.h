@@ -1,6 +1,5 @@
 /* While a file is read in order, a thread fetches, checks and unpacks what comes next. */
-#ifndef VARVE_FS_CORE_READ_AHEAD_H
-#define VARVE_FS_CORE_READ_AHEAD_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,5 +31,3 @@ void read_ahead_destroy(struct read_ahead *r);
 
 /* Before each read. */
 void read_ahead_note(struct read_ahead *r, struct fs_ref file, struct span read);
-
-#endif

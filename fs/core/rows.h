@@ -1,7 +1,6 @@
 /* The filesystem's table: every key and value but for file content, which is chunks.h's. Reads
  * return 1, or 0 for something that is not there. docs/format.md has the layouts. */
-#ifndef VARVE_FS_CORE_ROWS_H
-#define VARVE_FS_CORE_ROWS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -199,5 +198,3 @@ int rows_is_purged(const struct rows *rows, const struct varve_cell *cell, vv_er
 /* Takes purged names off the link count, and a directory's size, in attributes of a past time. */
 int rows_discount_purged(const struct rows *rows, int64_t as_of, struct fs_attr *attr,
                          vv_error *err);
-
-#endif

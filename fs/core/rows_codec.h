@@ -1,6 +1,5 @@
 /* How the rows*.c files encode and decode keys and small values. No other file includes it. */
-#ifndef VARVE_FS_CORE_ROWS_CODEC_H
-#define VARVE_FS_CORE_ROWS_CODEC_H
+#pragma once
 
 #include "base/cursor.h"
 #include "fs/core/rows.h"
@@ -77,5 +76,3 @@ static inline void put_meta(struct varve_table *table, struct varve_batch *batch
     const struct varve_column column = meta_column(&row, id, qualifier);
     varve_put(batch, table, &column, VARVE_AUTO_VERSION, value);
 }
-
-#endif

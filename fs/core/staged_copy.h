@@ -1,8 +1,7 @@
 /* How a restore builds a file or tree out of sight: as a copy from the past, with fresh ids, to
  * which no path leads until it is whole. Its top is listed as an orphan, so the next fs_open
  * deletes what a crash leaves. */
-#ifndef VARVE_FS_CORE_STAGED_COPY_H
-#define VARVE_FS_CORE_STAGED_COPY_H
+#pragma once
 
 #include "fs/core/fs.h"
 
@@ -40,5 +39,3 @@ void staged_copy_delete(struct fs *fs, uint64_t top);
 
 /* Deletes the copies that a failure kept staged_copy_end from deleting. None may be in use. */
 int staged_copy_delete_abandoned(struct fs *fs, vv_error *err);
-
-#endif

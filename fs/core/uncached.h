@@ -6,8 +6,7 @@
  * A write arrives in pieces, in any order if it is asynchronous, and nothing tells us when it is
  * over. So a range is forgotten only once the kernel has fetched it, or has been made to drop its
  * pages there. Keeping one too long does no harm: a mapping cannot store there without a fetch. */
-#ifndef VARVE_FS_CORE_UNCACHED_H
-#define VARVE_FS_CORE_UNCACHED_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/core/chunks.h"
@@ -39,5 +38,3 @@ void uncached_clear(struct uncached *u); /* Frees its memory too. */
 
 /* The first range of `whole` that has none of those bytes. Empty if there is none. */
 struct span uncached_first_outside(const struct uncached *u, struct span whole);
-
-#endif

@@ -1,7 +1,6 @@
 /* The changes that restore and purge make, and no system call does. Those without a vv_error fail
  * as in fs.h. */
-#ifndef VARVE_FS_CORE_UNDO_OPS_H
-#define VARVE_FS_CORE_UNDO_OPS_H
+#pragma once
 
 #include "fs/core/directory.h"
 
@@ -41,5 +40,3 @@ int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expect
  * only one of them has turned history off. */
 int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expected,
                             struct fs_ref source, bool with_times);
-
-#endif

@@ -1,7 +1,6 @@
 /* One file's writes that are not yet committed, held as chunks with dirty pages. The caller holds
  * the inode's lock, and changes the stored content in no other way while the buffer exists. */
-#ifndef VARVE_FS_CORE_WRITE_BUFFER_H
-#define VARVE_FS_CORE_WRITE_BUFFER_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -39,5 +38,3 @@ void write_buffer_overlay(const struct write_buffer *b, struct span wanted, uint
 /* Adds the writes to the batch, and returns whether any became page cells. The buffer is unchanged,
  * so this can be repeated after a failed commit. */
 bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint64_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The part that ACLs play in other changes. After a failure, abandon the change. */
-#ifndef VARVE_FS_CORE_XATTRS_H
-#define VARVE_FS_CORE_XATTRS_H
+#pragma once
 
 #include "fs/core/change.h"
 
@@ -17,5 +16,3 @@ void xattrs_count_in(struct fs_attr *attr, const char *name);
 
 /* Returns 0 if an attribute can have that name. */
 int xattrs_check_name(const char *name);
-
-#endif

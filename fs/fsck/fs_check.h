@@ -2,8 +2,7 @@
  * the retained past. docs/reference/fsck.md says what is checked and how each thing is repaired.
  *
  * Each call returns an fsck_outcome, or a negative errno if it could not finish. */
-#ifndef VARVE_FS_FSCK_FS_CHECK_H
-#define VARVE_FS_FSCK_FS_CHECK_H
+#pragma once
 
 #include "base/env/env.h"
 
@@ -90,5 +89,3 @@ int fsck_run_offline(struct env *env, vv_slice secret, const struct fsck_listene
  * Leaves a clean store untouched. If it is interrupted, run it again. */
 int fsck_run_repair(struct env *env, vv_slice secret, struct env *replica,
                     const struct fsck_listener *listener, vv_error *err);
-
-#endif

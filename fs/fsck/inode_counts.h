@@ -2,8 +2,7 @@
  * an inode rewrites its attributes, so comparing once for each version of them covers all of its
  * past. The comparison is at the last instant of each version, because a restore commits a copy's
  * attributes first, and then its cells in as many batches as they need. */
-#ifndef VARVE_FS_FSCK_INODE_COUNTS_H
-#define VARVE_FS_FSCK_INODE_COUNTS_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/fsck/pass.h"
@@ -56,5 +55,3 @@ int inode_counts_add(struct inode_counts *t, const struct varve_cell *cell, stru
 
 /* Completes the summary, and notes each count that is wrong. */
 int inode_counts_verify(struct inode_counts *t, const struct pass *p, vv_error *err);
-
-#endif

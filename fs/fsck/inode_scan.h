@@ -1,6 +1,5 @@
 /* Finds the problems of a tree, in one scan of its table and memory that does not grow with it. */
-#ifndef VARVE_FS_FSCK_INODE_SCAN_H
-#define VARVE_FS_FSCK_INODE_SCAN_H
+#pragma once
 
 #include "fs/fsck/inode_counts.h"
 
@@ -15,5 +14,3 @@ int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t 
 
 /* Of the present, or of a past in which its attributes do not change. Notes no problems. */
 int inode_scan_one(const struct pass *p, uint64_t id, struct inode_summary *out, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* Checks that every directory entry has its link back from the inode, and the reverse, in constant
  * memory. An entry adds a hash of its name and times to one of many sums, and its link subtracts
  * the same hash. Only the few inodes whose sum does not come to 0 need looking up. */
-#ifndef VARVE_FS_FSCK_NAME_PAIRS_H
-#define VARVE_FS_FSCK_NAME_PAIRS_H
+#pragma once
 
 #include "fs/fsck/pass.h"
 #include "fs/history/links.h"
@@ -35,5 +34,3 @@ void name_pairs_add(struct name_pairs *pairs, const struct name_cell *half, bool
 
 /* Notes each entry or link that lacks its other half, and each entry of the wrong type. */
 int name_pairs_verify(const struct name_pairs *pairs, const struct pass *p, vv_error *err);
-
-#endif

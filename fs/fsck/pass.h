@@ -1,7 +1,6 @@
 /* One pass of fsck over the filesystem's cells: those of the present, or all those of a period of
  * the past. */
-#ifndef VARVE_FS_FSCK_PASS_H
-#define VARVE_FS_FSCK_PASS_H
+#pragma once
 
 #include "fs/fsck/fs_check.h"
 #include "fs/history/history.h"
@@ -76,5 +75,3 @@ int pass_scan_all(const struct pass *p, uint64_t families, const struct pass_hoo
 static inline int ignore_damage(int status) {
     return is_bad_file(status) ? 0 : status;
 }
-
-#endif

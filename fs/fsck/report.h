@@ -1,6 +1,5 @@
 /* Turns problems and losses into findings, and finds the paths that they affect. */
-#ifndef VARVE_FS_FSCK_REPORT_H
-#define VARVE_FS_FSCK_REPORT_H
+#pragma once
 
 #include "fs/fsck/pass.h"
 
@@ -25,5 +24,3 @@ int report_name_problem(struct report *r, const struct problem *problem, struct 
 
 int report_store_finding(struct report *r, const struct finding *finding, enum fsck_state state,
                          vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks the filesystem of an open store. */
-#ifndef VARVE_FS_FSCK_TREE_CHECK_H
-#define VARVE_FS_FSCK_TREE_CHECK_H
+#pragma once
 
 #include "fs/fsck/report.h"
 
@@ -27,5 +26,3 @@ int tree_check_views(const struct pass *p, vv_error *err);
  * report_problem. */
 int report_if_false_loss(struct report *t, const struct loss *loss, const char *remedy,
                          vv_error *err);
-
-#endif

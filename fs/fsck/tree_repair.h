@@ -1,6 +1,5 @@
 /* Repairs the present tree, in ordinary batches, once the store's files have been repaired. */
-#ifndef VARVE_FS_FSCK_TREE_REPAIR_H
-#define VARVE_FS_FSCK_TREE_REPAIR_H
+#pragma once
 
 #include "fs/fsck/inode_counts.h"
 #include "fs/fsck/report.h"
@@ -64,5 +63,3 @@ int lost_chunks_block(struct repair_state *m, const struct inode_summary *file, 
 /* Returns whether a pending loss may have left the file with bytes that it never had together. */
 int content_may_be_stale(const struct repair_state *m, const struct inode_summary *file,
                          vv_error *err);
-
-#endif

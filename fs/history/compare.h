@@ -1,8 +1,7 @@
 /* Whether two inodes, or one at two times, are alike. The caller pins the times, neither of which
  * may be VARVE_PRESENT. Both inodes must keep history. Each function returns 1 for yes, 0 for no,
  * or an error. */
-#ifndef VARVE_FS_HISTORY_COMPARE_H
-#define VARVE_FS_HISTORY_COMPARE_H
+#pragma once
 
 #include "fs/core/rows.h"
 
@@ -40,5 +39,3 @@ enum similarity {
  * time. */
 int history_similarity(const struct rows *rows, struct fs_ref inode,
                        const struct inode_version *original, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* How the tree at a path differs between two times. paths.h has the conventions. */
-#ifndef VARVE_FS_HISTORY_DIFF_H
-#define VARVE_FS_HISTORY_DIFF_H
+#pragma once
 
 #include "fs/history/paths.h"
 
@@ -30,5 +29,3 @@ typedef int diff_visitor(void *context, const struct diff_entry *difference);
  * moved into or out of the path was added or deleted. */
 int history_diff(const struct rows *rows, const char *path, int64_t from, int64_t to,
                  diff_visitor *visit, void *context, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A file's versions. They follow its path, not its inode. paths.h has the conventions. */
-#ifndef VARVE_FS_HISTORY_FILE_VERSIONS_H
-#define VARVE_FS_HISTORY_FILE_VERSIONS_H
+#pragma once
 
 #include "fs/history/paths.h"
 
@@ -48,5 +47,3 @@ int late_version_list(const struct rows *rows, const char *path, file_version_vi
 /* Returns 1 and the file, if at its time it had no name and this path had been its last; or 0. */
 int late_version_find(const struct rows *rows, const char *path, struct fs_ref file,
                       struct fs_attr *out, vv_error *err);
-
-#endif

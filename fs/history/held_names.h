@@ -1,6 +1,5 @@
 /* Every name that a directory has held. paths.h has the conventions. */
-#ifndef VARVE_FS_HISTORY_HELD_NAMES_H
-#define VARVE_FS_HISTORY_HELD_NAMES_H
+#pragma once
 
 #include "fs/history/paths.h"
 
@@ -18,5 +17,3 @@ typedef int held_name_visitor(void *context, const struct held_name *name);
  * order of cookies, from just after `cookie`. "." and ".." are not among them. */
 int history_list_names(const struct rows *rows, const char *path, uint64_t cookie,
                        held_name_visitor *visit, void *context, vv_error *err);
-
-#endif

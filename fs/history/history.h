@@ -1,7 +1,6 @@
 /* Scans of the filesystem's history, in terms of the times that retention has kept readable. The
  * other files of this folder, purge and fsck are built on these. */
-#ifndef VARVE_FS_HISTORY_HISTORY_H
-#define VARVE_FS_HISTORY_HISTORY_H
+#pragma once
 
 #include "fs/history/paths.h"
 
@@ -72,5 +71,3 @@ int history_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr
 /* Returns 1 and what the name led to, or 0. A directory of 0 holds nothing. */
 int history_look_up(const struct rows *rows, struct fs_name name, int64_t as_of,
                     struct fs_attr *out, vv_error *err);
-
-#endif

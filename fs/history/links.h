@@ -1,6 +1,5 @@
 /* From an inode to its names and paths, at one time. */
-#ifndef VARVE_FS_HISTORY_LINKS_H
-#define VARVE_FS_HISTORY_LINKS_H
+#pragma once
 
 #include "base/buf.h"
 #include "fs/core/rows.h"
@@ -41,5 +40,3 @@ int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_e
  * 0 stands for the top's own name. */
 int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
                    struct buf *out, vv_error *err);
-
-#endif

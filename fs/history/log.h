@@ -1,6 +1,5 @@
 /* What happened at and below a path, in order of time. paths.h has the conventions. */
-#ifndef VARVE_FS_HISTORY_LOG_H
-#define VARVE_FS_HISTORY_LOG_H
+#pragma once
 
 #include "fs/history/paths.h"
 
@@ -28,5 +27,3 @@ typedef int log_event_visitor(void *context, const struct log_event *event);
  * file has an event at its time. */
 int history_log(const struct rows *rows, const char *path, int64_t since, log_event_visitor *visit,
                 void *context, vv_error *err);
-
-#endif

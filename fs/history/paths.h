@@ -10,8 +10,7 @@
  * - Only what is committed counts, so call fs_commit first. Any thread may call anything.
  * - What a visitor gets is borrowed for the call, in which it may use the store. Its non-zero
  *    result ends the listing and is returned. A path that never led anywhere lists nothing. */
-#ifndef VARVE_FS_HISTORY_PATHS_H
-#define VARVE_FS_HISTORY_PATHS_H
+#pragma once
 
 #include "fs/core/rows.h"
 
@@ -86,5 +85,3 @@ static inline enum path_kind path_kind_of(uint32_t mode) {
 
 /* Returns the path_kinds that the path has been: none, one or both. Reads all its bindings. */
 int history_path_kinds(const struct rows *rows, const char *path, vv_error *err);
-
-#endif

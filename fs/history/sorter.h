@@ -1,7 +1,6 @@
 /* Sorts records in bounded memory. When they do not all fit, it has them produced again for each
  * further part, rather than spill names to a file that neither encryption nor purge would reach. */
-#ifndef VARVE_FS_HISTORY_SORTER_H
-#define VARVE_FS_HISTORY_SORTER_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -31,5 +30,3 @@ static inline void sorter_put_string(struct buf *record, const char *string) {
 
 struct cursor;
 const char *sorter_take_string(struct cursor *record);
-
-#endif

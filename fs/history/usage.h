@@ -8,8 +8,7 @@
  * that held it last. A blob that several inodes share is live if any has it live, and goes to the
  * first such child by name. What a file still has after moving out of the path is not counted.
  * Sharing with other files outside the path is not seen. */
-#ifndef VARVE_FS_HISTORY_USAGE_H
-#define VARVE_FS_HISTORY_USAGE_H
+#pragma once
 
 #include "fs/history/held_names.h"
 
@@ -30,5 +29,3 @@ typedef int path_usage_visitor(void *context, const struct held_name *child,
  * USAGE_MAX_LINES, which are not visited. */
 int history_usage(const struct rows *rows, const char *path, struct path_usage *total,
                   path_usage_visitor *visit, void *context, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* One open cell: the value that it reads, and the buffer of writes that it has yet to put. */
-#ifndef VARVE_FS_TABLES_CELL_FILE_H
-#define VARVE_FS_TABLES_CELL_FILE_H
+#pragma once
 
 #include "fs/tables/cell_value.h"
 #include "fs/tables/resolved_path.h"
@@ -57,5 +56,3 @@ void table_file_free(struct table_file *f); /* Puts nothing. It must be in no li
 
 /* The put that table_file_close describes. */
 void table_file_put_last(struct table_file *f);
-
-#endif

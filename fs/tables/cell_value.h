@@ -1,6 +1,5 @@
 /* Reads one value of a cell, piece by piece, without keeping it in memory. */
-#ifndef VARVE_FS_TABLES_CELL_VALUE_H
-#define VARVE_FS_TABLES_CELL_VALUE_H
+#pragma once
 
 #include "fs/tables/table_location.h"
 
@@ -30,5 +29,3 @@ int value_take(struct value *v);
 ssize_t value_read(struct value *v, uint64_t offset, size_t len, void *out);
 
 void value_drop(struct value *v); /* Leaves it with no cell. */
-
-#endif

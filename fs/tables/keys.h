@@ -1,7 +1,6 @@
 /* Scans the keys that a directory of .tables holds: rows, qualifiers, or in .versions the puts to a
  * column. */
-#ifndef VARVE_FS_TABLES_KEYS_H
-#define VARVE_FS_TABLES_KEYS_H
+#pragma once
 
 #include "fs/tables/table_location.h"
 
@@ -32,5 +31,3 @@ void long_keys_note(struct tables *t, vv_slice key);
  */
 int long_keys_find(const struct table_location *dir, struct table_path *path,
                    struct visibility visibility, struct cache_key digest, struct buf *key);
-
-#endif

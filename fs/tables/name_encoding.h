@@ -1,6 +1,5 @@
 /* How keys and versions are written as the names of files. */
-#ifndef VARVE_FS_TABLES_NAME_ENCODING_H
-#define VARVE_FS_TABLES_NAME_ENCODING_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cache.h"
@@ -45,5 +44,3 @@ void version_to_name(struct put_id put_id, enum varve_unit unit, char out[static
 
 /* Also takes a bare version. */
 bool version_from_name(const char *name, enum varve_unit unit, struct put_id *out);
-
-#endif

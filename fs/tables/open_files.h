@@ -1,7 +1,6 @@
 /* The lists of the files that are open on each cell. Until they are put, their writes count for the
  * cell's existence and size. */
-#ifndef VARVE_FS_TABLES_OPEN_FILES_H
-#define VARVE_FS_TABLES_OPEN_FILES_H
+#pragma once
 
 #include "fs/tables/cell_file.h"
 #include "fs/tables/resolved_path.h"
@@ -32,5 +31,3 @@ void open_files_abandon(struct tables *t); /* Closes them all, and puts nothing.
 
 /* After a cell has been removed: its directories last until rmdir, as programs expect. */
 void resolved_path_vacate(const struct resolved_path *cell, struct caller caller);
-
-#endif

@@ -1,7 +1,6 @@
 /* Resolves a node id, or a name in a directory of .tables, to its remembered path and to what that
  * means in the store. */
-#ifndef VARVE_FS_TABLES_RESOLVED_PATH_H
-#define VARVE_FS_TABLES_RESOLVED_PATH_H
+#pragma once
 
 #include "fs/tables/table_location.h"
 
@@ -28,5 +27,3 @@ int resolved_path_table_level(const struct table_location *table);
 
 /* Says whether a cell's family and row can be entered without cells. */
 void resolved_path_keep_parents(const struct resolved_path *cell, bool is_kept);
-
-#endif

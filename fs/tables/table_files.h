@@ -3,8 +3,7 @@
  *
  * The store changes unknown to the mount, so every answer comes from the store, and the kernel may
  * keep no name, listing or page. docs/reference/tables-as-files.md has what users see. */
-#ifndef VARVE_FS_TABLES_TABLE_FILES_H
-#define VARVE_FS_TABLES_TABLE_FILES_H
+#pragma once
 
 #include "fs/views/node.h"
 
@@ -108,5 +107,3 @@ int table_file_sync(struct table_file *f); /* Puts, and makes every commit durab
 /* Puts buffered writes, unless that has been tried. A blank file is put only if the cell has not
  * changed since it was opened. */
 void table_file_close(struct table_file *f);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a path under .tables means in the store just now: a table, row, family and qualifier. Also
  * decides who may use it. */
-#ifndef VARVE_FS_TABLES_TABLE_LOCATION_H
-#define VARVE_FS_TABLES_TABLE_LOCATION_H
+#pragma once
 
 #include "fs/tables/name_encoding.h"
 #include "fs/tables/tables_state.h"
@@ -84,5 +83,3 @@ int location_check(const struct table_location *at, struct caller caller, int ri
 
 /* With a size of 0, and the directory's times. */
 struct node location_node(const struct table_location *at, const struct table_path *path);
-
-#endif

@@ -1,8 +1,7 @@
 /* Remembers which path each node of .tables stands for. As in fs/views/version_paths.h, an id is a
  * hash of the path, and the paths used least recently are forgotten. A path holds only names and
  * keys, so it outlasts any change to the store. Any thread may call anything. */
-#ifndef VARVE_FS_TABLES_TABLE_PATH_H
-#define VARVE_FS_TABLES_TABLE_PATH_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -80,5 +79,3 @@ struct table_path *path_add(const struct paths *all, struct table_path *parent, 
                             enum level level, vv_slice key);
 
 void path_release(struct table_path *path); /* Accepts NULL. */
-
-#endif

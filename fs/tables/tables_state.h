@@ -1,6 +1,5 @@
 /* What the files of this folder share. docs/internals/locking.md has the lock order. */
-#ifndef VARVE_FS_TABLES_TABLES_STATE_H
-#define VARVE_FS_TABLES_TABLES_STATE_H
+#pragma once
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -32,5 +31,3 @@ struct tables {
 
 /* For tables_close: closes the listings that are still open. */
 void listings_abandon(struct tables *t);
-
-#endif

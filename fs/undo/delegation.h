@@ -13,8 +13,7 @@
  * the answer, EISCONN, tells it that it has the right mount. A command outside our pid namespace
  * gets no such answer: there every thread has the id 0, so another program's call could pass for a
  * step. */
-#ifndef VARVE_FS_UNDO_DELEGATION_H
-#define VARVE_FS_UNDO_DELEGATION_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -58,5 +57,3 @@ int delegation_setattr(struct delegation *h, pid_t thread, uint64_t id);
 
 /* Whether the thread's next step changes a name in this directory. */
 bool delegation_is_changing(struct delegation *h, pid_t thread, uint64_t dir);
-
-#endif

@@ -1,8 +1,7 @@
 /* What a restore leaves alone. A glob with a slash matches paths from the restored one on, and any
  * other matches names at any depth. Each name in a glob also matches itself, since that is how a
  * shell completes a name such as "[id]". */
-#ifndef VARVE_FS_UNDO_EXCLUDES_H
-#define VARVE_FS_UNDO_EXCLUDES_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/core/rows.h"
@@ -27,5 +26,3 @@ bool excludes_match(const struct excludes *e, const char *path);
 /* Marks the globs that match something below a directory. Reads no more of the tree than could
  * hold a match for one that is still unmarked. */
 int excludes_find(struct excludes *e, const struct rows *rows, struct fs_ref dir, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Maps ids or hashes to numbers, in some 32 bytes each, for there may be one for each file of a
  * tree. Neither keys nor values are 0. Start it zeroed. */
-#ifndef VARVE_FS_UNDO_ID_MAP_H
-#define VARVE_FS_UNDO_ID_MAP_H
+#pragma once
 
 #include "base/error.h"
 
@@ -21,5 +20,3 @@ void id_map_free(struct id_map *map);
 /* Gives the pair after `at`, the first after NULL, and NULL after the last. Meanwhile values may be
  * changed, but no key added. */
 const struct id_pair *id_map_next(const struct id_map *map, const struct id_pair *at);
-
-#endif

@@ -1,6 +1,5 @@
 /* Restore and purge change the tree behind the kernel's back, so they say what it must forget. */
-#ifndef VARVE_FS_UNDO_NOTICE_H
-#define VARVE_FS_UNDO_NOTICE_H
+#pragma once
 
 #include "fs/core/fs.h"
 
@@ -28,5 +27,3 @@ static inline void undo_notify(const struct undo_listener *listener, enum undo_n
     if (listener->notify)
         listener->notify(listener->context, &(struct undo_notice){kind, id, name});
 }
-
-#endif

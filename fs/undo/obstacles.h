@@ -1,8 +1,7 @@
 /* What stands in a plan's way: files that it would replace or remove while a program writes to
  * them, and mount points. A mere reader is none, since it keeps the old file as after any rename.
  */
-#ifndef VARVE_FS_UNDO_OBSTACLES_H
-#define VARVE_FS_UNDO_OBSTACLES_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/undo/step.h"
@@ -45,5 +44,3 @@ int obstacles_check(struct obstacles *o, const struct step *step, vv_error *err)
 bool obstacles_await_closing(const struct obstacles *o);
 
 void obstacles_clear(struct obstacles *o); /* Frees what has been found. */
-
-#endif

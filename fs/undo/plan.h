@@ -1,8 +1,7 @@
 /* Applies a plan: the steps that a planner works out from two fixed times, in order, and a few
  * hundred at a time, so that a plan of any length takes little memory. The planner's thread makes
  * every call, between undo_ops_begin and undo_ops_end. */
-#ifndef VARVE_FS_UNDO_PLAN_H
-#define VARVE_FS_UNDO_PLAN_H
+#pragma once
 
 #include "fs/undo/notice.h"
 #include "fs/undo/obstacles.h"
@@ -48,5 +47,3 @@ int plan_flush(struct plan *plan, vv_error *err);
 /* Drops the steps that are still waiting, with their staged copies. Deletes the undo snapshot if
  * nothing has changed. Accepts NULL. */
 void plan_close(struct plan *plan);
-
-#endif

@@ -7,8 +7,7 @@
  * 3. purge_report.c notes those inodes' content hashes and other paths, while they can be read.
  * 4. purge_erase.c turns the decision into rows and columns, and has the store erase them.
  * 5. purge_report.c finds the paths that still hold some of what was purged. */
-#ifndef VARVE_FS_UNDO_PURGE_H
-#define VARVE_FS_UNDO_PURGE_H
+#pragma once
 
 #include "fs/undo/plan.h"
 
@@ -58,5 +57,3 @@ struct purge_result {
  * again. Fills *out also when it fails. */
 int purge_run(struct fs *fs, const struct purge_request *request, struct purge_result *out,
               vv_error *err);
-
-#endif

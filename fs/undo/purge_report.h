@@ -1,7 +1,6 @@
 /* What a purge tells the user. The "holders" are the paths that still hold something that was
  * purged. The "affected paths" are those from which it takes something, which a dry run lists. */
-#ifndef VARVE_FS_UNDO_PURGE_REPORT_H
-#define VARVE_FS_UNDO_PURGE_REPORT_H
+#pragma once
 
 #include "fs/undo/purge.h"
 #include "fs/undo/purge_set.h"
@@ -37,5 +36,3 @@ int affected_paths_find(struct affected_paths *a, vv_error *err);
 /* After the erasure: visits the holders of kind PURGE_FORMER_PATH. */
 int affected_paths_report(const struct affected_paths *a, vv_error *err);
 void affected_paths_free(struct affected_paths *a);
-
-#endif

@@ -3,8 +3,7 @@
  * An inode is "inside" if it was ever at or below the path. It is erased unless another path still
  * needs it: it has a name now, its last name was elsewhere, or it is a directory through which
  * history reaches something that was never inside. */
-#ifndef VARVE_FS_UNDO_PURGE_SET_H
-#define VARVE_FS_UNDO_PURGE_SET_H
+#pragma once
 
 #include "fs/history/history.h"
 #include "fs/undo/id_map.h"
@@ -68,5 +67,3 @@ int purge_set_list_entries(const struct purge_set *set, uint64_t dir, binding_vi
 /* Visits each name that an inode has had within a period. */
 int purge_set_list_links(const struct purge_set *set, uint64_t id, struct period within,
                          binding_visitor *visit, void *context, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Makes a path as it was at a past time. Paths are as in fs/history/paths.h, and
  * docs/reference/undo.md has the rules. One restore or purge runs at a time. */
-#ifndef VARVE_FS_UNDO_RESTORE_H
-#define VARVE_FS_UNDO_RESTORE_H
+#pragma once
 
 #include "fs/undo/plan.h"
 
@@ -79,5 +78,3 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
                 vv_error *err);
 
 bool restore_has_changed(const struct restore_result *result);
-
-#endif

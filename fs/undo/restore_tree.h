@@ -1,8 +1,7 @@
 /* Plans a restore, by walking two trees together: the original, as of the time to restore, and the
  * tree as of the restore's start, which is its undo time. Whatever another program changes after
  * the start is left alone, so an undo can bring back all that the restore removes. */
-#ifndef VARVE_FS_UNDO_RESTORE_TREE_H
-#define VARVE_FS_UNDO_RESTORE_TREE_H
+#pragma once
 
 #include "fs/history/compare.h"
 #include "fs/history/history.h"
@@ -45,5 +44,3 @@ int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, 
 
 /* For the plan, with the restore as its context: counts a step, or reports that it was skipped. */
 int restore_conclude(void *context, const struct step *step, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* One atomic change to the present. It is made only if the name still leads to what the planner
  * saw. */
-#ifndef VARVE_FS_UNDO_STEP_H
-#define VARVE_FS_UNDO_STEP_H
+#pragma once
 
 #include "fs/core/undo_ops.h"
 
@@ -54,5 +53,3 @@ static inline void step_take(struct fs *fs, struct step *step) {
             undo_ops_install(fs, step_name(step), &step->expected, step->source.id,
                              step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_STAGED);
 }
-
-#endif

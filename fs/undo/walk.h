@@ -1,6 +1,5 @@
 /* The path of a walk through the tree, as it goes down and up. */
-#ifndef VARVE_FS_UNDO_WALK_H
-#define VARVE_FS_UNDO_WALK_H
+#pragma once
 
 #include "base/buf.h"
 #include "fs/core/fs.h"
@@ -35,5 +34,3 @@ static inline int walk_fail(const struct walk *w, int code, vv_error *err) {
     errno = -code;
     return vv_fail_errno(err, "/%s", walk_path(w));
 }
-
-#endif

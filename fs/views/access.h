@@ -4,8 +4,7 @@
  * "Now" follows both the path and the inode. So closing a directory closes what was deleted from
  * it, and neither moving a file nor replacing it leaves its past more open than its present. Errors
  * are as in fs.h, and a refusal is -EACCES. */
-#ifndef VARVE_FS_VIEWS_ACCESS_H
-#define VARVE_FS_VIEWS_ACCESS_H
+#pragma once
 
 #include <unistd.h>
 
@@ -39,5 +38,3 @@ static inline uint32_t access_directory_mode(const struct access_rules *rules) {
     const uint32_t others = S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH;
     return S_IFDIR | S_IRUSR | S_IXUSR | (rules->is_shared ? others : 0);
 }
-
-#endif

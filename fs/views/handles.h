@@ -1,6 +1,5 @@
 /* The open files and directories of the past. Any thread may call anything. */
-#ifndef VARVE_FS_VIEWS_HANDLES_H
-#define VARVE_FS_VIEWS_HANDLES_H
+#pragma once
 
 #include <pthread.h>
 
@@ -34,5 +33,3 @@ void handles_close(struct handles *all, struct view_handle *handle); /* Accepts 
 /* Visits the node of each that was open at the start and still is, with no lock held. */
 typedef void handle_visitor(void *context, uint64_t id);
 void handles_visit(struct handles *all, handle_visitor *visit, void *context);
-
-#endif

@@ -4,8 +4,7 @@
  * A hold lasts while the process has anything of that instant open, and for a set time more. It
  * keeps the instant from being thinned. Looking the name up does not prolong it, or a program that
  * polls with stat would never see a newer time. Any thread may call anything. */
-#ifndef VARVE_FS_VIEWS_HELD_TIMES_H
-#define VARVE_FS_VIEWS_HELD_TIMES_H
+#pragma once
 
 #include "fs/core/fs.h"
 
@@ -60,5 +59,3 @@ void held_times_unref(struct hold_ref ref);
 /* Unpins the times of holds that have run out, or whose process has exited. A thread does so every
  * second while there are any, so this is only for a caller that cannot wait. */
 void held_times_sweep(struct held_times *all);
-
-#endif

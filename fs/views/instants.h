@@ -1,7 +1,6 @@
 /* Resolves a time as a user writes it, or a snapshot's name, to a time at which the tree can be
  * read. */
-#ifndef VARVE_FS_VIEWS_INSTANTS_H
-#define VARVE_FS_VIEWS_INSTANTS_H
+#pragma once
 
 #include "fs/core/fs.h"
 
@@ -22,5 +21,3 @@ int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error 
 /* instant_find, and pins the time so that it stays readable. */
 int instant_pin(struct fs *fs, const char *text, int64_t *time, struct varve_pin **out,
                 vv_error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * node's id, which is also its st_ino, holds a view's number and an inode's id. So nothing need be
  * remembered about the millions of nodes that the kernel may cache. Only in .versions and .tables
  * is the id a hash instead; see version_paths.h. */
-#ifndef VARVE_FS_VIEWS_NODE_H
-#define VARVE_FS_VIEWS_NODE_H
+#pragma once
 
 #include "fs/core/fs.h"
 
@@ -90,5 +89,3 @@ struct caller {
     enum membership (*membership)(void *request, gid_t group); /* Slow. */
     void *request;
 };
-
-#endif

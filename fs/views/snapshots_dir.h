@@ -1,6 +1,5 @@
 /* The names in .snapshots, and the views that they lead to. Errors are as in fs.h. */
-#ifndef VARVE_FS_VIEWS_SNAPSHOTS_DIR_H
-#define VARVE_FS_VIEWS_SNAPSHOTS_DIR_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/views/held_times.h"
@@ -42,5 +41,3 @@ int snapshots_list(struct snapshots *s, struct snapshot_listing *listing, uint64
 
 int snapshots_create(struct snapshots *s, const char *name);
 int snapshots_delete(struct snapshots *s, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* How times and snapshots are written, in paths and in flags alike. */
-#ifndef VARVE_FS_VIEWS_TIME_TEXT_H
-#define VARVE_FS_VIEWS_TIME_TEXT_H
+#pragma once
 
 #include "base/error.h"
 
@@ -31,5 +30,3 @@ bool time_is_canonical(const char *text, int64_t ns);
 
 /* Accepts a name that can be a file's and is not written like a time. -EINVAL or -ENAMETOOLONG. */
 int snapshot_name_check(const char *name, vv_error *err);
-
-#endif

@@ -2,8 +2,7 @@
  * hash of it: the same in every mount, with nothing stored. The nodes used least recently are
  * forgotten until they are looked up again, but never one that is held or is the parent of a
  * remembered one. Any thread may call anything. */
-#ifndef VARVE_FS_VIEWS_VERSION_PATHS_H
-#define VARVE_FS_VIEWS_VERSION_PATHS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cache.h"
@@ -33,5 +32,3 @@ void version_path_release(struct version_path *node); /* Accepts NULL. */
 
 /* Writes, as a string, the path that it is or is a version of; with `name`, that of a child. */
 const char *version_path_text(const struct version_path *node, const char *name, struct buf *out);
-
-#endif

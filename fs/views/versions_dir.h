@@ -1,7 +1,6 @@
 /* .versions: a directory for every path that has led anywhere. It holds the versions of the files
  * that were at that path, and the names that were below it. Errors are as in fs.h. */
-#ifndef VARVE_FS_VIEWS_VERSIONS_DIR_H
-#define VARVE_FS_VIEWS_VERSIONS_DIR_H
+#pragma once
 
 #include "fs/views/access.h"
 #include "fs/views/version_paths.h"
@@ -23,5 +22,3 @@ int versions_check_access(const struct versions *v, struct caller caller,
 /* As fs_list, with node ids. Leaves out what the caller could not have seen. */
 int versions_list(const struct versions *v, struct caller caller, const struct version_path *dir,
                   uint64_t cookie, fs_entry_visitor *visit, void *context);
-
-#endif

@@ -1,7 +1,6 @@
 /* Gives views the small numbers that go into node ids, and stores them so that inode numbers and
  * file handles outlast a mount. Any thread may call anything. */
-#ifndef VARVE_FS_VIEWS_VIEW_NUMBERS_H
-#define VARVE_FS_VIEWS_VIEW_NUMBERS_H
+#pragma once
 
 #include "fs/views/node.h"
 
@@ -36,5 +35,3 @@ int view_numbers_check(struct varve *db, vv_error *err);
 
 /* Empties the stored list, which nobody may have open. That costs only the old numbers. */
 int view_numbers_forget_all(struct varve *db, vv_error *err);
-
-#endif

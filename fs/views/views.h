@@ -1,8 +1,7 @@
 /* The whole tree that a mount shows, by node id: the present with .snapshots and .versions, or one
  * past time. All reading goes through here; live nodes are changed through fs.h. Threads and errors
  * are as in fs.h. A node that thinning or a purge has taken away is -ESTALE. */
-#ifndef VARVE_FS_VIEWS_VIEWS_H
-#define VARVE_FS_VIEWS_VIEWS_H
+#pragma once
 
 #include "fs/views/handles.h"
 
@@ -67,5 +66,3 @@ int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAM
 int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char *name,
                 struct node *out);
 int views_rmdir(struct views *v, struct caller caller, uint64_t dir, const char *name);
-
-#endif

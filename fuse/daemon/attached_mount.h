@@ -1,8 +1,7 @@
 /* Mounting a store that already has a daemon. This process mounts, so that the mount is its user's
  * and in its namespace, and passes the /dev/fuse descriptor to that daemon (daemon.h), which serves
  * it. This process stays, to unmount at the end. */
-#ifndef VARVE_FUSE_DAEMON_ATTACHED_MOUNT_H
-#define VARVE_FUSE_DAEMON_ATTACHED_MOUNT_H
+#pragma once
 
 #include "fuse/kernel/mount.h"
 
@@ -29,5 +28,3 @@ struct attached_mount_descriptors {
 
 int attached_mount_receive_descriptors(int fd, struct attached_mount_descriptors *out,
                                        vv_error *err);
-
-#endif

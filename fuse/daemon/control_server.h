@@ -1,7 +1,6 @@
 /* The daemon's end of the control socket. It serves the daemon's own user and root, each client on
  * a thread of its own. One thread makes the calls, in the order below. */
-#ifndef VARVE_FUSE_DAEMON_CONTROL_SERVER_H
-#define VARVE_FUSE_DAEMON_CONTROL_SERVER_H
+#pragma once
 
 #include "fuse/daemon/daemon.h"
 #include "fuse/daemon/requests/service.h"
@@ -24,5 +23,3 @@ void control_server_stop(struct control_server *server);
 
 /* Waits for the last answers to be sent, and frees the stopped server. Accepts NULL. */
 void control_server_finish(struct control_server *server);
-
-#endif

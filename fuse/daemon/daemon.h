@@ -2,8 +2,7 @@
  * that it started with, and those that later processes hand it (attached_mount.h). It ends with the
  * last of them. One thread makes the calls, in the order below, except for daemon_take_over and
  * daemon_start_writing. */
-#ifndef VARVE_FUSE_DAEMON_DAEMON_H
-#define VARVE_FUSE_DAEMON_DAEMON_H
+#pragma once
 
 #include "fuse/kernel/mount.h"
 #include "rpc/framing.h"
@@ -40,5 +39,3 @@ int daemon_stop(struct daemon *daemon, int rc, vv_error *err);
 /* Tells each waiting `varve unmount` and attached mount how closing the store went: `failure` is
  * NULL if it went well. Then frees the daemon. Accepts NULL. */
 void daemon_finish(struct daemon *daemon, const vv_error *failure);
-
-#endif

@@ -1,6 +1,5 @@
 /* Becoming a daemon in two steps, so that the command that starts one can tell whether it works. */
-#ifndef VARVE_FUSE_DAEMON_DAEMONIZE_H
-#define VARVE_FUSE_DAEMON_DAEMONIZE_H
+#pragma once
 
 #include "base/error.h"
 
@@ -17,5 +16,3 @@ void daemon_detach(void);
 /* Blocks SIGTERM, SIGINT and SIGHUP for good, and returns a descriptor that they make readable.
  * Also for a process that stays in the foreground. */
 int daemon_watch_signals(vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The life of the process behind a mount. If the store has no daemon, this process opens the store
  * and becomes it. Otherwise it hands its mount to that daemon, and stays until the mount ends. */
-#ifndef VARVE_FUSE_DAEMON_MOUNT_PROCESS_H
-#define VARVE_FUSE_DAEMON_MOUNT_PROCESS_H
+#pragma once
 
 #include "fuse/kernel/mount.h"
 
@@ -19,5 +18,3 @@ struct mount_process_hooks {
  * `options` is not read once either of the first two hooks has been called. */
 int mount_process_run(struct mount *mount, const struct varve_options *options,
                       const struct mount_process_hooks *hooks, vv_error *err);
-
-#endif

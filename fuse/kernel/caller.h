@@ -1,6 +1,5 @@
 /* The process behind a request: who it is, what it is doing, and which privileges it has. */
-#ifndef VARVE_FUSE_KERNEL_CALLER_H
-#define VARVE_FUSE_KERNEL_CALLER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -37,5 +36,3 @@ bool privileges_cover_group(fuse_req_t req, gid_t group);
 /* These two come before a change to a live file. The second may add a mode to the change. */
 int privileges_before_write(fuse_req_t req, uint64_t id);
 int privileges_before_setattr(fuse_req_t req, uint64_t id, unsigned *fields, uint32_t *mode);
-
-#endif

@@ -1,6 +1,5 @@
 /* Agrees with the kernel on which features the mount uses. */
-#ifndef VARVE_FUSE_KERNEL_HANDSHAKE_H
-#define VARVE_FUSE_KERNEL_HANDSHAKE_H
+#pragma once
 
 #include "base/error.h"
 #include "fuse/kernel/libfuse.h"
@@ -10,5 +9,3 @@ int handshake_prepare(struct fuse_session *session, int fd, vv_error *err);
 
 /* The handler of INIT. */
 void handshake_answer(void *mnt, struct fuse_conn_info *connection);
-
-#endif

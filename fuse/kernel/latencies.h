@@ -1,6 +1,5 @@
 /* How long requests take to serve, by their kind. Start it zeroed. Any thread may call anything. */
-#ifndef VARVE_FUSE_KERNEL_LATENCIES_H
-#define VARVE_FUSE_KERNEL_LATENCIES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -41,5 +40,3 @@ enum request_kind request_kind_of(const void *request); /* As the kernel sent it
 const char *request_kind_name(enum request_kind kind);
 
 void latency_add(struct latency *latency, uint64_t ns);
-
-#endif

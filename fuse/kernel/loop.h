@@ -2,8 +2,7 @@
  * thread costs more than most requests do, so the leader serves them all itself, and polls for a
  * moment before it sleeps. A follower takes over only when a request is slow. See
  * docs/internals/filesystem.md. */
-#ifndef VARVE_FUSE_KERNEL_LOOP_H
-#define VARVE_FUSE_KERNEL_LOOP_H
+#pragma once
 
 #include "base/error.h"
 
@@ -34,5 +33,3 @@ int loop_stop(struct loop *l, vv_error *err);
 /* For `serve` to call before work that is sure to block, so that others need not wait for the
  * watchdog to notice. */
 void loop_hand_over(void);
-
-#endif

@@ -1,8 +1,7 @@
 /* Pages that are dirtied through a mapping stay in the kernel until it chooses to write them. The
  * daemon's threads avoid waiting for that: one that is killed meanwhile waits on its own mount, and
  * keeps the connection and the store open until `umount -f`. */
-#ifndef VARVE_FUSE_KERNEL_MAPPINGS_H
-#define VARVE_FUSE_KERNEL_MAPPINGS_H
+#pragma once
 
 #include "fuse/kernel/mount_context.h"
 
@@ -29,5 +28,3 @@ void mappings_invalidate(const struct mount_context *mnt, uint64_t id);
  * for it. The mount of the present must be served, and be found at `dir` with that device. */
 int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, const char *top,
                               vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A store's filesystem, attached to the kernel. One thread at a time makes the calls, in the order
  * below. The process that attaches a mount may leave it to another to serve. */
-#ifndef VARVE_FUSE_KERNEL_MOUNT_H
-#define VARVE_FUSE_KERNEL_MOUNT_H
+#pragma once
 
 #include "fuse/kernel/mounts.h"
 
@@ -77,5 +76,3 @@ void mount_detach(struct mount *m);
 void mount_abandon(struct mount *m); /* In place of mount_detach: leaves it mounted, and dead. */
 
 void mount_close(struct mount *m); /* Detaches too. Not while it is joined. Accepts NULL. */
-
-#endif

@@ -1,6 +1,5 @@
 /* One mount's state, as the handlers of its requests see it. */
-#ifndef VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
-#define VARVE_FUSE_KERNEL_MOUNT_CONTEXT_H
+#pragma once
 
 #include "fs/tables/table_files.h"
 #include "fs/views/views.h"
@@ -59,5 +58,3 @@ static inline int sync_if_dirsync(fuse_req_t req, int rc) {
 static inline void *handle_of(const struct fuse_file_info *file) {
     return (void *)(uintptr_t)file->fh; /* NOLINT(performance-no-int-to-ptr) */
 }
-
-#endif

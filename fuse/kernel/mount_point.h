@@ -1,6 +1,5 @@
 /* What must hold before a store is mounted on a directory, or remounted. */
-#ifndef VARVE_FUSE_KERNEL_MOUNT_POINT_H
-#define VARVE_FUSE_KERNEL_MOUNT_POINT_H
+#pragma once
 
 #include "base/error.h"
 
@@ -14,5 +13,3 @@ int mount_point_check_ahead(const char *store, const char *dir, vv_error *err);
 /* The options include "remount". Unless they say otherwise, nosuid and nodev stay as they are. */
 struct kernel_options;
 int mount_point_remount(const char *dir, const struct kernel_options *options, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* All the mounts of a store: at most one of the present, and any of the past. */
-#ifndef VARVE_FUSE_KERNEL_MOUNTS_H
-#define VARVE_FUSE_KERNEL_MOUNTS_H
+#pragma once
 
 #include <limits.h>
 
@@ -56,5 +55,3 @@ void mounts_remove(struct mounts *all, struct mount_context *mnt);
 
 /* As fs_close. Every mount must have been stopped. */
 int mounts_close(struct mounts *all, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The options of a mount that are not the store's business. */
-#ifndef VARVE_FUSE_KERNEL_OPTIONS_H
-#define VARVE_FUSE_KERNEL_OPTIONS_H
+#pragma once
 
 #include <sys/mount.h>
 
@@ -28,5 +27,3 @@ int kernel_options_finish(struct kernel_options *o, const char *store, vv_error 
 struct view_rules kernel_options_view_rules(const struct kernel_options *o, int64_t time);
 
 void kernel_options_free(struct kernel_options *o);
-
-#endif

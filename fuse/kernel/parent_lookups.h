@@ -1,8 +1,7 @@
 /* To open a directory by its file handle, the kernel climbs to the root: it looks up "..", and then
  * lists the parent to learn the child's name. Neither .snapshots nor most views are listed, so we
  * remember which thread has just left one, and show it that name. Any thread may call. */
-#ifndef VARVE_FUSE_KERNEL_PARENT_LOOKUPS_H
-#define VARVE_FUSE_KERNEL_PARENT_LOOKUPS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -23,5 +22,3 @@ void parent_lookups_note(struct parent_lookups *l, pid_t thread, uint64_t child)
 
 /* Returns, once, the unlisted child of `dir` that the thread has come from, or else 0. */
 uint64_t parent_lookups_take(struct parent_lookups *l, pid_t thread, uint64_t dir);
-
-#endif

@@ -1,7 +1,6 @@
 /* Hands the kernel a small file's content as it is opened. That spares the READ, and the GETATTR by
  * which the kernel follows one. */
-#ifndef VARVE_FUSE_KERNEL_PREFILL_H
-#define VARVE_FUSE_KERNEL_PREFILL_H
+#pragma once
 
 #include "fuse/kernel/libfuse.h"
 
@@ -16,5 +15,3 @@ void prefill_release(struct prefill *p, uint64_t id);
 
 /* The kernel has, or is about to have, no pages of the node. Waits while it is being given some. */
 void prefill_forget(struct prefill *p, uint64_t id);
-
-#endif

@@ -1,7 +1,6 @@
 /* Answers to the kernel, and how long it may keep them. Where there is an `rc`, a negative one is
  * sent in place of the answer. */
-#ifndef VARVE_FUSE_KERNEL_REPLIES_H
-#define VARVE_FUSE_KERNEL_REPLIES_H
+#pragma once
 
 #include "base/macros.h"
 #include "fs/tables/table_files.h"
@@ -39,5 +38,3 @@ void reply_listing(fuse_req_t req, uint64_t dir, struct view_handle *handle, uin
 /* Its entries have no nodes, whatever the detail. */
 void reply_table_listing(fuse_req_t req, struct table_listing *listing, uint64_t cookie,
                          size_t size, enum listing_detail detail);
-
-#endif

@@ -1,7 +1,6 @@
 /* The handlers of the kernel's requests. dispatch.c receives each request from libfuse, and passes
  * it on by the kind of node that it is about. */
-#ifndef VARVE_FUSE_KERNEL_REQUESTS_H
-#define VARVE_FUSE_KERNEL_REQUESTS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -58,5 +57,3 @@ extern const struct fuse_lowlevel_ops table_handlers;
 
 /* Whether looking this up leads from the tree into .tables. */
 bool table_requests_enter(fuse_req_t req, fuse_ino_t dir, const char *name);
-
-#endif

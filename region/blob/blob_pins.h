@@ -1,8 +1,7 @@
 /* Keeps the garbage collector from freeing a blob that an uncommitted batch refers to. No sorted
  * file has that reference yet, so the batch pins the blob, and a sweep counts pinned blobs as
  * needed. */
-#ifndef VARVE_REGION_BLOB_BLOB_PINS_H
-#define VARVE_REGION_BLOB_BLOB_PINS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -64,5 +63,3 @@ int blob_pins_put_recorded(const struct blob_pins *pins, uint64_t sweep, struct 
 /* With the lock: from now on, the blobs that are unmarked in the sweep set cannot be pinned. It
  * borrows the sweep set. */
 void blob_pins_refuse(struct blob_pins *pins, struct mark_bitmap *sweep_set);
-
-#endif

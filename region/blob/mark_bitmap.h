@@ -1,7 +1,6 @@
 /* The marks of a mark-and-sweep: one for each blob of some packs. To bound memory, a store's packs
  * are taken a part at a time. */
-#ifndef VARVE_REGION_BLOB_MARK_BITMAP_H
-#define VARVE_REGION_BLOB_MARK_BITMAP_H
+#pragma once
 
 #include "region/blob/packs.h"
 
@@ -29,5 +28,3 @@ int mark_bitmap_build(struct packs *packs, mark_worker *work, void *context, vv_
 /* Adds each record's stored size to bytes[its mark]. Marks above `highest` count as that. */
 int mark_bitmap_sum_sizes(struct packs *packs, const struct marked_pack *p, uint64_t *bytes,
                           blob_mark highest, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A pack is a file of blobs, each in a frame whose tag is its record number. A separate index file
  * saves readers from walking it, and holds nothing that the pack does not. */
-#ifndef VARVE_REGION_BLOB_PACK_H
-#define VARVE_REGION_BLOB_PACK_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -71,5 +70,3 @@ int pack_shrink(struct env *env, const struct pack *p, record_filter *is_kept, c
  * `replica` may be NULL. */
 int pack_merge(struct env *env, struct env *replica, uint64_t id, record_filter *is_wanted,
                const void *context, vv_error *err);
-
-#endif

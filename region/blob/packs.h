@@ -1,6 +1,5 @@
 /* All of a store's packs. Any thread may call anything but recover and close. */
-#ifndef VARVE_REGION_BLOB_PACKS_H
-#define VARVE_REGION_BLOB_PACKS_H
+#pragma once
 
 #include "base/vec.h"
 #include "region/blob/pack.h"
@@ -56,5 +55,3 @@ int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const
                  vv_error *err);
 
 uint64_t packs_bytes(struct packs *packs);
-
-#endif

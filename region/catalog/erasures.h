@@ -1,7 +1,6 @@
 /* The targets of a pending erasure: rows and columns whose cells up to some time are to vanish. A
  * list never changes. Handles are reference-counted. */
-#ifndef VARVE_REGION_CATALOG_ERASURES_H
-#define VARVE_REGION_CATALOG_ERASURES_H
+#pragma once
 
 #include "base/env/env.h"
 #include "region/cell/iter.h"
@@ -24,5 +23,3 @@ bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row
  * Borrows `e`, which may be NULL. A NULL source or result means that there was no memory. */
 struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t family,
                              struct iter *source);
-
-#endif

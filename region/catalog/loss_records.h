@@ -1,7 +1,6 @@
 /* What repairs could not bring back. Without this record, a read of the past would show older
  * cells, or none, in place of the lost ones. */
-#ifndef VARVE_REGION_CATALOG_LOSS_RECORDS_H
-#define VARVE_REGION_CATALOG_LOSS_RECORDS_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/env/env.h"
@@ -77,5 +76,3 @@ bool loss_records_have_blob(const struct loss_records *records, const struct var
  * borrow from the records. */
 int loss_records_check(const struct loss_records *records, uint32_t table, uint32_t family,
                        const struct reader_plan *plan, lost_block_list *to_guard, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the index of a damaged sorted file said of the blocks that are lost. With it, a read of the
  * past fails after a repair only where it would have met such a block before. */
-#ifndef VARVE_REGION_CATALOG_LOST_BLOCKS_H
-#define VARVE_REGION_CATALOG_LOST_BLOCKS_H
+#pragma once
 
 #include "base/cursor.h"
 #include "base/vec.h"
@@ -52,5 +51,3 @@ bool lost_blocks_select(vv_slice list, const struct reader_plan *plan, lost_bloc
 struct iter *lost_blocks_guard(lost_block_list blocks, struct iter *source);
 
 int fail_lost_cells(vv_error *err);
-
-#endif

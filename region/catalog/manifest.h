@@ -1,6 +1,5 @@
 /* A region's stored list of files. Replacing it commits a flush or a compaction. */
-#ifndef VARVE_REGION_CATALOG_MANIFEST_H
-#define VARVE_REGION_CATALOG_MANIFEST_H
+#pragma once
 
 #include "region/catalog/region_info.h"
 #include "region/catalog/schema_version.h"
@@ -28,5 +27,3 @@ struct sorted_file *manifest_loader_ensure_file(struct manifest_loader *loader,
 struct sorted_file *manifest_loader_find_file(const struct manifest_loader *loader,
                                               uint64_t id); /* Or NULL. */
 void manifest_loader_free(struct manifest_loader *loader);
-
-#endif

@@ -1,8 +1,7 @@
 /* A replica's record of the settings that its last update gave it: the retention policies and the
  * passphrase. No commit shows a change to those, so without this record an update could not tell
  * which side has changed them. */
-#ifndef VARVE_REGION_CATALOG_ORIGIN_H
-#define VARVE_REGION_CATALOG_ORIGIN_H
+#pragma once
 
 #include "base/vec.h"
 #include "region/catalog/retention_rules.h"
@@ -41,5 +40,3 @@ int origin_end_update(struct env *replica, struct origin *origin, struct origin_
 
 /* Before an erasure in a replica, which needs no commit either. origin_check fails from then on. */
 int origin_note_erasure(struct env *replica, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* A region: a range of a table's rows, and the files that hold them. Like a Version in LevelDB, it
  * never changes once other threads can see it, but for its hints. A flush or a compaction makes a
  * new one with the same id. Handles are reference-counted. */
-#ifndef VARVE_REGION_CATALOG_REGION_INFO_H
-#define VARVE_REGION_CATALOG_REGION_INFO_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -67,5 +66,3 @@ bool region_list_files(const struct region *r, object_ids *out);
  * returned. */
 typedef int run_visitor(void *context, const struct run *run);
 int region_visit_runs(const struct region *r, run_visitor *visit, void *context);
-
-#endif

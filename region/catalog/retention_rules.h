@@ -1,7 +1,6 @@
 /* Each retention policy, with the times that it has left readable. A list of rules never changes
  * once other threads can see it. Handles are reference-counted. */
-#ifndef VARVE_REGION_CATALOG_RETENTION_RULES_H
-#define VARVE_REGION_CATALOG_RETENTION_RULES_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -59,5 +58,3 @@ int rules_load(struct env *env, struct rules **out, vv_error *err);
  * Without `may_write`, installing fails with -ENODATA if any are staged. */
 int rules_stage(struct env *env, const struct rules *rules, uint64_t catalog, vv_error *err);
 int rules_install_staged(struct env *env, uint64_t catalog, bool may_write, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The object that makes a directory a store, and from which all else is found. */
-#ifndef VARVE_REGION_CATALOG_ROOT_H
-#define VARVE_REGION_CATALOG_ROOT_H
+#pragma once
 
 #include "base/env/clock.h"
 #include "base/features.h"
@@ -23,5 +22,3 @@ int root_save(struct env *env, const struct root *root, vv_error *err);
 struct loss_records;
 int root_save_losses(struct env *env, struct root *root, struct loss_records *losses,
                      vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks, copies and encodes a table's schema. */
-#ifndef VARVE_REGION_CATALOG_SCHEMA_H
-#define VARVE_REGION_CATALOG_SCHEMA_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -26,5 +25,3 @@ int schema_find_family(const struct varve_schema *schema, const char *name, uint
 int schema_check_family(const struct varve_schema *schema, uint32_t family, vv_error *err);
 int schema_check_writable(const struct varve_schema *schema, uint32_t family, vv_error *err);
 int schema_check_key(vv_slice key, const char *what, vv_error *err);
-
-#endif

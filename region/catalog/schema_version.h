@@ -1,8 +1,7 @@
 /* A table's schema from one time on, which points to the versions before it. Creating, altering,
  * truncating and dropping a table each add one, and touch no cell. It never changes once other
  * threads can see it. */
-#ifndef VARVE_REGION_CATALOG_SCHEMA_VERSION_H
-#define VARVE_REGION_CATALOG_SCHEMA_VERSION_H
+#pragma once
 
 #include "base/cursor.h"
 #include "region/cell/gc_rules.h"
@@ -50,5 +49,3 @@ void schema_versions_put(struct buf *out, const struct schema_version *latest);
 int schema_versions_get(vv_slice bytes, struct schema_version **out, vv_error *err);
 int schema_versions_copy(const struct schema_version *latest, struct schema_version **out,
                          vv_error *err);
-
-#endif

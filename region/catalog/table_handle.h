@@ -1,7 +1,6 @@
 /* An open table: its schema, its regions and its memstores. The embedded back end gives users this
  * very structure as their handle. */
-#ifndef VARVE_REGION_CATALOG_TABLE_HANDLE_H
-#define VARVE_REGION_CATALOG_TABLE_HANDLE_H
+#pragma once
 
 #include "region/catalog/region_info.h"
 #include "region/catalog/schema_version.h"
@@ -56,5 +55,3 @@ size_t table_locate_end(const struct varve_table *t, vv_slice end_row);
 static inline struct region *table_region_of(const struct varve_table *t, vv_slice row) {
     return t->regions.at[table_locate(t, row)];
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Cells, and the order in which every memstore and sorted file keeps them. */
-#ifndef VARVE_REGION_CELL_CELL_H
-#define VARVE_REGION_CELL_CELL_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -74,5 +73,3 @@ uint32_t cell_blob_size(const struct cell *cell); /* 0 unless it refers to a blo
 
 /* Nanoseconds in one step of a default version. */
 int64_t version_unit_ns(enum varve_unit unit);
-
-#endif

@@ -1,6 +1,5 @@
 /* Turns one family's stored cells into the cells that a query sees. */
-#ifndef VARVE_REGION_CELL_CELL_READER_H
-#define VARVE_REGION_CELL_CELL_READER_H
+#pragma once
 
 #include "region/cell/iter.h"
 #include "region/cell/lifespans.h"
@@ -40,5 +39,3 @@ void reader_free(struct reader *r);
 /* Returns 1 with a put in r->source->cell, or 0 at the end. With ITER_UP_TO that is every put, also
  * one that was never visible; with ITER_CHANGED, any one cell of each row. */
 int reader_next(struct reader *r, vv_error *err);
-
-#endif

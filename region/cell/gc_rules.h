@@ -1,8 +1,7 @@
 /* A family's GC rules, as in Bigtable: its limit on versions, its ttl, and its truncations. Each
  * structure holds from one time on, and points to the rules before it. It never changes once it is
  * made. */
-#ifndef VARVE_REGION_CELL_GC_RULES_H
-#define VARVE_REGION_CELL_GC_RULES_H
+#pragma once
 
 #include "region/cell/cell.h"
 
@@ -29,5 +28,3 @@ static inline const struct gc_rules *gc_rules_at(const struct gc_rules *latest, 
 
 /* When a ttl or a truncation first hides a put that was committed at `born`, or CELL_ALIVE. */
 int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born);
-
-#endif

@@ -1,6 +1,5 @@
 /* One iterator for every sorted source of cells, so that they stack. One thread uses each. */
-#ifndef VARVE_REGION_CELL_ITER_H
-#define VARVE_REGION_CELL_ITER_H
+#pragma once
 
 #include "region/cell/cell.h"
 
@@ -79,5 +78,3 @@ struct iter *merge_iter_new(size_t max_sources);
 /* Takes the source over; add them all before the first step. A NULL source, as a constructor
  * without memory returns, makes that step fail. */
 void merge_iter_add(struct iter *merge, struct iter *source);
-
-#endif

@@ -1,8 +1,7 @@
 /* Works out when each cell stopped being visible: by a delete, an overwrite, the family's limit on
  * versions, its ttl, or a truncation. Reads and compactions both use it, so they cannot disagree.
  * docs/internals/store.md says why a compaction of only the newer files must be more careful. */
-#ifndef VARVE_REGION_CELL_LIFESPANS_H
-#define VARVE_REGION_CELL_LIFESPANS_H
+#pragma once
 
 #include "region/cell/gc_rules.h"
 #include "region/cell/range_deletes.h"
@@ -43,5 +42,3 @@ void lifespans_free(struct lifespans *l);
 /* Sets *died for each cell, given in order. A caller may leave out rows, columns and the end of a
  * column, but never a row's range tombstones. Returns 1 for the first cell of a column. */
 int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* One operation of a batch. A batch is a run of these, in memory and in the log alike. */
-#ifndef VARVE_REGION_CELL_MUTATION_H
-#define VARVE_REGION_CELL_MUTATION_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -20,5 +19,3 @@ struct mutation mutation_get(struct cursor *c); /* Borrows from the cursor. */
 /* What it becomes when it is committed at `time`. */
 struct cell mutation_cell(const struct mutation *m, const struct varve_family *family,
                           int64_t time);
-
-#endif

@@ -1,6 +1,5 @@
 /* The range tombstones of one row, and which of them cover the column at hand. Start it zeroed. */
-#ifndef VARVE_REGION_CELL_RANGE_DELETES_H
-#define VARVE_REGION_CELL_RANGE_DELETES_H
+#pragma once
 
 #include "base/vec.h"
 #include "region/cell/cell.h"
@@ -38,5 +37,3 @@ int range_deletes_add(struct range_deletes *r, const struct cell *tombstone, int
 /* Then call this for the row's columns, in order. r->times then has the times at which ranges
  * deleted that column. */
 int range_deletes_move_to(struct range_deletes *r, vv_slice qualifier, vv_error *err);
-
-#endif

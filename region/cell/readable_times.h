@@ -1,6 +1,5 @@
 /* The times that retention has left readable. Zeroed, it has them all. */
-#ifndef VARVE_REGION_CELL_READABLE_TIMES_H
-#define VARVE_REGION_CELL_READABLE_TIMES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,5 +30,3 @@ static inline bool readable_has(const struct readable *r, int64_t time) {
 static inline bool readable_overlaps(const struct readable *r, int64_t born, int64_t died) {
     return readable_after(r, born) < died;
 }
-
-#endif

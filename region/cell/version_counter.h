@@ -1,7 +1,6 @@
 /* Applies a family's limit on versions. It counts how many versions of a column are visible at each
  * time, to find when a lower version is pushed out. Start it zeroed. */
-#ifndef VARVE_REGION_CELL_VERSION_COUNTER_H
-#define VARVE_REGION_CELL_VERSION_COUNTER_H
+#pragma once
 
 #include "base/error.h"
 #include "base/vec.h"
@@ -33,5 +32,3 @@ int version_counter_find_limit(struct version_counter *c, uint32_t limit, struct
 
 /* Counts a version as visible. */
 int version_counter_add(struct version_counter *c, struct span span, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A family store, which is HBase's Store: the sorted files of one family in one region. Each file
  * is a sorted run. Start it zeroed. It holds a reference to each file. */
-#ifndef VARVE_REGION_COMPACTION_FAMILY_STORE_H
-#define VARVE_REGION_COMPACTION_FAMILY_STORE_H
+#pragma once
 
 #include "region/compaction/rewrite.h"
 
@@ -49,5 +48,3 @@ size_t family_store_file_count(const struct family_store *s, const struct iter_s
 /* As sorted_file_find_last_row, for all those files and up to the scope's end. */
 int family_store_find_last_row(const struct family_store *s, vv_slice from_row,
                                const struct iter_scope *scope, struct buf *row, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Chooses which of a family store's files to compact. */
-#ifndef VARVE_REGION_COMPACTION_PICKER_H
-#define VARVE_REGION_COMPACTION_PICKER_H
+#pragma once
 
 #include "region/compaction/family_store.h"
 
@@ -21,5 +20,3 @@ struct compaction_choice picker_choose(const struct family_store *s, uint64_t wa
 
 /* Whether passing over that many cells has cost more than clearing them away would. */
 bool picker_is_wasteful(const struct family_store *s, uint64_t wasted);
-
-#endif

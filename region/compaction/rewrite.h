@@ -1,7 +1,6 @@
 /* Sorts a stream of cells into a live file and a history file: the work of a flush, and of a
  * compaction. */
-#ifndef VARVE_REGION_COMPACTION_REWRITE_H
-#define VARVE_REGION_COMPACTION_REWRITE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -37,5 +36,3 @@ int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritt
 
 /* Releases the files, and with `remove` marks them obsolete. */
 void rewritten_release(struct rewritten *files, bool remove);
-
-#endif

@@ -1,7 +1,6 @@
 /* A family's newest cells, in memory. One thread adds while any number read. A reader must keep to
  * times whose batches have been added whole. */
-#ifndef VARVE_REGION_MEMSTORE_MEMSTORE_H
-#define VARVE_REGION_MEMSTORE_MEMSTORE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -41,5 +40,3 @@ struct generation {
 struct generation *generation_new(void); /* NULL if there is no memory. */
 struct generation *generation_hold(struct generation *g);
 void generation_release(struct generation *g); /* Accepts NULL. */
-
-#endif

@@ -1,7 +1,6 @@
 /* A growing Bloom filter of a memstore's rows, which spares most gets the walk through it. One
  * thread adds while any number ask. Start it zeroed. */
-#ifndef VARVE_REGION_MEMSTORE_ROW_FILTER_H
-#define VARVE_REGION_MEMSTORE_ROW_FILTER_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,5 +15,3 @@ struct row_filter {
 /* False if there is no memory. */
 bool row_filter_add(struct row_filter *f, struct arena *arena, uint64_t hash);
 bool row_filter_may_have(const struct row_filter *f, uint64_t hash);
-
-#endif

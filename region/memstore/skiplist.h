@@ -1,7 +1,6 @@
 /* A sorted map from positions to pointers, in an arena. One thread inserts while any number read,
  * without a lock. Nothing is ever removed. */
-#ifndef VARVE_REGION_MEMSTORE_SKIPLIST_H
-#define VARVE_REGION_MEMSTORE_SKIPLIST_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -47,5 +46,3 @@ static inline struct position skip_node_position(const struct skip_node *node) {
     return (struct position){slice_of(key, node->row_len), node->in_columns,
                              slice_of(key + node->row_len, node->qualifier_len)};
 }
-
-#endif

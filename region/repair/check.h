@@ -1,6 +1,5 @@
 /* Checks the files of an open region set, beside whatever else it is doing. */
-#ifndef VARVE_REGION_REPAIR_CHECK_H
-#define VARVE_REGION_REPAIR_CHECK_H
+#pragma once
 
 #include "base/env/object.h"
 #include "region/blob/packs.h"
@@ -37,5 +36,3 @@ void pack_survey_free(struct pack_survey *s);
 
 /* Returns whether the blob is there and was not found damaged. It may be newer than the survey. */
 int pack_survey_has(struct pack_survey *s, const struct varve_blob *blob, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* How a check or a repair reports what it finds. */
-#ifndef VARVE_REGION_REPAIR_FINDING_H
-#define VARVE_REGION_REPAIR_FINDING_H
+#pragma once
 
 #include "region/catalog/loss_records.h"
 
@@ -33,5 +32,3 @@ static inline bool is_damage(int status) {
 static inline bool is_bad_file(int status) {
     return is_damage(status) || status == -EIO;
 }
-
-#endif

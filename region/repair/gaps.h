@@ -1,6 +1,5 @@
 /* Works out, from what is left of a sorted file's index, what a stretch of damage has cost. */
-#ifndef VARVE_REGION_REPAIR_GAPS_H
-#define VARVE_REGION_REPAIR_GAPS_H
+#pragma once
 
 #include "region/catalog/loss_records.h"
 #include "region/sstable/sorted_file.h"
@@ -19,5 +18,3 @@ struct loss loss_in_file(const struct sorted_summary *file, vv_slice first_row, 
  * cells. `o` is NULL if the file does not open. */
 int gap_describe(struct object *o, const struct sorted_summary *file, const struct gap *gap,
                  struct buf *blocks, struct loss *out, vv_error *err);
-
-#endif

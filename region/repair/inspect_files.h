@@ -1,7 +1,6 @@
 /* Shows what is in a region set's files, beside whatever else it is doing. Here a visitor's
  * non-zero result ends the visit and is returned. */
-#ifndef VARVE_REGION_REPAIR_INSPECT_FILES_H
-#define VARVE_REGION_REPAIR_INSPECT_FILES_H
+#pragma once
 
 #include "region/cell/mutation.h"
 #include "region/region_set.h"
@@ -45,5 +44,3 @@ int inspect_log(struct region_set *set, struct env *env, const struct inspect_lo
 
 /* The id of the region that has a row. */
 uint64_t inspect_region_of(struct varve_table *table, vv_slice row);
-
-#endif

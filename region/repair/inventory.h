@@ -1,7 +1,6 @@
 /* The first step of a repair: collects all that a store's manifests and sorted files say of
  * themselves, without the catalog. */
-#ifndef VARVE_REGION_REPAIR_INVENTORY_H
-#define VARVE_REGION_REPAIR_INVENTORY_H
+#pragma once
 
 #include "base/arena.h"
 #include "base/vec.h"
@@ -51,5 +50,3 @@ struct inventory_file *inventory_find(const struct inventory *inventory,
 /* Gives an empty table its regions. The log has all commits after `flushed`. Returns whether a
  * manifest was missing. */
 int range_cover(struct inventory *inventory, struct varve_table *t, int64_t flushed, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The state that the steps of a repair share, and those steps. rebuild_store runs the others. */
-#ifndef VARVE_REGION_REPAIR_REPAIR_STATE_H
-#define VARVE_REGION_REPAIR_REPAIR_STATE_H
+#pragma once
 
 #include "region/catalog/table_handle.h"
 #include "region/repair/finding.h"
@@ -41,5 +40,3 @@ int logs_repair(struct repair_state *state, int64_t flushed, int64_t *first, int
 
 /* Gives each of the table's regions a new id, and only sound files. */
 int salvage_table(struct repair_state *state, struct varve_table *t, vv_error *err);
-
-#endif

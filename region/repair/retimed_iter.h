@@ -1,7 +1,6 @@
 /* For a rewind: iterates over a family's cells in one region, with their times mapped to the true
  * ones. */
-#ifndef VARVE_REGION_REPAIR_RETIMED_ITER_H
-#define VARVE_REGION_REPAIR_RETIMED_ITER_H
+#pragma once
 
 #include "region/catalog/table_handle.h"
 #include "region/repair/time_map.h"
@@ -29,5 +28,3 @@ struct iter *retimed_iter(const struct retiming *how, const struct varve_table *
 
 /* Whether the table's rows are times, and so move out of their regions. */
 bool retimed_rows_move(const struct varve_table *t);
-
-#endif

@@ -1,7 +1,6 @@
 /* Brings a store whose clock is ahead back to the system's, by writing its sorted files, manifests,
  * catalog and rules anew with true times. One replacement of the root commits that. */
-#ifndef VARVE_REGION_REPAIR_REWIND_H
-#define VARVE_REGION_REPAIR_REWIND_H
+#pragma once
 
 #include "region/region_set.h"
 #include "region/repair/time_map.h"
@@ -18,5 +17,3 @@ struct rewind_outcome {
  * it. */
 int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome *out,
                  vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* Maps the times of a store whose clock is ahead to true ones, by cutting the jumps out. A jump
  * shows as a gap between commits, so the map keeps every commit apart from and in order with every
  * other. */
-#ifndef VARVE_REGION_REPAIR_TIME_MAP_H
-#define VARVE_REGION_REPAIR_TIME_MAP_H
+#pragma once
 
 #include "base/error.h"
 #include "base/macros.h"
@@ -43,5 +42,3 @@ void timeline_add(struct timeline *t, int64_t time); /* Ignores one beyond the e
  * the reading `stepped_back`, which is 0 if that is not known. */
 struct time_map timeline_choose_cuts(const struct timeline *t, int64_t true_now,
                                      int64_t stepped_back);
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads all of a sorted file, stepping over damage, and checks it against itself and its
  * summary. */
-#ifndef VARVE_REGION_REPAIR_VERIFY_H
-#define VARVE_REGION_REPAIR_VERIFY_H
+#pragma once
 
 #include "region/repair/gaps.h"
 
@@ -26,5 +25,3 @@ int verify_sorted_file(struct env *env, const struct sorted_summary *summary,
 /* Finds the summary at a file's end. *out borrows from `bytes`. */
 int verify_read_summary(struct env *env, uint64_t id, struct buf *bytes, struct sorted_summary *out,
                         vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tells whether two directories hold one store, and whether its history has forked between them. */
-#ifndef VARVE_REGION_REPLICA_LINEAGE_H
-#define VARVE_REGION_REPLICA_LINEAGE_H
+#pragma once
 
 #include "region/catalog/origin.h"
 #include "region/region_set.h"
@@ -14,5 +13,3 @@ int lineage_is_shared(struct env *a, struct env *b, vv_error *err);
  * what a repair of `set` has given up. */
 int lineage_check_replaceable(struct region_set *set, struct region_set *replica,
                               const struct origin *origin, vv_error *err);
-
-#endif

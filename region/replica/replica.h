@@ -1,7 +1,6 @@
 /* Brings a replica's regions up to date. A replica has its original's sorted files under their own
  * names, and manifests and a catalog of its own, so that one new root commits the whole update. */
-#ifndef VARVE_REGION_REPLICA_REPLICA_H
-#define VARVE_REGION_REPLICA_REPLICA_H
+#pragma once
 
 #include "region/region_set.h"
 #include "region/sstable/sorted_file.h"
@@ -50,5 +49,3 @@ int replica_visit_references(struct replica *r, enum replica_files which, refere
 int replica_commit(struct replica *r, int64_t *time, vv_error *err);
 
 void replica_free(struct replica *r); /* Accepts NULL. */
-
-#endif

@@ -1,7 +1,6 @@
 /* Erases cells from all times, in steps that can each be repeated after a crash. One thread at a
  * time may take them. */
-#ifndef VARVE_REGION_RETENTION_ERASE_H
-#define VARVE_REGION_RETENTION_ERASE_H
+#pragma once
 
 #include "region/catalog/erasures.h"
 #include "region/region_set.h"
@@ -20,5 +19,3 @@ int erase_rewrite(struct region_set *set, vv_error *err);
 
 /* Waits a while for scans to let go of the old files, and removes the record. */
 int erase_end(struct region_set *set, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds, and rewrites away, the cells that no readable time can see. */
-#ifndef VARVE_REGION_RETENTION_RECLAIM_H
-#define VARVE_REGION_RETENTION_RECLAIM_H
+#pragma once
 
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
@@ -34,5 +33,3 @@ int reclaim_list_files(struct region_set *set, object_ids *out, vv_error *err);
 /* Visits every blob that a sorted file refers to, at least once. */
 int reclaim_visit_references(struct region_set *set, reference_visitor *visit, void *context,
                              vv_error *err);
-
-#endif

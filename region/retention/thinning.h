@@ -1,6 +1,5 @@
 /* Thinning: works out which past times the retention policies want to stay readable. */
-#ifndef VARVE_REGION_RETENTION_THINNING_H
-#define VARVE_REGION_RETENTION_THINNING_H
+#pragma once
 
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
@@ -24,5 +23,3 @@ struct thinning {
 /* What the rules would be after thinning now, but for pins. Changes nothing. */
 int thinning_plan(struct region_set *set, const struct thinning *how, struct rules **out,
                   vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A frame of a sorted file, in memory. Data blocks and both levels of index are runs of cells. */
-#ifndef VARVE_REGION_SSTABLE_BLOCK_H
-#define VARVE_REGION_SSTABLE_BLOCK_H
+#pragma once
 
 #include "base/cache.h"
 #include "base/cursor.h"
@@ -66,5 +65,3 @@ void extent_put(struct buf *out, struct extent extent);
 struct extent extent_get(struct cursor *c);
 void index_entry_put(struct buf *out, const struct index_entry *child);
 int index_entry_get(const struct cell *index_cell, struct index_entry *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A Bloom filter with ten bits a key, of which about one absent key in a hundred passes. */
-#ifndef VARVE_REGION_SSTABLE_BLOOM_H
-#define VARVE_REGION_SSTABLE_BLOOM_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -27,5 +26,3 @@ enum bloom_result {
 /* What a filter says of a row, and of one of its columns unless that is NULL. */
 enum bloom_result bloom_check(struct bloom_filter filter, uint64_t row_hash,
                               const vv_slice *column);
-
-#endif

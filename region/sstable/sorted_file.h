@@ -1,8 +1,7 @@
 /* A sorted file, which is LevelDB's SSTable: an immutable file of cells in order. Handles are
  * reference-counted, and any thread may use them. Nothing is read until it is needed, so damage to
  * one file harms only the reads that touch it. */
-#ifndef VARVE_REGION_SSTABLE_SORTED_FILE_H
-#define VARVE_REGION_SSTABLE_SORTED_FILE_H
+#pragma once
 
 #include "region/cell/iter.h"
 #include "region/sstable/block.h"
@@ -96,5 +95,3 @@ int sorted_file_visit_references(struct sorted_file *f, reference_visitor *visit
 /* Borrows the file. Reads no block whose index rules it out by row or by time. NULL if there is no
  * memory. */
 struct iter *sorted_iter(struct sorted_file *f, const struct iter_scope *scope);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes a sorted file, in bounded memory. */
-#ifndef VARVE_REGION_SSTABLE_SORTED_WRITER_H
-#define VARVE_REGION_SSTABLE_SORTED_WRITER_H
+#pragma once
 
 #include "region/sstable/sorted_file.h"
 
@@ -20,5 +19,3 @@ int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_e
 
 /* Accepts NULL. Removes a file that was not finished. */
 void sorted_writer_free(struct sorted_writer *w);
-
-#endif

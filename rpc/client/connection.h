@@ -1,7 +1,6 @@
 /* The library's end of a session with a mount's daemon. Threads that share it make their calls one
  * at a time. A call is never sent twice: once the connection has failed, every call fails. */
-#ifndef VARVE_RPC_CLIENT_CONNECTION_H
-#define VARVE_RPC_CLIENT_CONNECTION_H
+#pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -68,5 +67,3 @@ int connection_encode(const Wire__Call *call, struct buf *frames, vv_error *err)
 static inline int connection_fail_malformed(vv_error *err) {
     return vv_fail(err, -EPROTO, "the daemon sent a malformed answer");
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The back end that reaches a store through the mount that owns it. */
-#ifndef VARVE_RPC_CLIENT_REMOTE_H
-#define VARVE_RPC_CLIENT_REMOTE_H
+#pragma once
 
 #include "rpc/target.h"
 #include "table/backend.h"
@@ -15,5 +14,3 @@ extern const struct backend remote_backend;
 #define REMOTE_DECLARE(result, name, parameters, arguments) result remote_##name parameters;
 BACKEND_LIBRARY_CALLS(REMOTE_DECLARE)
 #undef REMOTE_DECLARE
-
-#endif

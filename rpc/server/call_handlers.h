@@ -1,7 +1,6 @@
 /* Answers the calls of one session, whatever carries them. It reaches the store only through the
  * back end's calls, which check the arguments. One thread at a time uses a caller. */
-#ifndef VARVE_RPC_SERVER_CALL_HANDLERS_H
-#define VARVE_RPC_SERVER_CALL_HANDLERS_H
+#pragma once
 
 #include "base/vec.h"
 #include "rpc/messages.h"
@@ -48,5 +47,3 @@ int caller_decode(vv_slice body, Wire__Call **out, vv_error *err);
 /* Carries out a call, and replaces `frame` with its answer, or empties it if the call has none.
  * Fails only if the session cannot go on. */
 int caller_answer(struct caller *caller, const Wire__Call *call, struct buf *frame, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A counting semaphore. Unlike POSIX's, it gives out permits in order of arrival. */
-#ifndef VARVE_RPC_SERVER_SEMAPHORE_H
-#define VARVE_RPC_SERVER_SEMAPHORE_H
+#pragma once
 
 #include <pthread.h>
 
@@ -18,5 +17,3 @@ void semaphore_destroy(struct semaphore *semaphore);
 void semaphore_acquire(struct semaphore *semaphore);
 void semaphore_release(struct semaphore *semaphore);
 bool semaphore_has_queue(struct semaphore *semaphore);
-
-#endif

@@ -1,8 +1,7 @@
 /* The daemon's end of the library's sessions, each on a thread of its own. An idle session holds
  * little memory, and a call that needs much waits for one of a few permits. So memory stays bounded
  * however many sessions there are. */
-#ifndef VARVE_RPC_SERVER_SESSIONS_H
-#define VARVE_RPC_SERVER_SESSIONS_H
+#pragma once
 
 #include "rpc/server/call_handlers.h"
 
@@ -24,5 +23,3 @@ int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *reques
 /* Answers the calls that have arrived whole, ends every session, and frees them. Not while
  * sessions_admit runs. Accepts NULL. */
 void sessions_end(struct sessions *all);
-
-#endif

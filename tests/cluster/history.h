@@ -1,7 +1,6 @@
 /* Clients that work on a bank's table or in a mount, each a process that may be killed, and the
  * record of every call that they made. */
-#ifndef VARVE_TESTS_CLUSTER_HISTORY_H
-#define VARVE_TESTS_CLUSTER_HISTORY_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -94,5 +93,3 @@ int64_t bank_number(const struct varve_cell *cell);
 
 /* Fails the test unless one order of all events explains them, and what the store now holds. */
 void history_check(const struct history *history, const char *store);
-
-#endif

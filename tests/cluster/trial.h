@@ -1,7 +1,6 @@
 /* A cluster under load, for the tests that inflict faults on it: clients that work on the bank's
  * table, and one that works in a mount. Each client is the test's own program, started again. */
-#ifndef VARVE_TESTS_CLUSTER_TRIAL_H
-#define VARVE_TESTS_CLUSTER_TRIAL_H
+#pragma once
 
 #include "cluster/metastore/cluster_handle.h"
 #include "tests/cluster/history.h"
@@ -74,5 +73,3 @@ int64_t trial_take_over_mount(struct trial *t);
 /* Ends the mount that was taken over from, which must be able to run or be dead. Checks that it had
  * acknowledged nothing that its successor lacked. */
 void trial_end_former_mount(struct trial *t);
-
-#endif

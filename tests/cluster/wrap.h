@@ -1,7 +1,6 @@
 /* For programs that are linked with --wrap=NAME: WRAP defines the function that gets the calls of
  * NAME, and REAL is the one that they would have reached. */
-#ifndef VARVE_TESTS_CLUSTER_WRAP_H
-#define VARVE_TESTS_CLUSTER_WRAP_H
+#pragma once
 
 #define WRAP(result, name, ...)                                                                    \
     __typeof__(name) real_##name __asm__("__real_" #name);                                         \
@@ -9,5 +8,3 @@
     result wrap_##name(__VA_ARGS__)
 
 #define REAL(name) real_##name
-
-#endif

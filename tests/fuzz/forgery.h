@@ -2,8 +2,7 @@
  *
  * A recipe is one frame after another: u8 tag, u8 codec, if that is not 0 u16 size when unpacked,
  * u16 size, payload. A payload that is cut short is the rest of the recipe. */
-#ifndef VARVE_TESTS_FUZZ_FORGERY_H
-#define VARVE_TESTS_FUZZ_FORGERY_H
+#pragma once
 
 #include "base/env/object.h"
 
@@ -17,5 +16,3 @@ void forgery_describe(struct env *env, struct stored_file file, struct buf *reci
 
 /* Makes or replaces the file. */
 void forgery_save(struct env *env, struct stored_file file, vv_slice recipe);
-
-#endif

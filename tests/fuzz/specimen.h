@@ -1,7 +1,6 @@
 /* A small store with a file of every kind, and all that a user might do with it once one of those
  * holds nonsense under sound checksums. */
-#ifndef VARVE_TESTS_FUZZ_SPECIMEN_H
-#define VARVE_TESTS_FUZZ_SPECIMEN_H
+#pragma once
 
 #include "tests/support/mem_env.h"
 
@@ -10,5 +9,3 @@ struct env *specimen_new(void);
 
 /* Opens, reads, checks, writes, compacts and collects. Returns the first failure, but goes on. */
 int specimen_use(struct env *env);
-
-#endif

@@ -1,6 +1,5 @@
 /* What libFuzzer can be aimed at. A target aborts if the code under test breaks its contract. */
-#ifndef VARVE_TESTS_FUZZ_TARGET_H
-#define VARVE_TESTS_FUZZ_TARGET_H
+#pragma once
 
 #include "base/slice.h"
 
@@ -14,5 +13,3 @@ struct fuzz_target {
 
 extern const struct fuzz_target fuzz_log, fuzz_sorted_file, fuzz_pack, fuzz_manifest;
 extern const struct fuzz_target fuzz_time, fuzz_policy, fuzz_wire, fuzz_calls;
-
-#endif

@@ -1,6 +1,5 @@
 /* A store that is reached as a program would, mounted or not. Any surprise fails the test. */
-#ifndef VARVE_TESTS_LIB_LIBRARY_RIG_H
-#define VARVE_TESTS_LIB_LIBRARY_RIG_H
+#pragma once
 
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
@@ -27,5 +26,3 @@ int64_t client_commit(const struct client *c);
 /* Commits one cell of family "a" with the empty qualifier and version 1; and checks one. */
 int64_t client_put(const struct client *c, const char *row, const char *value);
 void assert_row(const struct client *c, const char *row, int64_t as_of, const char *value);
-
-#endif

@@ -1,8 +1,7 @@
 /* A new store with three region servers and two masters, on the ZooKeeper and Ceph that
  * tests/cluster/engines has started, or on their in-memory forms. Its key goes into the
  * environment. */
-#ifndef VARVE_TESTS_SUPPORT_CLUSTER_RIG_H
-#define VARVE_TESTS_SUPPORT_CLUSTER_RIG_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -51,5 +50,3 @@ struct cluster_census {
 };
 
 struct cluster_census cluster_rig_census(const struct cluster_rig *rig);
-
-#endif

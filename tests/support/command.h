@@ -1,6 +1,5 @@
 /* Runs programs, and the built varve command above all. */
-#ifndef VARVE_TESTS_SUPPORT_COMMAND_H
-#define VARVE_TESTS_SUPPORT_COMMAND_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -39,5 +38,3 @@ pid_t start_child(bool (*work)(int argument), int argument);
 /* Returns a child's status. One that takes over a minute is killed, so that a hang is a failure
  * which the test can clean up after. */
 int command_wait(pid_t child);
-
-#endif

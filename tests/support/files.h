@@ -1,6 +1,5 @@
 /* Temporary folders, paths and whole files. Any failure fails the test. */
-#ifndef VARVE_TESTS_SUPPORT_FILES_H
-#define VARVE_TESTS_SUPPORT_FILES_H
+#pragma once
 
 #include <limits.h>
 
@@ -33,5 +32,3 @@ void file_write(const char *path, vv_slice content); /* Creates or truncates. */
 struct buf file_read(const char *path);
 
 void assert_file_holds(const char *path, vv_slice content);
-
-#endif

@@ -1,7 +1,6 @@
 /* The disk under mem_env.h: what is visible, what is durable, and what a power cut makes of the
  * difference. It takes no lock, and aborts if memory runs out. */
-#ifndef VARVE_TESTS_SUPPORT_MEM_DISK_H
-#define VARVE_TESTS_SUPPORT_MEM_DISK_H
+#pragma once
 
 #include "base/vec.h"
 #include "tests/support/mem_env.h"
@@ -40,5 +39,3 @@ void mem_disk_lose_power(struct mem_disk *disk, enum mem_loss loss, struct rng *
 void mem_object_append(struct mem_object *object, vv_slice data);
 void mem_object_sync(struct mem_object *object);
 void mem_object_fail_sync(struct mem_object *object, struct rng *rng);
-
-#endif

@@ -4,8 +4,7 @@
  * It holds its user to the interface: reading an object that was removed or replaced fails (the
  * latter as damage, which is what the new bytes would look like), and
  * destroying it with a file open aborts. */
-#ifndef VARVE_TESTS_SUPPORT_MEM_ENV_H
-#define VARVE_TESTS_SUPPORT_MEM_ENV_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/env/env.h"
@@ -81,5 +80,3 @@ uint64_t mem_env_stored_bytes(struct env *env);
 
 /* The name of the index-th object, oldest first, or NULL. Valid until the object goes. */
 const char *mem_env_name(struct env *env, size_t index);
-
-#endif

@@ -1,6 +1,5 @@
 /* A real mount, served by the built command, in a temporary folder. */
-#ifndef VARVE_TESTS_SUPPORT_MOUNT_RIG_H
-#define VARVE_TESTS_SUPPORT_MOUNT_RIG_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -42,5 +41,3 @@ int mount_rig_wait(struct mount_rig *rig);
 void mount_rig_kill(struct mount_rig *rig);
 
 bool is_mounted(const char *path); /* Also if its daemon is dead. `path` must be canonical. */
-
-#endif

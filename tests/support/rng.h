@@ -1,6 +1,5 @@
 /* Seeded random numbers: the same seed replays the same test. */
-#ifndef VARVE_TESTS_SUPPORT_RNG_H
-#define VARVE_TESTS_SUPPORT_RNG_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -23,5 +22,3 @@ bool rng_one_in(struct rng *rng, uint32_t chances);
 void rng_fill(struct rng *rng, void *out, size_t len); /* With bytes that do not compress. */
 
 #define RNG_PICK(rng, array) ((array)[rng_below(rng, VV_COUNT(array))])
-
-#endif

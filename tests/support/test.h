@@ -1,7 +1,6 @@
 /* What every test includes: cmocka, and assertions that know the project's errors. Assert from the
  * main thread only. */
-#ifndef VARVE_TESTS_SUPPORT_TEST_H
-#define VARVE_TESTS_SUPPORT_TEST_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -71,5 +70,3 @@ static inline int test_check_sys(long result, const char *call, const char *file
     if (result < 0) test_fail_at(file, line, "%s: %s", call, strerror(errno));
     return (int)result;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* An open store on an in-memory disk, with one table, for tests that are written out by hand. Any
  * failure fails the test. */
-#ifndef VARVE_TESTS_TABLE_STORE_RIG_H
-#define VARVE_TESTS_TABLE_STORE_RIG_H
+#pragma once
 
 #include "table/embedded.h"
 #include "tests/support/mem_env.h"
@@ -53,5 +52,3 @@ void assert_refused(int rc, const char *words);
 void assert_store_is_clean(struct varve *db); /* By fsck_check. */
 
 size_t count_cells(struct varve_table *table, const struct varve_query *query);
-
-#endif

@@ -1,7 +1,6 @@
 /* Uses the varve command as a person would, in a mount_rig's folder. Any surprise fails the test.
  */
-#ifndef VARVE_TESTS_TOOLS_CLI_H
-#define VARVE_TESTS_TOOLS_CLI_H
+#pragma once
 
 #include <jansson.h>
 
@@ -51,5 +50,3 @@ void assert_refused(const struct mount_rig *rig, const char *words, const char *
 
 void text_write(const char *path, const char *text);
 void assert_text(const char *path, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* A machine as an administrator would set it up, seen only by the test. All of it takes root. */
-#ifndef VARVE_TESTS_TOOLS_MACHINE_H
-#define VARVE_TESTS_TOOLS_MACHINE_H
+#pragma once
 
 #include "tests/tools/cli.h"
 
@@ -17,5 +16,3 @@ void let_nobody_in(void);
 /* Moves the process, for good, to a mount namespace of its own. There varve is installed, and
  * /dev/fuse is open to all users, as it is on a desktop. Also does let_nobody_in. */
 void enter_own_machine(void);
-
-#endif

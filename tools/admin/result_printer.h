@@ -1,11 +1,8 @@
 /* Shows an answer of titled tables as it comes: in columns, or as one JSON object with an array of
  * objects under each title. */
-#ifndef VARVE_TOOLS_ADMIN_RESULT_PRINTER_H
-#define VARVE_TOOLS_ADMIN_RESULT_PRINTER_H
+#pragma once
 
 #include "tools/common/control_client.h"
 
 int result_printer_show(const struct target *target, const Wire__Request *request, bool as_json,
                         vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A subcommand declares what it takes, and its parsing, help and manual page follow from that. */
-#ifndef VARVE_TOOLS_COMMON_COMMAND_H
-#define VARVE_TOOLS_COMMON_COMMAND_H
+#pragma once
 
 #include <stdio.h>
 
@@ -78,5 +77,3 @@ bool command_takes_letter(const struct command *command, const struct flag *flag
 void command_print_arguments(const struct command *command, FILE *out);
 void command_print_summary(const struct command *command);
 void command_print_help(const struct command *command);
-
-#endif

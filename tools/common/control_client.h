@@ -1,6 +1,5 @@
 /* Sends a command's request to the store's daemon or, if there is none, runs it in this process. */
-#ifndef VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
-#define VARVE_TOOLS_COMMON_CONTROL_CLIENT_H
+#pragma once
 
 #include "base/vec.h"
 #include "rpc/framing.h"
@@ -41,5 +40,3 @@ typedef int client_other_visitor(void *context, const Wire__Reply *reply, int fd
 int client_exchange(const struct target *target, const Wire__Request *request,
                     const struct listener *listener, client_other_visitor *visit_other,
                     vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A signal that asks a command to stop, noted so that it can do so at a good moment. */
-#ifndef VARVE_TOOLS_COMMON_INTERRUPTION_H
-#define VARVE_TOOLS_COMMON_INTERRUPTION_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@
 void interruption_catch(int signal_number);
 
 bool interruption_has_come(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the log goes. Choose before any other thread starts. */
-#ifndef VARVE_TOOLS_COMMON_LOGGING_H
-#define VARVE_TOOLS_COMMON_LOGGING_H
+#pragma once
 
 enum logging_style {
     LOGGING_PLAIN,
@@ -14,5 +13,3 @@ void logging_to_stderr(enum logging_style style);
 
 /* Errors and warnings also go to standard error, which is the user's until the daemon detaches. */
 void logging_to_syslog(void);
-
-#endif

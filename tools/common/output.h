@@ -1,6 +1,5 @@
 /* How commands show things, to people and to programs. */
-#ifndef VARVE_TOOLS_COMMON_OUTPUT_H
-#define VARVE_TOOLS_COMMON_OUTPUT_H
+#pragma once
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -52,5 +51,3 @@ struct output_field {
 /* These two free the values they are given. NULL, going in or coming out, means no memory. */
 json_t *output_json_object(const struct output_field *fields, size_t count);
 int output_json(json_t *value, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* What other processes do with a mount, as far as /proc shows them to this one. The functions that
  * take a device send no request to any filesystem's daemon. */
-#ifndef VARVE_TOOLS_COMMON_PROCESSES_H
-#define VARVE_TOOLS_COMMON_PROCESSES_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -30,5 +29,3 @@ struct process_name {
 };
 
 struct process_name process_name(pid_t pid);
-
-#endif

@@ -1,8 +1,7 @@
 /* One line on standard error that shows how far some work has come. A thread draws it, on a
  * terminal only. One thread makes the calls, and prints only between progress_pause and
  * progress_resume. */
-#ifndef VARVE_TOOLS_COMMON_PROGRESS_H
-#define VARVE_TOOLS_COMMON_PROGRESS_H
+#pragma once
 
 #include <pthread.h>
 #include <stdbool.h>
@@ -45,5 +44,3 @@ void progress_finish_item(struct progress *p, uint64_t bytes); /* All of that it
 void progress_pause(struct progress *p);
 void progress_resume(struct progress *p);
 void progress_end(struct progress *p); /* Clears the line, and ends the thread. */
-
-#endif

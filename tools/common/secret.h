@@ -1,8 +1,7 @@
 /* The passphrase or key with which this process opens stores. It comes from the file that the
  * command line names, or else VARVE_KEY_FILE, or else the terminal. Once a process has asked for
  * one, it dumps no core and cannot be traced. For the main thread. */
-#ifndef VARVE_TOOLS_COMMON_SECRET_H
-#define VARVE_TOOLS_COMMON_SECRET_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -40,5 +39,3 @@ void secret_wipe(struct secret *secret);
 static inline vv_slice secret_slice(const struct secret *secret) {
     return slice_of(secret->bytes, secret->len);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* How this process reaches a cluster. The library takes all that from the environment, so flags and
  * mount options end up there. For the main thread, before there is another. */
-#ifndef VARVE_TOOLS_COMMON_SETTINGS_H
-#define VARVE_TOOLS_COMMON_SETTINGS_H
+#pragma once
 
 #include "tools/common/command.h"
 
@@ -22,5 +21,3 @@ int setting_choose(enum setting setting, const char *value, vv_error *err);
 
 /* Makes their paths absolute, for a daemon that works elsewhere. */
 int settings_anchor(vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Resolves a PATH on the command line to a store, and a path in its filesystem. It need not exist.
  */
-#ifndef VARVE_TOOLS_COMMON_USER_PATH_H
-#define VARVE_TOOLS_COMMON_USER_PATH_H
+#pragma once
 
 #include "tools/common/control_client.h"
 
@@ -24,5 +23,3 @@ enum user_path_use {
  * it: that has a history of its own. */
 int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
                       vv_error *err);
-
-#endif

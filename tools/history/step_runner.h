@@ -1,7 +1,6 @@
 /* A command's part in a restore or a purge: it makes the system call for each step through the
  * mount, so that inotify reports it. fs/undo/delegation.h says how. */
-#ifndef VARVE_TOOLS_HISTORY_STEP_RUNNER_H
-#define VARVE_TOOLS_HISTORY_STEP_RUNNER_H
+#pragma once
 
 #include "base/env/mount_table.h"
 #include "rpc/target.h"
@@ -13,5 +12,3 @@ int step_runner_find_mount(const struct target *target, struct mount_entry *out,
  * and tells the daemon how that ended. From then on the first interruption lets the command finish.
  */
 int step_runner_run(void *context, const Wire__Reply *reply, int fd, vv_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* Detects CSV or TSV that parses, but could have been meant another way: quotes that may
  * be text, and backslashes that may be escapes. One line may settle another, so some of that is
  * known only at the end of the file. */
-#ifndef VARVE_TOOLS_IMPORT_AMBIGUITY_H
-#define VARVE_TOOLS_IMPORT_AMBIGUITY_H
+#pragma once
 
 #include "tools/import/delimited.h"
 
@@ -26,5 +25,3 @@ struct ambiguity {
 int ambiguity_check_row(struct ambiguity *a, const struct delimited *reader, vv_error *err);
 
 int ambiguity_check_file(const struct ambiguity *a, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds the header of a CSV file, and its separator, by looking for a line that some separator
  * splits into the names that --key gives. */
-#ifndef VARVE_TOOLS_IMPORT_CSV_HEADER_H
-#define VARVE_TOOLS_IMPORT_CSV_HEADER_H
+#pragma once
 
 #include "tools/import/delimited.h"
 #include "tools/import/import_options.h"
@@ -24,5 +23,3 @@ int header_read(struct source *source, const struct import_options *options,
                 struct delimited *reader, struct header *out, vv_error *err);
 
 int header_refuse(const struct header *header, vv_error *err); /* Fails, since it may be a row. */
-
-#endif

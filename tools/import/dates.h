@@ -1,7 +1,6 @@
 /* Times as databases, logs, spreadsheets and people write them. This is apart from time_parse,
  * which has to leave every other spelling free for the names of snapshots. */
-#ifndef VARVE_TOOLS_IMPORT_DATES_H
-#define VARVE_TOOLS_IMPORT_DATES_H
+#pragma once
 
 #include <time.h>
 
@@ -29,5 +28,3 @@ int date_parse(const char *text, struct date_style *style, struct timespec *out,
 
 /* Follows a file's last date. Fails if none has borne out the assumption. */
 int date_check_assumption(const struct date_style *style, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads the records of CSV and its kin, with libcsv, and those of PostgreSQL's COPY. */
-#ifndef VARVE_TOOLS_IMPORT_DELIMITED_H
-#define VARVE_TOOLS_IMPORT_DELIMITED_H
+#pragma once
 
 #include <csv.h>
 
@@ -47,5 +46,3 @@ enum copy_text_sign {
 };
 
 enum copy_text_sign copy_text_judge(vv_slice field);
-
-#endif

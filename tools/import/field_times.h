@@ -1,6 +1,5 @@
 /* Numbers and times in the fields that become versions and parts of keys. */
-#ifndef VARVE_TOOLS_IMPORT_FIELD_TIMES_H
-#define VARVE_TOOLS_IMPORT_FIELD_TIMES_H
+#pragma once
 
 #include "base/slice.h"
 #include "tools/import/dates.h"
@@ -74,5 +73,3 @@ bool version_guess_unit(int64_t number, enum varve_unit *out);
 
 /* For the families of a new table: the default, unless that would drop digits. */
 enum varve_unit version_unit_for(enum number_unit unit);
-
-#endif

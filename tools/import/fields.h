@@ -1,6 +1,5 @@
 /* The fields of one record: the values of a row, or the column names of a header. */
-#ifndef VARVE_TOOLS_IMPORT_FIELDS_H
-#define VARVE_TOOLS_IMPORT_FIELDS_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/vec.h"
@@ -91,5 +90,3 @@ struct name_list names_list(const struct fields *names); /* As many as fit, for 
 bool name_is_numeric(vv_slice name); /* It starts as a number or a date does. */
 
 size_t name_position(vv_slice name); /* N for "#N", or else 0. */
-
-#endif

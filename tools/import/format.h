@@ -1,6 +1,5 @@
 /* The kinds of file that tables are imported from and exported to. */
-#ifndef VARVE_TOOLS_IMPORT_FORMAT_H
-#define VARVE_TOOLS_IMPORT_FORMAT_H
+#pragma once
 
 #include "tools/common/command.h"
 
@@ -29,5 +28,3 @@ extern const struct flag import_format_flag;
 /* `flag` is one of those two. */
 int format_parse(const struct arguments *arguments, const struct flag *flag, enum format *out,
                  vv_error *err);
-
-#endif

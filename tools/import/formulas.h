@@ -1,8 +1,7 @@
 /* Keeps a spreadsheet from running an exported field: an apostrophe goes before whatever could
  * start a formula. A spreadsheet that expects another separator cuts fields up, quoted or not, so a
  * formula can also start in the middle of a field. */
-#ifndef VARVE_TOOLS_IMPORT_FORMULAS_H
-#define VARVE_TOOLS_IMPORT_FORMULAS_H
+#pragma once
 
 #include "base/buf.h"
 
@@ -14,5 +13,3 @@ struct field_position {
 /* These two append to `out`, and each undoes the other. */
 void formula_guard(vv_slice field, struct field_position position, struct buf *out);
 void formula_unguard(vv_slice field, struct field_position position, struct buf *out);
-
-#endif

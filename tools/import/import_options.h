@@ -1,6 +1,5 @@
 /* What the flags of an import ask for. It borrows from them. */
-#ifndef VARVE_TOOLS_IMPORT_IMPORT_OPTIONS_H
-#define VARVE_TOOLS_IMPORT_IMPORT_OPTIONS_H
+#pragma once
 
 #include "tools/import/field_times.h"
 #include "tools/import/fields.h"
@@ -65,5 +64,3 @@ struct import_options {
 int import_options_parse(const struct arguments *arguments, struct import_options *out,
                          vv_error *err);
 void import_options_free(struct import_options *options);
-
-#endif

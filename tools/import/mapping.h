@@ -1,7 +1,6 @@
 /* Turns a file's records into cells. A record is a row, whose columns the options map, or else one
  * cell. */
-#ifndef VARVE_TOOLS_IMPORT_MAPPING_H
-#define VARVE_TOOLS_IMPORT_MAPPING_H
+#pragma once
 
 #include "tools/import/import_options.h"
 #include "tools/import/stage.h"
@@ -44,5 +43,3 @@ bool cells_bind(struct cell_layout *layout, const struct fields *names);
 
 int cells_apply(struct cell_layout *layout, const struct fields *values, uint64_t line,
                 struct stage *stage, vv_error *err);
-
-#endif

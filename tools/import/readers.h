@@ -1,7 +1,6 @@
 /* The readers of the two kinds of file. Each stages a whole file, from its start. A failure names
  * the line. */
-#ifndef VARVE_TOOLS_IMPORT_READERS_H
-#define VARVE_TOOLS_IMPORT_READERS_H
+#pragma once
 
 #include "tools/import/import_options.h"
 #include "tools/import/source.h"
@@ -11,5 +10,3 @@ int read_csv(struct source *source, const struct import_options *options, struct
              vv_error *err);
 int read_json(struct source *source, const struct import_options *options, struct stage *stage,
               vv_error *err);
-
-#endif

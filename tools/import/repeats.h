@@ -1,7 +1,6 @@
 /* Counts the keys that come too often, in bounded memory however many there are. Keys are told
  * apart by 85 bits of a hash, which wait in temporary files. */
-#ifndef VARVE_TOOLS_IMPORT_REPEATS_H
-#define VARVE_TOOLS_IMPORT_REPEATS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -34,5 +33,3 @@ int repeats_add(struct repeats *r, vv_slice key, uint32_t tag, uint32_t allowed,
                 vv_error *err);
 int repeats_count(struct repeats *r, struct repeat_count *out, vv_error *err);
 void repeats_free(struct repeats *r); /* Leaves it zeroed. */
-
-#endif

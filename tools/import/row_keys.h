@@ -1,6 +1,5 @@
 /* Row keys, made of columns. docs/reference/import.md has the spelling. */
-#ifndef VARVE_TOOLS_IMPORT_ROW_KEYS_H
-#define VARVE_TOOLS_IMPORT_ROW_KEYS_H
+#pragma once
 
 #include "base/buf.h"
 #include "tools/import/dates.h"
@@ -28,5 +27,3 @@ int key_recipe_add(struct key_recipe *recipe, const char *word, vv_error *err);
 /* Replaces `out` by the key of one value for each part. */
 int key_make(const struct key_recipe *recipe, const vv_slice *values, struct date_style *dates,
              struct buf *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The lines of the file to import, as UTF-8, unless its encoding is "binary". */
-#ifndef VARVE_TOOLS_IMPORT_SOURCE_H
-#define VARVE_TOOLS_IMPORT_SOURCE_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -24,5 +23,3 @@ void source_rewind(struct source *s);
 void source_stop_keeping(struct source *s);
 
 int source_restart(struct source *s, vv_error *err); /* Reads the file anew, as if just opened. */
-
-#endif

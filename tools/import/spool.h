@@ -1,6 +1,5 @@
 /* Cells that wait in a temporary file: first all are put, and then they are read in that order. */
-#ifndef VARVE_TOOLS_IMPORT_SPOOL_H
-#define VARVE_TOOLS_IMPORT_SPOOL_H
+#pragma once
 
 #include <stdio.h>
 
@@ -28,5 +27,3 @@ int spool_finish(struct spool *s, vv_error *err); /* Turns from putting to readi
 /* Returns 1 for a cell, which is borrowed until the next call, or 0 at the end. */
 int spool_next(struct spool *s, struct spooled_cell *out, vv_error *err);
 void spool_free(struct spool *s);
-
-#endif

@@ -1,7 +1,6 @@
 /* Stages an import: checks each cell, and keeps it in a temporary file. None reaches the table
  * until the whole file has passed. */
-#ifndef VARVE_TOOLS_IMPORT_STAGE_H
-#define VARVE_TOOLS_IMPORT_STAGE_H
+#pragma once
 
 #include "tools/common/progress.h"
 #include "tools/import/field_times.h"
@@ -73,5 +72,3 @@ int stage_record(struct stage *s, uint64_t line, vv_slice key, struct version ve
  * still open, or two times of a key make one version.
  */
 int stage_finish(struct stage *s, vv_error *err);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * A file is written to its end, and only then read, as often as need be. It seeks only to its
  * start. */
-#ifndef VARVE_TOOLS_IMPORT_TEMP_FILE_H
-#define VARVE_TOOLS_IMPORT_TEMP_FILE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -20,5 +19,3 @@ int temp_file_rewind(FILE *file, vv_error *err);
 int temp_file_read(FILE *file, void *out, size_t len, vv_error *err);
 
 void temp_file_close(FILE *file); /* Accepts NULL. */
-
-#endif

@@ -1,6 +1,5 @@
 /* What `varve mount` shares with `adopt` and `init`. */
-#ifndef VARVE_TOOLS_MOUNT_CMD_MOUNT_H
-#define VARVE_TOOLS_MOUNT_CMD_MOUNT_H
+#pragma once
 
 #include "base/error.h"
 
@@ -17,5 +16,3 @@ int mount_run(const struct mount_request *request, vv_error *err);
 
 /* Tells the user if opening `db` has just made a store in the directory `path`. */
 int announce_if_new(struct varve *db, const char *path, vv_error *err);
-
-#endif

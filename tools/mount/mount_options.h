@@ -1,6 +1,5 @@
 /* The -o list of a mount. */
-#ifndef VARVE_TOOLS_MOUNT_MOUNT_OPTIONS_H
-#define VARVE_TOOLS_MOUNT_MOUNT_OPTIONS_H
+#pragma once
 
 #include "fuse/kernel/mount.h"
 #include "tools/common/command.h"
@@ -24,5 +23,3 @@ enum privileges_spelling {
 
 /* Returns a new list, for the caller to free; or NULL if there is no memory. */
 char *mount_options_respell_privileges(const char *list, enum privileges_spelling how);
-
-#endif

@@ -1,6 +1,5 @@
 /* A cell as a line of standard output. Each printer fails once that cannot be written. */
-#ifndef VARVE_TOOLS_TABLE_CELL_LINE_H
-#define VARVE_TOOLS_TABLE_CELL_LINE_H
+#pragma once
 
 #include <jansson.h>
 
@@ -18,5 +17,3 @@ int cell_line_print_json(const struct varve_schema *schema, const struct varve_c
 
 /* Reads such bytes, in place of what `out` held. -EINVAL if `json` is neither of the two. */
 int cell_line_read_json_bytes(const json_t *json, struct buf *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A family and its settings as one word: FAMILY[:OPT=VALUE,...]. */
-#ifndef VARVE_TOOLS_TABLE_FAMILY_SPEC_H
-#define VARVE_TOOLS_TABLE_FAMILY_SPEC_H
+#pragma once
 
 #include <jansson.h>
 
@@ -21,5 +20,3 @@ int family_spec_parse(char *spec, const struct varve_schema *schema, struct varv
 void family_spec_print(const struct varve_family *family);
 
 json_t *family_spec_json(const struct varve_family *family); /* NULL if there is no memory. */
-
-#endif

@@ -1,6 +1,5 @@
 /* The flags that choose a table's cells, and the scan that they describe. */
-#ifndef VARVE_TOOLS_TABLE_SELECTION_H
-#define VARVE_TOOLS_TABLE_SELECTION_H
+#pragma once
 
 #include "tools/table/session.h"
 #include "tools/table/words.h"
@@ -48,5 +47,3 @@ int selection_add(struct selection *selection, const struct varve_schema *schema
 typedef int selection_visitor(void *context, const struct varve_cell *cell, vv_error *err);
 int selection_scan(const struct session *s, const struct selection *selection,
                    selection_visitor *visit, void *context, vv_error *err);
-
-#endif

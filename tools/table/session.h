@@ -1,6 +1,5 @@
 /* The store and the table that a table command has open, which its first two operands name. */
-#ifndef VARVE_TOOLS_TABLE_SESSION_H
-#define VARVE_TOOLS_TABLE_SESSION_H
+#pragma once
 
 #include "base/buf.h"
 #include "tools/common/command.h"
@@ -60,5 +59,3 @@ int session_run(const struct arguments *arguments, enum session_mode mode, sessi
 /* Appends a whole file, or standard input for "-". Past `limit`, says that `what` is too long. Call
  * it before opening the store, which the command that writes to the pipe may be waiting for. */
 int input_read(const char *path, size_t limit, const char *what, struct buf *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Keys, columns and numbers as words of a command. docs/tables.md has the spelling. */
-#ifndef VARVE_TOOLS_TABLE_WORDS_H
-#define VARVE_TOOLS_TABLE_WORDS_H
+#pragma once
 
 #include "base/error.h"
 #include "base/slice.h"
@@ -52,5 +51,3 @@ int words_print_qualifier(vv_slice qualifier, vv_error *err);
 
 /* Prints a row key as a word that xargs, `read` and an unquoted variable all leave as it is. */
 void words_print_bare(vv_slice row);
-
-#endif

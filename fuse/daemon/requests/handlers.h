@@ -1,7 +1,6 @@
 /* Carries out the commands' requests. The same code runs in the daemon, for its control socket, and
  * in a command that has opened an unmounted store itself. A failure goes in out->err. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_HANDLERS_H
-#define VARVE_FUSE_DAEMON_REQUESTS_HANDLERS_H
+#pragma once
 
 #include "base/env/env.h"
 #include "fs/history/diff.h"
@@ -51,5 +50,3 @@ int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *req
 
 /* A diff_visitor whose context is a reply stream. Dry runs print through it too. */
 int diff_send(void *replies, const struct diff_entry *found);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a handler puts its replies. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_REPLY_STREAM_H
-#define VARVE_FUSE_DAEMON_REQUESTS_REPLY_STREAM_H
+#pragma once
 
 #include "rpc/framing.h"
 
@@ -35,5 +34,3 @@ int reply_stream_progress(struct reply_stream *out, uint64_t paths);
 
 /* Sends, at once, a line for the user's standard error. */
 int reply_stream_notice(struct reply_stream *out, const char *format, ...) VV_PRINTF(2, 3);
-
-#endif

@@ -1,7 +1,6 @@
 /* An answer made of titled tables, which tools/admin/result_printer.h prints. They have nothing to
  * do with the store's tables. Every line of one has the same fields. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
-#define VARVE_FUSE_DAEMON_REQUESTS_RESULT_TABLE_H
+#pragma once
 
 #include "fuse/daemon/requests/reply_stream.h"
 
@@ -25,5 +24,3 @@ void line_text(struct line *l, const char *name, const char *text);
 
 int result_table_begin(struct reply_stream *out, const char *title);
 int result_table_add(struct reply_stream *out, struct line *l);
-
-#endif

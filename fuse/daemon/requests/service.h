@@ -1,7 +1,6 @@
 /* What a request's handler works on: an open store and, in a daemon, its mounts. The functions here
  * reach the filesystem in the same way whether or not it is mounted. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_SERVICE_H
-#define VARVE_FUSE_DAEMON_REQUESTS_SERVICE_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -38,5 +37,3 @@ int service_open_fs(const struct service *service, struct service_fs *out, vv_er
 
 /* After work whose outcome was `rc` and *err. Returns the first failure of the two. */
 int service_close_fs(const struct service_fs *tree, int rc, vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* Sends the steps of a restore or a purge to the command, which carries them out through the mount,
  * so that inotify reports them. tools/history/step_runner.h is the other end. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_STEP_SENDER_H
-#define VARVE_FUSE_DAEMON_REQUESTS_STEP_SENDER_H
+#pragma once
 
 #include "fs/undo/plan.h"
 #include "fuse/daemon/requests/service.h"
@@ -21,5 +20,3 @@ struct plan_delegate step_sender_delegate(struct step_sender *sender, const stru
 /* Sends the open files and mount points that are in a plan's way. The command looks up the
  * processes behind them, which the daemon may not be able to see. */
 int step_sender_report_obstacles(const struct obstacles *obstacles, struct reply_stream *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding, opening and closing a store for a daemon or a command, with advice in the errors. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
-#define VARVE_FUSE_DAEMON_REQUESTS_STORE_OPEN_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -58,5 +57,3 @@ void store_files_close(struct store_files *files);
  * command and the daemon may see different disks at one path, so they compare what this gives each
  * of them. */
 int store_find_replica_dir(const char *path, const char *store, struct stat *out, vv_error *err);
-
-#endif

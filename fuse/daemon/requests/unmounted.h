@@ -1,6 +1,5 @@
 /* Runs a request in the command's own process, for a store that has no daemon. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_UNMOUNTED_H
-#define VARVE_FUSE_DAEMON_REQUESTS_UNMOUNTED_H
+#pragma once
 
 #include "fuse/daemon/requests/reply_stream.h"
 #include "fuse/daemon/requests/store_open.h"
@@ -19,5 +18,3 @@ int unmounted_open(struct unmounted *u, uint32_t lock_wait_ms, vv_error *err);
 
 /* As service_handle. Closes the store, whatever the outcome. */
 int unmounted_answer(struct unmounted *u, struct reply_stream *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* A TIME that a user has typed. The command parses it, in its own time zone. The store's owner then
  * maps it to the store's clock, or says why the store cannot show it. */
-#ifndef VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
-#define VARVE_FUSE_DAEMON_REQUESTS_USER_TIME_H
+#pragma once
 
 #include "fuse/daemon/requests/reply_stream.h"
 #include "rpc/framing.h"
@@ -35,5 +34,3 @@ int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
 /* As user_time_pin, and tells the user. Start `held` zeroed, and unpin it whatever the outcome. */
 int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
                                struct pinned_time *held, struct reply_stream *out);
-
-#endif

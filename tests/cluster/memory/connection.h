@@ -1,7 +1,6 @@
 /* A connection to the in-memory engines, on which any thread may have requests under way. They are
  * served in order. */
-#ifndef VARVE_TESTS_CLUSTER_MEMORY_CONNECTION_H
-#define VARVE_TESTS_CLUSTER_MEMORY_CONNECTION_H
+#pragma once
 
 #include <pthread.h>
 
@@ -38,5 +37,3 @@ bool request_is_answered(struct request *r);
 int request_wait(struct request *r);
 
 int request_call(struct connection *c, struct request *r, enum request_kind kind);
-
-#endif

@@ -1,7 +1,6 @@
 /* The parts of the program that stands in for Ceph and ZooKeeper. It has one thread, so each
  * request is atomic. */
-#ifndef VARVE_TESTS_CLUSTER_MEMORY_ENGINES_H
-#define VARVE_TESTS_CLUSTER_MEMORY_ENGINES_H
+#pragma once
 
 #include "base/vec.h"
 #include "tests/cluster/memory/messages.h"
@@ -27,5 +26,3 @@ void state_expire_sessions(int64_t steady_ns);
 /* Whether all of the world's processes wait for something, as opposed to running or waiting for a
  * processor or the disk. Frees the slots of those that have gone. */
 bool world_is_idle(struct world *w);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the processes under test and the in-memory engines say to each other. */
-#ifndef VARVE_TESTS_CLUSTER_MEMORY_MESSAGES_H
-#define VARVE_TESTS_CLUSTER_MEMORY_MESSAGES_H
+#pragma once
 
 #include "base/buf.h"
 #include "base/cursor.h"
@@ -32,5 +31,3 @@ struct message_header {
     uint32_t id;  /* A reply repeats the request's. */
     int32_t code; /* A request's kind, or a reply's status. */
 };
-
-#endif

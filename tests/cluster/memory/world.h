@@ -1,7 +1,6 @@
 /* What the in-memory engines share with every process of a test, through a mapped file: the
  * simulated clock, and the faults that the test has arranged for each process. */
-#ifndef VARVE_TESTS_CLUSTER_MEMORY_WORLD_H
-#define VARVE_TESTS_CLUSTER_MEMORY_WORLD_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -83,5 +82,3 @@ bool world_pass_trap(enum network network, bool can_lose);
 
 /* Whether this process is cut off from that network. */
 bool world_is_cut(enum network network);
-
-#endif

@@ -1,6 +1,5 @@
 /* The filesystem, unmounted, on an in-memory disk. Any failure fails the test. */
-#ifndef VARVE_TESTS_FS_CORE_FS_RIG_H
-#define VARVE_TESTS_FS_CORE_FS_RIG_H
+#pragma once
 
 #include "fs/core/fs.h"
 #include "tests/support/mem_env.h"
@@ -40,5 +39,3 @@ void assert_content(struct fs_rig *t, struct fs_ref file, vv_slice wanted);
 
 /* How many cells of the present an inode has in the families that `families` selects. */
 size_t fs_rig_count_cells(struct fs_rig *t, uint64_t id, uint64_t families);
-
-#endif

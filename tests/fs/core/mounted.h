@@ -1,6 +1,5 @@
 /* For tests that work inside a real mount. */
-#ifndef VARVE_TESTS_FS_CORE_MOUNTED_H
-#define VARVE_TESTS_FS_CORE_MOUNTED_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -24,5 +23,3 @@ struct stat stat_of(const char *path); /* Of a symlink itself. */
 
 /* The inode number with which `dir` lists `name`, or 0. */
 ino_t listed_as(const char *dir, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs checks and repairs, and keeps what they report. Any failure fails the test. */
-#ifndef VARVE_TESTS_FS_FSCK_FSCK_RIG_H
-#define VARVE_TESTS_FS_FSCK_FSCK_RIG_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/fsck/fs_check.h"
@@ -54,5 +53,3 @@ uint64_t rig_mkdir_history_off(struct fs_rig *t, struct fs_name name);
 
 /* The inode at a path of the present, such as "/a/b"; or 0. */
 uint64_t rig_resolve(struct fs_rig *t, const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* A store with a tree, a history and a log, and a record of what it shows. */
-#ifndef VARVE_TESTS_FS_FSCK_SAMPLE_H
-#define VARVE_TESTS_FS_FSCK_SAMPLE_H
+#pragma once
 
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/support/rng.h"
@@ -44,5 +43,3 @@ void sample_free(struct sample *s);
 int sample_read(struct fs *fs, const struct item *item, int64_t as_of, struct reading *out);
 
 bool sample_has_version(const struct sample *s, const struct reading *reading);
-
-#endif

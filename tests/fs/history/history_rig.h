@@ -1,6 +1,5 @@
 /* The unmounted filesystem by path, and the answers of fs/history/ as text. */
-#ifndef VARVE_TESTS_FS_HISTORY_HISTORY_RIG_H
-#define VARVE_TESTS_FS_HISTORY_HISTORY_RIG_H
+#pragma once
 
 #include "base/vec.h"
 #include "fs/core/fs_state.h"
@@ -47,5 +46,3 @@ void text_add(struct buf *text, const char *format, ...) VV_PRINTF(2, 3);
         assert_string_equal((const char *)got.ptr, wanted);                                        \
         buf_free(&got);                                                                            \
     } while (0)
-
-#endif

@@ -1,6 +1,5 @@
 /* A whole tree as a view shows it, read the slow way, and a diff's check against two of them. */
-#ifndef VARVE_TESTS_FS_HISTORY_TREE_H
-#define VARVE_TESTS_FS_HISTORY_TREE_H
+#pragma once
 
 #include "tests/fs/history/history_rig.h"
 
@@ -26,5 +25,3 @@ const struct node *tree_find(const tree *nodes, const char *path);
 /* Asserts that the diff turns the one tree into the other, and says no more than it must. Adds the
  * kinds of its lines to `seen`, as bits. */
 void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t to, unsigned *seen);
-
-#endif

@@ -1,6 +1,5 @@
 /* A real mount with tables in it. Tests work in the mount's root, as mounted.h's do. */
-#ifndef VARVE_TESTS_FS_TABLES_TABLES_RIG_H
-#define VARVE_TESTS_FS_TABLES_TABLES_RIG_H
+#pragma once
 
 #include "tests/fs/views/views_rig.h"
 
@@ -35,5 +34,3 @@ void enter_with_table(struct mount_rig *rig, const char *options);
 
 void check_script(const char *script, const char *wanted, const char *words, const char *file,
                   int line);
-
-#endif

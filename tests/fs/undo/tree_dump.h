@@ -1,6 +1,5 @@
 /* All that can be seen of a tree, read the slow way. Reading asserts that it is coherent. */
-#ifndef VARVE_TESTS_FS_UNDO_TREE_DUMP_H
-#define VARVE_TESTS_FS_UNDO_TREE_DUMP_H
+#pragma once
 
 #include "tests/fs/history/history_rig.h"
 
@@ -28,5 +27,3 @@ void assert_restored(struct fs_rig *t, const char *path, const char *original, i
 
 /* Asserts which paths the whole tree has, with a space between two. */
 void assert_paths(struct fs_rig *t, int64_t as_of, const char *wanted);
-
-#endif

@@ -1,6 +1,5 @@
 /* Restores and purges, with what they report as text. */
-#ifndef VARVE_TESTS_FS_UNDO_UNDO_RIG_H
-#define VARVE_TESTS_FS_UNDO_UNDO_RIG_H
+#pragma once
 
 #include "fs/undo/purge.h"
 #include "fs/undo/restore.h"
@@ -25,5 +24,3 @@ vv_slice rig_noise(uint64_t seed, size_t len);
 /* In both tables, of the present. */
 size_t rig_count_inodes(struct fs_rig *t);
 uint64_t rig_blob_bytes(struct fs_rig *t);
-
-#endif

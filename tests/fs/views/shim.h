@@ -1,8 +1,7 @@
 /* Moves the system's clock for the programs that a test starts, counts and stalls their syncs, and
  * stands in for their name server, through a preloaded library (shim_preload.c) and a file that
  * both sides map. */
-#ifndef VARVE_TESTS_FS_VIEWS_SHIM_H
-#define VARVE_TESTS_FS_VIEWS_SHIM_H
+#pragma once
 
 #include <stdatomic.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ struct shim *shim_start(const struct mount_rig *rig);
 void shim_pass_time(struct shim *shim, int64_t seconds); /* With the machine awake. */
 void shim_spare_later_processes(void);                   /* Those that are running keep it. */
 void shim_stop(struct shim *shim);
-
-#endif

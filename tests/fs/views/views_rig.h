@@ -1,6 +1,5 @@
 /* What the tests of the past on a real mount share. All work in the mount, as mounted.h's do. */
-#ifndef VARVE_TESTS_FS_VIEWS_VIEWS_RIG_H
-#define VARVE_TESTS_FS_VIEWS_VIEWS_RIG_H
+#pragma once
 
 #include "base/vec.h"
 #include "tests/fs/core/mounted.h"
@@ -28,5 +27,3 @@ struct path view_of_present(void);
 
 /* Removes every time that nothing holds. */
 void thin_everything(const struct mount_rig *rig);
-
-#endif

@@ -1,6 +1,5 @@
 /* The system calls that twins.h chooses from. */
-#ifndef VARVE_TESTS_FUSE_MOUNT_CALLS_H
-#define VARVE_TESTS_FUSE_MOUNT_CALLS_H
+#pragma once
 
 #include <sys/types.h>
 
@@ -46,5 +45,3 @@ struct call {
 
 extern const struct call calls[];
 extern const size_t call_count;
-
-#endif

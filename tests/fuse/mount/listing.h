@@ -1,6 +1,5 @@
 /* A whole tree as text, one line an entry, so that trees can be kept and compared. */
-#ifndef VARVE_TESTS_FUSE_MOUNT_LISTING_H
-#define VARVE_TESTS_FUSE_MOUNT_LISTING_H
+#pragma once
 
 enum {
     LISTING_OLD_SECONDS = 1000000000 /* A time before this was set on purpose. */
@@ -17,5 +16,3 @@ char *listing_of(const char *root, enum listing_times times);
 
 /* Fails the test with the first line that differs. */
 void assert_tree_matches(const char *root, enum listing_times times, const char *listing);
-
-#endif

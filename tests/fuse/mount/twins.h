@@ -1,7 +1,6 @@
 /* Makes the same random system calls in a mount and in an ordinary directory, and fails the test
  * when their results differ. */
-#ifndef VARVE_TESTS_FUSE_MOUNT_TWINS_H
-#define VARVE_TESTS_FUSE_MOUNT_TWINS_H
+#pragma once
 
 #include "tests/support/rng.h"
 
@@ -17,5 +16,3 @@ void twins_step(struct twins *t);
 
 /* Closes a duplicate of each open file, after which a view of this moment must hold its writes. */
 void twins_flush(struct twins *t);
-
-#endif

@@ -1,6 +1,5 @@
 /* System calls that must succeed. Any failure fails the test. */
-#ifndef VARVE_TESTS_FUSE_POSIX_SHORTHAND_H
-#define VARVE_TESTS_FUSE_POSIX_SHORTHAND_H
+#pragma once
 
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -37,5 +36,3 @@ void assert_zeros_at(int fd, off_t offset, size_t len);
         assert_int_equal((got).tv_sec, (wanted).tv_sec);                                           \
         assert_int_equal((got).tv_nsec, (wanted).tv_nsec);                                         \
     } while (0)
-
-#endif

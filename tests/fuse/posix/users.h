@@ -1,6 +1,5 @@
 /* Acting as other users, from a test that root runs. None of them needs an account. */
-#ifndef VARVE_TESTS_FUSE_POSIX_USERS_H
-#define VARVE_TESTS_FUSE_POSIX_USERS_H
+#pragma once
 
 /* Each user's primary group has the user's own number. */
 enum user {
@@ -19,5 +18,3 @@ void become_root(void);
 
 /* Which of R_OK, W_OK and X_OK the user has. Ends as root. */
 int rights_of(enum user user, const char *path);
-
-#endif

@@ -1,7 +1,6 @@
 /* Runs one test on ext4 and on varve, so that ext4 proves what the test expects. Both are real
  * mounts, open to all users. The test works inside the mount as root, with a umask of 0. */
-#ifndef VARVE_TESTS_FUSE_POSIX_VOLUME_H
-#define VARVE_TESTS_FUSE_POSIX_VOLUME_H
+#pragma once
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -49,5 +48,3 @@ int volume_setup(void **state);
 void volume_run(void **state);
 int volume_teardown(void **state);
 bool volume_start_pass(struct volume *volume, int pass);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A wrong answer fails the test at once. A call into the store that fails is no wrong answer, since
  * the caller may have injected a fault: its code is returned and its message is in test_error. */
-#ifndef VARVE_TESTS_TABLE_MODEL_DRIVER_H
-#define VARVE_TESTS_TABLE_MODEL_DRIVER_H
+#pragma once
 
 #include "table/embedded.h"
 #include "tests/support/mem_env.h"
@@ -239,5 +238,3 @@ int driver_settle_erasure(struct driver *d); /* For driver_settle. */
 
 /* Has the store finish the latest erasure, if that has happened, and searches its files. */
 int driver_check_erasure(struct driver *d);
-
-#endif

@@ -1,7 +1,6 @@
 /* Bytes for the model's numbered keys, chosen to be awkward: they share prefixes, are prefixes of
  * each other, and are full of NUL and 0xff. */
-#ifndef VARVE_TESTS_TABLE_MODEL_KEYS_H
-#define VARVE_TESTS_TABLE_MODEL_KEYS_H
+#pragma once
 
 #include "base/slice.h"
 #include "tests/support/rng.h"
@@ -25,5 +24,3 @@ void keys_generate(struct keys *keys, uint32_t count, struct rng *rng);
 vv_slice keys_bytes(const struct keys *keys, uint32_t number);
 uint32_t keys_number(const struct keys *keys, vv_slice bytes); /* Fails the test if unknown. */
 bool keys_in_range(uint32_t number, uint32_t from, uint32_t to);
-
-#endif

@@ -1,8 +1,7 @@
 /* What tables should hold, worked out in the plainest way: keep every operation and every schema,
  * and answer a read by replaying them. Keys are numbers here; keys.h gives them bytes that sort in
  * the same order. */
-#ifndef VARVE_TESTS_TABLE_MODEL_MODEL_H
-#define VARVE_TESTS_TABLE_MODEL_MODEL_H
+#pragma once
 
 #include "base/vec.h"
 #include "tests/table/model/keys.h"
@@ -173,5 +172,3 @@ struct model_query model_query_for(uint32_t table, const struct model_cell *colu
 /* Finds the highest version that the column has at `now`. */
 bool model_get(const struct model *model, uint32_t table, const struct model_cell *column,
                int64_t now, struct model_cell *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the tests of an operator's commands share, besides tests/tools/cli.h. */
-#ifndef VARVE_TESTS_TOOLS_ADMIN_ADMIN_RIG_H
-#define VARVE_TESTS_TOOLS_ADMIN_ADMIN_RIG_H
+#pragma once
 
 #include "tests/tools/cli.h"
 
@@ -17,5 +16,3 @@ const json_t *row_with(const json_t *rows, const char *key, const char *value);
 /* Changes with every change to the directory or a file in it. The caller frees it. */
 char *describe_files(const char *dir);
 void assert_files_unchanged(const char *dir, char *before); /* Frees `before`. */
-
-#endif

@@ -1,6 +1,5 @@
 /* The stores that an earlier varve wrote, with tests/fixtures/make-store. */
-#ifndef VARVE_TESTS_TOOLS_ADMIN_FIXTURE_H
-#define VARVE_TESTS_TOOLS_ADMIN_FIXTURE_H
+#pragma once
 
 #include "tests/tools/cli.h"
 
@@ -10,5 +9,3 @@ void fixture_unpack(const char *archive); /* Into the working directory. */
 
 /* Mounts the rig's store, checks it, and compares its tree at three times with what was written. */
 void assert_fixture_reads_whole(struct mount_rig *rig);
-
-#endif

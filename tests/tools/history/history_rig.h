@@ -1,6 +1,5 @@
 /* Makes a history on a real mount, in cli.h's folder. Any surprise fails the test. */
-#ifndef VARVE_TESTS_TOOLS_HISTORY_HISTORY_RIG_H
-#define VARVE_TESTS_TOOLS_HISTORY_HISTORY_RIG_H
+#pragma once
 
 #include "tests/tools/cli.h"
 
@@ -35,5 +34,3 @@ struct terminal terminal_open(void);
 
 /* Once the commands have ended. Returns all that they showed, good until the next call. */
 const char *terminal_close(struct terminal terminal);
-
-#endif

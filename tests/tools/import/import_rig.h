@@ -1,6 +1,5 @@
 /* Imports into "store", in cli.h's folder. Any surprise fails the test. */
-#ifndef VARVE_TESTS_TOOLS_IMPORT_IMPORT_RIG_H
-#define VARVE_TESTS_TOOLS_IMPORT_IMPORT_RIG_H
+#pragma once
 
 #include "tests/tools/history/history_rig.h"
 
@@ -22,5 +21,3 @@ void assert_script_fails(const char *script, const char *words);
 /* A line of "row column value" for each cell, or of "row column version value" for each version. */
 const char *cells_of(const char *table);
 const char *versions_of(const char *table);
-
-#endif

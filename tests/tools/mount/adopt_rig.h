@@ -1,7 +1,6 @@
 /* What the tests of adopt share. The folder is "work", in the rig's folder. All of it takes root.
  */
-#ifndef VARVE_TESTS_TOOLS_MOUNT_ADOPT_RIG_H
-#define VARVE_TESTS_TOOLS_MOUNT_ADOPT_RIG_H
+#pragma once
 
 #include "tests/tools/machine.h"
 
@@ -28,5 +27,3 @@ void assert_adopted(struct mount_rig *rig);
 
 /* After assert_adopted, puts everything back as it was before. */
 void undo_adoption(void);
-
-#endif

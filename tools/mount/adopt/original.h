@@ -1,7 +1,6 @@
 /* Reads the folder that is being adopted. Follows no symlink, enters no other mount, and changes
  * nothing. Failures name the file; one that shows that the folder is changing is -EAGAIN. */
-#ifndef VARVE_TOOLS_MOUNT_ADOPT_ORIGINAL_H
-#define VARVE_TOOLS_MOUNT_ADOPT_ORIGINAL_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -47,5 +46,3 @@ void original_prefix_error(const struct original *file, vv_error *err);
     (vv_error_set(err, code, __VA_ARGS__), original_prefix_error(file, err), vv_error_code(err))
 #define original_fail_errno(file, err, ...)                                                        \
     (vv_error_set_errno(err, __VA_ARGS__), original_prefix_error(file, err), vv_error_code(err))
-
-#endif

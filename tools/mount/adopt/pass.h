@@ -1,6 +1,5 @@
 /* One walk through an original folder and its copy in a filesystem, side by side. */
-#ifndef VARVE_TOOLS_MOUNT_ADOPT_PASS_H
-#define VARVE_TOOLS_MOUNT_ADOPT_PASS_H
+#pragma once
 
 #include "fs/core/fs.h"
 #include "tools/common/progress.h"
@@ -78,5 +77,3 @@ int copy_folder(struct fs *fs, const char *path, struct amount total, vv_error *
 int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
 int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
                 vv_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The four paths of an adoption. It keeps no other record of its progress than which of them exist.
  */
-#ifndef VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
-#define VARVE_TOOLS_MOUNT_ADOPT_PATHS_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -44,5 +43,3 @@ int paths_make_mount_point(const struct paths *paths, vv_error *err);
 
 /* Deletes the staged store, which must be closed. */
 int paths_discard_staged(const struct paths *paths, vv_error *err);
-
-#endif

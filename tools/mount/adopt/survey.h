@@ -1,6 +1,5 @@
 /* A look at every file of a folder, without reading any: can it be adopted, and how big is it? */
-#ifndef VARVE_TOOLS_MOUNT_ADOPT_SURVEY_H
-#define VARVE_TOOLS_MOUNT_ADOPT_SURVEY_H
+#pragma once
 
 #include "base/error.h"
 #include "tools/common/progress.h"
@@ -14,5 +13,3 @@ struct survey {
 /* Refuses a reserved name, a mount, an attribute that varve cannot store, a file that cannot be
  * read, another program that works in the folder, and with -EAGAIN one that is open for writing. */
 int survey_folder(const char *path, struct survey *out, vv_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Extended attributes, ACLs among them, of an original and of its copy `id`. */
-#ifndef VARVE_TOOLS_MOUNT_ADOPT_XATTRS_H
-#define VARVE_TOOLS_MOUNT_ADOPT_XATTRS_H
+#pragma once
 
 #include "tools/mount/adopt/pass.h"
 
@@ -12,5 +11,3 @@ int xattrs_are_same(struct pass *pass, const struct original *file, uint64_t id,
 
 /* Also removes those that only the copy has, such as an inherited ACL. */
 int xattrs_copy(struct pass *pass, const struct original *file, uint64_t id, vv_error *err);
-
-#endif
