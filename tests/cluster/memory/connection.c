@@ -82,6 +82,7 @@ static bool receive_reply(struct connection *c) {
 
 static void *read_replies(void *connection) {
     struct connection *const c = connection;
+    world_hide();
     do {
         while (c->network == TO_ZOOKEEPER && poll(&(struct pollfd){c->fd, POLLIN, 0}, 1,
                                                   (int)c->timeout_ms / PINGS_A_TIMEOUT) == 0)
@@ -89,6 +90,7 @@ static void *read_replies(void *connection) {
     } while (receive_reply(c));
     /* The test is over, and without the engines this process's clock may never move again. */
     if (!c->is_closing) _exit(EXIT_FAILURE);
+    world_unhide();
     return NULL;
 }
 
@@ -131,42 +133,49 @@ struct request request_named(const char *prefix, const char *name) {
 }
 
 /* Traps count only changes. Most requests are reads by processes that poll. */
-static bool is_change(int32_t kind) {
+static bool is_change(enum request_kind kind) {
     return kind == REQUEST_TRANSACTION || kind == REQUEST_CREATE || kind == REQUEST_SET ||
            kind == REQUEST_RELEASE;
 }
 
 void request_send(struct connection *c, struct request *r, enum request_kind kind) {
     if (is_change(kind)) (void)world_pass_trap(c->network, false);
+    world_hide();
     struct buf body = r->body;
     r->body = (struct buf){0};
     r->connection = c;
     r->deadline_ns = thread_now_ns() + c->timeout_ms * VV_NS_PER_MS;
     pthread_cond_init(&r->answered, NULL);
     pthread_mutex_lock(&c->mu);
-    r->header = (struct message_header){(uint32_t)body.len, ++c->last_id, kind};
+    r->header = (struct message_header){(uint32_t)body.len, ++c->last_id, (int32_t)kind};
     r->next = c->waiting;
     c->waiting = r;
     pthread_mutex_unlock(&c->mu);
     send_message(c, r->header, buf_slice(&body));
     buf_free(&body);
+    world_unhide();
 }
 
 bool request_is_answered(struct request *r) {
+    world_hide();
     pthread_mutex_lock(&r->connection->mu);
     const bool is_answered = r->is_answered;
     pthread_mutex_unlock(&r->connection->mu);
+    world_unhide();
     return is_answered;
 }
 
 int request_wait(struct request *r) {
     struct connection *const c = r->connection;
+    world_hide();
     pthread_mutex_lock(&c->mu);
     while (!r->is_answered && thread_wait_until(&r->answered, &c->mu, r->deadline_ns)) continue;
     const bool is_late = take_waiting_locked(c, r->header.id) != NULL;
     pthread_mutex_unlock(&c->mu);
     pthread_cond_destroy(&r->answered);
-    if (is_late || (is_change(r->header.code) && world_pass_trap(c->network, true)))
+    world_unhide();
+    if (is_late ||
+        (is_change((enum request_kind)r->header.code) && world_pass_trap(c->network, true)))
         return -ETIMEDOUT;
     /* The request has taken effect, but a cut that has begun since then holds up its reply. */
     for (; world_is_cut(c->network); thread_sleep_ms(CUT_POLL_MS))

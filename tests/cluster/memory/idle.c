@@ -46,8 +46,10 @@ static int64_t look_at(struct process *p, struct watched *w) {
     close_threads(w);
     if (w->tasks) closedir(w->tasks);
     w->tasks = NULL;
-    p->cut = p->uses_mount = false;
-    p->wall_offset_ns = p->trap_countdown = 0;
+    p->cut = 0;
+    p->uses_mount = false;
+    p->wall_offset_ns = 0;
+    p->trap_countdown = 0;
     p->pid = 0;
     return 0;
 }

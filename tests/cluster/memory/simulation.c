@@ -40,6 +40,23 @@ __attribute__((constructor)) static void map_world(void) {
     own_pid = getpid();
 }
 
+/* Only a program that is built with ThreadSanitizer has these. */
+typedef void annotation(const char *file, int line);
+__attribute__((weak, visibility("default"))) annotation AnnotateIgnoreSyncBegin,
+    AnnotateIgnoreSyncEnd, AnnotateIgnoreWritesBegin, AnnotateIgnoreWritesEnd;
+
+void world_hide(void) {
+    if (!AnnotateIgnoreSyncBegin) return;
+    AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__); /* It covers reads too. */
+}
+
+void world_unhide(void) {
+    if (!AnnotateIgnoreSyncBegin) return;
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+}
+
 /* ---- The clock ---- */
 
 /* Each reading moves it a little, so that readings order the events within a tick, and a thread
@@ -77,6 +94,7 @@ static struct alarms {
 
 /* An alarm rings again at each tick, in case its thread had not begun to wait. */
 static void *ring_alarms(void *unused) {
+    world_hide();
     for (;;) {
         const uint32_t ticks = world->ticks;
         const int64_t now_ns = read_clock();
@@ -91,6 +109,7 @@ static void *ring_alarms(void *unused) {
 }
 
 static void set_alarm(struct alarm *alarm) {
+    world_hide();
     pthread_mutex_lock(&alarms.mu);
     if (!alarms.has_thread) {
         pthread_t thread;
@@ -102,14 +121,17 @@ static void set_alarm(struct alarm *alarm) {
     alarm->next = alarms.first;
     alarms.first = alarm;
     pthread_mutex_unlock(&alarms.mu);
+    world_unhide();
 }
 
 static void clear_alarm(const struct alarm *alarm) {
+    world_hide();
     pthread_mutex_lock(&alarms.mu);
     struct alarm **at = &alarms.first;
     while (*at != alarm) at = &(*at)->next;
     *at = alarm->next;
     pthread_mutex_unlock(&alarms.mu);
+    world_unhide();
 }
 
 WRAP(int, pthread_cond_clockwait, pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,

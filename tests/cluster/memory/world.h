@@ -82,3 +82,8 @@ bool world_pass_trap(enum network network, bool can_lose);
 
 /* Whether this process is cut off from that network. */
 bool world_is_cut(enum network network);
+
+/* ThreadSanitizer ignores what the thread does between these two. Otherwise this folder's mutexes
+ * and sockets would order nearly all threads, and so hide the races between them. */
+void world_hide(void);
+void world_unhide(void);
