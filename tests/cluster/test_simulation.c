@@ -22,7 +22,7 @@ enum {
     MOST_STALL_MS = 5000, /* On either side of a server's lease. */
     MOST_GLITCH_MS = 2000,
     MOST_COUNTDOWN = 12,
-    MOST_RECOVERY_COUNTDOWN = 50, /* Twice the changes that a recovery makes. */
+    MOST_LONG_COUNTDOWN = 60, /* To reach any step of a recovery or a hand-over. */
 };
 
 static struct trial *trial;
@@ -136,6 +136,21 @@ static void retire_server(void) {
     await_recovery();
 }
 
+/* Asks a server to leave, and strikes as it flushes and hands its regions over. */
+static unsigned ambush_retirement(enum trap_effect effect) {
+    const unsigned server = trial_busy_server(trial);
+    const pid_t pid = daemon_at(server);
+    set_trap(pid, (struct trap){effect, TO_CEPH, 0}, MOST_LONG_COUNTDOWN);
+    assert_sys(kill(pid, SIGTERM));
+    (void)await_trap(pid, AMBUSH_NS);
+    await_recovery();
+    return server;
+}
+
+static void kill_retiring_server(void) {
+    (void)cluster_rig_end(&trial->rig->cluster, ambush_retirement(TRAP_KILL), SIGKILL);
+}
+
 static void kill_master(void) {
     const unsigned master = trial_active_master(trial);
     strike(daemon_at(master), TRAP_KILL, 0);
@@ -157,7 +172,7 @@ static unsigned ambush_recovery(enum trap_effect effect) {
     const struct trap trap = {effect, TO_CEPH, 0};
     reap_daemon(trial_busy_server(trial));
     thread_sleep_ms(3000); /* Most of the lease, in which the master has only its usual work. */
-    set_trap(daemon_at(master), trap, MOST_RECOVERY_COUNTDOWN);
+    set_trap(daemon_at(master), trap, MOST_LONG_COUNTDOWN);
     strike_by(daemon_at(master), trap, 2 * AMBUSH_NS);
     await_recovery();
     return master;
@@ -190,6 +205,13 @@ static void kill_mount(void) {
 
 static void freeze_server(void) {
     outlast(any_server(), TRAP_FREEZE, 0);
+}
+
+/* It wakes with manifests that are out of date, and its successors have flushed since. */
+static void freeze_retiring_server(void) {
+    const unsigned server = ambush_retirement(TRAP_FREEZE);
+    assert_command_ok(ARGV(varve_command, "table", "compact", trial->rig->store.text, BANK_TABLE));
+    assert_in_range(cluster_rig_end(&trial->rig->cluster, server, SIGCONT), 0, 1);
 }
 
 static void stall_server(void) {
@@ -326,6 +348,12 @@ static void clock_of_other_process(void) {
     glitch(&process_of(RNG_PICK(&trial->rng, choices)())->wall_offset_ns);
 }
 
+/* It goes on trusting a lease that has ended, so that nothing but fencing stops its writes. */
+static void clock_of_cut_off_mount_stops(void) {
+    process_of(mount_daemon())->stopped_at_ns = thread_now_ns();
+    replace_mount(TRAP_CUT, TO_ZOOKEEPER);
+}
+
 static void clock_of_zookeeper(void) {
     glitch(&world->zookeeper_offset_ns);
 }
@@ -343,12 +371,14 @@ static struct fault {
     { #inflict, inflict, weight, 0, 0 }
     FAULT(kill_server, 3),
     FAULT(retire_server, 3),
+    FAULT(kill_retiring_server, 1),
     FAULT(kill_master, 1),
     FAULT(kill_master_and_server, 1),
     FAULT(kill_master_in_recovery, 1),
     FAULT(kill_client, 4),
     FAULT(kill_mount, 1),
     FAULT(freeze_server, 3),
+    FAULT(freeze_retiring_server, 2),
     FAULT(stall_server, 2),
     FAULT(freeze_master, 1),
     FAULT(freeze_master_in_recovery, 1),
@@ -362,13 +392,14 @@ static struct fault {
     FAULT(late_reply_from_ceph, 2),
     FAULT(late_reply_from_zookeeper, 1),
     FAULT(late_write_of_dead_server, 1),
-    FAULT(lost_reply_from_server, 10),
+    FAULT(lost_reply_from_server, 12),
     FAULT(lost_reply_from_ceph, 4),
     FAULT(lost_reply_to_mount, 1),
     FAULT(lost_reply_to_master, 1),
     FAULT(lost_reply_from_zookeeper, 1),
     FAULT(clock_of_server, 3),
     FAULT(clock_of_other_process, 2),
+    FAULT(clock_of_cut_off_mount_stops, 1),
     FAULT(clock_of_zookeeper, 1),
 };
 

@@ -183,7 +183,8 @@ int64_t trial_take_over_mount(struct trial *t) {
 void trial_end_former_mount(struct trial *t) {
     const uint32_t number = (t->mounts_made + 1) % 2;
     struct trial_mount *const former = &t->mounts[number];
-    assert_int_equal(reap(&former->client), EXIT_MOUNT_LOST);
+    if (reap(&former->client) != EXIT_MOUNT_LOST)
+        test_fail("a mount that had been replaced went on working");
     mount_rig_kill(&former->rig);
     for (uint32_t file = 0; file < MOUNT_FILES; file++)
         if (t->history->mounts[number].files[file].synced >

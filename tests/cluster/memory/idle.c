@@ -49,6 +49,7 @@ static int64_t look_at(struct process *p, struct watched *w) {
     p->cut = 0;
     p->uses_mount = false;
     p->wall_offset_ns = 0;
+    p->stopped_at_ns = 0;
     p->trap_countdown = 0;
     p->pid = 0;
     return 0;

@@ -70,10 +70,9 @@ WRAP(int, clock_gettime, clockid_t clock, struct timespec *out) {
         (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC && clock != CLOCK_BOOTTIME))
         return REAL(clock_gettime)(clock, out);
     int64_t ns = read_clock();
-    if (clock == CLOCK_REALTIME) {
-        const struct process *const self = world_find(world, own_pid);
-        ns += world->wall_at_zero_ns + (self ? self->wall_offset_ns : 0);
-    }
+    const struct process *const self = clock == CLOCK_MONOTONIC ? NULL : world_find(world, own_pid);
+    if (self && self->stopped_at_ns) ns = self->stopped_at_ns;
+    if (clock == CLOCK_REALTIME) ns += world->wall_at_zero_ns + (self ? self->wall_offset_ns : 0);
     *out = (struct timespec){ns / VV_NS_PER_S, ns % VV_NS_PER_S};
     return 0;
 }

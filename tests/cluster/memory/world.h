@@ -44,6 +44,7 @@ struct process {
     _Atomic pid_t pid;    /* 0 while the slot is free. */
     _Atomic unsigned cut; /* Messages on these networks wait until the cut is healed. */
     _Atomic int64_t wall_offset_ns;
+    _Atomic int64_t stopped_at_ns; /* Unless 0, the clocks that it judges its lease by show this. */
     _Atomic bool uses_mount; /* It may wait in the kernel for a process that waits for the clock. */
     struct trap trap;
     _Atomic int trap_countdown; /* Whoever takes it from above 0 to 0 springs the trap. */
