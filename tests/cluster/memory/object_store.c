@@ -155,7 +155,8 @@ struct listing {
 
 static int visit_object(void *listing, const char *name, vv_slice size, vv_error *err) {
     const struct listing *const l = listing;
-    return l->visit(l->context, name, load_u64(size.ptr), err);
+    struct cursor c = cursor_over(size);
+    return l->visit(l->context, name, cursor_u64(&c), err);
 }
 
 int object_store_list(struct object_store *store, env_visitor *visit, void *context,

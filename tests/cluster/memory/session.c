@@ -88,7 +88,8 @@ int zk_touch(struct zk_session *k, const char *znode, vv_error *err) {
     buf_put_sized(&r.body, SLICE_EMPTY);
     buf_put_u64(&r.body, UINT64_MAX);
     if (call(k, &r, REQUEST_SET, true, err) < 0) return vv_error_code(err);
-    time_vote_cast(VOTER_ZOOKEEPER, (int64_t)load_u64(r.body.ptr));
+    struct cursor reply = cursor_over(buf_slice(&r.body));
+    time_vote_cast(VOTER_ZOOKEEPER, (int64_t)cursor_u64(&reply));
     buf_free(&r.body);
     return 0;
 }

@@ -233,7 +233,7 @@ static bool admits(const struct entry *znode, const struct session *s) {
 
 static int create_znode(const struct session *s, vv_slice path, struct cursor c) {
     vv_slice above = path;
-    while (above.ptr[--above.len] != '/') continue;
+    while (above.len > 0 && above.ptr[--above.len] != '/') continue;
     const struct entry *const parent = find(&znodes, above);
     if (above.len > 0 && !parent) return -ENOENT;
     if (!admits(parent, s)) return -EACCES;
