@@ -23,6 +23,6 @@ tree() {
 
 copy_sources() {
     mkdir "$1"
-    (cd "$SOURCE_DIR" && cp -r CMakeLists.txt cmake include base wal region table fuse tools packaging \
+    (cd "$SOURCE_DIR" && cp -r CMakeLists.txt cmake include base wal region table rpc cluster lib fs fuse tools packaging \
         "$OLDPWD/$1")
 }
