@@ -70,7 +70,8 @@ static bool is_idle(const struct process *p, struct watched *w) {
         const bool exists = pread(w->threads.at[i], line, sizeof line - 1, 0) > 0;
         const char *const name_end = exists ? strrchr(line, ')') : NULL;
         if (!name_end) close_threads(w);
-        if (!name_end || name_end[2] == 'R' || (name_end[2] == 'D' && !p->uses_mount)) return false;
+        /* Running, stopped by LeakSanitizer, or waiting for the disk. */
+        if (!name_end || strchr(p->uses_mount ? "Rt" : "RtD", name_end[2])) return false;
     }
     return true;
 }

@@ -45,6 +45,13 @@ typedef void annotation(const char *file, int line);
 __attribute__((weak, visibility("default"))) annotation AnnotateIgnoreSyncBegin,
     AnnotateIgnoreSyncEnd, AnnotateIgnoreWritesBegin, AnnotateIgnoreWritesEnd;
 
+/* By default it sleeps a real second at exit, in which simulated minutes would pass. */
+__attribute__((visibility("default"))) const char *
+tsan_options(void) __asm__("__tsan_default_options");
+__attribute__((no_sanitize("thread"))) const char *tsan_options(void) {
+    return "atexit_sleep_ms=0";
+}
+
 void world_hide(void) {
     if (!AnnotateIgnoreSyncBegin) return;
     AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
