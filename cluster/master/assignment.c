@@ -135,8 +135,8 @@ static int move(struct master *m, uint64_t from, const object_ids *regions, uint
     return status < 0 ? status : call_node(m, to, WIRE_EMPTY_CALL(REFRESH), err);
 }
 
-/* This and even_out return whether they have moved any. */
-
+/* Moves the filesystem's regions from the servers to the writable mount, if there is one, so that
+ * its writes stay in its own process. Returns whether it has moved any. */
 static int give_filesystem(struct master *m, const struct layout *l, vv_error *err) {
     object_ids regions = {0};
     int status = 0;
@@ -166,6 +166,8 @@ static bool choose_spread(const struct layout *l, const struct server_load *from
     return true;
 }
 
+/* Moves some regions from the server with the most to the one with the fewest. Returns whether it
+ * has moved any. */
 static int even_out(struct master *m, struct layout *l, vv_error *err) {
     const struct server_load *const idlest = idlest_server(l);
     const struct server_load *busiest = idlest;

@@ -7,14 +7,16 @@
 
 #define ASSIGN_REST_NS (2 * VV_NS_PER_S)
 
-/* One that cannot be recovered must not keep the others' regions out of service. */
+/* Goes on after a failure, so that a node that cannot be recovered does not keep the other dead
+ * nodes' regions out of service. */
 static int recover_all(struct master *m, const node_list *dead, vv_error *err) {
     const struct recovery how = {&m->client->writer, m->client->mirror.env->key, false};
     int status = 0;
     for (const struct node_record *d = dead->at; d && d < dead->at + dead->len; d++) {
         vv_error cause;
-        if (d->role == ROLE_EXCLUSIVE)
-            continue; /* daemons.c sees to it, once this term has ended. */
+        /* A command that died with exclusive access is recovered by taking that access, which a
+         * master can do only after it has stepped down. See daemons.c. */
+        if (d->role == ROLE_EXCLUSIVE) continue;
         if (recover_node(&how, d, &cause) < 0)
             status = vv_fail_as(err, &cause);
         else if (role_has_regions(d->role))
