@@ -1,5 +1,6 @@
 #include "fuse/kernel/handshake.h"
 
+#include <errno.h>
 #include <linux/fuse.h>
 #include <string.h>
 #include <sys/uio.h>
@@ -41,7 +42,11 @@ static ssize_t send_reply(int fd, struct iovec *parts, int count, void *mnt) {
 
 static ssize_t read_request(int fd, void *buffer, size_t len, void *mnt) {
     (void)mnt;
-    return read(fd, buffer, len);
+    const ssize_t got = read(fd, buffer, len);
+    /* The kernel says this, and not ENODEV, when an unmount overtakes a request on its way to us.
+     * libfuse would take it for a failure. */
+    if (got < 0 && errno == ECONNABORTED) errno = ENODEV;
+    return got;
 }
 
 int handshake_prepare(struct fuse_session *session, int fd, vv_error *err) {

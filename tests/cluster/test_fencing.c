@@ -10,9 +10,9 @@
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/fencing.h"
 #include "cluster/storage/parts.h"
-#include "tests/cluster/wrap.h"
 #include "tests/support/mount_rig.h"
 #include "tests/support/test.h"
+#include "tests/support/wrap.h"
 
 enum {
     PARTS = 3

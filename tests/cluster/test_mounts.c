@@ -11,7 +11,7 @@
 #include "cluster/rados/object_store.h"
 #include "fs/core/fs.h"
 #include "region/time_pins.h"
-#include "tests/cluster/wrap.h"
+#include "tests/support/wrap.h"
 #include "tests/tools/cli.h"
 
 enum {

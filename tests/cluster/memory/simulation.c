@@ -17,7 +17,7 @@
 #include "base/thread.h"
 #include "rpc/tcp.h"
 #include "tests/cluster/memory/world.h"
-#include "tests/cluster/wrap.h"
+#include "tests/support/wrap.h"
 
 enum {
     MAX_POLLED = 8
