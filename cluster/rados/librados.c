@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/dynamic.h"
 #include "base/macros.h"
-#include "cluster/dynamic.h"
 #include "cluster/rados/object_store.h"
 
 /* clang-format off */

@@ -3,8 +3,8 @@
 #define THREADED /* Has the header declare the calls that wait. */
 #include <zookeeper/zookeeper.h>
 
+#include "base/dynamic.h"
 #include "base/thread.h"
-#include "cluster/dynamic.h"
 #include "cluster/time_vote.h"
 #include "cluster/zookeeper/resolver.h"
 

@@ -1,4 +1,4 @@
-#include "cluster/dynamic.h"
+#include "base/dynamic.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
