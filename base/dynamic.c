@@ -13,7 +13,7 @@ static int load_locked(struct dynamic_library *library, vv_error *err) {
     }
     library->is_loaded = function != NULL;
     if (library->is_loaded) return 0;
-    return vv_fail(err, -ELIBACC, "a cluster needs the package %s: %s", library->package,
+    return vv_fail(err, -ELIBACC, "%s needs the package %s: %s", library->purpose, library->package,
                    dlerror());
 }
 

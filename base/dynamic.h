@@ -1,12 +1,13 @@
-/* Loads a shared library when it is first needed. A cluster's libraries are large, and a local
- * store should neither wait for them nor need them installed. */
+/* Loads a shared library when it is first needed. The optional libraries are large, and a plain
+ * mount should neither wait for them nor need them installed. */
 #pragma once
 
 #include "base/error.h"
 
 struct dynamic_library {
     const char *file;
-    const char *package; /* Debian's, for the message. */
+    const char *purpose; /* What needs it, and Debian's package, for the message. */
+    const char *package;
     const char *const *names;
     size_t count;
     void *functions; /* A structure of as many function pointers, in that order. */

@@ -89,7 +89,7 @@ int object_store_open(const char *pool, const char *name_space,
                       vv_error *err) {
 #define LIBRADOS_NAME(name) "rados_" #name,
     static const char *const names[] = {LIBRADOS_CALLS(LIBRADOS_NAME)};
-    static struct dynamic_library library = {"librados.so.2", "librados2", names,
+    static struct dynamic_library library = {"librados.so.2", "a cluster", "librados2", names,
                                              VV_COUNT(names), &rados,      false};
     if (dynamic_load(&library, err) < 0) return vv_error_code(err);
     struct object_store *const store = calloc(1, sizeof *store);

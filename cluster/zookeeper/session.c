@@ -57,8 +57,13 @@ static struct znode_path path_of(const struct zk_session *k, const char *znode) 
 static int load_library(vv_error *err) {
 #define ZOOKEEPER_NAME(name) #name,
     static const char *const names[] = {ZOOKEEPER_CALLS(ZOOKEEPER_NAME)};
-    static struct dynamic_library library = {
-        "libzookeeper_mt.so.2", "libzookeeper-mt2", names, VV_COUNT(names), &zk, false};
+    static struct dynamic_library library = {"libzookeeper_mt.so.2",
+                                             "a cluster",
+                                             "libzookeeper-mt2",
+                                             names,
+                                             VV_COUNT(names),
+                                             &zk,
+                                             false};
     return dynamic_load(&library, err);
 }
 

@@ -16,7 +16,9 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY >=)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS fuse3)
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS attr) # setfattr turns history off.
+# setfattr turns history off, and libgit2 is loaded for patches and merges of text.
+string(REGEX MATCH "^[0-9]+\\.[0-9]+" git2_series "${GIT2_VERSION}")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "attr, libgit2-${git2_series}")
 # apt installs what is recommended, but not what is suggested.
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "bash-completion")
 if(VARVE_CLUSTER)
