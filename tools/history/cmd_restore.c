@@ -13,6 +13,7 @@
 #include "tools/common/processes.h"
 #include "tools/common/user_path.h"
 #include "tools/history/cmd_diff.h"
+#include "tools/history/exclude_flag.h"
 #include "tools/history/step_runner.h"
 
 /* ---- What stands in the way, and which processes are behind it ---- */
@@ -122,8 +123,6 @@ static void obstacle_report_free(struct obstacle_report *r) {
 static const struct flag at_flag = {"at", 0, "TIME", "the time or snapshot to go back to"};
 static const struct flag to_flag = {"to", 0, "DEST", "make DEST as PATH was, and leave PATH alone"};
 static const struct flag dry_run_flag = {"dry-run", 0, NULL, "only list the changes, as diff does"};
-static const struct flag exclude_flag = {"exclude", 0, "GLOB",
-                                         "leave what matches alone; may be repeated"};
 static const struct flag touch_flag = {"touch", 0, NULL, "give restored files the present time"};
 static const struct flag nearest_flag = {"nearest", 0, NULL,
                                          "if TIME has been thinned, take the last kept before it"};
@@ -133,8 +132,7 @@ struct restoring {
     Wire__Restore request;
     struct user_path source;
     struct user_path destination;
-    path_list globs;
-    VEC(char *) glob_texts; /* Borrowed from the arguments. */
+    struct exclude_list excludes;
     bool has_mount;
     struct mount_entry mount;
     path_list mount_points;
@@ -207,57 +205,13 @@ static int resolve_paths(const char *path, const char *to, struct restoring *r, 
     return 0;
 }
 
-static int add_glob(struct restoring *r, const char *text, const char *prefix, const char *rest,
-                    vv_error *err) {
-    char *glob = NULL;
-    if (asprintf(&glob, "%s%s", prefix, rest) < 0) return vv_fail_memory(err);
-    for (size_t i = 0; i < r->globs.len; i++) {
-        if (r->glob_texts.at[i] != text || strcmp(r->globs.at[i], glob) != 0) continue;
-        free(glob);
-        return 0;
-    }
-    if (VEC_PUSH(&r->glob_texts, wire_string(text)) && VEC_PUSH(&r->globs, glob)) return 0;
-    free(glob);
-    return vv_fail_memory(err);
-}
-
-static int add_glob_if_below(struct restoring *r, const char *text, const struct user_path *named,
-                             const struct user_path *top, vv_error *err) {
-    const char *const rest = named->path + strlen(top->path);
-    if (strcmp(named->target.store, top->target.store) != 0 ||
-        !fs_path_is_within(named->path, top->path) || !*rest)
-        return 0;
-    return add_glob(r, text, "/", rest + (*rest == '/'), err);
-}
-
-/* A pattern with a slash is relative to PATH, but the user may have meant it relative to the
- * working directory. Both are excluded, since excluding too much loses nothing. */
-static int add_exclude(struct restoring *r, const char *text, vv_error *err) {
-    char path[PATH_MAX];
-    size_t len = strlen(text);
-    while (len > 0 && text[len - 1] == '/') len--;
-    (void)snprintf(path, sizeof path, "%.*s", (int)len, text);
-    if (!strchr(path, '/')) return add_glob(r, text, "", text, err);
-
-    /* With a slash in front, it means the same in the undo command, wherever that is typed. */
-    const char *const rest = path + (strncmp(path, "./", strlen("./")) == 0);
-    if (add_glob(r, text, *rest == '/' ? "" : "/", rest, err) < 0) return vv_error_code(err);
-    struct user_path named;
-    vv_error nowhere;
-    if (user_path_resolve(path, USER_PATH_READ, &named, &nowhere) < 0) return 0;
-    if (add_glob_if_below(r, text, &named, &r->source, err) < 0) return vv_error_code(err);
-    return r->request.to ? add_glob_if_below(r, text, &named, &r->destination, err) : 0;
-}
-
 static int read_excludes(const struct arguments *arguments, struct restoring *r, vv_error *err) {
-    for (size_t i = 0; i < arguments->flags.len; i++) {
-        const struct given_flag *const given = &arguments->flags.at[i];
-        if (given->flag == &exclude_flag && add_exclude(r, given->value, err) < 0)
-            return vv_error_code(err);
-    }
-    r->request.n_excludes = r->request.n_exclude_texts = r->globs.len;
-    r->request.excludes = r->globs.at;
-    r->request.exclude_texts = r->glob_texts.at;
+    const struct user_path *const also = r->request.to ? &r->destination : NULL;
+    if (exclude_list_read(arguments, &r->source, also, &r->excludes, err) < 0)
+        return vv_error_code(err);
+    r->request.n_excludes = r->request.n_exclude_texts = r->excludes.globs.len;
+    r->request.excludes = r->excludes.globs.at;
+    r->request.exclude_texts = r->excludes.texts.at;
     return 0;
 }
 
@@ -297,8 +251,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
     if (rc >= 0) rc = survey_mount(&r, err);
     if (rc >= 0) rc = ask(&r, err);
-    path_list_free(&r.globs);
-    VEC_FREE(&r.glob_texts);
+    exclude_list_free(&r.excludes);
     path_list_free(&r.mount_points);
     obstacle_report_free(&r.obstacles);
     return rc;
