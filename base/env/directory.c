@@ -3,8 +3,9 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <linux/magic.h>
-#include <stdint.h>
+#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 
 #include "base/env/dir_lock.h"
 #include "base/env/reserve.h"
+#include "base/env/system.h"
 #include "base/macros.h"
 
 /* What may share the directory without being an object. */
@@ -129,5 +131,17 @@ int volume_create_file(int dir_fd, const char *name) {
     struct stat dir;
     if (fd >= 0 && geteuid() == 0 && fstat(dir_fd, &dir) == 0 && dir.st_uid != 0)
         (void)!fchown(fd, dir.st_uid, dir.st_gid);
+    return fd;
+}
+
+/* NFS and exFAT have no O_TMPFILE, so there the file is created and unlinked. A kill in between
+ * leaves litter. */
+int volume_create_nameless(int dir_fd) {
+    int fd = openat(dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
+    if (fd >= 0) return fd;
+    char name[sizeof TEMP_FILE_PREFIX "0123456789abcdef"];
+    (void)snprintf(name, sizeof name, TEMP_FILE_PREFIX "%" PRIx64, env_system_new_id());
+    fd = volume_create_file(dir_fd, name);
+    if (fd >= 0) unlinkat(dir_fd, name, 0);
     return fd;
 }

@@ -36,3 +36,6 @@ enum volume_kind volume_kind_of(int fd);
 
 /* Makes a private file, which must be new, for the directory's owner. Returns as openat does. */
 int volume_create_file(int dir_fd, const char *name);
+
+/* Likewise, but the file has no name, and so goes when it is closed. */
+int volume_create_nameless(int dir_fd);

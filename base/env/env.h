@@ -49,6 +49,10 @@ struct env_ops {
     int (*resume)(struct env *env, const char *name, uint64_t size, struct env_file **out,
                   vv_error *err);
 
+    /* Returns the descriptor of a new file that has no name and is no object, on the store's disk;
+     * or -1. Writes to it never take from the reserve. May be NULL. */
+    int (*create_nameless)(struct env *env);
+
     /* On a disk it survives the process, but not yet a power cut. A failure may leave any part
      * behind. */
     int (*append)(struct env_file *file, vv_slice data, vv_error *err);

@@ -145,6 +145,10 @@ static int local_create(struct env *env, const char *name, struct env_file **out
     return adopt_fd(env, name, create_fd(as_local(env), name, err), out, err);
 }
 
+static int local_create_nameless(struct env *env) {
+    return as_local(env)->is_writer ? volume_create_nameless(as_local(env)->dir_fd) : -1;
+}
+
 static int local_resume(struct env *env, const char *name, uint64_t size, struct env_file **out,
                         vv_error *err) {
     if (confirm_lock(as_local(env), err) < 0) return vv_error_code(err);
@@ -337,6 +341,7 @@ static const struct env_ops local_ops = {
     .create = local_create,
     .open = local_open,
     .resume = local_resume,
+    .create_nameless = local_create_nameless,
     .append = local_append,
     .pad = local_pad,
     .read = local_read,
@@ -431,20 +436,10 @@ static int remove_if_left_over(void *env, const char *name, const struct stat *s
     return 0;
 }
 
-/* NFS and exFAT have no O_TMPFILE, so there the file is created and unlinked. A kill in between
- * leaves litter. */
-static int create_nameless(struct local_env *local) {
-    int fd = openat(local->dir_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, 0600);
-    if (fd >= 0) return fd;
-    fd = volume_create_file(local->dir_fd, TEMP_FILE_PREFIX "reserve");
-    if (fd >= 0) unlinkat(local->dir_fd, TEMP_FILE_PREFIX "reserve", 0);
-    return fd;
-}
-
 static void open_reserve(struct local_env *local) {
     int named = openat(local->dir_fd, RESERVE_NAME, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     if (named < 0) named = volume_create_file(local->dir_fd, RESERVE_NAME);
-    reserve_open(&local->reserve, named, create_nameless(local));
+    reserve_open(&local->reserve, named, volume_create_nameless(local->dir_fd));
 }
 
 int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err) {

@@ -102,6 +102,11 @@ static int guard_resume(struct env *env, const char *name, uint64_t size, struct
     return wrap_file(env, name, inner, out, err);
 }
 
+static int guard_create_nameless(struct env *env) {
+    const struct env_ops *const ops = env_inner(env)->ops;
+    return allows_writes(env) && ops->create_nameless ? ops->create_nameless(env_inner(env)) : -1;
+}
+
 static int guard_append(struct env_file *file, vv_slice data, vv_error *err) {
     if (!allows_writes(file->env)) return env_read_only_refuse(err);
     return env_inner(file->env)->ops->append(inner_file(file), data, err);
@@ -170,6 +175,7 @@ struct env *env_read_only_new(struct env *inner) {
         .create = guard_create,
         .open = pass_open,
         .resume = guard_resume,
+        .create_nameless = guard_create_nameless,
         .append = guard_append,
         .pad = guard_pad,
         .read = pass_read,

@@ -345,8 +345,7 @@ int history_diff(const struct rows *rows, const char *path, int64_t from, int64_
     if (rc == 0) rc = open_side(&d, NEW, path, to, &at[NEW], err);
     if (rc == 0 && d.top.inodes[OLD].attr.id == 0 && d.top.inodes[NEW].attr.id == 0)
         rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", path);
-    if (rc == 0)
-        rc = sorter_run(&(struct sorter_job){add_lines, visit_line, &d, SORTER_BUDGET_BYTES}, err);
+    if (rc == 0) rc = sorter_run(&(struct sorter_job){add_lines, visit_line, &d, rows}, err);
     buf_free(&d.path);
     moment_unpin(&at[OLD]);
     moment_unpin(&at[NEW]);

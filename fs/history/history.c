@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/cancel.h"
 #include "table/system_tables.h"
 
 int64_t moment_from(const struct rows *rows, int64_t time) {
@@ -46,46 +47,62 @@ void moment_unpin(struct moment *moment) {
 
 /* ---- Scans ---- */
 
-static struct period period_of(const struct rows *rows, const struct varve_cell *cell,
-                               struct period within, int64_t as_of) {
+int history_cursor_open(const struct rows *rows, const struct history_query *query,
+                        struct history_cursor *out, vv_error *err) {
+    *out = (struct history_cursor){.rows = rows,
+                                   .within = query->within,
+                                   .one_column = query->one_column,
+                                   .with_purged = query->with_purged,
+                                   .last.time = query->cells.as_of};
+    const int found =
+        query->within.until > out->last.time
+            ? 1
+            : moment_pin_nearest(rows, moment_before, query->within.until, &out->last, err);
+    if (found <= 0 || out->last.time < query->within.from) return VV_MIN(found, 0);
+    struct varve_query cells = query->cells;
+    cells.kind = VARVE_SCAN_HISTORY;
+    cells.as_of = out->last.time;
+    return varve_scan_open(rows->table, &cells, &out->scan, err);
+}
+
+static struct period period_of(const struct history_cursor *c, const struct varve_cell *cell) {
     return (struct period){
-        .from = moment_from(rows, VV_MAX(cell->committed, within.from)),
-        .until = cell->ended > as_of ? within.until : moment_from(rows, cell->ended),
+        .from = moment_from(c->rows, VV_MAX(cell->committed, c->within.from)),
+        .until = cell->ended > c->last.time ? c->within.until : moment_from(c->rows, cell->ended),
     };
 }
 
-static int scan_up_to(const struct rows *rows, const struct history_query *query, int64_t as_of,
-                      history_visitor *visit, void *context, vv_error *err) {
-    struct varve_query cells = query->cells;
-    cells.kind = VARVE_SCAN_HISTORY;
-    cells.as_of = as_of;
-    struct varve_scan *scan = NULL;
-    int rc = varve_scan_open(rows->table, &cells, &scan, err);
-    for (struct varve_cell cell; rc == 0;) {
-        rc = varve_scan_next(scan, &cell, err);
-        if (rc <= 0) break;
-        rc = 0;
-        if (query->one_column && cell.ended <= query->within.from) break;
-        const struct period period = period_of(rows, &cell, query->within, as_of);
-        if (period.from >= period.until) continue;
-        const int is_purged = query->with_purged ? 0 : rows_is_purged(rows, &cell, err);
-        rc = is_purged ? VV_MIN(is_purged, 0) : visit(context, &cell, period, err);
+int history_cursor_next(struct history_cursor *c, struct varve_cell *cell, struct period *period,
+                        vv_error *err) {
+    while (c->scan) {
+        if (cancel_check(err) < 0) return vv_error_code(err);
+        const int found = varve_scan_next(c->scan, cell, err);
+        if (found <= 0) return found;
+        if (c->one_column && cell->ended <= c->within.from) break;
+        *period = period_of(c, cell);
+        if (period->from >= period->until) continue;
+        const int is_purged = c->with_purged ? 0 : rows_is_purged(c->rows, cell, err);
+        if (is_purged <= 0) return is_purged < 0 ? is_purged : 1;
     }
-    varve_scan_close(scan);
-    return rc;
+    history_cursor_close(c);
+    return 0;
+}
+
+void history_cursor_close(struct history_cursor *c) {
+    varve_scan_close(c->scan);
+    c->scan = NULL;
+    moment_unpin(&c->last);
 }
 
 int history_scan(const struct rows *rows, const struct history_query *query, history_visitor *visit,
                  void *context, vv_error *err) {
-    struct moment last = {.time = query->cells.as_of};
-    int rc = query->within.until > last.time
-                 ? 1
-                 : moment_pin_nearest(rows, moment_before, query->within.until, &last, err);
-    if (rc > 0)
-        rc = last.time < query->within.from
-                 ? 0
-                 : scan_up_to(rows, query, last.time, visit, context, err);
-    moment_unpin(&last);
+    struct history_cursor cursor;
+    struct varve_cell cell;
+    struct period period;
+    int rc = history_cursor_open(rows, query, &cursor, err);
+    while (rc == 0 && (rc = history_cursor_next(&cursor, &cell, &period, err)) > 0)
+        rc = visit(context, &cell, period, err);
+    history_cursor_close(&cursor);
     return rc;
 }
 
@@ -121,8 +138,10 @@ int history_list_changes(const struct rows *rows, uint64_t families, int64_t sin
     struct varve_scan *scan = NULL;
     const struct varve_query query = {.families = families, .as_of = as_of};
     int rc = open_changes(rows, query, since, &scan, err);
-    for (struct varve_cell cell; rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0;)
-        rc = rows_id_of(cell.column.row) ? visit(context, &cell.column, err) : 0;
+    for (struct varve_cell cell; rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0;) {
+        rc = cancel_check(err);
+        if (rc == 0 && rows_id_of(cell.column.row)) rc = visit(context, &cell.column, err);
+    }
     varve_scan_close(scan);
     return rc;
 }
@@ -148,6 +167,7 @@ int history_has_changed(const struct rows *rows, struct fs_ref file, int64_t oth
 int history_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *out,
                      vv_error *err) {
     *out = (struct fs_attr){.id = file.id, .mode = S_IFDIR, .nlink = 2};
+    if (cancel_check(err) < 0) return vv_error_code(err);
     if (!fs_keeps_history(file.id)) return 1;
     const int found = rows_get_attr(rows, file, out, err);
     if (found != 0) return found;

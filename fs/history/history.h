@@ -1,5 +1,6 @@
 /* Scans of the filesystem's history, in terms of the times that retention has kept readable. The
- * other files of this folder, purge and fsck are built on these. */
+ * other files of this folder, purge and fsck are built on these. The scans and history_get_attr are
+ * cancellation points (base/cancel.h). */
 #pragma once
 
 #include "fs/history/paths.h"
@@ -48,7 +49,24 @@ typedef int history_visitor(void *context, const struct varve_cell *cell, struct
 int history_scan(const struct rows *rows, const struct history_query *query, history_visitor *visit,
                  void *context, vv_error *err);
 
-/* The same for some families of an inode, and for one of its meta columns. */
+/* history_scan, a cell at a time. Its fields are private, and it may be moved. Close it even if
+ * opening has failed. history_cursor_next returns 1 for a cell, and 0 at the end. */
+struct history_cursor {
+    const struct rows *rows;
+    struct varve_scan *scan;
+    struct period within;
+    struct moment last;
+    bool one_column;
+    bool with_purged;
+};
+
+int history_cursor_open(const struct rows *rows, const struct history_query *query,
+                        struct history_cursor *out, vv_error *err);
+int history_cursor_next(struct history_cursor *c, struct varve_cell *cell, struct period *period,
+                        vv_error *err);
+void history_cursor_close(struct history_cursor *c);
+
+/* history_scan for some families of an inode, and for one of its meta columns. */
 int history_scan_inode(const struct rows *rows, struct fs_ref file, uint64_t families,
                        struct period within, history_visitor *visit, void *context, vv_error *err);
 int history_scan_meta(const struct rows *rows, struct fs_ref file, const char *qualifier,

@@ -181,7 +181,7 @@ static int candidates_list(const struct rows *rows, const char *path, int64_t si
                        .visit = visit,
                        .context = context,
                        .err = err};
-    return sorter_run(&(struct sorter_job){add_all, visit_record, &s, SORTER_BUDGET_BYTES}, err);
+    return sorter_run(&(struct sorter_job){add_all, visit_record, &s, rows}, err);
 }
 
 /* ---- Explaining a candidate ---- */

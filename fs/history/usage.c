@@ -183,8 +183,7 @@ static int add_pieces(void *context, struct sorter *sorter, vv_error *err) {
     struct usage_scan *s = context;
     s->pieces = sorter;
     s->holder.id = 0;
-    const int rc =
-        sorter_run(&(struct sorter_job){add_bindings, take_binding, s, SORTER_BUDGET_BYTES}, err);
+    const int rc = sorter_run(&(struct sorter_job){add_bindings, take_binding, s, s->rows}, err);
     return rc < 0 ? rc : finish_holder(s, err);
 }
 
@@ -198,9 +197,7 @@ int history_usage(const struct rows *rows, const char *path, struct path_usage *
     *total = (struct path_usage){0};
     int rc = history_list_names(rows, path, FS_COOKIE_START, add_child, &s, err);
     VEC_SORT(&s.children, compare_children);
-    if (rc >= 0)
-        rc =
-            sorter_run(&(struct sorter_job){add_pieces, count_piece, &s, SORTER_BUDGET_BYTES}, err);
+    if (rc >= 0) rc = sorter_run(&(struct sorter_job){add_pieces, count_piece, &s, rows}, err);
     for (size_t i = 0; i < s.children.len; i++) {
         const struct child *const child = &s.children.at[i];
         if (rc == 0) rc = visit(context, &child->info, &child->usage);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
+#include "base/cancel.h"
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/undo/walk.h"
@@ -98,6 +99,7 @@ static int take_some(struct plan *p, vv_error *err) {
 }
 
 int plan_flush(struct plan *p, vv_error *err) {
+    if (p->count > 0) cancel_set_enabled(false); /* A plan that has begun is carried through. */
     if (p->count > 0 && keep_undo_time(p, err) < 0) return vv_error_code(err);
     while (p->next < p->count)
         if (take_some(p, err) < 0) return vv_error_code(err);

@@ -1,5 +1,6 @@
 #include "fs/undo/purge.h"
 
+#include "base/cancel.h"
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/core/undo_ops.h"
@@ -164,6 +165,7 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
     if (rc == 0) rc = collect_content_hashes(&p, err);
     if (rc == 0) rc = affected_paths_find(&p.affected, err);
+    cancel_set_enabled(is_dry_run);
     if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
     if (rc == 0) rc = holders_report(&p.set, &p.content_hashes, request, &out->holders, err);
     if (rc == 0) rc = affected_paths_report(&p.affected, err);

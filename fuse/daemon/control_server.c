@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/address.h"
+#include "base/cancel.h"
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
@@ -83,6 +84,16 @@ static int receive(void *context, Wire__Request **out, vv_error *err) {
     if (TEMP_FAILURE_RETRY(poll(message_or_stop, 1, STOP_PATIENCE_MS)) == 0)
         return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
     return wire_receive_request(c->fd, out, err);
+}
+
+/* POLLHUP means that the client has closed its end. Our own shutdown for reading does not set it.
+ */
+static const char *probe_connection(void *context) {
+    const struct connection *const c = context;
+    struct pollfd hang_up_or_stop[] = {{.fd = c->fd},
+                                       {.fd = c->server->stop_event, .events = POLLIN}};
+    if (poll(hang_up_or_stop, VV_COUNT(hang_up_or_stop), 0) <= 0) return NULL;
+    return hang_up_or_stop[0].revents ? "the command has gone" : "the daemon is stopping";
 }
 
 /* A client that has gone cannot be told anything, so a failure to send is ignored. */
@@ -214,7 +225,9 @@ static void serve_request(struct client *client) {
     if (rc == -ECONNABORTED) {
         rc = vv_fail(&err, -ESHUTDOWN, "the daemon has stopped waiting for the request");
     } else if (rc == 0) {
+        if (service_is_cancellable(request)) cancel_begin(probe_connection, &connection);
         rc = handle(client, request, &out);
+        cancel_end();
         wire__request__free_unpacked(request, NULL);
     }
     if (rc != 1) end_answer(&out, rc);

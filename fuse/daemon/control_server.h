@@ -16,9 +16,9 @@ struct control_server;
 int control_server_start(const struct service *service, struct daemon *daemon, dev_t device,
                          struct control_server **out, vv_error *err);
 
-/* Removes the socket, waits for the requests in progress and ends the library's sessions; later
- * requests get -ESHUTDOWN. Call it before closing the store, after which the socket may be another
- * daemon's. Accepts NULL. */
+/* Removes the socket, cancels the queries, waits for the requests in progress and ends the
+ * library's sessions; later requests get -ESHUTDOWN. Call it before closing the store, after which
+ * the socket may be another daemon's. Accepts NULL. */
 void control_server_stop(struct control_server *server);
 
 /* Waits for the last answers to be sent, and frees the stopped server. Accepts NULL. */

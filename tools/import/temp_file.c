@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/env/spill.h"
+
 enum {
     CIPHER_BYTES = 16, /* In a key of AES-128, and in its counter. */
     PIECE_BYTES = 64 << 10,
@@ -19,14 +21,9 @@ struct temp_file {
 
 static const uint8_t first_counter[CIPHER_BYTES];
 
-static const char *folder(void) {
-    const char *const chosen = getenv("TMPDIR");
-    return chosen && *chosen ? chosen : "/var/tmp";
-}
-
 static int fail(const char *verb, vv_error *err) {
     return vv_fail_errno(err, "cannot %s a temporary file in %s (TMPDIR chooses the folder)", verb,
-                         folder());
+                         spill_temporary_dir());
 }
 
 /* ---- The stream, as fopencookie wants it ---- */
@@ -80,7 +77,7 @@ static int on_close(void *cookie) {
 
 static int start(struct temp_file *s, FILE **out, vv_error *err) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/varve-XXXXXX", folder());
+    snprintf(path, sizeof path, "%s/varve-XXXXXX", spill_temporary_dir());
     s->fd = mkostemp(path, O_CLOEXEC);
     if (s->fd < 0 || unlink(path) < 0) return fail("make", err);
     uint8_t key[CIPHER_BYTES];

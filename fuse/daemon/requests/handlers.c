@@ -97,3 +97,8 @@ bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run);
 }
+
+bool service_is_cancellable(const Wire__Request *request) {
+    return service_only_reads(request) || service_writes_filesystem(request) ||
+           request->kind_case == WIRE__REQUEST__KIND_CHECK;
+}

@@ -17,6 +17,10 @@ bool service_only_reads(const Wire__Request *request);
 /* Whether, in a cluster, it needs the filesystem's lease. */
 bool service_writes_filesystem(const Wire__Request *request);
 
+/* Whether it ends when its caller goes, or the daemon stops, unless it has begun to change
+ * something. base/cancel.h says how. */
+bool service_is_cancellable(const Wire__Request *request);
+
 /* ---- The handlers, for service_handle ---- */
 
 int handle_status(const struct service *service, struct reply_stream *out);

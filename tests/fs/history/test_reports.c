@@ -2,10 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/endian.h"
 #include "fs/history/diff.h"
 #include "fs/history/log.h"
-#include "fs/history/sorter.h"
 #include "fs/history/usage.h"
 #include "tests/fs/history/history_rig.h"
 #include "tests/support/rng.h"
@@ -189,42 +187,6 @@ static void test_usage_counts_each_piece_once(void **state) {
     assert_text(usage(t, ""), "d 10003+0; left 4+0; total 10007+0");
 }
 
-enum {
-    RECORDS = 1000,
-    STRIDE = 371, /* Coprime with RECORDS, so that its multiples are a permutation. */
-};
-
-struct sorting {
-    uint32_t next;
-    unsigned rounds;
-};
-
-static int produce_each_twice(void *context, struct sorter *sorter, vv_error *err) {
-    ((struct sorting *)context)->rounds++;
-    for (uint32_t i = 0; i < 2 * RECORDS; i++) {
-        buf_put_u32(sorter_new_record(sorter), i * STRIDE % RECORDS);
-        assert_ok(sorter_add(sorter, err));
-    }
-    return 0;
-}
-
-static int expect_next(void *context, vv_slice record, vv_error *err) {
-    (void)err;
-    assert_int_equal(load_u32(record.ptr), ((struct sorting *)context)->next++);
-    return 0;
-}
-
-static void test_order_gives_each_record_once_in_any_budget(void **state) {
-    (void)state;
-    for (size_t budget = 1; budget < VV_MIB; budget *= 7) {
-        struct sorting s = {0};
-        assert_ok(sorter_run(&(struct sorter_job){produce_each_twice, expect_next, &s, budget},
-                             &test_error));
-        assert_int_equal(s.next, RECORDS);
-        assert_true(s.rounds > 1 || budget > RECORDS * sizeof(uint32_t));
-    }
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_diff_tells_content_from_attributes_and_renames),
@@ -233,7 +195,6 @@ int main(void) {
         FS_TEST(test_log_says_what_happened_under_the_path_of_the_time),
         FS_TEST(test_log_keeps_a_save_that_thinning_joins_to_a_move),
         FS_TEST(test_usage_counts_each_piece_once),
-        cmocka_unit_test(test_order_gives_each_record_once_in_any_budget),
     };
     return RUN_TESTS(tests);
 }
