@@ -100,15 +100,21 @@ static bool share_a_boot(const struct clock_sample *last, const struct clock_sam
     return true;
 }
 
-static void note_sample(struct clock_state *state, struct clock_sample now) {
+/* Small steps add up to a jump, or enough of them would age the history. Noise cancels out. */
+static void note_sample(struct clock *c, struct clock_sample now) {
+    struct clock_state *const state = &c->state;
     const struct clock_sample last = state->sample;
     int64_t asleep = 0;
     const int64_t seen =
         share_a_boot(&last, &now, &asleep) ? VV_MAX(now.steady - last.steady - asleep, 0) : 0;
-    const int64_t unseen = now.time - last.time - seen;
-    if (last.time > 0 && unseen >= SHORTEST_JUMP_NS) {
+    const int64_t unseen = last.time > 0 ? now.time - last.time - seen : 0;
+    const bool is_small = unseen < SHORTEST_JUMP_NS;
+    if (is_small) c->crept_ns = VV_MAX(c->crept_ns + unseen, 0);
+    const int64_t length = is_small ? c->crept_ns : unseen;
+    if (length >= SHORTEST_JUMP_NS) {
+        if (is_small) c->crept_ns = 0;
         if (state->jump_count == CLOCK_MAX_JUMPS) merge_jumps(state);
-        state->jumps[state->jump_count++] = (struct jump){now.time, unseen};
+        state->jumps[state->jump_count++] = (struct jump){now.time, length};
     }
     state->sample = now;
 }
@@ -169,7 +175,7 @@ int64_t clock_tick(struct clock *c) {
     const int64_t now = VV_MAX(wanted, slowest);
     c->state.lower_bound = sample.time = now;
     c->steady_at_lower_bound = sample.steady;
-    note_sample(&c->state, sample);
+    note_sample(c, sample);
     const bool was_ahead = c->is_ahead;
     c->is_ahead = now - wall > (was_ahead ? 0 : SHORTEST_JUMP_NS);
     const bool has_gone_back = c->is_ahead && !was_ahead;
@@ -204,6 +210,14 @@ int64_t clock_aged(struct clock *c, int64_t age) {
     for (uint32_t i = state.jump_count; i-- > 0 && time < state.jumps[i].end;)
         time -= state.jumps[i].length;
     return time;
+}
+
+int64_t clock_age_of(struct clock *c, int64_t time) {
+    const struct clock_state state = tick_and_save(c);
+    int64_t age = state.lower_bound - time;
+    for (uint32_t i = state.jump_count; i-- > 0 && time < state.jumps[i].end;)
+        age -= VV_MIN(state.jumps[i].length, state.jumps[i].end - time);
+    return VV_MAX(age, 0);
 }
 
 int64_t clock_ago(struct clock *c, int64_t duration) {

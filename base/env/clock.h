@@ -59,6 +59,7 @@ struct clock { /* Any thread may read it. */
     pthread_mutex_t mu;
     struct clock_state state;
     int64_t steady_at_lower_bound;
+    int64_t crept_ns; /* Steps forward that were each too small for a jump, since the last one. */
     bool has_ticked;
     bool is_ahead;
 };
@@ -71,6 +72,9 @@ int64_t clock_tick(struct clock *c);
 
 /* The latest reading after which at least this much time has been seen to pass. May be below 0. */
 int64_t clock_aged(struct clock *c, int64_t age);
+
+/* The converse: how much time has been seen to pass since a reading. Never below 0. */
+int64_t clock_age_of(struct clock *c, int64_t time);
 
 /* See varve_time_ago and varve_time_of_system. */
 int64_t clock_ago(struct clock *c, int64_t duration);
