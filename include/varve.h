@@ -508,6 +508,32 @@ bool varve_retention_get(struct varve *db, const struct varve_table *table,
 int varve_retention_set(struct varve *db, const struct varve_table *table,
                         const struct varve_policy *policy, struct varve_error *err);
 
+/* A policy may have a lock. Every instant younger than its age then stays readable, whatever the
+ * rest of the policy says. These are -EPERM: erasing, deleting a snapshot that was made within that
+ * age, changing the secret, and making a table with no_history. The store's lock covers every
+ * table, also those with a policy of their own. varve_retention_set leaves a lock as it is. */
+struct varve_lock {
+    int64_t age_ns;      /* In force now. 0 if there is no lock. */
+    int64_t next_age_ns; /* The last that was set. If that is lower, */
+    int64_t wait_ns;     /* it takes effect after this much more time, counted as ages are. */
+};
+
+/* The lock of the policy that varve_retention_get gives. */
+int varve_lock_get(struct varve *db, const struct varve_table *table, struct varve_lock *out,
+                   struct varve_error *err);
+
+/* Sets a policy and its lock's age, or 0, in one step. An age below the one in force takes effect
+ * only after that one has passed. So a lock of VARVE_FOREVER can never be ended. */
+int varve_retention_set_with_lock(struct varve *db, const struct varve_table *table,
+                                  const struct varve_policy *policy, int64_t lock_ns,
+                                  struct varve_error *err);
+
+/* For text that may have a part such as "+lock:7d", which varve_policy_parse refuses. */
+int varve_policy_parse_with_lock(const char *text, struct varve_policy *out, int64_t *lock_ns,
+                                 struct varve_error *err);
+void varve_policy_format_with_lock(const struct varve_policy *policy, int64_t lock_ns,
+                                   char out[VARVE_POLICY_TEXT_SIZE]);
+
 /* The nearest readable time at or before `time`, or 0 if there is none; and at or after it. */
 int64_t varve_readable_before(struct varve *db, const struct varve_table *table, int64_t time);
 int64_t varve_readable_after(struct varve *db, const struct varve_table *table, int64_t time);

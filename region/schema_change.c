@@ -5,6 +5,7 @@
 #include "region/catalog_table.h"
 #include "region/commit.h"
 #include "region/layout.h"
+#include "region/lock_checks.h"
 #include "region/set_state.h"
 
 /* Returns the time of the change. */
@@ -184,6 +185,7 @@ static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
     struct region_set *const set = t->set;
     if (region_set_find_table(set, t->schema->name))
         return vv_fail(err, -EEXIST, "the name is taken");
+    if (locks_check_new_table(set, t->schema, err) < 0) return vv_error_code(err);
     if (region_set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
         make_regions(t, starts, err) == 0 && commit_new_table(t, err) == 0)
         return 0;

@@ -33,8 +33,7 @@ bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
  * may compactions drop cells by them. Returns whether any time was removed. */
 int retention_adopt(struct region_set *set, struct rules *next, vv_error *err);
 
-int retention_set_policy(struct region_set *set, const struct varve_table *table,
-                         const struct varve_policy *policy, vv_error *err);
+int retention_set_policy(struct region_set *set, const struct policy_change *change, vv_error *err);
 
 /* Takes over the erasures that reads are to honour, which may be NULL. It stores nothing. */
 void retention_set_erasures(struct region_set *set, struct erasures *next);

@@ -201,6 +201,16 @@ struct varve_policy wire_to_policy(const Wire__RetentionPolicy *policy) {
                                  .max_bytes = policy->max_bytes};
 }
 
+Wire__Lock wire_from_lock(const struct varve_lock *lock) {
+    return *WIRE_NEW(lock, .age_ns = lock->age_ns, .next_age_ns = lock->next_age_ns,
+                     .wait_ns = lock->wait_ns);
+}
+
+struct varve_lock wire_to_lock(const Wire__Lock *lock) {
+    if (!lock) return (struct varve_lock){0};
+    return (struct varve_lock){lock->age_ns, lock->next_age_ns, lock->wait_ns};
+}
+
 Wire__Region wire_from_region(const struct varve_region *region) {
     return *WIRE_NEW(region, .table = wire_string(region->table), .id = region->id,
                      .from_row = wire_bytes(region->from_row), .to_row = wire_bytes(region->to_row),

@@ -109,8 +109,8 @@ struct replace_request {
       uint32_t len, void *out, vv_error *err), (db, blob, offset, len, out, err)) \
     X(bool, retention_get, (struct varve *db, const struct varve_table *table, \
       struct varve_policy *out), (db, table, out)) \
-    X(int, retention_set, (struct varve *db, const struct varve_table *table, \
-      const struct varve_policy *policy, vv_error *err), (db, table, policy, err)) \
+    X(int, lock_get, (struct varve *db, const struct varve_table *table, struct varve_lock *out, \
+      vv_error *err), (db, table, out, err)) \
     X(int64_t, readable_before, (struct varve *db, const struct varve_table *table, int64_t time), \
       (db, table, time)) \
     X(int64_t, readable_after, (struct varve *db, const struct varve_table *table, int64_t time), \
@@ -132,7 +132,8 @@ struct replace_request {
     X(int, merge, (struct varve_table *table, vv_slice row, vv_error *err), (table, row, err))
 
 /* These are behind public functions that backend.c writes out: those that accept NULL, and those
- * that share one call. `replace` returns whether it replaced the cell, and `sum` may be NULL. */
+ * that share one call. `replace` returns whether it replaced the cell, and `sum` may be NULL.
+ * `lock_ns` may be HISTORY_LOCK_UNCHANGED. */
 #define BACKEND_WRAPPED_CALLS(X) \
     X(int, close, (struct varve *db, vv_error *err), (db, err)) \
     X(void, batch_free, (struct varve_batch *batch), (batch)) \
@@ -140,6 +141,9 @@ struct replace_request {
     X(void, unpin, (struct varve_pin *pin), (pin)) \
     X(void, batch_add, (struct varve_batch *batch, struct varve_table *table, \
       const struct operation *op), (batch, table, op)) \
+    X(int, retention_set, (struct varve *db, const struct varve_table *table, \
+      const struct varve_policy *policy, int64_t lock_ns, vv_error *err), \
+      (db, table, policy, lock_ns, err)) \
     X(int, replace, (struct varve_table *table, const struct replace_request *request, \
       int64_t *sum, vv_error *err), (table, request, sum, err))
 

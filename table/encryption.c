@@ -2,6 +2,7 @@
 
 #include "base/env/keys.h"
 #include "region/catalog/root.h"
+#include "region/lock_checks.h"
 #include "table/db.h"
 #include "table/system_tables.h"
 
@@ -75,7 +76,10 @@ int embedded_change_secret(struct varve *db, vv_slice secret, vv_error *err) {
     if (!db->env->key) return vv_fail(err, -EINVAL, "the store is not encrypted");
     if (secret.len == 0) return vv_fail(err, -EINVAL, "a passphrase or key cannot be empty");
     pthread_mutex_lock(&db->snapshots_mu);
-    const int status = keys_save(db->env, secret, db->secret_cost, &db->key, err);
+    /* A secret that nobody else knows takes the history away as surely as erasing it. */
+    const int status = locks_longest_ns(db->regions) > 0
+                           ? history_lock_refuse("the secret that opens it cannot change", err)
+                           : keys_save(db->env, secret, db->secret_cost, &db->key, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     return status;
 }

@@ -4,6 +4,7 @@
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "region/retention/erase.h"
+#include "region/set_state.h"
 #include "region/time_pins.h"
 #include "table/db.h"
 #include "table/snapshots.h"
@@ -133,8 +134,11 @@ int gc_collect(struct gc *gc, uint64_t *freed_bytes, vv_error *err) {
 int64_t gc_period_ns(struct varve *db) {
     struct rules *const rules = retention_hold_rules(db->regions);
     int64_t period = VV_NS_PER_HOUR;
-    for (size_t i = 0; i < rules->list.len; i++)
-        period = VV_MIN(period, rules->list.at[i].policy.all_ns / ROUNDS_PER_WINDOW);
+    for (size_t i = 0; i < rules->list.len; i++) {
+        const struct rule *const rule = &rules->list.at[i];
+        const int64_t locked_ns = rules_locked_ns(rules, rule->table, &db->regions->clock);
+        period = VV_MIN(period, VV_MAX(rule->policy.all_ns, locked_ns) / ROUNDS_PER_WINDOW);
+    }
     rules_release(rules);
     return VV_MAX(period, VV_NS_PER_S);
 }

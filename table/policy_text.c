@@ -1,4 +1,6 @@
 /* Retention policies as text. */
+#include "table/policy_text.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,9 +57,10 @@ static char *trim(char *text) {
     return text;
 }
 
-static int parse_part(char *part, struct varve_policy *policy, unsigned *seen, vv_error *err) {
-    static const char *const names[] = {"all", "hourly", "daily", "max"};
-    int64_t *const durations[] = {&policy->all_ns, &policy->hourly_ns, &policy->daily_ns};
+static int parse_part(char *part, struct varve_policy *policy, int64_t *lock_ns, unsigned *seen,
+                      vv_error *err) {
+    static const char *const names[] = {"all", "hourly", "daily", "lock", "max"};
+    int64_t *const durations[] = {&policy->all_ns, &policy->hourly_ns, &policy->daily_ns, lock_ns};
     const char *const name = trim(strsep(&part, ":"));
     for (size_t i = 0; part && i < VV_COUNT(names); i++) {
         if (strcasecmp(name, names[i]) != 0) continue;
@@ -66,50 +69,77 @@ static int parse_part(char *part, struct varve_policy *policy, unsigned *seen, v
         if (i < VV_COUNT(durations)) return parse_duration(trim(part), durations[i], err);
         return size_parse(trim(part), &policy->max_bytes, err) < 0 ? vv_wrap(err, "max") : 0;
     }
-    return vv_fail(err, -EINVAL, "'%s' is not all:, hourly:, daily: or max:, as in " EXAMPLE, name);
+    return vv_fail(err, -EINVAL, "'%s' is not all:, hourly:, daily:, max: or lock:, as in " EXAMPLE,
+                   name);
 }
 
-int varve_policy_parse(const char *text, struct varve_policy *out, vv_error *err) {
+int varve_policy_parse_with_lock(const char *text, struct varve_policy *out, int64_t *lock_ns,
+                                 vv_error *err) {
     char *const copy = strdup(text);
     if (!copy) return vv_fail_memory(err);
     struct varve_policy policy = {0};
+    int64_t lock = 0;
     unsigned seen = 0;
     int status = 0;
     for (char *rest = copy; status == 0 && rest;)
-        status = parse_part(strsep(&rest, "+"), &policy, &seen, err);
+        status = parse_part(strsep(&rest, "+"), &policy, &lock, &seen, err);
     free(copy);
     /* "max:200G" alone would otherwise mean no history at all. */
     if (status == 0 && !(seen & 1))
         status = vv_fail(err, -EINVAL, "it needs an all: part, as in " EXAMPLE);
     if (status < 0) return vv_wrap(err, "bad policy '%s'", text);
     *out = policy;
+    *lock_ns = lock;
     return 0;
 }
 
-static void add_part(char *out, const char *name, int64_t amount, const struct unit *unit,
-                     int64_t smallest) {
-    const size_t len = strlen(out);
-    while (unit->size > smallest && amount % unit->size != 0) unit++;
-    if (amount == 0 || amount == VARVE_FOREVER)
-        (void)snprintf(out + len, VARVE_POLICY_TEXT_SIZE - len, "%s:%s", name,
-                       amount ? "forever" : "0");
-    else
-        (void)snprintf(out + len, VARVE_POLICY_TEXT_SIZE - len, "%s:%" PRId64 "%c", name,
-                       amount / unit->size, unit->letter);
+/* The structure has no room for a lock, and whoever asks for one must not silently go without. */
+int varve_policy_parse(const char *text, struct varve_policy *out, vv_error *err) {
+    struct varve_policy policy;
+    int64_t lock_ns = 0;
+    if (varve_policy_parse_with_lock(text, &policy, &lock_ns, err) < 0) return vv_error_code(err);
+    if (lock_ns > 0)
+        return vv_fail(err, -EINVAL, "'%s' has a lock, so it needs varve_policy_parse_with_lock",
+                       text);
+    *out = policy;
+    return 0;
 }
 
-static void add_duration(char *out, const char *name, int64_t ns) {
+static struct duration_text format_amount(int64_t amount, const struct unit *unit,
+                                          int64_t smallest) {
+    struct duration_text out;
+    while (unit->size > smallest && amount % unit->size != 0) unit++;
+    if (amount == 0 || amount == VARVE_FOREVER)
+        (void)snprintf(out.text, sizeof out.text, "%s", amount ? "forever" : "0");
+    else
+        (void)snprintf(out.text, sizeof out.text, "%" PRId64 "%c", amount / unit->size,
+                       unit->letter);
+    return out;
+}
+
+struct duration_text duration_format(int64_t ns) {
     /* People say 48 hours, but 3 days. */
-    const struct unit *const largest = ns > 2 * VV_NS_PER_DAY ? time_units : time_units + 1;
-    add_part(out, name, ns, largest, VV_NS_PER_S);
+    return format_amount(ns, ns > 2 * VV_NS_PER_DAY ? time_units : time_units + 1, VV_NS_PER_S);
+}
+
+static void add_part(char *out, const char *name, struct duration_text value) {
+    const size_t len = strlen(out);
+    (void)snprintf(out + len, VARVE_POLICY_TEXT_SIZE - len, "%s:%s", name, value.text);
+}
+
+void varve_policy_format_with_lock(const struct varve_policy *policy, int64_t lock_ns,
+                                   char out[VARVE_POLICY_TEXT_SIZE]) {
+    *out = '\0';
+    add_part(out, "all", duration_format(policy->all_ns));
+    if (policy->hourly_ns) add_part(out, "+hourly", duration_format(policy->hourly_ns));
+    if (policy->daily_ns) add_part(out, "+daily", duration_format(policy->daily_ns));
+    if (policy->max_bytes)
+        add_part(out, "+max", format_amount((int64_t)policy->max_bytes, byte_units, 1));
+    if (lock_ns) add_part(out, "+lock", duration_format(lock_ns));
 }
 
 void varve_policy_format(const struct varve_policy *policy, char out[VARVE_POLICY_TEXT_SIZE]) {
-    *out = '\0';
-    add_duration(out, "all", policy->all_ns);
-    if (policy->hourly_ns) add_duration(out, "+hourly", policy->hourly_ns);
-    if (policy->daily_ns) add_duration(out, "+daily", policy->daily_ns);
-    if (policy->max_bytes) add_part(out, "+max", (int64_t)policy->max_bytes, byte_units, 1);
+    varve_policy_format_with_lock(policy, 0, out);
 }
 
 /* A finer tier has the instants of the coarser ones too. */

@@ -3,6 +3,7 @@
 
 #include "region/catalog/table_handle.h"
 #include "region/retention/moments.h"
+#include "region/set_state.h"
 #include "table/db.h"
 
 bool embedded_retention_get(struct varve *db, const struct varve_table *table,
@@ -15,11 +16,22 @@ bool embedded_retention_get(struct varve *db, const struct varve_table *table,
     return is_own;
 }
 
+int embedded_lock_get(struct varve *db, const struct varve_table *table, struct varve_lock *out,
+                      vv_error *err) {
+    if (db_check_table(db, table, err) < 0) return vv_error_code(err);
+    struct rules *const rules = retention_hold_rules(db->regions);
+    *out =
+        history_lock_state(&rules_for(rules, retention_rule_id(table))->lock, &db->regions->clock);
+    rules_release(rules);
+    return 0;
+}
+
 int embedded_retention_set(struct varve *db, const struct varve_table *table,
-                           const struct varve_policy *policy, vv_error *err) {
+                           const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
     if (db_check_policy(db, table, policy, err) < 0) return vv_error_code(err);
+    const struct policy_change change = {retention_rule_id(table), *policy, lock_ns};
     pthread_mutex_lock(&db->snapshots_mu);
-    const int status = retention_set_policy(db->regions, table, policy, err);
+    const int status = retention_set_policy(db->regions, &change, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     collector_wake(&db->collector);
     return status;

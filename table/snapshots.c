@@ -3,6 +3,7 @@
 #include "base/endian.h"
 #include "region/catalog/table_handle.h"
 #include "region/commit.h"
+#include "region/lock_checks.h"
 #include "region/set_state.h"
 #include "table/db.h"
 
@@ -72,12 +73,26 @@ int embedded_snapshot_create(struct varve *db, const char *name, int64_t time, i
     return status;
 }
 
+int snapshots_check_deletion(struct varve_table *table, struct region_set *set, const char *name,
+                             int64_t *made, vv_error *err) {
+    const struct varve_column column = {.row = slice_of_string(name)};
+    struct varve_cell *cell = NULL;
+    const int found = varve_get(table, &column, VARVE_PRESENT, &cell, err);
+    if (found < 0) return found;
+    if (!found) return vv_fail(err, -ENOENT, "there is no snapshot '%s'", name);
+    *made = cell->committed;
+    varve_cell_free(cell);
+    /* Those for an undo come and go by themselves, and a lock keeps their times without them. */
+    if (strncmp(name, SNAPSHOTS_UNDO_PREFIX, strlen(SNAPSHOTS_UNDO_PREFIX)) == 0) return 0;
+    const int64_t locked_ns = locks_longest_ns(set);
+    if (locked_ns == 0 || clock_age_of(&set->clock, *made) >= locked_ns) return 0;
+    return history_lock_refuse("a snapshot stays until it is as old as the lock's age", err);
+}
+
 int embedded_snapshot_delete(struct varve *db, const char *name, vv_error *err) {
-    int64_t time = 0;
     pthread_mutex_lock(&db->snapshots_mu);
-    int status = varve_snapshot_find(db, name, &time, err);
-    if (status == 0) status = vv_fail(err, -ENOENT, "there is no snapshot '%s'", name);
-    if (status > 0) status = commit(db, CELL_DELETE_COLUMN, name, SLICE_EMPTY, err);
+    int status = snapshots_check_deletion(db->snapshots, db->regions, name, &(int64_t){0}, err);
+    if (status == 0) status = commit(db, CELL_DELETE_COLUMN, name, SLICE_EMPTY, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     return status;
 }

@@ -24,4 +24,9 @@ int snapshots_visit(struct varve_table *table, varve_snapshot_visitor *visit, vo
 struct region_set;
 void snapshots_expire(struct varve *db, struct varve_table *table, struct region_set *set);
 
+/* -ENOENT if there is no such snapshot, and -EPERM if a lock of the set keeps it. Gives the commit
+ * time of its row. */
+int snapshots_check_deletion(struct varve_table *table, struct region_set *set, const char *name,
+                             int64_t *made, vv_error *err);
+
 int snapshots_check_name(const char *name, vv_error *err);

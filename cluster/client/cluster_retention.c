@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "cluster/client/client.h"
 #include "cluster/metastore/catalog_lock.h"
+#include "region/catalog/root.h"
 #include "region/retention/moments.h"
 
 #define RULES_KEPT_NS (100 * VV_NS_PER_MS)
@@ -31,6 +32,15 @@ bool cluster_retention_get(struct varve *db, const struct varve_table *table,
     struct varve_table *mirrored = NULL;
     struct varve *const mirror = mirror_for(db, table, &mirrored);
     return varve_retention_get(mirror, mirrored, out);
+}
+
+int cluster_lock_get(struct varve *db, const struct varve_table *table, struct varve_lock *out,
+                     vv_error *err) {
+    struct client *const c = client_of(db);
+    struct varve_table *mirrored = NULL;
+    if (client_mirror_table(c, table, &mirrored, err) < 0 || client_refresh_rules(c, true, err) < 0)
+        return vv_error_code(err);
+    return varve_lock_get(c->mirror.db, mirrored, out, err);
 }
 
 int64_t cluster_readable_before(struct varve *db, const struct varve_table *table, int64_t time) {
@@ -69,31 +79,42 @@ static int change_with_catalog_lock(struct client *c, shared_change *change, con
 }
 
 static int set_rule(struct client *c, const void *wanted, vv_error *err) {
-    const struct rule *const rule = wanted;
-    if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
+    const struct policy_change *const change = wanted;
+    if (client_refresh_rules(c, true, err) < 0 ||
+        (change->lock_ns > 0 && root_add_feature(c->mirror.env, FEATURE_HISTORY_LOCK, err) < 0))
+        return vv_error_code(err);
     struct rules *const old = retention_hold_rules(mirror_of(c));
-    struct rules *const next = rules_copy(old);
+    struct rules *const next = rules_changed(old, change, shared_clock(mirror_of(c)));
     rules_release(old);
-    if (next && rules_set_policy(next, rule->table, &rule->policy))
-        return shared_save_rules(mirror_of(c), next, err);
-    rules_release(next);
-    return vv_fail_memory(err);
+    return next ? shared_save_rules(mirror_of(c), next, err) : vv_fail_memory(err);
+}
+
+/* A wait starts by this process's clock. If that were behind the cluster's, the master would find
+ * the wait over too soon. */
+static int catch_up_if_weakening(struct client *c, const struct varve_table *table, int64_t lock_ns,
+                                 vv_error *err) {
+    struct varve_lock lock;
+    if (lock_ns == HISTORY_LOCK_UNCHANGED) return 0;
+    if (cluster_lock_get(client_handle(c), table, &lock, err) < 0) return vv_error_code(err);
+    return lock_ns < lock.age_ns ? client_ping_all(c, err) : 0;
 }
 
 int cluster_retention_set(struct varve *db, const struct varve_table *table,
-                          const struct varve_policy *policy, vv_error *err) {
+                          const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
     struct client *const c = client_of(db);
     struct varve_table *mirrored = NULL;
     /* Some pins have not been posted because the old policy kept their times anyway. Post them
      * first. */
     if (client_mirror_table(c, table, &mirrored, err) < 0 ||
-        db_check_policy(c->mirror.db, mirrored, policy, err) < 0 || pins_post(&c->pins, err) < 0)
+        db_check_policy(c->mirror.db, mirrored, policy, err) < 0 || pins_post(&c->pins, err) < 0 ||
+        catch_up_if_weakening(c, table, lock_ns, err) < 0)
         return vv_error_code(err);
-    const struct rule rule = {.table = retention_rule_id(mirrored), .policy = *policy};
-    return change_with_catalog_lock(c, set_rule, &rule, err);
+    const struct policy_change change = {retention_rule_id(mirrored), *policy, lock_ns};
+    return change_with_catalog_lock(c, set_rule, &change, err);
 }
 
 static int set_secret(struct client *c, const void *secret, vv_error *err) {
+    if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
     return varve_change_secret(c->mirror.db, *(const vv_slice *)secret, err);
 }
 

@@ -19,8 +19,9 @@ int cluster_snapshot_list(struct varve *db, varve_snapshot_visitor *visit, void 
     return snapshots_visit(table, visit, context, err);
 }
 
-/* Puts the name if it is missing; or, with a time of 0, deletes it if it is there. */
-static int commit(struct client *c, const char *name, int64_t time, vv_error *err) {
+/* Puts the name or, with a time of 0, deletes it; but only if its row is still the one that was
+ * committed at `made`, or with 0 is still missing. */
+static int commit(struct client *c, const char *name, int64_t made, int64_t time, vv_error *err) {
     struct varve_table *table = NULL;
     struct varve_batch *batch = NULL;
     if (client_system_table(c, SNAPSHOTS_TABLE, &table, err) < 0 ||
@@ -29,13 +30,11 @@ static int commit(struct client *c, const char *name, int64_t time, vv_error *er
     const struct varve_column column = {.row = slice_of_string(name)};
     uint8_t value[sizeof time];
     store_u64(value, (uint64_t)time);
-    if (time) {
-        varve_require_commit(batch, table, &column, 0);
+    varve_require_commit(batch, table, &column, made);
+    if (time)
         varve_put(batch, table, &column, 0, slice_of(value, sizeof value));
-    } else {
-        varve_require_value(batch, table, &column, &(struct varve_filter){.test = VARVE_ANY});
+    else
         varve_delete_column(batch, table, &column);
-    }
     const int status = varve_batch_commit(batch, NULL, err);
     varve_batch_free(batch);
     return status;
@@ -47,7 +46,7 @@ static int create(struct client *c, const char *name, int64_t time, vv_error *er
     int status = found > 0 ? -ECANCELED : found;
     if (status == 0) status = cluster_fix_past(client_handle(c), time, err);
     if (status == 0) status = pins_add(&c->pins, NULL, time, PIN_AT_ONCE, &pin, err);
-    if (status == 0) status = commit(c, name, time, err);
+    if (status == 0) status = commit(c, name, 0, time, err);
     varve_unpin(pin);
     if (status != -ECANCELED) return status;
     return vv_fail(err, -EEXIST, "there is a snapshot '%s' already", name);
@@ -65,8 +64,19 @@ int cluster_snapshot_create(struct varve *db, const char *name, int64_t time, in
     return 0;
 }
 
+static int delete_unless_locked(struct client *c, const char *name, vv_error *err) {
+    struct varve_table *table = NULL;
+    int64_t made = 0;
+    if (client_check_writable(c, err) < 0 ||
+        client_system_table(c, SNAPSHOTS_TABLE, &table, err) < 0 ||
+        client_refresh_rules(c, true, err) < 0 ||
+        snapshots_check_deletion(table, mirror_of(c), name, &made, err) < 0)
+        return vv_error_code(err);
+    return commit(c, name, made, 0, err);
+}
+
 int cluster_snapshot_delete(struct varve *db, const char *name, vv_error *err) {
     const bool is_name = snapshots_check_name(name, err) == 0;
-    const int status = is_name ? commit(client_of(db), name, 0, err) : -ECANCELED;
+    const int status = is_name ? delete_unless_locked(client_of(db), name, err) : -ECANCELED;
     return status == -ECANCELED ? vv_fail(err, -ENOENT, "there is no snapshot '%s'", name) : status;
 }

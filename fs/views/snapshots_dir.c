@@ -139,5 +139,5 @@ int snapshots_delete(struct snapshots *s, const char *name) {
     vv_error err;
     if (snapshot_name_check(name, &err) < 0) return -EROFS;
     const int rc = varve_snapshot_delete(s->db, name, &err);
-    return rc == 0 || rc == -ENOENT ? rc : fault(s, &err);
+    return rc == 0 || rc == -ENOENT || rc == -EPERM ? rc : fault(s, &err);
 }

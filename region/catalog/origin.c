@@ -5,6 +5,12 @@
 #include "base/env/clock.h"
 #include "base/env/object.h"
 
+/* 0 without a lock, which leaves the hash as it is in stores that have never had one. */
+static uint64_t seed_of(const struct history_lock *lock) {
+    return (uint64_t)lock->age_ns + (uint64_t)lock->began + (uint64_t)lock->weakened +
+           (uint64_t)lock->next_age_ns;
+}
+
 static uint64_t hash_policies(const struct rules *rules) {
     uint64_t sum = 0;
     for (size_t i = 0; i < rules->list.len; i++) {
@@ -14,7 +20,7 @@ static uint64_t hash_policies(const struct rules *rules) {
                                   rule->policy.max_bytes};
         uint8_t bytes[sizeof parts];
         for (size_t j = 0; j < VV_COUNT(parts); j++) store_u64(bytes + j * sizeof *parts, parts[j]);
-        sum += XXH3_64bits(bytes, sizeof bytes);
+        sum += XXH3_64bits_withSeed(bytes, sizeof bytes, seed_of(&rule->lock));
     }
     return sum;
 }

@@ -63,11 +63,32 @@ const struct rule *rules_for(const struct rules *rules, uint32_t table) {
     return &rules->list.at[locate(rules, table)];
 }
 
-bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_policy *policy) {
-    struct rule *const rule = &rules->list.at[locate(rules, table)];
-    if (rule->table != table) return add(rules, (struct rule){table, *policy, rule->readable});
-    rule->policy = *policy;
-    return true;
+int64_t rules_locked_ns(const struct rules *rules, uint32_t table, struct clock *clock) {
+    const int64_t own_ns = history_lock_state(&rules_for(rules, table)->lock, clock).age_ns;
+    const int64_t store_ns = history_lock_state(&rules->list.at[RULE_OF_STORE].lock, clock).age_ns;
+    return VV_MAX(own_ns, store_ns);
+}
+
+bool rules_have_locks(const struct rules *rules) {
+    for (size_t i = 0; i < rules->list.len; i++)
+        if (rules->list.at[i].lock.age_ns > 0) return true;
+    return false;
+}
+
+struct rules *rules_changed(const struct rules *rules, const struct policy_change *change,
+                            struct clock *clock) {
+    const struct rule *const old = rules_for(rules, change->table);
+    struct rules *const next = rules_copy(rules);
+    if (!next || (old->table != change->table &&
+                  !add(next, (struct rule){change->table, .readable = old->readable}))) {
+        rules_release(next);
+        return NULL;
+    }
+    struct rule *const rule = &next->list.at[locate(next, change->table)];
+    rule->policy = change->policy;
+    if (change->lock_ns != HISTORY_LOCK_UNCHANGED)
+        history_lock_change(&rule->lock, clock, change->lock_ns);
+    return next;
 }
 
 bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time) {
@@ -104,6 +125,16 @@ bool rules_have_same_times(const struct rules *a, const struct rules *b) {
     return true;
 }
 
+/* The locks follow the rules, after a table id that no later rule can have. */
+static void put_locks(struct buf *out, const struct rules *rules) {
+    if (rules_have_locks(rules)) buf_put_varint(out, RULE_OF_STORE);
+    for (size_t i = 0; i < rules->list.len; i++) {
+        if (rules->list.at[i].lock.age_ns == 0) continue;
+        buf_put_varint(out, rules->list.at[i].table);
+        history_lock_put(out, &rules->list.at[i].lock);
+    }
+}
+
 static int save_copy(struct env *env, const struct rules *rules, uint64_t id, vv_error *err) {
     struct buf content = {0};
     for (size_t i = 0; i < rules->list.len; i++) {
@@ -118,6 +149,7 @@ static int save_copy(struct env *env, const struct rules *rules, uint64_t id, vv
         for (size_t j = 0; j < rule->readable.kept.len; j++)
             buf_put_u64(&content, (uint64_t)rule->readable.kept.at[j]);
     }
+    put_locks(&content, rules);
     const int status = object_save(env, OBJECT_RULES, id, &content, err);
     buf_free(&content);
     return status;
@@ -129,8 +161,17 @@ int rules_save(struct env *env, const struct rules *rules, vv_error *err) {
     return save_copy(env, rules, RULES_MAIN, err);
 }
 
-static bool get_rule(struct cursor *c, struct rules *rules) {
-    struct rule head = {.table = cursor_bounded(c, UINT32_MAX)};
+static void get_locks(struct cursor *c, struct rules *rules) {
+    while (!c->bad && cursor_more(c)) {
+        const uint32_t table = cursor_bounded(c, UINT32_MAX);
+        struct rule *const rule = &rules->list.at[locate(rules, table)];
+        rule->lock = history_lock_get(c);
+        if (rule->table != table) c->bad = true;
+    }
+}
+
+static bool get_rule(struct cursor *c, uint32_t table, struct rules *rules) {
+    struct rule head = {.table = table};
     head.policy.all_ns = cursor_signed(c);
     head.policy.hourly_ns = cursor_signed(c);
     head.policy.daily_ns = cursor_signed(c);
@@ -153,8 +194,13 @@ static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error 
     int status =
         rules ? object_load_required(env, OBJECT_RULES, id, &content, err) : vv_fail_memory(err);
     struct cursor c = cursor_over(buf_slice(&content));
-    while (status == 0 && cursor_more(&c))
-        if (!get_rule(&c, rules)) status = vv_fail_memory(err);
+    while (status == 0 && cursor_more(&c)) {
+        const uint32_t table = cursor_bounded(&c, UINT32_MAX);
+        if (table == RULE_OF_STORE && rules->list.len > 0)
+            get_locks(&c, rules);
+        else if (!get_rule(&c, table, rules))
+            status = vv_fail_memory(err);
+    }
     if (status == 0 && (c.bad || rules->list.len == 0 || rules->list.at[0].table != RULE_OF_STORE))
         status = vv_fail(err, -EBADMSG, "malformed retention rules");
     buf_free(&content);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/env/env.h"
+#include "region/catalog/history_lock.h"
 #include "region/cell/readable_times.h"
 
 enum {
@@ -22,6 +23,7 @@ struct rule {
     uint32_t table;
     struct varve_policy policy;
     struct readable readable;
+    struct history_lock lock;
 };
 
 struct rules {
@@ -38,8 +40,22 @@ void rules_release(struct rules *rules); /* Accepts NULL. */
 /* The table's own rule, or else the store's. */
 const struct rule *rules_for(const struct rules *rules, uint32_t table);
 
-/* Gives the table a rule of its own if it has none. False if there is no memory. */
-bool rules_set_policy(struct rules *rules, uint32_t table, const struct varve_policy *policy);
+/* The age up to which the table's history is locked now, by its own rule or by the store's. */
+int64_t rules_locked_ns(const struct rules *rules, uint32_t table, struct clock *clock);
+
+/* Whether storing them needs FEATURE_HISTORY_LOCK. */
+bool rules_have_locks(const struct rules *rules);
+
+struct policy_change {
+    uint32_t table;
+    struct varve_policy policy;
+    int64_t lock_ns; /* Or HISTORY_LOCK_UNCHANGED. */
+};
+
+/* A copy with the change made, in which the table has a rule of its own. NULL if there is no
+ * memory. */
+struct rules *rules_changed(const struct rules *rules, const struct policy_change *change,
+                            struct clock *clock);
 
 /* Keeps a time readable in each rule of `next`, if it was readable in `old`: a removed time must
  * not return. False if there is no memory. Call rules_sort_times after the last call. */

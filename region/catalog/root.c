@@ -68,6 +68,15 @@ int root_save(struct env *env, const struct root *root, vv_error *err) {
     return status;
 }
 
+int root_add_feature(struct env *env, enum feature feature, vv_error *err) {
+    struct root root = {0};
+    const int found = root_load(env, &root, err);
+    if (found <= 0) return found < 0 ? found : vv_fail(err, -EBADMSG, "the root is missing");
+    if (features_have(&root.features, feature)) return 0;
+    features_add(&root.features, feature);
+    return root_save(env, &root, err);
+}
+
 int root_save_losses(struct env *env, struct root *root, struct loss_records *losses,
                      vv_error *err) {
     if (loss_records_have_blocks(losses) && !features_have(&root->features, FEATURE_EXACT_LOSSES)) {

@@ -18,6 +18,9 @@ struct root {
 int root_load(struct env *env, struct root *out, vv_error *err);
 int root_save(struct env *env, const struct root *root, vv_error *err);
 
+/* Gives the stored root the flag, if it lacks it. Nothing else may be replacing the root. */
+int root_add_feature(struct env *env, enum feature feature, vv_error *err);
+
 /* Stores the losses, and before them the root with any feature flag that they need. */
 struct loss_records;
 int root_save_losses(struct env *env, struct root *root, struct loss_records *losses,

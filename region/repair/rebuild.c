@@ -77,8 +77,8 @@ static int repair_rules(struct rebuild *b, vv_error *err) {
         return vv_error_code(err);
     if (rules_load(state->file_options.env, &rules, err) < 0) {
         if (give_up_on(state, OBJECT_RULES, RULES_SPARE,
-                       "the policy is now all:forever, and times that had been thinned show only "
-                       "part of their tree",
+                       "the policy is now all:forever, without any lock, and times that had been "
+                       "thinned show only part of their tree",
                        err) < 0)
             return vv_error_code(err);
         rules = rules_new(VV_MAX(b->root.created, 1));

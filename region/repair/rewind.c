@@ -178,6 +178,9 @@ static int map_rules(struct rewind *w, vv_error *err) {
         r->horizon = mapped(w, r->horizon);
         for (size_t j = 0; j < r->kept.len; j++) r->kept.at[j] = mapped(w, r->kept.at[j]);
         while (r->kept.len > 0 && r->kept.at[r->kept.len - 1] >= r->horizon) r->kept.len--;
+        struct history_lock *const lock = &w->rules->list.at[i].lock;
+        lock->began = mapped(w, lock->began);
+        lock->weakened = mapped(w, lock->weakened);
     }
     rules_sort_times(w->rules);
     return 0;

@@ -7,6 +7,7 @@
 #include "region/catalog/manifest.h"
 #include "region/catalog/origin.h"
 #include "region/catalog_table.h"
+#include "region/lock_checks.h"
 #include "region/repair/verify.h"
 #include "region/replica/lineage.h"
 #include "region/retention/reclaim.h"
@@ -20,6 +21,7 @@ struct replica {
     struct env *untouched;       /* `to`, read-only. */
     struct region_set *previous; /* The replica as it was before this update. NULL if it is new. */
     object_ids had_files;        /* Of `previous`, in order. */
+    bool is_locked;              /* Whether a lock is in force in `previous`. */
     struct origin origin;
 
     /* The original at one moment. */
@@ -52,6 +54,22 @@ uint64_t replica_fingerprint(struct region_set *set) {
     return fingerprint;
 }
 
+static bool may_overwrite(const struct replica *r) {
+    return r->options->overwrites && !r->is_locked;
+}
+
+static int refuse_to_overwrite(vv_error *err) {
+    return history_lock_refuse("it cannot be overwritten, and a copy must go elsewhere", err);
+}
+
+/* Passes on the outcome of a check that overwriting would skip. */
+static int explain(const struct replica *r, int status, vv_error *err) {
+    if (status != -EEXIST || !r->is_locked) return status;
+    const vv_error cause = *err;
+    (void)refuse_to_overwrite(err);
+    return vv_wrap(err, "%s", cause.msg);
+}
+
 static int open_previous(struct replica *r, vv_error *err) {
     const bool overwrites = r->options->overwrites;
     struct root root = {0};
@@ -80,7 +98,10 @@ static int open_previous(struct replica *r, vv_error *err) {
     }
     if (reclaim_list_files(r->previous, &r->had_files, err) < 0) return vv_error_code(err);
     if (origin_load(r->to, &r->origin, err) < 0) return vv_error_code(err);
-    return overwrites ? 0 : lineage_check_replaceable(r->set, r->previous, &r->origin, err);
+    r->is_locked = locks_longest_ns(r->previous) > 0;
+    if (r->is_locked && root.copied == 0) return refuse_to_overwrite(err);
+    if (may_overwrite(r)) return 0;
+    return explain(r, lineage_check_replaceable(r->set, r->previous, &r->origin, err), err);
 }
 
 static uint64_t size_in(struct env *env, uint64_t file) {
@@ -185,7 +206,9 @@ static int take_settings(struct replica *r, vv_error *err) {
     r->settings = origin_settings_of(r->set->env, r->rules, r->set->copied);
     if (!r->previous) return 0;
     const struct origin_settings had = origin_settings_of(r->to, r->previous->stored_rules, 0);
-    if (!r->options->overwrites && origin_check(&r->origin, had, r->settings, err) < 0)
+    if ((!may_overwrite(r) &&
+         explain(r, origin_check(&r->origin, had, r->settings, err), err) < 0) ||
+        (r->is_locked && locks_check_update(r->set, r->rules, r->previous, err) < 0))
         return vv_error_code(err);
     return origin_begin_update(r->to, &r->origin, had, r->settings, err);
 }
@@ -288,6 +311,8 @@ int replica_visit_references(struct replica *r, enum replica_files which, refere
 }
 
 static int save_lists(struct replica *r, vv_error *err) {
+    if (rules_have_locks(r->rules) && root_add_feature(r->to, FEATURE_HISTORY_LOCK, err) < 0)
+        return vv_error_code(err);
     const bool has_log = r->previous && wal_bytes(r->previous->wal) == 0;
     if ((!has_log && wal_create(r->to, err) < 0) || rules_save(r->to, r->rules, err) < 0 ||
         (r->erasures && erasures_save(r->to, r->erasures, err) < 0))

@@ -8,7 +8,7 @@
 struct replica_options {
     /* Without it, -EEXIST if the replica has changes or settings of its own, or may have what a
      * repair has since given up. It also accepts the store that the original was itself copied
-     * from. */
+     * from. It has no effect on a store whose history is locked: those cases are then -EPERM. */
     bool overwrites;
     /* Comes before each file that is copied. Its failure ends the update. May be NULL. */
     int (*on_file)(void *context, vv_error *err);

@@ -5,6 +5,7 @@
 #include "region/catalog/manifest.h"
 #include "region/catalog/origin.h"
 #include "region/commit.h"
+#include "region/lock_checks.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
@@ -95,6 +96,7 @@ int erase_begin(struct region_set *set, const struct varve_erasure *targets, siz
                 vv_error *err) {
     struct erasures *e = NULL;
     if (region_set_check_running(set, err) < 0 ||
+        locks_check_erasure(set, targets, count, err) < 0 ||
         erasures_new(targets, count, set->last_commit, &e, err) < 0)
         return vv_error_code(err);
     /* The log first, so that what survives a power cut is a prefix of history. */

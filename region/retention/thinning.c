@@ -145,12 +145,13 @@ static int add_fine_instants(struct region_set *set, const struct wants *w, int6
 }
 
 static int thin(struct region_set *set, struct time_window evicted, const struct readable *old,
-                struct rule *rule, vv_error *err) {
+                struct rule *rule, int64_t locked_ns, vv_error *err) {
     const struct varve_policy *policy = &rule->policy;
     struct readable *const next = &rule->readable;
     struct wants w = wants_of(set, policy);
-    evicted.before =
-        VV_MIN(evicted.before, cutoff(set, VV_MIN(policy->all_ns, THINNING_PROTECTED_NS)));
+    if (locked_ns > policy->all_ns) w.all_from = cutoff(set, locked_ns);
+    const int64_t protected_ns = VV_MAX(VV_MIN(policy->all_ns, THINNING_PROTECTED_NS), locked_ns);
+    evicted.before = VV_MIN(evicted.before, cutoff(set, protected_ns));
     if (evicted.before <= evicted.after) evicted = (struct time_window){0};
     /* Reads of the present are as of the last commit, which must stay readable. */
     const int64_t last_commit = set->last_commit;
@@ -171,9 +172,12 @@ static int plan(struct region_set *set, const struct thinning *how, const struct
                 struct rules *next, vv_error *err) {
     tzset(); /* localtime_r need not notice that the machine's zone has changed. */
     if (how->policy) next->list.at[RULE_OF_STORE].policy = *how->policy;
-    for (size_t i = 0; i < next->list.len; i++)
-        if (thin(set, how->evicted, &old->list.at[i].readable, &next->list.at[i], err) < 0)
+    for (size_t i = 0; i < next->list.len; i++) {
+        struct rule *const rule = &next->list.at[i];
+        const int64_t locked_ns = rules_locked_ns(old, rule->table, &set->clock);
+        if (thin(set, how->evicted, &old->list.at[i].readable, rule, locked_ns, err) < 0)
             return vv_error_code(err);
+    }
     for (size_t i = 0; i < how->named->len; i++)
         if (!rules_keep_time(next, old, how->named->at[i])) return vv_fail_memory(err);
     rules_sort_times(next);

@@ -4,7 +4,8 @@
 #include "region/catalog/retention_rules.h"
 #include "region/region_set.h"
 
-/* A policy's max never evicts this much of the latest history, or its `all` if that is shorter. */
+/* A policy's max never evicts this much of the latest history, or its `all` if that is shorter; nor
+ * anything that is locked. */
 #define THINNING_PROTECTED_NS VV_NS_PER_DAY
 
 /* The times strictly between two others. Zeroed, it has none. */

@@ -1,4 +1,5 @@
 /* The calls through a mount that concern the store as a whole: its state, clock and history. */
+#include "region/catalog/history_lock.h"
 #include "rpc/client/connection.h"
 
 static int ask(struct varve *db, Wire__Call *call, Wire__Answer **answer, vv_error *err) {
@@ -153,11 +154,26 @@ bool remote_retention_get(struct varve *db, const struct varve_table *table,
     return status > 0;
 }
 
+int remote_lock_get(struct varve *db, const struct varve_table *table, struct varve_lock *out,
+                    vv_error *err) {
+    Wire__Answer *answer = NULL;
+    const int status =
+        connection_call(connection_of(db), table, WIRE_EMPTY_CALL(LOCK_GET), &answer, err);
+    if (status == 0) *out = wire_to_lock(answer->lock);
+    wire_answer_free(answer);
+    return status;
+}
+
 int remote_retention_set(struct varve *db, const struct varve_table *table,
-                         const struct varve_policy *policy, vv_error *err) {
+                         const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
     Wire__RetentionPolicy message = wire_from_policy(policy);
-    return connection_call(connection_of(db), table,
-                           WIRE_CALL(RETENTION_SET, .retention_set = &message), NULL, err);
+    Wire__LockedPolicy *const locked =
+        WIRE_NEW(locked_policy, .policy = &message, .lock_ns = lock_ns);
+    Wire__Call *const call =
+        lock_ns == HISTORY_LOCK_UNCHANGED
+            ? WIRE_CALL(RETENTION_SET, .retention_set = &message)
+            : WIRE_CALL(RETENTION_SET_WITH_LOCK, .retention_set_with_lock = locked);
+    return connection_call(connection_of(db), table, call, NULL, err);
 }
 
 int64_t remote_readable_before(struct varve *db, const struct varve_table *table, int64_t time) {

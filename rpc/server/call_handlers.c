@@ -265,6 +265,20 @@ static int serve_retention_set(struct request *r) {
     return varve_retention_set(r->db, r->table, &policy, r->err);
 }
 
+static int serve_lock_get(struct request *r) {
+    struct varve_lock lock;
+    if (varve_lock_get(r->db, r->table, &lock, r->err) < 0) return vv_error_code(r->err);
+    Wire__Lock message = wire_from_lock(&lock);
+    return ANSWER(r, .lock = &message);
+}
+
+static int serve_retention_set_with_lock(struct request *r) {
+    const Wire__LockedPolicy *const given = r->call->retention_set_with_lock;
+    if (!given->policy) return wire_fail_malformed_call(r->err);
+    const struct varve_policy policy = wire_to_policy(given->policy);
+    return varve_retention_set_with_lock(r->db, r->table, &policy, given->lock_ns, r->err);
+}
+
 static int serve_readable_before(struct request *r) {
     return ANSWER(r, .time = varve_readable_before(r->db, r->table, r->call->readable_before));
 }
@@ -422,6 +436,8 @@ static const struct handler {
     [WIRE__CALL__KIND_MOMENT_LIST] = {serve_moment_list, LOAD_SCAN, 0},
     [WIRE__CALL__KIND_RETENTION_GET] = {serve_retention_get, LOAD_NONE, 0},
     [WIRE__CALL__KIND_RETENTION_SET] = {serve_retention_set, LOAD_NONE, WRITES},
+    [WIRE__CALL__KIND_LOCK_GET] = {serve_lock_get, LOAD_NONE, 0},
+    [WIRE__CALL__KIND_RETENTION_SET_WITH_LOCK] = {serve_retention_set_with_lock, LOAD_NONE, WRITES},
     [WIRE__CALL__KIND_READABLE_BEFORE] = {serve_readable_before, LOAD_NONE, 0},
     [WIRE__CALL__KIND_READABLE_AFTER] = {serve_readable_after, LOAD_NONE, 0},
     [WIRE__CALL__KIND_PIN] = {serve_pin, LOAD_NONE, 0},

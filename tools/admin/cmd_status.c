@@ -6,8 +6,10 @@
 #include "base/size.h"
 #include "fs/views/time_text.h"
 #include "rpc/framing.h"
+#include "rpc/messages.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
+#include "tools/common/lock_text.h"
 #include "tools/common/output.h"
 
 static const struct flag prometheus_flag = {"prometheus", 0, NULL,
@@ -37,7 +39,8 @@ static uint64_t metrics_stored_bytes(const Wire__Status *s) {
 static uint64_t metrics_max_bytes(const Wire__Status *s) {
     struct varve_policy policy;
     vv_error ignored;
-    return varve_policy_parse(s->policy, &policy, &ignored) == 0 ? policy.max_bytes : 0;
+    const int rc = varve_policy_parse_with_lock(s->policy, &policy, &(int64_t){0}, &ignored);
+    return rc == 0 ? policy.max_bytes : 0;
 }
 
 static bool metrics_is_over_max(const Wire__Status *s) {
@@ -97,6 +100,7 @@ static double seconds(int64_t ns) {
 }
 
 static void print_gauges(const Wire__Status *s, const char *label) {
+    const struct varve_lock lock = wire_to_lock(s->lock);
     const struct metric gauges[] = {
         {"mounted", "Whether a daemon has the store.", s->daemon != NULL},
         {"encrypted", "Whether the store is encrypted.", s->is_encrypted},
@@ -105,6 +109,8 @@ static void print_gauges(const Wire__Status *s, const char *label) {
         {"over_max", "Whether the store is larger than its policy's max.", metrics_is_over_max(s)},
         {"max_bytes", "That max, or 0.", (double)metrics_max_bytes(s)},
         {"stored_bytes", "All that counts towards it.", (double)metrics_stored_bytes(s)},
+        {"lock_seconds", "The age of the history lock, or 0.", seconds(lock.age_ns)},
+        {"lock_weakening", "Whether a shorter lock, or none, is pending.", lock.wait_ns > 0},
         {"last_commit_timestamp_seconds", "The last change.", seconds(s->last_commit)},
         {"oldest_readable_timestamp_seconds", "The start of history.", seconds(s->oldest_readable)},
         {"clock_lead_seconds", "The store's clock less the system's.", seconds(s->clock_lead_ns)},
@@ -207,6 +213,7 @@ static int print_json(const Wire__Status *status, vv_error *err) {
     const Wire__Daemon *const daemon = status->daemon;
     const Wire__Statistics *const counted = status->statistics;
     const uint64_t max = metrics_max_bytes(status);
+    const struct varve_lock lock = wire_to_lock(status->lock);
     const struct output_field fields[] = {
         {"store", output_json_path(status->store)},
         {"mounted", json_boolean(daemon)},
@@ -217,6 +224,9 @@ static int print_json(const Wire__Status *status, vv_error *err) {
         {"last_commit", output_json_time(status->last_commit)},
         {"oldest_readable", output_json_time(status->oldest_readable)},
         {"policy", json_string(status->policy)},
+        {"lock_ns", lock.age_ns ? json_integer(lock.age_ns) : json_null()},
+        {"next_lock_ns", lock.wait_ns ? json_integer(lock.next_age_ns) : json_null()},
+        {"next_lock_wait_ns", lock.wait_ns ? json_integer(lock.wait_ns) : json_null()},
         {"tables", output_json_number(status->tables)},
         {"regions", output_json_number(status->regions)},
         {"live_bytes", output_json_number(status->live_bytes)},
@@ -248,6 +258,11 @@ static int print_json(const Wire__Status *status, vv_error *err) {
 /* ---- Text ---- */
 
 static void print_warnings(const Wire__Status *status) {
+    const struct varve_lock lock = wire_to_lock(status->lock);
+    if (lock.wait_ns > 0 && lock.wait_ns != VARVE_FOREVER) {
+        printf("warning      the history lock %s; to keep it, set the policy above again\n",
+               lock_describe_weakening(&lock).text);
+    }
     if (status->is_disk_low) {
         puts("warning      the disk is nearly full; see 'varve du', 'varve retain' and 'varve gc'");
     }

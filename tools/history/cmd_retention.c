@@ -2,12 +2,24 @@
 #include <stdio.h>
 
 #include "base/size.h"
+#include "rpc/messages.h"
+#include "table/policy_text.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
+#include "tools/common/lock_text.h"
 #include "tools/common/output.h"
 
 static const struct flag table_flag = {"table", 0, "TABLE", "that table's policy, not the store's"};
 static const struct flag yes_flag = {"yes", 0, NULL, "agree to a policy that keeps less"};
+
+static void explain_locks(const Wire__Policy *policy) {
+    const struct varve_lock lock = wire_to_lock(policy->lock);
+    const struct lock_text weakening = lock_describe_weakening(&lock);
+    if (*weakening.text) output_notice("the lock %s", weakening.text);
+    if (policy->store_lock_ns > lock.age_ns)
+        output_notice("the store's lock:%s covers this table too",
+                      duration_format(policy->store_lock_ns).text);
+}
 
 static int run_retain(const struct arguments *arguments, vv_error *err) {
     Wire__Retain retain = WIRE__RETAIN__INIT;
@@ -21,6 +33,7 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
     if (rc == 0) {
         const Wire__Policy *const policy = answer.replies.at[0]->policy;
         if (policy->is_inherited) output_notice("table '%s' follows the store", retain.table);
+        explain_locks(policy);
         rc = output_line("", policy->text, err);
     }
     answer_free(&answer);
@@ -37,7 +50,9 @@ const struct command retain_command = {
         "every instant for 48 hours, then one an hour, then one a day. all:forever and all:0\n"
         "are valid. With +max:200G, old history goes early to keep the store that small,\n"
         "but never the last 24 hours. Named snapshots are always kept. A policy that keeps\n"
-        "less needs --yes.",
+        "less needs --yes.\n\n"
+        "With +lock:7d, nobody can remove anything of the last 7 days through varve, not even\n"
+        "root or on a full disk, and a shorter lock, or none, takes effect only after 7 days.",
     .example = "varve retain ~/work all:7d+daily:365d",
     .run = run_retain,
 };

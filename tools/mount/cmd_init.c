@@ -16,9 +16,16 @@ static const struct flag retain_flag = {"retain", 0, "POLICY",
 static const struct flag reattach_flag = {"reattach", 0, NULL,
                                           "only tell a new ZooKeeper of a store in the pool"};
 
+struct retention {
+    struct varve_policy policy;
+    int64_t lock_ns;
+};
+
 /* Closes `db`. */
-static int fill(struct varve *db, const struct varve_policy *policy, vv_error *err) {
-    int rc = policy ? varve_retention_set(db, NULL, policy, err) : 0;
+static int fill(struct varve *db, const struct retention *retention, vv_error *err) {
+    int rc = retention ? varve_retention_set_with_lock(db, NULL, &retention->policy,
+                                                       retention->lock_ns, err)
+                       : 0;
     if (rc == 0) rc = fs_format(db, err);
     return store_close(db, rc, err);
 }
@@ -50,7 +57,7 @@ static int look_for_store(const char *address, vv_slice secret, vv_error *err) {
 }
 
 static int make_in_cluster(const char *address, const char *pool,
-                           const struct varve_options *options, const struct varve_policy *policy,
+                           const struct varve_options *options, const struct retention *retention,
                            vv_error *err) {
     if (exclusive_register(address, NULL, pool, false, err) < 0) return vv_error_code(err);
     const int is_begun = look_for_store(address, options->secret, err);
@@ -68,7 +75,7 @@ static int make_in_cluster(const char *address, const char *pool,
     if (rc == 0) rc = embedded_open(store.env, &opening, EMBEDDED_INLINE, &db, err);
     /* Again, as another process may have finished it meanwhile. */
     if (rc == 0 && check_unfinished(db, err) < 0) rc = store_close(db, vv_error_code(err), err);
-    if (rc == 0) rc = fill(db, policy, err);
+    if (rc == 0) rc = fill(db, retention, err);
     store_files_close(&store);
     if (rc == 0)
         output_notice("made a new %sstore in %s", options->secret.len ? "encrypted " : "", address);
@@ -76,11 +83,11 @@ static int make_in_cluster(const char *address, const char *pool,
 }
 
 static int make_in_directory(const char *path, const struct varve_options *options,
-                             const struct varve_policy *policy, vv_error *err) {
+                             const struct retention *retention, vv_error *err) {
     struct varve *db = NULL;
     if (store_open(path, *options, &db, err) < 0) return vv_error_code(err);
     if (announce_if_new(db, path, err) < 0) return store_close(db, vv_error_code(err), err);
-    return fill(db, policy, err);
+    return fill(db, retention, err);
 }
 
 static int check_flags(const struct arguments *arguments, vv_error *err) {
@@ -102,14 +109,15 @@ static int run(const struct arguments *arguments, vv_error *err) {
                    ? vv_wrap(err, "cannot reattach %s", store)
                    : 0;
     const char *const retain = arguments_value(arguments, &retain_flag);
-    struct varve_policy policy;
-    if (retain && varve_policy_parse(retain, &policy, err) < 0) return vv_error_code(err);
+    struct retention given;
+    if (retain && varve_policy_parse_with_lock(retain, &given.policy, &given.lock_ns, err) < 0)
+        return vv_error_code(err);
     struct varve_options options = {.mode = VARVE_CREATE_NEW, .purpose = "making the store"};
     if ((arguments_find(arguments, &encrypt_flag) || secret_file()) &&
         secret_for_new_store(&options.secret, err) < 0) {
         return vv_error_code(err);
     }
-    const struct varve_policy *const chosen = retain ? &policy : NULL;
+    const struct retention *const chosen = retain ? &given : NULL;
     if (!pool) return make_in_directory(store, &options, chosen, err);
     if (make_in_cluster(store, pool, &options, chosen, err) == 0) return 0;
     return vv_wrap(err, "cannot make store %s", store);

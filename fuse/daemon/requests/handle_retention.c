@@ -4,39 +4,68 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/user_time.h"
+#include "rpc/messages.h"
 
 /* ---- retain ---- */
 
-static int change_policy(struct varve *db, const struct varve_table *table,
-                         const Wire__Retain *request, vv_error *err) {
-    struct varve_policy current;
-    struct varve_policy next;
-    if (varve_policy_parse(request->policy, &next, err) < 0) return vv_error_code(err);
-    varve_retention_get(db, table, &current);
-    if (request->may_shorten || !varve_policy_shortens(&current, &next)) {
-        return varve_retention_set(db, table, &next, err);
-    }
+struct retention {
+    struct varve_policy policy;
+    struct varve_lock lock;
+    bool is_inherited; /* A table that follows the store. */
     char text[VARVE_POLICY_TEXT_SIZE];
-    varve_policy_format(&current, text);
-    return vv_fail(err, -EPERM, "%s keeps less than %s, and what goes is gone for good; add --yes",
-                   request->policy, text);
+};
+
+static int get_retention(struct varve *db, const struct varve_table *table, struct retention *out,
+                         vv_error *err) {
+    if (varve_lock_get(db, table, &out->lock, err) < 0) return vv_error_code(err);
+    out->is_inherited = !varve_retention_get(db, table, &out->policy) && table;
+    varve_policy_format_with_lock(&out->policy, out->lock.age_ns, out->text);
+    return 0;
+}
+
+static int require_consent(const struct retention *current, const char *text,
+                           const struct varve_policy *next, int64_t lock_ns, vv_error *err) {
+    if (varve_policy_shortens(&current->policy, next))
+        return vv_fail(err, -EPERM,
+                       "%s keeps less than %s, and what goes is gone for good; add --yes", text,
+                       current->text);
+    if (!current->is_inherited && lock_ns < current->lock.next_age_ns)
+        return vv_fail(err, -EPERM, "%s weakens the lock of %s; add --yes", text, current->text);
+    if (lock_ns == VARVE_FOREVER && current->lock.age_ns != VARVE_FOREVER)
+        return vv_fail(err, -EPERM,
+                       "lock:forever can never be ended, and no space is ever freed; add --yes");
+    return 0;
+}
+
+static int change_policy(const struct service *service, const struct varve_table *table,
+                         const Wire__Retain *request, vv_error *err) {
+    struct retention current;
+    struct varve_policy next;
+    int64_t lock_ns = 0;
+    if (varve_policy_parse_with_lock(request->policy, &next, &lock_ns, err) < 0 ||
+        get_retention(service->db, table, &current, err) < 0 ||
+        (!request->may_shorten &&
+         require_consent(&current, request->policy, &next, lock_ns, err) < 0))
+        return vv_error_code(err);
+    return varve_retention_set_with_lock(service->db, table, &next, lock_ns, err);
 }
 
 int handle_retain(const struct service *service, const Wire__Retain *request,
                   struct reply_stream *out) {
     struct varve_table *table = NULL;
+    struct retention found;
+    struct varve_lock of_store;
     if ((request->table && varve_table_find(service->db, request->table, &table, out->err) < 0) ||
-        (request->policy && change_policy(service->db, table, request, out->err) < 0)) {
+        (request->policy && change_policy(service, table, request, out->err) < 0) ||
+        get_retention(service->db, table, &found, out->err) < 0 ||
+        varve_lock_get(service->db, NULL, &of_store, out->err) < 0) {
         return vv_error_code(out->err);
     }
-    struct varve_policy found;
-    const bool is_own = varve_retention_get(service->db, table, &found);
-    char text[VARVE_POLICY_TEXT_SIZE];
-    varve_policy_format(&found, text);
-    Wire__Policy policy = WIRE__POLICY__INIT;
-    policy.text = text;
-    policy.is_inherited = table && !is_own;
-    return reply_stream_add(out, WIRE_REPLY(POLICY, .policy = &policy));
+    Wire__Lock lock = wire_from_lock(&found.lock);
+    Wire__Policy *const policy = WIRE_NEW(
+        policy, .text = found.text, .is_inherited = found.is_inherited, .lock = &lock,
+        .has_store_lock_ns = table && !found.is_inherited, .store_lock_ns = of_store.age_ns);
+    return reply_stream_add(out, WIRE_REPLY(POLICY, .policy = policy));
 }
 
 /* ---- gc ---- */
@@ -50,7 +79,10 @@ static int collect(struct varve *db, const Wire__Collect *request, uint64_t *byt
         return vv_fail(err, -EINVAL, "a POLICY is only for --dry-run; set one with 'varve retain'");
     }
     struct varve_policy policy;
-    if (varve_policy_parse(request->policy, &policy, err) < 0) return vv_error_code(err);
+    int64_t lock_ns = 0;
+    if (varve_policy_parse_with_lock(request->policy, &policy, &lock_ns, err) < 0)
+        return vv_error_code(err);
+    policy.all_ns = VV_MAX(policy.all_ns, lock_ns);
     return varve_gc_estimate(db, &policy, bytes, err);
 }
 

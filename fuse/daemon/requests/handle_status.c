@@ -29,20 +29,24 @@ static void add_latencies(const struct latencies *found, struct latency_room *ro
 int handle_status(const struct service *service, struct reply_stream *out) {
     struct varve_status found;
     struct varve_statistics counted;
+    struct varve_lock lock;
     if (varve_status(service->db, &found, out->err) < 0 ||
+        varve_lock_get(service->db, NULL, &lock, out->err) < 0 ||
         varve_statistics(service->db, &counted, out->err) < 0) {
         return vv_error_code(out->err);
     }
     struct varve_policy policy;
     char policy_text[VARVE_POLICY_TEXT_SIZE];
     varve_retention_get(service->db, NULL, &policy);
-    varve_policy_format(&policy, policy_text);
+    varve_policy_format_with_lock(&policy, lock.age_ns, policy_text);
 
     Wire__Status status = wire_from_status(&found);
     Wire__Statistics statistics = wire_from_statistics(&counted);
     status.statistics = &statistics;
     status.store = wire_string(service->store);
     status.policy = policy_text;
+    Wire__Lock lock_message = wire_from_lock(&lock);
+    status.lock = &lock_message;
     status.oldest_readable = varve_readable_after(service->db, NULL, found.created);
     Wire__Daemon daemon = WIRE__DAEMON__INIT;
     char mount_point[PATH_MAX];
