@@ -5,6 +5,7 @@
 static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_EXACT_LOSSES] = {"exact-losses", INCOMPATIBLE},
     [FEATURE_UNFINISHED_REWIND] = {"unfinished-rewind", INCOMPATIBLE},
+    [FEATURE_ACTORS] = {"actors", INCOMPATIBLE},
     [FEATURE_HISTORY_LOCK] = {"history-lock", INCOMPATIBLE},
 };
 

@@ -173,6 +173,50 @@ int region_set_start_writing(struct region_set *set, vv_error *err) {
     return workers_start(set, err) < 0 ? region_set_stop(set, err) : 0;
 }
 
+/* Another process of a cluster may have changed the root since this one read it. */
+static int add_shared_feature(struct region_set *set, enum feature feature, vv_error *err) {
+    pthread_mutex_lock(&set->compact_mu);
+    int status = shared_begin_change(set, err);
+    if (status == 0) {
+        struct root root = {0};
+        status = root_load(set->env, &root, err);
+        features_add(&root.features, feature);
+        if (status >= 0) status = root_save(set->env, &root, err);
+        shared_end_change(set);
+    }
+    pthread_mutex_unlock(&set->compact_mu);
+    return status;
+}
+
+static void set_features(struct region_set *set, const struct features *features) {
+    pthread_mutex_lock(&set->state_mu);
+    set->features = *features;
+    pthread_mutex_unlock(&set->state_mu);
+}
+
+struct features set_get_features(struct region_set *set) {
+    pthread_mutex_lock(&set->state_mu);
+    const struct features features = set->features;
+    pthread_mutex_unlock(&set->state_mu);
+    return features;
+}
+
+int region_set_add_feature(struct region_set *set, enum feature feature, vv_error *err) {
+    struct features next = set_get_features(set);
+    if (features_have(&next, feature)) return 0;
+    if (region_set_check_running(set, err) < 0 ||
+        (set->options.sharing && add_shared_feature(set, feature, err) < 0))
+        return vv_error_code(err);
+    pthread_mutex_lock(&set->flush_mu);
+    const struct features before = next = set->features;
+    features_add(&next, feature);
+    set_features(set, &next);
+    const int status = set->options.sharing ? 0 : region_set_save_root(set, set->flushed, err);
+    if (status < 0) set_features(set, &before);
+    pthread_mutex_unlock(&set->flush_mu);
+    return status;
+}
+
 void region_set_interrupt(struct region_set *set) {
     workers_stop(&set->workers);
 }

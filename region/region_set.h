@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/cache.h"
 #include "base/env/env.h"
+#include "base/features.h"
 #include "region/blob/packs.h"
 
 struct region_set;
@@ -50,6 +51,9 @@ int region_set_close(struct region_set *set, vv_error *err);
 int region_set_stop(struct region_set *set, vv_error *err);
 /* Fails with the cause, once the set has stopped. */
 int region_set_check_running(struct region_set *set, vv_error *err);
+
+/* Durable when it returns. Does nothing if the store has the flag. */
+int region_set_add_feature(struct region_set *set, enum feature feature, vv_error *err);
 
 int64_t region_set_created(const struct region_set *set);
 

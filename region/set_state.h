@@ -52,7 +52,7 @@ struct region_set {
     int64_t copied; /* See struct root. */
     uint64_t catalog_region;
     struct loss_records loss_records;
-    struct features features;  /* As in the root. */
+    struct features features;  /* As in the root. Changes under flush_mu and state_mu. */
     int64_t saved_lower_bound; /* Of the clock, in the root. Under flush_mu. */
 
     _Atomic int64_t last_commit; /* Its batch, and all before, are wholly in the memstores. */
@@ -88,6 +88,8 @@ struct region_set {
 
     struct shared_state shared;
 };
+
+struct features set_get_features(struct region_set *set);
 
 int region_set_save_root(struct region_set *set, int64_t flushed, vv_error *err);
 

@@ -47,7 +47,8 @@ uint64_t region_set_log_bytes(struct region_set *set) {
 }
 
 void region_set_status(struct region_set *set, struct varve_status *out) {
-    out->format = features_format(&set->features);
+    const struct features features = set_get_features(set);
+    out->format = features_format(&features);
     out->created = set->created;
     out->last_commit = set->last_commit;
     out->clock_lead_ns = clock_lead(&set->clock);

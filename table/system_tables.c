@@ -15,6 +15,12 @@ int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error
     return batch_new_reaching(system_store(db), BATCH_SYSTEM_TABLES, out, err);
 }
 
+int system_add_feature(struct varve *db, enum feature feature, vv_error *err) {
+    if (system_tables_are_remote(db))
+        return vv_fail(err, -EROFS, "only the mount that has the lease changes the format");
+    return region_set_add_feature(system_store(db)->regions, feature, err);
+}
+
 int64_t system_tables_last_commit(struct varve *db) {
     if (system_tables_are_remote(db)) return varve_last_commit(db);
     /* In a cluster, a commit on another node may let retention remove the time of this node's last

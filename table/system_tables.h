@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/env/env.h"
+#include "base/features.h"
 
 /* ---- The filesystem's "varve." tables, which the public API refuses to write. Each of these is
  * otherwise as its namesake in varve.h. ---- */
@@ -41,6 +42,9 @@ void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *tabl
 /* varve_status without asking other nodes. In a cluster only the fields about the store's creation,
  * encryption and disk are complete. */
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
+
+/* Call it before storing anything that needs the flag. It is durable when this returns. */
+int system_add_feature(struct varve *db, enum feature feature, vv_error *err);
 
 /* Whether it is a local store that takes no writes, or none yet. */
 bool system_is_read_only(struct varve *db);

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "base/thread.h"
+#include "fs/core/actors.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/write_buffer.h"
 #include "table/system_tables.h"
@@ -26,21 +27,30 @@ static struct edit *edit_of(struct change *c, struct inode *inode) {
     for (size_t i = 0; i < c->edit_count; i++)
         if (c->edits[i].inode == inode) return &c->edits[i];
     VV_ASSERT(c->edit_count < VV_COUNT(c->edits));
-    c->edits[c->edit_count] = (struct edit){.inode = inode, .attr = inode->attr};
+    c->edits[c->edit_count] =
+        (struct edit){.inode = inode, .attr = inode->attr, .actor = inode->buffer_actor};
     return &c->edits[c->edit_count++];
 }
 
 struct fs_attr *change_edit(struct change *c, struct inode *inode) {
     struct edit *const edit = edit_of(c, inode);
+    if (!edit->changes_inode) {
+        edit->actor = actors_record(c->fs, inode->id);
+        /* If this fails, so will a change that takes the writes along. */
+        if (inode->buffer_actor != edit->actor) (void)change_commit_writes(c->fs, inode);
+    }
     edit->changes_inode = true;
     edit->attr.ctime = c->now;
     return &edit->attr;
 }
 
 struct fs_attr *change_edit_entries(struct change *c, struct inode *dir) {
-    struct fs_attr *const attr = &edit_of(c, dir)->attr;
-    attr->mtime = attr->ctime = c->now;
-    return attr;
+    const size_t count = c->edit_count;
+    struct edit *const edit = edit_of(c, dir);
+    if (c->edit_count > count && fs_holds_history(&dir->attr))
+        edit->actor = actors_record(c->fs, dir->id);
+    edit->attr.mtime = edit->attr.ctime = c->now;
+    return &edit->attr;
 }
 
 void change_allow_reserve(struct change *c) {
@@ -94,6 +104,7 @@ int change_punch(struct change *c, struct inode *inode, struct span span) {
 static size_t stage(struct change *c, const struct edit *edit) {
     struct inode *inode = edit->inode;
     struct fs_attr stored = edit->attr;
+    stored.actor = edit->actor;
     if (inode->write_buffer && edit->keeps_buffer)
         write_buffer_leave_out(inode->write_buffer, &stored);
     else if (inode->write_buffer &&
@@ -116,6 +127,7 @@ static void apply(struct fs *fs, const struct edit *edit) {
         inode_ref(fs, inode);
     }
     inode->attr = edit->attr;
+    inode->attr.actor = edit->actor;
     inode->is_loaded = true;
     if (!edit->keeps_buffer) dirty_list_remove(fs, inode);
 }
@@ -166,6 +178,10 @@ static void coalesce_new_tail(struct fs *fs, struct inode *inode) {
     if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;
     vv_error ignored;
+    if (!inode->write_buffer) { /* This changes no byte, so it must not bring in another actor. */
+        inode->buffer_actor = inode->attr.actor;
+        inode->buffer_fingerprint = 0;
+    }
     if (chunk_span(tail).from >= inode->saved_size && dirty_list_add(fs, inode) == 0)
         (void)write_buffer_coalesce(inode->write_buffer, tail, &ignored);
 }

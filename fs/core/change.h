@@ -1,7 +1,8 @@
 /* The transaction behind every operation that changes the filesystem: one batch for the store, and
  * the new attributes of the inodes concerned, which the caller has locked.
  *
- * Committing a change also commits the buffered writes of those inodes. The inodes in memory are
+ * Committing a change also commits the buffered writes of those inodes, unless they are another
+ * actor's, which are committed beforehand. The inodes in memory are
  * updated only after the batch has been committed, so a failure leaves nothing to undo. */
 #pragma once
 
@@ -15,6 +16,7 @@ struct change {
     struct edit {
         struct inode *inode;
         struct fs_attr attr;
+        uint32_t actor;
         bool keeps_buffer;  /* Otherwise its buffered writes are committed too. */
         bool changes_inode; /* False if only a directory's entries have changed. */
     } edits[INODE_SET_MAX];

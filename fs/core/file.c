@@ -3,6 +3,7 @@
 
 #include <time.h>
 
+#include "fs/core/actors.h"
 #include "fs/core/change.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/inode.h"
@@ -10,6 +11,10 @@
 #include "fs/core/write_buffer.h"
 
 #define MAX_BUFFERED_PER_FILE (4 * VV_MIB)
+
+enum {
+    MAX_OPENERS = 256 /* Different ones, of one file. Any more are unknown. */
+};
 
 static int check_regular(const struct fs_attr *attr) {
     if (S_ISREG(attr->mode)) return 0;
@@ -59,6 +64,36 @@ bool fs_has_writers(struct fs *fs, uint64_t id) {
     const bool answer = inode->writers > 0;
     inode_unlock(fs, inode);
     return answer;
+}
+
+static uint32_t note_opener_locked(struct inode *inode, const struct actor *actor) {
+    const uint64_t fingerprint = actor_fingerprint(actor);
+    for (uint32_t i = 0; i < inode->openers.len; i++)
+        if (actor_fingerprint(inode->openers.at[i]) == fingerprint) return i + 1;
+    struct actor *const copy = inode->openers.len < MAX_OPENERS ? malloc(sizeof *copy) : NULL;
+    if (!copy || !VEC_PUSH(&inode->openers, copy)) {
+        free(copy);
+        return 0;
+    }
+    *copy = *actor;
+    return (uint32_t)inode->openers.len;
+}
+
+uint32_t fs_note_opener(struct fs *fs, uint64_t id) {
+    const struct actor *const actor = actor_current();
+    struct inode *const inode = actor ? inode_lock_if_cached(fs, id) : NULL;
+    if (!inode) return 0;
+    const uint32_t opener = note_opener_locked(inode, actor);
+    inode_unlock(fs, inode);
+    return opener;
+}
+
+void fs_act_as_opener(struct fs *fs, uint64_t id, uint32_t opener) {
+    actor_set_current(NULL);
+    struct inode *const inode = opener ? inode_lock_if_cached(fs, id) : NULL;
+    if (!inode) return;
+    if (opener <= inode->openers.len) actor_set_current(inode->openers.at[opener - 1]);
+    inode_unlock(fs, inode);
 }
 
 /* ---- What the kernel's cache and mappings may hold ---- */
@@ -217,6 +252,19 @@ enum write_source {
     FROM_MAPPING,
 };
 
+/* Leaves the inode with a write buffer that has room, and holds no other actor's writes. */
+static int prepare_buffer(struct fs *fs, struct inode *inode) {
+    const uint64_t fingerprint = actor_fingerprint(actor_current());
+    if (inode->write_buffer && inode->buffer_fingerprint == fingerprint &&
+        write_buffer_bytes(inode->write_buffer) < MAX_BUFFERED_PER_FILE)
+        return 0;
+    const int rc = change_commit_writes(fs, inode);
+    if (rc < 0) return rc;
+    inode->buffer_actor = actors_record(fs, inode->id);
+    inode->buffer_fingerprint = fingerprint;
+    return dirty_list_add(fs, inode);
+}
+
 /* Copies the data into the inode's write buffer. Nothing is stored until a change commits that. */
 static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data,
                         enum write_source source) {
@@ -224,10 +272,7 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     const bool is_tracked =
         inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
-    int rc = 0;
-    if (inode->write_buffer && write_buffer_bytes(inode->write_buffer) >= MAX_BUFFERED_PER_FILE)
-        rc = change_commit_writes(fs, inode);
-    if (rc == 0) rc = dirty_list_add(fs, inode);
+    const int rc = prepare_buffer(fs, inode);
     if (rc < 0) return rc;
 
     vv_error err;
@@ -330,6 +375,7 @@ void fs_release(struct fs *fs, uint64_t id) {
             inode->writers = 0;
             inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
             inode->was_written_around = false;
+            inode_forget_openers(inode);
             uncached_clear(&inode->uncached);
         }
         inode_unref(fs, inode);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "fs/core/actors_state.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
 #include "table/fsck.h"
@@ -16,6 +17,7 @@ int fs_format(struct varve *db, vv_error *err) {
 static void fs_free(struct fs *fs) {
     read_ahead_destroy(&fs->read_ahead);
     inode_cache_free(fs->inodes);
+    actors_free(fs->actors);
     dirty_list_destroy(&fs->dirty);
     pthread_mutex_destroy(&fs->ids.mu);
     pthread_mutex_destroy(&fs->faults.mu);
@@ -45,8 +47,9 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     pthread_mutex_init(&fs->move_mu, NULL);
     fs->is_follower = system_tables_are_remote(db);
     fs->inodes = inode_cache_new();
+    fs->actors = actors_new(db);
 
-    const int rc = fs->inodes ? rows_open(db, &fs->rows, err) : vv_fail_memory(err);
+    const int rc = fs->inodes && fs->actors ? rows_open(db, &fs->rows, err) : vv_fail_memory(err);
     if (rc < 0 || committer_start(fs, err) < 0) {
         fs_free(fs);
         return vv_wrap(err, "open the filesystem");

@@ -1,7 +1,8 @@
 /* A POSIX filesystem on the table API. docs/internals/filesystem.md says how it works.
  *
  * Any thread may call anything between fs_open and fs_close. Each change is one batch. Permissions
- * are the caller's to check; everything else is checked here.
+ * are the caller's to check; everything else is checked here. A change is recorded as made by the
+ * thread's current actor (actor.h).
  *
  * A function without a vv_error ends the chain of errors: it returns the negative errno that a
  * system call should give. A failure of the store is logged with the file's path and becomes -EIO,
@@ -91,6 +92,7 @@ struct fs_attr {
     struct timespec ctime;
     uint32_t xattr_list_bytes;
     uint32_t known_xattrs;
+    uint32_t actor; /* Of the last change; see actors.h. */
 };
 
 static inline struct fs_ref fs_live(uint64_t id) {
@@ -295,6 +297,12 @@ int fs_write_around(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 /* The same for pages of a mapping. They may have been dirtied before a program set the mtime, so
  * they leave such a time alone until the file is written, truncated, synced or released. */
 int fs_write_back(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
+
+/* The kernel sends such pages on nobody's behalf, so they count as written by whoever opened the
+ * file. The first of these remembers the current actor until the open file's last release, and
+ * returns a number above 0 by which the second makes it the current actor again. */
+uint32_t fs_note_opener(struct fs *fs, uint64_t id);
+void fs_act_as_opener(struct fs *fs, uint64_t id, uint32_t opener);
 
 enum {
     FS_LARGE_WRITE_BYTES = 1 << 20

@@ -13,6 +13,7 @@ struct fs {
     struct rows rows;
     bool is_follower;
     struct inode_cache *inodes;
+    struct actors *actors;
     struct id_source ids;
     struct dirty_list dirty;
     struct committer committer;

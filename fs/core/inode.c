@@ -25,7 +25,13 @@ struct inode_cache *inode_cache_new(void) {
     return cache;
 }
 
+void inode_forget_openers(struct inode *inode) {
+    for (size_t i = 0; i < inode->openers.len; i++) free(inode->openers.at[i]);
+    VEC_FREE(&inode->openers);
+}
+
 static void inode_free(struct inode *inode) {
+    inode_forget_openers(inode);
     write_buffer_free(inode->write_buffer);
     uncached_clear(&inode->uncached);
     pthread_mutex_destroy(&inode->mu);

@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "base/vec.h"
+#include "fs/core/actor.h"
 #include "fs/core/fs.h"
 #include "fs/core/uncached.h"
 
@@ -32,6 +33,9 @@ struct inode {
     bool is_loaded;
     struct fs_attr attr;               /* Includes the buffered writes. */
     struct write_buffer *write_buffer; /* Holds a reference while it exists. */
+    uint32_t buffer_actor;             /* Who made the buffered writes. */
+    uint64_t buffer_fingerprint;       /* That actor's, which spares each further write a lookup. */
+    VEC(struct actor *) openers;       /* See fs_note_opener. */
     uint32_t opens;                    /* Each holds a reference. */
     uint32_t writers;                  /* Those of them that may write. */
     struct uncached uncached;          /* Kept only once may_be_mapped is set. */
@@ -54,6 +58,8 @@ static inline struct fs_attr inode_shown_attr(const struct inode *inode) {
     if (inode->holes_may_be_mapped && attr.size > 0 && attr.pages == 0) attr.pages = 1;
     return attr;
 }
+
+void inode_forget_openers(struct inode *inode);
 
 struct inode_cache;
 

@@ -63,8 +63,10 @@ static void decode_attr(struct cursor *c, void *out) {
     attr->atime = take_time(c);
     attr->mtime = take_time(c);
     attr->ctime = take_time(c);
-    attr->xattr_list_bytes = cursor_more(c) ? cursor_u32(c) : 0;
+    /* Either of these two parts may be missing, and an actor is the shorter. */
+    attr->xattr_list_bytes = c->rest.len >= 2 * sizeof(uint32_t) ? cursor_u32(c) : 0;
     attr->known_xattrs = attr->xattr_list_bytes ? cursor_u32(c) : 0;
+    attr->actor = cursor_more(c) ? cursor_bounded(c, UINT32_MAX) : 0;
     if (attr->size > FS_MAX_SIZE) c->bad = true;
 }
 
@@ -110,6 +112,7 @@ static void put_attr(struct varve_table *table, struct varve_batch *batch,
         add_u32(&value, attr->xattr_list_bytes);
         add_u32(&value, attr->known_xattrs);
     }
+    if (attr->actor) add_varint(&value, attr->actor);
     put_meta(table, batch, attr->id, ROWS_ATTR, bytes_of(&value));
 }
 

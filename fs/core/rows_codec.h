@@ -1,4 +1,4 @@
-/* How the rows*.c files encode and decode keys and small values. No other file includes it. */
+/* How the *rows*.c files encode and decode keys and small values. No other file includes it. */
 #pragma once
 
 #include "base/cursor.h"
@@ -20,6 +20,11 @@ static inline void add_u32(struct rows_key *r, uint32_t value) {
 
 static inline void add_u64(struct rows_key *r, uint64_t value) {
     store_u64(extend(r, sizeof value), value);
+}
+
+static inline void add_varint(struct rows_key *r, uint64_t value) {
+    for (; value >= 0x80; value >>= 7) *extend(r, 1) = (uint8_t)(value | 0x80);
+    *extend(r, 1) = (uint8_t)value;
 }
 
 static inline void add_bytes(struct rows_key *r, vv_slice bytes) {

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "fs/core/actors.h"
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
@@ -65,6 +66,7 @@ static struct fs_attr first_attr(const struct staged_copy *copy, const struct fs
     struct fs_attr attr = *original;
     attr.id = id;
     attr.nlink = 1;
+    attr.actor = actors_record(copy->fs, id);
     clock_gettime(CLOCK_REALTIME, &attr.ctime);
     if (copy->touches) attr.atime = attr.mtime = attr.ctime;
     if (S_ISDIR(attr.mode)) {

@@ -23,6 +23,8 @@ int delegation_open(struct delegation *h, struct step *steps, size_t count,
     pthread_mutex_lock(&h->mu);
     memcpy(h->name, name, sizeof h->name);
     h->has_hello = false;
+    h->has_actor = actor_current() != NULL;
+    if (h->has_actor) h->actor = *actor_current();
     h->steps = steps;
     h->count = count;
     h->tried = 0;
@@ -55,6 +57,7 @@ static struct step *lock_next_step(struct delegation *h, pid_t thread) {
 static int take_and_unlock(struct delegation *h, struct step *step, bool is_asked_for) {
     int rc = 0;
     if (is_asked_for) {
+        actor_set_current(h->has_actor ? &h->actor : NULL);
         step_take(h->fs, step);
         h->tried++;
         if (step->outcome < 0) h->count = h->tried;

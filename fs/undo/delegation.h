@@ -18,6 +18,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "fs/core/actor.h"
 #include "fs/undo/step.h"
 
 #define STAGING_NAME_SIZE sizeof ".varve-staged-0123456789abcdef"
@@ -31,6 +32,8 @@ struct delegation {
     char name[STAGING_NAME_SIZE];
     bool has_hello;
     pid_t thread;
+    bool has_actor;
+    struct actor actor; /* The planner's, whose changes the steps are. */
     struct step *steps;
     size_t count; /* Cut short after the first step that fails. */
     size_t tried;

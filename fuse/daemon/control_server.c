@@ -190,7 +190,11 @@ static int dispatch(struct control_server *server, int fd, const Wire__Request *
     }
     if (request->kind_case != WIRE__REQUEST__KIND_MOUNT &&
         request->kind_case != WIRE__REQUEST__KIND_WATCH_CLOSE) {
-        return service_handle(service, request, out);
+        struct ucred peer;
+        if (control_peer(fd, &peer, out->err) < 0) return vv_error_code(out->err);
+        struct service for_peer = *service;
+        for_peer.sender = (struct sender){peer.uid, peer.pid};
+        return service_handle(&for_peer, request, out);
     }
     if (daemon_take_over(server->daemon, fd, request, out->err) < 0) return vv_error_code(out->err);
     (void)listen_in_store(server); /* A mount may have made the daemon a writer. */

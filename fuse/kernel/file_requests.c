@@ -19,10 +19,8 @@
 
 /* ---- Files ---- */
 
-enum live_handle {
-    LIVE_CACHED,
-    LIVE_UNCACHED,
-};
+/* The handle of a live file is this, or else what fs_note_opener gave, or 0. */
+#define LIVE_UNCACHED UINT64_MAX
 
 /* Returns false if the kernel will send no release. */
 static bool answer_open(fuse_req_t req, uint64_t id, const struct node *created,
@@ -53,7 +51,9 @@ void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *create
     file->direct_io = context_of(req)->may_bypass_cache &&
                       (file->flags & (O_ACCMODE | O_DIRECT)) == O_WRONLY &&
                       !fs_may_be_mapped(fs, id);
-    file->fh = file->direct_io ? LIVE_UNCACHED : LIVE_CACHED;
+    file->fh = file->direct_io ? LIVE_UNCACHED : 0;
+    if ((file->flags & O_ACCMODE) == O_RDWR && prepare_change(req, id) == 0)
+        file->fh = fs_note_opener(fs, id);
     if (may_write(file)) fs_add_writer(fs, id);
     if (!answer_open(req, id, created, file)) release_live(fs, id, file);
 }
@@ -109,7 +109,7 @@ void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 }
 
 static int prepare_write(fuse_req_t req, fuse_ino_t id) {
-    const int rc = check_live(req, id);
+    const int rc = prepare_change(req, id);
     return rc < 0 ? rc : privileges_before_write(req, id);
 }
 
@@ -121,6 +121,7 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
      * either. */
     int rc = file->writepage ? check_live(req, id) : prepare_write(req, id);
     const bool is_uncached = file->fh == LIVE_UNCACHED;
+    if (rc == 0 && file->writepage) fs_act_as_opener(fs_of(req), id, (uint32_t)file->fh);
     if (rc == 0)
         rc = (file->writepage ? fs_write_back
               : is_uncached   ? fs_write_around

@@ -1,6 +1,7 @@
 /* One mount's state, as the handlers of its requests see it. */
 #pragma once
 
+#include "fs/core/actors.h"
 #include "fs/tables/table_files.h"
 #include "fs/views/views.h"
 #include "fuse/kernel/libfuse.h"
@@ -45,6 +46,21 @@ static inline bool is_live(fuse_req_t req, fuse_ino_t id) {
 
 static inline int check_live(fuse_req_t req, fuse_ino_t id) {
     return is_live(req, id) ? 0 : -EROFS;
+}
+
+static inline struct sender sender_of(fuse_req_t req) {
+    return (struct sender){fuse_req_ctx(req)->uid, fuse_req_ctx(req)->pid};
+}
+
+/* Comes before each change to a node or its entries. It checks that the node is live, and makes the
+ * caller the actor of the change. */
+static inline int prepare_change(fuse_req_t req, fuse_ino_t id) {
+    if (!is_live(req, id)) return -EROFS;
+    if (fs_keeps_history(id))
+        actors_act_for(fs_of(req), sender_of(req));
+    else
+        actor_set_current(NULL);
+    return 0;
 }
 
 /* Takes and returns the outcome of a change of names, after syncing it if the mount has the option

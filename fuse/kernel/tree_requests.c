@@ -67,7 +67,7 @@ static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_
     if (to_set & FUSE_SET_ATTR_ATIME_NOW) wanted.atime.tv_nsec = UTIME_NOW;
     if (to_set & FUSE_SET_ATTR_MTIME_NOW) wanted.mtime.tv_nsec = UTIME_NOW;
     struct node node = {0};
-    int rc = check_live(req, id);
+    int rc = prepare_change(req, id);
     if (rc == 0) rc = set_live_attr(req, id, fields_of(to_set), &wanted, &node.attr);
     reply_attr(req, rc, &node);
 }
@@ -97,7 +97,7 @@ static int make(fuse_req_t req, fuse_ino_t dir, const char *name, struct fs_new 
     what.uid = fuse_req_ctx(req)->uid;
     what.gid = fuse_req_ctx(req)->gid;
     *out = (struct node){0};
-    const int rc = check_live(req, dir);
+    const int rc = prepare_change(req, dir);
     return rc < 0 ? rc : fs_create(fs_of(req), (struct fs_name){dir, name}, &what, &out->attr);
 }
 
@@ -126,7 +126,7 @@ static void on_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mo
 }
 
 static void on_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name) {
-    if (is_live(req, dir)) {
+    if (prepare_change(req, dir) == 0) {
         reply_status(req, sync_if_dirsync(req, fs_rmdir(fs_of(req), (struct fs_name){dir, name})));
         return;
     }
@@ -135,7 +135,7 @@ static void on_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name) {
 }
 
 static void on_unlink(fuse_req_t req, fuse_ino_t dir, const char *name) {
-    const int rc = check_live(req, dir);
+    const int rc = prepare_change(req, dir);
     reply_status(req,
                  rc < 0 ? rc
                         : sync_if_dirsync(req, fs_unlink(fs_of(req), (struct fs_name){dir, name})));
@@ -143,7 +143,7 @@ static void on_unlink(fuse_req_t req, fuse_ino_t dir, const char *name) {
 
 static void on_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name) {
     struct node node = {0};
-    int rc = check_live(req, dir);
+    int rc = prepare_change(req, dir);
     if (rc == 0 && !is_live(req, id)) rc = -EXDEV;
     if (rc == 0) rc = fs_link(fs_of(req), id, (struct fs_name){dir, name}, &node.attr);
     reply_entry(req, sync_if_dirsync(req, rc), &node);
@@ -159,7 +159,7 @@ static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
 
 static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, unsigned flags) {
     struct fs *const fs = fs_of(req);
-    if (!is_live(req, from.dir) || !is_live(req, to.dir)) return -EROFS;
+    if (prepare_change(req, from.dir) < 0 || !is_live(req, to.dir)) return -EROFS;
     /* This error makes mv copy, into a directory that does keep history. */
     if (would_turn_history_off(req, from) ||
         (flags == RENAME_EXCHANGE && would_turn_history_off(req, to)))

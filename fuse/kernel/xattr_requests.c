@@ -77,7 +77,7 @@ static bool drops_setgid(fuse_req_t req, fuse_ino_t id, const char *name) {
 /* The kernel lets anyone who may write to a directory change its user attributes, but what is kept
  * is for the mount's owner to decide. */
 static int check_change(fuse_req_t req, fuse_ino_t id, const char *name) {
-    const int rc = check_live(req, id);
+    const int rc = prepare_change(req, id);
     if (rc < 0 || strcmp(name, FS_HISTORY_NAME) != 0) return rc;
     return views_is_owner(views_of(req), caller_of(req)) ? 0 : -EPERM;
 }

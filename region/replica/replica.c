@@ -218,7 +218,8 @@ int replica_begin(struct region_set *set, struct env *to, const struct replica_o
     struct replica *r = calloc(1, sizeof *r);
     if (!r) return vv_fail_memory(err);
     *r = (struct replica){.set = set, .to = to, .options = options};
-    if (features_allow(&set->features, USE_REBUILDING, err) < 0 || open_previous(r, err) < 0 ||
+    const struct features features = set_get_features(set);
+    if (features_allow(&features, USE_REBUILDING, err) < 0 || open_previous(r, err) < 0 ||
         take_moment(r, err) < 0 || take_settings(r, err) < 0) {
         replica_free(r);
         return vv_error_code(err);

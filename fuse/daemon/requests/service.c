@@ -38,14 +38,19 @@ static void refresh(void *context, const struct undo_notice *notice) {
 
 int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err) {
     *out = (struct service_fs){.is_borrowed = service->mounts};
-    if (!out->is_borrowed) return fs_open(service->db, &out->fs, err);
-    out->fs = mounts_fs(service->mounts);
-    out->listener = (struct undo_listener){refresh, service->mounts};
+    if (out->is_borrowed) {
+        out->fs = mounts_fs(service->mounts);
+        out->listener = (struct undo_listener){refresh, service->mounts};
+    } else if (fs_open(service->db, &out->fs, err) < 0) {
+        return vv_error_code(err);
+    }
+    actors_act_for(out->fs, service->sender);
     return 0;
 }
 
 int service_close_fs(const struct service_fs *tree, int rc, vv_error *err) {
     vv_error close_err;
+    actor_set_current(NULL);
     if (tree->is_borrowed || fs_close(tree->fs, &close_err) == 0 || rc < 0) return rc;
     return vv_fail_as(err, &close_err);
 }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "fs/core/actors.h"
 #include "fs/history/paths.h"
 #include "fs/undo/notice.h"
 #include "fuse/daemon/requests/reply_stream.h"
@@ -14,6 +15,7 @@ struct service {
     struct varve *db;
     const char *store;
     struct mounts *mounts; /* NULL outside the daemon. */
+    struct sender sender;  /* Of the request that is being served. */
 };
 
 /* Commits every write that has returned. */
@@ -33,6 +35,7 @@ struct service_fs {
     struct undo_listener listener; /* Invalidates the kernel's caches. */
 };
 
+/* Until service_close_fs, the thread acts for the sender. */
 int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err);
 
 /* After work whose outcome was `rc` and *err. Returns the first failure of the two. */

@@ -1,5 +1,7 @@
 #include "fuse/daemon/requests/unmounted.h"
 
+#include <unistd.h>
+
 #include "base/address.h"
 #include "fs/fsck/fs_check.h"
 #include "fuse/daemon/requests/handlers.h"
@@ -69,6 +71,7 @@ static int check_closed(struct unmounted *u, struct reply_stream *out) {
 int unmounted_answer(struct unmounted *u, struct reply_stream *out) {
     if (u->files.env) return check_closed(u, out);
     if (!system_is_read_only(u->db)) control_unlink(u->store); /* If a killed daemon left it. */
-    const struct service service = {.db = u->db, .store = u->store};
+    const struct service service = {
+        .db = u->db, .store = u->store, .sender = {geteuid(), getpid()}};
     return store_close(u->db, service_handle(&service, u->request, out), out->err);
 }

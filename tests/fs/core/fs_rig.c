@@ -31,6 +31,7 @@ int fs_rig_setup(void **state) {
 }
 
 int fs_rig_teardown(void **state) {
+    actor_set_current(NULL);
     struct fs_rig *const t = *state;
     const int rc = close_all(t);
     mem_env_free(t->env);
@@ -73,6 +74,14 @@ int64_t fs_rig_moment(struct fs_rig *t) {
     const int64_t now = varve_now(t->db);
     assert_ok(varve_fix_past(t->db, now, &test_error));
     return now;
+}
+
+void fs_rig_act_as(uint32_t uid, const char *programs, uint32_t run) {
+    struct actor actor = {.uid = uid, .run = run};
+    char *const words = strdup(programs);
+    for (char *rest = words; rest;) actor_add_program(&actor, strsep(&rest, " "));
+    free(words);
+    actor_set_current(&actor);
 }
 
 uint64_t fs_rig_mkdir(struct fs_rig *t, struct fs_name name) {

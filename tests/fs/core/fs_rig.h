@@ -1,6 +1,7 @@
 /* The filesystem, unmounted, on an in-memory disk. Any failure fails the test. */
 #pragma once
 
+#include "fs/core/actors.h"
 #include "fs/core/fs.h"
 #include "tests/support/mem_env.h"
 #include "tests/support/test.h"
@@ -27,6 +28,10 @@ void fs_rig_cut_power(struct fs_rig *t);
 
 /* Commits buffered writes, and returns a time that shows the present as it is now. */
 int64_t fs_rig_moment(struct fs_rig *t);
+
+/* Makes this thread act as that user, in that run or with 0 in none. `programs` has the program
+ * and those above it, with spaces between. actors_begin_run and actors_end_run make runs. */
+void fs_rig_act_as(uint32_t uid, const char *programs, uint32_t run);
 
 /* These return the new inode's id. The file is left open. */
 uint64_t fs_rig_mkdir(struct fs_rig *t, struct fs_name name);

@@ -24,7 +24,7 @@ struct image {
     bool *written;  /* By page. */
 };
 
-struct run {
+struct byte_run {
     struct fs_rig *rig;
     struct rng rng;
     uint64_t id;
@@ -43,7 +43,7 @@ static void image_free(struct image *image) {
 }
 
 /* Mostly at or beside the edge of a page or a chunk. */
-static size_t pick_offset(struct run *r) {
+static size_t pick_offset(struct byte_run *r) {
     static const uint32_t grains[] = {1, PAGE, CHUNK};
     const uint32_t grain = RNG_PICK(&r->rng, grains);
     const size_t edge = (size_t)rng_below(&r->rng, r->capacity / grain + 1) * grain;
@@ -51,7 +51,7 @@ static size_t pick_offset(struct run *r) {
     return near ? VV_MIN(near - 1, r->capacity) : 0;
 }
 
-static void write_some(struct run *r) {
+static void write_some(struct byte_run *r) {
     static const uint32_t longest[] = {10, PAGE, 3 * PAGE, 3 * CHUNK};
     struct image *const image = &r->present;
     const size_t from = rng_one_in(&r->rng, 3) ? image->size : pick_offset(r);
@@ -66,7 +66,7 @@ static void write_some(struct run *r) {
     image->size = VV_MAX(image->size, from + len);
 }
 
-static void resize(struct run *r) {
+static void resize(struct byte_run *r) {
     struct image *const image = &r->present;
     image->size = rng_one_in(&r->rng, 6) ? 0 : pick_offset(r);
     fs_rig_truncate(r->rig, r->id, image->size);
@@ -75,7 +75,7 @@ static void resize(struct run *r) {
     memset(image->written + kept, false, r->capacity / PAGE - kept);
 }
 
-static void allocate(struct run *r) {
+static void allocate(struct byte_run *r) {
     struct image *const image = &r->present;
     const size_t ends[] = {pick_offset(r), pick_offset(r)};
     const struct span span = {VV_MIN(ends[0], ends[1]), VV_MAX(ends[0], ends[1])};
@@ -91,7 +91,7 @@ static void allocate(struct run *r) {
 }
 
 /* From the file's own past, or from elsewhere in its present. */
-static void copy_some(struct run *r) {
+static void copy_some(struct byte_run *r) {
     struct image *const image = &r->present;
     const struct image *source = &r->past[rng_below(&r->rng, MAX_PAST)];
     if (!source->bytes || rng_one_in(&r->rng, 2)) source = image;
@@ -117,7 +117,7 @@ static void copy_some(struct run *r) {
     image->size = VV_MAX(image->size, to + len);
 }
 
-static void compare_seek(struct run *r, const struct image *image) {
+static void compare_seek(struct byte_run *r, const struct image *image) {
     const size_t from = pick_offset(r);
     const enum fs_seek_goal goal = rng_one_in(&r->rng, 2) ? FS_SEEK_DATA : FS_SEEK_HOLE;
     size_t at = from;
@@ -128,7 +128,7 @@ static void compare_seek(struct run *r, const struct image *image) {
                      finds ? (int64_t)VV_MIN(at, image->size) : -ENXIO);
 }
 
-static void remember(struct run *r) {
+static void remember(struct byte_run *r) {
     struct image *const copy = &r->past[rng_below(&r->rng, MAX_PAST)];
     if (!copy->bytes) *copy = image_new(r->capacity);
     copy->time = fs_rig_moment(r->rig);
@@ -137,7 +137,7 @@ static void remember(struct run *r) {
     memcpy(copy->written, r->present.written, r->capacity / PAGE);
 }
 
-static void compare(struct run *r, const struct image *image) {
+static void compare(struct byte_run *r, const struct image *image) {
     const struct fs_ref file = {r->id, image->time};
     size_t pages = 0;
     for (size_t i = 0; i < r->capacity / PAGE; i++) pages += image->written[i];
@@ -155,7 +155,7 @@ static void compare(struct run *r, const struct image *image) {
     assert_slice_equal(slice_of(got, wanted.len), wanted);
 }
 
-static void step(struct run *r) {
+static void step(struct byte_run *r) {
     const uint32_t choice = rng_below(&r->rng, 100);
     if (choice < 40) {
         write_some(r);
@@ -181,8 +181,8 @@ static void step(struct run *r) {
 }
 
 static void run_against_array(struct fs_rig *t, size_t chunks, int steps) {
-    struct run r = {t, rng_for_test(chunks), fs_rig_create(t, IN_ROOT("f"), ""), chunks * CHUNK,
-                    .present = image_new(chunks * CHUNK)};
+    struct byte_run r = {t, rng_for_test(chunks), fs_rig_create(t, IN_ROOT("f"), ""),
+                         chunks * CHUNK, .present = image_new(chunks * CHUNK)};
     for (int i = 0; i < steps; i++) {
         step(&r);
         compare(&r, &r.present);

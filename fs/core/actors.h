@@ -1,0 +1,33 @@
+/* Records who makes each change, and keeps the runs. fs/history/who.h reads what is recorded, and
+ * docs/internals/filesystem.md says how it works. Any thread may call anything. */
+#pragma once
+
+#include "fs/core/actor_rows.h"
+
+/* The sender of a request. */
+struct sender {
+    uint32_t uid;
+    pid_t thread; /* As the daemon's /proc shows it, or 0 if that does not. */
+};
+
+/* Makes the sender the current actor of this thread. Hold no lock of the filesystem. */
+void actors_act_for(struct fs *fs, struct sender sender);
+
+/* The innermost run that a process or thread is in, or 0. Hold no lock of the filesystem. */
+uint32_t actors_run_of(struct fs *fs, pid_t thread);
+
+/* Call it before committing a change to an inode, and store the result as the inode's actor.
+ * Returns the number of the thread's current actor, which it stores if need be, and notes the inode
+ * in the index of that actor's runs. Equal actors may get different numbers, as after a remount.
+ *
+ * A failure is logged and gives ACTOR_UNKNOWN, since it must not keep anyone from writing. */
+uint32_t actors_record(struct fs *fs, uint64_t id);
+
+/* Starts a run, and sets its number and start. Give it its name, program and is_undo; its user is
+ * that of the thread's current actor, and it lies within that actor's run. The thread then acts in
+ * the new run. -EINVAL if the name could be taken for a number or for "last". */
+int actors_begin_run(struct fs *fs, struct run *run, vv_error *err);
+
+/* Says that the run's command has exited. Later changes in the run are marked as such. A thread
+ * that acts in the run goes back to the one around it. */
+int actors_end_run(struct fs *fs, uint32_t number, int status, vv_error *err);

@@ -1,0 +1,50 @@
+/* What the actors*.c files share. */
+#pragma once
+
+#include <pthread.h>
+
+#include "fs/core/actors.h"
+#include "fs/core/processes.h"
+
+/* An actor's row is stored again if it is used this long after it last was. Its commit time thus
+ * tells retention whether any change that is still kept can have been made by it. */
+#define ACTOR_REFRESH_NS VV_NS_PER_HOUR
+
+enum {
+    ACTORS_CACHED = 1 << 12,
+    ACTORS_PROBES = 8,
+    INDEX_CELLS_CACHED = 1 << 12,
+};
+
+struct actors {
+    struct varve *db;
+    struct processes *processes;
+
+    pthread_mutex_t mu; /* Guards the rest, and is held while the table is written. */
+    struct actor_rows rows;
+    bool is_loaded; /* The table exists, and the counters have been read from it. */
+    int64_t retry_ns;
+    struct actor_counters counters;
+    struct known_actor {
+        uint64_t fingerprint; /* 0 in a free slot. */
+        uint32_t number;
+        uint32_t run; /* 0 if retention has removed the run that its process is in. */
+        bool is_nested;
+        uint32_t exited;
+        int64_t stored; /* On the store's clock. */
+    } known[ACTORS_CACHED];
+    struct indexed_group {
+        uint32_t run;
+        uint64_t group;
+    } indexed[INDEX_CELLS_CACHED];
+};
+
+struct actors *actors_new(struct varve *db); /* NULL if there is no memory. */
+void actors_free(struct actors *a);          /* Accepts NULL. */
+
+/* Finds the table, without making it. */
+int actors_get_rows(struct actors *a, struct actor_rows *out, vv_error *err);
+
+/* For writing to the table, also on a full disk. */
+int actors_new_batch(struct actors *a, struct varve_batch **out, vv_error *err);
+int actors_commit_batch(struct varve_batch *batch, int64_t *time, vv_error *err); /* Frees it. */

@@ -1,0 +1,35 @@
+/* Finds out from /proc which program a process is, which programs are above it and which run it is
+ * in, and remembers that for a bounded number of processes. Any thread may call anything.
+ *
+ * A process is in its parent's run. Since a process can lose its parents, `varve run` also gives it
+ * a tag: a random hard limit on file locks. Linux does not enforce that limit, every descendant
+ * inherits it, and only root can raise it again. */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "fs/core/actor.h"
+
+#define RUN_TAG_RESOURCE RLIMIT_LOCKS
+#define RUN_TAG_MIN (UINT64_C(1) << 61)
+#define RUN_TAG_MAX (UINT64_C(1) << 62)
+
+struct processes;
+
+/* Returns the run of a process that has this tag and real user, and whose parent is in the run
+ * `inherited`, which may be 0. */
+typedef uint32_t run_chooser(void *context, uint32_t inherited, uint64_t tag, uint32_t uid);
+
+/* NULL if there is no memory. */
+struct processes *processes_new(run_chooser *choose, void *context);
+void processes_free(struct processes *all); /* Accepts NULL. */
+
+/* Sets the programs and the run, of which a thread that cannot be seen has none. */
+void processes_describe(struct processes *all, pid_t thread, struct actor *out);
+
+/* For a process whose run has changed. */
+void processes_forget(struct processes *all, pid_t pid);
+
+/* These two are 0 if the process has none, or cannot be seen. */
+uint64_t process_tag(pid_t pid);
+pid_t process_parent(pid_t pid);

@@ -1,0 +1,10 @@
+/* The store's side of a WHO that a user has typed. tools/history/who_flags.h is the command's. */
+#pragma once
+
+#include "fs/history/who.h"
+#include "fuse/daemon/requests/service.h"
+
+/* Finds the run and the times, and tells the user what the times resolved to. `who` borrows from
+ * `asked`, which may be NULL to choose every change. */
+int user_who_resolve(const struct service *service, const struct rows *rows, const Wire__Who *asked,
+                     struct who *who, struct reply_stream *out);
