@@ -9,7 +9,7 @@
 enum {
     WIRE_VERSION = 2,
     WIRE_HEADER_SIZE = 12,
-    WIRE_MAX_BODY = 1 << 20, /* Of a Request or a Reply. */
+    WIRE_MAX_BODY = 1 << 26, /* Of a Request or a Reply, whose paths may be of any depth. */
     WIRE_MAX_ERRNO = 4095,   /* Linux has none higher, so a peer that sends one is at fault. */
 };
 

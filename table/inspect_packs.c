@@ -1,5 +1,6 @@
 #include "table/inspect_packs.h"
 
+#include "base/cancel.h"
 #include "region/repair/repair_state.h"
 #include "table/db.h"
 
@@ -60,7 +61,8 @@ int inspect_packs(struct varve *db, inspect_pack_visitor *visit, void *context, 
     int status = packs_list(db->packs, &ids, err);
     for (size_t i = 0; status == 0 && i < ids.len; i++) {
         struct pack_totals totals = {.id = ids.at[i]};
-        status = inspect_pack(db, totals.id, add_record, &totals, err);
+        status = cancel_check(err);
+        if (status == 0) status = inspect_pack(db, totals.id, add_record, &totals, err);
         if (status == 0)
             status = visit(context, &totals);
         else if (status == -EBADMSG)

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "fs/core/change.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/tree_walk.h"
 #include "table/system_tables.h"
 
 static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {
@@ -55,28 +56,19 @@ static int drop_name(struct fs *fs, struct fs_name name, uint64_t id) {
     return rc;
 }
 
-struct emptying {
-    struct fs *fs;
-    uint64_t dir;
-};
-
-static int empty_directory(struct fs *fs, uint64_t dir, vv_error *err);
-
-/* From the bottom up, so that what a crash leaves can still be found from the top. */
-static int drop_entry(void *context, const struct fs_entry *entry, vv_error *err) {
-    const struct emptying *const e = context;
-    if (S_ISDIR(entry->type) && empty_directory(e->fs, entry->id, err) < 0)
-        return vv_error_code(err);
-    const int rc = drop_name(e->fs, (struct fs_name){e->dir, entry->name}, entry->id);
+static int drop_entry(void *fs, const struct tree_position *at, vv_error *err) {
+    const int rc = drop_name(fs, (struct fs_name){at->dir, at->entry->name}, at->entry->id);
     return rc < 0 ? fault_describe(rc, "delete an unfinished restore", err) : 0;
 }
 
-static int empty_directory(struct fs *fs, uint64_t dir, vv_error *err) {
-    return rows_walk_entries(&fs->rows, fs_live(dir), drop_entry, &(struct emptying){fs, dir}, err);
+/* From the bottom up, so that what a crash leaves can still be found from the top. */
+static int drop_unless_directory(void *fs, const struct tree_position *at, vv_error *err) {
+    return S_ISDIR(at->entry->type) ? 1 : drop_entry(fs, at, err);
 }
 
 int orphan_delete_tree(struct fs *fs, uint64_t id, vv_error *err) {
-    if (empty_directory(fs, id, err) < 0) return vv_error_code(err);
+    static const struct tree_visitor dropping = {drop_unless_directory, drop_entry, 0};
+    if (tree_walk(&fs->rows, fs_live(id), NULL, &dropping, fs, err) < 0) return vv_error_code(err);
     struct inode *const inode = inode_lock_if_cached(fs, id);
     if (!inode) return delete_rows(&fs->rows, id, err);
     const int rc = orphan_delete(fs, inode, err);

@@ -169,8 +169,28 @@ int rows_get_entry(const struct rows *rows, struct fs_ref dir, const char *name,
 int rows_list_entries(const struct rows *rows, struct fs_ref dir, uint64_t cookie,
                       fs_entry_visitor *visit, void *context, vv_error *err);
 
-/* Visits all entries, with no scan open meanwhile: a visitor may take long, and descend. A negative
- * result ends the walk and is returned. */
+/* Reads a directory's entries a page at a time, with no scan open in between. */
+struct entry_reader {
+    struct fs_ref dir;
+    uint64_t cookie; /* Of the last entry that was returned. */
+    struct buf page;
+    size_t offset;
+    bool is_last_page;
+};
+
+static inline struct entry_reader entry_reader_start(struct fs_ref dir) {
+    return (struct entry_reader){.dir = dir, .cookie = FS_COOKIE_START};
+}
+
+/* The entry's name is borrowed until the next call on the reader. */
+int entry_reader_next(const struct rows *rows, struct entry_reader *reader, struct fs_entry *out,
+                      vv_error *err);
+
+/* Frees its memory. It can still go on from where it was. */
+void entry_reader_release(struct entry_reader *reader);
+
+/* Visits all entries in that way, so a visitor may take long. A negative result ends the walk and
+ * is returned. To go through subdirectories too, use tree_walk.h. */
 typedef int rows_entry_walker(void *context, const struct fs_entry *entry, vv_error *err);
 int rows_walk_entries(const struct rows *rows, struct fs_ref dir, rows_entry_walker *visit,
                       void *context, vv_error *err);

@@ -136,25 +136,43 @@ static bool add_to_page(void *context, const struct fs_entry *entry) {
     return page->len < WALK_PAGE_BYTES;
 }
 
+int entry_reader_next(const struct rows *rows, struct entry_reader *reader, struct fs_entry *out,
+                      vv_error *err) {
+    struct buf *const page = &reader->page;
+    if (reader->offset == page->len && !reader->is_last_page) {
+        buf_clear(page);
+        reader->offset = 0;
+        if (rows_list_entries(rows, reader->dir, reader->cookie, add_to_page, page, err) < 0 ||
+            buf_check(page, err) < 0)
+            return vv_error_code(err);
+        reader->is_last_page = page->len < WALK_PAGE_BYTES;
+    }
+    if (reader->offset == page->len) return 0;
+    struct cursor c = cursor_over(slice_from(buf_slice(page), reader->offset));
+    out->id = cursor_u64(&c);
+    out->type = cursor_u32(&c);
+    out->cookie = reader->cookie = cursor_u64(&c);
+    out->name = (const char *)cursor_sized(&c).ptr;
+    VV_ASSERT(out->name); /* Each is stored with its NUL. */
+    reader->offset = page->len - c.rest.len;
+    return 1;
+}
+
+void entry_reader_release(struct entry_reader *reader) {
+    if (reader->offset < reader->page.len) reader->is_last_page = false;
+    buf_free(&reader->page);
+    reader->offset = 0;
+}
+
 int rows_walk_entries(const struct rows *rows, struct fs_ref dir, rows_entry_walker *visit,
                       void *context, vv_error *err) {
-    struct buf page = {0};
-    struct fs_entry entry = {.cookie = FS_COOKIE_START};
-    int rc;
-    do {
-        buf_clear(&page);
-        rc = rows_list_entries(rows, dir, entry.cookie, add_to_page, &page, err);
-        if (rc == 0) rc = buf_check(&page, err);
-        for (struct cursor c = cursor_over(buf_slice(&page)); rc >= 0 && cursor_more(&c);) {
-            entry.id = cursor_u64(&c);
-            entry.type = cursor_u32(&c);
-            entry.cookie = cursor_u64(&c);
-            entry.name = (const char *)cursor_sized(&c).ptr;
-            rc = visit(context, &entry, err);
-        }
-    } while (rc >= 0 && page.len >= WALK_PAGE_BYTES);
-    buf_free(&page);
-    return VV_MIN(rc, 0);
+    struct entry_reader reader = entry_reader_start(dir);
+    int rc = 0;
+    for (struct fs_entry entry;
+         rc >= 0 && (rc = entry_reader_next(rows, &reader, &entry, err)) > 0;)
+        rc = visit(context, &entry, err);
+    entry_reader_release(&reader);
+    return rc;
 }
 
 void rows_put_name(const struct rows *rows, struct varve_batch *batch, struct fs_name name,

@@ -2,8 +2,21 @@
 
 #include <inttypes.h>
 
+#include "base/cancel.h"
 #include "base/env/object.h"
 #include "fs/fsck/name_pairs.h"
+#include "fs/undo/id_map.h"
+
+enum {
+    STEPS_PER_SHORTCUT = 64
+};
+
+/* What earlier climbs have found, so that a deep tree is not climbed anew from each directory. For
+ * some of the directories on the way: the top, and 1 more than the time of the climb. */
+struct shortcuts {
+    struct id_map tops;
+    struct id_map times;
+};
 
 struct inode_scan {
     const struct pass *pass;
@@ -16,20 +29,42 @@ struct inode_scan {
     bool is_counting; /* Else the inode's cells could not all be read. */
     int64_t oldest_attr;
     struct name_pairs pairs;
+    struct shortcuts shortcuts;
 };
 
-/* Follows names upwards, until it reaches the root or an inode without a name, or finds a loop. */
-static int climb(const struct rows *rows, struct fs_ref from, uint64_t *top, vv_error *err) {
+static int climb_noting(const struct inode_scan *s, struct fs_ref from, uint64_t *top,
+                        object_ids *passed, vv_error *err) {
     *top = from.id;
     /* Brent's method: a loop further up comes back to the mark. */
     for (uint64_t steps = 1, mark = 0; *top != FS_ROOT_ID && *top != mark; steps++) {
+        if (id_map_get(&s->shortcuts.times, *top) == (uint64_t)from.as_of + 1) {
+            *top = id_map_get(&s->shortcuts.tops, *top);
+            return *top == FS_ROOT_ID;
+        }
+        if (cancel_check(err) < 0) return vv_error_code(err);
+        if (steps % STEPS_PER_SHORTCUT == 0 && !VEC_PUSH(passed, *top)) return vv_fail_memory(err);
         if ((steps & (steps - 1)) == 0) mark = *top;
         char name[FS_MAX_NAME + 1];
-        const int found = rows_get_link(rows, (struct fs_ref){*top, from.as_of}, top, name, err);
+        const int found =
+            rows_get_link(s->pass->rows, (struct fs_ref){*top, from.as_of}, top, name, err);
         if (found <= 0) return found;
         if (*top == from.id) break;
     }
     return 1;
+}
+
+/* Follows names upwards, until it reaches the root or an inode without a name, or finds a loop.
+ * Returns 0 for an inode without a name, and else 1. */
+static int climb(struct inode_scan *s, struct fs_ref from, uint64_t *top, vv_error *err) {
+    object_ids passed = {0};
+    int rc = climb_noting(s, from, top, &passed, err);
+    const bool is_loop = rc > 0 && *top != FS_ROOT_ID;
+    for (size_t i = 0; rc >= 0 && !is_loop && *top && i < passed.len; i++)
+        if (id_map_set(&s->shortcuts.tops, passed.at[i], *top, err) < 0 ||
+            id_map_set(&s->shortcuts.times, passed.at[i], (uint64_t)from.as_of + 1, err) < 0)
+            rc = vv_error_code(err);
+    VEC_FREE(&passed);
+    return rc;
 }
 
 /* ---- One inode ---- */
@@ -40,7 +75,7 @@ static int note_unless_staged(void *context, const struct problem *problem, vv_e
     const struct pass *const p = s->pass;
     const int64_t time = p->is_past ? period_last(p->rows, problem->period, p->as_of) : p->as_of;
     uint64_t top = 0;
-    const int has_name = climb(p->rows, (struct fs_ref){problem->id, time}, &top, err);
+    const int has_name = climb(s, (struct fs_ref){problem->id, time}, &top, err);
     if (ignore_damage(has_name) < 0) return has_name;
     if (has_name == 0 && (p->is_past || object_ids_have(&s->orphans, top))) return 0;
     return p->on_problem(p->context, problem, err);
@@ -121,12 +156,12 @@ static void begin_inode(struct inode_scan *s, uint64_t id) {
 
 /* Climbing from every directory would be slow. But every loop has a directory that is no newer than
  * its parent; and in the past, one whose move closed the loop. So only those are tried. */
-static int look_for_cycle(const struct inode_scan *s, const struct name_cell *link,
+static int look_for_cycle(struct inode_scan *s, const struct name_cell *link,
                           const struct varve_cell *cell, struct period period, vv_error *err) {
     const struct pass *const p = s->pass;
     if (link->name.dir < link->id && !(p->is_past && cell->committed > s->oldest_attr)) return 0;
     uint64_t top = 0;
-    const int rc = climb(p->rows, (struct fs_ref){link->id, pass_time(p, period)}, &top, err);
+    const int rc = climb(s, (struct fs_ref){link->id, pass_time(p, period)}, &top, err);
     if (rc <= 0 || top != link->id) return ignore_damage(VV_MIN(rc, 0));
     return pass_note(p, (struct problem){FSCK_CYCLE, link->id, period, NULL, NULL}, err,
                      "it is its own ancestor");
@@ -238,6 +273,8 @@ int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t 
     *highest_id = VV_MAX(*highest_id, s->highest_id);
     inode_counts_free(&s->counter);
     VEC_FREE(&s->orphans);
+    id_map_free(&s->shortcuts.tops);
+    id_map_free(&s->shortcuts.times);
     free(s);
     return rc;
 }

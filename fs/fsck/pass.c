@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/cancel.h"
+
 int pass_ignore(void *context, const struct problem *problem, vv_error *err) {
     (void)context, (void)problem, (void)err;
     return 0;
@@ -30,7 +32,7 @@ static int scan(const struct pass *p, struct varve_query query, history_visitor 
     struct varve_scan *cells = NULL;
     int rc = varve_scan_open(pass_table(p), &query, &cells, err);
     for (struct varve_cell cell; rc == 0 && (rc = varve_scan_next(cells, &cell, err)) > 0;)
-        rc = visit(context, &cell, p->window, err);
+        rc = cancel_check(err) < 0 ? vv_error_code(err) : visit(context, &cell, p->window, err);
     varve_scan_close(cells);
     return rc;
 }

@@ -25,30 +25,33 @@ struct search {
 static void put_number(struct buf *path, uint64_t id) {
     char text[sizeof "<inode 18446744073709551615>"];
     (void)snprintf(text, sizeof text, "<inode %" PRIu64 ">", id);
-    buf_put(path, slice_of_string(text));
+    fs_path_put_backwards(path, text);
 }
 
-/* Detects loops by Brent's method: `mark` is the last ancestor at a depth that is a power of
- * two. */
-static void put_path(struct search *s, struct fs_name name, int64_t time, unsigned depth,
-                     uint64_t mark) {
+/* Writes it backwards. Detects loops by Brent's method: `mark` is the last ancestor at a depth that
+ * is a power of two. */
+static void put_path(struct search *s, struct fs_name name, int64_t time) {
     const struct rows *const rows = s->pass.rows;
-    struct link_name up;
-    vv_error ignored;
-    int found = 0;
-    if (name.dir != FS_ROOT_ID && name.dir != mark && depth < FS_MAX_DEPTH) {
-        found = rows_get_link(rows, (struct fs_ref){name.dir, time}, &up.dir, up.name, &ignored);
-        if (found < 0) found = rows_get_link(rows, fs_live(name.dir), &up.dir, up.name, &ignored);
+    fs_path_put_backwards(&s->path, name.name);
+    uint64_t dir = name.dir;
+    for (uint64_t depth = 1, mark = 0; dir != FS_ROOT_ID && dir != mark; depth++) {
+        struct link_name up;
+        vv_error ignored;
+        int found = rows_get_link(rows, (struct fs_ref){dir, time}, &up.dir, up.name, &ignored);
+        if (found < 0) found = rows_get_link(rows, fs_live(dir), &up.dir, up.name, &ignored);
+        if (found <= 0) break;
+        fs_path_put_backwards(&s->path, up.name);
+        if ((depth & (depth - 1)) == 0) mark = dir;
+        dir = up.dir;
     }
-    if (found > 0)
-        put_path(s, link_name_of(&up), time, depth + 1, depth & (depth - 1) ? mark : name.dir);
-    else if (name.dir != FS_ROOT_ID)
-        put_number(&s->path, name.dir);
-    buf_put_u8(&s->path, '/');
-    buf_put(&s->path, slice_of_string(name.name));
+    if (dir == FS_ROOT_ID)
+        buf_put_u8(&s->path, '/');
+    else
+        put_number(&s->path, dir);
 }
 
 static int report_path(struct search *s, struct period period, vv_error *err) {
+    fs_path_turn_round(&s->path);
     buf_put_u8(&s->path, '\0');
     int rc = buf_check(&s->path, err);
     if (rc == 0)
@@ -66,7 +69,7 @@ static int64_t end_of(const struct search *s, struct period period) {
 }
 
 static int report_name(struct search *s, struct fs_name name, struct period period, vv_error *err) {
-    put_path(s, name, end_of(s, period), 1, 0);
+    put_path(s, name, end_of(s, period));
     return report_path(s, period, err);
 }
 

@@ -1,5 +1,8 @@
 #include "fs/history/links.h"
 
+#include "base/cancel.h"
+#include "fs/history/paths.h"
+
 enum {
     MAX_TRIED = 64
 };
@@ -43,20 +46,6 @@ int links_find(const struct rows *rows, struct fs_ref file, links_visitor *match
     return rc < 0 ? rc : search.is_found;
 }
 
-/* A path is found from its end, so it is written backwards and then turned round. */
-static void put_backwards(struct buf *path, const char *part) {
-    if (path->len > 0 && *part) buf_put_u8(path, '/');
-    for (size_t i = strlen(part); i-- > 0;) buf_put_u8(path, (uint8_t)part[i]);
-}
-
-static void turn_round(struct buf *path) {
-    for (size_t i = 0; i < path->len / 2; i++) {
-        const uint8_t byte = path->ptr[i];
-        path->ptr[i] = path->ptr[path->len - 1 - i];
-        path->ptr[path->len - 1 - i] = byte;
-    }
-}
-
 /* `path` may be NULL. */
 static int climb(const struct rows *rows, struct fs_ref top, uint64_t dir, struct buf *path,
                  vv_error *err) {
@@ -64,10 +53,11 @@ static int climb(const struct rows *rows, struct fs_ref top, uint64_t dir, struc
         if (dir == FS_ROOT_ID) return 0;
         if (steps == ROWS_MAX_CLIMB)
             return vv_fail(err, -EBADMSG, "a directory is its own ancestor");
+        if (cancel_check(err) < 0) return vv_error_code(err);
         char name[FS_MAX_NAME + 1];
         const int found = rows_get_link(rows, (struct fs_ref){dir, top.as_of}, &dir, name, err);
         if (found <= 0) return found;
-        if (path) put_backwards(path, name);
+        if (path) fs_path_put_backwards(path, name);
     }
     return 1;
 }
@@ -80,12 +70,12 @@ int links_get_path(const struct rows *rows, const struct subtree *tree, struct f
                    struct buf *out, vv_error *err) {
     buf_clear(out);
     if (name.dir != 0) {
-        put_backwards(out, name.name);
+        fs_path_put_backwards(out, name.name);
         const int found = climb(rows, tree->top, name.dir, out, err);
         if (found <= 0) return found;
     }
-    put_backwards(out, tree->path);
-    turn_round(out);
+    fs_path_put_backwards(out, tree->path);
+    fs_path_turn_round(out);
     buf_put_u8(out, '\0');
     return buf_check(out, err) < 0 ? vv_error_code(err) : 1;
 }

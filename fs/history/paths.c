@@ -1,11 +1,14 @@
 #include "fs/history/paths.h"
 
 #include "base/buf.h"
+#include "base/cursor.h"
+#include "base/vec.h"
+#include "fs/core/tree_walk.h"
 #include "fs/history/history.h"
 
 static int check_path(const char *path, vv_error *err) {
     if (!*path) return 0;
-    for (unsigned depth = 0; depth < FS_MAX_DEPTH; depth++) {
+    for (;;) {
         const size_t len = strcspn(path, "/");
         if (len > FS_MAX_NAME)
             return vv_fail(err, -ENAMETOOLONG, "a name is longer than %d bytes", FS_MAX_NAME);
@@ -14,7 +17,6 @@ static int check_path(const char *path, vv_error *err) {
         if (!path[len]) return 0;
         path += len + 1;
     }
-    return vv_fail(err, -ENAMETOOLONG, "a path has more than %d components", FS_MAX_DEPTH);
 }
 
 const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]) {
@@ -28,6 +30,19 @@ const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1
 bool fs_path_is_within(const char *path, const char *top) {
     const size_t len = strlen(top);
     return len == 0 || (strncmp(path, top, len) == 0 && (!path[len] || path[len] == '/'));
+}
+
+void fs_path_put_backwards(struct buf *path, const char *part) {
+    if (path->len > 0 && *part) buf_put_u8(path, '/');
+    for (size_t i = strlen(part); i-- > 0;) buf_put_u8(path, (uint8_t)part[i]);
+}
+
+void fs_path_turn_round(struct buf *path) {
+    for (size_t i = 0; i < path->len / 2; i++) {
+        const uint8_t byte = path->ptr[i];
+        path->ptr[i] = path->ptr[path->len - 1 - i];
+        path->ptr[path->len - 1 - i] = byte;
+    }
 }
 
 int fs_path_check_depth(unsigned depth, vv_error *err) {
@@ -58,6 +73,25 @@ int history_path_resolve(const struct rows *rows, const char *path, int64_t as_o
 
 /* ---- Bindings ---- */
 
+/* An open scan takes far more memory than a small directory's entries. So below a certain depth a
+ * directory is read ahead, which closes its scan unless it is a large one. */
+enum {
+    OPEN_LEVELS = 32,
+    READ_AHEAD_BYTES = 128 << 10,
+};
+
+/* One directory of a descent. */
+struct level {
+    uint64_t dir;
+    struct period within;
+    const char *rest; /* What is left of the caller's path after this directory's entry. */
+    size_t path_len;  /* Of the caller's path or, below that, of the directory's. */
+    bool is_below;
+    struct history_cursor entries;
+    struct buf page; /* Bindings that have been read from those. */
+    size_t offset;
+};
+
 struct descent {
     const struct rows *rows;
     int64_t as_of;
@@ -66,60 +100,51 @@ struct descent {
     path_binding_visitor *visit;
     void *context;
     struct buf path; /* The caller's, and the names below it that lead to the binding at hand. */
+    VEC(struct level) levels;
 };
 
-/* One directory of a descent. */
-struct level {
-    struct descent *descent;
-    uint64_t dir;
-    const char *rest; /* What is left of the caller's path after this directory's entry. */
-    size_t path_len;  /* Of the caller's path or, below that, of the directory's. */
-    bool is_below;
-    unsigned depth;
-};
-
-static int enter(const struct level *at, struct path_binding *binding, vv_error *err);
-
-static int visit_entry(void *context, const struct varve_cell *cell, struct period period,
-                       vv_error *err) {
-    const struct level *level = context;
-    char name[FS_MAX_NAME + 1];
-    struct fs_entry entry;
-    if (rows_decode_entry(cell, name, &entry, err) < 0) return vv_error_code(err);
-    struct path_binding binding = {NULL, {level->dir, name}, entry.id, entry.type, period};
-    return enter(level, &binding, err);
+static bool is_in_loop(const struct descent *d, const struct level *next) {
+    if (d->levels.len < TREE_WALK_LOOP_DEPTH) return false;
+    const struct level *const above = &d->levels.at[d->levels.len / 2];
+    return above->dir == next->dir && above->within.from == next->within.from &&
+           above->within.until == next->within.until;
 }
 
-/* Goes through one entry of the directory, or with no name through all. */
-static int scan_entries(struct level *level, const char *name, const struct path_binding *dir,
-                        vv_error *err) {
-    const struct descent *d = level->descent;
-    if (fs_path_check_depth(level->depth, err) < 0) return vv_error_code(err);
-    struct period within = dir->period;
-    const int rc = d->choose ? d->choose(d->context, dir, &within) : 0;
-    if (rc != 0) return rc;
+/* Begins to go through one entry of the directory, or with no name through all. */
+static int push_level(struct descent *d, struct level level, const char *name,
+                      const struct path_binding *dir, vv_error *err) {
+    level.within = dir->period;
+    const int rc = d->choose ? d->choose(d->context, dir, &level.within) : 0;
+    if (rc != 0 || level.within.from >= level.within.until) return rc;
+    if (is_in_loop(d, &level)) return tree_walk_fail_loop(err);
+    if (!VEC_PUSH(&d->levels, level)) return vv_fail_memory(err);
     struct rows_key from;
     struct rows_key to;
-    struct history_query query = {.one_column = name != NULL, .within = within};
+    struct history_query query = {.one_column = name != NULL, .within = level.within};
     if (name)
-        query.cells =
-            rows_entry_query(d->rows, &from, (struct fs_name){level->dir, name}, d->as_of);
+        query.cells = rows_entry_query(d->rows, &from, (struct fs_name){level.dir, name}, d->as_of);
     else
         query.cells =
-            rows_entries_query(&from, &to, (struct fs_ref){level->dir, d->as_of}, FS_COOKIE_START);
-    return history_scan(d->rows, &query, visit_entry, level, err);
+            rows_entries_query(&from, &to, (struct fs_ref){level.dir, d->as_of}, FS_COOKIE_START);
+    return history_cursor_open(d->rows, &query, &d->levels.at[d->levels.len - 1].entries, err);
+}
+
+static void pop_level(struct descent *d) {
+    struct level *const level = &d->levels.at[--d->levels.len];
+    history_cursor_close(&level->entries);
+    buf_free(&level->page);
 }
 
 /* Takes a binding that was found in the directory of `at`. */
-static int enter(const struct level *at, struct path_binding *binding, vv_error *err) {
-    struct descent *d = at->descent;
-    struct level next = {.descent = d, .dir = binding->id, .rest = "", .depth = at->depth + 1};
+static int enter(struct descent *d, const struct level *at, struct path_binding *binding,
+                 vv_error *err) {
+    struct level next = {.dir = binding->id, .rest = ""};
     const bool has_entries = S_ISDIR(binding->type) && fs_keeps_history(binding->id);
     if (*at->rest) {
         char name[FS_MAX_NAME + 1];
         next.rest = fs_path_take_name(at->rest, name);
         next.path_len = at->path_len;
-        return has_entries ? scan_entries(&next, name, binding, err) : 0;
+        return has_entries ? push_level(d, next, name, binding, err) : 0;
     }
 
     d->path.len = at->path_len;
@@ -134,7 +159,49 @@ static int enter(const struct level *at, struct path_binding *binding, vv_error 
     binding->path = (const char *)d->path.ptr;
     const int rc = d->visit(d->context, binding);
     if (rc != 0 || !d->goes_below || !has_entries) return rc;
-    return scan_entries(&next, NULL, binding, err);
+    return push_level(d, next, NULL, binding, err);
+}
+
+/* Reads at least `bytes` of bindings, unless the directory ends first. */
+static int read_page(struct level *level, size_t bytes, vv_error *err) {
+    buf_clear(&level->page);
+    level->offset = 0;
+    while (level->page.len < bytes && !level->page.failed) {
+        struct varve_cell cell;
+        struct period period;
+        char name[FS_MAX_NAME + 1];
+        struct fs_entry entry;
+        int rc = history_cursor_next(&level->entries, &cell, &period, err);
+        if (rc > 0) rc = rows_decode_entry(&cell, name, &entry, err);
+        if (rc < 0) return rc;
+        if (rc == 0) break;
+        buf_put_u64(&level->page, entry.id);
+        buf_put_u32(&level->page, entry.type);
+        buf_put_u64(&level->page, (uint64_t)period.from);
+        buf_put_u64(&level->page, (uint64_t)period.until);
+        buf_put_sized(&level->page, slice_of(name, strlen(name) + 1));
+    }
+    return buf_check(&level->page, err);
+}
+
+static int step(struct descent *d, vv_error *err) {
+    struct level *const level = &d->levels.at[d->levels.len - 1];
+    if (level->offset == level->page.len &&
+        read_page(level, d->levels.len > OPEN_LEVELS ? READ_AHEAD_BYTES : 1, err) < 0)
+        return vv_error_code(err);
+    if (level->page.len == 0) {
+        pop_level(d);
+        return 0;
+    }
+    struct cursor c = cursor_over(slice_from(buf_slice(&level->page), level->offset));
+    struct path_binding binding = {.name.dir = level->dir, .id = cursor_u64(&c)};
+    binding.type = cursor_u32(&c);
+    binding.period.from = (int64_t)cursor_u64(&c);
+    binding.period.until = (int64_t)cursor_u64(&c);
+    binding.name.name = (const char *)cursor_sized(&c).ptr;
+    VV_ASSERT(binding.name.name); /* Each is stored with its NUL. */
+    level->offset = level->page.len - c.rest.len;
+    return enter(d, level, &binding, err);
 }
 
 static int descend(struct descent *d, const char *path, vv_error *err) {
@@ -148,8 +215,10 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
                                 .id = FS_ROOT_ID,
                                 .type = S_IFDIR,
                                 .period = {moment_from(d->rows, ALL_TIME.from), VARVE_FOREVER}};
-    const struct level start = {.descent = d, .rest = path, .path_len = d->path.len};
-    rc = enter(&start, &root, err);
+    rc = enter(d, &(struct level){.rest = path, .path_len = d->path.len}, &root, err);
+    while (rc == 0 && d->levels.len > 0) rc = step(d, err);
+    while (d->levels.len > 0) pop_level(d);
+    VEC_FREE(&d->levels);
     buf_free(&d->path);
     moment_unpin(&at);
     return rc;
@@ -157,7 +226,8 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
 
 int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
                       path_binding_visitor *visit, void *context, vv_error *err) {
-    return descend(&(struct descent){rows, as_of, false, NULL, visit, context, {0}}, path, err);
+    return descend(&(struct descent){rows, as_of, false, NULL, visit, context, {0}, {0}}, path,
+                   err);
 }
 
 int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
@@ -168,7 +238,8 @@ int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
 int history_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
                                period_chooser *choose, path_binding_visitor *visit, void *context,
                                vv_error *err) {
-    return descend(&(struct descent){rows, as_of, true, choose, visit, context, {0}}, path, err);
+    return descend(&(struct descent){rows, as_of, true, choose, visit, context, {0}, {0}}, path,
+                   err);
 }
 
 static int keep_first(void *context, const struct path_binding *binding) {

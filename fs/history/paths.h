@@ -26,6 +26,10 @@ const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1
 /* Whether the path is `top` or below it. */
 bool fs_path_is_within(const char *path, const char *top);
 
+/* A path that is found from its end is written backwards, part by part, and then turned round. */
+void fs_path_put_backwards(struct buf *path, const char *part);
+void fs_path_turn_round(struct buf *path);
+
 /* The readable times from `from` up to, and without, `until`, which may be VARVE_FOREVER. */
 struct period {
     int64_t from;
@@ -55,8 +59,8 @@ int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
                       path_binding_visitor *visit, void *context, vv_error *err);
 
 /* Chooses the period in which a walk follows a directory's entries. *within starts as the period of
- * the directory's binding. It is also asked about the directories on the way to the path, whose
- * bindings have no `path`. */
+ * the directory's binding, and an empty one skips them. It is also asked about the directories on
+ * the way to the path, whose bindings have no `path`. */
 typedef int period_chooser(void *context, const struct path_binding *directory,
                            struct period *within);
 

@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
+#include "fs/core/tree_walk.h"
 #include "fs/core/undo_ops.h"
 #include "fs/undo/plan.h"
 #include "fs/undo/purge_erase.h"
@@ -31,31 +32,9 @@ struct purge {
 
 /* ---- Removing the path from the present, a name at a time, as rm -r would ---- */
 
-struct emptying {
-    struct purge *purge;
-    uint64_t dir;
-};
-
-static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err);
-
-static int remove_entry(void *context, const struct fs_entry *entry, vv_error *err) {
-    const struct emptying *const e = context;
-    struct walk *const walk = &e->purge->walk;
-    if (walk_down(walk, entry->name, err) < 0) return vv_error_code(err);
-    struct fs_attr inode;
-    int rc = walk_look_up(walk, (struct fs_name){e->dir, entry->name}, &inode, err);
-    if (rc > 0) rc = remove_tree(e->purge, e->dir, &inode, err);
-    walk_up(walk);
-    return rc;
-}
-
-static int empty_directory(struct purge *p, uint64_t dir, vv_error *err) {
-    return rows_walk_entries(p->set.rows, fs_live(dir), remove_entry, &(struct emptying){p, dir},
-                             err);
-}
-
 /* An inode without history leaves no trace once it is removed, so it is noted beforehand. */
 static int note_without_history(struct purge *p, const struct fs_attr *inode, vv_error *err) {
+    if (fs_keeps_history(inode->id)) return 0;
     if (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
         affected_paths_add(&p->affected, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
@@ -63,10 +42,7 @@ static int note_without_history(struct purge *p, const struct fs_attr *inode, vv
 }
 
 /* The walk is at a name in `dir` that leads to `inode`. */
-static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
-    if ((!fs_keeps_history(inode->id) && note_without_history(p, inode, err) < 0) ||
-        (S_ISDIR(inode->mode) && empty_directory(p, inode->id, err) < 0))
-        return vv_error_code(err);
+static int remove_name(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
     if (p->set.is_dry_run) return 0;
     const struct step step = {.kind = STEP_REMOVE,
                               .path = walk_path(&p->walk),
@@ -77,6 +53,41 @@ static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inod
     /* Queueing steps pays only if they go to the command. It also gives other programs time to
      * refill a directory. */
     return p->is_delegated ? 0 : plan_flush(p->plan, err);
+}
+
+static int end_removal(void *context, const struct tree_position *at, vv_error *err) {
+    struct purge *const p = context;
+    const int rc = remove_name(p, at->dir, at->state, err);
+    walk_up(&p->walk);
+    return VV_MIN(rc, 0);
+}
+
+static int begin_removal(void *context, const struct tree_position *at, vv_error *err) {
+    struct purge *const p = context;
+    struct fs_attr *const inode = at->state;
+    const struct fs_name name = {at->dir, at->entry->name};
+    if (cancel_check(err) < 0 || walk_down(&p->walk, name.name, err) < 0) return vv_error_code(err);
+    const int found = walk_look_up(&p->walk, name, inode, err);
+    /* Another directory may have taken the name since it was listed. The next attempt finds it. */
+    const bool is_replaced = found > 0 && S_ISDIR(inode->mode) && inode->id != at->entry->id;
+    p->has_left_some |= is_replaced;
+    if (found <= 0 || is_replaced) {
+        walk_up(&p->walk);
+        return VV_MIN(found, 0);
+    }
+    if (note_without_history(p, inode, err) < 0) return vv_error_code(err);
+    return S_ISDIR(inode->mode) ? 1 : end_removal(p, at, err);
+}
+
+/* A `dir` of 0 stands for the root, which is only emptied. */
+static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
+    static const struct tree_visitor removing = {begin_removal, end_removal,
+                                                 sizeof(struct fs_attr)};
+    if (note_without_history(p, inode, err) < 0 ||
+        (S_ISDIR(inode->mode) &&
+         tree_walk(p->set.rows, fs_live(inode->id), NULL, &removing, p, err) < 0))
+        return vv_error_code(err);
+    return dir ? remove_name(p, dir, inode, err) : 0;
 }
 
 /* The kernel forgets a removed inode only later, and until then it would pass for an open file. */
@@ -97,7 +108,7 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
     while (p->walk.depth > 0) walk_up(&p->walk);
     char text[FS_MAX_NAME + 1];
     struct fs_name name = {.name = text};
-    struct fs_attr inode = {.id = FS_ROOT_ID};
+    struct fs_attr inode = {.id = FS_ROOT_ID, .mode = S_IFDIR};
     while (*path) {
         name.dir = inode.id;
         if (walk_follow(&p->walk, &path, text, err) < 0) return vv_error_code(err);
@@ -116,7 +127,7 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
     if (plan_open(&options, &p->plan, err) < 0) return vv_error_code(err);
     p->is_delegated = delegate.offer != NULL;
     p->has_left_some = false;
-    int rc = name.dir ? remove_tree(p, name.dir, &inode, err) : empty_directory(p, inode.id, err);
+    int rc = remove_tree(p, name.dir, &inode, err);
     if (rc >= 0) rc = plan_flush(p->plan, err);
     plan_close(p->plan);
     return rc < 0 ? rc : !p->has_left_some;

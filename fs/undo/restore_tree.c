@@ -1,6 +1,8 @@
 #include "fs/undo/restore_tree.h"
 
+#include "base/cancel.h"
 #include "fs/core/staged_copy.h"
+#include "fs/core/tree_walk.h"
 #include "fs/history/compare.h"
 #include "fs/history/links.h"
 
@@ -75,20 +77,15 @@ static int get_at_start(const struct restore *r, uint64_t id, struct fs_attr *ou
     return history_get_attr(r->rows, (struct fs_ref){id, r->start.time}, out, err);
 }
 
-static int walk_at_start(const struct restore *r, uint64_t dir, rows_entry_walker *visit,
-                         void *context, vv_error *err) {
-    return rows_walk_entries(r->rows, (struct fs_ref){dir, r->start.time}, visit, context, err);
-}
-
 static int get_original(const struct restore *r, uint64_t id, struct inode_version *out,
                         vv_error *err) {
     out->as_of = r->then.time;
     return history_get_attr(r->rows, (struct fs_ref){id, out->as_of}, &out->attr, err);
 }
 
-static int walk_original(const struct restore *r, uint64_t dir, rows_entry_walker *visit,
-                         void *context, vv_error *err) {
-    return rows_walk_entries(r->rows, (struct fs_ref){dir, r->then.time}, visit, context, err);
+static int walk_original(const struct restore *r, uint64_t dir, void *state,
+                         const struct tree_visitor *visitor, void *context, vv_error *err) {
+    return tree_walk(r->rows, (struct fs_ref){dir, r->then.time}, state, visitor, context, err);
 }
 
 static bool is_excluded(const struct restore *r) {
@@ -99,45 +96,57 @@ static bool is_excluded(const struct restore *r) {
 /* ---- Removing ---- */
 
 struct emptying {
-    struct restore *restore;
-    uint64_t dir;
+    struct fs_attr now;
     bool keeps_entries;
 };
 
-static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *now, vv_error *err);
-
-static int remove_entry(void *context, const struct fs_entry *entry, vv_error *err) {
-    struct emptying *const e = context;
-    struct restore *const r = e->restore;
-    if (walk_down(&r->walk, entry->name, err) < 0) return vv_error_code(err);
-    struct fs_attr now;
-    int rc = is_excluded(r) ? 0 : get_at_start(r, entry->id, &now, err);
-    if (rc > 0) rc = remove_tree(r, e->dir, &now, err);
-    e->keeps_entries |= rc == 0;
-    walk_up(&r->walk);
-    return VV_MIN(rc, 0);
+/* A directory without history looks empty at any past time. */
+static bool shows_entries(const struct fs_attr *attr) {
+    return S_ISDIR(attr->mode) && fs_holds_history(attr);
 }
 
-/* Returns whether the directory will be empty. One without history looks so at any past time. */
-static int empty_directory(struct restore *r, const struct fs_attr *dir, vv_error *err) {
-    if (fs_holds_history(dir)) {
-        struct emptying e = {r, dir->id, false};
-        const int rc = walk_at_start(r, dir->id, remove_entry, &e, err);
-        return rc < 0 ? rc : !e.keeps_entries;
-    }
+/* Call it after the entries that it shows. Returns whether it is to go. */
+static int remove_name(struct restore *r, uint64_t dir, const struct emptying *e, vv_error *err) {
+    const struct fs_attr *const now = &e->now;
     struct fs_attr live;
-    if (fs_getattr(r->walk.fs, fs_live(dir->id), &live) < 0 || live.size == 0) return 1;
-    return skip(r, dir->mode, "what it holds has no history, so nothing could bring it back", err);
-}
-
-/* Goes a name at a time, as rm -r would. Returns whether all of it is to go. */
-static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *now, vv_error *err) {
-    const int goes = S_ISDIR(now->mode) ? empty_directory(r, now, err) : 1;
-    if (goes <= 0) return goes;
+    if (e->keeps_entries) return 0;
+    if (S_ISDIR(now->mode) && !fs_holds_history(now) &&
+        fs_getattr(r->walk.fs, fs_live(now->id), &live) == 0 && live.size > 0)
+        return skip(r, now->mode, "what it holds has no history, so nothing could bring it back",
+                    err);
     const struct step step = step_at(r, STEP_REMOVE, dir, now);
     if (report(r, RESTORE_REMOVED, now->mode, err) < 0 || plan_add(r->plan, &step, err) < 0)
         return vv_error_code(err);
     return 1;
+}
+
+static int end_removal(void *context, const struct tree_position *at, vv_error *err) {
+    struct restore *const r = context;
+    const int goes = remove_name(r, at->dir, at->state, err);
+    ((struct emptying *)at->dir_state)->keeps_entries |= goes == 0;
+    walk_up(&r->walk);
+    return VV_MIN(goes, 0);
+}
+
+static int begin_removal(void *context, const struct tree_position *at, vv_error *err) {
+    struct restore *const r = context;
+    struct emptying *const e = at->state;
+    if (walk_down(&r->walk, at->entry->name, err) < 0) return vv_error_code(err);
+    e->keeps_entries = is_excluded(r);
+    if (!e->keeps_entries && get_at_start(r, at->entry->id, &e->now, err) < 0)
+        return vv_error_code(err);
+    return shows_entries(&e->now) ? 1 : end_removal(r, at, err);
+}
+
+/* Goes a name at a time, as rm -r would. Returns whether all of it is to go. */
+static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *now, vv_error *err) {
+    static const struct tree_visitor removing = {begin_removal, end_removal,
+                                                 sizeof(struct emptying)};
+    struct emptying top = {.now = *now};
+    if (shows_entries(now) &&
+        tree_walk(r->rows, (struct fs_ref){now->id, r->start.time}, &top, &removing, r, err) < 0)
+        return vv_error_code(err);
+    return remove_name(r, dir, &top, err);
 }
 
 /* ---- Hard links ---- */
@@ -190,32 +199,28 @@ static int find_link_target(struct restore *r, const struct inode_version *origi
 
 /* ---- Making ---- */
 
+/* A directory's state in the walk is the attributes of its copy. */
 struct copying {
     struct restore *restore;
     struct staged_copy *staged;
-    struct fs_attr *dir; /* The copy that is being filled, or NULL. */
-    uint64_t *names;     /* Counts those below the top. */
+    uint64_t *names; /* Counts those below the top. */
 };
 
-static int copy_entry(void *context, const struct fs_entry *entry, vv_error *err);
-
-static int copy_inode(const struct copying *c, const char *name, const struct fs_attr *original,
-                      bool with_entries, vv_error *err) {
+/* `dir` is the copy that is being filled, or NULL. Returns whether it has made a directory. */
+static int copy_inode(const struct copying *c, struct fs_attr *dir, const char *name,
+                      const struct fs_attr *original, struct fs_attr *copy, vv_error *err) {
     struct restore *const r = c->restore;
-    struct fs_attr copy = {.id = NO_COPY};
-    if ((!r->is_preview && staged_copy_add(c->staged, c->dir, name, original, &copy, err) < 0) ||
-        note_link_target(r, original, &copy, err) < 0)
+    *copy = (struct fs_attr){.id = NO_COPY};
+    if ((!r->is_preview && staged_copy_add(c->staged, dir, name, original, copy, err) < 0) ||
+        note_link_target(r, original, copy, err) < 0)
         return vv_error_code(err);
-    if (!S_ISDIR(original->mode) || !with_entries) return 0;
-    const int rc = walk_original(r, original->id, copy_entry,
-                                 &(struct copying){r, c->staged, &copy, c->names}, err);
-    if (rc == 0 && !r->is_preview) staged_copy_close_directory(c->staged, &copy);
-    return rc;
+    return S_ISDIR(original->mode);
 }
 
 /* Waiting steps are taken before a link is made: they may install its target, or take the target's
  * last name. */
-static int copy_or_link(const struct copying *c, const struct fs_entry *entry, vv_error *err) {
+static int copy_or_link(const struct copying *c, const struct tree_position *at, vv_error *err) {
+    const struct fs_entry *const entry = at->entry;
     struct restore *const r = c->restore;
     struct inode_version original;
     uint64_t target = 0;
@@ -227,17 +232,37 @@ static int copy_or_link(const struct copying *c, const struct fs_entry *entry, v
     if (target && r->is_preview) return 0;
     if (target && plan_flush(r->plan, err) < 0) return vv_error_code(err);
     const int is_linked =
-        target ? staged_copy_link(c->staged, c->dir, entry->name, target, err) : 0;
+        target ? staged_copy_link(c->staged, at->dir_state, entry->name, target, err) : 0;
     if (is_linked > 0 && target < c->staged->top)
         undo_notify(&r->request->listener, UNDO_INODE_CHANGED, target, NULL);
-    return is_linked ? is_linked : copy_inode(c, entry->name, &original.attr, true, err);
+    if (is_linked) return VV_MIN(is_linked, 0);
+    return copy_inode(c, at->dir_state, entry->name, &original.attr, at->state, err);
 }
 
-static int copy_entry(void *context, const struct fs_entry *entry, vv_error *err) {
+static int begin_copy(void *context, const struct tree_position *at, vv_error *err) {
     const struct copying *const c = context;
-    if (walk_down(&c->restore->walk, entry->name, err) < 0) return vv_error_code(err);
-    const int rc = is_excluded(c->restore) ? 0 : copy_or_link(c, entry, err);
+    if (walk_down(&c->restore->walk, at->entry->name, err) < 0) return vv_error_code(err);
+    const int is_directory = is_excluded(c->restore) ? 0 : copy_or_link(c, at, err);
+    if (is_directory <= 0) walk_up(&c->restore->walk);
+    return is_directory;
+}
+
+static int end_copy(void *context, const struct tree_position *at, vv_error *err) {
+    (void)err;
+    const struct copying *const c = context;
+    if (!c->restore->is_preview) staged_copy_close_directory(c->staged, at->state);
     walk_up(&c->restore->walk);
+    return 0;
+}
+
+static int copy_tree(struct copying *c, const struct fs_attr *original, bool with_entries,
+                     vv_error *err) {
+    static const struct tree_visitor copying = {begin_copy, end_copy, sizeof(struct fs_attr)};
+    struct fs_attr top;
+    const int is_directory = copy_inode(c, NULL, NULL, original, &top, err);
+    if (is_directory <= 0 || !with_entries) return VV_MIN(is_directory, 0);
+    const int rc = walk_original(c->restore, original->id, &top, &copying, c, err);
+    if (rc == 0 && !c->restore->is_preview) staged_copy_close_directory(c->staged, &top);
     return rc;
 }
 
@@ -246,8 +271,8 @@ static int stage(struct restore *r, struct step *step, const struct fs_attr *ori
                  bool with_entries, vv_error *err) {
     struct staged_copy staged = {
         .fs = r->walk.fs, .as_of = r->then.time, .touches = r->request->touches};
-    int rc = copy_inode(&(struct copying){r, &staged, NULL, &step->names_below}, NULL, original,
-                        with_entries, err);
+    int rc =
+        copy_tree(&(struct copying){r, &staged, &step->names_below}, original, with_entries, err);
     if (rc == 0 && !r->is_preview) rc = staged_copy_commit(&staged, err);
     staged_copy_end(&staged, rc == 0);
     step->source = fs_live(r->is_preview ? NO_COPY : staged.top);
@@ -300,50 +325,6 @@ static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr 
     return plan_add(r->plan, &step, err);
 }
 
-struct merging {
-    struct restore *restore;
-    uint64_t dir;
-    uint64_t original;
-    bool has_changed;
-};
-
-static int merge_name(struct merging *m, const char *name, uint64_t original_id, vv_error *err) {
-    struct restore *const r = m->restore;
-    if (walk_down(&r->walk, name, err) < 0) return vv_error_code(err);
-    const int rc =
-        is_excluded(r) ? 0 : restore_name(r, (struct fs_name){m->dir, name}, original_id, err);
-    m->has_changed |= rc > 0;
-    walk_up(&r->walk);
-    return rc;
-}
-
-static int remove_if_newer(void *context, const struct fs_entry *entry, vv_error *err) {
-    struct merging *const m = context;
-    const struct fs_ref original = {m->original, m->restore->then.time};
-    uint64_t id;
-    const int found = rows_get_entry(m->restore->rows, original, entry->name, &id, err);
-    return found ? found : merge_name(m, entry->name, 0, err);
-}
-
-static int merge_entry(void *context, const struct fs_entry *entry, vv_error *err) {
-    return merge_name(context, entry->name, entry->id, err);
-}
-
-static int merge_directory(struct restore *r, uint64_t parent, const struct fs_attr *dir,
-                           const struct inode_version *original, vv_error *err) {
-    struct merging m = {r, dir->id, original->attr.id, false};
-    if (fs_holds_history(dir) && (walk_at_start(r, dir->id, remove_if_newer, &m, err) < 0 ||
-                                  walk_original(r, m.original, merge_entry, &m, err) < 0))
-        return vv_error_code(err);
-    const int similarity = compare(r, dir->id, original, err);
-    if (similarity < 0) return similarity;
-    /* If entries have changed, putting the directory's time back is not worth reporting. */
-    const bool is_reported = similarity < (m.has_changed ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
-    return is_reported || (m.has_changed && !r->request->touches)
-               ? set_attributes(r, parent, dir, original, is_reported, err)
-               : 0;
-}
-
 /* Returns whether the file can stay, with its attributes put right. */
 static int keep_file(struct restore *r, uint64_t dir, const struct fs_attr *file,
                      const struct inode_version *original, vv_error *err) {
@@ -385,23 +366,109 @@ static bool can_merge(const struct fs_attr *a, const struct fs_attr *b) {
     return S_ISDIR(a->mode) && S_ISDIR(b->mode) && fs_holds_history(a) == fs_holds_history(b);
 }
 
-int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err) {
+/* A name, with what it leads to in both trees. An id is 0 where there is nothing. */
+struct merging {
+    struct restore *restore;
     struct fs_attr now;
-    const int found = history_look_up(r->rows, name, r->start.time, &now, err);
-    if (found < 0 || (!found && !original_id)) return found;
-    if (!original_id) return remove_tree(r, name.dir, &now, err);
     struct inode_version original;
-    if (get_original(r, original_id, &original, err) < 0) return vv_error_code(err);
-    if (found && can_merge(&now, &original.attr))
-        return merge_directory(r, name.dir, &now, &original, err);
-    return replace(r, name, found ? &now : NULL, &original, err);
+    bool has_changed; /* One of its entries has. */
+};
+
+static int find_both(struct restore *r, struct fs_name name, uint64_t original_id,
+                     struct merging *out, vv_error *err) {
+    *out = (struct merging){.restore = r};
+    if (history_look_up(r->rows, name, r->start.time, &out->now, err) < 0 ||
+        (original_id && get_original(r, original_id, &out->original, err) < 0))
+        return vv_error_code(err);
+    return 0;
+}
+
+/* For two that cannot be merged. Returns as restore_name does. */
+static int remove_or_replace(const struct merging *m, struct fs_name name, vv_error *err) {
+    const struct fs_attr *const now = m->now.id ? &m->now : NULL;
+    if (m->original.attr.id) return replace(m->restore, name, now, &m->original, err);
+    return now ? remove_tree(m->restore, name.dir, now, err) : 0;
+}
+
+static int remove_if_newer(void *context, const struct fs_entry *entry, vv_error *err) {
+    struct merging *const m = context;
+    struct restore *const r = m->restore;
+    const struct fs_ref original = {m->original.attr.id, r->then.time};
+    uint64_t id;
+    const int found = rows_get_entry(r->rows, original, entry->name, &id, err);
+    if (found) return found < 0 ? found : cancel_check(err);
+    if (walk_down(&r->walk, entry->name, err) < 0) return vv_error_code(err);
+    struct fs_attr now;
+    int rc = is_excluded(r) ? 0 : get_at_start(r, entry->id, &now, err);
+    if (rc > 0) rc = remove_tree(r, m->now.id, &now, err);
+    m->has_changed |= rc > 0;
+    walk_up(&r->walk);
+    return rc;
+}
+
+/* Before the original's entries. Returns whether those are to be gone through. */
+static int open_merge(struct merging *m, vv_error *err) {
+    const struct fs_ref dir = {m->now.id, m->restore->start.time};
+    if (!fs_holds_history(&m->now)) return 0;
+    return rows_walk_entries(m->restore->rows, dir, remove_if_newer, m, err) < 0
+               ? vv_error_code(err)
+               : 1;
+}
+
+static int close_merge(const struct merging *m, uint64_t parent, vv_error *err) {
+    struct restore *const r = m->restore;
+    const int similarity = compare(r, m->now.id, &m->original, err);
+    if (similarity < 0) return similarity;
+    /* If entries have changed, putting the directory's time back is not worth reporting. */
+    const bool is_reported = similarity < (m->has_changed ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
+    return is_reported || (m->has_changed && !r->request->touches)
+               ? set_attributes(r, parent, &m->now, &m->original, is_reported, err)
+               : 0;
+}
+
+static int end_merge(void *context, const struct tree_position *at, vv_error *err) {
+    const int rc = close_merge(at->state, ((struct merging *)at->dir_state)->now.id, err);
+    walk_up(&((struct restore *)context)->walk);
+    return VV_MIN(rc, 0);
+}
+
+static int begin_merge(void *context, const struct tree_position *at, vv_error *err) {
+    struct restore *const r = context;
+    struct merging *const dir = at->dir_state;
+    struct merging *const m = at->state;
+    const struct fs_name name = {dir->now.id, at->entry->name};
+    if (walk_down(&r->walk, name.name, err) < 0 ||
+        (!is_excluded(r) && find_both(r, name, at->entry->id, m, err) < 0))
+        return vv_error_code(err);
+    if (can_merge(&m->now, &m->original.attr)) {
+        const int has_entries = open_merge(m, err);
+        return has_entries ? has_entries : end_merge(r, at, err);
+    }
+    const int rc = remove_or_replace(m, name, err);
+    dir->has_changed |= rc > 0;
+    walk_up(&r->walk);
+    return VV_MIN(rc, 0);
+}
+
+static int merge_directory(struct merging *m, uint64_t parent, vv_error *err) {
+    static const struct tree_visitor merging = {begin_merge, end_merge, sizeof(struct merging)};
+    int rc = open_merge(m, err);
+    if (rc > 0) rc = walk_original(m->restore, m->original.attr.id, m, &merging, m->restore, err);
+    return rc < 0 ? rc : close_merge(m, parent, err);
+}
+
+int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, vv_error *err) {
+    struct merging m;
+    if (find_both(r, name, original_id, &m, err) < 0) return vv_error_code(err);
+    return can_merge(&m.now, &m.original.attr) ? merge_directory(&m, name.dir, err)
+                                               : remove_or_replace(&m, name, err);
 }
 
 int restore_root(struct restore *r, const struct fs_attr *root,
                  const struct inode_version *original, vv_error *err) {
     if (!can_merge(root, &original->attr))
         return vv_fail(err, -EXDEV, "it kept no history, so it cannot replace the root");
-    return merge_directory(r, 0, root, original, err);
+    return merge_directory(&(struct merging){r, *root, *original, false}, 0, err);
 }
 
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err) {

@@ -3,7 +3,6 @@
 #include "fs/history/paths.h"
 
 int walk_down(struct walk *w, const char *name, vv_error *err) {
-    if (fs_path_check_depth(w->depth + 1, err) < 0) return vv_error_code(err);
     if (w->path.len) buf_put_u8(&w->path, '/');
     buf_put(&w->path, slice_of(name, strlen(name) + 1));
     if (buf_check(&w->path, err) < 0) return vv_error_code(err);

@@ -116,7 +116,7 @@ static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
     int rc = 1;
     for (unsigned depth = 0; rc > 0 && dir.id != FS_ROOT_ID; depth++) {
         rc = fs_getattr(search->request->fs, fs_live(dir.parent), &dir);
-        if (rc == 0 && depth < FS_MAX_DEPTH)
+        if (rc == 0 && depth < ROWS_MAX_CLIMB)
             rc = permits(search->request, &dir, VARVE_PRESENT, X_OK);
     }
     return note_outcome(search, rc);

@@ -2,14 +2,28 @@
 
 #include <stdlib.h>
 
+#include "fs/history/paths.h"
+
 static struct version_path *version_path_of(struct cache_item *item) {
     return item ? VV_CONTAINER(item, struct version_path, item) : NULL;
 }
 
+/* Releasing the parent may destroy that in turn, so the outermost call does it for all, in a loop.
+ */
 static void destroy(struct cache_item *item) {
-    struct version_path *const node = version_path_of(item);
-    version_path_release(node->parent);
-    free(node);
+    static _Thread_local struct version_path *waiting;
+    static _Thread_local bool is_destroying;
+    version_path_of(item)->next_to_destroy = waiting;
+    waiting = version_path_of(item);
+    if (is_destroying) return;
+    is_destroying = true;
+    while (waiting) {
+        struct version_path *const node = waiting;
+        waiting = node->next_to_destroy;
+        version_path_release(node->parent);
+        free(node);
+    }
+    is_destroying = false;
 }
 
 static struct version_path *remember(struct cache *cache, uint64_t id, struct version_path *parent,
@@ -65,21 +79,12 @@ void version_path_release(struct version_path *node) {
     if (node) cache_release(node->cache, &node->item);
 }
 
-static void put_name(struct buf *path, const char *name) {
-    if (path->len > 0) buf_put_u8(path, '/');
-    buf_put(path, slice_of_string(name));
-}
-
-static void put_path(struct buf *path, const struct version_path *node) {
-    if (!node->parent) return;
-    put_path(path, node->parent);
-    if (node->version.id == 0) put_name(path, node->name);
-}
-
 const char *version_path_text(const struct version_path *node, const char *name, struct buf *out) {
     buf_clear(out);
-    put_path(out, node);
-    if (name) put_name(out, name);
+    if (name) fs_path_put_backwards(out, name);
+    for (; node->parent; node = node->parent)
+        if (node->version.id == 0) fs_path_put_backwards(out, node->name);
+    fs_path_turn_round(out);
     buf_put_u8(out, '\0');
     return out->failed ? NULL : (const char *)out->ptr;
 }

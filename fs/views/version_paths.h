@@ -15,6 +15,7 @@ struct version_path {
     uint64_t id;
     struct version_path *parent; /* NULL for .versions itself. */
     struct fs_ref version;       /* Its id is 0 for a path. */
+    struct version_path *next_to_destroy;
     char name[];
 };
 

@@ -1,6 +1,8 @@
 /* Reads and checks every record of every pack. */
 #include "region/repair/check.h"
 
+#include "base/cancel.h"
+
 static int compare_blobs(const void *left, const void *right) {
     const struct varve_blob *a = left;
     const struct varve_blob *b = right;
@@ -16,6 +18,7 @@ struct pack_check {
 static int check_records(void *context, const struct pack *p, vv_error *err) {
     struct pack_check *c = context;
     for (uint32_t i = 0, count = p->count; i < count; i++) {
+        if (cancel_check(err) < 0) return vv_error_code(err);
         const struct extent where = {p->records[i].offset, p->records[i].size};
         const int status = where.size ? object_read(p->object, where, i, &c->unpacked, err) : 0;
         if (status == 0) continue;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#include "base/cancel.h"
 #include "region/repair/finding.h"
 #include "region/sstable/bloom.h"
 
@@ -163,6 +164,7 @@ static bool is_the_summary(const struct verifier *v, vv_slice bytes) {
 static int take_frame(void *context, const struct frame *frame, struct extent where,
                       vv_error *err) {
     struct verifier *v = context;
+    if (cancel_check(err) < 0) return vv_error_code(err);
     if (where.offset != v->next_offset) begin_gap(v, v->next_offset);
     struct block *b = NULL;
     const enum block_tag tag = (enum block_tag)frame->tag;

@@ -1,5 +1,6 @@
 #include "region/retention/reclaim.h"
 
+#include "base/cancel.h"
 #include "region/maintenance.h"
 #include "region/scan.h"
 #include "region/set_state.h"
@@ -51,7 +52,8 @@ static int walk_family(const struct put_walk *w, struct varve_table *t, const st
         const uint64_t raw_size = cell_raw_size(cell.column.row, cell.column.qualifier, cell.value);
         const struct stored_put put = {t, &cell, scale * (double)raw_size};
         status = t->set->workers.is_stopping ? vv_fail(w->err, -ECANCELED, "cancelled")
-                                             : w->visit(w->context, &put, w->err);
+                                             : cancel_check(w->err);
+        if (status == 0) status = w->visit(w->context, &put, w->err);
     }
     region_scan_close(scan);
     return status;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/address.h"
+#include "base/cancel.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/result_table.h"
 #include "fuse/daemon/requests/service.h"
@@ -269,7 +270,8 @@ static int visit_cells(const struct inspected *in, struct varve_table *table,
     struct varve_cell cell;
     query.as_of = in->file.as_of;
     int rc = varve_scan_open(table, &query, &scan, err);
-    while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) rc = visit(in, table, &cell);
+    while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
+        rc = cancel_check(err) < 0 ? vv_error_code(err) : visit(in, table, &cell);
     varve_scan_close(scan);
     return rc;
 }

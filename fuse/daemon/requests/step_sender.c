@@ -47,6 +47,10 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
     struct step_sender *const s = context;
     if (s->is_stuck) return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
     count = VV_MIN(count, s->window);
+    /* The command cannot reach a path that the kernel would refuse, so the daemon takes that step.
+     */
+    for (size_t i = 0; i < count; i++)
+        if (strnlen(steps[i].path, PATH_MAX) == PATH_MAX) count = i;
     if (count == 0) return 0;
     char name[STAGING_NAME_SIZE];
     if (delegation_open(s->delegation, steps, count, name, err) < 0) return vv_error_code(err);
