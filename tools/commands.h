@@ -13,6 +13,8 @@
     X(snapshot_create_command)                                                                     \
     X(snapshot_delete_command)                                                                     \
     X(snapshot_list_command)                                                                       \
+    X(run_command)                                                                                 \
+    X(runs_command)                                                                                \
     X(log_command)                                                                                 \
     X(diff_command)                                                                                \
     X(restore_command)                                                                             \

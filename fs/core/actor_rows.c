@@ -50,6 +50,11 @@ static struct varve_column column_of(struct rows_key *key, enum row_kind kind, u
     return (struct varve_column){row_of(key, kind, number), 0, slice_of_string(qualifier)};
 }
 
+static struct varve_column index_column(struct rows_key keys[static 2], uint32_t run, uint64_t id) {
+    return (struct varve_column){row_of(&keys[0], ROW_INDEX, run), 0,
+                                 rows_id_key(&keys[1], id - id % RUN_INDEX_GROUP)};
+}
+
 static uint64_t number_of(const struct varve_cell *cell) {
     struct cursor c = cursor_over(slice_from(cell->column.row, 1));
     return cursor_u64(&c);
@@ -202,6 +207,15 @@ int actor_rows_get_tagged_run(const struct actor_rows *rows, uint64_t tag, struc
     return found <= 0 ? found : actor_rows_get_run(rows, number, out, err);
 }
 
+int actor_rows_get_index(const struct actor_rows *rows, uint32_t run, uint64_t id, vv_error *err) {
+    struct rows_key keys[2];
+    const struct varve_column column = index_column(keys, run, id);
+    struct varve_cell *cell = NULL;
+    const int found = rows->table ? varve_get(rows->table, &column, VARVE_PRESENT, &cell, err) : 0;
+    varve_cell_free(cell);
+    return found;
+}
+
 int actor_rows_depth_in(const struct actor_rows *rows, uint32_t inner, uint32_t outer,
                         vv_error *err) {
     int depth = 1;
@@ -278,17 +292,17 @@ void actor_rows_put_actor(const struct actor_rows *rows, struct varve_batch *bat
 }
 
 void actor_rows_delete_actor(const struct actor_rows *rows, struct varve_batch *batch,
-                             uint32_t number) {
-    delete_row(rows, batch, ROW_ACTOR, number);
+                             uint32_t number, int64_t committed) {
+    struct rows_key key;
+    const struct varve_column column = column_of(&key, ROW_ACTOR, number, "");
+    varve_require_commit(batch, rows->table, &column, committed);
+    varve_delete_column(batch, rows->table, &column);
 }
 
 void actor_rows_put_index(const struct actor_rows *rows, struct varve_batch *batch, uint32_t run,
                           uint64_t id) {
-    struct rows_key key;
-    struct rows_key group;
-    const struct varve_column column = {row_of(&key, ROW_INDEX, run), 0,
-                                        rows_id_key(&group, id - id % RUN_INDEX_GROUP)};
-    put(rows, batch, column, SLICE_EMPTY);
+    struct rows_key keys[2];
+    put(rows, batch, index_column(keys, run, id), SLICE_EMPTY);
 }
 
 static void put_text(const struct actor_rows *rows, struct varve_batch *batch, uint32_t run,

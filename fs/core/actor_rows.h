@@ -51,6 +51,8 @@ int actor_rows_get_run(const struct actor_rows *rows, uint32_t number, struct ru
 int actor_rows_get_tagged_run(const struct actor_rows *rows, uint64_t tag, struct run *out,
                               vv_error *err);
 
+int actor_rows_get_index(const struct actor_rows *rows, uint32_t run, uint64_t id, vv_error *err);
+
 /* Returns how many runs deep `inner` lies in `outer`, plus 1; or 0 if it is not in it. */
 int actor_rows_depth_in(const struct actor_rows *rows, uint32_t inner, uint32_t outer,
                         vv_error *err);
@@ -84,8 +86,11 @@ void actor_rows_put_counters(const struct actor_rows *rows, struct varve_batch *
                              struct actor_counters counters);
 void actor_rows_put_actor(const struct actor_rows *rows, struct varve_batch *batch, uint32_t number,
                           const struct actor *actor);
+
+/* The commit fails with -ECANCELED if the actor has been stored again since that time. */
 void actor_rows_delete_actor(const struct actor_rows *rows, struct varve_batch *batch,
-                             uint32_t number);
+                             uint32_t number, int64_t committed);
+
 void actor_rows_put_index(const struct actor_rows *rows, struct varve_batch *batch, uint32_t run,
                           uint64_t id);
 

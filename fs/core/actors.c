@@ -11,6 +11,7 @@
 #include "table/system_tables.h"
 
 #define RETRY_NS VV_NS_PER_S
+#define FIRST_PRUNING_NS VV_NS_PER_MINUTE
 
 int actors_get_rows(struct actors *a, struct actor_rows *out, vv_error *err) {
     pthread_mutex_lock(&a->mu);
@@ -41,12 +42,15 @@ struct actors *actors_new(struct varve *db) {
         return NULL;
     }
     a->db = db;
+    a->next_pruning_ns = thread_now_ns() + FIRST_PRUNING_NS;
     pthread_mutex_init(&a->mu, NULL);
     return a;
 }
 
 void actors_free(struct actors *a) {
     if (!a) return;
+    a->is_closing = true;
+    if (a->has_pruner) pthread_join(a->pruner, NULL);
     processes_free(a->processes);
     pthread_mutex_destroy(&a->mu);
     free(a);
@@ -169,8 +173,9 @@ static int index_locked(struct actors *a, const struct known_actor *actor, uint6
 }
 
 /* The log keeps the order of commits, so no crash leaves a change without these rows. */
-static int record_locked(struct actors *a, const struct actor *actor, uint64_t id, uint32_t *number,
+static int record_locked(struct fs *fs, const struct actor *actor, uint64_t id, uint32_t *number,
                          vv_error *err) {
+    struct actors *const a = fs->actors;
     if (load_locked(a, err) < 0) return vv_error_code(err);
     const uint64_t fingerprint = actor_fingerprint(actor);
     struct known_actor *const slot = slot_locked(a, fingerprint);
@@ -180,6 +185,7 @@ static int record_locked(struct actors *a, const struct actor *actor, uint64_t i
         (slot->run && index_locked(a, slot, id, err) < 0))
         return vv_error_code(err);
     *number = slot->number;
+    if (!is_fresh) actors_prune_if_due_locked(fs);
     return 0;
 }
 
@@ -192,7 +198,7 @@ uint32_t actors_record(struct fs *fs, uint64_t id) {
     pthread_mutex_lock(&a->mu);
     /* Attempts to make the table are slow, so on a full disk not every change makes one. */
     if ((a->is_loaded || thread_now_ns() >= a->retry_ns) &&
-        record_locked(a, actor, id, &number, &err) < 0 && thread_now_ns() >= a->retry_ns) {
+        record_locked(fs, actor, id, &number, &err) < 0 && thread_now_ns() >= a->retry_ns) {
         a->retry_ns = thread_now_ns() + RETRY_NS;
         if (!fs_is_unwritable(err.code))
             vv_log(VV_LOG_ERROR, "cannot record who makes changes: %s", err.msg);
@@ -244,8 +250,14 @@ int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     const int rc = begin_locked(fs->actors, run, err);
     pthread_mutex_unlock(&fs->actors->mu);
     if (rc < 0) return vv_wrap(err, "cannot start a run");
+    if (run->supervisor.tag) processes_forget(fs->actors->processes, run->supervisor.pid);
     act_in_run(run->number);
     return 0;
+}
+
+bool run_is_supervised(const struct run *run) {
+    const struct run_supervisor *const s = &run->supervisor;
+    return !run->end && (s->tag ? process_tag(s->pid) == s->tag : s->pid == getpid());
 }
 
 static int end_locked(struct actors *a, uint32_t number, int status, struct run *run,

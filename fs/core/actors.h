@@ -28,6 +28,9 @@ uint32_t actors_record(struct fs *fs, uint64_t id);
  * the new run. -EINVAL if the name could be taken for a number or for "last". */
 int actors_begin_run(struct fs *fs, struct run *run, vv_error *err);
 
+/* Whether a run without an end still has its supervisor, on this machine. */
+bool run_is_supervised(const struct run *run);
+
 /* Says that the run's command has exited. Later changes in the run are marked as such. A thread
  * that acts in the run goes back to the one around it. */
 int actors_end_run(struct fs *fs, uint32_t number, int status, vv_error *err);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "fs/core/actors.h"
 #include "fs/core/processes.h"
@@ -19,11 +20,16 @@ enum {
 struct actors {
     struct varve *db;
     struct processes *processes;
+    atomic_bool is_closing;
+    atomic_bool is_pruning;
 
     pthread_mutex_t mu; /* Guards the rest, and is held while the table is written. */
     struct actor_rows rows;
     bool is_loaded; /* The table exists, and the counters have been read from it. */
     int64_t retry_ns;
+    int64_t next_pruning_ns;
+    pthread_t pruner;
+    bool has_pruner;
     struct actor_counters counters;
     struct known_actor {
         uint64_t fingerprint; /* 0 in a free slot. */
@@ -41,6 +47,9 @@ struct actors {
 
 struct actors *actors_new(struct varve *db); /* NULL if there is no memory. */
 void actors_free(struct actors *a);          /* Accepts NULL. */
+
+/* Has actors_prune run on a thread of its own, if that is due. */
+void actors_prune_if_due_locked(struct fs *fs);
 
 /* Finds the table, without making it. */
 int actors_get_rows(struct actors *a, struct actor_rows *out, vv_error *err);

@@ -33,6 +33,7 @@ enum fsck_kind {
     FSCK_UNREACHABLE,
     FSCK_CYCLE,
     FSCK_VIEWS,
+    FSCK_ACTORS,
     FSCK_FALSE_LOSS, /* An earlier repair made reads of sound history fail. */
     FSCK_MOVED,      /* By a repair, to lost+found; its path is the new one. */
     FSCK_PAST,       /* The tree was inconsistent until a repair. */

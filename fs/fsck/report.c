@@ -188,6 +188,7 @@ const char *fsck_kind_name(enum fsck_kind kind) {
         [FSCK_UNREACHABLE] = "unreachable",
         [FSCK_CYCLE] = "cycle",
         [FSCK_VIEWS] = "views",
+        [FSCK_ACTORS] = "actors",
         [FSCK_FALSE_LOSS] = "false-loss",
         [FSCK_MOVED] = "moved",
         [FSCK_PAST] = "past",

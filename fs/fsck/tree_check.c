@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "fs/fsck/actor_check.h"
 #include "fs/fsck/inode_scan.h"
 #include "fs/views/view_numbers.h"
 #include "table/fsck.h"
@@ -106,7 +107,7 @@ static int check_at(struct report *t, int64_t time, vv_error *err) {
         return vv_error_code(err);
     c.scratch_time = varve_last_commit(t->rows.db);
     if (inode_scan_all(&scratch, NULL, &highest_id, err) < 0 ||
-        tree_check_counter(&present, highest_id, err) < 0)
+        tree_check_counter(&present, highest_id, err) < 0 || actor_check(t, time, false, err) < 0)
         return vv_error_code(err);
     return tree_check_views(&present, err);
 }

@@ -1,5 +1,6 @@
 #include "fs/fsck/tree_repair.h"
 
+#include "fs/fsck/actor_check.h"
 #include "fs/fsck/inode_scan.h"
 #include "fs/fsck/tree_check.h"
 #include "fs/views/view_numbers.h"
@@ -189,6 +190,7 @@ int repair_tree(struct report *t, struct loss_records *losses, vv_error *err) {
     int rc = system_tables_batch_new(t->rows.db, &m.batch, err);
     if (rc == 0) rc = repair_foundations(&m, err);
     if (rc == 0) rc = repair_tables(&m, err);
+    if (rc == 0) rc = actor_check(t, varve_last_commit(t->rows.db), true, err);
     varve_batch_free(m.batch);
     return rc < 0 ? vv_wrap(err, "repair the filesystem") : 0;
 }

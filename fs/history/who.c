@@ -2,9 +2,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "fs/core/processes.h"
+#include "fs/core/actors.h"
 #include "fs/history/history.h"
 #include "table/system_tables.h"
 
@@ -162,11 +161,7 @@ int who_list_inodes(struct who_matcher *m, int64_t as_of, who_inode_visitor *vis
 /* ---- Runs ---- */
 
 bool who_is_running(const struct rows *rows, const struct run *run) {
-    const struct run_supervisor *const s = &run->supervisor;
-    if (run->end) return false;
-    if (system_tables_are_remote(rows->db)) return true;
-    if (!s->tag) return s->pid == getpid();
-    return process_tag(s->pid) == s->tag || process_tag(s->parent_pid) == s->tag;
+    return !run->end && (system_tables_are_remote(rows->db) || run_is_supervised(run));
 }
 
 struct run_search {

@@ -49,6 +49,7 @@ static int remove_name(struct purge *p, uint64_t dir, const struct fs_attr *inod
                               .type = inode->mode & S_IFMT,
                               .dir = dir,
                               .expected = {.attr = *inode, .is_forced = true}};
+    if (!S_ISDIR(inode->mode)) name_purge_note(p->set.programs, step_name(&step).name);
     if (plan_add(p->plan, &step, err) < 0) return vv_error_code(err);
     /* Queueing steps pays only if they go to the command. It also gives other programs time to
      * refill a directory. */
@@ -170,7 +171,8 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     /* This is only so that the report sees buffered writes. A failure, as on a full disk, must not
      * stop a purge. */
     (void)fs_commit(fs, err);
-    int rc = remove_from_present(&p, err);
+    int rc = name_purge_open(fs, &p.set.programs, err);
+    if (rc == 0) rc = remove_from_present(&p, err);
     out->is_without_history = p.is_without_history;
     if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
@@ -184,6 +186,7 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     out->open_deleted = p.set.open_pathless.len;
     undo_ops_end(fs);
     affected_paths_free(&p.affected);
+    name_purge_close(p.set.programs);
     purge_set_free(&p.set);
     id_map_free(&p.content_hashes);
     buf_free(&p.walk.path);

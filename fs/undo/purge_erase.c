@@ -104,6 +104,7 @@ static int add_name_of_erased(void *context, const struct path_binding *link, vv
 
 static int add_entry_of_erased(void *context, const struct path_binding *entry, vv_error *err) {
     struct erasure *const e = context;
+    if (!S_ISDIR(entry->type)) name_purge_note(e->set->programs, entry->name.name);
     if (add_entry_row(e, entry->name, err) < 0) return vv_error_code(err);
     return purge_set_erases_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
 }
@@ -168,6 +169,7 @@ static int classify_entry(void *context, const struct varve_cell *cell, struct p
     const bool loses_name =
         entry.id != s->live_id && purge_set_erases_path_entry(set, name, entry.id);
     const bool is_erased = purge_set_erases_inode(set, entry.id);
+    if ((is_erased || loses_name) && !S_ISDIR(entry.type)) name_purge_note(set->programs, text);
     *(is_erased || loses_name ? &s->has_erased : &s->has_kept) = true;
     return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
 }
@@ -225,6 +227,7 @@ int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_li
         directory_block_names(fs, is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);
         if (rc == 0) rc = commit_marks(&e, err);
+        if (rc == 0) rc = name_purge_commit(set->programs, err);
         if (rc == 0) rc = system_tables_erase(set->rows->db, e.targets.at, e.targets.len, err);
         directory_block_names(fs, NULL, NULL);
         undo_notify(listener, UNDO_PAST_CHANGED, 0, NULL);

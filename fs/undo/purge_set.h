@@ -5,6 +5,7 @@
  * history reaches something that was never inside. */
 #pragma once
 
+#include "fs/core/actors_removal.h"
 #include "fs/history/history.h"
 #include "fs/undo/id_map.h"
 
@@ -22,6 +23,7 @@ enum purge_flag { /* Bits. */
 /* Start it zeroed, but for `rows` and `is_dry_run`. */
 struct purge_set {
     const struct rows *rows;
+    struct name_purge *programs; /* Borrowed. It is told the name of each purged file. */
     bool is_dry_run; /* The path is still there, and is judged as if it had been removed. */
     struct moment now;
     struct id_map inodes;

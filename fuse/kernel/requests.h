@@ -51,6 +51,12 @@ void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *v
                   int flags);
 void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name);
 
+/* ---- The ioctls of `varve run`, on any node: run_requests.c ---- */
+
+void run_on_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *address,
+                  struct fuse_file_info *file, unsigned flags, const void *in, size_t in_size,
+                  size_t out_size);
+
 /* ---- Nodes in .tables: table_requests.c ---- */
 
 extern const struct fuse_lowlevel_ops table_handlers;

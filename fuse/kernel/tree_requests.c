@@ -241,4 +241,5 @@ const struct fuse_lowlevel_ops tree_handlers = {
     .readdirplus = file_on_readdirplus,
     .releasedir = file_on_releasedir,
     .fsyncdir = file_on_fsync,
+    .ioctl = run_on_ioctl,
 };

@@ -122,6 +122,10 @@ int command_parse(const struct command *command, int argc, char **argv, struct a
         }
         const int code = getopt_long(argc, argv, tables.letters, tables.options, NULL);
         if (code == -1) break;
+        if (code == OPERAND_CODE && command->takes_command) {
+            optind--;
+            break;
+        }
         if (code == OPERAND_CODE) {
             if (add_operand(command, optarg, out, err) < 0) return vv_error_code(err);
             continue;
@@ -134,6 +138,10 @@ int command_parse(const struct command *command, int argc, char **argv, struct a
         out->wants_help = given.flag == &help_flag;
         if (out->wants_help) return 0;
         if (!VEC_PUSH(&out->flags, given)) return vv_fail_memory(err);
+    }
+    if (command->takes_command) {
+        out->rest = argv + optind;
+        argc = VV_MIN(argc, optind + 1);
     }
     for (int i = optind; i < argc; i++) {
         if (add_operand(command, argv[i], out, err) < 0) return vv_error_code(err);
@@ -183,6 +191,10 @@ static void print_flag(const struct command *command, const struct flag *flag) {
 }
 
 void command_print_arguments(const struct command *command, FILE *out) {
+    if (command->takes_command) {
+        fprintf(out, "[OPTION]... -- %s", command->operands[0]);
+        return;
+    }
     for (size_t i = 0; i < operand_count(command); i++) fprintf(out, "%s ", command->operands[i]);
     const struct flag *const required = command->required_flag;
     if (required) fprintf(out, "--%s %s ", required->name, required->value);

@@ -33,6 +33,7 @@ struct arguments {
     const char *operands[COMMAND_MAX_OPERANDS];
     VEC(const char *) repeated;   /* Every word given for an operand that ends in "...". */
     VEC(struct given_flag) flags; /* In the order given. */
+    char *const *rest;            /* With takes_command: its words, and then NULL. */
     bool wants_help;              /* If so, the rest is incomplete. */
 };
 
@@ -44,6 +45,7 @@ struct command {
     /* Operands after the first are the user's data, so they may be empty or start with '-'. Among
      * them a flag is known only by its whole name. */
     bool takes_data;
+    bool takes_command; /* The first operand starts another command, whose words are not parsed. */
     const struct flag *flags[COMMAND_MAX_FLAGS];
     const struct flag *required_flag; /* One of those, or NULL. */
     const char *summary;

@@ -120,11 +120,19 @@ json_t *output_json_object(const struct output_field *fields, size_t count) {
     return NULL;
 }
 
-int output_json(json_t *value, vv_error *err) {
-    char *const text = json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+static int print_json(json_t *value, size_t layout, vv_error *err) {
+    char *const text = json_dumps(value, layout | JSON_ENSURE_ASCII);
     json_decref(value);
     if (!text) return vv_fail_memory(err);
     puts(text);
     free(text);
     return 0;
+}
+
+int output_json(json_t *value, vv_error *err) {
+    return print_json(value, JSON_INDENT(2), err);
+}
+
+int output_json_line(json_t *value, vv_error *err) {
+    return print_json(value, JSON_COMPACT, err);
 }

@@ -51,3 +51,4 @@ struct output_field {
 /* These two free the values they are given. NULL, going in or coming out, means no memory. */
 json_t *output_json_object(const struct output_field *fields, size_t count);
 int output_json(json_t *value, vv_error *err);
+int output_json_line(json_t *value, vv_error *err); /* The same on one line, for JSON Lines. */

@@ -345,6 +345,29 @@ static int find_entry(struct inspected *in, const char *path, vv_error *err) {
     return 0;
 }
 
+/* Of the inode's last change. */
+static int show_actor(const struct inspected *in) {
+    vv_error *const err = in->out->err;
+    struct fs_attr attr = {0};
+    struct actor_rows actors;
+    struct actor actor;
+    if (rows_get_attr(&in->rows, in->file, &attr, err) < 0 ||
+        actor_rows_find(in->rows.db, &actors, err) < 0 || result_table_begin(in->out, "actors") < 0)
+        return vv_error_code(err);
+    const int found = actor_rows_get_actor(&actors, attr.actor, &actor, err);
+    if (found <= 0) return found;
+    /* No name can hold a slash. */
+    for (uint32_t i = 0; i + 1 < actor.programs_len; i++)
+        if (!actor.programs[i]) actor.programs[i] = '/';
+    struct line l = {0};
+    line_number(&l, "actor", attr.actor);
+    line_number(&l, "uid", actor.uid);
+    line_number(&l, "run", actor.run);
+    line_number(&l, "exited", actor.exited);
+    line_text(&l, "programs", actor.programs);
+    return result_table_add(in->out, &l);
+}
+
 static int show_path(struct inspected *in, const char *path) {
     struct line l = {0};
     line_text(&l, "path", *path ? path : ".");
@@ -354,7 +377,8 @@ static int show_path(struct inspected *in, const char *path) {
         result_table_add(in->out, &l) < 0 || fill_result_table(in, "cells", add_path_cell) < 0) {
         return vv_error_code(in->out->err);
     }
-    return fill_result_table(in, "blobs", add_blob);
+    return fill_result_table(in, "blobs", add_blob) < 0 ? vv_error_code(in->out->err)
+                                                        : show_actor(in);
 }
 
 static int find_and_show(struct varve *db, const char *path, struct reply_stream *out) {

@@ -1,10 +1,12 @@
 /* The requests that decide which history is kept: `varve retain`, `gc` and `snapshot`. */
 
+#include "fs/core/actors_removal.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/messages.h"
+#include "table/system_tables.h"
 
 /* ---- retain ---- */
 
@@ -86,13 +88,27 @@ static int collect(struct varve *db, const Wire__Collect *request, uint64_t *byt
     return varve_gc_estimate(db, &policy, bytes, err);
 }
 
+/* On a full disk, or in a cluster without the lease, old runs are left for another time. */
+static int prune_runs(const struct service *service, vv_error *err) {
+    struct actor_rows actors;
+    struct service_fs tree;
+    if (system_tables_are_remote(service->db)) return 0;
+    if (actor_rows_find(service->db, &actors, err) < 0) return vv_error_code(err);
+    if (!actors.table) return 0;
+    int rc = service_open_fs(service, &tree, err);
+    if (rc == 0) rc = service_close_fs(&tree, actors_prune(tree.fs, err), err);
+    return fs_is_unwritable(rc) ? 0 : rc;
+}
+
 int handle_collect(const struct service *service, const Wire__Collect *request,
                    struct reply_stream *out) {
     /* The commit fails on a full disk, and collecting has to work there. */
     vv_error ignored;
     service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;
-    if (collect(service->db, request, &freed.bytes, out->err) < 0) return vv_error_code(out->err);
+    if (collect(service->db, request, &freed.bytes, out->err) < 0 ||
+        (!request->dry_run && prune_runs(service, out->err) < 0))
+        return vv_error_code(out->err);
     return reply_stream_add(out, WIRE_REPLY(FREED, .freed = &freed));
 }
 

@@ -32,6 +32,8 @@ int service_handle(const struct service *service, const Wire__Request *request,
         return handle_list_snapshots(service, out);
     case WIRE__REQUEST__KIND_LIST_REGIONS:
         return handle_list_regions(service, out);
+    case WIRE__REQUEST__KIND_LIST_RUNS:
+        return handle_list_runs(service, out);
     case WIRE__REQUEST__KIND_LOG:
         return handle_log(service, request->log, out);
     case WIRE__REQUEST__KIND_DIFF:
@@ -72,6 +74,7 @@ bool service_only_reads(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_STATUS:
     case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
     case WIRE__REQUEST__KIND_LIST_REGIONS:
+    case WIRE__REQUEST__KIND_LIST_RUNS:
     case WIRE__REQUEST__KIND_LOG:
     case WIRE__REQUEST__KIND_DIFF:
     case WIRE__REQUEST__KIND_USAGE:

@@ -28,6 +28,7 @@ int handle_create_snapshot(const struct service *service, const Wire__CreateSnap
                            struct reply_stream *out);
 int handle_list_snapshots(const struct service *service, struct reply_stream *out);
 int handle_list_regions(const struct service *service, struct reply_stream *out);
+int handle_list_runs(const struct service *service, struct reply_stream *out);
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out);
 int handle_diff(const struct service *service, const Wire__Diff *request, struct reply_stream *out);
 int handle_restore(const struct service *service, const Wire__Restore *request,

@@ -1,0 +1,51 @@
+/* How `varve run` talks to the daemon: by ioctl on any directory of the mount. Unlike the control
+ * socket, that is open to every user of the mount, and to a sandbox that sees nothing else.
+ *
+ * The layouts are the same for 32 and 64 bits. An ioctl's number includes its argument's size, so a
+ * daemon with another layout answers ENOTTY. */
+#pragma once
+
+#include <sys/ioctl.h>
+
+#include "fs/core/actor_rows.h"
+
+enum {
+    RUN_IOCTL_TYPE = 0xeb,
+    RUN_SUMMARY_PATHS = 5,
+    RUN_SUMMARY_PATH_SIZE = 1024,
+};
+
+/* The caller becomes the run's supervisor, and then gives itself the tag (fs/core/processes.h). */
+struct run_begin {
+    uint64_t tag;
+    char name[RUN_MAX_NAME + 1];
+    char program[RUN_MAX_NAME + 1];
+
+    uint32_t number; /* The rest is the answer. */
+    vv_error err;    /* Its code is 0 after success. */
+};
+
+struct run_summary {
+    uint64_t created;
+    uint64_t changed;
+    uint64_t renamed;
+    uint64_t deleted;
+    struct run_summary_path { /* The first few. Those that are unused have no letter. */
+        char letter;
+        char path[RUN_SUMMARY_PATH_SIZE - 1]; /* Cut short if need be. */
+    } paths[RUN_SUMMARY_PATHS];
+};
+
+/* Only for the supervisor and its parent. The first to ask sets the status. */
+struct run_end {
+    uint64_t tag;
+    int32_t status; /* As in struct run. */
+    uint32_t wants_summary;
+
+    struct run_summary summary; /* The rest is the answer. */
+    uint32_t has_ended;         /* If so, any error is the summary's. */
+    vv_error err;
+};
+
+#define RUN_IOCTL_BEGIN _IOWR(RUN_IOCTL_TYPE, 1, struct run_begin)
+#define RUN_IOCTL_END _IOWR(RUN_IOCTL_TYPE, 2, struct run_end)
