@@ -6,11 +6,11 @@
  * taken its name, if that too is in a single tree. */
 #include "fs/history/diff.h"
 
-#include "base/cursor.h"
-#include "fs/history/compare.h"
+#include "base/cancel.h"
+#include "fs/history/diff_lines.h"
+#include "fs/history/dir_links.h"
 #include "fs/history/history.h"
-#include "fs/history/links.h"
-#include "fs/history/sorter.h"
+#include "fs/history/id_set.h"
 
 enum side {
     OLD,
@@ -28,16 +28,21 @@ struct pair {
     struct inode_version inodes[SIDES]; /* Of id 0 where the name leads nowhere. */
 };
 
+/* Two counterparts whose every name is compared. One may be 0. */
+struct walk {
+    uint64_t dirs[SIDES];
+};
+
 struct diff {
     const struct rows *rows;
     struct subtree trees[SIDES]; /* A top of 0 where the path was no directory. */
     struct pair top;
-    struct sorter *sorter;
-    struct buf path;
-    unsigned depth;
-    uint64_t last_inode; /* Of the changed rows. */
-    diff_visitor *visit;
-    void *context;
+    struct dir_links links;
+    struct diff_lines lines;
+    struct buf paths[SIDES];
+    VEC(struct walk) walks; /* Those still to be done. */
+    struct id_set moved;    /* For patches: the directories that are walked for their new paths. */
+    uint64_t last_inode;    /* Of the changed rows. */
 };
 
 static struct fs_ref ref_on(const struct diff *d, enum side side, uint64_t id) {
@@ -64,44 +69,59 @@ static int look_up(const struct diff *d, enum side side, struct fs_name name,
 
 /* ---- Counterparts ---- */
 
+static int is_in_tree(struct diff *d, enum side side, uint64_t dir, vv_error *err) {
+    return climber_reaches(dir_links_climber(&d->links), d->trees[side].top, dir, err);
+}
+
 /* Whether a directory that is below the top on one side is so on the other too. */
-static int survives(const struct diff *d, enum side side, uint64_t dir, vv_error *err) {
-    const struct fs_ref top = d->trees[other(side)].top;
-    return dir == top.id ? 0 : links_lead_to(d->rows, top, dir, err);
+static int survives(struct diff *d, enum side side, uint64_t dir, vv_error *err) {
+    return dir == d->trees[other(side)].top.id ? 0 : is_in_tree(d, other(side), dir, err);
+}
+
+/* Goes from the counterpart of a directory's parent to its own, which is 0 if it has none. */
+static int descend(struct diff *d, enum side side, uint64_t dir, uint64_t *counterpart,
+                   vv_error *err) {
+    struct dir_link link = {.name.name = ""};
+    struct inode_version there;
+    if (dir_links_latest(&d->links, ref_on(d, side, dir), &link, err) < 0 ||
+        look_up(d, other(side), (struct fs_name){*counterpart, link.name.name}, &there, err) < 0)
+        return vv_error_code(err);
+    const int is_taken = is_directory(&there) ? survives(d, other(side), there.attr.id, err) : 1;
+    *counterpart = is_taken ? 0 : there.attr.id;
+    return VV_MIN(is_taken, 0);
 }
 
 /* Of a directory in that side's tree; 0 if it has none. */
-static int find_counterpart(const struct diff *d, enum side side, uint64_t dir, unsigned depth,
-                            uint64_t *out, vv_error *err) {
-    *out = d->trees[other(side)].top.id;
-    if (dir == d->trees[side].top.id) return 0;
-    int rc = survives(d, side, dir, err);
-    *out = rc > 0 ? dir : 0;
-    if (rc != 0) return VV_MIN(rc, 0);
-
-    struct link_name link = {0};
-    struct inode_version there;
-    if (fs_path_check_depth(depth, err) < 0 ||
-        rows_get_link(d->rows, ref_on(d, side, dir), &link.dir, link.name, err) < 0 ||
-        find_counterpart(d, side, link.dir, depth + 1, &link.dir, err) < 0 ||
-        look_up(d, other(side), link_name_of(&link), &there, err) < 0)
-        return vv_error_code(err);
-    if (!is_directory(&there)) return 0;
-    rc = survives(d, other(side), there.attr.id, err);
-    if (rc == 0) *out = there.attr.id;
+static int find_counterpart(struct diff *d, enum side side, uint64_t dir, uint64_t *out,
+                            vv_error *err) {
+    VEC(uint64_t) below = {0}; /* The way up to a directory that is in both trees. */
+    const uint64_t top = d->trees[side].top.id;
+    int rc = 0;
+    while (rc == 0 && dir != top && (rc = survives(d, side, dir, err)) == 0) {
+        struct dir_link link = {.name.dir = top};
+        if (dir_links_latest(&d->links, ref_on(d, side, dir), &link, err) < 0)
+            rc = vv_error_code(err);
+        else if (!VEC_PUSH(&below, dir))
+            rc = vv_fail_memory(err);
+        dir = link.name.dir;
+    }
+    *out = dir == top ? d->trees[other(side)].top.id : dir;
+    while (rc >= 0 && *out != 0 && below.len > 0)
+        rc = descend(d, side, below.at[--below.len], out, err);
+    VEC_FREE(&below);
     return VV_MIN(rc, 0);
 }
 
 /* Returns 1 and the pair of a name, filled in for the other side only; or 0 if the name is not in
  * its side's tree. */
-static int locate(const struct diff *d, enum side side, struct fs_name name, struct pair *out,
+static int locate(struct diff *d, enum side side, struct fs_name name, struct pair *out,
                   vv_error *err) {
-    const int is_inside = links_lead_to(d->rows, d->trees[side].top, name.dir, err);
+    const int is_inside = is_in_tree(d, side, name.dir, err);
     if (is_inside <= 0) return is_inside;
     *out = (struct pair){.name = name.name};
     out->dirs[side] = name.dir;
     const enum side far = other(side);
-    if (find_counterpart(d, side, name.dir, 0, &out->dirs[far], err) < 0 ||
+    if (find_counterpart(d, side, name.dir, &out->dirs[far], err) < 0 ||
         look_up(d, far, name_on(out, far), &out->inodes[far], err) < 0)
         return vv_error_code(err);
     return 1;
@@ -110,7 +130,7 @@ static int locate(const struct diff *d, enum side side, struct fs_name name, str
 /* ---- Renames ---- */
 
 struct on_side {
-    const struct diff *diff;
+    struct diff *diff;
     enum side side;
 };
 
@@ -123,14 +143,17 @@ static int is_unmatched(void *context, struct fs_name name, vv_error *err) {
 
 /* Returns 1 and its name on the other side, if this side's inode of the pair was renamed. A file
  * counts as renamed if its old name now has no file, and its new name had none. */
-static int find_rename(const struct diff *d, const struct pair *p, enum side side,
-                       struct link_name *out, vv_error *err) {
+static int find_rename(struct diff *d, const struct pair *p, enum side side, struct link_name *out,
+                       vv_error *err) {
     if (p == &d->top) return 0;
     const uint64_t id = p->inodes[side].attr.id;
     const struct fs_ref far = ref_on(d, other(side), id);
     if (is_directory(&p->inodes[side])) {
         const int rc = survives(d, side, id, err);
-        return rc > 0 ? rows_get_link(d->rows, far, &out->dir, out->name, err) : rc;
+        struct dir_link link = {.name.name = ""};
+        if (rc > 0 && dir_links_latest(&d->links, far, &link, err) < 0) return vv_error_code(err);
+        link_name_set(out, link.name);
+        return rc;
     }
     int found = links_find(d->rows, far, is_unmatched, &(struct on_side){d, other(side)}, out, err);
     struct link_name near;
@@ -140,55 +163,52 @@ static int find_rename(const struct diff *d, const struct pair *p, enum side sid
     return found > 0 ? same_name(link_name_of(&near), name_on(p, side)) : found;
 }
 
-/* ---- Lines ---- */
+/* ---- Comparing pairs ---- */
 
-static int put_path(struct diff *d, struct buf *record, enum side side, struct fs_name name,
-                    vv_error *err) {
-    const int found = links_get_path(d->rows, &d->trees[side], name, &d->path, err);
+static int add_walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *err) {
+    return VEC_PUSH(&d->walks, ((struct walk){{old_dir, new_dir}})) ? 0 : vv_fail_memory(err);
+}
+
+/* One side of a change. */
+struct end {
+    struct fs_name name;
+    const struct inode_version *inode; /* NULL if there is nothing on this side. */
+};
+
+static struct end end_on(const struct pair *p, enum side side) {
+    return (struct end){name_on(p, side), &p->inodes[side]};
+}
+
+/* Also keeps the end's path. */
+static int find_state(struct diff *d, enum side side, struct end end, struct file_state *out,
+                      vv_error *err) {
+    if (!end.inode) return 0;
+    *out = (struct file_state){ref_on(d, side, end.inode->attr.id), end.inode->attr.mode};
+    const int found = climber_get_path(dir_links_climber(&d->links), &d->trees[side], end.name,
+                                       &d->paths[side], err);
     if (found == 0) return vv_fail(err, -EBADMSG, "a directory's links and entries disagree");
-    buf_put(record, buf_slice(&d->path));
     return VV_MIN(found, 0);
 }
 
-/* `old_name` is for a rename. */
-static int add_line(struct diff *d, enum diff_kind kind, const struct pair *p,
-                    const struct link_name *old_name, vv_error *err) {
-    const enum side side = kind == DIFF_DELETED ? OLD : NEW;
-    struct buf *const record = sorter_new_record(d->sorter);
-    if (put_path(d, record, side, name_on(p, side), err) < 0) return vv_error_code(err);
-    buf_put_u8(record, (uint8_t)kind);
-    buf_put_u32(record, p->inodes[side].attr.mode & S_IFMT);
-    if (old_name && put_path(d, record, OLD, link_name_of(old_name), err) < 0)
+static int add_change(struct diff *d, struct end old, struct end new, bool is_renamed,
+                      vv_error *err) {
+    struct revision revision = {0};
+    if (find_state(d, OLD, old, &revision.old, err) < 0 ||
+        find_state(d, NEW, new, &revision.new, err) < 0)
         return vv_error_code(err);
-    return sorter_add(d->sorter, err);
+    const struct path_change change = {(const char *)d->paths[old.inode ? OLD : NEW].ptr,
+                                       (const char *)d->paths[new.inode ? NEW : OLD].ptr,
+                                       is_renamed, &revision, 1};
+    if (diff_lines_add(&d->lines, &change, err) < 0) return vv_error_code(err);
+
+    /* A patch has to rename each file in a directory whose path has changed. */
+    const uint64_t id = revision.old.file.id;
+    if (!d->lines.request->visit_patch || !S_ISDIR(revision.old.mode) ||
+        id != revision.new.file.id || strcmp(change.old_path, change.path) == 0)
+        return 0;
+    const int is_new = id_set_add(&d->moved, id, err);
+    return is_new > 0 ? add_walk(d, id, id, err) : is_new;
 }
-
-static int visit_line(void *context, vv_slice record, vv_error *err) {
-    (void)err;
-    const struct diff *d = context;
-    struct cursor c = cursor_over(record);
-    struct diff_entry line = {.path = sorter_take_string(&c)};
-    line.kind = (enum diff_kind)cursor_u8(&c);
-    line.type = cursor_u32(&c);
-    if (cursor_more(&c)) line.old_path = sorter_take_string(&c);
-    return d->visit(d->context, &line);
-}
-
-/* ---- Comparing pairs ---- */
-
-static int compare_inodes(struct diff *d, const struct inode_version *old, const struct pair *p,
-                          vv_error *err) {
-    const struct inode_version *new = &p->inodes[NEW];
-    const int same_content = history_same_content(d->rows, old, new, err);
-    if (same_content < 0) return same_content;
-    if (!same_content && add_line(d, DIFF_CONTENT, p, NULL, err) < 0) return vv_error_code(err);
-    const int same_attributes = history_same_attributes(d->rows, old, new, err);
-    if (same_attributes < 0) return same_attributes;
-    const bool is_touched = same_content && is_file(new) && !same_mtime(&old->attr, &new->attr);
-    return is_touched || !same_attributes ? add_line(d, DIFF_ATTRIBUTES, p, NULL, err) : 0;
-}
-
-static int walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *err);
 
 /* Adds the lines for one side's inode of a pair, when the other side has no match for it. */
 static int add_unmatched(struct diff *d, const struct pair *p, enum side side, vv_error *err) {
@@ -199,21 +219,21 @@ static int add_unmatched(struct diff *d, const struct pair *p, enum side side, v
     const int is_renamed = find_rename(d, p, side, &far, err);
     if (is_renamed < 0) return is_renamed;
     if (!is_renamed) {
-        const int rc = add_line(d, side == OLD ? DIFF_DELETED : DIFF_ADDED, p, NULL, err);
+        struct end ends[SIDES] = {0};
+        ends[side] = end_on(p, side);
+        const int rc = add_change(d, ends[OLD], ends[NEW], false, err);
         if (rc < 0 || !is_directory(inode)) return rc;
-        return side == OLD ? walk(d, id, 0, err) : walk(d, 0, id, err);
+        return side == OLD ? add_walk(d, id, 0, err) : add_walk(d, 0, id, err);
     }
     if (side == OLD) return 0; /* The pair of its new name adds the line. */
     struct inode_version old;
-    if (add_line(d, DIFF_RENAMED, p, &far, err) < 0 ||
-        look_up(d, OLD, link_name_of(&far), &old, err) < 0)
-        return vv_error_code(err);
-    return compare_inodes(d, &old, p, err);
+    if (look_up(d, OLD, link_name_of(&far), &old, err) < 0) return vv_error_code(err);
+    return add_change(d, (struct end){link_name_of(&far), &old}, end_on(p, NEW), true, err);
 }
 
 /* Whether the two inodes of a pair are compared with each other, or are a deletion and an
  * addition. */
-static int are_matched(const struct diff *d, const struct pair *p, vv_error *err) {
+static int are_matched(struct diff *d, const struct pair *p, vv_error *err) {
     const struct inode_version *const inodes = p->inodes;
     if (!is_directory(&inodes[OLD]) || !is_directory(&inodes[NEW]))
         return is_file(&inodes[OLD]) && is_file(&inodes[NEW]);
@@ -232,8 +252,8 @@ static int compare_pair(struct diff *d, const struct pair *p, vv_error *err) {
     }
     const uint64_t old = p->inodes[OLD].attr.id;
     const uint64_t new = p->inodes[NEW].attr.id;
-    rc = compare_inodes(d, &p->inodes[OLD], p, err);
-    return rc == 0 && is_directory(&p->inodes[OLD]) && old != new ? walk(d, old, new, err) : rc;
+    rc = add_change(d, end_on(p, OLD), end_on(p, NEW), false, err);
+    return rc == 0 && is_directory(&p->inodes[OLD]) && old != new ? add_walk(d, old, new, err) : rc;
 }
 
 static int fill_pair(const struct diff *d, struct pair *p, vv_error *err) {
@@ -247,31 +267,29 @@ struct walking {
     struct diff *diff;
     struct pair pair;
     enum side side;
-    int status;
-    vv_error *err;
 };
 
-static bool walk_entry(void *context, const struct fs_entry *entry) {
+static int walk_entry(void *context, const struct fs_entry *entry, vv_error *err) {
     struct walking *w = context;
     w->pair.name = entry->name;
-    w->status = fill_pair(w->diff, &w->pair, w->err);
+    if (cancel_check(err) < 0 || fill_pair(w->diff, &w->pair, err) < 0) return vv_error_code(err);
     const bool is_done = w->side == NEW && w->pair.inodes[OLD].attr.id != 0;
-    if (w->status == 0 && !is_done) w->status = compare_pair(w->diff, &w->pair, w->err);
-    return w->status == 0;
+    return is_done ? 0 : compare_pair(w->diff, &w->pair, err);
 }
 
-/* Compares every name in two counterparts, of which one may be 0. */
-static int walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *err) {
-    struct walking w = {.diff = d, .pair.dirs = {old_dir, new_dir}, .err = err};
-    w.status = fs_path_check_depth(++d->depth, err);
-    for (w.side = OLD; w.status == 0 && w.side < SIDES; w.side++) {
-        const struct fs_ref dir = ref_on(d, w.side, w.pair.dirs[w.side]);
-        if (dir.id != 0 && fs_keeps_history(dir.id) &&
-            rows_list_entries(d->rows, dir, FS_COOKIE_START, walk_entry, &w, err) < 0)
-            w.status = vv_error_code(err);
+/* Each walk may add further ones, which keeps the depth of a tree off the stack. */
+static int do_walks(struct diff *d, vv_error *err) {
+    while (d->walks.len > 0) {
+        const struct walk walk = d->walks.at[--d->walks.len];
+        struct walking w = {.diff = d, .pair.dirs = {walk.dirs[OLD], walk.dirs[NEW]}};
+        for (w.side = OLD; w.side < SIDES; w.side++) {
+            const struct fs_ref dir = ref_on(d, w.side, walk.dirs[w.side]);
+            if (dir.id != 0 && fs_keeps_history(dir.id) &&
+                rows_walk_entries(d->rows, dir, walk_entry, &w, err) < 0)
+                return vv_error_code(err);
+        }
     }
-    d->depth--;
-    return w.status;
+    return 0;
 }
 
 /* ---- Changed rows ---- */
@@ -279,8 +297,8 @@ static int walk(struct diff *d, uint64_t old_dir, uint64_t new_dir, vv_error *er
 static int visit_changed_entry(struct diff *d, vv_slice row, vv_error *err) {
     const uint64_t dir = rows_id_of(row);
     if ((dir == d->trees[OLD].top.id) != (dir == d->trees[NEW].top.id)) return 0;
-    int rc = links_lead_to(d->rows, d->trees[OLD].top, dir, err);
-    if (rc > 0) rc = links_lead_to(d->rows, d->trees[NEW].top, dir, err);
+    int rc = is_in_tree(d, OLD, dir, err);
+    if (rc > 0) rc = is_in_tree(d, NEW, dir, err);
     if (rc <= 0) return rc;
 
     char name[FS_MAX_NAME + 1];
@@ -312,18 +330,17 @@ static int visit_changed_row(void *context, const struct varve_column *changed, 
     return links_list(d->rows, ref_on(d, NEW, id), visit_changed_link, d, err);
 }
 
-static int add_lines(void *context, struct sorter *sorter, vv_error *err) {
-    struct diff *d = context;
-    d->sorter = sorter;
-    d->last_inode = 0;
-    const int rc = compare_pair(d, &d->top, err);
+static int add_lines(struct diff *d, vv_error *err) {
     const struct fs_ref old = d->trees[OLD].top;
     const struct fs_ref new = d->trees[NEW].top;
-    if (rc < 0 || old.id == 0 || new.id == 0) return rc;
     /* Every change of content is one of attributes too. */
     const uint64_t families =
         FAMILY_BIT(FAMILY_ENTRY) | FAMILY_BIT(FAMILY_META) | FAMILY_BIT(FAMILY_XATTR);
-    return history_list_changes(d->rows, families, old.as_of, new.as_of, visit_changed_row, d, err);
+    int rc = compare_pair(d, &d->top, err);
+    if (rc == 0 && old.id != 0 && new.id != 0)
+        rc = history_list_changes(d->rows, families, old.as_of, new.as_of, visit_changed_row, d,
+                                  err);
+    return rc < 0 ? rc : do_walks(d, err);
 }
 
 static int open_side(struct diff *d, enum side side, const char *path, int64_t time,
@@ -337,17 +354,25 @@ static int open_side(struct diff *d, enum side side, const char *path, int64_t t
     return VV_MIN(found, 0);
 }
 
-int history_diff(const struct rows *rows, const char *path, int64_t from, int64_t to,
-                 diff_visitor *visit, void *context, vv_error *err) {
-    struct diff d = {.rows = rows, .top.name = "", .visit = visit, .context = context};
+int history_diff(const struct rows *rows, const struct diff_request *request, int64_t from,
+                 int64_t to, vv_error *err) {
+    struct diff d = {.rows = rows, .top.name = ""};
     struct moment at[SIDES] = {{0}};
-    int rc = open_side(&d, OLD, path, from, &at[OLD], err);
-    if (rc == 0) rc = open_side(&d, NEW, path, to, &at[NEW], err);
+    int rc = open_side(&d, OLD, request->path, from, &at[OLD], err);
+    if (rc == 0) rc = open_side(&d, NEW, request->path, to, &at[NEW], err);
     if (rc == 0 && d.top.inodes[OLD].attr.id == 0 && d.top.inodes[NEW].attr.id == 0)
-        rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", path);
-    if (rc == 0) rc = sorter_run(&(struct sorter_job){add_lines, visit_line, &d, rows}, err);
-    buf_free(&d.path);
-    moment_unpin(&at[OLD]);
-    moment_unpin(&at[NEW]);
+        rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", request->path);
+    d.links = (struct dir_links){.rows = rows, .as_of = VV_MAX(at[OLD].time, at[NEW].time)};
+    if (rc == 0) rc = diff_lines_open(rows, request, &d.lines, err);
+    if (rc == 0) rc = add_lines(&d, err);
+    if (rc == 0) rc = diff_lines_visit(&d.lines, err);
+    diff_lines_close(&d.lines);
+    dir_links_free(&d.links);
+    id_set_free(&d.moved);
+    VEC_FREE(&d.walks);
+    for (enum side side = OLD; side < SIDES; side++) {
+        buf_free(&d.paths[side]);
+        moment_unpin(&at[side]);
+    }
     return rc;
 }

@@ -1,6 +1,8 @@
 /* How the tree at a path differs between two times. paths.h has the conventions. */
 #pragma once
 
+#include "fs/history/exclude_globs.h"
+#include "fs/history/patch.h"
 #include "fs/history/paths.h"
 
 enum diff_kind { /* In the order of the lines for one path. */
@@ -24,8 +26,18 @@ struct diff_entry {
 
 typedef int diff_visitor(void *context, const struct diff_entry *difference);
 
+struct diff_request {
+    const char *path;
+    const struct excludes *excludes; /* May be NULL. */
+    diff_visitor *visit;
+    /* If set, this is called instead, for each file: also for those in a renamed directory. */
+    patch_visitor *visit_patch;
+    bool wants_hunks; /* Else patches only count their lines. */
+    void *context;
+};
+
 /* Visits the differences in the byte order of their paths. Either time may be the earlier, or
  * VARVE_PRESENT; -ERANGE if one is not readable. -ENOENT if the path led nowhere at both. What
  * moved into or out of the path was added or deleted. */
-int history_diff(const struct rows *rows, const char *path, int64_t from, int64_t to,
-                 diff_visitor *visit, void *context, vv_error *err);
+int history_diff(const struct rows *rows, const struct diff_request *request, int64_t from,
+                 int64_t to, vv_error *err);

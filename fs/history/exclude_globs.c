@@ -60,14 +60,25 @@ bool excludes_match(const struct excludes *e, const char *path) {
     return false;
 }
 
-bool excludes_cover(const struct excludes *e, char *path) {
-    if (e->globs.len == 0 || !*path) return false;
-    for (char *end = path;; end++) {
-        end = strchrnul(end, '/');
-        const char ending = *end;
-        *end = '\0';
-        const bool is_excluded = excludes_match(e, path);
-        *end = ending;
-        if (is_excluded || !ending) return is_excluded;
+static bool covers(const struct exclude *glob, const char *path) {
+    const char *wanted = glob->names;
+    for (unsigned matched = 0; *path && glob->name_count > 0;) {
+        char name[FS_MAX_NAME + 1];
+        path = fs_path_take_name(path, name);
+        if (matches_name(wanted, name)) {
+            if (++matched == glob->name_count) return true;
+            wanted += strlen(wanted) + 1;
+        } else if (glob->is_anchored) {
+            break;
+        }
     }
+    return false;
+}
+
+bool excludes_hide(const struct excludes *e, const char *top, const char *path) {
+    if (!fs_path_is_within(path, top)) return true;
+    const char *const below = path + strlen(top);
+    for (size_t i = 0; e && i < e->globs.len; i++)
+        if (covers(&e->globs.at[i], below + (*below == '/'))) return true;
+    return false;
 }

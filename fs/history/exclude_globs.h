@@ -23,8 +23,9 @@ void excludes_free(struct excludes *e);
 /* `path` is relative to the command's own. */
 bool excludes_match(const struct excludes *e, const char *path);
 
-/* The same for the path or any directory on the way to it. Changes the path only meanwhile. */
-bool excludes_cover(const struct excludes *e, char *path);
+/* Whether a path from the root is outside `top`, the command's own, or is excluded there, by itself
+ * or with a directory above it. `e` may be NULL. */
+bool excludes_hide(const struct excludes *e, const char *top, const char *path);
 
 enum exclude_match {
     MATCH_NONE,

@@ -34,8 +34,7 @@ static int try_name(void *context, struct fs_name name, vv_error *err) {
     const int rc = s->matches(s->context, name, err);
     if (rc <= 0) return rc < 0 ? rc : ++s->tried == MAX_TRIED;
     s->is_found = true;
-    s->out->dir = name.dir;
-    memcpy(s->out->name, name.name, strlen(name.name) + 1);
+    link_name_set(s->out, name);
     return 1;
 }
 
@@ -47,35 +46,60 @@ int links_find(const struct rows *rows, struct fs_ref file, links_visitor *match
 }
 
 /* `path` may be NULL. */
-static int climb(const struct rows *rows, struct fs_ref top, uint64_t dir, struct buf *path,
+static int climb(struct climber climber, struct fs_ref top, uint64_t dir, struct buf *path,
                  vv_error *err) {
     for (unsigned steps = 0; dir != top.id; steps++) {
         if (dir == FS_ROOT_ID) return 0;
         if (steps == ROWS_MAX_CLIMB)
             return vv_fail(err, -EBADMSG, "a directory is its own ancestor");
         if (cancel_check(err) < 0) return vv_error_code(err);
-        char name[FS_MAX_NAME + 1];
-        const int found = rows_get_link(rows, (struct fs_ref){dir, top.as_of}, &dir, name, err);
+        struct fs_name name;
+        const int found =
+            climber.find_name(climber.context, (struct fs_ref){dir, top.as_of}, &name, err);
         if (found <= 0) return found;
-        if (path) fs_path_put_backwards(path, name);
+        if (path) fs_path_put_backwards(path, name.name);
+        dir = name.dir;
     }
     return 1;
 }
 
-int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_error *err) {
-    return top.id ? climb(rows, top, dir, NULL, err) : 0;
+int climber_reaches(struct climber climber, struct fs_ref top, uint64_t dir, vv_error *err) {
+    return top.id ? climb(climber, top, dir, NULL, err) : 0;
 }
 
-int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
-                   struct buf *out, vv_error *err) {
+int climber_get_path(struct climber climber, const struct subtree *tree, struct fs_name name,
+                     struct buf *out, vv_error *err) {
     buf_clear(out);
     if (name.dir != 0) {
         fs_path_put_backwards(out, name.name);
-        const int found = climb(rows, tree->top, name.dir, out, err);
+        const int found = climb(climber, tree->top, name.dir, out, err);
         if (found <= 0) return found;
     }
     fs_path_put_backwards(out, tree->path);
     fs_path_turn_round(out);
     buf_put_u8(out, '\0');
     return buf_check(out, err) < 0 ? vv_error_code(err) : 1;
+}
+
+struct reading {
+    const struct rows *rows;
+    struct link_name link;
+};
+
+static int read_name(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err) {
+    struct reading *const r = context;
+    const int found = rows_get_link(r->rows, dir, &r->link.dir, r->link.name, err);
+    *out = link_name_of(&r->link);
+    return found;
+}
+
+int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_error *err) {
+    struct reading reading = {.rows = rows};
+    return climber_reaches((struct climber){read_name, &reading}, top, dir, err);
+}
+
+int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
+                   struct buf *out, vv_error *err) {
+    struct reading reading = {.rows = rows};
+    return climber_get_path((struct climber){read_name, &reading}, tree, name, out, err);
 }

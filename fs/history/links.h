@@ -13,6 +13,11 @@ static inline struct fs_name link_name_of(const struct link_name *link) {
     return (struct fs_name){link->dir, link->name};
 }
 
+static inline void link_name_set(struct link_name *link, struct fs_name name) {
+    link->dir = name.dir;
+    memcpy(link->name, name.name, strlen(name.name) + 1);
+}
+
 static inline bool same_name(struct fs_name a, struct fs_name b) {
     return a.dir == b.dir && strcmp(a.name, b.name) == 0;
 }
@@ -40,3 +45,15 @@ int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_e
  * 0 stands for the top's own name. */
 int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
                    struct buf *out, vv_error *err);
+
+/* Another source than the store for the names of directories. */
+struct climber {
+    /* Returns 1 and the name, which is borrowed until the next call; or 0. */
+    int (*find_name)(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err);
+    void *context;
+};
+
+/* As the two above. */
+int climber_reaches(struct climber climber, struct fs_ref top, uint64_t dir, vv_error *err);
+int climber_get_path(struct climber climber, const struct subtree *tree, struct fs_name name,
+                     struct buf *out, vv_error *err);

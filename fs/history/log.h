@@ -1,7 +1,9 @@
 /* What happened at and below a path, in order of time. paths.h has the conventions. */
 #pragma once
 
+#include "fs/history/exclude_globs.h"
 #include "fs/history/paths.h"
+#include "fs/history/who.h"
 
 enum log_event_kind {
     EVENT_EXISTED, /* It was there at the oldest time that retention has kept. */
@@ -18,12 +20,24 @@ struct log_event {
     enum log_event_kind kind;
     const char *path;     /* At that time. */
     const char *old_path; /* Of a rename, else NULL. One of the two may be outside the log's. */
-    struct fs_attr attr;  /* At that time; for EVENT_DELETED, just before. */
+    uint64_t id;
+    bool is_directory;
+    uint64_t size;  /* At that time; for EVENT_DELETED, just before. */
+    uint32_t actor; /* 0 if it is not known. */
 };
 
 typedef int log_event_visitor(void *context, const struct log_event *event);
 
-/* Visits the events later than `since`, which need not be readable and may be 0. Each version of a
- * file has an event at its time. */
-int history_log(const struct rows *rows, const char *path, int64_t since, log_event_visitor *visit,
-                void *context, vv_error *err);
+struct log_request {
+    const char *path;
+    /* Its times need not be readable. Where somebody else has written to a file after a chosen
+     * actor, and before it was saved, the chosen one's writes are an EVENT_WRITTEN. */
+    struct who who;
+    const struct excludes *excludes; /* May be NULL. */
+    bool only_deletions;
+    log_event_visitor *visit;
+    void *context;
+};
+
+/* Each version of a file has an event at its time. */
+int history_log(const struct rows *rows, const struct log_request *request, vv_error *err);

@@ -154,7 +154,7 @@ int command_parse(const struct command *command, int argc, char **argv, struct a
         return vv_fail(err, -EINVAL, "missing '--%s'; see 'varve %s --help'",
                        command->required_flag->name, command_title(command).text);
     }
-    return 0;
+    return command->check ? command->check(out, err) : 0;
 }
 
 void arguments_free(struct arguments *arguments) {

@@ -48,6 +48,8 @@ struct command {
     bool takes_command; /* The first operand starts another command, whose words are not parsed. */
     const struct flag *flags[COMMAND_MAX_FLAGS];
     const struct flag *required_flag; /* One of those, or NULL. */
+    /* If set, it refuses flags and operands that do not go together, which is bad usage. */
+    int (*check)(const struct arguments *arguments, vv_error *err);
     const char *summary;
     const char *details;
     const char *example;

@@ -57,18 +57,18 @@ int output_path(const char *path, bool is_directory, vv_error *err) {
     return 0;
 }
 
-int output_shell_word(const char *word, vv_error *err) {
+int output_quoted(const char *word, vv_error *err) {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
                                 "0123456789/._-+:,@";
     if (*word && !word[strspn(word, plain)]) {
-        printf(" %s", word);
+        fputs(word, stdout);
         return 0;
     }
     char *const shown = output_escape(slice_of_string(word));
     if (!shown) return vv_fail_memory(err);
     /* Within $'...', escapes mean what they do in our messages. */
     const bool has_escapes = strchr(shown, '\\');
-    fputs(has_escapes ? " $'" : " '", stdout);
+    fputs(has_escapes ? "$'" : "'", stdout);
     for (const char *c = shown; *c; c++) {
         if (*c == '\'') {
             fputs(has_escapes ? "\\'" : "'\\''", stdout);
@@ -79,6 +79,11 @@ int output_shell_word(const char *word, vv_error *err) {
     putchar('\'');
     free(shown);
     return 0;
+}
+
+int output_shell_word(const char *word, vv_error *err) {
+    putchar(' ');
+    return output_quoted(word, err);
 }
 
 json_t *output_json_path(const char *path) {

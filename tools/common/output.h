@@ -31,7 +31,8 @@ int output_line(const char *before, const char *text, vv_error *err);
 /* A tab and a path from the filesystem's root, escaped. A directory's ends in a slash. */
 int output_path(const char *path, bool is_directory, vv_error *err);
 
-/* A space and a word of a command, quoted so that a shell reads it back exactly. */
+/* A word of a command, quoted so that a shell reads it back exactly; and the same after a space. */
+int output_quoted(const char *word, vv_error *err);
 int output_shell_word(const char *word, vv_error *err);
 
 /* A path as a JSON string: exact if it is UTF-8, and otherwise escaped, as JSON holds only text. */
@@ -48,7 +49,7 @@ struct output_field {
     json_t *value;
 };
 
-/* These two free the values they are given. NULL, going in or coming out, means no memory. */
+/* These free the values they are given. NULL, going in or coming out, means no memory. */
 json_t *output_json_object(const struct output_field *fields, size_t count);
 int output_json(json_t *value, vv_error *err);
 int output_json_line(json_t *value, vv_error *err); /* The same on one line, for JSON Lines. */

@@ -213,13 +213,20 @@ static void check_log(struct model *m, const char *path, const version_list *ver
     const struct rows *const rows = rows_of(m->rig);
     struct transcript whole = {.since = pick_time(m)};
     struct transcript part = {0};
-    assert_ok(history_log(rows, path, 0, transcribe, &whole, &test_error));
-    assert_ok(history_log(rows, path, whole.since, transcribe, &part, &test_error));
+    assert_ok(history_log(
+        rows, &(struct log_request){.path = path, .visit = transcribe, .context = &whole},
+        &test_error));
+    assert_ok(history_log(
+        rows,
+        &(struct log_request){
+            .path = path, .who.since = whole.since, .visit = transcribe, .context = &part},
+        &test_error));
     assert_slice_equal(buf_slice(&part.text), buf_slice(&whole.text));
 
     const int64_t later = pick_time(m);
     if (later > whole.since &&
-        history_diff(rows, path, whole.since, later, stop_at_first, NULL, &test_error) > 0)
+        history_diff(rows, &(struct diff_request){.path = path, .visit = stop_at_first},
+                     whole.since, later, &test_error) > 0)
         assert_true(has_event(&whole, whole.since, later));
     /* But for those of a file that was away and back in a time that has been thinned. */
     for (size_t i = 0; i < versions->len; i++) {

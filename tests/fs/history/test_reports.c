@@ -16,7 +16,9 @@ static int add_difference(void *context, const struct diff_entry *d) {
 
 static struct buf diff(struct fs_rig *t, const char *path, int64_t from, int64_t to) {
     struct buf text = {0};
-    assert_ok(history_diff(rows_of(t), path, from, to, add_difference, &text, &test_error));
+    assert_ok(history_diff(
+        rows_of(t), &(struct diff_request){.path = path, .visit = add_difference, .context = &text},
+        from, to, &test_error));
     return text;
 }
 
@@ -30,7 +32,11 @@ static int add_event(void *context, const struct log_event *e) {
 
 static struct buf events(struct fs_rig *t, const char *path, int64_t since) {
     struct buf text = {0};
-    assert_ok(history_log(rows_of(t), path, since, add_event, &text, &test_error));
+    assert_ok(
+        history_log(rows_of(t),
+                    &(struct log_request){
+                        .path = path, .who.since = since, .visit = add_event, .context = &text},
+                    &test_error));
     return text;
 }
 
@@ -72,14 +78,16 @@ static void test_diff_tells_content_from_attributes_and_renames(void **state) {
     assert_text(diff(t, "editor", from, VARVE_PRESENT), "M editor");
     assert_text(diff(t, "gone", VARVE_PRESENT, from), "A gone; A gone/f");
     assert_text(diff(t, "", from, from), "");
-    assert_fails_saying(
-        history_diff(rows_of(t), "tmp", from, VARVE_PRESENT, add_difference, NULL, &test_error),
-        -ENOENT, "either time");
+    assert_fails_saying(history_diff(rows_of(t),
+                                     &(struct diff_request){.path = "tmp", .visit = add_difference},
+                                     from, VARVE_PRESENT, &test_error),
+                        -ENOENT, "either time");
     mem_env_pass_time(t->env, VV_NS_PER_HOUR);
     rig_retain(t, "all:0");
-    assert_fails(
-        history_diff(rows_of(t), "", from, VARVE_PRESENT, add_difference, NULL, &test_error),
-        -ERANGE);
+    assert_fails(history_diff(rows_of(t),
+                              &(struct diff_request){.path = "", .visit = add_difference}, from,
+                              VARVE_PRESENT, &test_error),
+                 -ERANGE);
 }
 
 static void test_diff_compares_bytes_however_they_are_stored(void **state) {

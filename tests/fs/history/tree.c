@@ -148,7 +148,9 @@ static void check_added(const struct check *c, const struct node *new) {
 
 void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t to, unsigned *seen) {
     struct check c = {.old = tree_read(t, path, from), .new = tree_read(t, path, to)};
-    const int rc = history_diff(rows_of(t), path, from, to, keep_line, &c, &test_error);
+    const int rc = history_diff(
+        rows_of(t), &(struct diff_request){.path = path, .visit = keep_line, .context = &c}, from,
+        to, &test_error);
     assert_int_equal(rc, c.old.len + c.new.len ? 0 : -ENOENT);
     for (size_t i = 0; i < c.old.len; i++) {
         const struct node *const fate = find_fate(&c, &c.old.at[i]);

@@ -263,7 +263,7 @@ static bool is_alive(const tree_dump *present, uint64_t id) {
 
 static int check_event(void *context, const struct log_event *event) {
     (void)context;
-    return event->attr.id ? 0 : -EBADMSG;
+    return event->id ? 0 : -EBADMSG;
 }
 
 static int check_version(void *context, const struct file_version *version) {
@@ -291,7 +291,8 @@ static void check_queries(struct model *m) {
     static const char *const paths[] = {"m", "m/a", "m/b", "m/c"};
     struct rows rows = *rows_of(m->rig);
     struct path_usage total;
-    assert_ok(history_log(&rows, "m", 0, check_event, NULL, &test_error));
+    assert_ok(
+        history_log(&rows, &(struct log_request){.path = "m", .visit = check_event}, &test_error));
     assert_ok(history_usage(&rows, "m", &total, check_usage, &rows, &test_error));
     for (size_t i = 0; i < VV_COUNT(paths); i++) {
         assert_ok(file_version_list(&rows, paths[i], 0, check_version, &rows, &test_error));
@@ -300,8 +301,9 @@ static void check_queries(struct model *m) {
     }
     for (const struct memory *at = m->memories; at < m->memories + MAX_MEMORIES; at++)
         if (resolves(m, at))
-            assert_ok(history_diff(&rows, "m", at->time, VARVE_PRESENT, check_difference, NULL,
-                                   &test_error));
+            assert_ok(history_diff(&rows,
+                                   &(struct diff_request){.path = "m", .visit = check_difference},
+                                   at->time, VARVE_PRESENT, &test_error));
 }
 
 /* Checks what a time has lost, and has the memory lose it too. */

@@ -1,0 +1,112 @@
+#include "fs/history/dir_links.h"
+
+#include <search.h>
+
+#include "base/vec.h"
+#include "fs/history/history.h"
+
+enum {
+    MAX_HELD_BYTES = 16 << 20,
+    ALLOCATION_BYTES = 32, /* What the allocator and the tree add to each piece. */
+};
+
+struct held_link {
+    struct period period;
+    uint64_t dir;
+    char *name;
+};
+
+struct directory {
+    uint64_t id;
+    VEC(struct held_link) links; /* Oldest first. */
+    size_t bytes;
+};
+
+static int compare_ids(const void *left, const void *right) {
+    return VV_ORDER(((const struct directory *)left)->id, ((const struct directory *)right)->id);
+}
+
+static int compare_starts(const void *left, const void *right) {
+    return VV_ORDER(((const struct held_link *)left)->period.from,
+                    ((const struct held_link *)right)->period.from);
+}
+
+static void free_directory(void *node) {
+    struct directory *const dir = node;
+    for (size_t i = 0; i < dir->links.len; i++) free(dir->links.at[i].name);
+    VEC_FREE(&dir->links);
+    free(dir);
+}
+
+void dir_links_free(struct dir_links *cache) {
+    tdestroy(cache->tree, free_directory);
+    cache->tree = NULL;
+    cache->held_bytes = 0;
+}
+
+static int add_link(void *context, const struct varve_cell *cell, struct period period,
+                    vv_error *err) {
+    struct directory *const dir = context;
+    struct link_name link;
+    if (rows_decode_link(cell, &link.dir, link.name, err) < 0) return vv_error_code(err);
+    char *const name = strdup(link.name);
+    if (!name || !VEC_PUSH(&dir->links, ((struct held_link){period, link.dir, name}))) {
+        free(name);
+        return vv_fail_memory(err);
+    }
+    dir->bytes += ALLOCATION_BYTES + strlen(name);
+    return 0;
+}
+
+static int load(struct dir_links *cache, uint64_t id, struct directory **out, vv_error *err) {
+    if (cache->held_bytes > MAX_HELD_BYTES) dir_links_free(cache);
+    struct directory *const dir = calloc(1, sizeof *dir);
+    if (!dir) return vv_fail_memory(err);
+    dir->id = id;
+    int rc = history_scan_inode(cache->rows, (struct fs_ref){id, cache->as_of},
+                                FAMILY_BIT(FAMILY_LINK), ALL_TIME, add_link, dir, err);
+    if (rc == 0 && !tsearch(dir, &cache->tree, compare_ids)) rc = vv_fail_memory(err);
+    if (rc < 0) {
+        free_directory(dir);
+        return rc;
+    }
+    VEC_SORT(&dir->links, compare_starts);
+    /* No directory fills the cache alone, or a much renamed one would be read at every call. */
+    const size_t bytes = dir->bytes + dir->links.capacity * sizeof *dir->links.at;
+    cache->held_bytes +=
+        sizeof *dir + 2 * (size_t)ALLOCATION_BYTES + VV_MIN(bytes, (size_t)MAX_HELD_BYTES / 8);
+    *out = dir;
+    return 0;
+}
+
+int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link *out,
+                     vv_error *err) {
+    struct directory *const *const node =
+        tfind(&(struct directory){.id = dir.id}, &cache->tree, compare_ids);
+    struct directory *found = node ? *node : NULL;
+    if (!found && load(cache, dir.id, &found, err) < 0) return vv_error_code(err);
+    size_t earlier = 0;
+    for (size_t end = found->links.len; earlier < end;) {
+        const size_t middle = earlier + (end - earlier) / 2;
+        if (found->links.at[middle].period.from <= dir.as_of)
+            earlier = middle + 1;
+        else
+            end = middle;
+    }
+    if (earlier == 0) return 0;
+    const struct held_link *const link = &found->links.at[earlier - 1];
+    *out = (struct dir_link){link->period, {link->dir, link->name}};
+    return 1;
+}
+
+static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err) {
+    struct dir_link link;
+    const int found = dir_links_latest(context, dir, &link, err);
+    if (found <= 0) return found;
+    *out = link.name;
+    return dir.as_of < link.period.until;
+}
+
+struct climber dir_links_climber(struct dir_links *cache) {
+    return (struct climber){find_name, cache};
+}

@@ -1,0 +1,63 @@
+/* How one file changed, line by line. paths.h has the conventions. */
+#pragma once
+
+#include "fs/history/text_diff.h"
+
+struct file_state {
+    struct fs_ref file; /* Of id 0 where there was none. */
+    uint32_t mode;
+};
+
+/* From one state of a file to another. */
+struct revision {
+    struct file_state old;
+    struct file_state new;
+};
+
+enum {
+    MAX_REVISIONS = 256 /* Of a path. Each costs a merge. */
+};
+
+/* What became of a file or a directory. There are several revisions if somebody else changed it in
+ * between. Only the first may start, and only the last end, without a file. */
+struct path_change {
+    const char *old_path; /* It also differs from `path` if a directory above was renamed. */
+    const char *path;
+    bool is_renamed;
+    const struct revision *revisions;
+    size_t count; /* If it is MAX_REVISIONS, the last may hold changes of others. */
+};
+
+/* Why a patch has no lines, though the content differs. */
+enum patch_omission {
+    OMITTED_NOTHING,
+    OMITTED_BINARY,
+    OMITTED_HUGE,
+    OMITTED_SPECIAL,     /* A device, a pipe or a socket. */
+    OMITTED_INTERLEAVED, /* It has MAX_REVISIONS. */
+};
+
+struct patch_side {
+    const char *path;
+    uint32_t mode; /* As git has it, or 0 where there is no file. */
+    uint64_t size;
+};
+
+struct file_patch {
+    struct patch_side old;
+    struct patch_side new;
+    enum patch_omission omission;
+    struct line_counts counts;
+    vv_slice hunks;
+};
+
+typedef int patch_visitor(void *context, const struct file_patch *patch);
+
+/* Visits the patch of a file that has kept its type, unless git would see no change. Revisions are
+ * merged into the first; one that does not fit there starts a further patch. */
+int patch_make(const struct rows *rows, const struct path_change *change, bool wants_hunks,
+               patch_visitor *visit, void *context, vv_error *err);
+
+/* Reads the attributes of both states. They are zeroed where there is no file. */
+int revision_read(const struct rows *rows, const struct revision *revision,
+                  struct inode_version *old, struct inode_version *new, vv_error *err);

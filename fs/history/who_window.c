@@ -1,0 +1,29 @@
+#include "fs/history/who_window.h"
+
+/* Pins the last readable time that is no later than either, or leaves 0. */
+static int pin_up_to(const struct rows *rows, int64_t time, int64_t limit, struct moment *out,
+                     vv_error *err) {
+    return moment_pin_nearest(rows, moment_before, VV_MIN(time, limit) + 1, out, err);
+}
+
+int who_window_open(const struct rows *rows, const struct who *who, struct who_window *out,
+                    vv_error *err) {
+    struct moment now = {0};
+    int rc = who_open(rows, who, &out->matcher, err);
+    if (rc == 0) rc = moment_pin(rows, VARVE_PRESENT, &now, err);
+    if (rc == 0) rc = pin_up_to(rows, who_since(out->matcher), now.time, &out->start, err);
+    if (rc >= 0) rc = pin_up_to(rows, who->until ? who->until : now.time, now.time, &out->end, err);
+    moment_unpin(&now);
+    return rc < 0 ? rc : out->start.time < out->end.time;
+}
+
+void who_window_close(struct who_window *window) {
+    moment_unpin(&window->end);
+    moment_unpin(&window->start);
+    who_close(window->matcher);
+}
+
+int who_window_chooses(const struct who_window *window, uint32_t actor, vv_error *err) {
+    const int verdict = who_judge(window->matcher, actor, window->end.time, err);
+    return verdict < 0 ? verdict : verdict == WHO_CHOSEN;
+}

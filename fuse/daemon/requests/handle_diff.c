@@ -1,0 +1,94 @@
+#include "fs/history/who_diff.h"
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/user_time.h"
+#include "fuse/daemon/requests/user_who.h"
+
+enum {
+    HUNK_BYTES_A_REPLY = 256 << 10
+};
+
+int diff_send(void *replies, const struct diff_entry *found) {
+    char letter[] = {diff_letter(found->kind), '\0'};
+    Wire__Difference difference = WIRE__DIFFERENCE__INIT;
+    difference.letter = letter;
+    difference.path = wire_string(found->path);
+    difference.old_path = wire_string(found->old_path);
+    difference.is_directory = S_ISDIR(found->type);
+    return reply_stream_put(replies, WIRE_REPLY(DIFFERENCE, .difference = &difference));
+}
+
+static Wire__Patch__Side side_of(const struct patch_side *found) {
+    Wire__Patch__Side side = WIRE__PATCH__SIDE__INIT;
+    side.path = wire_string(found->path);
+    side.mode = found->mode;
+    side.size = found->size;
+    return side;
+}
+
+static int send_patch(void *replies, const struct file_patch *found) {
+    Wire__Patch__Side old = side_of(&found->old);
+    Wire__Patch__Side new = side_of(&found->new);
+    Wire__Patch patch = WIRE__PATCH__INIT;
+    patch.old_side = &old;
+    patch.new_side = &new;
+    patch.omission = found->omission;
+    patch.added = found->counts.added;
+    patch.removed = found->counts.removed;
+    int rc = reply_stream_put(replies, WIRE_REPLY(PATCH, .patch = &patch));
+    for (vv_slice rest = found->hunks; rc == 0 && rest.len > 0;) {
+        const vv_slice part = slice_head(rest, HUNK_BYTES_A_REPLY);
+        rc = reply_stream_put(replies, WIRE_REPLY(HUNKS, .hunks = wire_bytes(part)));
+        rest = slice_from(rest, part.len);
+    }
+    return rc;
+}
+
+static int diff_times(const struct service *service, const struct rows *rows,
+                      const Wire__Diff *asked, const struct diff_request *request,
+                      struct reply_stream *out) {
+    struct pinned_time from = {0};
+    struct pinned_time to = {.time = VARVE_PRESENT};
+    int rc = user_time_pin_and_announce(service->db, asked->from, NULL, &from, out);
+    if (rc == 0 && asked->to)
+        rc = user_time_pin_and_announce(service->db, asked->to, NULL, &to, out);
+    if (rc == 0) rc = history_diff(rows, request, from.time, to.time, out->err);
+    varve_unpin(from.pin);
+    varve_unpin(to.pin);
+    return rc;
+}
+
+static int diff_actors(const struct service *service, const struct rows *rows,
+                       const Wire__Diff *asked, const struct diff_request *request,
+                       struct reply_stream *out) {
+    struct who who;
+    if (user_who_resolve(service, rows, asked->who, &who, out) < 0 ||
+        service_require_path(rows, request->path, out->err) < 0)
+        return vv_error_code(out->err);
+    who.after_exit = true;
+    int rc = history_diff_who(rows, request, &who, out->err);
+    if (rc == 0) rc = history_diff_is_partial(rows, &who, out->err);
+    if (rc <= 0) return rc;
+    return vv_fail(out->err, -ERANGE,
+                   "changes may be missing: retention has thinned some of that time, and no longer "
+                   "says who made them; compare two times instead");
+}
+
+int handle_diff(const struct service *service, const Wire__Diff *request,
+                struct reply_stream *out) {
+    struct rows rows;
+    struct excludes excludes = {0};
+    const struct diff_request diff = {.path = request->path,
+                                      .excludes = &excludes,
+                                      .visit = diff_send,
+                                      .visit_patch = request->wants_patches ? send_patch : NULL,
+                                      .wants_hunks = request->wants_hunks,
+                                      .context = out};
+    int rc = service_read_rows(service, &rows, out->err);
+    if (rc == 0)
+        rc = excludes_add(&excludes, (const char *const *)request->excludes, request->n_excludes,
+                          out->err);
+    if (rc == 0)
+        rc = (request->from ? diff_times : diff_actors)(service, &rows, request, &diff, out);
+    excludes_free(&excludes);
+    return rc;
+}
