@@ -3,8 +3,7 @@
 
 #include "base/size.h"
 #include "tools/common/command.h"
-#include "tools/common/output.h"
-#include "tools/common/user_path.h"
+#include "tools/history/shown_paths.h"
 
 static const struct flag bytes_flag = {"bytes", 'b', NULL, "print exact numbers, and no heading"};
 
@@ -29,20 +28,38 @@ static int print_usage(void *context, const Wire__Reply *reply, vv_error *err) {
     return 0;
 }
 
+static int print_usage_json(void *context, const Wire__Reply *reply, vv_error *err) {
+    struct shown_paths *const paths = context;
+    const Wire__Usage *const usage = reply->usage;
+    const struct output_field fields[] = {
+        {"path", shown_path_json(paths, usage->path, usage->is_directory)},
+        {"live_bytes", output_json_number(usage->live_bytes)},
+        {"history_bytes", output_json_number(usage->history_bytes)},
+    };
+    return output_json_line(output_json_object(fields, VV_COUNT(fields)), err);
+}
+
 static int run(const struct arguments *arguments, vv_error *err) {
     struct user_path operand;
     if (user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0)
         return vv_error_code(err);
     const Wire__Request *const request = WIRE_REQUEST(USAGE, .usage = operand.path);
     struct report report = {.is_exact = arguments_find(arguments, &bytes_flag)};
-    const struct listener listener = {"adding up", WIRE__REPLY__KIND_USAGE, print_usage, &report};
-    return client_stream(&operand.target, request, &listener, err);
+    struct shown_paths paths = {0};
+    struct listener listener = {"adding up", WIRE__REPLY__KIND_USAGE, print_usage, &report};
+    if (arguments_find(arguments, &json_flag)) {
+        listener.visit = print_usage_json;
+        listener.context = &paths;
+    }
+    const int rc = client_stream(&operand.target, request, &listener, err);
+    shown_paths_free(&paths);
+    return rc;
 }
 
 const struct command du_command = {
     .name = "du",
     .operands = {"PATH"},
-    .flags = {&bytes_flag},
+    .flags = {&bytes_flag, &json_flag},
     .summary = "show live and history bytes, by path",
     .details =
         "Prints the live bytes and the history bytes of each name that PATH has held, deleted\n"

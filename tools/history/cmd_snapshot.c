@@ -44,19 +44,32 @@ static int compare_by_time(const void *left, const void *right) {
     return a->time != b->time ? VV_ORDER(a->time, b->time) : strcmp(a->name, b->name);
 }
 
+static int print_snapshot(const Wire__Snapshot *snapshot, vv_error *err) {
+    char time[TIME_TEXT_SIZE];
+    time_format(snapshot->time, time);
+    printf("%s\t%s", time, size_format(snapshot->own_bytes).text);
+    return output_line("\t", snapshot->name, err);
+}
+
+static int print_snapshot_json(const Wire__Snapshot *snapshot, vv_error *err) {
+    const struct output_field fields[] = {
+        {"name", output_json_path(snapshot->name)},
+        {"time", output_json_time(snapshot->time)},
+        {"own_bytes", output_json_number(snapshot->own_bytes)},
+    };
+    return output_json_line(output_json_object(fields, VV_COUNT(fields)), err);
+}
+
 static int run_list(const struct arguments *arguments, vv_error *err) {
     const Wire__Request *const request =
         WIRE_REQUEST(LIST_SNAPSHOTS, .list_snapshots = wire_empty());
     struct answer answer = {0};
     int rc = client_ask(arguments->operands[0], request, WIRE__REPLY__KIND_SNAPSHOT, &answer, err);
     VEC_SORT(&answer.replies, compare_by_time);
-    for (size_t i = 0; rc == 0 && i < answer.replies.len; i++) {
-        const Wire__Snapshot *const snapshot = answer.replies.at[i]->snapshot;
-        char time[TIME_TEXT_SIZE];
-        time_format(snapshot->time, time);
-        printf("%s\t%s", time, size_format(snapshot->own_bytes).text);
-        rc = output_line("\t", snapshot->name, err);
-    }
+    const bool wants_json = arguments_find(arguments, &json_flag);
+    for (size_t i = 0; rc == 0 && i < answer.replies.len; i++)
+        rc = (wants_json ? print_snapshot_json : print_snapshot)(answer.replies.at[i]->snapshot,
+                                                                 err);
     answer_free(&answer);
     return rc;
 }
@@ -88,6 +101,7 @@ const struct command snapshot_list_command = {
     .name = "snapshot",
     .action = "list",
     .operands = {"TARGET"},
+    .flags = {&json_flag},
     .summary = "list the snapshots",
     .details =
         "Prints each snapshot's time, about how much space only it holds, and its name, with\n"

@@ -2,13 +2,25 @@
 #include <stdio.h>
 
 #include "tools/common/command.h"
+#include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/table/session.h"
 #include "tools/table/words.h"
 
+struct listing {
+    const char *table;
+    bool wants_json;
+    vv_error *err;
+};
+
 static int print_range(void *context, const struct varve_region *region) {
-    const struct session *const s = context;
-    if (region->is_dropped || strcmp(region->table, s->schema->name) != 0) return 0;
+    const struct listing *const listing = context;
+    if (region->is_dropped || strcmp(region->table, listing->table) != 0) return 0;
+    if (listing->wants_json) {
+        const struct output_field fields[] = {{"from_row", output_json_bytes(region->from_row)},
+                                              {"to_row", output_json_bytes(region->to_row)}};
+        return output_json_line(output_json_object(fields, VV_COUNT(fields)), listing->err);
+    }
     words_print_bare(region->from_row);
     putchar('\t');
     words_print_bare(region->to_row);
@@ -17,8 +29,8 @@ static int print_range(void *context, const struct varve_region *region) {
 }
 
 static int print_ranges(struct session *s, const struct arguments *arguments, vv_error *err) {
-    (void)arguments;
-    return varve_region_list(s->db, print_range, s, err);
+    struct listing listing = {s->schema->name, arguments_find(arguments, &json_flag) != NULL, err};
+    return varve_region_list(s->db, print_range, &listing, err);
 }
 
 typedef int boundary_change(struct varve_table *table, vv_slice row, vv_error *err);
@@ -76,6 +88,7 @@ const struct command table_splits_command = {
     .name = "table",
     .action = "splits",
     .operands = {"TARGET", "TABLE"},
+    .flags = {&json_flag},
     .summary = "print each region's range of rows",
     .details =
         "Prints two words a region, for --from and --to. An open end is %, and a key that needs\n"

@@ -227,18 +227,22 @@ static const struct flag all_flag = {"all", 0, NULL, "the store's own tables too
 
 struct listing {
     bool shows_all;
+    bool wants_json;
     vv_error *err;
 };
 
 static int print_name(void *context, struct varve_table *table) {
     const struct listing *const listing = context;
     const char *const name = varve_table_schema(table)->name;
-    return listing->shows_all || !session_is_reserved(name) ? output_line("", name, listing->err)
-                                                            : 0;
+    if (!listing->shows_all && session_is_reserved(name)) return 0;
+    if (!listing->wants_json) return output_line("", name, listing->err);
+    const struct output_field field = {"name", json_string(name)};
+    return output_json_line(output_json_object(&field, 1), listing->err);
 }
 
 static int run_list(const struct arguments *arguments, vv_error *err) {
-    struct listing listing = {arguments_find(arguments, &all_flag) != NULL, err};
+    struct listing listing = {arguments_find(arguments, &all_flag) != NULL,
+                              arguments_find(arguments, &json_flag) != NULL, err};
     struct session s;
     int rc = session_open_store(&s, arguments, SESSION_READ, err);
     if (rc == 0) rc = session_pin_time(&s, arguments, err);
@@ -302,7 +306,7 @@ const struct command table_list_command = {
     .name = "table",
     .action = "list",
     .operands = {"TARGET"},
-    .flags = {&session_at_flag, &all_flag},
+    .flags = {&session_at_flag, &all_flag, &json_flag},
     .summary = "list the tables",
     .details = "Prints the name of each table, in order.",
     .example = "varve table list ~/work --at yesterday",
