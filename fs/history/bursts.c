@@ -48,6 +48,7 @@ static const char *command_of(const struct grouping *g, const struct actor *acto
 
 static bool same_author(const struct burst *a, const struct burst *b) {
     return a->has_actor == b->has_actor && a->uid == b->uid && a->run == b->run &&
+           a->is_after_exit == b->is_after_exit &&
            strcmp(a->program ? a->program : "", b->program ? b->program : "") == 0;
 }
 
@@ -119,6 +120,7 @@ static int add_event(void *context, const struct log_event *event) {
         author = (struct burst){.has_actor = true,
                                 .uid = actor->uid,
                                 .run = actor->run,
+                                .is_after_exit = actor->exited & 1,
                                 .program = actor->run ? NULL : command_of(g, actor)};
     struct open_burst *const open = find_or_open(g, &author, event);
     if (!open) return vv_fail_memory(g->err);

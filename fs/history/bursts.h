@@ -13,6 +13,7 @@ struct burst {
     bool has_actor;
     uint32_t uid;
     uint32_t run;
+    bool is_after_exit;
     const char *program; /* NULL in a run, or if it is not known. */
     uint64_t counts[EVENT_DELETED + 1];
     const char *path; /* The longest that all the events are at or below. */

@@ -15,7 +15,7 @@ struct visit {
 struct search {
     const struct rows *rows;
     const struct log_request *request;
-    const struct who_window *window;
+    struct who_window *window;
     int64_t since;
     int64_t as_of;
     struct dir_links *links;
@@ -299,7 +299,7 @@ static int add_all(void *context, struct sorter *sorter, vv_error *err) {
     return rc;
 }
 
-int candidates_list(const struct log_request *request, const struct who_window *window,
+int candidates_list(const struct log_request *request, struct who_window *window,
                     struct dir_links *links, candidate_visitor *visit, void *context,
                     vv_error *err) {
     struct search s = {.rows = links->rows,

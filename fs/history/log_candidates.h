@@ -31,6 +31,6 @@ struct candidate {
 typedef int candidate_visitor(void *context, const struct candidate *candidate, vv_error *err);
 
 /* Visits those within the window, in order of time. */
-int candidates_list(const struct log_request *request, const struct who_window *window,
+int candidates_list(const struct log_request *request, struct who_window *window,
                     struct dir_links *links, candidate_visitor *visit, void *context,
                     vv_error *err);

@@ -123,11 +123,13 @@ static int add_edit(void *context, const struct name_edit *edit, vv_error *err) 
     struct buf *const record = sorter_new_record(d->edits);
     buf_put(record, buf_slice(&d->paths[0]));
     buf_put_u8(record, S_ISDIR(revision->old.mode) || S_ISDIR(revision->new.mode));
+    /* The older directory comes first: it may have been emptied after the newer took its name. */
+    buf_put_u64(record, edit->name.dir);
     buf_put_u64(record, (uint64_t)edit->time);
     buf_put_u8(record, revision->new.file.id != 0); /* A file goes before another takes its name. */
     buf_put_u8(record, edit->may_be_rename);
     buf_put_u8(record, edit->is_carried);
-    put_name(record, edit->name);
+    sorter_put_string(record, edit->name.name);
     revisions_put(record, revision, 1);
     return sorter_add(d->edits, err);
 }
@@ -146,11 +148,12 @@ static int take_edit(void *context, vv_slice record, vv_error *err) {
     const size_t key_len = strlen((const char *)record.ptr) + 2;
     const int is_other_name = change_key(d, cursor_take(&c, key_len), err);
     if (is_other_name < 0) return is_other_name;
-    struct name_edit edit = {.time = (int64_t)cursor_u64(&c)};
+    struct name_edit edit = {.name.dir = cursor_u64(&c)};
+    edit.time = (int64_t)cursor_u64(&c);
     (void)cursor_u8(&c);
     edit.may_be_rename = cursor_u8(&c);
     edit.is_carried = cursor_u8(&c);
-    edit.name = take_name(&c);
+    edit.name.name = sorter_take_string(&c);
     edit.revision = revision_take(&c);
     if (edit.is_carried && !is_other_name) return 0;
 
@@ -179,13 +182,14 @@ static int add_all(struct who_diff *d, vv_error *err) {
 }
 
 int history_diff_who(const struct rows *rows, const struct diff_request *request,
-                     const struct who *who, vv_error *err) {
+                     const struct who *who, bool *has_after_exit, vv_error *err) {
     struct who_window window = {0};
     struct who_diff d = {.places = {.window = &window, .links.rows = rows}};
     int rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = who_window_open(rows, who, &window, err);
     d.places.links.as_of = window.end.time;
     if (rc > 0) rc = add_all(&d, err);
+    if (has_after_exit) *has_after_exit = window.has_after_exit;
     sorter_close(d.edits);
     sorter_close(d.halves);
     who_places_free(&d.places);

@@ -4,7 +4,7 @@
 
 struct search {
     const struct rows *rows;
-    const struct who_window *window;
+    struct who_window *window;
     struct who_places *places;
     struct diff_lines *lines;
     name_edit_visitor *visit;
@@ -134,8 +134,9 @@ static int take_directory_step(void *context, const struct timeline_step *step, 
     return 0;
 }
 
-static int may_have_new_attributes(const struct search *s, struct fs_ref dir, vv_error *err) {
-    struct inode_version ends[] = {{.as_of = dir.as_of}, {.as_of = s->window->end.time}};
+static int may_have_new_attributes(const struct search *s, struct fs_ref dir, int64_t last,
+                                   vv_error *err) {
+    struct inode_version ends[] = {{.as_of = dir.as_of}, {.as_of = last}};
     for (size_t i = 0; i < VV_COUNT(ends); i++) {
         dir.as_of = ends[i].as_of;
         const int found = dir.as_of ? rows_get_attr(s->rows, dir, &ends[i].attr, err) : 0;
@@ -146,12 +147,14 @@ static int may_have_new_attributes(const struct search *s, struct fs_ref dir, vv
 }
 
 /* Leaves *out zeroed if there were none. Reading a directory's attributes over time costs a cell
- * for each change of its entries, so that is done only if they are not what they were at its time.
+ * for each change of its entries, so that is done only if they differ between its time and `last`.
  */
-static int find_attribute_edits(const struct search *s, struct fs_ref dir, struct revision *out,
-                                vv_error *err) {
+static int find_attribute_edits(const struct search *s, struct fs_ref dir, int64_t last,
+                                struct revision *out, vv_error *err) {
     struct directory_edits d = {.search = s};
-    int rc = may_have_new_attributes(s, dir, err);
+    *out = d.revision;
+    if (s->lines->request->visit_patch) return 0; /* A patch has no directories. */
+    int rc = may_have_new_attributes(s, dir, last, err);
     if (rc > 0) rc = walk(s, dir.id, take_directory_step, &d, err);
     *out = d.revision;
     return rc;
@@ -160,8 +163,8 @@ static int find_attribute_edits(const struct search *s, struct fs_ref dir, struc
 static int add_lasting_directory(struct search *s, const struct dir_fate *fate, vv_error *err) {
     if (s->lines->request->visit_patch) return fate->renamed ? carry_files(s, fate, err) : 0;
     struct revision revision;
-    int rc =
-        find_attribute_edits(s, (struct fs_ref){fate->id, s->window->start.time}, &revision, err);
+    int rc = find_attribute_edits(s, (struct fs_ref){fate->id, s->window->start.time},
+                                  s->window->end.time, &revision, err);
     if (rc < 0 || (revision.old.file.id == 0 && !fate->renamed)) return rc;
     if (revision.old.file.id == 0)
         revision.old = revision.new = (struct file_state){{fate->id, fate->renamed}, S_IFDIR};
@@ -182,14 +185,20 @@ static int add_directory(struct search *s, uint64_t id, vv_error *err) {
     /* Without a name it is an unfinished staged copy, or what a purge has left. */
     if ((fate.created && fate.deleted) || (id != FS_ROOT_ID && fate.new_name.dir == 0)) return 0;
     if (!fate.created && !fate.deleted) return add_lasting_directory(s, &fate, err);
-    struct name_edit edit = {.name = link_name_of(&fate.new_name),
-                             .time = VV_MAX(fate.created, fate.deleted)};
-    if (fate.deleted) edit.revision.old = (struct file_state){{id, fate.deleted - 1}, S_IFDIR};
-    if (fate.created) {
+    /* One that was moved aside may be deleted after another has taken its name. */
+    struct name_edit edit = {.name = link_name_of(&fate.new_name), .time = fate.created};
+    struct revision edits = {0};
+    if (fate.deleted) {
+        const struct file_state last = {{id, fate.deleted - 1}, S_IFDIR};
+        const struct fs_ref first = {id, s->window->start.time};
+        if (find_attribute_edits(s, first, last.file.as_of, &edits, err) < 0)
+            return vv_error_code(err);
+        edit.revision.old = edits.old.file.id ? edits.old : last;
+    } else {
         const struct file_state made = {{id, fate.created}, S_IFDIR};
-        struct revision later;
-        if (find_attribute_edits(s, made.file, &later, err) < 0) return vv_error_code(err);
-        edit.revision.new = later.new.file.id ? later.new : made;
+        if (find_attribute_edits(s, made.file, s->window->end.time, &edits, err) < 0)
+            return vv_error_code(err);
+        edit.revision.new = edits.new.file.id ? edits.new : made;
     }
     return s->visit(s->context, &edit, err);
 }

@@ -7,7 +7,7 @@
 #include "fs/history/who_window.h"
 
 struct who_places { /* Start it zeroed but for the first two. */
-    const struct who_window *window;
+    struct who_window *window;
     struct dir_links links;
     void *fates;
     size_t fate_count;

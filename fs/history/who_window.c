@@ -9,7 +9,10 @@ static int pin_up_to(const struct rows *rows, int64_t time, int64_t limit, struc
 int who_window_open(const struct rows *rows, const struct who *who, struct who_window *out,
                     vv_error *err) {
     struct moment now = {0};
-    int rc = who_open(rows, who, &out->matcher, err);
+    struct who before_exit = *who; /* So that the matcher tells the later changes apart. */
+    before_exit.after_exit = false;
+    out->takes_after_exit = who->after_exit;
+    int rc = who_open(rows, &before_exit, &out->matcher, err);
     if (rc == 0) rc = moment_pin(rows, VARVE_PRESENT, &now, err);
     if (rc == 0) rc = pin_up_to(rows, who_since(out->matcher), now.time, &out->start, err);
     if (rc >= 0) rc = pin_up_to(rows, who->until ? who->until : now.time, now.time, &out->end, err);
@@ -23,7 +26,9 @@ void who_window_close(struct who_window *window) {
     who_close(window->matcher);
 }
 
-int who_window_chooses(const struct who_window *window, uint32_t actor, vv_error *err) {
+int who_window_chooses(struct who_window *window, uint32_t actor, vv_error *err) {
     const int verdict = who_judge(window->matcher, actor, window->end.time, err);
-    return verdict < 0 ? verdict : verdict == WHO_CHOSEN;
+    if (verdict != WHO_AFTER_EXIT) return verdict < 0 ? verdict : verdict == WHO_CHOSEN;
+    window->has_after_exit = true;
+    return window->takes_after_exit;
 }

@@ -8,6 +8,8 @@ struct who_window {
     struct who_matcher *matcher;
     struct moment start; /* The last before them all, or 0 if retention has kept none. */
     struct moment end;
+    bool takes_after_exit;
+    bool has_after_exit; /* It has been asked about a change after its run's exit. */
 };
 
 /* Returns 1, or 0 if the window is empty. Start `out` zeroed, and close it whatever the outcome. */
@@ -16,4 +18,4 @@ int who_window_open(const struct rows *rows, const struct who *who, struct who_w
 void who_window_close(struct who_window *window);
 
 /* Returns whether a change by that actor, within the window, is chosen. */
-int who_window_chooses(const struct who_window *window, uint32_t actor, vv_error *err);
+int who_window_chooses(struct who_window *window, uint32_t actor, vv_error *err);

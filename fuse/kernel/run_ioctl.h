@@ -11,8 +11,8 @@
 
 enum {
     RUN_IOCTL_TYPE = 0xeb,
-    RUN_SUMMARY_PATHS = 5,
-    RUN_SUMMARY_PATH_SIZE = 1024,
+    RUN_SUMMARY_LINES = 5,
+    RUN_SUMMARY_PATH_SIZE = 511,
 };
 
 /* The caller becomes the run's supervisor, and then gives itself the tag (fs/core/processes.h). */
@@ -30,10 +30,14 @@ struct run_summary {
     uint64_t changed;
     uint64_t renamed;
     uint64_t deleted;
-    struct run_summary_path { /* The first few. Those that are unused have no letter. */
+    /* The first few, if the caller may read the past. Those that are unused have no letter. */
+    struct run_summary_line {
         char letter;
-        char path[RUN_SUMMARY_PATH_SIZE - 1]; /* Cut short if need be. */
-    } paths[RUN_SUMMARY_PATHS];
+        bool is_directory;
+        /* From the directory that was asked. One that does not fit is cut short. */
+        char path[RUN_SUMMARY_PATH_SIZE];
+        char old_path[RUN_SUMMARY_PATH_SIZE];
+    } lines[RUN_SUMMARY_LINES];
 };
 
 /* Only for the supervisor and its parent. The first to ask sets the status. */
@@ -43,7 +47,8 @@ struct run_end {
     uint32_t wants_summary;
 
     struct run_summary summary; /* The rest is the answer. */
-    uint32_t has_ended;         /* If so, any error is the summary's. */
+    struct run_summary after_exit;
+    uint32_t has_ended; /* If so, any error is the summary's. */
     vv_error err;
 };
 

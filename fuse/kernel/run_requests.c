@@ -1,12 +1,11 @@
 /* The ioctls of `varve run`. */
 #include <stdio.h>
 
-#include "base/cancel.h"
 #include "fs/core/processes.h"
-#include "fs/history/diff.h"
+#include "fs/core/rows.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
-#include "fuse/kernel/run_ioctl.h"
+#include "fuse/kernel/run_summary.h"
 
 static int begin_run(fuse_req_t req, struct run_begin *asked, vv_error *err) {
     const pid_t pid = sender_of(req).thread;
@@ -32,7 +31,7 @@ static bool may_end(const struct run *run, struct sender sender) {
            (sender.thread == run->supervisor.pid || sender.thread == run->supervisor.parent_pid);
 }
 
-static int end_run(fuse_req_t req, struct run_end *asked, vv_error *err) {
+static int end_run(fuse_req_t req, fuse_ino_t dir, struct run_end *asked, vv_error *err) {
     struct actor_rows rows;
     struct run run;
     int found = actor_rows_find(fs_rows(fs_of(req))->db, &rows, err);
@@ -43,13 +42,13 @@ static int end_run(fuse_req_t req, struct run_end *asked, vv_error *err) {
         return vv_fail(err, -EPERM, "only the varve run that started a run can end it");
     if (actors_end_run(fs_of(req), run.number, asked->status, err) < 0) return vv_error_code(err);
     asked->has_ended = true;
-    return asked->wants_summary ? vv_fail(err, -EOPNOTSUPP, "the daemon has no summary") : 0;
+    return asked->wants_summary ? run_summarize(req, dir, run.number, asked, err) : 0;
 }
 
 void run_on_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *address,
                   struct fuse_file_info *file, unsigned flags, const void *in, size_t in_size,
                   size_t out_size) {
-    (void)id, (void)address, (void)file, (void)flags;
+    (void)address, (void)file, (void)flags;
     union {
         struct run_begin begin;
         struct run_end end;
@@ -65,8 +64,8 @@ void run_on_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *address
     if (command == RUN_IOCTL_BEGIN) {
         asked.begin.err = begin_run(req, &asked.begin, &err) < 0 ? err : (vv_error){0};
     } else {
-        asked.end.summary = (struct run_summary){0};
-        asked.end.err = end_run(req, &asked.end, &err) < 0 ? err : (vv_error){0};
+        asked.end.summary = asked.end.after_exit = (struct run_summary){0};
+        asked.end.err = end_run(req, id, &asked.end, &err) < 0 ? err : (vv_error){0};
     }
     fuse_reply_ioctl(req, 0, &asked, out_size);
 }

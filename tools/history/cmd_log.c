@@ -55,9 +55,12 @@ static int print_author(const Wire__Author *author, vv_error *err) {
         return vv_error_code(err);
     if (!author || !author->has_run) return print_column("\t", "-", err);
     printf("\t%" PRIu32, author->run);
-    if (!author->run_name) return 0;
-    return print_column(" (", author->run_name, err) < 0 ? vv_error_code(err)
-                                                         : print_column(")", "", err);
+    if (author->run_name) {
+        if (print_column(" (", author->run_name, err) < 0) return vv_error_code(err);
+        putchar(')');
+    }
+    if (author->is_after_exit) fputs(" after exit", stdout);
+    return 0;
 }
 
 static int print_event(void *context, const Wire__Reply *reply, vv_error *err) {
@@ -98,7 +101,7 @@ static int print_burst(void *context, const Wire__Reply *reply, vv_error *err) {
 /* ---- JSON ---- */
 
 enum {
-    AUTHOR_FIELDS = 5
+    AUTHOR_FIELDS = 6
 };
 
 static json_t *text_json(const char *text) {
@@ -114,6 +117,7 @@ static int print_with_author(struct output_field *fields, size_t count, const Wi
         {"program", text_json(author ? author->program : NULL)},
         {"run", author && author->has_run ? output_json_number(author->run) : json_null()},
         {"run_name", text_json(author ? author->run_name : NULL)},
+        {"after_exit", json_boolean(author && author->is_after_exit)},
     };
     memcpy(fields + count - AUTHOR_FIELDS, added, sizeof added);
     return output_json_line(output_json_object(fields, count), err);

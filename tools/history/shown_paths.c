@@ -7,7 +7,8 @@ const struct flag relative_flag = {"relative", 'r', NULL, "show paths from the w
 int shown_paths_init(const struct arguments *arguments, const struct user_path *operand,
                      struct shown_paths *out, vv_error *err) {
     if (!arguments_find(arguments, &relative_flag)) return 0;
-    out->operand = operand;
+    out->top = operand->path;
+    out->absolute_top = operand->absolute;
     out->are_quoted = isatty(STDOUT_FILENO);
     if (getcwd(out->working_dir, sizeof out->working_dir)) return 0;
     struct user_path deleted;
@@ -46,10 +47,10 @@ static void put_name(struct buf *path, const char *name) {
     buf_put(path, slice_of_string(name));
 }
 
-/* It goes by way of the operand, since a bind mount need not show the filesystem's root. */
+/* It goes by way of the top, since a bind mount need not show the filesystem's root. */
 static const char *make_absolute(struct shown_paths *paths, const char *path) {
-    const struct route route = route_between(paths->operand->path, path);
-    vv_slice top = slice_of_string(paths->operand->absolute);
+    const struct route route = route_between(paths->top, path);
+    vv_slice top = slice_of_string(paths->absolute_top);
     for (size_t i = 0; i < route.ups; i++) {
         const uint8_t *const slash = memrchr(top.ptr, '/', top.len);
         top.len = slash && slash > top.ptr ? (size_t)(slash - top.ptr) : 1;
@@ -63,7 +64,7 @@ static const char *make_absolute(struct shown_paths *paths, const char *path) {
 const char *shown_path(struct shown_paths *paths, const char *path, bool is_directory) {
     struct buf *const out = &paths->shown[paths->turn++ % VV_COUNT(paths->shown)];
     buf_clear(out);
-    if (paths->operand) path = make_absolute(paths, path);
+    if (paths->top) path = make_absolute(paths, path);
     if (!path) return NULL;
     if (*path == '/') { /* A cluster's address is the same from everywhere. */
         const struct route route = route_between(paths->working_dir + 1, path + 1);

@@ -8,8 +8,9 @@
 
 extern const struct flag relative_flag;
 
-struct shown_paths {                 /* Zeroed, it shows them from the root. */
-    const struct user_path *operand; /* Set for --relative. */
+struct shown_paths {          /* Zeroed, it shows them from the root. */
+    const char *top;          /* For relative paths: a path from the root, */
+    const char *absolute_top; /* and where that is mounted. */
     char working_dir[PATH_MAX];
     bool are_quoted; /* For a shell, as ls does on a terminal. */
     struct buf absolute;

@@ -35,13 +35,20 @@ struct launch {
     pid_t caller;
     pid_t supervisor;
     pid_t command;
+    bool has_survivors;
 };
 
-/* The supervisor's first message. Each later one is an int, the command's status from waitpid. */
+/* The supervisor's first message. */
 struct started {
     pid_t command;
     uint32_t number;
     vv_error err;
+};
+
+/* Each later one. */
+struct news {
+    int status; /* The command's, from waitpid. */
+    bool has_survivors;
 };
 
 static bool has_ended(int wait_status) {
@@ -110,6 +117,12 @@ static void close_all_but(int a, int b) {
     (void)close_range(high + 1, ~0U, 0);
 }
 
+static bool has_living_children(void) {
+    pid_t pid;
+    while ((pid = waitpid(-1, NULL, WNOHANG)) > 0) continue;
+    return pid == 0;
+}
+
 /* Returns whether the command has ended. */
 static bool reap(const struct launch *l) {
     int status;
@@ -118,7 +131,8 @@ static bool reap(const struct launch *l) {
         struct run_end end = {.tag = l->begin->tag, .status = status_of(status)};
         vv_error left_to_the_caller;
         if (has_ended(status)) (void)run_mount_end(l->mount, &end, &left_to_the_caller);
-        (void)send(l->channel, &status, sizeof status, MSG_NOSIGNAL);
+        const struct news news = {status, has_ended(status) && has_living_children()};
+        (void)send(l->channel, &news, sizeof news, MSG_NOSIGNAL);
         /* The caller may have stopped along with the command. */
         if (!WIFSTOPPED(status) && getppid() == l->caller) kill(l->caller, SIGCONT);
         if (has_ended(status)) return true;
@@ -190,10 +204,15 @@ static bool is_for_command(const struct launch *l, const struct signalfd_siginfo
 static bool take_news(struct launch *l, int *status) {
     bool has_news = false;
     while (l->channel >= 0 && !(has_news && has_ended(*status))) {
-        const ssize_t len = recv(l->channel, status, sizeof *status, MSG_DONTWAIT);
+        struct news news;
+        const ssize_t len = recv(l->channel, &news, sizeof news, MSG_DONTWAIT);
         if (len < 0 && errno == EAGAIN) return has_news;
-        has_news |= len > 0;
-        if (len > 0) continue;
+        if (len > 0) {
+            has_news = true;
+            *status = news.status;
+            l->has_survivors = news.has_survivors;
+            continue;
+        }
         close(l->channel);
         l->channel = -1;
         (void)waitpid(l->supervisor, NULL, 0);
@@ -239,7 +258,7 @@ static int start_supervisor(struct launch *l, vv_error *err) {
 }
 
 int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char *const argv[],
-                   int *status, vv_error *err) {
+                   struct run_outcome *out, vv_error *err) {
     struct launch l = {mount, begin, argv, .channel = -1, .caller = getpid()};
     if (choose_tag(&begin->tag, err) < 0) return vv_error_code(err);
     sigset_t all;
@@ -251,7 +270,8 @@ int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char 
 
     const int rc = start_supervisor(&l, err);
     leave_directory();
-    if (rc == 0) *status = stand_in(&l);
+    if (rc == 0) out->status = stand_in(&l);
+    out->has_survivors = l.has_survivors;
 
     /* What is still pending was meant for the command. */
     for (struct signalfd_siginfo signal; read(l.signals, &signal, sizeof signal) > 0;) continue;

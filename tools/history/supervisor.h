@@ -10,10 +10,15 @@
 
 #include "tools/history/run_mount.h"
 
-/* Give `begin` its name and program. This sets its tag and number, and *status as in struct run.
+struct run_outcome {
+    int status;         /* As in struct run. */
+    bool has_survivors; /* Some process of the run has outlived the command. */
+};
+
+/* Give `begin` its name and program. This sets its tag and number.
  * The process is left in /, with SIGPIPE and SIGTTOU blocked so that it can still print. */
 int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char *const argv[],
-                   int *status, vv_error *err);
+                   struct run_outcome *out, vv_error *err);
 
 /* Ends the process as the command was ended. Returns the exit status if that was not by a signal.
  */

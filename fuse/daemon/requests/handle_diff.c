@@ -1,4 +1,7 @@
+#include <inttypes.h>
+
 #include "fs/history/who_diff.h"
+#include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/daemon/requests/user_who.h"
@@ -57,6 +60,21 @@ static int diff_times(const struct service *service, const struct rows *rows,
     return rc;
 }
 
+static int announce_exit(const struct rows *rows, uint32_t number, struct reply_stream *out) {
+    struct actor_rows actors;
+    struct run run = {0};
+    if (actor_rows_find(rows->db, &actors, out->err) < 0 ||
+        actor_rows_get_run(&actors, number, &run, out->err) < 0)
+        return vv_error_code(out->err);
+    char time[TIME_TEXT_SIZE];
+    time_format(run.end, time);
+    return reply_stream_notice(out,
+                               "run %" PRIu32 " also made changes after its command had exited, "
+                               "which undo takes only with --after-exit; to leave them out here, "
+                               "add --until %s",
+                               number, time);
+}
+
 static int diff_actors(const struct service *service, const struct rows *rows,
                        const Wire__Diff *asked, const struct diff_request *request,
                        struct reply_stream *out) {
@@ -65,7 +83,9 @@ static int diff_actors(const struct service *service, const struct rows *rows,
         service_require_path(rows, request->path, out->err) < 0)
         return vv_error_code(out->err);
     who.after_exit = true;
-    int rc = history_diff_who(rows, request, &who, out->err);
+    bool has_after_exit = false;
+    int rc = history_diff_who(rows, request, &who, &has_after_exit, out->err);
+    if (rc == 0 && has_after_exit) rc = announce_exit(rows, who.run, out);
     if (rc == 0) rc = history_diff_is_partial(rows, &who, out->err);
     if (rc <= 0) return rc;
     return vv_fail(out->err, -ERANGE,

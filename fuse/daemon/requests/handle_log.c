@@ -48,7 +48,10 @@ static int send_event(void *context, const struct log_event *found) {
     if ((l->actors && who_get_actor(l->actors, found->actor, &actor, l->out->err) < 0) ||
         (actor && describe(l, actor->uid, actor_program(actor), actor->run, &author) < 0))
         return vv_error_code(l->out->err);
-    if (actor) event.author = &author;
+    if (actor) {
+        author.has_is_after_exit = author.is_after_exit = actor->exited & 1;
+        event.author = &author;
+    }
     return reply_stream_put(l->out, WIRE_REPLY(EVENT, .event = &event));
 }
 
@@ -70,6 +73,7 @@ static int send_burst(void *context, const struct burst *found) {
         return vv_error_code(l->out->err);
     if (found->run && found->run == l->run.number && *l->run.program)
         author.program = l->run.program;
+    author.has_is_after_exit = author.is_after_exit = found->is_after_exit;
     if (found->has_actor) burst.author = &author;
     return reply_stream_put(l->out, WIRE_REPLY(BURST, .burst = &burst));
 }

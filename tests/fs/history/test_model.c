@@ -1,9 +1,10 @@
 /* Random changes and thinning, with every answer checked against whole trees. */
 #include <stdio.h>
 
-#include "fs/history/diff.h"
+#include "fs/core/actors.h"
 #include "fs/history/held_names.h"
 #include "fs/history/log.h"
+#include "fs/history/who_diff.h"
 #include "tests/fs/history/tree.h"
 #include "tests/support/rng.h"
 
@@ -12,6 +13,7 @@ enum {
     NAME_COUNT = 3,
     STEPS_PER_CHECK = 40,
     QUESTIONS = 12,
+    MAX_RUN_STEPS = 24,
 };
 
 /* One operation, whose commits lie between `start` and `end`. */
@@ -19,6 +21,7 @@ struct step {
     int64_t start;
     int64_t end;
     uint64_t saved; /* The inode that it saved, or 0. */
+    uint32_t uid;   /* Of its actor, if it has one. */
     tree nodes;
 };
 
@@ -105,6 +108,7 @@ static uint64_t change_something(struct model *m) {
 static void take_step(struct model *m) {
     struct step step = {.start = varve_now(m->rig->db)};
     mem_env_pass_time(m->rig->env, VV_NS_PER_US);
+    step.uid = actor_current() ? actor_current()->uid : 0;
     step.saved = change_something(m);
     step.end = fs_rig_moment(m->rig);
     step.nodes = tree_read(m->rig, "", step.end);
@@ -247,12 +251,18 @@ static void check_answers(struct model *m) {
         const int64_t from = pick_time(m);
         tree_check_diff(m->rig, "", from, pick_time(m), &m->kinds_seen);
         tree_check_diff(m->rig, path, from, pick_time(m), &m->kinds_seen);
+        tree_check_patches(m->rig, NULL, from, pick_time(m));
         version_list versions = rig_versions(m->rig, path, rng_between(&m->rng, 1, 5));
         check_versions(m, path, &versions);
         check_names(m, path);
         check_log(m, path, &versions);
         VEC_FREE(&versions);
     }
+}
+
+static void free_steps(struct model *m) {
+    for (size_t i = 0; i < m->steps.len; i++) VEC_FREE(&m->steps.at[i].nodes);
+    VEC_FREE(&m->steps);
 }
 
 static void test_past_agrees_with_whole_trees_through_thinning(void **state) {
@@ -271,11 +281,111 @@ static void test_past_agrees_with_whole_trees_through_thinning(void **state) {
     size_t thinned = 0;
     for (size_t i = 0; i < m.steps.len; i++) thinned += time_showing(&m, i) == 0;
     assert_true(thinned > 0);
-    for (size_t i = 0; i < m.steps.len; i++) VEC_FREE(&m.steps.at[i].nodes);
-    VEC_FREE(&m.steps);
+    free_steps(&m);
+}
+
+/* ---- Actors ---- */
+
+struct past_run {
+    uint32_t number;
+    int64_t from;
+    int64_t to;
+};
+
+static struct past_run take_run(struct model *m) {
+    struct run run = {0};
+    const int64_t from = fs_rig_moment(m->rig);
+    fs_rig_act_as(1, "script", 0);
+    assert_ok(actors_begin_run(m->rig->fs, &run, &test_error));
+    for (uint64_t left = rng_between(&m->rng, 1, MAX_RUN_STEPS); left > 0; left--) take_step(m);
+    assert_ok(actors_end_run(m->rig->fs, run.number, 0, &test_error));
+    return (struct past_run){run.number, from, fs_rig_moment(m->rig)};
+}
+
+static int ignore_patch(void *context, const struct file_patch *patch) {
+    (void)context;
+    (void)patch;
+    return 0;
+}
+
+static void check_run(struct model *m, struct past_run run) {
+    struct who who = {.run = run.number, .until = run.to};
+    tree_check_who_diff(m->rig, &who, run.from, run.to, &m->kinds_seen);
+    tree_check_patches(m->rig, &who, run.from, run.to);
+    /* Whatever others have done with its files and directories since, there is an answer. */
+    who.until = 0;
+    const struct diff_request request = {.path = "", .visit_patch = ignore_patch};
+    assert_ok(history_diff_who(rows_of(m->rig), &request, &who, NULL, &test_error));
+}
+
+struct attribution {
+    const struct model *model;
+    struct who_matcher *actors;
+    uint32_t uid;
+    struct buf text; /* Of that user's events. */
+};
+
+static int check_actor(void *context, const struct log_event *event) {
+    struct attribution *const a = context;
+    const struct step *step = a->model->steps.at;
+    while (step->end < event->time) step++;
+    const struct actor *actor = NULL;
+    assert_int_equal(who_get_actor(a->actors, event->actor, &actor, &test_error), 1);
+    assert_int_equal(actor->uid, step->uid);
+    if (actor->uid == a->uid) text_add(&a->text, "%d %s", event->kind, event->path);
+    return 0;
+}
+
+static void check_user(struct model *m, const char *path, uint32_t uid) {
+    const struct rows *const rows = rows_of(m->rig);
+    struct attribution all = {.model = m, .uid = uid};
+    assert_ok(who_open(rows, &(struct who){0}, &all.actors, &test_error));
+    struct attribution chosen = all;
+    struct log_request request = {.path = path,
+                                  .who.since = m->steps.at[rng_below(&m->rng, m->steps.len)].start,
+                                  .visit = check_actor,
+                                  .context = &all};
+    assert_ok(history_log(rows, &request, &test_error));
+    request.who.has_user = true;
+    request.who.uid = uid;
+    request.context = &chosen;
+    assert_ok(history_log(rows, &request, &test_error));
+    assert_slice_equal(buf_slice(&chosen.text), buf_slice(&all.text));
+
+    const struct diff_request diff = {.path = path, .visit_patch = ignore_patch};
+    assert_ok(history_diff_who(rows, &diff, &request.who, NULL, &test_error));
+    who_close(all.actors);
+    buf_free(&all.text);
+    buf_free(&chosen.text);
+}
+
+static void test_changes_of_runs_and_users_agree_with_whole_trees(void **state) {
+    struct model m = {.rig = *state, .rng = rng_for_test(5)};
+    VEC(struct past_run) runs = {0};
+    const uint64_t steps = test_setting("VARVE_STEPS", 1000);
+    rig_retain(m.rig, "all:forever");
+    while (m.steps.len < steps) {
+        const struct past_run run = take_run(&m);
+        assert_true(VEC_PUSH(&runs, run));
+        for (uint64_t left = rng_below(&m.rng, 6); left > 0; left--) {
+            fs_rig_act_as((uint32_t)rng_between(&m.rng, 1, 3), "editor", 0);
+            take_step(&m);
+        }
+        check_run(&m, run);
+        check_run(&m, runs.at[rng_below(&m.rng, runs.len)]);
+        char path[TREE_MAX_PATH] = "";
+        if (rng_one_in(&m.rng, 2)) pick_path(&m, path);
+        check_user(&m, path, (uint32_t)rng_between(&m.rng, 1, 3));
+    }
+    assert_int_equal(m.kinds_seen, (2U << DIFF_ATTRIBUTES) - 1);
+    VEC_FREE(&runs);
+    free_steps(&m);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {FS_TEST(test_past_agrees_with_whole_trees_through_thinning)};
+    const struct CMUnitTest tests[] = {
+        FS_TEST(test_past_agrees_with_whole_trees_through_thinning),
+        FS_TEST(test_changes_of_runs_and_users_agree_with_whole_trees),
+    };
     return RUN_TESTS(tests);
 }

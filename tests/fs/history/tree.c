@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <xxhash.h>
 
-#include "fs/history/diff.h"
+#include "fs/history/who_diff.h"
 
 static void join(char out[static TREE_MAX_PATH], const char *dir, const char *name) {
     assert_true(snprintf(out, TREE_MAX_PATH, "%s%s%s", dir, *dir && *name ? "/" : "", name) <
@@ -146,29 +146,98 @@ static void check_added(const struct check *c, const struct node *new) {
     }
 }
 
+/* Also frees the check. */
+static void check_lines(struct check *c, unsigned *seen) {
+    for (size_t i = 0; i < c->old.len; i++) {
+        const struct node *const fate = find_fate(c, &c->old.at[i]);
+        assert_true(VEC_PUSH(&c->fates, fate));
+        if (fate) check_pair(c, &c->old.at[i], fate);
+    }
+    for (size_t i = 0; i < c->new.len; i++) {
+        unsigned origins = use_line(c, DIFF_ADDED, c->new.at[i].path) != NULL;
+        if (origins) check_added(c, &c->new.at[i]);
+        for (size_t j = 0; j < c->fates.len; j++) origins += c->fates.at[j] == &c->new.at[i];
+        assert_int_equal(origins, 1);
+    }
+    for (size_t i = 0; i < c->lines.len; i++) {
+        assert_int_equal(c->lines.at[i].uses, 1);
+        *seen |= 1U << c->lines.at[i].kind;
+    }
+    VEC_FREE(&c->old);
+    VEC_FREE(&c->new);
+    VEC_FREE(&c->lines);
+    VEC_FREE(&c->fates);
+}
+
 void tree_check_diff(struct fs_rig *t, const char *path, int64_t from, int64_t to, unsigned *seen) {
     struct check c = {.old = tree_read(t, path, from), .new = tree_read(t, path, to)};
     const int rc = history_diff(
         rows_of(t), &(struct diff_request){.path = path, .visit = keep_line, .context = &c}, from,
         to, &test_error);
     assert_int_equal(rc, c.old.len + c.new.len ? 0 : -ENOENT);
-    for (size_t i = 0; i < c.old.len; i++) {
-        const struct node *const fate = find_fate(&c, &c.old.at[i]);
-        assert_true(VEC_PUSH(&c.fates, fate));
-        if (fate) check_pair(&c, &c.old.at[i], fate);
+    check_lines(&c, seen);
+}
+
+void tree_check_who_diff(struct fs_rig *t, const struct who *who, int64_t from, int64_t to,
+                         unsigned *seen) {
+    struct check c = {.old = tree_read(t, "", from), .new = tree_read(t, "", to)};
+    const struct diff_request request = {.path = "", .visit = keep_line, .context = &c};
+    assert_ok(history_diff_who(rows_of(t), &request, who, NULL, &test_error));
+    check_lines(&c, seen);
+}
+
+/* ---- Checking patches ---- */
+
+struct patched_tree {
+    tree nodes;
+    VEC(const struct node *) named; /* By some patch. */
+};
+
+static bool is_named(const struct patched_tree *side, const struct node *node) {
+    for (size_t i = 0; i < side->named.len; i++)
+        if (side->named.at[i] == node) return true;
+    return false;
+}
+
+static const struct node *name_node(struct patched_tree *side, const struct patch_side *patch) {
+    if (patch->mode == 0) return NULL;
+    const struct node *const node = tree_find(&side->nodes, patch->path);
+    if (!node || is_named(side, node)) test_fail("a patch too many for '%s'", patch->path);
+    assert_int_equal(patch->mode & S_IFMT, node->attr.mode & S_IFMT);
+    assert_int_equal(patch->size, node->attr.size);
+    assert_true(VEC_PUSH(&side->named, node));
+    return node;
+}
+
+static int check_patch(void *context, const struct file_patch *patch) {
+    struct patched_tree *const sides = context;
+    const struct node *const old = name_node(&sides[0], &patch->old);
+    const struct node *const new = name_node(&sides[1], &patch->new);
+    if (old && new)
+        assert_int_equal(patch->omission || patch->counts.added || patch->counts.removed,
+                         old->content != new->content);
+    return 0;
+}
+
+static void check_unnamed(const struct patched_tree *side, const struct patched_tree *far) {
+    for (const struct node *at = side->nodes.at; at < side->nodes.at + side->nodes.len; at++) {
+        if (S_ISDIR(at->attr.mode) || is_named(side, at)) continue;
+        const struct node *const twin = tree_find(&far->nodes, at->path);
+        if (!twin || is_named(far, twin) || twin->content != at->content)
+            test_fail("no patch for '%s'", at->path);
     }
-    for (size_t i = 0; i < c.new.len; i++) {
-        unsigned origins = use_line(&c, DIFF_ADDED, c.new.at[i].path) != NULL;
-        if (origins) check_added(&c, &c.new.at[i]);
-        for (size_t j = 0; j < c.fates.len; j++) origins += c.fates.at[j] == &c.new.at[i];
-        assert_int_equal(origins, 1);
+}
+
+void tree_check_patches(struct fs_rig *t, const struct who *who, int64_t from, int64_t to) {
+    struct patched_tree sides[] = {{.nodes = tree_read(t, "", from)},
+                                   {.nodes = tree_read(t, "", to)}};
+    const struct diff_request request = {.path = "", .visit_patch = check_patch, .context = sides};
+    assert_ok(who ? history_diff_who(rows_of(t), &request, who, NULL, &test_error)
+                  : history_diff(rows_of(t), &request, from, to, &test_error));
+    check_unnamed(&sides[0], &sides[1]);
+    check_unnamed(&sides[1], &sides[0]);
+    for (size_t i = 0; i < VV_COUNT(sides); i++) {
+        VEC_FREE(&sides[i].nodes);
+        VEC_FREE(&sides[i].named);
     }
-    for (size_t i = 0; i < c.lines.len; i++) {
-        assert_int_equal(c.lines.at[i].uses, 1);
-        *seen |= 1U << c.lines.at[i].kind;
-    }
-    VEC_FREE(&c.old);
-    VEC_FREE(&c.new);
-    VEC_FREE(&c.lines);
-    VEC_FREE(&c.fates);
 }

@@ -1,0 +1,109 @@
+#include "fuse/kernel/run_summary.h"
+
+#include <stdio.h>
+
+#include "base/cancel.h"
+#include "fs/history/links.h"
+#include "fs/history/who_diff.h"
+#include "fuse/kernel/caller.h"
+
+struct tally {
+    const char *top;
+    bool shows_paths;
+    struct run_summary *summary;
+    size_t count;
+    struct buf last_path; /* Of the last file with other content. */
+    vv_error *err;
+};
+
+/* A directory above the top may have been renamed, and a sandbox is not to learn its name. */
+static void copy_path(const struct tally *t, const char *path,
+                      char out[static RUN_SUMMARY_PATH_SIZE]) {
+    static const char cut[] = "...";
+    const char *below = fs_path_is_within(path, t->top) ? path + strlen(t->top) : "";
+    below += *below == '/';
+    const int len = snprintf(out, RUN_SUMMARY_PATH_SIZE, "%s", below);
+    if (len >= RUN_SUMMARY_PATH_SIZE)
+        memcpy(out + RUN_SUMMARY_PATH_SIZE - sizeof cut, cut, sizeof cut);
+}
+
+static uint64_t *counter_for(struct run_summary *summary, enum diff_kind kind) {
+    if (kind == DIFF_ADDED) return &summary->created;
+    if (kind == DIFF_DELETED) return &summary->deleted;
+    return kind == DIFF_RENAMED ? &summary->renamed : &summary->changed;
+}
+
+static int add_difference(void *context, const struct diff_entry *difference) {
+    struct tally *const t = context;
+    const vv_slice path = slice_of_string(difference->path);
+    /* A file with other content and another mode is one changed file. */
+    if (difference->kind == DIFF_ATTRIBUTES && t->last_path.len > 0 &&
+        slice_equal(path, buf_slice(&t->last_path)))
+        return 0;
+    if (difference->kind == DIFF_CONTENT) buf_set(&t->last_path, path);
+    ++*counter_for(t->summary, difference->kind);
+    if (t->shows_paths && t->count < VV_COUNT(t->summary->lines)) {
+        struct run_summary_line *const line = &t->summary->lines[t->count++];
+        line->letter = diff_letter(difference->kind);
+        line->is_directory = S_ISDIR(difference->type);
+        copy_path(t, difference->path, line->path);
+        if (difference->old_path) copy_path(t, difference->old_path, line->old_path);
+    }
+    return buf_check(&t->last_path, t->err);
+}
+
+static int summarize(fuse_req_t req, const char *top, const struct who *who,
+                     struct run_summary *out, vv_error *err) {
+    /* Paths are looked up without regard to permissions, so they are for those who may read all of
+     * the past. */
+    struct tally t = {.top = top,
+                      .shows_paths = views_is_owner(views_of(req), caller_of(req)),
+                      .summary = out,
+                      .err = err};
+    const struct diff_request request = {.path = top, .visit = add_difference, .context = &t};
+    const int rc = history_diff_who(fs_rows(fs_of(req)), &request, who, NULL, err);
+    buf_free(&t.last_path);
+    return rc;
+}
+
+static int find_path(const struct rows *rows, uint64_t dir, struct buf *out, vv_error *err) {
+    const struct subtree tree = {fs_live(FS_ROOT_ID), ""};
+    struct link_name link = {0};
+    int found =
+        dir == FS_ROOT_ID ? 1 : rows_get_link(rows, fs_live(dir), &link.dir, link.name, err);
+    if (found > 0) found = links_get_path(rows, &tree, link_name_of(&link), out, err);
+    return found == 0 ? vv_fail(err, -ENOENT, "its directory has been deleted") : VV_MIN(found, 0);
+}
+
+static int summarize_both(fuse_req_t req, const char *top, uint32_t number, struct run_end *out,
+                          vv_error *err) {
+    const struct rows *const rows = fs_rows(fs_of(req));
+    const struct who before_exit = {.run = number};
+    const int is_partial = history_diff_is_partial(rows, &before_exit, err);
+    if (is_partial > 0) return vv_fail(err, -ERANGE, "retention has already thinned its changes");
+    struct actor_rows actors;
+    struct run run = {0};
+    if (is_partial < 0 || actor_rows_find(rows->db, &actors, err) < 0 ||
+        actor_rows_get_run(&actors, number, &run, err) < 0 ||
+        summarize(req, top, &before_exit, &out->summary, err) < 0)
+        return vv_error_code(err);
+    const struct who after_exit = {.run = number, .since = run.end, .after_exit = true};
+    return summarize(req, top, &after_exit, &out->after_exit, err);
+}
+
+static const char *probe_request(void *req) {
+    if (fuse_session_exited(context_of(req)->session)) return "the daemon is stopping";
+    return fuse_req_interrupted(req) ? "it was interrupted" : NULL;
+}
+
+int run_summarize(fuse_req_t req, fuse_ino_t dir, uint32_t run, struct run_end *out,
+                  vv_error *err) {
+    if (!is_live(req, dir)) return vv_fail(err, -EROFS, "its directory is in the past");
+    struct buf top = {0};
+    cancel_begin(probe_request, req);
+    int rc = find_path(fs_rows(fs_of(req)), dir, &top, err);
+    if (rc == 0) rc = summarize_both(req, (const char *)top.ptr, run, out, err);
+    cancel_end();
+    buf_free(&top);
+    return rc;
+}

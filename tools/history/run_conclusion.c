@@ -1,0 +1,78 @@
+#include "tools/history/run_conclusion.h"
+
+#include <unistd.h>
+
+#include "tools/history/shown_paths.h"
+
+static uint64_t total_of(const struct run_summary *s) {
+    return s->created + s->changed + s->renamed + s->deleted;
+}
+
+static int print_line(struct shown_paths *paths, const struct run_summary_line *line,
+                      vv_error *err) {
+    printf("  %c ", line->letter);
+    if (*line->old_path) {
+        if (shown_path_print(paths, line->old_path, line->is_directory, err) < 0)
+            return vv_error_code(err);
+        fputs(" -> ", stdout);
+    }
+    if (shown_path_print(paths, line->path, line->is_directory, err) < 0) return vv_error_code(err);
+    putchar('\n');
+    return 0;
+}
+
+static int print_summary(struct shown_paths *paths, uint32_t number, const char *when,
+                         const struct run_summary *s, vv_error *err) {
+    if (total_of(s) == 0) return 0;
+    printf("varve: run %" PRIu32 "%s: %" PRIu64 " created, %" PRIu64 " changed, %" PRIu64
+           " renamed, %" PRIu64 " deleted\n",
+           number, when, s->created, s->changed, s->renamed, s->deleted);
+    size_t shown = 0;
+    for (; shown < VV_COUNT(s->lines) && s->lines[shown].letter; shown++)
+        if (print_line(paths, &s->lines[shown], err) < 0) return vv_error_code(err);
+    if (shown > 0 && total_of(s) > shown) printf("  and %" PRIu64 " more\n", total_of(s) - shown);
+    return 0;
+}
+
+static int print_changes(const struct run_mount *mount, uint32_t number, const struct run_end *end,
+                         const char *working_dir, vv_error *err) {
+    struct shown_paths paths = {
+        .top = "", .absolute_top = mount->dir, .are_quoted = isatty(STDOUT_FILENO)};
+    snprintf(paths.working_dir, sizeof paths.working_dir, "%s", working_dir);
+    int rc = print_summary(&paths, number, "", &end->summary, err);
+    if (rc == 0 && total_of(&end->summary) == 0) {
+        printf("varve: run %" PRIu32 " changed nothing in ", number);
+        rc = output_line("", mount->dir, err);
+    }
+    if (rc == 0)
+        rc = print_summary(&paths, number, ", after its command had exited", &end->after_exit, err);
+    shown_paths_free(&paths);
+    return rc;
+}
+
+static void print_undo_command(const struct run_mount *mount, uint32_t number) {
+    vv_error ignored;
+    fputs("varve: to undo it: varve undo", stdout);
+    (void)output_shell_word(mount->dir, &ignored);
+    printf(" --run %" PRIu32 "\n", number);
+}
+
+void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
+                  const struct run_outcome *outcome, const char *working_dir) {
+    /* Standard output is the command's alone, and its reader need not wait for the summary. */
+    (void)dup2(STDERR_FILENO, STDOUT_FILENO);
+    struct run_end end = {.tag = begin->tag, .status = outcome->status, .wants_summary = true};
+    vv_error err;
+    int rc = run_mount_end(mount, &end, &err);
+    if (rc == 0) rc = print_changes(mount, begin->number, &end, working_dir, &err);
+    if (rc < 0)
+        output_notice("cannot %s run %" PRIu32 ": %s",
+                      end.has_ended ? "summarize" : "record the end of", begin->number, err.msg);
+    if (outcome->has_survivors || total_of(&end.after_exit) > 0)
+        printf("varve: %s; undo takes their later changes only with --after-exit\n",
+               outcome->has_survivors ? "some of its processes are still running"
+                                      : "some of its processes outlived the command");
+    if (rc < 0 || total_of(&end.summary) > 0) print_undo_command(mount, begin->number);
+    (void)fflush(stdout);
+    clearerr(stdout);
+}
