@@ -6,7 +6,8 @@
 
 enum format { /* Stored. */
     FORMAT_ORIGINAL = 1,
-    FORMAT_WITH_FEATURES = 2, /* Only of a root. Additions are then told by base/features.h. */
+    FORMAT_WITH_FEATURES = 2,   /* Only of a root. Additions are then told by base/features.h. */
+    FORMAT_WITH_ROW_RANGES = 2, /* Only of a pending erasure. */
     FORMAT_NEWEST = FORMAT_WITH_FEATURES,
 };
 

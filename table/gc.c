@@ -1,6 +1,7 @@
 #include "table/gc.h"
 
 #include "base/thread.h"
+#include "region/catalog/erasures.h"
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "region/retention/erase.h"
@@ -37,6 +38,7 @@ int gc_check_erasure(const struct varve *db, const struct varve_erasure *target,
     const struct varve_table *const t = target->table;
     if (db_check_table(db, t, err) < 0 || t->is_reserved)
         return vv_fail(err, -EPERM, "cannot erase from table '%s'", varve_table_schema(t)->name);
+    if (erasure_is_list(target) && schema_is_system(t->schema)) return 0;
     return target->whole_row ? 0 : schema_check_family(t->schema, target->column.family, err);
 }
 

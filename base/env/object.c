@@ -70,7 +70,8 @@ static const struct env_ops *ops_of(const struct object *o) {
 
 static struct header header_of(const struct env *env, enum object_kind kind, uint64_t id) {
     return (struct header){kinds[kind].magic, id, kind == OBJECT_KEY ? NULL : env->key,
-                           kind == OBJECT_ROOT ? FORMAT_NEWEST : FORMAT_ORIGINAL};
+                           kind == OBJECT_ROOT || kind == OBJECT_ERASURES ? FORMAT_NEWEST
+                                                                          : FORMAT_ORIGINAL};
 }
 
 static struct frame_key put_new_header(struct env *env, enum object_kind kind, uint64_t id,

@@ -7,8 +7,11 @@
 #include "base/vec.h"
 #include "region/catalog/table_handle.h"
 
+/* As a target's family. The first two are stored. */
 enum {
-    WHOLE_ROW = VARVE_MAX_FAMILIES /* As a family. */
+    WHOLE_ROW = VARVE_MAX_FAMILIES,
+    ROW_RANGE, /* The qualifier is the row at which it ends. */
+    LIST,      /* The qualifier is more targets, without their table. */
 };
 
 struct target {
@@ -16,38 +19,130 @@ struct target {
     struct varve_column column;
 };
 
+typedef VEC(uint32_t) target_index; /* Offsets into `stored`, in the order of the targets there. */
+
 struct erasures {
     _Atomic uint32_t holders;
     int64_t through;
     struct buf stored;
-    VEC(struct target) targets; /* In order. They borrow from `stored`. */
+    target_index points; /* Single rows and columns. */
+    target_index ranges;
 };
 
-static int compare_rows(const struct target *a, uint32_t table, vv_slice row) {
-    const int order = VV_ORDER(a->table, table);
-    return order ? order : slice_compare(a->column.row, row);
+/* ---- Lists ---- */
+
+void erasure_list_add_column(struct buf *list, struct varve_column column) {
+    buf_put_sized(list, column.row);
+    buf_put_varint(list, column.family);
+    buf_put_sized(list, column.qualifier);
 }
 
-static int compare_targets(const void *left, const void *right) {
-    const struct target *a = left;
-    const struct target *b = right;
-    int order = compare_rows(a, b->table, b->column.row);
-    if (order == 0) order = VV_ORDER(a->column.family, b->column.family);
-    return order ? order : slice_compare(a->column.qualifier, b->column.qualifier);
+static struct varve_column take_column(struct cursor *c) {
+    struct varve_column column = {.row = cursor_sized(c)};
+    column.family = cursor_bounded(c, ROW_RANGE);
+    column.qualifier = cursor_sized(c);
+    return column;
+}
+
+void erasure_list_add_row(struct buf *list, vv_slice row) {
+    erasure_list_add_column(list, (struct varve_column){row, WHOLE_ROW, SLICE_EMPTY});
+}
+
+void erasure_list_add_rows(struct buf *list, vv_slice first, vv_slice end) {
+    erasure_list_add_column(list, (struct varve_column){first, ROW_RANGE, end});
+}
+
+struct varve_erasure erasure_list_target(struct varve_table *table, const struct buf *list) {
+    return (struct varve_erasure){table, {SLICE_EMPTY, LIST, buf_slice(list)}, false};
+}
+
+bool erasure_is_list(const struct varve_erasure *target) {
+    return !target->whole_row && target->column.family == LIST;
+}
+
+/* ---- Finding targets ---- */
+
+static struct target take_target(struct cursor *c) {
+    struct target target = {.table = cursor_bounded(c, UINT32_MAX)};
+    target.column = take_column(c);
+    return target;
+}
+
+static struct target target_at(const struct erasures *e, uint32_t offset) {
+    struct cursor c = cursor_over(slice_from(buf_slice(&e->stored), offset));
+    return take_target(&c);
+}
+
+static int compare_rows(struct target a, uint32_t table, vv_slice row) {
+    const int order = VV_ORDER(a.table, table);
+    return order ? order : slice_compare(a.column.row, row);
+}
+
+static int compare_targets(struct target a, struct target b) {
+    int order = compare_rows(a, b.table, b.column.row);
+    if (order == 0) order = VV_ORDER(a.column.family, b.column.family);
+    return order ? order : slice_compare(a.column.qualifier, b.column.qualifier);
+}
+
+static int compare_offsets(const void *left, const void *right, void *e) {
+    return compare_targets(target_at(e, *(const uint32_t *)left),
+                           target_at(e, *(const uint32_t *)right));
+}
+
+/* Returns whether any target sorts no later than `key`, and gives the last of those. */
+static bool find_last(const struct erasures *e, const target_index *index, struct target key,
+                      struct target *out) {
+    size_t low = 0;
+    for (size_t high = index->len; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (compare_targets(target_at(e, index->at[middle]), key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low > 0) *out = target_at(e, index->at[low - 1]);
+    return low > 0;
+}
+
+/* It sorts after every target that begins at the row. */
+static struct target end_of_row(uint32_t table, vv_slice row) {
+    return (struct target){table, {row, LIST, SLICE_EMPTY}};
+}
+
+static bool ends_after(struct target range, uint32_t table, vv_slice row) {
+    return range.table == table && slice_compare(range.column.qualifier, row) > 0;
+}
+
+static bool has_range_between(const struct erasures *e, uint32_t table, vv_slice first_row,
+                              vv_slice last_row) {
+    struct target range;
+    return find_last(e, &e->ranges, end_of_row(table, last_row), &range) &&
+           ends_after(range, table, first_row);
+}
+
+/* ---- Making, saving and loading ---- */
+
+static void sort_index(struct erasures *e, target_index *index) {
+    if (index->len > 1) qsort_r(index->at, index->len, sizeof *index->at, compare_offsets, e);
 }
 
 static int decode(struct erasures *e, vv_error *err) {
     struct cursor c = cursor_over(buf_slice(&e->stored));
     e->through = (int64_t)cursor_u64(&c);
     while (cursor_more(&c)) {
-        struct target target = {.table = cursor_bounded(&c, UINT32_MAX)};
-        target.column.row = cursor_sized(&c);
-        target.column.family = cursor_bounded(&c, WHOLE_ROW);
-        target.column.qualifier = cursor_sized(&c);
-        if (!VEC_PUSH(&e->targets, target)) return vv_fail_memory(err);
+        const uint32_t offset = (uint32_t)(e->stored.len - c.rest.len);
+        const bool is_range = take_target(&c).column.family == ROW_RANGE;
+        target_index *const index = is_range ? &e->ranges : &e->points;
+        if (!VEC_PUSH(index, offset)) return vv_fail_memory(err);
     }
-    VEC_SORT(&e->targets, compare_targets);
-    return c.bad || e->targets.len == 0 ? vv_fail(err, -EBADMSG, "malformed erasures") : 0;
+    sort_index(e, &e->points);
+    sort_index(e, &e->ranges);
+    for (size_t i = 1; i < e->ranges.len; i++) {
+        const struct target next = target_at(e, e->ranges.at[i]);
+        c.bad |= ends_after(target_at(e, e->ranges.at[i - 1]), next.table, next.column.row);
+    }
+    const bool is_empty = e->points.len + e->ranges.len == 0;
+    return c.bad || is_empty ? vv_fail(err, -EBADMSG, "malformed erasures") : 0;
 }
 
 /* Takes the bytes over. */
@@ -67,15 +162,32 @@ static int adopt(struct buf *stored, struct erasures **out, vv_error *err) {
     return 0;
 }
 
+/* Returns whether it is well formed. */
+static bool put_target(struct buf *stored, const struct varve_erasure *target) {
+    if (!erasure_is_list(target)) {
+        buf_put_varint(stored, target->table->id);
+        if (target->whole_row)
+            erasure_list_add_row(stored, target->column.row);
+        else
+            erasure_list_add_column(stored, target->column);
+        return true;
+    }
+    struct cursor list = cursor_over(target->column.qualifier);
+    while (cursor_more(&list)) {
+        buf_put_varint(stored, target->table->id);
+        erasure_list_add_column(stored, take_column(&list));
+    }
+    return !list.bad;
+}
+
 int erasures_new(const struct varve_erasure *targets, size_t count, int64_t through,
                  struct erasures **out, vv_error *err) {
     struct buf stored = {0};
     buf_put_u64(&stored, (uint64_t)through);
-    for (const struct varve_erasure *at = targets; at < targets + count; at++) {
-        buf_put_varint(&stored, at->table->id);
-        buf_put_sized(&stored, at->column.row);
-        buf_put_varint(&stored, at->whole_row ? WHOLE_ROW : at->column.family);
-        buf_put_sized(&stored, at->whole_row ? SLICE_EMPTY : at->column.qualifier);
+    for (size_t i = 0; i < count; i++) {
+        if (put_target(&stored, &targets[i])) continue;
+        buf_free(&stored);
+        return vv_fail(err, -EINVAL, "a malformed list of keys to erase");
     }
     if (stored.len <= FRAME_MAX_PAYLOAD) return adopt(&stored, out, err);
     buf_free(&stored);
@@ -90,12 +202,16 @@ struct erasures *erasures_hold(struct erasures *e) {
 void erasures_release(struct erasures *e) {
     if (!e || --e->holders > 0) return;
     buf_free(&e->stored);
-    VEC_FREE(&e->targets);
+    VEC_FREE(&e->points);
+    VEC_FREE(&e->ranges);
     free(e);
 }
 
 int erasures_save(struct env *env, const struct erasures *e, vv_error *err) {
-    return object_save(env, OBJECT_ERASURES, 0, &e->stored, err);
+    /* An older varve then refuses the store until the erasure is over, and does not take the list
+     * for a damaged one that a repair may drop. */
+    const uint32_t format = e->ranges.len > 0 ? FORMAT_WITH_ROW_RANGES : FORMAT_ORIGINAL;
+    return object_save_in_format(env, OBJECT_ERASURES, 0, format, &e->stored, err);
 }
 
 int erasures_load(struct env *env, struct erasures **out, vv_error *err) {
@@ -108,17 +224,14 @@ int erasures_load(struct env *env, struct erasures **out, vv_error *err) {
     return status == -ENOENT ? 0 : vv_error_code(err);
 }
 
+/* ---- Applying ---- */
+
 bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
                     vv_slice last_row) {
-    size_t low = 0;
-    for (size_t high = e->targets.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (compare_rows(&e->targets.at[middle], table, first_row) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < e->targets.len && compare_rows(&e->targets.at[low], table, last_row) <= 0;
+    struct target point;
+    return has_range_between(e, table, first_row, last_row) ||
+           (find_last(e, &e->points, end_of_row(table, last_row), &point) &&
+            compare_rows(point, table, first_row) >= 0);
 }
 
 struct filter {
@@ -130,14 +243,16 @@ struct filter {
 };
 
 static bool lists(const struct filter *f, struct varve_column column) {
-    const struct target target = {f->table, column};
-    return bsearch(&target, f->erasures->targets.at, f->erasures->targets.len, sizeof target,
-                   compare_targets) != NULL;
+    const struct target wanted = {f->table, column};
+    struct target found;
+    return find_last(f->erasures, &f->erasures->points, wanted, &found) &&
+           compare_targets(found, wanted) == 0;
 }
 
 static bool is_erased(const struct filter *f, const struct cell *cell) {
     if (cell->born > f->erasures->through) return false;
-    return lists(f, (struct varve_column){cell->row, WHOLE_ROW, SLICE_EMPTY}) ||
+    return has_range_between(f->erasures, f->table, cell->row, cell->row) ||
+           lists(f, (struct varve_column){cell->row, WHOLE_ROW, SLICE_EMPTY}) ||
            (cell->kind != CELL_DELETE_RANGE &&
             lists(f, (struct varve_column){cell->row, f->family, cell->qualifier}));
 }

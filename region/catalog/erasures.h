@@ -2,8 +2,23 @@
  * list never changes. Handles are reference-counted. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/env/env.h"
 #include "region/cell/iter.h"
+
+/* ---- Lists. Millions of targets in one table, as one varve_erasure that takes little memory. Only
+ * the store's own tables take them. ---- */
+
+void erasure_list_add_row(struct buf *list, vv_slice row);
+void erasure_list_add_column(struct buf *list, struct varve_column column);
+/* The rows from `first` up to, and without, `end`. A table's ranges must not overlap. */
+void erasure_list_add_rows(struct buf *list, vv_slice first, vv_slice end);
+
+/* It borrows the list. */
+struct varve_erasure erasure_list_target(struct varve_table *table, const struct buf *list);
+bool erasure_is_list(const struct varve_erasure *target);
+
+/* ---- A pending erasure ---- */
 
 struct erasures;
 

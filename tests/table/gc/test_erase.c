@@ -1,4 +1,6 @@
 /* What is erased leaves every time and every file. */
+#include "region/catalog/erasures.h"
+#include "table/system_tables.h"
 #include "tests/table/store_rig.h"
 
 #define SECRET "correct horse battery staple"
@@ -134,6 +136,84 @@ static void test_stores_system_tables_cannot_be_erased(void **state) {
     assert_fails(erase_row(t, "s"), -EPERM);
 }
 
+/* ---- Lists, which only the filesystem's tables take ---- */
+
+static void use_system_table(struct store_rig *t) {
+    struct varve_schema schema = *varve_table_schema(t->table);
+    schema.name = "varve.listed";
+    assert_ok(system_tables_ensure(t->db, &schema, &t->table, &test_error));
+    varve_batch_free(t->batch);
+    assert_ok(system_tables_batch_new(t->db, &t->batch, &test_error));
+}
+
+static int erase_list(struct store_rig *t, const struct buf *list) {
+    const struct varve_erasure target = erasure_list_target(t->table, list);
+    return system_tables_erase(t->db, &target, 1, &test_error);
+}
+
+static void add_rows(struct buf *list, const char *first, const char *end) {
+    erasure_list_add_rows(list, slice_of_string(first), slice_of_string(end));
+}
+
+static void test_list_takes_its_rows_and_no_neighbours_even_across_a_power_cut(void **state) {
+    static const struct {
+        const char *row;
+        bool goes;
+    } rows[] = {{"a", false},  {"b", true}, {"bz", true}, {"c", true},  {"d", false}, {"e", true},
+                {"ea", false}, {"f", true}, {"g", true},  {"gz", true}, {"h", false}};
+    struct store_rig *const t = *state;
+    stop_compressing(t);
+    struct buf list = {0};
+    add_rows(&list, "g", "h");
+    erasure_list_add_row(&list, slice_of_string("e"));
+    add_rows(&list, "b", "c");
+    add_rows(&list, "c", "d");
+    erasure_list_add_column(&list, column_in("f"));
+    unsigned resumed = 0;
+    for (uint64_t call = 1, has_struck = true; has_struck; call += 1 + call / 3) {
+        use_system_table(t);
+        for (size_t i = 0; i < VV_COUNT(rows); i++) {
+            store_rig_put(t, rows[i].row, rows[i].goes ? SECRET : "stays");
+            if (i % 2) assert_ok(varve_flush(t->db, &test_error));
+        }
+        assert_ok(varve_sync(t->db, &test_error));
+        mem_env_fail_call(t->env, call, MEM_FAULT_POWER_CUT);
+        (void)erase_list(t, &list);
+        has_struck = mem_env_disarm(t->env);
+        store_rig_cut_power(t);
+        store_rig_open(t);
+        use_system_table(t);
+        const bool is_pending = store_rig_status(t).is_erasing;
+        resumed += is_pending;
+        const bool has_begun = is_pending || !is_on_disk(t, SECRET);
+        for (size_t i = 0; i < VV_COUNT(rows); i++)
+            assert_row_holds(t, rows[i].row, VARVE_PRESENT,
+                             !rows[i].goes ? "stays"
+                             : has_begun   ? NULL
+                                           : SECRET);
+        (void)store_rig_gc(t);
+        assert_int_equal(is_on_disk(t, SECRET), !has_begun);
+        assert_true(has_struck || has_begun);
+    }
+    assert_true(resumed > 0);
+    buf_free(&list);
+}
+
+static void test_list_is_refused_if_it_is_malformed_or_for_a_users_table(void **state) {
+    struct store_rig *const t = *state;
+    struct buf list = {0};
+    add_rows(&list, "a", "c");
+    assert_fails(erase_list(t, &list), -EINVAL);
+    use_system_table(t);
+    store_rig_put(t, "b", "stays");
+    add_rows(&list, "b", "d");
+    assert_fails(erase_list(t, &list), -EBADMSG);
+    list.len--;
+    assert_fails(erase_list(t, &list), -EINVAL);
+    assert_row_holds(t, "b", VARVE_PRESENT, "stays");
+    buf_free(&list);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_erased_row_is_in_no_file_and_no_snapshot),
@@ -143,6 +223,8 @@ int main(void) {
         STORE_TEST(test_erasure_that_damage_holds_up_does_not_stop_collection),
         STORE_TEST(test_erasure_of_nothing_takes_the_cells_that_no_scan_can_name),
         STORE_TEST(test_stores_system_tables_cannot_be_erased),
+        STORE_TEST(test_list_takes_its_rows_and_no_neighbours_even_across_a_power_cut),
+        STORE_TEST(test_list_is_refused_if_it_is_malformed_or_for_a_users_table),
     };
     test_silence_log();
     return RUN_TESTS(tests);
