@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/cancel.h"
 #include "fs/core/chunks.h"
 #include "fs/history/history.h"
 
@@ -35,6 +36,7 @@ static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_handle
     struct varve_cell cells[2];
     int has[2] = {0};
     for (int order = 0;;) {
+        if (cancel_check(err) < 0) return vv_error_code(err);
         if (order <= 0 && (has[0] = varve_scan_next(scans[0], &cells[0], err)) < 0) return has[0];
         if (order >= 0 && (has[1] = varve_scan_next(scans[1], &cells[1], err)) < 0) return has[1];
         if (!has[0] && !has[1]) return 1;

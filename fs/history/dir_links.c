@@ -79,8 +79,9 @@ static int load(struct dir_links *cache, uint64_t id, struct directory **out, vv
     return 0;
 }
 
-int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link *out,
-                     vv_error *err) {
+/* As dir_links_latest, and gives the time at which the directory took its next name. */
+static int find_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link *out,
+                       int64_t *next_from, vv_error *err) {
     struct directory *const *const node =
         tfind(&(struct directory){.id = dir.id}, &cache->tree, compare_ids);
     struct directory *found = node ? *node : NULL;
@@ -93,18 +94,36 @@ int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link
         else
             end = middle;
     }
+    *next_from = earlier < found->links.len ? found->links.at[earlier].period.from : VARVE_FOREVER;
     if (earlier == 0) return 0;
     const struct held_link *const link = &found->links.at[earlier - 1];
     *out = (struct dir_link){link->period, {link->dir, link->name}};
     return 1;
 }
 
+int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link *out,
+                     vv_error *err) {
+    return find_latest(cache, dir, out, &(int64_t){0}, err);
+}
+
+int dir_links_at(struct dir_links *cache, struct fs_ref dir, struct dir_link *out, vv_error *err) {
+    int64_t next_from = 0;
+    *out = (struct dir_link){.period.until = ALL_TIME.from};
+    if (find_latest(cache, dir, out, &next_from, err) < 0) return vv_error_code(err);
+    if (dir.as_of >= out->period.until) {
+        *out = (struct dir_link){.period = {out->period.until, next_from}};
+        return 0;
+    }
+    /* Thinning between the reading of two links can make them overlap. */
+    out->period.until = VV_MIN(out->period.until, next_from);
+    return 1;
+}
+
 static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err) {
     struct dir_link link;
-    const int found = dir_links_latest(context, dir, &link, err);
-    if (found <= 0) return found;
+    const int has_name = dir_links_at(context, dir, &link, err);
     *out = link.name;
-    return dir.as_of < link.period.until;
+    return has_name;
 }
 
 struct climber dir_links_climber(struct dir_links *cache) {

@@ -25,5 +25,9 @@ struct dir_link {
 int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link *out,
                      vv_error *err);
 
+/* Returns whether the directory had a name at its time, and gives the period around that time in
+ * which it had that name, or none. */
+int dir_links_at(struct dir_links *cache, struct fs_ref dir, struct dir_link *out, vv_error *err);
+
 /* Climbs the tree as it was at the time asked about. */
 struct climber dir_links_climber(struct dir_links *cache);

@@ -45,5 +45,8 @@ static inline void sorter_put_string(struct buf *record, const char *string) {
 }
 
 static inline const char *sorter_take_string(struct cursor *record) {
-    return (const char *)cursor_take(record, strlen((const char *)record->rest.ptr) + 1).ptr;
+    const char *const string = (const char *)record->rest.ptr;
+    VV_ASSERT(string);
+    cursor_take(record, strlen(string) + 1);
+    return string;
 }

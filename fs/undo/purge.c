@@ -7,6 +7,7 @@
 #include "fs/core/undo_ops.h"
 #include "fs/undo/plan.h"
 #include "fs/undo/purge_erase.h"
+#include "fs/undo/purge_paths.h"
 #include "fs/undo/purge_report.h"
 #include "fs/undo/walk.h"
 #include "table/inspect_packs.h"
@@ -21,7 +22,7 @@ struct purge {
     struct walk walk;
     struct purge_set set;
     struct affected_paths affected;
-    struct id_map content_hashes; /* Of the chunks and pages that are purged. */
+    struct sorter *content_hashes; /* Of the chunks and pages that are purged. */
     bool is_without_history;
 
     /* Of one attempt at removing the path. */
@@ -33,12 +34,13 @@ struct purge {
 /* ---- Removing the path from the present, a name at a time, as rm -r would ---- */
 
 /* An inode without history leaves no trace once it is removed, so it is noted beforehand. */
-static int note_without_history(struct purge *p, const struct fs_attr *inode, vv_error *err) {
+static int note_without_history(struct purge *p, struct fs_name name, const struct fs_attr *inode,
+                                vv_error *err) {
     if (fs_keeps_history(inode->id)) return 0;
-    if (purge_set_add(&p->set, inode->id, inode->mode, err) < 0 ||
+    if (purge_set_add(&p->set, name, inode, err) < 0 ||
         affected_paths_add(&p->affected, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
-    return holders_add_hashes(p->set.rows, inode->id, &p->content_hashes, err);
+    return holders_add_hashes(p->set.rows, inode->id, p->content_hashes, err);
 }
 
 /* The walk is at a name in `dir` that leads to `inode`. */
@@ -76,19 +78,20 @@ static int begin_removal(void *context, const struct tree_position *at, vv_error
         walk_up(&p->walk);
         return VV_MIN(found, 0);
     }
-    if (note_without_history(p, inode, err) < 0) return vv_error_code(err);
+    if (note_without_history(p, name, inode, err) < 0) return vv_error_code(err);
     return S_ISDIR(inode->mode) ? 1 : end_removal(p, at, err);
 }
 
-/* A `dir` of 0 stands for the root, which is only emptied. */
-static int remove_tree(struct purge *p, uint64_t dir, const struct fs_attr *inode, vv_error *err) {
+/* A directory of 0 stands for the root, which is only emptied. */
+static int remove_tree(struct purge *p, struct fs_name name, const struct fs_attr *inode,
+                       vv_error *err) {
     static const struct tree_visitor removing = {begin_removal, end_removal,
                                                  sizeof(struct fs_attr)};
-    if (note_without_history(p, inode, err) < 0 ||
+    if (note_without_history(p, name, inode, err) < 0 ||
         (S_ISDIR(inode->mode) &&
          tree_walk(p->set.rows, fs_live(inode->id), NULL, &removing, p, err) < 0))
         return vv_error_code(err);
-    return dir ? remove_name(p, dir, inode, err) : 0;
+    return name.dir ? remove_name(p, name.dir, inode, err) : 0;
 }
 
 /* The kernel forgets a removed inode only later, and until then it would pass for an open file. */
@@ -128,7 +131,7 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
     if (plan_open(&options, &p->plan, err) < 0) return vv_error_code(err);
     p->is_delegated = delegate.offer != NULL;
     p->has_left_some = false;
-    int rc = remove_tree(p, name.dir, &inode, err);
+    int rc = remove_tree(p, name, &inode, err);
     if (rc >= 0) rc = plan_flush(p->plan, err);
     plan_close(p->plan);
     return rc < 0 ? rc : !p->has_left_some;
@@ -152,9 +155,10 @@ static int remove_from_present(struct purge *p, vv_error *err) {
 /* ---- The whole ---- */
 
 static int collect_content_hashes(struct purge *p, vv_error *err) {
-    for (const struct id_pair *at = NULL; (at = id_map_next(&p->set.inodes, at));)
-        if (!(at->value & PURGE_DIRECTORY) &&
-            holders_add_hashes(p->set.rows, at->key, &p->content_hashes, err) < 0)
+    for (size_t i = 0; i < p->set.inodes.len; i++)
+        if (cancel_check(err) < 0 ||
+            (!(p->set.inodes.at[i].flags & PURGE_DIRECTORY) &&
+             holders_add_hashes(p->set.rows, p->set.inodes.at[i].id, p->content_hashes, err) < 0))
             return vv_error_code(err);
     return 0;
 }
@@ -172,23 +176,26 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
      * stop a purge. */
     (void)fs_commit(fs, err);
     int rc = name_purge_open(fs, &p.set.programs, err);
+    if (rc == 0) rc = sorter_open(p.set.rows, &p.content_hashes, err);
+    if (rc == 0) rc = affected_paths_open(&p.affected, err);
     if (rc == 0) rc = remove_from_present(&p, err);
     out->is_without_history = p.is_without_history;
     if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
     if (rc == 0) rc = collect_content_hashes(&p, err);
     if (rc == 0) rc = affected_paths_find(&p.affected, err);
-    cancel_set_enabled(is_dry_run);
+    cancel_set_enabled(false);
     if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
-    if (rc == 0) rc = holders_report(&p.set, &p.content_hashes, request, &out->holders, err);
+    cancel_set_enabled(true);
+    if (rc == 0) rc = holders_report(&p.set, p.content_hashes, request, &out->holders, err);
     if (rc == 0) rc = affected_paths_report(&p.affected, err);
     if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
     out->open_deleted = p.set.open_pathless.len;
     undo_ops_end(fs);
-    affected_paths_free(&p.affected);
+    affected_paths_close(&p.affected);
     name_purge_close(p.set.programs);
     purge_set_free(&p.set);
-    id_map_free(&p.content_hashes);
+    sorter_close(p.content_hashes);
     buf_free(&p.walk.path);
     return rc < 0 ? vv_wrap(err, "purge /%s", request->path) : 0;
 }

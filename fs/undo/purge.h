@@ -4,7 +4,8 @@
  * A purge has five stages:
  * 1. purge.c removes the path from the present, through a plan (plan.h).
  * 2. purge_set.c reads history, to decide which inodes and names are erased and which stay.
- * 3. purge_report.c notes those inodes' content hashes and other paths, while they can be read.
+ * 3. purge_report.c notes those inodes' content hashes, and purge_paths.c their other paths, while
+ *    they can be read.
  * 4. purge_erase.c turns the decision into rows and columns, and has the store erase them.
  * 5. purge_report.c finds the paths that still hold some of what was purged. */
 #pragma once

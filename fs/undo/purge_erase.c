@@ -1,9 +1,8 @@
 #include "fs/undo/purge_erase.h"
 
-#include "base/arena.h"
 #include "base/cursor.h"
-#include "base/vec.h"
 #include "fs/core/undo_ops.h"
+#include "region/catalog/erasures.h"
 #include "table/fsck.h"
 #include "table/system_tables.h"
 
@@ -16,23 +15,16 @@ struct erasure {
     const struct purge_set *set;
     const struct undo_listener *listener;
     struct purge_result *result;
-    struct arena keys;
-    VEC(struct varve_erasure) targets;
+    struct buf targets;         /* An erasure list for the table with history. */
+    struct buf scratch_targets; /* And for the other. */
+    struct rows_key last_counted;
     struct id_map marked; /* Inodes that stay, and lose a name or an entry. */
     /* Shared names: those to erase in directories that stay. An entry's row is keyed by its name,
      * so other files may have used the same row, or may do so at any moment. Each is listed
-     * once. */
-    VEC(struct fs_name) shared;
+     * once, by purge_names_put. */
+    struct buf shared;
     struct id_map shared_hashes;
 };
-
-static int add_target(struct erasure *e, struct varve_erasure target, vv_error *err) {
-    uint8_t *space = arena_alloc(&e->keys, target.column.row.len + target.column.qualifier.len);
-    if (!space) return vv_fail_memory(err);
-    target.column.row = slice_copy_to(&space, target.column.row);
-    target.column.qualifier = slice_copy_to(&space, target.column.qualifier);
-    return VEC_PUSH(&e->targets, target) ? 0 : vv_fail_memory(err);
-}
 
 /* A bound may be just the start of a row's key, which has the name after two numbers. */
 static bool has_part_of_name(vv_slice bound, vv_slice row) {
@@ -63,36 +55,32 @@ static bool is_named_in_losses(const struct rows *rows, vv_slice row, struct fs_
     return false;
 }
 
-static int add_entry_row(struct erasure *e, struct fs_name name, vv_error *err) {
+/* Counts a name whose row is erased. The versions in one row come one after another. */
+static void count_name(struct erasure *e, struct fs_name name) {
     const struct rows *const rows = e->set->rows;
     struct rows_key key;
     const vv_slice row = rows_entry_key(rows, &key, name);
-    if (e->targets.len && slice_equal(e->targets.at[e->targets.len - 1].column.row, row)) return 0;
-    const uint64_t flags = id_map_get(&e->set->inodes, name.dir);
+    if (slice_equal(slice_of(e->last_counted.bytes, e->last_counted.len), row)) return;
+    e->last_counted = key;
+    const unsigned flags = purge_set_flags(e->set, name.dir);
     e->result->names += flags & PURGE_INSIDE || !(flags & PURGE_ERASED);
     e->result->names_in_losses += is_named_in_losses(rows, row, name);
-    return add_target(e, (struct varve_erasure){rows->table, {.row = row}, true}, err);
 }
 
 /* Erases one link of an inode that stays. */
 static int add_link(struct erasure *e, struct fs_name name, uint64_t id, vv_error *err) {
     struct rows_key row;
     struct rows_key qualifier;
-    const struct varve_erasure target = {e->set->rows->table,
-                                         rows_link_column(&row, &qualifier, id, name), false};
-    return add_target(e, target, err) < 0 ? vv_error_code(err)
-                                          : id_map_set(&e->marked, id, true, err);
+    erasure_list_add_column(&e->targets, rows_link_column(&row, &qualifier, id, name));
+    return id_map_set(&e->marked, id, true, err);
 }
 
 static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
-    VV_ASSERT(name.name);
+    if (purge_set_erases_inode(e->set, name.dir)) return 0;
     const uint64_t hash = purge_name_hash(name, 0);
-    if (purge_set_erases_inode(e->set, name.dir) || id_map_get(&e->shared_hashes, hash)) return 0;
-    const size_t size = strlen(name.name) + 1;
-    char *const copy = arena_alloc(&e->keys, size);
-    if (!copy) return vv_fail_memory(err);
-    name.name = memcpy(copy, name.name, size);
-    if (!VEC_PUSH(&e->shared, name)) return vv_fail_memory(err);
+    if (id_map_get(&e->shared_hashes, hash)) return 0;
+    purge_names_put(&e->shared, name);
+    if (buf_check(&e->shared, err) < 0) return vv_error_code(err);
     return id_map_set(&e->shared_hashes, hash, true, err);
 }
 
@@ -105,11 +93,11 @@ static int add_name_of_erased(void *context, const struct path_binding *link, vv
 static int add_entry_of_erased(void *context, const struct path_binding *entry, vv_error *err) {
     struct erasure *const e = context;
     if (!S_ISDIR(entry->type)) name_purge_note(e->set->programs, entry->name.name);
-    if (add_entry_row(e, entry->name, err) < 0) return vv_error_code(err);
+    count_name(e, entry->name);
     return purge_set_erases_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
 }
 
-static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *err) {
+static int add_inode(struct erasure *e, uint64_t id, unsigned flags, vv_error *err) {
     const struct purge_set *const set = e->set;
     /* Evict the inode first, or a program that has it open could write it back. */
     const int was_open = undo_ops_evict(e->fs, id, err);
@@ -118,33 +106,44 @@ static int add_inode(struct erasure *e, uint64_t id, uint64_t flags, vv_error *e
     e->result->open_erased += was_open && fs_may_be_mapped(e->fs, id);
 
     e->result->inodes += (flags & PURGE_INSIDE) != 0;
-    struct rows_key row;
-    const struct varve_erasure target = {
-        rows_table_of(set->rows, id), {.row = rows_id_key(&row, id)}, true};
-    if (add_target(e, target, err) < 0 ||
-        purge_set_list_links(set, id, ALL_TIME, add_name_of_erased, e, err) < 0)
+    if (purge_set_list_links(set, id, ALL_TIME, add_name_of_erased, e, err) < 0)
         return vv_error_code(err);
     return flags & PURGE_DIRECTORY ? purge_set_list_entries(set, id, add_entry_of_erased, e, err)
                                    : 0;
 }
 
+/* An inode's row, and the rows of a directory's entries, all begin with its id. Ids are handed out
+ * in order, so one range of rows often serves for a whole tree. */
+static void add_ranges(struct erasure *e) {
+    const struct purge_inode *const inodes = e->set->inodes.at;
+    for (size_t i = 0; i < e->set->inodes.len; i++) {
+        if (!(inodes[i].flags & PURGE_ERASED)) continue;
+        const uint64_t first = inodes[i].id;
+        while (i + 1 < e->set->inodes.len && inodes[i + 1].id == inodes[i].id + 1 &&
+               inodes[i + 1].flags & PURGE_ERASED)
+            i++;
+        struct rows_key from;
+        struct rows_key to;
+        erasure_list_add_rows(fs_keeps_history(first) ? &e->targets : &e->scratch_targets,
+                              rows_id_key(&from, first), rows_id_key(&to, inodes[i].id + 1));
+    }
+}
+
 static int add_inodes_and_path_entries(struct erasure *e, vv_error *err) {
     const struct purge_set *const set = e->set;
-    for (const struct id_pair *at = NULL; (at = id_map_next(&set->inodes, at));) {
-        if (at->value & PURGE_ERASED && add_inode(e, at->key, at->value, err) < 0)
+    add_ranges(e);
+    for (size_t i = 0; i < set->inodes.len; i++) {
+        const struct purge_inode *const inode = &set->inodes.at[i];
+        if (inode->flags & PURGE_ERASED && add_inode(e, inode->id, inode->flags, err) < 0)
             return vv_error_code(err);
         /* A file that stays gets a purge mark even if only a directory above it loses a name,
          * because its past link counts must leave out the paths that have gone. */
-        if (!(at->value & (PURGE_ERASED | PURGE_DIRECTORY)) && fs_keeps_history(at->key) &&
-            id_map_set(&e->marked, at->key, true, err) < 0)
+        if (!(inode->flags & (PURGE_ERASED | PURGE_DIRECTORY)) && fs_keeps_history(inode->id) &&
+            id_map_set(&e->marked, inode->id, true, err) < 0)
             return vv_error_code(err);
     }
-    for (struct cursor c = cursor_over(buf_slice(&set->path_entry_names)); cursor_more(&c);) {
-        const uint64_t dir = cursor_u64(&c);
-        const struct fs_name name = {dir, (const char *)cursor_sized(&c).ptr};
-        VV_ASSERT(name.name); /* Each is stored with its NUL. */
-        if (add_shared(e, name, err) < 0) return vv_error_code(err);
-    }
+    for (struct cursor c = cursor_over(buf_slice(&set->path_entry_names)); cursor_more(&c);)
+        if (add_shared(e, purge_names_take(&c), err) < 0) return vv_error_code(err);
     return 0;
 }
 
@@ -186,17 +185,22 @@ static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_e
         history_scan(rows, &query, classify_entry, &s, err) < 0 ||
         (s.has_erased && id_map_set(&e->marked, name.dir, true, err) < 0))
         return vv_error_code(err);
-    if (!s.has_kept) return add_entry_row(e, name, err);
-    e->result->names += s.has_erased;
+    if (s.has_kept) {
+        e->result->names += s.has_erased;
+    } else {
+        count_name(e, name);
+        erasure_list_add_row(&e->targets, rows_entry_key(rows, &key, name));
+    }
     return 0;
 }
 
 static int settle_shared(struct erasure *e, vv_error *err) {
-    for (size_t i = 0; i < e->shared.len; i++) undo_ops_wait_for(e->fs, e->shared.at[i].dir);
+    for (struct cursor c = cursor_over(buf_slice(&e->shared)); cursor_more(&c);)
+        undo_ops_wait_for(e->fs, purge_names_take(&c).dir);
     struct moment now = {0};
     int rc = moment_pin(e->set->rows, VARVE_PRESENT, &now, err);
-    for (size_t i = 0; rc == 0 && i < e->shared.len; i++)
-        rc = settle_name(e, e->shared.at[i], now.time, err);
+    for (struct cursor c = cursor_over(buf_slice(&e->shared)); rc == 0 && cursor_more(&c);)
+        rc = settle_name(e, purge_names_take(&c), now.time, err);
     moment_unpin(&now);
     return rc;
 }
@@ -215,6 +219,18 @@ static int commit_marks(const struct erasure *e, vv_error *err) {
     return rc;
 }
 
+static int erase_targets(const struct erasure *e, vv_error *err) {
+    const struct rows *const rows = e->set->rows;
+    if (buf_check(&e->targets, err) < 0 || buf_check(&e->scratch_targets, err) < 0)
+        return vv_error_code(err);
+    struct varve_erasure lists[2];
+    size_t count = 0;
+    if (e->targets.len > 0) lists[count++] = erasure_list_target(rows->table, &e->targets);
+    if (e->scratch_targets.len > 0)
+        lists[count++] = erasure_list_target(rows->scratch, &e->scratch_targets);
+    return system_tables_erase(rows->db, lists, count, err);
+}
+
 static bool is_shared(const void *context, struct fs_name name) {
     return id_map_get(context, purge_name_hash(name, 0));
 }
@@ -226,15 +242,17 @@ int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_li
     if (rc == 0) {
         directory_block_names(fs, is_shared, &e.shared_hashes);
         rc = settle_shared(&e, err);
+        buf_free(&e.shared); /* These two go early, since the erasure needs the memory. */
         if (rc == 0) rc = commit_marks(&e, err);
+        id_map_free(&e.marked);
         if (rc == 0) rc = name_purge_commit(set->programs, err);
-        if (rc == 0) rc = system_tables_erase(set->rows->db, e.targets.at, e.targets.len, err);
+        if (rc == 0) rc = erase_targets(&e, err);
         directory_block_names(fs, NULL, NULL);
         undo_notify(listener, UNDO_PAST_CHANGED, 0, NULL);
     }
-    arena_free(&e.keys);
-    VEC_FREE(&e.targets);
-    VEC_FREE(&e.shared);
+    buf_free(&e.targets);
+    buf_free(&e.scratch_targets);
+    buf_free(&e.shared);
     id_map_free(&e.marked);
     id_map_free(&e.shared_hashes);
     return rc;

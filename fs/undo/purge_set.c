@@ -2,11 +2,9 @@
 
 #include <xxhash.h>
 
-#include "base/vec.h"
+#include "base/cancel.h"
 
 #define BACKUP_MAX_LIFE_NS (60 * VV_NS_PER_S)
-
-typedef VEC(uint64_t) inode_list;
 
 uint64_t purge_name_hash(struct fs_name name, uint64_t id) {
     const uint64_t ids[] = {name.dir, id};
@@ -17,11 +15,38 @@ bool purge_set_erases_path_entry(const struct purge_set *set, struct fs_name nam
     return id_map_get(&set->path_entries, purge_name_hash(name, id)) == PURGE_INSIDE;
 }
 
+static int compare_inodes(const void *left, const void *right) {
+    return VV_ORDER(((const struct purge_inode *)left)->id,
+                    ((const struct purge_inode *)right)->id);
+}
+
+static struct purge_inode *find_inode(const struct purge_set *set, uint64_t id) {
+    if (set->inodes.len == 0) return NULL;
+    return bsearch(&(struct purge_inode){.id = id}, set->inodes.at, set->inodes.len,
+                   sizeof *set->inodes.at, compare_inodes);
+}
+
+unsigned purge_set_flags(const struct purge_set *set, uint64_t id) {
+    const struct purge_inode *const inode = find_inode(set, id);
+    return inode ? inode->flags : (unsigned)id_map_get(&set->pathless, id);
+}
+
+struct period purge_set_after_leaving(const struct purge_set *set, uint64_t id) {
+    const struct purge_inode *const inode = find_inode(set, id);
+    return (struct period){inode ? inode->departure : 0, VARVE_FOREVER};
+}
+
+static void end_building(struct purge_set *set) {
+    sorter_close(set->bindings);
+    ancestry_free(&set->needed);
+    id_map_free(&set->pathless);
+    set->bindings = NULL;
+}
+
 void purge_set_free(struct purge_set *set) {
+    end_building(set);
     moment_unpin(&set->now);
-    id_map_free(&set->inodes);
-    id_map_free(&set->departures);
-    id_map_free(&set->present_names);
+    VEC_FREE(&set->inodes);
     id_map_free(&set->open_pathless);
     id_map_free(&set->path_entries);
     buf_free(&set->path_entry_names);
@@ -31,19 +56,38 @@ static int add_bits(struct id_map *map, uint64_t key, uint64_t bits, vv_error *e
     return id_map_set(map, key, id_map_get(map, key) | bits, err);
 }
 
-static int add_inside(struct purge_set *set, uint64_t id, uint32_t mode, int64_t until,
-                      vv_error *err) {
-    if (set->is_dry_run && until == VARVE_FOREVER && id != FS_ROOT_ID &&
-        id_map_set(&set->present_names, id, id_map_get(&set->present_names, id) + 1, err) < 0)
+static int add_inside(struct purge_set *set, struct fs_name name, uint64_t id, uint32_t mode,
+                      int64_t until, vv_error *err) {
+    if (!set->bindings && sorter_open(set->rows, &set->bindings, err) < 0)
         return vv_error_code(err);
-    if (until > purge_set_after_leaving(set, id).from &&
-        id_map_set(&set->departures, id, (uint64_t)until, err) < 0)
-        return vv_error_code(err);
-    return add_bits(&set->inodes, id, PURGE_INSIDE | (S_ISDIR(mode) ? PURGE_DIRECTORY : 0), err);
+    struct buf *const record = sorter_new_record(set->bindings);
+    buf_put_u64(record, id);
+    buf_put_u64(record, (uint64_t)until);
+    buf_put_u8(record, S_ISDIR(mode));
+    /* A dry run counts the names, so the sorter must not take two of them for one. */
+    if (set->is_dry_run) buf_put_u64(record, purge_name_hash(name, id));
+    return sorter_add(set->bindings, err);
 }
 
-int purge_set_add(struct purge_set *set, uint64_t id, uint32_t mode, vv_error *err) {
-    return add_inside(set, id, mode, VARVE_FOREVER, err);
+int purge_set_add(struct purge_set *set, struct fs_name name, const struct fs_attr *inode,
+                  vv_error *err) {
+    return add_inside(set, name, inode->id, inode->mode, VARVE_FOREVER, err);
+}
+
+/* Takes the records of add_inside. An inode's come together, the latest last. */
+static int add_inode(void *context, vv_slice record, vv_error *err) {
+    struct purge_set *const set = context;
+    struct cursor c = cursor_over(record);
+    const uint64_t id = cursor_u64(&c);
+    if ((set->inodes.len == 0 || set->inodes.at[set->inodes.len - 1].id != id) &&
+        !VEC_PUSH(&set->inodes, ((struct purge_inode){.id = id, .flags = PURGE_INSIDE})))
+        return vv_fail_memory(err);
+    struct purge_inode *const inode = &set->inodes.at[set->inodes.len - 1];
+    inode->departure = (int64_t)cursor_u64(&c);
+    if (cursor_u8(&c)) inode->flags |= PURGE_DIRECTORY;
+    inode->present_names +=
+        set->is_dry_run && inode->departure == VARVE_FOREVER && id != FS_ROOT_ID;
+    return 0;
 }
 
 /* ---- Names through time ---- */
@@ -102,22 +146,10 @@ int purge_set_list_links(const struct purge_set *set, uint64_t id, struct period
 struct collector {
     struct purge_set *set;
     const char *path;
+    struct ancestry ancestry;
     struct id_map followed_back; /* Directories. */
     vv_error *err;
 };
-
-struct path_search {
-    const struct purge_set *set;
-    unsigned depth;
-};
-
-static int leads_to_root(void *context, const struct path_binding *link, vv_error *err) {
-    const struct path_search *const below = context;
-    if (link->name.dir == FS_ROOT_ID) return 1;
-    struct path_search here = {below->set, below->depth + 1};
-    if (fs_path_check_depth(here.depth, err) < 0) return vv_error_code(err);
-    return purge_set_list_links(here.set, link->name.dir, link->period, leads_to_root, &here, err);
-}
 
 /* If this was the directory's last path, all that it held under earlier names counts as inside too.
  * That is not so for one that only passed through: its past belongs to where it went. */
@@ -125,10 +157,7 @@ static int follow_back(void *context, const struct path_binding *dir, struct per
     struct collector *const s = context;
     if (dir->id == FS_ROOT_ID || id_map_get(&s->followed_back, dir->id)) return 0;
     const struct period later = {dir->period.until, VARVE_FOREVER};
-    const int has_moved_on = later.from == VARVE_FOREVER
-                                 ? 0
-                                 : purge_set_list_links(s->set, dir->id, later, leads_to_root,
-                                                        &(struct path_search){s->set, 0}, s->err);
+    const int has_moved_on = ancestry_search(&s->ancestry, dir->id, later, s->err);
     if (has_moved_on) return VV_MIN(has_moved_on, 0);
     within->from = ALL_TIME.from;
     return id_map_set(&s->followed_back, dir->id, true, s->err);
@@ -138,65 +167,47 @@ static int add_binding(void *context, const struct path_binding *binding) {
     const struct collector *const s = context;
     struct purge_set *const set = s->set;
     if (binding->id != FS_ROOT_ID && strcmp(binding->path, s->path) == 0) {
-        buf_put_u64(&set->path_entry_names, binding->name.dir);
-        buf_put_sized(&set->path_entry_names,
-                      slice_of(binding->name.name, strlen(binding->name.name) + 1));
+        purge_names_put(&set->path_entry_names, binding->name);
         if (buf_check(&set->path_entry_names, s->err) < 0 ||
             add_bits(&set->path_entries, purge_name_hash(binding->name, binding->id), PURGE_INSIDE,
                      s->err) < 0)
             return vv_error_code(s->err);
     }
-    return add_inside(set, binding->id, binding->type, binding->period.until, s->err);
+    return add_inside(set, binding->name, binding->id, binding->type, binding->period.until,
+                      s->err);
 }
 
 /* An inode without a name can never get one. So a change that races with this can make us keep too
  * much, but never erase a live file. */
-static int note_if_alive(struct purge_set *set, uint64_t id, vv_error *err) {
+static int note_if_alive(const struct purge_set *set, struct purge_inode *inode, vv_error *err) {
     struct fs_attr attr;
-    const int64_t as_of = fs_keeps_history(id) ? set->now.time : VARVE_PRESENT;
-    const int found = rows_get_attr(set->rows, (struct fs_ref){id, as_of}, &attr, err);
+    const int64_t as_of = fs_keeps_history(inode->id) ? set->now.time : VARVE_PRESENT;
+    const int found = rows_get_attr(set->rows, (struct fs_ref){inode->id, as_of}, &attr, err);
     if (found <= 0) return found;
     const uint64_t names = S_ISDIR(attr.mode) ? attr.nlink > 0 : attr.nlink;
-    return names > id_map_get(&set->present_names, id)
-               ? add_bits(&set->inodes, id, PURGE_ALIVE, err)
-               : 0;
+    if (names > inode->present_names) inode->flags |= PURGE_ALIVE;
+    return 0;
 }
 
 /* ---- What other paths need ---- */
 
-struct climb {
-    struct purge_set *set;
-    unsigned depth;
-    bool has_reached_root;
-};
-
-static int keep_ancestors(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
-                          vv_error *err);
-
-static int keep_link(void *context, const struct path_binding *link, vv_error *err) {
-    struct climb *const c = context;
-    struct purge_set *const set = c->set;
-    const int is_kept = keep_ancestors(set, link->name.dir, link->period, c->depth + 1, err);
-    if (is_kept <= 0) return is_kept;
-    c->has_reached_root = true;
-    const uint64_t hash = purge_name_hash(link->name, link->id);
+static int keep_path_entry(struct purge_set *set, struct fs_name name, uint64_t id, vv_error *err) {
+    const uint64_t hash = purge_name_hash(name, id);
     return id_map_get(&set->path_entries, hash)
                ? add_bits(&set->path_entries, hash, PURGE_NEEDED, err)
                : 0;
 }
 
-/* Marks as needed the directories and path entries that led from the root to `dir` in a period.
- * Returns whether any path did. */
-static int keep_ancestors(struct purge_set *set, uint64_t dir, struct period within, unsigned depth,
-                          vv_error *err) {
-    if (dir == FS_ROOT_ID) return 1;
-    if (fs_path_check_depth(depth, err) < 0) return vv_error_code(err);
-    struct climb climb = {set, depth, false};
-    if (purge_set_list_links(set, dir, within, keep_link, &climb, err) < 0 ||
-        (climb.has_reached_root && id_map_get(&set->inodes, dir) &&
-         add_bits(&set->inodes, dir, PURGE_NEEDED, err) < 0))
-        return vv_error_code(err);
-    return climb.has_reached_root;
+static int keep_ancestor(void *set, uint64_t dir, struct fs_name link, vv_error *err) {
+    struct purge_inode *const inode = find_inode(set, dir);
+    if (inode) inode->flags |= PURGE_NEEDED;
+    return keep_path_entry(set, link, dir, err);
+}
+
+/* Marks as needed the directories and path entries that led from the root to a name's directory
+ * while it had that name. Returns whether any path did. */
+static int keep_ancestors(struct purge_set *set, const struct path_binding *link, vv_error *err) {
+    return ancestry_search(&set->needed, link->name.dir, link->period, err);
 }
 
 /* If a directory that was inside has held something that never was, it did so while it was itself
@@ -204,15 +215,15 @@ static int keep_ancestors(struct purge_set *set, uint64_t dir, struct period wit
 static int keep_ancestors_if_never_inside(void *context, const struct path_binding *entry,
                                           vv_error *err) {
     struct purge_set *const set = context;
-    if (id_map_get(&set->inodes, entry->id)) return 0;
-    const int rc = keep_ancestors(set, entry->name.dir, entry->period, 0, err);
+    if (purge_set_flags(set, entry->id)) return 0;
+    const int rc = keep_ancestors(set, entry, err);
     return VV_MIN(rc, 0);
 }
 
 /* Whether the name is the path's own with a tilde, and went as soon as an editor's would. */
 static bool is_editors_backup(const struct purge_set *set, const struct path_binding *link) {
     const size_t len = strlen(link->name.name) - 1;
-    if (link->name.name[len] != '~' || id_map_get(&set->inodes, link->id) & PURGE_DIRECTORY ||
+    if (link->name.name[len] != '~' || purge_set_flags(set, link->id) & PURGE_DIRECTORY ||
         link->period.until - link->period.from > BACKUP_MAX_LIFE_NS)
         return false;
     char original[FS_MAX_NAME + 1];
@@ -222,20 +233,27 @@ static bool is_editors_backup(const struct purge_set *set, const struct path_bin
                       purge_name_hash((struct fs_name){link->name.dir, original}, link->id));
 }
 
-static int keep_later_link(void *context, const struct path_binding *link, vv_error *err) {
-    const struct climb *const c = context;
-    return is_editors_backup(c->set, link) ? 0 : keep_link(context, link, err);
+static int keep_later_link(void *set, const struct path_binding *link, vv_error *err) {
+    const int has_path = is_editors_backup(set, link) ? 0 : keep_ancestors(set, link, err);
+    if (has_path <= 0) return has_path;
+    find_inode(set, link->id)->flags |= PURGE_LEFT;
+    return keep_path_entry(set, link->name, link->id, err);
 }
 
 /* An inode whose last name was outside the path is part of that other path's history, which nobody
  * has asked to lose. */
-static int keep_if_left(struct purge_set *set, uint64_t id, vv_error *err) {
-    const struct period afterwards = purge_set_after_leaving(set, id);
-    if (afterwards.from == VARVE_FOREVER) return 0;
-    struct climb climb = {set, 0, false};
-    if (purge_set_list_links(set, id, afterwards, keep_later_link, &climb, err) < 0)
+static int keep_if_left(struct purge_set *set, const struct purge_inode *inode, vv_error *err) {
+    if (inode->departure == VARVE_FOREVER) return 0;
+    const struct period afterwards = {inode->departure, VARVE_FOREVER};
+    return purge_set_list_links(set, inode->id, afterwards, keep_later_link, set, err);
+}
+
+static int keep_what_is_needed(struct purge_set *set, struct purge_inode *inode, vv_error *err) {
+    if (cancel_check(err) < 0 || note_if_alive(set, inode, err) < 0 ||
+        (!(inode->flags & PURGE_ALIVE) && keep_if_left(set, inode, err) < 0))
         return vv_error_code(err);
-    return climb.has_reached_root ? add_bits(&set->inodes, id, PURGE_LEFT, err) : 0;
+    if (!(inode->flags & PURGE_DIRECTORY)) return 0;
+    return list_unpurged_entries(set, inode->id, keep_ancestors_if_never_inside, set, err);
 }
 
 /* ---- What has no path ---- */
@@ -248,73 +266,105 @@ static int is_in_kept_directory(void *context, const struct path_binding *link, 
     return !purge_set_erases_inode(context, link->name.dir);
 }
 
-static int erase_if_pathless(struct purge_set *set, uint64_t id, vv_error *err);
+struct pathless_search {
+    struct purge_set *set;
+    VEC(uint64_t) unlisted; /* Erased directories whose entries have yet to be looked at. */
+};
 
-static int erase_entry_if_pathless(void *context, const struct path_binding *entry, vv_error *err) {
-    return erase_if_pathless(context, entry->id, err);
-}
-
-static int erase_if_pathless(struct purge_set *set, uint64_t id, vv_error *err) {
-    if (id_map_get(&set->inodes, id)) return 0;
+static int erase_if_pathless(struct pathless_search *s, uint64_t id, vv_error *err) {
+    struct purge_set *const set = s->set;
+    if (purge_set_flags(set, id)) return 0;
     const int has_path = purge_set_list_links(set, id, ALL_TIME, is_in_kept_directory, set, err);
     if (has_path) return VV_MIN(has_path, 0);
     struct fs_attr attr;
     const int is_open = rows_get_attr(set->rows, (struct fs_ref){id, set->now.time}, &attr, err);
     if (is_open) return is_open < 0 ? is_open : id_map_set(&set->open_pathless, id, true, err);
     /* Its type is not known here. Treating a file as a directory without entries does no harm. */
-    if (id_map_set(&set->inodes, id, PURGE_ERASED | PURGE_DIRECTORY, err) < 0)
-        return vv_error_code(err);
-    return list_unpurged_entries(set, id, erase_entry_if_pathless, set, err);
+    if (!VEC_PUSH(&s->unlisted, id)) return vv_fail_memory(err);
+    return id_map_set(&set->pathless, id, PURGE_ERASED | PURGE_DIRECTORY, err);
+}
+
+static int erase_entry_if_pathless(void *context, const struct path_binding *entry, vv_error *err) {
+    return erase_if_pathless(context, entry->id, err);
+}
+
+static int erase_pathless_below(struct pathless_search *s, vv_error *err) {
+    int rc = 0;
+    while (rc == 0 && s->unlisted.len > 0)
+        rc = list_unpurged_entries(s->set, s->unlisted.at[--s->unlisted.len],
+                                   erase_entry_if_pathless, s, err);
+    return rc;
 }
 
 static int erase_orphan_if_pathless(void *context, const struct varve_cell *cell,
                                     struct period period, vv_error *err) {
     (void)period;
     uint64_t id;
-    const int found = rows_decode_orphan(cell, &id, err);
-    return found <= 0 ? found : erase_if_pathless(context, id, err);
+    int rc = rows_decode_orphan(cell, &id, err);
+    if (rc > 0) rc = erase_if_pathless(context, id, err);
+    return rc < 0 ? rc : erase_pathless_below(context, err);
 }
 
 static int note_open_without_history(void *context, uint64_t id, vv_error *err) {
     struct purge_set *const set = context;
-    if (fs_keeps_history(id) || id_map_get(&set->inodes, id)) return 0;
+    if (fs_keeps_history(id) || purge_set_flags(set, id)) return 0;
     return id_map_set(&set->open_pathless, id, true, err);
 }
 
-static int erase_the_pathless(struct purge_set *set, const inode_list *erased_dirs, vv_error *err) {
-    for (size_t i = 0; i < erased_dirs->len; i++)
-        if (list_unpurged_entries(set, erased_dirs->at[i], erase_entry_if_pathless, set, err) < 0)
-            return vv_error_code(err);
+static int find_pathless(struct pathless_search *s, vv_error *err) {
+    struct purge_set *const set = s->set;
+    for (size_t i = 0; i < set->inodes.len; i++) {
+        const struct purge_inode *const inode = &set->inodes.at[i];
+        if (inode->flags & PURGE_ERASED && inode->flags & PURGE_DIRECTORY &&
+            !VEC_PUSH(&s->unlisted, inode->id))
+            return vv_fail_memory(err);
+        if (erase_pathless_below(s, err) < 0) return vv_error_code(err);
+    }
     struct rows_key from;
     struct rows_key to;
     struct history_query query = {.cells = rows_orphans_query(&from, &to), .within = ALL_TIME};
     query.cells.as_of = set->now.time;
-    if (history_scan(set->rows, &query, erase_orphan_if_pathless, set, err) < 0)
+    if (history_scan(set->rows, &query, erase_orphan_if_pathless, s, err) < 0)
         return vv_error_code(err);
     return rows_list_orphans(set->rows, note_open_without_history, set, err);
 }
 
+static int erase_the_pathless(struct purge_set *set, vv_error *err) {
+    struct pathless_search search = {.set = set};
+    const int rc = find_pathless(&search, err);
+    VEC_FREE(&search.unlisted);
+    if (rc < 0 || set->pathless.len == 0) return rc;
+    for (const struct id_pair *at = NULL; (at = id_map_next(&set->pathless, at));)
+        if (!VEC_PUSH(&set->inodes,
+                      ((struct purge_inode){.id = at->key, .flags = (uint32_t)at->value})))
+            return vv_fail_memory(err);
+    VEC_SORT(&set->inodes, compare_inodes);
+    return 0;
+}
+
+/* ---- The whole ---- */
+
+static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
+    struct collector collector = {
+        .set = set, .path = path, .ancestry.links = {set->rows, set->now.time}, .err = err};
+    const int rc = history_path_walk_choosing(set->rows, path, set->now.time, follow_back,
+                                              add_binding, &collector, err);
+    ancestry_free(&collector.ancestry);
+    id_map_free(&collector.followed_back);
+    return rc == 0 && set->bindings ? sorter_drain(set->bindings, add_inode, set, err) : rc;
+}
+
 int purge_set_build(struct purge_set *set, const char *path, vv_error *err) {
     int rc = moment_pin(set->rows, VARVE_PRESENT, &set->now, err);
-    struct collector collector = {.set = set, .path = path, .err = err};
-    if (rc == 0)
-        rc = history_path_walk_choosing(set->rows, path, set->now.time, follow_back, add_binding,
-                                        &collector, err);
-    id_map_free(&collector.followed_back);
-    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
-        rc = note_if_alive(set, at->key, err);
-        if (rc >= 0 && !(at->value & PURGE_ALIVE)) rc = keep_if_left(set, at->key, err);
-        if (rc >= 0 && at->value & PURGE_DIRECTORY)
-            rc = list_unpurged_entries(set, at->key, keep_ancestors_if_never_inside, set, err);
-    }
-    inode_list erased_dirs = {0};
-    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->inodes, at));) {
-        if (at->value & (PURGE_ALIVE | PURGE_LEFT | PURGE_NEEDED)) continue;
-        rc = add_bits(&set->inodes, at->key, PURGE_ERASED, err);
-        if (at->value & PURGE_DIRECTORY && !VEC_PUSH(&erased_dirs, at->key))
-            rc = vv_fail_memory(err);
-    }
-    if (rc >= 0) rc = erase_the_pathless(set, &erased_dirs, err);
-    VEC_FREE(&erased_dirs);
+    set->needed = (struct ancestry){
+        .links = {set->rows, set->now.time}, .visit = keep_ancestor, .context = set};
+    if (rc == 0) rc = find_inside(set, path, err);
+    for (size_t i = 0; rc == 0 && i < set->inodes.len; i++)
+        rc = keep_what_is_needed(set, &set->inodes.at[i], err);
+    for (size_t i = 0; rc == 0 && i < set->inodes.len; i++)
+        if (!(set->inodes.at[i].flags & (PURGE_ALIVE | PURGE_LEFT | PURGE_NEEDED)))
+            set->inodes.at[i].flags |= PURGE_ERASED;
+    if (rc == 0) rc = erase_the_pathless(set, err);
+    end_building(set);
     return rc;
 }

@@ -5,8 +5,11 @@
  * history reaches something that was never inside. */
 #pragma once
 
+#include "base/vec.h"
 #include "fs/core/actors_removal.h"
 #include "fs/history/history.h"
+#include "fs/history/sorter.h"
+#include "fs/undo/ancestry.h"
 #include "fs/undo/id_map.h"
 
 enum purge_flag { /* Bits. */
@@ -20,41 +23,66 @@ enum purge_flag { /* Bits. */
     PURGE_LEFT = 1 << 5, /* It has no name now, but its last was outside the path. */
 };
 
+struct purge_inode {
+    uint64_t id;
+    int64_t departure;      /* The time at which it was last inside. */
+    uint32_t present_names; /* In a dry run, how many of its names are inside. */
+    uint32_t flags;         /* Of enum purge_flag. */
+};
+
 /* Start it zeroed, but for `rows` and `is_dry_run`. */
 struct purge_set {
     const struct rows *rows;
     struct name_purge *programs; /* Borrowed. It is told the name of each purged file. */
     bool is_dry_run; /* The path is still there, and is judged as if it had been removed. */
     struct moment now;
-    struct id_map inodes;
-    struct id_map departures;    /* For each inode, the time at which it was last inside. */
-    struct id_map present_names; /* In a dry run, how many of an inode's are inside. */
+    VEC(struct purge_inode) inodes; /* By id, which is also the order of their rows. */
     /* Deleted files that stay because they are open, and no readable time says whose they were. */
     struct id_map open_pathless;
     /* The directory entries that the purged path's last component has resolved to, at any time. The
      * map goes from an entry's purge_name_hash to PURGE_INSIDE, with PURGE_NEEDED if it must stay.
-     * The buffer lists each one's directory, and its name with a NUL. */
+     * The buffer lists their names, by purge_names_put. */
     struct id_map path_entries;
     struct buf path_entry_names;
+
+    /* Only while it is being built. */
+    struct sorter *bindings;
+    struct ancestry needed; /* Marks what it visits. */
+    struct id_map pathless; /* The flags of inodes that have yet to join the others. */
 };
 
 /* Adds an inode that keeps no history, and so would not be found. Call it for each of its names. */
-int purge_set_add(struct purge_set *set, uint64_t id, uint32_t mode, vv_error *err);
+int purge_set_add(struct purge_set *set, struct fs_name name, const struct fs_attr *inode,
+                  vv_error *err);
 
 /* Pins the present, finds what was inside, and sets the flags of each inode. */
 int purge_set_build(struct purge_set *set, const char *path, vv_error *err);
 void purge_set_free(struct purge_set *set);
 
+/* 0 for an inode that the purge has nothing to do with. */
+unsigned purge_set_flags(const struct purge_set *set, uint64_t id);
+
 static inline bool purge_set_erases_inode(const struct purge_set *set, uint64_t id) {
-    return id_map_get(&set->inodes, id) & PURGE_ERASED;
+    return purge_set_flags(set, id) & PURGE_ERASED;
 }
 
 /* Whether the entry is one of `path_entries`, and no other path's history needs it. */
 bool purge_set_erases_path_entry(const struct purge_set *set, struct fs_name name, uint64_t id);
 
 /* The time since an inode was last inside. */
-static inline struct period purge_set_after_leaving(const struct purge_set *set, uint64_t id) {
-    return (struct period){(int64_t)id_map_get(&set->departures, id), VARVE_FOREVER};
+struct period purge_set_after_leaving(const struct purge_set *set, uint64_t id);
+
+/* A list of names in a buffer. One that is taken borrows from it. */
+static inline void purge_names_put(struct buf *list, struct fs_name name) {
+    buf_put_varint(list, name.dir);
+    buf_put_sized(list, slice_of(name.name, strlen(name.name) + 1));
+}
+
+static inline struct fs_name purge_names_take(struct cursor *list) {
+    struct fs_name name = {.dir = cursor_varint(list)};
+    name.name = (const char *)cursor_sized(list).ptr;
+    VV_ASSERT(name.name); /* Each is stored with its NUL. */
+    return name;
 }
 
 /* A hash that is never 0. `id` may be 0, for the name alone. */

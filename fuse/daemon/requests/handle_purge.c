@@ -67,6 +67,12 @@ static void shorten(struct summary *s) {
 
 static int add_holder(void *context, const struct purge_holder *holder) {
     struct summary *const s = &((struct report *)context)->kinds[holder->kind];
+    /* Most holders lie below a merged group, and merging again would compare every pair. */
+    for (struct group *g = s->groups; g < s->groups + s->len; g++) {
+        if (g->count == 1 || !fs_path_is_within(holder->path, g->path)) continue;
+        g->count++;
+        return 0;
+    }
     char *const path = strdup(holder->path);
     if (!path) return -ENOMEM;
     s->groups[s->len++] = (struct group){path, 1, holder->time};

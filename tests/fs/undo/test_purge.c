@@ -433,6 +433,39 @@ static void test_purge_that_a_power_cut_stops_is_coherent_and_can_be_repeated(vo
     }
 }
 
+/* Rows are erased by ranges of ids, and here every other id must stay. */
+static void test_files_that_were_made_in_turns_with_the_purged_stay(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "goes");
+    rig_mkdir(t, "stays");
+    rig_mkdir(t, "goes/a");
+    rig_save(t, "goes/a/" NAME, SECRET);
+    rig_mkdir(t, "stays/a");
+    rig_save(t, "goes/f", SECRET);
+    rig_save(t, "goes/a/moved", "moves out");
+    rig_save(t, "goes/g", SECRET);
+    rig_save(t, "stays/a/f", "stays");
+    rig_move(t, "goes/a/moved", "stays/moved");
+    const int64_t then = fs_rig_moment(t);
+    tree_dump before = tree_dump_of(t, "stays", then);
+    assert_int_equal(rig_purge(t, "goes", "file stays/moved").inodes, 5);
+    assert_gone(t);
+    tree_dump after = tree_dump_of(t, "stays", then);
+    assert_alike(&after, &before);
+    VEC_FREE(&before);
+    VEC_FREE(&after);
+}
+
+static void test_path_that_still_holds_a_file_is_reported_as_present(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "dir");
+    rig_save(t, "dir/first", "one");
+    rig_save(t, "dir/second", "two");
+    rig_move(t, "dir/first", "out");
+    rig_move(t, "dir/second", "out");
+    rig_purge(t, "dir", "file out");
+}
+
 static void test_bad_paths_are_refused(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "f", "stays");
@@ -470,6 +503,8 @@ int main(void) {
         PURGE_TEST(test_open_file_cannot_write_it_back),
         PURGE_TEST(test_file_made_at_the_path_during_the_erasure_is_whole),
         PURGE_TEST(test_purge_that_a_power_cut_stops_is_coherent_and_can_be_repeated),
+        PURGE_TEST(test_files_that_were_made_in_turns_with_the_purged_stay),
+        PURGE_TEST(test_path_that_still_holds_a_file_is_reported_as_present),
         PURGE_TEST(test_bad_paths_are_refused),
     };
     return RUN_TESTS(tests);

@@ -1,0 +1,200 @@
+#include "fs/undo/purge_paths.h"
+
+#include <xxhash.h>
+
+int affected_paths_open(struct affected_paths *a, vv_error *err) {
+    if (sorter_open(a->set->rows, &a->previewed, err) < 0) return vv_error_code(err);
+    return sorter_open(a->set->rows, &a->former, err);
+}
+
+void affected_paths_close(struct affected_paths *a) {
+    sorter_close(a->previewed);
+    sorter_close(a->former);
+}
+
+int affected_paths_add(struct affected_paths *a, const char *path, bool is_directory,
+                       vv_error *err) {
+    if (!a->request->preview) return 0;
+    struct buf *const record = sorter_new_record(a->previewed);
+    buf_put_u8(record, !fs_path_is_within(path, a->request->path));
+    sorter_put_string(record, path);
+    buf_put_u8(record, is_directory);
+    return sorter_add(a->previewed, err);
+}
+
+/* ---- Those at or below the purged path ---- */
+
+struct preview {
+    struct affected_paths *affected;
+    /* The path entry at or above the current binding stays, as when only a parent was renamed. */
+    bool path_entry_stays;
+    vv_error *err;
+};
+
+static int preview_binding(void *context, const struct path_binding *binding) {
+    struct preview *const p = context;
+    const struct purge_set *const set = p->affected->set;
+    if (binding->id == FS_ROOT_ID) return 0;
+    if (strcmp(binding->path, p->affected->request->path) == 0) {
+        uint64_t live = 0;
+        if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live,
+                           p->err) < 0)
+            return vv_error_code(p->err);
+        p->path_entry_stays =
+            !purge_set_erases_path_entry(set, binding->name, binding->id) ||
+            (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
+    }
+    if (p->path_entry_stays && !purge_set_erases_inode(set, binding->id)) return 0;
+    return affected_paths_add(p->affected, binding->path, S_ISDIR(binding->type), p->err);
+}
+
+/* ---- Those outside it ---- */
+
+/* Climbing from each inode to the root would take quadratic time in a deep tree. So these are found
+ * by two walks down from the root, which enter only the directories that can lead to one. */
+struct outside {
+    struct affected_paths *affected;
+    const struct purge_set *set;
+    vv_error *err;
+
+    struct id_map ancestors; /* Directories that were ever above a name that is lost. */
+    VEC(uint64_t) unclimbed; /* Those whose own links have yet to be read. */
+
+    /* These two are by hash_of_path. */
+    struct id_map entered;      /* The directories that the first walk went through. */
+    struct id_map erased_until; /* The last time at which the path led to an erased inode. */
+};
+
+static uint64_t hash_of_path(const struct path_binding *binding) {
+    return XXH3_64bits_withSeed(binding->path, strlen(binding->path), S_ISDIR(binding->type)) | 1;
+}
+
+/* An inode that stays loses its names in erased directories, whatever those were called. Only a
+ * preview has to show that. */
+static bool is_lost(const struct purge_set *set, const struct path_binding *link) {
+    const unsigned flags = purge_set_flags(set, link->id);
+    return flags & PURGE_INSIDE &&
+           (flags & PURGE_ERASED ||
+            (set->is_dry_run && purge_set_erases_inode(set, link->name.dir)));
+}
+
+static int add_ancestor(void *context, const struct path_binding *link, vv_error *err) {
+    struct outside *const o = context;
+    if (id_map_get(&o->ancestors, link->name.dir)) return 0;
+    if (!VEC_PUSH(&o->unclimbed, link->name.dir)) return vv_fail_memory(err);
+    return id_map_set(&o->ancestors, link->name.dir, true, err);
+}
+
+static int add_ancestor_if_lost(void *context, const struct path_binding *link, vv_error *err) {
+    return is_lost(((struct outside *)context)->set, link) ? add_ancestor(context, link, err) : 0;
+}
+
+static int find_ancestors(struct outside *o, vv_error *err) {
+    const struct purge_set *const set = o->set;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < set->inodes.len; i++) {
+        const struct purge_inode *const inode = &set->inodes.at[i];
+        if (inode->flags & PURGE_INSIDE && (inode->flags & PURGE_ERASED || set->is_dry_run))
+            rc = purge_set_list_links(set, inode->id, ALL_TIME, add_ancestor_if_lost, o, err);
+        while (rc == 0 && o->unclimbed.len > 0)
+            rc = purge_set_list_links(set, o->unclimbed.at[--o->unclimbed.len], ALL_TIME,
+                                      add_ancestor, o, err);
+    }
+    return rc;
+}
+
+static bool is_outside(const struct outside *o, const struct path_binding *binding) {
+    return !fs_path_is_within(binding->path, o->affected->request->path);
+}
+
+static int enter_if_ancestor(void *context, const struct path_binding *dir, struct period *within) {
+    struct outside *const o = context;
+    if (id_map_get(&o->ancestors, dir->id) && is_outside(o, dir))
+        return id_map_set(&o->entered, hash_of_path(dir), true, o->err);
+    *within = (struct period){0};
+    return 0;
+}
+
+static int note_if_lost(void *context, const struct path_binding *binding) {
+    struct outside *const o = context;
+    if (!is_lost(o->set, binding) || !is_outside(o, binding)) return 0;
+    if (affected_paths_add(o->affected, binding->path, S_ISDIR(binding->type), o->err) < 0)
+        return vv_error_code(o->err);
+    if (!purge_set_erases_inode(o->set, binding->id)) return 0;
+    const uint64_t hash = hash_of_path(binding);
+    const uint64_t until = (uint64_t)binding->period.until;
+    return id_map_set(&o->erased_until, hash, VV_MAX(until, id_map_get(&o->erased_until, hash)),
+                      o->err);
+}
+
+static int enter_if_same_path(void *context, const struct path_binding *dir,
+                              struct period *within) {
+    if (!id_map_get(&((struct outside *)context)->entered, hash_of_path(dir)))
+        *within = (struct period){0};
+    return 0;
+}
+
+/* A later directory at the path is not a version of the erased one, as a later file may be. */
+static int note_if_kept_version(void *context, const struct path_binding *binding) {
+    const struct outside *const o = context;
+    const int64_t until = (int64_t)id_map_get(&o->erased_until, hash_of_path(binding));
+    const bool is_directory = S_ISDIR(binding->type);
+    if (!until || (is_directory && binding->period.from >= until) ||
+        purge_set_erases_inode(o->set, binding->id))
+        return 0;
+    sorter_put_string(sorter_new_record(o->affected->former), binding->path);
+    return sorter_add(o->affected->former, o->err);
+}
+
+static int find_outside(struct affected_paths *a, vv_error *err) {
+    const struct purge_set *const set = a->set;
+    struct outside o = {.affected = a, .set = set, .err = err};
+    int rc = find_ancestors(&o, err);
+    if (rc == 0)
+        rc = history_path_walk_choosing(set->rows, "", set->now.time, enter_if_ancestor,
+                                        note_if_lost, &o, err);
+    id_map_free(&o.ancestors);
+    VEC_FREE(&o.unclimbed);
+    if (rc == 0 && o.erased_until.len > 0)
+        rc = history_path_walk_choosing(set->rows, "", set->now.time, enter_if_same_path,
+                                        note_if_kept_version, &o, err);
+    id_map_free(&o.entered);
+    id_map_free(&o.erased_until);
+    return rc;
+}
+
+/* ---- Handing them out ---- */
+
+static int preview_path(void *context, vv_slice record, vv_error *err) {
+    const struct affected_paths *const a = context;
+    struct cursor c = cursor_over(slice_from(record, sizeof(uint8_t)));
+    const char *const path = sorter_take_string(&c);
+    a->result->names++;
+    const int rc = a->request->preview(a->request->context, path, cursor_u8(&c));
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+}
+
+int affected_paths_find(struct affected_paths *a, vv_error *err) {
+    const struct purge_set *const set = a->set;
+    if (find_outside(a, err) < 0) return vv_error_code(err);
+    if (!set->is_dry_run) return 0;
+    for (size_t i = 0; i < set->inodes.len; i++)
+        a->result->inodes +=
+            set->inodes.at[i].flags & PURGE_INSIDE && set->inodes.at[i].flags & PURGE_ERASED;
+    if (history_path_walk(set->rows, a->request->path, set->now.time, preview_binding,
+                          &(struct preview){.affected = a, .err = err}, err) < 0)
+        return vv_error_code(err);
+    return sorter_drain(a->previewed, preview_path, a, err);
+}
+
+static int report_former(void *context, vv_slice record, vv_error *err) {
+    const struct affected_paths *const a = context;
+    const struct purge_holder holder = {PURGE_FORMER_PATH, (const char *)record.ptr, VARVE_PRESENT};
+    a->result->holders++;
+    const int rc = a->request->visit ? a->request->visit(a->request->context, &holder) : 0;
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+}
+
+int affected_paths_report(struct affected_paths *a, vv_error *err) {
+    return sorter_drain(a->former, report_former, a, err);
+}
