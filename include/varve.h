@@ -87,6 +87,9 @@ struct varve_options {
  * not made and gives -ENOTCONN; one that cannot fail gives 0, false or NULL. -ECONNABORTED means
  * that the daemon died during the call, which took effect wholly or not at all.
  *
+ * Whatever destroys history is -EPERM inside `varve run`, and through a mount also if the opener
+ * could not write the store's directory. varve's docs/reference/protection.md lists those calls.
+ *
  * With "zk://host:port/name" the handle is a client of that cluster, whose store must exist. Its
  * key is in the file that VARVE_CLUSTER_KEY names. -ETIMEDOUT from a call means that it was not
  * made, and -ECONNABORTED is as above. */

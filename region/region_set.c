@@ -178,10 +178,7 @@ static int add_shared_feature(struct region_set *set, enum feature feature, vv_e
     pthread_mutex_lock(&set->compact_mu);
     int status = shared_begin_change(set, err);
     if (status == 0) {
-        struct root root = {0};
-        status = root_load(set->env, &root, err);
-        features_add(&root.features, feature);
-        if (status >= 0) status = root_save(set->env, &root, err);
+        status = root_add_feature(set->env, feature, err);
         shared_end_change(set);
     }
     pthread_mutex_unlock(&set->compact_mu);

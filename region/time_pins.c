@@ -82,18 +82,10 @@ int retention_adopt(struct region_set *set, struct rules *next, vv_error *err) {
     return save_rules(set, differs ? old : rules_hold(old), err) < 0 ? vv_error_code(err) : 1;
 }
 
-static int add_lock_feature(struct region_set *set, vv_error *err) {
-    pthread_mutex_lock(&set->flush_mu);
-    int status = region_set_check_running(set, err);
-    if (status == 0) status = root_add_feature(set->env, FEATURE_HISTORY_LOCK, err);
-    if (status == 0) features_add(&set->features, FEATURE_HISTORY_LOCK);
-    pthread_mutex_unlock(&set->flush_mu);
-    return status;
-}
-
 int retention_set_policy(struct region_set *set, const struct policy_change *change,
                          vv_error *err) {
-    if (change->lock_ns > 0 && add_lock_feature(set, err) < 0) return vv_error_code(err);
+    if (change->lock_ns > 0 && region_set_add_feature(set, FEATURE_HISTORY_LOCK, err) < 0)
+        return vv_error_code(err);
     struct rules *const next = rules_changed(set->rules, change, &set->clock);
     if (!next) return vv_fail_memory(err);
     struct rules *const before = rules_hold(set->rules);

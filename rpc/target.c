@@ -1,9 +1,12 @@
 #include "rpc/target.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/address.h"
+#include "base/env/dir_lock.h"
 #include "base/env/mount_table.h"
+#include "rpc/destructive_requests.h"
 #include "rpc/framing.h"
 #include "rpc/unix_socket.h"
 
@@ -29,6 +32,31 @@ int target_find(const char *path, struct target *out, vv_error *err) {
     return 0;
 }
 
+/* Returns -1 if none is needed or can be had. It is for the daemon to refuse. */
+static int open_proof(const struct target *target, const Wire__Request *request) {
+    const char *const other = request_other_store(request);
+    const char *const store = other ? other : target->store;
+    if (!request_may_destroy(request) || address_is_cluster(store)) return -1;
+    const int dir_fd = open(store, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir_fd < 0) return -1;
+    const int proof_fd = dir_lock_open_proof(dir_fd);
+    close(dir_fd);
+    return proof_fd;
+}
+
+static int send_request(int fd, const struct target *target, const Wire__Request *request,
+                        vv_error *err) {
+    const int proof_fd = open_proof(target, request);
+    if (proof_fd < 0) return wire_send_message(fd, &request->base, err);
+    struct buf frame = {0};
+    int rc = wire_encode(&request->base, &frame, err);
+    if (rc == 0) rc = control_send_with(fd, frame.ptr[0], proof_fd, err);
+    if (rc == 0) rc = wire_send(fd, slice_from(buf_slice(&frame), 1), err);
+    buf_free(&frame);
+    close(proof_fd);
+    return rc;
+}
+
 int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
     const int fd =
         target->is_cluster
@@ -46,7 +74,7 @@ int target_send(const struct target *target, const Wire__Request *request, vv_er
     Wire__Request addressed = *request;
     addressed.has_mount_device = target->is_mount && !target->is_dead;
     addressed.mount_device = target->device;
-    const int rc = wire_send_message(fd, &addressed.base, err);
+    const int rc = send_request(fd, target, &addressed, err);
     /* A daemon that hung up may have sent its reason first, which the caller will read. */
     if (rc == 0 || rc == -EPIPE || rc == -ECONNRESET) return fd;
     close(fd);

@@ -298,3 +298,39 @@ int control_peer(int fd, struct ucred *out, vv_error *err) {
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, out, &size) == 0) return 0;
     return vv_fail_errno(err, "identify the control socket's peer");
 }
+
+/* ---- Descriptors ---- */
+
+union one_descriptor {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
+};
+
+int control_send_with(int fd, uint8_t byte, int attached_fd, vv_error *err) {
+    union one_descriptor control = {.bytes = {0}};
+    control.header = (struct cmsghdr){.cmsg_len = CMSG_LEN(sizeof attached_fd),
+                                      .cmsg_level = SOL_SOCKET,
+                                      .cmsg_type = SCM_RIGHTS};
+    memcpy(CMSG_DATA(&control.header), &attached_fd, sizeof attached_fd);
+    const struct msghdr message = {.msg_iov = &(struct iovec){&byte, sizeof byte},
+                                   .msg_iovlen = 1,
+                                   .msg_control = &control,
+                                   .msg_controllen = sizeof control};
+    const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(fd, &message, MSG_NOSIGNAL));
+    return sent < 0 ? vv_fail_errno(err, "send") : 0;
+}
+
+int control_peek_descriptor(int fd) {
+    union one_descriptor control;
+    char byte = 0;
+    /* The padding is left out, or there would be room for a second descriptor. */
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, sizeof byte},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_LEN(sizeof(int))};
+    int attached_fd = -1;
+    if (TEMP_FAILURE_RETRY(recvmsg(fd, &message, MSG_PEEK | MSG_CMSG_CLOEXEC)) > 0 &&
+        CMSG_FIRSTHDR(&message) && control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&attached_fd, CMSG_DATA(&control.header), sizeof attached_fd);
+    return attached_fd;
+}

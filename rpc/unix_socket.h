@@ -41,3 +41,10 @@ int control_connect(const char *store, uid_t owner, vv_error *err);
 /* Who is at the other end of a connection. The pid is 0 if that process cannot be seen from here.
  */
 int control_peer(int fd, struct ucred *out, vv_error *err);
+
+/* Sends one byte, with a descriptor attached. */
+int control_send_with(int fd, uint8_t byte, int attached_fd, vv_error *err);
+
+/* Waits for the next byte and leaves it unread. Returns a descriptor that is attached to it, which
+ * the caller owns, or -1. */
+int control_peek_descriptor(int fd);

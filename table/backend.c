@@ -1,8 +1,6 @@
 /* The public functions that take a handle. Each goes to the handle's back end. */
 #include "table/backend.h"
 
-#include "region/catalog/history_lock.h"
-
 #define FIRST_OF(first, ...) (first)
 #define HANDLE_AMONG(...) FIRST_OF(__VA_ARGS__, unused)
 
@@ -53,18 +51,6 @@ int varve_table_ensure(struct varve *db, const struct varve_schema *schema,
     if (status == -ENOENT) status = varve_table_create(db, schema, out, err);
     /* Another thread or process may have been first. */
     return status == -EEXIST ? varve_table_find(db, schema->name, out, err) : status;
-}
-
-int varve_retention_set(struct varve *db, const struct varve_table *table,
-                        const struct varve_policy *policy, vv_error *err) {
-    return backend_of(db)->retention_set(db, table, policy, HISTORY_LOCK_UNCHANGED, err);
-}
-
-int varve_retention_set_with_lock(struct varve *db, const struct varve_table *table,
-                                  const struct varve_policy *policy, int64_t lock_ns,
-                                  vv_error *err) {
-    if (lock_ns < 0) return vv_fail(err, -EINVAL, "a lock's age cannot be negative");
-    return backend_of(db)->retention_set(db, table, policy, lock_ns, err);
 }
 
 /* ---- Adding to a batch ---- */

@@ -60,7 +60,6 @@ struct replace_request {
 /* For each of these, backend.c generates varve_NAME, which calls the handle's back end. */
 #define BACKEND_PUBLIC_CALLS(X) \
     X(int, sync, (struct varve *db, vv_error *err), (db, err)) \
-    X(int, change_secret, (struct varve *db, vv_slice secret, vv_error *err), (db, secret, err)) \
     X(int, check_room, (struct varve *db, vv_error *err), (db, err)) \
     X(int, status, (struct varve *db, struct varve_status *out, vv_error *err), (db, out, err)) \
     X(int, statistics, (struct varve *db, struct varve_statistics *out, vv_error *err), \
@@ -72,16 +71,12 @@ struct replace_request {
     X(int, fix_past, (struct varve *db, int64_t time, vv_error *err), (db, time, err)) \
     X(int, snapshot_create, (struct varve *db, const char *name, int64_t time, int64_t *fixed, \
       vv_error *err), (db, name, time, fixed, err)) \
-    X(int, snapshot_delete, (struct varve *db, const char *name, vv_error *err), (db, name, err)) \
     X(int, snapshot_find, (struct varve *db, const char *name, int64_t *time, vv_error *err), \
       (db, name, time, err)) \
     X(int, snapshot_list, (struct varve *db, varve_snapshot_visitor *visit, void *context, \
       vv_error *err), (db, visit, context, err)) \
     X(int, snapshot_holdings, (struct varve *db, varve_holding_visitor *visit, void *context, \
       vv_error *err), (db, visit, context, err)) \
-    X(int, table_create_split, (struct varve *db, const struct varve_schema *schema, \
-      const vv_slice *rows, size_t count, struct varve_table **out, vv_error *err), \
-      (db, schema, rows, count, out, err)) \
     X(int, table_find_at, (struct varve *db, const char *name, int64_t as_of, \
       struct varve_table **out, vv_error *err), (db, name, as_of, out, err)) \
     X(int, table_list, (struct varve *db, int64_t as_of, varve_table_visitor *visit, \
@@ -89,10 +84,6 @@ struct replace_request {
     X(const struct varve_schema *, table_schema, (const struct varve_table *table), (table)) \
     X(const struct varve_schema *, table_schema_at, (const struct varve_table *table, \
       int64_t as_of), (table, as_of)) \
-    X(int, table_alter, (struct varve_table *table, const struct varve_family *families, \
-      size_t count, vv_error *err), (table, families, count, err)) \
-    X(int, table_truncate, (struct varve_table *table, vv_error *err), (table, err)) \
-    X(int, table_drop, (struct varve_table *table, vv_error *err), (table, err)) \
     X(int, batch_new, (struct varve *db, struct varve_batch **out, vv_error *err), (db, out, err)) \
     X(int, batch_commit, (struct varve_batch *batch, int64_t *time, vv_error *err), \
       (batch, time, err)) \
@@ -119,11 +110,8 @@ struct replace_request {
       struct varve_pin **out, vv_error *err), (db, table, time, out, err)) \
     X(int, moment_list, (struct varve *db, uint32_t most, varve_moment_visitor *visit, \
       void *context, vv_error *err), (db, most, visit, context, err)) \
-    X(int, gc, (struct varve *db, uint64_t *freed_bytes, vv_error *err), (db, freed_bytes, err)) \
     X(int, gc_estimate, (struct varve *db, const struct varve_policy *policy, uint64_t *bytes, \
       vv_error *err), (db, policy, bytes, err)) \
-    X(int, erase, (struct varve *db, const struct varve_erasure *places, size_t count, \
-      vv_error *err), (db, places, count, err)) \
     X(int, region_list, (struct varve *db, varve_region_visitor *visit, void *context, \
       vv_error *err), (db, visit, context, err)) \
     X(int, flush, (struct varve *db, vv_error *err), (db, err)) \
@@ -132,8 +120,7 @@ struct replace_request {
     X(int, merge, (struct varve_table *table, vv_slice row, vv_error *err), (table, row, err))
 
 /* These are behind public functions that backend.c writes out: those that accept NULL, and those
- * that share one call. `replace` returns whether it replaced the cell, and `sum` may be NULL.
- * `lock_ns` may be HISTORY_LOCK_UNCHANGED. */
+ * that share one call. `replace` returns whether it replaced the cell, and `sum` may be NULL. */
 #define BACKEND_WRAPPED_CALLS(X) \
     X(int, close, (struct varve *db, vv_error *err), (db, err)) \
     X(void, batch_free, (struct varve_batch *batch), (batch)) \
@@ -141,11 +128,27 @@ struct replace_request {
     X(void, unpin, (struct varve_pin *pin), (pin)) \
     X(void, batch_add, (struct varve_batch *batch, struct varve_table *table, \
       const struct operation *op), (batch, table, op)) \
-    X(int, retention_set, (struct varve *db, const struct varve_table *table, \
-      const struct varve_policy *policy, int64_t lock_ns, vv_error *err), \
-      (db, table, policy, lock_ns, err)) \
     X(int, replace, (struct varve_table *table, const struct replace_request *request, \
       int64_t *sum, vv_error *err), (table, request, sum, err))
+
+/* These can destroy history, and are reached only through guarded_calls.c. `lock_ns` may be
+ * HISTORY_LOCK_UNCHANGED. */
+#define BACKEND_GUARDED_CALLS(X) \
+    X(int, change_secret, (struct varve *db, vv_slice secret, vv_error *err), (db, secret, err)) \
+    X(int, snapshot_delete, (struct varve *db, const char *name, vv_error *err), (db, name, err)) \
+    X(int, gc, (struct varve *db, uint64_t *freed_bytes, vv_error *err), (db, freed_bytes, err)) \
+    X(int, erase, (struct varve *db, const struct varve_erasure *places, size_t count, \
+      vv_error *err), (db, places, count, err)) \
+    X(int, table_create_split, (struct varve *db, const struct varve_schema *schema, \
+      const vv_slice *rows, size_t count, struct varve_table **out, vv_error *err), \
+      (db, schema, rows, count, out, err)) \
+    X(int, table_alter, (struct varve_table *table, const struct varve_family *families, \
+      size_t count, vv_error *err), (table, families, count, err)) \
+    X(int, table_truncate, (struct varve_table *table, vv_error *err), (table, err)) \
+    X(int, table_drop, (struct varve_table *table, vv_error *err), (table, err)) \
+    X(int, retention_set, (struct varve *db, const struct varve_table *table, \
+      const struct varve_policy *policy, int64_t lock_ns, vv_error *err), \
+      (db, table, policy, lock_ns, err))
 
 /* For each of these, backend.c generates the function of that name in system_tables.h. The remote
  * back end has only the first, since the filesystem never runs on a handle through a mount. */
@@ -166,7 +169,8 @@ struct replace_request {
       vv_error *err), (db, visit, context, err))
 /* clang-format on */
 
-#define BACKEND_LIBRARY_CALLS(X) BACKEND_PUBLIC_CALLS(X) BACKEND_WRAPPED_CALLS(X)
+#define BACKEND_LIBRARY_CALLS(X)                                                                   \
+    BACKEND_PUBLIC_CALLS(X) BACKEND_WRAPPED_CALLS(X) BACKEND_GUARDED_CALLS(X)
 #define BACKEND_CALLS(X) BACKEND_LIBRARY_CALLS(X) BACKEND_SYSTEM_CALLS(X)
 
 /* Every handle (a store, table, batch, scan or pin) starts with a pointer to one of these. */

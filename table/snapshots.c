@@ -6,6 +6,7 @@
 #include "region/lock_checks.h"
 #include "region/set_state.h"
 #include "table/db.h"
+#include "table/guarded_calls.h"
 
 /* A day, and time for the restore that made it to end. */
 #define UNDO_LIFETIME_NS (25 * VV_NS_PER_HOUR)
@@ -139,7 +140,8 @@ void snapshots_expire(struct varve *db, struct varve_table *table, struct region
     for (struct varve_cell cell; varve_scan_next(scan, &cell, &ignored) > 0;) {
         char name[VARVE_MAX_NAME + 1] = {0};
         memcpy(name, cell.column.row.ptr, VV_MIN(cell.column.row.len, VARVE_MAX_NAME));
-        if (cell.committed < aged) (void)varve_snapshot_delete(db, name, &ignored);
+        if (cell.committed < aged)
+            (void)guarded_snapshot_delete(&authority_full, db, name, &ignored);
     }
     varve_scan_close(scan);
 }

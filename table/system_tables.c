@@ -1,5 +1,7 @@
 #include "table/system_tables.h"
 
+#include "base/env/local.h"
+#include "region/catalog/history_lock.h"
 #include "table/batch.h"
 #include "table/db.h"
 
@@ -7,6 +9,17 @@
 
 bool system_is_read_only(struct varve *db) {
     return backend_of(db) == &embedded_backend && db->is_read_only;
+}
+
+int system_check_unlocked(struct varve *db, const char *consequence, vv_error *err) {
+    struct varve_lock lock;
+    if (varve_lock_get(db, NULL, &lock, err) < 0) return vv_error_code(err);
+    return lock.age_ns > 0 ? history_lock_refuse(consequence, err) : 0;
+}
+
+int system_directory(struct varve *db) {
+    struct env *const local = system_store(db)->local_env;
+    return local ? env_local_directory(local) : -1;
 }
 
 int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error *err) {

@@ -49,6 +49,12 @@ int system_add_feature(struct varve *db, enum feature feature, vv_error *err);
 /* Whether it is a local store that takes no writes, or none yet. */
 bool system_is_read_only(struct varve *db);
 
+/* -EPERM if the store's policy has a lock in force. `consequence` is as for history_lock_refuse. */
+int system_check_unlocked(struct varve *db, const char *consequence, vv_error *err);
+
+/* A borrowed descriptor of the store's directory, or -1 if it has none, as in a cluster. */
+int system_directory(struct varve *db);
+
 /* The embedded store behind a handle. In a cluster it has only some of the regions, or none. */
 struct varve *system_store(struct varve *db);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/env/mount_table.h"
@@ -84,6 +85,29 @@ static int require_server_locks(const struct dir_lock *lock, vv_error *err) {
     return vv_fail(err, -ENOLCK,
                    "its share keeps locks from the server, so nothing would keep a second writer "
                    "out; mount that without nolock, local_lock and nobrl, or only read the store");
+}
+
+/* ---- Proof that a process may write ---- */
+
+int dir_lock_open_proof(int dir_fd) {
+    const int fd = open_regular(dir_fd, DIR_LOCK_FILE, O_RDWR);
+    if (fd >= 0 || errno != ENOENT) return fd;
+    return open_regular(dir_fd, object_name(OBJECT_ROOT, 0).text, O_RDWR);
+}
+
+static bool is_named(int dir_fd, const char *name, const struct statx *file) {
+    struct stat named;
+    return fstatat(dir_fd, name, &named, AT_SYMLINK_NOFOLLOW) == 0 &&
+           named.st_ino == file->stx_ino &&
+           named.st_dev == makedev(file->stx_dev_major, file->stx_dev_minor);
+}
+
+bool dir_lock_is_proof(int dir_fd, int fd) {
+    struct statx file; /* Without a sync, since it may lie in the very mount that we serve. */
+    return fd >= 0 && (fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDWR &&
+           statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
+           (is_named(dir_fd, DIR_LOCK_FILE, &file) ||
+            is_named(dir_fd, object_name(OBJECT_ROOT, 0).text, &file));
 }
 
 /* ---- Fencing tokens ---- */

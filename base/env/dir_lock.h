@@ -62,3 +62,10 @@ int dir_lock_check(const struct dir_lock *lock, vv_error *err);
 
 /* Writes the note to `fd`. `purpose` may be NULL. */
 void dir_lock_write_note(const struct dir_lock *lock, int fd, const char *purpose);
+
+/* Opens the locked file for writing, to show another process that this one may write the store. It
+ * changes nothing, and returns -1 if it fails. */
+int dir_lock_open_proof(int dir_fd);
+
+/* Whether `fd`, which may be -1 or any file at all, is such a descriptor for that directory. */
+bool dir_lock_is_proof(int dir_fd, int fd);

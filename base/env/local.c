@@ -457,3 +457,7 @@ int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err
     close(fd);
     return 0;
 }
+
+int env_local_directory(struct env *env) {
+    return as_local(env)->dir_fd;
+}

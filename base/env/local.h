@@ -20,3 +20,6 @@ int env_local_upgrade(struct env *env, vv_error *err);
 /* Call once the directory is known to be a store. Clears what a killed owner left half written, and
  * leaves a note for processes that find the store busy. `purpose` may be NULL. */
 int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err);
+
+/* The directory, wherever it has been moved. Borrowed. */
+int env_local_directory(struct env *env);

@@ -7,6 +7,7 @@
 #include "cluster/metastore/catalog_lock.h"
 #include "region/catalog/root.h"
 #include "region/retention/moments.h"
+#include "table/guarded_calls.h"
 
 #define RULES_KEPT_NS (100 * VV_NS_PER_MS)
 
@@ -115,7 +116,7 @@ int cluster_retention_set(struct varve *db, const struct varve_table *table,
 
 static int set_secret(struct client *c, const void *secret, vv_error *err) {
     if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
-    return varve_change_secret(c->mirror.db, *(const vv_slice *)secret, err);
+    return guarded_change_secret(&authority_full, c->mirror.db, *(const vv_slice *)secret, err);
 }
 
 int cluster_change_secret(struct varve *db, vv_slice secret, vv_error *err) {

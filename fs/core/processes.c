@@ -110,7 +110,7 @@ uint64_t process_tag(pid_t pid) {
     soft += strlen(label);
     soft += strspn(soft, " ");
     const uint64_t hard = strtoull(soft + strcspn(soft, " "), NULL, 10);
-    return hard >= RUN_TAG_MIN && hard < RUN_TAG_MAX ? hard : 0;
+    return run_tag_is_valid(hard) ? hard : 0;
 }
 
 /* ---- The cache ---- */

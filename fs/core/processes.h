@@ -2,17 +2,11 @@
  * in, and remembers that for a bounded number of processes. Any thread may call anything.
  *
  * A process is in its parent's run. Since a process can lose its parents, `varve run` also gives it
- * a tag: a random hard limit on file locks. Linux does not enforce that limit, every descendant
- * inherits it, and only root can raise it again. */
+ * a tag (base/run_tag.h). */
 #pragma once
 
-#include <sys/resource.h>
-
+#include "base/run_tag.h"
 #include "fs/core/actor.h"
-
-#define RUN_TAG_RESOURCE RLIMIT_LOCKS
-#define RUN_TAG_MIN (UINT64_C(1) << 61)
-#define RUN_TAG_MAX (UINT64_C(1) << 62)
 
 struct processes;
 

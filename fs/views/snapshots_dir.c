@@ -4,6 +4,7 @@
 
 #include "fs/views/instants.h"
 #include "fs/views/time_text.h"
+#include "table/guarded_calls.h"
 
 /* Whoever asks for "now" again expects to see what has just been written. */
 #define NOW_LINGER_NS VV_NS_PER_S
@@ -138,6 +139,7 @@ int snapshots_create(struct snapshots *s, const char *name) {
 int snapshots_delete(struct snapshots *s, const char *name) {
     vv_error err;
     if (snapshot_name_check(name, &err) < 0) return -EROFS;
-    const int rc = varve_snapshot_delete(s->db, name, &err);
+    /* The kernel layer has asked whether the caller may. */
+    const int rc = guarded_snapshot_delete(&authority_full, s->db, name, &err);
     return rc == 0 || rc == -ENOENT || rc == -EPERM ? rc : fault(s, &err);
 }

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
+#include "fuse/daemon/client_authority.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/kernel/mounts.h"
@@ -33,6 +34,7 @@ struct client {
     bool is_dismissed;
     bool is_session; /* Its connection is to stay open, for calls or for answers about steps. */
     int fd;
+    int proof_fd; /* What came with the request, or -1. See rpc/destructive_requests.h. */
 };
 
 struct control_server {
@@ -171,8 +173,10 @@ static int start_writing(struct control_server *server, vv_error *err) {
 }
 
 /* Returns 1 if the daemon or a session has taken the connection over, and answers on it. */
-static int dispatch(struct control_server *server, int fd, const Wire__Request *request,
+static int dispatch(const struct client *client, const Wire__Request *request,
                     struct reply_stream *out) {
+    struct control_server *const server = client->server;
+    const int fd = client->fd;
     const struct service *const service = server->service;
     if (request->has_mount_device &&
         mounts_kind_of(service->mounts, request->mount_device) == MOUNT_NONE) {
@@ -182,18 +186,20 @@ static int dispatch(struct control_server *server, int fd, const Wire__Request *
     /* A command that was given the address then goes to the cluster itself. */
     if (!request->has_mount_device && has_lost_lease(service))
         return vv_fail(out->err, -ESHUTDOWN, "the mount has lost its lease");
-    if (needs_writing(request) && start_writing(server, out->err) < 0)
+    struct ucred peer;
+    if (control_peer(fd, &peer, out->err) < 0) return vv_error_code(out->err);
+    struct service for_peer = *service;
+    for_peer.sender = (struct sender){peer.uid, peer.pid};
+    if (client_authority_admit(&for_peer, client->proof_fd, request, out->err) < 0 ||
+        (needs_writing(request) && start_writing(server, out->err) < 0))
         return vv_error_code(out->err);
     if (request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION) {
-        const int rc = sessions_admit(server->sessions, fd, request->open_session, out->err);
+        const int rc = sessions_admit(server->sessions, fd, request->open_session,
+                                      for_peer.authority, out->err);
         return rc < 0 ? rc : 1;
     }
     if (request->kind_case != WIRE__REQUEST__KIND_MOUNT &&
         request->kind_case != WIRE__REQUEST__KIND_WATCH_CLOSE) {
-        struct ucred peer;
-        if (control_peer(fd, &peer, out->err) < 0) return vv_error_code(out->err);
-        struct service for_peer = *service;
-        for_peer.sender = (struct sender){peer.uid, peer.pid};
         return service_handle(&for_peer, request, out);
     }
     if (daemon_take_over(server->daemon, fd, request, out->err) < 0) return vv_error_code(out->err);
@@ -211,7 +217,7 @@ static int handle(struct client *client, const Wire__Request *request, struct re
     pthread_mutex_unlock(&server->mu);
     if (!admitted) return vv_fail(out->err, -ESHUTDOWN, "the daemon is stopping");
 
-    const int rc = dispatch(server, client->fd, request, out);
+    const int rc = dispatch(client, request, out);
 
     pthread_mutex_lock(&server->mu);
     server->requests_running--;
@@ -225,6 +231,7 @@ static void serve_request(struct client *client) {
     struct connection connection = {client->server, client->fd};
     struct reply_stream out = {.write_frames = write_frames, .context = &connection, .err = &err};
     Wire__Request *request = NULL;
+    client->proof_fd = control_peek_descriptor(client->fd);
     int rc = wire_receive_request(client->fd, &request, &err);
     if (rc == -ECONNABORTED) {
         rc = vv_fail(&err, -ESHUTDOWN, "the daemon has stopped waiting for the request");
@@ -234,6 +241,7 @@ static void serve_request(struct client *client) {
         cancel_end();
         wire__request__free_unpacked(request, NULL);
     }
+    if (client->proof_fd >= 0) close(client->proof_fd);
     if (rc != 1) end_answer(&out, rc);
 }
 

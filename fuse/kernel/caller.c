@@ -9,9 +9,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "fs/core/rows.h"
+#include "fuse/kernel/authorize.h"
 #include "fuse/kernel/mount_context.h"
+#include "table/system_tables.h"
 
 static enum membership membership_of(void *request, gid_t group) {
     if (fuse_req_ctx(request)->gid == group) return MEMBERSHIP_HELD;
@@ -80,10 +85,14 @@ static bool may_write_to(const char *description, uint64_t id) {
     return !inode || strtoull(inode + strlen(inode_label), NULL, 10) == id;
 }
 
-bool caller_has_let_go(pid_t thread, uint64_t id) {
+static DIR *open_descriptors(pid_t thread) {
     char path[sizeof "/proc/-2147483648/fdinfo"];
     (void)snprintf(path, sizeof path, "/proc/%d/fdinfo", thread);
-    DIR *const descriptors = opendir(path);
+    return opendir(path);
+}
+
+bool caller_has_let_go(pid_t thread, uint64_t id) {
+    DIR *const descriptors = open_descriptors(thread);
     if (!descriptors) return false;
     bool is_held = false;
     for (const struct dirent *entry; !is_held && (entry = readdir(descriptors));) {
@@ -94,6 +103,53 @@ bool caller_has_let_go(pid_t thread, uint64_t id) {
     }
     closedir(descriptors);
     return !is_held;
+}
+
+/* It does not sync, since the descriptor's file may lie in our own mount. */
+static bool leads_to(pid_t thread, const char *descriptor, const struct stat *file) {
+    char path[sizeof "/proc/-2147483648/fd/" + NAME_MAX];
+    (void)snprintf(path, sizeof path, "/proc/%d/fd/%s", thread, descriptor);
+    struct statx found;
+    return statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &found) == 0 &&
+           found.stx_ino == file->st_ino &&
+           makedev(found.stx_dev_major, found.stx_dev_minor) == file->st_dev;
+}
+
+bool caller_has_open_for_writing(pid_t thread, const struct stat *file) {
+    DIR *const descriptors = open_descriptors(thread);
+    if (!descriptors) return false;
+    bool is_open = false;
+    for (const struct dirent *entry; !is_open && (entry = readdir(descriptors));) {
+        char text[TEXT_SIZE];
+        is_open = read_text(dirfd(descriptors), entry->d_name, text) &&
+                  may_write_to(text, file->st_ino) && leads_to(thread, entry->d_name, file);
+    }
+    closedir(descriptors);
+    return is_open;
+}
+
+/* ---- History ---- */
+
+static bool log_refusal(fuse_req_t req, const vv_error *refusal) {
+    vv_log(VV_LOG_WARNING, "refused process %d: %s", caller_of(req).thread, refusal->msg);
+    return false;
+}
+
+bool caller_may_destroy_history(fuse_req_t req, const char *action) {
+    loop_hand_over();
+    const struct authority *const authority = authorize_thread(fs_of(req), caller_of(req).thread);
+    vv_error refusal;
+    return authority_check(authority, action, &refusal) == 0 || log_refusal(req, &refusal);
+}
+
+bool caller_may_turn_history_off(fuse_req_t req) {
+    if (!views_is_owner(views_of(req), caller_of(req)) ||
+        !caller_may_destroy_history(req, "turn history off"))
+        return false;
+    vv_error refusal;
+    const int rc =
+        system_check_unlocked(fs_rows(fs_of(req))->db, "it cannot be turned off", &refusal);
+    return rc == 0 || log_refusal(req, &refusal);
 }
 
 /* ---- Privileges ---- */

@@ -21,6 +21,15 @@ bool caller_is_creating(pid_t thread);
  * FLUSH does not say whether a close is the last, so this too asks /proc, and is false in doubt. */
 bool caller_has_let_go(pid_t thread, uint64_t id);
 
+/* Whether it is sure to have that file, which lies outside our mount, open for writing. */
+bool caller_has_open_for_writing(pid_t thread, const struct stat *file);
+
+/* ---- History ---- */
+
+/* These log a refusal, since an errno cannot give the reason. `action` completes "cannot". */
+bool caller_may_destroy_history(fuse_req_t req, const char *action);
+bool caller_may_turn_history_off(fuse_req_t req);
+
 /* ---- Privileges ---- */
 
 /* The kernel leaves it to us to clear a file's setuid and setgid bits and its capabilities. These

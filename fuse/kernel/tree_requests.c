@@ -131,7 +131,10 @@ static void on_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name) {
         return;
     }
     loop_hand_over();
-    reply_status(req, views_rmdir(views_of(req), caller_of(req), dir, name));
+    const bool is_refused = dir == NODE_SNAPSHOTS &&
+                            views_is_owner(views_of(req), caller_of(req)) &&
+                            !caller_may_destroy_history(req, "delete a snapshot");
+    reply_status(req, is_refused ? -EPERM : views_rmdir(views_of(req), caller_of(req), dir, name));
 }
 
 static void on_unlink(fuse_req_t req, fuse_ino_t dir, const char *name) {
@@ -152,8 +155,7 @@ static void on_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *n
 /* Moving such a directory would turn history off at the new path, as marking one there would. */
 static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
     struct fs_attr attr;
-    return !views_is_owner(views_of(req), caller_of(req)) &&
-           fs_lookup(fs_of(req), fs_live(moved.dir), moved.name, &attr) == 0 &&
+    return fs_lookup(fs_of(req), fs_live(moved.dir), moved.name, &attr) == 0 &&
            fs_keeps_history(attr.id) && !fs_holds_history(&attr);
 }
 
@@ -161,8 +163,9 @@ static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, u
     struct fs *const fs = fs_of(req);
     if (prepare_change(req, from.dir) < 0 || !is_live(req, to.dir)) return -EROFS;
     /* This error makes mv copy, into a directory that does keep history. */
-    if (would_turn_history_off(req, from) ||
-        (flags == RENAME_EXCHANGE && would_turn_history_off(req, to)))
+    if ((would_turn_history_off(req, from) ||
+         (flags == RENAME_EXCHANGE && would_turn_history_off(req, to))) &&
+        !caller_may_turn_history_off(req))
         return -EXDEV;
     switch (flags) {
     case 0:

@@ -82,9 +82,17 @@ static int check_change(fuse_req_t req, fuse_ino_t id, const char *name) {
     return views_is_owner(views_of(req), caller_of(req)) ? 0 : -EPERM;
 }
 
+static bool turns_history_off(fuse_req_t req, fuse_ino_t id, const char *name) {
+    struct fs_attr attr;
+    return strcmp(name, FS_HISTORY_NAME) == 0 &&
+           (fs_getattr(fs_of(req), fs_live(id), &attr) < 0 || fs_holds_history(&attr));
+}
+
 void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *value, size_t size,
                   int flags) {
     int rc = check_change(req, id, name);
+    if (rc == 0 && turns_history_off(req, id, name) && !caller_may_turn_history_off(req))
+        rc = -EPERM;
     if (rc == 0) {
         const unsigned ours = (flags & XATTR_CREATE ? FS_XATTR_CREATE : 0U) |
                               (flags & XATTR_REPLACE ? FS_XATTR_REPLACE : 0U) |

@@ -1,6 +1,7 @@
 #include "rpc/server/call_handlers.h"
 
 #include "rpc/scan_pages.h"
+#include "table/guarded_calls.h"
 
 enum {
     MAX_MOMENTS = 1 << 20,
@@ -155,7 +156,7 @@ static int serve_flush(struct request *r) {
 
 static int serve_gc(struct request *r) {
     uint64_t bytes = 0;
-    if (varve_gc(r->db, &bytes, r->err) < 0) return vv_error_code(r->err);
+    if (guarded_gc(r->caller->authority, r->db, &bytes, r->err) < 0) return vv_error_code(r->err);
     return ANSWER(r, .freed_bytes = bytes);
 }
 
@@ -177,7 +178,8 @@ static int serve_erase(struct request *r) {
         places[i] = wire_to_erasure(erase->places[i]);
         status = find_table(r, erase->places[i]->table, &places[i].table);
     }
-    if (status == 0) status = varve_erase(r->db, places, erase->n_places, r->err);
+    if (status == 0)
+        status = guarded_erase(r->caller->authority, r->db, places, erase->n_places, r->err);
     free(places);
     return status;
 }
@@ -215,7 +217,8 @@ static int serve_snapshot_create(struct request *r) {
 }
 
 static int serve_snapshot_delete(struct request *r) {
-    return varve_snapshot_delete(r->db, r->call->snapshot_delete->name, r->err);
+    return guarded_snapshot_delete(r->caller->authority, r->db, r->call->snapshot_delete->name,
+                                   r->err);
 }
 
 static int serve_snapshot_find(struct request *r) {
@@ -262,7 +265,7 @@ static int serve_retention_get(struct request *r) {
 
 static int serve_retention_set(struct request *r) {
     const struct varve_policy policy = wire_to_policy(r->call->retention_set);
-    return varve_retention_set(r->db, r->table, &policy, r->err);
+    return guarded_retention_set(r->caller->authority, r->db, r->table, &policy, NULL, r->err);
 }
 
 static int serve_lock_get(struct request *r) {
@@ -276,7 +279,8 @@ static int serve_retention_set_with_lock(struct request *r) {
     const Wire__LockedPolicy *const given = r->call->retention_set_with_lock;
     if (!given->policy) return wire_fail_malformed_call(r->err);
     const struct varve_policy policy = wire_to_policy(given->policy);
-    return varve_retention_set_with_lock(r->db, r->table, &policy, given->lock_ns, r->err);
+    return guarded_retention_set(r->caller->authority, r->db, r->table, &policy, &given->lock_ns,
+                                 r->err);
 }
 
 static int serve_readable_before(struct request *r) {
@@ -345,8 +349,9 @@ static int then_answer_table(struct request *r, int status) {
 static int serve_table_create(struct request *r) {
     struct create_table_arguments given;
     wire_to_create_table(r->call->table_create, &given);
-    return then_answer_table(r, varve_table_create_split(r->db, given.schema, given.rows,
-                                                         given.row_count, &r->table, r->err));
+    return then_answer_table(r, guarded_table_create_split(r->caller->authority, r->db,
+                                                           given.schema, given.rows,
+                                                           given.row_count, &r->table, r->err));
 }
 
 static int serve_table_find(struct request *r) {
@@ -369,16 +374,17 @@ static int serve_table_schema_at(struct request *r) {
 static int serve_table_alter(struct request *r) {
     struct schema_space space;
     const struct varve_schema *const changes = wire_to_schema(r->call->table_alter, &space);
-    return then_answer_table(
-        r, varve_table_alter(r->table, changes->families, changes->family_count, r->err));
+    return then_answer_table(r,
+                             guarded_table_alter(r->caller->authority, r->table, changes->families,
+                                                 changes->family_count, r->err));
 }
 
 static int serve_table_truncate(struct request *r) {
-    return then_answer_table(r, varve_table_truncate(r->table, r->err));
+    return then_answer_table(r, guarded_table_truncate(r->caller->authority, r->table, r->err));
 }
 
 static int serve_table_drop(struct request *r) {
-    return then_answer_table(r, varve_table_drop(r->table, r->err));
+    return then_answer_table(r, guarded_table_drop(r->caller->authority, r->table, r->err));
 }
 
 static int serve_compact(struct request *r) {

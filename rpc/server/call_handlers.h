@@ -4,6 +4,7 @@
 
 #include "base/vec.h"
 #include "rpc/messages.h"
+#include "table/authority.h"
 
 enum {
     CALLER_MAX_PINS = 1024 /* Open scans count too. */
@@ -16,10 +17,11 @@ struct served_store {
     const void *context;
 };
 
-/* What the daemon keeps for a client between its calls. Set the first two, and zero the rest. */
+/* What the daemon keeps for a client between its calls. Set the first three, and zero the rest. */
 struct caller {
     const struct served_store *store;
     bool is_read_only;
+    const struct authority *authority;
     VEC(struct varve_table *) tables; /* A table's number is its index plus one. */
     VEC(struct varve_pin *) pins;     /* By id. A free one is NULL. */
     struct varve_batch *batch;        /* From a batch's first part until its commit. */

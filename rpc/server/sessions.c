@@ -26,6 +26,7 @@ struct slot {
     bool needs_join;
     bool is_taken;
     bool is_read_only;
+    const struct authority *authority;
     int fd;
 };
 
@@ -150,7 +151,9 @@ static void *serve(void *argument) {
     struct slot *const slot = argument;
     struct sessions *const all = slot->all;
     struct session s = {all, slot->fd,
-                        .caller = {.store = &all->store, .is_read_only = slot->is_read_only}};
+                        .caller = {.store = &all->store,
+                                   .is_read_only = slot->is_read_only,
+                                   .authority = slot->authority}};
     vv_error ignored;
     if (wire_encode_end(NULL, &s.answer, &ignored) == 0 && send_answer(&s))
         while (serve_call(&s)) continue;
@@ -175,14 +178,16 @@ int sessions_new(struct served_store store, struct sessions **out, vv_error *err
     return 0;
 }
 
-static int admit_locked(struct sessions *all, int fd, bool is_read_only, vv_error *err) {
+static int admit_locked(struct sessions *all, int fd, bool is_read_only,
+                        const struct authority *authority, vv_error *err) {
     struct slot *slot = all->slots;
     while (slot < all->slots + SESSIONS_MAX && slot->is_taken) slot++;
     if (slot == all->slots + SESSIONS_MAX)
         return vv_fail(err, -EBUSY, "its mount has %d handles open on it, and takes no more",
                        SESSIONS_MAX);
     if (slot->needs_join) pthread_join(slot->thread, NULL);
-    *slot = (struct slot){all, .is_read_only = is_read_only, .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+    *slot = (struct slot){all, .is_read_only = is_read_only, .authority = authority,
+                          .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
     if (slot->fd < 0) return vv_fail_errno(err, "keep the connection");
     if (thread_start(&slot->thread, "session", serve, slot, err) < 0) {
         close(slot->fd);
@@ -204,10 +209,11 @@ static int check_request(struct varve *db, const Wire__OpenSession *request, vv_
     return status.is_encrypted ? 0 : vv_fail(err, -EKEYREJECTED, "the store is not encrypted");
 }
 
-int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request, vv_error *err) {
+int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request,
+                   const struct authority *authority, vv_error *err) {
     if (check_request(all->store.db, request, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&all->mu);
-    const int status = admit_locked(all, fd, request->read_only, err);
+    const int status = admit_locked(all, fd, request->read_only, authority, err);
     pthread_mutex_unlock(&all->mu);
     return status;
 }

@@ -18,7 +18,8 @@ int sessions_new(struct served_store store, struct sessions **out, vv_error *err
 
 /* From any thread. On success the session answers the request, on a duplicate of the connection.
  * -EBUSY if there are too many. */
-int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request, vv_error *err);
+int sessions_admit(struct sessions *all, int fd, const Wire__OpenSession *request,
+                   const struct authority *authority, vv_error *err);
 
 /* Answers the calls that have arrived whole, ends every session, and frees them. Not while
  * sessions_admit runs. Accepts NULL. */

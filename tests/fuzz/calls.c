@@ -93,7 +93,7 @@ static bool answer(struct caller *caller, vv_slice body, struct buf *frame) {
 static void run(vv_slice input) {
     struct env *const env = mem_env_new(1);
     struct served_store store = {0};
-    struct caller caller = {.store = &store};
+    struct caller caller = {.store = &store, .authority = &authority_full};
     struct varve_table *table = NULL;
     assert_ok(embedded_open(env, &(struct varve_options){.mode = VARVE_CREATE_NEW}, EMBEDDED_INLINE,
                             &store.db, &test_error));

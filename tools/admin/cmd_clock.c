@@ -4,6 +4,7 @@
 #include "base/env/system.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store_open.h"
+#include "table/authority.h"
 #include "table/fsck.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
@@ -61,7 +62,9 @@ static int find_lead(const char *store, int64_t *lead_ns, vv_error *err) {
 
 static int run_rewind(const struct arguments *arguments, vv_error *err) {
     struct target target;
-    if (target_find(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
+    if (authority_check(authority_of_self(), "rewind the clock", err) < 0 ||
+        target_find(arguments->operands[0], &target, err) < 0)
+        return vv_error_code(err);
     if (target.is_mount)
         return vv_fail(err, -EBUSY, "unmount %s, and name its store: %s", target.path,
                        target.store);

@@ -3,6 +3,7 @@
 #include "fuse/daemon/requests/store_open.h"
 #include "region/catalog/schema.h"
 #include "table/embedded.h"
+#include "table/guarded_calls.h"
 #include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/secret.h"
@@ -23,8 +24,9 @@ struct retention {
 
 /* Closes `db`. */
 static int fill(struct varve *db, const struct retention *retention, vv_error *err) {
-    int rc = retention ? varve_retention_set_with_lock(db, NULL, &retention->policy,
-                                                       retention->lock_ns, err)
+    /* A new store has no history to lose, so a run may choose its policy too. */
+    int rc = retention ? guarded_retention_set(&authority_full, db, NULL, &retention->policy,
+                                               &retention->lock_ns, err)
                        : 0;
     if (rc == 0) rc = fs_format(db, err);
     return store_close(db, rc, err);

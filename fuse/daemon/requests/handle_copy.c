@@ -1,5 +1,9 @@
 /* The request of `varve copy`: makes or updates a replica. */
 
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/env/dir_lock.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/store_open.h"
@@ -11,8 +15,19 @@ enum {
     LOCK_WAIT_MS = 1000
 };
 
+/* The lock file gives away a store whose root is damaged. */
+static bool may_hold_history(const char *dir) {
+    char lock[PATH_MAX + sizeof DIR_LOCK_FILE];
+    (void)snprintf(lock, sizeof lock, "%s/" DIR_LOCK_FILE, dir);
+    return store_is_at(dir) || access(lock, F_OK) == 0;
+}
+
 static int check_destination(const struct service *service, const Wire__Copy *request,
                              vv_error *err) {
+    /* An update takes from a replica whatever the original has thinned or purged. */
+    if ((address_is_cluster(request->to) || may_hold_history(request->to)) &&
+        authority_check(service->authority, "copy onto a store", err) < 0)
+        return vv_error_code(err);
     if (address_is_cluster(request->to)) return 0;
     struct stat st;
     if (store_find_replica_dir(request->to, service->store, &st, err) < 0)

@@ -8,7 +8,7 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
-#include "region/catalog/history_lock.h"
+#include "table/system_tables.h"
 
 enum {
     MAX_GROUPS = 8, /* For each kind of holder. Each group is one line of output. */
@@ -182,18 +182,13 @@ static int send_holder(void *context, const struct purge_holder *holder) {
     return report_holder(((struct report *)context)->out, holder);
 }
 
-/* The store would refuse too, but only after the path had been removed from the present. */
-static int check_unlocked(struct varve *db, vv_error *err) {
-    struct varve_lock lock;
-    if (varve_lock_get(db, NULL, &lock, err) < 0) return vv_error_code(err);
-    return lock.age_ns > 0 ? history_lock_refuse("nothing can be purged", err) : 0;
-}
-
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out) {
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
     const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
-    if (!is_dry_run && check_unlocked(service->db, out->err) < 0) return vv_error_code(out->err);
+    /* The store would refuse too, but only after the path had been removed from the present. */
+    if (!is_dry_run && system_check_unlocked(service->db, "nothing can be purged", out->err) < 0)
+        return vv_error_code(out->err);
     struct service_fs tree;
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct report report = {.out = out};

@@ -6,6 +6,7 @@
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/messages.h"
+#include "table/guarded_calls.h"
 #include "table/system_tables.h"
 
 /* ---- retain ---- */
@@ -44,12 +45,14 @@ static int change_policy(const struct service *service, const struct varve_table
     struct retention current;
     struct varve_policy next;
     int64_t lock_ns = 0;
+    /* A caller that would be refused anyway is not first told to add --yes. */
     if (varve_policy_parse_with_lock(request->policy, &next, &lock_ns, err) < 0 ||
+        authority_check_policy(service->authority, service->db, table, &next, lock_ns, err) < 0 ||
         get_retention(service->db, table, &current, err) < 0 ||
         (!request->may_shorten &&
          require_consent(&current, request->policy, &next, lock_ns, err) < 0))
         return vv_error_code(err);
-    return varve_retention_set_with_lock(service->db, table, &next, lock_ns, err);
+    return guarded_retention_set(service->authority, service->db, table, &next, &lock_ns, err);
 }
 
 int handle_retain(const struct service *service, const Wire__Retain *request,
@@ -72,10 +75,12 @@ int handle_retain(const struct service *service, const Wire__Retain *request,
 
 /* ---- gc ---- */
 
-static int collect(struct varve *db, const Wire__Collect *request, uint64_t *bytes, vv_error *err) {
+static int collect(const struct service *service, const Wire__Collect *request, uint64_t *bytes,
+                   vv_error *err) {
+    struct varve *const db = service->db;
     if (!request->policy) {
         return request->dry_run ? varve_gc_estimate(db, NULL, bytes, err)
-                                : varve_gc(db, bytes, err);
+                                : guarded_gc(service->authority, db, bytes, err);
     }
     if (!request->dry_run) {
         return vv_fail(err, -EINVAL, "a POLICY is only for --dry-run; set one with 'varve retain'");
@@ -106,7 +111,7 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
     vv_error ignored;
     service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;
-    if (collect(service->db, request, &freed.bytes, out->err) < 0 ||
+    if (collect(service, request, &freed.bytes, out->err) < 0 ||
         (!request->dry_run && prune_runs(service, out->err) < 0))
         return vv_error_code(out->err);
     return reply_stream_add(out, WIRE_REPLY(FREED, .freed = &freed));

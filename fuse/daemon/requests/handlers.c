@@ -2,6 +2,7 @@
 
 #include "fuse/kernel/mounts.h"
 #include "table/encryption.h"
+#include "table/guarded_calls.h"
 #include "table/system_tables.h"
 
 static int handle_change_key(const struct service *service, const Wire__ChangeKey *request,
@@ -12,7 +13,9 @@ static int handle_change_key(const struct service *service, const Wire__ChangeKe
     int rc = service->mounts ? encryption_check_secret(system_store(service->db),
                                                        slice_of(old.data, old.len), out->err)
                              : 0;
-    if (rc == 0) rc = varve_change_secret(service->db, slice_of(next.data, next.len), out->err);
+    if (rc == 0)
+        rc = guarded_change_secret(service->authority, service->db, slice_of(next.data, next.len),
+                                   out->err);
     return rc;
 }
 
@@ -27,7 +30,8 @@ int service_handle(const struct service *service, const Wire__Request *request,
     case WIRE__REQUEST__KIND_CREATE_SNAPSHOT:
         return handle_create_snapshot(service, request->create_snapshot, out);
     case WIRE__REQUEST__KIND_DELETE_SNAPSHOT:
-        return varve_snapshot_delete(service->db, request->delete_snapshot->name, out->err);
+        return guarded_snapshot_delete(service->authority, service->db,
+                                       request->delete_snapshot->name, out->err);
     case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
         return handle_list_snapshots(service, out);
     case WIRE__REQUEST__KIND_LIST_REGIONS:

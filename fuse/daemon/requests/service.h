@@ -8,14 +8,16 @@
 #include "fs/history/paths.h"
 #include "fs/undo/notice.h"
 #include "fuse/daemon/requests/reply_stream.h"
+#include "table/authority.h"
 
 struct mounts;
 
 struct service {
     struct varve *db;
     const char *store;
-    struct mounts *mounts; /* NULL outside the daemon. */
-    struct sender sender;  /* Of the request that is being served. */
+    struct mounts *mounts;             /* NULL outside the daemon. */
+    struct sender sender;              /* Of the request that is being served. */
+    const struct authority *authority; /* The sender's. */
 };
 
 /* Commits every write that has returned. */

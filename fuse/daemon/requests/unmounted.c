@@ -7,6 +7,7 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "region/repair/finding.h"
+#include "rpc/destructive_requests.h"
 #include "rpc/unix_socket.h"
 #include "table/system_tables.h"
 
@@ -41,6 +42,8 @@ static int open_cluster(struct unmounted *u, vv_error *err) {
 }
 
 int unmounted_open(struct unmounted *u, uint32_t lock_wait_ms, vv_error *err) {
+    if (request_check_authority(u->request, authority_of_self(), err) < 0)
+        return vv_error_code(err);
     if (address_is_cluster(u->store)) return open_cluster(u, err);
     if (u->request->kind_case == WIRE__REQUEST__KIND_CHECK)
         return open_files(u, u->request->check->repair ? EXCLUSIVE_TO_REPAIR : EXCLUSIVE_TO_READ,
@@ -71,7 +74,9 @@ static int check_closed(struct unmounted *u, struct reply_stream *out) {
 int unmounted_answer(struct unmounted *u, struct reply_stream *out) {
     if (u->files.env) return check_closed(u, out);
     if (!system_is_read_only(u->db)) control_unlink(u->store); /* If a killed daemon left it. */
-    const struct service service = {
-        .db = u->db, .store = u->store, .sender = {geteuid(), getpid()}};
+    const struct service service = {.db = u->db,
+                                    .store = u->store,
+                                    .sender = {geteuid(), getpid()},
+                                    .authority = authority_of_self()};
     return store_close(u->db, service_handle(&service, u->request, out), out->err);
 }
