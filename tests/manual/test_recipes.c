@@ -1,6 +1,9 @@
 /* Follows the README and docs/recipes.md as a reader would, with the rig's folder for a home. */
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "tests/fs/views/shim.h"
-#include "tests/tools/cli.h"
+#include "tests/tools/machine.h"
 
 enum {
     MINUTE_S = 60,
@@ -8,17 +11,23 @@ enum {
 };
 
 static void type_in(const char *commands) {
-    const char *const shell = "export HOME=$PWD PATH=${0%/*}:$PATH LC_ALL=C; eval \"$1\"";
+    const char *const shell =
+        "export HOME=$PWD PATH=${0%/*}:$PATH LC_ALL=C; source=$2\n"
+        "follow() { \"$source/tests/manual/follow\" \"$source/$1\" \"${@:2}\"; }; eval \"$1\"";
     cli_ok(ARGV("bash", "-ec", shell, varve_command, commands, VARVE_SOURCE_DIR));
+}
+
+static void unmount(struct mount_rig *rig, const char *dir) {
+    cli_ok(VARVE("unmount", dir));
+    assert_int_equal(mount_rig_wait(rig), 0);
 }
 
 static void test_readme_does_what_it_shows(void **state) {
     require_fuse();
-    type_in("\"$2/tests/manual/follow\" \"$2/README.md\"");
+    type_in("follow README.md");
     cli_adopt_daemon(*state, "work");
     assert_text("work/report.txt", "the only copy\n");
-    cli_ok(VARVE("unmount", "work"));
-    assert_int_equal(mount_rig_wait(*state), 0);
+    unmount(*state, "work");
 }
 
 static void wait_until(struct shim *shim, int64_t offset_s) {
@@ -41,24 +50,96 @@ static void test_recipes_do_what_they_show(void **state) {
     wait_until(shim, 0);
     /* A round of retention is now overdue, and could free what the recipe's gc is to free. A new
      * daemon's first round is minutes away. */
-    cli_ok(VARVE("unmount", "work"));
-    assert_int_equal(mount_rig_wait(*state), 0);
+    unmount(*state, "work");
     type_in("varve mount work.varve work");
     cli_adopt_daemon(*state, "work");
     shim_stop(shim);
 
-    type_in("cd work; \"$2/tests/manual/follow\" \"$2/docs/recipes.md\"");
+    type_in(
+        "cd work; follow docs/recipes.md 'Get a file back' 'Erase a secret, or one large path'");
     assert_string_equal(cli_ok(ARGV("tar", "-xOf", "work.tar", "./src/main.c"))->out,
                         "int main;\n");
     assert_contains(cli_ok(VARVE("log", "replica.varve/src/main.c"))->out, "deleted");
-    cli_ok(VARVE("unmount", "work"));
-    assert_int_equal(mount_rig_wait(*state), 0);
+    unmount(*state, "work");
+}
+
+/* The servers listen only on sockets in the rig's folder. */
+static void test_postgresql_recipe_brings_the_rows_back(void **state) {
+    enter_own_machine();
+    if (access("/usr/lib/postgresql", F_OK) < 0) test_cannot_run("run 'scripts/packages test'");
+    struct shim *const shim = shim_start(*state);
+    shim->clock_offset_s = -HOUR_S;
+    type_in("mkdir db; varve mount db.varve db -o allow_other");
+    cli_adopt_daemon(*state, "db");
+    shim_spare_later_processes();
+    const char *const set_up =
+        "export PGHOST=$PWD SHOWN_HOME=/srv; PATH=$PATH:$(pg_config --bindir); cd db\n"
+        "pg() { runuser -u postgres -- \"$@\"; }\n"
+        "stop() { for d in then pg; do pg pg_ctl stop -s -m immediate -D $d || :; done; }\n";
+    type_in(path_format("%s install -d -o postgres -m 700 pg; pg initdb --no-sync pg\n"
+                        "printf \"listen_addresses=''\\nunix_socket_directories='$HOME'\\n\" "
+                        ">>pg/postgresql.conf\n"
+                        "trap stop EXIT; pg pg_ctl start -D pg -l pg/log\n"
+                        "pg psql -c 'CREATE TABLE orders AS SELECT generate_series(1, 1000)'",
+                        set_up)
+                .text);
+    wait_until(shim, -5 * MINUTE_S);
+    type_in(path_format("%s trap stop EXIT; pg pg_ctl start -D pg -l pg/log\n"
+                        "pg psql -c 'DELETE FROM orders'\n"
+                        "follow docs/recipes.md 'Recover PostgreSQL to any instant'",
+                        set_up)
+                .text);
+    unmount(*state, "db");
+    shim_stop(shim);
+}
+
+/* The accounts exist only in the test's own machine. */
+static void add_users(void) {
+    enter_own_machine();
+    type_in("grep -q ^alice:x:61001: /etc/passwd && exit\n"
+            "echo alice:x:61001:100::/:/bin/sh >passwd; echo bob:x:61002:100::/:/bin/sh >>passwd\n"
+            "cat /etc/passwd >>passwd; chmod 644 passwd; mount --bind passwd /etc/passwd");
+}
+
+#define AS_ALICE(script)                                                                           \
+    ARGV("runuser", "-u", "alice", "--", "env", "PATH=/usr/local/bin:/usr/bin", "LC_ALL=C", "sh",  \
+         "-ec", script)
+
+static void test_user_of_roots_store_cannot_erase_it(void **state) {
+    static const char *const attempts[][2] = {
+        {"varve purge alice/f --yes", "denied"},
+        {"varve retain alice all:0 --yes", "denied"},
+        {"varve table drop alice t", "denied"},
+        {"varve unmount alice", "denied"},
+        {"rmdir alice/.snapshots/kept", "denied"},
+        {"setfattr -n user.varve.history -v off alice/d", "not permitted"},
+        {"rm -r alice.varve", "denied"},
+        {"mv alice.varve gone", "denied"},
+        {"fusermount3 -u alice", "fusermount3"},
+    };
+    add_users();
+    assert_sys(chmod(".", 0755));
+    type_in("follow docs/operations.md 'A store that its user cannot erase'");
+    cli_adopt_daemon(*state, "alice");
+    cli_ok(AS_ALICE("echo thesis >alice/f; mkdir alice/d"));
+    type_in("varve snapshot create alice kept; varve table create alice t f");
+    assert_contains(cli_ok(AS_ALICE("cd alice; varve run -- rm f"))->err, "1 deleted");
+    for (size_t i = 0; i < VV_COUNT(attempts); i++) {
+        const struct path must_fail = path_format("! %s", attempts[i][0]);
+        assert_contains(cli_ok(AS_ALICE(must_fail.text))->err, attempts[i][1]);
+    }
+    cli_ok(AS_ALICE("cp alice/.snapshots/kept/f alice/"));
+    assert_text("alice/f", "thesis\n");
+    assert_one_line(CLI_FAILED, "locked", VARVE("purge", "alice/f", "--yes"));
+    unmount(*state, "alice");
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_readme_does_what_it_shows),
         CLI_TEST(test_recipes_do_what_they_show),
+        CLI_TEST(test_postgresql_recipe_brings_the_rows_back),
+        CLI_TEST(test_user_of_roots_store_cannot_erase_it),
     };
     return RUN_TESTS(tests);
 }
