@@ -3,14 +3,9 @@
 #include "fs/history/compare.h"
 #include "fs/history/file_versions.h"
 #include "fs/history/history.h"
-#include "fs/history/id_set.h"
+#include "fs/history/log_inodes.h"
 #include "fs/history/sorter.h"
 #include "fs/history/timeline.h"
-
-struct visit {
-    uint64_t dir;
-    struct period period;
-};
 
 struct search {
     const struct rows *rows;
@@ -26,10 +21,6 @@ struct search {
     struct sorter *sorter;
     struct candidate last; /* Visited. Its names are not valid. */
     struct link_name last_name;
-
-    struct id_set inodes;
-    struct id_set revisited;  /* Directories that have been found more than once. */
-    VEC(struct visit) visits; /* Those whose entries are still to be read. */
 };
 
 /* ---- Records ---- */
@@ -227,75 +218,24 @@ static int add_carried(const struct search *s, const struct path_binding *bindin
     return candidate.time ? add_at(s, &candidate, err) : 0;
 }
 
-/* ---- Which inodes ---- */
+/* ---- The whole ---- */
 
-/* A directory is read for the period in which it was found. If it is found again it is read for all
- * time, and then never again, however often it was renamed. */
-static int note_inode(struct search *s, uint64_t id, uint32_t type, struct period period,
-                      vv_error *err) {
-    if (!fs_keeps_history(id)) return 0;
-    int rc = id_set_add(&s->inodes, id, err);
-    if (!S_ISDIR(type)) return VV_MIN(rc, 0);
-    if (rc == 0) {
-        rc = id_set_add(&s->revisited, id, err);
-        period = ALL_TIME;
-    }
-    if (rc <= 0) return rc;
-    return VEC_PUSH(&s->visits, ((struct visit){id, period})) ? 0 : vv_fail_memory(err);
-}
-
-static int note_top(void *context, const struct path_binding *binding) {
+static int add_top(void *context, const struct path_binding *binding) {
     struct search *const s = context;
-    if (binding->period.until <= s->since) return 0;
-    int rc = note_inode(s, binding->id, binding->type, binding->period, s->err);
-    if (rc == 0 && binding->name.dir) rc = add_carried(s, binding, CANDIDATE_ARRIVED, s->err);
-    if (rc == 0 && binding->name.dir) rc = add_carried(s, binding, CANDIDATE_LEFT, s->err);
+    if (binding->period.until <= s->since || binding->name.dir == 0) return 0;
+    int rc = add_carried(s, binding, CANDIDATE_ARRIVED, s->err);
+    if (rc == 0) rc = add_carried(s, binding, CANDIDATE_LEFT, s->err);
     return rc == -ERANGE ? 0 : rc; /* Retention has just removed one of the times. */
-}
-
-static int note_entry(void *context, const struct varve_cell *cell, struct period period,
-                      vv_error *err) {
-    char name[FS_MAX_NAME + 1];
-    struct fs_entry entry;
-    if (rows_decode_entry(cell, name, &entry, err) < 0) return vv_error_code(err);
-    return note_inode(context, entry.id, entry.type, period, err);
-}
-
-static int note_all_below(struct search *s, vv_error *err) {
-    while (s->visits.len > 0) {
-        const struct visit visit = s->visits.at[--s->visits.len];
-        struct rows_key from;
-        struct rows_key to;
-        const struct history_query query = {
-            .cells = rows_entries_query(&from, &to, (struct fs_ref){visit.dir, s->as_of},
-                                        FS_COOKIE_START),
-            .within = visit.period};
-        if (history_scan(s->rows, &query, note_entry, s, err) < 0) return vv_error_code(err);
-    }
-    return 0;
-}
-
-static int note_id(void *context, uint64_t id, vv_error *err) {
-    struct search *const s = context;
-    const int rc = id_set_add(&s->inodes, id, err);
-    return VV_MIN(rc, 0);
-}
-
-/* A run has an index. Otherwise walking the tree costs least for all of history, and scanning the
- * store's index of changes does for a recent part. */
-static int note_inodes(struct search *s, vv_error *err) {
-    const int rc = history_path_list(s->rows, s->request->path, s->as_of, note_top, s, err);
-    if (rc < 0 || s->visits.len == 0) return rc;
-    if (!s->request->who.run && s->since == 0) return note_all_below(s, err);
-    return who_list_inodes(s->window->matcher, s->as_of, note_id, s, err);
 }
 
 static int add_all(void *context, struct sorter *sorter, vv_error *err) {
     struct search *const s = context;
     s->sorter = sorter;
-    int rc = note_inodes(s, err);
-    for (uint64_t id = 0; rc == 0 && (id = id_set_next(&s->inodes, id));)
-        rc = add_inode(s, id, err);
+    struct id_set inodes = {0};
+    int rc = history_path_list(s->rows, s->request->path, s->as_of, add_top, s, err);
+    if (rc == 0) rc = log_find_inodes(s->rows, s->request->path, s->window, &inodes, err);
+    for (uint64_t id = 0; rc == 0 && (id = id_set_next(&inodes, id));) rc = add_inode(s, id, err);
+    id_set_free(&inodes);
     return rc;
 }
 
@@ -306,14 +246,10 @@ int candidates_list(const struct log_request *request, struct who_window *window
                        .request = request,
                        .window = window,
                        .since = window->start.time,
-                       .as_of = window->end.time,
+                       .as_of = window->last.time,
                        .links = links,
                        .visit = visit,
                        .context = context,
                        .err = err};
-    const int rc = sorter_run(&(struct sorter_job){add_all, visit_record, &s, s.rows}, err);
-    id_set_free(&s.inodes);
-    id_set_free(&s.revisited);
-    VEC_FREE(&s.visits);
-    return rc;
+    return sorter_run(&(struct sorter_job){add_all, visit_record, &s, s.rows}, err);
 }

@@ -7,6 +7,9 @@
 #include "fs/history/history.h"
 #include "table/system_tables.h"
 
+/* A change that is under way when its run ends is committed just after, under the earlier actor. */
+#define COMMIT_DELAY_NS VV_NS_PER_S
+
 enum {
     CACHED_ACTORS = 1 << 10
 };
@@ -23,6 +26,7 @@ struct who_matcher {
     struct actor_rows actors;
     struct who who;
     int64_t since;
+    int64_t run_end;
     struct cached_actor cache[CACHED_ACTORS];
 };
 
@@ -47,6 +51,7 @@ int who_open(const struct rows *rows, const struct who *who, struct who_matcher 
     m->actors = actors;
     m->who = *who;
     m->since = VV_MAX(who->since, run.start - 1);
+    m->run_end = run.end;
     *out = m;
     return 0;
 }
@@ -107,6 +112,22 @@ int who_judge(struct who_matcher *m, uint32_t actor, int64_t time, vv_error *err
     if (!who_names_actors(&m->who)) return WHO_CHOSEN;
     const struct cached_actor *cached;
     return look_up(m, actor, &cached, err) < 0 ? vv_error_code(err) : (int)cached->verdict;
+}
+
+static int is_after_exit(void *matcher, uint32_t number, const struct actor *actor,
+                         int64_t committed, vv_error *err) {
+    (void)number, (void)committed;
+    const struct who_matcher *const m = matcher;
+    const int depth =
+        actor->exited ? actor_rows_depth_in(&m->actors, actor->run, m->who.run, err) : 0;
+    return depth <= 0 ? depth : (int)(actor->exited >> (depth - 1) & 1);
+}
+
+int who_until(struct who_matcher *m, int64_t *out, vv_error *err) {
+    *out = m->who.until ? m->who.until : VARVE_FOREVER;
+    const int goes_on = m->run_end ? actor_rows_list_actors(&m->actors, is_after_exit, m, err) : 1;
+    if (goes_on == 0) *out = VV_MIN(*out, m->run_end + COMMIT_DELAY_NS);
+    return VV_MIN(goes_on, 0);
 }
 
 /* ---- Inodes ---- */

@@ -51,6 +51,10 @@ int who_get_run(struct who_matcher *m, uint32_t number, struct run *out, vv_erro
  * not be readable, and is 0 if neither is set. */
 int64_t who_since(const struct who_matcher *m);
 
+/* Sets *out to a time such that no chosen change that has been committed is later, those after a
+ * run's exit included; or to VARVE_FOREVER. It need not be readable. It reads every actor. */
+int who_until(struct who_matcher *m, int64_t *out, vv_error *err);
+
 /* Visits, in order and once each, the ids of all inodes that the chosen changes up to `as_of` have
  * touched, those after a run's exit too. Some that it visits are untouched, or never existed. The
  * caller pins `as_of`. With a run the cost grows with that run's changes alone, and otherwise with

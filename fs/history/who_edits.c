@@ -23,7 +23,7 @@ static int is_chosen(const struct search *s, const struct timeline_step *step, v
 
 static int walk(const struct search *s, uint64_t id, timeline_visitor *visit, void *context,
                 vv_error *err) {
-    return timeline_walk(s->rows, (struct fs_ref){id, s->window->end.time}, s->window->start.time,
+    return timeline_walk(s->rows, (struct fs_ref){id, s->window->last.time}, s->window->start.time,
                          visit, context, err);
 }
 
@@ -164,7 +164,7 @@ static int add_lasting_directory(struct search *s, const struct dir_fate *fate, 
     if (s->lines->request->visit_patch) return fate->renamed ? carry_files(s, fate, err) : 0;
     struct revision revision;
     int rc = find_attribute_edits(s, (struct fs_ref){fate->id, s->window->start.time},
-                                  s->window->end.time, &revision, err);
+                                  s->window->last.time, &revision, err);
     if (rc < 0 || (revision.old.file.id == 0 && !fate->renamed)) return rc;
     if (revision.old.file.id == 0)
         revision.old = revision.new = (struct file_state){{fate->id, fate->renamed}, S_IFDIR};
@@ -196,7 +196,7 @@ static int add_directory(struct search *s, uint64_t id, vv_error *err) {
         edit.revision.old = edits.old.file.id ? edits.old : last;
     } else {
         const struct file_state made = {{id, fate.created}, S_IFDIR};
-        if (find_attribute_edits(s, made.file, s->window->end.time, &edits, err) < 0)
+        if (find_attribute_edits(s, made.file, s->window->last.time, &edits, err) < 0)
             return vv_error_code(err);
         edit.revision.new = edits.new.file.id ? edits.new : made;
     }
@@ -206,7 +206,7 @@ static int add_directory(struct search *s, uint64_t id, vv_error *err) {
 static int add_inode(void *context, uint64_t id, vv_error *err) {
     struct search *const s = context;
     struct fs_attr attr = {0};
-    int rc = rows_get_attr(s->rows, (struct fs_ref){id, s->window->end.time}, &attr, err);
+    int rc = rows_get_attr(s->rows, (struct fs_ref){id, s->window->last.time}, &attr, err);
     if (rc >= 0)
         rc = S_ISDIR(attr.mode) ? 1
                                 : walk(s, id, take_file_step, &(struct stretch){.search = s}, err);
@@ -221,7 +221,7 @@ int who_edits_list(struct who_places *places, struct diff_lines *lines, name_edi
                        .lines = lines,
                        .visit = visit,
                        .context = context};
-    const int rc = who_list_inodes(s.window->matcher, s.window->end.time, add_inode, &s, err);
+    const int rc = who_list_inodes(s.window->matcher, s.window->last.time, add_inode, &s, err);
     buf_free(&s.old_path);
     buf_free(&s.new_path);
     return rc;

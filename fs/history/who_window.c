@@ -16,11 +16,15 @@ int who_window_open(const struct rows *rows, const struct who *who, struct who_w
     if (rc == 0) rc = moment_pin(rows, VARVE_PRESENT, &now, err);
     if (rc == 0) rc = pin_up_to(rows, who_since(out->matcher), now.time, &out->start, err);
     if (rc >= 0) rc = pin_up_to(rows, who->until ? who->until : now.time, now.time, &out->end, err);
+    int64_t until = 0;
+    if (rc >= 0) rc = who_until(out->matcher, &until, err);
+    if (rc >= 0) rc = pin_up_to(rows, until, out->end.time, &out->last, err);
     moment_unpin(&now);
-    return rc < 0 ? rc : out->start.time < out->end.time;
+    return rc < 0 ? rc : out->start.time < out->last.time;
 }
 
 void who_window_close(struct who_window *window) {
+    moment_unpin(&window->last);
     moment_unpin(&window->end);
     moment_unpin(&window->start);
     who_close(window->matcher);

@@ -7,7 +7,9 @@
 struct who_window {
     struct who_matcher *matcher;
     struct moment start; /* The last before them all, or 0 if retention has kept none. */
-    struct moment end;
+    struct moment end;   /* The present, or `until`. */
+    struct moment last;  /* No later than that, and no earlier than any of them. Others may have
+                            changed a run's files a million times since. */
     bool takes_after_exit;
     bool has_after_exit; /* It has been asked about a change after its run's exit. */
 };

@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "fs/history/diff.h"
+#include "base/cancel.h"
+#include "fs/core/actors.h"
 #include "fs/history/log.h"
 #include "fs/history/usage.h"
+#include "fs/history/who_diff.h"
 #include "tests/fs/history/history_rig.h"
 #include "tests/support/rng.h"
 
@@ -170,6 +172,84 @@ static void test_log_keeps_a_save_that_thinning_joins_to_a_move(void **state) {
     assert_text(events(t, "", 0), "existed d; existed d/f; renamed d>e; saved e/f");
 }
 
+/* ---- Costs, counted in probes for cancellation: there is one for every few dozen cells. ---- */
+
+static const char *count_probe(void *count) {
+    ++*(uint64_t *)count;
+    return NULL;
+}
+
+static uint64_t cost_of_log(struct fs_rig *t, const char *path, int64_t since) {
+    uint64_t probes = 0;
+    cancel_begin(count_probe, &probes);
+    struct buf text = events(t, path, since);
+    cancel_end();
+    buf_free(&text);
+    return probes;
+}
+
+static void rename_link_and_tag(struct fs_rig *t, int first, int end) {
+    for (int i = first; i < end; i++) {
+        char name[32];
+        rig_move(t, "a", "b");
+        rig_move(t, "b", "a");
+        (void)snprintf(name, sizeof name, "a/link-%d", i);
+        rig_link(t, "a/linked", name);
+        (void)snprintf(name, sizeof name, "user.%d", i);
+        assert_ok(fs_set_xattr(t->fs, rig_id(t, "a/tagged"), name, slice_of_string("x"), 0));
+    }
+}
+
+static void test_log_is_linear_in_renames_links_and_xattrs(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "a");
+    rig_save(t, "a/linked", "");
+    rig_save(t, "a/tagged", "");
+    rename_link_and_tag(t, 0, 200);
+    const uint64_t cost = cost_of_log(t, "", 0);
+    rename_link_and_tag(t, 200, 800);
+    assert_in_range(cost_of_log(t, "", 0), 3 * cost, 5 * cost);
+}
+
+static void test_recent_log_costs_the_less_of_the_tree_and_the_changes(void **state) {
+    struct fs_rig *t = *state;
+    const int64_t start = fs_rig_moment(t);
+    rig_mkdir(t, "small");
+    rig_mkdir(t, "large");
+    for (int i = 0; i < 3000; i++) {
+        char path[32];
+        (void)snprintf(path, sizeof path, "large/%d", i);
+        rig_save(t, path, "");
+    }
+    const int64_t late = fs_rig_moment(t);
+    rig_save(t, "large/1", "changed");
+    const uint64_t whole = cost_of_log(t, "", start);
+    assert_in_range(cost_of_log(t, "small", start), 0, whole / 20);
+    assert_in_range(cost_of_log(t, "", late), 0, whole / 20);
+}
+
+static void test_diff_of_a_run_does_not_read_later_changes(void **state) {
+    struct fs_rig *t = *state;
+    struct run run = {0};
+    assert_ok(actors_begin_run(t->fs, &run, &test_error));
+    rig_save(t, "f", "new");
+    assert_ok(actors_end_run(t->fs, run.number, 0, &test_error));
+    mem_env_pass_time(t->env, 2 * VV_NS_PER_S);
+    for (uint32_t i = 0; i < 3000; i++) rig_chmod(t, "f", i % 2);
+
+    uint64_t probes = 0;
+    struct buf text = {0};
+    const struct diff_request request = {.path = "", .visit = add_difference, .context = &text};
+    cancel_begin(count_probe, &probes);
+    assert_ok(history_diff_who(rows_of(t), &request, &(struct who){.run = run.number}, NULL,
+                               &test_error));
+    cancel_end();
+    assert_text(text, "A f");
+    assert_in_range(probes, 0, cost_of_log(t, "", 0) / 20);
+}
+
+/* ---- Usage ---- */
+
 static void test_usage_counts_each_piece_once(void **state) {
     struct fs_rig *t = *state;
     static uint8_t blob[10000];
@@ -202,6 +282,9 @@ int main(void) {
         FS_TEST(test_diff_reads_in_proportion_to_what_changed),
         FS_TEST(test_log_says_what_happened_under_the_path_of_the_time),
         FS_TEST(test_log_keeps_a_save_that_thinning_joins_to_a_move),
+        FS_TEST(test_log_is_linear_in_renames_links_and_xattrs),
+        FS_TEST(test_recent_log_costs_the_less_of_the_tree_and_the_changes),
+        FS_TEST(test_diff_of_a_run_does_not_read_later_changes),
         FS_TEST(test_usage_counts_each_piece_once),
     };
     return RUN_TESTS(tests);
