@@ -181,6 +181,23 @@ static void test_heavy_work_does_not_wait_for_ceph_at_each_change(void **state) 
     assert_ok(varve_close(db, &test_error));
 }
 
+static void test_run_is_summarized_and_shown_with_and_without_a_mount(void **state) {
+    struct mount_rig *const rig = mounted_cluster(state);
+    cli_ok(SHELL("seq 20 >mnt/f"));
+    assert_contains(
+        cli_ok(ARGV("env", "-C", "mnt", varve_command, "run", "--", "sed", "-i", "s/^2$/two/", "f"))->err,
+        "  M f\n");
+    cli_ok(SHELL("echo later >>mnt/f"));
+    const char *const tops[] = {"mnt", rig->store.text};
+    for (size_t i = 0; i < VV_COUNT(tops); i++) {
+        if (i > 0) mount_rig_unmount(rig);
+        assert_contains(cli_ok(VARVE("log", tops[i], "--summary"))->out, "\tsed\t1\n");
+        assert_string_equal(cli_ok(VARVE("diff", tops[i], "--run", "1", "-p"))->out,
+                            "diff --git a/f b/f\n--- a/f\n+++ b/f\n"
+                            "@@ -1,5 +1,5 @@\n 1\n-2\n+two\n 3\n 4\n 5\n");
+    }
+}
+
 static void test_history_is_read_and_changed_by_address_without_a_mount(void **state) {
     struct mount_rig *const rig = mounted_cluster(state);
     const struct path kept = path_join(rig->store.text, "dir/kept");
@@ -233,6 +250,7 @@ int main(void) {
         CLI_TEST(test_mount_that_was_frozen_and_replaced_neither_writes_nor_reads),
         CLI_TEST(test_killed_mount_loses_nothing_of_light_work),
         CLI_TEST(test_heavy_work_does_not_wait_for_ceph_at_each_change),
+        CLI_TEST(test_run_is_summarized_and_shown_with_and_without_a_mount),
         CLI_TEST(test_history_is_read_and_changed_by_address_without_a_mount),
         CLI_TEST(test_versions_open_when_thinning_has_passed_the_mounts_last_commit),
     };
