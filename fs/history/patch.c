@@ -1,5 +1,7 @@
 #include "fs/history/patch.h"
 
+#include <strings.h>
+
 #include "fs/history/history.h"
 
 struct patching {
@@ -29,6 +31,14 @@ int revision_read(const struct rows *rows, const struct revision *revision,
         read_state(rows, &revision->new, new, err) < 0)
         return vv_error_code(err);
     return 0;
+}
+
+bool path_is_in_git_dir(const char *path) {
+    for (size_t len; *path; path += len + (path[len] == '/')) {
+        len = strcspn(path, "/");
+        if (len == strlen(".git") && strncasecmp(path, ".git", len) == 0) return true;
+    }
+    return false;
 }
 
 static uint32_t git_mode(uint32_t mode) {

@@ -61,3 +61,6 @@ int patch_make(const struct rows *rows, const struct path_change *change, bool w
 /* Reads the attributes of both states. They are zeroed where there is no file. */
 int revision_read(const struct rows *rows, const struct revision *revision,
                   struct inode_version *old, struct inode_version *new, vv_error *err);
+
+/* Whether the path is a .git or lies in one. git compares that name in any case. */
+bool path_is_in_git_dir(const char *path);

@@ -33,7 +33,7 @@ static bool may_end(const struct run *run, struct sender sender) {
 
 static int end_run(fuse_req_t req, fuse_ino_t dir, struct run_end *asked, vv_error *err) {
     struct actor_rows rows;
-    struct run run;
+    struct run run = {0};
     int found = actor_rows_find(fs_rows(fs_of(req))->db, &rows, err);
     if (found == 0) found = actor_rows_get_tagged_run(&rows, asked->tag, &run, err);
     if (found <= 0)

@@ -17,14 +17,28 @@ struct tally {
 };
 
 /* A directory above the top may have been renamed, and a sandbox is not to learn its name. */
-static void copy_path(const struct tally *t, const char *path,
-                      char out[static RUN_SUMMARY_PATH_SIZE]) {
+static const char *below_top(const struct tally *t, const char *path) {
+    const char *const below = fs_path_is_within(path, t->top) ? path + strlen(t->top) : "";
+    return below + (*below == '/');
+}
+
+static void copy_path(const char *path, char out[static RUN_SUMMARY_PATH_SIZE]) {
     static const char cut[] = "...";
-    const char *below = fs_path_is_within(path, t->top) ? path + strlen(t->top) : "";
-    below += *below == '/';
-    const int len = snprintf(out, RUN_SUMMARY_PATH_SIZE, "%s", below);
-    if (len >= RUN_SUMMARY_PATH_SIZE)
+    if (snprintf(out, RUN_SUMMARY_PATH_SIZE, "%s", path) >= RUN_SUMMARY_PATH_SIZE)
         memcpy(out + RUN_SUMMARY_PATH_SIZE - sizeof cut, cut, sizeof cut);
+}
+
+/* The few lines would otherwise all go to one commit's objects, or to one new directory. */
+static bool deserves_line(const struct tally *t, const char *path) {
+    if (!t->shows_paths || t->count == RUN_SUMMARY_LINES || path_is_in_git_dir(path)) return false;
+    for (const struct run_summary_line *at = t->summary->lines; at < t->summary->lines + t->count;
+         at++) {
+        const bool stands_for_all = at->is_directory && (at->letter == diff_letter(DIFF_ADDED) ||
+                                                         at->letter == diff_letter(DIFF_DELETED));
+        if (stands_for_all && strcmp(path, at->path) != 0 && fs_path_is_within(path, at->path))
+            return false;
+    }
+    return true;
 }
 
 static uint64_t *counter_for(struct run_summary *summary, enum diff_kind kind) {
@@ -42,12 +56,12 @@ static int add_difference(void *context, const struct diff_entry *difference) {
         return 0;
     if (difference->kind == DIFF_CONTENT) buf_set(&t->last_path, path);
     ++*counter_for(t->summary, difference->kind);
-    if (t->shows_paths && t->count < VV_COUNT(t->summary->lines)) {
+    if (deserves_line(t, below_top(t, difference->path))) {
         struct run_summary_line *const line = &t->summary->lines[t->count++];
         line->letter = diff_letter(difference->kind);
         line->is_directory = S_ISDIR(difference->type);
-        copy_path(t, difference->path, line->path);
-        if (difference->old_path) copy_path(t, difference->old_path, line->old_path);
+        copy_path(below_top(t, difference->path), line->path);
+        if (difference->old_path) copy_path(below_top(t, difference->old_path), line->old_path);
     }
     return buf_check(&t->last_path, t->err);
 }

@@ -1,6 +1,5 @@
 #include "tools/history/patch_printer.h"
 
-#include <strings.h>
 #include <unistd.h>
 
 #include "fs/history/patch.h"
@@ -86,15 +85,6 @@ static void print_header(const Wire__Patch *patch, const char *old_name, const c
     print_file_line("+++ ", "b/", new_name, new_mode);
 }
 
-/* git refuses a whole patch that touches such a path. */
-static bool is_in_git_dir(const char *path) {
-    for (size_t len; *path; path += len + (path[len] == '/')) {
-        len = strcspn(path, "/");
-        if (len == strlen(".git") && strncasecmp(path, ".git", len) == 0) return true;
-    }
-    return false;
-}
-
 /* On a terminal, a file's content must not be able to steer it. */
 static void print_hunks(vv_slice bytes) {
     static int is_terminal = -1;
@@ -123,8 +113,9 @@ int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
     const char *const new_name = shown_path(p->paths, new->path, false);
     if (!old_name || !new_name) return vv_fail_memory(err);
 
-    const bool is_refused =
-        patch->omission == OMITTED_SPECIAL || is_in_git_dir(old_name) || is_in_git_dir(new_name);
+    /* git would refuse the whole patch for one of these. */
+    const bool is_refused = patch->omission == OMITTED_SPECIAL || path_is_in_git_dir(old_name) ||
+                            path_is_in_git_dir(new_name);
     p->skips_hunks = is_refused || patch->omission;
     /* A file whose content is left out can still be renamed, or get another mode. */
     const bool has_other_change =

@@ -49,7 +49,7 @@ static int send_event(void *context, const struct log_event *found) {
         (actor && describe(l, actor->uid, actor_program(actor), actor->run, &author) < 0))
         return vv_error_code(l->out->err);
     if (actor) {
-        author.has_is_after_exit = author.is_after_exit = actor->exited & 1;
+        author.has_is_after_exit = author.is_after_exit = (actor->exited & 1) != 0;
         event.author = &author;
     }
     return reply_stream_put(l->out, WIRE_REPLY(EVENT, .event = &event));

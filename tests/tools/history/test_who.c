@@ -98,6 +98,8 @@ static void test_run_ends_with_its_net_changes(void **state) {
                     "0 created, 1 changed, 0 renamed, 0 deleted\n  M ../top\nvarve: to undo");
     assert_string_equal(shell("cd mnt; varve run -- sh -c ': >t; rm t' 2>&1"),
                         path_format("varve: run 4 changed nothing in %s\n", rig->mount.text).text);
+    assert_contains(shell("cd mnt; varve run -- sh -c 'mkdir .git d; touch .git/x d/x e' 2>&1"),
+                    "5 created, 0 changed, 0 renamed, 0 deleted\n  A d/\n  A e\n  and 3 more\n");
 }
 
 static void test_changes_after_exit_are_told_apart(void **state) {
