@@ -43,6 +43,17 @@ static int print_json(void *paths, const Wire__Reply *reply, vv_error *err) {
     return output_json_line(output_json_object(fields, VV_COUNT(fields)), err);
 }
 
+static int print_json_from_root(void *context, const Wire__Reply *reply, vv_error *err) {
+    (void)context;
+    struct shown_paths paths = {0};
+    const int rc = print_json(&paths, reply, err);
+    shown_paths_free(&paths);
+    return rc;
+}
+
+const struct listener diff_json_printer = {"comparing", WIRE__REPLY__KIND_DIFFERENCE,
+                                           print_json_from_root, NULL};
+
 /* ---- The request ---- */
 
 struct diffing {

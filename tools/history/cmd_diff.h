@@ -3,5 +3,5 @@
 
 #include "tools/common/control_client.h"
 
-/* Prints each Difference as a line. */
-extern const struct listener diff_printer;
+/* Prints each Difference as a line, of text or of JSON. */
+extern const struct listener diff_printer, diff_json_printer;

@@ -11,6 +11,12 @@ static const struct flag dry_run_flag = {"dry-run", 0, NULL,
 static const struct flag verbose_flag = {"verbose", 0, NULL,
                                          "name every path that stays, however many"};
 
+static int check(const struct arguments *arguments, vv_error *err) {
+    if (!arguments_find(arguments, &json_flag) || arguments_find(arguments, &dry_run_flag))
+        return 0;
+    return vv_fail(err, -EINVAL, "--json needs --dry-run");
+}
+
 static int run(const struct arguments *arguments, vv_error *err) {
     struct user_path operand;
     if (user_path_resolve(arguments->operands[0], USER_PATH_CHANGE, &operand, err) < 0) {
@@ -22,7 +28,9 @@ static int run(const struct arguments *arguments, vv_error *err) {
     if (arguments_find(arguments, &dry_run_flag)) {
         request.kind_case = WIRE__REQUEST__KIND_PURGE_DRY_RUN;
         request.purge_dry_run = operand.path;
-        return client_stream(&operand.target, &request, &diff_printer, err);
+        const bool wants_json = arguments_find(arguments, &json_flag);
+        return client_stream(&operand.target, &request,
+                             wants_json ? &diff_json_printer : &diff_printer, err);
     }
     if (!arguments_find(arguments, &yes_flag)) {
         return vv_fail(err, -EPERM,
@@ -47,7 +55,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
 const struct command purge_command = {
     .name = "purge",
     .operands = {"PATH"},
-    .flags = {&yes_flag, &dry_run_flag, &verbose_flag},
+    .flags = {&yes_flag, &dry_run_flag, &verbose_flag, &json_flag},
+    .check = check,
     .summary = "erase a path from the present and all history",
     .details =
         "Erases everything that is or ever was at or below PATH, from named snapshots too, and\n"

@@ -177,6 +177,9 @@ static void test_other_listings_print_json_lines(void **state) {
                         "s");
     assert_string_equal(shell("varve du mnt/f --json"),
                         "{\"path\":\"f\",\"live_bytes\":5,\"history_bytes\":0}\n");
+    assert_contains(shell("varve purge mnt/f --dry-run --json"),
+                    "{\"change\":\"D\",\"path\":\"f\"");
+    assert_one_line(CLI_BAD_USAGE, "--dry-run", VARVE("purge", "mnt/f", "--yes", "--json"));
     assert_string_equal(shell("varve table list mnt --json"), "{\"name\":\"t\"}\n");
     assert_string_equal(
         shell("varve table splits mnt t --json"),
