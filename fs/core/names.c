@@ -1,4 +1,6 @@
 /* Making, removing and renaming names. */
+#include "fs/core/names.h"
+
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
@@ -173,8 +175,9 @@ static int check_rename(struct fs *fs, const struct locked_name *from, const str
 }
 
 static int rename_locked(struct fs *fs, const struct locked_name *from,
-                         const struct locked_name *to, enum fs_rename_mode mode) {
-    int rc = check_rename(fs, from, to, mode);
+                         const struct locked_name *to, const struct renaming *what) {
+    if (what->id && from->inode && from->inode->id != what->id) return -ECANCELED;
+    int rc = check_rename(fs, from, to, what->mode);
     if (rc < 0 || from->inode == to->inode) return rc;
     struct change c;
     rc = change_begin(fs, &c);
@@ -183,25 +186,30 @@ static int rename_locked(struct fs *fs, const struct locked_name *from,
     change_remove_name(&c, from->dir, from->name.name, from->inode);
     if (to->inode) {
         change_remove_name(&c, to->dir, to->name.name, to->inode);
-        if (mode == FS_RENAME_EXCHANGE)
+        if (what->mode == FS_RENAME_EXCHANGE)
             change_add_name(&c, from->dir, from->name.name, to->inode);
         else
             change_drop_link(&c, to->inode);
     }
     change_add_name(&c, to->dir, to->name.name, from->inode);
+    if (what->touches) change_edit(&c, from->inode)->mtime = c.now;
     return change_commit(&c);
 }
 
-int fs_rename(struct fs *fs, struct fs_name from, struct fs_name to, enum fs_rename_mode mode) {
-    const bool moves = from.dir != to.dir;
+int names_rename(struct fs *fs, const struct renaming *what) {
+    const bool moves = what->from.dir != what->to.dir;
     if (moves) pthread_mutex_lock(&fs->move_mu);
-    struct locked_name names[] = {{.name = from}, {.name = to}};
+    struct locked_name names[] = {{.name = what->from}, {.name = what->to}};
     struct inode_set held;
     int rc = directory_lock_names(fs, names, VV_COUNT(names), &held);
     if (rc == 0) {
-        rc = rename_locked(fs, &names[0], &names[1], mode);
+        rc = rename_locked(fs, &names[0], &names[1], what);
         inode_set_unlock(fs, &held);
     }
     if (moves) pthread_mutex_unlock(&fs->move_mu);
     return rc;
+}
+
+int fs_rename(struct fs *fs, struct fs_name from, struct fs_name to, enum fs_rename_mode mode) {
+    return names_rename(fs, &(struct renaming){.from = from, .to = to, .mode = mode});
 }

@@ -211,6 +211,9 @@ int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
  * entries. */
 void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 
+/* Returns whether the inode has been marked after that time. */
+int rows_has_purge_mark(const struct rows *rows, uint64_t id, int64_t time, vv_error *err);
+
 /* Returns whether the cell is an entry that was purged, but had to stay in a row that other files
  * have used. The functions above leave those out. */
 int rows_is_purged(const struct rows *rows, const struct varve_cell *cell, vv_error *err);

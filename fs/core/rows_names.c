@@ -232,7 +232,7 @@ void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uin
     varve_put(batch, rows->scratch, &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
 }
 
-static int is_marked_after(const struct rows *rows, uint64_t id, int64_t time, vv_error *err) {
+int rows_has_purge_mark(const struct rows *rows, uint64_t id, int64_t time, vv_error *err) {
     struct rows_key row;
     const struct varve_column column = meta_column(&row, id, ROWS_PURGED);
     struct varve_cell *mark = NULL;
@@ -270,7 +270,8 @@ static int has_link(const struct rows *rows, const struct varve_cell *cell, vv_e
 
 int rows_is_purged(const struct rows *rows, const struct varve_cell *cell, vv_error *err) {
     if (cell->column.family != FAMILY_ENTRY) return 0;
-    const int is_marked = is_marked_after(rows, rows_id_of(cell->column.row), cell->committed, err);
+    const int is_marked =
+        rows_has_purge_mark(rows, rows_id_of(cell->column.row), cell->committed, err);
     if (is_marked <= 0) return is_marked;
     const int is_linked = has_link(rows, cell, err);
     return is_linked < 0 ? is_linked : !is_linked;
@@ -315,7 +316,7 @@ int rows_discount_purged(const struct rows *rows, int64_t as_of, struct fs_attr 
                          vv_error *err) {
     /* A file that had one name needs no check: the caller found it by that name. */
     if (S_ISDIR(attr->mode) ? attr->size == 0 : attr->nlink <= 1) return 0;
-    const int is_marked = is_marked_after(rows, attr->id, as_of, err);
+    const int is_marked = rows_has_purge_mark(rows, attr->id, as_of, err);
     if (is_marked <= 0) return is_marked;
     const struct fs_ref file = {attr->id, as_of};
     if (!S_ISDIR(attr->mode)) return count_links(rows, file, &attr->nlink, err);

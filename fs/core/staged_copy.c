@@ -4,9 +4,11 @@
 
 #include "fs/core/actors.h"
 #include "fs/core/change.h"
+#include "fs/core/chunks.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
+#include "fs/core/xattr_list.h"
 #include "table/system_tables.h"
 
 enum {
@@ -25,14 +27,14 @@ static int count_bytes(struct staged_copy *copy, size_t bytes, vv_error *err) {
     return copy->batch_bytes < BATCH_BYTES ? 0 : staged_copy_commit(copy, err);
 }
 
-static int copy_family(struct staged_copy *copy, uint64_t from, uint64_t to,
+static int copy_family(struct staged_copy *copy, struct fs_ref from, uint64_t to,
                        enum rows_family family, vv_error *err) {
     const struct rows *const rows = &copy->fs->rows;
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, to);
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
-    int rc = rows_scan_family(rows, (struct fs_ref){from, copy->as_of}, family, &scan, err);
+    int rc = rows_scan_family(rows, from, family, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         cell.column.row = row;
         rows_put_copy(copy->batch, rows->table, &cell.column, &cell);
@@ -42,23 +44,36 @@ static int copy_family(struct staged_copy *copy, uint64_t from, uint64_t to,
     return rc;
 }
 
-static int copy_target(struct staged_copy *copy, uint64_t from, uint64_t to, vv_error *err) {
+static int copy_target(struct staged_copy *copy, struct fs_ref from, uint64_t to, vv_error *err) {
     char target[FS_MAX_TARGET + 1];
-    const int found =
-        rows_get_target(&copy->fs->rows, (struct fs_ref){from, copy->as_of}, target, err);
+    const int found = rows_get_target(&copy->fs->rows, from, target, err);
     if (found <= 0) return found < 0 ? found : vv_fail(err, -EBADMSG, "a symlink has no target");
     rows_put_target(&copy->fs->rows, copy->batch, to, target);
     return count_bytes(copy, strlen(target), err);
 }
 
-static int copy_content(struct staged_copy *copy, const struct fs_attr *original, uint64_t id,
-                        vv_error *err) {
-    if (S_ISLNK(original->mode)) return copy_target(copy, original->id, id, err);
-    if (!S_ISREG(original->mode)) return 0;
-    if (original->pages > 0 && copy_family(copy, original->id, id, FAMILY_DATA, err) < 0)
-        return vv_error_code(err);
-    rows_put_saved(&copy->fs->rows, copy->batch, id);
-    return 0;
+static int put_bytes(struct staged_copy *copy, uint64_t id, vv_slice bytes, vv_error *err) {
+    const struct chunk_writer writer = {&copy->fs->rows, copy->batch, id, bytes.len, NULL};
+    for (uint64_t index = 0; index < chunks_for(bytes.len); index++) {
+        const struct span part = span_within_chunk((struct span){0, bytes.len}, index);
+        chunks_rewrite(&writer, &(struct chunk_layout){.index = index}, pages_touched(0, part.to),
+                       bytes.ptr + chunk_span(index).from);
+    }
+    return count_bytes(copy, bytes.len, err);
+}
+
+static int copy_content(struct staged_copy *copy, const struct staged_original *original,
+                        uint64_t id, vv_error *err) {
+    const struct fs_ref from = {original->attr->id, original->as_of};
+    if (S_ISLNK(original->attr->mode)) return copy_target(copy, from, id, err);
+    if (!S_ISREG(original->attr->mode)) return 0;
+    int rc = 0;
+    if (original->bytes)
+        rc = put_bytes(copy, id, *original->bytes, err);
+    else if (original->attr->pages > 0)
+        rc = copy_family(copy, from, id, FAMILY_DATA, err);
+    if (rc == 0) rows_put_saved(&copy->fs->rows, copy->batch, id);
+    return rc;
 }
 
 static struct fs_attr first_attr(const struct staged_copy *copy, const struct fs_attr *original,
@@ -79,6 +94,13 @@ static struct fs_attr first_attr(const struct staged_copy *copy, const struct fs
 
 int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *name,
                     const struct fs_attr *original, struct fs_attr *out, vv_error *err) {
+    const struct staged_original unedited = {.attr = original, .as_of = copy->as_of};
+    return staged_copy_add_edited(copy, dir, name, &unedited, out, err);
+}
+
+int staged_copy_add_edited(struct staged_copy *copy, struct fs_attr *dir, const char *name,
+                           const struct staged_original *original, struct fs_attr *out,
+                           vv_error *err) {
     const struct rows *const rows = &copy->fs->rows;
     uint64_t id;
     if ((!copy->batch && system_tables_batch_new(rows->db, &copy->batch, err) < 0) ||
@@ -87,7 +109,13 @@ int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *n
 
     /* The attributes and the name go first, and in one batch, so that every cell that follows can
      * be found from the top after a crash. */
-    *out = first_attr(copy, original, id, dir);
+    *out = first_attr(copy, original->attr, id, dir);
+    if (original->bytes) {
+        out->size = original->bytes->len;
+        out->pages = pages_for(out->size);
+    }
+    if (original->xattrs && xattr_list_put(rows, copy->batch, out, *original->xattrs, err) < 0)
+        return vv_error_code(err);
     rows_put_attr(rows, copy->batch, out);
     if (dir) {
         rows_put_name(rows, copy->batch, (struct fs_name){dir->id, name}, out);
@@ -97,10 +125,12 @@ int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *n
         rows_put_orphan(rows, copy->batch, id);
         copy->top = id;
     }
-    if ((out->xattr_list_bytes && copy_family(copy, original->id, id, FAMILY_XATTR, err) < 0) ||
+    const struct fs_ref from = {original->attr->id, original->as_of};
+    const bool copies_xattrs = out->xattr_list_bytes && !original->xattrs;
+    if ((copies_xattrs && copy_family(copy, from, id, FAMILY_XATTR, err) < 0) ||
         copy_content(copy, original, id, err) < 0)
         return vv_error_code(err);
-    return count_bytes(copy, BYTES_PER_INODE, err);
+    return count_bytes(copy, BYTES_PER_INODE + (original->xattrs ? original->xattrs->len : 0), err);
 }
 
 static int link_locked(struct fs *fs, const struct fs_attr *dir, const char *name,

@@ -1,6 +1,6 @@
-/* How a restore builds a file or tree out of sight: as a copy from the past, with fresh ids, to
- * which no path leads until it is whole. Its top is listed as an orphan, so the next fs_open
- * deletes what a crash leaves. */
+/* How a restore or an undo builds a file or tree out of sight: as a copy from the past, with fresh
+ * ids, to which no path leads until it is whole. Its top is listed as an orphan, so the next
+ * fs_open deletes what a crash leaves. */
 #pragma once
 
 #include "fs/core/fs.h"
@@ -20,6 +20,18 @@ struct staged_copy {
  * which is an earlier copy whose counts this updates; or `dir` is NULL for the top. */
 int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *name,
                     const struct fs_attr *original, struct fs_attr *out, vv_error *err);
+
+struct staged_original {
+    const struct fs_attr *attr;
+    int64_t as_of;          /* In place of the copy's. */
+    const vv_slice *bytes;  /* Unless NULL, the regular file's content is this instead. */
+    const vv_slice *xattrs; /* Likewise, as in xattr_list.h. */
+};
+
+/* The same for the outcome of a merge, which may never have existed. */
+int staged_copy_add_edited(struct staged_copy *copy, struct fs_attr *dir, const char *name,
+                           const struct staged_original *original, struct fs_attr *out,
+                           vv_error *err);
 
 /* Gives an existing file, staged or not, a name in `dir`. Returns 1, or 0 if the file has gone. */
 int staged_copy_link(struct staged_copy *copy, struct fs_attr *dir, const char *name, uint64_t id,

@@ -4,7 +4,9 @@
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/inode.h"
+#include "fs/core/names.h"
 #include "fs/core/orphans.h"
+#include "fs/core/xattr_list.h"
 
 void undo_ops_begin(struct fs *fs) {
     pthread_mutex_lock(&fs->undo_mu);
@@ -97,58 +99,51 @@ int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expect
     return rc;
 }
 
-static int copy_xattrs(struct change *c, uint64_t id, struct fs_ref source) {
-    const struct rows *const rows = &c->fs->rows;
-    struct rows_key key;
-    const vv_slice row = rows_id_key(&key, id);
-    varve_delete_family(c->batch, rows->table, row, FAMILY_XATTR);
-    struct varve_scan *scan = NULL;
-    struct varve_cell cell;
-    vv_error err;
-    int rc = rows_scan_family(rows, source, FAMILY_XATTR, &scan, &err);
-    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, &err)) > 0) {
-        cell.column.row = row;
-        varve_put(c->batch, rows->table, &cell.column, VARVE_AUTO_VERSION, cell.value);
-    }
-    varve_scan_close(scan);
-    return rc < 0 ? fs_fault(c->fs, source, &err) : 0;
+int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id,
+                  bool touches) {
+    const int rc = names_rename(fs, &(struct renaming){from, to, FS_RENAME_NOREPLACE, id, touches});
+    /* Another program has taken the name, or has moved its directory into the one to be moved. */
+    return rc == -EEXIST || rc == -EINVAL ? -ECANCELED : rc;
 }
 
-static int set_attributes_locked(struct fs *fs, struct inode *inode, const struct fs_attr *wanted,
-                                 int64_t as_of, bool with_times) {
-    if (fs_holds_history(&inode->attr) != fs_holds_history(wanted)) return -ESTALE;
+static int replace_xattrs(struct change *c, struct fs_attr *attr, vv_slice xattrs) {
+    const struct rows *const rows = &c->fs->rows;
+    const bool held_history = fs_holds_history(attr);
+    struct rows_key key;
+    if (attr->xattr_list_bytes)
+        varve_delete_family(c->batch, rows->table, rows_id_key(&key, attr->id), FAMILY_XATTR);
+    vv_error err;
+    if (xattr_list_put(rows, c->batch, attr, xattrs, &err) < 0)
+        return fs_fault(c->fs, fs_live(attr->id), &err);
+    return fs_holds_history(attr) == held_history ? 0 : -ESTALE;
+}
+
+static int set_attributes_locked(struct fs *fs, struct inode *inode,
+                                 const struct undo_attributes *wanted, bool with_times) {
     struct change c;
     int rc = change_begin(fs, &c);
     if (rc < 0) return rc;
     struct fs_attr *const attr = change_edit(&c, inode);
-    if (attr->xattr_list_bytes || wanted->xattr_list_bytes)
-        rc = copy_xattrs(&c, inode->id, (struct fs_ref){wanted->id, as_of});
-    if (rc < 0) {
-        change_abandon(&c);
-        return rc;
-    }
     attr->mode = (attr->mode & S_IFMT) | (wanted->mode & ALLPERMS);
     attr->uid = wanted->uid;
     attr->gid = wanted->gid;
-    attr->xattr_list_bytes = wanted->xattr_list_bytes;
-    attr->known_xattrs = wanted->known_xattrs;
     if (with_times) {
         attr->atime = wanted->atime;
         attr->mtime = wanted->mtime;
     }
-    return change_commit(&c);
+    rc = replace_xattrs(&c, attr, wanted->xattrs);
+    if (rc == 0) return change_commit(&c);
+    change_abandon(&c);
+    return rc;
 }
 
 int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expected,
-                            struct fs_ref source, bool with_times) {
-    struct fs_attr wanted;
+                            const struct undo_attributes *wanted, bool with_times) {
     struct inode *inode;
-    int rc = inode_get_attr(fs, source, &wanted);
-    if (rc >= 0) rc = inode_lock(fs, expected->attr.id, &inode);
+    int rc = inode_lock(fs, expected->attr.id, &inode);
     if (rc < 0) return rc;
-    rc = is_as_expected(inode, expected)
-             ? set_attributes_locked(fs, inode, &wanted, source.as_of, with_times)
-             : -ECANCELED;
+    rc = is_as_expected(inode, expected) ? set_attributes_locked(fs, inode, wanted, with_times)
+                                         : -ECANCELED;
     inode_unlock(fs, inode);
     return rc;
 }

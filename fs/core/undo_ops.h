@@ -1,10 +1,10 @@
-/* The changes that restore and purge make, and no system call does. Those without a vv_error fail
- * as in fs.h. */
+/* The changes that restore, undo and purge make, and no system call does. Those without a vv_error
+ * fail as in fs.h. */
 #pragma once
 
 #include "fs/core/directory.h"
 
-/* These two take and release the lock that lets one restore or purge run at a time. The rest of
+/* These two take and release the lock that lets one of them run at a time. The rest of
  * this file, and staged_copy.h, may be used only between them. */
 void undo_ops_begin(struct fs *fs);
 void undo_ops_end(struct fs *fs);
@@ -21,7 +21,7 @@ enum undo_source {
     UNDO_SOURCE_LINK,   /* A file gets one more. */
 };
 
-/* What a change expects to find. The three functions below check and change under one lock. They
+/* What a change expects to find. The functions below check and change under one lock. They
  * fail with -ECANCELED if they find anything else, and with -ETXTBSY rather than take a name from a
  * file that is open for writing. */
 struct undo_expectation {
@@ -36,7 +36,22 @@ int undo_ops_install(struct fs *fs, struct fs_name name, const struct undo_expec
 
 int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expectation *expected);
 
-/* Gives an inode the mode, owner and xattrs of one of the past, which the caller pins. -ESTALE if
- * only one of them has turned history off. */
+/* Renames the inode `id`, whatever its attributes are by now, to a name that must be free. */
+int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id, bool touches);
+
+struct undo_attributes {
+    uint32_t mode;
+    uint32_t uid;
+    uint32_t gid;
+    vv_slice xattrs; /* As in xattr_list.h. */
+    struct timespec atime;
+    struct timespec mtime;
+};
+
+static inline struct undo_attributes undo_attributes_of(const struct fs_attr *a, vv_slice xattrs) {
+    return (struct undo_attributes){a->mode, a->uid, a->gid, xattrs, a->atime, a->mtime};
+}
+
+/* -ESTALE if that would turn history on or off. */
 int undo_ops_set_attributes(struct fs *fs, const struct undo_expectation *expected,
-                            struct fs_ref source, bool with_times);
+                            const struct undo_attributes *wanted, bool with_times);

@@ -94,7 +94,7 @@ int delegation_lookup(struct delegation *h, pid_t thread, struct fs_name name,
     if (!step) return 0;
     int rc = 0;
     if (is_staged_at(h, step, name))
-        rc = fs_getattr(h->fs, fs_live(step->source.id), out) < 0 ? -ECANCELED : 1;
+        rc = fs_getattr(h->fs, fs_live(step->source), out) < 0 ? -ECANCELED : 1;
     pthread_mutex_unlock(&h->mu);
     return rc;
 }
@@ -102,7 +102,9 @@ int delegation_lookup(struct delegation *h, pid_t thread, struct fs_name name,
 int delegation_rename(struct delegation *h, pid_t thread, struct fs_name from, struct fs_name to) {
     struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
-    return take_and_unlock(h, step, is_staged_at(h, step, from) && same_name(to, step_name(step)));
+    const bool is_source = step->kind == STEP_MOVE ? same_name(from, step_old_name(step))
+                                                   : is_staged_at(h, step, from);
+    return take_and_unlock(h, step, is_source && same_name(to, step_name(step)));
 }
 
 int delegation_remove(struct delegation *h, pid_t thread, struct fs_name name) {
@@ -120,7 +122,8 @@ int delegation_setattr(struct delegation *h, pid_t thread, uint64_t id) {
 bool delegation_is_changing(struct delegation *h, pid_t thread, uint64_t dir) {
     const struct step *const step = lock_next_step(h, thread);
     if (!step) return false;
-    const bool is_changing = step->kind != STEP_ATTRIBUTES && step->dir == dir;
+    const bool is_changing =
+        step->kind != STEP_ATTRIBUTES && (step->dir == dir || step->old_dir == dir);
     pthread_mutex_unlock(&h->mu);
     return is_changing;
 }

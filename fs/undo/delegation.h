@@ -5,6 +5,7 @@
  * whole, or sets owner, mode and xattrs at once. So for each step the command makes the call that
  * raises the right event, and the daemon answers that request by taking the step:
  * - STEP_INSTALL and STEP_LINK: rename, from the staging name in the same directory
+ * - STEP_MOVE: rename
  * - STEP_REMOVE: unlink or rmdir
  * - STEP_ATTRIBUTES: utimensat
  *

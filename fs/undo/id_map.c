@@ -18,6 +18,10 @@ uint64_t id_map_get(const struct id_map *map, uint64_t key) {
     return map->capacity ? slot_of(map, key)->value : 0;
 }
 
+uint64_t id_map_hash(uint64_t id, vv_slice bytes) {
+    return XXH3_64bits_withSeed(bytes.ptr, bytes.len, id) | 1;
+}
+
 static int grow(struct id_map *map, vv_error *err) {
     struct id_map larger = {.capacity = map->capacity ? 2 * map->capacity : FIRST_CAPACITY,
                             .len = map->len};

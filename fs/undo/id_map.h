@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/slice.h"
 
 struct id_map {
     struct id_pair {
@@ -16,6 +17,17 @@ struct id_map {
 uint64_t id_map_get(const struct id_map *map, uint64_t key); /* 0 if it is not there. */
 int id_map_set(struct id_map *map, uint64_t key, uint64_t value, vv_error *err);
 void id_map_free(struct id_map *map);
+
+static inline void *id_map_get_pointer(const struct id_map *map, uint64_t key) {
+    return (void *)(uintptr_t)id_map_get(map, key); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline int id_map_set_pointer(struct id_map *map, uint64_t key, void *value, vv_error *err) {
+    return id_map_set(map, key, (uintptr_t)value, err);
+}
+
+/* A key that stands for an id and some bytes. */
+uint64_t id_map_hash(uint64_t id, vv_slice bytes);
 
 /* Gives the pair after `at`, the first after NULL, and NULL after the last. Meanwhile values may be
  * changed, but no key added. */

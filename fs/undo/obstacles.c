@@ -44,21 +44,28 @@ static int compare_paths(const void *path, const void *item) {
     return strcmp(path, *(const char *const *)item);
 }
 
+static const char *path_in_the_way(const struct step *step) {
+    return step->kind == STEP_MOVE ? step->old_path : step->path;
+}
+
 static int add(struct obstacles *o, enum obstacle_kind kind, const struct step *step,
                vv_error *err) {
     if (++o->counts[kind] > OBSTACLES_MAX_NAMED) return 0;
-    const struct obstacle found = {kind, step->expected.attr.id, strdup(step->path)};
+    const struct obstacle found = {kind, step->expected.attr.id, strdup(path_in_the_way(step))};
     if (found.path && VEC_PUSH(&o->named, found)) return 0;
     free(found.path);
     return vv_fail_memory(err);
 }
 
 int obstacles_check(struct obstacles *o, const struct step *step, vv_error *err) {
-    if (!step_unlinks(step)) return 0;
-    if (o->mount_point_count > 0 && bsearch(step->path, o->mount_points, o->mount_point_count,
-                                            sizeof *o->mount_points, compare_paths))
+    if (!step_unlinks(step) && step->kind != STEP_MOVE) return 0;
+    if (o->mount_point_count > 0 &&
+        bsearch(path_in_the_way(step), o->mount_points, o->mount_point_count,
+                sizeof *o->mount_points, compare_paths))
         return add(o, OBSTACLE_MOUNT_POINT, step, err);
-    return fs_has_writers(o->fs, step->expected.attr.id) ? add(o, OBSTACLE_WRITER, step, err) : 0;
+    return step_unlinks(step) && fs_has_writers(o->fs, step->expected.attr.id)
+               ? add(o, OBSTACLE_WRITER, step, err)
+               : 0;
 }
 
 bool obstacles_await_closing(const struct obstacles *o) {
@@ -68,6 +75,17 @@ bool obstacles_await_closing(const struct obstacles *o) {
             if (++polls > CLOSING_POLLS) return false;
     }
     return true;
+}
+
+int obstacles_refuse(const struct obstacles *o, bool is_forced, vv_error *err) {
+    if (o->counts[OBSTACLE_MOUNT_POINT] > 0)
+        return vv_fail(err, -EBUSY,
+                       "it would remove a mount point, so nothing has changed; unmount or exclude "
+                       "that");
+    if (o->counts[OBSTACLE_WRITER] == 0 || is_forced) return 0;
+    return vv_fail(err, -ETXTBSY,
+                   "it would replace or remove what is open for writing, so nothing has changed; "
+                   "stop the programs, or add --force");
 }
 
 void obstacles_clear(struct obstacles *o) {

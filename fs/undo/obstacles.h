@@ -13,7 +13,9 @@ enum obstacle_kind {
 };
 
 enum {
-    OBSTACLES_MAX_NAMED = 1000 /* Of each kind. */
+    OBSTACLES_MAX_NAMED = 1000, /* Of each kind. */
+    OBSTACLES_MAX_ATTEMPTS =
+        3, /* At finding a moment in which no file in the way is open for writing. */
 };
 
 struct obstacle {
@@ -42,5 +44,8 @@ int obstacles_check(struct obstacles *o, const struct step *step, vv_error *err)
 /* Waits a moment for the writers to close their files, and returns whether they did. The kernel
  * reports a close only after the program has gone on, and a save takes a moment too. */
 bool obstacles_await_closing(const struct obstacles *o);
+
+/* Fails with -EBUSY for a mount point, and unless forced with -ETXTBSY for a writer. */
+int obstacles_refuse(const struct obstacles *o, bool is_forced, vv_error *err);
 
 void obstacles_clear(struct obstacles *o); /* Frees what has been found. */

@@ -18,11 +18,17 @@ struct plan {
     bool has_snapshot;
     bool has_changed;
 
-    struct arena paths;
-    size_t next; /* The steps before it have been concluded. */
+    struct arena bytes; /* The paths and xattrs of the steps. */
+    size_t next;        /* The steps before it have been concluded. */
     size_t count;
     struct step steps[MAX_STEPS];
 };
+
+struct plan_snapshot_name plan_snapshot_name(struct varve *db) {
+    struct plan_snapshot_name name = {SNAPSHOTS_UNDO_PREFIX};
+    time_format(varve_now(db), name.text + strlen(SNAPSHOTS_UNDO_PREFIX));
+    return name;
+}
 
 int plan_open(const struct plan_options *options, struct plan **out, vv_error *err) {
     struct plan *const p = calloc(1, sizeof *p);
@@ -33,7 +39,7 @@ int plan_open(const struct plan_options *options, struct plan **out, vv_error *e
 }
 
 static void discard(const struct plan *p, const struct step *step) {
-    if (step->kind == STEP_INSTALL) staged_copy_delete(p->options.fs, step->source.id);
+    if (step->kind == STEP_INSTALL) staged_copy_delete(p->options.fs, step->source);
 }
 
 /* This comes before the first step. Otherwise a short retention policy, or a crash, could lose the
@@ -57,13 +63,18 @@ static void notify(const struct plan *p, const struct step *step, bool is_known_
     } else if (!is_known_to_kernel) {
         undo_notify(listener, UNDO_NAME_CHANGED, step->dir, step_name(step).name);
         undo_notify(listener, UNDO_INODE_CHANGED, step->dir, NULL);
+        if (step->kind == STEP_MOVE) {
+            undo_notify(listener, UNDO_NAME_CHANGED, step->old_dir, step_old_name(step).name);
+            undo_notify(listener, UNDO_INODE_CHANGED, step->old_dir, NULL);
+        }
         if (old_id) {
             undo_notify(listener, UNDO_INODE_CHANGED, old_id, NULL);
             /* The kernel sends no FORGET for an inode that it has never looked up. */
             fs_forget(p->options.fs, old_id);
         }
     }
-    if (step->kind == STEP_LINK) undo_notify(listener, UNDO_INODE_CHANGED, step->source.id, NULL);
+    if (step->kind == STEP_LINK || step->kind == STEP_MOVE)
+        undo_notify(listener, UNDO_INODE_CHANGED, step->source, NULL);
 }
 
 static int conclude(struct plan *p, const struct step *step, bool is_known_to_kernel,
@@ -104,8 +115,25 @@ int plan_flush(struct plan *p, vv_error *err) {
     while (p->next < p->count)
         if (take_some(p, err) < 0) return vv_error_code(err);
     p->next = p->count = 0;
-    arena_free(&p->paths);
+    arena_free(&p->bytes);
     return 0;
+}
+
+/* Returns NULL if there is no memory. */
+static const void *keep(struct plan *p, const void *bytes, size_t len) {
+    void *const copy = arena_alloc(&p->bytes, len);
+    return copy ? memcpy(copy, bytes, len) : NULL;
+}
+
+/* Makes the step independent of its planner's buffers. Returns false if there is no memory. */
+static bool keep_bytes_of(struct plan *p, struct step *step) {
+    vv_slice *const xattrs = &step->attributes.xattrs;
+    step->path = keep(p, step->path, strlen(step->path) + 1);
+    if (step->kind == STEP_MOVE)
+        step->old_path = keep(p, step->old_path, strlen(step->old_path) + 1);
+    if (xattrs->len > 0) xattrs->ptr = keep(p, xattrs->ptr, xattrs->len);
+    return step->path && (step->kind != STEP_MOVE || step->old_path) &&
+           (xattrs->len == 0 || xattrs->ptr);
 }
 
 int plan_add(struct plan *p, const struct step *step, vv_error *err) {
@@ -114,15 +142,13 @@ int plan_add(struct plan *p, const struct step *step, vv_error *err) {
                    ? vv_error_code(err)
                    : p->options.conclude(p->options.context, step, err);
     }
-    const size_t size = strlen(step->path) + 1;
-    char *const path = arena_alloc(&p->paths, size);
-    if (!path) {
+    p->steps[p->count] = *step;
+    if (!keep_bytes_of(p, &p->steps[p->count])) {
         discard(p, step);
         return vv_fail_memory(err);
     }
-    p->steps[p->count] = *step;
-    p->steps[p->count++].path = memcpy(path, step->path, size);
-    return p->count == MAX_STEPS || p->paths.used_bytes >= MAX_PATH_BYTES ? plan_flush(p, err) : 0;
+    return ++p->count == MAX_STEPS || p->bytes.used_bytes >= MAX_PATH_BYTES ? plan_flush(p, err)
+                                                                            : 0;
 }
 
 void plan_close(struct plan *p) {
@@ -131,6 +157,6 @@ void plan_close(struct plan *p) {
     vv_error ignored; /* It expires anyway. */
     if (p->has_snapshot && !p->has_changed)
         (void)varve_snapshot_delete(fs_rows(p->options.fs)->db, p->options.undo_name, &ignored);
-    arena_free(&p->paths);
+    arena_free(&p->bytes);
     free(p);
 }

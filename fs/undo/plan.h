@@ -6,6 +6,8 @@
 #include "fs/undo/notice.h"
 #include "fs/undo/obstacles.h"
 #include "fs/undo/step.h"
+#include "fs/views/time_text.h"
+#include "table/snapshots.h"
 
 /* Has steps taken through the mount, where the kernel tells watchers of them. */
 struct plan_delegate {
@@ -32,6 +34,13 @@ struct plan_options {
     int (*conclude)(void *context, const struct step *step, vv_error *err);
     void *context;
 };
+
+/* A new name for such a snapshot. Retention deletes those after a day. */
+struct plan_snapshot_name {
+    char text[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE];
+};
+
+struct plan_snapshot_name plan_snapshot_name(struct varve *db);
 
 struct plan;
 

@@ -4,13 +4,9 @@
 
 #include <stdio.h>
 
-#include "fs/core/chunks.h"
 #include "fs/history/compare.h"
 #include "fs/undo/restore_tree.h"
-
-enum {
-    MAX_ATTEMPTS = 3 /* At finding a moment in which no file in the way is open for writing. */
-};
+#include "fs/undo/units.h"
 
 /* What the path was, and what the destination is. An id is 0 where there is nothing. */
 struct ends {
@@ -56,24 +52,9 @@ static int reach(struct restore *r, const char *path, bool has_original, uint64_
 }
 
 /* An SQLite database keeps part of its content in files beside it. Restored alone, it would lack
- * what its journal held then, and have today's journal replayed onto it. */
-
-/* Returns the suffixes that make its journals' names from the file's, up to a NULL. There are none
- * unless it can be read, and is a database. The caller pins its time. */
-static const char *const *journals_of(const struct rows *rows, const struct inode_version *file) {
-    static const char magic[] = "SQLite format 3";
-    static const char *const suffixes[] = {"-journal", "-wal", "-shm", NULL};
-    static const char *const none[] = {NULL};
-    uint8_t head[sizeof magic];
-    vv_error ignored; /* A damaged file is the very one that needs restoring. */
-    const bool is_database = S_ISREG(file->attr.mode) && file->attr.size >= sizeof head &&
-                             chunks_read(rows, (struct fs_ref){file->attr.id, file->as_of},
-                                         (struct span){0, sizeof head}, head, &ignored) == 0 &&
-                             memcmp(head, magic, sizeof magic) == 0;
-    return is_database ? suffixes : none;
-}
-
-/* The walk is at the database, whose name is `at`; and afterwards at its journal. */
+ * what its journal held then, and have today's journal replayed onto it.
+ *
+ * The walk is at the database, whose name is `at`; and afterwards at its journal. */
 static int plan_journal(struct restore *r, struct fs_name at, const char *suffix, vv_error *err) {
     char name[FS_MAX_NAME + 1];
     if (snprintf(name, sizeof name, "%s%s", at.name, suffix) > FS_MAX_NAME) return 0;
@@ -90,11 +71,13 @@ static int plan_journal(struct restore *r, struct fs_name at, const char *suffix
 
 static int plan_with_journals(struct restore *r, struct fs_name at, const struct ends *ends,
                               vv_error *err) {
-    const char *const *suffixes = journals_of(r->rows, &ends->original);
-    if (!*suffixes)
-        suffixes = journals_of(r->rows, &(struct inode_version){ends->there, r->start.time});
+    const bool is_database =
+        units_is_database(r->rows, &ends->original) ||
+        units_is_database(r->rows, &(struct inode_version){ends->there, r->start.time});
     int rc = restore_name(r, at, ends->original.attr.id, err);
-    for (; rc >= 0 && *suffixes; suffixes++) rc = plan_journal(r, at, *suffixes, err);
+    for (const char *const *suffix = units_journal_suffixes; rc >= 0 && is_database && *suffix;
+         suffix++)
+        rc = plan_journal(r, at, *suffix, err);
     return rc;
 }
 
@@ -256,7 +239,7 @@ static int prepare(struct restore *r, struct ends *ends, struct obstacles *obsta
             check_excludes(r, ends, err) < 0 ||
             (!r->request->is_dry_run && find_obstacles(*r, ends, obstacles, err) < 0))
             return vv_error_code(err);
-        if (obstacles->counts[OBSTACLE_WRITER] == 0 || attempt == MAX_ATTEMPTS ||
+        if (obstacles->counts[OBSTACLE_WRITER] == 0 || attempt == OBSTACLES_MAX_ATTEMPTS ||
             r->request->is_forced || !obstacles_await_closing(obstacles))
             return 0;
         obstacles_clear(obstacles);
@@ -272,18 +255,6 @@ static int report_obstacles(const struct restore_request *request,
     return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }
 
-static int refuse_obstacles(const struct restore_request *request,
-                            const struct obstacles *obstacles, vv_error *err) {
-    if (obstacles->counts[OBSTACLE_MOUNT_POINT] > 0)
-        return vv_fail(err, -EBUSY,
-                       "it would remove a mount point, so nothing has changed; unmount or exclude "
-                       "that");
-    if (obstacles->counts[OBSTACLE_WRITER] == 0 || request->is_forced) return 0;
-    return vv_fail(err, -ETXTBSY,
-                   "it would replace or remove what is open for writing, so nothing has changed; "
-                   "stop the programs, or add --force");
-}
-
 /* ---- The whole ---- */
 
 static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles, vv_error *err) {
@@ -293,7 +264,7 @@ static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles
         report_obstacles(request, obstacles, err) < 0)
         return vv_error_code(err);
     if (request->is_dry_run) return 0;
-    if (refuse_obstacles(request, obstacles, err) < 0) return vv_error_code(err);
+    if (obstacles_refuse(obstacles, request->is_forced, err) < 0) return vv_error_code(err);
 
     /* Also after a failure, so that the counts hold through a power cut. */
     const int rc = run_pass(*r, ends, NULL, err);

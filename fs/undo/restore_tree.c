@@ -3,6 +3,7 @@
 #include "base/cancel.h"
 #include "fs/core/staged_copy.h"
 #include "fs/core/tree_walk.h"
+#include "fs/core/xattr_list.h"
 #include "fs/history/compare.h"
 #include "fs/history/links.h"
 
@@ -275,7 +276,7 @@ static int stage(struct restore *r, struct step *step, const struct fs_attr *ori
         copy_tree(&(struct copying){r, &staged, &step->names_below}, original, with_entries, err);
     if (rc == 0 && !r->is_preview) rc = staged_copy_commit(&staged, err);
     staged_copy_end(&staged, rc == 0);
-    step->source = fs_live(r->is_preview ? NO_COPY : staged.top);
+    step->source = r->is_preview ? NO_COPY : staged.top;
     step->type = original->mode & S_IFMT;
     step->path = walk_path(&r->walk); /* Going down may have moved it. */
     return rc;
@@ -307,7 +308,7 @@ static int make(struct restore *r, uint64_t dir, const struct fs_attr *now,
     if (links < 0) return links;
     struct step step = step_at(r, links ? STEP_LINK : STEP_INSTALL, dir, now);
     step.type = original->mode & S_IFMT;
-    step.source = fs_live(target);
+    step.source = target;
     step.goes_back_in_time = goes_back_in_time(r, now, original);
     if (!links && stage(r, &step, original, true, err) < 0) return vv_error_code(err);
     return plan_add(r->plan, &step, err);
@@ -318,11 +319,15 @@ static int make(struct restore *r, uint64_t dir, const struct fs_attr *now,
 static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr *now,
                           const struct inode_version *original, bool is_reported, vv_error *err) {
     struct step step = step_at(r, STEP_ATTRIBUTES, dir, now);
-    step.source = (struct fs_ref){original->attr.id, original->as_of};
     step.sets_times = !r->request->touches;
     step.is_incidental = !is_reported;
     if (is_reported && report(r, RESTORE_ATTRIBUTES, now->mode, err) < 0) return vv_error_code(err);
-    return plan_add(r->plan, &step, err);
+    struct buf xattrs = {0};
+    int rc = xattr_list_read(r->rows, &original->attr, original->as_of, &xattrs, err);
+    step.attributes = undo_attributes_of(&original->attr, buf_slice(&xattrs));
+    if (rc == 0) rc = plan_add(r->plan, &step, err);
+    buf_free(&xattrs);
+    return rc;
 }
 
 /* Returns whether the file can stay, with its attributes put right. */
@@ -478,6 +483,6 @@ int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, 
     if (history_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0 ||
         report(r, RESTORE_CREATED, out->mode, err) < 0 || stage(r, &step, out, false, err) < 0)
         return vv_error_code(err);
-    out->id = step.source.id;
+    out->id = step.source;
     return plan_add(r->plan, &step, err);
 }

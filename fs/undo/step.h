@@ -9,6 +9,7 @@ enum step_kind {
     STEP_LINK,       /* A file that has a name already takes this one too. */
     STEP_REMOVE,     /* A file or an empty directory. */
     STEP_ATTRIBUTES, /* Mode, owner, xattrs and perhaps times are set in place. */
+    STEP_MOVE,       /* A file or directory is renamed to the name, which is free. */
 };
 
 struct step {
@@ -18,27 +19,38 @@ struct step {
     uint64_t dir;     /* The directory that holds the name, or 0 if the path is the root's. */
     struct undo_expectation expected;
 
-    /* The staged copy, the file to link, or the inode of the past whose attributes are wanted. */
-    struct fs_ref source;
-    bool sets_times;
+    uint64_t source;      /* The staged copy, or the inode to link or move. */
+    const char *old_path; /* These two are where a move starts. */
+    uint64_t old_dir;
+    struct undo_attributes attributes;
+    bool sets_times; /* To those of the attributes; or, in a move, the mtime to the present. */
 
     /* For the planner's report. */
     uint64_t names_below; /* In a staged tree. */
+    void *subject;
     bool is_incidental;
     bool goes_back_in_time;
 
     int outcome; /* Once it has been tried: 0, or an errno as in undo_ops.h. */
 };
 
-/* Borrows from the path. */
+/* These three borrow from the path. */
+static inline const char *step_last_name(const char *path) {
+    const char *const slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 static inline struct fs_name step_name(const struct step *step) {
-    const char *const slash = strrchr(step->path, '/');
-    return (struct fs_name){step->dir, slash ? slash + 1 : step->path};
+    return (struct fs_name){step->dir, step_last_name(step->path)};
+}
+
+static inline struct fs_name step_old_name(const struct step *step) {
+    return (struct fs_name){step->old_dir, step_last_name(step->old_path)};
 }
 
 /* Whether it takes a name away from an inode. */
 static inline bool step_unlinks(const struct step *step) {
-    return step->kind != STEP_ATTRIBUTES && step->expected.attr.id != 0;
+    return step->kind != STEP_ATTRIBUTES && step->kind != STEP_MOVE && step->expected.attr.id != 0;
 }
 
 /* Makes the change, and sets the outcome. Tells the kernel nothing. */
@@ -47,9 +59,12 @@ static inline void step_take(struct fs *fs, struct step *step) {
         step->outcome = undo_ops_remove(fs, step_name(step), &step->expected);
     else if (step->kind == STEP_ATTRIBUTES)
         step->outcome =
-            undo_ops_set_attributes(fs, &step->expected, step->source, step->sets_times);
+            undo_ops_set_attributes(fs, &step->expected, &step->attributes, step->sets_times);
+    else if (step->kind == STEP_MOVE)
+        step->outcome =
+            undo_ops_move(fs, step_old_name(step), step_name(step), step->source, step->sets_times);
     else
         step->outcome =
-            undo_ops_install(fs, step_name(step), &step->expected, step->source.id,
+            undo_ops_install(fs, step_name(step), &step->expected, step->source,
                              step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_STAGED);
 }

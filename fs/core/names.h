@@ -1,0 +1,14 @@
+/* The part of names.c that undo_ops.c needs besides fs.h. */
+#pragma once
+
+#include "fs/core/fs.h"
+
+struct renaming {
+    struct fs_name from;
+    struct fs_name to;
+    enum fs_rename_mode mode;
+    uint64_t id;  /* Unless 0, it fails with -ECANCELED if `from` leads to another inode. */
+    bool touches; /* The inode gets the present as its mtime. */
+};
+
+int names_rename(struct fs *fs, const struct renaming *what);
