@@ -1,0 +1,225 @@
+/* Decides about each entry by itself. */
+#include "fs/undo/merge_state.h"
+
+#include "fs/undo/units.h"
+
+int merge_open(const struct merge_options *options, struct merge **out, vv_error *err) {
+    struct merge *const m = calloc(1, sizeof *m);
+    if (!m) return vv_fail_memory(err);
+    m->options = *options;
+    m->rows = m->tree.rows = fs_rows(options->fs);
+    m->tree.present = options->present;
+    if (sorter_open(m->rows, &m->items, err) < 0 || sorter_open(m->rows, &m->report, err) < 0) {
+        merge_close(m);
+        return vv_error_code(err);
+    }
+    *out = m;
+    return 0;
+}
+
+void merge_close(struct merge *merge) {
+    if (!merge) return;
+    tree_free(&merge->tree);
+    merged_file_free(&merge->merged);
+    buf_free(&merge->past_path);
+    sorter_close(merge->items);
+    sorter_close(merge->report);
+    id_map_free(&merge->left);
+    id_map_free(&merge->databases);
+    VEC_FREE(&merge->units);
+    free(merge);
+}
+
+/* ---- Records ---- */
+
+int merge_file_item(struct sorter *items, const struct merge_item *item, enum role role,
+                    vv_error *err) {
+    const struct fs_name place = role == ROLE_LEAVES ? item->from : item_place(item);
+    struct buf *const record = sorter_new_record(items);
+    buf_put_u64(record, place.dir);
+    sorter_put_string(record, place.name);
+    buf_put_u8(record, (uint8_t)role);
+    item_put(record, item);
+    return sorter_add(items, err);
+}
+
+enum role merge_take_item(vv_slice record, struct merge_item *out) {
+    struct cursor c = cursor_over(record);
+    (void)cursor_u64(&c);
+    (void)sorter_take_string(&c);
+    const enum role role = (enum role)cursor_u8(&c);
+    item_take(&c, out);
+    return role;
+}
+
+static int add_item(struct merge *m, struct merge_item *item, vv_error *err) {
+    item->serial = ++m->serials;
+    struct node *node;
+    if (item->directory && tree_add_item(&m->tree, item, &node, err) < 0) return vv_error_code(err);
+    if ((item->from.dir && !tree_get(&m->tree, item->from.dir)) ||
+        (item->to.dir && !tree_get(&m->tree, item->to.dir)))
+        return vv_fail_memory(err);
+    if (item->conflict || !item_changes_place(item))
+        return merge_file_item(m->items, item, ROLE_STAYS, err);
+    if (item->from.dir && merge_file_item(m->items, item, ROLE_LEAVES, err) < 0)
+        return vv_error_code(err);
+    return item->to.dir ? merge_file_item(m->items, item, ROLE_ARRIVES, err) : 0;
+}
+
+int merge_past_path(struct merge *m, const struct merge_item *item, const char **out,
+                    vv_error *err) {
+    const struct fs_ref file = item->our_side;
+    *out = NULL;
+    if (!file.id || !file.as_of) return 0;
+    struct link_name link;
+    const struct fs_name place = item_place(item);
+    uint64_t id = 0;
+    int rc = *place.name ? rows_get_entry(m->rows, (struct fs_ref){place.dir, file.as_of},
+                                          place.name, &id, err)
+                         : 0;
+    if (rc >= 0 && id != file.id) rc = rows_get_link(m->rows, file, &link.dir, link.name, err);
+    if (rc > 0)
+        rc = links_get_path(m->rows, &(struct subtree){{FS_ROOT_ID, file.as_of}, ""},
+                            id == file.id ? place : link_name_of(&link), &m->past_path, err);
+    if (rc > 0) *out = (const char *)m->past_path.ptr;
+    return rc == -EBADMSG || rc == -ERANGE ? 0 : VV_MIN(rc, 0);
+}
+
+/* ---- Deciding ---- */
+
+/* Returns whether there is no conflict. */
+static bool merge_place(const struct place_merge *merge, struct fs_name *out) {
+    *out = merge->ours;
+    for (size_t i = 0; i < merge->change_count; i++) {
+        const struct fs_name base = merge->changes[i].base;
+        const struct fs_name theirs = merge->changes[i].theirs;
+        if (same_name(theirs, base)) continue;
+        if (theirs.dir && !same_name(*out, base) && !same_name(*out, theirs)) return false;
+        *out = theirs;
+    }
+    return true;
+}
+
+/* A version that damage has taken must not replace one that can be read. */
+static int check_readable(const struct merge *m, vv_error *err) {
+    const struct inode_version *const file = &m->merged.version;
+    if (m->merged.has_text || !S_ISREG(file->attr.mode)) return 0;
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    uint8_t byte;
+    int rc = rows_scan_family(m->rows, (struct fs_ref){file->attr.id, file->as_of}, FAMILY_DATA,
+                              &scan, err);
+    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
+        if (cell.is_blob) rc = varve_blob_read(m->rows->db, &cell.blob, 0, 1, &byte, err);
+    varve_scan_close(scan);
+    return rc;
+}
+
+static int compare_with(const struct merge *m, const struct fs_attr *inode, bool is_git_index,
+                        vv_error *err) {
+    const struct merged_file there = {.version = {*inode, m->options.present}};
+    const int differs = merged_file_compare(m->rows, &m->merged, &there, is_git_index, err);
+    /* If it is the present that is damaged, check_readable lets it be replaced. */
+    return differs == -EBADMSG ? DIFFERS_IN_CONTENT : differs;
+}
+
+/* Chooses between keeping an inode and making a new one. */
+static int find_differences(const struct merge *m, struct merge_item *item, vv_error *err) {
+    struct fs_attr kept = item->present;
+    if (item->linked && item->linked != kept.id) {
+        const struct fs_ref linked = {item->linked, m->options.present};
+        const int found = rows_get_attr(m->rows, linked, &kept, err);
+        if (found < 0) return found;
+        if (!found || kept.nlink == 0) kept.id = 0;
+    }
+    const int differs = compare_with(m, &kept, item->is_git_index, err);
+    if (differs < 0) return differs;
+    item->differs = (unsigned)differs;
+    if (differs & DIFFERS_IN_CONTENT) return item->present.id ? check_readable(m, err) : 0;
+    item->is_relinked = kept.id != item->present.id;
+    return 0;
+}
+
+static enum conflict place_conflict(const struct merge_entry *entry) {
+    if (!entry->places.ours.dir) return CONFLICT_CHANGED;
+    return entry->places.changes[0].base.dir ? CONFLICT_MOVED : CONFLICT_NAME_TAKEN;
+}
+
+/* Returns a conflict, CONFLICT_NONE, or an error. */
+static int decide(struct merge *m, const struct merge_entry *entry, struct merge_item *item,
+                  vv_error *err) {
+    const bool is_placed = merge_place(&entry->places, &item->to);
+    const int rc = merge_file(m->rows, &entry->file, &m->merged, err);
+    item->last_agreed = m->merged.last_agreed;
+    if (rc != CONFLICT_NONE) return rc;
+
+    /* A directory that only they have, and have renamed or given attributes, is theirs to keep. */
+    const bool has_file = m->merged.version.attr.id != 0;
+    if (entry->directory && !entry->places.ours.dir &&
+        (!is_placed || (has_file && !item->to.dir))) {
+        item->to = item->from;
+        return CONFLICT_NONE;
+    }
+    if (!is_placed) return place_conflict(entry);
+    if (!has_file) item->to = (struct fs_name){0, ""};
+    if (!item->to.dir) return CONFLICT_NONE;
+
+    if (m->merged.has_xattrs) {
+        item->ours = entry->file.ours;
+        item->changes =
+            slice_of(entry->file.changes, entry->file.change_count * sizeof *entry->file.changes);
+    } else {
+        item->ours = m->merged.version;
+    }
+    if (item_moves(item)) item->last_agreed = VV_MIN(item->last_agreed, entry->file.ours.as_of);
+    return find_differences(m, item, err);
+}
+
+static bool is_journal(const struct merge *m, const struct merge_entry *entry,
+                       const struct merge_item *item) {
+    if (entry->directory || !units_database_name_len(item_place(item).name)) return false;
+    const struct inode_version present = {entry->present, m->options.present};
+    return units_may_be_journal(m->rows, entry->file.ours.attr.id ? &entry->file.ours : &present);
+}
+
+/* There is nothing to do about a file that neither side has any more. But the unit that it was in
+ * differed from their side while it existed, and they may have built on that. */
+static int note_passing(struct merge *m, const struct merge_entry *entry, vv_error *err) {
+    if (entry->file.ours.attr.id || units_is_incidental(entry->last_place.name)) return 0;
+    struct node *const dir = tree_get(&m->tree, entry->last_place.dir);
+    if (!dir) return vv_fail_memory(err);
+    dir->first_change = VV_MIN(dir->first_change, entry->file.ours.as_of);
+    return 0;
+}
+
+int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *err) {
+    struct merge_item item = {.directory = entry->directory,
+                              .from = entry->place,
+                              .present = entry->present,
+                              .linked = entry->linked,
+                              .is_git_index = entry->file.is_git_index,
+                              .our_side = entry->our_side,
+                              .last_agreed = entry->our_side.as_of};
+    const int rc = entry->conflict ? (int)entry->conflict : decide(merge, entry, &item, err);
+    if (rc < 0 && rc != -EBADMSG && rc != -ERANGE) return rc;
+    item.conflict = rc >= 0         ? (enum conflict)rc
+                    : rc == -ERANGE ? CONFLICT_THINNED
+                                    : CONFLICT_DAMAGED;
+    if (item.conflict) {
+        item.to = item.from.dir ? item.from : entry->last_place;
+    } else if (!item.from.dir && !item.to.dir) {
+        if (!entry->directory || !entry->last.attr.id) return note_passing(merge, entry, err);
+        item.to = entry->last_place;
+        item.ours = entry->last;
+        item.is_spare = true;
+    } else if (!item_changes_place(&item) && !item.differs && !item.is_relinked) {
+        return 0;
+    }
+    item.is_journal = is_journal(merge, entry, &item);
+    return add_item(merge, &item, err);
+}
+
+int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv_error *err) {
+    struct merge_item item = {.from = {0, ""}, .to = {dir, ""}, .conflict = kind};
+    return add_item(merge, &item, err);
+}

@@ -1,0 +1,127 @@
+/* The three-way engine. Its caller says, for each name that may have to change, what we have and
+ * what they changed. The engine decides whether to keep the present, take a version, merge text or
+ * report a conflict; checks that the outcome is a tree; and applies it as a plan. It does not know
+ * how the two sides were chosen.
+ *
+ * Its memory grows with the directories concerned, the conflicts, the files that have several names
+ * and the renames that wait for each other. All else goes through a sorter. One thread makes every
+ * call, between undo_ops_begin and undo_ops_end.
+ *
+ * A directory is known by a key: the id that it has now or, if it has gone, had last. In a place,
+ * `dir` is such a key, or 0 for nowhere. */
+#pragma once
+
+#include "fs/history/diff.h"
+#include "fs/undo/merge_file.h"
+#include "fs/undo/plan.h"
+
+/* A rename that must make way for another, as in a swap, passes through a name that starts so. */
+#define MERGE_PARKING_PREFIX ".varve-moving-"
+
+struct place_change {
+    struct fs_name base;
+    struct fs_name theirs;
+};
+
+struct place_merge {
+    struct fs_name ours;
+    const struct place_change *changes;
+    size_t change_count;
+};
+
+/* One name of a file, or one directory. */
+struct merge_entry {
+    uint64_t directory; /* Its key, or 0 if it is a file. */
+    struct fs_name place;
+    struct fs_attr present; /* What is at that place now. Its id is 0 if the place is nowhere. */
+
+    struct place_merge places;
+    struct file_merge file;
+    /* Unless 0, the inode that it stands for. Entries that agree in this become hard links. */
+    uint64_t linked;
+
+    /* Where it was last. A directory that has gone comes back there, as this version, if something
+     * belongs in it; unless the version's id is 0. */
+    struct fs_name last_place;
+    struct inode_version last;
+
+    enum conflict conflict; /* One that the caller has found. */
+    struct fs_ref our_side; /* What a user who prefers our side of a conflict should get. */
+};
+
+struct merge_conflict {
+    enum conflict kind;
+    const char *path;
+    bool is_directory;
+    /* Restoring this path to this time gives our side, unless the time is 0. */
+    const char *our_path;
+    int64_t our_time;
+};
+
+struct merge_options {
+    struct fs *fs;
+    int64_t present;          /* Pinned. Whatever changes later is left alone. */
+    const char *const *paths; /* If there are any, only what is or belongs below them changes. */
+    size_t path_count;
+
+    /* Returns whether the directory holds that name, or did before it went. */
+    int (*has_held)(void *context, struct fs_name name, vv_error *err);
+    /* Returns whether they have, after that time, changed what is at a name or, if that is NULL,
+     * anything below its directory. */
+    int (*have_changed)(void *context, struct fs_name name, int64_t since, vv_error *err);
+    void *context;
+};
+
+enum merge_action {
+    MERGE_CREATED,
+    MERGE_REMOVED,
+    MERGE_MOVED,
+    MERGE_REPLACED,
+    MERGE_ATTRIBUTES,
+    MERGE_SKIPPED, /* Another program got there first. */
+    MERGE_ACTIONS,
+};
+
+/* A negative result from any of these ends the call that made it. */
+struct merge_listener {
+    int (*conflict)(void *context, const struct merge_conflict *conflict);
+    diff_visitor *planned;
+    int (*notice)(void *context, const char *path, const char *text);
+    void (*progress)(void *context, uint64_t names);
+    void *context;
+};
+
+struct merge_summary {
+    uint64_t conflicts;
+    uint64_t changes; /* Names that the plan changes, given that it leaves out the conflicts. */
+};
+
+struct merge;
+
+int merge_open(const struct merge_options *options, struct merge **out, vv_error *err);
+void merge_close(struct merge *merge); /* Accepts NULL. */
+
+/* Copies the entry. */
+int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *err);
+
+/* Adds a conflict about something in a directory that cannot be named. */
+int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv_error *err);
+
+/* After the last entry. Changes nothing, and adds to `obstacles`. */
+int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_summary *out,
+               vv_error *err);
+
+/* Then at most once each. The report has the plan if asked to, and then the conflicts, in order of
+ * path. */
+int merge_report(struct merge *merge, bool with_plan, const struct merge_listener *listener,
+                 vv_error *err);
+
+struct merge_applying {
+    struct plan_options plan; /* Without `conclude`. */
+    bool is_forced;
+    const struct merge_listener *listener;
+};
+
+/* Adds to `counts`, also when it fails part way. */
+int merge_apply(struct merge *merge, const struct merge_applying *how,
+                uint64_t counts[static MERGE_ACTIONS], vv_error *err);

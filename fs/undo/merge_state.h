@@ -1,0 +1,91 @@
+/* What the merge*.c files share. merge.c turns entries into items, merge_check.c finds out which of
+ * those can be taken, merge_schedule.c puts them in order, and merge_apply.c makes the steps. */
+#pragma once
+
+#include "fs/history/sorter.h"
+#include "fs/undo/merge.h"
+#include "fs/undo/merge_tree.h"
+
+/* Why an item is not taken: one of these, or a conflict. */
+enum {
+    LEFT_SILENTLY = CONFLICT_KINDS, /* Its directory or unit has the conflict. */
+    LEFT_AS_DONE,                   /* They have made the same change. */
+};
+
+/* An item that changes place is filed under both names, so that all that concerns one name comes
+ * together, in this order. */
+enum role {
+    ROLE_LEAVES,
+    ROLE_STAYS,
+    ROLE_ARRIVES,
+};
+
+/* Names are freed before they are needed, and directories are in place before their files come. */
+enum phase {
+    PHASE_REMOVE_FILES,
+    PHASE_PLACE_DIRECTORIES, /* From the top down, with the files of those that come back. */
+    PHASE_MOVE_FILES,
+    PHASE_INSTALL_FILES,
+    PHASE_ATTRIBUTES,
+    PHASE_END,
+};
+
+struct merge {
+    struct merge_options options;
+    const struct rows *rows;
+    struct merge_tree tree;
+    uint64_t serials;
+    struct merged_file merged; /* Of the item at hand. */
+    struct buf past_path;
+
+    struct sorter *items;  /* By name, and after the schedule by phase. */
+    struct sorter *report; /* Of conflicts. */
+    struct id_map left;    /* From serials to reasons. */
+    VEC(struct unit *) units;
+    struct id_map databases; /* From hashes of their names to units. */
+};
+
+/* ---- merge.c ---- */
+
+int merge_file_item(struct sorter *items, const struct merge_item *item, enum role role,
+                    vv_error *err);
+enum role merge_take_item(vv_slice record, struct merge_item *out);
+
+/* Whether it is the last of the item's records, or the only one. */
+static inline bool is_main_role(const struct merge_item *item, enum role role) {
+    return role != ROLE_LEAVES || !item->to.dir;
+}
+
+/* As tree_path, but for the path that the item's `our_side` had. */
+int merge_past_path(struct merge *m, const struct merge_item *item, const char **out,
+                    vv_error *err);
+
+/* ---- merge_check.c ---- */
+
+int merge_check(struct merge *m, vv_error *err);
+
+/* Returns whether the user's paths take the item in. */
+int merge_is_in_scope(struct merge *m, const struct merge_item *item, vv_error *err);
+
+/* ---- merge_units.c ---- */
+
+int merge_find_directory_units(struct merge *m, vv_error *err);
+
+/* Makes a unit if the item is a journal, or has one. Returns whether that is new. */
+int merge_find_database(struct merge *m, const struct merge_item *item, vv_error *err);
+
+/* The units of its two places. Either may be NULL. */
+void merge_units_of(const struct merge *m, const struct merge_item *item, struct unit *out[2]);
+
+/* Blocks the units that they have changed too. Returns whether there were new ones. */
+int merge_check_units(struct merge *m, vv_error *err);
+
+static inline struct position unit_position(const struct unit *unit) {
+    return (struct position){unit->dir, unit->database ? unit->database : ""};
+}
+
+/* ---- merge_schedule.c ---- */
+
+/* A record of the schedule is about the item's file or directory; for a directory that comes back
+ * inside another, only once that is being filled. */
+enum phase merge_take_scheduled(vv_slice record, struct merge_item *out);
