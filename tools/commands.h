@@ -17,6 +17,7 @@
     X(runs_command)                                                                                \
     X(log_command)                                                                                 \
     X(diff_command)                                                                                \
+    X(undo_command)                                                                                \
     X(restore_command)                                                                             \
     X(retain_command)                                                                              \
     X(gc_command)                                                                                  \

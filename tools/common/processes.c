@@ -43,6 +43,13 @@ struct process_name process_name(pid_t pid) {
 
 /* ---- Mount points ---- */
 
+int path_list_add(path_list *paths, const char *path, vv_error *err) {
+    char *const copy = strdup(path);
+    if (copy && VEC_PUSH(paths, copy)) return 0;
+    free(copy);
+    return vv_fail_memory(err);
+}
+
 void path_list_free(path_list *paths) {
     for (size_t i = 0; i < paths->len; i++) free(paths->at[i]);
     VEC_FREE(paths);

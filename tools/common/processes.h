@@ -9,6 +9,7 @@
 
 typedef VEC(char *) path_list;
 
+int path_list_add(path_list *paths, const char *path, vv_error *err); /* Copies it. */
 void path_list_free(path_list *paths);
 
 /* Lists where something is mounted on the filesystem of that device, in any mount namespace, as

@@ -15,12 +15,17 @@ int step_runner_find_mount(const struct target *target, struct mount_entry *out,
     return mount_table_find(target->path, out, err);
 }
 
+struct held_inode {
+    int fd; /* Or -1. */
+    uint64_t inode;
+};
+
 struct step_runner {
     const struct mount_entry *mount;
     const char *staging_name;
     int top_fd;
-    int fd; /* Of `inode`, or -1. Most steps are in the same directory as the one before. */
-    uint64_t inode;
+    struct held_inode held;     /* Most steps are in the same directory as the one before. */
+    struct held_inode held_old; /* Where a move starts. */
 };
 
 /* Returns 0 if the mount's daemon is the one that sent the steps, or else an errno. */
@@ -33,49 +38,68 @@ static int probe_daemon(const struct step_runner *t) {
                : ENOTCONN;
 }
 
-/* Opens what the first `len` bytes of the step's path lead to, and returns an errno or 0. The inode
+/* Opens what the first `len` bytes of a step's path lead to, and returns an errno or 0. The inode
  * is checked, because on any other the daemon would not recognise the call as a step, and would
  * carry it out literally. */
-static int open_step_inode(struct step_runner *t, const Wire__Step *step, size_t len) {
-    if (t->fd >= 0 && t->inode == step->inode) return 0;
-    if (t->fd >= 0) close(t->fd);
-    t->fd = -1;
+static int hold(const struct step_runner *t, struct held_inode *held, uint64_t inode,
+                const char *step_path, size_t len) {
+    if (held->fd >= 0 && held->inode == inode) return 0;
+    if (held->fd >= 0) close(held->fd);
+    held->fd = -1;
 
     /* A bind mount shows only a part of the tree. */
     const char *const shown = t->mount->root + 1;
     const size_t shown_len = strlen(shown);
-    if (len < shown_len || !fs_path_is_within(step->path, shown)) return EXDEV;
+    if (len < shown_len || !fs_path_is_within(step_path, shown)) return EXDEV;
     char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "./%.*s", (int)(len - shown_len), step->path + shown_len) >=
+    if (snprintf(path, sizeof path, "./%.*s", (int)(len - shown_len), step_path + shown_len) >=
         PATH_MAX)
         return ENAMETOOLONG;
 
     const int fd = openat(t->top_fd, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0) return errno;
     struct stat found;
-    if (fstat(fd, &found) < 0 || found.st_dev != t->mount->device || found.st_ino != step->inode) {
+    if (fstat(fd, &found) < 0 || found.st_dev != t->mount->device || found.st_ino != inode) {
         close(fd);
         return ESTALE;
     }
-    t->fd = fd;
-    t->inode = step->inode;
+    *held = (struct held_inode){fd, inode};
     return 0;
+}
+
+static size_t directory_len(const char *path) {
+    const char *const slash = strrchr(path, '/');
+    return slash ? (size_t)(slash - path) : 0;
+}
+
+/* Without the flag, the kernel would answer a rename between two names of one inode by itself, and
+ * the daemon would not recognise the steps that follow. */
+static int run_move(struct step_runner *t, const Wire__Step *step) {
+    if (!step->old_path) return EPROTO;
+    const int rc =
+        hold(t, &t->held_old, step->old_inode, step->old_path, directory_len(step->old_path));
+    if (rc != 0) return rc;
+    return renameat2(t->held_old.fd, step_last_name(step->old_path), t->held.fd,
+                     step_last_name(step->path), RENAME_NOREPLACE) < 0
+               ? errno
+               : 0;
 }
 
 /* Returns an errno or 0. */
 static int run_step(struct step_runner *t, const Wire__Step *step) {
-    const char *const slash = strrchr(step->path, '/');
-    const char *const name = slash ? slash + 1 : step->path;
-    const size_t dir_len = slash ? (size_t)(slash - step->path) : 0;
+    const char *const name = step_last_name(step->path);
     const bool is_touch = step->call == WIRE__STEP__CALL__TOUCH;
-    int rc = open_step_inode(t, step, is_touch ? strlen(step->path) : dir_len);
+    int rc = hold(t, &t->held, step->inode, step->path,
+                  is_touch ? strlen(step->path) : directory_len(step->path));
     if (rc != 0) return rc;
+    if (step->call == WIRE__STEP__CALL__MOVE) return run_move(t, step);
+    const int fd = t->held.fd;
     if (is_touch)
-        rc = utimensat(t->fd, "", NULL, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
+        rc = utimensat(fd, "", NULL, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW);
     else if (step->call == WIRE__STEP__CALL__RENAME)
-        rc = renameat(t->fd, t->staging_name, t->fd, name);
+        rc = renameat(fd, t->staging_name, fd, name);
     else
-        rc = unlinkat(t->fd, name, step->call == WIRE__STEP__CALL__RMDIR ? AT_REMOVEDIR : 0);
+        rc = unlinkat(fd, name, step->call == WIRE__STEP__CALL__RMDIR ? AT_REMOVEDIR : 0);
     return rc < 0 ? errno : 0;
 }
 
@@ -97,10 +121,12 @@ int step_runner_run(void *context, const Wire__Reply *reply, int fd, vv_error *e
     struct step_runner t = {.mount = mount,
                             .staging_name = steps->staging_name,
                             .top_fd = open(mount->dir, O_PATH | O_CLOEXEC),
-                            .fd = -1};
+                            .held.fd = -1,
+                            .held_old.fd = -1};
     int ended = t.top_fd < 0 ? ENOTCONN : probe_daemon(&t);
     for (size_t i = 0; ended == 0 && i < steps->n_steps; i++) ended = run_step(&t, steps->steps[i]);
-    if (t.fd >= 0) close(t.fd);
+    if (t.held.fd >= 0) close(t.held.fd);
+    if (t.held_old.fd >= 0) close(t.held_old.fd);
     if (t.top_fd >= 0) close(t.top_fd);
 
     const Wire__Request *const answer = WIRE_REQUEST(STEPS_ENDED, .steps_ended = (uint32_t)ended);

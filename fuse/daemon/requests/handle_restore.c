@@ -1,13 +1,10 @@
 /* The request of `varve restore`: makes a path as it was. */
 
 #include "fs/undo/restore.h"
-#include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
 #include "fuse/daemon/requests/user_time.h"
-#include "fuse/kernel/mounts.h"
-#include "table/snapshots.h"
 
 enum {
     ACTIONS_PER_REPORT = 1024
@@ -87,16 +84,11 @@ static int conclude(const struct restore_request *request, const struct restore_
 
 static int run(const struct service *service, const struct service_fs *tree,
                const Wire__Restore *asked, int64_t time, struct reply_stream *out) {
-    /* The restore goes on without the client, so a failure to reach that is not its failure. */
     vv_error ignored;
-    struct reply_stream best_effort = {.write_frames = out->write_frames,
-                                       .receive = out->receive,
-                                       .context = out->context,
-                                       .err = &ignored};
+    struct reply_stream best_effort = step_sender_best_effort(out, &ignored);
     struct restore_listener restore_listener = {.out = asked->dry_run ? out : &best_effort};
     struct step_sender sender;
-    char undo_name[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE] = SNAPSHOTS_UNDO_PREFIX;
-    time_format(varve_now(service->db), undo_name + strlen(SNAPSHOTS_UNDO_PREFIX));
+    const struct plan_snapshot_name undo_name = plan_snapshot_name(service->db);
     const struct restore_request request = {
         .path = asked->path,
         .time = time,
@@ -112,7 +104,7 @@ static int run(const struct service *service, const struct service_fs *tree,
         .is_dry_run = asked->dry_run,
         .is_forced = asked->force,
         .touches = asked->touch,
-        .undo_name = undo_name,
+        .undo_name = undo_name.text,
         .visit = asked->dry_run ? list_action : count_action,
         .obstructed = send_obstacles,
         .context = &restore_listener,
@@ -128,22 +120,13 @@ static int run(const struct service *service, const struct service_fs *tree,
     return rc;
 }
 
-/* Otherwise a file that has changed only through a mapping would pass for one that has not. */
-static int write_back_mappings(const struct service *service, const Wire__Restore *request,
-                               struct reply_stream *out) {
-    const char *const destination = request->to ? request->to : request->path;
-    vv_error why;
-    if (!service->mounts || mounts_write_back(service->mounts, destination, &why) == 0) return 0;
-    return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
-}
-
 int handle_restore(const struct service *service, const Wire__Restore *request,
                    struct reply_stream *out) {
     const char *const remedy = request->nearest ? NULL : "add --nearest for the earlier";
     struct service_fs tree;
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct pinned_time at = {0};
-    int rc = write_back_mappings(service, request, out);
+    int rc = step_sender_write_back(service, request->to ? request->to : request->path, out);
     if (rc == 0) rc = service_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
     if (rc == 0) rc = run(service, &tree, request, at.time, out);

@@ -44,6 +44,8 @@ int service_handle(const struct service *service, const Wire__Request *request,
         return handle_diff(service, request->diff, out);
     case WIRE__REQUEST__KIND_RESTORE:
         return handle_restore(service, request->restore, out);
+    case WIRE__REQUEST__KIND_UNDO:
+        return handle_undo(service, request->undo, out);
     case WIRE__REQUEST__KIND_RETAIN:
         return handle_retain(service, request->retain, out);
     case WIRE__REQUEST__KIND_COLLECT:
@@ -91,6 +93,8 @@ bool service_only_reads(const Wire__Request *request) {
         return true;
     case WIRE__REQUEST__KIND_RESTORE:
         return request->restore->dry_run;
+    case WIRE__REQUEST__KIND_UNDO:
+        return request->undo->dry_run;
     case WIRE__REQUEST__KIND_RETAIN:
         return !request->retain->policy;
     case WIRE__REQUEST__KIND_COLLECT:
@@ -102,7 +106,8 @@ bool service_only_reads(const Wire__Request *request) {
 
 bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
-           (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run);
+           (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||
+           (request->kind_case == WIRE__REQUEST__KIND_UNDO && !request->undo->dry_run);
 }
 
 bool service_is_cancellable(const Wire__Request *request) {

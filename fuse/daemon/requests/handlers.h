@@ -33,6 +33,7 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
 int handle_diff(const struct service *service, const Wire__Diff *request, struct reply_stream *out);
 int handle_restore(const struct service *service, const Wire__Restore *request,
                    struct reply_stream *out);
+int handle_undo(const struct service *service, const Wire__Undo *request, struct reply_stream *out);
 int handle_retain(const struct service *service, const Wire__Retain *request,
                   struct reply_stream *out);
 int handle_collect(const struct service *service, const Wire__Collect *request,

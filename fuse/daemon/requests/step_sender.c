@@ -7,11 +7,30 @@ enum {
     MAX_WINDOW = 256
 };
 
+int step_sender_write_back(const struct service *service, const char *path,
+                           struct reply_stream *out) {
+    vv_error why;
+    if (!service->mounts || mounts_write_back(service->mounts, path, &why) == 0) return 0;
+    return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
+}
+
+struct reply_stream step_sender_best_effort(const struct reply_stream *out, vv_error *ignored) {
+    return (struct reply_stream){.write_frames = out->write_frames,
+                                 .receive = out->receive,
+                                 .context = out->context,
+                                 .err = ignored};
+}
+
 static Wire__Step describe(const struct step *step) {
     Wire__Step described = WIRE__STEP__INIT;
     described.path = wire_string(step->path);
     described.inode = step->kind == STEP_ATTRIBUTES ? step->expected.attr.id : step->dir;
-    if (step->kind == STEP_REMOVE)
+    described.old_path = wire_string(step->old_path);
+    described.has_old_inode = step->kind == STEP_MOVE;
+    described.old_inode = step->old_dir;
+    if (step->kind == STEP_MOVE)
+        described.call = WIRE__STEP__CALL__MOVE;
+    else if (step->kind == STEP_REMOVE)
         described.call = S_ISDIR(step->type) ? WIRE__STEP__CALL__RMDIR : WIRE__STEP__CALL__UNLINK;
     else
         described.call =
@@ -50,7 +69,9 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
     /* The command cannot reach a path that the kernel would refuse, so the daemon takes that step.
      */
     for (size_t i = 0; i < count; i++)
-        if (strnlen(steps[i].path, PATH_MAX) == PATH_MAX) count = i;
+        if (strnlen(steps[i].path, PATH_MAX) == PATH_MAX ||
+            (steps[i].old_path && strnlen(steps[i].old_path, PATH_MAX) == PATH_MAX))
+            count = i;
     if (count == 0) return 0;
     char name[STAGING_NAME_SIZE];
     if (delegation_open(s->delegation, steps, count, name, err) < 0) return vv_error_code(err);

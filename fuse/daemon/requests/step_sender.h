@@ -1,5 +1,5 @@
-/* Sends the steps of a restore or a purge to the command, which carries them out through the mount,
- * so that inotify reports them. tools/history/step_runner.h is the other end. */
+/* Sends the steps of a restore, an undo or a purge to the command, which carries them out through
+ * the mount, so that inotify reports them. tools/history/step_runner.h is the other end. */
 #pragma once
 
 #include "fs/undo/plan.h"
@@ -11,6 +11,15 @@ struct step_sender {
     size_t window; /* How many steps to send at once. It is 0 once the command can take no more. */
     bool is_stuck;
 };
+
+/* Before planning: has the kernel write the mapped files below a path. Otherwise one that has
+ * changed only through a mapping would pass for one that has not. */
+int step_sender_write_back(const struct service *service, const char *path,
+                           struct reply_stream *out);
+
+/* A second stream to the same client, whose failures go to `ignored`, since a plan goes on without
+ * the client. The caller frees its frames. */
+struct reply_stream step_sender_best_effort(const struct reply_stream *out, vv_error *ignored);
 
 /* The delegate borrows `sender` and `out`. If the command goes away, the plan takes the remaining
  * steps itself: half a restore is of use to nobody. */

@@ -1,0 +1,43 @@
+/* The changes that an undo is to revert, and which side of that choice any change is on. */
+#pragma once
+
+#include "fs/history/timeline.h"
+#include "fs/history/who_window.h"
+
+enum author {
+    BY_OTHER,
+    BY_CHOSEN,
+    BY_EITHER, /* Retention has run changes together, and chosen ones may be among them. */
+};
+
+struct choice {
+    const struct rows *rows;
+    struct who_window window;
+    struct moment present;
+    struct moment horizon; /* The first readable time that has all the chosen changes. */
+    bool may_lack_changes; /* Retention may have left no trace of some. */
+    bool has_seen_after_exit;
+
+    /* Private. */
+    bool names_actors;
+    bool has_kept_ends; /* It is an undo, whose snapshots show the tree before and after it. */
+    struct period span; /* Every chosen change lies in it. Its ends need not be readable. */
+};
+
+/* Pins the present. Start `out` zeroed, and close it whatever the outcome. */
+int choice_open(const struct rows *rows, const struct who *who, struct choice *out, vv_error *err);
+void choice_close(struct choice *choice);
+
+/* Returns the author of a step, or an error. */
+int choice_judge(struct choice *choice, const struct timeline_step *step, vv_error *err);
+
+/* Returns whether the inode's very last change is a chosen one. */
+int choice_has_last_change(struct choice *choice, uint64_t id, vv_error *err);
+
+/* Returns whether a purge has erased a name that a chosen change made or removed in a directory. */
+int choice_is_purged_in(struct choice *choice, uint64_t dir, vv_error *err);
+
+/* The period of history that an undo looks at. */
+static inline struct period choice_period(const struct choice *choice) {
+    return (struct period){VV_MAX(choice->window.start.time, ALL_TIME.from), VARVE_FOREVER};
+}

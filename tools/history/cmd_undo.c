@@ -1,0 +1,152 @@
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "fs/undo/undo.h"
+#include "fs/views/time_text.h"
+#include "tools/common/output.h"
+#include "tools/history/cmd_diff.h"
+#include "tools/history/plan_client.h"
+#include "tools/history/who_flags.h"
+
+static const struct flag partial_flag = {"partial", 0, NULL,
+                                         "undo what has no conflict, even if something has"};
+
+struct undoing {
+    Wire__Undo request;
+    struct user_path first; /* The others are in its store. */
+    path_list paths;
+    struct plan_client client;
+};
+
+/* ---- The answer ---- */
+
+/* Prints a word of a command, by which this process can reach a path from the root. */
+static int print_path_word(const struct undoing *u, const char *path, vv_error *err) {
+    const struct mount_entry *const mount = &u->client.mount;
+    const char *top = u->first.target.store;
+    if (u->client.has_mount && fs_path_is_within(path, mount->root + 1)) {
+        top = mount->dir;
+        path += strlen(mount->root + 1);
+        path += *path == '/';
+    }
+    char *word = NULL;
+    if (asprintf(&word, "%s%s%s", top, *path ? "/" : "", path) < 0) return vv_fail_memory(err);
+    const int rc = output_shell_word(word, err);
+    free(word);
+    return rc;
+}
+
+static int print_side(const struct undoing *u, const char *label, const char *path, int64_t time,
+                      vv_error *err) {
+    char text[TIME_TEXT_SIZE];
+    time_format(time, text);
+    printf("  %s varve restore", label);
+    if (print_path_word(u, path, err) < 0) return vv_error_code(err);
+    printf(" --at %s --touch\n", text);
+    return output_check(err);
+}
+
+static int print_conflict(const struct undoing *u, const Wire__Conflict *conflict, vv_error *err) {
+    fputs("conflict", stdout);
+    if (output_path(conflict->path, conflict->is_directory, err) < 0 ||
+        output_line("\t", conflict->reason, err) < 0)
+        return vv_error_code(err);
+    if (!conflict->our_time) return 0;
+    if (print_side(u, "as it was:", conflict->our_path, conflict->our_time, err) < 0)
+        return vv_error_code(err);
+    return print_side(u, "as it is: ", conflict->our_path, conflict->their_time, err);
+}
+
+static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
+    const struct undoing *const u = context;
+    const Wire__Undone *const undone = reply->undone;
+    (void)fflush(stdout); /* On a terminal, the conflicts come first. */
+    plan_client_conclude(&u->client);
+    output_notice("%" PRIu64 " created, %" PRIu64 " replaced, %" PRIu64 " moved, %" PRIu64
+                  " removed, %" PRIu64 " given their attributes back; to undo this, run:",
+                  undone->created, undone->replaced, undone->moved, undone->removed,
+                  undone->attributes);
+    fputs("varve undo", stdout);
+    /* Through a bind mount, a rename may have reached beyond what that shows. */
+    if (print_path_word(u, "", err) < 0) return vv_error_code(err);
+    printf(" --run %" PRIu32 "\n", undone->run);
+    return output_check(err);
+}
+
+static int visit_other_reply(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
+    struct undoing *const u = context;
+    if (reply->kind_case == WIRE__REPLY__KIND_CONFLICT)
+        return print_conflict(u, reply->conflict, err);
+    return plan_client_visit(&u->client, reply, fd, err);
+}
+
+/* ---- The request ---- */
+
+static int add_path(struct undoing *u, const char *text, vv_error *err) {
+    const enum user_path_use use = u->request.dry_run ? USER_PATH_READ_EXACT : USER_PATH_CHANGE;
+    struct user_path found;
+    if (user_path_resolve(text, use, &found, err) < 0) return vv_error_code(err);
+    if (u->paths.len == 0) u->first = found;
+    if (strcmp(found.target.store, u->first.target.store) != 0)
+        return vv_fail(err, -EXDEV, "%s is in another store; undo in one at a time", text);
+    return path_list_add(&u->paths, found.path, err);
+}
+
+/* Without a path, it is all of the mount that holds the working directory. */
+static int resolve_paths(const struct arguments *arguments, struct undoing *u, vv_error *err) {
+    for (size_t i = 0; i < arguments->repeated.len; i++)
+        if (add_path(u, arguments->repeated.at[i], err) < 0) return vv_error_code(err);
+    if (u->paths.len > 0) return 0;
+    struct user_path here;
+    if (user_path_resolve(".", USER_PATH_READ, &here, err) < 0) return vv_error_code(err);
+    return add_path(u, here.target.path, err);
+}
+
+static int ask(struct undoing *u, vv_error *err) {
+    u->request.n_paths = u->paths.len;
+    u->request.paths = u->paths.at;
+    u->request.n_mount_points = u->client.mount_points.len;
+    u->request.mount_points = u->client.mount_points.at;
+    Wire__Request request = WIRE__REQUEST__INIT;
+    request.kind_case = WIRE__REQUEST__KIND_UNDO;
+    request.undo = &u->request;
+    request.has_takes_steps = request.takes_steps = u->client.has_mount;
+    struct listener listener = {"undoing", WIRE__REPLY__KIND_UNDONE, print_outcome, NULL};
+    if (u->request.dry_run) listener = diff_printer;
+    listener.context = u;
+    return client_exchange(&u->first.target, &request, &listener, visit_other_reply, err);
+}
+
+static int run(const struct arguments *arguments, vv_error *err) {
+    struct who_flags flags;
+    if (who_flags_parse(arguments, &flags, err) < 0) return vv_error_code(err);
+    if (!flags.who.run && !flags.who.since) flags.who.run = wire_string("last");
+    struct undoing u = {.request = WIRE__UNDO__INIT};
+    u.request.who = &flags.who;
+    u.request.dry_run = arguments_find(arguments, &plan_dry_run_flag) != NULL;
+    u.request.partial = arguments_find(arguments, &partial_flag) != NULL;
+    u.request.force = arguments_find(arguments, &plan_force_flag) != NULL;
+    int rc = resolve_paths(arguments, &u, err);
+    if (rc >= 0) rc = plan_client_open(&u.client, &u.first.target, err);
+    if (rc >= 0) rc = ask(&u, err);
+    path_list_free(&u.paths);
+    plan_client_close(&u.client);
+    return rc;
+}
+
+const struct command undo_command = {
+    .name = "undo",
+    .operands = {"[PATH]..."},
+    .flags = {&who_run_flag, &who_by_flag, &who_program_flag, &who_since_flag, &who_until_flag,
+              &who_after_exit_flag, &partial_flag, &plan_dry_run_flag, &plan_force_flag},
+    .summary = "revert one run's, user's or program's changes, and keep the rest",
+    .details =
+        "Reverts the chosen changes at or below each PATH, or else in the whole mount that\n"
+        "holds the working directory. Without --run or --since, they are those of your last\n"
+        "run. Everybody else's changes stay, and a text file that both have changed is merged\n"
+        "by lines. If there are conflicts it names each, changes nothing without --partial,\n"
+        "and exits with 3. Its last line is the command that undoes it.",
+    .example = "varve undo ~/work --by alice --since 1h-ago",
+    .denial = UNDO_CONFLICTS,
+    .run = run,
+};
