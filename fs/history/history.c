@@ -45,6 +45,26 @@ void moment_unpin(struct moment *moment) {
     moment->pin = NULL;
 }
 
+static size_t count_begun_before(const struct period *periods, size_t count, int64_t time) {
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (periods[middle].from < time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct period_range periods_overlapping(const struct period *periods, size_t count,
+                                        struct period period) {
+    struct period_range range = {count_begun_before(periods, count, period.from),
+                                 count_begun_before(periods, count, period.until)};
+    if (range.first > 0 && periods[range.first - 1].until > period.from) range.first--;
+    return range;
+}
+
 /* ---- Scans ---- */
 
 int history_cursor_open(const struct rows *rows, const struct history_query *query,

@@ -32,6 +32,22 @@ static inline int64_t period_last(const struct rows *rows, struct period period,
     return period.until > as_of ? as_of : moment_before(rows, period.until);
 }
 
+struct period_range { /* Indexes. */
+    size_t first;
+    size_t end;
+};
+
+/* Of periods that are in order and apart: those that share some time with `period`. */
+struct period_range periods_overlapping(const struct period *periods, size_t count,
+                                        struct period period);
+
+/* The part of `period` from the start to the end of such a range, which is not empty. */
+static inline struct period periods_clip(const struct period *periods, struct period_range range,
+                                         struct period period) {
+    return (struct period){VV_MAX(period.from, periods[range.first].from),
+                           VV_MIN(period.until, periods[range.end - 1].until)};
+}
+
 /* Which cells to go through, and as known when. */
 struct history_query {
     struct varve_query cells; /* Its as_of is pinned by the caller. */

@@ -45,11 +45,6 @@ void fs_path_turn_round(struct buf *path) {
     }
 }
 
-int fs_path_check_depth(unsigned depth, vv_error *err) {
-    if (depth <= FS_MAX_DEPTH) return 0;
-    return vv_fail(err, -ENAMETOOLONG, "directories are nested over %d deep", FS_MAX_DEPTH);
-}
-
 static int resolve(const struct rows *rows, const char *path, int64_t as_of, struct fs_attr *out,
                    vv_error *err) {
     int found = rows_get_attr(rows, (struct fs_ref){FS_ROOT_ID, as_of}, out, err);
@@ -111,11 +106,7 @@ static bool is_in_loop(const struct descent *d, const struct level *next) {
 }
 
 /* Begins to go through one entry of the directory, or with no name through all. */
-static int push_level(struct descent *d, struct level level, const char *name,
-                      const struct path_binding *dir, vv_error *err) {
-    level.within = dir->period;
-    const int rc = d->choose ? d->choose(d->context, dir, &level.within) : 0;
-    if (rc != 0 || level.within.from >= level.within.until) return rc;
+static int open_level(struct descent *d, struct level level, const char *name, vv_error *err) {
     if (is_in_loop(d, &level)) return tree_walk_fail_loop(err);
     if (!VEC_PUSH(&d->levels, level)) return vv_fail_memory(err);
     struct rows_key from;
@@ -127,6 +118,14 @@ static int push_level(struct descent *d, struct level level, const char *name,
         query.cells =
             rows_entries_query(&from, &to, (struct fs_ref){level.dir, d->as_of}, FS_COOKIE_START);
     return history_cursor_open(d->rows, &query, &d->levels.at[d->levels.len - 1].entries, err);
+}
+
+static int push_level(struct descent *d, struct level level, const char *name,
+                      const struct path_binding *dir, vv_error *err) {
+    level.within = dir->period;
+    const int rc = d->choose ? d->choose(d->context, dir, &level.within) : 0;
+    if (rc != 0 || level.within.from >= level.within.until) return rc;
+    return open_level(d, level, name, err);
 }
 
 static void pop_level(struct descent *d) {
@@ -204,6 +203,15 @@ static int step(struct descent *d, vv_error *err) {
     return enter(d, level, &binding, err);
 }
 
+/* Goes on from a first step, whose result is `rc`, to the end. */
+static int finish(struct descent *d, int rc, vv_error *err) {
+    while (rc == 0 && d->levels.len > 0) rc = step(d, err);
+    while (d->levels.len > 0) pop_level(d);
+    VEC_FREE(&d->levels);
+    buf_free(&d->path);
+    return rc;
+}
+
 static int descend(struct descent *d, const char *path, vv_error *err) {
     struct moment at = {0};
     int rc = check_path(path, err);
@@ -216,10 +224,7 @@ static int descend(struct descent *d, const char *path, vv_error *err) {
                                 .type = S_IFDIR,
                                 .period = {moment_from(d->rows, ALL_TIME.from), VARVE_FOREVER}};
     rc = enter(d, &(struct level){.rest = path, .path_len = d->path.len}, &root, err);
-    while (rc == 0 && d->levels.len > 0) rc = step(d, err);
-    while (d->levels.len > 0) pop_level(d);
-    VEC_FREE(&d->levels);
-    buf_free(&d->path);
+    rc = finish(d, rc, err);
     moment_unpin(&at);
     return rc;
 }
@@ -231,15 +236,18 @@ int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
 }
 
 int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
-                      path_binding_visitor *visit, void *context, vv_error *err) {
-    return history_path_walk_choosing(rows, path, as_of, NULL, visit, context, err);
-}
-
-int history_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
-                               period_chooser *choose, path_binding_visitor *visit, void *context,
-                               vv_error *err) {
+                      period_chooser *choose, path_binding_visitor *visit, void *context,
+                      vv_error *err) {
     return descend(&(struct descent){rows, as_of, true, choose, visit, context, {0}, {0}}, path,
                    err);
+}
+
+int history_walk_directory(const struct rows *rows, struct fs_ref dir, struct period within,
+                           period_chooser *choose, path_binding_visitor *visit, void *context,
+                           vv_error *err) {
+    struct descent d = {rows, dir.as_of, true, choose, visit, context, {0}, {0}};
+    const struct level top = {.dir = dir.id, .within = within, .rest = "", .is_below = true};
+    return finish(&d, open_level(&d, top, NULL, err), err);
 }
 
 static int keep_first(void *context, const struct path_binding *binding) {

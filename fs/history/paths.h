@@ -14,12 +14,6 @@
 
 #include "fs/core/rows.h"
 
-enum {
-    FS_MAX_DEPTH = 2048 /* Going down through more directories is -ENAMETOOLONG. */
-};
-
-int fs_path_check_depth(unsigned depth, vv_error *err);
-
 /* Copies the first component of a path that is known to be well formed, and returns the rest. */
 const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1]);
 
@@ -52,23 +46,26 @@ typedef int path_binding_visitor(void *context, const struct path_binding *bindi
 int history_path_list(const struct rows *rows, const char *path, int64_t as_of,
                       path_binding_visitor *visit, void *context, vv_error *err);
 
-/* Likewise, and after each directory everything that was below it during that binding. An inode
- * comes once for each of its bindings. What no readable time shows is left out, although it stays
- * stored until varve_gc. */
-int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
-                      path_binding_visitor *visit, void *context, vv_error *err);
-
 /* Chooses the period in which a walk follows a directory's entries. *within starts as the period of
  * the directory's binding, and an empty one skips them. It is also asked about the directories on
  * the way to the path, whose bindings have no `path`. */
 typedef int period_chooser(void *context, const struct path_binding *directory,
                            struct period *within);
 
-/* history_path_walk, with such a choice. A binding that is found outside its directory's period
- * still has the path by which the walk came to it. */
-int history_path_walk_choosing(const struct rows *rows, const char *path, int64_t as_of,
-                               period_chooser *choose, path_binding_visitor *visit, void *context,
-                               vv_error *err);
+/* Like history_path_list, and after each directory visits everything that was below it during that
+ * binding, or in the period that `choose` gives unless that is NULL. A binding that is found
+ * outside its directory's period still has the path by which the walk came to it. What no readable
+ * time shows is left out, although it stays stored until varve_gc. An inode comes once for each of
+ * its bindings, which merged_walk.h avoids. */
+int history_path_walk(const struct rows *rows, const char *path, int64_t as_of,
+                      period_chooser *choose, path_binding_visitor *visit, void *context,
+                      vv_error *err);
+
+/* The same for what was below one directory in a period, with paths that are relative to it. The
+ * caller pins the directory's time. */
+int history_walk_directory(const struct rows *rows, struct fs_ref dir, struct period within,
+                           period_chooser *choose, path_binding_visitor *visit, void *context,
+                           vv_error *err);
 
 /* Returns 1 and what the path led to at a time, or 0. -ERANGE if that time is not readable. */
 int history_path_resolve(const struct rows *rows, const char *path, int64_t as_of,

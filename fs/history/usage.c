@@ -7,6 +7,7 @@
 #include "base/vec.h"
 #include "fs/history/history.h"
 #include "fs/history/links.h"
+#include "fs/history/merged_walk.h"
 #include "fs/history/sorter.h"
 
 #define NO_CHILD UINT32_MAX
@@ -176,7 +177,9 @@ static int take_binding(void *context, vv_slice record, vv_error *err) {
 static int add_bindings(void *context, struct sorter *sorter, vv_error *err) {
     struct usage_scan *s = context;
     s->bindings = sorter;
-    return history_path_walk(s->rows, s->path, s->as_of, add_binding, s, err);
+    const struct merged_walk_request walk = {
+        .path = s->path, .as_of = s->as_of, .visit = add_binding, .context = s};
+    return merged_walk_run(s->rows, &walk, err);
 }
 
 static int add_pieces(void *context, struct sorter *sorter, vv_error *err) {

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "fs/history/merged_walk.h"
+
 int affected_paths_open(struct affected_paths *a, vv_error *err) {
     if (sorter_open(a->set->rows, &a->previewed, err) < 0) return vv_error_code(err);
     return sorter_open(a->set->rows, &a->former, err);
@@ -22,30 +24,61 @@ int affected_paths_add(struct affected_paths *a, const char *path, bool is_direc
     return sorter_add(a->previewed, err);
 }
 
+static int walk_paths(const struct purge_set *set, const char *path, period_chooser *choose,
+                      path_binding_visitor *visit, void *context, vv_error *err) {
+    const struct merged_walk_request walk = {.path = path,
+                                             .as_of = set->now.time,
+                                             .visits_every_path = true,
+                                             .choose = choose,
+                                             .visit = visit,
+                                             .context = context};
+    return merged_walk_run(set->rows, &walk, err);
+}
+
 /* ---- Those at or below the purged path ---- */
 
+/* A path entry that goes takes every path below it along. Below one that stays, as when only a
+ * parent was renamed, just the erased inodes lose theirs. So there is one walk for each kind. */
 struct preview {
     struct affected_paths *affected;
-    /* The path entry at or above the current binding stays, as when only a parent was renamed. */
-    bool path_entry_stays;
+    bool follows_those_that_stay;
     vv_error *err;
 };
 
-static int preview_binding(void *context, const struct path_binding *binding) {
-    struct preview *const p = context;
+/* Returns whether the binding is a path entry that the other walk follows. */
+static int is_for_other_walk(const struct preview *p, const struct path_binding *binding) {
     const struct purge_set *const set = p->affected->set;
-    if (binding->id == FS_ROOT_ID) return 0;
-    if (strcmp(binding->path, p->affected->request->path) == 0) {
-        uint64_t live = 0;
-        if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live,
-                           p->err) < 0)
-            return vv_error_code(p->err);
-        p->path_entry_stays =
-            !purge_set_erases_path_entry(set, binding->name, binding->id) ||
-            (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
-    }
-    if (p->path_entry_stays && !purge_set_erases_inode(set, binding->id)) return 0;
+    if (!binding->path || strcmp(binding->path, p->affected->request->path) != 0) return 0;
+    if (binding->id == FS_ROOT_ID) return p->follows_those_that_stay;
+    uint64_t live = 0;
+    if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live, p->err) <
+        0)
+        return vv_error_code(p->err);
+    const bool stays =
+        !purge_set_erases_path_entry(set, binding->name, binding->id) ||
+        (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
+    return stays != p->follows_those_that_stay;
+}
+
+static int enter_if_followed(void *context, const struct path_binding *dir, struct period *within) {
+    const int is_skipped = is_for_other_walk(context, dir);
+    if (is_skipped) *within = (struct period){0};
+    return VV_MIN(is_skipped, 0);
+}
+
+static int preview_binding(void *context, const struct path_binding *binding) {
+    const struct preview *const p = context;
+    if (binding->id == FS_ROOT_ID ||
+        (p->follows_those_that_stay && !purge_set_erases_inode(p->affected->set, binding->id)))
+        return 0;
+    const int is_skipped = is_for_other_walk(p, binding);
+    if (is_skipped) return VV_MIN(is_skipped, 0);
     return affected_paths_add(p->affected, binding->path, S_ISDIR(binding->type), p->err);
+}
+
+static int find_inside(struct affected_paths *a, bool follows_those_that_stay, vv_error *err) {
+    return walk_paths(a->set, a->request->path, enter_if_followed, preview_binding,
+                      &(struct preview){a, follows_those_that_stay, err}, err);
 }
 
 /* ---- Those outside it ---- */
@@ -150,14 +183,11 @@ static int find_outside(struct affected_paths *a, vv_error *err) {
     const struct purge_set *const set = a->set;
     struct outside o = {.affected = a, .set = set, .err = err};
     int rc = find_ancestors(&o, err);
-    if (rc == 0)
-        rc = history_path_walk_choosing(set->rows, "", set->now.time, enter_if_ancestor,
-                                        note_if_lost, &o, err);
+    if (rc == 0) rc = walk_paths(set, "", enter_if_ancestor, note_if_lost, &o, err);
     id_map_free(&o.ancestors);
     VEC_FREE(&o.unclimbed);
     if (rc == 0 && o.erased_until.len > 0)
-        rc = history_path_walk_choosing(set->rows, "", set->now.time, enter_if_same_path,
-                                        note_if_kept_version, &o, err);
+        rc = walk_paths(set, "", enter_if_same_path, note_if_kept_version, &o, err);
     id_map_free(&o.entered);
     id_map_free(&o.erased_until);
     return rc;
@@ -181,9 +211,7 @@ int affected_paths_find(struct affected_paths *a, vv_error *err) {
     for (size_t i = 0; i < set->inodes.len; i++)
         a->result->inodes +=
             set->inodes.at[i].flags & PURGE_INSIDE && set->inodes.at[i].flags & PURGE_ERASED;
-    if (history_path_walk(set->rows, a->request->path, set->now.time, preview_binding,
-                          &(struct preview){.affected = a, .err = err}, err) < 0)
-        return vv_error_code(err);
+    if (find_inside(a, false, err) < 0 || find_inside(a, true, err) < 0) return vv_error_code(err);
     return sorter_drain(a->previewed, preview_path, a, err);
 }
 

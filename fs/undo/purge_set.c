@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/cancel.h"
+#include "fs/history/merged_walk.h"
 
 #define BACKUP_MAX_LIFE_NS (60 * VV_NS_PER_S)
 
@@ -347,8 +348,12 @@ static int erase_the_pathless(struct purge_set *set, vv_error *err) {
 static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
     struct collector collector = {
         .set = set, .path = path, .ancestry.links = {set->rows, set->now.time}, .err = err};
-    const int rc = history_path_walk_choosing(set->rows, path, set->now.time, follow_back,
-                                              add_binding, &collector, err);
+    const struct merged_walk_request walk = {.path = path,
+                                             .as_of = set->now.time,
+                                             .choose = follow_back,
+                                             .visit = add_binding,
+                                             .context = &collector};
+    const int rc = merged_walk_run(set->rows, &walk, err);
     ancestry_free(&collector.ancestry);
     id_map_free(&collector.followed_back);
     return rc == 0 && set->bindings ? sorter_drain(set->bindings, add_inode, set, err) : rc;

@@ -127,7 +127,8 @@ static void test_walk_finds_what_was_below_the_path_only_while_it_was(void **sta
     rig_save(t, "elsewhere/later", "l");
     rig_save(t, "d", "now a file");
     struct buf text = {0};
-    assert_ok(history_path_walk(rows_of(t), "d", VARVE_PRESENT, add_binding, &text, &test_error));
+    assert_ok(
+        history_path_walk(rows_of(t), "d", VARVE_PRESENT, NULL, add_binding, &text, &test_error));
     assert_text(text, "d; d gone; d/sub gone; d/sub/secret gone");
     assert_int_equal(history_path_kinds(rows_of(t), "d", &test_error), PATH_DIRECTORY | PATH_FILE);
     assert_int_equal(history_path_kinds(rows_of(t), "d/later", &test_error), 0);

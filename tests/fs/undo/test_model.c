@@ -250,8 +250,8 @@ static int go_back_if_last(void *context, const struct path_binding *dir, struct
  * whole tree, a directory that ended there counts as having always been there. */
 static struct id_map ends_below(struct fs_rig *t, const char *path, const struct id_map *anywhere) {
     struct ends ends = {.anywhere = anywhere};
-    assert_ok(history_path_walk_choosing(rows_of(t), path, VARVE_PRESENT, go_back_if_last, note_end,
-                                         &ends, &test_error));
+    assert_ok(history_path_walk(rows_of(t), path, VARVE_PRESENT, go_back_if_last, note_end, &ends,
+                                &test_error));
     return ends.below;
 }
 
