@@ -65,10 +65,11 @@ int target_send(const struct target *target, const Wire__Request *request, vv_er
     /* A daemon listens from before its mount first answers until after that has gone. */
     if (fd == -ECONNREFUSED && target->is_mount && !target->is_cluster &&
         mount_table_is_alive(target->path)) {
-        return vv_fail(err, -ESTALE,
-                       "the mount's store is no longer at %s, or its daemon is in another network "
-                       "namespace; name its new path, or unmount first",
-                       target->store);
+        return vv_fail(
+            err, -ESTALE,
+            "the mount's store is no longer at %s, or a sandbox or network namespace hides "
+            "it or its daemon; name its new path, or do this from outside",
+            target->store);
     }
     if (fd < 0) return fd;
     Wire__Request addressed = *request;

@@ -217,9 +217,9 @@ static void test_mount_namespace_is_refused_by_any_store(void **state) {
     make_history(*state);
     attempt("unshare --mount", "mnt", "",
             REFUSED "if [[ -d $store ]]; then mount -t tmpfs -o ro none $store; fi\n"
-                    "refused store varve purge mnt/f --yes\n"
-                    "refused store varve retain mnt all:0 --yes\n"
-                    "refused store varve table drop mnt t\n"
+                    "refused sandbox varve purge mnt/f --yes\n"
+                    "refused sandbox varve retain mnt all:0 --yes\n"
+                    "refused sandbox varve table drop mnt t\n"
                     "refused 'not permitted' rmdir mnt/.snapshots/kept");
     assert_history_is_whole();
     shell("unshare --mount varve snapshot delete $store kept");
@@ -241,6 +241,22 @@ static void test_process_that_only_looks_confined_can_prove_itself(void **state)
                   "refused 'not permitted' $flagged rmdir mnt/.snapshots/c 3<store/varve.lock\n"
                   "$flagged rmdir mnt/.snapshots/c 3<>store/varve.lock\n"
                   "mv store moved; rmdir mnt/.snapshots/kept; mv moved store");
+}
+
+/* Such a daemon can see less of other processes than root's can. */
+static void test_owner_without_root_is_told_from_its_sandboxes(void **state) {
+    (void)state;
+    enter_own_machine();
+    assert_sys(setenv("attempts",
+                      REFUSED "refused \"" CANNOT_WRITE "\" varve purge own/f --yes\n"
+                              "refused 'not permitted' rmdir own/.snapshots/kept",
+                      1));
+    const char *const script =
+        "mkdir own; varve mount own.varve own; touch own/f; mkdir own/.snapshots/kept\n"
+        "unshare -rm bash -ec \"mount -o bind,ro own.varve own.varve; $attempts\"\n"
+        "bwrap --ro-bind / / --dev /dev --bind own $PWD/own bash -ec \"$attempts\"\n"
+        "rmdir own/.snapshots/kept; varve purge own/f --yes; varve unmount own";
+    cli_ok(AS_NOBODY("env", "PATH=/usr/local/bin:/usr/bin", "bash", "-ec", script));
 }
 
 /* Returns the outcome of a purge that comes with a descriptor of that file. */
@@ -389,6 +405,7 @@ int main(int argc, char **argv) {
         CLI_TEST(test_landlock_cannot_destroy_history),
         CLI_TEST(test_read_only_bind_mount_cannot_destroy_history),
         CLI_TEST(test_bubblewrap_cannot_destroy_history),
+        CLI_TEST(test_owner_without_root_is_told_from_its_sandboxes),
         CLI_TEST(test_process_that_only_looks_confined_can_prove_itself),
     };
     return RUN_TESTS(tests);
