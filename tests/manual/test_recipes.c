@@ -26,7 +26,8 @@ static void test_readme_does_what_it_shows(void **state) {
     require_fuse();
     type_in("follow README.md");
     cli_adopt_daemon(*state, "work");
-    assert_text("work/report.txt", "the only copy\n");
+    assert_text("work/letter.txt", "Dear Anna,\n\nSales are up.\n");
+    assert_text("work/notes.txt", "the only copy\n");
     unmount(*state, "work");
 }
 
@@ -60,6 +61,30 @@ static void test_recipes_do_what_they_show(void **state) {
     assert_string_equal(cli_ok(ARGV("tar", "-xOf", "work.tar", "./src/main.c"))->out,
                         "int main;\n");
     assert_contains(cli_ok(VARVE("log", "replica.varve/src/main.c"))->out, "deleted");
+    unmount(*state, "work");
+}
+
+static void test_agent_recipe_keeps_the_hand_edit(void **state) {
+    require_fuse();
+    type_in("mkdir work; varve mount work.varve work");
+    cli_adopt_daemon(*state, "work");
+    type_in("cd work; mkdir tests; echo 'assert mean([1, 2]) == 1.5' >tests/mean.py\n"
+            "printf 'def mean(xs):\\n    return sum(xs) // len(xs)\\n\\n' >stats.py\n"
+            "PATH=$source/tests/manual/bin:$PATH\n"
+            "follow docs/recipes.md 'Let a coding agent work, and undo only its changes'");
+    assert_text("work/tests/mean.py", "assert mean([1, 2]) == 1.5\n");
+    assert_errno(access("work/NOTES.md", F_OK), ENOENT);
+    unmount(*state, "work");
+}
+
+static void test_documented_sandbox_can_write_only_the_mount(void **state) {
+    enter_own_machine();
+    type_in("mkdir work; varve mount work.varve work; echo kept >work/f");
+    cli_adopt_daemon(*state, "work");
+    type_in("COMMAND='rm f && ! rm -r ../work.varve && ! varve purge f --yes'\n"
+            "line=$(grep ' bwrap .* COMMAND$' \"$source/docs/reference/protection.md\")\n"
+            "eval \"${line% COMMAND} sh -c '$COMMAND'\"; varve undo");
+    assert_text("work/f", "kept\n");
     unmount(*state, "work");
 }
 
@@ -101,6 +126,25 @@ static void add_users(void) {
             "cat /etc/passwd >>passwd; chmod 644 passwd; mount --bind passwd /etc/passwd");
 }
 
+static void test_share_recipe_undoes_one_user(void **state) {
+    add_users();
+    if (access(UNPACKED_DIR "/usr/sbin/smbd", X_OK) < 0)
+        test_cannot_run("run scripts/unpack-samba");
+    assert_sys(setenv("UNPACKED_DIR", UNPACKED_DIR, 1));
+    struct shim *const shim = shim_start(*state);
+    shim->clock_offset_s = -2 * HOUR_S;
+    type_in("mkdir share; varve mount share.varve share -o allow_other");
+    cli_adopt_daemon(*state, "share");
+    shim_spare_later_processes();
+    type_in("SOURCE_DIR=$source \"$source/tests/manual/share\" fill");
+    wait_until(shim, 0);
+    type_in("SOURCE_DIR=$source \"$source/tests/manual/share\" damage; cd share\n"
+            "SHOWN_HOME=/srv follow docs/recipes.md \"Undo one user's mass overwrite of a share\"\n"
+            "diff -r ../docs docs");
+    unmount(*state, "share");
+    shim_stop(shim);
+}
+
 #define AS_ALICE(script)                                                                           \
     ARGV("runuser", "-u", "alice", "--", "env", "PATH=/usr/local/bin:/usr/bin", "LC_ALL=C", "sh",  \
          "-ec", script)
@@ -138,6 +182,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_readme_does_what_it_shows),
         CLI_TEST(test_recipes_do_what_they_show),
+        CLI_TEST(test_agent_recipe_keeps_the_hand_edit),
+        CLI_TEST(test_documented_sandbox_can_write_only_the_mount),
+        CLI_TEST(test_share_recipe_undoes_one_user),
         CLI_TEST(test_postgresql_recipe_brings_the_rows_back),
         CLI_TEST(test_user_of_roots_store_cannot_erase_it),
     };
