@@ -1,6 +1,8 @@
 /* Queries whose commands go away. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "rpc/target.h"
@@ -57,9 +59,65 @@ static void test_query_ends_with_its_caller(void **state) {
     mount_rig_unmount(rig);
 }
 
+/* ---- Spilled runs ---- */
+
+enum {
+    LEVELS =
+        450, /* With long names, their paths come to 25 MB, which is more than a sorter holds. */
+    POLL_US = 10000,
+    MOST_POLLS = 3000,
+};
+
+static void make_long_paths(void) {
+    const struct path name = path_format("%0250d", 0);
+    int dir = assert_sys(open("mnt", O_PATH | O_CLOEXEC));
+    for (int i = 0; i < LEVELS; i++) {
+        assert_sys(mkdirat(dir, name.text, 0755));
+        const int below = assert_sys(openat(dir, name.text, O_PATH | O_CLOEXEC));
+        assert_sys(close(dir));
+        dir = below;
+    }
+    assert_sys(close(dir));
+}
+
+static long count_nameless_files(const struct mount_rig *rig) {
+    const struct path script = path_format(
+        "{ find /proc/%d/fd -lname '* (deleted)' 2>/dev/null || true; } | wc -l", rig->daemon);
+    return strtol(shell(script.text), NULL, 10);
+}
+
+static void assert_spill_goes_with_its_command(const struct mount_rig *rig) {
+    assert_string_equal(shell("varve diff mnt empty >all; LC_ALL=C sort -cu all; wc -l <all"),
+                        path_format("%d\n", LEVELS).text);
+    const long before = count_nameless_files(rig);
+    int ends[2];
+    assert_sys(pipe2(ends, O_CLOEXEC));
+    const pid_t command = command_start(VARVE("diff", "mnt", "empty"), ends[1], STDERR_FILENO);
+    assert_sys(close(ends[1]));
+    assert_int_equal(read(ends[0], &(char){0}, 1), 1);
+    assert_int_equal(count_nameless_files(rig), before + 1);
+    assert_sys(close(ends[0]));
+    assert_int_not_equal(command_wait(command), 0);
+    for (int polls = 0; count_nameless_files(rig) > before; usleep(POLL_US))
+        assert_true(++polls < MOST_POLLS);
+}
+
+static void test_spill_goes_with_its_command_also_on_a_read_only_mount(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    shell("varve snapshot create mnt empty");
+    make_long_paths();
+    assert_spill_goes_with_its_command(rig);
+    mount_rig_unmount(rig);
+    mount_rig_mount(rig, "ro");
+    assert_spill_goes_with_its_command(rig);
+    mount_rig_unmount(rig);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_query_ends_with_its_caller),
+        CLI_TEST(test_spill_goes_with_its_command_also_on_a_read_only_mount),
     };
     return RUN_TESTS(tests);
 }
