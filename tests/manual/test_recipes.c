@@ -81,7 +81,8 @@ static void test_documented_sandbox_can_write_only_the_mount(void **state) {
     enter_own_machine();
     type_in("mkdir work; varve mount work.varve work; echo kept >work/f");
     cli_adopt_daemon(*state, "work");
-    type_in("COMMAND='rm f && ! rm -r ../work.varve && ! varve purge f --yes'\n"
+    type_in("COMMAND='grep -q ^CapEff:.0*$ /proc/self/status && "
+            "rm f && ! rm -r ../work.varve && ! varve purge f --yes'\n"
             "line=$(grep ' bwrap .* COMMAND$' \"$source/docs/reference/protection.md\")\n"
             "eval \"${line% COMMAND} sh -c '$COMMAND'\"; varve undo");
     assert_text("work/f", "kept\n");
