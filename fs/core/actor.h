@@ -25,8 +25,25 @@ struct actor {
     char programs[ACTOR_PROGRAMS_BYTES];
 };
 
+/* Without the unused part of `programs`, which may be uninitialized. */
+static inline size_t actor_size(const struct actor *actor) {
+    return offsetof(struct actor, programs) + actor->programs_len;
+}
+
+static inline void actor_copy(struct actor *to, const struct actor *from) {
+    memmove(to, from, actor_size(from));
+}
+
+static inline void actor_clear_programs(struct actor *actor) {
+    actor->programs_len = 0;
+    actor->programs_hash = 0;
+}
+
 /* Adds a program above the others. Does nothing if it is there already, or does not fit. */
 void actor_add_program(struct actor *actor, const char *name);
+
+/* The same for each of another actor's programs. */
+void actor_add_programs_of(struct actor *actor, const struct actor *above);
 
 /* Returns the program after `name`, or with NULL the first. Returns NULL after the last. */
 const char *actor_next_program(const struct actor *actor, const char *name);
@@ -38,7 +55,12 @@ static inline const char *actor_program(const struct actor *actor) {
 bool actor_has_program(const struct actor *actor, const char *name);
 
 /* Differs between actors, but for `exited`, and is 0 only for NULL. */
-uint64_t actor_fingerprint(const struct actor *actor);
+static inline uint64_t actor_fingerprint(const struct actor *actor) {
+    if (!actor) return 0;
+    const uint64_t who = (uint64_t)actor->uid << 32 | actor->run;
+    const uint64_t hash = actor->programs_hash ^ who * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ? hash : 1;
+}
 
 /* Copies the actor. NULL, which a thread starts with, stands for an unknown one. */
 void actor_set_current(const struct actor *actor);

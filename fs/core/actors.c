@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -11,6 +12,7 @@
 #include "table/system_tables.h"
 
 #define RETRY_NS VV_NS_PER_S
+#define REFRESH_MARGIN_NS VV_NS_PER_MINUTE /* A write is committed some time after it is made. */
 #define FIRST_PRUNING_NS VV_NS_PER_MINUTE
 
 int actors_get_rows(struct actors *a, struct actor_rows *out, vv_error *err) {
@@ -56,16 +58,21 @@ void actors_free(struct actors *a) {
     free(a);
 }
 
-void actors_act_for(struct fs *fs, struct sender sender) {
+void actors_act_for_writer(struct fs *fs, struct sender sender, struct sender opener) {
     struct actor actor;
-    processes_describe(fs->actors->processes, sender.thread, &actor);
-    actor.uid = sender.uid;
+    const pid_t process = processes_describe(fs->actors->processes, sender.thread, &actor);
+    const bool is_helper = process && process == opener.thread && process != sender.thread;
+    actor.uid = is_helper ? opener.uid : sender.uid;
     actor_set_current(&actor);
+}
+
+void actors_act_for(struct fs *fs, struct sender sender) {
+    actors_act_for_writer(fs, sender, sender);
 }
 
 uint32_t actors_run_of(struct fs *fs, pid_t thread) {
     struct actor actor;
-    processes_describe(fs->actors->processes, thread, &actor);
+    (void)processes_describe(fs->actors->processes, thread, &actor);
     return actor.run;
 }
 
@@ -123,7 +130,7 @@ static int climb_runs(const struct actor_rows *rows, uint32_t number,
 static struct known_actor *slot_locked(struct actors *a, uint64_t fingerprint) {
     struct known_actor *oldest = NULL;
     for (size_t i = 0; i < ACTORS_PROBES; i++) {
-        struct known_actor *const slot = &a->known[(fingerprint + i) % ACTORS_CACHED];
+        struct known_actor *const slot = &a->known[((fingerprint >> 32) + i) % ACTORS_CACHED];
         if (slot->fingerprint == fingerprint) return slot;
         if (!oldest || slot->stored < oldest->stored) oldest = slot;
     }
@@ -132,8 +139,8 @@ static struct known_actor *slot_locked(struct actors *a, uint64_t fingerprint) {
 
 static int store_actor_locked(struct actors *a, const struct actor *current,
                               struct known_actor *slot, vv_error *err) {
-    struct actor actor = {0};
-    memcpy(&actor, current, offsetof(struct actor, programs) + current->programs_len);
+    struct actor actor;
+    actor_copy(&actor, current);
     uint32_t runs[RUN_MAX_DEPTH];
     const int depth = climb_runs(&a->rows, actor.run, runs, &actor.exited, err);
     if (depth < 0) return depth;
@@ -172,6 +179,14 @@ static int index_locked(struct actors *a, const struct known_actor *actor, uint6
     return 0;
 }
 
+/* The store's clock is slow to read, and a reading from within this second will do. */
+static bool is_fresh_locked(struct actors *a, const struct known_actor *slot) {
+    const time_t second = time(NULL);
+    if (second != a->clock_read_s) a->clock_reading = varve_now(system_store(a->db));
+    a->clock_read_s = second;
+    return slot->stored && a->clock_reading - slot->stored < ACTOR_REFRESH_NS - REFRESH_MARGIN_NS;
+}
+
 /* The log keeps the order of commits, so no crash leaves a change without these rows. */
 static int record_locked(struct fs *fs, const struct actor *actor, uint64_t id, uint32_t *number,
                          vv_error *err) {
@@ -179,8 +194,7 @@ static int record_locked(struct fs *fs, const struct actor *actor, uint64_t id, 
     if (load_locked(a, err) < 0) return vv_error_code(err);
     const uint64_t fingerprint = actor_fingerprint(actor);
     struct known_actor *const slot = slot_locked(a, fingerprint);
-    const bool is_fresh = slot->fingerprint == fingerprint &&
-                          varve_now(system_store(a->db)) - slot->stored < ACTOR_REFRESH_NS;
+    const bool is_fresh = slot->fingerprint == fingerprint && is_fresh_locked(a, slot);
     if ((!is_fresh && store_actor_locked(a, actor, slot, err) < 0) ||
         (slot->run && index_locked(a, slot, id, err) < 0))
         return vv_error_code(err);
@@ -257,7 +271,8 @@ int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
 
 bool run_is_supervised(const struct run *run) {
     const struct run_supervisor *const s = &run->supervisor;
-    return !run->end && (s->tag ? process_tag(s->pid) == s->tag : s->pid == getpid());
+    if (run->end) return false;
+    return s->tag ? process_tag(s->pid) == s->tag && process_is_alive(s->pid) : s->pid == getpid();
 }
 
 static int end_locked(struct actors *a, uint32_t number, int status, struct run *run,

@@ -13,6 +13,11 @@ struct sender {
 /* Makes the sender the current actor of this thread. Hold no lock of the filesystem. */
 void actors_act_for(struct fs *fs, struct sender sender);
 
+/* The same for a write to a descriptor that `opener` opened. A server such as Samba opens a file as
+ * its client's user, and leaves the writes to a pool of threads that have any user's credentials.
+ * So the other threads of the opener's process write as the user that it was then. */
+void actors_act_for_writer(struct fs *fs, struct sender sender, struct sender opener);
+
 /* The innermost run that a process or thread is in, or 0. Hold no lock of the filesystem. */
 uint32_t actors_run_of(struct fs *fs, pid_t thread);
 

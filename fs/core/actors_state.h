@@ -12,9 +12,9 @@
 #define ACTOR_REFRESH_NS VV_NS_PER_HOUR
 
 enum {
-    ACTORS_CACHED = 1 << 12,
+    ACTORS_CACHED = 1 << 10,
     ACTORS_PROBES = 8,
-    INDEX_CELLS_CACHED = 1 << 12,
+    INDEX_CELLS_CACHED = 1 << 10,
 };
 
 struct actors {
@@ -27,6 +27,8 @@ struct actors {
     struct actor_rows rows;
     bool is_loaded; /* The table exists, and the counters have been read from it. */
     int64_t retry_ns;
+    int64_t clock_reading; /* Of the store's clock, in this second of the system's. */
+    time_t clock_read_s;
     int64_t next_pruning_ns;
     pthread_t pruner;
     bool has_pruner;

@@ -1,7 +1,5 @@
 #include "fs/core/command_lines.h"
 
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +7,7 @@
 #include "base/macros.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
+#include "fs/core/proc_files.h"
 
 #define PATIENCE_NS (500 * VV_NS_PER_MS)
 
@@ -31,7 +30,7 @@ struct reader {
     enum reader_state state;
     pid_t pid;
     size_t len;
-    char line[COMMAND_LINE_BYTES];
+    char *line; /* On its thread's stack, so that an unused reader costs no memory. */
 };
 
 struct command_lines {
@@ -41,9 +40,7 @@ struct command_lines {
 };
 
 static size_t read_now(pid_t pid, char out[static COMMAND_LINE_BYTES]) {
-    char path[sizeof "/proc/-2147483648/cmdline"];
-    (void)snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const int fd = process_open_file(pid, "cmdline");
     if (fd < 0) return 0;
     const ssize_t len = read(fd, out, COMMAND_LINE_BYTES);
     close(fd);
@@ -52,8 +49,10 @@ static size_t read_now(pid_t pid, char out[static COMMAND_LINE_BYTES]) {
 
 static void *keep_reading(void *argument) {
     struct reader *const r = argument;
+    char line[COMMAND_LINE_BYTES];
     scheduler_hint_set(SCHEDULER_HINT_LATENCY);
     pthread_mutex_lock(&r->lines->mu);
+    r->line = line;
     while (r->state != READER_STOPPING) {
         if (r->state != READER_BUSY && r->state != READER_ABANDONED) {
             pthread_cond_wait(&r->changed, &r->lines->mu);
@@ -66,6 +65,7 @@ static void *keep_reading(void *argument) {
             r->state = r->state == READER_BUSY ? READER_DONE : READER_IDLE;
         pthread_cond_broadcast(&r->changed);
     }
+    r->line = NULL;
     pthread_mutex_unlock(&r->lines->mu);
     return NULL;
 }
@@ -122,7 +122,7 @@ size_t command_lines_read(struct command_lines *lines, pid_t pid,
         while (r->state == READER_BUSY && thread_wait_until(&r->changed, &lines->mu, deadline_ns))
             continue;
         if (r->state == READER_DONE) len = r->len;
-        memcpy(out, r->line, len);
+        if (len > 0) memcpy(out, r->line, len);
         r->state = r->state == READER_DONE ? READER_IDLE : READER_ABANDONED;
     }
     pthread_mutex_unlock(&lines->mu);

@@ -1,10 +1,6 @@
-/* A process waits for its request to be answered, and may hold the kernel's locks meanwhile. So
- * this reads only files that take none: comm, status and limits. stat would wait for an exec. */
 #include "fs/core/processes.h"
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -15,14 +11,19 @@
 
 /* No process can exec, or end and have its id reused, in less time than this. */
 #define EXEC_NS (100 * VV_NS_PER_US)
+
+/* An interpreter keeps its comm when it execs itself for another script, and so may a program with
+ * a long name. That may have happened whenever it has been quiet for as long as the quickest takes
+ * to start. Only its command line tells, which is slow to read, so after a burst that is read again
+ * at a limited rate. */
 #define INTERPRETER_START_NS (300 * VV_NS_PER_US)
+#define REREAD_INTERVAL_NS (100 * VV_NS_PER_MS)
+#define REREAD_BURST_NS (16 * REREAD_INTERVAL_NS)
 
 enum {
     SETS = 32,
     WAYS = 4, /* Each process that is remembered costs a descriptor. */
     MAX_ANCESTORS = 256,
-    STATUS_BYTES = 512, /* The lines that we need are among the first. */
-    LIMITS_BYTES = 2048,
 };
 
 struct process {
@@ -31,17 +32,24 @@ struct process {
      * reused, and whether the process has become another program. */
     int comm_fd;
     char comm[PROGRAM_COMM_SIZE];
-    /* It is an interpreter's fork, which may yet exec the same interpreter for another script. */
-    bool is_subshell;
+    pid_t process; /* Differs from `pid` for any thread but the main one. */
+    enum program_kind kind;
+    int64_t rereads_paid_ns; /* When the limited rate will have caught up with those so far. */
     int64_t checked_ns;
     int64_t used_ns;
     uint64_t tag;
     struct actor actor;
 };
 
+/* The programs above a process stay as they were first seen, even if its parent exits. */
+struct slot {
+    struct process process;
+    struct actor above;
+};
+
 struct process_set {
     pthread_mutex_t mu;
-    struct process ways[WAYS];
+    struct slot ways[WAYS];
 };
 
 struct processes {
@@ -50,68 +58,6 @@ struct processes {
     struct command_lines *command_lines;
     struct process_set sets[SETS];
 };
-
-/* ---- /proc ---- */
-
-static int open_file(pid_t pid, const char *name) {
-    char path[sizeof "/proc/-2147483648/status"];
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
-
-static bool read_text(int fd, char *out, size_t size) {
-    const ssize_t len = fd < 0 ? 0 : pread(fd, out, size - 1, 0);
-    out[VV_MAX(len, 0)] = '\0';
-    return len > 0;
-}
-
-static void read_file(pid_t pid, const char *name, char *out, size_t size) {
-    const int fd = open_file(pid, name);
-    (void)read_text(fd, out, size);
-    if (fd >= 0) close(fd);
-}
-
-static bool read_comm(int fd, char out[static PROGRAM_COMM_SIZE]) {
-    if (!read_text(fd, out, PROGRAM_COMM_SIZE)) return false;
-    out[strcspn(out, "\n")] = '\0';
-    return true;
-}
-
-static uint64_t number_after(const char *text, const char *label) {
-    const char *const line = strstr(text, label);
-    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
-}
-
-struct status {
-    pid_t process;
-    pid_t parent;
-    uint32_t uid;
-};
-
-static struct status status_of(pid_t thread) {
-    char text[STATUS_BYTES];
-    read_file(thread, "status", text, sizeof text);
-    return (struct status){(pid_t)number_after(text, "\nTgid:"),
-                           (pid_t)number_after(text, "\nPPid:"),
-                           (uint32_t)number_after(text, "\nUid:")};
-}
-
-pid_t process_parent(pid_t pid) {
-    return status_of(pid).parent;
-}
-
-/* prlimit would tell this only about the daemon's own user. */
-uint64_t process_tag(pid_t pid) {
-    static const char label[] = "\nMax file locks";
-    char text[LIMITS_BYTES];
-    read_file(pid, "limits", text, sizeof text);
-    const char *soft = strstr(text, label);
-    if (!soft) return 0;
-    soft += strlen(label);
-    soft += strspn(soft, " ");
-    const uint64_t hard = strtoull(soft + strcspn(soft, " "), NULL, 10);
-    return run_tag_is_valid(hard) ? hard : 0;
-}
 
 /* ---- The cache ---- */
 
@@ -137,7 +83,7 @@ static void drop_locked(struct process *p) {
 void processes_free(struct processes *all) {
     if (!all) return;
     for (struct process_set *set = all->sets; set < all->sets + SETS; set++) {
-        for (size_t i = 0; i < WAYS; i++) drop_locked(&set->ways[i]);
+        for (size_t i = 0; i < WAYS; i++) drop_locked(&set->ways[i].process);
         pthread_mutex_destroy(&set->mu);
     }
     command_lines_free(all->command_lines);
@@ -151,27 +97,33 @@ static struct process_set *lock_set(struct processes *all, pid_t pid) {
 }
 
 /* Returns the process's slot, or else the one that has gone unused for longest. */
-static struct process *slot_locked(struct process_set *set, pid_t pid) {
-    struct process *oldest = set->ways;
-    for (struct process *p = set->ways; p < set->ways + WAYS; p++) {
-        if (p->pid == pid) return p;
-        if (p->used_ns < oldest->used_ns) oldest = p;
+static struct slot *slot_locked(struct process_set *set, pid_t pid) {
+    struct slot *oldest = set->ways;
+    for (struct slot *slot = set->ways; slot < set->ways + WAYS; slot++) {
+        if (slot->process.pid == pid) return slot;
+        if (slot->process.used_ns < oldest->process.used_ns) oldest = slot;
     }
     return oldest;
 }
 
 void processes_forget(struct processes *all, pid_t pid) {
     struct process_set *const set = lock_set(all, pid);
-    struct process *const p = slot_locked(set, pid);
+    struct process *const p = &slot_locked(set, pid)->process;
     if (p->pid == pid) drop_locked(p);
     pthread_mutex_unlock(&set->mu);
 }
 
-static void remember(struct processes *all, const struct process *found) {
+static void copy_process(struct process *to, const struct process *from) {
+    memcpy(to, from, offsetof(struct process, actor) + actor_size(&from->actor));
+}
+
+static void remember(struct processes *all, const struct process *found,
+                     const struct actor *above) {
     struct process_set *const set = lock_set(all, found->pid);
-    struct process *const p = slot_locked(set, found->pid);
-    drop_locked(p);
-    *p = *found;
+    struct slot *const slot = slot_locked(set, found->pid);
+    drop_locked(&slot->process);
+    copy_process(&slot->process, found);
+    actor_copy(&slot->above, above);
     pthread_mutex_unlock(&set->mu);
 }
 
@@ -181,28 +133,45 @@ enum recollection {
     CURRENT,
 };
 
-static enum recollection check_locked(struct process *p) {
-    const int64_t now = thread_now_ns();
+static bool is_due_for_rereading(struct process *p, int64_t now, int64_t idle_ns) {
+    if (p->kind == PROGRAM_PLAIN || idle_ns < INTERPRETER_START_NS ||
+        p->rereads_paid_ns - now > REREAD_BURST_NS)
+        return false;
+    p->rereads_paid_ns = VV_MAX(p->rereads_paid_ns, now) + REREAD_INTERVAL_NS;
+    return true;
+}
+
+static enum recollection check_locked(struct process *p, int64_t now) {
     const int64_t idle_ns = now - p->used_ns;
     p->used_ns = now;
     if (now - p->checked_ns < EXEC_NS) return CURRENT;
     char comm[PROGRAM_COMM_SIZE];
-    if (!read_comm(p->comm_fd, comm)) return NOT_KNOWN;
-    if (strcmp(comm, p->comm) != 0 || (p->is_subshell && idle_ns >= INTERPRETER_START_NS))
-        return OUTDATED;
+    if (!process_read_comm(p->comm_fd, comm)) return NOT_KNOWN;
     p->checked_ns = now;
-    return CURRENT;
+    /* A thread may call itself what it likes. */
+    if (p->process != p->pid) return CURRENT;
+    if (memcmp(comm, p->comm, sizeof comm) == 0)
+        return is_due_for_rereading(p, now, idle_ns) ? OUTDATED : CURRENT;
+    memcpy(p->comm, comm, sizeof comm);
+    p->kind = program_kind_of(comm);
+    return OUTDATED;
 }
 
-/* Takes an outdated process out of the cache, and its descriptor is then the caller's. */
-static enum recollection recall(struct processes *all, pid_t pid, struct process *out) {
+/* Takes an outdated process out of the cache, and fills in `above`. Its descriptor is then the
+ * caller's. */
+static enum recollection recall(struct processes *all, pid_t pid, int64_t now, struct process *out,
+                                struct actor *above) {
     struct process_set *const set = lock_set(all, pid);
-    struct process *const p = slot_locked(set, pid);
+    struct slot *const slot = slot_locked(set, pid);
+    struct process *const p = &slot->process;
     enum recollection result = NOT_KNOWN;
     if (p->pid == pid) {
-        result = check_locked(p);
-        memcpy(out, p, offsetof(struct process, actor.programs) + p->actor.programs_len);
-        if (result == OUTDATED) p->pid = 0;
+        result = check_locked(p, now);
+        copy_process(out, p);
+        if (result == OUTDATED) {
+            actor_copy(above, &slot->above);
+            p->pid = 0;
+        }
         if (result != CURRENT) drop_locked(p);
     }
     pthread_mutex_unlock(&set->mu);
@@ -213,64 +182,72 @@ static enum recollection recall(struct processes *all, pid_t pid, struct process
 
 /* Replaces the programs with the process's own, followed by those of `above`. */
 static void name_programs(struct processes *all, struct process *p, const struct actor *above) {
-    char line[COMMAND_LINE_BYTES];
-    const size_t len = program_needs_command_line(p->comm)
-                           ? command_lines_read(all->command_lines, p->pid, line)
-                           : 0;
-    struct actor named = {.run = p->actor.run};
-    program_add_names(p->comm, slice_of(line, len), &named);
-    p->is_subshell = program_is_interpreter(p->comm) && actor_program(&named) &&
-                     actor_program(above) &&
-                     strcmp(actor_program(&named), actor_program(above)) == 0;
-    for (const char *name = NULL; (name = actor_next_program(above, name));)
-        actor_add_program(&named, name);
-    p->actor = named;
+    actor_clear_programs(&p->actor);
+    if (p->kind == PROGRAM_PLAIN) {
+        actor_add_program(&p->actor, p->comm);
+    } else {
+        char line[COMMAND_LINE_BYTES];
+        const size_t len = command_lines_read(all->command_lines, p->pid, line);
+        program_add_names(p->comm, slice_of(line, len), &p->actor);
+    }
+    actor_add_programs_of(&p->actor, above);
 }
 
-static bool find(struct processes *all, pid_t pid, int depth, struct process *out);
+static bool find(struct processes *all, pid_t pid, int depth, int64_t now, struct process *out);
 
-/* A thread goes by its process's name, whatever it calls itself. */
-static void inherit(struct processes *all, struct process *p, int depth) {
-    struct status status = status_of(p->pid);
-    const bool is_thread = status.process != p->pid;
-    struct process above;
-    bool has_above = find(all, is_thread ? status.process : status.parent, depth + 1, &above);
+/* Finds a new process's parent, or a thread's process, and gives it their run and programs. Returns
+ * whether it is that same program. */
+static bool inherit(struct processes *all, struct process *p, int depth, struct process *above) {
+    const struct process_status status =
+        depth == 0 ? process_status_of_sender(p->pid) : process_status(p->pid);
+    p->process = status.process;
+    const bool is_thread = p->process != p->pid;
+    const pid_t next = is_thread ? status.process : status.parent;
+    bool has_above = find(all, next, depth + 1, p->checked_ns, above);
     /* If the parent has just exited, the process has another by now. */
-    if (!has_above && !is_thread && status.parent != 0 && depth < MAX_ANCESTORS)
-        has_above = find(all, process_parent(p->pid), depth + 1, &above);
-    if (!has_above) above = (struct process){0};
-    p->actor = above.actor;
-    p->tag = above.tag;
-    if (is_thread) return;
-    p->tag = process_tag(p->pid);
-    if (p->tag && p->tag != above.tag)
-        p->actor.run = all->choose(all->context, above.actor.run, p->tag, status.uid);
-    name_programs(all, p, &above.actor);
+    if (!has_above && !is_thread && next != 0 && depth < MAX_ANCESTORS)
+        has_above = find(all, process_parent(p->pid), depth + 1, p->checked_ns, above);
+    if (!has_above) *above = (struct process){0};
+    actor_copy(&p->actor, &above->actor);
+    p->tag = is_thread ? above->tag : process_tag(p->pid);
+    if (p->tag && p->tag != above->tag)
+        p->actor.run =
+            all->choose(all->context, above->actor.run, p->tag, process_real_uid(p->pid));
+    /* This spares reading the command line of each fork in which a shell opens a redirection.
+     * Process 1 adopts orphans, which are not its forks. */
+    return is_thread ||
+           (status.is_fork && above->pid > 1 && memcmp(p->comm, above->comm, sizeof p->comm) == 0);
 }
 
-static bool find(struct processes *all, pid_t pid, int depth, struct process *out) {
-    if (pid <= 0 || depth > MAX_ANCESTORS) return false;
-    const enum recollection known = recall(all, pid, out);
-    if (known == CURRENT) return true;
-    const uint32_t earlier_run = known == OUTDATED ? out->actor.run : 0;
-    const int fd = known == OUTDATED ? out->comm_fd : open_file(pid, "comm");
-    *out = (struct process){.pid = pid, .comm_fd = fd};
-    if (!read_comm(fd, out->comm)) {
-        if (fd >= 0) close(fd);
+static bool open_process(pid_t pid, int64_t now, struct process *out) {
+    out->pid = pid;
+    out->comm_fd = process_open_file(pid, "comm");
+    if (out->comm_fd < 0) return false;
+    if (!process_read_comm(out->comm_fd, out->comm)) {
+        close(out->comm_fd);
         return false;
     }
-    out->checked_ns = thread_now_ns();
-    inherit(all, out, depth);
-    if (earlier_run) out->actor.run = earlier_run;
-    out->used_ns = thread_now_ns();
-    remember(all, out);
+    out->kind = program_kind_of(out->comm);
+    out->rereads_paid_ns = 0;
+    out->checked_ns = out->used_ns = now;
     return true;
 }
 
-void processes_describe(struct processes *all, pid_t thread, struct actor *out) {
+static bool find(struct processes *all, pid_t pid, int depth, int64_t now, struct process *out) {
+    if (pid <= 0 || depth > MAX_ANCESTORS) return false;
+    struct process above;
+    const enum recollection known = recall(all, pid, now, out, &above.actor);
+    if (known == CURRENT) return true;
+    if (known == NOT_KNOWN && !open_process(pid, now, out)) return false;
+    if (known == OUTDATED || !inherit(all, out, depth, &above))
+        name_programs(all, out, &above.actor);
+    remember(all, out, &above.actor);
+    return true;
+}
+
+pid_t processes_describe(struct processes *all, pid_t thread, struct actor *out) {
     struct process found;
-    if (find(all, thread, 0, &found))
-        memcpy(out, &found.actor, offsetof(struct actor, programs) + found.actor.programs_len);
-    else
-        *out = (struct actor){0};
+    if (!find(all, thread, 0, thread_now_ns(), &found)) found = (struct process){0};
+    actor_copy(out, &found.actor);
+    return found.process;
 }

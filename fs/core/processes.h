@@ -7,6 +7,7 @@
 
 #include "base/run_tag.h"
 #include "fs/core/actor.h"
+#include "fs/core/proc_files.h"
 
 struct processes;
 
@@ -18,12 +19,9 @@ typedef uint32_t run_chooser(void *context, uint32_t inherited, uint64_t tag, ui
 struct processes *processes_new(run_chooser *choose, void *context);
 void processes_free(struct processes *all); /* Accepts NULL. */
 
-/* Sets the programs and the run, of which a thread that cannot be seen has none. */
-void processes_describe(struct processes *all, pid_t thread, struct actor *out);
+/* Sets the programs and the run, of which a thread that cannot be seen has none. Returns the id of
+ * its process, or 0. */
+pid_t processes_describe(struct processes *all, pid_t thread, struct actor *out);
 
 /* For a process whose run has changed. */
 void processes_forget(struct processes *all, pid_t pid);
-
-/* These two are 0 if the process has none, or cannot be seen. */
-uint64_t process_tag(pid_t pid);
-pid_t process_parent(pid_t pid);

@@ -10,8 +10,13 @@ enum {
     PROGRAM_COMM_SIZE = 16
 };
 
-bool program_is_interpreter(const char *comm);
-bool program_needs_command_line(const char *comm);
+enum program_kind {
+    PROGRAM_PLAIN,       /* Its comm is its name. The others need their command line. */
+    PROGRAM_UNCLEAR,     /* Its comm is cut short, or is a title. */
+    PROGRAM_INTERPRETER, /* It goes by the name of its script. */
+};
+
+enum program_kind program_kind_of(const char *comm);
 
 /* Adds the program's name, or a script's and then its interpreter's. `line` is as in /proc, and may
  * be cut short or empty. */

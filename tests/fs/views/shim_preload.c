@@ -37,6 +37,13 @@ EXPORTED int clock_gettime(clockid_t clock, struct timespec *out) {
     return rc;
 }
 
+EXPORTED time_t time(time_t *out) {
+    struct timespec now;
+    (void)clock_gettime(CLOCK_REALTIME, &now);
+    if (out) *out = now.tv_sec;
+    return now.tv_sec;
+}
+
 /* The kernel knows nothing of the offset. */
 EXPORTED int pthread_cond_clockwait(pthread_cond_t *cond, pthread_mutex_t *mutex, clockid_t clock,
                                     const struct timespec *deadline) {
