@@ -176,12 +176,10 @@ static int commit_as_version(struct change *c, struct inode *inode) {
  * cost a whole chunk. A failure here costs only space. */
 static void coalesce_new_tail(struct fs *fs, struct inode *inode) {
     if (inode->attr.size == 0 || !(inode->write_buffer || inode->took_page_cells)) return;
+    /* It would look like a write: by one who made none, or on top of another actor's change. */
+    if (!inode->write_buffer && inode->buffer_actor != inode->attr.actor) return;
     const uint64_t tail = chunks_for(inode->attr.size) - 1;
     vv_error ignored;
-    if (!inode->write_buffer) { /* This changes no byte, so it must not bring in another actor. */
-        inode->buffer_actor = inode->attr.actor;
-        inode->buffer_fingerprint = 0;
-    }
     if (chunk_span(tail).from >= inode->saved_size && dirty_list_add(fs, inode) == 0)
         (void)write_buffer_coalesce(inode->write_buffer, tail, &ignored);
 }

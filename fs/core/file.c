@@ -12,10 +12,6 @@
 
 #define MAX_BUFFERED_PER_FILE (4 * VV_MIB)
 
-enum {
-    MAX_OPENERS = 256 /* Different ones, of one file. Any more are unknown. */
-};
-
 static int check_regular(const struct fs_attr *attr) {
     if (S_ISREG(attr->mode)) return 0;
     return S_ISDIR(attr->mode) ? -EISDIR : -EINVAL;
@@ -68,15 +64,21 @@ bool fs_has_writers(struct fs *fs, uint64_t id) {
 
 static uint32_t note_opener_locked(struct inode *inode, const struct actor *actor) {
     const uint64_t fingerprint = actor_fingerprint(actor);
-    for (uint32_t i = 0; i < inode->openers.len; i++)
-        if (actor_fingerprint(inode->openers.at[i]) == fingerprint) return i + 1;
-    struct actor *const copy = inode->openers.len < MAX_OPENERS ? malloc(sizeof *copy) : NULL;
-    if (!copy || !VEC_PUSH(&inode->openers, copy)) {
-        free(copy);
-        return 0;
+    size_t place = inode->openers.len;
+    for (size_t i = 0; i < inode->openers.len; i++) {
+        struct opener *const known = &inode->openers.at[i];
+        if (known->opens == 0) place = i;
+        if (known->opens == 0 || known->fingerprint != fingerprint) continue;
+        known->opens++;
+        return (uint32_t)i + 1;
     }
-    *copy = *actor;
-    return (uint32_t)inode->openers.len;
+    if ((place + 1) >> FS_OPENER_BITS) return 0;
+    if (place == inode->openers.len && !VEC_PUSH(&inode->openers, (struct opener){0})) return 0;
+    struct actor *const copy = malloc(sizeof *copy);
+    if (!copy) return 0;
+    actor_copy(copy, actor);
+    inode->openers.at[place] = (struct opener){copy, fingerprint, 1};
+    return (uint32_t)place + 1;
 }
 
 uint32_t fs_note_opener(struct fs *fs, uint64_t id) {
@@ -92,7 +94,19 @@ void fs_act_as_opener(struct fs *fs, uint64_t id, uint32_t opener) {
     actor_set_current(NULL);
     struct inode *const inode = opener ? inode_lock_if_cached(fs, id) : NULL;
     if (!inode) return;
-    if (opener <= inode->openers.len) actor_set_current(inode->openers.at[opener - 1]);
+    if (opener <= inode->openers.len) actor_set_current(inode->openers.at[opener - 1].actor);
+    inode_unlock(fs, inode);
+}
+
+void fs_forget_opener(struct fs *fs, uint64_t id, uint32_t opener) {
+    struct inode *const inode = opener ? inode_lock_if_cached(fs, id) : NULL;
+    if (!inode) return;
+    struct opener *const known =
+        opener <= inode->openers.len ? &inode->openers.at[opener - 1] : NULL;
+    if (known && known->opens > 0 && --known->opens == 0) {
+        free(known->actor);
+        known->actor = NULL;
+    }
     inode_unlock(fs, inode);
 }
 

@@ -299,10 +299,14 @@ int fs_write_around(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 int fs_write_back(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data);
 
 /* The kernel sends such pages on nobody's behalf, so they count as written by whoever opened the
- * file. The first of these remembers the current actor until the open file's last release, and
- * returns a number above 0 by which the second makes it the current actor again. */
+ * file. The first of these remembers the current actor, and returns a number by which the second
+ * makes it the current actor again, until the third is called. 0 stands for an unknown actor. */
+enum {
+    FS_OPENER_BITS = 9 /* Any more actors that have one file open at once are unknown. */
+};
 uint32_t fs_note_opener(struct fs *fs, uint64_t id);
 void fs_act_as_opener(struct fs *fs, uint64_t id, uint32_t opener);
+void fs_forget_opener(struct fs *fs, uint64_t id, uint32_t opener);
 
 enum {
     FS_LARGE_WRITE_BYTES = 1 << 20

@@ -26,7 +26,7 @@ struct inode_cache *inode_cache_new(void) {
 }
 
 void inode_forget_openers(struct inode *inode) {
-    for (size_t i = 0; i < inode->openers.len; i++) free(inode->openers.at[i]);
+    for (size_t i = 0; i < inode->openers.len; i++) free(inode->openers.at[i].actor);
     VEC_FREE(&inode->openers);
 }
 

@@ -17,6 +17,13 @@ enum unsaved {
     UNSAVED_WRITES,
 };
 
+/* An actor that has the file open for reading and writing. A free place has no opens. */
+struct opener {
+    struct actor *actor;
+    uint64_t fingerprint;
+    uint32_t opens;
+};
+
 struct inode {
     uint64_t id;
 
@@ -35,7 +42,7 @@ struct inode {
     struct write_buffer *write_buffer; /* Holds a reference while it exists. */
     uint32_t buffer_actor;             /* Who made the buffered writes. */
     uint64_t buffer_fingerprint;       /* That actor's, which spares each further write a lookup. */
-    VEC(struct actor *) openers;       /* See fs_note_opener. */
+    VEC(struct opener) openers;        /* See fs_note_opener. */
     uint32_t opens;                    /* Each holds a reference. */
     uint32_t writers;                  /* Those of them that may write. */
     struct uncached uncached;          /* Kept only once may_be_mapped is set. */

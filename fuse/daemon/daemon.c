@@ -10,8 +10,10 @@
 
 #include "base/log.h"
 #include "base/vec.h"
+#include "fs/core/proc_files.h"
 #include "fuse/daemon/attached_mount.h"
 #include "rpc/framing.h"
+#include "rpc/unix_socket.h"
 #include "table/embedded.h"
 #include "table/system_tables.h"
 
@@ -200,10 +202,13 @@ static int add_options(struct mount *mount, const char *list, vv_error *err) {
 
 static int accept_attached_mount(struct daemon *daemon, int fd, const Wire__Mount *request,
                                  vv_error *err) {
+    struct ucred peer;
     struct attached_mount_descriptors given;
-    if (attached_mount_receive_descriptors(fd, &given, err) < 0) return vv_error_code(err);
+    if (control_peer(fd, &peer, err) < 0 || attached_mount_receive_descriptors(fd, &given, err) < 0)
+        return vv_error_code(err);
     const struct mount_connection connection = {given.fuse_fd, daemon->store, request->dir,
-                                                request->device};
+                                                request->device,
+                                                !process_shares_our_pids(peer.pid)};
     struct slot attached = {.leave_fd = given.leave_fd};
     int rc = mount_new(&attached.mount, err);
     if (rc == 0) rc = add_options(attached.mount, request->options, err);

@@ -19,8 +19,34 @@
 
 /* ---- Files ---- */
 
-/* The handle of a live file is this, or else what fs_note_opener gave, or 0. */
-#define LIVE_UNCACHED UINT64_MAX
+/* All that we keep about an open live file fits in the kernel's handle. */
+struct live_handle {
+    struct sender opened_by;
+    bool is_uncached;
+    uint32_t opener; /* What fs_note_opener gave. */
+};
+
+enum {
+    THREAD_BITS = 22, /* Linux has no higher ids. */
+    UNCACHED_SHIFT = THREAD_BITS,
+    OPENER_SHIFT = UNCACHED_SHIFT + 1,
+    UID_SHIFT = OPENER_SHIFT + FS_OPENER_BITS,
+};
+
+_Static_assert(UID_SHIFT == 32, "a uid needs the upper half");
+
+static uint64_t pack_handle(struct live_handle h) {
+    return (uint64_t)h.opened_by.uid << UID_SHIFT | (uint64_t)h.opener << OPENER_SHIFT |
+           (uint64_t)h.is_uncached << UNCACHED_SHIFT | (uint64_t)h.opened_by.thread;
+}
+
+static struct live_handle live_handle_of(const struct fuse_file_info *file) {
+    const uint32_t low = (uint32_t)file->fh;
+    return (struct live_handle){
+        .opened_by = {(uint32_t)(file->fh >> UID_SHIFT), (pid_t)(low % (1U << THREAD_BITS))},
+        .is_uncached = low >> UNCACHED_SHIFT & 1,
+        .opener = low >> OPENER_SHIFT};
+}
 
 /* Returns false if the kernel will send no release. */
 static bool answer_open(fuse_req_t req, uint64_t id, const struct node *created,
@@ -38,6 +64,7 @@ static bool may_write(const struct fuse_file_info *file) {
 
 static void release_live(struct fs *fs, uint64_t id, const struct fuse_file_info *file) {
     if (may_write(file)) fs_remove_writer(fs, id);
+    fs_forget_opener(fs, id, live_handle_of(file).opener);
     fs_release(fs, id);
 }
 
@@ -51,9 +78,9 @@ void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *create
     file->direct_io = context_of(req)->may_bypass_cache &&
                       (file->flags & (O_ACCMODE | O_DIRECT)) == O_WRONLY &&
                       !fs_may_be_mapped(fs, id);
-    file->fh = file->direct_io ? LIVE_UNCACHED : 0;
-    if ((file->flags & O_ACCMODE) == O_RDWR && prepare_change(req, id) == 0)
-        file->fh = fs_note_opener(fs, id);
+    const bool may_map = (file->flags & O_ACCMODE) == O_RDWR && prepare_change(req, id) == 0;
+    file->fh = pack_handle((struct live_handle){sender_of(req), file->direct_io,
+                                                may_map ? fs_note_opener(fs, id) : 0});
     if (may_write(file)) fs_add_writer(fs, id);
     if (!answer_open(req, id, created, file)) release_live(fs, id, file);
 }
@@ -108,8 +135,8 @@ void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
     if (is_fetch) mappings_evict(mnt, id);
 }
 
-static int prepare_write(fuse_req_t req, fuse_ino_t id) {
-    const int rc = prepare_change(req, id);
+static int prepare_write(fuse_req_t req, fuse_ino_t id, const struct fuse_file_info *file) {
+    const int rc = prepare_change_through(req, id, live_handle_of(file).opened_by);
     return rc < 0 ? rc : privileges_before_write(req, id);
 }
 
@@ -119,9 +146,9 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
     if (is_bulk) loop_hand_over();
     /* Pages written back from a mapping have no caller, and do not clear setuid bits on ext4
      * either. */
-    int rc = file->writepage ? check_live(req, id) : prepare_write(req, id);
-    const bool is_uncached = file->fh == LIVE_UNCACHED;
-    if (rc == 0 && file->writepage) fs_act_as_opener(fs_of(req), id, (uint32_t)file->fh);
+    int rc = file->writepage ? check_live(req, id) : prepare_write(req, id, file);
+    const bool is_uncached = live_handle_of(file).is_uncached;
+    if (rc == 0 && file->writepage) fs_act_as_opener(fs_of(req), id, live_handle_of(file).opener);
     if (rc == 0)
         rc = (file->writepage ? fs_write_back
               : is_uncached   ? fs_write_around
@@ -142,11 +169,10 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
 
 void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
                        struct fuse_file_info *file) {
-    (void)file;
     const int zeroing = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
     const unsigned flags = (mode & FALLOC_FL_KEEP_SIZE ? 0U : FS_ALLOCATE_EXTEND) |
                            (mode & zeroing ? FS_ALLOCATE_PUNCH : 0U);
-    int rc = mode & ~(FALLOC_FL_KEEP_SIZE | zeroing) ? -EOPNOTSUPP : prepare_write(req, id);
+    int rc = mode & ~(FALLOC_FL_KEEP_SIZE | zeroing) ? -EOPNOTSUPP : prepare_write(req, id, file);
     if (rc == 0) rc = fs_allocate(fs_of(req), id, (uint64_t)offset, (uint64_t)len, flags);
     reply_status(req, rc);
 }
@@ -157,13 +183,12 @@ void file_on_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_off
                              off_t target_offset, struct fuse_file_info *target_file, size_t len,
                              int flags) {
     (void)source_file;
-    (void)target_file;
     struct fs_copy copy = {.source_offset = (uint64_t)source_offset,
                            .target = target,
                            .target_offset = (uint64_t)target_offset,
                            .len = VV_MIN(len, MAX_COPY_BYTES)};
     int rc = flags ? -EINVAL : views_resolve(views_of(req), source, &copy.source);
-    if (rc == 0) rc = prepare_write(req, target);
+    if (rc == 0) rc = prepare_write(req, target, target_file);
     reply_written(req, rc < 0 ? rc : fs_copy(fs_of(req), copy));
 }
 

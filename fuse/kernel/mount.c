@@ -151,13 +151,14 @@ int mount_attach(struct mount *m, vv_error *err) {
 
 struct mount_connection mount_connection(const struct mount *m) {
     return (struct mount_connection){fuse_session_fd(m->context.session), m->store, m->dir,
-                                     m->context.device};
+                                     m->context.device, m->context.has_foreign_pids};
 }
 
 int mount_inherit(struct mount *m, const struct mount_connection *connection, vv_error *err) {
     (void)snprintf(m->store, sizeof m->store, "%s", connection->store);
     (void)snprintf(m->dir, sizeof m->dir, "%s", connection->dir);
     m->context.device = connection->device;
+    m->context.has_foreign_pids = connection->has_foreign_pids;
     if (new_session(m, err) < 0) return vv_error_code(err);
     const int fd = fcntl(connection->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0) return vv_fail_errno(err, "take over /dev/fuse");

@@ -43,7 +43,8 @@ struct mount_connection {
     int fd; /* Of /dev/fuse. */
     const char *store;
     const char *dir;
-    dev_t device; /* As in the mount table. */
+    dev_t device;          /* As in the mount table. */
+    bool has_foreign_pids; /* It was mounted from another pid namespace. */
 };
 
 struct mount_connection mount_connection(const struct mount *m);

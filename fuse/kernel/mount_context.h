@@ -21,6 +21,7 @@ struct mount_context {
     bool syncs_names;      /* Mounted with sync or dirsync. */
     bool may_bypass_cache; /* The kernel's cache stays coherent with direct writes. */
     bool may_prefill;
+    bool has_foreign_pids; /* It was mounted from another pid namespace, whose ids requests have. */
     _Atomic bool is_evicting; /* Set by the one thread that is in mappings_evict. */
 
     struct link link; /* Among the store's mounts. */
@@ -49,18 +50,24 @@ static inline int check_live(fuse_req_t req, fuse_ino_t id) {
 }
 
 static inline struct sender sender_of(fuse_req_t req) {
-    return (struct sender){fuse_req_ctx(req)->uid, fuse_req_ctx(req)->pid};
+    const struct fuse_ctx *const sender = fuse_req_ctx(req);
+    return (struct sender){sender->uid, context_of(req)->has_foreign_pids ? 0 : sender->pid};
+}
+
+/* As prepare_change, for one through a descriptor that `opener` opened. */
+static inline int prepare_change_through(fuse_req_t req, fuse_ino_t id, struct sender opener) {
+    if (!is_live(req, id)) return -EROFS;
+    if (fs_keeps_history(id))
+        actors_act_for_writer(fs_of(req), sender_of(req), opener);
+    else
+        actor_set_current(NULL);
+    return 0;
 }
 
 /* Comes before each change to a node or its entries. It checks that the node is live, and makes the
  * caller the actor of the change. */
 static inline int prepare_change(fuse_req_t req, fuse_ino_t id) {
-    if (!is_live(req, id)) return -EROFS;
-    if (fs_keeps_history(id))
-        actors_act_for(fs_of(req), sender_of(req));
-    else
-        actor_set_current(NULL);
-    return 0;
+    return prepare_change_through(req, id, (struct sender){0});
 }
 
 /* Takes and returns the outcome of a change of names, after syncing it if the mount has the option

@@ -16,7 +16,7 @@ static int begin_run(fuse_req_t req, struct run_begin *asked, vv_error *err) {
     if (run.supervisor.parent_pid == 0)
         return vv_fail(err, -ESRCH,
                        "the mount's daemon cannot see this process; it is outside the daemon's pid "
-                       "namespace, or /proc is mounted with hidepid");
+                       "namespace, or the daemon's /proc has hidepid or is another namespace's");
     (void)snprintf(run.name, sizeof run.name, "%.*s", RUN_MAX_NAME, asked->name);
     (void)snprintf(run.program, sizeof run.program, "%.*s", RUN_MAX_NAME, asked->program);
     actors_act_for(fs_of(req), sender_of(req));

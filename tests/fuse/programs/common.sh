@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What each program's script starts with. A script defines two functions, which test_program calls
 # in a scratch folder that has the mount at mnt: `use` once, and `check` before and after a remount.
+# $VARVE is the built command.
 set -Eeuo pipefail
 shopt -s inherit_errexit
 trap 'echo "${BASH_SOURCE[0]}:$LINENO: failed: $BASH_COMMAND" >&2' ERR

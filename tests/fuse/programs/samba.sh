@@ -30,6 +30,10 @@ guest ok = yes
 force user = root
 read only = no
 store dos attributes = yes
+[guests]
+path = $PWD/mnt/guests
+guest ok = yes
+read only = no
 EOF
     mkdir -m 755 samba/{private,ncalrpc,lock,state,cache,pid}
     chmod 755 .
@@ -59,6 +63,8 @@ upload() {
     client 'put big doomed; del doomed; put small note; setmode note +h'
     client 'lcd sources; mkdir sources; cd sources; recurse; prompt; mput *'
     client 'scopy "folder/Größe 1" copied-by-server'
+    # One smbd serves the whole connection, and takes on each request's user.
+    client 'put small by-root; tcon guests; put big by-guest; tcon share; del by-root'
 }
 
 download() {
@@ -71,15 +77,23 @@ use() {
     configure
     copy_sources sources
     head -c 5000000 /dev/urandom >big
+    mkdir -m 777 mnt/guests
     echo small | tee small >mnt/local
     with_server upload >transcript 2>&1 || { cat transcript && false; }
 }
 
+actors_of() {
+    "$VARVE" log "$1" --who | cut -f5,6 --output-delimiter=' ' | sort -u
+}
+
 check() {
-    same "$(LC_ALL=C ls -m mnt)" "copied-by-server, folder, local, note, sources"
+    same "$(LC_ALL=C ls -m mnt)" "copied-by-server, folder, guests, local, note, sources"
     cmp big 'mnt/folder/Größe 1'
     diff -r sources mnt/sources
     getfattr -n user.DOSATTRIB mnt/note >/dev/null
+    same "$(actors_of mnt/guests/by-guest)" "nobody smbd"
+    same "$(actors_of mnt/by-root)" "root smbd"
+    same "$(actors_of mnt/sources)" "root smbd"
 
     mkdir fetched
     with_server download >transcript 2>&1 || { cat transcript && false; }

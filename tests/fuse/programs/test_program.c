@@ -28,6 +28,7 @@ static void run_step(const char *step) {
 
 static void test_programs_work_is_right_before_and_after_a_remount(void **state) {
     require_root();
+    assert_sys(setenv("VARVE", varve_command, 1));
     mount_rig_mount(*state, "allow_other");
     run_step("use");
     run_step("check");
