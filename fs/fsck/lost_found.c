@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "fs/core/actor.h"
 #include "fs/core/xattrs.h"
 #include "fs/fsck/tree_repair.h"
 #include "fs/history/links.h"
@@ -120,6 +121,7 @@ static int target(struct repair_state *m, struct fs_attr *attr, uint64_t namesak
         attr->nlink = 1;
     /* What is left of a program must not run with its owner's rights. */
     if (S_ISREG(attr->mode)) attr->mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+    attr->actor = ACTOR_UNKNOWN;
     rows_adopt_orphan(m->rows, m->batch, attr->id);
     rows_put_name(m->rows, m->batch, link_name_of(&move.target), attr);
     rows_put_attr(m->rows, m->batch, attr);

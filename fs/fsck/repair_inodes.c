@@ -2,6 +2,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "fs/core/actor.h"
 #include "fs/core/xattrs.h"
 #include "fs/fsck/inode_scan.h"
 #include "fs/fsck/name_pairs.h"
@@ -151,6 +152,7 @@ static int repair_inode(struct inode_repair *w, struct inode_summary summary, un
     const int is_in_doubt = kinds & KIND_BIT(FSCK_CONTENT) ? settle_content(w, &summary, err) : 0;
     if (is_in_doubt < 0) return is_in_doubt;
     struct fs_attr attr = f->attr;
+    attr.actor = ACTOR_UNKNOWN; /* Or an undo of the inode's last change would undo the repair. */
     if (!f->has_attr && make_up_attr(&w->pass, f, &attr, err) < 0) return vv_error_code(err);
     if (attr.mode == 0) {
         rows_delete_orphan(m->rows, m->batch, f->id);
