@@ -200,7 +200,8 @@ static int64_t finish_of(const struct run *run) {
 static int consider(void *context, const struct run *run, vv_error *err) {
     (void)err;
     const struct run_search *const s = context;
-    if (s->name ? strcmp(run->name, s->name) == 0
+    const bool has_own = s->best->number && s->best->uid == s->uid;
+    if (s->name ? strcmp(run->name, s->name) == 0 && (run->uid == s->uid || !has_own)
                 : run->uid == s->uid && !run->is_undo && finish_of(run) > finish_of(s->best) &&
                       !who_is_running(s->rows, run))
         *s->best = *run;

@@ -69,7 +69,8 @@ int who_list_inodes(struct who_matcher *m, int64_t as_of, who_inode_visitor *vis
  * supervisor was killed or the machine went down. */
 bool who_is_running(const struct rows *rows, const struct run *run);
 
-/* Finds a run by what a user has typed: a number; a name, for the newest that has it; or "last",
- * for that user's run that finished last, undos excluded. -ENOENT says which is missing. */
+/* Finds a run by what a user has typed: a number; a name, for that user's newest that has it, or
+ * else anybody's; or "last", for that user's run that finished last, undos excluded. -ENOENT says
+ * which is missing. */
 int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct run *out,
                  vv_error *err);

@@ -19,6 +19,7 @@
 #define TAG_CHOICES (UINT64_C(1) << 54)
 
 enum {
+    RETRY_MS = 200,
     STATUS_CANNOT_EXECUTE = 126, /* These three are as in a shell. */
     STATUS_NOT_FOUND = 127,
     STATUS_SIGNALLED = 128,
@@ -35,7 +36,9 @@ struct launch {
     pid_t caller;
     pid_t supervisor;
     pid_t command;
+    int gate; /* The command starts when the supervisor closes this. */
     bool has_survivors;
+    bool is_end_recorded;
 };
 
 /* The supervisor's first message. */
@@ -101,6 +104,7 @@ static int start_command(struct launch *l, vv_error *err) {
         return vv_fail_errno(err, "cannot start the run");
     if (run_mount_begin(l->mount, l->begin, err) < 0 || take_tag(l->begin->tag, err) < 0)
         return vv_error_code(err);
+    l->gate = gate[1];
     l->command = fork();
     if (l->command != 0) return l->command < 0 ? vv_fail_errno(err, "cannot start the command") : 0;
     close(gate[1]);
@@ -109,12 +113,18 @@ static int start_command(struct launch *l, vv_error *err) {
     become_command(l);
 }
 
-static void close_all_but(int a, int b) {
-    const unsigned low = (unsigned)VV_MIN(a, b);
-    const unsigned high = (unsigned)VV_MAX(a, b);
-    (void)close_range(0, low - 1, 0);
-    (void)close_range(low + 1, high - 1, 0);
-    (void)close_range(high + 1, ~0U, 0);
+/* Otherwise a daemon of the run would keep the caller's pipes open, even if it closed its own. */
+static void close_callers_descriptors(const struct launch *l) {
+    const int highest = VV_MAX(VV_MAX(l->signals, l->channel), l->gate);
+    for (int fd = 0; fd <= highest; fd++)
+        if (fd != l->signals && fd != l->channel && fd != l->gate) (void)close(fd);
+    closefrom(highest + 1);
+}
+
+static void record_end(struct launch *l, int wait_status) {
+    struct run_end end = {.tag = l->begin->tag, .status = status_of(wait_status)};
+    vv_error left_to_the_caller;
+    l->is_end_recorded = run_mount_end(l->mount, &end, &left_to_the_caller) == 0;
 }
 
 static bool has_living_children(void) {
@@ -123,14 +133,13 @@ static bool has_living_children(void) {
     return pid == 0;
 }
 
-/* Returns whether the command has ended. */
-static bool reap(const struct launch *l) {
+/* Returns whether the command has ended, and then sets its status. */
+static bool reap(struct launch *l, int *final_status) {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (pid != l->command) continue;
-        struct run_end end = {.tag = l->begin->tag, .status = status_of(status)};
-        vv_error left_to_the_caller;
-        if (has_ended(status)) (void)run_mount_end(l->mount, &end, &left_to_the_caller);
+        *final_status = status;
+        if (has_ended(status)) record_end(l, status);
         const struct news news = {status, has_ended(status) && has_living_children()};
         (void)send(l->channel, &news, sizeof news, MSG_NOSIGNAL);
         /* The caller may have stopped along with the command. */
@@ -149,13 +158,21 @@ static _Noreturn void supervise(struct launch *l) {
     if (rc < 0) _exit(EXIT_FAILURE);
     (void)setsid();
     leave_directory();
-    close_all_but(l->signals, l->channel);
-    while (!reap(l)) {
+    close_callers_descriptors(l);
+    close(l->gate);
+    int status = 0;
+    while (!reap(l, &status)) {
         struct signalfd_siginfo signal;
         if (await_event(l, &signal) == 0) continue;
         /* The caller got the one signal that it cannot pass on. */
         kill(l->command, SIGKILL);
         l->channel = -1;
+    }
+    /* The mount was away. If the run went on without an end once it is back, a plain undo would
+     * take what the survivors do then. */
+    while (!l->is_end_recorded && has_living_children()) {
+        (void)poll(NULL, 0, RETRY_MS);
+        record_end(l, status);
     }
     while (wait(NULL) > 0 || errno == EINTR) continue;
     _exit(EXIT_SUCCESS);
