@@ -88,9 +88,7 @@ static int diff_actors(const struct service *service, const struct rows *rows,
     if (rc == 0 && has_after_exit) rc = announce_exit(rows, who.run, out);
     if (rc == 0) rc = history_diff_is_partial(rows, &who, out->err);
     if (rc <= 0) return rc;
-    return vv_fail(out->err, -ERANGE,
-                   "changes may be missing: retention has thinned some of that time, and no longer "
-                   "says who made them; compare two times instead");
+    return vv_fail(out->err, -ERANGE, USER_WHO_THINNED "; compare two times instead");
 }
 
 int handle_diff(const struct service *service, const Wire__Diff *request,

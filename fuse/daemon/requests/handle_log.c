@@ -1,4 +1,5 @@
 #include "fs/history/bursts.h"
+#include "fs/history/who_diff.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_who.h"
 
@@ -90,6 +91,16 @@ static int send_log(const struct rows *rows, const Wire__Log *asked,
     return history_log_bursts(rows, request, &asker, send_burst, l, err);
 }
 
+/* A thinned change has no actor, and leaving it out must not pass for its never having been made.
+ */
+static int warn_if_thinned(const struct rows *rows, const struct who *who,
+                           struct reply_stream *out) {
+    const int is_partial = who_names_actors(who) ? history_diff_is_partial(rows, who, out->err) : 0;
+    if (is_partial <= 0) return is_partial;
+    return reply_stream_notice(out, USER_WHO_THINNED
+                               "; leave out --run, --by and --program to see all that is kept");
+}
+
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out) {
     struct rows rows;
     struct excludes excludes = {0};
@@ -108,6 +119,7 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
     if (rc == 0) rc = send_log(&rows, request, &log, &logging);
     /* A mistyped path must not pass for one where nothing happened. */
     if (rc == 0 && !logging.has_sent) rc = service_require_path(&rows, request->path, out->err);
+    if (rc >= 0) rc = warn_if_thinned(&rows, &log.who, out);
     who_close(logging.actors);
     excludes_free(&excludes);
     return VV_MIN(rc, 0);

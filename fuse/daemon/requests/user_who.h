@@ -8,3 +8,9 @@
  * `asked`, which may be NULL to choose every change. */
 int user_who_resolve(const struct service *service, const struct rows *rows, const Wire__Who *asked,
                      struct who *who, struct reply_stream *out);
+
+/* How a message starts where history_diff_is_partial holds. */
+#define USER_WHO_THINNED                                                                           \
+    "changes may be missing: retention has thinned some of that time, and no longer says who "     \
+    "made "                                                                                        \
+    "them"

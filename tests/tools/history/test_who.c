@@ -128,6 +128,8 @@ static void test_thinned_run_does_not_pass_for_one_that_changed_nothing(void **s
               "read <../done; varve retain . all:0 --yes; varve gc .; echo >../go; wait $!"),
         "cannot summarize run 1: retention has already thinned");
     assert_contains(shell("! varve diff mnt --run 1 2>&1"), "retention has thinned");
+    assert_contains(cli_ok(VARVE("log", "mnt", "--run", "1"))->err, "retention has thinned");
+    assert_string_equal(cli_ok(VARVE("log", "mnt", "--who"))->err, "");
 }
 
 static void test_other_user_learns_no_names_from_the_past(void **state) {
