@@ -33,12 +33,14 @@ int revision_read(const struct rows *rows, const struct revision *revision,
     return 0;
 }
 
-bool path_is_in_git_dir(const char *path) {
-    for (size_t len; *path; path += len + (path[len] == '/')) {
-        len = strcspn(path, "/");
-        if (len == strlen(".git") && strncasecmp(path, ".git", len) == 0) return true;
+size_t git_dir_length(const char *path) {
+    size_t len = 0;
+    for (const char *name = path; *name; name += len + (name[len] == '/')) {
+        len = strcspn(name, "/");
+        if (len == strlen(".git") && strncasecmp(name, ".git", len) == 0)
+            return (size_t)(name - path) + len;
     }
-    return false;
+    return 0;
 }
 
 static uint32_t git_mode(uint32_t mode) {

@@ -62,5 +62,6 @@ int patch_make(const struct rows *rows, const struct path_change *change, bool w
 int revision_read(const struct rows *rows, const struct revision *revision,
                   struct inode_version *old, struct inode_version *new, vv_error *err);
 
-/* Whether the path is a .git or lies in one. git compares that name in any case. */
-bool path_is_in_git_dir(const char *path);
+/* The length of the path up to the end of its first .git, or 0 if it has none. As in git, the case
+ * of that name's letters does not matter. */
+size_t git_dir_length(const char *path);

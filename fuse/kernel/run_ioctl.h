@@ -30,8 +30,10 @@ struct run_summary {
     uint64_t changed;
     uint64_t renamed;
     uint64_t deleted;
+    uint64_t unlisted; /* Of all those, the ones that no line stands for. */
     /* The first few, if the caller may read the past. Those that are unused have no letter. */
     struct run_summary_line {
+        uint64_t inside; /* Changes in the directory for which this line stands too. */
         char letter;
         bool is_directory;
         /* From the directory that was asked. One that does not fit is cut short. */

@@ -28,17 +28,43 @@ static void copy_path(const char *path, char out[static RUN_SUMMARY_PATH_SIZE]) 
         memcpy(out + RUN_SUMMARY_PATH_SIZE - sizeof cut, cut, sizeof cut);
 }
 
-/* The few lines would otherwise all go to one commit's objects, or to one new directory. */
-static bool deserves_line(const struct tally *t, const char *path) {
-    if (!t->shows_paths || t->count == RUN_SUMMARY_LINES || path_is_in_git_dir(path)) return false;
-    for (const struct run_summary_line *at = t->summary->lines; at < t->summary->lines + t->count;
-         at++) {
-        const bool stands_for_all = at->is_directory && (at->letter == diff_letter(DIFF_ADDED) ||
-                                                         at->letter == diff_letter(DIFF_DELETED));
-        if (stands_for_all && strcmp(path, at->path) != 0 && fs_path_is_within(path, at->path))
-            return false;
+/* A .git stands for every change in it, and an added or deleted directory for what came or went
+ * with it. The few lines would otherwise all go to one commit's objects, or to one new tree. */
+static bool stands_for(const struct run_summary_line *line, char letter, const char *path) {
+    if (!line->is_directory || strcmp(path, line->path) == 0 ||
+        !fs_path_is_within(path, line->path))
+        return false;
+    const bool came_or_went =
+        letter == diff_letter(DIFF_ADDED) || letter == diff_letter(DIFF_DELETED);
+    return git_dir_length(line->path) > 0 || (came_or_went && letter == line->letter);
+}
+
+static void list_difference(struct tally *t, const struct diff_entry *difference) {
+    const char *const path = below_top(t, difference->path);
+    const char letter = diff_letter(difference->kind);
+    struct run_summary_line *line = t->summary->lines;
+    for (; line < t->summary->lines + t->count; line++) {
+        if (!stands_for(line, letter, path)) continue;
+        line->inside++;
+        return;
     }
-    return true;
+    if (t->count == RUN_SUMMARY_LINES) {
+        t->summary->unlisted++;
+        return;
+    }
+    t->count++;
+    copy_path(path, line->path);
+    const size_t git_len = git_dir_length(line->path);
+    if (git_len > 0 && line->path[git_len]) { /* The .git itself has no difference. */
+        line->path[git_len] = '\0';
+        line->letter = diff_letter(DIFF_CONTENT);
+        line->is_directory = true;
+        line->inside = 1;
+        return;
+    }
+    line->letter = letter;
+    line->is_directory = S_ISDIR(difference->type);
+    if (difference->old_path) copy_path(below_top(t, difference->old_path), line->old_path);
 }
 
 static uint64_t *counter_for(struct run_summary *summary, enum diff_kind kind) {
@@ -56,13 +82,7 @@ static int add_difference(void *context, const struct diff_entry *difference) {
         return 0;
     if (difference->kind == DIFF_CONTENT) buf_set(&t->last_path, path);
     ++*counter_for(t->summary, difference->kind);
-    if (deserves_line(t, below_top(t, difference->path))) {
-        struct run_summary_line *const line = &t->summary->lines[t->count++];
-        line->letter = diff_letter(difference->kind);
-        line->is_directory = S_ISDIR(difference->type);
-        copy_path(below_top(t, difference->path), line->path);
-        if (difference->old_path) copy_path(below_top(t, difference->old_path), line->old_path);
-    }
+    if (t->shows_paths) list_difference(t, difference);
     return buf_check(&t->last_path, t->err);
 }
 

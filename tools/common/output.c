@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/buf.h"
 #include "base/text.h"
 #include "fs/views/time_text.h"
 
@@ -57,33 +58,30 @@ int output_path(const char *path, bool is_directory, vv_error *err) {
     return 0;
 }
 
-int output_quoted(const char *word, vv_error *err) {
+char *output_quote(const char *word) {
     static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
                                 "0123456789/._-+:,@";
-    if (*word && !word[strspn(word, plain)]) {
-        fputs(word, stdout);
-        return 0;
-    }
+    if (*word && !word[strspn(word, plain)]) return strdup(word);
     char *const shown = output_escape(slice_of_string(word));
-    if (!shown) return vv_fail_memory(err);
+    if (!shown) return NULL;
     /* Within $'...', escapes mean what they do in our messages. */
     const bool has_escapes = strchr(shown, '\\');
-    fputs(has_escapes ? "$'" : "'", stdout);
-    for (const char *c = shown; *c; c++) {
-        if (*c == '\'') {
-            fputs(has_escapes ? "\\'" : "'\\''", stdout);
-        } else {
-            putchar(*c);
-        }
-    }
-    putchar('\'');
+    const vv_slice apostrophe = slice_of_string(has_escapes ? "\\'" : "'\\''");
+    struct buf quoted = {0};
+    buf_put(&quoted, slice_of_string(has_escapes ? "$'" : "'"));
+    for (const char *c = shown; *c; c++) buf_put(&quoted, *c == '\'' ? apostrophe : slice_of(c, 1));
+    buf_put(&quoted, slice_of("'", sizeof "'"));
     free(shown);
-    return 0;
+    if (quoted.failed) buf_free(&quoted);
+    return (char *)quoted.ptr;
 }
 
 int output_shell_word(const char *word, vv_error *err) {
-    putchar(' ');
-    return output_quoted(word, err);
+    char *const quoted = output_quote(word);
+    if (!quoted) return vv_fail_memory(err);
+    printf(" %s", quoted);
+    free(quoted);
+    return 0;
 }
 
 json_t *output_json_path(const char *path) {

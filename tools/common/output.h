@@ -31,8 +31,11 @@ int output_line(const char *before, const char *text, vv_error *err);
 /* A tab and a path from the filesystem's root, escaped. A directory's ends in a slash. */
 int output_path(const char *path, bool is_directory, vv_error *err);
 
-/* A word of a command, quoted so that a shell reads it back exactly; and the same after a space. */
-int output_quoted(const char *word, vv_error *err);
+/* A word of a command, quoted so that a shell reads it back exactly, for the caller to free. NULL
+ * if there is no memory. */
+char *output_quote(const char *word);
+
+/* A space and the same, to standard output. */
 int output_shell_word(const char *word, vv_error *err);
 
 /* A path as a JSON string: exact if it is UTF-8, and otherwise escaped, as JSON holds only text. */

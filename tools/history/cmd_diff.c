@@ -119,14 +119,16 @@ static int ask(struct diffing *d, vv_error *err) {
     if (!d->request.wants_patches)
         return client_stream(&d->operand.target, request, &listener, err);
 
-    struct patch_printer printer = {.paths = &d->paths};
+    struct patch_printer printer = {
+        .paths = &d->paths, .top = d->operand.path, .wants_hunks = d->request.wants_hunks};
     listener.expected = WIRE__REPLY__KIND_PATCH;
     listener.visit = d->wants_json ? patch_print_json : patch_print_stat;
     if (d->request.wants_hunks) listener.visit = patch_print;
     listener.context = &printer;
-    if (client_exchange(&d->operand.target, request, &listener, print_hunks, err) < 0)
+    const int rc = client_exchange(&d->operand.target, request, &listener, print_hunks, err);
+    vv_error later; /* The first failure is the one to report. */
+    if (patch_printer_finish(&printer, rc < 0 ? &later : err) < 0 || rc < 0)
         return vv_error_code(err);
-    patch_print_total(&printer);
     if (printer.omitted && !isatty(STDOUT_FILENO))
         output_notice("the patch lacks the content of %" PRIu64
                       " file%s; see its lines that start with '#'",

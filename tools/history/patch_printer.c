@@ -3,11 +3,10 @@
 #include <unistd.h>
 
 #include "fs/history/patch.h"
+#include "fs/history/paths.h"
 
 enum {
-    STAT_NAME_COLUMNS = 40,
-    STAT_BAR_COLUMNS = 30,
-    DELETE = 0x7f,
+    DELETE = 0x7f
 };
 
 static bool is_renamed(const Wire__Patch *patch) {
@@ -31,7 +30,17 @@ static const struct omission_words *words_for(const Wire__Patch *patch) {
     return &words[patch->omission < VV_COUNT(words) ? patch->omission : OMITTED_BINARY];
 }
 
-/* ---- Patches ---- */
+static const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
+/* ---- Names in a patch ---- */
+
+/* git refuses the "./" that keeps a name from passing for a flag. NULL if there is no memory. */
+static const char *name_in_patch(struct shown_paths *paths, const char *path, bool is_directory) {
+    const char *const shown = shown_path(paths, path, is_directory);
+    return shown && strncmp(shown, "./", strlen("./")) == 0 ? shown + strlen("./") : shown;
+}
 
 static bool needs_escape(unsigned char c) {
     return c < ' ' || c >= DELETE || c == '"' || c == '\\';
@@ -53,6 +62,53 @@ static void print_name(const char *before, const char *prefix, const char *name)
     if (!is_plain) putchar('"');
 }
 
+/* ---- Git's own files ---- */
+
+/* As git_dir_length, but only for a .git below the top. Whoever asks about a .git itself wants to
+ * see what has changed in it. */
+static size_t git_dir_below_top(const struct patch_printer *p, const char *path) {
+    const size_t top_len = fs_path_is_within(path, p->top) ? strlen(p->top) : 0;
+    const size_t len = git_dir_length(path + top_len);
+    return len ? top_len + len : 0;
+}
+
+static int print_git_dir(struct patch_printer *p, vv_error *err) {
+    if (!p->wants_hunks) {
+        struct stat_row row = {.name = shown_path_text(p->paths, p->git_dir, true)};
+        (void)snprintf(row.note, sizeof row.note, "Git %" PRIu64 " file%s", p->git_files,
+                       plural(p->git_files));
+        return stat_table_add(&p->table, &row, err);
+    }
+    const char *const name = name_in_patch(p->paths, p->git_dir, true);
+    if (!name) return vv_fail_memory(err);
+    print_name("# Git's own files in ", "", name);
+    printf(" differ: %" PRIu64 " file%s\n", p->git_files, plural(p->git_files));
+    return 0;
+}
+
+static int end_git_dir(struct patch_printer *p, vv_error *err) {
+    const int rc = p->git_dir ? print_git_dir(p, err) : 0;
+    free(p->git_dir);
+    p->git_dir = NULL;
+    p->git_files = 0;
+    return rc;
+}
+
+/* Returns whether the file lies in a .git, and so is only counted: one commit's objects would bury
+ * everything else. The files of one directory arrive together. */
+static int count_git_file(struct patch_printer *p, const Wire__Patch *patch, vv_error *err) {
+    const char *const path = patch->new_side->path;
+    if (p->git_dir && !fs_path_is_within(path, p->git_dir) && end_git_dir(p, err) < 0)
+        return vv_error_code(err);
+    const size_t len = git_dir_below_top(p, path);
+    if (len == 0 || !path[len] || !git_dir_below_top(p, patch->old_side->path)) return 0;
+    if (!p->git_dir) p->git_dir = strndup(path, len);
+    p->git_files++;
+    return p->git_dir ? 1 : vv_fail_memory(err);
+}
+
+/* ---- Patches ---- */
+
 static void print_side(const char *before, const char *prefix, const char *name, uint32_t mode) {
     print_name(before, mode ? prefix : "", mode ? name : "/dev/null");
 }
@@ -73,7 +129,7 @@ static void print_header(const Wire__Patch *patch, const char *old_name, const c
         printf("\nnew file mode %06" PRIo32, new_mode);
     else if (!new_mode)
         printf("\ndeleted file mode %06" PRIo32, old_mode);
-    else if (old_mode != new_mode)
+    else if (old_mode != new_mode || S_ISLNK(old_mode)) /* Else patch(1) refuses a symlink. */
         printf("\nold mode %06" PRIo32 "\nnew mode %06" PRIo32, old_mode, new_mode);
     if (is_renamed(patch)) {
         print_name("\nrename from ", "", old_name);
@@ -107,15 +163,19 @@ int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
         return output_check(err);
     }
     const Wire__Patch *const patch = reply->patch;
+    const int is_counted = count_git_file(p, patch, err);
+    p->skips_hunks = true;
+    if (is_counted) return VV_MIN(is_counted, 0);
+
     const Wire__Patch__Side *const old = patch->old_side;
     const Wire__Patch__Side *const new = patch->new_side;
-    const char *const old_name = shown_path(p->paths, old->path, false);
-    const char *const new_name = shown_path(p->paths, new->path, false);
+    const char *const old_name = name_in_patch(p->paths, old->path, false);
+    const char *const new_name = name_in_patch(p->paths, new->path, false);
     if (!old_name || !new_name) return vv_fail_memory(err);
 
     /* git would refuse the whole patch for one of these. */
-    const bool is_refused = patch->omission == OMITTED_SPECIAL || path_is_in_git_dir(old_name) ||
-                            path_is_in_git_dir(new_name);
+    const bool is_refused = patch->omission == OMITTED_SPECIAL || git_dir_below_top(p, old->path) ||
+                            git_dir_below_top(p, new->path);
     p->skips_hunks = is_refused || patch->omission;
     /* A file whose content is left out can still be renamed, or get another mode. */
     const bool has_other_change =
@@ -135,49 +195,50 @@ int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
 
 /* ---- Counts ---- */
 
-static void print_bar(char mark, uint64_t count, uint64_t total) {
-    if (total > STAT_BAR_COLUMNS && count > 0) count = VV_MAX(count * STAT_BAR_COLUMNS / total, 1);
-    for (; count > 0; count--) putchar(mark);
+/* For the caller to free. NULL if there is no memory. */
+static char *name_in_table(struct shown_paths *paths, const Wire__Patch *patch) {
+    char *const new_name = shown_path_text(paths, patch->new_side->path, false);
+    if (!is_renamed(patch)) return new_name;
+    char *const old_name = shown_path_text(paths, patch->old_side->path, false);
+    char *both = NULL;
+    if (old_name && new_name && asprintf(&both, "%s => %s", old_name, new_name) < 0) both = NULL;
+    free(old_name);
+    free(new_name);
+    return both;
 }
 
 int patch_print_stat(void *printer, const Wire__Reply *reply, vv_error *err) {
     struct patch_printer *const p = printer;
     const Wire__Patch *const patch = reply->patch;
+    const int is_counted = count_git_file(p, patch, err);
+    if (is_counted) return VV_MIN(is_counted, 0);
     p->files++;
     p->added += patch->added;
     p->removed += patch->removed;
 
-    const char *const paths[] = {patch->old_side->path, patch->new_side->path};
-    size_t columns = 0;
-    for (size_t i = !is_renamed(patch); i < VV_COUNT(paths); i++) {
-        const char *const before = columns ? " => " : " ";
-        const char *const shown = shown_path(p->paths, paths[i], false);
-        columns += strlen(before) + (shown ? strlen(shown) : 0);
-        fputs(before, stdout);
-        if (shown_path_print(p->paths, paths[i], false, err) < 0) return vv_error_code(err);
-    }
-    printf("%*s | ", (int)(STAT_NAME_COLUMNS - VV_MIN(columns, STAT_NAME_COLUMNS)), "");
-    const uint64_t total = patch->added + patch->removed;
+    struct stat_row row = {name_in_table(p->paths, patch), patch->added, patch->removed, ""};
     if (patch->omission)
-        printf("%s %" PRIu64 " -> %" PRIu64 " bytes", words_for(patch)->in_stat,
-               patch->old_side->size, patch->new_side->size);
-    else
-        printf("%" PRIu64 "%s", total, total ? " " : "");
-    print_bar('+', patch->added, total);
-    print_bar('-', patch->removed, total);
-    putchar('\n');
-    return 0;
+        (void)snprintf(row.note, sizeof row.note, "%s %" PRIu64 " -> %" PRIu64 " bytes",
+                       words_for(patch)->in_stat, patch->old_side->size, patch->new_side->size);
+    return stat_table_add(&p->table, &row, err);
 }
 
-void patch_print_total(const struct patch_printer *printer) {
-    if (printer->files == 0) return;
-    printf(" %" PRIu64 " file%s changed", printer->files, printer->files == 1 ? "" : "s");
-    if (printer->added)
-        printf(", %" PRIu64 " insertion%s(+)", printer->added, printer->added == 1 ? "" : "s");
-    if (printer->removed)
-        printf(", %" PRIu64 " deletion%s(-)", printer->removed, printer->removed == 1 ? "" : "s");
+static void print_total(const struct patch_printer *p) {
+    if (p->files == 0) return;
+    printf(" %" PRIu64 " file%s changed", p->files, plural(p->files));
+    if (p->added) printf(", %" PRIu64 " insertion%s(+)", p->added, plural(p->added));
+    if (p->removed) printf(", %" PRIu64 " deletion%s(-)", p->removed, plural(p->removed));
     putchar('\n');
 }
+
+int patch_printer_finish(struct patch_printer *printer, vv_error *err) {
+    const int rc = end_git_dir(printer, err);
+    stat_table_flush(&printer->table);
+    print_total(printer);
+    return rc;
+}
+
+/* ---- JSON ---- */
 
 static const char *letter_for(const Wire__Patch *patch) {
     if (!patch->old_side->mode) return "A";

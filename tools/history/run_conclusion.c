@@ -17,6 +17,7 @@ static int print_line(struct shown_paths *paths, const struct run_summary_line *
         fputs(" -> ", stdout);
     }
     if (shown_path_print(paths, line->path, line->is_directory, err) < 0) return vv_error_code(err);
+    if (line->inside > 0) printf(" (%" PRIu64 " inside)", line->inside);
     putchar('\n');
     return 0;
 }
@@ -27,10 +28,9 @@ static int print_summary(struct shown_paths *paths, uint32_t number, const char 
     printf("varve: run %" PRIu32 "%s: %" PRIu64 " created, %" PRIu64 " changed, %" PRIu64
            " renamed, %" PRIu64 " deleted\n",
            number, when, s->created, s->changed, s->renamed, s->deleted);
-    size_t shown = 0;
-    for (; shown < VV_COUNT(s->lines) && s->lines[shown].letter; shown++)
-        if (print_line(paths, &s->lines[shown], err) < 0) return vv_error_code(err);
-    if (shown > 0 && total_of(s) > shown) printf("  and %" PRIu64 " more\n", total_of(s) - shown);
+    for (size_t i = 0; i < VV_COUNT(s->lines) && s->lines[i].letter; i++)
+        if (print_line(paths, &s->lines[i], err) < 0) return vv_error_code(err);
+    if (s->unlisted > 0) printf("  and %" PRIu64 " more\n", s->unlisted);
     return 0;
 }
 

@@ -78,11 +78,19 @@ const char *shown_path(struct shown_paths *paths, const char *path, bool is_dire
     return out->failed ? NULL : (const char *)out->ptr;
 }
 
+char *shown_path_text(struct shown_paths *paths, const char *path, bool is_directory) {
+    const char *const shown = shown_path(paths, path, is_directory);
+    if (!shown) return NULL;
+    return paths->are_quoted ? output_quote(shown) : output_escape(slice_of_string(shown));
+}
+
 int shown_path_print(struct shown_paths *paths, const char *path, bool is_directory,
                      vv_error *err) {
-    const char *const shown = shown_path(paths, path, is_directory);
-    if (!shown) return vv_fail_memory(err);
-    return paths->are_quoted ? output_quoted(shown, err) : output_text(shown, err);
+    char *const text = shown_path_text(paths, path, is_directory);
+    if (!text) return vv_fail_memory(err);
+    fputs(text, stdout);
+    free(text);
+    return 0;
 }
 
 int shown_path_column(struct shown_paths *paths, const char *path, bool is_directory,

@@ -27,7 +27,10 @@ void shown_paths_free(struct shown_paths *paths);
  */
 const char *shown_path(struct shown_paths *paths, const char *path, bool is_directory);
 
-/* Prints it, escaped or quoted; and the same after a tab. */
+/* The same, escaped or quoted, for the caller to free. */
+char *shown_path_text(struct shown_paths *paths, const char *path, bool is_directory);
+
+/* Prints that text; and the same after a tab. */
 int shown_path_print(struct shown_paths *paths, const char *path, bool is_directory, vv_error *err);
 int shown_path_column(struct shown_paths *paths, const char *path, bool is_directory,
                       vv_error *err);

@@ -18,6 +18,7 @@ static void check_with_git(const char *script) {
           "(cd mnt; varve run -- bash ../script); list mnt >new; "
           "for choice in $from --run=last; do "
           "  varve diff mnt $choice -p >patch; "
+          "  (cd mnt; varve diff . $choice -p --relative) | cmp - patch >&2; "
           "  git -C copy apply --allow-empty <patch; list copy | diff -a new - >&2; "
           "  git -C copy apply --allow-empty -R <patch; list copy | diff -a old - >&2; "
           "done");
@@ -95,11 +96,11 @@ static void test_binary_and_huge_files_are_summarized_and_the_rest_applies(void 
     shell("cd mnt; echo >>binary; seq 300000 >huge; mkfifo pipe; mkdir .git; echo x >.git/HEAD; "
           "echo new >text");
     assert_string_equal(shell("varve diff mnt $BEFORE -p | tee patch | grep '^#'"),
-                        "# Git's own files /dev/null and b/.git/HEAD differ: 0 -> 2 bytes\n"
+                        "# Git's own files in .git/ differ: 1 file\n"
                         "# Binary files a/binary and b/binary differ: 9 -> 10 bytes\n"
                         "# Huge files /dev/null and b/huge differ: 0 -> 1988895 bytes\n"
                         "# Special files /dev/null and b/pipe differ: 0 -> 0 bytes\n");
-    assert_contains(cli_ok(VARVE("diff", "mnt", before.text, "-p"))->err, "content of 4 files");
+    assert_contains(cli_ok(VARVE("diff", "mnt", before.text, "-p"))->err, "content of 3 files");
     shell("GIT_CEILING_DIRECTORIES=$PWD git -C copy apply <patch");
     assert_text("copy/text", "new\n");
     assert_contains(shell("varve diff mnt $BEFORE --stat"), "| Bin 9 -> 10 bytes\n");
@@ -107,6 +108,42 @@ static void test_binary_and_huge_files_are_summarized_and_the_rest_applies(void 
         string_field(cli_json(VARVE("diff", "mnt/huge", before.text, "--stat", "--json")),
                      "omitted"),
         "huge");
+}
+
+static void test_patch_program_changes_a_symlink(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; ln -s old link; cp -a . ../copy; varve run -- ln -sf new link");
+    assert_string_equal(
+        shell("varve diff mnt --run 1 -p | patch -s -d copy -p1; readlink copy/link"), "new\n");
+}
+
+static void test_git_dir_takes_one_line_unless_it_is_asked_about(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir -p .git sub/.git; varve run -- sh -c "
+          "'echo a >.git/config; echo b >.git/HEAD; echo c >.gitignore; echo d >sub/.git/HEAD'");
+    assert_string_equal(shell("varve diff mnt --run 1 --stat"),
+                        " .git/      | Git 2 files\n"
+                        " .gitignore | 1 +\n"
+                        " sub/.git/  | Git 1 file\n"
+                        " 1 file changed, 1 insertion(+)\n");
+    assert_string_equal(shell("varve diff mnt --run 1 -p | grep '^[#+]'"),
+                        "# Git's own files in .git/ differ: 2 files\n+++ b/.gitignore\n+c\n"
+                        "# Git's own files in sub/.git/ differ: 1 file\n");
+    assert_string_equal(shell("varve diff mnt/.git --run 1 -p | grep '^[#+]'"),
+                        "+++ b/.git/HEAD\n+b\n+++ b/.git/config\n+a\n");
+    assert_string_equal(shell("varve diff mnt --run 1 --stat --json | wc -l"), "4\n");
+}
+
+static void test_counts_line_up_whatever_the_names(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; varve run -- bash -c \"seq 60 >a_name_that_is_longer_than_forty_columns_is; "
+          "seq 2 >$'e\\033'; seq 30 >日本\"");
+    assert_string_equal(
+        shell("LC_ALL=C.UTF-8 varve diff mnt --run 1 --stat"),
+        " a_name_that_is_longer_than_forty_columns_is | 60 ++++++++++++++++++++++++++++++\n"
+        " e\\x1b                                       |  2 +\n"
+        " 日本                                        | 30 +++++++++++++++\n"
+        " 3 files changed, 92 insertions(+)\n");
 }
 
 static void test_content_cannot_steer_the_terminal(void **state) {
@@ -126,6 +163,9 @@ int main(void) {
         CLI_TEST(test_git_applies_changes_to_any_name),
         CLI_TEST(test_git_applies_random_changes),
         CLI_TEST(test_binary_and_huge_files_are_summarized_and_the_rest_applies),
+        CLI_TEST(test_patch_program_changes_a_symlink),
+        CLI_TEST(test_git_dir_takes_one_line_unless_it_is_asked_about),
+        CLI_TEST(test_counts_line_up_whatever_the_names),
         CLI_TEST(test_content_cannot_steer_the_terminal),
     };
     return RUN_TESTS(tests);

@@ -98,8 +98,19 @@ static void test_run_ends_with_its_net_changes(void **state) {
                     "0 created, 1 changed, 0 renamed, 0 deleted\n  M ../top\nvarve: to undo");
     assert_string_equal(shell("cd mnt; varve run -- sh -c ': >t; rm t' 2>&1"),
                         path_format("varve: run 4 changed nothing in %s\n", rig->mount.text).text);
+}
+
+static void test_run_gives_one_line_to_a_whole_directory(void **state) {
+    cli_mount(*state);
     assert_contains(shell("cd mnt; varve run -- sh -c 'mkdir .git d; touch .git/x d/x e' 2>&1"),
-                    "5 created, 0 changed, 0 renamed, 0 deleted\n  A d/\n  A e\n  and 3 more\n");
+                    "5 created, 0 changed, 0 renamed, 0 deleted\n"
+                    "  A .git/ (1 inside)\n  A d/ (1 inside)\n  A e\nvarve: to undo");
+    assert_contains(shell("cd mnt; varve run -- sh -c 'echo >.git/x; : >.git/y; mkdir new; "
+                          "mv e new' 2>&1"),
+                    "\n  M .git/ (2 inside)\n  A new/\n  R e -> new/e\nvarve: to undo");
+    assert_contains(shell("cd mnt; varve run -- sh -c 'rm -r .git d; touch a b c x y' 2>&1"),
+                    "\n  D .git/ (2 inside)\n  A a\n  A b\n  A c\n  D d/ (1 inside)\n"
+                    "  and 2 more\n");
 }
 
 static void test_changes_after_exit_are_told_apart(void **state) {
@@ -198,6 +209,7 @@ int main(void) {
         CLI_TEST(test_diff_of_a_run_leaves_out_edits_between_its_saves),
         CLI_TEST(test_diff_of_a_run_matches_a_directory_that_was_built_anew),
         CLI_TEST(test_run_ends_with_its_net_changes),
+        CLI_TEST(test_run_gives_one_line_to_a_whole_directory),
         CLI_TEST(test_changes_after_exit_are_told_apart),
         CLI_TEST(test_thinned_run_does_not_pass_for_one_that_changed_nothing),
         CLI_TEST(test_other_user_learns_no_names_from_the_past),
