@@ -141,27 +141,31 @@ static void print_header(const Wire__Patch *patch, const char *old_name, const c
     print_file_line("+++ ", "b/", new_name, new_mode);
 }
 
+/* Escaping these would make source code unreadable. */
+static bool stays_unescaped(uint8_t c) {
+    return c == '\t' || c == '\n' || c == '\\';
+}
+
 /* On a terminal, a file's content must not be able to steer it. */
-static void print_hunks(vv_slice bytes) {
-    static int is_terminal = -1;
-    if (is_terminal < 0) is_terminal = isatty(STDOUT_FILENO);
-    if (!is_terminal) fwrite(bytes.ptr, 1, bytes.len, stdout);
-    for (size_t i = 0; is_terminal && i < bytes.len; i++) {
-        const uint8_t c = bytes.ptr[i];
-        const bool starts_c1_control = c == 0xc2 && (i + 1 == bytes.len || bytes.ptr[i + 1] < 0xa0);
-        if ((c < ' ' && c != '\t' && c != '\n') || c == DELETE || starts_c1_control)
-            printf("\\x%02x", c);
-        else
-            putchar(c);
+static int print_hunks(vv_slice bytes, vv_error *err) {
+    if (!isatty(STDOUT_FILENO)) {
+        fwrite(bytes.ptr, 1, bytes.len, stdout);
+        return output_check(err);
     }
+    while (bytes.len > 0) {
+        size_t len = 0;
+        while (len < bytes.len && !stays_unescaped(bytes.ptr[len])) len++;
+        if (output_bytes(slice_head(bytes, len), err) < 0) return vv_error_code(err);
+        if (len < bytes.len) putchar(bytes.ptr[len++]);
+        bytes = slice_from(bytes, len);
+    }
+    return output_check(err);
 }
 
 int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
     struct patch_printer *const p = printer;
-    if (reply->kind_case == WIRE__REPLY__KIND_HUNKS) {
-        if (!p->skips_hunks) print_hunks(slice_of(reply->hunks.data, reply->hunks.len));
-        return output_check(err);
-    }
+    if (reply->kind_case == WIRE__REPLY__KIND_HUNKS)
+        return p->skips_hunks ? 0 : print_hunks(slice_of(reply->hunks.data, reply->hunks.len), err);
     const Wire__Patch *const patch = reply->patch;
     const int is_counted = count_git_file(p, patch, err);
     p->skips_hunks = true;

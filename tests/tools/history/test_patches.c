@@ -149,12 +149,12 @@ static void test_counts_line_up_whatever_the_names(void **state) {
 static void test_content_cannot_steer_the_terminal(void **state) {
     cli_mount(*state);
     const struct path empty = mark("EMPTY");
-    text_write("mnt/f", "\033[2J\n");
+    text_write("mnt/f", "\033[2J \302\233 \233\t\\n\n");
     const struct terminal terminal = terminal_open();
     const pid_t command =
         command_start(VARVE("diff", "mnt", empty.text, "-p"), terminal.screen, terminal.screen);
     assert_int_equal(command_wait(command), 0);
-    assert_contains(terminal_close(terminal), "+\\x1b[2J");
+    assert_contains(terminal_close(terminal), "+\\x1b[2J \\xc2\\x9b \\x9b\t\\n");
 }
 
 int main(void) {
