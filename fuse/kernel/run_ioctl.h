@@ -50,7 +50,8 @@ struct run_end {
 
     struct run_summary summary; /* The rest is the answer. */
     struct run_summary after_exit;
-    uint32_t has_ended; /* If so, any error is the summary's. */
+    bool has_ended;     /* If so, any error is the summary's. */
+    bool is_other_user; /* Neither the mount's owner nor root, and so unable to undo. */
     vv_error err;
 };
 

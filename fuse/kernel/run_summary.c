@@ -132,6 +132,7 @@ static const char *probe_request(void *req) {
 
 int run_summarize(fuse_req_t req, fuse_ino_t dir, uint32_t run, struct run_end *out,
                   vv_error *err) {
+    out->is_other_user = !views_is_owner(views_of(req), caller_of(req));
     if (!is_live(req, dir)) return vv_fail(err, -EROFS, "its directory is in the past");
     struct buf top = {0};
     cancel_begin(probe_request, req);

@@ -50,9 +50,11 @@ static int print_changes(const struct run_mount *mount, uint32_t number, const s
     return rc;
 }
 
-static void print_undo_command(const struct run_mount *mount, uint32_t number) {
+static void print_undo_command(const struct run_mount *mount, uint32_t number,
+                               const struct run_end *end) {
     vv_error ignored;
-    fputs("varve: to undo it: varve undo", stdout);
+    printf("varve: %s: varve undo",
+           end->is_other_user ? "the mount's owner or root can undo it" : "to undo it");
     (void)output_shell_word(mount->dir, &ignored);
     printf(" --run %" PRIu32 "\n", number);
 }
@@ -72,7 +74,7 @@ void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
         printf("varve: %s; undo takes their later changes only with --after-exit\n",
                outcome->has_survivors ? "some of its processes are still running"
                                       : "some of its processes outlived the command");
-    if (rc < 0 || total_of(&end.summary) > 0) print_undo_command(mount, begin->number);
+    if (rc < 0 || total_of(&end.summary) > 0) print_undo_command(mount, begin->number, &end);
     (void)fflush(stdout);
     clearerr(stdout);
 }

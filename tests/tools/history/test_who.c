@@ -152,7 +152,8 @@ static void test_other_user_learns_no_names_from_the_past(void **state) {
     const char *const summary =
         cli_ok(AS_NOBODY("env", "-C", "mnt/shared", "../../varve", "run", "--", "touch", "theirs"))
             ->err;
-    assert_contains(summary, "1 created, 0 changed, 0 renamed, 0 deleted\nvarve: to undo");
+    assert_contains(summary, "1 created, 0 changed, 0 renamed, 0 deleted\n"
+                             "varve: the mount's owner or root can undo it: varve undo");
     assert_string_equal(shell("varve diff mnt --by " NOBODY " --since 1h-ago"),
                         "A\tshared/theirs\n");
     assert_one_line(CLI_FAILED, "", VARVE_AS_NOBODY("log", "mnt", "--who"));
