@@ -1,5 +1,7 @@
 /* The requests that decide which history is kept: `varve retain`, `gc` and `snapshot`. */
 
+#include <stdio.h>
+
 #include "fs/core/actors_removal.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
@@ -40,18 +42,34 @@ static int require_consent(const struct retention *current, const char *text,
     return 0;
 }
 
+/* A text that starts with a plus, such as "+lock:7d", adds to the present policy, and keeps the
+ * lock unless it names one. For the caller to free; NULL if there is no memory. */
+static char *complete_policy(const struct retention *current, const char *text) {
+    char start[VARVE_POLICY_TEXT_SIZE] = "";
+    if (*text == '+') {
+        const bool keeps_lock = !current->is_inherited && !strcasestr(text, "lock");
+        varve_policy_format_with_lock(&current->policy, keeps_lock ? current->lock.next_age_ns : 0,
+                                      start);
+    }
+    char *whole = NULL;
+    return asprintf(&whole, "%s%s", start, text) < 0 ? NULL : whole;
+}
+
 static int change_policy(const struct service *service, const struct varve_table *table,
                          const Wire__Retain *request, vv_error *err) {
     struct retention current;
+    if (get_retention(service->db, table, &current, err) < 0) return vv_error_code(err);
+    char *const text = complete_policy(&current, request->policy);
+    if (!text) return vv_fail_memory(err);
     struct varve_policy next;
     int64_t lock_ns = 0;
+    int rc = varve_policy_parse_with_lock(text, &next, &lock_ns, err);
     /* A caller that would be refused anyway is not first told to add --yes. */
-    if (varve_policy_parse_with_lock(request->policy, &next, &lock_ns, err) < 0 ||
-        authority_check_policy(service->authority, service->db, table, &next, lock_ns, err) < 0 ||
-        get_retention(service->db, table, &current, err) < 0 ||
-        (!request->may_shorten &&
-         require_consent(&current, request->policy, &next, lock_ns, err) < 0))
-        return vv_error_code(err);
+    if (rc == 0)
+        rc = authority_check_policy(service->authority, service->db, table, &next, lock_ns, err);
+    if (rc == 0 && !request->may_shorten) rc = require_consent(&current, text, &next, lock_ns, err);
+    free(text);
+    if (rc < 0) return rc;
     return guarded_retention_set(service->authority, service->db, table, &next, &lock_ns, err);
 }
 

@@ -312,6 +312,17 @@ static void test_lock_stops_the_owner_of_any_store(void **state) {
     assert_history_is_whole();
 }
 
+static void test_lock_can_be_added_to_the_present_policy(void **state) {
+    cli_mount(*state);
+    shell("varve retain mnt all:forever");
+    assert_string_equal(shell("varve retain mnt +lock:7d"), "all:forever+lock:7d\n");
+    assert_string_equal(shell("varve retain mnt +lock:9d"), "all:forever+lock:9d\n");
+    assert_string_equal(shell("varve retain mnt +max:1T --yes 2>&1"),
+                        "all:forever+max:1T+lock:9d\n");
+    shell(REFUSED "refused 'weakens the lock' varve retain mnt +lock:1d\n"
+                  "refused 'given twice' varve retain mnt +max:2T");
+}
+
 static void test_lock_holds_on_a_full_disk_and_over_max(void **state) {
     struct mount_rig *const rig = *state;
     small_disk_mount(rig, DISK_TMPFS, 32);
@@ -391,6 +402,7 @@ int main(int argc, char **argv) {
     if (!realpath("/proc/self/exe", self) || setenv("self", self, 1) < 0) return EXIT_FAILURE;
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_lock_stops_the_owner_of_any_store),
+        CLI_TEST(test_lock_can_be_added_to_the_present_policy),
         CLI_TEST(test_lock_holds_on_a_full_disk_and_over_max),
         CLI_TEST(test_replica_keeps_the_lock),
         CLI_TEST(test_weakening_waits_for_time_that_has_really_passed),
