@@ -11,6 +11,7 @@
 #include "fs/core/fs_state.h"
 #include "table/system_tables.h"
 
+#define UNDO_PROGRAM "undo"
 #define RETRY_NS VV_NS_PER_S
 #define REFRESH_MARGIN_NS VV_NS_PER_MINUTE /* A write is committed some time after it is made. */
 #define FIRST_PRUNING_NS VV_NS_PER_MINUTE
@@ -254,9 +255,20 @@ static void act_in_run(uint32_t run) {
     actor_set_current(&actor);
 }
 
+/* "varve" would not tell an undo's changes from a restore's, and the command may be out of sight.
+ */
+static void act_as_undo(struct run *run) {
+    struct actor actor = {.uid = actor_current()->uid, .run = actor_current()->run};
+    memcpy(run->program, UNDO_PROGRAM, sizeof UNDO_PROGRAM);
+    actor_add_program(&actor, UNDO_PROGRAM);
+    actor_add_programs_of(&actor, actor_current());
+    actor_set_current(&actor);
+}
+
 int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     if (check_run_name(run->name, err) < 0) return vv_error_code(err);
     if (!actor_current()) actor_set_current(&(struct actor){.uid = geteuid()});
+    if (run->is_undo) act_as_undo(run);
     run->uid = actor_current()->uid;
     run->parent = actor_current()->run;
     if (!run->supervisor.tag) run->supervisor.pid = getpid();

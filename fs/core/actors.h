@@ -28,9 +28,9 @@ uint32_t actors_run_of(struct fs *fs, pid_t thread);
  * A failure is logged and gives ACTOR_UNKNOWN, since it must not keep anyone from writing. */
 uint32_t actors_record(struct fs *fs, uint64_t id);
 
-/* Starts a run, and sets its number and start. Give it its name, program and is_undo; its user is
- * that of the thread's current actor, and it lies within that actor's run. The thread then acts in
- * the new run. -EINVAL if the name could be taken for a number or for "last". */
+/* Starts a run, and sets its number and start. Give it its name, and its program or is_undo; its
+ * user is that of the thread's current actor, and it lies within that actor's run. The thread then
+ * acts in the new run. -EINVAL if the name could be taken for a number or for "last". */
 int actors_begin_run(struct fs *fs, struct run *run, vv_error *err);
 
 /* Whether a run without an end still has its supervisor, on this machine. */

@@ -241,7 +241,11 @@ static bool find(struct processes *all, pid_t pid, int depth, int64_t now, struc
     if (known == NOT_KNOWN && !open_process(pid, now, out)) return false;
     if (known == OUTDATED || !inherit(all, out, depth, &above))
         name_programs(all, out, &above.actor);
-    remember(all, out, &above.actor);
+    /* If its status could not be read, as for lack of descriptors, the next request tries again. */
+    if (out->process)
+        remember(all, out, &above.actor);
+    else
+        close(out->comm_fd);
     return true;
 }
 

@@ -104,6 +104,13 @@ static const char *find_script(const struct interpreter *i, vv_slice line) {
     return word && word[0] != '+' ? word : NULL;
 }
 
+/* As in `bash <(curl URL)`. The script then has no name. */
+static bool names_a_descriptor(const char *path) {
+    const char *const name = last_component(path);
+    return strcmp(path, "/dev/stdin") == 0 ||
+           (!name[strspn(name, "0123456789")] && strstr(path, "/fd/"));
+}
+
 static bool is_name_for(const char *name, const char *comm) {
     return (may_be_cut(comm) ? strncmp(name, comm, strlen(comm)) : strcmp(name, comm)) == 0;
 }
@@ -123,7 +130,7 @@ void program_add_names(const char *comm, vv_slice line, struct actor *actor) {
 
     const struct interpreter *const interpreter = interpreter_of(comm);
     const char *const script = interpreter ? find_script(interpreter, line) : NULL;
-    if (script) add_name(actor, last_component(script), false);
+    if (script && !names_a_descriptor(script)) add_name(actor, last_component(script), false);
 
     /* Only the first word can be a title, which may have arguments in it. */
     const char *word = NULL;

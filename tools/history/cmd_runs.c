@@ -14,10 +14,6 @@ static const char *state_of(const Wire__Run *run) {
     return run->is_running ? "running" : "lost";
 }
 
-static const char *program_of(const Wire__Run *run) {
-    return run->is_undo ? "undo" : run->program;
-}
-
 static int print_column(const char *text, vv_error *err) {
     putchar('\t');
     return output_text(*text ? text : "-", err);
@@ -30,7 +26,7 @@ static int print_run(void *context, const Wire__Reply *reply, vv_error *err) {
     time_format(run->start, start);
     printf("%" PRIu32 "\t%s\t%s", run->number, start, state_of(run));
     if (run->end) printf(" %d", abs(run->status));
-    if (print_column(who_user_name(run->uid), err) < 0 || print_column(program_of(run), err) < 0 ||
+    if (print_column(who_user_name(run->uid), err) < 0 || print_column(run->program, err) < 0 ||
         print_column(run->name, err) < 0)
         return vv_error_code(err);
     if (run->parent) printf("\tin %" PRIu32, run->parent);
@@ -48,7 +44,7 @@ static int print_run_as_json(void *context, const Wire__Reply *reply, vv_error *
     const struct output_field fields[] = {
         {"run", output_json_number(run->number)},
         {"name", text_or_null(run->name)},
-        {"program", text_or_null(program_of(run))},
+        {"program", text_or_null(run->program)},
         {"user", output_json_path(who_user_name(run->uid))},
         {"uid", output_json_number(run->uid)},
         {"start", output_json_time(run->start)},
