@@ -35,7 +35,8 @@ static const char *path_of_top(const struct merged_walk *w, size_t index) {
 }
 
 /* Gives a binding below the top its part of some of the top's, and its whole path in the last. */
-static int place(struct merged_walk *w, struct period_range range, struct path_binding *binding) {
+static int put_below_top(struct merged_walk *w, struct period_range range,
+                         struct path_binding *binding) {
     binding->period = periods_clip(w->periods.at, range, binding->period);
     buf_set(&w->path, slice_of_string(path_of_top(w, range.end - 1)));
     buf_put_u8(&w->path, '/');
@@ -45,18 +46,18 @@ static int place(struct merged_walk *w, struct period_range range, struct path_b
 }
 
 /* Returns whether the binding was ever below the request's path. */
-static int place_in_all(struct merged_walk *w, struct path_binding *binding) {
+static int put_below_top_at_any_time(struct merged_walk *w, struct path_binding *binding) {
     if (!w->top) return 1;
     const struct period_range range = periods_of_top_in(w, binding->period);
     if (range.first == range.end) return 0;
     if (binding->id == w->top) return tree_walk_fail_loop(w->err);
-    return place(w, range, binding) < 0 ? vv_error_code(w->err) : 1;
+    return put_below_top(w, range, binding) < 0 ? vv_error_code(w->err) : 1;
 }
 
 static int visit_binding(void *context, const struct path_binding *found) {
     struct merged_walk *const w = context;
     struct path_binding binding = *found;
-    const int is_below = place_in_all(w, &binding);
+    const int is_below = put_below_top_at_any_time(w, &binding);
     return is_below > 0 ? w->request->visit(w->request->context, &binding) : is_below;
 }
 
@@ -78,7 +79,7 @@ static int defer_for_each_period(struct merged_walk *w, const struct path_bindin
     const struct period_range range = periods_of_top_in(w, found->period);
     for (size_t i = range.first; i < range.end; i++) {
         struct path_binding dir = *found;
-        if (place(w, (struct period_range){i, i + 1}, &dir) < 0 || defer(w, &dir) < 0)
+        if (put_below_top(w, (struct period_range){i, i + 1}, &dir) < 0 || defer(w, &dir) < 0)
             return vv_error_code(w->err);
     }
     return 0;
@@ -89,7 +90,7 @@ static int choose_or_defer(void *context, const struct path_binding *found, stru
     const struct merged_walk_request *const request = w->request;
     struct path_binding dir = *found;
     *within = (struct period){0};
-    int rc = place_in_all(w, &dir);
+    int rc = put_below_top_at_any_time(w, &dir);
     if (rc <= 0) return rc;
     const struct period offered = dir.period;
     struct period chosen = offered;

@@ -17,7 +17,7 @@ struct chain {
 };
 
 struct who_diff {
-    struct who_places places;
+    struct who_locations locations;
     struct diff_lines lines;
     struct sorter *edits;
     struct sorter *halves;
@@ -66,11 +66,11 @@ static int add_lines(struct who_diff *d, bool is_renamed, vv_error *err) {
     const size_t count = chain->count;
     chain->count = 0;
     if (count == 0) return 0;
-    int found = who_places_get_path(&d->places, PATH_OLD, link_name_of(&chain->old_name),
-                                    &d->paths[0], err);
+    int found = who_locations_get_path(&d->locations, PATH_OLD, link_name_of(&chain->old_name),
+                                       &d->paths[0], err);
     if (found > 0)
-        found = who_places_get_path(&d->places, PATH_NEW, link_name_of(&chain->new_name),
-                                    &d->paths[1], err);
+        found = who_locations_get_path(&d->locations, PATH_NEW, link_name_of(&chain->new_name),
+                                       &d->paths[1], err);
     if (found <= 0) return found;
     const struct path_change change = {(const char *)d->paths[0].ptr, (const char *)d->paths[1].ptr,
                                        is_renamed, chain->revisions, count};
@@ -117,7 +117,8 @@ static int take_half(void *context, vv_slice record, vv_error *err) {
 
 static int add_edit(void *context, const struct name_edit *edit, vv_error *err) {
     struct who_diff *const d = context;
-    const int found = who_places_get_path(&d->places, PATH_KEY, edit->name, &d->paths[0], err);
+    const int found =
+        who_locations_get_path(&d->locations, PATH_KEY, edit->name, &d->paths[0], err);
     if (found <= 0) return found;
     const struct revision *const revision = &edit->revision;
     struct buf *const record = sorter_new_record(d->edits);
@@ -174,7 +175,7 @@ static int take_edit(void *context, vv_slice record, vv_error *err) {
 static int add_all(struct who_diff *d, vv_error *err) {
     if (sorter_open(d->lines.rows, &d->edits, err) < 0 ||
         sorter_open(d->lines.rows, &d->halves, err) < 0 ||
-        who_edits_list(&d->places, &d->lines, add_edit, d, err) < 0 ||
+        who_edits_list(&d->locations, &d->lines, add_edit, d, err) < 0 ||
         sorter_drain(d->edits, take_edit, d, err) < 0 || end_chain(d, err) < 0 ||
         sorter_drain(d->halves, take_half, d, err) < 0)
         return vv_error_code(err);
@@ -184,15 +185,15 @@ static int add_all(struct who_diff *d, vv_error *err) {
 int history_diff_who(const struct rows *rows, const struct diff_request *request,
                      const struct who *who, bool *has_after_exit, vv_error *err) {
     struct who_window window = {0};
-    struct who_diff d = {.places = {.window = &window, .links.rows = rows}};
+    struct who_diff d = {.locations = {.window = &window, .links.rows = rows}};
     int rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = who_window_open(rows, who, &window, err);
-    d.places.links.as_of = window.end.time;
+    d.locations.links.as_of = window.end.time;
     if (rc > 0) rc = add_all(&d, err);
     if (has_after_exit) *has_after_exit = window.has_after_exit;
     sorter_close(d.edits);
     sorter_close(d.halves);
-    who_places_free(&d.places);
+    who_locations_free(&d.locations);
     if (rc == 0) rc = diff_lines_visit(&d.lines, err);
     diff_lines_close(&d.lines);
     who_window_close(&window);

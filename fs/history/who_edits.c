@@ -5,7 +5,7 @@
 struct search {
     const struct rows *rows;
     struct who_window *window;
-    struct who_places *places;
+    struct who_locations *locations;
     struct diff_lines *lines;
     name_edit_visitor *visit;
     void *context;
@@ -92,10 +92,10 @@ struct carrying {
 static int carry_entry(void *context, const struct fs_entry *entry, vv_error *err) {
     struct carrying *const c = context;
     if (S_ISDIR(entry->type)) {
-        struct dir_fate fate;
-        if (who_places_get_fate(c->search->places, entry->id, &fate, err) < 0)
+        struct dir_outcome outcome;
+        if (who_locations_get_outcome(c->search->locations, entry->id, &outcome, err) < 0)
             return vv_error_code(err);
-        return fate.renamed || VEC_PUSH(&c->dirs, entry->id) ? 0 : vv_fail_memory(err);
+        return outcome.renamed || VEC_PUSH(&c->dirs, entry->id) ? 0 : vv_fail_memory(err);
     }
     const struct file_state state = {{entry->id, c->dir.as_of}, entry->type};
     const struct name_edit edit = {.name = {c->dir.id, entry->name},
@@ -106,11 +106,11 @@ static int carry_entry(void *context, const struct fs_entry *entry, vv_error *er
 }
 
 /* They are those from before the chosen changes, so that none of those made them. */
-static int carry_files(const struct search *s, const struct dir_fate *fate, vv_error *err) {
-    struct carrying c = {.search = s, .dir = {fate->id, s->window->start.time}};
+static int carry_files(const struct search *s, const struct dir_outcome *outcome, vv_error *err) {
+    struct carrying c = {.search = s, .dir = {outcome->id, s->window->start.time}};
     struct dir_link link;
-    int rc = dir_links_latest(&s->places->links, c.dir, &link, err);
-    if (rc == 0) c.dir.as_of = fate->renamed - 1;
+    int rc = dir_links_latest(&s->locations->links, c.dir, &link, err);
+    if (rc == 0) c.dir.as_of = outcome->renamed - 1;
     while (rc >= 0 && (rc = rows_walk_entries(s->rows, c.dir, carry_entry, &c, err)) == 0 &&
            c.dirs.len > 0)
         c.dir.id = c.dirs.at[--c.dirs.len];
@@ -160,42 +160,45 @@ static int find_attribute_edits(const struct search *s, struct fs_ref dir, int64
     return rc;
 }
 
-static int add_lasting_directory(struct search *s, const struct dir_fate *fate, vv_error *err) {
-    if (s->lines->request->visit_patch) return fate->renamed ? carry_files(s, fate, err) : 0;
+static int add_lasting_directory(struct search *s, const struct dir_outcome *outcome,
+                                 vv_error *err) {
+    if (s->lines->request->visit_patch) return outcome->renamed ? carry_files(s, outcome, err) : 0;
     struct revision revision;
-    int rc = find_attribute_edits(s, (struct fs_ref){fate->id, s->window->start.time},
+    int rc = find_attribute_edits(s, (struct fs_ref){outcome->id, s->window->start.time},
                                   s->window->last.time, &revision, err);
-    if (rc < 0 || (revision.old.file.id == 0 && !fate->renamed)) return rc;
+    if (rc < 0 || (revision.old.file.id == 0 && !outcome->renamed)) return rc;
     if (revision.old.file.id == 0)
-        revision.old = revision.new = (struct file_state){{fate->id, fate->renamed}, S_IFDIR};
+        revision.old = revision.new = (struct file_state){{outcome->id, outcome->renamed}, S_IFDIR};
 
-    rc = who_places_get_path(s->places, PATH_OLD, link_name_of(&fate->old_name), &s->old_path, err);
+    rc = who_locations_get_path(s->locations, PATH_OLD, link_name_of(&outcome->old_name),
+                                &s->old_path, err);
     if (rc > 0)
-        rc = who_places_get_path(s->places, PATH_NEW, link_name_of(&fate->new_name), &s->new_path,
-                                 err);
+        rc = who_locations_get_path(s->locations, PATH_NEW, link_name_of(&outcome->new_name),
+                                    &s->new_path, err);
     if (rc <= 0) return rc;
     const struct path_change change = {(const char *)s->old_path.ptr, (const char *)s->new_path.ptr,
-                                       fate->renamed != 0, &revision, 1};
+                                       outcome->renamed != 0, &revision, 1};
     return diff_lines_add(s->lines, &change, err);
 }
 
 static int add_directory(struct search *s, uint64_t id, vv_error *err) {
-    struct dir_fate fate;
-    if (who_places_get_fate(s->places, id, &fate, err) < 0) return vv_error_code(err);
+    struct dir_outcome outcome;
+    if (who_locations_get_outcome(s->locations, id, &outcome, err) < 0) return vv_error_code(err);
     /* Without a name it is an unfinished staged copy, or what a purge has left. */
-    if ((fate.created && fate.deleted) || (id != FS_ROOT_ID && fate.new_name.dir == 0)) return 0;
-    if (!fate.created && !fate.deleted) return add_lasting_directory(s, &fate, err);
+    if ((outcome.created && outcome.deleted) || (id != FS_ROOT_ID && outcome.new_name.dir == 0))
+        return 0;
+    if (!outcome.created && !outcome.deleted) return add_lasting_directory(s, &outcome, err);
     /* One that was moved aside may be deleted after another has taken its name. */
-    struct name_edit edit = {.name = link_name_of(&fate.new_name), .time = fate.created};
+    struct name_edit edit = {.name = link_name_of(&outcome.new_name), .time = outcome.created};
     struct revision edits = {0};
-    if (fate.deleted) {
-        const struct file_state last = {{id, fate.deleted - 1}, S_IFDIR};
+    if (outcome.deleted) {
+        const struct file_state last = {{id, outcome.deleted - 1}, S_IFDIR};
         const struct fs_ref first = {id, s->window->start.time};
         if (find_attribute_edits(s, first, last.file.as_of, &edits, err) < 0)
             return vv_error_code(err);
         edit.revision.old = edits.old.file.id ? edits.old : last;
     } else {
-        const struct file_state made = {{id, fate.created}, S_IFDIR};
+        const struct file_state made = {{id, outcome.created}, S_IFDIR};
         if (find_attribute_edits(s, made.file, s->window->last.time, &edits, err) < 0)
             return vv_error_code(err);
         edit.revision.new = edits.new.file.id ? edits.new : made;
@@ -213,11 +216,11 @@ static int add_inode(void *context, uint64_t id, vv_error *err) {
     return rc > 0 ? add_directory(s, id, err) : rc;
 }
 
-int who_edits_list(struct who_places *places, struct diff_lines *lines, name_edit_visitor *visit,
-                   void *context, vv_error *err) {
+int who_edits_list(struct who_locations *locations, struct diff_lines *lines,
+                   name_edit_visitor *visit, void *context, vv_error *err) {
     struct search s = {.rows = lines->rows,
-                       .window = places->window,
-                       .places = places,
+                       .window = locations->window,
+                       .locations = locations,
                        .lines = lines,
                        .visit = visit,
                        .context = context};

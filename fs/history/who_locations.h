@@ -6,17 +6,17 @@
 #include "fs/history/dir_links.h"
 #include "fs/history/who_window.h"
 
-struct who_places { /* Start it zeroed but for the first two. */
+struct who_locations { /* Start it zeroed but for the first two. */
     struct who_window *window;
     struct dir_links links;
-    void *fates;
-    size_t fate_count;
+    void *outcomes;
+    size_t outcome_count;
 };
 
-void who_places_free(struct who_places *places);
+void who_locations_free(struct who_locations *locations);
 
 /* What the chosen changes did to a directory's name. */
-struct dir_fate {
+struct dir_outcome {
     uint64_t id;
     int64_t created; /* Each is a time, or 0. */
     int64_t deleted;
@@ -25,8 +25,8 @@ struct dir_fate {
     struct link_name new_name;
 };
 
-int who_places_get_fate(struct who_places *places, uint64_t dir, struct dir_fate *out,
-                        vv_error *err);
+int who_locations_get_outcome(struct who_locations *locations, uint64_t dir,
+                              struct dir_outcome *out, vv_error *err);
 
 enum path_form {
     PATH_OLD,
@@ -37,5 +37,5 @@ enum path_form {
 };
 
 /* Returns 1 and writes the name's path as a string; or 0 if a purge has left it none. */
-int who_places_get_path(struct who_places *places, enum path_form form, struct fs_name name,
-                        struct buf *out, vv_error *err);
+int who_locations_get_path(struct who_locations *locations, enum path_form form,
+                           struct fs_name name, struct buf *out, vv_error *err);
