@@ -204,10 +204,35 @@ static int record_locked(struct fs *fs, const struct actor *actor, uint64_t id, 
     return 0;
 }
 
+static void note_change_without_history(struct actors *a, uint32_t run) {
+    if (!run || a->without_history[run % RUNS_NOTED] == run) return;
+    uint32_t runs[RUN_MAX_DEPTH] = {run};
+    uint32_t exited;
+    struct actor_rows rows;
+    vv_error ignored;
+    const int depth = actors_get_rows(a, &rows, &ignored) < 0
+                          ? 0
+                          : climb_runs(&rows, run, runs, &exited, &ignored);
+    /* The innermost comes last, since another thread that sees it takes the rest for done. */
+    for (int i = VV_MAX(depth, 1); i-- > 0;) a->without_history[runs[i] % RUNS_NOTED] = runs[i];
+}
+
+bool actors_are_wanted_for(struct fs *fs, uint64_t id) {
+    return fs_keeps_history(id) || fs->actors->has_begun_a_run;
+}
+
+bool actors_run_left_no_history(struct fs *fs, uint32_t run) {
+    return run && fs->actors->without_history[run % RUNS_NOTED] == run;
+}
+
 uint32_t actors_record(struct fs *fs, uint64_t id) {
     const struct actor *const actor = actor_current();
-    if (!actor || !fs_keeps_history(id) || fs->is_follower) return ACTOR_UNKNOWN;
     struct actors *const a = fs->actors;
+    if (!actor || fs->is_follower) return ACTOR_UNKNOWN;
+    if (!fs_keeps_history(id)) {
+        note_change_without_history(a, actor->run);
+        return ACTOR_UNKNOWN;
+    }
     uint32_t number = ACTOR_UNKNOWN;
     vv_error err;
     pthread_mutex_lock(&a->mu);
@@ -277,6 +302,7 @@ int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     pthread_mutex_unlock(&fs->actors->mu);
     if (rc < 0) return vv_wrap(err, "cannot start a run");
     if (run->supervisor.tag) processes_forget(fs->actors->processes, run->supervisor.pid);
+    fs->actors->has_begun_a_run = true;
     act_in_run(run->number);
     return 0;
 }

@@ -28,6 +28,13 @@ uint32_t actors_run_of(struct fs *fs, pid_t thread);
  * A failure is logged and gives ACTOR_UNKNOWN, since it must not keep anyone from writing. */
 uint32_t actors_record(struct fs *fs, uint64_t id);
 
+/* An inode without history has no actor, so it matters who changes it only once there are runs. */
+bool actors_are_wanted_for(struct fs *fs, uint64_t id);
+
+/* Whether the run, or one within it, has changed an inode without history, which no undo can bring
+ * back. This is kept only in memory, for recent runs that began since the filesystem was opened. */
+bool actors_run_left_no_history(struct fs *fs, uint32_t run);
+
 /* Starts a run, and sets its number and start. Give it its name, and its program or is_undo; its
  * user is that of the thread's current actor, and it lies within that actor's run. The thread then
  * acts in the new run. -EINVAL if the name could be taken for a number or for "last". */

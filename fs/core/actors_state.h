@@ -14,6 +14,7 @@
 enum {
     ACTORS_CACHED = 1 << 10,
     ACTORS_PROBES = 8,
+    RUNS_NOTED = 1 << 10,
     INDEX_CELLS_CACHED = 1 << 10,
 };
 
@@ -22,6 +23,8 @@ struct actors {
     struct processes *processes;
     atomic_bool is_closing;
     atomic_bool is_pruning;
+    atomic_bool has_begun_a_run;
+    _Atomic uint32_t without_history[RUNS_NOTED]; /* Runs that have changed such an inode. */
 
     pthread_mutex_t mu; /* Guards the rest, and is held while the table is written. */
     struct actor_rows rows;

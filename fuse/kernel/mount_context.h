@@ -57,7 +57,7 @@ static inline struct sender sender_of(fuse_req_t req) {
 /* As prepare_change, for one through a descriptor that `opener` opened. */
 static inline int prepare_change_through(fuse_req_t req, fuse_ino_t id, struct sender opener) {
     if (!is_live(req, id)) return -EROFS;
-    if (fs_keeps_history(id))
+    if (actors_are_wanted_for(fs_of(req), id))
         actors_act_for_writer(fs_of(req), sender_of(req), opener);
     else
         actor_set_current(NULL);

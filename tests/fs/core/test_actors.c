@@ -142,12 +142,36 @@ static void test_each_of_many_actors_gets_its_own_record(void **state) {
     }
 }
 
+static void test_run_is_known_to_have_changed_a_file_without_history(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t dir = fs_rig_mkdir(t, IN_ROOT("cache"));
+    assert_ok(fs_set_xattr(t->fs, dir, FS_HISTORY_NAME, slice_of_string(FS_HISTORY_OFF), 0));
+    const struct fs_name doomed = {dir, "doomed"};
+    fs_rig_close_file(t, fs_rig_create(t, doomed, "text"));
+
+    struct run outer = {0};
+    struct run harmless = {0};
+    struct run inner = {0};
+    fs_rig_act_as(ANN, "sh", 0);
+    assert_ok(actors_begin_run(t->fs, &outer, &test_error));
+    assert_ok(actors_begin_run(t->fs, &harmless, &test_error));
+    fs_rig_mkdir(t, IN_ROOT("kept"));
+    assert_ok(actors_end_run(t->fs, harmless.number, 0, &test_error));
+    assert_false(actors_run_left_no_history(t->fs, outer.number));
+    assert_ok(actors_begin_run(t->fs, &inner, &test_error));
+    assert_ok(fs_unlink(t->fs, doomed));
+    assert_true(actors_run_left_no_history(t->fs, inner.number));
+    assert_true(actors_run_left_no_history(t->fs, outer.number));
+    assert_false(actors_run_left_no_history(t->fs, harmless.number));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_name_comes_from_the_command_line_only_where_that_is_safe),
         cmocka_unit_test(test_programs_above_are_added_as_if_one_by_one),
         cmocka_unit_test(test_long_chain_keeps_the_nearest_programs_whole),
         FS_TEST(test_synced_change_keeps_its_actor_through_a_power_cut),
+        FS_TEST(test_run_is_known_to_have_changed_a_file_without_history),
         FS_TEST(test_each_of_many_actors_gets_its_own_record),
     };
     return RUN_TESTS(tests);
