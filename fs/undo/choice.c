@@ -38,7 +38,9 @@ int choice_open(const struct rows *rows, const struct who *who, struct choice *o
     if (who_window_open(rows, who, &out->window, err) < 0 ||
         moment_pin(rows, VARVE_PRESENT, &out->present, err) < 0 || find_span(out, who, err) < 0)
         return vv_error_code(err);
-    const int64_t last = VV_MIN(out->span.until - 1, out->present.time);
+    /* The window rounds down to a readable time, and its actors may have been thinned away. */
+    const int64_t end = out->span.until == VARVE_FOREVER ? 0 : out->span.until - 1;
+    const int64_t last = VV_MIN(VV_MAX(out->window.last.time + 1, end), out->present.time);
     return moment_pin(rows, VV_MIN(moment_from(rows, last), out->present.time), &out->horizon, err);
 }
 
@@ -51,6 +53,7 @@ void choice_close(struct choice *choice) {
 static int judge_commit(struct choice *c, uint32_t actor, int64_t time, vv_error *err) {
     const int verdict = who_judge(c->window.matcher, actor, time, err);
     if (verdict < 0) return verdict;
+    if (verdict == WHO_AFTER_EXIT && c->window.takes_after_exit) return BY_CHOSEN;
     c->has_seen_after_exit |= verdict == WHO_AFTER_EXIT;
     return verdict == WHO_CHOSEN ? BY_CHOSEN : BY_OTHER;
 }
@@ -70,15 +73,6 @@ int choice_judge(struct choice *choice, const struct timeline_step *step, vv_err
     if (!choice->names_actors) return BY_CHOSEN;
     if (!choice->has_kept_ends) return BY_EITHER;
     return step->is_change ? judge_commit(choice, step->new.actor, step->time, err) : BY_CHOSEN;
-}
-
-int choice_has_last_change(struct choice *choice, uint64_t id, vv_error *err) {
-    struct fs_attr attr;
-    const int found =
-        rows_get_attr(choice->rows, (struct fs_ref){id, choice->present.time}, &attr, err);
-    if (found <= 0 || S_ISDIR(attr.mode)) return VV_MIN(found, 0);
-    const int author = judge_commit(choice, attr.actor, choice->present.time, err);
-    return author < 0 ? author : author == BY_CHOSEN;
 }
 
 /* ---- What a purge has taken ---- */

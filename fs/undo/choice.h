@@ -31,9 +31,6 @@ void choice_close(struct choice *choice);
 /* Returns the author of a step, or an error. */
 int choice_judge(struct choice *choice, const struct timeline_step *step, vv_error *err);
 
-/* Returns whether the inode's very last change is a chosen one. */
-int choice_has_last_change(struct choice *choice, uint64_t id, vv_error *err);
-
 /* Returns whether a purge has erased a name that a chosen change made or removed in a directory. */
 int choice_is_purged_in(struct choice *choice, uint64_t dir, vv_error *err);
 

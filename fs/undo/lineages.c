@@ -274,17 +274,16 @@ static int note_shared(struct tracing *t, vv_error *err) {
 }
 
 /* Returns whether the inode has chosen changes. Only then does it read what has happened since,
- * which may be much. A write that a full disk held up can be committed after its run has ended. */
+ * which may be much. */
 static int load_first(struct tracing *t, uint64_t id, vv_error *err) {
     struct choice *const c = t->choice;
     struct inode_history *const h = &t->first;
     if (inode_history_load(h, c, (struct fs_ref){id, c->horizon.time}, err) < 0)
         return vv_error_code(err);
-    if (c->horizon.time == c->present.time || (h->type && h->name_count == 0)) return h->has_chosen;
-    const int is_due = h->has_chosen ? 1 : choice_has_last_change(c, id, err);
-    if (is_due <= 0) return is_due;
+    if (!h->has_chosen || h->name_count == 0 || c->horizon.time == c->present.time)
+        return h->has_chosen;
     const int rc = inode_history_load(h, c, (struct fs_ref){id, c->present.time}, err);
-    return rc < 0 ? rc : h->has_chosen;
+    return rc < 0 ? rc : 1;
 }
 
 static int add_purge_conflict(struct tracing *t, uint64_t dir, vv_error *err) {

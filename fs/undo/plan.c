@@ -7,6 +7,7 @@
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/undo/walk.h"
+#include "table/guarded_calls.h"
 
 enum {
     MAX_STEPS = 256,
@@ -156,7 +157,8 @@ void plan_close(struct plan *p) {
     for (size_t i = p->next; i < p->count; i++) discard(p, &p->steps[i]);
     vv_error ignored; /* It expires anyway. */
     if (p->has_snapshot && !p->has_changed)
-        (void)varve_snapshot_delete(fs_rows(p->options.fs)->db, p->options.undo_name, &ignored);
+        (void)guarded_snapshot_delete(&authority_full, fs_rows(p->options.fs)->db,
+                                      p->options.undo_name, &ignored);
     arena_free(&p->bytes);
     free(p);
 }
