@@ -27,6 +27,14 @@ const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1
     return path + len + (path[len] == '/');
 }
 
+size_t fs_path_common_len(const char *one, size_t len, const char *other) {
+    size_t common = 0;
+    for (size_t i = 0;; i++) {
+        if ((i == len || one[i] == '/') && (!other[i] || other[i] == '/')) common = i;
+        if (i == len || one[i] != other[i]) return common;
+    }
+}
+
 bool fs_path_is_within(const char *path, const char *top) {
     const size_t len = strlen(top);
     return len == 0 || (strncmp(path, top, len) == 0 && (!path[len] || path[len] == '/'));

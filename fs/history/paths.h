@@ -20,6 +20,10 @@ const char *fs_path_take_name(const char *path, char name[static FS_MAX_NAME + 1
 /* Whether the path is `top` or below it. */
 bool fs_path_is_within(const char *path, const char *top);
 
+/* The length of the longest path that is, or is above, both the first `len` bytes of one path and
+ * the other. */
+size_t fs_path_common_len(const char *one, size_t len, const char *other);
+
 /* A path that is found from its end is written backwards, part by part, and then turned round. */
 void fs_path_put_backwards(struct buf *path, const char *part);
 void fs_path_turn_round(struct buf *path);

@@ -9,10 +9,8 @@ struct search {
     struct walk walk;
 };
 
-static int search_entry(void *context, const struct tree_position *at, vv_error *err) {
-    struct search *const s = context;
-    if (cancel_check(err) < 0 || walk_down(&s->walk, at->entry->name, err) < 0)
-        return vv_error_code(err);
+/* Returns whether another glob could match below the walk's path. */
+static bool mark_matches(const struct search *s) {
     bool goes_below = false;
     for (size_t i = 0; i < s->excludes->globs.len; i++) {
         struct exclude *const glob = &s->excludes->globs.at[i];
@@ -21,7 +19,14 @@ static int search_entry(void *context, const struct tree_position *at, vv_error 
         glob->is_found |= match == MATCH_HERE;
         goes_below |= match == MATCH_MAYBE_BELOW;
     }
-    if (goes_below && S_ISDIR(at->entry->type)) return 1;
+    return goes_below;
+}
+
+static int search_entry(void *context, const struct tree_position *at, vv_error *err) {
+    struct search *const s = context;
+    if (cancel_check(err) < 0 || walk_down(&s->walk, at->entry->name, err) < 0)
+        return vv_error_code(err);
+    if (mark_matches(s) && S_ISDIR(at->entry->type)) return 1;
     walk_up(&s->walk);
     return 0;
 }
@@ -32,10 +37,13 @@ static int leave_directory(void *context, const struct tree_position *at, vv_err
     return 0;
 }
 
-int excludes_find(struct excludes *e, const struct rows *rows, struct fs_ref dir, vv_error *err) {
+int excludes_find(struct excludes *e, const struct rows *rows, const struct inode_version *top,
+                  const char *path, vv_error *err) {
     static const struct tree_visitor searching = {search_entry, leave_directory, 0};
     struct search s = {.excludes = e};
-    const int rc = tree_walk(rows, dir, NULL, &searching, &s, err);
+    int rc = *path ? walk_down(&s.walk, path, err) : 0;
+    if (rc == 0 && (!*path || mark_matches(&s)) && S_ISDIR(top->attr.mode))
+        rc = tree_walk(rows, (struct fs_ref){top->attr.id, top->as_of}, NULL, &searching, &s, err);
     buf_free(&s.walk.path);
     return rc;
 }

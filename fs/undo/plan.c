@@ -7,7 +7,6 @@
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/undo/walk.h"
-#include "table/guarded_calls.h"
 
 enum {
     MAX_STEPS = 256,
@@ -157,8 +156,7 @@ void plan_close(struct plan *p) {
     for (size_t i = p->next; i < p->count; i++) discard(p, &p->steps[i]);
     vv_error ignored; /* It expires anyway. */
     if (p->has_snapshot && !p->has_changed)
-        (void)guarded_snapshot_delete(&authority_full, fs_rows(p->options.fs)->db,
-                                      p->options.undo_name, &ignored);
+        (void)varve_snapshot_delete(fs_rows(p->options.fs)->db, p->options.undo_name, &ignored);
     arena_free(&p->bytes);
     free(p);
 }

@@ -10,10 +10,25 @@
 
 /* What the path was, and what the destination is. An id is 0 where there is nothing. */
 struct ends {
+    const char *path;
     const char *destination;
     struct inode_version original;
     struct fs_attr there;
+    bool is_idle; /* It is one of several paths, and is excluded or exists at neither time. */
 };
+
+static size_t count_paths(const struct restore *r) {
+    return 1 + r->request->more_path_count;
+}
+
+static uint64_t hash_path(const char *path) {
+    return id_map_hash(0, slice_of_string(path));
+}
+
+/* Of several paths, an error names the one that it is about. */
+static int blame(const struct restore *r, const struct ends *ends, vv_error *err) {
+    return count_paths(r) > 1 ? vv_wrap(err, "/%s", ends->path) : vv_error_code(err);
+}
 
 /* ---- Planning ---- */
 
@@ -55,15 +70,18 @@ static int reach(struct restore *r, const char *path, bool has_original, uint64_
  * what its journal held then, and have today's journal replayed onto it.
  *
  * The walk is at the database, whose name is `at`; and afterwards at its journal. */
-static int plan_journal(struct restore *r, struct fs_name at, const char *suffix, vv_error *err) {
+static int plan_journal(struct restore *r, struct fs_name at, const struct ends *ends,
+                        const char *suffix, vv_error *err) {
     char name[FS_MAX_NAME + 1];
     if (snprintf(name, sizeof name, "%s%s", at.name, suffix) > FS_MAX_NAME) return 0;
     char *path = NULL;
-    if (asprintf(&path, "%s%s", r->request->path, suffix) < 0) return vv_fail_memory(err);
+    if (asprintf(&path, "%s%s", ends->path, suffix) < 0) return vv_fail_memory(err);
     struct fs_attr original;
     const int found = history_path_resolve(r->rows, path, r->then.time, &original, err);
+    const bool has_own_turn = id_map_get(&r->named, hash_path(path));
     free(path);
     if (found < 0 && found != -ENAMETOOLONG) return found;
+    if (has_own_turn) return 0;
     walk_up(&r->walk);
     if (walk_down(&r->walk, name, err) < 0) return vv_error_code(err);
     return restore_name(r, (struct fs_name){at.dir, name}, found > 0 ? original.id : 0, err);
@@ -77,11 +95,16 @@ static int plan_with_journals(struct restore *r, struct fs_name at, const struct
     int rc = restore_name(r, at, ends->original.attr.id, err);
     for (const char *const *suffix = units_journal_suffixes; rc >= 0 && is_database && *suffix;
          suffix++)
-        rc = plan_journal(r, at, *suffix, err);
+        rc = plan_journal(r, at, ends, *suffix, err);
     return rc;
 }
 
-static int plan_all(struct restore *r, const struct ends *ends, vv_error *err) {
+enum pass {
+    PASS_REACH, /* Only finds out whether each destination can be reached. */
+    PASS_PLAN,
+};
+
+static int plan_path(struct restore *r, const struct ends *ends, enum pass pass, vv_error *err) {
     const uint64_t original = ends->original.attr.id;
     if (S_ISDIR(ends->there.mode) && note_makefile(r, ends->there.id, err) < 0)
         return vv_error_code(err);
@@ -95,12 +118,24 @@ static int plan_all(struct restore *r, const struct ends *ends, vv_error *err) {
         original || r->is_in_place ? reach(r, ends->destination, original, &dir, name, err) : 0;
     if (!original && !(ends->there.id && r->is_in_place) && rc != -EXDEV)
         return vv_fail(err, -ENOENT, "it did not exist at that time");
-    return rc < 0 ? rc : plan_with_journals(r, (struct fs_name){dir, name}, ends, err);
+    if (rc < 0 || pass == PASS_REACH) return rc;
+    return plan_with_journals(r, (struct fs_name){dir, name}, ends, err);
+}
+
+static int plan_all(struct restore *r, const struct ends *ends, enum pass pass, vv_error *err) {
+    for (size_t i = 0; i < count_paths(r); i++) {
+        while (r->walk.depth > 0) walk_up(&r->walk);
+        r->is_below_makefile = false;
+        r->undo_path_len = r->request->undo_path_lens ? &r->request->undo_path_lens[i] : NULL;
+        if (!ends[i].is_idle && plan_path(r, &ends[i], pass, err) < 0)
+            return blame(r, &ends[i], err);
+    }
+    return 0;
 }
 
 /* Works on a copy, so that every pass starts afresh. With a preview, it changes nothing. */
-static int run_pass(struct restore r, const struct ends *ends, struct obstacles *preview,
-                    vv_error *err) {
+static int run_pass(struct restore r, const struct ends *ends, enum pass pass,
+                    struct obstacles *preview, vv_error *err) {
     const struct plan_options options = {.fs = r.walk.fs,
                                          .preview = preview,
                                          .delegate = r.request->delegate,
@@ -111,7 +146,7 @@ static int run_pass(struct restore r, const struct ends *ends, struct obstacles 
                                          .context = &r};
     r.is_preview = preview != NULL;
     int rc = plan_open(&options, &r.plan, err);
-    if (rc == 0) rc = plan_all(&r, ends, err);
+    if (rc == 0) rc = plan_all(&r, ends, pass, err);
     if (rc >= 0) rc = plan_flush(r.plan, err);
     if (rc >= 0 && r.has_met_obstacle)
         rc = vv_fail(err, -EBUSY, "some of it came into use meanwhile, and is not restored");
@@ -119,6 +154,7 @@ static int run_pass(struct restore r, const struct ends *ends, struct obstacles 
     buf_free(&r.walk.path);
     id_map_free(&r.link_targets);
     id_map_free(&r.claimed);
+    id_map_free(&r.made_parents);
     return rc;
 }
 
@@ -145,13 +181,19 @@ static int resolve(const struct restore *r, const char *path, int64_t time, stru
 static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) {
     const struct fs_attr *const original = &ends->original.attr;
     ends->original.as_of = r->then.time;
-    if (resolve(r, r->request->path, r->then.time, &ends->original.attr, err) < 0 ||
+    if (resolve(r, ends->path, r->then.time, &ends->original.attr, err) < 0 ||
         resolve(r, ends->destination, r->start.time, &ends->there, err) < 0)
         return vv_error_code(err);
+    if (count_paths(r) > 1 && !original->id && !ends->there.id) {
+        const int kinds = history_path_kinds(r->rows, ends->path, err);
+        ends->is_idle = kinds > 0;
+        return VV_MIN(kinds, 0);
+    }
+    ends->is_idle = false;
     if (!original->id || r->is_in_place) return 0;
     if (ends->there.id && check_destination(original, &ends->there, err) < 0)
         return vv_error_code(err);
-    if (!fs_path_is_within(r->request->path, ends->destination)) return 0;
+    if (!fs_path_is_within(ends->path, ends->destination)) return 0;
     return vv_fail(err, -EINVAL,
                    "it would replace all of /%s, which holds it; give --to the new name itself",
                    ends->destination);
@@ -174,27 +216,40 @@ static const char *unmatched_exclude(const struct restore *r) {
     return NULL;
 }
 
-static int find_excluded(struct restore *r, const struct fs_attr *top, int64_t time,
+static const char *below_top(const struct restore *r, const struct ends *ends) {
+    const char *const rest = ends->destination + r->top_len;
+    return rest + (*rest == '/');
+}
+
+static int find_excluded(struct restore *r, const struct ends *ends, bool is_original, int64_t time,
                          vv_error *err) {
-    if (!S_ISDIR(top->mode) || !unmatched_exclude(r)) return 0;
-    return excludes_find(&r->excludes, r->rows, (struct fs_ref){top->id, time}, err);
+    for (size_t i = 0; i < count_paths(r) && unmatched_exclude(r); i++) {
+        const struct inode_version top = {is_original ? ends[i].original.attr : ends[i].there,
+                                          time};
+        if (top.attr.id &&
+            excludes_find(&r->excludes, r->rows, &top, below_top(r, &ends[i]), err) < 0)
+            return vv_error_code(err);
+    }
+    return 0;
 }
 
 /* A pattern that matches nothing is a mistake, and what it was meant to protect would be lost. The
  * present is searched too, because only it shows what is in a directory without history. */
-static int check_excludes(struct restore *r, const struct ends *ends, vv_error *err) {
+static int check_excludes(struct restore *r, struct ends *ends, vv_error *err) {
     const struct restore_request *const request = r->request;
     if (excludes_add(&r->excludes, request->excludes, request->exclude_count, err) < 0 ||
-        find_excluded(r, &ends->there, r->start.time, err) < 0)
+        find_excluded(r, ends, false, r->start.time, err) < 0)
         return vv_error_code(err);
     for (size_t i = 0; request->excludes_for_undo && i < request->exclude_count; i++)
         request->excludes_for_undo[i] = r->excludes.globs.at[i].is_found;
-    if (find_excluded(r, &ends->original.attr, r->then.time, err) < 0 ||
-        find_excluded(r, &ends->there, VARVE_PRESENT, err) < 0)
+    if (find_excluded(r, ends, true, r->then.time, err) < 0 ||
+        find_excluded(r, ends, false, VARVE_PRESENT, err) < 0)
         return vv_error_code(err);
+    for (size_t i = 0; count_paths(r) > 1 && i < count_paths(r); i++)
+        ends[i].is_idle |= excludes_hide(&r->excludes, "", below_top(r, &ends[i]));
     const char *const unmatched = unmatched_exclude(r);
     /* With nothing at either end, it is the path that is wrong. */
-    if (!unmatched || (!ends->there.id && !ends->original.attr.id)) return 0;
+    if (!unmatched || (!ends->there.id && !ends->original.attr.id && !ends->is_idle)) return 0;
     return vv_fail(err, -EINVAL, "--exclude '%s' matches nothing below it, now or at that time",
                    unmatched);
 }
@@ -213,16 +268,22 @@ static int fix_times(struct restore *r, vv_error *err) {
     return r->request->is_dry_run ? 0 : varve_fix_past(r->rows->db, r->start.time, err);
 }
 
-static int find_obstacles(struct restore r, const struct ends *ends, struct obstacles *obstacles,
-                          vv_error *err) {
-    const int rc =
-        ends->there.id ? obstacles_may_exist(obstacles, ends->destination, &ends->there, err) : 0;
-    if (rc <= 0) return rc;
+static int run_silently(struct restore r, const struct ends *ends, enum pass pass,
+                        struct obstacles *obstacles, vv_error *err) {
     struct restore_request silent = *r.request;
     silent.visit = NULL;
     r.request = &silent;
     r.result = &(struct restore_result){0};
-    return run_pass(r, ends, obstacles, err);
+    return run_pass(r, ends, pass, obstacles, err);
+}
+
+static int find_obstacles(const struct restore *r, const struct ends *ends,
+                          struct obstacles *obstacles, vv_error *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count_paths(r); i++)
+        if (ends[i].there.id)
+            rc = obstacles_may_exist(obstacles, ends[i].destination, &ends[i].there, err);
+    return rc <= 0 ? rc : run_silently(*r, ends, PASS_PLAN, obstacles, err);
 }
 
 static void forget_times(struct restore *r) {
@@ -235,9 +296,12 @@ static void forget_times(struct restore *r) {
 static int prepare(struct restore *r, struct ends *ends, struct obstacles *obstacles,
                    vv_error *err) {
     for (int attempt = 1;; attempt++) {
-        if (fix_times(r, err) < 0 || find_ends(r, ends, err) < 0 ||
-            check_excludes(r, ends, err) < 0 ||
-            (!r->request->is_dry_run && find_obstacles(*r, ends, obstacles, err) < 0))
+        if (fix_times(r, err) < 0) return vv_error_code(err);
+        for (size_t i = 0; i < count_paths(r); i++)
+            if (find_ends(r, &ends[i], err) < 0) return blame(r, &ends[i], err);
+        if (check_excludes(r, ends, err) < 0 ||
+            (count_paths(r) > 1 && run_silently(*r, ends, PASS_REACH, obstacles, err) < 0) ||
+            (!r->request->is_dry_run && find_obstacles(r, ends, obstacles, err) < 0))
             return vv_error_code(err);
         if (obstacles->counts[OBSTACLE_WRITER] == 0 || attempt == OBSTACLES_MAX_ATTEMPTS ||
             r->request->is_forced || !obstacles_await_closing(obstacles))
@@ -260,14 +324,14 @@ static int report_obstacles(const struct restore_request *request,
 static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles, vv_error *err) {
     const struct restore_request *const request = r->request;
     if (prepare(r, ends, obstacles, err) < 0 ||
-        (request->is_dry_run && run_pass(*r, ends, obstacles, err) < 0) ||
+        (request->is_dry_run && run_pass(*r, ends, PASS_PLAN, obstacles, err) < 0) ||
         report_obstacles(request, obstacles, err) < 0)
         return vv_error_code(err);
     if (request->is_dry_run) return 0;
     if (obstacles_refuse(obstacles, request->is_forced, err) < 0) return vv_error_code(err);
 
     /* Also after a failure, so that the counts hold through a power cut. */
-    const int rc = run_pass(*r, ends, NULL, err);
+    const int rc = run_pass(*r, ends, PASS_PLAN, NULL, err);
     vv_error later;
     const int synced = varve_sync(r->rows->db, rc < 0 ? &later : err);
     return rc < 0 ? rc : synced;
@@ -279,23 +343,44 @@ bool restore_has_changed(const struct restore_result *result) {
     return false;
 }
 
+static int name_ends(struct restore *r, struct ends *ends, vv_error *err) {
+    const struct restore_request *const request = r->request;
+    for (size_t i = 0; i < count_paths(r); i++) {
+        ends[i].path = i == 0 ? request->path : request->more_paths[i - 1];
+        const char *const destination = request->to ? request->to : ends[i].path;
+        ends[i].destination = destination;
+        const size_t len = strlen(destination);
+        r->top_len = i == 0 ? len : fs_path_common_len(request->path, r->top_len, destination);
+        if (request->undo_path_lens) request->undo_path_lens[i] = (uint32_t)len;
+        if (id_map_set(&r->named, hash_path(ends[i].path), true, err) < 0)
+            return vv_error_code(err);
+    }
+    if (request->to && count_paths(r) > 1) return vv_fail(err, -EINVAL, "--to takes only one PATH");
+    return 0;
+}
+
 int restore_run(struct fs *fs, const struct restore_request *request, struct restore_result *out,
                 vv_error *err) {
-    struct ends ends = {.destination = request->to ? request->to : request->path};
-    *out = (struct restore_result){.undo_path_len = strlen(ends.destination)};
+    *out = (struct restore_result){0};
     struct restore r = {.request = request,
                         .result = out,
                         .rows = fs_rows(fs),
-                        .is_in_place = strcmp(ends.destination, request->path) == 0,
-                        .walk = {.fs = fs},
-                        .top_len = strlen(ends.destination)};
+                        .is_in_place = !request->to || strcmp(request->to, request->path) == 0,
+                        .walk = {.fs = fs}};
+    struct ends *const ends = calloc(count_paths(&r), sizeof *ends);
+    if (!ends) return vv_fail_memory(err);
     struct obstacles obstacles = {.fs = fs,
                                   .mount_points = request->mount_points,
                                   .mount_point_count = request->mount_point_count};
     undo_ops_begin(fs);
-    const int rc = run(&r, &ends, &obstacles, err);
+    int rc = name_ends(&r, ends, err);
+    if (rc == 0) rc = run(&r, ends, &obstacles, err);
     undo_ops_end(fs);
     obstacles_clear(&obstacles);
     forget_times(&r);
-    return rc < 0 ? vv_wrap(err, "restore /%s", request->path) : 0;
+    id_map_free(&r.named);
+    free(ends);
+    if (rc >= 0) return 0;
+    return count_paths(&r) > 1 ? vv_wrap(err, "restore")
+                               : vv_wrap(err, "restore /%s", request->path);
 }

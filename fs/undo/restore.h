@@ -1,5 +1,5 @@
-/* Makes a path as it was at a past time. Paths are as in fs/history/paths.h, and
- * docs/reference/undo.md has the rules. One restore or purge runs at a time. */
+/* Makes paths as they were at a past time. Paths are as in fs/history/paths.h, and
+ * docs/reference/undo.md has the rules. One undo, restore or purge runs at a time. */
 #pragma once
 
 #include "fs/undo/plan.h"
@@ -32,7 +32,14 @@ struct restore_request {
     int64_t time;
     const char *to; /* NULL for in place. Its parent must exist. */
 
-    const char *const *excludes; /* Globs, as in excludes.h. */
+    /* Further paths, if it is in place. None of them all may be within another. */
+    const char *const *more_paths;
+    size_t more_path_count;
+    /* Unless NULL, gets a length for `path` or `to`, and for each further path. Restoring that much
+     * of each to the undo time undoes it. That is all of one unless its parents were made. */
+    uint32_t *undo_path_lens;
+
+    const char *const *excludes; /* Globs, from the directory that holds all the paths on. */
     size_t exclude_count;
     /* For each glob, the pattern that the user typed; or NULL. A pattern that can be read in
      * several ways gives consecutive globs. */
@@ -56,10 +63,7 @@ struct restore_request {
 };
 
 struct restore_result {
-    /* Restoring the first undo_path_len bytes of the destination to this time undoes it. They are
-     * all of it unless missing parents were made. */
     int64_t undo_time;
-    size_t undo_path_len;
     uint64_t counts[RESTORE_ACTION_KINDS]; /* Of what was done, or in a dry run would be. */
     bool may_mislead_make; /* What was built from the present may now look up to date. */
 };
@@ -67,7 +71,8 @@ struct restore_result {
 /* Durable when it returns. Fills *out also when it fails, which may be part way. In place, a path
  * that did not exist then is removed.
  *   -ERANGE   the time is not readable
- *   -ENOENT   there is nothing to restore or remove, or `to` has no parent
+ *   -ENOENT   there is nothing to restore or remove, or `to` has no parent. Of several
+ *             paths, it is enough for each to have existed at some time
  *   -EXDEV    the destination is below a directory that keeps no history
  *   -EISDIR   `to` is a directory and the path was none; -ENOTDIR, the reverse
  *   -EINVAL   `to` holds the path, or a pattern to exclude matches nothing

@@ -478,11 +478,17 @@ int restore_root(struct restore *r, const struct fs_attr *root,
 
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err) {
     if (!r->is_in_place) return walk_fail(&r->walk, -ENOENT, err);
-    r->result->undo_path_len = VV_MIN(r->result->undo_path_len, r->walk.path.len);
-    struct step step = step_at(r, STEP_INSTALL, name.dir, NULL);
-    if (history_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0 ||
-        report(r, RESTORE_CREATED, out->mode, err) < 0 || stage(r, &step, out, false, err) < 0)
+    if (r->undo_path_len) *r->undo_path_len = VV_MIN(*r->undo_path_len, (uint32_t)r->walk.path.len);
+    if (history_path_resolve(r->rows, walk_path(&r->walk), r->then.time, out, err) < 0)
         return vv_error_code(err);
-    out->id = step.source;
-    return plan_add(r->plan, &step, err);
+    const uint64_t hash = id_map_hash(0, buf_slice(&r->walk.path));
+    if (!id_map_get(&r->made_parents, hash)) {
+        struct step step = step_at(r, STEP_INSTALL, name.dir, NULL);
+        if (report(r, RESTORE_CREATED, out->mode, err) < 0 ||
+            stage(r, &step, out, false, err) < 0 || plan_add(r->plan, &step, err) < 0 ||
+            id_map_set(&r->made_parents, hash, step.source, err) < 0)
+            return vv_error_code(err);
+    }
+    out->id = id_map_get(&r->made_parents, hash);
+    return 0;
 }

@@ -17,7 +17,8 @@ struct restore {
     bool is_in_place;
     struct moment then;
     struct moment start;
-    size_t top_len; /* Of the destination's path. */
+    size_t top_len;      /* Of the destination's path, or of what several have in common. */
+    struct id_map named; /* The hashes of the destinations. */
     struct excludes excludes;
 
     /* Of one pass. */
@@ -26,6 +27,8 @@ struct restore {
     bool is_below_makefile;
     bool has_met_obstacle; /* One that was not there when the restore began. */
     struct walk walk;
+    uint32_t *undo_path_len;    /* Of the destination at hand. May be NULL. */
+    struct id_map made_parents; /* From the hashes of their paths. */
     struct id_map
         /* For each original with hard links, the file that its names are to lead to. */
         link_targets;
@@ -39,7 +42,8 @@ int restore_name(struct restore *r, struct fs_name name, uint64_t original_id, v
 int restore_root(struct restore *r, const struct fs_attr *root,
                  const struct inode_version *original, vv_error *err);
 
-/* Makes a missing directory above the destination as it was, but empty. The walk is at the name. */
+/* Makes a missing directory above the destination as it was, but empty, unless that has been
+ * done for another. The walk is at the name. */
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err);
 
 /* For the plan, with the restore as its context: counts a step, or reports that it was skipped. */

@@ -21,13 +21,46 @@ static const struct flag touch_flag = {"touch", 0, NULL, "give restored files th
 static const struct flag nearest_flag = {"nearest", 0, NULL,
                                          "if TIME has been thinned, take the last kept before it"};
 
+struct named_path {
+    char *path;
+    char *absolute;
+};
+
 struct restoring {
     Wire__Restore request;
-    struct user_path source;
+    struct user_path source; /* Of several paths, the directory that holds them all. */
     struct user_path destination;
+    VEC(struct named_path) paths; /* The destinations, in order, and none within another. */
+    VEC(char *) more_paths;       /* Borrowed from those. */
     struct exclude_list excludes;
     struct plan_client client;
 };
+
+/* With a slash before any other byte, so that what is within a path follows it at once. */
+static int compare_paths(const void *left, const void *right) {
+    const unsigned char *a = (const unsigned char *)((const struct named_path *)left)->path;
+    const unsigned char *b = (const unsigned char *)((const struct named_path *)right)->path;
+    while (*a && *a == *b) a++, b++;
+    if (*a && *b && (*a == '/' || *b == '/')) return *a == '/' ? -1 : 1;
+    return VV_ORDER(*a, *b);
+}
+
+static void free_path(struct named_path *named) {
+    free(named->path);
+    free(named->absolute);
+}
+
+static void drop_overlaps(struct restoring *r) {
+    VEC_SORT(&r->paths, compare_paths);
+    size_t len = 0;
+    for (size_t i = 0; i < r->paths.len; i++) {
+        if (len > 0 && fs_path_is_within(r->paths.at[i].path, r->paths.at[len - 1].path))
+            free_path(&r->paths.at[i]);
+        else
+            r->paths.at[len++] = r->paths.at[i];
+    }
+    r->paths.len = len;
+}
 
 /* ---- The answer ---- */
 
@@ -37,21 +70,34 @@ static bool is_unmatched(const Wire__Restored *restored, size_t glob) {
     return false;
 }
 
-static int print_undo(const struct restoring *r, const Wire__Restored *restored, vv_error *err) {
-    const struct user_path *const changed = &r->destination;
-    const size_t len = strlen(changed->path);
-    const size_t made_below = len - VV_MIN(len, restored->undo_path_len);
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*s", (int)(strlen(changed->absolute) - made_below),
-             changed->absolute);
+/* Cuts each path back to the first parent that the restore has made. Returns whether it made the
+ * directory that holds them all. */
+static bool take_in_made_parents(struct restoring *r, const Wire__Restored *restored) {
+    bool is_any_cut = false;
+    for (size_t i = 0; i < VV_MIN(r->paths.len, restored->n_more_undo_path_lens + 1); i++) {
+        const struct named_path *const named = &r->paths.at[i];
+        const size_t len = strlen(named->path);
+        const size_t kept =
+            VV_MIN(len, i == 0 ? restored->undo_path_len : restored->more_undo_path_lens[i - 1]);
+        named->path[kept] = '\0';
+        named->absolute[strlen(named->absolute) - (len - kept)] = '\0';
+        is_any_cut |= kept < len;
+    }
+    drop_overlaps(r);
+    return is_any_cut && r->paths.len == 1;
+}
+
+static int print_undo(struct restoring *r, const Wire__Restored *restored, vv_error *err) {
+    const bool is_all_new = take_in_made_parents(r, restored);
     char time[TIME_TEXT_SIZE];
     time_format(restored->undo_time, time);
 
     fputs("varve restore", stdout);
-    if (output_shell_word(path, err) < 0) return vv_error_code(err);
+    for (size_t i = 0; i < r->paths.len; i++)
+        if (output_shell_word(r->paths.at[i].absolute, err) < 0) return vv_error_code(err);
     printf(" --at %s", time);
     /* If the restore made the parents too, nothing was there for --exclude to protect. */
-    for (size_t i = 0; made_below == 0 && i < r->request.n_excludes; i++) {
+    for (size_t i = 0; !is_all_new && i < r->request.n_excludes; i++) {
         if (is_unmatched(restored, i)) continue;
         fputs(" --exclude", stdout);
         if (output_shell_word(r->request.excludes[i], err) < 0) return vv_error_code(err);
@@ -62,7 +108,7 @@ static int print_undo(const struct restoring *r, const Wire__Restored *restored,
 
 static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
     const Wire__Restored *const restored = reply->restored;
-    const struct restoring *const r = context;
+    struct restoring *const r = context;
     plan_client_conclude(&r->client);
     output_notice("%" PRIu64 " created, %" PRIu64 " replaced, %" PRIu64 " removed, %" PRIu64
                   " given their attributes back; to undo this, run:",
@@ -76,18 +122,50 @@ static int visit_other_reply(void *context, const Wire__Reply *reply, int fd, vv
 
 /* ---- The request ---- */
 
-static int resolve_paths(const char *path, const char *to, struct restoring *r, vv_error *err) {
+static int add_path(struct restoring *r, const char *text, vv_error *err) {
     const enum user_path_use use = r->request.dry_run ? USER_PATH_READ_EXACT : USER_PATH_CHANGE;
-    if (user_path_resolve(to ? to : path, use, &r->destination, err) < 0 ||
-        user_path_resolve(path, USER_PATH_READ_EXACT, &r->source, err) < 0) {
+    struct user_path found;
+    if (user_path_resolve(text, use, &found, err) < 0) return vv_error_code(err);
+    if (r->paths.len == 0) r->destination = found;
+    if (strcmp(found.target.store, r->destination.target.store) != 0)
+        return vv_fail(err, -EXDEV, "%s is in another store; restore in one at a time", text);
+    struct named_path named = {strdup(found.path), strdup(found.absolute)};
+    if (named.path && named.absolute && VEC_PUSH(&r->paths, named)) return 0;
+    free_path(&named);
+    return vv_fail_memory(err);
+}
+
+static int resolve_copy(const char *path, const char *to, struct restoring *r, vv_error *err) {
+    if (add_path(r, to, err) < 0 ||
+        user_path_resolve(path, USER_PATH_READ_EXACT, &r->source, err) < 0)
         return vv_error_code(err);
-    }
     if (strcmp(r->source.target.store, r->destination.target.store) != 0) {
         return vv_fail(err, -EXDEV, "%s is in another store; copy there from .snapshots instead",
                        to);
     }
     r->request.path = r->source.path;
-    r->request.to = to ? r->destination.path : NULL;
+    r->request.to = r->destination.path;
+    return 0;
+}
+
+static int resolve_paths(const struct arguments *arguments, struct restoring *r, vv_error *err) {
+    const char *const to = arguments_value(arguments, &to_flag);
+    if (to && arguments->repeated.len > 1) return vv_fail(err, -EINVAL, "--to takes only one PATH");
+    if (to) return resolve_copy(arguments->repeated.at[0], to, r, err);
+    for (size_t i = 0; i < arguments->repeated.len; i++)
+        if (add_path(r, arguments->repeated.at[i], err) < 0) return vv_error_code(err);
+    drop_overlaps(r);
+    r->source = r->destination;
+    char *const top = r->source.path;
+    for (size_t i = 0; i < r->paths.len; i++) {
+        top[fs_path_common_len(top, strlen(top), r->paths.at[i].path)] = '\0';
+        if (i == 0)
+            r->request.path = r->paths.at[i].path;
+        else if (!VEC_PUSH(&r->more_paths, r->paths.at[i].path))
+            return vv_fail_memory(err);
+    }
+    r->request.n_more_paths = r->more_paths.len;
+    r->request.more_paths = r->more_paths.at;
     return 0;
 }
 
@@ -122,11 +200,13 @@ static int run(const struct arguments *arguments, vv_error *err) {
     r.request.has_force = r.request.force = arguments_find(arguments, &plan_force_flag) != NULL;
     Wire__When at;
     int rc = user_time_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
-    if (rc >= 0)
-        rc = resolve_paths(arguments->operands[0], arguments_value(arguments, &to_flag), &r, err);
+    if (rc >= 0) rc = resolve_paths(arguments, &r, err);
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
     if (rc >= 0) rc = plan_client_open(&r.client, &r.destination.target, err);
     if (rc >= 0) rc = ask(&r, err);
+    for (size_t i = 0; i < r.paths.len; i++) free_path(&r.paths.at[i]);
+    VEC_FREE(&r.paths);
+    VEC_FREE(&r.more_paths);
     exclude_list_free(&r.excludes);
     plan_client_close(&r.client);
     return rc;
@@ -134,17 +214,16 @@ static int run(const struct arguments *arguments, vv_error *err) {
 
 const struct command restore_command = {
     .name = "restore",
-    .operands = {"PATH"},
+    .operands = {"PATH..."},
     .flags = {&at_flag, &to_flag, &plan_dry_run_flag, &exclude_flag, &touch_flag, &nearest_flag,
               &plan_force_flag},
     .required_flag = &at_flag,
-    .summary = "make a file or a tree as it was",
-    .details =
-        "Makes PATH exactly as it was at TIME, removing newer files, and prints the command\n"
-        "that undoes this, which works for at least a day. Refuses to replace or remove a\n"
-        "mount point, or a file that is open for writing. A GLOB without a slash matches\n"
-        "names at any depth. Any other is a path: from PATH on, from here, or absolute.\n"
-        "Use --touch for sources that make has built from.",
+    .summary = "make files or trees as they were",
+    .details = "Makes each PATH exactly as it was at TIME, removing newer files, and prints the\n"
+               "command that undoes this, which works for at least a day. Refuses to replace or\n"
+               "remove a mount point, or a file that is open for writing. A GLOB without a slash\n"
+               "matches names at any depth. Any other is a path: from PATH on, from here, or\n"
+               "absolute. Use --touch for sources that make has built from.",
     .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
     .run = run,
 };

@@ -1,4 +1,4 @@
-/* The request of `varve restore`: makes a path as it was. */
+/* The request of `varve restore`: makes paths as they were. */
 
 #include "fs/undo/restore.h"
 #include "fuse/daemon/requests/handlers.h"
@@ -48,7 +48,9 @@ static int add_outcome(const struct restore_request *request, const struct resto
                        struct reply_stream *out) {
     Wire__Restored restored = WIRE__RESTORED__INIT;
     restored.undo_time = result->undo_time;
-    restored.undo_path_len = (uint32_t)result->undo_path_len;
+    restored.undo_path_len = request->undo_path_lens[0];
+    restored.n_more_undo_path_lens = request->more_path_count;
+    restored.more_undo_path_lens = request->undo_path_lens + 1;
     restored.created = result->counts[RESTORE_CREATED];
     restored.removed = result->counts[RESTORE_REMOVED];
     restored.replaced = result->counts[RESTORE_REPLACED];
@@ -93,6 +95,9 @@ static int run(const struct service *service, const struct service_fs *tree,
         .path = asked->path,
         .time = time,
         .to = asked->to,
+        .more_paths = (const char *const *)asked->more_paths,
+        .more_path_count = asked->n_more_paths,
+        .undo_path_lens = calloc(asked->n_more_paths + 1, sizeof(uint32_t)),
         .excludes = (const char *const *)asked->excludes,
         .exclude_count = asked->n_excludes,
         .exclude_texts = asked->n_exclude_texts == asked->n_excludes
@@ -111,12 +116,14 @@ static int run(const struct service *service, const struct service_fs *tree,
         .listener = tree->listener,
         .delegate = step_sender_delegate(&sender, service, &best_effort),
     };
-    if (!request.excludes_for_undo) return vv_fail_memory(out->err);
-    struct restore_result result;
-    int rc = restore_run(tree->fs, &request, &result, out->err);
+    struct restore_result result = {0};
+    int rc = request.excludes_for_undo && request.undo_path_lens
+                 ? restore_run(tree->fs, &request, &result, out->err)
+                 : vv_fail_memory(out->err);
     buf_free(&best_effort.frames);
     rc = conclude(&request, &result, rc, out);
     free(request.excludes_for_undo);
+    free(request.undo_path_lens);
     return rc;
 }
 
@@ -127,6 +134,8 @@ int handle_restore(const struct service *service, const Wire__Restore *request,
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct pinned_time at = {0};
     int rc = step_sender_write_back(service, request->to ? request->to : request->path, out);
+    for (size_t i = 0; rc == 0 && i < request->n_more_paths; i++)
+        rc = step_sender_write_back(service, request->more_paths[i], out);
     if (rc == 0) rc = service_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
     if (rc == 0) rc = run(service, &tree, request, at.time, out);

@@ -92,9 +92,11 @@ static void test_missing_parents_are_made_and_undone(void **state) {
     struct fs_rig *const t = *state;
     const int64_t then = make_project(t);
     rig_remove(t, "p");
-    const struct restore_result result = rig_restore(t, AS_IT_WAS("p/d/big", then), NULL);
+    uint32_t undo_path_len;
+    const struct restore_request request = {"p/d/big", then, .undo_path_lens = &undo_path_len};
+    const struct restore_result result = rig_restore(t, request, NULL);
     assert_paths(t, VARVE_PRESENT, "p p/d p/d/big");
-    assert_int_equal(result.undo_path_len, strlen("p"));
+    assert_int_equal(undo_path_len, strlen("p"));
     rig_restore(t, AS_IT_WAS("p", result.undo_time), "-p; -p/d; -p/d/big");
 }
 
