@@ -30,6 +30,7 @@ struct tracing {
     bool has_lost_link;       /* They have removed one of those names since a chosen change. */
 
     /* The lineage at hand. */
+    struct binding *start; /* In `first`. */
     struct inode_history *history;
     struct binding *binding;
     struct file_track file;
@@ -125,6 +126,15 @@ static int enter(struct tracing *t, struct inode_history *h, struct binding *bin
     return note_place(t, &h->changes.at[binding->first], binding->name, err);
 }
 
+/* Whether chosen changes alone have made the file and taken its name again. Such a file needs no
+ * successor, and with a name such as "tmp" it would take one away from another lineage. */
+static bool is_passing(const struct tracing *t) {
+    const struct inode_history *const h = t->history;
+    return !S_ISDIR(h->type) && h == &t->first && t->places.has_ours && !t->places.ours.dir &&
+           h->changes.at[t->binding->last].author != BY_OTHER &&
+           inode_history_is_one_sided(h, t->start->first, t->binding->last);
+}
+
 /* Follows the inode's renames until the name lasts, is removed, or passes to another inode. Returns
  * whether it does the latter, and then sets *next to that inode's binding in `spare`. */
 static int follow_renames(struct tracing *t, struct inode_history *spare, size_t *next,
@@ -132,7 +142,8 @@ static int follow_renames(struct tracing *t, struct inode_history *spare, size_t
     struct inode_history *const h = t->history;
     while (t->binding->last != NO_INDEX) {
         const struct departure from = {h, t->binding, t->file.last_chosen};
-        const int found = successors_find(t->successors, &from, spare, next, err);
+        const int found =
+            is_passing(t) ? 0 : successors_find(t->successors, &from, spare, next, err);
         if (found < 0) return found;
         const bool is_succeeded = found && !is_taken(t, spare, &spare->bindings.at[*next]);
         const size_t renamed_to = t->binding->renamed_to;
@@ -156,7 +167,8 @@ static int note_stay(struct tracing *t, size_t first, vv_error *err) {
     return last == NO_INDEX ? 0 : note_file(&t->file, &h->changes.at[last], h->id, 0, err);
 }
 
-static int follow(struct tracing *t, struct binding *start, vv_error *err) {
+static int follow(struct tracing *t, vv_error *err) {
+    struct binding *const start = t->start;
     /* A link that they have made has a past under the inode's other names. */
     const bool has_past =
         t->first.has_links && t->first.changes.at[start->first].author == BY_OTHER;
@@ -187,10 +199,9 @@ static int get_version(const struct tracing *t, struct fs_ref file, struct inode
 
 /* Whether removing a hard link would take something of theirs away: a link that they have made to
  * a file that is to go, or the last name of a file whose other names they have removed. */
-static bool is_link_needed(const struct tracing *t, const struct binding *start,
-                           const struct fs_attr *present) {
+static bool is_link_needed(const struct tracing *t, const struct fs_attr *present) {
     if (!present->id) return false;
-    if (t->first.changes.at[start->first].author == BY_OTHER) return !t->shared.ours.id;
+    if (t->first.changes.at[t->start->first].author == BY_OTHER) return !t->shared.ours.id;
     return t->has_lost_link && t->shared.ours.id && present->nlink == 1;
 }
 
@@ -202,7 +213,7 @@ static int find_last_version(const struct tracing *t, struct merge_entry *entry,
     return get_version(t, (struct fs_ref){t->history->id, removal->before}, &entry->last, err);
 }
 
-static int add_entry(struct tracing *t, const struct binding *start, vv_error *err) {
+static int add_entry(struct tracing *t, vv_error *err) {
     const bool is_shared = t->first.has_links && !t->has_their_inode;
     const struct file_track *const file = is_shared ? &t->shared : &t->file;
     if (!file->has_ours || (is_shared && !t->places.has_ours && !t->place.dir)) return 0;
@@ -228,18 +239,19 @@ static int add_entry(struct tracing *t, const struct binding *start, vv_error *e
         entry.linked = t->first.id;
     else if (t->first.has_links && t->history->was_staged && present.attr.nlink > 1)
         entry.linked = present.attr.id; /* A restore or an undo has renewed all its names. */
-    if (is_shared && is_link_needed(t, start, &present.attr)) entry.conflict = CONFLICT_CHANGED;
+    if (is_shared && is_link_needed(t, &present.attr)) entry.conflict = CONFLICT_CHANGED;
     if (file->is_thinned) entry.conflict = CONFLICT_THINNED;
     return merge_add(t->merge, &entry, err);
 }
 
 static int trace(struct tracing *t, struct binding *start, vv_error *err) {
+    t->start = start;
     restart(&t->file);
     t->places.has_ours = t->places.is_extensible = t->has_their_inode = false;
     t->places.changes.len = 0;
     t->place = nowhere;
     arena_free(&t->names);
-    return follow(t, start, err) < 0 ? vv_error_code(err) : add_entry(t, start, err);
+    return follow(t, err) < 0 ? vv_error_code(err) : add_entry(t, err);
 }
 
 /* ---- Inodes ---- */

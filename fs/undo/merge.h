@@ -56,6 +56,7 @@ struct merge_conflict {
     /* Restoring this path to this time gives our side, unless the time is 0. */
     const char *our_path;
     int64_t our_time;
+    bool is_ours_removal; /* With a time of 0: removing the path gives our side. */
 };
 
 struct merge_options {

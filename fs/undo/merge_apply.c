@@ -59,8 +59,10 @@ static int conclude(void *context, const struct step *step, vv_error *err) {
     }
     if (step->subject) ((struct node *)step->subject)->has_failed = true;
     a->counts[MERGE_SKIPPED]++;
-    const struct merge_conflict conflict = {CONFLICT_MEANWHILE, step->path, S_ISDIR(step->type),
-                                            step->path, 0};
+    const struct merge_conflict conflict = {.kind = CONFLICT_MEANWHILE,
+                                            .path = step->path,
+                                            .is_directory = S_ISDIR(step->type),
+                                            .our_path = step->path};
     const int rc = a->how->listener->conflict(a->how->listener->context, &conflict);
     return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }

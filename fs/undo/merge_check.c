@@ -4,6 +4,7 @@
  * first usually does. */
 #include "fs/history/history.h"
 #include "fs/undo/merge_state.h"
+#include "fs/undo/units.h"
 
 struct pass {
     struct merge *merge;
@@ -78,10 +79,13 @@ static int leave_out(struct pass *p, uint64_t serial, int reason, vv_error *err)
 /* Enters the item in its units, and leaves it out if it or they have a conflict. */
 static int check_conflicts(struct pass *p, const struct merge_item *item, vv_error *err) {
     struct merge *const m = p->merge;
-    if (item->conflict && leave_out(p, item->serial, (int)item->conflict, err) < 0)
-        return vv_error_code(err);
     struct unit *units[2];
     merge_units_of(m, item, units);
+    /* A unit is whole with either side of what a mere reader may have written. */
+    const bool is_harmless = (units[0] || units[1]) && units_is_incidental(item_place(item).name);
+    if (item->conflict &&
+        leave_out(p, item->serial, is_harmless ? LEFT_AS_DONE : (int)item->conflict, err) < 0)
+        return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(units); i++) {
         if (!units[i] || !units[i]->is_blocked) continue;
         if (leave_out(p, item->serial, LEFT_SILENTLY, err) < 0) return vv_error_code(err);
@@ -142,7 +146,9 @@ static int wait_for_leaver(struct pass *p, const struct merge_item *item, vv_err
     if (!leaver) {
         struct merge_item mover;
         (void)merge_take_item(buf_slice(&p->leaver_record), &mover);
-        if (!hold(m, &mover, err)) return vv_error_code(err);
+        leaver = hold(m, &mover, err);
+        if (!leaver) return vv_error_code(err);
+        leaver->is_awaited = true;
     }
     struct node *const n = hold(m, item, err);
     if (!n) return vv_error_code(err);

@@ -1,4 +1,5 @@
 /* Puts the items that are taken in the order of their steps, and reports them and the conflicts. */
+#include "fs/history/paths.h"
 #include "fs/undo/merge_state.h"
 
 /* ---- Conflicts ---- */
@@ -8,9 +9,21 @@ static int add_conflict(struct merge *m, const struct merge_conflict *conflict, 
     sorter_put_string(record, conflict->path);
     buf_put_u8(record, (uint8_t)conflict->kind);
     buf_put_u8(record, conflict->is_directory);
+    buf_put_u8(record, conflict->is_ours_removal);
     buf_put_u64(record, (uint64_t)conflict->our_time);
     sorter_put_string(record, conflict->our_path);
     return sorter_add(m->report, err);
+}
+
+/* Our side is that the file does not exist. Restoring its path removes it, unless something else
+ * was there at that time. */
+static int offer_removal(const struct merge *m, struct merge_conflict *conflict, vv_error *err) {
+    struct fs_attr attr;
+    const int found = history_path_resolve(m->rows, conflict->path, conflict->our_time, &attr, err);
+    if (found == 0 || (found < 0 && found != -ERANGE)) return found;
+    conflict->our_time = 0;
+    conflict->is_ours_removal = !conflict->is_directory;
+    return 0;
 }
 
 static int add_item_conflict(struct merge *m, const struct merge_item *item, enum conflict kind,
@@ -26,9 +39,8 @@ static int add_item_conflict(struct merge *m, const struct merge_item *item, enu
     if (!conflict.path) conflict.path = conflict.our_path ? conflict.our_path : "";
     if (!conflict.our_path) {
         conflict.our_path = conflict.path;
-        /* Restoring to a time when it did not exist removes it, which is right only if our side is
-         * that it does not exist. */
         if (item->our_side.id || !item->from.dir || !*conflict.path) conflict.our_time = 0;
+        if (conflict.our_time && offer_removal(m, &conflict, err) < 0) return vv_error_code(err);
     }
     return add_conflict(m, &conflict, err);
 }
@@ -238,6 +250,7 @@ static int report_conflict(void *context, vv_slice record, vv_error *err) {
     struct merge_conflict conflict = {.path = sorter_take_string(&c)};
     conflict.kind = (enum conflict)cursor_u8(&c);
     conflict.is_directory = cursor_u8(&c);
+    conflict.is_ours_removal = cursor_u8(&c);
     conflict.our_time = (int64_t)cursor_u64(&c);
     conflict.our_path = sorter_take_string(&c);
     return heard(listener->conflict(listener->context, &conflict), err);

@@ -9,7 +9,7 @@
 /* Why an item is not taken: one of these, or a conflict. */
 enum {
     LEFT_SILENTLY = CONFLICT_KINDS, /* Its directory or unit has the conflict. */
-    LEFT_AS_DONE,                   /* They have made the same change. */
+    LEFT_AS_DONE,                   /* They have made the same change, or it does not matter. */
 };
 
 /* An item that changes place is filed under both names, so that all that concerns one name comes

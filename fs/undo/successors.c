@@ -106,16 +106,24 @@ static bool is_backup_name(struct fs_name old, struct fs_name new) {
     return ispunct((unsigned char)*suffix) && suffix[strspn(suffix, "._-0123456789")] != '\0';
 }
 
-/* Returns the latest time at which a successor may arrive, or 0 if the rename has moved the file
- * rather than put it aside. */
-static int64_t set_aside_until(const struct departure *from) {
+/* Sets *out to the latest time at which a successor may arrive, or to 0 if a rename has moved the
+ * file rather than put it aside. */
+static int find_latest(const struct successors *s, const struct departure *from, int64_t *out,
+                       vv_error *err) {
     const struct inode_history *const h = from->history;
+    *out = from->binding->renamed_to == NO_INDEX ? VARVE_FOREVER : 0;
+    if (*out || S_ISDIR(h->type)) return 0;
     const struct binding *const aside = &h->bindings.at[from->binding->renamed_to];
-    if (S_ISDIR(h->type)) return 0;
-    if (is_backup_name(from->binding->name, aside->name)) return VARVE_FOREVER;
-    const bool is_thrown_away = aside->last != NO_INDEX && aside->renamed_to == NO_INDEX &&
-                                inode_history_is_one_sided(h, aside->first, aside->last);
-    return is_thrown_away ? h->changes.at[aside->last].time : 0;
+    if (is_backup_name(from->binding->name, aside->name)) *out = VARVE_FOREVER;
+    if (*out || aside->last == NO_INDEX || aside->renamed_to != NO_INDEX ||
+        !inode_history_is_one_sided(h, aside->first, aside->last))
+        return 0;
+    /* It has been thrown away, unless another file has taken over from it there. */
+    const struct fs_ref dir = {aside->name.dir, h->changes.at[aside->last].time};
+    uint64_t id;
+    const int is_replaced = rows_get_entry(s->choice->rows, dir, aside->name.name, &id, err);
+    if (is_replaced == 0) *out = dir.as_of;
+    return VV_MIN(is_replaced, 0);
 }
 
 static int64_t last_chosen_before(const struct departure *from) {
@@ -125,13 +133,14 @@ static int64_t last_chosen_before(const struct departure *from) {
     return from->last_chosen;
 }
 
-/* Whether an inode that has been renamed to the name was written in order to take it. If it is
- * older than the chosen changes, it cannot have been made from them. */
+/* Whether an inode that has been renamed to the name was written in order to take it: that is its
+ * second name, and it was there before the old file went. If it is older than the chosen changes,
+ * it cannot have been made from them. */
 static bool is_temporary(const struct departure *from, const struct inode_history *next,
                          const struct binding *binding) {
     const struct inode_change *const birth = &next->changes.at[0];
-    return !S_ISDIR(next->type) && !birth->is_start && !next->has_links &&
-           inode_history_is_one_sided(next, 0, binding->first) &&
+    return !S_ISDIR(next->type) && !next->has_links && binding == &next->bindings.at[1] &&
+           birth->time <= from->history->changes.at[from->binding->last].time &&
            (birth->author != BY_OTHER || birth->time > last_chosen_before(from));
 }
 
@@ -139,7 +148,9 @@ static bool carries_on(const struct departure *from, const struct inode_history 
                        const struct binding *binding) {
     const struct inode_change *const left = &from->history->changes.at[from->binding->last];
     const struct inode_change *const came = &next->changes.at[binding->first];
-    if (S_ISDIR(next->type) != S_ISDIR(from->history->type) ||
+    const bool is_new =
+        !next->changes.at[0].is_start && inode_history_is_one_sided(next, 0, binding->first);
+    if (!is_new || S_ISDIR(next->type) != S_ISDIR(from->history->type) ||
         (binding->is_renamed_from_another && !is_temporary(from, next, binding)))
         return false;
     const bool is_brought_back = next->was_staged || binding->name.dir != from->binding->name.dir;
@@ -155,8 +166,8 @@ static bool carries_on(const struct departure *from, const struct inode_history 
 static int try_to_find(struct successors *s, const struct departure *from,
                        struct inode_history *next, size_t *binding, uint64_t *needed,
                        vv_error *err) {
-    const int64_t latest =
-        from->binding->renamed_to == NO_INDEX ? VARVE_FOREVER : set_aside_until(from);
+    int64_t latest;
+    if (find_latest(s, from, &latest, err) < 0) return vv_error_code(err);
     if (!latest) return 0;
     struct arrival arrival = {.name = from->binding->name};
     const int rc =

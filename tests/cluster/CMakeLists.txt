@@ -110,6 +110,7 @@ add_on_cluster(fuse_mount_model *remounts)
 add_on_cluster(fs_tables_access *open_file*)
 add_on_cluster(fs_tables_past *of_its_time)
 add_on_cluster(tools_history_protection *any_store*)
+add_on_cluster(tools_history_undo *any_store*)
 add_on_cluster(fs_views_past_mounts *keeps_its_time*)
 
 # They mostly wait, so they go first.

@@ -51,9 +51,15 @@ static int print_conflict(const struct undoing *u, const Wire__Conflict *conflic
     if (output_path(conflict->path, conflict->is_directory, err) < 0 ||
         output_line("\t", conflict->reason, err) < 0)
         return vv_error_code(err);
-    if (!conflict->our_time) return 0;
-    if (print_side(u, "as it was:", conflict->our_path, conflict->our_time, err) < 0)
+    if (conflict->is_ours_removal) {
+        fputs("  as it was: rm", stdout);
+        if (print_path_word(u, conflict->our_path, err) < 0) return vv_error_code(err);
+        putchar('\n');
+    } else if (!conflict->our_time) {
+        return 0;
+    } else if (print_side(u, "as it was:", conflict->our_path, conflict->our_time, err) < 0) {
         return vv_error_code(err);
+    }
     return print_side(u, "as it is: ", conflict->our_path, conflict->their_time, err);
 }
 

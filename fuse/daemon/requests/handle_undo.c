@@ -39,6 +39,7 @@ static int send_conflict(void *context, const struct merge_conflict *found) {
     conflict.reason = wire_string(reason_for(found->kind));
     conflict.our_path = wire_string(found->our_path);
     conflict.our_time = found->our_time;
+    conflict.is_ours_removal = found->is_ours_removal;
     conflict.their_time = l->now;
     const Wire__Reply *const reply = WIRE_REPLY(CONFLICT, .conflict = &conflict);
     if (found->kind != CONFLICT_MEANWHILE) return reply_stream_put(l->out, reply);

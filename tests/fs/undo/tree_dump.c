@@ -114,7 +114,7 @@ static bool same_time(struct timespec a, struct timespec b) {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
-void assert_alike(const tree_dump *got, const tree_dump *wanted) {
+void assert_alike_but_for_times(const tree_dump *got, const tree_dump *wanted) {
     for (size_t i = 0; i < VV_MIN(got->len, wanted->len); i++) {
         const struct fs_attr *const a = &got->at[i].attr;
         const struct fs_attr *const b = &wanted->at[i].attr;
@@ -125,10 +125,18 @@ void assert_alike(const tree_dump *got, const tree_dump *wanted) {
         if (a->mode != b->mode || a->uid != b->uid || a->gid != b->gid || a->rdev != b->rdev ||
             a->known_xattrs != b->known_xattrs)
             test_fail("/%s has other attributes", got->at[i].path);
+    }
+    assert_int_equal(got->len, wanted->len);
+}
+
+void assert_alike(const tree_dump *got, const tree_dump *wanted) {
+    assert_alike_but_for_times(got, wanted);
+    for (size_t i = 0; i < got->len; i++) {
+        const struct fs_attr *const a = &got->at[i].attr;
+        const struct fs_attr *const b = &wanted->at[i].attr;
         if (!same_time(a->mtime, b->mtime) || !same_time(a->atime, b->atime))
             test_fail("/%s has other times", got->at[i].path);
     }
-    assert_int_equal(got->len, wanted->len);
 }
 
 void assert_restored(struct fs_rig *t, const char *path, const char *original, int64_t as_of) {

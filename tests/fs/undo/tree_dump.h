@@ -21,6 +21,7 @@ const struct figure *tree_dump_find(const tree_dump *p, const char *path);
 
 /* Asserts that the trees are alike in all but ids, ctimes and links that lead out of them. */
 void assert_alike(const tree_dump *got, const tree_dump *wanted);
+void assert_alike_but_for_times(const tree_dump *got, const tree_dump *wanted);
 
 /* The same for a path of the present, and one of the past. */
 void assert_restored(struct fs_rig *t, const char *path, const char *original, int64_t as_of);

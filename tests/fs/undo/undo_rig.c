@@ -43,6 +43,65 @@ struct restore_result rig_restore(struct fs_rig *t, struct restore_request reque
     return result;
 }
 
+static int add_conflict(void *context, const struct merge_conflict *conflict) {
+    static const char *const kinds[CONFLICT_KINDS] = {
+        "none",      "lines", "content", "attribute", "deleted", "changed", "moved",  "name_taken",
+        "no_parent", "loop",  "unit",    "meanwhile", "thinned", "purged",  "damaged"};
+    char path[TREE_DUMP_MAX_PATH / 2];
+    (void)snprintf(path, sizeof path, "%s:", conflict->path);
+    return context ? add_item(context, path, kinds[conflict->kind]) : 0;
+}
+
+static int add_planned(void *context, const struct diff_entry *line) {
+    return add_item(context, (char[]){diff_letter(line->kind), ' ', '\0'}, line->path);
+}
+
+static int ignore_notice(void *context, const char *path, const char *text) {
+    (void)context, (void)path, (void)text;
+    return 0;
+}
+
+static void ignore_progress(void *context, uint64_t names) {
+    (void)context, (void)names;
+}
+
+int rig_try_undo(struct fs_rig *t, struct undo_request request, struct undo_result *out) {
+    request.report = (struct merge_listener){add_conflict, add_planned, ignore_notice,
+                                             ignore_progress, request.report.context};
+    return undo_run(t->fs, &request, out, &test_error);
+}
+
+struct undo_result rig_undo(struct fs_rig *t, struct undo_request request, const char *wanted) {
+    item_list items = {0};
+    request.report.context = &items;
+    struct undo_result result;
+    const int rc = rig_try_undo(t, request, &result);
+    if (rc != UNDO_CONFLICTS) assert_ok(rc);
+    check_items(&items, wanted);
+    assert_int_equal(rc == UNDO_CONFLICTS, result.conflicts > 0);
+    return result;
+}
+
+uint32_t rig_begin_run(struct fs_rig *t) {
+    struct run run = {0};
+    fs_rig_act_as(1, "script", 0);
+    assert_ok(actors_begin_run(t->fs, &run, &test_error));
+    return run.number;
+}
+
+void rig_end_run(struct fs_rig *t, uint32_t run) {
+    assert_ok(actors_end_run(t->fs, run, 0, &test_error));
+    fs_rig_act_as(2, "editor", 0);
+}
+
+const char *rig_read(struct fs_rig *t, const char *path) {
+    static char text[1 << 17];
+    const ssize_t len = fs_read(t->fs, fs_live(rig_id(t, path)), 0, sizeof text - 1, text);
+    if (len < 0) test_fail("cannot read /%s", path);
+    text[len] = '\0';
+    return text;
+}
+
 static int add_holder(void *context, const struct purge_holder *holder) {
     if (holder->kind == PURGE_FORMER_PATH) return add_item(context, "was ", holder->path);
     if (holder->kind == PURGE_SAME_FILE && holder->time != VARVE_PRESENT)

@@ -1,8 +1,9 @@
-/* Restores and purges, with what they report as text. */
+/* Undos, restores and purges, with what they report as text. */
 #pragma once
 
 #include "fs/undo/purge.h"
 #include "fs/undo/restore.h"
+#include "fs/undo/undo.h"
 #include "tests/fs/undo/tree_dump.h"
 
 /* These assert the report, unless `wanted` is NULL: its items sorted, with "; " between two. An
@@ -12,6 +13,22 @@ struct restore_result rig_restore(struct fs_rig *t, struct restore_request reque
                                   const char *wanted);
 struct purge_result rig_purge(struct fs_rig *t, const char *path, const char *wanted);
 struct purge_result rig_preview_purge(struct fs_rig *t, const char *path, const char *wanted);
+
+/* Likewise. A conflict reads "path:kind", with the kind's name in lower case. The undo must succeed
+ * but for those. */
+struct undo_result rig_undo(struct fs_rig *t, struct undo_request request, const char *wanted);
+
+/* Returns the outcome, whatever it is. */
+int rig_try_undo(struct fs_rig *t, struct undo_request request, struct undo_result *out);
+
+#define OF_RUN(number) ((struct undo_request){.who.run = (number)})
+
+/* The thread acts in the run until it ends, and from then on as another user's editor. */
+uint32_t rig_begin_run(struct fs_rig *t);
+void rig_end_run(struct fs_rig *t, uint32_t run);
+
+/* A regular file's content, which is good until the next call. */
+const char *rig_read(struct fs_rig *t, const char *path);
 
 #define AS_IT_WAS(where, when) ((struct restore_request){.path = (where), .time = (when)})
 
