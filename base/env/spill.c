@@ -124,6 +124,7 @@ static int keep_in_memory(const struct spill *s, struct block *block, vv_error *
     if (bytes_in_memory + block->size > s->limits.memory_bytes)
         return vv_fail(err, -ENOSPC, "no room to sort in the store or in %s; free space on either",
                        spill_temporary_dir());
+    VV_ASSERT(block->size > 0); /* A frame has a header. */
     block->bytes = malloc(block->size);
     if (!block->bytes) return vv_fail_memory(err);
     memcpy(block->bytes, s->frame.ptr, block->size);

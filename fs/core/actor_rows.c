@@ -220,7 +220,7 @@ int actor_rows_depth_in(const struct actor_rows *rows, uint32_t inner, uint32_t 
                         vv_error *err) {
     int depth = 1;
     for (; inner > outer && depth < RUN_MAX_DEPTH; depth++) {
-        struct run run;
+        struct run run = {0};
         const int found = actor_rows_get_run(rows, inner, &run, err);
         if (found <= 0) return found;
         inner = run.parent;

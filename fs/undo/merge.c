@@ -160,7 +160,7 @@ static int decide(struct merge *m, const struct merge_entry *entry, struct merge
         item->to = item->from;
         return CONFLICT_NONE;
     }
-    if (!is_placed) return place_conflict(entry);
+    if (!is_placed) return (int)place_conflict(entry);
     if (!has_file) item->to = (struct fs_name){0, ""};
     if (!item->to.dir) return CONFLICT_NONE;
 

@@ -229,7 +229,8 @@ static bool follow_alias(struct pass *p, struct merge_item *item) {
     if (!dir || dir->key == item->to.dir) return false;
     item->to.dir = dir->key;
     struct node *const n = tree_find_serial(t, item->serial);
-    for (int view = n && n->is_gone ? VIEW_PRESENT : VIEW_WANTED; n && view < VIEWS; view++)
+    for (enum tree_view view = n && n->is_gone ? VIEW_PRESENT : VIEW_WANTED; n && view < VIEWS;
+         view++)
         tree_place(t, view, n, (struct position){dir, n->at[VIEW_WANTED].name});
     p->is_settled = false;
     return true;

@@ -346,8 +346,10 @@ static int erase_the_pathless(struct purge_set *set, vv_error *err) {
 /* ---- The whole ---- */
 
 static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
-    struct collector collector = {
-        .set = set, .path = path, .ancestry.links = {set->rows, set->now.time}, .err = err};
+    struct collector collector = {.set = set,
+                                  .path = path,
+                                  .ancestry.links = {.rows = set->rows, .as_of = set->now.time},
+                                  .err = err};
     const struct merged_walk_request walk = {.path = path,
                                              .as_of = set->now.time,
                                              .choose = follow_back,
@@ -361,8 +363,9 @@ static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
 
 int purge_set_build(struct purge_set *set, const char *path, vv_error *err) {
     int rc = moment_pin(set->rows, VARVE_PRESENT, &set->now, err);
-    set->needed = (struct ancestry){
-        .links = {set->rows, set->now.time}, .visit = keep_ancestor, .context = set};
+    set->needed = (struct ancestry){.links = {.rows = set->rows, .as_of = set->now.time},
+                                    .visit = keep_ancestor,
+                                    .context = set};
     if (rc == 0) rc = find_inside(set, path, err);
     for (size_t i = 0; rc == 0 && i < set->inodes.len; i++)
         rc = keep_what_is_needed(set, &set->inodes.at[i], err);

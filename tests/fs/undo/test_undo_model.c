@@ -59,7 +59,6 @@ struct text {
     char bytes[TREE_DUMP_MAX_PATH];
 };
 
-#include "/tmp/undo-t/trace.h"
 /* ---- The objects ---- */
 
 static int worlds_of(const struct model *m) {
@@ -426,7 +425,6 @@ static void play(struct fs_rig *rig, bool is_wild) {
     const unsigned rounds = (unsigned)test_setting("VARVE_ROUNDS", 150);
     unsigned with_conflicts = 0;
     for (unsigned round = 0; round < rounds; round++) {
-        if (getenv("VARVE_TRACE")) printf("round %u\n", round);
         if (is_wild)
             with_conflicts += play_wild_round(&m, round);
         else
