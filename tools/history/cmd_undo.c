@@ -68,10 +68,9 @@ static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err)
     const Wire__Undone *const undone = reply->undone;
     (void)fflush(stdout); /* On a terminal, the conflicts come first. */
     plan_client_conclude(&u->client);
-    output_notice("%" PRIu64 " created, %" PRIu64 " replaced, %" PRIu64 " moved, %" PRIu64
-                  " removed, %" PRIu64 " given their attributes back; to undo this, run:",
-                  undone->created, undone->replaced, undone->moved, undone->removed,
-                  undone->attributes);
+    output_notice("%" PRIu64 " created, %" PRIu64 " changed, %" PRIu64 " renamed, %" PRIu64
+                  " deleted; to undo this, run:",
+                  undone->created, undone->changed, undone->renamed, undone->deleted);
     fputs("varve undo", stdout);
     /* Through a bind mount, a rename may have reached beyond what that shows. */
     if (print_path_word(u, "", err) < 0) return vv_error_code(err);

@@ -76,10 +76,9 @@ static int conclude(const Wire__Undo *asked, const struct undo_result *result, i
     Wire__Undone undone = WIRE__UNDONE__INIT;
     undone.run = result->run;
     undone.created = result->counts[MERGE_CREATED];
-    undone.removed = result->counts[MERGE_REMOVED];
-    undone.replaced = result->counts[MERGE_REPLACED];
-    undone.moved = result->counts[MERGE_MOVED];
-    undone.attributes = result->counts[MERGE_ATTRIBUTES];
+    undone.changed = result->counts[MERGE_REPLACED] + result->counts[MERGE_ATTRIBUTES];
+    undone.renamed = result->counts[MERGE_MOVED];
+    undone.deleted = result->counts[MERGE_REMOVED];
     return reply_stream_add(out, WIRE_REPLY(UNDONE, .undone = &undone)) < 0
                ? vv_error_code(out->err)
                : rc;
@@ -112,11 +111,24 @@ static int run(const struct service *service, const struct service_fs *tree,
 }
 
 /* A mistyped path would otherwise look like one in which nothing needed to change. */
+static int require_path(const struct service *service, const struct rows *rows, const char *path,
+                        vv_error *err) {
+    const int rc = service_require_path(rows, path, err);
+    if (rc != -ENOENT) return rc;
+    const char *const slash = strrchr(path, '/');
+    const char *const name = slash ? slash + 1 : path;
+    struct run meant;
+    vv_error ignored;
+    if (who_find_run(rows, name, service->sender.uid, &meant, &ignored) < 0) return rc;
+    return vv_fail(err, rc, "no time that is kept has '%s'; if you mean the run, say '--run %s'",
+                   path, name);
+}
+
 static int check_paths(const struct service *service, const struct rows *rows,
                        const Wire__Undo *request, struct reply_stream *out) {
     for (size_t i = 0; i < request->n_paths; i++)
         if (step_sender_write_back(service, request->paths[i], out) < 0 ||
-            service_require_path(rows, request->paths[i], out->err) < 0)
+            require_path(service, rows, request->paths[i], out->err) < 0)
             return vv_error_code(out->err);
     return service_commit(service, out->err);
 }

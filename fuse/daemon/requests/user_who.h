@@ -4,7 +4,7 @@
 #include "fs/history/who.h"
 #include "fuse/daemon/requests/service.h"
 
-/* Finds the run and the times, and tells the user what the times resolved to. `who` borrows from
+/* Finds the run and the times, and tells the user what they resolved to. `who` borrows from
  * `asked`, which may be NULL to choose every change. */
 int user_who_resolve(const struct service *service, const struct rows *rows, const Wire__Who *asked,
                      struct who *who, struct reply_stream *out);

@@ -71,7 +71,18 @@ static void test_mistakes_are_named(void **state) {
     assert_one_line(CLI_FAILED, "mount", VARVE("undo"));
     shell(IN_MOUNT "run 'touch f'");
     assert_one_line(CLI_FAILED, "typo", VARVE("undo", "mnt/f", "mnt/typo"));
+    assert_one_line(CLI_FAILED, "--run 1", VARVE("undo", "mnt/1"));
     assert_string_equal(shell("ls mnt"), "f\n");
+}
+
+static void test_it_says_which_run_it_takes_and_what_it_did(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "touch a b c; run 'touch first';"
+                              "run 'echo x >a; chmod 700 b; mv c d; rm first';"
+                              "status varve undo; cut -d, -f1-4 ../err | sed 's/ at .*//'"),
+                        "0\nvarve: your last run is 2 (bash), which ended\n"
+                        "varve: 1 created, 2 changed, 1 renamed, 0 deleted; to undo this\n");
 }
 
 static void test_unmounted_store_is_undone_too(void **state) {
@@ -199,6 +210,7 @@ int main(void) {
         CLI_TEST(test_conflict_about_a_new_file_offers_to_remove_only_that),
         CLI_TEST(test_program_and_path_narrow_it_and_a_dry_run_only_lists),
         CLI_TEST(test_mistakes_are_named),
+        CLI_TEST(test_it_says_which_run_it_takes_and_what_it_did),
         CLI_TEST(test_unmounted_store_is_undone_too),
         CLI_TEST(test_file_open_for_writing_is_refused_unless_only_renamed),
         CLI_TEST(test_mount_point_is_neither_moved_nor_removed),
