@@ -44,6 +44,8 @@ _varve_complete_value() {
     TABLE) _varve_offer < <(_varve_list_in_target .tables) ;;
     NAME) _varve_offer < <(_varve_list_in_target .snapshots | grep -v '^[0-9-]*T[0-9.-]*Z$') ;;
     FORMAT) _varve_offer < <(printf '%s\n' csv tsv jsonl && [[ ${words[2]} == import ]] && echo postgres) ;;
+    RUN) _varve_offer <<<last ;;
+    USER) _varve_offer < <(compgen -u) ;;
     UNIT) _varve_offer < <(printf '%s\n' s ms us ns excel none) ;;
     ORDER) _varve_offer < <(printf '%s\n' dmy mdy ymd) ;;
     OPT,...) _varve_complete_mount_option ;;
@@ -76,8 +78,10 @@ _varve_complete_argument() {
     elif [[ $cur == -* ]]; then
         _varve_offer < <(sed -n '/^Options:/,/^$/ s/^ *\(-., \)\?\(--[a-z-]*\).*/\2/p' <<<"$help")
     else
-        read -ra names < <(sed '1!d; s/ --.*//; s/[][]//g' <<<"$help")
-        _varve_complete_value "${names[$1 + 2 + ${#operands[@]}]-}"
+        read -ra names < <(sed '1!d; s/ \(--\|\[OPTION\).*//; s/[][]//g' <<<"$help")
+        value=${names[$1 + 2 + ${#operands[@]}]-}
+        if [[ ! $value && ${names[-1]} == *... ]]; then value=${names[-1]}; fi
+        _varve_complete_value "${value%...}"
     fi
 }
 
