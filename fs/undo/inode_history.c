@@ -43,11 +43,14 @@ static int change_names(struct inode_history *h, const struct timeline_step *ste
 
 static int add_change(struct inode_history *h, struct inode_change change, vv_error *err) {
     h->has_chosen |= change.author != BY_OTHER;
-    struct inode_change *const last = h->changes.len ? &h->changes.at[h->changes.len - 1] : NULL;
-    if (!last || last->author != change.author || last->is_about_names || change.is_about_names)
-        return VEC_PUSH(&h->changes, change) ? 0 : vv_fail_memory(err);
-    last->time = change.time;
-    return 0;
+    if (h->changes.len > 0 && !change.is_about_names) {
+        struct inode_change *const last = &h->changes.at[h->changes.len - 1];
+        if (last->author == change.author && !last->is_about_names) {
+            last->time = change.time;
+            return 0;
+        }
+    }
+    return VEC_PUSH(&h->changes, change) ? 0 : vv_fail_memory(err);
 }
 
 static int take_step(void *context, const struct timeline_step *step, vv_error *err) {

@@ -96,7 +96,8 @@ int tree_sort(struct merge_tree *t, enum tree_view view, struct node **looped, v
 static inline bool node_moves(const struct node *n) {
     const struct position from = n->at[VIEW_PRESENT];
     const struct position to = n->at[VIEW_FINAL];
-    return !n->is_gone && from.parent && (from.parent != to.parent || strcmp(from.name, to.name));
+    return !n->is_gone && from.parent &&
+           (from.parent != to.parent || strcmp(from.name, to.name) != 0);
 }
 
 /* Sets *out to the path, which is valid until the next call for that view; or to NULL if the root

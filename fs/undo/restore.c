@@ -343,17 +343,18 @@ bool restore_has_changed(const struct restore_result *result) {
     return false;
 }
 
-static int name_ends(struct restore *r, struct ends *ends, vv_error *err) {
+typedef VEC(struct ends) ends_list;
+
+static int name_ends(struct restore *r, ends_list *all, vv_error *err) {
     const struct restore_request *const request = r->request;
-    for (size_t i = 0; i < count_paths(r); i++) {
-        ends[i].path = i == 0 ? request->path : request->more_paths[i - 1];
-        const char *const destination = request->to ? request->to : ends[i].path;
-        ends[i].destination = destination;
-        const size_t len = strlen(destination);
-        r->top_len = i == 0 ? len : fs_path_common_len(request->path, r->top_len, destination);
+    for (size_t i = 0; i <= request->more_path_count; i++) {
+        struct ends ends = {.path = i == 0 ? request->path : request->more_paths[i - 1]};
+        ends.destination = request->to ? request->to : ends.path;
+        if (!VEC_PUSH(all, ends)) return vv_fail_memory(err);
+        const size_t len = strlen(ends.destination);
+        r->top_len = i == 0 ? len : fs_path_common_len(request->path, r->top_len, ends.destination);
         if (request->undo_path_lens) request->undo_path_lens[i] = (uint32_t)len;
-        if (id_map_set(&r->named, hash_path(ends[i].path), true, err) < 0)
-            return vv_error_code(err);
+        if (id_map_set(&r->named, hash_path(ends.path), true, err) < 0) return vv_error_code(err);
     }
     if (request->to && count_paths(r) > 1) return vv_fail(err, -EINVAL, "--to takes only one PATH");
     return 0;
@@ -367,19 +368,18 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
                         .rows = fs_rows(fs),
                         .is_in_place = !request->to || strcmp(request->to, request->path) == 0,
                         .walk = {.fs = fs}};
-    struct ends *const ends = calloc(count_paths(&r), sizeof *ends);
-    if (!ends) return vv_fail_memory(err);
+    ends_list ends = {0};
     struct obstacles obstacles = {.fs = fs,
                                   .mount_points = request->mount_points,
                                   .mount_point_count = request->mount_point_count};
     undo_ops_begin(fs);
-    int rc = name_ends(&r, ends, err);
-    if (rc == 0) rc = run(&r, ends, &obstacles, err);
+    int rc = name_ends(&r, &ends, err);
+    if (rc == 0) rc = run(&r, ends.at, &obstacles, err);
     undo_ops_end(fs);
     obstacles_clear(&obstacles);
     forget_times(&r);
     id_map_free(&r.named);
-    free(ends);
+    VEC_FREE(&ends);
     if (rc >= 0) return 0;
     return count_paths(&r) > 1 ? vv_wrap(err, "restore")
                                : vv_wrap(err, "restore /%s", request->path);

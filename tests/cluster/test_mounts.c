@@ -185,7 +185,8 @@ static void test_run_is_summarized_and_shown_with_and_without_a_mount(void **sta
     struct mount_rig *const rig = mounted_cluster(state);
     cli_ok(SHELL("seq 20 >mnt/f"));
     assert_contains(
-        cli_ok(ARGV("env", "-C", "mnt", varve_command, "run", "--", "sed", "-i", "s/^2$/two/", "f"))->err,
+        cli_ok(ARGV("env", "-C", "mnt", varve_command, "run", "--", "sed", "-i", "s/^2$/two/", "f"))
+            ->err,
         "  M f\n");
     cli_ok(SHELL("echo later >>mnt/f"));
     const char *const tops[] = {"mnt", rig->store.text};

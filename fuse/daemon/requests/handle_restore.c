@@ -116,12 +116,15 @@ static int run(const struct service *service, const struct service_fs *tree,
         .listener = tree->listener,
         .delegate = step_sender_delegate(&sender, service, &best_effort),
     };
-    struct restore_result result = {0};
-    int rc = request.excludes_for_undo && request.undo_path_lens
-                 ? restore_run(tree->fs, &request, &result, out->err)
-                 : vv_fail_memory(out->err);
+    int rc;
+    if (request.excludes_for_undo && request.undo_path_lens) {
+        struct restore_result result;
+        rc = restore_run(tree->fs, &request, &result, out->err);
+        rc = conclude(&request, &result, rc, out);
+    } else {
+        rc = vv_fail_memory(out->err);
+    }
     buf_free(&best_effort.frames);
-    rc = conclude(&request, &result, rc, out);
     free(request.excludes_for_undo);
     free(request.undo_path_lens);
     return rc;
