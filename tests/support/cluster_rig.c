@@ -99,8 +99,10 @@ int cluster_rig_end(struct cluster_rig *rig, unsigned daemon, int signal) {
     const pid_t pid = rig->daemons[daemon];
     assert_true(pid > 0);
     rig->daemons[daemon] = 0;
+    /* It may be frozen. Sent afterwards, SIGCONT could cancel the SIGSTOP with which LeakSanitizer
+     * stops a process at its exit, and the sanitizer would wait for good. */
+    if (signal == SIGTERM) assert_sys(kill(pid, SIGCONT));
     assert_sys(kill(pid, signal));
-    assert_sys(kill(pid, SIGCONT));
     return command_wait(pid);
 }
 
