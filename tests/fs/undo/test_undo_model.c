@@ -263,14 +263,14 @@ static void edit(struct model *m, int object) {
     if (o->is_directory) return;
     const unsigned way = o->is_linkable && !m->is_wild ? IN_PLACE : rng_below(&m->rng, WAYS);
     char line[16];
-    (void)snprintf(line, sizeof line, "%u=%07u", m->actor, ++m->edits);
+    const size_t len = (size_t)snprintf(line, sizeof line, "%u=%07u", m->actor, ++m->edits);
     for (int world = 0; world < worlds_of(m); world++) {
         struct fs_rig *const t = m->rigs[world];
         const struct text path = path_of(m, world, object);
         const struct text spare = path_in(m, world, o->parent[world], "spare");
         struct text text;
         (void)snprintf(text.bytes, sizeof text.bytes, "%.200s", rig_read(t, path.bytes));
-        memcpy(strstr(text.bytes, (char[]){line[0], '=', '\0'}), line, strlen(line));
+        memcpy(strstr(text.bytes, (char[]){line[0], '=', '\0'}), line, len);
         if (way == IN_PLACE) {
             rig_save(t, path.bytes, text.bytes);
         } else if (way == AS_SED) {
