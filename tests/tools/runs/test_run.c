@@ -141,7 +141,8 @@ static void test_runs_nest(void **state) {
           "  mkdir b; (read x <../go; mkdir c; echo >../done) &\"; echo >../go; read x <../done'");
     assert_string_equal(runs(), "1,exited 0,sh,outer\n2,exited 0,sh,inner,in 1\n");
     assert_string_equal(directories(), "a/ 1\nb/ 2\nc/ 2 late\n");
-    const struct command_result *const outer = cli_ok(VARVE("diff", "mnt", "--run", "last"));
+    assert_contains(cli_ok(VARVE("diff", "mnt", "--run", "last"))->err, "last run is 1 (outer)");
+    const struct command_result *const outer = cli_ok(VARVE("diff", "mnt", "--run", "outer"));
     assert_string_equal(outer->out, "A\ta/\nA\tb/\nA\tc/\n");
     assert_string_equal(outer->err, "");
     shell("cd mnt; $(printf 'varve run %.0s' {1..33}) true 2>../said || true; grep -q '32 deep' "
