@@ -218,11 +218,16 @@ static void note_change_without_history(struct actors *a, uint32_t run) {
 }
 
 bool actors_are_wanted_for(struct fs *fs, uint64_t id) {
-    return fs_keeps_history(id) || fs->actors->has_begun_a_run;
+    return fs_keeps_history(id) || fs->actors->first_run != 0;
 }
 
 bool actors_run_left_no_history(struct fs *fs, uint32_t run) {
     return run && fs->actors->without_history[run % RUNS_NOTED] == run;
+}
+
+bool actors_remember_run(struct fs *fs, uint32_t run) {
+    const uint32_t first = fs->actors->first_run;
+    return first != 0 && run >= first && fs->actors->without_history[run % RUNS_NOTED] <= run;
 }
 
 uint32_t actors_record(struct fs *fs, uint64_t id) {
@@ -270,6 +275,7 @@ static int begin_locked(struct actors *a, struct run *run, vv_error *err) {
     struct varve_batch *batch = NULL;
     if (take_number_locked(a, &a->counters.runs, &batch, err) < 0) return vv_error_code(err);
     run->number = a->counters.runs;
+    if (a->first_run == 0) a->first_run = run->number;
     actor_rows_put_start(&a->rows, batch, run);
     return actors_commit_batch(batch, &run->start, err);
 }
@@ -302,7 +308,6 @@ int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     pthread_mutex_unlock(&fs->actors->mu);
     if (rc < 0) return vv_wrap(err, "cannot start a run");
     if (run->supervisor.tag) processes_forget(fs->actors->processes, run->supervisor.pid);
-    fs->actors->has_begun_a_run = true;
     act_in_run(run->number);
     return 0;
 }

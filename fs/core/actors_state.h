@@ -23,7 +23,7 @@ struct actors {
     struct processes *processes;
     atomic_bool is_closing;
     atomic_bool is_pruning;
-    atomic_bool has_begun_a_run;
+    _Atomic uint32_t first_run;                   /* Since the filesystem was opened, or 0. */
     _Atomic uint32_t without_history[RUNS_NOTED]; /* Runs that have changed such an inode. */
 
     pthread_mutex_t mu; /* Guards the rest, and is held while the table is written. */

@@ -50,8 +50,10 @@ struct run_end {
 
     struct run_summary summary; /* The rest is the answer. */
     struct run_summary after_exit;
-    bool has_ended;     /* If so, any error is the summary's. */
-    bool is_other_user; /* Neither the mount's owner nor root, and so unable to undo. */
+    bool has_ended;       /* If so, any error is the summary's. */
+    bool is_other_user;   /* Neither the mount's owner nor root, and so unable to undo. */
+    bool left_no_history; /* It has changed files without history, which no summary shows. */
+    bool is_remembered;   /* If not, it may have done so unnoticed, as in an earlier mount. */
     vv_error err;
 };
 

@@ -40,8 +40,9 @@ static int print_changes(const struct run_mount *mount, uint32_t number, const s
         .top = "", .absolute_top = mount->dir, .are_quoted = isatty(STDOUT_FILENO)};
     snprintf(paths.working_dir, sizeof paths.working_dir, "%s", working_dir);
     int rc = print_summary(&paths, number, "", &end->summary, err);
-    if (rc == 0 && total_of(&end->summary) == 0) {
-        printf("varve: run %" PRIu32 " changed nothing in ", number);
+    if (rc == 0 && total_of(&end->summary) == 0 && !end->left_no_history) {
+        printf("varve: run %" PRIu32 " changed nothing%s in ", number,
+               end->is_remembered ? "" : " that keeps history");
         rc = output_line("", mount->dir, err);
     }
     if (rc == 0)
@@ -70,6 +71,10 @@ void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
     if (rc < 0)
         output_notice("cannot %s run %" PRIu32 ": %s",
                       end.has_ended ? "summarize" : "record the end of", begin->number, err.msg);
+    if (end.left_no_history)
+        printf("varve: run %" PRIu32 " changed files in directories without history; those changes "
+               "are not listed, and cannot be undone\n",
+               begin->number);
     if (outcome->has_survivors || total_of(&end.after_exit) > 0)
         printf("varve: %s; undo takes their later changes only with --after-exit\n",
                outcome->has_survivors ? "some of its processes are still running"

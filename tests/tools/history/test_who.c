@@ -1,5 +1,6 @@
 /* Who changed what, as log, diff and the end of a run show it. */
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "tests/tools/history/history_rig.h"
 #include "tests/tools/machine.h"
@@ -113,6 +114,54 @@ static void test_run_gives_one_line_to_a_whole_directory(void **state) {
                     "  and 2 more\n");
 }
 
+static void test_run_says_that_it_changed_files_without_history(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir cache; setfattr -n user.varve.history -v off cache; "
+          "mkdir cache/d cache/e; echo old | tee cache/f cache/g >cache/d/f");
+    static const char *const changes[] = {"rm f",
+                                          "echo more >>g",
+                                          ": >g",
+                                          ": >new",
+                                          "chmod 600 g",
+                                          "mv g h",
+                                          "ln h link",
+                                          "ln -s h sym",
+                                          "rmdir e",
+                                          "rm d/f",
+                                          "setfattr -n user.k d",
+                                          "mkdir d/new",
+                                          "fallocate -l 9 h"};
+    for (size_t i = 0; i < VV_COUNT(changes); i++) {
+        assert_sys(setenv("CHANGE", changes[i], 1));
+        assert_string_equal(shell("cd mnt/cache; varve run -- sh -c \"$CHANGE\" 2>&1"),
+                            path_format("varve: run %zu changed files in directories without "
+                                        "history; those changes are not listed, and cannot be "
+                                        "undone\n",
+                                        i + 1)
+                                .text);
+    }
+    const char *const both = shell("cd mnt; varve run -- touch kept cache/new 2>&1");
+    assert_contains(both, "  A kept\nvarve: run 14 changed files in directories without history");
+    assert_contains(both, "cannot be undone\nvarve: to undo it");
+    assert_contains(shell("cd mnt; varve run -- cat cache/h 2>&1 >/dev/null"),
+                    "changed nothing in");
+}
+
+static void test_run_across_mounts_does_not_vouch_for_files_without_history(void **state) {
+    cli_mount(*state);
+    shell("mkfifo go done; cd mnt; mkdir cache; setfattr -n user.varve.history -v off cache; "
+          ": >cache/f");
+    const pid_t run = command_start(
+        SCRIPT("env -C mnt varve run -- sh -c 'rm cache/f; cd ..; echo >done; read x <go' 2>said"),
+        STDOUT_FILENO, STDERR_FILENO);
+    shell("read <done; until varve unmount mnt; do :; done");
+    assert_int_equal(mount_rig_wait(*state), 0);
+    cli_mount(*state);
+    shell("echo >go");
+    assert_int_equal(command_wait(run), 0);
+    assert_contains(shell("cat said"), "run 1 changed nothing that keeps history in");
+}
+
 static void test_changes_after_exit_are_told_apart(void **state) {
     cli_mount(*state);
     const char *const summary =
@@ -211,6 +260,8 @@ int main(void) {
         CLI_TEST(test_diff_of_a_run_matches_a_directory_that_was_built_anew),
         CLI_TEST(test_run_ends_with_its_net_changes),
         CLI_TEST(test_run_gives_one_line_to_a_whole_directory),
+        CLI_TEST(test_run_says_that_it_changed_files_without_history),
+        CLI_TEST(test_run_across_mounts_does_not_vouch_for_files_without_history),
         CLI_TEST(test_changes_after_exit_are_told_apart),
         CLI_TEST(test_thinned_run_does_not_pass_for_one_that_changed_nothing),
         CLI_TEST(test_other_user_learns_no_names_from_the_past),
