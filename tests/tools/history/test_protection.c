@@ -319,8 +319,14 @@ static void test_lock_can_be_added_to_the_present_policy(void **state) {
     assert_string_equal(shell("varve retain mnt +lock:9d"), "all:forever+lock:9d\n");
     assert_string_equal(shell("varve retain mnt +max:1T --yes 2>&1"),
                         "all:forever+max:1T+lock:9d\n");
+    assert_string_equal(shell("varve retain mnt +max:2T"), "all:forever+max:2T+lock:9d\n");
     shell(REFUSED "refused 'weakens the lock' varve retain mnt +lock:1d\n"
-                  "refused 'given twice' varve retain mnt +max:2T");
+                  "refused 'keeps less' varve retain mnt +all:30d\n"
+                  "refused 'given twice' varve retain mnt +max:2T+max:3T");
+    assert_string_equal(shell("varve retain mnt +daily:1y+ALL:30d --yes"),
+                        "all:30d+daily:365d+max:2T+lock:9d\n");
+    assert_string_equal(shell("varve table create mnt t f; varve retain mnt --table t +lock:20d"),
+                        "all:30d+daily:365d+lock:20d\n");
 }
 
 static void test_lock_holds_on_a_full_disk_and_over_max(void **state) {
