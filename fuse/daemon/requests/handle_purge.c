@@ -182,6 +182,17 @@ static int send_holder(void *context, const struct purge_holder *holder) {
     return report_holder(((struct report *)context)->out, holder);
 }
 
+/* A path that only a directory's earlier name led to is real, but all of it belongs elsewhere. */
+static int fail_for_nothing_erased(const struct service *service, const char *path, vv_error *err) {
+    struct rows rows;
+    if (service_read_rows(service, &rows, err) < 0 || service_require_path(&rows, path, err) < 0)
+        return vv_error_code(err);
+    return vv_fail(err, -ENOENT,
+                   "nothing can be erased at '%s', since what it held went along with a directory "
+                   "that was renamed; purge the later path",
+                   path);
+}
+
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out) {
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
@@ -208,7 +219,7 @@ int handle_purge(const struct service *service, const Wire__Request *asked,
     if (rc < 0) return rc;
     if (result.inodes == 0 && result.names == 0) {
         /* A mistyped path must not pass for a secret that is gone. */
-        if (!result.is_without_history) return service_fail_unknown_path(path, out->err);
+        if (!result.is_without_history) return fail_for_nothing_erased(service, path, out->err);
         return reply_stream_notice(
             out,
             "'%s' is not there, and has no history; all that was deleted from "

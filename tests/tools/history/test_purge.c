@@ -67,6 +67,18 @@ static void test_purge_of_a_mistyped_path_is_no_success(void **state) {
     assert_one_line(CLI_FAILED, "'typo'", VARVE("purge", "mnt/typo", "--yes"));
 }
 
+static void test_purge_below_an_earlier_name_of_a_directory_says_where_to_go(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir old; echo SECRET >old/key; mv old new");
+    for (int i = 0; i < 2; i++) {
+        if (i == 1) mount_rig_unmount(*state);
+        assert_sys(setenv("TOP", i == 0 ? "mnt" : "store", 1));
+        const char *const said = shell("! varve purge $TOP/old/key --yes 2>&1");
+        assert_contains(said, "'new/key' still is the same file");
+        assert_contains(said, "nothing can be erased at 'old/key'");
+    }
+}
+
 static void test_history_stays_readable_after_a_backup_is_purged(void **state) {
     cli_mount(*state);
     shell("cd mnt; echo v1 >f; mv f f~; echo v2 >f; varve purge f~ --yes; varve log .; varve du .");
@@ -147,6 +159,7 @@ int main(void) {
         CLI_TEST(test_purge_of_a_deleted_tree_works_on_an_unmounted_store),
         CLI_TEST(test_purge_names_other_paths_with_the_same_content),
         CLI_TEST(test_purge_of_a_mistyped_path_is_no_success),
+        CLI_TEST(test_purge_below_an_earlier_name_of_a_directory_says_where_to_go),
         CLI_TEST(test_history_stays_readable_after_a_backup_is_purged),
         CLI_TEST(test_dry_run_lists_paths_and_erases_nothing),
         CLI_TEST(test_paths_that_may_have_meant_something_else_are_refused),
