@@ -1,5 +1,6 @@
 #include "fs/core/actors_removal.h"
 
+#include <stdio.h>
 #include <xxhash.h>
 
 #include "base/log.h"
@@ -7,6 +8,7 @@
 #include "base/thread.h"
 #include "fs/core/actors_state.h"
 #include "fs/core/fs_state.h"
+#include "fs/core/program_name.h"
 
 #define PURGED_NAME "(purged)"
 
@@ -212,9 +214,16 @@ int name_purge_open(struct fs *fs, struct name_purge **out, vv_error *err) {
     return 0;
 }
 
-void name_purge_note(struct name_purge *p, const char *name) {
+static void note_name(struct name_purge *p, const char *name) {
     struct recorded_name *const found = find_name(p, name);
     if (found) found->is_purged = p->has_purged = true;
+}
+
+/* If a program's command line did not have its name, it is recorded as the kernel had cut it. */
+void name_purge_note(struct name_purge *p, const char *name) {
+    note_name(p, name);
+    char cut[PROGRAM_COMM_SIZE];
+    if (snprintf(cut, sizeof cut, "%s", name) >= PROGRAM_COMM_SIZE) note_name(p, cut);
 }
 
 static bool is_purged(const struct name_purge *p, const char *name) {

@@ -317,6 +317,16 @@ static void test_purge_of_a_script_takes_its_name_from_the_actors(void **state) 
     assert_string_equal(shell("varve diff mnt --run 2; varve fsck mnt >&2"), "A\tlogged/\n");
 }
 
+static void test_purge_of_a_program_takes_its_name_as_the_kernel_cut_it(void **state) {
+    mount_rig_mount(*state, "compress=0");
+    shell("cd mnt; cp /bin/bash SECRET-with-a-long-name; "
+          "(exec -a other ./SECRET-with-a-long-name -c ': >made')");
+    assert_programs_start("mnt/made", "SECRET-with-a-l/");
+    shell("varve purge mnt/SECRET-with-a-long-name --yes");
+    assert_string_equal(shell("grep -rla SECRET store || test $? = 1"), "");
+    assert_programs_start("mnt/made", "(purged)/");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_program_includes_what_it_started),
@@ -336,6 +346,7 @@ int main(void) {
         CLI_TEST(test_encrypted_store_and_its_replica_hide_their_actors),
         CLI_TEST(test_history_of_format_1_is_unknown_and_reading_it_changes_no_format),
         CLI_TEST(test_purge_of_a_script_takes_its_name_from_the_actors),
+        CLI_TEST(test_purge_of_a_program_takes_its_name_as_the_kernel_cut_it),
     };
     return RUN_TESTS(tests);
 }
