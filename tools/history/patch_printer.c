@@ -1,5 +1,6 @@
 #include "tools/history/patch_printer.h"
 
+#include <strings.h>
 #include <unistd.h>
 
 #include "fs/history/patch.h"
@@ -64,12 +65,35 @@ static void print_name(const char *before, const char *prefix, const char *name)
 
 /* ---- Git's own files ---- */
 
+static const char *below_top(const struct patch_printer *p, const char *path) {
+    return fs_path_is_within(path, p->top) ? path + strlen(p->top) : path;
+}
+
 /* As git_dir_length, but only for a .git below the top. Whoever asks about a .git itself wants to
  * see what has changed in it. */
 static size_t git_dir_below_top(const struct patch_printer *p, const char *path) {
-    const size_t top_len = fs_path_is_within(path, p->top) ? strlen(p->top) : 0;
-    const size_t len = git_dir_length(path + top_len);
-    return len ? top_len + len : 0;
+    const char *const below = below_top(p, path);
+    const size_t len = git_dir_length(below);
+    return len ? (size_t)(below - path) + len : 0;
+}
+
+/* Whether Windows would take the name at the start of a path for that one. */
+static bool passes_for(const char *path, const char *name) {
+    if (strncasecmp(path, name, strlen(name)) != 0) return false;
+    path += strlen(name);
+    path += strspn(path, ". ");
+    return !*path || strchr("/\\:", *path);
+}
+
+/* On every system, git refuses the other spellings of .git too, and a symlink as .gitmodules. */
+static bool is_refused_by_git(const struct patch_printer *p, const Wire__Patch__Side *side) {
+    for (const char *at = below_top(p, side->path); *at; at += *at != '\0') {
+        if (passes_for(at, ".git") || passes_for(at, "git~1") ||
+            (S_ISLNK(side->mode) && passes_for(at, ".gitmodules")))
+            return true;
+        at += strcspn(at, "/\\");
+    }
+    return false;
 }
 
 static int print_git_dir(struct patch_printer *p, vv_error *err) {
@@ -178,8 +202,8 @@ int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
     if (!old_name || !new_name) return vv_fail_memory(err);
 
     /* git would refuse the whole patch for one of these. */
-    const bool is_refused = patch->omission == OMITTED_SPECIAL || git_dir_below_top(p, old->path) ||
-                            git_dir_below_top(p, new->path);
+    const bool is_refused = patch->omission == OMITTED_SPECIAL || is_refused_by_git(p, old) ||
+                            is_refused_by_git(p, new);
     p->skips_hunks = is_refused || patch->omission;
     /* A file whose content is left out can still be renamed, or get another mode. */
     const bool has_other_change =

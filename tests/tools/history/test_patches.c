@@ -134,6 +134,17 @@ static void test_git_dir_takes_one_line_unless_it_is_asked_about(void **state) {
     assert_string_equal(shell("varve diff mnt --run 1 --stat --json | wc -l"), "4\n");
 }
 
+static void test_names_that_git_takes_for_its_own_do_not_spoil_the_patch(void **state) {
+    cli_mount(*state);
+    shell("mkdir copy; cd mnt; varve run -- bash -ec 'mkdir GIT~1; ln -s x .gitmodules; "
+          "echo x | tee GIT~1/f .git. \".git \" .git:x \"a\\\\.git\" .git.d git~12 >plain'");
+    assert_string_equal(shell("varve diff mnt --run 1 -p | tee patch | grep -c \"^# Git's\""),
+                        "6\n");
+    assert_string_equal(
+        shell("GIT_CEILING_DIRECTORIES=$PWD git -C copy apply <patch; LC_ALL=C ls -A copy"),
+        ".git.d\ngit~12\nplain\n");
+}
+
 static void test_counts_line_up_whatever_the_names(void **state) {
     cli_mount(*state);
     shell("cd mnt; varve run -- bash -c \"seq 60 >a_name_that_is_longer_than_forty_columns_is; "
@@ -165,6 +176,7 @@ int main(void) {
         CLI_TEST(test_binary_and_huge_files_are_summarized_and_the_rest_applies),
         CLI_TEST(test_patch_program_changes_a_symlink),
         CLI_TEST(test_git_dir_takes_one_line_unless_it_is_asked_about),
+        CLI_TEST(test_names_that_git_takes_for_its_own_do_not_spoil_the_patch),
         CLI_TEST(test_counts_line_up_whatever_the_names),
         CLI_TEST(test_content_cannot_steer_the_terminal),
     };
