@@ -198,8 +198,11 @@ int handle_purge(const struct service *service, const Wire__Request *asked,
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
     const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
     /* The store would refuse too, but only after the path had been removed from the present. */
-    if (!is_dry_run && system_check_unlocked(service->db, "nothing can be purged", out->err) < 0)
-        return vv_error_code(out->err);
+    vv_error refusal;
+    if (system_check_unlocked(service->db, "nothing can be purged", &refusal) < 0) {
+        if (!is_dry_run) return vv_fail_as(out->err, &refusal);
+        if (reply_stream_notice(out, "%s", refusal.msg) < 0) return vv_error_code(out->err);
+    }
     struct service_fs tree;
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct report report = {.out = out};

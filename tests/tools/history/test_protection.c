@@ -297,6 +297,7 @@ static void test_lock_stops_the_owner_of_any_store(void **state) {
     assert_string_equal(shell("varve retain mnt all:0+lock:7d --yes"), "all:0+lock:7d\n");
     shell(REFUSED
           "refused locked varve purge mnt/f --yes\n"
+          "[[ $(varve purge mnt/f --dry-run 2>&1) == *locked* ]]\n"
           "refused locked varve snapshot delete mnt kept\n"
           "[[ $($self library mnt | grep -c locked) == 3 ]]\n"
           "refused 'not permitted' rmdir mnt/.snapshots/kept\n"
