@@ -83,7 +83,7 @@ static int check(const struct arguments *arguments, vv_error *err) {
     if (arguments_find(arguments, &patch_flag) &&
         (wants_counts || arguments_find(arguments, &json_flag)))
         return vv_fail(err, -EINVAL, "give either -p or --%s", wants_counts ? "stat" : "json");
-    return 0;
+    return who_flags_check(arguments, err);
 }
 
 static int read_arguments(const struct arguments *arguments, struct diffing *d, vv_error *err) {

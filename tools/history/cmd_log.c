@@ -220,6 +220,7 @@ const struct command log_command = {
     .flags = {&who_flag, &summary_flag, &who_run_flag, &who_by_flag, &who_program_flag,
               &who_since_flag, &who_until_flag, &deleted_flag, &exclude_flag, &relative_flag,
               &json_flag},
+    .check = who_flags_check,
     .summary = "list a file's versions, or the changes under a directory",
     .details =
         "Prints what happened at and below PATH, oldest first: the time, the event, the size\n"

@@ -144,6 +144,7 @@ const struct command undo_command = {
     .operands = {"[PATH]..."},
     .flags = {&who_run_flag, &who_by_flag, &who_program_flag, &who_since_flag, &who_until_flag,
               &who_after_exit_flag, &partial_flag, &plan_dry_run_flag, &plan_force_flag},
+    .check = who_flags_check,
     .summary = "revert one run's, user's or program's changes, and keep the rest",
     .details =
         "Reverts the chosen changes at or below each PATH, or else in the whole mount that\n"

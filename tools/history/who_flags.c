@@ -23,6 +23,15 @@ static int parse_user(const char *text, uint32_t *uid, vv_error *err) {
     return 0;
 }
 
+int who_flags_check(const struct arguments *arguments, vv_error *err) {
+    const bool has_user = arguments_find(arguments, &who_by_flag);
+    if ((!has_user && !arguments_find(arguments, &who_program_flag)) ||
+        arguments_find(arguments, &who_since_flag) || arguments_find(arguments, &who_run_flag))
+        return 0;
+    return vv_fail(err, -EINVAL, "--%s needs --since, as in '--since 1h-ago'",
+                   has_user ? "by" : "program");
+}
+
 int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv_error *err) {
     Wire__Who *const who = &out->who;
     wire__who__init(who);
@@ -42,9 +51,6 @@ int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv
     if ((who->run && !*who->run) || (program && !*who->program))
         return vv_fail(err, -EINVAL, "--%s needs a name",
                        program && !*who->program ? "program" : "run");
-    if ((user || program) && !who->since && !who->run)
-        return vv_fail(err, -EINVAL, "--%s needs --since, as in '--since 1h-ago'",
-                       user ? "by" : "program");
     return 0;
 }
 

@@ -16,8 +16,10 @@ struct who_flags {
     Wire__When until;
 };
 
-/* Reads whichever of those flags the command takes. Refuses --by and --program if neither --since
- * nor --run bounds them. */
+/* A command's check: refuses --by and --program if neither --since nor --run bounds them. */
+int who_flags_check(const struct arguments *arguments, vv_error *err);
+
+/* Reads whichever of those flags the command takes. */
 int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv_error *err);
 
 /* The user's name, or else the number. It is valid until the next call. */

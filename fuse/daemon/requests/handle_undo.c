@@ -1,4 +1,5 @@
 /* The request of `varve undo`: reverts some actors' changes. */
+#include "fs/core/actors.h"
 #include "fs/undo/undo.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/step_sender.h"
@@ -140,6 +141,8 @@ int handle_undo(const struct service *service, const Wire__Undo *request,
     struct who who;
     int rc = check_paths(service, fs_rows(tree.fs), request, out);
     if (rc == 0) rc = user_who_resolve(service, fs_rows(tree.fs), request->who, &who, out);
+    if (rc == 0 && actors_run_left_no_history(tree.fs, who.run))
+        rc = reply_stream_notice(out, "what the run changed in directories without history stays");
     if (rc == 0) rc = run(service, &tree, request, &who, out);
     return service_close_fs(&tree, rc, out->err);
 }

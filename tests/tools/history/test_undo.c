@@ -67,7 +67,7 @@ static void test_mistakes_are_named(void **state) {
     cli_mount(*state);
     assert_one_line(CLI_FAILED, "no finished run", VARVE("undo", "mnt"));
     assert_one_line(CLI_FAILED, "no run 7", VARVE("undo", "mnt", "--run", "7"));
-    assert_one_line(CLI_FAILED, "--since", VARVE("undo", "mnt", "--by", "root"));
+    assert_one_line(CLI_BAD_USAGE, "--since", VARVE("undo", "mnt", "--by", "root"));
     assert_one_line(CLI_FAILED, "mount", VARVE("undo"));
     shell(IN_MOUNT "run 'touch f'");
     assert_one_line(CLI_FAILED, "typo", VARVE("undo", "mnt/f", "mnt/typo"));
@@ -83,6 +83,14 @@ static void test_it_says_which_run_it_takes_and_what_it_did(void **state) {
                               "status varve undo; cut -d, -f1-4 ../err | sed 's/ at .*//'"),
                         "0\nvarve: your last run is 2 (bash), which ended\n"
                         "varve: 1 created, 2 changed, 1 renamed, 0 deleted; to undo this\n");
+}
+
+static void test_it_says_that_changes_without_history_stay(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT "mkdir d; setfattr -n user.varve.history -v off d;"
+                                       "run 'touch f d/f'; status varve undo; find . -type f;"
+                                       "grep -c 'without history stays' ../err"),
+                        "0\n./d/f\n1\n");
 }
 
 static void test_unmounted_store_is_undone_too(void **state) {
@@ -211,6 +219,7 @@ int main(void) {
         CLI_TEST(test_program_and_path_narrow_it_and_a_dry_run_only_lists),
         CLI_TEST(test_mistakes_are_named),
         CLI_TEST(test_it_says_which_run_it_takes_and_what_it_did),
+        CLI_TEST(test_it_says_that_changes_without_history_stay),
         CLI_TEST(test_unmounted_store_is_undone_too),
         CLI_TEST(test_file_open_for_writing_is_refused_unless_only_renamed),
         CLI_TEST(test_mount_point_is_neither_moved_nor_removed),

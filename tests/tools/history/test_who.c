@@ -230,7 +230,8 @@ static void test_flags_that_do_not_go_together_are_refused(void **state) {
     assert_one_line(CLI_BAD_USAGE, "-p or --stat", VARVE("diff", "mnt", "now", "-p", "--stat"));
     assert_one_line(CLI_FAILED, "no run 7", VARVE("diff", "mnt", "--run", "7"));
     assert_one_line(CLI_FAILED, "'typo'", VARVE("log", "mnt", "--run", "typo"));
-    assert_one_line(CLI_FAILED, "needs --since", VARVE("log", "mnt", "--program", "make"));
+    assert_one_line(CLI_BAD_USAGE, "needs --since", VARVE("log", "mnt", "--program", "make"));
+    assert_one_line(CLI_BAD_USAGE, "needs --since", VARVE("diff", "mnt", "--by", "root"));
 }
 
 static void test_other_listings_print_json_lines(void **state) {
