@@ -162,10 +162,12 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
     if (item->from.dir || S_ISDIR(occupant->mode) != (item->directory != 0))
         return CONFLICT_NAME_TAKEN;
     if (item->directory) {
-        if (!fs_holds_history(occupant)) return CONFLICT_NAME_TAKEN;
+        struct node *const n = tree_find_serial(&m->tree, item->serial);
+        /* Filling their directory would mix two repositories. */
+        if (!fs_holds_history(occupant) || n->units[VIEW_WANTED]) return CONFLICT_NAME_TAKEN;
         struct node *const alias = tree_get(&m->tree, occupant->id);
         if (!alias) return vv_fail_memory(err);
-        tree_find_serial(&m->tree, item->serial)->alias = alias;
+        n->alias = alias;
         return tree_add_ancestors(&m->tree, err) < 0 ? vv_error_code(err) : LEFT_AS_DONE;
     }
     const struct merged_file there = {.version = {*occupant, m->options.present}};
@@ -242,7 +244,7 @@ static int check_item(void *context, vv_slice record, vv_error *err) {
     const enum role role = merge_take_item(record, &item);
     const bool is_refiled = follow_alias(p, &item);
     if (merge_file_item(p->items, &item, role, err) < 0) return vv_error_code(err);
-    if (p->is_first && is_main_role(&item, role)) {
+    if ((p->is_first || is_refiled) && is_main_role(&item, role)) {
         const int is_new = merge_find_database(p->merge, &item, err);
         if (is_new < 0) return is_new;
         if (is_new) p->is_settled = false;

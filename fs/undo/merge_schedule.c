@@ -187,9 +187,11 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
     sorter_close(merge->items);
     merge->items = s.schedule;
     for (size_t i = 0; rc == 0 && i < merge->units.len; i++) {
-        if (!merge->units.at[i]->is_blocked) continue;
+        const struct unit *const unit = merge->units.at[i];
+        /* A database has a second unit in the directory that serves for its own. */
+        if (!unit->is_blocked || unit->dir->alias) continue;
         s.summary.conflicts++;
-        rc = add_unit_conflict(merge, merge->units.at[i], err);
+        rc = add_unit_conflict(merge, unit, err);
     }
     *out = s.summary;
     return rc;

@@ -209,13 +209,16 @@ static void test_directory_without_history_keeps_what_it_holds(void **state) {
 
 /* ---- Units ---- */
 
+#define DATABASE(text) slice_of("SQLite format 3\0" text, 15 + sizeof(text))
+#define JOURNAL(text) slice_of("\0" text, sizeof(text))
+
 static void test_data_directory_and_database_are_left_whole(void **state) {
     struct fs_rig *const t = *state;
     static const char *const dirs[] = {"pg", "pg/base", "pg/global"};
     for (size_t i = 0; i < VV_COUNT(dirs); i++) rig_mkdir(t, dirs[i]);
     static const char *const files[] = {"pg/PG_VERSION", "pg/base/1", "pg/base/2", "plain"};
     for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old");
-    rig_save_bytes(t, "db", slice_of("SQLite format 3\0old", 19));
+    rig_save_bytes(t, "db", DATABASE("old"));
     const uint32_t run = rig_begin_run(t);
     rig_save(t, "pg/base/1", "ours");
     rig_patch(t, "db", 16, slice_of_string("new"));
@@ -224,10 +227,32 @@ static void test_data_directory_and_database_are_left_whole(void **state) {
     rig_undo(t, (struct undo_request){.who.run = run, .is_dry_run = true},
              "M db; M pg/base/1; M plain");
     rig_save(t, "pg/base/2", "theirs");
-    rig_save_bytes(t, "db-wal", slice_of("\0frames", 7));
+    rig_save_bytes(t, "db-wal", JOURNAL("frames"));
     rig_undo(t, PARTIAL(run), "db:unit; pg:unit");
     assert_string_equal(rig_read(t, "pg/base/1"), "ours");
     assert_string_equal(rig_read(t, "plain"), "old");
+}
+
+static void test_unit_is_not_mixed_into_a_directory_that_others_have_made_anew(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const dirs[] = {"app",   "app/.git",   "app/data",
+                                       "stays", "stays/.git", "stays/.git/refs"};
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) rig_mkdir(t, dirs[i]);
+    static const char *const files[] = {"app/.git/old", "app/data/plain", "stays/.git/refs/old"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old");
+    rig_save_bytes(t, "app/data/db", DATABASE("old"));
+    rig_save_bytes(t, "app/data/db-wal", JOURNAL("old"));
+    const uint32_t run = rig_begin_run(t);
+    rig_remove(t, "app");
+    rig_remove(t, "stays/.git/refs");
+    rig_end_run(t, run);
+    for (size_t i = 0; i < VV_COUNT(dirs); i++)
+        if (!rig_id(t, dirs[i])) rig_mkdir(t, dirs[i]);
+    rig_save_bytes(t, "app/data/db", DATABASE("new"));
+    rig_undo(t, PARTIAL(run), "app/.git:unit; app/data/db:unit; stays/.git:unit");
+    assert_paths(t, VARVE_PRESENT,
+                 "app app/.git app/data app/data/db app/data/plain stays stays/.git "
+                 "stays/.git/refs");
 }
 
 /* ---- Things that go wrong ---- */
@@ -343,6 +368,7 @@ int main(void) {
         FS_TEST(test_purge_is_a_conflict_only_if_it_took_a_chosen_change),
         FS_TEST(test_directory_without_history_keeps_what_it_holds),
         FS_TEST(test_data_directory_and_database_are_left_whole),
+        FS_TEST(test_unit_is_not_mixed_into_a_directory_that_others_have_made_anew),
         FS_TEST(test_change_between_plan_and_step_is_never_overwritten),
         FS_TEST(test_undo_that_a_full_disk_cuts_short_can_be_undone_and_tried_again),
         FS_TEST(test_tree_of_any_depth_comes_back_and_goes_again),
