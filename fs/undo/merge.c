@@ -1,6 +1,7 @@
 /* Decides about each entry by itself. */
 #include "fs/undo/merge_state.h"
 
+#include "fs/history/history.h"
 #include "fs/undo/units.h"
 
 int merge_open(const struct merge_options *options, struct merge **out, vv_error *err) {
@@ -145,11 +146,34 @@ static enum conflict place_conflict(const struct merge_entry *entry) {
     return entry->places.changes[0].base.dir ? CONFLICT_MOVED : CONFLICT_NAME_TAKEN;
 }
 
+/* A write-ahead log that they have emptied or deleted looks as if they had taken the chosen changes
+ * back, although a checkpoint has moved those into the database. */
+static int is_checkpointed(const struct merge *m, const struct merge_entry *entry, vv_error *err) {
+    if (entry->directory || !units_is_log_name(entry->last_place.name)) return 0;
+    const struct file_merge *const file = &entry->file;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < file->change_count; i++) {
+        const struct file_change change = file->changes[i];
+        struct inode_version log = {.as_of = change.base.as_of};
+        if (!change.base.id) continue;
+        if (history_get_attr(m->rows, change.base, &log.attr, err) < 0) return vv_error_code(err);
+        const int is_same =
+            file->ours.attr.id ? history_same_content(m->rows, &file->ours, &log, err) : 0;
+        const struct period within = {i ? file->changes[i - 1].theirs.as_of : file->ours.as_of,
+                                      change.theirs.as_of};
+        rc = is_same ? VV_MIN(is_same, 0)
+                     : units_is_checkpointed(m->rows, &log, within, m->options.present, err);
+    }
+    return rc;
+}
+
 /* Returns a conflict, CONFLICT_NONE, or an error. */
 static int decide(struct merge *m, const struct merge_entry *entry, struct merge_item *item,
                   vv_error *err) {
+    int rc = is_checkpointed(m, entry, err);
+    if (rc != 0) return rc < 0 ? rc : CONFLICT_UNIT;
     const bool is_placed = merge_place(&entry->places, &item->to);
-    const int rc = merge_file(m->rows, &entry->file, &m->merged, err);
+    rc = merge_file(m->rows, &entry->file, &m->merged, err);
     item->last_agreed = m->merged.last_agreed;
     if (rc != CONFLICT_NONE) return rc;
 
@@ -178,8 +202,16 @@ static int decide(struct merge *m, const struct merge_entry *entry, struct merge
 static bool is_journal(const struct merge *m, const struct merge_entry *entry,
                        const struct merge_item *item) {
     if (entry->directory || !units_database_name_len(item_place(item).name)) return false;
-    const struct inode_version present = {entry->present, m->options.present};
-    return units_may_be_journal(m->rows, entry->file.ours.attr.id ? &entry->file.ours : &present);
+    struct inode_version file = entry->file.ours;
+    if (!file.attr.id) file = (struct inode_version){entry->present, m->options.present};
+    /* One that has come and gone is known only by the version that they found. */
+    for (size_t i = 0; !file.attr.id && i < entry->file.change_count; i++) {
+        const struct fs_ref base = entry->file.changes[i].base;
+        vv_error ignored;
+        file.as_of = base.as_of;
+        if (base.id && history_get_attr(m->rows, base, &file.attr, &ignored) < 0) return true;
+    }
+    return units_may_be_journal(m->rows, &file);
 }
 
 /* There is nothing to do about a file that neither side has any more. But the unit that it was in

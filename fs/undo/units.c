@@ -2,6 +2,7 @@
 
 #include "base/cursor.h"
 #include "fs/core/chunks.h"
+#include "fs/history/links.h"
 
 const char *const units_journal_suffixes[] = {"-journal", "-wal", "-shm", NULL};
 
@@ -17,6 +18,10 @@ size_t units_database_name_len(const char *name) {
     for (const char *const *suffix = units_journal_suffixes; !len && *suffix; suffix++)
         len = stem_len(name, *suffix);
     return len;
+}
+
+bool units_is_log_name(const char *name) {
+    return stem_len(name, "-wal") > 0;
 }
 
 static int read_head(const struct rows *rows, const struct inode_version *file, uint8_t *out,
@@ -41,6 +46,26 @@ bool units_may_be_journal(const struct rows *rows, const struct inode_version *f
     if (!S_ISREG(file->attr.mode) || file->attr.size == 0) return S_ISREG(file->attr.mode);
     const size_t len = (size_t)VV_MIN(file->attr.size, sizeof head);
     return read_head(rows, file, head, len, &ignored) == 0 && memchr(head, '\0', len);
+}
+
+int units_is_checkpointed(const struct rows *rows, const struct inode_version *log,
+                          struct period within, int64_t present, vv_error *err) {
+    if (log->attr.size == 0 || !units_may_be_journal(rows, log)) return 0;
+    struct link_name link;
+    int rc =
+        rows_get_link(rows, (struct fs_ref){log->attr.id, log->as_of}, &link.dir, link.name, err);
+    if (rc <= 0 || !units_is_log_name(link.name)) return VV_MIN(rc, 0);
+    link.name[units_database_name_len(link.name)] = '\0';
+    struct fs_attr db = {0};
+    rc = history_look_up(rows, link_name_of(&link), log->as_of, &db, err);
+    if (rc > 0) rc = rows_get_attr(rows, (struct fs_ref){db.id, present}, &db, err);
+    if (rc <= 0 || db.nlink == 0) return VV_MIN(rc, 0);
+    struct inode_version before = {.as_of = within.from};
+    struct inode_version after = {.as_of = within.until};
+    rc = rows_get_attr(rows, (struct fs_ref){db.id, before.as_of}, &before.attr, err);
+    if (rc > 0) rc = history_get_attr(rows, (struct fs_ref){db.id, after.as_of}, &after.attr, err);
+    if (rc > 0) rc = history_same_content(rows, &before, &after, err);
+    return rc < 0 ? rc : !rc;
 }
 
 int units_is_directory(units_name_test *holds, void *context, vv_error *err) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "fs/history/compare.h"
+#include "fs/history/history.h"
 
 #define GIT_DIRECTORY_NAME ".git"
 #define GIT_INDEX_NAME "index"
@@ -14,9 +15,16 @@ extern const char *const units_journal_suffixes[];
 /* The length of the database's name, if this could be a journal's; or 0. */
 size_t units_database_name_len(const char *name);
 
+bool units_is_log_name(const char *name); /* That of a write-ahead log. */
+
 /* These two look at the first bytes, and say no if those cannot be read. A journal may be empty. */
 bool units_is_database(const struct rows *rows, const struct inode_version *file);
 bool units_may_be_journal(const struct rows *rows, const struct inode_version *file);
+
+/* Whether this is a write-ahead log whose database has been written in place in the period, as by a
+ * checkpoint, and is still there at `present`. Both ends of the period are readable times. */
+int units_is_checkpointed(const struct rows *rows, const struct inode_version *log,
+                          struct period within, int64_t present, vv_error *err);
 
 /* Whether a directory is a bare repository or a data directory, by the names that it holds. */
 typedef int units_name_test(void *context, const char *name, vv_error *err);

@@ -255,6 +255,41 @@ static void test_unit_is_not_mixed_into_a_directory_that_others_have_made_anew(v
                  "stays/.git/refs");
 }
 
+static void test_their_transaction_in_a_log_that_has_gone_keeps_the_database(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save_bytes(t, "db", DATABASE("old"));
+    const uint32_t run = rig_begin_run(t);
+    rig_save_bytes(t, "db-wal", JOURNAL("ours"));
+    fs_rig_act_as(2, "editor", 0);
+    rig_save_bytes(t, "db-wal", JOURNAL("ours, theirs"));
+    fs_rig_act_as(1, "script", run);
+    rig_save_bytes(t, "db", DATABASE("ours, theirs"));
+    rig_remove(t, "db-wal");
+    rig_end_run(t, run);
+    assert_int_equal(rig_undo(t, PARTIAL(run), "db:unit").run, 0);
+}
+
+static void test_transaction_that_they_have_checkpointed_is_a_conflict(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const databases[] = {"deleted", "emptied", "only-read", "untouched"};
+    for (size_t i = 0; i < VV_COUNT(databases); i++)
+        rig_save_bytes(t, databases[i], DATABASE("old"));
+    rig_save(t, "emptied-wal", "");
+    const uint32_t run = rig_begin_run(t);
+    static const char *const logs[] = {"deleted-wal", "emptied-wal", "untouched-wal"};
+    for (size_t i = 0; i < VV_COUNT(logs); i++) rig_save_bytes(t, logs[i], JOURNAL("new"));
+    rig_save(t, "only-read-wal", "");
+    rig_end_run(t, run);
+    rig_save_bytes(t, "only-read-wal", JOURNAL("new"));
+    for (size_t i = 0; i < 3; i++) rig_save_bytes(t, databases[i], DATABASE("new"));
+    rig_remove(t, "deleted-wal");
+    rig_save(t, "emptied-wal", "");
+    rig_remove(t, "only-read-wal");
+    rig_undo(t, PARTIAL(run), "deleted:unit; emptied:unit");
+    assert_int_equal(rig_id(t, "untouched-wal"), 0);
+    assert_int_equal(rig_undo(t, PARTIAL(run), "deleted:unit; emptied:unit").run, 0);
+}
+
 /* ---- Things that go wrong ---- */
 
 static int interfere(void *context, struct step *steps, size_t count, vv_error *err) {
@@ -369,6 +404,8 @@ int main(void) {
         FS_TEST(test_directory_without_history_keeps_what_it_holds),
         FS_TEST(test_data_directory_and_database_are_left_whole),
         FS_TEST(test_unit_is_not_mixed_into_a_directory_that_others_have_made_anew),
+        FS_TEST(test_their_transaction_in_a_log_that_has_gone_keeps_the_database),
+        FS_TEST(test_transaction_that_they_have_checkpointed_is_a_conflict),
         FS_TEST(test_change_between_plan_and_step_is_never_overwritten),
         FS_TEST(test_undo_that_a_full_disk_cuts_short_can_be_undone_and_tried_again),
         FS_TEST(test_tree_of_any_depth_comes_back_and_goes_again),
