@@ -213,10 +213,23 @@ static int find_last_version(const struct tracing *t, struct merge_entry *entry,
     return get_version(t, (struct fs_ref){t->history->id, removal->before}, &entry->last, err);
 }
 
+/* Whether this name of an inode that the chosen changes made is only a by-product of a save: the
+ * temporary one under which it was written, or a link that they have made as a backup. Another
+ * lineage has the file itself. */
+static bool is_by_product(const struct tracing *t) {
+    const struct inode_history *const h = &t->first;
+    if (t->shared.ours.id || t->history != h || t->binding != t->start) return false;
+    if (h->changes.at[t->start->first].author != BY_OTHER) return t->start->renamed_to != NO_INDEX;
+    for (const struct binding *b = h->bindings.at; b < t->start; b++)
+        if (successors_is_backup_name(b->name, t->start->name)) return true;
+    return false;
+}
+
 static int add_entry(struct tracing *t, vv_error *err) {
     const bool is_shared = t->first.has_links && !t->has_their_inode;
     const struct file_track *const file = is_shared ? &t->shared : &t->file;
     if (!file->has_ours || (is_shared && !t->places.has_ours && !t->place.dir)) return 0;
+    if (is_shared && is_by_product(t)) return 0;
     struct merge_entry entry = {
         .directory = S_ISDIR(t->first.type) ? t->history->id : 0,
         .place = t->place,

@@ -98,10 +98,13 @@ static int find_arrival(struct successors *s, int64_t time, struct arrival *out,
 
 /* ---- Whether it is the same file ---- */
 
-/* Such as "notes~" or "notes.bak", but not "log.1": a rotated log starts afresh. */
-static bool is_backup_name(struct fs_name old, struct fs_name new) {
+bool successors_is_backup_name(struct fs_name old, struct fs_name new) {
     const size_t len = strlen(old.name);
-    if (old.dir != new.dir || strncmp(old.name, new.name, len) != 0) return false;
+    /* In an editor's directory for backups, the name may spell out the whole path. */
+    if (old.dir != new.dir)
+        return new.name[strlen(new.name) - 1] == '~' &&
+               strlen(new.name) > len &&strstr(new.name, old.name);
+    if (strncmp(old.name, new.name, len) != 0) return false;
     const char *const suffix = new.name + len;
     return ispunct((unsigned char)*suffix) && suffix[strspn(suffix, "._-0123456789")] != '\0';
 }
@@ -114,7 +117,7 @@ static int find_latest(const struct successors *s, const struct departure *from,
     *out = from->binding->renamed_to == NO_INDEX ? VARVE_FOREVER : 0;
     if (*out || S_ISDIR(h->type)) return 0;
     const struct binding *const aside = &h->bindings.at[from->binding->renamed_to];
-    if (is_backup_name(from->binding->name, aside->name)) *out = VARVE_FOREVER;
+    if (successors_is_backup_name(from->binding->name, aside->name)) *out = VARVE_FOREVER;
     if (*out || aside->last == NO_INDEX || aside->renamed_to != NO_INDEX ||
         !inode_history_is_one_sided(h, aside->first, aside->last))
         return 0;
@@ -139,7 +142,7 @@ static int64_t last_chosen_before(const struct departure *from) {
 static bool is_temporary(const struct departure *from, const struct inode_history *next,
                          const struct binding *binding) {
     const struct inode_change *const birth = &next->changes.at[0];
-    return !S_ISDIR(next->type) && !next->has_links && binding == &next->bindings.at[1] &&
+    return !S_ISDIR(next->type) && binding == &next->bindings.at[1] &&
            birth->time <= from->history->changes.at[from->binding->last].time &&
            (birth->author != BY_OTHER || birth->time > last_chosen_before(from));
 }
@@ -158,8 +161,9 @@ static bool carries_on(const struct departure *from, const struct inode_history 
         return came->author != BY_OTHER || (S_ISDIR(next->type) && is_brought_back);
     /* A file that one program deletes and another makes later has nothing but the name in common.
      */
-    return came->author == BY_OTHER && (came->time == left->time || came->actor == left->actor ||
-                                        is_brought_back || from->binding->renamed_to != NO_INDEX);
+    return came->author == BY_OTHER &&
+           (came->time == left->time || came->actor == left->actor || is_brought_back ||
+            binding->is_renamed_from_another || from->binding->renamed_to != NO_INDEX);
 }
 
 /* As successors_find, but may return NEEDS_DIRECTORY and set *needed. */

@@ -24,6 +24,9 @@ struct successors { /* Start it zeroed but for the first. */
 
 void successors_free(struct successors *s);
 
+/* Such as "notes~" or "notes.bak", but not "log.1": a rotated log starts afresh. */
+bool successors_is_backup_name(struct fs_name old, struct fs_name new);
+
 /* The end of a binding. */
 struct departure {
     const struct inode_history *history;

@@ -111,6 +111,42 @@ static void test_backup_is_left_but_a_rotated_log_is_followed(void **state) {
     assert_string_equal(rig_read(t, "log"), "new\n");
 }
 
+static void save_by_rename(struct fs_rig *t, const char *path, const char *text) {
+    rig_save(t, "tmp", text);
+    rig_move(t, "tmp", path);
+}
+
+static void test_file_is_followed_through_each_way_of_saving_it(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const files[] = {"elsewhere", "linked", "removed", "snapped", "twice"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "1\n2\n3\n");
+    rig_mkdir(t, "backups");
+    const uint32_t run = rig_begin_run(t);
+    for (size_t i = 0; i < VV_COUNT(files); i++) save_by_rename(t, files[i], "bad\n2\n3\n");
+    rig_end_run(t, run);
+
+    static const char edited[] = "bad\n2\nthree\n";
+    rig_move(t, "elsewhere", "backups/!home!elsewhere.~1~");
+    rig_save(t, "elsewhere", edited);
+    rig_link(t, "linked", "linked~");
+    save_by_rename(t, "linked", edited);
+    rig_save(t, "tmp", edited);
+    fs_rig_act_as(2, "rm", 0);
+    rig_remove(t, "removed");
+    fs_rig_act_as(2, "mv", 0);
+    rig_move(t, "tmp", "removed");
+    rig_link(t, "snapped", "backups/snapped");
+    rig_save(t, "snapped", edited);
+    save_by_rename(t, "twice", edited);
+    rig_link(t, "twice", "backups/twice");
+
+    rig_undo(t, PARTIAL(run), "backups/snapped:changed");
+    for (size_t i = 0; i < VV_COUNT(files); i++)
+        assert_string_equal(rig_read(t, files[i]), "1\n2\nthree\n");
+    assert_string_equal(rig_read(t, "linked~"), "bad\n2\n3\n");
+    assert_string_equal(rig_read(t, "backups/twice"), edited);
+}
+
 static void test_merged_text_may_span_chunks(void **state) {
     struct fs_rig *const t = *state;
     static char text[100001];
@@ -396,6 +432,7 @@ int main(void) {
         FS_TEST(test_paths_narrow_it_and_bring_their_parents_back),
         FS_TEST(test_runs_can_be_undone_from_the_last_to_the_first),
         FS_TEST(test_backup_is_left_but_a_rotated_log_is_followed),
+        FS_TEST(test_file_is_followed_through_each_way_of_saving_it),
         FS_TEST(test_merged_text_may_span_chunks),
         FS_TEST(test_changes_after_the_exit_go_only_when_asked_for),
         FS_TEST(test_times_alone_choose_everybody_between_them),
