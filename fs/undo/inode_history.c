@@ -57,7 +57,10 @@ static int take_step(void *context, const struct timeline_step *step, vv_error *
     const struct loading *const l = context;
     struct inode_history *const h = l->history;
     if (step->time == VARVE_FOREVER) return 0;
-    if (step->new.id) h->type = step->new.mode &S_IFMT;
+    if (step->new.id) {
+        h->type = step->new.mode &S_IFMT;
+        h->holds_history = fs_holds_history(&step->new);
+    }
     const bool is_new_root = h->id == FS_ROOT_ID && h->changes.len == 0;
     const bool is_about_names = step->arrived.len > 0 || step->left.len > 0 || is_new_root;
     if (!is_about_names && (!step->is_change || h->name_count == 0)) return 0;

@@ -29,11 +29,12 @@ struct binding {
 
 struct inode_history { /* Start it zeroed. It can hold one inode after another. */
     uint64_t id;
-    uint32_t type;     /* The S_IFMT bits, or 0 if there has been no such inode. */
-    bool has_chosen;   /* Some change is not BY_OTHER. */
-    bool has_links;    /* It has had several names at once. */
-    bool was_staged;   /* It was made before it got a name, as restore and undo make them. */
-    size_t name_count; /* At the end. */
+    uint32_t type;      /* The S_IFMT bits, or 0 if there has been no such inode. */
+    bool has_chosen;    /* Some change is not BY_OTHER. */
+    bool has_links;     /* It has had several names at once. */
+    bool was_staged;    /* It was made before it got a name, as restore and undo make them. */
+    bool holds_history; /* As a directory, at the end. */
+    size_t name_count;  /* At the end. */
     VEC(struct inode_change) changes; /* Oldest first. There are none while it has no name. */
     VEC(struct binding) bindings;     /* In the order of their beginnings. */
 

@@ -196,7 +196,8 @@ static int decide(struct merge *m, const struct merge_entry *entry, struct merge
         item->ours = m->merged.version;
     }
     if (item_moves(item)) item->last_agreed = VV_MIN(item->last_agreed, entry->file.ours.as_of);
-    return find_differences(m, item, err);
+    rc = merged_file_keep_history_mark(m->rows, &m->merged, &item->present, err);
+    return rc < 0 ? rc : find_differences(m, item, err);
 }
 
 static bool is_journal(const struct merge *m, const struct merge_entry *entry,

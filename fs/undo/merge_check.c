@@ -163,8 +163,10 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
         return CONFLICT_NAME_TAKEN;
     if (item->directory) {
         struct node *const n = tree_find_serial(&m->tree, item->serial);
+        if (!fs_holds_history(occupant) && fs_holds_history(&item->ours.attr))
+            return CONFLICT_NAME_TAKEN;
         /* Filling their directory would mix two repositories. */
-        if (!fs_holds_history(occupant) || n->units[VIEW_WANTED]) return CONFLICT_NAME_TAKEN;
+        if (n->units[VIEW_WANTED]) return CONFLICT_NAME_TAKEN;
         struct node *const alias = tree_get(&m->tree, occupant->id);
         if (!alias) return vv_fail_memory(err);
         n->alias = alias;

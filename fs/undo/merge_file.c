@@ -239,3 +239,26 @@ int merge_file(const struct rows *rows, const struct file_merge *merge, struct m
     for (int side = 0; side < SIDES; side++) buf_free(&m.bytes[side]);
     return rc;
 }
+
+int merged_file_keep_history_mark(const struct rows *rows, struct merged_file *file,
+                                  const struct fs_attr *present, vv_error *err) {
+    if (!S_ISDIR(present->mode) ||
+        (!file->has_xattrs && fs_holds_history(&file->version.attr) == fs_holds_history(present)))
+        return 0;
+    struct buf old = {0};
+    const int rc = read_xattrs(rows, file, &old, err);
+    const struct xattr mark = {FS_HISTORY_NAME, slice_of_string(FS_HISTORY_OFF)};
+    bool is_due = !fs_holds_history(present);
+    buf_clear(&file->xattrs);
+    file->has_xattrs = true;
+    for (struct cursor list = cursor_over(buf_slice(&old)); rc == 0;) {
+        const struct xattr x = xattr_list_next(&list);
+        const int order = x.name ? strcmp(x.name, mark.name) : 1;
+        if (is_due && order >= 0) xattr_list_add(&file->xattrs, mark);
+        is_due &= order < 0;
+        if (!x.name) break;
+        if (order != 0) xattr_list_add(&file->xattrs, x);
+    }
+    buf_free(&old);
+    return rc < 0 ? rc : buf_check(&file->xattrs, err);
+}

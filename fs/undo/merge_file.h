@@ -53,6 +53,11 @@ void merged_file_free(struct merged_file *file);
 int merge_file(const struct rows *rows, const struct file_merge *merge, struct merged_file *out,
                vv_error *err);
 
+/* Leaves history on or off as it is in `present`, which may be no directory. A directory that holds
+ * anything cannot switch. */
+int merged_file_keep_history_mark(const struct rows *rows, struct merged_file *file,
+                                  const struct fs_attr *present, vv_error *err);
+
 enum file_difference {
     DIFFERS_IN_CONTENT = 1 << 0, /* Or only one of them exists. */
     DIFFERS_IN_ATTRIBUTES = 1 << 1,

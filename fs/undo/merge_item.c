@@ -111,6 +111,7 @@ int item_merge_file(const struct rows *rows, const struct merge_item *item, stru
                                      changes.len / sizeof *merge.changes, item->is_git_index};
     int rc = buf_check(&changes, err);
     if (rc == 0) rc = merge_file(rows, &merge, out, err);
+    if (rc == 0) rc = merged_file_keep_history_mark(rows, out, &item->present, err);
     buf_free(&changes);
     return rc > 0 ? vv_fail(err, -ESTALE, "its history has changed meanwhile") : rc;
 }

@@ -156,6 +156,7 @@ static bool carries_on(const struct departure *from, const struct inode_history 
     if (!is_new || S_ISDIR(next->type) != S_ISDIR(from->history->type) ||
         (binding->is_renamed_from_another && !is_temporary(from, next, binding)))
         return false;
+    if (next->holds_history != from->history->holds_history) return false;
     const bool is_brought_back = next->was_staged || binding->name.dir != from->binding->name.dir;
     if (left->author != BY_OTHER)
         return came->author != BY_OTHER || (S_ISDIR(next->type) && is_brought_back);

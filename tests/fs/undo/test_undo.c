@@ -243,6 +243,30 @@ static void test_directory_without_history_keeps_what_it_holds(void **state) {
     assert_int_equal(rig_id(t, "empty"), 0);
 }
 
+static void test_directory_gets_its_mark_back_only_by_coming_back(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir_without_history(t, "remade");
+    rig_mkdir(t, "marked");
+    rig_set_xattr(t, "marked", "user.a", "1");
+    rig_set_xattr(t, "marked", "user.z", "1");
+    const uint32_t run = rig_begin_run(t);
+    rig_remove(t, "remade");
+    rig_mkdir(t, "remade");
+    rig_save(t, "remade/f", "ours");
+    rig_set_xattr(t, "marked", FS_HISTORY_NAME, FS_HISTORY_OFF);
+    rig_set_xattr(t, "marked", "user.z", "2");
+    rig_save(t, "marked/f", "only copy");
+    rig_end_run(t, run);
+    const struct undo_result undone = rig_undo(t, OF_RUN(run), "");
+    assert_int_equal(undone.counts[MERGE_ATTRIBUTES], 1);
+    const struct fs_attr remade = fs_rig_attr(t, fs_live(rig_id(t, "remade")));
+    assert_false(fs_holds_history(&remade));
+    assert_string_equal(rig_read(t, "marked/f"), "only copy");
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").run, 0);
+    rig_undo(t, OF_RUN(undone.run), "");
+    assert_string_equal(rig_read(t, "remade/f"), "ours");
+}
+
 /* ---- Units ---- */
 
 #define DATABASE(text) slice_of("SQLite format 3\0" text, 15 + sizeof(text))
@@ -439,6 +463,7 @@ int main(void) {
         FS_TEST(test_thinned_changes_are_conflicts),
         FS_TEST(test_purge_is_a_conflict_only_if_it_took_a_chosen_change),
         FS_TEST(test_directory_without_history_keeps_what_it_holds),
+        FS_TEST(test_directory_gets_its_mark_back_only_by_coming_back),
         FS_TEST(test_data_directory_and_database_are_left_whole),
         FS_TEST(test_unit_is_not_mixed_into_a_directory_that_others_have_made_anew),
         FS_TEST(test_their_transaction_in_a_log_that_has_gone_keeps_the_database),
