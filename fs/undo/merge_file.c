@@ -160,6 +160,26 @@ static int merge_lines(struct merging *m, vv_error *err) {
     return is_clean ? CONFLICT_NONE : CONFLICT_LINES;
 }
 
+static bool has_capability(vv_slice xattrs) {
+    struct cursor list = cursor_over(xattrs);
+    for (struct xattr x = xattr_list_next(&list); x.name; x = xattr_list_next(&list))
+        if (strcmp(x.name, FS_CAPABILITY_NAME) == 0) return true;
+    return false;
+}
+
+/* Whether the result would give privileges back to a program that they have rewritten or given to
+ * another owner. The kernel would have taken those away. It needs the lists of merge_xattrs. */
+static bool revives_privileges(const struct merging *m, bool is_rewritten) {
+    const struct fs_attr *const base = &m->files[BASE].version.attr;
+    const struct fs_attr *const theirs = &m->files[THEIRS].version.attr;
+    const uint32_t mode = m->result.version.attr.mode;
+    if (!S_ISREG(mode) || (!is_rewritten && theirs->uid == base->uid && theirs->gid == base->gid))
+        return false;
+    return mode & ~theirs->mode & (mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID) ||
+           (has_capability(buf_slice(&m->result.xattrs)) &&
+            !has_capability(buf_slice(&m->bytes[THEIRS])));
+}
+
 /* `differs` says how each side differs from the one that it is not: ours from theirs at BASE. */
 static int merge_parts(struct merging *m, const int differs[SIDES], vv_error *err) {
     const bool takes_theirs = !(differs[OURS] & differs[BASE] & DIFFERS_IN_CONTENT);
@@ -176,6 +196,7 @@ static int merge_parts(struct merging *m, const int differs[SIDES], vv_error *er
         rc = CONFLICT_ATTRIBUTE;
     if (rc == CONFLICT_NONE) rc = merge_xattrs(m, err);
     if (rc != CONFLICT_NONE) return rc;
+    if (revives_privileges(m, differs[THEIRS] & DIFFERS_IN_CONTENT)) return CONFLICT_ATTRIBUTE;
 
     const struct merged_file spare = m->files[OURS];
     m->files[OURS] = m->result;

@@ -52,6 +52,27 @@ static void test_each_kind_of_conflict_is_named_and_stops_everything(void **stat
     VEC_FREE(&after);
 }
 
+static void test_program_that_others_have_rewritten_gets_no_privileges_back(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const files[] = {"capable", "data", "marked", "setgid", "setuid"};
+    static const uint32_t modes[] = {0755, 02644, 04755, 02755, 04755};
+    for (size_t i = 0; i < VV_COUNT(files); i++) {
+        rig_save(t, files[i], "old\n");
+        rig_chmod(t, files[i], modes[i]);
+    }
+    rig_set_xattr(t, "capable", FS_CAPABILITY_NAME, "all");
+    const uint32_t run = rig_begin_run(t);
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_chmod(t, files[i], 0777);
+    assert_ok(fs_remove_xattr(t->fs, rig_id(t, "capable"), FS_CAPABILITY_NAME));
+    rig_end_run(t, run);
+    for (size_t i = 0; i < VV_COUNT(files); i++)
+        if (strcmp(files[i], "marked") != 0) rig_save(t, files[i], "theirs\n");
+    rig_set_xattr(t, "marked", "user.a", "1");
+    const struct undo_result result =
+        rig_undo(t, PARTIAL(run), "capable:attribute; setgid:attribute; setuid:attribute");
+    assert_int_equal(result.counts[MERGE_ATTRIBUTES], 2);
+}
+
 static void test_paths_narrow_it_and_bring_their_parents_back(void **state) {
     struct fs_rig *const t = *state;
     rig_mkdir(t, "d");
@@ -453,6 +474,7 @@ static void test_tree_of_any_depth_comes_back_and_goes_again(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_each_kind_of_conflict_is_named_and_stops_everything),
+        FS_TEST(test_program_that_others_have_rewritten_gets_no_privileges_back),
         FS_TEST(test_paths_narrow_it_and_bring_their_parents_back),
         FS_TEST(test_runs_can_be_undone_from_the_last_to_the_first),
         FS_TEST(test_backup_is_left_but_a_rotated_log_is_followed),
