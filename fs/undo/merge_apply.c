@@ -22,8 +22,9 @@ struct applying {
     enum phase phase;
     bool is_installing; /* A step that installs a directory may still be waiting. */
 
-    struct id_map copies;   /* From each linked inode to the copy that stands for it. */
-    struct id_map adjusted; /* The linked inodes that have been given their attributes. */
+    struct id_map copies; /* From each linked inode to the copy that stands for it. */
+    struct id_map
+        adjusted; /* The inodes with several names that have been given their attributes. */
     VEC(struct node *) chain;
     struct buf bytes; /* The path that a rename starts from, or xattrs. */
 
@@ -324,8 +325,10 @@ static int place_directory(struct applying *a, const struct merge_item *item, vv
 /* ---- Attributes ---- */
 
 /* Returns whether the inode is still to be given its attributes. A copy has them already. */
-static int find_linked(struct applying *a, uint64_t id, struct step *step, vv_error *err) {
-    if (id_map_get(&a->adjusted, id) || id_map_get(&a->copies, id)) return 0;
+static int find_linked(struct applying *a, const struct merge_item *item, struct step *step,
+                       vv_error *err) {
+    const uint64_t id = item->linked ? item->linked : item->present.id;
+    if (id_map_get(&a->adjusted, id) || id_map_get(&a->copies, item->linked)) return 0;
     if (id_map_set(&a->adjusted, id, true, err) < 0) return vv_error_code(err);
     return history_get_attr(a->merge->rows, (struct fs_ref){id, a->merge->options.present},
                             &step->expected.attr, err);
@@ -336,7 +339,8 @@ static int set_attributes(struct applying *a, const struct merge_item *item, vv_
     const struct fs_attr *const wanted = &file->version.attr;
     struct step step;
     if (begin_item_step(a, STEP_ATTRIBUTES, item, &step, err) < 0) return vv_error_code(err);
-    const int is_due = item->linked ? find_linked(a, item->linked, &step, err) : 1;
+    const bool has_links = item->linked || (!item->directory && item->present.nlink > 1);
+    const int is_due = has_links ? find_linked(a, item, &step, err) : 1;
     if (is_due <= 0) return is_due;
     if (item_merge_file(a->merge->rows, item, file, err) < 0 ||
         (!file->has_xattrs &&

@@ -97,7 +97,11 @@ static int schedule(struct scheduling *s, const struct merge_item *item, enum ph
     struct buf *const record = sorter_new_record(s->schedule);
     buf_put_u8(record, (uint8_t)phase);
     const struct node *const dir = tree_find(t, item_place(item).dir);
-    if (phase != PHASE_PLACE_DIRECTORIES)
+    /* An inode gets its attributes once. A name that is not `linked` has the longer past, since it
+     * has been followed here from an earlier inode, so that comes first. */
+    if (phase == PHASE_ATTRIBUTES && item->linked)
+        buf_put_u64(record, UINT64_MAX);
+    else if (phase != PHASE_PLACE_DIRECTORIES)
         buf_put_u64(record, dir->key);
     else if (dir->top && !item->from.dir)
         put_directory_order(record, dir->top, dir);

@@ -168,6 +168,24 @@ static void test_file_is_followed_through_each_way_of_saving_it(void **state) {
     assert_string_equal(rig_read(t, "backups/twice"), edited);
 }
 
+static void test_saved_file_with_a_later_link_gets_its_attributes_once(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "d");
+    rig_save(t, "d/f", "old");
+    rig_chmod(t, "d/f", 0600);
+    const uint32_t run = rig_begin_run(t);
+    rig_chmod(t, "d/f", 0666);
+    fs_rig_act_as(2, "editor", 0);
+    save_by_rename(t, "d/f", "theirs");
+    rig_chmod(t, "d/f", 0666);
+    rig_link(t, "d/f", "link");
+    fs_rig_act_as(1, "script", run);
+    rig_chmod(t, "d/f", 0777);
+    rig_end_run(t, run);
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").counts[MERGE_ATTRIBUTES], 1);
+    assert_int_equal(fs_rig_attr(t, fs_live(rig_id(t, "link"))).mode & ALLPERMS, 0600);
+}
+
 static void test_merged_text_may_span_chunks(void **state) {
     struct fs_rig *const t = *state;
     static char text[100001];
@@ -479,6 +497,7 @@ int main(void) {
         FS_TEST(test_runs_can_be_undone_from_the_last_to_the_first),
         FS_TEST(test_backup_is_left_but_a_rotated_log_is_followed),
         FS_TEST(test_file_is_followed_through_each_way_of_saving_it),
+        FS_TEST(test_saved_file_with_a_later_link_gets_its_attributes_once),
         FS_TEST(test_merged_text_may_span_chunks),
         FS_TEST(test_changes_after_the_exit_go_only_when_asked_for),
         FS_TEST(test_times_alone_choose_everybody_between_them),
