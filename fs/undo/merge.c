@@ -167,6 +167,23 @@ static int is_checkpointed(const struct merge *m, const struct merge_entry *entr
     return rc;
 }
 
+/* Another of the file's names has to keep what they wrote, which merge_check sees to. */
+static int note_edit(const struct merge *m, const struct file_merge *file, struct merge_item *item,
+                     vv_error *err) {
+    for (size_t i = 0; !item->has_edit && i < file->change_count; i++) {
+        const struct file_change change = file->changes[i];
+        struct inode_version base = {.as_of = change.base.as_of};
+        struct inode_version theirs = {.as_of = change.theirs.as_of};
+        if (!change.base.id || !change.theirs.id) continue;
+        int rc = history_get_attr(m->rows, change.base, &base.attr, err);
+        if (rc >= 0) rc = history_get_attr(m->rows, change.theirs, &theirs.attr, err);
+        if (rc >= 0) rc = history_same_content(m->rows, &base, &theirs, err);
+        if (rc < 0) return rc;
+        item->has_edit = !rc;
+    }
+    return CONFLICT_NONE;
+}
+
 /* Returns a conflict, CONFLICT_NONE, or an error. */
 static int decide(struct merge *m, const struct merge_entry *entry, struct merge_item *item,
                   vv_error *err) {
@@ -186,7 +203,9 @@ static int decide(struct merge *m, const struct merge_entry *entry, struct merge
     }
     if (!is_placed) return (int)place_conflict(entry);
     if (!has_file) item->to = (struct fs_name){0, ""};
-    if (!item->to.dir) return CONFLICT_NONE;
+    if (!item->to.dir)
+        return item->linked && item->from.dir ? note_edit(m, &entry->file, item, err)
+                                              : CONFLICT_NONE;
 
     if (m->merged.has_xattrs) {
         item->ours = entry->file.ours;

@@ -13,6 +13,15 @@ struct pass {
     struct sorter *items;  /* For the next pass. */
     struct id_map waiters; /* From each item that has a name to the one that waits for it. */
 
+    /* About the items that are taken, by the inode that they are linked to. */
+    struct id_map kept;    /* Whether one of them ends up with a name. */
+    struct id_map removed; /* How many of those that have an edit take a name from that inode. */
+    VEC(struct edited_link {
+        uint64_t serial;
+        uint64_t linked;
+    })
+    edited;
+
     /* The name at hand. */
     struct link_name name;
     uint64_t leaver; /* The item that frees it, or 0. */
@@ -123,6 +132,33 @@ static int is_taken(struct pass *p, const struct merge_item *item, vv_error *err
     }
     return n->is_active &&
            (!item_changes_place(item) || item_moves(item) || n->will_exist == n->is_gone);
+}
+
+/* ---- Hard links ---- */
+
+static int note_link(struct pass *p, const struct merge_item *item, vv_error *err) {
+    if (item->to.dir) return id_map_set(&p->kept, item->linked, true, err);
+    if (!item->has_edit) return 0;
+    const struct edited_link link = {item->serial, item->linked};
+    if (!VEC_PUSH(&p->edited, link)) return vv_fail_memory(err);
+    if (item->present.id != link.linked) return 0; /* The name has passed to a newer inode. */
+    return id_map_set(&p->removed, link.linked, id_map_get(&p->removed, link.linked) + 1, err);
+}
+
+/* The links to a file that they have edited stay, if it would be left without a name. */
+static int keep_edits(struct pass *p, vv_error *err) {
+    const struct merge *const m = p->merge;
+    for (size_t i = 0; i < p->edited.len; i++) {
+        const struct edited_link link = p->edited.at[i];
+        if (id_map_get(&p->kept, link.linked)) continue;
+        struct fs_attr attr = {0};
+        const int found =
+            rows_get_attr(m->rows, (struct fs_ref){link.linked, m->options.present}, &attr, err);
+        if (found < 0) return found;
+        if (found && attr.nlink > id_map_get(&p->removed, link.linked)) continue;
+        if (leave_out(p, link.serial, CONFLICT_CHANGED, err) < 0) return vv_error_code(err);
+    }
+    return 0;
 }
 
 /* ---- Names ---- */
@@ -253,7 +289,10 @@ static int check_item(void *context, vv_slice record, vv_error *err) {
     }
     turn_to(p, role == ROLE_LEAVES ? item.from : item_place(&item));
     const int rc = is_taken(p, &item, err);
-    if (rc <= 0 || role == ROLE_STAYS || is_refiled) return VV_MIN(rc, 0);
+    if (rc <= 0) return rc;
+    if (item.linked && is_main_role(&item, role) && note_link(p, &item, err) < 0)
+        return vv_error_code(err);
+    if (role == ROLE_STAYS || is_refiled) return 0;
     return role == ROLE_LEAVES ? leave(p, &item, record, err) : arrive(p, &item, err);
 }
 
@@ -336,8 +375,12 @@ static int run_pass(struct pass *p, vv_error *err) {
     rc = sorter_drain(m->items, check_item, p, err);
     sorter_close(m->items);
     m->items = p->items;
+    if (rc == 0) rc = keep_edits(p, err);
     if (rc == 0) rc = settle_directories(p, err);
     id_map_free(&p->waiters);
+    id_map_free(&p->kept);
+    id_map_free(&p->removed);
+    VEC_FREE(&p->edited);
     if (rc == 0) rc = merge_check_units(m, err);
     if (rc > 0) p->is_settled = false;
     return VV_MIN(rc, 0);

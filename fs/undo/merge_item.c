@@ -7,6 +7,7 @@ enum flag {
     IS_SPARE = 1 << 1,
     IS_JOURNAL = 1 << 2,
     IS_GIT_INDEX = 1 << 3,
+    HAS_EDIT = 1 << 4,
 };
 
 static void put_place(struct buf *record, struct fs_name place) {
@@ -69,7 +70,8 @@ void item_put(struct buf *record, const struct merge_item *item) {
     buf_put_u8(record, (uint8_t)item->differs);
     buf_put_u8(record, (item->is_relinked ? IS_RELINKED : 0) | (item->is_spare ? IS_SPARE : 0) |
                            (item->is_journal ? IS_JOURNAL : 0) |
-                           (item->is_git_index ? IS_GIT_INDEX : 0));
+                           (item->is_git_index ? IS_GIT_INDEX : 0) |
+                           (item->has_edit ? HAS_EDIT : 0));
     buf_put_u8(record, (uint8_t)item->conflict);
     buf_put_varint(record, item->our_side.id);
     buf_put_signed(record, item->our_side.as_of - item->ours.as_of);
@@ -96,6 +98,7 @@ void item_take(struct cursor *record, struct merge_item *out) {
     out->is_spare = flags & IS_SPARE;
     out->is_journal = flags & IS_JOURNAL;
     out->is_git_index = flags & IS_GIT_INDEX;
+    out->has_edit = flags & HAS_EDIT;
     out->conflict = (enum conflict)cursor_u8(record);
     out->our_side.id = cursor_varint(record);
     out->our_side.as_of = out->ours.as_of + cursor_signed(record);

@@ -21,6 +21,7 @@ struct merge_item {
     bool is_spare;     /* A directory that comes back only if something belongs in it. */
     bool is_journal;   /* Of an SQLite database. */
     bool is_git_index; /* As in file_merge. */
+    bool has_edit;     /* A link that is to go, to a file whose content they have changed. */
 
     enum conflict conflict;
     struct fs_ref our_side;

@@ -186,6 +186,31 @@ static void test_saved_file_with_a_later_link_gets_its_attributes_once(void **st
     assert_int_equal(fs_rig_attr(t, fs_live(rig_id(t, "link"))).mode & ALLPERMS, 0600);
 }
 
+static void test_edit_through_a_chosen_link_never_loses_its_last_name(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "gone");
+    static const char *const files[] = {"a", "b", "gone/c"};
+    static const char *const links[] = {"a1", "b1", "c1"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old");
+    const uint32_t run = rig_begin_run(t);
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_link(t, files[i], links[i]);
+    rig_link(t, "a", "a2");
+    rig_link(t, "b", "b2");
+    save_by_rename(t, "b2", "ours");
+    rig_remove(t, "b");
+    rig_remove(t, "gone/c");
+    rig_end_run(t, run);
+    rig_remove(t, "a");
+    rig_remove(t, "gone");
+    for (size_t i = 0; i < VV_COUNT(links); i++) rig_save(t, links[i], "theirs");
+
+    rig_undo(t, (struct undo_request){.who.run = run, .paths = &links[1], .path_count = 1},
+             "b1:changed");
+    rig_undo(t, PARTIAL(run), "a1:changed; a2:changed; c1:changed; gone/c:no_parent");
+    assert_paths(t, VARVE_PRESENT, "a1 a2 b c1");
+    assert_string_equal(rig_read(t, "b"), "theirs");
+}
+
 static void test_merged_text_may_span_chunks(void **state) {
     struct fs_rig *const t = *state;
     static char text[100001];
@@ -498,6 +523,7 @@ int main(void) {
         FS_TEST(test_backup_is_left_but_a_rotated_log_is_followed),
         FS_TEST(test_file_is_followed_through_each_way_of_saving_it),
         FS_TEST(test_saved_file_with_a_later_link_gets_its_attributes_once),
+        FS_TEST(test_edit_through_a_chosen_link_never_loses_its_last_name),
         FS_TEST(test_merged_text_may_span_chunks),
         FS_TEST(test_changes_after_the_exit_go_only_when_asked_for),
         FS_TEST(test_times_alone_choose_everybody_between_them),
