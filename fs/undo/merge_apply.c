@@ -25,6 +25,7 @@ struct applying {
     struct id_map copies; /* From each linked inode to the copy that stands for it. */
     struct id_map
         adjusted; /* The inodes with several names that have been given their attributes. */
+    struct id_map relinked; /* The inodes that the plan has given another name. */
     VEC(struct node *) chain;
     struct buf bytes; /* The path that a rename starts from, or xattrs. */
 
@@ -85,7 +86,8 @@ static int begin_item_step(struct applying *a, enum step_kind kind, const struct
                            struct step *out, vv_error *err) {
     const struct position at = tree_position_of(a->tree, item_place(item));
     const int rc = begin_step(a, kind, at, item->present.id ? &item->present : NULL, out, err);
-    out->expected.may_be_relinked = item->linked || item->present.nlink > 1 || item_moves(item);
+    out->expected.may_be_relinked = item->linked || item->present.nlink > 1 || item_moves(item) ||
+                                    id_map_get(&a->relinked, item->present.id);
     return rc;
 }
 
@@ -232,7 +234,10 @@ static int add_copy(struct applying *a, struct staged_copy *staged, struct fs_at
 static int find_link_target(struct applying *a, const struct merge_item *item, uint64_t *out,
                             vv_error *err) {
     *out = id_map_get(&a->copies, item->linked);
-    if (!*out && item->is_relinked) *out = item->linked;
+    if (!*out && item->is_relinked) {
+        *out = item->linked;
+        if (id_map_set(&a->relinked, *out, true, err) < 0) return vv_error_code(err);
+    }
     return *out ? plan_flush(a->plan, err) : 0;
 }
 
@@ -339,7 +344,8 @@ static int set_attributes(struct applying *a, const struct merge_item *item, vv_
     const struct fs_attr *const wanted = &file->version.attr;
     struct step step;
     if (begin_item_step(a, STEP_ATTRIBUTES, item, &step, err) < 0) return vv_error_code(err);
-    const bool has_links = item->linked || (!item->directory && item->present.nlink > 1);
+    const bool has_links = item->linked || (!item->directory && item->present.nlink > 1) ||
+                           id_map_get(&a->relinked, item->present.id);
     const int is_due = has_links ? find_linked(a, item, &step, err) : 1;
     if (is_due <= 0) return is_due;
     if (item_merge_file(a->merge->rows, item, file, err) < 0 ||
@@ -394,6 +400,7 @@ int merge_apply(struct merge *merge, const struct merge_applying *how,
     arena_free(&a.attrs);
     id_map_free(&a.copies);
     id_map_free(&a.adjusted);
+    id_map_free(&a.relinked);
     VEC_FREE(&a.chain);
     buf_free(&a.bytes);
     return rc;

@@ -211,6 +211,23 @@ static void test_edit_through_a_chosen_link_never_loses_its_last_name(void **sta
     assert_string_equal(rig_read(t, "b"), "theirs");
 }
 
+static void test_link_that_comes_back_is_not_taken_for_a_change_meanwhile(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "d");
+    rig_save(t, "f", "1\n2\n3\n");
+    const uint32_t run = rig_begin_run(t);
+    rig_save(t, "f", "bad\n2\n3\n");
+    fs_rig_act_as(2, "editor", 0);
+    save_by_rename(t, "f", "bad\n2\nthree\n");
+    rig_link(t, "f", "d/link");
+    fs_rig_act_as(1, "script", run);
+    rig_remove(t, "d");
+    rig_end_run(t, run);
+    rig_undo(t, OF_RUN(run), "");
+    assert_string_equal(rig_read(t, "f"), "1\n2\nthree\n");
+    assert_paths(t, VARVE_PRESENT, "d d/link f");
+}
+
 static void test_merged_text_may_span_chunks(void **state) {
     struct fs_rig *const t = *state;
     static char text[100001];
@@ -524,6 +541,7 @@ int main(void) {
         FS_TEST(test_file_is_followed_through_each_way_of_saving_it),
         FS_TEST(test_saved_file_with_a_later_link_gets_its_attributes_once),
         FS_TEST(test_edit_through_a_chosen_link_never_loses_its_last_name),
+        FS_TEST(test_link_that_comes_back_is_not_taken_for_a_change_meanwhile),
         FS_TEST(test_merged_text_may_span_chunks),
         FS_TEST(test_changes_after_the_exit_go_only_when_asked_for),
         FS_TEST(test_times_alone_choose_everybody_between_them),
