@@ -199,10 +199,11 @@ static int get_version(const struct tracing *t, struct fs_ref file, struct inode
 
 /* Whether removing a hard link would take something of theirs away: a link that they have made to
  * a file that is to go, or the last name of a file whose other names they have removed. */
-static bool is_link_needed(const struct tracing *t, const struct fs_attr *present) {
-    if (!present->id) return false;
-    if (t->first.changes.at[t->start->first].author == BY_OTHER) return !t->shared.ours.id;
-    return t->has_lost_link && t->shared.ours.id && present->nlink == 1;
+static bool is_link_needed(const struct tracing *t, const struct file_track *file,
+                           const struct fs_attr *present) {
+    if (!t->first.has_links || !present->id) return false;
+    if (t->first.changes.at[t->start->first].author == BY_OTHER) return !file->ours.id;
+    return file == &t->shared && t->has_lost_link && file->ours.id && present->nlink == 1;
 }
 
 /* A directory that a chosen change has removed may have to come back for what they put into it. */
@@ -252,7 +253,7 @@ static int add_entry(struct tracing *t, vv_error *err) {
         entry.linked = t->first.id;
     else if (t->first.has_links && t->history->was_staged && present.attr.nlink > 1)
         entry.linked = present.attr.id; /* A restore or an undo has renewed all its names. */
-    if (is_shared && is_link_needed(t, &present.attr)) entry.conflict = CONFLICT_CHANGED;
+    if (is_link_needed(t, file, &present.attr)) entry.conflict = CONFLICT_CHANGED;
     if (file->is_thinned) entry.conflict = CONFLICT_THINNED;
     return merge_add(t->merge, &entry, err);
 }

@@ -228,6 +228,20 @@ static void test_link_that_comes_back_is_not_taken_for_a_change_meanwhile(void *
     assert_paths(t, VARVE_PRESENT, "d d/link f");
 }
 
+static void test_their_link_to_a_made_file_is_a_conflict_also_once_it_is_saved(void **state) {
+    struct fs_rig *const t = *state;
+    const uint32_t run = rig_begin_run(t);
+    rig_save(t, "made", "ours");
+    fs_rig_act_as(2, "editor", 0);
+    rig_link(t, "made", "link");
+    fs_rig_act_as(1, "script", run);
+    save_by_rename(t, "link", "ours again");
+    rig_end_run(t, run);
+    rig_move(t, "link", "kept");
+    rig_undo(t, PARTIAL(run), "kept:changed");
+    assert_paths(t, VARVE_PRESENT, "kept");
+}
+
 static void test_merged_text_may_span_chunks(void **state) {
     struct fs_rig *const t = *state;
     static char text[100001];
@@ -542,6 +556,7 @@ int main(void) {
         FS_TEST(test_saved_file_with_a_later_link_gets_its_attributes_once),
         FS_TEST(test_edit_through_a_chosen_link_never_loses_its_last_name),
         FS_TEST(test_link_that_comes_back_is_not_taken_for_a_change_meanwhile),
+        FS_TEST(test_their_link_to_a_made_file_is_a_conflict_also_once_it_is_saved),
         FS_TEST(test_merged_text_may_span_chunks),
         FS_TEST(test_changes_after_the_exit_go_only_when_asked_for),
         FS_TEST(test_times_alone_choose_everybody_between_them),
