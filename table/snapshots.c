@@ -8,9 +8,6 @@
 #include "table/db.h"
 #include "table/guarded_calls.h"
 
-/* A day, and time for the restore that made it to end. */
-#define UNDO_LIFETIME_NS (25 * VV_NS_PER_HOUR)
-
 int snapshots_open(struct varve *db, vv_error *err) {
     static const struct varve_family family = {.name = "time", .version_unit = VARVE_UNIT_NS};
     return db_open_system_table(db, SNAPSHOTS_TABLE, &family, &db->snapshots, err);
@@ -132,7 +129,7 @@ int snapshots_get_times(struct varve *db, time_list *times, vv_error *err) {
 }
 
 void snapshots_expire(struct varve *db, struct varve_table *table, struct region_set *set) {
-    const int64_t aged = clock_aged(&set->clock, UNDO_LIFETIME_NS);
+    const int64_t aged = clock_aged(&set->clock, SNAPSHOTS_UNDO_LIFETIME_NS);
     const struct varve_query query = {.prefix = slice_of_string(SNAPSHOTS_UNDO_PREFIX)};
     struct varve_scan *scan = NULL;
     vv_error ignored;

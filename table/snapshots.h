@@ -6,6 +6,8 @@
 
 /* A snapshot whose name starts with this keeps a time for an undo, and expires after a day. */
 #define SNAPSHOTS_UNDO_PREFIX "varve.undo-"
+/* A day, and time for the restore that made it to end. */
+#define SNAPSHOTS_UNDO_LIFETIME_NS (25 * VV_NS_PER_HOUR)
 
 int snapshots_open(struct varve *db, vv_error *err);
 

@@ -9,6 +9,7 @@
 #include "fs/core/actors_state.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/program_name.h"
+#include "table/snapshots.h"
 
 #define PURGED_NAME "(purged)"
 
@@ -33,11 +34,17 @@ static bool has_expired(const struct pruning *p, int64_t time) {
     return readable < time && (readable == 0 || time < p->oldest_by_policy);
 }
 
+/* An undo can be undone under any policy, for as long as its two snapshots last. */
+static bool is_recent_undo(const struct pruning *p, const struct run *run) {
+    return run->is_undo && VV_MAX(run->start, run->end) >
+                               varve_time_ago(p->fs->rows.db, SNAPSHOTS_UNDO_LIFETIME_NS);
+}
+
 static int note_run(void *context, const struct run *run, vv_error *err) {
     struct pruning *const p = context;
     const struct run_use use = {run->number, run->parent,
                                 !has_expired(p, VV_MAX(run->start, run->end)) ||
-                                    run_is_supervised(run)};
+                                    run_is_supervised(run) || is_recent_undo(p, run)};
     return VEC_PUSH(&p->runs, use) ? 0 : vv_fail_memory(err);
 }
 
@@ -67,7 +74,7 @@ static int prune_actor(void *context, uint32_t number, const struct actor *actor
         return vv_error_code(err);
     if (run.end) last_use = VV_MIN(last_use, run.end);
     if (a->is_closing) return vv_fail(err, -ECANCELED, "the filesystem is closing");
-    if (last_use > varve_now(a->db) || !has_expired(p, last_use)) {
+    if (last_use > varve_now(a->db) || !has_expired(p, last_use) || is_recent_undo(p, &run)) {
         keep_run(p, actor->run);
         return 0;
     }

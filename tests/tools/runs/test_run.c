@@ -324,6 +324,19 @@ static void test_runs_and_actors_last_as_long_as_their_changes(void **state) {
     shim_stop(shim);
 }
 
+static void test_undo_can_be_undone_for_a_day_under_any_policy(void **state) {
+    struct shim *const shim = shim_start(*state);
+    start(state);
+    shell("cd mnt; echo old >f; varve run -- sh -c 'echo new >f'; varve undo >../redo;"
+          "varve retain . all:0 --yes");
+    shim_pass_time(shim, INT64_C(23) * HOUR_S);
+    assert_string_equal(shell("varve gc mnt >/dev/null; bash redo >/dev/null; cat mnt/f"), "new\n");
+    shim_pass_time(shim, INT64_C(26) * HOUR_S);
+    shell("varve gc mnt; varve gc mnt");
+    assert_one_line(CLI_FAILED, "no run 2", VARVE("diff", "mnt", "--run", "2"));
+    shim_stop(shim);
+}
+
 static void test_rewind_of_the_clock_moves_runs_with_their_changes(void **state) {
     struct shim *const shim = shim_start(*state);
     start(state);
@@ -362,6 +375,7 @@ int main(void) {
         CLI_TEST(test_runs_shows_any_name_as_text),
         CLI_TEST(test_undo_goes_by_one_name_everywhere),
         CLI_TEST(test_runs_and_actors_last_as_long_as_their_changes),
+        CLI_TEST(test_undo_can_be_undone_for_a_day_under_any_policy),
         CLI_TEST(test_rewind_of_the_clock_moves_runs_with_their_changes),
         CLI_TEST(test_ordinary_user_needs_no_root),
     };
