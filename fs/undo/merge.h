@@ -49,14 +49,17 @@ struct merge_entry {
     struct fs_ref our_side; /* What a user who prefers our side of a conflict should get. */
 };
 
+/* Its paths differ if something on the way has been renamed. */
 struct merge_conflict {
     enum conflict kind;
-    const char *path;
+    const char *path; /* Once the merge is over. */
     bool is_directory;
-    /* Restoring this path to this time gives our side, unless the time is 0. */
+    const char *destination; /* Where a restore is to put either side. */
+    /* Our side is this path at this time, unless the time is 0. */
     const char *our_path;
     int64_t our_time;
-    bool is_ours_removal; /* With a time of 0: removing the path gives our side. */
+    bool is_ours_removal;   /* With a time of 0: removing the destination gives our side. */
+    const char *their_path; /* At the present of the options. */
 };
 
 struct merge_options {
@@ -64,6 +67,7 @@ struct merge_options {
     int64_t present;          /* Pinned. Whatever changes later is left alone. */
     const char *const *paths; /* If there are any, only what is or belongs below them changes. */
     size_t path_count;
+    bool is_partial; /* The plan will be applied whatever the conflicts. */
 
     /* Returns whether the directory holds that name, or did before it went. */
     int (*has_held)(void *context, struct fs_name name, vv_error *err);

@@ -64,7 +64,9 @@ static int conclude(void *context, const struct step *step, vv_error *err) {
     const struct merge_conflict conflict = {.kind = CONFLICT_MEANWHILE,
                                             .path = step->path,
                                             .is_directory = S_ISDIR(step->type),
-                                            .our_path = step->path};
+                                            .destination = step->path,
+                                            .our_path = step->path,
+                                            .their_path = step->path};
     const int rc = a->how->listener->conflict(a->how->listener->context, &conflict);
     return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }

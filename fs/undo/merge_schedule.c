@@ -1,60 +1,5 @@
-/* Puts the items that are taken in the order of their steps, and reports them and the conflicts. */
-#include "fs/history/paths.h"
+/* Puts the items that are taken in the order of their steps, and reports them. */
 #include "fs/undo/merge_state.h"
-
-/* ---- Conflicts ---- */
-
-static int add_conflict(struct merge *m, const struct merge_conflict *conflict, vv_error *err) {
-    struct buf *const record = sorter_new_record(m->report);
-    sorter_put_string(record, conflict->path);
-    buf_put_u8(record, (uint8_t)conflict->kind);
-    buf_put_u8(record, conflict->is_directory);
-    buf_put_u8(record, conflict->is_ours_removal);
-    buf_put_u64(record, (uint64_t)conflict->our_time);
-    sorter_put_string(record, conflict->our_path);
-    return sorter_add(m->report, err);
-}
-
-/* Our side is that the file does not exist. Restoring its path removes it, unless something else
- * was there at that time. */
-static int offer_removal(const struct merge *m, struct merge_conflict *conflict, vv_error *err) {
-    struct fs_attr attr;
-    const int found = history_path_resolve(m->rows, conflict->path, conflict->our_time, &attr, err);
-    if (found == 0 || (found < 0 && found != -ERANGE)) return found;
-    conflict->our_time = 0;
-    conflict->is_ours_removal = !conflict->is_directory;
-    return 0;
-}
-
-static int add_item_conflict(struct merge *m, const struct merge_item *item, enum conflict kind,
-                             vv_error *err) {
-    const struct fs_name place = item->from.dir ? item->from : item->to;
-    struct merge_conflict conflict = {.kind = kind,
-                                      .is_directory = item->directory || !*place.name,
-                                      .our_time = item->our_side.as_of};
-    if (tree_path(&m->tree, VIEW_PRESENT, tree_position_of(&m->tree, place), &conflict.path, err) <
-            0 ||
-        merge_past_path(m, item, &conflict.our_path, err) < 0)
-        return vv_error_code(err);
-    if (!conflict.path) conflict.path = conflict.our_path ? conflict.our_path : "";
-    if (!conflict.our_path) {
-        conflict.our_path = conflict.path;
-        if (item->our_side.id || !item->from.dir || !*conflict.path) conflict.our_time = 0;
-        if (conflict.our_time && offer_removal(m, &conflict, err) < 0) return vv_error_code(err);
-    }
-    return add_conflict(m, &conflict, err);
-}
-
-static int add_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err) {
-    struct merge_conflict conflict = {.kind = CONFLICT_UNIT, .is_directory = !unit->database};
-    if (tree_path(&m->tree, VIEW_PRESENT, unit_position(unit), &conflict.path, err) < 0 ||
-        tree_path(&m->tree, VIEW_WANTED, unit_position(unit), &conflict.our_path, err) < 0)
-        return vv_error_code(err);
-    if (conflict.our_path && unit->since != VARVE_FOREVER) conflict.our_time = unit->since;
-    if (!conflict.path) conflict.path = "";
-    if (!conflict.our_path) conflict.our_path = "";
-    return add_conflict(m, &conflict, err);
-}
 
 /* ---- The order ---- */
 
@@ -178,7 +123,7 @@ static int schedule_item(void *context, vv_slice record, vv_error *err) {
     if ((!is_in_scope && !(n && n->is_gone)) || (is_in_scope && !is_lost && (units[0] || units[1])))
         return 0;
     s->summary.conflicts++;
-    return add_item_conflict(m, &item, (enum conflict)reason, err);
+    return merge_note_item_conflict(m, &item, (enum conflict)reason, err);
 }
 
 int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_summary *out,
@@ -195,7 +140,7 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
         /* A database has a second unit in the directory that serves for its own. */
         if (!unit->is_blocked || unit->dir->alias) continue;
         s.summary.conflicts++;
-        rc = add_unit_conflict(merge, unit, err);
+        rc = merge_note_unit_conflict(merge, unit, err);
     }
     *out = s.summary;
     return rc;
@@ -236,10 +181,6 @@ static int add_line(void *context, vv_slice record, vv_error *err) {
     return sorter_add(r->lines, err);
 }
 
-static int heard(int rc, vv_error *err) {
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
-}
-
 static int report_line(void *context, vv_slice record, vv_error *err) {
     const struct merge_listener *const listener = ((struct reporting *)context)->listener;
     struct cursor c = cursor_over(record);
@@ -247,19 +188,8 @@ static int report_line(void *context, vv_slice record, vv_error *err) {
     line.kind = (enum diff_kind)cursor_u8(&c);
     line.type = cursor_u32(&c);
     if (cursor_more(&c)) line.old_path = sorter_take_string(&c);
-    return heard(listener->planned(listener->context, &line), err);
-}
-
-static int report_conflict(void *context, vv_slice record, vv_error *err) {
-    const struct merge_listener *const listener = ((struct reporting *)context)->listener;
-    struct cursor c = cursor_over(record);
-    struct merge_conflict conflict = {.path = sorter_take_string(&c)};
-    conflict.kind = (enum conflict)cursor_u8(&c);
-    conflict.is_directory = cursor_u8(&c);
-    conflict.is_ours_removal = cursor_u8(&c);
-    conflict.our_time = (int64_t)cursor_u64(&c);
-    conflict.our_path = sorter_take_string(&c);
-    return heard(listener->conflict(listener->context, &conflict), err);
+    const int rc = listener->planned(listener->context, &line);
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
 }
 
 int merge_report(struct merge *merge, bool with_plan, const struct merge_listener *listener,
@@ -269,5 +199,5 @@ int merge_report(struct merge *merge, bool with_plan, const struct merge_listene
     if (rc == 0 && with_plan) rc = sorter_drain(merge->items, add_line, &r, err);
     if (rc == 0 && with_plan) rc = sorter_drain(r.lines, report_line, &r, err);
     sorter_close(r.lines);
-    return rc < 0 ? rc : sorter_drain(merge->report, report_conflict, &r, err);
+    return rc < 0 ? rc : merge_report_conflicts(merge, listener, err);
 }

@@ -84,6 +84,15 @@ static inline struct position unit_position(const struct unit *unit) {
     return (struct position){unit->dir, unit->database ? unit->database : ""};
 }
 
+/* ---- merge_conflicts.c ---- */
+
+/* These two add to the report, once the final view is settled. */
+int merge_note_item_conflict(struct merge *m, const struct merge_item *item, enum conflict kind,
+                             vv_error *err);
+int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err);
+
+int merge_report_conflicts(struct merge *m, const struct merge_listener *listener, vv_error *err);
+
 /* ---- merge_schedule.c ---- */
 
 /* A record of the schedule is about the item's file or directory; for a directory that comes back

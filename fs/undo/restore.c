@@ -211,7 +211,8 @@ static const char *unmatched_exclude(const struct restore *r) {
         bool is_found = false;
         for (; i < count && strcmp(exclude_text(r->request, i), text) == 0; i++)
             is_found |= r->excludes.globs.at[i].is_found;
-        if (!is_found) return text;
+        /* A lone star cannot be mistyped. It matches nothing only in an empty directory. */
+        if (!is_found && strcmp(text, "*") != 0) return text;
     }
     return NULL;
 }

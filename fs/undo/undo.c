@@ -30,6 +30,8 @@ static int make_plan(struct undo *u, vv_error *err) {
                                           .present = u->choice.present.time,
                                           .paths = u->request->paths,
                                           .path_count = u->request->path_count,
+                                          .is_partial =
+                                              u->request->is_partial && !u->request->is_dry_run,
                                           .has_held = others_has_held,
                                           .have_changed = others_have_changed,
                                           .context = &successors};

@@ -36,13 +36,19 @@ static int print_path_word(const struct undoing *u, const char *path, vv_error *
     return rc;
 }
 
-static int print_side(const struct undoing *u, const char *label, const char *path, int64_t time,
+static int print_side(const struct undoing *u, const Wire__Conflict *conflict, bool is_ours,
                       vv_error *err) {
-    char text[TIME_TEXT_SIZE];
-    time_format(time, text);
-    printf("  %s varve restore", label);
+    const char *const path = is_ours ? conflict->our_path : conflict->their_path;
+    char time[TIME_TEXT_SIZE];
+    time_format(is_ours ? conflict->our_time : conflict->their_time, time);
+    printf("  %s varve restore", is_ours ? "as it was:" : "as it is: ");
     if (print_path_word(u, path, err) < 0) return vv_error_code(err);
-    printf(" --at %s --touch\n", text);
+    printf(" --at %s", time);
+    if (strcmp(path, conflict->destination) != 0) {
+        fputs(" --to", stdout);
+        if (print_path_word(u, conflict->destination, err) < 0) return vv_error_code(err);
+    }
+    puts(conflict->spares_entries ? " --exclude '*'" : " --touch");
     return output_check(err);
 }
 
@@ -53,14 +59,14 @@ static int print_conflict(const struct undoing *u, const Wire__Conflict *conflic
         return vv_error_code(err);
     if (conflict->is_ours_removal) {
         fputs("  as it was: rm", stdout);
-        if (print_path_word(u, conflict->our_path, err) < 0) return vv_error_code(err);
+        if (print_path_word(u, conflict->destination, err) < 0) return vv_error_code(err);
         putchar('\n');
     } else if (!conflict->our_time) {
         return 0;
-    } else if (print_side(u, "as it was:", conflict->our_path, conflict->our_time, err) < 0) {
+    } else if (print_side(u, conflict, true, err) < 0) {
         return vv_error_code(err);
     }
-    return print_side(u, "as it is: ", conflict->our_path, conflict->their_time, err);
+    return print_side(u, conflict, false, err);
 }
 
 static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {

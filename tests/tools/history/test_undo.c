@@ -6,10 +6,12 @@
 #include "base/buf.h"
 #include "tests/tools/history/history_rig.h"
 
-/* For scripts: `run COMMAND` is a quiet run, and `status COMMAND` prints only the exit status. */
+/* For scripts: `run COMMAND` is a quiet run, and `status COMMAND` prints only the exit status.
+ * After that, `side was` and `side is` run the commands that conflicts have offered. */
 #define IN_MOUNT                                                                                   \
     "cd mnt; run() { varve run -- bash -euc \"$1\" 2>../said; }; "                                 \
-    "status() { local s=0; \"$@\" >../out 2>../err || s=$?; echo $s; }; "
+    "status() { local s=0; \"$@\" >../out 2>../err || s=$?; echo $s; }; "                          \
+    "side() { sed -n \"s/^  as it $1: *//p\" ../out | bash -e >/dev/null; }; "
 
 #define WITH_GIT                                                                                   \
     IN_MOUNT                                                                                       \
@@ -52,6 +54,40 @@ static void test_conflict_about_a_new_file_offers_to_remove_only_that(void **sta
                               "mkdir f; run 'touch made'; rmdir f; mv made f; status varve undo;"
                               "sed -n '2s/^[^:]*: *//p' ../out | bash; ls"),
                         "3\n");
+}
+
+static void test_conflicts_offer_either_side_where_renames_have_put_the_file(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "mkdir d; echo old | tee d/x d/taken d/gone >d/moved;"
+                              "run 'rm d/taken; mv d e; echo ours | tee e/x e/gone e/moved >e/new';"
+                              "mv e/moved e/y; echo theirs | tee e/x e/y e/taken >e/new; rm e/gone;"
+                              "show() { grep -r . * | sort | xargs; };"
+                              "status varve undo; side was; show; side is; show"),
+                        "3\ne/gone:old e/taken:old e/x:old e/y:old\n"
+                        "e/new:theirs e/taken:theirs e/x:theirs e/y:theirs\n");
+}
+
+static void test_conflicts_offer_either_side_after_a_partial_undo_has_renamed(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "mkdir d; echo old | tee d/x d/taken >d/gone;"
+                              "run 'rm d/taken; mv d e; echo ours | tee e/x e/gone >e/new';"
+                              "echo theirs | tee e/x e/taken >e/new; rm e/gone;"
+                              "show() { grep -r . * | sort | xargs; }; status varve undo --partial;"
+                              "cut -sf2 ../out | xargs; side was; show; side is; show"),
+                        "3\nd/gone d/new d/taken d/x\nd/gone:old d/taken:old d/x:old\n"
+                        "d/new:theirs d/taken:theirs d/x:theirs\n");
+}
+
+static void test_conflict_about_a_directorys_mode_offers_to_change_only_that(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT "mkdir -m 755 d empty; echo old | tee d/f >d/.hidden;"
+                                       "run 'chmod 777 d empty'; chmod 750 d empty;"
+                                       "echo mine | tee d/f d/.hidden >d/new; status varve undo;"
+                                       "for s in was is; do side $s; stat -c %a d empty | xargs;"
+                                       "cat d/f d/.hidden d/new | xargs; done"),
+                        "3\n755 755\nmine mine mine\n750 750\nmine mine mine\n");
 }
 
 static void test_program_and_path_narrow_it_and_a_dry_run_only_lists(void **state) {
@@ -173,6 +209,14 @@ static void test_commits_go_back_in_turn_and_looking_is_no_conflict(void **state
                         "0\none first\ntwo one first\n0\none first\n0\nfirst\n");
 }
 
+static void test_either_side_of_a_repository_is_offered_after_it_was_moved_back(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(WITH_GIT "mkdir a; mv .git first a; run 'mv a b; cd b; commit one';"
+                                       "(cd b; commit theirs); status varve undo --partial;"
+                                       "side was; (cd a; check); side is; (cd a; check); echo *"),
+                        "3\nfirst\ntheirs one first\na\n");
+}
+
 static void test_database_goes_back_with_its_journal_or_not_at_all(void **state) {
     cli_mount(*state);
     assert_string_equal(
@@ -216,6 +260,9 @@ int main(void) {
         CLI_TEST(test_script_is_undone_and_a_later_edit_stays_in_any_store),
         CLI_TEST(test_conflict_changes_nothing_and_its_commands_give_either_side),
         CLI_TEST(test_conflict_about_a_new_file_offers_to_remove_only_that),
+        CLI_TEST(test_conflicts_offer_either_side_where_renames_have_put_the_file),
+        CLI_TEST(test_conflicts_offer_either_side_after_a_partial_undo_has_renamed),
+        CLI_TEST(test_conflict_about_a_directorys_mode_offers_to_change_only_that),
         CLI_TEST(test_program_and_path_narrow_it_and_a_dry_run_only_lists),
         CLI_TEST(test_mistakes_are_named),
         CLI_TEST(test_it_says_which_run_it_takes_and_what_it_did),
@@ -226,6 +273,7 @@ int main(void) {
         CLI_TEST(test_watchers_hear_of_each_name),
         CLI_TEST(test_repository_that_two_committed_to_stays_sound),
         CLI_TEST(test_commits_go_back_in_turn_and_looking_is_no_conflict),
+        CLI_TEST(test_either_side_of_a_repository_is_offered_after_it_was_moved_back),
         CLI_TEST(test_database_goes_back_with_its_journal_or_not_at_all),
         CLI_TEST(test_several_paths_are_restored_with_one_undo_command),
         CLI_TEST(test_one_bad_path_among_several_changes_nothing),

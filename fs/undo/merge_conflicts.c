@@ -1,0 +1,140 @@
+/* Describes each conflict, with the paths and times from which a restore gets either side. */
+#include "fs/history/links.h"
+#include "fs/history/paths.h"
+#include "fs/undo/merge_state.h"
+
+static int add_conflict(struct merge *m, const struct merge_conflict *conflict, vv_error *err) {
+    struct buf *const record = sorter_new_record(m->report);
+    sorter_put_string(record, conflict->path);
+    buf_put_u8(record, (uint8_t)conflict->kind);
+    buf_put_u8(record, conflict->is_directory);
+    buf_put_u8(record, conflict->is_ours_removal);
+    buf_put_u64(record, (uint64_t)conflict->our_time);
+    sorter_put_string(record, conflict->our_path);
+    sorter_put_string(record, conflict->their_path);
+    sorter_put_string(record, conflict->destination);
+    return sorter_add(m->report, err);
+}
+
+static int report_conflict(void *context, vv_slice record, vv_error *err) {
+    const struct merge_listener *const listener = context;
+    struct cursor c = cursor_over(record);
+    struct merge_conflict conflict = {.path = sorter_take_string(&c)};
+    conflict.kind = (enum conflict)cursor_u8(&c);
+    conflict.is_directory = cursor_u8(&c);
+    conflict.is_ours_removal = cursor_u8(&c);
+    conflict.our_time = (int64_t)cursor_u64(&c);
+    conflict.our_path = sorter_take_string(&c);
+    conflict.their_path = sorter_take_string(&c);
+    conflict.destination = sorter_take_string(&c);
+    const int rc = listener->conflict(listener->context, &conflict);
+    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+}
+
+int merge_report_conflicts(struct merge *m, const struct merge_listener *listener, vv_error *err) {
+    struct merge_listener copy = *listener;
+    return sorter_drain(m->report, report_conflict, &copy, err);
+}
+
+/* Returns whether the path led to something at that time. One that was not kept counts as yes. */
+static int is_in_use(const struct merge *m, const char *path, int64_t time, vv_error *err) {
+    struct fs_attr attr;
+    const int found = history_path_resolve(m->rows, path, time, &attr, err);
+    return found == -ERANGE ? 1 : found;
+}
+
+/* Sets the path, and their path. Sets the destination too if the directory will be there. */
+static int locate(struct merge *m, struct position at, struct merge_conflict *conflict,
+                  vv_error *err) {
+    const bool is_partial = m->options.is_partial;
+    if (tree_path(&m->tree, VIEW_PRESENT, at, &conflict->their_path, err) < 0 ||
+        (is_partial && tree_path(&m->tree, VIEW_FINAL, at, &conflict->path, err) < 0))
+        return vv_error_code(err);
+    if (!conflict->path) conflict->path = conflict->their_path;
+    if (at.parent && (is_partial ? at.parent->will_exist : !at.parent->is_gone))
+        conflict->destination = conflict->path;
+    return 0;
+}
+
+/* Our side is that nothing is there. A restore of the path removes it, unless something else was
+ * there at that time. */
+static int offer_removal(const struct merge *m, struct merge_conflict *conflict, vv_error *err) {
+    const int was_in_use = is_in_use(m, conflict->destination, conflict->our_time, err);
+    if (was_in_use <= 0) return was_in_use;
+    conflict->our_time = 0;
+    conflict->is_ours_removal = !conflict->is_directory;
+    return 0;
+}
+
+/* Fills in the paths that are still missing. Without our path, a time asks for a removal. */
+static int complete(struct merge *m, struct merge_conflict *conflict, vv_error *err) {
+    if (!conflict->path) conflict->path = conflict->our_path ? conflict->our_path : "";
+    if (!conflict->destination) {
+        conflict->destination = conflict->our_path ? conflict->our_path : conflict->path;
+        conflict->their_path = NULL;
+    }
+    if (!conflict->our_path) {
+        conflict->our_path = conflict->destination;
+        if (!*conflict->path) conflict->our_time = 0;
+        if (conflict->our_time && offer_removal(m, conflict, err) < 0) return vv_error_code(err);
+    }
+    /* Only a restore in place can bring back an absence. */
+    const int has_theirs =
+        conflict->their_path ? is_in_use(m, conflict->their_path, m->options.present, err) : 0;
+    if (has_theirs < 0) return has_theirs;
+    if (!has_theirs) conflict->their_path = conflict->destination;
+    return add_conflict(m, conflict, err);
+}
+
+static bool is_about_its_place(const struct merge_item *item, enum conflict kind) {
+    return item->from.dir && (kind == CONFLICT_MOVED || kind == CONFLICT_NAME_TAKEN ||
+                              kind == CONFLICT_NO_PARENT || kind == CONFLICT_LOOP);
+}
+
+int merge_note_item_conflict(struct merge *m, const struct merge_item *item, enum conflict kind,
+                             vv_error *err) {
+    const struct fs_name place = item->from.dir ? item->from : item->to;
+    struct merge_conflict conflict = {.kind = kind,
+                                      .is_directory = item->directory || !*place.name,
+                                      .our_time = item->our_side.as_of};
+    if (locate(m, tree_position_of(&m->tree, place), &conflict, err) < 0 ||
+        merge_past_path(m, item, &conflict.our_path, err) < 0)
+        return vv_error_code(err);
+    if (!conflict.our_path && (item->our_side.id || !item->from.dir)) conflict.our_time = 0;
+    /* Our side is then that it has its old path. */
+    if (conflict.our_path && is_about_its_place(item, kind)) conflict.destination = NULL;
+    return complete(m, &conflict, err);
+}
+
+/* Leaves *out alone if the unit did not exist yet. */
+static int find_past_path(struct merge *m, const struct unit *unit, const char **out,
+                          vv_error *err) {
+    if (!unit->database && unit->dir->key == FS_ROOT_ID) {
+        *out = "";
+        return 0;
+    }
+    struct link_name link = {0};
+    struct fs_name place = {unit->dir->key, unit->database};
+    int rc = 1;
+    if (!unit->database) {
+        const struct fs_ref dir = {unit->dir->key, unit->since};
+        rc = rows_get_link(m->rows, dir, &link.dir, link.name, err);
+        place = link_name_of(&link);
+    }
+    const struct subtree root = {{FS_ROOT_ID, unit->since}, ""};
+    if (rc > 0) rc = links_get_path(m->rows, &root, place, &m->past_path, err);
+    if (rc > 0) rc = is_in_use(m, (const char *)m->past_path.ptr, unit->since, err);
+    if (rc > 0) *out = (const char *)m->past_path.ptr;
+    return VV_MIN(rc, 0);
+}
+
+int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err) {
+    struct merge_conflict conflict = {.kind = CONFLICT_UNIT, .is_directory = !unit->database};
+    if (locate(m, unit_position(unit), &conflict, err) < 0) return vv_error_code(err);
+    if (unit->since != VARVE_FOREVER) {
+        const int rc = find_past_path(m, unit, &conflict.our_path, err);
+        if (rc < 0 && rc != -EBADMSG && rc != -ERANGE) return rc;
+        if (rc == 0) conflict.our_time = unit->since;
+    }
+    return complete(m, &conflict, err);
+}
