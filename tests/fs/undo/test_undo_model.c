@@ -360,6 +360,9 @@ static int gather_our_side(void *context, const struct merge_conflict *conflict)
     return 0;
 }
 
+/* With other seeds this is too strict in about one round of 600. A link that the chosen actor made
+ * may hold the last copy of a line that others have overwritten or deleted since. And --partial
+ * removes such a link also if the file's old name cannot come back. */
 static void assert_others_lines_stay(const char *before, const char *after) {
     for (const char *at = before; (at = strchr(at, '=')); at++) {
         char line[sizeof "2=0000000"];
