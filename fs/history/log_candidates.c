@@ -162,7 +162,7 @@ static int add_step(void *context, const struct timeline_step *step, vv_error *e
 }
 
 static int add_inode(const struct search *s, uint64_t id, vv_error *err) {
-    return timeline_walk(s->rows, (struct fs_ref){id, s->as_of}, s->since, add_step,
+    return timeline_walk(s->rows, (struct fs_ref){id, s->as_of}, s->since, TIMELINE_FULL, add_step,
                          &(struct inode_search){.search = s}, err);
 }
 

@@ -23,6 +23,7 @@ struct timeline {
     const struct rows *rows;
     struct fs_ref inode;
     int64_t since;
+    enum timeline_detail detail;
     timeline_visitor *visit;
     void *context;
     struct sorter *facts;
@@ -98,7 +99,7 @@ static int add_facts(struct timeline *t, vv_error *err) {
         add_held_attr(t, err) < 0 ||
         history_scan_inode(t->rows, t->inode, families, within, add_link_or_xattr, t, err) < 0)
         return vv_error_code(err);
-    if (!S_ISREG(t->held_attr.mode)) return 0;
+    if (!S_ISREG(t->held_attr.mode) || t->detail == TIMELINE_BRIEF) return 0;
     return history_scan_meta(t->rows, t->inode, ROWS_SAVED, within, add_save, t, err);
 }
 
@@ -198,6 +199,7 @@ static int complete_step(struct timeline *t, vv_error *err) {
         s->is_change = found;
     }
     s->actor = s->is_change && s->before == s->time - 1 ? s->new.actor : 0;
+    if (t->detail == TIMELINE_BRIEF) return 0;
     s->has_new_attributes =
         s->is_change && s->old.id && (t->xattr_changes || !same_mode_and_owner(&s->old, &s->new));
     const int is_written = was_written(t, err);
@@ -269,9 +271,14 @@ static int take_last_step(struct timeline *t, vv_error *err) {
 }
 
 int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
-                  timeline_visitor *visit, void *context, vv_error *err) {
-    struct timeline t = {
-        .rows = rows, .inode = inode, .since = since, .visit = visit, .context = context};
+                  enum timeline_detail detail, timeline_visitor *visit, void *context,
+                  vv_error *err) {
+    struct timeline t = {.rows = rows,
+                         .inode = inode,
+                         .since = since,
+                         .detail = detail,
+                         .visit = visit,
+                         .context = context};
     list_init(&t.step.names);
     int rc = sorter_open(rows, &t.facts, err);
     if (rc == 0 && inode.id == FS_ROOT_ID) rc = add_name(&t, (struct fs_name){0, ""}, err);

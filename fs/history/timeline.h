@@ -46,11 +46,19 @@ int timeline_list_names(const struct timeline_step *step, timeline_name_visitor 
 
 typedef int timeline_visitor(void *context, const struct timeline_step *step, vv_error *err);
 
+enum timeline_detail {
+    TIMELINE_FULL,
+    /* Takes fewer reads. A save makes no step, and is_written, is_saved and has_new_attributes are
+     * never set. */
+    TIMELINE_BRIEF,
+};
+
 /* Visits the steps after `since`, which may be 0, and up to the inode's time, oldest first. The
  * caller pins both. A directory's entries make no steps. The last call has a step with a `time` of
  * VARVE_FOREVER, in which every name leaves and nothing else happens. */
 int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
-                  timeline_visitor *visit, void *context, vv_error *err);
+                  enum timeline_detail detail, timeline_visitor *visit, void *context,
+                  vv_error *err);
 
 /* The actor of an inode's step at its time. */
 int timeline_get_actor(const struct rows *rows, struct fs_ref inode, uint32_t *out, vv_error *err);

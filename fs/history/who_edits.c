@@ -24,7 +24,7 @@ static int is_chosen(const struct search *s, const struct timeline_step *step, v
 static int walk(const struct search *s, uint64_t id, timeline_visitor *visit, void *context,
                 vv_error *err) {
     return timeline_walk(s->rows, (struct fs_ref){id, s->window->last.time}, s->window->start.time,
-                         visit, context, err);
+                         TIMELINE_FULL, visit, context, err);
 }
 
 /* ---- Files ---- */

@@ -69,6 +69,8 @@ static int take_step(void *context, const struct timeline_step *step, vv_error *
     /* Nobody can undo the making of the root. */
     const int author = is_new_root ? BY_OTHER : choice_judge(l->choice, step, err);
     if (author < 0) return author;
+    if (author != BY_OTHER && !h->has_chosen && !S_ISDIR(h->type))
+        h->before_chosen = (struct inode_version){step->old, step->before};
     const struct inode_change change = {step->before,        step->time,     step->actor,
                                         (enum author)author, step->is_start, is_about_names};
     if (add_change(h, change, err) < 0) return vv_error_code(err);
@@ -83,9 +85,10 @@ int inode_history_load(struct inode_history *h, struct choice *choice, struct fs
     if (h->open_bindings.capacity > KEPT_SLOTS) id_map_free(&h->open_bindings);
     h->id = inode.id;
     h->type = 0;
+    h->before_chosen.attr.id = 0;
     h->has_chosen = h->has_links = h->was_staged = false;
     h->name_count = h->changes.len = h->bindings.len = 0;
-    return timeline_walk(choice->rows, inode, choice->window.start.time, take_step,
+    return timeline_walk(choice->rows, inode, choice->window.start.time, TIMELINE_BRIEF, take_step,
                          &(struct loading){h, choice}, err);
 }
 

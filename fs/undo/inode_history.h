@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "fs/history/compare.h"
 #include "fs/undo/choice.h"
 #include "fs/undo/id_map.h"
 
@@ -35,6 +36,8 @@ struct inode_history { /* Start it zeroed. It can hold one inode after another. 
     bool was_staged;    /* It was made before it got a name, as restore and undo make them. */
     bool holds_history; /* As a directory, at the end. */
     size_t name_count;  /* At the end. */
+    /* A file as the first chosen change found it, which saves reading that again; or an id of 0. */
+    struct inode_version before_chosen;
     VEC(struct inode_change) changes; /* Oldest first. There are none while it has no name. */
     VEC(struct binding) bindings;     /* In the order of their beginnings. */
 

@@ -193,6 +193,8 @@ static int follow(struct tracing *t, vv_error *err) {
 
 static int get_version(const struct tracing *t, struct fs_ref file, struct inode_version *out,
                        vv_error *err) {
+    *out = t->first.before_chosen;
+    if (file.id && file.id == out->attr.id && file.as_of == out->as_of) return 0;
     *out = (struct inode_version){.as_of = file.as_of};
     return file.id ? history_get_attr(t->choice->rows, file, &out->attr, err) : 0;
 }
