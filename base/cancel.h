@@ -20,3 +20,9 @@ int cancel_check(vv_error *err);
 
 /* Work that must not be left half done turns cancellation off before its first change. */
 void cancel_set_enabled(bool is_enabled);
+
+/* For the result of a caller's callback that has no vv_error: a negative one cancels the work, and
+ * is returned with a message. Otherwise returns 0. */
+static inline int cancel_if_negative(int result, vv_error *err) {
+    return result < 0 ? vv_fail(err, result, "cancelled") : 0;
+}

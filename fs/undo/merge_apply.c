@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/cancel.h"
 #include "fs/core/staged_copy.h"
 #include "fs/core/xattr_list.h"
 #include "fs/history/history.h"
@@ -48,8 +49,7 @@ static enum merge_action action_of(const struct step *step) {
 
 static int notify(const struct applying *a, const char *path, const char *text, vv_error *err) {
     const struct merge_listener *const listener = a->how->listener;
-    const int rc = listener->notice(listener->context, path, text);
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(listener->notice(listener->context, path, text), err);
 }
 
 static int conclude(void *context, const struct step *step, vv_error *err) {
@@ -67,8 +67,8 @@ static int conclude(void *context, const struct step *step, vv_error *err) {
                                             .destination = step->path,
                                             .our_path = step->path,
                                             .their_path = step->path};
-    const int rc = a->how->listener->conflict(a->how->listener->context, &conflict);
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(a->how->listener->conflict(a->how->listener->context, &conflict),
+                              err);
 }
 
 /* `there` is what has the name now, or NULL. */

@@ -1,4 +1,5 @@
 /* Describes each conflict, with the paths and times from which a restore gets either side. */
+#include "base/cancel.h"
 #include "fs/history/links.h"
 #include "fs/history/paths.h"
 #include "fs/undo/merge_state.h"
@@ -27,8 +28,7 @@ static int report_conflict(void *context, vv_slice record, vv_error *err) {
     conflict.our_path = sorter_take_string(&c);
     conflict.their_path = sorter_take_string(&c);
     conflict.destination = sorter_take_string(&c);
-    const int rc = listener->conflict(listener->context, &conflict);
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(listener->conflict(listener->context, &conflict), err);
 }
 
 int merge_report_conflicts(struct merge *m, const struct merge_listener *listener, vv_error *err) {

@@ -1,4 +1,5 @@
 /* Puts the items that are taken in the order of their steps, and reports them. */
+#include "base/cancel.h"
 #include "fs/undo/merge_state.h"
 
 /* ---- The order ---- */
@@ -188,8 +189,7 @@ static int report_line(void *context, vv_slice record, vv_error *err) {
     line.kind = (enum diff_kind)cursor_u8(&c);
     line.type = cursor_u32(&c);
     if (cursor_more(&c)) line.old_path = sorter_take_string(&c);
-    const int rc = listener->planned(listener->context, &line);
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(listener->planned(listener->context, &line), err);
 }
 
 int merge_report(struct merge *merge, bool with_plan, const struct merge_listener *listener,

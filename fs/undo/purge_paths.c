@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "base/cancel.h"
 #include "fs/history/merged_walk.h"
 
 int affected_paths_open(struct affected_paths *a, vv_error *err) {
@@ -200,8 +201,7 @@ static int preview_path(void *context, vv_slice record, vv_error *err) {
     struct cursor c = cursor_over(slice_from(record, sizeof(uint8_t)));
     const char *const path = sorter_take_string(&c);
     a->result->names++;
-    const int rc = a->request->preview(a->request->context, path, cursor_u8(&c));
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(a->request->preview(a->request->context, path, cursor_u8(&c)), err);
 }
 
 int affected_paths_find(struct affected_paths *a, vv_error *err) {
@@ -219,8 +219,8 @@ static int report_former(void *context, vv_slice record, vv_error *err) {
     const struct affected_paths *const a = context;
     const struct purge_holder holder = {PURGE_FORMER_PATH, (const char *)record.ptr, VARVE_PRESENT};
     a->result->holders++;
-    const int rc = a->request->visit ? a->request->visit(a->request->context, &holder) : 0;
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(
+        a->request->visit ? a->request->visit(a->request->context, &holder) : 0, err);
 }
 
 int affected_paths_report(struct affected_paths *a, vv_error *err) {

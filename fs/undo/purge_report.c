@@ -85,7 +85,7 @@ static int report_name(struct search *s, uint64_t id, struct fs_name name, int64
     ++*s->count;
     const struct purge_holder holder = {s->kind, path, time};
     const int rc = s->request->visit ? s->request->visit(s->request->context, &holder) : 0;
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 1;
+    return cancel_if_negative(rc, err) < 0 ? rc : 1;
 }
 
 static bool is_survivor(const struct search *s, uint64_t id) {

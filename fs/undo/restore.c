@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/cancel.h"
 #include "fs/history/compare.h"
 #include "fs/undo/restore_tree.h"
 #include "fs/undo/units.h"
@@ -317,7 +318,7 @@ static int report_obstacles(const struct restore_request *request,
     const int rc = request->obstructed && obstacles->named.len > 0
                        ? request->obstructed(request->context, obstacles)
                        : 0;
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(rc, err);
 }
 
 /* ---- The whole ---- */

@@ -14,8 +14,8 @@ enum {
 /* ---- Reporting ---- */
 
 static int announce(const struct restore *r, struct restore_action action, vv_error *err) {
-    const int rc = r->request->visit ? r->request->visit(r->request->context, &action) : 0;
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(
+        r->request->visit ? r->request->visit(r->request->context, &action) : 0, err);
 }
 
 static int report(const struct restore *r, enum restore_action_kind kind, uint32_t mode,

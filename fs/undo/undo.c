@@ -111,7 +111,7 @@ static int report(struct undo *u, vv_error *err) {
         return vv_error_code(err);
     const int rc =
         request->obstructed ? request->obstructed(request->report.context, &u->obstacles) : 0;
-    return rc < 0 ? vv_fail(err, rc, "cancelled") : 0;
+    return cancel_if_negative(rc, err);
 }
 
 static int fail_with_conflicts(uint64_t count, const char *outcome, vv_error *err) {
