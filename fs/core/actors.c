@@ -225,7 +225,7 @@ bool actors_run_left_no_history(struct fs *fs, uint32_t run) {
     return run && fs->actors->without_history[run % RUNS_NOTED] == run;
 }
 
-bool actors_remember_run(struct fs *fs, uint32_t run) {
+bool actors_run_is_remembered(struct fs *fs, uint32_t run) {
     const uint32_t first = fs->actors->first_run;
     return first != 0 && run >= first && fs->actors->without_history[run % RUNS_NOTED] <= run;
 }

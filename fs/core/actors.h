@@ -35,8 +35,8 @@ bool actors_are_wanted_for(struct fs *fs, uint64_t id);
  * back. This is kept only in memory, for recent runs that began since the filesystem was opened. */
 bool actors_run_left_no_history(struct fs *fs, uint32_t run);
 
-/* Whether the run is one of those, so that a no from actors_run_left_no_history can be trusted. */
-bool actors_remember_run(struct fs *fs, uint32_t run);
+/* Whether the run is recent enough for a no from actors_run_left_no_history to be trusted. */
+bool actors_run_is_remembered(struct fs *fs, uint32_t run);
 
 /* Starts a run, and sets its number and start. Give it its name, and its program or is_undo; its
  * user is that of the thread's current actor, and it lies within that actor's run. The thread then

@@ -167,7 +167,8 @@ static int is_checkpointed(const struct merge *m, const struct merge_entry *entr
     return rc;
 }
 
-/* Another of the file's names has to keep what they wrote, which merge_check sees to. */
+/* Notes whether they have changed the content behind a link that is to go. If so, merge_check makes
+ * sure that the file keeps a name. */
 static int note_edit(const struct merge *m, const struct file_merge *file, struct merge_item *item,
                      vv_error *err) {
     for (size_t i = 0; !item->has_edit && i < file->change_count; i++) {

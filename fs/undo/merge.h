@@ -52,14 +52,14 @@ struct merge_entry {
 /* Its paths differ if something on the way has been renamed. */
 struct merge_conflict {
     enum conflict kind;
-    const char *path; /* Once the merge is over. */
+    const char *path; /* Where it will be once the merge is over. */
     bool is_directory;
     const char *destination; /* Where a restore is to put either side. */
     /* Our side is this path at this time, unless the time is 0. */
     const char *our_path;
     int64_t our_time;
     bool is_ours_removal;   /* With a time of 0: removing the destination gives our side. */
-    const char *their_path; /* At the present of the options. */
+    const char *their_path; /* Their side is this path at merge_options.present. */
 };
 
 struct merge_options {

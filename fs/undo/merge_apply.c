@@ -23,9 +23,8 @@ struct applying {
     enum phase phase;
     bool is_installing; /* A step that installs a directory may still be waiting. */
 
-    struct id_map copies; /* From each linked inode to the copy that stands for it. */
-    struct id_map
-        adjusted; /* The inodes with several names that have been given their attributes. */
+    struct id_map copies;   /* From each linked inode to the copy that stands for it. */
+    struct id_map adjusted; /* The hard-linked inodes whose attributes have been set. */
     struct id_map relinked; /* The inodes that the plan has given another name. */
     VEC(struct node *) chain;
     struct buf bytes; /* The path that a rename starts from, or xattrs. */

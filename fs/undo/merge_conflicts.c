@@ -36,16 +36,18 @@ int merge_report_conflicts(struct merge *m, const struct merge_listener *listene
     return sorter_drain(m->report, report_conflict, &copy, err);
 }
 
-/* Returns whether the path led to something at that time. One that was not kept counts as yes. */
-static int is_in_use(const struct merge *m, const char *path, int64_t time, vv_error *err) {
+/* Returns whether the path led to something at that time. A time that retention has not kept
+ * counts as yes. */
+static int path_existed(const struct merge *m, const char *path, int64_t time, vv_error *err) {
     struct fs_attr attr;
     const int found = history_path_resolve(m->rows, path, time, &attr, err);
     return found == -ERANGE ? 1 : found;
 }
 
-/* Sets the path, and their path. Sets the destination too if the directory will be there. */
-static int locate(struct merge *m, struct position at, struct merge_conflict *conflict,
-                  vv_error *err) {
+/* Sets `their_path` to where the position is now, and `path` to where it will be after the merge.
+ * That is the destination too, unless its directory will be missing. */
+static int set_present_paths(struct merge *m, struct position at, struct merge_conflict *conflict,
+                             vv_error *err) {
     const bool is_partial = m->options.is_partial;
     if (tree_path(&m->tree, VIEW_PRESENT, at, &conflict->their_path, err) < 0 ||
         (is_partial && tree_path(&m->tree, VIEW_FINAL, at, &conflict->path, err) < 0))
@@ -59,15 +61,16 @@ static int locate(struct merge *m, struct position at, struct merge_conflict *co
 /* Our side is that nothing is there. A restore of the path removes it, unless something else was
  * there at that time. */
 static int offer_removal(const struct merge *m, struct merge_conflict *conflict, vv_error *err) {
-    const int was_in_use = is_in_use(m, conflict->destination, conflict->our_time, err);
-    if (was_in_use <= 0) return was_in_use;
+    const int existed = path_existed(m, conflict->destination, conflict->our_time, err);
+    if (existed <= 0) return existed;
     conflict->our_time = 0;
     conflict->is_ours_removal = !conflict->is_directory;
     return 0;
 }
 
-/* Fills in the paths that are still missing. Without our path, a time asks for a removal. */
-static int complete(struct merge *m, struct merge_conflict *conflict, vv_error *err) {
+/* Fills in the paths that are still NULL, and adds the conflict. An `our_time` without an
+ * `our_path` says that the file did not exist then. */
+static int complete_and_add(struct merge *m, struct merge_conflict *conflict, vv_error *err) {
     if (!conflict->path) conflict->path = conflict->our_path ? conflict->our_path : "";
     if (!conflict->destination) {
         conflict->destination = conflict->our_path ? conflict->our_path : conflict->path;
@@ -78,9 +81,10 @@ static int complete(struct merge *m, struct merge_conflict *conflict, vv_error *
         if (!*conflict->path) conflict->our_time = 0;
         if (conflict->our_time && offer_removal(m, conflict, err) < 0) return vv_error_code(err);
     }
-    /* Only a restore in place can bring back an absence. */
+    /* `restore --to` refuses a source that did not exist, but a restore in place removes the file.
+     */
     const int has_theirs =
-        conflict->their_path ? is_in_use(m, conflict->their_path, m->options.present, err) : 0;
+        conflict->their_path ? path_existed(m, conflict->their_path, m->options.present, err) : 0;
     if (has_theirs < 0) return has_theirs;
     if (!has_theirs) conflict->their_path = conflict->destination;
     return add_conflict(m, conflict, err);
@@ -97,13 +101,13 @@ int merge_note_item_conflict(struct merge *m, const struct merge_item *item, enu
     struct merge_conflict conflict = {.kind = kind,
                                       .is_directory = item->directory || !*place.name,
                                       .our_time = item->our_side.as_of};
-    if (locate(m, tree_position_of(&m->tree, place), &conflict, err) < 0 ||
+    if (set_present_paths(m, tree_position_of(&m->tree, place), &conflict, err) < 0 ||
         merge_past_path(m, item, &conflict.our_path, err) < 0)
         return vv_error_code(err);
     if (!conflict.our_path && (item->our_side.id || !item->from.dir)) conflict.our_time = 0;
-    /* Our side is then that it has its old path. */
+    /* If the two sides disagree about where it belongs, ours has to go to its old path. */
     if (conflict.our_path && is_about_its_place(item, kind)) conflict.destination = NULL;
-    return complete(m, &conflict, err);
+    return complete_and_add(m, &conflict, err);
 }
 
 /* Leaves *out alone if the unit did not exist yet. */
@@ -123,18 +127,18 @@ static int find_past_path(struct merge *m, const struct unit *unit, const char *
     }
     const struct subtree root = {{FS_ROOT_ID, unit->since}, ""};
     if (rc > 0) rc = links_get_path(m->rows, &root, place, &m->past_path, err);
-    if (rc > 0) rc = is_in_use(m, (const char *)m->past_path.ptr, unit->since, err);
+    if (rc > 0) rc = path_existed(m, (const char *)m->past_path.ptr, unit->since, err);
     if (rc > 0) *out = (const char *)m->past_path.ptr;
     return VV_MIN(rc, 0);
 }
 
 int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err) {
     struct merge_conflict conflict = {.kind = CONFLICT_UNIT, .is_directory = !unit->database};
-    if (locate(m, unit_position(unit), &conflict, err) < 0) return vv_error_code(err);
+    if (set_present_paths(m, unit_position(unit), &conflict, err) < 0) return vv_error_code(err);
     if (unit->since != VARVE_FOREVER) {
         const int rc = find_past_path(m, unit, &conflict.our_path, err);
         if (rc < 0 && rc != -EBADMSG && rc != -ERANGE) return rc;
         if (rc == 0) conflict.our_time = unit->since;
     }
-    return complete(m, &conflict, err);
+    return complete_and_add(m, &conflict, err);
 }

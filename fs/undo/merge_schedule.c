@@ -138,7 +138,7 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
     merge->items = s.schedule;
     for (size_t i = 0; rc == 0 && i < merge->units.len; i++) {
         const struct unit *const unit = merge->units.at[i];
-        /* A database has a second unit in the directory that serves for its own. */
+        /* If another directory stands in for this one, the unit there reports the conflict. */
         if (!unit->is_blocked || unit->dir->alias) continue;
         s.summary.conflicts++;
         rc = merge_note_unit_conflict(merge, unit, err);

@@ -100,10 +100,10 @@ static int find_arrival(struct successors *s, int64_t time, struct arrival *out,
 
 bool successors_is_backup_name(struct fs_name old, struct fs_name new) {
     const size_t len = strlen(old.name);
+    const size_t new_len = strlen(new.name);
     /* In an editor's directory for backups, the name may spell out the whole path. */
     if (old.dir != new.dir)
-        return new.name[strlen(new.name) - 1] == '~' &&
-               strlen(new.name) > len &&strstr(new.name, old.name);
+        return new_len > len && new.name[new_len - 1] == '~' && strstr(new.name, old.name);
     if (strncmp(old.name, new.name, len) != 0) return false;
     const char *const suffix = new.name + len;
     return ispunct((unsigned char)*suffix) && suffix[strspn(suffix, "._-0123456789")] != '\0';

@@ -53,7 +53,7 @@ struct run_end {
     bool has_ended;       /* If so, any error is the summary's. */
     bool is_other_user;   /* Neither the mount's owner nor root, and so unable to undo. */
     bool left_no_history; /* It has changed files without history, which no summary shows. */
-    bool is_remembered;   /* If not, it may have done so unnoticed, as in an earlier mount. */
+    bool is_remembered;   /* Else left_no_history may be wrongly false, as after a remount. */
     vv_error err;
 };
 

@@ -134,7 +134,7 @@ int run_summarize(fuse_req_t req, fuse_ino_t dir, uint32_t run, struct run_end *
                   vv_error *err) {
     out->is_other_user = !views_is_owner(views_of(req), caller_of(req));
     out->left_no_history = actors_run_left_no_history(fs_of(req), run);
-    out->is_remembered = actors_remember_run(fs_of(req), run);
+    out->is_remembered = actors_run_is_remembered(fs_of(req), run);
     if (!is_live(req, dir)) return vv_fail(err, -EROFS, "its directory is in the past");
     struct buf top = {0};
     cancel_begin(probe_request, req);

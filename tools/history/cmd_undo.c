@@ -48,7 +48,7 @@ static int print_side(const struct undoing *u, const Wire__Conflict *conflict, b
         fputs(" --to", stdout);
         if (print_path_word(u, conflict->destination, err) < 0) return vv_error_code(err);
     }
-    puts(conflict->spares_entries ? " --exclude '*'" : " --touch");
+    puts(conflict->is_attributes_only ? " --exclude '*'" : " --touch");
     return output_check(err);
 }
 

@@ -44,7 +44,7 @@ static int send_conflict(void *context, const struct merge_conflict *found) {
     conflict.their_path = wire_string(found->their_path);
     conflict.their_time = l->now;
     conflict.destination = wire_string(found->destination);
-    conflict.spares_entries = found->is_directory && found->kind == CONFLICT_ATTRIBUTE;
+    conflict.is_attributes_only = found->is_directory && found->kind == CONFLICT_ATTRIBUTE;
     const Wire__Reply *const reply = WIRE_REPLY(CONFLICT, .conflict = &conflict);
     if (found->kind != CONFLICT_MEANWHILE) return reply_stream_put(l->out, reply);
     reply_stream_send(l->best_effort, reply);

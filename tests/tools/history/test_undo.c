@@ -52,7 +52,7 @@ static void test_conflict_about_a_new_file_offers_to_remove_only_that(void **sta
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
                               "mkdir f; run 'touch made'; rmdir f; mv made f; status varve undo;"
-                              "sed -n '2s/^[^:]*: *//p' ../out | bash; ls"),
+                              "side was; ls"),
                         "3\n");
 }
 
