@@ -23,7 +23,7 @@ int64_t locks_longest_ns(struct region_set *set) {
     for (size_t i = 0; i < rules->list.len; i++) {
         const struct rule *const rule = &rules->list.at[i];
         const int64_t age_ns = history_lock_state(&rule->lock, &set->clock).age_ns;
-        if (age_ns > longest_ns && !was_dropped_before(set, rule->table, age_ns))
+        if (age_ns > longest_ns && !was_dropped_before(set, (uint32_t)rule->id, age_ns))
             longest_ns = age_ns;
     }
     rules_release(rules);
@@ -60,7 +60,7 @@ int locks_check_update(struct region_set *original, const struct rules *rules,
     const int64_t since_update_ns = clock_age_of(clock, replica->saved_lower_bound);
     for (size_t i = 0; i < replica->rules->list.len; i++) {
         const struct rule *const had = &replica->rules->list.at[i];
-        const struct history_lock *const offered = &rules_for(rules, had->table)->lock;
+        const struct history_lock *const offered = &rules_for(rules, had->id)->lock;
         /* In this order, so that a wait which ends in between cannot look like a weaker lock. */
         const int64_t offered_ns = history_lock_state(offered, clock).age_ns;
         const int64_t age_ns = history_lock_state(&had->lock, clock).age_ns;

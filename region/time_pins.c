@@ -82,15 +82,30 @@ int retention_adopt(struct region_set *set, struct rules *next, vv_error *err) {
     return save_rules(set, differs ? old : rules_hold(old), err) < 0 ? vv_error_code(err) : 1;
 }
 
+/* Takes `next` over. */
+static int replace_rules(struct region_set *set, struct rules *next, vv_error *err) {
+    struct rules *const before = rules_hold(set->rules);
+    swap(set, &set->rules, next);
+    return save_rules(set, before, err);
+}
+
 int retention_set_policy(struct region_set *set, const struct policy_change *change,
                          vv_error *err) {
     if (change->lock_ns > 0 && region_set_add_feature(set, FEATURE_HISTORY_LOCK, err) < 0)
         return vv_error_code(err);
     struct rules *const next = rules_changed(set->rules, change, &set->clock);
-    if (!next) return vv_fail_memory(err);
-    struct rules *const before = rules_hold(set->rules);
-    swap(set, &set->rules, next);
-    return save_rules(set, before, err);
+    return next ? replace_rules(set, next, err) : vv_fail_memory(err);
+}
+
+int retention_edit_tree_rules(struct region_set *set, rules_editor *edit, void *context,
+                              vv_error *err) {
+    struct rules *const next = rules_copy(set->rules);
+    int status = next ? edit(context, next, region_set_now(set), err) : vv_fail_memory(err);
+    if (status > 0 && region_set_add_feature(set, FEATURE_DIRECTORY_POLICIES, err) < 0)
+        status = vv_error_code(err);
+    if (status > 0) return replace_rules(set, next, err);
+    rules_release(next);
+    return status;
 }
 
 void retention_set_erasures(struct region_set *set, struct erasures *next) {

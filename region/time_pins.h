@@ -34,6 +34,8 @@ bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
 int retention_adopt(struct region_set *set, struct rules *next, vv_error *err);
 
 int retention_set_policy(struct region_set *set, const struct policy_change *change, vv_error *err);
+int retention_edit_tree_rules(struct region_set *set, rules_editor *edit, void *context,
+                              vv_error *err);
 
 /* Takes over the erasures that reads are to honour, which may be NULL. It stores nothing. */
 void retention_set_erasures(struct region_set *set, struct erasures *next);

@@ -159,6 +159,10 @@ struct replace_request {
       struct varve_table **out, vv_error *err), (db, schema, out, err)) \
     X(int, system_tables_erase, (struct varve *db, const struct varve_erasure *places, \
       size_t count, vv_error *err), (db, places, count, err)) \
+    X(struct rules *, system_hold_rules, (struct varve *db), (db)) \
+    X(int, system_edit_tree_rules, (struct varve *db, rules_editor *edit, void *context, \
+      vv_error *err), (db, edit, context, err)) \
+    X(int, system_thin, (struct varve *db, vv_error *err), (db, err)) \
     X(int, system_follow_erasures, (struct varve *db, uint64_t *last, vv_error *err), \
       (db, last, err)) \
     X(int, system_view_open, (struct varve *db, enum system_view_use use, struct system_view *out, \

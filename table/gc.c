@@ -13,6 +13,9 @@
 /* The first round comes this soon at the latest, for stores that are never open for an hour. */
 #define FIRST_ROUND_NS (10 * VV_NS_PER_MINUTE)
 
+/* What ignored directories have overwritten can be freed only after a round. */
+#define IGNORED_ROUND_NS VV_NS_PER_MINUTE
+
 enum {
     REST_PER_WORK = 20,
     ROUNDS_PER_WINDOW = 8, /* History outstays its "all" by at most one part in this many. */
@@ -135,10 +138,11 @@ int gc_collect(struct gc *gc, uint64_t *freed_bytes, vv_error *err) {
 
 int64_t gc_period_ns(struct varve *db) {
     struct rules *const rules = retention_hold_rules(db->regions);
-    int64_t period = VV_NS_PER_HOUR;
+    int64_t period = rules->ignores.len > 0 ? IGNORED_ROUND_NS : VV_NS_PER_HOUR;
     for (size_t i = 0; i < rules->list.len; i++) {
         const struct rule *const rule = &rules->list.at[i];
-        const int64_t locked_ns = rules_locked_ns(rules, rule->table, &db->regions->clock);
+        if (!rule_has_policy(rule)) continue;
+        const int64_t locked_ns = rules_locked_ns(rules, rule->id, &db->regions->clock);
         period = VV_MIN(period, VV_MAX(rule->policy.all_ns, locked_ns) / ROUNDS_PER_WINDOW);
     }
     rules_release(rules);

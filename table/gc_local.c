@@ -100,6 +100,13 @@ int embedded_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
     return gc_collect(&db->collector.gc, freed_bytes, err);
 }
 
+int embedded_system_thin(struct varve *db, vv_error *err) {
+    pthread_mutex_lock(&db->gc_mu);
+    const int thinned = thin(db, (struct time_window){0}, err);
+    pthread_mutex_unlock(&db->gc_mu);
+    return VV_MIN(thinned, 0);
+}
+
 int embedded_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
                          vv_error *err) {
     struct size_plan plan;

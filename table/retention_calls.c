@@ -9,8 +9,8 @@
 bool embedded_retention_get(struct varve *db, const struct varve_table *table,
                             struct varve_policy *out) {
     struct rules *const rules = retention_hold_rules(db->regions);
-    const struct rule *const rule = rules_for(rules, retention_rule_id(table));
-    const bool is_own = rule->table != RULE_OF_STORE;
+    const struct rule *const rule = rules_policy_for(rules, retention_rule_id(table));
+    const bool is_own = rule->id != RULE_OF_STORE;
     *out = rule->policy;
     rules_release(rules);
     return is_own;
@@ -20,8 +20,8 @@ int embedded_lock_get(struct varve *db, const struct varve_table *table, struct 
                       vv_error *err) {
     if (db_check_table(db, table, err) < 0) return vv_error_code(err);
     struct rules *const rules = retention_hold_rules(db->regions);
-    *out =
-        history_lock_state(&rules_for(rules, retention_rule_id(table))->lock, &db->regions->clock);
+    *out = history_lock_state(&rules_policy_for(rules, retention_rule_id(table))->lock,
+                              &db->regions->clock);
     rules_release(rules);
     return 0;
 }
@@ -32,6 +32,19 @@ int embedded_retention_set(struct varve *db, const struct varve_table *table,
     const struct policy_change change = {retention_rule_id(table), *policy, lock_ns};
     pthread_mutex_lock(&db->snapshots_mu);
     const int status = retention_set_policy(db->regions, &change, err);
+    pthread_mutex_unlock(&db->snapshots_mu);
+    collector_wake(&db->collector);
+    return status;
+}
+
+struct rules *embedded_system_hold_rules(struct varve *db) {
+    return retention_hold_rules(db->regions);
+}
+
+int embedded_system_edit_tree_rules(struct varve *db, rules_editor *edit, void *context,
+                                    vv_error *err) {
+    pthread_mutex_lock(&db->snapshots_mu);
+    const int status = retention_edit_tree_rules(db->regions, edit, context, err);
     pthread_mutex_unlock(&db->snapshots_mu);
     collector_wake(&db->collector);
     return status;

@@ -2,6 +2,7 @@
 
 #include "base/env/local.h"
 #include "region/catalog/history_lock.h"
+#include "region/catalog/table_handle.h"
 #include "table/batch.h"
 #include "table/db.h"
 
@@ -26,6 +27,15 @@ int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error
     if (system_tables_are_remote(db))
         return vv_fail(err, -EROFS, "only the mount that has the lease writes the filesystem");
     return batch_new_reaching(system_store(db), BATCH_SYSTEM_TABLES, out, err);
+}
+
+int system_table_id(struct varve *db, const struct varve_table *table, uint32_t *out,
+                    vv_error *err) {
+    struct varve_table *embedded = NULL;
+    if (varve_table_find(system_store(db), varve_table_schema(table)->name, &embedded, err) < 0)
+        return vv_error_code(err);
+    *out = embedded->id;
+    return 0;
 }
 
 int system_add_feature(struct varve *db, enum feature feature, vv_error *err) {

@@ -4,6 +4,7 @@
 
 #include "base/env/env.h"
 #include "base/features.h"
+#include "region/catalog/retention_rules.h"
 
 /* ---- The filesystem's "varve." tables, which the public API refuses to write. Each of these is
  * otherwise as its namesake in varve.h. ---- */
@@ -36,6 +37,21 @@ struct blob_put {
 /* varve_put_blob for each, with the automatic version, and on as many processors as are free. */
 void system_tables_put_blobs(struct varve_batch *batch, struct varve_table *table,
                              const struct blob_put *puts, size_t count);
+
+/* ---- The retention rules of directories: see region/catalog/tree_rules.h ---- */
+
+/* The id by which the rules know a table. */
+int system_table_id(struct varve *db, const struct varve_table *table, uint32_t *out,
+                    vv_error *err);
+
+/* The rules that reads go by. Give them to rules_release. */
+struct rules *system_hold_rules(struct varve *db);
+
+/* Nothing thins the store while `edit` runs, which may read. Durable when it returns. */
+int system_edit_tree_rules(struct varve *db, rules_editor *edit, void *context, vv_error *err);
+
+/* Applies the policies now. The rules are durable when it returns, but it need not free space. */
+int system_thin(struct varve *db, vv_error *err);
 
 /* ---- The store as a whole ---- */
 

@@ -114,6 +114,44 @@ int cluster_retention_set(struct varve *db, const struct varve_table *table,
     return change_with_catalog_lock(c, set_rule, &change, err);
 }
 
+struct rules *cluster_system_hold_rules(struct varve *db) {
+    struct varve_table *none = NULL;
+    return system_hold_rules(mirror_for(db, NULL, &none));
+}
+
+struct edit {
+    rules_editor *run;
+    void *context;
+};
+
+static int edit_rules(struct client *c, const void *wanted, vv_error *err) {
+    const struct edit *const edit = wanted;
+    if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
+    struct rules *const old = retention_hold_rules(mirror_of(c));
+    struct rules *const next = rules_copy(old);
+    rules_release(old);
+    int status = next ? edit->run(edit->context, next, client_now(c), err) : vv_fail_memory(err);
+    if (status > 0 && root_add_feature(c->mirror.env, FEATURE_DIRECTORY_POLICIES, err) < 0)
+        status = vv_error_code(err);
+    if (status > 0) return shared_save_rules(mirror_of(c), next, err);
+    rules_release(next);
+    return status;
+}
+
+int cluster_system_edit_tree_rules(struct varve *db, rules_editor *edit, void *context,
+                                   vv_error *err) {
+    struct client *const c = client_of(db);
+    /* As for a table's policy. An ignore rule must also not begin before a time that was shown. */
+    if (pins_post(&c->pins, err) < 0 || client_ping_all(c, err) < 0) return vv_error_code(err);
+    return change_with_catalog_lock(c, edit_rules, &(struct edit){edit, context}, err);
+}
+
+/* Only the master thins, and it is asked for whole collections. */
+int cluster_system_thin(struct varve *db, vv_error *err) {
+    if (cluster_gc(db, NULL, err) < 0) return vv_error_code(err);
+    return client_refresh_rules(client_of(db), true, err);
+}
+
 static int set_secret(struct client *c, const void *secret, vv_error *err) {
     if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
     return guarded_change_secret(&authority_full, c->mirror.db, *(const vv_slice *)secret, err);

@@ -113,8 +113,10 @@ static int is_kept_anyway(struct client *c, const struct varve_table *table, int
     const bool is_readable =
         readable_has(&rules_for(rules, retention_rule_id(table))->readable, time);
     bool is_safe = true;
-    for (const struct rule *r = rules->list.at; r < rules->list.at + rules->list.len; r++)
-        is_safe &= r->policy.max_bytes == 0 && age < r->policy.all_ns - POST_LIFE_NS;
+    for (const struct rule *r = rules->list.at; r < rules->list.at + rules->list.len; r++) {
+        is_safe &= r->policy.max_bytes == 0 && time >= r->evicted_before;
+        if (rule_has_policy(r)) is_safe &= age < r->policy.all_ns - POST_LIFE_NS;
+    }
     rules_release(rules);
     return is_readable ? is_safe : vv_fail(err, -ERANGE, "retention has removed that time");
 }

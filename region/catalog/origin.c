@@ -15,12 +15,16 @@ static uint64_t hash_policies(const struct rules *rules) {
     uint64_t sum = 0;
     for (size_t i = 0; i < rules->list.len; i++) {
         const struct rule *const rule = &rules->list.at[i];
-        const uint64_t parts[] = {rule->table, (uint64_t)rule->policy.all_ns,
+        const uint64_t parts[] = {rule->id, (uint64_t)rule->policy.all_ns,
                                   (uint64_t)rule->policy.hourly_ns, (uint64_t)rule->policy.daily_ns,
                                   rule->policy.max_bytes};
         uint8_t bytes[sizeof parts];
         for (size_t j = 0; j < VV_COUNT(parts); j++) store_u64(bytes + j * sizeof *parts, parts[j]);
         sum += XXH3_64bits_withSeed(bytes, sizeof bytes, seed_of(&rule->lock));
+    }
+    for (size_t i = 0; i < rules->ignores.len; i++) {
+        const struct ignore_rule *const ignore = &rules->ignores.at[i];
+        if (ignore->until == VARVE_FOREVER) sum += XXH3_64bits(ignore->glob, strlen(ignore->glob));
     }
     return sum;
 }

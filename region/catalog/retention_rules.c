@@ -9,15 +9,56 @@ static struct rules *allocate(void) {
     return rules;
 }
 
-/* Copies the rule's times, which must not move meanwhile. */
-static bool add(struct rules *rules, struct rule rule) {
-    const time_list kept = rule.readable.kept;
-    rule.readable.kept = (time_list){0};
-    if (!VEC_RESERVE(&rule.readable.kept, kept.len)) return false;
-    for (size_t i = 0; i < kept.len; i++) (void)VEC_PUSH(&rule.readable.kept, kept.at[i]);
-    if (VEC_PUSH(&rules->list, rule)) return true;
-    VEC_FREE(&rule.readable.kept);
-    return false;
+/* The place of the first rule whose id is not below that one. */
+static size_t seek(const struct rules *rules, uint64_t id) {
+    size_t low = 0;
+    for (size_t high = rules->list.len; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (rules->list.at[middle].id < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct rule *rules_find(const struct rules *rules, uint64_t id) {
+    const size_t i = seek(rules, id);
+    return i < rules->list.len && rules->list.at[i].id == id ? &rules->list.at[i] : NULL;
+}
+
+/* Replaces a list that is borrowed with a copy, which is empty if there is no memory. */
+static bool own_times(time_list *times) {
+    const time_list borrowed = *times;
+    *times = (time_list){0};
+    if (!VEC_RESERVE(times, borrowed.len)) return false;
+    for (size_t i = 0; i < borrowed.len; i++) (void)VEC_PUSH(times, borrowed.at[i]);
+    return true;
+}
+
+static void free_times(struct rule *rule) {
+    VEC_FREE(&rule->readable.kept);
+    VEC_FREE(&rule->lost);
+}
+
+bool rules_add(struct rules *rules, struct rule rule) {
+    const bool has_kept = own_times(&rule.readable.kept);
+    if (!own_times(&rule.lost) || !has_kept || !VEC_RESERVE(&rules->list, rules->list.len + 1)) {
+        free_times(&rule);
+        return false;
+    }
+    const size_t i = seek(rules, rule.id);
+    memmove(rules->list.at + i + 1, rules->list.at + i, (rules->list.len++ - i) * sizeof rule);
+    rules->list.at[i] = rule;
+    return true;
+}
+
+void rules_remove(struct rules *rules, uint64_t id) {
+    struct rule *const rule = rules_find(rules, id);
+    if (!rule) return;
+    free_times(rule);
+    const struct rule *const last = &rules->list.at[--rules->list.len];
+    memmove(rule, rule + 1, (size_t)(last - rule) * sizeof *rule);
 }
 
 struct rules *rules_new(int64_t created) {
@@ -26,19 +67,23 @@ struct rules *rules_new(int64_t created) {
         .readable.horizon = created,
     };
     struct rules *rules = allocate();
-    if (rules && add(rules, rule)) return rules;
+    if (rules && rules_add(rules, rule)) return rules;
     rules_release(rules);
     return NULL;
 }
 
 struct rules *rules_copy(const struct rules *rules) {
-    struct rules *copy = allocate();
-    for (size_t i = 0; copy && i < rules->list.len; i++) {
-        if (add(copy, rules->list.at[i])) continue;
-        rules_release(copy);
-        return NULL;
-    }
-    return copy;
+    struct rules *const copy = allocate();
+    if (!copy) return NULL;
+    copy->tree_table = rules->tree_table;
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < rules->list.len; i++)
+        has_memory = rules_add(copy, rules->list.at[i]);
+    for (size_t i = 0; has_memory && i < rules->ignores.len; i++)
+        has_memory = VEC_PUSH(&copy->ignores, rules->ignores.at[i]);
+    if (has_memory) return copy;
+    rules_release(copy);
+    return NULL;
 }
 
 struct rules *rules_hold(struct rules *rules) {
@@ -48,22 +93,22 @@ struct rules *rules_hold(struct rules *rules) {
 
 void rules_release(struct rules *rules) {
     if (!rules || --rules->holders > 0) return;
-    for (size_t i = 0; i < rules->list.len; i++) VEC_FREE(&rules->list.at[i].readable.kept);
+    for (size_t i = 0; i < rules->list.len; i++) free_times(&rules->list.at[i]);
+    VEC_FREE(&rules->ignores);
     VEC_FREE(&rules->list);
     free(rules);
 }
 
-static size_t locate(const struct rules *rules, uint32_t table) {
-    for (size_t i = 0; i < rules->list.len; i++)
-        if (rules->list.at[i].table == table) return i;
-    return RULE_OF_STORE;
+const struct rule *rules_for(const struct rules *rules, uint64_t table) {
+    const struct rule *const own = rules_find(rules, table);
+    return own ? own : &rules->list.at[RULE_OF_STORE];
 }
 
-const struct rule *rules_for(const struct rules *rules, uint32_t table) {
-    return &rules->list.at[locate(rules, table)];
+const struct rule *rules_policy_for(const struct rules *rules, uint32_t table) {
+    return rules_for(rules, table == rules->tree_table ? RULE_OF_STORE : table);
 }
 
-int64_t rules_locked_ns(const struct rules *rules, uint32_t table, struct clock *clock) {
+int64_t rules_locked_ns(const struct rules *rules, uint64_t table, struct clock *clock) {
     const int64_t own_ns = history_lock_state(&rules_for(rules, table)->lock, clock).age_ns;
     const int64_t store_ns = history_lock_state(&rules->list.at[RULE_OF_STORE].lock, clock).age_ns;
     return VV_MAX(own_ns, store_ns);
@@ -79,25 +124,27 @@ struct rules *rules_changed(const struct rules *rules, const struct policy_chang
                             struct clock *clock) {
     const struct rule *const old = rules_for(rules, change->table);
     struct rules *const next = rules_copy(rules);
-    if (!next || (old->table != change->table &&
-                  !add(next, (struct rule){change->table, .readable = old->readable}))) {
+    if (!next || (old->id != change->table &&
+                  !rules_add(next, (struct rule){change->table, .readable = old->readable}))) {
         rules_release(next);
         return NULL;
     }
-    struct rule *const rule = &next->list.at[locate(next, change->table)];
+    struct rule *const rule = rules_find(next, change->table);
     rule->policy = change->policy;
     if (change->lock_ns != HISTORY_LOCK_UNCHANGED)
         history_lock_change(&rule->lock, clock, change->lock_ns);
     return next;
 }
 
+bool rule_keep_time(struct rule *next, const struct rules *old, int64_t time) {
+    return time >= next->readable.horizon ||
+           !readable_has(&rules_for(old, next->id)->readable, time) ||
+           VEC_PUSH(&next->readable.kept, time);
+}
+
 bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time) {
     for (size_t i = 0; i < next->list.len; i++) {
-        struct rule *const rule = &next->list.at[i];
-        if (time < rule->readable.horizon &&
-            readable_has(&rules_for(old, rule->table)->readable, time) &&
-            !VEC_PUSH(&rule->readable.kept, time))
-            return false;
+        if (!rule_keep_time(&next->list.at[i], old, time)) return false;
     }
     return true;
 }
@@ -114,9 +161,10 @@ bool rules_overlap(const struct rules *rules, int64_t from, int64_t end) {
 }
 
 bool rules_have_same_times(const struct rules *a, const struct rules *b) {
+    if (a->ignores.len != b->ignores.len) return false;
     for (size_t i = 0; i < a->list.len; i++) {
         const struct readable *const x = &a->list.at[i].readable;
-        const struct readable *const y = &rules_for(b, a->list.at[i].table)->readable;
+        const struct readable *const y = &rules_for(b, a->list.at[i].id)->readable;
         if (x->horizon != y->horizon ||
             !slice_equal(slice_of(x->kept.at, x->kept.len * sizeof(int64_t)),
                          slice_of(y->kept.at, y->kept.len * sizeof(int64_t))))
@@ -130,25 +178,45 @@ static void put_locks(struct buf *out, const struct rules *rules) {
     if (rules_have_locks(rules)) buf_put_varint(out, RULE_OF_STORE);
     for (size_t i = 0; i < rules->list.len; i++) {
         if (rules->list.at[i].lock.age_ns == 0) continue;
-        buf_put_varint(out, rules->list.at[i].table);
+        buf_put_varint(out, rules->list.at[i].id);
         history_lock_put(out, &rules->list.at[i].lock);
     }
 }
 
+static void put_times(struct buf *out, const time_list *times) {
+    buf_put_varint(out, times->len);
+    for (size_t i = 0; i < times->len; i++) buf_put_u64(out, (uint64_t)times->at[i]);
+}
+
+static void put_ignores(struct buf *out, const struct rules *rules) {
+    buf_put_varint(out, rules->tree_table);
+    buf_put_varint(out, rules->ignores.len);
+    for (size_t i = 0; i < rules->ignores.len; i++) {
+        const struct ignore_rule *const ignore = &rules->ignores.at[i];
+        buf_put_sized(out, slice_of_string(ignore->glob));
+        buf_put_u64(out, (uint64_t)ignore->from);
+        buf_put_u64(out, ignore->until == VARVE_FOREVER ? 0 : (uint64_t)ignore->until);
+    }
+}
+
+static void put_rule(struct buf *out, const struct rules *rules, const struct rule *rule) {
+    buf_put_varint(out, rule->id);
+    buf_put_signed(out, rule->policy.all_ns);
+    buf_put_signed(out, rule->policy.hourly_ns);
+    buf_put_signed(out, rule->policy.daily_ns);
+    buf_put_varint(out, rule->policy.max_bytes);
+    buf_put_u64(out, (uint64_t)rule->readable.horizon);
+    put_times(out, &rule->readable.kept);
+    if (rule->id == RULE_OF_IGNORED) put_ignores(out, rules);
+    if (!rule_directory(rule)) return;
+    buf_put_varint(out, rule->is_inherited);
+    buf_put_u64(out, (uint64_t)rule->evicted_before);
+    put_times(out, &rule->lost);
+}
+
 static int save_copy(struct env *env, const struct rules *rules, uint64_t id, vv_error *err) {
     struct buf content = {0};
-    for (size_t i = 0; i < rules->list.len; i++) {
-        const struct rule *rule = &rules->list.at[i];
-        buf_put_varint(&content, rule->table);
-        buf_put_signed(&content, rule->policy.all_ns);
-        buf_put_signed(&content, rule->policy.hourly_ns);
-        buf_put_signed(&content, rule->policy.daily_ns);
-        buf_put_varint(&content, rule->policy.max_bytes);
-        buf_put_u64(&content, (uint64_t)rule->readable.horizon);
-        buf_put_varint(&content, rule->readable.kept.len);
-        for (size_t j = 0; j < rule->readable.kept.len; j++)
-            buf_put_u64(&content, (uint64_t)rule->readable.kept.at[j]);
-    }
+    for (size_t i = 0; i < rules->list.len; i++) put_rule(&content, rules, &rules->list.at[i]);
     put_locks(&content, rules);
     const int status = object_save(env, OBJECT_RULES, id, &content, err);
     buf_free(&content);
@@ -162,30 +230,59 @@ int rules_save(struct env *env, const struct rules *rules, vv_error *err) {
 }
 
 static void get_locks(struct cursor *c, struct rules *rules) {
-    while (!c->bad && cursor_more(c)) {
-        const uint32_t table = cursor_bounded(c, UINT32_MAX);
-        struct rule *const rule = &rules->list.at[locate(rules, table)];
-        rule->lock = history_lock_get(c);
-        if (rule->table != table) c->bad = true;
+    while (cursor_more(c)) {
+        struct rule *const rule = rules_find(rules, cursor_bounded(c, UINT32_MAX));
+        if (rule)
+            rule->lock = history_lock_get(c);
+        else
+            c->bad = true;
     }
 }
 
-static bool get_rule(struct cursor *c, uint32_t table, struct rules *rules) {
-    struct rule head = {.table = table};
+/* These three return false if there is no memory. */
+static bool get_times(struct cursor *c, int64_t least_step, time_list *times) {
+    for (uint64_t left = cursor_varint(c); left > 0 && !c->bad; left--) {
+        const int64_t time = clock_time_get(c);
+        if (times->len > 0 && time - times->at[times->len - 1] < least_step) c->bad = true;
+        if (!VEC_PUSH(times, time)) return false;
+    }
+    return true;
+}
+
+static bool get_ignores(struct cursor *c, struct rules *rules) {
+    rules->tree_table = cursor_bounded(c, UINT32_MAX);
+    if (rules->tree_table == RULE_OF_STORE || !rules_find(rules, rules->tree_table)) c->bad = true;
+    for (uint64_t left = cursor_varint(c); left > 0 && !c->bad; left--) {
+        const vv_slice glob = cursor_take(c, cursor_bounded(c, VARVE_MAX_NAME));
+        struct ignore_rule ignore = {.from = clock_time_get(c)};
+        const int64_t until = clock_time_get(c);
+        ignore.until = until ? until : VARVE_FOREVER;
+        if (glob.len > 0) memcpy(ignore.glob, glob.ptr, glob.len);
+        if (!VEC_PUSH(&rules->ignores, ignore)) return false;
+    }
+    return true;
+}
+
+static bool get_rule(struct cursor *c, uint64_t id, struct rules *rules) {
+    struct rule head = {.id = id};
     head.policy.all_ns = cursor_signed(c);
     head.policy.hourly_ns = cursor_signed(c);
     head.policy.daily_ns = cursor_signed(c);
     head.policy.max_bytes = cursor_varint(c);
     head.readable.horizon = clock_time_get(c);
-    if ((head.policy.all_ns | head.policy.hourly_ns | head.policy.daily_ns) < 0) c->bad = true;
-    if (!add(rules, head)) return false;
-    time_list *const kept = &rules->list.at[rules->list.len - 1].readable.kept;
-    for (uint64_t left = cursor_varint(c); left > 0 && !c->bad; left--) {
-        const int64_t time = clock_time_get(c);
-        if (kept->len > 0 && time <= kept->at[kept->len - 1]) c->bad = true;
-        if (!VEC_PUSH(kept, time)) return false;
-    }
-    return true;
+    if ((head.policy.all_ns | head.policy.hourly_ns | head.policy.daily_ns) < 0 ||
+        rules_find(rules, id))
+        c->bad = true;
+    if (!rules_add(rules, head)) return false;
+    struct rule *const rule = rules_find(rules, id);
+    if (!get_times(c, 1, &rule->readable.kept)) return false;
+    if (id == RULE_OF_IGNORED) return get_ignores(c, rules);
+    if (!rule_directory(rule)) return true;
+    rule->is_inherited = cursor_bounded(c, 1);
+    rule->evicted_before = clock_time_get(c);
+    const bool has_memory = get_times(c, 0, &rule->lost);
+    if (!rules->tree_table || rule->lost.len % 2 != 0) c->bad = true;
+    return has_memory;
 }
 
 static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error *err) {
@@ -195,13 +292,13 @@ static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error 
         rules ? object_load_required(env, OBJECT_RULES, id, &content, err) : vv_fail_memory(err);
     struct cursor c = cursor_over(buf_slice(&content));
     while (status == 0 && cursor_more(&c)) {
-        const uint32_t table = cursor_bounded(&c, UINT32_MAX);
-        if (table == RULE_OF_STORE && rules->list.len > 0)
+        const uint64_t rule = cursor_varint(&c);
+        if (rule == RULE_OF_STORE && rules->list.len > 0)
             get_locks(&c, rules);
-        else if (!get_rule(&c, table, rules))
+        else if (!get_rule(&c, rule, rules))
             status = vv_fail_memory(err);
     }
-    if (status == 0 && (c.bad || rules->list.len == 0 || rules->list.at[0].table != RULE_OF_STORE))
+    if (status == 0 && (c.bad || rules->list.len == 0 || rules->list.at[0].id != RULE_OF_STORE))
         status = vv_fail(err, -EBADMSG, "malformed retention rules");
     buf_free(&content);
     if (status < 0) {

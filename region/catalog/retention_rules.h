@@ -12,6 +12,10 @@ enum {
     RULE_OF_STORE = 0 /* As a table's id, and as that rule's place in the list. */
 };
 
+/* The rules of tree_rules.h have ids above those of tables. This one is for all ignored
+ * directories, and keeps only what is pinned. A directory's is its inode's id further on. */
+#define RULE_OF_IGNORED (UINT64_C(1) << 32)
+
 /* Nothing else tells which past times still have all their cells, so the rules are stored twice,
  * under these ids. */
 enum {
@@ -20,15 +24,45 @@ enum {
 };
 
 struct rule {
-    uint32_t table;
+    uint64_t id;
     struct varve_policy policy;
     struct readable readable;
     struct history_lock lock;
+
+    /* The rest is only for a directory. If its rule is inherited, it also has the times that the
+     * directory above it keeps. Its own policy is then all:0, so that it holds on to snapshots,
+     * pins and locked times, which that other directory may never have had. */
+    bool is_inherited;
+    int64_t evicted_before; /* Earlier times go, whatever any policy says. */
+    time_list lost;         /* Bounds of what was gone before the rule was made. */
+};
+
+static inline uint64_t rule_id_of_directory(uint64_t directory) {
+    return RULE_OF_IGNORED + directory;
+}
+
+/* 0 if it is another kind of rule. */
+static inline uint64_t rule_directory(const struct rule *rule) {
+    return rule->id > RULE_OF_IGNORED ? rule->id - RULE_OF_IGNORED : 0;
+}
+
+/* Whether the rule's policy is one that somebody has chosen. */
+static inline bool rule_has_policy(const struct rule *rule) {
+    return rule->id != RULE_OF_IGNORED && !rule->is_inherited;
+}
+
+/* Directories whose names match the glob keep no history in that time. */
+struct ignore_rule {
+    char glob[VARVE_MAX_NAME + 1];
+    int64_t from;
+    int64_t until; /* Excluded. VARVE_FOREVER while it is in force. */
 };
 
 struct rules {
     _Atomic uint32_t holders;
-    VEC(struct rule) list;
+    VEC(struct rule) list; /* In order of id. */
+    uint32_t tree_table;   /* The filesystem's, once it has rules of tree_rules.h; else 0. */
+    VEC(struct ignore_rule) ignores;
 };
 
 /* The default policy alone, with every time from `created` on. NULL if there is no memory. */
@@ -38,10 +72,22 @@ struct rules *rules_hold(struct rules *rules);
 void rules_release(struct rules *rules); /* Accepts NULL. */
 
 /* The table's own rule, or else the store's. */
-const struct rule *rules_for(const struct rules *rules, uint32_t table);
+const struct rule *rules_for(const struct rules *rules, uint64_t table);
+
+/* The same, for the table's policy and lock. The filesystem's has only times of its own. */
+const struct rule *rules_policy_for(const struct rules *rules, uint32_t table);
+
+struct rule *rules_find(const struct rules *rules, uint64_t id); /* Or NULL. */
+
+/* Copies the rule, whose id must be new, with its times. False if there is no memory. */
+bool rules_add(struct rules *rules, struct rule rule);
+void rules_remove(struct rules *rules, uint64_t id); /* If it is there. */
+
+/* Changes a copy of the rules, which is stored if it returns 1. `now` is the store's time. */
+typedef int rules_editor(void *context, struct rules *rules, int64_t now, vv_error *err);
 
 /* The age up to which the table's history is locked now, by its own rule or by the store's. */
-int64_t rules_locked_ns(const struct rules *rules, uint32_t table, struct clock *clock);
+int64_t rules_locked_ns(const struct rules *rules, uint64_t table, struct clock *clock);
 
 /* Whether storing them needs FEATURE_HISTORY_LOCK. */
 bool rules_have_locks(const struct rules *rules);
@@ -60,6 +106,7 @@ struct rules *rules_changed(const struct rules *rules, const struct policy_chang
 /* Keeps a time readable in each rule of `next`, if it was readable in `old`: a removed time must
  * not return. False if there is no memory. Call rules_sort_times after the last call. */
 bool rules_keep_time(struct rules *next, const struct rules *old, int64_t time);
+bool rule_keep_time(struct rule *next, const struct rules *old, int64_t time); /* In one rule. */
 void rules_sort_times(struct rules *rules);
 
 /* Whether any rule has a readable time in [from, end). */

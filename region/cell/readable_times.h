@@ -16,6 +16,12 @@ struct readable {
 /* The index of the first of some ordered times that is not before `time`. */
 size_t time_list_seek(const time_list *times, int64_t time);
 
+/* For a list of bounds, in which each pair is the start of an interval and its excluded end:
+ * whether one of those has the time. */
+static inline bool time_bounds_have(const time_list *bounds, int64_t time) {
+    return time_list_seek(bounds, time + 1) % 2 == 1;
+}
+
 void time_list_sort(time_list *times);
 void time_list_sort_unique(time_list *times); /* Sorts, and drops repeats. */
 

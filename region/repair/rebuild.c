@@ -77,7 +77,8 @@ static int repair_rules(struct rebuild *b, vv_error *err) {
         return vv_error_code(err);
     if (rules_load(state->file_options.env, &rules, err) < 0) {
         if (give_up_on(state, OBJECT_RULES, RULES_SPARE,
-                       "the policy is now all:forever, without any lock, and times that had been "
+                       "the policy is now all:forever, without any lock, policy of a directory or "
+                       "ignore rule, and times that had been "
                        "thinned show only part of their tree",
                        err) < 0)
             return vv_error_code(err);
@@ -85,7 +86,7 @@ static int repair_rules(struct rebuild *b, vv_error *err) {
         if (!rules) return vv_fail_memory(err);
         rules->list.at[RULE_OF_STORE].policy = (struct varve_policy){.all_ns = VARVE_FOREVER};
     }
-    const struct readable *readable = &rules->list.at[RULE_OF_STORE].readable;
+    const struct readable *readable = &rules_for(rules, rules->tree_table)->readable;
     if (!b->has_root) b->root.created = readable_after(readable, 0);
     const int status = state->is_dry ? 0 : rules_save(state->file_options.env, rules, err);
     rules_release(rules);

@@ -170,6 +170,12 @@ static int add_table(struct rewind *w, const struct varve_table *old, vv_error *
 
 /* ---- The rest of the store's times ---- */
 
+static void map_directory_rule(const struct time_map *map, struct rule *rule) {
+    rule->evicted_before = time_map_apply(map, rule->evicted_before);
+    for (size_t i = 0; i < rule->lost.len; i++)
+        rule->lost.at[i] = time_map_apply_to_end(map, rule->lost.at[i]);
+}
+
 static int map_rules(struct rewind *w, vv_error *err) {
     w->rules = rules_copy(w->set->rules);
     if (!w->rules) return vv_fail_memory(err);
@@ -181,6 +187,12 @@ static int map_rules(struct rewind *w, vv_error *err) {
         struct history_lock *const lock = &w->rules->list.at[i].lock;
         lock->began = mapped(w, lock->began);
         lock->weakened = mapped(w, lock->weakened);
+        map_directory_rule(&w->how.map, &w->rules->list.at[i]);
+    }
+    for (size_t i = 0; i < w->rules->ignores.len; i++) {
+        struct ignore_rule *const ignore = &w->rules->ignores.at[i];
+        ignore->from = time_map_apply_to_end(&w->how.map, ignore->from);
+        ignore->until = time_map_apply_to_end(&w->how.map, ignore->until);
     }
     rules_sort_times(w->rules);
     return 0;

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "region/catalog/tree_rules.h"
 #include "region/changed_seconds.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
@@ -123,12 +124,15 @@ static int64_t cutoff(struct region_set *set, int64_t age) {
     return age == VARVE_FOREVER ? 0 : VV_MAX(clock_aged(&set->clock, age), 0);
 }
 
-static struct wants wants_of(struct region_set *set, const struct varve_policy *policy) {
+static struct wants wants_of(struct region_set *set, const struct rule *rule) {
+    const struct varve_policy *const policy = &rule->policy;
     const int64_t all_from = cutoff(set, policy->all_ns);
+    const int64_t hours_from = policy->hourly_ns ? cutoff(set, policy->hourly_ns) : all_from;
+    const int64_t days_from = policy->daily_ns ? cutoff(set, policy->daily_ns) : all_from;
     return (struct wants){
-        .all_from = all_from,
-        .hours = {VV_NS_PER_HOUR, policy->hourly_ns ? cutoff(set, policy->hourly_ns) : all_from},
-        .days = {VV_NS_PER_DAY, policy->daily_ns ? cutoff(set, policy->daily_ns) : all_from},
+        .all_from = VV_MAX(all_from, rule->evicted_before),
+        .hours = {VV_NS_PER_HOUR, VV_MAX(hours_from, rule->evicted_before)},
+        .days = {VV_NS_PER_DAY, VV_MAX(days_from, rule->evicted_before)},
     };
 }
 
@@ -148,8 +152,8 @@ static int thin(struct region_set *set, struct time_window evicted, const struct
                 struct rule *rule, int64_t locked_ns, vv_error *err) {
     const struct varve_policy *policy = &rule->policy;
     struct readable *const next = &rule->readable;
-    struct wants w = wants_of(set, policy);
-    if (locked_ns > policy->all_ns) w.all_from = cutoff(set, locked_ns);
+    struct wants w = wants_of(set, rule);
+    if (locked_ns > 0) w.all_from = VV_MIN(w.all_from, cutoff(set, locked_ns));
     const int64_t protected_ns = VV_MAX(VV_MIN(policy->all_ns, THINNING_PROTECTED_NS), locked_ns);
     evicted.before = VV_MIN(evicted.before, cutoff(set, protected_ns));
     if (evicted.before <= evicted.after) evicted = (struct time_window){0};
@@ -174,14 +178,17 @@ static int plan(struct region_set *set, const struct thinning *how, const struct
     if (how->policy) next->list.at[RULE_OF_STORE].policy = *how->policy;
     for (size_t i = 0; i < next->list.len; i++) {
         struct rule *const rule = &next->list.at[i];
-        const int64_t locked_ns = rules_locked_ns(old, rule->table, &set->clock);
+        if (rule->id != RULE_OF_STORE && rule->id == next->tree_table) continue;
+        /* Neither a lock nor a snapshot holds anything of an ignored directory. */
+        const bool is_ignored = rule->id == RULE_OF_IGNORED;
+        const int64_t locked_ns = is_ignored ? 0 : rules_locked_ns(old, rule->id, &set->clock);
         if (thin(set, how->evicted, &old->list.at[i].readable, rule, locked_ns, err) < 0)
             return vv_error_code(err);
+        for (size_t j = 0; !is_ignored && j < how->named->len; j++)
+            if (!rule_keep_time(rule, old, how->named->at[j])) return vv_fail_memory(err);
     }
-    for (size_t i = 0; i < how->named->len; i++)
-        if (!rules_keep_time(next, old, how->named->at[i])) return vv_fail_memory(err);
     rules_sort_times(next);
-    return 0;
+    return tree_rules_unite(next) ? 0 : vv_fail_memory(err);
 }
 
 int thinning_plan(struct region_set *set, const struct thinning *how, struct rules **out,

@@ -1,0 +1,23 @@
+/* Changes the policies of directories, and the ignore rules. They are stored with the store's other
+ * retention rules, so whatever thins the store applies them. Each change is durable when it
+ * returns. The caller checks who may make it. */
+#pragma once
+
+#include "fs/core/rows.h"
+
+/* NULL makes the directory follow those above it again. No time that it has lost comes back. */
+int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
+                   vv_error *err);
+
+/* Gives up the directory's past before `time`, but for snapshots, pins and what is locked.
+ * Directories below it that have policies of
+ * their own are not affected. It takes full effect at the next thinning: see system_thin. */
+int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err);
+
+/* -EINVAL unless the glob could match a name. */
+int ignore_rule_check(const char *glob, vv_error *err);
+
+/* Adding is -EPERM while the history is locked. From now on, directories whose names match keep no
+ * history, or do again. */
+int ignore_rule_add(const struct rows *rows, const char *glob, vv_error *err);
+int ignore_rule_remove(const struct rows *rows, const char *glob, vv_error *err);

@@ -1,0 +1,74 @@
+/* Which of the table's readable times each part of the tree has kept, by the policies of
+ * directories and the ignore rules. Each instant follows the directories that an inode was in then.
+ * docs/internals/filesystem.md has the definitions. One thread at a time. */
+#pragma once
+
+#include "base/vec.h"
+#include "fs/history/dir_links.h"
+
+struct rule;
+struct rules;
+
+/* In order and apart. Times that the table cannot read may count either way. */
+typedef VEC(struct period) period_list;
+
+/* The rules as they were when it was opened. Its fields are private. */
+struct retained {
+    struct rules *rules; /* NULL if no directory has ever had a policy, or been ignored. */
+    struct dir_links links;
+    struct varve_pin *pin;
+    VEC(const struct rule *) chain;
+    uint64_t cached_dir;
+    period_list cached_lost;
+};
+
+/* For questions about times up to `as_of`, which it pins; it may be VARVE_PRESENT. Close it even if
+ * this fails. */
+int retained_open(const struct rows *rows, int64_t as_of, struct retained *out, vv_error *err);
+
+/* The same by other rules than the store's, such as those that thinning would give. It takes them
+ * over. */
+int retained_open_by(const struct rows *rows, struct rules *rules, int64_t as_of,
+                     struct retained *out, vv_error *err);
+void retained_close(struct retained *r);
+
+/* If so, every question below is answered without reading: nothing is lost or ignored. */
+static inline bool retained_is_uniform(const struct retained *r) {
+    return !r->rules;
+}
+
+bool retained_is_uniform_at(const struct retained *r, int64_t time); /* Likewise, for one time. */
+
+/* A glob also matches itself, since a name such as "[id]" would not. */
+bool ignore_glob_matches(const char *glob, const char *name);
+
+enum retained_state { /* Best first. */
+    RETAINED_KEPT,
+    RETAINED_EXPIRED, /* Its policy or its quota has given the time up. Entering it is an error. */
+    RETAINED_IGNORED, /* It, or a directory above it, was ignored. It shows as empty. */
+};
+
+/* Returns the state of what a directory held at its time. */
+int retained_state_of(struct retained *r, struct fs_ref dir, vv_error *err);
+
+/* The best state among the directories that held an inode at its time. */
+int retained_state_of_file(struct retained *r, struct fs_ref file, vv_error *err);
+
+/* Returns whether, at its time, the directory was above one that has kept that time. */
+int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err);
+
+/* The times at which nobody can read what a directory held, or ever will, not even through a pin.
+ * They only grow. *out is borrowed until the next call. */
+int retained_lost_below(struct retained *r, uint64_t dir, const period_list **out, vv_error *err);
+
+/* Likewise the times that every link of an inode has lost. The times before its first link and
+ * after its last follow those. This replaces the content of *out. A directory's own row must stay
+ * all the same, since it may be on the way to one that keeps more. */
+int retained_lost_of_file(struct retained *r, uint64_t id, period_list *out, vv_error *err);
+
+/* Visits each rule, by an id that lasts, with times that some directory may have lost to it. No
+ * inode has lost any other time. */
+typedef int retained_rule_visitor(void *context, uint64_t rule, const period_list *lost,
+                                  vv_error *err);
+int retained_list_rules(struct retained *r, retained_rule_visitor *visit, void *context,
+                        vv_error *err);
