@@ -49,6 +49,7 @@ struct patience patience_until(int64_t *deadline_ns) {
 
 int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer answer, int status,
                     const vv_error *failure, vv_error *err) {
+    if (status == -ENOLCK) return vv_fail_as(err, failure);
     Wire__HybridTimestamp timestamp = hybrid_timestamp_now(clock);
     answer.timestamp = &timestamp;
     answer.status = status;

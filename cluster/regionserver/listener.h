@@ -22,7 +22,11 @@ typedef int call_handler(void *context, struct channel *channel, const Wire__Cal
 int listener_start(struct listener *l, call_handler *handle, void *context, vv_error *err);
 
 /* For a handler: sends the answer with that status and the clock's timestamp. `failure` is read
- * only if the status is one. */
+ * only if the status is one.
+ *
+ * With -ENOLCK it fails instead. A lease or lock that lapsed during the call is no concern of the
+ * caller's, even if it has been renewed since. Left without an answer, the caller finds out what
+ * was done, and goes on as after any other outage. */
 int listener_answer(struct channel *channel, struct clock *clock, Wire__Answer answer, int status,
                     const vv_error *failure, vv_error *err);
 

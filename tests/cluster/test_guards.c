@@ -8,6 +8,7 @@
 #include "cluster/metastore/membership.h"
 #include "cluster/metastore/owners.h"
 #include "cluster/regionserver/listener.h"
+#include "cluster/regionserver/peers.h"
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/fencing.h"
 #include "cluster/storage/parts.h"
@@ -166,6 +167,49 @@ static void test_daemons_listen_on_loopback_and_talk_only_to_the_key(void **stat
     tls_free(stranger);
 }
 
+struct failing_node {
+    struct clock clock;
+    _Atomic int status;
+};
+
+static int answer_with_failure(void *context, struct channel *channel, const Wire__Call *call,
+                               vv_error *err) {
+    (void)call;
+    struct failing_node *const node = context;
+    vv_error failure;
+    const int status = vv_fail(&failure, node->status, "the node's own trouble");
+    return listener_answer(channel, &node->clock, *WIRE_NEW(answer, .status = 0), status, &failure,
+                           err);
+}
+
+static void test_lease_that_lapses_during_a_call_looks_like_a_lost_reply(void **state) {
+    open_handle_without_servers(*state);
+    struct writer_id writer = {.pool = cluster->pool};
+    struct listener *listener = NULL;
+    assert_ok(listener_open(cluster->tls, "127.0.0.1:0", &listener, &test_error));
+    assert_ok(membership_join(&writer, 1, ROLE_SERVER, listener_endpoint(listener), &test_error));
+    struct env *const env = env_rados_new(&writer, (struct env_rados_options){0});
+    assert_non_null(env);
+    struct failing_node node;
+    clock_init(&node.clock, env, (struct clock_state){0});
+    assert_ok(listener_start(listener, answer_with_failure, &node, &test_error));
+    struct peers *const peers = peers_new(cluster, &node.clock);
+    assert_non_null(peers);
+
+    static const int sent_and_heard[][2] = {{-ENOSPC, -ENOSPC}, {-ENOLCK, -ECONNABORTED}};
+    for (size_t i = 0; i < VV_COUNT(sent_and_heard); i++) {
+        node.status = sent_and_heard[i][0];
+        struct peer_rpc rpc = {peers, 1, .deadline_ns = PEERS_FOREVER};
+        assert_fails(peer_rpc_call(&rpc, WIRE_CALL(PING, .ping = wire_empty()), &test_error),
+                     sent_and_heard[i][1]);
+        peer_rpc_finish(&rpc);
+    }
+    peers_free(peers);
+    listener_close(listener);
+    clock_destroy(&node.clock);
+    env->ops->destroy(env);
+}
+
 #define CLUSTER_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
 
 int main(void) {
@@ -174,6 +218,7 @@ int main(void) {
         CLUSTER_TEST(test_fencing_takes_the_catalog_lock_from_that_node_alone),
         CLUSTER_TEST(test_file_beyond_one_object_reads_back_and_a_replaced_writer_cannot_cut_it),
         CLUSTER_TEST(test_daemons_listen_on_loopback_and_talk_only_to_the_key),
+        CLUSTER_TEST(test_lease_that_lapses_during_a_call_looks_like_a_lost_reply),
     };
     return RUN_TESTS(tests);
 }
