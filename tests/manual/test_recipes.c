@@ -35,23 +35,27 @@ static void wait_until(struct shim *shim, int64_t offset_s) {
     shim_pass_time(shim, offset_s - shim->clock_offset_s);
 }
 
+/* Time passes only while nothing is mounted. A daemon deletes a file's content when the kernel has
+ * forgotten it, which may be after rm has returned, and it would start rounds of retention. */
+static void work_at(struct mount_rig *rig, struct shim *shim, int64_t offset_s,
+                    const char *commands) {
+    wait_until(shim, offset_s);
+    type_in("mkdir -p work; varve mount work.varve work");
+    cli_adopt_daemon(rig, "work");
+    type_in(commands);
+    unmount(rig, "work");
+}
+
 static void test_recipes_do_what_they_show(void **state) {
     struct shim *const shim = shim_start(*state);
     shim->clock_offset_s = -26 * HOUR_S;
-    type_in("mkdir work; varve mount work.varve work; cd work; mkdir src downloads;"
-            "echo 'Sales are up.' >report.txt; echo 'int main;' >src/main.c; echo PIN=1234 >.env;"
-            "head -c 30M /dev/urandom >downloads/image.iso");
-    cli_adopt_daemon(*state, "work");
-    wait_until(shim, -25 * HOUR_S);
-    type_in("rm -r work/downloads");
-    wait_until(shim, -HOUR_S);
-    type_in("echo 'Sales are up by a third.' >work/report.txt");
-    wait_until(shim, -5 * MINUTE_S);
-    type_in("echo oops >work/report.txt; rm -r work/src");
+    work_at(*state, shim, -26 * HOUR_S,
+            "cd work; mkdir src downloads; echo 'Sales are up.' >report.txt; echo PIN=1234 >.env;"
+            "echo 'int main;' >src/main.c; head -c 30M /dev/urandom >downloads/image.iso");
+    work_at(*state, shim, -25 * HOUR_S, "rm -r work/downloads");
+    work_at(*state, shim, -HOUR_S, "echo 'Sales are up by a third.' >work/report.txt");
+    work_at(*state, shim, -5 * MINUTE_S, "echo oops >work/report.txt; rm -r work/src");
     wait_until(shim, 0);
-    /* A round of retention is now overdue, and could free what the recipe's gc is to free. A new
-     * daemon's first round is minutes away. */
-    unmount(*state, "work");
     type_in("varve mount work.varve work");
     cli_adopt_daemon(*state, "work");
     shim_stop(shim);
