@@ -8,6 +8,7 @@ static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_ACTORS] = {"actors", INCOMPATIBLE},
     [FEATURE_HISTORY_LOCK] = {"history-lock", INCOMPATIBLE},
     [FEATURE_DIRECTORY_POLICIES] = {"directory-policies", INCOMPATIBLE},
+    [FEATURE_QUOTAS] = {"quotas", READ_COMPATIBLE},
 };
 
 static bool lists(const struct feature_flag *flags, size_t count, const char *name) {
