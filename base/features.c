@@ -8,6 +8,7 @@ static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_ACTORS] = {"actors", INCOMPATIBLE},
     [FEATURE_HISTORY_LOCK] = {"history-lock", INCOMPATIBLE},
     [FEATURE_DIRECTORY_POLICIES] = {"directory-policies", INCOMPATIBLE},
+    [FEATURE_DISCARDED_VALUES] = {"discarded-values", INCOMPATIBLE},
     [FEATURE_QUOTAS] = {"quotas", READ_COMPATIBLE},
 };
 

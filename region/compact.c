@@ -39,7 +39,8 @@ struct compaction {
     uint32_t family;
     struct compaction_choice choice;
     int64_t flushed;       /* The set's, as it was before the region was looked up. */
-    int64_t exact_through; /* See struct rewrite. */
+    int64_t exact_through; /* These two are as in struct rewrite. */
+    const struct discards *discards;
 };
 
 static int merge_runs(const struct compaction *c, struct rewritten *out, vv_error *err) {
@@ -63,6 +64,7 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
     const struct rewrite job = {
         .origin = {.is_history = window.in_history, .through = through},
         .exact_through = c->exact_through,
+        .discards = c->discards,
         .input = window.first == 0 ? LIFESPANS_WHOLE : LIFESPANS_NEWER_PART,
         .cancel = &c->table->set->workers.is_stopping,
     };
@@ -105,10 +107,17 @@ int compact_history_locked(struct varve_table *t, vv_slice row, uint32_t family,
     return merge_all_locked((struct compaction){.table = t, .family = family}, row, true, err);
 }
 
-int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err) {
-    const struct compaction c = {.table = t, .family = family, .exact_through = t->set->flushed};
-    if (compact_live_locked(t, row, family, err) < 0) return vv_error_code(err);
+int compact_discarding_locked(struct varve_table *t, vv_slice row, uint32_t family,
+                              const struct discards *discards, vv_error *err) {
+    struct compaction c = {.table = t, .family = family, .discards = discards};
+    const int64_t flushed = t->set->flushed;
+    if (merge_all_locked(c, row, false, err) < 0) return vv_error_code(err);
+    c.exact_through = flushed;
     return merge_all_locked(c, row, true, err);
+}
+
+int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err) {
+    return compact_discarding_locked(t, row, family, NULL, err);
 }
 
 /* Goes from the last run back, so that the indexes of the earlier ones stay valid. */
@@ -166,7 +175,7 @@ static int consider(void *context, struct varve_table *t, struct region *r) {
             picker_choose(&r->families[i], r->hints.wasted[i], cleared);
         if (choice.urgency <= best->choice.urgency) continue;
         region_release(best->region);
-        *best = (struct compaction){t, region_hold(r), i, choice, best->flushed, 0};
+        *best = (struct compaction){t, region_hold(r), i, choice, best->flushed, 0, NULL};
     }
     return 0;
 }

@@ -6,8 +6,8 @@
 #include "region/region_set.h"
 
 /* Rewrites cells of a family in a region. It keeps the history that the stored rules ask for, and
- * drops what is erased. Of the job, the caller sets only `input`, `exact_through`, `cancel`,
- * `origin.is_history` and `origin.through`. */
+ * drops what is erased. Of the job, the caller sets only `input`, `exact_through`, `discards`,
+ * `cancel`, `origin.is_history` and `origin.through`. */
 int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
                   struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err);
 
@@ -34,6 +34,10 @@ int compact_live_locked(struct varve_table *t, vv_slice row, uint32_t family, vv
 
 /* The same, and then merges its history files, dropping every cell that no readable time sees. */
 int compact_family_locked(struct varve_table *t, vv_slice row, uint32_t family, vv_error *err);
+
+/* The same, and applies the discards on the way. */
+int compact_discarding_locked(struct varve_table *t, vv_slice row, uint32_t family,
+                              const struct discards *discards, vv_error *err);
 
 /* Rewrites some of a region's runs, each by itself. */
 typedef bool run_filter(const void *context, const struct region *r, const struct run *run);

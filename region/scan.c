@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "region/catalog/schema.h"
+#include "region/cell/discards.h"
 #include "region/family_scan.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
@@ -332,6 +333,8 @@ static int step(struct region_scan *s, struct varve_cell *cell, vv_error *err) {
     if (s->wants_values && iter_fetch(s->yielded->reader.source, err) < 0)
         return vv_error_code(err);
     if (family_scan_yield(s->yielded, cell, err) < 0) return vv_error_code(err);
+    if (is_discarded(cell) && s->wants_values && s->plan.scope.times == ITER_AT)
+        return vv_fail(err, -ENODATA, "the content of that time has been discarded");
     const bool is_lost =
         cell->is_blob && cell->blob.pack == LOST_PACK && cell->blob.record == LOST_VALUE_RECORD;
     return is_lost ? yield_lost_value(s, cell, err) : 1;

@@ -6,6 +6,7 @@
 
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
+#include "region/cell/discards.h"
 #include "region/cell/mutation.h"
 #include "table/conditions.h"
 #include "table/db.h"
@@ -124,6 +125,10 @@ static void put_reference(struct varve_batch *batch, struct varve_table *table,
                           const struct varve_column *column, int64_t version,
                           const struct varve_blob *blob) {
     if (!admits(batch, table, column, blob->size)) return;
+    if (blob_is_discarded(blob)) {
+        vv_error_set(&batch->failure, -ENODATA, "that value has been discarded");
+        return;
+    }
     vv_error err;
     int exists = blobs_pin(&batch->db->blobs, &batch->pin, blob, &err);
     /* One lost chunk must not keep a file or a tree from being copied. It fails in the copy too. */

@@ -81,6 +81,11 @@ int embedded_system_follow_erasures(struct varve *db, uint64_t *last, vv_error *
     return 0;
 }
 
+int embedded_system_list_remote_pins(struct varve *db, time_list *out, vv_error *err) {
+    (void)db, (void)out, (void)err;
+    return 0;
+}
+
 int embedded_system_view_open(struct varve *db, enum system_view_use use, struct system_view *out,
                               vv_error *err) {
     (void)use, (void)err;

@@ -53,6 +53,9 @@ int system_edit_tree_rules(struct varve *db, rules_editor *edit, void *context, 
 /* Applies the policies now. The rules are durable when it returns, but it need not free space. */
 int system_thin(struct varve *db, vv_error *err);
 
+/* Appends the times that are pinned through a cluster's clients, this one included. */
+int system_list_remote_pins(struct varve *db, time_list *out, vv_error *err);
+
 /* ---- The store as a whole ---- */
 
 /* varve_status without asking other nodes. In a cluster only the fields about the store's creation,

@@ -104,6 +104,12 @@ int cluster_system_follow_erasures(struct varve *db, uint64_t *last, vv_error *e
     return 1;
 }
 
+int cluster_system_list_remote_pins(struct varve *db, time_list *out, vv_error *err) {
+    struct client *const c = client_of(db);
+    if (pins_post(&c->pins, err) < 0) return vv_error_code(err);
+    return pins_list_posted(&c->writer, out, err);
+}
+
 int cluster_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                   vv_error *err) {
     for (size_t i = 0; i < count; i++)

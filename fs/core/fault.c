@@ -47,6 +47,7 @@ static const char *path_of(const struct rows *rows, struct fs_ref file,
 
 int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
     if (err->code == -ERANGE && file.as_of != VARVE_PRESENT) return -ESTALE;
+    if (err->code == -ENODATA && file.as_of != VARVE_PRESENT) return -ENODATA;
     const bool is_shortage = fs_is_unwritable(err->code) || err->code == -ENOMEM;
     /* A shortage strikes every file alike, so one line stands for all. */
     if (is_unreported(&fs->faults, is_shortage ? fs_live(0) : file, err->code)) {

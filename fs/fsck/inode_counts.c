@@ -4,6 +4,7 @@
 
 #include "fs/core/chunks.h"
 #include "fs/core/xattrs.h"
+#include "region/cell/discards.h"
 
 enum {
     MAX_SAMPLES = 1 << 16,
@@ -172,6 +173,10 @@ static void compare_end(struct inode_counts *t, uint64_t end, struct period peri
 
 static int add_data(struct inode_counts *t, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
+    if (is_discarded(cell) && period.until != VARVE_FOREVER) {
+        count(t, COUNT_MARKERS, 1, period);
+        return 0;
+    }
     struct chunk_cell part;
     if (chunks_decode(cell, &part, err) < 0) return vv_error_code(err);
     if (!may_be(t, S_IFREG)) return vv_fail(err, -EBADMSG, "data in what is not a regular file");
@@ -300,6 +305,8 @@ static void verify_sample(const struct pass *p, const struct inode_summary *f,
     }
     if (s->has_bytes_past_end) widen(&out->past_end, period, 0, s->size);
     for (enum count i = 0; i < COUNTS; i++) {
+        /* A marker does not tell how many pages its cell had. */
+        if (i == COUNT_MARKERS || (i == COUNT_PAGES && counted[COUNT_MARKERS])) continue;
         if (!is_whole && i != COUNT_ENTRIES && i != COUNT_SUBDIRECTORIES) continue;
         /* An inode with no name at all is an orphan or unreachable, which the caller reports. */
         const bool may_be_lower =

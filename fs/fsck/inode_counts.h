@@ -14,6 +14,7 @@ enum count {
     COUNT_PAGES,
     COUNT_XATTR_BYTES,
     COUNT_TARGET_BYTES,
+    COUNT_MARKERS, /* Of discarded content. The attributes have no such count. */
     COUNTS,
 };
 

@@ -1,5 +1,6 @@
 #include "region/compaction/rewrite.h"
 
+#include "region/compaction/discarder.h"
 #include "region/sstable/sorted_writer.h"
 
 struct router {
@@ -7,6 +8,7 @@ struct router {
     struct lifespans lifespans;
     struct sorted_writer *live;
     struct sorted_writer *history;
+    struct discarder discarder; /* Unused unless the job has discards. */
 };
 
 static int open_writer(const struct rewrite *job, bool is_history, struct sorted_writer **out,
@@ -18,7 +20,8 @@ static int open_writer(const struct rewrite *job, bool is_history, struct sorted
 
 static int route_to_history(struct router *s, const struct cell *cell, vv_error *err) {
     if (!s->job->readable || !readable_overlaps(s->job->readable, cell->born, cell->died)) return 0;
-    return sorted_writer_add(s->history, cell, err);
+    return s->job->discards ? discarder_add(&s->discarder, *cell, err)
+                            : sorted_writer_add(s->history, cell, err);
 }
 
 static int route_with_exact_death(struct router *s, struct cell cell, vv_error *err) {
@@ -42,13 +45,17 @@ static int route(struct router *s, struct cell cell, vv_error *err) {
 
 static int route_all(struct router *s, struct iter *source, vv_error *err) {
     const struct position start = position_of_row(s->job->from_row);
+    s->discarder = (struct discarder){.discards = s->job->discards,
+                                      .readable = s->job->readable,
+                                      .exact_through = s->job->exact_through,
+                                      .out = s->history};
     int found = source->ops->seek(source, &start, err);
     for (; found > 0; found = source->ops->next(source, err)) {
         if (s->job->cancel && *s->job->cancel) return vv_fail(err, -ECANCELED, "cancelled");
         if (iter_fetch(source, err) < 0 || route(s, source->cell, err) < 0)
             return vv_error_code(err);
     }
-    return found;
+    return found < 0 ? found : discarder_finish(&s->discarder, err);
 }
 
 int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritten *out,
@@ -64,6 +71,7 @@ int rewrite_cells(const struct rewrite *job, struct iter *source, struct rewritt
                       sorted_writer_finish(s.history, &files.history, err) == 0;
     sorted_writer_free(s.live);
     sorted_writer_free(s.history);
+    discarder_free(&s.discarder);
     lifespans_free(&s.lifespans);
     iter_close(source);
     if (!done) {

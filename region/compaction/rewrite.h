@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "region/cell/discards.h"
 #include "region/cell/iter.h"
 #include "region/cell/lifespans.h"
 #include "region/cell/readable_times.h"
@@ -21,6 +22,7 @@ struct rewrite {
     int64_t exact_through;
     enum lifespan_input input;
     const struct readable *readable; /* History is kept for these times; NULL keeps none. */
+    const struct discards *discards; /* May be NULL. */
     vv_slice from_row;
     const _Atomic bool *cancel; /* May be NULL. Once it is true, the result is -ECANCELED. */
 };

@@ -1,4 +1,5 @@
 #include "region/repair/check.h"
+#include "region/cell/discards.h"
 
 #include <search.h>
 
@@ -38,7 +39,7 @@ int check_object(struct env *env, enum object_kind kind, uint64_t id, bool is_op
 
 static int pass_reference(void *context, const struct cell *cell, vv_error *err) {
     const struct checker *c = context;
-    if (cell->kind != CELL_BLOB) return 0;
+    if (cell->kind != CELL_BLOB || cell_is_marker(cell)) return 0;
     struct loss loss = loss_in_file(c->file, cell->row, cell->row);
     loss.kind = LOSS_BLOB;
     loss.from = loss.newest = cell->born;

@@ -1,1 +1,1 @@
-varve_add_tests(decisions erase lock retention space LIBRARIES varve_test_model)
+varve_add_tests(decisions discard erase lock retention space LIBRARIES varve_test_model)

@@ -1,0 +1,157 @@
+#include "table/discard.h"
+
+#include <stdlib.h>
+
+#include "base/cancel.h"
+#include "region/catalog/table_handle.h"
+#include "region/retention/discard.h"
+#include "table/fsck.h"
+#include "table/guarded_calls.h"
+#include "table/snapshots.h"
+#include "table/system_tables.h"
+
+enum {
+    MAX_QUEUE_BYTES = 32 << 20
+};
+
+struct discard {
+    struct varve *db;
+    struct discard_options options;
+    struct varve_table *stored; /* The table in the embedded store, also in a cluster. */
+    struct rules *rules;
+    struct discards list;
+    size_t queue_bytes;
+};
+
+/* The pins are read before the snapshots, since whoever makes a snapshot pins its time until the
+ * snapshot's row is there. */
+static int find_protected(struct discard *d, vv_error *err) {
+    rules_release(d->rules);
+    d->rules = system_hold_rules(d->db);
+    if (d->options.is_exact) return 0;
+    d->list.spared.len = 0;
+    if (system_list_remote_pins(d->db, &d->list.spared, err) < 0 ||
+        discard_note_protected(d->stored, &d->list, err) < 0)
+        return vv_error_code(err);
+    return snapshots_get_times(d->db, &d->list.spared, err);
+}
+
+int discard_open(struct varve *db, const struct discard_options *options, struct discard **out,
+                 vv_error *err) {
+    const struct varve_schema *const schema = varve_table_schema(options->table);
+    VV_ASSERT(!schema->no_history);
+    struct discard *const d = calloc(1, sizeof *d);
+    if (!d) return vv_fail_memory(err);
+    *d = (struct discard){.db = db,
+                          .options = *options,
+                          .list = {.families = options->families,
+                                   .drops_cells = options->drops_cells,
+                                   .locked_from = VARVE_FOREVER}};
+    if (varve_table_find(system_store(db), schema->name, &d->stored, err) < 0 ||
+        find_protected(d, err) < 0) {
+        discard_close(d);
+        return vv_error_code(err);
+    }
+    *out = d;
+    return 0;
+}
+
+void discard_close(struct discard *d) {
+    if (!d) return;
+    rules_release(d->rules);
+    discards_free(&d->list);
+    free(d);
+}
+
+/* ---- Queueing ---- */
+
+struct survey {
+    struct discard_sizes sizes;
+    bool has_taken;
+    struct interval hull; /* Of the cells to take, and of the markers that they may join. */
+};
+
+static void survey_cell(const struct discard *d, struct intervals lost,
+                        const struct varve_cell *cell, struct survey *s) {
+    const struct interval life = {cell->committed, cell->ended};
+    if (!intervals_cover(lost, &rules_for(d->rules, d->stored->id)->readable, life)) return;
+    const uint64_t size = cell->is_blob ? cell->blob.size : cell->value.len;
+    if (discards_spare(&d->list, life)) {
+        s->sizes.spared += size;
+        return;
+    }
+    s->sizes.taken += size;
+    s->has_taken |= d->list.drops_cells || !is_discarded(cell);
+    s->hull = (struct interval){VV_MIN(s->hull.from, life.from), VV_MAX(s->hull.until, life.until)};
+}
+
+static int survey_rows(const struct discard *d, const struct discarded_rows *rows, struct survey *s,
+                       vv_error *err) {
+    const struct varve_query query = {.kind = VARVE_SCAN_HISTORY,
+                                      .from_row = rows->first,
+                                      .to_row = rows->end,
+                                      .families = d->list.families,
+                                      .lengths_only = true};
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    int status = varve_scan_open(d->options.table, &query, &scan, err);
+    while (status == 0 && (status = varve_scan_next(scan, &cell, err)) > 0) {
+        survey_cell(d, rows->lost, &cell, s);
+        status = cancel_check(err);
+    }
+    varve_scan_close(scan);
+    return status;
+}
+
+static struct intervals intervals_within(struct intervals list, struct interval hull) {
+    for (; list.len > 1 && list.at[0].until <= hull.from; list.len--) list.at++;
+    while (list.len > 1 && list.at[list.len - 1].from >= hull.until) list.len--;
+    return list;
+}
+
+int discard_add(struct discard *d, const struct discarded_rows *rows, struct discard_sizes *sizes,
+                vv_error *err) {
+    struct survey s = {.hull = {VARVE_FOREVER, 0}};
+    if (rows->lost.len == 0) return 0;
+    if (survey_rows(d, rows, &s, err) < 0) return vv_error_code(err);
+    if (sizes) {
+        sizes->taken += s.sizes.taken;
+        sizes->spared += s.sizes.spared;
+    }
+    if (!s.has_taken) return 0;
+    const struct discarded_rows queued = {rows->first, rows->end,
+                                          intervals_within(rows->lost, s.hull)};
+    d->queue_bytes +=
+        sizeof queued + queued.first.len + queued.end.len + queued.lost.len * sizeof s.hull;
+    return discards_add(&d->list, &queued) ? 1 : vv_fail_memory(err);
+}
+
+bool discard_is_full(const struct discard *d) {
+    return d->queue_bytes >= MAX_QUEUE_BYTES;
+}
+
+/* ---- Applying ---- */
+
+/* On a full disk, the blobs of one region may be the room that another's rewrite lacks. */
+static bool has_made_room(struct varve *db) {
+    uint64_t freed = 0;
+    vv_error ignored;
+    return guarded_gc(&authority_full, db, &freed, &ignored) == 0 && freed > 0;
+}
+
+int discard_apply(struct discard *d, vv_error *err) {
+    if (d->list.rows.len == 0) return 0;
+    if (system_tables_are_remote(d->db))
+        return vv_fail(err, -EROFS, "only the mount that has the lease can discard history");
+    int status = 0;
+    do {
+        /* A check or a copy must not see half of it. */
+        fsck_hold_past(system_store(d->db));
+        status = find_protected(d, err);
+        if (status == 0) status = discard_rewrite(d->stored, &d->list, err);
+        fsck_release_past(system_store(d->db));
+    } while (status == -ENOSPC && has_made_room(d->db));
+    discards_clear(&d->list);
+    d->queue_bytes = 0;
+    return status;
+}
