@@ -7,6 +7,8 @@ bool request_may_destroy(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_CHANGE_KEY:
     case WIRE__REQUEST__KIND_COPY:
         return true;
+    case WIRE__REQUEST__KIND_PURGE_PAST:
+        return !request->purge_past->dry_run;
     case WIRE__REQUEST__KIND_COLLECT:
         return !request->collect->dry_run;
     case WIRE__REQUEST__KIND_CHECK:
@@ -26,7 +28,8 @@ const char *request_other_store(const Wire__Request *request) {
 
 int request_check_authority(const Wire__Request *request, const struct authority *authority,
                             vv_error *err) {
-    if (request->kind_case == WIRE__REQUEST__KIND_PURGE)
+    if (request->kind_case == WIRE__REQUEST__KIND_PURGE ||
+        (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST && !request->purge_past->dry_run))
         return authority_check(authority, "purge", err);
     if (request->kind_case == WIRE__REQUEST__KIND_CHECK && request->check->repair)
         return authority_check(authority, "repair", err);

@@ -52,6 +52,6 @@ int db_check_room(struct varve *db, enum env_room needed, vv_error *err) {
         region_set_flush(db->regions, err) == 0 && db->env->ops->room(db->env) >= needed)
         return 0;
     return vv_fail(err, -ENOSPC,
-                   "the store's disk is full; free space on it, or %srun varve retain and varve gc",
-                   needed > ROOM_TO_DELETE ? "delete files and " : "");
+                   "the store's disk is full; free space on it, or see varve du, and run varve "
+                   "purge --history-only or varve retain and varve gc");
 }

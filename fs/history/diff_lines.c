@@ -1,5 +1,7 @@
 #include "fs/history/diff_lines.h"
 
+#include "fs/history/discarded.h"
+
 int diff_lines_open(const struct rows *rows, const struct diff_request *request,
                     struct diff_lines *out, vv_error *err) {
     *out = (struct diff_lines){.rows = rows, .request = request};
@@ -44,6 +46,16 @@ static uint32_t type_of(const struct path_change *change) {
     return (last->file.id ? last->mode : change->revisions[0].old.mode) & S_IFMT;
 }
 
+/* Fails, naming the path, if a content that the change compares is gone. */
+static int refuse_discarded(const struct diff_lines *lines, const struct path_change *change,
+                            vv_error *err) {
+    for (const struct revision *r = change->revisions; r < change->revisions + change->count; r++)
+        if (discarded_refuse(lines->rows, r->old.file, change->old_path, err) < 0 ||
+            discarded_refuse(lines->rows, r->new.file, change->path, err) < 0)
+            return vv_error_code(err);
+    return 0;
+}
+
 static int add_record(struct diff_lines *lines, enum diff_kind kind,
                       const struct path_change *change, vv_error *err) {
     const struct diff_request *const request = lines->request;
@@ -55,6 +67,7 @@ static int add_record(struct diff_lines *lines, enum diff_kind kind,
     if (!has_moved_top && excludes_hide(request->excludes, request->path, change->path) &&
         excludes_hide(request->excludes, request->path, old_path))
         return 0;
+    if (request->visit_patch && refuse_discarded(lines, change, err) < 0) return vv_error_code(err);
     struct buf *const record = sorter_new_record(lines->sorter);
     sorter_put_string(record, change->path);
     buf_put_u8(record, (uint8_t)kind);
@@ -118,7 +131,8 @@ static int add_differences(struct diff_lines *lines, const struct path_change *c
         if (revision_read(lines->rows, &change->revisions[i], &old, &new, err) < 0)
             return vv_error_code(err);
         const int same_content = history_same_content(lines->rows, &old, &new, err);
-        if (same_content < 0) return same_content;
+        if (same_content == -ENODATA) (void)refuse_discarded(lines, change, err);
+        if (same_content < 0) return vv_error_code(err);
         const int same_attributes = history_same_attributes(lines->rows, &old, &new, err);
         if (same_attributes < 0) return same_attributes;
         has_new_content |= !same_content;

@@ -1,5 +1,6 @@
 #include "fs/history/file_versions.h"
 
+#include "fs/history/discarded.h"
 #include "fs/history/history.h"
 #include "table/system_tables.h"
 
@@ -19,6 +20,7 @@ struct series {
     bool is_begun;  /* Its newest version has been dealt with. */
     int64_t oldest; /* Of those emitted; VARVE_FOREVER while there is none. */
     int result;     /* The visitor's. */
+    struct discarded_times discarded;
 };
 
 /* What retention has just removed is no longer a version. */
@@ -31,7 +33,8 @@ static bool emit(struct series *s, int64_t time, bool is_unsaved) {
     s->oldest = time;
     const struct file_version version = {
         {s->binding->id, time}, s->binding->type, is_unsaved, (uint64_t)time};
-    s->result = s->listing->visit(s->listing->context, &version);
+    const int is_gone = discarded_times_have(&s->discarded, version.file, s->listing->err);
+    s->result = is_gone ? VV_MIN(is_gone, 0) : s->listing->visit(s->listing->context, &version);
     return s->result != 0;
 }
 
@@ -96,7 +99,8 @@ static int visit_binding(void *context, const struct path_binding *binding) {
     struct series s = {.listing = l,
                        .binding = binding,
                        .is_begun = is_resumed,
-                       .oldest = is_resumed ? l->before : VARVE_FOREVER};
+                       .oldest = is_resumed ? l->before : VARVE_FOREVER,
+                       .discarded = {.rows = l->rows, .as_of = l->as_of}};
     if (!S_ISREG(binding->type)) {
         (void)emit(&s, binding->period.from, false);
         return s.result;
@@ -105,6 +109,7 @@ static int visit_binding(void *context, const struct path_binding *binding) {
     int rc = history_scan_meta(l->rows, (struct fs_ref){binding->id, l->as_of}, ROWS_SAVED, within,
                                visit_save, &s, l->err);
     if (rc == 0) rc = end(&s, l->err);
+    discarded_times_free(&s.discarded);
     return rc < 0 ? rc : s.result;
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/cancel.h"
+#include "fs/history/discarded.h"
 #include "table/system_tables.h"
 
 int64_t moment_from(const struct rows *rows, int64_t time) {
@@ -178,6 +179,8 @@ int history_has_changed(const struct rows *rows, struct fs_ref file, int64_t oth
                           err);
     if (rc == 0) rc = varve_scan_next(scan, &cell, err);
     varve_scan_close(scan);
+    /* One marker may stand for several versions. */
+    if (rc == 0 && family == FAMILY_DATA) rc = discarded_at(rows, file, err);
     moment_unpin(&earlier);
     return rc;
 }

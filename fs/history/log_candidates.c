@@ -1,6 +1,7 @@
 #include "fs/history/log_candidates.h"
 
 #include "fs/history/compare.h"
+#include "fs/history/discarded.h"
 #include "fs/history/file_versions.h"
 #include "fs/history/history.h"
 #include "fs/history/log_inodes.h"
@@ -18,6 +19,7 @@ struct search {
     void *context;
     vv_error *err;
 
+    struct discarded_times *discarded; /* NULL if nothing can have been. */
     struct sorter *sorter;
     struct candidate last; /* Visited. Its names are not valid. */
     struct link_name last_name;
@@ -35,12 +37,21 @@ static struct fs_name take_name(struct cursor *record) {
     return (struct fs_name){dir, sorter_take_string(record)};
 }
 
+/* Every event but a departure offers the content of its time. */
+static int offers_what_is_gone(const struct search *s, const struct candidate *candidate,
+                               vv_error *err) {
+    if (!s->discarded || candidate->is_directory || candidate->kind == CANDIDATE_LEFT) return 0;
+    return discarded_times_have(s->discarded, (struct fs_ref){candidate->id, candidate->time}, err);
+}
+
 static int add(const struct search *s, const struct candidate *candidate, vv_error *err) {
     if (candidate->time <= s->since || candidate->time > s->as_of ||
         (s->request->only_deletions && candidate->kind != CANDIDATE_LEFT))
         return 0;
     const int is_wanted = who_window_chooses(s->window, candidate->actor, err);
     if (is_wanted <= 0) return is_wanted;
+    const int is_gone = offers_what_is_gone(s, candidate, err);
+    if (is_gone) return VV_MIN(is_gone, 0);
     struct buf *const record = sorter_new_record(s->sorter);
     buf_put_u64(record, (uint64_t)candidate->time);
     buf_put_u64(record, candidate->id);
@@ -232,10 +243,15 @@ static int add_all(void *context, struct sorter *sorter, vv_error *err) {
     struct search *const s = context;
     s->sorter = sorter;
     struct id_set inodes = {0};
-    int rc = history_path_list(s->rows, s->request->path, s->as_of, add_top, s, err);
+    struct discarded_times discarded = {.rows = s->rows, .as_of = s->as_of};
+    int rc = discarded_may_be_any(s->rows, s->since, err);
+    s->discarded = rc > 0 ? &discarded : NULL;
+    if (rc >= 0) rc = history_path_list(s->rows, s->request->path, s->as_of, add_top, s, err);
     if (rc == 0) rc = log_find_inodes(s->rows, s->request->path, s->window, &inodes, err);
     for (uint64_t id = 0; rc == 0 && (id = id_set_next(&inodes, id));) rc = add_inode(s, id, err);
     id_set_free(&inodes);
+    s->discarded = NULL;
+    discarded_times_free(&discarded);
     return rc;
 }
 

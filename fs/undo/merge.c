@@ -1,6 +1,7 @@
 /* Decides about each entry by itself. */
 #include "fs/undo/merge_state.h"
 
+#include "fs/history/discarded.h"
 #include "fs/history/history.h"
 #include "fs/undo/units.h"
 
@@ -116,6 +117,12 @@ static int check_readable(const struct merge *m, vv_error *err) {
     return rc;
 }
 
+static int check_kept(const struct merge *m, vv_error *err) {
+    const struct inode_version *const file = &m->merged.version;
+    if (m->merged.has_text) return 0;
+    return discarded_refuse(m->rows, (struct fs_ref){file->attr.id, file->as_of}, NULL, err);
+}
+
 static int compare_with(const struct merge *m, const struct fs_attr *inode, bool is_git_index,
                         vv_error *err) {
     const struct merged_file there = {.version = {*inode, m->options.present}};
@@ -136,7 +143,8 @@ static int find_differences(const struct merge *m, struct merge_item *item, vv_e
     const int differs = compare_with(m, &kept, item->is_git_index, err);
     if (differs < 0) return differs;
     item->differs = (unsigned)differs;
-    if (differs & DIFFERS_IN_CONTENT) return item->present.id ? check_readable(m, err) : 0;
+    if (differs & DIFFERS_IN_CONTENT)
+        return item->present.id ? check_readable(m, err) : check_kept(m, err);
     item->is_relinked = kept.id != item->present.id;
     return 0;
 }
@@ -254,10 +262,11 @@ int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *er
                               .our_side = entry->our_side,
                               .last_agreed = entry->our_side.as_of};
     const int rc = entry->conflict ? (int)entry->conflict : decide(merge, entry, &item, err);
-    if (rc < 0 && rc != -EBADMSG && rc != -ERANGE) return rc;
-    item.conflict = rc >= 0         ? (enum conflict)rc
-                    : rc == -ERANGE ? CONFLICT_THINNED
-                                    : CONFLICT_DAMAGED;
+    if (rc < 0 && rc != -EBADMSG && rc != -ERANGE && rc != -ENODATA) return rc;
+    item.conflict = rc >= 0          ? (enum conflict)rc
+                    : rc == -ERANGE  ? CONFLICT_THINNED
+                    : rc == -ENODATA ? CONFLICT_DISCARDED
+                                     : CONFLICT_DAMAGED;
     if (item.conflict) {
         item.to = item.from.dir ? item.from : entry->last_place;
     } else if (!item.from.dir && !item.to.dir) {

@@ -17,8 +17,9 @@ enum conflict {
     CONFLICT_LOOP,       /* It would be inside itself. */
     CONFLICT_UNIT,       /* A repository or database that cannot be taken whole. */
     CONFLICT_MEANWHILE,  /* Another program got to it while the plan was being applied. */
-    CONFLICT_THINNED,    /* These three are about a state that is needed but lost. */
+    CONFLICT_THINNED,    /* These four are about a state that is needed but lost. */
     CONFLICT_PURGED,
+    CONFLICT_DISCARDED,
     CONFLICT_DAMAGED,
     CONFLICT_KINDS,
 };

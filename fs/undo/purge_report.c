@@ -4,14 +4,16 @@
 
 #include "base/cancel.h"
 #include "fs/history/dir_links.h"
+#include "region/cell/discards.h"
 
 enum {
     HASHES_PER_SEARCH = 1 << 22 /* They take 32 MiB. */
 };
 
 /* Equal chunks share a blob, so the blob's address stands for its bytes. Returns 0 for a page of
- * zeros, which is not worth reporting. */
+ * zeros or a marker, which are not worth reporting. */
 static uint64_t hash_of(const struct varve_cell *cell) {
+    if (is_discarded(cell)) return 0;
     if (cell->is_blob)
         return XXH3_64bits_withSeed(&cell->blob.pack, sizeof cell->blob.pack, cell->blob.record) |
                1;

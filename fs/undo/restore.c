@@ -6,6 +6,7 @@
 
 #include "base/cancel.h"
 #include "fs/history/compare.h"
+#include "fs/history/discarded.h"
 #include "fs/undo/restore_tree.h"
 #include "fs/undo/units.h"
 
@@ -263,6 +264,9 @@ static int fix_times(struct restore *r, vv_error *err) {
         moment_pin(r->rows, VARVE_PRESENT, &r->start, err) < 0)
         return vv_error_code(err);
     r->result->undo_time = r->start.time;
+    const int may_meet_discarded = discarded_may_be_any(r->rows, r->then.time, err);
+    if (may_meet_discarded < 0) return may_meet_discarded;
+    r->may_meet_discarded = may_meet_discarded;
     const int is_made = history_path_resolve(r->rows, "", r->then.time, &root, err);
     if (is_made <= 0)
         return is_made < 0 ? is_made
@@ -281,7 +285,7 @@ static int run_silently(struct restore r, const struct ends *ends, enum pass pas
 
 static int find_obstacles(const struct restore *r, const struct ends *ends,
                           struct obstacles *obstacles, vv_error *err) {
-    int rc = 0;
+    int rc = r->may_meet_discarded;
     for (size_t i = 0; rc == 0 && i < count_paths(r); i++)
         if (ends[i].there.id)
             rc = obstacles_may_exist(obstacles, ends[i].destination, &ends[i].there, err);

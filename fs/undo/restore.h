@@ -73,6 +73,7 @@ struct restore_result {
  *   -ERANGE   the time is not readable
  *   -ENOENT   there is nothing to restore or remove, or `to` has no parent. Of several
  *             paths, it is enough for each to have existed at some time
+ *   -ENODATA  it needs content that a purge of history has discarded, and has changed nothing
  *   -EXDEV    the destination is below a directory that keeps no history
  *   -EISDIR   `to` is a directory and the path was none; -ENOTDIR, the reverse
  *   -EINVAL   `to` holds the path, or a pattern to exclude matches nothing

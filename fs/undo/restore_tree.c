@@ -5,6 +5,7 @@
 #include "fs/core/tree_walk.h"
 #include "fs/core/xattr_list.h"
 #include "fs/history/compare.h"
+#include "fs/history/discarded.h"
 #include "fs/history/links.h"
 
 enum {
@@ -152,8 +153,17 @@ static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *no
 
 /* ---- Hard links ---- */
 
+/* The walk is at the original's name. */
+static int refuse_discarded(const struct restore *r, const struct fs_attr *original,
+                            vv_error *err) {
+    if (!r->is_preview || !r->may_meet_discarded || !S_ISREG(original->mode)) return 0;
+    return discarded_refuse(r->rows, (struct fs_ref){original->id, r->then.time},
+                            r->is_in_place ? walk_path(&r->walk) : NULL, err);
+}
+
 static int compare(const struct restore *r, uint64_t id, const struct inode_version *original,
                    vv_error *err) {
+    if (refuse_discarded(r, &original->attr, err) < 0) return vv_error_code(err);
     const int similarity =
         history_similarity(r->rows, (struct fs_ref){id, r->start.time}, original, err);
     return similarity == SIMILAR_BUT_FOR_TIMES && r->request->touches ? SIMILAR_WHOLLY : similarity;
@@ -212,7 +222,8 @@ static int copy_inode(const struct copying *c, struct fs_attr *dir, const char *
                       const struct fs_attr *original, struct fs_attr *copy, vv_error *err) {
     struct restore *const r = c->restore;
     *copy = (struct fs_attr){.id = NO_COPY};
-    if ((!r->is_preview && staged_copy_add(c->staged, dir, name, original, copy, err) < 0) ||
+    if (refuse_discarded(r, original, err) < 0 ||
+        (!r->is_preview && staged_copy_add(c->staged, dir, name, original, copy, err) < 0) ||
         note_link_target(r, original, copy, err) < 0)
         return vv_error_code(err);
     return S_ISDIR(original->mode);

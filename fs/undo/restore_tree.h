@@ -17,8 +17,9 @@ struct restore {
     bool is_in_place;
     struct moment then;
     struct moment start;
-    size_t top_len;      /* Of the destination's path, or of what several have in common. */
-    struct id_map named; /* The hashes of the destinations. */
+    bool may_meet_discarded; /* A preview then looks for such content, and fails at it. */
+    size_t top_len;          /* Of the destination's path, or of what several have in common. */
+    struct id_map named;     /* The hashes of the destinations. */
     struct excludes excludes;
 
     /* Of one pass. */

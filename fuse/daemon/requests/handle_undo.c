@@ -27,6 +27,7 @@ static const char *reason_for(enum conflict kind) {
         [CONFLICT_MEANWHILE] = "another program has changed or opened it meanwhile; undo again",
         [CONFLICT_THINNED] = "retention has not kept every moment of the changes here",
         [CONFLICT_PURGED] = "something that was changed in it has been purged",
+        [CONFLICT_DISCARDED] = "a version that is needed is gone from its history",
         [CONFLICT_DAMAGED] = "a version that is needed is damaged",
     };
     return reasons[kind];

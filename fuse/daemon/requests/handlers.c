@@ -55,6 +55,8 @@ int service_handle(const struct service *service, const Wire__Request *request,
     case WIRE__REQUEST__KIND_PURGE:
     case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
         return handle_purge(service, request, out);
+    case WIRE__REQUEST__KIND_PURGE_PAST:
+        return handle_purge_past(service, request->purge_past, out);
     case WIRE__REQUEST__KIND_CHECK:
         return handle_check(service, request->check, out);
     case WIRE__REQUEST__KIND_COPY:
@@ -95,6 +97,8 @@ bool service_only_reads(const Wire__Request *request) {
         return request->restore->dry_run;
     case WIRE__REQUEST__KIND_UNDO:
         return request->undo->dry_run;
+    case WIRE__REQUEST__KIND_PURGE_PAST:
+        return request->purge_past->dry_run;
     case WIRE__REQUEST__KIND_RETAIN:
         return !request->retain->policy;
     case WIRE__REQUEST__KIND_COLLECT:
@@ -106,6 +110,8 @@ bool service_only_reads(const Wire__Request *request) {
 
 bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
+           (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST &&
+            !request->purge_past->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_UNDO && !request->undo->dry_run);
 }

@@ -41,6 +41,8 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
 int handle_usage(const struct service *service, const char *path, struct reply_stream *out);
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out);
+int handle_purge_past(const struct service *service, const Wire__PurgePast *asked,
+                      struct reply_stream *out);
 int handle_copy(const struct service *service, const Wire__Copy *request, struct reply_stream *out);
 int handle_inspect_files(const struct service *service, const char *name, struct reply_stream *out);
 int handle_inspect_wal(const struct service *service, struct reply_stream *out);

@@ -45,8 +45,9 @@ struct restore_result rig_restore(struct fs_rig *t, struct restore_request reque
 
 static int add_conflict(void *context, const struct merge_conflict *conflict) {
     static const char *const kinds[CONFLICT_KINDS] = {
-        "none",      "lines", "content", "attribute", "deleted", "changed", "moved",  "name_taken",
-        "no_parent", "loop",  "unit",    "meanwhile", "thinned", "purged",  "damaged"};
+        "none",    "lines",      "content",   "attribute", "deleted", "changed",
+        "moved",   "name_taken", "no_parent", "loop",      "unit",    "meanwhile",
+        "thinned", "purged",     "discarded", "damaged"};
     char path[TREE_DUMP_MAX_PATH / 2];
     (void)snprintf(path, sizeof path, "%s:", conflict->path);
     return context ? add_item(context, path, kinds[conflict->kind]) : 0;

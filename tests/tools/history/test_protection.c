@@ -90,6 +90,7 @@ static void assert_history_is_whole(void) {
 /* These go to $target. Each must fail, and say $words. */
 #define ATTEMPTS_BY_COMMAND                                                                        \
     REFUSED "no() { refused \"$words\" varve \"$@\"; }\n"                                          \
+            "no purge $target/f --history-only --yes\n"                                            \
             "no purge $target/f --yes; no gc $target; no snapshot delete $target kept\n"           \
             "for policy in all:0 all:forever+max:1M all:forever+lock:9y; do no retain $target "    \
             "$policy --yes; done\n"                                                                \
