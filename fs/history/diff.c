@@ -11,6 +11,7 @@
 #include "fs/history/dir_links.h"
 #include "fs/history/history.h"
 #include "fs/history/id_set.h"
+#include "fs/history/retained_paths.h"
 
 enum side {
     OLD,
@@ -39,6 +40,7 @@ struct diff {
     struct pair top;
     struct dir_links links;
     struct diff_lines lines;
+    struct retained retained;
     struct buf paths[SIDES];
     VEC(struct walk) walks; /* Those still to be done. */
     struct id_set moved;    /* For patches: the directories that are walked for their new paths. */
@@ -65,6 +67,20 @@ static int look_up(const struct diff *d, enum side side, struct fs_name name,
                    struct inode_version *out, vv_error *err) {
     *out = (struct inode_version){.as_of = d->trees[side].top.as_of};
     return history_look_up(d->rows, name, out->as_of, &out->attr, err);
+}
+
+/* Returns the worse state of the pair's directories. Unless both have kept their times, nobody can
+ * say how their entries differ. */
+static int state_of_pair(struct diff *d, const struct pair *p, vv_error *err) {
+    int worst = RETAINED_KEPT;
+    for (enum side side = OLD; side < SIDES; side++) {
+        const int state = p->dirs[side]
+                              ? retained_state_of(&d->retained, ref_on(d, side, p->dirs[side]), err)
+                              : RETAINED_KEPT;
+        if (state < 0) return state;
+        worst = VV_MAX(worst, state);
+    }
+    return worst;
 }
 
 /* ---- Counterparts ---- */
@@ -113,7 +129,7 @@ static int find_counterpart(struct diff *d, enum side side, uint64_t dir, uint64
 }
 
 /* Returns 1 and the pair of a name, filled in for the other side only; or 0 if the name is not in
- * its side's tree. */
+ * its side's tree, or is left out. */
 static int locate(struct diff *d, enum side side, struct fs_name name, struct pair *out,
                   vv_error *err) {
     const int is_inside = is_in_tree(d, side, name.dir, err);
@@ -124,7 +140,8 @@ static int locate(struct diff *d, enum side side, struct fs_name name, struct pa
     if (find_counterpart(d, side, name.dir, &out->dirs[far], err) < 0 ||
         look_up(d, far, name_on(out, far), &out->inodes[far], err) < 0)
         return vv_error_code(err);
-    return 1;
+    const int state = state_of_pair(d, out, err);
+    return state < 0 ? state : state == RETAINED_KEPT;
 }
 
 /* ---- Renames ---- */
@@ -153,7 +170,8 @@ static int find_rename(struct diff *d, const struct pair *p, enum side side, str
         struct dir_link link = {.name.name = ""};
         if (rc > 0 && dir_links_latest(&d->links, far, &link, err) < 0) return vv_error_code(err);
         link_name_set(out, link.name);
-        return rc;
+        if (rc <= 0 || retained_is_uniform(&d->retained)) return rc;
+        return locate(d, other(side), link_name_of(out), &(struct pair){0}, err);
     }
     int found = links_find(d->rows, far, is_unmatched, &(struct on_side){d, other(side)}, out, err);
     struct link_name near;
@@ -244,7 +262,9 @@ static int are_matched(struct diff *d, const struct pair *p, vv_error *err) {
 }
 
 static int compare_pair(struct diff *d, const struct pair *p, vv_error *err) {
-    int rc = are_matched(d, p, err);
+    int rc = state_of_pair(d, p, err);
+    if (rc != RETAINED_KEPT) return VV_MIN(rc, 0);
+    rc = are_matched(d, p, err);
     if (rc < 0) return rc;
     if (rc == 0) {
         rc = add_unmatched(d, p, OLD, err);
@@ -354,19 +374,46 @@ static int open_side(struct diff *d, enum side side, const char *path, int64_t t
     return VV_MIN(found, 0);
 }
 
+/* An ignored directory may be below the path, but at the path it would pass for unchanged. */
+static int check_top(struct diff *d, enum side side, vv_error *err) {
+    const struct subtree *const tree = &d->trees[side];
+    uint64_t dir = 0;
+    const int state = retained_state_of_path(&d->retained, tree->path, tree->top.as_of, &dir, err);
+    if (state <= RETAINED_KEPT) return state;
+    return vv_fail(err, -ERANGE, "/%s %s", tree->path,
+                   state == RETAINED_IGNORED
+                       ? "is ignored at one of those times, so it has no history"
+                       : "no longer keeps that time");
+}
+
+static int report_left_out(struct diff *d, const struct diff_request *request, vv_error *err) {
+    for (enum side side = OLD; side < SIDES; side++) {
+        const int rc = retained_require_below(&d->retained, request->path, request->excludes,
+                                              d->trees[side].top.as_of, err);
+        if (rc < 0) return rc == -ERANGE ? vv_wrap(err, "the comparison is incomplete") : rc;
+    }
+    return 0;
+}
+
 int history_diff(const struct rows *rows, const struct diff_request *request, int64_t from,
                  int64_t to, vv_error *err) {
     struct diff d = {.rows = rows, .top.name = ""};
     struct moment at[SIDES] = {{0}};
     int rc = open_side(&d, OLD, request->path, from, &at[OLD], err);
     if (rc == 0) rc = open_side(&d, NEW, request->path, to, &at[NEW], err);
+    const int64_t last = VV_MAX(at[OLD].time, at[NEW].time);
+    if (rc == 0) rc = retained_open(rows, last, &d.retained, err);
+    if (rc == 0) rc = check_top(&d, OLD, err);
+    if (rc == 0) rc = check_top(&d, NEW, err);
     if (rc == 0 && d.top.inodes[OLD].attr.id == 0 && d.top.inodes[NEW].attr.id == 0)
         rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", request->path);
-    d.links = (struct dir_links){.rows = rows, .as_of = VV_MAX(at[OLD].time, at[NEW].time)};
+    d.links = (struct dir_links){.rows = rows, .as_of = last};
     if (rc == 0) rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = add_lines(&d, err);
     if (rc == 0) rc = diff_lines_visit(&d.lines, err);
+    if (rc == 0) rc = report_left_out(&d, request, err);
     diff_lines_close(&d.lines);
+    retained_close(&d.retained);
     dir_links_free(&d.links);
     id_set_free(&d.moved);
     VEC_FREE(&d.walks);

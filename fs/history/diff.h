@@ -38,6 +38,8 @@ struct diff_request {
 
 /* Visits the differences in the byte order of their paths. Either time may be the earlier, or
  * VARVE_PRESENT; -ERANGE if one is not readable. -ENOENT if the path led nowhere at both. What
- * moved into or out of the path was added or deleted. */
+ * moved into or out of the path was added or deleted. Ignored directories count as having no
+ * entries that differ. So do those that have given one of the times up, but then it ends with
+ * -ERANGE. */
 int history_diff(const struct rows *rows, const struct diff_request *request, int64_t from,
                  int64_t to, vv_error *err);

@@ -1,6 +1,6 @@
 #include "fs/history/dir_policies.h"
 
-#include "fs/history/retained.h"
+#include "fs/history/retained_paths.h"
 #include "region/catalog/tree_rules.h"
 #include "table/system_tables.h"
 
@@ -55,6 +55,7 @@ static int set_policy(void *context, struct rules *rules, int64_t now, vv_error 
 
 int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
                    vv_error *err) {
+    VV_ASSERT(dir != FS_ROOT_ID);
     if (policy && policy->max_bytes > 0)
         return vv_fail(err, -EINVAL, "a max is for the whole store; give the directory a quota");
     struct edit edit = {rows, dir, .policy = policy};
@@ -76,6 +77,66 @@ static int evict(void *context, struct rules *rules, int64_t now, vv_error *err)
 int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err) {
     struct edit edit = {rows, dir, .evicted_before = time};
     return system_edit_tree_rules(rows->db, evict, &edit, err);
+}
+
+struct renewal {
+    struct retained retained;
+    int64_t then;
+    int64_t start;
+    struct buf path;
+};
+
+static int renew(void *context, const struct dir_policy *old, vv_error *err) {
+    struct renewal *const r = context;
+    const struct rows *const rows = r->retained.links.rows;
+    const int had_path =
+        retained_find_path(&r->retained, (struct fs_ref){old->id, r->then}, &r->path, err);
+    if (had_path < 0) return had_path;
+    struct fs_attr attr;
+    const char *const path = had_path ? (const char *)r->path.ptr : old->path;
+    const int found = history_path_resolve(rows, path, VARVE_PRESENT, &attr, err);
+    if (found <= 0 || !S_ISDIR(attr.mode)) return VV_MIN(found, 0);
+    const uint64_t id = attr.id;
+    const int is_old = rows_get_attr(rows, (struct fs_ref){id, r->start}, &attr, err);
+    return is_old ? VV_MIN(is_old, 0) : dir_policy_set(rows, id, &old->policy, err);
+}
+
+int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err) {
+    struct renewal r = {.then = then, .start = start};
+    int rc = retained_open(rows, VARVE_PRESENT, &r.retained, err);
+    if (rc == 0) rc = retained_list_policies(&r.retained, renew, &r, err);
+    retained_close(&r.retained);
+    buf_free(&r.path);
+    return rc < 0 ? vv_wrap(err, "give a directory its policy again") : 0;
+}
+
+/* Returns 1 and the id of the first such rule above *id, or 0. */
+static int find_spent(struct retained *r, uint64_t *id, vv_error *err) {
+    for (size_t i = 0; r->rules && i < r->rules->list.len; i++) {
+        const struct rule *const rule = &r->rules->list.at[i];
+        const struct fs_ref dir = {rule_directory(rule), r->links.as_of};
+        if (rule->id <= *id || dir.id <= FS_ROOT_ID) continue;
+        const int is_shown = dir_links_latest(&r->links, dir, &(struct dir_link){0}, err);
+        *id = rule->id;
+        if (is_shown <= 0) return is_shown < 0 ? is_shown : 1;
+    }
+    return 0;
+}
+
+static int drop_rule(void *id, struct rules *rules, int64_t now, vv_error *err) {
+    (void)now, (void)err;
+    rules_remove(rules, *(uint64_t *)id);
+    return 1;
+}
+
+int dir_policies_prune(const struct rows *rows, vv_error *err) {
+    struct retained r;
+    uint64_t id = 0;
+    int rc = retained_open(rows, VARVE_PRESENT, &r, err);
+    while (rc == 0 && (rc = find_spent(&r, &id, err)) > 0)
+        rc = system_edit_tree_rules(rows->db, drop_rule, &id, err);
+    retained_close(&r);
+    return rc;
 }
 
 /* ---- Ignore rules ---- */

@@ -5,7 +5,8 @@
 
 #include "fs/core/rows.h"
 
-/* NULL makes the directory follow those above it again. No time that it has lost comes back. */
+/* The root has the store's. NULL makes another follow those above it again. No time that it has
+ * lost comes back. */
 int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
                    vv_error *err);
 
@@ -13,6 +14,14 @@ int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_pol
  * Directories below it that have policies of
  * their own are not affected. It takes full effect at the next thinning: see system_thin. */
 int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err);
+
+/* A restore or an undo that began at `start` brings directories back as new inodes. This gives each
+ * the policy of the one that had its path at `then` or, failing that, last. */
+int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err);
+
+/* Drops the rules of directories that no readable time shows. A deleted one would otherwise keep
+ * the table's times for ever. */
+int dir_policies_prune(const struct rows *rows, vv_error *err);
 
 /* -EINVAL unless the glob could match a name. */
 int ignore_rule_check(const char *glob, vv_error *err);

@@ -2,6 +2,7 @@
 
 #include "fs/history/discarded.h"
 #include "fs/history/history.h"
+#include "fs/history/retained.h"
 #include "table/system_tables.h"
 
 struct listing {
@@ -20,12 +21,23 @@ struct series {
     bool is_begun;  /* Its newest version has been dealt with. */
     int64_t oldest; /* Of those emitted; VARVE_FOREVER while there is none. */
     int result;     /* The visitor's. */
+    const period_list *lost;
     struct discarded_times discarded;
 };
 
 /* What retention has just removed is no longer a version. */
 static int unless_removed(int rc) {
     return rc == -ERANGE ? 0 : rc;
+}
+
+/* The times at which no view shows the file, although the table can read them. */
+static int list_lost(const struct rows *rows, struct fs_ref file, period_list *out, vv_error *err) {
+    struct retained r;
+    int rc = retained_open(rows, file.as_of, &r, err);
+    retained_count_ignored(&r, IGNORED_AS_LOST);
+    if (rc == 0) rc = retained_lost_of_file(&r, file.id, out, err);
+    retained_close(&r);
+    return rc;
 }
 
 /* Returns whether to stop. */
@@ -41,8 +53,8 @@ static bool emit(struct series *s, int64_t time, bool is_unsaved) {
 /* Returns 1 and a time that shows the writes that followed `after` in the binding, or 0. */
 static int find_unsaved(const struct series *s, int64_t after, int64_t *time, vv_error *err) {
     const struct rows *rows = s->listing->rows;
-    const struct fs_ref last = {s->binding->id,
-                                period_last(rows, s->binding->period, s->listing->as_of)};
+    struct fs_ref last = {s->binding->id, period_last(rows, s->binding->period, s->listing->as_of)};
+    if (s->lost->len > 0) last.as_of = moment_outside_before(rows, s->lost, last.as_of + 1);
     if (last.as_of <= after) return 0;
     struct rows_key row;
     const struct varve_column column = {rows_id_key(&row, last.id), FAMILY_META,
@@ -51,7 +63,7 @@ static int find_unsaved(const struct series *s, int64_t after, int64_t *time, vv
     struct fs_attr attr;
     int rc = varve_get(rows->table, &column, last.as_of, &cell, err);
     if (rc > 0) {
-        *time = moment_from(rows, cell->committed);
+        *time = moment_outside_from(s->lost, moment_from(rows, cell->committed));
         rc = *time > after ? rows_decode_attr(cell, &attr, err) : 0;
     }
     varve_cell_free(cell);
@@ -76,6 +88,8 @@ static int visit_save(void *context, const struct varve_cell *cell, struct perio
                       vv_error *err) {
     (void)cell;
     struct series *s = context;
+    period.from = moment_outside_from(s->lost, period.from);
+    if (period.from >= period.until || period.from > s->listing->as_of) return 0;
     const int rc = begin(s, period.from, err);
     return rc != 0 ? rc : emit(s, period.from, false);
 }
@@ -92,12 +106,16 @@ static int end(struct series *s, vv_error *err) {
     return attr.size > 0 || s->oldest == VARVE_FOREVER ? emit(s, first.as_of, true) : 0;
 }
 
-static int visit_binding(void *context, const struct path_binding *binding) {
-    const struct listing *l = context;
-    if (S_ISDIR(binding->type) || binding->period.from >= l->before) return 0;
+/* The binding starts at a time that is not lost. */
+static int list_series(const struct listing *l, const struct path_binding *binding,
+                       const period_list *lost) {
+    if (binding->period.from >= VV_MIN(l->before, binding->period.until) ||
+        binding->period.from > l->as_of)
+        return 0;
     const bool is_resumed = l->before < binding->period.until;
     struct series s = {.listing = l,
                        .binding = binding,
+                       .lost = lost,
                        .is_begun = is_resumed,
                        .oldest = is_resumed ? l->before : VARVE_FOREVER,
                        .discarded = {.rows = l->rows, .as_of = l->as_of}};
@@ -111,6 +129,18 @@ static int visit_binding(void *context, const struct path_binding *binding) {
     if (rc == 0) rc = end(&s, l->err);
     discarded_times_free(&s.discarded);
     return rc < 0 ? rc : s.result;
+}
+
+static int visit_binding(void *context, const struct path_binding *binding) {
+    const struct listing *l = context;
+    if (S_ISDIR(binding->type) || binding->period.from >= l->before) return 0;
+    period_list lost = {0};
+    struct path_binding kept = *binding;
+    int rc = list_lost(l->rows, (struct fs_ref){binding->id, l->as_of}, &lost, l->err);
+    kept.period.from = moment_outside_from(&lost, kept.period.from);
+    if (rc == 0) rc = list_series(l, &kept, &lost);
+    VEC_FREE(&lost);
+    return rc;
 }
 
 /* Visits the versions of one binding. The caller pins `as_of`, the time as of which it was found.
@@ -153,11 +183,33 @@ int file_version_list(const struct rows *rows, const char *path, uint64_t cookie
     return rc;
 }
 
-int file_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
-                      vv_error *err) {
+static int find_file(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
+                     vv_error *err) {
     const int found =
         time > 0 ? unless_removed(history_path_resolve(rows, path, time, out, err)) : 0;
     return found > 0 ? !S_ISDIR(out->mode) : found;
+}
+
+/* Gives the first time, from the file's on, at which a view could show it; or 0. */
+static int find_kept(const struct rows *rows, struct fs_ref file, int64_t *out, vv_error *err) {
+    period_list lost = {0};
+    const int64_t last = system_tables_last_commit(rows->db);
+    const int rc = list_lost(rows, fs_live(file.id), &lost, err);
+    *out = moment_outside_from(&lost, file.as_of);
+    if (*out != file.as_of && *out > last) *out = 0;
+    VEC_FREE(&lost);
+    return rc;
+}
+
+static int is_kept(const struct rows *rows, struct fs_ref file, vv_error *err) {
+    int64_t kept = 0;
+    return find_kept(rows, file, &kept, err) < 0 ? vv_error_code(err) : kept == file.as_of;
+}
+
+int file_version_find(const struct rows *rows, const char *path, int64_t time, struct fs_attr *out,
+                      vv_error *err) {
+    const int found = find_file(rows, path, time, out, err);
+    return found > 0 ? is_kept(rows, (struct fs_ref){out->id, time}, err) : found;
 }
 
 /* ---- After thinning ---- */
@@ -192,13 +244,16 @@ static int is_path_unchanged(const struct rows *rows, const char *path, int64_t 
 
 int file_version_follow(const struct rows *rows, const char *path, int64_t thinned, int64_t *kept,
                         vv_error *err) {
-    if (moment_from(rows, thinned) == thinned) return 0;
+    if (moment_from(rows, thinned) == thinned && !retained_has_rules(rows->db)) return 0;
     struct moment next = {0};
     struct fs_attr attr;
     int rc = moment_pin_nearest(rows, moment_from, thinned, &next, err);
-    if (rc > 0) rc = file_version_find(rows, path, next.time, &attr, err);
-    if (rc > 0) rc = is_path_unchanged(rows, path, thinned, next.time, err);
-    if (rc > 0) *kept = next.time;
+    int64_t time = 0;
+    if (rc > 0) rc = find_file(rows, path, next.time, &attr, err);
+    if (rc > 0) rc = find_kept(rows, (struct fs_ref){attr.id, next.time}, &time, err);
+    if (rc == 0 && time != 0 && time != thinned)
+        rc = unless_removed(is_path_unchanged(rows, path, thinned, time, err));
+    if (rc > 0) *kept = time;
     moment_unpin(&next);
     return rc;
 }
@@ -298,5 +353,6 @@ int late_version_find(const struct rows *rows, const char *path, struct fs_ref f
     if (rc > 0)
         rc = history_path_list(rows, path, file.as_of, was_last_name,
                                &(struct search){rows, file, err}, err);
+    if (rc > 0) rc = is_kept(rows, file, err);
     return rc == -ERANGE ? 0 : rc;
 }

@@ -5,6 +5,7 @@
 
 #include "base/vec.h"
 #include "fs/history/history.h"
+#include "fs/history/retained.h"
 
 enum {
     PAGE_NAMES = 256
@@ -33,6 +34,7 @@ struct listing {
     const struct rows *rows;
     int64_t as_of;
     vv_error *err;
+    struct retained retained;
     VEC(struct binding) bindings;
     VEC(struct source) sources;
     VEC(struct period) periods; /* Each source's are together, and in order. */
@@ -82,6 +84,21 @@ static size_t seek(const struct listing *l, uint64_t cookie) {
     return at;
 }
 
+/* Returns whether the directory has kept some time at which it held the entry. A subdirectory may
+ * have a longer policy, so only an ignore rule hides that. */
+static int is_kept(struct listing *l, const struct fs_entry *entry, struct period period,
+                   vv_error *err) {
+    const period_list *lost = NULL;
+    if (retained_lost_below(&l->retained, l->source->dir, &lost, err) < 0)
+        return vv_error_code(err);
+    const int64_t first = moment_outside_from(lost, period.from);
+    if (lost->len == 0 || (first < period.until && first <= l->as_of)) return 1;
+    if (!S_ISDIR(entry->type)) return 0;
+    const int state =
+        retained_state_of(&l->retained, (struct fs_ref){l->source->dir, period.from}, err);
+    return state < 0 ? state : state != RETAINED_IGNORED;
+}
+
 static int add_entry(void *context, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
     struct listing *const l = context;
@@ -95,6 +112,8 @@ static int add_entry(void *context, const struct varve_cell *cell, struct period
     const struct period_range range = periods_overlapping(periods, l->source->period_count, period);
     if (range.first == range.end) return 0;
     period = periods_clip(periods, range, period);
+    const int is_shown = is_kept(l, &entry, period, err);
+    if (is_shown <= 0) return is_shown;
 
     struct page_name *const slot = &l->names[at];
     if (at == l->len || slot->info.cookie != entry.cookie) {
@@ -154,9 +173,12 @@ int history_list_names(const struct rows *rows, const char *path, uint64_t cooki
     l->as_of = now.time;
     l->after = cookie;
     l->err = err;
+    if (rc == 0) rc = retained_open(rows, now.time, &l->retained, err);
+    retained_count_ignored(&l->retained, IGNORED_AS_LOST);
     if (rc == 0) rc = find_sources(l, path);
     VEC_FREE(&l->bindings);
     if (rc == 0) rc = list_pages(l, visit, context);
+    retained_close(&l->retained);
     moment_unpin(&now);
     VEC_FREE(&l->sources);
     VEC_FREE(&l->periods);

@@ -15,6 +15,7 @@ struct log {
     const struct rows *rows;
     const struct log_request *request;
     struct dir_links links;
+    struct retained retained;
 
     const struct candidate *candidate;
     struct side before;
@@ -100,7 +101,21 @@ static int explain_departure(struct log *log, vv_error *err) {
     return transition.is_replacement ? 0 : emit(log, EVENT_DELETED, false);
 }
 
+/* Returns whether it happened within ignored directories, and not on the way in or out. */
+static int is_ignored(struct log *log, vv_error *err) {
+    const uint64_t dirs[] = {log->candidate->name.dir, log->candidate->far_name.dir};
+    int state = RETAINED_KEPT;
+    for (size_t i = 0; i < VV_COUNT(dirs) && dirs[i]; i++) {
+        state =
+            retained_state_of(&log->retained, (struct fs_ref){dirs[i], log->after.at.time}, err);
+        if (state != RETAINED_IGNORED) return VV_MIN(state, 0);
+    }
+    return state == RETAINED_IGNORED;
+}
+
 static int explain(struct log *log, vv_error *err) {
+    const int is_left_out = is_ignored(log, err);
+    if (is_left_out) return VV_MIN(is_left_out, 0);
     const enum candidate_kind kind = log->candidate->kind;
     struct side *const near = kind == CANDIDATE_LEFT ? &log->before : &log->after;
     const int found = find_path(log, near, log->candidate->name, err);
@@ -127,7 +142,8 @@ static int visit_candidate(void *context, const struct candidate *candidate, vv_
     log->candidate = candidate;
     int rc = moment_pin_nearest(log->rows, moment_from, candidate->time, &log->after.at, err);
     if (rc >= 0)
-        rc = moment_pin_nearest(log->rows, moment_before, candidate->time, &log->before.at, err);
+        rc = moment_pin_nearest(log->rows, moment_before, candidate->before + 1, &log->before.at,
+                                err);
     if (rc >= 0) rc = explain(log, err);
     moment_unpin(&log->before.at);
     moment_unpin(&log->after.at);
@@ -139,7 +155,12 @@ int history_log(const struct rows *rows, const struct log_request *request, vv_e
     struct who_window window = {0};
     int rc = who_window_open(rows, &request->who, &window, err);
     log.links = (struct dir_links){.rows = rows, .as_of = window.end.time};
-    if (rc > 0) rc = candidates_list(request, &window, &log.links, visit_candidate, &log, err);
+    if (rc > 0 && retained_open(rows, window.end.time, &log.retained, err) < 0)
+        rc = vv_error_code(err);
+    if (rc > 0)
+        rc = candidates_list(request, &window, &log.links, &log.retained, visit_candidate, &log,
+                             err);
+    retained_close(&log.retained);
     dir_links_free(&log.links);
     who_window_close(&window);
     buf_free(&log.before.path);

@@ -15,6 +15,7 @@ struct search {
     int64_t since;
     int64_t as_of;
     struct dir_links *links;
+    struct retained *retained;
     candidate_visitor *visit;
     void *context;
     vv_error *err;
@@ -61,6 +62,7 @@ static int add(const struct search *s, const struct candidate *candidate, vv_err
     buf_put_u8(record, candidate->is_directory);
     buf_put_varint(record, candidate->size);
     buf_put_varint(record, candidate->actor);
+    buf_put_varint(record, (uint64_t)(candidate->time - candidate->before));
     return sorter_add(s->sorter, err);
 }
 
@@ -75,6 +77,7 @@ static int visit_record(void *context, vv_slice record, vv_error *err) {
     candidate.is_directory = cursor_u8(&c);
     candidate.size = cursor_varint(&c);
     candidate.actor = (uint32_t)cursor_varint(&c);
+    candidate.before = candidate.time - (int64_t)cursor_varint(&c);
     /* Unsaved writes can be found in two ways, which need not agree on the actor. */
     const bool is_repeat = candidate.time == s->last.time && candidate.id == s->last.id &&
                            candidate.kind == s->last.kind &&
@@ -104,6 +107,7 @@ static int add_for_name(void *context, const struct timeline_name *name, vv_erro
 static void describe(struct inode_search *i, enum candidate_kind kind, int64_t time,
                      const struct fs_attr *attr, uint32_t actor) {
     i->candidate = (struct candidate){.time = time,
+                                      .before = time - 1,
                                       .id = attr->id,
                                       .kind = kind,
                                       .is_directory = S_ISDIR(attr->mode),
@@ -140,6 +144,7 @@ static int add_names(struct inode_search *i, const struct timeline_step *step,
         const bool is_rename = at == 0 && far->len > 0;
         describe(i, kind, step->time,
                  kind == CANDIDATE_LEFT && !is_rename ? &step->old : &step->new, step->actor);
+        i->candidate.before = step->before;
         if (is_rename) i->candidate.far_name = far->at[0]->name;
         if (add_for_name(i, near->at[at], err) < 0) return vv_error_code(err);
     }
@@ -173,8 +178,13 @@ static int add_step(void *context, const struct timeline_step *step, vv_error *e
 }
 
 static int add_inode(const struct search *s, uint64_t id, vv_error *err) {
-    return timeline_walk(s->rows, (struct fs_ref){id, s->as_of}, s->since, TIMELINE_FULL, add_step,
-                         &(struct inode_search){.search = s}, err);
+    period_list lost = {0};
+    int rc = retained_lost_of_file(s->retained, id, &lost, err);
+    if (rc == 0)
+        rc = timeline_walk_thinned(s->rows, (struct fs_ref){id, s->as_of}, s->since, &lost,
+                                   add_step, &(struct inode_search){.search = s}, err);
+    VEC_FREE(&lost);
+    return rc;
 }
 
 /* ---- When a directory above the path is renamed ---- */
@@ -194,7 +204,10 @@ static int find_mover(const struct search *s, struct fs_ref dir, uint32_t *out, 
 static int add_at(const struct search *s, struct candidate *candidate, vv_error *err) {
     const struct fs_ref file = {candidate->id, candidate->time};
     const struct fs_ref dir = {candidate->name.dir, candidate->time};
+    const int state = retained_state_of(s->retained, dir, err);
+    if (state != RETAINED_KEPT) return VV_MIN(state, 0);
     struct fs_attr attr;
+    candidate->before = candidate->time - 1;
     if (history_get_attr(s->rows, file, &attr, err) < 0) return vv_error_code(err);
     candidate->is_directory = S_ISDIR(attr.mode);
     candidate->size = attr.size;
@@ -256,16 +269,18 @@ static int add_all(void *context, struct sorter *sorter, vv_error *err) {
 }
 
 int candidates_list(const struct log_request *request, struct who_window *window,
-                    struct dir_links *links, candidate_visitor *visit, void *context,
-                    vv_error *err) {
+                    struct dir_links *links, struct retained *retained, candidate_visitor *visit,
+                    void *context, vv_error *err) {
     struct search s = {.rows = links->rows,
                        .request = request,
                        .window = window,
                        .since = window->start.time,
                        .as_of = window->last.time,
                        .links = links,
+                       .retained = retained,
                        .visit = visit,
                        .context = context,
                        .err = err};
+    retained_count_ignored(retained, IGNORED_AS_KEPT); /* log.c leaves those events out. */
     return sorter_run(&(struct sorter_job){add_all, visit_record, &s, s.rows}, err);
 }

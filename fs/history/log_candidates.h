@@ -4,6 +4,7 @@
 
 #include "fs/history/dir_links.h"
 #include "fs/history/log.h"
+#include "fs/history/retained.h"
 #include "fs/history/who_window.h"
 
 enum candidate_kind { /* In the order in which those of one inode and time come. */
@@ -16,6 +17,7 @@ enum candidate_kind { /* In the order in which those of one inode and time come.
 
 struct candidate {
     int64_t time;
+    int64_t before; /* The last time before it that the inode has kept, or 0. */
     uint64_t id;
     enum candidate_kind kind;
     struct fs_name name;
@@ -32,5 +34,5 @@ typedef int candidate_visitor(void *context, const struct candidate *candidate, 
 
 /* Visits those within the window, in order of time. */
 int candidates_list(const struct log_request *request, struct who_window *window,
-                    struct dir_links *links, candidate_visitor *visit, void *context,
-                    vv_error *err);
+                    struct dir_links *links, struct retained *retained, candidate_visitor *visit,
+                    void *context, vv_error *err);

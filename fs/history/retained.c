@@ -7,6 +7,13 @@
 #include "region/catalog/tree_rules.h"
 #include "table/system_tables.h"
 
+bool retained_has_rules(struct varve *db) {
+    struct rules *const rules = system_hold_rules(db);
+    const bool has_any = rules && rules->tree_table;
+    rules_release(rules);
+    return has_any;
+}
+
 int retained_open(const struct rows *rows, int64_t as_of, struct retained *out, vv_error *err) {
     /* The rules first, so that no horizon of theirs is later than the present that is pinned. */
     return retained_open_by(rows, system_hold_rules(rows->db), as_of, out, err);
@@ -15,6 +22,7 @@ int retained_open(const struct rows *rows, int64_t as_of, struct retained *out, 
 int retained_open_by(const struct rows *rows, struct rules *rules, int64_t as_of,
                      struct retained *out, vv_error *err) {
     *out = (struct retained){.links.rows = rows};
+    if (!rules) return vv_fail(err, -ENOTCONN, "the mount did not give its retention rules");
     if (!rules->tree_table) {
         rules_release(rules);
         return 0;
@@ -76,6 +84,16 @@ static bool is_ignored_name(const struct rules *rules, const char *name, int64_t
     return false;
 }
 
+int retained_list_ignores(const struct retained *r, retained_glob_visitor *visit, void *context,
+                          vv_error *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && r->rules && i < r->rules->ignores.len; i++) {
+        const struct ignore_rule *const ignore = &r->rules->ignores.at[i];
+        if (ignore->until == VARVE_FOREVER) rc = visit(context, ignore->glob, err);
+    }
+    return rc;
+}
+
 bool ignore_glob_matches(const char *glob, const char *name) {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
 }
@@ -91,13 +109,14 @@ static int find_name(struct retained *r, struct fs_ref dir, struct fs_name *out,
     note_bound(next, dir.as_of, until);
     if (found == 0) found = dir_links_latest(&r->links, dir, &link, err);
     if (found == 0) found = dir_links_latest(&r->links, (struct fs_ref){dir.id, next}, &link, err);
-    *out = link.name;
+    if (found > 0) *out = link.name;
     return found;
 }
 
 /* Sets r->chain to the rules that decide for the directory, nearest first, and returns whether it
  * is ignored. One that is cut off from the root gets the table's rule, and so loses nothing. */
-static int climb(struct retained *r, struct fs_ref dir, int64_t *until, vv_error *err) {
+static int climb(struct retained *r, struct fs_ref dir, int64_t rules_time, int64_t *until,
+                 vv_error *err) {
     r->chain.len = 0;
     bool is_decided = false;
     uint64_t last_rule = RULE_OF_STORE;
@@ -113,7 +132,7 @@ static int climb(struct retained *r, struct fs_ref dir, int64_t *until, vv_error
             last_rule = r->rules->tree_table;
             break;
         }
-        if (is_ignored_name(r->rules, name.name, dir.as_of, until)) return true;
+        if (is_ignored_name(r->rules, name.name, rules_time, until)) return true;
         dir.id = name.dir;
     }
     if (is_decided) return false;
@@ -124,10 +143,7 @@ static int climb(struct retained *r, struct fs_ref dir, int64_t *until, vv_error
     return false;
 }
 
-/* Whether no directory at all has lost the time, or was ignored then. */
-static bool is_kept_everywhere(const struct rules *rules, int64_t time) {
-    for (size_t i = 0; i < rules->ignores.len; i++)
-        if (time >= rules->ignores.at[i].from && time < rules->ignores.at[i].until) return false;
+static bool is_kept_by_all(const struct rules *rules, int64_t time) {
     for (const struct rule *rule = rules->list.at; rule < rules->list.at + rules->list.len;
          rule++) {
         if (rule->id != RULE_OF_STORE && !rule_directory(rule)) continue;
@@ -139,16 +155,29 @@ static bool is_kept_everywhere(const struct rules *rules, int64_t time) {
     return true;
 }
 
+bool retained_may_have_expired(const struct retained *r, int64_t time) {
+    return r->rules && !is_kept_by_all(r->rules, time);
+}
+
 bool retained_is_uniform_at(const struct retained *r, int64_t time) {
-    return retained_is_uniform(r) || is_kept_everywhere(r->rules, time);
+    for (size_t i = 0; r->rules && i < r->rules->ignores.len; i++) {
+        const struct ignore_rule *const ignore = &r->rules->ignores.at[i];
+        if (time >= ignore->from && time < ignore->until) return false;
+    }
+    return !retained_may_have_expired(r, time);
 }
 
 int retained_state_of(struct retained *r, struct fs_ref dir, vv_error *err) {
     if (retained_is_uniform_at(r, dir.as_of)) return RETAINED_KEPT;
     int64_t until = VARVE_FOREVER;
-    const int is_ignored = climb(r, dir, &until, err);
+    const int is_ignored = climb(r, dir, dir.as_of, &until, err);
     if (is_ignored != 0) return is_ignored < 0 ? is_ignored : RETAINED_IGNORED;
     return chain_keeps(r, dir.as_of, &until) ? RETAINED_KEPT : RETAINED_EXPIRED;
+}
+
+int retained_would_ignore(struct retained *r, struct fs_ref dir, int64_t rules_time,
+                          vv_error *err) {
+    return r->rules ? climb(r, dir, rules_time, &(int64_t){VARVE_FOREVER}, err) : false;
 }
 
 struct best_link {
@@ -184,7 +213,67 @@ int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err)
     return false;
 }
 
+/* ---- Policies ---- */
+
+static int find_policy(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+                       uint64_t *owner, int64_t *until, vv_error *err) {
+    if (r->rules && climb(r, dir, 0, until, err) < 0) return vv_error_code(err);
+    const uint64_t id = r->rules ? rule_directory(r->chain.at[r->chain.len - 1]) : 0;
+    *owner = id ? id : FS_ROOT_ID;
+    if (id)
+        *out = r->chain.at[r->chain.len - 1]->policy;
+    else
+        (void)varve_retention_get(r->links.rows->db, NULL, out);
+    out->max_bytes = 0;
+    return 0;
+}
+
+int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+                       uint64_t *owner, vv_error *err) {
+    return find_policy(r, dir, out, owner, &(int64_t){VARVE_FOREVER}, err);
+}
+
+int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
+                           vv_error *err) {
+    for (int64_t time = ALL_TIME.from, until; time != VARVE_FOREVER; time = until) {
+        until = VARVE_FOREVER;
+        struct varve_policy current;
+        uint64_t owner = 0;
+        struct fs_name name = {FS_ROOT_ID, ""};
+        if (find_policy(r, (struct fs_ref){dir, time}, &current, &owner, &until, err) < 0)
+            return vv_error_code(err);
+        struct varve_policy next = policy ? *policy : current;
+        if (!policy && owner == dir &&
+            (find_name(r, (struct fs_ref){dir, time}, &name, &until, err) < 0 ||
+             find_policy(r, (struct fs_ref){name.dir, time}, &next, &owner, &until, err) < 0))
+            return vv_error_code(err);
+        if (varve_policy_shortens(&current, &next)) return true;
+    }
+    return false;
+}
+
 /* ---- All times ---- */
+
+static const struct period *period_around(const period_list *list, int64_t time) {
+    if (time == VARVE_FOREVER) return NULL;
+    const struct period_range range =
+        periods_overlapping(list->at, list->len, (struct period){time, time + 1});
+    return range.first < range.end ? &list->at[range.first] : NULL;
+}
+
+int64_t moment_outside_from(const period_list *list, int64_t time) {
+    const struct period *const around = period_around(list, time);
+    return around ? around->until : time;
+}
+
+int64_t moment_outside_before(const struct rows *rows, const period_list *list, int64_t time) {
+    for (;;) {
+        time = moment_before(rows, time);
+        const struct period *const around = period_around(list, time);
+        if (!around) return time;
+        time = around->from;
+    }
+}
 
 /* Periods must come in order of their starts. */
 static bool append(period_list *list, struct period period) {
@@ -202,12 +291,20 @@ static bool list_lost_in(const struct retained *r, bool is_ignored, struct perio
     const struct readable *const pinned = &rules_for(r->rules, RULE_OF_IGNORED)->readable;
     for (int64_t time = span.from, next; time < span.until; time = next) {
         next = span.until;
-        const bool is_kept =
-            is_ignored ? is_readable(pinned, time, &next) : chain_keeps(r, time, &next);
+        bool is_kept = r->ignored == IGNORED_AS_KEPT;
+        if (!is_ignored)
+            is_kept = chain_keeps(r, time, &next);
+        else if (r->ignored == IGNORED_AS_FREEABLE)
+            is_kept = is_readable(pinned, time, &next);
         next = readable_from(r, next);
         if (!is_kept && !append(out, (struct period){time, next})) return false;
     }
     return true;
+}
+
+void retained_count_ignored(struct retained *r, enum ignored_times how) {
+    if (how != r->ignored) r->cached_dir = 0;
+    r->ignored = how;
 }
 
 int retained_lost_below(struct retained *r, uint64_t dir, const period_list **out, vv_error *err) {
@@ -217,7 +314,7 @@ int retained_lost_below(struct retained *r, uint64_t dir, const period_list **ou
     r->cached_lost.len = 0;
     for (int64_t time = readable_from(r, ALL_TIME.from); time <= r->links.as_of;) {
         struct period span = {time, r->links.as_of + 1};
-        const int is_ignored = climb(r, (struct fs_ref){dir, time}, &span.until, err);
+        const int is_ignored = climb(r, (struct fs_ref){dir, time}, time, &span.until, err);
         if (is_ignored < 0) return is_ignored;
         if (!list_lost_in(r, is_ignored, span, &r->cached_lost)) return vv_fail_memory(err);
         time = readable_from(r, span.until);

@@ -12,15 +12,31 @@ struct rules;
 /* In order and apart. Times that the table cannot read may count either way. */
 typedef VEC(struct period) period_list;
 
-/* The rules as they were when it was opened. Its fields are private. */
+/* The first time from `time` on that is not in the list. */
+int64_t moment_outside_from(const period_list *list, int64_t time);
+
+/* The last readable time strictly before `time` that is not in the list, or 0. */
+int64_t moment_outside_before(const struct rows *rows, const period_list *list, int64_t time);
+
+/* What the lists of lost times make of those at which a directory was ignored. */
+enum ignored_times {
+    IGNORED_AS_FREEABLE, /* They are lost, unless they are pinned or too recent to tell. */
+    IGNORED_AS_LOST,
+    IGNORED_AS_KEPT,
+};
+
+/* The rules as they were when it was opened. Its fields are for this folder. */
 struct retained {
     struct rules *rules; /* NULL if no directory has ever had a policy, or been ignored. */
     struct dir_links links;
     struct varve_pin *pin;
     VEC(const struct rule *) chain;
+    enum ignored_times ignored;
     uint64_t cached_dir;
     period_list cached_lost;
 };
+
+bool retained_has_rules(struct varve *db); /* As !retained_is_uniform, without opening. */
 
 /* For questions about times up to `as_of`, which it pins; it may be VARVE_PRESENT. Close it even if
  * this fails. */
@@ -32,12 +48,19 @@ int retained_open_by(const struct rows *rows, struct rules *rules, int64_t as_of
                      struct retained *out, vv_error *err);
 void retained_close(struct retained *r);
 
+/* The time that it has pinned, unless it is uniform. */
+static inline int64_t retained_time(const struct retained *r) {
+    return r->links.as_of;
+}
+
 /* If so, every question below is answered without reading: nothing is lost or ignored. */
 static inline bool retained_is_uniform(const struct retained *r) {
     return !r->rules;
 }
 
 bool retained_is_uniform_at(const struct retained *r, int64_t time); /* Likewise, for one time. */
+
+bool retained_may_have_expired(const struct retained *r, int64_t time); /* In some directory. */
 
 /* A glob also matches itself, since a name such as "[id]" would not. */
 bool ignore_glob_matches(const char *glob, const char *name);
@@ -54,8 +77,29 @@ int retained_state_of(struct retained *r, struct fs_ref dir, vv_error *err);
 /* The best state among the directories that held an inode at its time. */
 int retained_state_of_file(struct retained *r, struct fs_ref file, vv_error *err);
 
+/* Visits the globs of the ignore rules that are in force, oldest first. */
+typedef int retained_glob_visitor(void *context, const char *glob, vv_error *err);
+int retained_list_ignores(const struct retained *r, retained_glob_visitor *visit, void *context,
+                          vv_error *err);
+
+/* Returns whether the directory would have been ignored at its time by the rules of another. */
+int retained_would_ignore(struct retained *r, struct fs_ref dir, int64_t rules_time, vv_error *err);
+
 /* Returns whether, at its time, the directory was above one that has kept that time. */
 int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err);
+
+/* Gives the policy that holds in the directory at its time, and the directory that has it, which is
+ * the root for the store's. */
+int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+                       uint64_t *owner, vv_error *err);
+
+/* Returns whether giving the directory that policy, or with NULL none, would remove some time of
+ * its past sooner. That depends on every place where it has been. */
+int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
+                           vv_error *err);
+
+/* For the two below. They start with IGNORED_AS_FREEABLE. */
+void retained_count_ignored(struct retained *r, enum ignored_times how);
 
 /* The times at which nobody can read what a directory held, or ever will, not even through a pin.
  * They only grow. *out is borrowed until the next call. */

@@ -23,6 +23,7 @@ struct timeline {
     const struct rows *rows;
     struct fs_ref inode;
     int64_t since;
+    const period_list *lost;
     enum timeline_detail detail;
     timeline_visitor *visit;
     void *context;
@@ -48,6 +49,13 @@ static int add_fact(struct timeline *t, int64_t time, enum fact_kind kind, vv_sl
     return sorter_add(t->facts, err);
 }
 
+/* Moves both ends to times that are kept, and returns whether one of those shows the cell. */
+static bool thin(const struct timeline *t, struct period *period) {
+    period->from = moment_outside_from(t->lost, period->from);
+    period->until = moment_outside_from(t->lost, period->until);
+    return period->from < period->until;
+}
+
 static int add_held_attr(struct timeline *t, vv_error *err) {
     if (t->held_time == 0) return 0;
     return add_fact(t, t->held_time, FACT_ATTR, slice_of(&t->held_attr, sizeof t->held_attr), err);
@@ -57,6 +65,7 @@ static int add_held_attr(struct timeline *t, vv_error *err) {
 static int add_attr(void *context, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     struct timeline *const t = context;
+    if (!thin(t, &period)) return 0;
     struct fs_attr attr = {0};
     if (rows_decode_attr(cell, &attr, err) < 0) return vv_error_code(err);
     const bool is_idle = S_ISDIR(attr.mode) && same_mode_and_owner(&attr, &t->held_attr);
@@ -69,7 +78,8 @@ static int add_attr(void *context, const struct varve_cell *cell, struct period 
 static int add_save(void *context, const struct varve_cell *cell, struct period period,
                     vv_error *err) {
     (void)cell;
-    return add_fact(context, period.from, FACT_SAVED, SLICE_EMPTY, err);
+    return thin(context, &period) ? add_fact(context, period.from, FACT_SAVED, SLICE_EMPTY, err)
+                                  : 0;
 }
 
 static uint64_t hash_xattr(const struct varve_cell *cell) {
@@ -81,6 +91,7 @@ static uint64_t hash_xattr(const struct varve_cell *cell) {
 
 static int add_link_or_xattr(void *context, const struct varve_cell *cell, struct period period,
                              vv_error *err) {
+    if (!thin(context, &period)) return 0;
     const bool is_link = cell->column.family == FAMILY_LINK;
     uint8_t hash[sizeof(uint64_t)];
     if (!is_link) store_u64(hash, hash_xattr(cell));
@@ -212,7 +223,8 @@ static int complete_step(struct timeline *t, vv_error *err) {
 static void begin_step(struct timeline *t, int64_t time) {
     struct timeline_step *const s = &t->step;
     s->time = time;
-    s->before = time == VARVE_FOREVER ? t->inode.as_of : moment_before(t->rows, time);
+    s->before =
+        time == VARVE_FOREVER ? t->inode.as_of : moment_outside_before(t->rows, t->lost, time);
     s->is_start = time <= t->since || s->before == 0;
     s->actor = 0;
     s->old = s->new;
@@ -270,18 +282,10 @@ static int take_last_step(struct timeline *t, vv_error *err) {
     return end_step(t, err);
 }
 
-int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
-                  enum timeline_detail detail, timeline_visitor *visit, void *context,
-                  vv_error *err) {
-    struct timeline t = {.rows = rows,
-                         .inode = inode,
-                         .since = since,
-                         .detail = detail,
-                         .visit = visit,
-                         .context = context};
+static int walk(struct timeline t, vv_error *err) {
     list_init(&t.step.names);
-    int rc = sorter_open(rows, &t.facts, err);
-    if (rc == 0 && inode.id == FS_ROOT_ID) rc = add_name(&t, (struct fs_name){0, ""}, err);
+    int rc = sorter_open(t.rows, &t.facts, err);
+    if (rc == 0 && t.inode.id == FS_ROOT_ID) rc = add_name(&t, (struct fs_name){0, ""}, err);
     if (rc == 0) rc = add_facts(&t, err);
     if (rc == 0) rc = sorter_drain(t.facts, take_fact, &t, err);
     if (rc == 0) rc = end_step(&t, err);
@@ -291,6 +295,22 @@ int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
     VEC_FREE(&t.step.left);
     VEC_FREE(&t.step.arrived);
     return rc;
+}
+
+int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
+                  enum timeline_detail detail, timeline_visitor *visit, void *context,
+                  vv_error *err) {
+    return walk(
+        (struct timeline){rows, inode, since, &(period_list){0}, detail, visit, .context = context},
+        err);
+}
+
+int timeline_walk_thinned(const struct rows *rows, struct fs_ref inode, int64_t since,
+                          const period_list *lost, timeline_visitor *visit, void *context,
+                          vv_error *err) {
+    if (lost->len > 0) since = moment_outside_before(rows, lost, since + 1);
+    return walk(
+        (struct timeline){rows, inode, since, lost, TIMELINE_FULL, visit, .context = context}, err);
 }
 
 int timeline_get_actor(const struct rows *rows, struct fs_ref inode, uint32_t *out, vv_error *err) {

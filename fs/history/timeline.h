@@ -4,7 +4,7 @@
 
 #include "base/list.h"
 #include "base/vec.h"
-#include "fs/history/paths.h"
+#include "fs/history/retained.h"
 
 struct timeline_name {
     struct link in_list;
@@ -59,6 +59,11 @@ enum timeline_detail {
 int timeline_walk(const struct rows *rows, struct fs_ref inode, int64_t since,
                   enum timeline_detail detail, timeline_visitor *visit, void *context,
                   vv_error *err);
+
+/* The same in full, as if the table had thinned the `lost` times away. */
+int timeline_walk_thinned(const struct rows *rows, struct fs_ref inode, int64_t since,
+                          const period_list *lost, timeline_visitor *visit, void *context,
+                          vv_error *err);
 
 /* The actor of an inode's step at its time. */
 int timeline_get_actor(const struct rows *rows, struct fs_ref inode, uint32_t *out, vv_error *err);

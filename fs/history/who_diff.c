@@ -3,6 +3,7 @@
  * Chains that may be the halves of a rename are then sorted by inode, and joined in turn. */
 #include "fs/history/who_diff.h"
 
+#include "fs/history/retained.h"
 #include "fs/history/who_edits.h"
 #include "table/db.h"
 
@@ -22,6 +23,8 @@ struct who_diff {
     struct sorter *edits;
     struct sorter *halves;
     struct buf paths[2];
+    struct retained retained;
+    vv_error left_out; /* About the first edit whose time its directory has given up. */
 
     struct buf key; /* What the records of the chain at hand start with. */
     struct chain chain;
@@ -115,10 +118,27 @@ static int take_half(void *context, vv_slice record, vv_error *err) {
 
 /* ---- Joining the edits of a name ---- */
 
+/* Returns whether its directory has kept both sides of the edit, whose path is at hand. */
+static int is_kept(struct who_diff *d, const struct name_edit *edit, vv_error *err) {
+    const struct fs_ref sides[] = {edit->revision.old.file, edit->revision.new.file};
+    const struct diff_request *const request = d->lines.request;
+    const char *const path = (const char *)d->paths[0].ptr;
+    for (size_t i = 0; i < VV_COUNT(sides); i++) {
+        const struct fs_ref dir = {edit->name.dir, sides[i].as_of};
+        const int state = sides[i].id ? retained_state_of(&d->retained, dir, err) : RETAINED_KEPT;
+        if (state == RETAINED_EXPIRED && !d->left_out.code &&
+            !excludes_hide(request->excludes, request->path, path))
+            vv_error_set(&d->left_out, -ERANGE,
+                         "the comparison is incomplete: /%s no longer keeps that time", path);
+        if (state != RETAINED_KEPT) return VV_MIN(state, 0);
+    }
+    return 1;
+}
+
 static int add_edit(void *context, const struct name_edit *edit, vv_error *err) {
     struct who_diff *const d = context;
-    const int found =
-        who_locations_get_path(&d->locations, PATH_KEY, edit->name, &d->paths[0], err);
+    int found = who_locations_get_path(&d->locations, PATH_KEY, edit->name, &d->paths[0], err);
+    if (found > 0) found = is_kept(d, edit, err);
     if (found <= 0) return found;
     const struct revision *const revision = &edit->revision;
     struct buf *const record = sorter_new_record(d->edits);
@@ -173,7 +193,8 @@ static int take_edit(void *context, vv_slice record, vv_error *err) {
 }
 
 static int add_all(struct who_diff *d, vv_error *err) {
-    if (sorter_open(d->lines.rows, &d->edits, err) < 0 ||
+    if (retained_open(d->lines.rows, d->locations.links.as_of, &d->retained, err) < 0 ||
+        sorter_open(d->lines.rows, &d->edits, err) < 0 ||
         sorter_open(d->lines.rows, &d->halves, err) < 0 ||
         who_edits_list(&d->locations, &d->lines, add_edit, d, err) < 0 ||
         sorter_drain(d->edits, take_edit, d, err) < 0 || end_chain(d, err) < 0 ||
@@ -194,7 +215,9 @@ int history_diff_who(const struct rows *rows, const struct diff_request *request
     sorter_close(d.edits);
     sorter_close(d.halves);
     who_locations_free(&d.locations);
+    retained_close(&d.retained);
     if (rc == 0) rc = diff_lines_visit(&d.lines, err);
+    if (rc == 0 && d.left_out.code) rc = vv_fail_as(err, &d.left_out);
     diff_lines_close(&d.lines);
     who_window_close(&window);
     buf_free(&d.key);

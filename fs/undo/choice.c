@@ -36,7 +36,9 @@ int choice_open(const struct rows *rows, const struct who *who, struct choice *o
     out->rows = rows;
     out->names_actors = who_names_actors(who);
     if (who_window_open(rows, who, &out->window, err) < 0 ||
-        moment_pin(rows, VARVE_PRESENT, &out->present, err) < 0 || find_span(out, who, err) < 0)
+        moment_pin(rows, VARVE_PRESENT, &out->present, err) < 0 ||
+        retained_open(rows, out->present.time, &out->retained, err) < 0 ||
+        find_span(out, who, err) < 0)
         return vv_error_code(err);
     /* The window rounds down to a readable time, and its actors may have been thinned away. */
     const int64_t end = out->span.until == VARVE_FOREVER ? 0 : out->span.until - 1;
@@ -45,6 +47,7 @@ int choice_open(const struct rows *rows, const struct who *who, struct choice *o
 }
 
 void choice_close(struct choice *choice) {
+    retained_close(&choice->retained);
     moment_unpin(&choice->horizon);
     moment_unpin(&choice->present);
     who_window_close(&choice->window);
@@ -73,6 +76,48 @@ int choice_judge(struct choice *choice, const struct timeline_step *step, vv_err
     if (!choice->names_actors) return BY_CHOSEN;
     if (!choice->has_kept_ends) return BY_EITHER;
     return step->is_change ? judge_commit(choice, step->new.actor, step->time, err) : BY_CHOSEN;
+}
+
+/* ---- What directories do not keep ---- */
+
+struct ignoring {
+    struct retained *retained;
+    int64_t time;
+    bool is_ignored;
+};
+
+/* A directory that has only been renamed to an ignored name must not take its files out of reach.
+ */
+static int note_name(void *context, const struct timeline_name *name, vv_error *err) {
+    struct ignoring *const i = context;
+    const int64_t times[] = {i->time, name->since};
+    for (size_t at = 0; i->is_ignored && at < VV_COUNT(times); at++) {
+        const struct fs_ref dir = {name->name.dir, times[at]};
+        const int rc = dir.id ? retained_would_ignore(i->retained, dir, i->time, err) : 0;
+        if (rc < 0) return rc;
+        i->is_ignored = rc;
+    }
+    return 0;
+}
+
+int choice_is_ignored(struct choice *choice, const struct timeline_step *step, vv_error *err) {
+    if (retained_is_uniform_at(&choice->retained, step->time)) return 0;
+    struct ignoring i = {&choice->retained, step->time, true};
+    for (size_t at = 0; at < step->left.len; at++)
+        if (note_name(&i, step->left.at[at], err) < 0) return vv_error_code(err);
+    if (timeline_list_names(step, note_name, &i, err) < 0) return vv_error_code(err);
+    choice->has_seen_ignored |= i.is_ignored;
+    return i.is_ignored;
+}
+
+int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv_error *err) {
+    if (!retained_may_have_expired(&choice->retained, period.until - 1)) return 1;
+    period_list lost = {0};
+    retained_count_ignored(&choice->retained, IGNORED_AS_KEPT);
+    const int rc = retained_lost_of_file(&choice->retained, id, &lost, err);
+    const bool has_kept = moment_outside_from(&lost, period.from) < period.until;
+    VEC_FREE(&lost);
+    return rc < 0 ? rc : has_kept;
 }
 
 /* ---- What a purge has taken ---- */

@@ -17,8 +17,10 @@ struct choice {
     struct moment horizon; /* The first readable time that has all the chosen changes. */
     bool may_lack_changes; /* Retention may have left no trace of some. */
     bool has_seen_after_exit;
+    bool has_seen_ignored; /* A chosen change in an ignored directory. */
 
     /* Private. */
+    struct retained retained;
     bool names_actors;
     bool has_kept_ends; /* It is an undo, whose snapshots show the tree before and after it. */
     struct period span; /* Every chosen change lies in it. Its ends need not be readable. */
@@ -30,6 +32,12 @@ void choice_close(struct choice *choice);
 
 /* Returns the author of a step, or an error. */
 int choice_judge(struct choice *choice, const struct timeline_step *step, vv_error *err);
+
+/* Returns whether the step was taken in ignored directories alone, and if so notes that. */
+int choice_is_ignored(struct choice *choice, const struct timeline_step *step, vv_error *err);
+
+/* Returns whether the policies of the inode's directories have kept some time of the period. */
+int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv_error *err);
 
 /* Returns whether a purge has erased a name that a chosen change made or removed in a directory. */
 int choice_is_purged_in(struct choice *choice, uint64_t dir, vv_error *err);

@@ -53,6 +53,21 @@ static int add_change(struct inode_history *h, struct inode_change change, vv_er
     return VEC_PUSH(&h->changes, change) ? 0 : vv_fail_memory(err);
 }
 
+/* What was done in an ignored directory stays, as others' changes do. And the version from before
+ * the first chosen change is of no use if its directory has given it up. */
+static int judge(const struct loading *l, const struct timeline_step *step, vv_error *err) {
+    const struct inode_history *const h = l->history;
+    const int author = choice_judge(l->choice, step, err);
+    if (author < 0 || author == BY_OTHER || h->has_chosen) return author;
+    const int is_ignored = choice_is_ignored(l->choice, step, err);
+    if (is_ignored) return is_ignored < 0 ? is_ignored : BY_OTHER;
+    if (h->name_count == 0) return author;
+    const struct period unchanged = {h->changes.at[h->changes.len - 1].time, step->time};
+    const int has_kept = choice_has_kept(l->choice, h->id, unchanged, err);
+    if (has_kept < 0) return has_kept;
+    return has_kept ? author : BY_EITHER;
+}
+
 static int take_step(void *context, const struct timeline_step *step, vv_error *err) {
     const struct loading *const l = context;
     struct inode_history *const h = l->history;
@@ -67,7 +82,7 @@ static int take_step(void *context, const struct timeline_step *step, vv_error *
     if (h->bindings.len == 0) h->was_staged = step->old.id != 0;
 
     /* Nobody can undo the making of the root. */
-    const int author = is_new_root ? BY_OTHER : choice_judge(l->choice, step, err);
+    const int author = is_new_root ? BY_OTHER : judge(l, step, err);
     if (author < 0) return author;
     if (author != BY_OTHER && !h->has_chosen && !S_ISDIR(h->type))
         h->before_chosen = (struct inode_version){step->old, step->before};

@@ -6,6 +6,7 @@
 
 #include "base/cancel.h"
 #include "fs/history/compare.h"
+#include "fs/history/dir_policies.h"
 #include "fs/history/discarded.h"
 #include "fs/undo/restore_tree.h"
 #include "fs/undo/units.h"
@@ -16,7 +17,8 @@ struct ends {
     const char *destination;
     struct inode_version original;
     struct fs_attr there;
-    bool is_idle; /* It is one of several paths, and is excluded or exists at neither time. */
+    struct moment then; /* Earlier than the restore's, if the path's directory has given that up. */
+    bool is_idle;       /* It is one of several paths, and is excluded or exists at neither time. */
 };
 
 static size_t count_paths(const struct restore *r) {
@@ -128,6 +130,7 @@ static int plan_all(struct restore *r, const struct ends *ends, enum pass pass, 
     for (size_t i = 0; i < count_paths(r); i++) {
         while (r->walk.depth > 0) walk_up(&r->walk);
         r->is_below_makefile = false;
+        r->then.time = ends[i].then.time;
         r->undo_path_len = r->request->undo_path_lens ? &r->request->undo_path_lens[i] : NULL;
         if (!ends[i].is_idle && plan_path(r, &ends[i], pass, err) < 0)
             return blame(r, &ends[i], err);
@@ -180,11 +183,35 @@ static int resolve(const struct restore *r, const char *path, int64_t time, stru
     return found;
 }
 
+static int choose_time(const struct restore *r, struct ends *ends, vv_error *err) {
+    moment_unpin(&ends->then);
+    const int rc = retained_pin_nearest(r->rows, ends->path, r->then.time, &ends->then, err);
+    if (rc == -ERANGE) return vv_wrap(err, "not even --nearest can help");
+    if (rc < 0 || ends->then.time == r->then.time) return rc;
+    return restore_allow_nearest(r, ends->path, ends->then.time, err);
+}
+
+/* A restore may make or leave an ignored directory, but knows nothing of what it holds. */
+static int refuse_if_in_ignored(const struct restore *r, const char *path, struct inode_version end,
+                                vv_error *err) {
+    struct fs_ref dir = {.as_of = end.as_of};
+    int state = retained_state_of_path(r->retained, path, end.as_of, &dir.id, err);
+    if (state == RETAINED_IGNORED && dir.id == end.attr.id)
+        state = retained_state_of(r->retained, (struct fs_ref){end.attr.parent, end.as_of}, err);
+    if (state != RETAINED_IGNORED) return VV_MIN(state, 0);
+    return vv_fail(err, -EXDEV, "/%s %s in an ignored directory, which keeps no history", path,
+                   end.as_of == r->start.time ? "is" : "was then");
+}
+
 static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) {
     const struct fs_attr *const original = &ends->original.attr;
-    ends->original.as_of = r->then.time;
-    if (resolve(r, ends->path, r->then.time, &ends->original.attr, err) < 0 ||
-        resolve(r, ends->destination, r->start.time, &ends->there, err) < 0)
+    if (choose_time(r, ends, err) < 0) return vv_error_code(err);
+    ends->original.as_of = ends->then.time;
+    if (resolve(r, ends->path, ends->then.time, &ends->original.attr, err) < 0 ||
+        resolve(r, ends->destination, r->start.time, &ends->there, err) < 0 ||
+        refuse_if_in_ignored(r, ends->destination,
+                             (struct inode_version){ends->there, r->start.time}, err) < 0 ||
+        refuse_if_in_ignored(r, ends->path, ends->original, err) < 0)
         return vv_error_code(err);
     if (count_paths(r) > 1 && !original->id && !ends->there.id) {
         const int kinds = history_path_kinds(r->rows, ends->path, err);
@@ -227,8 +254,8 @@ static const char *below_top(const struct restore *r, const struct ends *ends) {
 static int find_excluded(struct restore *r, const struct ends *ends, bool is_original, int64_t time,
                          vv_error *err) {
     for (size_t i = 0; i < count_paths(r) && unmatched_exclude(r); i++) {
-        const struct inode_version top = {is_original ? ends[i].original.attr : ends[i].there,
-                                          time};
+        const struct inode_version top =
+            is_original ? ends[i].original : (struct inode_version){ends[i].there, time};
         if (top.attr.id &&
             excludes_find(&r->excludes, r->rows, &top, below_top(r, &ends[i]), err) < 0)
             return vv_error_code(err);
@@ -261,7 +288,8 @@ static int fix_times(struct restore *r, vv_error *err) {
     struct fs_attr root;
     if (fs_commit(r->walk.fs, err) < 0 ||
         moment_pin(r->rows, r->request->time, &r->then, err) < 0 ||
-        moment_pin(r->rows, VARVE_PRESENT, &r->start, err) < 0)
+        moment_pin(r->rows, VARVE_PRESENT, &r->start, err) < 0 ||
+        retained_open(r->rows, VV_MAX(r->start.time, r->then.time), r->retained, err) < 0)
         return vv_error_code(err);
     r->result->undo_time = r->start.time;
     const int may_meet_discarded = discarded_may_be_any(r->rows, r->then.time, err);
@@ -285,7 +313,7 @@ static int run_silently(struct restore r, const struct ends *ends, enum pass pas
 
 static int find_obstacles(const struct restore *r, const struct ends *ends,
                           struct obstacles *obstacles, vv_error *err) {
-    int rc = r->may_meet_discarded;
+    int rc = r->may_meet_discarded || retained_may_have_expired(r->retained, r->then.time);
     for (size_t i = 0; rc == 0 && i < count_paths(r); i++)
         if (ends[i].there.id)
             rc = obstacles_may_exist(obstacles, ends[i].destination, &ends[i].there, err);
@@ -295,6 +323,7 @@ static int find_obstacles(const struct restore *r, const struct ends *ends,
 static void forget_times(struct restore *r) {
     moment_unpin(&r->then);
     moment_unpin(&r->start);
+    retained_close(r->retained);
     excludes_free(&r->excludes);
 }
 
@@ -327,9 +356,18 @@ static int report_obstacles(const struct restore_request *request,
 
 /* ---- The whole ---- */
 
+static int report_nearest(const struct restore *r, const struct ends *ends, vv_error *err) {
+    const struct restore_request *const request = r->request;
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < count_paths(r); i++)
+        if (ends[i].then.time != r->then.time)
+            rc = request->take_nearest(request->context, ends[i].path, ends[i].then.time);
+    return cancel_if_negative(rc, err);
+}
+
 static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles, vv_error *err) {
     const struct restore_request *const request = r->request;
-    if (prepare(r, ends, obstacles, err) < 0 ||
+    if (prepare(r, ends, obstacles, err) < 0 || report_nearest(r, ends, err) < 0 ||
         (request->is_dry_run && run_pass(*r, ends, PASS_PLAN, obstacles, err) < 0) ||
         report_obstacles(request, obstacles, err) < 0)
         return vv_error_code(err);
@@ -337,7 +375,9 @@ static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles
     if (obstacles_refuse(obstacles, request->is_forced, err) < 0) return vv_error_code(err);
 
     /* Also after a failure, so that the counts hold through a power cut. */
-    const int rc = run_pass(*r, ends, PASS_PLAN, NULL, err);
+    int rc = run_pass(*r, ends, PASS_PLAN, NULL, err);
+    if (rc >= 0 && r->is_in_place)
+        rc = dir_policies_renew(r->rows, r->then.time, r->start.time, err);
     vv_error later;
     const int synced = varve_sync(r->rows->db, rc < 0 ? &later : err);
     return rc < 0 ? rc : synced;
@@ -372,6 +412,7 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
     struct restore r = {.request = request,
                         .result = out,
                         .rows = fs_rows(fs),
+                        .retained = &(struct retained){0},
                         .is_in_place = !request->to || strcmp(request->to, request->path) == 0,
                         .walk = {.fs = fs}};
     ends_list ends = {0};
@@ -385,6 +426,7 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
     obstacles_clear(&obstacles);
     forget_times(&r);
     id_map_free(&r.named);
+    for (size_t i = 0; i < ends.len; i++) moment_unpin(&ends.at[i].then);
     VEC_FREE(&ends);
     if (rc >= 0) return 0;
     return count_paths(&r) > 1 ? vv_wrap(err, "restore")

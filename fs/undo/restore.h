@@ -49,6 +49,10 @@ struct restore_request {
     const char *const *mount_points; /* As in obstacles.h. */
     size_t mount_point_count;
 
+    /* Unless NULL, a directory that has given the time up is restored to the last that it has kept
+     * before, and this hears of that as `visit` does. One that has none is skipped. */
+    int (*take_nearest)(void *context, const char *path, int64_t time);
+
     bool is_dry_run;
     bool is_forced;         /* Files that are open for writing do not stop it. */
     bool touches;           /* Files that are made get the present time, and others keep theirs. */
@@ -70,11 +74,11 @@ struct restore_result {
 
 /* Durable when it returns. Fills *out also when it fails, which may be part way. In place, a path
  * that did not exist then is removed.
- *   -ERANGE   the time is not readable
+ *   -ERANGE   the time is not readable, or a directory has given it up; nothing has changed
  *   -ENOENT   there is nothing to restore or remove, or `to` has no parent. Of several
  *             paths, it is enough for each to have existed at some time
  *   -ENODATA  it needs content that a purge of history has discarded, and has changed nothing
- *   -EXDEV    the destination is below a directory that keeps no history
+ *   -EXDEV    the path or the destination is below a directory that keeps no history
  *   -EISDIR   `to` is a directory and the path was none; -ENOTDIR, the reverse
  *   -EINVAL   `to` holds the path, or a pattern to exclude matches nothing
  *   -ETXTBSY  it would replace or remove a file that is open for writing

@@ -7,6 +7,7 @@
 #include "fs/history/compare.h"
 #include "fs/history/discarded.h"
 #include "fs/history/links.h"
+#include "fs/views/time_text.h"
 
 enum {
     NO_COPY = FS_FIRST_ID - 1 /* The id of what a preview would have made. No inode has it. */
@@ -95,16 +96,95 @@ static bool is_excluded(const struct restore *r) {
     return excludes_match(&r->excludes, walk_path(&r->walk) + r->top_len + (r->top_len > 0));
 }
 
+/* ---- What directories do not keep ---- */
+
+/* Returns whether the inode was a directory in that state at the time. */
+static int is_in_state(const struct restore *r, uint32_t mode, struct fs_ref dir,
+                       enum retained_state wanted, vv_error *err) {
+    if (!S_ISDIR(mode)) return 0;
+    const int state = retained_state_of(r->retained, dir, err);
+    return state < 0 ? state : state == (int)wanted;
+}
+
+static int is_ignored(const struct restore *r, const struct fs_attr *attr, int64_t time,
+                      vv_error *err) {
+    return is_in_state(r, attr->mode, (struct fs_ref){attr->id, time}, RETAINED_IGNORED, err);
+}
+
+static int has_expired(const struct restore *r, const struct fs_entry *original, vv_error *err) {
+    const struct fs_ref dir = {original->id, r->then.time};
+    return is_in_state(r, original->type, dir, RETAINED_EXPIRED, err);
+}
+
+int restore_allow_nearest(const struct restore *r, const char *path, int64_t nearest,
+                          vv_error *err) {
+    if (r->request->take_nearest) return 0;
+    if (nearest == 0)
+        return vv_fail(err, -ERANGE,
+                       "/%s no longer keeps that time, or any before it; add --nearest to leave "
+                       "that as it is",
+                       path);
+    char text[TIME_TEXT_SIZE];
+    time_format(nearest, text);
+    return vv_fail(err, -ERANGE,
+                   "/%s no longer keeps that time, and the last before it that it does is %s; add "
+                   "--nearest for that",
+                   path, text);
+}
+
+/* What is set aside while one directory is restored to an earlier time than the rest. A file that
+ * has names on both sides then differs between them, so those are not linked. */
+struct nearest {
+    struct moment then;
+    struct id_map link_targets;
+};
+
+static void swap_times(struct restore *r, struct nearest *other) {
+    const struct nearest own = {r->then, r->link_targets};
+    r->then = other->then;
+    r->link_targets = other->link_targets;
+    *other = own;
+}
+
+/* The walk is at the directory. Returns 1, after which end_nearest is due, or 0 if it is skipped.
+ */
+static int begin_nearest(struct restore *r, uint64_t id, struct nearest *saved, vv_error *err) {
+    const char *const path = walk_path(&r->walk);
+    struct fs_ref dir = {id, r->then.time};
+    struct link_name link;
+    int rc = retained_last_kept(r->retained, dir, &dir.as_of, err);
+    if (rc == 0 && dir.as_of) rc = rows_get_link(r->rows, dir, &link.dir, link.name, err);
+    if (rc < 0 || restore_allow_nearest(r, path, rc ? dir.as_of : 0, err) < 0)
+        return vv_error_code(err);
+    if (rc == 0) return skip(r, S_IFDIR, "it keeps no time that early", err);
+    const struct restore_request *const request = r->request;
+    *saved = (struct nearest){0};
+    if ((request->visit &&
+         cancel_if_negative(request->take_nearest(request->context, path, dir.as_of), err) < 0) ||
+        moment_pin(r->rows, dir.as_of, &saved->then, err) < 0)
+        return vv_error_code(err);
+    swap_times(r, saved);
+    return 1;
+}
+
+static void end_nearest(struct restore *r, struct nearest *saved) {
+    swap_times(r, saved);
+    moment_unpin(&saved->then);
+    id_map_free(&saved->link_targets);
+}
+
 /* ---- Removing ---- */
 
 struct emptying {
     struct fs_attr now;
     bool keeps_entries;
+    bool has_history; /* It is a directory whose entries an undo could bring back. */
 };
 
-/* A directory without history looks empty at any past time. */
-static bool shows_entries(const struct fs_attr *attr) {
-    return S_ISDIR(attr->mode) && fs_holds_history(attr);
+static int find_history(const struct restore *r, struct emptying *e, vv_error *err) {
+    const int ignored = is_ignored(r, &e->now, r->start.time, err);
+    e->has_history = ignored == 0 && S_ISDIR(e->now.mode) && fs_holds_history(&e->now);
+    return ignored;
 }
 
 /* Call it after the entries that it shows. Returns whether it is to go. */
@@ -112,7 +192,7 @@ static int remove_name(struct restore *r, uint64_t dir, const struct emptying *e
     const struct fs_attr *const now = &e->now;
     struct fs_attr live;
     if (e->keeps_entries) return 0;
-    if (S_ISDIR(now->mode) && !fs_holds_history(now) &&
+    if (S_ISDIR(now->mode) && !e->has_history &&
         fs_getattr(r->walk.fs, fs_live(now->id), &live) == 0 && live.size > 0)
         return skip(r, now->mode, "what it holds has no history, so nothing could bring it back",
                     err);
@@ -135,9 +215,10 @@ static int begin_removal(void *context, const struct tree_position *at, vv_error
     struct emptying *const e = at->state;
     if (walk_down(&r->walk, at->entry->name, err) < 0) return vv_error_code(err);
     e->keeps_entries = is_excluded(r);
-    if (!e->keeps_entries && get_at_start(r, at->entry->id, &e->now, err) < 0)
+    if (!e->keeps_entries &&
+        (get_at_start(r, at->entry->id, &e->now, err) < 0 || find_history(r, e, err) < 0))
         return vv_error_code(err);
-    return shows_entries(&e->now) ? 1 : end_removal(r, at, err);
+    return e->has_history ? 1 : end_removal(r, at, err);
 }
 
 /* Goes a name at a time, as rm -r would. Returns whether all of it is to go. */
@@ -145,7 +226,8 @@ static int remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *no
     static const struct tree_visitor removing = {begin_removal, end_removal,
                                                  sizeof(struct emptying)};
     struct emptying top = {.now = *now};
-    if (shows_entries(now) &&
+    if (find_history(r, &top, err) < 0) return vv_error_code(err);
+    if (top.has_history &&
         tree_walk(r->rows, (struct fs_ref){now->id, r->start.time}, &top, &removing, r, err) < 0)
         return vv_error_code(err);
     return remove_name(r, dir, &top, err);
@@ -217,7 +299,8 @@ struct copying {
     uint64_t *names; /* Counts those below the top. */
 };
 
-/* `dir` is the copy that is being filled, or NULL. Returns whether it has made a directory. */
+/* `dir` is the copy that is being filled, or NULL. Returns whether it has made a directory that is
+ * to be filled. */
 static int copy_inode(const struct copying *c, struct fs_attr *dir, const char *name,
                       const struct fs_attr *original, struct fs_attr *copy, vv_error *err) {
     struct restore *const r = c->restore;
@@ -226,7 +309,8 @@ static int copy_inode(const struct copying *c, struct fs_attr *dir, const char *
         (!r->is_preview && staged_copy_add(c->staged, dir, name, original, copy, err) < 0) ||
         note_link_target(r, original, copy, err) < 0)
         return vv_error_code(err);
-    return S_ISDIR(original->mode);
+    const int ignored = is_ignored(r, original, r->then.time, err);
+    return ignored < 0 ? ignored : S_ISDIR(original->mode) && !ignored;
 }
 
 /* Waiting steps are taken before a link is made: they may install its target, or take the target's
@@ -251,10 +335,31 @@ static int copy_or_link(const struct copying *c, const struct tree_position *at,
     return copy_inode(c, at->dir_state, entry->name, &original.attr, at->state, err);
 }
 
+static int copy_entries(struct copying *c, uint64_t original, struct fs_attr *copy, vv_error *err);
+
+static int copy_nearest(struct copying *c, const struct tree_position *at, vv_error *err) {
+    struct restore *const r = c->restore;
+    struct nearest saved;
+    int rc = begin_nearest(r, at->entry->id, &saved, err);
+    if (rc <= 0) return rc;
+    c->staged->as_of = r->then.time;
+    rc = copy_or_link(c, at, err);
+    if (rc > 0) rc = copy_entries(c, at->entry->id, at->state, err);
+    end_nearest(r, &saved);
+    c->staged->as_of = r->then.time;
+    return rc;
+}
+
+static int copy_entry(struct copying *c, const struct tree_position *at, vv_error *err) {
+    const int expired = has_expired(c->restore, at->entry, err);
+    if (expired < 0) return expired;
+    return expired ? copy_nearest(c, at, err) : copy_or_link(c, at, err);
+}
+
 static int begin_copy(void *context, const struct tree_position *at, vv_error *err) {
-    const struct copying *const c = context;
+    struct copying *const c = context;
     if (walk_down(&c->restore->walk, at->entry->name, err) < 0) return vv_error_code(err);
-    const int is_directory = is_excluded(c->restore) ? 0 : copy_or_link(c, at, err);
+    const int is_directory = is_excluded(c->restore) ? 0 : copy_entry(c, at, err);
     if (is_directory <= 0) walk_up(&c->restore->walk);
     return is_directory;
 }
@@ -267,15 +372,19 @@ static int end_copy(void *context, const struct tree_position *at, vv_error *err
     return 0;
 }
 
+static int copy_entries(struct copying *c, uint64_t original, struct fs_attr *copy, vv_error *err) {
+    static const struct tree_visitor copying = {begin_copy, end_copy, sizeof(struct fs_attr)};
+    const int rc = walk_original(c->restore, original, copy, &copying, c, err);
+    if (rc == 0 && !c->restore->is_preview) staged_copy_close_directory(c->staged, copy);
+    return rc;
+}
+
 static int copy_tree(struct copying *c, const struct fs_attr *original, bool with_entries,
                      vv_error *err) {
-    static const struct tree_visitor copying = {begin_copy, end_copy, sizeof(struct fs_attr)};
     struct fs_attr top;
     const int is_directory = copy_inode(c, NULL, NULL, original, &top, err);
     if (is_directory <= 0 || !with_entries) return VV_MIN(is_directory, 0);
-    const int rc = walk_original(c->restore, original->id, &top, &copying, c, err);
-    if (rc == 0 && !c->restore->is_preview) staged_copy_close_directory(c->staged, &top);
-    return rc;
+    return copy_entries(c, original->id, &top, err);
 }
 
 /* Builds the copy out of sight, and gives it to a step. */
@@ -388,6 +497,7 @@ struct merging {
     struct fs_attr now;
     struct inode_version original;
     bool has_changed; /* One of its entries has. */
+    bool is_ignored;  /* At either time, so its entries stay as they are. */
 };
 
 static int find_both(struct restore *r, struct fs_name name, uint64_t original_id,
@@ -422,10 +532,25 @@ static int remove_if_newer(void *context, const struct fs_entry *entry, vv_error
     return rc;
 }
 
+/* Returns whether an ignore rule keeps the entries from being restored. */
+static int check_ignored(struct merging *m, vv_error *err) {
+    struct restore *const r = m->restore;
+    const int was = is_ignored(r, &m->original.attr, r->then.time, err);
+    const int is = was < 0 ? was : is_ignored(r, &m->now, r->start.time, err);
+    if (is < 0) return is;
+    m->is_ignored = was || (is && m->now.size > 0);
+    if (!m->is_ignored || was == is) return m->is_ignored;
+    const char *const reason =
+        was ? "it was ignored at that time, so what it held is not known"
+            : "what it holds now has no history, so nothing could bring it back";
+    return skip(r, S_IFDIR, reason, err) < 0 ? vv_error_code(err) : 1;
+}
+
 /* Before the original's entries. Returns whether those are to be gone through. */
 static int open_merge(struct merging *m, vv_error *err) {
     const struct fs_ref dir = {m->now.id, m->restore->start.time};
-    if (!fs_holds_history(&m->now)) return 0;
+    const int stays = fs_holds_history(&m->now) ? check_ignored(m, err) : 1;
+    if (stays) return VV_MIN(stays, 0);
     return rows_walk_entries(m->restore->rows, dir, remove_if_newer, m, err) < 0
                ? vv_error_code(err)
                : 1;
@@ -436,7 +561,8 @@ static int close_merge(const struct merging *m, uint64_t parent, vv_error *err) 
     const int similarity = compare(r, m->now.id, &m->original, err);
     if (similarity < 0) return similarity;
     /* If entries have changed, putting the directory's time back is not worth reporting. */
-    const bool is_reported = similarity < (m->has_changed ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
+    const bool is_reported =
+        similarity < (m->has_changed || m->is_ignored ? SIMILAR_BUT_FOR_TIMES : SIMILAR_WHOLLY);
     return is_reported || (m->has_changed && !r->request->touches)
                ? set_attributes(r, parent, &m->now, &m->original, is_reported, err)
                : 0;
@@ -448,19 +574,32 @@ static int end_merge(void *context, const struct tree_position *at, vv_error *er
     return VV_MIN(rc, 0);
 }
 
+static int restore_nearest(struct restore *r, struct fs_name name, uint64_t original_id,
+                           vv_error *err) {
+    struct nearest saved;
+    int rc = begin_nearest(r, original_id, &saved, err);
+    if (rc <= 0) return rc;
+    rc = restore_name(r, name, original_id, err);
+    end_nearest(r, &saved);
+    return rc;
+}
+
 static int begin_merge(void *context, const struct tree_position *at, vv_error *err) {
     struct restore *const r = context;
     struct merging *const dir = at->dir_state;
     struct merging *const m = at->state;
     const struct fs_name name = {dir->now.id, at->entry->name};
-    if (walk_down(&r->walk, name.name, err) < 0 ||
-        (!is_excluded(r) && find_both(r, name, at->entry->id, m, err) < 0))
+    if (walk_down(&r->walk, name.name, err) < 0) return vv_error_code(err);
+    const int expired = is_excluded(r) ? 0 : has_expired(r, at->entry, err);
+    if (expired < 0 ||
+        (!expired && !is_excluded(r) && find_both(r, name, at->entry->id, m, err) < 0))
         return vv_error_code(err);
     if (can_merge(&m->now, &m->original.attr)) {
         const int has_entries = open_merge(m, err);
         return has_entries ? has_entries : end_merge(r, at, err);
     }
-    const int rc = remove_or_replace(m, name, err);
+    const int rc =
+        expired ? restore_nearest(r, name, at->entry->id, err) : remove_or_replace(m, name, err);
     dir->has_changed |= rc > 0;
     walk_up(&r->walk);
     return VV_MIN(rc, 0);
@@ -484,7 +623,7 @@ int restore_root(struct restore *r, const struct fs_attr *root,
                  const struct inode_version *original, vv_error *err) {
     if (!can_merge(root, &original->attr))
         return vv_fail(err, -EXDEV, "it kept no history, so it cannot replace the root");
-    return merge_directory(&(struct merging){r, *root, *original, false}, 0, err);
+    return merge_directory(&(struct merging){r, *root, *original, false, false}, 0, err);
 }
 
 int restore_parent(struct restore *r, struct fs_name name, struct fs_attr *out, vv_error *err) {

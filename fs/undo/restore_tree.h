@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fs/history/compare.h"
-#include "fs/history/history.h"
+#include "fs/history/retained_paths.h"
 #include "fs/undo/excludes.h"
 #include "fs/undo/id_map.h"
 #include "fs/undo/restore.h"
@@ -17,9 +17,10 @@ struct restore {
     bool is_in_place;
     struct moment then;
     struct moment start;
-    bool may_meet_discarded; /* A preview then looks for such content, and fails at it. */
-    size_t top_len;          /* Of the destination's path, or of what several have in common. */
-    struct id_map named;     /* The hashes of the destinations. */
+    struct retained *retained; /* Up to the start. */
+    bool may_meet_discarded;   /* A preview then looks for such content, and fails at it. */
+    size_t top_len;            /* Of the destination's path, or of what several have in common. */
+    struct id_map named;       /* The hashes of the destinations. */
     struct excludes excludes;
 
     /* Of one pass. */
@@ -35,6 +36,11 @@ struct restore {
         link_targets;
     struct id_map claimed; /* The files with hard links that already stand for some original. */
 };
+
+/* For a path whose directory has given up the time to restore, and kept `nearest` before it, which
+ * may be 0. Fails unless the request takes that. */
+int restore_allow_nearest(const struct restore *r, const char *path, int64_t nearest,
+                          vv_error *err);
 
 /* The walk is at the name. An id of 0 stands for no original. Returns whether the name's directory
  * has changed. */

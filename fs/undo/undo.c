@@ -4,6 +4,7 @@
 
 #include "base/cancel.h"
 #include "fs/core/actors.h"
+#include "fs/history/dir_policies.h"
 #include "fs/undo/lineages.h"
 #include "fs/undo/others.h"
 
@@ -40,6 +41,7 @@ static int make_plan(struct undo *u, vv_error *err) {
     if (rc == 0) rc = merge_plan(u->merge, &u->obstacles, &u->summary, err);
     successors_free(&successors);
     u->result->conflicts = u->summary.conflicts;
+    u->result->has_ignored = u->choice.has_seen_ignored;
     u->result->has_after_exit = u->choice.has_seen_after_exit;
     return rc;
 }
@@ -80,6 +82,8 @@ static int apply_between_snapshots(struct undo *u, vv_error *err) {
                                        .is_forced = request->is_forced,
                                        .listener = &request->report};
     if (rc == 0) rc = merge_apply(u->merge, &how, u->result->counts, err);
+    if (rc == 0)
+        rc = dir_policies_renew(u->choice.rows, u->choice.window.start.time, start.time, err);
     moment_unpin(&start);
 
     /* Without this one, undoing the undo works for as long as the policy keeps every moment. */

@@ -32,6 +32,7 @@ struct undo_result {
     uint64_t counts[MERGE_ACTIONS];
     uint64_t conflicts;
     bool has_after_exit; /* It has come across changes that only `who.after_exit` would choose. */
+    bool has_ignored;    /* And changes in ignored directories, which stay. */
 };
 
 /* Acts for the thread's current actor, and is durable when it returns. Fills *out also when it

@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include "fs/core/rows.h"
 #include "fs/views/instants.h"
 #include "fs/views/time_text.h"
 #include "table/guarded_calls.h"
@@ -38,7 +39,8 @@ static int resolve_relative(struct snapshots *s, pid_t thread, const char *name,
                                 .linger_ns = kind == TIME_NOW ? NOW_LINGER_NS : RELATIVE_LINGER_NS};
     const int64_t held = held_times_find(s->held_times, hold.process, name);
     if (held != 0) {
-        if (varve_readable_before(s->db, NULL, held) == held) return assign_printed(s, held, view);
+        if (varve_readable_before(s->db, fs_rows(s->fs)->table, held) == held)
+            return assign_printed(s, held, view);
         /* A cluster lets the pins of a mount lapse when it has not heard from it for too long. */
         held_times_drop(s->held_times, hold.process, name, held);
     }

@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 
 #include "base/thread.h"
+#include "fs/core/rows.h"
+#include "fs/views/kept.h"
 #include "fs/views/time_text.h"
 #include "fs/views/versions_dir.h"
 #include "table/system_tables.h"
@@ -151,7 +153,10 @@ static struct node present_node(struct views *v, const struct resolved_node *at,
 }
 
 static int get_attr(struct views *v, const struct resolved_node *at, struct fs_attr *out) {
-    if (at->version_path) return versions_getattr(&v->versions, at->version_path, out);
+    if (at->version_path) {
+        const int rc = versions_getattr(&v->versions, at->version_path, out);
+        return rc == 0 && at->file.id ? kept_check_inode(v->fs, at->file, out) : rc;
+    }
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
         *out =
             node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR, v->versions.created);
@@ -159,7 +164,7 @@ static int get_attr(struct views *v, const struct resolved_node *at, struct fs_a
         *out = node_synthetic_attr(S_IFLNK | ACCESSPERMS, at->view.time);
         out->size = TIME_TEXT_SIZE - 1;
     } else {
-        return fs_getattr(v->fs, at->file, out);
+        return kept_getattr(v->fs, at->file, out);
     }
     out->id = at->file.id;
     return 0;
@@ -216,7 +221,8 @@ int views_check_access(struct views *v, struct caller caller, uint64_t id, int r
 
 static int pin(struct views *v, struct fs_ref file, struct varve_pin **out) {
     vv_error err;
-    return varve_pin(v->db, NULL, file.as_of, out, &err) < 0 ? fs_fault(v->fs, file, &err) : 0;
+    const int rc = varve_pin(v->db, fs_rows(v->fs)->table, file.as_of, out, &err);
+    return rc < 0 ? fs_fault(v->fs, file, &err) : 0;
 }
 
 int views_open_node(struct views *v, struct caller caller, uint64_t id, int rights,
@@ -272,7 +278,8 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
     /* A time that is readable but has no root lies between the making of the store and of its
      * filesystem, so it is -ENOENT. A time that has just been thinned stays -ESTALE, which makes
      * the kernel ask again. */
-    return rc == -ESTALE && varve_readable_before(v->db, NULL, view.time) == view.time ? -ENOENT
+    if (rc != -ESTALE) return rc;
+    return varve_readable_before(v->db, fs_rows(v->fs)->table, view.time) == view.time ? -ENOENT
                                                                                        : rc;
 }
 
@@ -290,7 +297,7 @@ static int lookup_in(struct views *v, struct caller caller, const struct resolve
     }
     struct fs_attr attr;
     rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
-                           : fs_lookup(v->fs, dir->file, name, &attr);
+                           : kept_lookup(v->fs, dir->file, name, &attr);
     if (rc < 0) return rc;
     *out = present_node(v, dir, attr);
     out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
@@ -345,7 +352,7 @@ int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_
     struct fs_ref file;
     struct relay relay = {dir, visit, context};
     const int rc = views_resolve(v, dir, &file);
-    return rc < 0 ? rc : fs_list(v->fs, file, cookie, relay_entry, &relay);
+    return rc < 0 ? rc : kept_list(v->fs, file, cookie, relay_entry, &relay);
 }
 
 /* ---- Naming moments ---- */

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "fs/history/retained_paths.h"
 #include "fs/history/who_diff.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
@@ -46,17 +47,29 @@ static int send_patch(void *replies, const struct file_patch *found) {
     return rc;
 }
 
-static int diff_times(const struct service *service, const struct rows *rows,
-                      const Wire__Diff *asked, const struct diff_request *request,
-                      struct reply_stream *out) {
-    struct pinned_time from = {0};
-    struct pinned_time to = {.time = VARVE_PRESENT};
-    int rc = user_time_pin_and_announce(service->db, asked->from, NULL, &from, out);
-    if (rc == 0 && asked->to)
-        rc = user_time_pin_and_announce(service->db, asked->to, NULL, &to, out);
+/* Pins the time, or the last before it that the path has kept. */
+static int pin_side(const struct rows *rows, const char *path, const Wire__When *when,
+                    struct moment *at, struct reply_stream *out) {
+    struct pinned_time asked = {0};
+    int rc = user_time_pin_and_announce(rows->db, when, NULL, &asked, out);
+    if (rc == 0) rc = retained_pin_nearest(rows, path, asked.time, at, out->err);
+    varve_unpin(asked.pin);
+    if (rc < 0 || at->time == asked.time) return rc;
+    char time[TIME_TEXT_SIZE];
+    time_format(at->time, time);
+    return reply_stream_notice(out, "/%s no longer keeps that time; the last that it does is %s",
+                               path, time);
+}
+
+static int diff_times(const struct rows *rows, const Wire__Diff *asked,
+                      const struct diff_request *request, struct reply_stream *out) {
+    struct moment from = {0};
+    struct moment to = {.time = VARVE_PRESENT};
+    int rc = pin_side(rows, request->path, asked->from, &from, out);
+    if (rc == 0 && asked->to) rc = pin_side(rows, request->path, asked->to, &to, out);
     if (rc == 0) rc = history_diff(rows, request, from.time, to.time, out->err);
-    varve_unpin(from.pin);
-    varve_unpin(to.pin);
+    moment_unpin(&from);
+    moment_unpin(&to);
     return rc;
 }
 
@@ -106,7 +119,8 @@ int handle_diff(const struct service *service, const Wire__Diff *request,
         rc = excludes_add(&excludes, (const char *const *)request->excludes, request->n_excludes,
                           out->err);
     if (rc == 0)
-        rc = (request->from ? diff_times : diff_actors)(service, &rows, request, &diff, out);
+        rc = request->from ? diff_times(&rows, request, &diff, out)
+                           : diff_actors(service, &rows, request, &diff, out);
     excludes_free(&excludes);
     return rc;
 }

@@ -1,6 +1,7 @@
 /* The request of `varve restore`: makes paths as they were. */
 
 #include "fs/undo/restore.h"
+#include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
@@ -37,6 +38,15 @@ static int count_action(void *context, const struct restore_action *action) {
     struct restore_listener *const a = context;
     if (action->kind == RESTORE_SKIPPED) report_skipped(a->out, action);
     if (++a->actions % ACTIONS_PER_REPORT == 0) reply_stream_progress(a->out, a->actions);
+    return 0;
+}
+
+static int report_nearest(void *context, const char *path, int64_t time) {
+    char text[TIME_TEXT_SIZE];
+    time_format(time, text);
+    (void)reply_stream_notice(((struct restore_listener *)context)->out,
+                              "/%s no longer keeps that time, and is restored as of %s", path,
+                              text);
     return 0;
 }
 
@@ -106,6 +116,7 @@ static int run(const struct service *service, const struct service_fs *tree,
         .excludes_for_undo = calloc(asked->n_excludes + 1, sizeof(bool)),
         .mount_points = (const char *const *)asked->mount_points,
         .mount_point_count = asked->n_mount_points,
+        .take_nearest = asked->nearest ? report_nearest : NULL,
         .is_dry_run = asked->dry_run,
         .is_forced = asked->force,
         .touches = asked->touch,

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "fs/core/rows.h"
 #include "fs/views/instants.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
@@ -137,7 +138,9 @@ int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
 
 int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
                   struct pinned_time *out, vv_error *err) {
-    return user_time_pin_for_table(db, NULL, when, remedy, out, err);
+    struct rows rows = {0};
+    if (rows_find(db, &rows, err) < 0) return vv_error_code(err);
+    return user_time_pin_for_table(db, rows.table, when, remedy, out, err);
 }
 
 int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
