@@ -15,7 +15,11 @@ static int open_writer(const struct rewrite *job, bool is_history, struct sorted
                        vv_error *err) {
     struct sorted_origin origin = job->origin;
     origin.is_history = is_history;
-    return sorted_writer_new(job->file_options, job->family, &origin, out, err);
+    if (sorted_writer_new(job->file_options, job->family, &origin, out, err) < 0)
+        return vv_error_code(err);
+    /* Only the collector makes deaths exact. Writers may be waiting for any other rewrite. */
+    if (job->exact_through) sorted_writer_set_dense(*out);
+    return 0;
 }
 
 static int route_to_history(struct router *s, const struct cell *cell, vv_error *err) {

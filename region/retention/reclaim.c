@@ -4,11 +4,16 @@
 #include "region/maintenance.h"
 #include "region/scan.h"
 #include "region/set_state.h"
+#include "region/sstable/dense.h"
 #include "region/time_pins.h"
 
 enum {
     /* A family store is worth rewriting if that frees one part in this many. */
-    WORTH_REWRITING_IN = 8
+    WORTH_REWRITING_IN = 8,
+    /* The same for a thorough collection, if all that it gains is denser history. */
+    WORTH_PACKING_IN = 128,
+    DENSE_SAVING_IN = 4,       /* A cautious guess at what a dense file saves. */
+    FILE_SLACK_BYTES = 2 << 10 /* Half a block of the host's filesystem. */
 };
 
 bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put) {
@@ -91,6 +96,32 @@ static bool has_tombstones(const run_list *runs) {
     return false;
 }
 
+/* Adds about what would be saved if the family store's history were one dense file. */
+static int add_packing_gain(const struct varve_table *t, const struct region *r, uint32_t family,
+                            double *gain, vv_error *err) {
+    const struct varve_family *const settings = &t->schema->families[family];
+    const run_list *const history = &r->families[family].history;
+    if (!dense_suits(settings, &t->set->file_options)) return 0;
+    for (size_t i = 0; i < history->len; i++) {
+        const int would_shrink = dense_would_shrink(settings, history->at[i].file, err);
+        if (would_shrink < 0) return would_shrink;
+        if (would_shrink) *gain += (double)history->at[i].bytes / DENSE_SAVING_IN;
+        if (i > 0) *gain += FILE_SLACK_BYTES;
+    }
+    return 0;
+}
+
+/* Nothing depends on it, so it is no failure if the disk lacks the room. */
+static int pack_history(const struct reclaiming *g, struct varve_table *t, const struct region *r,
+                        uint32_t family, uint64_t bytes, vv_error *err) {
+    const int worth_in = g->effort == RECLAIM_ALL ? WORTH_PACKING_IN : WORTH_REWRITING_IN;
+    double gain = 0;
+    if (add_packing_gain(t, r, family, &gain, err) < 0) return vv_error_code(err);
+    if (gain <= (double)bytes / worth_in) return 0;
+    const int status = compact_family_locked(t, r->from_row, family, err);
+    return status == -ENOSPC ? 0 : status;
+}
+
 static int reclaim_family(struct reclaiming *g, struct varve_table *t, const struct region *r,
                           uint32_t family, vv_error *err) {
     const struct family_store *const s = &r->families[family];
@@ -102,7 +133,8 @@ static int reclaim_family(struct reclaiming *g, struct varve_table *t, const str
     if (walk_family(&(struct put_walk){add_gain, g, err}, t, r, family) < 0)
         return vv_error_code(err);
     const double least = g->effort == RECLAIM_ALL ? 0 : (double)bytes / WORTH_REWRITING_IN;
-    return g->gain > least ? compact_family_locked(t, r->from_row, family, err) : 0;
+    return g->gain > least ? compact_family_locked(t, r->from_row, family, err)
+                           : pack_history(g, t, r, family, bytes, err);
 }
 
 /* A family store that is damaged, or too large to rewrite on a full disk, must not keep the others'

@@ -50,6 +50,10 @@ static inline struct cell get_cell(struct cursor *c, int64_t unit_ns) {
     return cell;
 }
 
+struct cell block_get_cell(struct cursor *c, int64_t unit_ns) {
+    return get_cell(c, unit_ns);
+}
+
 static struct cursor cursor_at(const struct block *b, size_t i) {
     return cursor_over(slice_from(buf_slice(&b->bytes), b->cells.at[i].offset));
 }

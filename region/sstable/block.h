@@ -33,6 +33,7 @@ struct block {
 /* `unit_ns` is the family's version unit. A version is stored relative to the commit time in that
  * unit, so an automatic one takes one byte. */
 void block_put_cell(struct buf *out, const struct cell *cell, int64_t unit_ns);
+struct cell block_get_cell(struct cursor *c, int64_t unit_ns); /* Borrows from the cursor. */
 
 int block_decode(const struct frame *frame, struct block **out, vv_error *err);
 int block_read(struct object *o, struct extent where, enum block_tag tag, struct block **out,

@@ -1,9 +1,11 @@
 #include "region/sstable/sorted_writer.h"
 
 #include "region/sstable/bloom.h"
+#include "region/sstable/dense.h"
 
 enum {
-    /* An index block and its Bloom filter are read whole, so each covers only so much. */
+    /* An index block and its Bloom filter are read whole, so each covers only this many times the
+     * family's block size. */
     BLOCKS_PER_INDEX = 128,
     REFERENCE_BLOCK_BYTES = 256 << 10,
     LARGE_VALUE_BLOCKS =
@@ -23,7 +25,12 @@ struct sorted_writer {
     const struct file_options *file_options;
     const struct varve_family *family;
     int64_t unit_ns;
-    struct object *object; /* From the first cell until the file is finished. */
+    int32_t compress_level;
+    bool is_dense;
+    struct buf pending;      /* If it is dense: cells whose blocks' size is yet to be chosen. */
+    uint32_t factor;         /* The size of the next data blocks, over the family's, */
+    uint32_t indexed_factor; /* and its sum over those in the index block that is being filled. */
+    struct object *object;   /* From the first cell until the file is finished. */
     struct sorted_summary summary;
     struct block_builder builders[BLOCK_DATA + 1];
     struct buf first_row;
@@ -44,10 +51,17 @@ int sorted_writer_new(const struct file_options *file_options, const struct varv
     w->file_options = file_options;
     w->family = family;
     w->unit_ns = version_unit_ns(origin->version_unit);
+    w->compress_level = family->uncompressed ? VARVE_NO_COMPRESSION : file_options->compress_level;
+    w->factor = 1;
     w->summary.origin = *origin;
     w->summary.filters_columns = family->bloom == VARVE_BLOOM_COLUMN;
     *out = w;
     return 0;
+}
+
+void sorted_writer_set_dense(struct sorted_writer *w) {
+    w->is_dense = dense_suits(w->family, w->file_options);
+    if (w->is_dense) w->compress_level = dense_compress_level(w->file_options);
 }
 
 void sorted_writer_free(struct sorted_writer *w) {
@@ -55,6 +69,7 @@ void sorted_writer_free(struct sorted_writer *w) {
     object_close(w->object);
     if (w->object) object_remove(w->file_options->env, OBJECT_SORTED, w->summary.id);
     for (size_t i = 0; i < VV_COUNT(w->builders); i++) buf_free(&w->builders[i].bytes);
+    buf_free(&w->pending);
     buf_free(&w->first_row);
     buf_free(&w->last_row);
     buf_free(&w->last_qualifier);
@@ -68,8 +83,7 @@ void sorted_writer_free(struct sorted_writer *w) {
 /* Empties `bytes`. */
 static int write_block(struct sorted_writer *w, enum block_tag tag, struct buf *bytes,
                        struct extent *where, vv_error *err) {
-    const bool as_is = w->family->uncompressed || tag == BLOCK_BLOOM;
-    const int32_t level = as_is ? VARVE_NO_COMPRESSION : w->file_options->compress_level;
+    const int32_t level = tag == BLOCK_BLOOM ? VARVE_NO_COMPRESSION : w->compress_level;
     struct frame frame = {.tag = tag};
     if (buf_check(bytes, err) < 0 ||
         codec_pack(buf_slice(bytes), level, &w->packed, &frame.payload, err) < 0 ||
@@ -165,14 +179,21 @@ static int note_key(struct sorted_writer *w, const struct cell *cell, vv_error *
 }
 
 static int end_data(struct sorted_writer *w, vv_error *err) {
+    if (w->builders[BLOCK_DATA].cells > 0) w->indexed_factor += w->factor;
     if (end_block(w, BLOCK_DATA, err) < 0) return vv_error_code(err);
-    return w->builders[BLOCK_INDEX].cells < BLOCKS_PER_INDEX ? 0 : end_block(w, BLOCK_INDEX, err);
+    if (w->indexed_factor < BLOCKS_PER_INDEX) return 0;
+    w->indexed_factor = 0;
+    return end_block(w, BLOCK_INDEX, err);
 }
 
-int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+static bool is_large_put(const struct sorted_writer *w, const struct cell *cell) {
+    return cell->kind == CELL_VALUE &&
+           cell->value.len > (size_t)w->family->block_bytes * LARGE_VALUE_BLOCKS;
+}
+
+static int add_to_block(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
     if (!w->object && start_file(w, cell->row, err) < 0) return vv_error_code(err);
-    const bool is_large = cell->kind == CELL_VALUE &&
-                          cell->value.len > (size_t)w->family->block_bytes * LARGE_VALUE_BLOCKS;
+    const bool is_large = is_large_put(w, cell);
     if (is_large && end_data(w, err) < 0) return vv_error_code(err);
     if (note_key(w, cell, err) < 0) return vv_error_code(err);
     if (cell->kind == CELL_BLOB && add_reference(w, cell->value, err) < 0)
@@ -186,7 +207,30 @@ int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error
     struct block_builder *data = &w->builders[BLOCK_DATA];
     builder_add(w, data, cell, cell->born, cell->died);
     if (is_large) data->child.large = (struct large_put){(uint32_t)cell->value.len, cell->version};
-    return data->bytes.len < w->family->block_bytes ? 0 : end_data(w, err);
+    const bool is_full = is_large || data->bytes.len >= (size_t)w->family->block_bytes * w->factor;
+    return is_full ? end_data(w, err) : 0;
+}
+
+static int add_pending(struct sorted_writer *w, vv_error *err) {
+    if (buf_check(&w->pending, err) < 0) return vv_error_code(err);
+    if (w->pending.len == 0) return 0;
+    const int factor = dense_choose_factor(w->family, buf_slice(&w->pending), &w->packed, err);
+    if (factor < 0) return factor;
+    w->factor = (uint32_t)factor;
+    for (struct cursor c = cursor_over(buf_slice(&w->pending)); cursor_more(&c);) {
+        const struct cell cell = block_get_cell(&c, w->unit_ns);
+        if (add_to_block(w, &cell, err) < 0) return vv_error_code(err);
+    }
+    buf_clear(&w->pending);
+    return end_data(w, err);
+}
+
+int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+    if (!w->is_dense || is_large_put(w, cell))
+        return add_pending(w, err) < 0 ? vv_error_code(err) : add_to_block(w, cell, err);
+    block_put_cell(&w->pending, cell, w->unit_ns);
+    const bool is_full = w->pending.len >= (size_t)w->family->block_bytes * DENSE_LARGE_FACTOR;
+    return is_full ? add_pending(w, err) : buf_check(&w->pending, err);
 }
 
 static int write_summary(struct sorted_writer *w, vv_error *err) {
@@ -202,6 +246,7 @@ static int write_summary(struct sorted_writer *w, vv_error *err) {
 
 int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_error *err) {
     *out = NULL;
+    if (add_pending(w, err) < 0) return vv_error_code(err);
     if (!w->object) return 0;
     struct buf *top = &w->builders[BLOCK_TOP_INDEX].bytes;
     if (end_block(w, BLOCK_DATA, err) < 0 || end_block(w, BLOCK_INDEX, err) < 0 ||

@@ -11,6 +11,9 @@ int sorted_writer_new(const struct file_options *file_options, const struct varv
                       const struct sorted_origin *origin, struct sorted_writer **out,
                       vv_error *err);
 
+/* Makes it write a dense file, if that suits the family. Call it before the first cell. */
+void sorted_writer_set_dense(struct sorted_writer *w);
+
 /* Cells come in order, each born before it died. */
 int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err);
 
