@@ -165,6 +165,8 @@ struct replace_request {
     X(int, system_thin, (struct varve *db, vv_error *err), (db, err)) \
     X(int, system_list_remote_pins, (struct varve *db, time_list *out, vv_error *err), \
       (db, out, err)) \
+    X(int, system_measure_space, (struct varve *db, struct space *out, vv_error *err), \
+      (db, out, err)) \
     X(int, system_follow_erasures, (struct varve *db, uint64_t *last, vv_error *err), \
       (db, last, err)) \
     X(int, system_view_open, (struct varve *db, enum system_view_use use, struct system_view *out, \

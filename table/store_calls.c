@@ -1,5 +1,6 @@
 /* The calls that describe a store as a whole. */
 #include "region/set_state.h"
+#include "region/space.h"
 #include "table/db.h"
 #include "table/inspect_packs.h"
 
@@ -38,6 +39,10 @@ int embedded_statistics(struct varve *db, struct varve_statistics *out, vv_error
     if (inspect_packs(db, add_pack, &found, err) < 0) return vv_error_code(err);
     *out = found;
     return 0;
+}
+
+int embedded_system_measure_space(struct varve *db, struct space *out, vv_error *err) {
+    return space_measure(db->regions, db->packs, SPACE_USUAL_BUDGET, out, err);
 }
 
 /* ---- The clock, and making the past durable ---- */

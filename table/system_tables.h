@@ -62,6 +62,10 @@ int system_list_remote_pins(struct varve *db, time_list *out, vv_error *err);
  * encryption and disk are complete. */
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
 
+/* As space_measure in region/space.h. In a cluster it first asks the nodes to flush. */
+struct space;
+int system_measure_space(struct varve *db, struct space *out, vv_error *err);
+
 /* Call it before storing anything that needs the flag. It is durable when this returns. */
 int system_add_feature(struct varve *db, enum feature feature, vv_error *err);
 

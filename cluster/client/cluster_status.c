@@ -3,7 +3,12 @@
 #include "cluster/client/node_calls.h"
 #include "cluster/metastore/owners.h"
 #include "cluster/storage/env_rados.h"
+#include "region/space.h"
 #include "table/snapshots.h"
+
+enum {
+    SPACE_ATTEMPTS = 2
+};
 
 static int add_node_status(void *status, const Wire__Answer *answer, vv_error *err) {
     (void)err;
@@ -36,6 +41,42 @@ int cluster_statistics(struct varve *db, struct varve_statistics *out, vv_error 
     const struct cache_counts counts = cache_count(system_store(db)->cache);
     out->cache_hits = counts.hits;
     out->cache_misses = counts.misses;
+    return 0;
+}
+
+static int count_answer(void *count, const Wire__Answer *answer, vv_error *err) {
+    (void)answer, (void)err;
+    ++*(size_t *)count;
+    return 0;
+}
+
+/* Returns whether every node has flushed. One that is down or busy must not hold up a status. */
+static int flush_briefly(struct client *c, vv_error *err) {
+    size_t answers = 0;
+    size_t expected = 0;
+    node_list nodes = {0};
+    client_ask_all_briefly(c, WIRE_EMPTY_CALL(FLUSH), count_answer, &answers);
+    const int status = membership_list(c->cluster->pool, &nodes, err);
+    for (size_t i = 0; i < nodes.len; i++) expected += role_has_regions(nodes.at[i].role);
+    VEC_FREE(&nodes);
+    return status < 0 ? status : answers >= expected;
+}
+
+/* A view has no memstores, so the nodes flush first. It does not lock the files, which would make
+ * it wait for a collection; if a compaction removes one meanwhile, that looks like damage. */
+int cluster_system_measure_space(struct varve *db, struct space *out, vv_error *err) {
+    const int is_flushed = flush_briefly(client_of(db), err);
+    if (is_flushed < 0) return is_flushed;
+    for (int attempt = 1;; attempt++) {
+        struct cluster_view view;
+        if (view_open(client_of(db), (struct view_options){.depth = VIEW_SIZES}, &view, err) < 0 ||
+            view_close(&view, system_measure_space(view.db, out, err), err) < 0)
+            return vv_error_code(err);
+        if (!out->has_met_damage || attempt == SPACE_ATTEMPTS) break;
+    }
+    /* The blobs of a node's unflushed commits would pass for garbage. */
+    if (!is_flushed) out->garbage_bytes = 0;
+    out->is_estimate |= !is_flushed;
     return 0;
 }
 

@@ -99,6 +99,12 @@ metric() {
             'index($0, name) == 1 && $0 ~ text { sum += $NF } END { printf "%.0f\n", sum }'
 }
 
+# sorted_bytes live|history: of the mount's sorted files of that kind.
+sorted_bytes() {
+    "$varve" inspect regions "$mnt" --json | grep -o "\"$1_bytes\": *[0-9]*" |
+        awk -F: '{ sum += $2 } END { printf "%.0f\n", sum }'
+}
+
 # sync(2) never reaches a FUSE daemon, but an fsync of its root does.
 make_durable() {
     sync "$mnt"

@@ -36,7 +36,7 @@ report_written() {
 # Without the log, whose cells a collection moves to where they will stay.
 settled_bytes() {
     "$varve" gc "$mnt" >/dev/null
-    echo $(($(metric live_bytes) + $(metric history_bytes) + $(metric blob_bytes)))
+    echo $(($(metric stored_bytes) - $(metric log_bytes)))
 }
 
 # overwrite NAME SHIFT: each of 4 KiB, SHIFT bytes past a page's start, and a version of its own.

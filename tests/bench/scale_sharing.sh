@@ -7,13 +7,13 @@
 # to history, and the writing goes on until it has.
 write_and_compact() {
     local before collecting number=0
-    before=$(metric live_bytes)
+    before=$(sorted_bytes live)
     "$varve" gc "$mnt" >/dev/null &
     collecting=$!
     write_piece 0
     while kill -0 "$collecting" 2>/dev/null && ((++number < 10)); do write_piece "$number"; done
     wait "$collecting" || die "gc failed"
-    (($(metric live_bytes) < before * 9 / 10)) || die "the store was not compacted meanwhile"
+    (($(sorted_bytes live) < before * 9 / 10)) || die "the store was not compacted meanwhile"
 }
 
 # note_latency stat|read REQUEST

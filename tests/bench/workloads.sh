@@ -103,7 +103,7 @@ old_view() { echo "$mnt/.snapshots/@$(<"$scratch/before-rm")"; }
 # Until a compaction, the deleted tree is still in the files that the present reads.
 prepare_oldread() {
     "$varve" gc "$mnt" >/dev/null
-    (($(metric history_bytes) > $(metric live_bytes))) || die "the tree has not moved to history"
+    (($(sorted_bytes history) > $(sorted_bytes live))) || die "the tree has not moved to history"
 }
 work_oldread() { read_tree "$(old_view)"; }
 check_oldread() { check_tree_read "$(old_view)"; }

@@ -35,6 +35,32 @@ static uint64_t metrics_stored_bytes(const Wire__Status *s) {
     return s->live_bytes + s->history_bytes + s->blob_bytes + s->log_bytes;
 }
 
+/* What sorted files and packs take on the disk, by who needs it. */
+struct shares {
+    uint64_t live_bytes;
+    uint64_t history_bytes;
+    uint64_t garbage_bytes;
+    uint64_t live_logical_bytes; /* Both are 0 if they are not known. */
+    uint64_t history_logical_bytes;
+    bool is_estimate;
+};
+
+/* The store may have changed between the two measurements, and the shares must still add up. */
+static struct shares metrics_shares(const Wire__Status *s) {
+    /* A daemon of 0.1.0 knows only the sizes of its files. */
+    const Wire__Space by_files = {.history_bytes = s->history_bytes, .is_estimate = true};
+    const Wire__Space *const space = s->space ? s->space : &by_files;
+    const uint64_t all = metrics_stored_bytes(s) - s->log_bytes;
+    const uint64_t history = VV_MIN(space->history_bytes, all);
+    const uint64_t garbage = VV_MIN(space->garbage_bytes, all - history);
+    return (struct shares){.live_bytes = all - history - garbage,
+                           .history_bytes = history,
+                           .garbage_bytes = garbage,
+                           .live_logical_bytes = space->live_logical_bytes,
+                           .history_logical_bytes = space->history_logical_bytes,
+                           .is_estimate = space->is_estimate};
+}
+
 /* The policy's max, or 0. */
 static uint64_t metrics_max_bytes(const Wire__Status *s) {
     struct varve_policy policy;
@@ -101,6 +127,7 @@ static double seconds(int64_t ns) {
 
 static void print_gauges(const Wire__Status *s, const char *label) {
     const struct varve_lock lock = wire_to_lock(s->lock);
+    const struct shares shares = metrics_shares(s);
     const struct metric gauges[] = {
         {"mounted", "Whether a daemon has the store.", s->daemon != NULL},
         {"encrypted", "Whether the store is encrypted.", s->is_encrypted},
@@ -116,9 +143,15 @@ static void print_gauges(const Wire__Status *s, const char *label) {
         {"clock_lead_seconds", "The store's clock less the system's.", seconds(s->clock_lead_ns)},
         {"tables", "Tables.", s->tables},
         {"regions", "Regions.", s->regions},
-        {"live_bytes", "Sorted files of the present.", (double)s->live_bytes},
-        {"history_bytes", "Sorted files of the past.", (double)s->history_bytes},
-        {"blob_bytes", "Packs.", (double)s->blob_bytes},
+        {"live_bytes", "What the present takes on disk.", (double)shares.live_bytes},
+        {"history_bytes", "What only the past takes on disk.", (double)shares.history_bytes},
+        {"garbage_bytes", "What awaits collection.", (double)shares.garbage_bytes},
+        {"live_logical_bytes", "The present, before compression and deduplication.",
+         (double)shares.live_logical_bytes},
+        {"history_logical_bytes", "The past, likewise.", (double)shares.history_logical_bytes},
+        {"space_estimated", "Whether some history may be counted as live.", shares.is_estimate},
+        {"blob_bytes", "Packs: a part of the live, history and garbage bytes.",
+         (double)s->blob_bytes},
         {"log_bytes", "The write-ahead log.", (double)s->log_bytes},
         {"memstore_bytes", "Memory of the memstores.", (double)s->memstore_bytes},
         {"cache_bytes", "Memory of the cache.", (double)s->cache_bytes},
@@ -214,6 +247,7 @@ static int print_json(const Wire__Status *status, vv_error *err) {
     const Wire__Statistics *const counted = status->statistics;
     const uint64_t max = metrics_max_bytes(status);
     const struct varve_lock lock = wire_to_lock(status->lock);
+    const struct shares shares = metrics_shares(status);
     const struct output_field fields[] = {
         {"store", output_json_path(status->store)},
         {"mounted", json_boolean(daemon)},
@@ -229,8 +263,12 @@ static int print_json(const Wire__Status *status, vv_error *err) {
         {"next_lock_wait_ns", lock.wait_ns ? json_integer(lock.wait_ns) : json_null()},
         {"tables", output_json_number(status->tables)},
         {"regions", output_json_number(status->regions)},
-        {"live_bytes", output_json_number(status->live_bytes)},
-        {"history_bytes", output_json_number(status->history_bytes)},
+        {"live_bytes", output_json_number(shares.live_bytes)},
+        {"history_bytes", output_json_number(shares.history_bytes)},
+        {"garbage_bytes", output_json_number(shares.garbage_bytes)},
+        {"live_logical_bytes", output_json_number(shares.live_logical_bytes)},
+        {"history_logical_bytes", output_json_number(shares.history_logical_bytes)},
+        {"space_estimated", json_boolean(shares.is_estimate)},
         {"blob_bytes", output_json_number(status->blob_bytes)},
         {"log_bytes", output_json_number(status->log_bytes)},
         {"memstore_bytes", output_json_number(status->memstore_bytes)},
@@ -309,6 +347,20 @@ static void print_requests(const Wire__Status *status) {
     }
 }
 
+static void print_share(const char *label, const char *bound, uint64_t bytes, uint64_t logical) {
+    printf("%-12s %s%s", label, bound, size_format(bytes).text);
+    if (logical > 0) printf(" on disk, %s logical", size_format(logical).text);
+    putchar('\n');
+}
+
+static void print_shares(const Wire__Status *status) {
+    const struct shares s = metrics_shares(status);
+    const char *const at_least = s.is_estimate ? "at least " : "";
+    print_share("live", s.is_estimate ? "at most " : "", s.live_bytes, s.live_logical_bytes);
+    print_share("history", at_least, s.history_bytes, s.history_logical_bytes);
+    print_share("garbage", at_least, s.garbage_bytes, 0);
+}
+
 static void print_statistics(const Wire__Status *status) {
     const Wire__Statistics *const counted = status->statistics;
     printf("stored       %s\n", size_format(metrics_stored_bytes(status)).text);
@@ -336,9 +388,7 @@ static int print_text(const Wire__Status *status, vv_error *err) {
     printf("policy       %s\n", status->policy);
     printf("tables       %u\n", status->tables);
     printf("regions      %u\n", status->regions);
-    printf("live         %s\n", size_format(status->live_bytes).text);
-    printf("history      %s\n", size_format(status->history_bytes).text);
-    printf("blobs        %s\n", size_format(status->blob_bytes).text);
+    print_shares(status);
     printf("log          %s\n", size_format(status->log_bytes).text);
     print_statistics(status);
     printf("memstores    %s\n", size_format(status->memstore_bytes).text);

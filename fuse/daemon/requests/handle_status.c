@@ -3,6 +3,7 @@
 
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/kernel/mounts.h"
+#include "region/space.h"
 #include "rpc/messages.h"
 
 struct latency_room {
@@ -30,7 +31,10 @@ int handle_status(const struct service *service, struct reply_stream *out) {
     struct varve_status found;
     struct varve_statistics counted;
     struct varve_lock lock;
-    if (varve_status(service->db, &found, out->err) < 0 ||
+    struct space space;
+    /* First, since in a cluster it flushes, which changes the other figures. */
+    if (system_measure_space(service->db, &space, out->err) < 0 ||
+        varve_status(service->db, &found, out->err) < 0 ||
         varve_lock_get(service->db, NULL, &lock, out->err) < 0 ||
         varve_statistics(service->db, &counted, out->err) < 0) {
         return vv_error_code(out->err);
@@ -43,6 +47,10 @@ int handle_status(const struct service *service, struct reply_stream *out) {
     Wire__Status status = wire_from_status(&found);
     Wire__Statistics statistics = wire_from_statistics(&counted);
     status.statistics = &statistics;
+    status.space = WIRE_NEW(
+        space, .history_bytes = space.history_bytes, .garbage_bytes = space.garbage_bytes,
+        .live_logical_bytes = space.live_logical_bytes,
+        .history_logical_bytes = space.history_logical_bytes, .is_estimate = space.is_estimate);
     status.store = wire_string(service->store);
     status.policy = policy_text;
     Wire__Lock lock_message = wire_from_lock(&lock);

@@ -109,6 +109,46 @@ static void test_status_counts_savings_and_requests(void **state) {
     assert_refused(rig, "choose", VARVE("status", "mnt", "--prometheus", "--json"));
 }
 
+static void assert_mib(const json_t *status, const char *key, uint64_t mib) {
+    assert_int_equal(((uint64_t)number_field(status, key) + VV_MIB / 2) / VV_MIB, mib);
+}
+
+/* On a busy machine, a cluster's node may be too slow to flush for it. */
+static const json_t *exact_status(const char *target) {
+    for (int tries = 0;; tries++) {
+        const json_t *const status = cli_json(VARVE("status", target, "--json"));
+        if (json_is_false(json_object_get(status, "space_estimated"))) return status;
+        assert_true(tries < 60);
+    }
+}
+
+static void test_status_tells_history_from_live_bytes_in_any_store(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    /* In whole chunks, so that a commit between two writes leaves no further history. */
+    cli_ok(ARGV("sh", "-ec",
+                "for i in 1 2 3 4; do dd if=/dev/urandom of=mnt/f bs=1M count=2 iflag=fullblock;"
+                "done; cp mnt/f mnt/copy"));
+    const json_t *status = exact_status("mnt");
+    assert_mib(status, "live_bytes", 2);
+    assert_mib(status, "live_logical_bytes", 4);
+    assert_mib(status, "history_bytes", 6);
+    assert_mib(status, "history_logical_bytes", 6);
+    assert_mib(status, "garbage_bytes", 0);
+    assert_int_equal(number_field(status, "stored_bytes"),
+                     number_field(status, "live_bytes") + number_field(status, "history_bytes") +
+                         number_field(status, "garbage_bytes") + number_field(status, "log_bytes"));
+    assert_contains(cli_ok(VARVE("status", "mnt"))->out, " 6.0 MiB on disk, 6.0 MiB logical\n");
+    assert_contains(cli_ok(VARVE("status", "mnt", "--prometheus"))->out,
+                    path_format("\nvarve_history_bytes{store=\"%s\"} 62", rig->store.text).text);
+
+    cli_ok(ARGV("rm", "mnt/f", "mnt/copy"));
+    mount_rig_unmount(rig);
+    status = exact_status(rig->store.text);
+    assert_mib(status, "live_bytes", 0);
+    assert_mib(status, "history_bytes", 8);
+}
+
 static void test_prometheus_label_holds_any_path(void **state) {
     (void)state;
     cli_ok(VARVE("init", "a\"\n"));
@@ -120,6 +160,7 @@ int main(void) {
         CLI_TEST(test_path_leads_to_the_very_bytes_in_a_pack),
         CLI_TEST(test_cell_is_shown_in_the_log_and_then_in_a_sorted_file),
         CLI_TEST(test_status_counts_savings_and_requests),
+        CLI_TEST(test_status_tells_history_from_live_bytes_in_any_store),
         CLI_TEST(test_prometheus_label_holds_any_path),
     };
     return RUN_TESTS(tests);
