@@ -51,6 +51,10 @@ int64_t system_tables_last_commit(struct varve *db) {
     return varve_readable_after(db, NULL, varve_last_commit(system_store(db)));
 }
 
+int64_t system_aged(struct varve *db, int64_t age_ns) {
+    return clock_aged(&system_store(db)->regions->clock, age_ns);
+}
+
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err) {
     return varve_status(system_store(db), out, err);
 }

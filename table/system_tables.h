@@ -66,6 +66,9 @@ int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
 struct space;
 int system_measure_space(struct varve *db, struct space *out, vv_error *err);
 
+/* The time that is so old, counting only time that the store has seen pass. */
+int64_t system_aged(struct varve *db, int64_t age_ns);
+
 /* Call it before storing anything that needs the flag. It is durable when this returns. */
 int system_add_feature(struct varve *db, enum feature feature, vv_error *err);
 
