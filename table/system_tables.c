@@ -3,6 +3,7 @@
 #include "base/env/local.h"
 #include "region/catalog/history_lock.h"
 #include "region/catalog/table_handle.h"
+#include "region/set_state.h"
 #include "table/batch.h"
 #include "table/db.h"
 
