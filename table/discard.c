@@ -4,7 +4,9 @@
 
 #include "base/cancel.h"
 #include "region/catalog/table_handle.h"
+#include "region/commit.h"
 #include "region/retention/discard.h"
+#include "table/db.h"
 #include "table/fsck.h"
 #include "table/guarded_calls.h"
 #include "table/snapshots.h"
@@ -139,19 +141,73 @@ static bool has_made_room(struct varve *db) {
     return guarded_gc(&authority_full, db, &freed, &ignored) == 0 && freed > 0;
 }
 
+/* The background collector looks for garbage only after a commit. This one changes nothing. */
+static void prompt_collector(struct varve *store) {
+    const struct mutation nothing = {.kind = CELL_DELETE_COLUMN,
+                                     .table = store->blobs.index->id,
+                                     .column.row = slice_of_string("-")};
+    struct system_batch batch = {.set = store->regions};
+    vv_error ignored;
+    (void)system_batch_end(&batch, system_batch_add(&batch, &nothing, &ignored), &ignored);
+}
+
+static void empty_queue(struct discard *d) {
+    discards_clear(&d->list);
+    d->queue_bytes = 0;
+}
+
 int discard_apply(struct discard *d, vv_error *err) {
+    struct varve *const store = system_store(d->db);
     if (d->list.rows.len == 0) return 0;
     if (system_tables_are_remote(d->db))
         return vv_fail(err, -EROFS, "only the mount that has the lease can discard history");
+    /* A local store shows new rules just before it stores them, and no crash may bring back a time
+     * that the caller took for lost. */
+    if (d->options.is_exact && store == d->db && system_thin(store, err) < 0)
+        return vv_error_code(err);
     int status = 0;
     do {
         /* A check or a copy must not see half of it. */
-        fsck_hold_past(system_store(d->db));
+        fsck_hold_past(store);
         status = find_protected(d, err);
         if (status == 0) status = discard_rewrite(d->stored, &d->list, err);
-        fsck_release_past(system_store(d->db));
+        fsck_release_past(store);
     } while (status == -ENOSPC && has_made_room(d->db));
-    discards_clear(&d->list);
-    d->queue_bytes = 0;
+    prompt_collector(store);
+    empty_queue(d);
     return status;
+}
+
+/* ---- Dry runs ---- */
+
+int discard_plan_rules(struct varve *db, const struct varve_policy *policy, struct rules **out,
+                       vv_error *err) {
+    struct system_view view;
+    time_list named = {0};
+    struct rules *planned = NULL;
+    if (system_view_open(db, SYSTEM_VIEW_TO_READ, &view, err) < 0) return vv_error_code(err);
+    int status = snapshots_get_times(view.db, &named, err);
+    if (status == 0)
+        status = thinning_plan(
+            view.db->regions, &(struct thinning){.policy = policy, .named = &named}, &planned, err);
+    VEC_FREE(&named);
+    status = system_view_close(&view, status, err);
+    if (status == 0)
+        *out = planned;
+    else
+        rules_release(planned);
+    return status;
+}
+
+int discard_estimate(struct discard *d, const struct varve_policy *policy, uint64_t *bytes,
+                     vv_error *err) {
+    struct system_view view;
+    uint64_t more = 0;
+    if (d->list.rows.len == 0) return 0;
+    if (system_view_open(d->db, SYSTEM_VIEW_TO_READ, &view, err) < 0) return vv_error_code(err);
+    const struct planned_discard planned = {d->stored->id, &d->list};
+    const int status = holdings_estimate_discard(view.db, policy, &planned, &more, err);
+    *bytes += more;
+    empty_queue(d);
+    return system_view_close(&view, status, err);
 }

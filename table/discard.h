@@ -41,3 +41,16 @@ bool discard_is_full(const struct discard *d);
  * are then garbage, which the next collection frees. After a failure or a crash, some of the cells
  * may be discarded and others not. In a cluster, only the mount that has the lease can do this. */
 int discard_apply(struct discard *d, vv_error *err);
+
+/* ---- Dry runs. A `policy` stands in for the store's, and may be NULL. ---- */
+
+struct rules;
+
+/* What the retention rules would be after thinning now. Give them to rules_release. */
+int discard_plan_rules(struct varve *db, const struct varve_policy *policy, struct rules **out,
+                       vv_error *err);
+
+/* Empties the queue, and adds to *bytes about how much more a collection would have freed on the
+ * disk if it had been applied. */
+int discard_estimate(struct discard *d, const struct varve_policy *policy, uint64_t *bytes,
+                     vv_error *err);

@@ -7,28 +7,43 @@
 #include "table/size_limit.h"
 #include "table/snapshots.h"
 
-/* A holder says who needs a cell or a blob: nobody, only the snapshot of this number, or
- * several. */
+/* A holder says who needs a cell or a blob: nobody, only the snapshot of this number, only what a
+ * discard would take, or several. */
 enum {
     HELD_BY_NONE = 0,
+    HELD_BY_DISCARDED = UINT16_MAX - 1,
     HELD_BY_SEVERAL = UINT16_MAX,
 };
 
 struct holdings {
     struct varve *db;
     time_list snapshots;
-    struct rules *rules; /* What the policies alone would keep. */
+    struct rules *rules;                   /* What the policies alone would keep. */
+    const struct planned_discard *discard; /* May be NULL. */
     const struct mark_bitmap *marks;
     double *cell_bytes; /* Both by holder. */
     uint64_t *blob_bytes;
 };
 
-static blob_mark holder_of(const struct holdings *h, const struct stored_put *put) {
+static blob_mark holder_by_rules(const struct holdings *h, const struct stored_put *put) {
     if (reclaim_is_needed(h->rules, put)) return HELD_BY_SEVERAL;
     const size_t first = time_list_seek(&h->snapshots, put->cell->committed);
     const size_t end = time_list_seek(&h->snapshots, put->cell->ended);
     if (end <= first || put->table->schema->no_history) return HELD_BY_NONE;
-    return end - first == 1 && end < HELD_BY_SEVERAL ? (blob_mark)end : HELD_BY_SEVERAL;
+    return end - first == 1 && end < HELD_BY_DISCARDED ? (blob_mark)end : HELD_BY_SEVERAL;
+}
+
+static bool is_taken(const struct holdings *h, const struct stored_put *put) {
+    const struct planned_discard *const d = h->discard;
+    const struct varve_cell *const cell = put->cell;
+    return d && put->table->id == d->table && d->list->families >> cell->column.family & 1 &&
+           discards_take(d->list, &rules_for(h->rules, d->table)->readable, cell->column.row,
+                         (struct interval){cell->committed, cell->ended});
+}
+
+static blob_mark holder_of(const struct holdings *h, const struct stored_put *put) {
+    const blob_mark holder = holder_by_rules(h, put);
+    return holder != HELD_BY_NONE && is_taken(h, put) ? HELD_BY_DISCARDED : holder;
 }
 
 static int count_cell(void *context, const struct stored_put *put, vv_error *err) {
@@ -94,6 +109,16 @@ int holdings_estimate(struct varve *db, const struct varve_policy *policy,
     return status;
 }
 
+int holdings_estimate_discard(struct varve *db, const struct varve_policy *policy,
+                              const struct planned_discard *discard, uint64_t *bytes,
+                              vv_error *err) {
+    struct holdings h = {.db = db, .discard = discard};
+    const int status = measure(&h, policy, (struct time_window){0}, err);
+    if (status == 0) *bytes = held_by(&h, HELD_BY_DISCARDED);
+    holdings_free(&h);
+    return status;
+}
+
 struct listing {
     const struct holdings *holdings;
     varve_holding_visitor *visit;
@@ -104,7 +129,7 @@ static int add_bytes(void *context, const char *name, int64_t time) {
     const struct listing *l = context;
     const time_list *const times = &l->holdings->snapshots;
     const size_t i = time_list_seek(times, time);
-    const bool is_measured = i < times->len && times->at[i] == time;
+    const bool is_measured = i + 1 < HELD_BY_DISCARDED && i < times->len && times->at[i] == time;
     return l->visit(l->context, name, time, is_measured ? held_by(l->holdings, i + 1) : 0);
 }
 

@@ -1,6 +1,7 @@
 /* Decides which history to evict when a store is over its policy's max. */
 #pragma once
 
+#include "region/cell/discards.h"
 #include "region/retention/thinning.h"
 
 struct size_plan {
@@ -32,3 +33,13 @@ void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, bool
 /* About how many bytes would be freed if retention thinned like this now. */
 int holdings_estimate(struct varve *db, const struct varve_policy *policy,
                       struct time_window evicted, uint64_t *bytes, vv_error *err);
+
+struct planned_discard {
+    uint32_t table;
+    const struct discards *list;
+};
+
+/* About how many more if the discard were applied too. */
+int holdings_estimate_discard(struct varve *db, const struct varve_policy *policy,
+                              const struct planned_discard *discard, uint64_t *bytes,
+                              vv_error *err);

@@ -157,10 +157,14 @@ void rows_put_saved(const struct rows *rows, struct varve_batch *batch, uint64_t
     if (fs_keeps_history(id)) put_meta(rows->table, batch, id, ROWS_SAVED, SLICE_EMPTY);
 }
 
+vv_slice rows_orphan_key(struct rows_key *key, uint64_t id) {
+    rows_id_key(key, HEADER_ID);
+    add_u64(key, id);
+    return bytes_of(key);
+}
+
 static struct varve_column orphan_column(struct rows_key *row, uint64_t id) {
-    rows_id_key(row, HEADER_ID);
-    add_u64(row, id);
-    return (struct varve_column){bytes_of(row), FAMILY_META, slice_of_string("orphan")};
+    return (struct varve_column){rows_orphan_key(row, id), FAMILY_META, slice_of_string("orphan")};
 }
 
 void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id) {

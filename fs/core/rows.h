@@ -73,6 +73,7 @@ struct rows_key {
 
 /* Each starts `key` afresh. */
 vv_slice rows_id_key(struct rows_key *key, uint64_t id);
+vv_slice rows_orphan_key(struct rows_key *key, uint64_t id);
 vv_slice rows_entry_key(const struct rows *rows, struct rows_key *key, struct fs_name name);
 
 /* Columns and queries borrow the keys that they are given. */

@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "fs/history/retained.h"
+
 int name_cell_decode(const struct varve_cell *cell, struct name_cell *out, vv_error *err) {
     const uint64_t row_id = rows_id_of(cell->column.row);
     struct fs_entry entry = {.id = row_id};
@@ -70,6 +72,24 @@ static int has_other_type(const struct pass *p, const struct name_cell *entry, s
     return found > 0 ? (attr.mode & S_IFMT) != entry->type : ignore_damage(found);
 }
 
+/* Inodes whose whole life is lost are dropped in steps: their entries, and then their links. A
+ * crash in between leaves links in directories that have lost that time, or that have no path. */
+static int is_half_dropped(const struct pass *p, const struct name_cell *link, struct period period,
+                           vv_error *err) {
+    struct retained retained;
+    const struct fs_ref dir = {link->name.dir, period.from};
+    int rc = retained_open(p->rows, p->as_of, &retained, err);
+    if (rc == 0 && !retained_is_uniform(&retained) && period.until != VARVE_FOREVER) {
+        rc = retained_state_of(&retained, dir, err);
+        if (rc == RETAINED_KEPT) {
+            rc = links_lead_to(p->rows, (struct fs_ref){FS_ROOT_ID, dir.as_of}, dir.id, err);
+            rc = rc < 0 ? rc : !rc;
+        }
+    }
+    retained_close(&retained);
+    return rc;
+}
+
 struct verification {
     const struct name_pairs *pairs;
     const struct pass *pass;
@@ -85,8 +105,11 @@ static int verify_cell(void *context, const struct varve_cell *cell, struct peri
         return 0;
     struct problem problem = {is_entry ? FSCK_ENTRY : FSCK_LINK, half.id, period, cell, NULL};
     int rc = is_alone(p, &half, is_entry, period, err);
-    const int is_purged = rc > 0 && p->is_past ? rows_is_purged(p->rows, cell, err) : 0;
-    if (is_purged != 0) return ignore_damage(VV_MIN(is_purged, 0));
+    if (rc > 0 && p->is_past) {
+        const int is_gone =
+            is_entry ? rows_is_purged(p->rows, cell, err) : is_half_dropped(p, &half, period, err);
+        if (is_gone != 0) return ignore_damage(VV_MIN(is_gone, 0));
+    }
     if (rc > 0)
         return pass_note(p, problem, err, "%s",
                          is_entry ? "an entry's inode is missing, or has no link back to it"

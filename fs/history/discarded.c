@@ -41,21 +41,8 @@ int discarded_refuse(const struct rows *rows, struct fs_ref file, const char *pa
 
 /* ---- All times ---- */
 
-static int compare_periods(const void *left, const void *right) {
-    return VV_ORDER(((const struct period *)left)->from, ((const struct period *)right)->from);
-}
-
 static void merge_periods(struct discarded_times *d) {
-    VEC_SORT(&d->periods, compare_periods);
-    struct period *const at = d->periods.at;
-    size_t len = 0;
-    for (size_t i = 0; i < d->periods.len; i++) {
-        if (len > 0 && at[i].from <= at[len - 1].until)
-            at[len - 1].until = VV_MAX(at[len - 1].until, at[i].until);
-        else
-            at[len++] = at[i];
-    }
-    d->periods.len = len;
+    d->periods.len = periods_merge(d->periods.at, d->periods.len);
 }
 
 struct collecting {

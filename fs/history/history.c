@@ -66,6 +66,22 @@ struct period_range periods_overlapping(const struct period *periods, size_t cou
     return range;
 }
 
+static int compare_starts(const void *left, const void *right) {
+    return VV_ORDER(((const struct period *)left)->from, ((const struct period *)right)->from);
+}
+
+size_t periods_merge(struct period *periods, size_t count) {
+    if (count > 1) qsort(periods, count, sizeof *periods, compare_starts);
+    size_t len = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (len > 0 && periods[i].from <= periods[len - 1].until)
+            periods[len - 1].until = VV_MAX(periods[len - 1].until, periods[i].until);
+        else
+            periods[len++] = periods[i];
+    }
+    return len;
+}
+
 /* ---- Scans ---- */
 
 int history_cursor_open(const struct rows *rows, const struct history_query *query,

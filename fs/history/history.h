@@ -41,6 +41,9 @@ struct period_range { /* Indexes. */
 struct period_range periods_overlapping(const struct period *periods, size_t count,
                                         struct period period);
 
+/* Puts periods in order, and joins those that meet. Returns how many are left. */
+size_t periods_merge(struct period *periods, size_t count);
+
 /* The part of `period` from the start to the end of such a range, which is not empty. */
 static inline struct period periods_clip(const struct period *periods, struct period_range range,
                                          struct period period) {

@@ -19,6 +19,12 @@ int id_set_add(struct id_set *set, uint64_t id, vv_error *err) {
     return is_new;
 }
 
+bool id_set_has(const struct id_set *set, uint64_t id) {
+    const uint64_t *const page =
+        id / PAGE_BITS < set->pages.len ? set->pages.at[id / PAGE_BITS] : NULL;
+    return page && page[id % PAGE_BITS / WORD_BITS] >> id % WORD_BITS & 1;
+}
+
 uint64_t id_set_next(const struct id_set *set, uint64_t id) {
     for (id++; id / PAGE_BITS < set->pages.len;) {
         const uint64_t *const page = set->pages.at[id / PAGE_BITS];

@@ -12,6 +12,8 @@ struct id_set {
 /* Returns whether the id is new to the set. */
 int id_set_add(struct id_set *set, uint64_t id, vv_error *err);
 
+bool id_set_has(const struct id_set *set, uint64_t id);
+
 /* The least member above `id`, or 0. */
 uint64_t id_set_next(const struct id_set *set, uint64_t id);
 

@@ -11,6 +11,7 @@
 #include "fuse/daemon/control_server.h"
 #include "fuse/daemon/daemon.h"
 #include "fuse/daemon/daemonize.h"
+#include "fuse/daemon/expiry_thread.h"
 #include "fuse/daemon/requests/store_open.h"
 
 enum {
@@ -49,14 +50,17 @@ static int run_daemon(const struct process *p, struct varve *db, vv_error *err) 
     const dev_t device = mount_connection(p->mount).device;
     struct daemon *daemon = NULL;
     struct control_server *server = NULL;
+    struct expiry_thread *expiry = NULL;
     int rc = p->hooks->opened(p->hooks->context, db, err);
     if (rc == 0) rc = mounts_open(db, &service.mounts, err);
     if (rc == 0) rc = daemon_open(db, service.mounts, p->mount, &daemon, err);
     if (rc == 0) rc = control_server_start(&service, daemon, device, &server, err);
+    if (rc == 0) rc = expiry_thread_start(mounts_fs(service.mounts), &expiry, err);
     if (rc == 0) rc = daemon_run(daemon, p->stop_fd, p->hooks->ready, p->hooks->context, err);
 
     rc = daemon_stop(daemon, rc, err);
     control_server_stop(server);
+    expiry_thread_stop(expiry);
     vv_error closing;
     if (mounts_close(service.mounts, &closing) < 0) rc = vv_fail_as(err, &closing);
     rc = store_close(db, rc, err);

@@ -1,8 +1,7 @@
-/* The requests that decide which history is kept: `varve retain`, `gc` and `snapshot`. */
+/* The requests that decide which history is kept: `varve retain` and `snapshot`. */
 
 #include <stdio.h>
 
-#include "fs/core/actors_removal.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
@@ -101,50 +100,6 @@ int handle_retain(const struct service *service, const Wire__Retain *request,
         policy, .text = found.text, .is_inherited = found.is_inherited, .lock = &lock,
         .has_store_lock_ns = table && !found.is_inherited, .store_lock_ns = of_store.age_ns);
     return reply_stream_add(out, WIRE_REPLY(POLICY, .policy = policy));
-}
-
-/* ---- gc ---- */
-
-static int collect(const struct service *service, const Wire__Collect *request, uint64_t *bytes,
-                   vv_error *err) {
-    struct varve *const db = service->db;
-    if (!request->policy) {
-        return request->dry_run ? varve_gc_estimate(db, NULL, bytes, err)
-                                : guarded_gc(service->authority, db, bytes, err);
-    }
-    if (!request->dry_run) {
-        return vv_fail(err, -EINVAL, "a POLICY is only for --dry-run; set one with 'varve retain'");
-    }
-    struct varve_policy policy;
-    int64_t lock_ns = 0;
-    if (varve_policy_parse_with_lock(request->policy, &policy, &lock_ns, err) < 0)
-        return vv_error_code(err);
-    policy.all_ns = VV_MAX(policy.all_ns, lock_ns);
-    return varve_gc_estimate(db, &policy, bytes, err);
-}
-
-/* On a full disk, or in a cluster without the lease, old runs are left for another time. */
-static int prune_runs(const struct service *service, vv_error *err) {
-    struct actor_rows actors;
-    struct service_fs tree;
-    if (system_tables_are_remote(service->db)) return 0;
-    if (actor_rows_find(service->db, &actors, err) < 0) return vv_error_code(err);
-    if (!actors.table) return 0;
-    int rc = service_open_fs(service, &tree, err);
-    if (rc == 0) rc = service_close_fs(&tree, actors_prune(tree.fs, err), err);
-    return fs_is_unwritable(rc) ? 0 : rc;
-}
-
-int handle_collect(const struct service *service, const Wire__Collect *request,
-                   struct reply_stream *out) {
-    /* The commit fails on a full disk, and collecting has to work there. */
-    vv_error ignored;
-    service_commit(service, &ignored);
-    Wire__Freed freed = WIRE__FREED__INIT;
-    if (collect(service, request, &freed.bytes, out->err) < 0 ||
-        (!request->dry_run && prune_runs(service, out->err) < 0))
-        return vv_error_code(out->err);
-    return reply_stream_add(out, WIRE_REPLY(FREED, .freed = &freed));
 }
 
 /* ---- snapshot ---- */

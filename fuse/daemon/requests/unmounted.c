@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "fs/fsck/fs_check.h"
+#include "fs/undo/expiry.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "region/repair/finding.h"
@@ -28,6 +29,18 @@ static int open_files(struct unmounted *u, enum exclusive_use use, uint32_t lock
     return vv_wrap(err, "cannot open store %s", u->store);
 }
 
+/* Only the holder of the filesystem's lease can free what directories no longer keep. If a mount
+ * has it, that does so by itself, and the rest of the collection goes ahead without it. */
+static void take_lease_if_free(struct unmounted *u, struct varve_options options) {
+    vv_error ignored;
+    struct varve *holder = NULL;
+    options.exclusive = true;
+    options.lock_wait_ms = 0;
+    if (varve_open(u->store, &options, &holder, &ignored) < 0) return;
+    (void)varve_close(u->db, &ignored);
+    u->db = holder;
+}
+
 /* The cluster's servers keep running meanwhile, except during a repair. */
 static int open_cluster(struct unmounted *u, vv_error *err) {
     const bool is_check = u->request->kind_case == WIRE__REQUEST__KIND_CHECK;
@@ -38,6 +51,9 @@ static int open_cluster(struct unmounted *u, vv_error *err) {
                                           .purpose = "running a command",
                                           .secret = u->secret};
     const int rc = varve_open(u->store, &options, &u->db, err);
+    if (rc == 0 && u->request->kind_case == WIRE__REQUEST__KIND_COLLECT &&
+        !u->request->collect->dry_run && expiry_has_rules(u->db))
+        take_lease_if_free(u, options);
     return is_check && is_damage(rc) ? open_files(u, EXCLUSIVE_TO_READ, 0, err) : rc;
 }
 

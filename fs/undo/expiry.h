@@ -1,0 +1,32 @@
+/* Frees what the policies of directories and the ignore rules no longer keep. Thinning decides
+ * which times each directory has lost (fs/history/retained.h), and this discards the contents that
+ * only such times see. The store's next collection then frees their blobs. Rounds may overlap, and
+ * one that a crash has stopped is finished by the next that looks at everything. */
+#pragma once
+
+#include "fs/history/retained.h"
+
+/* What the rules had lost at the last round, so that the next need look only at what changed in the
+ * times that they have lost since. Start it zeroed. One thread at a time. */
+struct expiry {
+    VEC(struct expiry_rule) rules; /* In order of id. */
+};
+
+void expiry_free(struct expiry *memory);
+
+/* Whether a directory has ever had a policy, or been ignored. If not, a round does nothing. */
+bool expiry_has_rules(struct varve *db);
+
+enum expiry_flag {               /* Bits. */
+    EXPIRY_THINS_FIRST = 1 << 0, /* Otherwise it goes by the last thinning. */
+    /* Also removes the inodes whose whole life is lost, and the rules of such directories. That
+     * waits for any restore, undo or purge. */
+    EXPIRY_DROPS_INODES = 1 << 1,
+};
+
+/* One round. Without a `memory` it looks at everything. */
+int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *err);
+
+/* About how many bytes that would add to what varve_gc_estimate says of the same policy. */
+int expiry_estimate(const struct rows *rows, const struct varve_policy *policy, uint64_t *bytes,
+                    vv_error *err);
