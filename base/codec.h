@@ -6,6 +6,7 @@
 enum codec { /* Stored. */
     CODEC_NONE = 0,
     CODEC_ZSTD = 1,
+    CODEC_DELTA = 2, /* Only in a pack, and only region/blob/delta_chain.h can unpack it. */
 };
 
 struct packed {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
+#include "region/blob/delta_chain.h"
 #include "region/cell/cell.h"
 #include "table/db.h"
 #include "table/system_tables.h"
@@ -59,7 +60,7 @@ int blobs_holds(const struct blobs *b, const struct varve_blob *blob, vv_slice b
                 vv_error *err) {
     struct buf scratch = {0};
     struct packed payload;
-    int status = packs_read(b->packs, blob, &scratch, &payload, err);
+    int status = chain_read(b->packs, blob, &scratch, &payload, err);
     if (status == 0) status = make_raw(&payload, &scratch, err);
     if (status == 0) status = slice_equal(payload.bytes, bytes);
     buf_free(&scratch);
@@ -110,10 +111,14 @@ void blobs_prepare(struct blobs *b, struct prepared_blob *d) {
 }
 
 /* It pins before it looks: a sweep may have freed the blob before the pin, but cannot after. */
-int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
-              vv_error *err) {
-    const int is_spared = blob_pin_add(pin, blob, err);
-    return is_spared > 0 ? packs_has(b->packs, blob, err) : is_spared;
+int blobs_pin(struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob, vv_error *err) {
+    struct pack_record record;
+    int status = blob_pin_add(pin, blob, err);
+    if (status > 0) status = packs_find(b->packs, blob, &record, err);
+    if (status <= 0 || record.level == 0) return status;
+    /* A sweep that was cut short may have freed its bases and left it. */
+    b->has_pinned_delta = true;
+    return chain_is_complete(b->packs, blob, NULL, NULL, err);
 }
 
 int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *d,
@@ -171,7 +176,7 @@ int system_tables_prefetch_blob(struct varve *db, const struct varve_blob *blob,
     struct buf scratch = {0};
     struct packed payload;
     int status = 0;
-    if (!item && (status = packs_read(db->packs, blob, &scratch, &payload, err)) == 0)
+    if (!item && (status = chain_read(db->packs, blob, &scratch, &payload, err)) == 0)
         status = unpack_to_cache(&db->blobs, blob, &payload, &scratch, &item, err);
     if (item) cache_release(db->cache, item);
     buf_free(&scratch);
@@ -196,7 +201,7 @@ static int fetch(struct blobs *b, const struct blob_part *part, struct cache_ite
                  vv_error *err) {
     struct buf scratch = {0};
     struct packed payload;
-    int status = packs_read(b->packs, part->blob, &scratch, &payload, err);
+    int status = chain_read(b->packs, part->blob, &scratch, &payload, err);
     if (status == 0 && part->len == part->blob->size)
         status = codec_unpack(&payload, part->out, err);
     else if (status == 0 && packed_is_raw(&payload) && !is_touched_again(b, part->blob))

@@ -18,8 +18,9 @@ struct blobs {
     struct varve_table *index;   /* From a hash to a blob's name. */
     bool deduplicates;           /* Otherwise it neither reads nor writes the index. */
     int32_t compress_level;
-    _Atomic uint32_t unshrunk;    /* Large blobs in a row that did not compress. */
-    _Atomic uint32_t touched[64]; /* Hashes of the blobs of which a part has been read lately. */
+    _Atomic uint32_t unshrunk;     /* Large blobs in a row that did not compress. */
+    _Atomic uint32_t touched[64];  /* Hashes of the blobs of which a part has been read lately. */
+    _Atomic bool has_pinned_delta; /* So the collector has one to make whole. It clears this. */
     bool is_keyed; /* In an encrypted store, where a hash must not confirm a guess. */
     struct cipher_key hash_key;
 };
@@ -54,5 +55,4 @@ int blobs_ensure(struct blobs *b, struct blob_pin *pin, struct prepared_blob *pr
                  struct varve_blob *out, vv_error *err);
 
 /* Pins a blob, and returns whether it exists. */
-int blobs_pin(const struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob,
-              vv_error *err);
+int blobs_pin(struct blobs *b, struct blob_pin *pin, const struct varve_blob *blob, vv_error *err);

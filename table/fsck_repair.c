@@ -4,7 +4,7 @@
 
 #include "base/env/keys.h"
 #include "base/env/wrapper.h"
-#include "region/blob/pack.h"
+#include "region/blob/delta_chain.h"
 #include "region/commit.h"
 #include "region/repair/repair_state.h"
 #include "region/replica/lineage.h"
@@ -68,6 +68,40 @@ static int note_lost_blob(void *context, const struct finding *finding, vv_error
                        "a blob is lost");
 }
 
+/* The replica's deltas may be of another time than the store's, with which they could form a loop.
+ * So each blob is read through the replica's own bases, and stored whole. */
+static int take_whole(const struct repair_state *state, const struct damaged_pack *pack,
+                      record_changes *out, vv_error *err) {
+    struct cache *cache = NULL; /* Not the repair's, as the two have packs of the same names. */
+    struct packs *packs = NULL;
+    int status = cache_new(CACHE_BYTES, &cache, err);
+    if (status == 0) status = packs_new(state->replica, cache, 0, &packs, err);
+    for (uint32_t i = 0; status >= 0 && i < PACK_MAX_RECORDS; i++) {
+        struct varve_blob blob = {.pack = pack->id, .record = i};
+        struct pack_record record;
+        status = is_lacking(pack, i) ? packs_find(packs, &blob, &record, err) : 0;
+        if (status > 0) {
+            blob.size = record.raw_size;
+            status = chain_make_whole(packs, &blob, out, err);
+        }
+        if (is_damage(status)) status = 0;
+    }
+    packs_close(packs);
+    cache_free(cache);
+    return VV_MIN(status, 0);
+}
+
+static int repair_pack(struct repair_state *state, const struct damaged_pack *pack, vv_error *err) {
+    record_changes taken = {0};
+    int status = repair_set_aside(state, OBJECT_PACK, pack->id, err);
+    if (status == 0 && state->replica) status = take_whole(state, pack, &taken, err);
+    const struct pack_edit edit = {is_lacking, pack, taken.at, taken.len};
+    if (status == 0)
+        status = pack_merge(state->file_options.env, state->replica, pack->id, &edit, err);
+    record_changes_free(&taken);
+    return status;
+}
+
 static int repair_packs(struct repair *r, vv_error *err) {
     struct repair_state *const state = &r->repair;
     if (state->replica && state->loss_records.losses.len > 0) {
@@ -78,13 +112,8 @@ static int repair_packs(struct repair *r, vv_error *err) {
     }
     int status = check(r, note_pack, err);
     if (status < 0 || r->damaged.len == 0) return status;
-    for (size_t i = 0; status == 0 && i < r->damaged.len; i++) {
-        const struct damaged_pack *const pack = &r->damaged.at[i];
-        status = repair_set_aside(state, OBJECT_PACK, pack->id, err);
-        if (status == 0)
-            status = pack_merge(state->file_options.env, state->replica, pack->id, is_lacking, pack,
-                                err);
-    }
+    for (size_t i = 0; status == 0 && i < r->damaged.len; i++)
+        status = repair_pack(state, &r->damaged.at[i], err);
     if (status == 0) status = check(r, note_lost_blob, err);
     if (status == 0 && state->loss_records.losses.len > 0)
         status = loss_records_save(state->file_options.env, &state->loss_records, err);

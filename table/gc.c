@@ -96,12 +96,27 @@ static int free_space_locked(struct gc *gc, bool is_thorough, uint64_t stored_by
     }
 }
 
+static int update_deltas_locked(struct gc *gc, bool is_thorough, vv_error *err) {
+    gc->db->blobs.has_pinned_delta = false;
+    const struct delta_round round = {.is_thorough = is_thorough, .progress = &gc->deltas};
+    return gc->ops->update_deltas(gc->context, round, err);
+}
+
+/* No history is given up for room that deltas can make. */
+static int plan_locked(struct gc *gc, struct size_plan *plan, vv_error *err) {
+    if (gc->ops->plan(gc->context, plan, err) < 0) return vv_error_code(err);
+    if (plan->evicted.before == 0) return 0;
+    if (update_deltas_locked(gc, true, err) < 0) return vv_error_code(err);
+    return gc->ops->plan(gc->context, plan, err);
+}
+
 static int carry_out_locked(struct gc *gc, const struct size_plan *plan, bool is_thorough,
                             vv_error *err) {
     uint64_t after = 0;
     if (gc->ops->thin(gc->context, plan->evicted, err) < 0 ||
         free_space_locked(gc, is_thorough || size_plan_is_urgent(plan), plan->stored_bytes, err) <
             0 ||
+        update_deltas_locked(gc, is_thorough, err) < 0 ||
         (size_plan_is_over(plan) && gc->ops->measure(gc->context, &after, err) < 0))
         return vv_error_code(err);
     size_limit_report(plan, after, &gc->is_limit_unmet);
@@ -113,7 +128,7 @@ static int collect_locked(struct gc *gc, bool is_thorough, struct size_plan *pla
     /* An erasure that damage or a scan holds up must not keep the disk full. */
     vv_error unfinished;
     const bool has_erased = resume_erasure_locked(gc, &unfinished) == 0;
-    int status = gc->ops->plan(gc->context, plan, err);
+    int status = plan_locked(gc, plan, err);
     if (status < 0)
         *plan = (struct size_plan){0};
     else
@@ -157,7 +172,8 @@ static bool is_collection_due(const struct gc *gc) {
     const bool may_have_aged = max > 0 && since_ns >= VV_NS_PER_HOUR;
     return gc->has_garbage || may_have_aged || max != gc->last_collection.max_bytes ||
            gc->last_collection.last_commit != region_set_last_commit(gc->db->regions) ||
-           erase_is_pending(gc->db->regions);
+           erase_is_pending(gc->db->regions) || gc->deltas.has_recent ||
+           gc->db->blobs.has_pinned_delta;
 }
 
 static int do_round_locked(struct gc *gc, vv_error *err) {

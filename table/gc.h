@@ -5,18 +5,12 @@
  * the nodes do the rewriting. */
 #pragma once
 
-#include "region/blob/mark_bitmap.h"
+#include "table/deltas.h"
 #include "table/size_limit.h"
+#include "table/sweep.h"
 
 /* How often an idle collector looks at the disk and at the policy's max. */
 #define GC_WATCH_NS (10 * VV_NS_PER_S)
-
-/* A pack is rewritten if at least one part in this many of it is garbage. */
-enum sweep_effort {
-    SWEEP_CHEAP = 4,
-    SWEEP_THOROUGH = 32,
-    SWEEP_ALL = INT32_MAX,
-};
 
 /* Each gets the collector's context, and all but `lock` are called with that lock held. A step that
  * meets damage or a full disk does what it can elsewhere before it returns -EBADMSG or -ENOSPC. */
@@ -43,13 +37,17 @@ struct gc_ops {
                          vv_error *err);
     int (*erase_cells)(void *context, vv_error *damage, vv_error *err);
     int (*end_erasure)(void *context, vv_error *err);
+
+    /* Flushes, fills in the round's stores and how it is cancelled, and calls deltas_update. */
+    int (*update_deltas)(void *context, struct delta_round round, vv_error *err);
 };
 
 struct gc {
     const struct gc_ops *ops;
     void *context;
-    struct varve *db;    /* An embedded store that has the policies and the last commit. */
-    bool is_limit_unmet; /* By the last collection. Under the lock. */
+    struct varve *db;             /* An embedded store that has the policies and the last commit. */
+    bool is_limit_unmet;          /* By the last collection. Under the lock. */
+    struct delta_progress deltas; /* Likewise. */
 
     /* The rest belongs to the thread that calls gc_run_if_due. Times are on thread_now_ns. */
     int64_t last_round_ns; /* Before the first round, when the wait for it began. */
@@ -84,20 +82,3 @@ int gc_run_if_due(struct gc *gc, int64_t longest_wait_ns, vv_error *err);
 /* What the set's rules would be after thinning now, keeping the times of `db`'s snapshots. */
 int gc_plan_thinning(struct varve *db, struct region_set *set, struct time_window evicted,
                      struct rules **out, vv_error *err);
-
-/* A sweep goes on past a pack that is damaged, or whose copy does not fit on the disk. */
-struct sweep {
-    enum sweep_effort effort;
-    bool (*is_cancelled)(void *context);
-    void *context;
-    vv_error skipped; /* Why it has passed over a pack. Its code is 0 until then. */
-};
-
-/* Returns whether a pack of `db`, whose needed records are marked, is worth rewriting. */
-int sweep_is_worthwhile(struct sweep *s, struct varve *db, const struct marked_pack *p,
-                        vv_error *err);
-/* Drops the unmarked records of these packs. */
-int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *sweep_set,
-                vv_error *err);
-/* The whole sweep, for a store that no other process shares. */
-int sweep_local_store(struct varve *db, enum sweep_effort effort, vv_error *err);

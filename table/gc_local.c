@@ -90,9 +90,16 @@ static int end_erasure(void *context, vv_error *err) {
     return erase_end(((struct varve *)context)->regions, err);
 }
 
-static const struct gc_ops local_steps = {lock,        unlock,        measure,     plan,
-                                          thin,        reclaim,       sweep,       clean_up,
-                                          has_erasure, begin_erasure, erase_cells, end_erasure};
+static int update_deltas(void *db, struct delta_round round, vv_error *err) {
+    round.view = round.store = round.context = db;
+    round.is_cancelled = collector_is_stopping;
+    if (region_set_flush(round.view->regions, err) < 0) return vv_error_code(err);
+    return deltas_update(&round, err);
+}
+
+static const struct gc_ops local_steps = {
+    lock,     unlock,      measure,       plan,        thin,        reclaim,      sweep,
+    clean_up, has_erasure, begin_erasure, erase_cells, end_erasure, update_deltas};
 
 /* ---- On request ---- */
 
@@ -171,7 +178,8 @@ static void *run(void *argument) {
         watch_disk(db, &was_disk_low);
         (void)varve_now(db); /* An idle store too must see whether a jump of the clock lasts. */
 
-        const bool is_urgent = size_limit_is_exceeded(db) || erase_is_pending(db->regions);
+        const bool is_urgent = size_limit_is_exceeded(db) || erase_is_pending(db->regions) ||
+                               db->blobs.has_pinned_delta;
         vv_error err;
         const int status = gc_run_if_due(&db->collector.gc, is_urgent ? 0 : VARVE_FOREVER, &err);
         if (status < 0 && status != last_status && status != -ECANCELED)
@@ -200,6 +208,10 @@ void collector_wake(struct collector *c) {
     c->is_woken = true;
     pthread_cond_signal(&c->changed);
     pthread_mutex_unlock(&c->mu);
+}
+
+bool collector_is_stopping(void *db) {
+    return ((struct varve *)db)->collector.is_stopping;
 }
 
 void collector_destroy(struct collector *c) {

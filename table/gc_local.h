@@ -25,4 +25,5 @@ int collector_start(struct varve *db, vv_error *err);
 void collector_wake(struct collector *c);    /* After a policy has changed. */
 void collector_destroy(struct collector *c); /* Stops it first. */
 
+bool collector_is_stopping(void *db);
 bool collector_is_disk_low(struct env_space space);

@@ -72,22 +72,7 @@ int inspect_packs(struct varve *db, inspect_pack_visitor *visit, void *context, 
     return status;
 }
 
-struct lookup {
-    uint32_t number;
-    struct pack_record *out;
-};
-
-static int look_up(void *context, const struct pack *p, vv_error *err) {
-    (void)err;
-    const struct lookup *l = context;
-    if (!pack_has(p, l->number)) return 0;
-    *l->out = p->records[l->number];
-    return 1;
-}
-
 int inspect_blob(struct varve *db, const struct varve_blob *blob, struct pack_record *out,
                  vv_error *err) {
-    const int found =
-        packs_use(db->packs, blob->pack, look_up, &(struct lookup){blob->record, out}, err);
-    return found == -EBADMSG ? 0 : found;
+    return packs_find(db->packs, blob, out, err);
 }

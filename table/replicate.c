@@ -5,21 +5,28 @@
 #include "base/env/keys.h"
 #include "base/env/object.h"
 #include "base/env/wrapper.h"
-#include "region/blob/pack.h"
+#include "region/blob/delta_chain.h"
+#include "region/catalog/root.h"
 #include "region/replica/replica.h"
+#include "region/set_state.h"
 #include "table/db.h"
 #include "table/embedded.h"
 
 #define OVERLAY_CACHE_BYTES (16 * VV_MIB)
 
-/* ---- Packs. The caller holds the original's gc_mu. ---- */
+/* ---- Packs. The caller holds the original's gc_mu.
+ *
+ * Deltas of two different times could form a loop, or lack a base. So before the commit, each of
+ * the replica's deltas that the original no longer has is made whole. Only after it do whole blobs
+ * become the original's deltas. ---- */
 
 /* The caller sets the first three, and frees the last. */
 struct pack_copying {
     struct varve *db;
     struct env *to;
     struct replica *replica;
-    object_ids surplus; /* The replica's packs with blobs that the original has not. In order. */
+    /* The replica's packs with blobs that the original has not, or has as deltas. In order. */
+    object_ids surplus;
 };
 
 /* Where the first `count` records end. */
@@ -79,10 +86,46 @@ static int bring_records(const struct pack_copying *c, const struct pack *origin
     const bool must_merge = copy && copy->count > 0 && !is_start_of(copy, original);
     const uint64_t had = copy && !must_merge ? end_of(copy, copy->count) : 0;
     if (replica_note_file(c->replica, size - had, err) < 0) return vv_error_code(err);
-    if (must_merge) return pack_merge(c->to, c->db->env, original->id, is_in, original, err);
+    const struct pack_edit lacking = {is_in, .context = original};
+    if (must_merge) return pack_merge(c->to, c->db->env, original->id, &lacking, err);
     const struct object_name name = object_name(OBJECT_PACK, original->id);
     if (pack_remove_index(c->to, original->id, err) < 0) return vv_error_code(err);
     return env_copy_more(c->db->env, c->to, name.text, had, size, err);
+}
+
+/* Whether `p` has the record as a delta, and `other` has it in another form. */
+static bool has_own_delta(const struct pack *p, const struct pack *other, uint32_t record) {
+    const vv_slice head = pack_delta_head(p, record);
+    return head.len > 0 && pack_has(other, record) &&
+           !slice_equal(head, pack_delta_head(other, record));
+}
+
+static bool has_own_deltas(const struct pack *p, const struct pack *other) {
+    for (uint32_t i = 0; p->heads.len > 0 && i < p->count; i++)
+        if (has_own_delta(p, other, i)) return true;
+    return false;
+}
+
+/* Replaces *copy by the result. */
+static int make_outdated_whole(const struct pack_copying *c, const struct pack *original,
+                               struct pack **copy, vv_error *err) {
+    record_changes changes = {0};
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < original->count; i++) {
+        const struct varve_blob blob = pack_blob(original, i);
+        if (has_own_delta(*copy, original, i))
+            status = chain_make_whole(c->db->packs, &blob, &changes, err);
+    }
+    const struct pack_edit edit = {.changes = changes.at, .change_count = changes.len};
+    if (status == 0) status = pack_merge(c->to, NULL, original->id, &edit, err);
+    record_changes_free(&changes);
+    pack_free(*copy);
+    *copy = NULL;
+    return status < 0 ? status : open_copy(c->to, original->id, copy, err);
+}
+
+static bool has_surplus(const struct pack *copy, const struct pack *original) {
+    return lacks_any(original, copy, copy->count) || has_own_deltas(original, copy);
 }
 
 /* Returns 1 for damage, to tell that from a pack which cannot be opened. */
@@ -91,7 +134,9 @@ static int add_pack(void *context, const struct pack *original, vv_error *err) {
     const uint32_t count = original->count;
     struct pack *copy = NULL;
     int status = open_copy(c->to, original->id, &copy, err);
-    if (copy && lacks_any(original, copy, copy->count) && !VEC_PUSH(&c->surplus, original->id))
+    if (copy && has_own_deltas(copy, original))
+        status = make_outdated_whole(c, original, &copy, err);
+    if (copy && has_surplus(copy, original) && !VEC_PUSH(&c->surplus, original->id))
         status = vv_fail_memory(err);
     const bool is_short = !copy || lacks_any(copy, original, count);
     const bool is_done = end_of(original, count) == 0 || (!is_short && copy->is_indexed);
@@ -137,11 +182,40 @@ static int refuse_if_surplus(void *context, const struct varve_blob *blob, vv_er
     return object_ids_have(&c->surplus, blob->pack) ? require_blob(c, blob, err) : 0;
 }
 
+/* Returns whether a delta of this pack lacks a base. It may be garbage that a sweep has left. */
+static int lacks_a_base(void *packs, const struct pack *p, vv_error *err) {
+    for (uint32_t i = 0; i < p->count; i++) {
+        for (struct delta_head h = delta_head_read(pack_delta_head(p, i)); delta_head_next(&h);) {
+            const int found = packs_has(packs, &h.base, err);
+            if (found <= 0) return found < 0 ? found : 1;
+        }
+    }
+    return 0;
+}
+
+static int require_bases(void *packs, const struct varve_blob *blob, vv_error *err) {
+    const int is_complete = chain_is_complete(packs, blob, NULL, NULL, err);
+    if (is_complete != 0) return VV_MIN(is_complete, 0);
+    const struct object_name name = object_name(OBJECT_PACK, blob->pack);
+    return vv_fail(err, -EBADMSG, "a blob in %s, or its base, is missing or damaged", name.text);
+}
+
+static int check_bases(const struct pack_copying *c, const object_ids *ids, vv_error *err) {
+    struct packs *const packs = c->db->packs;
+    const int is_in_doubt = packs_use_with_deltas(packs, ids, lacks_a_base, packs, err);
+    if (is_in_doubt <= 0) return is_in_doubt;
+    return replica_visit_references(c->replica, REPLICA_ALL_FILES, require_bases, packs, err);
+}
+
 /* Gives the replica every blob that the original has, and takes none away. -EBADMSG if the original
  * lacks one that it needs. */
 static int copy_packs_add(struct pack_copying *c, vv_error *err) {
     object_ids ids = {0};
+    const struct features features = set_get_features(c->db->regions);
     int status = packs_list(c->db->packs, &ids, err);
+    if (status == 0 && features_have(&features, FEATURE_DELTAS))
+        status = root_add_feature(c->to, FEATURE_DELTAS, err);
+    if (status == 0) status = check_bases(c, &ids, err);
     if (status == 0) status = add_each(c, &ids, err);
     if (status == 0) status = note_packs_gone(c, &ids, err);
     VEC_FREE(&ids);
@@ -151,12 +225,30 @@ static int copy_packs_add(struct pack_copying *c, vv_error *err) {
     return replica_visit_references(c->replica, REPLICA_ALL_FILES, refuse_if_surplus, c, err);
 }
 
+static int list_new_deltas(const struct pack *original, const struct pack *copy,
+                           record_changes *out, vv_error *err) {
+    struct buf scratch = {0};
+    int status = 0;
+    for (uint32_t i = 0; status == 0 && i < copy->count; i++) {
+        if (!has_own_delta(original, copy, i)) continue;
+        const struct varve_blob blob = pack_blob(original, i);
+        struct packed payload;
+        status = pack_read(original, &blob, &scratch, &payload, err);
+        if (status == 0) status = record_changes_add(out, &blob, &payload, err);
+    }
+    buf_free(&scratch);
+    return status;
+}
+
 static int trim_pack(void *context, const struct pack *original, vv_error *err) {
     const struct pack_copying *c = context;
     struct pack *copy = NULL;
-    uint64_t size = 0;
+    record_changes deltas = {0};
     int status = open_copy(c->to, original->id, &copy, err);
-    if (copy) status = pack_shrink(c->to, copy, is_in, original, &size, err);
+    if (copy) status = list_new_deltas(original, copy, &deltas, err);
+    const struct pack_edit edit = {is_in, original, deltas.at, deltas.len};
+    if (copy && status == 0) status = pack_rewrite(c->to, copy, &edit, &(uint64_t){0}, err);
+    record_changes_free(&deltas);
     pack_free(copy);
     return status;
 }

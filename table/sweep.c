@@ -1,9 +1,10 @@
-/* Frees the blobs that no cell refers to, by mark and sweep. */
+#include "table/sweep.h"
+
 #include "region/catalog/table_handle.h"
 #include "region/commit.h"
 #include "region/retention/reclaim.h"
 #include "table/db.h"
-#include "table/gc.h"
+#include "table/sweep_bases.h"
 
 /* ---- For any store ---- */
 
@@ -23,21 +24,28 @@ static int count_all_else_as_garbage(struct env *env, uint64_t pack, uint64_t *b
     return 0;
 }
 
-/* Returns 0 for a failure that concerns only one pack. A full disk is remembered in preference to
- * damage, since the collector tries again after that. */
-static int skip_pack(struct sweep *s, const vv_error *err) {
+/* A full disk is remembered in preference to damage, since the collector tries again after that. */
+int sweep_skip(struct sweep *s, const vv_error *err) {
     if (err->code != -EBADMSG && err->code != -ENOSPC) return vv_error_code(err);
     if (s->skipped.code != -ENOSPC) s->skipped = *err;
     return 0;
 }
 
-int sweep_is_worthwhile(struct sweep *s, struct varve *db, const struct marked_pack *p,
-                        vv_error *err) {
+int sweep_check_cancelled(const struct sweep *s, vv_error *err) {
+    return s->is_cancelled(s->context) ? vv_fail(err, -ECANCELED, "cancelled") : 0;
+}
+
+int sweep_is_worthwhile(struct sweep *s, struct varve *db, const struct mark_bitmap *marks,
+                        const struct marked_pack *p, vv_error *err) {
     uint64_t bytes[MARK_NEEDED + 1] = {0};
     if (mark_bitmap_sum_sizes(db->packs, p, bytes, MARK_NEEDED, err) < 0 ||
         (s->effort == SWEEP_ALL && count_all_else_as_garbage(db->env, p->id, bytes, err) < 0))
-        return skip_pack(s, err);
-    return bytes[MARK_GARBAGE] * (uint64_t)s->effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED];
+        return sweep_skip(s, err);
+    if (bytes[MARK_GARBAGE] * (uint64_t)s->effort >= bytes[MARK_GARBAGE] + bytes[MARK_NEEDED])
+        return 1;
+    /* Such garbage would otherwise be made whole when its base goes. */
+    const int has_chain = sweep_has_garbage_chain(db, marks, p, err);
+    return has_chain < 0 ? sweep_skip(s, err) : has_chain;
 }
 
 static bool is_all_garbage(const struct marked_pack *p) {
@@ -48,17 +56,18 @@ static bool is_all_garbage(const struct marked_pack *p) {
 
 static int sweep_pack(struct sweep *s, struct varve *db, const struct marked_pack *p,
                       vv_error *err) {
-    if (s->is_cancelled(s->context)) return vv_fail(err, -ECANCELED, "cancelled");
-    const int status = packs_shrink(db->packs, p->id, is_needed, p, err);
+    if (sweep_check_cancelled(s, err) < 0) return vv_error_code(err);
+    const int status =
+        packs_rewrite(db->packs, p->id, &(struct pack_edit){is_needed, .context = p}, err);
     /* In a cluster, an earlier master may have removed it. */
     if (status == -EBADMSG && db->is_shared &&
         object_fingerprint_of(db->env, OBJECT_PACK, p->id) == 0)
         return 0;
-    return status < 0 ? skip_pack(s, err) : 0;
+    return status < 0 ? sweep_skip(s, err) : 0;
 }
 
-int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *sweep_set,
-                vv_error *err) {
+static int drop_unmarked(struct sweep *s, struct varve *db, const struct mark_bitmap *sweep_set,
+                         vv_error *err) {
     /* Removing a whole pack needs no room on the disk, and makes some for copying the others. */
     for (int removes = 1; removes >= 0; removes--) {
         for (size_t i = 0; i < sweep_set->packs.len; i++) {
@@ -68,6 +77,29 @@ int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *swe
         }
     }
     return 0;
+}
+
+static bool copy_marks(const struct mark_bitmap *from, struct mark_bitmap *to) {
+    if (!VEC_RESERVE(&to->packs, from->packs.len)) return false;
+    for (size_t i = 0; i < from->packs.len; i++) {
+        struct marked_pack p = from->packs.at[i];
+        p.marks = calloc(p.count + 1, sizeof *p.marks);
+        if (!p.marks) return false;
+        memcpy(p.marks, from->packs.at[i].marks, p.count * sizeof *p.marks);
+        to->packs.at[to->packs.len++] = p;
+    }
+    return true;
+}
+
+int sweep_packs(struct sweep *s, struct varve *db, const struct mark_bitmap *sweep_set,
+                vv_error *err) {
+    if (sweep_set->packs.len == 0) return 0;
+    struct mark_bitmap own = {0}; /* Batches go on reading the sweep set as they pin. */
+    int status = copy_marks(sweep_set, &own) ? 0 : vv_fail_memory(err);
+    if (status == 0) status = sweep_release_bases(s, db, &own, err);
+    if (status == 0) status = drop_unmarked(s, db, &own, err);
+    mark_bitmap_free(&own);
+    return status;
 }
 
 /* ---- For a local store ---- */
@@ -88,7 +120,7 @@ static int sweep_worthwhile(struct local_sweep *s, const struct mark_bitmap *mar
     struct mark_bitmap sweep_set = {0}; /* Borrows its marks. */
     int status = 0;
     for (size_t i = 0; status >= 0 && i < marks->packs.len; i++) {
-        status = sweep_is_worthwhile(&s->sweep, s->db, &marks->packs.at[i], err);
+        status = sweep_is_worthwhile(&s->sweep, s->db, marks, &marks->packs.at[i], err);
         if (status > 0 && !VEC_PUSH(&sweep_set.packs, marks->packs.at[i]))
             status = vv_fail_memory(err);
     }
@@ -139,13 +171,12 @@ static int forget_hashes(struct varve *db, vv_error *err) {
     return varve_compact(db->blobs.index, err);
 }
 
-static bool is_closing(void *db) {
-    return ((struct varve *)db)->collector.is_stopping;
-}
-
 int sweep_local_store(struct varve *db, enum sweep_effort effort, vv_error *err) {
-    struct local_sweep s = {{effort, is_closing, .context = db}, .db = db};
-    if (mark_bitmap_build(db->packs, sweep_part, &s, err) < 0) return vv_error_code(err);
+    struct local_sweep s = {{effort, collector_is_stopping, .context = db}, .db = db};
+    int status = packs_list(db->packs, &s.sweep.pack_ids, err);
+    if (status == 0) status = mark_bitmap_build(db->packs, sweep_part, &s, err);
+    VEC_FREE(&s.sweep.pack_ids);
+    if (status < 0) return status;
     /* An erasure that resumes may have freed its blobs already, and not yet their hashes. */
     if ((s.has_freed || effort == SWEEP_ALL) && forget_hashes(db, err) < 0)
         return vv_error_code(err);

@@ -178,6 +178,17 @@ static int clean_up(void *context, vv_error *err) {
     return 0;
 }
 
+static int update_deltas(void *context, struct delta_round round, vv_error *err) {
+    struct master *const m = context;
+    struct cluster_view view;
+    if (master_open_view(m, VIEW_FLUSHED, &view, err) < 0) return vv_error_code(err);
+    round.view = view.db;
+    round.store = m->client->mirror.db;
+    round.is_cancelled = master_is_interrupted;
+    round.context = m;
+    return view_close(&view, deltas_update(&round, err), err);
+}
+
 static int lock(void *context, vv_error *err) {
     struct master *const m = context;
     if (master_lock_files(m, true, err) < 0) return vv_error_code(err);
@@ -191,9 +202,9 @@ static void unlock(void *context) {
     master_unlock_files(m);
 }
 
-const struct gc_ops master_gc_steps = {lock,        unlock,        measure,      plan,
-                                       thin,        reclaim,       master_sweep, clean_up,
-                                       has_erasure, begin_erasure, erase_cells,  end_erasure};
+const struct gc_ops master_gc_steps = {
+    lock,     unlock,      measure,       plan,        thin,        reclaim,      master_sweep,
+    clean_up, has_erasure, begin_erasure, erase_cells, end_erasure, update_deltas};
 
 int master_collect_if_due(struct master *m, vv_error *err) {
     const int is_erasing = has_erasure(m, err);

@@ -105,5 +105,7 @@ int master_empty_trash(struct master *m, const object_ids *trashed, const struct
  * still being read after `patience_ns`, and then has removed none. */
 int master_remove_unused_files(struct master *m, int64_t patience_ns, vv_error *err);
 
+bool master_is_interrupted(void *master);
+
 /* The `sweep` of master_gc_steps. */
 int master_sweep(void *master, enum sweep_effort effort, vv_error *err);

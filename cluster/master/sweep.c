@@ -59,6 +59,17 @@ static int carry_out(struct sweeping *s, const struct mark_bitmap *sweep_set, vv
     return sweep_set_store(&c->writer, sweep_set, true, err);
 }
 
+/* The master's own env lists no packs. */
+static int list_packs(struct sweeping *s, object_ids *indexed, vv_error *err) {
+    struct env *listing = NULL;
+    if (env_rados_snapshot(s->master->client->cluster->pool, true, &listing, err) < 0)
+        return vv_error_code(err);
+    int status = object_list_ids(listing, OBJECT_PACK, &s->sweep.pack_ids, err);
+    if (status == 0) status = object_list_ids(listing, OBJECT_PACK_INDEX, indexed, err);
+    listing->ops->destroy(listing);
+    return status;
+}
+
 static int finish_last_sweep(struct sweeping *s, vv_error *err) {
     struct mark_bitmap last = {0};
     bool is_done = false;
@@ -109,8 +120,9 @@ static int publish_and_sweep(struct sweeping *s, vv_error *err) {
     return 0;
 }
 
-static int consider(struct sweeping *s, const struct marked_pack *p, vv_error *err) {
-    const int is_worthwhile = sweep_is_worthwhile(&s->sweep, s->view.db, p, err);
+static int consider(struct sweeping *s, const struct mark_bitmap *marks,
+                    const struct marked_pack *p, vv_error *err) {
+    const int is_worthwhile = sweep_is_worthwhile(&s->sweep, s->view.db, marks, p, err);
     if (is_worthwhile <= 0) return is_worthwhile;
     if (!pack_has_index(s->view.env, p->id)) return 0; /* A node is still writing it. */
     if (!VEC_PUSH(&s->sweep_set.packs, *p)) return vv_fail_memory(err);
@@ -121,7 +133,7 @@ static int sweep_part(void *context, struct mark_bitmap *c, vv_error *err) {
     struct sweeping *const s = context;
     int status = reclaim_visit_references(s->view.db->regions, mark, c, err);
     for (size_t i = 0; status == 0 && i < c->packs.len; i++)
-        status = consider(s, &c->packs.at[i], err);
+        status = consider(s, c, &c->packs.at[i], err);
     return status < 0 ? status : publish_and_sweep(s, err);
 }
 
@@ -169,39 +181,35 @@ static int finish_abandoned(struct env *env, uint64_t id, vv_error *err) {
 
 /* The packs are listed first, so that a node's answer covers each that it has open. */
 static int begin(struct sweeping *s, vv_error *err) {
-    struct client *const c = s->master->client;
-    struct env *listing = NULL;
-    object_ids packs = {0};
+    const object_ids *const packs = &s->sweep.pack_ids;
     object_ids indexed = {0};
-    if (env_rados_snapshot(c->cluster->pool, true, &listing, err) < 0) return vv_error_code(err);
-    int status = object_list_ids(listing, OBJECT_PACK, &packs, err);
-    if (status == 0) status = object_list_ids(listing, OBJECT_PACK_INDEX, &indexed, err);
-    listing->ops->destroy(listing);
+    int status = list_packs(s, &indexed, err);
+    if (status == 0) status = finish_last_sweep(s, err);
     if (status == 0) status = start_recording(s, err);
-    for (size_t i = 0; status == 0 && i < packs.len; i++)
-        if (!object_ids_have(&indexed, packs.at[i]) &&
-            !object_ids_have(&s->open_packs, packs.at[i]))
-            status = finish_abandoned(c->mirror.env, packs.at[i], err);
-    VEC_FREE(&packs);
+    for (size_t i = 0; status == 0 && i < packs->len; i++)
+        if (!object_ids_have(&indexed, packs->at[i]) &&
+            !object_ids_have(&s->open_packs, packs->at[i]))
+            status = finish_abandoned(s->master->client->mirror.env, packs->at[i], err);
     VEC_FREE(&indexed);
     return status;
 }
 
-static bool is_interrupted(void *master) {
+bool master_is_interrupted(void *master) {
     return peers_are_interrupted(((struct master *)master)->client->peers);
 }
 
 static int try_sweeping(struct master *m, enum sweep_effort effort, vv_error *err) {
-    struct sweeping s = {
-        .master = m, .sweep = {effort, is_interrupted, .context = m}, .id = env_system_new_id()};
-    int status = finish_last_sweep(&s, err);
-    if (status == 0) status = begin(&s, err);
+    struct sweeping s = {.master = m,
+                         .sweep = {effort, master_is_interrupted, .context = m},
+                         .id = env_system_new_id()};
+    int status = begin(&s, err);
     if (status == 0 && (status = master_open_view(m, VIEW_SIZES, &s.view, err)) == 0)
         status = view_close(&s.view, mark_bitmap_build(s.view.db->packs, sweep_part, &s, err), err);
     Wire__TrackBlobPins *const stop = WIRE_NEW(track_blob_pins, .sweep = 0);
     client_ask_all_briefly(m->client, WIRE_CALL(TRACK_BLOB_PINS, .track_blob_pins = stop), NULL,
                            NULL);
     VEC_FREE(&s.open_packs);
+    VEC_FREE(&s.sweep.pack_ids);
     VEC_FREE(&s.sweep_set.packs);
     return status == 0 && s.sweep.skipped.code ? vv_fail_as(err, &s.sweep.skipped) : status;
 }

@@ -291,6 +291,47 @@ int packs_use(struct packs *packs, uint64_t id, pack_user *use, void *context, v
     return status;
 }
 
+void packs_doubt(struct packs *packs, uint64_t id) {
+    if (packs->is_shared) look_again(packs, id);
+}
+
+int packs_use_current(struct packs *packs, uint64_t id, pack_user *use, void *context,
+                      vv_error *err) {
+    int status = packs_use(packs, id, use, context, err);
+    /* The pack may have been replaced under the handle, which then reads nothing that checks. */
+    for (int left = packs->is_shared ? SHARED_RETRIES : 1; status == -EBADMSG && left > 0; left--) {
+        packs_doubt(packs, id);
+        status = packs_use(packs, id, use, context, err);
+    }
+    return status;
+}
+
+struct delta_use {
+    pack_user *use;
+    void *context;
+    bool has_opened;
+};
+
+static int use_if_has_deltas(void *context, const struct pack *p, vv_error *err) {
+    struct delta_use *const u = context;
+    u->has_opened = true;
+    return p->heads.len > 0 ? u->use(u->context, p, err) : 0;
+}
+
+int packs_use_with_deltas(struct packs *packs, const object_ids *ids, pack_user *use, void *context,
+                          vv_error *err) {
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < ids->len; i++) {
+        struct delta_use u = {use, context, false};
+        status = packs_use(packs, ids->at[i], use_if_has_deltas, &u, err);
+        if (status != -EBADMSG || u.has_opened) continue;
+        struct pack *const index = pack_load_index(packs->env, ids->at[i]);
+        status = index ? use_if_has_deltas(&u, index, err) : 0;
+        pack_free(index);
+    }
+    return status;
+}
+
 struct reading {
     const struct varve_blob *blob;
     struct buf *scratch;
@@ -305,29 +346,35 @@ static int read_record(void *context, const struct pack *p, vv_error *err) {
 int packs_read(struct packs *packs, const struct varve_blob *blob, struct buf *scratch,
                struct packed *out, vv_error *err) {
     struct reading reading = {blob, scratch, out};
-    int status = packs_use(packs, blob->pack, read_record, &reading, err);
-    /* The pack may have been replaced under the handle, which then reads nothing that checks. */
-    for (int left = packs->is_shared ? SHARED_RETRIES : 1; status == -EBADMSG && left > 0; left--) {
-        if (packs->is_shared) look_again(packs, blob->pack);
-        status = packs_use(packs, blob->pack, read_record, &reading, err);
-    }
-    return status;
+    return packs_use_current(packs, blob->pack, read_record, &reading, err);
 }
 
-static int has_record(void *context, const struct pack *p, vv_error *err) {
+struct finding {
+    uint32_t record;
+    struct pack_record *out;
+};
+
+static int find_record(void *context, const struct pack *p, vv_error *err) {
     (void)err;
-    const uint32_t record = *(const uint32_t *)context;
-    return pack_has(p, record);
+    const struct finding *const f = context;
+    if (!pack_has(p, f->record)) return 0;
+    *f->out = p->records[f->record];
+    return 1;
+}
+
+int packs_find(struct packs *packs, const struct varve_blob *blob, struct pack_record *out,
+               vv_error *err) {
+    struct finding finding = {blob->record, out};
+    int found = packs_use(packs, blob->pack, find_record, &finding, err);
+    if (found == 0 && packs->is_shared) {
+        look_again(packs, blob->pack);
+        found = packs_use(packs, blob->pack, find_record, &finding, err);
+    }
+    return found == -EBADMSG ? 0 : found;
 }
 
 int packs_has(struct packs *packs, const struct varve_blob *blob, vv_error *err) {
-    uint32_t record = blob->record;
-    int found = packs_use(packs, blob->pack, has_record, &record, err);
-    if (found == 0 && packs->is_shared) {
-        look_again(packs, blob->pack);
-        found = packs_use(packs, blob->pack, has_record, &record, err);
-    }
-    return found == -EBADMSG ? 0 : found;
+    return packs_find(packs, blob, &(struct pack_record){0}, err);
 }
 
 int packs_list(struct packs *packs, object_ids *out, vv_error *err) {
@@ -356,8 +403,7 @@ int packs_list_open(struct packs *packs, object_ids *out, vv_error *err) {
     return has_memory ? 0 : vv_fail_memory(err);
 }
 
-int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const void *context,
-                 vv_error *err) {
+int packs_rewrite(struct packs *packs, uint64_t id, const struct pack_edit *edit, vv_error *err) {
     pthread_mutex_lock(&packs->append_mu);
     if (packs->current && packs->current->pack->id == id) retire_locked(packs);
     pthread_mutex_unlock(&packs->append_mu);
@@ -367,8 +413,8 @@ int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const
     cache_forget(packs->cache, (struct cache_key){id, WHOLE_PACK});
     int status = pack_open(packs->env, id, &p, err);
     uint64_t bytes = 0;
-    if (status == 0) status = pack_shrink(packs->env, p, is_kept, context, &bytes, err);
-    if (status == 0) packs->bytes -= VV_MIN(object_size(p->object) - bytes, packs_bytes(packs));
+    if (status == 0) status = pack_rewrite(packs->env, p, edit, &bytes, err);
+    if (status == 0) packs->bytes += bytes - VV_MIN(object_size(p->object), packs_bytes(packs));
     pthread_mutex_unlock(opening_lock(packs, id));
     pack_free(p);
     return status;
@@ -385,4 +431,8 @@ int packs_is_sound(struct packs *packs, const struct varve_blob *blob, vv_error 
 
 uint64_t packs_bytes(struct packs *packs) {
     return packs->bytes;
+}
+
+struct cache *packs_cache(const struct packs *packs) {
+    return packs->cache;
 }

@@ -27,7 +27,8 @@ int packs_append(struct packs *packs, const struct packed *payload, struct varve
                  vv_error *err);
 int packs_sync(struct packs *packs, vv_error *err);
 
-/* Reads and checks a blob without unpacking it. *out borrows from `scratch`. */
+/* Reads and checks a blob without unpacking it, so it may give a delta. *out borrows from
+ * `scratch`. */
 int packs_read(struct packs *packs, const struct varve_blob *blob, struct buf *scratch,
                struct packed *out, vv_error *err);
 
@@ -37,6 +38,10 @@ int packs_is_sound(struct packs *packs, const struct varve_blob *blob, vv_error 
 /* The same, but only as far as the pack's index tells. */
 int packs_has(struct packs *packs, const struct varve_blob *blob, vv_error *err);
 
+/* The same, and gives what the index has. */
+int packs_find(struct packs *packs, const struct varve_blob *blob, struct pack_record *out,
+               vv_error *err);
+
 int packs_list(struct packs *packs, object_ids *out, vv_error *err);
 
 /* Appends the packs that this process has yet to finish. */
@@ -44,14 +49,24 @@ int packs_list_open(struct packs *packs, object_ids *out, vv_error *err);
 
 void packs_retire(struct packs *packs); /* The next sync finishes the pack that is being written. */
 void packs_forget(struct packs *packs, uint64_t id); /* Another process has replaced it. */
+void packs_doubt(struct packs *packs, uint64_t id);  /* If there are others, one may have. */
 
 /* Calls `use` on a pack, which may still be growing, and returns what that does. */
 typedef int pack_user(void *context, const struct pack *p, vv_error *err);
 int packs_use(struct packs *packs, uint64_t id, pack_user *use, void *context, vv_error *err);
 
-/* Drops a pack's other records, or the whole pack if none is kept. Records that are added meanwhile
- * go by the filter too. One call at a time. */
-int packs_shrink(struct packs *packs, uint64_t id, record_filter *is_kept, const void *context,
-                 vv_error *err);
+/* The same, but after -EBADMSG it tries again, in case the pack was being replaced. */
+int packs_use_current(struct packs *packs, uint64_t id, pack_user *use, void *context,
+                      vv_error *err);
+
+/* Calls `use` on each of these packs that has deltas, until one fails. A pack that cannot be opened
+ * is given as its index has it, if it has one, and without an object. */
+int packs_use_with_deltas(struct packs *packs, const object_ids *ids, pack_user *use, void *context,
+                          vv_error *err);
+
+/* As pack_rewrite. Records that are added meanwhile go by the filter too. It syncs all packs first,
+ * since any may have a base. One call at a time. */
+int packs_rewrite(struct packs *packs, uint64_t id, const struct pack_edit *edit, vv_error *err);
 
 uint64_t packs_bytes(struct packs *packs);
+struct cache *packs_cache(const struct packs *packs);

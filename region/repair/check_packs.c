@@ -2,12 +2,7 @@
 #include "region/repair/check.h"
 
 #include "base/cancel.h"
-
-static int compare_blobs(const void *left, const void *right) {
-    const struct varve_blob *a = left;
-    const struct varve_blob *b = right;
-    return a->pack != b->pack ? VV_ORDER(a->pack, b->pack) : VV_ORDER(a->record, b->record);
-}
+#include "region/blob/delta_chain.h"
 
 struct pack_check {
     struct pack_survey *survey;
@@ -15,12 +10,25 @@ struct pack_check {
     vv_error flaw; /* The first in the pack at hand. Its code is 0 until there is one. */
 };
 
+/* A delta's bases are left to pack_survey_has, since they matter only if a cell refers to it. */
+static int check_record(const struct pack *p, uint32_t i, struct buf *scratch, vv_error *err) {
+    if (p->records[i].level == 0)
+        return object_read(p->object, (struct extent){p->records[i].offset, p->records[i].size}, i,
+                           scratch, err);
+    const struct varve_blob blob = pack_blob(p, i);
+    struct packed payload;
+    struct delta delta = {0};
+    int status = pack_read(p, &blob, scratch, &payload, err);
+    if (status == 0) status = delta_unpack(&payload, &delta, err);
+    delta_free(&delta);
+    return status;
+}
+
 static int check_records(void *context, const struct pack *p, vv_error *err) {
     struct pack_check *c = context;
     for (uint32_t i = 0, count = p->count; i < count; i++) {
         if (cancel_check(err) < 0) return vv_error_code(err);
-        const struct extent where = {p->records[i].offset, p->records[i].size};
-        const int status = where.size ? object_read(p->object, where, i, &c->unpacked, err) : 0;
+        const int status = pack_has(p, i) ? check_record(p, i, &c->unpacked, err) : 0;
         if (status == 0) continue;
         if (!is_bad_file(status)) return status;
         if (!c->flaw.code) c->flaw = *err;
@@ -75,9 +83,14 @@ void pack_survey_free(struct pack_survey *s) {
     VEC_FREE(&s->unreadable);
 }
 
+static int was_found_sound(void *survey, const struct varve_blob *blob, vv_error *err) {
+    struct pack_survey *const s = survey;
+    const int opens = open_afresh(s, blob->pack, err);
+    if (opens <= 0 || s->unreadable.len == 0) return opens;
+    return !bsearch(blob, s->unreadable.at, s->unreadable.len, sizeof *blob, blob_compare);
+}
+
 int pack_survey_has(struct pack_survey *s, const struct varve_blob *blob, vv_error *err) {
-    int has = open_afresh(s, blob->pack, err);
-    if (has > 0) has = packs_has(s->packs, blob, err);
-    if (has <= 0 || s->unreadable.len == 0) return has == -EIO ? 0 : has;
-    return !bsearch(blob, s->unreadable.at, s->unreadable.len, sizeof *blob, compare_blobs);
+    const int has = chain_is_complete(s->packs, blob, was_found_sound, s, err);
+    return has == -EIO ? 0 : has;
 }

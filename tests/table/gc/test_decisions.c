@@ -74,9 +74,22 @@ static int nothing(void *context, vv_error *err) {
     return 0;
 }
 
+static int no_deltas(void *context, struct delta_round round, vv_error *err) {
+    (void)round;
+    return nothing(context, err);
+}
+
 static struct gc gc_with(struct steps *steps, void **state) {
-    static const struct gc_ops ops = {
-        lock, unlock, measure, plan, thin, reclaim, sweep, nothing, .has_erasure = nothing};
+    static const struct gc_ops ops = {lock,
+                                      unlock,
+                                      measure,
+                                      plan,
+                                      thin,
+                                      reclaim,
+                                      sweep,
+                                      nothing,
+                                      .has_erasure = nothing,
+                                      .update_deltas = no_deltas};
     struct gc gc;
     gc_init(&gc, &ops, steps, ((struct store_rig *)*state)->db);
     return gc;

@@ -34,7 +34,8 @@ struct path mark(const char *variable) {
 
 void noise_write(const char *path, uint64_t seed, size_t size) {
     uint8_t *const bytes = test_alloc(size);
-    rng_fill(&(struct rng){seed}, bytes, size);
+    struct rng rng = rng_fork(&(struct rng){seed}); /* Or the next seed would only shift it. */
+    rng_fill(&rng, bytes, size);
     file_write(path, slice_of(bytes, size));
     free(bytes);
 }
