@@ -15,6 +15,10 @@ bool request_may_destroy(const Wire__Request *request) {
         return request->check->repair;
     case WIRE__REQUEST__KIND_RETAIN:
         return request->retain->policy != NULL;
+    case WIRE__REQUEST__KIND_RETAIN_DIRECTORY:
+        return request->retain_directory->policy != NULL;
+    case WIRE__REQUEST__KIND_IGNORE:
+        return request->ignore->n_globs > 0 && !request->ignore->removes;
     case WIRE__REQUEST__KIND_OPEN_SESSION:
         return !request->open_session->read_only;
     default:

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/buf.h"
 #include "base/macros.h"
 #include "base/size.h"
 
@@ -140,6 +141,24 @@ void varve_policy_format_with_lock(const struct varve_policy *policy, int64_t lo
 
 void varve_policy_format(const struct varve_policy *policy, char out[VARVE_POLICY_TEXT_SIZE]) {
     varve_policy_format_with_lock(policy, 0, out);
+}
+
+char *policy_text_complete(const char present[static VARVE_POLICY_TEXT_SIZE], const char *text) {
+    if (*text != '+') return strdup(text);
+    char parts[VARVE_POLICY_TEXT_SIZE];
+    struct buf whole = {0};
+    for (char *rest = memcpy(parts, present, sizeof parts); rest;) {
+        const char *const part = strsep(&rest, "+");
+        char name[VARVE_POLICY_TEXT_SIZE];
+        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(part, ":"), part);
+        if (strcasestr(text, name)) continue;
+        buf_put(&whole, slice_of_string(part));
+        buf_put_u8(&whole, '+');
+    }
+    buf_put(&whole, slice_of_string(text + 1));
+    buf_put_u8(&whole, '\0');
+    if (whole.failed) buf_free(&whole);
+    return (char *)whole.ptr;
 }
 
 /* A finer tier has the instants of the coarser ones too. */

@@ -20,6 +20,9 @@
     X(undo_command)                                                                                \
     X(restore_command)                                                                             \
     X(retain_command)                                                                              \
+    X(ignore_add_command)                                                                          \
+    X(ignore_remove_command)                                                                       \
+    X(ignore_list_command)                                                                         \
     X(gc_command)                                                                                  \
     X(du_command)                                                                                  \
     X(purge_command)                                                                               \

@@ -98,7 +98,10 @@ static int renew(void *context, const struct dir_policy *old, vv_error *err) {
     if (found <= 0 || !S_ISDIR(attr.mode)) return VV_MIN(found, 0);
     const uint64_t id = attr.id;
     const int is_old = rows_get_attr(rows, (struct fs_ref){id, r->start}, &attr, err);
-    return is_old ? VV_MIN(is_old, 0) : dir_policy_set(rows, id, &old->policy, err);
+    if (is_old) return VV_MIN(is_old, 0);
+    if (old->policy) return dir_policy_set(rows, id, old->policy, err);
+    const int rc = ignore_rule_mark(rows, id, err);
+    return rc == -EPERM ? 0 : rc; /* Under a lock it keeps history. */
 }
 
 int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err) {
@@ -110,32 +113,37 @@ int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_
     return rc < 0 ? vv_wrap(err, "give a directory its policy again") : 0;
 }
 
-/* Returns 1 and the id of the first such rule above *id, or 0. */
-static int find_spent(struct retained *r, uint64_t *id, vv_error *err) {
-    for (size_t i = 0; r->rules && i < r->rules->list.len; i++) {
-        const struct rule *const rule = &r->rules->list.at[i];
-        const struct fs_ref dir = {rule_directory(rule), r->links.as_of};
-        if (rule->id <= *id || dir.id <= FS_ROOT_ID) continue;
-        const int is_shown = dir_links_latest(&r->links, dir, &(struct dir_link){0}, err);
-        *id = rule->id;
-        if (is_shown <= 0) return is_shown < 0 ? is_shown : 1;
-    }
-    return 0;
+struct pruning {
+    struct retained retained;
+    VEC(uint64_t) spent;
+};
+
+static int note_if_spent(struct pruning *p, uint64_t dir, vv_error *err) {
+    if (dir <= FS_ROOT_ID) return 0;
+    const struct fs_ref last = {dir, retained_time(&p->retained)};
+    const int is_shown = dir_links_latest(&p->retained.links, last, &(struct dir_link){0}, err);
+    if (is_shown != 0) return VV_MIN(is_shown, 0);
+    return VEC_PUSH(&p->spent, dir) ? 0 : vv_fail_memory(err);
 }
 
-static int drop_rule(void *id, struct rules *rules, int64_t now, vv_error *err) {
+static int drop_spent(void *context, struct rules *rules, int64_t now, vv_error *err) {
     (void)now, (void)err;
-    rules_remove(rules, *(uint64_t *)id);
+    const struct pruning *const p = context;
+    for (size_t i = 0; i < p->spent.len; i++) tree_rules_forget(rules, p->spent.at[i]);
     return 1;
 }
 
 int dir_policies_prune(const struct rows *rows, vv_error *err) {
-    struct retained r;
-    uint64_t id = 0;
-    int rc = retained_open(rows, VARVE_PRESENT, &r, err);
-    while (rc == 0 && (rc = find_spent(&r, &id, err)) > 0)
-        rc = system_edit_tree_rules(rows->db, drop_rule, &id, err);
-    retained_close(&r);
+    struct pruning p = {0};
+    int rc = retained_open(rows, VARVE_PRESENT, &p.retained, err);
+    const struct rules *const rules = p.retained.rules;
+    for (size_t i = 0; rc == 0 && rules && i < rules->list.len; i++)
+        rc = note_if_spent(&p, rule_directory(&rules->list.at[i]), err);
+    for (size_t i = 0; rc == 0 && rules && i < rules->ignores.len; i++)
+        rc = note_if_spent(&p, rules->ignores.at[i].directory, err);
+    if (rc == 0 && p.spent.len > 0) rc = system_edit_tree_rules(rows->db, drop_spent, &p, err);
+    retained_close(&p.retained);
+    VEC_FREE(&p.spent);
     return rc;
 }
 
@@ -153,11 +161,11 @@ int ignore_rule_check(const char *glob, vv_error *err) {
 
 static int add_ignore(void *context, struct rules *rules, int64_t now, vv_error *err) {
     const struct edit *const e = context;
-    if (tree_rules_find_ignore(rules, e->glob)) return 0;
+    if (tree_rules_find_ignore(rules, e->glob, e->dir, TREE_RULES_LATEST)) return 0;
     if (system_check_unlocked(e->rows->db, "no directory can stop keeping history", err) < 0 ||
         begin(e, rules, err) < 0)
         return vv_error_code(err);
-    struct ignore_rule ignore = {.from = now, .until = VARVE_FOREVER};
+    struct ignore_rule ignore = {.directory = e->dir, .from = now, .until = VARVE_FOREVER};
     memcpy(ignore.glob, e->glob, strlen(e->glob));
     return VEC_PUSH(&rules->ignores, ignore) ? 1 : vv_fail_memory(err);
 }
@@ -169,7 +177,8 @@ int ignore_rule_add(const struct rows *rows, const char *glob, vv_error *err) {
 
 static int end_ignore(void *context, struct rules *rules, int64_t now, vv_error *err) {
     const struct edit *const e = context;
-    struct ignore_rule *const ignore = tree_rules_find_ignore(rules, e->glob);
+    struct ignore_rule *const ignore =
+        tree_rules_find_ignore(rules, e->glob, e->dir, TREE_RULES_LATEST);
     if (!ignore) return vv_fail(err, -ENOENT, "there is no rule '%s'", e->glob);
     ignore->until = now;
     return 1;
@@ -177,4 +186,22 @@ static int end_ignore(void *context, struct rules *rules, int64_t now, vv_error 
 
 int ignore_rule_remove(const struct rows *rows, const char *glob, vv_error *err) {
     return system_edit_tree_rules(rows->db, end_ignore, &(struct edit){rows, .glob = glob}, err);
+}
+
+int ignore_rule_mark(const struct rows *rows, uint64_t dir, vv_error *err) {
+    return system_edit_tree_rules(rows->db, add_ignore, &(struct edit){rows, dir, .glob = ""}, err);
+}
+
+int ignore_rule_unmark(const struct rows *rows, uint64_t dir, vv_error *err) {
+    return system_edit_tree_rules(rows->db, end_ignore, &(struct edit){rows, dir, .glob = ""}, err);
+}
+
+int ignore_rules_begin_change(struct fs *fs, vv_error *err) {
+    const int rc = fs_commit(fs, err);
+    return fs_is_unwritable(rc) ? 0 : rc;
+}
+
+void ignore_rules_end_change(struct fs *fs, uint64_t touched) {
+    struct fs_attr attr = {0};
+    (void)fs_setattr(fs, touched, 0, &attr, &attr);
 }

@@ -16,7 +16,7 @@ int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_pol
 int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err);
 
 /* A restore or an undo that began at `start` brings directories back as new inodes. This gives each
- * the policy of the one that had its path at `then` or, failing that, last. */
+ * the policy or the mark of the one that had its path at `then` or, failing that, last. */
 int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err);
 
 /* Drops the rules of directories that no readable time shows. A deleted one would otherwise keep
@@ -30,3 +30,13 @@ int ignore_rule_check(const char *glob, vv_error *err);
  * history, or do again. */
 int ignore_rule_add(const struct rows *rows, const char *glob, vv_error *err);
 int ignore_rule_remove(const struct rows *rows, const char *glob, vv_error *err);
+
+/* The same for one directory, whatever its name. Removing is -ENOENT if there is no such rule. */
+int ignore_rule_mark(const struct rows *rows, uint64_t dir, vv_error *err);
+int ignore_rule_unmark(const struct rows *rows, uint64_t dir, vv_error *err);
+
+/* Put these around a change of the ignore rules while the filesystem is open. The first commits
+ * what has been written under the old rules. The second touches an inode, because the present is
+ * read as of the last commit, which must fall under the new ones. A full disk stops neither. */
+int ignore_rules_begin_change(struct fs *fs, vv_error *err);
+void ignore_rules_end_change(struct fs *fs, uint64_t touched);

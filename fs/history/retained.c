@@ -73,11 +73,13 @@ static bool chain_keeps(const struct retained *r, int64_t time, int64_t *until) 
     return false;
 }
 
-static bool is_ignored_name(const struct rules *rules, const char *name, int64_t time,
-                            int64_t *until) {
+static bool matches_rule(const struct rules *rules, uint64_t dir, const char *name, int64_t time,
+                         int64_t *until) {
     for (size_t i = 0; i < rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &rules->ignores.at[i];
-        if (time >= ignore->until || !ignore_glob_matches(ignore->glob, name)) continue;
+        if (time >= ignore->until || !(ignore->directory ? ignore->directory == dir
+                                                         : ignore_glob_matches(ignore->glob, name)))
+            continue;
         note_bound(time < ignore->from ? ignore->from : ignore->until, time, until);
         if (time >= ignore->from) return true;
     }
@@ -89,13 +91,22 @@ int retained_list_ignores(const struct retained *r, retained_glob_visitor *visit
     int rc = 0;
     for (size_t i = 0; rc == 0 && r->rules && i < r->rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &r->rules->ignores.at[i];
-        if (ignore->until == VARVE_FOREVER) rc = visit(context, ignore->glob, err);
+        if (ignore->until == VARVE_FOREVER && !ignore->directory)
+            rc = visit(context, ignore->glob, err);
     }
     return rc;
 }
 
 bool ignore_glob_matches(const char *glob, const char *name) {
     return strcmp(glob, name) == 0 || fnmatch(glob, name, 0) == 0;
+}
+
+bool retained_is_marked(struct varve *db, struct fs_ref dir) {
+    struct rules *const rules = system_hold_rules(db);
+    const int64_t time = dir.as_of == VARVE_PRESENT ? TREE_RULES_LATEST : dir.as_of;
+    const bool is_marked = rules && tree_rules_find_ignore(rules, "", dir.id, time);
+    rules_release(rules);
+    return is_marked;
 }
 
 /* Returns 1 and the directory's name, or 0 if it has never had one. While it has none, as when a
@@ -132,7 +143,7 @@ static int climb(struct retained *r, struct fs_ref dir, int64_t rules_time, int6
             last_rule = r->rules->tree_table;
             break;
         }
-        if (is_ignored_name(r->rules, name.name, rules_time, until)) return true;
+        if (matches_rule(r->rules, dir.id, name.name, rules_time, until)) return true;
         dir.id = name.dir;
     }
     if (is_decided) return false;

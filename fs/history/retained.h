@@ -62,6 +62,9 @@ bool retained_is_uniform_at(const struct retained *r, int64_t time); /* Likewise
 
 bool retained_may_have_expired(const struct retained *r, int64_t time); /* In some directory. */
 
+/* Whether an ignore rule is for that very directory at its time, which may be VARVE_PRESENT. */
+bool retained_is_marked(struct varve *db, struct fs_ref dir);
+
 /* A glob also matches itself, since a name such as "[id]" would not. */
 bool ignore_glob_matches(const char *glob, const char *name);
 

@@ -92,20 +92,39 @@ static int find_last_time(struct retained *r, struct fs_ref *dir, vv_error *err)
     return found;
 }
 
+struct listing {
+    struct retained *retained;
+    dir_policy_visitor *visit;
+    void *context;
+    struct buf path;
+};
+
+static int list_one(struct listing *l, uint64_t id, const struct varve_policy *policy,
+                    vv_error *err) {
+    const int64_t now = retained_time(l->retained);
+    struct fs_ref dir = {id, now};
+    int rc = find_last_time(l->retained, &dir, err);
+    if (rc > 0) rc = retained_find_path(l->retained, dir, &l->path, err);
+    if (rc <= 0) return rc;
+    const struct dir_policy found = {id, (const char *)l->path.ptr, dir.as_of != now, policy};
+    return l->visit(l->context, &found, err);
+}
+
 int retained_list_policies(struct retained *r, dir_policy_visitor *visit, void *context,
                            vv_error *err) {
-    struct buf path = {0};
+    if (retained_is_uniform(r)) return 0;
+    struct listing l = {r, visit, context, {0}};
     int rc = 0;
-    for (size_t i = 0; rc == 0 && r->rules && i < r->rules->list.len; i++) {
+    for (size_t i = 0; rc == 0 && i < r->rules->list.len; i++) {
         const struct rule *const rule = &r->rules->list.at[i];
-        struct fs_ref dir = {rule_directory(rule), r->links.as_of};
-        rc = dir.id && rule_has_policy(rule) ? find_last_time(r, &dir, err) : 0;
-        if (rc > 0) rc = retained_find_path(r, dir, &path, err);
-        if (rc <= 0) continue;
-        const struct dir_policy found = {dir.id, (const char *)path.ptr,
-                                         dir.as_of != r->links.as_of, rule->policy};
-        rc = visit(context, &found, err);
+        if (rule_directory(rule) && rule_has_policy(rule))
+            rc = list_one(&l, rule_directory(rule), &rule->policy, err);
     }
-    buf_free(&path);
+    for (size_t i = 0; rc == 0 && i < r->rules->ignores.len; i++) {
+        const struct ignore_rule *const ignore = &r->rules->ignores.at[i];
+        if (ignore->directory && ignore->until == VARVE_FOREVER)
+            rc = list_one(&l, ignore->directory, NULL, err);
+    }
+    buf_free(&l.path);
     return rc;
 }

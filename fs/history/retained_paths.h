@@ -26,12 +26,12 @@ int retained_require_below(struct retained *r, const char *path, const struct ex
 /* Returns whether the directory was in the tree at its time, and writes its path as a string. */
 int retained_find_path(struct retained *r, struct fs_ref dir, struct buf *out, vv_error *err);
 
-/* A directory with a policy of its own. */
+/* A directory with a policy of its own, or with an ignore rule of its own. */
 struct dir_policy {
     uint64_t id;
     const char *path; /* Its last. */
     bool is_deleted;
-    struct varve_policy policy;
+    const struct varve_policy *policy; /* NULL for an ignore rule. */
 };
 
 /* Visits those that some readable time shows, in any order. */

@@ -122,10 +122,11 @@ int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv
 
 /* ---- What a purge has taken ---- */
 
-/* A purge leaves the directory's old attributes. They still say when a name came or went, and who
- * did it, although no entry begins or ends at that time any more. */
+/* A purge leaves the directory's old attributes, and so does its policy. They still say when a name
+ * came or went, and who did it, although no entry begins or ends at that time any more. */
 struct purge_search {
     struct choice *choice;
+    uint64_t dir;
     struct id_map entry_times;
     struct fs_attr newer;
     int64_t newer_time;
@@ -147,17 +148,24 @@ static int find_unexplained(void *context, const struct varve_cell *cell, struct
     int author = BY_OTHER;
     if (s->newer_time && is_one_name && !id_map_get(&s->entry_times, (uint64_t)s->newer_time))
         author = judge_commit(s->choice, s->newer.actor, s->newer_time, err);
+    const struct fs_ref before = {s->dir, s->newer_time - 1};
     s->newer = attr;
     s->newer_time = period.from;
-    return author < 0 ? author : author == BY_CHOSEN;
+    if (author != BY_CHOSEN) return VV_MIN(author, 0);
+    const int state = retained_state_of(&s->choice->retained, before, err);
+    if (state < 0) return state;
+    s->choice->has_seen_ignored |= state == RETAINED_IGNORED;
+    if (state == RETAINED_IGNORED) return MISSING_NONE;
+    return state == RETAINED_EXPIRED ? MISSING_EXPIRED : MISSING_PURGED;
 }
 
-int choice_is_purged_in(struct choice *choice, uint64_t dir, vv_error *err) {
+int choice_find_missing_name(struct choice *choice, uint64_t dir, vv_error *err) {
     const struct period within = choice_period(choice);
     const struct fs_ref file = {dir, choice->present.time};
     int rc = rows_has_purge_mark(choice->rows, dir, within.from, err);
+    if (rc == 0) rc = retained_may_have_expired(&choice->retained, within.from);
     if (rc <= 0) return rc;
-    struct purge_search s = {.choice = choice};
+    struct purge_search s = {.choice = choice, .dir = dir};
     rc = name_history_scan_directory(choice->rows, file, within, note_entry, &s, err);
     if (rc == 0)
         rc = history_scan_meta(choice->rows, file, ROWS_ATTR, within, find_unexplained, &s, err);

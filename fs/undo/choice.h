@@ -39,8 +39,14 @@ int choice_is_ignored(struct choice *choice, const struct timeline_step *step, v
 /* Returns whether the policies of the inode's directories have kept some time of the period. */
 int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv_error *err);
 
-/* Returns whether a purge has erased a name that a chosen change made or removed in a directory. */
-int choice_is_purged_in(struct choice *choice, uint64_t dir, vv_error *err);
+enum missing_name {
+    MISSING_NONE,
+    MISSING_PURGED,
+    MISSING_EXPIRED, /* The directory has given up every time that showed it. */
+};
+
+/* Returns whether, and why, a name that a chosen change made or removed in a directory is gone. */
+int choice_find_missing_name(struct choice *choice, uint64_t dir, vv_error *err);
 
 /* The period of history that an undo looks at. */
 static inline struct period choice_period(const struct choice *choice) {

@@ -315,10 +315,11 @@ static int load_first(struct tracing *t, uint64_t id, vv_error *err) {
 }
 
 static int add_purge_conflict(struct tracing *t, uint64_t dir, vv_error *err) {
-    const int is_purged = choice_is_purged_in(t->choice, dir, err);
-    if (is_purged <= 0) return is_purged;
+    const int missing = choice_find_missing_name(t->choice, dir, err);
+    if (missing <= MISSING_NONE) return missing;
     if (successors_get_key(t->successors, dir, &dir, err) < 0) return vv_error_code(err);
-    return merge_add_conflict(t->merge, dir, CONFLICT_PURGED, err);
+    return merge_add_conflict(t->merge, dir,
+                              missing == MISSING_PURGED ? CONFLICT_PURGED : CONFLICT_THINNED, err);
 }
 
 static int add_inode(void *context, uint64_t id, vv_error *err) {

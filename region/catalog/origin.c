@@ -24,7 +24,8 @@ static uint64_t hash_policies(const struct rules *rules) {
     }
     for (size_t i = 0; i < rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &rules->ignores.at[i];
-        if (ignore->until == VARVE_FOREVER) sum += XXH3_64bits(ignore->glob, strlen(ignore->glob));
+        if (ignore->until == VARVE_FOREVER)
+            sum += XXH3_64bits_withSeed(ignore->glob, strlen(ignore->glob), ignore->directory);
     }
     return sum;
 }

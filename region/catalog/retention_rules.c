@@ -194,6 +194,7 @@ static void put_ignores(struct buf *out, const struct rules *rules) {
     for (size_t i = 0; i < rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &rules->ignores.at[i];
         buf_put_sized(out, slice_of_string(ignore->glob));
+        if (!*ignore->glob) buf_put_varint(out, ignore->directory);
         buf_put_u64(out, (uint64_t)ignore->from);
         buf_put_u64(out, ignore->until == VARVE_FOREVER ? 0 : (uint64_t)ignore->until);
     }
@@ -214,10 +215,14 @@ static void put_rule(struct buf *out, const struct rules *rules, const struct ru
     put_times(out, &rule->lost);
 }
 
+void rules_encode(const struct rules *rules, struct buf *out) {
+    for (size_t i = 0; i < rules->list.len; i++) put_rule(out, rules, &rules->list.at[i]);
+    put_locks(out, rules);
+}
+
 static int save_copy(struct env *env, const struct rules *rules, uint64_t id, vv_error *err) {
     struct buf content = {0};
-    for (size_t i = 0; i < rules->list.len; i++) put_rule(&content, rules, &rules->list.at[i]);
-    put_locks(&content, rules);
+    rules_encode(rules, &content);
     const int status = object_save(env, OBJECT_RULES, id, &content, err);
     buf_free(&content);
     return status;
@@ -254,7 +259,8 @@ static bool get_ignores(struct cursor *c, struct rules *rules) {
     if (rules->tree_table == RULE_OF_STORE || !rules_find(rules, rules->tree_table)) c->bad = true;
     for (uint64_t left = cursor_varint(c); left > 0 && !c->bad; left--) {
         const vv_slice glob = cursor_take(c, cursor_bounded(c, VARVE_MAX_NAME));
-        struct ignore_rule ignore = {.from = clock_time_get(c)};
+        struct ignore_rule ignore = {.directory = glob.len > 0 ? 0 : cursor_varint(c)};
+        ignore.from = clock_time_get(c);
         const int64_t until = clock_time_get(c);
         ignore.until = until ? until : VARVE_FOREVER;
         if (glob.len > 0) memcpy(ignore.glob, glob.ptr, glob.len);
@@ -285,12 +291,11 @@ static bool get_rule(struct cursor *c, uint64_t id, struct rules *rules) {
     return has_memory;
 }
 
-static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error *err) {
-    struct buf content = {0};
+int rules_decode(vv_slice bytes, struct rules **out, vv_error *err) {
     struct rules *rules = allocate();
-    int status =
-        rules ? object_load_required(env, OBJECT_RULES, id, &content, err) : vv_fail_memory(err);
-    struct cursor c = cursor_over(buf_slice(&content));
+    if (!rules) return vv_fail_memory(err);
+    int status = 0;
+    struct cursor c = cursor_over(bytes);
     while (status == 0 && cursor_more(&c)) {
         const uint64_t rule = cursor_varint(&c);
         if (rule == RULE_OF_STORE && rules->list.len > 0)
@@ -300,13 +305,20 @@ static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error 
     }
     if (status == 0 && (c.bad || rules->list.len == 0 || rules->list.at[0].id != RULE_OF_STORE))
         status = vv_fail(err, -EBADMSG, "malformed retention rules");
-    buf_free(&content);
     if (status < 0) {
         rules_release(rules);
         return status;
     }
     *out = rules;
     return 0;
+}
+
+static int load_copy(struct env *env, uint64_t id, struct rules **out, vv_error *err) {
+    struct buf content = {0};
+    int status = object_load_required(env, OBJECT_RULES, id, &content, err);
+    if (status == 0) status = rules_decode(buf_slice(&content), out, err);
+    buf_free(&content);
+    return status;
 }
 
 int rules_load(struct env *env, struct rules **out, vv_error *err) {

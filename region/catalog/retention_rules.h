@@ -54,6 +54,7 @@ static inline bool rule_has_policy(const struct rule *rule) {
 /* Directories whose names match the glob keep no history in that time. */
 struct ignore_rule {
     char glob[VARVE_MAX_NAME + 1];
+    uint64_t directory; /* If the glob is empty, the one directory that is meant. */
     int64_t from;
     int64_t until; /* Excluded. VARVE_FOREVER while it is in force. */
 };
@@ -112,6 +113,10 @@ void rules_sort_times(struct rules *rules);
 /* Whether any rule has a readable time in [from, end). */
 bool rules_overlap(const struct rules *rules, int64_t from, int64_t end);
 bool rules_have_same_times(const struct rules *a, const struct rules *b);
+
+/* As in a retention file. */
+void rules_encode(const struct rules *rules, struct buf *out);
+int rules_decode(vv_slice bytes, struct rules **out, vv_error *err);
 
 int rules_save(struct env *env, const struct rules *rules, vv_error *err);
 int rules_load(struct env *env, struct rules **out, vv_error *err);

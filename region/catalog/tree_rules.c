@@ -53,6 +53,15 @@ bool tree_rules_put(struct rules *rules, uint64_t directory, const struct varve_
     return !policy || subtract_lost(rules_find(rules, rule.id));
 }
 
+void tree_rules_forget(struct rules *rules, uint64_t directory) {
+    rules_remove(rules, rule_id_of_directory(directory));
+    size_t len = 0;
+    for (size_t i = 0; i < rules->ignores.len; i++)
+        if (rules->ignores.at[i].directory != directory)
+            rules->ignores.at[len++] = rules->ignores.at[i];
+    rules->ignores.len = len;
+}
+
 static bool holds_part_of_tree(const struct rule *rule) {
     return rule->id == RULE_OF_STORE || rule_directory(rule);
 }
@@ -92,10 +101,13 @@ bool tree_rules_unite(struct rules *rules) {
     return has_memory;
 }
 
-struct ignore_rule *tree_rules_find_ignore(const struct rules *rules, const char *glob) {
+struct ignore_rule *tree_rules_find_ignore(const struct rules *rules, const char *glob,
+                                           uint64_t directory, int64_t time) {
     for (size_t i = 0; i < rules->ignores.len; i++) {
         struct ignore_rule *const ignore = &rules->ignores.at[i];
-        if (ignore->until == VARVE_FOREVER && strcmp(ignore->glob, glob) == 0) return ignore;
+        if (ignore->directory == directory && time >= ignore->from && time < ignore->until &&
+            strcmp(ignore->glob, glob) == 0)
+            return ignore;
     }
     return NULL;
 }

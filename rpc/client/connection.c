@@ -18,6 +18,7 @@ static struct varve *remote_system_store(struct varve *db) {
 
 #define REMOTE_ENTRY(result, name, ...) .name = remote_##name,
 const struct backend remote_backend = {.system_store = remote_system_store,
+                                       .system_hold_rules = remote_system_hold_rules,
                                        BACKEND_LIBRARY_CALLS(REMOTE_ENTRY)};
 #undef REMOTE_ENTRY
 

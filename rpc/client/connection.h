@@ -67,3 +67,6 @@ int connection_encode(const Wire__Call *call, struct buf *frames, vv_error *err)
 static inline int connection_fail_malformed(vv_error *err) {
     return vv_fail(err, -EPROTO, "the daemon sent a malformed answer");
 }
+
+/* system_hold_rules, for reading the filesystem's past. NULL if the call fails. */
+struct rules *remote_system_hold_rules(struct varve *db);

@@ -164,6 +164,19 @@ int remote_lock_get(struct varve *db, const struct varve_table *table, struct va
     return status;
 }
 
+struct rules *remote_system_hold_rules(struct varve *db) {
+    Wire__Answer *answer = NULL;
+    struct rules *rules = NULL;
+    vv_error ignored;
+    if (connection_call(connection_of(db), NULL, WIRE_EMPTY_CALL(RETENTION_RULES), &answer,
+                        &ignored) == 0) {
+        const ProtobufCBinaryData bytes = answer->retention_rules;
+        (void)rules_decode(slice_of(bytes.data, bytes.len), &rules, &ignored);
+    }
+    wire_answer_free(answer);
+    return rules;
+}
+
 int remote_retention_set(struct varve *db, const struct varve_table *table,
                          const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
     Wire__RetentionPolicy message = wire_from_policy(policy);

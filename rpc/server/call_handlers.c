@@ -275,6 +275,17 @@ static int serve_lock_get(struct request *r) {
     return ANSWER(r, .lock = &message);
 }
 
+static int serve_retention_rules(struct request *r) {
+    struct buf encoded = {0};
+    struct rules *const rules = system_hold_rules(r->db);
+    rules_encode(rules, &encoded);
+    rules_release(rules);
+    int status = buf_check(&encoded, r->err);
+    if (status == 0) status = ANSWER(r, .retention_rules = wire_bytes(buf_slice(&encoded)));
+    buf_free(&encoded);
+    return status;
+}
+
 static int serve_retention_set_with_lock(struct request *r) {
     const Wire__LockedPolicy *const given = r->call->retention_set_with_lock;
     if (!given->policy) return wire_fail_malformed_call(r->err);
@@ -444,6 +455,7 @@ static const struct handler {
     [WIRE__CALL__KIND_RETENTION_SET] = {serve_retention_set, LOAD_NONE, WRITES},
     [WIRE__CALL__KIND_LOCK_GET] = {serve_lock_get, LOAD_NONE, 0},
     [WIRE__CALL__KIND_RETENTION_SET_WITH_LOCK] = {serve_retention_set_with_lock, LOAD_NONE, WRITES},
+    [WIRE__CALL__KIND_RETENTION_RULES] = {serve_retention_rules, LOAD_NONE, 0},
     [WIRE__CALL__KIND_READABLE_BEFORE] = {serve_readable_before, LOAD_NONE, 0},
     [WIRE__CALL__KIND_READABLE_AFTER] = {serve_readable_after, LOAD_NONE, 0},
     [WIRE__CALL__KIND_PIN] = {serve_pin, LOAD_NONE, 0},

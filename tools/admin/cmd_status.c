@@ -7,6 +7,7 @@
 #include "fs/views/time_text.h"
 #include "rpc/framing.h"
 #include "rpc/messages.h"
+#include "tools/admin/directory_rules_printer.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/lock_text.h"
@@ -258,6 +259,8 @@ static int print_json(const Wire__Status *status, vv_error *err) {
         {"last_commit", output_json_time(status->last_commit)},
         {"oldest_readable", output_json_time(status->oldest_readable)},
         {"policy", json_string(status->policy)},
+        {"directory_policies", directory_policies_as_json(status->directory_rules)},
+        {"ignored", ignored_as_json(status->directory_rules)},
         {"lock_ns", lock.age_ns ? json_integer(lock.age_ns) : json_null()},
         {"next_lock_ns", lock.wait_ns ? json_integer(lock.next_age_ns) : json_null()},
         {"next_lock_wait_ns", lock.wait_ns ? json_integer(lock.wait_ns) : json_null()},
@@ -386,6 +389,7 @@ static int print_text(const Wire__Status *status, vv_error *err) {
     print_time("oldest time  ", status->oldest_readable);
     print_time("last commit  ", status->last_commit);
     printf("policy       %s\n", status->policy);
+    if (directory_rules_print(status->directory_rules, err) < 0) return vv_error_code(err);
     printf("tables       %u\n", status->tables);
     printf("regions      %u\n", status->regions);
     print_shares(status);

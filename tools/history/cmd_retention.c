@@ -8,32 +8,72 @@
 #include "tools/common/control_client.h"
 #include "tools/common/lock_text.h"
 #include "tools/common/output.h"
+#include "tools/history/any_target.h"
 
 static const struct flag table_flag = {"table", 0, "TABLE", "that table's policy, not the store's"};
+static const struct flag path_flag = {"path", 0, "DIR", "that directory's policy, not the store's"};
 static const struct flag yes_flag = {"yes", 0, NULL, "agree to a policy that keeps less"};
 
-static void explain_locks(const Wire__Policy *policy) {
+static void explain_locks(const Wire__Policy *policy, const char *subject) {
     const struct varve_lock lock = wire_to_lock(policy->lock);
     const struct lock_text weakening = lock_describe_weakening(&lock);
     if (*weakening.text) output_notice("the lock %s", weakening.text);
     if (policy->store_lock_ns > lock.age_ns)
-        output_notice("the store's lock:%s covers this table too",
-                      duration_format(policy->store_lock_ns).text);
+        output_notice("the store's lock:%s covers this %s too",
+                      duration_format(policy->store_lock_ns).text, subject);
+}
+
+static bool is_in_store(const char *path, const struct target *target, struct user_path *out,
+                        vv_error *err) {
+    if (user_path_resolve(path, USER_PATH_READ_EXACT, out, err) < 0) return false;
+    if (strcmp(out->target.store, target->store) == 0) return true;
+    vv_error_set(err, -EINVAL, "%s is in another store than %s", path, target->path);
+    return false;
+}
+
+/* A relative DIR starts at the working directory or, if that is outside the store, at TARGET. */
+static int find_directory(const struct user_path *target, const char *dir, struct user_path *out,
+                          vv_error *err) {
+    if (is_in_store(dir, &target->target, out, err)) return 0;
+    char below[PATH_MAX];
+    if (!*dir || *dir == '/' ||
+        snprintf(below, sizeof below, "%s/%s", target->absolute, dir) >= PATH_MAX)
+        return vv_error_code(err);
+    return is_in_store(below, &target->target, out, err) ? 0 : vv_error_code(err);
+}
+
+static int check_retain(const struct arguments *arguments, vv_error *err) {
+    if (!arguments_find(arguments, &table_flag) || !arguments_find(arguments, &path_flag)) return 0;
+    return vv_fail(err, -EINVAL, "choose --table or --path");
 }
 
 static int run_retain(const struct arguments *arguments, vv_error *err) {
+    const char *const dir = arguments_value(arguments, &path_flag);
+    struct user_path found = {0};
     Wire__Retain retain = WIRE__RETAIN__INIT;
     retain.table = wire_string(arguments_value(arguments, &table_flag));
     retain.policy = wire_string(arguments->operands[1]);
     retain.may_shorten = arguments_find(arguments, &yes_flag) != NULL;
-    const Wire__Request *const request = WIRE_REQUEST(RETAIN, .retain = &retain);
+    struct user_path target;
+    if (any_target_resolve(arguments->operands[0], &target, err) < 0 ||
+        (dir && find_directory(&target, dir, &found, err) < 0))
+        return vv_error_code(err);
+    if (!dir && *target.path && retain.policy && !retain.table)
+        return vv_fail(err, -EINVAL,
+                       "%s is below the root; add --path %s for that directory alone, or name %s "
+                       "for the whole store",
+                       arguments->operands[0], arguments->operands[0], target.target.path);
+    retain.path = *found.path ? found.path : NULL;
+    const Wire__Request *const request =
+        retain.path ? WIRE_REQUEST(RETAIN_DIRECTORY, .retain_directory = &retain)
+                    : WIRE_REQUEST(RETAIN, .retain = &retain);
     struct answer answer = {0};
-    int rc =
-        client_ask_one(arguments->operands[0], request, WIRE__REPLY__KIND_POLICY, &answer, err);
+    int rc = client_ask_one(target.target.path, request, WIRE__REPLY__KIND_POLICY, &answer, err);
     if (rc == 0) {
         const Wire__Policy *const policy = answer.replies.at[0]->policy;
-        if (policy->is_inherited) output_notice("table '%s' follows the store", retain.table);
-        explain_locks(policy);
+        if (policy->is_inherited && retain.table)
+            output_notice("table '%s' follows the store", retain.table);
+        explain_locks(policy, retain.table ? "table" : "directory");
         rc = output_line("", policy->text, err);
     }
     answer_free(&answer);
@@ -43,7 +83,8 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
 const struct command retain_command = {
     .name = "retain",
     .operands = {"TARGET", "[POLICY]"},
-    .flags = {&table_flag, &yes_flag},
+    .flags = {&path_flag, &table_flag, &yes_flag},
+    .check = check_retain,
     .summary = "show or set how long history is kept",
     .details =
         "Sets the policy if one is given, and prints it. all:48h+hourly:14d+daily:90d keeps\n"
@@ -51,6 +92,9 @@ const struct command retain_command = {
         "are valid. With +max:200G, old history goes early to keep the store that small,\n"
         "but never the last 24 hours. Named snapshots are always kept. A policy that keeps\n"
         "less needs --yes.\n\n"
+        "With --path, the policy is that directory's own, shorter or longer than the store's.\n"
+        "Each past instant follows the directory that a file was in then. The POLICY 'inherit'\n"
+        "removes it.\n\n"
         "With +lock:7d, nobody can remove anything of the last 7 days through varve, not even\n"
         "root or on a full disk, and a shorter lock, or none, takes effect only after 7 days.",
     .example = "varve retain ~/work all:7d+daily:365d",

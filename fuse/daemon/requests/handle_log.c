@@ -1,5 +1,6 @@
 #include "fs/history/bursts.h"
 #include "fs/history/who_diff.h"
+#include "fuse/daemon/requests/directory_rules.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_who.h"
 
@@ -120,6 +121,7 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
     /* A mistyped path must not pass for one where nothing happened. */
     if (rc == 0 && !logging.has_sent) rc = service_require_path(&rows, request->path, out->err);
     if (rc >= 0) rc = warn_if_thinned(&rows, &log.who, out);
+    if (rc >= 0) rc = directory_rules_explain(&rows, request->path, out);
     who_close(logging.actors);
     excludes_free(&excludes);
     return VV_MIN(rc, 0);

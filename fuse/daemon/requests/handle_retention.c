@@ -1,13 +1,12 @@
 /* The requests that decide which history is kept: `varve retain` and `snapshot`. */
 
-#include <stdio.h>
-
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/messages.h"
 #include "table/guarded_calls.h"
+#include "table/policy_text.h"
 #include "table/system_tables.h"
 
 /* ---- retain ---- */
@@ -41,29 +40,15 @@ static int require_consent(const struct retention *current, const char *text,
     return 0;
 }
 
-/* A text that starts with a plus, such as "+lock:7d", adds to the present policy, or replaces the
- * parts that it names. For the caller to free; NULL if there is no memory. */
+/* As policy_text_complete. */
 static char *complete_policy(const struct retention *current, const char *text) {
-    if (*text != '+') return strdup(text);
     /* The store's max and lock hold for its tables anyway, and are no part of their policies. */
     struct varve_policy policy = current->policy;
     if (current->is_inherited) policy.max_bytes = 0;
     char present[VARVE_POLICY_TEXT_SIZE];
     varve_policy_format_with_lock(&policy, current->is_inherited ? 0 : current->lock.next_age_ns,
                                   present);
-    struct buf whole = {0};
-    for (char *rest = present; rest;) {
-        const char *const part = strsep(&rest, "+");
-        char name[VARVE_POLICY_TEXT_SIZE];
-        (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(part, ":"), part);
-        if (strcasestr(text, name)) continue;
-        buf_put(&whole, slice_of_string(part));
-        buf_put_u8(&whole, '+');
-    }
-    buf_put(&whole, slice_of_string(text + 1));
-    buf_put_u8(&whole, '\0');
-    if (whole.failed) buf_free(&whole);
-    return (char *)whole.ptr;
+    return policy_text_complete(present, text);
 }
 
 static int change_policy(const struct service *service, const struct varve_table *table,

@@ -1,6 +1,7 @@
 /* The request of `varve status`. */
 #include <unistd.h>
 
+#include "fuse/daemon/requests/directory_rules.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/kernel/mounts.h"
 #include "region/space.h"
@@ -25,6 +26,21 @@ static void add_latencies(const struct latencies *found, struct latency_room *ro
         for (size_t i = 0; i < LATENCY_BUCKETS; i++) latency->counts[i] = found->of[kind].counts[i];
         if (latency->total_ns > 0) room->list[status->n_latencies++] = latency;
     }
+}
+
+/* Damage to the tree must not keep the rest from being shown. */
+static int send_with_directory_rules(struct varve *db, Wire__Status status,
+                                     struct reply_stream *out) {
+    struct directory_rules rules = {0};
+    vv_error unreadable;
+    int rc = 0;
+    if (directory_rules_read(db, &rules, &unreadable) < 0)
+        rc =
+            reply_stream_notice(out, "cannot list the policies of directories: %s", unreadable.msg);
+    status.directory_rules = &rules.message;
+    if (rc == 0) rc = reply_stream_add(out, WIRE_REPLY(STATUS, .status = &status));
+    directory_rules_free(&rules);
+    return rc;
 }
 
 int handle_status(const struct service *service, struct reply_stream *out) {
@@ -66,5 +82,5 @@ int handle_status(const struct service *service, struct reply_stream *out) {
         daemon.mount_point = mount_point;
         status.daemon = &daemon;
     }
-    return reply_stream_add(out, WIRE_REPLY(STATUS, .status = &status));
+    return send_with_directory_rules(service->db, status, out);
 }

@@ -48,6 +48,10 @@ int service_handle(const struct service *service, const Wire__Request *request,
         return handle_undo(service, request->undo, out);
     case WIRE__REQUEST__KIND_RETAIN:
         return handle_retain(service, request->retain, out);
+    case WIRE__REQUEST__KIND_RETAIN_DIRECTORY:
+        return handle_retain_directory(service, request->retain_directory, out);
+    case WIRE__REQUEST__KIND_IGNORE:
+        return handle_ignore(service, request->ignore, out);
     case WIRE__REQUEST__KIND_COLLECT:
         return handle_collect(service, request->collect, out);
     case WIRE__REQUEST__KIND_USAGE:
@@ -101,6 +105,10 @@ bool service_only_reads(const Wire__Request *request) {
         return request->purge_past->dry_run;
     case WIRE__REQUEST__KIND_RETAIN:
         return !request->retain->policy;
+    case WIRE__REQUEST__KIND_RETAIN_DIRECTORY:
+        return !request->retain_directory->policy;
+    case WIRE__REQUEST__KIND_IGNORE:
+        return request->ignore->n_globs == 0;
     case WIRE__REQUEST__KIND_COLLECT:
         return request->collect->dry_run;
     default:
@@ -110,6 +118,7 @@ bool service_only_reads(const Wire__Request *request) {
 
 bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
+           (request->kind_case == WIRE__REQUEST__KIND_IGNORE && request->ignore->n_globs > 0) ||
            (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST &&
             !request->purge_past->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||

@@ -38,6 +38,10 @@ int handle_retain(const struct service *service, const Wire__Retain *request,
                   struct reply_stream *out);
 int handle_collect(const struct service *service, const Wire__Collect *request,
                    struct reply_stream *out);
+int handle_retain_directory(const struct service *service, const Wire__Retain *request,
+                            struct reply_stream *out);
+int handle_ignore(const struct service *service, const Wire__Ignore *request,
+                  struct reply_stream *out);
 int handle_usage(const struct service *service, const char *path, struct reply_stream *out);
 int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out);
