@@ -4,8 +4,10 @@
 
 #include "base/cancel.h"
 #include "fs/history/dir_policies.h"
+#include "fs/history/discarded.h"
 #include "fs/undo/expiry.h"
 #include "fs/undo/purge_past.h"
+#include "table/fsck.h"
 #include "table/system_tables.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/undo_rig.h"
@@ -19,6 +21,11 @@ enum {
     BLOB_BYTES = 60000,
     MAX_FILE_BYTES = 150000,
 };
+
+/* Neighbouring seeds give the same bytes, shifted, which would be stored as deltas. */
+static vv_slice blob_of(uint64_t seed) {
+    return rig_noise(seed << 32, BLOB_BYTES);
+}
 
 static void mkdir_keeping(struct fs_rig *t, const char *path, int64_t all_ns) {
     rig_mkdir(t, path);
@@ -59,10 +66,10 @@ static void test_each_round_frees_what_has_expired_since_the_last(void **state) 
     struct fs_rig *const t = *state;
     struct expiry memory = {0};
     mkdir_keeping(t, "db", SHORT_NS);
-    rig_save_bytes(t, "other", rig_noise(100, BLOB_BYTES));
+    rig_save_bytes(t, "other", blob_of(100));
     rig_save(t, "other", "small");
     for (uint64_t i = 0; i < 8; i++) {
-        rig_save_bytes(t, "db/f", rig_noise(i, BLOB_BYTES));
+        rig_save_bytes(t, "db/f", blob_of(i));
         pass_time(t, SHORT_NS * 2 / 3);
         uint64_t estimate = 0;
         assert_ok(expiry_estimate(rows_of(t), NULL, &estimate, &test_error));
@@ -78,7 +85,7 @@ static void test_content_goes_once_the_snapshot_that_held_it_has(void **state) {
     struct fs_rig *const t = *state;
     struct expiry memory = {0};
     mkdir_keeping(t, "db", 0);
-    rig_save_bytes(t, "db/f", rig_noise(1, BLOB_BYTES));
+    rig_save_bytes(t, "db/f", blob_of(1));
     assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
     pass_time(t, SHORT_NS);
     rig_save(t, "db/f", "small");
@@ -157,6 +164,39 @@ static void test_power_cut_anywhere_in_a_round_leaves_a_sound_store(void **state
         collect(t, NULL);
         assert_true(rig_blob_bytes(t) < 1000);
     }
+}
+
+static void test_rewinding_the_clock_brings_back_no_version_and_takes_none(void **state) {
+    struct fs_rig *const t = *state;
+    const int64_t lead_ns = 365 * VV_NS_PER_DAY;
+    rig_close(t);
+    mem_env_reboot(t->env, MEM_LOSE_ALL);
+    mem_env_step_wall_clock(t->env, lead_ns);
+    fs_rig_reopen(t);
+    rig_save(t, "f", "first");
+    for (uint64_t i = 0; i < 6; i++) {
+        rig_patch(t, "f", 0, blob_of(i));
+        if (i == 2) assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
+    }
+    struct purge_past_result result;
+    assert_ok(
+        purge_past_run(t->fs, &(struct purge_past_request){.path = "f"}, &result, &test_error));
+    collect(t, NULL);
+    rig_close(t);
+
+    struct rewind_outcome outcome;
+    mem_env_step_wall_clock(t->env, -lead_ns);
+    assert_ok(rewind_clock(t->env, SLICE_EMPTY, &outcome, &test_error));
+    assert_true(outcome.removed_ns > lead_ns / 2);
+    fs_rig_reopen(t);
+    version_list versions = rig_versions(t, "f", 1);
+    assert_int_equal(versions.len, 2);
+    assert_content(t, versions.at[0].file, blob_of(5));
+    assert_content(t, versions.at[1].file, blob_of(2));
+    const struct fs_ref gone = {versions.at[0].file.id, versions.at[0].file.as_of - 1};
+    assert_int_equal(discarded_at(rows_of(t), gone, &test_error), 1);
+    VEC_FREE(&versions);
+    assert_open_is_clean(t);
 }
 
 static const char *count_probe(void *count) {
@@ -331,18 +371,17 @@ static void change_a_file(struct model *m) {
 }
 
 /* A renamed directory takes its past along, so any file that had the name may be among them. */
-static void purge_a_past(struct model *m) {
+static int purge_a_past(struct model *m) {
     const char *const file = pick(m, S_IFREG);
-    if (!file) return;
+    if (!file) return 0;
     for (const struct sighting *named = m->seen.at; named < m->seen.at + m->seen.len; named++) {
         if (strcmp(base_name(named->path), base_name(file)) != 0) continue;
         for (struct sighting *s = m->seen.at; s < m->seen.at + m->seen.len; s++)
             s->is_purged |= s->id == named->id && s->time != m->snapshot;
     }
     struct purge_past_result result;
-    const int rc = purge_past_run(m->rig->fs, &(struct purge_past_request){.path = file}, &result,
-                                  &test_error);
-    if (rc != -EIO) assert_ok(rc);
+    return purge_past_run(m->rig->fs, &(struct purge_past_request){.path = file}, &result,
+                          &test_error);
 }
 
 static void free_space(struct model *m) {
@@ -351,8 +390,8 @@ static void free_space(struct model *m) {
         test_silence_log();
         mem_env_fail_call(m->rig->env, rng_between(&m->rng, 1, 250), MEM_FAULT_POWER_CUT);
     }
-    if (rng_one_in(&m->rng, 6)) purge_a_past(m);
-    int rc = expiry_run(m->rig->fs, &m->memory, EVERYTHING, &test_error);
+    int rc = rng_one_in(&m->rng, 6) ? purge_a_past(m) : 0;
+    if (rc == 0) rc = expiry_run(m->rig->fs, &m->memory, EVERYTHING, &test_error);
     if (rc == 0) rc = varve_gc(m->rig->db, NULL, &test_error);
     if (!may_cut) assert_ok(rc);
     if (may_cut) {
@@ -400,6 +439,7 @@ int main(void) {
         EXPIRY_TEST(test_tree_that_lived_in_an_ignored_directory_leaves_no_cell),
         EXPIRY_TEST(test_directory_stays_until_all_that_it_held_has_gone),
         EXPIRY_TEST(test_power_cut_anywhere_in_a_round_leaves_a_sound_store),
+        EXPIRY_TEST(test_rewinding_the_clock_brings_back_no_version_and_takes_none),
         EXPIRY_TEST(test_round_reads_only_what_has_changed),
         EXPIRY_TEST(test_kept_times_read_back_exactly_and_no_other_gives_wrong_bytes),
     };
