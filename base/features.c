@@ -11,6 +11,7 @@ static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_DISCARDED_VALUES] = {"discarded-values", INCOMPATIBLE},
     [FEATURE_QUOTAS] = {"quotas", READ_COMPATIBLE},
     [FEATURE_DELTAS] = {"deltas", INCOMPATIBLE},
+    [FEATURE_DIFF_BLOCKS] = {"diff-blocks", INCOMPATIBLE},
 };
 
 static bool lists(const struct feature_flag *flags, size_t count, const char *name) {

@@ -15,6 +15,7 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     pthread_mutex_lock(&set->state_mu);
     struct rules *const rules = rules_hold(set->stored_rules);
     struct erasures *const erasures = erasures_hold(set->erasures);
+    job.may_diff_encode = features_have(&set->features, FEATURE_DIFF_BLOCKS);
     pthread_mutex_unlock(&set->state_mu);
     job.file_options = &set->file_options;
     const struct schema_version *const schema_version = t->schema_version;

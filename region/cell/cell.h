@@ -37,6 +37,10 @@ static inline bool cell_is_put(const struct cell *cell) {
     return cell->kind >= CELL_VALUE;
 }
 
+static inline bool cell_has_key_of(const struct cell *cell, const struct cell *other) {
+    return slice_equal(cell->row, other->row) && slice_equal(cell->qualifier, other->qualifier);
+}
+
 /* Roughly the bytes that a cell takes in a block, before compression. */
 static inline uint64_t cell_raw_size(vv_slice row, vv_slice qualifier, vv_slice value) {
     return 16 + row.len + qualifier.len + value.len;

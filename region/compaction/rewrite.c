@@ -18,7 +18,7 @@ static int open_writer(const struct rewrite *job, bool is_history, struct sorted
     if (sorted_writer_new(job->file_options, job->family, &origin, out, err) < 0)
         return vv_error_code(err);
     /* Only the collector makes deaths exact. Writers may be waiting for any other rewrite. */
-    if (job->exact_through) sorted_writer_set_dense(*out);
+    if (job->exact_through) sorted_writer_set_dense(*out, job->may_diff_encode);
     return 0;
 }
 

@@ -20,6 +20,7 @@ struct rewrite {
      * this time are made exact. The source must then be all of the family store's history and its
      * live cells too, none of which had died by this time. */
     int64_t exact_through;
+    bool may_diff_encode; /* The store has FEATURE_DIFF_BLOCKS. */
     enum lifespan_input input;
     const struct readable *readable; /* History is kept for these times; NULL keeps none. */
     const struct discards *discards; /* May be NULL. */

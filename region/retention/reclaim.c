@@ -12,8 +12,9 @@ enum {
     WORTH_REWRITING_IN = 8,
     /* The same for a thorough collection, if all that it gains is denser history. */
     WORTH_PACKING_IN = 128,
-    DENSE_SAVING_IN = 4,       /* A cautious guess at what a dense file saves. */
-    FILE_SLACK_BYTES = 2 << 10 /* Half a block of the host's filesystem. */
+    DENSE_SAVING_IN = 4,               /* A cautious guess at what a dense file saves. */
+    DIFF_BLOCKS_FROM_BYTES = 32 << 10, /* Less history than this is not worth a feature flag. */
+    FILE_SLACK_BYTES = 2 << 10,        /* Half a block of the host's filesystem. */
 };
 
 bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put) {
@@ -166,8 +167,25 @@ static int reclaim_table(struct reclaiming *g, struct varve_table *t) {
     return status;
 }
 
+static int has_history_to_encode(void *context, struct varve_table *t, struct region *r) {
+    (void)context;
+    for (uint32_t i = 0; t->id != CATALOG_TABLE && i < r->family_count; i++)
+        if (dense_suits(&t->schema->families[i], &t->set->file_options) &&
+            run_list_bytes(&r->families[i].history) >= DIFF_BLOCKS_FROM_BYTES)
+            return 1;
+    return 0;
+}
+
+/* Without the flag, blocks are written plain. So a failure must not keep space from being freed. */
+static void allow_diff_blocks(struct region_set *set) {
+    vv_error ignored;
+    if (set_visit_regions(set, has_history_to_encode, NULL))
+        (void)region_set_add_feature(set, FEATURE_DIFF_BLOCKS, &ignored);
+}
+
 int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *err) {
     if (region_set_flush(set, err) < 0) return vv_error_code(err);
+    allow_diff_blocks(set);
     struct reclaiming g = {.effort = effort, .rules = retention_hold_rules(set)};
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)

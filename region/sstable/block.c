@@ -1,6 +1,7 @@
 #include "region/sstable/block.h"
 
 #include "base/env/clock.h"
+#include "region/sstable/diff_block.h"
 
 enum {
     SLOTS_PER_LINE = 64 / sizeof(struct cell_slot),
@@ -102,12 +103,17 @@ static void destroy_block(struct cache_item *item) {
     block_free(VV_CONTAINER(item, struct block, item));
 }
 
+static int unpack(const struct frame *frame, struct buf *out, vv_error *err) {
+    if (frame->tag == BLOCK_DATA && diff_block_is(&frame->payload))
+        return diff_block_decode(frame->payload.bytes, out, err);
+    uint8_t *const space = buf_extend(out, frame->payload.raw_size);
+    return space ? codec_unpack(&frame->payload, space, err) : vv_fail_memory(err);
+}
+
 int block_decode(const struct frame *frame, struct block **out, vv_error *err) {
     struct block *b = calloc(1, sizeof *b);
     if (!b) return vv_fail_memory(err);
-    uint8_t *const space = buf_extend(&b->bytes, frame->payload.raw_size);
-    if ((space ? codec_unpack(&frame->payload, space, err) : vv_fail_memory(err)) < 0 ||
-        (frame->tag <= BLOCK_DATA && find_cells(b, err) < 0)) {
+    if (unpack(frame, &b->bytes, err) < 0 || (frame->tag <= BLOCK_DATA && find_cells(b, err) < 0)) {
         block_free(b);
         return vv_error_code(err);
     }

@@ -1,5 +1,6 @@
 /* Dense sorted files, in which the collector leaves history: they have larger blocks and stronger
- * compression than the family asks for. Their format is the same, so only the writer knows. */
+ * compression than the family asks for, and mostly diff-encoded blocks. Nothing marks a file as
+ * dense, and readers need not know. */
 #pragma once
 
 #include "region/sstable/sorted_file.h"

@@ -2,6 +2,7 @@
 
 #include "region/sstable/bloom.h"
 #include "region/sstable/dense.h"
+#include "region/sstable/diff_block.h"
 
 enum {
     /* An index block and its Bloom filter are read whole, so each covers only this many times the
@@ -27,8 +28,10 @@ struct sorted_writer {
     int64_t unit_ns;
     int32_t compress_level;
     bool is_dense;
-    struct buf pending;      /* If it is dense: cells whose blocks' size is yet to be chosen. */
-    uint32_t factor;         /* The size of the next data blocks, over the family's, */
+    bool diff_encodes;
+    struct buf pending; /* If it is dense: cells whose blocks' size is yet to be chosen, */
+    size_t last_column; /* and the offset of the first among them that has the last one's key. */
+    uint32_t factor;    /* The size of the next data blocks, over the family's, */
     uint32_t indexed_factor; /* and its sum over those in the index block that is being filled. */
     struct object *object;   /* From the first cell until the file is finished. */
     struct sorted_summary summary;
@@ -59,8 +62,9 @@ int sorted_writer_new(const struct file_options *file_options, const struct varv
     return 0;
 }
 
-void sorted_writer_set_dense(struct sorted_writer *w) {
+void sorted_writer_set_dense(struct sorted_writer *w, bool may_diff_encode) {
     w->is_dense = dense_suits(w->family, w->file_options);
+    w->diff_encodes = w->is_dense && may_diff_encode;
     if (w->is_dense) w->compress_level = dense_compress_level(w->file_options);
 }
 
@@ -80,13 +84,23 @@ void sorted_writer_free(struct sorted_writer *w) {
     free(w);
 }
 
+/* The result borrows from the writer, or from `bytes`. */
+static int pack_block(struct sorted_writer *w, enum block_tag tag, vv_slice bytes,
+                      struct packed *out, vv_error *err) {
+    const int32_t level = tag == BLOCK_BLOOM ? VARVE_NO_COMPRESSION : w->compress_level;
+    if (tag != BLOCK_DATA || !w->diff_encodes || w->builders[BLOCK_DATA].cells == 1)
+        return codec_pack(bytes, level, &w->packed, out, err);
+    const int status = diff_block_encode(bytes, level, &w->packed, err);
+    *out = packed_as_is(buf_slice(&w->packed));
+    return status;
+}
+
 /* Empties `bytes`. */
 static int write_block(struct sorted_writer *w, enum block_tag tag, struct buf *bytes,
                        struct extent *where, vv_error *err) {
-    const int32_t level = tag == BLOCK_BLOOM ? VARVE_NO_COMPRESSION : w->compress_level;
     struct frame frame = {.tag = tag};
     if (buf_check(bytes, err) < 0 ||
-        codec_pack(buf_slice(bytes), level, &w->packed, &frame.payload, err) < 0 ||
+        pack_block(w, tag, buf_slice(bytes), &frame.payload, err) < 0 ||
         object_append(w->object, &frame, where, err) < 0)
         return vv_error_code(err);
     buf_clear(bytes);
@@ -211,26 +225,39 @@ static int add_to_block(struct sorted_writer *w, const struct cell *cell, vv_err
     return is_full ? end_data(w, err) : 0;
 }
 
-static int add_pending(struct sorted_writer *w, vv_error *err) {
-    if (buf_check(&w->pending, err) < 0) return vv_error_code(err);
-    if (w->pending.len == 0) return 0;
-    const int factor = dense_choose_factor(w->family, buf_slice(&w->pending), &w->packed, err);
+/* Writes the pending cells up to `len`, which is where they end or their last column starts. */
+static int add_pending(struct sorted_writer *w, size_t len, vv_error *err) {
+    if (len == 0) return 0;
+    const vv_slice cells = slice_of(w->pending.ptr, len);
+    const int factor = dense_choose_factor(w->family, cells, &w->packed, err);
     if (factor < 0) return factor;
     w->factor = (uint32_t)factor;
-    for (struct cursor c = cursor_over(buf_slice(&w->pending)); cursor_more(&c);) {
+    for (struct cursor c = cursor_over(cells); cursor_more(&c);) {
         const struct cell cell = block_get_cell(&c, w->unit_ns);
         if (add_to_block(w, &cell, err) < 0) return vv_error_code(err);
     }
-    buf_clear(&w->pending);
+    w->pending.len -= len;
+    memmove(w->pending.ptr, w->pending.ptr + len, w->pending.len);
+    w->last_column = 0;
     return end_data(w, err);
 }
 
-int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
-    if (!w->is_dense || is_large_put(w, cell))
-        return add_pending(w, err) < 0 ? vv_error_code(err) : add_to_block(w, cell, err);
+static int hold_back(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+    struct cursor c = cursor_over(slice_from(buf_slice(&w->pending), w->last_column));
+    const struct cell last = block_get_cell(&c, w->unit_ns);
+    if (!cell_has_key_of(cell, &last)) w->last_column = w->pending.len;
     block_put_cell(&w->pending, cell, w->unit_ns);
-    const bool is_full = w->pending.len >= (size_t)w->family->block_bytes * DENSE_LARGE_FACTOR;
-    return is_full ? add_pending(w, err) : buf_check(&w->pending, err);
+    if (buf_check(&w->pending, err) < 0) return vv_error_code(err);
+    const size_t full_bytes = (size_t)w->family->block_bytes * DENSE_LARGE_FACTOR;
+    if (w->pending.len < full_bytes) return 0;
+    /* A column that is cut in two has its bytes in both blocks. */
+    return add_pending(w, w->last_column >= full_bytes / 2 ? w->last_column : w->pending.len, err);
+}
+
+int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err) {
+    if (w->is_dense && !is_large_put(w, cell)) return hold_back(w, cell, err);
+    return add_pending(w, w->pending.len, err) < 0 ? vv_error_code(err)
+                                                   : add_to_block(w, cell, err);
 }
 
 static int write_summary(struct sorted_writer *w, vv_error *err) {
@@ -246,7 +273,7 @@ static int write_summary(struct sorted_writer *w, vv_error *err) {
 
 int sorted_writer_finish(struct sorted_writer *w, struct sorted_file **out, vv_error *err) {
     *out = NULL;
-    if (add_pending(w, err) < 0) return vv_error_code(err);
+    if (add_pending(w, w->pending.len, err) < 0) return vv_error_code(err);
     if (!w->object) return 0;
     struct buf *top = &w->builders[BLOCK_TOP_INDEX].bytes;
     if (end_block(w, BLOCK_DATA, err) < 0 || end_block(w, BLOCK_INDEX, err) < 0 ||

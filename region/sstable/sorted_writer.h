@@ -11,8 +11,9 @@ int sorted_writer_new(const struct file_options *file_options, const struct varv
                       const struct sorted_origin *origin, struct sorted_writer **out,
                       vv_error *err);
 
-/* Makes it write a dense file, if that suits the family. Call it before the first cell. */
-void sorted_writer_set_dense(struct sorted_writer *w);
+/* Makes it write a dense file, if that suits the family. Call it before the first cell.
+ * `may_diff_encode` says that the store has FEATURE_DIFF_BLOCKS. */
+void sorted_writer_set_dense(struct sorted_writer *w, bool may_diff_encode);
 
 /* Cells come in order, each born before it died. */
 int sorted_writer_add(struct sorted_writer *w, const struct cell *cell, vv_error *err);

@@ -72,14 +72,12 @@ def edit_csv(path, step, size):
 
 
 def edit_append(path, step, lines):
+    """The lines compress only to about half, since wordier ones would hide what each costs."""
     rng = random.Random(step)
     path.touch()
     for i in range(lines if step else 0):
         with path.open("a") as log:
-            log.write(
-                f"2026-01-01 {step:02}:{i // 60:02}:{i % 60:02} {rng.choice(WORDS)} "
-                f"{rng.getrandbits(32):08x} done in {rng.randrange(1000)} ms, status 200\n"
-            )
+            log.write(f"{step:02}:{i // 60:02}:{i % 60:02} request {rng.getrandbits(160):040x}\n")
 
 
 def edit_versions(path, count, size):

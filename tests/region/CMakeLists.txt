@@ -1,1 +1,1 @@
-varve_add_tests(picker sorted_file LIBRARIES varve_region)
+varve_add_tests(diff_block picker sorted_file LIBRARIES varve_region)

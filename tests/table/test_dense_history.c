@@ -1,7 +1,9 @@
 /* The collector leaves history in dense sorted files, and every past time reads as before. */
 #include <stdio.h>
 
+#include "region/catalog/root.h"
 #include "region/repair/inspect_files.h"
+#include "region/sstable/diff_block.h"
 #include "table/inspect_packs.h"
 #include "tests/support/rng.h"
 #include "tests/table/store_rig.h"
@@ -49,14 +51,16 @@ static void write_unrelated(unsigned commit, struct write *out) {
 
 struct past {
     write_maker *make;
+    unsigned commits;
     int64_t times[COMMITS];
     struct write write;
 };
 
 /* Each value is deleted at once, so that one flush leaves them all in one history file. */
-static void write_past(struct store_rig *t, struct past *p, write_maker *make) {
+static void write_past(struct store_rig *t, struct past *p, write_maker *make, unsigned commits) {
     p->make = make;
-    for (unsigned i = 0; i < COMMITS; i++) {
+    p->commits = commits;
+    for (unsigned i = 0; i < p->commits; i++) {
         make(i, &p->write);
         p->times[i] = store_rig_put(t, p->write.row, p->write.value);
         varve_delete_row(t->batch, t->table, slice_of_string(p->write.row));
@@ -68,7 +72,7 @@ static void write_past(struct store_rig *t, struct past *p, write_maker *make) {
 /* Returns how many values are damaged. All others must be right. */
 static unsigned read_past(struct store_rig *t, struct past *p) {
     unsigned damaged = 0;
-    for (unsigned i = 0; i < COMMITS; i++) {
+    for (unsigned i = 0; i < p->commits; i++) {
         p->make(i, &p->write);
         const struct varve_column column = column_in(p->write.row);
         struct varve_cell *cell = NULL;
@@ -106,20 +110,27 @@ static void collect_and_check(struct store_rig *t) {
     store_rig_reopen(t);
     assert_int_equal(read_past(t, &past), 0);
     assert_store_is_clean(t->db);
-    assert_int_equal(store_rig_status(t).format, 1);
+}
+
+static bool has_flag(struct store_rig *t) {
+    struct root root = {0};
+    assert_int_equal(root_load(t->env, &root, &test_error), 1);
+    return features_have(&root.features, FEATURE_DIFF_BLOCKS);
 }
 
 static void test_appended_lines_take_little_more_than_their_bytes(void **state) {
     struct store_rig *const t = *state;
-    write_past(t, &past, append_line);
+    write_past(t, &past, append_line, COMMITS);
     assert_true(store_rig_status(t).history_bytes > 3 * COMMITS * LINE_BYTES);
+    assert_false(has_flag(t));
     collect_and_check(t);
-    assert_in_range(store_rig_status(t).history_bytes, 1, COMMITS * LINE_BYTES * 3 / 2);
+    assert_true(has_flag(t));
+    assert_in_range(store_rig_status(t).history_bytes, 1, COMMITS * LINE_BYTES);
 }
 
 static void test_versions_in_different_rows_share_their_bytes(void **state) {
     struct store_rig *const t = *state;
-    write_past(t, &past, save_file);
+    write_past(t, &past, save_file, COMMITS);
     const uint64_t before = store_rig_status(t).history_bytes;
     collect_and_check(t);
     assert_in_range(store_rig_status(t).history_bytes, 1, before / 4);
@@ -136,14 +147,14 @@ static unsigned count_lost_to_one_byte(struct store_rig *t) {
 
 static void test_damage_loses_one_large_block(void **state) {
     struct store_rig *const t = *state;
-    write_past(t, &past, save_file);
+    write_past(t, &past, save_file, COMMITS);
     (void)store_rig_gc(t);
     assert_in_range(count_lost_to_one_byte(t), 1, 32 * FAMILY_BLOCK_BYTES / VALUE_BYTES + 1);
 }
 
 static void test_unrelated_values_stay_in_small_blocks(void **state) {
     struct store_rig *const t = *state;
-    write_past(t, &past, write_unrelated);
+    write_past(t, &past, write_unrelated, COMMITS);
     const uint64_t flushed = only_history_file(t);
     collect_and_check(t);
     assert_int_not_equal(only_history_file(t), flushed);
@@ -154,10 +165,44 @@ static void test_uncompressed_history_is_left_alone(void **state) {
     struct store_rig *const t = *state;
     t->options.compress_level = VARVE_NO_COMPRESSION;
     store_rig_reopen(t);
-    write_past(t, &past, save_file);
+    write_past(t, &past, save_file, COMMITS);
     const uint64_t flushed = only_history_file(t);
     collect_and_check(t);
     assert_int_equal(only_history_file(t), flushed);
+    assert_false(has_flag(t));
+}
+
+static int note_diff_block(void *found, const struct frame *frame, struct extent where,
+                           vv_error *err) {
+    (void)where, (void)err;
+    *(bool *)found |= frame->tag == BLOCK_DATA && diff_block_is(&frame->payload);
+    return 0;
+}
+
+static void test_no_fault_loses_history_or_leaves_diff_blocks_without_their_flag(void **state) {
+    struct store_rig *const t = *state;
+    write_past(t, &past, save_file, 40);
+    store_rig_close(t);
+    struct env *const original = t->env;
+    for (uint64_t round = 2, has_struck = true; has_struck; round++) {
+        t->env = mem_env_clone(original);
+        store_rig_open(t);
+        mem_env_fail_call(t->env, round / 2, round % 2 ? MEM_FAULT_POWER_CUT : MEM_FAULT_ENOSPC);
+        (void)varve_gc(t->db, NULL, &test_error);
+        has_struck = mem_env_disarm(t->env);
+        store_rig_cut_power(t);
+        store_rig_open(t);
+        assert_int_equal(read_past(t, &past), 0);
+        bool has_diff_blocks = false;
+        assert_ok(object_walk_damaged(t->env, OBJECT_SORTED, only_history_file(t), note_diff_block,
+                                      &has_diff_blocks, &test_error));
+        assert_true(has_flag(t) || !has_diff_blocks);
+        assert_true(has_struck || has_diff_blocks);
+        store_rig_close(t);
+        mem_env_free(t->env);
+    }
+    t->env = original;
+    store_rig_open(t);
 }
 
 int main(void) {
@@ -167,6 +212,7 @@ int main(void) {
         STORE_TEST(test_damage_loses_one_large_block),
         STORE_TEST(test_unrelated_values_stay_in_small_blocks),
         STORE_TEST(test_uncompressed_history_is_left_alone),
+        STORE_TEST(test_no_fault_loses_history_or_leaves_diff_blocks_without_their_flag),
     };
     test_silence_log();
     return RUN_TESTS(tests);
