@@ -13,7 +13,9 @@
 #include "table/system_tables.h"
 
 enum {
-    MAX_QUEUE_BYTES = 32 << 20
+    MAX_QUEUE_BYTES = 32 << 20,
+    WORTH_REWRITING_IN = 8,     /* It has to free one part in this many of what it rewrites, */
+    FIXED_COST_BYTES = 1 << 20, /* and a flush and some syncs count as this much. */
 };
 
 struct discard {
@@ -23,6 +25,7 @@ struct discard {
     struct rules *rules;
     struct discards list;
     size_t queue_bytes;
+    uint64_t queue_gain;
 };
 
 /* The pins are read before the snapshots, since whoever makes a snapshot pins its time until the
@@ -69,7 +72,7 @@ void discard_close(struct discard *d) {
 
 struct survey {
     struct discard_sizes sizes;
-    bool has_taken;
+    uint64_t gain;        /* The values and keys that would go. */
     struct interval hull; /* Of the cells to take, and of the markers that they may join. */
 };
 
@@ -83,7 +86,8 @@ static void survey_cell(const struct discard *d, struct intervals lost,
         return;
     }
     s->sizes.taken += size;
-    s->has_taken |= d->list.drops_cells || !is_discarded(cell);
+    if (d->list.drops_cells || !is_discarded(cell))
+        s->gain += size + cell_raw_size(cell->column.row, cell->column.qualifier, SLICE_EMPTY);
     s->hull = (struct interval){VV_MIN(s->hull.from, life.from), VV_MAX(s->hull.until, life.until)};
 }
 
@@ -120,7 +124,8 @@ int discard_add(struct discard *d, const struct discarded_rows *rows, struct dis
         sizes->taken += s.sizes.taken;
         sizes->spared += s.sizes.spared;
     }
-    if (!s.has_taken) return 0;
+    if (s.gain == 0) return 0;
+    d->queue_gain += s.gain;
     const struct discarded_rows queued = {rows->first, rows->end,
                                           intervals_within(rows->lost, s.hull)};
     d->queue_bytes +=
@@ -130,6 +135,11 @@ int discard_add(struct discard *d, const struct discarded_rows *rows, struct dis
 
 bool discard_is_full(const struct discard *d) {
     return d->queue_bytes >= MAX_QUEUE_BYTES;
+}
+
+bool discard_is_worthwhile(const struct discard *d) {
+    const uint64_t cost = FIXED_COST_BYTES + discard_count_rewritten(d->stored, &d->list);
+    return discard_is_full(d) || d->queue_gain >= cost / WORTH_REWRITING_IN;
 }
 
 /* ---- Applying ---- */
@@ -153,7 +163,7 @@ static void prompt_collector(struct varve *store) {
 
 static void empty_queue(struct discard *d) {
     discards_clear(&d->list);
-    d->queue_bytes = 0;
+    d->queue_bytes = d->queue_gain = 0;
 }
 
 int discard_apply(struct discard *d, vv_error *err) {

@@ -37,6 +37,9 @@ int discard_add(struct discard *d, const struct discarded_rows *rows, struct dis
 /* Whether the queue takes so much memory that it should be applied. */
 bool discard_is_full(const struct discard *d);
 
+/* Whether applying it would free enough for what it would have to write. */
+bool discard_is_worthwhile(const struct discard *d);
+
 /* Rewrites the sorted files that have the queued rows, durably, and empties the queue. The blobs
  * are then garbage, which the next collection frees. After a failure or a crash, some of the cells
  * may be discarded and others not. In a cluster, only the mount that has the lease can do this. */

@@ -130,17 +130,23 @@ int expired_inodes_find(const struct rows *rows, struct retained *retained,
 
 /* ---- Dropping them ---- */
 
+#define ALL_FAMILIES (FAMILY_BIT(FAMILY_DATA + 1) - 1)
+
 struct dropping {
     const struct rows *rows;
     const struct id_set *expired;
+    bool is_survey; /* It stops once the queue is full, and applies nothing. */
     struct discard *discard;
     struct buf entry;           /* The row at hand, with a NUL that makes it its own end; and */
     VEC(struct interval) lives; /* when it led to the expired inodes. */
 };
 
 static int add_rows(const struct dropping *d, const struct discarded_rows *rows, vv_error *err) {
-    if (discard_add(d->discard, rows, NULL, err) < 0) return vv_error_code(err);
-    return discard_is_full(d->discard) ? discard_apply(d->discard, err) : 0;
+    if (discard_is_full(d->discard)) {
+        if (d->is_survey) return 0;
+        if (discard_apply(d->discard, err) < 0) return vv_error_code(err);
+    }
+    return discard_add(d->discard, rows, NULL, err) < 0 ? vv_error_code(err) : 0;
 }
 
 /* An entry and its link are put together and deleted together, so the link tells which of the
@@ -234,6 +240,24 @@ static int add_orphans_and_inodes(struct dropping *d, vv_error *err) {
     return add_ranges(d, rows_orphan_key, err) < 0 ? vv_error_code(err) : add_inodes(d, err);
 }
 
+static int open_discard(struct dropping *d, uint64_t families, vv_error *err) {
+    const struct discard_options options = {
+        .table = d->rows->table, .families = families, .drops_cells = true, .is_exact = true};
+    d->discard = NULL;
+    return discard_open(d->rows->db, &options, &d->discard, err);
+}
+
+int expired_inodes_are_worthwhile(const struct rows *rows, const struct id_set *expired,
+                                  vv_error *err) {
+    struct dropping d = {.rows = rows, .expired = expired, .is_survey = true};
+    if (id_set_next(expired, 0) == 0) return 0;
+    int rc = open_discard(&d, ALL_FAMILIES, err);
+    if (rc == 0) rc = add_inodes(&d, err);
+    if (rc == 0) rc = discard_is_worthwhile(d.discard);
+    discard_close(d.discard);
+    return rc;
+}
+
 /* In this order, so that wherever a crash stops it, no entry leads to a missing link, and no link
  * belongs to an inode that lacks any of its cells. */
 static const struct {
@@ -250,12 +274,7 @@ int expired_inodes_drop(const struct rows *rows, const struct id_set *expired, v
     struct dropping d = {.rows = rows, .expired = expired};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < VV_COUNT(steps); i++) {
-        const struct discard_options options = {.table = rows->table,
-                                                .families = steps[i].families,
-                                                .drops_cells = true,
-                                                .is_exact = true};
-        d.discard = NULL;
-        rc = discard_open(rows->db, &options, &d.discard, err);
+        rc = open_discard(&d, steps[i].families, err);
         if (rc == 0) rc = steps[i].add(&d, err);
         if (rc == 0) rc = discard_apply(d.discard, err);
         discard_close(d.discard);

@@ -10,4 +10,8 @@
 int expired_inodes_find(const struct rows *rows, struct retained *retained,
                         const struct id_set *candidates, struct id_set *out, vv_error *err);
 
+/* Returns whether dropping them would free enough for what it would have to write. */
+int expired_inodes_are_worthwhile(const struct rows *rows, const struct id_set *expired,
+                                  vv_error *err);
+
 int expired_inodes_drop(const struct rows *rows, const struct id_set *expired, vv_error *err);

@@ -19,6 +19,9 @@ struct round {
     struct expiry after;
     period_list windows; /* What has been lost anew died within one of these. */
     struct id_set changed;
+    struct id_set queued;  /* Those with contents to discard. */
+    struct id_set expired; /* Those to drop. */
+    struct discard_sizes sizes;
 
     struct discard *discard;
     bool is_dry_run;
@@ -29,6 +32,7 @@ struct round {
 void expiry_free(struct expiry *memory) {
     for (size_t i = 0; i < memory->rules.len; i++) VEC_FREE(&memory->rules.at[i].lost);
     VEC_FREE(&memory->rules);
+    id_set_free(&memory->postponed);
 }
 
 static void round_free(struct round *r) {
@@ -36,6 +40,8 @@ static void round_free(struct round *r) {
     expiry_free(&r->after);
     VEC_FREE(&r->windows);
     id_set_free(&r->changed);
+    id_set_free(&r->queued);
+    id_set_free(&r->expired);
     discard_close(r->discard);
 }
 
@@ -71,6 +77,12 @@ static int add_windows(void *context, uint64_t rule, const period_list *lost, vv
             (window.from < window.until && !VEC_PUSH(&r->windows, window)))
             return vv_fail_memory(err);
     }
+    return 0;
+}
+
+static int add_all(struct id_set *to, const struct id_set *from, vv_error *err) {
+    for (uint64_t id = 0; (id = id_set_next(from, id));)
+        if (id_set_add(to, id, err) < 0) return vv_error_code(err);
     return 0;
 }
 
@@ -130,12 +142,14 @@ static int add_file(struct round *r, uint64_t id, period_list *lost, interval_li
     struct rows_key end;
     const struct discarded_rows row = {
         rows_id_key(&first, id), rows_id_key(&end, id + 1), {intervals->at, intervals->len}};
-    if (discard_add(r->discard, &row, NULL, err) < 0) return vv_error_code(err);
+    const int is_queued = discard_add(r->discard, &row, &r->sizes, err);
+    if (is_queued < 0 || (is_queued && id_set_add(&r->queued, id, err) < 0))
+        return vv_error_code(err);
     return discard_is_full(r->discard) ? empty_queue(r, err) : 0;
 }
 
-static int discard_contents(struct round *r, vv_error *err) {
-    if (id_set_next(&r->changed, 0) == 0) return 0;
+/* Leaves the last of them in the queue. */
+static int queue_contents(struct round *r, vv_error *err) {
     const struct discard_options options = {
         .table = r->rows->table, .families = FAMILY_BIT(FAMILY_DATA), .is_exact = true};
     period_list lost = {0};
@@ -147,7 +161,7 @@ static int discard_contents(struct round *r, vv_error *err) {
     }
     VEC_FREE(&lost);
     VEC_FREE(&intervals);
-    return rc < 0 ? rc : empty_queue(r, err);
+    return rc;
 }
 
 /* ---- The whole ---- */
@@ -159,24 +173,41 @@ bool expiry_has_rules(struct varve *db) {
     return has_any;
 }
 
-static int drop_inodes(struct fs *fs, struct round *r, vv_error *err) {
-    struct id_set expired = {0};
-    int rc = expired_inodes_find(r->rows, &r->retained, &r->changed, &expired, err);
-    if (rc == 0 && id_set_next(&expired, 0) != 0) {
-        undo_ops_begin(fs);
-        rc = expired_inodes_drop(r->rows, &expired, err);
-        undo_ops_end(fs);
-    }
-    id_set_free(&expired);
-    return rc < 0 ? rc : dir_policies_prune(r->rows, err);
+static int drop_inodes(struct fs *fs, const struct round *r, vv_error *err) {
+    if (id_set_next(&r->expired, 0) == 0) return 0;
+    undo_ops_begin(fs);
+    const int rc = expired_inodes_drop(r->rows, &r->expired, err);
+    undo_ops_end(fs);
+    return rc;
+}
+
+static int free_changed(struct fs *fs, struct round *r, unsigned flags, vv_error *err) {
+    if (queue_contents(r, err) < 0 ||
+        (flags & EXPIRY_DROPS_INODES &&
+         expired_inodes_find(r->rows, &r->retained, &r->changed, &r->expired, err) < 0))
+        return vv_error_code(err);
+    int is_due = !(flags & EXPIRY_MAY_POSTPONE) || discard_is_worthwhile(r->discard);
+    if (!is_due) is_due = expired_inodes_are_worthwhile(r->rows, &r->expired, err);
+    if (is_due < 0) return is_due;
+    if (!is_due)
+        return add_all(&r->after.postponed, &r->queued, err) < 0
+                   ? vv_error_code(err)
+                   : add_all(&r->after.postponed, &r->expired, err);
+    r->after.discarded_bytes = r->sizes.taken;
+    return empty_queue(r, err) < 0 ? vv_error_code(err) : drop_inodes(fs, r, err);
 }
 
 static int run(struct fs *fs, struct round *r, unsigned flags, vv_error *err) {
     if ((flags & EXPIRY_THINS_FIRST && system_thin(r->rows->db, err) < 0) ||
-        retained_open(r->rows, VARVE_PRESENT, &r->retained, err) < 0 || find_changed(r, err) < 0 ||
-        discard_contents(r, err) < 0)
+        retained_open(r->rows, VARVE_PRESENT, &r->retained, err) < 0 || find_changed(r, err) < 0)
         return vv_error_code(err);
-    return flags & EXPIRY_DROPS_INODES ? drop_inodes(fs, r, err) : 0;
+    /* Without news, what was too little last time still is. */
+    const bool is_idle = flags & EXPIRY_MAY_POSTPONE && id_set_next(&r->changed, 0) == 0;
+    if ((r->before &&
+         add_all(is_idle ? &r->after.postponed : &r->changed, &r->before->postponed, err) < 0) ||
+        (!is_idle && free_changed(fs, r, flags, err) < 0))
+        return vv_error_code(err);
+    return flags & EXPIRY_DROPS_INODES ? dir_policies_prune(r->rows, err) : 0;
 }
 
 int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *err) {
@@ -201,7 +232,8 @@ int expiry_estimate(const struct rows *rows, const struct varve_policy *policy, 
     int rc = discard_plan_rules(rows->db, policy, &planned, err);
     if (rc == 0) rc = retained_open_by(rows, planned, VARVE_PRESENT, &r.retained, err);
     if (rc == 0) rc = find_changed(&r, err);
-    if (rc == 0) rc = discard_contents(&r, err);
+    if (rc == 0) rc = queue_contents(&r, err);
+    if (rc == 0) rc = empty_queue(&r, err);
     *bytes = r.bytes;
     round_free(&r);
     return rc;

@@ -4,12 +4,15 @@
  * one that a crash has stopped is finished by the next that looks at everything. */
 #pragma once
 
+#include "fs/history/id_set.h"
 #include "fs/history/retained.h"
 
 /* What the rules had lost at the last round, so that the next need look only at what changed in the
  * times that they have lost since. Start it zeroed. One thread at a time. */
 struct expiry {
     VEC(struct expiry_rule) rules; /* In order of id. */
+    struct id_set postponed;       /* Inodes that the last round left for later. */
+    uint64_t discarded_bytes;      /* By that round, before compression and deduplication. */
 };
 
 void expiry_free(struct expiry *memory);
@@ -22,6 +25,7 @@ enum expiry_flag {               /* Bits. */
     /* Also removes the inodes whose whole life is lost, and the rules of such directories. That
      * waits for any restore, undo or purge. */
     EXPIRY_DROPS_INODES = 1 << 1,
+    EXPIRY_MAY_POSTPONE = 1 << 2, /* While there is too little to free for what it would write. */
 };
 
 /* One round. Without a `memory` it looks at everything. */

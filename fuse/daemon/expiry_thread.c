@@ -12,7 +12,8 @@
 #include "table/system_tables.h"
 
 enum {
-    REST_PER_WORK = 20
+    REST_PER_WORK = 20,
+    PRESSED_BYTES_PER_MS = 8 << 10,
 };
 
 struct expiry_thread {
@@ -36,6 +37,14 @@ static bool rest(struct expiry_thread *t, int64_t duration_ns) {
     return !t->is_stopping;
 }
 
+/* A round that frees much for its time is keeping up with a fast writer, which would outrun it if
+ * it rested for long. */
+static int64_t rest_after(int64_t work_ns, uint64_t discarded_bytes) {
+    const bool is_pressed =
+        discarded_bytes / PRESSED_BYTES_PER_MS > (uint64_t)(work_ns / VV_NS_PER_MS);
+    return is_pressed ? work_ns : work_ns * REST_PER_WORK;
+}
+
 /* The store's own collector thins. A round finds nothing to read unless that has happened since the
  * last, so they can be frequent. */
 static void *run(void *argument) {
@@ -45,14 +54,15 @@ static void *run(void *argument) {
     int last_status = 0;
     scheduler_hint_set(SCHEDULER_HINT_BATCH);
     cancel_begin(probe, t);
-    for (int64_t work_ns = 0;;) {
+    for (int64_t rest_ns = 0;;) {
         const int64_t period_ns = VV_MIN(gc_period_ns(system_store(db)), GC_WATCH_NS);
-        if (!rest(t, VV_MAX(period_ns, work_ns * REST_PER_WORK))) break;
+        if (!rest(t, VV_MAX(period_ns, rest_ns))) break;
         if (system_is_read_only(db) || system_tables_are_remote(db)) continue;
         vv_error err;
         const int64_t start_ns = thread_now_ns();
-        const int status = expiry_run(t->fs, &memory, EXPIRY_DROPS_INODES, &err);
-        work_ns = thread_now_ns() - start_ns;
+        const int status =
+            expiry_run(t->fs, &memory, EXPIRY_DROPS_INODES | EXPIRY_MAY_POSTPONE, &err);
+        rest_ns = rest_after(thread_now_ns() - start_ns, status < 0 ? 0 : memory.discarded_bytes);
         if (status < 0 && status != last_status && status != -ECANCELED)
             vv_log(VV_LOG_ERROR, "%s", err.msg);
         last_status = status;

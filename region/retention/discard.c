@@ -43,6 +43,28 @@ static const vv_slice *row_after(const struct discards *d, const struct region *
     return slice_compare(next->first, r->end_row) > 0 ? &next->first : &r->end_row;
 }
 
+/* The row may borrow from the region that is given up. */
+static struct region *trade_region(struct varve_table *t, struct region *held, vv_slice row) {
+    struct region *const next = set_hold_region(t, row);
+    region_release(held);
+    return next;
+}
+
+uint64_t discard_count_rewritten(struct varve_table *table, const struct discards *d) {
+    uint64_t bytes = 0;
+    struct region *r = NULL;
+    for (const vv_slice *row = d->rows.len ? &d->rows.at[0].first : NULL; row;
+         row = row_after(d, r)) {
+        r = trade_region(table, r, *row);
+        for (uint32_t i = 0; i < r->family_count; i++)
+            if (d->families >> i & 1)
+                bytes +=
+                    run_list_bytes(&r->families[i].live) + run_list_bytes(&r->families[i].history);
+    }
+    region_release(r);
+    return bytes;
+}
+
 int discard_rewrite(struct varve_table *table, const struct discards *d, vv_error *err) {
     struct region_set *const set = table->set;
     if (d->rows.len == 0) return 0;
@@ -55,9 +77,7 @@ int discard_rewrite(struct varve_table *table, const struct discards *d, vv_erro
     /* Other compactions may run between regions, or flushes could come to wait for this. */
     for (const vv_slice *row = &d->rows.at[0].first; status == 0 && row; row = row_after(d, r)) {
         pthread_mutex_lock(&set->compact_mu);
-        struct region *const next = set_hold_region(table, *row);
-        region_release(r);
-        r = next;
+        r = trade_region(table, r, *row);
         status = rewrite_region_locked(table, r, d, &skipped, err);
         pthread_mutex_unlock(&set->compact_mu);
     }

@@ -112,6 +112,8 @@ add_on_cluster(fs_tables_access *open_file*)
 add_on_cluster(fs_tables_past *of_its_time)
 add_on_cluster(tools_admin_inspect *any_store*)
 add_on_cluster(tools_history_protection *any_store*)
+add_on_cluster(tools_expiry_space *any_store*)
+add_on_cluster(tools_history_purge_past *any_store*)
 add_on_cluster(tools_history_undo *any_store*)
 add_on_cluster(fs_views_past_mounts *keeps_its_time*)
 

@@ -97,6 +97,30 @@ static void test_content_goes_once_the_snapshot_that_held_it_has(void **state) {
     expiry_free(&memory);
 }
 
+static void test_small_gains_wait_until_they_are_worth_the_writing(void **state) {
+    struct fs_rig *const t = *state;
+    struct expiry memory = {0};
+    const unsigned flags = EVERYTHING | EXPIRY_MAY_POSTPONE;
+    uint8_t byte;
+    rig_mkdir(t, IGNORED);
+    rig_save(t, IGNORED "/small", "old");
+    rig_save(t, IGNORED "/deleted", "old");
+    const struct fs_ref old = {rig_id(t, IGNORED "/small"), fs_rig_moment(t)};
+    const struct fs_ref deleted = {rig_id(t, IGNORED "/deleted"), old.as_of};
+    rig_save(t, IGNORED "/small", "new");
+    rig_remove(t, IGNORED "/deleted");
+    for (int round = 0; round < 2; round++)
+        assert_ok(expiry_run(t->fs, &memory, flags, &test_error));
+    assert_int_equal(fs_read(t->fs, old, 0, 1, &byte), 1);
+    assert_int_equal(rows_get_attr(rows_of(t), deleted, &(struct fs_attr){0}, &test_error), 1);
+
+    for (uint64_t i = 0; i < 5; i++) rig_save_bytes(t, IGNORED "/large", blob_of(i));
+    assert_ok(expiry_run(t->fs, &memory, flags, &test_error));
+    assert_int_equal(fs_read(t->fs, old, 0, 1, &byte), -ENODATA);
+    assert_int_equal(rows_get_attr(rows_of(t), deleted, &(struct fs_attr){0}, &test_error), 0);
+    expiry_free(&memory);
+}
+
 static void install(struct fs_rig *t, int packages, uint64_t seed) {
     char path[TREE_DUMP_MAX_PATH];
     rig_mkdir(t, IGNORED "/scope");
@@ -391,7 +415,8 @@ static void free_space(struct model *m) {
         mem_env_fail_call(m->rig->env, rng_between(&m->rng, 1, 250), MEM_FAULT_POWER_CUT);
     }
     int rc = rng_one_in(&m->rng, 6) ? purge_a_past(m) : 0;
-    if (rc == 0) rc = expiry_run(m->rig->fs, &m->memory, EVERYTHING, &test_error);
+    const unsigned flags = EVERYTHING | (rng_one_in(&m->rng, 2) ? EXPIRY_MAY_POSTPONE : 0);
+    if (rc == 0) rc = expiry_run(m->rig->fs, &m->memory, flags, &test_error);
     if (rc == 0) rc = varve_gc(m->rig->db, NULL, &test_error);
     if (!may_cut) assert_ok(rc);
     if (may_cut) {
@@ -436,6 +461,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         EXPIRY_TEST(test_each_round_frees_what_has_expired_since_the_last),
         EXPIRY_TEST(test_content_goes_once_the_snapshot_that_held_it_has),
+        EXPIRY_TEST(test_small_gains_wait_until_they_are_worth_the_writing),
         EXPIRY_TEST(test_tree_that_lived_in_an_ignored_directory_leaves_no_cell),
         EXPIRY_TEST(test_directory_stays_until_all_that_it_held_has_gone),
         EXPIRY_TEST(test_power_cut_anywhere_in_a_round_leaves_a_sound_store),

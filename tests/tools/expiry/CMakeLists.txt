@@ -1,0 +1,1 @@
+varve_add_tests(space LIBRARIES varve_test_history varve_lib RUNS_COMMAND)
