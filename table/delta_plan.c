@@ -15,6 +15,7 @@ enum {
     /* A further base must replace this many literal bytes, and one part in so many of them. */
     MIN_GAIN_BYTES = 40,
     MIN_GAIN_IN = 4,
+    LONG_MATCH_BYTES = 128,
 };
 
 struct planned_blob {
@@ -195,17 +196,22 @@ static int is_above_target(void *context, const struct varve_blob *base, vv_erro
     return level == 0 || level > e->delta.level;
 }
 
-/* Returns whether the base was worth taking. */
-static int try_base(struct encoder *e, const struct varve_blob *base, vv_error *err) {
+static size_t gain_for_a_new_base(const struct encoder *e) {
+    return VV_MAX(MIN_GAIN_BYTES, e->delta.literals.len / MIN_GAIN_IN);
+}
+
+/* Takes the base's matches if they replace `min_gain` literal bytes, and returns whether it has. */
+static int try_base(struct encoder *e, const struct varve_blob *base, size_t min_len,
+                    size_t min_gain, vv_error *err) {
+    if (e->delta.literals.len < min_gain) return 0;
     struct delta matched = {0};
     struct delta rebased = {0};
     int status = chain_read_bytes(e->plan->packs, base, &e->base_bytes, err);
     if (status == 0)
-        status = delta_match(&e->delta, base, buf_slice(&e->base_bytes), &matched, err);
+        status = delta_match(&e->delta, base, buf_slice(&e->base_bytes), min_len, &matched, err);
     if (status == 0)
         status = chain_rebase(e->plan->packs, &matched, is_above_target, e, &rebased, err);
-    const size_t left = e->delta.literals.len;
-    if (status == 0 && rebased.literals.len + VV_MAX(MIN_GAIN_BYTES, left / MIN_GAIN_IN) <= left) {
+    if (status == 0 && rebased.literals.len + min_gain <= e->delta.literals.len) {
         delta_free(&e->delta);
         e->delta = rebased;
         rebased = (struct delta){0};
@@ -225,20 +231,29 @@ static void drop_copied_anchors(struct encoder *e) {
     e->anchors.len = count;
 }
 
-/* Takes one base after another, each for the bytes that those before it lacked. */
+/* Takes one base after another, each for the bytes that those before it lacked. Short matches come
+ * last, since text has some with any of its like, and they would cut up a later base's long one. */
 static int match_bases(struct encoder *e, uint32_t first_survivor, vv_error *err) {
-    if (!anchors_find(buf_slice(&e->target_bytes), &e->anchors)) return vv_fail_memory(err);
     delta_add_literal(&e->delta, buf_slice(&e->target_bytes));
-    int status = delta_check(&e->delta, err);
-    for (int i = 0; status == 0 && i < MAX_BASES; i++) {
+    if (!anchors_find(buf_slice(&e->target_bytes), &e->anchors) || e->delta.literals.failed)
+        return vv_fail_memory(err);
+    const struct varve_blob *first = NULL;
+    int taken = 0;
+    for (; taken < MAX_BASES; taken++) {
         uint32_t best = 0;
-        status = sketch_index_find(&e->index, &e->anchors, first_survivor, &best, err);
-        if (status > 0) status = try_base(e, &e->by_death.at[best]->blob, err);
-        if (status <= 0) break;
+        int status = sketch_index_find(&e->index, &e->anchors, first_survivor, &best, err);
+        if (status > 0) {
+            const struct varve_blob *const base = &e->by_death.at[best]->blob;
+            if (!first) first = base;
+            status = try_base(e, base, LONG_MATCH_BYTES, gain_for_a_new_base(e), err);
+        }
+        if (status < 0) return status;
+        if (status == 0) break;
         drop_copied_anchors(e);
-        status = 0;
     }
-    return status;
+    const size_t min_gain = taken > 0 ? MIN_GAIN_BYTES : gain_for_a_new_base(e);
+    const int status = first ? try_base(e, first, 0, min_gain, err) : 0;
+    return VV_MIN(status, 0);
 }
 
 /* Returns whether it has a delta for the target. */

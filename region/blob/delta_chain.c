@@ -57,19 +57,22 @@ static int load_base(const struct pack *p, uint32_t record, struct cached_base *
 
 struct holding {
     struct cache *cache;
-    uint32_t record;
+    struct varve_blob base; /* Zeroed while it is about none. */
+    bool wants_whole;       /* Otherwise a whole blob is not read, and `item` stays NULL. */
     struct cache_item *item;
 };
 
 static int hold_base(void *context, const struct pack *p, vv_error *err) {
     struct holding *const h = context;
-    const struct cache_key key = {object_fingerprint(p->object), h->record};
+    const uint32_t record = h->base.record;
+    if (!h->wants_whole && pack_has(p, record) && p->records[record].level == 0) return 0;
+    const struct cache_key key = {object_fingerprint(p->object), record};
     h->item = cache_find(h->cache, key);
     if (h->item) return 0;
     struct cached_base *const b = calloc(1, sizeof *b);
     if (!b) return vv_fail_memory(err);
     b->item.destroy = destroy_base;
-    const int status = load_base(p, h->record, b, err);
+    const int status = load_base(p, record, b, err);
     if (status < 0)
         destroy_base(&b->item);
     else
@@ -77,64 +80,170 @@ static int hold_base(void *context, const struct pack *p, vv_error *err) {
     return status;
 }
 
-/* ---- Rebasing ---- */
+static void let_go(struct holding *h) {
+    if (h->item) cache_release(h->cache, h->item);
+    h->item = NULL;
+    h->base = (struct varve_blob){0};
+}
+
+/* ---- Rebasing. It goes down one level at a time for all ranges together, since those that one
+ * delta has cut apart mostly join up again in the next. ---- */
+
+struct range {
+    enum {
+        RANGE_LITERAL,
+        RANGE_UNKNOWN,
+        RANGE_KEPT,  /* Of a base that the filter keeps. */
+        RANGE_WHOLE, /* Of a whole blob that it does not. */
+    } kind;
+    uint32_t from;
+    uint32_t len;
+    struct varve_blob base;
+};
+
+typedef VEC(struct range) range_list;
 
 struct rebasing {
     struct packs *packs;
     base_filter *is_kept; /* NULL keeps none. */
     void *context;
-    struct delta *out;
-    uint32_t depth;
-    vv_error *err;
+    range_list ranges;
+    struct buf literals;
+    bool has_unknown;
+    struct holding held;
+    struct cache_key finished; /* The last base that has been copied to its end. */
 };
 
-static int follow(struct rebasing *r, const struct varve_blob *base, uint32_t from, uint32_t len);
+static void add_range(struct rebasing *r, struct range next) {
+    r->has_unknown |= next.kind == RANGE_UNKNOWN;
+    VV_ASSERT(r->ranges.at || r->ranges.capacity == 0);
+    struct range *const last = r->ranges.len ? &r->ranges.at[r->ranges.len - 1] : NULL;
+    if (last && last->kind == next.kind && blob_compare(&last->base, &next.base) == 0 &&
+        last->from + last->len == next.from)
+        last->len += next.len;
+    else if (!VEC_PUSH(&r->ranges, next))
+        r->literals.failed = true;
+}
 
-/* NOLINTNEXTLINE(misc-no-recursion): DELTA_MAX_LEVEL bounds it. */
-static int add_range(struct rebasing *r, const struct delta *d, uint32_t at, uint32_t len) {
-    if (at > d->size || len > d->size - at)
-        return vv_fail(r->err, -EBADMSG, "a delta reaches beyond its base");
+static int check_within(const struct delta *d, uint32_t at, uint32_t len, vv_error *err) {
+    if (at <= d->size && len <= d->size - at) return 0;
+    return vv_fail(err, -EBADMSG, "a delta reaches beyond its base");
+}
+
+static int add_pieces(struct rebasing *r, const struct delta *d, uint32_t at, uint32_t len,
+                      vv_error *err) {
+    if (check_within(d, at, len, err) < 0) return vv_error_code(err);
     for (size_t i = delta_find_piece(d, at); len > 0; i++) {
         const struct delta_piece *const piece = &d->pieces.at[i];
         const uint32_t from = piece->from + (at - piece->at);
         const uint32_t part = VV_MIN(len, piece->at + piece->len - at);
-        if (delta_is_literal(piece))
-            delta_add_literal(r->out, slice_of(d->literals.ptr + from, part));
-        else if (follow(r, &piece->base, from, part) < 0)
-            return vv_error_code(r->err);
+        if (delta_is_literal(piece)) {
+            add_range(r, (struct range){RANGE_LITERAL, (uint32_t)r->literals.len, .len = part});
+            buf_put(&r->literals, slice_of(d->literals.ptr + from, part));
+        } else {
+            add_range(r, (struct range){RANGE_UNKNOWN, from, part, piece->base});
+        }
         at += part;
         len -= part;
     }
+    return buf_check(&r->literals, err);
+}
+
+/* The result is good until the next call. It is NULL for a whole blob that is not wanted. */
+static int get_base(struct rebasing *r, const struct varve_blob *base, const struct delta **out,
+                    vv_error *err) {
+    struct holding *const h = &r->held;
+    if (blob_compare(&h->base, base) != 0) {
+        let_go(h);
+        h->base = *base;
+        if (packs_use_current(r->packs, base->pack, hold_base, h, err) < 0) {
+            if (err->code == -ENOENT) err->code = -EBADMSG; /* Removed under its handle. */
+            return vv_error_code(err);
+        }
+    }
+    *out = h->item ? &VV_CONTAINER(h->item, struct cached_base, item)->delta : NULL;
     return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static int follow(struct rebasing *r, const struct varve_blob *base, uint32_t from, uint32_t len) {
-    const int is_kept = r->is_kept ? r->is_kept(r->context, base, r->err) : 0;
-    if (is_kept > 0) delta_add_copy(r->out, base, from, len);
-    if (is_kept != 0) return VV_MIN(is_kept, 0);
-    if (r->depth == DELTA_MAX_LEVEL)
-        return vv_fail(r->err, -EBADMSG, "a chain of deltas is too long");
-    struct holding h = {.cache = packs_cache(r->packs), .record = base->record};
-    if (packs_use_current(r->packs, base->pack, hold_base, &h, r->err) < 0) {
-        if (r->err->code == -ENOENT) r->err->code = -EBADMSG; /* Removed under its handle. */
-        return vv_error_code(r->err);
+/* Whoever has come to a base's end seldom comes back, and a large file would fill the cache. */
+static void note_use(struct rebasing *r, const struct delta *base, const struct range *range) {
+    if (range->from + range->len == base->size) r->finished = r->held.item->key;
+}
+
+static void forget_finished(struct rebasing *r) {
+    if (r->finished.object) cache_forget(r->held.cache, r->finished);
+    r->finished.object = 0;
+}
+
+static int follow(struct rebasing *r, struct range range, uint32_t depth, vv_error *err) {
+    const struct delta *base = NULL;
+    if (range.kind == RANGE_UNKNOWN) {
+        const int is_kept = r->is_kept ? r->is_kept(r->context, &range.base, err) : 0;
+        if (is_kept < 0 || (!is_kept && get_base(r, &range.base, &base, err) < 0))
+            return vv_error_code(err);
+        range.kind = is_kept ? RANGE_KEPT : RANGE_WHOLE;
     }
-    const struct delta *const d = &VV_CONTAINER(h.item, struct cached_base, item)->delta;
-    r->depth++;
-    const int status = add_range(r, d, from, len);
-    r->depth--;
-    /* Whoever has come to a blob's end seldom comes back, and a large file would fill the cache. */
-    if (d->level == 0 && from + len == d->size) cache_forget(h.cache, h.item->key);
-    cache_release(h.cache, h.item);
+    if (!base) {
+        add_range(r, range);
+        return buf_check(&r->literals, err);
+    }
+    if (depth >= DELTA_MAX_LEVEL) return vv_fail(err, -EBADMSG, "a chain of deltas is too long");
+    note_use(r, base, &range);
+    return add_pieces(r, base, range.from, range.len, err);
+}
+
+static int descend(struct rebasing *r, uint32_t depth, vv_error *err) {
+    range_list above = r->ranges;
+    r->ranges = (range_list){0};
+    r->has_unknown = false;
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < above.len; i++)
+        status = follow(r, above.at[i], depth, err);
+    VEC_FREE(&above);
+    forget_finished(r);
     return status;
+}
+
+static int put_whole(struct rebasing *r, const struct range *range, struct delta *out,
+                     vv_error *err) {
+    const struct delta *base = NULL;
+    if (get_base(r, &range->base, &base, err) < 0) return vv_error_code(err);
+    if (!base || base->level > 0) return vv_fail(err, -EBADMSG, "a base has changed meanwhile");
+    if (check_within(base, range->from, range->len, err) < 0) return vv_error_code(err);
+    const uint8_t *const bytes = base->literals.ptr + base->pieces.at[0].from;
+    delta_add_literal(out, slice_of(bytes + range->from, range->len));
+    note_use(r, base, range);
+    return 0;
+}
+
+static int put_ranges(struct rebasing *r, struct delta *out, vv_error *err) {
+    let_go(&r->held);
+    r->held.wants_whole = true;
+    for (size_t i = 0; i < r->ranges.len; i++) {
+        const struct range *const range = &r->ranges.at[i];
+        if (range->kind == RANGE_LITERAL)
+            delta_add_literal(out, slice_of(r->literals.ptr + range->from, range->len));
+        else if (range->kind == RANGE_KEPT)
+            delta_add_copy(out, &range->base, range->from, range->len);
+        else if (put_whole(r, range, out, err) < 0)
+            return vv_error_code(err);
+    }
+    forget_finished(r);
+    return delta_check(out, err);
 }
 
 int chain_rebase(struct packs *packs, const struct delta *d, base_filter *is_kept, void *context,
                  struct delta *out, vv_error *err) {
     out->level = d->level;
-    struct rebasing r = {packs, is_kept, context, out, .err = err};
-    return add_range(&r, d, 0, d->size) < 0 ? vv_error_code(err) : delta_check(out, err);
+    struct rebasing r = {packs, is_kept, context, .held.cache = packs_cache(packs)};
+    int status = add_pieces(&r, d, 0, d->size, err);
+    for (uint32_t depth = 0; status == 0 && r.has_unknown; depth++)
+        status = descend(&r, depth, err);
+    if (status == 0) status = put_ranges(&r, out, err);
+    let_go(&r.held);
+    VEC_FREE(&r.ranges);
+    buf_free(&r.literals);
+    return status;
 }
 
 static int rebase_payload(struct packs *packs, const struct packed *payload, base_filter *is_kept,
@@ -150,26 +259,26 @@ static int rebase_payload(struct packs *packs, const struct packed *payload, bas
 /* ---- Reading ---- */
 
 /* Reads a record. If that is a delta, it rebases it into the empty *rebased, and returns 1. */
-static int read_and_rebase(struct rebasing r, const struct varve_blob *blob, struct buf *scratch,
-                           struct packed *payload) {
+static int read_and_rebase(struct packs *packs, const struct varve_blob *blob, base_filter *is_kept,
+                           void *context, struct buf *scratch, struct packed *payload,
+                           struct delta *rebased, vv_error *err) {
     for (int attempt = 1;; attempt++) {
-        if (packs_read(r.packs, blob, scratch, payload, r.err) < 0) return vv_error_code(r.err);
+        if (packs_read(packs, blob, scratch, payload, err) < 0) return vv_error_code(err);
         if (payload->codec != CODEC_DELTA) return 0;
-        const int status = rebase_payload(r.packs, payload, r.is_kept, r.context, r.out, r.err);
+        const int status = rebase_payload(packs, payload, is_kept, context, rebased, err);
         if (status == 0) return 1;
         if (status != -EBADMSG || attempt == ATTEMPTS)
-            return vv_wrap(r.err, "%s: the delta in record %" PRIu32,
+            return vv_wrap(err, "%s: the delta in record %" PRIu32,
                            object_name(OBJECT_PACK, blob->pack).text, blob->record);
-        delta_free(r.out);
-        packs_doubt(r.packs, blob->pack);
+        delta_free(rebased);
+        packs_doubt(packs, blob->pack);
     }
 }
 
 int chain_read(struct packs *packs, const struct varve_blob *blob, struct buf *scratch,
                struct packed *out, vv_error *err) {
     struct delta whole = {0};
-    const int was_delta =
-        read_and_rebase((struct rebasing){packs, .out = &whole, .err = err}, blob, scratch, out);
+    const int was_delta = read_and_rebase(packs, blob, NULL, NULL, scratch, out, &whole, err);
     if (was_delta > 0) {
         buf_free(scratch);
         *scratch = whole.literals;
@@ -218,8 +327,8 @@ int chain_is_complete(struct packs *packs, const struct varve_blob *blob, base_f
     if (status == 0) {
         struct delta rebased = {0};
         struct buf scratch = {0};
-        status = read_and_rebase((struct rebasing){packs, is_whole, &c, &rebased, .err = err}, blob,
-                                 &scratch, &(struct packed){0});
+        status = read_and_rebase(packs, blob, is_whole, &c, &scratch, &(struct packed){0}, &rebased,
+                                 err);
         buf_free(&scratch);
         delta_free(&rebased);
     }

@@ -16,6 +16,7 @@ enum {
 struct matcher {
     const struct varve_blob *base;
     vv_slice bytes;
+    size_t min_len;
     uint32_t *offsets;
     unsigned bits;
 };
@@ -88,6 +89,8 @@ static bool match_literal(const struct matcher *m, vv_slice bytes, struct delta 
     size_t done = 0;
     for (size_t i = 0; i < matches.len; i++) {
         const struct match *const match = &matches.at[i];
+        const bool is_at_an_end = match->from == 0 || match->from + match->len == m->bytes.len;
+        if (match->len < m->min_len && !is_at_an_end) continue;
         delta_add_literal(out, slice_of(bytes.ptr + done, match->at - done));
         delta_add_copy(out, m->base, (uint32_t)match->from, (uint32_t)match->len);
         done = match->at + match->len;
@@ -98,8 +101,8 @@ static bool match_literal(const struct matcher *m, vv_slice bytes, struct delta 
 }
 
 int delta_match(const struct delta *d, const struct varve_blob *base, vv_slice base_bytes,
-                struct delta *out, vv_error *err) {
-    struct matcher m = {.base = base, .bytes = base_bytes};
+                size_t min_len, struct delta *out, vv_error *err) {
+    struct matcher m = {.base = base, .bytes = base_bytes, .min_len = min_len};
     bool has_memory = index_base(&m);
     out->level = d->level;
     for (size_t i = 0; has_memory && i < d->pieces.len; i++) {

@@ -4,9 +4,9 @@
 #include "region/blob/delta.h"
 
 /* Fills an empty delta with the pieces of `d`, but with copies in place of the literal bytes that
- * the base has too. */
+ * the base has too. A copy is at least `min_len` long, unless it reaches an end of the base. */
 int delta_match(const struct delta *d, const struct varve_blob *base, vv_slice base_bytes,
-                struct delta *out, vv_error *err);
+                size_t min_len, struct delta *out, vv_error *err);
 
 /* ---- Sketches, which tell the blobs that are worth matching ----
  *

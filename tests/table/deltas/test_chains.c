@@ -328,6 +328,18 @@ static void test_update_of_a_replica_refuses_a_store_that_has_lost_a_base(void *
     assert_int_equal(delta_rig_check_replica(t), 2);
 }
 
+static void test_reference_to_a_delta_whose_base_was_swept_is_stale(void **state) {
+    struct delta_rig *const t = *state;
+    save_in_packs_of_their_own(t, 3);
+    delta_rig_gc(t);
+    const struct varve_blob delta = version_blob(&t->docs, 0, LAST_CHUNK);
+    object_remove(t->store->env, OBJECT_PACK, version_blob(&t->docs, 1, LAST_CHUNK).pack);
+    delta_rig_reopen(t);
+    const struct varve_column column = column_in("copy");
+    varve_put_reference(t->store->batch, t->docs.table, &column, VARVE_AUTO_VERSION, &delta);
+    assert_fails(varve_batch_commit(t->store->batch, NULL, &test_error), -ESTALE);
+}
+
 /* ---- A reader beside the collector ---- */
 
 struct reader {
@@ -386,6 +398,7 @@ int main(void) {
         DELTA_TEST(test_repair_takes_a_base_from_a_replica_whose_deltas_run_the_other_way),
         DELTA_TEST(test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read),
         DELTA_TEST(test_update_of_a_replica_refuses_a_store_that_has_lost_a_base),
+        DELTA_TEST(test_reference_to_a_delta_whose_base_was_swept_is_stale),
         DELTA_TEST(test_delta_stays_readable_while_its_bases_come_and_go),
     };
     return RUN_TESTS(tests);
