@@ -3,7 +3,8 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
-varve_add_layer(varve_commands common mount/adopt mount history admin table import)
+varve_add_layer(varve_commands common extract mount/adopt mount/unadopt mount history
+    admin table import)
 target_sources(varve_commands PRIVATE commands.c)
 target_link_libraries(varve_commands PRIVATE varve_daemon PkgConfig::JANSSON)
 target_include_directories(varve_commands SYSTEM PRIVATE ${CSV_INCLUDE_DIR})

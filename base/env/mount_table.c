@@ -94,7 +94,9 @@ static void parse_line(char *line, struct mount_entry *out) {
     out->device = makedev(major, (unsigned)strtoul(colon + 1, NULL, 10));
     (void)snprintf(out->root, sizeof out->root, "%s", take_field(&line));
     (void)snprintf(out->dir, sizeof out->dir, "%s", take_field(&line));
-    while (line && strcmp(take_field(&line), "-") != 0) continue;
+    out->is_propagated = false;
+    for (const char *tag; line && strcmp(tag = take_field(&line), "-") != 0;)
+        out->is_propagated |= strstr(tag, "shared:") || strstr(tag, "master:");
     const char *const type = take_field(&line);
     out->is_varve = strcmp(type, MOUNT_TYPE) == 0;
     out->is_automount = strcmp(type, "autofs") == 0;

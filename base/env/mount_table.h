@@ -16,9 +16,11 @@ struct mount_entry {
     unsigned long id;
     unsigned long parent_id; /* Of the mount that it is mounted on. */
     bool is_varve;
-    bool is_automount; /* An autofs trigger, which is there to be mounted on. */
-    dev_t device;      /* Shared by its bind mounts, and by no other mount. */
-    uid_t owner;       /* Of a FUSE mount. */
+    bool is_propagated; /* Shared or a slave: it follows mounts and unmounts that are made
+                           elsewhere. */
+    bool is_automount;  /* An autofs trigger, which is there to be mounted on. */
+    dev_t device;       /* Shared by its bind mounts, and by no other mount. */
+    uid_t owner;        /* Of a FUSE mount. */
     bool is_read_only;
     bool keeps_locks_local;
     char dir[PATH_MAX];

@@ -47,3 +47,15 @@ int excludes_find(struct excludes *e, const struct rows *rows, const struct inod
     buf_free(&s.walk.path);
     return rc;
 }
+
+const char *excludes_unmatched(const struct excludes *e, const char *const *texts) {
+    for (size_t i = 0; i < e->globs.len;) {
+        const char *const text = texts[i];
+        bool is_found = false;
+        for (; i < e->globs.len && strcmp(texts[i], text) == 0; i++)
+            is_found |= e->globs.at[i].is_found;
+        /* A lone star cannot be mistyped. It matches nothing only in an empty directory. */
+        if (!is_found && strcmp(text, "*") != 0) return text;
+    }
+    return NULL;
+}

@@ -8,3 +8,7 @@
  * start. Reads no more of the tree than could hold a match for one that is still unmarked. */
 int excludes_find(struct excludes *e, const struct rows *rows, const struct inode_version *top,
                   const char *path, vv_error *err);
+
+/* Returns one of the user's patterns for which no glob has been found, or NULL. `texts` has the
+ * pattern of each glob. */
+const char *excludes_unmatched(const struct excludes *e, const char *const *texts);

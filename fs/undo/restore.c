@@ -228,22 +228,10 @@ static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) 
                    ends->destination);
 }
 
-static const char *exclude_text(const struct restore_request *request, size_t i) {
-    return request->exclude_texts ? request->exclude_texts[i] : request->excludes[i];
-}
-
-/* Returns one of the user's patterns for which no glob has been found, or NULL. */
 static const char *unmatched_exclude(const struct restore *r) {
-    const size_t count = r->request->exclude_count;
-    for (size_t i = 0; i < count;) {
-        const char *const text = exclude_text(r->request, i);
-        bool is_found = false;
-        for (; i < count && strcmp(exclude_text(r->request, i), text) == 0; i++)
-            is_found |= r->excludes.globs.at[i].is_found;
-        /* A lone star cannot be mistyped. It matches nothing only in an empty directory. */
-        if (!is_found && strcmp(text, "*") != 0) return text;
-    }
-    return NULL;
+    const struct restore_request *const request = r->request;
+    return excludes_unmatched(&r->excludes,
+                              request->exclude_texts ? request->exclude_texts : request->excludes);
 }
 
 static const char *below_top(const struct restore *r, const struct ends *ends) {

@@ -152,3 +152,7 @@ int connection_number_table(const struct connection *c, const struct varve_table
     *number = table ? remote_table_of(table)->number : 0;
     return 0;
 }
+
+bool remote_is_session(struct varve *db) {
+    return connection_of(db)->backend == &remote_backend;
+}

@@ -14,3 +14,6 @@ extern const struct backend remote_backend;
 #define REMOTE_DECLARE(result, name, parameters, arguments) result remote_##name parameters;
 BACKEND_LIBRARY_CALLS(REMOTE_DECLARE)
 #undef REMOTE_DECLARE
+
+/* Whether the handle is one that remote_open gave. */
+bool remote_is_session(struct varve *db);

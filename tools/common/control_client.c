@@ -164,6 +164,15 @@ int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply
     return vv_fail(err, -EPROTO, "the daemon sent %zu replies in place of one", out->replies.len);
 }
 
+void client_commit_writes(const struct target *target) {
+    vv_error ignored;
+    Wire__Reply *unused = NULL;
+    const int fd = target_send(target, WIRE_REQUEST(SYNC, .sync = wire_empty()), &ignored);
+    if (fd < 0) return;
+    (void)target_receive(fd, WIRE__REPLY__KIND_END, &unused, &ignored);
+    close(fd);
+}
+
 void answer_free(struct answer *answer) {
     for (size_t i = 0; i < answer->replies.len; i++) {
         wire__reply__free_unpacked(answer->replies.at[i], NULL);

@@ -40,3 +40,7 @@ typedef int client_other_visitor(void *context, const Wire__Reply *reply, int fd
 int client_exchange(const struct target *target, const Wire__Request *request,
                     const struct listener *listener, client_other_visitor *visit_other,
                     vv_error *err);
+
+/* Has a mount's daemon commit the writes that it is buffering, so that a library handle sees them.
+ * It does nothing if there is no daemon, or no room. */
+void client_commit_writes(const struct target *target);

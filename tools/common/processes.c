@@ -136,6 +136,35 @@ int processes_list_mount_points(dev_t device, path_list *out, vv_error *err) {
     return rc;
 }
 
+struct other_mount_search {
+    struct mount_entry own;
+    char *found;
+};
+
+static int keep_if_other(void *context, const struct mount_entry *mount) {
+    const struct other_mount_search *const s = context;
+    if (mount->device != s->own.device || mount->id == s->own.id ||
+        (mount->is_propagated && s->own.is_propagated && strcmp(mount->dir, s->own.dir) == 0))
+        return 0;
+    memcpy(s->found, mount->dir, PATH_MAX);
+    return 1;
+}
+
+pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]) {
+    struct other_mount_search s = {0};
+    s.found = out;
+    vv_error ignored; /* That of a process which has ended, or is closed to us. */
+    if (mount_table_find(dir, &s.own, &ignored) <= 0) return 0;
+    if (mount_table_visit(MOUNT_TABLE_OWN, keep_if_other, &s, &ignored) > 0) return getpid();
+    DIR *const proc = opendir("/proc");
+    pid_t pid = next_process(proc);
+    while (pid &&
+           mount_table_visit(proc_path(pid, "mountinfo").text, keep_if_other, &s, &ignored) <= 0)
+        pid = next_process(proc);
+    if (proc) closedir(proc);
+    return pid;
+}
+
 /* ---- Writers ---- */
 
 struct writer_search {
@@ -234,5 +263,11 @@ pid_t processes_find_working_in(const char *dir) {
     pid_t pid = next_process(proc);
     while (pid && (!works_in(pid, dir) || is_in_our_jobs(pid))) pid = next_process(proc);
     if (proc) closedir(proc);
+    return pid;
+}
+
+pid_t processes_find_caller_in(const char *dir) {
+    pid_t pid = getppid();
+    while (pid > 0 && !works_in(pid, dir)) pid = parent_of(pid);
     return pid;
 }

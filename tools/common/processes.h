@@ -2,6 +2,7 @@
  * take a device send no request to any filesystem's daemon. */
 #pragma once
 
+#include <limits.h>
 #include <sys/types.h>
 
 #include "base/error.h"
@@ -16,6 +17,10 @@ void path_list_free(path_list *paths);
  * paths from its root in the order of strcmp. `out` starts zeroed, and is freed by the caller. */
 int processes_list_mount_points(dev_t device, path_list *out, vv_error *err);
 
+/* Finds a mount of the filesystem on `dir` that would outlast the unmounting of `dir`: a bind
+ * mount, or a copy in another mount namespace. Returns a process that sees it, or 0. */
+pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]);
+
 /* Visits each descriptor and shared mapping through which a process could write to a file of that
  * device, a process at a time. */
 typedef void writer_visitor(void *context, pid_t pid, uint64_t inode);
@@ -24,6 +29,9 @@ void processes_visit_writers(dev_t device, writer_visitor *visit, void *context)
 /* Returns a process whose working directory is at or below `dir`, which is canonical, or 0. Passes
  * over this command, the shells that it was started from, and the rest of their pipelines. */
 pid_t processes_find_working_in(const char *dir);
+
+/* The same, but only among those shells, which wait for this command. */
+pid_t processes_find_caller_in(const char *dir);
 
 struct process_name {
     char text[sizeof "sixteen bytes at most (pid 2147483647)"];

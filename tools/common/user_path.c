@@ -167,11 +167,9 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
     return leave_reserved_tree(path, use, out->path, err);
 }
 
-int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
-                      vv_error *err) {
+static int locate(const char *path, char absolute[static PATH_MAX], struct user_path *out,
+                  vv_error *err) {
     if (!*path) return vv_fail(err, -ENOENT, "a path cannot be empty");
-    if (address_is_cluster(path)) return find_in_cluster(path, use, out, err);
-    char absolute[PATH_MAX];
     if (make_absolute(path, absolute, err) < 0) return vv_error_code(err);
     const bool has_slash = absolute[strlen(absolute) - 1] == '/';
     int found = resolve(absolute, has_slash, out->absolute, err);
@@ -182,6 +180,21 @@ int user_path_resolve(const char *path, enum user_path_use use, struct user_path
     const bool has_colon_in_store = found > 0 && strchr(out->path, ':');
     if ((!has_colon_in_store || strstr(path, "://")) && address_refuse_remote(path, err) < 0)
         return vv_error_code(err);
+    return found;
+}
+
+int user_path_locate(const char *path, struct user_path *out, vv_error *err) {
+    if (address_is_cluster(path))
+        return find_in_cluster(path, USER_PATH_READ, out, err) < 0 ? vv_error_code(err) : 1;
+    char absolute[PATH_MAX];
+    return locate(path, absolute, out, err);
+}
+
+int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
+                      vv_error *err) {
+    if (address_is_cluster(path)) return find_in_cluster(path, use, out, err);
+    char absolute[PATH_MAX];
+    const int found = locate(path, absolute, out, err);
     if (found == 0) {
         return vv_fail(err, -ENOENT, "%s is in neither a varve mount nor a store; check the path",
                        path);

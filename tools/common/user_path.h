@@ -23,3 +23,7 @@ enum user_path_use {
  * it: that has a history of its own. */
 int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
                       vv_error *err);
+
+/* For a path that may lie anywhere. Returns 1 and its target, or 0 if it is in no mount or store.
+ * Sets out->absolute in either case. */
+int user_path_locate(const char *path, struct user_path *out, vv_error *err);

@@ -12,6 +12,7 @@
 #include "tools/history/cmd_diff.h"
 #include "tools/history/exclude_flag.h"
 #include "tools/history/plan_client.h"
+#include "tools/history/restore_outside.h"
 
 /* ---- Arguments ---- */
 
@@ -20,6 +21,9 @@ static const struct flag to_flag = {"to", 0, "DEST", "make DEST as PATH was, and
 static const struct flag touch_flag = {"touch", 0, NULL, "give restored files the present time"};
 static const struct flag nearest_flag = {"nearest", 0, NULL,
                                          "if TIME has been thinned, take the last kept before it"};
+
+static const struct flag partial_flag = {
+    "partial", 0, NULL, "outside the store, skip what is damaged or cannot be made"};
 
 struct named_path {
     char *path;
@@ -30,6 +34,7 @@ struct restoring {
     Wire__Restore request;
     struct user_path source; /* Of several paths, the directory that holds them all. */
     struct user_path destination;
+    bool is_outside;              /* The destination is not in the source's store. */
     VEC(struct named_path) paths; /* The destinations, in order, and none within another. */
     VEC(char *) more_paths;       /* Borrowed from those. */
     struct exclude_list excludes;
@@ -136,13 +141,17 @@ static int add_path(struct restoring *r, const char *text, vv_error *err) {
 }
 
 static int resolve_copy(const char *path, const char *to, struct restoring *r, vv_error *err) {
-    if (add_path(r, to, err) < 0 ||
-        user_path_resolve(path, USER_PATH_READ_EXACT, &r->source, err) < 0)
+    if (user_path_resolve(path, USER_PATH_READ_EXACT, &r->source, err) < 0)
         return vv_error_code(err);
-    if (strcmp(r->source.target.store, r->destination.target.store) != 0) {
-        return vv_fail(err, -EXDEV, "%s is in another store; copy there from .snapshots instead",
+    const struct target *const target = &r->destination.target;
+    const int is_in_store = user_path_locate(to, &r->destination, err);
+    if (is_in_store < 0) return is_in_store;
+    r->is_outside = !is_in_store || strcmp(r->source.target.store, target->store) != 0;
+    if (r->is_outside && is_in_store && !target->is_mount)
+        return vv_fail(err, -EXDEV, "%s is in another store; mount that, and name a path there",
                        to);
-    }
+    if (r->is_outside) return 0;
+    if (add_path(r, to, err) < 0) return vv_error_code(err);
     r->request.path = r->source.path;
     r->request.to = r->destination.path;
     return 0;
@@ -179,7 +188,20 @@ static int read_excludes(const struct arguments *arguments, struct restoring *r,
     return 0;
 }
 
+static int write_outside(const struct restoring *r, bool is_partial, vv_error *err) {
+    const struct outside_restore request = {.source = &r->source,
+                                            .destination = r->destination.absolute,
+                                            .at = r->request.at,
+                                            .excludes = &r->excludes,
+                                            .is_dry_run = r->request.dry_run,
+                                            .is_partial = is_partial,
+                                            .takes_nearest = r->request.nearest,
+                                            .touches = r->request.touch};
+    return restore_outside(&request, err);
+}
+
 static int ask(struct restoring *r, vv_error *err) {
+    if (plan_client_open(&r->client, &r->destination.target, err) < 0) return vv_error_code(err);
     r->request.n_mount_points = r->client.mount_points.len;
     r->request.mount_points = r->client.mount_points.at;
     Wire__Request request = WIRE__REQUEST__INIT;
@@ -202,8 +224,10 @@ static int run(const struct arguments *arguments, vv_error *err) {
     int rc = user_time_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
     if (rc >= 0) rc = resolve_paths(arguments, &r, err);
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
-    if (rc >= 0) rc = plan_client_open(&r.client, &r.destination.target, err);
-    if (rc >= 0) rc = ask(&r, err);
+    const bool is_partial = arguments_find(arguments, &partial_flag) != NULL;
+    if (rc >= 0 && is_partial && !r.is_outside)
+        rc = vv_fail(err, -EINVAL, "--partial is only for a --to that is outside the store");
+    if (rc >= 0) rc = r.is_outside ? write_outside(&r, is_partial, err) : ask(&r, err);
     for (size_t i = 0; i < r.paths.len; i++) free_path(&r.paths.at[i]);
     VEC_FREE(&r.paths);
     VEC_FREE(&r.more_paths);
@@ -216,14 +240,16 @@ const struct command restore_command = {
     .name = "restore",
     .operands = {"PATH..."},
     .flags = {&at_flag, &to_flag, &plan_dry_run_flag, &exclude_flag, &touch_flag, &nearest_flag,
-              &plan_force_flag},
+              &plan_force_flag, &partial_flag},
     .required_flag = &at_flag,
     .summary = "make files or trees as they were",
     .details = "Makes each PATH exactly as it was at TIME, removing newer files, and prints the\n"
                "command that undoes this, which works for at least a day. Refuses to replace or\n"
                "remove a mount point, or a file that is open for writing. A GLOB without a slash\n"
                "matches names at any depth. Any other is a path: from PATH on, from here, or\n"
-               "absolute. Use --touch for sources that make has built from.",
+               "absolute. Use --touch for sources that make has built from.\n\n"
+               "DEST may be outside the store, which need be neither mounted nor writable. It\n"
+               "must then be a new name or an empty directory, and appears once it is whole.",
     .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
     .run = run,
 };

@@ -1,3 +1,5 @@
+#include "tools/mount/cmd_unmount.h"
+
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>
@@ -66,10 +68,11 @@ static int settle(const struct target *target, vv_error *err) {
     return rc == -ENOENT ? 0 : rc; /* A store that is gone, or was never made, is not open. */
 }
 
-static int detach(const struct target *target, vv_error *err) {
+static int detach(const struct target *target, unmount_hook *on_detached, vv_error *err) {
     /* Nothing can use a dead mount, so whoever still stands in it need not hold this up. */
     const enum unmount_mode mode = target->is_dead ? UNMOUNT_LAZILY : UNMOUNT_IF_UNUSED;
     const int rc = mount_table_unmount(target->path, mode, err);
+    if (rc == 0 && on_detached) on_detached(target->path);
     if (rc != -EBUSY) return rc;
     return vv_fail(err, rc, "%s is busy; end or move what uses it, which 'fuser -vm' lists",
                    target->path);
@@ -79,14 +82,15 @@ static int fail_unsafe(const struct target *target, vv_error *err) {
     return vv_wrap(err, "%s is unmounted, but its store is not safely closed", target->path);
 }
 
-static int unmount_watching(const struct target *target, int watch, vv_error *err) {
+static int unmount_watching(const struct target *target, int watch, unmount_hook *on_detached,
+                            vv_error *err) {
     struct ucred daemon;
     if (control_peer(watch, &daemon, err) < 0) return vv_error_code(err);
     /* Until it has exited, the daemon may keep a disk busy. From another pid namespace there is no
      * pidfd, so its last reply has to do. */
     struct pollfd exited = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
     bool is_last = false;
-    int rc = detach(target, err);
+    int rc = detach(target, on_detached, err);
     if (rc == 0 && await_close(watch, &is_last, err) < 0) rc = fail_unsafe(target, err);
     if (exited.fd < 0) return rc;
     if (rc == 0 && is_last) poll(&exited, 1, STORE_WAIT_MS);
@@ -94,17 +98,17 @@ static int unmount_watching(const struct target *target, int watch, vv_error *er
     return rc;
 }
 
-static int unmount(const struct target *target, vv_error *err) {
+int unmount_run(const struct target *target, unmount_hook *on_detached, vv_error *err) {
     const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
     if (watch >= 0) {
-        const int rc = unmount_watching(target, watch, err);
+        const int rc = unmount_watching(target, watch, on_detached, err);
         close(watch);
         return rc;
     }
     if (watch != -ECONNREFUSED && watch != -ESTALE) return watch;
     /* The master recovers what a dead mount has left. */
-    if (target->is_cluster) return detach(target, err);
-    if (detach(target, err) < 0) return vv_error_code(err);
+    if (target->is_cluster) return detach(target, on_detached, err);
+    if (detach(target, on_detached, err) < 0) return vv_error_code(err);
     /* A store that is read-only has nothing to close. */
     if (watch == -ESTALE && !store_is_read_only(target->store)) {
         return vv_fail(
@@ -123,7 +127,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     if (mount_table_resolve(arguments->operands[0], dir, err) < 0 ||
         target_find(dir, &target, err) < 0)
         return vv_error_code(err);
-    if (target.is_mount) return unmount(&target, err);
+    if (target.is_mount) return unmount_run(&target, NULL, err);
     return vv_fail(err, -EINVAL, "%s is not a varve mount; 'findmnt -t %s' lists those that are",
                    target.path, MOUNT_TYPE);
 }

@@ -3,20 +3,11 @@
 #include <stdio.h>
 
 #include "base/size.h"
-#include "base/thread.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "fuse/daemon/requests/user_time.h"
+#include "tools/common/open_target.h"
 #include "tools/common/output.h"
-#include "tools/common/progress.h"
-#include "tools/common/secret.h"
-
-enum {
-    /* Longer than other commands wait, since many of these may queue for one unmounted store. */
-    WAIT_MS = 6 * STORE_WAIT_MS,
-    /* Between attempts the store may have been mounted, and then need not be waited for. */
-    ATTEMPT_MS = 250,
-};
 
 const struct flag session_at_flag = {"at", 0, "TIME", "as of a past time, or a snapshot"};
 
@@ -24,54 +15,12 @@ bool session_is_reserved(const char *name) {
     return strncmp(name, "varve.", strlen("varve.")) == 0;
 }
 
-static int open_waiting(struct session *s, const char *target, vv_slice secret, vv_error *err) {
-    const struct varve_options options = {.lock_wait_ms = ATTEMPT_MS,
-                                          .read_only = s->mode == SESSION_READ,
-                                          .purpose = "running a table command",
-                                          .secret = secret};
-    const int64_t deadline_ns = thread_now_ns() + WAIT_MS * VV_NS_PER_MS;
-    struct progress progress;
-    progress_start(&progress, "opening the store");
-    int rc = 0;
-    do {
-        rc = varve_open(target, &options, &s->db, err);
-    } while (rc == -EBUSY && thread_now_ns() < deadline_ns);
-    progress_end(&progress);
-    return rc;
-}
-
-static int explain_open(const char *target, const vv_error *cause, vv_error *err) {
-    switch (cause->code) {
-    case -ENOENT:
-    case -ENOTDIR:
-    case -ENOTEMPTY:
-        return vv_fail(err, -ENOENT,
-                       "%s is neither a store nor a varve mount; check the path, or make a store "
-                       "with 'varve init'",
-                       target);
-    case -EBUSY:
-        return vv_fail(err, -EBUSY, "%s; wait for it to end, or mount the store to share it",
-                       cause->msg);
-    default:
-        return vv_fail_as(err, cause);
-    }
-}
-
 int session_open_store(struct session *s, const struct arguments *arguments, enum session_mode mode,
                        vv_error *err) {
     *s = (struct session){.mode = mode, .as_of = VARVE_PRESENT};
-    const char *const target = arguments->operands[OPERAND_TARGET];
-    vv_slice secret = SLICE_EMPTY;
-    if (secret_file() && secret_for_encrypted_store(&secret, err) < 0) return vv_error_code(err);
-    vv_error cause;
-    int rc = open_waiting(s, target, secret, &cause);
-    /* Only now is it worth asking: a mount needs no passphrase. */
-    if (rc == -ENOKEY) {
-        if (secret_for_encrypted_store(&secret, err) < 0) return vv_error_code(err);
-        if (secret.len > 0) rc = open_waiting(s, target, secret, &cause);
-    }
-    secret_forget();
-    return rc < 0 ? explain_open(target, &cause, err) : 0;
+    const struct varve_options options = {.read_only = mode == SESSION_READ,
+                                          .purpose = "running a table command"};
+    return open_target(arguments->operands[OPERAND_TARGET], options, &s->db, err);
 }
 
 /* Which table has the name depends on the time, and which times are kept depends on the table. */

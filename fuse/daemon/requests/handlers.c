@@ -26,7 +26,10 @@ int service_handle(const struct service *service, const Wire__Request *request,
     case WIRE__REQUEST__KIND_STATUS:
         return handle_status(service, out);
     case WIRE__REQUEST__KIND_SYNC:
-        return varve_sync(service->db, out->err);
+        return service_commit(service, out->err) < 0 ? vv_error_code(out->err)
+                                                     : varve_sync(service->db, out->err);
+    case WIRE__REQUEST__KIND_CHECK_KEY:
+        return encryption_check_secret(service->db, wire_slice(request->check_key), out->err);
     case WIRE__REQUEST__KIND_CREATE_SNAPSHOT:
         return handle_create_snapshot(service, request->create_snapshot, out);
     case WIRE__REQUEST__KIND_DELETE_SNAPSHOT:
@@ -92,6 +95,7 @@ bool service_only_reads(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_USAGE:
     case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
     case WIRE__REQUEST__KIND_COPY:
+    case WIRE__REQUEST__KIND_CHECK_KEY:
     case WIRE__REQUEST__KIND_INSPECT_FILES:
     case WIRE__REQUEST__KIND_INSPECT_WAL:
     case WIRE__REQUEST__KIND_INSPECT_PATH:

@@ -3,20 +3,13 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "tools/extract/extract.h"
 #include "tools/mount/adopt/xattrs.h"
-
-/* What is left free: this part of the disk, up to so many bytes. */
-enum {
-    SPARED_PART = 20,
-    MAX_SPARED_BYTES = 256 << 20,
-};
 
 static int check_room(struct fs *fs) {
     struct statvfs disk;
     const int rc = fs_statfs(fs, &disk);
-    if (rc < 0) return rc;
-    const uint64_t spared = VV_MIN(disk.f_blocks / SPARED_PART, MAX_SPARED_BYTES / disk.f_frsize);
-    return disk.f_bavail < spared ? -ENOSPC : 0;
+    return rc == 0 && disk_is_nearly_full(&disk) ? -ENOSPC : rc;
 }
 
 /* ---- Removing what an earlier run left. These return as the functions of fs.h do. ---- */
@@ -58,9 +51,8 @@ static int prune(struct fs *fs, uint64_t dir, int original_fd) {
 static int copy_range(struct pass *pass, const struct original *file, uint64_t id, uint64_t from,
                       uint64_t to, vv_error *err) {
     for (uint64_t offset = from; offset < to; offset += PASS_BUFFER_BYTES) {
-        const vv_slice piece =
-            slice_of(pass->original.content, VV_MIN(to - offset, PASS_BUFFER_BYTES));
-        if (original_read(file, offset, piece.len, pass->original.content, err) < 0 ||
+        const vv_slice piece = slice_of(pass->content, VV_MIN(to - offset, PASS_BUFFER_BYTES));
+        if (original_read(file, offset, piece.len, pass->content, err) < 0 ||
             pass_check(file, fs_write(pass->fs, id, offset, piece), err) < 0 ||
             pass_check(file, check_room(pass->fs), err) < 0) {
             return vv_error_code(err);
@@ -115,11 +107,10 @@ static int create(const struct pass_dir *dir, const struct original *file, struc
                                 .uid = st->st_uid,
                                 .gid = st->st_gid,
                                 .rdev = (uint32_t)st->st_rdev,
-                                .target = S_ISLNK(st->st_mode) ? pass->original.content : NULL,
+                                .target = S_ISLNK(st->st_mode) ? pass->content : NULL,
                                 .open = S_ISREG(st->st_mode)};
     const struct fs_name name = {dir->id, file->name};
-    if ((what.target &&
-         original_read_link(file, pass->original.content, FS_MAX_TARGET + 1, err) < 0) ||
+    if ((what.target && original_read_link(file, pass->content, FS_MAX_TARGET + 1, err) < 0) ||
         pass_check(file, check_room(pass->fs), err) < 0 ||
         pass_check(file, fs_create(pass->fs, name, &what, out), err) < 0) {
         return vv_error_code(err);

@@ -7,12 +7,10 @@
 #include <unistd.h>
 
 #include "base/macros.h"
-
-enum {
-    SHOWN_PATH_BYTES = 300, /* Leaves room in a message for the cause. */
-};
+#include "tools/extract/kept_walk.h"
 
 void original_prefix_error(const struct original *file, vv_error *err) {
+    if (file->parent && !file->parent->name) return; /* See original_visit_at. */
     char shown[SHOWN_PATH_BYTES + 1] = "";
     size_t start = SHOWN_PATH_BYTES;
     for (; file && strlen(file->name) < start; file = file->parent) {
@@ -34,7 +32,7 @@ static int open_for_reading(struct original *file, vv_error *err) {
     int fd = open(original_path(file).text, flags | O_NOATIME);
     if (fd < 0 && errno == EPERM) fd = open(original_path(file).text, flags); /* Not our own. */
     if (fd < 0 && errno == EACCES) {
-        return original_fail(file, err, -EACCES, "cannot be read; allow that, or adopt as root");
+        return original_fail(file, err, -EACCES, "cannot be read; allow that, or run this as root");
     }
     if (fd < 0) return original_fail_errno(file, err, "open");
     close(file->fd);
@@ -74,6 +72,11 @@ static int visit_file(const struct original *parent, const char *name, original_
 
 int original_visit_folder(const char *path, original_visitor *visit, void *context, vv_error *err) {
     return visit_file(NULL, path, visit, context, err);
+}
+
+int original_visit_at(int dir_fd, const char *name, original_visitor *visit, void *context,
+                      vv_error *err) {
+    return visit_file(&(struct original){.fd = dir_fd}, name, visit, context, err);
 }
 
 int original_visit_children(const struct original *dir, original_visitor *visit, void *context,

@@ -1,5 +1,6 @@
-/* Reads the folder that is being adopted. Follows no symlink, enters no other mount, and changes
- * nothing. Failures name the file; one that shows that the folder is changing is -EAGAIN. */
+/* Reads a plain folder, such as the one that is being adopted. Follows no symlink, enters no other
+ * mount, and changes nothing. Failures name the file; one that shows that the folder is changing is
+ * -EAGAIN. */
 #pragma once
 
 #include <sys/stat.h>
@@ -19,6 +20,10 @@ typedef int original_visitor(void *context, const struct original *file, vv_erro
 int original_visit_folder(const char *path, original_visitor *visit, void *context, vv_error *err);
 int original_visit_children(const struct original *dir, original_visitor *visit, void *context,
                             vv_error *err);
+
+/* Visits one file of some directory. Failures do not name it. */
+int original_visit_at(int dir_fd, const char *name, original_visitor *visit, void *context,
+                      vv_error *err);
 
 /* For the calls that take no O_PATH descriptor. Following it leads to the file, even a symlink. */
 struct descriptor_path {

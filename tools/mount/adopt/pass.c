@@ -61,16 +61,32 @@ void links_free(struct links *links) {
 
 /* ---- The pass ---- */
 
+struct pass *pass_new(const struct rows *rows) {
+    struct pass *const pass = calloc(1, sizeof *pass);
+    if (!pass) return NULL;
+    pass->rows = rows;
+    pass->reader = content_reader_new(rows);
+    if (pass->reader) return pass;
+    free(pass);
+    return NULL;
+}
+
+void pass_free(struct pass *pass) {
+    if (!pass) return;
+    content_reader_free(pass->reader);
+    links_free(&pass->links);
+    free(pass);
+}
+
 int pass_run(struct fs *fs, const char *path, const char *activity, struct amount total,
              original_visitor *visit, vv_error *err) {
-    struct pass *const pass = calloc(1, sizeof *pass);
+    struct pass *const pass = pass_new(fs_rows(fs));
     if (!pass) return vv_fail_memory(err);
     pass->fs = fs;
     progress_start_counting(&pass->progress, activity, "files", total);
     const int rc = original_visit_folder(path, visit, &(struct pass_dir){.pass = pass}, err);
     progress_end(&pass->progress);
-    links_free(&pass->links);
-    free(pass);
+    pass_free(pass);
     return rc;
 }
 

@@ -3,6 +3,7 @@
 
 #include "fs/core/fs.h"
 #include "tools/common/progress.h"
+#include "tools/extract/content.h"
 #include "tools/mount/adopt/original.h"
 
 /* ---- Hard links ---- */
@@ -32,14 +33,18 @@ enum {
 };
 
 struct pass {
-    struct fs *fs;
+    struct fs *fs; /* NULL if single files are only compared. */
+    const struct rows *rows;
+    struct content_reader *reader;
+    bool ignores_labels; /* Those that only the original has; see attributes_is_label. */
     struct links links;
     struct progress progress;
-    struct {
-        char content[PASS_BUFFER_BYTES];
-        char xattr_names[FS_MAX_XATTR];
-    } original, copy; /* Scratch space. */
+    char content[PASS_BUFFER_BYTES]; /* These two are scratch space. */
+    char xattr_names[FS_MAX_XATTR];
 };
+
+struct pass *pass_new(const struct rows *rows); /* NULL if there is no memory. */
+void pass_free(struct pass *pass);              /* Accepts NULL. */
 
 /* A visitor's context: the directory of the copy in which the visited files belong. */
 struct pass_dir {
@@ -63,6 +68,14 @@ static inline int pass_check(const struct original *file, ssize_t result, vv_err
     return original_fail(file, err, (int)result, "in the store: %s", strerror((int)-result));
 }
 
+/* The same for a function that has filled `err`. */
+static inline int pass_check_rows(const struct original *file, int result, vv_error *err) {
+    if (result >= 0) return 0;
+    vv_error_prefix(err, "in the store");
+    original_prefix_error(file, err);
+    return vv_error_code(err);
+}
+
 /* ---- The pass that copies, in copy_tree.c ---- */
 
 /* Makes the filesystem the same as the folder. Keeps each file that is right already, so a second
@@ -77,3 +90,7 @@ int copy_folder(struct fs *fs, const char *path, struct amount total, vv_error *
 int verify_folder(struct fs *fs, const char *path, struct amount total, vv_error *err);
 int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
                 vv_error *err);
+
+/* The same, for a file whose bytes are known to be right. */
+int verify_all_but_content(struct pass *pass, const struct original *file,
+                           const struct fs_attr *copy, vv_error *err);

@@ -19,8 +19,8 @@ enum {
     WALK_DESCRIPTORS = 4
 };
 
-static int add_suffix(const char *path, const char *suffix, char out[static PATH_MAX],
-                      vv_error *err) {
+int paths_add_suffix(const char *path, const char *suffix, char out[static PATH_MAX],
+                     vv_error *err) {
     if (snprintf(out, PATH_MAX, "%s%s", path, suffix) < PATH_MAX &&
         strlen(strrchr(out, '/') + 1) <= NAME_MAX) {
         return 0;
@@ -40,7 +40,7 @@ static struct parent parent_of(const char *path) {
     return parent;
 }
 
-static int check_parent(const char *path, const char *remedy, vv_error *err) {
+int paths_check_parent(const char *path, const char *remedy, vv_error *err) {
     if (access(parent_of(path).path, R_OK | W_OK | X_OK) == 0) return 0;
     return vv_fail(err, -errno, "cannot write to %s: %s; %s", parent_of(path).path, strerror(errno),
                    remedy);
@@ -59,9 +59,9 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
                        (int)stem, out->dir);
     }
     if ((store ? mount_table_resolve_store(store, out->store, err)
-               : add_suffix(out->dir, STORE_SUFFIX, out->store, err)) < 0 ||
-        add_suffix(out->dir, ASIDE_SUFFIX, out->aside, err) < 0 ||
-        add_suffix(out->store, STAGED_SUFFIX, out->staged, err) < 0 ||
+               : paths_add_suffix(out->dir, STORE_SUFFIX, out->store, err)) < 0 ||
+        paths_add_suffix(out->dir, ASIDE_SUFFIX, out->aside, err) < 0 ||
+        paths_add_suffix(out->store, STAGED_SUFFIX, out->staged, err) < 0 ||
         mount_point_check_ahead(out->store, out->dir, err) < 0) {
         return vv_error_code(err);
     }
@@ -69,10 +69,10 @@ int paths_resolve(const char *dir, const char *store, struct paths *out, vv_erro
         return vv_fail(err, -EINVAL, "adopting needs the name %s; choose another store",
                        out->store);
     }
-    if (check_parent(out->dir, "the original has to be set aside there", err) < 0) {
+    if (paths_check_parent(out->dir, "the original has to be set aside there", err) < 0) {
         return vv_error_code(err);
     }
-    return check_parent(out->store, "choose another place with --store", err);
+    return paths_check_parent(out->store, "choose another place with --store", err);
 }
 
 static bool exists(const char *path) {
@@ -145,7 +145,7 @@ static int remove_tree(const char *path, vv_error *err) {
 
 int paths_discard_staged(const struct paths *paths, vv_error *err) {
     char discarded[PATH_MAX];
-    if (add_suffix(paths->staged, DISCARDED_SUFFIX, discarded, err) < 0 ||
+    if (paths_add_suffix(paths->staged, DISCARDED_SUFFIX, discarded, err) < 0 ||
         remove_tree(discarded, err) < 0 || paths_move(paths->staged, discarded, err) < 0) {
         return vv_error_code(err);
     }

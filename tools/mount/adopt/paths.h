@@ -35,6 +35,13 @@ int paths_check_owner(const char *store, vv_error *err);
 /* Refuses if something is in the way. */
 int paths_find_stage(const struct paths *paths, enum stage *out, vv_error *err);
 
+/* `path` is absolute. */
+int paths_add_suffix(const char *path, const char *suffix, char out[static PATH_MAX],
+                     vv_error *err);
+
+/* Refuses a path beside which the caller cannot make another. */
+int paths_check_parent(const char *path, const char *remedy, vv_error *err);
+
 /* Renames within a directory, durably. */
 int paths_move(const char *from, const char *to, vv_error *err);
 

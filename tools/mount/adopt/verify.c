@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "fs/core/file.h"
 #include "tools/mount/adopt/xattrs.h"
 
 /* The copy trusted SEEK_HOLE, which some filesystems get wrong. So holes are read too, wherever
@@ -49,58 +50,79 @@ static int skip_holes(struct pass *pass, const struct original *file, uint64_t i
     uint64_t in_original = 0;
     if (original_seek(file, *offset, SEEK_DATA, &in_original, err) < 0) return vv_error_code(err);
     if (in_original <= *offset + SMALL_HOLE_BYTES) return 0;
-    const int64_t in_copy = fs_seek(pass->fs, fs_live(id), *offset, FS_SEEK_DATA);
-    if (in_copy != -ENXIO && pass_check(file, in_copy, err) < 0) return vv_error_code(err);
-    *offset = in_copy < 0 ? in_original : VV_MIN(in_original, (uint64_t)in_copy);
-    return 0;
+    const struct span hole = {*offset, in_original};
+    return pass_check_rows(
+        file, chunks_seek(pass->rows, fs_live(id), hole, FS_SEEK_DATA, offset, err), err);
+}
+
+struct comparison {
+    struct pass *pass;
+    const struct original *file;
+    bool has_failed; /* Here, and not in the store. */
+};
+
+static int compare_piece(void *context, uint64_t offset, vv_slice piece, vv_error *err) {
+    struct comparison *const c = context;
+    int rc = original_read(c->file, offset, piece.len, c->pass->content, err);
+    if (rc == 0 && memcmp(c->pass->content, piece.ptr, piece.len) != 0)
+        rc = differs(c->file, "content", err);
+    progress_within_item(&c->pass->progress, piece.len);
+    c->has_failed = rc < 0;
+    return rc;
 }
 
 static int verify_content(struct pass *pass, const struct original *file,
                           const struct fs_attr *copy, vv_error *err) {
     const int may_skip = has_credible_holes(file, err);
     if (may_skip < 0) return may_skip;
-    for (uint64_t offset = 0; offset < copy->size;) {
+    const uint64_t step = may_skip && file_has_holes(copy) ? SMALL_HOLE_BYTES : CONTENT_MAX_BYTES;
+    struct comparison c = {pass, file, false};
+    for (uint64_t offset = 0; offset < copy->size; offset += step) {
         if (may_skip && skip_holes(pass, file, copy->id, &offset, err) < 0) {
             return vv_error_code(err);
         }
-        const size_t len = VV_MIN(copy->size - offset, PASS_BUFFER_BYTES);
-        const ssize_t got = fs_read(pass->fs, fs_live(copy->id), offset, len, pass->copy.content);
-        if (pass_check(file, got, err) < 0 ||
-            original_read(file, offset, len, pass->original.content, err) < 0) {
+        const struct span span = {offset, VV_MIN(copy->size, offset + step)};
+        if (content_read(pass->reader, fs_live(copy->id), span, compare_piece, &c, err) < 0) {
+            if (!c.has_failed) original_prefix_error(file, err);
             return vv_error_code(err);
         }
-        if ((size_t)got != len || memcmp(pass->original.content, pass->copy.content, len) != 0) {
-            return differs(file, "content", err);
-        }
-        offset += len;
-        progress_within_item(&pass->progress, len);
     }
     return 0;
 }
 
 static int verify_target(struct pass *pass, const struct original *file, uint64_t id,
                          vv_error *err) {
-    if (original_read_link(file, pass->original.content, FS_MAX_TARGET + 1, err) < 0 ||
-        pass_check(file, fs_readlink(pass->fs, fs_live(id), pass->copy.content), err) < 0) {
+    char target[FS_MAX_TARGET + 1] = "";
+    if (original_read_link(file, pass->content, sizeof target, err) < 0 ||
+        pass_check_rows(file, rows_get_target(pass->rows, fs_live(id), target, err), err) < 0) {
         return vv_error_code(err);
     }
-    return strcmp(pass->original.content, pass->copy.content) == 0 ? 0
-                                                                   : differs(file, "target", err);
+    return strcmp(pass->content, target) == 0 ? 0 : differs(file, "target", err);
 }
 
-int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
-                vv_error *err) {
+static int verify(struct pass *pass, const struct original *file, const struct fs_attr *copy,
+                  bool reads_content, vv_error *err) {
     if (!links_allow(&pass->links, &file->st, copy)) return differs(file, "hard links", err);
     if (links_copy_of(&pass->links, &file->st)) return 0; /* Done under another name. */
     const char *const difference = difference_in_attributes(&file->st, copy);
     if (difference) return differs(file, difference, err);
-    const int same = xattrs_are_same(pass, file, copy->id, err);
+    const int same = xattrs_are_same(pass, file, copy, err);
     if (same <= 0) return same < 0 ? same : differs(file, "extended attributes", err);
-    if ((S_ISREG(copy->mode) && verify_content(pass, file, copy, err) < 0) ||
+    if ((S_ISREG(copy->mode) && reads_content && verify_content(pass, file, copy, err) < 0) ||
         (S_ISLNK(copy->mode) && verify_target(pass, file, copy->id, err) < 0)) {
         return vv_error_code(err);
     }
     return links_pair(&pass->links, &file->st, copy->id, err);
+}
+
+int verify_file(struct pass *pass, const struct original *file, const struct fs_attr *copy,
+                vv_error *err) {
+    return verify(pass, file, copy, true, err);
+}
+
+int verify_all_but_content(struct pass *pass, const struct original *file,
+                           const struct fs_attr *copy, vv_error *err) {
+    return verify(pass, file, copy, false, err);
 }
 
 static int verify_tree(void *context, const struct original *file, vv_error *err) {

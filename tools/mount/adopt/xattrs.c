@@ -4,18 +4,14 @@
 #include <unistd.h>
 
 #include "fs/core/xattrs.h"
+#include "tools/extract/attributes.h"
 
-/* Both return the length of the list. */
+/* Returns the length of the list. */
 static int list_original(const struct original *file, char names[static FS_MAX_XATTR],
                          vv_error *err) {
     const ssize_t len = listxattr(original_path(file).text, names, FS_MAX_XATTR);
     if (len >= 0) return (int)len;
     return errno == ENOTSUP ? 0 : original_fail_errno(file, err, "list extended attributes");
-}
-
-static int list_copy(struct pass *pass, const struct original *file, uint64_t id, vv_error *err) {
-    const ssize_t len = fs_list_xattrs(pass->fs, fs_live(id), pass->copy.xattr_names, FS_MAX_XATTR);
-    return len >= 0 ? (int)len : pass_check(file, len, err);
 }
 
 static const char *next_name(const char *name) {
@@ -45,34 +41,44 @@ int xattrs_survey(const struct original *file, vv_error *err) {
 
 static int read_original(struct pass *pass, const struct original *file, const char *name,
                          vv_slice *out, vv_error *err) {
-    const ssize_t len =
-        getxattr(original_path(file).text, name, pass->original.content, FS_MAX_XATTR);
+    const ssize_t len = getxattr(original_path(file).text, name, pass->content, FS_MAX_XATTR);
     if (len < 0 && errno == ENODATA) return original_fail(file, err, -EAGAIN, "has lost %s", name);
     if (len < 0) return original_fail_errno(file, err, "read the attribute %s", name);
-    *out = slice_of(pass->original.content, (size_t)len);
+    *out = slice_of(pass->content, (size_t)len);
     return 0;
 }
 
-int xattrs_are_same(struct pass *pass, const struct original *file, uint64_t id, vv_error *err) {
-    const int len = list_original(file, pass->original.xattr_names, err);
-    const int copy_len = len < 0 ? len : list_copy(pass, file, id, err);
-    if (copy_len < 0 || copy_len != len) return VV_MIN(copy_len, 0);
-    const char *const names = pass->original.xattr_names;
-    for (const char *name = names; name < names + len; name = next_name(name)) {
-        vv_slice value = SLICE_EMPTY;
-        if (read_original(pass, file, name, &value, err) < 0) return vv_error_code(err);
-        const ssize_t got =
-            fs_get_xattr(pass->fs, fs_live(id), name, pass->copy.content, FS_MAX_XATTR);
-        if (got < 0) return got == -ENODATA ? 0 : pass_check(file, got, err);
-        if (!slice_equal(value, slice_of(pass->copy.content, (size_t)got))) return 0;
-    }
-    return 1;
+/* Returns whether the copy has the same value; or if it has none, whether that is harmless. Adds
+ * the bytes that the name takes in the copy's list. */
+static int is_same(struct pass *pass, const struct original *file, uint64_t id, const char *name,
+                   size_t *list_bytes, vv_error *err) {
+    struct varve_cell *cell = NULL;
+    if (pass_check_rows(file, rows_get_xattr(pass->rows, fs_live(id), name, &cell, err), err) < 0)
+        return vv_error_code(err);
+    if (!cell) return pass->ignores_labels && attributes_is_label(name);
+    *list_bytes += strlen(name) + 1;
+    vv_slice value = SLICE_EMPTY;
+    int rc = read_original(pass, file, name, &value, err);
+    if (rc == 0) rc = slice_equal(value, cell->value);
+    varve_cell_free(cell);
+    return rc;
+}
+
+int xattrs_are_same(struct pass *pass, const struct original *file, const struct fs_attr *copy,
+                    vv_error *err) {
+    const char *const names = pass->xattr_names;
+    const int len = list_original(file, pass->xattr_names, err);
+    int rc = len < 0 ? len : 1;
+    size_t list_bytes = 0;
+    for (const char *name = names; rc > 0 && name < names + len; name = next_name(name))
+        rc = is_same(pass, file, copy->id, name, &list_bytes, err);
+    return rc > 0 ? list_bytes == copy->xattr_list_bytes : rc;
 }
 
 static int remove_all(struct pass *pass, const struct original *file, uint64_t id, vv_error *err) {
-    const int len = list_copy(pass, file, id, err);
-    int rc = VV_MIN(len, 0);
-    const char *const names = pass->copy.xattr_names;
+    const char *const names = pass->xattr_names;
+    const ssize_t len = fs_list_xattrs(pass->fs, fs_live(id), pass->xattr_names, FS_MAX_XATTR);
+    int rc = pass_check(file, len, err);
     for (const char *name = names; rc == 0 && name < names + len; name = next_name(name)) {
         rc = pass_check(file, fs_remove_xattr(pass->fs, id, name), err);
     }
@@ -81,9 +87,9 @@ static int remove_all(struct pass *pass, const struct original *file, uint64_t i
 
 int xattrs_copy(struct pass *pass, const struct original *file, uint64_t id, vv_error *err) {
     if (remove_all(pass, file, id, err) < 0) return vv_error_code(err);
-    const int len = list_original(file, pass->original.xattr_names, err);
+    const int len = list_original(file, pass->xattr_names, err);
     if (len < 0) return len;
-    const char *const names = pass->original.xattr_names;
+    const char *const names = pass->xattr_names;
     for (const char *name = names; name < names + len; name = next_name(name)) {
         vv_slice value = SLICE_EMPTY;
         if (read_original(pass, file, name, &value, err) < 0) return vv_error_code(err);
