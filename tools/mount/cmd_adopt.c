@@ -8,6 +8,7 @@
 
 #include "base/env/mount_table.h"
 #include "base/size.h"
+#include "fs/history/dir_policies.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "tools/common/command.h"
 #include "tools/common/output.h"
@@ -20,6 +21,9 @@
 
 static const struct flag store_flag = {"store", 0, "STORE",
                                        "where to make the store (DIR" STORE_SUFFIX ")"};
+
+static const struct flag ignore_flag = {
+    "ignore", 0, "GLOB", "keep no history in directories of this name; may be repeated"};
 
 /* ---- The line for /etc/fstab ---- */
 
@@ -56,6 +60,7 @@ static void fstab_print_line(const char *store, const char *dir, const char *opt
 struct adoption {
     struct paths paths;
     char *mount_options;
+    struct globs ignored;
     bool withholds_privileges; /* The folder's filesystem allows suid or dev, and the mount not. */
     struct varve_options store_options;
     struct survey survey;
@@ -101,6 +106,7 @@ static int make_staged_copy(struct adoption *a, vv_error *err) {
     const struct paths *const p = &a->paths;
     int rc = open_copy(a, p->staged, VARVE_OPEN_OR_CREATE, err);
     const bool is_ours = a->db != NULL;
+    if (rc == 0) rc = ignoring_set_rules(a->fs, a->ignored, err);
     if (rc == 0) rc = copy_folder(a->fs, p->dir, a->survey.amount, err);
     rc = close_copy(a, rc, err);
     if (rc != -ENOSPC && rc != -EDQUOT) return rc;
@@ -116,7 +122,7 @@ static int swap(struct adoption *a, vv_error *err) {
     const struct paths *const p = &a->paths;
     if (paths_move(p->dir, p->aside, err) < 0) return vv_error_code(err);
     struct survey last;
-    int rc = survey_folder(p->aside, &last, err);
+    int rc = survey_folder(p->aside, a->ignored, &last, err);
     if (rc == 0 && last.fingerprint != a->survey.fingerprint) {
         rc = vv_fail(err, -EAGAIN, "%s changed while it was being copied", p->dir);
     }
@@ -128,7 +134,7 @@ static int swap(struct adoption *a, vv_error *err) {
 }
 
 static int copy_and_swap(struct adoption *a, vv_error *err) {
-    int rc = survey_folder(a->paths.dir, &a->survey, err);
+    int rc = survey_folder(a->paths.dir, a->ignored, &a->survey, err);
     if (rc == 0) rc = make_staged_copy(a, err);
     /* Reopen it, so that the comparison reads the disk and not the cache. */
     if (rc == 0) rc = open_copy(a, a->paths.staged, VARVE_OPEN_EXISTING, err);
@@ -143,7 +149,7 @@ static int copy_and_swap(struct adoption *a, vv_error *err) {
 /* The user is about to hear that the original can go, and a store of the right name does not prove
  * that. */
 static int verify_again(struct adoption *a, vv_error *err) {
-    int rc = survey_folder(a->paths.aside, &a->survey, err);
+    int rc = survey_folder(a->paths.aside, a->ignored, &a->survey, err);
     if (rc == 0) rc = open_copy(a, a->paths.store, VARVE_OPEN_EXISTING, err);
     if (rc == 0) rc = verify_folder(a->fs, a->paths.aside, a->survey.amount, err);
     rc = close_copy(a, rc, err);
@@ -230,28 +236,46 @@ static int adopt(struct adoption *a, const struct arguments *arguments, vv_error
         output_notice("its setuid programs and devices take effect only once it is mounted with "
                       "allow_suid and allow_dev");
     }
+    if (a->ignored.len > 0 && (stage == STAGE_STORED || stage == STAGE_MOUNTED))
+        output_notice("the store was made earlier, and keeps its rules; see 'varve ignore list'");
+    generated_point_out(&a->survey.generated, p->dir);
     output_notice("to mount it at boot, add this line to /etc/fstab:");
     fstab_print_line(p->store, p->dir, a->mount_options);
+    return 0;
+}
+
+static int read_globs(const struct arguments *arguments, struct globs *out, vv_error *err) {
+    out->at = calloc(arguments->flags.len + 1, sizeof *out->at);
+    if (!out->at) return vv_fail_memory(err);
+    for (size_t i = 0; i < arguments->flags.len; i++) {
+        const struct given_flag *const given = &arguments->flags.at[i];
+        if (given->flag != &ignore_flag) continue;
+        if (ignore_rule_check(given->value, err) < 0) return vv_error_code(err);
+        out->at[out->len++] = given->value;
+    }
     return 0;
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
     const char *const store = arguments_value(arguments, &store_flag);
     struct adoption a = {0};
-    int rc = paths_resolve(arguments->operands[0], store, &a.paths, err);
+    int rc = read_globs(arguments, &a.ignored, err);
+    if (rc == 0) rc = paths_resolve(arguments->operands[0], store, &a.paths, err);
     if (rc == 0) rc = adopt(&a, arguments, err);
     free(a.mount_options);
+    free(a.ignored.at);
     return rc;
 }
 
 const struct command adopt_command = {
     .name = "adopt",
     .operands = {"DIR"},
-    .flags = {&store_flag, &options_flag},
+    .flags = {&store_flag, &ignore_flag, &options_flag},
     .summary = "put an existing folder under varve, in place",
     .details = "Copies DIR into a new store, verifies the copy, renames the original to\n"
                "DIR" ASIDE_SUFFIX ", and mounts the store on DIR. Deletes nothing. If it is\n"
-               "interrupted, run it again. Prints the line that /etc/fstab needs.",
-    .example = "varve adopt ~/work",
+               "interrupted, run it again. Prints the line that /etc/fstab needs.\n"
+               "Directories that --ignore names are copied too, but keep no history.",
+    .example = "varve adopt ~/work --ignore node_modules --ignore .venv",
     .run = run,
 };

@@ -84,6 +84,23 @@ static void test_progress_shows_on_a_terminal(void **state) {
     assert_text("work/file", "text\n"); /* The daemon has outlived the terminal. */
 }
 
+static void test_ignored_directories_never_have_history_and_others_are_pointed_out(void **state) {
+    (void)state;
+    require_fuse();
+    shell("mkdir -p work/a/node_modules/target work/a/target work/b/target/.venv work/x.cache;"
+          "echo 1 | tee work/a/node_modules/f work/a/target/f work/x.cache/f work/b/.venv");
+    assert_refused(*state, "no directory's name", VARVE("adopt", "work", "--ignore", "a/target"));
+    const char *const message =
+        cli_ok(VARVE("adopt", "work", "--ignore", "node_modules", "--ignore", "*.cache"))->err;
+    assert_contains(message, "2 directories are named target, with 2 files and 2 B");
+    assert_contains(message, "/work target\n");
+    assert_null(strstr(message, "node_modules"));
+    assert_text("work/a/node_modules/f", "1\n");
+    assert_string_equal(cli_ok(ARGV("find", "work/.snapshots/now/", "-name", "f"))->out,
+                        "work/.snapshots/now/a/target/f\n");
+    assert_null(strstr(cli_ok(VARVE("log", "work"))->out, "node_modules/f"));
+}
+
 static void test_mount_points_to_adopt(void **state) {
     make_folder();
     assert_refused(*state, "varve adopt", VARVE("mount", "store", "work"));
@@ -272,6 +289,7 @@ int main(void) {
         CLI_TEST(test_fstab_line_mounts_the_store_whatever_its_path),
         CLI_TEST(test_user_adopts_without_root_and_stays_the_owner_at_boot),
         CLI_TEST(test_progress_shows_on_a_terminal),
+        CLI_TEST(test_ignored_directories_never_have_history_and_others_are_pointed_out),
         CLI_TEST(test_mount_points_to_adopt),
         CLI_TEST(test_reserved_names_are_refused),
         CLI_TEST(test_mounts_in_the_folder_are_refused),

@@ -82,6 +82,21 @@ static void test_rerun_keeps_what_is_copied_and_follows_what_has_changed(void **
     assert_adopted(*state);
 }
 
+static void test_rerun_has_only_the_ignore_rules_that_it_is_given(void **state) {
+    (void)state;
+    require_fuse();
+    shell("mkdir -p work/first work/second; touch work/first/f work/second/f");
+    struct command_result result = {0};
+    command_run(&result,
+                ARGV("strace", "-D", "-o", "trace", "-e", "inject=flock:signal=KILL:when=2",
+                     varve_command, "adopt", "work", "--ignore", "first"));
+    assert_int_equal(result.status, COMMAND_SIGNALLED + SIGKILL);
+    command_result_free(&result);
+    cli_ok(VARVE("adopt", "work", "--ignore", "second"));
+    assert_string_equal(cli_ok(ARGV("find", "work/.snapshots/now/", "-name", "f"))->out,
+                        "work/.snapshots/now/first/f\n");
+}
+
 static void assert_change_is_refused(struct mount_rig *rig, const char *const argv[],
                                      const char *change) {
     const int fd = assert_sys(open("message", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
@@ -124,6 +139,7 @@ int main(void) {
         CLI_TEST(test_rerun_finishes_after_a_kill_at_any_step),
         CLI_TEST(test_rerun_finishes_after_a_failure_at_any_step),
         CLI_TEST(test_rerun_keeps_what_is_copied_and_follows_what_has_changed),
+        CLI_TEST(test_rerun_has_only_the_ignore_rules_that_it_is_given),
         CLI_TEST(test_folder_that_changes_meanwhile_stays_in_place),
     };
     return RUN_TESTS(tests);

@@ -11,8 +11,10 @@
 
 struct surveying {
     struct progress progress;
-    uint64_t fingerprint;
-    bool has_privileged_files;
+    struct globs ignored;
+    bool is_accounted_for; /* The walk is below a directory that is ignored, or counted as
+                              generated. */
+    struct survey found;
 };
 
 static bool is_privileged(mode_t mode) {
@@ -38,6 +40,25 @@ static bool is_open_for_writing(const struct original *file) {
     return false;
 }
 
+static original_visitor survey_file;
+
+static int survey_directory(struct surveying *s, const struct original *dir, vv_error *err) {
+    if (s->is_accounted_for || !dir->parent)
+        return original_visit_children(dir, survey_file, s, err);
+    const bool is_ignored = globs_match(s->ignored, dir->name);
+    struct generated_count *const count =
+        is_ignored ? NULL : generated_find(&s->found.generated, dir->name);
+    const struct amount before = s->progress.done;
+    s->is_accounted_for = is_ignored || count;
+    const int rc = original_visit_children(dir, survey_file, s, err);
+    s->is_accounted_for = false;
+    if (!count) return rc;
+    count->directories++;
+    count->amount.items += s->progress.done.items - before.items;
+    count->amount.bytes += s->progress.done.bytes - before.bytes;
+    return rc;
+}
+
 static int survey_file(void *context, const struct original *file, vv_error *err) {
     struct surveying *const s = context;
     if (file->parent && !file->parent->parent && fs_name_is_reserved(file->name)) {
@@ -47,13 +68,13 @@ static int survey_file(void *context, const struct original *file, vv_error *err
         return original_fail(file, err, -EAGAIN, "is open for writing");
     }
     if (xattrs_survey(file, err) < 0) return vv_error_code(err);
-    s->fingerprint += fingerprint_of(file); /* A sum, since listings have no fixed order. */
-    s->has_privileged_files |= is_privileged(file->st.st_mode);
+    s->found.fingerprint += fingerprint_of(file); /* A sum, since listings have no fixed order. */
+    s->found.has_privileged_files |= is_privileged(file->st.st_mode);
     progress_finish_item(&s->progress, original_bytes(file));
-    return S_ISDIR(file->st.st_mode) ? original_visit_children(file, survey_file, s, err) : 0;
+    return S_ISDIR(file->st.st_mode) ? survey_directory(s, file, err) : 0;
 }
 
-int survey_folder(const char *path, struct survey *out, vv_error *err) {
+int survey_folder(const char *path, struct globs ignored, struct survey *out, vv_error *err) {
     const pid_t inside = processes_find_working_in(path);
     if (inside) {
         return vv_fail(err, -EBUSY,
@@ -61,12 +82,13 @@ int survey_folder(const char *path, struct survey *out, vv_error *err) {
                        "or have it leave, and run this again",
                        process_name(inside).text);
     }
-    struct surveying s = {0};
+    struct surveying s = {.ignored = ignored};
     progress_start_counting(&s.progress, "looking", "files", (struct amount){0});
     void (*const handler)(int) = signal(SIGIO, SIG_IGN); /* Comes if a lease is broken. */
     const int rc = original_visit_folder(path, survey_file, &s, err);
     signal(SIGIO, handler);
     progress_end(&s.progress);
-    if (rc == 0) *out = (struct survey){s.progress.done, s.fingerprint, s.has_privileged_files};
+    s.found.amount = s.progress.done;
+    if (rc == 0) *out = s.found;
     return rc;
 }

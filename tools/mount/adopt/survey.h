@@ -2,14 +2,15 @@
 #pragma once
 
 #include "base/error.h"
-#include "tools/common/progress.h"
+#include "tools/mount/adopt/ignoring.h"
 
 struct survey {
     struct amount amount;
     uint64_t fingerprint; /* Differs after any change in the folder, but not after renaming it. */
-    bool has_privileged_files; /* Setuid or setgid programs, or devices. */
+    bool has_privileged_files;  /* Setuid or setgid programs, or devices. */
+    struct generated generated; /* Apart from what is ignored. */
 };
 
 /* Refuses a reserved name, a mount, an attribute that varve cannot store, a file that cannot be
  * read, another program that works in the folder, and with -EAGAIN one that is open for writing. */
-int survey_folder(const char *path, struct survey *out, vv_error *err);
+int survey_folder(const char *path, struct globs ignored, struct survey *out, vv_error *err);
