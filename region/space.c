@@ -27,7 +27,7 @@ struct totals {
 struct pass {
     const struct mark_bitmap *marks;
     /* Family stores with blobs have a budget of their own, since more bytes depend on them. */
-    uint64_t budgets[2];
+    double budgets[2];
     struct totals totals;
     bool is_estimate;
     bool has_met_damage;
@@ -189,35 +189,45 @@ static bool may_have_dead_cells(const struct family_sources *s) {
            sorted_file_exceeds(file, s->region->from_row, s->region->end_row);
 }
 
-/* Returns whether the runs may be read, and then takes that from the budget. */
-static bool pay_for(struct pass *p, const run_list *runs) {
-    double cost = 0;
+static double cost_of(const struct run *run) {
+    const struct sorted_summary *const file = sorted_file_summary(run->file);
+    const double paid = (double)file->referenced_bytes / BLOB_BYTES_PER_COST;
+    return share_of(run) * VV_MAX((double)(file->raw_size + file->cells * COST_PER_CELL) - paid, 0);
+}
+
+/* Pays for reading as many of the newest runs as the budget allows, and returns how many are left.
+ * A file that is rewritten again and again has its dead cells in the newest. */
+static size_t pay_for_newest(struct pass *p, const run_list *runs) {
     bool has_blobs = false;
-    for (size_t i = 0; i < runs->len; i++) {
-        const struct sorted_summary *const file = sorted_file_summary(runs->at[i].file);
-        cost += share_of(&runs->at[i]) * ((double)(file->raw_size + file->cells * COST_PER_CELL) -
-                                          (double)file->referenced_bytes / BLOB_BYTES_PER_COST);
-        has_blobs |= file->referenced_bytes > 0;
-    }
-    uint64_t *const budget = &p->budgets[has_blobs];
-    if (cost > (double)*budget) return false;
-    if (cost > 0) *budget -= VV_MIN((uint64_t)cost, *budget);
-    return true;
+    for (size_t i = 0; i < runs->len; i++)
+        has_blobs |= sorted_file_summary(runs->at[i].file)->referenced_bytes > 0;
+    double *const budget = &p->budgets[has_blobs];
+    size_t left = runs->len;
+    while (left > 0 && cost_of(&runs->at[left - 1]) <= *budget)
+        *budget -= cost_of(&runs->at[--left]);
+    return left;
+}
+
+/* Takes the first `unread` live runs to be all live, and reads the others. */
+static int count_live(struct pass *p, const struct family_sources *s, size_t unread,
+                      vv_error *err) {
+    const run_list *const live = &store_of(s)->live;
+    const run_list older = {.at = live->at, .len = unread};
+    const run_list newer = {.at = unread < live->len ? live->at + unread : NULL,
+                            .len = live->len - unread};
+    if (count_cells(p, s, &newer, err) < 0) return vv_error_code(err);
+    return count_files(p, &older, NEEDED_BY_PRESENT, err);
 }
 
 static int count_family_store(struct pass *p, const struct family_sources *s, vv_error *err) {
     const struct family_store *const store = store_of(s);
     if (count_files(p, &store->history, NEEDED_BY_HISTORY, err) < 0) return vv_error_code(err);
-    if (may_have_dead_cells(s)) {
-        if (pay_for(p, &store->live)) {
-            const int status = count_cells(p, s, &store->live, err);
-            if (status != -EBADMSG) return status;
-            p->has_met_damage = true;
-        }
-        p->is_estimate = true;
-    }
-    if (count_files(p, &store->live, NEEDED_BY_PRESENT, err) < 0) return vv_error_code(err);
-    return count_cells(p, s, &(run_list){0}, err);
+    if (!may_have_dead_cells(s)) return count_live(p, s, store->live.len, err);
+    const size_t unread = pay_for_newest(p, &store->live);
+    const int status = count_live(p, s, unread, err);
+    p->is_estimate |= unread > 0 || status == -EBADMSG;
+    p->has_met_damage |= status == -EBADMSG;
+    return status == -EBADMSG ? count_live(p, s, store->live.len, err) : status;
 }
 
 static int count_family(struct pass *p, struct varve_table *t, uint32_t family, vv_error *err) {
@@ -249,7 +259,7 @@ struct measuring {
 
 static int measure_part(void *context, struct mark_bitmap *marks, vv_error *err) {
     struct measuring *const m = context;
-    struct pass p = {.marks = marks, .budgets = {m->budget, m->budget}};
+    struct pass p = {.marks = marks, .budgets = {(double)m->budget, (double)m->budget}};
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE; (t = region_set_table(m->set, id)) != NULL; id++)
         for (uint32_t i = 0; i < t->schema->family_count; i++)

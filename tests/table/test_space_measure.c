@@ -147,6 +147,16 @@ static void test_beyond_the_budget_small_values_are_estimated_but_blobs_are_not(
     assert_near(rough.history_bytes, 2 * ROUND_BYTES);
 }
 
+static void test_runaway_beside_too_many_small_values_is_still_history(void **state) {
+    struct store_rig *const t = *state;
+    write_values(t, 0);
+    flush(t);
+    for (uint64_t round = 0; round < 2; round++, flush(t)) write_blobs(t, round);
+    const struct space rough = measure_within(t, 0);
+    assert_true(rough.is_estimate);
+    assert_near(rough.history_bytes, ROUND_BYTES);
+}
+
 static int damage_file(void *env, const struct file_in_region *file) {
     if (strcmp(file->schema->name, "t") != 0) return 0;
     struct buf *const bytes = mem_env_content(env, object_name(OBJECT_SORTED, file->file->id).text);
@@ -170,6 +180,7 @@ int main(void) {
         STORE_TEST(test_deleted_rows_and_truncated_tables_are_history),
         STORE_TEST(test_table_without_history_leaves_garbage),
         STORE_TEST(test_beyond_the_budget_small_values_are_estimated_but_blobs_are_not),
+        STORE_TEST(test_runaway_beside_too_many_small_values_is_still_history),
         STORE_TEST(test_blobs_of_a_damaged_file_are_not_called_garbage),
     };
     test_silence_log();
