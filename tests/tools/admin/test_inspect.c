@@ -149,6 +149,24 @@ static void test_status_tells_history_from_live_bytes_in_any_store(void **state)
     assert_mib(status, "history_bytes", 8);
 }
 
+static void test_gc_shrinks_appended_history_in_any_store_and_its_replica_reads_it(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    cli_ok(ARGV("sh", "-ec",
+                "head -c 18000 /dev/urandom | base64 -w 40 >lines;"
+                "while read -r line; do echo $line >>mnt/log; done <lines;"
+                "cat mnt/.versions/log/* >before"));
+    cli_ok(VARVE("gc", "mnt"));
+    assert_in_range(number_field(exact_status("mnt"), "history_bytes"), 1, 60000);
+    mount_rig_unmount(rig);
+    cli_ok(VARVE("copy", rig->store.text, "store2"));
+    cli_ok(VARVE("fsck", "store2"));
+    cli_ok(ARGV("grep", "-q", "diff-blocks", "store2/store"));
+    cli_ok(VARVE("mount", "store2", "mnt", "-o", "ro"));
+    cli_adopt_daemon(rig, "mnt");
+    cli_ok(ARGV("sh", "-ec", "cat mnt/.versions/log/* | cmp - before"));
+}
+
 static void test_prometheus_label_holds_any_path(void **state) {
     (void)state;
     cli_ok(VARVE("init", "a\"\n"));
@@ -161,6 +179,7 @@ int main(void) {
         CLI_TEST(test_cell_is_shown_in_the_log_and_then_in_a_sorted_file),
         CLI_TEST(test_status_counts_savings_and_requests),
         CLI_TEST(test_status_tells_history_from_live_bytes_in_any_store),
+        CLI_TEST(test_gc_shrinks_appended_history_in_any_store_and_its_replica_reads_it),
         CLI_TEST(test_prometheus_label_holds_any_path),
     };
     return RUN_TESTS(tests);
