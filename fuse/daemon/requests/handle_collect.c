@@ -26,28 +26,17 @@ static int expire(const struct service *service, vv_error *err) {
     return service_close_fs(&tree, rc, err);
 }
 
-static int measure(const struct service *service, uint64_t *bytes, vv_error *err) {
-    struct varve_status status;
-    if (varve_status(service->db, &status, err) < 0) return vv_error_code(err);
-    *bytes = status.live_bytes + status.history_bytes + status.blob_bytes + status.log_bytes;
-    return 0;
-}
-
 /* The collection runs even if the directories' part has failed, since it may make room for that. */
 static int free_space(const struct service *service, uint64_t *bytes, vv_error *err) {
     vv_error failure;
     uint64_t before = 0;
-    uint64_t after = 0;
     if (!expiry_has_rules(service->db))
         return guarded_gc(service->authority, service->db, bytes, err);
     if (authority_check(service->authority, "thin the history now", err) < 0 ||
-        measure(service, &before, err) < 0)
+        service_measure(service, &before, err) < 0)
         return vv_error_code(err);
     const int expired = expire(service, &failure);
-    if (guarded_gc(service->authority, service->db, NULL, err) < 0 ||
-        measure(service, &after, err) < 0)
-        return vv_error_code(err);
-    *bytes = before - VV_MIN(before, after);
+    if (service_collect(service, before, bytes, err) < 0) return vv_error_code(err);
     return expired < 0 ? vv_fail_as(err, &failure) : 0;
 }
 

@@ -4,7 +4,6 @@
 #include "base/size.h"
 #include "fs/undo/purge_past.h"
 #include "fuse/daemon/requests/handlers.h"
-#include "table/guarded_calls.h"
 #include "table/system_tables.h"
 
 static int send_loss(void *out, const char *path, bool is_directory) {
@@ -32,9 +31,9 @@ static int report_what_stays(const struct purge_past_result *result, struct repl
 
 /* It collects even if nothing was discarded, since an earlier try may have stopped before that. */
 static int free_and_report(const struct service *service, const struct purge_past_result *result,
-                           struct reply_stream *out) {
+                           uint64_t stored_before, struct reply_stream *out) {
     uint64_t freed = 0;
-    if (guarded_gc(service->authority, service->db, &freed, out->err) < 0)
+    if (service_collect(service, stored_before, &freed, out->err) < 0)
         return vv_wrap(out->err, "the history is discarded, but 'varve gc' has yet to free it");
     return reply_stream_notice(out, "discarded %s of history in %" PRIu64 " %s, and freed %s",
                                size_format(result->bytes).text, result->files,
@@ -62,7 +61,10 @@ int handle_purge_past(const struct service *service, const Wire__PurgePast *aske
         return reply_stream_notice(out, "%s", refusal.msg);
     }
     struct service_fs tree;
-    if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
+    uint64_t stored_before = 0;
+    if (service_measure(service, &stored_before, out->err) < 0 ||
+        service_open_fs(service, &tree, out->err) < 0)
+        return vv_error_code(out->err);
     const struct purge_past_request request = {.path = asked->path,
                                                .preview = asked->dry_run ? send_loss : NULL,
                                                .context = out,
@@ -72,7 +74,7 @@ int handle_purge_past(const struct service *service, const Wire__PurgePast *aske
     if (rc >= 0) rc = purge_past_run(tree.fs, &request, &result, out->err);
     if (service_close_fs(&tree, rc, out->err) < 0 || report_what_stays(&result, out) < 0)
         return vv_error_code(out->err);
-    if (!asked->dry_run) return free_and_report(service, &result, out);
+    if (!asked->dry_run) return free_and_report(service, &result, stored_before, out);
     return reply_stream_notice(out,
                                "would discard %s of history in %" PRIu64
                                " %s, counted before compression and deduplication",

@@ -1,6 +1,7 @@
 #include "fuse/daemon/requests/service.h"
 
 #include "fuse/kernel/mounts.h"
+#include "table/guarded_calls.h"
 
 int service_commit(const struct service *service, vv_error *err) {
     return service->mounts ? fs_commit(mounts_fs(service->mounts), err) : 0;
@@ -19,6 +20,23 @@ int service_fail_unknown_path(const char *path, vv_error *err) {
 int service_require_path(const struct rows *rows, const char *path, vv_error *err) {
     const int kinds = history_path_kinds(rows, path, err);
     return kinds != 0 ? kinds : service_fail_unknown_path(path, err);
+}
+
+int service_measure(const struct service *service, uint64_t *stored_bytes, vv_error *err) {
+    struct varve_status status;
+    if (varve_status(service->db, &status, err) < 0) return vv_error_code(err);
+    *stored_bytes = status.live_bytes + status.history_bytes + status.blob_bytes + status.log_bytes;
+    return 0;
+}
+
+int service_collect(const struct service *service, uint64_t stored_before, uint64_t *freed_bytes,
+                    vv_error *err) {
+    uint64_t after = 0;
+    if (guarded_gc(service->authority, service->db, NULL, err) < 0 ||
+        service_measure(service, &after, err) < 0)
+        return vv_error_code(err);
+    *freed_bytes = stored_before - VV_MIN(stored_before, after);
+    return 0;
 }
 
 static void refresh(void *context, const struct undo_notice *notice) {

@@ -30,6 +30,12 @@ int service_read_rows(const struct service *service, struct rows *out, vv_error 
 int service_require_path(const struct rows *rows, const char *path, vv_error *err);
 int service_fail_unknown_path(const char *path, vv_error *err);
 
+/* For a request that frees space in steps of its own: measure first, and end with a collection.
+ * *freed_bytes is by how much the store has shrunk in all. */
+int service_measure(const struct service *service, uint64_t *stored_bytes, vv_error *err);
+int service_collect(const struct service *service, uint64_t stored_before, uint64_t *freed_bytes,
+                    vv_error *err);
+
 /* The filesystem, for a request that changes it. */
 struct service_fs {
     struct fs *fs;

@@ -34,11 +34,23 @@ static void test_past_of_a_file_is_freed_and_its_present_kept_on_any_store(void 
         shell("cd mnt; ls .versions/d/renamed | wc -l; varve log d/renamed | wc -l; "
               "wc -c <.snapshots/$then/d/in-place"),
         "1\n1\n1048576\n");
-    assert_contains(cli_ok(PURGE_PAST("mnt/d"))->err, "in 1 file, and freed 4.0 MiB");
+    assert_contains(cli_ok(PURGE_PAST("mnt/d"))->err, "4.0 MiB of history in 1 file");
+    assert_true(number_field(cli_json(VARVE("status", "mnt", "--json")), "blob_bytes") < 3 << 20);
     assert_string_equal(
         shell("cd mnt; ls .versions/d/in-place | wc -l; cat .snapshots/$then/other"), "1\none\n");
     assert_contains(shell("! cat mnt/.snapshots/$then/d/in-place 2>&1"), "No data available");
     assert_clean();
+}
+
+/* Small files are stored in cells, which go before the collection starts. */
+static void test_report_counts_what_small_files_have_freed(void **state) {
+    mount_rig_mount(*state, NULL);
+    shell("for i in $(seq 50); do head -c 4000 /dev/urandom >mnt/f; done");
+    mount_rig_unmount(*state);
+    const char *const freed = strstr(cli_ok(PURGE_PAST("store/f"))->err, "freed ");
+    assert_non_null(freed);
+    assert_contains(freed, " KiB");
+    assert_in_range(strtol(freed + strlen("freed "), NULL, 10), 150, 250);
 }
 
 static void test_nothing_brings_a_discarded_version_into_the_present(void **state) {
@@ -137,6 +149,7 @@ static void test_full_disk_is_freed_of_a_runaway_that_patches(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_past_of_a_file_is_freed_and_its_present_kept_on_any_store),
+        CLI_TEST(test_report_counts_what_small_files_have_freed),
         CLI_TEST(test_nothing_brings_a_discarded_version_into_the_present),
         CLI_TEST(test_writer_goes_on_through_a_purge_of_its_past),
         CLI_TEST(test_snapshots_and_other_paths_keep_their_past),
