@@ -23,10 +23,25 @@ int discard_note_protected(struct varve_table *table, struct discards *d, vv_err
     return has_memory ? 0 : vv_fail_memory(err);
 }
 
+static bool reaches_into(const void *region, const struct region *other, const struct run *run) {
+    const struct region *const r = region;
+    return other->id != r->id && sorted_file_overlaps(run->file, r->from_row, r->end_row);
+}
+
+/* Since a split, other regions may list files with this one's old cells. A repair that had lost its
+ * manifest would take those in, and their tombstones would cut its markers short. Freeing a full
+ * disk matters more than that, so a failure here stops nothing. */
+static void unshare_locked(struct varve_table *t, const struct region *r) {
+    vv_error ignored;
+    for (struct region *other = NULL; (other = set_hold_next_region(t, other)) != NULL;)
+        if (!other->is_remote) (void)compact_runs_locked(t, other, reaches_into, r, &ignored);
+}
+
 /* The caller holds compact_mu. A failure that concerns only one family store goes to *skipped. */
 static int rewrite_region_locked(struct varve_table *t, const struct region *r,
                                  const struct discards *d, vv_error *skipped, vv_error *err) {
     if (r->is_remote) return shared_refuse(t, r, err);
+    unshare_locked(t, r);
     for (uint32_t i = 0; i < r->family_count; i++) {
         if (!(d->families >> i & 1) || compact_discarding_locked(t, r->from_row, i, d, err) == 0)
             continue;

@@ -1,5 +1,8 @@
 /* A discard frees past values, and no read then gives other bytes than it did. */
+#include "base/env/object.h"
+#include "region/set_state.h"
 #include "table/discard.h"
+#include "table/fsck.h"
 #include "tests/table/store_rig.h"
 
 enum {
@@ -160,6 +163,34 @@ static void test_discard_reaches_its_rows_in_every_region(void **state) {
     assert_discarded(t, "g", then);
 }
 
+static int ignore_finding(void *context, const struct finding *finding, vv_error *err) {
+    (void)context, (void)finding, (void)err;
+    return 0;
+}
+
+/* A repair takes every file that has the region's rows, also one that only a neighbour lists. */
+static void test_lost_manifest_does_not_uncover_a_markers_times(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_put(t, "y", "so that the next flush keeps its tombstones");
+    assert_ok(varve_flush(t->db, &test_error));
+    for (int i = 0; i < 2; i++) {
+        store_rig_put(t, "z", "neighbour");
+        store_rig_put(t, "a", "first");
+        delete_row(t, "a");
+    }
+    assert_ok(varve_flush(t->db, &test_error));
+    assert_ok(varve_split(t->table, slice_of_string("m"), &test_error));
+    const int64_t second = store_rig_put(t, "a", "second");
+    discard(t, "a", 0, store_rig_put(t, "a", "third"));
+    const uint64_t region = t->table->regions.at[0]->id;
+    store_rig_close(t);
+    object_remove(t->env, OBJECT_MANIFEST, region);
+    assert_ok(fsck_repair(t->env, &(struct repair_options){.reporter = {ignore_finding, NULL}},
+                          &test_error));
+    store_rig_open(t);
+    assert_discarded(t, "a", second);
+}
+
 static int set_up(void **state) {
     static const struct varve_family family = {.name = "f", .version_unit = VARVE_UNIT_NS};
     store_rig_setup(state);
@@ -179,6 +210,7 @@ int main(void) {
         DISCARD_TEST(test_snapshots_pins_and_the_lock_keep_what_they_see),
         DISCARD_TEST(test_marker_cannot_be_put),
         DISCARD_TEST(test_dropped_cell_does_not_bring_an_older_one_back),
+        DISCARD_TEST(test_lost_manifest_does_not_uncover_a_markers_times),
         DISCARD_TEST(test_discard_reaches_its_rows_in_every_region),
     };
     return RUN_TESTS(tests);
