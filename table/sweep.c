@@ -174,7 +174,13 @@ static int forget_hashes(struct varve *db, vv_error *err) {
 int sweep_local_store(struct varve *db, enum sweep_effort effort, vv_error *err) {
     struct local_sweep s = {{effort, collector_is_stopping, .context = db}, .db = db};
     int status = packs_list(db->packs, &s.sweep.pack_ids, err);
-    if (status == 0) status = mark_bitmap_build(db->packs, sweep_part, &s, err);
+    /* On a full disk, the bases that one pass frees make room to move more deltas off theirs. */
+    for (bool goes_on = true; status == 0 && goes_on;) {
+        s.sweep.skipped.code = 0;
+        s.sweep.has_re_encoded = false;
+        status = mark_bitmap_build(db->packs, sweep_part, &s, err);
+        goes_on = s.sweep.skipped.code == -ENOSPC && s.sweep.has_re_encoded;
+    }
     VEC_FREE(&s.sweep.pack_ids);
     if (status < 0) return status;
     /* An erasure that resumes may have freed its blobs already, and not yet their hashes. */

@@ -16,6 +16,7 @@ struct sweep {
     bool (*is_cancelled)(void *context);
     void *context;
     object_ids pack_ids; /* All of the store's: any may have a delta. */
+    bool has_re_encoded; /* It has moved some delta off its base. */
     vv_error skipped;    /* Why it has passed over a pack. Its code is 0 until then. */
 };
 

@@ -81,7 +81,8 @@ static int re_encode(struct releasing *r, const struct varve_blob *blob, record_
     return status;
 }
 
-/* Growing must leave enough of the reserve to copy the packs that are to shrink. */
+/* Growing must leave enough of the reserve to copy the packs that are to shrink. A pass's first
+ * pack may take more, since writers can leave the reserve just under a half. */
 static int store(const struct releasing *r, const struct pack *p, const record_changes *changes,
                  vv_error *err) {
     uint64_t before = SMALL_GROWTH_BYTES;
@@ -90,7 +91,8 @@ static int store(const struct releasing *r, const struct pack *p, const record_c
         before += p->records[changes->at[i].blob.record].size;
         after += changes->at[i].payload.bytes.len;
     }
-    if (after > before && r->db->env->ops->room(r->db->env) < ROOM_TO_FINISH)
+    const enum env_room needed = r->sweep->has_re_encoded ? ROOM_TO_FINISH : ROOM_TO_DELETE;
+    if (after > before && r->db->env->ops->room(r->db->env) < needed)
         return vv_fail(err, -ENOSPC, "no room to store old versions without their bases");
     const struct pack_edit edit = {.changes = changes->at, .change_count = changes->len};
     return packs_rewrite(r->db->packs, p->id, &edit, err);
@@ -138,6 +140,7 @@ static int release_for_pack(void *context, const struct pack *p, vv_error *err) 
             status = give_up_on(r, p, i, &cause, err);
     }
     const bool has_failed = status == 0 && changes.len > 0 && store(r, p, &changes, &cause) < 0;
+    r->sweep->has_re_encoded |= status == 0 && changes.len > 0 && !has_failed;
     for (size_t i = 0; has_failed && status == 0 && i < changes.len; i++)
         status = give_up_on(r, p, changes.at[i].blob.record, &cause, err);
     record_changes_free(&changes);

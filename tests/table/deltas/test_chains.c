@@ -304,10 +304,13 @@ static void test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read(void **st
     damage(t, blob);
     keep_only_snapshots(t);
     assert_fails(varve_gc(t->docs.db, NULL, &test_error), -EBADMSG);
+    save_versions(t, 1, SAVE_BY_RENAME);
+    assert_fails(varve_gc(t->docs.db, NULL, &test_error), -EBADMSG);
+    assert_true(level_of(t, 3) > 0); /* Deltas are made all the same. */
     damage(t, blob); /* That puts it right again. */
-    assert_int_equal(delta_rig_check(t), 2);
+    assert_int_equal(delta_rig_check(t), 3);
     delta_rig_gc(t);
-    assert_int_equal(delta_rig_check(t), 2);
+    assert_int_equal(delta_rig_check(t), 3);
 }
 
 static void test_update_of_a_replica_refuses_a_store_that_has_lost_a_base(void **state) {
@@ -338,6 +341,39 @@ static void test_reference_to_a_delta_whose_base_was_swept_is_stale(void **state
     const struct varve_column column = column_in("copy");
     varve_put_reference(t->store->batch, t->docs.table, &column, VARVE_AUTO_VERSION, &delta);
     assert_fails(varve_batch_commit(t->store->batch, NULL, &test_error), -ESTALE);
+}
+
+static uint64_t disk_bytes;
+
+static enum env_room room_on_a_small_disk(struct env *env) {
+    return mem_env_stored_bytes(env) > disk_bytes ? ROOM_FOR_MAINTENANCE : ROOM_TO_DELETE;
+}
+
+static void test_purge_on_a_full_disk_makes_room_for_the_dependants_as_it_goes(void **state) {
+    struct delta_rig *const t = *state;
+    struct varve_erasure targets[DOCUMENTS];
+    uint8_t rows[DOCUMENTS][sizeof(uint64_t)];
+    for (unsigned i = 0; i < DOCUMENTS; i++) {
+        document_fill(&t->docs, i, (size_t)8 * BODY_BYTES);
+        for (int version = 0; version < 2; version++) {
+            document_edit(&t->docs, i);
+            document_save(&t->docs, i, SAVE_BY_RENAME);
+            delta_rig_reopen(t);
+            delta_rig_gc(t);
+        }
+        store_u64(rows[i], t->docs.rows[i]);
+        t->docs.versions.at[t->docs.versions.len - 1].is_erased = true;
+    }
+    for (unsigned i = 0; i < DOCUMENTS; i++)
+        targets[i] = (struct varve_erasure){
+            t->docs.table, {.row = slice_of(rows[i], sizeof rows[i])}, .whole_row = true};
+    static struct env_ops ops;
+    ops = *t->store->env->ops;
+    ops.room = room_on_a_small_disk;
+    t->store->env->ops = &ops;
+    disk_bytes = mem_env_stored_bytes(t->store->env) + BODY_BYTES;
+    assert_ok(varve_erase(t->docs.db, targets, DOCUMENTS, &test_error));
+    assert_int_equal(delta_rig_check(t), DOCUMENTS);
 }
 
 /* ---- A reader beside the collector ---- */
@@ -399,6 +435,7 @@ int main(void) {
         DELTA_TEST(test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read),
         DELTA_TEST(test_update_of_a_replica_refuses_a_store_that_has_lost_a_base),
         DELTA_TEST(test_reference_to_a_delta_whose_base_was_swept_is_stale),
+        DELTA_TEST(test_purge_on_a_full_disk_makes_room_for_the_dependants_as_it_goes),
         DELTA_TEST(test_delta_stays_readable_while_its_bases_come_and_go),
     };
     return RUN_TESTS(tests);
