@@ -118,7 +118,8 @@ static int carry_out_locked(struct gc *gc, const struct size_plan *plan, bool is
         free_space_locked(gc, is_thorough || size_plan_is_urgent(plan), plan->stored_bytes, err);
     /* One damaged pack must not stop deltas for good, and a full disk needs them most. */
     vv_error ignored;
-    if (status == -EBADMSG || status == -ENOSPC) (void)update_deltas_locked(gc, is_thorough, &ignored);
+    if (status == -EBADMSG || status == -ENOSPC)
+        (void)update_deltas_locked(gc, is_thorough, &ignored);
     if (status < 0 || update_deltas_locked(gc, is_thorough, err) < 0 ||
         (size_plan_is_over(plan) && gc->ops->measure(gc->context, &after, err) < 0))
         return vv_error_code(err);

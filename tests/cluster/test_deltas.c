@@ -12,6 +12,7 @@ static struct documents docs; /* The fixture's state is the cluster. */
 static int teardown(void **state) {
     (void)varve_close(docs.db, &test_error);
     documents_free(&docs);
+    docs = (struct documents){0};
     return cli_teardown(state);
 }
 
@@ -69,8 +70,39 @@ static void test_deltas_outlast_a_restore_a_purge_thinning_and_a_copy(void **sta
     assert_ok(varve_close(replica, &test_error));
 }
 
+static void test_mount_reads_its_old_versions_after_the_master_has_shrunk_them(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_use_cluster(rig);
+    mount_rig_mount(rig, NULL);
+    docs.rng = rng_for_test(1);
+    document_fill(&docs, 0, VV_MIB);
+    const struct path file = path_join(rig->mount.text, "file");
+    const struct path first = path_join(rig->folder.text, "first");
+    file_write(first.text, buf_slice(&docs.bodies[0]));
+    file_write(file.text, buf_slice(&docs.bodies[0]));
+    cli_ok(VARVE("snapshot", "create", rig->mount.text, "first"));
+    for (int i = 0; i < 4; i++) {
+        document_edit(&docs, 0);
+        file_write(file.text, buf_slice(&docs.bodies[0]));
+    }
+    assert_ok(varve_open(rig->store.text, NULL, &docs.db, &test_error));
+    assert_in_range(collect(), VV_MIB, VV_MIB + VV_MIB / 8);
+    const struct path old = path_join(rig->mount.text, ".snapshots/first/file");
+    cli_ok(ARGV("cmp", first.text, old.text));
+    cli_ok(ARGV("cp", old.text, file.text));
+    assert_in_range(collect(), VV_MIB, VV_MIB + VV_MIB / 8);
+    cli_ok(ARGV("cmp", first.text, file.text));
+    mount_rig_unmount(rig);
+    cli_ok(VARVE("fsck", rig->store.text));
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test_setup_teardown(
-        test_deltas_outlast_a_restore_a_purge_thinning_and_a_copy, mount_rig_setup, teardown)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(test_deltas_outlast_a_restore_a_purge_thinning_and_a_copy,
+                                        mount_rig_setup, teardown),
+        cmocka_unit_test_setup_teardown(
+            test_mount_reads_its_old_versions_after_the_master_has_shrunk_them, mount_rig_setup,
+            teardown),
+    };
     return RUN_TESTS(tests);
 }

@@ -307,7 +307,7 @@ static void test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read(void **st
     save_versions(t, 1, SAVE_BY_RENAME);
     assert_fails(varve_gc(t->docs.db, NULL, &test_error), -EBADMSG);
     assert_true(level_of(t, 3) > 0); /* Deltas are made all the same. */
-    damage(t, blob); /* That puts it right again. */
+    damage(t, blob);                 /* That puts it right again. */
     assert_int_equal(delta_rig_check(t), 3);
     delta_rig_gc(t);
     assert_int_equal(delta_rig_check(t), 3);
