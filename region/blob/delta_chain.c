@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 enum {
-    ATTEMPTS = 4, /* The collector may move a delta off its base while that is being read. */
     WHOLE_COMPRESS_LEVEL = 3,
     MIN_SAVING_IN = 4, /* A delta must save one part in this many. */
 };
@@ -262,16 +261,16 @@ static int rebase_payload(struct packs *packs, const struct packed *payload, bas
 static int read_and_rebase(struct packs *packs, const struct varve_blob *blob, base_filter *is_kept,
                            void *context, struct buf *scratch, struct packed *payload,
                            struct delta *rebased, vv_error *err) {
-    for (int attempt = 1;; attempt++) {
+    /* The collector may move the delta off its base while that is being read. */
+    for (struct packs_retry retry = packs_retry_begin(packs);;) {
         if (packs_read(packs, blob, scratch, payload, err) < 0) return vv_error_code(err);
         if (payload->codec != CODEC_DELTA) return 0;
         const int status = rebase_payload(packs, payload, is_kept, context, rebased, err);
         if (status == 0) return 1;
-        if (status != -EBADMSG || attempt == ATTEMPTS)
+        if (!packs_retry_again(&retry, blob->pack, status))
             return vv_wrap(err, "%s: the delta in record %" PRIu32,
                            object_name(OBJECT_PACK, blob->pack).text, blob->record);
         delta_free(rebased);
-        packs_doubt(packs, blob->pack);
     }
 }
 

@@ -11,7 +11,9 @@
 
 enum {
     OPENING_LOCKS = 16,
-    SHARED_RETRIES = 3, /* A reader may come between the replacing of a pack and of its index. */
+    /* A reader may come between the replacing of a pack and of its index, and the master may
+     * replace one pack twice in a row. */
+    SHARED_RETRIES = 4,
 };
 
 /* A pack that this process has written to, until a sync finds it retired and indexes it. It keeps a
@@ -30,6 +32,7 @@ struct packs {
     uint64_t full_bytes;
     bool is_shared;
     _Atomic uint64_t bytes;
+    _Atomic uint64_t rewrites; /* That have begun. */
 
     /* Each keeps some packs from being opened while one of them is replaced. */
     pthread_mutex_t opening_mu[OPENING_LOCKS];
@@ -291,18 +294,25 @@ int packs_use(struct packs *packs, uint64_t id, pack_user *use, void *context, v
     return status;
 }
 
-void packs_doubt(struct packs *packs, uint64_t id) {
-    if (packs->is_shared) look_again(packs, id);
+struct packs_retry packs_retry_begin(struct packs *packs) {
+    return (struct packs_retry){packs, packs->rewrites, packs->is_shared ? SHARED_RETRIES : 1};
+}
+
+bool packs_retry_again(struct packs_retry *r, uint64_t id, int status) {
+    if (status != -EBADMSG) return false;
+    if (r->rewrites != r->packs->rewrites) *r = packs_retry_begin(r->packs);
+    if (r->left-- == 0) return false;
+    if (r->packs->is_shared) look_again(r->packs, id);
+    return true;
 }
 
 int packs_use_current(struct packs *packs, uint64_t id, pack_user *use, void *context,
                       vv_error *err) {
-    int status = packs_use(packs, id, use, context, err);
-    /* The pack may have been replaced under the handle, which then reads nothing that checks. */
-    for (int left = packs->is_shared ? SHARED_RETRIES : 1; status == -EBADMSG && left > 0; left--) {
-        packs_doubt(packs, id);
+    struct packs_retry retry = packs_retry_begin(packs);
+    int status = 0;
+    do {
         status = packs_use(packs, id, use, context, err);
-    }
+    } while (packs_retry_again(&retry, id, status));
     return status;
 }
 
@@ -411,6 +421,7 @@ int packs_rewrite(struct packs *packs, uint64_t id, const struct pack_edit *edit
     struct pack *p = NULL;
     pthread_mutex_lock(opening_lock(packs, id));
     cache_forget(packs->cache, (struct cache_key){id, WHOLE_PACK});
+    packs->rewrites++;
     int status = pack_open(packs->env, id, &p, err);
     uint64_t bytes = 0;
     if (status == 0) status = pack_rewrite(packs->env, p, edit, &bytes, err);

@@ -49,7 +49,6 @@ int packs_list_open(struct packs *packs, object_ids *out, vv_error *err);
 
 void packs_retire(struct packs *packs); /* The next sync finishes the pack that is being written. */
 void packs_forget(struct packs *packs, uint64_t id); /* Another process has replaced it. */
-void packs_doubt(struct packs *packs, uint64_t id);  /* If there are others, one may have. */
 
 /* Calls `use` on a pack, which may still be growing, and returns what that does. */
 typedef int pack_user(void *context, const struct pack *p, vv_error *err);
@@ -67,6 +66,17 @@ int packs_use_with_deltas(struct packs *packs, const object_ids *ids, pack_user 
 /* As pack_rewrite. Records that are added meanwhile go by the filter too. It syncs all packs first,
  * since any may have a base. One call at a time. */
 int packs_rewrite(struct packs *packs, uint64_t id, const struct pack_edit *edit, vv_error *err);
+
+/* A pack that is replaced under its handle reads as damaged. So a read is tried again, and goes on
+ * being tried for as long as this process replaces packs meanwhile. */
+struct packs_retry {
+    struct packs *packs;
+    uint64_t rewrites;
+    int left;
+};
+
+struct packs_retry packs_retry_begin(struct packs *packs);
+bool packs_retry_again(struct packs_retry *r, uint64_t id, int status);
 
 uint64_t packs_bytes(struct packs *packs);
 struct cache *packs_cache(const struct packs *packs);
