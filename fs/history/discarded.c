@@ -1,6 +1,7 @@
 #include "fs/history/discarded.h"
 
 #include "fs/history/history.h"
+#include "fs/history/links.h"
 #include "region/cell/discards.h"
 
 void discarded_put_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
@@ -32,11 +33,25 @@ int discarded_at(const struct rows *rows, struct fs_ref file, vv_error *err) {
     return rc;
 }
 
+/* Returns whether the file had a path at its time. */
+static int find_path(const struct rows *rows, struct fs_ref file, struct buf *out, vv_error *err) {
+    struct link_name link;
+    const struct subtree tree = {{FS_ROOT_ID, file.as_of}, ""};
+    int found = rows_get_link(rows, file, &link.dir, link.name, err);
+    if (found > 0) found = links_get_path(rows, &tree, link_name_of(&link), out, err);
+    return found;
+}
+
 int discarded_refuse(const struct rows *rows, struct fs_ref file, const char *path, vv_error *err) {
-    const int is_gone = discarded_at(rows, file, err);
-    if (is_gone <= 0) return is_gone;
-    return vv_fail(err, -ENODATA, "what %s%s held at that time is gone: its history was purged",
-                   path ? "/" : "", path ? path : "the file");
+    struct buf found = {0};
+    int rc = discarded_at(rows, file, err);
+    if (rc <= 0) return rc;
+    if (!path && (rc = find_path(rows, file, &found, err)) > 0) path = (const char *)found.ptr;
+    if (rc >= 0)
+        rc = vv_fail(err, -ENODATA, "what %s%s held at that time is gone: its history was purged",
+                     path ? "/" : "", path ? path : "the file");
+    buf_free(&found);
+    return rc;
 }
 
 /* ---- All times ---- */

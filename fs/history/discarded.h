@@ -16,7 +16,7 @@ int discarded_may_be_any(const struct rows *rows, int64_t time, vv_error *err);
 /* Returns whether the file has lost some of its content at its time. */
 int discarded_at(const struct rows *rows, struct fs_ref file, vv_error *err);
 
-/* Fails with -ENODATA if so. `path` may be NULL. */
+/* Fails with -ENODATA if so. Without a `path`, it names one that the file had then. */
 int discarded_refuse(const struct rows *rows, struct fs_ref file, const char *path, vv_error *err);
 
 /* For many questions about one file after another, each of which it reads once. Start it zeroed,

@@ -63,6 +63,9 @@ static void test_nothing_brings_a_discarded_version_into_the_present(void **stat
     assert_contains(shell("! varve restore mnt --at $then 2>&1"), "its history was purged");
     assert_contains(shell("! varve restore mnt/d/in-place --at $then --dry-run 2>&1"),
                     "what /d/in-place held at that time is gone");
+    assert_contains(
+        shell("! varve restore mnt/d --at $then --to mnt/new 2>&1 && test ! -e mnt/new"),
+        "what /d/");
     assert_contains(shell("! varve diff mnt/d/in-place $then 2>&1"), "what /d/in-place held");
     assert_contains(shell("! varve diff mnt/d/renamed $then --patch 2>&1"), "is gone");
     assert_contains(shell("cd mnt; ! varve undo 2>&1"), "gone from its history");
