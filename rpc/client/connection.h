@@ -16,6 +16,7 @@ struct connection {
 
     pthread_mutex_t tables_mu;         /* Guards the tables and their schemas. Comes before `mu`. */
     VEC(struct remote_table *) tables; /* By number. Some may be NULL. */
+    struct remote_pin *pins;           /* Of chosen times, newest first. Also under tables_mu. */
 
     pthread_mutex_t mu; /* Guards the rest. Held from a call's first byte to its answer's last. */
     int fd;             /* -1 once it has failed. */

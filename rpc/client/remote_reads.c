@@ -9,6 +9,10 @@ struct remote_pin {
     const struct backend *backend;
     struct connection *connection;
     uint32_t id;
+    const struct varve_table *table;
+    int64_t time;
+    unsigned holders; /* These two are guarded by the connection's tables_mu. */
+    struct remote_pin *next;
 };
 
 /* `now` may be NULL. */
@@ -19,7 +23,7 @@ static int ask_for_pin(struct connection *c, const struct varve_table *table, Wi
     Wire__Answer *answer = NULL;
     const int status = connection_call(c, table, call, &answer, err);
     if (status == 0) {
-        *pin = (struct remote_pin){&remote_backend, c, answer->pin_id};
+        *pin = (struct remote_pin){&remote_backend, c, answer->pin_id, .holders = 1};
         *out = (struct varve_pin *)pin;
         if (now) *now = answer->time;
     } else {
@@ -31,13 +35,44 @@ static int ask_for_pin(struct connection *c, const struct varve_table *table, Wi
 
 int remote_pin(struct varve *db, const struct varve_table *table, int64_t time,
                struct varve_pin **out, vv_error *err) {
-    return ask_for_pin(connection_of(db), table, WIRE_CALL(PIN, .pin = time), NULL, out, err);
+    struct connection *const c = connection_of(db);
+    const int status = ask_for_pin(c, table, WIRE_CALL(PIN, .pin = time), NULL, out, err);
+    struct remote_pin *const pin = status == 0 ? (struct remote_pin *)*out : NULL;
+    if (!pin) return status;
+    pin->table = table;
+    pin->time = time;
+    pthread_mutex_lock(&c->tables_mu);
+    pin->next = c->pins;
+    c->pins = pin;
+    pthread_mutex_unlock(&c->tables_mu);
+    return 0;
+}
+
+/* A read at a time that is pinned already holds that same pin, which saves it two calls. */
+static int share_pin(struct connection *c, const struct varve_table *table, int64_t time,
+                     struct varve_pin **out, vv_error *err) {
+    pthread_mutex_lock(&c->tables_mu);
+    struct remote_pin *pin = c->pins;
+    while (pin && (pin->table != table || pin->time != time)) pin = pin->next;
+    if (pin) pin->holders++;
+    pthread_mutex_unlock(&c->tables_mu);
+    if (!pin) return remote_pin((struct varve *)c, table, time, out, err);
+    *out = (struct varve_pin *)pin;
+    return 0;
 }
 
 void remote_unpin(struct varve_pin *pin) {
-    const struct remote_pin *const p = (struct remote_pin *)pin;
+    struct remote_pin *const p = (struct remote_pin *)pin;
+    struct connection *const c = p->connection;
+    pthread_mutex_lock(&c->tables_mu);
+    const bool is_last = --p->holders == 0;
+    struct remote_pin **link = &c->pins;
+    while (*link && *link != p) link = &(*link)->next;
+    if (is_last && *link) *link = p->next;
+    pthread_mutex_unlock(&c->tables_mu);
+    if (!is_last) return;
     vv_error ignored; /* A session's pins end with it. */
-    (void)connection_call(p->connection, NULL, WIRE_CALL(UNPIN, .unpin = p->id), NULL, &ignored);
+    (void)connection_call(c, NULL, WIRE_CALL(UNPIN, .unpin = p->id), NULL, &ignored);
     free(pin);
 }
 
@@ -49,7 +84,7 @@ static int pin_for_reading(const struct varve_table *table, int64_t *as_of, stru
     /* A table without history shows the present at any time, even a removed one. */
     if (is_present || varve_table_schema(table)->no_history)
         return ask_for_pin(c, table, WIRE_EMPTY_CALL(PIN_NOW), is_present ? as_of : NULL, out, err);
-    return remote_pin((struct varve *)c, table, *as_of, out, err);
+    return share_pin(c, table, *as_of, out, err);
 }
 
 /* ---- Gets ---- */
