@@ -97,18 +97,22 @@ int rows_get_entry(const struct rows *rows, struct fs_ref dir, const char *name,
 }
 
 /* Returns whether there were any. */
-static int list_entries(const struct rows *rows, struct varve_table *table,
+static int list_entries(const struct rows *rows, struct varve_table *table, uint64_t dir,
                         const struct varve_query *query, fs_entry_visitor *visit, void *context,
                         vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     bool has_any = false;
     int rc = varve_scan_open(table, query, &scan, err);
+    /* Few directories have ever lost a name to a purge, so this is not asked for each entry. */
+    if (rc == 0 && query->as_of != VARVE_PRESENT) rc = rows_has_purge_mark(rows, dir, 0, err);
+    const bool may_have_purged = rc > 0;
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         char name[FS_MAX_NAME + 1];
         struct fs_entry entry = {.name = name};
         has_any = true;
-        rc = decode_entry_at(rows, query->as_of, &cell, name, &entry, err);
+        rc = may_have_purged ? decode_entry_at(rows, query->as_of, &cell, name, &entry, err)
+                             : rows_decode_entry(&cell, name, &entry, err);
         if (rc > 0 && !visit(context, &entry)) break;
     }
     varve_scan_close(scan);
@@ -120,10 +124,11 @@ int rows_list_entries(const struct rows *rows, struct fs_ref dir, uint64_t cooki
     struct rows_key from;
     struct rows_key to;
     const struct varve_query query = rows_entries_query(&from, &to, dir, cookie);
-    int rc =
-        fs_keeps_history(dir.id) ? list_entries(rows, rows->table, &query, visit, context, err) : 0;
+    int rc = fs_keeps_history(dir.id)
+                 ? list_entries(rows, rows->table, dir.id, &query, visit, context, err)
+                 : 0;
     if (rc == 0 && may_have_scratch_entries(dir))
-        rc = list_entries(rows, rows->scratch, &query, visit, context, err);
+        rc = list_entries(rows, rows->scratch, dir.id, &query, visit, context, err);
     return VV_MIN(rc, 0);
 }
 
