@@ -2,8 +2,16 @@
 
 #include <stdlib.h>
 
+#include "rpc/client/remote.h"
+
+enum {
+    MAX_SESSIONS = 4
+};
+
 struct content_reader {
-    const struct rows *rows;
+    const struct target *target;    /* Until the further sessions have been opened. */
+    struct rows rows[MAX_SESSIONS]; /* The first is the caller's. */
+    size_t rows_count;
     struct thread_pool *pool;
 
     struct fs_ref file;
@@ -17,17 +25,37 @@ struct content_reader {
     } pieces[CONTENT_MAX_BYTES / CONTENT_PIECE_BYTES];
 };
 
-struct content_reader *content_reader_new(const struct rows *rows) {
-    struct content_reader *const reader = malloc(sizeof *reader);
-    if (!reader) return NULL;
-    reader->rows = rows;
-    reader->pool = thread_pool_new(THREAD_POOL_COMPUTES);
-    return reader;
+struct content_reader *content_reader_new(const struct rows *rows, const struct target *target) {
+    struct content_reader *const r = malloc(sizeof *r);
+    if (!r) return NULL;
+    r->target = remote_is_session(rows->db) ? target : NULL;
+    r->rows[0] = *rows;
+    r->rows_count = 1;
+    r->pool = thread_pool_new(r->target ? THREAD_POOL_WAITS : THREAD_POOL_COMPUTES);
+    return r;
 }
 
-void content_reader_free(struct content_reader *reader) {
-    if (reader) thread_pool_free(reader->pool);
-    free(reader);
+void content_reader_free(struct content_reader *r) {
+    if (!r) return;
+    thread_pool_free(r->pool);
+    vv_error ignored; /* They have only read. */
+    for (size_t i = 1; i < r->rows_count; i++) (void)varve_close(r->rows[i].db, &ignored);
+    free(r);
+}
+
+/* A session makes one call at a time, and a blob takes a call. Fewer are only slower. */
+static void open_more_sessions(struct content_reader *r) {
+    const struct varve_options options = {.read_only = true};
+    struct varve *db = NULL;
+    vv_error ignored;
+    while (r->rows_count < MAX_SESSIONS && remote_open(r->target, &options, &db, &ignored) == 0) {
+        if (rows_find(db, &r->rows[r->rows_count], &ignored) <= 0) {
+            (void)varve_close(db, &ignored);
+            break;
+        }
+        r->rows_count++;
+    }
+    r->target = NULL;
 }
 
 static struct span span_of(const struct content_reader *r, size_t item) {
@@ -38,7 +66,8 @@ static struct span span_of(const struct content_reader *r, size_t item) {
 static void read_piece(void *context, size_t item) {
     struct content_reader *const r = context;
     struct piece *const piece = &r->pieces[item];
-    piece->rc = chunks_read(r->rows, r->file, span_of(r, item), piece->bytes, &piece->err);
+    piece->rc = chunks_read(&r->rows[item % r->rows_count], r->file, span_of(r, item), piece->bytes,
+                            &piece->err);
 }
 
 static int visit_piece(void *context, size_t item, vv_error *err) {
@@ -53,6 +82,7 @@ static int visit_piece(void *context, size_t item, vv_error *err) {
 
 int content_read(struct content_reader *r, struct fs_ref file, struct span span,
                  content_visitor *visit, void *context, vv_error *err) {
+    if (r->target && span_len(span) > CONTENT_PIECE_BYTES) open_more_sessions(r);
     r->file = file;
     r->visit = visit;
     r->context = context;

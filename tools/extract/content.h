@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/core/chunks.h"
+#include "rpc/target.h"
 
 enum {
     CONTENT_PIECE_BYTES = 256 << 10,
@@ -10,8 +11,9 @@ enum {
 
 struct content_reader;
 
-/* Borrows `rows`. NULL if there is no memory. */
-struct content_reader *content_reader_new(const struct rows *rows);
+/* Borrows both. `target` is what the rows' handle was opened by, or NULL if that is known to be no
+ * session with a daemon. Returns NULL if there is no memory. */
+struct content_reader *content_reader_new(const struct rows *rows, const struct target *target);
 void content_reader_free(struct content_reader *reader); /* Accepts NULL. */
 
 /* Visits the span in order, on the calling thread, a piece at a time. A failure ends that. */

@@ -227,7 +227,7 @@ int extraction_run(struct extraction *x, const struct fs_attr *top, const char *
     if (staging_clear_scratch(x->staging, err) < 0) return vv_error_code(err);
     x->dir_fd = directory_open(x->staging->fd, ".");
     if (x->dir_fd < 0) return vv_fail_errno(err, "open %s", x->staging->path);
-    x->reader = content_reader_new(x->source.rows);
+    x->reader = content_reader_new(x->source.rows, x->target);
     progress_start_counting(&x->source.progress, activity, "files", (struct amount){0});
     const struct extracted file = {.dir_fd = x->dir_fd, .name = name, .attr = *top};
     const int rc = x->reader ? place_top(x, &file, err) : vv_fail_memory(err);

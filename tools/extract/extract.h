@@ -32,7 +32,8 @@ struct extracted {
 typedef int extraction_checker(void *context, const struct extracted *file, vv_error *err);
 
 struct extraction {
-    struct kept_walk source; /* A present that changes meanwhile gives a mix of times. */
+    struct kept_walk source;     /* A present that changes meanwhile gives a mix of times. */
+    const struct target *target; /* As for content_reader_new. */
     const struct staging *staging;
     bool touches;    /* Copies get the present time. */
     bool is_partial; /* What is damaged, or cannot be made, is left out with a notice. */

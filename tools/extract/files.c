@@ -82,12 +82,15 @@ static int make(struct extraction *x, const struct extracted *file, vv_error *er
     int rc = extraction_check_going(x, err);
     if (rc == 0 && S_ISREG(file->attr.mode)) {
         rc = make_regular(x, file, &is_made, err);
-    } else if (rc == 0 && (rc = make_special(x, file, err)) == 0) {
-        is_made = true;
-        rc = attributes_set(x, file, err);
+    } else if (rc == 0) {
+        rc = make_special(x, file, err);
+        is_made = rc != -EEXIST; /* exFAT makes a regular file, and then fails. */
+        if (rc == 0) rc = attributes_set(x, file, err);
     }
-    if (rc == 0 || !is_made || unlinkat(file->dir_fd, file->name, 0) == 0) return rc;
-    return vv_fail(err, -ECANCELED, "cannot delete a copy that is incomplete: %s", strerror(errno));
+    if (rc == 0 || !is_made || unlinkat(file->dir_fd, file->name, 0) == 0 ||
+        faccessat(file->dir_fd, file->name, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+        return rc;
+    return vv_fail(err, -ECANCELED, "cannot delete a copy that is incomplete");
 }
 
 static int clear_name(struct extraction *x, const struct extracted *file, vv_error *err) {

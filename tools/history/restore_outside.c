@@ -227,6 +227,7 @@ static int copy(struct restoring *r, const char *staging_path, vv_error *err) {
     struct staging staging;
     if (staging_open(staging_path, &staging, err) < 0) return vv_error_code(err);
     struct extraction x = {.source = start_walk(r, NULL),
+                           .target = &r->request->source->target,
                            .staging = &staging,
                            .touches = r->request->touches,
                            .is_partial = r->request->is_partial,

@@ -46,7 +46,7 @@ static bool is_staged(const struct unadoption *u, const char *name) {
 
 static void start_mirror(struct unadoption *u) {
     u->mirror = (struct mirror){.staging = &u->staging,
-                                .dir = u->target.path,
+                                .target = &u->target,
                                 .drops_privileges = extraction_distrusts(u->target.store)};
 }
 

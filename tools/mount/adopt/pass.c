@@ -61,11 +61,11 @@ void links_free(struct links *links) {
 
 /* ---- The pass ---- */
 
-struct pass *pass_new(const struct rows *rows) {
+struct pass *pass_new(const struct rows *rows, const struct target *target) {
     struct pass *const pass = calloc(1, sizeof *pass);
     if (!pass) return NULL;
     pass->rows = rows;
-    pass->reader = content_reader_new(rows);
+    pass->reader = content_reader_new(rows, target);
     if (pass->reader) return pass;
     free(pass);
     return NULL;
@@ -80,7 +80,7 @@ void pass_free(struct pass *pass) {
 
 int pass_run(struct fs *fs, const char *path, const char *activity, struct amount total,
              original_visitor *visit, vv_error *err) {
-    struct pass *const pass = pass_new(fs_rows(fs));
+    struct pass *const pass = pass_new(fs_rows(fs), NULL);
     if (!pass) return vv_fail_memory(err);
     pass->fs = fs;
     progress_start_counting(&pass->progress, activity, "files", total);

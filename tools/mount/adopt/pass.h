@@ -43,8 +43,9 @@ struct pass {
     char xattr_names[FS_MAX_XATTR];
 };
 
-struct pass *pass_new(const struct rows *rows); /* NULL if there is no memory. */
-void pass_free(struct pass *pass);              /* Accepts NULL. */
+/* As content_reader_new. */
+struct pass *pass_new(const struct rows *rows, const struct target *target);
+void pass_free(struct pass *pass); /* Accepts NULL. */
 
 /* A visitor's context: the directory of the copy in which the visited files belong. */
 struct pass_dir {

@@ -57,17 +57,18 @@ static int extract(struct updating *u, struct varve *db, vv_error *err) {
     int found = rows_find(db, &rows, err);
     if (found > 0) found = rows_get_attr(&rows, fs_live(FS_ROOT_ID), &root, err);
     if (found <= 0) return found ? found : vv_fail(err, -EBADMSG, "the root directory is missing");
-    u->pass = pass_new(&rows);
+    u->pass = pass_new(&rows, m->target);
     if (!u->pass) return vv_fail_memory(err);
     u->pass->ignores_labels = true;
-    u->extraction =
-        (struct extraction){.source = {.rows = &rows, .as_of = VARVE_PRESENT, .shown_top = m->dir},
-                            .staging = m->staging,
-                            .is_exact = true,
-                            .drops_privileges = m->drops_privileges,
-                            .check = check,
-                            .context = u,
-                            .since = m->wrote_many ? 0 : m->began_at};
+    u->extraction = (struct extraction){
+        .source = {.rows = &rows, .as_of = VARVE_PRESENT, .shown_top = m->target->path},
+        .target = m->target,
+        .staging = m->staging,
+        .is_exact = true,
+        .drops_privileges = m->drops_privileges,
+        .check = check,
+        .context = u,
+        .since = m->wrote_many ? 0 : m->began_at};
     const char *const activity = m->began_at ? "verifying" : "copying";
     const int rc = extraction_run(&u->extraction, &root, STAGING_COPY, activity, err);
     pass_free(u->pass);

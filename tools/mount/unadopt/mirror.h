@@ -8,7 +8,7 @@
 /* The caller sets the first three, and zeroes the rest. */
 struct mirror {
     const struct staging *staging;
-    const char *dir; /* What messages call the copy. */
+    const struct target *target; /* The mount, whose path the copy will have. */
     bool drops_privileges;
 
     /* Of the last pass. */
