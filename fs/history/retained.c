@@ -378,17 +378,6 @@ static void extend_outer_links(file_links *links) {
     last->period.until = ALL_TIME.until;
 }
 
-static int compare_starts(const void *left, const void *right) {
-    return VV_ORDER(((const struct period *)left)->from, ((const struct period *)right)->from);
-}
-
-static void normalize(period_list *list) {
-    VEC_SORT(list, compare_starts);
-    const size_t len = list->len;
-    list->len = 0;
-    for (size_t i = 0; i < len; i++) (void)append(list, list->at[i]); /* It has the room. */
-}
-
 /* Adds to `out`, in no order with what that has, the parts of `whole` that are not in `holes`. */
 static bool subtract(struct period whole, const period_list *holes, period_list *out) {
     const struct period_range range = periods_overlapping(holes->at, holes->len, whole);
@@ -413,8 +402,8 @@ static int list_lost_by_links(struct retained *r, const file_links *links, perio
         if (rc == 0 && !(VEC_PUSH(&linked, period) && subtract(period, lost, &kept)))
             rc = vv_fail_memory(err);
     }
-    normalize(&linked);
-    normalize(&kept);
+    linked.len = periods_merge(linked.at, linked.len);
+    kept.len = periods_merge(kept.at, kept.len);
     for (size_t i = 0; rc == 0 && i < linked.len; i++)
         if (!subtract(linked.at[i], &kept, out)) rc = vv_fail_memory(err);
     VEC_FREE(&linked);

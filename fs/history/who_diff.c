@@ -130,6 +130,7 @@ static int is_kept(struct who_diff *d, const struct name_edit *edit, vv_error *e
             !excludes_hide(request->excludes, request->path, path))
             vv_error_set(&d->left_out, -ERANGE,
                          "the comparison is incomplete: /%s no longer keeps that time", path);
+        d->locations.window->has_ignored |= state == RETAINED_IGNORED;
         if (state != RETAINED_KEPT) return VV_MIN(state, 0);
     }
     return 1;
@@ -196,7 +197,7 @@ static int add_all(struct who_diff *d, vv_error *err) {
     if (retained_open(d->lines.rows, d->locations.links.as_of, &d->retained, err) < 0 ||
         sorter_open(d->lines.rows, &d->edits, err) < 0 ||
         sorter_open(d->lines.rows, &d->halves, err) < 0 ||
-        who_edits_list(&d->locations, &d->lines, add_edit, d, err) < 0 ||
+        who_edits_list(&d->locations, &d->retained, &d->lines, add_edit, d, err) < 0 ||
         sorter_drain(d->edits, take_edit, d, err) < 0 || end_chain(d, err) < 0 ||
         sorter_drain(d->halves, take_half, d, err) < 0)
         return vv_error_code(err);
@@ -204,14 +205,14 @@ static int add_all(struct who_diff *d, vv_error *err) {
 }
 
 int history_diff_who(const struct rows *rows, const struct diff_request *request,
-                     const struct who *who, bool *has_after_exit, vv_error *err) {
+                     const struct who *who, struct who_diff_notes *notes, vv_error *err) {
     struct who_window window = {0};
     struct who_diff d = {.locations = {.window = &window, .links.rows = rows}};
     int rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = who_window_open(rows, who, &window, err);
     d.locations.links.as_of = window.end.time;
     if (rc > 0) rc = add_all(&d, err);
-    if (has_after_exit) *has_after_exit = window.has_after_exit;
+    if (notes) *notes = (struct who_diff_notes){window.has_after_exit, window.has_ignored};
     sorter_close(d.edits);
     sorter_close(d.halves);
     who_locations_free(&d.locations);

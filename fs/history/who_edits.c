@@ -6,6 +6,7 @@ struct search {
     const struct rows *rows;
     struct who_window *window;
     struct who_locations *locations;
+    struct retained *retained;
     struct diff_lines *lines;
     name_edit_visitor *visit;
     void *context;
@@ -160,6 +161,19 @@ static int find_attribute_edits(const struct search *s, struct fs_ref dir, int64
     return rc;
 }
 
+/* Returns whether the directory was within an ignored one both before and after, and notes that. */
+static int stays_ignored(const struct search *s, const struct dir_outcome *outcome,
+                         const struct revision *revision, vv_error *err) {
+    const struct fs_ref parents[] = {{outcome->old_name.dir, revision->old.file.as_of},
+                                     {outcome->new_name.dir, revision->new.file.as_of}};
+    for (size_t i = 0; i < VV_COUNT(parents); i++) {
+        const int state = parents[i].id ? retained_state_of(s->retained, parents[i], err) : 0;
+        if (state != RETAINED_IGNORED) return VV_MIN(state, 0);
+    }
+    s->window->has_ignored = true;
+    return 1;
+}
+
 static int add_lasting_directory(struct search *s, const struct dir_outcome *outcome,
                                  vv_error *err) {
     if (s->lines->request->visit_patch) return outcome->renamed ? carry_files(s, outcome, err) : 0;
@@ -169,6 +183,8 @@ static int add_lasting_directory(struct search *s, const struct dir_outcome *out
     if (rc < 0 || (revision.old.file.id == 0 && !outcome->renamed)) return rc;
     if (revision.old.file.id == 0)
         revision.old = revision.new = (struct file_state){{outcome->id, outcome->renamed}, S_IFDIR};
+    rc = stays_ignored(s, outcome, &revision, err);
+    if (rc != 0) return VV_MIN(rc, 0);
 
     rc = who_locations_get_path(s->locations, PATH_OLD, link_name_of(&outcome->old_name),
                                 &s->old_path, err);
@@ -216,11 +232,13 @@ static int add_inode(void *context, uint64_t id, vv_error *err) {
     return rc > 0 ? add_directory(s, id, err) : rc;
 }
 
-int who_edits_list(struct who_locations *locations, struct diff_lines *lines,
-                   name_edit_visitor *visit, void *context, vv_error *err) {
+int who_edits_list(struct who_locations *locations, struct retained *retained,
+                   struct diff_lines *lines, name_edit_visitor *visit, void *context,
+                   vv_error *err) {
     struct search s = {.rows = lines->rows,
                        .window = locations->window,
                        .locations = locations,
+                       .retained = retained,
                        .lines = lines,
                        .visit = visit,
                        .context = context};

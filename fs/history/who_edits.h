@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/history/diff_lines.h"
+#include "fs/history/retained.h"
 #include "fs/history/who_locations.h"
 
 /* Chosen changes of one inode, with nobody else's in between, as seen under one name. */
@@ -17,5 +18,6 @@ typedef int name_edit_visitor(void *context, const struct name_edit *edit, vv_er
 
 /* Visits the edits in any order. The renames and attributes of directories need no matching by
  * name, and go straight to `lines`. */
-int who_edits_list(struct who_locations *locations, struct diff_lines *lines,
-                   name_edit_visitor *visit, void *context, vv_error *err);
+int who_edits_list(struct who_locations *locations, struct retained *retained,
+                   struct diff_lines *lines, name_edit_visitor *visit, void *context,
+                   vv_error *err);

@@ -12,6 +12,7 @@ struct who_window {
                             changed a run's files a million times since. */
     bool takes_after_exit;
     bool has_after_exit; /* It has been asked about a change after its run's exit. */
+    bool has_ignored;    /* For its user: a chosen change was in an ignored directory. */
 };
 
 /* Returns 1, or 0 if the window is empty. Start `out` zeroed, and close it whatever the outcome. */

@@ -110,6 +110,13 @@ int choice_is_ignored(struct choice *choice, const struct timeline_step *step, v
     return i.is_ignored;
 }
 
+int choice_is_ignored_now(struct choice *choice, uint64_t dir, vv_error *err) {
+    const int state =
+        retained_state_of(&choice->retained, (struct fs_ref){dir, choice->present.time}, err);
+    choice->has_seen_ignored |= state == RETAINED_IGNORED;
+    return state < 0 ? state : state == RETAINED_IGNORED;
+}
+
 int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv_error *err) {
     if (!retained_may_have_expired(&choice->retained, period.until - 1)) return 1;
     period_list lost = {0};

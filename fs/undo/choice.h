@@ -36,6 +36,9 @@ int choice_judge(struct choice *choice, const struct timeline_step *step, vv_err
 /* Returns whether the step was taken in ignored directories alone, and if so notes that. */
 int choice_is_ignored(struct choice *choice, const struct timeline_step *step, vv_error *err);
 
+/* Likewise for a directory at present. */
+int choice_is_ignored_now(struct choice *choice, uint64_t dir, vv_error *err);
+
 /* Returns whether the policies of the inode's directories have kept some time of the period. */
 int choice_has_kept(struct choice *choice, uint64_t id, struct period period, vv_error *err);
 

@@ -233,6 +233,11 @@ static int add_entry(struct tracing *t, vv_error *err) {
     const struct file_track *const file = is_shared ? &t->shared : &t->file;
     if (!file->has_ours || (is_shared && !t->places.has_ours && !t->place.dir)) return 0;
     if (is_shared && is_by_product(t)) return 0;
+    /* What was made elsewhere and is now ignored stays too: cargo fills `target` under another
+     * name. */
+    const bool is_removal = t->place.dir && t->places.has_ours && !t->places.ours.dir;
+    const int is_ignored = is_removal ? choice_is_ignored_now(t->choice, t->place.dir, err) : 0;
+    if (is_ignored) return VV_MIN(is_ignored, 0);
     struct merge_entry entry = {
         .directory = S_ISDIR(t->first.type) ? t->history->id : 0,
         .place = t->place,

@@ -5,6 +5,7 @@
 #include "fs/core/staged_copy.h"
 #include "fs/core/tree_walk.h"
 #include "fs/core/undo_ops.h"
+#include "fs/history/retained_paths.h"
 #include "fs/undo/plan.h"
 #include "fs/undo/purge_erase.h"
 #include "fs/undo/purge_paths.h"
@@ -154,6 +155,18 @@ static int remove_from_present(struct purge *p, vv_error *err) {
 
 /* ---- The whole ---- */
 
+/* The collector drops what was deleted from an ignored directory, and its bytes may outlast that.
+ */
+static int note_if_ignored(struct purge *p, vv_error *err) {
+    struct retained r;
+    uint64_t dir = 0;
+    int rc = retained_open(p->set.rows, VARVE_PRESENT, &r, err);
+    if (rc == 0) rc = retained_state_of_path(&r, p->request->path, retained_time(&r), &dir, err);
+    retained_close(&r);
+    p->is_without_history = rc == RETAINED_IGNORED;
+    return VV_MIN(rc, 0);
+}
+
 static int collect_content_hashes(struct purge *p, vv_error *err) {
     for (size_t i = 0; i < p->set.inodes.len; i++)
         if (cancel_check(err) < 0 ||
@@ -179,6 +192,7 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     if (rc == 0) rc = sorter_open(p.set.rows, &p.content_hashes, err);
     if (rc == 0) rc = affected_paths_open(&p.affected, err);
     if (rc == 0) rc = remove_from_present(&p, err);
+    if (rc == 0 && !p.is_without_history) rc = note_if_ignored(&p, err);
     out->is_without_history = p.is_without_history;
     if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
     if (rc == 0) rc = purge_set_build(&p.set, request->path, err);

@@ -12,11 +12,29 @@ int instant_fix(struct varve *db, int64_t *time, vv_error *err) {
     return varve_fix_past(db, last, err);
 }
 
-static int instant_at(struct fs *fs, int64_t time, struct instant *out, vv_error *err) {
+enum precision {
+    PRECISE, /* As varve prints it, or in Unix time. */
+    ROUGH,
+};
+
+/* One directory that keeps every instant for long must not make "3d-ago" a time that all the others
+ * have given up. So a rough time goes by the store's policy, as far back as that reaches. */
+static int64_t last_kept(const struct rows *rows, int64_t time, enum precision precision) {
+    struct varve_policy policy;
+    (void)varve_retention_get(rows->db, NULL, &policy);
+    const int64_t reach_ns = VV_MAX(policy.hourly_ns, policy.daily_ns);
+    const bool is_within = reach_ns == VARVE_FOREVER || time >= varve_time_ago(rows->db, reach_ns);
+    const int64_t of_store =
+        precision == ROUGH && is_within ? varve_readable_before(rows->db, NULL, time) : 0;
+    return of_store ? of_store : varve_readable_before(rows->db, rows->table, time);
+}
+
+static int instant_at(struct fs *fs, int64_t time, enum precision precision, struct instant *out,
+                      vv_error *err) {
     const struct rows *const rows = fs_rows(fs);
     int64_t fixed = time;
     if (instant_fix(rows->db, &fixed, err) < 0) return vv_error_code(err);
-    const int64_t kept = varve_readable_before(rows->db, rows->table, fixed);
+    const int64_t kept = last_kept(rows, fixed, precision);
     if (kept == 0) return vv_fail(err, -ERANGE, "that time is before the retained history begins");
     *out = (struct instant){kept, kept == time};
     return 0;
@@ -50,9 +68,10 @@ int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error 
     if (is_time <= 0) return is_time < 0 ? is_time : find_snapshot(db, text, out, err);
     if (parsed.kind == TIME_NOW) return find_now(fs, out, err);
     if (parsed.kind == TIME_RELATIVE)
-        return instant_at(fs, varve_time_ago(db, VARVE_FOREVER - parsed.ns), out, err);
+        return instant_at(fs, varve_time_ago(db, VARVE_FOREVER - parsed.ns), ROUGH, out, err);
     const bool is_ours = time_is_canonical(text, parsed.ns);
-    return instant_at(fs, is_ours ? parsed.ns : varve_time_of_system(db, parsed.ns), out, err);
+    return instant_at(fs, is_ours ? parsed.ns : varve_time_of_system(db, parsed.ns),
+                      is_ours || *text == '@' ? PRECISE : ROUGH, out, err);
 }
 
 int instant_pin(struct fs *fs, const char *text, int64_t *time, struct varve_pin **out,

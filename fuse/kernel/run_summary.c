@@ -87,7 +87,7 @@ static int add_difference(void *context, const struct diff_entry *difference) {
 }
 
 static int summarize(fuse_req_t req, const char *top, const struct who *who,
-                     struct run_summary *out, vv_error *err) {
+                     struct run_summary *out, bool *left_no_history, vv_error *err) {
     /* Paths are looked up without regard to permissions, so they are for those who may read all of
      * the past. */
     struct tally t = {.top = top,
@@ -95,7 +95,9 @@ static int summarize(fuse_req_t req, const char *top, const struct who *who,
                       .summary = out,
                       .err = err};
     const struct diff_request request = {.path = top, .visit = add_difference, .context = &t};
-    const int rc = history_diff_who(fs_rows(fs_of(req)), &request, who, NULL, err);
+    struct who_diff_notes notes = {0};
+    const int rc = history_diff_who(fs_rows(fs_of(req)), &request, who, &notes, err);
+    *left_no_history |= notes.has_ignored;
     buf_free(&t.last_path);
     return rc;
 }
@@ -119,10 +121,10 @@ static int summarize_both(fuse_req_t req, const char *top, uint32_t number, stru
     struct run run = {0};
     if (is_partial < 0 || actor_rows_find(rows->db, &actors, err) < 0 ||
         actor_rows_get_run(&actors, number, &run, err) < 0 ||
-        summarize(req, top, &before_exit, &out->summary, err) < 0)
+        summarize(req, top, &before_exit, &out->summary, &out->left_no_history, err) < 0)
         return vv_error_code(err);
     const struct who after_exit = {.run = number, .since = run.end, .after_exit = true};
-    return summarize(req, top, &after_exit, &out->after_exit, err);
+    return summarize(req, top, &after_exit, &out->after_exit, &out->left_no_history, err);
 }
 
 static const char *probe_request(void *req) {

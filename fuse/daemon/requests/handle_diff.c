@@ -96,9 +96,11 @@ static int diff_actors(const struct service *service, const struct rows *rows,
         service_require_path(rows, request->path, out->err) < 0)
         return vv_error_code(out->err);
     who.after_exit = true;
-    bool has_after_exit = false;
-    int rc = history_diff_who(rows, request, &who, &has_after_exit, out->err);
-    if (rc == 0 && has_after_exit) rc = announce_exit(rows, who.run, out);
+    struct who_diff_notes notes = {0};
+    int rc = history_diff_who(rows, request, &who, &notes, out->err);
+    if (rc == 0 && notes.has_ignored)
+        rc = reply_stream_notice(out, "changes in directories without history are not listed");
+    if (rc == 0 && notes.has_after_exit) rc = announce_exit(rows, who.run, out);
     if (rc == 0) rc = history_diff_is_partial(rows, &who, out->err);
     if (rc <= 0) return rc;
     return vv_fail(out->err, -ERANGE, USER_WHO_THINNED "; compare two times instead");

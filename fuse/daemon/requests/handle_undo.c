@@ -77,7 +77,7 @@ static int conclude(const Wire__Undo *asked, const struct undo_result *result, i
                                  "--after-exit to undo that too") < 0)
         return vv_error_code(out->err);
     if (result->has_ignored &&
-        reply_stream_notice(out, "what was changed in ignored directories stays") < 0)
+        reply_stream_notice(out, "what was changed in directories without history stays") < 0)
         return vv_error_code(out->err);
     if (!undo_has_changed(result))
         return rc < 0 || asked->dry_run ? rc : reply_stream_notice(out, "nothing needed to change");

@@ -4,6 +4,9 @@
 #include "fs/history/dir_policies.h"
 #include "fs/history/history.h"
 #include "fs/history/retained.h"
+#include "fs/views/instants.h"
+#include "fs/views/time_text.h"
+#include "table/fsck.h"
 #include "table/system_tables.h"
 #include "tests/fs/history/history_rig.h"
 #include "tests/support/rng.h"
@@ -164,6 +167,88 @@ test_retained_ignore_rule_holds_from_when_it_is_added_until_it_is_removed(void *
     assert_false(has_lost(t, id, before) || has_lost(t, id, renamed) || has_lost(t, id, after));
 }
 
+static int64_t resolved(struct fs_rig *t, const char *text) {
+    struct instant found;
+    assert_ok(instant_find(t->fs, text, &found, &test_error));
+    return found.time;
+}
+
+static void test_retained_rough_time_leads_to_one_that_the_root_has_kept(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "legal");
+    rig_retain(t, "all:1h+hourly:1d");
+    retain_dir(t, "legal", "all:1y");
+    for (int i = 0; i < 8; i++) age(t, 4 * HOUR);
+    assert_state("", resolved(t, "10h-ago"), RETAINED_KEPT);
+
+    char text[TIME_TEXT_SIZE];
+    const int64_t exact = varve_time_ago(t->db, 10 * HOUR);
+    time_format(exact, text);
+    assert_int_equal(resolved(t, text), exact);
+    assert_state("legal", exact, RETAINED_KEPT);
+    assert_true(resolved(t, "30h-ago") >= exact - 20 * HOUR);
+}
+
+static void close_rig(struct fs_rig *t) {
+    assert_ok(fs_close(t->fs, &test_error));
+    assert_ok(varve_close(t->db, &test_error));
+    t->fs = NULL;
+    t->db = NULL;
+}
+
+static void test_retained_rewinding_the_clock_moves_the_rules_with_the_history(void **state) {
+    struct fs_rig *t = *state;
+    close_rig(t);
+    mem_env_reboot(t->env, MEM_LOSE_ALL);
+    mem_env_step_wall_clock(t->env, 365 * DAY);
+    fs_rig_reopen(t);
+    rig_mkdir(t, "db");
+    rig_mkdir(t, "db/moved");
+    rig_mkdir(t, "target");
+    retain_dir(t, "db", "all:0");
+    int64_t times[3];
+    for (size_t i = 0; i < VV_COUNT(times); i++) {
+        if (i == 1) assert_ok(ignore_rule_add(rows_of(t), "target", &test_error));
+        if (i == 2) assert_ok(ignore_rule_remove(rows_of(t), "target", &test_error));
+        if (i == 2) rig_move(t, "db/moved", "moved");
+        times[i] = fs_rig_moment(t);
+        age(t, HOUR);
+    }
+    retain_dir(t, "moved", "all:1y");
+    retain_dir(t, "moved", NULL);
+    close_rig(t);
+
+    struct rewind_outcome outcome;
+    mem_env_step_wall_clock(t->env, -365 * DAY);
+    assert_ok(rewind_clock(t->env, SLICE_EMPTY, &outcome, &test_error));
+    assert_true(outcome.removed_ns > 364 * DAY);
+    fs_rig_reopen(t);
+    for (size_t i = 0; i < VV_COUNT(times); i++) {
+        const int64_t time = times[i] - outcome.removed_ns;
+        assert_state("db", time, RETAINED_EXPIRED);
+        assert_state("moved", time, i < 2 ? RETAINED_EXPIRED : RETAINED_KEPT);
+        assert_state("target", time, i == 1 ? RETAINED_IGNORED : RETAINED_KEPT);
+    }
+}
+
+static void test_retained_rules_of_a_directory_go_with_the_last_of_its_history(void **state) {
+    struct fs_rig *t = *state;
+    rig_mkdir(t, "legal");
+    const uint64_t id = rig_id(t, "legal");
+    rig_retain(t, "all:1h");
+    retain_dir(t, "legal", "all:1d");
+    assert_ok(ignore_rule_mark(rows_of(t), id, &test_error));
+    rig_remove(t, "legal");
+    for (int days = 0; days < 2; days++) {
+        age(t, days * DAY + 2 * HOUR);
+        assert_ok(dir_policies_prune(rows_of(t), &test_error));
+        assert_int_equal(retained_is_marked(t->db, fs_live(id)), days == 0);
+    }
+    const int64_t later = fs_rig_moment(t);
+    age(t, 2 * HOUR);
+    assert_true(moment_from(rows_of(t), later) > later);
+}
+
 /* ---- At random ---- */
 
 enum {
@@ -247,6 +332,9 @@ int main(void) {
         FS_TEST(test_retained_instant_follows_the_best_link_of_that_time),
         FS_TEST(test_retained_snapshots_pins_and_locks_override_policies_and_quotas),
         FS_TEST(test_retained_ignore_rule_holds_from_when_it_is_added_until_it_is_removed),
+        FS_TEST(test_retained_rough_time_leads_to_one_that_the_root_has_kept),
+        FS_TEST(test_retained_rewinding_the_clock_moves_the_rules_with_the_history),
+        FS_TEST(test_retained_rules_of_a_directory_go_with_the_last_of_its_history),
         FS_TEST(test_retained_no_time_comes_back_and_both_kinds_of_answer_agree),
     };
     return RUN_TESTS(tests);

@@ -6,6 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "fs/core/fs.h"
 #include "tests/support/rng.h"
 
 const char *shell(const char *script) {
@@ -14,6 +15,20 @@ const char *shell(const char *script) {
         test_fail("status %d from: %s\n%s%s", result.status, script, result.out, result.err);
     }
     return result.out;
+}
+
+void init_with_old_mark(const char *dir) {
+    struct varve *db = NULL;
+    struct fs *fs = NULL;
+    struct fs_attr attr;
+    const struct fs_new what = {.mode = S_IFDIR | 0755, .uid = getuid(), .gid = getgid()};
+    assert_ok(
+        varve_open("store", &(struct varve_options){.mode = VARVE_CREATE_NEW}, &db, &test_error));
+    assert_ok(fs_open(db, &fs, &test_error));
+    assert_ok(fs_create(fs, (struct fs_name){FS_ROOT_ID, dir}, &what, &attr));
+    assert_ok(fs_set_xattr(fs, attr.id, FS_HISTORY_NAME, slice_of_string(FS_HISTORY_OFF), 0));
+    assert_ok(fs_close(fs, &test_error));
+    assert_ok(varve_close(db, &test_error));
 }
 
 int64_t wall_clock_ns(void) {

@@ -10,6 +10,10 @@
 /* Returns the script's output, which is good until the next call. */
 const char *shell(const char *script);
 
+/* Makes "store", with a directory that is marked as varve 0.1.0 did it: its files go to the table
+ * without history. */
+void init_with_old_mark(const char *dir);
+
 int64_t wall_clock_ns(void);
 
 /* As the command takes it: "@SECONDS.FRACTION". */

@@ -163,6 +163,33 @@ static void test_diff_and_undo_say_what_a_directory_has_given_up(void **state) {
     assert_string_equal(shell("cat mnt/src/f mnt/db/sub/f"), "3\n4\n");
 }
 
+static void test_policies_and_rules_hold_in_any_store(void **state) {
+    mount_rig_mount(*state, NULL);
+    shell("cd mnt; mkdir db legal target; varve ignore add . target; varve retain . all:1y --path "
+          "legal;"
+          "echo 1 | tee f db/f legal/f target/f");
+    mark("T");
+    shell("cd mnt; echo 2 | tee f db/f legal/f; varve retain . all:0 --path db --yes; varve gc .");
+    assert_string_equal(shell("cd mnt/.snapshots/$T; cat f; ls target; ! cat db/f"), "1\n");
+    shell("cd mnt; varve retain . all:0 --yes; varve gc .");
+    assert_string_equal(shell("cd mnt/.snapshots/$T; cat legal/f; cat f 2>/dev/null || echo gone"),
+                        "1\ngone\n");
+}
+
+static void test_repair_without_the_rules_shows_no_other_content(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir db; echo 1 >db/f; varve snapshot create . first; echo 2 >db/f");
+    mark("T");
+    shell("cd mnt; echo 3 >db/f; varve retain . all:0 --path db --yes; varve gc .");
+    mount_rig_unmount(*state);
+    assert_contains(shell("rm store/*.retention; varve fsck store --repair 2>&1 || true"),
+                    "policy of a directory");
+    cli_mount(*state);
+    assert_string_equal(shell("cd mnt; cat .snapshots/first/db/f db/f;"
+                              "cat .snapshots/$T/db/f 2>/dev/null || echo gone"),
+                        "1\n3\ngone\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_retain_sets_and_removes_a_directory_s_policy_mounted_or_not),
@@ -174,6 +201,8 @@ int main(void) {
         CLI_TEST(test_restore_asks_for_nearest_and_then_takes_it_for_that_directory_alone),
         CLI_TEST(test_restore_with_nearest_copies_or_skips_a_directory_below_a_missing_one),
         CLI_TEST(test_diff_and_undo_say_what_a_directory_has_given_up),
+        CLI_TEST(test_policies_and_rules_hold_in_any_store),
+        CLI_TEST(test_repair_without_the_rules_shows_no_other_content),
     };
     return RUN_TESTS(tests);
 }

@@ -101,12 +101,13 @@ static void test_restore_leaves_what_an_ignored_directory_holds(void **state) {
 
 static void test_undo_leaves_what_a_run_did_in_ignored_directories(void **state) {
     make_history(*state);
-    shell("cd mnt; varve run --name build -- sh -c 'mkdir lib.cache;"
+    shell("cd mnt; varve run --name build -- sh -c 'mkdir new; echo 3 >new/tag; mv new lib.cache;"
           "echo 3 | tee app/main app/target/sub/out app/target/new lib.cache/f'; varve gc .");
-    assert_string_equal(shell("varve diff mnt --run build"), "M\tapp/main\nA\tlib.cache/\n");
-    assert_contains(shell("varve undo mnt --run build 2>&1"), "in ignored directories stays");
-    assert_string_equal(shell("cd mnt; cat app/main app/target/sub/out app/target/new lib.cache/f"),
-                        "2\n3\n3\n3\n");
+    assert_string_equal(shell("varve diff mnt --run build"),
+                        "M\tapp/main\nA\tlib.cache/\nA\tlib.cache/tag\n");
+    assert_contains(shell("varve undo mnt --run build 2>&1"), "without history stays");
+    assert_string_equal(shell("cd mnt; cat app/main app/target/sub/out app/target/new lib.cache/*"),
+                        "2\n3\n3\n3\n3\n");
 }
 
 static void test_undo_brings_back_what_a_run_deleted_under_an_ignored_name(void **state) {

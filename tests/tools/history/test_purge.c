@@ -111,10 +111,16 @@ static void test_paths_that_may_have_meant_something_else_are_refused(void **sta
 }
 
 static void test_purge_of_a_deleted_file_without_history_scrubs_it(void **state) {
+    init_with_old_mark("build");
     mount_rig_mount(*state, "compress=0");
-    shell("cd mnt; mkdir build; setfattr -n user.varve.history -v off build; echo SECRET >build/a; "
+    shell("cd mnt; echo SECRET >build/a; "
           "seq -f 'SECRET %g' 20000 >build/b; sync build/a; rm build/?; grep -rqa SECRET ../store");
     assert_contains(cli_ok(VARVE("purge", "mnt/build/a", "--yes"))->err, "is now erased");
+    assert_no_trace();
+
+    shell("cd mnt; varve ignore add . target; mkdir target; echo SECRET >target/a; rm target/a;"
+          "varve gc .");
+    assert_contains(cli_ok(VARVE("purge", "mnt/target/a", "--yes"))->err, "is now erased");
     assert_no_trace();
 }
 
@@ -143,8 +149,9 @@ static void test_purge_sums_up_many_holders_by_directory(void **state) {
 }
 
 static void test_purge_names_what_it_cannot_reach(void **state) {
+    init_with_old_mark("build");
     cli_mount(*state);
-    shell("cd mnt; mkdir build; setfattr -n user.varve.history -v off build; echo a >key; "
+    shell("cd mnt; echo a >key; "
           "echo b >build/token; exec 3<>key 4<build/token; rm build/token; "
           ": >../store/aside.01234567.0123456789abcdef.pack; varve purge key --yes 2>../said");
     const char *const said = shell("cat said");

@@ -148,9 +148,9 @@ static void test_run_says_that_it_changed_files_without_history(void **state) {
 }
 
 static void test_run_across_mounts_does_not_vouch_for_files_without_history(void **state) {
+    init_with_old_mark("cache");
     cli_mount(*state);
-    shell("mkfifo go done; cd mnt; mkdir cache; setfattr -n user.varve.history -v off cache; "
-          ": >cache/f");
+    shell("mkfifo go done; : >mnt/cache/f");
     const pid_t run = command_start(
         SCRIPT("env -C mnt varve run -- sh -c 'rm cache/f; cd ..; echo >done; read x <go' 2>said"),
         STDOUT_FILENO, STDERR_FILENO);
