@@ -242,6 +242,20 @@ static void test_versions_open_when_thinning_has_passed_the_mounts_last_commit(v
     assert_string_equal(cli_ok(SHELL("sleep 0.2; cat mnt/.versions/f/*"))->out, "one\n");
 }
 
+static void test_files_are_restored_outside_with_and_without_a_mount(void **state) {
+    struct mount_rig *const rig = mounted_cluster(state);
+    cli_ok(
+        SHELL("mkdir -p want/dir; seq 300000 >want/dir/f; ln want/dir/f want/g; cp -a want mnt"));
+    cli_ok(VARVE("snapshot", "create", "mnt", "then"));
+    cli_ok(SHELL("rm -r mnt/want"));
+    cli_ok(VARVE("restore", "mnt/want", "--at", "then", "--to", "mounted"));
+    assert_one_line(CLI_FAILED, "a cluster's", VARVE("unadopt", "mnt"));
+    mount_rig_unmount(rig);
+    cli_ok(VARVE("restore", path_join(rig->store.text, "want").text, "--at", "then", "--to",
+                 "direct"));
+    cli_ok(SHELL("diff -r want mounted; diff -r want direct; test direct/g -ef direct/dir/f"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_untar_completes_while_servers_and_the_master_are_killed),
@@ -254,6 +268,7 @@ int main(void) {
         CLI_TEST(test_run_is_summarized_and_shown_with_and_without_a_mount),
         CLI_TEST(test_history_is_read_and_changed_by_address_without_a_mount),
         CLI_TEST(test_versions_open_when_thinning_has_passed_the_mounts_last_commit),
+        CLI_TEST(test_files_are_restored_outside_with_and_without_a_mount),
     };
     return RUN_TESTS(tests);
 }
