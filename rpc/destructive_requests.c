@@ -5,6 +5,7 @@ bool request_may_destroy(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_PURGE:
     case WIRE__REQUEST__KIND_DELETE_SNAPSHOT:
     case WIRE__REQUEST__KIND_CHANGE_KEY:
+    case WIRE__REQUEST__KIND_SET_QUOTA:
     case WIRE__REQUEST__KIND_COPY:
         return true;
     case WIRE__REQUEST__KIND_PURGE_PAST:
@@ -37,5 +38,7 @@ int request_check_authority(const Wire__Request *request, const struct authority
         return authority_check(authority, "purge", err);
     if (request->kind_case == WIRE__REQUEST__KIND_CHECK && request->check->repair)
         return authority_check(authority, "repair", err);
+    if (request->kind_case == WIRE__REQUEST__KIND_SET_QUOTA)
+        return authority_check(authority, "change a quota", err);
     return 0;
 }

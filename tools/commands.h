@@ -7,6 +7,7 @@
 #define FOR_EACH_COMMAND(X)                                                                        \
     X(mount_command)                                                                               \
     X(adopt_command)                                                                               \
+    X(unadopt_command)                                                                             \
     X(unmount_command)                                                                             \
     X(init_command)                                                                                \
     X(status_command)                                                                              \
@@ -25,6 +26,9 @@
     X(ignore_list_command)                                                                         \
     X(gc_command)                                                                                  \
     X(du_command)                                                                                  \
+    X(quota_set_command)                                                                           \
+    X(quota_remove_command)                                                                        \
+    X(quota_list_command)                                                                          \
     X(purge_command)                                                                               \
     X(copy_command)                                                                                \
     X(fsck_command)                                                                                \

@@ -75,12 +75,26 @@ static int setattr_locked(struct fs *fs, struct inode *inode, unsigned fields,
     return attr->size == inode->attr.size ? change_commit(&c) : change_commit_resized(&c, inode);
 }
 
+/* Truncating is deleting, which always works, unless it frees less than the chunk that it stores
+ * anew. But a program that opens a file to save it is better refused before it has emptied it. */
+static bool passes_full_history(const struct inode *inode, unsigned fields, uint64_t size) {
+    if (!(fields & FS_SET_SIZE) || size >= inode->attr.size) return false;
+    if (size > 0) return inode->attr.size - size >= FS_CHUNK_BYTES;
+    return !(fields & FS_SET_BY_NAME && inode->writers > 0);
+}
+
 int fs_setattr(struct fs *fs, uint64_t id, unsigned fields, const struct fs_attr *wanted,
                struct fs_attr *out) {
+    const bool resizes = fields & FS_SET_SIZE;
+    const int admission = quotas_admit(fs, id, resizes ? GROWS_CONTENT : GROWS_METADATA);
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    rc = setattr_locked(fs, inode, fields, wanted);
+    rc = admission < 0 && !passes_full_history(inode, fields, wanted->size)
+             ? admission
+             : setattr_locked(fs, inode, fields, wanted);
+    if (rc == 0 && resizes && wanted->size == 0)
+        inode->is_being_saved = admission == 0 && inode->opens > 0;
     if (rc == 0 && fields & (FS_SET_MTIME | FS_SET_SIZE))
         inode->has_chosen_mtime =
             inode->may_be_mapped && fields & FS_SET_MTIME && wanted->mtime.tv_nsec != UTIME_NOW;

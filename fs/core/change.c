@@ -57,9 +57,14 @@ void change_allow_reserve(struct change *c) {
     varve_batch_allow_reserve(c->batch);
 }
 
+void change_add_to_history(struct change *c, struct inode *inode, uint64_t bytes) {
+    edit_of(c, inode)->replaced_bytes += bytes;
+}
+
 void change_add_name(struct change *c, struct inode *dir, const char *name, struct inode *inode) {
     struct fs_attr *child = change_edit(c, inode);
     struct fs_attr *parent = change_edit_entries(c, dir);
+    edit_of(c, inode)->new_dir = dir;
     parent->size++;
     if (S_ISDIR(child->mode)) {
         parent->nlink++;
@@ -90,14 +95,24 @@ void change_drop_link(struct change *c, struct inode *inode) {
     if (attr->nlink == 0) rows_put_orphan(&c->fs->rows, c->batch, inode->id);
 }
 
+/* A chunk in which a hole begins or ends is stored anew. */
+static uint64_t cut_bytes(const struct fs_attr *file, uint64_t offset) {
+    return offset % FS_CHUNK_BYTES != 0 && offset < file->size ? FS_CHUNK_BYTES : 0;
+}
+
 int change_punch(struct change *c, struct inode *inode, struct span span) {
     VV_ASSERT(!inode->write_buffer);
+    if (span.from < inode->attr.size) inode->is_being_saved = false;
     struct fs_attr *const attr = change_edit(c, inode);
     const struct chunk_writer writer = {&c->fs->rows, c->batch, inode->id, attr->size, NULL};
     vv_error err;
-    return chunks_punch(&writer, &inode->attr, span, &attr->pages, &err) < 0
-               ? fs_fault(c->fs, fs_live(inode->id), &err)
-               : 0;
+    if (chunks_punch(&writer, &inode->attr, span, &attr->pages, &err) < 0)
+        return fs_fault(c->fs, fs_live(inode->id), &err);
+    change_add_to_history(c, inode,
+                          (inode->attr.pages - attr->pages) * FS_PAGE_BYTES +
+                              cut_bytes(&inode->attr, span.from) +
+                              cut_bytes(&inode->attr, span.to));
+    return 0;
 }
 
 /* Adds an inode's attributes and buffered writes to the batch. Returns how many pages that is. */
@@ -137,11 +152,13 @@ static int commit_for(struct change *c, uint64_t id) {
     size_t pages = 0;
     for (size_t i = 0; i < c->edit_count; i++) pages += stage(c, &c->edits[i]);
     vv_error err;
+    quotas_begin_commit(c);
     const int rc = varve_batch_commit(c->batch, NULL, &err);
+    for (size_t i = 0; rc == 0 && i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
+    quotas_end_commit(c, rc == 0);
     change_abandon(c);
     if (rc < 0) return fs_fault(c->fs, fs_live(id), &err);
     dirty_list_note_cost(&c->fs->dirty, pages, thread_now_ns() - start_ns);
-    for (size_t i = 0; i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
     return 0;
 }
 

@@ -19,6 +19,15 @@ struct change {
         uint32_t actor;
         bool keeps_buffer;  /* Otherwise its buffered writes are committed too. */
         bool changes_inode; /* False if only a directory's entries have changed. */
+
+        /* For quotas. */
+        struct inode *new_dir;   /* In which it gains a name. */
+        uint64_t replaced_bytes; /* At most this much goes into history, besides buffered writes. */
+        struct {
+            struct quota *quota;
+            uint32_t nlink;
+            int64_t charge;
+        } before;
     } edits[INODE_SET_MAX];
     size_t edit_count;
 };
@@ -42,6 +51,9 @@ void change_remove_name(struct change *c, struct inode *dir, const char *name, s
 /* Lets the change use the space that a full disk keeps in reserve. That is for changes that delete,
  * or that store writes which were already accepted. */
 void change_allow_reserve(struct change *c);
+
+/* Says that the change adds that much to what a limit on history counts. */
+void change_add_to_history(struct change *c, struct inode *inode, uint64_t bytes);
 
 /* Lowers a file's link count by one, or a directory's to 0. At 0 the inode is listed as an
  * orphan. */

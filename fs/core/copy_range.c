@@ -60,6 +60,7 @@ static int commit_shared(struct fs *fs, const struct fs_copy *copy, uint64_t len
     rc = change_punch(&c, target, replaced);
     if (rc == 0 && chunks_share(&writer, first, copy->source, shared, &attr->pages, &err) < 0)
         rc = fs_fault(fs, copy->source, &err);
+    if (rc == 0) rc = quotas_check_pages(fs, target, attr->pages);
     if (rc == 0) return change_commit_written(&c, target);
     change_abandon(&c);
     return rc;
@@ -81,11 +82,15 @@ static int64_t share_locked(struct fs *fs, const struct fs_copy *copy, struct in
 static int64_t copy_step(struct fs *fs, const struct fs_copy *copy, uint64_t source_size) {
     if (copy->source_offset % FS_CHUNK_BYTES) return copy_bytes(fs, copy);
     const uint64_t live_source = copy->source.as_of == VARVE_PRESENT ? copy->source.id : 0;
+    const int admission = quotas_admit(fs, copy->target, GROWS_CONTENT);
     struct inode_set held;
     const int rc = inode_set_lock(fs, (uint64_t[INODE_SET_MAX]){copy->target, live_source}, &held);
     if (rc < 0) return rc;
-    const int64_t len = share_locked(fs, copy, inode_set_find(&held, live_source), source_size,
-                                     inode_set_find(&held, copy->target));
+    struct inode *const target = inode_set_find(&held, copy->target);
+    const int64_t len =
+        admission < 0 && !file_continues_save(target, copy->target_offset)
+            ? admission
+            : share_locked(fs, copy, inode_set_find(&held, live_source), source_size, target);
     inode_set_unlock(fs, &held);
     return len ? len : copy_bytes(fs, copy);
 }

@@ -30,6 +30,10 @@ int file_lock(struct fs *fs, uint64_t id, struct inode **out) {
     return rc;
 }
 
+bool file_continues_save(const struct inode *inode, uint64_t offset) {
+    return inode->is_being_saved && inode->attr.nlink > 0 && offset >= inode->attr.size;
+}
+
 int fs_open_file(struct fs *fs, uint64_t id) {
     struct inode *inode;
     const int rc = file_lock(fs, id, &inode);
@@ -279,6 +283,15 @@ static int prepare_buffer(struct fs *fs, struct inode *inode) {
     return dirty_list_add(fs, inode);
 }
 
+static int check_quota(struct fs *fs, struct inode *inode, struct span span) {
+    if (!quotas_apply_to(fs, inode)) return 0;
+    uint64_t added = 0;
+    vv_error err;
+    if (write_buffer_count_holes(inode->write_buffer, span, &added, &err) < 0)
+        return fs_fault(fs, fs_live(inode->id), &err);
+    return quotas_check_pages(fs, inode, inode->attr.pages + added);
+}
+
 /* Copies the data into the inode's write buffer. Nothing is stored until a change commits that. */
 static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_slice data,
                         enum write_source source) {
@@ -286,17 +299,19 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     const bool is_tracked =
         inode->may_be_mapped && (source == FROM_UNCACHED_CALL || inode->uncached.spans.len > 0);
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
-    const int rc = prepare_buffer(fs, inode);
+    const struct span span = {offset, offset + data.len};
+    int rc = prepare_buffer(fs, inode);
+    if (rc == 0) rc = check_quota(fs, inode, span);
     if (rc < 0) return rc;
 
     vv_error err;
     if (write_buffer_write(inode->write_buffer, offset, data, &inode->attr, &err) < 0)
         return fs_fault(fs, fs_live(inode->id), &err);
+    quotas_note_write(fs, inode);
     if (source != FROM_MAPPING) inode->has_chosen_mtime = false;
     clock_gettime(CLOCK_REALTIME, &inode->attr.ctime);
     if (!inode->has_chosen_mtime) inode->attr.mtime = inode->attr.ctime;
     inode->unsaved = UNSAVED_WRITES;
-    const struct span span = {offset, offset + data.len};
     if (is_tracked && source == FROM_CALL) uncached_remove(&inode->uncached, span);
     if (is_tracked && source == FROM_UNCACHED_CALL) uncached_add(&inode->uncached, span);
     inode->was_written_around |= !is_tracked && source == FROM_UNCACHED_CALL;
@@ -325,10 +340,13 @@ static int write_from(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data
         return fs_fault(fs, fs_live(id), &err);
     int rc = committer_make_room(fs);
     if (rc < 0) return rc;
+    const int admission = quotas_admit(fs, id, GROWS_CONTENT);
     struct inode *inode;
     rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    if (source == FROM_MAPPING)
+    if (admission < 0 && !file_continues_save(inode, offset))
+        rc = admission;
+    else if (source == FROM_MAPPING)
         rc = write_back_locked(fs, inode, offset, data);
     else if (data.len > 0)
         rc = write_locked(fs, inode, offset, data, source);
@@ -388,7 +406,7 @@ void fs_release(struct fs *fs, uint64_t id) {
         if (--inode->opens == 0) {
             inode->writers = 0;
             inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
-            inode->was_written_around = false;
+            inode->was_written_around = inode->is_being_saved = false;
             inode_forget_openers(inode);
             uncached_clear(&inode->uncached);
         }

@@ -15,3 +15,7 @@ static inline bool file_has_holes(const struct fs_attr *attr) {
 static inline bool file_can_hold(uint64_t offset, uint64_t len) {
     return offset <= FS_MAX_SIZE && len <= FS_MAX_SIZE - offset;
 }
+
+/* Whether a write at that offset goes on filling a file that was emptied to be saved. A quota
+ * whose history is full still allows that. */
+bool file_continues_save(const struct inode *inode, uint64_t offset);

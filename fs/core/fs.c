@@ -18,6 +18,7 @@ static void fs_free(struct fs *fs) {
     read_ahead_destroy(&fs->read_ahead);
     inode_cache_free(fs->inodes);
     actors_free(fs->actors);
+    quotas_free(fs->quotas);
     dirty_list_destroy(&fs->dirty);
     pthread_mutex_destroy(&fs->ids.mu);
     pthread_mutex_destroy(&fs->faults.mu);
@@ -48,13 +49,17 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     fs->is_follower = system_tables_are_remote(db);
     fs->inodes = inode_cache_new();
     fs->actors = actors_new(db);
+    fs->quotas = quotas_new();
 
-    const int rc = fs->inodes && fs->actors ? rows_open(db, &fs->rows, err) : vv_fail_memory(err);
+    const int rc = fs->inodes && fs->actors && fs->quotas ? rows_open(db, &fs->rows, err)
+                                                          : vv_fail_memory(err);
     if (rc < 0 || committer_start(fs, err) < 0) {
         fs_free(fs);
         return vv_wrap(err, "open the filesystem");
     }
     fs_collect_orphans(fs);
+    /* A follower hears of no commit, so its counts would go stale. */
+    if (!fs->is_follower) quotas_load(fs);
     *out = fs;
     return 0;
 }

@@ -234,6 +234,7 @@ enum fs_field {
     FS_SET_SIZE = 1 << 3,
     FS_SET_ATIME = 1 << 4,
     FS_SET_MTIME = 1 << 5,
+    FS_SET_BY_NAME = 1 << 6, /* The size is set by truncate or O_TRUNC, not by ftruncate. */
 };
 
 /* Sets the chosen fs_fields to those of `wanted`. A time's tv_nsec may be UTIME_NOW. */

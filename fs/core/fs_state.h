@@ -6,6 +6,7 @@
 #include "fs/core/dirty_list.h"
 #include "fs/core/fault.h"
 #include "fs/core/inode.h"
+#include "fs/core/quotas.h"
 #include "fs/core/read_ahead.h"
 #include "fs/core/rows.h"
 
@@ -14,6 +15,7 @@ struct fs {
     bool is_follower;
     struct inode_cache *inodes;
     struct actors *actors;
+    struct quotas *quotas;
     struct id_source ids;
     struct dirty_list dirty;
     struct committer committer;

@@ -52,10 +52,14 @@ static int allocate_locked(struct fs *fs, struct inode *inode, struct span span,
 int fs_allocate(struct fs *fs, uint64_t id, uint64_t offset, uint64_t len, unsigned flags) {
     if (len == 0) return -EINVAL;
     if (!file_can_hold(offset, len)) return -EFBIG;
+    const int admission = quotas_admit(fs, id, GROWS_CONTENT);
     struct inode *inode;
     int rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    rc = allocate_locked(fs, inode, (struct span){offset, offset + len}, flags);
+    /* A hole is no deletion here: punching small ones stores the chunk around each anew. */
+    rc = admission < 0 && (flags & FS_ALLOCATE_PUNCH || !file_continues_save(inode, offset))
+             ? admission
+             : allocate_locked(fs, inode, (struct span){offset, offset + len}, flags);
     inode_unlock(fs, inode);
     return rc;
 }

@@ -24,6 +24,13 @@ struct opener {
     uint32_t opens;
 };
 
+/* What quota_accounting.c remembers of an inode. */
+struct inode_quota {
+    struct quota *innermost;
+    uint32_t generation;    /* In which that was looked up, or 0. */
+    int64_t buffered_bytes; /* What the write buffer has been charged. */
+};
+
 struct inode {
     uint64_t id;
 
@@ -56,6 +63,10 @@ struct inode {
     enum unsaved unsaved;
     uint64_t saved_size;  /* All beyond this size is new since the last version. */
     bool took_page_cells; /* Since the last version. */
+    struct inode_quota quota;
+    /* It was emptied while its quota had room for history, so it may be filled again even if the
+     * old content has used that room up. */
+    bool is_being_saved;
 };
 
 /* A mapping's dirty pages cannot be counted, and tar --sparse takes a file without blocks for one

@@ -70,6 +70,7 @@ static int commit_new(struct fs *fs, struct inode *dir, const char *name, const 
 static int create_locked(struct fs *fs, struct inode *dir, const char *name,
                          const struct fs_new *what, struct fs_attr *out) {
     int rc = S_ISDIR(what->mode) ? directory_check_subdirectory(&dir->attr) : 0;
+    if (rc == 0) rc = quotas_check_entry(fs, dir, NULL, NULL);
     if (rc < 0) return rc;
     uint64_t id;
     vv_error err;
@@ -89,6 +90,7 @@ static int create_locked(struct fs *fs, struct inode *dir, const char *name,
 int fs_create(struct fs *fs, struct fs_name name, const struct fs_new *what, struct fs_attr *out) {
     struct inode_set held;
     int rc = check_new(what);
+    if (rc == 0) rc = quotas_admit(fs, name.dir, GROWS_CONTENT);
     if (rc == 0) rc = directory_lock_free_name(fs, name, 0, &held);
     if (rc < 0) return rc;
     rc = create_locked(fs, inode_set_find(&held, name.dir), name.name, what, out);
@@ -99,6 +101,7 @@ int fs_create(struct fs *fs, struct fs_name name, const struct fs_new *what, str
 static int link_locked(struct fs *fs, struct inode *dir, const char *name, struct inode *inode) {
     struct change c;
     int rc = directory_check_link(&dir->attr, &inode->attr);
+    if (rc == 0) rc = quotas_check_entry(fs, dir, inode, NULL);
     if (rc == 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
     change_edit(&c, inode)->nlink++;
@@ -108,7 +111,8 @@ static int link_locked(struct fs *fs, struct inode *dir, const char *name, struc
 
 int fs_link(struct fs *fs, uint64_t id, struct fs_name name, struct fs_attr *out) {
     struct inode_set held;
-    int rc = directory_lock_free_name(fs, name, id, &held);
+    int rc = quotas_admit(fs, name.dir, GROWS_METADATA);
+    if (rc == 0) rc = directory_lock_free_name(fs, name, id, &held);
     if (rc < 0) return rc;
     struct inode *inode = inode_set_find(&held, id);
     rc = inode ? link_locked(fs, inode_set_find(&held, name.dir), name.name, inode) : -ESTALE;
@@ -174,13 +178,22 @@ static int check_rename(struct fs *fs, const struct locked_name *from, const str
     return directory_check_removal(&to->inode->attr, S_ISDIR(from->inode->attr.mode));
 }
 
+static int check_quotas(struct fs *fs, const struct locked_name *from, const struct locked_name *to,
+                        enum fs_rename_mode mode) {
+    if (from->dir == to->dir) return 0;
+    const int rc = quotas_check_entry(fs, to->dir, from->inode, to->inode);
+    if (rc < 0 || mode != FS_RENAME_EXCHANGE) return rc;
+    return quotas_check_entry(fs, from->dir, to->inode, from->inode);
+}
+
 static int rename_locked(struct fs *fs, const struct locked_name *from,
                          const struct locked_name *to, const struct renaming *what) {
     if (what->id && from->inode && from->inode->id != what->id) return -ECANCELED;
     int rc = check_rename(fs, from, to, what->mode);
     if (rc < 0 || from->inode == to->inode) return rc;
     struct change c;
-    rc = change_begin(fs, &c);
+    if (!what->passes_quotas) rc = check_quotas(fs, from, to, what->mode);
+    if (rc == 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
 
     change_remove_name(&c, from->dir, from->name.name, from->inode);
@@ -211,5 +224,8 @@ int names_rename(struct fs *fs, const struct renaming *what) {
 }
 
 int fs_rename(struct fs *fs, struct fs_name from, struct fs_name to, enum fs_rename_mode mode) {
+    int rc = quotas_admit(fs, to.dir, GROWS_METADATA);
+    if (rc == 0 && mode == FS_RENAME_EXCHANGE) rc = quotas_admit(fs, from.dir, GROWS_METADATA);
+    if (rc < 0) return rc;
     return names_rename(fs, &(struct renaming){.from = from, .to = to, .mode = mode});
 }

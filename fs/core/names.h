@@ -7,8 +7,9 @@ struct renaming {
     struct fs_name from;
     struct fs_name to;
     enum fs_rename_mode mode;
-    uint64_t id;  /* Unless 0, it fails with -ECANCELED if `from` leads to another inode. */
-    bool touches; /* The inode gets the present as its mtime. */
+    uint64_t id;        /* Unless 0, it fails with -ECANCELED if `from` leads to another inode. */
+    bool touches;       /* The inode gets the present as its mtime. */
+    bool passes_quotas; /* It counts toward them, but none refuses it. */
 };
 
 int names_rename(struct fs *fs, const struct renaming *what);

@@ -101,7 +101,8 @@ int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expect
 
 int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id,
                   bool touches) {
-    const int rc = names_rename(fs, &(struct renaming){from, to, FS_RENAME_NOREPLACE, id, touches});
+    const int rc = names_rename(
+        fs, &(struct renaming){from, to, FS_RENAME_NOREPLACE, id, touches, .passes_quotas = true});
     /* Another program has taken the name, or has moved its directory into the one to be moved. */
     return rc == -EEXIST || rc == -EINVAL ? -ECANCELED : rc;
 }

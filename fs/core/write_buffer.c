@@ -13,6 +13,7 @@ struct write_buffer {
     const struct rows *rows;
     struct write_buffer_totals *totals;
     size_t dirty_pages;
+    size_t staged_pages;
     uint64_t id;
     uint64_t stored_size;
     uint64_t stored_pages;
@@ -46,6 +47,10 @@ size_t write_buffer_bytes(const struct write_buffer *b) {
 
 size_t write_buffer_dirty_pages(const struct write_buffer *b) {
     return b->dirty_pages;
+}
+
+size_t write_buffer_staged_pages(const struct write_buffer *b) {
+    return b->staged_pages;
 }
 
 void write_buffer_leave_out(const struct write_buffer *b, struct fs_attr *attr) {
@@ -111,6 +116,22 @@ static page_set edge_pages(struct span part) {
     return edges;
 }
 
+static unsigned holes_among(const struct dirty_chunk *chunk, page_set pages) {
+    return pages_count(pages & ~(chunk->dirty | stored_pages(chunk)));
+}
+
+int write_buffer_count_holes(struct write_buffer *b, struct span span, uint64_t *pages,
+                             vv_error *err) {
+    *pages = 0;
+    for (uint64_t index = span.from / FS_CHUNK_BYTES; index < chunks_for(span.to); index++) {
+        const struct dirty_chunk *const chunk = ensure_chunk(b, index, err);
+        if (!chunk) return vv_error_code(err);
+        const struct span part = span_within_chunk(span, index);
+        *pages += holes_among(chunk, pages_touched(part.from, part.to));
+    }
+    return 0;
+}
+
 int write_buffer_write(struct write_buffer *b, uint64_t offset, vv_slice data, struct fs_attr *attr,
                        vv_error *err) {
     const struct span span = {offset, offset + data.len};
@@ -133,7 +154,7 @@ int write_buffer_write(struct write_buffer *b, uint64_t offset, vv_slice data, s
         const page_set touched = pages_touched(part.from, part.to);
         memcpy(chunk->bytes + part.from, source, span_len(part));
         source += span_len(part);
-        attr->pages += pages_count(touched & ~(chunk->dirty | stored_pages(chunk)));
+        attr->pages += holes_among(chunk, touched);
         b->dirty_pages += pages_count(touched & ~chunk->dirty);
         chunk->dirty |= touched;
     }
@@ -182,6 +203,7 @@ bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint6
     queue.count = 0;
     const struct chunk_writer writer = {b->rows, batch, b->id, size, &queue};
     bool took_page_cells = false;
+    b->staged_pages = 0;
     for (size_t i = 0; i < b->chunks.len; i++) {
         struct dirty_chunk *chunk = b->chunks.at[i];
         /* Old bytes that cannot be read must not keep the new ones from being stored. Whoever
@@ -191,8 +213,10 @@ bool write_buffer_stage(struct write_buffer *b, struct varve_batch *batch, uint6
             load_pages(b, chunk, stored_pages(chunk), &unreadable) == 0) {
             chunks_rewrite(&writer, &chunk->stored, stored_pages(chunk) | chunk->dirty,
                            chunk->bytes);
+            b->staged_pages += pages_count(stored_pages(chunk) | chunk->dirty);
         } else if (chunk->dirty) {
             chunks_put_pages(&writer, chunk->stored.index, chunk->dirty, chunk->bytes);
+            b->staged_pages += pages_count(chunk->dirty);
             took_page_cells = true;
         }
     }

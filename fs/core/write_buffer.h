@@ -22,8 +22,15 @@ void write_buffer_free(struct write_buffer *b); /* Accepts NULL. */
 size_t write_buffer_bytes(const struct write_buffer *b);
 size_t write_buffer_dirty_pages(const struct write_buffer *b);
 
+/* How many pages the last write_buffer_stage stored, which may be more than were dirty. */
+size_t write_buffer_staged_pages(const struct write_buffer *b);
+
 /* Gives `attr` the size and pages that the file has without these writes. */
 void write_buffer_leave_out(const struct write_buffer *b, struct fs_attr *attr);
+
+/* Gives how many pages a write to the span would add to the file. */
+int write_buffer_count_holes(struct write_buffer *b, struct span span, uint64_t *pages,
+                             vv_error *err);
 
 /* Takes all of `data`, which is not empty, and updates the size and pages; or changes nothing. */
 int write_buffer_write(struct write_buffer *b, uint64_t offset, vv_slice data, struct fs_attr *attr,

@@ -131,6 +131,7 @@ static int change_locked(struct fs *fs, struct inode *inode, const char *name,
     if (value) {
         xattrs_count_in(attr, name);
         rows_put_xattr(&fs->rows, c.batch, inode->id, name, *value);
+        change_add_to_history(&c, inode, value->len);
     } else if (exists) {
         rows_delete_xattr(&fs->rows, c.batch, inode->id, name);
     }
@@ -143,6 +144,7 @@ static int change_xattr(struct fs *fs, uint64_t id, const char *name, const vv_s
                         unsigned flags) {
     struct inode *inode;
     int rc = xattrs_check_name(name);
+    if (rc >= 0) rc = quotas_admit(fs, id, value ? GROWS_CONTENT : GROWS_METADATA);
     if (rc >= 0) rc = inode_lock(fs, id, &inode);
     if (rc < 0) return rc;
     rc = change_locked(fs, inode, name, value, flags);

@@ -150,8 +150,11 @@ static int take_deferred(void *context, vv_slice record, vv_error *err) {
 int merged_walk_run(const struct rows *rows, const struct merged_walk_request *request,
                     vv_error *err) {
     struct merged_walk w = {.rows = rows, .request = request, .err = err};
-    int rc = history_path_walk(rows, request->path, request->as_of, choose_or_defer, visit_binding,
-                               &w, err);
+    int rc = request->dir
+                 ? history_walk_directory(rows, (struct fs_ref){request->dir, request->as_of},
+                                          ALL_TIME, choose_or_defer, visit_binding, &w, err)
+                 : history_path_walk(rows, request->path, request->as_of, choose_or_defer,
+                                     visit_binding, &w, err);
     while (rc == 0 && w.deferred) {
         struct sorter *const round = w.deferred;
         w.deferred = NULL;

@@ -7,6 +7,7 @@
 
 struct merged_walk_request {
     const char *path;
+    uint64_t dir;  /* Unless 0, all below this directory instead, wherever it has been. */
     int64_t as_of; /* The caller pins it. */
     /* Only bindings with the same path are merged, so that every path is visited. */
     bool visits_every_path;

@@ -6,6 +6,7 @@
 
 #include "base/thread.h"
 #include "fs/undo/delegation.h"
+#include "fs/undo/quota_meter.h"
 #include "fuse/kernel/mappings.h"
 #include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/replies.h"
@@ -86,6 +87,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
         free(all);
         return vv_error_code(err);
     }
+    quotas_set_meter(all->fs, quota_meter);
     pthread_rwlock_init(&all->lock, NULL);
     pthread_mutex_init(&all->watch.mu, NULL);
     pthread_cond_init(&all->watch.changed, NULL);

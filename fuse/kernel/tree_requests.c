@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "fs/core/quotas.h"
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
@@ -57,7 +58,8 @@ static int set_live_attr(fuse_req_t req, uint64_t id, unsigned fields, struct fs
 
 static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_set,
                        struct fuse_file_info *file) {
-    (void)file;
+    unsigned fields = fields_of(to_set);
+    if (fields & FS_SET_SIZE && !file) fields |= FS_SET_BY_NAME;
     struct fs_attr wanted = {.mode = attr->st_mode,
                              .uid = attr->st_uid,
                              .gid = attr->st_gid,
@@ -68,7 +70,7 @@ static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_
     if (to_set & FUSE_SET_ATTR_MTIME_NOW) wanted.mtime.tv_nsec = UTIME_NOW;
     struct node node = {0};
     int rc = prepare_change(req, id);
-    if (rc == 0) rc = set_live_attr(req, id, fields_of(to_set), &wanted, &node.attr);
+    if (rc == 0) rc = set_live_attr(req, id, fields, &wanted, &node.attr);
     reply_attr(req, rc, &node);
 }
 
@@ -80,9 +82,9 @@ static void on_readlink(fuse_req_t req, fuse_ino_t id) {
 }
 
 static void on_statfs(fuse_req_t req, fuse_ino_t id) {
-    (void)id;
     struct statvfs space;
     const int rc = fs_statfs(fs_of(req), &space);
+    if (rc == 0 && is_live(req, id)) quotas_limit_space(fs_of(req), id, &space);
     if (rc < 0)
         reply_status(req, rc);
     else

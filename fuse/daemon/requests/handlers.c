@@ -1,5 +1,6 @@
 #include "fuse/daemon/requests/handlers.h"
 
+#include "fs/core/quotas.h"
 #include "fuse/kernel/mounts.h"
 #include "table/encryption.h"
 #include "table/guarded_calls.h"
@@ -19,9 +20,8 @@ static int handle_change_key(const struct service *service, const Wire__ChangeKe
     return rc;
 }
 
-int service_handle(const struct service *service, const Wire__Request *request,
-                   struct reply_stream *out) {
-    if (service->mounts) mounts_sweep_held_times(service->mounts);
+static int dispatch(const struct service *service, const Wire__Request *request,
+                    struct reply_stream *out) {
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_STATUS:
         return handle_status(service, out);
@@ -64,6 +64,10 @@ int service_handle(const struct service *service, const Wire__Request *request,
         return handle_purge(service, request, out);
     case WIRE__REQUEST__KIND_PURGE_PAST:
         return handle_purge_past(service, request->purge_past, out);
+    case WIRE__REQUEST__KIND_SET_QUOTA:
+        return handle_set_quota(service, request->set_quota, out);
+    case WIRE__REQUEST__KIND_LIST_QUOTAS:
+        return handle_list_quotas(service, out);
     case WIRE__REQUEST__KIND_CHECK:
         return handle_check(service, request->check, out);
     case WIRE__REQUEST__KIND_COPY:
@@ -84,12 +88,22 @@ int service_handle(const struct service *service, const Wire__Request *request,
     }
 }
 
+int service_handle(const struct service *service, const Wire__Request *request,
+                   struct reply_stream *out) {
+    if (service->mounts) mounts_sweep_held_times(service->mounts);
+    const int rc = dispatch(service, request, out);
+    if (service->mounts && !service_only_reads(request))
+        quotas_forget_refusals(mounts_fs(service->mounts));
+    return rc;
+}
+
 bool service_only_reads(const Wire__Request *request) {
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_STATUS:
     case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
     case WIRE__REQUEST__KIND_LIST_REGIONS:
     case WIRE__REQUEST__KIND_LIST_RUNS:
+    case WIRE__REQUEST__KIND_LIST_QUOTAS:
     case WIRE__REQUEST__KIND_LOG:
     case WIRE__REQUEST__KIND_DIFF:
     case WIRE__REQUEST__KIND_USAGE:
@@ -123,6 +137,7 @@ bool service_only_reads(const Wire__Request *request) {
 bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
            (request->kind_case == WIRE__REQUEST__KIND_IGNORE && request->ignore->n_globs > 0) ||
+           request->kind_case == WIRE__REQUEST__KIND_SET_QUOTA ||
            (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST &&
             !request->purge_past->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||

@@ -27,6 +27,9 @@ int handle_status(const struct service *service, struct reply_stream *out);
 int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,
                            struct reply_stream *out);
 int handle_list_snapshots(const struct service *service, struct reply_stream *out);
+int handle_set_quota(const struct service *service, const Wire__SetQuota *request,
+                     struct reply_stream *out);
+int handle_list_quotas(const struct service *service, struct reply_stream *out);
 int handle_list_regions(const struct service *service, struct reply_stream *out);
 int handle_list_runs(const struct service *service, struct reply_stream *out);
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out);
