@@ -292,6 +292,8 @@ static int add_bindings(void *context, struct sorter *sorter, vv_error *err) {
     s->bindings = sorter;
     const struct merged_walk_request walk = {
         .path = s->path, .dir = s->dir, .as_of = s->as_of, .visit = add_binding, .context = s};
+    const struct path_binding itself = {.path = "", .id = s->dir, .period = ALL_TIME};
+    if (s->dir && add_binding(s, &itself) < 0) return vv_error_code(err);
     return merged_walk_run(s->rows, &walk, err);
 }
 

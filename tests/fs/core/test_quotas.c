@@ -209,7 +209,7 @@ static void test_history_never_grows_by_more_than_was_reckoned(void **state) {
     for (int step = 0; step < STEPS / 5; step++) {
         const uint64_t reckoned = quota->growth[GROWS_CONTENT].at_most;
         /* Closing a deleted file ends cells that were reckoned when it lost its name. */
-        const uint64_t before = measured + (uint64_t)2 * QUOTA_CELL_BYTES;
+        const uint64_t before = measured + FS_PAGE_BYTES;
         for (int i = 0; i < 3; i++) (rng_one_in(&m.rng, 3) ? change_names : change_content)(&m);
         (void)fs_rig_moment(m.rig);
         list_tree(&m);

@@ -31,7 +31,7 @@ static void test_quota_follows_its_directory_and_outlasts_the_mount(void **state
     assert_string_equal(shell("varve quota set store/r 3M --history 9M; varve quota list store | "
                               "tr -s ' \t' ' '; varve fsck store >/dev/null"),
                         " LIVE LIMIT HISTORY LIMIT PATH\n"
-                        " 4.0 KiB 3.0 MiB 0 B 9.0 MiB r/\n 0 B 2.0 MiB 0 B 2.0 MiB r/inner/\n");
+                        " 4.0 KiB 3.0 MiB 64 B 9.0 MiB r/\n 0 B 2.0 MiB 0 B 2.0 MiB r/inner/\n");
     cli_mount(*state);
     shell(IN_MOUNT "refused 'noise 2100K >r/inner/f'; refused 'noise 2M >r/f';"
                    "varve quota remove r; noise 4M >r/f; refused 'noise 1M >>r/inner/f';"
