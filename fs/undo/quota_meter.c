@@ -40,9 +40,10 @@ static int64_t choose_days(const struct directory_past *past, uint64_t excess, i
     return days;
 }
 
-static int free_and_measure(struct fs *fs, struct expiry *expiry, uint64_t dir,
-                            struct directory_past *past, vv_error *err) {
-    return expiry_run(fs, expiry, EXPIRY_THINS_FIRST, err) < 0
+/* A round that goes by the one before would not notice what an eviction has given up. */
+static int free_and_measure(struct fs *fs, uint64_t dir, struct directory_past *past,
+                            vv_error *err) {
+    return expiry_run(fs, NULL, EXPIRY_THINS_FIRST, err) < 0
                ? vv_error_code(err)
                : history_measure_past(fs_rows(fs), dir, past, err);
 }
@@ -53,15 +54,13 @@ static int thin(struct fs *fs, const struct quota_limits *limits, struct directo
                 vv_error *err) {
     const struct rows *const rows = fs_rows(fs);
     const uint64_t goal = limits->history_bytes - limits->history_bytes / HEADROOM_IN;
-    struct expiry expiry = {0};
-    int rc = free_and_measure(fs, &expiry, limits->dir, past, err);
+    int rc = free_and_measure(fs, limits->dir, past, err);
     for (int64_t days = USAGE_DAYS; rc == 0 && total_bytes(past) >= limits->history_bytes;) {
         days = choose_days(past, total_bytes(past) - goal, days);
         if (days == 0) break;
         rc = dir_policy_evict(rows, limits->dir, system_aged(rows->db, days * VV_NS_PER_DAY), err);
-        if (rc >= 0) rc = free_and_measure(fs, &expiry, limits->dir, past, err);
+        if (rc >= 0) rc = free_and_measure(fs, limits->dir, past, err);
     }
-    expiry_free(&expiry);
     return rc;
 }
 
