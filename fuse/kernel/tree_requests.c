@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "fs/core/quotas.h"
+#include "fs/history/history_mark.h"
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
@@ -158,7 +159,8 @@ static void on_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *n
 static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
     struct fs_attr attr;
     return fs_lookup(fs_of(req), fs_live(moved.dir), moved.name, &attr) == 0 &&
-           fs_keeps_history(attr.id) && !fs_holds_history(&attr);
+           S_ISDIR(attr.mode) && fs_keeps_history(attr.id) &&
+           (!fs_holds_history(&attr) || history_mark_is_set(fs_of(req), fs_live(attr.id)));
 }
 
 static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, unsigned flags) {

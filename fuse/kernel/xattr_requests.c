@@ -3,7 +3,9 @@
 #include <sys/xattr.h>
 
 #include "fs/core/acl.h"
+#include "fs/history/history_mark.h"
 #include "fuse/kernel/caller.h"
+#include "fuse/kernel/loop.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
 
@@ -31,12 +33,20 @@ static int resolve(fuse_req_t req, fuse_ino_t id, int rights, struct fs_ref *out
     return rc < 0 ? rc : views_resolve(views_of(req), id, out);
 }
 
+static bool is_mark(const char *name) {
+    return strcmp(name, FS_HISTORY_NAME) == 0;
+}
+
 void xattr_on_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t size) {
     char value[FS_MAX_XATTR];
     struct fs_ref file;
     const bool has_none = node_is_synthetic(id) || views_hides_xattr(views_of(req), id, name);
     const int rights = has_prefix(name, USER_PREFIX) ? R_OK : F_OK;
     ssize_t len = has_none ? -ENODATA : resolve(req, id, rights, &file);
+    if (len >= 0 && is_mark(name) && history_mark_is_set(fs_of(req), file)) {
+        reply_bytes(req, FS_HISTORY_OFF, strlen(FS_HISTORY_OFF), size);
+        return;
+    }
     if (len >= 0) len = fs_get_xattr(fs_of(req), file, name, value, sizeof value);
     reply_bytes(req, value, len, size);
 }
@@ -59,6 +69,9 @@ static ssize_t list_visible(fuse_req_t req, fuse_ino_t id, char names[static FS_
         next = name + size;
         if (!is_hidden(req, id, name)) end = (char *)memmove(end, name, size) + size;
     }
+    if (end + sizeof FS_HISTORY_NAME <= names + FS_MAX_XATTR &&
+        history_mark_is_set(fs_of(req), file))
+        end = mempcpy(end, FS_HISTORY_NAME, sizeof FS_HISTORY_NAME);
     return end - names;
 }
 
@@ -78,13 +91,14 @@ static bool drops_setgid(fuse_req_t req, fuse_ino_t id, const char *name) {
  * is for the mount's owner to decide. */
 static int check_change(fuse_req_t req, fuse_ino_t id, const char *name) {
     const int rc = prepare_change(req, id);
-    if (rc < 0 || strcmp(name, FS_HISTORY_NAME) != 0) return rc;
+    if (rc < 0 || !is_mark(name)) return rc;
+    loop_hand_over(); /* The rules are stored durably. */
     return views_is_owner(views_of(req), caller_of(req)) ? 0 : -EPERM;
 }
 
 static bool turns_history_off(fuse_req_t req, fuse_ino_t id, const char *name) {
     struct fs_attr attr;
-    return strcmp(name, FS_HISTORY_NAME) == 0 &&
+    return is_mark(name) && !history_mark_is_set(fs_of(req), fs_live(id)) &&
            (fs_getattr(fs_of(req), fs_live(id), &attr) < 0 || fs_holds_history(&attr));
 }
 
@@ -97,12 +111,17 @@ void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *v
         const unsigned ours = (flags & XATTR_CREATE ? FS_XATTR_CREATE : 0U) |
                               (flags & XATTR_REPLACE ? FS_XATTR_REPLACE : 0U) |
                               (drops_setgid(req, id, name) ? FS_XATTR_DROP_SETGID : 0U);
-        rc = fs_set_xattr(fs_of(req), id, name, slice_of(value, size), ours);
+        const vv_slice bytes = slice_of(value, size);
+        rc = is_mark(name) ? history_mark_set(fs_of(req), id, bytes, ours)
+                           : fs_set_xattr(fs_of(req), id, name, bytes, ours);
     }
     reply_status(req, rc);
 }
 
 void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name) {
-    const int rc = check_change(req, id, name);
-    reply_status(req, rc < 0 ? rc : fs_remove_xattr(fs_of(req), id, name));
+    int rc = check_change(req, id, name);
+    if (rc == 0)
+        rc = is_mark(name) ? history_mark_remove(fs_of(req), id)
+                           : fs_remove_xattr(fs_of(req), id, name);
+    reply_status(req, rc);
 }

@@ -118,6 +118,58 @@ static void test_undo_brings_back_what_a_run_deleted_under_an_ignored_name(void 
     assert_string_equal(shell("cd mnt; cat src/f note; ls"), "1\n1\napp\nnote\nsrc\n");
 }
 
+#define MARK "setfattr -n user.varve.history "
+
+static void test_attribute_ignores_one_directory_that_need_not_be_empty(void **state) {
+    cli_mount(*state);
+    shell("cd mnt; mkdir build; echo 1 | tee f build/f");
+    mark("BEFORE");
+    shell("cd mnt; " MARK "-v off build; echo 2 >build/f; ! " MARK "-v on build; ! " MARK
+          "-v off f;"
+          "! " MARK "-v off .");
+    assert_sys(rename("mnt/f", "mnt/build/g"));
+    assert_sys(rename("mnt/build", "mnt/out"));
+    mark("T");
+    assert_string_equal(
+        shell("cd mnt; getfattr -d out .snapshots/$BEFORE/build; ls .snapshots/$T/out;"
+              "cat .snapshots/$BEFORE/build/f"),
+        "# file: out\nuser.varve.history=\"off\"\n\n1\n");
+    assert_contains(cli_ok(VARVE("status", "mnt"))->out, "no history in /out\n");
+
+    shell("cd mnt; rm -r out; varve restore out --at $T; echo 3 >out/f");
+    assert_string_equal(shell("cd mnt; ls .snapshots/now/out; setfattr -x user.varve.history out;"
+                              "! setfattr -x user.varve.history out; cat .snapshots/now/out/f"),
+                        "3\n");
+}
+
+static void test_ignored_directory_gives_its_space_back_whatever_the_snapshots(void **state) {
+    cli_mount(*state);
+    shell(
+        "cd mnt; mkdir build target; " MARK "-v off build; varve ignore add . target;"
+        "for d in build target; do head -c 2M /dev/urandom >$d/f; done; varve snapshot create . s;"
+        "echo small >build/f; rm target/f; varve gc .");
+    assert_in_range(store_bytes("store"), 0, 1 << 20);
+}
+
+static void test_adopt_turns_the_attribute_into_a_rule(void **state) {
+    shell("cd mnt; mkdir build; echo 1 | tee f build/f; " MARK "-v off build; cd ..;"
+          "varve adopt mnt --store store");
+    cli_adopt_daemon(*state, "mnt");
+    assert_sys(rename("mnt/f", "mnt/build/g"));
+    assert_string_equal(shell("cd mnt; ls .snapshots/now/build; cat build/*"), "1\n1\n");
+}
+
+static void test_directory_that_format_1_has_marked_goes_on_as_it_was(void **state) {
+    init_with_old_mark("build");
+    assert_int_equal(number_field(cli_json(VARVE("status", "store", "--json")), "format"), 1);
+    cli_mount(*state);
+    assert_string_equal(
+        shell("cd mnt; echo 1 >build/f; " MARK "-v off build; varve ignore add . build;"
+              "ls .snapshots/now/build; mv build/f f; cat f;"
+              "setfattr -x user.varve.history build; getfattr -d build; varve fsck . >&2"),
+        "1\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_ignore_adds_lists_and_removes_rules_mounted_or_not),
@@ -127,6 +179,10 @@ int main(void) {
         CLI_TEST(test_restore_leaves_what_an_ignored_directory_holds),
         CLI_TEST(test_undo_leaves_what_a_run_did_in_ignored_directories),
         CLI_TEST(test_undo_brings_back_what_a_run_deleted_under_an_ignored_name),
+        CLI_TEST(test_attribute_ignores_one_directory_that_need_not_be_empty),
+        CLI_TEST(test_ignored_directory_gives_its_space_back_whatever_the_snapshots),
+        CLI_TEST(test_adopt_turns_the_attribute_into_a_rule),
+        CLI_TEST(test_directory_that_format_1_has_marked_goes_on_as_it_was),
     };
     return RUN_TESTS(tests);
 }

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "fs/core/xattrs.h"
+#include "fs/history/history_mark.h"
+#include "fs/history/retained.h"
 #include "tools/extract/attributes.h"
 
 /* Returns the length of the list. */
@@ -55,6 +57,8 @@ static int is_same(struct pass *pass, const struct original *file, uint64_t id, 
     struct varve_cell *cell = NULL;
     if (pass_check_rows(file, rows_get_xattr(pass->rows, fs_live(id), name, &cell, err), err) < 0)
         return vv_error_code(err);
+    if (!cell && strcmp(name, FS_HISTORY_NAME) == 0)
+        return retained_is_marked(pass->rows->db, fs_live(id));
     if (!cell) return pass->ignores_labels && attributes_is_label(name);
     *list_bytes += strlen(name) + 1;
     vv_slice value = SLICE_EMPTY;
@@ -79,6 +83,8 @@ static int remove_all(struct pass *pass, const struct original *file, uint64_t i
     const char *const names = pass->xattr_names;
     const ssize_t len = fs_list_xattrs(pass->fs, fs_live(id), pass->xattr_names, FS_MAX_XATTR);
     int rc = pass_check(file, len, err);
+    if (rc == 0 && history_mark_is_set(pass->fs, fs_live(id)))
+        rc = pass_check(file, history_mark_remove(pass->fs, id), err);
     for (const char *name = names; rc == 0 && name < names + len; name = next_name(name)) {
         rc = pass_check(file, fs_remove_xattr(pass->fs, id, name), err);
     }
@@ -93,7 +99,9 @@ int xattrs_copy(struct pass *pass, const struct original *file, uint64_t id, vv_
     for (const char *name = names; name < names + len; name = next_name(name)) {
         vv_slice value = SLICE_EMPTY;
         if (read_original(pass, file, name, &value, err) < 0) return vv_error_code(err);
-        const int rc = fs_set_xattr(pass->fs, id, name, value, 0);
+        const int rc = strcmp(name, FS_HISTORY_NAME) == 0
+                           ? history_mark_set(pass->fs, id, value, 0)
+                           : fs_set_xattr(pass->fs, id, name, value, 0);
         if (rc < 0) {
             return original_fail(file, err, rc, "cannot store the attribute %s: %s", name,
                                  strerror(-rc));
