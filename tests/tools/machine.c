@@ -33,14 +33,19 @@ static void drop_copies_of_other_tests_mounts(void) {
     }
 }
 
+void enter_own_mounts(void) {
+    require_root();
+    assert_sys(unshare(CLONE_NEWNS));
+    assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
+    drop_copies_of_other_tests_mounts();
+}
+
 void enter_own_machine(void) {
     static bool has_entered;
     let_nobody_in();
     require_fuse();
     if (has_entered) return;
-    assert_sys(unshare(CLONE_NEWNS));
-    assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-    drop_copies_of_other_tests_mounts();
+    enter_own_mounts();
 
     /* What was installed there stays out of sight, so the tests need nothing from it. */
     assert_sys(mount("tmpfs", BIN, "tmpfs", 0, "mode=755"));

@@ -9,6 +9,7 @@
 #include "base/buf.h"
 #include "tests/support/small_disk.h"
 #include "tests/tools/history/history_rig.h"
+#include "tests/tools/machine.h"
 
 static void require_root(void) {
     if (geteuid() != 0) test_cannot_run("it takes root");
@@ -111,7 +112,7 @@ static void test_database_goes_back_together_with_its_journal(void **state) {
 }
 
 static void test_mount_point_is_never_removed(void **state) {
-    require_root();
+    enter_own_mounts();
     cli_mount(*state);
     shell("cd mnt; echo 1 >a; mkdir .snapshots/s; echo 2 >a; mkdir -p new/m; "
           "mount -t tmpfs none new/m");

@@ -5,6 +5,7 @@
 
 #include "base/buf.h"
 #include "tests/tools/history/history_rig.h"
+#include "tests/tools/machine.h"
 
 /* For scripts: `run COMMAND` is a quiet run, and `status COMMAND` prints only the exit status.
  * After that, `side was` and `side is` run the commands that conflicts have offered. */
@@ -151,7 +152,7 @@ static void test_file_open_for_writing_is_refused_unless_only_renamed(void **sta
 }
 
 static void test_mount_point_is_neither_moved_nor_removed(void **state) {
-    if (geteuid() != 0) test_cannot_run("it takes root");
+    enter_own_mounts();
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
                               "mkdir a; run 'mv a b; touch f'; export -f status;"

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/tools/machine.h"
 #include "tests/tools/mount/adopt_rig.h"
 
 #define STAGING "work.unadopting"
@@ -221,6 +222,7 @@ static void test_damage_names_the_file_and_leaves_it_mounted(void **state) {
 
 static void test_what_would_stop_it_is_refused_first(void **state) {
     struct mount_rig *const rig = *state;
+    enter_own_mounts();
     adopt_folder();
     cli_adopt_daemon(rig, "work");
     const char *const *const unadopt = VARVE("unadopt", "work");
