@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "tools/common/command.h"
+#include "tools/history/any_target.h"
 #include "tools/history/shown_paths.h"
 
 /* ---- set and remove ---- */
@@ -76,8 +77,7 @@ static int print_quota_json(void *paths, const Wire__Reply *reply, vv_error *err
 
 static int run_list(const struct arguments *arguments, vv_error *err) {
     struct user_path operand;
-    if (user_path_resolve(arguments->operands[0], USER_PATH_READ, &operand, err) < 0)
-        return vv_error_code(err);
+    if (any_target_resolve(arguments->operands[0], &operand, err) < 0) return vv_error_code(err);
     bool has_begun = false;
     struct shown_paths paths = {0};
     struct listener listener = {"adding up", WIRE__REPLY__KIND_QUOTA, print_quota, &has_begun};

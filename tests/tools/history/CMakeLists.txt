@@ -1,5 +1,5 @@
 add_library(varve_test_history STATIC history_rig.c)
-target_link_libraries(varve_test_history PUBLIC varve_test_cli)
+target_link_libraries(varve_test_history PUBLIC varve_test_cli varve_lib varve_fs)
 
 varve_add_tests(cancellation deep_trees directory_policies ignore instants log_diff_du patches protection purge
     purge_past quota restore restore_in_use retention streaming undo user_path who

@@ -11,10 +11,6 @@
 #include "tests/tools/history/history_rig.h"
 #include "tests/tools/machine.h"
 
-static void require_root(void) {
-    if (geteuid() != 0) test_cannot_run("it takes root");
-}
-
 /* Returns what the command said, which is good until the next call. */
 static const char *refusal(const char *const argv[]) {
     static struct command_result result;

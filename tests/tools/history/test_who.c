@@ -239,8 +239,10 @@ static void test_other_listings_print_json_lines(void **state) {
     shell("varve snapshot create mnt s; echo text >mnt/f; varve table create mnt t c --split m");
     assert_string_equal(string_field(cli_json(VARVE("snapshot", "list", "mnt", "--json")), "name"),
                         "s");
-    assert_string_equal(shell("varve du mnt/f --json"),
-                        "{\"path\":\"f\",\"live_bytes\":5,\"history_bytes\":0}\n");
+    assert_string_equal(
+        shell("varve du mnt/f --json"),
+        "{\"path\":\"f\",\"live_bytes\":5,\"history_bytes\":0,\"live_disk_bytes\":5,"
+        "\"history_disk_bytes\":0,\"keeps_history\":true}\n");
     assert_contains(shell("varve purge mnt/f --dry-run --json"),
                     "{\"change\":\"D\",\"path\":\"f\"");
     assert_one_line(CLI_BAD_USAGE, "--dry-run", VARVE("purge", "mnt/f", "--yes", "--json"));
