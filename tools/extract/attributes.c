@@ -36,24 +36,36 @@ static bool has_run_out_of_space(const struct extracted *file) {
     return errno == ENOSPC && fstatvfs(file->dir_fd, &disk) == 0 && disk.f_bavail == 0;
 }
 
-static int set_xattr(struct extraction *x, const struct extracted *file, const char *name,
-                     mode_t *mode, vv_error *err) {
-    if (x->drops_privileges && (has_prefix(name, "security.") || has_prefix(name, "trusted.")))
-        return extraction_note_loss(x, LOSS_PRIVILEGES, err);
-    struct varve_cell *cell = NULL;
-    const int found = rows_get_xattr(x->source.rows, extraction_ref(x, file), name, &cell, err);
-    if (found <= 0) return found;
-    const int rc = lsetxattr(short_path_of(file).text, name, cell->value.ptr, cell->value.len, 0);
+static int put_xattr(struct extraction *x, const struct extracted *file, const char *name,
+                     vv_slice value, mode_t *mode, vv_error *err) {
+    if (lsetxattr(short_path_of(file).text, name, value.ptr, value.len, 0) == 0) return 0;
     const int cause = errno;
-    varve_cell_free(cell);
-    errno = cause;
-    if (rc == 0) return 0;
     if (has_run_out_of_space(file) ||
         !(extraction_is_refusal(cause) || cause == ENOSPC || cause == E2BIG || cause == ERANGE))
         return vv_fail_errno(err, "set the attribute %s", name);
     /* With an ACL these bits are only a mask. Without it they would be the group's rights. */
     if (strcmp(name, ACL_ACCESS_NAME) == 0) *mode &= ~(mode_t)S_IRWXG;
     return extraction_note_loss(x, LOSS_XATTRS, err);
+}
+
+static int set_xattr(struct extraction *x, const struct extracted *file, const char *name,
+                     mode_t *mode, vv_error *err) {
+    if (x->drops_privileges && (has_prefix(name, "security.") || has_prefix(name, "trusted.")))
+        return extraction_note_loss(x, LOSS_PRIVILEGES, err);
+    struct varve_cell *cell = NULL;
+    int rc = rows_get_xattr(x->source.rows, extraction_ref(x, file), name, &cell, err);
+    if (rc > 0) rc = put_xattr(x, file, name, cell->value, mode, err);
+    varve_cell_free(cell);
+    return rc;
+}
+
+/* A mount shows it as an extended attribute, but it is stored as an ignore rule. */
+static int set_history_mark(struct extraction *x, const struct extracted *file, mode_t *mode,
+                            vv_error *err) {
+    if (!S_ISDIR(file->attr.mode) ||
+        !retained_is_marked(x->source.rows->db, extraction_ref(x, file)))
+        return 0;
+    return put_xattr(x, file, FS_HISTORY_NAME, slice_of_string(FS_HISTORY_OFF), mode, err);
 }
 
 static int set_xattrs(struct extraction *x, const struct extracted *file, mode_t *mode,
@@ -142,6 +154,7 @@ static int note_losses(struct extraction *x, const struct extracted *file, mode_
 int attributes_set(struct extraction *x, const struct extracted *file, vv_error *err) {
     mode_t mode = file->attr.mode & ALLPERMS;
     if (set_owner(file, err) < 0 || limit_privileges(x, file, &mode, err) < 0 ||
+        set_history_mark(x, file, &mode, err) < 0 ||
         (file->attr.xattr_list_bytes && set_xattrs(x, file, &mode, err) < 0) ||
         (!S_ISLNK(file->attr.mode) &&
          tolerate(fchmodat(file->dir_fd, file->name, mode, 0), "mode", err) < 0) ||

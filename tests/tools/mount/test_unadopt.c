@@ -72,6 +72,8 @@ static void test_unadopt_keeps_everything_and_the_history_stays(void **state) {
     assert_refused(rig, "not a varve mount", VARVE("unadopt", "work"));
     cli_ok(VARVE("restore", path_join(STORE, "gone").text, "--at", "before", "--to", "found"));
     assert_text("found", "old\n");
+    cli_ok(VARVE("adopt", "work", "--store", "again"));
+    assert_as_remembered("work");
 }
 
 static void test_huge_holes_and_deep_trees_come_out(void **state) {
