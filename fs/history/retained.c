@@ -125,12 +125,15 @@ static int find_name(struct retained *r, struct fs_ref dir, struct fs_name *out,
 }
 
 /* Sets r->chain to the rules that decide for the directory, nearest first, and returns whether it
- * is ignored. One that is cut off from the root gets the table's rule, and so loses nothing. */
+ * is ignored by the rules of `rules_time`. One that is cut off from the root gets the table's rule,
+ * and so loses nothing. */
 static int climb(struct retained *r, struct fs_ref dir, int64_t rules_time, int64_t *until,
                  vv_error *err) {
     r->chain.len = 0;
     bool is_decided = false;
     uint64_t last_rule = RULE_OF_STORE;
+    /* The bounds of another time's rules say nothing of this one, and may lie before it. */
+    int64_t *const rules_until = rules_time == dir.as_of ? until : &(int64_t){VARVE_FOREVER};
     for (unsigned steps = 0; dir.id != FS_ROOT_ID; steps++) {
         if (cancel_check(err) < 0) return vv_error_code(err);
         const struct rule *const rule = is_decided ? NULL : tree_rules_find(r->rules, dir.id);
@@ -143,7 +146,7 @@ static int climb(struct retained *r, struct fs_ref dir, int64_t rules_time, int6
             last_rule = r->rules->tree_table;
             break;
         }
-        if (matches_rule(r->rules, dir.id, name.name, rules_time, until)) return true;
+        if (matches_rule(r->rules, dir.id, name.name, rules_time, rules_until)) return true;
         dir.id = name.dir;
     }
     if (is_decided) return false;

@@ -190,10 +190,20 @@ static void test_repair_without_the_rules_shows_no_other_content(void **state) {
                         "1\n3\ngone\n");
 }
 
+static void test_retain_takes_a_directory_that_is_or_was_ignored(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell("cd mnt; mkdir -p target/sub; varve ignore add . target;"
+              "varve retain . all:forever --path target/sub; varve ignore remove . target;"
+              "varve retain . all:forever --path target; varve retain . inherit --path target/sub"),
+        "all:forever\nall:forever\nall:forever\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_retain_sets_and_removes_a_directory_s_policy_mounted_or_not),
         CLI_TEST(test_retain_keeps_less_only_outside_a_run_wherever_the_directory_was),
+        CLI_TEST(test_retain_takes_a_directory_that_is_or_was_ignored),
         CLI_TEST(test_lock_overrides_a_directory_s_policy),
         CLI_TEST(test_view_refuses_a_directory_that_has_given_its_time_up),
         CLI_TEST(test_descriptor_of_a_path_in_a_view_fails_once_its_time_is_given_up),
