@@ -75,12 +75,16 @@ static int setattr_locked(struct fs *fs, struct inode *inode, unsigned fields,
     return attr->size == inode->attr.size ? change_commit(&c) : change_commit_resized(&c, inode);
 }
 
+#define MIN_EMPTIED_BYTES VV_MIB
+
 /* Truncating is deleting, which always works, unless it frees less than the chunk that it stores
- * anew. But a program that opens a file to save it is better refused before it has emptied it. */
+ * anew. But a program that opens a file to save it is better refused before it has emptied it.
+ * vim does that with ftruncate, as truncate(1) does, so only the size can tell the two apart. */
 static bool passes_full_history(const struct inode *inode, unsigned fields, uint64_t size) {
     if (!(fields & FS_SET_SIZE) || size >= inode->attr.size) return false;
     if (size > 0) return inode->attr.size - size >= FS_CHUNK_BYTES;
-    return !(fields & FS_SET_BY_NAME && inode->writers > 0);
+    if (fields & FS_SET_BY_NAME) return inode->writers == 0;
+    return inode->attr.size >= MIN_EMPTIED_BYTES;
 }
 
 int fs_setattr(struct fs *fs, uint64_t id, unsigned fields, const struct fs_attr *wanted,

@@ -61,6 +61,15 @@ static void test_full_history_refuses_a_save_before_it_empties_the_file(void **s
         "8\n");
 }
 
+static void test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncate(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "mkdir q; echo text >q/small; noise 1M >q/f; noise 1M >q/f;"
+                              "varve quota set q 1G --history 1M 2>/dev/null;"
+                              "refused 'truncate -s 0 q/small'; truncate -s 0 q/f; cat q/*"),
+                        "text\n");
+}
+
 static void test_no_way_of_writing_escapes_the_limits(void **state) {
     static const char *const floods[] = {
         "noise 64K >f",
@@ -126,6 +135,7 @@ int main(void) {
         CLI_TEST(test_quota_follows_its_directory_and_outlasts_the_mount),
         CLI_TEST(test_mv_takes_a_directory_across_the_boundary),
         CLI_TEST(test_full_history_refuses_a_save_before_it_empties_the_file),
+        CLI_TEST(test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncate),
         CLI_TEST(test_no_way_of_writing_escapes_the_limits),
         CLI_TEST(test_history_over_a_day_old_is_thinned_before_anybody_is_refused),
         CLI_TEST(test_restore_and_undo_are_counted_but_never_refused),
