@@ -76,7 +76,9 @@ struct pruning {
 static int judge_previous(void *context, int64_t second, vv_error *err) {
     struct pruning *p = context;
     const int64_t previous = p->previous;
-    const bool is_needed = previous == 0 || rules_overlap(p->rules, previous, second + VV_NS_PER_S);
+    const bool ends_hour = previous / VV_NS_PER_HOUR != second / VV_NS_PER_HOUR;
+    const bool is_needed =
+        previous == 0 || ends_hour || rules_overlap(p->rules, previous, second + VV_NS_PER_S);
     p->previous = second;
     return is_needed ? 0 : p->visit(p->context, previous, err);
 }

@@ -35,7 +35,8 @@ int changes_visit(struct region_set *set, int64_t from, second_visitor *visit, v
 int changes_first_from(struct region_set *set, int64_t time, int64_t *second, vv_error *err);
 
 /* A second is needless if no readable time lies between it and the next changed one. The first
- * function visits those, and the second deletes their rows. */
+ * function visits those, and the second deletes their rows. The last second of each hour stays for
+ * good, so that no thinning leaves a gap which a replica's update would take for a fork. */
 int changes_visit_needless(struct region_set *set, second_visitor *visit, void *context,
                            vv_error *err);
 int changes_prune(struct region_set *set, vv_error *err);

@@ -58,8 +58,8 @@ static bool tier_parts(const struct comparison *c, int64_t second, int64_t step,
            (age == VARVE_FOREVER || second > clock_aged(&c->set->clock, age));
 }
 
-/* Whether thinning would have kept an hour or a day between a change in that second and the next. A
- * limit or a shorter policy would have taken the earlier times first. */
+/* Whether thinning would have kept an hour or a day between a change in that second and the next.
+ * Pruning now spares a second in each hour, but release 0.1.0 left gaps of any length. */
 static bool policy_parts(const struct comparison *c, int64_t second) {
     const struct varve_policy policy = rules_for(c->rules, RULE_OF_STORE)->policy;
     return rules_overlap(c->rules, 0, second) &&

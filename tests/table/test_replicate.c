@@ -295,6 +295,24 @@ static void test_replica_that_thinning_has_left_far_behind_is_no_fork(void **sta
     mem_env_free(replica);
 }
 
+/* The snapshot outlasts later times that the new policy would have kept. */
+static void test_policy_that_was_shorter_for_a_while_makes_no_fork(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    struct copy_result result;
+    assert_ok(varve_snapshot_create(t->db, "first", write_round(t, 1), NULL, &test_error));
+    for (uint64_t round = 2; round <= 9; round++) {
+        mem_env_pass_time(t->env, 40 * VV_NS_PER_MINUTE);
+        write_round(t, round);
+        if (round == 2) assert_ok(copy(t, replica, &result));
+        if (round > 2) forget_history(t);
+    }
+    store_rig_retain(t, "all:1h+hourly:2d");
+    assert_ok(copy(t, replica, &result));
+    assert_int_equal(round_in(t, replica, VARVE_PRESENT), 9);
+    mem_env_free(replica);
+}
+
 static void test_update_replaces_what_the_replica_has_lost_or_has_cut_short(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -434,6 +452,7 @@ int main(void) {
         STORE_TEST(test_older_replica_that_has_gone_on_does_not_replace_a_newer_one),
         STORE_TEST(test_restored_backup_does_not_replace_a_replica_after_thinning),
         STORE_TEST(test_replica_that_thinning_has_left_far_behind_is_no_fork),
+        STORE_TEST(test_policy_that_was_shorter_for_a_while_makes_no_fork),
         STORE_TEST(test_update_replaces_what_the_replica_has_lost_or_has_cut_short),
         STORE_TEST(test_replica_is_still_one_after_a_repair_has_made_a_new_root),
         STORE_TEST(test_replica_has_the_feature_flag_before_the_losses_that_need_it),

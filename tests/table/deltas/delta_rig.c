@@ -62,10 +62,8 @@ void delta_rig_gc(struct delta_rig *t) {
 }
 
 int delta_rig_replicate(struct delta_rig *t) {
-    /* After some changes of policy, the check for a fork cannot tell that there is none. */
-    const struct replica_options options = {.overwrites = true};
-    const int status =
-        copy_store(t->docs.db, t->replica, &options, &(struct copy_result){0}, &test_error);
+    const int status = copy_store(t->docs.db, t->replica, &(struct replica_options){0},
+                                  &(struct copy_result){0}, &test_error);
     if (status == 0) t->replicated = t->docs.versions.len;
     return status;
 }
