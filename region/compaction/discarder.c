@@ -31,12 +31,14 @@ static bool can_take_in_held(const struct discarder *d, const struct cell *older
 }
 
 int discarder_add(struct discarder *d, struct cell cell, vv_error *err) {
-    const bool is_taken = cell_is_put(&cell) && takes(d, cell.row, cell.born, cell.died);
     /* Only up to this time are all deaths exact and all tombstones gone. Later, dropping a cell
-     * could bring an older one back, and a tombstone could cut a lengthened marker short. */
+     * could bring an older one back, and another cell could end a marker sooner than it says,
+     * which a repair takes for proof that the cell's file has been replaced. */
     const bool is_exact = cell.died <= d->exact_through;
-    if (is_taken && d->discards->drops_cells && is_exact) return 0;
-    if (is_taken && !d->discards->drops_cells) cell_make_marker(&cell);
+    const bool is_taken =
+        is_exact && cell_is_put(&cell) && takes(d, cell.row, cell.born, cell.died);
+    if (is_taken && d->discards->drops_cells) return 0;
+    if (is_taken) cell_make_marker(&cell);
 
     const bool can_coalesce = is_exact && cell_is_marker(&cell);
     if (can_coalesce && can_take_in_held(d, &cell))

@@ -52,6 +52,11 @@ uint64_t run_list_bytes(const run_list *runs) {
     return bytes;
 }
 
+void run_list_remove(run_list *runs, size_t index) {
+    sorted_file_release(runs->at[index].file);
+    memmove(&runs->at[index], &runs->at[index + 1], (--runs->len - index) * sizeof *runs->at);
+}
+
 static bool is_in_scope(const struct sorted_file *file, vv_slice from_row,
                         const struct iter_scope *scope) {
     const struct sorted_summary *summary = sorted_file_summary(file);

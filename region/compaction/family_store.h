@@ -38,6 +38,7 @@ bool family_store_replace(struct family_store *s, const struct family_store *fro
                           struct run_window window, const struct rewritten *files);
 
 uint64_t run_list_bytes(const run_list *runs);
+void run_list_remove(run_list *runs, size_t index); /* Releases its file. */
 
 /* Adds to a merge each file that can have cells in scope, at most family_store_file_count of
  * them. */

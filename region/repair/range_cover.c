@@ -3,6 +3,7 @@
 #include "region/cell/iter.h"
 #include "region/repair/finding.h"
 #include "region/repair/inventory.h"
+#include "region/repair/superseded.h"
 #include "region/sstable/sorted_file.h"
 
 /* ---- Stale files ---- */
@@ -79,25 +80,23 @@ static int drop_each(struct region *r, int (*must_go)(struct comparison, vv_erro
                      vv_error *err) {
     for (struct family_store *s = r->families; s < r->families + r->family_count; s++) {
         for (size_t i = 0; i < s->live.len;) {
-            struct sorted_file *const file = s->live.at[i].file;
-            const int verdict = must_go((struct comparison){r, s, file, 0}, err);
+            const int verdict = must_go((struct comparison){r, s, s->live.at[i].file, 0}, err);
             if (verdict < 0 && !is_damage(verdict)) return verdict;
-            if (verdict <= 0) { /* In doubt it stays, and the salvage deals with the damage. */
+            if (verdict > 0)
+                run_list_remove(&s->live, i);
+            else /* In doubt it stays, and the salvage deals with the damage. */
                 i++;
-                continue;
-            }
-            memmove(&s->live.at[i], &s->live.at[i + 1], (--s->live.len - i) * sizeof(struct run));
-            sorted_file_release(file);
         }
     }
     return 0;
 }
 
-/* Takes the stale live files out of a new region. Unless it `was_one` region before, a file may be
+/* Takes the stale files out of a new region. Unless it `was_one` region before, a file may be
  * stale in only some of its rows, and is dropped only if no cell goes with it. */
 static int drop_stale_files(struct region *r, bool was_one, vv_error *err) {
     /* In this order, or a file could go in favour of one that then goes too. */
-    if (was_one && drop_each(r, was_replaced, err) < 0) return vv_error_code(err);
+    if (was_one && (drop_each(r, was_replaced, err) < 0 || superseded_drop(r, err) < 0))
+        return vv_error_code(err);
     return drop_each(r, is_redundant, err);
 }
 

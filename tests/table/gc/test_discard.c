@@ -191,6 +191,63 @@ static void test_lost_manifest_does_not_uncover_a_markers_times(void **state) {
     assert_discarded(t, "a", second);
 }
 
+static bool has_file(struct env *env, const char *name) {
+    for (size_t i = 0; mem_env_name(env, i); i++)
+        if (strcmp(mem_env_name(env, i), name) == 0) return true;
+    return false;
+}
+
+/* Copies those of the replaced sorted files whose bits are set, and returns how many there are. */
+static unsigned bring_back(struct env *before, struct env *after, unsigned chosen) {
+    unsigned count = 0;
+    for (size_t i = 0; mem_env_name(before, i); i++) {
+        const char *const name = mem_env_name(before, i);
+        if (!strstr(name, ".cells") || has_file(after, name)) continue;
+        if (chosen >> count++ & 1) assert_ok(env_copy(before, name, after, name, &test_error));
+    }
+    return count;
+}
+
+/* A crash can leave any of the files that a discard has replaced. */
+static void test_replaced_files_do_not_uncover_a_markers_times_in_a_repair(void **state) {
+    struct store_rig *const t = *state;
+    const int64_t kept = store_rig_put(t, "a", "kept");
+    int64_t lost[8];
+    for (size_t i = 0; i < VV_COUNT(lost); i++) {
+        if (i % 2 == 0) assert_ok(varve_flush(t->db, &test_error));
+        lost[i] = i == 3 ? delete_row(t, "a") : store_rig_put(t, "a", "lost");
+        if (i == 1) discard(t, "a", lost[0], lost[1]);
+    }
+    const int64_t other = store_rig_put(t, "b", "other");
+    store_rig_put(t, "b", "present");
+    const int64_t last = store_rig_put(t, "a", "present");
+    assert_ok(varve_flush(t->db, &test_error));
+    struct env *const before = mem_env_clone(t->env);
+    discard(t, "a", lost[0], last);
+    const uint64_t region = t->table->regions.at[0]->id;
+    store_rig_close(t);
+
+    struct env *const after = t->env;
+    for (unsigned chosen = 0; chosen < 1U << bring_back(before, after, 0); chosen++) {
+        t->env = mem_env_clone(after);
+        (void)bring_back(before, t->env, chosen);
+        object_remove(t->env, OBJECT_MANIFEST, region);
+        assert_ok(fsck_repair(t->env, &(struct repair_options){.reporter = {ignore_finding, NULL}},
+                              &test_error));
+        store_rig_open(t);
+        assert_row_holds(t, "a", kept, "kept");
+        for (size_t i = 0; i < VV_COUNT(lost); i++) assert_discarded(t, "a", lost[i]);
+        assert_row_holds(t, "b", other, "other");
+        assert_row_holds(t, "a", VARVE_PRESENT, "present");
+        assert_row_holds(t, "b", VARVE_PRESENT, "present");
+        store_rig_close(t);
+        mem_env_free(t->env);
+    }
+    t->env = after;
+    store_rig_open(t);
+    mem_env_free(before);
+}
+
 static int set_up(void **state) {
     static const struct varve_family family = {.name = "f", .version_unit = VARVE_UNIT_NS};
     store_rig_setup(state);
@@ -211,6 +268,7 @@ int main(void) {
         DISCARD_TEST(test_marker_cannot_be_put),
         DISCARD_TEST(test_dropped_cell_does_not_bring_an_older_one_back),
         DISCARD_TEST(test_lost_manifest_does_not_uncover_a_markers_times),
+        DISCARD_TEST(test_replaced_files_do_not_uncover_a_markers_times_in_a_repair),
         DISCARD_TEST(test_discard_reaches_its_rows_in_every_region),
     };
     return RUN_TESTS(tests);
