@@ -140,14 +140,23 @@ static struct metastore_change begin_replacing(struct rados_env *e, const struct
     return change;
 }
 
+/* A pack is recorded as open meanwhile. Otherwise a master that was frozen could still store deltas
+ * after its successor had removed their bases. */
+static int replace_object(struct writer_id *writer, const char *name, vv_slice data,
+                          vv_error *err) {
+    if (fencing_note_open(writer, name, true, err) < 0 ||
+        parts_replace(writer, name, data, is_kind(OBJECT_PACK_INDEX, name), err) < 0)
+        return vv_error_code(err);
+    vv_error ignored; /* As in close_file. */
+    (void)fencing_note_open(writer, name, false, &ignored);
+    return 0;
+}
+
 static int replace_file(struct env *env, const char *name, vv_slice data, vv_error *err) {
     struct rados_env *const e = as_rados(env);
     const struct location p = locate(e, name);
     if (check_may_write(e, &p, err) < 0) return vv_error_code(err);
-    if (!p.is_in_metastore) {
-        const bool is_index = is_kind(OBJECT_PACK_INDEX, name);
-        return parts_replace(e->writer, p.name.text, data, is_index, err);
-    }
+    if (!p.is_in_metastore) return replace_object(e->writer, p.name.text, data, err);
     const bool ends_erasure = data.len == 0 && is_kind(OBJECT_ERASURES, name);
     const struct metastore_change change = begin_replacing(e, &p, name, ends_erasure);
     if (ends_erasure) metastore_put_number(change, METASTORE_ERASED, env_system_new_id());

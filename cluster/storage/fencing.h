@@ -4,7 +4,7 @@
 
 #include "cluster/metastore/metastore.h"
 
-/* From then on the node changes nothing in the metastore, makes no file, adds to no pack, and does
+/* From then on the node changes nothing in the metastore, makes no file, changes no pack, and does
  * not have the catalog lock. Each segment of its log is fenced when the recovery opens it. */
 int fence_node(struct writer_id *writer, uint64_t node, vv_error *err);
 
@@ -14,6 +14,6 @@ int fence_and_remove_node(struct writer_id *writer, uint64_t node, vv_error *err
 /* Fails every change to the file that anyone has begun. A missing file is no error. */
 int fence_file(struct pool *pool, const char *file, vv_error *err);
 
-/* Records that the writer is appending to a pack, or is no more, so that fence_node can stop that.
- * Other files are ignored: nobody reads a sorted file before a manifest lists it. */
+/* Records that the writer is appending to a pack or replacing it, or is no more, so that fence_node
+ * can stop that. Other files are ignored: nobody reads a sorted file before a manifest lists it. */
 int fencing_note_open(struct writer_id *writer, const char *file, bool is_open, vv_error *err);

@@ -130,7 +130,9 @@ WRAP(int, transaction_commit, struct transaction *t, struct object_store *store,
     if (freeze.writes_left > 0 && --freeze.writes_left == 0) {
         vv_error missing;
         assert_ok(fence_node(&client, node.node, &test_error));
-        (void)parts_take_over(cluster->pool, freeze.file.text, &(struct parts){0}, &missing);
+        /* A successor need not touch a pack in order to remove a base of its deltas. */
+        if (!object_parse_name(OBJECT_PACK, freeze.file.text, &(uint64_t){0}))
+            (void)parts_take_over(cluster->pool, freeze.file.text, &(struct parts){0}, &missing);
         freeze.seen = look_at_file();
     }
     return REAL(transaction_commit)(t, store, object);
@@ -234,6 +236,11 @@ static void test_fenced_node_removes_and_cuts_no_part_of_a_file(void **state) {
         sweep(OBJECT_SORTED, HAS_PARTS, changes[i]);
         sweep(OBJECT_SORTED, HAS_NO_WRITER, changes[i]);
     }
+}
+
+static void test_fencing_by_itself_stops_the_replacing_of_a_pack(void **state) {
+    join_new_store(*state);
+    sweep(OBJECT_PACK, HAS_NO_WRITER, replace);
 }
 
 /* ---- The catalog lock ---- */
@@ -427,6 +434,7 @@ int main(void) {
         CLUSTER_TEST(test_fencing_by_itself_stops_appends_to_a_pack),
         CLUSTER_TEST(test_fenced_node_leaves_no_new_object),
         CLUSTER_TEST(test_fenced_node_removes_and_cuts_no_part_of_a_file),
+        CLUSTER_TEST(test_fencing_by_itself_stops_the_replacing_of_a_pack),
         CLUSTER_TEST(test_what_all_share_is_changed_only_with_the_catalog_lock),
         CLUSTER_TEST(test_joining_is_one_change_and_so_cannot_die_with_the_catalog_lock),
         CLUSTER_TEST(test_taking_exclusive_access_does_not_wait_for_a_dead_nodes_catalog_lock),
