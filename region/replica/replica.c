@@ -312,7 +312,8 @@ int replica_visit_references(struct replica *r, enum replica_files which, refere
 }
 
 static int save_lists(struct replica *r, vv_error *err) {
-    if (rules_have_locks(r->rules) && root_add_feature(r->to, FEATURE_HISTORY_LOCK, err) < 0)
+    if ((rules_have_locks(r->rules) && root_add_feature(r->to, FEATURE_HISTORY_LOCK, err) < 0) ||
+        (r->rules->tree_table && root_add_feature(r->to, FEATURE_DIRECTORY_POLICIES, err) < 0))
         return vv_error_code(err);
     const bool has_log = r->previous && wal_bytes(r->previous->wal) == 0;
     if ((!has_log && wal_create(r->to, err) < 0) || rules_save(r->to, r->rules, err) < 0 ||

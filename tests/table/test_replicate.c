@@ -1,7 +1,10 @@
 /* Making and updating replicas. */
 #include "region/catalog/root.h"
+#include "region/catalog/table_handle.h"
+#include "region/catalog/tree_rules.h"
 #include "table/fsck.h"
 #include "table/replicate.h"
+#include "table/system_tables.h"
 #include "tests/support/rng.h"
 #include "tests/table/store_rig.h"
 
@@ -399,6 +402,41 @@ static void test_replica_has_the_feature_flag_before_the_losses_that_need_it(voi
     mem_env_free(older);
 }
 
+static int give_directory_a_policy(void *table, struct rules *rules, int64_t now, vv_error *err) {
+    (void)now, (void)err;
+    assert_true(tree_rules_begin(rules, ((const struct varve_table *)table)->id));
+    assert_true(tree_rules_put(rules, 1, &(struct varve_policy){0}, &(time_list){0}));
+    return 1;
+}
+
+/* The same goes for these rules. */
+static void test_replica_has_the_feature_flag_before_the_rules_that_need_it(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const older = mem_env_new(3);
+    struct copy_result result;
+    write_round(t, 1);
+    assert_ok(copy(t, older, &result));
+    assert_ok(system_edit_tree_rules(t->db, give_directory_a_policy, t->table, &test_error));
+
+    bool was_cut = true;
+    for (uint64_t call = 1; was_cut; call++) {
+        struct env *const replica = mem_env_clone(older);
+        mem_env_fail_call(replica, call, MEM_FAULT_POWER_CUT);
+        (void)copy(t, replica, &result);
+        was_cut = mem_env_disarm(replica);
+        mem_env_reboot(replica, MEM_LOSE_SOME);
+        struct root root;
+        struct rules *rules = NULL;
+        assert_int_equal(root_load(replica, &root, &test_error), 1);
+        assert_ok(rules_load(replica, &rules, &test_error));
+        assert_true(rules->tree_table ? features_have(&root.features, FEATURE_DIRECTORY_POLICIES)
+                                      : was_cut);
+        rules_release(rules);
+        mem_env_free(replica);
+    }
+    mem_env_free(older);
+}
+
 static void test_damage_is_not_copied(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -456,6 +494,7 @@ int main(void) {
         STORE_TEST(test_update_replaces_what_the_replica_has_lost_or_has_cut_short),
         STORE_TEST(test_replica_is_still_one_after_a_repair_has_made_a_new_root),
         STORE_TEST(test_replica_has_the_feature_flag_before_the_losses_that_need_it),
+        STORE_TEST(test_replica_has_the_feature_flag_before_the_rules_that_need_it),
         STORE_TEST(test_damage_is_not_copied),
         STORE_TEST(test_a_pack_that_the_original_has_lost_stays_in_the_replica),
     };
