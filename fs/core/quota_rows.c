@@ -9,8 +9,8 @@ static const struct varve_family family = {.name = "limits", .version_unit = VAR
 static const struct varve_schema schema = {
     .name = "varve.quotas", .families = &family, .family_count = 1, .no_history = true};
 
-static int load_one(const struct rows *rows, const struct varve_cell *cell, quota_list *out,
-                    vv_error *err) {
+static int load_one(const struct rows *rows, int64_t as_of, const struct varve_cell *cell,
+                    quota_list *out, vv_error *err) {
     struct cursor c = cursor_over(cell->value);
     struct quota_limits limits = {.dir = rows_id_of(cell->column.row)};
     limits.live_bytes = cursor_varint(&c);
@@ -18,12 +18,12 @@ static int load_one(const struct rows *rows, const struct varve_cell *cell, quot
     c.bad |= limits.live_bytes == 0 || (limits.live_bytes | limits.history_bytes) > FS_MAX_SIZE;
     struct fs_attr dir;
     int rc = finish(&c, "quota", err);
-    if (rc > 0) rc = rows_get_attr(rows, fs_live(limits.dir), &dir, err);
+    if (rc > 0) rc = rows_get_attr(rows, (struct fs_ref){limits.dir, as_of}, &dir, err);
     if (rc <= 0 || dir.nlink == 0) return VV_MIN(rc, 0);
     return VEC_PUSH(out, limits) ? 0 : vv_fail_memory(err);
 }
 
-int quota_rows_load(const struct rows *rows, quota_list *out, vv_error *err) {
+int quota_rows_load(const struct rows *rows, int64_t as_of, quota_list *out, vv_error *err) {
     struct varve_table *table = NULL;
     int rc = varve_table_find(rows->db, schema.name, &table, err);
     if (rc < 0) return rc == -ENOENT ? 0 : rc;
@@ -31,7 +31,7 @@ int quota_rows_load(const struct rows *rows, quota_list *out, vv_error *err) {
     struct varve_cell cell;
     rc = varve_scan_open(table, &(struct varve_query){0}, &scan, err);
     while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
-        rc = load_one(rows, &cell, out, err);
+        rc = load_one(rows, as_of, &cell, out, err);
     varve_scan_close(scan);
     return rc < 0 ? vv_wrap(err, "read the quotas") : 0;
 }

@@ -13,8 +13,9 @@ struct quota_limits {
 
 typedef VEC(struct quota_limits) quota_list;
 
-/* Appends the quotas whose directories still exist, in order of id. */
-int quota_rows_load(const struct rows *rows, quota_list *out, vv_error *err);
+/* Appends the quotas whose directories exist at `as_of`, in order of id. The limits are always
+ * those of the present. */
+int quota_rows_load(const struct rows *rows, int64_t as_of, quota_list *out, vv_error *err);
 
 /* It is durable when this returns. */
 int quota_rows_store(const struct rows *rows, const struct quota_limits *limits, vv_error *err);

@@ -77,7 +77,8 @@ static int apply(struct fs *fs, const struct quota_limits *limits, size_t count,
 void quotas_load(struct fs *fs) {
     quota_list stored = {0};
     vv_error err;
-    if (quota_rows_load(&fs->rows, &stored, &err) < 0 || apply(fs, stored.at, stored.len, &err) < 0)
+    if (quota_rows_load(&fs->rows, VARVE_PRESENT, &stored, &err) < 0 ||
+        apply(fs, stored.at, stored.len, &err) < 0)
         vv_log(VV_LOG_ERROR, "no quota is enforced: %s", err.msg);
     VEC_FREE(&stored);
 }

@@ -1,5 +1,6 @@
 #include "fs/history/dir_policies.h"
 
+#include "fs/core/quotas.h"
 #include "fs/history/retained_paths.h"
 #include "region/catalog/tree_rules.h"
 #include "table/system_tables.h"
@@ -80,37 +81,63 @@ int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_err
 }
 
 struct renewal {
+    struct fs *fs;
     struct retained retained;
     int64_t then;
     int64_t start;
     struct buf path;
 };
 
-static int renew(void *context, const struct dir_policy *old, vv_error *err) {
+/* Returns whether the path leads to a directory that has been made since the start. */
+static int find_new_directory(const struct renewal *r, const char *path, uint64_t *id,
+                              vv_error *err) {
+    const struct rows *const rows = fs_rows(r->fs);
+    struct fs_attr attr;
+    const int found = history_path_resolve(rows, path, VARVE_PRESENT, &attr, err);
+    if (found <= 0 || !S_ISDIR(attr.mode)) return VV_MIN(found, 0);
+    *id = attr.id;
+    const int is_old = rows_get_attr(rows, (struct fs_ref){*id, r->start}, &attr, err);
+    return is_old < 0 ? is_old : !is_old;
+}
+
+static int renew_policy(void *context, const struct dir_policy *old, vv_error *err) {
     struct renewal *const r = context;
-    const struct rows *const rows = r->retained.links.rows;
+    const struct rows *const rows = fs_rows(r->fs);
     const int had_path =
         retained_find_path(&r->retained, (struct fs_ref){old->id, r->then}, &r->path, err);
     if (had_path < 0) return had_path;
-    struct fs_attr attr;
-    const char *const path = had_path ? (const char *)r->path.ptr : old->path;
-    const int found = history_path_resolve(rows, path, VARVE_PRESENT, &attr, err);
-    if (found <= 0 || !S_ISDIR(attr.mode)) return VV_MIN(found, 0);
-    const uint64_t id = attr.id;
-    const int is_old = rows_get_attr(rows, (struct fs_ref){id, r->start}, &attr, err);
-    if (is_old) return VV_MIN(is_old, 0);
+    uint64_t id = 0;
+    const int is_new =
+        find_new_directory(r, had_path ? (const char *)r->path.ptr : old->path, &id, err);
+    if (is_new <= 0) return is_new;
     if (old->policy) return dir_policy_set(rows, id, old->policy, err);
     const int rc = ignore_rule_mark(rows, id, err);
     return rc == -EPERM ? 0 : rc; /* Under a lock it keeps history. */
 }
 
-int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err) {
-    struct renewal r = {.then = then, .start = start};
-    int rc = retained_open(rows, VARVE_PRESENT, &r.retained, err);
-    if (rc == 0) rc = retained_list_policies(&r.retained, renew, &r, err);
+static int renew_quotas(struct renewal *r, vv_error *err) {
+    const struct rows *const rows = fs_rows(r->fs);
+    quota_list old = {0};
+    int rc = quota_rows_load(rows, r->then, &old, err);
+    if (rc == -EBADMSG) rc = 0; /* Quotas that cannot be read are not enforced either. */
+    for (size_t i = 0; rc >= 0 && i < old.len; i++) {
+        struct quota_limits limits = old.at[i];
+        rc = links_get_directory_path(rows, (struct fs_ref){limits.dir, r->then}, &r->path, err);
+        if (rc > 0) rc = find_new_directory(r, (const char *)r->path.ptr, &limits.dir, err);
+        if (rc > 0) rc = quotas_set(r->fs, &limits, err);
+    }
+    VEC_FREE(&old);
+    return rc;
+}
+
+int dir_policies_renew(struct fs *fs, int64_t then, int64_t start, vv_error *err) {
+    struct renewal r = {.fs = fs, .then = then, .start = start};
+    int rc = retained_open(fs_rows(fs), VARVE_PRESENT, &r.retained, err);
+    if (rc == 0) rc = retained_list_policies(&r.retained, renew_policy, &r, err);
+    if (rc == 0) rc = renew_quotas(&r, err);
     retained_close(&r.retained);
     buf_free(&r.path);
-    return rc < 0 ? vv_wrap(err, "give a directory its policy again") : 0;
+    return rc < 0 ? vv_wrap(err, "give a directory its policy or quota again") : 0;
 }
 
 struct pruning {

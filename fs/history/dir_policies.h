@@ -16,8 +16,9 @@ int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_pol
 int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err);
 
 /* A restore or an undo that began at `start` brings directories back as new inodes. This gives each
- * the policy or the mark of the one that had its path at `then` or, failing that, last. */
-int dir_policies_renew(const struct rows *rows, int64_t then, int64_t start, vv_error *err);
+ * the policy or the mark of the one that had its path at `then` or, failing that, last; and the
+ * quota of the one that had it at `then`, which the caller pins. */
+int dir_policies_renew(struct fs *fs, int64_t then, int64_t start, vv_error *err);
 
 /* Drops the rules of directories that no readable time shows. A deleted one would otherwise keep
  * the table's times for ever. */

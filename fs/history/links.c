@@ -103,3 +103,12 @@ int links_get_path(const struct rows *rows, const struct subtree *tree, struct f
     struct reading reading = {.rows = rows};
     return climber_get_path((struct climber){read_name, &reading}, tree, name, out, err);
 }
+
+int links_get_directory_path(const struct rows *rows, struct fs_ref dir, struct buf *out,
+                             vv_error *err) {
+    struct link_name link = {0};
+    const int found =
+        dir.id == FS_ROOT_ID ? 1 : rows_get_link(rows, dir, &link.dir, link.name, err);
+    const struct subtree whole = {{FS_ROOT_ID, dir.as_of}, ""};
+    return found > 0 ? links_get_path(rows, &whole, link_name_of(&link), out, err) : found;
+}

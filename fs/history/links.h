@@ -46,6 +46,10 @@ int links_lead_to(const struct rows *rows, struct fs_ref top, uint64_t dir, vv_e
 int links_get_path(const struct rows *rows, const struct subtree *tree, struct fs_name name,
                    struct buf *out, vv_error *err);
 
+/* Returns 1 and the directory's path from the root, or 0 if it had none at its time. */
+int links_get_directory_path(const struct rows *rows, struct fs_ref dir, struct buf *out,
+                             vv_error *err);
+
 /* Another source than the store for the names of directories. */
 struct climber {
     /* Returns 1 and the name, which is borrowed until the next call; or 0. */

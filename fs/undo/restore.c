@@ -365,7 +365,7 @@ static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles
     /* Also after a failure, so that the counts hold through a power cut. */
     int rc = run_pass(*r, ends, PASS_PLAN, NULL, err);
     if (rc >= 0 && r->is_in_place)
-        rc = dir_policies_renew(r->rows, r->then.time, r->start.time, err);
+        rc = dir_policies_renew(r->walk.fs, r->then.time, r->start.time, err);
     vv_error later;
     const int synced = varve_sync(r->rows->db, rc < 0 ? &later : err);
     return rc < 0 ? rc : synced;

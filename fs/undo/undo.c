@@ -82,8 +82,7 @@ static int apply_between_snapshots(struct undo *u, vv_error *err) {
                                        .is_forced = request->is_forced,
                                        .listener = &request->report};
     if (rc == 0) rc = merge_apply(u->merge, &how, u->result->counts, err);
-    if (rc == 0)
-        rc = dir_policies_renew(u->choice.rows, u->choice.window.start.time, start.time, err);
+    if (rc == 0) rc = dir_policies_renew(u->fs, u->choice.window.start.time, start.time, err);
     moment_unpin(&start);
 
     /* Without this one, undoing the undo works for as long as the policy keeps every moment. */

@@ -16,20 +16,11 @@ static int measure(const struct rows *rows, const struct quota_limits *limits, i
 
 /* ---- list ---- */
 
-/* Returns 0 if the directory has gone meanwhile. */
-static int find_path(const struct rows *rows, struct fs_ref dir, struct buf *out, vv_error *err) {
-    struct link_name link = {0};
-    const int found =
-        dir.id == FS_ROOT_ID ? 1 : rows_get_link(rows, dir, &link.dir, link.name, err);
-    const struct subtree whole = {{FS_ROOT_ID, dir.as_of}, ""};
-    return found > 0 ? links_get_path(rows, &whole, link_name_of(&link), out, err) : found;
-}
-
 static int send_quota(const struct rows *rows, const struct quota_limits *limits, int64_t as_of,
                       struct reply_stream *out) {
     struct buf path = {0};
     Wire__Quota quota;
-    int rc = find_path(rows, (struct fs_ref){limits->dir, as_of}, &path, out->err);
+    int rc = links_get_directory_path(rows, (struct fs_ref){limits->dir, as_of}, &path, out->err);
     if (rc > 0 && measure(rows, limits, as_of, &quota, out->err) < 0) rc = vv_error_code(out->err);
     if (rc > 0) {
         quota.path = (char *)path.ptr;
@@ -45,7 +36,7 @@ int handle_list_quotas(const struct service *service, struct reply_stream *out) 
     quota_list all = {0};
     int rc = service_read_rows(service, &rows, out->err);
     if (rc == 0) rc = moment_pin(&rows, VARVE_PRESENT, &now, out->err);
-    if (rc == 0) rc = quota_rows_load(&rows, &all, out->err);
+    if (rc == 0) rc = quota_rows_load(&rows, VARVE_PRESENT, &all, out->err);
     for (size_t i = 0; rc == 0 && i < all.len; i++)
         rc = send_quota(&rows, &all.at[i], now.time, out);
     VEC_FREE(&all);
@@ -67,7 +58,7 @@ static int find_directory(const struct rows *rows, const char *path, uint64_t *i
 
 static int require_quota(const struct rows *rows, uint64_t dir, vv_error *err) {
     quota_list all = {0};
-    const int rc = quota_rows_load(rows, &all, err);
+    const int rc = quota_rows_load(rows, VARVE_PRESENT, &all, err);
     bool has_one = false;
     for (size_t i = 0; i < all.len; i++) has_one |= all.at[i].dir == dir;
     VEC_FREE(&all);

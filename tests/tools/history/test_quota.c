@@ -118,6 +118,18 @@ static void test_restore_and_undo_are_counted_but_never_refused(void **state) {
                         "2101248\n");
 }
 
+static void test_directory_that_is_brought_back_gets_its_quota_again(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell(IN_MOUNT
+              "mkdir -p p/q; varve quota set p/q 1M --history 1G; varve snapshot create . s;"
+              "varve run -- rm -r p; varve undo >/dev/null; refused 'noise 2M >p/q/f';"
+              "rm -r p; varve restore . --at s >/dev/null; refused 'noise 2M >p/q/f';"
+              "varve restore p --at s --to copy >/dev/null; figure history_limit;"
+              "varve quota remove p/q; varve restore . --at s >/dev/null; noise 2M >p/q/f"),
+        "1073741824\n");
+}
+
 static void test_mistakes_are_named(void **state) {
     cli_mount(*state);
     shell("mkdir mnt/d; touch mnt/f");
@@ -139,6 +151,7 @@ int main(void) {
         CLI_TEST(test_no_way_of_writing_escapes_the_limits),
         CLI_TEST(test_history_over_a_day_old_is_thinned_before_anybody_is_refused),
         CLI_TEST(test_restore_and_undo_are_counted_but_never_refused),
+        CLI_TEST(test_directory_that_is_brought_back_gets_its_quota_again),
         CLI_TEST(test_mistakes_are_named),
     };
     return RUN_TESTS(tests);
