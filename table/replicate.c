@@ -20,13 +20,15 @@
  * the replica's deltas that the original no longer has is made whole. Only after it do whole blobs
  * become the original's deltas. ---- */
 
-/* The caller sets the first three, and frees the last. */
+/* The caller sets the first three, and frees `surplus`. */
 struct pack_copying {
     struct varve *db;
     struct env *to;
     struct replica *replica;
     /* The replica's packs with blobs that the original has not, or has as deltas. In order. */
     object_ids surplus;
+    /* Some of the original's deltas lack a base, and no read needs any of those. */
+    bool has_broken_garbage;
 };
 
 /* Where the first `count` records end. */
@@ -106,6 +108,15 @@ static bool has_own_deltas(const struct pack *p, const struct pack *other) {
     return false;
 }
 
+/* Broken garbage stays as the replica has it, until the commit. */
+static int add_whole(const struct pack_copying *c, const struct varve_blob *blob,
+                     record_changes *changes, vv_error *err) {
+    struct packs *const packs = c->db->packs;
+    const int is_complete =
+        c->has_broken_garbage ? chain_is_complete(packs, blob, NULL, NULL, err) : 1;
+    return is_complete > 0 ? chain_make_whole(packs, blob, changes, err) : is_complete;
+}
+
 /* Replaces *copy by the result. */
 static int make_outdated_whole(const struct pack_copying *c, const struct pack *original,
                                struct pack **copy, vv_error *err) {
@@ -113,9 +124,11 @@ static int make_outdated_whole(const struct pack_copying *c, const struct pack *
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < original->count; i++) {
         const struct varve_blob blob = pack_blob(original, i);
-        if (has_own_delta(*copy, original, i))
-            status = chain_make_whole(c->db->packs, &blob, &changes, err);
+        if (has_own_delta(*copy, original, i)) status = add_whole(c, &blob, &changes, err);
     }
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < changes.len; i++) bytes += changes.at[i].payload.bytes.len;
+    if (status == 0) status = replica_note_file(c->replica, bytes, err);
     const struct pack_edit edit = {.changes = changes.at, .change_count = changes.len};
     if (status == 0) status = pack_merge(c->to, NULL, original->id, &edit, err);
     record_changes_free(&changes);
@@ -200,10 +213,11 @@ static int require_bases(void *packs, const struct varve_blob *blob, vv_error *e
     return vv_fail(err, -EBADMSG, "a blob in %s, or its base, is missing or damaged", name.text);
 }
 
-static int check_bases(const struct pack_copying *c, const object_ids *ids, vv_error *err) {
+static int check_bases(struct pack_copying *c, const object_ids *ids, vv_error *err) {
     struct packs *const packs = c->db->packs;
     const int is_in_doubt = packs_use_with_deltas(packs, ids, lacks_a_base, packs, err);
     if (is_in_doubt <= 0) return is_in_doubt;
+    c->has_broken_garbage = true; /* Or else the update ends here. */
     return replica_visit_references(c->replica, REPLICA_ALL_FILES, require_bases, packs, err);
 }
 

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "table/db.h"
 #include "table/fsck.h"
+#include "table/replicate.h"
 #include "tests/table/deltas/delta_rig.h"
 
 enum {
@@ -313,6 +314,12 @@ static void test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read(void **st
     assert_int_equal(delta_rig_check(t), 3);
 }
 
+static void collect_without_a_sweep(struct delta_rig *t) {
+    const struct gc *const gc = &t->docs.db->collector.gc;
+    assert_ok(gc->ops->thin(gc->context, (struct time_window){0}, &test_error));
+    assert_ok(gc->ops->reclaim(gc->context, true, &test_error));
+}
+
 static void test_update_of_a_replica_refuses_a_store_that_has_lost_a_base(void **state) {
     struct delta_rig *const t = *state;
     save_in_packs_of_their_own(t, 3);
@@ -320,15 +327,47 @@ static void test_update_of_a_replica_refuses_a_store_that_has_lost_a_base(void *
     delta_rig_snapshot(t, 0);
     const struct varve_blob base = version_blob(&t->docs, 1, LAST_CHUNK);
     keep_only_snapshots(t);
-    /* Thins and reclaims without a sweep, so that only a delta needs that pack. */
-    const struct gc *const gc = &t->docs.db->collector.gc;
-    assert_ok(gc->ops->thin(gc->context, (struct time_window){0}, &test_error));
-    assert_ok(gc->ops->reclaim(gc->context, true, &test_error));
+    collect_without_a_sweep(t); /* So that only a delta needs that pack. */
     assert_ok(delta_rig_replicate(t));
     object_remove(t->store->env, OBJECT_PACK, base.pack);
     delta_rig_reopen(t);
     assert_fails_saying(delta_rig_replicate(t), -EBADMSG, "base");
     assert_int_equal(delta_rig_check_replica(t), 2);
+}
+
+/* The replica has that delta with an earlier base. */
+static void test_garbage_delta_without_its_base_does_not_stop_an_update(void **state) {
+    struct delta_rig *const t = *state;
+    save_in_packs_of_their_own(t, 4);
+    delta_rig_gc(t);
+    assert_ok(delta_rig_replicate(t));
+    const struct varve_blob base = version_blob(&t->docs, 2, LAST_CHUNK);
+    delta_rig_snapshot(t, 0);
+    delta_rig_snapshot(t, 2);
+    keep_only_snapshots(t);
+    delta_rig_gc(t);
+
+    document_fill(&t->docs, 0, BODY_BYTES);
+    document_save(&t->docs, 0, SAVE_BY_RENAME);
+    delta_rig_snapshot(t, 4);
+    for (const char *const *name = (const char *[]){"v0", "v2", "v3", NULL}; *name; name++)
+        assert_ok(varve_snapshot_delete(t->docs.db, *name, &test_error));
+    collect_without_a_sweep(t);
+    object_remove(t->store->env, OBJECT_PACK, base.pack); /* As a sweep that is cut short does. */
+    object_remove(t->store->env, OBJECT_PACK_INDEX, base.pack);
+    delta_rig_reopen(t);
+    assert_ok(delta_rig_replicate(t));
+    assert_int_equal(delta_rig_check_replica(t), 1);
+}
+
+static void test_update_counts_the_bytes_of_the_deltas_that_it_makes_whole(void **state) {
+    struct delta_rig *const t = *state;
+    reverse_deltas(t);
+    delta_rig_gc(t);
+    struct copy_result result;
+    assert_ok(
+        copy_store(t->docs.db, t->replica, &(struct replica_options){0}, &result, &test_error));
+    assert_true(result.bytes > BODY_BYTES / 2);
 }
 
 static void test_reference_to_a_delta_whose_base_was_swept_is_stale(void **state) {
@@ -434,6 +473,8 @@ int main(void) {
         DELTA_TEST(test_repair_takes_a_base_from_a_replica_whose_deltas_run_the_other_way),
         DELTA_TEST(test_sweep_spares_the_bases_of_a_delta_that_it_cannot_read),
         DELTA_TEST(test_update_of_a_replica_refuses_a_store_that_has_lost_a_base),
+        DELTA_TEST(test_garbage_delta_without_its_base_does_not_stop_an_update),
+        DELTA_TEST(test_update_counts_the_bytes_of_the_deltas_that_it_makes_whole),
         DELTA_TEST(test_reference_to_a_delta_whose_base_was_swept_is_stale),
         DELTA_TEST(test_purge_on_a_full_disk_makes_room_for_the_dependants_as_it_goes),
         DELTA_TEST(test_delta_stays_readable_while_its_bases_come_and_go),
