@@ -1,5 +1,6 @@
 /* The requests that decide which history is kept: `varve retain` and `snapshot`. */
 
+#include "fs/history/retained_paths.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
@@ -97,6 +98,23 @@ static int add_snapshot(void *context, const char *name, int64_t time, uint64_t 
     return reply_stream_add(context, WIRE_REPLY(SNAPSHOT, .snapshot = &snapshot));
 }
 
+/* A snapshot cannot bring back a time that a directory has given up, and its owner must not rely on
+ * it for that. */
+static int report_missing_directory(const struct service *service, int64_t time,
+                                    struct reply_stream *out) {
+    if (!retained_has_rules(service->db)) return 0;
+    struct rows rows;
+    struct retained retained = {0};
+    int rc = rows_find(service->db, &rows, out->err);
+    if (rc <= 0) return rc;
+    rc = retained_open(&rows, time, &retained, out->err);
+    if (rc == 0) rc = retained_require_below(&retained, "", NULL, time, out->err);
+    retained_close(&retained);
+    if (rc != -ERANGE) return rc;
+    const vv_error cause = *out->err;
+    return reply_stream_notice(out, "the snapshot is incomplete: %s", cause.msg);
+}
+
 int handle_create_snapshot(const struct service *service, const Wire__CreateSnapshot *request,
                            struct reply_stream *out) {
     vv_error *const err = out->err;
@@ -110,7 +128,9 @@ int handle_create_snapshot(const struct service *service, const Wire__CreateSnap
     int64_t time = 0;
     const int rc = varve_snapshot_create(service->db, request->name, at.time, &time, err);
     varve_unpin(at.pin);
-    return rc < 0 ? rc : add_snapshot(out, request->name, time, 0);
+    if (rc < 0 || (request->when && report_missing_directory(service, time, out) < 0))
+        return vv_error_code(err);
+    return add_snapshot(out, request->name, time, 0);
 }
 
 int handle_list_snapshots(const struct service *service, struct reply_stream *out) {

@@ -199,11 +199,20 @@ static void test_retain_takes_a_directory_that_is_or_was_ignored(void **state) {
         "all:forever\nall:forever\nall:forever\n");
 }
 
+static void test_snapshot_of_a_past_time_names_a_directory_that_it_lacks(void **state) {
+    const struct path then = make_history(*state);
+    assert_contains(cli_ok(VARVE("snapshot", "create", "mnt", "late", "--at", then.text))->err,
+                    "the snapshot is incomplete: /db no longer keeps that time");
+    assert_null(strstr(cli_ok(VARVE("snapshot", "create", "mnt", "again", "--at", "first"))->err,
+                       "incomplete"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_retain_sets_and_removes_a_directory_s_policy_mounted_or_not),
         CLI_TEST(test_retain_keeps_less_only_outside_a_run_wherever_the_directory_was),
         CLI_TEST(test_retain_takes_a_directory_that_is_or_was_ignored),
+        CLI_TEST(test_snapshot_of_a_past_time_names_a_directory_that_it_lacks),
         CLI_TEST(test_lock_overrides_a_directory_s_policy),
         CLI_TEST(test_view_refuses_a_directory_that_has_given_its_time_up),
         CLI_TEST(test_descriptor_of_a_path_in_a_view_fails_once_its_time_is_given_up),
