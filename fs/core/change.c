@@ -65,6 +65,7 @@ void change_add_name(struct change *c, struct inode *dir, const char *name, stru
     struct fs_attr *child = change_edit(c, inode);
     struct fs_attr *parent = change_edit_entries(c, dir);
     edit_of(c, inode)->new_dir = dir;
+    edit_of(c, dir)->extra_cells += quota_cells_of_name(name);
     parent->size++;
     if (S_ISDIR(child->mode)) {
         parent->nlink++;
@@ -77,6 +78,7 @@ void change_remove_name(struct change *c, struct inode *dir, const char *name,
                         struct inode *inode) {
     const struct fs_attr *child = change_edit(c, inode);
     struct fs_attr *parent = change_edit_entries(c, dir);
+    edit_of(c, dir)->extra_cells += quota_cells_of_name(name);
     parent->size--;
     if (S_ISDIR(child->mode)) parent->nlink--;
     rows_delete_name(&c->fs->rows, c->batch, (struct fs_name){dir->id, name}, inode->id);
@@ -92,6 +94,7 @@ void change_drop_link(struct change *c, struct inode *inode) {
 
     struct fs_attr *attr = change_edit(c, inode);
     attr->nlink = S_ISDIR(attr->mode) ? 0 : attr->nlink - 1;
+    if (S_ISLNK(attr->mode)) edit_of(c, inode)->extra_cells += quota_cells_of_target(attr->size);
     if (attr->nlink == 0) rows_put_orphan(&c->fs->rows, c->batch, inode->id);
 }
 

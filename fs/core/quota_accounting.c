@@ -158,9 +158,10 @@ static void follow_names_locked(struct fs *fs, const struct edit *edit) {
 }
 
 /* A page may be stored twice: in its chunk's base cell, and in a page cell over that. */
-static void add_growth_locked(struct quota *innermost, uint64_t replaced_bytes) {
-    const uint64_t content_bytes = 2 * replaced_bytes;
-    const uint64_t metadata_bytes = (CELLS_PER_EDIT + pages_for(content_bytes)) * QUOTA_CELL_BYTES;
+static void add_growth_locked(struct quota *innermost, const struct edit *edit) {
+    const uint64_t content_bytes = 2 * edit->replaced_bytes;
+    const uint64_t metadata_bytes =
+        (CELLS_PER_EDIT + edit->extra_cells + pages_for(content_bytes)) * QUOTA_CELL_BYTES;
     for (struct quota *q = innermost; q; q = q->outer) {
         q->growth[GROWS_CONTENT].at_most += content_bytes + metadata_bytes;
         q->growth[GROWS_METADATA].at_most += metadata_bytes;
@@ -178,7 +179,7 @@ static void account_locked(struct fs *fs, const struct edit *edit) {
     for (struct quota *q = edit->before.quota; q; q = q->outer)
         q->committed_bytes -= edit->before.charge;
     charge_buffer_locked(inode, buffered_charge(inode));
-    add_growth_locked(quota_within_locked(fs, inode), edit->replaced_bytes);
+    add_growth_locked(quota_within_locked(fs, inode), edit);
 }
 
 /* Only a restore or an undo takes a directory into or out of a quota. What is below it has not been

@@ -31,6 +31,16 @@ enum {
     QUOTA_CELL_BYTES = 32 /* What each old cell counts in history, besides its content. */
 };
 
+/* How many more cells a symlink's target counts as, and a name, which is stored in its entry and in
+ * its link. Otherwise long ones could fill the disk. */
+static inline uint64_t quota_cells_of_target(uint64_t len) {
+    return len / QUOTA_CELL_BYTES;
+}
+
+static inline uint64_t quota_cells_of_name(const char *name) {
+    return 2 * strlen(name) / QUOTA_CELL_BYTES;
+}
+
 /* Gives a directory's history, all of it and the metadata alone, after thinning it if it is over
  * the limit. It is called with no lock of the filesystem held. */
 typedef int history_meter(struct fs *fs, const struct quota_limits *limits,

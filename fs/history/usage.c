@@ -220,7 +220,10 @@ static int add_cell(void *context, const struct varve_cell *cell, struct period 
     struct piece piece = {cell->is_blob, cell->blob, is_live ? bytes : 0, is_live ? 0 : bytes,
                           is_live ? VARVE_FOREVER : VV_MIN(period.until, s->as_of)};
     const bool is_xattr = cell->column.family == FAMILY_XATTR;
-    if (s->past && !is_live) s->past->old_cells++;
+    const bool is_target = cell->column.family == FAMILY_META &&
+                           slice_equal(cell->column.qualifier, slice_of_string(ROWS_TARGET));
+    if (s->past && !is_live)
+        s->past->old_cells += 1 + (is_target ? quota_cells_of_target(bytes) : 0);
     if (s->past && is_live && is_xattr) s->past->live_xattr_bytes += bytes + QUOTA_CELL_BYTES;
     if (cell->column.family == FAMILY_META || bytes == 0) return 0;
     return is_xattr ? add_piece(s, &piece, bytes) : add_data(s, cell, &piece, period.from);
@@ -266,6 +269,8 @@ static int add_binding(void *context, const struct path_binding *binding) {
     buf_put_u64(record, (uint64_t)(VARVE_FOREVER - binding->period.until)); /* The last first. */
     buf_put_u32(record, child_of(s, binding->path));
     buf_put_u64(record, (uint64_t)binding->period.from);
+    const char *const slash = strrchr(binding->path, '/');
+    buf_put_varint(record, quota_cells_of_name(slash ? slash + 1 : binding->path));
     return sorter_add(s->bindings, s->err);
 }
 
@@ -277,7 +282,7 @@ static int take_binding(void *context, vv_slice record, vv_error *err) {
     next.child = cursor_u32(&c);
     next.period.from = (int64_t)cursor_u64(&c);
     if (s->past && (next.id == s->holder.id || next.period.until != VARVE_FOREVER))
-        s->past->old_cells++;
+        s->past->old_cells += 1 + cursor_varint(&c);
     if (next.id == s->holder.id) {
         s->holder.period.from = VV_MIN(s->holder.period.from, next.period.from);
         return 0;

@@ -78,6 +78,7 @@ static void test_no_way_of_writing_escapes_the_limits(void **state) {
         "noise 64K >f && rm f",
         "noise 64K >&3",
         "setfattr -n user.$i -v 0s$(noise 45000 | base64 -w0) .",
+        "ln -sf $(noise 3000 | base64 -w0) link",
         "noise 64K >f && mv ../$DIR ../$DIR. && DIR=$DIR.",
     };
     cli_mount(*state);
@@ -88,6 +89,12 @@ static void test_no_way_of_writing_escapes_the_limits(void **state) {
               "mkdir $DIR; varve quota set $DIR 256K; cd $DIR; exec 3>gone; rm gone;"
               "refused 'for i in $(seq 300); do eval \"$FLOOD\" || exit; sync /dev/fd/3; done'");
     }
+}
+
+static void test_long_old_names_count_for_their_length(void **state) {
+    cli_mount(*state);
+    shell(IN_MOUNT "mkdir q; varve quota set q 1M; for i in $(seq 10); do name=$(printf %0250d $i);"
+                   "touch q/$name; rm q/$name; done; test $(figure history_bytes) -ge 5000");
 }
 
 static void test_history_over_a_day_old_is_thinned_before_anybody_is_refused(void **state) {
@@ -149,6 +156,7 @@ int main(void) {
         CLI_TEST(test_full_history_refuses_a_save_before_it_empties_the_file),
         CLI_TEST(test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncate),
         CLI_TEST(test_no_way_of_writing_escapes_the_limits),
+        CLI_TEST(test_long_old_names_count_for_their_length),
         CLI_TEST(test_history_over_a_day_old_is_thinned_before_anybody_is_refused),
         CLI_TEST(test_restore_and_undo_are_counted_but_never_refused),
         CLI_TEST(test_directory_that_is_brought_back_gets_its_quota_again),
