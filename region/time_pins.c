@@ -1,5 +1,6 @@
 #include "region/time_pins.h"
 
+#include "region/catalog/origin.h"
 #include "region/commit.h"
 #include "region/set_state.h"
 
@@ -101,7 +102,8 @@ int retention_edit_tree_rules(struct region_set *set, rules_editor *edit, void *
                               vv_error *err) {
     struct rules *const next = rules_copy(set->rules);
     int status = next ? edit(context, next, region_set_now(set), err) : vv_fail_memory(err);
-    if (status > 0 && region_set_add_feature(set, FEATURE_DIRECTORY_POLICIES, err) < 0)
+    if (status > 0 && (region_set_add_feature(set, FEATURE_DIRECTORY_POLICIES, err) < 0 ||
+                       origin_note_edit(set->env, set->rules, next, err) < 0))
         status = vv_error_code(err);
     if (status > 0) return replace_rules(set, next, err);
     rules_release(next);

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "cluster/client/client.h"
 #include "cluster/metastore/catalog_lock.h"
+#include "region/catalog/origin.h"
 #include "region/catalog/root.h"
 #include "region/retention/moments.h"
 #include "table/guarded_calls.h"
@@ -129,10 +130,11 @@ static int edit_rules(struct client *c, const void *wanted, vv_error *err) {
     if (client_refresh_rules(c, true, err) < 0) return vv_error_code(err);
     struct rules *const old = retention_hold_rules(mirror_of(c));
     struct rules *const next = rules_copy(old);
-    rules_release(old);
     int status = next ? edit->run(edit->context, next, client_now(c), err) : vv_fail_memory(err);
-    if (status > 0 && root_add_feature(c->mirror.env, FEATURE_DIRECTORY_POLICIES, err) < 0)
+    if (status > 0 && (root_add_feature(c->mirror.env, FEATURE_DIRECTORY_POLICIES, err) < 0 ||
+                       origin_note_edit(c->mirror.env, old, next, err) < 0))
         status = vv_error_code(err);
+    rules_release(old);
     if (status > 0) return shared_save_rules(mirror_of(c), next, err);
     rules_release(next);
     return status;

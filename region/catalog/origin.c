@@ -15,6 +15,9 @@ static uint64_t hash_policies(const struct rules *rules) {
     uint64_t sum = 0;
     for (size_t i = 0; i < rules->list.len; i++) {
         const struct rule *const rule = &rules->list.at[i];
+        /* Nobody has chosen these, and a quota's thinning adds them in a replica too. */
+        if (!rule_has_policy(rule) || (rules->tree_table && rule->id == rules->tree_table))
+            continue;
         const uint64_t parts[] = {rule->id, (uint64_t)rule->policy.all_ns,
                                   (uint64_t)rule->policy.hourly_ns, (uint64_t)rule->policy.daily_ns,
                                   rule->policy.max_bytes};
@@ -124,6 +127,26 @@ int origin_end_update(struct env *replica, struct origin *origin, struct origin_
     if (origin->given.len == 1 && has_given(origin, given)) return 0;
     origin->given.len = 0;
     return VEC_PUSH(&origin->given, given) ? save(replica, origin, err) : vv_fail_memory(err);
+}
+
+/* Only pruning takes rules away: `inherit` and the end of an ignore rule leave theirs in place. */
+int origin_note_edit(struct env *env, const struct rules *before, const struct rules *after,
+                     vv_error *err) {
+    if (after->list.len >= before->list.len && after->ignores.len >= before->ignores.len) return 0;
+    struct origin origin = {0};
+    int status = origin_load(env, &origin, err);
+    const size_t count = origin.given.len;
+    const uint64_t had = hash_policies(before);
+    for (size_t i = 0; status == 0 && i < count; i++) {
+        struct origin_settings pruned = origin.given.at[i];
+        if (pruned.policies != had) continue;
+        pruned.policies = hash_policies(after);
+        if (!has_given(&origin, pruned) && !VEC_PUSH(&origin.given, pruned))
+            status = vv_fail_memory(err);
+    }
+    if (status == 0 && origin.given.len > count) status = save(env, &origin, err);
+    origin_free(&origin);
+    return status;
 }
 
 int origin_note_erasure(struct env *replica, vv_error *err) {

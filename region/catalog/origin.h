@@ -18,7 +18,8 @@ struct origin_settings origin_settings_of(struct env *env, const struct rules *r
 /* Start it zeroed. */
 struct origin {
     bool is_known; /* False if release 0.1.0 made the last update, or after damage. */
-    VEC(struct origin_settings) given; /* The original's. More than one while an update runs. */
+    /* The original's. More than one while an update runs, or after origin_note_edit. */
+    VEC(struct origin_settings) given;
 };
 
 int origin_load(struct env *replica, struct origin *out, vv_error *err);
@@ -37,6 +38,11 @@ int origin_begin_update(struct env *replica, struct origin *origin, struct origi
                         struct origin_settings wanted, vv_error *err);
 int origin_end_update(struct env *replica, struct origin *origin, struct origin_settings given,
                       vv_error *err);
+
+/* Before any store saves an edit of its directories' rules. If it is a replica, and only forgets
+ * those of directories that are gone, the result counts as given too. */
+int origin_note_edit(struct env *env, const struct rules *before, const struct rules *after,
+                     vv_error *err);
 
 /* Before an erasure in a replica, which needs no commit either. origin_check fails from then on. */
 int origin_note_erasure(struct env *replica, vv_error *err);

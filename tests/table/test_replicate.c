@@ -437,6 +437,44 @@ static void test_replica_has_the_feature_flag_before_the_rules_that_need_it(void
     mem_env_free(older);
 }
 
+static int forget_directory(void *context, struct rules *rules, int64_t now, vv_error *err) {
+    (void)context, (void)now, (void)err;
+    tree_rules_forget(rules, 1);
+    return 1;
+}
+
+/* As a quota does before it thins. */
+static int let_directory_inherit(void *table, struct rules *rules, int64_t now, vv_error *err) {
+    (void)now, (void)err;
+    assert_true(tree_rules_begin(rules, ((const struct varve_table *)table)->id));
+    assert_true(tree_rules_put(rules, 2, NULL, &(time_list){0}));
+    return 1;
+}
+
+static void edit_rules_in(struct store_rig *t, rules_editor *edit) {
+    store_rig_open(t);
+    assert_ok(system_edit_tree_rules(t->db, edit, t->table, &test_error));
+    store_rig_close(t);
+}
+
+static void test_only_a_chosen_policy_of_a_directory_is_the_replicas_own(void **state) {
+    struct store_rig *const t = *state;
+    struct store_rig replica = {.env = mem_env_new(3), .options = t->options, .work = t->work};
+    struct copy_result result;
+    write_round(t, 1);
+    assert_ok(copy(t, replica.env, &result));
+    edit_rules_in(&replica, let_directory_inherit);
+    assert_ok(copy(t, replica.env, &result));
+    edit_rules_in(&replica, give_directory_a_policy);
+    assert_fails_saying(copy(t, replica.env, &result), -EEXIST, "policy");
+
+    assert_ok(system_edit_tree_rules(t->db, give_directory_a_policy, t->table, &test_error));
+    assert_ok(copy(t, replica.env, &result));
+    edit_rules_in(&replica, forget_directory);
+    assert_ok(copy(t, replica.env, &result));
+    mem_env_free(replica.env);
+}
+
 static void test_damage_is_not_copied(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -495,6 +533,7 @@ int main(void) {
         STORE_TEST(test_replica_is_still_one_after_a_repair_has_made_a_new_root),
         STORE_TEST(test_replica_has_the_feature_flag_before_the_losses_that_need_it),
         STORE_TEST(test_replica_has_the_feature_flag_before_the_rules_that_need_it),
+        STORE_TEST(test_only_a_chosen_policy_of_a_directory_is_the_replicas_own),
         STORE_TEST(test_damage_is_not_copied),
         STORE_TEST(test_a_pack_that_the_original_has_lost_stays_in_the_replica),
     };

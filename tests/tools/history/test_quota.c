@@ -109,10 +109,12 @@ static void test_history_over_a_day_old_is_thinned_before_anybody_is_refused(voi
         shim_pass_time(shim, 2 * DAY_S);
     }
     cli_mount(*state);
+    shell(IN_MOUNT "varve copy . ../replica 2>/dev/null");
     shell(IN_MOUNT "varve quota set q 1G --history 2800K 2>../err; grep -q 'thins' ../err;"
                    "echo new >q/f; at() { echo .snapshots/$(cat ../before$1); };"
                    "! cat $(at 1)/q/f >/dev/null 2>&1 || exit 1; cmp $(at 1)/other ../day0;"
                    "cmp $(at 3)/q/f ../day2; varve fsck . >/dev/null");
+    shell(IN_MOUNT "varve copy . ../replica 2>/dev/null; varve fsck ../replica >/dev/null");
     shim_stop(shim);
 }
 
