@@ -159,7 +159,10 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
         rc = fs_sync(fs_of(req), id);
     }
     struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
+    const bool is_left_in_cache = rc < 0 && !file->writepage && !is_uncached;
+    if (is_left_in_cache) loop_hand_over(); /* Dropping a page may wait for another request. */
     reply_written(req, rc < 0 ? rc : (int64_t)size);
+    if (is_left_in_cache) mappings_drop_refused(mnt, id, (uint64_t)offset, size);
     if (rc == 0 && !file->writepage) mappings_evict(mnt, id);
     /* Commit while the writer prepares its next write; but not in the middle of a chunk, whose
      * first part would then be stored as page cells. */

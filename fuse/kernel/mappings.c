@@ -31,7 +31,15 @@ void mappings_evict(struct mount_context *mnt, uint64_t id) {
     mnt->is_evicting = false;
 }
 
+void mappings_drop_refused(struct mount_context *mnt, uint64_t id, uint64_t offset, uint64_t len) {
+    mnt->drops_under_way++;
+    if (!mnt->has_stopped_dropping) (void)drop_pages(mnt->session, id, offset, len);
+    mnt->drops_under_way--;
+}
+
 void mappings_stop_evicting(struct mount_context *mnt) {
+    mnt->has_stopped_dropping = true;
+    while (mnt->drops_under_way > 0) thread_sleep_ms(1);
     while (atomic_exchange(&mnt->is_evicting, true)) thread_sleep_ms(1);
 }
 

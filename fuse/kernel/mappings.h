@@ -13,7 +13,12 @@ void mappings_note_read(fuse_req_t req, uint64_t id);
  * within its limit. It waits only if a program is faulting in the very page that it drops. */
 void mappings_evict(struct mount_context *mnt, uint64_t id);
 
-/* Waits for an eviction in progress, and prevents any more. Requests must still be being served. */
+/* After the reply that refuses a write through the cache, with no lock held. The kernel has copied
+ * the bytes into its pages, and may go on showing them. Before the reply it may have one locked. */
+void mappings_drop_refused(struct mount_context *mnt, uint64_t id, uint64_t offset, uint64_t len);
+
+/* Waits for those two calls in progress, and prevents any more. Requests must still be being
+ * served. */
 void mappings_stop_evicting(struct mount_context *mnt);
 
 /* fs_seek on a node, except that a file shows no holes while a mapping may have stored into

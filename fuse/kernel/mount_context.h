@@ -22,7 +22,9 @@ struct mount_context {
     bool may_bypass_cache; /* The kernel's cache stays coherent with direct writes. */
     bool may_prefill;
     bool has_foreign_pids; /* It was mounted from another pid namespace, whose ids requests have. */
-    _Atomic bool is_evicting; /* Set by the one thread that is in mappings_evict. */
+    _Atomic bool is_evicting;         /* Set by the one thread that is in mappings_evict. */
+    _Atomic unsigned drops_under_way; /* Of the pages of refused writes. */
+    atomic_bool has_stopped_dropping;
 
     struct link link; /* Among the store's mounts. */
     const char *dir;

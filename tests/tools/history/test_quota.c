@@ -70,6 +70,15 @@ static void test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncat
                         "text\n");
 }
 
+/* With `seek`, dd opens the file for reading too, and so writes through the kernel's cache. */
+static void test_refused_write_does_not_stay_in_the_kernel_s_cache(void **state) {
+    cli_mount(*state);
+    shell(IN_MOUNT "mkdir q; noise 1M >q/f; noise 1M | tee ../last >q/f;"
+                   "varve quota set q 1G --history 1M 2>/dev/null; cmp ../last q/f;"
+                   "refused 'echo new | dd of=q/f seek=1 conv=notrunc';"
+                   "for i in $(seq 200); do cmp -s ../last q/f && exit; sleep 0.1; done; exit 1");
+}
+
 static void test_no_way_of_writing_escapes_the_limits(void **state) {
     static const char *const floods[] = {
         "noise 64K >f",
@@ -157,6 +166,7 @@ int main(void) {
         CLI_TEST(test_mv_takes_a_directory_across_the_boundary),
         CLI_TEST(test_full_history_refuses_a_save_before_it_empties_the_file),
         CLI_TEST(test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncate),
+        CLI_TEST(test_refused_write_does_not_stay_in_the_kernel_s_cache),
         CLI_TEST(test_no_way_of_writing_escapes_the_limits),
         CLI_TEST(test_long_old_names_count_for_their_length),
         CLI_TEST(test_history_over_a_day_old_is_thinned_before_anybody_is_refused),
