@@ -283,13 +283,21 @@ static int prepare_buffer(struct fs *fs, struct inode *inode) {
     return dirty_list_add(fs, inode);
 }
 
-static int check_quota(struct fs *fs, struct inode *inode, struct span span) {
+static int check_quota(struct fs *fs, struct inode *inode, struct span span,
+                       enum write_source source) {
     if (!quotas_apply_to(fs, inode)) return 0;
     uint64_t added = 0;
     vv_error err;
     if (write_buffer_count_holes(inode->write_buffer, span, &added, &err) < 0)
         return fs_fault(fs, fs_live(inode->id), &err);
-    return quotas_check_pages(fs, inode, inode->attr.pages + added);
+    const uint64_t pages = inode->attr.pages + added;
+    const int rc = quotas_check_pages(fs, inode, pages);
+    if (source != FROM_MAPPING) return rc;
+    inode->has_passed_quota |= rc < 0;
+    if (quotas_check_grace(fs, inode, pages) == 0) return 0;
+    vv_error_set(&err, -EDQUOT, "stores through a mapping are lost, being far over a quota");
+    (void)fs_fault(fs, fs_live(inode->id), &err);
+    return -EDQUOT;
 }
 
 /* Copies the data into the inode's write buffer. Nothing is stored until a change commits that. */
@@ -301,7 +309,7 @@ static int write_locked(struct fs *fs, struct inode *inode, uint64_t offset, vv_
     if (is_tracked && !uncached_reserve(&inode->uncached)) return -ENOMEM;
     const struct span span = {offset, offset + data.len};
     int rc = prepare_buffer(fs, inode);
-    if (rc == 0) rc = check_quota(fs, inode, span);
+    if (rc == 0) rc = check_quota(fs, inode, span, source);
     if (rc < 0) return rc;
 
     vv_error err;
@@ -344,10 +352,11 @@ static int write_from(struct fs *fs, uint64_t id, uint64_t offset, vv_slice data
     struct inode *inode;
     rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    if (admission < 0 && !file_continues_save(inode, offset))
-        rc = admission;
-    else if (source == FROM_MAPPING)
+    inode->has_passed_quota |= source == FROM_MAPPING && admission < 0;
+    if (source == FROM_MAPPING)
         rc = write_back_locked(fs, inode, offset, data);
+    else if (admission < 0 && !file_continues_save(inode, offset))
+        rc = admission;
     else if (data.len > 0)
         rc = write_locked(fs, inode, offset, data, source);
     inode_unlock(fs, inode);
@@ -376,6 +385,13 @@ void fs_commit_large_writes(struct fs *fs, uint64_t id) {
     inode_unlock(fs, inode);
 }
 
+/* The pages have been kept, but a program that asks is told to stop. */
+static int take_quota_error(struct inode *inode) {
+    const bool has_passed = inode->has_passed_quota;
+    inode->has_passed_quota = false;
+    return has_passed ? -EDQUOT : 0;
+}
+
 int fs_flush(struct fs *fs, uint64_t id) {
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
@@ -383,6 +399,7 @@ int fs_flush(struct fs *fs, uint64_t id) {
     /* A file that was only created or truncated is not saved yet: a shell closes a copy of the
      * descriptor between emptying a file and writing to it. */
     if (inode->unsaved == UNSAVED_WRITES) rc = change_save(fs, inode);
+    if (rc == 0) rc = take_quota_error(inode);
     inode_unlock(fs, inode);
     return rc;
 }
@@ -393,10 +410,11 @@ int fs_sync(struct fs *fs, uint64_t id) {
     if (rc < 0) return rc;
     inode->has_chosen_mtime = false; /* The kernel has sent the dirty pages first. */
     rc = change_save(fs, inode);
+    const int quota_error = take_quota_error(inode);
     inode_unlock(fs, inode);
     vv_error err;
     if (rc == 0 && varve_sync(fs->rows.db, &err) < 0) rc = fs_fault(fs, fs_live(id), &err);
-    return rc;
+    return rc < 0 ? rc : quota_error;
 }
 
 void fs_release(struct fs *fs, uint64_t id) {
@@ -406,7 +424,7 @@ void fs_release(struct fs *fs, uint64_t id) {
         if (--inode->opens == 0) {
             inode->writers = 0;
             inode->may_be_mapped = inode->holes_may_be_mapped = inode->has_chosen_mtime = false;
-            inode->was_written_around = inode->is_being_saved = false;
+            inode->was_written_around = inode->is_being_saved = inode->has_passed_quota = false;
             inode_forget_openers(inode);
             uncached_clear(&inode->uncached);
         }

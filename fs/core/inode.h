@@ -67,6 +67,7 @@ struct inode {
     /* It was emptied while its quota had room for history, so it may be filled again even if the
      * old content has used that room up. */
     bool is_being_saved;
+    bool has_passed_quota; /* Through a mapping, and no close or sync has reported that yet. */
 };
 
 /* A mapping's dirty pages cannot be counted, and tar --sparse takes a file without blocks for one

@@ -28,6 +28,7 @@ struct quota {
         _Atomic uint64_t at_most; /* That it has grown since it was measured. */
         _Atomic uint64_t room;    /* For it to grow until it is measured again. */
     } growth[GROWTH_KINDS];
+    _Atomic uint64_t history_excess;  /* Over the limit, when it was measured. */
     _Atomic int64_t refuses_until_ns; /* Where no room was found, on thread_now_ns. */
 
     pthread_mutex_t mu; /* Held while it is counted or measured. */

@@ -9,6 +9,7 @@
 /* A directory that is just short of its limit would otherwise be measured at every write. So it may
  * pass the limit by this part of it, up to this much. */
 #define MAX_SLACK_BYTES (4 * VV_MIB)
+#define GRACE_BYTES (64 * VV_MIB) /* See quotas_check_grace. */
 enum {
     SLACK_IN = 64,
     REST_PER_WORK = 20, /* How long a refusal stands, in times that the measuring took. */
@@ -133,9 +134,13 @@ static void ensure_counted(struct fs *fs, struct quota *quota) {
     pthread_mutex_unlock(&quota->mu);
 }
 
+static uint64_t live_used(const struct quota *quota) {
+    return (uint64_t)VV_MAX(quota->committed_bytes + quota->buffered_bytes, 0);
+}
+
 static uint64_t live_room(const struct quota *quota) {
     const uint64_t limit = quota->live_limit;
-    const uint64_t used = (uint64_t)VV_MAX(quota->committed_bytes + quota->buffered_bytes, 0);
+    const uint64_t used = live_used(quota);
     return limit == 0 ? UINT64_MAX : limit - VV_MIN(limit, used);
 }
 
@@ -163,10 +168,26 @@ bool quotas_apply_to(struct fs *fs, struct inode *inode) {
     return innermost_of(fs, inode);
 }
 
-int quotas_check_pages(struct fs *fs, struct inode *file, uint64_t pages) {
+static uint64_t added_charge(const struct inode *file, uint64_t pages) {
     if (file->attr.nlink == 0 || pages <= file->attr.pages) return 0;
-    return check_room(innermost_of(fs, file), NULL,
-                      quota_charge(pages) - quota_charge(file->attr.pages));
+    return quota_charge(pages) - quota_charge(file->attr.pages);
+}
+
+int quotas_check_pages(struct fs *fs, struct inode *file, uint64_t pages) {
+    const uint64_t bytes = added_charge(file, pages);
+    return bytes > 0 ? check_room(innermost_of(fs, file), NULL, bytes) : 0;
+}
+
+int quotas_check_grace(struct fs *fs, struct inode *file, uint64_t pages) {
+    const uint64_t bytes = added_charge(file, pages);
+    for (const struct quota *q = innermost_of(fs, file); q; q = q->outer) {
+        if (q->live_limit == 0) continue; /* An orphan keeps a quota that has been removed. */
+        if (bytes > 0 && live_used(q) + bytes > q->live_limit + GRACE_BYTES) return -EDQUOT;
+        if (q->growth[GROWS_CONTENT].room == 0 &&
+            q->history_excess + q->growth[GROWS_CONTENT].at_most > GRACE_BYTES)
+            return -EDQUOT;
+    }
+    return 0;
 }
 
 int quotas_check_entry(struct fs *fs, struct inode *dir, struct inode *moved,
@@ -210,6 +231,7 @@ static void measure_locked(struct fs *fs, struct quota *quota) {
         quota->growth[kind].room = used[kind] < limit ? VV_MAX(limit - used[kind], slack) : 0;
         quota->growth[kind].at_most -= grown[kind];
     }
+    quota->history_excess = used[GROWS_CONTENT] - VV_MIN(used[GROWS_CONTENT], limit);
     const int64_t end_ns = thread_now_ns();
     quota->refuses_until_ns = end_ns + VV_MAX((end_ns - start_ns) * REST_PER_WORK, VV_NS_PER_S);
     /* New limits have come meanwhile, and the room is that of the old ones. */

@@ -68,6 +68,10 @@ bool quotas_apply_to(struct fs *fs, struct inode *inode);
 /* -EDQUOT unless the file may grow to that many pages. */
 int quotas_check_pages(struct fs *fs, struct inode *file, uint64_t pages);
 
+/* The same for a mapping's pages, with both limits raised. The program has made its stores already
+ * and may never ask how they fared, so a refusal loses them. */
+int quotas_check_grace(struct fs *fs, struct inode *file, uint64_t pages);
+
 /* -EDQUOT unless the directory has room for `moved`, or for a new inode if that is NULL, in place
  * of `replaced`, which may be NULL. -EXDEV if a directory would enter or leave a quota. */
 int quotas_check_entry(struct fs *fs, struct inode *dir, struct inode *moved,

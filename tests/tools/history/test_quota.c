@@ -1,4 +1,8 @@
 /* Quotas, as their owner and the programs below them meet them. */
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "tests/fs/views/shim.h"
 #include "tests/tools/history/history_rig.h"
 
@@ -77,6 +81,32 @@ static void test_refused_write_does_not_stay_in_the_kernel_s_cache(void **state)
                    "varve quota set q 1G --history 1M 2>/dev/null; cmp ../last q/f;"
                    "refused 'echo new | dd of=q/f seek=1 conv=notrunc';"
                    "for i in $(seq 200); do cmp -s ../last q/f && exit; sleep 0.1; done; exit 1");
+}
+
+/* Returns the errno of msync, or 0. */
+static int fill_through_mapping(const char *path, size_t size, bool syncs) {
+    const int fd = assert_sys(open(path, O_CREAT | O_RDWR | O_CLOEXEC, 0600));
+    if (lseek(fd, 0, SEEK_END) < (off_t)size) assert_sys(ftruncate(fd, (off_t)size));
+    char *const bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    assert_true(bytes != MAP_FAILED);
+    assert_sys(close(fd));
+    memset(bytes, 'x', size);
+    const int error = syncs && msync(bytes, size, MS_SYNC) < 0 ? errno : 0;
+    assert_sys(munmap(bytes, size));
+    return error;
+}
+
+static void test_stores_through_a_mapping_are_kept_somewhat_past_either_limit(void **state) {
+    cli_mount(*state);
+    shell(IN_MOUNT "mkdir live past; varve quota set live 1M --history 1G; noise 2M >past/f;"
+                   "noise 2M >past/f; varve quota set past 1G --history 1M 2>/dev/null");
+    (void)fill_through_mapping("mnt/live/f", 2 * VV_MIB, false);
+    assert_int_equal(fill_through_mapping("mnt/past/f", 2 * VV_MIB, true), EDQUOT);
+    mount_rig_unmount(*state);
+    cli_mount(*state);
+    assert_string_equal(shell("cat mnt/live/f mnt/past/f | tr -cd x | wc -c"), "4194304\n");
+    assert_int_equal(fill_through_mapping("mnt/live/f", 70 * VV_MIB, true), EDQUOT);
+    shell("test $(du -m mnt/live/f | cut -f1) -le 65");
 }
 
 static void test_no_way_of_writing_escapes_the_limits(void **state) {
@@ -167,6 +197,7 @@ int main(void) {
         CLI_TEST(test_full_history_refuses_a_save_before_it_empties_the_file),
         CLI_TEST(test_full_history_keeps_an_editor_from_emptying_a_file_with_ftruncate),
         CLI_TEST(test_refused_write_does_not_stay_in_the_kernel_s_cache),
+        CLI_TEST(test_stores_through_a_mapping_are_kept_somewhat_past_either_limit),
         CLI_TEST(test_no_way_of_writing_escapes_the_limits),
         CLI_TEST(test_long_old_names_count_for_their_length),
         CLI_TEST(test_history_over_a_day_old_is_thinned_before_anybody_is_refused),
