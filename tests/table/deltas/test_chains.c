@@ -253,7 +253,7 @@ static int ignore_finding(void *context, const struct finding *finding, vv_error
 
 static void repair(struct delta_rig *t, struct env *replica) {
     store_rig_close(t->store);
-    const struct repair_options options = {.replica = replica, .reporter = {ignore_finding}};
+    const struct repair_options options = {.replica = replica, .reporter = {ignore_finding, NULL}};
     assert_ok(fsck_repair(t->store->env, &options, &test_error));
     delta_rig_open(t);
 }
