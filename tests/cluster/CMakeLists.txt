@@ -115,6 +115,7 @@ add_on_cluster(tools_history_directory_policies *any_store*)
 add_on_cluster(tools_history_protection *any_store*)
 add_on_cluster(tools_expiry_space *any_store*)
 add_on_cluster(tools_history_purge_past *any_store*)
+add_on_cluster(tools_history_quota *any_store*)
 add_on_cluster(tools_history_undo *any_store*)
 add_on_cluster(fs_views_past_mounts *keeps_its_time*)
 
