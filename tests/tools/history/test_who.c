@@ -239,9 +239,10 @@ static void test_other_listings_print_json_lines(void **state) {
     shell("varve snapshot create mnt s; echo text >mnt/f; varve table create mnt t c --split m");
     assert_string_equal(string_field(cli_json(VARVE("snapshot", "list", "mnt", "--json")), "name"),
                         "s");
+    /* Its size on disk goes by how well the store's other cells happen to compress. */
     assert_string_equal(
-        shell("varve du mnt/f --json"),
-        "{\"path\":\"f\",\"live_bytes\":5,\"history_bytes\":0,\"live_disk_bytes\":5,"
+        shell("varve du mnt/f --json | sed -E 's/(live_disk_bytes\":)[1-5],/\\1N,/'"),
+        "{\"path\":\"f\",\"live_bytes\":5,\"history_bytes\":0,\"live_disk_bytes\":N,"
         "\"history_disk_bytes\":0,\"keeps_history\":true}\n");
     assert_contains(shell("varve purge mnt/f --dry-run --json"),
                     "{\"change\":\"D\",\"path\":\"f\"");
