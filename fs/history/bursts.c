@@ -38,11 +38,15 @@ static bool is_launcher(const struct grouping *g, const char *program) {
     return actor_has_program(g->asker, program);
 }
 
-/* The highest program below the nearest launcher. Build tools run their steps through sh. */
+/* The highest program below the nearest launcher. Build tools run their steps through sh, so that
+ * is none, even if the asker has one above it too. */
 static const char *command_of(const struct grouping *g, const struct actor *actor) {
     const char *command = actor_program(actor);
-    for (const char *at = command; at && !is_launcher(g, at); at = actor_next_program(actor, at))
-        if (strcmp(at, "sh") != 0 && strcmp(at, "dash") != 0) command = at;
+    for (const char *at = command; at; at = actor_next_program(actor, at)) {
+        if (strcmp(at, "sh") == 0 || strcmp(at, "dash") == 0) continue;
+        if (is_launcher(g, at)) break;
+        command = at;
+    }
     return command;
 }
 

@@ -46,6 +46,7 @@ static void test_summary_has_one_line_for_a_command_and_what_it_starts(void **st
           "cd mnt; varve run -- rm -r out");
     assert_string_equal(shell("varve log mnt --summary | cut -f4,6,7"),
                         "out/\tmkdir\t-\nout/\txargs\t-\ncopy\tcp\t-\nout/\trm\t1\n");
+    assert_contains(shell("sh -c 'varve log mnt --summary; true'"), "\txargs\t");
     assert_string_equal(shell("varve log mnt --summary --run 1 | cut -f3"), "41 deleted\n");
     const json_t *const burst = cli_json(VARVE("log", "mnt", "--summary", "--deleted", "--json"));
     assert_int_equal(number_field(json_object_get(burst, "events"), "deleted"), 41);
