@@ -39,6 +39,7 @@ enum varve_limit {
     VARVE_MAX_SPLITS = 1000,    /* Boundaries that a table is created with. */
     VARVE_MAX_VERSIONS = 10000, /* The most that a family can keep, short of keeping all. */
     VARVE_MAX_COMPRESS_LEVEL = 19,
+    VARVE_MAX_CLONE_DEPTH = 64, /* Ancestors of a clone. */
 };
 
 #define VARVE_PRESENT INT64_C(0)      /* As a time to read at: whatever is committed by now. */
@@ -289,6 +290,23 @@ int varve_table_truncate(struct varve_table *table, struct varve_error *err);
 
 /* Frees the name. The handle still reads history and earlier times; all else gives -ENOENT. */
 int varve_table_drop(struct varve_table *table, struct varve_error *err);
+
+/* Makes a new table with the cells and the schema that `table` had at `as_of`, which is the clone's
+ * fork time. It copies nothing, and is durable when it returns. From then on, no write, alter,
+ * truncate or drop of either table shows in the other; an erasure in `table` reaches the cells that
+ * the clone has inherited. Read as of a time before its fork, a clone shows its parent's past.
+ *
+ * A clone follows its parent's retention policy, and keeps its fork time readable as a snapshot
+ * would. -EEXIST if the name is taken, -ERANGE if the time is not readable, -ENOENT if the table
+ * did not exist then, -EINVAL if it has no_history, -EMLINK beyond VARVE_MAX_CLONE_DEPTH, and
+ * -EPERM if either is a "varve." table. */
+int varve_table_clone(struct varve_table *table, const char *name, int64_t as_of,
+                      struct varve_table **out, struct varve_error *err);
+
+/* Whether the table is a clone. If so, gives its fork time and its parent, which may have been
+ * dropped since. Either output may be NULL. */
+bool varve_table_origin(const struct varve_table *table, struct varve_table **parent,
+                        int64_t *forked);
 
 /* ---- Writing ---- */
 

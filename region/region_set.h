@@ -70,6 +70,9 @@ int region_set_create_table(struct region_set *set, const struct varve_schema *s
                             vv_error *err);
 int region_set_ensure_table(struct region_set *set, const struct varve_schema *schema,
                             struct varve_table **out, vv_error *err);
+/* As varve_table_clone, but for system tables too. */
+int region_set_clone(struct varve_table *parent, const char *name, int64_t as_of,
+                     struct varve_table **out, vv_error *err);
 void *region_set_owner(const struct varve_table *table); /* From its set's options. */
 struct varve_table *region_set_table(struct region_set *set, uint32_t id);           /* Or NULL. */
 struct varve_table *region_set_find_table(struct region_set *set, const char *name); /* Or NULL. */

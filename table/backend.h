@@ -84,6 +84,10 @@ struct replace_request {
     X(const struct varve_schema *, table_schema, (const struct varve_table *table), (table)) \
     X(const struct varve_schema *, table_schema_at, (const struct varve_table *table, \
       int64_t as_of), (table, as_of)) \
+    X(int, table_clone, (struct varve_table *table, const char *name, int64_t as_of, \
+      struct varve_table **out, vv_error *err), (table, name, as_of, out, err)) \
+    X(bool, table_origin, (const struct varve_table *table, struct varve_table **parent, \
+      int64_t *forked), (table, parent, forked)) \
     X(int, batch_new, (struct varve *db, struct varve_batch **out, vv_error *err), (db, out, err)) \
     X(int, batch_commit, (struct varve_batch *batch, int64_t *time, vv_error *err), \
       (batch, time, err)) \
@@ -157,6 +161,9 @@ struct replace_request {
     X(bool, system_tables_are_remote, (struct varve *db), (db)) \
     X(int, system_tables_ensure, (struct varve *db, const struct varve_schema *schema, \
       struct varve_table **out, vv_error *err), (db, schema, out, err)) \
+    X(int, system_tables_clone, (struct varve_table *table, const char *name, int64_t as_of, \
+      struct varve_table **out, vv_error *err), (table, name, as_of, out, err)) \
+    X(int, system_tables_destroy, (struct varve_table *table, vv_error *err), (table, err)) \
     X(int, system_tables_erase, (struct varve *db, const struct varve_erasure *places, \
       size_t count, vv_error *err), (db, places, count, err)) \
     X(struct rules *, system_hold_rules, (struct varve *db), (db)) \

@@ -14,6 +14,11 @@ int system_tables_ensure(struct varve *db, const struct varve_schema *schema,
 int system_tables_batch_new(struct varve *db, struct varve_batch **out, vv_error *err);
 int system_tables_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                         vv_error *err);
+int system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
+                        struct varve_table **out, vv_error *err);
+
+/* Drops a clone, and frees all of its own cells, past ones too. */
+int system_tables_destroy(struct varve_table *table, vv_error *err);
 
 /* Returns a readable time at which those tables look as they do now. */
 int64_t system_tables_last_commit(struct varve *db);

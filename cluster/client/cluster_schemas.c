@@ -155,3 +155,26 @@ int cluster_table_truncate(struct varve_table *table, vv_error *err) {
 int cluster_table_drop(struct varve_table *table, vv_error *err) {
     return change_schema(table, WIRE_EMPTY_CALL(TABLE_DROP), err);
 }
+
+int cluster_table_clone(struct varve_table *table, const char *name, int64_t as_of,
+                        struct varve_table **out, vv_error *err) {
+    (void)table, (void)name, (void)as_of, (void)out;
+    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
+}
+
+int cluster_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
+                                struct varve_table **out, vv_error *err) {
+    (void)table, (void)name, (void)as_of, (void)out;
+    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
+}
+
+bool cluster_table_origin(const struct varve_table *table, struct varve_table **parent,
+                          int64_t *forked) {
+    (void)table, (void)parent, (void)forked;
+    return false;
+}
+
+int cluster_system_tables_destroy(struct varve_table *table, vv_error *err) {
+    (void)table;
+    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
+}

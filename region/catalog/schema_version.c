@@ -4,6 +4,14 @@
 #include "base/vec.h"
 #include "region/catalog/schema.h"
 
+enum version_kind { /* Stored. */
+    VERSION_CHANGE = 0,
+    VERSION_DROP = 1,
+    VERSION_FORK = 2,
+};
+
+typedef VEC(const struct schema_version *) version_list;
+
 struct schema_version *schema_version_new(struct schema_version *earlier,
                                           const struct schema_change *change) {
     struct varve_schema *const schema = change->schema ? change->schema : earlier->schema;
@@ -13,8 +21,8 @@ struct schema_version *schema_version_new(struct schema_version *earlier,
         free(change->schema);
         return NULL;
     }
-    *version = (struct schema_version){earlier,         change->since, change->cleared,
-                                       change->is_drop, schema,        0};
+    *version = (struct schema_version){
+        earlier, change->since, change->cleared, change->is_drop, schema, 0, change->fork};
     for (uint32_t i = 0; i < schema->family_count; i++)
         version->gc_rules[i] = earlier && i < earlier->schema->family_count
                                    ? gc_rules_next(&earlier->gc_rules[i], &schema->families[i],
@@ -23,15 +31,68 @@ struct schema_version *schema_version_new(struct schema_version *earlier,
     return version;
 }
 
+/* Makes the change after *latest. Unless `schema` is NULL, the change brings a copy of that, under
+ * `name`. */
+static int append(struct schema_version **latest, struct schema_change change,
+                  const struct varve_schema *schema, const char *name, vv_error *err) {
+    if (schema) {
+        struct varve_schema named = *schema;
+        named.name = name;
+        if (schema_new(&named, &change.schema, err) < 0) return vv_error_code(err);
+    }
+    struct schema_version *const version = schema_version_new(*latest, &change);
+    if (!version) return vv_fail_memory(err);
+    *latest = version;
+    return 0;
+}
+
+static const struct varve_schema *own_schema(const struct schema_version *version) {
+    return schema_version_has_own_schema(version) ? version->schema : NULL;
+}
+
 int schema_version_repeat(struct schema_version *earlier, const struct schema_version *model,
                           int64_t since, struct schema_version **out, vv_error *err) {
-    struct schema_change change = {since, NULL, model->cleared, model->is_drop};
-    if (schema_version_has_own_schema(model) && schema_new(model->schema, &change.schema, err) < 0)
+    const struct schema_change change = {since, NULL, model->cleared, model->is_drop, model->fork};
+    if (append(&earlier, change, own_schema(model), model->schema->name, err) < 0)
         return vv_error_code(err);
-    struct schema_version *const version = schema_version_new(earlier, &change);
-    if (!version) return vv_fail_memory(err);
-    *out = version;
+    *out = earlier;
     return 0;
+}
+
+/* Lists, newest first, the versions that still matter. False if there is no memory. */
+static bool list_needed(const struct schema_version *latest, version_list *out) {
+    for (const struct schema_version *version = latest; version; version = version->earlier) {
+        const bool is_needed = version == latest || schema_version_has_own_schema(version) ||
+                               version->fork.parent || version->since >= latest->oldest_cell;
+        if (is_needed && !VEC_PUSH(out, version)) return false;
+    }
+    return true;
+}
+
+int schema_versions_fork(const struct schema_version *parent, const char *name, struct fork fork,
+                         int64_t since, struct schema_version **out, vv_error *err) {
+    version_list needed = {0};
+    struct schema_version *latest = NULL;
+    int status = list_needed(parent, &needed) ? 0 : vv_fail_memory(err);
+    while (status == 0 && needed.len > 0 && needed.at[needed.len - 1]->since <= fork.time) {
+        const struct schema_version *const model = needed.at[--needed.len];
+        const struct schema_change change = {.since = model->since, .cleared = model->cleared};
+        if (!model->fork.parent) status = append(&latest, change, own_schema(model), name, err);
+    }
+    VEC_FREE(&needed);
+    VV_ASSERT(status < 0 || latest);
+    const struct schema_change last = {.since = since, .fork = fork};
+    if (status == 0) status = append(&latest, last, NULL, NULL, err);
+    if (status < 0)
+        schema_versions_free(latest);
+    else
+        *out = latest;
+    return status;
+}
+
+const struct schema_version *schema_version_of_fork(const struct schema_version *latest) {
+    while (latest && !latest->fork.parent) latest = latest->earlier;
+    return latest;
 }
 
 struct schema_version *schema_version_pop(struct schema_version *version) {
@@ -53,17 +114,20 @@ const struct schema_version *schema_version_at(const struct schema_version *late
 static void put_schema_version(struct buf *out, const struct schema_version *version) {
     buf_put_u64(out, (uint64_t)version->since);
     buf_put_varint(out, version->cleared);
-    buf_put_varint(out, version->is_drop);
+    if (version->fork.parent) {
+        buf_put_varint(out, VERSION_FORK);
+        buf_put_varint(out, version->fork.parent);
+        buf_put_u64(out, (uint64_t)version->fork.time);
+    } else {
+        buf_put_varint(out, version->is_drop ? VERSION_DROP : VERSION_CHANGE);
+    }
     buf_put_varint(out, schema_version_has_own_schema(version));
     if (schema_version_has_own_schema(version)) schema_put(out, version->schema);
 }
 
 void schema_versions_put(struct buf *out, const struct schema_version *latest) {
-    VEC(const struct schema_version *) needed = {0};
-    for (const struct schema_version *version = latest; version; version = version->earlier)
-        if (version == latest || schema_version_has_own_schema(version) ||
-            version->since >= latest->oldest_cell)
-            out->failed |= !VEC_PUSH(&needed, version);
+    version_list needed = {0};
+    out->failed |= !list_needed(latest, &needed);
     while (needed.len > 0) put_schema_version(out, needed.at[--needed.len]);
     VEC_FREE(&needed);
 }
@@ -77,7 +141,13 @@ static bool may_follow(const struct schema_version *earlier, const struct schema
 static int get_schema_version(struct cursor *c, struct schema_version **latest, vv_error *err) {
     struct schema_change change = {.since = clock_time_get(c)};
     change.cleared = cursor_varint(c);
-    change.is_drop = cursor_bounded(c, true);
+    const enum version_kind kind = cursor_bounded(c, VERSION_FORK);
+    change.is_drop = kind == VERSION_DROP;
+    if (kind == VERSION_FORK) {
+        change.fork.parent = cursor_bounded(c, UINT32_MAX);
+        change.fork.time = clock_time_get(c);
+        c->bad |= !change.fork.parent || !*latest || schema_version_of_fork(*latest);
+    }
     if (cursor_bounded(c, true) && schema_get(c, &change.schema, err) < 0)
         return vv_error_code(err);
     if (c->bad || !may_follow(*latest, &change)) {

@@ -8,6 +8,13 @@
 
 #define EVERY_FAMILY UINT64_MAX
 
+/* Where a clone comes from. Its schema versions are copies of those that its parent had at the fork
+ * time, then the one that made it, and then its own. */
+struct fork {
+    uint32_t parent; /* A table's id, lower than the clone's; or 0 for none. */
+    int64_t time;
+};
+
 struct schema_version {
     struct schema_version *earlier;
     int64_t since;
@@ -15,6 +22,7 @@ struct schema_version {
     bool is_drop;
     struct varve_schema *schema; /* May be the earlier schema version's. */
     int64_t oldest_cell;         /* No stored cell was committed before this. */
+    struct fork fork;            /* Zeroed, except in the version that made a clone. */
     struct gc_rules gc_rules[];  /* By family. */
 };
 
@@ -23,6 +31,7 @@ struct schema_change {
     struct varve_schema *schema; /* From schema_new; NULL keeps the last. */
     uint64_t cleared;
     bool is_drop;
+    struct fork fork;
 };
 
 /* Takes the schema over, also when it returns NULL for lack of memory. `earlier` may be NULL. */
@@ -32,6 +41,14 @@ struct schema_version *schema_version_new(struct schema_version *earlier,
 /* Makes after `earlier` the change that made `model`, which is in another list, at `since`. */
 int schema_version_repeat(struct schema_version *earlier, const struct schema_version *model,
                           int64_t since, struct schema_version **out, vv_error *err);
+
+/* The schema versions of a new clone, the last of which is from `since` on. The parent must have a
+ * version at the fork time. */
+int schema_versions_fork(const struct schema_version *parent, const char *name, struct fork fork,
+                         int64_t since, struct schema_version **out, vv_error *err);
+
+/* The version that made the table as a clone, or NULL if it is none. */
+const struct schema_version *schema_version_of_fork(const struct schema_version *latest);
 
 /* Frees the one schema version, and returns the one before. */
 struct schema_version *schema_version_pop(struct schema_version *version);

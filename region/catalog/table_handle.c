@@ -13,6 +13,11 @@ struct varve_table *table_new(uint32_t id, struct schema_version *latest) {
     t->id = id;
     t->schema_version = latest;
     t->schema = latest->schema;
+    const struct schema_version *const made = schema_version_of_fork(latest);
+    if (made) {
+        t->fork = made->fork;
+        t->cloned = made->since;
+    }
     return t;
 }
 
@@ -42,9 +47,9 @@ int table_check_exists(const struct varve_table *t, vv_error *err) {
 }
 
 const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t as_of) {
-    const struct schema_version *const version =
-        schema_version_at(t->schema_version, as_of == VARVE_PRESENT ? VARVE_FOREVER : as_of);
-    return version && !version->is_drop ? version->schema : NULL;
+    if (as_of == VARVE_PRESENT) as_of = VARVE_FOREVER;
+    const struct schema_version *const version = schema_version_at(t->schema_version, as_of);
+    return version && !version->is_drop && as_of >= t->cloned ? version->schema : NULL;
 }
 
 size_t table_locate(const struct varve_table *t, vv_slice row) {

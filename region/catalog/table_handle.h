@@ -21,6 +21,11 @@ struct varve_table {
     /* The latest version. It and those before it last as long as the table. */
     struct schema_version *_Atomic schema_version;
     const struct varve_schema *_Atomic schema; /* That schema version's. */
+    /* These four never change, and are zero unless it is a clone. */
+    struct varve_table *parent; /* Only in a table that belongs to a set. */
+    uint32_t depth;             /* How many ancestors it has. Likewise. */
+    struct fork fork;
+    int64_t cloned; /* When it was made, which is after its fork time. */
     /* Unless 0, a schema change is being stored, so the GC rules after this time are not yet known.
      * Under state_mu. */
     int64_t altering_since;
@@ -39,6 +44,12 @@ typedef VEC(struct varve_table *) table_list;
 /* As table_new, but the list owns the table. */
 struct varve_table *table_list_add(table_list *list, uint32_t id, struct schema_version *latest);
 void table_list_free(table_list *list);
+
+/* The ancestor that is no clone, or the table itself. */
+static inline const struct varve_table *table_root(const struct varve_table *t) {
+    while (t->parent) t = t->parent;
+    return t;
+}
 
 /* -ENOENT once it is dropped. */
 int table_check_exists(const struct varve_table *t, vv_error *err);

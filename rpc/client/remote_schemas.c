@@ -164,3 +164,15 @@ int remote_split(struct varve_table *table, vv_slice row, vv_error *err) {
 int remote_merge(struct varve_table *table, vv_slice row, vv_error *err) {
     return remote_table_call(table, WIRE_CALL(MERGE, .merge = wire_bytes(row)), NULL, err);
 }
+
+int remote_table_clone(struct varve_table *table, const char *name, int64_t as_of,
+                       struct varve_table **out, vv_error *err) {
+    (void)table, (void)name, (void)as_of, (void)out;
+    return vv_fail(err, -EOPNOTSUPP, "a table cannot be cloned through a mount");
+}
+
+bool remote_table_origin(const struct varve_table *table, struct varve_table **parent,
+                         int64_t *forked) {
+    (void)table, (void)parent, (void)forked;
+    return false;
+}

@@ -1,0 +1,25 @@
+/* The calls that make clones, and tell where one comes from. */
+#include "region/catalog/table_handle.h"
+#include "table/db.h"
+
+int embedded_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
+                                 struct varve_table **out, vv_error *err) {
+    (void)table, (void)name, (void)as_of, (void)out;
+    return vv_fail(err, -EOPNOTSUPP, "this store has no clones");
+}
+
+int embedded_table_clone(struct varve_table *table, const char *name, int64_t as_of,
+                         struct varve_table **out, vv_error *err) {
+    if (db_refuse_system(table->schema, err) < 0 ||
+        db_refuse_system(&(struct varve_schema){.name = name}, err) < 0)
+        return vv_error_code(err);
+    return embedded_system_tables_clone(table, name, as_of, out, err);
+}
+
+bool embedded_table_origin(const struct varve_table *table, struct varve_table **parent,
+                           int64_t *forked) {
+    if (!table->parent) return false;
+    if (parent) *parent = table->parent;
+    if (forked) *forked = table->fork.time;
+    return true;
+}
