@@ -196,7 +196,7 @@ int delta_unpack(const struct packed *payload, struct delta *out, vv_error *err)
     out->level = head.level;
     blob_list bases = {0};
     struct buf scratch = {0};
-    vv_slice body;
+    vv_slice body = {0};
     int status = 0;
     while (status == 0 && delta_head_next(&head))
         if (!VEC_PUSH(&bases, head.base)) status = vv_fail_memory(err);
