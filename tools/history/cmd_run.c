@@ -32,7 +32,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
         supervisor_run(&mount, &begin, arguments->rest, &outcome, err) < 0)
         return vv_error_code(err);
     run_conclude(&mount, &begin, &outcome, working_dir);
-    return supervisor_pass_on(outcome.status);
+    supervisor_exit_as(outcome.status);
 }
 
 const struct command run_command = {

@@ -300,9 +300,11 @@ int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char 
     return rc;
 }
 
-int supervisor_pass_on(int status) {
-    if (status >= 0) return status;
+/* The supervisor's last SIGCONT may still be on its way, so no exit handler runs. That signal would
+ * cancel the SIGSTOP that a leak checker's handler waits for, and leave it waiting for ever. */
+_Noreturn void supervisor_exit_as(int status) {
+    if (status >= 0) _exit(status);
     (void)prctl(PR_SET_DUMPABLE, 0); /* Our core would be of no use, and might replace the other. */
     suffer(-status);
-    return STATUS_SIGNALLED - status;
+    _exit(STATUS_SIGNALLED - status);
 }

@@ -20,6 +20,5 @@ struct run_outcome {
 int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char *const argv[],
                    struct run_outcome *out, vv_error *err);
 
-/* Ends the process as the command was ended. Returns the exit status if that was not by a signal.
- */
-int supervisor_pass_on(int status);
+/* Ends the process as the command was ended. It flushes no stream. */
+_Noreturn void supervisor_exit_as(int status);

@@ -77,6 +77,12 @@ static void test_signals_reach_the_command(void **state) {
         "usr1\nterm\n9\n");
 }
 
+static void test_late_sigcont_does_not_hold_up_the_exit(void **state) {
+    start(state);
+    shell("cd mnt; for _ in {1..20}; do varve run true & "
+          "while kill -CONT $! 2>/dev/null; do :; done; wait $!; done");
+}
+
 /* Reads from the terminal up to and including the words. */
 static void await(int terminal, const char *words) {
     char shown[4 * PATH_MAX] = "";
@@ -359,6 +365,7 @@ int main(void) {
         CLI_TEST(test_streams_and_status_are_the_commands),
         CLI_TEST(test_command_inherits_what_it_would_have_anyway),
         CLI_TEST(test_signals_reach_the_command),
+        CLI_TEST(test_late_sigcont_does_not_hold_up_the_exit),
         CLI_TEST(test_interactive_program_has_the_terminal_and_job_control),
         CLI_TEST(test_daemon_stays_in_its_run_and_holds_nothing_of_the_callers),
         CLI_TEST(test_runs_nest),
