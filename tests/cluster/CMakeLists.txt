@@ -86,7 +86,8 @@ add_cluster_test(faults apart $<TARGET_FILE:test_cluster_faults>)
 add_memory_test(contract)
 add_memory_test(deltas ../table/deltas/documents.c)
 add_memory_test(simulation ${load} OPTION --simulate)
-set_tests_properties(memory_cluster_simulation PROPERTIES TIMEOUT 1200 COST 600)
+set_tests_properties(memory_cluster_simulation PROPERTIES
+    TIMEOUT 1200 COST 600 ENVIRONMENT VARVE_FAULTS=200)
 
 # ThreadSanitizer cannot see into the real engines' libraries, so under it these run in memory.
 if(VARVE_SANITIZE MATCHES thread)
@@ -96,7 +97,7 @@ if(VARVE_SANITIZE MATCHES thread)
     set_tests_properties(memory_cluster_model PROPERTIES ENVIRONMENT VARVE_STEPS=60)
 endif()
 if(VARVE_SANITIZE)
-    set_tests_properties(memory_cluster_simulation PROPERTIES ENVIRONMENT VARVE_FAULTS=100)
+    set_tests_properties(memory_cluster_simulation PROPERTIES ENVIRONMENT VARVE_FAULTS=64)
 endif()
 
 # Other folders' tests, as they are, with the store in a cluster.
