@@ -1,6 +1,9 @@
 #include "tests/tools/mount/adopt_rig.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char tree_script[] = VARVE_SOURCE_DIR "/tests/fuse/programs/tree";
@@ -36,4 +39,19 @@ void assert_adopted(struct mount_rig *rig) {
 void undo_adoption(void) {
     assert_sys(rename(ASIDE, "work"));
     tree_remove(STORE);
+}
+
+pid_t start_and_stop(const char *const argv[]) {
+    const int fd = assert_sys(open("message", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+    const pid_t child = command_start(argv, fd, fd);
+    assert_sys(close(fd));
+    int status = 0;
+    assert_sys(waitpid(child, &status, WUNTRACED));
+    assert_true(WIFSTOPPED(status));
+    return child;
+}
+
+int continue_to_end(pid_t child) {
+    assert_sys(kill(child, SIGCONT));
+    return command_wait(child);
 }

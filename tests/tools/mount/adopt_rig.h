@@ -27,3 +27,8 @@ void assert_adopted(struct mount_rig *rig);
 
 /* After assert_adopted, puts everything back as it was before. */
 void undo_adoption(void);
+
+/* Starts the command with its output in the file `message`, and returns once strace has stopped it.
+ * The second lets it go on, and returns its status. */
+pid_t start_and_stop(const char *const argv[]);
+int continue_to_end(pid_t child);

@@ -1,9 +1,7 @@
 /* An adoption that is killed, fails, or has its folder changed, at a system call of strace's
  * choosing. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/tools/mount/adopt_rig.h"
@@ -99,15 +97,9 @@ static void test_rerun_has_only_the_ignore_rules_that_it_is_given(void **state) 
 
 static void assert_change_is_refused(struct mount_rig *rig, const char *const argv[],
                                      const char *change) {
-    const int fd = assert_sys(open("message", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-    const pid_t child = command_start(argv, fd, fd);
-    assert_sys(close(fd));
-    int status = 0;
-    assert_sys(waitpid(child, &status, WUNTRACED));
-    assert_true(WIFSTOPPED(status));
+    const pid_t child = start_and_stop(argv);
     shell(change);
-    assert_sys(kill(child, SIGCONT));
-    assert_int_equal(command_wait(child), CLI_FAILED);
+    assert_int_equal(continue_to_end(child), CLI_FAILED);
     assert_contains(cli_ok(ARGV("cat", "message"))->out, "stop what is changing the folder");
     assert_errno(access(ASIDE, F_OK), ENOENT);
     assert_errno(access(STORE, F_OK), ENOENT);

@@ -1,9 +1,7 @@
 /* Turning a mount back into a plain folder, and refusing to. */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "tests/tools/machine.h"
@@ -34,22 +32,6 @@ static void assert_unadopted(const struct mount_rig *rig) {
 
 static void mount_again(void) {
     shell("rm -r work; mkdir work; varve mount " STORE " work");
-}
-
-/* Starts the command, and returns once strace has stopped it. */
-static pid_t start_and_stop(const char *const argv[]) {
-    const int fd = assert_sys(open("message", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-    const pid_t child = command_start(argv, fd, fd);
-    assert_sys(close(fd));
-    int status = 0;
-    assert_sys(waitpid(child, &status, WUNTRACED));
-    assert_true(WIFSTOPPED(status));
-    return child;
-}
-
-static int continue_to_end(pid_t child) {
-    assert_sys(kill(child, SIGCONT));
-    return command_wait(child);
 }
 
 static void assert_message(const char *words) {
