@@ -38,8 +38,9 @@ static bool is_launcher(const struct grouping *g, const char *program) {
     return actor_has_program(g->asker, program);
 }
 
-/* The highest program below the nearest launcher. Build tools run their steps through sh, so that
- * is none, even if the asker has one above it too. */
+/* The command that a user would say made the change: the highest program below the nearest
+ * launcher. Build tools run their steps through sh, so sh is passed over. It does not count as a
+ * launcher even if it is among the asker's own programs. */
 static const char *command_of(const struct grouping *g, const struct actor *actor) {
     const char *command = actor_program(actor);
     for (const char *at = command; at; at = actor_next_program(actor, at)) {
