@@ -1,5 +1,6 @@
 #include "table/delta_plan.h"
 
+#include "base/bisect.h"
 #include "region/blob/delta_chain.h"
 #include "region/blob/delta_match.h"
 #include "table/sketch_index.h"
@@ -94,16 +95,10 @@ static void end_targets(struct delta_plan *plan) {
 
 static int64_t distance_to_a_death(const struct delta_plan *plan, int64_t time) {
     const struct planned_blob *const targets = plan->blobs.at;
-    size_t low = 0;
-    for (size_t high = plan->target_count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (targets[middle].died < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const int64_t ahead = low < plan->target_count ? targets[low].died - time : INT64_MAX;
-    return low > 0 ? VV_MIN(ahead, time - targets[low - 1].died) : ahead;
+    size_t i;
+    BISECT(i, plan->target_count, targets[i].died < time);
+    const int64_t ahead = i < plan->target_count ? targets[i].died - time : INT64_MAX;
+    return i > 0 ? VV_MIN(ahead, time - targets[i - 1].died) : ahead;
 }
 
 int delta_plan_add_candidate(struct delta_plan *plan, const struct varve_cell *put, vv_error *err) {

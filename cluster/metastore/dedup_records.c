@@ -1,5 +1,6 @@
 #include "cluster/metastore/dedup_records.h"
 
+#include "base/bisect.h"
 #include "base/cursor.h"
 #include "base/env/system.h"
 #include "cluster/time_vote.h"
@@ -32,15 +33,9 @@ void dedup_records_destroy(struct dedup_records *r) {
 }
 
 static size_t seek_locked(const struct dedup_records *r, uint64_t client_id) {
-    size_t low = 0;
-    for (size_t high = r->all.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (r->all.at[middle].client_id < client_id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t i;
+    BISECT(i, r->all.len, r->all.at[i].client_id < client_id);
+    return i;
 }
 
 struct dedup_record dedup_records_find(struct dedup_records *r, uint64_t client_id) {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/bisect.h"
 #include "fs/core/chunks.h"
 #include "fs/core/xattrs.h"
 #include "region/cell/discards.h"
@@ -101,15 +102,9 @@ static int seal(struct inode_counts *t, vv_error *err) {
 
 /* The first sample that starts before a time. */
 static size_t sample_before(const struct inode_counts *t, int64_t time) {
-    size_t low = 0;
-    for (size_t high = t->samples.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (t->samples.at[middle].from < time)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    size_t i;
+    BISECT(i, t->samples.len, t->samples.at[i].from >= time);
+    return i;
 }
 
 struct sample_range {
@@ -146,16 +141,10 @@ static bool may_be(const struct inode_counts *t, uint32_t type) {
 /* A page cell adds a page, but not while the base cell has that page too. */
 static void count_overlay(struct inode_counts *t, page_set page, struct period period) {
     count(t, COUNT_PAGES, 1, period);
-    size_t low = 0;
-    for (size_t high = t->bases.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (t->bases.at[middle].period.from < period.until)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    for (; low < t->bases.len && t->bases.at[low].period.until > period.from; low++) {
-        const struct base *const base = &t->bases.at[low];
+    size_t i;
+    BISECT(i, t->bases.len, t->bases.at[i].period.from >= period.until);
+    for (; i < t->bases.len && t->bases.at[i].period.until > period.from; i++) {
+        const struct base *const base = &t->bases.at[i];
         const struct period both = {VV_MAX(base->period.from, period.from),
                                     VV_MIN(base->period.until, period.until)};
         if (base->pages & page) count(t, COUNT_PAGES, (uint64_t)-1, both);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/bisect.h"
 #include "base/cancel.h"
 #include "fs/history/discarded.h"
 #include "table/system_tables.h"
@@ -47,15 +48,9 @@ void moment_unpin(struct moment *moment) {
 }
 
 static size_t count_begun_before(const struct period *periods, size_t count, int64_t time) {
-    size_t low = 0;
-    for (size_t high = count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (periods[middle].from < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t i;
+    BISECT(i, count, periods[i].from < time);
+    return i;
 }
 
 struct period_range periods_overlapping(const struct period *periods, size_t count,

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/bisect.h"
 #include "base/cursor.h"
 #include "base/env/object.h"
 #include "base/vec.h"
@@ -92,16 +93,10 @@ static int compare_offsets(const void *left, const void *right, void *e) {
 /* Returns whether any target sorts no later than `key`, and gives the last of those. */
 static bool find_last(const struct erasures *e, const target_index *index, struct target key,
                       struct target *out) {
-    size_t low = 0;
-    for (size_t high = index->len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (compare_targets(target_at(e, index->at[middle]), key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low > 0) *out = target_at(e, index->at[low - 1]);
-    return low > 0;
+    size_t i;
+    BISECT(i, index->len, compare_targets(target_at(e, index->at[i]), key) <= 0);
+    if (i > 0) *out = target_at(e, index->at[i - 1]);
+    return i > 0;
 }
 
 /* It sorts after every target that begins at the row. */

@@ -1,5 +1,6 @@
 #include "region/catalog/retention_rules.h"
 
+#include "base/bisect.h"
 #include "base/env/clock.h"
 #include "base/env/object.h"
 
@@ -11,15 +12,9 @@ static struct rules *allocate(void) {
 
 /* The place of the first rule whose id is not below that one. */
 static size_t seek(const struct rules *rules, uint64_t id) {
-    size_t low = 0;
-    for (size_t high = rules->list.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (rules->list.at[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t i;
+    BISECT(i, rules->list.len, rules->list.at[i].id < id);
+    return i;
 }
 
 struct rule *rules_find(const struct rules *rules, uint64_t id) {

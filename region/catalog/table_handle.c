@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/bisect.h"
+
 struct varve_table *table_new(uint32_t id, struct schema_version *latest) {
     struct varve_table *t = latest ? calloc(1, sizeof *t) : NULL;
     if (!t) {
@@ -53,16 +55,9 @@ const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t 
 }
 
 size_t table_locate(const struct varve_table *t, vv_slice row) {
-    size_t low = 0;
-    size_t high = t->regions.len - 1;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (slice_before_end(row, t->regions.at[middle]->end_row))
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    size_t i;
+    BISECT(i, t->regions.len - 1, !slice_before_end(row, t->regions.at[i]->end_row));
+    return i;
 }
 
 size_t table_locate_end(const struct varve_table *t, vv_slice end_row) {

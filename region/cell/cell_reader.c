@@ -1,5 +1,7 @@
 #include "region/cell/cell_reader.h"
 
+#include "base/bisect.h"
+
 void reader_init(struct reader *r, struct iter *source, const struct gc_rules *gc_rules,
                  struct reader_plan *plan) {
     *r = (struct reader){.source = source, .plan = plan};
@@ -35,16 +37,9 @@ static int seek_next_row(struct reader *r, vv_error *err) {
 
 /* The first chosen qualifier that is not before this one, or NULL. */
 static const vv_slice *first_chosen(struct qualifier_list list, vv_slice qualifier) {
-    size_t low = 0;
-    size_t high = list.count;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (slice_compare(list.at[middle], qualifier) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < list.count ? &list.at[low] : NULL;
+    size_t i;
+    BISECT(i, list.count, slice_compare(list.at[i], qualifier) < 0);
+    return i < list.count ? &list.at[i] : NULL;
 }
 
 /* Sets *visible if the query sees the source's cell, and otherwise moves on. Returns as an

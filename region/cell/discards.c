@@ -1,5 +1,7 @@
 #include "region/cell/discards.h"
 
+#include "base/bisect.h"
+
 /* DISCARDED_BLOB, as blob_name_put writes it. */
 static const uint8_t marker_name[] = {0, 0, 0, 0, 0, 0, 0, 0, 2, 0};
 
@@ -37,27 +39,15 @@ void discards_free(struct discards *d) {
 }
 
 const struct discarded_rows *discards_seek(const struct discards *d, vv_slice row) {
-    size_t low = 0;
-    for (size_t high = d->rows.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (slice_compare(d->rows.at[middle].end, row) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < d->rows.len ? &d->rows.at[low] : NULL;
+    size_t i;
+    BISECT(i, d->rows.len, slice_compare(d->rows.at[i].end, row) <= 0);
+    return i < d->rows.len ? &d->rows.at[i] : NULL;
 }
 
 static const struct interval *interval_around(struct intervals list, int64_t time) {
-    size_t low = 0;
-    for (size_t high = list.len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (list.at[middle].until <= time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < list.len && list.at[low].from <= time ? &list.at[low] : NULL;
+    size_t i;
+    BISECT(i, list.len, list.at[i].until <= time);
+    return i < list.len && list.at[i].from <= time ? &list.at[i] : NULL;
 }
 
 bool intervals_cover(struct intervals lost, const struct readable *readable, struct interval life) {

@@ -1,16 +1,11 @@
 #include "region/cell/range_deletes.h"
 
+#include "base/bisect.h"
+
 int64_t delete_times_first_after(const delete_times *times, int64_t born) {
-    size_t low = 0;
-    size_t high = times->len;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (times->at[middle] > born)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? times->at[low - 1] : CELL_ALIVE;
+    size_t i;
+    BISECT(i, times->len, times->at[i] > born);
+    return i ? times->at[i - 1] : CELL_ALIVE;
 }
 
 void range_deletes_clear(struct range_deletes *r) {

@@ -1,17 +1,12 @@
 #include "region/cell/readable_times.h"
 
+#include "base/bisect.h"
 #include "base/macros.h"
 
 size_t time_list_seek(const time_list *times, int64_t time) {
-    size_t low = 0;
-    for (size_t high = times->len; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (times->at[middle] < time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t i;
+    BISECT(i, times->len, times->at[i] < time);
+    return i;
 }
 
 static int compare_times(const void *left, const void *right) {

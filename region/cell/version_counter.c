@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/bisect.h"
 #include "base/macros.h"
 
 void version_counter_clear(struct version_counter *c) {
@@ -15,16 +16,9 @@ void version_counter_free(struct version_counter *c) {
 
 /* The step that holds at `time`, or steps.len if that is before them all. */
 static size_t step_at(const struct version_counter *c, int64_t time) {
-    size_t low = 0;
-    size_t high = c->steps.len;
-    while (low < high) {
-        const size_t middle = low + (high - low) / 2;
-        if (c->steps.at[middle].since > time)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t i;
+    BISECT(i, c->steps.len, c->steps.at[i].since > time);
+    return i;
 }
 
 /* Makes a step start at `time`, and returns its index. The caller has reserved room for it. */
