@@ -23,6 +23,7 @@ struct change {
         /* For quotas. */
         struct inode *new_dir;   /* In which it gains a name. */
         uint64_t replaced_bytes; /* At most this much goes into history, besides buffered writes. */
+        uint64_t history_bytes;  /* The same with those. The commit works it out. */
         uint64_t extra_cells;    /* What its long names and targets count as there. */
         struct {
             struct quota *quota;

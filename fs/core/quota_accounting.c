@@ -142,7 +142,7 @@ void quotas_begin_commit(struct change *c) {
         edit->before.quota = quota_over_locked(c->fs, edit->inode);
         edit->before.nlink = edit->inode->attr.nlink;
         edit->before.charge = charge_of(edit->inode, stored_pages(edit->inode));
-        edit->replaced_bytes = content_into_history(edit);
+        edit->history_bytes = content_into_history(edit);
     }
 }
 
@@ -159,7 +159,7 @@ static void follow_names_locked(struct fs *fs, const struct edit *edit) {
 
 /* A page may be stored twice: in its chunk's base cell, and in a page cell over that. */
 static void add_growth_locked(struct quota *innermost, const struct edit *edit) {
-    const uint64_t content_bytes = 2 * edit->replaced_bytes;
+    const uint64_t content_bytes = 2 * edit->history_bytes;
     const uint64_t metadata_bytes =
         (CELLS_PER_EDIT + edit->extra_cells + pages_for(content_bytes)) * QUOTA_CELL_BYTES;
     for (struct quota *q = innermost; q; q = q->outer) {
