@@ -32,6 +32,7 @@ struct quota {
     _Atomic int64_t refuses_until_ns; /* Where no room was found, on thread_now_ns. */
 
     pthread_mutex_t mu; /* Held while it is counted or measured. */
+    void *meter_memory;
 };
 
 struct quotas {
@@ -42,7 +43,7 @@ struct quotas {
     uint32_t generation;     /* Rises when inodes may have come under other quotas. */
     atomic_bool has_any;
     pthread_mutex_t set_mu; /* Keeps the stored limits and these in the same order. */
-    history_meter *meter;
+    const struct history_meter *meter;
 };
 
 /* These are in quota_accounting.c. The caller holds the lock. */

@@ -28,6 +28,7 @@ struct quotas *quotas_new(void) {
 void quotas_free(struct quotas *q) {
     if (!q) return;
     for (size_t i = 0; i < q->all.len; i++) {
+        if (q->all.at[i]->meter_memory) q->meter->free_memory(q->all.at[i]->meter_memory);
         pthread_mutex_destroy(&q->all.at[i]->mu);
         free(q->all.at[i]);
     }
@@ -92,7 +93,7 @@ int quotas_set(struct fs *fs, const struct quota_limits *limits, vv_error *err) 
     return rc;
 }
 
-void quotas_set_meter(struct fs *fs, history_meter *meter) {
+void quotas_set_meter(struct fs *fs, const struct history_meter *meter) {
     fs->quotas->meter = meter;
 }
 
@@ -222,7 +223,7 @@ static void measure_locked(struct fs *fs, struct quota *quota) {
     for (size_t kind = 0; kind < GROWTH_KINDS; kind++) grown[kind] = quota->growth[kind].at_most;
     uint64_t used[GROWTH_KINDS] = {0};
     vv_error err;
-    if (fs->quotas->meter(fs, &limits, used, &err) < 0)
+    if (fs->quotas->meter->measure(fs, &limits, &quota->meter_memory, used, &err) < 0)
         (void)fs_fault(fs, fs_live(quota->dir), &err);
 
     const uint64_t limit = limits.history_bytes;

@@ -41,13 +41,17 @@ static inline uint64_t quota_cells_of_name(const char *name) {
     return 2 * strlen(name) / QUOTA_CELL_BYTES;
 }
 
-/* Gives a directory's history, all of it and the metadata alone, after thinning it if it is over
- * the limit. It is called with no lock of the filesystem held. */
-typedef int history_meter(struct fs *fs, const struct quota_limits *limits,
-                          uint64_t bytes[static GROWTH_KINDS], vv_error *err);
+struct history_meter {
+    /* Gives a directory's history, all of it and the metadata alone, after thinning it if it is
+     * over the limit. It is called with no lock of the filesystem held. *memory starts as NULL, and
+     * is kept for the next call about the same quota. */
+    int (*measure)(struct fs *fs, const struct quota_limits *limits, void **memory,
+                   uint64_t bytes[static GROWTH_KINDS], vv_error *err);
+    void (*free_memory)(void *memory);
+};
 
 /* The limits on history hold only once there is a meter. Call it before any change. */
-void quotas_set_meter(struct fs *fs, history_meter *meter);
+void quotas_set_meter(struct fs *fs, const struct history_meter *meter);
 
 /* History may have been freed, so a writer who was refused has it measured again. */
 void quotas_forget_refusals(struct fs *fs);

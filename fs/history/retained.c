@@ -337,20 +337,38 @@ int retained_lost_below(struct retained *r, uint64_t dir, const period_list **ou
     return 0;
 }
 
+static int visit_chain(const struct retained *r, uint64_t id, retained_rule_visitor *visit,
+                       void *context, vv_error *err) {
+    const struct period all = {readable_from(r, ALL_TIME.from), r->links.as_of + 1};
+    period_list lost = {0};
+    const int rc =
+        list_lost_in(r, false, all, &lost) ? visit(context, id, &lost, err) : vv_fail_memory(err);
+    VEC_FREE(&lost);
+    return rc;
+}
+
+/* An inherited rule makes a directory lose a time in two ways, which must not hide each other. It
+ * evicts the time, whatever the directory above keeps. Or it lets go of a pinned time, which that
+ * directory may never have had. */
+static int visit_rule(struct retained *r, const struct rule *rule, retained_rule_visitor *visit,
+                      void *context, vv_error *err) {
+    const uint64_t evictions_bit = UINT64_C(1) << 63;
+    r->chain.len = 0;
+    if (!VEC_PUSH(&r->chain, rule)) return vv_fail_memory(err);
+    const int rc = visit_chain(r, rule->id, visit, context, err);
+    if (rc != 0 || !rule->is_inherited) return rc;
+    if (!VEC_PUSH(&r->chain, rules_for(r->rules, r->rules->tree_table))) return vv_fail_memory(err);
+    return visit_chain(r, rule->id | evictions_bit, visit, context, err);
+}
+
 int retained_list_rules(struct retained *r, retained_rule_visitor *visit, void *context,
                         vv_error *err) {
-    period_list lost = {0};
     int rc = 0;
     for (size_t i = 0; rc == 0 && r->rules && i < r->rules->list.len; i++) {
         const struct rule *const rule = &r->rules->list.at[i];
-        if (rule->id != RULE_OF_STORE && rule->id < RULE_OF_IGNORED) continue;
-        const struct period all = {readable_from(r, ALL_TIME.from), r->links.as_of + 1};
-        r->chain.len = lost.len = 0;
-        rc = VEC_PUSH(&r->chain, rule) && list_lost_in(r, false, all, &lost)
-                 ? visit(context, rule->id, &lost, err)
-                 : vv_fail_memory(err);
+        if (rule->id == RULE_OF_STORE || rule->id >= RULE_OF_IGNORED)
+            rc = visit_rule(r, rule, visit, context, err);
     }
-    VEC_FREE(&lost);
     return rc;
 }
 

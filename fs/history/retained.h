@@ -113,8 +113,8 @@ int retained_lost_below(struct retained *r, uint64_t dir, const period_list **ou
  * all the same, since it may be on the way to one that keeps more. */
 int retained_lost_of_file(struct retained *r, uint64_t id, period_list *out, vv_error *err);
 
-/* Visits each rule, by an id that lasts, with times that some directory may have lost to it. No
- * inode has lost any other time. */
+/* Visits each rule, by an id that lasts, with times that some directory may have lost to it; an
+ * inherited one twice, by two ids. No inode has lost any other time. */
 typedef int retained_rule_visitor(void *context, uint64_t rule, const period_list *lost,
                                   vv_error *err);
 int retained_list_rules(struct retained *r, retained_rule_visitor *visit, void *context,

@@ -40,39 +40,48 @@ static int64_t choose_days(const struct directory_past *past, uint64_t excess, i
     return days;
 }
 
-/* A round that goes by the one before would not notice what an eviction has given up. */
-static int free_and_measure(struct fs *fs, uint64_t dir, struct directory_past *past,
-                            vv_error *err) {
-    return expiry_run(fs, NULL, EXPIRY_THINS_FIRST, err) < 0
+/* Frees the content that retention has given up, so that the measurement leaves it out. */
+static int free_and_measure(struct fs *fs, struct expiry *memory, uint64_t dir,
+                            struct directory_past *past, vv_error *err) {
+    return expiry_run(fs, memory, EXPIRY_THINS_FIRST, err) < 0
                ? vv_error_code(err)
                : history_measure_past(fs_rows(fs), dir, past, err);
 }
 
 /* What has expired anyway goes first. Snapshots and locks may hold some of what is given up after
  * that, so it can take several steps. */
-static int thin(struct fs *fs, const struct quota_limits *limits, struct directory_past *past,
-                vv_error *err) {
+static int thin(struct fs *fs, const struct quota_limits *limits, void **memory,
+                struct directory_past *past, vv_error *err) {
+    if (!*memory) *memory = calloc(1, sizeof(struct expiry));
+    if (!*memory) return vv_fail_memory(err);
     const struct rows *const rows = fs_rows(fs);
     const uint64_t goal = limits->history_bytes - limits->history_bytes / HEADROOM_IN;
-    int rc = free_and_measure(fs, limits->dir, past, err);
+    int rc = free_and_measure(fs, *memory, limits->dir, past, err);
     for (int64_t days = USAGE_DAYS; rc == 0 && total_bytes(past) >= limits->history_bytes;) {
         days = choose_days(past, total_bytes(past) - goal, days);
         if (days == 0) break;
         rc = dir_policy_evict(rows, limits->dir, system_aged(rows->db, days * VV_NS_PER_DAY), err);
-        if (rc >= 0) rc = free_and_measure(fs, limits->dir, past, err);
+        if (rc >= 0) rc = free_and_measure(fs, *memory, limits->dir, past, err);
     }
     return rc;
 }
 
-int quota_meter(struct fs *fs, const struct quota_limits *limits,
-                uint64_t bytes[static GROWTH_KINDS], vv_error *err) {
+static int measure(struct fs *fs, const struct quota_limits *limits, void **memory,
+                   uint64_t bytes[static GROWTH_KINDS], vv_error *err) {
     struct directory_past past;
     if (history_measure_past(fs_rows(fs), limits->dir, &past, err) < 0) return vv_error_code(err);
     /* If thinning fails, the last figures stand. */
     struct directory_past thinned = past;
     const int rc =
-        total_bytes(&past) >= limits->history_bytes ? thin(fs, limits, &thinned, err) : 0;
+        total_bytes(&past) >= limits->history_bytes ? thin(fs, limits, memory, &thinned, err) : 0;
     bytes[GROWS_CONTENT] = total_bytes(rc < 0 ? &past : &thinned);
     bytes[GROWS_METADATA] = metadata_bytes(rc < 0 ? &past : &thinned);
     return rc;
 }
+
+static void free_memory(void *memory) {
+    expiry_free(memory);
+    free(memory);
+}
+
+const struct history_meter *const quota_meter = &(const struct history_meter){measure, free_memory};

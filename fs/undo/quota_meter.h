@@ -6,4 +6,4 @@
 /* Changes nothing. */
 int quota_measure_history(const struct rows *rows, uint64_t dir, uint64_t *bytes, vv_error *err);
 
-history_meter quota_meter;
+extern const struct history_meter *const quota_meter;

@@ -97,6 +97,25 @@ static void test_content_goes_once_the_snapshot_that_held_it_has(void **state) {
     expiry_free(&memory);
 }
 
+static void test_round_that_goes_by_the_last_frees_what_was_evicted_since(void **state) {
+    struct fs_rig *const t = *state;
+    struct expiry memory = {0};
+    int64_t replaced[3];
+    rig_mkdir(t, "dir");
+    rig_save_bytes(t, "dir/f", blob_of(100));
+    for (uint64_t i = 0; i < VV_COUNT(replaced); i++) {
+        rig_save_bytes(t, "dir/f", blob_of(i));
+        replaced[i] = fs_rig_moment(t);
+        pass_time(t, SHORT_NS);
+    }
+    for (uint64_t i = 0; i < VV_COUNT(replaced); i++) {
+        assert_ok(dir_policy_evict(rows_of(t), rig_id(t, "dir"), replaced[i], &test_error));
+        collect(t, &memory);
+        assert_int_equal(rig_blob_bytes(t) / BLOB_BYTES, VV_COUNT(replaced) - i);
+    }
+    expiry_free(&memory);
+}
+
 static void test_small_gains_wait_until_they_are_worth_the_writing(void **state) {
     struct fs_rig *const t = *state;
     struct expiry memory = {0};
@@ -461,6 +480,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         EXPIRY_TEST(test_each_round_frees_what_has_expired_since_the_last),
         EXPIRY_TEST(test_content_goes_once_the_snapshot_that_held_it_has),
+        EXPIRY_TEST(test_round_that_goes_by_the_last_frees_what_was_evicted_since),
         EXPIRY_TEST(test_small_gains_wait_until_they_are_worth_the_writing),
         EXPIRY_TEST(test_tree_that_lived_in_an_ignored_directory_leaves_no_cell),
         EXPIRY_TEST(test_directory_stays_until_all_that_it_held_has_gone),
