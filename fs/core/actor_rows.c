@@ -21,6 +21,7 @@ enum row_kind { /* Stored, as a row's first byte. A number follows it. */
 #define RUN_END "end"
 #define RUN_NAME "name"
 #define RUN_PROGRAM "program"
+#define RUN_BRANCH "branch"
 
 int actor_rows_find(struct varve *db, struct actor_rows *out, vv_error *err) {
     *out = (struct actor_rows){.db = db};
@@ -108,6 +109,8 @@ static int decode_run_cell(const struct varve_cell *cell, struct run *run, vv_er
         take_string(&c, RUN_MAX_NAME, run->name);
     } else if (slice_equal(qualifier, slice_of_string(RUN_PROGRAM))) {
         take_string(&c, RUN_MAX_NAME, run->program);
+    } else if (slice_equal(qualifier, slice_of_string(RUN_BRANCH))) {
+        take_string(&c, FS_MAX_BRANCH_NAME, run->branch);
     } else {
         c.bad = true;
     }
@@ -333,6 +336,7 @@ void actor_rows_put_start(const struct actor_rows *rows, struct varve_batch *bat
     add_varint(&value, (uint64_t)run->supervisor.parent_pid);
     put(rows, batch, column_of(&key, ROW_RUN, run->number, RUN_START), bytes_of(&value));
     actor_rows_put_names(rows, batch, run);
+    if (*run->branch) put_text(rows, batch, run->number, RUN_BRANCH, run->branch);
     if (!run->supervisor.tag) return;
     value.len = 0;
     add_varint(&value, run->number);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fs/core/actor.h"
-#include "fs/core/fs.h"
+#include "fs/core/branch_rows.h"
 
 enum {
     RUN_MAX_NAME = 255,
@@ -28,8 +28,9 @@ struct run {
     int64_t end; /* When its command exited, or 0. */
     int status;  /* If it has an end: the exit status, or minus the signal that killed it. */
     struct run_supervisor supervisor;
-    char name[RUN_MAX_NAME + 1];    /* Either may be empty. */
-    char program[RUN_MAX_NAME + 1]; /* Its command, without directory or arguments. */
+    char name[RUN_MAX_NAME + 1];         /* Either may be empty. */
+    char program[RUN_MAX_NAME + 1];      /* Its command, without directory or arguments. */
+    char branch[FS_MAX_BRANCH_NAME + 1]; /* Where it was started. Empty for the main tree. */
 };
 
 struct actor_rows {

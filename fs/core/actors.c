@@ -1,6 +1,7 @@
 #include "fs/core/actors.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -200,7 +201,7 @@ static int record_locked(struct fs *fs, const struct actor *actor, uint64_t id, 
         (slot->run && index_locked(a, slot, id, err) < 0))
         return vv_error_code(err);
     *number = slot->number;
-    if (!is_fresh) actors_prune_if_due_locked(fs);
+    if (!is_fresh) actors_prune_if_due_locked(fs_main_tree(fs));
     return 0;
 }
 
@@ -302,6 +303,7 @@ int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     if (run->is_undo) act_as_undo(run);
     run->uid = actor_current()->uid;
     run->parent = actor_current()->run;
+    (void)snprintf(run->branch, sizeof run->branch, "%s", fs->branch.name ? fs->branch.name : "");
     if (!run->supervisor.tag) run->supervisor.pid = getpid();
     pthread_mutex_lock(&fs->actors->mu);
     const int rc = begin_locked(fs->actors, run, err);
@@ -316,6 +318,13 @@ bool run_is_supervised(const struct run *run) {
     const struct run_supervisor *const s = &run->supervisor;
     if (run->end) return false;
     return s->tag ? process_tag(s->pid) == s->tag && process_is_alive(s->pid) : s->pid == getpid();
+}
+
+/* A later branch of the same name has no schema at the run's start. */
+bool run_is_of_tree(const struct run *run, const struct rows *rows) {
+    const char *const branch = branch_name_in(BRANCH_TABLE_PREFIX, rows->table);
+    if (!branch) return !*run->branch;
+    return strcmp(branch, run->branch) == 0 && varve_table_schema_at(rows->table, run->start);
 }
 
 static int end_locked(struct actors *a, uint32_t number, int status, struct run *run,

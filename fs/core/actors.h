@@ -38,13 +38,17 @@ bool actors_run_left_no_history(struct fs *fs, uint32_t run);
 /* Whether the run is recent enough for a no from actors_run_left_no_history to be trusted. */
 bool actors_run_is_remembered(struct fs *fs, uint32_t run);
 
-/* Starts a run, and sets its number and start. Give it its name, and its program or is_undo; its
- * user is that of the thread's current actor, and it lies within that actor's run. The thread then
- * acts in the new run. -EINVAL if the name could be taken for a number or for "last". */
+/* Starts a run in the tree, and sets its number and start. Give it its name, and its program or
+ * is_undo; its user is that of the thread's current actor, and it lies within that actor's run. The
+ * thread then acts in the new run. -EINVAL if the name could be taken for a number or for "last".
+ */
 int actors_begin_run(struct fs *fs, struct run *run, vv_error *err);
 
 /* Whether a run without an end still has its supervisor, on this machine. */
 bool run_is_supervised(const struct run *run);
+
+/* Whether the run was started in the tree that has those rows. */
+bool run_is_of_tree(const struct run *run, const struct rows *rows);
 
 /* Says that the run's command has exited. Later changes in the run are marked as such. A thread
  * that acts in the run goes back to the one around it. */

@@ -29,3 +29,26 @@ int branch_rows_list(struct varve *db, fs_branch_visitor *visit, void *context, 
 /* Gives the rows of a branch, from those of the main tree. -ENOENT if there is no such branch. */
 int branch_rows_find(const struct rows *main_tree, const char *name, struct rows *out,
                      vv_error *err);
+
+/* Where the filesystem finds its tables. The writer of a cluster has handles of its own, which take
+ * writes and need no network. */
+struct varve *branch_catalog(struct varve *db);
+
+/* As branch_rows_find, but with those handles. */
+int branch_rows_open(const struct rows *main_tree, const char *name, struct rows *out,
+                     vv_error *err);
+
+/* ---- The names of a branch's tables ---- */
+
+#define BRANCH_TABLE_PREFIX "varve.fs.branch."
+#define BRANCH_SCRATCH_PREFIX "varve.fs.scratch."
+
+struct branch_table_name {
+    char text[VARVE_MAX_NAME + 1];
+};
+
+/* For a name that branch_check_name accepts. */
+struct branch_table_name branch_table_name(const char *prefix, const char *name);
+
+/* The branch's name within a table's, or NULL if that has another prefix. */
+const char *branch_name_in(const char *prefix, const struct varve_table *table);

@@ -32,6 +32,14 @@ void fs_branch_release(struct fs *tree);
 /* As branch_rows_list. The visitor may call anything. */
 int fs_branch_list(struct fs *any, fs_branch_visitor *visit, void *context, vv_error *err);
 
+/* Visits the main tree, and the branches that have been opened, with no lock held. */
+typedef void fs_tree_visitor(void *context, struct fs *tree);
+void fs_branch_visit_open(struct fs *any, fs_tree_visitor *visit, void *context);
+
+/* Between these two no branch is made or deleted. The lock comes before any tree's undo lock. */
+void fs_branches_lock(struct fs *any);
+void fs_branches_unlock(struct fs *any);
+
 struct fs *fs_main_tree(struct fs *any);
 
 const char *fs_branch_name(const struct fs *tree); /* NULL for the main tree. */
@@ -40,6 +48,9 @@ const char *fs_branch_name(const struct fs *tree); /* NULL for the main tree. */
 bool fs_branch_info(const struct fs *tree, struct fs_branch_info *out);
 
 bool fs_branch_has_open_files(struct fs *branch);
+
+/* -ENOTEMPTY if the branch has branches of its own. */
+int fs_branch_check_childless(struct fs *any, const char *name, vv_error *err);
 
 /* Deletes the branch with its history and its buffered writes, even if it is in use. Whoever still
  * has it open then gets -ESTALE for everything, also once a new branch has the name. -ENOTEMPTY if

@@ -153,15 +153,21 @@ static void apply(struct fs *fs, const struct edit *edit) {
 static int commit_for(struct change *c, uint64_t id) {
     const int64_t start_ns = thread_now_ns();
     size_t pages = 0;
-    for (size_t i = 0; i < c->edit_count; i++) pages += stage(c, &c->edits[i]);
+    bool writes_scratch = false;
+    for (size_t i = 0; i < c->edit_count; i++) {
+        pages += stage(c, &c->edits[i]);
+        writes_scratch |= !fs_holds_history(&c->edits[i].attr);
+    }
     vv_error err;
+    if (writes_scratch) pthread_rwlock_rdlock(&c->fs->scratch_lock);
     quotas_begin_commit(c);
     const int rc = varve_batch_commit(c->batch, NULL, &err);
     for (size_t i = 0; rc == 0 && i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
     quotas_end_commit(c, rc == 0);
+    if (writes_scratch) pthread_rwlock_unlock(&c->fs->scratch_lock);
     change_abandon(c);
     if (rc < 0) return fs_fault(c->fs, fs_live(id), &err);
-    dirty_list_note_cost(&c->fs->dirty, pages, thread_now_ns() - start_ns);
+    dirty_list_note_cost(&c->fs->shared->dirty, pages, thread_now_ns() - start_ns);
     return 0;
 }
 

@@ -22,7 +22,8 @@ enum {
 /* After a failure it sets the alarm itself, to try again. */
 static void *run(void *argument) {
     struct fs *const fs = argument;
-    for (int rc = 0; dirty_list_await_alarm(&fs->dirty, rc < 0);) rc = committer_commit_all(fs);
+    for (int rc = 0; dirty_list_await_alarm(&fs->shared->dirty, rc < 0);)
+        rc = committer_commit_all(fs);
     return NULL;
 }
 
@@ -30,46 +31,54 @@ int committer_start(struct fs *fs, vv_error *err) {
     struct varve_status status;
     if (system_outline(fs->rows.db, &status, err) < 0) return vv_error_code(err);
     const uint64_t share = status.disk_bytes ? status.disk_bytes / DISK_SHARE_IN : UINT64_MAX;
-    fs->committer.max_bytes = VV_MIN(VV_MAX(share, FS_CHUNK_BYTES), MAX_BUFFERED_BYTES);
-    const int rc = thread_start(&fs->committer.thread, "varve-commit", run, fs, err);
-    fs->committer.is_running = rc == 0;
+    fs->shared->committer.max_bytes = VV_MIN(VV_MAX(share, FS_CHUNK_BYTES), MAX_BUFFERED_BYTES);
+    const int rc = thread_start(&fs->shared->committer.thread, "varve-commit", run, fs, err);
+    fs->shared->committer.is_running = rc == 0;
     return rc;
 }
 
 void committer_stop(struct fs *fs) {
-    if (!fs->committer.is_running) return;
-    dirty_list_cancel_alarm(&fs->dirty);
-    pthread_join(fs->committer.thread, NULL);
-    fs->committer.is_running = false;
+    if (!fs->shared->committer.is_running) return;
+    dirty_list_cancel_alarm(&fs->shared->dirty);
+    pthread_join(fs->shared->committer.thread, NULL);
+    fs->shared->committer.is_running = false;
 }
 
-static int commit_one(struct fs *fs, uint64_t id, size_t max_pages) {
-    struct inode *inode = inode_lock_if_cached(fs, id);
+static int commit_one(struct listed_inode file, size_t max_pages) {
+    struct inode *inode = inode_lock_if_cached(file.tree, file.id);
     if (!inode) return 0;
     const bool is_chosen =
         inode->write_buffer && write_buffer_dirty_pages(inode->write_buffer) <= max_pages;
-    const int rc = is_chosen ? change_commit_writes(fs, inode) : 0;
-    inode_unlock(fs, inode);
+    const int rc = is_chosen ? change_commit_writes(file.tree, inode) : 0;
+    inode_unlock(file.tree, inode);
+    return rc == -ESTALE && file.tree->state != TREE_EXISTS ? 0 : rc;
+}
+
+static int commit_listed(struct dirty_list *dirty, const struct fs *tree) {
+    inode_list files = {0};
+    int rc = dirty_list_get(dirty, tree, &files) ? 0 : -ENOMEM;
+
+    /* Small files first, so that they do not wait for large ones, which they hardly delay. */
+    for (size_t i = 0; i < files.len; i++) (void)commit_one(files.at[i], CHUNK_PAGES);
+    for (size_t i = 0; i < files.len; i++) {
+        const int result = commit_one(files.at[i], SIZE_MAX);
+        if (rc == 0) rc = result;
+    }
+    inode_list_free(&files);
     return rc;
 }
 
 int committer_commit_all(struct fs *fs) {
-    inode_ids ids = {0};
-    int rc = dirty_list_get_ids(&fs->dirty, &ids) ? 0 : -ENOMEM;
+    return commit_listed(&fs->shared->dirty, NULL);
+}
 
-    /* Small files first, so that they do not wait for large ones, which they hardly delay. */
-    for (size_t i = 0; i < ids.len; i++) (void)commit_one(fs, ids.at[i], CHUNK_PAGES);
-    for (size_t i = 0; i < ids.len; i++) {
-        const int result = commit_one(fs, ids.at[i], SIZE_MAX);
-        if (rc == 0) rc = result;
-    }
-    VEC_FREE(&ids);
-    return rc;
+int committer_commit_tree(struct fs *fs) {
+    return commit_listed(&fs->shared->dirty, fs);
 }
 
 static bool is_full(const struct fs *fs) {
-    return fs->dirty.totals.bytes >= fs->committer.max_bytes ||
-           thread_now_ns() - OVERDUE_NS >= fs->dirty.oldest_ns;
+    return fs->shared->dirty.totals.bytes >= fs->shared->committer.max_bytes ||
+           thread_now_ns() - OVERDUE_NS >= fs->shared->dirty.oldest_ns;
 }
 
 int committer_make_room(struct fs *fs) {
@@ -79,7 +88,7 @@ int committer_make_room(struct fs *fs) {
 }
 
 void committer_throttle(struct fs *fs) {
-    const int64_t pages = (int64_t)fs->dirty.totals.dirty_pages;
-    if (pages >= MIN_BACKLOG_PAGES && pages * fs->dirty.ns_per_page >= MAX_BACKLOG_NS)
+    const int64_t pages = (int64_t)fs->shared->dirty.totals.dirty_pages;
+    if (pages >= MIN_BACKLOG_PAGES && pages * fs->shared->dirty.ns_per_page >= MAX_BACKLOG_NS)
         (void)committer_commit_all(fs);
 }

@@ -16,8 +16,10 @@ struct committer {
 int committer_start(struct fs *fs, vv_error *err);
 void committer_stop(struct fs *fs); /* Commits nothing. Harmless if it is not running. */
 
-/* Tries to commit every file's writes, and returns the first failure. */
+/* Tries to commit every file's writes, and returns the first failure: the first in all trees, and
+ * the second in that one. */
 int committer_commit_all(struct fs *fs);
+int committer_commit_tree(struct fs *fs);
 
 /* Before a write: commits if the buffers are too large or too old, and fails if they still are. */
 int committer_make_room(struct fs *fs);

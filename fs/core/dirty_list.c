@@ -64,35 +64,62 @@ static void update_oldest_locked(struct dirty_list *d) {
 
 int dirty_list_add(struct fs *fs, struct inode *inode) {
     if (inode->write_buffer) return 0;
-    struct dirty_list *const d = &fs->dirty;
+    struct dirty_list *const d = &fs->shared->dirty;
     inode->write_buffer = write_buffer_new(&fs->rows, &inode->attr, &d->totals);
     if (!inode->write_buffer) return -ENOMEM;
     inode_ref(fs, inode);
     pthread_mutex_lock(&d->mu);
-    inode->dirty_since_ns = thread_now_ns();
-    list_append(&d->inodes, &inode->dirty);
-    update_oldest_locked(d);
-    set_alarm_locked(d);
+    /* Checked under the lock, so that no inode joins after dirty_list_remove_tree. */
+    const bool is_deleted = fs->state == TREE_IS_DELETED;
+    if (!is_deleted) {
+        inode->dirty_since_ns = thread_now_ns();
+        list_append(&d->inodes, &inode->dirty);
+        update_oldest_locked(d);
+        set_alarm_locked(d);
+    }
     pthread_mutex_unlock(&d->mu);
-    return 0;
+    if (is_deleted) dirty_list_remove(fs, inode);
+    return is_deleted ? -ESTALE : 0;
 }
 
 void dirty_list_remove(struct fs *fs, struct inode *inode) {
     if (!inode->write_buffer) return;
-    pthread_mutex_lock(&fs->dirty.mu);
+    struct dirty_list *const d = &fs->shared->dirty;
+    pthread_mutex_lock(&d->mu);
     list_remove(&inode->dirty);
-    update_oldest_locked(&fs->dirty);
-    pthread_mutex_unlock(&fs->dirty.mu);
+    update_oldest_locked(d);
+    pthread_mutex_unlock(&d->mu);
     write_buffer_free(inode->write_buffer);
     inode->write_buffer = NULL;
     inode_unref(fs, inode);
 }
 
-bool dirty_list_get_ids(struct dirty_list *d, inode_ids *out) {
+/* Returns 0 if the tree has none. */
+static uint64_t first_id_of(struct fs *tree) {
+    struct dirty_list *const d = &tree->shared->dirty;
+    uint64_t id = 0;
+    pthread_mutex_lock(&d->mu);
+    for (struct link *at = d->inodes.next; !id && at != &d->inodes; at = at->next)
+        if (inode_at(at)->tree == tree) id = inode_at(at)->id;
+    pthread_mutex_unlock(&d->mu);
+    return id;
+}
+
+void dirty_list_remove_tree(struct fs *tree) {
+    for (uint64_t id; (id = first_id_of(tree)) != 0;) {
+        struct inode *const inode = inode_lock_if_cached(tree, id);
+        if (!inode) continue;
+        dirty_list_remove(tree, inode);
+        inode_unlock(tree, inode);
+    }
+}
+
+bool dirty_list_get(struct dirty_list *d, const struct fs *tree, inode_list *out) {
     bool has_all = true;
     pthread_mutex_lock(&d->mu);
     for (struct link *at = d->inodes.next; at != &d->inodes; at = at->next)
-        if (!VEC_PUSH(out, inode_at(at)->id)) has_all = false;
+        if ((!tree || inode_at(at)->tree == tree) && !inode_list_add(out, inode_at(at)))
+            has_all = false;
     pthread_mutex_unlock(&d->mu);
     return has_all;
 }

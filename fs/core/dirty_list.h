@@ -1,6 +1,6 @@
-/* The inodes that have buffered writes, oldest first, and what it would cost to commit them.
- * Writes add inodes to the list, commits (change.h) take them off, and committer.h watches it to
- * decide when to commit. Any thread may call anything. */
+/* The inodes of all trees that have buffered writes, oldest first, and what it would cost to commit
+ * them. Writes add inodes to the list, commits (change.h) take them off, and committer.h watches it
+ * to decide when to commit. Any thread may call anything. */
 #pragma once
 
 #include "fs/core/inode.h"
@@ -30,8 +30,12 @@ int dirty_list_add(struct fs *fs, struct inode *inode);
 /* Frees the locked inode's write buffer, if it has one, and takes the inode off the list. */
 void dirty_list_remove(struct fs *fs, struct inode *inode);
 
-/* Appends the ids of the listed inodes. Returns false if there was no memory for all. */
-bool dirty_list_get_ids(struct dirty_list *d, inode_ids *out);
+/* The same for every inode of a branch that has been deleted. */
+void dirty_list_remove_tree(struct fs *tree);
+
+/* Appends the listed inodes of one tree or, with NULL, of all. Returns false if there was no memory
+ * for all. */
+bool dirty_list_get(struct dirty_list *d, const struct fs *tree, inode_list *out);
 
 /* Records how long it took to commit that many buffered pages. */
 void dirty_list_note_cost(struct dirty_list *d, size_t pages, int64_t ns);

@@ -46,6 +46,9 @@ static const char *path_of(const struct rows *rows, struct fs_ref file,
 }
 
 int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
+    const enum tree_state state = fs->state;
+    if (state == TREE_IS_DELETED || (state == TREE_IS_BEING_DELETED && err->code == -ENOENT))
+        return -ESTALE;
     if (err->code == -ERANGE && file.as_of != VARVE_PRESENT) return -ESTALE;
     if (err->code == -ENODATA && file.as_of != VARVE_PRESENT) return -ENODATA;
     const bool is_shortage = fs_is_unwritable(err->code) || err->code == -ENOMEM;
@@ -56,8 +59,9 @@ int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
             (void)snprintf(when, sizeof when, " as of @%" PRId64 ".%09" PRIu64,
                            file.as_of / VV_NS_PER_S, (uint64_t)file.as_of % VV_NS_PER_S);
         char space[MAX_PATH_SHOWN];
-        vv_log(VV_LOG_ERROR, "%s (inode %" PRIu64 "%s): %s", path_of(&fs->rows, file, space),
-               file.id, when, err->msg);
+        const char *const branch = fs->branch.name;
+        vv_log(VV_LOG_ERROR, "%s (inode %" PRIu64 "%s%s%s): %s", path_of(&fs->rows, file, space),
+               file.id, branch ? " in branch " : "", branch ? branch : "", when, err->msg);
     }
     return is_shortage ? err->code : -EIO;
 }

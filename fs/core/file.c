@@ -236,7 +236,7 @@ static ssize_t read_present(struct fs *fs, uint64_t id, uint64_t offset, size_t 
 }
 
 ssize_t fs_read(struct fs *fs, struct fs_ref file, uint64_t offset, size_t len, void *out) {
-    read_ahead_note(&fs->read_ahead, file, readable(FS_MAX_SIZE, offset, len));
+    read_ahead_note(&fs->shared->read_ahead, &fs->rows, file, readable(FS_MAX_SIZE, offset, len));
     if (file.as_of == VARVE_PRESENT) return read_present(fs, file.id, offset, len, out);
     struct fs_attr attr;
     const int rc = file_getattr(fs, file, &attr);

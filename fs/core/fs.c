@@ -4,8 +4,10 @@
 #include <stdlib.h>
 
 #include "fs/core/actors_state.h"
+#include "fs/core/branch_scratch.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
+#include "fs/core/quota_state.h"
 #include "table/fsck.h"
 #include "table/system_tables.h"
 
@@ -14,50 +16,106 @@ int fs_format(struct varve *db, vv_error *err) {
     return rows_open(db, &rows, err) < 0 ? vv_wrap(err, "make the filesystem") : 0;
 }
 
+struct fs *fs_tree_new(struct fs *main_tree) {
+    struct fs *const tree = calloc(1, sizeof *tree);
+    if (tree) tree->quotas = quotas_new();
+    if (!tree || !tree->quotas) {
+        free(tree);
+        return NULL;
+    }
+    pthread_mutex_init(&tree->faults.mu, NULL);
+    pthread_mutex_init(&tree->blocked.mu, NULL);
+    pthread_cond_init(&tree->blocked.unblocked, NULL);
+    pthread_mutex_init(&tree->undo_mu, NULL);
+    pthread_mutex_init(&tree->move_mu, NULL);
+    tree->scratch_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    tree->refs = 1;
+    if (!main_tree) return tree;
+    tree->shared = main_tree->shared;
+    tree->inodes = main_tree->inodes;
+    tree->actors = main_tree->actors;
+    tree->is_follower = main_tree->is_follower;
+    quotas_set_meter(tree, main_tree->quotas->meter);
+    return tree;
+}
+
+void fs_tree_free(struct fs *tree) {
+    quotas_free(tree->quotas);
+    pthread_mutex_destroy(&tree->faults.mu);
+    pthread_cond_destroy(&tree->blocked.unblocked);
+    pthread_mutex_destroy(&tree->blocked.mu);
+    pthread_mutex_destroy(&tree->undo_mu);
+    pthread_mutex_destroy(&tree->move_mu);
+    pthread_rwlock_destroy(&tree->scratch_lock);
+    free(tree);
+}
+
+static struct fs *fs_new(struct varve *db) {
+    struct fs_shared *const shared = calloc(1, sizeof *shared);
+    struct fs *const fs = shared ? fs_tree_new(NULL) : NULL;
+    if (!fs) {
+        free(shared);
+        return NULL;
+    }
+    shared->main_tree = fs;
+    dirty_list_init(&shared->dirty);
+    read_ahead_init(&shared->read_ahead);
+    pthread_mutex_init(&shared->ids.mu, NULL);
+    pthread_mutex_init(&shared->branching_mu, NULL);
+    pthread_mutex_init(&shared->opening_mu, NULL);
+    pthread_mutex_init(&shared->branches_mu, NULL);
+    fs->shared = shared;
+    fs->is_follower = system_tables_are_remote(db);
+    fs->inodes = inode_cache_new();
+    fs->actors = actors_new(db);
+    return fs;
+}
+
 static void fs_free(struct fs *fs) {
-    read_ahead_destroy(&fs->read_ahead);
+    struct fs_shared *const shared = fs->shared;
+    read_ahead_destroy(&shared->read_ahead);
     inode_cache_free(fs->inodes);
     actors_free(fs->actors);
-    quotas_free(fs->quotas);
-    dirty_list_destroy(&fs->dirty);
-    pthread_mutex_destroy(&fs->ids.mu);
-    pthread_mutex_destroy(&fs->faults.mu);
-    pthread_cond_destroy(&fs->blocked.unblocked);
-    pthread_mutex_destroy(&fs->blocked.mu);
-    pthread_mutex_destroy(&fs->undo_mu);
-    pthread_mutex_destroy(&fs->move_mu);
-    free(fs);
+    for (size_t i = 0; i < shared->branches.len; i++) fs_tree_free(shared->branches.at[i]);
+    VEC_FREE(&shared->branches);
+    dirty_list_destroy(&shared->dirty);
+    pthread_mutex_destroy(&shared->ids.mu);
+    pthread_mutex_destroy(&shared->branching_mu);
+    pthread_mutex_destroy(&shared->opening_mu);
+    pthread_mutex_destroy(&shared->branches_mu);
+    free(shared);
+    fs_tree_free(fs);
+}
+
+static bool may_write(const struct fs *fs) {
+    return !fs->is_follower && !system_is_read_only(fs->rows.db);
+}
+
+void fs_tree_collect_orphans(struct fs *tree) {
+    if (may_write(tree)) orphans_collect_all(tree);
+}
+
+static void collect_orphans(void *context, struct fs *tree) {
+    (void)context;
+    fs_tree_collect_orphans(tree);
 }
 
 void fs_collect_orphans(struct fs *fs) {
-    if (!fs->is_follower && !system_is_read_only(fs->rows.db)) orphans_collect_all(fs);
+    fs_branch_visit_open(fs, collect_orphans, NULL);
 }
 
 int fs_open(struct varve *db, struct fs **out, vv_error *err) {
     /* Until a repair has ended, a file that lost cells may read as older bytes. */
     if (fsck_require_finished(db, err) < 0) return vv_error_code(err);
-    struct fs *fs = calloc(1, sizeof *fs);
+    struct fs *const fs = fs_new(db);
     if (!fs) return vv_fail_memory(err);
-    dirty_list_init(&fs->dirty);
-    read_ahead_init(&fs->read_ahead, &fs->rows);
-    pthread_mutex_init(&fs->ids.mu, NULL);
-    pthread_mutex_init(&fs->faults.mu, NULL);
-    pthread_mutex_init(&fs->blocked.mu, NULL);
-    pthread_cond_init(&fs->blocked.unblocked, NULL);
-    pthread_mutex_init(&fs->undo_mu, NULL);
-    pthread_mutex_init(&fs->move_mu, NULL);
-    fs->is_follower = system_tables_are_remote(db);
-    fs->inodes = inode_cache_new();
-    fs->actors = actors_new(db);
-    fs->quotas = quotas_new();
-
-    const int rc = fs->inodes && fs->actors && fs->quotas ? rows_open(db, &fs->rows, err)
-                                                          : vv_fail_memory(err);
+    const int rc = fs->inodes && fs->actors ? rows_open(db, &fs->rows, err) : vv_fail_memory(err);
     if (rc < 0 || committer_start(fs, err) < 0) {
         fs_free(fs);
         return vv_wrap(err, "open the filesystem");
     }
     fs_collect_orphans(fs);
+    if (may_write(fs)) branch_scratch_collect(db);
     /* A follower hears of no commit, so its counts would go stale. */
     if (!fs->is_follower) quotas_load(fs);
     *out = fs;
@@ -79,10 +137,10 @@ static void release_wholly(struct fs *fs, uint64_t id) {
 }
 
 int fs_release_all(struct fs *fs, vv_error *err) {
-    inode_ids ids = {0};
-    const bool has_all = inode_list_referenced(fs, &ids);
-    for (size_t i = 0; i < ids.len; i++) release_wholly(fs, ids.at[i]);
-    VEC_FREE(&ids);
+    inode_list inodes = {0};
+    const bool has_all = inode_list_all_referenced(fs, &inodes);
+    for (size_t i = 0; i < inodes.len; i++) release_wholly(inodes.at[i].tree, inodes.at[i].id);
+    inode_list_free(&inodes);
     const int rc = fs_commit(fs, err);
     return rc < 0 || has_all ? rc : vv_fail_memory(err);
 }

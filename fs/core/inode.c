@@ -51,15 +51,18 @@ void inode_cache_free(struct inode_cache *cache) {
 }
 
 /* Where the inode is linked into its bucket, or else the bucket's end. */
-static struct inode **slot_locked(struct inode_cache *cache, uint64_t id) {
-    struct inode **slot = &cache->buckets[id % BUCKETS];
-    while (*slot && (*slot)->id != id) slot = &(*slot)->next_in_bucket;
+static struct inode **slot_locked(const struct fs *tree, uint64_t id) {
+    /* Branches have the same ids, so each starts at a bucket of its own. */
+    const uint64_t offset = ((uintptr_t)tree * UINT64_C(0x9e3779b97f4a7c15)) >> 48;
+    struct inode **slot = &tree->inodes->buckets[(id + offset) % BUCKETS];
+    while (*slot && ((*slot)->id != id || (*slot)->tree != tree)) slot = &(*slot)->next_in_bucket;
     return slot;
 }
 
-static struct inode *inode_new(uint64_t id) {
+static struct inode *inode_new(struct fs *tree, uint64_t id) {
     struct inode *inode = calloc(1, sizeof *inode);
     if (!inode) return NULL;
+    inode->tree = tree;
     inode->id = id;
     inode->refs = 1;
     list_init(&inode->unused);
@@ -68,12 +71,13 @@ static struct inode *inode_new(uint64_t id) {
     return inode;
 }
 
-static struct inode *find_and_lock(struct inode_cache *cache, uint64_t id, bool add_if_missing) {
+static struct inode *find_and_lock(struct fs *fs, uint64_t id, bool add_if_missing) {
+    struct inode_cache *const cache = fs->inodes;
     pthread_mutex_lock(&cache->mu);
-    struct inode **slot = slot_locked(cache, id);
+    struct inode **slot = slot_locked(fs, id);
     struct inode *inode = *slot;
     if (!inode) {
-        if (add_if_missing) inode = *slot = inode_new(id);
+        if (add_if_missing) inode = *slot = inode_new(fs, id);
     } else if (inode->refs++ == 0) {
         list_remove(&inode->unused);
         cache->unused_count--;
@@ -101,7 +105,7 @@ void inode_unref(struct fs *fs, struct inode *inode) {
             evicted = VV_CONTAINER(cache->unused.next, struct inode, unused);
             list_remove(&evicted->unused);
             cache->unused_count--;
-            *slot_locked(cache, evicted->id) = evicted->next_in_bucket;
+            *slot_locked(evicted->tree, evicted->id) = evicted->next_in_bucket;
         }
     }
     pthread_mutex_unlock(&cache->mu);
@@ -113,8 +117,52 @@ bool inode_list_referenced(struct fs *fs, inode_ids *out) {
     pthread_mutex_lock(&fs->inodes->mu);
     for (size_t i = 0; i < BUCKETS; i++)
         for (const struct inode *at = fs->inodes->buckets[i]; at; at = at->next_in_bucket)
-            if (at->refs > 0 && !VEC_PUSH(out, at->id)) has_all = false;
+            if (at->refs > 0 && at->tree == fs && !VEC_PUSH(out, at->id)) has_all = false;
     pthread_mutex_unlock(&fs->inodes->mu);
+    return has_all;
+}
+
+void inode_cache_drop_tree(struct fs *tree) {
+    struct inode_cache *const cache = tree->inodes;
+    pthread_mutex_lock(&cache->mu);
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct inode **slot = &cache->buckets[i]; *slot;) {
+            struct inode *const inode = *slot;
+            if (inode->tree != tree) {
+                slot = &inode->next_in_bucket;
+                continue;
+            }
+            *slot = inode->next_in_bucket;
+            list_remove(&inode->unused);
+            cache->unused_count -= inode->refs == 0;
+            inode_free(inode);
+        }
+    }
+    pthread_mutex_unlock(&cache->mu);
+}
+
+bool inode_list_add(inode_list *list, const struct inode *inode) {
+    if (!VEC_RESERVE(list, list->len + 1)) return false;
+    list->at[list->len++] = (struct listed_inode){fs_branch_hold(inode->tree), inode->id};
+    return true;
+}
+
+void inode_list_free(inode_list *list) {
+    for (size_t i = 0; i < list->len; i++) fs_branch_release(list->at[i].tree);
+    VEC_FREE(list);
+}
+
+/* While the list of open branches is locked, it keeps each one open that is not deleted. */
+bool inode_list_all_referenced(struct fs *any, inode_list *out) {
+    bool has_all = true;
+    pthread_mutex_lock(&any->shared->branches_mu);
+    pthread_mutex_lock(&any->inodes->mu);
+    for (size_t i = 0; i < BUCKETS; i++)
+        for (const struct inode *at = any->inodes->buckets[i]; at; at = at->next_in_bucket)
+            if (at->refs > 0 && at->tree->state != TREE_IS_DELETED && !inode_list_add(out, at))
+                has_all = false;
+    pthread_mutex_unlock(&any->inodes->mu);
+    pthread_mutex_unlock(&any->shared->branches_mu);
     return has_all;
 }
 
@@ -129,12 +177,13 @@ static int load_locked(struct fs *fs, struct inode *inode) {
 }
 
 int inode_lock_new(struct fs *fs, uint64_t id, struct inode **out) {
-    *out = find_and_lock(fs->inodes, id, true);
+    *out = find_and_lock(fs, id, true);
     return *out ? 0 : -ENOMEM;
 }
 
 int inode_lock(struct fs *fs, uint64_t id, struct inode **out) {
-    struct inode *inode = find_and_lock(fs->inodes, id, true);
+    if (fs->state == TREE_IS_DELETED) return -ESTALE;
+    struct inode *inode = find_and_lock(fs, id, true);
     if (!inode) return -ENOMEM;
     const int rc = inode->is_loaded && !fs->is_follower ? 0 : load_locked(fs, inode);
     if (rc < 0) {
@@ -146,7 +195,7 @@ int inode_lock(struct fs *fs, uint64_t id, struct inode **out) {
 }
 
 struct inode *inode_lock_if_cached(struct fs *fs, uint64_t id) {
-    return find_and_lock(fs->inodes, id, false);
+    return find_and_lock(fs, id, false);
 }
 
 void inode_unlock(struct fs *fs, struct inode *inode) {

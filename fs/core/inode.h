@@ -1,5 +1,5 @@
-/* Inodes of the present, in memory. One that is referenced stays; the others are a cache of
- * attributes, of bounded size. docs/internals/locking.md has the lock order. */
+/* Inodes of the present, in memory, of all trees together. One that is referenced stays; the others
+ * are a cache of attributes, of bounded size. docs/internals/locking.md has the lock order. */
 #pragma once
 
 #include <pthread.h>
@@ -32,6 +32,7 @@ struct inode_quota {
 };
 
 struct inode {
+    struct fs *tree;
     uint64_t id;
 
     /* Under the cache's lock. */
@@ -91,9 +92,25 @@ void inode_cache_free(struct inode_cache *cache);
 void inode_ref(struct fs *fs, struct inode *inode);
 void inode_unref(struct fs *fs, struct inode *inode);
 
-/* Appends their ids. Returns false if there was no memory for all. */
+/* Appends the ids of the tree's referenced inodes. Returns false if there was no memory for all. */
 typedef VEC(uint64_t) inode_ids;
 bool inode_list_referenced(struct fs *fs, inode_ids *out);
+
+/* Frees every inode of a branch that nobody has open. None may have buffered writes. */
+void inode_cache_drop_tree(struct fs *tree);
+
+/* Inodes of any trees. The list keeps those trees open, but not the inodes cached. */
+typedef VEC(struct listed_inode {
+    struct fs *tree;
+    uint64_t id;
+}) inode_list;
+
+/* For an inode whose tree is known to be open. Returns false if there is no memory. */
+bool inode_list_add(inode_list *list, const struct inode *inode);
+void inode_list_free(inode_list *list);
+
+/* As inode_list_referenced, for every tree that has not been deleted. */
+bool inode_list_all_referenced(struct fs *any, inode_list *out);
 
 /* These three return the inode referenced and locked. The first also loads its attributes. */
 int inode_lock(struct fs *fs, uint64_t id, struct inode **out);

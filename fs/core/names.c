@@ -1,6 +1,7 @@
 /* Making, removing and renaming names. */
 #include "fs/core/names.h"
 
+#include "fs/core/branch_scratch.h"
 #include "fs/core/change.h"
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
@@ -74,8 +75,11 @@ static int create_locked(struct fs *fs, struct inode *dir, const char *name,
     if (rc < 0) return rc;
     uint64_t id;
     vv_error err;
-    if (ids_take(&fs->ids, &fs->rows, &id, &err) < 0) return fs_fault(fs, fs_live(dir->id), &err);
-    if (!fs_holds_history(&dir->attr)) id |= FS_NO_HISTORY_BIT;
+    const bool keeps_history = fs_holds_history(&dir->attr);
+    if (fs_tree_take_id(fs, &id, &err) < 0 ||
+        (!keeps_history && branch_scratch_ensure(fs, &err) < 0))
+        return fs_fault(fs, fs_live(dir->id), &err);
+    if (!keeps_history) id |= FS_NO_HISTORY_BIT;
 
     struct inode *inode;
     /* This keeps the lock order, because the id is newer than the directory's. */

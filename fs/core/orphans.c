@@ -6,11 +6,14 @@
 #include "fs/core/tree_walk.h"
 #include "table/system_tables.h"
 
-static int delete_rows(const struct rows *rows, uint64_t id, vv_error *err) {
+static int delete_rows(struct fs *fs, uint64_t id, vv_error *err) {
+    const struct rows *const rows = &fs->rows;
     struct varve_batch *batch = NULL;
     if (system_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
     rows_delete_orphan(rows, batch, id);
+    if (!fs_keeps_history(id)) pthread_rwlock_rdlock(&fs->scratch_lock);
     const int rc = varve_batch_commit(batch, NULL, err);
+    if (!fs_keeps_history(id)) pthread_rwlock_unlock(&fs->scratch_lock);
     varve_batch_free(batch);
     return rc;
 }
@@ -26,13 +29,13 @@ static void unload(struct fs *fs, struct inode *inode) {
 bool orphan_collect_if_unused(struct fs *fs, struct inode *inode) {
     if (!inode->is_orphan || !inode->is_forgotten || inode->opens > 0) return false;
     vv_error err;
-    if (delete_rows(&fs->rows, inode->id, &err) < 0) (void)fs_fault(fs, fs_live(inode->id), &err);
+    if (delete_rows(fs, inode->id, &err) < 0) (void)fs_fault(fs, fs_live(inode->id), &err);
     unload(fs, inode);
     return true;
 }
 
 int orphan_delete(struct fs *fs, struct inode *inode, vv_error *err) {
-    if (delete_rows(&fs->rows, inode->id, err) < 0) return vv_error_code(err);
+    if (delete_rows(fs, inode->id, err) < 0) return vv_error_code(err);
     unload(fs, inode);
     return 0;
 }
@@ -70,7 +73,7 @@ int orphan_delete_tree(struct fs *fs, uint64_t id, vv_error *err) {
     static const struct tree_visitor dropping = {drop_unless_directory, drop_entry, 0};
     if (tree_walk(&fs->rows, fs_live(id), NULL, &dropping, fs, err) < 0) return vv_error_code(err);
     struct inode *const inode = inode_lock_if_cached(fs, id);
-    if (!inode) return delete_rows(&fs->rows, id, err);
+    if (!inode) return delete_rows(fs, id, err);
     const int rc = orphan_delete(fs, inode, err);
     inode_unlock(fs, inode);
     return rc;

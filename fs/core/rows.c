@@ -78,7 +78,7 @@ int rows_decode_attr(const struct varve_cell *cell, struct fs_attr *out, vv_erro
 }
 
 /* A directory that turns history off below it has attributes in both tables. The copy with history
- * shows it as empty, and the other has its present counts. */
+ * shows it as empty, and the other, if there is one, has its present counts. */
 static bool is_boundary(const struct fs_attr *attr) {
     return fs_keeps_history(attr->id) && !fs_holds_history(attr) && attr->nlink > 0;
 }
@@ -86,10 +86,10 @@ static bool is_boundary(const struct fs_attr *attr) {
 int rows_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *out, vv_error *err) {
     out->id = file.id;
     const bool is_present = file.as_of == VARVE_PRESENT;
-    if (!is_present && !fs_keeps_history(file.id)) return 0;
+    if (!fs_keeps_history(file.id) && (!is_present || !rows->scratch)) return 0;
     const int found =
         get_meta(rows_table_of(rows, file.id), file, ROWS_ATTR, decode_attr, out, err);
-    if (found <= 0 || !is_present || !is_boundary(out)) return found;
+    if (found <= 0 || !is_present || !is_boundary(out) || !rows->scratch) return found;
     const int rc = get_meta(rows->scratch, file, ROWS_ATTR, decode_attr, out, err);
     return rc < 0 ? rc : 1;
 }
@@ -119,7 +119,7 @@ static void put_attr(struct varve_table *table, struct varve_batch *batch,
 void rows_put_attr(const struct rows *rows, struct varve_batch *batch, const struct fs_attr *attr) {
     struct fs_attr stored = *attr;
     if (is_boundary(attr)) {
-        put_attr(rows->scratch, batch, attr);
+        if (rows->scratch) put_attr(rows->scratch, batch, attr);
         stored.size = 0;
         stored.nlink = 2;
     } else if (fs_keeps_history(attr->id) && !fs_holds_history(attr)) {
@@ -136,7 +136,7 @@ void rows_put_entry_counts(const struct rows *rows, struct varve_batch *batch,
 void rows_delete_entry_counts(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
     struct rows_key row;
     const struct varve_column column = meta_column(&row, id, ROWS_ATTR);
-    varve_delete_column(batch, rows->scratch, &column);
+    if (rows->scratch) varve_delete_column(batch, rows->scratch, &column);
 }
 
 static void decode_target(struct cursor *c, void *out) {
@@ -218,7 +218,7 @@ static int list_orphans(struct varve_table *table, rows_orphan_visitor *visit, v
 int rows_list_orphans(const struct rows *rows, rows_orphan_visitor *visit, void *context,
                       vv_error *err) {
     const int rc = list_orphans(rows->table, visit, context, err);
-    return rc < 0 ? rc : list_orphans(rows->scratch, visit, context, err);
+    return rc < 0 || !rows->scratch ? rc : list_orphans(rows->scratch, visit, context, err);
 }
 
 /* ---- Extended attributes ---- */

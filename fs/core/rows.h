@@ -26,8 +26,11 @@ enum {
 struct rows {
     struct varve *db;
     struct varve_table *table;
-    struct varve_table *scratch; /* The same families, without history. */
-    uint64_t seed;               /* Of the hash of names. */
+    /* The same families, without history. A branch has none until it has such a file. */
+    struct varve_table *_Atomic scratch;
+    struct varve_table
+        *marks;    /* Has the purge marks of all trees. It is the main tree's scratch. */
+    uint64_t seed; /* Of the hash of names. */
 };
 
 /* Where an inode's row is, and each entry that leads to it. */
@@ -41,6 +44,9 @@ int rows_open(struct varve *db, struct rows *out, vv_error *err);
 /* The same, making nothing. Returns 0 if the header is missing, and leaves the tables NULL if they
  * are too. They stay set if the header cannot be read. */
 int rows_find(struct varve *db, struct rows *out, vv_error *err);
+
+/* The schema of the filesystem's tables, under another name. */
+struct varve_schema rows_schema(const char *name, bool no_history);
 
 /* Adds the header to the batch, with a new seed for the hash of names. */
 int rows_put_header(struct rows *rows, struct varve_batch *batch, vv_error *err);

@@ -37,6 +37,10 @@ static const struct varve_schema scratch_schema = {.name = "varve.fs.scratch",
                                                    .family_count = VV_COUNT(families),
                                                    .no_history = true};
 
+struct varve_schema rows_schema(const char *name, bool no_history) {
+    return (struct varve_schema){name, families, VV_COUNT(families), no_history};
+}
+
 struct header {
     uint32_t version;
     uint64_t seed;
@@ -115,9 +119,10 @@ static int format(struct rows *rows, vv_error *err) {
 
 int rows_open(struct varve *db, struct rows *out, vv_error *err) {
     *out = (struct rows){.db = db};
-    if (system_tables_ensure(db, &scratch_schema, &out->scratch, err) < 0 ||
+    if (system_tables_ensure(db, &scratch_schema, &out->marks, err) < 0 ||
         system_tables_ensure(db, &schema, &out->table, err) < 0)
         return vv_error_code(err);
+    out->scratch = out->marks;
     const int found = read_header(out, err);
     return found ? VV_MIN(found, 0) : format(out, err);
 }
@@ -126,7 +131,8 @@ int rows_find(struct varve *db, struct rows *out, vv_error *err) {
     *out = (struct rows){.db = db};
     int rc = varve_table_find(db, schema.name, &out->table, err);
     if (rc == -ENOENT) return 0;
-    if (rc == 0) rc = varve_table_find(db, scratch_schema.name, &out->scratch, err);
+    if (rc == 0) rc = varve_table_find(db, scratch_schema.name, &out->marks, err);
+    out->scratch = out->marks;
     return rc < 0 ? rc : read_header(out, err);
 }
 

@@ -68,8 +68,8 @@ int rows_decode_entry(const struct varve_cell *cell, char name[static FS_MAX_NAM
 
 /* A directory's id does not say whether its entries keep history, but they are all in one table.
  * So the present tries the other when the first has nothing. */
-static bool may_have_scratch_entries(struct fs_ref dir) {
-    return dir.as_of == VARVE_PRESENT && dir.id != FS_ROOT_ID;
+static bool may_have_scratch_entries(const struct rows *rows, struct fs_ref dir) {
+    return rows->scratch && dir.as_of == VARVE_PRESENT && dir.id != FS_ROOT_ID;
 }
 
 /* Returns 0 for one that a purge has left behind. */
@@ -88,7 +88,7 @@ int rows_get_entry(const struct rows *rows, struct fs_ref dir, const char *name,
     struct fs_entry entry = {0};
     char stored_name[FS_MAX_NAME + 1];
     int rc = fs_keeps_history(dir.id) ? varve_get(rows->table, &column, dir.as_of, &cell, err) : 0;
-    if (rc == 0 && may_have_scratch_entries(dir))
+    if (rc == 0 && may_have_scratch_entries(rows, dir))
         rc = varve_get(rows->scratch, &column, VARVE_PRESENT, &cell, err);
     if (rc > 0) rc = decode_entry_at(rows, dir.as_of, cell, stored_name, &entry, err);
     varve_cell_free(cell);
@@ -127,7 +127,7 @@ int rows_list_entries(const struct rows *rows, struct fs_ref dir, uint64_t cooki
     int rc = fs_keeps_history(dir.id)
                  ? list_entries(rows, rows->table, dir.id, &query, visit, context, err)
                  : 0;
-    if (rc == 0 && may_have_scratch_entries(dir))
+    if (rc == 0 && may_have_scratch_entries(rows, dir))
         rc = list_entries(rows, rows->scratch, dir.id, &query, visit, context, err);
     return VV_MIN(rc, 0);
 }
@@ -234,14 +234,14 @@ int rows_get_link(const struct rows *rows, struct fs_ref file, uint64_t *dir,
 void rows_put_purge_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
     struct rows_key row;
     const struct varve_column column = meta_column(&row, id, ROWS_PURGED);
-    varve_put(batch, rows->scratch, &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
+    varve_put(batch, rows->marks, &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
 }
 
 int rows_has_purge_mark(const struct rows *rows, uint64_t id, int64_t time, vv_error *err) {
     struct rows_key row;
     const struct varve_column column = meta_column(&row, id, ROWS_PURGED);
     struct varve_cell *mark = NULL;
-    const int found = varve_get(rows->scratch, &column, VARVE_PRESENT, &mark, err);
+    const int found = varve_get(rows->marks, &column, VARVE_PRESENT, &mark, err);
     const int answer = found > 0 ? mark->committed > time : found;
     varve_cell_free(mark);
     return answer;

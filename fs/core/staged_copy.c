@@ -104,7 +104,7 @@ int staged_copy_add_edited(struct staged_copy *copy, struct fs_attr *dir, const 
     const struct rows *const rows = &copy->fs->rows;
     uint64_t id;
     if ((!copy->batch && system_tables_batch_new(rows->db, &copy->batch, err) < 0) ||
-        ids_take(&copy->fs->ids, rows, &id, err) < 0)
+        fs_tree_take_id(copy->fs, &id, err) < 0)
         return vv_error_code(err);
 
     /* The attributes and the name go first, and in one batch, so that every cell that follows can

@@ -11,7 +11,7 @@ static const uint8_t zeros[VV_MIB];
 static size_t pages_left_buffered(struct fs_rig *t, uint64_t id, size_t len) {
     const uint64_t end = fs_rig_attr(t, fs_live(id)).size;
     assert_ok(fs_write(t->fs, id, end, slice_of(zeros, len)));
-    return t->fs->dirty.totals.dirty_pages;
+    return t->fs->shared->dirty.totals.dirty_pages;
 }
 
 static void test_write_leaves_only_what_can_be_committed_in_time(void **state) {
@@ -23,9 +23,9 @@ static void test_write_leaves_only_what_can_be_committed_in_time(void **state) {
     assert_int_equal(pages_left_buffered(t, large, sizeof zeros), 0); /* The cost is unknown. */
     assert_int_equal(fs_rig_count_cells(t, small, FAMILY_BIT(FAMILY_DATA)), 1);
 
-    for (int i = 0; i < 100; i++) dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_MS);
+    for (int i = 0; i < 100; i++) dirty_list_note_cost(&t->fs->shared->dirty, 100, VV_NS_PER_MS);
     assert_int_equal(pages_left_buffered(t, large, sizeof zeros), pages_for(sizeof zeros));
-    dirty_list_note_cost(&t->fs->dirty, 100, VV_NS_PER_S);
+    dirty_list_note_cost(&t->fs->shared->dirty, 100, VV_NS_PER_S);
     assert_int_equal(pages_left_buffered(t, large, 1), 0);
 }
 

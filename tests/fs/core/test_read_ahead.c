@@ -65,7 +65,7 @@ static void test_reads_out_of_order_fetch_only_their_own_chunks(void **state) {
     const struct fs_ref file = fs_live(store_file(t));
     for (size_t end = FILE_BYTES; end > 0; end -= WINDOW_BYTES)
         read_in_order(t, file, end - READ_BYTES, end);
-    assert_false(t->fs->read_ahead.is_running);
+    assert_false(t->fs->shared->read_ahead.is_running);
 }
 
 int main(void) {

@@ -1,0 +1,18 @@
+/* A branch's table without history, for the directories that varve 0.1.0 has marked so. Such a
+ * table has no past to share, so a branch of the present gets a copy of its parent's. Most branches
+ * need none, and have none. */
+#pragma once
+
+#include "fs/core/fs.h"
+
+/* Gives the tree such a table, unless it has one. */
+int branch_scratch_ensure(struct fs *tree, vv_error *err);
+
+/* For a branch that is about to be made. The caller holds the parent's scratch_lock alone. */
+int branch_scratch_copy(const struct rows *parent, const char *name, vv_error *err);
+
+/* Harmless if the branch has none. */
+int branch_scratch_delete(struct varve *db, const char *name, vv_error *err);
+
+/* Deletes those that a crash has left without their branch. A failure is logged. */
+void branch_scratch_collect(struct varve *db);
