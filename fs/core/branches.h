@@ -2,7 +2,7 @@
  * each is a `struct fs` that all of fs/ works on. The trees of a store share inode ids, actors and
  * runs, the limits on buffered writes, and the cache of inodes.
  *
- * fs_commit, fs_release_all and fs_close of the main tree cover every branch. Any thread may call
+ * fs_commit and fs_close of the main tree cover every branch. Any thread may call
  * anything, and `any` is any tree of the store. */
 #pragma once
 

@@ -424,11 +424,11 @@ static void share_cell(void *context, uint64_t index, int page, const struct var
     rows_put_copy(w->batch, table_of(w), &column, cell);
 }
 
-int chunks_share(const struct chunk_writer *w, uint64_t first, struct fs_ref source,
-                 struct span span, uint64_t *pages, vv_error *err) {
+int chunks_share(const struct chunk_writer *w, uint64_t first, const struct rows *source_rows,
+                 struct fs_ref source, struct span span, uint64_t *pages, vv_error *err) {
     struct sharing sharing = {.writer = w, .shift = first - span.from / FS_CHUNK_BYTES};
     const int rc =
-        walk(w->rows, source, span, &(struct walker){share_cell, count_chunk, &sharing}, err);
+        walk(source_rows, source, span, &(struct walker){share_cell, count_chunk, &sharing}, err);
     *pages += sharing.counter.pages;
     return rc;
 }

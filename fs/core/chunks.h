@@ -148,8 +148,8 @@ int chunks_punch(const struct chunk_writer *w, const struct fs_attr *before, str
 
 /* Copies the cells of the source's chunks that `span` touches, without copying their blobs. They go
  * to this file's chunks from `first` on, which must have no cells. Adds their pages to *pages. */
-int chunks_share(const struct chunk_writer *w, uint64_t first, struct fs_ref source,
-                 struct span span, uint64_t *pages, vv_error *err);
+int chunks_share(const struct chunk_writer *w, uint64_t first, const struct rows *source_rows,
+                 struct fs_ref source, struct span span, uint64_t *pages, vv_error *err);
 
 /* Gives the first offset in `span` that is data or hole, as `goal` asks, or else the span's end. */
 int chunks_seek(const struct rows *rows, struct fs_ref file, struct span span,

@@ -137,10 +137,10 @@ static void release_wholly(struct fs *fs, uint64_t id) {
 }
 
 int fs_release_all(struct fs *fs, vv_error *err) {
-    inode_list inodes = {0};
-    const bool has_all = inode_list_all_referenced(fs, &inodes);
-    for (size_t i = 0; i < inodes.len; i++) release_wholly(inodes.at[i].tree, inodes.at[i].id);
-    inode_list_free(&inodes);
+    inode_ids ids = {0};
+    const bool has_all = inode_list_referenced(fs, &ids);
+    for (size_t i = 0; i < ids.len; i++) release_wholly(fs, ids.at[i]);
+    VEC_FREE(&ids);
     const int rc = fs_commit(fs, err);
     return rc < 0 || has_all ? rc : vv_fail_memory(err);
 }

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "fs/core/acl.h"
+#include "fs/core/branches.h"
 #include "fs/history/links.h"
 #include "fs/history/paths.h"
 
@@ -18,7 +19,18 @@ enum {
 struct access_request {
     struct fs *fs;
     struct caller caller;
+    /* If it is set, the question is only whether this tree above the branch `fs` has taken a right
+     * away since. "Now" is then this tree's. */
+    struct fs *ancestor;
 };
+
+static struct fs *tree_at(const struct access_request *q, int64_t as_of) {
+    return q->ancestor && as_of == VARVE_PRESENT ? q->ancestor : q->fs;
+}
+
+static struct fs *tree_now(const struct access_request *q) {
+    return tree_at(q, VARVE_PRESENT);
+}
 
 /* ---- One inode ---- */
 
@@ -60,8 +72,8 @@ static int permits_by_acl(const struct access_request *q, const struct fs_attr *
                           int rights) {
     uint8_t *const acl = malloc(FS_MAX_XATTR);
     if (!acl) return -ENOMEM;
-    const ssize_t len =
-        fs_get_xattr(q->fs, (struct fs_ref){attr->id, as_of}, ACL_ACCESS_NAME, acl, FS_MAX_XATTR);
+    const ssize_t len = fs_get_xattr(tree_at(q, as_of), (struct fs_ref){attr->id, as_of},
+                                     ACL_ACCESS_NAME, acl, FS_MAX_XATTR);
     const int rc =
         len < 0 ? (int)len : acl_permits(q->caller, attr, slice_of(acl, (size_t)len), rights);
     free(acl);
@@ -79,6 +91,7 @@ bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int r
 static int permits(const struct access_request *q, const struct fs_attr *attr, int64_t as_of,
                    int rights) {
     if (rights == F_OK) return 1;
+    if (q->ancestor && attr->uid == q->caller.uid) return 1; /* In a branch, it could chmod. */
     if (attr->uid != q->caller.uid && attr->known_xattrs & FS_HAS_ACCESS_ACL &&
         attr->mode & S_IRWXG)
         return permits_by_acl(q, attr, as_of, rights);
@@ -95,7 +108,7 @@ struct link_search {
 };
 
 static int any_link(struct link_search *search, uint64_t id, links_visitor *leads_there) {
-    struct fs *const fs = search->request->fs;
+    struct fs *const fs = tree_at(search->request, search->as_of);
     const struct fs_ref file = {id, search->as_of};
     struct link_name link;
     vv_error err;
@@ -115,7 +128,7 @@ static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
     struct fs_attr dir = {.parent = name.dir};
     int rc = 1;
     for (unsigned depth = 0; rc > 0 && dir.id != FS_ROOT_ID; depth++) {
-        rc = fs_getattr(search->request->fs, fs_live(dir.parent), &dir);
+        rc = fs_getattr(tree_now(search->request), fs_live(dir.parent), &dir);
         if (rc == 0 && depth < ROWS_MAX_CLIMB)
             rc = permits(search->request, &dir, VARVE_PRESENT, X_OK);
     }
@@ -124,7 +137,7 @@ static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
 
 static int permits_if_it_exists(const struct access_request *q, uint64_t id, int rights) {
     struct fs_attr now;
-    int rc = fs_getattr(q->fs, fs_live(id), &now);
+    int rc = fs_getattr(tree_now(q), fs_live(id), &now);
     if (rc == -ESTALE || (rc == 0 && now.nlink == 0)) return 1;
     if (rc == 0) rc = permits(q, &now, VARVE_PRESENT, rights);
     struct link_search search = {.request = q, .as_of = VARVE_PRESENT};
@@ -139,8 +152,14 @@ struct walk {
     struct fs_attr now; /* Its id is 0 once the path leads nowhere, or to another kind. */
 };
 
+static bool has_known_groups(struct caller caller) {
+    return caller.membership(caller.request, (gid_t)-1) != MEMBERSHIP_UNKNOWN;
+}
+
 static int permits_here(const struct access_request *q, const struct walk *w, int rights) {
     int rc = permits(q, &w->then, w->as_of, rights);
+    /* A right that the caller lacked at the fork is one that it has been given in the branch. */
+    if (rc == 0 && q->ancestor) return has_known_groups(q->caller);
     if (rc > 0 && w->now.id) rc = permits(q, &w->now, VARVE_PRESENT, rights);
     if (rc > 0 && w->now.id != w->then.id) rc = permits_if_it_exists(q, w->then.id, rights);
     return rc;
@@ -151,17 +170,19 @@ static int step_down(const struct access_request *q, struct walk *w, const char 
     if (rc <= 0) return rc;
     rc = fs_lookup(q->fs, (struct fs_ref){w->then.id, w->as_of}, name, &w->then);
     if (rc < 0) return rc;
-    rc = w->now.id ? fs_lookup(q->fs, fs_live(w->now.id), name, &w->now) : -ENOENT;
+    rc = w->now.id ? fs_lookup(tree_now(q), fs_live(w->now.id), name, &w->now) : -ENOENT;
     if (rc < 0 && rc != -ENOENT) return rc;
     if (rc < 0 || path_kind_of(w->now.mode) != path_kind_of(w->then.mode)) w->now.id = 0;
     return 1;
 }
 
+static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights);
+
 static int permits_path(const struct access_request *q, const char *path, int64_t as_of,
                         int rights) {
     struct walk w = {.as_of = as_of};
     int rc = fs_getattr(q->fs, (struct fs_ref){FS_ROOT_ID, as_of}, &w.then);
-    if (rc == 0) rc = fs_getattr(q->fs, fs_live(FS_ROOT_ID), &w.now);
+    if (rc == 0) rc = fs_getattr(tree_now(q), fs_live(FS_ROOT_ID), &w.now);
     if (rc < 0) return rc;
     while (*path) {
         char name[FS_MAX_NAME + 1];
@@ -169,7 +190,9 @@ static int permits_path(const struct access_request *q, const char *path, int64_
         rc = step_down(q, &w, name);
         if (rc <= 0) return rc;
     }
-    return permits_here(q, &w, rights);
+    rc = permits_here(q, &w, rights);
+    if (rc <= 0 || q->ancestor) return rc;
+    return ancestors_permit(q, (struct fs_ref){w.then.id, as_of}, rights);
 }
 
 static int permits_name(void *context, struct fs_name name, vv_error *err) {
@@ -185,6 +208,46 @@ static int permits_name(void *context, struct fs_name name, vv_error *err) {
     return rc;
 }
 
+static int permits_inode(const struct access_request *q, struct fs_ref file, int rights) {
+    if (file.id == FS_ROOT_ID) return permits_path(q, "", file.as_of, rights);
+    struct link_search search = {.request = q, .as_of = file.as_of, .rights = rights};
+    return any_link(&search, file.id, permits_name);
+}
+
+/* ---- The trees above a branch ---- */
+
+static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights) {
+    struct access_request above = {q->fs, q->caller, fs_branch_hold(q->fs)};
+    int rc = 1;
+    for (struct fs_branch_info branch; rc > 0 && fs_branch_info(above.ancestor, &branch);) {
+        if (file.as_of == VARVE_PRESENT || file.as_of > branch.forked) file.as_of = branch.forked;
+        struct fs_attr then;
+        const int found = fs_getattr(q->fs, file, &then);
+        if (found == -ESTALE) break; /* It was made after that fork. */
+        struct fs *const child = above.ancestor;
+        vv_error err;
+        if (found < 0) {
+            rc = found;
+        } else if (fs_branch_open(child, branch.parent, &above.ancestor, &err) < 0) {
+            rc = fs_fault(q->fs, file, &err);
+        } else {
+            fs_branch_release(child);
+            rc = permits_inode(&above, file, rights);
+        }
+    }
+    fs_branch_release(above.ancestor);
+    return rc;
+}
+
+int access_find_inherited(struct fs *tree, uint64_t id, struct fs_attr *out) {
+    struct fs_branch_info branch;
+    if (!fs_branch_info(tree, &branch)) return 0;
+    const int rc = fs_getattr(tree, (struct fs_ref){id, branch.forked}, out);
+    return rc == -ESTALE ? 0 : rc < 0 ? rc : 1;
+}
+
+/* ---- The checks ---- */
+
 static int errno_of(int rc) {
     return rc == 0 ? -EACCES : VV_MIN(rc, 0);
 }
@@ -193,14 +256,23 @@ int access_check_path(const struct access_rules *rules, struct caller caller, co
                       int64_t as_of, int rights) {
     if (access_is_unlimited(rules, caller)) return 0;
     if (!rules->is_shared) return -EACCES;
-    return errno_of(permits_path(&(struct access_request){rules->fs, caller}, path, as_of, rights));
+    const struct access_request q = {rules->fs, caller, NULL};
+    return errno_of(permits_path(&q, path, as_of, rights));
 }
 
 int access_check_inode(const struct access_rules *rules, struct caller caller, struct fs_ref file,
                        int rights) {
-    if (file.id == FS_ROOT_ID || access_is_unlimited(rules, caller) || !rules->is_shared)
-        return access_check_path(rules, caller, "", file.as_of, rights);
-    const struct access_request q = {rules->fs, caller};
-    struct link_search search = {.request = &q, .as_of = file.as_of, .rights = rights};
-    return errno_of(any_link(&search, file.id, permits_name));
+    if (access_is_unlimited(rules, caller)) return 0;
+    if (!rules->is_shared) return -EACCES;
+    return errno_of(permits_inode(&(struct access_request){rules->fs, caller, NULL}, file, rights));
+}
+
+int access_check_inherited(const struct access_rules *rules, struct caller caller, uint64_t id,
+                           int rights) {
+    if (access_is_unlimited(rules, caller)) return 0;
+    const struct access_request q = {rules->fs, caller, NULL};
+    if (rules->is_shared) return errno_of(ancestors_permit(&q, fs_live(id), rights));
+    struct fs_attr then;
+    const int is_inherited = access_find_inherited(rules->fs, id, &then);
+    return is_inherited > 0 ? -EACCES : is_inherited;
 }

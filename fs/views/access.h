@@ -2,8 +2,9 @@
  * now.
  *
  * "Now" follows both the path and the inode. So closing a directory closes what was deleted from
- * it, and neither moving a file nor replacing it leaves its past more open than its present. Errors
- * are as in fs.h, and a refusal is -EACCES. */
+ * it, and neither moving a file nor replacing it leaves its past more open than its present. What a
+ * branch has inherited is the past of the trees above it, so what has been closed in any of those
+ * since the fork is closed in the branch too. Errors are as in fs.h, and a refusal is -EACCES. */
 #pragma once
 
 #include <unistd.h>
@@ -32,6 +33,14 @@ int access_check_path(const struct access_rules *rules, struct caller caller, co
 /* The same, by any of the paths that an inode had. */
 int access_check_inode(const struct access_rules *rules, struct caller caller, struct fs_ref file,
                        int rights);
+
+/* Returns 1 and the attributes that it had at the fork, if the tree is a branch and has inherited
+ * the inode; or else 0. */
+int access_find_inherited(struct fs *tree, uint64_t id, struct fs_attr *out);
+
+/* For a live inode of a branch, to which the kernel has applied its permissions. */
+int access_check_inherited(const struct access_rules *rules, struct caller caller, uint64_t id,
+                           int rights);
 
 /* The mode of .snapshots and of the directories of .versions, but for the right to write. */
 static inline uint32_t access_directory_mode(const struct access_rules *rules) {

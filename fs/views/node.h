@@ -1,12 +1,16 @@
 /* A node is anything that the kernel can name in a mount, and a view is the tree as of one time. A
  * node's id, which is also its st_ino, holds a view's number and an inode's id. So nothing need be
  * remembered about the millions of nodes that the kernel may cache. Only in .versions and .tables
- * is the id a hash instead; see version_paths.h. */
+ * is the id a hash instead; see version_paths.h. A branch numbers its own nodes as the main tree
+ * does, and fuse/kernel/tree.h turns those ids into the kernel's. */
 #pragma once
 
 #include "fs/core/fs.h"
 
 #define VERSIONS_NAME ".versions"
+#define VARVE_DIR_NAME ".varve"
+#define BRANCHES_NAME "branches"
+#define BRANCHES_PATH VARVE_DIR_NAME "/" BRANCHES_NAME
 
 enum {
     VIEW_BITS = 63 - FS_ID_BITS,
@@ -18,9 +22,13 @@ enum {
 enum {
     NODE_SNAPSHOTS = FS_ROOT_ID + 1, /* In the present: .snapshots. */
     NODE_VIEW_LINK,                  /* In a view: a symlink to it, such as .snapshots/now. */
+    NODE_VARVE,                      /* In the present: the root's .varve, */
+    NODE_BRANCHES,                   /* and .varve/branches. */
+    NODE_BRANCH_LINK, /* In a branch's view: a symlink to the mount that has it at its root. */
 };
 
-/* The id of .versions, and a bit of every id below it. A version has the next bit too. */
+/* The id of .versions, and a bit of every id below it. A version has the next bit too. A branch's
+ * .versions adds the branch's view number. */
 #define NODE_VERSIONS (UINT64_C(1) << 63)
 #define NODE_VERSION_BIT (NODE_VERSIONS >> 1)
 

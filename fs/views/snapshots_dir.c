@@ -18,7 +18,8 @@ static int fault(struct snapshots *s, vv_error *err) {
 
 static int assign(struct snapshots *s, int64_t time, const char *name, struct view *view) {
     vv_error err;
-    return view_numbers_assign(s->numbers, time, name, view, &err) < 0 ? fault(s, &err) : 0;
+    const int rc = view_numbers_assign_in(s->numbers, s->branch, time, name, view, &err);
+    return rc < 0 ? fault(s, &err) : 0;
 }
 
 static int errno_of_search(struct snapshots *s, int rc, vv_error *err) {

@@ -14,6 +14,7 @@ struct snapshots {
     struct fs *fs;
     struct view_numbers *numbers;
     struct held_times *held_times;
+    uint32_t branch; /* As in struct view. */
 };
 
 /* Once this has given a view, what it holds can never change. If `is_link`, the name is a symlink

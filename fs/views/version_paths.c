@@ -31,11 +31,13 @@ static struct version_path *remember(struct cache *cache, uint64_t id, struct ve
     const size_t name_size = strlen(name) + 1;
     struct version_path *const node = malloc(sizeof *node + name_size);
     if (!node) return NULL;
-    *node = (struct version_path){.item = {.bytes = sizeof *node + name_size, .destroy = destroy},
-                                  .cache = cache,
-                                  .id = id,
-                                  .parent = parent ? version_path_find(parent, parent->id) : NULL,
-                                  .version = version};
+    *node =
+        (struct version_path){.item = {.bytes = sizeof *node + name_size, .destroy = destroy},
+                              .cache = cache,
+                              .id = id,
+                              .branch = parent ? parent->branch : (uint32_t)(id - NODE_VERSIONS),
+                              .parent = parent ? version_path_find(parent, parent->id) : NULL,
+                              .version = version};
     memcpy(node->name, name, name_size);
     return version_path_of(cache_add(cache, (struct cache_key){.object = id}, &node->item));
 }
@@ -54,6 +56,10 @@ void version_paths_close(struct version_path *root) {
     struct cache *const cache = root->cache;
     version_path_release(root);
     cache_free(cache);
+}
+
+struct version_path *version_paths_add_branch(const struct version_path *root, uint32_t branch) {
+    return remember(root->cache, NODE_VERSIONS + branch, NULL, "", (struct fs_ref){0});
 }
 
 uint64_t version_path_id(const struct version_path *parent, const char *name, bool is_version) {

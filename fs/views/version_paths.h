@@ -13,6 +13,7 @@ struct version_path {
     struct cache_item item;
     struct cache *cache;
     uint64_t id;
+    uint32_t branch;             /* The view number of the branch whose .versions it is in, or 0. */
     struct version_path *parent; /* NULL for .versions itself. */
     struct fs_ref version;       /* Its id is 0 for a path. */
     struct version_path *next_to_destroy;
@@ -22,6 +23,9 @@ struct version_path {
 /* Gives that of .versions itself. All others must be released before version_paths_close. */
 int version_paths_open(uint64_t capacity_bytes, struct version_path **root, vv_error *err);
 void version_paths_close(struct version_path *root); /* Accepts NULL. */
+
+/* Gives a branch's .versions, which shares the capacity of `root` and is held; or NULL. */
+struct version_path *version_paths_add_branch(const struct version_path *root, uint32_t branch);
 
 uint64_t version_path_id(const struct version_path *parent, const char *name, bool is_version);
 

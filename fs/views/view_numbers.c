@@ -20,9 +20,21 @@ enum row_kind {
     ROW_TIME = 't',   /* With a time and a name; holds the serial. */
 };
 
+/* A view of a branch has a slash after its name, which no name can hold, and then a letter and a
+ * number. */
+enum branch_suffix {
+    SUFFIX_PRESENT = 'b', /* With the incarnation. */
+    SUFFIX_PAST = 'p',    /* With the number of the branch's present. */
+    SUFFIX_BYTES = 2 + sizeof(uint32_t),
+};
+
+enum {
+    NAME_OFFSET = 1 + sizeof(int64_t)
+};
+
 struct key {
     size_t len;
-    uint8_t bytes[1 + sizeof(int64_t) + FS_MAX_NAME];
+    uint8_t bytes[NAME_OFFSET + FS_MAX_NAME + SUFFIX_BYTES];
 };
 
 struct unstored {
@@ -63,6 +75,21 @@ static struct key make_key(enum row_kind kind, uint64_t number, const char *name
     return key;
 }
 
+static void add_suffix(struct key *key, enum branch_suffix kind, uint32_t number) {
+    uint8_t *const suffix = key->bytes + key->len;
+    suffix[0] = '/';
+    suffix[1] = (uint8_t)kind;
+    store_u32(suffix + 2, number);
+    key->len += SUFFIX_BYTES;
+}
+
+/* NULL if it has none. */
+static const uint8_t *suffix_of(const struct key *key) {
+    if (key->len < NAME_OFFSET + SUFFIX_BYTES) return NULL;
+    const uint8_t *const suffix = key->bytes + key->len - SUFFIX_BYTES;
+    return *suffix == '/' ? suffix : NULL;
+}
+
 static vv_slice bytes_of(const struct key *key) {
     return slice_of(key->bytes, key->len);
 }
@@ -73,7 +100,12 @@ static uint32_t number_of(const struct view_numbers *n, uint64_t serial) {
 
 /* The generation comes from the key, so it is right even if a power cut has undone the count. */
 static struct view view_of(uint32_t number, const struct key *key) {
-    return (struct view){number, XXH32(key->bytes, key->len, 0), (int64_t)load_u64(key->bytes + 1)};
+    struct view view = {.number = number,
+                        .generation = XXH32(key->bytes, key->len, 0),
+                        .time = (int64_t)load_u64(key->bytes + 1)};
+    const uint8_t *const suffix = suffix_of(key);
+    if (suffix) view.branch = suffix[1] == SUFFIX_PRESENT ? number : load_u32(suffix + 2);
+    return view;
 }
 
 static int get(const struct view_numbers *n, const struct key *key, struct key *value,
@@ -222,19 +254,36 @@ static int add_locked(struct view_numbers *n, const struct key *key, uint64_t *s
     return rc;
 }
 
-int view_numbers_assign(struct view_numbers *n, int64_t time, const char *name, struct view *out,
-                        vv_error *err) {
-    const struct key key = make_key(ROW_TIME, (uint64_t)time, name);
+static int assign(struct view_numbers *n, const struct key *key, struct view *out, vv_error *err) {
     uint64_t serial = 0;
-    int rc = find_serial(n, &key, &serial, err);
+    int rc = find_serial(n, key, &serial, err);
     if (rc == 0) {
         pthread_mutex_lock(&n->assign_mu);
-        rc = add_locked(n, &key, &serial, err);
+        rc = add_locked(n, key, &serial, err);
         pthread_mutex_unlock(&n->assign_mu);
     }
     if (rc < 0) return rc;
-    *out = view_of(number_of(n, serial), &key);
+    *out = view_of(number_of(n, serial), key);
     return 0;
+}
+
+int view_numbers_assign(struct view_numbers *n, int64_t time, const char *name, struct view *out,
+                        vv_error *err) {
+    return view_numbers_assign_in(n, 0, time, name, out, err);
+}
+
+int view_numbers_assign_in(struct view_numbers *n, uint32_t branch, int64_t time, const char *name,
+                           struct view *out, vv_error *err) {
+    struct key key = make_key(ROW_TIME, (uint64_t)time, name);
+    if (branch) add_suffix(&key, SUFFIX_PAST, branch);
+    return assign(n, &key, out, err);
+}
+
+int view_numbers_assign_branch(struct view_numbers *n, const struct fs_branch_info *branch,
+                               uint32_t incarnation, struct view *out, vv_error *err) {
+    struct key key = make_key(ROW_TIME, (uint64_t)branch->forked, branch->name);
+    add_suffix(&key, SUFFIX_PRESENT, incarnation);
+    return assign(n, &key, out, err);
 }
 
 static int compare_serials(const void *serial, const void *entry) {
@@ -285,8 +334,9 @@ int view_numbers_name(struct view_numbers *n, uint32_t number, char out[static F
     const int found = load_key_locked(n, number, &key, err);
     pthread_mutex_unlock(&n->mu);
     if (found <= 0) return found;
-    const size_t len = key.len - 1 - sizeof(int64_t);
-    memcpy(out, key.bytes + key.len - len, len);
+    const size_t stored = key.len - NAME_OFFSET - (suffix_of(&key) ? SUFFIX_BYTES : 0);
+    const size_t len = VV_MIN(stored, (size_t)FS_MAX_NAME);
+    memcpy(out, key.bytes + NAME_OFFSET, len);
     out[len] = '\0';
     return 1;
 }

@@ -2,12 +2,14 @@
  * file handles outlast a mount. Any thread may call anything. */
 #pragma once
 
+#include "fs/core/branch_rows.h"
 #include "fs/views/node.h"
 
 struct view {
     uint32_t number;
     uint32_t generation;
-    int64_t time;
+    int64_t time;    /* For a branch's present, the time of its fork. */
+    uint32_t branch; /* The number of the present of the branch that it shows, or else 0. */
 };
 
 struct view_numbers;
@@ -22,10 +24,18 @@ void view_numbers_close(struct view_numbers *n); /* Accepts NULL. */
 int view_numbers_assign(struct view_numbers *n, int64_t time, const char *name, struct view *out,
                         vv_error *err);
 
+/* The same for a branch's past. `branch` is as in struct view. */
+int view_numbers_assign_in(struct view_numbers *n, uint32_t branch, int64_t time, const char *name,
+                           struct view *out, vv_error *err);
+
+/* The same for a branch's present. Each `incarnation` is another view of it. */
+int view_numbers_assign_branch(struct view_numbers *n, const struct fs_branch_info *branch,
+                               uint32_t incarnation, struct view *out, vv_error *err);
+
 /* Returns 1 and the view, or 0 if none has that number. */
 int view_numbers_find(struct view_numbers *n, uint32_t number, struct view *out, vv_error *err);
 
-/* Likewise, the name that it was assigned under. */
+/* Likewise, the name that it was assigned under, or the branch's. */
 int view_numbers_name(struct view_numbers *n, uint32_t number, char out[static FS_MAX_NAME + 1],
                       vv_error *err);
 

@@ -3,21 +3,24 @@
 #include <stdatomic.h>
 
 #include "base/thread.h"
-#include "fs/core/rows.h"
+#include "fs/core/branches.h"
 #include "fs/views/kept.h"
 #include "fs/views/time_text.h"
 #include "fs/views/versions_dir.h"
 #include "table/system_tables.h"
 
 #define VERSION_PATH_BYTES (32 * VV_MIB)
+#define SETID_BITS ((uint32_t)(S_ISUID | S_ISGID))
 
 struct views {
     struct varve *db;
     struct fs *fs;
+    bool is_branch;
+    struct views *host; /* Owns what is shared. It is this one, but for views_open_branch. */
     struct view_rules rules;
     struct access_rules access;
     struct handles handles;
-    _Atomic int64_t last_shown_ns;
+    _Atomic int64_t last_shown_ns; /* The host's counts for all. */
 
     /* A mount of the past has none of these. */
     struct snapshots snapshots;
@@ -29,25 +32,61 @@ static bool shows_present(const struct views *v) {
     return v->rules.time == VARVE_PRESENT;
 }
 
+static struct views *views_new(struct fs *fs, struct view_rules rules, int64_t created) {
+    struct views *const v = malloc(sizeof *v);
+    if (!v) return NULL;
+    struct varve *const db = fs_rows(fs)->db;
+    *v = (struct views){.db = db,
+                        .fs = fs,
+                        .is_branch = fs_branch_name(fs) != NULL,
+                        .host = v,
+                        .rules = rules,
+                        .access = {fs, getuid(), rules.is_shared},
+                        .snapshots = {.db = db, .fs = fs, .numbers = rules.numbers},
+                        .versions = {&v->access, created}};
+    handles_init(&v->handles);
+    return v;
+}
+
+static int open_past(struct views *v, vv_error *err) {
+    struct snapshots *const s = &v->snapshots;
+    struct fs_branch_info branch;
+    struct view present = {0};
+    if ((!s->numbers && view_numbers_open(v->db, VIEW_MAX_NUMBER, &s->numbers, err) < 0) ||
+        (fs_branch_info(v->fs, &branch) &&
+         view_numbers_assign_branch(s->numbers, &branch, 0, &present, err) < 0) ||
+        held_times_open(&s->held_times, err) < 0)
+        return vv_error_code(err);
+    s->branch = present.number;
+    return version_paths_open(VERSION_PATH_BYTES, &v->version_paths, err);
+}
+
 int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
                vv_error *err) {
     struct varve_status status;
     if (system_outline(db, &status, err) < 0) return vv_error_code(err);
-    struct views *v = malloc(sizeof *v);
+    struct views *const v = views_new(fs, rules, status.created);
     if (!v) return vv_fail_memory(err);
-    *v = (struct views){.db = db,
-                        .fs = fs,
-                        .rules = rules,
-                        .access = {fs, getuid(), rules.is_shared},
-                        .snapshots = {.db = db, .fs = fs},
-                        .versions = {&v->access, status.created}};
-    handles_init(&v->handles);
-    if (shows_present(v) &&
-        (view_numbers_open(db, VIEW_MAX_NUMBER, &v->snapshots.numbers, err) < 0 ||
-         held_times_open(&v->snapshots.held_times, err) < 0 ||
-         version_paths_open(VERSION_PATH_BYTES, &v->version_paths, err) < 0)) {
+    if (shows_present(v) && open_past(v, err) < 0) {
         views_close(v);
         return vv_error_code(err);
+    }
+    *out = v;
+    return 0;
+}
+
+int views_open_branch(struct views *host, struct fs *branch, uint32_t number, struct views **out,
+                      vv_error *err) {
+    struct views *const v = views_new(branch, host->rules, host->versions.created);
+    if (!v) return vv_fail_memory(err);
+    v->host = host;
+    v->snapshots.numbers = host->snapshots.numbers;
+    v->snapshots.held_times = host->snapshots.held_times;
+    v->snapshots.branch = number;
+    v->version_paths = version_paths_add_branch(host->version_paths, number);
+    if (!v->version_paths) {
+        views_close(v);
+        return vv_fail_memory(err);
     }
     *out = v;
     return 0;
@@ -56,10 +95,39 @@ int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct 
 void views_close(struct views *v) {
     if (!v) return;
     handles_destroy(&v->handles);
-    version_paths_close(v->version_paths);
-    view_numbers_close(v->snapshots.numbers);
-    held_times_close(v->snapshots.held_times);
+    if (v->host == v) {
+        version_paths_close(v->version_paths);
+        if (!v->rules.numbers) view_numbers_close(v->snapshots.numbers);
+        held_times_close(v->snapshots.held_times);
+    } else {
+        version_path_release(v->version_paths);
+    }
     free(v);
+}
+
+/* A node that cannot be placed is left to the host, which reports why. */
+uint32_t views_branch_of(struct views *host, uint64_t id) {
+    if (node_is_in_tables(id)) return 0;
+    if (node_is_in_versions(id)) {
+        if (id - NODE_VERSIONS <= VIEW_MAX_NUMBER) return (uint32_t)(id - NODE_VERSIONS);
+        struct version_path *const path = version_path_find(host->version_paths, id);
+        const uint32_t branch = path ? path->branch : 0;
+        version_path_release(path);
+        return branch;
+    }
+    if (node_view(id) == VIEW_MOUNTED || node_inode(id) == NODE_BRANCH_LINK) return 0;
+    struct view view;
+    vv_error ignored;
+    const int found = view_numbers_find(host->snapshots.numbers, node_view(id), &view, &ignored);
+    return found > 0 ? view.branch : 0;
+}
+
+struct view_numbers *views_numbers(struct views *v) {
+    return v->snapshots.numbers;
+}
+
+static bool is_in_varve_dir(uint64_t id) {
+    return id == NODE_VARVE || id == NODE_BRANCHES;
 }
 
 bool views_is_live(const struct views *v, uint64_t id) {
@@ -89,7 +157,23 @@ int64_t views_last_shown_ns(const struct views *v) {
 }
 
 bool views_hides_xattr(const struct views *v, uint64_t id, const char *name) {
-    return !views_is_live(v, id) && v->rules.hide_setid && strcmp(name, FS_CAPABILITY_NAME) == 0;
+    if (!v->rules.hide_setid || strcmp(name, FS_CAPABILITY_NAME) != 0) return false;
+    if (!views_is_live(v, id)) return true;
+    struct fs_attr then;
+    const int found = access_find_inherited(v->fs, id, &then);
+    return found < 0 || (found && then.known_xattrs & FS_HAS_CAPABILITY);
+}
+
+void views_hide_inherited(const struct views *v, struct fs_attr *attr) {
+    const bool may_hide_setid =
+        v->rules.hide_setid && S_ISREG(attr->mode) && attr->mode & SETID_BITS;
+    const bool may_hide_device = v->rules.hide_devices && attr->rdev != 0;
+    if (!(may_hide_setid || may_hide_device) || !views_is_live(v, attr->id)) return;
+    struct fs_attr then;
+    const int found = access_find_inherited(v->fs, attr->id, &then);
+    if (found == 0) return;
+    if (may_hide_setid) attr->mode &= ~(found < 0 ? SETID_BITS : then.mode & SETID_BITS);
+    if (may_hide_device) attr->rdev = 0;
 }
 
 /* ---- Between nodes and inodes ---- */
@@ -107,7 +191,7 @@ static int find_view(struct views *v, uint32_t number, struct view *out) {
     vv_error err;
     const int found = view_numbers_find(v->snapshots.numbers, number, out, &err);
     if (found < 0) return fs_fault(v->fs, fs_live(FS_ROOT_ID), &err);
-    return found ? 0 : -ESTALE;
+    return found && out->branch == v->snapshots.branch && out->branch != number ? 0 : -ESTALE;
 }
 
 static struct resolved_node node_in_view(struct view view, uint64_t inode) {
@@ -119,6 +203,10 @@ static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out)
         struct version_path *const version_path =
             shows_present(v) ? version_path_find(v->version_paths, id) : NULL;
         if (!version_path) return -ESTALE;
+        if (version_path->branch != v->version_paths->branch) {
+            version_path_release(version_path);
+            return -ESTALE;
+        }
         *out = (struct resolved_node){
             .id = id, .file = version_path->version, .version_path = version_path};
         return 0;
@@ -140,11 +228,11 @@ static int release_node(const struct resolved_node *at, int rc) {
 static struct node present_node(struct views *v, const struct resolved_node *at,
                                 struct fs_attr attr) {
     if (!at->version_path) attr.id = node_id(at->view.number, attr.id);
-    const bool is_past = !views_is_live(v, attr.id);
+    const bool is_past = !views_is_live(v, attr.id) && !is_in_varve_dir(attr.id);
     if (is_past) {
-        if (v->rules.hide_setid && S_ISREG(attr.mode)) attr.mode &= ~(uint32_t)(S_ISUID | S_ISGID);
+        if (v->rules.hide_setid && S_ISREG(attr.mode)) attr.mode &= ~SETID_BITS;
         if (v->rules.hide_devices) attr.rdev = 0;
-        v->last_shown_ns = thread_now_ns();
+        v->host->last_shown_ns = thread_now_ns();
     }
     return (struct node){.attr = attr,
                          .generation = at->view.generation,
@@ -160,6 +248,11 @@ static int get_attr(struct views *v, const struct resolved_node *at, struct fs_a
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
         *out =
             node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR, v->versions.created);
+    } else if (at->id == NODE_VARVE && shows_present(v)) {
+        const struct access_rules for_all = {.is_shared = true};
+        *out = node_synthetic_attr(access_directory_mode(&for_all), v->versions.created);
+    } else if (at->id == NODE_BRANCHES && shows_present(v)) {
+        *out = node_synthetic_attr(access_directory_mode(&v->access), v->versions.created);
     } else if (at->file.id == NODE_VIEW_LINK && at->view.number != VIEW_MOUNTED) {
         *out = node_synthetic_attr(S_IFLNK | ACCESSPERMS, at->view.time);
         out->size = TIME_TEXT_SIZE - 1;
@@ -192,8 +285,9 @@ int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
 }
 
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]) {
-    if (id == NODE_SNAPSHOTS) {
-        memcpy(out, FS_SNAPSHOTS_NAME, sizeof FS_SNAPSHOTS_NAME);
+    if (id == NODE_SNAPSHOTS || id == NODE_VARVE) {
+        const char *const name = id == NODE_VARVE ? VARVE_DIR_NAME : FS_SNAPSHOTS_NAME;
+        memcpy(out, name, strlen(name) + 1);
         return 0;
     }
     vv_error err;
@@ -206,7 +300,9 @@ int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAM
 
 static int check_access(struct views *v, struct caller caller, const struct resolved_node *at,
                         int rights) {
-    if (views_is_live(v, at->id) || access_is_unlimited(&v->access, caller)) return 0;
+    if (views_is_live(v, at->id))
+        return v->is_branch ? access_check_inherited(&v->access, caller, at->id, rights) : 0;
+    if (at->id == NODE_VARVE || access_is_unlimited(&v->access, caller)) return 0;
     if (!v->access.is_shared) return -EACCES;
     if (at->version_path)
         return versions_check_access(&v->versions, caller, at->version_path, rights);
@@ -256,8 +352,10 @@ static int lookup_self(struct views *v, const struct resolved_node *at, struct n
 }
 
 static int lookup_parent(struct views *v, const struct resolved_node *dir, struct node *out) {
-    if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VERSIONS)
+    if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VARVE ||
+        (dir->version_path && !dir->version_path->parent))
         return views_getattr(v, FS_ROOT_ID, out);
+    if (dir->id == NODE_BRANCHES) return views_getattr(v, NODE_VARVE, out);
     if (dir->version_path) return views_getattr(v, dir->version_path->parent->id, out);
     if (node_is_view_root(dir->id)) return views_getattr(v, NODE_SNAPSHOTS, out);
     const int rc = lookup_self(v, dir, out);
@@ -283,21 +381,41 @@ static int lookup_snapshot(struct views *v, struct caller caller, const char *na
                                                                                        : rc;
 }
 
+/* A user to whom the past is closed may still reach what has been made in a branch. */
+static int lookup_uninherited(struct views *v, const struct resolved_node *dir, const char *name,
+                              struct node *out) {
+    struct fs_attr attr;
+    struct fs_attr then;
+    if (v->access.is_shared || !views_is_live(v, dir->id) ||
+        fs_lookup(v->fs, dir->file, name, &attr) < 0 ||
+        access_find_inherited(v->fs, attr.id, &then) != 0)
+        return -EACCES;
+    *out = present_node(v, dir, attr);
+    return 0;
+}
+
 static int lookup_in(struct views *v, struct caller caller, const struct resolved_node *dir,
                      const char *name, struct node *out) {
     const bool is_self = strcmp(name, ".") == 0;
     int rc = check_access(v, caller, dir, is_self ? F_OK : X_OK);
-    if (rc < 0) return rc;
+    if (rc < 0) return rc == -EACCES ? lookup_uninherited(v, dir, name, out) : rc;
     if (is_self) return lookup_self(v, dir, out);
     if (strcmp(name, "..") == 0) return lookup_parent(v, dir, out);
     if (shows_present(v) && dir->id == NODE_SNAPSHOTS) return lookup_snapshot(v, caller, name, out);
     if (shows_present(v) && dir->id == FS_ROOT_ID) {
         if (strcmp(name, FS_SNAPSHOTS_NAME) == 0) return views_getattr(v, NODE_SNAPSHOTS, out);
-        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, NODE_VERSIONS, out);
+        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, v->version_paths->id, out);
+    }
+    if (is_in_varve_dir(dir->id)) {
+        const bool is_found = dir->id == NODE_VARVE && strcmp(name, BRANCHES_NAME) == 0;
+        return is_found ? views_getattr(v, NODE_BRANCHES, out) : -ENOENT;
     }
     struct fs_attr attr;
     rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
                            : kept_lookup(v->fs, dir->file, name, &attr);
+    if (rc == -ENOENT && dir->id == FS_ROOT_ID && shows_present(v) &&
+        strcmp(name, VARVE_DIR_NAME) == 0)
+        return views_getattr(v, NODE_VARVE, out);
     if (rc < 0) return rc;
     *out = present_node(v, dir, attr);
     out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
@@ -343,10 +461,22 @@ static bool relay_entry(void *context, const struct fs_entry *entry) {
     return relay->visit(relay->context, &renumbered);
 }
 
+/* A branch's own .varve/branches is empty. It is there for `varve run` to mount the real one on. */
+static int list_varve_dir(struct views *v, uint64_t dir, uint64_t cookie, fs_entry_visitor *visit,
+                          void *context) {
+    const uint64_t parent = dir == NODE_VARVE ? FS_ROOT_ID : NODE_VARVE;
+    const struct fs_entry branches = {BRANCHES_NAME, NODE_BRANCHES, S_IFDIR, FS_COOKIE_FIRST_NAME};
+    if (fs_list_dots(dir, parent, cookie, visit, context) && dir == NODE_VARVE && !v->is_branch &&
+        cookie < branches.cookie)
+        (void)visit(context, &branches);
+    return 0;
+}
+
 int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_handle *handle,
                uint64_t cookie, fs_entry_visitor *visit, void *context) {
     if (dir == NODE_SNAPSHOTS)
         return snapshots_list(&v->snapshots, &handle->snapshots, cookie, visit, context);
+    if (is_in_varve_dir(dir)) return list_varve_dir(v, dir, cookie, visit, context);
     if (node_is_in_versions(dir))
         return versions_list(&v->versions, caller, handle->version_path, cookie, visit, context);
     struct fs_ref file;

@@ -1,6 +1,6 @@
-/* The whole tree that a mount shows, by node id: the present with .snapshots and .versions, or one
- * past time. All reading goes through here; live nodes are changed through fs.h. Threads and errors
- * are as in fs.h. A node that thinning or a purge has taken away is -ESTALE. */
+/* The main tree or a branch as a mount shows it, by node id: the present with .snapshots, .versions
+ * and .varve, or one past time. All reading goes through here; live nodes are changed through fs.h.
+ * Threads and errors are as in fs.h. A node that thinning or a purge has taken away is -ESTALE. */
 #pragma once
 
 #include "fs/views/handles.h"
@@ -14,12 +14,24 @@ struct view_rules {
      * those that the mount would honour. The others are shown, for the sake of faithful copies. */
     bool hide_setid; /* And file capabilities. */
     bool hide_devices;
+    /* Borrowed. All of a store's mounts must have the same. If it is NULL, they are opened. */
+    struct view_numbers *numbers;
 };
 
 /* Borrows `db` and `fs` until views_close. The process's user is the owner. */
 int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
                vv_error *err);
 void views_close(struct views *v); /* Accepts NULL. */
+
+/* For a branch in the .varve/branches of `host`, with the view number of its present. It follows
+ * the host's rules and shares its memory, so close it first. */
+int views_open_branch(struct views *host, struct fs *branch, uint32_t number, struct views **out,
+                      vv_error *err);
+
+/* Returns that number for the branch that one of the kernel's nodes is in, or else 0. */
+uint32_t views_branch_of(struct views *host, uint64_t id);
+
+struct view_numbers *views_numbers(struct views *v); /* NULL in a mount of the past. */
 
 /* Whether it is an inode of the present. Only those can change, and their ids are fs.h's. */
 bool views_is_live(const struct views *v, uint64_t id);
@@ -30,7 +42,8 @@ bool views_is_owner(const struct views *v, struct caller caller);
 /* Whether the directory's names, and their absence, must be asked about each time. */
 bool views_has_uncacheable_names(const struct views *v, uint64_t dir);
 
-/* What the kernel cannot check; `rights` are as in access.h. Live nodes always pass. */
+/* What the kernel cannot check; `rights` are as in access.h. The main tree's live nodes always
+ * pass. */
 int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights);
 
 /* The name may be ".", for a node of any type, or "..". */
@@ -56,10 +69,13 @@ int64_t views_last_shown_ns(const struct views *v);
 /* Whether the node keeps an extended attribute of its inode to itself. */
 bool views_hides_xattr(const struct views *v, uint64_t id, const char *name);
 
+/* Takes from the attributes of a branch's node what view_rules hide, if it has inherited that. */
+void views_hide_inherited(const struct views *v, struct fs_attr *attr);
+
 /* The inode and time that a node stands for. -EINVAL if it stands for none. */
 int views_resolve(struct views *v, uint64_t id, struct fs_ref *out);
 
-/* The name of .snapshots or of a view's root, which their parents need not list. */
+/* The name of .snapshots, .varve or a view's root, which their parents need not list. */
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]);
 
 /* For a directory that is not live: make or delete a snapshot, or else -EROFS. */

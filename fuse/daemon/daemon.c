@@ -137,14 +137,18 @@ static int watch_locked(struct daemon *daemon, int fd, const Wire__Request *requ
     return 0;
 }
 
+static bool shows_main_present(const struct mount *mount) {
+    return !mount_is_of_past(mount) && !mount_branch(mount);
+}
+
 /* Only one mount may show the present, since the kernel's caches of two could not be kept coherent.
- */
+ * For a branch, mount_join sees to that. */
 static int find_slot_locked(struct daemon *daemon, const struct mount *mount, struct slot **out,
                             vv_error *err) {
     for (struct slot *slot = daemon->slots; slot < daemon->slots + DAEMON_MAX_MOUNTS; slot++) {
         if (!slot->mount)
             *out = slot;
-        else if (!mount_is_of_past(slot->mount) && !mount_is_of_past(mount))
+        else if (shows_main_present(slot->mount) && shows_main_present(mount))
             return vv_fail(err, -EBUSY,
                            "%s: in use by process %d, mounted at %s; unmount it there, or mount "
                            "its past with -o at=TIME",
@@ -273,9 +277,10 @@ static bool begin_leaving(struct daemon *daemon, struct slot *leaving) {
 
 /* When a mount of the present ends and the store stays open, its writes must be as durable as if
  * the store had been closed. */
-static int make_durable(struct daemon *daemon, vv_error *err) {
+static int make_durable(struct daemon *daemon, const struct mount *ended, vv_error *err) {
     vv_error syncing;
-    const int rc = fs_release_all(mounts_fs(daemon->mounts), err);
+    struct fs *const fs = mounts_fs(daemon->mounts);
+    const int rc = mount_branch(ended) ? fs_commit(fs, err) : fs_release_all(fs, err);
     return varve_sync(daemon->db, &syncing) < 0 && rc == 0 ? vv_fail_as(err, &syncing) : rc;
 }
 
@@ -283,13 +288,14 @@ static int make_durable(struct daemon *daemon, vv_error *err) {
 static int end_mount(struct daemon *daemon, struct slot *slot, vv_error *err) {
     /* This comes first, since an attached mount's process unmounts as soon as it hears of the end.
      */
-    int rc = mount_write_back(mounts_fs(daemon->mounts), slot->mount, err);
+    int rc = mount_write_back(slot->mount, err);
     const bool is_closing = begin_leaving(daemon, slot);
     const struct slot left = *slot;
     if (mount_stop(left.mount, err) < 0) rc = vv_error_code(err);
     mount_detach(left.mount);
     if (!is_closing) {
-        if (!mount_is_of_past(left.mount) && make_durable(daemon, err) < 0) rc = vv_error_code(err);
+        if (!mount_is_of_past(left.mount) && make_durable(daemon, left.mount, err) < 0)
+            rc = vv_error_code(err);
         if (rc < 0) vv_log(VV_LOG_ERROR, "%s", err->msg);
         log_mount("unmounted", left.mount);
     }

@@ -7,8 +7,6 @@
 
 #include "fuse/kernel/mount_context.h"
 
-struct caller caller_of(fuse_req_t req); /* Valid until the reply. */
-
 /* Whether the thread, which is waiting for our answer to a LOOKUP, is in an open that may create
  * its file. It asks /proc, and answers false for a thread that we cannot inspect.
  *

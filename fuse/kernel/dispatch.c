@@ -1,10 +1,74 @@
-/* Passes each request to the handlers of the tree or to those of .tables, unless it is a step of a
- * restore or purge. */
+/* Finds the tree that each request is about. Then passes it to the handlers of trees or to those of
+ * .tables, unless it is a step of a restore or purge. */
+#include <linux/fuse.h>
+
 #include "fs/undo/delegation.h"
 #include "fs/views/node.h"
+#include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
+
+/* ---- Choosing the tree ---- */
+
+_Thread_local struct tree *tree_of_request;
+
+/* Returns the view number of the branch in .varve/branches that the node is in, or else 0. */
+static uint32_t branch_of(struct mount_context *mnt, uint64_t id) {
+    if (node_view(id) == VIEW_MOUNTED || !mnt->branches) return 0;
+    return views_branch_of(mnt->root.views, id);
+}
+
+int dispatch_find_tree(struct mount_context *mnt, uint64_t id, struct tree **out) {
+    const uint32_t branch = branch_of(mnt, id);
+    *out = &mnt->root;
+    return branch ? branch_trees_get_numbered(mnt->branches, branch, out) : 0;
+}
+
+/* libfuse has no way to answer a request that it has not been given. */
+static void refuse(struct mount_context *mnt, const struct fuse_in_header *request, int rc) {
+    if (request->opcode == FUSE_RELEASE) prefill_release(mnt->prefill, request->nodeid);
+    const struct fuse_out_header reply = {sizeof reply, rc, request->unique};
+    if (write(fuse_session_fd(mnt->session), &reply, sizeof reply) < 0) return; /* It has gone. */
+}
+
+/* Requests are never spliced, so each is in memory. FORGET has no answer, and may name many nodes,
+ * so route_forget places those. */
+void dispatch_request(struct mount_context *mnt, struct fuse_buf *request) {
+    struct fuse_in_header *const header = request->mem;
+    struct tree *tree = &mnt->root;
+    const int rc =
+        header->opcode == FUSE_FORGET ? 0 : dispatch_find_tree(mnt, header->nodeid, &tree);
+    if (rc < 0) {
+        refuse(mnt, header, rc);
+        return;
+    }
+    header->nodeid = tree_own_id(tree, header->nodeid);
+    tree_of_request = tree;
+    fuse_session_process_buf(mnt->session, request);
+    branch_trees_release(tree);
+}
+
+/* For a request's second node. Returns whether it is in the same tree as the first, and if so
+ * converts its id. */
+static bool is_in_same_tree(fuse_req_t req, fuse_ino_t *id) {
+    if (branch_of(context_of(req), *id) != tree_of(req)->view.number) return false;
+    *id = tree_own_id(tree_of(req), *id);
+    return true;
+}
+
+static void route_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups) {
+    (void)lookups;
+    struct mount_context *const mnt = context_of(req);
+    prefill_forget(mnt->prefill, id);
+    struct tree *const tree = node_view(id) == VIEW_MOUNTED || !mnt->branches
+                                  ? &mnt->root
+                                  : branch_trees_find_numbered(mnt->branches, node_view(id));
+    if (tree && views_is_live(tree->views, tree_own_id(tree, id)))
+        fs_forget(tree->fs, tree_own_id(tree, id));
+    branch_trees_release(tree);
+    fuse_reply_none(req);
+}
 
 /* ---- The steps of a restore or purge ---- */
 
@@ -13,7 +77,7 @@
 
 /* NULL in a mount of the past. */
 static struct delegation *delegation_of(fuse_req_t req) {
-    return context_of(req)->delegation;
+    return tree_of(req)->delegation;
 }
 
 static pid_t thread_of(fuse_req_t req) {
@@ -79,13 +143,16 @@ static const struct fuse_lowlevel_ops *handlers_of(fuse_ino_t id) {
 }
 
 static void route_lookup(fuse_req_t req, fuse_ino_t id, const char *name) {
-    if (step_on_lookup(req, (struct fs_name){id, name})) return;
+    if (step_on_lookup(req, (struct fs_name){id, name}) || branch_on_lookup(req, id, name)) return;
     handlers_if(node_is_in_tables(id) || table_requests_enter(req, id, name))
         ->lookup(req, id, name);
 }
 
 static void route_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
-    if (!step_on_getattr(req, id)) handlers_of(id)->getattr(req, id, file);
+    if (branch_requests_have_link(req, id))
+        branch_on_link_getattr(req, id);
+    else if (!step_on_getattr(req, id))
+        handlers_of(id)->getattr(req, id, file);
 }
 
 static void route_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_set,
@@ -94,7 +161,10 @@ static void route_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int 
 }
 
 static void route_readlink(fuse_req_t req, fuse_ino_t id) {
-    handlers_of(id)->readlink(req, id);
+    if (branch_requests_have_link(req, id))
+        branch_on_readlink(req, id);
+    else
+        handlers_of(id)->readlink(req, id);
 }
 
 static void route_setxattr(fuse_req_t req, fuse_ino_t id, const char *name, const char *value,
@@ -127,11 +197,18 @@ static void route_unlink(fuse_req_t req, fuse_ino_t id, const char *name) {
 }
 
 static void route_link(fuse_req_t req, fuse_ino_t source, fuse_ino_t id, const char *name) {
-    handlers_of(id)->link(req, source, id, name);
+    if (is_in_same_tree(req, &source))
+        handlers_of(id)->link(req, source, id, name);
+    else
+        reply_status(req, -EXDEV);
 }
 
 static void route_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_ino_t to_dir,
                          const char *to_name, unsigned flags) {
+    if (!is_in_same_tree(req, &to_dir)) {
+        reply_status(req, -EXDEV);
+        return;
+    }
     if (step_on_rename(req, (struct fs_name){id, name}, (struct fs_name){to_dir, to_name})) return;
     handlers_if(node_is_in_tables(id) || node_is_in_tables(to_dir))
         ->rename(req, id, name, to_dir, to_name, flags);
@@ -165,8 +242,18 @@ static void route_copy_file_range(fuse_req_t req, fuse_ino_t id, off_t offset,
                                   struct fuse_file_info *file, fuse_ino_t target,
                                   off_t target_offset, struct fuse_file_info *target_file,
                                   size_t len, int flags) {
+    const uint64_t source = tree_kernel_id(tree_of(req), id);
+    struct tree *tree = NULL;
+    const int rc = dispatch_find_tree(context_of(req), target, &tree);
+    if (rc < 0) {
+        reply_status(req, rc);
+        return;
+    }
+    tree_of_request = tree;
     handlers_if(node_is_in_tables(id) || node_is_in_tables(target))
-        ->copy_file_range(req, id, offset, file, target, target_offset, target_file, len, flags);
+        ->copy_file_range(req, source, offset, file, tree_own_id(tree, target), target_offset,
+                          target_file, len, flags);
+    branch_trees_release(tree);
 }
 
 static void route_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
@@ -213,6 +300,7 @@ static void route_fsyncdir(fuse_req_t req, fuse_ino_t id, int data_only,
 struct fuse_lowlevel_ops dispatch_handlers(void) {
     struct fuse_lowlevel_ops all = tree_handlers;
     all.lookup = route_lookup;
+    all.forget = route_forget;
     all.getattr = route_getattr;
     all.setattr = route_setattr;
     all.readlink = route_readlink;

@@ -2,6 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "fs/core/copy_range.h"
+#include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mappings.h"
@@ -52,9 +54,10 @@ static struct live_handle live_handle_of(const struct fuse_file_info *file) {
 static bool answer_open(fuse_req_t req, uint64_t id, const struct node *created,
                         struct fuse_file_info *file) {
     struct prefill *const prefill = context_of(req)->prefill;
+    const uint64_t kernel_id = tree_kernel_id(tree_of(req), id);
     prefill_open(req, id, file);
     if (reply_open(req, created, file)) return true;
-    prefill_release(prefill, id);
+    prefill_release(prefill, kernel_id);
     return false;
 }
 
@@ -85,12 +88,16 @@ void file_reply_live_open(fuse_req_t req, uint64_t id, const struct node *create
     if (!answer_open(req, id, created, file)) release_live(fs, id, file);
 }
 
+static int rights_to_read(const struct fuse_file_info *file) {
+    if (file->flags & KERNEL_FMODE_EXEC) return X_OK;
+    return (file->flags & O_ACCMODE) == O_WRONLY ? F_OK : R_OK;
+}
+
 static void open_with_handle(fuse_req_t req, uint64_t id, mode_t type, uint64_t unlisted,
                              struct fuse_file_info *file) {
     struct views *const views = views_of(req);
     struct view_handle *handle = NULL;
-    const int rights = file->flags & KERNEL_FMODE_EXEC ? X_OK : R_OK;
-    const int rc = views_open_node(views, caller_of(req), id, rights, &handle);
+    const int rc = views_open_node(views, caller_of(req), id, rights_to_read(file), &handle);
     if (rc < 0) {
         reply_status(req, rc);
         return;
@@ -108,7 +115,8 @@ void file_on_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
         open_with_handle(req, id, S_IFREG, 0, file);
         return;
     }
-    const int rc = is_live(req, id) ? fs_open_file(fs_of(req), id) : -EROFS;
+    int rc = is_live(req, id) ? check_inherited(req, id, rights_to_read(file)) : -EROFS;
+    if (rc == 0) rc = fs_open_file(fs_of(req), id);
     if (rc < 0)
         reply_status(req, rc);
     else
@@ -123,16 +131,16 @@ static bool is_direct_read(const struct fuse_file_info *file) {
 
 void file_on_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                   struct fuse_file_info *file) {
-    struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
+    struct tree *const tree = tree_of(req); /* A reply frees the request. */
     const bool is_fetch = is_live(req, id) && !is_direct_read(file);
     char *const bytes = malloc(size);
     ssize_t len = bytes ? 0 : -ENOMEM;
-    if (len == 0 && is_fetch) len = fs_note_fetch(mnt->fs, id, (uint64_t)offset, size);
-    if (len == 0) len = views_read(mnt->views, id, (uint64_t)offset, size, bytes);
+    if (len == 0 && is_fetch) len = fs_note_fetch(tree->fs, id, (uint64_t)offset, size);
+    if (len == 0) len = views_read(tree->views, id, (uint64_t)offset, size, bytes);
     if (len > 0) mappings_note_read(req, id);
     reply_read(req, bytes, len);
     free(bytes);
-    if (is_fetch) mappings_evict(mnt, id);
+    if (is_fetch) mappings_evict(tree, id);
 }
 
 static int prepare_write(fuse_req_t req, fuse_ino_t id, const struct fuse_file_info *file) {
@@ -158,16 +166,16 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
         loop_hand_over();
         rc = fs_sync(fs_of(req), id);
     }
-    struct mount_context *const mnt = context_of(req); /* A reply frees the request. */
+    struct tree *const tree = tree_of(req); /* A reply frees the request. */
     const bool is_left_in_cache = rc < 0 && !file->writepage && !is_uncached;
     if (is_left_in_cache) loop_hand_over(); /* Dropping a page may wait for another request. */
     reply_written(req, rc < 0 ? rc : (int64_t)size);
-    if (is_left_in_cache) mappings_drop_refused(mnt, id, (uint64_t)offset, size);
-    if (rc == 0 && !file->writepage) mappings_evict(mnt, id);
+    if (is_left_in_cache) mappings_drop_refused(tree, id, (uint64_t)offset, size);
+    if (rc == 0 && !file->writepage) mappings_evict(tree, id);
     /* Commit while the writer prepares its next write; but not in the middle of a chunk, whose
      * first part would then be stored as page cells. */
     if (rc == 0 && is_bulk && ((uint64_t)offset + size) % FS_CHUNK_BYTES == 0)
-        fs_commit_large_writes(mnt->fs, id);
+        fs_commit_large_writes(tree->fs, id);
 }
 
 void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
@@ -190,9 +198,12 @@ void file_on_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_off
                            .target = target,
                            .target_offset = (uint64_t)target_offset,
                            .len = VV_MIN(len, MAX_COPY_BYTES)};
-    int rc = flags ? -EINVAL : views_resolve(views_of(req), source, &copy.source);
+    struct tree *from = NULL;
+    int rc = flags ? -EINVAL : dispatch_find_tree(context_of(req), source, &from);
+    if (rc == 0) rc = views_resolve(from->views, tree_own_id(from, source), &copy.source);
     if (rc == 0) rc = prepare_write(req, target, target_file);
-    reply_written(req, rc < 0 ? rc : fs_copy(fs_of(req), copy));
+    reply_written(req, rc < 0 ? rc : fs_copy_from(from->fs, fs_of(req), copy));
+    branch_trees_release(from);
 }
 
 void file_on_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
@@ -213,7 +224,7 @@ void file_on_flush(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
 }
 
 void file_on_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
-    prefill_release(context_of(req)->prefill, id);
+    prefill_release(context_of(req)->prefill, tree_kernel_id(tree_of(req), id));
     if (is_live(req, id))
         release_live(fs_of(req), id, file);
     else
@@ -237,10 +248,13 @@ void file_on_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file)
     file->keep_cache = true;
     const bool needs_handle = !is_live(req, id) || unlisted;
     file->cache_readdir = !needs_handle && !fs_is_follower(fs_of(req));
-    if (!needs_handle)
-        (void)reply_open(req, NULL, file);
-    else
+    const int rc = needs_handle ? 0 : check_inherited(req, id, R_OK);
+    if (rc < 0)
+        reply_status(req, rc);
+    else if (needs_handle)
         open_with_handle(req, id, S_IFDIR, unlisted, file);
+    else
+        (void)reply_open(req, NULL, file);
 }
 
 void file_on_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t cookie,

@@ -62,7 +62,7 @@ static bool is_linux_at_least(const char *release) {
 void handshake_answer(void *mnt, struct fuse_conn_info *connection) {
     struct mount_context *const s = mnt;
     s->may_bypass_cache = is_linux_at_least(FIRST_COHERENT_LINUX);
-    s->may_prefill = !fs_is_follower(s->fs) && is_linux_at_least(FIRST_PREFILLED_LINUX);
+    s->may_prefill = !fs_is_follower(s->root.fs) && is_linux_at_least(FIRST_PREFILLED_LINUX);
     is_answering_init = true;
     const unsigned wanted = FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPORT_SUPPORT | FUSE_CAP_POSIX_ACL |
                             /* A default ACL overrides the umask. */
@@ -70,7 +70,7 @@ void handshake_answer(void *mnt, struct fuse_conn_info *connection) {
     const unsigned unwanted =
         /* This would drop a file's cached pages after each of the kernel's own writes. A follower
          * makes no writes, and has no other way to hear of the writer's. */
-        (fs_is_follower(s->fs) ? 0 : FUSE_CAP_AUTO_INVAL_DATA) |
+        (fs_is_follower(s->root.fs) ? 0 : FUSE_CAP_AUTO_INVAL_DATA) |
         /* Without this, attributes come with all of a listing, not just its first piece. */
         FUSE_CAP_READDIRPLUS_AUTO |
         /* This one's rules for clearing setuid bits are not ext4's. */

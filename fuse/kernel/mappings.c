@@ -6,9 +6,6 @@
 #include "fuse/kernel/mount_context.h"
 
 enum {
-    /* As the offset of an invalidation: attributes only. Dropping a dirty page would wait for its
-     * write. */
-    NO_PAGES = -1,
     MAX_EVICTIONS_AT_ONCE = 16, /* A request adds at most one range, so this catches up. */
 };
 
@@ -16,24 +13,26 @@ enum {
  * kernel may have cached that it has none. */
 void mappings_note_read(fuse_req_t req, uint64_t id) {
     if (is_live(req, id) && fs_note_cached(fs_of(req), id))
-        (void)fuse_lowlevel_notify_inval_inode(context_of(req)->session, id, NO_PAGES, 0);
+        (void)tree_invalidate(tree_of(req), id, TREE_NO_PAGES, 0);
 }
 
-static bool drop_pages(void *session, uint64_t id, uint64_t offset, uint64_t len) {
-    return fuse_lowlevel_notify_inval_inode(session, id, (off_t)offset, (off_t)len) == 0;
+static bool drop_pages(void *tree, uint64_t id, uint64_t offset, uint64_t len) {
+    return tree_invalidate(tree, id, (int64_t)offset, (int64_t)len);
 }
 
 /* One thread at a time, because dropping a page may wait for a request that another must serve. */
-void mappings_evict(struct mount_context *mnt, uint64_t id) {
-    if (!fs_needs_eviction(mnt->fs, id) || atomic_exchange(&mnt->is_evicting, true)) return;
+void mappings_evict(struct tree *tree, uint64_t id) {
+    struct mount_context *const mnt = tree->mnt;
+    if (!fs_needs_eviction(tree->fs, id) || atomic_exchange(&mnt->is_evicting, true)) return;
     for (int i = 0; i < MAX_EVICTIONS_AT_ONCE; i++)
-        if (!fs_evict_uncached(mnt->fs, id, drop_pages, mnt->session)) break;
+        if (!fs_evict_uncached(tree->fs, id, drop_pages, tree)) break;
     mnt->is_evicting = false;
 }
 
-void mappings_drop_refused(struct mount_context *mnt, uint64_t id, uint64_t offset, uint64_t len) {
+void mappings_drop_refused(struct tree *tree, uint64_t id, uint64_t offset, uint64_t len) {
+    struct mount_context *const mnt = tree->mnt;
     mnt->drops_under_way++;
-    if (!mnt->has_stopped_dropping) (void)drop_pages(mnt->session, id, offset, len);
+    if (!mnt->has_stopped_dropping) (void)drop_pages(tree, id, offset, len);
     mnt->drops_under_way--;
 }
 
@@ -56,10 +55,10 @@ int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_
     return goal == FS_SEEK_DATA ? offset : (int64_t)attr.size;
 }
 
-void mappings_invalidate(const struct mount_context *mnt, uint64_t id) {
+void mappings_invalidate(const struct tree *tree, uint64_t id) {
     struct fs_attr attr;
-    const bool keeps_pages = fs_getattr(mnt->fs, fs_live(id), &attr) == 0
+    const bool keeps_pages = fs_getattr(tree->fs, fs_live(id), &attr) == 0
                                  ? S_ISREG(attr.mode)
-                                 : fs_may_be_mapped(mnt->fs, id);
-    (void)fuse_lowlevel_notify_inval_inode(mnt->session, id, keeps_pages ? NO_PAGES : 0, 0);
+                                 : fs_may_be_mapped(tree->fs, id);
+    (void)tree_invalidate(tree, id, keeps_pages ? TREE_NO_PAGES : 0, 0);
 }

@@ -11,11 +11,11 @@ void mappings_note_read(fuse_req_t req, uint64_t id);
 
 /* After the reply to a read or write, with no lock held: calls fs_evict_uncached until the file is
  * within its limit. It waits only if a program is faulting in the very page that it drops. */
-void mappings_evict(struct mount_context *mnt, uint64_t id);
+void mappings_evict(struct tree *tree, uint64_t id);
 
 /* After the reply that refuses a write through the cache, with no lock held. The kernel has copied
  * the bytes into its pages, and may go on showing them. Before the reply it may have one locked. */
-void mappings_drop_refused(struct mount_context *mnt, uint64_t id, uint64_t offset, uint64_t len);
+void mappings_drop_refused(struct tree *tree, uint64_t id, uint64_t offset, uint64_t len);
 
 /* Waits for those two calls in progress, and prevents any more. Requests must still be being
  * served. */
@@ -27,9 +27,9 @@ int64_t mappings_seek(fuse_req_t req, uint64_t id, int64_t offset, enum fs_seek_
 
 /* Makes the kernel forget an inode of the present. A file's pages go only if it has been purged
  * and none can be dirty; nothing else changes content behind the kernel's back. */
-void mappings_invalidate(const struct mount_context *mnt, uint64_t id);
+void mappings_invalidate(const struct tree *tree, uint64_t id);
 
 /* Has another process sync each file at or below `top` that may be mapped, and waits a limited time
- * for it. The mount of the present must be served, and be found at `dir` with that device. */
+ * for it. The tree's present must be served, and be found at `dir` with that device. */
 int mappings_write_back_below(struct fs *fs, const char *dir, dev_t device, const char *top,
                               vv_error *err);

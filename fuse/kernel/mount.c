@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "fs/core/rows.h"
 #include "fs/views/instants.h"
+#include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/mappings.h"
@@ -26,7 +27,6 @@ struct mount {
     bool is_attached; /* By this process. */
     struct mount_context context;
 
-    struct mounts *all; /* While it is joined. */
     int64_t time;
     struct varve_pin *pin;
     struct loop *loop;
@@ -55,6 +55,10 @@ bool mount_is_read_only(const struct mount *m) {
 
 bool mount_is_of_past(const struct mount *m) {
     return m->options.at != NULL;
+}
+
+const char *mount_branch(const struct mount *m) {
+    return m->options.branch;
 }
 
 bool mount_grants_privileges(const struct mount *m) {
@@ -204,36 +208,66 @@ static int receive_request(void *context, void *buffer) {
     return fuse_session_receive_buf(m->context.session, buffer);
 }
 
-/* Requests are never spliced, so each is in memory. */
 static void serve_request(void *context, void *buffer) {
-    const struct mount *const m = context;
+    struct mount *const m = context;
     const enum request_kind kind = request_kind_of(((const struct fuse_buf *)buffer)->mem);
     const int64_t start_ns = thread_now_ns();
-    fuse_session_process_buf(m->context.session, buffer);
-    latency_add(&mounts_latencies(m->all)->of[kind], (uint64_t)(thread_now_ns() - start_ns));
+    dispatch_request(&m->context, buffer);
+    latency_add(&mounts_latencies(m->context.all)->of[kind],
+                (uint64_t)(thread_now_ns() - start_ns));
 }
 
 static void release_buffer(void *buffer) {
     free(((struct fuse_buf *)buffer)->mem);
 }
 
-int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
-    struct mount_context *const mnt = &m->context;
-    mnt->fs = mounts_fs(all);
-    mnt->syncs_names = m->options.flags & (MS_SYNCHRONOUS | MS_DIRSYNC);
+static int open_past(struct mount *m, struct view_rules *rules, vv_error *err) {
     const char *const at = m->options.at;
-    if (at && instant_pin(mnt->fs, at, &m->time, &m->pin, err) < 0)
+    if (instant_pin(m->context.root.fs, at, &m->time, &m->pin, err) < 0)
         return vv_wrap(err, "cannot mount as of '%s'", at);
-    const struct view_rules rules = kernel_options_view_rules(&m->options, m->time);
-    if (views_open(fs_rows(mnt->fs)->db, mnt->fs, rules, &mnt->views, err) < 0 ||
-        (!at && tables_open(mnt->fs, views_held_times(mnt->views), rules.is_shared, &mnt->tables,
-                            err) < 0)) {
-        views_close(mnt->views);
-        varve_unpin(m->pin);
+    rules->time = m->time;
+    return 0;
+}
+
+static int open_present(struct mount_context *mnt, struct view_rules *rules, vv_error *err) {
+    if (mnt->root.is_branch && mounts_claim_home(mnt->all, mnt, err) < 0) return vv_error_code(err);
+    return mounts_view_numbers(mnt->all, &rules->numbers, err);
+}
+
+static int open_trees(struct mount *m, vv_error *err) {
+    struct mount_context *const mnt = &m->context;
+    struct tree *const root = &mnt->root;
+    const bool is_present = !mount_is_of_past(m);
+    struct view_rules rules = kernel_options_view_rules(&m->options, VARVE_PRESENT);
+    struct fs *fs = NULL;
+    if (fs_branch_open(mounts_fs(mnt->all), m->options.branch, &fs, err) < 0 ||
+        tree_open(root, mnt, fs, is_present, err) < 0 ||
+        (is_present ? open_present(mnt, &rules, err) : open_past(m, &rules, err)) < 0 ||
+        views_open(fs_rows(fs)->db, fs, rules, &root->views, err) < 0)
+        return vv_error_code(err);
+    if (!is_present || root->is_branch) return 0;
+    if (branch_trees_open(root, &mnt->branches, err) < 0) return vv_error_code(err);
+    return tables_open(fs, views_held_times(root->views), rules.is_shared, &mnt->tables, err);
+}
+
+static void close_trees(struct mount *m) {
+    struct mount_context *const mnt = &m->context;
+    tables_close(mnt->tables);
+    branch_trees_close(mnt->branches);
+    varve_unpin(m->pin);
+    tree_close(&mnt->root);
+    mounts_leave_home(mnt->all, mnt);
+    mnt->all = NULL;
+}
+
+int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
+    m->context.all = all;
+    m->context.syncs_names = m->options.flags & (MS_SYNCHRONOUS | MS_DIRSYNC);
+    if (open_trees(m, err) < 0) {
+        close_trees(m);
         return vv_error_code(err);
     }
-    m->all = all;
-    mounts_add(all, mnt);
+    mounts_add(all, &m->context);
     return 0;
 }
 
@@ -255,29 +289,26 @@ int mount_end_fd(const struct mount *m) {
     return loop_end_fd(m->loop);
 }
 
-int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err) {
+int mount_write_back(struct mount *mount, vv_error *err) {
     const struct mount_connection connection = mount_connection(mount);
     const bool has_ended = poll(&(struct pollfd){.fd = connection.fd}, 1, 0) > 0;
     if (has_ended || mount_is_of_past(mount)) return 0;
-    const int rc = mappings_write_back_below(fs, connection.dir, connection.device, "", err);
+    const int rc = mounts_write_back_all(&mount->context, err);
     return rc < 0 ? vv_wrap(err, "stores to mapped files in %s may be lost", connection.dir) : 0;
 }
 
 int mount_stop(struct mount *m, vv_error *err) {
-    if (!m->all) return 0;
-    mounts_remove(m->all, &m->context);
+    if (!m->context.all) return 0;
+    mounts_remove(m->context.all, &m->context);
     mappings_stop_evicting(&m->context);
     const int rc = m->loop ? loop_stop(m->loop, err) : 0;
-    tables_close(m->context.tables);
-    views_close(m->context.views);
-    varve_unpin(m->pin);
-    m->all = NULL;
+    close_trees(m);
     return rc;
 }
 
 void mount_close(struct mount *m) {
     if (!m) return;
-    VV_ASSERT(!m->all);
+    VV_ASSERT(!m->context.all);
     mount_detach(m);
     if (m->context.session) fuse_session_destroy(m->context.session);
     kernel_options_free(&m->options);

@@ -9,12 +9,13 @@ struct mount;
 int mount_new(struct mount **out, vv_error *err);
 
 /* Takes one item of an -o list: a usual FUSE or fstab option, such as "ro" or
- * "x-systemd.automount"; "at=" or "history_access=". -EINVAL names an unknown one. */
+ * "x-systemd.automount"; "at=", "branch=" or "history_access=". -EINVAL names an unknown one. */
 int mount_add_option(struct mount *m, const char *option, vv_error *err);
 
 /* These go by the options that have been added so far. */
 bool mount_is_read_only(const struct mount *m);
 bool mount_is_of_past(const struct mount *m);
+const char *mount_branch(const struct mount *m);     /* NULL for the main tree. */
 bool mount_grants_privileges(const struct mount *m); /* It has suid or dev. */
 const char *mount_options(const struct mount *m); /* A list that means the same in any time zone. */
 
@@ -65,7 +66,7 @@ int mount_end_fd(const struct mount *m); /* Once served: readable when it has be
 
 /* For a mount that is about to stop while it is in use: has the kernel send the pages that programs
  * have dirtied through mappings. A mount of the past, or one that has ended, has none. */
-int mount_write_back(struct fs *fs, const struct mount *mount, vv_error *err);
+int mount_write_back(struct mount *mount, vv_error *err);
 
 /* Undoes mount_join and mount_serve, and waits for the requests in progress. Fails if receiving one
  * did. */

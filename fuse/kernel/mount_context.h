@@ -1,6 +1,8 @@
 /* One mount's state, as the handlers of its requests see it. */
 #pragma once
 
+#include <unistd.h>
+
 #include "fs/core/actors.h"
 #include "fs/tables/table_files.h"
 #include "fs/views/views.h"
@@ -8,13 +10,14 @@
 #include "fuse/kernel/loop.h"
 #include "fuse/kernel/parent_lookups.h"
 #include "fuse/kernel/prefill.h"
+#include "fuse/kernel/tree.h"
 
 /* A session's user data. Start it zeroed. */
 struct mount_context {
-    struct fs *fs;
-    struct views *views;
-    struct tables *tables;         /* NULL in a mount of the past. */
-    struct delegation *delegation; /* Likewise. */
+    struct mounts *all; /* While it is joined. */
+    struct tree root;
+    struct tables *tables;         /* NULL unless the root is the main tree's present. */
+    struct branch_trees *branches; /* Likewise. */
     struct fuse_session *session;
     struct prefill *prefill;
     struct parent_lookups parent_lookups;
@@ -35,12 +38,21 @@ static inline struct mount_context *context_of(fuse_req_t req) {
     return fuse_req_userdata(req);
 }
 
+/* Set by dispatch.c, for the request that this thread is serving. */
+extern _Thread_local struct tree *tree_of_request;
+
+/* Stays valid after the reply, until the handler returns. */
+static inline struct tree *tree_of(fuse_req_t req) {
+    (void)req;
+    return tree_of_request;
+}
+
 static inline struct fs *fs_of(fuse_req_t req) {
-    return context_of(req)->fs;
+    return tree_of(req)->fs;
 }
 
 static inline struct views *views_of(fuse_req_t req) {
-    return context_of(req)->views;
+    return tree_of(req)->views;
 }
 
 static inline bool is_live(fuse_req_t req, fuse_ino_t id) {
@@ -56,6 +68,14 @@ static inline struct sender sender_of(fuse_req_t req) {
     return (struct sender){sender->uid, context_of(req)->has_foreign_pids ? 0 : sender->pid};
 }
 
+struct caller caller_of(fuse_req_t req); /* Valid until the reply. */
+
+/* For a live node, which the kernel has let the caller use. See fs/views/access.h. */
+static inline int check_inherited(fuse_req_t req, fuse_ino_t id, int rights) {
+    if (!tree_of(req)->is_branch) return 0;
+    return views_check_access(views_of(req), caller_of(req), id, rights);
+}
+
 /* As prepare_change, for one through a descriptor that `opener` opened. */
 static inline int prepare_change_through(fuse_req_t req, fuse_ino_t id, struct sender opener) {
     if (!is_live(req, id)) return -EROFS;
@@ -69,7 +89,8 @@ static inline int prepare_change_through(fuse_req_t req, fuse_ino_t id, struct s
 /* Comes before each change to a node or its entries. It checks that the node is live, and makes the
  * caller the actor of the change. */
 static inline int prepare_change(fuse_req_t req, fuse_ino_t id) {
-    return prepare_change_through(req, id, (struct sender){0});
+    const int rc = prepare_change_through(req, id, (struct sender){0});
+    return rc < 0 ? rc : check_inherited(req, id, F_OK);
 }
 
 /* Takes and returns the outcome of a change of names, after syncing it if the mount has the option

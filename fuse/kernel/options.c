@@ -112,16 +112,30 @@ static int set_time(struct kernel_options *o, const char *text, vv_error *err) {
 }
 
 static int set_history_access(struct kernel_options *o, const char *who, vv_error *err) {
+    o->has_history_access = true;
     o->is_history_shared = strcmp(who, "all") == 0;
     if (o->is_history_shared || strcmp(who, "owner") == 0) return 0;
     return vv_fail(err, -EINVAL, "mount option 'history_access=%s': choose owner or all", who);
 }
 
+static int set_branch(struct kernel_options *o, const char *name, vv_error *err) {
+    if (branch_check_name(name, err) < 0) return vv_wrap(err, "mount option 'branch=%s'", name);
+    free(o->branch);
+    o->branch = strdup(name);
+    return o->branch ? 0 : vv_fail_memory(err);
+}
+
 static int apply(struct kernel_options *o, const char *option, vv_error *err) {
     const char *const who = after("history_access=", option);
     if (who) return set_history_access(o, who, err);
+    const char *const branch = after("branch=", option);
+    if (branch) return set_branch(o, branch, err);
     if (set_safeguard(o, option)) return 0;
-    if (flip_switch(o, option) || is_among(for_libfuse, option)) return append(o, option, err);
+    if (flip_switch(o, option)) return append(o, option, err);
+    if (is_among(for_libfuse, option)) {
+        *(strcmp(option, "allow_other") == 0 ? &o->allows_others : &o->needs_session) = true;
+        return append(o, option, err);
+    }
     if (is_among(for_mount_8, option) || is_among(about_access_times, option) ||
         is_among(always_in_force, option))
         return 0;
@@ -145,8 +159,10 @@ struct view_rules kernel_options_view_rules(const struct kernel_options *o, int6
 }
 
 int kernel_options_finish(struct kernel_options *o, const char *store, vv_error *err) {
-    char source[sizeof "fsname=" + PATH_MAX];
-    (void)snprintf(source, sizeof source, "fsname=%s", store);
+    /* A command must know the branch from the mount table, also when the daemon has died. */
+    char source[sizeof "fsname=/" BRANCHES_PATH "/" + PATH_MAX + FS_MAX_BRANCH_NAME];
+    (void)snprintf(source, sizeof source, "fsname=%s%s%s", store,
+                   o->branch ? "/" BRANCHES_PATH "/" : "", o->branch ? o->branch : "");
     if (append(o, source, err) < 0 || append(o, "subtype=" MOUNT_SUBTYPE, err) < 0 ||
         (o->at && append(o, "ro", err) < 0))
         return vv_error_code(err);
@@ -161,4 +177,5 @@ void kernel_options_free(struct kernel_options *o) {
     free(o->list);
     free(o->given);
     free(o->at);
+    free(o->branch);
 }

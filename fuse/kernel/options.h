@@ -6,10 +6,14 @@
 #include "fs/views/views.h"
 
 struct kernel_options {
-    char *list;  /* For libfuse's -o. */
-    char *given; /* All that were added, for another process to add. */
-    char *at;    /* A time that is in no zone, or a snapshot's name; or NULL. */
+    char *list;   /* For libfuse's -o. */
+    char *given;  /* All that were added, for another process to add. */
+    char *at;     /* A time that is in no zone, or a snapshot's name; or NULL. */
+    char *branch; /* NULL for the main tree. */
+    bool has_history_access;
     bool is_history_shared;
+    bool allows_others;
+    bool needs_session;  /* It has one for libfuse that a bind mount cannot take from its source. */
     unsigned long flags; /* What the options come to for mount(2). */
     /* Those of MS_NOSUID and MS_NODEV that an option has asked for, and asked to do without. */
     unsigned long demanded;

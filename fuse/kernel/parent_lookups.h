@@ -1,6 +1,6 @@
 /* To open a directory by its file handle, the kernel climbs to the root: it looks up "..", and then
- * lists the parent to learn the child's name. Neither .snapshots nor most views are listed, so we
- * remember which thread has just left one, and show it that name. Any thread may call. */
+ * lists the parent to learn the child's name. .snapshots, .varve and most views are not listed, so
+ * we remember which thread has just left one, and show it that name. Any thread may call. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,7 +14,7 @@ enum {
 /* Start it zeroed. The oldest note gives way to a new one. */
 struct parent_lookups {
     atomic_uint next;
-    _Atomic uint64_t slots[PARENT_LOOKUP_SLOTS]; /* A thread above a view's number, or 0. */
+    _Atomic uint64_t slots[PARENT_LOOKUP_SLOTS]; /* A thread above a packed node id, or 0. */
 };
 
 /* Notes that the thread has looked up the parent of `child`. */

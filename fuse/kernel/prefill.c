@@ -11,6 +11,7 @@
 enum {
     SLOTS = 1 << 16,
     LOCKS = 64,
+    VIEW_STRIDE = 40503, /* SLOTS over the golden ratio. */
 };
 
 struct slot {
@@ -34,13 +35,18 @@ void prefill_free(struct prefill *p) {
     free(p);
 }
 
+/* One file in several branches is apt to be open in all at once. */
+static size_t index_of(uint64_t id) {
+    return (id + (uint64_t)node_view(id) * VIEW_STRIDE) % SLOTS;
+}
+
 static struct slot *lock_slot(struct prefill *p, uint64_t id) {
-    pthread_mutex_lock(&p->locks[id % LOCKS]);
-    return &p->slots[id % SLOTS];
+    pthread_mutex_lock(&p->locks[index_of(id) % LOCKS]);
+    return &p->slots[index_of(id)];
 }
 
 static void unlock_slot(struct prefill *p, uint64_t id) {
-    pthread_mutex_unlock(&p->locks[id % LOCKS]);
+    pthread_mutex_unlock(&p->locks[index_of(id) % LOCKS]);
 }
 
 struct target {
@@ -55,16 +61,17 @@ static void store(void *context, void *bytes, size_t len) {
     (void)fuse_lowlevel_notify_store(to->session, to->id, 0, &content, FUSE_BUF_NO_SPLICE);
 }
 
-void prefill_open(fuse_req_t req, uint64_t id, const struct fuse_file_info *file) {
+void prefill_open(fuse_req_t req, uint64_t own_id, const struct fuse_file_info *file) {
     const struct mount_context *const mnt = context_of(req);
+    const uint64_t id = tree_kernel_id(tree_of(req), own_id);
     struct slot *const slot = lock_slot(mnt->prefill, id);
     const bool is_cold = slot->opens++ == 0 && slot->cached != id;
     const bool uses_cache = !file->direct_io && !(file->flags & O_DIRECT);
     slot->cached = uses_cache ? id : 0;
     struct fs_ref source;
     if (mnt->may_prefill && is_cold && uses_cache && (file->flags & O_ACCMODE) == O_RDONLY &&
-        views_resolve(mnt->views, id, &source) == 0)
-        fs_lend_small_file(mnt->fs, source, store, &(struct target){mnt->session, id});
+        views_resolve(views_of(req), own_id, &source) == 0)
+        fs_lend_small_file(fs_of(req), source, store, &(struct target){mnt->session, id});
     unlock_slot(mnt->prefill, id);
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "fuse/kernel/caller.h"
-#include "fuse/kernel/mount_context.h"
+#include "fuse/kernel/requests.h"
 
 /* The present can be cached indefinitely: the kernel makes every change to it, or is told of it. */
 #define CACHE_SECONDS (365.0 * 24 * 60 * 60)
@@ -11,8 +11,14 @@
 /* With the second that a write may take to be committed, a follower stays within two. */
 #define FOLLOWED_CACHE_SECONDS 0.5
 
-static struct stat stat_of(const struct fs_attr *attr) {
-    return (struct stat){.st_ino = attr->id,
+static struct stat stat_of(const struct tree *tree, const struct fs_attr *attr) {
+    struct fs_attr shown;
+    if (tree->is_branch) {
+        shown = *attr;
+        views_hide_inherited(tree->views, &shown);
+        attr = &shown;
+    }
+    return (struct stat){.st_ino = tree_kernel_id(tree, attr->id),
                          .st_mode = attr->mode,
                          .st_nlink = attr->nlink,
                          .st_uid = attr->uid,
@@ -39,10 +45,10 @@ static double attr_seconds(const struct node *node) {
     return may_lose_bits || node->has_uncacheable_attr ? 0 : cache_seconds(node);
 }
 
-static struct fuse_entry_param entry_of(const struct node *node) {
-    return (struct fuse_entry_param){.ino = node->attr.id,
-                                     .generation = node->generation,
-                                     .attr = stat_of(&node->attr),
+static struct fuse_entry_param entry_of(const struct tree *tree, const struct node *node) {
+    return (struct fuse_entry_param){.ino = tree_kernel_id(tree, node->attr.id),
+                                     .generation = node->generation ^ tree->view.generation,
+                                     .attr = stat_of(tree, &node->attr),
                                      .attr_timeout = attr_seconds(node),
                                      .entry_timeout =
                                          node->has_uncacheable_name ? 0 : cache_seconds(node)};
@@ -57,16 +63,20 @@ void reply_attr(fuse_req_t req, int rc, const struct node *node) {
         reply_status(req, rc);
         return;
     }
-    const struct stat attr = stat_of(&node->attr);
+    const struct stat attr = stat_of(tree_of(req), &node->attr);
     fuse_reply_attr(req, &attr, attr_seconds(node));
 }
 
 void reply_entry(fuse_req_t req, int rc, const struct node *node) {
+    reply_entry_in(req, tree_of(req), rc, node);
+}
+
+void reply_entry_in(fuse_req_t req, const struct tree *tree, int rc, const struct node *node) {
     if (rc < 0) {
         reply_status(req, rc);
         return;
     }
-    const struct fuse_entry_param entry = entry_of(node);
+    const struct fuse_entry_param entry = entry_of(tree, node);
     fuse_reply_entry(req, &entry);
 }
 
@@ -99,13 +109,13 @@ void reply_missing(fuse_req_t req) {
 bool reply_open(fuse_req_t req, const struct node *created, struct fuse_file_info *file) {
     file->noflush = (file->flags & O_ACCMODE) == O_RDONLY;
     if (!created) return fuse_reply_open(req, file) == 0;
-    const struct fuse_entry_param entry = entry_of(created);
+    const struct fuse_entry_param entry = entry_of(tree_of(req), created);
     return fuse_reply_create(req, &entry, file) == 0;
 }
 
 struct listing {
     fuse_req_t req;
-    struct views *views; /* NULL for .tables. */
+    struct views *views; /* NULL for .tables and .varve/branches. */
     uint64_t dir;
     enum listing_detail detail;
     char *bytes;
@@ -117,7 +127,12 @@ struct listing {
  * names that it must not cache, and leaves a damaged inode's neighbours readable. */
 static bool add_entry(void *context, const struct fs_entry *entry) {
     struct listing *const l = context;
-    struct fuse_entry_param param = {.attr = {.st_ino = entry->id, .st_mode = entry->type}};
+    const struct tree *const tree = tree_of(l->req);
+    const bool leaves_tree = entry->cookie == FS_COOKIE_DOT_DOT && l->dir == FS_ROOT_ID &&
+                             tree->view.number != VIEW_MOUNTED;
+    struct fuse_entry_param param = {
+        .attr = {.st_ino = leaves_tree ? NODE_BRANCHES : tree_kernel_id(tree, entry->id),
+                 .st_mode = entry->type}};
     char *const at = l->bytes + l->len;
     const size_t room = l->capacity - l->len;
     const off_t next = (off_t)entry->cookie;
@@ -127,7 +142,7 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
         if (l->views && entry->cookie >= FS_COOKIE_FIRST_NAME &&
             !views_has_uncacheable_names(l->views, l->dir) &&
             views_getattr(l->views, entry->id, &node) == 0)
-            param = entry_of(&node);
+            param = entry_of(tree, &node);
         needed = fuse_add_direntry_plus(l->req, at, room, entry->name, &param, next);
     } else {
         needed = fuse_add_direntry(l->req, at, room, entry->name, &param.attr, next);
@@ -155,6 +170,11 @@ static void send_listing(struct listing *l, int rc) {
 
 void reply_listing(fuse_req_t req, uint64_t dir, struct view_handle *handle, uint64_t cookie,
                    size_t size, enum listing_detail detail) {
+    if (dir == NODE_BRANCHES && !tree_of(req)->is_branch) {
+        struct listing l = {.req = req, .detail = detail, .bytes = malloc(size), .capacity = size};
+        send_listing(&l, l.bytes ? branch_requests_list(req, cookie, add_entry, &l) : -ENOMEM);
+        return;
+    }
     struct views *const views = views_of(req);
     const uint64_t unlisted = handle ? handle->unlisted : 0;
     struct listing l = {req, views, dir, detail, .bytes = malloc(size), .capacity = size};

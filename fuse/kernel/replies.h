@@ -4,8 +4,8 @@
 
 #include "base/macros.h"
 #include "fs/tables/table_files.h"
-#include "fs/views/views.h"
 #include "fuse/kernel/libfuse.h"
+#include "fuse/kernel/tree.h"
 
 /* How long the kernel may keep the names and attributes of the past. */
 #define PAST_CACHE_NS VV_NS_PER_S
@@ -14,6 +14,9 @@ void reply_status(fuse_req_t req, int rc);
 void reply_attr(fuse_req_t req, int rc, const struct node *node);
 void reply_entry(fuse_req_t req, int rc, const struct node *node);
 void reply_target(fuse_req_t req, int rc, const char *target);
+
+/* For a node of another tree than the request's. */
+void reply_entry_in(fuse_req_t req, const struct tree *tree, int rc, const struct node *node);
 
 /* In these two, `len` may be a negative errno. */
 void reply_read(fuse_req_t req, const char *bytes, ssize_t len);

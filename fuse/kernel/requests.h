@@ -1,5 +1,5 @@
 /* The handlers of the kernel's requests. dispatch.c receives each request from libfuse, and passes
- * it on by the kind of node that it is about. */
+ * it on by the tree and the kind of node that it is about. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,6 +9,12 @@
 
 /* The handlers to give libfuse. The session's user data must be a struct mount_context. */
 struct fuse_lowlevel_ops dispatch_handlers(void);
+
+/* Serves a request that has been received, with tree_of as the tree that its node is in. */
+void dispatch_request(struct mount_context *mnt, struct fuse_buf *request);
+
+/* Gives the tree that one of the kernel's nodes is in, for branch_trees_release. */
+int dispatch_find_tree(struct mount_context *mnt, uint64_t id, struct tree **out);
 
 /* ---- Nodes outside .tables: tree_requests.c ---- */
 
@@ -23,6 +29,7 @@ void file_on_write(fuse_req_t req, fuse_ino_t id, const char *bytes, size_t size
                    struct fuse_file_info *file);
 void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
                        struct fuse_file_info *file);
+/* Unlike the others, it gets `source` as the kernel gave it, since that may be in any tree. */
 void file_on_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_offset,
                              struct fuse_file_info *source_file, fuse_ino_t target,
                              off_t target_offset, struct fuse_file_info *target_file, size_t len,
@@ -56,6 +63,18 @@ void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name);
 void run_on_ioctl(fuse_req_t req, fuse_ino_t id, unsigned command, void *address,
                   struct fuse_file_info *file, unsigned flags, const void *in, size_t in_size,
                   size_t out_size);
+
+/* ---- .varve/branches: branch_requests.c ---- */
+
+/* Returns whether the name leads from one tree to another, and so has been answered. */
+bool branch_on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name);
+
+int branch_requests_list(fuse_req_t req, uint64_t cookie, fs_entry_visitor *visit, void *context);
+
+/* Whether the node is one of its symlinks, which the other two are for. */
+bool branch_requests_have_link(fuse_req_t req, fuse_ino_t id);
+void branch_on_link_getattr(fuse_req_t req, fuse_ino_t id);
+void branch_on_readlink(fuse_req_t req, fuse_ino_t id);
 
 /* ---- Nodes in .tables: table_requests.c ---- */
 

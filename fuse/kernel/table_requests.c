@@ -17,7 +17,7 @@ static struct tables *tables_of(fuse_req_t req) {
 
 bool table_requests_enter(fuse_req_t req, fuse_ino_t dir, const char *name) {
     return (dir == FS_ROOT_ID || dir == NODE_VERSIONS || node_is_view_root(dir)) &&
-           strcmp(name, TABLES_NAME) == 0 && is_live(req, FS_ROOT_ID);
+           strcmp(name, TABLES_NAME) == 0 && tables_of(req) && !tree_of(req)->is_branch;
 }
 
 static int enter(fuse_req_t req, uint64_t dir, struct node *out) {

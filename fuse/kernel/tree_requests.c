@@ -25,13 +25,6 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
         reply_entry(req, rc, &node);
 }
 
-static void on_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups) {
-    (void)lookups;
-    prefill_forget(context_of(req)->prefill, id);
-    if (is_live(req, id)) fs_forget(fs_of(req), id);
-    fuse_reply_none(req);
-}
-
 static void on_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
     (void)file;
     struct node node;
@@ -129,8 +122,10 @@ static void on_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mo
 }
 
 static void on_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name) {
-    if (prepare_change(req, dir) == 0) {
-        reply_status(req, sync_if_dirsync(req, fs_rmdir(fs_of(req), (struct fs_name){dir, name})));
+    if (is_live(req, dir)) {
+        int rc = prepare_change(req, dir);
+        if (rc == 0) rc = fs_rmdir(fs_of(req), (struct fs_name){dir, name});
+        reply_status(req, sync_if_dirsync(req, rc));
         return;
     }
     loop_hand_over();
@@ -165,7 +160,9 @@ static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
 
 static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, unsigned flags) {
     struct fs *const fs = fs_of(req);
-    if (prepare_change(req, from.dir) < 0 || !is_live(req, to.dir)) return -EROFS;
+    int rc = prepare_change(req, from.dir);
+    if (rc == 0) rc = is_live(req, to.dir) ? check_inherited(req, to.dir, F_OK) : -EROFS;
+    if (rc < 0) return rc;
     /* This error makes mv copy, into a directory that does keep history. */
     if ((would_turn_history_off(req, from) ||
          (flags == RENAME_EXCHANGE && would_turn_history_off(req, to))) &&
@@ -187,7 +184,7 @@ static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, u
 static void drop_listing(fuse_req_t req, struct fs_name name) {
     struct fs_attr attr;
     if (fs_lookup(fs_of(req), fs_live(name.dir), name.name, &attr) == 0 && S_ISDIR(attr.mode))
-        (void)fuse_lowlevel_notify_inval_inode(context_of(req)->session, attr.id, 0, 0);
+        (void)tree_invalidate(tree_of(req), attr.id, 0, 0);
 }
 
 static void on_rename(fuse_req_t req, fuse_ino_t from_dir, const char *from_name, fuse_ino_t to_dir,
@@ -217,7 +214,6 @@ static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 const struct fuse_lowlevel_ops tree_handlers = {
     .init = handshake_answer,
     .lookup = on_lookup,
-    .forget = on_forget,
     .getattr = on_getattr,
     .setattr = on_setattr,
     .readlink = on_readlink,

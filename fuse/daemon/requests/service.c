@@ -43,10 +43,11 @@ static void refresh(void *context, const struct undo_notice *notice) {
     struct mounts *const mounts = context;
     switch (notice->kind) {
     case UNDO_NAME_CHANGED:
-        mounts_invalidate_name(mounts, (struct fs_name){notice->id, notice->name});
+        mounts_invalidate_name(mounts, mounts_fs(mounts),
+                               (struct fs_name){notice->id, notice->name});
         break;
     case UNDO_INODE_CHANGED:
-        mounts_invalidate_inode(mounts, notice->id);
+        mounts_invalidate_inode(mounts, mounts_fs(mounts), notice->id);
         break;
     case UNDO_PAST_CHANGED:
         mounts_invalidate_past(mounts);

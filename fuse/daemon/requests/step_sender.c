@@ -10,7 +10,9 @@ enum {
 int step_sender_write_back(const struct service *service, const char *path,
                            struct reply_stream *out) {
     vv_error why;
-    if (!service->mounts || mounts_write_back(service->mounts, path, &why) == 0) return 0;
+    if (!service->mounts ||
+        mounts_write_back(service->mounts, mounts_fs(service->mounts), path, &why) == 0)
+        return 0;
     return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
 }
 
@@ -74,9 +76,13 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
             count = i;
     if (count == 0) return 0;
     char name[STAGING_NAME_SIZE];
-    if (delegation_open(s->delegation, steps, count, name, err) < 0) return vv_error_code(err);
-    const int ended = exchange(s->out, steps, count, name);
-    size_t tried = delegation_close(s->delegation);
+    struct delegation *delegation = NULL;
+    if (mounts_hold_delegation(s->mounts, s->tree, &delegation, err) < 0) return vv_error_code(err);
+    const int opened = delegation_open(delegation, steps, count, name, err);
+    const int ended = opened < 0 ? 0 : exchange(s->out, steps, count, name);
+    size_t tried = delegation_close(delegation);
+    mounts_release_delegation(s->mounts, delegation);
+    if (opened < 0) return opened;
 
     /* A command that is stuck may yet make its calls, so nothing may get ahead of them. */
     s->is_stuck = ended == -ETIMEDOUT;
@@ -92,7 +98,8 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
 struct plan_delegate step_sender_delegate(struct step_sender *sender, const struct service *service,
                                           struct reply_stream *out) {
     if (!service->mounts || !out->receive) return (struct plan_delegate){0};
-    *sender = (struct step_sender){mounts_delegation(service->mounts), out, MAX_WINDOW, false};
+    *sender =
+        (struct step_sender){service->mounts, mounts_fs(service->mounts), out, MAX_WINDOW, false};
     return (struct plan_delegate){offer, sender};
 }
 

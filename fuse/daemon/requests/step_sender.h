@@ -6,7 +6,8 @@
 #include "fuse/daemon/requests/service.h"
 
 struct step_sender {
-    struct delegation *delegation;
+    struct mounts *mounts;
+    struct fs *tree;
     struct reply_stream *out;
     size_t window; /* How many steps to send at once. It is 0 once the command can take no more. */
     bool is_stuck;

@@ -1,0 +1,91 @@
+#include "fuse/kernel/branch_use.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/sysmacros.h>
+
+#include "base/env/mount_table.h"
+#include "fs/core/branches.h"
+#include "fs/core/proc_files.h"
+#include "fs/history/paths.h"
+#include "fuse/kernel/mount_context.h"
+
+#define IN_USE "the branch %s is in use: "
+
+struct search {
+    struct tree *branch;
+    char root[sizeof BRANCHES_PATH "/" + FS_MAX_BRANCH_NAME];
+    VEC(ino_t) namespaces; /* Those whose mounts have been read. */
+    pid_t pid;             /* The process that is being looked at, or 0 for our own mounts. */
+    vv_error *err;
+};
+
+static int fail_used_by(const struct search *s, const char *use, const char *place) {
+    char comm[PROGRAM_COMM_SIZE] = "";
+    const int fd = process_open_file(s->pid, "comm");
+    if (fd >= 0) {
+        (void)process_read_comm(fd, comm);
+        close(fd);
+    }
+    return vv_fail(s->err, -EBUSY, IN_USE "%s (pid %d) %s%s", fs_branch_name(s->branch->fs), comm,
+                   s->pid, use, place);
+}
+
+static int check_mount(void *context, const struct mount_entry *entry) {
+    const struct search *const s = context;
+    if (entry->device != s->branch->mnt->device || !fs_path_is_within(entry->root + 1, s->root))
+        return 0;
+    if (s->pid) return fail_used_by(s, "has it mounted at ", entry->dir);
+    return vv_fail(s->err, -EBUSY, IN_USE "it is mounted at %s", fs_branch_name(s->branch->fs),
+                   entry->dir);
+}
+
+static int check_mounts(struct search *s, const char *process) {
+    char path[sizeof "/proc//mountinfo" + NAME_MAX];
+    struct stat ns;
+    (void)snprintf(path, sizeof path, "/proc/%s/ns/mnt", process);
+    if (stat(path, &ns) < 0) return 0;
+    for (size_t i = 0; i < s->namespaces.len; i++)
+        if (s->namespaces.at[i] == ns.st_ino) return 0;
+    (void)VEC_PUSH(&s->namespaces, ns.st_ino);
+    (void)snprintf(path, sizeof path, "/proc/%s/mountinfo", process);
+    vv_error ignored; /* It has just exited. */
+    return mount_table_visit(path, check_mount, s, &ignored) == -EBUSY ? -EBUSY : 0;
+}
+
+static int check_working_directory(const struct search *s) {
+    const struct mount_context *const mnt = s->branch->mnt;
+    char path[sizeof "/proc/-2147483648/cwd"];
+    (void)snprintf(path, sizeof path, "/proc/%d/cwd", s->pid);
+    struct statx dir;
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &dir) < 0 ||
+        makedev(dir.stx_dev_major, dir.stx_dev_minor) != mnt->device ||
+        views_branch_of(mnt->root.views, dir.stx_ino) != s->branch->view.number)
+        return 0;
+    return fail_used_by(s, "has its working directory there", "");
+}
+
+static int check_processes(struct search *s) {
+    int rc = check_mounts(s, "self");
+    DIR *const processes = opendir("/proc");
+    if (!processes) return rc;
+    for (const struct dirent *entry; rc == 0 && (entry = readdir(processes));) {
+        s->pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (s->pid > 0) rc = check_working_directory(s);
+        if (s->pid > 0 && rc == 0) rc = check_mounts(s, entry->d_name);
+    }
+    closedir(processes);
+    return rc;
+}
+
+int branch_use_check(struct tree *branch, vv_error *err) {
+    const char *const name = fs_branch_name(branch->fs);
+    struct search s = {.branch = branch, .err = err};
+    (void)snprintf(s.root, sizeof s.root, BRANCHES_PATH "/%s", name);
+    const int rc = check_processes(&s);
+    VEC_FREE(&s.namespaces);
+    if (rc < 0 || !fs_branch_has_open_files(branch->fs)) return rc;
+    return vv_fail(err, -EBUSY, IN_USE "it has open files", name);
+}
