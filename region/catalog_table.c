@@ -44,9 +44,12 @@ static int add_table(struct loading *l, struct schema_version *latest, vv_error 
     clock_raise(&l->set->clock, latest->since);
     l->set->has_schema_changes |= latest->earlier != NULL;
     struct varve_table *t = set_new_table(l->set, (uint32_t)l->set->tables.len, latest);
-    if (t && VEC_PUSH(&l->set->tables, t)) return 0;
-    table_free(t);
-    return vv_fail_memory(err);
+    if (!t || !VEC_PUSH(&l->set->tables, t)) {
+        table_free(t);
+        return vv_fail_memory(err);
+    }
+    if (!t->fork.parent || (t->parent && t->depth <= VARVE_MAX_CLONE_DEPTH)) return 0;
+    return vv_fail(err, -EBADMSG, "clone '%s' has no valid parent", t->schema->name);
 }
 
 static bool is_covered(const struct varve_table *t) {

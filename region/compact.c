@@ -7,6 +7,7 @@
 #include "region/maintenance.h"
 #include "region/set_state.h"
 #include "region/sstable/sorted_file.h"
+#include "region/time_pins.h"
 
 int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t family,
                   struct rewrite job, struct iter *source, struct rewritten *out, vv_error *err) {
@@ -25,8 +26,10 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     job.origin.family = family;
     job.origin.version_unit = job.family->version_unit;
     job.from_row = r->from_row;
+    if (t->parent) job.input = LIFESPANS_NEWER_PART;
     if (!t->schema->no_history)
-        job.readable = t->id == CATALOG_TABLE ? &all_times : &rules_for(rules, t->id)->readable;
+        job.readable =
+            t->id == CATALOG_TABLE ? &all_times : &rules_for(rules, retention_rule_id(t))->readable;
     const int status =
         rewrite_cells(&job, erasures_filter(erasures, t->id, family, source), out, err);
     erasures_release(erasures);
@@ -173,7 +176,7 @@ static int consider(void *context, struct varve_table *t, struct region *r) {
         const int64_t cleared =
             gc_rules_at(&t->schema_version->gc_rules[i], best->flushed)->cleared;
         const struct compaction_choice choice =
-            picker_choose(&r->families[i], r->hints.wasted[i], cleared);
+            picker_choose(&r->families[i], r->hints.wasted[i], cleared, t->parent != NULL);
         if (choice.urgency <= best->choice.urgency) continue;
         region_release(best->region);
         *best = (struct compaction){t, region_hold(r), i, choice, best->flushed, 0, NULL};

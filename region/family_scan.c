@@ -2,6 +2,7 @@
 
 #include "region/cell/iter.h"
 #include "region/compaction/picker.h"
+#include "region/fork_times.h"
 #include "region/set_state.h"
 #include "region/sstable/bloom.h"
 
@@ -25,34 +26,83 @@ static void adopt_plan(struct family_scan *f, const struct scan_sources *sources
     if (scope->times == ITER_AT) scope->since = gc_rules->cleared;
 }
 
-/* A repair has put the present right, so only reads of the past can meet what it lost. */
+/* One table's part in the scan: the table that is read, or one of its ancestors. */
+struct layer {
+    const struct varve_table *table;
+    const struct family_store *store;
+    const struct memstore *const *memstores; /* Two. */
+    struct iter_scope *scope;
+};
+
+/* Returns how many there are. */
+static size_t list_layers(struct family_scan *f, const struct scan_sources *sources,
+                          struct layer *out) {
+    size_t count = 0;
+    out[count++] = (struct layer){sources->table, &sources->region->families[f->family],
+                                  f->memstores, &f->plan.scope};
+    for (size_t i = 0; i < sources->ancestor_count; i++) {
+        const struct ancestor *const a = &sources->ancestors[i];
+        struct inherited *const inherited = &f->inherited[i];
+        if (ancestor_scope(a, &f->plan.scope, &inherited->scope))
+            out[count++] = (struct layer){a->table, &a->region->families[f->family],
+                                          inherited->memstores, &inherited->scope};
+    }
+    return count;
+}
+
+/* A repair has put the present right, so only reads of the past can meet what it lost. It records
+ * under a clone what that has lost by inheritance, but up to its fork the past is its parent's. */
 static int check_losses(const struct family_scan *f, const struct scan_sources *sources,
                         lost_block_list *to_guard, vv_error *err) {
     const struct iter_scope *const scope = &f->plan.scope;
-    struct region_set *const set = sources->table->set;
+    const struct varve_table *t = sources->table;
+    struct region_set *const set = t->set;
     if (scope->times != ITER_AT || sources->is_present || scope->as_of >= set->last_commit)
         return 0;
-    const int status = loss_records_check(&set->loss_records, sources->table->id, f->family,
-                                          &f->plan, to_guard, err);
+    while (t->parent && scope->as_of <= t->fork.time) t = t->parent;
+    const int status =
+        loss_records_check(&set->loss_records, t->id, f->family, &f->plan, to_guard, err);
     size_t count = 0;
     for (size_t i = 0; i < to_guard->len; i++)
-        if (!lost_block_keeps_cell(&to_guard->at[i], sources->table->schema))
+        if (!lost_block_keeps_cell(&to_guard->at[i], t->schema))
             to_guard->at[count++] = to_guard->at[i];
     to_guard->len = count;
     if (status < 0 || count == 0) VEC_FREE(to_guard);
     return status;
 }
 
-static struct iter *merge_sources(struct family_scan *f, const struct scan_sources *sources) {
-    const struct family_store *const store = &sources->region->families[f->family];
-    struct iter_scope *const scope = &f->plan.scope;
-    struct iter *const merge =
-        merge_iter_new(VV_COUNT(f->memstores) + family_store_file_count(store, scope));
-    if (!merge) return NULL;
+static size_t count_sources(const struct family_scan *f, const struct layer *layer) {
+    return VV_COUNT(f->memstores) + family_store_file_count(layer->store, layer->scope);
+}
+
+static void add_sources(const struct family_scan *f, const struct layer *layer,
+                        struct iter *merge) {
     for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
-        if (memstore_is_in_scope(f->memstores[i], scope))
-            merge_iter_add(merge, memstore_iter(f->memstores[i], scope));
-    family_store_add_sources(store, merge, f->plan.from_row, scope);
+        if (memstore_is_in_scope(layer->memstores[i], layer->scope))
+            merge_iter_add(merge, memstore_iter(layer->memstores[i], layer->scope));
+    family_store_add_sources(layer->store, merge, f->plan.from_row, layer->scope);
+}
+
+/* An erasure names one table, so that table's cells are filtered before they meet the others'. */
+static struct iter *filter_erased(const struct family_scan *f, const struct layer *layer,
+                                  const struct erasures *erasures) {
+    struct iter *const stored = merge_iter_new(count_sources(f, layer));
+    if (stored) add_sources(f, layer, stored);
+    return erasures_filter(erasures, layer->table->id, f->family, stored);
+}
+
+static struct iter *merge_layers(struct family_scan *f, const struct scan_sources *sources) {
+    struct layer layers[1 + VARVE_MAX_CLONE_DEPTH];
+    const size_t layer_count = list_layers(f, sources, layers);
+    size_t source_count = 0;
+    for (size_t i = 0; i < layer_count; i++) source_count += count_sources(f, &layers[i]);
+    struct iter *const merge = merge_iter_new(source_count);
+    for (size_t i = 0; merge && i < layer_count; i++) {
+        if (sources->erasures)
+            merge_iter_add(merge, filter_erased(f, &layers[i], sources->erasures));
+        else
+            add_sources(f, &layers[i], merge);
+    }
     return merge;
 }
 
@@ -61,9 +111,7 @@ int family_scan_open(struct family_scan *f, const struct scan_sources *sources,
     lost_block_list lost = {0};
     adopt_plan(f, sources, plan);
     if (check_losses(f, sources, &lost, err) < 0) return vv_error_code(err);
-    struct iter *const stored = lost_blocks_guard(lost, merge_sources(f, sources));
-    struct iter *const source =
-        erasures_filter(sources->erasures, sources->table->id, f->family, stored);
+    struct iter *const source = lost_blocks_guard(lost, merge_layers(f, sources));
     if (!source) return vv_fail_memory(err);
     reader_init(&f->reader, source, gc_rules_of(f, sources), &f->plan);
     f->is_open = true;
@@ -75,8 +123,7 @@ static bool is_unreadable(const struct family_scan *f, const struct scan_sources
     const struct reader *const r = &f->reader;
     const int64_t as_of = f->plan.scope.as_of;
     if (sources->schema_version->schema->no_history) return r->died <= as_of;
-    const int64_t seen = readable_after(&rules_for(sources->rules, sources->table->id)->readable,
-                                        r->source->cell.born);
+    const int64_t seen = table_readable_after(sources->table, sources->rules, r->source->cell.born);
     return seen >= r->died || seen > as_of;
 }
 
@@ -125,16 +172,23 @@ int family_scan_yield(const struct family_scan *f, struct varve_cell *out, vv_er
     return out->is_blob && blob_name_get(cell->value, &out->blob, err) < 0 ? vv_error_code(err) : 1;
 }
 
+static int find_last_row(const struct family_scan *f, const struct layer *layer, struct buf *row,
+                         vv_error *err) {
+    for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
+        if (layer->memstores[i])
+            buf_raise(row, memstore_row_before(layer->memstores[i], layer->scope->end_row));
+    return family_store_find_last_row(layer->store, f->plan.from_row, layer->scope, row, err);
+}
+
 int family_scan_find_last_row(struct family_scan *f, const struct scan_sources *sources,
                               const struct reader_plan *plan, struct buf *row, vv_error *err) {
     lost_block_list lost = {0};
     adopt_plan(f, sources, plan);
-    if (check_losses(f, sources, &lost, err) < 0) return vv_error_code(err);
-    for (size_t i = 0; i < VV_COUNT(f->memstores); i++)
-        if (f->memstores[i])
-            buf_raise(row, memstore_row_before(f->memstores[i], plan->scope.end_row));
-    int status = family_store_find_last_row(&sources->region->families[f->family], plan->from_row,
-                                            &f->plan.scope, row, err);
+    int status = check_losses(f, sources, &lost, err);
+    struct layer layers[1 + VARVE_MAX_CLONE_DEPTH];
+    const size_t layer_count = list_layers(f, sources, layers);
+    for (size_t i = 0; status == 0 && i < layer_count; i++)
+        status = find_last_row(f, &layers[i], row, err);
     for (size_t i = 0; status == 0 && i < lost.len; i++) {
         const vv_slice last = lost.at[i].last.row;
         /* Reading a block's last row will fail if it needs the block. Its other rows are

@@ -36,7 +36,7 @@ int locks_check_erasure(struct region_set *set, const struct varve_erasure *targ
     for (size_t i = 0; i < count; i++) {
         const struct varve_table *const t = targets[i].table;
         const bool is_checked = i > 0 && t == targets[i - 1].table;
-        if (!is_checked && !t->schema->no_history && locked_ns(set, t->id) > 0)
+        if (!is_checked && !t->schema->no_history && locked_ns(set, retention_rule_id(t)) > 0)
             return history_lock_refuse("nothing can be erased from it", err);
     }
     return 0;

@@ -249,6 +249,10 @@ struct varve_table *set_new_table(struct region_set *set, uint32_t id,
     if (!t) return NULL;
     t->backend = set->options.backend;
     t->set = set;
+    if (t->fork.parent && t->fork.parent < VV_MIN(id, set->tables.len)) {
+        t->parent = set->tables.at[t->fork.parent];
+        t->depth = t->parent->depth + 1;
+    }
     return t;
 }
 

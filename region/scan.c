@@ -22,7 +22,9 @@ struct region_scan {
     struct time_pin since_pin; /* In a scan of changes, keeps the cells that died after `since`. */
     struct family_scan *yielded;
     size_t family_count;
-    struct family_scan families[]; /* The query's columns and keys follow. */
+    /* After these come a clone's ancestors, what each family inherits from them, and the query's
+     * columns and keys. */
+    struct family_scan families[];
 };
 
 /* Checks the query against the schema, and sets a bit for each family to read. */
@@ -61,8 +63,16 @@ static struct qualifier_list selection_columns(const struct varve_query *query, 
     return (struct qualifier_list){first, count};
 }
 
-static void copy_keys(struct region_scan *s, const struct varve_query *query) {
-    vv_slice *slices = (vv_slice *)&s->families[s->family_count];
+/* Returns the space that follows. */
+static void *place_ancestors(struct region_scan *s, size_t count) {
+    s->sources.ancestors = (struct ancestor *)&s->families[s->family_count];
+    s->sources.ancestor_count = count;
+    struct inherited *next = (struct inherited *)(s->sources.ancestors + count);
+    for (size_t i = 0; i < s->family_count; i++, next += count) s->families[i].inherited = next;
+    return next;
+}
+
+static void copy_keys(struct region_scan *s, const struct varve_query *query, vv_slice *slices) {
     uint8_t *space = (uint8_t *)(slices + query->column_count);
     for (struct family_scan *f = s->families; f < s->families + s->family_count; f++)
         f->chosen = selection_columns(query, f->family, &slices, &space);
@@ -80,8 +90,11 @@ static struct region_scan *scan_new(struct varve_table *table, const struct varv
     const size_t family_count = (size_t)__builtin_popcountll(family_bits);
     const size_t key_bytes = selection_bytes(query) + query->from_row.len + 1 + query->to_row.len +
                              query->from_qualifier.len + query->to_qualifier.len;
-    struct region_scan *s =
-        malloc(sizeof *s + family_count * sizeof(struct family_scan) + key_bytes);
+    /* Inherited cells are not stored in the clone. */
+    const size_t depth = scope->bypasses_cache ? 0 : table->depth;
+    const size_t family_bytes = sizeof(struct family_scan) + depth * sizeof(struct inherited);
+    struct region_scan *s = malloc(sizeof *s + family_count * family_bytes +
+                                   depth * sizeof(struct ancestor) + key_bytes);
     if (!s) return NULL;
     *s = (struct region_scan){
         .sources = {.table = table,
@@ -89,7 +102,8 @@ static struct region_scan *scan_new(struct varve_table *table, const struct varv
         .plan = {.scope = *scope,
                  .versions = VV_MAX(query->versions, 1),
                  .min_version = query->has_version_range ? query->min_version : INT64_MIN,
-                 .max_version = query->has_version_range ? query->max_version : INT64_MAX},
+                 .max_version = query->has_version_range ? query->max_version : INT64_MAX,
+                 .forked = table->fork.time},
         .is_reverse = query->reverse && !query->one_row,
         .wants_values = query->kind != VARVE_SCAN_CHANGES &&
                         (!query->lengths_only || query->filter.test != VARVE_ANY),
@@ -100,7 +114,7 @@ static struct region_scan *scan_new(struct varve_table *table, const struct varv
         f->family = (uint32_t)__builtin_ctzll(family_bits);
         f->is_open = f->has_cell = false;
     }
-    copy_keys(s, query);
+    copy_keys(s, query, place_ancestors(s, depth));
     list_init(&s->pin.link);
     list_init(&s->since_pin.link);
     return s;
@@ -114,15 +128,46 @@ static struct reader_plan rest_of(const struct region_scan *s) {
     return rest;
 }
 
-/* Holds the next region, and the memstores that go with its files. */
+/* Gives the family's memstores that go with the files of a region. Returns whether the frozen one
+ * is among them. */
+static bool find_memstores_locked(const struct varve_table *t, const struct region *r,
+                                  uint32_t family, const struct memstore *out[2]) {
+    const struct generation *const frozen = t->set->frozen;
+    out[0] = t->memory[family].active;
+    out[1] = frozen && r->through < frozen->through ? t->memory[family].frozen : NULL;
+    return out[1] != NULL;
+}
+
+static void hold_memstores_locked(struct region_scan *s) {
+    struct scan_sources *const sources = &s->sources;
+    bool needs_frozen = false;
+    for (struct family_scan *f = s->families; f < s->families + s->family_count; f++) {
+        needs_frozen |=
+            find_memstores_locked(sources->table, sources->region, f->family, f->memstores);
+        for (size_t i = 0; i < sources->ancestor_count; i++) {
+            const struct ancestor *const a = &sources->ancestors[i];
+            const struct memstore **const out = f->inherited[i].memstores;
+            out[0] = out[1] = NULL;
+            if (ancestor_is_unflushed(a))
+                needs_frozen |= find_memstores_locked(a->table, a->region, f->family, out);
+        }
+    }
+    struct region_set *const set = sources->table->set;
+    sources->generations[0] = generation_hold(set->active);
+    sources->generations[1] = needs_frozen ? generation_hold(set->frozen) : NULL;
+}
+
+/* Holds the next region, those of its ancestors, and the memstores that go with their files. */
 static void hold_locked(struct region_scan *s) {
     struct scan_sources *const sources = &s->sources;
     struct varve_table *const t = sources->table;
     struct region_set *const set = t->set;
     const struct reader_plan rest = rest_of(s);
-    const size_t index =
-        s->is_reverse ? table_locate_end(t, rest.scope.end_row) : table_locate(t, rest.from_row);
+    const vv_slice row = s->is_reverse ? rest.scope.end_row : rest.from_row;
+    const size_t index = s->is_reverse ? table_locate_end(t, row) : table_locate(t, row);
     sources->region = region_hold(t->regions.at[index]);
+    if (sources->ancestor_count > 0)
+        ancestors_hold_locked(t, row, s->is_reverse, sources->ancestors);
     sources->schema_version = t->schema_version;
     sources->erasures = erasures_hold(set->erasures);
     /* A table without history is read as of now in each region, since its files may no longer have
@@ -130,13 +175,7 @@ static void hold_locked(struct region_scan *s) {
      * not move last_commit. */
     if (s->plan.scope.as_of == VARVE_PRESENT || t->schema->no_history)
         s->plan.scope.as_of = VV_MAX(set->last_commit, sources->region->through);
-    const bool needs_frozen = set->frozen && sources->region->through < set->frozen->through;
-    sources->generations[0] = generation_hold(set->active);
-    sources->generations[1] = needs_frozen ? generation_hold(set->frozen) : NULL;
-    for (struct family_scan *f = s->families; f < s->families + s->family_count; f++) {
-        f->memstores[0] = t->memory[f->family].active;
-        f->memstores[1] = needs_frozen ? t->memory[f->family].frozen : NULL;
-    }
+    hold_memstores_locked(s);
 }
 
 static void close_families(struct region_scan *s) {
@@ -149,6 +188,7 @@ static void let_go(struct region_scan *s) {
         generation_release(s->sources.generations[i]);
     erasures_release(s->sources.erasures);
     region_release(s->sources.region);
+    ancestors_release(s->sources.ancestors, s->sources.ancestor_count);
 }
 
 /* The time against which a read of the present measures a ttl. While a schema change is being
@@ -234,21 +274,42 @@ int region_scan_open_stored(struct varve_table *table, const struct varve_query 
     return open_scan(table, query, true, out, err);
 }
 
-/* The rest of the region at hand. */
-static struct reader_plan rest_of_region(const struct region_scan *s) {
-    const struct region *const r = s->sources.region;
+/* The rows that all the regions at hand have. A clone's boundaries are not its ancestors'. */
+struct stretch {
+    vv_slice from_row;
+    vv_slice end_row;
+};
+
+static struct stretch stretch_of(const struct scan_sources *sources) {
+    struct stretch rows = {sources->region->from_row, sources->region->end_row};
+    for (size_t i = 0; i < sources->ancestor_count; i++) {
+        const struct region *const r = sources->ancestors[i].region;
+        if (slice_compare(rows.from_row, r->from_row) < 0) rows.from_row = r->from_row;
+        if (!slice_end_within(rows.end_row, r->end_row)) rows.end_row = r->end_row;
+    }
+    return rows;
+}
+
+static struct reader_plan rest_of_stretch(const struct region_scan *s) {
+    const struct stretch rows = stretch_of(&s->sources);
     struct reader_plan rest = rest_of(s);
-    if (!slice_end_within(rest.scope.end_row, r->end_row)) rest.scope.end_row = r->end_row;
-    if (s->is_reverse && slice_compare(rest.from_row, r->from_row) < 0) rest.from_row = r->from_row;
+    if (!slice_end_within(rest.scope.end_row, rows.end_row)) rest.scope.end_row = rows.end_row;
+    if (s->is_reverse && slice_compare(rest.from_row, rows.from_row) < 0)
+        rest.from_row = rows.from_row;
     return rest;
 }
 
 /* A scan may be told to start where its range ends, which may be in a neighbour. */
 static int check_not_remote(const struct region_scan *s, const struct reader_plan *rest,
                             vv_error *err) {
-    const bool has_rows = slice_before_end(rest->from_row, rest->scope.end_row);
-    const struct region *const r = s->sources.region;
-    return r->is_remote && has_rows ? shared_refuse(s->sources.table, r, err) : 0;
+    const struct scan_sources *const sources = &s->sources;
+    if (!slice_before_end(rest->from_row, rest->scope.end_row)) return 0;
+    if (sources->region->is_remote) return shared_refuse(sources->table, sources->region, err);
+    for (size_t i = 0; i < sources->ancestor_count; i++) {
+        const struct ancestor *const a = &sources->ancestors[i];
+        if (a->region->is_remote) return shared_refuse(a->table, a->region, err);
+    }
+    return 0;
 }
 
 static int open_families(struct region_scan *s, const struct reader_plan *plan, vv_error *err) {
@@ -271,9 +332,13 @@ static int cross(struct region_scan *s, vv_slice border, vv_error *err) {
 /* These two open the families on more rows, or return 0 if there are none. */
 
 static int go_forward(struct region_scan *s, bool has_begun, vv_error *err) {
-    if (has_begun && slice_end_within(s->plan.scope.end_row, s->sources.region->end_row)) return 0;
-    if (has_begun && cross(s, s->sources.region->end_row, err) < 0) return vv_error_code(err);
-    const struct reader_plan rest = rest_of_region(s);
+    if (has_begun) {
+        if (s->plan.scope.one_row) return 0;
+        const vv_slice end_row = stretch_of(&s->sources).end_row;
+        if (slice_end_within(s->plan.scope.end_row, end_row)) return 0;
+        if (cross(s, end_row, err) < 0) return vv_error_code(err);
+    }
+    const struct reader_plan rest = rest_of_stretch(s);
     return check_not_remote(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
 }
 
@@ -282,7 +347,7 @@ static int go_forward(struct region_scan *s, bool has_begun, vv_error *err) {
 static int go_back(struct region_scan *s, vv_error *err) {
     close_families(s);
     for (;;) {
-        struct reader_plan rest = rest_of_region(s);
+        struct reader_plan rest = rest_of_stretch(s);
         if (check_not_remote(s, &rest, err) < 0) return vv_error_code(err);
         buf_clear(&s->row);
         for (size_t i = 0; i < s->family_count; i++)
@@ -297,8 +362,9 @@ static int go_back(struct region_scan *s, vv_error *err) {
             rest.scope.one_row = true;
             return open_families(s, &rest, err);
         }
-        if (slice_compare(s->sources.region->from_row, s->plan.from_row) <= 0) return 0;
-        if (cross(s, s->sources.region->from_row, err) < 0) return vv_error_code(err);
+        const vv_slice from_row = stretch_of(&s->sources).from_row;
+        if (slice_compare(from_row, s->plan.from_row) <= 0) return 0;
+        if (cross(s, from_row, err) < 0) return vv_error_code(err);
     }
 }
 

@@ -13,6 +13,6 @@ int region_scan_next(struct region_scan *scan, struct varve_cell *cell, vv_error
 void region_scan_close(struct region_scan *scan);
 
 /* As VARVE_SCAN_HISTORY of the present, but with every put that is stored, even one that was never
- * visible, and without filling the cache. */
+ * visible, none that a clone inherits, and without filling the cache. */
 int region_scan_open_stored(struct varve_table *table, const struct varve_query *query,
                             struct region_scan **out, vv_error *err);

@@ -1,5 +1,5 @@
-/* Creates, alters, truncates and drops tables. Each of these commits a new schema version. That
- * takes a commit time, as a batch does, and no batch commits until the catalog has it. */
+/* Creates, clones, alters, truncates and drops tables. Each of these commits a new schema version.
+ * That takes a commit time, as a batch does, and no batch commits until the catalog has it. */
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
@@ -7,6 +7,7 @@
 #include "region/layout.h"
 #include "region/lock_checks.h"
 #include "region/set_state.h"
+#include "region/time_pins.h"
 
 /* Returns the time of the change. */
 static int64_t begin_locked(struct varve_table *t) {
@@ -38,8 +39,8 @@ static int save_locked(struct varve_table *t, const struct schema_version *versi
     if ((version->since && set->wal && commit_log_locked(set, &record, err) < 0) ||
         commit_sync_log(set, err) < 0)
         return vv_error_code(err);
-    const struct catalog_entry entry = {version, t->regions.at,
-                                        version->earlier ? 0 : t->regions.len, NULL};
+    const bool is_new = version == t->schema_version;
+    const struct catalog_entry entry = {version, t->regions.at, is_new ? t->regions.len : 0, NULL};
     return catalog_enter(t, &entry, err);
 }
 
@@ -60,6 +61,7 @@ static int commit_new_table(struct varve_table *t, vv_error *err) {
     const bool is_timed = t->schema_version->since != 0;
     pthread_mutex_lock(&set->commit_mu);
     if (is_timed) t->schema_version->since = begin_locked(t);
+    if (t->parent) t->cloned = t->schema_version->since;
     const int status = commit_locked(t, t->schema_version, err);
     pthread_mutex_unlock(&set->commit_mu);
     if (status == 0 && is_timed) catalog_copy_schema_to_manifest(t);
@@ -73,7 +75,7 @@ static int note_birth(void *context, const struct run *run) {
 }
 
 static int64_t find_oldest_cell(const struct varve_table *t) {
-    if (t->set->options.sharing) return 0; /* Others have the files. */
+    if (t->set->options.sharing || t->parent) return 0; /* Others have the files. */
     int64_t oldest = t->set->flushed;
     for (size_t i = 0; i < t->regions.len; i++)
         (void)region_visit_runs(t->regions.at[i], note_birth, &oldest);
@@ -181,11 +183,15 @@ static int make_room(struct region_set *set, vv_error *err) {
     return has_room ? 0 : vv_fail_memory(err);
 }
 
+static int check_name_is_free(struct region_set *set, const char *name, vv_error *err) {
+    return region_set_find_table(set, name) ? vv_fail(err, -EEXIST, "the name is taken") : 0;
+}
+
 static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
     struct region_set *const set = t->set;
-    if (region_set_find_table(set, t->schema->name))
-        return vv_fail(err, -EEXIST, "the name is taken");
-    if (locks_check_new_table(set, t->schema, err) < 0) return vv_error_code(err);
+    if (check_name_is_free(set, t->schema->name, err) < 0 ||
+        locks_check_new_table(set, t->schema, err) < 0)
+        return vv_error_code(err);
     if (region_set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
         make_regions(t, starts, err) == 0 && commit_new_table(t, err) == 0)
         return 0;
@@ -234,4 +240,66 @@ int region_set_ensure_table(struct region_set *set, const struct varve_schema *s
     }
     *out = found;
     return 0;
+}
+
+/* ---- Cloning a table ---- */
+
+static int check_parent(const struct varve_table *parent, int64_t as_of, vv_error *err) {
+    const struct schema_version *const then = schema_version_at(parent->schema_version, as_of);
+    if (as_of < parent->set->created)
+        return vv_fail(err, -ERANGE, "that time is before the store was made");
+    if (!then || then->is_drop) return vv_fail(err, -ENOENT, "it did not exist at that time");
+    if (parent->schema->no_history)
+        return vv_fail(err, -EINVAL, "it keeps no history, which is what a clone reads");
+    if (parent->depth < VARVE_MAX_CLONE_DEPTH) return 0;
+    return vv_fail(err, -EMLINK, "a clone has at most %d ancestors", VARVE_MAX_CLONE_DEPTH);
+}
+
+/* Takes the schema versions over. */
+static int enter_clone(struct region_set *set, struct schema_version *versions,
+                       struct varve_table **out, vv_error *err) {
+    vv_slice first_row = SLICE_EMPTY;
+    const row_list starts = {.at = &first_row, .len = 1};
+    pthread_mutex_lock(&set->layout_mu);
+    struct varve_table *const t = set_new_table(set, (uint32_t)set->tables.len, versions);
+    const int status = t ? enter(t, &starts, err) : vv_fail_memory(err);
+    pthread_mutex_unlock(&set->layout_mu);
+    if (status == 0)
+        *out = t;
+    else
+        table_free(t);
+    return status;
+}
+
+static int clone_pinned(struct varve_table *parent, const char *name, int64_t as_of,
+                        struct varve_table **out, vv_error *err) {
+    struct region_set *const set = parent->set;
+    struct schema_version *versions = NULL;
+    if (schema_versions_fork(parent->schema_version, name, (struct fork){parent->id, as_of},
+                             clock_tick(&set->clock), &versions, err) < 0)
+        return vv_error_code(err);
+    /* A call that is refused should leave the store's format as it was. */
+    if (check_name_is_free(set, name, err) == 0 &&
+        region_set_add_feature(set, FEATURE_CLONES, err) == 0)
+        return enter_clone(set, versions, out, err);
+    schema_versions_free(versions);
+    return vv_error_code(err);
+}
+
+int region_set_clone(struct varve_table *parent, const char *name, int64_t as_of,
+                     struct varve_table **out, vv_error *err) {
+    struct region_set *const set = parent->set;
+    /* The pin keeps the time from being thinned until the clone is there to keep it. */
+    struct time_pin pin = {0};
+    list_init(&pin.link);
+    pthread_mutex_lock(&set->state_mu);
+    pin.time = as_of == VARVE_PRESENT ? region_set_now(set) : as_of;
+    int status = retention_pin_locked(set, parent, &pin, err);
+    pthread_mutex_unlock(&set->state_mu);
+    if (status < 0 || region_set_settle(set, pin.time, err) < 0 ||
+        check_parent(parent, pin.time, err) < 0 ||
+        clone_pinned(parent, name, pin.time, out, err) < 0)
+        status = vv_wrap(err, "clone table '%s' as '%s'", parent->schema->name, name ? name : "");
+    retention_unpin(set, &pin);
+    return status;
 }

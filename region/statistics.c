@@ -82,7 +82,7 @@ static int add_statistics(void *context, struct varve_table *t, struct region *r
     for (uint32_t i = 0; i < r->family_count; i++) {
         const int64_t cleared = t->schema_version->gc_rules[i].cleared;
         const struct run_window due =
-            picker_choose(&r->families[i], r->hints.wasted[i], cleared).window;
+            picker_choose(&r->families[i], r->hints.wasted[i], cleared, t->parent != NULL).window;
         const run_list *const runs = family_store_runs(&r->families[i], due.in_history);
         out->backlog_files += due.count;
         for (size_t j = 0; j < due.count; j++) out->backlog_bytes += runs->at[due.first + j].bytes;

@@ -2,6 +2,7 @@
 
 #include "region/catalog/origin.h"
 #include "region/commit.h"
+#include "region/fork_times.h"
 #include "region/set_state.h"
 
 struct rules *retention_hold_rules(struct region_set *set) {
@@ -12,13 +13,13 @@ struct rules *retention_hold_rules(struct region_set *set) {
 }
 
 uint32_t retention_rule_id(const struct varve_table *table) {
-    return table ? table->id : RULE_OF_STORE;
+    return table ? table_root(table)->id : RULE_OF_STORE;
 }
 
 int retention_pin_locked(struct region_set *set, const struct varve_table *table,
                          struct time_pin *pin, vv_error *err) {
-    const struct readable *readable = &rules_for(set->rules, retention_rule_id(table))->readable;
-    if (pin->time >= set->created && !readable_has(readable, pin->time))
+    if (pin->time >= set->created &&
+        table_readable_after(table, set->rules, pin->time) != pin->time)
         return vv_fail(err, -ERANGE, "retention has removed that time");
     list_append(&set->pins, &pin->link);
     return 0;
@@ -44,7 +45,7 @@ bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
     for (struct link *at = set->pins.next; has_memory && at != &set->pins; at = at->next)
         has_memory = rules_keep_time(next, old, VV_CONTAINER(at, struct time_pin, link)->time);
     rules_sort_times(next);
-    return has_memory;
+    return has_memory && fork_times_keep_locked(set, next, old);
 }
 
 /* Takes `rules` over. */

@@ -10,7 +10,7 @@
 /* The rules that reads go by. Release the result. */
 struct rules *retention_hold_rules(struct region_set *set);
 
-/* The rule's id for a table, which may be NULL. */
+/* The rule's id for a table, which may be NULL. A clone goes by the rule of its root. */
 uint32_t retention_rule_id(const struct varve_table *table);
 
 /* Keeps one time readable. The caller embeds it in its own structure. */
@@ -25,7 +25,7 @@ int retention_pin(struct region_set *set, const struct varve_table *table, struc
 int retention_pin_locked(struct region_set *set, const struct varve_table *table,
                          struct time_pin *pin, vv_error *err);
 void retention_unpin(struct region_set *set, struct time_pin *pin);
-/* Calls rules_keep_time for every pinned time, and sorts the times of `next`. */
+/* Calls rules_keep_time for every pinned time and fork time, and sorts the times of `next`. */
 bool retention_keep_pinned_locked(struct region_set *set, struct rules *next,
                                   const struct rules *old);
 

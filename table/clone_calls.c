@@ -4,8 +4,9 @@
 
 int embedded_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
                                  struct varve_table **out, vv_error *err) {
-    (void)table, (void)name, (void)as_of, (void)out;
-    return vv_fail(err, -EOPNOTSUPP, "this store has no clones");
+    struct varve *const db = db_of(table);
+    if (db_check_room(db, ROOM_TO_GROW, err) < 0) return vv_error_code(err);
+    return region_set_clone(table, name, as_of, out, err);
 }
 
 int embedded_table_clone(struct varve_table *table, const char *name, int64_t as_of,

@@ -25,6 +25,9 @@ int db_check_policy(const struct varve *db, const struct varve_table *table,
     if (table && schema_is_system(table->schema))
         return vv_fail(err, -EPERM, "table '%s' follows the store's policy; set that instead",
                        table->schema->name);
+    if (table && table->parent)
+        return vv_fail(err, -EINVAL, "table '%s' is a clone, and follows the policy of table '%s'",
+                       table->schema->name, table_root(table)->schema->name);
     if (table && policy->max_bytes > 0)
         return vv_fail(err, -EINVAL, "a max is for the whole store, and not for one table");
     return 0;

@@ -2,6 +2,7 @@
 #include "region/time_pins.h"
 
 #include "region/catalog/table_handle.h"
+#include "region/fork_times.h"
 #include "region/retention/moments.h"
 #include "region/set_state.h"
 #include "table/db.h"
@@ -51,19 +52,20 @@ int embedded_system_edit_tree_rules(struct varve *db, rules_editor *edit, void *
 }
 
 static int64_t look_up(struct varve *db, const struct varve_table *table, int64_t time,
-                       int64_t (*nearest)(const struct readable *, int64_t)) {
+                       int64_t (*nearest)(const struct varve_table *, const struct rules *,
+                                          int64_t)) {
     struct rules *const rules = retention_hold_rules(db->regions);
-    const int64_t found = nearest(&rules_for(rules, retention_rule_id(table))->readable, time);
+    const int64_t found = nearest(table, rules, time);
     rules_release(rules);
     return found;
 }
 
 int64_t embedded_readable_before(struct varve *db, const struct varve_table *table, int64_t time) {
-    return look_up(db, table, time, readable_before);
+    return look_up(db, table, time, table_readable_before);
 }
 
 int64_t embedded_readable_after(struct varve *db, const struct varve_table *table, int64_t time) {
-    return look_up(db, table, time, readable_after);
+    return look_up(db, table, time, table_readable_after);
 }
 
 struct varve_pin {

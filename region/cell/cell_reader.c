@@ -80,7 +80,8 @@ static int examine(struct reader *r, bool *visible, vv_error *err) {
         *visible = true;
         return 1;
     }
-    plan->scope.wasted++;
+    /* No compaction spares a clone's readers its inherited cells, or the tombstones over those. */
+    plan->scope.wasted += !plan->forked || (cell_is_put(cell) && cell->born > plan->forked);
     return r->source->ops->next(r->source, err);
 }
 

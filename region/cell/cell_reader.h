@@ -19,6 +19,7 @@ struct reader_plan {
     int64_t max_version;
     uint32_t versions;
     int64_t expiry_time; /* What a ttl is measured against; not before scope.as_of. */
+    int64_t forked;      /* In a clone, its fork time; else 0. */
 };
 
 struct reader {

@@ -31,3 +31,11 @@ int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born) {
     }
     return expiry;
 }
+
+int64_t gc_rules_truncation(const struct gc_rules *latest, int64_t born) {
+    int64_t first = CELL_ALIVE;
+    for (const struct gc_rules *rules = latest; rules && rules->cleared > born;
+         rules = rules->earlier)
+        first = rules->cleared;
+    return first;
+}

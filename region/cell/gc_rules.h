@@ -28,3 +28,6 @@ static inline const struct gc_rules *gc_rules_at(const struct gc_rules *latest, 
 
 /* When a ttl or a truncation first hides a put that was committed at `born`, or CELL_ALIVE. */
 int64_t gc_rules_expiry(const struct gc_rules *latest, int64_t born);
+
+/* The same for a truncation alone, and any cell. */
+int64_t gc_rules_truncation(const struct gc_rules *latest, int64_t born);

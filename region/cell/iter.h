@@ -21,6 +21,7 @@ struct iter_scope {
     enum iter_times times;
     int64_t since;
     int64_t as_of;
+    int64_t forked; /* Unless 0, a cell that died after this time is yielded as alive. */
     /* Cells that were handled only to be passed over; sources and readers add to it. */
     uint64_t wasted;
 };

@@ -70,7 +70,7 @@ static int apply_version_limit(struct lifespans *l, struct span *span, vv_error 
 }
 
 /* A cell from before the latest GC rules may have pushed out older cells under the earlier ones.
- * Without those cells, nothing tells whether it is safe to drop. */
+ * Without those cells, nothing tells whether it is safe to drop, short of a truncation. */
 static bool predates_gc_rules(const struct lifespans *l, const struct cell *cell) {
     return l->input == LIFESPANS_NEWER_PART && cell->born < l->gc_rules->since;
 }
@@ -110,7 +110,7 @@ static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *
 int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err) {
     /* Whether a put was ever visible depends on older cells that expire meanwhile. */
     if (l->input == LIFESPANS_NEWER_PART && l->gc_rules->ttl_ns != 0) {
-        *died = CELL_ALIVE;
+        *died = gc_rules_truncation(l->gc_rules, cell->born);
         return 0;
     }
     if (enter_row(l, cell->row, err) < 0) return vv_error_code(err);
@@ -122,6 +122,6 @@ int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, 
         if (is_new_column < 0 || end_in_column(l, cell, died, err) < 0) return vv_error_code(err);
     }
     if (l->input == LIFESPANS_WHOLE && !cell_is_put(cell)) *died = cell->born;
-    if (predates_gc_rules(l, cell)) *died = CELL_ALIVE;
+    if (predates_gc_rules(l, cell)) *died = gc_rules_truncation(l->gc_rules, cell->born);
     return is_new_column;
 }

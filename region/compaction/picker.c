@@ -76,8 +76,11 @@ bool picker_is_wasteful(const struct family_store *s, uint64_t wasted) {
     return wasted >= MIN_WASTED && wasted >= count_live(s).cells * WASTED_PER_CELL;
 }
 
-static bool has_many_tombstones(const struct family_store *s) {
-    const struct cell_counts counts = count_live(s);
+/* In a clone, those of the oldest run may hide inherited cells, and then outlast any compaction. */
+static bool has_many_tombstones(const struct family_store *s, bool is_clone) {
+    struct cell_counts counts = count_live(s);
+    if (is_clone && s->live.len > 0)
+        counts.tombstones -= sorted_file_summary(s->live.at[0].file)->tombstones;
     return counts.tombstones >= MIN_TOMBSTONES &&
            counts.tombstones * CELLS_PER_TOMBSTONE >= counts.cells;
 }
@@ -89,11 +92,11 @@ static bool has_cells_before(const struct family_store *s, int64_t time) {
 }
 
 struct compaction_choice picker_choose(const struct family_store *s, uint64_t wasted,
-                                       int64_t cleared) {
+                                       int64_t cleared, bool is_clone) {
     const uint32_t urgency = URGENCY_CLEAN_UP + 1 + (uint32_t)s->live.len;
     struct run_window window = {.count = s->live.len};
     if (picker_is_wasteful(s, wasted)) return (struct compaction_choice){window, urgency, true};
-    if (!has_many_tombstones(s) && !has_cells_before(s, cleared))
+    if (!has_many_tombstones(s, is_clone) && !has_cells_before(s, cleared))
         window = find_tier(&s->live, MIN_LIVE_WIDTH, MAX_LIVE_RUNS);
     if (window.count > 0) return (struct compaction_choice){window, urgency, false};
     window = find_underused(&s->live);

@@ -16,7 +16,7 @@ struct compaction_choice {
 /* `wasted` is how many dead cells reads of the present have passed over since the last compaction
  * of all live runs. `cleared` is the time of the family's last truncation, or 0. */
 struct compaction_choice picker_choose(const struct family_store *s, uint64_t wasted,
-                                       int64_t cleared);
+                                       int64_t cleared, bool is_clone);
 
 /* Whether passing over that many cells has cost more than clearing them away would. */
 bool picker_is_wasteful(const struct family_store *s, uint64_t wasted);

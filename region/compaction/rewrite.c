@@ -32,7 +32,7 @@ static int route_with_exact_death(struct router *s, struct cell cell, vv_error *
     int64_t died = CELL_ALIVE;
     if (lifespans_next(&s->lifespans, &cell, &died, err) < 0) return vv_error_code(err);
     if (cell.died == CELL_ALIVE) return 0;
-    if (died <= s->job->exact_through) cell.died = died;
+    if (died <= s->job->exact_through) cell.died = VV_MIN(cell.died, died);
     return route_to_history(s, &cell, err);
 }
 

@@ -60,9 +60,14 @@ static int check_bloom(struct sorted_iter *it, const struct index_entry *child, 
     return (int)result;
 }
 
+static void set_cell(struct sorted_iter *it, const struct cell *cell) {
+    it->iter.cell = *cell;
+    if (it->scope->forked && cell->died > it->scope->forked) it->iter.cell.died = CELL_ALIVE;
+}
+
 /* Yields a large put without reading its block. The index cell has all of it but the value. */
 static int yield_deferred(struct sorted_iter *it, struct cell index_cell, struct large_put large) {
-    it->iter.cell = index_cell;
+    set_cell(it, &index_cell);
     it->iter.cell.kind = CELL_VALUE;
     it->iter.cell.version = large.version;
     it->iter.cell.value = (vv_slice){NULL, large.value_len};
@@ -106,7 +111,7 @@ static int settle(struct sorted_iter *it, int depth, const struct position *at_l
         }
         if (!slice_before_end(cell.row, it->scope->end_row)) return 0;
         if (in_time && depth == BLOCK_DATA) {
-            it->iter.cell = cell;
+            set_cell(it, &cell);
             return 1;
         }
         level->at++;

@@ -41,14 +41,14 @@ static uint64_t compact(struct family_store *s, struct run_window window) {
 
 static uint64_t settle(struct family_store *s) {
     uint64_t rewritten = 0;
-    for (struct compaction_choice c; (c = picker_choose(s, 0, 0)).urgency > 0;)
+    for (struct compaction_choice c; (c = picker_choose(s, 0, 0, false)).urgency > 0;)
         rewritten += compact(s, c.window);
     return rewritten;
 }
 
 static void assert_chooses_live(const struct family_store *s, uint64_t wasted, size_t first,
                                 size_t count) {
-    const struct compaction_choice choice = picker_choose(s, wasted, 0);
+    const struct compaction_choice choice = picker_choose(s, wasted, 0, false);
     assert_true(choice.urgency > 0 && !choice.window.in_history);
     assert_int_equal(choice.window.first, first);
     assert_int_equal(choice.window.count, count);
@@ -86,7 +86,7 @@ static void test_policy_bounds_runs_that_are_all_of_different_sizes(void **state
 static void test_policy_leaves_a_large_run_alone_until_tombstones_pile_up(void **state) {
     (void)state;
     struct family_store s = {0};
-    assert_int_equal(picker_choose(&s, 0, 0).urgency, 0);
+    assert_int_equal(picker_choose(&s, 0, 0, false).urgency, 0);
     add_run(&s, 100 * VV_MIB, 0, false);
     for (int i = 0; i < 4; i++) add_run(&s, VV_MIB, 1000, false);
     assert_chooses_live(&s, 0, 1, 4);
@@ -101,7 +101,7 @@ static void test_policy_compacts_once_reads_have_wasted_more_than_that_costs(voi
     struct family_store s = {0};
     add_run(&s, 100 * VV_MIB, 0, false);
     add_run(&s, VV_MIB, 10, false);
-    assert_int_equal(picker_choose(&s, cells, 0).urgency, 0);
+    assert_int_equal(picker_choose(&s, cells, 0, false).urgency, 0);
     assert_chooses_live(&s, 10 * cells, 0, 2);
     family_store_free(&s);
 }
@@ -110,7 +110,7 @@ static void test_policy_rewrites_a_shared_file_once_the_other_region_lets_go(voi
     (void)state;
     struct family_store s = {0};
     add_run(&s, 100 * VV_MIB, 0, false);
-    assert_int_equal(picker_choose(&s, 0, 0).urgency, 0);
+    assert_int_equal(picker_choose(&s, 0, 0, false).urgency, 0);
     (void)sorted_file_count_use(s.live.at[0].file, -50 * (int64_t)VV_MIB);
     assert_chooses_live(&s, 0, 0, 1);
     family_store_free(&s);

@@ -45,13 +45,15 @@ struct driver_blob {
     uint8_t bytes[DRIVER_MAX_VALUE];
 };
 
-/* A call that creates, alters, truncates or drops. */
+/* A call that creates, clones, alters, truncates or drops. */
 struct driver_change {
     bool is_in_doubt; /* No other is made meanwhile. */
     uint32_t name;
     uint32_t table;
     struct model_era era; /* That it begins. */
     uint64_t splits;
+    uint32_t parent; /* These two are for a clone. */
+    int64_t forked;
     int64_t follows; /* The last commit before it. */
     int64_t began;
     int64_t returned;
@@ -162,6 +164,7 @@ struct varve_column driver_column(const struct driver *d, const struct model_cel
 /* Changes to tables. Each does nothing if it cannot be done. The last with history stays. */
 
 int driver_create(struct driver *d); /* Under a name that is free, often with splits. */
+int driver_clone(struct driver *d);  /* Likewise, of any table and time. Needs keeps_all_history. */
 int driver_alter(struct driver *d);
 int driver_truncate(struct driver *d);
 int driver_drop(struct driver *d);
@@ -229,6 +232,9 @@ void driver_check_removal(struct driver *d, uint32_t table, int64_t time);
 
 /* Checks that wanted times are readable, and that removed ones have stayed so. */
 int driver_check_retention(struct driver *d);
+
+/* Takes in that a new clone has the readable times of its parent. */
+void driver_inherit_retention(struct driver *d, uint32_t clone);
 
 /* Before the store stops. */
 void driver_leave_retention(struct driver *d);

@@ -33,7 +33,7 @@ static void show_query(const struct driver *d, const struct model_query *q) {
 }
 
 static void show_eras(const struct model_table *table, uint32_t index) {
-    static const char *const changes[] = {"created", "altered", "truncated", "dropped"};
+    static const char *const changes[] = {"created", "altered", "truncated", "dropped", "cloned"};
     for (size_t i = 0; i < table->eras.len; i++) {
         const struct model_era *const era = &table->eras.at[i];
         const struct varve_family *const family = &era->families[index];
@@ -152,7 +152,7 @@ static int forgive_absence(const struct driver *d, const struct model_query *q, 
     if (is_dropped && q->as_of == VARVE_PRESENT) assert_true(rc < 0);
     const bool has_past = q->as_of != VARVE_PRESENT && !d->model.tables[q->table].no_history;
     const bool existed =
-        has_past ? model_era_at(&d->model, q->table, q->as_of) != NULL : !is_dropped;
+        has_past ? model_era_shown_at(&d->model, q->table, q->as_of) != NULL : !is_dropped;
     return rc == -ENOENT && !existed ? 0 : rc;
 }
 

@@ -39,8 +39,9 @@ static uint32_t tables_that_can_read(const struct driver *d, int64_t time) {
 static void let_time_pass(struct driver *d) {
     const int64_t now = varve_now(d->db);
     for (uint32_t table = 0; table < MODEL_TABLES; table++) {
-        struct varve_policy policy = d->retention.policies[table];
-        if (d->tables[table] || !d->retention.has_policy[table])
+        const uint32_t root = model_root(&d->model, table);
+        struct varve_policy policy = d->retention.policies[root];
+        if (d->tables[table] || !d->retention.has_policy[root])
             (void)varve_retention_get(d->db, d->tables[table], &policy);
         const int64_t ages[] = {policy.all_ns, policy.hourly_ns, policy.daily_ns};
         int64_t age = 0;
@@ -99,8 +100,9 @@ static void check_policies(struct driver *d) {
     for (uint32_t i = 0; !r->is_policy_in_doubt && i < MODEL_TABLES; i++) {
         if (driver_is_dropped(d, i)) continue;
         struct varve_policy policy;
-        assert_int_equal(varve_retention_get(d->db, d->tables[i], &policy), r->has_policy[i]);
-        assert_memory_equal(&policy, &r->policies[r->has_policy[i] ? i : MODEL_TABLES],
+        const uint32_t root = model_root(&d->model, i);
+        assert_int_equal(varve_retention_get(d->db, d->tables[i], &policy), r->has_policy[root]);
+        assert_memory_equal(&policy, &r->policies[r->has_policy[root] ? root : MODEL_TABLES],
                             sizeof policy);
     }
 }
@@ -124,6 +126,20 @@ int driver_check_retention(struct driver *d) {
         check_time(d, time);
     }
     return 0;
+}
+
+static void forget_table(struct driver_time *times, size_t count, uint32_t table) {
+    for (size_t i = 0; i < count; i++) times[i].tables &= ~(1U << table);
+}
+
+/* Until now the table's number stood for one that would follow the store. */
+void driver_inherit_retention(struct driver *d, uint32_t clone) {
+    struct driver_retention *const r = &d->retention;
+    memcpy(r->wanted_from[clone], r->wanted_from[d->model.tables[clone].parent],
+           sizeof r->wanted_from[0]);
+    forget_table(r->snapshots, DRIVER_SNAPSHOTS, clone);
+    forget_table(r->pinned, DRIVER_PINS, clone);
+    forget_table(r->removed.at, r->removed.len, clone);
 }
 
 static void unpin(struct driver_retention *r, size_t i) {
@@ -158,6 +174,7 @@ int driver_set_policy(struct driver *d) {
                                            "all:3h+hourly:2d+daily:forever",
                                            "all:0+hourly:1d"};
     const uint32_t table = rng_one_in(&d->rng, 4) ? driver_live_table(d) : MODEL_TABLES;
+    if (table < MODEL_TABLES && d->model.tables[table].cloned) return 0;
     return driver_set_policy_to(d, table, RNG_PICK(&d->rng, policies));
 }
 

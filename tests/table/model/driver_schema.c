@@ -86,14 +86,22 @@ static int find_time(struct driver *d, const struct driver_change *c, int64_t *t
     return 0;
 }
 
+static bool makes_table(enum model_change kind) {
+    return kind == MODEL_CREATE || kind == MODEL_CLONE;
+}
+
 static void record_change(struct driver *d, int64_t time) {
     struct driver_change *const c = &d->change;
     c->is_in_doubt = false;
     c->era.since = time;
+    if (c->era.began_with == MODEL_CLONE) {
+        model_clone(&d->model, c->table, c->parent, c->forked, time);
+        driver_inherit_retention(d, c->table);
+    }
     model_begin_era(&d->model, c->table, c->era);
     assert_true(VEC_PUSH(&d->change_times, time));
     d->fixed = VV_MAX(d->fixed, time);
-    if (c->era.began_with == MODEL_CREATE) {
+    if (makes_table(c->era.began_with)) {
         d->latest[c->name] = d->tables_made++;
         d->chosen_splits[c->table] = c->splits;
     } else { /* What survives is a prefix of history, and this is part of it. */
@@ -122,7 +130,7 @@ static struct driver_change *plan_change(struct driver *d, uint32_t name, enum m
     struct driver_change *const c = &d->change;
     *c = (struct driver_change){.name = name, .table = d->tables_made, .began = varve_now(d->db)};
     c->follows = driver_last_commit(d);
-    if (kind != MODEL_CREATE) {
+    if (!makes_table(kind)) {
         c->table = d->latest[name];
         c->era = *model_last_era(&d->model, c->table);
     }
@@ -199,11 +207,42 @@ uint32_t driver_any_table(struct driver *d) {
     }
 }
 
+/* False if no table can be made now. */
+static bool find_free_name(const struct driver *d, uint32_t *name) {
+    if (d->change.is_in_doubt || d->tables_made == MODEL_TABLES) return false;
+    for (*name = 0; *name < DRIVER_JOURNAL_TABLE; ++*name)
+        if (!is_taken(d, *name)) return true;
+    return false;
+}
+
 int driver_create(struct driver *d) {
-    if (d->change.is_in_doubt || d->tables_made == MODEL_TABLES) return 0;
-    for (uint32_t name = 0; name < DRIVER_JOURNAL_TABLE; name++)
-        if (!is_taken(d, name)) return create(d, name, rng_below(&d->rng, MAX_SPLITS + 1));
-    return 0;
+    uint32_t name = 0;
+    return find_free_name(d, &name) ? create(d, name, rng_below(&d->rng, MAX_SPLITS + 1)) : 0;
+}
+
+int driver_clone(struct driver *d) {
+    uint32_t name = 0;
+    if (!find_free_name(d, &name) || d->in_doubt.len > 0) return 0;
+    const uint32_t parent = rng_one_in(&d->rng, 4) ? driver_any_table(d) : driver_live_table(d);
+    const int64_t forked =
+        rng_one_in(&d->rng, 3) ? varve_now(d->db) : driver_readable_time(d, parent);
+    const struct model_era *const era = model_era_shown_at(&d->model, parent, forked);
+    if (!era) return 0;
+    struct driver_change *const c = plan_change(d, name, MODEL_CLONE);
+    c->era = *era;
+    c->era.began_with = MODEL_CLONE;
+    c->parent = parent;
+    c->forked = forked;
+    d->model.tables[c->table].name = driver_table_name(name);
+    d->model.tables[c->table].no_history = false;
+    int rc = varve_table_clone(d->tables[parent], driver_table_name(name), forked,
+                               &d->tables[c->table], &test_error);
+    if (rc == -ERANGE && d->work == EMBEDDED_THREADS) { /* It has just been thinned. */
+        driver_check_removal(d, parent, forked);
+        return 0;
+    }
+    if ((rc = finish_change(d, rc)) == 0) d->must_keep = d->durable = driver_last_commit(d);
+    return rc;
 }
 
 /* Changes, adds, drops or brings back a family of the era. */

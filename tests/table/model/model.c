@@ -25,6 +25,11 @@ vv_slice model_bytes(struct model_value value) {
 }
 
 const struct model_era *model_era_at(const struct model *model, uint32_t table, int64_t time) {
+    return time < model->tables[table].cloned ? NULL : model_era_shown_at(model, table, time);
+}
+
+const struct model_era *model_era_shown_at(const struct model *model, uint32_t table,
+                                           int64_t time) {
     const struct model_table *const t = &model->tables[table];
     const struct model_era *era = NULL;
     for (size_t i = 0; i < t->eras.len && t->eras.at[i].since <= time; i++) era = &t->eras.at[i];
@@ -64,6 +69,26 @@ void model_apply(struct model *model, struct model_op op, int64_t time) {
 
 void model_begin_era(struct model *model, uint32_t table, struct model_era era) {
     VV_ASSERT(VEC_PUSH(&model->tables[table].eras, era));
+}
+
+void model_clone(struct model *model, uint32_t table, uint32_t parent, int64_t forked,
+                 int64_t cloned) {
+    const struct model_table *const from = &model->tables[parent];
+    struct model_table *const to = &model->tables[table];
+    to->parent = parent;
+    to->forked = forked;
+    to->cloned = cloned;
+    for (size_t i = 0; i < from->eras.len && from->eras.at[i].since <= forked; i++)
+        VV_ASSERT(VEC_PUSH(&to->eras, from->eras.at[i]));
+    for (uint32_t row = 0; row < MODEL_ROWS; row++)
+        for (size_t i = 0; i < from->ops[row].len && from->ops[row].at[i].cell.committed <= forked;
+             i++)
+            VV_ASSERT(VEC_PUSH(&to->ops[row], from->ops[row].at[i]));
+}
+
+uint32_t model_root(const struct model *model, uint32_t table) {
+    while (model->tables[table].cloned) table = model->tables[table].parent;
+    return table;
 }
 
 bool model_row_changed(const struct model *model, uint32_t table, uint32_t row, int64_t since,

@@ -56,6 +56,7 @@ enum model_change {
     MODEL_ALTER,
     MODEL_TRUNCATE,
     MODEL_DROP,
+    MODEL_CLONE,
 };
 
 /* A table from one change to the next. */
@@ -69,6 +70,10 @@ struct model_era {
 struct model_table {
     const char *name;
     bool no_history;
+    /* A clone starts with copies of its parent's eras and operations up to the fork. */
+    uint32_t parent;
+    int64_t forked; /* Both 0 unless it is a clone. */
+    int64_t cloned;
     VEC(struct model_era) eras; /* Oldest first. None until it is created. */
     VEC(struct model_op) ops[MODEL_ROWS];
 };
@@ -128,6 +133,13 @@ vv_slice model_bytes(struct model_value value);
 void model_apply(struct model *model, struct model_op op, int64_t time);
 void model_begin_era(struct model *model, uint32_t table, struct model_era era);
 
+/* Gives a new table its parent's past. Its first era of its own must follow. */
+void model_clone(struct model *model, uint32_t table, uint32_t parent, int64_t forked,
+                 int64_t cloned);
+
+/* The ancestor that is no clone, or the table itself. */
+uint32_t model_root(const struct model *model, uint32_t table);
+
 /* Forgets the batches that were committed after `time`. */
 void model_rewind(struct model *model, int64_t time);
 
@@ -136,6 +148,9 @@ void model_erase(struct model *model, const struct model_place *place, int64_t t
 
 /* NULL if the table did not exist then. VARVE_FOREVER asks about the present. */
 const struct model_era *model_era_at(const struct model *model, uint32_t table, int64_t time);
+
+/* The same, but a clone has its parent's eras before it was made. */
+const struct model_era *model_era_shown_at(const struct model *model, uint32_t table, int64_t time);
 
 /* Of a table that has been created, even if it has been dropped. */
 const struct model_era *model_last_era(const struct model *model, uint32_t table);

@@ -206,6 +206,43 @@ static void test_table_matches_model_while_it_forgets_in_the_background(void **s
     }
 }
 
+static const struct action cloning[] = {
+    {driver_clone, 100},
+    {driver_drop, 7},
+    {driver_alter, 6},
+    {driver_truncate, 1},
+    {driver_update, 30},
+    {driver_flush, 30},
+    {driver_compact, 25},
+    {driver_split, 8},
+    {driver_merge, 4},
+    {driver_set_policy, 3},
+    {driver_gc, 10},
+    {pass_hours, 4},
+    {driver_toggle_pin, 4},
+    {close_and_reopen, 1},
+    {kill_and_reopen, 3},
+    {cut_power_and_reopen, 3},
+    {driver_check_catalog, 20},
+    {driver_scan_history, 40},
+    {driver_scan_changes, 40},
+};
+
+static void test_clones_match_model_whatever_becomes_of_them_and_their_ancestors(void **state) {
+    struct rng rng = rng_for_test(8);
+    uint32_t clones_of_clones = 0;
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        struct driver *const d = next_round(state, &rng);
+        d->changes_tables = false;
+        d->keeps_all_history = true;
+        run_steps(d, cloning, VV_COUNT(cloning));
+        const struct model_table *const tables = d->model.tables;
+        for (uint32_t i = 0; i < d->tables_made; i++)
+            clones_of_clones += tables[i].cloned && tables[tables[i].parent].cloned;
+    }
+    assert_true(clones_of_clones > 0);
+}
+
 #define MODEL_TEST(test) cmocka_unit_test_teardown(test, free_driver)
 
 int main(void) {
@@ -217,6 +254,7 @@ int main(void) {
         MODEL_TEST(test_table_matches_model_with_background_threads),
         MODEL_TEST(test_table_matches_model_at_every_time_that_retention_and_erasure_leave),
         MODEL_TEST(test_table_matches_model_while_it_forgets_in_the_background),
+        MODEL_TEST(test_clones_match_model_whatever_becomes_of_them_and_their_ancestors),
     };
     test_silence_log();
     return RUN_TESTS(tests);

@@ -1,0 +1,80 @@
+#include "region/fork_times.h"
+
+#include "region/catalog/schema.h"
+#include "region/set_state.h"
+
+static bool is_dropped(const struct varve_table *t) {
+    return t->schema_version->is_drop;
+}
+
+static const struct readable *readable_of(const struct varve_table *t, const struct rules *rules) {
+    return &rules_for(rules, t ? table_root(t)->id : RULE_OF_STORE)->readable;
+}
+
+/* An ancestor that is not dropped sees to its own. */
+static bool add_times(const struct varve_table *clone, time_list *out) {
+    int64_t until = VARVE_FOREVER;
+    for (const struct varve_table *t = clone; t->parent && (t == clone || is_dropped(t));
+         t = t->parent) {
+        if (t->fork.time < until && !VEC_PUSH(out, t->fork.time)) return false;
+        until = VV_MIN(until, t->fork.time);
+    }
+    return true;
+}
+
+bool fork_times_list_locked(const struct region_set *set, time_list *out) {
+    for (size_t i = 0; i < set->tables.len; i++)
+        if (!is_dropped(set->tables.at[i]) && !add_times(set->tables.at[i], out)) return false;
+    return true;
+}
+
+/* A system table is dropped only by being destroyed, which gives up its past. */
+static bool has_readable_past(const struct varve_table *clone, const struct rules *rules) {
+    return !schema_is_system(clone->schema) &&
+           readable_overlaps(readable_of(clone, rules), clone->fork.time + 1,
+                             clone->schema_version->since);
+}
+
+bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
+                            const struct rules *old) {
+    time_list times = {0};
+    bool has_memory = fork_times_list_locked(set, &times);
+    /* Fork times do not count as a past, or clones whose lives overlap would keep each other's for
+     * good. */
+    for (size_t i = 0; has_memory && i < set->tables.len; i++) {
+        const struct varve_table *const t = set->tables.at[i];
+        if (t->parent && is_dropped(t) && has_readable_past(t, next))
+            has_memory = add_times(t, &times);
+    }
+    for (size_t i = 0; has_memory && i < times.len; i++)
+        has_memory = rules_keep_time(next, old, times.at[i]);
+    rules_sort_times(next);
+    VEC_FREE(&times);
+    return has_memory;
+}
+
+/* A fork time that a read at `time` needs and that is gone, or 0. */
+static int64_t find_missing(const struct varve_table *t, const struct readable *readable,
+                            int64_t time) {
+    if (!t || time >= t->schema_version->since) return 0;
+    for (; t->parent; t = t->parent) {
+        time = VV_MIN(time, t->fork.time);
+        if (!readable_has(readable, time)) return time;
+    }
+    return 0;
+}
+
+int64_t table_readable_before(const struct varve_table *t, const struct rules *rules,
+                              int64_t time) {
+    const struct readable *const readable = readable_of(t, rules);
+    int64_t found = readable_before(readable, time);
+    while ((time = find_missing(t, readable, found)) != 0) found = readable_before(readable, time);
+    return found;
+}
+
+int64_t table_readable_after(const struct varve_table *t, const struct rules *rules, int64_t time) {
+    const struct readable *const readable = readable_of(t, rules);
+    const int64_t found = readable_after(readable, time);
+    return find_missing(t, readable, found) ? readable_after(readable, t->schema_version->since)
+                                            : found;
+}
