@@ -56,6 +56,13 @@ static bool is_covered(const struct varve_table *t) {
     return t->regions.len > 0 && t->regions.at[t->regions.len - 1]->end_row.len == 0;
 }
 
+/* Call it after a table's last row. */
+static int end_table(struct varve_table *t, vv_error *err) {
+    if (t->regions.len == 0 && table_is_destroyed(t) && !table_set_released(t))
+        return vv_fail_memory(err);
+    return is_covered(t) ? 0 : vv_fail(err, -EBADMSG, "table '%s' lacks a region", t->schema->name);
+}
+
 static bool continues(const struct varve_table *t, const struct region *r) {
     const vv_slice start =
         t->regions.len ? t->regions.at[t->regions.len - 1]->end_row : SLICE_EMPTY;
@@ -77,9 +84,10 @@ static int load_cell(struct loading *l, const struct varve_cell *cell, vv_error 
     struct cursor row = cursor_over(cell->column.row);
     struct cursor value = cursor_over(cell->value);
     const uint32_t table = cursor_u32(&row);
-    if (cursor_done(&row) && table == l->set->tables.len && is_covered(last_table(l))) {
+    if (cursor_done(&row) && table == l->set->tables.len) {
         struct schema_version *latest = NULL;
-        if (schema_versions_get(cell->value, &latest, err) < 0) return vv_error_code(err);
+        if (end_table(last_table(l), err) < 0 || schema_versions_get(cell->value, &latest, err) < 0)
+            return vv_error_code(err);
         return add_table(l, latest, err);
     }
     const uint64_t id = cursor_u64(&value);
@@ -95,9 +103,7 @@ static int load_rows(struct loading *l, vv_error *err) {
     while (status == 0 && (status = region_scan_next(scan, &cell, err)) > 0)
         status = load_cell(l, &cell, err);
     region_scan_close(scan);
-    if (status == 0 && !is_covered(last_table(l)))
-        return vv_fail(err, -EBADMSG, "table '%s' lacks a region", last_table(l)->schema->name);
-    return status;
+    return status < 0 ? status : end_table(last_table(l), err);
 }
 
 static bool is_listed_file(void *context, uint64_t id) {
@@ -165,6 +171,7 @@ static int add_entry(struct entry *e, const struct varve_table *t,
         if (add_cell(e, CELL_VALUE, SLICE_EMPTY, err) < 0) return vv_error_code(err);
     }
     buf_put_u8(&e->row, REGION_MARK);
+    if (change->has_no_regions) return add_cell(e, CELL_DELETE_RANGE, SLICE_EMPTY, err);
     for (size_t i = 0; i < change->count; i++) {
         const struct region *const r = change->regions[i];
         buf_put_u64(&e->value, r->id);
@@ -238,7 +245,7 @@ int catalog_write(const struct file_options *file_options, struct varve_table *c
     int status = e.cells ? e.env->ops->sync_names(e.env, err) : vv_fail_memory(err);
     for (size_t i = 0; status == 0 && i < count; i++) {
         const struct catalog_entry whole = {tables[i]->schema_version, tables[i]->regions.at,
-                                            tables[i]->regions.len, NULL};
+                                            tables[i]->regions.len, NULL, tables[i]->is_released};
         buf_clear(&e.row);
         status = add_entry(&e, tables[i], &whole, err);
     }

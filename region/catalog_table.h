@@ -24,6 +24,7 @@ struct catalog_entry {
     struct region *const *regions; /* Each replaces the one with the same first row. */
     size_t count;
     const struct region *gone; /* May be NULL. */
+    bool has_no_regions;       /* All that it had go. Only for a destroyed table. */
 };
 
 /* Durably makes the change, storing the regions' manifests first. The caller holds layout_mu. */

@@ -14,7 +14,7 @@ static int apply_one(struct region_set *set, const struct mutation *m, int64_t t
     struct varve_table *const t = set->tables.at[m->table];
     if (origin == FROM_LOG) {
         const struct region *const r = table_region_of(t, m->column.row);
-        if (r->is_remote || time <= r->through) return 0;
+        if (r->is_remote || t->is_released || time <= r->through) return 0;
     }
     const struct schema_version *version = schema_version_at(t->schema_version, time);
     /* A schema that a repair has made up may begin too late. */

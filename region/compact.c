@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "region/cell/iter.h"
 #include "region/compaction/picker.h"
+#include "region/inherited_times.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
@@ -30,8 +31,7 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     if (!t->schema->no_history)
         job.readable =
             t->id == CATALOG_TABLE ? &all_times : &rules_for(rules, retention_rule_id(t))->readable;
-    const int status =
-        rewrite_cells(&job, erasures_filter(erasures, t->id, family, source), out, err);
+    const int status = rewrite_cells(&job, erasures_filter(erasures, t, family, source), out, err);
     erasures_release(erasures);
     rules_release(rules);
     return status;
@@ -52,6 +52,9 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
     const run_list *runs = family_store_runs(&c->region->families[c->family], window.in_history);
     struct iter_scope scope = scope_of_all(c->region->end_row);
     scope.defers_values = true;
+    /* A replica has a table as of the last flush, so a destroyed one stays whole until the next. */
+    if (table_is_destroyed(c->table) && c->table->schema_version->since <= c->flushed)
+        scope.as_of = inherited_times_needed_through(c->table);
     const run_list *const live = &c->region->families[c->family].live;
     const size_t live_count = c->exact_through ? live->len : 0;
     struct iter *const merge = merge_iter_new(window.count + live_count);

@@ -88,7 +88,7 @@ static struct iter *filter_erased(const struct family_scan *f, const struct laye
                                   const struct erasures *erasures) {
     struct iter *const stored = merge_iter_new(count_sources(f, layer));
     if (stored) add_sources(f, layer, stored);
-    return erasures_filter(erasures, layer->table->id, f->family, stored);
+    return erasures_filter(erasures, layer->table, f->family, stored);
 }
 
 static struct iter *merge_layers(struct family_scan *f, const struct scan_sources *sources) {

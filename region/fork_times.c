@@ -1,6 +1,5 @@
 #include "region/fork_times.h"
 
-#include "region/catalog/schema.h"
 #include "region/set_state.h"
 
 static bool is_dropped(const struct varve_table *t) {
@@ -28,9 +27,8 @@ bool fork_times_list_locked(const struct region_set *set, time_list *out) {
     return true;
 }
 
-/* A system table is dropped only by being destroyed, which gives up its past. */
 static bool has_readable_past(const struct varve_table *clone, const struct rules *rules) {
-    return !schema_is_system(clone->schema) &&
+    return !table_is_destroyed(clone) &&
            readable_overlaps(readable_of(clone, rules), clone->fork.time + 1,
                              clone->schema_version->since);
 }
@@ -49,6 +47,26 @@ bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
     for (size_t i = 0; has_memory && i < times.len; i++)
         has_memory = rules_keep_time(next, old, times.at[i]);
     rules_sort_times(next);
+    VEC_FREE(&times);
+    return has_memory;
+}
+
+bool fork_times_restore(struct region_set *set) {
+    time_list times = {0};
+    bool has_memory = true;
+    for (size_t i = 0; has_memory && i < set->tables.len; i++) {
+        const struct varve_table *const t = set->tables.at[i];
+        if (!t->parent || is_dropped(t)) continue;
+        struct readable *const readable =
+            &rules_find(set->rules, rules_for(set->rules, table_root(t)->id)->id)->readable;
+        times.len = 0;
+        has_memory = add_times(t, &times);
+        for (size_t j = 0; has_memory && j < times.len; j++) {
+            if (readable_has(readable, times.at[j])) continue;
+            has_memory = VEC_PUSH(&readable->kept, times.at[j]);
+            time_list_sort(&readable->kept);
+        }
+    }
     VEC_FREE(&times);
     return has_memory;
 }

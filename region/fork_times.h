@@ -14,6 +14,11 @@ bool fork_times_list_locked(const struct region_set *set, time_list *out);
 bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
                             const struct rules *old);
 
+/* For a set that is opening. An update of a replica stores the new rules before it commits, so
+ * after a crash they may lack the fork time of a clone that is still there, with all its cells.
+ * This puts such times back. False if there is no memory. */
+bool fork_times_restore(struct region_set *set);
+
 /* As readable_before and readable_after, for a table, or with NULL the store. A dropped clone
  * cannot be read at a time that is kept only as another's fork time, once its own has gone. */
 int64_t table_readable_before(const struct varve_table *t, const struct rules *rules, int64_t time);

@@ -87,6 +87,17 @@ void layout_exchange(struct varve_table *t, region_list *regions) {
     *regions = (region_list){0};
 }
 
+void layout_release(struct varve_table *t) {
+    const size_t count = t->regions.len;
+    struct region *const first = t->regions.at[0];
+    pthread_mutex_lock(&t->set->state_mu);
+    t->regions.len = 0;
+    (void)table_set_released(t); /* It needs no memory. */
+    pthread_mutex_unlock(&t->set->state_mu);
+    retire(first);
+    for (size_t i = 1; i < count; i++) retire(t->regions.at[i]);
+}
+
 int layout_reserve(struct varve_table *t, vv_error *err) {
     pthread_mutex_lock(&t->set->state_mu);
     const bool reserved = VEC_RESERVE(&t->regions, t->regions.len + 1);

@@ -16,6 +16,9 @@ int layout_change(struct varve_table *t, size_t index, struct family_change *cha
  * no file, since the regions that go are now another node's. */
 void layout_exchange(struct varve_table *t, region_list *regions);
 
+/* Gives up all of a destroyed table's regions. Each file goes with its last reader. */
+void layout_release(struct varve_table *t);
+
 /* Makes room for layout_split, which must not fail once the catalog has the split. */
 int layout_reserve(struct varve_table *t, vv_error *err);
 

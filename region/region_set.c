@@ -5,6 +5,7 @@
 #include "region/catalog_table.h"
 #include "region/changed_seconds.h"
 #include "region/commit.h"
+#include "region/fork_times.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
 #include "region/shared.h"
@@ -130,6 +131,7 @@ static int recover(struct region_set *set, vv_error *err) {
         changes_open(set, err) < 0 || (is_log_new && wal_create(set->env, err) < 0) ||
         (has_log && wal_open(set->env, commit_replay, set, &set->wal, err) < 0))
         return vv_error_code(err);
+    if (!options->sharing && !fork_times_restore(set)) return vv_fail_memory(err);
     set->fixed = set->settled = set->last_commit;
     if (set->options.is_read_only) {
         vv_error_set(&set->stop_cause, -EROFS, "the store is open only for reading");
@@ -284,17 +286,22 @@ struct region *set_hold_next_region(struct varve_table *t, struct region *previo
     return next;
 }
 
+int table_visit_regions(struct varve_table *t, region_visitor *visit, void *context) {
+    struct region *r = NULL;
+    int status = 0;
+    while (status == 0 && !t->is_released && (r = set_hold_next_region(t, r)) != NULL)
+        if (!r->is_remote) status = visit(context, t, r);
+    region_release(r);
+    return status;
+}
+
 int set_visit_regions(struct region_set *set, region_visitor *visit, void *context) {
     struct varve_table *t = NULL;
     int status = 0;
     /* A shared catalog is for whoever has the catalog lock. */
     const uint32_t first = set->options.sharing ? CATALOG_TABLE + 1 : CATALOG_TABLE;
-    for (uint32_t id = first; status == 0 && (t = region_set_table(set, id)) != NULL; id++) {
-        struct region *r = NULL;
-        while (status == 0 && (r = set_hold_next_region(t, r)) != NULL)
-            if (!r->is_remote) status = visit(context, t, r);
-        region_release(r);
-    }
+    for (uint32_t id = first; status == 0 && (t = region_set_table(set, id)) != NULL; id++)
+        status = table_visit_regions(t, visit, context);
     return status;
 }
 

@@ -81,6 +81,8 @@ int region_set_alter(struct varve_table *table, const struct varve_family *famil
                      vv_error *err);
 int region_set_truncate(struct varve_table *table, vv_error *err);
 int region_set_drop(struct varve_table *table, vv_error *err);
+/* Drops a system table, which no read can show from then on. A collection frees its cells. */
+int region_set_destroy(struct varve_table *table, vv_error *err);
 
 /* Lets a cluster's node take part in a commit. No other commit comes between its two calls. */
 struct commit_hook {

@@ -202,6 +202,12 @@ static int64_t expiry_time_locked(const struct region_scan *s) {
     return 0;
 }
 
+/* Only the collector reads a destroyed table. */
+static bool is_refused(const struct region_scan *s) {
+    const struct varve_table *const t = s->sources.table;
+    return t->schema_version->is_drop && table_is_destroyed(t) && !s->plan.scope.bypasses_cache;
+}
+
 static int start(struct region_scan *s, bool wants_readable, vv_error *err) {
     struct varve_table *const t = s->sources.table;
     pthread_mutex_lock(&t->set->state_mu);
@@ -214,6 +220,7 @@ static int start(struct region_scan *s, bool wants_readable, vv_error *err) {
         status = retention_pin_locked(t->set, t, &s->since_pin, err);
     if (wants_readable) s->sources.rules = rules_hold(t->set->rules);
     pthread_mutex_unlock(&t->set->state_mu);
+    if (is_refused(s)) return table_check_exists(t, err);
     const bool wants_one_time = status == 0 && s->plan.scope.times == ITER_AT;
     return wants_one_time && s->sources.schema_version->is_drop &&
                    s->sources.schema_version->since <= s->pin.time
@@ -409,6 +416,9 @@ static int step(struct region_scan *s, struct varve_cell *cell, vv_error *err) {
 int region_scan_next(struct region_scan *scan, struct varve_cell *cell, vv_error *err) {
     if (scan->status < 0) return vv_fail(err, scan->status, "the scan has already failed");
     if (scan->status > 0) scan->status = step(scan, cell, err);
+    /* After the step, which may have found the table's files gone and its ancestors' still there.
+     */
+    if (is_refused(scan)) scan->status = table_check_exists(scan->sources.table, err);
     return scan->status < 0 ? vv_wrap(err, "read table '%s'", scan->sources.table->schema->name)
                             : scan->status;
 }

@@ -40,7 +40,8 @@ static int save_locked(struct varve_table *t, const struct schema_version *versi
         commit_sync_log(set, err) < 0)
         return vv_error_code(err);
     const bool is_new = version == t->schema_version;
-    const struct catalog_entry entry = {version, t->regions.at, is_new ? t->regions.len : 0, NULL};
+    const struct catalog_entry entry = {version, t->regions.at, is_new ? t->regions.len : 0, NULL,
+                                        false};
     return catalog_enter(t, &entry, err);
 }
 
@@ -135,6 +136,17 @@ int region_set_truncate(struct varve_table *table, vv_error *err) {
 int region_set_drop(struct varve_table *table, vv_error *err) {
     const struct schema_change drop = {.cleared = EVERY_FAMILY, .is_drop = true};
     return alter(table, drop, NULL, 0, "drop", err);
+}
+
+/* It clears no family, since the table's cells stay alive for its clones. */
+int region_set_destroy(struct varve_table *table, vv_error *err) {
+    VV_ASSERT(schema_is_system(table->schema));
+    pthread_mutex_lock(&table->set->layout_mu);
+    int status = table_check_exists(table, err);
+    if (status == 0)
+        status = add_schema_version(table, (struct schema_change){.is_drop = true}, err);
+    pthread_mutex_unlock(&table->set->layout_mu);
+    return status < 0 ? vv_wrap(err, "destroy table '%s'", table->schema->name) : 0;
 }
 
 /* ---- Creating a table ---- */
@@ -244,6 +256,13 @@ int region_set_ensure_table(struct region_set *set, const struct varve_schema *s
 
 /* ---- Cloning a table ---- */
 
+/* A read of that time fails where it would need a lost cell. A clone's present would not. */
+static int check_no_loss(const struct varve_table *t, int64_t as_of, vv_error *err) {
+    while (t->parent && as_of <= t->fork.time) t = t->parent;
+    if (!loss_records_cover(&t->set->loss_records, t->id, as_of)) return 0;
+    return vv_fail(err, -EBADMSG, "some of what it had at that time was lost to damage");
+}
+
 static int check_parent(const struct varve_table *parent, int64_t as_of, vv_error *err) {
     const struct schema_version *const then = schema_version_at(parent->schema_version, as_of);
     if (as_of < parent->set->created)
@@ -262,7 +281,10 @@ static int enter_clone(struct region_set *set, struct schema_version *versions,
     const row_list starts = {.at = &first_row, .len = 1};
     pthread_mutex_lock(&set->layout_mu);
     struct varve_table *const t = set_new_table(set, (uint32_t)set->tables.len, versions);
-    const int status = t ? enter(t, &starts, err) : vv_fail_memory(err);
+    int status = t ? 0 : vv_fail_memory(err);
+    /* Under the lock, since what no clone reads of a destroyed table may go at once. */
+    if (t && table_is_destroyed(t->parent)) status = table_check_exists(t->parent, err);
+    if (status == 0) status = enter(t, &starts, err);
     pthread_mutex_unlock(&set->layout_mu);
     if (status == 0)
         *out = t;
@@ -297,7 +319,7 @@ int region_set_clone(struct varve_table *parent, const char *name, int64_t as_of
     int status = retention_pin_locked(set, parent, &pin, err);
     pthread_mutex_unlock(&set->state_mu);
     if (status < 0 || region_set_settle(set, pin.time, err) < 0 ||
-        check_parent(parent, pin.time, err) < 0 ||
+        check_parent(parent, pin.time, err) < 0 || check_no_loss(parent, pin.time, err) < 0 ||
         clone_pinned(parent, name, pin.time, out, err) < 0)
         status = vv_wrap(err, "clone table '%s' as '%s'", parent->schema->name, name ? name : "");
     retention_unpin(set, &pin);

@@ -110,6 +110,7 @@ struct region *set_hold_next_region(struct varve_table *t, struct region *previo
  * returned. */
 typedef int region_visitor(void *context, struct varve_table *t, struct region *r);
 int set_visit_regions(struct region_set *set, region_visitor *visit, void *context);
+int table_visit_regions(struct varve_table *t, region_visitor *visit, void *context);
 
 /* ---- What a shared set does differently. In any other, the first three do nothing. ---- */
 

@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "region/blob/mark_bitmap.h"
+#include "region/inherited_times.h"
 #include "region/set_state.h"
 
 /* Who needs a cell or a blob. A blob's mark is the highest of its cells'. */
@@ -43,6 +44,8 @@ struct family_sources {
     const struct memstore *memstores[2];
     const struct gc_rules *gc_rules;
     int64_t as_of;
+    time_list inherited; /* These two are as in inherited_times.h. */
+    int64_t needed_through;
 };
 
 static void hold_sources(struct family_sources *s, vv_slice row) {
@@ -105,8 +108,11 @@ static int count_files(struct pass *p, const run_list *runs, enum need need, vv_
 /* ---- Cell by cell ---- */
 
 static enum need need_of(const struct family_sources *s, const struct cell *cell, int64_t died) {
-    if (!cell_is_put(cell)) return NEEDED_BY_NONE;
-    if (died > s->as_of) return NEEDED_BY_PRESENT;
+    if (cell->born > s->needed_through) return NEEDED_BY_NONE;
+    /* Only a clone's tombstones have a life, in which they hide its ancestors' cells. */
+    if (!cell_is_put(cell) && died <= cell->born) return NEEDED_BY_NONE;
+    if (time_list_overlaps(&s->inherited, cell->born, died)) return NEEDED_BY_PRESENT;
+    if (died > s->as_of && s->needed_through == VARVE_FOREVER) return NEEDED_BY_PRESENT;
     return s->table->schema->no_history ? NEEDED_BY_NONE : NEEDED_BY_HISTORY;
 }
 
@@ -158,7 +164,8 @@ static int count_cells(struct pass *p, const struct family_sources *s, const run
         merge_iter_add(merge, sorted_iter(runs->at[i].file, &scope));
     struct lifespans lifespans;
     struct totals found = {0};
-    lifespans_init(&lifespans, s->gc_rules, LIFESPANS_WHOLE);
+    lifespans_init(&lifespans, s->gc_rules,
+                   s->table->parent ? LIFESPANS_NEWER_PART : LIFESPANS_WHOLE);
     const int status = tally(p, s, merge, &lifespans, &found, err);
     if (status == 0) add_totals(&p->totals, &found, runs);
     lifespans_free(&lifespans);
@@ -181,7 +188,7 @@ static bool has_unflushed_cells(const struct family_sources *s) {
 /* A file was written without dead cells. They die of newer cells, or of the family's GC rules. */
 static bool may_have_dead_cells(const struct family_sources *s) {
     const run_list *const live = &store_of(s)->live;
-    if (live->len != 1) return live->len > 1;
+    if (live->len != 1 || s->needed_through != VARVE_FOREVER) return live->len > 0;
     const struct sorted_file *const file = live->at[0].file;
     const struct sorted_summary *const summary = sorted_file_summary(file);
     return summary->tombstones > 0 || s->gc_rules->ttl_ns != 0 ||
@@ -219,9 +226,29 @@ static int count_live(struct pass *p, const struct family_sources *s, size_t unr
     return count_files(p, &older, NEEDED_BY_PRESENT, err);
 }
 
+/* A history file is read only if a clone may show some of its cells, or some may be destroyed. */
+static int count_history_run(struct pass *p, const struct family_sources *s, struct run run,
+                             vv_error *err) {
+    const struct sorted_summary *const file = sorted_file_summary(run.file);
+    const run_list one = {.at = &run, .len = 1};
+    if (file->earliest_birth > s->needed_through) return count_files(p, &one, NEEDED_BY_NONE, err);
+    if (!time_list_overlaps(&s->inherited, file->earliest_birth, file->latest_death) &&
+        file->origin.through <= s->needed_through)
+        return count_files(p, &one, NEEDED_BY_HISTORY, err);
+    struct family_sources file_alone = *s;
+    file_alone.memstores[0] = file_alone.memstores[1] = NULL;
+    const bool is_paid_for = pay_for_newest(p, &one) == 0;
+    const int status = is_paid_for ? count_cells(p, &file_alone, &one, err) : 0;
+    if (is_paid_for && status != -EBADMSG) return status;
+    p->is_estimate = true;
+    p->has_met_damage |= is_paid_for;
+    return count_files(p, &one, NEEDED_BY_PRESENT, err);
+}
+
 static int count_family_store(struct pass *p, const struct family_sources *s, vv_error *err) {
     const struct family_store *const store = store_of(s);
-    if (count_files(p, &store->history, NEEDED_BY_HISTORY, err) < 0) return vv_error_code(err);
+    for (size_t i = 0; i < store->history.len; i++)
+        if (count_history_run(p, s, store->history.at[i], err) < 0) return vv_error_code(err);
     if (!may_have_dead_cells(s)) return count_live(p, s, store->live.len, err);
     const size_t unread = pay_for_newest(p, &store->live);
     const int status = count_live(p, s, unread, err);
@@ -230,8 +257,7 @@ static int count_family_store(struct pass *p, const struct family_sources *s, vv
     return status == -EBADMSG ? count_live(p, s, store->live.len, err) : status;
 }
 
-static int count_family(struct pass *p, struct varve_table *t, uint32_t family, vv_error *err) {
-    struct family_sources s = {.table = t, .family = family};
+static int count_family(struct pass *p, struct family_sources s, vv_error *err) {
     int status = 0;
     do {
         struct region *const previous = s.region;
@@ -241,6 +267,16 @@ static int count_family(struct pass *p, struct varve_table *t, uint32_t family, 
         for (size_t i = 0; i < VV_COUNT(s.generations); i++) generation_release(s.generations[i]);
     } while (status == 0 && s.region->end_row.len > 0);
     region_release(s.region);
+    return status;
+}
+
+static int count_table(struct pass *p, struct varve_table *t, vv_error *err) {
+    if (t->is_released) return 0;
+    struct family_sources s = {.table = t, .needed_through = inherited_times_needed_through(t)};
+    int status = inherited_times_add(t, &s.inherited, err);
+    for (; status == 0 && s.family < t->schema->family_count; s.family++)
+        status = count_family(p, s, err);
+    VEC_FREE(&s.inherited);
     return status;
 }
 
@@ -262,8 +298,7 @@ static int measure_part(void *context, struct mark_bitmap *marks, vv_error *err)
     struct pass p = {.marks = marks, .budgets = {(double)m->budget, (double)m->budget}};
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE; (t = region_set_table(m->set, id)) != NULL; id++)
-        for (uint32_t i = 0; i < t->schema->family_count; i++)
-            if (count_family(&p, t, i, err) < 0) return vv_error_code(err);
+        if (count_table(&p, t, err) < 0) return vv_error_code(err);
     uint64_t bytes[NEED_COUNT] = {0};
     for (size_t i = 0; i < marks->packs.len; i++) {
         const int status =

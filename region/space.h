@@ -1,5 +1,6 @@
 /* Works out how much of a store only its past needs, and how much nothing does. The rest of its
- * sorted files and packs is live. Any thread may ask, while the store is in use. */
+ * sorted files and packs is live, and that takes in all that living clones have inherited. Any
+ * thread may ask, while the store is in use. */
 #pragma once
 
 #include "region/blob/packs.h"
@@ -18,8 +19,9 @@ struct space {
 /* Enough to read about a million small cells. */
 #define SPACE_USUAL_BUDGET (128 * VV_MIB)
 
-/* Of history files it reads only the lists of blobs. Live files hold dead cells too, until they are
- * compacted, so it reads those that may: always where they are mostly references to blobs, and
- * otherwise within the budget. Beyond that, and after damage, the result is an estimate. */
+/* Of history files it reads only the lists of blobs, unless they reach across a fork time. Live
+ * files hold dead cells too, until they are compacted, so it reads those that may: always where
+ * they are mostly references to blobs, and otherwise within the budget. Beyond that, and after
+ * damage, the result is an estimate. */
 int space_measure(struct region_set *set, struct packs *packs, uint64_t budget, struct space *out,
                   vv_error *err);

@@ -58,6 +58,7 @@ struct news {
     uint64_t sorted_bytes;
     uint64_t referenced_bytes; /* By the live files that are newer than the last encoding. */
     int64_t through;
+    int64_t last_cloned;
     bool may_have_live_delta;
     vv_error *err;
 };
@@ -85,9 +86,20 @@ static int note_run(void *context, const struct run *run) {
     return VV_MIN(found, 0);
 }
 
-static int note_region(void *news, struct varve_table *t, struct region *r) {
-    (void)t;
-    return region_visit_runs(r, note_run, news);
+/* A new clone may show any blob of the past. */
+static int note_region(void *context, struct varve_table *t, struct region *r) {
+    struct news *const n = context;
+    if (t->cloned > n->round->progress->checked_clones && !t->schema_version->is_drop) {
+        const struct features features = set_get_features(t->set);
+        n->may_have_live_delta |= features_have(&features, FEATURE_DELTAS);
+    }
+    n->last_cloned = VV_MAX(n->last_cloned, t->cloned);
+    return region_visit_runs(r, note_run, n);
+}
+
+static void note_checked(const struct news *n) {
+    n->round->progress->checked_through = n->through;
+    n->round->progress->checked_clones = n->last_cloned;
 }
 
 /* ---- Storing ---- */
@@ -143,7 +155,7 @@ static int mark_put(void *context, const struct stored_put *put, vv_error *err) 
     (void)err;
     const struct updating *const u = context;
     blob_mark *const mark = mark_of(u, put);
-    const int64_t ended = put->cell->ended;
+    const int64_t ended = put->is_inherited ? CELL_ALIVE : put->cell->ended;
     const blob_mark state = ended > u->last_commit   ? LIVE
                             : ended > u->recent_from ? RECENTLY_DEAD
                                                      : DEAD;
@@ -279,7 +291,7 @@ static int update(const struct delta_round *round, const struct news *news, bool
                          .recent_from = region_set_now(view->regions) - RECENT_NS};
     int status = packs_list(view->packs, &u.pack_ids, err);
     if (status == 0) status = mark_bitmap_build(view->packs, update_part, &u, err);
-    if (status == 0 && !u.has_deltas_left) round->progress->checked_through = news->through;
+    if (status == 0 && !u.has_deltas_left) note_checked(news);
     if (status == 0 && encodes) {
         round->progress->encoded_through = news->through;
         round->progress->has_recent = u.has_recent;
@@ -298,7 +310,7 @@ int deltas_update(const struct delta_round *round, vv_error *err) {
     if (status == 0 && (encodes || news.may_have_live_delta))
         status = update(round, &news, encodes, err);
     else if (status == 0)
-        round->progress->checked_through = news.through;
+        note_checked(&news);
     /* Reclaiming tells of a damaged sorted file, and of a full disk. */
     return status == -EBADMSG || status == -ENOSPC ? 0 : status;
 }

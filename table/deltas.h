@@ -1,5 +1,6 @@
 /* The collector's work on deltas: blobs that only history refers to become deltas, and a delta that
- * the present refers to again becomes whole. A blob keeps its name, so no cell changes. */
+ * the present or a clone refers to again becomes whole. A blob keeps its name, so no cell changes.
+ */
 #pragma once
 
 #include "base/env/object.h"
@@ -7,7 +8,8 @@
 /* What the last rounds have seen. Zeroed, the next round looks at everything. */
 struct delta_progress {
     int64_t checked_through; /* Commits up to here refer to no delta from the present. */
-    int64_t encoded_through; /* Those up to here have had their chance of a delta. */
+    int64_t checked_clones;  /* Nor do the clones that were made up to here show one. */
+    int64_t encoded_through; /* Commits up to here have had their chance of a delta. */
     bool has_recent;         /* Except that some blobs had only just died. */
 };
 

@@ -5,7 +5,9 @@
 #include "base/cancel.h"
 #include "region/catalog/table_handle.h"
 #include "region/commit.h"
+#include "region/inherited_times.h"
 #include "region/retention/discard.h"
+#include "region/time_pins.h"
 #include "table/db.h"
 #include "table/fsck.h"
 #include "table/guarded_calls.h"
@@ -29,16 +31,16 @@ struct discard {
 };
 
 /* The pins are read before the snapshots, since whoever makes a snapshot pins its time until the
- * snapshot's row is there. */
+ * snapshot's row is there. The same goes for a clone and its fork time. */
 static int find_protected(struct discard *d, vv_error *err) {
     rules_release(d->rules);
     d->rules = system_hold_rules(d->db);
-    if (d->options.is_exact) return 0;
     d->list.spared.len = 0;
-    if (system_list_remote_pins(d->db, &d->list.spared, err) < 0 ||
-        discard_note_protected(d->stored, &d->list, err) < 0)
+    if (!d->options.is_exact && (system_list_remote_pins(d->db, &d->list.spared, err) < 0 ||
+                                 discard_note_protected(d->stored, &d->list, err) < 0 ||
+                                 snapshots_get_times(d->db, &d->list.spared, err) < 0))
         return vv_error_code(err);
-    return snapshots_get_times(d->db, &d->list.spared, err);
+    return inherited_times_add(d->stored, &d->list.spared, err);
 }
 
 int discard_open(struct varve *db, const struct discard_options *options, struct discard **out,
@@ -57,6 +59,7 @@ int discard_open(struct varve *db, const struct discard_options *options, struct
         discard_close(d);
         return vv_error_code(err);
     }
+    d->list.keeps_tombstones = d->stored->parent != NULL;
     *out = d;
     return 0;
 }
@@ -74,12 +77,18 @@ struct survey {
     struct discard_sizes sizes;
     uint64_t gain;        /* The values and keys that would go. */
     struct interval hull; /* Of the cells to take, and of the markers that they may join. */
+    bool has_inherited;   /* A clone's own cells of these rows lie over some of an ancestor's. */
 };
 
 static void survey_cell(const struct discard *d, struct intervals lost,
                         const struct varve_cell *cell, struct survey *s) {
     const struct interval life = {cell->committed, cell->ended};
-    if (!intervals_cover(lost, &rules_for(d->rules, d->stored->id)->readable, life)) return;
+    if (life.from <= d->stored->fork.time) {
+        s->has_inherited |= life.until > d->stored->fork.time;
+        return;
+    }
+    const struct rule *const rule = rules_for(d->rules, retention_rule_id(d->stored));
+    if (!intervals_cover(lost, &rule->readable, life)) return;
     const uint64_t size = cell->is_blob ? cell->blob.size : cell->value.len;
     if (discards_spare(&d->list, life)) {
         s->sizes.spared += size;
@@ -120,6 +129,7 @@ int discard_add(struct discard *d, const struct discarded_rows *rows, struct dis
     struct survey s = {.hull = {VARVE_FOREVER, 0}};
     if (rows->lost.len == 0) return 0;
     if (survey_rows(d, rows, &s, err) < 0) return vv_error_code(err);
+    if (s.has_inherited && d->list.drops_cells) return 0; /* The ancestor's would show through. */
     if (sizes) {
         sizes->taken += s.sizes.taken;
         sizes->spared += s.sizes.spared;
@@ -179,7 +189,10 @@ int discard_apply(struct discard *d, vv_error *err) {
     do {
         /* A check or a copy must not see half of it. */
         fsck_hold_past(store);
+        /* A clone of the present that is made from here on needs the cells that are alive now. */
+        const int64_t present = varve_last_commit(store);
         status = find_protected(d, err);
+        d->list.locked_from = VV_MIN(d->list.locked_from, present);
         if (status == 0) status = discard_rewrite(d->stored, &d->list, err);
         fsck_release_past(store);
     } while (status == -ENOSPC && has_made_room(d->db));

@@ -1,5 +1,6 @@
 /* Discards the past of chosen rows of a system table, at times that the caller says they have lost.
- * The present always stays.
+ * The present always stays, and so does what a clone has inherited. In a clone, only its own cells
+ * are discarded.
  *
  * A discarded put keeps its key, and has a marker for its value. A scan of one time that wants that
  * value fails with -ENODATA, and a scan of history yields DISCARDED_BLOB. The families must keep
@@ -11,9 +12,11 @@
 struct discard_options {
     struct varve_table *table;
     uint64_t families;
-    /* The cells go altogether, so that reads at lost times no longer find them. */
+    /* The cells go altogether, so that reads at lost times no longer find them. In a clone, rows
+     * that it has inherited are passed over. */
     bool drops_cells;
-    /* The lost times allow for snapshots, pins and the lock already, so nothing more is spared. */
+    /* The lost times allow for snapshots, pins and the lock already, so only fork times are
+     * spared. */
     bool is_exact;
 };
 
@@ -26,7 +29,7 @@ void discard_close(struct discard *d); /* Accepts NULL. Forgets what has not bee
 /* The lengths of values, before compression and deduplication. */
 struct discard_sizes {
     uint64_t taken;
-    uint64_t spared; /* They would be taken but for a snapshot, a pin or the lock. */
+    uint64_t spared; /* They would be taken but for a snapshot, a clone, a pin or the lock. */
 };
 
 /* Reads the rows' history, and queues them if they have a cell to discard. Returns whether they

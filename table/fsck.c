@@ -1,17 +1,58 @@
 #include "table/fsck.h"
 
+#include <xxhash.h>
+
 #include "base/env/keys.h"
 #include "region/catalog/table_handle.h"
 #include "region/repair/check.h"
+#include "region/repair/inherited_losses.h"
 #include "region/set_state.h"
 #include "table/db.h"
 #include "table/system_tables.h"
 
+enum {
+    /* A lost pack may reach every file of every branch. Beyond this many findings, it is reported
+     * only for the tables that have the cells. */
+    MAX_INHERITED_BLOBS = 100000
+};
+
 struct check {
     struct varve *db;
-    const struct reporter *reporter;
+    const struct reporter *caller;
+    const struct reporter *reporter; /* Adds the clones' findings to what the caller hears. */
     struct pack_survey packs;
+    table_list clones;  /* Borrowed. */
+    VEC(uint64_t) told; /* By table: a hash of the row of the last lost blob that it inherited. */
+    size_t inherited_blobs;
 };
+
+/* Of a row's lost blobs, a clone hears of the first. */
+static int pass_inherited(void *context, const struct finding *finding, vv_error *err) {
+    struct check *const c = context;
+    const struct loss *const loss = finding->loss;
+    if (loss->kind == LOSS_BLOB) {
+        const uint64_t row = XXH3_64bits(loss->first_row.ptr, loss->first_row.len);
+        if (c->told.at[loss->table] == row || c->inherited_blobs == MAX_INHERITED_BLOBS) return 0;
+        c->told.at[loss->table] = row;
+        c->inherited_blobs++;
+    }
+    return c->caller->visit(c->caller->context, finding, err);
+}
+
+static int pass_finding(void *context, const struct finding *finding, vv_error *err) {
+    struct check *const c = context;
+    const int status =
+        inherited_losses_report(&c->clones, finding, &(struct reporter){pass_inherited, c}, err);
+    return status < 0 ? status : c->caller->visit(c->caller->context, finding, err);
+}
+
+static int list_clones(struct check *c, vv_error *err) {
+    struct varve_table *t = NULL;
+    for (uint32_t id = 0; (t = region_set_table(c->db->regions, id)) != NULL; id++)
+        if (!VEC_PUSH(&c->told, 0) || (t->parent && !VEC_PUSH(&c->clones, t)))
+            return vv_fail_memory(err);
+    return 0;
+}
 
 static int check_reference(void *context, const struct loss *reference, vv_error *err) {
     struct check *c = context;
@@ -25,6 +66,7 @@ static int check_reference(void *context, const struct loss *reference, vv_error
 
 static int check_locked(struct check *c, vv_error *err) {
     struct varve *const db = c->db;
+    if (list_clones(c, err) < 0) return vv_error_code(err);
     for (uint64_t id = 1; db->env->key && id <= KEYS_COPIES; id++)
         if (check_object(db->env, OBJECT_KEY, id, false, c->reporter, err) < 0)
             return vv_error_code(err);
@@ -33,13 +75,15 @@ static int check_locked(struct check *c, vv_error *err) {
 }
 
 int fsck_check(struct varve *db, const struct reporter *reporter, vv_error *err) {
-    struct check c = {
-        .db = db, .reporter = reporter, .packs = {.env = db->env, .packs = db->packs}};
+    struct check c = {.db = db, .caller = reporter, .packs = {.env = db->env, .packs = db->packs}};
+    c.reporter = &(struct reporter){pass_finding, &c};
     /* No blob goes meanwhile, so whatever a cell refers to must be there. */
     fsck_hold_past(db);
     const int status = check_locked(&c, err);
     fsck_release_past(db);
     pack_survey_free(&c.packs);
+    VEC_FREE(&c.clones);
+    VEC_FREE(&c.told);
     return status;
 }
 

@@ -30,7 +30,7 @@ int gc_plan_thinning(struct varve *db, struct region_set *set, struct time_windo
     time_list named = {0};
     int status = snapshots_get_times(db, &named, err);
     if (status == 0)
-        status = thinning_plan(set, &(struct thinning){NULL, evicted, &named}, out, err);
+        status = thinning_plan(set, &(struct thinning){NULL, evicted, .named = &named}, out, err);
     VEC_FREE(&named);
     return status;
 }
@@ -131,6 +131,7 @@ static int carry_out_locked(struct gc *gc, const struct size_plan *plan, bool is
 static int collect_locked(struct gc *gc, bool is_thorough, struct size_plan *plan, vv_error *err) {
     /* An erasure that damage or a scan holds up must not keep the disk full. */
     vv_error unfinished;
+    gc->is_requested = false;
     const bool has_erased = resume_erasure_locked(gc, &unfinished) == 0;
     int status = plan_locked(gc, plan, err);
     if (status < 0)
@@ -174,7 +175,8 @@ static bool is_collection_due(const struct gc *gc) {
     const uint64_t max = size_limit_of(gc->db);
     /* History comes within a max's reach by ageing, with no commit and no thinning. */
     const bool may_have_aged = max > 0 && since_ns >= VV_NS_PER_HOUR;
-    return gc->has_garbage || may_have_aged || max != gc->last_collection.max_bytes ||
+    return gc->has_garbage || gc->is_requested || may_have_aged ||
+           max != gc->last_collection.max_bytes ||
            gc->last_collection.last_commit != region_set_last_commit(gc->db->regions) ||
            erase_is_pending(gc->db->regions) || gc->deltas.has_recent ||
            gc->db->blobs.has_pinned_delta;

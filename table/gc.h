@@ -48,6 +48,7 @@ struct gc {
     struct varve *db;             /* An embedded store that has the policies and the last commit. */
     bool is_limit_unmet;          /* By the last collection. Under the lock. */
     struct delta_progress deltas; /* Likewise. */
+    _Atomic bool is_requested;    /* Any thread may set it, to have the next round collect. */
 
     /* The rest belongs to the thread that calls gc_run_if_due. Times are on thread_now_ns. */
     int64_t last_round_ns; /* Before the first round, when the wait for it began. */

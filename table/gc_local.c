@@ -6,6 +6,7 @@
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
 #include "region/changed_seconds.h"
+#include "region/retention/destroyed.h"
 #include "region/retention/erase.h"
 #include "region/retention/reclaim.h"
 #include "region/time_pins.h"
@@ -16,6 +17,9 @@
 
 enum {
     LOW_DISK_IN = 10, /* Low is under both this part of the disk and LOW_DISK_BYTES. */
+    /* A sweep takes time by the size of the store. So the caller waits for one only if a destroyed
+     * table had blobs of one part in this many of that. */
+    WORTH_SWEEPING_IN = 1024,
 };
 
 /* ---- The steps ---- */
@@ -136,6 +140,30 @@ int embedded_erase(struct varve *db, const struct varve_erasure *targets, size_t
     return embedded_system_tables_erase(db, targets, count, err);
 }
 
+/* Returns whether that has left nothing of the table. */
+static int free_destroyed_locked(struct varve *db, const struct varve_table *t, vv_error *err) {
+    uint64_t blob_bytes = 0;
+    if (region_set_flush(db->regions, err) < 0 ||
+        destroyed_release_all(db->regions, &blob_bytes, err) < 0)
+        return vv_error_code(err);
+    if (blob_bytes == 0) return t->is_released;
+    if (blob_bytes < db_stored_bytes(db) / WORTH_SWEEPING_IN) return 0;
+    return sweep(db, SWEEP_THOROUGH, err) < 0 ? vv_error_code(err) : t->is_released;
+}
+
+void collector_free_destroyed(struct varve *db, const struct varve_table *t) {
+    int is_done = 0;
+    vv_error ignored; /* The collector will meet the same failure, and report it. */
+    /* A copy or a check may hold the lock for hours. */
+    if (pthread_mutex_trylock(&db->gc_mu) == 0) {
+        is_done = free_destroyed_locked(db, t, &ignored);
+        pthread_mutex_unlock(&db->gc_mu);
+    }
+    const int64_t next = t->fork.time + 1;
+    const bool had_kept_fork = t->parent && varve_readable_after(db, t->parent, next) != next;
+    if (is_done <= 0 || had_kept_fork) collector_request(&db->collector);
+}
+
 /* ---- The thread ---- */
 
 bool collector_is_disk_low(struct env_space space) {
@@ -179,7 +207,7 @@ static void *run(void *argument) {
         (void)varve_now(db); /* An idle store too must see whether a jump of the clock lasts. */
 
         const bool is_urgent = size_limit_is_exceeded(db) || erase_is_pending(db->regions) ||
-                               db->blobs.has_pinned_delta;
+                               db->blobs.has_pinned_delta || db->collector.gc.is_requested;
         vv_error err;
         const int status = gc_run_if_due(&db->collector.gc, is_urgent ? 0 : VARVE_FOREVER, &err);
         if (status < 0 && status != last_status && status != -ECANCELED)
@@ -208,6 +236,11 @@ void collector_wake(struct collector *c) {
     c->is_woken = true;
     pthread_cond_signal(&c->changed);
     pthread_mutex_unlock(&c->mu);
+}
+
+void collector_request(struct collector *c) {
+    c->gc.is_requested = true;
+    collector_wake(c);
 }
 
 bool collector_is_stopping(void *db) {

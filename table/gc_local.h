@@ -23,7 +23,12 @@ struct collector {
 void collector_init(struct varve *db);
 int collector_start(struct varve *db, vv_error *err);
 void collector_wake(struct collector *c);    /* After a policy has changed. */
+void collector_request(struct collector *c); /* It collects as soon as it has had its rest. */
 void collector_destroy(struct collector *c); /* Stops it first. */
+
+/* Frees at once what it cheaply can of a table that has just been destroyed, and requests a
+ * collection for the rest. */
+void collector_free_destroyed(struct varve *db, const struct varve_table *t);
 
 bool collector_is_stopping(void *db);
 bool collector_is_disk_low(struct env_space space);

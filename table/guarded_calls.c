@@ -2,6 +2,7 @@
 
 #include "region/catalog/history_lock.h"
 #include "table/backend.h"
+#include "table/inherited_erasure.h"
 
 int guarded_change_secret(const struct authority *authority, struct varve *db, vv_slice secret,
                           vv_error *err) {
@@ -23,7 +24,9 @@ int guarded_gc(const struct authority *authority, struct varve *db, uint64_t *fr
 
 int guarded_erase(const struct authority *authority, struct varve *db,
                   const struct varve_erasure *places, size_t count, vv_error *err) {
-    if (authority_check(authority, "erase", err) < 0) return vv_error_code(err);
+    if (authority_check(authority, "erase", err) < 0 ||
+        inherited_erasure_check(places, count, err) < 0)
+        return vv_error_code(err);
     return backend_of(db)->erase(db, places, count, err);
 }
 

@@ -17,7 +17,10 @@ int system_tables_erase(struct varve *db, const struct varve_erasure *places, si
 int system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
                         struct varve_table **out, vv_error *err);
 
-/* Drops a clone, and frees all of its own cells, past ones too. */
+/* Drops a clone, or a branch's table without history, and gives up its past too: the handle then
+ * answers -ENOENT for every time. What its descendants read of it stays for them. The rest is freed
+ * at once if that is cheap, and otherwise by the next collection. Under a lock it fails with -EPERM
+ * until the clone has been unchanged for the lock's age. The caller checks its own authority. */
 int system_tables_destroy(struct varve_table *table, vv_error *err);
 
 /* Returns a readable time at which those tables look as they do now. */

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/env/object.h"
 #include "base/vec.h"
+#include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 
 /* As a target's family. The first two are stored. */
@@ -29,6 +30,11 @@ struct erasures {
     target_index points; /* Single rows and columns. */
     target_index ranges;
 };
+
+/* The id under which a table's targets are listed. */
+static uint32_t id_of(const struct varve_table *t) {
+    return t->parent && schema_is_system(t->schema) ? table_root(t)->id : t->id;
+}
 
 /* ---- Lists ---- */
 
@@ -160,7 +166,7 @@ static int adopt(struct buf *stored, struct erasures **out, vv_error *err) {
 /* Returns whether it is well formed. */
 static bool put_target(struct buf *stored, const struct varve_erasure *target) {
     if (!erasure_is_list(target)) {
-        buf_put_varint(stored, target->table->id);
+        buf_put_varint(stored, id_of(target->table));
         if (target->whole_row)
             erasure_list_add_row(stored, target->column.row);
         else
@@ -169,7 +175,7 @@ static bool put_target(struct buf *stored, const struct varve_erasure *target) {
     }
     struct cursor list = cursor_over(target->column.qualifier);
     while (cursor_more(&list)) {
-        buf_put_varint(stored, target->table->id);
+        buf_put_varint(stored, id_of(target->table));
         erasure_list_add_column(stored, take_column(&list));
     }
     return !list.bad;
@@ -221,8 +227,9 @@ int erasures_load(struct env *env, struct erasures **out, vv_error *err) {
 
 /* ---- Applying ---- */
 
-bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
+bool erasures_touch(const struct erasures *e, const struct varve_table *t, vv_slice first_row,
                     vv_slice last_row) {
+    const uint32_t table = id_of(t);
     struct target point;
     return has_range_between(e, table, first_row, last_row) ||
            (find_last(e, &e->points, end_of_row(table, last_row), &point) &&
@@ -282,7 +289,7 @@ static void filter_close(struct iter *it) {
     free(f);
 }
 
-struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t family,
+struct iter *erasures_filter(const struct erasures *e, const struct varve_table *t, uint32_t family,
                              struct iter *source) {
     static const struct iter_ops ops = {filter_seek, filter_next, filter_close, filter_fetch};
     if (!e || !source) return source;
@@ -291,6 +298,6 @@ struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t 
         iter_close(source);
         return NULL;
     }
-    *f = (struct filter){{.ops = &ops}, source, e, table, family};
+    *f = (struct filter){{.ops = &ops}, source, e, id_of(t), family};
     return &f->iter;
 }

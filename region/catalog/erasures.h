@@ -1,5 +1,8 @@
 /* The targets of a pending erasure: rows and columns whose cells up to some time are to vanish. A
- * list never changes. Handles are reference-counted. */
+ * list never changes. Handles are reference-counted.
+ *
+ * A target in a system table is one in each table that has the same root ancestor, so that one list
+ * serves for any number of branches. In a user's table it is for that table's own cells. */
 #pragma once
 
 #include "base/buf.h"
@@ -31,10 +34,10 @@ int erasures_save(struct env *env, const struct erasures *e, vv_error *err);
 int erasures_load(struct env *env, struct erasures **out, vv_error *err); /* NULL for none. */
 
 /* Whether a target lies between two rows of a table, both included. */
-bool erasures_touch(const struct erasures *e, uint32_t table, vv_slice first_row,
+bool erasures_touch(const struct erasures *e, const struct varve_table *t, vv_slice first_row,
                     vv_slice last_row);
 
 /* Takes over an iterator of a family's cells, and returns one that leaves out the erased cells.
  * Borrows `e`, which may be NULL. A NULL source or result means that there was no memory. */
-struct iter *erasures_filter(const struct erasures *e, uint32_t table, uint32_t family,
+struct iter *erasures_filter(const struct erasures *e, const struct varve_table *t, uint32_t family,
                              struct iter *source);

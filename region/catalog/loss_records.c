@@ -131,6 +131,16 @@ void loss_records_end_pending(struct loss_records *records, int64_t until) {
     }
 }
 
+bool loss_records_cover(const struct loss_records *records, uint32_t table, int64_t time) {
+    for (size_t i = 0; i < records->losses.len; i++) {
+        const struct loss *const loss = &records->losses.at[i];
+        if ((loss->kind == LOSS_COMMITS || (loss->kind == LOSS_CELLS && loss->table == table)) &&
+            loss->from <= time && time < loss->until)
+            return true;
+    }
+    return false;
+}
+
 void loss_records_forget_blobs(struct loss_records *records) {
     while (records->losses.len > 0 &&
            records->losses.at[records->losses.len - 1].blob.pack != LOST_PACK)

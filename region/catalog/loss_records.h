@@ -67,6 +67,9 @@ bool loss_records_have_blocks(
 bool loss_records_are_pending(const struct loss_records *records);
 void loss_records_end_pending(struct loss_records *records, int64_t until);
 
+/* Whether any read of the table as of that time may need a lost cell or commit. */
+bool loss_records_cover(const struct loss_records *records, uint32_t table, int64_t time);
+
 /* These two need the losses sorted, as they are once loaded or saved. */
 void loss_records_forget_blobs(struct loss_records *records);
 bool loss_records_have_blob(const struct loss_records *records, const struct varve_blob *blob);

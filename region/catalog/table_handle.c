@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "region/catalog/schema.h"
+
 #include "base/bisect.h"
 
 struct varve_table *table_new(uint32_t id, struct schema_version *latest) {
@@ -43,12 +45,34 @@ void table_list_free(table_list *list) {
     VEC_FREE(list);
 }
 
+int64_t table_reads_ancestor_at(const struct varve_table *clone,
+                                const struct varve_table *ancestor) {
+    for (int64_t time = VARVE_FOREVER; clone->parent; clone = clone->parent) {
+        time = VV_MIN(time, clone->fork.time);
+        if (clone->parent == ancestor) return time;
+    }
+    return 0;
+}
+
+bool table_is_destroyed(const struct varve_table *t) {
+    return t->schema_version->is_drop && schema_is_system(t->schema);
+}
+
+bool table_set_released(struct varve_table *t) {
+    static struct region none = {.holders = 1};
+    if (!VEC_PUSH(&t->regions, &none)) return false;
+    (void)region_hold(&none);
+    t->is_released = true;
+    return true;
+}
+
 int table_check_exists(const struct varve_table *t, vv_error *err) {
     if (!t->schema_version->is_drop) return 0;
     return vv_fail(err, -ENOENT, "table '%s' has been dropped", t->schema->name);
 }
 
 const struct varve_schema *table_schema_at(const struct varve_table *t, int64_t as_of) {
+    if (table_is_destroyed(t)) return NULL;
     if (as_of == VARVE_PRESENT) as_of = VARVE_FOREVER;
     const struct schema_version *const version = schema_version_at(t->schema_version, as_of);
     return version && !version->is_drop && as_of >= t->cloned ? version->schema : NULL;

@@ -29,8 +29,9 @@ struct varve_table {
     /* Unless 0, a schema change is being stored, so the GC rules after this time are not yet known.
      * Under state_mu. */
     int64_t altering_since;
-    bool is_reserved;    /* Only the store itself writes it, not even the filesystem. */
-    region_list regions; /* In order, covering every row. See docs/internals/locking.md. */
+    bool is_reserved;         /* Only the store itself writes it, not even the filesystem. */
+    _Atomic bool is_released; /* See table_set_released. */
+    region_list regions;      /* In order, covering every row. See docs/internals/locking.md. */
     struct family_memory memory[VARVE_MAX_FAMILIES];
 };
 
@@ -50,6 +51,18 @@ static inline const struct varve_table *table_root(const struct varve_table *t) 
     while (t->parent) t = t->parent;
     return t;
 }
+
+/* The time as of which a clone reads the table, or 0 if that is not one of its ancestors. */
+int64_t table_reads_ancestor_at(const struct varve_table *clone,
+                                const struct varve_table *ancestor);
+
+/* A system table is dropped only by system_tables_destroy, which gives up its past too. */
+bool table_is_destroyed(const struct varve_table *t);
+
+/* For a destroyed table that no clone reads, and whose list of regions is empty. Such a table has
+ * no stored region. It gets a stand-in, which maintenance passes over. False if there is no memory.
+ */
+bool table_set_released(struct varve_table *t);
 
 /* -ENOENT once it is dropped. */
 int table_check_exists(const struct varve_table *t, vv_error *err);

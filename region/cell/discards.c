@@ -61,9 +61,7 @@ bool intervals_cover(struct intervals lost, const struct readable *readable, str
 }
 
 bool discards_spare(const struct discards *d, struct interval life) {
-    const size_t first = time_list_seek(&d->spared, life.from);
-    return life.until > d->locked_from ||
-           (first < d->spared.len && d->spared.at[first] < life.until);
+    return life.until > d->locked_from || time_list_overlaps(&d->spared, life.from, life.until);
 }
 
 bool discards_take(const struct discards *d, const struct readable *readable, vv_slice row,

@@ -42,9 +42,10 @@ struct discarded_rows {
     struct intervals lost;
 };
 
-struct discards { /* Start it zeroed, but for the first three. */
+struct discards { /* Start it zeroed, but for the first four. */
     uint64_t families;
     bool drops_cells;                /* They go altogether, and leave no marker. */
+    bool keeps_tombstones;           /* The table is a clone. */
     int64_t locked_from;             /* What is seen from this time on stays, */
     time_list spared;                /* and so does what one of these sees. They are in order. */
     VEC(struct discarded_rows) rows; /* In order and apart. */

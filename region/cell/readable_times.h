@@ -16,6 +16,12 @@ struct readable {
 /* The index of the first of some ordered times that is not before `time`. */
 size_t time_list_seek(const time_list *times, int64_t time);
 
+/* Whether one of some ordered times lies in [born, died). */
+static inline bool time_list_overlaps(const time_list *times, int64_t born, int64_t died) {
+    const size_t first = time_list_seek(times, born);
+    return first < times->len && times->at[first] < died;
+}
+
 /* For a list of bounds, in which each pair is the start of an interval and its excluded end:
  * whether one of those has the time. */
 static inline bool time_bounds_have(const time_list *bounds, int64_t time) {

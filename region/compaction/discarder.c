@@ -40,7 +40,8 @@ int discarder_add(struct discarder *d, struct cell cell, vv_error *err) {
     if (is_taken && d->discards->drops_cells) return 0;
     if (is_taken) cell_make_marker(&cell);
 
-    const bool can_coalesce = is_exact && cell_is_marker(&cell);
+    /* A tombstone between two markers would end the one that stood for both. */
+    const bool can_coalesce = is_exact && cell_is_marker(&cell) && !d->discards->keeps_tombstones;
     if (can_coalesce && can_take_in_held(d, &cell))
         cell.died = d->held.died;
     else if (discarder_finish(d, err) < 0)

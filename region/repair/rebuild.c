@@ -13,6 +13,7 @@ struct rebuild {
     struct root root;
     bool has_root;
     struct inventory inventory;
+    struct log_summary log;
     table_list tables; /* From id 1. */
 };
 
@@ -106,15 +107,74 @@ static int make_up_schema(uint32_t table, struct varve_schema **out, vv_error *e
     return schema_new(&(struct varve_schema){name, families, VARVE_MAX_FAMILIES, false}, out, err);
 }
 
-/* Returns whether a manifest of the table was missing. */
-static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
-    struct schema_version *const found = b->inventory.schema_versions.at[id];
+/* For a destroyed table, of which only the catalog had a trace. */
+static int make_up_destroyed(struct schema_version **out, vv_error *err) {
+    static const struct varve_family family = {.name = "none"};
+    struct schema_change first = {0};
+    if (schema_new(&(struct varve_schema){"varve.destroyed", &family, 1, false}, &first.schema,
+                   err) < 0)
+        return vv_error_code(err);
+    struct schema_version *const made = schema_version_new(NULL, &first);
+    *out = made ? schema_version_new(made, &(struct schema_change){.since = 1, .is_drop = true})
+                : NULL;
+    if (!*out) schema_versions_free(made);
+    return 0;
+}
+
+/* What tells that a table is still needed. */
+struct traces {
+    bool has_cells; /* In a sorted file or the log. */
+    bool is_read;   /* By a living descendant. */
+};
+
+static void find_traces(struct rebuild *b, struct traces *by_table) {
+    const struct inventory *const inventory = &b->inventory;
+    for (size_t i = 0; i < inventory->files.len; i++)
+        if (inventory->files.at[i].file)
+            by_table[sorted_file_summary(inventory->files.at[i].file)->origin.table].has_cells =
+                true;
+    for (size_t id = inventory->schema_versions.len; id-- > 0;) {
+        by_table[id].has_cells |= object_ids_have(&b->log.tables, id);
+        const struct schema_version *const latest = inventory->schema_versions.at[id];
+        const struct schema_version *const made = schema_version_of_fork(latest);
+        if (made && made->fork.parent < id && (!latest->is_drop || by_table[id].is_read))
+            by_table[made->fork.parent].is_read = true;
+    }
+}
+
+static int add_table(struct rebuild *b, uint32_t id, struct traces traces, vv_error *err) {
+    struct schema_version *latest = b->inventory.schema_versions.at[id];
     b->inventory.schema_versions.at[id] = NULL;
-    struct schema_change made_up = {0};
-    if (!found && make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
-    struct varve_table *const t =
-        table_list_add(&b->tables, id, found ? found : schema_version_new(NULL, &made_up));
+    if (!latest && !traces.has_cells && !traces.is_read &&
+        features_have(&b->root.features, FEATURE_CLONES)) {
+        if (make_up_destroyed(&latest, err) < 0) return vv_error_code(err);
+    } else if (!latest) {
+        struct schema_change made_up = {0};
+        if (make_up_schema(id, &made_up.schema, err) < 0) return vv_error_code(err);
+        latest = schema_version_new(NULL, &made_up);
+    }
+    struct varve_table *const t = table_list_add(&b->tables, id, latest);
     if (!t) return vv_fail_memory(err);
+    if (t->fork.parent && t->fork.parent < id) t->parent = b->tables.at[t->fork.parent - 1];
+    const bool is_released = table_is_destroyed(t) && !traces.is_read;
+    return !is_released || table_set_released(t) ? 0 : vv_fail_memory(err);
+}
+
+/* All come before any is salvaged, since a table's losses are its clones' too. */
+static int add_tables(struct rebuild *b, vv_error *err) {
+    const size_t count = b->inventory.schema_versions.len;
+    struct traces *const traces = calloc(count + 1, sizeof *traces);
+    if (!traces) return vv_fail_memory(err);
+    find_traces(b, traces);
+    int status = 0;
+    for (uint32_t id = CATALOG_TABLE + 1; status == 0 && id < count; id++)
+        status = add_table(b, id, traces[id], err);
+    free(traces);
+    return status;
+}
+
+/* Returns whether a manifest of the table was missing. */
+static int cover_table(struct rebuild *b, struct varve_table *t, vv_error *err) {
     const int has_gap = range_cover(&b->inventory, t, b->root.flushed, err);
     if (has_gap > 0 &&
         repair_note(b->repair, OBJECT_ROOT, 0, NULL, err,
@@ -126,10 +186,13 @@ static int cover_table(struct rebuild *b, uint32_t id, vv_error *err) {
 
 static int repair_tables(struct rebuild *b, vv_error *err) {
     bool has_guessed = false;
-    for (uint32_t id = CATALOG_TABLE + 1; id < b->inventory.schema_versions.len; id++) {
-        const int has_gap = cover_table(b, id, err);
-        if (has_gap < 0 || salvage_table(b->repair, b->tables.at[id - 1], err) < 0)
-            return vv_error_code(err);
+    if (add_tables(b, err) < 0) return vv_error_code(err);
+    b->repair->tables = &b->tables;
+    for (size_t i = 0; i < b->tables.len; i++) {
+        struct varve_table *const t = b->tables.at[i];
+        if (t->is_released) continue;
+        const int has_gap = cover_table(b, t, err);
+        if (has_gap < 0 || salvage_table(b->repair, t, err) < 0) return vv_error_code(err);
         has_guessed |= has_gap;
     }
     if (has_guessed && loss_records_add(&b->repair->loss_records, &UNTRACED_LOSS, err) < 0)
@@ -153,16 +216,13 @@ static int repair_tables(struct rebuild *b, vv_error *err) {
 
 static int settle_times(struct rebuild *b, vv_error *err) {
     struct repair_state *const state = b->repair;
-    int64_t first_logged = 0;
-    int64_t last_logged = 0;
     state->time = VV_MAX(b->inventory.latest, b->root.clock.lower_bound) + 1;
-    if (logs_repair(state, b->root.flushed, &first_logged, &last_logged, err) < 0 ||
-        repair_rules(b, err) < 0)
+    if (logs_repair(state, b->root.flushed, &b->log, err) < 0 || repair_rules(b, err) < 0)
         return vv_error_code(err);
-    state->time = VV_MAX(state->time, last_logged + 1);
+    state->time = VV_MAX(state->time, b->log.last + 1);
     if (!b->has_root) {
         const int64_t in_files = VV_MAX(b->inventory.latest_commit, b->root.created);
-        b->root.flushed = first_logged ? VV_MIN(in_files, first_logged - 1) : in_files;
+        b->root.flushed = b->log.first ? VV_MIN(in_files, b->log.first - 1) : in_files;
     }
     b->root.clock.lower_bound = state->time;
     return 0;
@@ -188,7 +248,9 @@ static int rebuild(struct rebuild *b, vv_error *err) {
 int rebuild_store(struct repair_state *state, vv_error *err) {
     struct rebuild b = {.repair = state};
     const int status = rebuild(&b, err);
+    state->tables = NULL;
     table_list_free(&b.tables);
+    VEC_FREE(&b.log.tables);
     inventory_free(&b.inventory);
     return status;
 }

@@ -1,29 +1,38 @@
 /* Replaces a damaged log by its sound records, and records the gaps as losses. */
 #include "base/env/wrapper.h"
+#include "region/cell/mutation.h"
 #include "region/repair/repair_state.h"
+#include "region/set_state.h"
 #include "wal/salvage.h"
 #include "wal/wal.h"
 
-struct span_of_log {
-    int64_t first;
-    int64_t last;
-};
-
-static int note_time(void *context, const struct wal_record *record, bool was_synced,
-                     vv_error *err) {
-    (void)was_synced, (void)err;
-    struct span_of_log *span = context;
-    if (span->first == 0) span->first = record->time;
-    span->last = record->time;
-    return WAL_ACCEPT;
+static bool note_tables(object_ids *tables, const struct wal_record *record) {
+    struct cursor c = cursor_over(record->body);
+    if (record->type == RECORD_NOTED) (void)cursor_sized(&c);
+    while ((record->type == RECORD_BATCH || record->type == RECORD_NOTED) && cursor_more(&c)) {
+        const uint64_t table = mutation_get(&c).table;
+        if (object_ids_have(tables, table)) continue;
+        if (!VEC_PUSH(tables, table)) return false;
+        VEC_SORT(tables, object_compare_ids);
+    }
+    return true;
 }
 
-static int replay(struct env *env, struct span_of_log *span, vv_error *err) {
+static int note_record(void *context, const struct wal_record *record, bool was_synced,
+                       vv_error *err) {
+    (void)was_synced;
+    struct log_summary *summary = context;
+    if (summary->first == 0) summary->first = record->time;
+    summary->last = record->time;
+    return note_tables(&summary->tables, record) ? WAL_ACCEPT : vv_fail_memory(err);
+}
+
+static int replay(struct env *env, struct log_summary *summary, vv_error *err) {
     struct env *const untouched = env_read_only_new(env);
     if (!untouched) return vv_fail_memory(err);
     struct wal *w = NULL;
-    *span = (struct span_of_log){0};
-    const int status = wal_open(untouched, note_time, span, &w, err);
+    summary->first = summary->last = 0;
+    const int status = wal_open(untouched, note_record, summary, &w, err);
     wal_close(w);
     untouched->ops->destroy(untouched);
     return status;
@@ -64,16 +73,13 @@ static int salvage(struct repair_state *state, int64_t flushed, const vv_error *
                        !state->is_dry, err);
 }
 
-int logs_repair(struct repair_state *state, int64_t flushed, int64_t *first, int64_t *last,
+int logs_repair(struct repair_state *state, int64_t flushed, struct log_summary *out,
                 vv_error *err) {
-    struct span_of_log span = {0};
-    int status = replay(state->file_options.env, &span, err);
+    int status = replay(state->file_options.env, out, err);
     if (is_damage(status)) {
         const vv_error flaw = *err;
         status = salvage(state, flushed, &flaw, err);
-        if (status == 0 && !state->is_dry) status = replay(state->file_options.env, &span, err);
+        if (status == 0 && !state->is_dry) status = replay(state->file_options.env, out, err);
     }
-    *first = span.first;
-    *last = span.last;
     return status;
 }

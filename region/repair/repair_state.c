@@ -5,6 +5,14 @@
 #include <stdio.h>
 
 #include "base/env/object.h"
+#include "region/repair/inherited_losses.h"
+
+static int record_and_report(void *context, const struct finding *finding, vv_error *err) {
+    struct repair_state *const state = context;
+    if (finding->loss && loss_records_add(&state->loss_records, finding->loss, err) < 0)
+        return vv_error_code(err);
+    return state->reporter.visit(state->reporter.context, finding, err);
+}
 
 int repair_note(struct repair_state *state, enum object_kind kind, uint64_t id,
                 const struct loss *loss, vv_error *err, const char *format, ...) {
@@ -13,9 +21,11 @@ int repair_note(struct repair_state *state, enum object_kind kind, uint64_t id,
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    if (loss && loss_records_add(&state->loss_records, loss, err) < 0) return vv_error_code(err);
     const struct object_name name = object_name(kind, id);
-    return report(&state->reporter, name.text, message, loss, err);
+    const struct finding finding = {name.text, message, loss};
+    const struct reporter recorder = {record_and_report, state};
+    if (record_and_report(state, &finding, err) < 0) return vv_error_code(err);
+    return state->tables ? inherited_losses_report(state->tables, &finding, &recorder, err) : 0;
 }
 
 int repair_set_aside(struct repair_state *state, enum object_kind kind, uint64_t id,

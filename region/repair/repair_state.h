@@ -14,6 +14,7 @@ struct repair_state {
     struct reporter reporter;
     int64_t time; /* Later than anything stored, once the inventory is taken. */
     struct loss_records loss_records;
+    const table_list *tables; /* While sorted files are salvaged, for the clones' losses. */
 };
 
 /* Reports a finding, and remembers its loss, which may be NULL. */
@@ -33,9 +34,14 @@ bool loss_narrow(struct loss *loss, vv_slice from_row, vv_slice end_row);
  * state->loss_records. */
 int rebuild_store(struct repair_state *state, vv_error *err);
 
-/* Leaves a sound log, and gives the times of its first and last records, or 0 if it has none.
- * Sorted files hold the commits up to `flushed`. */
-int logs_repair(struct repair_state *state, int64_t flushed, int64_t *first, int64_t *last,
+struct log_summary { /* Start it zeroed. */
+    int64_t first;   /* The times of its first and last records, or 0 if it has none. */
+    int64_t last;
+    object_ids tables; /* Those that its batches write, in order. */
+};
+
+/* Leaves a sound log. Sorted files hold the commits up to `flushed`. */
+int logs_repair(struct repair_state *state, int64_t flushed, struct log_summary *out,
                 vv_error *err);
 
 /* Gives each of the table's regions a new id, and only sound files. */

@@ -155,6 +155,7 @@ static int take_table(struct replica *r, const struct varve_table *original, vv_
         return vv_error_code(err);
     struct varve_table *const t = table_list_add(&r->tables, original->id, schema_versions);
     if (!t) return vv_fail_memory(err);
+    if (original->is_released) return table_set_released(t) ? 0 : vv_fail_memory(err);
     for (size_t i = 0; i < original->regions.len; i++) {
         const struct region *const region = original->regions.at[i];
         const struct region *const equal = find_equal(r, schema_versions, region);

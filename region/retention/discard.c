@@ -14,7 +14,7 @@ int discard_note_protected(struct varve_table *table, struct discards *d, vv_err
     time_list_sort_unique(&d->spared);
 
     struct rules *const rules = retention_hold_rules(set);
-    const int64_t locked_ns = rules_locked_ns(rules, table->id, &set->clock);
+    const int64_t locked_ns = rules_locked_ns(rules, retention_rule_id(table), &set->clock);
     rules_release(rules);
     if (locked_ns == 0)
         d->locked_from = VARVE_FOREVER;

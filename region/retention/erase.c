@@ -114,19 +114,23 @@ int erase_begin(struct region_set *set, const struct varve_erasure *targets, siz
     return 0;
 }
 
-static bool is_touched(const void *context, const struct region *r, const struct run *run) {
-    const struct sorted_summary *file = sorted_file_summary(run->file);
-    return erasures_touch(context, r->table, file->first_row, file->last_row);
-}
-
 struct rewriting {
     const struct erasures *erasures;
     vv_error *err;
+    const struct varve_table *table; /* The one at hand. */
 };
 
+static bool is_touched(const void *context, const struct region *r, const struct run *run) {
+    (void)r;
+    const struct rewriting *const w = context;
+    const struct sorted_summary *file = sorted_file_summary(run->file);
+    return erasures_touch(w->erasures, w->table, file->first_row, file->last_row);
+}
+
 static int rewrite_region(void *context, struct varve_table *t, struct region *r) {
-    const struct rewriting *w = context;
-    return compact_runs_locked(t, r, is_touched, w->erasures, w->err);
+    struct rewriting *const w = context;
+    w->table = t;
+    return compact_runs_locked(t, r, is_touched, w, w->err);
 }
 
 int erase_rewrite(struct region_set *set, vv_error *err) {
@@ -136,7 +140,8 @@ int erase_rewrite(struct region_set *set, vv_error *err) {
     pthread_mutex_unlock(&set->state_mu);
     if (!erasures) return 0;
     pthread_mutex_lock(&set->compact_mu);
-    const int status = set_visit_regions(set, rewrite_region, &(struct rewriting){erasures, err});
+    const int status =
+        set_visit_regions(set, rewrite_region, &(struct rewriting){erasures, err, NULL});
     pthread_mutex_unlock(&set->compact_mu);
     erasures_release(erasures);
     return status;

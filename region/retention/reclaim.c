@@ -1,7 +1,9 @@
 #include "region/retention/reclaim.h"
 
 #include "base/cancel.h"
+#include "region/inherited_times.h"
 #include "region/maintenance.h"
+#include "region/retention/destroyed.h"
 #include "region/scan.h"
 #include "region/set_state.h"
 #include "region/sstable/dense.h"
@@ -20,9 +22,10 @@ enum {
 bool reclaim_is_needed(const struct rules *rules, const struct stored_put *put) {
     const struct varve_cell *const cell = put->cell;
     if (put->table->id == CATALOG_TABLE) return true;
+    if (put->is_destroyed) return false;
     if (put->table->schema->no_history) return cell->ended > put->table->set->last_commit;
-    return readable_overlaps(&rules_for(rules, put->table->id)->readable, cell->committed,
-                             cell->ended);
+    return readable_overlaps(&rules_for(rules, retention_rule_id(put->table))->readable,
+                             cell->committed, cell->ended);
 }
 
 static double compression_ratio(const struct family_store *s) {
@@ -42,7 +45,15 @@ struct put_walk {
     put_visitor *visit;
     void *context;
     vv_error *err;
+    time_list inherited; /* These two are of the table at hand. */
+    int64_t needed_through;
 };
+
+static int enter_table(struct put_walk *w, const struct varve_table *t) {
+    w->inherited.len = 0;
+    w->needed_through = inherited_times_needed_through(t);
+    return inherited_times_add(t, &w->inherited, w->err);
+}
 
 static int walk_family(const struct put_walk *w, struct varve_table *t, const struct region *r,
                        uint32_t family) {
@@ -56,7 +67,10 @@ static int walk_family(const struct put_walk *w, struct varve_table *t, const st
     int status = region_scan_open_stored(t, &query, &scan, w->err);
     while (status == 0 && (status = region_scan_next(scan, &cell, w->err)) > 0) {
         const uint64_t raw_size = cell_raw_size(cell.column.row, cell.column.qualifier, cell.value);
-        const struct stored_put put = {t, &cell, scale * (double)raw_size};
+        const struct stored_put put = {
+            t, &cell, scale * (double)raw_size,
+            time_list_overlaps(&w->inherited, cell.committed, cell.ended),
+            cell.committed > w->needed_through};
         status = t->set->workers.is_stopping ? vv_fail(w->err, -ECANCELED, "cancelled")
                                              : cancel_check(w->err);
         if (status == 0) status = w->visit(w->context, &put, w->err);
@@ -66,20 +80,31 @@ static int walk_family(const struct put_walk *w, struct varve_table *t, const st
 }
 
 static int walk_region(void *context, struct varve_table *t, struct region *r) {
-    int status = 0;
+    int status = enter_table(context, t);
     for (uint32_t i = 0; status == 0 && i < t->schema->family_count; i++)
         status = walk_family(context, t, r, i);
     return status;
 }
 
 int reclaim_visit_puts(struct region_set *set, put_visitor *visit, void *context, vv_error *err) {
-    return set_visit_regions(set, walk_region, &(struct put_walk){visit, context, err});
+    struct put_walk w = {visit, context, .err = err};
+    const int status = set_visit_regions(set, walk_region, &w);
+    VEC_FREE(&w.inherited);
+    return status;
+}
+
+int reclaim_visit_table(struct varve_table *t, put_visitor *visit, void *context, vv_error *err) {
+    struct put_walk w = {visit, context, .err = err};
+    const int status = table_visit_regions(t, walk_region, &w);
+    VEC_FREE(&w.inherited);
+    return status;
 }
 
 struct reclaiming {
     enum reclaim_effort effort;
     struct rules *rules;
-    double gain;      /* The bytes that rewriting the current family store would free. */
+    int64_t needed_through; /* Of the current table. */
+    double gain;            /* The bytes that rewriting the current family store would free. */
     vv_error failure; /* The first that is not damage, if any. Its code is 0 until there is one. */
 };
 
@@ -127,12 +152,14 @@ static int reclaim_family(struct reclaiming *g, struct varve_table *t, const str
                           uint32_t family, vv_error *err) {
     const struct family_store *const s = &r->families[family];
     const uint64_t bytes = run_list_bytes(&s->live) + run_list_bytes(&s->history);
+    if (bytes == 0) return 0;
     /* A tombstone may be the last trace of an erased key. */
-    if (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history)))
+    if (g->needed_through == 0 ||
+        (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history))))
         return compact_family_locked(t, r->from_row, family, err);
     g->gain = 0;
-    if (walk_family(&(struct put_walk){add_gain, g, err}, t, r, family) < 0)
-        return vv_error_code(err);
+    const struct put_walk walk = {add_gain, g, err, .needed_through = g->needed_through};
+    if (walk_family(&walk, t, r, family) < 0) return vv_error_code(err);
     const double least = g->effort == RECLAIM_ALL ? 0 : (double)bytes / WORTH_REWRITING_IN;
     return g->gain > least ? compact_family_locked(t, r->from_row, family, err)
                            : pack_history(g, t, r, family, bytes, err);
@@ -157,6 +184,8 @@ static int reclaim_region(struct reclaiming *g, struct varve_table *t, struct re
 static int reclaim_table(struct reclaiming *g, struct varve_table *t) {
     struct region *r = NULL;
     int status = 0;
+    if (t->is_released) return 0;
+    g->needed_through = inherited_times_needed_through(t);
     do {
         pthread_mutex_lock(&t->set->compact_mu);
         r = set_hold_next_region(t, r);
@@ -187,6 +216,8 @@ int reclaim_cells(struct region_set *set, enum reclaim_effort effort, vv_error *
     if (region_set_flush(set, err) < 0) return vv_error_code(err);
     allow_diff_blocks(set);
     struct reclaiming g = {.effort = effort, .rules = retention_hold_rules(set)};
+    vv_error failure;
+    if (destroyed_release_all(set, &(uint64_t){0}, &failure) < 0) g.failure = failure;
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)
         if (reclaim_table(&g, t) < 0) break;

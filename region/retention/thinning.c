@@ -4,6 +4,7 @@
 
 #include "region/catalog/tree_rules.h"
 #include "region/changed_seconds.h"
+#include "region/fork_times.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
 
@@ -188,7 +189,11 @@ static int plan(struct region_set *set, const struct thinning *how, const struct
             if (!rule_keep_time(rule, old, how->named->at[j])) return vv_fail_memory(err);
     }
     rules_sort_times(next);
-    return tree_rules_unite(next) ? 0 : vv_fail_memory(err);
+    if (!tree_rules_unite(next)) return vv_fail_memory(err);
+    pthread_mutex_lock(&set->state_mu);
+    const bool has_memory = how->omits_forks || fork_times_keep_locked(set, next, old);
+    pthread_mutex_unlock(&set->state_mu);
+    return has_memory ? 0 : vv_fail_memory(err);
 }
 
 int thinning_plan(struct region_set *set, const struct thinning *how, struct rules **out,

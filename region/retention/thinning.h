@@ -19,6 +19,7 @@ struct thinning {
     /* Given up to meet a max. Only named and protected times stay readable in it. */
     struct time_window evicted;
     const time_list *named; /* The times of snapshots, in order. */
+    bool omits_forks;       /* As if there were no clones. */
 };
 
 /* What the rules would be after thinning now, but for pins. Changes nothing. */

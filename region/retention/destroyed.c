@@ -1,0 +1,47 @@
+#include "region/retention/destroyed.h"
+
+#include "base/env/object.h"
+#include "region/catalog_table.h"
+#include "region/inherited_times.h"
+#include "region/layout.h"
+#include "region/set_state.h"
+
+/* Not before the log is flushed past its end, so that no replay can name a table without regions.
+ */
+static bool is_due(const struct varve_table *t) {
+    return !t->is_released && table_is_destroyed(t) &&
+           t->schema_version->since <= t->set->flushed && inherited_times_needed_through(t) == 0;
+}
+
+static int add_referenced(void *bytes, const struct run *run) {
+    *(uint64_t *)bytes += sorted_file_summary(run->file)->referenced_bytes;
+    return 0;
+}
+
+/* The catalog's entry commits it. After a crash, the next open removes what that no longer lists.
+ */
+static int release_locked(struct varve_table *t, uint64_t *referenced_bytes, vv_error *err) {
+    if (catalog_enter(t, &(struct catalog_entry){.has_no_regions = true}, err) < 0)
+        return vv_wrap(err, "remove the files of table '%s'", t->schema->name);
+    for (size_t i = 0; i < t->regions.len; i++) {
+        object_remove(t->set->env, OBJECT_MANIFEST, t->regions.at[i]->id);
+        (void)region_visit_runs(t->regions.at[i], add_referenced, referenced_bytes);
+    }
+    layout_release(t);
+    return 0;
+}
+
+int destroyed_release_all(struct region_set *set, uint64_t *referenced_bytes, vv_error *err) {
+    if (set->options.sharing) return 0;
+    int status = 0;
+    struct varve_table *t = NULL;
+    for (uint32_t id = 0; status == 0 && (t = region_set_table(set, id)) != NULL; id++) {
+        if (!is_due(t)) continue;
+        pthread_mutex_lock(&set->compact_mu);
+        pthread_mutex_lock(&set->layout_mu);
+        if (!t->is_released) status = release_locked(t, referenced_bytes, err);
+        pthread_mutex_unlock(&set->layout_mu);
+        pthread_mutex_unlock(&set->compact_mu);
+    }
+    return status;
+}

@@ -1,0 +1,10 @@
+/* Removes what is left of destroyed tables once no clone reads them: their files, their manifests
+ * and their regions' rows in the catalog. Only the row with the schema stays, to keep the id taken.
+ */
+#pragma once
+
+#include "region/region_set.h"
+
+/* Call it after a flush. It adds to *referenced_bytes the sizes of the blobs that the removed files
+ * named. In a cluster it does nothing: the regions stay, and reclaim_cells empties them. */
+int destroyed_release_all(struct region_set *set, uint64_t *referenced_bytes, vv_error *err);
