@@ -18,11 +18,18 @@ struct retiming {
 enum retimed_part {
     RETIMED_SAME_VERSIONS,
     RETIMED_MOVED_VERSIONS,
+    /* Only a clone has these: version tombstones that end inherited puts when they ended before. */
+    RETIMED_SAME_ENDINGS,
+    RETIMED_MOVED_ENDINGS,
 };
 
-/* Yields every put that was ever visible, live or history, and no tombstones. `died` is exact, but
- * may leave out the family's ttl and truncations, which have to be applied anew. Its one seek goes
- * to the region's start, whatever the target. Borrows its arguments. NULL if there is no memory. */
+/* How many of those parts a table has. */
+size_t retimed_part_count(const struct varve_table *t);
+
+/* Yields every put that was ever visible, live or history. Of tombstones it yields only those that
+ * a clone needs. `died` is exact, but may leave out the family's ttl and truncations, which have to
+ * be applied anew. Its one seek goes to the region's start, whatever the target. Borrows its
+ * arguments. NULL if there is no memory. */
 struct iter *retimed_iter(const struct retiming *how, const struct varve_table *t,
                           const struct region *region, uint32_t family, enum retimed_part part);
 

@@ -7,6 +7,7 @@
 #include "region/changed_seconds.h"
 #include "region/repair/retimed_iter.h"
 #include "region/set_state.h"
+#include "region/time_pins.h"
 
 struct rewind {
     struct region_set *set;
@@ -20,10 +21,6 @@ struct rewind {
 
 static int64_t mapped(const struct rewind *w, int64_t time) {
     return time_map_apply(&w->how.map, time);
-}
-
-static int64_t first_moved(const struct time_map *map) {
-    return map->cuts[0].end - map->cuts[0].length;
 }
 
 /* ---- Finding the jumps ---- */
@@ -49,9 +46,6 @@ static int survey_family(const struct survey *s, const struct varve_table *t,
 static int survey_region(void *context, struct varve_table *t, struct region *r) {
     const struct survey *const s = context;
     if (t->id == CATALOG_TABLE) return 0;
-    for (const struct schema_version *version = t->schema_version; version && r->from_row.len == 0;
-         version = version->earlier)
-        timeline_add(s->timeline, version->since);
     int status = 0;
     for (uint32_t i = 0; status == 0 && i < r->family_count; i++)
         status = survey_family(s, t, r, i);
@@ -62,6 +56,10 @@ static int choose_map(struct rewind *w, vv_error *err) {
     struct survey s = {timeline_new(w->set->created, w->clock.lower_bound), err};
     if (!s.timeline) return vv_fail_memory(err);
     timeline_add(s.timeline, w->set->last_commit); /* It may have left no cell. */
+    for (size_t id = CATALOG_TABLE + 1; id < w->set->tables.len; id++)
+        for (const struct schema_version *version = w->set->tables.at[id]->schema_version; version;
+             version = version->earlier)
+            timeline_add(s.timeline, version->since);
     const int status = set_visit_regions(w->set, survey_region, &s);
     if (status == 0)
         w->how.map = timeline_choose_cuts(s.timeline, w->how.true_now,
@@ -88,6 +86,7 @@ static int map_schema_versions(const struct rewind *w, const struct schema_versi
     while (status == 0 && all.len > 0) {
         const struct schema_version *const version = all.at[--all.len];
         status = schema_version_repeat(*out, version, mapped(w, version->since), out, err);
+        if (status == 0 && version->fork.parent) (*out)->fork.time = mapped(w, version->fork.time);
     }
     VEC_FREE(&all);
     return status;
@@ -107,9 +106,10 @@ static bool add_file(struct family_store *s, struct sorted_file *file) {
 static int rewrite_family(const struct rewind *w, struct region_span old,
                           const struct varve_table *t, struct region *r, uint32_t family,
                           vv_error *err) {
-    struct iter *const merge = merge_iter_new(2 * old.count);
+    const size_t parts = retimed_part_count(old.table);
+    struct iter *const merge = merge_iter_new(parts * old.count);
     for (size_t i = 0; merge && i < old.count; i++)
-        for (enum retimed_part part = 0; part <= RETIMED_MOVED_VERSIONS; part++)
+        for (enum retimed_part part = 0; part < parts; part++)
             merge_iter_add(merge, retimed_iter(&w->how, old.table, old.at[i], family, part));
     const struct varve_family *const settings = &t->schema->families[family];
     const struct rewrite job = {
@@ -117,8 +117,10 @@ static int rewrite_family(const struct rewind *w, struct region_span old,
         .family = settings,
         .gc_rules = &t->schema_version->gc_rules[family],
         .origin = {t->id, family, settings->version_unit, .through = r->through},
-        .input = LIFESPANS_WHOLE,
-        .readable = t->schema->no_history ? NULL : &rules_for(w->rules, t->id)->readable,
+        .input = old.table->parent ? LIFESPANS_NEWER_PART : LIFESPANS_WHOLE,
+        .readable = t->schema->no_history
+                        ? NULL
+                        : &rules_for(w->rules, retention_rule_id(old.table))->readable,
         .from_row = r->from_row,
     };
     struct rewritten files = {0};
@@ -145,7 +147,7 @@ static int add_region(const struct rewind *w, struct region_span old, struct var
     }
     r->has_chosen_start = first->has_chosen_start;
     r->through = mapped(w, w->set->last_commit);
-    int64_t cut = first_moved(&w->how.map);
+    int64_t cut = time_map_first_moved(&w->how.map);
     if (!retimed_rows_move(t) && region_visit_runs(first, is_later, &cut) == 0)
         return region_add_runs(r, first) ? 0 : vv_fail_memory(err);
     for (uint32_t i = 0; i < r->family_count; i++)
@@ -161,6 +163,7 @@ static int add_table(struct rewind *w, const struct varve_table *old, vv_error *
     }
     struct varve_table *const t = table_list_add(&w->tables, old->id, schema_versions);
     if (!t) return vv_fail_memory(err);
+    if (old->is_released) return table_set_released(t) ? 0 : vv_fail_memory(err);
     const size_t step = retimed_rows_move(old) ? old->regions.len : 1;
     for (size_t i = 0; i < old->regions.len; i += step)
         if (add_region(w, (struct region_span){old, &old->regions.at[i], step}, t, err) < 0)
@@ -203,7 +206,8 @@ static int64_t first_moved_version(const struct rewind *w, const struct loss *lo
     if (loss->table >= w->set->tables.len) return INT64_MIN;
     const struct varve_schema *const schema = w->set->tables.at[loss->table]->schema;
     if (loss->family >= schema->family_count) return INT64_MIN;
-    return first_moved(&w->how.map) / version_unit_ns(schema->families[loss->family].version_unit);
+    return time_map_first_moved(&w->how.map) /
+           version_unit_ns(schema->families[loss->family].version_unit);
 }
 
 static void map_lost_blocks(const struct rewind *w, const struct loss *loss, struct buf *out) {
@@ -245,7 +249,7 @@ static int save_losses(const struct rewind *w, bool keeps_old, vv_error *err) {
     int status = 0;
     for (size_t i = 0; status == 0 && i < old->losses.len; i++) {
         const struct loss *const loss = &old->losses.at[i];
-        const bool moves = VV_MAX(loss->newest, loss->until) >= first_moved(&w->how.map);
+        const bool moves = VV_MAX(loss->newest, loss->until) >= time_map_first_moved(&w->how.map);
         if (!moves || (keeps_old && loss->kind != LOSS_BLOB))
             status = loss_records_add(&next, loss, err);
         if (moves && status == 0) status = add_mapped_loss(w, *loss, &next, err);
@@ -317,7 +321,7 @@ int rewind_store(struct region_set *set, struct env *env, struct rewind_outcome 
                            : vv_fail(err, -ERANGE, "the system's clock has not been set");
     if (status == 0)
         *out = (struct rewind_outcome){w.clock.lower_bound - mapped(&w, w.clock.lower_bound),
-                                       first_moved(&w.how.map), w.left_expired};
+                                       time_map_first_moved(&w.how.map), w.left_expired};
     table_list_free(&w.tables);
     rules_release(w.rules);
     return status;

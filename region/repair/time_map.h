@@ -23,6 +23,11 @@ struct time_map {
     } cuts[TIME_MAP_MAX_CUTS]; /* In order. */
 };
 
+/* Earlier times stay as they are. The map has a cut. */
+static inline int64_t time_map_first_moved(const struct time_map *map) {
+    return map->cuts[0].end - map->cuts[0].length;
+}
+
 /* A time within a cut becomes the last one before it. VARVE_FOREVER stays. */
 int64_t time_map_apply(const struct time_map *map, int64_t time);
 
