@@ -4,6 +4,7 @@ bool request_may_destroy(const Wire__Request *request) {
     switch (request->kind_case) {
     case WIRE__REQUEST__KIND_PURGE:
     case WIRE__REQUEST__KIND_DELETE_SNAPSHOT:
+    case WIRE__REQUEST__KIND_DELETE_BRANCH:
     case WIRE__REQUEST__KIND_CHANGE_KEY:
     case WIRE__REQUEST__KIND_SET_QUOTA:
     case WIRE__REQUEST__KIND_COPY:
@@ -40,5 +41,7 @@ int request_check_authority(const Wire__Request *request, const struct authority
         return authority_check(authority, "repair", err);
     if (request->kind_case == WIRE__REQUEST__KIND_SET_QUOTA)
         return authority_check(authority, "change a quota", err);
+    if (request->kind_case == WIRE__REQUEST__KIND_DELETE_BRANCH)
+        return authority_check(authority, "delete a branch", err);
     return 0;
 }

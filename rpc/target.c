@@ -25,6 +25,7 @@ int target_find(const char *path, struct target *out, vv_error *err) {
     out->is_mount = mounted.is_varve && !address_is_cluster(path);
     out->is_dead = out->is_mount && mount_table_is_dead(out->path);
     out->is_read_only = out->is_mount && mounted.is_read_only;
+    out->branch[0] = '\0';
     out->device = mounted.device;
     out->owner = mounted.owner;
     memcpy(out->store, out->is_mount ? mounted.source : out->path, PATH_MAX);

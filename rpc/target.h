@@ -10,6 +10,8 @@
 struct target {
     char path[PATH_MAX]; /* Resolved. */
     char store[PATH_MAX];
+    /* The tree that requests are about. target_find leaves it empty, for the main one. */
+    char branch[VARVE_MAX_NAME + 1];
     bool is_mount;
     bool is_dead;      /* A mount whose daemon has gone. */
     bool is_read_only; /* Of a mount. */
@@ -22,6 +24,10 @@ struct target {
 };
 
 int target_find(const char *path, struct target *out, vv_error *err);
+
+static inline bool target_is_same_tree(const struct target *a, const struct target *b) {
+    return strcmp(a->store, b->store) == 0 && strcmp(a->branch, b->branch) == 0;
+}
 
 /* Sends `request` to the target's daemon, and returns the connection. -ECONNREFUSED if there is no
  * daemon, and -ESTALE if the target is a live mount whose daemon is not at its store's path. */

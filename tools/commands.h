@@ -14,6 +14,9 @@
     X(snapshot_create_command)                                                                     \
     X(snapshot_delete_command)                                                                     \
     X(snapshot_list_command)                                                                       \
+    X(branch_create_command)                                                                       \
+    X(branch_list_command)                                                                         \
+    X(branch_delete_command)                                                                       \
     X(run_command)                                                                                 \
     X(runs_command)                                                                                \
     X(log_command)                                                                                 \

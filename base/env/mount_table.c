@@ -84,6 +84,19 @@ bool mount_table_options_keep_locks_local(const char *options) {
     return false;
 }
 
+static bool move_branch_to_root(struct mount_entry *entry) {
+    char *const branch = strstr(entry->source, "/" MOUNT_BRANCHES_DIR "/");
+    if (!branch || strchr(branch + strlen("/" MOUNT_BRANCHES_DIR "/"), '/')) return false;
+    const size_t len = strlen(branch);
+    const size_t shown_len = strcmp(entry->root, "/") == 0 ? 0 : strlen(entry->root);
+    const size_t kept_len = VV_MIN(shown_len, PATH_MAX - 1 - len);
+    memmove(entry->root + len, entry->root, kept_len);
+    memcpy(entry->root, branch, len);
+    entry->root[len + kept_len] = '\0';
+    *branch = '\0';
+    return true;
+}
+
 /* proc(5) lists the fields. libmount could parse them, but libvarve needs this code and must link
  * statically, and Debian has no static libmount. */
 static void parse_line(char *line, struct mount_entry *out) {
@@ -101,6 +114,7 @@ static void parse_line(char *line, struct mount_entry *out) {
     out->is_varve = strcmp(type, MOUNT_TYPE) == 0;
     out->is_automount = strcmp(type, "autofs") == 0;
     (void)snprintf(out->source, sizeof out->source, "%s", take_field(&line));
+    out->is_branch_session = out->is_varve && move_branch_to_root(out);
     const char *const options = take_field(&line);
     const char *const owner = strstr(options, OWNER_IS);
     out->is_read_only = strncmp(options, "ro", strlen("ro")) == 0;
@@ -158,8 +172,13 @@ static bool writes(const struct mount_entry *entry, const void *store) {
     return entry->is_varve && !entry->is_read_only && strcmp(entry->source, store) == 0;
 }
 
+static bool writes_all(const struct mount_entry *entry, const void *store) {
+    return writes(entry, store) && strcmp(entry->root, "/") == 0;
+}
+
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err) {
-    return find_last(writes, store, out, err);
+    const int found = find_last(writes_all, store, out, err);
+    return found ? found : find_last(writes, store, out, err);
 }
 
 static bool has_device(const struct mount_entry *entry, const void *device) {

@@ -10,6 +10,10 @@
 #define MOUNT_SUBTYPE "varve"
 #define MOUNT_TYPE "fuse." MOUNT_SUBTYPE
 
+/* Where a mount shows the branches. A FUSE session whose root is a branch has the source
+ * STORE/.varve/branches/NAME, which a mount_entry gives as it would a bind mount of that branch. */
+#define MOUNT_BRANCHES_DIR ".varve/branches"
+
 #define MOUNT_TABLE_OWN "/proc/self/mountinfo"
 
 struct mount_entry {
@@ -22,6 +26,7 @@ struct mount_entry {
     dev_t device;       /* Shared by its bind mounts, and by no other mount. */
     uid_t owner;        /* Of a FUSE mount. */
     bool is_read_only;
+    bool is_branch_session;
     bool keeps_locks_local;
     char dir[PATH_MAX];
     char source[PATH_MAX]; /* Of a varve mount: its store's path when it was mounted. */
@@ -42,7 +47,8 @@ int mount_table_visit(const char *file, mount_visitor *visit, void *context, vv_
 /* Returns 1 and the topmost mount on exactly `dir`, a resolved path, or 0 if there is none. */
 int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err);
 
-/* Returns 1 and the latest varve mount of a resolved store that is not read-only, or else 0. */
+/* Returns 1 and the latest varve mount of a resolved store that is not read-only, or else 0. One
+ * that shows the whole store comes before any other. */
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err);
 
 /* Whether an NFS or SMB mount grants locks without asking its server: by its device, or by its

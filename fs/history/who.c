@@ -189,6 +189,7 @@ struct run_search {
     const struct rows *rows;
     const char *name; /* NULL for the user's last. */
     uint32_t uid;
+    bool is_in_branch;
     struct run *best;
 };
 
@@ -197,13 +198,23 @@ static int64_t finish_of(const struct run *run) {
     return VV_MAX(run->start, run->end);
 }
 
+/* Of the runs of one name, those of this tree come first, and then the user's own. */
+static int rank_of(const struct run_search *s, const struct run *run) {
+    return 2 * run_is_of_tree(run, s->rows) + (run->uid == s->uid);
+}
+
+/* Programs that work in branches side by side must not get each other's last run. */
+static bool may_be_last(const struct run_search *s, const struct run *run) {
+    return run->uid == s->uid && !run->is_undo &&
+           (!s->is_in_branch || run_is_of_tree(run, s->rows)) && !who_is_running(s->rows, run);
+}
+
 static int consider(void *context, const struct run *run, vv_error *err) {
     (void)err;
     const struct run_search *const s = context;
-    const bool has_own = s->best->number && s->best->uid == s->uid;
-    if (s->name ? strcmp(run->name, s->name) == 0 && (run->uid == s->uid || !has_own)
-                : run->uid == s->uid && !run->is_undo && finish_of(run) > finish_of(s->best) &&
-                      !who_is_running(s->rows, run))
+    if (s->name ? strcmp(run->name, s->name) == 0 &&
+                      (!s->best->number || rank_of(s, run) >= rank_of(s, s->best))
+                : finish_of(run) > finish_of(s->best) && may_be_last(s, run))
         *s->best = *run;
     return 0;
 }
@@ -215,7 +226,8 @@ int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct
     if (!text[strspn(text, "0123456789")])
         return require_run(&actors, strtoull(text, NULL, 10), out, err);
     *out = (struct run){0};
-    struct run_search search = {rows, strcmp(text, "last") == 0 ? NULL : text, uid, out};
+    struct run_search search = {rows, strcmp(text, "last") == 0 ? NULL : text, uid,
+                                branch_name_in(BRANCH_TABLE_PREFIX, rows->table) != NULL, out};
     if (actor_rows_list_runs(&actors, consider, &search, err) < 0) return vv_error_code(err);
     if (out->number) return 0;
     if (search.name) return vv_fail(err, -ENOENT, "no run is named '%s'; see 'varve runs'", text);

@@ -10,6 +10,7 @@ enum undo_notice_kind {
 };
 
 struct undo_notice {
+    struct fs *tree; /* The listener's. */
     enum undo_notice_kind kind;
     uint64_t id;
     const char *name; /* Borrowed for the call; NULL unless it is about a name. */
@@ -20,10 +21,11 @@ struct undo_notice {
 struct undo_listener {
     void (*notify)(void *context, const struct undo_notice *notice); /* NULL if unmounted. */
     void *context;
+    struct fs *tree; /* What the notices are about. Copy the listener for another tree. */
 };
 
 static inline void undo_notify(const struct undo_listener *listener, enum undo_notice_kind kind,
                                uint64_t id, const char *name) {
     if (listener->notify)
-        listener->notify(listener->context, &(struct undo_notice){kind, id, name});
+        listener->notify(listener->context, &(struct undo_notice){listener->tree, kind, id, name});
 }

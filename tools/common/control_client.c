@@ -6,6 +6,7 @@
 #include "fuse/daemon/requests/store_open.h"
 #include "fuse/daemon/requests/unmounted.h"
 #include "rpc/framing.h"
+#include "tools/common/any_target.h"
 #include "tools/common/output.h"
 #include "tools/common/progress.h"
 #include "tools/common/secret.h"
@@ -125,6 +126,9 @@ static int try_asking(struct call *call, vv_error *err) {
 static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
+    Wire__Request addressed = *call->request;
+    if (*call->target->branch) addressed.branch = wire_string(call->target->branch);
+    call->request = &addressed;
     call->fd = -1;
     progress_start(&call->progress, call->listener->activity);
     int rc = 0;
@@ -132,6 +136,7 @@ static int make_call(struct call *call, vv_error *err) {
         rc = try_asking(call, err);
     } while (call->must_wait && thread_now_ns() < deadline_ns);
     progress_end(&call->progress);
+    call->request = NULL;
     return rc;
 }
 
@@ -148,20 +153,32 @@ int client_exchange(const struct target *target, const Wire__Request *request,
     return make_call(&call, err);
 }
 
+int client_ask_target(const struct target *target, const Wire__Request *request,
+                      Wire__Reply__KindCase expected, struct answer *out, vv_error *err) {
+    const struct listener listener = {.activity = "working", .expected = expected};
+    struct call call = {.target = target, .request = request, .listener = &listener, .answer = out};
+    return make_call(&call, err);
+}
+
+int client_ask_target_one(const struct target *target, const Wire__Request *request,
+                          Wire__Reply__KindCase expected, struct answer *out, vv_error *err) {
+    if (client_ask_target(target, request, expected, out, err) < 0) return vv_error_code(err);
+    if (out->replies.len == 1) return 0;
+    return vv_fail(err, -EPROTO, "the daemon sent %zu replies in place of one", out->replies.len);
+}
+
 int client_ask(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
                struct answer *out, vv_error *err) {
-    struct target found;
-    if (target_find(target, &found, err) < 0) return vv_error_code(err);
-    const struct listener listener = {.activity = "working", .expected = expected};
-    struct call call = {.target = &found, .request = request, .listener = &listener, .answer = out};
-    return make_call(&call, err);
+    struct user_path found;
+    if (any_target_resolve(target, &found, err) < 0) return vv_error_code(err);
+    return client_ask_target(&found.target, request, expected, out, err);
 }
 
 int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
                    struct answer *out, vv_error *err) {
-    if (client_ask(target, request, expected, out, err) < 0) return vv_error_code(err);
-    if (out->replies.len == 1) return 0;
-    return vv_fail(err, -EPROTO, "the daemon sent %zu replies in place of one", out->replies.len);
+    struct user_path found;
+    if (any_target_resolve(target, &found, err) < 0) return vv_error_code(err);
+    return client_ask_target_one(&found.target, request, expected, out, err);
 }
 
 void client_commit_writes(const struct target *target) {

@@ -10,15 +10,21 @@ struct answer {
     VEC(Wire__Reply *) replies;
 };
 
-/* Carries out `request` on a store or a mount point, exactly once, also while a daemon is starting
- * or stopping. Every reply is of the kind `expected`; notices are printed. The store is not held
- * once this returns. `out` starts zeroed, and is for answer_free whatever the outcome. */
+/* Carries out `request` on a TARGET as in any_target.h, exactly once, also while a daemon is
+ * starting or stopping. Every reply is of the kind `expected`; notices are printed. The store is
+ * not held once this returns. `out` starts zeroed, and is for answer_free whatever the outcome. */
 int client_ask(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
                struct answer *out, vv_error *err);
 
 /* The same for a request that is answered by exactly one reply. */
 int client_ask_one(const char *target, const Wire__Request *request, Wire__Reply__KindCase expected,
                    struct answer *out, vv_error *err);
+
+/* Those two for a target that has been found. */
+int client_ask_target(const struct target *target, const Wire__Request *request,
+                      Wire__Reply__KindCase expected, struct answer *out, vv_error *err);
+int client_ask_target_one(const struct target *target, const Wire__Request *request,
+                          Wire__Reply__KindCase expected, struct answer *out, vv_error *err);
 
 void answer_free(struct answer *answer);
 

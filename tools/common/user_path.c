@@ -10,6 +10,7 @@
 #include "base/env/mount_table.h"
 #include "fs/core/fs.h"
 #include "fuse/daemon/requests/store_open.h"
+#include "tools/common/branch_path.h"
 
 static int join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
     const bool needs_slash = *dir && *name && strcmp(dir, "/") != 0;
@@ -62,6 +63,20 @@ static int set_below(const char *top, const char *shown, struct user_path *out, 
     return 1;
 }
 
+/* Makes a path that leads into a branch one from that branch's root. `mount` may be NULL. */
+static int enter_branch(const struct mount_entry *mount, struct user_path *out, vv_error *err) {
+    const char *const rest = branch_path_split(out->path, out->target.branch);
+    if (rest && mount && !branch_mount_shows_branches(mount))
+        out->target.branch[0] = '\0';
+    else if (rest)
+        memmove(out->path, rest, strlen(rest) + 1);
+    /* The name of a deleted directory, in a mount table. */
+    if (*out->target.branch && mount && strstr(mount->root, "//deleted"))
+        return vv_fail(err, -ESTALE, "what was mounted on %s has been deleted; unmount it",
+                       mount->dir);
+    return 1;
+}
+
 /* Takes a resolved path up to the mount point that it is under. */
 static int find_mount(char *dir, struct mount_entry *out, vv_error *err) {
     int found = 0;
@@ -76,13 +91,16 @@ static int find_store(struct user_path *out, vv_error *err) {
     memcpy(dir, out->absolute, sizeof dir);
     struct mount_entry mounted = {0};
     if (find_mount(dir, &mounted, err) < 0) return vv_error_code(err);
-    if (mounted.is_varve) return set_below(dir, mounted.root, out, err);
+    if (mounted.is_varve) {
+        if (set_below(dir, mounted.root, out, err) < 0) return vv_error_code(err);
+        return enter_branch(&mounted, out, err);
+    }
 
     memcpy(dir, out->absolute, sizeof dir);
     while (!store_is_at(dir)) {
         if (!go_up(dir)) return 0;
     }
-    return set_below(dir, "", out, err);
+    return set_below(dir, "", out, err) < 0 ? vv_error_code(err) : enter_branch(NULL, out, err);
 }
 
 static int check_exact(const char *path, const char *meant, vv_error *err);
@@ -129,6 +147,8 @@ static int check_exact(const char *path, const char *meant, vv_error *err) {
 
 static int leave_reserved_tree(const char *given, enum user_path_use use, char *path,
                                vv_error *err) {
+    if (strcmp(path, MOUNT_BRANCHES_DIR) == 0)
+        return vv_fail(err, -EINVAL, "%s only lists the branches; name one of them", given);
     char copy[PATH_MAX];
     char *rest = memcpy(copy, path, sizeof copy);
     const char *const first = strsep(&rest, "/");
@@ -142,7 +162,7 @@ static int leave_reserved_tree(const char *given, enum user_path_use use, char *
     return leave_reserved_tree(given, use, path, err);
 }
 
-static bool is_read_only_mount(const struct target *target) {
+bool user_path_is_read_only(const struct target *target) {
     struct statvfs volume;
     return target->is_mount && statvfs(target->path, &volume) == 0 && (volume.f_flag & ST_RDONLY);
 }
@@ -163,7 +183,8 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
             return vv_fail(err, -EINVAL, "%s has '..'; name the path without that", path);
         if (*name && strcmp(name, ".") != 0) end = stpcpy(stpcpy(end, *out->path ? "/" : ""), name);
     }
-    if (join(address.text, out->path, out->absolute, err) < 0) return vv_error_code(err);
+    if (join(address.text, out->path, out->absolute, err) < 0 || enter_branch(NULL, out, err) < 0)
+        return vv_error_code(err);
     return leave_reserved_tree(path, use, out->path, err);
 }
 
@@ -202,7 +223,7 @@ int user_path_resolve(const char *path, enum user_path_use use, struct user_path
     if (found < 0 || leave_reserved_tree(path, use, out->path, err) < 0) return vv_error_code(err);
     if (use != USER_PATH_READ && check_exact(absolute, out->absolute, err) < 0)
         return vv_error_code(err);
-    if (use == USER_PATH_CHANGE && is_read_only_mount(&out->target)) {
+    if (use == USER_PATH_CHANGE && user_path_is_read_only(&out->target)) {
         return vv_fail(err, -EROFS, "%s is in a read-only mount; name it in a writable one", path);
     }
     return 0;

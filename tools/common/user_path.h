@@ -7,7 +7,7 @@
 struct user_path {
     struct target target;
     char absolute[PATH_MAX]; /* Names the same file from any directory. */
-    char path[PATH_MAX];     /* From the filesystem's root, which is "". */
+    char path[PATH_MAX];     /* From the root of the target's tree, which is "". */
 };
 
 enum user_path_use {
@@ -19,6 +19,7 @@ enum user_path_use {
 };
 
 /* The path lies in a mount or, failing that, below a store's directory, which stands for the root.
+ * One below .varve/branches/NAME, or in a mount of a branch, has that branch in its target.
  * Symlinks are followed, but for a last component that is itself in a mount, with no slash after
  * it: that has a history of its own. */
 int user_path_resolve(const char *path, enum user_path_use use, struct user_path *out,
@@ -27,3 +28,6 @@ int user_path_resolve(const char *path, enum user_path_use use, struct user_path
 /* For a path that may lie anywhere. Returns 1 and its target, or 0 if it is in no mount or store.
  * Sets out->absolute in either case. */
 int user_path_locate(const char *path, struct user_path *out, vv_error *err);
+
+/* Whether the target is a mount that takes no writes. */
+bool user_path_is_read_only(const struct target *target);

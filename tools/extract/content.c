@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "fs/core/tree_rows.h"
 #include "rpc/client/remote.h"
 
 enum {
@@ -49,7 +50,7 @@ static void open_more_sessions(struct content_reader *r) {
     struct varve *db = NULL;
     vv_error ignored;
     while (r->rows_count < MAX_SESSIONS && remote_open(r->target, &options, &db, &ignored) == 0) {
-        if (rows_find(db, &r->rows[r->rows_count], &ignored) <= 0) {
+        if (tree_rows_find(db, r->target->branch, &r->rows[r->rows_count], &ignored) <= 0) {
             (void)varve_close(db, &ignored);
             break;
         }

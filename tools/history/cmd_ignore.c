@@ -1,8 +1,8 @@
 /* `varve ignore` names the directories that keep no history. */
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
-#include "tools/history/any_target.h"
 
 static int ask(const struct arguments *arguments, bool removes, struct answer *answer,
                vv_error *err) {
@@ -16,8 +16,8 @@ static int ask(const struct arguments *arguments, bool removes, struct answer *a
     ignore.n_globs = globs.len;
     ignore.removes = removes;
     if (rc == 0)
-        rc = client_ask_one(target.target.path, WIRE_REQUEST(IGNORE, .ignore = &ignore),
-                            WIRE__REPLY__KIND_DIRECTORY_RULES, answer, err);
+        rc = client_ask_target_one(&target.target, WIRE_REQUEST(IGNORE, .ignore = &ignore),
+                                   WIRE__REPLY__KIND_DIRECTORY_RULES, answer, err);
     if (rc == 0 && *target.path && globs.len > 0)
         output_notice("rules hold for all of %s", target.target.path);
     VEC_FREE(&globs);

@@ -1,8 +1,8 @@
 #include <stdio.h>
 
 #include "base/size.h"
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
-#include "tools/history/any_target.h"
 #include "tools/history/shown_paths.h"
 
 /* ---- set and remove ---- */

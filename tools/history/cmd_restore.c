@@ -34,7 +34,7 @@ struct restoring {
     Wire__Restore request;
     struct user_path source; /* Of several paths, the directory that holds them all. */
     struct user_path destination;
-    bool is_outside;              /* The destination is not in the source's store. */
+    bool is_outside;              /* The destination is not in the source's tree. */
     VEC(struct named_path) paths; /* The destinations, in order, and none within another. */
     VEC(char *) more_paths;       /* Borrowed from those. */
     struct exclude_list excludes;
@@ -92,6 +92,13 @@ static bool take_in_made_parents(struct restoring *r, const Wire__Restored *rest
     return is_any_cut && r->paths.len == 1;
 }
 
+/* Outside a run in a branch, the path that was typed in it would lead to the main tree. */
+static int print_path(const struct restoring *r, const struct named_path *named, vv_error *err) {
+    const struct target *const target = &r->destination.target;
+    return *target->branch ? plan_client_print_path(&r->client, target, named->path, err)
+                           : output_shell_word(named->absolute, err);
+}
+
 static int print_undo(struct restoring *r, const Wire__Restored *restored, vv_error *err) {
     const bool is_all_new = take_in_made_parents(r, restored);
     char time[TIME_TEXT_SIZE];
@@ -99,7 +106,7 @@ static int print_undo(struct restoring *r, const Wire__Restored *restored, vv_er
 
     fputs("varve restore", stdout);
     for (size_t i = 0; i < r->paths.len; i++)
-        if (output_shell_word(r->paths.at[i].absolute, err) < 0) return vv_error_code(err);
+        if (print_path(r, &r->paths.at[i], err) < 0) return vv_error_code(err);
     printf(" --at %s", time);
     /* If the restore made the parents too, nothing was there for --exclude to protect. */
     for (size_t i = 0; !is_all_new && i < r->request.n_excludes; i++) {
@@ -132,8 +139,9 @@ static int add_path(struct restoring *r, const char *text, vv_error *err) {
     struct user_path found;
     if (user_path_resolve(text, use, &found, err) < 0) return vv_error_code(err);
     if (r->paths.len == 0) r->destination = found;
-    if (strcmp(found.target.store, r->destination.target.store) != 0)
-        return vv_fail(err, -EXDEV, "%s is in another store; restore in one at a time", text);
+    if (!target_is_same_tree(&found.target, &r->destination.target))
+        return vv_fail(err, -EXDEV, "%s is in another store or branch; restore in one at a time",
+                       text);
     struct named_path named = {strdup(found.path), strdup(found.absolute)};
     if (named.path && named.absolute && VEC_PUSH(&r->paths, named)) return 0;
     free_path(&named);
@@ -146,10 +154,10 @@ static int resolve_copy(const char *path, const char *to, struct restoring *r, v
     const struct target *const target = &r->destination.target;
     const int is_in_store = user_path_locate(to, &r->destination, err);
     if (is_in_store < 0) return is_in_store;
-    r->is_outside = !is_in_store || strcmp(r->source.target.store, target->store) != 0;
+    r->is_outside = !is_in_store || !target_is_same_tree(&r->source.target, target);
     if (r->is_outside && is_in_store && !target->is_mount)
-        return vv_fail(err, -EXDEV, "%s is in another store; mount that, and name a path there",
-                       to);
+        return vv_fail(err, -EXDEV,
+                       "%s is in another store or branch; mount that, and name a path there", to);
     if (r->is_outside) return 0;
     if (add_path(r, to, err) < 0) return vv_error_code(err);
     r->request.path = r->source.path;
@@ -226,7 +234,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
     const bool is_partial = arguments_find(arguments, &partial_flag) != NULL;
     if (rc >= 0 && is_partial && !r.is_outside)
-        rc = vv_fail(err, -EINVAL, "--partial is only for a --to that is outside the store");
+        rc = vv_fail(err, -EINVAL,
+                     "--partial is only for a --to that is outside the store or the branch");
     if (rc >= 0) rc = r.is_outside ? write_outside(&r, is_partial, err) : ask(&r, err);
     for (size_t i = 0; i < r.paths.len; i++) free_path(&r.paths.at[i]);
     VEC_FREE(&r.paths);
@@ -249,7 +258,8 @@ const struct command restore_command = {
                "matches names at any depth. Any other is a path: from PATH on, from here, or\n"
                "absolute. Use --touch for sources that make has built from.\n\n"
                "DEST may be outside the store, which need be neither mounted nor writable. It\n"
-               "must then be a new name or an empty directory, and appears once it is whole.",
+               "must then be a new name or an empty directory, and appears once it is whole.\n"
+               "The same holds for a DEST in another branch than PATH.",
     .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
     .run = run,
 };

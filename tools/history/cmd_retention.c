@@ -4,11 +4,11 @@
 #include "base/size.h"
 #include "rpc/messages.h"
 #include "table/policy_text.h"
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/lock_text.h"
 #include "tools/common/output.h"
-#include "tools/history/any_target.h"
 
 static const struct flag table_flag = {"table", 0, "TABLE", "that table's policy, not the store's"};
 static const struct flag path_flag = {"path", 0, "DIR", "that directory's policy, not the store's"};
@@ -68,7 +68,7 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
         retain.path ? WIRE_REQUEST(RETAIN_DIRECTORY, .retain_directory = &retain)
                     : WIRE_REQUEST(RETAIN, .retain = &retain);
     struct answer answer = {0};
-    int rc = client_ask_one(target.target.path, request, WIRE__REPLY__KIND_POLICY, &answer, err);
+    int rc = client_ask_target_one(&target.target, request, WIRE__REPLY__KIND_POLICY, &answer, err);
     if (rc == 0) {
         const Wire__Policy *const policy = answer.replies.at[0]->policy;
         if (policy->is_inherited && retain.table)

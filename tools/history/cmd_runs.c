@@ -4,6 +4,7 @@
 #include "base/address.h"
 #include "base/macros.h"
 #include "fs/views/time_text.h"
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/user_path.h"
@@ -29,6 +30,7 @@ static int print_run(void *context, const Wire__Reply *reply, vv_error *err) {
     if (print_column(who_user_name(run->uid), err) < 0 || print_column(run->program, err) < 0 ||
         print_column(run->name, err) < 0)
         return vv_error_code(err);
+    if (run->branch) printf("\t%sbranch %s", run->is_branch_deleted ? "deleted " : "", run->branch);
     if (run->parent) printf("\tin %" PRIu32, run->parent);
     putchar('\n');
     return 0;
@@ -53,6 +55,7 @@ static int print_run_as_json(void *context, const Wire__Reply *reply, vv_error *
         {"status", run->end && run->status >= 0 ? json_integer(run->status) : json_null()},
         {"signal", run->end && run->status < 0 ? json_integer(-run->status) : json_null()},
         {"parent", run->parent ? output_json_number(run->parent) : json_null()},
+        {"branch", run->branch ? json_string(run->branch) : json_null()},
         {"undo", json_boolean(run->is_undo)},
     };
     return output_json_line(output_json_object(fields, VV_COUNT(fields)), err);
@@ -61,7 +64,7 @@ static int print_run_as_json(void *context, const Wire__Reply *reply, vv_error *
 static int run(const struct arguments *arguments, vv_error *err) {
     const char *const given = arguments->operands[0] ? arguments->operands[0] : ".";
     struct user_path operand;
-    if ((address_is_cluster(given) ? target_find(given, &operand.target, err)
+    if ((address_is_cluster(given) ? any_target_resolve(given, &operand, err)
                                    : user_path_resolve(given, USER_PATH_READ, &operand, err)) < 0)
         return vv_error_code(err);
     const bool as_json = arguments_find(arguments, &json_flag);
@@ -78,8 +81,9 @@ const struct command runs_command = {
     .summary = "list the runs and the undos",
     .details =
         "Prints each run's number, start, outcome, user, program and name, with tabs between,\n"
-        "oldest first. A run within another ends with that one's number. TARGET may be any path\n"
-        "in a mount, and is the working directory unless given.",
+        "oldest first. Then come its branch, and the number of the run that it is within, if it\n"
+        "has those. TARGET may be any path in a mount, and is the working directory unless\n"
+        "given. For one in a branch, only the runs of that branch are listed.",
     .example = "varve runs ~/work --json",
     .run = run,
 };

@@ -3,6 +3,7 @@
 
 #include "fs/undo/undo.h"
 #include "fs/views/time_text.h"
+#include "tools/common/branch_path.h"
 #include "tools/common/output.h"
 #include "tools/history/cmd_diff.h"
 #include "tools/history/plan_client.h"
@@ -20,20 +21,8 @@ struct undoing {
 
 /* ---- The answer ---- */
 
-/* Prints a word of a command, by which this process can reach a path from the root. */
 static int print_path_word(const struct undoing *u, const char *path, vv_error *err) {
-    const struct mount_entry *const mount = &u->client.mount;
-    const char *top = u->first.target.store;
-    if (u->client.has_mount && fs_path_is_within(path, mount->root + 1)) {
-        top = mount->dir;
-        path += strlen(mount->root + 1);
-        path += *path == '/';
-    }
-    char *word = NULL;
-    if (asprintf(&word, "%s%s%s", top, *path ? "/" : "", path) < 0) return vv_fail_memory(err);
-    const int rc = output_shell_word(word, err);
-    free(word);
-    return rc;
+    return plan_client_print_path(&u->client, &u->first.target, path, err);
 }
 
 static int print_side(const struct undoing *u, const Wire__Conflict *conflict, bool is_ours,
@@ -98,19 +87,43 @@ static int add_path(struct undoing *u, const char *text, vv_error *err) {
     struct user_path found;
     if (user_path_resolve(text, use, &found, err) < 0) return vv_error_code(err);
     if (u->paths.len == 0) u->first = found;
-    if (strcmp(found.target.store, u->first.target.store) != 0)
-        return vv_fail(err, -EXDEV, "%s is in another store; undo in one at a time", text);
+    if (!target_is_same_tree(&found.target, &u->first.target))
+        return vv_fail(err, -EXDEV, "%s is in another store or branch; undo in one at a time",
+                       text);
     return path_list_add(&u->paths, found.path, err);
 }
 
-/* Without a path, it is all of the mount that holds the working directory. */
+/* Without a path, it is all that the working directory's mount shows of its tree. */
 static int resolve_paths(const struct arguments *arguments, struct undoing *u, vv_error *err) {
     for (size_t i = 0; i < arguments->repeated.len; i++)
         if (add_path(u, arguments->repeated.at[i], err) < 0) return vv_error_code(err);
     if (u->paths.len > 0) return 0;
     struct user_path here;
     if (user_path_resolve(".", USER_PATH_READ, &here, err) < 0) return vv_error_code(err);
-    return add_path(u, here.target.path, err);
+    struct mount_entry shown;
+    const int found = *here.target.branch ? branch_mount_find(&here.target, &shown, err) : 0;
+    if (found < 0) return found;
+    if (*here.target.branch && !found)
+        return vv_fail(err, -EINVAL, "name the paths to undo in branch '%s'", here.target.branch);
+    return add_path(u, found ? shown.dir : here.target.path, err);
+}
+
+/* To undo a run in the whole of the main tree is to undo it in the tree that it was made in. */
+static int follow_run(struct undoing *u, vv_error *err) {
+    struct target *const target = &u->first.target;
+    char *const text = u->request.who->run;
+    if (!text || *target->branch || u->paths.len > 1 || *u->paths.at[0]) return 0;
+    struct answer answer = {0};
+    const int rc = client_ask_target_one(target, WIRE_REQUEST(FIND_RUN, .find_run = text),
+                                         WIRE__REPLY__KIND_RUN, &answer, err);
+    const Wire__Run *const found = rc == 0 ? answer.replies.at[0]->run : NULL;
+    if (found && found->branch && !found->is_branch_deleted) {
+        (void)snprintf(target->branch, sizeof target->branch, "%s", found->branch);
+        output_notice("run %" PRIu32 " was made in branch '%s', and is undone there", found->number,
+                      found->branch);
+    }
+    answer_free(&answer);
+    return rc == -EOPNOTSUPP ? 0 : rc; /* Such a daemon has no branches. */
 }
 
 static int ask(struct undoing *u, vv_error *err) {
@@ -138,6 +151,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     u.request.partial = arguments_find(arguments, &partial_flag) != NULL;
     u.request.force = arguments_find(arguments, &plan_force_flag) != NULL;
     int rc = resolve_paths(arguments, &u, err);
+    if (rc >= 0) rc = follow_run(&u, err);
     if (rc >= 0) rc = plan_client_open(&u.client, &u.first.target, err);
     if (rc >= 0) rc = ask(&u, err);
     path_list_free(&u.paths);
@@ -157,7 +171,8 @@ const struct command undo_command = {
         "holds the working directory. Without --run or --since, they are those of your last\n"
         "run. Everybody else's changes stay, and a text file that both have changed is merged\n"
         "by lines. If there are conflicts it names each, changes nothing without --partial,\n"
-        "and exits with 3. Its last line is the command that undoes it.",
+        "and exits with 3. Its last line is the command that undoes it. A run that was made\n"
+        "in a branch is undone there.",
     .example = "varve undo ~/work --by alice --since 1h-ago",
     .denial = UNDO_CONFLICTS,
     .run = run,

@@ -22,7 +22,7 @@ static int add_glob_if_below(struct exclude_list *list, const char *text,
                              const struct user_path *named, const struct user_path *top,
                              vv_error *err) {
     const char *const rest = named->path + strlen(top->path);
-    if (strcmp(named->target.store, top->target.store) != 0 ||
+    if (!target_is_same_tree(&named->target, &top->target) ||
         !fs_path_is_within(named->path, top->path) || !*rest)
         return 0;
     return add_glob(list, text, "/", rest + (*rest == '/'), err);

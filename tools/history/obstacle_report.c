@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "fs/views/node.h"
 #include "tools/common/output.h"
 #include "tools/common/processes.h"
 
@@ -74,7 +75,8 @@ static void print_writers(struct obstacle_report *r) {
 
 int obstacle_report_add(struct obstacle_report *r, const Wire__Obstacle *obstacle, vv_error *err) {
     if (!obstacle->is_mount_point) {
-        const struct open_file file = {obstacle->inode, strdup(obstacle->path), 0};
+        const struct open_file file = {node_id(r->view, obstacle->inode), strdup(obstacle->path),
+                                       0};
         if (!file.path || !VEC_PUSH(&r->files, file)) {
             free(file.path);
             return vv_fail_memory(err);

@@ -12,8 +12,9 @@ struct open_file {
     pid_t writer; /* The last that was found, or 0. */
 };
 
-struct obstacle_report { /* Start it zeroed but for the device. */
+struct obstacle_report { /* Start it zeroed but for these two. */
     dev_t device;        /* Of the mount. */
+    uint32_t view;       /* Of the tree in it. */
     VEC(struct open_file) files;
     unsigned mount_points;
 };

@@ -20,6 +20,10 @@ struct plan_client { /* Start it zeroed. */
 int plan_client_open(struct plan_client *client, const struct target *target, vv_error *err);
 void plan_client_close(struct plan_client *client);
 
+/* Prints a word of a command, by which this process can reach a path of the target's tree. */
+int plan_client_print_path(const struct plan_client *client, const struct target *target,
+                           const char *path, vv_error *err);
+
 /* Takes an Obstacle or Steps, as a client_other_visitor would. */
 int plan_client_visit(struct plan_client *client, const Wire__Reply *reply, int fd, vv_error *err);
 

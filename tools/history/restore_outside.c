@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "fs/core/tree_rows.h"
 #include "fs/history/retained_paths.h"
 #include "fs/undo/excludes.h"
 #include "fs/undo/id_map.h"
@@ -59,11 +60,11 @@ static int print_notices(void *context, vv_slice frames, vv_error *err) {
     return 0;
 }
 
-static int pin_time(struct restoring *r, struct varve *db, vv_error *err) {
+static int pin_time(struct restoring *r, vv_error *err) {
     const char *const remedy = r->request->takes_nearest ? NULL : "add --nearest for the earlier";
     struct reply_stream out = {.write_frames = print_notices, .err = err};
     struct pinned_time asked = {0};
-    int rc = user_time_pin_and_announce(db, r->request->at, remedy, &asked, &out);
+    int rc = user_time_pin_and_announce(&r->rows, r->request->at, remedy, &asked, &out);
     if (rc == 0)
         rc = retained_pin_nearest(&r->rows, r->request->source->path, asked.time, &r->at, err);
     buf_free(&out.frames);
@@ -98,10 +99,11 @@ static int check_free(const char *path, bool is_for_directory, vv_error *err) {
         return vv_fail(err, -EISDIR, "%s is a directory; give the new file's name", path);
     if (S_ISDIR(st.stx_mode) && directory_is_empty(path))
         return check_empty_directory(path, &st, err);
-    return vv_fail(err, -EEXIST,
-                   "%s exists, and outside the store a restore replaces nothing, since it could "
-                   "not be undone; give --to a new name",
-                   path);
+    return vv_fail(
+        err, -EEXIST,
+        "%s exists, and outside its own store or branch a restore replaces nothing, since it could "
+        "not be undone; give --to a new name",
+        path);
 }
 
 /* Returns 1, or 0 if there was no such file. Its name must be free all the same: SQLite would
@@ -131,9 +133,9 @@ static int check_excludes(struct restoring *r, const struct inode_version *top, 
 }
 
 static int prepare(struct restoring *r, struct varve *db, vv_error *err) {
-    int found = rows_find(db, &r->rows, err);
+    int found = tree_rows_find(db, r->request->source->target.branch, &r->rows, err);
     if (found <= 0) return found ? found : vv_fail(err, -ENOENT, "the store has no filesystem");
-    if (pin_time(r, db, err) < 0 || check_not_ignored(r, err) < 0) return vv_error_code(err);
+    if (pin_time(r, err) < 0 || check_not_ignored(r, err) < 0) return vv_error_code(err);
     struct inode_version top = {.as_of = r->at.time};
     found = history_path_resolve(&r->rows, r->request->source->path, top.as_of, &top.attr, err);
     if (found <= 0) return found ? found : vv_fail(err, -ENOENT, "it did not exist at that time");

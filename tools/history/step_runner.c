@@ -7,12 +7,13 @@
 
 #include "fs/history/paths.h"
 #include "fs/undo/delegation.h"
+#include "fs/views/node.h"
 #include "rpc/framing.h"
+#include "tools/common/branch_path.h"
 #include "tools/common/interruption.h"
 
 int step_runner_find_mount(const struct target *target, struct mount_entry *out, vv_error *err) {
-    if (!target->is_mount) return mount_table_find_writer(target->store, out, err);
-    return mount_table_find(target->path, out, err);
+    return branch_mount_find(target, out, err);
 }
 
 struct held_inode {
@@ -24,12 +25,16 @@ struct step_runner {
     const struct mount_entry *mount;
     const char *staging_name;
     int top_fd;
+    uint32_t view;              /* The tree's. Other trees have the same inode ids. */
     struct held_inode held;     /* Most steps are in the same directory as the one before. */
     struct held_inode held_old; /* Where a move starts. */
 };
 
-/* Returns 0 if the mount's daemon is the one that sent the steps, or else an errno. */
-static int probe_daemon(const struct step_runner *t) {
+/* Returns 0 if the mount shows the tree whose daemon sent the steps, or else an errno. */
+static int probe_daemon(struct step_runner *t) {
+    struct stat top;
+    if (fstat(t->top_fd, &top) < 0) return ENOTCONN;
+    t->view = node_view(top.st_ino);
     char name[STAGING_NAME_SIZE + sizeof DELEGATION_HELLO];
     (void)snprintf(name, sizeof name, "%s" DELEGATION_HELLO, t->staging_name);
     struct stat unused;
@@ -59,7 +64,8 @@ static int hold(const struct step_runner *t, struct held_inode *held, uint64_t i
     const int fd = openat(t->top_fd, path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0) return errno;
     struct stat found;
-    if (fstat(fd, &found) < 0 || found.st_dev != t->mount->device || found.st_ino != inode) {
+    if (fstat(fd, &found) < 0 || found.st_dev != t->mount->device ||
+        found.st_ino != node_id(t->view, inode)) {
         close(fd);
         return ESTALE;
     }

@@ -51,7 +51,7 @@ static int send_patch(void *replies, const struct file_patch *found) {
 static int pin_side(const struct rows *rows, const char *path, const Wire__When *when,
                     struct moment *at, struct reply_stream *out) {
     struct pinned_time asked = {0};
-    int rc = user_time_pin_and_announce(rows->db, when, NULL, &asked, out);
+    int rc = user_time_pin_and_announce(rows, when, NULL, &asked, out);
     if (rc == 0) rc = retained_pin_nearest(rows, path, asked.time, at, out->err);
     varve_unpin(asked.pin);
     if (rc < 0 || at->time == asked.time) return rc;

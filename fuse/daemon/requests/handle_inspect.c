@@ -290,7 +290,7 @@ static int fill_result_table(const struct inspected *in, const char *title,
         rc = visit_cells(in, rows_table_of(&in->rows, in->file.id), entry, visit);
     }
     if (rc == 0) rc = visit_cells(in, in->rows.table, inode_rows, visit);
-    return rc < 0 ? rc : visit_cells(in, in->rows.scratch, inode_rows, visit);
+    return rc < 0 || !in->rows.scratch ? rc : visit_cells(in, in->rows.scratch, inode_rows, visit);
 }
 
 static int add_path_cell(const struct inspected *in, struct varve_table *table,
@@ -381,9 +381,12 @@ static int show_path(struct inspected *in, const char *path) {
                                                         : show_actor(in);
 }
 
-static int find_and_show(struct varve *db, const char *path, struct reply_stream *out) {
+static int find_and_show(struct varve *db, const char *branch, const char *path,
+                         struct reply_stream *out) {
     struct inspected in = {.out = out};
-    if (rows_open(db, &in.rows, out->err) < 0) return vv_error_code(out->err);
+    if (rows_open(db, &in.rows, out->err) < 0 ||
+        (branch && branch_rows_find(&in.rows, branch, &in.rows, out->err) < 0))
+        return vv_error_code(out->err);
     const int found = history_path_last(&in.rows, path, &in.file, out->err);
     if (found <= 0) return found < 0 ? found : service_fail_unknown_path(path, out->err);
     struct varve_pin *pin = NULL;
@@ -398,7 +401,7 @@ int handle_inspect_path(const struct service *service, const char *path, struct 
     if (service_commit(service, out->err) < 0 ||
         system_view_open(service->db, SYSTEM_VIEW_TO_READ, &view, out->err) < 0)
         return vv_error_code(out->err);
-    return system_view_close(&view, find_and_show(view.db, path, out), out->err);
+    return system_view_close(&view, find_and_show(view.db, service->branch, path, out), out->err);
 }
 
 /* ---- Regions and servers ---- */

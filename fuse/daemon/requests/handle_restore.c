@@ -151,7 +151,7 @@ int handle_restore(const struct service *service, const Wire__Restore *request,
     for (size_t i = 0; rc == 0 && i < request->n_more_paths; i++)
         rc = step_sender_write_back(service, request->more_paths[i], out);
     if (rc == 0) rc = service_commit(service, out->err);
-    if (rc == 0) rc = user_time_pin_and_announce(service->db, request->at, remedy, &at, out);
+    if (rc == 0) rc = user_time_pin_and_announce(fs_rows(tree.fs), request->at, remedy, &at, out);
     if (rc == 0) rc = run(service, &tree, request, at.time, out);
     varve_unpin(at.pin);
     return service_close_fs(&tree, rc, out->err);

@@ -1,5 +1,6 @@
 #include "fuse/daemon/requests/handlers.h"
 
+#include "fs/core/branches.h"
 #include "fs/core/quotas.h"
 #include "fuse/kernel/mounts.h"
 #include "table/encryption.h"
@@ -41,6 +42,14 @@ static int dispatch(const struct service *service, const Wire__Request *request,
         return handle_list_regions(service, out);
     case WIRE__REQUEST__KIND_LIST_RUNS:
         return handle_list_runs(service, out);
+    case WIRE__REQUEST__KIND_FIND_RUN:
+        return handle_find_run(service, request->find_run, out);
+    case WIRE__REQUEST__KIND_CREATE_BRANCH:
+        return handle_create_branch(service, request->create_branch, out);
+    case WIRE__REQUEST__KIND_LIST_BRANCHES:
+        return handle_list_branches(service, out);
+    case WIRE__REQUEST__KIND_DELETE_BRANCH:
+        return handle_delete_branch(service, request->delete_branch, out);
     case WIRE__REQUEST__KIND_LOG:
         return handle_log(service, request->log, out);
     case WIRE__REQUEST__KIND_DIFF:
@@ -88,12 +97,21 @@ static int dispatch(const struct service *service, const Wire__Request *request,
     }
 }
 
+static void forget_refusals(void *context, struct fs *tree) {
+    (void)context;
+    quotas_forget_refusals(tree);
+}
+
 int service_handle(const struct service *service, const Wire__Request *request,
                    struct reply_stream *out) {
     if (service->mounts) mounts_sweep_held_times(service->mounts);
-    const int rc = dispatch(service, request, out);
-    if (service->mounts && !service_only_reads(request))
-        quotas_forget_refusals(mounts_fs(service->mounts));
+    struct service in_tree;
+    if (service_enter_tree(service, request->branch, &in_tree, out->err) < 0)
+        return vv_error_code(out->err);
+    const int rc = dispatch(&in_tree, request, out);
+    if (in_tree.tree && !service_only_reads(request))
+        fs_branch_visit_open(in_tree.tree, forget_refusals, NULL);
+    service_leave_tree(&in_tree);
     return rc;
 }
 
@@ -103,6 +121,8 @@ bool service_only_reads(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_LIST_SNAPSHOTS:
     case WIRE__REQUEST__KIND_LIST_REGIONS:
     case WIRE__REQUEST__KIND_LIST_RUNS:
+    case WIRE__REQUEST__KIND_FIND_RUN:
+    case WIRE__REQUEST__KIND_LIST_BRANCHES:
     case WIRE__REQUEST__KIND_LIST_QUOTAS:
     case WIRE__REQUEST__KIND_LOG:
     case WIRE__REQUEST__KIND_DIFF:
@@ -138,6 +158,8 @@ bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
            (request->kind_case == WIRE__REQUEST__KIND_IGNORE && request->ignore->n_globs > 0) ||
            request->kind_case == WIRE__REQUEST__KIND_SET_QUOTA ||
+           request->kind_case == WIRE__REQUEST__KIND_CREATE_BRANCH ||
+           request->kind_case == WIRE__REQUEST__KIND_DELETE_BRANCH ||
            (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST &&
             !request->purge_past->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||

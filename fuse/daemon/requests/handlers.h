@@ -32,6 +32,12 @@ int handle_set_quota(const struct service *service, const Wire__SetQuota *reques
 int handle_list_quotas(const struct service *service, struct reply_stream *out);
 int handle_list_regions(const struct service *service, struct reply_stream *out);
 int handle_list_runs(const struct service *service, struct reply_stream *out);
+int handle_find_run(const struct service *service, const char *text, struct reply_stream *out);
+int handle_create_branch(const struct service *service, const Wire__CreateBranch *request,
+                         struct reply_stream *out);
+int handle_list_branches(const struct service *service, struct reply_stream *out);
+int handle_delete_branch(const struct service *service, const Wire__DeleteBranch *request,
+                         struct reply_stream *out);
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out);
 int handle_diff(const struct service *service, const Wire__Diff *request, struct reply_stream *out);
 int handle_restore(const struct service *service, const Wire__Restore *request,

@@ -1,16 +1,36 @@
 #include "fuse/daemon/requests/service.h"
 
+#include "fs/core/branches.h"
+#include "fs/core/tree_rows.h"
 #include "fuse/kernel/mounts.h"
 #include "table/guarded_calls.h"
+
+int service_enter_tree(const struct service *service, const char *branch, struct service *out,
+                       vv_error *err) {
+    *out = *service;
+    out->branch = branch;
+    out->tree = NULL;
+    if (service->mounts) return fs_branch_open(mounts_fs(service->mounts), branch, &out->tree, err);
+    struct rows rows;
+    return branch && tree_rows_find(service->db, branch, &rows, err) < 0 ? vv_error_code(err) : 0;
+}
+
+void service_leave_tree(struct service *entered) {
+    fs_branch_release(entered->tree);
+    entered->tree = NULL;
+}
 
 int service_commit(const struct service *service, vv_error *err) {
     return service->mounts ? fs_commit(mounts_fs(service->mounts), err) : 0;
 }
 
 int service_read_rows(const struct service *service, struct rows *out, vv_error *err) {
-    if (!service->mounts) return rows_open(service->db, out, err);
-    *out = *fs_rows(mounts_fs(service->mounts));
-    return service_commit(service, err);
+    if (service->mounts) {
+        *out = *fs_rows(service->tree);
+        return service_commit(service, err);
+    }
+    if (rows_open(service->db, out, err) < 0) return vv_error_code(err);
+    return service->branch ? branch_rows_open(out, service->branch, out, err) : 0;
 }
 
 int service_fail_unknown_path(const char *path, vv_error *err) {
@@ -43,11 +63,10 @@ static void refresh(void *context, const struct undo_notice *notice) {
     struct mounts *const mounts = context;
     switch (notice->kind) {
     case UNDO_NAME_CHANGED:
-        mounts_invalidate_name(mounts, mounts_fs(mounts),
-                               (struct fs_name){notice->id, notice->name});
+        mounts_invalidate_name(mounts, notice->tree, (struct fs_name){notice->id, notice->name});
         break;
     case UNDO_INODE_CHANGED:
-        mounts_invalidate_inode(mounts, mounts_fs(mounts), notice->id);
+        mounts_invalidate_inode(mounts, notice->tree, notice->id);
         break;
     case UNDO_PAST_CHANGED:
         mounts_invalidate_past(mounts);
@@ -55,12 +74,20 @@ static void refresh(void *context, const struct undo_notice *notice) {
     }
 }
 
+static int open_unmounted(const struct service *service, struct fs **out, vv_error *err) {
+    struct fs *main_tree = NULL;
+    if (fs_open(service->db, &main_tree, err) < 0) return vv_error_code(err);
+    if (fs_branch_open(main_tree, service->branch, out, err) == 0) return 0;
+    (void)fs_close(main_tree, &(vv_error){0});
+    return vv_error_code(err);
+}
+
 int service_open_fs(const struct service *service, struct service_fs *out, vv_error *err) {
     *out = (struct service_fs){.is_borrowed = service->mounts};
     if (out->is_borrowed) {
-        out->fs = mounts_fs(service->mounts);
-        out->listener = (struct undo_listener){refresh, service->mounts};
-    } else if (fs_open(service->db, &out->fs, err) < 0) {
+        out->fs = service->tree;
+        out->listener = (struct undo_listener){refresh, service->mounts, service->tree};
+    } else if (open_unmounted(service, &out->fs, err) < 0) {
         return vv_error_code(err);
     }
     actors_act_for(out->fs, service->sender);
@@ -70,6 +97,9 @@ int service_open_fs(const struct service *service, struct service_fs *out, vv_er
 int service_close_fs(const struct service_fs *tree, int rc, vv_error *err) {
     vv_error close_err;
     actor_set_current(NULL);
-    if (tree->is_borrowed || fs_close(tree->fs, &close_err) == 0 || rc < 0) return rc;
+    if (tree->is_borrowed) return rc;
+    struct fs *const main_tree = fs_main_tree(tree->fs);
+    fs_branch_release(tree->fs);
+    if (fs_close(main_tree, &close_err) == 0 || rc < 0) return rc;
     return vv_fail_as(err, &close_err);
 }

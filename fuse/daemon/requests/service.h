@@ -18,7 +18,14 @@ struct service {
     struct mounts *mounts;             /* NULL outside the daemon. */
     struct sender sender;              /* Of the request that is being served. */
     const struct authority *authority; /* The sender's. */
+    const char *branch; /* The tree that the functions below work on, or NULL for the main one. */
+    struct fs *tree;    /* That tree. NULL outside the daemon. */
 };
+
+/* Gives the same service for a tree, whose name it borrows. -ENOENT if there is no such branch. */
+int service_enter_tree(const struct service *service, const char *branch, struct service *out,
+                       vv_error *err);
+void service_leave_tree(struct service *entered);
 
 /* Commits every write that has returned. */
 int service_commit(const struct service *service, vv_error *err);
@@ -36,7 +43,7 @@ int service_measure(const struct service *service, uint64_t *stored_bytes, vv_er
 int service_collect(const struct service *service, uint64_t stored_before, uint64_t *freed_bytes,
                     vv_error *err);
 
-/* The filesystem, for a request that changes it. */
+/* The service's tree, for a request that changes it. */
 struct service_fs {
     struct fs *fs;
     bool is_borrowed;              /* From the mounts. Otherwise it was opened for this request. */

@@ -10,8 +10,7 @@ enum {
 int step_sender_write_back(const struct service *service, const char *path,
                            struct reply_stream *out) {
     vv_error why;
-    if (!service->mounts ||
-        mounts_write_back(service->mounts, mounts_fs(service->mounts), path, &why) == 0)
+    if (!service->mounts || mounts_write_back(service->mounts, service->tree, path, &why) == 0)
         return 0;
     return reply_stream_notice(out, "recent stores to mapped files may go unnoticed: %s", why.msg);
 }
@@ -98,8 +97,7 @@ static int offer(void *context, struct step *steps, size_t count, vv_error *err)
 struct plan_delegate step_sender_delegate(struct step_sender *sender, const struct service *service,
                                           struct reply_stream *out) {
     if (!service->mounts || !out->receive) return (struct plan_delegate){0};
-    *sender =
-        (struct step_sender){service->mounts, mounts_fs(service->mounts), out, MAX_WINDOW, false};
+    *sender = (struct step_sender){service->mounts, service->tree, out, MAX_WINDOW, false};
     return (struct plan_delegate){offer, sender};
 }
 

@@ -2,7 +2,6 @@
 
 #include <time.h>
 
-#include "fs/core/rows.h"
 #include "fs/views/instants.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
@@ -143,9 +142,10 @@ int user_time_pin(struct varve *db, const Wire__When *when, const char *remedy,
     return user_time_pin_for_table(db, rows.table, when, remedy, out, err);
 }
 
-int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
+int user_time_pin_and_announce(const struct rows *rows, const Wire__When *when, const char *remedy,
                                struct pinned_time *held, struct reply_stream *out) {
-    if (user_time_pin(db, when, remedy, held, out->err) < 0) return vv_error_code(out->err);
+    if (user_time_pin_for_table(rows->db, rows->table, when, remedy, held, out->err) < 0)
+        return vv_error_code(out->err);
     if (!held->is_nearest) return user_time_announce(when, held->time, out);
     return reply_stream_notice(out, "'%s' has been thinned; the last time kept before it is %s",
                                when->text, spell(held->time).text);

@@ -2,6 +2,7 @@
  * maps it to the store's clock, or says why the store cannot show it. */
 #pragma once
 
+#include "fs/core/rows.h"
 #include "fuse/daemon/requests/reply_stream.h"
 #include "rpc/framing.h"
 
@@ -31,6 +32,7 @@ int user_time_pin_for_table(struct varve *db, const struct varve_table *table,
                             const Wire__When *when, const char *remedy, struct pinned_time *out,
                             vv_error *err);
 
-/* As user_time_pin, and tells the user. Start `held` zeroed, and unpin it whatever the outcome. */
-int user_time_pin_and_announce(struct varve *db, const Wire__When *when, const char *remedy,
+/* The same for a tree, and tells the user. Start `held` zeroed, and unpin it whatever the outcome.
+ */
+int user_time_pin_and_announce(const struct rows *rows, const Wire__When *when, const char *remedy,
                                struct pinned_time *held, struct reply_stream *out);

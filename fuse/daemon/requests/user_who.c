@@ -2,14 +2,42 @@
 
 #include <inttypes.h>
 
+#include "base/env/mount_table.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
+
+int user_who_run_has_tree(struct varve *db, const struct run *run, vv_error *err) {
+    if (!*run->branch) return 1;
+    struct rows rows = {.db = db};
+    const int rc = varve_table_find(db, branch_table_name(BRANCH_TABLE_PREFIX, run->branch).text,
+                                    &rows.table, err);
+    if (rc < 0) return rc == -ENOENT ? 0 : rc;
+    return run_is_of_tree(run, &rows);
+}
+
+/* Otherwise it would seem to have changed nothing. */
+static int mention_branch(const struct rows *rows, const struct run *run,
+                          struct reply_stream *out) {
+    if (!*run->branch || run_is_of_tree(run, rows)) return 0;
+    const int has_tree = user_who_run_has_tree(rows->db, run, out->err);
+    if (has_tree < 0) return has_tree;
+    if (!has_tree)
+        return reply_stream_notice(
+            out, "run %" PRIu32 " was made in a branch '%s' that has been deleted", run->number,
+            run->branch);
+    return reply_stream_notice(out,
+                               "run %" PRIu32
+                               " was made in branch '%s'; for what it changed there, "
+                               "name a path in " MOUNT_BRANCHES_DIR "/%s",
+                               run->number, run->branch, run->branch);
+}
 
 /* It says which run was the last, since the user may have had a later one in another terminal. */
 static int resolve_run(const struct rows *rows, const char *text, uint32_t uid, struct run *run,
                        struct reply_stream *out) {
     if (!text) return 0;
-    if (who_find_run(rows, text, uid, run, out->err) < 0) return vv_error_code(out->err);
+    if (who_find_run(rows, text, uid, run, out->err) < 0 || mention_branch(rows, run, out) < 0)
+        return vv_error_code(out->err);
     if (strcmp(text, "last") != 0) return 0;
     char end[TIME_TEXT_SIZE];
     time_format(run->end, end);

@@ -14,3 +14,6 @@ int user_who_resolve(const struct service *service, const struct rows *rows, con
     "changes may be missing: retention has thinned some of that time, and no longer says who "     \
     "made "                                                                                        \
     "them"
+
+/* Returns whether the tree that the run was started in is still there. */
+int user_who_run_has_tree(struct varve *db, const struct run *run, vv_error *err);

@@ -321,7 +321,7 @@ static void test_listener_hears_of_all_that_a_cache_would_have_wrong(void **stat
     struct restore_request request = {.path = "", .time = make_project(t)};
     damage_project(t);
     struct cache c = {.rig = t, .known = tree_dump_of(t, "", VARVE_PRESENT)};
-    request.listener = (struct undo_listener){forget, &c};
+    request.listener = (struct undo_listener){.notify = forget, .context = &c};
     rig_restore(t, request, REPAIRS);
     for (size_t i = 0; i < c.known.len; i++) {
         const struct figure *const old = &c.known.at[i];

@@ -1,4 +1,4 @@
-/* A TARGET that may also be any path in a mount. */
+/* A TARGET that may also be any path in a mount, or in a branch. */
 #pragma once
 
 #include "tools/common/user_path.h"

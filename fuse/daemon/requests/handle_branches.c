@@ -1,0 +1,124 @@
+/* The requests of `varve branch create`, `list` and `delete`. */
+#include <inttypes.h>
+
+#include "fs/core/branches.h"
+#include "fs/history/history.h"
+#include "fuse/daemon/requests/handlers.h"
+#include "fuse/daemon/requests/user_time.h"
+#include "fuse/kernel/mounts.h"
+
+static Wire__Branch describe(const struct fs_branch_info *info) {
+    return *WIRE_NEW(branch, .name = wire_string(info->name), .parent = wire_string(info->parent),
+                     .forked = info->forked);
+}
+
+/* ---- create ---- */
+
+static int send_created(struct fs *any, const char *name, struct reply_stream *out) {
+    struct rows rows;
+    struct fs_branch_info info;
+    if (branch_rows_open(fs_rows(any), name, &rows, out->err) < 0) return vv_error_code(out->err);
+    (void)branch_describe(rows.table, &info);
+    Wire__Branch branch = describe(&info);
+    return reply_stream_add(out, WIRE_REPLY(BRANCH, .branch = &branch));
+}
+
+static bool is_past(const Wire__When *when) {
+    return when && (when->kind_case != WIRE__WHEN__KIND_AGE || when->age != 0);
+}
+
+static int create(struct fs *parent, const Wire__CreateBranch *request, vv_error *err) {
+    const struct rows *const rows = fs_rows(parent);
+    struct pinned_time at = {.time = VARVE_PRESENT};
+    if (is_past(request->when) && user_time_pin_for_table(rows->db, rows->table, request->when,
+                                                          "name one of those", &at, err) < 0)
+        return vv_error_code(err);
+    const int rc = fs_branch_create(parent, request->name, at.time, err);
+    varve_unpin(at.pin);
+    return fs_is_unwritable(rc) ? vv_wrap(err, "cannot make branch '%s'", request->name) : rc;
+}
+
+int handle_create_branch(const struct service *service, const Wire__CreateBranch *request,
+                         struct reply_stream *out) {
+    struct service_fs parent;
+    if (branch_check_name(request->name, out->err) < 0 ||
+        service_open_fs(service, &parent, out->err) < 0)
+        return vv_error_code(out->err);
+    int rc = create(parent.fs, request, out->err);
+    if (rc == 0) rc = send_created(parent.fs, request->name, out);
+    return service_close_fs(&parent, rc, out->err);
+}
+
+/* ---- list ---- */
+
+static int send_branch(void *out, const struct fs_branch_info *info, vv_error *err) {
+    (void)err;
+    Wire__Branch branch = describe(info);
+    return reply_stream_put(out, WIRE_REPLY(BRANCH, .branch = &branch));
+}
+
+int handle_list_branches(const struct service *service, struct reply_stream *out) {
+    return branch_rows_list(service->db, send_branch, out, out->err);
+}
+
+/* ---- delete ---- */
+
+static int refuse_running(void *branch, const struct run *run, vv_error *err) {
+    if (!run_is_of_tree(run, fs_rows(branch)) || !run_is_supervised(run)) return 0;
+    return vv_fail(err, -EBUSY, "run %" PRIu32 " (%s) is working in it", run->number,
+                   *run->name ? run->name : run->program);
+}
+
+static int check_unused(const struct service *service, struct fs *branch, vv_error *err) {
+    struct actor_rows actors;
+    if (actor_rows_find(fs_rows(branch)->db, &actors, err) < 0 ||
+        actor_rows_list_runs(&actors, refuse_running, branch, err) < 0)
+        return vv_error_code(err);
+    return service->mounts ? mounts_check_branch_unused(service->mounts, branch, err) : 0;
+}
+
+static int refuse_change(void *context, const struct varve_column *changed, vv_error *err) {
+    (void)context, (void)changed;
+    return vv_fail(err, -EBUSY, "it has changes that are not merged");
+}
+
+static int check_merged(struct fs *branch, vv_error *err) {
+    struct fs_branch_info info;
+    (void)fs_branch_info(branch, &info);
+    if (fs_commit(branch, err) < 0) return vv_error_code(err);
+    const struct rows *const rows = fs_rows(branch);
+    return history_list_changes(rows, 0, info.forked, varve_now(rows->db), refuse_change, NULL,
+                                err);
+}
+
+static int check_dispensable(const struct service *service, struct fs *branch, vv_error *err) {
+    if (check_unused(service, branch, err) == 0 && check_merged(branch, err) == 0) return 0;
+    const vv_error cause = *err;
+    return vv_fail(err, cause.code, "%s; add --yes to delete it all the same", cause.msg);
+}
+
+static int delete_branch(const struct service *service, struct fs *branch, bool is_forced,
+                         vv_error *err) {
+    const char *const name = fs_branch_name(branch);
+    /* A caller that would be refused anyway is not first told to add --yes. */
+    if (fs_branch_check_childless(branch, name, err) < 0 ||
+        (!is_forced && check_dispensable(service, branch, err) < 0) ||
+        fs_branch_delete(branch, name, err) < 0)
+        return vv_wrap(err, "cannot delete branch '%s'", name);
+    if (service->mounts) mounts_branch_deleted(service->mounts, branch);
+    return 0;
+}
+
+int handle_delete_branch(const struct service *service, const Wire__DeleteBranch *request,
+                         struct reply_stream *out) {
+    struct service doomed;
+    struct service_fs branch;
+    if (service_enter_tree(service, request->name, &doomed, out->err) < 0)
+        return vv_error_code(out->err);
+    int rc = service_open_fs(&doomed, &branch, out->err);
+    if (rc == 0)
+        rc = service_close_fs(&branch, delete_branch(service, branch.fs, request->force, out->err),
+                              out->err);
+    service_leave_tree(&doomed);
+    return rc;
+}
