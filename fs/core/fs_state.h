@@ -43,6 +43,7 @@ struct fs {
     struct fs_branch_info branch; /* Its name is NULL in the main tree. */
     _Atomic uint32_t refs;        /* Of a branch. The list of open ones has one. */
     _Atomic enum tree_state state;
+    size_t referenced_inodes; /* The lock of `inodes` guards it. */
     struct quotas *quotas;
     struct recent_faults faults;
     struct blocked_names blocked;

@@ -82,6 +82,7 @@ static struct inode *find_and_lock(struct fs *fs, uint64_t id, bool add_if_missi
         list_remove(&inode->unused);
         cache->unused_count--;
     }
+    fs->referenced_inodes += inode && inode->refs == 1;
     pthread_mutex_unlock(&cache->mu);
     if (inode) pthread_mutex_lock(&inode->mu);
     return inode;
@@ -100,6 +101,7 @@ void inode_unref(struct fs *fs, struct inode *inode) {
     pthread_mutex_lock(&cache->mu);
     VV_ASSERT(inode->refs > 0);
     if (--inode->refs == 0) {
+        inode->tree->referenced_inodes--;
         list_append(&cache->unused, &inode->unused);
         if (++cache->unused_count > MAX_UNUSED) {
             evicted = VV_CONTAINER(cache->unused.next, struct inode, unused);
@@ -112,10 +114,11 @@ void inode_unref(struct fs *fs, struct inode *inode) {
     if (evicted) inode_free(evicted);
 }
 
+/* An unmount asks this of every branch, and most are idle. */
 bool inode_list_referenced(struct fs *fs, inode_ids *out) {
     bool has_all = true;
     pthread_mutex_lock(&fs->inodes->mu);
-    for (size_t i = 0; i < BUCKETS; i++)
+    for (size_t i = 0; i < BUCKETS && fs->referenced_inodes > 0; i++)
         for (const struct inode *at = fs->inodes->buckets[i]; at; at = at->next_in_bucket)
             if (at->refs > 0 && at->tree == fs && !VEC_PUSH(out, at->id)) has_all = false;
     pthread_mutex_unlock(&fs->inodes->mu);
