@@ -118,6 +118,7 @@ static void parse_line(char *line, struct mount_entry *out) {
     const char *const options = take_field(&line);
     const char *const owner = strstr(options, OWNER_IS);
     out->is_read_only = strncmp(options, "ro", strlen("ro")) == 0;
+    out->allows_others = strstr(options, ",allow_other") != NULL;
     out->keeps_locks_local = mount_table_options_keep_locks_local(options);
     out->owner = owner ? (uid_t)strtoul(owner + strlen(OWNER_IS), NULL, 10) : 0;
 }

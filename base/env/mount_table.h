@@ -27,6 +27,7 @@ struct mount_entry {
     uid_t owner;        /* Of a FUSE mount. */
     bool is_read_only;
     bool is_branch_session;
+    bool allows_others; /* A FUSE mount with allow_other. */
     bool keeps_locks_local;
     char dir[PATH_MAX];
     char source[PATH_MAX]; /* Of a varve mount: its store's path when it was mounted. */

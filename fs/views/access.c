@@ -98,6 +98,11 @@ static int permits(const struct access_request *q, const struct fs_attr *attr, i
     return access_mode_permits(q->caller, attr, rights);
 }
 
+int access_permits(struct fs *fs, struct caller caller, const struct fs_attr *attr, int64_t as_of,
+                   int rights) {
+    return permits(&(struct access_request){fs, caller, NULL}, attr, as_of, rights);
+}
+
 /* ---- An inode, wherever it is now ---- */
 
 struct link_search {

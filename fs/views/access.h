@@ -25,6 +25,10 @@ static inline bool access_is_unlimited(const struct access_rules *rules, struct 
 /* By its owner, group and mode alone. */
 bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int rights);
 
+/* By its ACL too. Returns 1 or 0, or a negative errno. */
+int access_permits(struct fs *fs, struct caller caller, const struct fs_attr *attr, int64_t as_of,
+                   int rights);
+
 /* `rights` are R_OK and X_OK, or F_OK for just the search of each directory on the way. The path is
  * as in fs/history/paths.h. */
 int access_check_path(const struct access_rules *rules, struct caller caller, const char *path,

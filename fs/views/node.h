@@ -10,7 +10,6 @@
 #define VERSIONS_NAME ".versions"
 #define VARVE_DIR_NAME ".varve"
 #define BRANCHES_NAME "branches"
-#define BRANCHES_PATH VARVE_DIR_NAME "/" BRANCHES_NAME
 
 enum {
     VIEW_BITS = 63 - FS_ID_BITS,

@@ -2,6 +2,7 @@
  * other trees; or symlinks, for branches that have mounts of their own. */
 #include <xxhash.h>
 
+#include "base/env/mount_table.h"
 #include "fs/core/branches.h"
 #include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/caller.h"
@@ -11,7 +12,7 @@
 
 static int fault(fuse_req_t req, vv_error *err) {
     if (err->code == -ENOENT) return err->code;
-    vv_error_prefix(err, BRANCHES_PATH);
+    vv_error_prefix(err, MOUNT_BRANCHES_DIR);
     return fs_fault(fs_of(req), fs_live(FS_ROOT_ID), err);
 }
 

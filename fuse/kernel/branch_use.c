@@ -12,11 +12,11 @@
 #include "fs/history/paths.h"
 #include "fuse/kernel/mount_context.h"
 
-#define IN_USE "the branch %s is in use: "
+#define IN_USE "branch '%s' is in use: "
 
 struct search {
     struct tree *branch;
-    char root[sizeof BRANCHES_PATH "/" + FS_MAX_BRANCH_NAME];
+    char root[sizeof MOUNT_BRANCHES_DIR "/" + FS_MAX_BRANCH_NAME];
     VEC(ino_t) namespaces; /* Those whose mounts have been read. */
     pid_t pid;             /* The process that is being looked at, or 0 for our own mounts. */
     vv_error *err;
@@ -83,7 +83,7 @@ static int check_processes(struct search *s) {
 int branch_use_check(struct tree *branch, vv_error *err) {
     const char *const name = fs_branch_name(branch->fs);
     struct search s = {.branch = branch, .err = err};
-    (void)snprintf(s.root, sizeof s.root, BRANCHES_PATH "/%s", name);
+    (void)snprintf(s.root, sizeof s.root, MOUNT_BRANCHES_DIR "/%s", name);
     const int rc = check_processes(&s);
     VEC_FREE(&s.namespaces);
     if (rc < 0 || !fs_branch_has_open_files(branch->fs)) return rc;

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "fs/core/rows.h"
 #include "fs/views/instants.h"
+#include "fuse/kernel/branch_bind.h"
 #include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
@@ -138,15 +139,28 @@ static int mount_session(struct mount *m, vv_error *err) {
     return handshake_prepare(m->context.session, fd, err);
 }
 
-int mount_attach(struct mount *m, vv_error *err) {
-    /* The directory under a dead mount can be checked only once that mount has gone. */
+/* The directory under a dead mount can be checked only once that mount has gone. */
+static int clear_dead_mounts(struct mount *m, vv_error *err) {
     while (m->replaces_dead_mount) {
         int rc = mount_table_unmount(m->dir, UNMOUNT_LAZILY, err);
         if (rc == 0) rc = mount_point_check(m->store, m->dir, err);
         if (rc < 0) return rc;
         m->replaces_dead_mount = rc > 0;
     }
-    if (new_session(m, err) < 0 || mount_session(m, err) < 0) return vv_error_code(err);
+    return 0;
+}
+
+int mount_bind_branch(struct mount *m, vv_error *err) {
+    char root[PATH_MAX];
+    const int found = branch_bind_find(m->store, &m->options, root, err);
+    if (found <= 0) return found;
+    if (clear_dead_mounts(m, err) < 0) return vv_error_code(err);
+    return branch_bind(root, m->dir, &m->options, err);
+}
+
+int mount_attach(struct mount *m, vv_error *err) {
+    if (clear_dead_mounts(m, err) < 0 || new_session(m, err) < 0 || mount_session(m, err) < 0)
+        return vv_error_code(err);
     struct mount_entry mounted;
     const int found = mount_table_find(m->dir, &mounted, err);
     if (found > 0) m->context.device = mounted.device;

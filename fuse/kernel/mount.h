@@ -34,6 +34,10 @@ int mount_prepare(struct mount *m, const char *store, const char *dir, vv_error 
 const char *mount_store(const struct mount *m);
 const char *mount_dir(const struct mount *m);
 
+/* For the option "branch=": returns 1 if a bind mount from a mount of the main tree has done the
+ * job, so that only mount_close is left to call. Otherwise it returns 0. */
+int mount_bind_branch(struct mount *m, vv_error *err);
+
 /* Mounts, in place of a dead varve mount if there is one, with the type MOUNT_TYPE and the store as
  * its source. Do it after forking and before opening the store, so that a refusal changes nothing.
  * Whoever touches the directory now waits for mount_serve. */

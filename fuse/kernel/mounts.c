@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/env/mount_table.h"
 #include "base/thread.h"
 #include "fs/undo/delegation.h"
 #include "fs/undo/quota_meter.h"
@@ -14,7 +15,7 @@
 #include "fuse/kernel/replies.h"
 #include "table/system_tables.h"
 
-#define TREE_PATH_SIZE (PATH_MAX + sizeof "/" BRANCHES_PATH "/" + FS_MAX_BRANCH_NAME)
+#define TREE_PATH_SIZE (PATH_MAX + sizeof "/" MOUNT_BRANCHES_DIR "/" + FS_MAX_BRANCH_NAME)
 
 #define PURGE_POLL_NS VV_NS_PER_S
 
@@ -277,8 +278,7 @@ bool mounts_find_home(struct mounts *all, const char *branch, char out[static PA
 }
 
 static int fail_mounted(const struct fs *branch, const char *dir, vv_error *err) {
-    return vv_fail(err, -EBUSY, "the branch %s is in use: it is mounted at %s",
-                   fs_branch_name(branch), dir);
+    return vv_fail(err, -EBUSY, "branch '%s' is mounted at %s", fs_branch_name(branch), dir);
 }
 
 static int check_unused_in_host(struct mounts *all, struct fs *branch, vv_error *err) {
@@ -343,7 +343,8 @@ void mounts_leave_home(struct mounts *all, const struct mount_context *mnt) {
 static void find_root(const struct tree *shown, char out[static TREE_PATH_SIZE]) {
     const bool is_root = shown->view.number == VIEW_MOUNTED;
     (void)snprintf(out, TREE_PATH_SIZE, "%s%s%s", shown->mnt->dir,
-                   is_root ? "" : "/" BRANCHES_PATH "/", is_root ? "" : fs_branch_name(shown->fs));
+                   is_root ? "" : "/" MOUNT_BRANCHES_DIR "/",
+                   is_root ? "" : fs_branch_name(shown->fs));
 }
 
 int mounts_write_back(struct mounts *all, struct fs *tree, const char *path, vv_error *err) {

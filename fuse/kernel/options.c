@@ -160,9 +160,9 @@ struct view_rules kernel_options_view_rules(const struct kernel_options *o, int6
 
 int kernel_options_finish(struct kernel_options *o, const char *store, vv_error *err) {
     /* A command must know the branch from the mount table, also when the daemon has died. */
-    char source[sizeof "fsname=/" BRANCHES_PATH "/" + PATH_MAX + FS_MAX_BRANCH_NAME];
+    char source[sizeof "fsname=/" MOUNT_BRANCHES_DIR "/" + PATH_MAX + FS_MAX_BRANCH_NAME];
     (void)snprintf(source, sizeof source, "fsname=%s%s%s", store,
-                   o->branch ? "/" BRANCHES_PATH "/" : "", o->branch ? o->branch : "");
+                   o->branch ? "/" MOUNT_BRANCHES_DIR "/" : "", o->branch ? o->branch : "");
     if (append(o, source, err) < 0 || append(o, "subtype=" MOUNT_SUBTYPE, err) < 0 ||
         (o->at && append(o, "ro", err) < 0))
         return vv_error_code(err);

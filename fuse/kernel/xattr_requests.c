@@ -39,10 +39,12 @@ static bool is_mark(const char *name) {
 
 void xattr_on_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t size) {
     char value[FS_MAX_XATTR];
-    struct fs_ref file;
+    struct fs_ref file = fs_live(id);
     const bool has_none = node_is_synthetic(id) || views_hides_xattr(views_of(req), id, name);
     const int rights = has_prefix(name, USER_PREFIX) ? R_OK : F_OK;
-    ssize_t len = has_none ? -ENODATA : resolve(req, id, rights, &file);
+    /* The kernel asks in the caller's name before it lets the caller pass through a directory. */
+    const bool is_for_all = is_live(req, id) && strcmp(name, ACL_ACCESS_NAME) == 0;
+    ssize_t len = has_none ? -ENODATA : is_for_all ? 0 : resolve(req, id, rights, &file);
     if (len >= 0 && is_mark(name) && history_mark_is_set(fs_of(req), file)) {
         reply_bytes(req, FS_HISTORY_OFF, strlen(FS_HISTORY_OFF), size);
         return;

@@ -116,6 +116,10 @@ static int start(struct mounting *m, vv_error *err) {
     const struct mount_request *const request = m->request;
     if (mount_is_remount(m->mount)) return remount(m, err);
     if (mount_prepare(m->mount, request->store, request->dir, err) < 0) return vv_error_code(err);
+    /* A bind mount has no process to stay in the foreground. */
+    const int is_bound = request->in_foreground ? 0 : mount_bind_branch(m->mount, err);
+    if (is_bound != 0) return VV_MIN(is_bound, 0);
+    if (mount_branch(m->mount)) m->options.mode = VARVE_OPEN_EXISTING;
     if ((address_is_cluster(mount_store(m->mount)) && settings_anchor(err) < 0) ||
         find_secret(m, err) < 0)
         return vv_error_code(err);
@@ -173,6 +177,7 @@ const struct command mount_command = {
                "  ro                      change nothing in the store, and never make one\n"
                "  at=TIME                 show a past time or a snapshot, read-only, beside any\n"
                "                          other mounts of the store\n"
+               "  branch=NAME             show that branch, whether or not the store is mounted\n"
                "  history_access=WHO      who may read the past: owner, or all whom its\n"
                "                          permissions allowed then and allow now (owner)\n"
                "  allow_suid              let setuid bits and file capabilities take effect\n"

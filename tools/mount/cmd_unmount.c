@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/env/mount_table.h"
+#include "fs/history/paths.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "rpc/unix_socket.h"
 #include "tools/common/command.h"
@@ -98,7 +99,51 @@ static int unmount_watching(const struct target *target, int watch, unmount_hook
     return rc;
 }
 
+/* ---- Bind mounts of branches ---- */
+
+struct sharers {
+    struct mount_entry own;
+    bool has_any;
+    char branch_dir[PATH_MAX]; /* Where one of them shows a branch, or "". */
+};
+
+static bool shows_branch(const struct mount_entry *entry) {
+    return fs_path_is_within(entry->root, "/" MOUNT_BRANCHES_DIR);
+}
+
+static int note_sharer(void *context, const struct mount_entry *entry) {
+    struct sharers *const s = context;
+    if (entry->device != s->own.device || entry->id == s->own.id) return 0;
+    s->has_any = true;
+    if (shows_branch(entry)) memcpy(s->branch_dir, entry->dir, sizeof s->branch_dir);
+    return 0;
+}
+
+/* The daemon goes on serving the mount that it was made from, and so will not report an end. */
+static int unmount_bound_branch(const struct target *target, unmount_hook *on_detached,
+                                vv_error *err) {
+    if (detach(target, on_detached, err) < 0) return vv_error_code(err);
+    if (target->is_dead || target->is_read_only) return 0;
+    struct answer answer = {0};
+    const int rc = client_ask(target->store, WIRE_REQUEST(SYNC, .sync = wire_empty()),
+                              WIRE__REPLY__KIND_STATUS, &answer, err);
+    answer_free(&answer);
+    return rc < 0 ? vv_wrap(err, "%s is unmounted, but may not be synced", target->path) : 0;
+}
+
+/* ---- Any mount ---- */
+
 int unmount_run(const struct target *target, unmount_hook *on_detached, vv_error *err) {
+    struct sharers others = {0};
+    if (mount_table_find(target->path, &others.own, err) < 0 ||
+        mount_table_visit(MOUNT_TABLE_OWN, note_sharer, &others, err) < 0)
+        return vv_error_code(err);
+    if (others.has_any && shows_branch(&others.own))
+        return unmount_bound_branch(target, on_detached, err);
+    if (*others.branch_dir && !target->is_dead)
+        return vv_fail(err, -EBUSY,
+                       "%s is busy: one of its branches is mounted at %s; unmount that first",
+                       target->path, others.branch_dir);
     const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
     if (watch >= 0) {
         const int rc = unmount_watching(target, watch, on_detached, err);
