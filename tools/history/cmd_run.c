@@ -9,6 +9,8 @@ enum {
 };
 
 static const struct flag name_flag = {"name", 0, "NAME", "what --run can call it by"};
+static const struct flag in_branch_flag = {"branch", 0, "BRANCH",
+                                           "run it in that branch, which is made if need be"};
 
 static int run(const struct arguments *arguments, vv_error *err) {
     const char *const name = arguments_value(arguments, &name_flag);
@@ -25,13 +27,18 @@ static int run(const struct arguments *arguments, vv_error *err) {
 
     struct run_mount mount;
     struct run_outcome outcome = {0};
+    struct run_branch branch;
+    const char *const branch_name = arguments_value(arguments, &in_branch_flag);
+    if (branch_name &&
+        (run_mount_find(&mount, err) < 0 || run_branch_enter(branch_name, &branch, err) < 0))
+        return vv_error_code(err);
     char working_dir[PATH_MAX];
     if (!getcwd(working_dir, sizeof working_dir))
         return vv_fail_errno(err, "cannot use the working directory");
     if (run_mount_find(&mount, err) < 0 ||
         supervisor_run(&mount, &begin, arguments->rest, &outcome, err) < 0)
         return vv_error_code(err);
-    run_conclude(&mount, &begin, &outcome, working_dir);
+    run_conclude(&mount, &begin, &outcome, working_dir, branch_name ? &branch : NULL);
     supervisor_exit_as(outcome.status);
 }
 
@@ -39,13 +46,15 @@ const struct command run_command = {
     .name = "run",
     .operands = {"COMMAND..."},
     .takes_command = true,
-    .flags = {&name_flag},
+    .flags = {&name_flag, &in_branch_flag},
     .summary = "run a command, so that its changes can be undone",
     .details =
         "Marks all that COMMAND and its descendants change in the mount that holds the working\n"
         "directory. It passes on the streams, signals and exit status, and ends with a summary\n"
         "and the command that undoes the run, on standard error. It exits with 125 if it\n"
-        "cannot start the run.",
+        "cannot start the run.\n\n"
+        "With --branch, COMMAND has the branch where the mount was, and the same working\n"
+        "directory in it. That takes root or a user namespace.",
     .example = "varve run --name cleanup -- ./cleanup.sh --all",
     .failure_status = STATUS_NOT_STARTED,
     .run = run,

@@ -51,17 +51,26 @@ static int print_changes(const struct run_mount *mount, uint32_t number, const s
     return rc;
 }
 
-static void print_undo_command(const struct run_mount *mount, uint32_t number,
-                               const struct run_end *end) {
+static void print_undo_command(const char *dir, uint32_t number, const struct run_end *end) {
     vv_error ignored;
     printf("varve: %s: varve undo",
            end->is_other_user ? "the mount's owner or root can undo it" : "to undo it");
-    (void)output_shell_word(mount->dir, &ignored);
+    (void)output_shell_word(dir, &ignored);
     printf(" --run %" PRIu32 "\n", number);
 }
 
+static void print_branch_command(const struct run_branch *branch, const char *purpose,
+                                 const char *verb) {
+    vv_error ignored;
+    printf("varve: %s: varve branch %s", purpose, verb);
+    (void)output_shell_word(branch->project, &ignored);
+    (void)output_shell_word(branch->name, &ignored);
+    putchar('\n');
+}
+
 void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
-                  const struct run_outcome *outcome, const char *working_dir) {
+                  const struct run_outcome *outcome, const char *working_dir,
+                  const struct run_branch *branch) {
     /* Standard output is the command's alone, and its reader need not wait for the summary. */
     (void)dup2(STDERR_FILENO, STDOUT_FILENO);
     struct run_end end = {.tag = begin->tag, .status = outcome->status, .wants_summary = true};
@@ -79,7 +88,13 @@ void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
         printf("varve: %s; undo takes their later changes only with --after-exit\n",
                outcome->has_survivors ? "some of its processes are still running"
                                       : "some of its processes outlived the command");
-    if (rc < 0 || total_of(&end.summary) > 0) print_undo_command(mount, begin->number, &end);
+    const bool may_have_changed = rc < 0 || total_of(&end.summary) > 0;
+    if (may_have_changed && branch) {
+        print_branch_command(branch, "to see the branch's changes", "diff");
+        print_branch_command(branch, "to merge them", "merge");
+    }
+    if (may_have_changed)
+        print_undo_command(branch ? branch->root : mount->dir, begin->number, &end);
     (void)fflush(stdout);
     clearerr(stdout);
 }

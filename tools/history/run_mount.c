@@ -7,12 +7,19 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "fs/views/node.h"
+
 static int open_dir(const char *dir) {
     return open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 static int refuse_other_filesystem(const char *dir, vv_error *err) {
     return vv_fail(err, -ENOTTY, "%s is not in a varve mount; run this in the one to record", dir);
+}
+
+/* A run belongs to the tree that it begins on. */
+static bool leaves_branch(const struct stat *start, const struct stat *above) {
+    return above->st_ino == NODE_BRANCHES && start->st_ino != NODE_BRANCHES;
 }
 
 int run_mount_find(struct run_mount *out, vv_error *err) {
@@ -28,7 +35,9 @@ int run_mount_find(struct run_mount *out, vv_error *err) {
     /* The command may well move or delete the working directory, but not the mount point. */
     memcpy(out->dir, dir, sizeof dir);
     for (struct stat above; strcmp(dir, "/") != 0;) {
-        if (stat(dirname(dir), &above) < 0 || above.st_dev != start.st_dev) break;
+        if (stat(dirname(dir), &above) < 0 || above.st_dev != start.st_dev ||
+            leaves_branch(&start, &above))
+            break;
         const int fd = open_dir(dir);
         if (fd < 0) continue;
         close(fd);

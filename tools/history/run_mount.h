@@ -7,7 +7,8 @@
 #include "fuse/kernel/run_ioctl.h"
 
 struct run_mount {
-    char dir[PATH_MAX]; /* The mount point or, in a sandbox, as near to it as can be opened. */
+    char dir[PATH_MAX]; /* The mount point or a branch's root; or in a sandbox, as near to it as can
+                           be opened. */
 };
 
 /* Finds the mount that holds the working directory. */
