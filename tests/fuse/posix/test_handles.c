@@ -38,7 +38,7 @@ static void assert_handle_leads_to(const struct volume *v, union handle *handle,
     struct path got = {""};
     assert_sys(readlink(path_format("/proc/self/fd/%d", fd).text, got.text, sizeof got.text - 1));
     assert_sys(close(fd));
-    assert_string_equal(got.text, path_join(v->rig->mount.text, path).text);
+    assert_string_equal(got.text, path_join(volume_root(v).text, path).text);
 }
 
 static void test_handle_follows_a_file_through_rename_and_eviction(struct volume *v) {

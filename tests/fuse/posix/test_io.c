@@ -281,6 +281,7 @@ static void kill_and_mount(struct volume *v, int open_fd) {
     mount_rig_kill(v->rig);
     (void)close(open_fd);
     mounted_enter(v->rig, NULL);
+    assert_sys(chdir(volume_root(v).text));
 }
 
 static void test_synchronous_write_survives_a_kill(struct volume *v) {

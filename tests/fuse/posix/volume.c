@@ -10,7 +10,29 @@ static struct path image_of(const struct volume *volume) {
     return path_join(volume->rig->folder.text, "ext4");
 }
 
+static bool is_in_branch(void) {
+    return test_setting("VARVE_IN_BRANCH", 0) != 0;
+}
+
+struct path volume_root(const struct volume *volume) {
+    const struct path mount = volume->rig->mount;
+    return volume->kind == VOLUME_VARVE && is_in_branch()
+               ? path_join(mount.text, ".varve/branches/b")
+               : mount;
+}
+
+static void enter_branch(struct volume *volume) {
+    mounted_enter(volume->rig, "allow_other,suid,dev,history_access=all");
+    if (access(volume_root(volume).text, F_OK) < 0)
+        assert_command_ok(ARGV(varve_command, "branch", "create", ".", "b"));
+    assert_sys(chdir(volume_root(volume).text));
+}
+
 static void enter(struct volume *volume) {
+    if (volume->kind == VOLUME_VARVE && is_in_branch()) {
+        enter_branch(volume);
+        return;
+    }
     if (volume->kind == VOLUME_VARVE) {
         mounted_enter(volume->rig, "allow_other,suid,dev");
         return;

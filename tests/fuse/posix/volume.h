@@ -1,5 +1,6 @@
 /* Runs one test on ext4 and on varve, so that ext4 proves what the test expects. Both are real
- * mounts, open to all users. The test works inside the mount as root, with a umask of 0. */
+ * mounts, open to all users. The test works inside the mount as root, with a umask of 0. With
+ * VARVE_IN_BRANCH=1 varve's side runs in a branch. */
 #pragma once
 
 #include <fcntl.h>
@@ -23,6 +24,8 @@ struct volume {
 #define ON_EXT4(test) VOLUME_TEST(test, " on ext4", VOLUME_EXT4)
 #define ON_VARVE(test) VOLUME_TEST(test, " on varve", VOLUME_VARVE)
 #define ON_BOTH(test) ON_EXT4(test), ON_VARVE(test)
+
+struct path volume_root(const struct volume *volume);
 
 void volume_remount(struct volume *volume); /* Nothing may be open. */
 
