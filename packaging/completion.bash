@@ -22,9 +22,16 @@ _varve_mount_options() {
 
 # Only a mount is asked: opening a store could wait for its lock, or ask for a passphrase.
 _varve_list_in_target() {
-    local target=${operands[0]-}
-    [[ ${words[2]} != create ]] || return # That takes a new name.
+    local target=${operands[0]-.}
     command ls -- "${target/#\~/$HOME}/$1" 2>/dev/null
+}
+
+_varve_names() {
+    case "${words[1]} ${words[2]}" in
+    *' create' | 'run '*) ;; # These take a new name.
+    'branch '*) _varve_list_in_target .varve/branches ;;
+    *) _varve_list_in_target .snapshots | grep -v '^[0-9-]*T[0-9.-]*Z$' ;;
+    esac
 }
 
 _varve_complete_mount_option() {
@@ -41,8 +48,9 @@ _varve_complete_value() {
     STORE | TARGET | DIR | REPLICA) _filedir -d ;;
     PATH | DEST | FILE) _filedir ;;
     TIME | FROM | TO) _varve_offer < <(printf '%s\n' now yesterday 10m-ago 1h-ago 1w-ago) ;;
-    TABLE) _varve_offer < <(_varve_list_in_target .tables) ;;
-    NAME) _varve_offer < <(_varve_list_in_target .snapshots | grep -v '^[0-9-]*T[0-9.-]*Z$') ;;
+    TABLE) [[ ${words[2]} == create ]] || _varve_offer < <(_varve_list_in_target .tables) ;;
+    NAME) _varve_offer < <(_varve_names) ;;
+    BRANCH) _varve_offer < <(_varve_list_in_target .varve/branches) ;;
     FORMAT) _varve_offer < <(printf '%s\n' csv tsv jsonl && [[ ${words[2]} == import ]] && echo postgres) ;;
     RUN) _varve_offer <<<last ;;
     USER) _varve_offer < <(compgen -u) ;;

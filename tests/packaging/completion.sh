@@ -19,6 +19,7 @@ offers() {
 use() {
     varve table create mnt people info
     varve snapshot create mnt "two \$(touch ran) words"
+    varve branch create mnt trial
     touch mnt/file
 }
 
@@ -40,6 +41,9 @@ check() {
     same "$(offers table import mnt people - --format p)" "postgres"
     same "$(offers snapshot delete mnt '')" 'two\ \$\(touch\ ran\)\ words'
     [[ ! -e ran ]]
+    same "$(offers branch delete mnt t)" "trial"
+    same "$(offers branch create mnt t)" ""
+    same "$(offers branch create mnt new --from t)" "trial"
     same "$(offers table create mnt p)" ""
     same "$(offers nonsense '')" ""
 }

@@ -23,23 +23,28 @@ static void explain_locks(const Wire__Policy *policy, const char *subject) {
                       duration_format(policy->store_lock_ns).text, subject);
 }
 
-static bool is_in_store(const char *path, const struct target *target, struct user_path *out,
-                        vv_error *err) {
+/* A branch does not stand for the other trees, as a store or its mount point does. */
+static bool is_in_target(const char *path, const struct target *target, struct user_path *out,
+                         vv_error *err) {
     if (user_path_resolve(path, USER_PATH_READ_EXACT, out, err) < 0) return false;
-    if (strcmp(out->target.store, target->store) == 0) return true;
-    vv_error_set(err, -EINVAL, "%s is in another store than %s", path, target->path);
+    if (strcmp(out->target.store, target->store) != 0)
+        vv_error_set(err, -EINVAL, "%s is in another store than %s", path, target->path);
+    else if (*target->branch && !target_is_same_tree(&out->target, target))
+        vv_error_set(err, -EINVAL, "%s is not in branch '%s'", path, target->branch);
+    else
+        return true;
     return false;
 }
 
-/* A relative DIR starts at the working directory or, if that is outside the store, at TARGET. */
+/* A relative DIR starts at the working directory or, if that is outside the target, at TARGET. */
 static int find_directory(const struct user_path *target, const char *dir, struct user_path *out,
                           vv_error *err) {
-    if (is_in_store(dir, &target->target, out, err)) return 0;
+    if (is_in_target(dir, &target->target, out, err)) return 0;
     char below[PATH_MAX];
     if (!*dir || *dir == '/' ||
         snprintf(below, sizeof below, "%s/%s", target->absolute, dir) >= PATH_MAX)
         return vv_error_code(err);
-    return is_in_store(below, &target->target, out, err) ? 0 : vv_error_code(err);
+    return is_in_target(below, &target->target, out, err) ? 0 : vv_error_code(err);
 }
 
 static int check_retain(const struct arguments *arguments, vv_error *err) {
@@ -68,7 +73,8 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
         retain.path ? WIRE_REQUEST(RETAIN_DIRECTORY, .retain_directory = &retain)
                     : WIRE_REQUEST(RETAIN, .retain = &retain);
     struct answer answer = {0};
-    int rc = client_ask_target_one(&target.target, request, WIRE__REPLY__KIND_POLICY, &answer, err);
+    int rc = client_ask_target_one(dir ? &found.target : &target.target, request,
+                                   WIRE__REPLY__KIND_POLICY, &answer, err);
     if (rc == 0) {
         const Wire__Policy *const policy = answer.replies.at[0]->policy;
         if (policy->is_inherited && retain.table)

@@ -32,7 +32,10 @@ enum {
     RETRY_MS = 50,
 };
 
+static const struct flag yes_flag = {"yes", 0, NULL, "go on though there are branches"};
+
 struct unadoption {
+    bool may_leave_branches;
     struct target target; /* Its store is set for an unmounted folder too, once that is known. */
     struct staging staging;
     struct mirror mirror;
@@ -124,6 +127,7 @@ static int copy_and_unmount(struct unadoption *u, const char *staging, vv_error 
     if (rc == 0)
         rc = varve_open(u->target.path, &(struct varve_options){.read_only = true}, &db, err);
     if (rc == 0) rc = refusals_check_store(&u->target, db, err);
+    if (rc == 0 && !u->may_leave_branches) rc = refusals_check_branches(db, err);
     if (rc == 0) rc = staging_open(staging, &u->staging, err);
     if (rc == 0 && (begin_record(u, err) < 0 || copy_mounted(u, db, err) < 0 ||
                     unmount_when_idle(u, db, err) < 0))
@@ -204,8 +208,8 @@ static void conclude(const struct unadoption *u) {
     }
     if (!*store) return;
     if (store_is_encrypted(store)) output_notice("unlike the store, the folder is not encrypted");
-    output_notice("its history, snapshots and tables remain in %s; mount that elsewhere to read "
-                  "them, and delete it when you are content",
+    output_notice("its history, snapshots, branches and tables remain in %s; mount that elsewhere "
+                  "to read them, and delete it when you are content",
                   store);
     boot_entries_report(dir);
 }
@@ -231,7 +235,8 @@ static int unadopt(struct unadoption *u, const char *operand, vv_error *err) {
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {
-    struct unadoption u = {.staging = {.fd = -1, .scratch_fd = -1}};
+    struct unadoption u = {.may_leave_branches = arguments_find(arguments, &yes_flag) != NULL,
+                           .staging = {.fd = -1, .scratch_fd = -1}};
     const int rc = unadopt(&u, arguments->operands[0], err);
     secret_forget();
     mirror_free(&u.mirror);
@@ -242,12 +247,13 @@ static int run(const struct arguments *arguments, vv_error *err) {
 const struct command unadopt_command = {
     .name = "unadopt",
     .operands = {"DIR"},
+    .flags = {&yes_flag},
     .summary = "turn a mount back into a plain folder",
     .details =
         "Copies the present files of the mount on DIR into DIR" STAGING_SUFFIX ", verifies the\n"
         "copy, unmounts DIR, and puts the copy in its place. Programs may go on working\n"
         "until the unmount. The store, with all history, stays as it is. If it is\n"
-        "interrupted, run it again.",
+        "interrupted, run it again. Branches are not copied, so with any it needs --yes.",
     .example = "varve unadopt ~/work",
     .run = run,
 };

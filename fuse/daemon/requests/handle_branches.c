@@ -6,6 +6,7 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/kernel/mounts.h"
+#include "table/clone_sizes.h"
 
 static Wire__Branch describe(const struct fs_branch_info *info) {
     return *WIRE_NEW(branch, .name = wire_string(info->name), .parent = wire_string(info->parent),
@@ -51,14 +52,42 @@ int handle_create_branch(const struct service *service, const Wire__CreateBranch
 
 /* ---- list ---- */
 
-static int send_branch(void *out, const struct fs_branch_info *info, vv_error *err) {
-    (void)err;
-    Wire__Branch branch = describe(info);
-    return reply_stream_put(out, WIRE_REPLY(BRANCH, .branch = &branch));
+struct listing {
+    VEC(Wire__Branch) branches; /* In order of name. */
+};
+
+static int add_branch(void *context, const struct fs_branch_info *info, vv_error *err) {
+    struct listing *const l = context;
+    return VEC_PUSH(&l->branches, describe(info)) ? 0 : vv_fail_memory(err);
+}
+
+static int compare_names(const void *name, const void *branch) {
+    return strcmp(name, ((const Wire__Branch *)branch)->name);
+}
+
+static int add_size(void *context, const struct clone_size *size) {
+    const struct listing *const l = context;
+    const size_t prefix_len = strlen(BRANCH_TABLE_PREFIX);
+    if (strncmp(size->table, BRANCH_TABLE_PREFIX, prefix_len) != 0) return 0;
+    Wire__Branch *const branch = bsearch(size->table + prefix_len, l->branches.at, l->branches.len,
+                                         sizeof *branch, compare_names);
+    if (!branch) return 0;
+    branch->has_changed_bytes = branch->has_own_bytes = true;
+    branch->changed_bytes = size->changed_bytes;
+    branch->own_bytes = size->exclusive_bytes;
+    return 0;
 }
 
 int handle_list_branches(const struct service *service, struct reply_stream *out) {
-    return branch_rows_list(service->db, send_branch, out, out->err);
+    /* The commit fails on a full disk, which is a likely place to want the sizes. */
+    (void)service_commit(service, &(vv_error){0});
+    struct listing l = {0};
+    int rc = branch_rows_list(service->db, add_branch, &l, out->err);
+    if (rc == 0 && l.branches.len > 0) rc = clone_sizes_visit(service->db, add_size, &l, out->err);
+    for (size_t i = 0; rc == 0 && i < l.branches.len; i++)
+        rc = reply_stream_put(out, WIRE_REPLY(BRANCH, .branch = &l.branches.at[i]));
+    VEC_FREE(&l.branches);
+    return rc;
 }
 
 /* ---- delete ---- */

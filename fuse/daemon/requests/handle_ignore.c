@@ -38,7 +38,8 @@ static int change_rules(struct fs *fs, const Wire__Ignore *request, vv_error *er
 
 static int change(const struct service *service, const Wire__Ignore *request, vv_error *err) {
     struct service_fs tree;
-    if (check(service, request, err) < 0 || service_open_fs(service, &tree, err) < 0)
+    if (service_require_main_tree(service, "what is ignored", err) < 0 ||
+        check(service, request, err) < 0 || service_open_fs(service, &tree, err) < 0)
         return vv_error_code(err);
     return service_close_fs(&tree, change_rules(tree.fs, request, err), err);
 }

@@ -73,6 +73,7 @@ static int change_quota(struct fs *fs, const Wire__SetQuota *request, struct rep
     if (VV_MAX(limits.live_bytes, limits.history_bytes) > FS_MAX_SIZE)
         return vv_fail(out->err, -ERANGE, "a limit must be under 8 EiB");
     if (find_directory(rows, request->path, &limits.dir, out->err) < 0 ||
+        service_require_own_directory(rows, fs_live(limits.dir), request->path, out->err) < 0 ||
         (limits.live_bytes == 0 && require_quota(rows, limits.dir, out->err) < 0) ||
         quotas_set(fs, &limits, out->err) < 0)
         return vv_error_code(out->err);

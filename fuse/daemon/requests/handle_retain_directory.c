@@ -53,7 +53,8 @@ static int change_directory(const struct service *service, struct directory *d,
                             const Wire__Retain *request, vv_error *err) {
     struct varve_policy parsed;
     const struct varve_policy *const next = strcmp(request->policy, INHERIT) == 0 ? NULL : &parsed;
-    if (next && parse_for_directory(d, request->policy, &parsed, err) < 0)
+    if (service_require_own_directory(&d->rows, d->last, request->path, err) < 0 ||
+        (next && parse_for_directory(d, request->policy, &parsed, err) < 0))
         return vv_error_code(err);
     const int shortens = retained_would_shorten(&d->retained, d->last.id, next, err);
     if (shortens < 0 ||

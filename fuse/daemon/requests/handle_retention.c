@@ -55,7 +55,9 @@ static char *complete_policy(const struct retention *current, const char *text) 
 static int change_policy(const struct service *service, const struct varve_table *table,
                          const Wire__Retain *request, vv_error *err) {
     struct retention current;
-    if (get_retention(service->db, table, &current, err) < 0) return vv_error_code(err);
+    if ((!table && service_require_main_tree(service, "its policy", err) < 0) ||
+        get_retention(service->db, table, &current, err) < 0)
+        return vv_error_code(err);
     char *const text = complete_policy(&current, request->policy);
     if (!text) return vv_fail_memory(err);
     struct varve_policy next;

@@ -42,6 +42,29 @@ int service_require_path(const struct rows *rows, const char *path, vv_error *er
     return kinds != 0 ? kinds : service_fail_unknown_path(path, err);
 }
 
+int service_require_main_tree(const struct service *service, const char *what, vv_error *err) {
+    if (!service->branch) return 0;
+    return vv_fail(
+        err, -EINVAL,
+        "branch '%s' shares %s with the main tree; name that, or the store, to change it",
+        service->branch, what);
+}
+
+int service_require_own_directory(const struct rows *rows, struct fs_ref dir, const char *path,
+                                  vv_error *err) {
+    struct fs_branch_info branch;
+    if (!branch_describe(rows->table, &branch)) return 0;
+    const bool is_older = dir.as_of != VARVE_PRESENT && dir.as_of <= branch.forked;
+    const int is_inherited = is_older ? 1
+                                      : rows_get_attr(rows, (struct fs_ref){dir.id, branch.forked},
+                                                      &(struct fs_attr){0}, err);
+    if (is_inherited <= 0) return is_inherited;
+    return vv_fail(err, -EINVAL,
+                   "branch '%s' shares the settings of /%s with %s%s; name it there to change them",
+                   branch.name, path, branch.parent ? "branch " : "the main tree",
+                   branch.parent ? branch.parent : "");
+}
+
 int service_measure(const struct service *service, uint64_t *stored_bytes, vv_error *err) {
     struct varve_status status;
     if (varve_status(service->db, &status, err) < 0) return vv_error_code(err);

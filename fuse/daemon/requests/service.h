@@ -37,6 +37,13 @@ int service_read_rows(const struct service *service, struct rows *out, vv_error 
 int service_require_path(const struct rows *rows, const char *path, vv_error *err);
 int service_fail_unknown_path(const char *path, vv_error *err);
 
+/* Settings are the same in every tree, and can cost history. So these two refuse a change that is
+ * asked for in a branch but would reach its parent: of `what`, which is the whole store's; and of a
+ * directory, as of a time at which it existed. */
+int service_require_main_tree(const struct service *service, const char *what, vv_error *err);
+int service_require_own_directory(const struct rows *rows, struct fs_ref dir, const char *path,
+                                  vv_error *err);
+
 /* For a request that frees space in steps of its own: measure first, and end with a collection.
  * *freed_bytes is by how much the store has shrunk in all. */
 int service_measure(const struct service *service, uint64_t *stored_bytes, vv_error *err);

@@ -70,12 +70,85 @@ static void test_store_stands_for_the_mount_also_in_a_branch(void **state) {
                         "M\td/f\nM\td/f\nA\td/new\n");
 }
 
+static void test_settings_that_reach_the_main_tree_are_not_changed_through_a_branch(void **state) {
+    mount_with_branch(state);
+    assert_string_equal(
+        shell(IN_MOUNT
+              "refused() { status varve \"$@\"; said 'shares.*the main tree'; };"
+              "refused retain $B/a all:0 --yes; refused retain $B/a --path $B/a all:0 --yes;"
+              "refused retain . --path $B/a/d all:0 --yes; refused ignore add $B/a d;"
+              "refused quota set $B/a/d 1M; mkdir $B/a/own;"
+              "quiet varve retain $B/a --path own all:0 --yes;"
+              "quiet varve quota set $B/a/own 1M; varve quota list $B/a | grep -c own;"
+              "varve retain $B/a; varve retain $B/a --path own; varve quota list ."),
+        "1\n1\n1\n1\n1\n1\nall:48h+hourly:14d+daily:90d\nall:0\n");
+}
+
+/* `run_in DIR CODE` is a quiet run, and `again` runs the last command that was printed. */
+#define WITH_RUNS                                                                                  \
+    IN_MOUNT "run_in() { (cd $1; quiet varve run -- bash -euc \"$2\"); }; "                        \
+             "again() { (cd /; quiet bash -c \"$(tail -n1 $TOP/out)\"); }; "
+
+static void test_run_is_listed_with_its_branch_and_is_undone_there(void **state) {
+    mount_with_branch(state);
+    assert_string_equal(shell(WITH_RUNS "run_in . 'echo one >made'; run_in $B/a/d 'rm f';"
+                                        "varve runs | cut -f1,7; varve runs $B/a | cut -f1;"
+                                        "quiet varve diff . --run 2; said \"made in branch 'a'\";"
+                                        "quiet varve undo; said 'undone there'; cat $B/a/d/f made;"
+                                        "again; ls $B/a/d; cat d/f"),
+                        "1\n2\tbranch a\n2\nbranch\none\nnew\nmain\n");
+}
+
+static void test_last_run_in_a_branch_is_that_branchs_own(void **state) {
+    mount_with_branch(state);
+    assert_string_equal(shell(WITH_RUNS "branch b; run_in $B/a 'rm d/f'; run_in $B/b 'rm d/f';"
+                                        "run_in . 'rm d/f'; cd $B/a/d; quiet varve undo;"
+                                        "cat f; find $B/b/d $TOP/mnt/d -type f"),
+                        "branch\n");
+}
+
+static void test_run_of_a_deleted_branch_is_not_its_namesakes(void **state) {
+    mount_with_branch(state);
+    assert_string_equal(shell(WITH_RUNS "run_in . 'echo one >made'; run_in $B/a 'rm d/f';"
+                                        "varve branch delete . a --yes; branch a;"
+                                        "varve runs | cut -f7 | tail -n1; varve runs $B/a;"
+                                        "quiet varve undo; said 'has been deleted'; cat made"),
+                        "deleted branch a\none\n");
+}
+
+static void test_branch_is_not_deleted_under_a_run(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(WITH_RUNS "branch a; mkfifo $TOP/{ready,go};"
+                                        "run_in $B/a \"cd /; echo >$TOP/ready; read <$TOP/go\" &"
+                                        "read <$TOP/ready; varve branch delete . a 2>&1 |"
+                                        "grep -c 'run 1 .*--yes' || true; echo >$TOP/go; wait;"
+                                        "varve branch delete . a"),
+                        "1\n");
+}
+
+static void test_commands_find_the_branch_behind_a_bind_mount(void **state) {
+    if (geteuid() != 0) test_cannot_run("a bind mount needs root");
+    mount_with_branch(state);
+    assert_string_equal(shell("mkdir bound; unshare -m bash -euc '"
+                              "mount --bind mnt/.varve/branches/a/d bound; cd bound;"
+                              "varve diff . start; varve restore . --at start >../undo; cat *;"
+                              "varve branch create . b; varve branch list . | cut -f1,2;"
+                              "bash ../undo >/dev/null; cat * ../mnt/d/*' 2>/dev/null"),
+                        "M\td/f\nA\td/new\nold\na\t-\nb\ta\nbranch\nnew\nmain\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_log_diff_and_du_read_the_branch),
         CLI_TEST(test_restore_and_its_undo_change_only_the_branch_and_raise_events),
         CLI_TEST(test_restore_minds_only_the_writers_in_its_own_tree),
         CLI_TEST(test_restore_copies_between_trees_but_changes_one_at_a_time),
+        CLI_TEST(test_settings_that_reach_the_main_tree_are_not_changed_through_a_branch),
+        CLI_TEST(test_run_is_listed_with_its_branch_and_is_undone_there),
+        CLI_TEST(test_last_run_in_a_branch_is_that_branchs_own),
+        CLI_TEST(test_run_of_a_deleted_branch_is_not_its_namesakes),
+        CLI_TEST(test_branch_is_not_deleted_under_a_run),
+        CLI_TEST(test_commands_find_the_branch_behind_a_bind_mount),
         CLI_TEST(test_path_in_no_branch_is_refused),
         CLI_TEST(test_store_stands_for_the_mount_also_in_a_branch),
     };

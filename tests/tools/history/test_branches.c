@@ -1,4 +1,5 @@
 /* `varve branch create`, `list` and `delete`, on a real mount and without one. */
+#include "tests/support/small_disk.h"
 #include "tests/tools/history/branch_scripts.h"
 
 static void test_branch_has_every_write_that_has_returned_and_goes_its_own_way(void **state) {
@@ -36,9 +37,24 @@ static void test_list_gives_the_parent_the_time_and_the_sizes(void **state) {
     assert_string_equal(string_field(branch, "name"), "a");
     assert_true(json_is_null(json_object_get(branch, "parent")));
     assert_int_equal(number_field(branch, "changed_bytes"), 0);
-    assert_string_equal(shell("[ $(varve branch list mnt | cut -f3) = "
-                              "$(varve snapshot list mnt | cut -f1) ]"),
-                        "");
+    assert_true(number_field(branch, "own_bytes") < 4096);
+    shell("[ $(varve branch list mnt | cut -f3) = $(varve snapshot list mnt | cut -f1) ]");
+
+    noise_write("mnt/.varve/branches/a/own", 2, VV_MIB);
+    shell(IN_MOUNT "cp shared $B/a/copy");
+    branch = cli_json(VARVE("branch", "list", "mnt", "--json"));
+    assert_in_range(number_field(branch, "changed_bytes"), 2 * VV_MIB, 2 * VV_MIB + 8192);
+    assert_in_range(number_field(branch, "own_bytes"), VV_MIB, VV_MIB + 8192);
+}
+
+static void test_full_disk_refuses_a_branch_and_deleting_one_makes_room(void **state) {
+    small_disk_mount(*state, DISK_TMPFS, 32);
+    mount_rig_mount(*state, NULL);
+    assert_string_equal(shell(IN_MOUNT "branch a; status cp /dev/urandom $B/a/flood;"
+                                       "status varve branch create . b; said 'cannot make.*space';"
+                                       "varve branch delete . a --yes; ls $B;"
+                                       "head -c 8M /dev/urandom >new; branch b; cmp new $B/b/new"),
+                        "1\n1\n");
 }
 
 static void test_create_says_why_it_cannot(void **state) {
@@ -126,6 +142,7 @@ int main(void) {
         CLI_TEST(test_parent_is_the_named_branch_or_else_the_targets),
         CLI_TEST(test_branch_starts_from_a_time_or_a_snapshot),
         CLI_TEST(test_list_gives_the_parent_the_time_and_the_sizes),
+        CLI_TEST(test_full_disk_refuses_a_branch_and_deleting_one_makes_room),
         CLI_TEST(test_create_says_why_it_cannot),
         CLI_TEST(test_read_only_mount_neither_makes_nor_deletes_a_branch),
         CLI_TEST(test_branches_are_made_listed_and_deleted_without_a_mount),

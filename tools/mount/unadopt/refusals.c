@@ -5,6 +5,7 @@
 
 #include "base/env/dir_lock.h"
 #include "base/env/mount_table.h"
+#include "fs/core/branch_rows.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
@@ -100,6 +101,18 @@ int refusals_check_mount(const struct target *target, vv_error *err) {
         paths_check_parent(target->path, "the copy has to be made there", err) < 0)
         return vv_error_code(err);
     return check_working_directories(target->path, err);
+}
+
+static int refuse_branch(void *context, const struct fs_branch_info *branch, vv_error *err) {
+    (void)context;
+    return vv_fail(err, -ENOTEMPTY,
+                   "the folder would get none of the branches, such as '%s'; merge and delete "
+                   "them, or add --yes to leave them in the store",
+                   branch->name);
+}
+
+int refusals_check_branches(struct varve *db, vv_error *err) {
+    return branch_rows_list(db, refuse_branch, NULL, err);
 }
 
 /* The last look at the store needs the secret, and by then the folder is unmounted. */
