@@ -6,7 +6,12 @@
 #include "region/catalog/table_handle.h"
 #include "table/db.h"
 
-#define SCRATCH_PREFIX "varve.fs.scratch."
+/* Whether it is one of the tables without history that a branch may have beside its clone. */
+static bool is_of_a_branch(const struct varve_schema *schema) {
+    const vv_slice name = slice_of_string(schema->name);
+    return schema->no_history && (slice_starts_with(name, slice_of_string("varve.fs.scratch.")) ||
+                                  slice_starts_with(name, slice_of_string("varve.fs.unfinished.")));
+}
 
 /* Returns whether the table was made or written after a time, or may have been. */
 static int has_changed_since(struct varve *db, struct varve_table *table, int64_t time,
@@ -39,9 +44,7 @@ static int check_lock(struct varve *db, struct varve_table *table, vv_error *err
 int destroy_check(struct varve *db, struct varve_table *table, vv_error *err) {
     const struct varve_schema *const schema = varve_table_schema(table);
     const bool is_clone = varve_table_origin(table, NULL, NULL);
-    const bool is_scratch =
-        schema->no_history && strncmp(schema->name, SCRATCH_PREFIX, strlen(SCRATCH_PREFIX)) == 0;
-    if (!schema_is_system(schema) || !(is_clone || is_scratch))
+    if (!schema_is_system(schema) || !(is_clone || is_of_a_branch(schema)))
         return vv_fail(err, -EINVAL, "table '%s' cannot be destroyed", schema->name);
     if (!varve_table_schema_at(table, VARVE_PRESENT))
         return vv_fail(err, -ENOENT, "table '%s' has been dropped", schema->name);

@@ -39,7 +39,22 @@ bool branch_describe(struct varve_table *table, struct fs_branch_info *out) {
     return true;
 }
 
+/* Leaves *out NULL if there is none. */
+static int find_table(struct varve *db, const char *prefix, const char *name,
+                      struct varve_table **out, vv_error *err) {
+    const int rc = varve_table_find(db, branch_table_name(prefix, name).text, out, err);
+    return rc == -ENOENT ? 0 : rc;
+}
+
+/* Returns whether the branch is still being prepared, or a crash has stopped that. */
+static int is_unfinished(struct varve *db, const char *name, vv_error *err) {
+    struct varve_table *table = NULL;
+    const int rc = find_table(db, BRANCH_UNFINISHED_PREFIX, name, &table, err);
+    return rc < 0 ? rc : table != NULL;
+}
+
 struct listing {
+    struct varve *db;
     fs_branch_visitor *visit;
     void *context;
     vv_error *err;
@@ -48,19 +63,14 @@ struct listing {
 static int visit_table(void *context, struct varve_table *table) {
     const struct listing *const l = context;
     struct fs_branch_info branch;
-    return branch_describe(table, &branch) ? l->visit(l->context, &branch, l->err) : 0;
+    if (!branch_describe(table, &branch)) return 0;
+    const int is_hidden = is_unfinished(l->db, branch.name, l->err);
+    return is_hidden ? VV_MIN(is_hidden, 0) : l->visit(l->context, &branch, l->err);
 }
 
 int branch_rows_list(struct varve *db, fs_branch_visitor *visit, void *context, vv_error *err) {
-    return varve_table_list(db, VARVE_PRESENT, visit_table, &(struct listing){visit, context, err},
-                            err);
-}
-
-/* Leaves *out NULL if there is none. */
-static int find_table(struct varve *db, const char *prefix, const char *name,
-                      struct varve_table **out, vv_error *err) {
-    const int rc = varve_table_find(db, branch_table_name(prefix, name).text, out, err);
-    return rc == -ENOENT ? 0 : rc;
+    return varve_table_list(db, VARVE_PRESENT, visit_table,
+                            &(struct listing){db, visit, context, err}, err);
 }
 
 static int find_rows(const struct rows *main_tree, struct varve *db, const char *name,
@@ -82,7 +92,9 @@ struct varve *branch_catalog(struct varve *db) {
 
 int branch_rows_find(const struct rows *main_tree, const char *name, struct rows *out,
                      vv_error *err) {
-    return find_rows(main_tree, main_tree->db, name, out, err);
+    if (find_rows(main_tree, main_tree->db, name, out, err) < 0) return vv_error_code(err);
+    const int is_hidden = is_unfinished(main_tree->db, name, err);
+    return is_hidden > 0 ? vv_fail(err, -ENOENT, "there is no branch '%s' yet", name) : is_hidden;
 }
 
 int branch_rows_open(const struct rows *main_tree, const char *name, struct rows *out,

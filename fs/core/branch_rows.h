@@ -34,7 +34,7 @@ int branch_rows_find(const struct rows *main_tree, const char *name, struct rows
  * writes and need no network. */
 struct varve *branch_catalog(struct varve *db);
 
-/* As branch_rows_find, but with those handles. */
+/* As branch_rows_find, but with those handles, and also for an unfinished branch. */
 int branch_rows_open(const struct rows *main_tree, const char *name, struct rows *out,
                      vv_error *err);
 
@@ -42,6 +42,9 @@ int branch_rows_open(const struct rows *main_tree, const char *name, struct rows
 
 #define BRANCH_TABLE_PREFIX "varve.fs.branch."
 #define BRANCH_SCRATCH_PREFIX "varve.fs.scratch."
+/* An empty table, which exists from before the clone of a branch that has to be prepared until
+ * that is durable. branch_rows_list and branch_rows_find pass over such a branch. */
+#define BRANCH_UNFINISHED_PREFIX "varve.fs.unfinished."
 
 struct branch_table_name {
     char text[VARVE_MAX_NAME + 1];

@@ -165,7 +165,12 @@ static int open_locked(struct fs *main_tree, const char *name, struct fs **out, 
     }
     if (known) mark_deleted(known);
     fs_branch_release(known);
-    return rc < 0 ? rc : load(main_tree, &rows, out, err);
+    if (rc < 0) return rc;
+    /* Only whoever is making an unfinished branch may open it. */
+    if (!is_unfinished(main_tree->shared, name) &&
+        branch_rows_find(&main_tree->rows, name, &(struct rows){0}, err) < 0)
+        return vv_error_code(err);
+    return load(main_tree, &rows, out, err);
 }
 
 static int open_branch(struct fs *any, const char *name, struct fs **out, vv_error *err) {
@@ -274,6 +279,39 @@ int fs_branch_delete(struct fs *any, const char *name, vv_error *err) {
     return rc;
 }
 
+/* Harmless for any other branch. The table that hides it goes last. */
+static int delete_unfinished(struct fs *any, const char *name, vv_error *err) {
+    struct varve_table *unfinished = NULL;
+    int rc =
+        varve_table_find(branch_catalog(any->rows.db),
+                         branch_table_name(BRANCH_UNFINISHED_PREFIX, name).text, &unfinished, err);
+    if (rc < 0) return rc == -ENOENT ? 0 : rc;
+    rc = delete_locked(any, name, err);
+    return rc < 0 && rc != -ENOENT ? rc : system_tables_destroy(unfinished, err);
+}
+
+static void try_to_delete_unfinished(struct fs *any, const char *name) {
+    vv_error err;
+    if (delete_unfinished(any, name, &err) < 0)
+        vv_log(VV_LOG_WARNING, "the unfinished branch %s keeps some space until the next mount: %s",
+               name, err.msg);
+}
+
+static int collect_if_unfinished(void *fs, struct varve_table *table) {
+    const char *const name = branch_name_in(BRANCH_UNFINISHED_PREFIX, table);
+    if (name) try_to_delete_unfinished(fs, name);
+    return 0;
+}
+
+void fs_branches_collect(struct fs *any) {
+    vv_error ignored;
+    fs_branches_lock(any);
+    (void)varve_table_list(branch_catalog(any->rows.db), VARVE_PRESENT, collect_if_unfinished, any,
+                           &ignored);
+    branch_scratch_collect(any->rows.db);
+    fs_branches_unlock(any);
+}
+
 /* ---- Making ---- */
 
 static int check_free(struct fs *any, const char *name, vv_error *err) {
@@ -299,26 +337,51 @@ static int make_tables(struct fs *parent, const char *name, int64_t time, vv_err
     return rc;
 }
 
-static int prepare_or_delete(struct fs *any, const char *name, fs_branch_preparer *prepare,
-                             void *context, vv_error *err) {
+static int open_and_prepare(struct fs *any, const char *name, fs_branch_preparer *prepare,
+                            void *context, vv_error *err) {
     struct fs *branch = NULL;
     int rc = open_branch(any, name, &branch, err);
     if (rc == 0) rc = prepare(context, branch, err);
     fs_branch_release(branch);
-    vv_error delete_err;
-    if (rc < 0 && delete_locked(any, name, &delete_err) < 0)
-        vv_log(VV_LOG_ERROR, "branch %s is unfinished, and stays: %s", name, delete_err.msg);
-    return VV_MIN(rc, 0);
+    return rc < 0 ? rc : varve_sync(any->rows.db, err);
+}
+
+/* So that nobody finds the branch, even if its table cannot be deleted. */
+static void forget_open(struct fs_shared *shared, const char *name) {
+    pthread_mutex_lock(&shared->opening_mu);
+    struct fs *const tree = find_open(shared, name);
+    if (tree) mark_deleted(tree);
+    pthread_mutex_unlock(&shared->opening_mu);
+    fs_branch_release(tree);
+}
+
+static int make_prepared(struct fs *parent, const char *name, int64_t time,
+                         fs_branch_preparer *prepare, void *context, vv_error *err) {
+    const struct branch_table_name text = branch_table_name(BRANCH_UNFINISHED_PREFIX, name);
+    const struct varve_schema schema = {.name = text.text,
+                                        .families = &(struct varve_family){.name = "none"},
+                                        .family_count = 1,
+                                        .no_history = true};
+    struct varve_table *unfinished = NULL;
+    int rc = system_tables_ensure(parent->rows.db, &schema, &unfinished, err);
+    if (rc == 0) rc = make_tables(parent, name, time, err);
+    if (rc == 0) rc = open_and_prepare(parent, name, prepare, context, err);
+    if (rc == 0) rc = system_tables_destroy(unfinished, err);
+    if (rc == 0) return 0;
+    forget_open(parent->shared, name);
+    try_to_delete_unfinished(parent, name);
+    return rc;
 }
 
 static int create_locked(struct fs *parent, const char *name, int64_t time,
                          fs_branch_preparer *prepare, void *context, vv_error *err) {
     if (fs_branch_is_deleted(parent))
         return vv_fail(err, -ENOENT, "branch '%s' has been deleted", parent->branch.name);
-    if (check_free(parent, name, err) < 0) return vv_error_code(err);
+    if (delete_unfinished(parent, name, err) < 0 || check_free(parent, name, err) < 0)
+        return vv_error_code(err);
     set_unfinished(parent->shared, name);
-    int rc = make_tables(parent, name, time, err);
-    if (rc == 0 && prepare) rc = prepare_or_delete(parent, name, prepare, context, err);
+    const int rc = prepare ? make_prepared(parent, name, time, prepare, context, err)
+                           : make_tables(parent, name, time, err);
     set_unfinished(parent->shared, NULL);
     return rc;
 }

@@ -13,8 +13,9 @@
  * removed the time. */
 int fs_branch_create(struct fs *parent, const char *name, int64_t time, vv_error *err);
 
-/* The same, but calls `prepare` before anybody else can open the branch. If that fails, the branch
- * is deleted again. It may open other branches, but neither make nor delete one. */
+/* The same, but calls `prepare` before anybody else can open the branch. If that fails, or a
+ * crash stops it, there is no branch. It may open other branches, but neither make nor delete one.
+ */
 typedef int fs_branch_preparer(void *context, struct fs *branch, vv_error *err);
 int fs_branch_create_with(struct fs *parent, const char *name, int64_t time,
                           fs_branch_preparer *prepare, void *context, vv_error *err);
@@ -57,3 +58,7 @@ int fs_branch_check_childless(struct fs *any, const char *name, vv_error *err);
  * it has branches of its own. Durable when it returns. */
 int fs_branch_delete(struct fs *any, const char *name, vv_error *err);
 bool fs_branch_is_deleted(const struct fs *tree);
+
+/* Deletes what a crash has left of branches that were being made or deleted. A failure is logged.
+ */
+void fs_branches_collect(struct fs *any);

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "fs/core/actors_state.h"
-#include "fs/core/branch_scratch.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/orphans.h"
 #include "fs/core/quota_state.h"
@@ -115,7 +114,7 @@ int fs_open(struct varve *db, struct fs **out, vv_error *err) {
         return vv_wrap(err, "open the filesystem");
     }
     fs_collect_orphans(fs);
-    if (may_write(fs)) branch_scratch_collect(db);
+    if (may_write(fs)) fs_branches_collect(fs);
     /* A follower hears of no commit, so its counts would go stale. */
     if (!fs->is_follower) quotas_load(fs);
     *out = fs;

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "fs/core/branches.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/quota_state.h"
 #include "table/system_tables.h"
@@ -85,22 +86,39 @@ void quotas_load(struct fs *fs) {
     VEC_FREE(&stored);
 }
 
+struct setting {
+    const struct quota_limits *limits;
+    int status;
+    vv_error *err;
+};
+
+static void apply_to_tree(void *context, struct fs *tree) {
+    struct setting *const s = context;
+    if (s->status == 0) s->status = apply(tree, s->limits, 1, s->err);
+}
+
 int quotas_set(struct fs *fs, const struct quota_limits *limits, vv_error *err) {
-    pthread_mutex_lock(&fs->quotas->set_mu);
-    int rc = quota_rows_store(&fs->rows, limits, err);
-    if (rc == 0) rc = apply(fs, limits, 1, err);
-    pthread_mutex_unlock(&fs->quotas->set_mu);
-    return rc;
+    pthread_mutex_t *const mu = &fs_main_tree(fs)->quotas->set_mu;
+    pthread_mutex_lock(mu);
+    struct setting setting = {limits, quota_rows_store(&fs->rows, limits, err), err};
+    fs_branch_visit_open(fs, apply_to_tree, &setting);
+    pthread_mutex_unlock(mu);
+    return setting.status;
 }
 
 void quotas_set_meter(struct fs *fs, const struct history_meter *meter) {
     fs->quotas->meter = meter;
 }
 
-void quotas_forget_refusals(struct fs *fs) {
+static void forget_refusals(void *context, struct fs *fs) {
+    (void)context;
     pthread_rwlock_rdlock(&fs->quotas->lock);
     for (size_t i = 0; i < fs->quotas->all.len; i++) fs->quotas->all.at[i]->refuses_until_ns = 0;
     pthread_rwlock_unlock(&fs->quotas->lock);
+}
+
+void quotas_forget_refusals(struct fs *fs) {
+    fs_branch_visit_open(fs, forget_refusals, NULL);
 }
 
 /* ---- Live bytes ---- */

@@ -16,7 +16,7 @@ void quotas_free(struct quotas *q); /* Accepts NULL. */
 /* Quotas that cannot be read are logged and not enforced, so that the files stay within reach. */
 void quotas_load(struct fs *fs);
 
-/* Stores the limits, which hold from then on. */
+/* Stores the limits, which hold from then on in each tree that has the directory. */
 int quotas_set(struct fs *fs, const struct quota_limits *limits, vv_error *err);
 
 /* What a change adds to history. A directory whose history is full still takes changes of metadata,

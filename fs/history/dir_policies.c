@@ -2,6 +2,7 @@
 
 #include "fs/core/quotas.h"
 #include "fs/history/retained_paths.h"
+#include "fs/history/trees.h"
 #include "region/catalog/tree_rules.h"
 #include "table/system_tables.h"
 
@@ -14,17 +15,48 @@ struct edit {
 };
 
 static int begin(const struct edit *e, struct rules *rules, vv_error *err) {
+    struct varve_table *root = e->rows->table;
+    while (varve_table_origin(root, &root, &(int64_t){0})) continue;
     uint32_t table = 0;
-    if (system_table_id(e->rows->db, e->rows->table, &table, err) < 0) return vv_error_code(err);
+    if (system_table_id(e->rows->db, root, &table, err) < 0) return vv_error_code(err);
     return tree_rules_begin(rules, table) ? 0 : vv_fail_memory(err);
 }
 
 /* ---- Policies ---- */
 
+/* Returns whether some readable time of the tree shows the directory. */
+static int has_shown(const struct rows *rows, uint64_t dir, vv_error *err) {
+    struct moment now = {0};
+    int rc = moment_pin(rows, VARVE_PRESENT, &now, err);
+    struct dir_links links = {.rows = rows, .as_of = now.time};
+    if (rc == 0)
+        rc = dir_links_latest(&links, (struct fs_ref){dir, now.time}, &(struct dir_link){0}, err);
+    dir_links_free(&links);
+    moment_unpin(&now);
+    return rc;
+}
+
+/* Returns whether any tree does, and gives the first, which is the one that made the directory. */
+static int find_origin(const tree_list *trees, uint64_t dir, struct rows *out, vv_error *err) {
+    for (const struct stored_tree *tree = trees->at; tree < trees->at + trees->len; tree++) {
+        const int is_shown = has_shown(&tree->rows, dir, err);
+        if (is_shown > 0) *out = tree->rows;
+        if (is_shown > 0 || (is_shown < 0 && !tree_is_deleted(tree))) return is_shown;
+    }
+    return 0;
+}
+
+/* The rule holds in every tree. So it goes by the one that made the directory, or a move in a
+ * branch could cost the parent its past. */
 static int list_lost(const struct edit *e, time_list *bounds, vv_error *err) {
-    struct retained retained;
+    tree_list trees = {0};
+    struct retained retained = {0};
     const period_list *lost = NULL;
-    int rc = retained_open(e->rows, VARVE_PRESENT, &retained, err);
+    int rc = trees_list(e->rows, &trees, err);
+    struct rows origin = rc == 0 ? trees.at[0].rows : *e->rows;
+    if (rc == 0 && e->dir != FS_ROOT_ID) rc = find_origin(&trees, e->dir, &origin, err);
+    VEC_FREE(&trees);
+    if (rc >= 0) rc = retained_open(&origin, VARVE_PRESENT, &retained, err);
     if (rc == 0) rc = retained_lost_below(&retained, e->dir, &lost, err);
     for (size_t i = 0; rc == 0 && i < lost->len; i++)
         if (!VEC_PUSH(bounds, lost->at[i].from) || !VEC_PUSH(bounds, lost->at[i].until))
@@ -141,14 +173,13 @@ int dir_policies_renew(struct fs *fs, int64_t then, int64_t start, vv_error *err
 }
 
 struct pruning {
-    struct retained retained;
+    tree_list trees;
     VEC(uint64_t) spent;
 };
 
 static int note_if_spent(struct pruning *p, uint64_t dir, vv_error *err) {
     if (dir <= FS_ROOT_ID) return 0;
-    const struct fs_ref last = {dir, retained_time(&p->retained)};
-    const int is_shown = dir_links_latest(&p->retained.links, last, &(struct dir_link){0}, err);
+    const int is_shown = find_origin(&p->trees, dir, &(struct rows){0}, err);
     if (is_shown != 0) return VV_MIN(is_shown, 0);
     return VEC_PUSH(&p->spent, dir) ? 0 : vv_fail_memory(err);
 }
@@ -162,14 +193,16 @@ static int drop_spent(void *context, struct rules *rules, int64_t now, vv_error 
 
 int dir_policies_prune(const struct rows *rows, vv_error *err) {
     struct pruning p = {0};
-    int rc = retained_open(rows, VARVE_PRESENT, &p.retained, err);
-    const struct rules *const rules = p.retained.rules;
+    /* The rules first, so that the tree in which each was made is listed. */
+    struct rules *const rules = system_hold_rules(rows->db);
+    int rc = trees_list(rows, &p.trees, err);
     for (size_t i = 0; rc == 0 && rules && i < rules->list.len; i++)
         rc = note_if_spent(&p, rule_directory(&rules->list.at[i]), err);
     for (size_t i = 0; rc == 0 && rules && i < rules->ignores.len; i++)
         rc = note_if_spent(&p, rules->ignores.at[i].directory, err);
     if (rc == 0 && p.spent.len > 0) rc = system_edit_tree_rules(rows->db, drop_spent, &p, err);
-    retained_close(&p.retained);
+    rules_release(rules);
+    VEC_FREE(&p.trees);
     VEC_FREE(&p.spent);
     return rc;
 }

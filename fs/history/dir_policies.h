@@ -1,6 +1,6 @@
 /* Changes the policies of directories, and the ignore rules. They are stored with the store's other
  * retention rules, so whatever thins the store applies them. Each change is durable when it
- * returns. The caller checks who may make it. */
+ * returns, and holds in every tree that has the directory. The caller checks who may make it. */
 #pragma once
 
 #include "fs/core/rows.h"
@@ -20,8 +20,8 @@ int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_err
  * quota of the one that had it at `then`, which the caller pins. */
 int dir_policies_renew(struct fs *fs, int64_t then, int64_t start, vv_error *err);
 
-/* Drops the rules of directories that no readable time shows. A deleted one would otherwise keep
- * the table's times for ever. */
+/* Drops the rules of directories that no readable time of any tree shows. A deleted one would
+ * otherwise keep the table's times for ever. */
 int dir_policies_prune(const struct rows *rows, vv_error *err);
 
 /* -EINVAL unless the glob could match a name. */

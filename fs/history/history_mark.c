@@ -2,14 +2,24 @@
 
 #include "fs/history/dir_policies.h"
 #include "fs/history/retained.h"
+#include "fs/history/trees.h"
 
 bool history_mark_is_set(struct fs *fs, struct fs_ref dir) {
     return retained_is_marked(fs_rows(fs)->db, dir);
 }
 
+/* The rule holds in every tree, and nothing that is done in a branch may cost its parent history.
+ */
+static int refuse_if_inherited(const struct rows *rows, uint64_t id, vv_error *err) {
+    const struct fs_ref at_fork = {id, tree_forked(rows)};
+    const int found = at_fork.as_of ? rows_get_attr(rows, at_fork, &(struct fs_attr){0}, err) : 0;
+    return found > 0 ? -EPERM : found;
+}
+
 static int change(struct fs *fs, uint64_t id, bool is_marked) {
     vv_error err;
-    int rc = ignore_rules_begin_change(fs, &err);
+    int rc = refuse_if_inherited(fs_rows(fs), id, &err);
+    if (rc == 0) rc = ignore_rules_begin_change(fs, &err);
     if (rc == 0) rc = (is_marked ? ignore_rule_mark : ignore_rule_unmark)(fs_rows(fs), id, &err);
     if (rc == 0) ignore_rules_end_change(fs, id);
     if (rc == -ENOENT) return -ENODATA;

@@ -19,6 +19,13 @@ int retained_open(const struct rows *rows, int64_t as_of, struct retained *out, 
     return retained_open_by(rows, system_hold_rules(rows->db), as_of, out, err);
 }
 
+/* A rule that is still in force covers the whole of a setup if it covers its start. */
+static bool has_ended_ignores(const struct rules *rules) {
+    for (size_t i = 0; i < rules->ignores.len; i++)
+        if (rules->ignores.at[i].until != VARVE_FOREVER) return true;
+    return false;
+}
+
 int retained_open_by(const struct rows *rows, struct rules *rules, int64_t as_of,
                      struct retained *out, vv_error *err) {
     *out = (struct retained){.links.rows = rows};
@@ -32,7 +39,7 @@ int retained_open_by(const struct rows *rows, struct rules *rules, int64_t as_of
     const int rc = moment_pin(rows, as_of, &at, err);
     out->links.as_of = at.time;
     out->pin = at.pin;
-    return rc;
+    return rc < 0 || !has_ended_ignores(rules) ? rc : branch_setup_list(rows, &out->setups, err);
 }
 
 void retained_close(struct retained *r) {
@@ -40,6 +47,7 @@ void retained_close(struct retained *r) {
     dir_links_free(&r->links);
     varve_unpin(r->pin);
     VEC_FREE(&r->chain);
+    VEC_FREE(&r->setups);
     VEC_FREE(&r->cached_lost);
     *r = (struct retained){0};
 }
@@ -52,6 +60,13 @@ static int64_t readable_from(const struct retained *r, int64_t time) {
 
 static void note_bound(int64_t bound, int64_t time, int64_t *until) {
     if (bound > time) *until = VV_MIN(*until, bound);
+}
+
+/* The time whose ignore rules decide. */
+static int64_t rules_time_of(const struct retained *r, int64_t time, int64_t *until) {
+    const struct period *const setup = period_around(&r->setups, time);
+    if (setup) note_bound(setup->until, time, until);
+    return setup ? setup->from : time;
 }
 
 static bool is_readable(const struct readable *readable, int64_t time, int64_t *until) {
@@ -173,18 +188,23 @@ bool retained_may_have_expired(const struct retained *r, int64_t time) {
     return r->rules && !is_kept_by_all(r->rules, time);
 }
 
-bool retained_is_uniform_at(const struct retained *r, int64_t time) {
+bool retained_may_have_ignored(const struct retained *r, int64_t time) {
+    time = rules_time_of(r, time, &(int64_t){VARVE_FOREVER});
     for (size_t i = 0; r->rules && i < r->rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &r->rules->ignores.at[i];
-        if (time >= ignore->from && time < ignore->until) return false;
+        if (time >= ignore->from && time < ignore->until) return true;
     }
-    return !retained_may_have_expired(r, time);
+    return false;
+}
+
+bool retained_is_uniform_at(const struct retained *r, int64_t time) {
+    return !retained_may_have_ignored(r, time) && !retained_may_have_expired(r, time);
 }
 
 int retained_state_of(struct retained *r, struct fs_ref dir, vv_error *err) {
     if (retained_is_uniform_at(r, dir.as_of)) return RETAINED_KEPT;
     int64_t until = VARVE_FOREVER;
-    const int is_ignored = climb(r, dir, dir.as_of, &until, err);
+    const int is_ignored = climb(r, dir, rules_time_of(r, dir.as_of, &until), &until, err);
     if (is_ignored != 0) return is_ignored < 0 ? is_ignored : RETAINED_IGNORED;
     return chain_keeps(r, dir.as_of, &until) ? RETAINED_KEPT : RETAINED_EXPIRED;
 }
@@ -247,6 +267,11 @@ int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_polic
     return find_policy(r, dir, out, owner, &(int64_t){VARVE_FOREVER}, err);
 }
 
+bool retained_has_own_policy(const struct retained *r, uint64_t dir) {
+    const struct rule *const rule = r->rules ? tree_rules_find(r->rules, dir) : NULL;
+    return rule && rule_has_policy(rule);
+}
+
 int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
                            vv_error *err) {
     for (int64_t time = ALL_TIME.from, until; time != VARVE_FOREVER; time = until) {
@@ -268,7 +293,7 @@ int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_
 
 /* ---- All times ---- */
 
-static const struct period *period_around(const period_list *list, int64_t time) {
+const struct period *period_around(const period_list *list, int64_t time) {
     if (time == VARVE_FOREVER) return NULL;
     const struct period_range range =
         periods_overlapping(list->at, list->len, (struct period){time, time + 1});
@@ -299,6 +324,18 @@ static bool append(period_list *list, struct period period) {
     return true;
 }
 
+static bool append_unless_spared(const struct retained *r, period_list *list,
+                                 struct period period) {
+    const struct period_range range =
+        r->spared ? periods_overlapping(r->spared->at, r->spared->len, period)
+                  : (struct period_range){0};
+    for (size_t i = range.first; i < range.end; i++) {
+        if (!append(list, (struct period){period.from, r->spared->at[i].from})) return false;
+        period.from = r->spared->at[i].until;
+    }
+    return append(list, period);
+}
+
 /* For a span in which the directory stayed where it was. */
 static bool list_lost_in(const struct retained *r, bool is_ignored, struct period span,
                          period_list *out) {
@@ -311,7 +348,7 @@ static bool list_lost_in(const struct retained *r, bool is_ignored, struct perio
         else if (r->ignored == IGNORED_AS_FREEABLE)
             is_kept = is_readable(pinned, time, &next);
         next = readable_from(r, next);
-        if (!is_kept && !append(out, (struct period){time, next})) return false;
+        if (!is_kept && !append_unless_spared(r, out, (struct period){time, next})) return false;
     }
     return true;
 }
@@ -328,7 +365,8 @@ int retained_lost_below(struct retained *r, uint64_t dir, const period_list **ou
     r->cached_lost.len = 0;
     for (int64_t time = readable_from(r, ALL_TIME.from); time <= r->links.as_of;) {
         struct period span = {time, r->links.as_of + 1};
-        const int is_ignored = climb(r, (struct fs_ref){dir, time}, time, &span.until, err);
+        const int64_t rules_time = rules_time_of(r, time, &span.until);
+        const int is_ignored = climb(r, (struct fs_ref){dir, time}, rules_time, &span.until, err);
         if (is_ignored < 0) return is_ignored;
         if (!list_lost_in(r, is_ignored, span, &r->cached_lost)) return vv_fail_memory(err);
         time = readable_from(r, span.until);

@@ -4,13 +4,13 @@
 #pragma once
 
 #include "base/vec.h"
+#include "fs/history/branch_setup.h"
 #include "fs/history/dir_links.h"
 
 struct rule;
 struct rules;
 
-/* In order and apart. Times that the table cannot read may count either way. */
-typedef VEC(struct period) period_list;
+const struct period *period_around(const period_list *list, int64_t time); /* Or NULL. */
 
 /* The first time from `time` on that is not in the list. */
 int64_t moment_outside_from(const period_list *list, int64_t time);
@@ -32,6 +32,8 @@ struct retained {
     struct varve_pin *pin;
     VEC(const struct rule *) chain;
     enum ignored_times ignored;
+    period_list setups;        /* Of a branch, if they could change an answer. */
+    const period_list *spared; /* Or NULL. */
     uint64_t cached_dir;
     period_list cached_lost;
 };
@@ -60,7 +62,9 @@ static inline bool retained_is_uniform(const struct retained *r) {
 
 bool retained_is_uniform_at(const struct retained *r, int64_t time); /* Likewise, for one time. */
 
-bool retained_may_have_expired(const struct retained *r, int64_t time); /* In some directory. */
+/* In some directory. */
+bool retained_may_have_expired(const struct retained *r, int64_t time);
+bool retained_may_have_ignored(const struct retained *r, int64_t time);
 
 /* Whether an ignore rule is for that very directory at its time, which may be VARVE_PRESENT. */
 bool retained_is_marked(struct varve *db, struct fs_ref dir);
@@ -96,6 +100,8 @@ int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err)
 int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_policy *out,
                        uint64_t *owner, vv_error *err);
 
+bool retained_has_own_policy(const struct retained *r, uint64_t dir);
+
 /* Returns whether giving the directory that policy, or with NULL none, would remove some time of
  * its past sooner. That depends on every place where it has been. */
 int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
@@ -103,6 +109,12 @@ int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_
 
 /* For the two below. They start with IGNORED_AS_FREEABLE. */
 void retained_count_ignored(struct retained *r, enum ignored_times how);
+
+/* Leaves these times out of the lists below, as for freeing cells that a branch may show. Call it
+ * before any of them. It borrows the list. */
+static inline void retained_spare(struct retained *r, const period_list *times) {
+    r->spared = times;
+}
 
 /* The times at which nobody can read what a directory held, or ever will, not even through a pin.
  * They only grow. *out is borrowed until the next call. */

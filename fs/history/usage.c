@@ -10,6 +10,7 @@
 #include "fs/history/links.h"
 #include "fs/history/merged_walk.h"
 #include "fs/history/sorter.h"
+#include "fs/history/trees.h"
 #include "table/disk_sizes.h"
 
 #define NO_CHILD UINT32_MAX
@@ -60,7 +61,8 @@ struct usage_scan {
     VEC(struct child) children;
     struct path_usage *total;
     struct disk_sizes disk;      /* For a path. */
-    struct directory_past *past; /* For a directory. */
+    struct directory_past *past; /* For a directory, */
+    int64_t forked;              /* which leaves out the history that a branch has inherited. */
 
     struct sorter *bindings;
     struct holder holder;
@@ -217,6 +219,7 @@ static int add_cell(void *context, const struct varve_cell *cell, struct period 
         return 0;
     const uint64_t bytes = cell->is_blob ? cell->blob.size : cell->value.len;
     const bool is_live = is_current && h->period.until == VARVE_FOREVER;
+    if (!is_live && cell->committed <= s->forked) return 0;
     struct piece piece = {cell->is_blob, cell->blob, is_live ? bytes : 0, is_live ? 0 : bytes,
                           is_live ? VARVE_FOREVER : VV_MIN(period.until, s->as_of)};
     const bool is_xattr = cell->column.family == FAMILY_XATTR;
@@ -281,7 +284,8 @@ static int take_binding(void *context, vv_slice record, vv_error *err) {
     next.period.until = VARVE_FOREVER - (int64_t)cursor_u64(&c);
     next.child = cursor_u32(&c);
     next.period.from = (int64_t)cursor_u64(&c);
-    if (s->past && (next.id == s->holder.id || next.period.until != VARVE_FOREVER))
+    if (s->past && next.period.from > s->forked &&
+        (next.id == s->holder.id || next.period.until != VARVE_FOREVER))
         s->past->old_cells += 1 + cursor_varint(&c);
     if (next.id == s->holder.id) {
         s->holder.period.from = VV_MIN(s->holder.period.from, next.period.from);
@@ -349,8 +353,13 @@ int history_measure_past(const struct rows *rows, uint64_t dir, struct directory
     /* The last commit may be days old, and ages run from the present. */
     *out = (struct directory_past){.ages_from = varve_now(rows->db)};
     struct path_usage total = {0};
-    const int rc = scan(&(struct usage_scan){
-        .rows = rows, .dir = dir, .as_of = now.time, .err = err, .total = &total, .past = out});
+    const int rc = scan(&(struct usage_scan){.rows = rows,
+                                             .dir = dir,
+                                             .as_of = now.time,
+                                             .err = err,
+                                             .total = &total,
+                                             .past = out,
+                                             .forked = tree_forked(rows)});
     moment_unpin(&now);
     return rc;
 }

@@ -38,7 +38,8 @@ enum {
     USAGE_DAYS = 1 << 10
 };
 
-/* What a quota needs to know of all that was ever below a directory, wherever that was. */
+/* What a quota needs to know of all that was ever below a directory, wherever that was. In a
+ * branch, only what was written there counts. */
 struct directory_past {
     int64_t ages_from;
     /* The content that is history, by how many whole days ago it became so. The last has the rest.

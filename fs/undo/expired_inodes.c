@@ -3,6 +3,7 @@
 #include "fs/history/history.h"
 #include "fs/history/links.h"
 #include "fs/history/sorter.h"
+#include "fs/history/trees.h"
 #include "table/discard.h"
 
 /* ---- Finding them ---- */
@@ -56,6 +57,27 @@ static bool contains(const period_list *list, struct period period) {
            list->at[range.first].until >= period.until;
 }
 
+static int is_inherited_name(void *context, const struct varve_cell *cell, struct period period,
+                             vv_error *err) {
+    (void)period;
+    const struct rows *const rows = ((struct search *)context)->rows;
+    struct link_name link;
+    if (rows_decode_link(cell, &link.dir, link.name, err) < 0) return vv_error_code(err);
+    struct rows_key row;
+    struct varve_cell *entry = NULL;
+    const struct varve_column column = rows_entry_column(rows, &row, link_name_of(&link));
+    const int found = varve_get(rows->table, &column, tree_forked(rows), &entry, err);
+    varve_cell_free(entry);
+    return found;
+}
+
+/* A branch cannot drop an entry that lies over an inherited one, which would show through. */
+static int has_inherited_name(struct search *s, uint64_t id, vv_error *err) {
+    if (!tree_forked(s->rows)) return 0;
+    return history_scan_inode(s->rows, ref_of(s, id), FAMILY_BIT(FAMILY_LINK), ALL_TIME,
+                              is_inherited_name, s, err);
+}
+
 static int is_life_lost(struct search *s, uint64_t id, vv_error *err) {
     s->life = (struct period){VARVE_FOREVER, 0};
     const int is_alive =
@@ -63,6 +85,8 @@ static int is_life_lost(struct search *s, uint64_t id, vv_error *err) {
     if (is_alive != 0 || s->life.until == 0) return VV_MIN(is_alive, 0);
     if (retained_lost_of_file(s->retained, id, &s->lost_times, err) < 0) return vv_error_code(err);
     if (!contains(&s->lost_times, s->life)) return 0;
+    const int must_stay = has_inherited_name(s, id, err);
+    if (must_stay) return VV_MIN(must_stay, 0);
     if (!s->is_directory) return 1;
     /* With a policy of its own it may have kept a time at which it was empty. */
     const period_list *below = NULL;

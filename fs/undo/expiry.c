@@ -1,8 +1,10 @@
 #include "fs/undo/expiry.h"
 
+#include "fs/core/branches.h"
 #include "fs/core/undo_ops.h"
 #include "fs/history/dir_policies.h"
 #include "fs/history/history.h"
+#include "fs/history/trees.h"
 #include "fs/undo/expired_inodes.h"
 #include "table/discard.h"
 #include "table/system_tables.h"
@@ -12,36 +14,60 @@ struct expiry_rule {
     period_list lost;
 };
 
+struct expiry_backlog {
+    const struct varve_table *table;
+    struct id_set inodes;
+};
+
 struct round {
-    const struct rows *rows;
-    struct retained retained;
+    struct fs *fs; /* NULL in a dry run. */
+    unsigned flags;
+    tree_list trees;
+    period_list forks;
+    struct retained retained; /* Every tree goes by its rules and its time. */
     const struct expiry *before;
     struct expiry after;
     period_list windows; /* What has been lost anew died within one of these. */
-    struct id_set changed;
-    struct id_set queued;  /* Those with contents to discard. */
-    struct id_set expired; /* Those to drop. */
-    struct discard_sizes sizes;
 
-    struct discard *discard;
-    bool is_dry_run;
     const struct varve_policy *policy; /* These two are for a dry run. */
     uint64_t bytes;
 };
 
+/* A round's work in one tree. */
+struct tree_round {
+    struct round *round;
+    const struct stored_tree *tree;
+    const struct rows *rows;
+    struct retained retained;
+    struct id_set changed;
+    struct id_set queued;  /* Those with contents to discard. */
+    struct id_set expired; /* Those to drop. */
+    struct id_set postponed;
+    struct discard_sizes sizes;
+    struct discard *discard;
+};
+
 void expiry_free(struct expiry *memory) {
     for (size_t i = 0; i < memory->rules.len; i++) VEC_FREE(&memory->rules.at[i].lost);
+    for (size_t i = 0; i < memory->postponed.len; i++) id_set_free(&memory->postponed.at[i].inodes);
     VEC_FREE(&memory->rules);
-    id_set_free(&memory->postponed);
+    VEC_FREE(&memory->postponed);
 }
 
 static void round_free(struct round *r) {
     retained_close(&r->retained);
     expiry_free(&r->after);
     VEC_FREE(&r->windows);
+    VEC_FREE(&r->forks);
+    VEC_FREE(&r->trees);
+}
+
+static void tree_round_free(struct tree_round *r) {
+    retained_close(&r->retained);
     id_set_free(&r->changed);
     id_set_free(&r->queued);
     id_set_free(&r->expired);
+    id_set_free(&r->postponed);
     discard_close(r->discard);
 }
 
@@ -92,7 +118,7 @@ static int note_changed(void *context, const struct varve_column *column, vv_err
 }
 
 /* Every change to an inode, its deletion included, changes its attributes. */
-static int list_changed(struct round *r, struct period window, vv_error *err) {
+static int list_changed(struct tree_round *r, struct period window, vv_error *err) {
     struct moment since = {0};
     struct moment end = {0};
     int rc = moment_pin_nearest(r->rows, moment_from, window.from, &since, err);
@@ -108,35 +134,45 @@ static int list_changed(struct round *r, struct period window, vv_error *err) {
 }
 
 /* Each window takes a pass over the files' indexes, so those between single instants are joined. */
-static int find_changed(struct round *r, vv_error *err) {
-    if (retained_list_rules(&r->retained, add_windows, r, err) < 0) return vv_error_code(err);
-    VEC_SORT(&r->after.rules, compare_rules);
-    r->windows.len = periods_merge(r->windows.at, r->windows.len);
-    for (size_t i = 0; i < r->windows.len; i++) {
-        struct period window = r->windows.at[i];
-        while (i + 1 < r->windows.len &&
-               r->windows.at[i + 1].from <= moment_from(r->rows, window.until + 1))
-            window.until = r->windows.at[++i].until;
-        if (list_changed(r, window, err) < 0) return vv_error_code(err);
+static int find_changed(struct tree_round *r, vv_error *err) {
+    const period_list *const windows = &r->round->windows;
+    for (size_t i = 0; i < windows->len; i++) {
+        struct period window = windows->at[i];
+        while (i + 1 < windows->len &&
+               windows->at[i + 1].from <= moment_from(r->rows, window.until + 1))
+            window.until = windows->at[++i].until;
+        window.from = VV_MAX(window.from, r->tree->forked);
+        if (window.from < window.until && list_changed(r, window, err) < 0)
+            return vv_error_code(err);
     }
+    return 0;
+}
+
+static int add_postponed(const struct tree_round *r, struct id_set *to, vv_error *err) {
+    const struct expiry *const before = r->round->before;
+    for (size_t i = 0; before && i < before->postponed.len; i++)
+        if (before->postponed.at[i].table == r->rows->table)
+            return add_all(to, &before->postponed.at[i].inodes, err);
     return 0;
 }
 
 /* ---- Discarding contents ---- */
 
-static int empty_queue(struct round *r, vv_error *err) {
-    if (r->is_dry_run) return discard_estimate(r->discard, r->policy, &r->bytes, err);
+static int empty_queue(struct tree_round *r, vv_error *err) {
+    struct round *const round = r->round;
+    if (!round->fs) return discard_estimate(r->discard, round->policy, &round->bytes, err);
     return discard_apply(r->discard, err);
 }
 
 typedef VEC(struct interval) interval_list;
 
-static int add_file(struct round *r, uint64_t id, period_list *lost, interval_list *intervals,
+static int add_file(struct tree_round *r, uint64_t id, period_list *lost, interval_list *intervals,
                     vv_error *err) {
     if (retained_lost_of_file(&r->retained, id, lost, err) < 0) return vv_error_code(err);
     intervals->len = 0;
     for (const struct period *p = lost->at; p && p < lost->at + lost->len; p++)
-        if (!VEC_PUSH(intervals, ((struct interval){p->from, p->until})))
+        if (p->from > r->tree->forked &&
+            !VEC_PUSH(intervals, ((struct interval){p->from, p->until})))
             return vv_fail_memory(err);
     struct rows_key first;
     struct rows_key end;
@@ -149,7 +185,7 @@ static int add_file(struct round *r, uint64_t id, period_list *lost, interval_li
 }
 
 /* Leaves the last of them in the queue. */
-static int queue_contents(struct round *r, vv_error *err) {
+static int queue_contents(struct tree_round *r, vv_error *err) {
     const struct discard_options options = {
         .table = r->rows->table, .families = FAMILY_BIT(FAMILY_DATA), .is_exact = true};
     period_list lost = {0};
@@ -164,24 +200,21 @@ static int queue_contents(struct round *r, vv_error *err) {
     return rc;
 }
 
-/* ---- The whole ---- */
+/* ---- One tree ---- */
 
-bool expiry_has_rules(struct varve *db) {
-    struct rules *const rules = system_hold_rules(db);
-    const bool has_any = rules->tree_table != 0;
-    rules_release(rules);
-    return has_any;
-}
-
-static int drop_inodes(struct fs *fs, const struct round *r, vv_error *err) {
+static int drop_inodes(const struct tree_round *r, vv_error *err) {
     if (id_set_next(&r->expired, 0) == 0) return 0;
+    struct fs *fs = NULL;
+    if (fs_branch_open(r->round->fs, r->tree->name, &fs, err) < 0) return vv_error_code(err);
     undo_ops_begin(fs);
     const int rc = expired_inodes_drop(r->rows, &r->expired, err);
     undo_ops_end(fs);
+    fs_branch_release(fs);
     return rc;
 }
 
-static int free_changed(struct fs *fs, struct round *r, unsigned flags, vv_error *err) {
+static int free_changed(struct tree_round *r, vv_error *err) {
+    const unsigned flags = r->round->flags;
     if (queue_contents(r, err) < 0 ||
         (flags & EXPIRY_DROPS_INODES &&
          expired_inodes_find(r->rows, &r->retained, &r->changed, &r->expired, err) < 0))
@@ -190,30 +223,74 @@ static int free_changed(struct fs *fs, struct round *r, unsigned flags, vv_error
     if (!is_due) is_due = expired_inodes_are_worthwhile(r->rows, &r->expired, err);
     if (is_due < 0) return is_due;
     if (!is_due)
-        return add_all(&r->after.postponed, &r->queued, err) < 0
+        return add_all(&r->postponed, &r->queued, err) < 0
                    ? vv_error_code(err)
-                   : add_all(&r->after.postponed, &r->expired, err);
-    r->after.discarded_bytes = r->sizes.taken;
-    return empty_queue(r, err) < 0 ? vv_error_code(err) : drop_inodes(fs, r, err);
+                   : add_all(&r->postponed, &r->expired, err);
+    r->round->after.discarded_bytes += r->sizes.taken;
+    return empty_queue(r, err) < 0 ? vv_error_code(err) : drop_inodes(r, err);
 }
 
-static int run(struct fs *fs, struct round *r, unsigned flags, vv_error *err) {
-    if ((flags & EXPIRY_THINS_FIRST && system_thin(r->rows->db, err) < 0) ||
-        retained_open(r->rows, VARVE_PRESENT, &r->retained, err) < 0 || find_changed(r, err) < 0)
+static int run_in_tree(struct tree_round *r, vv_error *err) {
+    struct round *const round = r->round;
+    if (retained_open_by(r->rows, rules_hold(round->retained.rules),
+                         retained_time(&round->retained), &r->retained, err) < 0 ||
+        find_changed(r, err) < 0)
         return vv_error_code(err);
+    retained_spare(&r->retained, &round->forks);
     /* Without news, what was too little last time still is. */
-    const bool is_idle = flags & EXPIRY_MAY_POSTPONE && id_set_next(&r->changed, 0) == 0;
-    if ((r->before &&
-         add_all(is_idle ? &r->after.postponed : &r->changed, &r->before->postponed, err) < 0) ||
-        (!is_idle && free_changed(fs, r, flags, err) < 0))
+    const bool is_idle = round->flags & EXPIRY_MAY_POSTPONE && id_set_next(&r->changed, 0) == 0;
+    if (add_postponed(r, is_idle ? &r->postponed : &r->changed, err) < 0 ||
+        (id_set_next(&r->changed, 0) && free_changed(r, err) < 0))
         return vv_error_code(err);
-    return flags & EXPIRY_DROPS_INODES ? dir_policies_prune(r->rows, err) : 0;
+    if (id_set_next(&r->postponed, 0) == 0) return 0;
+    if (!VEC_PUSH(&round->after.postponed, ((struct expiry_backlog){r->rows->table, r->postponed})))
+        return vv_fail_memory(err);
+    r->postponed = (struct id_set){0};
+    return 0;
+}
+
+/* ---- The whole ---- */
+
+bool expiry_has_rules(struct varve *db) {
+    return retained_has_rules(db);
+}
+
+/* A fork keeps its time in every rule that still had it. It is spared in the others too, so that
+ * nothing which a branch is made of changes under it. */
+static int find_trees(struct round *r, const struct rows *rows, vv_error *err) {
+    if (trees_list(rows, &r->trees, err) < 0) return vv_error_code(err);
+    for (const struct stored_tree *t = r->trees.at + 1; t < r->trees.at + r->trees.len; t++)
+        if (!VEC_PUSH(&r->forks, ((struct period){t->forked, t->forked + 1})))
+            return vv_fail_memory(err);
+    r->forks.len = periods_merge(r->forks.at, r->forks.len);
+    return 0;
+}
+
+/* It takes the rules over. */
+static int run(struct round *r, const struct rows *rows, struct rules *rules, vv_error *err) {
+    if (retained_open_by(rows, rules, VARVE_PRESENT, &r->retained, err) < 0 ||
+        find_trees(r, rows, err) < 0)
+        return vv_error_code(err);
+    retained_spare(&r->retained, &r->forks);
+    if (retained_list_rules(&r->retained, add_windows, r, err) < 0) return vv_error_code(err);
+    VEC_SORT(&r->after.rules, compare_rules);
+    r->windows.len = periods_merge(r->windows.at, r->windows.len);
+    for (const struct stored_tree *t = r->trees.at; t < r->trees.at + r->trees.len; t++) {
+        struct tree_round in_tree = {.round = r, .tree = t, .rows = &t->rows};
+        const int rc = run_in_tree(&in_tree, err);
+        tree_round_free(&in_tree);
+        if (rc < 0 && !tree_is_deleted(t)) return rc;
+    }
+    return 0;
 }
 
 int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *err) {
-    struct round r = {.rows = fs_rows(fs), .before = memory};
-    if (!expiry_has_rules(r.rows->db)) return 0;
-    const int rc = run(fs, &r, flags, err);
+    const struct rows *const rows = fs_rows(fs_main_tree(fs));
+    struct round r = {.fs = fs, .flags = flags, .before = memory};
+    if (!expiry_has_rules(rows->db)) return 0;
+    int rc = flags & EXPIRY_THINS_FIRST ? system_thin(rows->db, err) : 0;
+    if (rc == 0) rc = run(&r, rows, system_hold_rules(rows->db), err);
+    if (rc == 0 && flags & EXPIRY_DROPS_INODES) rc = dir_policies_prune(rows, err);
     if (rc == 0 && memory) {
         expiry_free(memory);
         *memory = r.after;
@@ -225,15 +302,12 @@ int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *e
 
 int expiry_estimate(const struct rows *rows, const struct varve_policy *policy, uint64_t *bytes,
                     vv_error *err) {
-    struct round r = {.rows = rows, .is_dry_run = true, .policy = policy};
+    struct round r = {.policy = policy};
     struct rules *planned = NULL;
     *bytes = 0;
     if (!expiry_has_rules(rows->db)) return 0;
     int rc = discard_plan_rules(rows->db, policy, &planned, err);
-    if (rc == 0) rc = retained_open_by(rows, planned, VARVE_PRESENT, &r.retained, err);
-    if (rc == 0) rc = find_changed(&r, err);
-    if (rc == 0) rc = queue_contents(&r, err);
-    if (rc == 0) rc = empty_queue(&r, err);
+    if (rc == 0) rc = run(&r, rows, planned, err);
     *bytes = r.bytes;
     round_free(&r);
     return rc;

@@ -1,7 +1,8 @@
 /* Frees what the policies of directories and the ignore rules no longer keep. Thinning decides
  * which times each directory has lost (fs/history/retained.h), and this discards the contents that
  * only such times see. The store's next collection then frees their blobs. Rounds may overlap, and
- * one that a crash has stopped is finished by the next that looks at everything. */
+ * one that a crash has stopped is finished by the next that looks at everything. A round covers the
+ * main tree and every branch, whichever it is given. */
 #pragma once
 
 #include "fs/history/id_set.h"
@@ -10,9 +11,9 @@
 /* What the rules had lost at the last round, so that the next need look only at what changed in the
  * times that they have lost since. Start it zeroed. One thread at a time. */
 struct expiry {
-    VEC(struct expiry_rule) rules; /* In order of id. */
-    struct id_set postponed;       /* Inodes that the last round left for later. */
-    uint64_t discarded_bytes;      /* By that round, before compression and deduplication. */
+    VEC(struct expiry_rule) rules;        /* In order of id. */
+    VEC(struct expiry_backlog) postponed; /* What the last round left for later, by tree. */
+    uint64_t discarded_bytes;             /* By that round, before compression and deduplication. */
 };
 
 void expiry_free(struct expiry *memory);

@@ -1,7 +1,9 @@
 #include "fs/undo/quota_meter.h"
 
 #include "fs/history/dir_policies.h"
+#include "fs/history/trees.h"
 #include "fs/history/usage.h"
+#include "fs/undo/branch_eviction.h"
 #include "fs/undo/expiry.h"
 #include "table/system_tables.h"
 
@@ -60,7 +62,8 @@ static int thin(struct fs *fs, const struct quota_limits *limits, void **memory,
     for (int64_t days = USAGE_DAYS; rc == 0 && total_bytes(past) >= limits->history_bytes;) {
         days = choose_days(past, total_bytes(past) - goal, days);
         if (days == 0) break;
-        rc = dir_policy_evict(rows, limits->dir, system_aged(rows->db, days * VV_NS_PER_DAY), err);
+        const int64_t time = system_aged(rows->db, days * VV_NS_PER_DAY);
+        rc = (tree_forked(rows) ? branch_evict : dir_policy_evict)(rows, limits->dir, time, err);
         if (rc >= 0) rc = free_and_measure(fs, *memory, limits->dir, past, err);
     }
     return rc;

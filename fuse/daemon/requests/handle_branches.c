@@ -3,6 +3,7 @@
 
 #include "fs/core/branches.h"
 #include "fs/history/history.h"
+#include "fs/undo/new_branch.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/kernel/mounts.h"
@@ -34,7 +35,7 @@ static int create(struct fs *parent, const Wire__CreateBranch *request, vv_error
     if (is_past(request->when) && user_time_pin_for_table(rows->db, rows->table, request->when,
                                                           "name one of those", &at, err) < 0)
         return vv_error_code(err);
-    const int rc = fs_branch_create(parent, request->name, at.time, err);
+    const int rc = new_branch(parent, request->name, at.time, err);
     varve_unpin(at.pin);
     return fs_is_unwritable(rc) ? vv_wrap(err, "cannot make branch '%s'", request->name) : rc;
 }
