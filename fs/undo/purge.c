@@ -4,8 +4,8 @@
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/core/tree_walk.h"
-#include "fs/core/undo_ops.h"
 #include "fs/history/retained_paths.h"
+#include "fs/undo/locked_trees.h"
 #include "fs/undo/plan.h"
 #include "fs/undo/purge_erase.h"
 #include "fs/undo/purge_paths.h"
@@ -20,10 +20,14 @@ enum {
 
 struct purge {
     const struct purge_request *request;
-    struct walk walk;
+    struct locked_trees trees;
     struct purge_set set;
     struct affected_paths affected;
     struct sorter *content_hashes; /* Of the chunks and pages that are purged. */
+
+    /* Of the tree at hand. */
+    struct walk walk;
+    struct undo_listener listener;
     bool is_without_history;
 
     /* Of one attempt at removing the path. */
@@ -35,10 +39,9 @@ struct purge {
 /* ---- Removing the path from the present, a name at a time, as rm -r would ---- */
 
 /* An inode without history leaves no trace once it is removed, so it is noted beforehand. */
-static int note_without_history(struct purge *p, struct fs_name name, const struct fs_attr *inode,
-                                vv_error *err) {
+static int note_without_history(struct purge *p, const struct fs_attr *inode, vv_error *err) {
     if (fs_keeps_history(inode->id)) return 0;
-    if (purge_set_add(&p->set, name, inode, err) < 0 ||
+    if (purge_set_add(&p->set, inode, err) < 0 ||
         affected_paths_add(&p->affected, walk_path(&p->walk), S_ISDIR(inode->mode), err) < 0)
         return vv_error_code(err);
     return holders_add_hashes(p->set.rows, inode->id, p->content_hashes, err);
@@ -79,7 +82,7 @@ static int begin_removal(void *context, const struct tree_position *at, vv_error
         walk_up(&p->walk);
         return VV_MIN(found, 0);
     }
-    if (note_without_history(p, name, inode, err) < 0) return vv_error_code(err);
+    if (note_without_history(p, inode, err) < 0) return vv_error_code(err);
     return S_ISDIR(inode->mode) ? 1 : end_removal(p, at, err);
 }
 
@@ -88,7 +91,7 @@ static int remove_tree(struct purge *p, struct fs_name name, const struct fs_att
                        vv_error *err) {
     static const struct tree_visitor removing = {begin_removal, end_removal,
                                                  sizeof(struct fs_attr)};
-    if (note_without_history(p, name, inode, err) < 0 ||
+    if (note_without_history(p, inode, err) < 0 ||
         (S_ISDIR(inode->mode) &&
          tree_walk(p->set.rows, fs_live(inode->id), NULL, &removing, p, err) < 0))
         return vv_error_code(err);
@@ -126,7 +129,7 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
 
     const struct plan_options options = {.fs = p->walk.fs,
                                          .delegate = delegate,
-                                         .listener = &p->request->listener,
+                                         .listener = &p->listener,
                                          .conclude = conclude_removal,
                                          .context = p};
     if (plan_open(&options, &p->plan, err) < 0) return vv_error_code(err);
@@ -138,15 +141,14 @@ static int try_removal(struct purge *p, struct plan_delegate delegate, vv_error 
     return rc < 0 ? rc : !p->has_left_some;
 }
 
-static int remove_from_present(struct purge *p, vv_error *err) {
+static int remove_from_present(struct purge *p, struct plan_delegate delegate, vv_error *err) {
     struct fs_attr ignored; /* Resolving checks that the path is well formed. */
     if (history_path_resolve(p->set.rows, p->request->path, VARVE_PRESENT, &ignored, err) < 0)
         return vv_error_code(err);
     /* Only the first attempt goes through the mount. That way is slower, which lets other programs
      * refill the tree, and it will not remove a mount point. */
     for (int i = 0; i < MAX_ATTEMPTS; i++) {
-        const int has_gone =
-            try_removal(p, i == 0 ? p->request->delegate : (struct plan_delegate){0}, err);
+        const int has_gone = try_removal(p, i == 0 ? delegate : (struct plan_delegate){0}, err);
         if (has_gone) return VV_MIN(has_gone, 0);
     }
     return vv_fail(err, -EBUSY,
@@ -167,12 +169,32 @@ static int note_if_ignored(struct purge *p, vv_error *err) {
     return VV_MIN(rc, 0);
 }
 
+static int remove_from_trees(struct purge *p, const struct fs *asked, struct purge_result *out,
+                             vv_error *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && purge_set_select(&p->set, i); i++) {
+        struct fs *const fs = p->walk.fs = p->trees.open.at[i];
+        p->listener = p->request->listener;
+        p->listener.tree = fs;
+        p->is_without_history = false;
+        rc = remove_from_present(p, fs == asked ? p->request->delegate : (struct plan_delegate){0},
+                                 err);
+        if (rc == 0 && fs == asked && !p->is_without_history) rc = note_if_ignored(p, err);
+        if (fs == asked) out->is_without_history = p->is_without_history;
+        if (rc == 0 && !p->set.is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
+        if (rc < 0 && p->set.tree->name) vv_wrap(err, "in the branch %s", p->set.tree->name);
+    }
+    return rc;
+}
+
 static int collect_content_hashes(struct purge *p, vv_error *err) {
-    for (size_t i = 0; i < p->set.inodes.len; i++)
+    for (size_t i = 0; i < p->set.inodes.len; i++) {
+        const struct purge_inode *const inode = &p->set.inodes.at[i];
         if (cancel_check(err) < 0 ||
-            (!(p->set.inodes.at[i].flags & PURGE_DIRECTORY) &&
-             holders_add_hashes(p->set.rows, p->set.inodes.at[i].id, p->content_hashes, err) < 0))
+            (!(inode->flags & PURGE_DIRECTORY) && purge_set_may_have(&p->set, inode->id) &&
+             holders_add_hashes(p->set.rows, inode->id, p->content_hashes, err) < 0))
             return vv_error_code(err);
+    }
     return 0;
 }
 
@@ -180,35 +202,33 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
               vv_error *err) {
     *out = (struct purge_result){0};
     const bool is_dry_run = request->preview != NULL;
-    struct purge p = {.request = request,
-                      .walk = {.fs = fs},
-                      .set = {.rows = fs_rows(fs), .is_dry_run = is_dry_run},
-                      .affected = {.set = &p.set, .request = request, .result = out}};
-    undo_ops_begin(fs);
+    struct purge p = {
+        .request = request,
+        .set = {.trees = &p.trees.list, .path = request->path, .is_dry_run = is_dry_run},
+        .affected = {.set = &p.set, .request = request, .result = out}};
+    int rc = trees_lock(fs, &p.trees, err);
     /* This is only so that the report sees buffered writes. A failure, as on a full disk, must not
      * stop a purge. */
-    (void)fs_commit(fs, err);
-    int rc = name_purge_open(fs, &p.set.programs, err);
-    if (rc == 0) rc = sorter_open(p.set.rows, &p.content_hashes, err);
+    if (rc == 0) (void)fs_commit(p.trees.main_tree, err);
+    if (rc == 0) rc = name_purge_open(p.trees.main_tree, &p.set.programs, err);
+    if (rc == 0) rc = sorter_open(fs_rows(fs), &p.content_hashes, err);
     if (rc == 0) rc = affected_paths_open(&p.affected, err);
-    if (rc == 0) rc = remove_from_present(&p, err);
-    if (rc == 0 && !p.is_without_history) rc = note_if_ignored(&p, err);
-    out->is_without_history = p.is_without_history;
-    if (rc == 0 && !is_dry_run) rc = staged_copy_delete_abandoned(fs, err);
-    if (rc == 0) rc = purge_set_build(&p.set, request->path, err);
-    if (rc == 0) rc = collect_content_hashes(&p, err);
+    if (rc == 0) rc = remove_from_trees(&p, fs, out, err);
+    if (rc == 0) rc = purge_set_build(&p.set, err);
+    for (size_t i = 0; rc == 0 && purge_set_select(&p.set, i); i++)
+        rc = collect_content_hashes(&p, err);
     if (rc == 0) rc = affected_paths_find(&p.affected, err);
     cancel_set_enabled(false);
-    if (rc == 0 && !is_dry_run) rc = purge_erase(fs, &p.set, &request->listener, out, err);
+    if (rc == 0 && !is_dry_run) rc = purge_erase(&p.trees, &p.set, &request->listener, out, err);
     cancel_set_enabled(true);
     if (rc == 0) rc = holders_report(&p.set, p.content_hashes, request, &out->holders, err);
     if (rc == 0) rc = affected_paths_report(&p.affected, err);
     if (rc == 0) rc = inspect_count_set_aside(system_store(fs_rows(fs)->db), &out->set_aside, err);
     out->open_deleted = p.set.open_pathless.len;
-    undo_ops_end(fs);
     affected_paths_close(&p.affected);
-    name_purge_close(p.set.programs);
     purge_set_free(&p.set);
+    trees_unlock(&p.trees);
+    name_purge_close(p.set.programs);
     sorter_close(p.content_hashes);
     buf_free(&p.walk.path);
     return rc < 0 ? vv_wrap(err, "purge /%s", request->path) : 0;

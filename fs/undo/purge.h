@@ -1,5 +1,6 @@
-/* Erases a path from the present and from all history. Paths are as in fs/history/paths.h, and
- * docs/reference/undo.md has the rules. One restore or purge runs at a time.
+/* Erases a path from the present and from all history, in the main tree and in every branch. Paths
+ * are as in fs/history/paths.h, and those that it reports of a branch as tree_get_mount_path gives
+ * them. docs/reference/undo.md has the rules. It waits for any restore, undo or merge.
  *
  * A purge has five stages:
  * 1. purge.c removes the path from the present, through a plan (plan.h).
@@ -37,9 +38,9 @@ struct purge_request {
     const char *path;     /* It need not exist any more. The root is only emptied. */
     purge_visitor *visit; /* May be NULL. */
     void *context;
-    struct undo_listener listener;
-    purge_loss_visitor *preview; /* If it is set, this is a dry run, which changes nothing. */
-    struct plan_delegate delegate;
+    struct undo_listener listener; /* It hears of every tree. */
+    purge_loss_visitor *preview;   /* If it is set, this is a dry run, which changes nothing. */
+    struct plan_delegate delegate; /* For the tree that is asked. */
 };
 
 struct purge_result {

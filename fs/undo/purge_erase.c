@@ -11,12 +11,12 @@ enum {
 };
 
 struct erasure {
-    struct fs *fs;
-    const struct purge_set *set;
+    const struct locked_trees *trees;
+    struct purge_set *set;
     const struct undo_listener *listener;
     struct purge_result *result;
-    struct buf targets;         /* An erasure list for the table with history. */
-    struct buf scratch_targets; /* And for the other. */
+    struct buf targets;         /* An erasure list for the table with history, and so its clones. */
+    struct buf scratch_targets; /* And for those without. */
     struct rows_key last_counted;
     struct id_map marked; /* Inodes that stay, and lose a name or an entry. */
     /* Shared names: those to erase in directories that stay. An entry's row is keyed by its name,
@@ -86,12 +86,18 @@ static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
 
 /* ---- Rows that are erased whole ---- */
 
+/* Then it has been dealt with in an ancestor. */
+static bool is_inherited(const struct erasure *e, struct period period) {
+    return period.from <= e->set->tree->forked;
+}
+
 static int add_name_of_erased(void *context, const struct path_binding *link, vv_error *err) {
-    return add_shared(context, link->name, err);
+    return is_inherited(context, link->period) ? 0 : add_shared(context, link->name, err);
 }
 
 static int add_entry_of_erased(void *context, const struct path_binding *entry, vv_error *err) {
     struct erasure *const e = context;
+    if (is_inherited(e, entry->period)) return 0;
     if (!S_ISDIR(entry->type)) name_purge_note(e->set->programs, entry->name.name);
     count_name(e, entry->name);
     return purge_set_erases_inode(e->set, entry->id) ? 0 : add_link(e, entry->name, entry->id, err);
@@ -99,13 +105,15 @@ static int add_entry_of_erased(void *context, const struct path_binding *entry, 
 
 static int add_inode(struct erasure *e, uint64_t id, unsigned flags, vv_error *err) {
     const struct purge_set *const set = e->set;
+    struct fs *const fs = e->trees->open.at[set->selected];
+    const struct undo_listener listener = {e->listener->notify, e->listener->context, fs};
+    if (!purge_set_may_have(set, id)) return 0;
     /* Evict the inode first, or a program that has it open could write it back. */
-    const int was_open = undo_ops_evict(e->fs, id, err);
+    const int was_open = undo_ops_evict(fs, id, err);
     if (was_open < 0) return was_open;
-    if (was_open) undo_notify(e->listener, UNDO_INODE_CHANGED, id, NULL);
-    e->result->open_erased += was_open && fs_may_be_mapped(e->fs, id);
+    if (was_open) undo_notify(&listener, UNDO_INODE_CHANGED, id, NULL);
+    e->result->open_erased += was_open && fs_may_be_mapped(fs, id);
 
-    e->result->inodes += (flags & PURGE_INSIDE) != 0;
     if (purge_set_list_links(set, id, ALL_TIME, add_name_of_erased, e, err) < 0)
         return vv_error_code(err);
     return flags & PURGE_DIRECTORY ? purge_set_list_entries(set, id, add_entry_of_erased, e, err)
@@ -129,13 +137,23 @@ static void add_ranges(struct erasure *e) {
     }
 }
 
+static int add_inodes_of_tree(struct erasure *e, vv_error *err) {
+    for (size_t i = 0; i < e->set->inodes.len; i++) {
+        const struct purge_inode *const inode = &e->set->inodes.at[i];
+        if (inode->flags & PURGE_ERASED && add_inode(e, inode->id, inode->flags, err) < 0)
+            return vv_error_code(err);
+    }
+    return 0;
+}
+
 static int add_inodes_and_path_entries(struct erasure *e, vv_error *err) {
     const struct purge_set *const set = e->set;
     add_ranges(e);
+    for (size_t i = 0; purge_set_select(e->set, i); i++)
+        if (add_inodes_of_tree(e, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < set->inodes.len; i++) {
         const struct purge_inode *const inode = &set->inodes.at[i];
-        if (inode->flags & PURGE_ERASED && add_inode(e, inode->id, inode->flags, err) < 0)
-            return vv_error_code(err);
+        e->result->inodes += inode->flags & PURGE_ERASED && inode->flags & PURGE_INSIDE;
         /* A file that stays gets a purge mark even if only a directory above it loses a name,
          * because its past link counts must leave out the paths that have gone. */
         if (!(inode->flags & (PURGE_ERASED | PURGE_DIRECTORY)) && fs_keeps_history(inode->id) &&
@@ -151,26 +169,44 @@ static int add_inodes_and_path_entries(struct erasure *e, vv_error *err) {
 
 struct name_usage {
     struct erasure *erasure;
-    uint64_t live_id;
+    struct id_map live_ids; /* What the name leads to now, in any tree. */
     bool has_erased;
     bool has_kept;
 };
 
 static int classify_entry(void *context, const struct varve_cell *cell, struct period period,
                           vv_error *err) {
-    (void)period;
     struct name_usage *const s = context;
+    if (is_inherited(s->erasure, period)) return 0;
     const struct purge_set *const set = s->erasure->set;
     char text[FS_MAX_NAME + 1];
     struct fs_entry entry;
     if (rows_decode_entry(cell, text, &entry, err) < 0) return vv_error_code(err);
     const struct fs_name name = {rows_id_of(cell->column.row), text};
     const bool loses_name =
-        entry.id != s->live_id && purge_set_erases_path_entry(set, name, entry.id);
+        !id_map_get(&s->live_ids, entry.id) && purge_set_erases_path_entry(set, name, entry.id);
     const bool is_erased = purge_set_erases_inode(set, entry.id);
     if ((is_erased || loses_name) && !S_ISDIR(entry.type)) name_purge_note(set->programs, text);
     *(is_erased || loses_name ? &s->has_erased : &s->has_kept) = true;
     return loses_name && !is_erased ? add_link(s->erasure, name, entry.id, err) : 0;
+}
+
+static int classify_entries(struct name_usage *s, struct fs_name name, int64_t now, vv_error *err) {
+    struct purge_set *const set = s->erasure->set;
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && purge_set_select(set, i); i++) {
+        uint64_t id = 0;
+        rc = rows_get_entry(set->rows, fs_live(name.dir), name.name, &id, err);
+        if (rc > 0) rc = id_map_set(&s->live_ids, id, true, err);
+    }
+    for (size_t i = 0; rc >= 0 && purge_set_select(set, i); i++) {
+        struct rows_key key;
+        const struct history_query query = {.cells = rows_entry_query(set->rows, &key, name, now),
+                                            .within = ALL_TIME};
+        rc = history_scan(set->rows, &query, classify_entry, s, err);
+    }
+    id_map_free(&s->live_ids);
+    return rc;
 }
 
 /* Erases the name's row if only purged files have used it. Otherwise the row stays, and a purge
@@ -179,10 +215,7 @@ static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_e
     const struct rows *const rows = e->set->rows;
     struct name_usage s = {.erasure = e};
     struct rows_key key;
-    const struct history_query query = {.cells = rows_entry_query(rows, &key, name, now),
-                                        .within = ALL_TIME};
-    if (rows_get_entry(rows, fs_live(name.dir), name.name, &s.live_id, err) < 0 ||
-        history_scan(rows, &query, classify_entry, &s, err) < 0 ||
+    if (classify_entries(&s, name, now, err) < 0 ||
         (s.has_erased && id_map_set(&e->marked, name.dir, true, err) < 0))
         return vv_error_code(err);
     if (s.has_kept) {
@@ -195,8 +228,11 @@ static int settle_name(struct erasure *e, struct fs_name name, int64_t now, vv_e
 }
 
 static int settle_shared(struct erasure *e, vv_error *err) {
-    for (struct cursor c = cursor_over(buf_slice(&e->shared)); cursor_more(&c);)
-        undo_ops_wait_for(e->fs, purge_names_take(&c).dir);
+    for (struct cursor c = cursor_over(buf_slice(&e->shared)); cursor_more(&c);) {
+        const uint64_t dir = purge_names_take(&c).dir;
+        for (size_t i = 0; i < e->trees->open.len; i++)
+            undo_ops_wait_for(e->trees->open.at[i], dir);
+    }
     struct moment now = {0};
     int rc = moment_pin(e->set->rows, VARVE_PRESENT, &now, err);
     for (struct cursor c = cursor_over(buf_slice(&e->shared)); rc == 0 && cursor_more(&c);)
@@ -220,34 +256,45 @@ static int commit_marks(const struct erasure *e, vv_error *err) {
 }
 
 static int erase_targets(const struct erasure *e, vv_error *err) {
-    const struct rows *const rows = e->set->rows;
+    const tree_list *const trees = e->set->trees;
     if (buf_check(&e->targets, err) < 0 || buf_check(&e->scratch_targets, err) < 0)
         return vv_error_code(err);
-    struct varve_erasure lists[2];
+    struct varve_erasure *const lists = calloc(trees->len + 1, sizeof *lists);
+    if (!lists) return vv_fail_memory(err);
     size_t count = 0;
-    if (e->targets.len > 0) lists[count++] = erasure_list_target(rows->table, &e->targets);
-    if (e->scratch_targets.len > 0)
-        lists[count++] = erasure_list_target(rows->scratch, &e->scratch_targets);
-    return system_tables_erase(rows->db, lists, count, err);
+    if (e->targets.len > 0)
+        lists[count++] = erasure_list_target(trees->at->rows.table, &e->targets);
+    for (size_t i = 0; e->scratch_targets.len > 0 && i < trees->len; i++)
+        if (trees->at[i].rows.scratch)
+            lists[count++] = erasure_list_target(trees->at[i].rows.scratch, &e->scratch_targets);
+    const int rc = system_tables_erase(e->set->rows->db, lists, count, err);
+    free(lists);
+    return rc;
 }
 
 static bool is_shared(const void *context, struct fs_name name) {
     return id_map_get(context, purge_name_hash(name, 0));
 }
 
-int purge_erase(struct fs *fs, const struct purge_set *set, const struct undo_listener *listener,
-                struct purge_result *result, vv_error *err) {
-    struct erasure e = {.fs = fs, .set = set, .listener = listener, .result = result};
+/* NULL lets them through again. */
+static void block_names(const struct erasure *e, const struct id_map *hashes) {
+    for (size_t i = 0; i < e->trees->open.len; i++)
+        directory_block_names(e->trees->open.at[i], hashes ? is_shared : NULL, hashes);
+}
+
+int purge_erase(const struct locked_trees *trees, struct purge_set *set,
+                const struct undo_listener *listener, struct purge_result *result, vv_error *err) {
+    struct erasure e = {.trees = trees, .set = set, .listener = listener, .result = result};
     int rc = add_inodes_and_path_entries(&e, err);
     if (rc == 0) {
-        directory_block_names(fs, is_shared, &e.shared_hashes);
+        block_names(&e, &e.shared_hashes);
         rc = settle_shared(&e, err);
         buf_free(&e.shared); /* These two go early, since the erasure needs the memory. */
         if (rc == 0) rc = commit_marks(&e, err);
         id_map_free(&e.marked);
         if (rc == 0) rc = name_purge_commit(set->programs, err);
         if (rc == 0) rc = erase_targets(&e, err);
-        directory_block_names(fs, NULL, NULL);
+        block_names(&e, NULL);
         undo_notify(listener, UNDO_PAST_CHANGED, 0, NULL);
     }
     buf_free(&e.targets);

@@ -1,5 +1,6 @@
-/* Frees the past contents of the files at or below a path, and keeps the present: what `varve purge
- * --history-only` does. Names and attributes stay. docs/reference/undo.md has the rules. */
+/* Frees the past contents of the files at or below a path, in every tree, and keeps the present of
+ * each: what `varve purge --history-only` does. Names and attributes stay. docs/reference/undo.md
+ * has the rules. */
 #pragma once
 
 #include "fs/undo/purge.h"
@@ -14,7 +15,7 @@ struct purge_past_request {
 struct purge_past_result {
     uint64_t files;        /* That have lost some of their past. */
     uint64_t bytes;        /* Of that past, before compression and deduplication. */
-    uint64_t spared_bytes; /* Stay for snapshots, and for times that are being read. */
+    uint64_t spared_bytes; /* Stay for snapshots, branches, and times that are being read. */
     uint64_t files_shared; /* Keep their past, since they were moved out or are linked outside. */
 };
 

@@ -6,21 +6,31 @@
 #include "fs/history/merged_walk.h"
 
 int affected_paths_open(struct affected_paths *a, vv_error *err) {
-    if (sorter_open(a->set->rows, &a->previewed, err) < 0) return vv_error_code(err);
-    return sorter_open(a->set->rows, &a->former, err);
+    const struct rows *const rows = &a->set->trees->at[0].rows;
+    if (sorter_open(rows, &a->previewed, err) < 0) return vv_error_code(err);
+    return sorter_open(rows, &a->former, err);
 }
 
 void affected_paths_close(struct affected_paths *a) {
     sorter_close(a->previewed);
     sorter_close(a->former);
+    buf_free(&a->mount_path);
+}
+
+static int put_mount_path(struct affected_paths *a, struct buf *record, const char *path,
+                          vv_error *err) {
+    if (tree_get_mount_path(a->set->tree, path, &a->mount_path, err) < 0) return vv_error_code(err);
+    buf_put(record, buf_slice(&a->mount_path));
+    return 0;
 }
 
 int affected_paths_add(struct affected_paths *a, const char *path, bool is_directory,
                        vv_error *err) {
     if (!a->request->preview) return 0;
     struct buf *const record = sorter_new_record(a->previewed);
+    buf_put_u32(record, (uint32_t)a->set->selected);
     buf_put_u8(record, !fs_path_is_within(path, a->request->path));
-    sorter_put_string(record, path);
+    if (put_mount_path(a, record, path, err) < 0) return vv_error_code(err);
     buf_put_u8(record, is_directory);
     return sorter_add(a->previewed, err);
 }
@@ -46,34 +56,26 @@ struct preview {
     vv_error *err;
 };
 
-/* Returns whether the binding is a path entry that the other walk follows. */
-static int is_for_other_walk(const struct preview *p, const struct path_binding *binding) {
+/* Whether the binding is a path entry that the other walk follows. */
+static bool is_for_other_walk(const struct preview *p, const struct path_binding *binding) {
     const struct purge_set *const set = p->affected->set;
-    if (!binding->path || strcmp(binding->path, p->affected->request->path) != 0) return 0;
+    if (!binding->path || strcmp(binding->path, p->affected->request->path) != 0) return false;
     if (binding->id == FS_ROOT_ID) return p->follows_those_that_stay;
-    uint64_t live = 0;
-    if (rows_get_entry(set->rows, fs_live(binding->name.dir), binding->name.name, &live, p->err) <
-        0)
-        return vv_error_code(p->err);
-    const bool stays =
-        !purge_set_erases_path_entry(set, binding->name, binding->id) ||
-        (live == binding->id && purge_set_after_leaving(set, live).from != VARVE_FOREVER);
+    const bool stays = !purge_set_erases_path_entry(set, binding->name, binding->id);
     return stays != p->follows_those_that_stay;
 }
 
 static int enter_if_followed(void *context, const struct path_binding *dir, struct period *within) {
-    const int is_skipped = is_for_other_walk(context, dir);
-    if (is_skipped) *within = (struct period){0};
-    return VV_MIN(is_skipped, 0);
+    if (is_for_other_walk(context, dir)) *within = (struct period){0};
+    return 0;
 }
 
 static int preview_binding(void *context, const struct path_binding *binding) {
     const struct preview *const p = context;
-    if (binding->id == FS_ROOT_ID ||
+    if (binding->id == FS_ROOT_ID || purge_set_is_before_fork(p->affected->set, binding->period) ||
         (p->follows_those_that_stay && !purge_set_erases_inode(p->affected->set, binding->id)))
         return 0;
-    const int is_skipped = is_for_other_walk(p, binding);
-    if (is_skipped) return VV_MIN(is_skipped, 0);
+    if (is_for_other_walk(p, binding)) return 0;
     return affected_paths_add(p->affected, binding->path, S_ISDIR(binding->type), p->err);
 }
 
@@ -151,7 +153,9 @@ static int enter_if_ancestor(void *context, const struct path_binding *dir, stru
 
 static int note_if_lost(void *context, const struct path_binding *binding) {
     struct outside *const o = context;
-    if (!is_lost(o->set, binding) || !is_outside(o, binding)) return 0;
+    if (purge_set_is_before_fork(o->set, binding->period) || !is_lost(o->set, binding) ||
+        !is_outside(o, binding))
+        return 0;
     if (affected_paths_add(o->affected, binding->path, S_ISDIR(binding->type), o->err) < 0)
         return vv_error_code(o->err);
     if (!purge_set_erases_inode(o->set, binding->id)) return 0;
@@ -176,7 +180,9 @@ static int note_if_kept_version(void *context, const struct path_binding *bindin
     if (!until || (is_directory && binding->period.from >= until) ||
         purge_set_erases_inode(o->set, binding->id))
         return 0;
-    sorter_put_string(sorter_new_record(o->affected->former), binding->path);
+    if (put_mount_path(o->affected, sorter_new_record(o->affected->former), binding->path, o->err) <
+        0)
+        return vv_error_code(o->err);
     return sorter_add(o->affected->former, o->err);
 }
 
@@ -198,20 +204,22 @@ static int find_outside(struct affected_paths *a, vv_error *err) {
 
 static int preview_path(void *context, vv_slice record, vv_error *err) {
     const struct affected_paths *const a = context;
-    struct cursor c = cursor_over(slice_from(record, sizeof(uint8_t)));
+    struct cursor c = cursor_over(slice_from(record, sizeof(uint32_t) + sizeof(uint8_t)));
     const char *const path = sorter_take_string(&c);
     a->result->names++;
     return cancel_if_negative(a->request->preview(a->request->context, path, cursor_u8(&c)), err);
 }
 
 int affected_paths_find(struct affected_paths *a, vv_error *err) {
-    const struct purge_set *const set = a->set;
-    if (find_outside(a, err) < 0) return vv_error_code(err);
+    struct purge_set *const set = a->set;
+    for (size_t i = 0; purge_set_select(set, i); i++)
+        if (find_outside(a, err) < 0 ||
+            (set->is_dry_run && (find_inside(a, false, err) < 0 || find_inside(a, true, err) < 0)))
+            return vv_error_code(err);
     if (!set->is_dry_run) return 0;
     for (size_t i = 0; i < set->inodes.len; i++)
         a->result->inodes +=
             set->inodes.at[i].flags & PURGE_INSIDE && set->inodes.at[i].flags & PURGE_ERASED;
-    if (find_inside(a, false, err) < 0 || find_inside(a, true, err) < 0) return vv_error_code(err);
     return sorter_drain(a->previewed, preview_path, a, err);
 }
 

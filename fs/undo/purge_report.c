@@ -4,6 +4,7 @@
 
 #include "base/cancel.h"
 #include "fs/history/dir_links.h"
+#include "fs/history/id_set.h"
 #include "region/cell/discards.h"
 
 enum {
@@ -41,20 +42,33 @@ int holders_add_hashes(const struct rows *rows, uint64_t id, struct sorter *cont
 }
 
 struct search {
-    const struct purge_set *set;
+    struct purge_set *set;
     VEC(uint64_t) hashes; /* Of content, in order: those that are being searched for. */
     const struct purge_request *request;
     uint64_t *count;
     enum purge_holder_kind kind;
     uint64_t live_id;       /* The inode whose present names are being listed. */
-    struct id_map reported; /* Inodes. */
+    struct id_map reported; /* Inodes, by key_in_tree. */
+    struct id_set matching; /* Those that have had one of the hashes, in the trees so far. */
     /* Hashes: one purge of a path takes all the inodes that it had. */
     struct id_map reported_paths;
     struct moment now; /* After the erasure. */
     struct dir_links links;
     struct link_name link;
     struct buf path;
+    struct buf mount_path;
 };
+
+static uint64_t key_in_tree(const struct search *s, uint64_t id) {
+    return (uint64_t)s->set->selected << FS_ID_BITS | id;
+}
+
+static bool select_tree(struct search *s, size_t place) {
+    if (!purge_set_select(s->set, place)) return false;
+    dir_links_free(&s->links);
+    s->links = (struct dir_links){.rows = s->set->rows, .as_of = s->now.time};
+    return true;
+}
 
 /* Directories without history, and those made since `now`, are known only to the present. */
 static int find_present_name(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err) {
@@ -76,11 +90,14 @@ static int report_name(struct search *s, uint64_t id, struct fs_name name, int64
                                                          : dir_links_climber(&s->links);
     const int found = climber_get_path(climber, &all, name, &s->path, err);
     if (found <= 0) return found;
-    const char *const path = (const char *)s->path.ptr;
-    if (s->set->is_dry_run && fs_path_is_within(path, s->request->path)) return 0;
+    if (s->set->is_dry_run && fs_path_is_within((const char *)s->path.ptr, s->request->path))
+        return 0;
+    if (tree_get_mount_path(s->set->tree, (const char *)s->path.ptr, &s->mount_path, err) < 0)
+        return vv_error_code(err);
+    const char *const path = (const char *)s->mount_path.ptr;
     const uint64_t hash = XXH3_64bits(path, strlen(path)) | 1;
     const bool is_repeat = id_map_get(&s->reported_paths, hash);
-    if (id_map_set(&s->reported, id, true, err) < 0 ||
+    if (id_map_set(&s->reported, key_in_tree(s, id), true, err) < 0 ||
         id_map_set(&s->reported_paths, hash, true, err) < 0)
         return vv_error_code(err);
     if (is_repeat) return 1;
@@ -110,6 +127,7 @@ static int report_present(struct search *s, uint64_t id, vv_error *err) {
 static int report_past(void *context, const struct path_binding *link, vv_error *err) {
     struct search *const s = context;
     const struct rows *const rows = s->set->rows;
+    if (purge_set_is_before_fork(s->set, link->period)) return 0;
     /* Use the last time of the period, because a restore gives staged files their names before any
      * path leads to them. */
     struct moment last = {0};
@@ -134,21 +152,26 @@ static int compare_hashes(const void *left, const void *right) {
     return VV_ORDER(*(const uint64_t *)left, *(const uint64_t *)right);
 }
 
-static bool is_new_holder(const struct search *s, const struct varve_cell *cell) {
+static int is_new_holder(struct search *s, const struct varve_cell *cell, vv_error *err) {
     const uint64_t id = rows_id_of(cell->column.row);
     const uint64_t hash = hash_of(cell);
-    return bsearch(&hash, s->hashes.at, s->hashes.len, sizeof hash, compare_hashes) &&
-           !id_map_get(&s->reported, id) && !purge_set_flags(s->set, id);
+    if (!bsearch(&hash, s->hashes.at, s->hashes.len, sizeof hash, compare_hashes) ||
+        purge_set_flags(s->set, id))
+        return false;
+    if (fs_keeps_history(id) && id_set_add(&s->matching, id, err) < 0) return vv_error_code(err);
+    return !id_map_get(&s->reported, key_in_tree(s, id));
 }
 
-static int search_present(struct search *s, struct varve_table *table, vv_error *err) {
+static int search_present(struct search *s, struct varve_table *table,
+                          const struct varve_query *query, vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
-    int rc = varve_scan_open(table, &(struct varve_query){.families = FAMILY_BIT(FAMILY_DATA)},
-                             &scan, err);
-    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
-        rc = is_new_holder(s, &cell) ? report_present(s, rows_id_of(cell.column.row), err)
-                                     : cancel_check(err);
+    int rc = varve_scan_open(table, query, &scan, err);
+    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
+        rc = is_new_holder(s, &cell, err);
+        if (rc > 0) rc = report_present(s, rows_id_of(cell.column.row), err);
+        if (rc >= 0) rc = cancel_check(err);
+    }
     varve_scan_close(scan);
     return rc;
 }
@@ -156,21 +179,50 @@ static int search_present(struct search *s, struct varve_table *table, vv_error 
 static int search_past(void *context, const struct varve_cell *cell, struct period period,
                        vv_error *err) {
     struct search *const s = context;
-    if (!is_new_holder(s, cell)) return 0;
-    const int rc =
-        purge_set_list_links(s->set, rows_id_of(cell->column.row), period, report_past, s, err);
+    int rc = is_new_holder(s, cell, err);
+    if (rc > 0)
+        rc =
+            purge_set_list_links(s->set, rows_id_of(cell->column.row), period, report_past, s, err);
     return VV_MIN(rc, 0);
 }
 
-static int search_copies(struct search *s, vv_error *err) {
+static int search_rows(struct search *s, struct varve_query cells, vv_error *err) {
     const struct rows *const rows = s->set->rows;
-    const struct history_query query = {
-        .cells = {.families = FAMILY_BIT(FAMILY_DATA), .as_of = s->set->now.time},
-        .within = ALL_TIME};
-    s->kind = PURGE_SAME_CONTENT;
-    if (search_present(s, rows->table, err) < 0 || search_present(s, rows->scratch, err) < 0)
-        return vv_error_code(err);
+    if (search_present(s, rows->table, &cells, err) < 0) return vv_error_code(err);
+    cells.as_of = s->set->now.time;
+    const struct history_query query = {.cells = cells, .within = tree_own_times(s->set->tree)};
     return history_scan(rows, &query, search_past, s, err);
+}
+
+static int search_inode(struct search *s, uint64_t id, vv_error *err) {
+    struct rows_key row;
+    return search_rows(s, rows_inode_query(&row, fs_live(id), FAMILY_BIT(FAMILY_DATA)), err);
+}
+
+static int search_if_new(void *context, const struct varve_column *changed, vv_error *err) {
+    struct search *const s = context;
+    const uint64_t id = rows_id_of(changed->row);
+    return id_set_has(&s->matching, id) ? 0 : search_inode(s, id, err);
+}
+
+/* What a branch has not changed is an ancestor's, and has been searched there. */
+static int search_branch(struct search *s, vv_error *err) {
+    for (uint64_t id = 0; (id = id_set_next(&s->matching, id));)
+        if (search_inode(s, id, err) < 0) return vv_error_code(err);
+    return history_list_changes(s->set->rows, FAMILY_BIT(FAMILY_DATA), s->set->tree->forked,
+                                s->now.time, search_if_new, s, err);
+}
+
+static int search_copies(struct search *s, vv_error *err) {
+    const struct varve_query all = {.families = FAMILY_BIT(FAMILY_DATA)};
+    s->kind = PURGE_SAME_CONTENT;
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && select_tree(s, i); i++) {
+        struct varve_table *const scratch = s->set->rows->scratch;
+        if (scratch) rc = search_present(s, scratch, &all, err);
+        if (rc >= 0) rc = s->set->tree->name ? search_branch(s, err) : search_rows(s, all, err);
+    }
+    return rc;
 }
 
 static int add_hash(void *context, vv_slice record, vv_error *err) {
@@ -190,8 +242,8 @@ static int search_all_copies(struct search *s, struct sorter *content_hashes, vv
 
 /* A path is reported once, so those of the present come first. */
 static int report_kept_inodes(struct search *s, vv_error *err) {
-    const struct purge_set *const set = s->set;
-    int rc = 0;
+    struct purge_set *const set = s->set;
+    int rc = purge_set_judge(set, err);
     for (size_t i = 0; rc >= 0 && i < set->inodes.len; i++) {
         const uint64_t id = set->inodes.at[i].id;
         rc = cancel_check(err);
@@ -206,13 +258,12 @@ static int report_kept_inodes(struct search *s, vv_error *err) {
     return rc;
 }
 
-int holders_report(const struct purge_set *set, struct sorter *content_hashes,
+int holders_report(struct purge_set *set, struct sorter *content_hashes,
                    const struct purge_request *request, uint64_t *count, vv_error *err) {
     struct search s = {.set = set, .request = request, .kind = PURGE_SAME_FILE};
     s.count = count;
     int rc = moment_pin(set->rows, VARVE_PRESENT, &s.now, err);
-    s.links = (struct dir_links){.rows = set->rows, .as_of = s.now.time};
-    if (rc == 0) rc = report_kept_inodes(&s, err);
+    for (size_t i = 0; rc >= 0 && select_tree(&s, i); i++) rc = report_kept_inodes(&s, err);
     if (rc >= 0) rc = search_all_copies(&s, content_hashes, err);
     VEC_FREE(&s.hashes);
     id_map_free(&s.reported);
@@ -220,5 +271,7 @@ int holders_report(const struct purge_set *set, struct sorter *content_hashes,
     dir_links_free(&s.links);
     moment_unpin(&s.now);
     buf_free(&s.path);
+    buf_free(&s.mount_path);
+    id_set_free(&s.matching);
     return rc;
 }

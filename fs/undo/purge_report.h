@@ -9,6 +9,6 @@ int holders_add_hashes(const struct rows *rows, uint64_t id, struct sorter *cont
                        vv_error *err);
 
 /* After the erasure: visits the holders, and adds them to *count. Reads every data cell of the
- * store, once for each 4 million hashes. */
-int holders_report(const struct purge_set *set, struct sorter *content_hashes,
+ * main tree, and those that each branch has changed, once for each 4 million hashes. */
+int holders_report(struct purge_set *set, struct sorter *content_hashes,
                    const struct purge_request *request, uint64_t *count, vv_error *err);

@@ -7,6 +7,20 @@
 
 #define BACKUP_MAX_LIFE_NS (60 * VV_NS_PER_S)
 
+struct purge_unrecorded {
+    uint64_t id;
+    uint32_t mode;
+    uint32_t tree;
+};
+
+bool purge_set_select(struct purge_set *set, size_t place) {
+    if (place >= set->trees->len) return false;
+    set->selected = place;
+    set->tree = &set->trees->at[place];
+    set->rows = &set->tree->rows;
+    return true;
+}
+
 uint64_t purge_name_hash(struct fs_name name, uint64_t id) {
     const uint64_t ids[] = {name.dir, id};
     return XXH3_64bits_withSeed(name.name, strlen(name.name), XXH3_64bits(ids, sizeof ids)) | 1;
@@ -22,8 +36,8 @@ static int compare_inodes(const void *left, const void *right) {
 }
 
 static struct purge_inode *find_inode(const struct purge_set *set, uint64_t id) {
-    if (set->inodes.len == 0) return NULL;
-    return bsearch(&(struct purge_inode){.id = id}, set->inodes.at, set->inodes.len,
+    if (set->sorted_len == 0) return NULL;
+    return bsearch(&(struct purge_inode){.id = id}, set->inodes.at, set->sorted_len,
                    sizeof *set->inodes.at, compare_inodes);
 }
 
@@ -37,16 +51,14 @@ struct period purge_set_after_leaving(const struct purge_set *set, uint64_t id) 
     return (struct period){inode ? inode->departure : 0, VARVE_FOREVER};
 }
 
-static void end_building(struct purge_set *set) {
-    sorter_close(set->bindings);
-    ancestry_free(&set->needed);
-    id_map_free(&set->pathless);
-    set->bindings = NULL;
+static void sort_inodes(struct purge_set *set) {
+    if (set->sorted_len < set->inodes.len) VEC_SORT(&set->inodes, compare_inodes);
+    set->sorted_len = set->inodes.len;
 }
 
 void purge_set_free(struct purge_set *set) {
-    end_building(set);
     moment_unpin(&set->now);
+    VEC_FREE(&set->without_history);
     VEC_FREE(&set->inodes);
     id_map_free(&set->open_pathless);
     id_map_free(&set->path_entries);
@@ -57,22 +69,20 @@ static int add_bits(struct id_map *map, uint64_t key, uint64_t bits, vv_error *e
     return id_map_set(map, key, id_map_get(map, key) | bits, err);
 }
 
-static int add_inside(struct purge_set *set, struct fs_name name, uint64_t id, uint32_t mode,
+static int add_inside(struct purge_set *set, uint64_t name_hash, uint64_t id, uint32_t mode,
                       int64_t until, vv_error *err) {
-    if (!set->bindings && sorter_open(set->rows, &set->bindings, err) < 0)
-        return vv_error_code(err);
     struct buf *const record = sorter_new_record(set->bindings);
     buf_put_u64(record, id);
     buf_put_u64(record, (uint64_t)until);
     buf_put_u8(record, S_ISDIR(mode));
     /* A dry run counts the names, so the sorter must not take two of them for one. */
-    if (set->is_dry_run) buf_put_u64(record, purge_name_hash(name, id));
+    if (set->is_dry_run) buf_put_u64(record, name_hash);
     return sorter_add(set->bindings, err);
 }
 
-int purge_set_add(struct purge_set *set, struct fs_name name, const struct fs_attr *inode,
-                  vv_error *err) {
-    return add_inside(set, name, inode->id, inode->mode, VARVE_FOREVER, err);
+int purge_set_add(struct purge_set *set, const struct fs_attr *inode, vv_error *err) {
+    const struct purge_unrecorded found = {inode->id, inode->mode, (uint32_t)set->selected};
+    return VEC_PUSH(&set->without_history, found) ? 0 : vv_fail_memory(err);
 }
 
 /* Takes the records of add_inside. An inode's come together, the latest last. */
@@ -80,10 +90,11 @@ static int add_inode(void *context, vv_slice record, vv_error *err) {
     struct purge_set *const set = context;
     struct cursor c = cursor_over(record);
     const uint64_t id = cursor_u64(&c);
-    if ((set->inodes.len == 0 || set->inodes.at[set->inodes.len - 1].id != id) &&
+    struct purge_inode *inode = find_inode(set, id);
+    if (!inode && (set->inodes.len == 0 || set->inodes.at[set->inodes.len - 1].id != id) &&
         !VEC_PUSH(&set->inodes, ((struct purge_inode){.id = id, .flags = PURGE_INSIDE})))
         return vv_fail_memory(err);
-    struct purge_inode *const inode = &set->inodes.at[set->inodes.len - 1];
+    if (!inode) inode = &set->inodes.at[set->inodes.len - 1];
     inode->departure = (int64_t)cursor_u64(&c);
     if (cursor_u8(&c)) inode->flags |= PURGE_DIRECTORY;
     inode->present_names +=
@@ -146,7 +157,6 @@ int purge_set_list_links(const struct purge_set *set, uint64_t id, struct period
 
 struct collector {
     struct purge_set *set;
-    const char *path;
     struct ancestry ancestry;
     struct id_map followed_back; /* Directories. */
     vv_error *err;
@@ -167,15 +177,15 @@ static int follow_back(void *context, const struct path_binding *dir, struct per
 static int add_binding(void *context, const struct path_binding *binding) {
     const struct collector *const s = context;
     struct purge_set *const set = s->set;
-    if (binding->id != FS_ROOT_ID && strcmp(binding->path, s->path) == 0) {
+    const uint64_t hash = purge_name_hash(binding->name, binding->id);
+    if (binding->id != FS_ROOT_ID && strcmp(binding->path, set->path) == 0 &&
+        !id_map_get(&set->path_entries, hash)) {
         purge_names_put(&set->path_entry_names, binding->name);
         if (buf_check(&set->path_entry_names, s->err) < 0 ||
-            add_bits(&set->path_entries, purge_name_hash(binding->name, binding->id), PURGE_INSIDE,
-                     s->err) < 0)
+            add_bits(&set->path_entries, hash, PURGE_INSIDE, s->err) < 0)
             return vv_error_code(s->err);
     }
-    return add_inside(set, binding->name, binding->id, binding->type, binding->period.until,
-                      s->err);
+    return add_inside(set, hash, binding->id, binding->type, binding->period.until, s->err);
 }
 
 /* An inode without a name can never get one. So a change that races with this can make us keep too
@@ -250,11 +260,27 @@ static int keep_if_left(struct purge_set *set, const struct purge_inode *inode, 
 }
 
 static int keep_what_is_needed(struct purge_set *set, struct purge_inode *inode, vv_error *err) {
+    if (inode->flags & PURGE_ERASED || !purge_set_may_have(set, inode->id)) return 0;
     if (cancel_check(err) < 0 || note_if_alive(set, inode, err) < 0 ||
         (!(inode->flags & PURGE_ALIVE) && keep_if_left(set, inode, err) < 0))
         return vv_error_code(err);
+    if (inode->flags & (PURGE_ALIVE | PURGE_LEFT)) inode->flags |= PURGE_NEEDED;
     if (!(inode->flags & PURGE_DIRECTORY)) return 0;
     return list_unpurged_entries(set, inode->id, keep_ancestors_if_never_inside, set, err);
+}
+
+/* An entry is still there under another path if a directory above it was renamed. */
+static int keep_live_path_entries(struct purge_set *set, vv_error *err) {
+    for (struct cursor c = cursor_over(buf_slice(&set->path_entry_names)); cursor_more(&c);) {
+        const struct fs_name name = purge_names_take(&c);
+        uint64_t id = 0;
+        if (rows_get_entry(set->rows, (struct fs_ref){name.dir, set->now.time}, name.name, &id,
+                           err) < 0 ||
+            (id && purge_set_after_leaving(set, id).from != VARVE_FOREVER &&
+             keep_path_entry(set, name, id, err) < 0))
+            return vv_error_code(err);
+    }
+    return 0;
 }
 
 /* ---- What has no path ---- */
@@ -272,14 +298,27 @@ struct pathless_search {
     VEC(uint64_t) unlisted; /* Erased directories whose entries have yet to be looked at. */
 };
 
+/* Returns whether the selected tree has a use for the inode. */
+static int has_path_or_is_open(struct purge_set *set, uint64_t id, vv_error *err) {
+    const int has_path = purge_set_list_links(set, id, ALL_TIME, is_in_kept_directory, set, err);
+    if (has_path) return has_path;
+    struct fs_attr attr;
+    const int is_open = rows_get_attr(set->rows, (struct fs_ref){id, set->now.time}, &attr, err);
+    return is_open > 0 && id_map_set(&set->open_pathless, id, true, err) < 0 ? vv_error_code(err)
+                                                                             : is_open;
+}
+
 static int erase_if_pathless(struct pathless_search *s, uint64_t id, vv_error *err) {
     struct purge_set *const set = s->set;
     if (purge_set_flags(set, id)) return 0;
-    const int has_path = purge_set_list_links(set, id, ALL_TIME, is_in_kept_directory, set, err);
-    if (has_path) return VV_MIN(has_path, 0);
-    struct fs_attr attr;
-    const int is_open = rows_get_attr(set->rows, (struct fs_ref){id, set->now.time}, &attr, err);
-    if (is_open) return is_open < 0 ? is_open : id_map_set(&set->open_pathless, id, true, err);
+    const size_t first = set->selected;
+    int is_used = 0;
+    for (size_t i = 0; is_used == 0 && i < set->trees->len; i++) {
+        purge_set_select(set, (first + i) % set->trees->len);
+        is_used = has_path_or_is_open(set, id, err);
+    }
+    purge_set_select(set, first);
+    if (is_used) return VV_MIN(is_used, 0);
     /* Its type is not known here. Treating a file as a directory without entries does no harm. */
     if (!VEC_PUSH(&s->unlisted, id)) return vv_fail_memory(err);
     return id_map_set(&set->pathless, id, PURGE_ERASED | PURGE_DIRECTORY, err);
@@ -323,7 +362,8 @@ static int find_pathless(struct pathless_search *s, vv_error *err) {
     }
     struct rows_key from;
     struct rows_key to;
-    struct history_query query = {.cells = rows_orphans_query(&from, &to), .within = ALL_TIME};
+    struct history_query query = {.cells = rows_orphans_query(&from, &to),
+                                  .within = tree_own_times(set->tree)};
     query.cells.as_of = set->now.time;
     if (history_scan(set->rows, &query, erase_orphan_if_pathless, s, err) < 0)
         return vv_error_code(err);
@@ -332,25 +372,32 @@ static int find_pathless(struct pathless_search *s, vv_error *err) {
 
 static int erase_the_pathless(struct purge_set *set, vv_error *err) {
     struct pathless_search search = {.set = set};
-    const int rc = find_pathless(&search, err);
+    int rc = 0;
+    for (size_t i = 0; rc >= 0 && purge_set_select(set, i); i++) rc = find_pathless(&search, err);
     VEC_FREE(&search.unlisted);
-    if (rc < 0 || set->pathless.len == 0) return rc;
-    for (const struct id_pair *at = NULL; (at = id_map_next(&set->pathless, at));)
+    for (const struct id_pair *at = NULL; rc >= 0 && (at = id_map_next(&set->pathless, at));)
         if (!VEC_PUSH(&set->inodes,
                       ((struct purge_inode){.id = at->key, .flags = (uint32_t)at->value})))
-            return vv_fail_memory(err);
-    VEC_SORT(&set->inodes, compare_inodes);
-    return 0;
+            rc = vv_fail_memory(err);
+    id_map_free(&set->pathless);
+    sort_inodes(set);
+    return rc;
 }
 
 /* ---- The whole ---- */
 
-static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
-    struct collector collector = {.set = set,
-                                  .path = path,
-                                  .ancestry.links = {.rows = set->rows, .as_of = set->now.time},
-                                  .err = err};
-    const struct merged_walk_request walk = {.path = path,
+static int walk_inside(void *context, struct sorter *sorter, vv_error *err) {
+    struct purge_set *const set = context;
+    set->bindings = sorter;
+    for (size_t i = 0; i < set->without_history.len; i++) {
+        const struct purge_unrecorded *const inode = &set->without_history.at[i];
+        if (inode->tree == set->selected &&
+            add_inside(set, i, inode->id, inode->mode, VARVE_FOREVER, err) < 0)
+            return vv_error_code(err);
+    }
+    struct collector collector = {
+        .set = set, .ancestry.links = {.rows = set->rows, .as_of = set->now.time}, .err = err};
+    const struct merged_walk_request walk = {.path = set->path,
                                              .as_of = set->now.time,
                                              .choose = follow_back,
                                              .visit = add_binding,
@@ -358,21 +405,40 @@ static int find_inside(struct purge_set *set, const char *path, vv_error *err) {
     const int rc = merged_walk_run(set->rows, &walk, err);
     ancestry_free(&collector.ancestry);
     id_map_free(&collector.followed_back);
-    return rc == 0 && set->bindings ? sorter_drain(set->bindings, add_inode, set, err) : rc;
+    return rc;
 }
 
-int purge_set_build(struct purge_set *set, const char *path, vv_error *err) {
-    int rc = moment_pin(set->rows, VARVE_PRESENT, &set->now, err);
+/* An inode that was never inside in this tree counts as having left before all its names. */
+static int find_inside(struct purge_set *set, vv_error *err) {
+    for (size_t i = 0; i < set->inodes.len; i++) {
+        struct purge_inode *const inode = &set->inodes.at[i];
+        *inode = (struct purge_inode){inode->id, ALL_TIME.from, 0,
+                                      inode->flags & ~(uint32_t)(PURGE_ALIVE | PURGE_LEFT)};
+    }
+    const int rc = sorter_run(&(struct sorter_job){walk_inside, add_inode, set, set->rows}, err);
+    sort_inodes(set);
+    return rc;
+}
+
+int purge_set_judge(struct purge_set *set, vv_error *err) {
+    if (set->judged == set->tree) return 0;
+    set->judged = set->tree;
     set->needed = (struct ancestry){.links = {.rows = set->rows, .as_of = set->now.time},
                                     .visit = keep_ancestor,
                                     .context = set};
-    if (rc == 0) rc = find_inside(set, path, err);
+    int rc = find_inside(set, err);
     for (size_t i = 0; rc == 0 && i < set->inodes.len; i++)
         rc = keep_what_is_needed(set, &set->inodes.at[i], err);
+    ancestry_free(&set->needed);
+    return rc < 0 ? rc : keep_live_path_entries(set, err);
+}
+
+int purge_set_build(struct purge_set *set, vv_error *err) {
+    int rc = moment_pin(&set->trees->at[0].rows, VARVE_PRESENT, &set->now, err);
+    /* Judging the first tree finds what was inside there, and needs that of all the others. */
+    for (size_t i = 1; rc == 0 && purge_set_select(set, i); i++) rc = find_inside(set, err);
+    for (size_t i = 0; rc == 0 && purge_set_select(set, i); i++) rc = purge_set_judge(set, err);
     for (size_t i = 0; rc == 0 && i < set->inodes.len; i++)
-        if (!(set->inodes.at[i].flags & (PURGE_ALIVE | PURGE_LEFT | PURGE_NEEDED)))
-            set->inodes.at[i].flags |= PURGE_ERASED;
-    if (rc == 0) rc = erase_the_pathless(set, err);
-    end_building(set);
-    return rc;
+        if (!(set->inodes.at[i].flags & PURGE_NEEDED)) set->inodes.at[i].flags |= PURGE_ERASED;
+    return rc < 0 ? rc : erase_the_pathless(set, err);
 }

@@ -2,13 +2,17 @@
  *
  * An inode is "inside" if it was ever at or below the path. It is erased unless another path still
  * needs it: it has a name now, its last name was elsewhere, or it is a directory through which
- * history reaches something that was never inside. */
+ * history reaches something that was never inside.
+ *
+ * Trees share their cells, so the decision is one for them all: an inode is inside if it was in any
+ * tree, and stays if any tree needs it. */
 #pragma once
 
 #include "base/vec.h"
 #include "fs/core/actors_removal.h"
 #include "fs/history/history.h"
 #include "fs/history/sorter.h"
+#include "fs/history/trees.h"
 #include "fs/undo/ancestry.h"
 #include "fs/undo/id_map.h"
 
@@ -17,24 +21,32 @@ enum purge_flag { /* Bits. */
      * inode without this bit is one that no path leads to at any time. */
     PURGE_INSIDE = 1 << 0,
     PURGE_DIRECTORY = 1 << 1,
-    PURGE_ALIVE = 1 << 2,  /* It has a name now. */
-    PURGE_NEEDED = 1 << 3, /* A directory on the way to something that was never inside. */
-    PURGE_ERASED = 1 << 4,
-    PURGE_LEFT = 1 << 5, /* It has no name now, but its last was outside the path. */
+    PURGE_NEEDED = 1 << 2, /* By some tree. */
+    PURGE_ERASED = 1 << 3,
+
+    /* These two are about the tree that was judged last. */
+    PURGE_ALIVE = 1 << 4, /* It has a name now. */
+    PURGE_LEFT = 1 << 5,  /* It has no name now, but its last was outside the path. */
 };
 
 struct purge_inode {
     uint64_t id;
-    int64_t departure;      /* The time at which it was last inside. */
+    int64_t departure;      /* The time at which it was last inside, in that tree. */
     uint32_t present_names; /* In a dry run, how many of its names are inside. */
     uint32_t flags;         /* Of enum purge_flag. */
 };
 
-/* Start it zeroed, but for `rows` and `is_dry_run`. */
+/* Start it zeroed, but for the first four. */
 struct purge_set {
-    const struct rows *rows;
+    const tree_list *trees;
+    const char *path;
     struct name_purge *programs; /* Borrowed. It is told the name of each purged file. */
     bool is_dry_run; /* The path is still there, and is judged as if it had been removed. */
+
+    size_t selected; /* The place of the tree that is read. */
+    const struct stored_tree *tree;
+    const struct rows *rows;
+    const struct stored_tree *judged;
     struct moment now;
     VEC(struct purge_inode) inodes; /* By id, which is also the order of their rows. */
     /* Deleted files that stay because they are open, and no readable time says whose they were. */
@@ -45,19 +57,38 @@ struct purge_set {
     struct id_map path_entries;
     struct buf path_entry_names;
 
-    /* Only while it is being built. */
+    VEC(struct purge_unrecorded) without_history; /* One for each name, in order of the trees. */
+
+    /* Only while it is being built, or a tree is judged. */
+    size_t sorted_len; /* Of `inodes`. */
     struct sorter *bindings;
     struct ancestry needed; /* Marks what it visits. */
     struct id_map pathless; /* The flags of inodes that have yet to join the others. */
 };
 
+/* Turns to the tree at that place, for all that follows. Returns false if there is none. */
+bool purge_set_select(struct purge_set *set, size_t place);
+
 /* Adds an inode that keeps no history, and so would not be found. Call it for each of its names. */
-int purge_set_add(struct purge_set *set, struct fs_name name, const struct fs_attr *inode,
-                  vv_error *err);
+int purge_set_add(struct purge_set *set, const struct fs_attr *inode, vv_error *err);
 
 /* Pins the present, finds what was inside, and sets the flags of each inode. */
-int purge_set_build(struct purge_set *set, const char *path, vv_error *err);
+int purge_set_build(struct purge_set *set, vv_error *err);
 void purge_set_free(struct purge_set *set);
+
+/* Works out anew what is known for one tree at a time. Keeping that for all of them would take
+ * memory for each inode in each tree. */
+int purge_set_judge(struct purge_set *set, vv_error *err);
+
+/* Whether the tree could have the inode's row. */
+static inline bool purge_set_may_have(const struct purge_set *set, uint64_t id) {
+    return rows_table_of(set->rows, id) != NULL;
+}
+
+/* Whether a branch has only inherited what lasted for that period, and ended before its fork. */
+static inline bool purge_set_is_before_fork(const struct purge_set *set, struct period period) {
+    return period.until <= set->tree->forked;
+}
 
 /* 0 for an inode that the purge has nothing to do with. */
 unsigned purge_set_flags(const struct purge_set *set, uint64_t id);

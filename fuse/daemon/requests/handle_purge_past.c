@@ -18,8 +18,8 @@ static const char *files_word(uint64_t count) {
 static int report_what_stays(const struct purge_past_result *result, struct reply_stream *out) {
     if (result->spared_bytes > 0 &&
         reply_stream_notice(out,
-                            "%s of its past stays for snapshots, or for times that are being "
-                            "read; see 'varve snapshot list'",
+                            "%s of its past stays for snapshots, for branches, or for times that "
+                            "are being read; see 'varve snapshot list' and 'varve branch list'",
                             size_format(result->spared_bytes).text) < 0)
         return vv_error_code(out->err);
     if (result->files_shared == 0) return 0;
