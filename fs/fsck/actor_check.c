@@ -1,6 +1,7 @@
 #include "fs/fsck/actor_check.h"
 
 #include "fs/core/actor_rows.h"
+#include "fs/fsck/branch_scope.h"
 #include "fs/fsck/tree_check.h"
 #include "table/system_tables.h"
 
@@ -99,14 +100,27 @@ static int check_counters(struct checking *c, vv_error *err) {
                         err);
 }
 
+static int check_tree(struct checking *c, int64_t as_of, vv_error *err) {
+    const struct stored_tree *const tree = c->report->tree;
+    struct id_set changed = {0};
+    struct pass past = tree_past(c->report, as_of);
+    past.window.from = moment_from(past.rows, tree_own_times(tree).from);
+    int rc = tree->name ? branch_scope_find(tree, as_of, &changed, err) : 0;
+    if (rc > 0) past.only = &changed;
+    if (rc >= 0)
+        rc = pass_scan_all(&past, FAMILY_BIT(FAMILY_META),
+                           &(struct pass_hooks){c, check_attr, NULL}, err);
+    id_set_free(&changed);
+    return rc < 0 && tree_is_deleted(tree) ? 0 : rc;
+}
+
 static int check_all(struct checking *c, int64_t as_of, vv_error *err) {
     int rc = check_cells(c, err);
     /* What cannot be read has been reported with the store's files. */
     if (ignore_damage(rc) < 0) return rc;
-    struct pass past = tree_past(c->report, as_of);
-    past.window.from = moment_from(past.rows, ALL_TIME.from);
-    rc = pass_scan_all(&past, FAMILY_BIT(FAMILY_META), &(struct pass_hooks){c, check_attr, NULL},
-                       err);
+    rc = 0;
+    for (size_t i = 0; rc == 0 && report_select(c->report, i); i++) rc = check_tree(c, as_of, err);
+    report_select(c->report, 0);
     if (rc == 0 && c->malformed)
         rc = report_fault(c, "some records of actors or runs are malformed",
                           "they are deleted, and their changes show as unknown", err);

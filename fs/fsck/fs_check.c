@@ -124,7 +124,7 @@ static int check_store(struct varve *db, struct report *t, bool with_known,
     if (rc == 0) rc = tree_check(t, err);
     if (rc == 0 && with_known) rc = report_known_losses(t, err);
     fsck_release_past(db);
-    t->rows = (struct rows){0};
+    report_detach(t);
     return rc;
 }
 
@@ -207,7 +207,7 @@ static int repair_above(void *context, struct varve *db, struct loss_records *lo
     if (rc == 0) rc = add_unmentioned(r, err);
     if (rc == 0) rc = findings_report(&r->done, t, FSCK_FIXED, err);
     if (rc == 0) rc = repair_tree(t, losses, err);
-    t->rows = (struct rows){0};
+    report_detach(t);
     return rc;
 }
 

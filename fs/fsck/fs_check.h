@@ -1,5 +1,6 @@
-/* Checks and repairs a whole store: first its files, and then the filesystem in them, now and in
- * the retained past. docs/reference/fsck.md says what is checked and how each thing is repaired.
+/* Checks and repairs a whole store: first its files, and then the filesystem in them, with its
+ * branches, now and in the retained past. docs/reference/fsck.md says what is checked and how each
+ * thing is repaired.
  *
  * Each call returns an fsck_outcome, or a negative errno if it could not finish. */
 #pragma once
@@ -65,7 +66,8 @@ struct fsck_finding {
     const char *table; /* NULL unless cells or a blob of one table are lost. */
     uint64_t inode;    /* Or 0. */
     struct fsck_times times;
-    int64_t newest; /* Of a loss: nothing committed after this is lost. May be VARVE_FOREVER. */
+    int64_t newest;     /* Of a loss: nothing committed after this is lost. May be VARVE_FOREVER. */
+    const char *branch; /* NULL unless it is about one. The message names it too. */
 };
 
 /* What these get is borrowed for the call. A negative result ends the work and is returned. */
@@ -73,7 +75,8 @@ struct fsck_listener {
     void *context;
     int (*on_finding)(void *context, const struct fsck_finding *finding, vv_error *err);
     /* Follows a finding, for each path that it may affect, deleted ones too. A path starts with
-     * "/", or with "<inode N>" where the names above are lost. May be NULL. */
+     * "/", or with "<inode N>" where the names above are lost; in a branch, after
+     * "/.varve/branches/NAME". May be NULL. */
     int (*on_path)(void *context, const char *path, struct fsck_times times, vv_error *err);
 };
 

@@ -155,11 +155,13 @@ static void begin_inode(struct inode_scan *s, uint64_t id) {
 /* ---- Single cells ---- */
 
 /* Climbing from every directory would be slow. But every loop has a directory that is no newer than
- * its parent; and in the past, one whose move closed the loop. So only those are tried. */
+ * its parent; and in the past, one whose move closed the loop. So only those are tried, unless the
+ * pass may have left them out. */
 static int look_for_cycle(struct inode_scan *s, const struct name_cell *link,
                           const struct varve_cell *cell, struct period period, vv_error *err) {
     const struct pass *const p = s->pass;
-    if (link->name.dir < link->id && !(p->is_past && cell->committed > s->oldest_attr)) return 0;
+    if (!p->only && link->name.dir < link->id && !(p->is_past && cell->committed > s->oldest_attr))
+        return 0;
     uint64_t top = 0;
     const int rc = climb(s, (struct fs_ref){link->id, pass_time(p, period)}, &top, err);
     if (rc <= 0 || top != link->id) return ignore_damage(VV_MIN(rc, 0));
@@ -242,7 +244,7 @@ static int take_cell(void *context, const struct varve_cell *cell, struct period
 
     const bool is_entry = cell->column.family == FAMILY_ENTRY;
     if (!is_entry) half.type = s->counter.summary.attr.mode & S_IFMT;
-    name_pairs_add(&s->pairs, &half, is_entry, period);
+    if (name_is_covered(p, &half)) name_pairs_add(&s->pairs, &half, is_entry, period);
     return is_entry || !S_ISDIR(half.type) ? 0 : look_for_cycle(s, &half, cell, period, err);
 }
 
@@ -266,7 +268,8 @@ int inode_scan_all(const struct pass *p, inode_summary_visitor *visit, uint64_t 
     s->counting.on_problem = note_unless_staged;
     s->visit = visit;
     s->has_all_orphans = true;
-    begin_inode(s, FS_ROOT_ID); /* It is checked even if it has no cell. */
+    /* The root is checked even if it has no cell. */
+    if (pass_covers(p, FS_ROOT_ID)) begin_inode(s, FS_ROOT_ID);
     int rc = pass_scan_all(p, 0, &(struct pass_hooks){s, take_cell, take_gap}, err);
     if (rc == 0) rc = end_inode(s, err);
     if (rc == 0) rc = name_pairs_verify(&s->pairs, p, err);

@@ -17,9 +17,9 @@ enum {
 
 /* It is taken once the batch is committed. */
 static int take_id(struct repair_state *m, uint64_t *id, vv_error *err) {
-    if (rows_get_id_limit(m->rows, id, err) < 0) return vv_error_code(err);
+    if (rows_get_id_limit(m->main_rows, id, err) < 0) return vv_error_code(err);
     if (*id >= ROWS_ID_END) return vv_fail(err, -ENOSPC, "every inode id has been used");
-    rows_put_id_limit(m->rows, m->batch, *id + 1);
+    rows_put_id_limit(m->main_rows, m->batch, *id + 1);
     return 0;
 }
 

@@ -101,7 +101,8 @@ static int verify_cell(void *context, const struct varve_cell *cell, struct peri
     const struct pass *const p = j->pass;
     const bool is_entry = cell->column.family == FAMILY_ENTRY;
     struct name_cell half;
-    if (name_cell_decode(cell, &half, err) < 0 || j->pairs->sums[half.id % NAME_PAIR_SUMS] == 0)
+    if (name_cell_decode(cell, &half, err) < 0 || !name_is_covered(p, &half) ||
+        j->pairs->sums[half.id % NAME_PAIR_SUMS] == 0)
         return 0;
     struct problem problem = {is_entry ? FSCK_ENTRY : FSCK_LINK, half.id, period, cell, NULL};
     int rc = is_alone(p, &half, is_entry, period, err);

@@ -20,6 +20,11 @@ static inline bool is_name_cell(const struct varve_cell *cell) {
 /* -EBADMSG unless an inode could have that name. */
 int name_cell_decode(const struct varve_cell *cell, struct name_cell *out, vv_error *err);
 
+/* Whether the pass meets both of its halves. */
+static inline bool name_is_covered(const struct pass *p, const struct name_cell *half) {
+    return pass_covers(p, half->id) && pass_covers(p, half->name.dir);
+}
+
 enum {
     NAME_PAIR_SUMS = 1 << 16
 };

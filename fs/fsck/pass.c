@@ -99,15 +99,29 @@ static uint64_t find_end_of_damage(const struct pass *p, uint64_t bad, uint64_t 
     return good;
 }
 
-int pass_scan_all(const struct pass *p, uint64_t families, const struct pass_hooks *hooks,
-                  vv_error *err) {
-    for (struct progress at = {.hooks = hooks}; at.id < PASS_ID_END;) {
-        const int rc = pass_scan_ids(p, at.id, PASS_ID_END, families, advance, &at, err);
+static int scan_over_damage(const struct pass *p, uint64_t first, uint64_t end, uint64_t families,
+                            const struct pass_hooks *hooks, vv_error *err) {
+    for (struct progress at = {.hooks = hooks, .id = first}; at.id < end;) {
+        const int rc = pass_scan_ids(p, at.id, end, families, advance, &at, err);
         if (at.has_visitor_failed || !is_bad_file(rc)) return rc;
-        const uint64_t first = at.id;
-        at.id = find_end_of_damage(p, first, families);
-        if (hooks->on_gap && hooks->on_gap(hooks->context, first, at.id, err) < 0)
+        const uint64_t bad = at.id;
+        at.id = find_end_of_damage(p, bad, families);
+        at.id = VV_MIN(at.id, end);
+        if (hooks->on_gap && hooks->on_gap(hooks->context, bad, at.id, err) < 0)
             return vv_error_code(err);
     }
+    return 0;
+}
+
+int pass_scan_all(const struct pass *p, uint64_t families, const struct pass_hooks *hooks,
+                  vv_error *err) {
+    if (!p->only) return scan_over_damage(p, 0, PASS_ID_END, families, hooks, err);
+    uint64_t id = 0; /* That lists the orphans. */
+    do {
+        const uint64_t first = id;
+        while (id_set_has(p->only, id + 1)) id++;
+        const int rc = scan_over_damage(p, first, id + 1, families, hooks, err);
+        if (rc != 0) return rc;
+    } while ((id = id_set_next(p->only, id)));
     return 0;
 }

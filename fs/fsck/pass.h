@@ -4,6 +4,7 @@
 
 #include "fs/fsck/fs_check.h"
 #include "fs/history/history.h"
+#include "fs/history/id_set.h"
 #include "table/fsck.h"
 
 #define PASS_ID_END (UINT64_C(1) << FS_ID_BITS)
@@ -25,6 +26,7 @@ struct pass {
     /* The times covered. In a pass over the present, every cell is taken to last through all of
      * it. */
     struct period window;
+    const struct id_set *only; /* Unless NULL, pass_scan_all passes over all other inodes. */
     void *context;
     int (*on_problem)(void *context, const struct problem *problem, vv_error *err);
 };
@@ -42,6 +44,10 @@ static inline struct varve_table *pass_table(const struct pass *p) {
 /* Whether the inode's row belongs in that table. */
 static inline bool pass_has_inode(const struct pass *p, uint64_t id) {
     return fs_keeps_history(id) != p->is_scratch;
+}
+
+static inline bool pass_covers(const struct pass *p, uint64_t id) {
+    return !p->only || id_set_has(p->only, id);
 }
 
 /* A time at which to read what held in a period. */

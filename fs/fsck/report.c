@@ -15,7 +15,7 @@
 
 struct search {
     struct pass pass;
-    const struct fsck_listener *listener;
+    const struct report *report;
     const struct loss *loss; /* NULL for a problem. */
     struct buf path;
     bool has_reported;
@@ -50,13 +50,26 @@ static void put_path(struct search *s, struct fs_name name, int64_t time) {
         put_number(&s->path, dir);
 }
 
+/* Backwards too, so it follows the rest. */
+static int put_branch(struct search *s, vv_error *err) {
+    struct buf root = {0};
+    const int rc = tree_get_mount_path(s->report->tree, "", &root, err);
+    if (s->path.len > 0 && s->path.ptr[s->path.len - 1] != '/') buf_put_u8(&s->path, '/');
+    for (size_t i = rc < 0 ? 0 : root.len - 1; i-- > 0;) buf_put_u8(&s->path, root.ptr[i]);
+    buf_put_u8(&s->path, '/');
+    buf_free(&root);
+    return rc;
+}
+
 static int report_path(struct search *s, struct period period, vv_error *err) {
+    const struct fsck_listener *const listener = s->report->listener;
+    if (s->report->tree->name && put_branch(s, err) < 0) return vv_error_code(err);
     fs_path_turn_round(&s->path);
     buf_put_u8(&s->path, '\0');
     int rc = buf_check(&s->path, err);
     if (rc == 0)
-        rc = s->listener->on_path(s->listener->context, (const char *)s->path.ptr,
-                                  (struct fsck_times){period.from, period.until}, err);
+        rc = listener->on_path(listener->context, (const char *)s->path.ptr,
+                               (struct fsck_times){period.from, period.until}, err);
     buf_clear(&s->path);
     s->has_reported = true;
     s->has_report_failed = rc < 0;
@@ -130,11 +143,11 @@ static bool begin_search(struct search *s, const struct rows *rows, bool is_scra
 }
 
 /* Gives the path of one name; or, for a directory of 0, every path of the inode. */
-static int affected_by_problem(const struct rows *rows, const struct problem *problem,
-                               struct fs_name name, const struct fsck_listener *listener,
-                               vv_error *err) {
-    struct search s = {.listener = listener};
-    (void)begin_search(&s, rows, !fs_keeps_history(problem->id), problem->period);
+static int affected_by_problem(const struct report *r, const struct problem *problem,
+                               struct fs_name name, vv_error *err) {
+    struct search s = {.report = r};
+    (void)begin_search(&s, &r->rows, r->rows.scratch && !fs_keeps_history(problem->id),
+                       problem->period);
     int rc = name.dir ? report_name(&s, name, problem->period, err)
                       : search_ids(&s, problem->id, problem->id, err);
     if (rc == 0 && !s.has_reported) {
@@ -145,11 +158,11 @@ static int affected_by_problem(const struct rows *rows, const struct problem *pr
     return rc;
 }
 
-/* For lost cells, or a lost blob, of one of the filesystem's two tables. */
-static int affected_by_loss(const struct rows *rows, const struct loss *loss, bool is_scratch,
-                            const struct fsck_listener *listener, vv_error *err) {
-    struct search s = {.listener = listener, .loss = loss};
-    if (!begin_search(&s, rows, is_scratch, (struct period){loss->from, loss->until})) return 0;
+/* For lost cells, or a lost blob, of one of the tree's two tables. */
+static int affected_by_loss(const struct report *r, const struct loss *loss, bool is_scratch,
+                            vv_error *err) {
+    struct search s = {.report = r, .loss = loss};
+    if (!begin_search(&s, &r->rows, is_scratch, (struct period){loss->from, loss->until})) return 0;
     int rc = 0;
     /* Where one half of the names is lost, the other tells what they were. */
     if (loss->family == FAMILY_ENTRY)
@@ -200,13 +213,39 @@ const char *fsck_kind_name(enum fsck_kind kind) {
 int report_attach(struct report *r, struct varve *db, vv_error *err) {
     const int found = rows_find(db, &r->rows, err);
     r->has_seed = found > 0;
-    return found == -EPROTONOSUPPORT ? found : ignore_damage(VV_MIN(found, 0));
+    if (found == -EPROTONOSUPPORT || ignore_damage(found) < 0) return found;
+    if (r->rows.table && trees_list(&r->rows, &r->trees, err) < 0) return vv_error_code(err);
+    r->tree = r->trees.at;
+    return 0;
+}
+
+void report_detach(struct report *r) {
+    VEC_FREE(&r->trees);
+    r->rows = (struct rows){0};
+    r->tree = NULL;
+}
+
+bool report_select(struct report *r, size_t place) {
+    if (r->trees.len == 0) return false;
+    const uint64_t seed = r->rows.seed; /* It is the same in all, and a repair may change it. */
+    r->tree = &r->trees.at[place < r->trees.len ? place : 0];
+    r->rows = r->tree->rows;
+    r->rows.seed = seed;
+    return place < r->trees.len;
 }
 
 int report_finding(struct report *r, const struct fsck_finding *finding, vv_error *err) {
     r->has_found |= finding->state == FSCK_FOUND;
     r->has_fixed |= finding->state == FSCK_FIXED;
-    const int rc = r->listener->on_finding(r->listener->context, finding, err);
+    struct fsck_finding named = *finding;
+    char message[4 * sizeof err->msg];
+    if (r->tree && r->tree->name) {
+        named.branch = r->tree->name;
+        named.message = message;
+        (void)snprintf(message, sizeof message, "in the branch %s: %s", named.branch,
+                       finding->message);
+    }
+    const int rc = r->listener->on_finding(r->listener->context, &named, err);
     return VV_MIN(rc, 0);
 }
 
@@ -226,9 +265,7 @@ static int report_without_paths(struct report *r, const struct problem *problem,
 int report_name_problem(struct report *r, const struct problem *problem, struct fs_name name,
                         const char *remedy, vv_error *err) {
     if (report_without_paths(r, problem, remedy, err) < 0) return vv_error_code(err);
-    return problem->id && r->listener->on_path
-               ? affected_by_problem(&r->rows, problem, name, r->listener, err)
-               : 0;
+    return problem->id && r->listener->on_path ? affected_by_problem(r, problem, name, err) : 0;
 }
 
 int report_problem(struct report *r, const struct problem *problem, const char *remedy,
@@ -239,6 +276,13 @@ int report_problem(struct report *r, const struct problem *problem, const char *
                           name_cell_decode(problem->cell, &half, &ignored) == 0;
     return report_name_problem(
         r, problem, has_name ? link_name_of(&half.name) : (struct fs_name){0}, remedy, err);
+}
+
+/* Returns whether the table is a tree's. */
+static bool select_owner(struct report *r, const struct varve_table *table) {
+    for (size_t i = 0; table && report_select(r, i); i++)
+        if (table == r->rows.table || table == r->rows.scratch) return true;
+    return false;
 }
 
 int report_store_finding(struct report *r, const struct finding *finding, enum fsck_state state,
@@ -256,8 +300,9 @@ int report_store_finding(struct report *r, const struct finding *finding, enum f
     reported.table = table ? varve_table_schema(table)->name : NULL;
     reported.times = (struct fsck_times){loss->from, loss->until};
     reported.newest = loss->newest;
-    if (report_finding(r, &reported, err) < 0) return vv_error_code(err);
-    if (!table || !r->listener->on_path || (table != r->rows.table && table != r->rows.scratch))
-        return 0;
-    return affected_by_loss(&r->rows, loss, table == r->rows.scratch, r->listener, err);
+    const bool has_paths = select_owner(r, table) && r->listener->on_path;
+    int rc = report_finding(r, &reported, err);
+    if (rc == 0 && has_paths) rc = affected_by_loss(r, loss, table == r->rows.scratch, err);
+    report_select(r, 0);
+    return rc;
 }

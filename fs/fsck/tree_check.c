@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "fs/fsck/actor_check.h"
+#include "fs/fsck/branch_scope.h"
 #include "fs/fsck/inode_scan.h"
+#include "fs/history/branch_setup.h"
 #include "fs/views/view_numbers.h"
 #include "table/fsck.h"
 
@@ -23,17 +25,24 @@ struct pass tree_present(const struct report *t, int64_t as_of, bool is_scratch)
                          .window = {from, VARVE_FOREVER}};
 }
 
-struct pass tree_past(const struct report *t, int64_t as_of) {
-    const struct loss_records *const known = fsck_known_losses(t->rows.db);
+static int64_t end_of_last_repair(struct varve *db) {
+    const struct loss_records *const known = fsck_known_losses(db);
     int64_t from = ALL_TIME.from;
     for (size_t i = 0; i < known->losses.len; i++) {
         const struct loss *const loss = &known->losses.at[i];
         if (loss->kind == LOSS_COHERENCE && !loss_is_pending(loss))
             from = VV_MAX(from, loss->until);
     }
+    return from;
+}
+
+struct pass tree_past(const struct report *t, int64_t as_of) {
+    int64_t start = 0;
+    vv_error ignored; /* The pass meets the same damage. */
+    (void)branch_setup_end(&t->rows, &start, &ignored);
     struct pass p = tree_present(t, as_of, false);
     p.is_past = true;
-    p.window.from = moment_from(&t->rows, from);
+    p.window.from = moment_from(&t->rows, VV_MAX(start, end_of_last_repair(t->rows.db)));
     return p;
 }
 
@@ -64,25 +73,50 @@ int tree_check_views(const struct pass *p, vv_error *err) {
 
 struct checker {
     struct report *report;
+    int64_t time;
+    bool is_quiet;
+    uint64_t highest_id;
+    /* For each tree, the times around all that is wrong in it and in its ancestors. */
+    struct period *troubled;
+    bool *has_problems;   /* For each tree. */
     int64_t scratch_time; /* The last commit when the table without history was begun. */
     bool is_unsure;
 };
 
+static size_t place_of_tree(const struct report *t) {
+    return (size_t)(t->tree - t->trees.at);
+}
+
+static int report_any(void *context, const struct problem *problem, vv_error *err) {
+    struct checker *const c = context;
+    if (tree_is_deleted(c->report->tree)) return 0;
+    c->has_problems[place_of_tree(c->report)] = true;
+    return c->is_quiet ? 0 : report_problem(c->report, problem, NULL, err);
+}
+
+static void note_trouble(struct checker *c, struct period period) {
+    struct period *const all = &c->troubled[place_of_tree(c->report)];
+    *all = (struct period){VV_MIN(all->from, period.from), VV_MAX(all->until, period.until)};
+}
+
+/* Some things are checked only in the present, and nothing tells since when they are wrong. */
 static int report_present(void *context, const struct problem *problem, vv_error *err) {
-    return report_problem(((struct checker *)context)->report, problem, NULL, err);
+    note_trouble(context, ALL_TIME);
+    return report_any(context, problem, err);
 }
 
 static int report_past(void *context, const struct problem *problem, vv_error *err) {
+    note_trouble(context, problem->period);
     const bool is_reported =
         problem->period.until == VARVE_FOREVER && problem->kind != FSCK_UNCHECKED;
-    return is_reported ? 0 : report_present(context, problem, err);
+    return is_reported ? 0 : report_any(context, problem, err);
 }
 
 /* That table has no time to pin, so after any commit its cells may be of different times. */
 static int report_scratch(void *context, const struct problem *problem, vv_error *err) {
     struct checker *c = context;
     if (varve_last_commit(c->report->rows.db) == c->scratch_time)
-        return report_present(c, problem, err);
+        return report_any(c, problem, err);
     if (c->is_unsure) return 0;
     c->is_unsure = true;
     const struct fsck_finding finding = {FSCK_UNCHECKED, FSCK_UNSURE,
@@ -91,33 +125,91 @@ static int report_scratch(void *context, const struct problem *problem, vv_error
     return report_finding(c->report, &finding, err);
 }
 
-static int check_at(struct report *t, int64_t time, vv_error *err) {
-    struct checker c = {.report = t};
-    struct pass present = tree_present(t, time, false);
-    struct pass past = tree_past(t, time);
-    struct pass scratch = tree_present(t, time, true);
-    present.context = past.context = scratch.context = &c;
+/* A repair has checked the whole of each branch that there was, and the past before it is never
+ * checked again. */
+static bool has_sound_start(const struct checker *c, const struct stored_tree *branch) {
+    const struct period troubled = c->troubled[branch->parent];
+    const int64_t repaired = end_of_last_repair(branch->rows.db);
+    if (branch->forked < repaired && !varve_table_schema_at(branch->rows.table, repaired - 1))
+        return false;
+    return branch->forked < troubled.from || branch->forked >= troubled.until;
+}
+
+static int check_with_history(struct checker *c, const struct id_set *only, vv_error *err) {
+    struct pass present = tree_present(c->report, c->time, false);
+    struct pass past = tree_past(c->report, c->time);
+    present.context = past.context = c;
+    present.only = past.only = only;
     present.on_problem = report_present;
     past.on_problem = report_past;
+    if (inode_scan_all(&present, NULL, &c->highest_id, err) < 0) return vv_error_code(err);
+    return inode_scan_all(&past, NULL, &c->highest_id, err);
+}
+
+static int check_tree(struct checker *c, vv_error *err) {
+    const struct stored_tree *const tree = c->report->tree;
+    c->troubled[place_of_tree(c->report)] =
+        tree->name ? c->troubled[tree->parent] : (struct period){VARVE_FOREVER, 0};
+    struct id_set changed = {0};
+    int rc = tree->name && has_sound_start(c, tree)
+                 ? branch_scope_find(tree, c->time, &changed, err)
+                 : 0;
+    if (rc >= 0) rc = check_with_history(c, rc ? &changed : NULL, err);
+    id_set_free(&changed);
+    if (rc < 0 || !tree->rows.scratch) return rc;
+    struct pass scratch = tree_present(c->report, c->time, true);
+    scratch.context = c;
     scratch.on_problem = report_scratch;
-    uint64_t highest_id = 0;
-    if (tree_check_header(&present, err) < 0 ||
-        inode_scan_all(&present, NULL, &highest_id, err) < 0 ||
-        inode_scan_all(&past, NULL, &highest_id, err) < 0)
-        return vv_error_code(err);
-    c.scratch_time = varve_last_commit(t->rows.db);
-    if (inode_scan_all(&scratch, NULL, &highest_id, err) < 0 ||
-        tree_check_counter(&present, highest_id, err) < 0 || actor_check(t, time, false, err) < 0)
+    c->scratch_time = varve_last_commit(tree->rows.db);
+    return inode_scan_all(&scratch, NULL, &c->highest_id, err);
+}
+
+static int check_trees(struct checker *c, vv_error *err) {
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && report_select(c->report, i); i++) {
+        rc = check_tree(c, err);
+        if (rc < 0 && tree_is_deleted(c->report->tree)) rc = 0;
+    }
+    report_select(c->report, 0);
+    return rc;
+}
+
+static int check_all(struct checker *c, vv_error *err) {
+    struct pass present = tree_present(c->report, c->time, false);
+    present.context = c;
+    present.on_problem = report_any;
+    if (tree_check_header(&present, err) < 0 || check_trees(c, err) < 0 ||
+        tree_check_counter(&present, c->highest_id, err) < 0 ||
+        actor_check(c->report, c->time, false, err) < 0)
         return vv_error_code(err);
     return tree_check_views(&present, err);
 }
 
-int tree_check(struct report *t, vv_error *err) {
-    if (!tree_exists(t)) return 0;
+/* The caller frees c->has_problems. */
+static int run(struct checker *c, int (*check)(struct checker *, vv_error *), vv_error *err) {
     struct moment now = {0};
-    int rc = moment_pin(&t->rows, VARVE_PRESENT, &now, err);
-    if (rc == 0) rc = check_at(t, now.time, err);
+    c->troubled = calloc(c->report->trees.len, sizeof *c->troubled);
+    c->has_problems = calloc(c->report->trees.len, sizeof *c->has_problems);
+    int rc = c->troubled && c->has_problems ? moment_pin(&c->report->rows, VARVE_PRESENT, &now, err)
+                                            : vv_fail_memory(err);
+    c->time = now.time;
+    if (rc == 0) rc = check(c, err);
     moment_unpin(&now);
+    free(c->troubled);
+    return rc;
+}
+
+int tree_check(struct report *t, vv_error *err) {
+    struct checker c = {.report = t};
+    const int rc = tree_exists(t) ? run(&c, check_all, err) : 0;
+    free(c.has_problems);
+    return rc;
+}
+
+int tree_survey(struct report *t, struct tree_survey *out, vv_error *err) {
+    struct checker c = {.report = t, .is_quiet = true};
+    const int rc = run(&c, check_trees, err);
+    *out = (struct tree_survey){c.has_problems, c.highest_id};
     return rc;
 }
 

@@ -7,10 +7,20 @@ int tree_check(struct report *t, vv_error *err);
 
 /* These are for a repair too. */
 
+struct tree_survey {
+    bool *
+        is_troubled; /* For each tree, whether a check finds anything there. The caller frees it. */
+    uint64_t highest_id;
+};
+
+/* Checks the trees with history and without, and reports nothing. */
+int tree_survey(struct report *t, struct tree_survey *out, vv_error *err);
+
 /* False for a store of tables alone, and for one whose filesystem a mount has yet to make. */
 bool tree_exists(const struct report *t);
 
-/* The passes as of a commit, less their visitors. The past begins where the last repair ended. */
+/* The passes as of a commit, less their visitors. The past begins where the last repair ended, and
+ * in a branch after its fork and its setup. */
 struct pass tree_present(const struct report *t, int64_t as_of, bool is_scratch);
 struct pass tree_past(const struct report *t, int64_t as_of);
 

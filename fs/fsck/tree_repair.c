@@ -91,16 +91,18 @@ static int repair_header(void *context, const struct problem *problem, vv_error 
     struct rows_key first;
     struct rows_key last;
     /* Under a new seed, a lookup in the past would say that a name was never there. */
-    const struct loss loss = {.kind = LOSS_CELLS,
-                              .table = fsck_table_id(m->rows->table),
-                              .family = FAMILY_ENTRY,
-                              .first_row = rows_id_key(&first, 0),
-                              .last_row = rows_id_key(&last, PASS_ID_END),
-                              .from = ALL_TIME.from,
-                              .newest = problem->period.from,
-                              .until = VARVE_FOREVER};
-    if (loss_records_add(m->losses, &loss, err) < 0 ||
-        fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
+    struct loss loss = {.kind = LOSS_CELLS,
+                        .family = FAMILY_ENTRY,
+                        .first_row = rows_id_key(&first, 0),
+                        .last_row = rows_id_key(&last, PASS_ID_END),
+                        .from = ALL_TIME.from,
+                        .newest = problem->period.from,
+                        .until = VARVE_FOREVER};
+    for (size_t i = 0; i < m->report->trees.len; i++) {
+        loss.table = fsck_table_id(m->report->trees.at[i].rows.table);
+        if (loss_records_add(m->losses, &loss, err) < 0) return vv_error_code(err);
+    }
+    if (fsck_save_losses(m->rows->db, m->losses, err) < 0 ||
         rows_put_header(&m->report->rows, m->batch, err) < 0 || repair_commit(m, err) < 0)
         return vv_error_code(err);
     m->report->has_seed = true;
@@ -135,10 +137,10 @@ with(struct pass p, int (*on_problem)(void *, const struct problem *, vv_error *
 }
 
 /* Before any inode is made, the counter must be above every id, those of the past too. */
-static int repair_foundations(struct repair_state *m, vv_error *err) {
+static int repair_foundations(struct repair_state *m, uint64_t highest_in_branches, vv_error *err) {
     const struct report *const t = m->report;
     const struct pass present = tree_present(t, VARVE_PRESENT, false);
-    struct counting counting = {.repair = m};
+    struct counting counting = {m, highest_in_branches};
     uint64_t old_problems = 0;
     struct pass all_past =
         with(tree_past(t, varve_last_commit(m->rows->db)), count_problem, &old_problems);
@@ -178,18 +180,48 @@ static int repair_table(struct repair_state *m, bool is_scratch, bool is_first, 
 
 static int repair_tables(struct repair_state *m, vv_error *err) {
     if (repair_table(m, false, true, err) < 0) return vv_error_code(err);
+    if (!m->rows->scratch) return 0;
     const uint64_t commits = m->commits;
     if (repair_table(m, true, true, err) < 0) return vv_error_code(err);
     /* Moving a file without history to lost+found also changes a directory that has history. */
     return m->commits > commits ? repair_table(m, false, false, err) : 0;
 }
 
+/* Lost cells can uncover older ones, which no check would notice. */
+static bool has_pending_loss(const struct rows *rows) {
+    const struct loss_records *const known = fsck_known_losses(rows->db);
+    for (const struct loss *l = known->losses.at; l && l < known->losses.at + known->losses.len;
+         l++)
+        if (loss_is_pending(l) &&
+            (l->kind == LOSS_CELLS ? l->table == fsck_table_id(rows->table) ||
+                                         (rows->scratch && l->table == fsck_table_id(rows->scratch))
+                                   : l->kind == LOSS_COMMITS || loss_is_untraced(l)))
+            return true;
+    return false;
+}
+
+/* A branch does not see what the repair of its parent commits, so it gets its own. */
+static int repair_branch(struct repair_state *m, vv_error *err) {
+    const struct pass past =
+        with(tree_past(m->report, varve_last_commit(m->rows->db)), record_past, m);
+    if (inode_scan_all(&past, NULL, &(uint64_t){0}, err) < 0 || repair_tables(m, err) < 0)
+        return vv_wrap(err, "the branch %s", m->report->tree->name);
+    return 0;
+}
+
 int repair_tree(struct report *t, struct loss_records *losses, vv_error *err) {
     if (!tree_exists(t)) return 0;
-    struct repair_state m = {.report = t, .rows = &t->rows, .losses = losses};
+    struct repair_state m = {
+        .report = t, .rows = &t->rows, .main_rows = &t->trees.at[0].rows, .losses = losses};
+    struct tree_survey survey = {0};
     int rc = system_tables_batch_new(t->rows.db, &m.batch, err);
-    if (rc == 0) rc = repair_foundations(&m, err);
+    if (rc == 0 && t->trees.len > 1) rc = tree_survey(t, &survey, err);
+    if (rc == 0) rc = repair_foundations(&m, survey.highest_id, err);
     if (rc == 0) rc = repair_tables(&m, err);
+    for (size_t i = 1; rc == 0 && survey.is_troubled && report_select(t, i); i++)
+        if (survey.is_troubled[i] || has_pending_loss(m.rows)) rc = repair_branch(&m, err);
+    report_select(t, 0);
+    free(survey.is_troubled);
     if (rc == 0) rc = actor_check(t, varve_last_commit(t->rows.db), true, err);
     varve_batch_free(m.batch);
     return rc < 0 ? vv_wrap(err, "repair the filesystem") : 0;

@@ -1,4 +1,5 @@
-/* Repairs the present tree, in ordinary batches, once the store's files have been repaired. */
+/* Repairs the present of each tree, in ordinary batches, once the store's files have been repaired.
+ */
 #pragma once
 
 #include "fs/fsck/inode_counts.h"
@@ -14,7 +15,8 @@ int repair_tree(struct report *t, struct loss_records *losses, vv_error *err);
 
 struct repair_state {
     struct report *report;
-    const struct rows *rows;
+    const struct rows *rows;      /* Of the tree at hand. */
+    const struct rows *main_rows; /* They have the counter of ids. */
     struct loss_records *losses;
     struct varve_batch *batch;
     uint64_t commits;
