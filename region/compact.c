@@ -2,6 +2,7 @@
  * cells. */
 #include "base/log.h"
 #include "region/cell/iter.h"
+#include "region/clone_compaction.h"
 #include "region/compaction/picker.h"
 #include "region/inherited_times.h"
 #include "region/layout.h"
@@ -27,7 +28,7 @@ int table_rewrite(const struct varve_table *t, const struct region *r, uint32_t 
     job.origin.family = family;
     job.origin.version_unit = job.family->version_unit;
     job.from_row = r->from_row;
-    if (t->parent) job.input = LIFESPANS_NEWER_PART;
+    if (t->parent) job.input = LIFESPANS_NEWER_PART; /* Its ancestors have older cells. */
     if (!t->schema->no_history)
         job.readable =
             t->id == CATALOG_TABLE ? &all_times : &rules_for(rules, retention_rule_id(t))->readable;
@@ -47,6 +48,31 @@ struct compaction {
     const struct discards *discards;
 };
 
+/* The time through which the result has every commit. */
+static int64_t find_through(const struct compaction *c, const run_list *runs) {
+    const struct run_window window = c->choice.window;
+    /* If the window reaches the newest run, the cells that have expired since that was written can
+     * go too. */
+    int64_t through =
+        !window.in_history && window.first + window.count == runs->len ? c->flushed : 0;
+    for (size_t i = window.first; i < window.first + window.count; i++)
+        through = VV_MAX(through, sorted_file_summary(runs->at[i].file)->origin.through);
+    return through;
+}
+
+static struct iter *merge_window(const struct compaction *c, const run_list *runs,
+                                 const struct iter_scope *scope) {
+    const struct run_window window = c->choice.window;
+    const run_list *const live = &c->region->families[c->family].live;
+    const size_t live_count = c->exact_through ? live->len : 0;
+    struct iter *const merge = merge_iter_new(window.count + live_count);
+    for (size_t i = 0; merge && i < live_count; i++)
+        merge_iter_add(merge, sorted_iter(live->at[i].file, scope));
+    for (size_t i = window.first; merge && i < window.first + window.count; i++)
+        merge_iter_add(merge, sorted_iter(runs->at[i].file, scope));
+    return merge;
+}
+
 static int merge_runs(const struct compaction *c, struct rewritten *out, vv_error *err) {
     const struct run_window window = c->choice.window;
     const run_list *runs = family_store_runs(&c->region->families[c->family], window.in_history);
@@ -55,27 +81,23 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
     /* A replica has a table as of the last flush, so a destroyed one stays whole until the next. */
     if (table_is_destroyed(c->table) && c->table->schema_version->since <= c->flushed)
         scope.as_of = inherited_times_needed_through(c->table);
-    const run_list *const live = &c->region->families[c->family].live;
-    const size_t live_count = c->exact_through ? live->len : 0;
-    struct iter *const merge = merge_iter_new(window.count + live_count);
-    for (size_t i = 0; merge && i < live_count; i++)
-        merge_iter_add(merge, sorted_iter(live->at[i].file, &scope));
-    /* If the window reaches the newest run, the cells that have expired since that was written can
-     * go too. */
-    int64_t through =
-        !window.in_history && window.first + window.count == runs->len ? c->flushed : 0;
-    for (size_t i = window.first; merge && i < window.first + window.count; i++) {
-        merge_iter_add(merge, sorted_iter(runs->at[i].file, &scope));
-        through = VV_MAX(through, sorted_file_summary(runs->at[i].file)->origin.through);
-    }
     const struct rewrite job = {
-        .origin = {.is_history = window.in_history, .through = through},
+        .origin = {.is_history = window.in_history, .through = find_through(c, runs)},
         .exact_through = c->exact_through,
         .discards = c->discards,
         .input = window.first == 0 ? LIFESPANS_WHOLE : LIFESPANS_NEWER_PART,
         .cancel = &c->table->set->workers.is_stopping,
     };
-    return table_rewrite(c->table, c->region, c->family, job, merge, out, err);
+    if (c->table->parent && !window.in_history && window.first == 0) {
+        const struct clone_compaction input = {c->table,     c->family, runs->at,
+                                               window.count, &scope,    job.origin.through};
+        const int status = table_rewrite(c->table, c->region, c->family, job,
+                                         clone_compaction_iter(&input), out, err);
+        /* Without its ancestors the clone can still be compacted, but keeps every tombstone. */
+        if (status != -EREMOTE && status != -EBADMSG) return status;
+    }
+    return table_rewrite(c->table, c->region, c->family, job, merge_window(c, runs, &scope), out,
+                         err);
 }
 
 /* The caller holds compact_mu. So only flushes run meanwhile, which add runs after the window. */

@@ -18,6 +18,7 @@ static int enter_row(struct lifespans *l, vv_slice row, vv_error *err) {
     buf_set(&l->key, row);
     l->row_len = row.len;
     l->in_row = true;
+    l->has_dead_tombstone = false;
     l->in_column = false;
     range_deletes_clear(&l->ranges);
     return buf_check(&l->key, err);
@@ -38,7 +39,7 @@ static int enter_column(struct lifespans *l, vv_slice qualifier, vv_error *err) 
     return 1;
 }
 
-static int64_t column_deleted(const struct lifespans *l, int64_t born) {
+int64_t lifespans_column_deleted(const struct lifespans *l, int64_t born) {
     const int64_t by_range = delete_times_first_after(&l->ranges.times, born);
     const int64_t by_name = delete_times_first_after(&l->column_deletes, born);
     return VV_MIN(by_range, by_name);
@@ -95,7 +96,7 @@ static int end_put(struct lifespans *l, const struct cell *put, int64_t *died, v
 
 static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *died,
                          vv_error *err) {
-    const int64_t deleted = column_deleted(l, cell->born);
+    const int64_t deleted = lifespans_column_deleted(l, cell->born);
     /* A cell from a history file brings its own death, since the tombstone or put that ended it may
      * be gone. */
     *died = VV_MIN(deleted, cell->died);
@@ -105,6 +106,16 @@ static int end_in_column(struct lifespans *l, const struct cell *cell, int64_t *
                            ? VEC_PUSH(&l->column_deletes, cell->born)
                            : VEC_PUSH(&l->version_deletes, version_delete);
     return noted ? 0 : vv_fail_memory(err);
+}
+
+static void end_tombstone(struct lifespans *l, const struct cell *tombstone, int64_t *died) {
+    /* One from a history file cannot take over from an older one. What took over from it in turn
+     * may be gone, since a clone keeps the oldest. */
+    l->has_dead_tombstone |= tombstone->died != CELL_ALIVE;
+    if (l->input == LIFESPANS_WHOLE)
+        *died = tombstone->born;
+    else if (l->has_dead_tombstone)
+        *died = tombstone->died;
 }
 
 int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err) {
@@ -121,7 +132,7 @@ int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, 
         is_new_column = enter_column(l, cell->qualifier, err);
         if (is_new_column < 0 || end_in_column(l, cell, died, err) < 0) return vv_error_code(err);
     }
-    if (l->input == LIFESPANS_WHOLE && !cell_is_put(cell)) *died = cell->born;
+    if (!cell_is_put(cell)) end_tombstone(l, cell, died);
     if (predates_gc_rules(l, cell)) *died = gc_rules_truncation(l->gc_rules, cell->born);
     return is_new_column;
 }

@@ -26,6 +26,7 @@ struct lifespans { /* Private, but here so that a reader can embed it. */
     size_t row_len;
     bool in_row;
     bool in_column;
+    bool has_dead_tombstone; /* In the row. */
     struct range_deletes ranges;
     delete_times column_deletes;
     VEC(struct version_delete) version_deletes; /* In the order of cells. */
@@ -42,3 +43,7 @@ void lifespans_free(struct lifespans *l);
 /* Sets *died for each cell, given in order. A caller may leave out rows, columns and the end of a
  * column, but never a row's range tombstones. Returns 1 for the first cell of a column. */
 int lifespans_next(struct lifespans *l, const struct cell *cell, int64_t *died, vv_error *err);
+
+/* When a range or column tombstone so far first covered a cell of the column at hand that was born
+ * then, or CELL_ALIVE. */
+int64_t lifespans_column_deleted(const struct lifespans *l, int64_t born);

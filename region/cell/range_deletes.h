@@ -37,3 +37,8 @@ int range_deletes_add(struct range_deletes *r, const struct cell *tombstone, int
 /* Then call this for the row's columns, in order. r->times then has the times at which ranges
  * deleted that column. */
 int range_deletes_move_to(struct range_deletes *r, vv_slice qualifier, vv_error *err);
+
+/* Whether none covers the column at hand, or any after it. */
+static inline bool range_deletes_are_passed(const struct range_deletes *r) {
+    return r->begun == r->all.len && r->covering.len == 0;
+}

@@ -41,7 +41,7 @@ static int route(struct router *s, struct cell cell, vv_error *err) {
     if (s->job->origin.is_history) return route_to_history(s, &cell, err);
     int64_t died = CELL_ALIVE;
     if (lifespans_next(&s->lifespans, &cell, &died, err) < 0) return vv_error_code(err);
-    died = VV_MIN(died, cell.died); /* In a rewind, a clone's cells bring their exact deaths. */
+    died = VV_MIN(died, cell.died); /* A clone's cells may bring their exact deaths. */
     /* A cell that expires after `through` still bears on the cells of newer runs. */
     if (died > s->job->origin.through) return sorted_writer_add(s->live, &cell, err);
     cell.died = died;

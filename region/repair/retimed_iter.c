@@ -104,7 +104,7 @@ static int map_second(struct retimed *r, struct cell *cell, vv_error *err) {
 /* Whether it is one that goes on hiding inherited cells. */
 static bool is_lasting_tombstone(const struct retimed *r, const struct cell *cell) {
     return r->table->parent && cell->born > r->table->fork.time && !cell_is_put(cell) &&
-           cell->kind != CELL_DELETE_VERSION;
+           (cell->kind != CELL_DELETE_VERSION || !needs_ancestors(r->table));
 }
 
 /* Turns an inherited put into the tombstone that ends it, and returns whether it needs one: the
@@ -128,9 +128,11 @@ static int take(struct retimed *r, vv_error *err) {
     *cell = r->source->cell;
     const int was_visible = settle_death(r, cell, err);
     if (was_visible < 0 || (!was_visible && !is_lasting_tombstone(r, cell))) return was_visible;
-    const int64_t version = was_visible && is_from_the_clock(r, cell)
-                                ? map_in_units(map, cell->version, r->unit_ns)
-                                : cell->version;
+    /* A version tombstone gets here only in a system table, where it names an automatic version. */
+    const int64_t version =
+        cell->kind == CELL_DELETE_VERSION || (was_visible && is_from_the_clock(r, cell))
+            ? map_in_units(map, cell->version, r->unit_ns)
+            : cell->version;
     const bool has_moved = version != cell->version;
     const bool is_inherited = cell->born <= r->table->fork.time;
     static const enum retimed_part parts[2][2] = {{RETIMED_SAME_VERSIONS, RETIMED_MOVED_VERSIONS},
