@@ -33,21 +33,38 @@ static bool has_readable_past(const struct varve_table *clone, const struct rule
                              clone->schema_version->since);
 }
 
+/* In every rule but those of other tables. */
+static bool keep_times(const struct varve_table *clone, const time_list *times, struct rules *next,
+                       const struct rules *old) {
+    const uint32_t root = table_root(clone)->id;
+    for (struct rule *rule = next->list.at; rule < next->list.at + next->list.len; rule++) {
+        const bool is_of_a_table = rule->id != RULE_OF_STORE && rule->id < RULE_OF_IGNORED;
+        if (is_of_a_table && rule->id != root && rule->id != next->tree_table) continue;
+        for (size_t i = 0; i < times->len; i++)
+            if (!rule_keep_time(rule, old, times->at[i])) return false;
+    }
+    return true;
+}
+
 bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
                             const struct rules *old) {
-    time_list times = {0};
-    bool has_memory = fork_times_list_locked(set, &times);
-    /* Fork times do not count as a past, or clones whose lives overlap would keep each other's for
-     * good. */
+    /* All are chosen before any time is added. If fork times counted as a past, clones whose lives
+     * overlap would keep each other's for good. */
+    table_list clones = {0};
+    bool has_memory = true;
     for (size_t i = 0; has_memory && i < set->tables.len; i++) {
-        const struct varve_table *const t = set->tables.at[i];
-        if (t->parent && is_dropped(t) && has_readable_past(t, next))
-            has_memory = add_times(t, &times);
+        struct varve_table *const t = set->tables.at[i];
+        if (t->parent && (!is_dropped(t) || has_readable_past(t, next)))
+            has_memory = VEC_PUSH(&clones, t);
     }
-    for (size_t i = 0; has_memory && i < times.len; i++)
-        has_memory = rules_keep_time(next, old, times.at[i]);
+    time_list times = {0};
+    for (size_t i = 0; has_memory && i < clones.len; i++) {
+        times.len = 0;
+        has_memory = add_times(clones.at[i], &times) && keep_times(clones.at[i], &times, next, old);
+    }
     rules_sort_times(next);
     VEC_FREE(&times);
+    VEC_FREE(&clones);
     return has_memory;
 }
 
