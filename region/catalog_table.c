@@ -6,6 +6,7 @@
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/cell/mutation.h"
+#include "region/commit.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/scan.h"
@@ -142,6 +143,7 @@ int catalog_load(struct region_set *set, vv_error *err) {
 
 struct entry {
     struct env *env;
+    struct arena arena;
     struct memstore *cells;
     int64_t time;
     struct buf row;
@@ -165,6 +167,7 @@ static int add_cell(struct entry *e, enum cell_kind kind, vv_slice qualifier, vv
 
 static int add_entry(struct entry *e, const struct varve_table *t,
                      const struct catalog_entry *change, vv_error *err) {
+    buf_clear(&e->row);
     buf_put_u32(&e->row, t->id);
     if (change->schema_version) {
         schema_versions_put(&e->value, change->schema_version);
@@ -182,8 +185,26 @@ static int add_entry(struct entry *e, const struct varve_table *t,
     return change->gone ? add_cell(e, CELL_DELETE_COLUMN, change->gone->from_row, err) : 0;
 }
 
+static int add_whole_table(struct entry *e, const struct varve_table *t, vv_error *err) {
+    const struct catalog_entry whole = {t->schema_version, t->regions.at, t->regions.len, NULL,
+                                        t->is_released};
+    return add_entry(e, t, &whole, err);
+}
+
+static int entry_init(struct entry *e, struct env *env, int64_t time, vv_error *err) {
+    *e = (struct entry){.env = env, .time = time};
+    e->cells = memstore_new(&e->arena);
+    return e->cells ? 0 : vv_fail_memory(err);
+}
+
+static void entry_free(struct entry *e) {
+    buf_free(&e->row);
+    buf_free(&e->value);
+    arena_free(&e->arena);
+}
+
 static int commit_entry(struct region_set *set, const struct entry *e, vv_error *err) {
-    struct varve_table *const catalog = set->tables.at[CATALOG_TABLE];
+    struct varve_table *const catalog = region_set_table(set, CATALOG_TABLE);
     struct family_change change = {0};
     if (flush_memstore(catalog, catalog->regions.at[0], 0, e->cells, e->time, &change, err) < 0)
         return vv_error_code(err);
@@ -193,24 +214,66 @@ static int commit_entry(struct region_set *set, const struct entry *e, vv_error 
     return status == 0 || env_changed_nothing(status) ? status : region_set_stop(set, err);
 }
 
+struct id_range {
+    uint32_t first;
+    uint32_t end;
+};
+
+static struct id_range find_logged_clones(struct region_set *set) {
+    pthread_mutex_lock(&set->state_mu);
+    const struct id_range ids = {(uint32_t)(set->tables.len - set->logged_clones),
+                                 (uint32_t)set->tables.len};
+    pthread_mutex_unlock(&set->state_mu);
+    return ids;
+}
+
+bool catalog_has_table(const struct varve_table *t) {
+    return t->id < find_logged_clones(t->set).first;
+}
+
+int catalog_enter_logged_clones(struct region_set *set, vv_error *err) {
+    const struct id_range ids = find_logged_clones(set);
+    if (ids.first == ids.end) return 0;
+    /* The log first, or a power cut could keep a clone and lose what it has inherited. */
+    if (region_set_check_running(set, err) < 0 || commit_sync_log(set, err) < 0)
+        return vv_error_code(err);
+    struct entry e;
+    int status = entry_init(&e, set->env, clock_tick(&set->clock), err);
+    for (uint32_t id = ids.first; status == 0 && id < ids.end; id++)
+        status = add_whole_table(&e, region_set_table(set, id), err);
+    if (status == 0) status = commit_entry(set, &e, err);
+    entry_free(&e);
+    if (status < 0) return vv_wrap(err, "enter clones in the catalog");
+    pthread_mutex_lock(&set->state_mu);
+    set->logged_clones -= ids.end - ids.first;
+    pthread_mutex_unlock(&set->state_mu);
+    return 0;
+}
+
+bool catalog_catch_up(struct region_set *set) {
+    const struct id_range ids = find_logged_clones(set);
+    if (ids.end - ids.first < MANY_LOGGED_CLONES || set->has_stopped) return false;
+    vv_error err;
+    pthread_mutex_lock(&set->layout_mu);
+    const int status = catalog_enter_logged_clones(set, &err);
+    pthread_mutex_unlock(&set->layout_mu);
+    if (status < 0) vv_log(VV_LOG_ERROR, "%s", err.msg);
+    return status == 0;
+}
+
 int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err) {
     struct region_set *const set = t->set;
-    if (region_set_check_running(set, err) < 0) return vv_error_code(err);
-    struct arena arena = {0};
-    struct entry e = {
-        .env = set->env,
-        .cells = memstore_new(&arena),
-        .time = clock_tick(&set->clock),
-    };
-    int status = e.cells ? add_entry(&e, t, change, err) : vv_fail_memory(err);
+    if (region_set_check_running(set, err) < 0 || catalog_enter_logged_clones(set, err) < 0)
+        return vv_error_code(err);
+    struct entry e;
+    int status = entry_init(&e, set->env, clock_tick(&set->clock), err);
+    if (status == 0) status = add_entry(&e, t, change, err);
     if (status == 0 && set->options.sharing && !change->schema_version)
         status = shared_record_ownership(set, change->regions, change->count, err);
     if (status == 0) status = commit_entry(set, &e, err);
     for (size_t i = 0; status < 0 && !set->has_stopped && i < change->count; i++)
         object_remove(set->env, OBJECT_MANIFEST, change->regions[i]->id);
-    buf_free(&e.row);
-    buf_free(&e.value);
-    arena_free(&arena);
+    entry_free(&e);
     return status;
 }
 
@@ -240,24 +303,17 @@ static int write_region(const struct file_options *file_options, const struct en
 
 int catalog_write(const struct file_options *file_options, struct varve_table *const *tables,
                   size_t count, int64_t time, uint64_t *id, vv_error *err) {
-    struct arena arena = {0};
-    struct entry e = {.env = file_options->env, .cells = memstore_new(&arena), .time = time};
-    int status = e.cells ? e.env->ops->sync_names(e.env, err) : vv_fail_memory(err);
-    for (size_t i = 0; status == 0 && i < count; i++) {
-        const struct catalog_entry whole = {tables[i]->schema_version, tables[i]->regions.at,
-                                            tables[i]->regions.len, NULL, tables[i]->is_released};
-        buf_clear(&e.row);
-        status = add_entry(&e, tables[i], &whole, err);
-    }
+    struct entry e;
+    int status = entry_init(&e, file_options->env, time, err);
+    if (status == 0) status = e.env->ops->sync_names(e.env, err);
+    for (size_t i = 0; status == 0 && i < count; i++) status = add_whole_table(&e, tables[i], err);
     const uint64_t new_id = object_new_id(e.env);
     struct schema_version *schema_version = NULL;
     if (status == 0) status = catalog_schema_version(&schema_version, err);
     if (status == 0) status = write_region(file_options, &e, schema_version, new_id, err);
     schema_versions_free(schema_version);
     if (status == 0) *id = new_id;
-    buf_free(&e.row);
-    buf_free(&e.value);
-    arena_free(&arena);
+    entry_free(&e);
     return status;
 }
 

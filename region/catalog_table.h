@@ -5,6 +5,10 @@
 
 #include "region/catalog/table_handle.h"
 
+enum {
+    MANY_LOGGED_CLONES = 64
+};
+
 /* Stores a whole new catalog, and the manifests of these tables' regions. It takes effect when a
  * root names *id. The tables are in order of id from 1, and need belong to no set. */
 int catalog_write(const struct file_options *file_options, struct varve_table *const *tables,
@@ -29,6 +33,17 @@ struct catalog_entry {
 
 /* Durably makes the change, storing the regions' manifests first. The caller holds layout_mu. */
 int catalog_enter(struct varve_table *t, const struct catalog_entry *change, vv_error *err);
+
+/* A local store makes a clone with one record in its log, which spares it the catalog's syncs. This
+ * durably enters all such clones. It must come before the log is trimmed, and before any other
+ * change to the catalog or to their manifests. The caller holds layout_mu. */
+int catalog_enter_logged_clones(struct region_set *set, vv_error *err);
+
+/* Enters them if they are many, so that no flush has to, and returns whether it did. Logs a
+ * failure. */
+bool catalog_catch_up(struct region_set *set);
+
+bool catalog_has_table(const struct varve_table *t);
 
 /* Stores the table's latest schema version in a manifest too, so that a repair finds it even
  * without the catalog. */

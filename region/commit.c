@@ -1,7 +1,9 @@
 #include "region/commit.h"
 
+#include "region/catalog/clone_record.h"
 #include "region/catalog/schema.h"
 #include "region/changed_seconds.h"
+#include "region/layout.h"
 #include "region/set_state.h"
 
 enum origin {
@@ -215,12 +217,45 @@ static int replay_batch(struct region_set *set, const struct wal_record *record,
     return has_note && c.rest.len == 0 ? 0 : apply(set, c.rest, record->time, FROM_LOG, err);
 }
 
+/* Takes the versions and the region over. */
+static int add_logged_clone(struct region_set *set, struct schema_version *versions,
+                            struct region *r, vv_error *err) {
+    struct varve_table *const t = set_new_table(set, r->table, versions);
+    if (!t) {
+        region_release(r);
+        return vv_fail_memory(err);
+    }
+    int status = layout_append(t, r, err);
+    if (status == 0 && (t->id != set->tables.len || t->depth > VARVE_MAX_CLONE_DEPTH))
+        status = vv_fail(err, -EBADMSG, "clone '%s' does not fit the catalog", t->schema->name);
+    if (status == 0 && !VEC_PUSH(&set->tables, t)) status = vv_fail_memory(err);
+    if (status < 0) table_free(t);
+    set->logged_clones += status == 0;
+    set->has_schema_changes = true;
+    return status;
+}
+
+static int replay_clone(struct region_set *set, const struct wal_record *record, vv_error *err) {
+    struct schema_version *versions = NULL;
+    struct region *r = NULL;
+    if (clone_record_get(record->body, &versions, &r, err) < 0) return vv_error_code(err);
+    if (r->table < set->tables.len) { /* The catalog has it. */
+        schema_versions_free(versions);
+        region_release(r);
+    } else if (add_logged_clone(set, versions, r, err) < 0) {
+        return vv_error_code(err);
+    }
+    return apply(set, SLICE_EMPTY, record->time, FROM_LOG, err);
+}
+
 int commit_replay(void *context, const struct wal_record *record, bool was_synced, vv_error *err) {
     struct region_set *const set = context;
-    if (record->type < RECORD_BATCH || record->type > RECORD_PREPARED)
+    if (record->type < RECORD_BATCH || record->type > RECORD_CLONE)
         return vv_fail(err, -EBADMSG, "unknown type %u", record->type);
     if (record->type != RECORD_CLOCK && record->time > set->flushed) {
-        const int verdict = replay_batch(set, record, was_synced, err);
+        const int verdict = record->type == RECORD_CLONE
+                                ? replay_clone(set, record, err)
+                                : replay_batch(set, record, was_synced, err);
         if (verdict != WAL_ACCEPT) return verdict;
     }
     if (record->type != RECORD_PREPARED) buf_clear(&set->shared.prepared);

@@ -1,4 +1,5 @@
 /* Writes the memstores to sorted files, and then drops the log that they came from. */
+#include "region/catalog_table.h"
 #include "region/commit.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
@@ -83,11 +84,19 @@ static int save_log_side_effects(struct region_set *set, int64_t through, vv_err
     return sharing->keep_notes ? sharing->keep_notes(sharing->context, through, err) : 0;
 }
 
+static int enter_logged_clones(struct region_set *set, vv_error *err) {
+    pthread_mutex_lock(&set->layout_mu);
+    const int status = catalog_enter_logged_clones(set, err);
+    pthread_mutex_unlock(&set->layout_mu);
+    return status;
+}
+
 /* After a failure, running it again carries on where it stopped. */
 static int flush_frozen(struct region_set *set, vv_error *err) {
     struct generation *const frozen = set->frozen;
     /* The log first, or a power cut could keep one region's part of a batch and not another's. */
-    if (region_set_check_running(set, err) < 0 || commit_sync_log(set, err) < 0)
+    if (region_set_check_running(set, err) < 0 || commit_sync_log(set, err) < 0 ||
+        enter_logged_clones(set, err) < 0)
         return vv_error_code(err);
     struct varve_table *t = NULL;
     for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)

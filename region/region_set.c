@@ -56,6 +56,7 @@ static struct region_set *set_new(struct env *env, const struct region_options *
     workers_init(&set->workers);
     pthread_mutex_init(&set->flush_mu, NULL);
     pthread_mutex_init(&set->compact_mu, NULL);
+    pthread_mutex_init(&set->naming_mu, NULL);
     pthread_mutex_init(&set->layout_mu, NULL);
     pthread_mutex_init(&set->commit_mu, NULL);
     pthread_mutex_init(&set->state_mu, NULL);
@@ -81,6 +82,7 @@ static void set_free(struct region_set *set) {
     pthread_mutex_destroy(&set->state_mu);
     pthread_mutex_destroy(&set->commit_mu);
     pthread_mutex_destroy(&set->layout_mu);
+    pthread_mutex_destroy(&set->naming_mu);
     pthread_mutex_destroy(&set->compact_mu);
     pthread_mutex_destroy(&set->flush_mu);
     workers_destroy(&set->workers);
@@ -307,11 +309,4 @@ int set_visit_regions(struct region_set *set, region_visitor *visit, void *conte
 
 void *region_set_owner(const struct varve_table *table) {
     return table->set->options.owner;
-}
-
-struct varve_table *region_set_find_table(struct region_set *set, const char *name) {
-    struct varve_table *t = NULL;
-    for (uint32_t id = 0; (t = region_set_table(set, id)) != NULL; id++)
-        if (!t->schema_version->is_drop && strcmp(t->schema->name, name) == 0) break;
-    return t;
 }

@@ -76,6 +76,8 @@ int region_set_clone(struct varve_table *parent, const char *name, int64_t as_of
 void *region_set_owner(const struct varve_table *table); /* From its set's options. */
 struct varve_table *region_set_table(struct region_set *set, uint32_t id);           /* Or NULL. */
 struct varve_table *region_set_find_table(struct region_set *set, const char *name); /* Or NULL. */
+struct varve_table *region_set_find_table_at(struct region_set *set, const char *name,
+                                             int64_t as_of); /* Likewise. */
 
 int region_set_alter(struct varve_table *table, const struct varve_family *families, size_t count,
                      vv_error *err);

@@ -1,5 +1,7 @@
 /* Creates, clones, alters, truncates and drops tables. Each of these commits a new schema version.
- * That takes a commit time, as a batch does, and no batch commits until the catalog has it. */
+ * That takes a commit time, as a batch does, and no batch commits until the catalog has it. Only a
+ * local store's new clone goes to the log instead. */
+#include "region/catalog/clone_record.h"
 #include "region/catalog/manifest.h"
 #include "region/catalog/schema.h"
 #include "region/catalog_table.h"
@@ -8,6 +10,10 @@
 #include "region/lock_checks.h"
 #include "region/set_state.h"
 #include "region/time_pins.h"
+
+static bool is_made_by_log(const struct varve_table *t) {
+    return t->parent && !t->set->options.sharing;
+}
 
 /* Returns the time of the change. */
 static int64_t begin_locked(struct varve_table *t) {
@@ -25,7 +31,10 @@ static void end_locked(struct varve_table *t, struct schema_version *version) {
     if (version) {
         t->schema_version = version;
         t->schema = version->schema;
-        if (t->id == set->tables.len) set->tables.at[set->tables.len++] = t;
+        if (t->id == set->tables.len) {
+            set->tables.at[set->tables.len++] = t;
+            set->logged_clones += is_made_by_log(t);
+        }
         set->has_schema_changes |= version->earlier != NULL;
         set->last_commit = VV_MAX(set->last_commit, version->since);
     }
@@ -45,8 +54,23 @@ static int save_locked(struct varve_table *t, const struct schema_version *versi
     return catalog_enter(t, &entry, err);
 }
 
+static int log_clone_locked(const struct varve_table *t, vv_error *err) {
+    struct buf body = {0};
+    clone_record_put(&body, t);
+    const struct wal_record record = {RECORD_CLONE, t->cloned, buf_slice(&body)};
+    int status = buf_check(&body, err);
+    /* After a failure the record may still be replayed, so its fork time must not be thinned
+     * meanwhile. */
+    if (status == 0 &&
+        (commit_log_locked(t->set, &record, err) < 0 || commit_sync_log(t->set, err) < 0))
+        status = t->set->has_stopped ? vv_error_code(err) : region_set_stop(t->set, err);
+    buf_free(&body);
+    return status;
+}
+
 static int commit_locked(struct varve_table *t, struct schema_version *version, vv_error *err) {
-    const int status = save_locked(t, version, err);
+    const bool is_logged = version->fork.parent && is_made_by_log(t);
+    const int status = is_logged ? log_clone_locked(t, err) : save_locked(t, version, err);
     end_locked(t, status == 0 ? version : NULL);
     vv_error cause;
     if (status == 0 && version->since &&
@@ -55,17 +79,17 @@ static int commit_locked(struct varve_table *t, struct schema_version *version, 
     return status;
 }
 
-/* Commits a new table, whose regions' manifests are stored already. The caller holds layout_mu, and
- * has made room in the set's list of tables. */
+/* The caller holds naming_mu, and has made room in the set's list of tables. */
 static int commit_new_table(struct varve_table *t, vv_error *err) {
     struct region_set *const set = t->set;
-    const bool is_timed = t->schema_version->since != 0;
     pthread_mutex_lock(&set->commit_mu);
-    if (is_timed) t->schema_version->since = begin_locked(t);
+    /* Under the lock, since what no clone reads of a destroyed table may go at once. */
+    int status =
+        t->parent && table_is_destroyed(t->parent) ? table_check_exists(t->parent, err) : 0;
+    if (status == 0 && t->schema_version->since != 0) t->schema_version->since = begin_locked(t);
     if (t->parent) t->cloned = t->schema_version->since;
-    const int status = commit_locked(t, t->schema_version, err);
+    if (status == 0) status = commit_locked(t, t->schema_version, err);
     pthread_mutex_unlock(&set->commit_mu);
-    if (status == 0 && is_timed) catalog_copy_schema_to_manifest(t);
     return status;
 }
 
@@ -87,6 +111,11 @@ static int64_t find_oldest_cell(const struct varve_table *t) {
 static int add_schema_version(struct varve_table *t, struct schema_change change, vv_error *err) {
     struct region_set *const set = t->set;
     const int64_t oldest_cell = find_oldest_cell(t);
+    /* Now, while commits need not wait for it. */
+    if (catalog_enter_logged_clones(set, err) < 0) {
+        free(change.schema);
+        return vv_error_code(err);
+    }
     pthread_mutex_lock(&set->commit_mu);
     change.since = begin_locked(t);
     struct schema_version *const version = schema_version_new(t->schema_version, &change);
@@ -199,34 +228,59 @@ static int check_name_is_free(struct region_set *set, const char *name, vv_error
     return region_set_find_table(set, name) ? vv_fail(err, -EEXIST, "the name is taken") : 0;
 }
 
-static int enter(struct varve_table *t, const row_list *starts, vv_error *err) {
+static int enter_in_catalog(struct varve_table *t, const row_list *starts, vv_error *err) {
     struct region_set *const set = t->set;
-    if (check_name_is_free(set, t->schema->name, err) < 0 ||
-        locks_check_new_table(set, t->schema, err) < 0)
-        return vv_error_code(err);
-    if (region_set_check_running(set, err) == 0 && make_room(set, err) == 0 &&
-        make_regions(t, starts, err) == 0 && commit_new_table(t, err) == 0)
-        return 0;
-    for (size_t i = 0; !set->has_stopped && i < t->regions.len; i++)
+    pthread_mutex_lock(&set->layout_mu);
+    int status = catalog_enter_logged_clones(set, err);
+    if (status == 0 && region_set_table(set, t->id)) /* A cluster's refresh has added one. */
+        status = vv_fail(err, -EAGAIN, "another table was made meanwhile; try again");
+    if (status == 0) status = make_regions(t, starts, err);
+    if (status == 0) status = commit_new_table(t, err);
+    if (status == 0 && t->schema_version->since != 0) catalog_copy_schema_to_manifest(t);
+    for (size_t i = 0; status < 0 && !set->has_stopped && i < t->regions.len; i++)
         object_remove(set->env, OBJECT_MANIFEST, t->regions.at[i]->id);
-    return vv_error_code(err);
+    pthread_mutex_unlock(&set->layout_mu);
+    return status;
 }
 
-static int create_locked(struct region_set *set, const struct varve_schema *wanted,
-                         const row_list *starts, struct varve_table **out, vv_error *err) {
+/* It takes no layout_mu, and so waits for no flush. */
+static int enter_in_log(struct varve_table *t, vv_error *err) {
+    struct region *const r = region_new(object_new_id(t->set->env), t->id, t->schema->family_count,
+                                        SLICE_EMPTY, SLICE_EMPTY);
+    if (!r) return vv_fail_memory(err);
+    return layout_append(t, r, err) < 0 ? vv_error_code(err) : commit_new_table(t, err);
+}
+
+/* Takes the schema versions over, which may be NULL for lack of memory. */
+static int add_table(struct region_set *set, struct schema_version *versions,
+                     const row_list *starts, struct varve_table **out, vv_error *err) {
+    pthread_mutex_lock(&set->naming_mu);
+    int status = make_room(set, err);
+    pthread_mutex_lock(&set->state_mu);
+    struct varve_table *const t = set_new_table(set, (uint32_t)set->tables.len, versions);
+    pthread_mutex_unlock(&set->state_mu);
+    if (!t) status = vv_fail_memory(err);
+    if (status == 0) status = check_name_is_free(set, t->schema->name, err);
+    if (status == 0) status = locks_check_new_table(set, t->schema, err);
+    if (status == 0) status = region_set_check_running(set, err);
+    if (status == 0)
+        status = is_made_by_log(t) ? enter_in_log(t, err) : enter_in_catalog(t, starts, err);
+    pthread_mutex_unlock(&set->naming_mu);
+    if (status == 0)
+        *out = t;
+    else
+        table_free(t);
+    return status;
+}
+
+static int create(struct region_set *set, const struct varve_schema *wanted, const row_list *starts,
+                  struct varve_table **out, vv_error *err) {
     struct schema_change first = {0};
     if (schema_new(wanted, &first.schema, err) < 0) return vv_error_code(err);
     /* System tables count as having always been there. */
     if (!schema_is_system(wanted)) first.since = clock_tick(&set->clock);
-    struct varve_table *const t =
-        set_new_table(set, (uint32_t)set->tables.len, schema_version_new(NULL, &first));
-    if (!t) return vv_fail_memory(err);
-    if (enter(t, starts, err) < 0) {
-        table_free(t);
-        return vv_wrap(err, "create table '%s'", wanted->name);
-    }
-    *out = t;
-    return 0;
+    if (add_table(set, schema_version_new(NULL, &first), starts, out, err) == 0) return 0;
+    return vv_wrap(err, "create table '%s'", wanted->name);
 }
 
 int region_set_create_table(struct region_set *set, const struct varve_schema *schema,
@@ -234,9 +288,7 @@ int region_set_create_table(struct region_set *set, const struct varve_schema *s
                             vv_error *err) {
     row_list starts = {0};
     int status = list_boundaries(splits, split_count, &starts, err);
-    pthread_mutex_lock(&set->layout_mu);
-    if (status == 0) status = create_locked(set, schema, &starts, out, err);
-    pthread_mutex_unlock(&set->layout_mu);
+    if (status == 0) status = create(set, schema, &starts, out, err);
     VEC_FREE(&starts);
     workers_wake_compactor(&set->workers);
     return status;
@@ -274,25 +326,6 @@ static int check_parent(const struct varve_table *parent, int64_t as_of, vv_erro
     return vv_fail(err, -EMLINK, "a clone has at most %d ancestors", VARVE_MAX_CLONE_DEPTH);
 }
 
-/* Takes the schema versions over. */
-static int enter_clone(struct region_set *set, struct schema_version *versions,
-                       struct varve_table **out, vv_error *err) {
-    vv_slice first_row = SLICE_EMPTY;
-    const row_list starts = {.at = &first_row, .len = 1};
-    pthread_mutex_lock(&set->layout_mu);
-    struct varve_table *const t = set_new_table(set, (uint32_t)set->tables.len, versions);
-    int status = t ? 0 : vv_fail_memory(err);
-    /* Under the lock, since what no clone reads of a destroyed table may go at once. */
-    if (t && table_is_destroyed(t->parent)) status = table_check_exists(t->parent, err);
-    if (status == 0) status = enter(t, &starts, err);
-    pthread_mutex_unlock(&set->layout_mu);
-    if (status == 0)
-        *out = t;
-    else
-        table_free(t);
-    return status;
-}
-
 static int clone_pinned(struct varve_table *parent, const char *name, int64_t as_of,
                         struct varve_table **out, vv_error *err) {
     struct region_set *const set = parent->set;
@@ -301,11 +334,19 @@ static int clone_pinned(struct varve_table *parent, const char *name, int64_t as
                              clock_tick(&set->clock), &versions, err) < 0)
         return vv_error_code(err);
     /* A call that is refused should leave the store's format as it was. */
-    if (check_name_is_free(set, name, err) == 0 &&
-        region_set_add_feature(set, FEATURE_CLONES, err) == 0)
-        return enter_clone(set, versions, out, err);
-    schema_versions_free(versions);
-    return vv_error_code(err);
+    if (check_name_is_free(set, name, err) < 0 ||
+        region_set_add_feature(set, FEATURE_CLONES, err) < 0) {
+        schema_versions_free(versions);
+        return vv_error_code(err);
+    }
+    vv_slice first_row = SLICE_EMPTY;
+    struct varve_table *t = NULL;
+    if (add_table(set, versions, &(row_list){.at = &first_row, .len = 1}, &t, err) < 0)
+        return vv_error_code(err);
+    if (set->wal) workers_notice(set);
+    if (t->id % MANY_LOGGED_CLONES == 0) workers_wake_compactor(&set->workers);
+    *out = t;
+    return 0;
 }
 
 int region_set_clone(struct varve_table *parent, const char *name, int64_t as_of,

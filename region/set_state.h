@@ -26,6 +26,13 @@ enum record_type { /* Stored. */
     RECORD_SCHEMA = 3,   /* No body: the catalog may have a schema version of its time. */
     RECORD_NOTED = 4,    /* A sized note, and a batch. */
     RECORD_PREPARED = 5, /* The same, undecided. It matters only while no record follows it. */
+    RECORD_CLONE = 6,    /* See catalog/clone_record.h. */
+};
+
+/* Tables by the hash of their name, newest first. */
+struct table_names {
+    struct varve_table *buckets[1024];
+    size_t count; /* Tables of higher ids are yet to be added. */
 };
 
 /* Only for a set that is shared with other processes. See shared.h. */
@@ -65,7 +72,8 @@ struct region_set {
 
     pthread_mutex_t flush_mu;   /* Lets one flush run. */
     pthread_mutex_t compact_mu; /* Lets one compaction or split run. */
-    pthread_mutex_t layout_mu;  /* Lets one change to tables, regions or manifests run. */
+    pthread_mutex_t naming_mu;  /* Lets one table be made. */
+    pthread_mutex_t layout_mu;  /* Lets one change to schemas, regions or manifests run. */
 
     pthread_mutex_t commit_mu; /* Orders commits. Guards the active memstores, and: */
     struct varve_table *changes;
@@ -76,6 +84,9 @@ struct region_set {
      * other locks. */
     pthread_mutex_t state_mu;
     table_list tables; /* By id. */
+    struct table_names names;
+    size_t
+        logged_clones; /* So many of the last tables are only in the log, and not in the catalog. */
     struct generation *active;
     struct generation *frozen; /* NULL unless a flush is under way or has failed. */
     struct rules *rules;       /* What reads go by. */

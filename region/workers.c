@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
+#include "region/catalog_table.h"
 #include "region/commit.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
@@ -104,7 +105,8 @@ static void *run_flusher(void *argument) {
 }
 
 static bool do_maintenance(struct region_set *set) {
-    return split_next_oversized(set) || compact_next(set) || merge_next_undersized(set);
+    return catalog_catch_up(set) || split_next_oversized(set) || compact_next(set) ||
+           merge_next_undersized(set);
 }
 
 static void *run_compactor(void *argument) {

@@ -21,13 +21,10 @@ static int settle(struct varve *db, int64_t *as_of, vv_error *err) {
 int embedded_table_find_at(struct varve *db, const char *name, int64_t as_of,
                            struct varve_table **out, vv_error *err) {
     if (settle(db, &as_of, err) < 0) return vv_error_code(err);
-    struct varve_table *t = NULL;
-    for (uint32_t id = 0; (t = region_set_table(db->regions, id)) != NULL; id++) {
-        if (strcmp(t->schema->name, name) != 0 || !table_schema_at(t, as_of)) continue;
-        *out = t;
-        return 0;
-    }
-    return vv_fail(err, -ENOENT, "there is no table '%s'", name);
+    struct varve_table *const t = region_set_find_table_at(db->regions, name, as_of);
+    if (!t) return vv_fail(err, -ENOENT, "there is no table '%s'", name);
+    *out = t;
+    return 0;
 }
 
 static int compare_names(const void *left, const void *right) {

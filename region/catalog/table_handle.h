@@ -32,6 +32,7 @@ struct varve_table {
     bool is_reserved;         /* Only the store itself writes it, not even the filesystem. */
     _Atomic bool is_released; /* See table_set_released. */
     region_list regions;      /* In order, covering every row. See docs/internals/locking.md. */
+    struct varve_table *next_in_bucket; /* See table_names.c. */
     struct family_memory memory[VARVE_MAX_FAMILIES];
 };
 

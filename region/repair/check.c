@@ -3,6 +3,7 @@
 
 #include <search.h>
 
+#include "region/catalog_table.h"
 #include "region/repair/repair_state.h"
 #include "region/repair/verify.h"
 #include "region/set_state.h"
@@ -92,6 +93,7 @@ static int check_files(void *context, struct varve_table *t, struct region *r) {
 
 static int check_manifest(void *context, struct varve_table *t, struct region *r) {
     const struct checker *c = context;
+    if (!catalog_has_table(t)) return 0;
     return check_object(t->set->env, OBJECT_MANIFEST, r->id, false, &c->hooks->reporter, c->err);
 }
 

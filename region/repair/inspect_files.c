@@ -95,7 +95,8 @@ static int pass_record(void *context, const struct frame *frame, struct extent w
     (void)err;
     static const char *const types[] = {
         [RECORD_TYPE_MARK] = "mark", [RECORD_BATCH] = "batch", [RECORD_CLOCK] = "clock",
-        [RECORD_SCHEMA] = "schema",  [RECORD_NOTED] = "batch", [RECORD_PREPARED] = "prepared"};
+        [RECORD_SCHEMA] = "schema",  [RECORD_NOTED] = "batch", [RECORD_PREPARED] = "prepared",
+        [RECORD_CLONE] = "clone"};
     struct log_reading *r = context;
     struct wal_record record;
     struct record_header header;

@@ -1,5 +1,6 @@
 #include "region/repair/inventory.h"
 
+#include "region/catalog/clone_record.h"
 #include "region/catalog_table.h"
 #include "region/repair/verify.h"
 #include "region/set_state.h"
@@ -151,4 +152,29 @@ int inventory_take(struct repair_state *state, struct inventory *out, vv_error *
     buf_free(&t.summary);
     VEC_FREE(&t.ids);
     return status;
+}
+
+static int add_logged_clone(struct inventory *inventory, vv_slice record, int64_t flushed,
+                            vv_error *err) {
+    struct schema_version *versions = NULL;
+    struct region *r = NULL;
+    if (clone_record_get(record, &versions, &r, err) < 0) return vv_error_code(err);
+    const uint32_t table = r->table;
+    const bool is_known =
+        table < inventory->schema_versions.len && inventory->schema_versions.at[table];
+    const bool is_only_logged = !is_known && versions->since > flushed;
+    int status = note_table(inventory, table, versions, 0, err);
+    if (status == 0 && is_only_logged && !VEC_PUSH(&inventory->regions, r))
+        status = vv_fail_memory(err);
+    if (status < 0 || !is_only_logged) region_release(r);
+    return status;
+}
+
+int inventory_add_log(struct inventory *inventory, const struct log_summary *log, int64_t flushed,
+                      vv_error *err) {
+    for (struct cursor c = cursor_over(buf_slice(&log->clones)); cursor_more(&c);)
+        if (add_logged_clone(inventory, cursor_sized(&c), flushed, err) < 0)
+            return vv_error_code(err);
+    if (log->tables.len == 0) return 0;
+    return note_table(inventory, (uint32_t)log->tables.at[log->tables.len - 1], NULL, 0, err);
 }

@@ -42,6 +42,10 @@ struct inventory { /* Start it zeroed. */
 };
 
 int inventory_take(struct repair_state *state, struct inventory *out, vv_error *err);
+/* Adds the clones that only the log has, and the tables that its batches write although the record
+ * that made them is lost. Sorted files hold the commits up to `flushed`. */
+int inventory_add_log(struct inventory *inventory, const struct log_summary *log, int64_t flushed,
+                      vv_error *err);
 void inventory_free(struct inventory *inventory);
 
 struct inventory_file *inventory_find(const struct inventory *inventory,

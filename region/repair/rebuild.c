@@ -232,6 +232,7 @@ static int rebuild(struct rebuild *b, vv_error *err) {
     struct repair_state *const state = b->repair;
     if (load_root(b, err) < 0 || repair_lists(state, err) < 0 ||
         inventory_take(state, &b->inventory, err) < 0 || settle_times(b, err) < 0 ||
+        inventory_add_log(&b->inventory, &b->log, b->root.flushed, err) < 0 ||
         repair_tables(b, err) < 0)
         return vv_error_code(err);
     if (state->is_dry) return 0;
@@ -251,6 +252,7 @@ int rebuild_store(struct repair_state *state, vv_error *err) {
     state->tables = NULL;
     table_list_free(&b.tables);
     VEC_FREE(&b.log.tables);
+    buf_free(&b.log.clones);
     inventory_free(&b.inventory);
     return status;
 }

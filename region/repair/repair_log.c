@@ -24,7 +24,9 @@ static int note_record(void *context, const struct wal_record *record, bool was_
     struct log_summary *summary = context;
     if (summary->first == 0) summary->first = record->time;
     summary->last = record->time;
-    return note_tables(&summary->tables, record) ? WAL_ACCEPT : vv_fail_memory(err);
+    if (record->type == RECORD_CLONE) buf_put_sized(&summary->clones, record->body);
+    return note_tables(&summary->tables, record) && !summary->clones.failed ? WAL_ACCEPT
+                                                                            : vv_fail_memory(err);
 }
 
 static int replay(struct env *env, struct log_summary *summary, vv_error *err) {
@@ -32,6 +34,7 @@ static int replay(struct env *env, struct log_summary *summary, vv_error *err) {
     if (!untouched) return vv_fail_memory(err);
     struct wal *w = NULL;
     summary->first = summary->last = 0;
+    buf_clear(&summary->clones);
     const int status = wal_open(untouched, note_record, summary, &w, err);
     wal_close(w);
     untouched->ops->destroy(untouched);

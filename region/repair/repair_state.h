@@ -38,6 +38,7 @@ struct log_summary { /* Start it zeroed. */
     int64_t first;   /* The times of its first and last records, or 0 if it has none. */
     int64_t last;
     object_ids tables; /* Those that its batches write, in order. */
+    struct buf clones; /* The body of each record that makes a clone, sized. */
 };
 
 /* Leaves a sound log. Sorted files hold the commits up to `flushed`. */

@@ -183,10 +183,11 @@ static int take_moment_locked(struct replica *r, vv_error *err) {
     (void)clock_tick(&set->clock);
     r->root = (struct root){set->created, 0, set->flushed, set->flushed, clock_save(&set->clock),
                             set->features};
-    for (size_t id = CATALOG_TABLE + 1; id < set->tables.len; id++) {
-        if (!schema_version_at(set->tables.at[id]->schema_version, r->root.flushed))
+    const struct varve_table *t = NULL;
+    for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++) {
+        if (t->cloned > r->root.flushed || !schema_version_at(t->schema_version, r->root.flushed))
             break; /* Made since. */
-        if (take_table(r, set->tables.at[id], err) < 0) return vv_error_code(err);
+        if (take_table(r, t, err) < 0) return vv_error_code(err);
     }
     VEC_SORT(&r->files, object_compare_ids);
     return 0;

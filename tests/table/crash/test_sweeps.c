@@ -117,6 +117,28 @@ static workload_step *const steps_before_changes[] = {
 
 static struct workload changing = {steps_before_changes, changing_steps, driver_gc, NULL};
 
+static int drop_and_clone(struct driver *d) {
+    const uint32_t made = d->tables_made;
+    int rc = 0;
+    while (rc == 0 && d->tables_made == made)
+        if ((rc = driver_clone(d)) == 0 && d->tables_made == made) rc = driver_drop(d);
+    return rc;
+}
+
+static int compact_newest(struct driver *d) {
+    return driver_is_dropped(d, d->tables_made - 1)
+               ? 0
+               : varve_compact(d->tables[d->tables_made - 1], &test_error);
+}
+
+/* One clone goes from the log to the catalog by a flush, and one is recovered from the log first.
+ */
+static workload_step *const cloning_steps[] = {
+    drop_and_clone,     commit_some, compact_newest,  drop_and_clone, commit_some,
+    cut_power_and_open, commit_some, keep_no_history, driver_gc,      NULL};
+
+static struct workload cloning = {steps_before_changes, cloning_steps, driver_gc, NULL};
+
 struct sweep {
     const struct workload *workload;
     struct driver *driver;
@@ -212,6 +234,7 @@ static bool run_with_fault(struct sweep *sweep, struct rng rng, enum mem_fault f
     d->options.secret_cost = QUICK_SECRET_COST;
     if (sweep->workload->secret) d->options.secret = slice_of_string(sweep->workload->secret);
     if (sweep->workload->steps == forgetting_steps) d->busy_rows = 2;
+    d->keeps_all_history = sweep->workload->steps == cloning_steps;
     assert_true(run_steps(d, sweep->workload->preparation));
     mem_env_fail_call(d->env, sweep->call, fault);
     const bool finished = run_steps(d, sweep->workload->steps);
@@ -277,6 +300,9 @@ int main(void) {
         SWEEP_TEST(test_store_survives_an_io_error_at_every_call, changing),
         SWEEP_TEST(test_store_survives_a_full_disk_at_every_call, changing),
         SWEEP_TEST(test_store_survives_a_short_write_at_every_call, changing),
+        SWEEP_TEST(test_store_survives_a_power_cut_at_every_call, cloning),
+        SWEEP_TEST(test_store_survives_an_io_error_at_every_call, cloning),
+        SWEEP_TEST(test_store_survives_a_short_write_at_every_call, cloning),
         SWEEP_TEST(test_store_survives_a_power_cut_at_every_call, growing_encrypted),
         SWEEP_TEST(test_store_survives_a_short_write_at_every_call, growing_encrypted),
         SWEEP_TEST(test_store_survives_a_power_cut_at_every_call, forgetting_encrypted),
