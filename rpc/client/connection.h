@@ -29,6 +29,8 @@ struct remote_table {
     const struct backend *backend;
     struct connection *connection;
     uint32_t number;
+    struct varve_table *parent; /* These two are zero unless it is a clone. */
+    int64_t forked;
     const struct varve_schema *_Atomic latest;
     struct kept_schema *schemas; /* All that have been handed out. */
 };

@@ -36,15 +36,20 @@ static const struct varve_schema *keep_locked(struct remote_table *t, const Wire
 
 static int adopt_locked(struct connection *c, const Wire__Table *table, struct varve_table **out,
                         vv_error *err) {
-    if (!table->schema) return connection_fail_malformed(err);
+    struct remote_table *const parent =
+        table->parent < c->tables.len ? c->tables.at[table->parent] : NULL;
+    if (!table->schema || (table->parent && !parent)) return connection_fail_malformed(err);
     while (c->tables.len <= table->number)
         if (!VEC_PUSH(&c->tables, NULL)) return vv_fail_memory(err);
     struct remote_table *t = c->tables.at[table->number];
     if (!t) {
         t = c->tables.at[table->number] = malloc(sizeof *t);
         if (!t) return vv_fail_memory(err);
-        *t = (struct remote_table){
-            .backend = &remote_backend, .connection = c, .number = table->number};
+        *t = (struct remote_table){.backend = &remote_backend,
+                                   .connection = c,
+                                   .number = table->number,
+                                   .parent = (struct varve_table *)parent,
+                                   .forked = table->forked};
     }
     const struct varve_schema *const latest = keep_locked(t, table->schema);
     if (!latest) return vv_fail_memory(err);
@@ -66,12 +71,21 @@ void connection_free_tables(struct connection *c) {
     VEC_FREE(&c->tables);
 }
 
-/* The lock spans the call, or an older schema could overtake a newer one. */
+/* Makes a call that is answered with tables, and takes in their ancestors. The lock spans the call,
+ * or an older schema could overtake a newer one. */
+static int call_locked(struct connection *c, const struct varve_table *table, Wire__Call *call,
+                       Wire__Answer **answer, vv_error *err) {
+    int status = connection_call(c, table, call, answer, err);
+    for (size_t i = 0; status == 0 && i < (*answer)->n_ancestors; i++)
+        status = adopt_locked(c, (*answer)->ancestors[i], &(struct varve_table *){NULL}, err);
+    return status;
+}
+
 static int ask_for_table(struct connection *c, const struct varve_table *table, Wire__Call *call,
                          struct varve_table **out, vv_error *err) {
     Wire__Answer *answer = NULL;
     pthread_mutex_lock(&c->tables_mu);
-    int status = connection_call(c, table, call, &answer, err);
+    int status = call_locked(c, table, call, &answer, err);
     if (status == 0 && answer->n_tables != 1) status = connection_fail_malformed(err);
     if (status == 0) status = adopt_locked(c, answer->tables[0], out, err);
     pthread_mutex_unlock(&c->tables_mu);
@@ -88,6 +102,22 @@ int remote_table_create_split(struct varve *db, const struct varve_schema *schem
                          out, err);
 }
 
+int remote_table_clone(struct varve_table *table, const char *name, int64_t as_of,
+                       struct varve_table **out, vv_error *err) {
+    Wire__CloneTable *const clone =
+        WIRE_NEW(clone_table, .name = wire_string(name), .as_of = as_of);
+    return ask_for_table(remote_table_of(table)->connection, table,
+                         WIRE_CALL(TABLE_CLONE, .table_clone = clone), out, err);
+}
+
+bool remote_table_origin(const struct varve_table *table, struct varve_table **parent,
+                         int64_t *forked) {
+    const struct remote_table *const t = remote_table_of(table);
+    if (t->parent && parent) *parent = t->parent;
+    if (t->parent && forked) *forked = t->forked;
+    return t->parent != NULL;
+}
+
 int remote_table_find_at(struct varve *db, const char *name, int64_t as_of,
                          struct varve_table **out, vv_error *err) {
     Wire__FindTable *const find = WIRE_NEW(find_table, .name = wire_string(name), .as_of = as_of);
@@ -101,7 +131,7 @@ int remote_table_list(struct varve *db, int64_t as_of, varve_table_visitor *visi
     Wire__Answer *answer = NULL;
     VEC(struct varve_table *) listed = {0};
     pthread_mutex_lock(&c->tables_mu);
-    int status = connection_call(c, NULL, WIRE_CALL(TABLE_LIST, .table_list = as_of), &answer, err);
+    int status = call_locked(c, NULL, WIRE_CALL(TABLE_LIST, .table_list = as_of), &answer, err);
     for (size_t i = 0; status == 0 && i < answer->n_tables; i++) {
         struct varve_table *table = NULL;
         status = adopt_locked(c, answer->tables[i], &table, err);
@@ -163,16 +193,4 @@ int remote_split(struct varve_table *table, vv_slice row, vv_error *err) {
 
 int remote_merge(struct varve_table *table, vv_slice row, vv_error *err) {
     return remote_table_call(table, WIRE_CALL(MERGE, .merge = wire_bytes(row)), NULL, err);
-}
-
-int remote_table_clone(struct varve_table *table, const char *name, int64_t as_of,
-                       struct varve_table **out, vv_error *err) {
-    (void)table, (void)name, (void)as_of, (void)out;
-    return vv_fail(err, -EOPNOTSUPP, "a table cannot be cloned through a mount");
-}
-
-bool remote_table_origin(const struct varve_table *table, struct varve_table **parent,
-                         int64_t *forked) {
-    (void)table, (void)parent, (void)forked;
-    return false;
 }

@@ -340,17 +340,33 @@ static int serve_unpin(struct request *r) {
 
 /* ---- Tables ---- */
 
-static int answer_table(void *request, struct varve_table *table) {
-    struct request *const r = request;
-    struct caller *const caller = r->caller;
+/* Returns the table's number in the session, or 0 if there is no memory. */
+static uint32_t number_table(struct caller *caller, struct varve_table *table) {
     uint32_t index = 0;
     while (index < caller->tables.len && caller->tables.at[index] != table) index++;
-    if (index == caller->tables.len && !VEC_PUSH(&caller->tables, table))
-        return vv_fail_memory(r->err);
-    struct wire_schema space;
-    Wire__Table *message = WIRE_NEW(table, .number = index + 1,
-                                    .schema = wire_from_schema(varve_table_schema(table), &space));
-    return ANSWER(r, .tables = &message, .n_tables = 1);
+    return index < caller->tables.len || VEC_PUSH(&caller->tables, table) ? index + 1 : 0;
+}
+
+/* Its ancestors go first, since varve_table_origin cannot fail, and so must need no call. */
+static int answer_table(void *request, struct varve_table *table) {
+    struct request *const r = request;
+    struct varve_table *lineage[VARVE_MAX_CLONE_DEPTH + 1] = {table};
+    int64_t forks[VV_COUNT(lineage)] = {0};
+    size_t depth = 0;
+    while (depth < VARVE_MAX_CLONE_DEPTH &&
+           varve_table_origin(lineage[depth], &lineage[depth + 1], &forks[depth]))
+        depth++;
+    for (uint32_t parent = 0;; depth--) {
+        const uint32_t number = number_table(r->caller, lineage[depth]);
+        if (number == 0) return vv_fail_memory(r->err);
+        struct wire_schema space;
+        Wire__Table *message =
+            WIRE_NEW(table, .number = number, .parent = parent, .forked = forks[depth],
+                     .schema = wire_from_schema(varve_table_schema(lineage[depth]), &space));
+        if (depth == 0) return ANSWER(r, .tables = &message, .n_tables = 1);
+        ANSWER(r, .ancestors = &message, .n_ancestors = 1);
+        parent = number;
+    }
 }
 
 static int then_answer_table(struct request *r, int status) {
@@ -363,6 +379,12 @@ static int serve_table_create(struct request *r) {
     return then_answer_table(r, guarded_table_create_split(r->caller->authority, r->db,
                                                            given.schema, given.rows,
                                                            given.row_count, &r->table, r->err));
+}
+
+static int serve_table_clone(struct request *r) {
+    const Wire__CloneTable *const clone = r->call->table_clone;
+    return then_answer_table(
+        r, varve_table_clone(r->table, clone->name, clone->as_of, &r->table, r->err));
 }
 
 static int serve_table_find(struct request *r) {
@@ -463,6 +485,7 @@ static const struct handler {
     [WIRE__CALL__KIND_UNPIN] = {serve_unpin, LOAD_NONE, 0},
 
     [WIRE__CALL__KIND_TABLE_CREATE] = {serve_table_create, LOAD_NONE, WRITES},
+    [WIRE__CALL__KIND_TABLE_CLONE] = {serve_table_clone, LOAD_NONE, NEEDS_TABLE | WRITES},
     [WIRE__CALL__KIND_TABLE_FIND] = {serve_table_find, LOAD_NONE, 0},
     [WIRE__CALL__KIND_TABLE_LIST] = {serve_table_list, LOAD_READ, 0},
     [WIRE__CALL__KIND_TABLE_SCHEMA_AT] = {serve_table_schema_at, LOAD_NONE, NEEDS_TABLE},
