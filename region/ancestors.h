@@ -6,8 +6,9 @@
 
 struct ancestor {
     const struct varve_table *table;
-    struct region *region; /* Held. */
-    int64_t until;         /* The earliest fork time between it and the clone. */
+    struct region *region;   /* Held. */
+    int64_t until;           /* The earliest fork time between it and the clone. */
+    struct region *stand_in; /* Held, if `region` is another node's and has been loaded for it. */
 };
 
 /* Fills `out` with the table's `depth` ancestors, its parent first, and holds the region of each
@@ -16,6 +17,12 @@ struct ancestor {
 void ancestors_hold_locked(const struct varve_table *t, vv_slice row, bool is_end,
                            struct ancestor *out);
 void ancestors_release(struct ancestor *ancestors, size_t count);
+
+/* In a cluster, loads the regions that other nodes have. See shared_ancestors.h. */
+int ancestors_load_remote(struct ancestor *ancestors, size_t count, uint64_t epoch, vv_error *err);
+
+/* For a read that has failed with `err`: as shared_check_ancestor, for each that was loaded. */
+int ancestors_explain_failure(const struct ancestor *ancestors, size_t count, vv_error *err);
 
 /* Whether the memstores may have some of the cells that the clone inherits. */
 bool ancestor_is_unflushed(const struct ancestor *a);

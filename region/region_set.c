@@ -77,6 +77,7 @@ static void set_free(struct region_set *set) {
     generation_release(set->frozen);
     VEC_FREE(&set->shared.seconds);
     buf_free(&set->shared.prepared);
+    manifest_cache_free(&set->shared.ancestors);
     pthread_mutex_destroy(&set->shared.refresh_mu);
     pthread_mutex_destroy(&set->shared.commit_mu);
     pthread_mutex_destroy(&set->state_mu);

@@ -20,6 +20,7 @@ struct region_scan {
     struct buf row; /* In reverse: the current row followed by a zero, which is its excluded end. */
     struct time_pin pin;
     struct time_pin since_pin; /* In a scan of changes, keeps the cells that died after `since`. */
+    uint64_t epoch;            /* See shared_ancestors.h. */
     struct family_scan *yielded;
     size_t family_count;
     /* After these come a clone's ancestors, what each family inherits from them, and the query's
@@ -212,6 +213,7 @@ static int start(struct region_scan *s, bool wants_readable, vv_error *err) {
     struct varve_table *const t = s->sources.table;
     pthread_mutex_lock(&t->set->state_mu);
     hold_locked(s);
+    s->epoch = t->set->shared.ancestors.epoch;
     s->plan.expiry_time = expiry_time_locked(s);
     s->pin.time = s->plan.scope.as_of;
     s->since_pin.time = s->plan.scope.since;
@@ -307,16 +309,11 @@ static struct reader_plan rest_of_stretch(const struct region_scan *s) {
 }
 
 /* A scan may be told to start where its range ends, which may be in a neighbour. */
-static int check_not_remote(const struct region_scan *s, const struct reader_plan *rest,
-                            vv_error *err) {
+static int reach_files(const struct region_scan *s, const struct reader_plan *rest, vv_error *err) {
     const struct scan_sources *const sources = &s->sources;
     if (!slice_before_end(rest->from_row, rest->scope.end_row)) return 0;
     if (sources->region->is_remote) return shared_refuse(sources->table, sources->region, err);
-    for (size_t i = 0; i < sources->ancestor_count; i++) {
-        const struct ancestor *const a = &sources->ancestors[i];
-        if (a->region->is_remote) return shared_refuse(a->table, a->region, err);
-    }
-    return 0;
+    return ancestors_load_remote(sources->ancestors, sources->ancestor_count, s->epoch, err);
 }
 
 static int open_families(struct region_scan *s, const struct reader_plan *plan, vv_error *err) {
@@ -346,7 +343,7 @@ static int go_forward(struct region_scan *s, bool has_begun, vv_error *err) {
         if (cross(s, end_row, err) < 0) return vv_error_code(err);
     }
     const struct reader_plan rest = rest_of_stretch(s);
-    return check_not_remote(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
+    return reach_files(s, &rest, err) < 0 ? vv_error_code(err) : open_families(s, &rest, err);
 }
 
 /* Finds the previous row. It is then read forward, since whether a cell is visible depends on those
@@ -355,7 +352,7 @@ static int go_back(struct region_scan *s, vv_error *err) {
     close_families(s);
     for (;;) {
         struct reader_plan rest = rest_of_stretch(s);
-        if (check_not_remote(s, &rest, err) < 0) return vv_error_code(err);
+        if (reach_files(s, &rest, err) < 0) return vv_error_code(err);
         buf_clear(&s->row);
         for (size_t i = 0; i < s->family_count; i++)
             if (family_scan_find_last_row(&s->families[i], &s->sources, &rest, &s->row, err) < 0)
@@ -419,8 +416,10 @@ int region_scan_next(struct region_scan *scan, struct varve_cell *cell, vv_error
     /* After the step, which may have found the table's files gone and its ancestors' still there.
      */
     if (is_refused(scan)) scan->status = table_check_exists(scan->sources.table, err);
-    return scan->status < 0 ? vv_wrap(err, "read table '%s'", scan->sources.table->schema->name)
-                            : scan->status;
+    if (scan->status >= 0) return scan->status;
+    const struct scan_sources *const sources = &scan->sources;
+    scan->status = ancestors_explain_failure(sources->ancestors, sources->ancestor_count, err);
+    return vv_wrap(err, "read table '%s'", sources->table->schema->name);
 }
 
 void region_scan_close(struct region_scan *scan) {

@@ -13,6 +13,7 @@
 #include "region/memstore/memstore.h"
 #include "region/region_set.h"
 #include "region/shared.h"
+#include "region/shared_ancestors.h"
 #include "region/workers.h"
 #include "wal/wal.h"
 
@@ -39,13 +40,14 @@ struct table_names {
 struct shared_state {
     /* Held by a commit from its preparing to its decision, or by a pause. */
     pthread_mutex_t commit_mu;
-    pthread_mutex_t refresh_mu; /* Lets one refresh run. Guards the next three. */
-    uint64_t catalog_fingerprint;
-    uint64_t rules_fingerprint;
+    pthread_mutex_t refresh_mu; /* Lets one refresh run. The next three change under it. */
+    _Atomic uint64_t catalog_fingerprint;
+    _Atomic uint64_t rules_fingerprint;
     /* Why one of the set's regions could not be loaded. Its code is 0 if all were. */
     vv_error unloadable;
     time_list seconds;   /* Changed seconds that are yet to be published. Under state_mu. */
     struct buf prepared; /* The body of the record that ended the log, if that was undecided. */
+    struct manifest_cache ancestors;
 };
 
 struct region_set {

@@ -100,8 +100,8 @@ int shared_visit_regions(struct region_set *set, ownership_visitor *visit, void 
 /* Merges the catalog's files if there are many. A failure costs only time. */
 void shared_compact_catalog(struct region_set *set);
 
-/* Both take the rules over and store them. The second keeps the pinned times, and returns whether
- * any time was removed. */
+/* Both take the rules over and store them. The second keeps the pinned times and the clones' fork
+ * times, and returns whether any time was removed. */
 struct rules;
 int shared_save_rules(struct region_set *set, struct rules *next, vv_error *err);
 int shared_save_thinned(struct region_set *set, struct rules *next, const time_list *pinned,
@@ -120,8 +120,8 @@ int64_t shared_barrier(struct region_set *set);
 void shared_pause(struct region_set *set);
 void shared_resume(struct region_set *set);
 
-/* Waits for the flushes and compactions under way. Returns how many obsolete files are still being
- * read. */
+/* Waits for the flushes and compactions under way, and lets go of other nodes' files, which may
+ * have cells that were erased. Returns how many obsolete files are still being read. */
 uint32_t shared_await_maintenance(struct region_set *set);
 
 /* Flushes, and gives these regions to another node, or with NULL all that the set has. Any that are

@@ -37,6 +37,7 @@ uint32_t shared_await_maintenance(struct region_set *set) {
         pthread_mutex_lock(locks[i]);
         pthread_mutex_unlock(locks[i]);
     }
+    shared_forget_ancestors(set);
     return set->obsolete_files;
 }
 

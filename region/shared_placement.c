@@ -90,7 +90,7 @@ int shared_visit_regions(struct region_set *set, ownership_visitor *visit, void 
     for (uint32_t id = CATALOG_TABLE + 1; status == 0 && (t = region_set_table(set, id)) != NULL;
          id++) {
         struct region *r = NULL;
-        while (status == 0 && (r = set_hold_next_region(t, r)) != NULL)
+        while (status == 0 && (r = set_hold_next_region(t, r)) != NULL && !t->is_released)
             status = visit(context, t, r->id, r->from_row, owner_of(t, r));
         region_release(r);
     }
@@ -162,6 +162,7 @@ static bool is_named(const struct handover *h, uint64_t region) {
 }
 
 static int give_up_locked(struct handover *h, struct varve_table *t, vv_error *err) {
+    if (t->is_released) return 0;
     region_list next = {0};
     bool has_memory = VEC_RESERVE(&next, t->regions.len);
     for (size_t i = 0; has_memory && i < t->regions.len; i++) {

@@ -4,6 +4,7 @@
 
 #include "region/catalog/manifest.h"
 #include "region/catalog_table.h"
+#include "region/fork_times.h"
 #include "region/layout.h"
 #include "region/scan.h"
 #include "region/set_state.h"
@@ -74,6 +75,8 @@ static int shared_refresh_rules_locked(struct region_set *set, bool in_any_case,
         struct rules *rules = NULL;
         if (rules_load(set->env, &rules, err) < 0 || follow_rules(set, rules, err) < 0)
             return vv_error_code(err);
+        /* Open scans may have times that the ancestors' next manifests have lost. */
+        if (!is_same) shared_forget_ancestors(set);
         set->shared.rules_fingerprint = fingerprint;
     }
     return follow_erasures(set, err);
@@ -92,6 +95,9 @@ int shared_save_thinned(struct region_set *set, struct rules *next, const time_l
     for (size_t i = 0; has_memory && i < pinned->len; i++)
         has_memory = rules_keep_time(next, old, pinned->at[i]);
     rules_sort_times(next);
+    pthread_mutex_lock(&set->state_mu);
+    has_memory = has_memory && fork_times_keep_locked(set, next, old);
+    pthread_mutex_unlock(&set->state_mu);
     const bool differs = has_memory && !rules_have_same_times(next, old);
     rules_release(old);
     if (differs) return shared_save_rules(set, next, err) < 0 ? vv_error_code(err) : 1;
@@ -227,7 +233,16 @@ static bool has_lost_any(const struct varve_table *t, const region_list *next) {
     return false;
 }
 
+/* Only the node that had all of a destroyed table's regions removes them. */
+static int follow_release(struct varve_table *t, vv_error *err) {
+    if (t->is_released) return 0;
+    if (t->regions.len == 0) return table_set_released(t) ? 0 : vv_fail_memory(err);
+    layout_release(t);
+    return 0;
+}
+
 static int follow_regions(struct refresh *f, struct varve_table *t, vv_error *err) {
+    if (f->listed.len == 0 && table_is_destroyed(t)) return follow_release(t, err);
     if (f->listed.len == 0 || f->listed.at[0].from_row.len > 0)
         return vv_fail(err, -EBADMSG, "table '%s' lacks a region", t->schema->name);
     region_list next = {0};
@@ -334,8 +349,11 @@ static int refresh(struct refresh *f, vv_error *err) {
     const bool is_same = fingerprint != 0 && fingerprint == set->shared.catalog_fingerprint;
     if (is_same && !f->has_owners) return 0;
     set->shared.catalog_fingerprint = 0;
-    if ((!is_same && load_catalog(f, err) < 0) || follow_catalog(f, err) < 0)
-        return vv_wrap(err, "load the catalog");
+    int status = is_same ? 0 : load_catalog(f, err);
+    /* A new clone needs manifests from after the flush that came with it. */
+    if (!is_same) shared_forget_ancestors(set);
+    if (status == 0) status = follow_catalog(f, err);
+    if (status < 0) return vv_wrap(err, "load the catalog");
     set->shared.catalog_fingerprint = fingerprint;
     if (f->has_owners) set->shared.unloadable = f->unloadable;
     return 0;

@@ -6,6 +6,8 @@
 int embedded_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
                                  struct varve_table **out, vv_error *err) {
     struct varve *const db = db_of(table);
+    if (db->cluster_client)
+        return backend_of(db->cluster_client)->system_tables_clone(table, name, as_of, out, err);
     if (db_check_room(db, ROOM_TO_GROW, err) < 0) return vv_error_code(err);
     const bool is_of_the_past = as_of != VARVE_PRESENT && as_of < varve_last_commit(db);
     if (region_set_clone(table, name, as_of, out, err) < 0) return vv_error_code(err);

@@ -28,6 +28,8 @@ struct varve {
     bool is_new;
     bool is_shared;      /* With the other processes of a cluster. */
     const char *purpose; /* Only while opening. */
+    /* In a cluster's writing mount, the handle through which it has the master change tables. */
+    struct varve *cluster_client;
     struct cache *cache;
     struct packs *packs;
     struct region_set *regions;

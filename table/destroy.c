@@ -53,6 +53,8 @@ int destroy_check(struct varve *db, struct varve_table *table, vv_error *err) {
 
 int embedded_system_tables_destroy(struct varve_table *table, vv_error *err) {
     struct varve *const db = db_of(table);
+    if (db->cluster_client)
+        return backend_of(db->cluster_client)->system_tables_destroy(table, err);
     if (destroy_check(db, table, err) < 0 || region_set_destroy(table, err) < 0)
         return vv_error_code(err);
     collector_free_destroyed(db, table);

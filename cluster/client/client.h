@@ -47,6 +47,7 @@ struct cluster_table {
     struct client *client;
     struct varve_table *mirrored;
     uint32_t id;
+    struct cluster_table *parent; /* NULL unless it is a clone. */
 };
 
 static inline struct client *client_of(struct varve *db) {
@@ -83,6 +84,9 @@ int client_mirror_table(struct client *c, const struct varve_table *table, struc
 /* The reverse: finds or makes the handle for one of the mirror's tables. */
 int client_wrap_table(struct client *c, struct varve_table *mirrored, struct varve_table **out,
                       vv_error *err);
+
+/* -ENOENT for a destroyed table, which may have no region and so no server to say that. */
+int client_check_not_destroyed(const struct cluster_table *t, vv_error *err);
 
 /* Finds one of the system tables that every store has. */
 int client_system_table(struct client *c, const char *name, struct varve_table **out,

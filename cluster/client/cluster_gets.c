@@ -8,6 +8,7 @@
 /* Gets as many of the first columns as one server has and one answer holds. Returns that number. */
 static int try_getting(const struct cluster_table *t, const struct varve_column *columns,
                        size_t count, int64_t as_of, struct varve_cell **out, vv_error *err) {
+    if (client_check_not_destroyed(t, err) < 0) return vv_error_code(err);
     struct peer_rpc rpc = client_rpc_to(t->client, shared_owner_of(t->mirrored, columns[0].row));
     size_t taken = 1;
     while (taken < VV_MIN(count, GET_MAX_COLUMNS) &&

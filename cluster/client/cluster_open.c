@@ -87,6 +87,7 @@ static int become_writer(struct client *c, const struct varve_options *options, 
         choose_where_to_listen(c, &where, err) < 0 ||
         node_join(c->cluster, c->lease, &joining, &c->node, err) < 0)
         return vv_error_code(err);
+    node_store(c->node)->cluster_client = client_handle(c);
     lease_end_with(c->lease, node_check_context, c->node);
     return client_await_filesystem(c, err);
 }

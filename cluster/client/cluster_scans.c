@@ -28,7 +28,8 @@ static int try_fetching(struct cluster_scan *s, Wire__Answer **answer, vv_error 
     const struct cluster_table *const t = s->table;
     Wire__Query query = *s->pages.query;
     if (s->from_row.failed || s->end_row.failed || s->last_row.failed) return vv_fail_memory(err);
-    if (shared_find_span(t->mirrored, buf_slice(&s->from_row), buf_slice(&s->end_row),
+    if (client_check_not_destroyed(t, err) < 0 ||
+        shared_find_span(t->mirrored, buf_slice(&s->from_row), buf_slice(&s->end_row),
                          query.reverse, &s->span, err) < 0)
         return vv_error_code(err);
     if (!query.one_row) {

@@ -2,6 +2,7 @@
  * them. */
 #include "cluster/client/node_calls.h"
 #include "region/catalog/table_handle.h"
+#include "table/destroy.h"
 
 int client_mirror_table(struct client *c, const struct varve_table *table, struct varve_table **out,
                         vv_error *err) {
@@ -16,19 +17,30 @@ int client_mirror_table(struct client *c, const struct varve_table *table, struc
     return shared_store_find_table(&c->mirror, table->id, out, err);
 }
 
+/* A clone's ancestors get their handles too, since varve_table_origin cannot fail. */
+static struct cluster_table *wrap_locked(struct client *c, struct varve_table *mirrored) {
+    const uint32_t id = mirrored->id;
+    while (c->tables.len <= id)
+        if (!VEC_PUSH(&c->tables, NULL)) return NULL;
+    if (c->tables.at[id]) return c->tables.at[id];
+    struct cluster_table *const parent = mirrored->parent ? wrap_locked(c, mirrored->parent) : NULL;
+    struct cluster_table *const t = parent || !mirrored->parent ? malloc(sizeof *t) : NULL;
+    if (t) *t = (struct cluster_table){&cluster_backend, c, mirrored, id, parent};
+    return c->tables.at[id] = t;
+}
+
 int client_wrap_table(struct client *c, struct varve_table *mirrored, struct varve_table **out,
                       vv_error *err) {
-    const uint32_t id = mirrored->id;
     pthread_mutex_lock(&c->mu);
-    while (c->tables.len <= id && VEC_PUSH(&c->tables, NULL)) continue;
-    struct cluster_table **const slot = id < c->tables.len ? &c->tables.at[id] : NULL;
-    if (slot && !*slot && (*slot = malloc(sizeof **slot)) != NULL)
-        **slot = (struct cluster_table){&cluster_backend, c, mirrored, id};
-    struct cluster_table *const found = slot ? *slot : NULL;
+    struct cluster_table *const found = wrap_locked(c, mirrored);
     pthread_mutex_unlock(&c->mu);
     if (!found) return vv_fail_memory(err);
     *out = (struct varve_table *)found;
     return 0;
+}
+
+int client_check_not_destroyed(const struct cluster_table *t, vv_error *err) {
+    return table_is_destroyed(t->mirrored) ? table_check_exists(t->mirrored, err) : 0;
 }
 
 int client_system_table(struct client *c, const char *name, struct varve_table **out,
@@ -156,25 +168,55 @@ int cluster_table_drop(struct varve_table *table, vv_error *err) {
     return change_schema(table, WIRE_EMPTY_CALL(TABLE_DROP), err);
 }
 
+/* ---- Clones ---- */
+
 int cluster_table_clone(struct varve_table *table, const char *name, int64_t as_of,
                         struct varve_table **out, vv_error *err) {
-    (void)table, (void)name, (void)as_of, (void)out;
-    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
-}
-
-int cluster_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
-                                struct varve_table **out, vv_error *err) {
-    (void)table, (void)name, (void)as_of, (void)out;
-    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
+    const struct cluster_table *const t = cluster_table_of(table);
+    Wire__CloneTable *const clone =
+        WIRE_NEW(clone_table, .name = wire_string(name), .as_of = as_of);
+    Wire__Call *const call = WIRE_CALL(TABLE_CLONE, .table_clone = clone, .table = t->id);
+    struct varve_table *mirrored = NULL;
+    if (ask_master(t->client, call, &mirrored, err) < 0) return vv_error_code(err);
+    return client_wrap_table(t->client, mirrored, out, err);
 }
 
 bool cluster_table_origin(const struct varve_table *table, struct varve_table **parent,
                           int64_t *forked) {
-    (void)table, (void)parent, (void)forked;
-    return false;
+    const struct cluster_table *const t = cluster_table_of(table);
+    if (t->parent && parent) *parent = (struct varve_table *)t->parent;
+    return varve_table_origin(t->mirrored, NULL, forked);
+}
+
+/* Only the mount that writes knows whether a branch is in use. It has the filesystem's tables from
+ * its node's store, which passes these calls on. */
+static int find_writer(const struct varve_table *table, struct client **out, vv_error *err) {
+    if (backend_of(table) == &cluster_backend)
+        return vv_fail(err, -EROFS, "only the mount that writes can make or delete a branch");
+    *out = client_of(db_of(table)->cluster_client);
+    return 0;
+}
+
+int cluster_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
+                                struct varve_table **out, vv_error *err) {
+    Wire__CloneTable *const clone =
+        WIRE_NEW(clone_table, .name = wire_string(name), .as_of = as_of);
+    struct client *c = NULL;
+    if (find_writer(table, &c, err) < 0) return vv_error_code(err);
+    Wire__Call *const call =
+        WIRE_CALL(SYSTEM_TABLE_CLONE, .system_table_clone = clone, .table = table->id);
+    if (ask_master(c, call, NULL, err) < 0 || client_await_filesystem(c, err) < 0)
+        return vv_error_code(err);
+    return varve_table_find(node_store(c->node), name, out, err);
 }
 
 int cluster_system_tables_destroy(struct varve_table *table, vv_error *err) {
-    (void)table;
-    return vv_fail(err, -EOPNOTSUPP, "a cluster has no clones");
+    struct client *c = NULL;
+    Wire__Call *const call = WIRE_EMPTY_CALL(SYSTEM_TABLE_DESTROY);
+    if (find_writer(table, &c, err) < 0 || destroy_check(client_handle(c), table, err) < 0)
+        return vv_error_code(err);
+    call->table = table->id;
+    if (ask_master(c, call, NULL, err) < 0) return vv_error_code(err);
+    /* If the node was not told to resume, it may have yet to read the catalog. */
+    return shared_refresh(node_store(c->node)->regions, REFRESH_TABLES, err);
 }

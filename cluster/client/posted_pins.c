@@ -5,6 +5,7 @@
 #include "cluster/client/client.h"
 #include "cluster/metastore/catalog_lock.h"
 #include "cluster/time_vote.h"
+#include "region/fork_times.h"
 #include "region/time_pins.h"
 
 #define PINS "pins/"
@@ -110,8 +111,7 @@ static int is_kept_anyway(struct client *c, const struct varve_table *table, int
     if (time < region_set_created(mirror_of(c))) return true;
     const int64_t age = client_now(c) - time;
     struct rules *const rules = retention_hold_rules(mirror_of(c));
-    const bool is_readable =
-        readable_has(&rules_for(rules, retention_rule_id(table))->readable, time);
+    const bool is_readable = table_readable_after(table, rules, time) == time;
     bool is_safe = true;
     for (const struct rule *r = rules->list.at; r < rules->list.at + rules->list.len; r++) {
         is_safe &= r->policy.max_bytes == 0 && time >= r->evicted_before;

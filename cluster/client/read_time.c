@@ -36,7 +36,8 @@ static int ping_each_owner(const struct cluster_table *t, vv_slice from_row, vv_
 /* The owners' answers bring this client's clock past their commits. */
 static int try_pinging(const struct cluster_table *t, vv_slice from_row, vv_slice end_row,
                        struct owned_rows *span, vv_error *err) {
-    if (shared_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
+    if (client_check_not_destroyed(t, err) < 0 ||
+        shared_find_span(t->mirrored, from_row, end_row, false, span, err) < 0)
         return vv_error_code(err);
     if (!slice_equal(buf_slice(&span->end_row), end_row))
         return ping_each_owner(t, from_row, end_row, span, err);

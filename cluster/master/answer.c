@@ -2,6 +2,7 @@
 #include "cluster/client/pause.h"
 #include "cluster/master/master.h"
 #include "cluster/regionserver/hybrid_timestamp.h"
+#include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "table/gc.h"
 
@@ -27,14 +28,26 @@ static int alter(struct request *r, vv_error *err) {
     return region_set_alter(r->table, changes->families, changes->family_count, err);
 }
 
+static int make_clone(struct request *r, const Wire__CloneTable *asked, vv_error *err) {
+    if (r->call->kind_case == WIRE__CALL__KIND_TABLE_CLONE)
+        return varve_table_clone(r->table, asked->name, asked->as_of, &r->table, err);
+    return region_set_clone(r->table, asked->name, asked->as_of, &r->table, err);
+}
+
 static int change_catalog(struct request *r, vv_error *err) {
     switch (r->call->kind_case) {
     case WIRE__CALL__KIND_TABLE_CREATE:
         return create(r, err);
+    case WIRE__CALL__KIND_TABLE_CLONE:
+        return make_clone(r, r->call->table_clone, err);
+    case WIRE__CALL__KIND_SYSTEM_TABLE_CLONE:
+        return make_clone(r, r->call->system_table_clone, err);
     case WIRE__CALL__KIND_TABLE_ALTER:
         return alter(r, err);
     case WIRE__CALL__KIND_TABLE_TRUNCATE:
         return region_set_truncate(r->table, err);
+    case WIRE__CALL__KIND_SYSTEM_TABLE_DESTROY:
+        return region_set_destroy(r->table, err);
     default:
         return region_set_drop(r->table, err);
     }
@@ -54,6 +67,13 @@ static int change_schema(struct request *r, vv_error *err) {
     return pause_run(r->master->client, &(struct pause){.work = alter_in_pause, .context = r}, err);
 }
 
+static int assign_new_table(struct request *r) {
+    r->answer.table_id = r->table->id;
+    vv_error ignored; /* The next round of assigning tries again. */
+    (void)master_assign(r->master, &ignored);
+    return 0;
+}
+
 static int create_table(struct request *r, vv_error *err) {
     const Wire__CreateTable *const asked = r->call->table_create;
     struct schema_space space;
@@ -61,9 +81,25 @@ static int create_table(struct request *r, vv_error *err) {
          db_refuse_system(wire_to_schema(asked->schema, &space), err) < 0) ||
         change_schema(r, err) < 0)
         return vv_error_code(err);
-    r->answer.table_id = r->table->id;
-    vv_error ignored; /* The next round of assigning tries again. */
-    (void)master_assign(r->master, &ignored);
+    return assign_new_table(r);
+}
+
+/* The clone's server may have only the ancestors' files to go by, so the pause flushes. The first
+ * flush leaves it little to do. Adding the feature takes the catalog lock, and so comes before. */
+static int clone_table(struct request *r, vv_error *err) {
+    struct client *const c = r->master->client;
+    const struct pause pause = {.flushes = true, .work = alter_in_pause, .context = r};
+    if (region_set_add_feature(mirror_of(c), FEATURE_CLONES, err) < 0 ||
+        varve_flush(client_handle(c), err) < 0 || pause_run(c, &pause, err) < 0)
+        return vv_error_code(err);
+    return assign_new_table(r);
+}
+
+/* The mount has checked the lock, which takes a scan of its regions. */
+static int destroy_table(struct request *r, vv_error *err) {
+    if (!schema_is_system(r->table->schema)) return wire_fail_malformed_call(err);
+    if (change_schema(r, err) < 0) return vv_error_code(err);
+    r->master->gc.is_requested = true;
     return 0;
 }
 
@@ -92,10 +128,15 @@ static int dispatch(struct request *r, vv_error *err) {
     switch (r->call->kind_case) {
     case WIRE__CALL__KIND_TABLE_CREATE:
         return create_table(r, err);
+    case WIRE__CALL__KIND_TABLE_CLONE:
+    case WIRE__CALL__KIND_SYSTEM_TABLE_CLONE:
+        return clone_table(r, err);
     case WIRE__CALL__KIND_TABLE_ALTER:
     case WIRE__CALL__KIND_TABLE_TRUNCATE:
     case WIRE__CALL__KIND_TABLE_DROP:
         return change_schema(r, err);
+    case WIRE__CALL__KIND_SYSTEM_TABLE_DESTROY:
+        return destroy_table(r, err);
     case WIRE__CALL__KIND_MERGE:
         return master_merge(m, r->table, wire_slice(r->call->merge), err);
     case WIRE__CALL__KIND_GC:

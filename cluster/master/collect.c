@@ -31,7 +31,8 @@ static int thin_with_catalog_lock(struct client *c, struct time_window evicted, 
     time_list pinned = {0};
 
     struct rules *planned = NULL;
-    int status = client_refresh_rules(c, true, err);
+    int status = shared_refresh(mirror_of(c), REFRESH_TABLES, err); /* For the clones' forks. */
+    if (status == 0) status = client_refresh_rules(c, true, err);
     if (status == 0) status = pins_list_posted(&c->writer, &pinned, err);
     if (status == 0)
         status = gc_plan_thinning(client_handle(c), mirror_of(c), evicted, &planned, err);
@@ -210,6 +211,6 @@ int master_collect_if_due(struct master *m, vv_error *err) {
     const int is_erasing = has_erasure(m, err);
     if (is_erasing < 0) return is_erasing;
     /* Only a collection's view of all regions tells whether the cluster is over its max. */
-    const bool is_watched = is_erasing || size_limit_of(m->gc.db) > 0;
+    const bool is_watched = is_erasing || m->gc.is_requested || size_limit_of(m->gc.db) > 0;
     return gc_run_if_due(&m->gc, is_watched ? GC_WATCH_NS : VARVE_FOREVER, err);
 }

@@ -105,11 +105,12 @@ static int dispatch(struct exchange *x) {
     }
 }
 
-/* A node need not be told that it has been given a region: it looks when it is asked for one. */
+/* A node need not be told that it has been given a region: it looks when it is asked for one. The
+ * rules are read too, since the regions of a clone's ancestors wait for those. */
 static void look_for_new_regions(struct node *n) {
     vv_error ignored; /* The client asks again. */
     if (thread_now_ns() - n->refreshed_ns < REFRESH_INTERVAL_NS) return;
-    (void)shared_refresh(regions_of(n), REFRESH_REGIONS, &ignored);
+    (void)shared_refresh(regions_of(n), REFRESH_ALL, &ignored);
     n->refreshed_ns = thread_now_ns();
 }
 

@@ -31,16 +31,26 @@ static int release_locked(struct varve_table *t, uint64_t *referenced_bytes, vv_
     return 0;
 }
 
+/* The caller holds compact_mu, which keeps a cluster's regions from leaving the node. */
+static int release_if_owned(struct varve_table *t, uint64_t *referenced_bytes, vv_error *err) {
+    struct region_set *const set = t->set;
+    if (t->is_released || shared_check_range(t, SLICE_EMPTY, SLICE_EMPTY, &(vv_error){0}) < 0)
+        return 0;
+    if (shared_begin_change(set, err) < 0) return vv_error_code(err);
+    pthread_mutex_lock(&set->layout_mu);
+    const int status = t->is_released ? 0 : release_locked(t, referenced_bytes, err);
+    pthread_mutex_unlock(&set->layout_mu);
+    shared_end_change(set);
+    return status;
+}
+
 int destroyed_release_all(struct region_set *set, uint64_t *referenced_bytes, vv_error *err) {
-    if (set->options.sharing) return 0;
     int status = 0;
     struct varve_table *t = NULL;
     for (uint32_t id = 0; status == 0 && (t = region_set_table(set, id)) != NULL; id++) {
         if (!is_due(t)) continue;
         pthread_mutex_lock(&set->compact_mu);
-        pthread_mutex_lock(&set->layout_mu);
-        if (!t->is_released) status = release_locked(t, referenced_bytes, err);
-        pthread_mutex_unlock(&set->layout_mu);
+        status = release_if_owned(t, referenced_bytes, err);
         pthread_mutex_unlock(&set->compact_mu);
     }
     return status;

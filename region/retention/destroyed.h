@@ -6,5 +6,6 @@
 #include "region/region_set.h"
 
 /* Call it after a flush. It adds to *referenced_bytes the sizes of the blobs that the removed files
- * named. In a cluster it does nothing: the regions stay, and reclaim_cells empties them. */
+ * named. A cluster's node passes over a table of which others have regions, and reclaim_cells
+ * empties its own. */
 int destroyed_release_all(struct region_set *set, uint64_t *referenced_bytes, vv_error *err);

@@ -83,6 +83,7 @@ set(load bank.c files_load.c history.c trial.c)
 add_cluster_program(faults ${load})
 add_cluster_test(faults apart $<TARGET_FILE:test_cluster_faults>)
 
+add_memory_test(clones)
 add_memory_test(contract)
 add_memory_test(deltas ../table/deltas/documents.c)
 add_memory_test(simulation ${load} OPTION --simulate)

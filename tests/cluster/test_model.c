@@ -91,6 +91,18 @@ static void test_table_matches_model_at_every_time_that_retention_leaves(void **
     run_across_a_kill(d, events, VV_COUNT(events), 10);
 }
 
+static void test_clones_match_model_wherever_their_ancestors_regions_are(void **state) {
+    static action *const events[] = {
+        driver_clone,        driver_clone,      driver_clone,  driver_drop,
+        change_something,    change_something,  driver_update, driver_scan_history,
+        driver_scan_changes, driver_set_policy, driver_gc};
+    struct driver *const d = open_driver(*state, 3);
+    d->keeps_all_history = true;
+    d->keeps_journal = true;
+    d->may_have_collected = true;
+    run_across_a_kill(d, events, VV_COUNT(events), 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(
@@ -98,6 +110,9 @@ int main(void) {
             teardown),
         cmocka_unit_test_setup_teardown(
             test_table_matches_model_at_every_time_that_retention_leaves, mount_rig_setup,
+            teardown),
+        cmocka_unit_test_setup_teardown(
+            test_clones_match_model_wherever_their_ancestors_regions_are, mount_rig_setup,
             teardown),
     };
     return RUN_TESTS(tests);

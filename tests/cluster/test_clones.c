@@ -1,0 +1,244 @@
+/* Clones whose ancestors' regions are on other servers. */
+#include <signal.h>
+
+#include "cluster/metastore/cluster_handle.h"
+#include "cluster/metastore/metastore.h"
+#include "cluster/storage/env_rados.h"
+#include "cluster/storage/parts.h"
+#include "tests/tools/history/branch_scripts.h"
+
+enum {
+    ROWS = 6, /* "a" to "f", each in a region of its own at first. */
+    BLOB_BYTES = 20000,
+};
+
+static struct varve *db; /* The fixture's state is the cluster. */
+
+static int teardown(void **state) {
+    (void)varve_close(db, &test_error);
+    db = NULL;
+    return cli_teardown(state);
+}
+
+static vv_slice row_at(size_t i) {
+    return slice_of(&"abcdef"[i], 1);
+}
+
+static struct varve_column column_at(size_t i) {
+    return (struct varve_column){.row = row_at(i)};
+}
+
+/* Gives each row one of the characters. A letter becomes a blob that is full of it. */
+static void fill(struct varve_table *table, const char *values) {
+    static char blob[BLOB_BYTES];
+    struct varve_batch *batch = NULL;
+    assert_ok(varve_batch_new(db, &batch, &test_error));
+    for (size_t i = 0; i < ROWS; i++) {
+        const struct varve_column column = column_at(i);
+        memset(blob, values[i], sizeof blob);
+        if (values[i] >= 'A')
+            varve_put_blob(batch, table, &column, 1, slice_of(blob, sizeof blob));
+        else
+            varve_put(batch, table, &column, 1, slice_of(blob, 1));
+    }
+    assert_ok(varve_batch_commit(batch, NULL, &test_error));
+    varve_batch_free(batch);
+}
+
+static char character_of(const struct varve_cell *cell) {
+    char last = 0;
+    if (!cell->is_blob) return (char)cell->value.ptr[0];
+    assert_ok(varve_blob_read(db, &cell->blob, BLOB_BYTES - 1, 1, &last, &test_error));
+    return last;
+}
+
+/* As `fill` takes them, with '-' for a missing row. */
+static struct path scanned(struct varve_table *table, struct varve_query query) {
+    struct path values = {"------"};
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    assert_ok(varve_scan_open(table, &query, &scan, &test_error));
+    while (assert_ok(varve_scan_next(scan, &cell, &test_error)) > 0)
+        values.text[cell.column.row.ptr[0] - 'a'] = character_of(&cell);
+    varve_scan_close(scan);
+    return values;
+}
+
+static void assert_rows(struct varve_table *table, const char *wanted) {
+    assert_string_equal(scanned(table, (struct varve_query){0}).text, wanted);
+    assert_string_equal(scanned(table, (struct varve_query){.reverse = true}).text, wanted);
+}
+
+static struct varve_table *start_with_table(struct mount_rig *rig, const char *values) {
+    static const struct varve_family family = {.name = "f"};
+    vv_slice splits[ROWS - 1];
+    for (size_t i = 1; i < ROWS; i++) splits[i - 1] = row_at(i);
+    struct varve_table *table = NULL;
+    mount_rig_use_cluster(rig);
+    assert_ok(varve_open(rig->store.text, NULL, &db, &test_error));
+    assert_ok(varve_table_create_split(db, &(struct varve_schema){"t", &family, 1, false}, splits,
+                                       VV_COUNT(splits), &table, &test_error));
+    fill(table, values);
+    return table;
+}
+
+static struct varve_table *clone_of(struct varve_table *table, const char *name, int64_t as_of) {
+    struct varve_table *clone = NULL;
+    assert_ok(varve_table_clone(table, name, as_of, &clone, &test_error));
+    return clone;
+}
+
+static void test_clone_reads_and_updates_what_other_servers_have(void **state) {
+    struct varve_table *const table = start_with_table(*state, "000000");
+    const int64_t first = varve_now(db);
+    fill(table, "111111");
+    struct varve_table *const clone = clone_of(table, "clone", VARVE_PRESENT);
+    fill(table, "555555");
+    assert_rows(clone, "111111");
+    assert_string_equal(scanned(clone, (struct varve_query){.as_of = first}).text, "000000");
+
+    struct varve_batch *batch = NULL;
+    assert_ok(varve_split(clone, row_at(3), &test_error));
+    assert_ok(varve_batch_new(db, &batch, &test_error));
+    for (size_t i = 0; i < ROWS; i++) {
+        const struct varve_column column = column_at(i);
+        assert_ok(varve_increment(clone, &column, (int64_t)i, NULL, &test_error));
+        varve_require_value(batch, table, &column, &(struct varve_filter){VARVE_ANY, {0}});
+    }
+    varve_delete_row(batch, clone, row_at(0));
+    assert_ok(varve_batch_commit(batch, NULL, &test_error));
+    varve_batch_free(batch);
+    assert_rows(clone, "-23456");
+    assert_rows(table, "555555");
+
+    /* One of these is on the first clone's server, which has seen older manifests. */
+    for (char name[] = "later0"; name[5] < '0' + CLUSTER_SERVERS; name[5]++)
+        assert_rows(clone_of(table, name, VARVE_PRESENT), "555555");
+    assert_rows(clone_of(table, "past", first), "000000");
+    struct varve_table *const deep = clone_of(clone, "deep", VARVE_PRESENT);
+    struct varve_table *parent = NULL;
+    assert_rows(deep, "-23456");
+    assert_true(varve_table_origin(deep, &parent, NULL));
+    assert_ptr_equal(parent, clone);
+    assert_false(varve_table_origin(table, &parent, NULL));
+    assert_int_equal(varve_table_clone(table, "varve.x", VARVE_PRESENT, &parent, &test_error),
+                     -EPERM);
+}
+
+static int remove_file(void *writer, const char *name, vv_slice value, vv_error *err) {
+    (void)value;
+    (void)parts_remove(writer, name, err); /* The master may have been first. */
+    return 0;
+}
+
+/* What the master would do within seconds. Compacted tables share no file. */
+static void empty_trash(const struct mount_rig *rig) {
+    struct cluster_handle *cluster = NULL;
+    assert_ok(cluster_handle_open(rig->store.text, NULL, &cluster, &test_error));
+    assert_ok(metastore_list(cluster->pool, METASTORE_TRASH, remove_file,
+                             &(struct writer_id){.pool = cluster->pool}, &test_error));
+    cluster_handle_close(cluster);
+}
+
+static void test_clone_follows_its_parents_compactions_splits_and_merges(void **state) {
+    struct varve_table *const table = start_with_table(*state, "111111");
+    struct varve_table *const clone = clone_of(table, "clone", VARVE_PRESENT);
+    /* These make its server load the manifests, but read no file. */
+    for (size_t i = 0; i < ROWS; i++) {
+        const char row[] = {(char)row_at(i).ptr[0], 'x', 0};
+        const struct varve_column missing = {.row = slice_of_string(row)};
+        assert_int_equal(
+            varve_get(clone, &missing, VARVE_PRESENT, &(struct varve_cell *){NULL}, &test_error),
+            0);
+    }
+    fill(table, "222222");
+    assert_ok(varve_compact(table, &test_error));
+    empty_trash(*state);
+    assert_rows(clone, "111111");
+
+    struct varve_table *const unread = clone_of(table, "unread", VARVE_PRESENT);
+    for (size_t i = 1; i < ROWS; i += 2) assert_ok(varve_merge(table, row_at(i), &test_error));
+    assert_ok(varve_split(table, slice_of_string("ax"), &test_error));
+    assert_rows(unread, "222222");
+    assert_rows(clone, "111111");
+}
+
+static void test_clone_outlasts_its_parent_retention_and_a_failover(void **state) {
+    struct mount_rig *const rig = *state;
+    struct varve_table *const table = start_with_table(rig, "AB1CD2");
+    struct varve_table *const clone = clone_of(table, "clone", VARVE_PRESENT);
+    struct varve_table *const deep = clone_of(clone, "deep", VARVE_PRESENT);
+    fill(table, "EFGHIJ");
+    fill(clone, "KL3MN4");
+    assert_rows(deep, "AB1CD2");
+    const struct varve_erasure place = {table, column_at(2), true};
+    assert_ok(varve_erase(db, &place, 1, &test_error));
+    assert_rows(deep, "AB-CD2");
+
+    assert_ok(varve_table_drop(table, &test_error));
+    assert_ok(varve_retention_set(db, NULL, &(struct varve_policy){0}, &test_error));
+    assert_ok(varve_gc(db, NULL, &test_error));
+    assert_ok(varve_set(deep, &(struct varve_column){.row = row_at(2)}, slice_of_string("7"),
+                        &test_error));
+    for (unsigned i = 0; i < CLUSTER_SERVERS - 1; i++)
+        (void)cluster_rig_end(&rig->cluster, i, SIGKILL);
+    assert_rows(deep, "AB7CD2");
+    assert_rows(clone, "KL3MN4");
+    cli_ok(VARVE("fsck", rig->store.text));
+
+    struct varve_status status;
+    assert_ok(varve_table_drop(deep, &test_error));
+    assert_ok(varve_table_drop(clone, &test_error));
+    assert_ok(varve_gc(db, NULL, &test_error));
+    assert_ok(varve_status(db, &status, &test_error));
+    assert_int_equal(status.blob_bytes, 0);
+}
+
+static const char *output_of(const char *script) {
+    return cli_ok(SCRIPT(script))->out;
+}
+
+static void test_branches_follow_the_mount_that_writes_and_go_to_servers_without_it(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_use_cluster(rig);
+    assert_sys(setenv("STORE", rig->store.text, true));
+    mount_rig_mount(rig, NULL);
+    output_of("head -c 1M /dev/urandom >big");
+    output_of(IN_MOUNT
+              "echo old >f; echo kept >g; branch a; echo main >f; echo a >>$B/a/f;"
+              "branch b --from a; echo b >>$B/b/f; branch gone; cp ../big $B/gone; sync $B/b/f");
+    mount_rig_unmount(rig);
+
+    mount_rig_mount(rig, "ro");
+    assert_string_equal(output_of(IN_MOUNT "cat $B/{a,b}/f $B/b/g; cmp ../big $B/gone/big"),
+                        "old\na\nold\na\nb\nkept\n");
+    mount_rig_unmount(rig);
+
+    mount_rig_mount(rig, NULL);
+    output_of(
+        "mkdir follower; varve mount $STORE follower -o ro; ls follower/.varve/branches/gone");
+    output_of(IN_MOUNT "quiet varve branch delete . gone --yes; quiet varve gc .; echo 2 >>$B/b/f");
+    assert_string_equal(
+        output_of("ls follower/.varve/branches; varve inspect regions $STORE >regions;"
+                  "grep -c branch.gone regions || :; varve unmount follower"),
+        "a\nb\n0\n");
+    struct varve_status status;
+    assert_ok(varve_open(rig->store.text, NULL, &db, &test_error));
+    assert_ok(varve_status(db, &status, &test_error));
+    assert_in_range(status.blob_bytes, 0, VV_MIB / 2);
+    assert_string_equal(output_of(IN_MOUNT "cat $B/b/f"), "old\na\nb\n2\n");
+    mount_rig_unmount(rig);
+    cli_ok(VARVE("fsck", rig->store.text));
+}
+
+#define CLONE_TEST(test) cmocka_unit_test_setup_teardown(test, cli_setup, teardown)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CLONE_TEST(test_clone_reads_and_updates_what_other_servers_have),
+        CLONE_TEST(test_clone_follows_its_parents_compactions_splits_and_merges),
+        CLONE_TEST(test_clone_outlasts_its_parent_retention_and_a_failover),
+        CLONE_TEST(test_branches_follow_the_mount_that_writes_and_go_to_servers_without_it),
+    };
+    return RUN_TESTS(tests);
+}
