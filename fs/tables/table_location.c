@@ -184,6 +184,44 @@ static bool family_permits(const struct table_location *at, const struct varve_f
            access_mode_permits(caller, &attr, rights);
 }
 
+/* The present schema, or a dropped table's last. */
+static const struct varve_schema *latest_schema(const struct varve_table *table) {
+    /* Only the first of these asks a cluster what has changed. */
+    const struct varve_schema *const now = varve_table_schema_at(table, VARVE_PRESENT);
+    return now ? now : varve_table_schema(table);
+}
+
+/* Before a clone was made, its cells were an ancestor's, under that table's schema. */
+static const struct varve_schema *schema_of_put(struct varve_table *table, int64_t committed) {
+    int64_t forked = 0;
+    for (struct varve_table *parent = NULL;
+         varve_table_origin(table, &parent, &forked) && committed <= forked;)
+        table = parent;
+    return varve_table_schema_at(table, committed);
+}
+
+static bool has_same_access(const struct varve_family *a, const struct varve_family *b) {
+    return a->access.is_set == b->access.is_set && a->access.owner == b->access.owner &&
+           a->access.group == b->access.group && a->access.mode == b->access.mode;
+}
+
+/* A clone shows its parent's past. So while its family has the settings that it inherited, it is
+ * closed to those whom the parent's has been closed to since. */
+static bool ancestors_permit(const struct table_location *at, const struct varve_family *family,
+                             uint32_t index, struct caller caller, int rights) {
+    int64_t forked = 0;
+    for (struct varve_table *t = at->table; varve_table_origin(t, &t, &forked);) {
+        const struct varve_schema *const inherited = schema_of_put(t, forked);
+        if (!inherited) return false;
+        if (index >= inherited->family_count ||
+            !has_same_access(family, &inherited->families[index]))
+            return true;
+        family = &latest_schema(t)->families[index];
+        if (!family_permits(at, family, caller, rights)) return false;
+    }
+    return true;
+}
+
 /* As with files, the past is open to those whom it was open to then, and still is. */
 static bool permits(const struct table_location *at, uint32_t index, struct caller caller,
                     int rights) {
@@ -191,10 +229,9 @@ static bool permits(const struct table_location *at, uint32_t index, struct call
     const struct varve_family *const then = &at->schema->families[index];
     if (then->is_dropped || !family_permits(at, then, caller, rights)) return false;
     if (access_is_unlimited(&at->tables->access, caller)) return true;
-    /* Only the first of these asks a cluster what has changed. */
-    const struct varve_schema *const now = varve_table_schema_at(at->table, VARVE_PRESENT);
-    const struct varve_schema *const latest = now ? now : varve_table_schema(at->table);
-    return latest == at->schema || family_permits(at, &latest->families[index], caller, rights);
+    const struct varve_family *const now = &latest_schema(at->table)->families[index];
+    return family_permits(at, now, caller, rights) &&
+           ancestors_permit(at, now, index, caller, rights);
 }
 
 static uint64_t permitted_families(const struct table_location *at, struct caller caller,
@@ -216,7 +253,7 @@ bool visibility_includes(struct visibility *s, const struct table_location *at, 
     if (!location_is_history(at) || access_is_unlimited(&at->tables->access, s->caller))
         return true;
     struct table_location then = *at;
-    then.schema = varve_table_schema_at(at->table, committed);
+    then.schema = schema_of_put(at->table, committed);
     if (then.schema != s->then)
         s->families_then = location_visibility(&then, s->caller, R_OK).families;
     s->then = then.schema;

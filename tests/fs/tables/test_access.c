@@ -108,6 +108,38 @@ static void alter_team(const struct mount_rig *rig, struct varve_family family) 
     close_store(db);
 }
 
+static struct varve_table *clone_table(struct varve *db, const char *from, const char *name,
+                                       int64_t as_of) {
+    struct varve_table *clone = NULL;
+    assert_ok(varve_table_clone(find_table(db, from), name, as_of, &clone, &test_error));
+    return clone;
+}
+
+static void test_clone_is_closed_like_its_parent_until_it_has_settings_of_its_own(void **state) {
+    enter_with_families(*state, SHARED);
+    struct varve *const db = open_store(*state);
+    const int64_t while_open = varve_now(db);
+    (void)clone_table(db, "t", "early", VARVE_PRESENT);
+    assert_int_equal(open_as(MEMBER, ".tables/early/team/team/q", O_RDONLY), 0);
+    assert_int_equal(open_as(MEMBER, ".versions/.tables/early/team/team/q/1", O_RDONLY), 0);
+
+    alter_team(*state, (struct varve_family){.access = {true, OWNER, TEAM, 0600}});
+    struct varve_table *const late = clone_table(db, "t", "late", while_open);
+    (void)clone_table(db, "late", "deep", VARVE_PRESENT);
+    assert_ok(varve_table_drop(find_table(db, "t"), &test_error));
+    assert_int_equal(open_as(MEMBER, ".tables/early/team/team/q", O_RDONLY), EACCES);
+    assert_int_equal(open_as(MEMBER, ".tables/late/team/team/q", O_RDONLY), EACCES);
+    assert_int_equal(open_as(MEMBER, ".tables/deep/team/team/q", O_RDONLY), EACCES);
+    assert_int_equal(open_as(OWNER, ".tables/deep/team/team/q", O_RDWR), 0);
+    assert_string_equal(listed_to(MEMBER, ".tables").text, "");
+
+    const struct varve_family shared = {.name = "team", .access = {true, OWNER, TEAM, 0660}};
+    assert_ok(varve_table_alter(late, &shared, 1, &test_error));
+    close_store(db);
+    assert_int_equal(open_as(MEMBER, ".tables/late/team/team/q", O_RDWR), 0);
+    assert_int_equal(open_as(MEMBER, ".tables/early/team/team/q", O_RDONLY), EACCES);
+}
+
 static void test_open_file_serves_only_while_its_family_allows(void **state) {
     enter_with_families(*state, SHARED);
     const char *const team = ".tables/t/team/team/q";
@@ -143,6 +175,7 @@ int main(void) {
         MOUNTED_TEST(test_family_is_open_as_its_mode_says),
         MOUNTED_TEST(test_listings_leave_out_what_the_caller_may_not_read),
         MOUNTED_TEST(test_past_is_open_only_if_it_was_and_is),
+        MOUNTED_TEST(test_clone_is_closed_like_its_parent_until_it_has_settings_of_its_own),
         MOUNTED_TEST(test_open_file_serves_only_while_its_family_allows),
     };
     return RUN_TESTS(tests);
