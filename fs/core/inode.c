@@ -155,20 +155,6 @@ void inode_list_free(inode_list *list) {
     VEC_FREE(list);
 }
 
-/* While the list of open branches is locked, it keeps each one open that is not deleted. */
-bool inode_list_all_referenced(struct fs *any, inode_list *out) {
-    bool has_all = true;
-    pthread_mutex_lock(&any->shared->branches_mu);
-    pthread_mutex_lock(&any->inodes->mu);
-    for (size_t i = 0; i < BUCKETS; i++)
-        for (const struct inode *at = any->inodes->buckets[i]; at; at = at->next_in_bucket)
-            if (at->refs > 0 && at->tree->state != TREE_IS_DELETED && !inode_list_add(out, at))
-                has_all = false;
-    pthread_mutex_unlock(&any->inodes->mu);
-    pthread_mutex_unlock(&any->shared->branches_mu);
-    return has_all;
-}
-
 static int load_locked(struct fs *fs, struct inode *inode) {
     vv_error err;
     const int found = rows_get_attr(&fs->rows, fs_live(inode->id), &inode->attr, &err);

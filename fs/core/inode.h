@@ -109,9 +109,6 @@ typedef VEC(struct listed_inode {
 bool inode_list_add(inode_list *list, const struct inode *inode);
 void inode_list_free(inode_list *list);
 
-/* As inode_list_referenced, for every tree that has not been deleted. */
-bool inode_list_all_referenced(struct fs *any, inode_list *out);
-
 /* These three return the inode referenced and locked. The first also loads its attributes. */
 int inode_lock(struct fs *fs, uint64_t id, struct inode **out);
 int inode_lock_new(struct fs *fs, uint64_t id, struct inode **out);
