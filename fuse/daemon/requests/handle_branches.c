@@ -95,8 +95,8 @@ int handle_list_branches(const struct service *service, struct reply_stream *out
 
 static int refuse_running(void *branch, const struct run *run, vv_error *err) {
     if (!run_is_of_tree(run, fs_rows(branch)) || !run_is_supervised(run)) return 0;
-    return vv_fail(err, -EBUSY, "run %" PRIu32 " (%s) is working in it", run->number,
-                   *run->name ? run->name : run->program);
+    return vv_fail(err, -EBUSY, "branch '%s' is in use: run %" PRIu32 " (%s) has not ended",
+                   run->branch, run->number, *run->name ? run->name : run->program);
 }
 
 static int check_unused(const struct service *service, struct fs *branch, vv_error *err) {
@@ -107,9 +107,10 @@ static int check_unused(const struct service *service, struct fs *branch, vv_err
     return service->mounts ? mounts_check_branch_unused(service->mounts, branch, err) : 0;
 }
 
-static int refuse_change(void *context, const struct varve_column *changed, vv_error *err) {
-    (void)context, (void)changed;
-    return vv_fail(err, -EBUSY, "it has changes that are not merged");
+static int refuse_change(void *branch, const struct varve_column *changed, vv_error *err) {
+    (void)changed;
+    return vv_fail(err, -EBUSY, "branch '%s' has changes that are not merged",
+                   fs_branch_name(branch));
 }
 
 static int check_merged(struct fs *branch, vv_error *err) {
@@ -117,7 +118,7 @@ static int check_merged(struct fs *branch, vv_error *err) {
     (void)fs_branch_info(branch, &info);
     if (fs_commit(branch, err) < 0) return vv_error_code(err);
     const struct rows *const rows = fs_rows(branch);
-    return history_list_changes(rows, 0, info.forked, varve_now(rows->db), refuse_change, NULL,
+    return history_list_changes(rows, 0, info.forked, varve_now(rows->db), refuse_change, branch,
                                 err);
 }
 
@@ -131,10 +132,11 @@ static int delete_branch(const struct service *service, struct fs *branch, bool 
                          vv_error *err) {
     const char *const name = fs_branch_name(branch);
     /* A caller that would be refused anyway is not first told to add --yes. */
-    if (fs_branch_check_childless(branch, name, err) < 0 ||
-        (!is_forced && check_dispensable(service, branch, err) < 0) ||
-        fs_branch_delete(branch, name, err) < 0)
-        return vv_wrap(err, "cannot delete branch '%s'", name);
+    int rc = fs_branch_check_childless(branch, name, err);
+    if (rc == 0 && !is_forced && check_dispensable(service, branch, err) < 0)
+        return vv_error_code(err);
+    if (rc == 0) rc = fs_branch_delete(branch, name, err);
+    if (rc < 0) return vv_wrap(err, "cannot delete branch '%s'", name);
     if (service->mounts) mounts_branch_deleted(service->mounts, branch);
     return 0;
 }
