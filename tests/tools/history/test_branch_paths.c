@@ -1,4 +1,5 @@
 /* Commands that are given a path in a branch act there, and never on the main tree. */
+#include <signal.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -137,6 +138,26 @@ static void test_commands_find_the_branch_behind_a_bind_mount(void **state) {
                         "M\td/f\nA\td/new\nold\na\t-\nb\ta\nbranch\nnew\nmain\n");
 }
 
+static void test_command_that_a_restore_prints_in_a_run_works_outside_it(void **state) {
+    if (geteuid() != 0) test_cannot_run("a mount namespace may need root");
+    mount_with_branch(state);
+    assert_string_equal(shell(WITH_RUNS "quiet varve run --branch a -- varve restore d --at start;"
+                                        "cat $B/a/d/*; again; cat $B/a/d/* d/*"),
+                        "old\nbranch\nnew\nmain\n");
+}
+
+static void test_dead_mount_of_a_branch_still_stands_for_the_branch(void **state) {
+    mount_with_branch(state);
+    cli_ok(VARVE("unmount", "mnt"));
+    assert_int_equal(mount_rig_wait(*state), 0);
+    mount_rig_mount(*state, "branch=a");
+    assert_sys(kill(((struct mount_rig *)*state)->daemon, SIGKILL));
+    (void)mount_rig_wait(*state);
+    assert_string_equal(shell("exec 2>/dev/null; varve restore mnt/d --at start >/dev/null;"
+                              "varve diff store/.varve/branches/a start; varve diff store start"),
+                        "M\td/f\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_log_diff_and_du_read_the_branch),
@@ -149,6 +170,8 @@ int main(void) {
         CLI_TEST(test_run_of_a_deleted_branch_is_not_its_namesakes),
         CLI_TEST(test_branch_is_not_deleted_under_a_run),
         CLI_TEST(test_commands_find_the_branch_behind_a_bind_mount),
+        CLI_TEST(test_command_that_a_restore_prints_in_a_run_works_outside_it),
+        CLI_TEST(test_dead_mount_of_a_branch_still_stands_for_the_branch),
         CLI_TEST(test_path_in_no_branch_is_refused),
         CLI_TEST(test_store_stands_for_the_mount_also_in_a_branch),
     };

@@ -1,4 +1,6 @@
 /* `varve branch create`, `list` and `delete`, on a real mount and without one. */
+#include <stdlib.h>
+
 #include "tests/support/small_disk.h"
 #include "tests/tools/history/branch_scripts.h"
 
@@ -89,14 +91,23 @@ static void test_read_only_mount_neither_makes_nor_deletes_a_branch(void **state
     assert_string_equal(shell("varve branch list mnt | cut -f1"), "a\n");
 }
 
-static void test_branches_are_made_listed_and_deleted_without_a_mount(void **state) {
-    cli_mount(*state);
-    assert_string_equal(shell("echo x >mnt/f; varve unmount mnt; exec 2>/dev/null;"
-                              "for n in a b; do varve branch create store $n; done;"
-                              "varve branch create store/.varve/branches/a c;"
-                              "varve branch delete store b; varve branch list store | cut -f1,2;"
-                              "varve restore store/.varve/branches/c/f --at now --to out; cat out"),
-                        "a\t-\nc\ta\nx\n");
+static void test_commands_work_mounted_or_not_in_any_store(void **state) {
+    struct mount_rig *const rig = *state;
+    assert_sys(setenv("S", rig->store.text, 1));
+    mount_rig_mount(rig, NULL);
+    assert_string_equal(shell(IN_MOUNT "echo old >f; quiet varve snapshot create . start; branch a;"
+                                       "(cd $B/a; quiet varve run -- sh -c 'echo a >f; touch g');"
+                                       "quiet varve undo $B/a/g; branch gone --at start;"
+                                       "varve branch delete . gone; ls $B $B/a | grep -v :"),
+                        "a\n\nf\n");
+    mount_rig_unmount(rig);
+    assert_string_equal(shell("B=$S/.varve/branches; exec 2>err; trap 'cat err' ERR;"
+                              "varve branch create $S b; varve branch create $B/a c;"
+                              "varve branch delete $S b; varve branch list $S | cut -f1,2;"
+                              "varve runs $B/a | cut -f1; varve restore $B/c/f --at now --to copy;"
+                              "cat copy; varve restore $B/a/f --at start >/dev/null;"
+                              "for tree in $B/{a,c} $S; do varve diff $tree start; done"),
+                        "a\t-\nc\ta\n1\n2\na\nM\tf\n");
 }
 
 static void test_delete_needs_yes_for_changes_and_for_use(void **state) {
@@ -136,6 +147,16 @@ static void test_directory_with_an_old_mark_is_copied_and_stays_apart(void **sta
         "cache/d/f:main\nb/cache/d/f:main\nb/cache/d/f:a\npast/cache/g:past\n7\n1\n");
 }
 
+static void test_unadopt_leaves_branches_behind_only_with_yes(void **state) {
+    cli_mount(*state);
+    shell(IN_MOUNT "echo main >f; branch a; echo ours >$B/a/f");
+    assert_refused(*state, "such as 'a'", VARVE("unadopt", "mnt"));
+    assert_contains(cli_ok(VARVE("unadopt", "mnt", "--yes"))->err, "branches and tables remain");
+    cli_ok(VARVE("restore", "store/.varve/branches/a/f", "--at", "now", "--to", "ours"));
+    assert_text("mnt/f", "main\n");
+    assert_text("ours", "ours\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_branch_has_every_write_that_has_returned_and_goes_its_own_way),
@@ -143,9 +164,10 @@ int main(void) {
         CLI_TEST(test_branch_starts_from_a_time_or_a_snapshot),
         CLI_TEST(test_list_gives_the_parent_the_time_and_the_sizes),
         CLI_TEST(test_full_disk_refuses_a_branch_and_deleting_one_makes_room),
+        CLI_TEST(test_unadopt_leaves_branches_behind_only_with_yes),
         CLI_TEST(test_create_says_why_it_cannot),
         CLI_TEST(test_read_only_mount_neither_makes_nor_deletes_a_branch),
-        CLI_TEST(test_branches_are_made_listed_and_deleted_without_a_mount),
+        CLI_TEST(test_commands_work_mounted_or_not_in_any_store),
         CLI_TEST(test_delete_needs_yes_for_changes_and_for_use),
         CLI_TEST(test_delete_is_refused_with_children_and_in_a_run),
         CLI_TEST(test_directory_with_an_old_mark_is_copied_and_stays_apart),
