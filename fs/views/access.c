@@ -227,7 +227,7 @@ static int ancestors_permit(const struct access_request *q, struct fs_ref file, 
     for (struct fs_branch_info branch; rc > 0 && fs_branch_info(above.ancestor, &branch);) {
         if (file.as_of == VARVE_PRESENT || file.as_of > branch.forked) file.as_of = branch.forked;
         struct fs_attr then;
-        const int found = fs_getattr(q->fs, file, &then);
+        const int found = fs_keeps_history(file.id) ? fs_getattr(q->fs, file, &then) : 0;
         if (found == -ESTALE) break; /* It was made after that fork. */
         struct fs *const child = above.ancestor;
         vv_error err;
@@ -237,7 +237,8 @@ static int ancestors_permit(const struct access_request *q, struct fs_ref file, 
             rc = fs_fault(q->fs, file, &err);
         } else {
             fs_branch_release(child);
-            rc = permits_inode(&above, file, rights);
+            rc = fs_keeps_history(file.id) ? permits_inode(&above, file, rights)
+                                           : permits_if_it_exists(&above, file.id, rights);
         }
     }
     fs_branch_release(above.ancestor);
@@ -247,7 +248,9 @@ static int ancestors_permit(const struct access_request *q, struct fs_ref file, 
 int access_find_inherited(struct fs *tree, uint64_t id, struct fs_attr *out) {
     struct fs_branch_info branch;
     if (!fs_branch_info(tree, &branch)) return 0;
-    const int rc = fs_getattr(tree, (struct fs_ref){id, branch.forked}, out);
+    /* Nothing says when an inode without history was made, so it counts as inherited. */
+    const int64_t as_of = fs_keeps_history(id) ? branch.forked : VARVE_PRESENT;
+    const int rc = fs_getattr(tree, (struct fs_ref){id, as_of}, out);
     return rc == -ESTALE ? 0 : rc < 0 ? rc : 1;
 }
 

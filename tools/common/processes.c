@@ -138,20 +138,25 @@ int processes_list_mount_points(dev_t device, path_list *out, vv_error *err) {
 
 struct other_mount_search {
     struct mount_entry own;
+    bool wants_branch;
     char *found;
 };
 
 static int keep_if_other(void *context, const struct mount_entry *mount) {
     const struct other_mount_search *const s = context;
-    if (mount->device != s->own.device || mount->id == s->own.id ||
-        (mount->is_propagated && s->own.is_propagated && strcmp(mount->dir, s->own.dir) == 0))
-        return 0;
+    if (mount->device != s->own.device || mount->id == s->own.id) return 0;
+    const bool goes_too = mount->is_propagated && s->own.is_propagated &&
+                          strcmp(mount->dir, s->own.dir) == 0 &&
+                          strcmp(mount->root, s->own.root) == 0;
+    const bool is_branch =
+        strncmp(mount->root, "/" MOUNT_BRANCHES_DIR "/", strlen("/" MOUNT_BRANCHES_DIR "/")) == 0;
+    if (goes_too || (s->wants_branch && !is_branch)) return 0;
     memcpy(s->found, mount->dir, PATH_MAX);
     return 1;
 }
 
-pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]) {
-    struct other_mount_search s = {0};
+static pid_t find_other_mount(const char *dir, bool wants_branch, char out[static PATH_MAX]) {
+    struct other_mount_search s = {.wants_branch = wants_branch};
     s.found = out;
     vv_error ignored; /* That of a process which has ended, or is closed to us. */
     if (mount_table_find(dir, &s.own, &ignored) <= 0) return 0;
@@ -163,6 +168,14 @@ pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]) {
         pid = next_process(proc);
     if (proc) closedir(proc);
     return pid;
+}
+
+pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]) {
+    return find_other_mount(dir, false, out);
+}
+
+pid_t processes_find_branch_mount(const char *dir, char out[static PATH_MAX]) {
+    return find_other_mount(dir, true, out);
 }
 
 /* ---- Writers ---- */

@@ -21,6 +21,9 @@ int processes_list_mount_points(dev_t device, path_list *out, vv_error *err);
  * mount, or a copy in another mount namespace. Returns a process that sees it, or 0. */
 pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]);
 
+/* The same, but only among the mounts of its branches. */
+pid_t processes_find_branch_mount(const char *dir, char out[static PATH_MAX]);
+
 /* Visits each descriptor and shared mapping through which a process could write to a file of that
  * device, a process at a time. */
 typedef void writer_visitor(void *context, pid_t pid, uint64_t inode);

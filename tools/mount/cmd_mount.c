@@ -112,9 +112,26 @@ static int remount(const struct mounting *m, vv_error *err) {
     return mount_remount(m->mount, dir, err);
 }
 
+/* `mount -a` takes a branch's line for one that is not mounted yet, since the mount table has
+ * another source or root for it. */
+static bool is_in_place(const struct mounting *m) {
+    char store[PATH_MAX];
+    char dir[PATH_MAX];
+    char root[sizeof "/" MOUNT_BRANCHES_DIR "/" + FS_MAX_BRANCH_NAME];
+    struct mount_entry mounted;
+    vv_error ignored; /* The usual checks report it. */
+    if (m->request->mode != VARVE_OPEN_EXISTING || !mount_branch(m->mount)) return false;
+    (void)snprintf(root, sizeof root, "/" MOUNT_BRANCHES_DIR "/%s", mount_branch(m->mount));
+    return mount_table_resolve_store(m->request->store, store, &ignored) == 0 &&
+           mount_table_resolve(m->request->dir, dir, &ignored) == 0 &&
+           mount_table_find(dir, &mounted, &ignored) > 0 && strcmp(mounted.source, store) == 0 &&
+           strcmp(mounted.root, root) == 0 && mount_table_is_alive(dir);
+}
+
 static int start(struct mounting *m, vv_error *err) {
     const struct mount_request *const request = m->request;
     if (mount_is_remount(m->mount)) return remount(m, err);
+    if (is_in_place(m)) return 0;
     if (mount_prepare(m->mount, request->store, request->dir, err) < 0) return vv_error_code(err);
     /* A bind mount has no process to stay in the foreground. */
     const int is_bound = request->in_foreground ? 0 : mount_bind_branch(m->mount, err);

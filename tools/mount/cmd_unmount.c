@@ -11,6 +11,7 @@
 #include "rpc/unix_socket.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
+#include "tools/common/processes.h"
 #include "tools/common/secret.h"
 
 static int fail_still_used(vv_error *err) {
@@ -101,22 +102,24 @@ static int unmount_watching(const struct target *target, int watch, unmount_hook
 
 /* ---- Bind mounts of branches ---- */
 
-struct sharers {
-    struct mount_entry own;
-    bool has_any;
-    char branch_dir[PATH_MAX]; /* Where one of them shows a branch, or "". */
-};
-
-static bool shows_branch(const struct mount_entry *entry) {
-    return fs_path_is_within(entry->root, "/" MOUNT_BRANCHES_DIR);
+static int is_same_session(void *own, const struct mount_entry *entry) {
+    const struct mount_entry *const mount = own;
+    return entry->device == mount->device && entry->id != mount->id;
 }
 
-static int note_sharer(void *context, const struct mount_entry *entry) {
-    struct sharers *const s = context;
-    if (entry->device != s->own.device || entry->id == s->own.id) return 0;
-    s->has_any = true;
-    if (shows_branch(entry)) memcpy(s->branch_dir, entry->dir, sizeof s->branch_dir);
-    return 0;
+/* They would keep the daemon going, and the store from being mounted again. */
+static int check_no_bound_branch(const struct target *target, vv_error *err) {
+    char dir[PATH_MAX];
+    const pid_t pid = target->is_dead ? 0 : processes_find_branch_mount(target->path, dir);
+    if (pid == 0) return 0;
+    if (pid == getpid())
+        return vv_fail(err, -EBUSY,
+                       "%s is busy: one of its branches is mounted at %s; unmount that first",
+                       target->path, dir);
+    return vv_fail(err, -EBUSY,
+                   "%s is busy: %s has one of its branches mounted, as a run with --branch does; "
+                   "end that first",
+                   target->path, process_name(pid).text);
 }
 
 /* The daemon goes on serving the mount that it was made from, and so will not report an end. */
@@ -134,16 +137,13 @@ static int unmount_bound_branch(const struct target *target, unmount_hook *on_de
 /* ---- Any mount ---- */
 
 int unmount_run(const struct target *target, unmount_hook *on_detached, vv_error *err) {
-    struct sharers others = {0};
-    if (mount_table_find(target->path, &others.own, err) < 0 ||
-        mount_table_visit(MOUNT_TABLE_OWN, note_sharer, &others, err) < 0)
-        return vv_error_code(err);
-    if (others.has_any && shows_branch(&others.own))
-        return unmount_bound_branch(target, on_detached, err);
-    if (*others.branch_dir && !target->is_dead)
-        return vv_fail(err, -EBUSY,
-                       "%s is busy: one of its branches is mounted at %s; unmount that first",
-                       target->path, others.branch_dir);
+    struct mount_entry own = {0};
+    if (mount_table_find(target->path, &own, err) < 0) return vv_error_code(err);
+    const int is_bound = fs_path_is_within(own.root, "/" MOUNT_BRANCHES_DIR)
+                             ? mount_table_visit(MOUNT_TABLE_OWN, is_same_session, &own, err)
+                             : check_no_bound_branch(target, err);
+    if (is_bound != 0)
+        return is_bound < 0 ? is_bound : unmount_bound_branch(target, on_detached, err);
     const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
     if (watch >= 0) {
         const int rc = unmount_watching(target, watch, on_detached, err);

@@ -1,8 +1,9 @@
 /* Branches in .varve/branches. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mount.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -130,6 +131,39 @@ static void test_branch_has_a_past_of_its_own(void **state) {
     assert_string_equal(contents_joined(".versions/d/f").text, "old main");
     assert_string_equal(contents_joined(A "/.versions/d/f").text, "old a later");
     assert_errno(unlink(A "/.snapshots/s/d/f"), EROFS);
+}
+
+/* The kernel must find its way up through two names that are not listed. */
+static void test_handle_of_a_directory_in_a_branchs_past_outlasts_the_mount(void **state) {
+    const struct mount_rig *const rig = *state;
+    if (geteuid() != 0) test_cannot_run("it takes root");
+    enter_with_branch(*state, NULL);
+    assert_sys(mkdir(".snapshots/s", 0755));
+    union {
+        struct file_handle head;
+        char space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+    } handle = {.head.handle_bytes = MAX_HANDLE_SZ};
+    assert_sys(name_to_handle_at(AT_FDCWD, A "/.snapshots/s/d", &handle.head, &(int){0}, 0));
+    mounted_remount(*state, NULL);
+    const int fd = assert_sys(open_by_handle_at(AT_FDCWD, &handle.head, O_RDONLY | O_DIRECTORY));
+    assert_string_equal(link_target(path_format("/proc/self/fd/%d", fd).text).text,
+                        path_join(rig->mount.text, A "/.snapshots/s/d").text);
+    assert_sys(close(fd));
+}
+
+static void test_signal_loses_no_store_to_a_mapping_in_a_branch(void **state) {
+    struct mount_rig *const rig = *state;
+    enter_with_branch(rig, NULL);
+    const int fd = open_file(A "/d/f", O_RDWR);
+    uint8_t *const bytes = map_shared(fd, PAGE);
+    bytes[0] = 'O';
+    assert_sys(chdir("/"));
+    assert_sys(kill(rig->daemon, SIGTERM));
+    assert_int_equal(mount_rig_wait(rig), 0);
+    assert_sys(munmap(bytes, PAGE));
+    (void)close(fd);
+    mounted_enter(rig, NULL);
+    assert_text(A "/d/f", "Old");
 }
 
 /* The new branch has the name and the fork time of the old one. */
@@ -261,6 +295,20 @@ static void test_branch_revives_no_setuid_file_or_device(void **state) {
     assert_mode(B "/new", 04755);
 }
 
+static void test_setuid_file_stays_hidden_when_its_past_is_ignored(void **state) {
+    enter_as_root(*state, "allow_suid");
+    VARVE_OK("ignore", "add", ".", "cache");
+    assert_sys(mkdir("cache", 0755));
+    make_file("cache/program", 0755);
+    assert_sys(chmod("cache/program", 04755));
+    fork_branch("b");
+    assert_sys(link(B "/cache/program", B "/link"));
+    assert_sys(unlink("cache/program"));
+    mounted_remount(*state, "allow_suid");
+    thin_everything(*state);
+    assert_mode(B "/link", 0755);
+}
+
 static int teardown(void **state) {
     if (getuid() == 0) become_root();
     return mounted_teardown(state);
@@ -276,6 +324,8 @@ int main(void) {
         BRANCH_TEST(test_names_cannot_cross_between_trees),
         BRANCH_TEST(test_copy_between_trees_moves_no_content),
         BRANCH_TEST(test_branch_has_a_past_of_its_own),
+        BRANCH_TEST(test_handle_of_a_directory_in_a_branchs_past_outlasts_the_mount),
+        BRANCH_TEST(test_signal_loses_no_store_to_a_mapping_in_a_branch),
         BRANCH_TEST(test_deleted_branch_is_stale_and_its_name_is_free),
         BRANCH_TEST(test_branch_in_use_is_not_deleted),
         BRANCH_TEST(test_inherited_files_are_the_owners_alone_by_default),
@@ -283,6 +333,7 @@ int main(void) {
         BRANCH_TEST(test_right_that_is_given_in_a_branch_holds_there),
         BRANCH_TEST(test_former_owner_cannot_open_a_file_by_chmod),
         BRANCH_TEST(test_branch_revives_no_setuid_file_or_device),
+        BRANCH_TEST(test_setuid_file_stays_hidden_when_its_past_is_ignored),
     };
     return RUN_TESTS(tests);
 }

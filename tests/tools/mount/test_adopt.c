@@ -107,7 +107,8 @@ static void test_mount_points_to_adopt(void **state) {
 }
 
 static void test_reserved_names_are_refused(void **state) {
-    static const char *const names[] = {"work/.snapshots", "work/.versions", "work/.tables"};
+    static const char *const names[] = {"work/.snapshots", "work/.versions", "work/.tables",
+                                        "work/.varve"};
     make_folder();
     for (size_t i = 0; i < VV_COUNT(names); i++) {
         text_write(names[i], "");

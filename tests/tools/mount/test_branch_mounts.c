@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "tests/tools/history/history_rig.h"
 #include "tests/tools/machine.h"
 
 #define IN_MOUNT "mnt/.varve/branches/a"
@@ -47,6 +48,13 @@ static void mount_as_nobody(struct mount_rig *rig) {
     cli_ok(AS_NOBODY("sh", "-c", "mkdir mnt/d && echo old >mnt/d/f"));
 }
 
+static void assert_fails_with(const char *words, const char *const argv[]) {
+    struct command_result result = {0};
+    assert_int_not_equal(command_run(&result, argv), 0);
+    assert_contains(result.err, words);
+    command_result_free(&result);
+}
+
 #define SHELL(script) ARGV("sh", "-ec", script)
 #define NOBODYS_SHELL(script) AS_NOBODY("sh", "-ec", script)
 
@@ -64,6 +72,7 @@ static void test_root_binds_a_branch_of_a_mounted_store(void **state) {
     assert_one_line(CLI_FAILED, "/other", VARVE("branch", "delete", "mnt", "a"));
     cli_ok(VARVE("unmount", "other"));
 
+    cli_ok(VARVE("store", "other", "-o", "branch=a,ro,nofail"));
     cli_ok(VARVE("store", "other", "-o", "branch=a,ro,nofail"));
     assert_text("other/d/f", "new");
     assert_errno(unlink("other/d/f"), EROFS);
@@ -103,6 +112,32 @@ static void test_branch_is_mounted_without_its_main_tree(void **state) {
     assert_int_equal(mount_rig_wait(rig), 0);
 }
 
+static void test_mount_of_a_deleted_branch_is_unmounted(void **state) {
+    mount_with_branch(*state);
+    static const char *const options[] = {"branch=a", "branch=a,allow_other"}; /* Bound, and not. */
+    for (size_t i = 0; i < VV_COUNT(options); i++) {
+        cli_ok(VARVE("mount", "store", "other", "-o", options[i]));
+        assert_int_equal(is_symlink(IN_MOUNT), i);
+        cli_ok(VARVE("branch", "delete", "mnt", "a", "--yes"));
+        cli_ok(VARVE("branch", "create", "mnt", "a"));
+        assert_errno(mkdir("other/lost", 0755), ESTALE);
+        assert_text(IN_MOUNT "/d/f", "old");
+        cli_ok(VARVE("unmount", "other"));
+    }
+    cli_ok(VARVE("branch", "delete", "mnt", "a"));
+}
+
+static void test_dead_bind_mount_is_replaced(void **state) {
+    mount_with_branch(*state);
+    cli_ok(VARVE("mount", "store", "other", "-o", "branch=a"));
+    text_write("other/d/f", "new");
+    mount_rig_kill(*state);
+    cli_mount(*state);
+    cli_ok(VARVE("mount", "store", "other", "-o", "branch=a"));
+    assert_text("other/d/f", "new");
+    cli_ok(VARVE("unmount", "other"));
+}
+
 static void test_branch_of_the_past_is_mounted(void **state) {
     mount_with_branch(*state);
     text_write(IN_MOUNT "/d/f", "then");
@@ -123,6 +158,18 @@ static void test_users_mount_becomes_the_branchs_one_home(void **state) {
     cli_ok(NOBODYS_SHELL("cat " IN_MOUNT "/d/f; varve mount store other -o branch=a\n"
                          "test -L " IN_MOUNT "; echo new >other/d/f; varve unmount other\n"
                          "test ! -L " IN_MOUNT "; grep new " IN_MOUNT "/d/f; grep old mnt/d/f"));
+}
+
+static void test_files_without_history_count_as_inherited(void **state) {
+    enter_own_machine();
+    init_with_old_mark("cache");
+    mount_rig_mount(*state, "allow_other,allow_suid,history_access=all");
+    shell("echo text >mnt/cache/f; chmod 4755 mnt/cache/f");
+    fill_and_fork();
+    assert_int_equal(stat_of(IN_MOUNT "/cache/f").st_mode & ALLPERMS, 0755);
+    cli_ok(AS_NOBODY("cat", IN_MOUNT "/cache/f"));
+    assert_sys(chmod("mnt/cache/f", 0700));
+    assert_fails_with("denied", AS_NOBODY("cat", IN_MOUNT "/cache/f"));
 }
 
 /* ---- Running ---- */
@@ -151,35 +198,38 @@ static void test_user_nests_runs_in_branches_without_root(void **state) {
     assert_string_equal(cli_ok(NOBODYS_SHELL(all))->out, "old\na\na\nb\n");
 }
 
-static void assert_run_is_refused(const char *words, const char *const argv[]) {
-    struct command_result result = {0};
-    assert_int_not_equal(command_run(&result, argv), 0);
-    assert_contains(result.err, words);
-    command_result_free(&result);
-}
-
 static void test_run_says_why_it_cannot_enter_a_branch(void **state) {
     mount_with_branch(*state);
     assert_sys(mkdir("mnt/later", 0755));
-    assert_run_is_refused("has no directory 'later'",
-                          SHELL("cd mnt/later; varve run --branch a -- true"));
+    assert_fails_with("has no directory 'later'",
+                      SHELL("cd mnt/later; varve run --branch a -- true"));
     assert_sys(symlink("/tmp", IN_MOUNT "/later"));
-    assert_run_is_refused("has no directory 'later'",
-                          SHELL("cd mnt/later; varve run --branch a -- true"));
-    assert_run_is_refused("not in a varve mount", VARVE("run", "--branch", "a", "--", "true"));
-    assert_run_is_refused(
+    assert_fails_with("has no directory 'later'",
+                      SHELL("cd mnt/later; varve run --branch a -- true"));
+    assert_fails_with("not in a varve mount", VARVE("run", "--branch", "a", "--", "true"));
+    assert_fails_with(
         "needs root or a user namespace",
         ARGV("unshare", "-Ur", "sh", "-c",
              "cd mnt; echo 0 >/proc/sys/user/max_mnt_namespaces; varve run --branch b -- true"));
     assert_errno(access("mnt/.varve/branches/b", F_OK), ENOENT);
 }
 
+static void test_run_keeps_its_branch_and_the_mount_busy(void **state) {
+    mount_with_branch(*state);
+    const struct command_result *const result = cli_ok(SHELL(
+        "mkfifo ready go; top=$PWD\n"
+        "(cd mnt; exec varve run --branch a -- sh -c \"cd /; : >$top/ready; cat $top/go\") &\n"
+        "cat ready; varve unmount mnt || :; varve branch delete mnt a || :; : >go; wait"));
+    assert_contains(result->err, "has one of its branches mounted");
+    assert_contains(result->err, "cannot delete branch 'a'");
+    assert_text(IN_MOUNT "/d/f", "old");
+}
+
 static void test_run_in_a_branch_cannot_destroy_history(void **state) {
     mount_with_branch(*state);
     cli_ok(VARVE("snapshot", "create", "mnt", "s"));
-    assert_run_is_refused("cannot", SHELL("cd mnt; varve run --branch a -- varve purge d --yes"));
-    assert_run_is_refused("not permitted",
-                          SHELL("cd mnt; varve run --branch a -- rmdir .snapshots/s"));
+    assert_fails_with("cannot", SHELL("cd mnt; varve run --branch a -- varve purge d --yes"));
+    assert_fails_with("not permitted", SHELL("cd mnt; varve run --branch a -- rmdir .snapshots/s"));
     assert_text("mnt/.snapshots/s/d/f", "old");
 }
 
@@ -187,11 +237,15 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_root_binds_a_branch_of_a_mounted_store),
         CLI_TEST(test_branch_is_mounted_without_its_main_tree),
+        CLI_TEST(test_mount_of_a_deleted_branch_is_unmounted),
+        CLI_TEST(test_dead_bind_mount_is_replaced),
         CLI_TEST(test_branch_of_the_past_is_mounted),
         CLI_TEST(test_users_mount_becomes_the_branchs_one_home),
+        CLI_TEST(test_files_without_history_count_as_inherited),
         CLI_TEST(test_run_has_the_branch_at_the_projects_path),
         CLI_TEST(test_user_nests_runs_in_branches_without_root),
         CLI_TEST(test_run_says_why_it_cannot_enter_a_branch),
+        CLI_TEST(test_run_keeps_its_branch_and_the_mount_busy),
         CLI_TEST(test_run_in_a_branch_cannot_destroy_history),
     };
     return RUN_TESTS(tests);
