@@ -152,9 +152,9 @@ static void test_branch_of_the_past_is_mounted(void **state) {
 static void test_users_mount_becomes_the_branchs_one_home(void **state) {
     mount_as_nobody(*state);
     cli_ok(VARVE_AS_NOBODY("branch", "create", "mnt", "a"));
-    assert_one_line(CLI_FAILED, "working directory",
-                    NOBODYS_SHELL("top=$PWD; cd " IN_MOUNT
-                                  "; (cd $top; varve mount store other -o branch=a); exit"));
+    const char *const from_inside =
+        "top=$PWD; cd " IN_MOUNT "; (cd $top; varve mount store other -o branch=a); exit";
+    assert_one_line(CLI_FAILED, "working directory", NOBODYS_SHELL(from_inside));
     cli_ok(NOBODYS_SHELL("cat " IN_MOUNT "/d/f; varve mount store other -o branch=a\n"
                          "test -L " IN_MOUNT "; echo new >other/d/f; varve unmount other\n"
                          "test ! -L " IN_MOUNT "; grep new " IN_MOUNT "/d/f; grep old mnt/d/f"));
@@ -166,10 +166,11 @@ static void test_files_without_history_count_as_inherited(void **state) {
     mount_rig_mount(*state, "allow_other,allow_suid,history_access=all");
     shell("echo text >mnt/cache/f; chmod 4755 mnt/cache/f");
     fill_and_fork();
-    assert_int_equal(stat_of(IN_MOUNT "/cache/f").st_mode & ALLPERMS, 0755);
-    cli_ok(AS_NOBODY("cat", IN_MOUNT "/cache/f"));
+    const char *const file = IN_MOUNT "/cache/f";
+    assert_int_equal(stat_of(file).st_mode & ALLPERMS, 0755);
+    cli_ok(AS_NOBODY("cat", file));
     assert_sys(chmod("mnt/cache/f", 0700));
-    assert_fails_with("denied", AS_NOBODY("cat", IN_MOUNT "/cache/f"));
+    assert_fails_with("denied", AS_NOBODY("cat", file));
 }
 
 /* ---- Running ---- */
