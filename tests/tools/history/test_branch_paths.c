@@ -22,6 +22,14 @@ static void test_log_diff_and_du_read_the_branch(void **state) {
                         "M\td/f\nA\td/new\n-old\n+branch\n2\n1\n3\n");
 }
 
+static void test_inspect_names_the_table_that_stores_each_cell(void **state) {
+    mount_with_branch(state);
+    assert_string_equal(shell(IN_MOUNT
+                              "tables() { varve inspect path $1 | grep -o '^varve[^ ]*' | uniq; };"
+                              "branch b --from a; tables $B/b/d/new; branch c; tables $B/c/d/f"),
+                        "varve.fs.branch.a\nvarve.fs\n");
+}
+
 static void test_restore_and_its_undo_change_only_the_branch_and_raise_events(void **state) {
     mount_with_branch(state);
     const int watch = assert_sys(inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
@@ -161,6 +169,7 @@ static void test_dead_mount_of_a_branch_still_stands_for_the_branch(void **state
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_log_diff_and_du_read_the_branch),
+        CLI_TEST(test_inspect_names_the_table_that_stores_each_cell),
         CLI_TEST(test_restore_and_its_undo_change_only_the_branch_and_raise_events),
         CLI_TEST(test_restore_minds_only_the_writers_in_its_own_tree),
         CLI_TEST(test_restore_copies_between_trees_but_changes_one_at_a_time),
