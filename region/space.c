@@ -109,8 +109,8 @@ static int count_files(struct pass *p, const run_list *runs, enum need need, vv_
 
 static enum need need_of(const struct family_sources *s, const struct cell *cell, int64_t died) {
     if (cell->born > s->needed_through) return NEEDED_BY_NONE;
-    /* Only a clone's tombstones have a life, in which they hide its ancestors' cells. */
-    if (!cell_is_put(cell) && died <= cell->born) return NEEDED_BY_NONE;
+    if (!cell_is_put(cell) && !s->table->parent) return NEEDED_BY_NONE;
+    if (!cell_is_put(cell)) died = cell->died; /* It may hide inherited cells. */
     if (time_list_overlaps(&s->inherited, cell->born, died)) return NEEDED_BY_PRESENT;
     if (died > s->as_of && s->needed_through == VARVE_FOREVER) return NEEDED_BY_PRESENT;
     return s->table->schema->no_history ? NEEDED_BY_NONE : NEEDED_BY_HISTORY;
@@ -164,8 +164,7 @@ static int count_cells(struct pass *p, const struct family_sources *s, const run
         merge_iter_add(merge, sorted_iter(runs->at[i].file, &scope));
     struct lifespans lifespans;
     struct totals found = {0};
-    lifespans_init(&lifespans, s->gc_rules,
-                   s->table->parent ? LIFESPANS_NEWER_PART : LIFESPANS_WHOLE);
+    lifespans_init(&lifespans, s->gc_rules, LIFESPANS_WHOLE);
     const int status = tally(p, s, merge, &lifespans, &found, err);
     if (status == 0) add_totals(&p->totals, &found, runs);
     lifespans_free(&lifespans);
