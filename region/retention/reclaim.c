@@ -1,6 +1,7 @@
 #include "region/retention/reclaim.h"
 
 #include "base/cancel.h"
+#include "region/clone_compaction.h"
 #include "region/inherited_times.h"
 #include "region/maintenance.h"
 #include "region/retention/destroyed.h"
@@ -116,10 +117,47 @@ static int add_gain(void *context, const struct stored_put *put, vv_error *err) 
     return 0;
 }
 
+static uint64_t count_tombstones(const struct run *run) {
+    return sorted_file_summary(run->file)->tombstones;
+}
+
 static bool has_tombstones(const run_list *runs) {
     for (size_t i = 0; i < runs->len; i++)
-        if (sorted_file_summary(runs->at[i].file)->tombstones > 0) return true;
+        if (count_tombstones(&runs->at[i]) > 0) return true;
     return false;
+}
+
+/* Returns whether rewriting a run of a clone would leave it with fewer tombstones. In doubt it
+ * would. */
+static bool would_lose_tombstones(const struct readable *readable, const struct varve_table *t,
+                                  const struct region *r, const struct run *run) {
+    const struct sorted_origin *const origin = &sorted_file_summary(run->file)->origin;
+    uint64_t left = count_tombstones(run);
+    if (left == 0) return false;
+    struct iter_scope scope = scope_of_all(r->end_row);
+    scope.defers_values = true;
+    const struct clone_compaction input = {t, origin->family, run, 1, &scope, origin->through};
+    struct iter *const it =
+        origin->is_history ? sorted_iter(run->file, &scope) : clone_compaction_iter(&input);
+    const struct position start = position_of_row(r->from_row);
+    vv_error ignored;
+    int found = it ? it->ops->seek(it, &start, &ignored) : 0;
+    for (; found > 0 && left > 0; found = it->ops->next(it, &ignored))
+        left -=
+            !cell_is_put(&it->cell) && readable_overlaps(readable, it->cell.born, it->cell.died);
+    iter_close(it);
+    return left > 0;
+}
+
+/* A clone needs some for good, and each collection must not rewrite every clone for those. */
+static bool has_needless_tombstones(const struct reclaiming *g, const struct varve_table *t,
+                                    const struct region *r, const struct family_store *s) {
+    if (!t->parent) return has_tombstones(&s->live) || has_tombstones(&s->history);
+    if (s->live.len > 1 && has_tombstones(&s->live)) return true;
+    const struct readable *const readable = &rules_for(g->rules, retention_rule_id(t))->readable;
+    for (size_t i = 0; i < s->history.len; i++)
+        if (would_lose_tombstones(readable, t, r, &s->history.at[i])) return true;
+    return s->live.len == 1 && would_lose_tombstones(readable, t, r, &s->live.at[0]);
 }
 
 /* Adds about what would be saved if the family store's history were one dense file. */
@@ -154,8 +192,7 @@ static int reclaim_family(struct reclaiming *g, struct varve_table *t, const str
     const uint64_t bytes = run_list_bytes(&s->live) + run_list_bytes(&s->history);
     if (bytes == 0) return 0;
     /* A tombstone may be the last trace of an erased key. */
-    if (g->needed_through == 0 ||
-        (g->effort == RECLAIM_ALL && (has_tombstones(&s->live) || has_tombstones(&s->history))))
+    if (g->needed_through == 0 || (g->effort == RECLAIM_ALL && has_needless_tombstones(g, t, r, s)))
         return compact_family_locked(t, r->from_row, family, err);
     g->gain = 0;
     const struct put_walk walk = {add_gain, g, err, .needed_through = g->needed_through};

@@ -1,5 +1,8 @@
 /* Destroying a clone gives its space back, and erasing or discarding spares what clones show. */
+#include "base/thread.h"
 #include "region/catalog/erasures.h"
+#include "region/catalog/table_handle.h"
+#include "table/clone_sizes.h"
 #include "table/system_tables.h"
 #include "tests/table/clone_maintenance/clone_rig.h"
 
@@ -151,6 +154,55 @@ static void test_destroy_happens_wholly_or_not_at_all(void **state) {
     }
 }
 
+struct collecting {
+    struct varve *db;
+    _Atomic bool is_done;
+    int status;
+};
+
+static int ignore_size(void *context, const struct clone_size *size) {
+    (void)context, (void)size;
+    return 0;
+}
+
+static void *collect_and_measure(void *argument) {
+    struct collecting *const c = argument;
+    struct varve_status status;
+    vv_error err;
+    while (!c->is_done && c->status == 0) {
+        c->status = varve_gc(c->db, NULL, &err);
+        if (c->status == 0) c->status = varve_status(c->db, &status, &err);
+        if (c->status == 0) c->status = clone_sizes_visit(c->db, ignore_size, NULL, &err);
+    }
+    return NULL;
+}
+
+static void test_clones_come_and_go_while_another_thread_collects(void **state) {
+    struct store_rig *const t = *state;
+    t->work = EMBEDDED_THREADS;
+    store_rig_reopen(t);
+    assert_ok(varve_retention_set(t->db, NULL, &(struct varve_policy){0}, &test_error));
+    struct collecting c = {.db = t->db};
+    pthread_t thread;
+    assert_ok(thread_start(&thread, "collector", collect_and_measure, &c, &test_error));
+    for (uint64_t i = 0; i < test_setting("VARVE_ROUNDS", 30); i++) {
+        store_rig_put_blob(on(t, MAIN), "main", 2 * i, BLOB_BYTES);
+        clone_table(t, MAIN, A, VARVE_PRESENT);
+        delete_row(on(t, MAIN), "main");
+        store_rig_put_blob(on(t, A), "own", 2 * i + 1, BLOB_BYTES);
+        clone_table(t, A, B, VARVE_PRESENT);
+        delete_row(on(t, A), "own");
+        destroy_table(t, A);
+        (void)assert_row_holds_blob(on(t, B), "main", VARVE_PRESENT, 2 * i);
+        (void)assert_row_holds_blob(t, "own", VARVE_PRESENT, 2 * i + 1);
+        destroy_table(t, B);
+    }
+    c.is_done = true;
+    pthread_join(thread, NULL);
+    assert_int_equal(c.status, 0);
+    assert_store_is_clean(t->db);
+}
+
 static void assert_locked(struct store_rig *t, const char *name) {
     assert_fails_saying(system_tables_destroy(on(t, name)->table, &test_error), -EPERM, "locked");
 }
@@ -235,6 +287,23 @@ static void test_one_list_erases_from_all_clones_of_a_system_table(void **state)
     assert_row_holds(t, "other", VARVE_PRESENT, "stays");
 }
 
+static void test_collection_rewrites_a_clone_only_for_tombstones_that_hide_nothing(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_put(on(t, MAIN), "inherited", "main");
+    clone_table(t, MAIN, A, VARVE_PRESENT);
+    delete_row(on(t, A), "inherited");
+    delete_row(t, "Wv3$key");
+    assert_ok(varve_erase(t->db, NULL, 0, &test_error));
+    assert_false(is_stored(t, "Wv3$key"));
+
+    const struct sorted_file *const file = t->table->regions.at[0]->families[0].live.at[0].file;
+    const uint64_t id = sorted_file_summary(file)->id;
+    (void)store_rig_gc(t);
+    assert_int_equal(sorted_file_summary(t->table->regions.at[0]->families[0].live.at[0].file)->id,
+                     id);
+    assert_row_holds(t, "inherited", VARVE_PRESENT, NULL);
+}
+
 /* ---- Discarding ---- */
 
 static void test_no_discard_takes_what_a_clone_has_inherited(void **state) {
@@ -285,10 +354,12 @@ int main(void) {
         STORE_TEST(test_descendant_keeps_what_it_reads_and_no_more),
         STORE_TEST(test_clones_that_come_and_go_leave_no_files),
         STORE_TEST(test_destroy_happens_wholly_or_not_at_all),
+        STORE_TEST(test_clones_come_and_go_while_another_thread_collects),
         STORE_TEST(test_lock_keeps_a_clone_until_it_has_been_unchanged_for_that_long),
         STORE_TEST(test_erasure_reaches_what_clones_inherit_but_not_their_own_cells),
         STORE_TEST(test_clone_erases_what_it_inherited_only_along_with_its_ancestor),
         STORE_TEST(test_one_list_erases_from_all_clones_of_a_system_table),
+        STORE_TEST(test_collection_rewrites_a_clone_only_for_tombstones_that_hide_nothing),
         STORE_TEST(test_no_discard_takes_what_a_clone_has_inherited),
         STORE_TEST(test_discard_in_a_clone_lets_nothing_else_show),
     };

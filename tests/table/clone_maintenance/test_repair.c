@@ -250,8 +250,25 @@ static void test_replica_keeps_a_clone_whole_until_an_update_has_removed_it(void
     mem_env_free(replica);
 }
 
-static void
-test_update_does_not_undo_a_clone_that_was_made_or_destroyed_in_a_replica(void **state) {
+static void test_copy_of_a_crashed_store_has_the_clone_that_only_its_log_had(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    store_rig_put(on(t, MAIN), "row", "inherited");
+    clone_table(t, MAIN, A, VARVE_PRESENT);
+    store_rig_put(on(t, MAIN), "row", "later");
+    assert_ok(varve_sync(t->db, &test_error));
+    store_rig_cut_power(t);
+    const struct varve_options reading = {.read_only = true};
+    assert_ok(embedded_open(t->env, &reading, EMBEDDED_INLINE, &t->db, &test_error));
+    assert_ok(update(t, replica));
+    struct store_rig copy = open_copy_of(t, replica);
+    assert_row_holds(on(&copy, A), "row", VARVE_PRESENT, "inherited");
+    assert_store_is_clean(copy.db);
+    store_rig_close(&copy);
+    mem_env_free(replica);
+}
+
+static void test_update_is_refused_after_a_replica_made_or_destroyed_a_clone(void **state) {
     struct store_rig *const t = *state;
     make_family(t);
     for (int destroys = 0; destroys <= 1; destroys++) {
@@ -277,7 +294,8 @@ int main(void) {
         STORE_TEST(test_rewind_moves_forks_and_keeps_tombstones),
         STORE_TEST(test_rewind_brings_back_no_version_that_a_clone_had_ended),
         STORE_TEST(test_replica_keeps_a_clone_whole_until_an_update_has_removed_it),
-        STORE_TEST(test_update_does_not_undo_a_clone_that_was_made_or_destroyed_in_a_replica),
+        STORE_TEST(test_copy_of_a_crashed_store_has_the_clone_that_only_its_log_had),
+        STORE_TEST(test_update_is_refused_after_a_replica_made_or_destroyed_a_clone),
     };
     return RUN_TESTS(tests);
 }
