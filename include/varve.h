@@ -597,7 +597,11 @@ struct varve_erasure {
  * or keys, but for blobs that other cells refer to and the files that a repair has set aside. If it
  * fails or is interrupted after reads have begun to honour it, the store finishes it later. Every
  * cell that no readable time can see, and so no scan can name, goes from the files as well, even if
- * `count` is 0. */
+ * `count` is 0.
+ *
+ * The table's clones lose what they have inherited there, and keep their own cells. In a clone, a
+ * place with an inherited cell is refused with -EPERM, unless the call erases that place in the
+ * ancestor too. */
 int varve_erase(struct varve *db, const struct varve_erasure *places, size_t count,
                 struct varve_error *err);
 
