@@ -222,7 +222,7 @@ static void test_run_keeps_its_branch_and_the_mount_busy(void **state) {
         "(cd mnt; exec varve run --branch a -- sh -c \"cd /; : >$top/ready; cat $top/go\") &\n"
         "cat ready; varve unmount mnt || :; varve branch delete mnt a || :; : >go; wait"));
     assert_contains(result->err, "has one of its branches mounted");
-    assert_contains(result->err, "cannot delete branch 'a'");
+    assert_contains(result->err, "branch 'a' is in use");
     assert_text(IN_MOUNT "/d/f", "old");
 }
 
