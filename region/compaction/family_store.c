@@ -59,6 +59,7 @@ void run_list_remove(run_list *runs, size_t index) {
 
 static bool is_in_scope(const struct sorted_file *file, vv_slice from_row,
                         const struct iter_scope *scope) {
+    if (scope->one_row && sorted_file_lacks_row(file, scope->row_hash)) return false;
     const struct sorted_summary *summary = sorted_file_summary(file);
     const struct life_bounds lives = {
         summary->earliest_birth, summary->origin.through,

@@ -2,8 +2,11 @@
 
 #include <stdatomic.h>
 
+#include "region/sstable/bloom.h"
+
 enum {
-    MAX_KEPT_TOP_BYTES = 2 << 10
+    MAX_KEPT_TOP_BYTES = 2 << 10,
+    MAX_KEPT_BLOOM_BYTES = 1 << 10,
 };
 
 struct sorted_file {
@@ -13,6 +16,7 @@ struct sorted_file {
     _Atomic bool is_obsolete;
     struct object *_Atomic object; /* NULL until the first read. */
     struct block *_Atomic top;     /* The top index, if it is small: every read starts there. */
+    struct block *_Atomic bloom;   /* Its Bloom filter, if it has only one and that is small. */
     _Atomic uint64_t used_bytes;
     uint8_t rows[];
 };
@@ -82,6 +86,7 @@ void sorted_file_release(struct sorted_file *f) {
     if (!f || --f->holders > 0) return;
     object_close(f->object);
     sorted_file_release_block(f, atomic_exchange(&f->top, NULL), false);
+    sorted_file_release_block(f, atomic_exchange(&f->bloom, NULL), false);
     if (f->is_obsolete) object_remove(f->file_options->env, OBJECT_SORTED, f->summary.id);
     if (f->is_obsolete && f->file_options->obsolete_files) --*f->file_options->obsolete_files;
     free(f);
@@ -123,20 +128,35 @@ static int open_once(struct sorted_file *f, struct object **out, vv_error *err) 
     return 0;
 }
 
+/* Returns whether the file has taken the block over. */
+static bool keep_block(struct sorted_file *f, enum block_tag tag, struct block *b) {
+    struct block *none = NULL;
+    if (tag == BLOCK_TOP_INDEX)
+        return b->bytes.len <= MAX_KEPT_TOP_BYTES &&
+               atomic_compare_exchange_strong(&f->top, &none, b);
+    const struct block *const top = f->top;
+    return tag == BLOCK_BLOOM && top && top->cells.len == 1 &&
+           b->bytes.len <= MAX_KEPT_BLOOM_BYTES &&
+           atomic_compare_exchange_strong(&f->bloom, &none, b);
+}
+
+bool sorted_file_lacks_row(const struct sorted_file *f, uint64_t row_hash) {
+    const struct block *const bloom = f->bloom;
+    return bloom && !bloom_may_contain(buf_slice(&bloom->bytes), row_hash);
+}
+
 int sorted_file_hold_block(struct sorted_file *f, struct extent where, enum block_tag tag,
                            bool cached, struct block **out, vv_error *err) {
     const struct cache_key key = {f->summary.id, where.offset};
     if (tag == BLOCK_TOP_INDEX && (*out = f->top) != NULL) return 0;
+    if (tag == BLOCK_BLOOM && (*out = f->bloom) != NULL) return 0;
     struct cache_item *item = cached ? cache_find(f->file_options->cache, key) : NULL;
     if (!item) {
         struct object *o = NULL;
         struct block *b = NULL;
         if (open_once(f, &o, err) < 0 || block_read(o, where, tag, &b, err) < 0)
             return vv_error_code(err);
-        struct block *none = NULL;
-        if (tag == BLOCK_TOP_INDEX && b->bytes.len <= MAX_KEPT_TOP_BYTES &&
-            atomic_compare_exchange_strong(&f->top, &none, b))
-            cached = false;
+        if (keep_block(f, tag, b)) cached = false;
         item = cached ? cache_add(f->file_options->cache, key, &b->item) : &b->item;
     }
     *out = VV_CONTAINER(item, struct block, item);
@@ -144,7 +164,7 @@ int sorted_file_hold_block(struct sorted_file *f, struct extent where, enum bloc
 }
 
 void sorted_file_release_block(struct sorted_file *f, struct block *b, bool cached) {
-    if (!b || b == f->top) return;
+    if (!b || b == f->top || b == f->bloom) return;
     if (cached)
         cache_release(f->file_options->cache, &b->item);
     else

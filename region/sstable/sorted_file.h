@@ -62,6 +62,10 @@ const struct sorted_summary *sorted_file_summary(const struct sorted_file *f);
 /* Whether its first and last rows allow for any in the range. An empty end is open. */
 bool sorted_file_overlaps(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
 
+/* Whether it is known to lack the row, without any read. Only a small file can tell, once a read of
+ * one row has used it. */
+bool sorted_file_lacks_row(const struct sorted_file *f, uint64_t row_hash);
+
 /* Whether it has rows outside the range. */
 bool sorted_file_exceeds(const struct sorted_file *f, vv_slice from_row, vv_slice end_row);
 
