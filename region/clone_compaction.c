@@ -118,12 +118,15 @@ static int enter_stretch(struct compactor *c, vv_slice row, vv_error *err) {
     const int64_t flushed = t->set->flushed;
     pthread_mutex_lock(&t->set->state_mu);
     ancestors_hold_locked(t, row, false, c->ancestors);
+    const uint64_t epoch = t->set->shared.ancestors.epoch;
     pthread_mutex_unlock(&t->set->state_mu);
     c->ancestor_count = t->depth;
     c->stretch = *c->input.scope;
+    if (ancestors_load_remote(c->ancestors, c->ancestor_count, epoch, err) < 0)
+        return vv_error_code(err);
     for (const struct ancestor *a = c->ancestors; a < c->ancestors + c->ancestor_count; a++) {
-        if (a->region->is_remote || (ancestor_is_unflushed(a) && flushed < a->until))
-            return vv_fail(err, -EREMOTE, "the files of table '%s' are not at hand",
+        if (!a->stand_in && ancestor_is_unflushed(a) && flushed < a->until)
+            return vv_fail(err, -EREMOTE, "table '%s' has yet to be flushed",
                            a->table->schema->name);
         if (!slice_end_within(c->stretch.end_row, a->region->end_row))
             c->stretch.end_row = a->region->end_row;
@@ -262,7 +265,8 @@ static bool is_needed_range(const struct compactor *c, const struct cell *cell) 
 static int settle(struct compactor *c, vv_error *err) {
     for (; c->own_status > 0; c->own_status = c->own->ops->next(c->own, err)) {
         const struct cell *const cell = &c->own->cell;
-        if (look_ahead(c, cell, err) < 0) return vv_error_code(err);
+        if (look_ahead(c, cell, err) < 0)
+            return ancestors_explain_failure(c->ancestors, c->ancestor_count, err);
         if (c->tombstones_yielded < c->tombstones.len) {
             const struct tombstone next = c->tombstones.at[c->tombstones_yielded++];
             c->is_own_cell = false;
