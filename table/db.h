@@ -60,6 +60,9 @@ int db_check_policy(const struct varve *db, const struct varve_table *table,
 int db_open_system_table(struct varve *db, const char *name, const struct varve_family *family,
                          struct varve_table **out, vv_error *err);
 
+/* As system_outline. */
+int db_outline(struct varve *db, struct varve_status *out, vv_error *err);
+
 /* All that the store has on disk. */
 uint64_t db_stored_bytes(struct varve *db);
 

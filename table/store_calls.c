@@ -8,19 +8,25 @@ int embedded_check_room(struct varve *db, vv_error *err) {
     return db_check_room(db, ROOM_TO_GROW, err);
 }
 
-int embedded_status(struct varve *db, struct varve_status *out, vv_error *err) {
+int db_outline(struct varve *db, struct varve_status *out, vv_error *err) {
     struct env_space space = {0};
     if (db->env->ops->space(db->env, &space, err) < 0) return vv_error_code(err);
     *out = (struct varve_status){
         .is_new = db->is_new,
         .is_encrypted = db->env->key != NULL,
-        .blob_bytes = packs_bytes(db->packs),
-        .cache_bytes = cache_used_bytes(db->cache),
+        .created = region_set_created(db->regions),
         .disk_bytes = space.total_bytes,
         .disk_free_bytes = space.free_bytes,
         .disk_used_bytes = space.total_bytes - space.unused_bytes,
         .is_disk_low = collector_is_disk_low(space),
     };
+    return 0;
+}
+
+int embedded_status(struct varve *db, struct varve_status *out, vv_error *err) {
+    if (db_outline(db, out, err) < 0) return vv_error_code(err);
+    out->blob_bytes = packs_bytes(db->packs);
+    out->cache_bytes = cache_used_bytes(db->cache);
     region_set_status(db->regions, out);
     return 0;
 }

@@ -57,7 +57,9 @@ int64_t system_aged(struct varve *db, int64_t age_ns) {
 }
 
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err) {
-    return varve_status(system_store(db), out, err);
+    struct varve *const store = system_store(db);
+    return backend_of(store) == &embedded_backend ? db_outline(store, out, err)
+                                                  : varve_status(store, out, err);
 }
 
 int system_view_close(struct system_view *view, int status, vv_error *err) {

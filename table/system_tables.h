@@ -66,8 +66,8 @@ int system_list_remote_pins(struct varve *db, time_list *out, vv_error *err);
 
 /* ---- The store as a whole ---- */
 
-/* varve_status without asking other nodes. In a cluster only the fields about the store's creation,
- * encryption and disk are complete. */
+/* Only the fields of varve_status about the store's creation, encryption and disk. It asks no other
+ * node, and takes no longer with many regions. */
 int system_outline(struct varve *db, struct varve_status *out, vv_error *err);
 
 /* As space_measure in region/space.h. In a cluster it first asks the nodes to flush. */
