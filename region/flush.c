@@ -1,9 +1,14 @@
 /* Writes the memstores to sorted files, and then drops the log that they came from. */
+#include "base/thread_pool.h"
 #include "region/catalog_table.h"
 #include "region/commit.h"
 #include "region/layout.h"
 #include "region/maintenance.h"
 #include "region/set_state.h"
+
+enum {
+    MAX_GROUP = 32
+};
 
 int flush_memstore(const struct varve_table *t, const struct region *r, uint32_t family,
                    const struct memstore *cells, int64_t through, struct family_change *out,
@@ -35,13 +40,64 @@ static int flush_region(struct varve_table *t, size_t index, int64_t through, vv
     return status;
 }
 
-static int flush_table(struct varve_table *t, int64_t through, vv_error *err) {
-    pthread_mutex_lock(&t->set->layout_mu);
+/* Tables that are flushed at once, under one hold of layout_mu. They share nothing that it
+ * guards. */
+struct flush_group {
+    int64_t through;
+    size_t count;
+    struct varve_table *tables[MAX_GROUP];
+    vv_error results[MAX_GROUP];
+};
+
+static void flush_table(void *context, size_t item) {
+    struct flush_group *const g = context;
+    struct varve_table *const t = g->tables[item];
+    vv_error *const err = &g->results[item];
     int status = 0;
-    for (size_t i = 0; status == 0 && i < t->regions.len; i++)
-        status = flush_region(t, i, through, err);
-    pthread_mutex_unlock(&t->set->layout_mu);
-    return status < 0 ? vv_wrap(err, "flush table '%s'", t->schema->name) : 0;
+    /* After a flush that failed, a released table may have frozen cells, but no region for them. */
+    for (size_t i = 0; status == 0 && !t->is_released && i < t->regions.len; i++)
+        status = flush_region(t, i, g->through, err);
+    err->code = status < 0 ? vv_wrap(err, "flush table '%s'", t->schema->name) : 0;
+}
+
+static int take_result(void *context, size_t item, vv_error *err) {
+    const vv_error *const result = &((struct flush_group *)context)->results[item];
+    return result->code < 0 ? vv_fail_as(err, result) : 0;
+}
+
+static bool has_frozen_cells(const struct varve_table *t) {
+    for (uint32_t i = 0; i < t->schema->family_count; i++)
+        if (t->memory[i].frozen) return true;
+    return false;
+}
+
+/* Takes the tables from *next_id on that have cells to flush. Each of many clones may have a few,
+ * which cost little but the wait for several syncs, so clones go together. */
+static void fill_group(struct region_set *set, uint32_t *next_id, struct flush_group *g) {
+    struct varve_table *t = NULL;
+    for (g->count = 0; g->count < MAX_GROUP && (t = region_set_table(set, *next_id)) != NULL;
+         ++*next_id) {
+        if (!has_frozen_cells(t)) continue;
+        if (g->count > 0 && !(t->parent && g->tables[0]->parent)) return;
+        g->tables[g->count++] = t;
+    }
+}
+
+static int flush_tables(struct region_set *set, int64_t through, vv_error *err) {
+    struct flush_group g = {.through = through};
+    struct thread_pool *pool = NULL;
+    const bool may_use_threads = set->options.has_threads && !set->options.sharing;
+    int status = 0;
+    for (uint32_t id = CATALOG_TABLE + 1; status == 0 && region_set_table(set, id);) {
+        fill_group(set, &id, &g);
+        if (!pool && g.count > 1 && may_use_threads) pool = thread_pool_new(THREAD_POOL_WAITS);
+        pthread_mutex_lock(&set->layout_mu);
+        status = thread_pool_run(
+            pool, &(struct thread_pool_job){&g, g.count, flush_table, take_result}, err);
+        pthread_mutex_unlock(&set->layout_mu);
+    }
+    thread_pool_free(pool);
+    return status;
 }
 
 /* With `freezing` the active memstores become the frozen ones; without, the frozen ones go. */
@@ -98,9 +154,7 @@ static int flush_frozen(struct region_set *set, vv_error *err) {
     if (region_set_check_running(set, err) < 0 || commit_sync_log(set, err) < 0 ||
         enter_logged_clones(set, err) < 0)
         return vv_error_code(err);
-    struct varve_table *t = NULL;
-    for (uint32_t id = CATALOG_TABLE + 1; (t = region_set_table(set, id)) != NULL; id++)
-        if (flush_table(t, frozen->through, err) < 0) return vv_error_code(err);
+    if (flush_tables(set, frozen->through, err) < 0) return vv_error_code(err);
     if (save_log_side_effects(set, frozen->through, err) < 0) return vv_error_code(err);
     /* Set before the trim, which may take effect even if it fails. No later root may then claim the
      * earlier time. */
