@@ -296,10 +296,10 @@ int varve_table_drop(struct varve_table *table, struct varve_error *err);
  * truncate or drop of either table shows in the other; an erasure in `table` reaches the cells that
  * the clone has inherited. Read as of a time before its fork, a clone shows its parent's past.
  *
- * A clone follows its parent's retention policy, and keeps its fork time readable as a snapshot
- * would. -EEXIST if the name is taken, -ERANGE if the time is not readable, -ENOENT if the table
- * did not exist then, -EINVAL if it has no_history, -EMLINK beyond VARVE_MAX_CLONE_DEPTH, and
- * -EPERM if either is a "varve." table. */
+ * A clone keeps its fork time readable, as a snapshot would. It shares its first ancestor's policy,
+ * which it can set only once that is dropped. -EEXIST if the name is taken, -ERANGE if the time is
+ * not readable, -ENOENT if the table did not exist then, -EINVAL if it has no_history, -EMLINK
+ * beyond VARVE_MAX_CLONE_DEPTH, and -EPERM if either is a "varve." table. */
 int varve_table_clone(struct varve_table *table, const char *name, int64_t as_of,
                       struct varve_table **out, struct varve_error *err);
 

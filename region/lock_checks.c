@@ -11,10 +11,17 @@ static int64_t locked_ns(struct region_set *set, uint32_t table) {
     return age_ns;
 }
 
+/* Whether the table and all its clones, which go by its rule, were dropped that long ago. */
 static bool was_dropped_before(struct region_set *set, uint32_t table, int64_t age_ns) {
-    const struct varve_table *const t = region_set_table(set, table);
-    const struct schema_version *const latest = t ? t->schema_version : NULL;
-    return latest && latest->is_drop && clock_age_of(&set->clock, latest->since) >= age_ns;
+    const struct varve_table *t = NULL;
+    uint32_t id = table;
+    for (; (t = region_set_table(set, id)) != NULL; id++) {
+        const struct schema_version *const latest = t->schema_version;
+        if (table_root(t)->id == table &&
+            (!latest->is_drop || clock_age_of(&set->clock, latest->since) < age_ns))
+            return false;
+    }
+    return id > table;
 }
 
 int64_t locks_longest_ns(struct region_set *set) {

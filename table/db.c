@@ -25,7 +25,8 @@ int db_check_policy(const struct varve *db, const struct varve_table *table,
     if (table && schema_is_system(table->schema))
         return vv_fail(err, -EPERM, "table '%s' follows the store's policy; set that instead",
                        table->schema->name);
-    if (table && table->parent)
+    /* Once the root is dropped, its clones are the only way left to name its policy. */
+    if (table && table->parent && !table_root(table)->schema_version->is_drop)
         return vv_fail(err, -EINVAL, "table '%s' is a clone, and follows the policy of table '%s'",
                        table->schema->name, table_root(table)->schema->name);
     if (table && policy->max_bytes > 0)

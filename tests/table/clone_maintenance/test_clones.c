@@ -151,6 +151,20 @@ static void test_clone_keeps_its_fork_time_until_it_and_its_past_are_gone(void *
     assert_true(varve_readable_after(t->db, NULL, forked) > forked);
 }
 
+static void test_clone_takes_over_the_policy_and_the_lock_of_a_dropped_root(void **state) {
+    struct store_rig *const t = *state;
+    struct varve_table *const clone = clone_of(t->table, "c", VARVE_PRESENT);
+    assert_ok(varve_table_drop(t->table, &test_error));
+    const struct varve_policy wanted = {.all_ns = VV_NS_PER_DAY};
+    struct varve_policy policy;
+    assert_ok(varve_retention_set_with_lock(t->db, clone, &wanted, VV_NS_PER_HOUR, &test_error));
+    assert_true(varve_retention_get(t->db, clone, &policy));
+    assert_int_equal(policy.all_ns, wanted.all_ns);
+    mem_env_pass_time(t->env, 2 * VV_NS_PER_HOUR);
+    assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
+    assert_fails(varve_snapshot_delete(t->db, "s", &test_error), -EPERM);
+}
+
 static void test_clone_keeps_no_time_for_a_table_with_its_own_policy(void **state) {
     struct store_rig *const t = *state;
     const struct varve_schema schema = {"u", &(struct varve_family){.name = "f"}, 1, false};
@@ -279,6 +293,35 @@ static void test_clone_that_races_with_thinning_is_whole_or_refused(void **state
             assert_row_holds(t, "r", VARVE_PRESENT, numbered("v", i));
 }
 
+static void test_clones_that_flush_together_lose_nothing_when_one_fails(void **state) {
+    enum {
+        CLONES = 40
+    };
+    struct store_rig *const t = *state;
+    t->work = EMBEDDED_THREADS;
+    store_rig_reopen(t);
+    struct varve_table *const parent = t->table;
+    struct varve_table *clones[CLONES];
+    for (uint32_t i = 0; i < CLONES; i++)
+        clones[i] = clone_of(parent, numbered("c", i), VARVE_PRESENT);
+    assert_ok(varve_flush(t->db, &test_error));
+    for (uint32_t i = 0; i < CLONES; i++) {
+        t->table = clones[i];
+        store_rig_put(t, "r", numbered("v", i));
+    }
+    assert_ok(varve_sync(t->db, &test_error));
+    mem_env_fail_call(t->env, 100, MEM_FAULT_POWER_CUT);
+    assert_fails(varve_flush(t->db, &test_error), -EIO);
+    store_rig_cut_power(t);
+    store_rig_open(t);
+    store_rig_reopen(t);
+    assert_store_is_clean(t->db);
+    for (uint32_t i = 0; i < CLONES; i++) {
+        use_table(t, numbered("c", i));
+        assert_row_holds(t, "r", VARVE_PRESENT, numbered("v", i));
+    }
+}
+
 static void test_tables_are_found_by_name_and_time_among_namesakes(void **state) {
     struct store_rig *const t = *state;
     struct varve_table *clones[3];
@@ -332,6 +375,7 @@ int main(void) {
         STORE_TEST(test_clone_reads_through_the_most_ancestors_and_no_more),
         STORE_TEST(test_making_a_clone_takes_one_sync_and_one_small_record),
         STORE_TEST(test_clone_keeps_its_fork_time_until_it_and_its_past_are_gone),
+        STORE_TEST(test_clone_takes_over_the_policy_and_the_lock_of_a_dropped_root),
         STORE_TEST(test_clone_keeps_no_time_for_a_table_with_its_own_policy),
         STORE_TEST(test_compaction_drops_a_clones_tombstones_that_hide_nothing_inherited),
         STORE_TEST(test_tombstones_over_inherited_cells_stay_and_start_no_compaction),
@@ -339,6 +383,7 @@ int main(void) {
         STORE_TEST(test_tombstone_in_history_does_not_cut_an_older_one_short),
         STORE_TEST(test_erasure_in_the_parent_reaches_what_a_clone_has_inherited),
         STORE_TEST(test_clone_that_races_with_thinning_is_whole_or_refused),
+        STORE_TEST(test_clones_that_flush_together_lose_nothing_when_one_fails),
         STORE_TEST(test_tables_are_found_by_name_and_time_among_namesakes),
         STORE_TEST(test_repair_keeps_what_follows_a_clones_damaged_record),
     };

@@ -4,6 +4,7 @@
 
 enum {
     PAST_TIMES = 8,
+    INLINE_ONLY = 3, /* The last events of `forgetting` and `cloning`. */
 };
 
 #define ROUNDS test_setting("VARVE_ROUNDS", 8)
@@ -194,9 +195,6 @@ static void test_table_matches_model_at_every_time_that_retention_and_erasure_le
 }
 
 static void test_table_matches_model_while_it_forgets_in_the_background(void **state) {
-    enum {
-        INLINE_ONLY = 3 /* The last events. */
-    };
     struct rng rng = rng_for_test(7);
     for (uint64_t round = 0; round < (ROUNDS + 3) / 4; round++) {
         struct driver *const d = next_round(state, &rng);
@@ -207,40 +205,46 @@ static void test_table_matches_model_while_it_forgets_in_the_background(void **s
 }
 
 static const struct action cloning[] = {
-    {driver_clone, 100},
-    {driver_drop, 7},
-    {driver_alter, 6},
-    {driver_truncate, 1},
-    {driver_update, 30},
-    {driver_flush, 30},
-    {driver_compact, 25},
-    {driver_split, 8},
-    {driver_merge, 4},
-    {driver_set_policy, 3},
-    {driver_gc, 10},
-    {pass_hours, 4},
-    {driver_toggle_pin, 4},
-    {close_and_reopen, 1},
-    {kill_and_reopen, 3},
-    {cut_power_and_reopen, 3},
-    {driver_check_catalog, 20},
-    {driver_scan_history, 40},
+    {driver_clone, 100},       {driver_drop, 7},
+    {driver_alter, 6},         {driver_truncate, 1},
+    {driver_update, 30},       {driver_flush, 30},
+    {driver_compact, 25},      {driver_merge, 4},
+    {driver_set_policy, 3},    {driver_gc, 10},
+    {pass_hours, 4},           {driver_toggle_pin, 4},
+    {close_and_reopen, 1},     {kill_and_reopen, 3},
+    {cut_power_and_reopen, 3}, {driver_check_catalog, 20},
+    {driver_split, 8},         {driver_scan_history, 40},
     {driver_scan_changes, 40},
 };
+
+/* Returns how many clones of clones it has made. */
+static uint32_t run_cloning(struct driver *d, size_t event_count) {
+    d->changes_tables = false;
+    d->keeps_all_history = true;
+    run_steps(d, cloning, event_count);
+    const struct model_table *const tables = d->model.tables;
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < d->tables_made; i++)
+        count += tables[i].cloned && tables[tables[i].parent].cloned;
+    return count;
+}
 
 static void test_clones_match_model_whatever_becomes_of_them_and_their_ancestors(void **state) {
     struct rng rng = rng_for_test(8);
     uint32_t clones_of_clones = 0;
-    for (uint64_t round = 0; round < ROUNDS; round++) {
-        struct driver *const d = next_round(state, &rng);
-        d->changes_tables = false;
-        d->keeps_all_history = true;
-        run_steps(d, cloning, VV_COUNT(cloning));
-        const struct model_table *const tables = d->model.tables;
-        for (uint32_t i = 0; i < d->tables_made; i++)
-            clones_of_clones += tables[i].cloned && tables[tables[i].parent].cloned;
-    }
+    for (uint64_t round = 0; round < ROUNDS; round++)
+        clones_of_clones += run_cloning(next_round(state, &rng), VV_COUNT(cloning));
     assert_true(clones_of_clones > 0);
+}
+
+static void test_clones_match_model_with_background_threads(void **state) {
+    struct rng rng = rng_for_test(9);
+    for (uint64_t round = 0; round < (ROUNDS + 3) / 4; round++) {
+        struct driver *const d = next_round(state, &rng);
+        d->work = EMBEDDED_THREADS;
+        d->may_have_collected = true;
+        (void)run_cloning(d, VV_COUNT(cloning) - INLINE_ONLY);
+    }
 }
 
 #define MODEL_TEST(test) cmocka_unit_test_teardown(test, free_driver)
@@ -255,6 +259,7 @@ int main(void) {
         MODEL_TEST(test_table_matches_model_at_every_time_that_retention_and_erasure_leave),
         MODEL_TEST(test_table_matches_model_while_it_forgets_in_the_background),
         MODEL_TEST(test_clones_match_model_whatever_becomes_of_them_and_their_ancestors),
+        MODEL_TEST(test_clones_match_model_with_background_threads),
     };
     test_silence_log();
     return RUN_TESTS(tests);
