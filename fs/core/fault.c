@@ -45,10 +45,17 @@ static const char *path_of(const struct rows *rows, struct fs_ref file,
     return start;
 }
 
-int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
+static bool is_of_deleted_branch(const struct fs *fs, int code) {
     const enum tree_state state = fs->state;
-    if (state == TREE_IS_DELETED || (state == TREE_IS_BEING_DELETED && err->code == -ENOENT))
-        return -ESTALE;
+    if (state == TREE_IS_DELETED) return true;
+    if (code != -ENOENT || !fs->branch.name) return false;
+    /* A follower is not told of a deletion. */
+    return state == TREE_IS_BEING_DELETED ||
+           (fs->is_follower && !varve_table_schema_at(fs->rows.table, VARVE_PRESENT));
+}
+
+int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
+    if (is_of_deleted_branch(fs, err->code)) return -ESTALE;
     if (err->code == -ERANGE && file.as_of != VARVE_PRESENT) return -ESTALE;
     if (err->code == -ENODATA && file.as_of != VARVE_PRESENT) return -ENODATA;
     const bool is_shortage = fs_is_unwritable(err->code) || err->code == -ENOMEM;

@@ -215,9 +215,12 @@ static void test_branches_follow_the_mount_that_writes_and_go_to_servers_without
     mount_rig_unmount(rig);
 
     mount_rig_mount(rig, NULL);
-    output_of(
-        "mkdir follower; varve mount $STORE follower -o ro; ls follower/.varve/branches/gone");
-    output_of(IN_MOUNT "quiet varve branch delete . gone --yes; quiet varve gc .; echo 2 >>$B/b/f");
+    output_of("mkdir follower; varve mount $STORE follower -o ro");
+    assert_string_equal(output_of(IN_MOUNT "exec 3<../follower/.varve/branches/gone/big;"
+                                           "quiet varve branch delete . gone --yes;"
+                                           "quiet varve gc .; echo 2 >>$B/b/f;"
+                                           "status tail -c 1 <&3; said 'Stale file handle'"),
+                        "1\n");
     assert_string_equal(
         output_of("ls follower/.varve/branches; varve inspect regions $STORE >regions;"
                   "grep -c branch.gone regions || :; varve unmount follower"),
@@ -231,6 +234,22 @@ static void test_branches_follow_the_mount_that_writes_and_go_to_servers_without
     cli_ok(VARVE("fsck", rig->store.text));
 }
 
+static void test_cluster_takes_a_copy_that_has_living_and_deleted_branches(void **state) {
+    struct mount_rig *const rig = *state;
+    mount_rig_mount(rig, NULL);
+    output_of(IN_MOUNT "echo old >f; branch gone; branch a; echo a >>$B/a/f;"
+                       "quiet varve branch delete . gone; quiet varve gc .");
+    mount_rig_unmount(rig);
+    cluster_rig_name(&rig->cluster, rig->folder.text);
+    cli_ok(VARVE("copy", rig->store.text, rig->cluster.store.text, "--pool", CLUSTER_POOL));
+    rig->store = rig->cluster.store;
+    cluster_rig_start(&rig->cluster);
+    mount_rig_mount(rig, NULL);
+    assert_string_equal(output_of(IN_MOUNT "branch b --from a; ls $B; cat $B/b/f"),
+                        "a\nb\nold\na\n");
+    mount_rig_unmount(rig);
+}
+
 #define CLONE_TEST(test) cmocka_unit_test_setup_teardown(test, cli_setup, teardown)
 
 int main(void) {
@@ -239,6 +258,7 @@ int main(void) {
         CLONE_TEST(test_clone_follows_its_parents_compactions_splits_and_merges),
         CLONE_TEST(test_clone_outlasts_its_parent_retention_and_a_failover),
         CLONE_TEST(test_branches_follow_the_mount_that_writes_and_go_to_servers_without_it),
+        CLONE_TEST(test_cluster_takes_a_copy_that_has_living_and_deleted_branches),
     };
     return RUN_TESTS(tests);
 }
