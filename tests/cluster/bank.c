@@ -19,6 +19,8 @@ struct client {
     struct varve *db;
     struct varve_table *table;
     struct varve_batch *batch;
+    struct varve_table *clone; /* Of the table, or NULL; */
+    struct event at_fork;      /* and what the table had at its fork time. */
 };
 
 struct number {
@@ -142,20 +144,45 @@ static int64_t find_audited_time(struct client *c) {
     return 0;
 }
 
-static int audit(struct client *c, vv_error *err) {
-    struct event *const e = begin(c, EVENT_AUDIT);
-    e->as_of = rng_one_in(&c->rng, 2) ? find_audited_time(c) : 0;
-    if (e->as_of == 0) e->as_of = rng_one_in(&c->rng, 2) ? VARVE_PRESENT : varve_now(c->db);
+static int read_bank(struct varve_table *table, struct event *e, vv_error *err) {
     const struct varve_query query = {.families = 1 << BANK_COUNTER | 1 << BANK_BALANCE,
                                       .as_of = e->as_of};
     struct varve_scan *scan = NULL;
-    int status = varve_scan_open(c->table, &query, &scan, err);
+    int status = varve_scan_open(table, &query, &scan, err);
     for (struct varve_cell cell; status >= 0 && (status = varve_scan_next(scan, &cell, err)) > 0;)
         (cell.column.family == BANK_COUNTER ? e->counters
                                             : e->balances)[cell.column.row.ptr[0] - '0'] =
             bank_number(&cell);
     varve_scan_close(scan);
-    return end(e, status);
+    return status;
+}
+
+static int audit(struct client *c, vv_error *err) {
+    struct event *const e = begin(c, EVENT_AUDIT);
+    e->as_of = rng_one_in(&c->rng, 2) ? find_audited_time(c) : 0;
+    if (e->as_of == 0) e->as_of = rng_one_in(&c->rng, 2) ? VARVE_PRESENT : varve_now(c->db);
+    return end(e, read_bank(c->table, e, err));
+}
+
+/* As in `stir`, only the read must succeed. */
+static int replace_clone(struct client *c, vv_error *err) {
+    char name[sizeof "clone" + sizeof(struct number)];
+    (void)snprintf(name, sizeof name, "clone%" PRId64, varve_now(c->db));
+    if (c->clone) (void)varve_table_drop(c->clone, err);
+    c->clone = NULL;
+    if (varve_table_clone(c->table, name, VARVE_PRESENT, &c->clone, err) < 0) return 0;
+    memset(&c->at_fork, 0, sizeof c->at_fork);
+    (void)varve_table_origin(c->clone, NULL, &c->at_fork.as_of);
+    return read_bank(c->table, &c->at_fork, err);
+}
+
+static int check_clone(const struct client *c, vv_error *err) {
+    struct event now = {.as_of = VARVE_PRESENT};
+    if (read_bank(c->clone, &now, err) < 0) return vv_error_code(err);
+    if (memcmp(now.counters, c->at_fork.counters, sizeof now.counters) == 0 &&
+        memcmp(now.balances, c->at_fork.balances, sizeof now.balances) == 0)
+        return 0;
+    return vv_fail(err, -EBADMSG, "a clone differs from the bank as of its fork time");
 }
 
 /* A fault may make any of these fail, or leave it undone. */
@@ -163,7 +190,8 @@ static int stir(struct client *c, vv_error *err) {
     const char between[] = {(char)('0' + rng_below(&c->rng, BANK_ROWS)), '+'};
     uint64_t freed = 0;
     thread_sleep_ms(STIR_REST_MS);
-    switch (rng_below(&c->rng, 8)) {
+    if (c->clone && check_clone(c, err) < 0) return vv_error_code(err);
+    switch (rng_below(&c->rng, 9)) {
     case 0:
         (void)varve_compact(c->table, err);
         break;
@@ -180,6 +208,8 @@ static int stir(struct client *c, vv_error *err) {
     case 5:
         (void)varve_merge(c->table, slice_of(between, sizeof between), err);
         break;
+    case 6:
+        return replace_clone(c, err);
     default:
         (void)varve_flush(c->db, err);
     }

@@ -75,7 +75,7 @@ enum client_job {
     CLIENT_COUNTS,
     CLIENT_TRANSFERS,
     CLIENT_AUDITS,
-    CLIENT_STIRS, /* Flushes, compacts, splits, merges and collects. */
+    CLIENT_STIRS, /* Flushes, compacts, splits, merges, clones and collects. */
 };
 
 /* Neither asserts. The second works until the history is over. */
