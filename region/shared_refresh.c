@@ -95,6 +95,7 @@ int shared_save_thinned(struct region_set *set, struct rules *next, const time_l
     for (size_t i = 0; has_memory && i < pinned->len; i++)
         has_memory = rules_keep_time(next, old, pinned->at[i]);
     rules_sort_times(next);
+    /* A pinned time of a dropped clone needs its fork time too. */
     pthread_mutex_lock(&set->state_mu);
     has_memory = has_memory && fork_times_keep_locked(set, next, old);
     pthread_mutex_unlock(&set->state_mu);

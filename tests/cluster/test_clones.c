@@ -111,9 +111,12 @@ static void test_clone_reads_and_updates_what_other_servers_have(void **state) {
     assert_rows(clone, "-23456");
     assert_rows(table, "555555");
 
-    /* One of these is on the first clone's server, which has seen older manifests. */
-    for (char name[] = "later0"; name[5] < '0' + CLUSTER_SERVERS; name[5]++)
-        assert_rows(clone_of(table, name, VARVE_PRESENT), "555555");
+    /* Two of these share a server, which has loaded older manifests for the first. */
+    for (char digits[] = "000000"; digits[0] <= '0' + CLUSTER_SERVERS;
+         memset(digits, digits[0] + 1, ROWS)) {
+        fill(table, digits);
+        assert_rows(clone_of(table, digits, VARVE_PRESENT), digits);
+    }
     assert_rows(clone_of(table, "past", first), "000000");
     struct varve_table *const deep = clone_of(clone, "deep", VARVE_PRESENT);
     struct varve_table *parent = NULL;
