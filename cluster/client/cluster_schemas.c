@@ -197,17 +197,31 @@ static int find_writer(const struct varve_table *table, struct client **out, vv_
     return 0;
 }
 
+/* If the master's answer is lost, the mount must still learn the outcome, or it would have a branch
+ * whose regions it lacks, or use one that is gone. So this then gives -ECONNABORTED with the node
+ * up to date. The barrier waits for the end of the master's pause. */
+static int change_branches(struct client *c, Wire__Call *call, vv_error *err) {
+    const int status = ask_master(c, call, NULL, err);
+    if (status < 0 && status != -ECONNABORTED) return status;
+    vv_error cause;
+    (void)shared_barrier(node_store(c->node)->regions);
+    return client_await_filesystem(c, &cause) < 0 ? vv_fail_as(err, &cause) : status;
+}
+
 int cluster_system_tables_clone(struct varve_table *table, const char *name, int64_t as_of,
                                 struct varve_table **out, vv_error *err) {
     Wire__CloneTable *const clone =
         WIRE_NEW(clone_table, .name = wire_string(name), .as_of = as_of);
     struct client *c = NULL;
     if (find_writer(table, &c, err) < 0) return vv_error_code(err);
-    Wire__Call *const call =
-        WIRE_CALL(SYSTEM_TABLE_CLONE, .system_table_clone = clone, .table = table->id);
-    if (ask_master(c, call, NULL, err) < 0 || client_await_filesystem(c, err) < 0)
-        return vv_error_code(err);
-    return varve_table_find(node_store(c->node), name, out, err);
+    struct region_set *const set = node_store(c->node)->regions;
+    const struct varve_table *const namesake = region_set_find_table(set, name);
+    const int status = change_branches(
+        c, WIRE_CALL(SYSTEM_TABLE_CLONE, .system_table_clone = clone, .table = table->id), err);
+    struct varve_table *const made = region_set_find_table(set, name);
+    if (status < 0 && (status != -ECONNABORTED || made == namesake)) return status;
+    *out = made;
+    return 0;
 }
 
 int cluster_system_tables_destroy(struct varve_table *table, vv_error *err) {
@@ -216,7 +230,6 @@ int cluster_system_tables_destroy(struct varve_table *table, vv_error *err) {
     if (find_writer(table, &c, err) < 0 || destroy_check(client_handle(c), table, err) < 0)
         return vv_error_code(err);
     call->table = table->id;
-    if (ask_master(c, call, NULL, err) < 0) return vv_error_code(err);
-    /* If the node was not told to resume, it may have yet to read the catalog. */
-    return shared_refresh(node_store(c->node)->regions, REFRESH_TABLES, err);
+    const int status = change_branches(c, call, err);
+    return table_is_destroyed(table) ? 0 : status;
 }

@@ -39,6 +39,7 @@ add_library(varve_memory_command OBJECT ../support/command.c)
 target_link_libraries(varve_memory_command PRIVATE varve_test_support)
 target_compile_definitions(varve_memory_command PRIVATE VARVE_COMMAND="${memory_varve}")
 
+set(wrapped_by_clones client_ask_master)
 set(wrapped_by_fencing transaction_commit object_store_get_key zk_list)
 set(wrapped_by_mounts transaction_start)
 

@@ -1,6 +1,7 @@
 /* Clones whose ancestors' regions are on other servers. */
 #include <signal.h>
 
+#include "cluster/client/node_calls.h"
 #include "cluster/metastore/cluster_handle.h"
 #include "cluster/metastore/metastore.h"
 #include "cluster/storage/env_rados.h"
@@ -197,6 +198,46 @@ static void test_clone_outlasts_its_parent_retention_and_a_failover(void **state
     assert_int_equal(status.blob_bytes, 0);
 }
 
+static enum {
+    LOSE_NOTHING,
+    LOSE_CALL,
+    LOSE_ANSWER,
+} next_loss;
+
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker chooses these names. */
+__typeof__(client_ask_master) __real_client_ask_master, __wrap_client_ask_master;
+
+int __wrap_client_ask_master(struct client *c, Wire__Call *call, enum call_mode mode,
+                             Wire__Answer **answer, vv_error *err) {
+    if (next_loss == LOSE_NOTHING) return __real_client_ask_master(c, call, mode, answer, err);
+    if (next_loss == LOSE_ANSWER) assert_ok(__real_client_ask_master(c, call, mode, NULL, err));
+    next_loss = LOSE_NOTHING;
+    return vv_fail(err, -ECONNABORTED, "lost");
+}
+
+static void test_writer_learns_the_outcome_when_the_masters_answer_is_lost(void **state) {
+    static const struct varve_family family = {.name = "f"};
+    struct mount_rig *const rig = *state;
+    struct varve_table *table = NULL;
+    struct varve_table *clone = NULL;
+    mount_rig_use_cluster(rig);
+    assert_ok(
+        varve_open(rig->store.text, &(struct varve_options){.exclusive = true}, &db, &test_error));
+    assert_ok(system_tables_ensure(db, &(struct varve_schema){"varve.t", &family, 1, false}, &table,
+                                   &test_error));
+    next_loss = LOSE_CALL;
+    assert_fails(system_tables_clone(table, "varve.u", VARVE_PRESENT, &clone, &test_error),
+                 -ECONNABORTED);
+    next_loss = LOSE_ANSWER;
+    assert_ok(system_tables_clone(table, "varve.u", VARVE_PRESENT, &clone, &test_error));
+    assert_rows(clone, "------");
+    next_loss = LOSE_CALL;
+    assert_fails(system_tables_destroy(clone, &test_error), -ECONNABORTED);
+    next_loss = LOSE_ANSWER;
+    assert_ok(system_tables_destroy(clone, &test_error));
+    assert_null(varve_table_schema_at(clone, VARVE_PRESENT));
+}
+
 static const char *output_of(const char *script) {
     return cli_ok(SCRIPT(script))->out;
 }
@@ -260,6 +301,7 @@ int main(void) {
         CLONE_TEST(test_clone_reads_and_updates_what_other_servers_have),
         CLONE_TEST(test_clone_follows_its_parents_compactions_splits_and_merges),
         CLONE_TEST(test_clone_outlasts_its_parent_retention_and_a_failover),
+        CLONE_TEST(test_writer_learns_the_outcome_when_the_masters_answer_is_lost),
         CLONE_TEST(test_branches_follow_the_mount_that_writes_and_go_to_servers_without_it),
         CLONE_TEST(test_cluster_takes_a_copy_that_has_living_and_deleted_branches),
     };
