@@ -101,6 +101,9 @@ int quotas_set(struct fs *fs, const struct quota_limits *limits, vv_error *err) 
     pthread_mutex_t *const mu = &fs_main_tree(fs)->quotas->set_mu;
     pthread_mutex_lock(mu);
     struct setting setting = {limits, quota_rows_store(&fs->rows, limits, err), err};
+    /* Waits for a branch that is being opened, and may have loaded the old limits. */
+    pthread_mutex_lock(&fs->shared->opening_mu);
+    pthread_mutex_unlock(&fs->shared->opening_mu);
     fs_branch_visit_open(fs, apply_to_tree, &setting);
     pthread_mutex_unlock(mu);
     return setting.status;

@@ -26,7 +26,9 @@ static int purge_past(const struct arguments *arguments, struct user_path *opera
     asked.path = operand->path;
     asked.dry_run = arguments_find(arguments, &dry_run_flag) != NULL;
     if (!asked.dry_run && !arguments_find(arguments, &yes_flag))
-        return vv_fail(err, -EPERM, "add --yes to discard the past contents of this for good: %s",
+        return vv_fail(err, -EPERM,
+                       "add --yes to discard the past contents of this for good, in the main tree "
+                       "and every branch: %s",
                        operand->absolute);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_PURGE_PAST;
@@ -56,7 +58,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     if (!arguments_find(arguments, &yes_flag)) {
         return vv_fail(err, -EPERM,
                        "add --yes to erase this for good, from the present, all history and every "
-                       "snapshot: %s",
+                       "snapshot, in the main tree and every branch: %s",
                        operand.absolute);
     }
     request.kind_case = WIRE__REQUEST__KIND_PURGE;
@@ -86,6 +88,7 @@ const struct command purge_command = {
         "out of PATH stays. It sums up all that stays, by directory if there is much.\n"
         "With --history-only it frees what the files held in the past, and keeps the present,\n"
         "the named snapshots, and all names and attributes.\n"
+        "Either way it acts on that path in the main tree and in every branch.\n"
         "It needs --yes, unless it is a --dry-run.",
     .example = "varve purge ~/work/.env --yes",
     .run = run,

@@ -55,6 +55,8 @@ static int check_path(const struct service_fs *tree, const char *path, vv_error 
 
 int handle_purge_past(const struct service *service, const Wire__PurgePast *asked,
                       struct reply_stream *out) {
+    if (service_refuse_branch_root(service, asked->path, out->err) < 0)
+        return vv_error_code(out->err);
     vv_error refusal;
     if (system_check_unlocked(service->db, "nothing can be purged", &refusal) < 0) {
         if (!asked->dry_run) return vv_fail_as(out->err, &refusal);

@@ -37,6 +37,14 @@ int service_fail_unknown_path(const char *path, vv_error *err) {
     return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
 }
 
+int service_refuse_branch_root(const struct service *service, const char *path, vv_error *err) {
+    if (!service->branch || *path) return 0;
+    return vv_fail(err, -EINVAL,
+                   "that would purge everything in every tree; to be rid of '%s' alone, use 'varve "
+                   "branch delete'",
+                   service->branch);
+}
+
 int service_require_path(const struct rows *rows, const char *path, vv_error *err) {
     const int kinds = history_path_kinds(rows, path, err);
     return kinds != 0 ? kinds : service_fail_unknown_path(path, err);

@@ -33,6 +33,10 @@ int service_commit(const struct service *service, vv_error *err);
 /* The same, and gives the rows that fs/history/ reads. */
 int service_read_rows(const struct service *service, struct rows *out, vv_error *err);
 
+/* For a purge, which reaches every tree. Whoever names a branch's root hardly means all of those.
+ */
+int service_refuse_branch_root(const struct service *service, const char *path, vv_error *err);
+
 /* Returns the path's path_kinds, or fails if no readable time shows it. */
 int service_require_path(const struct rows *rows, const char *path, vv_error *err);
 int service_fail_unknown_path(const char *path, vv_error *err);

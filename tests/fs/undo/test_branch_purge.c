@@ -67,6 +67,15 @@ static void test_path_goes_from_every_tree_whichever_is_asked(void **state) {
     assert_secret_has_gone(t);
 }
 
+static void test_what_a_deleted_branch_wrote_goes_too(void **state) {
+    struct fs_rig *const t = *state;
+    spread_secret(t);
+    assert_ok(fs_branch_delete(t->fs, "c", &test_error));
+    assert_ok(fs_branch_delete(t->fs, "b", &test_error));
+    rig_purge(t, "dir", "");
+    assert_false(is_stored(t, 1) || is_stored(t, 2) || is_stored(t, PAGE_OF_BRANCH));
+}
+
 static void test_interrupted_purge_harms_no_tree_and_can_be_run_again(void **state) {
     struct fs_rig *const t = *state;
     bool has_struck = true;
@@ -202,6 +211,7 @@ static void test_history_only_frees_the_past_of_every_tree_and_the_present_of_no
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_path_goes_from_every_tree_whichever_is_asked),
+        FS_TEST(test_what_a_deleted_branch_wrote_goes_too),
         FS_TEST(test_interrupted_purge_harms_no_tree_and_can_be_run_again),
         FS_TEST(test_file_that_a_branch_has_under_another_name_stays_whole),
         FS_TEST(test_entry_stays_where_a_branch_has_renamed_its_directory),

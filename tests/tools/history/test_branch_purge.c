@@ -1,0 +1,46 @@
+/* What `purge` and the rules of directories do to branches, as a mount shows them. */
+#include "tests/tools/history/branch_scripts.h"
+
+static void test_purge_drops_what_the_kernel_has_cached_of_every_tree(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell(IN_MOUNT
+              "mkdir d; echo secret >d/f; echo kept >d/g; branch a; branch b;"
+              "mv $B/b/d/g $B/b/g; cat d/f $B/?/d/f >/dev/null; exec 3<$B/b/d/f;"
+              "varve purge $B/a/d --dry-run 2>/dev/null | cut -f2 | grep /f;"
+              "quiet varve purge $B/a/d --yes;"
+              "said \"'.varve/branches/b/g' still is the same file\";"
+              "status cat <&3; status stat d/f; status stat $B/a/d/f;"
+              "status stat $B/b/d/f; ls -A . $B/a $B/b | grep -c '^d$' || true; cat $B/b/g;"
+              "status varve fsck ."),
+        "d/f\n.varve/branches/a/d/f\n.varve/branches/b/d/f\n1\n1\n1\n1\n0\nkept\n0\n");
+}
+
+static void test_root_of_a_branch_does_not_stand_for_everything(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "echo text >f; branch a; status varve purge $B/a --yes;"
+                              "said 'branch delete';"
+                              "status varve purge $B/a --yes --history-only; cat f $B/a/f"),
+                        "1\n1\ntext\ntext\n");
+}
+
+static void test_ignored_directory_is_whole_in_a_branch_of_the_present_only(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "quiet varve ignore add . cache; mkdir cache; echo 1 >cache/f;"
+                              "quiet varve snapshot create . then; branch present;"
+                              "echo 2 >cache/f; branch past --at then; rm cache/f;"
+                              "quiet varve gc .; cat $B/present/cache/f; ls $B/past/cache;"
+                              "rmdir $B/past/cache; status varve fsck ."),
+                        "1\n0\n");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CLI_TEST(test_purge_drops_what_the_kernel_has_cached_of_every_tree),
+        CLI_TEST(test_root_of_a_branch_does_not_stand_for_everything),
+        CLI_TEST(test_ignored_directory_is_whole_in_a_branch_of_the_present_only),
+    };
+    return RUN_TESTS(tests);
+}
