@@ -289,6 +289,8 @@ int supervisor_run(const struct run_mount *mount, struct run_begin *begin, char 
     leave_directory();
     if (rc == 0) out->status = stand_in(&l);
     out->has_survivors = l.has_survivors;
+    /* It is about to exit. Until then it holds our mount namespace, and so the branch of a run. */
+    if (rc == 0 && !l.has_survivors && l.channel >= 0) (void)waitpid(l.supervisor, NULL, WUNTRACED);
 
     /* What is still pending was meant for the command. */
     for (struct signalfd_siginfo signal; read(l.signals, &signal, sizeof signal) > 0;) continue;

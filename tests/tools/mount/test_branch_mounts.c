@@ -224,6 +224,7 @@ static void test_run_keeps_its_branch_and_the_mount_busy(void **state) {
     assert_contains(result->err, "has one of its branches mounted");
     assert_contains(result->err, "branch 'a' is in use");
     assert_text(IN_MOUNT "/d/f", "old");
+    cli_ok(VARVE("branch", "delete", "mnt", "a"));
 }
 
 static void test_run_in_a_branch_cannot_destroy_history(void **state) {
