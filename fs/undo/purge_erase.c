@@ -132,8 +132,11 @@ static void add_ranges(struct erasure *e) {
             i++;
         struct rows_key from;
         struct rows_key to;
-        erasure_list_add_rows(fs_keeps_history(first) ? &e->targets : &e->scratch_targets,
-                              rows_id_key(&from, first), rows_id_key(&to, inodes[i].id + 1));
+        struct buf *const list = fs_keeps_history(first) ? &e->targets : &e->scratch_targets;
+        erasure_list_add_rows(list, rows_id_key(&from, first), rows_id_key(&to, inodes[i].id + 1));
+        /* Or every later purge would take them for orphans without a path, and erase them again. */
+        erasure_list_add_rows(list, rows_orphan_key(&from, first),
+                              rows_orphan_key(&to, inodes[i].id + 1));
     }
 }
 

@@ -76,6 +76,22 @@ static void test_what_a_deleted_branch_wrote_goes_too(void **state) {
     assert_false(is_stored(t, 1) || is_stored(t, 2) || is_stored(t, PAGE_OF_BRANCH));
 }
 
+static uint64_t syncs_of_idle_purge(struct fs_rig *t) {
+    const uint64_t before = mem_env_sync_count(t->env);
+    rig_purge(t, "nothing", "");
+    return mem_env_sync_count(t->env) - before;
+}
+
+static void test_later_purge_does_not_rewrite_the_branches_again(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "secret");
+    syncs_of_idle_purge(t);
+    const uint64_t at_first = syncs_of_idle_purge(t);
+    for (char name[] = "a"; *name < 'j'; ++*name) rig_fork(t, name, VARVE_PRESENT);
+    rig_purge(t, "f", "");
+    assert_in_range(syncs_of_idle_purge(t), 0, at_first);
+}
+
 static void test_interrupted_purge_harms_no_tree_and_can_be_run_again(void **state) {
     struct fs_rig *const t = *state;
     bool has_struck = true;
@@ -212,6 +228,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_path_goes_from_every_tree_whichever_is_asked),
         FS_TEST(test_what_a_deleted_branch_wrote_goes_too),
+        FS_TEST(test_later_purge_does_not_rewrite_the_branches_again),
         FS_TEST(test_interrupted_purge_harms_no_tree_and_can_be_run_again),
         FS_TEST(test_file_that_a_branch_has_under_another_name_stays_whole),
         FS_TEST(test_entry_stays_where_a_branch_has_renamed_its_directory),
