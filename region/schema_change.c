@@ -341,7 +341,7 @@ static int clone_pinned(struct varve_table *parent, const char *name, int64_t as
     }
     vv_slice first_row = SLICE_EMPTY;
     struct varve_table *t = NULL;
-    if (add_table(set, versions, &(row_list){.at = &first_row, .len = 1}, &t, err) < 0)
+    if (add_table(set, versions, &(row_list){.at = &first_row, .len = 1}, &t, err) != 0)
         return vv_error_code(err);
     if (set->wal) workers_notice(set);
     if (t->id % MANY_LOGGED_CLONES == 0) workers_wake_compactor(&set->workers);

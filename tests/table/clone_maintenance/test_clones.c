@@ -44,6 +44,17 @@ static void delete_rows(struct store_rig *t, const char *prefix, uint32_t count)
     store_rig_commit(t);
 }
 
+/* Where a file has this text. */
+static uint8_t *find_stored(struct env *env, const char *text) {
+    uint8_t *found = NULL;
+    for (size_t i = 0; !found && mem_env_name(env, i); i++) {
+        const struct buf *const file = mem_env_content(env, mem_env_name(env, i));
+        if (file->len > 0) found = memmem(file->ptr, file->len, text, strlen(text));
+    }
+    VV_ASSERT(found);
+    return found;
+}
+
 struct measure {
     const char *table;
     uint64_t live_bytes;
@@ -203,6 +214,24 @@ static void test_tombstones_over_inherited_cells_stay_and_start_no_compaction(vo
     assert_int_equal(mem_env_sync_count(t->env), syncs);
 }
 
+static void test_clone_of_a_damaged_parent_is_compacted_and_keeps_its_tombstones(void **state) {
+    struct store_rig *const t = *state;
+    t->options.compress_level = VARVE_NO_COMPRESSION;
+    store_rig_reopen(t);
+    store_rig_put(t, "r", "inherited");
+    t->table = clone_of(t->table, "c", VARVE_PRESENT);
+    delete_row(t, "r");
+    assert_ok(varve_flush(t->db, &test_error));
+    uint8_t *const byte = find_stored(t->env, "inherited");
+    *byte ^= 1;
+    assert_ok(varve_compact(t->table, &test_error));
+    const struct varve_column column = column_in("r");
+    struct varve_cell *cell = NULL;
+    assert_fails(varve_get(t->table, &column, VARVE_PRESENT, &cell, &test_error), -EBADMSG);
+    *byte ^= 1;
+    assert_row_holds(t, "r", VARVE_PRESENT, NULL);
+}
+
 static void test_busy_inherited_column_does_not_grow_under_a_ttl_or_version_deletes(void **state) {
     struct store_rig *const t = *state;
     const struct varve_family family = {.name = "f", .versions = 2, .ttl_ns = VV_NS_PER_DAY};
@@ -339,12 +368,6 @@ static void test_tables_are_found_by_name_and_time_among_namesakes(void **state)
     }
 }
 
-static const char *find_log(struct env *env, vv_slice bytes) {
-    const char *const name = mem_env_search(env, bytes);
-    assert_true(name && strstr(name, ".log"));
-    return name;
-}
-
 static void test_repair_keeps_what_follows_a_clones_damaged_record(void **state) {
     struct store_rig *const t = *state;
     store_rig_put(t, "r", "inherited");
@@ -356,9 +379,7 @@ static void test_repair_keeps_what_follows_a_clones_damaged_record(void **state)
     assert_ok(varve_sync(t->db, &test_error));
     store_rig_cut_power(t);
 
-    const vv_slice name = slice_of_string("damaged");
-    const struct buf *const log = mem_env_content(t->env, find_log(t->env, name));
-    memset(memmem(log->ptr, log->len, name.ptr, name.len), 0, name.len);
+    memset(find_stored(t->env, "damaged"), 0, strlen("damaged"));
     repair_store(t, NULL);
     store_rig_open(t);
     assert_store_is_clean(t->db);
@@ -379,6 +400,7 @@ int main(void) {
         STORE_TEST(test_clone_keeps_no_time_for_a_table_with_its_own_policy),
         STORE_TEST(test_compaction_drops_a_clones_tombstones_that_hide_nothing_inherited),
         STORE_TEST(test_tombstones_over_inherited_cells_stay_and_start_no_compaction),
+        STORE_TEST(test_clone_of_a_damaged_parent_is_compacted_and_keeps_its_tombstones),
         STORE_TEST(test_busy_inherited_column_does_not_grow_under_a_ttl_or_version_deletes),
         STORE_TEST(test_tombstone_in_history_does_not_cut_an_older_one_short),
         STORE_TEST(test_erasure_in_the_parent_reaches_what_a_clone_has_inherited),
