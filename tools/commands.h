@@ -16,6 +16,8 @@
     X(snapshot_list_command)                                                                       \
     X(branch_create_command)                                                                       \
     X(branch_list_command)                                                                         \
+    X(branch_diff_command)                                                                         \
+    X(branch_merge_command)                                                                        \
     X(branch_delete_command)                                                                       \
     X(run_command)                                                                                 \
     X(runs_command)                                                                                \

@@ -33,6 +33,13 @@ struct run {
     char branch[FS_MAX_BRANCH_NAME + 1]; /* Where it was started. Empty for the main tree. */
 };
 
+#define RUN_MERGE_PROGRAM "merge" /* Of the run that merges a branch. It has no supervisor. */
+
+/* Such a run is the daemon's own work, and has a snapshot at either end. */
+static inline bool run_is_undo_or_merge(const struct run *run) {
+    return run->is_undo || (!run->supervisor.tag && strcmp(run->program, RUN_MERGE_PROGRAM) == 0);
+}
+
 struct actor_rows {
     struct varve *db;
     struct varve_table *table; /* NULL if the store has none, which reads as an empty one. */

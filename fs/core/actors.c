@@ -289,10 +289,10 @@ static void act_in_run(uint32_t run) {
 
 /* "varve" would not tell an undo's changes from a restore's, and the command may be out of sight.
  */
-static void act_as_undo(struct run *run) {
+static void act_as_program_of(struct run *run) {
     struct actor actor = {.uid = actor_current()->uid, .run = actor_current()->run};
-    memcpy(run->program, UNDO_PROGRAM, sizeof UNDO_PROGRAM);
-    actor_add_program(&actor, UNDO_PROGRAM);
+    if (run->is_undo) memcpy(run->program, UNDO_PROGRAM, sizeof UNDO_PROGRAM);
+    actor_add_program(&actor, run->program);
     actor_add_programs_of(&actor, actor_current());
     actor_set_current(&actor);
 }
@@ -300,7 +300,7 @@ static void act_as_undo(struct run *run) {
 int actors_begin_run(struct fs *fs, struct run *run, vv_error *err) {
     if (check_run_name(run->name, err) < 0) return vv_error_code(err);
     if (!actor_current()) actor_set_current(&(struct actor){.uid = geteuid()});
-    if (run->is_undo) act_as_undo(run);
+    if (run_is_undo_or_merge(run)) act_as_program_of(run);
     run->uid = actor_current()->uid;
     run->parent = actor_current()->run;
     (void)snprintf(run->branch, sizeof run->branch, "%s", fs->branch.name ? fs->branch.name : "");

@@ -34,10 +34,11 @@ static bool has_expired(const struct pruning *p, int64_t time) {
     return readable < time && (readable == 0 || time < p->oldest_by_policy);
 }
 
-/* An undo can be undone under any policy, for as long as its two snapshots last. */
+/* An undo or a merge can be undone under any policy, for as long as its two snapshots last. */
 static bool is_recent_undo(const struct pruning *p, const struct run *run) {
-    return run->is_undo && VV_MAX(run->start, run->end) >
-                               varve_time_ago(p->fs->rows.db, SNAPSHOTS_UNDO_LIFETIME_NS);
+    return run_is_undo_or_merge(run) &&
+           VV_MAX(run->start, run->end) >
+               varve_time_ago(p->fs->rows.db, SNAPSHOTS_UNDO_LIFETIME_NS);
 }
 
 static int note_run(void *context, const struct run *run, vv_error *err) {

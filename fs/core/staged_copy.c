@@ -27,14 +27,20 @@ static int count_bytes(struct staged_copy *copy, size_t bytes, vv_error *err) {
     return copy->batch_bytes < BATCH_BYTES ? 0 : staged_copy_commit(copy, err);
 }
 
-static int copy_family(struct staged_copy *copy, struct fs_ref from, uint64_t to,
-                       enum rows_family family, vv_error *err) {
+static const struct rows *rows_of(const struct staged_copy *copy,
+                                  const struct staged_original *original) {
+    return original->rows ? original->rows : &copy->fs->rows;
+}
+
+static int copy_family(struct staged_copy *copy, const struct staged_original *original,
+                       uint64_t to, enum rows_family family, vv_error *err) {
     const struct rows *const rows = &copy->fs->rows;
     struct rows_key key;
     const vv_slice row = rows_id_key(&key, to);
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
-    int rc = rows_scan_family(rows, from, family, &scan, err);
+    const struct fs_ref from = {original->attr->id, original->as_of};
+    int rc = rows_scan_family(rows_of(copy, original), from, family, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) {
         cell.column.row = row;
         rows_put_copy(copy->batch, rows->table, &cell.column, &cell);
@@ -44,9 +50,11 @@ static int copy_family(struct staged_copy *copy, struct fs_ref from, uint64_t to
     return rc;
 }
 
-static int copy_target(struct staged_copy *copy, struct fs_ref from, uint64_t to, vv_error *err) {
+static int copy_target(struct staged_copy *copy, const struct staged_original *original,
+                       uint64_t to, vv_error *err) {
     char target[FS_MAX_TARGET + 1];
-    const int found = rows_get_target(&copy->fs->rows, from, target, err);
+    const struct fs_ref from = {original->attr->id, original->as_of};
+    const int found = rows_get_target(rows_of(copy, original), from, target, err);
     if (found <= 0) return found < 0 ? found : vv_fail(err, -EBADMSG, "a symlink has no target");
     rows_put_target(&copy->fs->rows, copy->batch, to, target);
     return count_bytes(copy, strlen(target), err);
@@ -64,14 +72,13 @@ static int put_bytes(struct staged_copy *copy, uint64_t id, vv_slice bytes, vv_e
 
 static int copy_content(struct staged_copy *copy, const struct staged_original *original,
                         uint64_t id, vv_error *err) {
-    const struct fs_ref from = {original->attr->id, original->as_of};
-    if (S_ISLNK(original->attr->mode)) return copy_target(copy, from, id, err);
+    if (S_ISLNK(original->attr->mode)) return copy_target(copy, original, id, err);
     if (!S_ISREG(original->attr->mode)) return 0;
     int rc = 0;
     if (original->bytes)
         rc = put_bytes(copy, id, *original->bytes, err);
     else if (original->attr->pages > 0)
-        rc = copy_family(copy, from, id, FAMILY_DATA, err);
+        rc = copy_family(copy, original, id, FAMILY_DATA, err);
     if (rc == 0) rows_put_saved(&copy->fs->rows, copy->batch, id);
     return rc;
 }
@@ -125,9 +132,8 @@ int staged_copy_add_edited(struct staged_copy *copy, struct fs_attr *dir, const 
         rows_put_orphan(rows, copy->batch, id);
         copy->top = id;
     }
-    const struct fs_ref from = {original->attr->id, original->as_of};
     const bool copies_xattrs = out->xattr_list_bytes && !original->xattrs;
-    if ((copies_xattrs && copy_family(copy, from, id, FAMILY_XATTR, err) < 0) ||
+    if ((copies_xattrs && copy_family(copy, original, id, FAMILY_XATTR, err) < 0) ||
         copy_content(copy, original, id, err) < 0)
         return vv_error_code(err);
     return count_bytes(copy, BYTES_PER_INODE + (original->xattrs ? original->xattrs->len : 0), err);

@@ -23,9 +23,10 @@ int staged_copy_add(struct staged_copy *copy, struct fs_attr *dir, const char *n
 
 struct staged_original {
     const struct fs_attr *attr;
-    int64_t as_of;          /* In place of the copy's. */
-    const vv_slice *bytes;  /* Unless NULL, the regular file's content is this instead. */
-    const vv_slice *xattrs; /* Likewise, as in xattr_list.h. */
+    int64_t as_of;           /* In place of the copy's. */
+    const vv_slice *bytes;   /* Unless NULL, the regular file's content is this instead. */
+    const vv_slice *xattrs;  /* Likewise, as in xattr_list.h. */
+    const struct rows *rows; /* Unless NULL, the original is in this other tree. */
 };
 
 /* The same for the outcome of a merge, which may never have existed. */

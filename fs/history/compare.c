@@ -7,7 +7,7 @@
 #include "fs/history/history.h"
 
 struct pair {
-    const struct rows *rows;
+    const struct rows *rows[2];
     struct fs_ref files[2];
     uint64_t size;
     uint8_t *chunks;     /* Room for one of each, once it is needed. */
@@ -16,7 +16,7 @@ struct pair {
 
 static struct pair pair_of(const struct rows *rows, const struct inode_version *a,
                            const struct inode_version *b) {
-    return (struct pair){.rows = rows,
+    return (struct pair){.rows = {rows, rows},
                          .files = {{a->attr.id, a->as_of}, {b->attr.id, b->as_of}},
                          .size = a->attr.size};
 }
@@ -52,15 +52,15 @@ static int merge(struct pair *pair, struct varve_scan *scans[2], mismatch_handle
 /* Without a handler, any mismatch is a difference. */
 static int same_family(struct pair *pair, enum rows_family family, mismatch_handler *on_mismatch,
                        vv_error *err) {
-    if (pair->files[0].id == pair->files[1].id) {
+    if (pair->files[0].id == pair->files[1].id && pair->rows[0]->table == pair->rows[1]->table) {
         const int changed =
-            history_has_changed(pair->rows, pair->files[0], pair->files[1].as_of, family, err);
+            history_has_changed(pair->rows[0], pair->files[0], pair->files[1].as_of, family, err);
         if (changed <= 0) return changed < 0 ? changed : 1;
     }
     struct varve_scan *scans[2] = {NULL, NULL};
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < VV_COUNT(scans); i++)
-        rc = rows_scan_family(pair->rows, pair->files[i], family, &scans[i], err);
+        rc = rows_scan_family(pair->rows[i], pair->files[i], family, &scans[i], err);
     if (rc == 0) rc = merge(pair, scans, on_mismatch, err);
     varve_scan_close(scans[0]);
     varve_scan_close(scans[1]);
@@ -78,8 +78,8 @@ static int same_chunk(struct pair *pair, const struct varve_cell *cell, vv_error
 
     const struct span span = span_overlap(chunk_span(index), (struct span){0, pair->size});
     uint8_t *const other = pair->chunks + FS_CHUNK_BYTES;
-    if (chunks_read(pair->rows, pair->files[0], span, pair->chunks, err) < 0 ||
-        chunks_read(pair->rows, pair->files[1], span, other, err) < 0)
+    if (chunks_read(pair->rows[0], pair->files[0], span, pair->chunks, err) < 0 ||
+        chunks_read(pair->rows[1], pair->files[1], span, other, err) < 0)
         return vv_error_code(err);
     return memcmp(pair->chunks, other, span_len(span)) == 0;
 }
@@ -87,7 +87,7 @@ static int same_chunk(struct pair *pair, const struct varve_cell *cell, vv_error
 static int same_target(const struct pair *pair, vv_error *err) {
     char targets[2][FS_MAX_TARGET + 1];
     for (size_t i = 0; i < VV_COUNT(targets); i++) {
-        const int found = rows_get_target(pair->rows, pair->files[i], targets[i], err);
+        const int found = rows_get_target(pair->rows[i], pair->files[i], targets[i], err);
         if (found <= 0)
             return found < 0 ? found : vv_fail(err, -EBADMSG, "a symlink has no target");
     }
@@ -96,10 +96,17 @@ static int same_target(const struct pair *pair, vv_error *err) {
 
 int history_same_content(const struct rows *rows, const struct inode_version *a,
                          const struct inode_version *b, vv_error *err) {
+    return history_same_content_in(rows, a, rows, b, err);
+}
+
+int history_same_content_in(const struct rows *a_rows, const struct inode_version *a,
+                            const struct rows *b_rows, const struct inode_version *b,
+                            vv_error *err) {
     if ((a->attr.mode ^ b->attr.mode) & S_IFMT) return 0;
     if (S_ISDIR(a->attr.mode)) return 1;
     if (a->attr.size != b->attr.size || a->attr.rdev != b->attr.rdev) return 0;
-    struct pair pair = pair_of(rows, a, b);
+    struct pair pair = pair_of(a_rows, a, b);
+    pair.rows[1] = b_rows;
     if (S_ISLNK(a->attr.mode)) return same_target(&pair, err);
     const int rc = same_family(&pair, FAMILY_DATA, same_chunk, err);
     free(pair.chunks);
@@ -136,17 +143,11 @@ static int same_holes(const struct rows *rows, const struct inode_version *a,
     return 1;
 }
 
-/* Every change sets the ctime, to the nanosecond. This spares most of a large tree any scan. */
-static bool is_untouched(const struct fs_attr *a, const struct fs_attr *b) {
-    return a->id == b->id && same_timespec(a->ctime, b->ctime) && a->size == b->size &&
-           same_timespec(a->mtime, b->mtime);
-}
-
 int history_similarity(const struct rows *rows, struct fs_ref inode,
                        const struct inode_version *original, vv_error *err) {
     struct inode_version other = {.as_of = inode.as_of};
     int rc = rows_get_attr(rows, inode, &other.attr, err);
-    if (rc > 0 && is_untouched(&other.attr, &original->attr)) return SIMILAR_WHOLLY;
+    if (rc > 0 && history_is_untouched(&other.attr, &original->attr)) return SIMILAR_WHOLLY;
     if (rc > 0) rc = history_same_content(rows, &other, original, err);
     if (rc > 0) rc = same_holes(rows, &other, original, err);
     if (rc <= 0) return rc < 0 ? rc : SIMILAR_NOTHING;

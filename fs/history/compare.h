@@ -15,6 +15,11 @@ struct inode_version {
 int history_same_content(const struct rows *rows, const struct inode_version *a,
                          const struct inode_version *b, vv_error *err);
 
+/* The same for inodes of two trees. */
+int history_same_content_in(const struct rows *a_rows, const struct inode_version *a,
+                            const struct rows *b_rows, const struct inode_version *b,
+                            vv_error *err);
+
 /* Compares permissions, owner, group and extended attributes. */
 int history_same_attributes(const struct rows *rows, const struct inode_version *a,
                             const struct inode_version *b, vv_error *err);
@@ -25,6 +30,12 @@ static inline bool same_mode_and_owner(const struct fs_attr *a, const struct fs_
 
 static inline bool same_mtime(const struct fs_attr *a, const struct fs_attr *b) {
     return same_timespec(a->mtime, b->mtime);
+}
+
+/* Every change sets the ctime, to the nanosecond. This spares most of a large tree any scan. */
+static inline bool history_is_untouched(const struct fs_attr *a, const struct fs_attr *b) {
+    return a->id == b->id && same_timespec(a->ctime, b->ctime) && a->size == b->size &&
+           same_timespec(a->mtime, b->mtime);
 }
 
 /* How far an inode of the present matches one of the past, and so how much a restore must do. */

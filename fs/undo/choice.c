@@ -4,8 +4,8 @@
 #include "fs/undo/id_map.h"
 #include "fs/undo/name_history.h"
 
-/* An undo keeps a snapshot just after its start and one just before its end, so that it can be
- * undone under any policy. */
+/* An undo or a merge keeps a snapshot just after its start and one just before its end, so that it
+ * can be undone under any policy. */
 static void use_kept_ends(struct choice *c, const struct run *undo) {
     const int64_t before = moment_from(c->rows, undo->start);
     const int64_t after = moment_before(c->rows, undo->end + 1);
@@ -21,14 +21,14 @@ static int find_span(struct choice *c, const struct who *who, vv_error *err) {
         return vv_error_code(err);
     c->span.from = who_since(c->window.matcher) + 1;
     c->span.until = who->until ? who->until + 1 : VARVE_FOREVER;
-    if (run.end && (!who->after_exit || run.is_undo))
+    if (run.end && (!who->after_exit || run_is_undo_or_merge(&run)))
         c->span.until = VV_MIN(c->span.until, run.end + 1);
 
     const int is_thinned = history_diff_is_partial(c->rows, who, err);
-    if (is_thinned <= 0) return is_thinned;
+    if (is_thinned < 0) return is_thinned;
     /* If it does not matter who made them, the changes after a kept time are all there in sum. */
-    c->may_lack_changes = c->names_actors || c->window.start.time != who->since;
-    if (run.is_undo && run.end) use_kept_ends(c, &run);
+    c->may_lack_changes = is_thinned && (c->names_actors || c->window.start.time != who->since);
+    if (run_is_undo_or_merge(&run) && run.end) use_kept_ends(c, &run);
     return 0;
 }
 

@@ -262,7 +262,7 @@ static int add_entry(struct tracing *t, vv_error *err) {
         entry.linked = present.attr.id; /* A restore or an undo has renewed all its names. */
     if (is_link_needed(t, file, &present.attr)) entry.conflict = CONFLICT_CHANGED;
     if (file->is_thinned) entry.conflict = CONFLICT_THINNED;
-    return merge_add(t->merge, &entry, err);
+    return merge_add(t->merge, &entry, NULL, err);
 }
 
 static int trace(struct tracing *t, struct binding *start, vv_error *err) {

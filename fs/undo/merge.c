@@ -73,15 +73,16 @@ int merge_past_path(struct merge *m, const struct merge_item *item, const char *
     const struct fs_ref file = item->our_side;
     *out = NULL;
     if (!file.id || !file.as_of) return 0;
+    const struct rows *const rows = merge_our_rows(m);
     struct link_name link;
     const struct fs_name place = item_place(item);
     uint64_t id = 0;
-    int rc = *place.name ? rows_get_entry(m->rows, (struct fs_ref){place.dir, file.as_of},
-                                          place.name, &id, err)
+    int rc = *place.name ? rows_get_entry(rows, (struct fs_ref){place.dir, file.as_of}, place.name,
+                                          &id, err)
                          : 0;
-    if (rc >= 0 && id != file.id) rc = rows_get_link(m->rows, file, &link.dir, link.name, err);
+    if (rc >= 0 && id != file.id) rc = rows_get_link(rows, file, &link.dir, link.name, err);
     if (rc > 0)
-        rc = links_get_path(m->rows, &(struct subtree){{FS_ROOT_ID, file.as_of}, ""},
+        rc = links_get_path(rows, &(struct subtree){{FS_ROOT_ID, file.as_of}, ""},
                             id == file.id ? place : link_name_of(&link), &m->past_path, err);
     if (rc > 0) *out = (const char *)m->past_path.ptr;
     return rc == -EBADMSG || rc == -ERANGE ? 0 : VV_MIN(rc, 0);
@@ -109,8 +110,8 @@ static int check_readable(const struct merge *m, vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     uint8_t byte;
-    int rc = rows_scan_family(m->rows, (struct fs_ref){file->attr.id, file->as_of}, FAMILY_DATA,
-                              &scan, err);
+    int rc = rows_scan_family(merged_file_rows(m->rows, &m->merged),
+                              (struct fs_ref){file->attr.id, file->as_of}, FAMILY_DATA, &scan, err);
     while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
         if (cell.is_blob) rc = varve_blob_read(m->rows->db, &cell.blob, 0, 1, &byte, err);
     varve_scan_close(scan);
@@ -120,7 +121,8 @@ static int check_readable(const struct merge *m, vv_error *err) {
 static int check_kept(const struct merge *m, vv_error *err) {
     const struct inode_version *const file = &m->merged.version;
     if (m->merged.has_text) return 0;
-    return discarded_refuse(m->rows, (struct fs_ref){file->attr.id, file->as_of}, NULL, err);
+    return discarded_refuse(merged_file_rows(m->rows, &m->merged),
+                            (struct fs_ref){file->attr.id, file->as_of}, NULL, err);
 }
 
 static int compare_with(const struct merge *m, const struct fs_attr *inode, bool is_git_index,
@@ -155,9 +157,11 @@ static enum conflict place_conflict(const struct merge_entry *entry) {
 }
 
 /* A write-ahead log that they have emptied or deleted looks as if they had taken the chosen changes
- * back, although a checkpoint has moved those into the database. */
+ * back, although a checkpoint has moved those into the database. With two trees, the
+ * check of the unit sees that. */
 static int is_checkpointed(const struct merge *m, const struct merge_entry *entry, vv_error *err) {
-    if (entry->directory || !units_is_log_name(entry->last_place.name)) return 0;
+    if (entry->directory || m->options.our_rows || !units_is_log_name(entry->last_place.name))
+        return 0;
     const struct file_merge *const file = &entry->file;
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < file->change_count; i++) {
@@ -184,9 +188,9 @@ static int note_edit(const struct merge *m, const struct file_merge *file, struc
         struct inode_version base = {.as_of = change.base.as_of};
         struct inode_version theirs = {.as_of = change.theirs.as_of};
         if (!change.base.id || !change.theirs.id) continue;
-        int rc = history_get_attr(m->rows, change.base, &base.attr, err);
+        int rc = history_get_attr(merge_our_rows(m), change.base, &base.attr, err);
         if (rc >= 0) rc = history_get_attr(m->rows, change.theirs, &theirs.attr, err);
-        if (rc >= 0) rc = history_same_content(m->rows, &base, &theirs, err);
+        if (rc >= 0) rc = history_same_content_in(merge_our_rows(m), &base, m->rows, &theirs, err);
         if (rc < 0) return rc;
         item->has_edit = !rc;
     }
@@ -222,25 +226,41 @@ static int decide(struct merge *m, const struct merge_entry *entry, struct merge
             slice_of(entry->file.changes, entry->file.change_count * sizeof *entry->file.changes);
     } else {
         item->ours = m->merged.version;
+        item->is_in_our_rows = m->merged.our_rows != NULL;
     }
     if (item_moves(item)) item->last_agreed = VV_MIN(item->last_agreed, entry->file.ours.as_of);
     rc = merged_file_keep_history_mark(m->rows, &m->merged, &item->present, err);
     return rc < 0 ? rc : find_differences(m, item, err);
 }
 
+/* Overrides no more of their changes than it must. */
+static int decide_for_us(struct merge *m, const struct merge_entry *entry, struct merge_item *item,
+                         vv_error *err) {
+    struct merge_entry forced = *entry;
+    struct fs_name place;
+    if (!merge_place(&entry->places, &place) || !place.dir) forced.places.change_count = 0;
+    const int rc = merge_file(m->rows, &entry->file, &m->merged, err);
+    if (rc < 0) return rc;
+    if (rc != CONFLICT_NONE || !m->merged.version.attr.id) forced.file.change_count = 0;
+    return decide(m, &forced, item, err);
+}
+
 static bool is_journal(const struct merge *m, const struct merge_entry *entry,
                        const struct merge_item *item) {
     if (entry->directory || !units_database_name_len(item_place(item).name)) return false;
     struct inode_version file = entry->file.ours;
-    if (!file.attr.id) file = (struct inode_version){entry->present, m->options.present};
+    if (!file.attr.id && entry->present.id)
+        return units_may_be_journal(m->rows,
+                                    &(struct inode_version){entry->present, m->options.present});
     /* One that has come and gone is known only by the version that they found. */
     for (size_t i = 0; !file.attr.id && i < entry->file.change_count; i++) {
         const struct fs_ref base = entry->file.changes[i].base;
         vv_error ignored;
         file.as_of = base.as_of;
-        if (base.id && history_get_attr(m->rows, base, &file.attr, &ignored) < 0) return true;
+        if (base.id && history_get_attr(merge_our_rows(m), base, &file.attr, &ignored) < 0)
+            return true;
     }
-    return units_may_be_journal(m->rows, &file);
+    return units_may_be_journal(merge_our_rows(m), &file);
 }
 
 /* There is nothing to do about a file that neither side has any more. But the unit that it was in
@@ -253,20 +273,30 @@ static int note_passing(struct merge *m, const struct merge_entry *entry, vv_err
     return 0;
 }
 
-int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *err) {
+int merge_add(struct merge *merge, const struct merge_entry *entry, struct merge_decision *out,
+              vv_error *err) {
+    if (out) *out = (struct merge_decision){0, entry->place};
     struct merge_item item = {.directory = entry->directory,
                               .from = entry->place,
+                              .to = entry->place,
                               .present = entry->present,
                               .linked = entry->linked,
                               .is_git_index = entry->file.is_git_index,
+                              .is_in_our_rows = true,
+                              .is_waived = entry->is_waived,
                               .our_side = entry->our_side,
                               .last_agreed = entry->our_side.as_of};
-    const int rc = entry->conflict ? (int)entry->conflict : decide(merge, entry, &item, err);
+    const int rc = entry->conflict    ? (int)entry->conflict
+                   : entry->is_forced ? decide_for_us(merge, entry, &item, err)
+                                      : decide(merge, entry, &item, err);
     if (rc < 0 && rc != -EBADMSG && rc != -ERANGE && rc != -ENODATA) return rc;
     item.conflict = rc >= 0          ? (enum conflict)rc
                     : rc == -ERANGE  ? CONFLICT_THINNED
                     : rc == -ENODATA ? CONFLICT_DISCARDED
                                      : CONFLICT_DAMAGED;
+    const bool is_change = item_changes_place(&item) || item.differs || item.is_relinked;
+    if (entry->veto && (item.conflict || is_change)) item.conflict = entry->veto;
+    if (entry->agreed) item.last_agreed = entry->agreed;
     if (item.conflict) {
         item.to = item.from.dir ? item.from : entry->last_place;
     } else if (!item.from.dir && !item.to.dir) {
@@ -274,14 +304,27 @@ int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *er
         item.to = entry->last_place;
         item.ours = entry->last;
         item.is_spare = true;
-    } else if (!item_changes_place(&item) && !item.differs && !item.is_relinked) {
+    } else if (!is_change) {
         return 0;
     }
     item.is_journal = is_journal(merge, entry, &item);
-    return add_item(merge, &item, err);
+    if (add_item(merge, &item, err) < 0) return vv_error_code(err);
+    if (out) *out = (struct merge_decision){item.serial, item.to};
+    return 0;
 }
 
 int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv_error *err) {
     struct merge_item item = {.from = {0, ""}, .to = {dir, ""}, .conflict = kind};
     return add_item(merge, &item, err);
+}
+
+bool merge_leaves_out(const struct merge *merge, uint64_t serial) {
+    const uint64_t reason = id_map_get(&merge->left, serial);
+    return reason && reason != LEFT_AS_DONE;
+}
+
+uint64_t merge_directory_id(const struct merge *merge, uint64_t key) {
+    const struct node *const n = tree_find(&merge->tree, key);
+    if (!n) return key;
+    return n->will_exist ? n->id : 0;
 }

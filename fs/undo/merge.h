@@ -1,7 +1,8 @@
 /* The three-way engine. Its caller says, for each name that may have to change, what we have and
  * what they changed. The engine decides whether to keep the present, take a version, merge text or
  * report a conflict; checks that the outcome is a tree; and applies it as a plan. It does not know
- * how the two sides were chosen.
+ * how the two sides were chosen. Their side is the tree that it changes. Ours, with the bases, is
+ * in that tree's past or in another tree.
  *
  * Its memory grows with the directories concerned, the conflicts, the files that have several names
  * and the renames that wait for each other. All else goes through a sorter. One thread makes every
@@ -47,6 +48,17 @@ struct merge_entry {
 
     enum conflict conflict; /* One that the caller has found. */
     struct fs_ref our_side; /* What a user who prefers our side of a conflict should get. */
+    int64_t agreed;         /* Unless 0, the time of our tree that have_changed is to start from. */
+
+    enum conflict veto; /* The conflict that it has if it would change anything. */
+    bool is_forced;     /* Our side wins where the two conflict in place, content or attributes. */
+    bool is_waived;     /* Their side wins: a conflict leaves it out, but does not count as one. */
+};
+
+/* What merge_add has made of an entry. */
+struct merge_decision {
+    uint64_t serial;      /* 0 if nothing needs to change. */
+    struct fs_name place; /* Where it belongs. The name is one of the entry's. */
 };
 
 /* Its paths differ if something on the way has been renamed. */
@@ -64,8 +76,9 @@ struct merge_conflict {
 
 struct merge_options {
     struct fs *fs;
-    int64_t present;          /* Pinned. Whatever changes later is left alone. */
-    const char *const *paths; /* If there are any, only what is or belongs below them changes. */
+    const struct rows *our_rows; /* As in file_merge, and the same in every entry. */
+    int64_t present;             /* Pinned. Whatever changes later is left alone. */
+    const char *const *paths;    /* If there are any, only what is or belongs below them changes. */
     size_t path_count;
     bool is_partial; /* The plan will be applied whatever the conflicts. */
 
@@ -74,6 +87,8 @@ struct merge_options {
     /* Returns whether they have, after that time, changed what is at a name or, if that is NULL,
      * anything below its directory. */
     int (*have_changed)(void *context, struct fs_name name, int64_t since, vv_error *err);
+    /* With `our_rows`: gives our directory for a key. Its id is 0 if we have none. */
+    struct fs_ref (*find_ours)(void *context, uint64_t key);
     void *context;
 };
 
@@ -106,8 +121,9 @@ struct merge;
 int merge_open(const struct merge_options *options, struct merge **out, vv_error *err);
 void merge_close(struct merge *merge); /* Accepts NULL. */
 
-/* Copies the entry. */
-int merge_add(struct merge *merge, const struct merge_entry *entry, vv_error *err);
+/* Copies the entry. `out` may be NULL. */
+int merge_add(struct merge *merge, const struct merge_entry *entry, struct merge_decision *out,
+              vv_error *err);
 
 /* Adds a conflict about something in a directory that cannot be named. */
 int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv_error *err);
@@ -116,8 +132,14 @@ int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv
 int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_summary *out,
                vv_error *err);
 
-/* Then at most once each. The report has the plan if asked to, and then the conflicts, in order of
- * path. */
+/* Whether the plan leaves that entry out for a conflict: its own, its directory's or its unit's. */
+bool merge_leaves_out(const struct merge *merge, uint64_t serial);
+
+/* Once the plan has been applied: the id of the directory with that key, or 0 if there is none. */
+uint64_t merge_directory_id(const struct merge *merge, uint64_t key);
+
+/* After merge_plan, at most once each. The report has the plan if asked to, and then the conflicts,
+ * in order of path. */
 int merge_report(struct merge *merge, bool with_plan, const struct merge_listener *listener,
                  vv_error *err);
 

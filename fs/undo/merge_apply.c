@@ -219,12 +219,13 @@ static int remove_directories(struct applying *a, bool is_after_moves, vv_error 
 static int add_copy(struct applying *a, struct staged_copy *staged, struct fs_attr *dir,
                     const struct merge_item *item, struct fs_attr *out, vv_error *err) {
     struct merged_file *const file = &a->merge->merged;
-    if (item_merge_file(a->merge->rows, item, file, err) < 0) return vv_error_code(err);
+    if (item_merge_file(a->merge->rows, a->merge->options.our_rows, item, file, err) < 0)
+        return vv_error_code(err);
     const vv_slice text = buf_slice(&file->text);
     const vv_slice xattrs = buf_slice(&file->xattrs);
     const struct staged_original original = {&file->version.attr, file->version.as_of,
                                              file->has_text ? &text : NULL,
-                                             file->has_xattrs ? &xattrs : NULL};
+                                             file->has_xattrs ? &xattrs : NULL, file->our_rows};
     if (staged_copy_add_edited(staged, dir, item->to.name, &original, out, err) < 0)
         return vv_error_code(err);
     return item->linked ? id_map_set(&a->copies, item->linked, out->id, err) : 0;
@@ -349,9 +350,9 @@ static int set_attributes(struct applying *a, const struct merge_item *item, vv_
                            id_map_get(&a->relinked, item->present.id);
     const int is_due = has_links ? find_linked(a, item, &step, err) : 1;
     if (is_due <= 0) return is_due;
-    if (item_merge_file(a->merge->rows, item, file, err) < 0 ||
-        (!file->has_xattrs &&
-         xattr_list_read(a->merge->rows, wanted, file->version.as_of, &file->xattrs, err) < 0))
+    if (item_merge_file(a->merge->rows, a->merge->options.our_rows, item, file, err) < 0 ||
+        (!file->has_xattrs && xattr_list_read(merged_file_rows(a->merge->rows, file), wanted,
+                                              file->version.as_of, &file->xattrs, err) < 0))
         return vv_error_code(err);
     step.attributes = undo_attributes_of(wanted, buf_slice(&file->xattrs));
     return plan_add(a->plan, &step, err);

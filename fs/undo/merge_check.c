@@ -110,6 +110,7 @@ static int check_conflicts(struct pass *p, const struct merge_item *item, vv_err
         if (reason && !unit->is_blocked) p->is_settled = false;
         unit->is_blocked |= reason != 0;
         unit->has_changes = true;
+        unit->is_wanted |= !item->is_waived;
     }
     return 0;
 }
@@ -209,7 +210,7 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
         return tree_add_ancestors(&m->tree, err) < 0 ? vv_error_code(err) : LEFT_AS_DONE;
     }
     const struct merged_file there = {.version = {*occupant, m->options.present}};
-    int rc = item_merge_file(m->rows, item, &m->merged, err);
+    int rc = item_merge_file(m->rows, m->options.our_rows, item, &m->merged, err);
     if (rc == 0) rc = merged_file_compare(m->rows, &m->merged, &there, item->is_git_index, err);
     if (rc < 0) return rc == -EBADMSG ? CONFLICT_DAMAGED : rc;
     return rc & DIFFERS_IN_CONTENT ? CONFLICT_NAME_TAKEN : LEFT_AS_DONE;

@@ -38,9 +38,9 @@ int merge_report_conflicts(struct merge *m, const struct merge_listener *listene
 
 /* Returns whether the path led to something at that time. A time that retention has not kept
  * counts as yes. */
-static int path_existed(const struct merge *m, const char *path, int64_t time, vv_error *err) {
+static int path_existed(const struct rows *rows, const char *path, int64_t time, vv_error *err) {
     struct fs_attr attr;
-    const int found = history_path_resolve(m->rows, path, time, &attr, err);
+    const int found = history_path_resolve(rows, path, time, &attr, err);
     return found == -ERANGE ? 1 : found;
 }
 
@@ -61,7 +61,8 @@ static int set_present_paths(struct merge *m, struct position at, struct merge_c
 /* Our side is that nothing is there. A restore of the path removes it, unless something else was
  * there at that time. */
 static int offer_removal(const struct merge *m, struct merge_conflict *conflict, vv_error *err) {
-    const int existed = path_existed(m, conflict->destination, conflict->our_time, err);
+    const int existed =
+        path_existed(merge_our_rows(m), conflict->destination, conflict->our_time, err);
     if (existed <= 0) return existed;
     conflict->our_time = 0;
     conflict->is_ours_removal = !conflict->is_directory;
@@ -84,7 +85,8 @@ static int complete_and_add(struct merge *m, struct merge_conflict *conflict, vv
     /* `restore --to` refuses a source that did not exist, but a restore in place removes the file.
      */
     const int has_theirs =
-        conflict->their_path ? path_existed(m, conflict->their_path, m->options.present, err) : 0;
+        conflict->their_path ? path_existed(m->rows, conflict->their_path, m->options.present, err)
+                             : 0;
     if (has_theirs < 0) return has_theirs;
     if (!has_theirs) conflict->their_path = conflict->destination;
     return add_conflict(m, conflict, err);
@@ -111,23 +113,23 @@ int merge_note_item_conflict(struct merge *m, const struct merge_item *item, enu
 }
 
 /* Leaves *out alone if the unit did not exist yet. */
-static int find_past_path(struct merge *m, const struct unit *unit, const char **out,
-                          vv_error *err) {
-    if (!unit->database && unit->dir->key == FS_ROOT_ID) {
+static int find_past_path(struct merge *m, const struct unit *unit, struct fs_ref dir,
+                          const char **out, vv_error *err) {
+    const struct rows *const rows = merge_our_rows(m);
+    if (!unit->database && dir.id == FS_ROOT_ID) {
         *out = "";
         return 0;
     }
     struct link_name link = {0};
-    struct fs_name place = {unit->dir->key, unit->database};
+    struct fs_name place = {dir.id, unit->database};
     int rc = 1;
     if (!unit->database) {
-        const struct fs_ref dir = {unit->dir->key, unit->since};
-        rc = rows_get_link(m->rows, dir, &link.dir, link.name, err);
+        rc = rows_get_link(rows, dir, &link.dir, link.name, err);
         place = link_name_of(&link);
     }
-    const struct subtree root = {{FS_ROOT_ID, unit->since}, ""};
-    if (rc > 0) rc = links_get_path(m->rows, &root, place, &m->past_path, err);
-    if (rc > 0) rc = path_existed(m, (const char *)m->past_path.ptr, unit->since, err);
+    const struct subtree root = {{FS_ROOT_ID, dir.as_of}, ""};
+    if (rc > 0) rc = links_get_path(rows, &root, place, &m->past_path, err);
+    if (rc > 0) rc = path_existed(rows, (const char *)m->past_path.ptr, dir.as_of, err);
     if (rc > 0) *out = (const char *)m->past_path.ptr;
     return VV_MIN(rc, 0);
 }
@@ -135,10 +137,13 @@ static int find_past_path(struct merge *m, const struct unit *unit, const char *
 int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err) {
     struct merge_conflict conflict = {.kind = CONFLICT_UNIT, .is_directory = !unit->database};
     if (set_present_paths(m, unit_position(unit), &conflict, err) < 0) return vv_error_code(err);
-    if (unit->since != VARVE_FOREVER) {
-        const int rc = find_past_path(m, unit, &conflict.our_path, err);
+    const struct merge_options *const o = &m->options;
+    const struct fs_ref dir = o->our_rows ? o->find_ours(o->context, unit->dir->key)
+                                          : (struct fs_ref){unit->dir->key, unit->since};
+    if (dir.id && dir.as_of != VARVE_FOREVER) {
+        const int rc = find_past_path(m, unit, dir, &conflict.our_path, err);
         if (rc < 0 && rc != -EBADMSG && rc != -ERANGE) return rc;
-        if (rc == 0) conflict.our_time = unit->since;
+        if (rc == 0) conflict.our_time = dir.as_of;
     }
     return complete_and_add(m, &conflict, err);
 }

@@ -21,8 +21,10 @@ static bool exists(const struct merged_file *file) {
     return file->version.attr.id != 0;
 }
 
-static void become(struct merged_file *file, const struct inode_version *version) {
+static void become(struct merged_file *file, const struct inode_version *version,
+                   const struct rows *our_rows) {
     file->version = *version;
+    file->our_rows = our_rows;
     file->has_text = file->has_xattrs = false;
 }
 
@@ -30,7 +32,7 @@ static void become(struct merged_file *file, const struct inode_version *version
 
 static int read_text(const struct rows *rows, const struct merged_file *file, struct buf *out,
                      vv_error *err) {
-    if (!file->has_text) return text_read(rows, &file->version, out, err);
+    if (!file->has_text) return text_read(merged_file_rows(rows, file), &file->version, out, err);
     buf_set(out, buf_slice(&file->text));
     return buf_check(out, err) < 0 ? vv_error_code(err) : (int)text_kind_of(buf_slice(out));
 }
@@ -38,7 +40,8 @@ static int read_text(const struct rows *rows, const struct merged_file *file, st
 static int read_xattrs(const struct rows *rows, const struct merged_file *file, struct buf *out,
                        vv_error *err) {
     if (!file->has_xattrs)
-        return xattr_list_read(rows, &file->version.attr, file->version.as_of, out, err);
+        return xattr_list_read(merged_file_rows(rows, file), &file->version.attr,
+                               file->version.as_of, out, err);
     buf_set(out, buf_slice(&file->xattrs));
     return buf_check(out, err);
 }
@@ -65,9 +68,11 @@ static int same_content(const struct rows *rows, const struct merged_file *a,
     const struct inode_version *const other = &b->version;
     if ((one->attr.mode ^ other->attr.mode) & S_IFMT) return 0;
     if (a->has_text || b->has_text) return read_alike(rows, read_text, a, b, err);
-    if (one->attr.id == other->attr.id && one->as_of == other->as_of) return 1;
-    const int same = history_same_content(rows, one, other, err);
-    return same == 0 && is_git_index ? units_same_git_index(rows, one, other, err) : same;
+    const struct rows *const a_rows = merged_file_rows(rows, a);
+    const struct rows *const b_rows = merged_file_rows(rows, b);
+    if (a_rows == b_rows && one->attr.id == other->attr.id && one->as_of == other->as_of) return 1;
+    const int same = history_same_content_in(a_rows, one, b_rows, other, err);
+    return same == 0 && is_git_index ? units_same_git_index(a_rows, one, b_rows, other, err) : same;
 }
 
 int merged_file_compare(const struct rows *rows, const struct merged_file *a,
@@ -184,7 +189,7 @@ static bool revives_privileges(const struct merging *m, bool is_rewritten) {
 static int merge_parts(struct merging *m, const int differs[SIDES], vv_error *err) {
     const bool takes_theirs = !(differs[OURS] & differs[BASE] & DIFFERS_IN_CONTENT);
     const struct merged_file *const source = &m->files[takes_theirs ? THEIRS : OURS];
-    become(&m->result, &source->version);
+    become(&m->result, &source->version, source->our_rows);
     int rc = CONFLICT_NONE;
     if (!takes_theirs && differs[THEIRS] & DIFFERS_IN_CONTENT) {
         rc = merge_lines(m, err);
@@ -210,7 +215,7 @@ static int compare_sides(const struct merging *m, enum side a, enum side b, vv_e
 }
 
 static int take_theirs(struct merging *m) {
-    become(&m->files[OURS], &m->files[THEIRS].version);
+    become(&m->files[OURS], &m->files[THEIRS].version, NULL);
     m->files[OURS].last_agreed = m->files[THEIRS].version.as_of;
     return CONFLICT_NONE;
 }
@@ -234,25 +239,27 @@ static int merge_change(struct merging *m, vv_error *err) {
     return merge_parts(m, differs, err);
 }
 
-static int load_side(struct merging *m, enum side side, struct fs_ref file, vv_error *err) {
-    struct inode_version version = {.as_of = file.as_of};
-    if (file.id && history_get_attr(m->rows, file, &version.attr, err) < 0)
-        return vv_error_code(err);
-    become(&m->files[side], &version);
-    return 0;
+static int load_side(struct merging *m, enum side side, const struct rows *our_rows,
+                     struct fs_ref file, vv_error *err) {
+    struct merged_file *const out = &m->files[side];
+    become(out, &(struct inode_version){.as_of = file.as_of}, our_rows);
+    return file.id && history_get_attr(merged_file_rows(m->rows, out), file, &out->version.attr,
+                                       err) < 0
+               ? vv_error_code(err)
+               : 0;
 }
 
 int merge_file(const struct rows *rows, const struct file_merge *merge, struct merged_file *out,
                vv_error *err) {
-    become(out, &merge->ours);
+    become(out, &merge->ours, merge->our_rows);
     out->last_agreed = merge->ours.as_of;
     if (merge->change_count == 0) return CONFLICT_NONE;
 
     struct merging m = {.rows = rows, .is_git_index = merge->is_git_index, .files[OURS] = *out};
     int rc = CONFLICT_NONE;
     for (size_t i = 0; rc == CONFLICT_NONE && i < merge->change_count; i++) {
-        rc = load_side(&m, BASE, merge->changes[i].base, err);
-        if (rc == 0) rc = load_side(&m, THEIRS, merge->changes[i].theirs, err);
+        rc = load_side(&m, BASE, merge->our_rows, merge->changes[i].base, err);
+        if (rc == 0) rc = load_side(&m, THEIRS, NULL, merge->changes[i].theirs, err);
         if (rc == 0) rc = merge_change(&m, err);
     }
     *out = m.files[OURS];

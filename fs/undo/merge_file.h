@@ -21,8 +21,15 @@ enum conflict {
     CONFLICT_PURGED,
     CONFLICT_DISCARDED,
     CONFLICT_DAMAGED,
+    CONFLICT_DENIED,  /* Whoever made our change would not be allowed to make it here. */
+    CONFLICT_IGNORED, /* It is in a directory without history, so the change could not be undone. */
     CONFLICT_KINDS,
 };
+
+/* Whether our side can be made to win. */
+static inline bool conflict_can_be_forced(enum conflict kind) {
+    return kind <= CONFLICT_NAME_TAKEN || kind == CONFLICT_UNIT;
+}
 
 /* They changed `base` into `theirs`. Here and below, an id of 0 stands for no file. */
 struct file_change {
@@ -36,17 +43,26 @@ struct file_merge {
     const struct file_change *changes;
     size_t change_count;
     bool is_git_index; /* Two that stage the same files then count as equal. */
+    /* The tree that has our version and the bases, unless that is the one that has theirs. */
+    const struct rows *our_rows;
 };
 
 /* Start it zeroed. It can be used for one merge after another. */
 struct merged_file {
     struct inode_version version; /* With the merged mode and owner. */
+    const struct rows *our_rows;  /* As in file_merge, if the version is there; else NULL. */
     bool has_text;                /* Else the content is the version's. */
     bool has_xattrs;              /* Else these are, and so are its mode and owner. */
     struct buf text;
     struct buf xattrs;   /* As in xattr_list.h. */
     int64_t last_agreed; /* The time of their last version that it equalled, or else of ours. */
 };
+
+/* The tree that has the file's version, given the one that has theirs. */
+static inline const struct rows *merged_file_rows(const struct rows *rows,
+                                                  const struct merged_file *file) {
+    return file->our_rows ? file->our_rows : rows;
+}
 
 void merged_file_free(struct merged_file *file);
 

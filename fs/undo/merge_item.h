@@ -22,6 +22,8 @@ struct merge_item {
     bool is_journal;   /* Of an SQLite database. */
     bool is_git_index; /* As in file_merge. */
     bool has_edit;     /* A link that is to go, to a file whose content they have changed. */
+    bool is_in_our_rows; /* `ours` is, as in file_merge. */
+    bool is_waived;      /* As in merge_entry. */
 
     enum conflict conflict;
     struct fs_ref our_side;
@@ -54,9 +56,16 @@ static inline struct fs_name item_place(const struct merge_item *item) {
     return item->to.dir ? item->to : item->from;
 }
 
+/* Parts of a record. A name is borrowed from that, and attributes lose their times. */
+void place_put(struct buf *record, struct fs_name place);
+struct fs_name place_take(struct cursor *record);
+void attr_put(struct buf *record, const struct fs_attr *a);
+struct fs_attr attr_take(struct cursor *record);
+
 void item_put(struct buf *record, const struct merge_item *item);
 void item_take(struct cursor *record, struct merge_item *out); /* Borrows from the record. */
 
-/* Works the outcome out again, since merged text is too large to keep. */
-int item_merge_file(const struct rows *rows, const struct merge_item *item, struct merged_file *out,
-                    vv_error *err);
+/* Works the outcome out again, since merged text is too large to keep. `our_rows` is as in
+ * file_merge. */
+int item_merge_file(const struct rows *rows, const struct rows *our_rows,
+                    const struct merge_item *item, struct merged_file *out, vv_error *err);

@@ -123,6 +123,7 @@ static int schedule_item(void *context, vv_slice record, vv_error *err) {
     /* A directory that the paths leave out has a conflict only if it was needed. */
     if ((!is_in_scope && !(n && n->is_gone)) || (is_in_scope && !is_lost && (units[0] || units[1])))
         return 0;
+    if (item.is_waived) return 0;
     s->summary.conflicts++;
     return merge_note_item_conflict(m, &item, (enum conflict)reason, err);
 }
@@ -139,7 +140,7 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
     for (size_t i = 0; rc == 0 && i < merge->units.len; i++) {
         const struct unit *const unit = merge->units.at[i];
         /* If another directory stands in for this one, the unit there reports the conflict. */
-        if (!unit->is_blocked || unit->dir->alias) continue;
+        if (!unit->is_blocked || !unit->is_wanted || unit->dir->alias) continue;
         s.summary.conflicts++;
         rc = merge_note_unit_conflict(merge, unit, err);
     }

@@ -45,6 +45,10 @@ struct merge {
     struct id_map databases; /* From hashes of their names to units. */
 };
 
+static inline const struct rows *merge_our_rows(const struct merge *m) {
+    return m->options.our_rows ? m->options.our_rows : m->rows;
+}
+
 /* ---- merge.c ---- */
 
 int merge_file_item(struct sorter *items, const struct merge_item *item, enum role role,

@@ -26,6 +26,7 @@ struct unit {
     const char *database; /* Its name in the directory; or NULL if the unit is the directory. */
     int64_t since;        /* No item differs from their side up to this time. */
     bool has_changes;
+    bool is_wanted; /* One of those is not waived. */
     bool is_checked;
     bool is_blocked;
 };

@@ -159,12 +159,12 @@ static int read_index(const struct rows *rows, const struct inode_version *file,
 
 /* The index does not say how long its hashes are, but it parses to its end only with the right
  * length. */
-int units_same_git_index(const struct rows *rows, const struct inode_version *a,
-                         const struct inode_version *b, vv_error *err) {
+int units_same_git_index(const struct rows *a_rows, const struct inode_version *a,
+                         const struct rows *b_rows, const struct inode_version *b, vv_error *err) {
     struct buf one = {0};
     struct buf other = {0};
-    int rc = read_index(rows, a, &one, err);
-    if (rc > 0) rc = read_index(rows, b, &other, err);
+    int rc = read_index(a_rows, a, &one, err);
+    if (rc > 0) rc = read_index(b_rows, b, &other, err);
     if (rc > 0)
         rc = stage_alike(buf_slice(&one), buf_slice(&other), SHA1_BYTES) ||
              stage_alike(buf_slice(&one), buf_slice(&other), SHA256_BYTES);

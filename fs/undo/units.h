@@ -35,5 +35,5 @@ bool units_is_incidental(const char *name);
 
 /* Whether both are git's index, and stage the same files. `git status` rewrites the index, only to
  * note the times and inode numbers that it has seen. */
-int units_same_git_index(const struct rows *rows, const struct inode_version *a,
-                         const struct inode_version *b, vv_error *err);
+int units_same_git_index(const struct rows *a_rows, const struct inode_version *a,
+                         const struct rows *b_rows, const struct inode_version *b, vv_error *err);

@@ -2,7 +2,9 @@
 
 #include <unistd.h>
 
+#include "fs/core/branch_rows.h"
 #include "fuse/daemon/requests/user_time.h"
+#include "tools/common/any_target.h"
 #include "tools/history/exclude_flag.h"
 #include "tools/history/patch_printer.h"
 #include "tools/history/who_flags.h"
@@ -67,6 +69,22 @@ struct diffing {
     bool wants_json;
 };
 
+static int check_form(const struct arguments *arguments, vv_error *err) {
+    const bool wants_counts = arguments_find(arguments, &stat_flag);
+    if (arguments_find(arguments, &patch_flag) &&
+        (wants_counts || arguments_find(arguments, &json_flag)))
+        return vv_fail(err, -EINVAL, "give either -p or --%s", wants_counts ? "stat" : "json");
+    return 0;
+}
+
+static void read_form(const struct arguments *arguments, struct diffing *d) {
+    const bool wants_hunks = arguments_find(arguments, &patch_flag);
+    const bool wants_counts = arguments_find(arguments, &stat_flag);
+    d->wants_json = arguments_find(arguments, &json_flag);
+    d->request.has_wants_patches = d->request.wants_patches = wants_hunks || wants_counts;
+    d->request.has_wants_hunks = d->request.wants_hunks = wants_hunks;
+}
+
 static int check(const struct arguments *arguments, vv_error *err) {
     const bool has_from = arguments->operands[1] != NULL;
     const bool names_actors = arguments_find(arguments, &who_run_flag) ||
@@ -74,22 +92,16 @@ static int check(const struct arguments *arguments, vv_error *err) {
                               arguments_find(arguments, &who_program_flag);
     const bool has_period =
         arguments_find(arguments, &who_since_flag) || arguments_find(arguments, &who_until_flag);
-    const bool wants_counts = arguments_find(arguments, &stat_flag);
     if (!has_from && !names_actors)
         return vv_fail(err, -EINVAL, "missing 'FROM' or '--run'; see 'varve diff --help'");
     if (has_from && (names_actors || has_period))
         return vv_fail(err, -EINVAL,
                        "give either FROM, or --run, --by, --program, --since and --until");
-    if (arguments_find(arguments, &patch_flag) &&
-        (wants_counts || arguments_find(arguments, &json_flag)))
-        return vv_fail(err, -EINVAL, "give either -p or --%s", wants_counts ? "stat" : "json");
-    return who_flags_check(arguments, err);
+    return check_form(arguments, err) < 0 ? vv_error_code(err) : who_flags_check(arguments, err);
 }
 
 static int read_arguments(const struct arguments *arguments, struct diffing *d, vv_error *err) {
-    const bool wants_hunks = arguments_find(arguments, &patch_flag);
-    const bool wants_counts = arguments_find(arguments, &stat_flag);
-    d->wants_json = arguments_find(arguments, &json_flag);
+    read_form(arguments, d);
     if (user_time_parse(arguments->operands[1], &d->from, &d->request.from, err) < 0 ||
         user_time_parse(arguments->operands[2], &d->to, &d->request.to, err) < 0 ||
         who_flags_parse(arguments, &d->who, err) < 0 ||
@@ -100,8 +112,6 @@ static int read_arguments(const struct arguments *arguments, struct diffing *d, 
     d->request.who = &d->who.who;
     d->request.n_excludes = d->excludes.globs.len;
     d->request.excludes = d->excludes.globs.at;
-    d->request.has_wants_patches = d->request.wants_patches = wants_hunks || wants_counts;
-    d->request.has_wants_hunks = d->request.wants_hunks = wants_hunks;
     return shown_paths_init(arguments, &d->operand, &d->paths, err);
 }
 
@@ -111,8 +121,7 @@ static int print_hunks(void *printer, const Wire__Reply *reply, int fd, vv_error
     return rc < 0 ? rc : patch_print(printer, reply, err);
 }
 
-static int ask(struct diffing *d, vv_error *err) {
-    const Wire__Request *const request = WIRE_REQUEST(DIFF, .diff = &d->request);
+static int ask(struct diffing *d, const Wire__Request *request, vv_error *err) {
     struct listener listener = diff_printer;
     listener.visit = d->wants_json ? print_json : print_line;
     listener.context = &d->paths;
@@ -139,7 +148,7 @@ static int ask(struct diffing *d, vv_error *err) {
 static int run(const struct arguments *arguments, vv_error *err) {
     struct diffing d = {.request = WIRE__DIFF__INIT};
     int rc = read_arguments(arguments, &d, err);
-    if (rc == 0) rc = ask(&d, err);
+    if (rc == 0) rc = ask(&d, WIRE_REQUEST(DIFF, .diff = &d.request), err);
     shown_paths_free(&d.paths);
     exclude_list_free(&d.excludes);
     return rc;
@@ -159,4 +168,36 @@ const struct command diff_command = {
                "files that others have changed too.",
     .example = "varve diff . --run last -p",
     .run = run,
+};
+
+/* ---- Of a branch ---- */
+
+static int run_for_branch(const struct arguments *arguments, vv_error *err) {
+    struct diffing d = {.request = WIRE__DIFF__INIT};
+    const char *const name = arguments->operands[1];
+    if (branch_check_name(name, err) < 0 ||
+        any_target_resolve(arguments->operands[0], &d.operand, err) < 0)
+        return vv_error_code(err);
+    (void)snprintf(d.operand.target.branch, sizeof d.operand.target.branch, "%s", name);
+    d.operand.path[0] = '\0';
+    d.request.path = d.operand.path;
+    read_form(arguments, &d);
+    const int rc = ask(&d, WIRE_REQUEST(DIFF_BRANCH, .diff_branch = &d.request), err);
+    shown_paths_free(&d.paths);
+    return rc;
+}
+
+const struct command branch_diff_command = {
+    .name = "branch",
+    .action = "diff",
+    .operands = {"TARGET", "NAME"},
+    .flags = {&patch_flag, &stat_flag, &json_flag},
+    .check = check_form,
+    .summary = "show what a branch has changed and not yet merged",
+    .details =
+        "Prints, as 'varve diff' does, what the branch NAME has changed since its fork or its\n"
+        "last merge, and what a merge has left out for a conflict. Ignored directories, and\n"
+        "times, do not count.",
+    .example = "varve branch diff ~/work experiment --stat",
+    .run = run_for_branch,
 };

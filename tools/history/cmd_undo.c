@@ -1,3 +1,5 @@
+#include "tools/history/cmd_undo.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -6,7 +8,6 @@
 #include "tools/common/branch_path.h"
 #include "tools/common/output.h"
 #include "tools/history/cmd_diff.h"
-#include "tools/history/plan_client.h"
 #include "tools/history/who_flags.h"
 
 static const struct flag partial_flag = {"partial", 0, NULL,
@@ -41,11 +42,14 @@ static int print_side(const struct undoing *u, const Wire__Conflict *conflict, b
     return output_check(err);
 }
 
-static int print_conflict(const struct undoing *u, const Wire__Conflict *conflict, vv_error *err) {
+int undo_print_conflict(const Wire__Conflict *conflict, vv_error *err) {
     fputs("conflict", stdout);
-    if (output_path(conflict->path, conflict->is_directory, err) < 0 ||
-        output_line("\t", conflict->reason, err) < 0)
-        return vv_error_code(err);
+    if (output_path(conflict->path, conflict->is_directory, err) < 0) return vv_error_code(err);
+    return output_line("\t", conflict->reason, err);
+}
+
+static int print_conflict(const struct undoing *u, const Wire__Conflict *conflict, vv_error *err) {
+    if (undo_print_conflict(conflict, err) < 0) return vv_error_code(err);
     if (conflict->is_ours_removal) {
         fputs("  as it was: rm", stdout);
         if (print_path_word(u, conflict->destination, err) < 0) return vv_error_code(err);
@@ -58,19 +62,23 @@ static int print_conflict(const struct undoing *u, const Wire__Conflict *conflic
     return print_side(u, conflict, false, err);
 }
 
-static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
-    const struct undoing *const u = context;
-    const Wire__Undone *const undone = reply->undone;
+int undo_print_outcome(const struct plan_client *client, const struct target *target,
+                       const Wire__Undone *undone, vv_error *err) {
     (void)fflush(stdout); /* On a terminal, the conflicts come first. */
-    plan_client_conclude(&u->client);
+    plan_client_conclude(client);
     output_notice("%" PRIu64 " created, %" PRIu64 " changed, %" PRIu64 " renamed, %" PRIu64
                   " deleted; to undo this, run:",
                   undone->created, undone->changed, undone->renamed, undone->deleted);
     fputs("varve undo", stdout);
     /* Through a bind mount, a rename may have reached beyond what that shows. */
-    if (print_path_word(u, "", err) < 0) return vv_error_code(err);
+    if (plan_client_print_path(client, target, "", err) < 0) return vv_error_code(err);
     printf(" --run %" PRIu32 "\n", undone->run);
     return output_check(err);
+}
+
+static int print_outcome(void *context, const Wire__Reply *reply, vv_error *err) {
+    const struct undoing *const u = context;
+    return undo_print_outcome(&u->client, &u->first.target, reply->undone, err);
 }
 
 static int visit_other_reply(void *context, const Wire__Reply *reply, int fd, vv_error *err) {
@@ -174,6 +182,6 @@ const struct command undo_command = {
         "and exits with 3. Its last line is the command that undoes it. A run that was made\n"
         "in a branch is undone there.",
     .example = "varve undo ~/work --by alice --since 1h-ago",
-    .denial = UNDO_CONFLICTS,
+    .denial = MERGE_CONFLICTS,
     .run = run,
 };

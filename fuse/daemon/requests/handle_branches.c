@@ -2,7 +2,8 @@
 #include <inttypes.h>
 
 #include "fs/core/branches.h"
-#include "fs/history/history.h"
+#include "fs/merge/branch_diff.h"
+#include "fs/undo/merge_records.h"
 #include "fs/undo/new_branch.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
@@ -107,38 +108,41 @@ static int check_unused(const struct service *service, struct fs *branch, vv_err
     return service->mounts ? mounts_check_branch_unused(service->mounts, branch, err) : 0;
 }
 
-static int refuse_change(void *branch, const struct varve_column *changed, vv_error *err) {
-    (void)changed;
-    return vv_fail(err, -EBUSY, "branch '%s' has changes that are not merged",
-                   fs_branch_name(branch));
+static int check_merged(struct fs *branch, struct unmerged *out, vv_error *err) {
+    if (fs_commit(branch, err) < 0 || branch_count_unmerged(fs_rows(branch), out, err) < 0)
+        return vv_error_code(err);
+    if (!unmerged_is_any(out)) return 0;
+    return vv_fail(err, -EBUSY,
+                   "branch '%s' has changes that are not merged (%" PRIu64 " added, %" PRIu64
+                   " changed, %" PRIu64 " deleted)",
+                   fs_branch_name(branch), out->added, out->changed, out->deleted);
 }
 
-static int check_merged(struct fs *branch, vv_error *err) {
-    struct fs_branch_info info;
-    (void)fs_branch_info(branch, &info);
-    if (fs_commit(branch, err) < 0) return vv_error_code(err);
-    const struct rows *const rows = fs_rows(branch);
-    return history_list_changes(rows, 0, info.forked, varve_now(rows->db), refuse_change, branch,
-                                err);
-}
-
-static int check_dispensable(const struct service *service, struct fs *branch, vv_error *err) {
-    if (check_unused(service, branch, err) == 0 && check_merged(branch, err) == 0) return 0;
+static int check_dispensable(const struct service *service, struct fs *branch,
+                             struct unmerged *unmerged, vv_error *err) {
+    if (check_unused(service, branch, err) == 0 && check_merged(branch, unmerged, err) == 0)
+        return 0;
     const vv_error cause = *err;
     return vv_fail(err, cause.code, "%s; add --yes to delete it all the same", cause.msg);
 }
 
 static int delete_branch(const struct service *service, struct fs *branch, bool is_forced,
-                         vv_error *err) {
+                         struct reply_stream *out) {
+    vv_error *const err = out->err;
     const char *const name = fs_branch_name(branch);
+    struct unmerged unmerged = {0};
     /* A caller that would be refused anyway is not first told to add --yes. */
     int rc = fs_branch_check_childless(branch, name, err);
-    if (rc == 0 && !is_forced && check_dispensable(service, branch, err) < 0)
+    if (rc == 0 && !is_forced && check_dispensable(service, branch, &unmerged, err) < 0)
         return vv_error_code(err);
     if (rc == 0) rc = fs_branch_delete(branch, name, err);
     if (rc < 0) return vv_wrap(err, "cannot delete branch '%s'", name);
     if (service->mounts) mounts_branch_deleted(service->mounts, branch);
-    return 0;
+    if (merge_records_sweep(service->db, err) < 0)
+        return vv_wrap(err, "branch '%s' is deleted, but its snapshots stay until 'varve gc'",
+                       name);
+    if (unmerged.ignored == 0) return 0;
+    return reply_stream_notice(out, "what it had changed in ignored directories has gone with it");
 }
 
 int handle_delete_branch(const struct service *service, const Wire__DeleteBranch *request,
@@ -149,7 +153,7 @@ int handle_delete_branch(const struct service *service, const Wire__DeleteBranch
         return vv_error_code(out->err);
     int rc = service_open_fs(&doomed, &branch, out->err);
     if (rc == 0)
-        rc = service_close_fs(&branch, delete_branch(service, branch.fs, request->force, out->err),
+        rc = service_close_fs(&branch, delete_branch(service, branch.fs, request->force, out),
                               out->err);
     service_leave_tree(&doomed);
     return rc;

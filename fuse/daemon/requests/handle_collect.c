@@ -1,6 +1,7 @@
 /* The request of `varve gc`. */
 #include "fs/core/actors_removal.h"
 #include "fs/undo/expiry.h"
+#include "fs/undo/merge_records.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "table/guarded_calls.h"
 #include "table/system_tables.h"
@@ -74,6 +75,9 @@ int handle_collect(const struct service *service, const Wire__Collect *request,
     vv_error ignored;
     service_commit(service, &ignored);
     Wire__Freed freed = WIRE__FREED__INIT;
+    /* A crash or a history lock may have left a deleted branch's snapshots. */
+    if (!request->dry_run && !system_tables_are_remote(service->db))
+        (void)merge_records_sweep(service->db, &ignored);
     if (collect(service, request, &freed.bytes, out->err) < 0 ||
         (!request->dry_run && prune_runs(service, out->err) < 0))
         return vv_error_code(out->err);

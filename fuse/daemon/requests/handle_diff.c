@@ -2,6 +2,7 @@
 
 #include "fs/history/retained_paths.h"
 #include "fs/history/who_diff.h"
+#include "fs/merge/branch_diff.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
@@ -106,8 +107,8 @@ static int diff_actors(const struct service *service, const struct rows *rows,
     return vv_fail(out->err, -ERANGE, USER_WHO_THINNED "; compare two times instead");
 }
 
-int handle_diff(const struct service *service, const Wire__Diff *request,
-                struct reply_stream *out) {
+static int diff_tree(const struct service *service, const Wire__Diff *request, bool is_unmerged,
+                     struct reply_stream *out) {
     struct rows rows;
     struct excludes excludes = {0};
     const struct diff_request diff = {.path = request->path,
@@ -120,9 +121,21 @@ int handle_diff(const struct service *service, const Wire__Diff *request,
     if (rc == 0)
         rc = excludes_add(&excludes, (const char *const *)request->excludes, request->n_excludes,
                           out->err);
-    if (rc == 0)
+    if (rc == 0 && is_unmerged)
+        rc = branch_diff(&rows, &diff, out->err);
+    else if (rc == 0)
         rc = request->from ? diff_times(&rows, request, &diff, out)
                            : diff_actors(service, &rows, request, &diff, out);
     excludes_free(&excludes);
     return rc;
+}
+
+int handle_diff(const struct service *service, const Wire__Diff *request,
+                struct reply_stream *out) {
+    return diff_tree(service, request, false, out);
+}
+
+int handle_diff_branch(const struct service *service, const Wire__Diff *request,
+                       struct reply_stream *out) {
+    return diff_tree(service, request, true, out);
 }

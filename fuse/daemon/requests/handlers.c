@@ -50,6 +50,12 @@ static int dispatch(const struct service *service, const Wire__Request *request,
         return handle_list_branches(service, out);
     case WIRE__REQUEST__KIND_DELETE_BRANCH:
         return handle_delete_branch(service, request->delete_branch, out);
+    case WIRE__REQUEST__KIND_DESCRIBE_BRANCH:
+        return handle_describe_branch(service, out);
+    case WIRE__REQUEST__KIND_DIFF_BRANCH:
+        return handle_diff_branch(service, request->diff_branch, out);
+    case WIRE__REQUEST__KIND_MERGE_BRANCH:
+        return handle_merge_branch(service, request->merge_branch, out);
     case WIRE__REQUEST__KIND_LOG:
         return handle_log(service, request->log, out);
     case WIRE__REQUEST__KIND_DIFF:
@@ -123,6 +129,8 @@ bool service_only_reads(const Wire__Request *request) {
     case WIRE__REQUEST__KIND_LIST_RUNS:
     case WIRE__REQUEST__KIND_FIND_RUN:
     case WIRE__REQUEST__KIND_LIST_BRANCHES:
+    case WIRE__REQUEST__KIND_DESCRIBE_BRANCH:
+    case WIRE__REQUEST__KIND_DIFF_BRANCH:
     case WIRE__REQUEST__KIND_LIST_QUOTAS:
     case WIRE__REQUEST__KIND_LOG:
     case WIRE__REQUEST__KIND_DIFF:
@@ -139,6 +147,8 @@ bool service_only_reads(const Wire__Request *request) {
         return request->restore->dry_run;
     case WIRE__REQUEST__KIND_UNDO:
         return request->undo->dry_run;
+    case WIRE__REQUEST__KIND_MERGE_BRANCH:
+        return request->merge_branch->dry_run;
     case WIRE__REQUEST__KIND_PURGE_PAST:
         return request->purge_past->dry_run;
     case WIRE__REQUEST__KIND_RETAIN:
@@ -162,6 +172,8 @@ bool service_writes_filesystem(const Wire__Request *request) {
            request->kind_case == WIRE__REQUEST__KIND_DELETE_BRANCH ||
            (request->kind_case == WIRE__REQUEST__KIND_PURGE_PAST &&
             !request->purge_past->dry_run) ||
+           (request->kind_case == WIRE__REQUEST__KIND_MERGE_BRANCH &&
+            !request->merge_branch->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_RESTORE && !request->restore->dry_run) ||
            (request->kind_case == WIRE__REQUEST__KIND_UNDO && !request->undo->dry_run);
 }

@@ -38,6 +38,11 @@ int handle_create_branch(const struct service *service, const Wire__CreateBranch
 int handle_list_branches(const struct service *service, struct reply_stream *out);
 int handle_delete_branch(const struct service *service, const Wire__DeleteBranch *request,
                          struct reply_stream *out);
+int handle_describe_branch(const struct service *service, struct reply_stream *out);
+int handle_diff_branch(const struct service *service, const Wire__Diff *request,
+                       struct reply_stream *out);
+int handle_merge_branch(const struct service *service, const Wire__MergeBranch *request,
+                        struct reply_stream *out);
 int handle_log(const struct service *service, const Wire__Log *request, struct reply_stream *out);
 int handle_diff(const struct service *service, const Wire__Diff *request, struct reply_stream *out);
 int handle_restore(const struct service *service, const Wire__Restore *request,

@@ -4,7 +4,7 @@
 
 #include "tests/fs/undo/undo_rig.h"
 
-#define PARTIAL(number) ((struct undo_request){.who.run = (number), .is_partial = true})
+#define PARTIAL(number) ((struct undo_request){.who.run = (number), .how.is_partial = true})
 
 static void test_each_kind_of_conflict_is_named_and_stops_everything(void **state) {
     struct fs_rig *const t = *state;
@@ -41,11 +41,11 @@ static void test_each_kind_of_conflict_is_named_and_stops_everything(void **stat
         "binary:content; deleted:deleted; gone/f:no_parent; inner:loop; lines:lines; made:changed; "
         "mode:attribute; moved3:moved; taken:name_taken";
     tree_dump before = tree_dump_of(t, "", VARVE_PRESENT);
-    assert_int_equal(rig_undo(t, OF_RUN(run), conflicts).run, 0);
+    assert_int_equal(rig_undo(t, OF_RUN(run), conflicts).merged.run, 0);
     tree_dump after = tree_dump_of(t, "", VARVE_PRESENT);
     assert_alike(&after, &before);
     const struct undo_result result = rig_undo(t, PARTIAL(run), conflicts);
-    assert_int_equal(result.counts[MERGE_REPLACED], 1);
+    assert_int_equal(result.merged.counts[MERGE_REPLACED], 1);
     assert_string_equal(rig_read(t, "clean"), "old\n");
     assert_string_equal(rig_read(t, "lines"), "theirs\n");
     VEC_FREE(&before);
@@ -70,7 +70,7 @@ static void test_program_that_others_have_rewritten_gets_no_privileges_back(void
     rig_set_xattr(t, "marked", "user.a", "1");
     const struct undo_result result =
         rig_undo(t, PARTIAL(run), "capable:attribute; setgid:attribute; setuid:attribute");
-    assert_int_equal(result.counts[MERGE_ATTRIBUTES], 2);
+    assert_int_equal(result.merged.counts[MERGE_ATTRIBUTES], 2);
 }
 
 static void test_paths_narrow_it_and_bring_their_parents_back(void **state) {
@@ -84,15 +84,17 @@ static void test_paths_narrow_it_and_bring_their_parents_back(void **state) {
     rig_move(t, "c", "e");
     rig_save(t, "new", "");
     rig_end_run(t, run);
-    struct undo_request request = {
-        .who.run = run, .paths = (const char *[]){"d/a", "c"}, .path_count = 2, .is_dry_run = true};
-    assert_int_equal(rig_undo(t, request, "A d; A d/a; R c").run, 0);
-    request.is_dry_run = false;
+    struct undo_request request = {.who.run = run,
+                                   .paths = (const char *[]){"d/a", "c"},
+                                   .path_count = 2,
+                                   .how.is_dry_run = true};
+    assert_int_equal(rig_undo(t, request, "A d; A d/a; R c").merged.run, 0);
+    request.how.is_dry_run = false;
     rig_undo(t, request, "");
     assert_paths(t, VARVE_PRESENT, "c d d/a new");
     rig_undo(t, OF_RUN(run), "");
     assert_paths(t, VARVE_PRESENT, "c d d/a d/b");
-    assert_int_equal(rig_undo(t, OF_RUN(run), "").run, 0);
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").merged.run, 0);
 }
 
 static void test_runs_can_be_undone_from_the_last_to_the_first(void **state) {
@@ -182,7 +184,7 @@ static void test_saved_file_with_a_later_link_gets_its_attributes_once(void **st
     fs_rig_act_as(1, "script", run);
     rig_chmod(t, "d/f", 0777);
     rig_end_run(t, run);
-    assert_int_equal(rig_undo(t, OF_RUN(run), "").counts[MERGE_ATTRIBUTES], 1);
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").merged.counts[MERGE_ATTRIBUTES], 1);
     assert_int_equal(fs_rig_attr(t, fs_live(rig_id(t, "link"))).mode & ALLPERMS, 0600);
 }
 
@@ -295,15 +297,15 @@ static void test_thinned_changes_are_conflicts(void **state) {
     rig_remove(t, "deleted");
     rig_end_run(t, run);
     rig_retain(t, "all:0");
-    assert_int_equal(rig_undo(t, PARTIAL(run), ":thinned; changed:thinned; deleted:thinned").run,
-                     0);
+    assert_int_equal(
+        rig_undo(t, PARTIAL(run), ":thinned; changed:thinned; deleted:thinned").merged.run, 0);
 
     /* From a kept time on, it does not matter who did what; and the undo keeps what it needs. */
     const struct undo_result undone = rig_undo(t, (struct undo_request){.who.since = kept}, "");
     assert_string_equal(rig_read(t, "changed"), "old");
     rig_save(t, "later", "");
     rig_retain(t, "all:0");
-    rig_undo(t, OF_RUN(undone.run), "");
+    rig_undo(t, OF_RUN(undone.merged.run), "");
     assert_paths(t, VARVE_PRESENT, "changed later");
     assert_string_equal(rig_read(t, "changed"), "ours");
 }
@@ -319,7 +321,8 @@ static void test_purge_is_a_conflict_only_if_it_took_a_chosen_change(void **stat
     rig_remove(t, "d/plain");
     rig_end_run(t, run);
     rig_purge(t, "d/unrelated", NULL);
-    rig_undo(t, (struct undo_request){.who.run = run, .is_dry_run = true}, "A d/plain; A d/secret");
+    rig_undo(t, (struct undo_request){.who.run = run, .how.is_dry_run = true},
+             "A d/plain; A d/secret");
     rig_purge(t, "d/secret", NULL);
     rig_undo(t, PARTIAL(run), "d:purged");
     assert_paths(t, VARVE_PRESENT, "d d/plain");
@@ -353,12 +356,12 @@ static void test_directory_gets_its_mark_back_only_by_coming_back(void **state) 
     rig_save(t, "marked/f", "only copy");
     rig_end_run(t, run);
     const struct undo_result undone = rig_undo(t, OF_RUN(run), "");
-    assert_int_equal(undone.counts[MERGE_ATTRIBUTES], 1);
+    assert_int_equal(undone.merged.counts[MERGE_ATTRIBUTES], 1);
     const struct fs_attr remade = fs_rig_attr(t, fs_live(rig_id(t, "remade")));
     assert_false(fs_holds_history(&remade));
     assert_string_equal(rig_read(t, "marked/f"), "only copy");
-    assert_int_equal(rig_undo(t, OF_RUN(run), "").run, 0);
-    rig_undo(t, OF_RUN(undone.run), "");
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").merged.run, 0);
+    rig_undo(t, OF_RUN(undone.merged.run), "");
     assert_string_equal(rig_read(t, "remade/f"), "ours");
 }
 
@@ -379,7 +382,7 @@ static void test_data_directory_and_database_are_left_whole(void **state) {
     rig_patch(t, "db", 16, slice_of_string("new"));
     rig_save(t, "plain", "ours");
     rig_end_run(t, run);
-    rig_undo(t, (struct undo_request){.who.run = run, .is_dry_run = true},
+    rig_undo(t, (struct undo_request){.who.run = run, .how.is_dry_run = true},
              "M db; M pg/base/1; M plain");
     rig_save(t, "pg/base/2", "theirs");
     rig_save_bytes(t, "db-wal", JOURNAL("frames"));
@@ -421,7 +424,7 @@ static void test_their_transaction_in_a_log_that_has_gone_keeps_the_database(voi
     rig_save_bytes(t, "db", DATABASE("ours, theirs"));
     rig_remove(t, "db-wal");
     rig_end_run(t, run);
-    assert_int_equal(rig_undo(t, PARTIAL(run), "db:unit").run, 0);
+    assert_int_equal(rig_undo(t, PARTIAL(run), "db:unit").merged.run, 0);
 }
 
 static void test_transaction_that_they_have_checkpointed_is_a_conflict(void **state) {
@@ -442,7 +445,7 @@ static void test_transaction_that_they_have_checkpointed_is_a_conflict(void **st
     rig_remove(t, "only-read-wal");
     rig_undo(t, PARTIAL(run), "deleted:unit; emptied:unit");
     assert_int_equal(rig_id(t, "untouched-wal"), 0);
-    assert_int_equal(rig_undo(t, PARTIAL(run), "deleted:unit; emptied:unit").run, 0);
+    assert_int_equal(rig_undo(t, PARTIAL(run), "deleted:unit; emptied:unit").merged.run, 0);
 }
 
 /* ---- Things that go wrong ---- */
@@ -470,7 +473,7 @@ static void test_change_between_plan_and_step_is_never_overwritten(void **state)
     rig_remove(t, "deleted");
     rig_move(t, "moved", "moved2");
     rig_end_run(t, run);
-    rig_undo(t, (struct undo_request){.who.run = run, .delegate = {interfere, t}},
+    rig_undo(t, (struct undo_request){.who.run = run, .how.delegate = {interfere, t}},
              "changed:meanwhile; deleted:meanwhile; made:meanwhile; moved:meanwhile");
     assert_paths(t, VARVE_PRESENT, "changed deleted made moved moved2 quiet");
     for (size_t i = 0; i < 3; i++) assert_string_equal(rig_read(t, paths[i]), "meanwhile");
@@ -502,8 +505,9 @@ static bool try_failing_call(struct fs_rig *t, uint64_t call, unsigned *cut_shor
     const bool has_struck = mem_env_disarm(t->env);
     assert_true(has_struck || rc == 0);
     fs_rig_kill(t);
-    if (undo_has_changed(&result)) rig_undo(t, OF_RUN(result.run), "");
-    *cut_short += rc < 0 && undo_has_changed(&result) && result.counts[MERGE_REPLACED] == 0;
+    if (merge_has_changed(&result.merged)) rig_undo(t, OF_RUN(result.merged.run), "");
+    *cut_short +=
+        rc < 0 && merge_has_changed(&result.merged) && result.merged.counts[MERGE_REPLACED] == 0;
 
     tree_dump undone = tree_dump_of(t, "", VARVE_PRESENT);
     assert_alike_but_for_times(&undone, &ours);
@@ -539,9 +543,10 @@ static void test_tree_of_any_depth_comes_back_and_goes_again(void **state) {
     for (size_t i = DEPTH; i-- > 0;) assert_ok(fs_rmdir(t->fs, (struct fs_name){dirs[i], "d"}));
     rig_end_run(t, run);
     const struct undo_result undone = rig_undo(t, OF_RUN(run), "");
-    assert_int_equal(undone.counts[MERGE_CREATED], DEPTH);
-    assert_int_equal(rig_undo(t, OF_RUN(run), "").run, 0);
-    assert_int_equal(rig_undo(t, OF_RUN(undone.run), "").counts[MERGE_REMOVED], DEPTH);
+    assert_int_equal(undone.merged.counts[MERGE_CREATED], DEPTH);
+    assert_int_equal(rig_undo(t, OF_RUN(run), "").merged.run, 0);
+    assert_int_equal(rig_undo(t, OF_RUN(undone.merged.run), "").merged.counts[MERGE_REMOVED],
+                     DEPTH);
     assert_paths(t, VARVE_PRESENT, "");
 }
 

@@ -379,10 +379,10 @@ static void play_peaceful_round(struct model *m, unsigned round) {
     tree_dump alone = dump(m, ALONE);
     const struct undo_result undone = rig_undo(t, request, "");
     assert_tree(m, &alone);
-    if (undone.run) {
-        const struct undo_result redone = rig_undo(t, OF_RUN(undone.run), "");
+    if (undone.merged.run) {
+        const struct undo_result redone = rig_undo(t, OF_RUN(undone.merged.run), "");
         assert_tree(m, &before);
-        rig_undo(t, OF_RUN(redone.run), "");
+        rig_undo(t, OF_RUN(redone.merged.run), "");
         assert_tree(m, &alone);
     }
     VEC_FREE(&before);
@@ -397,27 +397,27 @@ static bool play_wild_round(struct model *m, unsigned round) {
     struct buf texts[2] = {{0}};
     gather_texts(m, &texts[0]);
     /* A file that cannot come back is as good as there, if the conflict says how to get it. */
-    request.report = (struct merge_listener){.conflict = gather_our_side,
-                                             .context = &(struct gathering){t, &texts[1]}};
+    request.how.report = (struct merge_listener){.conflict = gather_our_side,
+                                                 .context = &(struct gathering){t, &texts[1]}};
     struct undo_result undone;
     const int rc = undo_run(t->fs, &request, &undone, &test_error);
-    assert_int_equal(rc, undone.conflicts > 0 ? UNDO_CONFLICTS : 0);
-    if (undone.conflicts > 0) {
+    assert_int_equal(rc, undone.merged.conflicts > 0 ? MERGE_CONFLICTS : 0);
+    if (undone.merged.conflicts > 0) {
         assert_tree(m, &before);
-        request.is_partial = true;
-        const uint64_t conflicts = undone.conflicts;
+        request.how.is_partial = true;
+        const uint64_t conflicts = undone.merged.conflicts;
         undone = rig_undo(t, request, NULL);
-        assert_int_equal(undone.conflicts, conflicts);
+        assert_int_equal(undone.merged.conflicts, conflicts);
     }
     gather_texts(m, &texts[1]);
     for (size_t i = 0; i < VV_COUNT(texts); i++) buf_put_u8(&texts[i], '\0');
     assert_others_lines_stay((const char *)texts[0].ptr, (const char *)texts[1].ptr);
-    if (undone.run) rig_undo(t, OF_RUN(undone.run), "");
+    if (undone.merged.run) rig_undo(t, OF_RUN(undone.merged.run), "");
     assert_tree(m, &before);
     VEC_FREE(&before);
     buf_free(&texts[0]);
     buf_free(&texts[1]);
-    return undone.conflicts > 0;
+    return undone.merged.conflicts > 0;
 }
 
 static void play(struct fs_rig *rig, bool is_wild) {

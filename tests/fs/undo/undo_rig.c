@@ -4,13 +4,7 @@
 
 #include "tests/support/rng.h"
 
-struct item {
-    char text[TREE_DUMP_MAX_PATH];
-};
-
-typedef VEC(struct item) item_list;
-
-static int add_item(item_list *items, const char *prefix, const char *path) {
+int rig_add_item(item_list *items, const char *prefix, const char *path) {
     struct item item;
     (void)snprintf(item.text, sizeof item.text, "%s%s", prefix, path);
     return VEC_PUSH(items, item) ? 0 : -ENOMEM;
@@ -20,7 +14,7 @@ static int compare_items(const void *a, const void *b) {
     return strcmp(a, b);
 }
 
-static void check_items(item_list *items, const char *wanted) {
+void rig_check_items(item_list *items, const char *wanted) {
     struct buf text = {0};
     VEC_SORT(items, compare_items);
     for (size_t i = 0; wanted && i < items->len; i++) text_add(&text, "%s", items->at[i].text);
@@ -29,7 +23,7 @@ static void check_items(item_list *items, const char *wanted) {
 }
 
 static int add_action(void *context, const struct restore_action *action) {
-    return add_item(context, (char[]){"+-=m!"[action->kind], '\0'}, action->path);
+    return rig_add_item(context, (char[]){"+-=m!"[action->kind], '\0'}, action->path);
 }
 
 struct restore_result rig_restore(struct fs_rig *t, struct restore_request request,
@@ -39,7 +33,7 @@ struct restore_result rig_restore(struct fs_rig *t, struct restore_request reque
     request.context = &items;
     struct restore_result result;
     assert_ok(restore_run(t->fs, &request, &result, &test_error));
-    check_items(&items, wanted);
+    rig_check_items(&items, wanted);
     return result;
 }
 
@@ -47,14 +41,14 @@ static int add_conflict(void *context, const struct merge_conflict *conflict) {
     static const char *const kinds[CONFLICT_KINDS] = {
         "none",    "lines",      "content",   "attribute", "deleted", "changed",
         "moved",   "name_taken", "no_parent", "loop",      "unit",    "meanwhile",
-        "thinned", "purged",     "discarded", "damaged"};
+        "thinned", "purged",     "discarded", "damaged",   "denied",  "ignored"};
     char path[TREE_DUMP_MAX_PATH / 2];
     (void)snprintf(path, sizeof path, "%s:", conflict->path);
-    return context ? add_item(context, path, kinds[conflict->kind]) : 0;
+    return context ? rig_add_item(context, path, kinds[conflict->kind]) : 0;
 }
 
 static int add_planned(void *context, const struct diff_entry *line) {
-    return add_item(context, (char[]){diff_letter(line->kind), ' ', '\0'}, line->path);
+    return rig_add_item(context, (char[]){diff_letter(line->kind), ' ', '\0'}, line->path);
 }
 
 static int ignore_notice(void *context, const char *path, const char *text) {
@@ -66,20 +60,24 @@ static void ignore_progress(void *context, uint64_t names) {
     (void)context, (void)names;
 }
 
+struct merge_listener rig_merge_listener(item_list *items) {
+    return (struct merge_listener){add_conflict, add_planned, ignore_notice, ignore_progress,
+                                   items};
+}
+
 int rig_try_undo(struct fs_rig *t, struct undo_request request, struct undo_result *out) {
-    request.report = (struct merge_listener){add_conflict, add_planned, ignore_notice,
-                                             ignore_progress, request.report.context};
+    request.how.report = rig_merge_listener(request.how.report.context);
     return undo_run(t->fs, &request, out, &test_error);
 }
 
 struct undo_result rig_undo(struct fs_rig *t, struct undo_request request, const char *wanted) {
     item_list items = {0};
-    request.report.context = &items;
+    request.how.report.context = &items;
     struct undo_result result;
     const int rc = rig_try_undo(t, request, &result);
-    if (rc != UNDO_CONFLICTS) assert_ok(rc);
-    check_items(&items, wanted);
-    assert_int_equal(rc == UNDO_CONFLICTS, result.conflicts > 0);
+    if (rc != MERGE_CONFLICTS) assert_ok(rc);
+    rig_check_items(&items, wanted);
+    assert_int_equal(rc == MERGE_CONFLICTS, result.merged.conflicts > 0);
     return result;
 }
 
@@ -104,11 +102,11 @@ const char *rig_read(struct fs_rig *t, const char *path) {
 }
 
 static int add_holder(void *context, const struct purge_holder *holder) {
-    if (holder->kind == PURGE_FORMER_PATH) return add_item(context, "was ", holder->path);
+    if (holder->kind == PURGE_FORMER_PATH) return rig_add_item(context, "was ", holder->path);
     if (holder->kind == PURGE_SAME_FILE && holder->time != VARVE_PRESENT)
-        return add_item(context, "old file ", holder->path);
+        return rig_add_item(context, "old file ", holder->path);
     const char *const copy = holder->time == VARVE_PRESENT ? "copy " : "old copy ";
-    return add_item(context, holder->kind == PURGE_SAME_FILE ? "file " : copy, holder->path);
+    return rig_add_item(context, holder->kind == PURGE_SAME_FILE ? "file " : copy, holder->path);
 }
 
 struct purge_result rig_purge(struct fs_rig *t, const char *path, const char *wanted) {
@@ -117,13 +115,13 @@ struct purge_result rig_purge(struct fs_rig *t, const char *path, const char *wa
     struct purge_result result;
     assert_ok(purge_run(t->fs, &request, &result, &test_error));
     assert_int_equal(result.holders, items.len);
-    check_items(&items, wanted);
+    rig_check_items(&items, wanted);
     return result;
 }
 
 static int add_loss(void *context, const char *path, bool is_directory) {
     (void)is_directory;
-    return add_item(context, "-", path);
+    return rig_add_item(context, "-", path);
 }
 
 struct purge_result rig_preview_purge(struct fs_rig *t, const char *path, const char *wanted) {
@@ -132,7 +130,7 @@ struct purge_result rig_preview_purge(struct fs_rig *t, const char *path, const 
         .path = path, .visit = add_holder, .context = &items, .preview = add_loss};
     struct purge_result result;
     assert_ok(purge_run(t->fs, &request, &result, &test_error));
-    check_items(&items, wanted);
+    rig_check_items(&items, wanted);
     return result;
 }
 

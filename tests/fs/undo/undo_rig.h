@@ -6,6 +6,16 @@
 #include "fs/undo/undo.h"
 #include "tests/fs/undo/tree_dump.h"
 
+struct item {
+    char text[TREE_DUMP_MAX_PATH];
+};
+
+typedef VEC(struct item) item_list;
+
+int rig_add_item(item_list *items, const char *prefix, const char *path);
+void rig_check_items(item_list *items, const char *wanted); /* As below. Frees them. */
+struct merge_listener rig_merge_listener(item_list *items); /* Which may be NULL. */
+
 /* These assert the report, unless `wanted` is NULL: its items sorted, with "; " between two. An
  * action reads "+path", with one of + - = m ! for its kind. A holder reads "file path", "copy
  * path", either with "old " in front, or "was path". What a purge would take reads "-path". */

@@ -1,0 +1,188 @@
+#include "fs/merge/counterparts.h"
+
+#define KEY_OF_MISSING (UINT64_C(1) << FS_ID_BITS)
+
+int counterparts_open(const struct rows *parent, struct branch_changes *changes,
+                      struct counterparts *out, vv_error *err) {
+    const struct merge_records *const records = branch_changes_records(changes);
+    out->branch = records->rows;
+    out->parent = parent;
+    out->changes = changes;
+    return follower_open(parent, records->forked, &out->follower, err);
+}
+
+void counterparts_close(struct counterparts *c) {
+    follower_close(&c->follower);
+    VEC_FREE(&c->dirs);
+    id_map_free(&c->by_id);
+    id_map_free(&c->by_key);
+    arena_free(&c->memory);
+    buf_free(&c->record);
+}
+
+/* Returns whether the parent has ever had the link, and gives what it was there. One that is not
+ * the base's is known if it has been merged, but that merge no longer counts. */
+static int find_known_link(const struct counterparts *c, const struct branch_link *link,
+                           bool is_base, struct link_ref *out, vv_error *err) {
+    if (!link->version.attr.id) return 0;
+    *out = link_ref_of(c->branch, link->version.attr.id, link->name);
+    const int found =
+        merge_records_get_counterpart(branch_changes_records(c->changes), *out, out, err);
+    return found ? found : is_base;
+}
+
+/* ---- Directories ---- */
+
+static const void *keep(struct counterparts *c, const void *bytes, size_t len) {
+    void *const copy = arena_alloc(&c->memory, len);
+    return copy ? memcpy(copy, bytes, len) : NULL;
+}
+
+static int find_directory(struct counterparts *c, const struct branch_change *change,
+                          struct followed *out, vv_error *err) {
+    *out = (struct followed){0};
+    struct link_ref known;
+    int rc = find_known_link(c, &change->base, true, &known, err);
+    if (rc == 0) rc = find_known_link(c, &change->now, false, &known, err);
+    if (rc <= 0) return rc;
+    if (known.id == FS_ROOT_ID) {
+        out->id = out->name.dir = FS_ROOT_ID;
+        return 0;
+    }
+    const struct fs_ref dir = {known.id, counterparts_present(c)};
+    rc = rows_get_link(c->parent, dir, &out->name.dir, out->name.name, err);
+    if (rc > 0) out->id = known.id;
+    return rc ? VV_MIN(rc, 0)
+              : follower_follow(&c->follower, known, (struct fs_name){0, ""}, true, out, err);
+}
+
+static int add_pair(struct counterparts *c, const struct branch_change *change,
+                    struct dir_pair **out, vv_error *err) {
+    struct followed found;
+    buf_clear(&c->record);
+    branch_change_put(&c->record, change);
+    if (buf_check(&c->record, err) < 0 || find_directory(c, change, &found, err) < 0)
+        return vv_error_code(err);
+    /* Two directories of the present cannot both be one of the parent's. */
+    const uint64_t now = change->now.version.attr.id;
+    const struct dir_pair *const rival = counterparts_find_key(c, found.id);
+    if (now && rival && dir_pair_change(rival).now.version.attr.id) found = (struct followed){0};
+
+    struct dir_pair *const pair = arena_alloc(&c->memory, sizeof *pair);
+    const void *const record = keep(c, c->record.ptr, c->record.len);
+    const char *const name = keep(c, found.name.name, strlen(found.name.name) + 1);
+    if (!pair || !record || !name || !VEC_PUSH(&c->dirs, pair)) return vv_fail_memory(err);
+    const uint64_t base = change->base.version.attr.id;
+    *pair = (struct dir_pair){.change = slice_of(record, c->record.len),
+                              .key = found.id ? found.id : KEY_OF_MISSING | (now ? now : base),
+                              .theirs = found.id,
+                              .their_name = {found.name.dir, name}};
+    *out = pair;
+    if ((now && id_map_set_pointer(&c->by_id, now, pair, err) < 0) ||
+        (base && !id_map_get(&c->by_id, base) &&
+         id_map_set_pointer(&c->by_id, base, pair, err) < 0))
+        return vv_error_code(err);
+    if (!now && counterparts_find_key(c, pair->key)) return 0;
+    return id_map_set_pointer(&c->by_key, pair->key, pair, err);
+}
+
+int counterparts_add_directory(struct counterparts *c, const struct branch_change *change,
+                               vv_error *err) {
+    struct dir_pair *pair;
+    return add_pair(c, change, &pair, err);
+}
+
+/* Returns whether the directory had a name at that time. */
+static int read_link(const struct rows *rows, struct fs_ref dir, struct link_name *name,
+                     struct branch_link *out, vv_error *err) {
+    *name = (struct link_name){.dir = FS_ROOT_ID};
+    const int found =
+        dir.id == FS_ROOT_ID ? 1 : rows_get_link(rows, dir, &name->dir, name->name, err);
+    *out = (struct branch_link){.version.as_of = dir.as_of, .name.name = ""};
+    if (found <= 0) return found;
+    out->name = link_name_of(name);
+    return history_get_attr(rows, dir, &out->version.attr, err);
+}
+
+int counterparts_get_directory(struct counterparts *c, const struct branch_link *link,
+                               struct dir_pair **out, vv_error *err) {
+    *out = id_map_get_pointer(&c->by_id, link->name.dir);
+    if (*out) return 0;
+    /* It is unchanged; or a pending change was in it, and its removal has been merged. */
+    const struct merge_records *const records = branch_changes_records(c->changes);
+    struct branch_change change = {.base_number = records->base};
+    struct link_name name;
+    struct fs_ref dir = {link->name.dir, branch_changes_present(c->changes)};
+    int found = read_link(c->branch, dir, &name, &change.now, err);
+    change.base = change.now;
+    change.base.version.as_of = records->base_time;
+    dir.as_of = link->version.as_of;
+    if (found == 0) found = read_link(c->branch, dir, &name, &change.base, err);
+    if (found == 0) return vv_fail(err, -EBADMSG, "a directory's links and entries disagree");
+    return found < 0 ? found : add_pair(c, &change, out, err);
+}
+
+int counterparts_get_place(struct counterparts *c, const struct branch_link *link,
+                           struct fs_name *out, vv_error *err) {
+    *out = (struct fs_name){0, ""};
+    struct dir_pair *dir;
+    if (!link->version.attr.id) return 0;
+    if (counterparts_get_directory(c, link, &dir, err) < 0) return vv_error_code(err);
+    *out = (struct fs_name){dir->key, link->name.name};
+    return 0;
+}
+
+static int land_below(struct counterparts *c, const struct dir_pair *above, struct dir_pair *pair,
+                      vv_error *err) {
+    const struct branch_change change = dir_pair_change(pair);
+    const struct fs_name name = {above->lands_exactly ? above->landing : 0,
+                                 change_last(&change)->name.name};
+    struct fs_attr holder;
+    const int found = history_look_up(c->parent, name, counterparts_present(c), &holder, err);
+    if (found < 0) return found;
+    pair->lands_exactly = found && S_ISDIR(holder.mode);
+    pair->landing = pair->lands_exactly ? holder.id : above->landing;
+    return 0;
+}
+
+int counterparts_find_landing(struct counterparts *c, struct dir_pair *pair, vv_error *err) {
+    VEC(struct dir_pair *) below = {0};
+    int rc = 0;
+    while (rc == 0 && !pair->landing && !pair->theirs) {
+        const struct branch_change change = dir_pair_change(pair);
+        if (below.len > c->dirs.len)
+            rc = vv_fail(err, -EBADMSG, "a directory is its own ancestor");
+        else if (!VEC_PUSH(&below, pair))
+            rc = vv_fail_memory(err);
+        else
+            rc = counterparts_get_directory(c, change_last(&change), &pair, err);
+    }
+    if (rc == 0 && pair->theirs) {
+        pair->landing = pair->theirs;
+        pair->lands_exactly = true;
+    }
+    for (; rc == 0 && below.len > 0; pair = below.at[--below.len])
+        rc = land_below(c, pair, below.at[below.len - 1], err);
+    VEC_FREE(&below);
+    return rc;
+}
+
+/* ---- Files ---- */
+
+static int follow_link(struct counterparts *c, const struct branch_link *link, bool is_base,
+                       struct followed *out, vv_error *err) {
+    struct link_ref known;
+    struct dir_pair *dir;
+    const int is_known = find_known_link(c, link, is_base, &known, err);
+    if (is_known <= 0) return is_known;
+    if (counterparts_get_directory(c, link, &dir, err) < 0) return vv_error_code(err);
+    const struct fs_name likely = {dir->theirs, link->name.name};
+    return follower_follow(&c->follower, known, likely, false, out, err);
+}
+
+int counterparts_find_file(struct counterparts *c, const struct branch_change *change,
+                           struct followed *out, vv_error *err) {
+    *out = (struct followed){0};
+    if (follow_link(c, &change->base, true, out, err) < 0) return vv_error_code(err);
+    return out->id ? 0 : follow_link(c, &change->now, false, out, err);
+}

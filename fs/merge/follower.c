@@ -1,0 +1,90 @@
+#include "fs/merge/follower.h"
+
+int follower_open(const struct rows *rows, int64_t since, struct follower *out, vv_error *err) {
+    out->successors.choice = &out->choice;
+    if (choice_open(rows, &(struct who){.since = since}, &out->choice, err) < 0)
+        return vv_error_code(err);
+    if (out->choice.window.start.time == VV_MIN(since, follower_present(out))) return 0;
+    return vv_fail(err, -ERANGE, "the time of the branch's fork or last merge is not readable");
+}
+
+void follower_close(struct follower *f) {
+    for (size_t i = 0; i < VV_COUNT(f->histories); i++) inode_history_free(&f->histories[i]);
+    successors_free(&f->successors);
+    choice_close(&f->choice);
+}
+
+static bool has_name(const struct follower *f, struct link_ref link, struct fs_name name) {
+    return link_ref_of(f->choice.rows, link.id, name).name_hash == link.name_hash;
+}
+
+static int find_by_path(struct follower *f, struct fs_name name, bool is_directory,
+                        struct followed *out, vv_error *err) {
+    const struct rows *const rows = f->choice.rows;
+    struct fs_attr holder;
+    if (!name.dir) return 0;
+    if (successors_get_key(&f->successors, name.dir, &name.dir, err) < 0) return vv_error_code(err);
+    int rc = history_look_up(rows, name, follower_present(f), &holder, err);
+    if (rc <= 0 || S_ISDIR(holder.mode) != is_directory) return VV_MIN(rc, 0);
+    const uint64_t id = holder.id;
+    rc = rows_get_attr(rows, (struct fs_ref){id, f->choice.window.start.time}, &holder, err);
+    if (rc != 0) return VV_MIN(rc, 0);
+    out->id = id;
+    out->rank = FOUND_BY_PATH;
+    link_name_set(&out->name, name);
+    return 0;
+}
+
+static int follow_binding(struct follower *f, size_t index, struct followed *out, vv_error *err) {
+    struct inode_history *h = &f->histories[0];
+    struct inode_history *next = &f->histories[1];
+    unsigned rank = FOUND_UNMOVED;
+    while (h->bindings.at[index].last != NO_INDEX) {
+        const struct binding *const binding = &h->bindings.at[index];
+        const struct departure from = {h, binding, 0};
+        const int is_succeeded = successors_find(&f->successors, &from, next, &index, err);
+        if (is_succeeded < 0) return is_succeeded;
+        if (is_succeeded) {
+            struct inode_history *const former = h;
+            h = next;
+            next = former;
+            rank = FOUND_SUCCESSOR;
+        } else if (binding->renamed_to != NO_INDEX) {
+            index = binding->renamed_to;
+            if (rank == FOUND_UNMOVED) rank = FOUND_RENAMED;
+        } else {
+            return find_by_path(f, binding->name, S_ISDIR(h->type), out, err);
+        }
+    }
+    out->id = h->id;
+    out->rank = rank;
+    link_name_set(&out->name, h->bindings.at[index].name);
+    return 0;
+}
+
+int follower_follow(struct follower *f, struct link_ref link, struct fs_name likely,
+                    bool is_directory, struct followed *out, vv_error *err) {
+    *out = (struct followed){0};
+    if (!link.id) return find_by_path(f, likely, is_directory, out, err);
+
+    uint64_t holder = link.id == FS_ROOT_ID ? FS_ROOT_ID : 0;
+    const struct fs_ref dir = {likely.dir, follower_present(f)};
+    if (!holder && likely.dir && has_name(f, link, likely) &&
+        rows_get_entry(f->choice.rows, dir, likely.name, &holder, err) < 0)
+        return vv_error_code(err);
+    if (holder == link.id) {
+        out->id = link.id;
+        link_name_set(&out->name, likely);
+        return 0;
+    }
+
+    struct inode_history *const h = &f->histories[0];
+    if (inode_history_load(h, &f->choice, (struct fs_ref){link.id, dir.as_of}, err) < 0)
+        return vv_error_code(err);
+    for (size_t i = h->bindings.len; i-- > 0;)
+        if (has_name(f, link, h->bindings.at[i].name)) return follow_binding(f, i, out, err);
+    /* Retention has thinned that name away. */
+    if (h->bindings.len > 0 && !h->has_links)
+        return follow_binding(f, h->bindings.len - 1, out, err);
+    return find_by_path(f, likely, is_directory, out, err);
+}

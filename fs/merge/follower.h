@@ -1,0 +1,41 @@
+/* Follows a file of one tree to the present: through renames, and through the inodes that succeed
+ * it by the rules of fs/undo/successors.h. It reads history only for a name that has changed. */
+#pragma once
+
+#include "fs/undo/merge_records.h"
+#include "fs/undo/successors.h"
+
+struct follower {
+    struct choice choice;
+    struct successors successors;
+    struct inode_history histories[2];
+};
+
+/* Pins the present, and `since`, which must be readable. Start `out` zeroed, do not move it, and
+ * close it whatever the outcome. */
+int follower_open(const struct rows *rows, int64_t since, struct follower *out, vv_error *err);
+void follower_close(struct follower *f);
+
+static inline int64_t follower_present(const struct follower *f) {
+    return f->choice.present.time;
+}
+
+/* If several files lead to one, it belongs to the first in this order. */
+enum found_rank {
+    FOUND_UNMOVED,
+    FOUND_RENAMED,
+    FOUND_SUCCESSOR,
+    FOUND_BY_PATH, /* A new file has its last name. */
+    FOUND_RANKS,
+};
+
+struct followed {
+    uint64_t id; /* 0 if it has gone. */
+    struct link_name name;
+    unsigned rank; /* A found_rank. Callers may add later ones. */
+};
+
+/* `likely` is the name that the link has, for all that the caller knows; its directory may be 0. If
+ * history has no trace of the link, as for an id of 0, it counts as the last name. */
+int follower_follow(struct follower *f, struct link_ref link, struct fs_name likely,
+                    bool is_directory, struct followed *out, vv_error *err);

@@ -1,0 +1,249 @@
+/* The static functions that ask something return 1 for yes, 0 for no, or an error. */
+#include "fs/merge/rights.h"
+
+#include <grp.h>
+#include <limits.h>
+#include <pwd.h>
+
+#include "fs/core/fault.h"
+#include "fs/history/timeline.h"
+#include "fs/undo/merge_file.h"
+#include "fs/views/access.h"
+
+enum {
+    PASSWD_BYTES = 16 << 10
+};
+
+enum deed {
+    DEED_WROTE = 1 << 0,
+    DEED_SET_ATTRIBUTES = 1 << 1,
+    DEED_NAMED = 1 << 2, /* Made, renamed, linked or removed it. */
+};
+
+struct writer {
+    uint32_t uid;
+    unsigned deeds; /* In the change at hand. */
+    int group_count;
+    gid_t groups[];
+};
+
+void rights_free(struct rights *r) {
+    for (size_t i = 0; i < r->writers.len; i++) free(r->writers.at[i]);
+    VEC_FREE(&r->writers);
+    id_map_free(&r->reachable);
+}
+
+/* ---- Who has done what ---- */
+
+/* A user whom the database lacks is in no group. Returns NULL if there is no memory. */
+static struct writer *new_writer(uint32_t uid) {
+    char strings[PASSWD_BYTES];
+    struct passwd entry;
+    struct passwd *user = NULL;
+    int count = 0;
+    (void)getpwuid_r(uid, &entry, strings, sizeof strings, &user);
+    if (user) (void)getgrouplist(user->pw_name, user->pw_gid, &(gid_t){0}, &count);
+    struct writer *const w = calloc(1, sizeof *w + (size_t)count * sizeof *w->groups);
+    if (!w) return NULL;
+    w->uid = uid;
+    if (user && getgrouplist(user->pw_name, user->pw_gid, w->groups, &count) >= 0)
+        w->group_count = count;
+    return w;
+}
+
+static int note_deeds(struct rights *r, uint32_t number, unsigned deeds, vv_error *err) {
+    const struct actor *actor;
+    const int is_known = deeds ? who_get_actor(r->actors, number, &actor, err) : 0;
+    if (is_known <= 0 || actor->uid == 0) return VV_MIN(is_known, 0);
+    size_t i = 0;
+    while (i < r->writers.len && r->writers.at[i]->uid != actor->uid) i++;
+    if (i == r->writers.len) {
+        struct writer *const w = new_writer(actor->uid);
+        if (!w || !VEC_PUSH(&r->writers, w)) {
+            free(w);
+            return vv_fail_memory(err);
+        }
+    }
+    r->writers.at[i]->deeds |= deeds;
+    return 0;
+}
+
+struct reading {
+    struct rights *rights;
+    int64_t present; /* Of the branch. */
+};
+
+/* Where retention has run changes together, they count as the last one's actor's. If that has gone
+ * with the inode, its directory still has one. */
+static int note_step(void *context, const struct timeline_step *step, vv_error *err) {
+    const struct reading *const reading = context;
+    if (step->is_start || step->time == VARVE_FOREVER) return 0;
+    /* A write clears the set-ID bits, and a change of owner does too. */
+    const bool sets_attributes = step->has_new_attributes && !step->is_written;
+    const bool is_thinned = step->before + 1 != step->time;
+    const unsigned deeds =
+        (step->is_written ? DEED_WROTE : 0) |
+        (sets_attributes || (is_thinned && step->has_new_attributes) ? DEED_SET_ATTRIBUTES : 0) |
+        (step->left.len + step->arrived.len > 0 ? DEED_NAMED : 0);
+    struct fs_attr source = step->new;
+    if (!source.id && step->left.len > 0) {
+        const struct fs_ref dir = {step->left.at[0]->name.dir, step->time};
+        if (rows_get_attr(reading->rights->branch, dir, &source, err) < 0)
+            return vv_error_code(err);
+    }
+    return note_deeds(reading->rights, source.actor, deeds, err);
+}
+
+static int find_deeds(struct rights *r, const struct branch_change *change, vv_error *err) {
+    for (size_t i = 0; i < r->writers.len; i++) r->writers.at[i]->deeds = 0;
+    struct reading reading = {r, change->now.version.as_of};
+    const uint64_t ids[] = {change->base.version.attr.id, change->now.version.attr.id};
+    for (size_t i = 0; i < VV_COUNT(ids); i++) {
+        if (!ids[i] || (i > 0 && ids[i] == ids[0])) continue;
+        if (timeline_walk(r->branch, (struct fs_ref){ids[i], reading.present},
+                          change->base.version.as_of, TIMELINE_FULL, note_step, &reading, err) < 0)
+            return vv_error_code(err);
+    }
+    return 0;
+}
+
+/* ---- Permissions ---- */
+
+struct question {
+    struct rights *rights;
+    struct writer *writer;
+    const struct branch_change *change;
+    const struct effect *effect;
+    struct fs_attr file; /* The parent's. Its id is 0 if there is none. */
+};
+
+static enum membership membership_of(void *writer, gid_t group) {
+    const struct writer *const w = writer;
+    for (int i = 0; i < w->group_count; i++)
+        if (w->groups[i] == group) return MEMBERSHIP_HELD;
+    return MEMBERSHIP_NONE;
+}
+
+static int permits(const struct question *q, const struct fs_attr *attr, int rights,
+                   vv_error *err) {
+    if (attr->uid == q->writer->uid) return 1;
+    const struct caller caller = {q->writer->uid, 0, membership_of, q->writer};
+    const int rc = access_permits(q->rights->parent, caller, attr, q->rights->present, rights);
+    return rc < 0 ? fault_describe(rc, "read an ACL", err) : rc;
+}
+
+static int get_attr(const struct question *q, uint64_t id, struct fs_attr *out, vv_error *err) {
+    return history_get_attr(fs_rows(q->rights->parent), (struct fs_ref){id, q->rights->present},
+                            out, err);
+}
+
+static int can_reach(const struct question *q, uint64_t dir, vv_error *err) {
+    const uint64_t key = id_map_hash(dir, slice_of(&q->writer->uid, sizeof q->writer->uid));
+    const uint64_t known = id_map_get(&q->rights->reachable, key);
+    if (known) return (int)known - 1;
+    struct fs_attr attr = {.parent = dir};
+    int rc = 1;
+    for (unsigned depth = 0; rc > 0 && attr.id != FS_ROOT_ID; depth++) {
+        rc = depth < ROWS_MAX_CLIMB ? get_attr(q, attr.parent, &attr, err) : 0;
+        if (rc > 0) rc = permits(q, &attr, X_OK, err);
+    }
+    if (rc < 0 || id_map_set(&q->rights->reachable, key, (uint64_t)rc + 1, err) < 0)
+        return vv_error_code(err);
+    return rc;
+}
+
+/* `victim` is what loses its name there, or NULL. */
+static int can_change_entries(const struct question *q, uint64_t dir, const struct fs_attr *victim,
+                              vv_error *err) {
+    struct fs_attr attr;
+    int rc = can_reach(q, dir, err);
+    if (rc > 0) rc = get_attr(q, dir, &attr, err);
+    if (rc > 0) rc = permits(q, &attr, W_OK | X_OK, err);
+    if (rc <= 0 || !victim || !(attr.mode & S_ISVTX)) return rc;
+    return attr.uid == q->writer->uid || victim->uid == q->writer->uid;
+}
+
+/* ---- The parts of a change ---- */
+
+static bool is_replaced(const struct branch_change *change) {
+    return change->base.version.attr.id != change->now.version.attr.id;
+}
+
+static int allows_names(const struct question *q, vv_error *err) {
+    const struct effect *const effect = q->effect;
+    if (!(q->writer->deeds & DEED_NAMED) || (!q->change->is_moved && !is_replaced(q->change)))
+        return 1;
+    int rc = q->file.id ? can_change_entries(q, effect->from_dir, &q->file, err) : 1;
+    if (rc <= 0 || !effect->to_dir || (q->file.id && !q->change->is_moved)) return rc;
+    if (S_ISDIR(q->file.mode) && effect->to_dir != effect->from_dir)
+        rc = permits(q, &q->file, W_OK, err);
+    if (rc <= 0) return rc;
+    return effect->is_in_new_dir ? can_reach(q, effect->to_dir, err)
+                                 : can_change_entries(q, effect->to_dir, NULL, err);
+}
+
+/* Whoever may write to a file may set its user's attributes, but not its ACLs. */
+static bool needs_ownership(const struct branch_change *change) {
+    const struct fs_attr *const base = &change->base.version.attr;
+    const struct fs_attr *const now = &change->now.version.attr;
+    return !same_mode_and_owner(base, now) || base->known_xattrs || now->known_xattrs;
+}
+
+static int allows_edits(const struct question *q, vv_error *err) {
+    const struct branch_change *const change = q->change;
+    if (!q->file.id || !change->now.version.attr.id) return 1;
+    unsigned deeds = q->writer->deeds;
+    /* Replacing a file takes no right to it. But the merged one would have the owner or the group
+     * that the parent has given it meanwhile. */
+    if (is_replaced(change) && deeds & DEED_NAMED) {
+        const struct fs_attr *const base = &change->base.version.attr;
+        if (base->uid == q->file.uid && base->gid == q->file.gid) return 1;
+        deeds = DEED_WROTE | DEED_SET_ATTRIBUTES;
+    }
+    const bool wrote = deeds & DEED_WROTE && change->differs & DIFFERS_IN_CONTENT;
+    const bool has_set = deeds & DEED_SET_ATTRIBUTES && change->differs & DIFFERS_IN_ATTRIBUTES;
+    if (!wrote && !has_set) return 1;
+    if (has_set && needs_ownership(change) && q->file.uid != q->writer->uid) return 0;
+    const int rc = q->file.id == FS_ROOT_ID ? 1 : can_reach(q, q->effect->from_dir, err);
+    return rc <= 0 ? rc : permits(q, &q->file, W_OK, err);
+}
+
+static bool is_setgid(const struct fs_attr *attr) {
+    return attr->mode & S_ISGID && attr->mode & S_IXGRP;
+}
+
+static bool is_privileged(const struct fs_attr *attr) {
+    return S_ISCHR(attr->mode) || S_ISBLK(attr->mode) ||
+           (S_ISREG(attr->mode) &&
+            (attr->mode & S_ISUID || is_setgid(attr) || attr->known_xattrs & FS_HAS_CAPABILITY));
+}
+
+/* The outcome may get its mode from one side and its owner from the other. */
+static bool allows_privileges(const struct question *q) {
+    const struct fs_attr *const now = &q->change->now.version.attr;
+    const struct fs_attr *const theirs = q->file.id ? &q->file : now;
+    const bool has_gained = is_privileged(theirs) && !is_privileged(&q->change->base.version.attr);
+    if (!now->id || (q->file.id && !q->change->differs) || (!is_privileged(now) && !has_gained))
+        return true;
+    if (!S_ISREG(now->mode) || now->uid != q->writer->uid || theirs->uid != q->writer->uid ||
+        (now->known_xattrs | theirs->known_xattrs) & FS_HAS_CAPABILITY)
+        return false;
+    return (!is_setgid(now) && !is_setgid(theirs)) ||
+           (membership_of(q->writer, now->gid) == MEMBERSHIP_HELD &&
+            membership_of(q->writer, theirs->gid) == MEMBERSHIP_HELD);
+}
+
+int rights_allow(struct rights *r, const struct branch_change *change, const struct effect *effect,
+                 vv_error *err) {
+    struct question q = {.rights = r, .change = change, .effect = effect};
+    int rc = find_deeds(r, change, err) < 0 ? vv_error_code(err) : 1;
+    for (size_t i = 0; rc > 0 && i < r->writers.len; i++) {
+        q.writer = r->writers.at[i];
+        if (!q.writer->deeds) continue;
+        if (effect->file && !q.file.id) rc = get_attr(&q, effect->file, &q.file, err);
+        if (rc > 0) rc = allows_names(&q, err);
+        if (rc > 0) rc = allows_edits(&q, err);
+        if (rc > 0) rc = allows_privileges(&q);
+    }
+    return rc;
+}
