@@ -47,6 +47,7 @@
     X(master_command)                                                                              \
     X(regionserver_command)                                                                        \
     X(table_create_command)                                                                        \
+    X(table_clone_command)                                                                         \
     X(table_list_command)                                                                          \
     X(table_describe_command)                                                                      \
     X(table_alter_command)                                                                         \

@@ -1,4 +1,4 @@
-/* The commands that make, change, remove and describe tables. */
+/* The commands that make, clone, change, remove and describe tables. */
 
 #include "fs/views/time_text.h"
 #include "tools/common/command.h"
@@ -92,6 +92,12 @@ static int parse_policy(const char *text, const struct varve_schema *schema,
                    "only the store's policy can have a max; set it with 'varve retain'");
 }
 
+static int check_new_name(const char *name, vv_error *err) {
+    if (!session_is_reserved(name)) return 0;
+    return vv_fail(err, -EPERM,
+                   "names that start with 'varve.' are the store's own; choose another");
+}
+
 static int create(struct session *s, const struct arguments *arguments, const struct definition *d,
                   vv_error *err) {
     const struct varve_schema schema = {
@@ -100,10 +106,7 @@ static int create(struct session *s, const struct arguments *arguments, const st
         .family_count = (uint32_t)d->families.len,
         .no_history = arguments_find(arguments, &no_history_flag) != NULL,
     };
-    if (session_is_reserved(schema.name)) {
-        return vv_fail(err, -EPERM,
-                       "names that start with 'varve.' are the store's own; choose another");
-    }
+    if (check_new_name(schema.name, err) < 0) return vv_error_code(err);
     const char *const retain = arguments_value(arguments, &retain_flag);
     struct varve_policy policy;
     int64_t lock_ns = 0;
@@ -128,6 +131,30 @@ static int run_create(const struct arguments *arguments, vv_error *err) {
     if (rc == 0) rc = session_open_store(&s, arguments, SESSION_WRITE, err);
     if (rc == 0) rc = create(&s, arguments, &d, err);
     definition_free(&d);
+    return session_close(&s, rc, err);
+}
+
+static int find_original(struct session *s, const struct arguments *arguments, vv_error *err) {
+    const char *const name = arguments->operands[OPERAND_TABLE];
+    if (session_is_reserved(name))
+        return vv_fail(err, -EPERM,
+                       "tables named 'varve.' are the store's own; for files, see 'varve branch'");
+    const int rc = session_find_table(s, arguments, err);
+    if (rc != -ENOENT || arguments_find(arguments, &session_at_flag)) return rc;
+    return vv_fail(err, rc, "there is no table '%s'; for one that has been dropped, give --at",
+                   name);
+}
+
+static int run_clone(const struct arguments *arguments, vv_error *err) {
+    const char *const name = arguments->operands[OPERAND_NEW_TABLE];
+    struct session s = {0};
+    struct varve_table *made = NULL;
+    int rc = check_new_name(name, err);
+    if (rc == 0) rc = session_open_store(&s, arguments, SESSION_WRITE, err);
+    if (rc == 0) rc = find_original(&s, arguments, err);
+    if (rc == 0) rc = varve_table_clone(s.table, name, s.as_of, &made, err);
+    if (rc == -EEXIST)
+        vv_error_set(err, rc, "there is a table '%s' already; choose another name", name);
     return session_close(&s, rc, err);
 }
 
@@ -185,6 +212,20 @@ const struct command table_create_command = {
     .run = run_create,
 };
 
+const struct command table_clone_command = {
+    .name = "table",
+    .action = "clone",
+    .operands = {"TARGET", "TABLE", "NEW"},
+    .flags = {&session_at_flag},
+    .summary = "make a writable copy of a table, at once",
+    .details =
+        "Makes the table NEW, with the families and cells of TABLE. It copies nothing, and from\n"
+        "then on neither table shows the other's changes. With --at, TABLE may have been\n"
+        "truncated or dropped since. Until NEW is dropped, that time is kept like a snapshot.",
+    .example = "varve table clone ~/work web web-before --at 1h-ago",
+    .run = run_clone,
+};
+
 const struct command table_alter_command = {
     .name = "table",
     .action = "alter",
@@ -224,9 +265,40 @@ const struct command table_drop_command = {
 /* ---- Listing and describing ---- */
 
 static const struct flag all_flag = {"all", 0, NULL, "the store's own tables too"};
+static const struct flag long_flag = {"long", 0, NULL, "a clone's parent and fork time too"};
+
+struct clone_origin {
+    const char *parent; /* NULL unless the table is a clone. */
+    int64_t forked;
+};
+
+static struct clone_origin origin_of(const struct varve_table *table) {
+    struct clone_origin origin = {0};
+    struct varve_table *parent = NULL;
+    if (varve_table_origin(table, &parent, &origin.forked))
+        origin.parent = varve_table_schema(parent)->name;
+    return origin;
+}
+
+static json_t *parent_json(struct clone_origin origin) {
+    return origin.parent ? json_string(origin.parent) : json_null();
+}
+
+static json_t *forked_json(struct clone_origin origin) {
+    return origin.parent ? output_json_time(origin.forked) : json_null();
+}
+
+/* A line with `label`, and then a clone's origin. The names of tables need no escaping. */
+static int print_with_origin(const char *label, struct clone_origin origin, vv_error *err) {
+    char forked[TIME_TEXT_SIZE];
+    time_format(origin.forked, forked);
+    printf("%s\t%s\t%s\n", label, origin.parent, forked);
+    return output_check(err);
+}
 
 struct listing {
     bool shows_all;
+    bool shows_origins;
     bool wants_json;
     vv_error *err;
 };
@@ -235,13 +307,22 @@ static int print_name(void *context, struct varve_table *table) {
     const struct listing *const listing = context;
     const char *const name = varve_table_schema(table)->name;
     if (!listing->shows_all && session_is_reserved(name)) return 0;
-    if (!listing->wants_json) return output_line("", name, listing->err);
-    const struct output_field field = {"name", json_string(name)};
-    return output_json_line(output_json_object(&field, 1), listing->err);
+    const struct clone_origin origin = origin_of(table);
+    if (!listing->wants_json)
+        return listing->shows_origins && origin.parent
+                   ? print_with_origin(name, origin, listing->err)
+                   : output_line("", name, listing->err);
+    const struct output_field fields[] = {
+        {"name", json_string(name)},
+        {"parent", parent_json(origin)},
+        {"forked", forked_json(origin)},
+    };
+    return output_json_line(output_json_object(fields, VV_COUNT(fields)), listing->err);
 }
 
 static int run_list(const struct arguments *arguments, vv_error *err) {
     struct listing listing = {arguments_find(arguments, &all_flag) != NULL,
+                              arguments_find(arguments, &long_flag) != NULL,
                               arguments_find(arguments, &json_flag) != NULL, err};
     struct session s;
     int rc = session_open_store(&s, arguments, SESSION_READ, err);
@@ -267,7 +348,7 @@ static struct retention retention_of(const struct session *s) {
 }
 
 static int print_json(const struct varve_schema *schema, const struct retention *retention,
-                      vv_error *err) {
+                      struct clone_origin origin, vv_error *err) {
     json_t *const families = json_array();
     for (uint32_t i = 0; i < schema->family_count; i++) {
         const struct varve_family *const family = &schema->families[i];
@@ -278,6 +359,8 @@ static int print_json(const struct varve_schema *schema, const struct retention 
     }
     const struct output_field fields[] = {
         {"name", json_string(schema->name)},
+        {"parent", parent_json(origin)},
+        {"forked", forked_json(origin)},
         {"retention", json_string(retention->policy)},
         {"retention_is_own", json_boolean(retention->is_own)},
         {"families", families},
@@ -287,7 +370,10 @@ static int print_json(const struct varve_schema *schema, const struct retention 
 
 static int describe(struct session *s, const struct arguments *arguments, vv_error *err) {
     const struct retention retention = retention_of(s);
-    if (arguments_find(arguments, &json_flag)) return print_json(s->schema, &retention, err);
+    const struct clone_origin origin = origin_of(s->table);
+    if (arguments_find(arguments, &json_flag))
+        return print_json(s->schema, &retention, origin, err);
+    if (origin.parent && print_with_origin("origin", origin, err) < 0) return vv_error_code(err);
     printf("retention\t%s%s\n", retention.policy, retention.is_own ? "" : "\t(the store's)");
     for (uint32_t i = 0; i < s->schema->family_count; i++) {
         if (s->schema->families[i].is_dropped) continue;
@@ -306,7 +392,7 @@ const struct command table_list_command = {
     .name = "table",
     .action = "list",
     .operands = {"TARGET"},
-    .flags = {&session_at_flag, &all_flag, &json_flag},
+    .flags = {&session_at_flag, &all_flag, &long_flag, &json_flag},
     .summary = "list the tables",
     .details = "Prints the name of each table, in order.",
     .example = "varve table list ~/work --at yesterday",
@@ -320,7 +406,8 @@ const struct command table_describe_command = {
     .flags = {&session_at_flag, &json_flag},
     .summary = "show a table's families and retention",
     .details =
-        "Prints the table's present retention, and each family as 'varve table create' takes it.",
+        "Prints the table's present retention, and each family as 'varve table create' takes it.\n"
+        "For a clone, it first prints the table that it was made from, and its fork time.",
     .example = "varve table describe ~/work web",
     .run = run_describe,
 };

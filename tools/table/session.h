@@ -9,6 +9,7 @@ enum session_operand {
     OPERAND_TABLE,
     OPERAND_ROW,
     OPERAND_COLUMN,
+    OPERAND_NEW_TABLE = OPERAND_ROW,
 };
 
 enum session_mode {

@@ -268,6 +268,55 @@ test_the_past_outlives_truncate_and_drop() {
     [[ $(table=forgetful t scan --at now 2>&1) == *"keeps no history"* ]]
 }
 
+# The store keeps the fork times, so these two are named to run after the test of retention.
+test_the_clone_goes_its_own_way() {
+    local parent=$table forked
+    t create f
+    fill 'a f:q 1 old' 'b f:q 1 old' 'n f:q 1 41'
+    t clone twin
+    fill 'a f:q 2 later'
+    table=twin
+    t delete b
+    prints '42;' incr n f:q
+    prints 'a f:q 1 old;' scan --to n
+    table=$parent prints 'a f:q 2 later;b f:q 1 old;' scan --to n
+    forked=$(t describe | sed -n "s/^origin\t$parent\t//p")
+    table=$parent prints 'a f:q 1 old;' get a --at "$forked"
+    t clone twin2
+    varve table list "$target" | grep -x twin >/dev/null
+    varve table list "$target" --long | grep -x "twin"$'\t'"$parent"$'\t'"$forked" >/dev/null
+    [[ $(varve table list "$target" --json | tr -d ' ') == *'{"name":"twin2","parent":"twin","forked":"'* ]]
+    [[ $(table=$parent t describe --json | tr -d ' \n') == *'"parent":null,"forked":null'* ]]
+    if [[ -d $target/.tables ]]; then
+        same "$(<"$target/.tables/twin2/a/f/q")" old
+        printf mine >>"$target/.tables/twin2/a/f/q"
+        table=twin2 prints oldmine get a f:q --raw
+        prints old get a f:q --raw
+    fi
+}
+
+test_the_clone_brings_back_what_was_truncated_or_dropped() {
+    t create f
+    fill 'r f:q 1 first'
+    local full refilled
+    full=$(t truncate 2>&1 | grep -o '[0-9-]*T[0-9.-]*Z')
+    fill 's f:q 1 second'
+    refilled=$(t drop 2>&1 | grep -o '[0-9-]*T[0-9.-]*Z')
+    fails 1 "has been dropped, give --at" clone nothing
+    t clone untruncated --at "$full"
+    table=untruncated prints 'r f:q 1 first;' scan
+    t clone "$table" --at "$refilled"
+    prints 's f:q 1 second;' scan
+    fails 1 "there is a table 'untruncated' already" clone untruncated
+    fails 1 "are the store's own" clone varve.mine
+    fails 1 "bad table name" clone 'a b'
+    fails 1 "in the future" clone nothing --at 2200-01-01
+    table=varve.blobs fails 1 "see 'varve branch'" clone nothing
+    table=pastless t create f --no-history
+    table=pastless fails 1 history clone nothing
+    table=nothing fails 1 "there is no table" describe
+}
+
 test_retention_is_the_tables_own() {
     t create f
     table=longer t create f --retain all:forever
