@@ -38,6 +38,8 @@ static int create(struct fs *parent, const Wire__CreateBranch *request, vv_error
         return vv_error_code(err);
     const int rc = new_branch(parent, request->name, at.time, err);
     varve_unpin(at.pin);
+    if (rc == -EMLINK)
+        return vv_fail(err, rc, "branches nest at most %d deep", VARVE_MAX_CLONE_DEPTH);
     return fs_is_unwritable(rc) ? vv_wrap(err, "cannot make branch '%s'", request->name) : rc;
 }
 
