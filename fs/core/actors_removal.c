@@ -7,6 +7,7 @@
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
 #include "fs/core/actors_state.h"
+#include "fs/core/branch_actors.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/program_name.h"
 #include "table/snapshots.h"
@@ -19,6 +20,7 @@ struct pruning {
     struct fs *fs;
     struct actor_rows rows;
     int64_t oldest_by_policy;
+    struct branch_actors in_branches;
     VEC(struct run_use {
         uint32_t number;
         uint32_t parent;
@@ -75,7 +77,8 @@ static int prune_actor(void *context, uint32_t number, const struct actor *actor
         return vv_error_code(err);
     if (run.end) last_use = VV_MIN(last_use, run.end);
     if (a->is_closing) return vv_fail(err, -ECANCELED, "the filesystem is closing");
-    if (last_use > varve_now(a->db) || !has_expired(p, last_use) || is_recent_undo(p, &run)) {
+    if (last_use > varve_now(a->db) || !has_expired(p, last_use) || is_recent_undo(p, &run) ||
+        branch_actors_have(&p->in_branches, number)) {
         keep_run(p, actor->run);
         return 0;
     }
@@ -107,13 +110,14 @@ static int prune_run_locked(const struct pruning *p, uint32_t number, int64_t si
 
 int actors_prune(struct fs *fs, vv_error *err) {
     struct actors *const a = fs->actors;
-    struct pruning p = {.fs = fs};
+    struct pruning p = {.fs = fs_main_tree(fs)};
     struct varve_policy policy;
     (void)varve_retention_get(a->db, NULL, &policy);
     const int64_t longest_ns = VV_MAX(policy.all_ns, VV_MAX(policy.hourly_ns, policy.daily_ns));
     p.oldest_by_policy = longest_ns == VARVE_FOREVER ? 0 : varve_time_ago(a->db, longest_ns);
     const int64_t since = varve_now(a->db);
     int rc = actors_get_rows(a, &p.rows, err);
+    if (rc == 0) rc = branch_actors_find(fs, &p.in_branches, err);
     if (rc == 0) rc = actor_rows_list_runs(&p.rows, note_run, &p, err);
     if (rc == 0) rc = actor_rows_list_actors(&p.rows, prune_actor, &p, err);
     /* The newest first, since a run that stays keeps the older one around it. */
@@ -126,6 +130,7 @@ int actors_prune(struct fs *fs, vv_error *err) {
         pthread_mutex_unlock(&a->mu);
     }
     VEC_FREE(&p.runs);
+    branch_actors_free(&p.in_branches);
     return rc < 0 ? vv_wrap(err, "remove old runs") : 0;
 }
 

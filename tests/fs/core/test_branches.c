@@ -1,6 +1,7 @@
 /* Branches as trees of one filesystem, without a mount. */
 #include <pthread.h>
 
+#include "fs/core/actors_removal.h"
 #include "fs/core/branches.h"
 #include "tests/fs/core/fs_rig.h"
 
@@ -171,6 +172,45 @@ static void test_power_cut_leaves_a_branch_with_its_files_without_history_or_non
     for (uint64_t nth = 1; cut_power_at(nth, true);) nth++;
 }
 
+static int count_actor(struct fs_rig *t, uint32_t number) {
+    struct actor_rows rows;
+    assert_ok(actor_rows_find(t->db, &rows, &test_error));
+    return assert_ok(actor_rows_get_actor(&rows, number, &(struct actor){0}, &test_error));
+}
+
+static void let_all_expire(struct fs_rig *t) {
+    actor_set_current(NULL);
+    mem_env_pass_time(t->env, 3 * VV_NS_PER_HOUR);
+    assert_ok(
+        fs_setattr(t->fs, FS_ROOT_ID, FS_SET_MTIME, &(struct fs_attr){0}, &(struct fs_attr){0}));
+    assert_ok(varve_retention_set(t->db, NULL, &(struct varve_policy){0}, &test_error));
+    assert_ok(varve_gc(t->db, NULL, &test_error));
+    assert_ok(actors_prune(t->fs, &test_error));
+}
+
+static void test_actor_of_a_branchs_change_stays_as_long_as_the_branch(void **state) {
+    struct fs_rig *const t = *state;
+    struct fs_rig a = make_branch(t, "a");
+    fs_rig_act_as(1, "ann", 0);
+    const uint32_t ann = fs_rig_attr(t, fs_live(make_file(t, IN_ROOT("f"), "main"))).actor;
+    fs_rig_act_as(2, "bob", 0);
+    const uint64_t id = make_file(&a, IN_ROOT("f"), "a");
+    const uint32_t bob = fs_rig_attr(&a, fs_live(id)).actor;
+    /* Then only the snapshot shows what he did. */
+    assert_ok(varve_snapshot_create(t->db, "s", VARVE_PRESENT, NULL, &test_error));
+    fs_rig_act_as(3, "cat", 0);
+    assert_ok(fs_rename(a.fs, IN_ROOT("f"), IN_ROOT("g"), FS_RENAME_REPLACE));
+    const uint32_t cat = fs_rig_attr(&a, fs_live(id)).actor;
+    fs_branch_release(a.fs);
+
+    let_all_expire(t);
+    assert_int_equal(count_actor(t, ann), 0);
+    assert_int_equal(count_actor(t, bob) + count_actor(t, cat), 2);
+    assert_ok(fs_branch_delete(t->fs, "a", &test_error));
+    let_all_expire(t);
+    assert_int_equal(count_actor(t, bob) + count_actor(t, cat), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_trees_buffer_their_own_writes_and_closing_commits_all),
@@ -179,6 +219,7 @@ int main(void) {
         FS_TEST(test_deleted_branch_is_stale_and_holds_up_no_commit),
         FS_TEST(test_writer_in_a_branch_that_is_being_deleted_ends_with_estale),
         cmocka_unit_test(test_power_cut_leaves_a_branch_with_its_files_without_history_or_none),
+        FS_TEST(test_actor_of_a_branchs_change_stays_as_long_as_the_branch),
     };
     return RUN_TESTS(tests);
 }
