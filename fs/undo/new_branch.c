@@ -11,6 +11,7 @@
 #include "fs/history/id_set.h"
 #include "fs/history/retained_paths.h"
 #include "fs/history/trees.h"
+#include "table/fsck.h"
 #include "table/system_tables.h"
 
 enum {
@@ -57,6 +58,14 @@ static int find_purge_marks(struct setup *s, vv_error *err) {
             rc = id_set_add(&s->purge_marked, rows_id_of(cell.column.row), err);
     varve_scan_close(scan);
     return rc;
+}
+
+/* A quota may be discarding in an ancestor, and have begun before the fork was there to be spared.
+ * It has committed its marks by then. */
+static void wait_for_discards(const struct setup *s) {
+    if (!id_set_next(&s->purge_marked, 0)) return;
+    fsck_hold_past(system_store(s->rows->db));
+    fsck_release_past(system_store(s->rows->db));
 }
 
 /* ---- Marking ---- */
@@ -184,6 +193,7 @@ static int run(struct setup *s, vv_error *err) {
         return vv_error_code(err);
     if (!retained_may_have_ignored(&s->retained, s->forked) && !id_set_next(&s->purge_marked, 0))
         return 0;
+    wait_for_discards(s);
     if (mark(s, err) < 0 || system_tables_batch_new(s->rows->db, &s->batch, err) < 0 ||
         sweep(s, err) < 0)
         return vv_error_code(err);
