@@ -89,6 +89,7 @@ static int keep_finding(json_t *findings, const Wire__Finding *finding, vv_error
         {"message", output_json_path(finding->message)},
         {"file", finding->file ? output_json_path(finding->file) : json_null()},
         {"table", finding->table ? output_json_path(finding->table) : json_null()},
+        {"branch", finding->branch ? output_json_path(finding->branch) : json_null()},
         {"inode", finding->inode ? output_json_number(finding->inode) : json_null()},
         {"paths", json_array()},
     };

@@ -31,6 +31,7 @@ static int send_finding(void *context, const struct fsck_finding *found, vv_erro
     finding.message = wire_string(found->message);
     finding.file = wire_string(found->file);
     finding.table = wire_string(found->table);
+    finding.branch = wire_string(found->branch);
     finding.inode = found->inode;
     finding.times = &times;
     Wire__Checked step = WIRE__CHECKED__INIT;

@@ -60,13 +60,18 @@ static void test_fsck_names_a_damaged_path_and_mends_it_from_a_replica(void **st
     assert_files_unchanged("store", before);
 
     mount_rig_mount(rig, NULL);
+    cli_ok(VARVE("branch", "create", "mnt", "trial"));
     json_t *const report = json_loads(output_of(DAMAGED, VARVE("fsck", "mnt", "--json")),
                                       JSON_REJECT_DUPLICATES, NULL);
     assert_non_null(report);
-    const json_t *const lost = row_with(json_object_get(report, "findings"), "kind", "lost-blob");
+    const json_t *const lost = row_with(json_object_get(report, "findings"), "table", "varve.fs");
+    assert_string_equal(string_field(lost, "kind"), "lost-blob");
     assert_contains(pack.text, string_field(lost, "file"));
     const json_t *const path = row_with(json_object_get(lost, "paths"), "path", "/a\\x0ab\\xff");
     assert_true(json_is_true(json_object_get(path, "present")));
+    const json_t *const inherited =
+        row_with(json_object_get(report, "findings"), "branch", "trial");
+    row_with(json_object_get(inherited, "paths"), "path", "/.varve/branches/trial/a\\x0ab\\xff");
     json_decref(report);
     mount_rig_unmount(rig);
 
