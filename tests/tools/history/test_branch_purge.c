@@ -1,7 +1,7 @@
 /* What `purge` and the rules of directories do to branches, as a mount shows them. */
 #include "tests/tools/history/branch_scripts.h"
 
-static void test_purge_drops_what_the_kernel_has_cached_of_every_tree(void **state) {
+static void test_purge_drops_the_kernels_caches_of_every_tree_in_any_store(void **state) {
     cli_mount(*state);
     assert_string_equal(
         shell(IN_MOUNT
@@ -25,7 +25,7 @@ static void test_root_of_a_branch_does_not_stand_for_everything(void **state) {
                         "1\n1\ntext\ntext\n");
 }
 
-static void test_ignored_directory_is_whole_in_a_branch_of_the_present_only(void **state) {
+static void test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store(void **state) {
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
                               "quiet varve ignore add . cache; mkdir cache; echo 1 >cache/f;"
@@ -36,11 +36,26 @@ static void test_ignored_directory_is_whole_in_a_branch_of_the_present_only(void
                         "1\n0\n");
 }
 
+static void test_emptying_an_ignored_directory_is_no_change_to_merge(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell(IN_MOUNT
+              "quiet varve ignore add . cache; mkdir -p cache/sub; echo 1 >cache/sub/f;"
+              "ln cache/sub/f linked; quiet varve snapshot create . then;"
+              "branch idle --at then;"
+              "branch busy --at then; echo 2 >$B/busy/new; quiet varve branch delete . idle;"
+              "varve branch diff . busy; quiet varve ignore remove . cache;"
+              "quiet varve branch merge . busy;"
+              "cat cache/sub/f linked new"),
+        "A\tnew\n1\n1\n2\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        CLI_TEST(test_purge_drops_what_the_kernel_has_cached_of_every_tree),
+        CLI_TEST(test_purge_drops_the_kernels_caches_of_every_tree_in_any_store),
         CLI_TEST(test_root_of_a_branch_does_not_stand_for_everything),
-        CLI_TEST(test_ignored_directory_is_whole_in_a_branch_of_the_present_only),
+        CLI_TEST(test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store),
+        CLI_TEST(test_emptying_an_ignored_directory_is_no_change_to_merge),
     };
     return RUN_TESTS(tests);
 }
