@@ -4,6 +4,7 @@
 
 #include "base/buf.h"
 #include "base/macros.h"
+#include "table/cell_owner.h"
 
 struct places {
     const struct varve_erasure *given;
@@ -37,17 +38,9 @@ static int covers(struct places *p, struct varve_table *table, struct varve_colu
            bsearch(&one, p->sorted, p->count, sizeof one, compare_places);
 }
 
-/* The ancestor that a cell which the clone has inherited was written to. */
-static struct varve_table *find_owner(struct varve_table *clone, int64_t committed) {
-    struct varve_table *parent = NULL;
-    int64_t forked = 0;
-    while (varve_table_origin(clone, &parent, &forked) && committed <= forked) clone = parent;
-    return clone;
-}
-
 static int check_cell(struct places *p, struct varve_table *clone, const struct varve_cell *cell,
                       vv_error *err) {
-    struct varve_table *const owner = find_owner(clone, cell->committed);
+    struct varve_table *const owner = cell_owner(clone, cell->committed);
     const int is_covered = covers(p, owner, cell->column, err);
     if (is_covered != 0) return VV_MIN(is_covered, 0);
     return vv_fail(err, -EPERM,

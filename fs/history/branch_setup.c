@@ -1,24 +1,24 @@
 #include "fs/history/branch_setup.h"
 
-#include "base/cursor.h"
 #include "fs/history/trees.h"
+#include "table/cell_owner.h"
 
-/* The cell is in the header's row. It holds the fork, and its commit is the end. */
+/* The cell is in the header's row. Its commit is the end. It holds no time, which a rewind of the
+ * clock would not move. */
 #define QUALIFIER "setup"
 
 void branch_setup_put_end(const struct rows *rows, struct varve_batch *batch) {
     struct rows_key row;
-    uint8_t forked[sizeof(uint64_t)];
-    store_u64(forked, (uint64_t)tree_forked(rows));
     const struct varve_column column = {rows_id_key(&row, 0), FAMILY_META,
                                         slice_of_string(QUALIFIER)};
-    varve_put(batch, rows->table, &column, VARVE_AUTO_VERSION, slice_of(forked, sizeof forked));
+    varve_put(batch, rows->table, &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
 }
 
-static int add_setup(const struct varve_cell *cell, period_list *out, vv_error *err) {
-    struct cursor c = cursor_over(cell->value);
-    const struct period setup = {(int64_t)cursor_u64(&c), cell->committed};
-    if (!cursor_done(&c)) return vv_fail(err, -EBADMSG, "malformed " QUALIFIER);
+static int add_setup(const struct rows *rows, const struct varve_cell *cell, period_list *out,
+                     vv_error *err) {
+    struct period setup = {.until = cell->committed};
+    if (!varve_table_origin(cell_owner(rows->table, cell->committed), NULL, &setup.from))
+        return vv_fail(err, -EBADMSG, "the main tree has a " QUALIFIER);
     return VEC_PUSH(out, setup) ? 0 : vv_fail_memory(err);
 }
 
@@ -36,7 +36,8 @@ int branch_setup_list(const struct rows *rows, period_list *out, vv_error *err) 
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     int rc = varve_scan_open(rows->table, &query, &scan, err);
-    while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0) rc = add_setup(&cell, out, err);
+    while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
+        rc = add_setup(rows, &cell, out, err);
     varve_scan_close(scan);
     VEC_SORT(out, compare_starts);
     return rc;

@@ -2,6 +2,7 @@
 
 #include "base/endian.h"
 #include "fs/core/rows.h"
+#include "table/cell_owner.h"
 
 #define SYSTEM_PREFIX "varve."
 
@@ -193,11 +194,7 @@ static const struct varve_schema *latest_schema(const struct varve_table *table)
 
 /* Before a clone was made, its cells were an ancestor's, under that table's schema. */
 static const struct varve_schema *schema_of_put(struct varve_table *table, int64_t committed) {
-    int64_t forked = 0;
-    for (struct varve_table *parent = NULL;
-         varve_table_origin(table, &parent, &forked) && committed <= forked;)
-        table = parent;
-    return varve_table_schema_at(table, committed);
+    return varve_table_schema_at(cell_owner(table, committed), committed);
 }
 
 static bool has_same_access(const struct varve_family *a, const struct varve_family *b) {

@@ -125,11 +125,6 @@ int inspect_log(struct region_set *set, struct env *env, const struct inspect_lo
     return status > 0 ? reading.result : status;
 }
 
-struct varve_table *inspect_table_of(struct varve_table *table, int64_t committed) {
-    while (table->parent && committed <= table->fork.time) table = table->parent;
-    return table;
-}
-
 uint64_t inspect_region_of(struct varve_table *table, vv_slice row) {
     struct region *const r = set_hold_region(table, row);
     const uint64_t id = r->id;

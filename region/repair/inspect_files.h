@@ -42,8 +42,5 @@ struct inspect_log {
 int inspect_log(struct region_set *set, struct env *env, const struct inspect_log *visit,
                 vv_error *err);
 
-/* The table that stores a cell which this one shows: itself, or for a clone maybe an ancestor. */
-struct varve_table *inspect_table_of(struct varve_table *table, int64_t committed);
-
 /* The id of the region that has a row. */
 uint64_t inspect_region_of(struct varve_table *table, vv_slice row);

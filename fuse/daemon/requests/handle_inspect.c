@@ -8,6 +8,7 @@
 #include "fuse/daemon/requests/service.h"
 #include "region/cell/cell.h"
 #include "rpc/messages.h"
+#include "table/cell_owner.h"
 #include "table/inspect_packs.h"
 #include "table/system_tables.h"
 
@@ -295,7 +296,7 @@ static int fill_result_table(const struct inspected *in, const char *title,
 
 static int add_path_cell(const struct inspected *in, struct varve_table *table,
                          const struct varve_cell *found) {
-    table = inspect_table_of(table, found->committed);
+    table = cell_owner(table, found->committed);
     const struct varve_schema *const schema = varve_table_schema(table);
     const struct cell cell = {.row = found->column.row,
                               .qualifier = found->column.qualifier,

@@ -1,10 +1,12 @@
 /* Policies, ignore rules and quotas hold in branches, and take nothing that one shows. */
+#include "fs/history/branch_setup.h"
 #include "fs/history/dir_policies.h"
 #include "fs/history/history_mark.h"
 #include "fs/history/retained.h"
 #include "fs/undo/expiry.h"
 #include "fs/undo/purge_past.h"
 #include "fs/undo/quota_meter.h"
+#include "table/fsck.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/branch_rig.h"
 
@@ -150,6 +152,33 @@ static void test_branch_of_the_past_has_ignored_directories_empty(void **state) 
     collect(t, NULL);
 }
 
+static void test_setup_moves_with_a_rewind_of_the_clock(void **state) {
+    struct fs_rig *const t = *state;
+    rig_close(t);
+    mem_env_reboot(t->env, MEM_LOSE_ALL);
+    mem_env_step_wall_clock(t->env, 100 * VV_NS_PER_DAY);
+    fs_rig_reopen(t);
+    rig_save_bytes(t, IGNORED "/f", blob_of(1));
+    const int64_t time = fs_rig_moment(t);
+    pass_time(t, SHORT_NS);
+    const struct fs_rig parent = rig_fork(t, "parent", time);
+    (void)rig_fork(&parent, "child", VARVE_PRESENT);
+
+    struct rewind_outcome outcome;
+    rig_close(t);
+    mem_env_step_wall_clock(t->env, -100 * VV_NS_PER_DAY);
+    assert_ok(rewind_clock(t->env, SLICE_EMPTY, &outcome, &test_error));
+    fs_rig_reopen(t);
+    struct fs_rig child = rig_tree(t, "child");
+    period_list setups = {0};
+    assert_ok(branch_setup_list(rows_of(&child), &setups, &test_error));
+    assert_true(setups.len == 1);
+    assert_int_equal(setups.at[0].from, time - outcome.removed_ns);
+    assert_true(setups.at[0].until > setups.at[0].from);
+    VEC_FREE(&setups);
+    assert_open_is_clean(t);
+}
+
 static void test_power_cut_leaves_no_branch_or_an_emptied_one(void **state) {
     struct fs_rig *const t = *state;
     const int64_t time = lose_half(t);
@@ -256,6 +285,7 @@ int main(void) {
         TEST(test_passing_file_under_an_inherited_name_leaves_a_sound_past),
         TEST(test_rule_stays_while_only_a_branch_has_its_directory),
         TEST(test_branch_of_the_past_has_ignored_directories_empty),
+        TEST(test_setup_moves_with_a_rewind_of_the_clock),
         TEST(test_power_cut_leaves_no_branch_or_an_emptied_one),
         TEST(test_time_that_a_directory_has_given_up_is_refused),
         TEST(test_time_whose_content_was_discarded_is_refused),
