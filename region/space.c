@@ -160,7 +160,7 @@ static int count_cells(struct pass *p, const struct family_sources *s, const run
     if (!merge) return vv_fail_memory(err);
     for (size_t i = 0; i < VV_COUNT(s->memstores); i++)
         if (s->memstores[i]) merge_iter_add(merge, memstore_iter(s->memstores[i], &scope));
-    for (size_t i = 0; i < runs->len; i++)
+    for (size_t i = 0; runs->at && i < runs->len; i++)
         merge_iter_add(merge, sorted_iter(runs->at[i].file, &scope));
     struct lifespans lifespans;
     struct totals found = {0};

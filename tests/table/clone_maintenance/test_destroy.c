@@ -120,12 +120,11 @@ static void test_clones_that_come_and_go_leave_no_files(void **state) {
     assert_in_range(mem_env_stored_bytes(t->env), 1, bytes + 4096 + rounds * 150);
 }
 
-static void test_destroy_happens_wholly_or_not_at_all(void **state) {
-    struct store_rig *const t = *state;
+static void fail_each_call_of_a_destroy(struct store_rig *t, bool is_only_logged) {
     store_rig_put(on(t, MAIN), "row", "main");
     clone_table(t, MAIN, A, VARVE_PRESENT);
     store_rig_put_blob(on(t, A), "blob", 1, BLOB_BYTES);
-    assert_ok(varve_flush(t->db, &test_error));
+    if (!is_only_logged) assert_ok(varve_flush(t->db, &test_error));
     delete_row(t, "row");
     assert_ok(varve_sync(t->db, &test_error));
     bool has_struck = true;
@@ -152,6 +151,14 @@ static void test_destroy_happens_wholly_or_not_at_all(void **state) {
         store_rig_close(&copy);
         mem_env_free(copy.env);
     }
+}
+
+static void test_destroy_happens_wholly_or_not_at_all(void **state) {
+    fail_each_call_of_a_destroy(*state, false);
+}
+
+static void test_destroy_of_a_clone_that_only_the_log_has_is_atomic_too(void **state) {
+    fail_each_call_of_a_destroy(*state, true);
 }
 
 struct collecting {
@@ -354,6 +361,7 @@ int main(void) {
         STORE_TEST(test_descendant_keeps_what_it_reads_and_no_more),
         STORE_TEST(test_clones_that_come_and_go_leave_no_files),
         STORE_TEST(test_destroy_happens_wholly_or_not_at_all),
+        STORE_TEST(test_destroy_of_a_clone_that_only_the_log_has_is_atomic_too),
         STORE_TEST(test_clones_come_and_go_while_another_thread_collects),
         STORE_TEST(test_lock_keeps_a_clone_until_it_has_been_unchanged_for_that_long),
         STORE_TEST(test_erasure_reaches_what_clones_inherit_but_not_their_own_cells),
