@@ -41,8 +41,8 @@ static int pass_inherited(void *context, const struct finding *finding, vv_error
 
 static int pass_finding(void *context, const struct finding *finding, vv_error *err) {
     struct check *const c = context;
-    const int status =
-        inherited_losses_report(&c->clones, finding, &(struct reporter){pass_inherited, c}, err);
+    const int status = inherited_losses_report(&c->clones, finding,
+                                               &(struct reporter){pass_inherited, c}, NULL, err);
     return status < 0 ? status : c->caller->visit(c->caller->context, finding, err);
 }
 

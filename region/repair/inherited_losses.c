@@ -32,7 +32,7 @@ static int report_for(const struct varve_table *clone, const struct finding *fin
     if (status == 0 && (blocks.len > 0 || loss.blocks.len == 0)) {
         loss.table = clone->id;
         loss.newest = VV_MIN(loss.newest, time);
-        loss.until = VARVE_FOREVER;
+        loss.until = clone->schema_version->is_drop ? clone->schema_version->since : VARVE_FOREVER;
         loss.blocks = buf_slice(&blocks);
         status = report(to, finding->file, finding->message, &loss, err);
     }
@@ -41,12 +41,17 @@ static int report_for(const struct varve_table *clone, const struct finding *fin
 }
 
 int inherited_losses_report(const table_list *tables, const struct finding *finding,
-                            const struct reporter *to, vv_error *err) {
+                            const struct reporter *of_living, const struct reporter *of_dropped,
+                            vv_error *err) {
     const struct loss *const loss = finding->loss;
     if (!loss || (loss->kind != LOSS_CELLS && loss->kind != LOSS_BLOB)) return 0;
     int status = 0;
-    for (size_t i = 0; status == 0 && i < tables->len; i++)
-        if (!tables->at[i]->schema_version->is_drop)
-            status = report_for(tables->at[i], finding, to, err);
+    for (size_t i = 0; status == 0 && i < tables->len; i++) {
+        const struct varve_table *const t = tables->at[i];
+        if (!t->schema_version->is_drop)
+            status = report_for(t, finding, of_living, err);
+        else if (of_dropped && !t->is_released && loss->kind == LOSS_CELLS)
+            status = report_for(t, finding, of_dropped, err);
+    }
     return status;
 }

@@ -7,10 +7,14 @@
 #include "base/env/object.h"
 #include "region/repair/inherited_losses.h"
 
+static int record(void *context, const struct finding *finding, vv_error *err) {
+    struct repair_state *const state = context;
+    return finding->loss ? loss_records_add(&state->loss_records, finding->loss, err) : 0;
+}
+
 static int record_and_report(void *context, const struct finding *finding, vv_error *err) {
     struct repair_state *const state = context;
-    if (finding->loss && loss_records_add(&state->loss_records, finding->loss, err) < 0)
-        return vv_error_code(err);
+    if (record(state, finding, err) < 0) return vv_error_code(err);
     return state->reporter.visit(state->reporter.context, finding, err);
 }
 
@@ -23,9 +27,11 @@ int repair_note(struct repair_state *state, enum object_kind kind, uint64_t id,
     va_end(arguments);
     const struct object_name name = object_name(kind, id);
     const struct finding finding = {name.text, message, loss};
-    const struct reporter recorder = {record_and_report, state};
     if (record_and_report(state, &finding, err) < 0) return vv_error_code(err);
-    return state->tables ? inherited_losses_report(state->tables, &finding, &recorder, err) : 0;
+    if (!state->tables) return 0;
+    return inherited_losses_report(state->tables, &finding,
+                                   &(struct reporter){record_and_report, state},
+                                   &(struct reporter){record, state}, err);
 }
 
 int repair_set_aside(struct repair_state *state, enum object_kind kind, uint64_t id,

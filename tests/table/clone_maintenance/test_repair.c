@@ -131,6 +131,37 @@ static void test_damaged_history_is_a_loss_of_the_present_of_a_clone(void **stat
     assert_row_holds(on(t, B), "own", VARVE_PRESENT, "later");
 }
 
+/* A dropped clone's past is read through its own handle, and a destroyed one's through its child.
+ */
+static void test_loss_is_recorded_for_the_past_of_a_clone_that_is_gone(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_put(on(t, "t"), "row", NOISE);
+    clone_table(t, "t", "dropped", VARVE_PRESENT);
+    const int64_t in_dropped = store_rig_put(on(t, "dropped"), "own", "a");
+    assert_ok(varve_table_drop(t->table, &test_error));
+    store_rig_put(on(t, "t"), "row", "present");
+
+    store_rig_put(on(t, MAIN), "row", NOISE);
+    clone_table(t, MAIN, A, VARVE_PRESENT);
+    const int64_t in_destroyed = store_rig_put(on(t, A), "own", "a");
+    store_rig_put(t, "own", "later");
+    clone_table(t, A, B, VARVE_PRESENT);
+    destroy_table(t, A);
+    store_rig_put(on(t, MAIN), "row", "present");
+    damage(t, slice_of_string(NOISE));
+    assert_int_equal(repair_store(t, NULL), 3); /* Of the two roots, and of B. */
+
+    struct varve_table *refused = NULL;
+    store_rig_open(t);
+    assert_store_is_clean(t->db);
+    assert_read_fails(on(t, B), "row", in_destroyed);
+    assert_row_holds(t, "own", in_destroyed, "a");
+    assert_fails(system_tables_clone(t->table, A, in_destroyed, &refused, &test_error), -EBADMSG);
+    assert_ok(varve_table_find_at(t->db, "dropped", in_dropped, &t->table, &test_error));
+    assert_read_fails(t, "row", in_dropped);
+    assert_fails(varve_table_clone(t->table, "c", in_dropped, &refused, &test_error), -EBADMSG);
+}
+
 static void test_lost_blob_is_reported_for_a_clone_and_comes_back_from_a_replica(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -290,6 +321,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_repair_needs_only_the_catalog_or_the_manifests),
         STORE_TEST(test_damaged_history_is_a_loss_of_the_present_of_a_clone),
+        STORE_TEST(test_loss_is_recorded_for_the_past_of_a_clone_that_is_gone),
         STORE_TEST(test_lost_blob_is_reported_for_a_clone_and_comes_back_from_a_replica),
         STORE_TEST(test_rewind_moves_forks_and_keeps_tombstones),
         STORE_TEST(test_rewind_brings_back_no_version_that_a_clone_had_ended),
