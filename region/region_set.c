@@ -23,12 +23,17 @@ int region_set_check_running(struct region_set *set, vv_error *err) {
     return set->has_stopped ? vv_fail_as(err, &set->stop_cause) : 0;
 }
 
-int region_set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
+static int save_root(struct region_set *set, int64_t flushed, const struct features *features,
+                     vv_error *err) {
     const struct root root = {set->created, set->catalog_region,     flushed,
-                              set->copied,  clock_save(&set->clock), set->features};
+                              set->copied,  clock_save(&set->clock), *features};
     if (root_save(set->env, &root, err) < 0) return vv_error_code(err);
     set->saved_lower_bound = root.clock.lower_bound;
     return 0;
+}
+
+int region_set_save_root(struct region_set *set, int64_t flushed, vv_error *err) {
+    return save_root(set, flushed, &set->features, err);
 }
 
 static struct region_set *set_new(struct env *env, const struct region_options *options,
@@ -210,11 +215,11 @@ int region_set_add_feature(struct region_set *set, enum feature feature, vv_erro
         (set->options.sharing && add_shared_feature(set, feature, err) < 0))
         return vv_error_code(err);
     pthread_mutex_lock(&set->flush_mu);
-    const struct features before = next = set->features;
+    next = set->features;
     features_add(&next, feature);
-    set_features(set, &next);
-    const int status = set->options.sharing ? 0 : region_set_save_root(set, set->flushed, err);
-    if (status < 0) set_features(set, &before);
+    const int status = set->options.sharing ? 0 : save_root(set, set->flushed, &next, err);
+    /* Only now, since another thread that sees the flag goes on to use the feature. */
+    if (status == 0) set_features(set, &next);
     pthread_mutex_unlock(&set->flush_mu);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "region/set_state.h"
 #include "tests/table/clone_maintenance/clone_rig.h"
 
 static struct varve_table *clone_of(struct varve_table *parent, const char *name, int64_t as_of) {
@@ -99,6 +100,26 @@ static void test_clone_is_refused_with_the_cause_and_leaves_the_format_alone(voi
     assert_fails(try_clone(t->table, "c", first), -ERANGE);
     assert_int_equal(store_rig_status(t).format, format);
     assert_false(varve_table_origin(t->table, NULL, NULL));
+}
+
+struct flag_watch {
+    struct region_set *set;
+    bool was_unknown;
+};
+
+static void look_at_flag(void *context) {
+    struct flag_watch *const w = context;
+    const struct features features = set_get_features(w->set);
+    w->was_unknown = !features_have(&features, FEATURE_CLONES);
+}
+
+/* Or another thread could make its clone meanwhile, and a crash leave that without the flag. */
+static void test_feature_flag_counts_only_once_it_is_durable(void **state) {
+    struct store_rig *const t = *state;
+    struct flag_watch watch = {t->table->set, false};
+    mem_env_once_durable(t->env, "store", look_at_flag, &watch);
+    clone_of(t->table, "c", VARVE_PRESENT);
+    assert_true(watch.was_unknown);
 }
 
 static void test_clone_reads_through_the_most_ancestors_and_no_more(void **state) {
@@ -393,6 +414,7 @@ static void test_repair_keeps_what_follows_a_clones_damaged_record(void **state)
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(test_clone_is_refused_with_the_cause_and_leaves_the_format_alone),
+        STORE_TEST(test_feature_flag_counts_only_once_it_is_durable),
         STORE_TEST(test_clone_reads_through_the_most_ancestors_and_no_more),
         STORE_TEST(test_making_a_clone_takes_one_sync_and_one_small_record),
         STORE_TEST(test_clone_keeps_its_fork_time_until_it_and_its_past_are_gone),
