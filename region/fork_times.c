@@ -21,12 +21,6 @@ static bool add_times(const struct varve_table *clone, time_list *out) {
     return true;
 }
 
-bool fork_times_list_locked(const struct region_set *set, time_list *out) {
-    for (size_t i = 0; i < set->tables.len; i++)
-        if (!is_dropped(set->tables.at[i]) && !add_times(set->tables.at[i], out)) return false;
-    return true;
-}
-
 static bool has_readable_past(const struct varve_table *clone, const struct rules *rules) {
     return !table_is_destroyed(clone) &&
            readable_overlaps(readable_of(clone, rules), clone->fork.time + 1,
@@ -68,14 +62,14 @@ bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
     return has_memory;
 }
 
-bool fork_times_restore(struct region_set *set) {
+bool fork_times_restore_locked(const struct region_set *set, struct rules *rules) {
     time_list times = {0};
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < set->tables.len; i++) {
         const struct varve_table *const t = set->tables.at[i];
         if (!t->parent || is_dropped(t)) continue;
         struct readable *const readable =
-            &rules_find(set->rules, rules_for(set->rules, table_root(t)->id)->id)->readable;
+            &rules_find(rules, rules_for(rules, table_root(t)->id)->id)->readable;
         times.len = 0;
         has_memory = add_times(t, &times);
         for (size_t j = 0; has_memory && j < times.len; j++) {

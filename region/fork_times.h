@@ -5,19 +5,17 @@
 #include "region/catalog/retention_rules.h"
 #include "region/catalog/table_handle.h"
 
-/* Appends the times that reads of the clones' present need, in no order. The caller holds state_mu.
- * False if there is no memory. */
-bool fork_times_list_locked(const struct region_set *set, time_list *out);
-
-/* Keeps those in `next`, as rules_keep_time does, and also what a dropped clone's past needs for as
- * long as `next` has some of that past. The times of `next` are sorted, before and after. */
+/* Keeps the times that the clones' present needs in `next`, as rules_keep_time does, and also what
+ * a dropped clone's past needs for as long as `next` has some of that past. The times of `next` are
+ * sorted, before and after. The caller holds state_mu. False if there is no memory. */
 bool fork_times_keep_locked(const struct region_set *set, struct rules *next,
                             const struct rules *old);
 
-/* For a set that is opening. An update of a replica stores the new rules before it commits, so
- * after a crash they may lack the fork time of a clone that is still there, with all its cells.
- * This puts such times back. False if there is no memory. */
-bool fork_times_restore(struct region_set *set);
+/* An update of a replica stores the new rules before it commits, so after a crash they may lack the
+ * fork time of a clone that is still there, with all its cells. This puts such times back. The
+ * set's tables must be up to date, or a time that was rightly given up would return. The caller
+ * holds state_mu, or is opening the set. False if there is no memory. */
+bool fork_times_restore_locked(const struct region_set *set, struct rules *rules);
 
 /* As readable_before and readable_after, for a table, or with NULL the store. A dropped clone
  * cannot be read at a time that is kept only as another's fork time, once its own has gone. */

@@ -139,7 +139,8 @@ static int recover(struct region_set *set, vv_error *err) {
         changes_open(set, err) < 0 || (is_log_new && wal_create(set->env, err) < 0) ||
         (has_log && wal_open(set->env, commit_replay, set, &set->wal, err) < 0))
         return vv_error_code(err);
-    if (!options->sharing && !fork_times_restore(set)) return vv_fail_memory(err);
+    /* In a cluster only compactions go by these rules, until the master has stored the times. */
+    if (!fork_times_restore_locked(set, set->stored_rules)) return vv_fail_memory(err);
     set->fixed = set->settled = set->last_commit;
     if (set->options.is_read_only) {
         vv_error_set(&set->stop_cause, -EROFS, "the store is open only for reading");

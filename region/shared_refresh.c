@@ -97,7 +97,8 @@ int shared_save_thinned(struct region_set *set, struct rules *next, const time_l
     rules_sort_times(next);
     /* A pinned time of a dropped clone needs its fork time too. */
     pthread_mutex_lock(&set->state_mu);
-    has_memory = has_memory && fork_times_keep_locked(set, next, old);
+    has_memory = has_memory && fork_times_keep_locked(set, next, old) &&
+                 fork_times_restore_locked(set, next);
     pthread_mutex_unlock(&set->state_mu);
     const bool differs = has_memory && !rules_have_same_times(next, old);
     rules_release(old);
