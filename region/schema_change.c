@@ -326,6 +326,12 @@ static int check_parent(const struct varve_table *parent, int64_t as_of, vv_erro
     return vv_fail(err, -EMLINK, "a clone has at most %d ancestors", VARVE_MAX_CLONE_DEPTH);
 }
 
+/* A cluster's master holds the catalog lock already, which region_set_add_feature would take. */
+static int allow_clones(struct region_set *set, vv_error *err) {
+    return set->options.sharing ? root_add_feature(set->env, FEATURE_CLONES, err)
+                                : region_set_add_feature(set, FEATURE_CLONES, err);
+}
+
 static int clone_pinned(struct varve_table *parent, const char *name, int64_t as_of,
                         struct varve_table **out, vv_error *err) {
     struct region_set *const set = parent->set;
@@ -334,8 +340,7 @@ static int clone_pinned(struct varve_table *parent, const char *name, int64_t as
                              clock_tick(&set->clock), &versions, err) < 0)
         return vv_error_code(err);
     /* A call that is refused should leave the store's format as it was. */
-    if (check_name_is_free(set, name, err) < 0 ||
-        region_set_add_feature(set, FEATURE_CLONES, err) < 0) {
+    if (check_name_is_free(set, name, err) < 0 || allow_clones(set, err) < 0) {
         schema_versions_free(versions);
         return vv_error_code(err);
     }

@@ -85,12 +85,11 @@ static int create_table(struct request *r, vv_error *err) {
 }
 
 /* The clone's server may have only the ancestors' files to go by, so the pause flushes. The first
- * flush leaves it little to do. Adding the feature takes the catalog lock, and so comes before. */
+ * flush leaves it little to do. */
 static int clone_table(struct request *r, vv_error *err) {
     struct client *const c = r->master->client;
     const struct pause pause = {.flushes = true, .work = alter_in_pause, .context = r};
-    if (region_set_add_feature(mirror_of(c), FEATURE_CLONES, err) < 0 ||
-        varve_flush(client_handle(c), err) < 0 || pause_run(c, &pause, err) < 0)
+    if (varve_flush(client_handle(c), err) < 0 || pause_run(c, &pause, err) < 0)
         return vv_error_code(err);
     return assign_new_table(r);
 }
