@@ -50,16 +50,15 @@ static size_t list_layers(struct family_scan *f, const struct scan_sources *sour
     return count;
 }
 
-/* A repair has put the present right, so only reads of the past can meet what it lost. It records
- * under a clone what that has lost by inheritance, but up to its fork the past is its parent's. */
+/* A repair has put the present right, so only reads of the past can meet what it lost. One table's
+ * records suffice, since a repair repeats an ancestor's losses as the clone's. */
 static int check_losses(const struct family_scan *f, const struct scan_sources *sources,
                         lost_block_list *to_guard, vv_error *err) {
     const struct iter_scope *const scope = &f->plan.scope;
-    const struct varve_table *t = sources->table;
+    const struct varve_table *const t = table_shown_at(sources->table, scope->as_of);
     struct region_set *const set = t->set;
     if (scope->times != ITER_AT || sources->is_present || scope->as_of >= set->last_commit)
         return 0;
-    while (t->parent && scope->as_of <= t->fork.time) t = t->parent;
     const int status =
         loss_records_check(&set->loss_records, t->id, f->family, &f->plan, to_guard, err);
     size_t count = 0;

@@ -413,8 +413,8 @@ static int step(struct region_scan *s, struct varve_cell *cell, vv_error *err) {
 int region_scan_next(struct region_scan *scan, struct varve_cell *cell, vv_error *err) {
     if (scan->status < 0) return vv_fail(err, scan->status, "the scan has already failed");
     if (scan->status > 0) scan->status = step(scan, cell, err);
-    /* After the step, which may have found the table's files gone and its ancestors' still there.
-     */
+    /* After the step: with a destroyed clone's files gone, it may have found an inherited cell that
+     * the clone had hidden. */
     if (is_refused(scan)) scan->status = table_check_exists(scan->sources.table, err);
     if (scan->status >= 0) return scan->status;
     const struct scan_sources *const sources = &scan->sources;

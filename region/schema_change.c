@@ -310,8 +310,7 @@ int region_set_ensure_table(struct region_set *set, const struct varve_schema *s
 
 /* A read of that time fails where it would need a lost cell. A clone's present would not. */
 static int check_no_loss(const struct varve_table *t, int64_t as_of, vv_error *err) {
-    while (t->parent && as_of <= t->fork.time) t = t->parent;
-    if (!loss_records_cover(&t->set->loss_records, t->id, as_of)) return 0;
+    if (!loss_records_cover(&t->set->loss_records, table_shown_at(t, as_of)->id, as_of)) return 0;
     return vv_fail(err, -EBADMSG, "some of what it had at that time was lost to damage");
 }
 

@@ -87,8 +87,7 @@ struct region_set {
     pthread_mutex_t state_mu;
     table_list tables; /* By id. */
     struct table_names names;
-    size_t
-        logged_clones; /* So many of the last tables are only in the log, and not in the catalog. */
+    size_t logged_clones; /* How many of the last tables are in the log but not the catalog. */
     struct generation *active;
     struct generation *frozen; /* NULL unless a flush is under way or has failed. */
     struct rules *rules;       /* What reads go by. */

@@ -3,9 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "region/catalog/schema.h"
-
 #include "base/bisect.h"
+#include "region/catalog/schema.h"
 
 struct varve_table *table_new(uint32_t id, struct schema_version *latest) {
     struct varve_table *t = latest ? calloc(1, sizeof *t) : NULL;

@@ -53,6 +53,12 @@ static inline const struct varve_table *table_root(const struct varve_table *t) 
     return t;
 }
 
+/* The table whose past this one shows at that time: itself, or up to its fork an ancestor. */
+static inline const struct varve_table *table_shown_at(const struct varve_table *t, int64_t time) {
+    while (t->parent && time <= t->fork.time) t = t->parent;
+    return t;
+}
+
 /* The time as of which a clone reads the table, or 0 if that is not one of its ancestors. */
 int64_t table_reads_ancestor_at(const struct varve_table *clone,
                                 const struct varve_table *ancestor);
@@ -60,9 +66,8 @@ int64_t table_reads_ancestor_at(const struct varve_table *clone,
 /* A system table is dropped only by system_tables_destroy, which gives up its past too. */
 bool table_is_destroyed(const struct varve_table *t);
 
-/* For a destroyed table that no clone reads, and whose list of regions is empty. Such a table has
- * no stored region. It gets a stand-in, which maintenance passes over. False if there is no memory.
- */
+/* Marks a destroyed table whose stored regions are all gone. Its list of regions must be empty, and
+ * gets a stand-in that maintenance passes over. False if there is no memory. */
 bool table_set_released(struct varve_table *t);
 
 /* -ENOENT once it is dropped. */

@@ -6,8 +6,7 @@
 #include "region/layout.h"
 #include "region/set_state.h"
 
-/* Not before the log is flushed past its end, so that no replay can name a table without regions.
- */
+/* Its drop must have been flushed, so that no replay can name a table without regions. */
 static bool is_due(const struct varve_table *t) {
     return !t->is_released && table_is_destroyed(t) &&
            t->schema_version->since <= t->set->flushed && inherited_times_needed_through(t) == 0;
@@ -18,8 +17,7 @@ static int add_referenced(void *bytes, const struct run *run) {
     return 0;
 }
 
-/* The catalog's entry commits it. After a crash, the next open removes what that no longer lists.
- */
+/* The catalog's entry commits it. After a crash, the next open removes the unlisted files. */
 static int release_locked(struct varve_table *t, uint64_t *referenced_bytes, vv_error *err) {
     if (catalog_enter(t, &(struct catalog_entry){.has_no_regions = true}, err) < 0)
         return vv_wrap(err, "remove the files of table '%s'", t->schema->name);

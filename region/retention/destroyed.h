@@ -1,6 +1,5 @@
 /* Removes what is left of destroyed tables once no clone reads them: their files, their manifests
- * and their regions' rows in the catalog. Only the row with the schema stays, to keep the id taken.
- */
+ * and their regions' rows in the catalog. The schema's row stays, to keep the id taken. */
 #pragma once
 
 #include "region/region_set.h"
