@@ -5,6 +5,7 @@
 #include "fs/merge/branch_changes.h"
 
 #include "base/cancel.h"
+#include "fs/history/branch_setup.h"
 #include "fs/undo/merge_item.h"
 #include "fs/undo/units.h"
 
@@ -157,9 +158,35 @@ static int add_walk(struct branch_changes *c, struct fs_ref dir, vv_error *err) 
     return id_map_set(&c->walked, hash_of(dir), true, err);
 }
 
-/* A side on which it is not shown counts as not having it. */
+/* A link that was ignored and is no longer has never been merged. Returns whether the fork has it,
+ * which keeps ignored directories too, and then makes that its origin. */
+static int find_at_fork(struct branch_changes *c, uint64_t id, struct fs_name name,
+                        bool is_directory, struct origin *out, vv_error *err) {
+    const int64_t forked = c->records.forked;
+    struct link_ref link = link_ref_of(c->rows, id, name);
+    int64_t setup_end = 0;
+    struct fs_attr dir;
+    if (branch_setup_end(c->rows, &setup_end, err) < 0) return vv_error_code(err);
+    if (setup_end > forked) return 0; /* A branch of the past has been emptied of those. */
+    uint64_t holder = 0;
+    int rc = rows_get_entry(c->rows, (struct fs_ref){name.dir, forked}, name.name, &holder, err);
+    if (rc < 0 || holder != id) return VV_MIN(rc, 0);
+    const struct fs_ref ref = {is_directory ? id : name.dir, forked};
+    rc = links_lead_to(c->rows, (struct fs_ref){FS_ROOT_ID, forked}, ref.id, err);
+    if (rc > 0) rc = history_get_attr(c->rows, ref, &dir, err);
+    if (rc <= 0 || !fs_holds_history(&dir)) return VV_MIN(rc, 0);
+    rc = retained_would_ignore(&c->follower.choice.retained, ref, branch_changes_present(c), err);
+    if (rc == 0) rc = merge_records_get_counterpart(&c->records, link, 0, &link, err);
+    if (rc != 0) return VV_MIN(rc, 0);
+    *out = (struct origin){.inode = {id, forked}};
+    link_name_set(&out->name, name);
+    return 1;
+}
+
+/* A side on which it is not shown counts as not having it. `old` is the link at the newest base, or
+ * NULL. */
 static int claim(struct branch_changes *c, bool is_directory, struct followed *to,
-                 struct origin *from, vv_error *err) {
+                 struct origin *from, const struct origin *old, vv_error *err) {
     const struct fs_ref now = {to->id, branch_changes_present(c)};
     const int was_shown = is_shown(c, from->inode, from->name.dir, is_directory, err);
     if (was_shown < 0) return was_shown;
@@ -171,9 +198,14 @@ static int claim(struct branch_changes *c, bool is_directory, struct followed *t
     if (is_directory && to->id && is_walked &&
         add_walk(c, is_still ? now : (struct fs_ref){from->inode.id, base_time(c)}, err) < 0)
         return vv_error_code(err);
-    if (!was_shown) from->inode.id = 0;
+    int has_origin = was_shown;
+    if (!was_shown && old && (is_still || !to->id))
+        has_origin =
+            find_at_fork(c, old->inode.id, link_name_of(&old->name), is_directory, from, err);
+    if (has_origin < 0) return has_origin;
+    if (!has_origin) from->inode.id = 0;
     if (!is_still) *to = (struct followed){0};
-    return was_shown || is_still ? add_claim(c, is_directory, to, from, err) : 0;
+    return has_origin || is_still ? add_claim(c, is_directory, to, from, err) : 0;
 }
 
 /* ---- Pending changes ---- */
@@ -227,6 +259,7 @@ static int follow_old_name(void *context, struct fs_name name, vv_error *err) {
     struct origin from = no_origin(c);
     from.inode.id = link.id;
     link_name_set(&from.name, name);
+    const struct origin old = from;
     struct pending_change pending;
     struct followed to;
     const int is_pending =
@@ -234,7 +267,7 @@ static int follow_old_name(void *context, struct fs_name name, vv_error *err) {
     if (is_pending < 0 || (is_pending && find_origin(c, &pending, &from, err) < 0) ||
         follower_follow(&c->follower, link, name, is_directory, &to, err) < 0)
         return vv_error_code(err);
-    return claim(c, is_directory, &to, &from, err);
+    return claim(c, is_directory, &to, &from, &old, err);
 }
 
 static int note_ignored(struct branch_changes *c, uint64_t top, vv_error *err) {
@@ -301,7 +334,7 @@ static int add_pending(void *context, const struct pending_change *change, vv_er
         follower_follow(&c->follower, (struct link_ref){0, 0}, link_name_of(&from.name),
                         S_ISDIR(attr.mode), &to, err) < 0)
         return vv_error_code(err);
-    return claim(c, S_ISDIR(attr.mode), &to, &from, err);
+    return claim(c, S_ISDIR(attr.mode), &to, &from, NULL, err);
 }
 
 /* ---- What is included although it has not changed ---- */
@@ -406,8 +439,11 @@ static int take_claim(void *context, vv_slice record, vv_error *err) {
 int branch_changes_list(struct branch_changes *c, branch_change_visitor *visit, void *context,
                         vv_error *err) {
     struct listing listing = {.changes = c, .visit = visit, .context = context};
-    return add_claims(c, err) < 0 ? vv_error_code(err)
-                                  : sorter_drain(c->claims, take_claim, &listing, err);
+    int rc = add_claims(c, err);
+    if (rc == 0) rc = sorter_drain(c->claims, take_claim, &listing, err);
+    sorter_close(c->claims); /* A merge goes on with several more. */
+    c->claims = NULL;
+    return rc;
 }
 
 static void put_link(struct buf *record, const struct branch_link *link) {

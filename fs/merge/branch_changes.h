@@ -54,8 +54,8 @@ int branch_changes_include(struct branch_changes *c, uint64_t id, vv_error *err)
 /* Likewise for what is below each directory that has moved. */
 void branch_changes_include_moved(struct branch_changes *c);
 
-/* Call it once. Directories come first, and the names of one inode together. A non-zero result ends
- * the listing and is returned. */
+/* Call it once. Directories come first, and the names of one inode together, but for deletions
+ * among them. A non-zero result ends the listing and is returned. */
 typedef int branch_change_visitor(void *context, const struct branch_change *change, vv_error *err);
 int branch_changes_list(struct branch_changes *c, branch_change_visitor *visit, void *context,
                         vv_error *err);

@@ -26,8 +26,9 @@ static int find_known_link(const struct counterparts *c, const struct branch_lin
                            bool is_base, struct link_ref *out, vv_error *err) {
     if (!link->version.attr.id) return 0;
     *out = link_ref_of(c->branch, link->version.attr.id, link->name);
+    const struct merge_records *const records = branch_changes_records(c->changes);
     const int found =
-        merge_records_get_counterpart(branch_changes_records(c->changes), *out, out, err);
+        merge_records_get_counterpart(records, *out, is_base ? 0 : records->base, out, err);
     return found ? found : is_base;
 }
 
@@ -52,8 +53,8 @@ static int find_directory(struct counterparts *c, const struct branch_change *ch
     const struct fs_ref dir = {known.id, counterparts_present(c)};
     rc = rows_get_link(c->parent, dir, &out->name.dir, out->name.name, err);
     if (rc > 0) out->id = known.id;
-    return rc ? VV_MIN(rc, 0)
-              : follower_follow(&c->follower, known, (struct fs_name){0, ""}, true, out, err);
+    if (rc != 0 || !change->base.version.attr.id) return VV_MIN(rc, 0);
+    return follower_follow(&c->follower, known, (struct fs_name){0, ""}, true, out, err);
 }
 
 static int add_pair(struct counterparts *c, const struct branch_change *change,
@@ -76,7 +77,8 @@ static int add_pair(struct counterparts *c, const struct branch_change *change,
     *pair = (struct dir_pair){.change = slice_of(record, c->record.len),
                               .key = found.id ? found.id : KEY_OF_MISSING | (now ? now : base),
                               .theirs = found.id,
-                              .their_name = {found.name.dir, name}};
+                              .their_name = {found.name.dir, name},
+                              .is_settled = found.id || !base};
     *out = pair;
     if ((now && id_map_set_pointer(&c->by_id, now, pair, err) < 0) ||
         (base && !id_map_get(&c->by_id, base) &&
@@ -104,8 +106,8 @@ static int read_link(const struct rows *rows, struct fs_ref dir, struct link_nam
     return history_get_attr(rows, dir, &out->version.attr, err);
 }
 
-int counterparts_get_directory(struct counterparts *c, const struct branch_link *link,
-                               struct dir_pair **out, vv_error *err) {
+static int get_unsettled(struct counterparts *c, const struct branch_link *link,
+                         struct dir_pair **out, vv_error *err) {
     *out = id_map_get_pointer(&c->by_id, link->name.dir);
     if (*out) return 0;
     /* It is unchanged; or a pending change was in it, and its removal has been merged. */
@@ -120,6 +122,39 @@ int counterparts_get_directory(struct counterparts *c, const struct branch_link 
     if (found == 0) found = read_link(c->branch, dir, &name, &change.base, err);
     if (found == 0) return vv_fail(err, -EBADMSG, "a directory's links and entries disagree");
     return found < 0 ? found : add_pair(c, &change, out, err);
+}
+
+static int find_below(struct counterparts *c, const struct dir_pair *above, struct dir_pair *pair,
+                      vv_error *err) {
+    const struct fs_name name = {above->theirs, dir_pair_change(pair).base.name.name};
+    struct followed found;
+    if (follower_follow(&c->follower, (struct link_ref){0, 0}, name, true, &found, err) < 0)
+        return vv_error_code(err);
+    if (!found.id || counterparts_find_key(c, found.id)) return 0;
+    pair->key = pair->theirs = found.id;
+    pair->their_name = name;
+    return id_map_set_pointer(&c->by_key, pair->key, pair, err);
+}
+
+int counterparts_settle(struct counterparts *c, struct dir_pair *pair, vv_error *err) {
+    VEC(struct dir_pair *) below = {0};
+    int rc = 0;
+    while (rc == 0 && !pair->is_settled) {
+        const struct branch_change change = dir_pair_change(pair);
+        pair->is_settled = true;
+        rc = VEC_PUSH(&below, pair) ? get_unsettled(c, &change.base, &pair, err)
+                                    : vv_fail_memory(err);
+    }
+    for (; rc == 0 && below.len > 0; pair = below.at[--below.len])
+        rc = find_below(c, pair, below.at[below.len - 1], err);
+    VEC_FREE(&below);
+    return rc;
+}
+
+int counterparts_get_directory(struct counterparts *c, const struct branch_link *link,
+                               struct dir_pair **out, vv_error *err) {
+    return get_unsettled(c, link, out, err) < 0 ? vv_error_code(err)
+                                                : counterparts_settle(c, *out, err);
 }
 
 int counterparts_get_place(struct counterparts *c, const struct branch_link *link,
@@ -169,6 +204,17 @@ int counterparts_find_landing(struct counterparts *c, struct dir_pair *pair, vv_
 
 /* ---- Files ---- */
 
+static int has_content_of(const struct counterparts *c, uint64_t id, const struct branch_link *link,
+                          vv_error *err) {
+    struct inode_version file = {.as_of = counterparts_present(c)};
+    if (!id) return 0;
+    int rc = history_get_attr(c->parent, (struct fs_ref){id, file.as_of}, &file.attr, err);
+    if (rc > 0) rc = history_same_content_in(c->branch, &link->version, c->parent, &file, err);
+    return rc == -EBADMSG || rc == -ENODATA ? 0 : rc;
+}
+
+/* One name may have passed from file to file in a merge, and back in its undo. Successors then lead
+ * astray, so a new file that is in the link's place and has its content comes first. */
 static int follow_link(struct counterparts *c, const struct branch_link *link, bool is_base,
                        struct followed *out, vv_error *err) {
     struct link_ref known;
@@ -177,7 +223,21 @@ static int follow_link(struct counterparts *c, const struct branch_link *link, b
     if (is_known <= 0) return is_known;
     if (counterparts_get_directory(c, link, &dir, err) < 0) return vv_error_code(err);
     const struct fs_name likely = {dir->theirs, link->name.name};
-    return follower_follow(&c->follower, known, likely, false, out, err);
+    if (follower_follow(&c->follower, known, likely, false, out, err) < 0)
+        return vv_error_code(err);
+    if (!out->id || out->rank <= FOUND_RENAMED) return 0;
+
+    struct followed there;
+    if (follower_follow(&c->follower, (struct link_ref){0, 0}, likely, false, &there, err) < 0)
+        return vv_error_code(err);
+    const int is_back = has_content_of(c, there.id, link, err);
+    if (is_back > 0) {
+        *out = there;
+        out->rank = is_base ? FOUND_RENAMED : FOUND_BY_PATH;
+    } else if (!is_base) {
+        *out = (struct followed){0};
+    }
+    return VV_MIN(is_back, 0);
 }
 
 int counterparts_find_file(struct counterparts *c, const struct branch_change *change,

@@ -14,6 +14,7 @@ struct dir_pair {
     struct fs_name their_name;
     uint64_t landing; /* Once known: see counterparts_find_landing. */
     bool lands_exactly;
+    bool is_settled; /* Until then `theirs` may still be found, and `key` change. */
 };
 
 struct counterparts {
@@ -50,7 +51,11 @@ static inline struct branch_change dir_pair_change(const struct dir_pair *pair) 
 int counterparts_add_directory(struct counterparts *c, const struct branch_change *change,
                                vv_error *err);
 
-/* Of the directory that holds a link, which must exist. It adds that to `dirs` if need be. */
+/* Looks by path for a counterpart that history does not lead to, as after an undo. */
+int counterparts_settle(struct counterparts *c, struct dir_pair *pair, vv_error *err);
+
+/* Of the directory that holds a link, which must exist. It adds that to `dirs` if need be, and
+ * settles it. */
 int counterparts_get_directory(struct counterparts *c, const struct branch_link *link,
                                struct dir_pair **out, vv_error *err);
 

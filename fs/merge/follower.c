@@ -18,7 +18,8 @@ static bool has_name(const struct follower *f, struct link_ref link, struct fs_n
     return link_ref_of(f->choice.rows, link.id, name).name_hash == link.name_hash;
 }
 
-static int find_by_path(struct follower *f, struct fs_name name, bool is_directory,
+/* What has the name must be a new inode, or `former` linked there again. */
+static int find_by_path(struct follower *f, uint64_t former, struct fs_name name, bool is_directory,
                         struct followed *out, vv_error *err) {
     const struct rows *const rows = f->choice.rows;
     struct fs_attr holder;
@@ -27,7 +28,8 @@ static int find_by_path(struct follower *f, struct fs_name name, bool is_directo
     int rc = history_look_up(rows, name, follower_present(f), &holder, err);
     if (rc <= 0 || S_ISDIR(holder.mode) != is_directory) return VV_MIN(rc, 0);
     const uint64_t id = holder.id;
-    rc = rows_get_attr(rows, (struct fs_ref){id, f->choice.window.start.time}, &holder, err);
+    const struct fs_ref at_start = {id, f->choice.window.start.time};
+    rc = id == former ? 0 : rows_get_attr(rows, at_start, &holder, err);
     if (rc != 0) return VV_MIN(rc, 0);
     out->id = id;
     out->rank = FOUND_BY_PATH;
@@ -35,7 +37,8 @@ static int find_by_path(struct follower *f, struct fs_name name, bool is_directo
     return 0;
 }
 
-static int follow_binding(struct follower *f, size_t index, struct followed *out, vv_error *err) {
+static int follow_binding(struct follower *f, size_t index, struct fs_name likely,
+                          struct followed *out, vv_error *err) {
     struct inode_history *h = &f->histories[0];
     struct inode_history *next = &f->histories[1];
     unsigned rank = FOUND_UNMOVED;
@@ -53,7 +56,9 @@ static int follow_binding(struct follower *f, size_t index, struct followed *out
             index = binding->renamed_to;
             if (rank == FOUND_UNMOVED) rank = FOUND_RENAMED;
         } else {
-            return find_by_path(f, binding->name, S_ISDIR(h->type), out, err);
+            const int rc = find_by_path(f, h->id, binding->name, S_ISDIR(h->type), out, err);
+            return rc < 0 || out->id ? rc
+                                     : find_by_path(f, h->id, likely, S_ISDIR(h->type), out, err);
         }
     }
     out->id = h->id;
@@ -65,7 +70,7 @@ static int follow_binding(struct follower *f, size_t index, struct followed *out
 int follower_follow(struct follower *f, struct link_ref link, struct fs_name likely,
                     bool is_directory, struct followed *out, vv_error *err) {
     *out = (struct followed){0};
-    if (!link.id) return find_by_path(f, likely, is_directory, out, err);
+    if (!link.id) return find_by_path(f, link.id, likely, is_directory, out, err);
 
     uint64_t holder = link.id == FS_ROOT_ID ? FS_ROOT_ID : 0;
     const struct fs_ref dir = {likely.dir, follower_present(f)};
@@ -82,9 +87,10 @@ int follower_follow(struct follower *f, struct link_ref link, struct fs_name lik
     if (inode_history_load(h, &f->choice, (struct fs_ref){link.id, dir.as_of}, err) < 0)
         return vv_error_code(err);
     for (size_t i = h->bindings.len; i-- > 0;)
-        if (has_name(f, link, h->bindings.at[i].name)) return follow_binding(f, i, out, err);
+        if (has_name(f, link, h->bindings.at[i].name))
+            return follow_binding(f, i, likely, out, err);
     /* Retention has thinned that name away. */
     if (h->bindings.len > 0 && !h->has_links)
-        return follow_binding(f, h->bindings.len - 1, out, err);
-    return find_by_path(f, likely, is_directory, out, err);
+        return follow_binding(f, h->bindings.len - 1, likely, out, err);
+    return find_by_path(f, link.id, likely, is_directory, out, err);
 }

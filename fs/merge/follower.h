@@ -36,6 +36,6 @@ struct followed {
 };
 
 /* `likely` is the name that the link has, for all that the caller knows; its directory may be 0. If
- * history has no trace of the link, as for an id of 0, it counts as the last name. */
+ * history leads nowhere, as for an id of 0, a new file of that name is taken for it. */
 int follower_follow(struct follower *f, struct link_ref link, struct fs_name likely,
                     bool is_directory, struct followed *out, vv_error *err);

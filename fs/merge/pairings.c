@@ -234,21 +234,42 @@ static const struct pairing *find_model(const struct matching *m) {
     return model;
 }
 
+/* Returns whether the parent has left the file as it was, so that it merges to the branch's. */
+static int is_untouched(const struct matching *m, const struct pairing *p, vv_error *err) {
+    const struct counterparts *const c = m->counterparts;
+    const struct merged_file base = {.version = p->change.base.version, .our_rows = c->branch};
+    struct merged_file theirs = {.version.as_of = counterparts_present(c)};
+    const struct fs_ref file = {p->theirs, theirs.version.as_of};
+    if (file.id && history_get_attr(c->parent, file, &theirs.version.attr, err) < 0)
+        return vv_error_code(err);
+    const int differs = merged_file_compare(c->parent, &base, &theirs, false, err);
+    return differs < 0 && differs != -EBADMSG && differs != -ENODATA ? differs : differs == 0;
+}
+
+static int merge_alike(const struct matching *m, const struct pairing *a, const struct pairing *b,
+                       vv_error *err) {
+    if (a->file.base.id == b->file.base.id && a->file.base.as_of == b->file.base.as_of &&
+        a->file.theirs.id == b->file.theirs.id)
+        return 1;
+    const int rc = is_untouched(m, a, err);
+    return rc <= 0 ? rc : is_untouched(m, b, err);
+}
+
 /* Names become links of each other only if they merge to the same, or one's edits would be lost. */
 static int add_links(struct matching *m, vv_error *err) {
     const struct pairing *const model = find_model(m);
+    const bool is_kept = model && (!base_id(model) || base_id(model) == now_id(model));
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < m->links.len; i++) {
         struct pairing p = m->links.at[i].pairing;
-        if (model && !base_id(&p) && !p.theirs) p.file = model->file;
-        const bool is_alike = model ? p.file.base.id == model->file.base.id &&
-                                          p.file.base.as_of == model->file.base.as_of &&
-                                          p.file.theirs.id == model->file.theirs.id
-                                    : true;
-        const bool is_copied = model && base_id(model) && base_id(model) != now_id(model);
-        if (is_alike)
-            p.linked = model && !is_copied ? model->theirs : LINKED_ONLY_IN_BRANCH | now_id(&p);
-        rc = add_claim(m, &p, m->links.at[i].rank, err);
+        if (model && !base_id(&p) && !p.theirs) {
+            p.file = model->file;
+            /* It would otherwise get a copy with the very edit that is refused. */
+            if (model->veto) p.veto = model->veto;
+        }
+        rc = model ? merge_alike(m, &p, model, err) : 1;
+        if (rc > 0) p.linked = is_kept ? model->theirs : LINKED_ONLY_IN_BRANCH | now_id(&p);
+        if (rc >= 0) rc = add_claim(m, &p, m->links.at[i].rank, err);
     }
     m->links.len = 0;
     arena_free(&m->names);
@@ -259,8 +280,8 @@ static int add_links(struct matching *m, vv_error *err) {
 
 static int add_file(struct matching *m, const struct branch_change *change, vv_error *err) {
     const struct fs_attr *const now = &change->now.version.attr;
-    if (m->links.len > 0 && now_id(&m->links.at[0].pairing) != now->id && add_links(m, err) < 0)
-        return vv_error_code(err);
+    const bool is_next = now->id && m->links.len > 0 && now_id(&m->links.at[0].pairing) != now->id;
+    if (is_next && add_links(m, err) < 0) return vv_error_code(err);
     struct followed found;
     if (counterparts_find_file(m->counterparts, change, &found, err) < 0) return vv_error_code(err);
     struct ranked r = {
@@ -282,7 +303,8 @@ static int add_change(void *context, const struct branch_change *change, vv_erro
 /* Each adds the one above it, if that is not there yet. */
 static int add_directories(struct matching *m, vv_error *err) {
     for (size_t i = 0; i < m->counterparts->dirs.len; i++) {
-        const struct dir_pair *const dir = m->counterparts->dirs.at[i];
+        struct dir_pair *const dir = m->counterparts->dirs.at[i];
+        if (counterparts_settle(m->counterparts, dir, err) < 0) return vv_error_code(err);
         struct ranked r = {{.change = dir_pair_change(dir),
                             .key = dir->key,
                             .theirs = dir->theirs,

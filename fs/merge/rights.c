@@ -73,18 +73,26 @@ struct reading {
     int64_t present; /* Of the branch. */
 };
 
+/* As the kernel does for whoever writes to a privileged file. */
+static bool only_drops_privileges(const struct timeline_step *step) {
+    const struct fs_attr *const old = &step->old;
+    const struct fs_attr *const new = &step->new;
+    const uint32_t modes = old->mode ^ new->mode;
+    const uint32_t xattrs = old->known_xattrs ^ new->known_xattrs;
+    return step->is_written && (modes || xattrs) && old->uid == new->uid && old->gid == new->gid &&
+           !(modes & ~(old->mode & (S_ISUID | S_ISGID))) &&
+           !(xattrs & ~(old->known_xattrs & FS_HAS_CAPABILITY));
+}
+
 /* Where retention has run changes together, they count as the last one's actor's. If that has gone
  * with the inode, its directory still has one. */
 static int note_step(void *context, const struct timeline_step *step, vv_error *err) {
     const struct reading *const reading = context;
     if (step->is_start || step->time == VARVE_FOREVER) return 0;
-    /* A write clears the set-ID bits, and a change of owner does too. */
-    const bool sets_attributes = step->has_new_attributes && !step->is_written;
-    const bool is_thinned = step->before + 1 != step->time;
-    const unsigned deeds =
-        (step->is_written ? DEED_WROTE : 0) |
-        (sets_attributes || (is_thinned && step->has_new_attributes) ? DEED_SET_ATTRIBUTES : 0) |
-        (step->left.len + step->arrived.len > 0 ? DEED_NAMED : 0);
+    const bool sets_attributes = step->has_new_attributes && !only_drops_privileges(step);
+    const unsigned deeds = (step->is_written ? DEED_WROTE : 0) |
+                           (sets_attributes ? DEED_SET_ATTRIBUTES : 0) |
+                           (step->left.len + step->arrived.len > 0 ? DEED_NAMED : 0);
     struct fs_attr source = step->new;
     if (!source.id && step->left.len > 0) {
         const struct fs_ref dir = {step->left.at[0]->name.dir, step->time};

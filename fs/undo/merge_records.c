@@ -208,11 +208,13 @@ static int get_link(const struct merge_records *r, vv_slice row, struct link_ref
 }
 
 int merge_records_get_counterpart(const struct merge_records *r, struct link_ref link,
-                                  struct link_ref *out, vv_error *err) {
+                                  uint32_t after, struct link_ref *out, vv_error *err) {
     struct row row;
-    if (!r->last) return 0;
-    return get_link(r, row_of(&row, ROW_COUNTERPARTS, r->branch, 0), link, out, &(uint32_t){0},
-                    err);
+    uint32_t number = 0;
+    if (r->last <= after) return 0;
+    const int found =
+        get_link(r, row_of(&row, ROW_COUNTERPARTS, r->branch, 0), link, out, &number, err);
+    return found > 0 ? number > after : found;
 }
 
 int merge_records_get_pending(const struct merge_records *r, struct link_ref to,
@@ -287,7 +289,7 @@ int merge_records_put_counterpart(struct merge_records *r, struct link_ref link,
     struct link_bytes qualifier;
     struct link_bytes value;
     return put(r, row_of(&row, ROW_COUNTERPARTS, r->branch, 0), encode_link(&qualifier, link, 0),
-               encode_link(&value, counterpart, 0), err);
+               encode_link(&value, counterpart, r->last), err);
 }
 
 int merge_records_put_pending(struct merge_records *r, const struct pending_change *change,
@@ -459,6 +461,7 @@ static int revert_branch(struct reverting *r, const struct merge_row *merges, si
     if (rc <= 0) return rc;
     if (!r->batch && system_tables_batch_new(fs_rows(r->tree)->db, &r->batch, err) < 0)
         return vv_error_code(err);
+    varve_batch_allow_reserve(r->batch); /* An undo that only deletes works on a full disk. */
     for (size_t i = first; i < count; i++)
         if (merges[i].end) delete_base(r->batch, r->table, &merges[i]);
     struct merge_row undo = merges[count - 1];

@@ -39,9 +39,10 @@ struct link_ref {
 
 struct link_ref link_ref_of(const struct rows *rows, uint64_t id, struct fs_name name);
 
-/* What a link of the branch stood for in the parent, when a merge last dealt with it. */
+/* What a link of the branch stood for in the parent, when a merge last dealt with it; unless that
+ * merge's number is `after` or lower. */
 int merge_records_get_counterpart(const struct merge_records *r, struct link_ref link,
-                                  struct link_ref *out, vv_error *err);
+                                  uint32_t after, struct link_ref *out, vv_error *err);
 
 /* A change that the newest base has, but the parent has not got. An id of 0 stands for no file. */
 struct pending_change {
@@ -72,8 +73,8 @@ int merge_records_put_pending(struct merge_records *r, const struct pending_chan
  * is durable when it returns. */
 int merge_records_finish(struct merge_records *r, bool is_whole, vv_error *err);
 
-/* For an undo in the tree, within its run: the first merge into the tree that the matcher chooses,
- * and all later ones of that branch, no longer give bases. */
+/* For an undo in the tree, within its run, or a restore: the first merge into the tree that the
+ * matcher chooses, and all later ones of that branch, no longer give bases. */
 int merge_records_revert(struct fs *tree, struct who_matcher *matcher, vv_error *err);
 
 /* Releases all that is kept for branches that have been deleted. */

@@ -8,6 +8,7 @@
 #include "fs/history/compare.h"
 #include "fs/history/dir_policies.h"
 #include "fs/history/discarded.h"
+#include "fs/undo/merge_records.h"
 #include "fs/undo/restore_tree.h"
 #include "fs/undo/units.h"
 
@@ -353,6 +354,16 @@ static int report_nearest(const struct restore *r, const struct ends *ends, vv_e
     return cancel_if_negative(rc, err);
 }
 
+/* Taking the whole tree back undoes the merges since. Anything less is a change like any other. */
+static int revert_merges(const struct restore *r, vv_error *err) {
+    if (!r->is_in_place || *r->request->path || r->request->exclude_count > 0) return 0;
+    struct who_matcher *later = NULL;
+    int rc = who_open(r->rows, &(struct who){.since = r->then.time}, &later, err);
+    if (rc == 0) rc = merge_records_revert(r->walk.fs, later, err);
+    who_close(later);
+    return rc;
+}
+
 static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles, vv_error *err) {
     const struct restore_request *const request = r->request;
     if (prepare(r, ends, obstacles, err) < 0 || report_nearest(r, ends, err) < 0 ||
@@ -360,7 +371,8 @@ static int run(struct restore *r, struct ends *ends, struct obstacles *obstacles
         report_obstacles(request, obstacles, err) < 0)
         return vv_error_code(err);
     if (request->is_dry_run) return 0;
-    if (obstacles_refuse(obstacles, request->is_forced, err) < 0) return vv_error_code(err);
+    if (obstacles_refuse(obstacles, request->is_forced, err) < 0 || revert_merges(r, err) < 0)
+        return vv_error_code(err);
 
     /* Also after a failure, so that the counts hold through a power cut. */
     int rc = run_pass(*r, ends, PASS_PLAN, NULL, err);

@@ -198,6 +198,61 @@ static void test_undone_merge_counts_as_unmerged(void **state) {
     assert_trees_alike(t, &b, "");
 }
 
+static void test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back(void **state) {
+    struct fs_rig *const t = *state;
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(&b, "f", "");
+    rig_save(&b, "g", "");
+    const int64_t before = fs_rig_moment(t);
+    rig_merge(&b, WHOLLY, "");
+    const int64_t after = fs_rig_moment(t);
+    rig_restore(t, AS_IT_WAS("f", before), "-f");
+    rig_restore(t, AS_IT_WAS("", after), NULL);
+    assert_unmerged(&b, "");
+    rig_restore(t, AS_IT_WAS("", before), NULL);
+    assert_unmerged(&b, "A f; A g");
+}
+
+static void test_new_link_joins_its_file_although_other_links_have_gone(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "a", "");
+    rig_link(t, "a", "b");
+    rig_link(t, "a", "c");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_remove(&b, "b");
+    rig_move(&b, "c", "b");
+    rig_remove(&b, "a");
+    rig_link(&b, "b", "a");
+    rig_link(&b, "b", "d");
+    rig_merge(&b, WHOLLY, "");
+    assert_trees_alike(t, &b, "");
+
+    /* A name that the file has had before. */
+    rig_move(&b, "d", "e");
+    rig_merge(&b, WHOLLY, "");
+    rig_link(&b, "e", "d");
+    rig_merge(&b, WHOLLY, "");
+    assert_trees_alike(t, &b, "");
+}
+
+static int stop_after_parking(void *tree, struct step *steps, size_t count, vv_error *err) {
+    (void)steps, (void)count;
+    return rig_id(tree, "a") && rig_id(tree, "b") ? 0 : vv_fail(err, -EIO, "stopped");
+}
+
+static void test_swap_that_was_cut_short_is_finished_by_the_next_merge(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "a", "a");
+    rig_save(t, "b", "b");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    assert_ok(fs_rename(b.fs, IN_ROOT("a"), IN_ROOT("b"), FS_RENAME_EXCHANGE));
+    struct merge_result result;
+    const struct branch_merge_request request = {.how.delegate = {stop_after_parking, t}};
+    assert_fails(rig_try_merge(&b, request, &result), -EIO);
+    rig_merge(&b, WHOLLY, "");
+    assert_trees_alike(t, &b, "");
+}
+
 static void test_edit_reaches_every_link_and_content_is_shared(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "a", "1\n2\n3\n");
@@ -332,6 +387,43 @@ static void test_ignored_directories_are_named_and_left_until_they_are_no_longer
         "build build/old build3 build3/f build4 build4/f late late/f late/g out out/f saved");
 }
 
+static void test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer(void **state) {
+    struct fs_rig *const t = *state;
+    set_ignored(t, "d", true);
+    rig_mkdir(t, "d");
+    static const char *const files[] = {"d/deleted", "d/ours", "d/theirs"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    struct fs_rig idle = rig_fork(t, "idle", VARVE_PRESENT);
+    rig_save(&b, "d/ours", "new\n");
+    rig_save(&b, "f", "");
+    rig_merge(&b, WHOLLY, "ignored d");
+    rig_save(t, "d/theirs", "new\n");
+    rig_remove(t, "d/deleted");
+    rig_save(&idle, "d/temporary", "");
+    rig_remove(&idle, "d/temporary");
+    rig_retain(t, "all:0");
+    set_ignored(t, "d", false);
+    assert_unmerged(&idle, "");
+    assert_unmerged(&b, "M d/ours");
+    rig_merge(&b, WHOLLY, "");
+    assert_paths(t, VARVE_PRESENT, "d d/ours d/theirs f");
+}
+
+static void test_tree_that_an_undo_has_brought_back_is_deleted_again(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "d");
+    rig_mkdir(t, "d/e");
+    rig_save(t, "d/e/f", "");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_remove(&b, "d");
+    rig_save(&b, "d", "");
+    const uint32_t run = rig_merge(&b, WHOLLY, "").run;
+    rig_undo(t, OF_RUN(run), "");
+    rig_merge(&b, WHOLLY, "");
+    assert_trees_alike(t, &b, "");
+}
+
 static void test_branch_of_the_past_and_its_child_merge_in_any_order(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "f", "1\n2\n3\n4\n5\n");
@@ -425,11 +517,16 @@ int main(void) {
         FS_TEST(test_new_files_are_followed_through_later_merges_under_any_policy),
         FS_TEST(test_bases_are_released_once_no_undo_or_conflict_needs_them),
         FS_TEST(test_undone_merge_counts_as_unmerged),
+        FS_TEST(test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back),
+        FS_TEST(test_new_link_joins_its_file_although_other_links_have_gone),
+        FS_TEST(test_swap_that_was_cut_short_is_finished_by_the_next_merge),
         FS_TEST(test_edit_reaches_every_link_and_content_is_shared),
         FS_TEST(test_directories_stay_or_come_back_for_what_belongs_in_them),
         FS_TEST(test_repository_is_merged_whole_or_not_at_all),
         FS_TEST(test_database_goes_with_its_journals),
         FS_TEST(test_ignored_directories_are_named_and_left_until_they_are_no_longer),
+        FS_TEST(test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer),
+        FS_TEST(test_tree_that_an_undo_has_brought_back_is_deleted_again),
         FS_TEST(test_branch_of_the_past_and_its_child_merge_in_any_order),
         FS_TEST(test_purge_between_merges_leaves_the_rest),
         FS_TEST(test_what_programs_do_meanwhile_is_kept_and_merged_next_time),

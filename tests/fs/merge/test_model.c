@@ -361,7 +361,12 @@ static void test_parent_that_has_not_changed_becomes_like_the_branch(void **stat
         for (int merge = 0; merge < 10; merge++) {
             jumble_often(&j, &b, OURS, 25);
             if (round % 2) rig_retain(t, "all:0");
-            rig_merge(&b, WHOLLY, "");
+            const uint32_t run = rig_merge(&b, WHOLLY, "").run;
+            if (run && round % 2 == 0 && rng_one_in(&j.rng, 3)) {
+                rig_undo(t, OF_RUN(run), "");
+                assert_true(rig_has_unmerged(&b));
+                rig_merge(&b, WHOLLY, "");
+            }
             tree_dump wanted = tree_dump_of(&b, "", VARVE_PRESENT);
             assert_is(t, &wanted);
             assert_unmerged(&b, "");

@@ -88,6 +88,7 @@ static void test_no_privileged_file_comes_of_a_users_change(void **state) {
     rig_chmod(&b, "marked", 04755);
     rig_chmod(&b, "own", 04755);
     rig_save(&b, "raised", "new\n");
+    rig_link(&b, "raised", "raised2");
     rig_save_by_rename(&b, "replaced", "new\n");
     give(&b, "replaced", ALICE, 04755);
     rig_save_by_rename(&b, "taken", "new\n");
@@ -101,17 +102,34 @@ static void test_no_privileged_file_comes_of_a_users_change(void **state) {
     rig_chmod(t, "raised", 04777);
     rig_remove(t, "withdrawn");
     static const char denied[] =
-        "kept:denied; marked:denied; raised:denied; replaced:denied; taken:denied";
+        "kept:denied; marked:denied; raised2:denied; raised:denied; replaced:denied; taken:denied";
     rig_merge(&b, PARTLY, denied);
     assert_int_equal(fs_rig_attr(t, fs_live(rig_id(t, "own"))).mode & ALLPERMS, 04755);
     rig_retain(t, "all:0");
     assert_int_equal(rig_merge(&b, TAKING(""), denied).run, 0);
 }
 
+static void test_change_of_mode_is_not_hidden_by_a_write_in_the_same_commit(void **state) {
+    struct fs_rig *const t = *state;
+    act_as(0);
+    add_file(t, "f", ALICE, 0666);
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    give(t, "f", BOB, 0666);
+    act_as(ALICE);
+    const uint64_t id = rig_id(&b, "f");
+    assert_ok(fs_open_file(b.fs, id));
+    assert_ok(fs_write(b.fs, id, 0, slice_of_string("new")));
+    rig_chmod(&b, "f", 0777);
+    fs_rig_close_file(&b, id);
+    act_as(0);
+    rig_merge(&b, WHOLLY, "f:denied");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_rights_that_have_been_taken_away_stop_a_change),
         FS_TEST(test_no_privileged_file_comes_of_a_users_change),
+        FS_TEST(test_change_of_mode_is_not_hidden_by_a_write_in_the_same_commit),
     };
     return RUN_TESTS(tests);
 }
