@@ -273,8 +273,14 @@ static void test_branches_follow_the_mount_that_writes_and_go_to_servers_without
     assert_ok(varve_open(rig->store.text, NULL, &db, &test_error));
     assert_ok(varve_status(db, &status, &test_error));
     assert_in_range(status.blob_bytes, 0, VV_MIB / 2);
-    assert_string_equal(output_of(IN_MOUNT "cat $B/b/f"), "old\na\nb\n2\n");
+    assert_string_equal(
+        output_of(IN_MOUNT "quiet varve branch merge . b; cat $B/a/f; echo 3 >$B/b/g"),
+        "old\na\nb\n2\n");
     mount_rig_unmount(rig);
+    assert_string_equal(
+        output_of("varve branch diff $STORE b; varve branch merge $STORE b >out 2>&1;"
+                  "varve branch delete $STORE b; varve branch diff $STORE a"),
+        "M\tg\nM\tf\nM\tg\n");
     cli_ok(VARVE("fsck", rig->store.text));
 }
 

@@ -81,6 +81,18 @@ static void test_agent_recipe_keeps_the_hand_edit(void **state) {
     unmount(*state, "work");
 }
 
+static void test_recipe_for_two_agents_keeps_the_work_and_commits_of_both(void **state) {
+    require_fuse();
+    type_in("mkdir work; varve mount work.varve work");
+    cli_adopt_daemon(*state, "work");
+    type_in("git config --global user.name me; git config --global user.email me@example.org\n"
+            "cd work; printf 'Draft\\n\\nThe total is 41.\\n' >text\n"
+            "git init -q; git add text; git commit -qm Start\n"
+            "follow docs/recipes.md 'Let two agents work side by side'\n"
+            "git fsck; git diff --quiet HEAD; test $(git rev-list --count HEAD) = 4");
+    unmount(*state, "work");
+}
+
 static void test_documented_sandbox_can_write_only_the_mount(void **state) {
     enter_own_machine();
     type_in("mkdir work; varve mount work.varve work; echo kept >work/f");
@@ -188,6 +200,7 @@ int main(void) {
         CLI_TEST(test_readme_does_what_it_shows),
         CLI_TEST(test_recipes_do_what_they_show),
         CLI_TEST(test_agent_recipe_keeps_the_hand_edit),
+        CLI_TEST(test_recipe_for_two_agents_keeps_the_work_and_commits_of_both),
         CLI_TEST(test_documented_sandbox_can_write_only_the_mount),
         CLI_TEST(test_share_recipe_undoes_one_user),
         CLI_TEST(test_postgresql_recipe_brings_the_rows_back),

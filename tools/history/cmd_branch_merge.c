@@ -124,7 +124,9 @@ static int ask(struct merging *m, vv_error *err) {
     struct listener listener = {"merging", WIRE__REPLY__KIND_UNDONE, print_outcome, NULL};
     if (m->request.dry_run) listener = diff_printer;
     listener.context = m;
-    return client_exchange(&m->operand.target, &request, &listener, visit_other_reply, err);
+    const int rc = client_exchange(&m->operand.target, &request, &listener, visit_other_reply, err);
+    (void)fflush(stdout); /* In one pipe with the standard error, the conflicts come first. */
+    return rc;
 }
 
 static int run(const struct arguments *arguments, vv_error *err) {

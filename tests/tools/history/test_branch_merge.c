@@ -2,6 +2,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "tests/fs/views/shim.h"
 #include "tests/tools/history/branch_scripts.h"
 
 /* The main tree and the branch "a" have changed different lines of d/f. */
@@ -79,16 +80,20 @@ static void test_child_is_merged_into_its_branch_also_unmounted(void **state) {
 }
 
 static void test_base_outlasts_thinning_and_a_rewind(void **state) {
+    struct shim *const shim = shim_start(*state);
     mount_with_changes(state);
-    assert_string_equal(shell(IN_MOUNT "quiet varve branch merge . a; sed -i s/five/V/ d/f;"
-                                       "sed -i s/3/three/ $B/a/d/f; cd $TOP;"
-                                       "quiet varve retain store all:0 --yes; quiet varve gc mnt;"
-                                       "quiet varve unmount mnt;"
-                                       "quiet varve clock rewind store --yes;"
-                                       "quiet varve branch merge store a;"
-                                       "varve restore store/d/f --at now --to f >/dev/null 2>&1;"
-                                       "echo $(cat f)"),
-                        "one 2 three 4 V\n");
+    shim->clock_offset_s = shim->asleep_s = INT64_C(1000) * 60 * 60;
+    shell(IN_MOUNT "touch later; quiet varve branch merge . a; sed -i s/five/V/ d/f;"
+                   "sed -i s/3/three/ $B/a/d/f");
+    shim->clock_offset_s = 0;
+    mount_rig_unmount(*state);
+    shim_stop(shim);
+    shell("varve clock rewind store --yes");
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT "quiet varve retain . all:0 --yes; quiet varve gc .;"
+                                       "varve branch diff . a; quiet varve branch merge . a;"
+                                       "echo $(cat d/f)"),
+                        "M\td/f\none 2 three 4 V\n");
 }
 
 static void test_ignored_directory_is_named(void **state) {
