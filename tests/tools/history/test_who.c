@@ -248,7 +248,8 @@ static void test_other_listings_print_json_lines(void **state) {
     assert_contains(shell("varve purge mnt/f --dry-run --json"),
                     "{\"change\":\"D\",\"path\":\"f\"");
     assert_one_line(CLI_BAD_USAGE, "--dry-run", VARVE("purge", "mnt/f", "--yes", "--json"));
-    assert_string_equal(shell("varve table list mnt --json"), "{\"name\":\"t\"}\n");
+    assert_string_equal(shell("varve table list mnt --json"),
+                        "{\"name\":\"t\",\"parent\":null,\"forked\":null}\n");
     assert_string_equal(
         shell("varve table splits mnt t --json"),
         "{\"from_row\":\"\",\"to_row\":\"6d\"}\n{\"from_row\":\"6d\",\"to_row\":\"\"}\n");
