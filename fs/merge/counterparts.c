@@ -153,8 +153,9 @@ int counterparts_settle(struct counterparts *c, struct dir_pair *pair, vv_error 
 
 int counterparts_get_directory(struct counterparts *c, const struct branch_link *link,
                                struct dir_pair **out, vv_error *err) {
-    return get_unsettled(c, link, out, err) < 0 ? vv_error_code(err)
-                                                : counterparts_settle(c, *out, err);
+    if (get_unsettled(c, link, out, err) < 0) return vv_error_code(err);
+    VV_ASSERT(*out);
+    return counterparts_settle(c, *out, err);
 }
 
 int counterparts_get_place(struct counterparts *c, const struct branch_link *link,

@@ -1,12 +1,9 @@
 #include "fs/merge/pairings.h"
 
-#include <stdio.h>
-
 #include "base/cancel.h"
-#include "fs/core/tree_walk.h"
+#include "fs/merge/displaced.h"
 #include "fs/merge/rights.h"
 #include "fs/undo/merge_item.h"
-#include "fs/undo/units.h"
 
 #define LINKED_ONLY_IN_BRANCH (UINT64_C(1) << FS_ID_BITS)
 
@@ -30,6 +27,9 @@ struct matching {
     /* The names of the branch's inode at hand, if it has several. */
     VEC(struct ranked) links;
     struct arena names;
+
+    VEC(struct buf) contested; /* Deletions that a rename may yet explain; empty once one has. */
+    struct id_map contested_names; /* To their indexes, plus 1. */
 
     pairing_visitor *visit;
     void *context;
@@ -90,79 +90,13 @@ static int take_claim(void *context, vv_slice record, vv_error *err) {
     return m->visit(m->context, &p, err);
 }
 
-/* ---- What is in the way of a side that is taken ---- */
-
-static int add_removal(struct matching *m, uint64_t id, struct fs_name name, bool is_directory,
+static int add_removal(void *matching, uint64_t id, struct fs_name name, bool is_directory,
                        vv_error *err) {
     const struct pairing p = {.change = {.base.name = nowhere, .now.name = nowhere},
                               .key = is_directory ? id : 0,
                               .theirs = id,
                               .their_name = name};
-    return add_claim(m, &p, RANK_IN_THE_WAY, err);
-}
-
-/* Nothing is removed that an undo could not bring back. */
-static int remove_entry(void *context, const struct tree_position *at, vv_error *err) {
-    struct matching *const m = context;
-    const struct fs_entry *const entry = at->entry;
-    const bool is_directory = S_ISDIR(entry->type);
-    if (!fs_keeps_history(entry->id)) return 0;
-    const int is_ignored =
-        is_directory ? choice_is_ignored_now(&m->counterparts->follower.choice, entry->id, err) : 0;
-    if (is_ignored) return VV_MIN(is_ignored, 0);
-    if (add_removal(m, entry->id, (struct fs_name){at->dir, entry->name}, is_directory, err) < 0)
-        return vv_error_code(err);
-    return is_directory;
-}
-
-static int leave_directory(void *context, const struct tree_position *at, vv_error *err) {
-    (void)context, (void)at, (void)err;
-    return 0;
-}
-
-static int remove_below(struct matching *m, uint64_t dir, vv_error *err) {
-    static const struct tree_visitor removing = {remove_entry, leave_directory, 0};
-    const struct counterparts *const c = m->counterparts;
-    return tree_walk(c->parent, (struct fs_ref){dir, counterparts_present(c)}, NULL, &removing, m,
-                     err);
-}
-
-/* A directory stays if `may_share` and it can serve for the one that comes. */
-static int remove_holder(struct matching *m, const struct pairing *p, struct fs_name name,
-                         bool may_share, vv_error *err) {
-    const struct counterparts *const c = m->counterparts;
-    struct fs_attr holder;
-    int rc = history_look_up(c->parent, name, counterparts_present(c), &holder, err);
-    if (rc <= 0 || (holder.id == p->theirs && same_name(name, p->their_name)) ||
-        (may_share && S_ISDIR(holder.mode)))
-        return VV_MIN(rc, 0);
-    const struct fs_entry entry = {.name = name.name, .id = holder.id, .type = holder.mode};
-    rc = remove_entry(m, &(struct tree_position){.dir = name.dir, .entry = &entry}, err);
-    return rc <= 0 ? rc : remove_below(m, holder.id, err);
-}
-
-static int remove_journals(struct matching *m, const struct pairing *p, struct fs_name database,
-                           vv_error *err) {
-    for (const char *const *suffix = units_journal_suffixes; *suffix; suffix++) {
-        char name[FS_MAX_NAME + 1];
-        if (snprintf(name, sizeof name, "%s%s", database.name, *suffix) <= FS_MAX_NAME &&
-            remove_holder(m, p, (struct fs_name){database.dir, name}, true, err) < 0)
-            return vv_error_code(err);
-    }
-    return 0;
-}
-
-/* `place` is where it is to be, in a directory of the parent; or nowhere. */
-static int make_way(struct matching *m, const struct pairing *p, struct fs_name place,
-                    vv_error *err) {
-    const bool is_whole = p->resolutions & RESOLVE_WHOLE;
-    const bool may_share = p->key && !p->theirs && !is_whole;
-    if (*place.name && (p->change.is_moved || !p->theirs || is_whole) &&
-        remove_holder(m, p, place, may_share, err) < 0)
-        return vv_error_code(err);
-    if (!is_whole || !(p->resolutions & RESOLVE_TOP)) return 0;
-    if (p->key) return p->theirs ? remove_below(m, p->theirs, err) : 0;
-    return remove_journals(m, p, place.dir ? place : p->their_name, err);
+    return add_claim(matching, &p, RANK_IN_THE_WAY, err);
 }
 
 /* ---- One change ---- */
@@ -203,7 +137,8 @@ static int complete(struct matching *m, struct ranked *r, vv_error *err) {
     const int veto = find_veto(m, p, &effect, err);
     if (veto < 0) return veto;
     p->veto = (enum conflict)veto;
-    return p->resolutions & RESOLVE_TAKE && !veto ? make_way(m, p, place, err) : 0;
+    if (!(p->resolutions & RESOLVE_TAKE) || veto) return 0;
+    return displaced_list(&(struct displacing){c, add_removal, m}, p, place, err);
 }
 
 /* ---- Hard links ---- */
@@ -276,20 +211,108 @@ static int add_links(struct matching *m, vv_error *err) {
     return rc;
 }
 
-/* ---- All changes ---- */
+/* ---- Files ---- */
+
+static int find_counterpart(struct matching *m, const struct branch_change *change,
+                            struct followed *found, struct ranked *out, vv_error *err) {
+    const int rc = counterparts_find_file(m->counterparts, change, found, err);
+    *out = (struct ranked){
+        {.change = *change, .theirs = found->id, .their_name = link_name_of(&found->name)},
+        found->rank};
+    return rc;
+}
+
+static int add_ranked(struct matching *m, struct ranked *r, vv_error *err) {
+    const struct fs_attr *const now = &r->pairing.change.now.version.attr;
+    const bool is_next = now->id && m->links.len > 0 && now_id(&m->links.at[0].pairing) != now->id;
+    if ((is_next && add_links(m, err) < 0) || complete(m, r, err) < 0) return vv_error_code(err);
+    return now->nlink > 1 ? hold_link(m, r, err) : add_claim(m, &r->pairing, r->rank, err);
+}
 
 static int add_file(struct matching *m, const struct branch_change *change, vv_error *err) {
-    const struct fs_attr *const now = &change->now.version.attr;
-    const bool is_next = now->id && m->links.len > 0 && now_id(&m->links.at[0].pairing) != now->id;
-    if (is_next && add_links(m, err) < 0) return vv_error_code(err);
     struct followed found;
-    if (counterparts_find_file(m->counterparts, change, &found, err) < 0) return vv_error_code(err);
-    struct ranked r = {
-        {.change = *change, .theirs = found.id, .their_name = link_name_of(&found.name)},
-        found.rank};
-    if (complete(m, &r, err) < 0) return vv_error_code(err);
-    return now->nlink > 1 ? hold_link(m, &r, err) : add_claim(m, &r.pairing, r.rank, err);
+    struct ranked r;
+    return find_counterpart(m, change, &found, &r, err) < 0 ? vv_error_code(err)
+                                                            : add_ranked(m, &r, err);
 }
+
+/* ---- Files that were renamed over others ----
+ *
+ * A base may catch an editor's temporary file, whose rename then looks like the deletion of the
+ * file that it saves. So if the parent has changed only the file that was replaced, the rename
+ * counts as an edit of that. */
+
+static uint64_t hash_of(const struct matching *m, struct fs_name name) {
+    return link_ref_of(m->counterparts->branch, 0, name).name_hash;
+}
+
+/* Returns whether the deletion would be a conflict, and something else has its name. */
+static int is_contested(struct matching *m, const struct pairing *p, vv_error *err) {
+    const struct fs_name name = p->change.base.name;
+    const struct fs_ref dir = {name.dir, p->change.now.version.as_of};
+    uint64_t holder;
+    if (!p->theirs || id_map_get(&m->contested_names, hash_of(m, name))) return 0;
+    int rc = rows_get_entry(m->counterparts->branch, dir, name.name, &holder, err);
+    if (rc <= 0) return rc;
+    rc = is_untouched(m, p, err);
+    return rc < 0 ? rc : !rc;
+}
+
+static int hold_deletion(struct matching *m, const struct branch_change *change, vv_error *err) {
+    if (!VEC_PUSH(&m->contested, (struct buf){0})) return vv_fail_memory(err);
+    struct buf *const record = &m->contested.at[m->contested.len - 1];
+    branch_change_put(record, change);
+    if (buf_check(record, err) < 0) return vv_error_code(err);
+    return id_map_set(&m->contested_names, hash_of(m, change->base.name), m->contested.len, err);
+}
+
+static struct branch_change deletion_in(const struct buf *record) {
+    struct branch_change change;
+    struct cursor c = cursor_over(buf_slice(record));
+    branch_change_take(&c, &change);
+    return change;
+}
+
+static int add_as_edit(struct matching *m, const struct branch_change *rename, struct buf *deletion,
+                       vv_error *err) {
+    struct branch_change edit = deletion_in(deletion);
+    struct branch_change removal = *rename;
+    removal.now = edit.now;
+    removal.differs = DIFFERS_IN_CONTENT;
+    edit.now = rename->now;
+    edit.is_moved = false;
+    edit.differs = DIFFERS_IN_CONTENT | DIFFERS_IN_ATTRIBUTES; /* For all that is known. */
+    int rc = add_file(m, &removal, err);
+    if (rc == 0) rc = add_file(m, &edit, err);
+    buf_free(deletion);
+    return rc;
+}
+
+static int add_or_hold_file(struct matching *m, const struct branch_change *change, vv_error *err) {
+    struct followed found;
+    struct ranked r;
+    if (find_counterpart(m, change, &found, &r, err) < 0) return vv_error_code(err);
+    const struct pairing *const p = &r.pairing;
+    int rc = now_id(p) ? 0 : is_contested(m, p, err);
+    if (rc != 0) return rc < 0 ? rc : hold_deletion(m, change, err);
+    const bool is_rename = now_id(p) && base_id(p) && change->is_moved;
+    const uint64_t index =
+        is_rename ? id_map_get(&m->contested_names, hash_of(m, change->now.name)) : 0;
+    if (index) rc = p->theirs ? is_untouched(m, p, err) : 1;
+    if (rc != 0) return rc < 0 ? rc : add_as_edit(m, change, &m->contested.at[index - 1], err);
+    return add_ranked(m, &r, err);
+}
+
+static int add_held_deletions(struct matching *m, vv_error *err) {
+    for (size_t i = 0; i < m->contested.len; i++) {
+        if (m->contested.at[i].len == 0) continue;
+        const struct branch_change change = deletion_in(&m->contested.at[i]);
+        if (add_file(m, &change, err) < 0) return vv_error_code(err);
+    }
+    return 0;
+}
+
+/* ---- All changes ---- */
 
 static int add_change(void *context, const struct branch_change *change, vv_error *err) {
     struct matching *const m = context;
@@ -297,7 +320,7 @@ static int add_change(void *context, const struct branch_change *change, vv_erro
         return m->visit(m->context, &(struct pairing){.change = *change, .their_name = nowhere},
                         err);
     return change_is_directory(change) ? counterparts_add_directory(m->counterparts, change, err)
-                                       : add_file(m, change, err);
+                                       : add_or_hold_file(m, change, err);
 }
 
 /* Each adds the one above it, if that is not there yet. */
@@ -330,11 +353,15 @@ int pairings_list(struct counterparts *c, struct fs *parent, const struct resolu
                          .context = context};
     int rc = sorter_open(c->parent, &m.claims, err);
     if (rc == 0) rc = branch_changes_list(c->changes, add_change, &m, err);
+    if (rc == 0) rc = add_held_deletions(&m, err);
     if (rc == 0) rc = add_links(&m, err);
     if (rc == 0) rc = add_directories(&m, err);
     if (rc == 0) rc = sorter_drain(m.claims, take_claim, &m, err);
     sorter_close(m.claims);
     rights_free(&m.rights);
+    for (size_t i = 0; i < m.contested.len; i++) buf_free(&m.contested.at[i]);
+    VEC_FREE(&m.contested);
+    id_map_free(&m.contested_names);
     VEC_FREE(&m.links);
     arena_free(&m.names);
     return rc;

@@ -102,8 +102,8 @@ static int add_cell(merge_list *list, const struct varve_cell *cell, vv_error *e
     struct cursor key = cursor_over(slice_from(cell->column.row, 1));
     struct merge_row row = {.branch = cursor_u32(&key)};
     row.number = cursor_u32(&key);
-    const struct merge_row *const last = list->len ? &list->at[list->len - 1] : NULL;
-    const bool is_new = !last || last->branch != row.branch || last->number != row.number;
+    const bool is_new = list->len == 0 || list->at[list->len - 1].branch != row.branch ||
+                        list->at[list->len - 1].number != row.number;
     if (is_new && !VEC_PUSH(list, row)) return vv_fail_memory(err);
 
     struct merge_row *const merge = &list->at[list->len - 1];
@@ -421,9 +421,10 @@ static int delete_dead_rows(const struct sweep *s, vv_error *err) {
 
 /* The branches are listed last, so that one which is made and merged meanwhile loses nothing. */
 int merge_records_sweep(struct varve *db, vv_error *err) {
-    struct sweep s = {.db = db};
-    int rc = find_table(db, &s.table, err);
-    if (rc < 0 || !s.table) return rc;
+    struct varve_table *table = NULL;
+    int rc = find_table(db, &table, err);
+    if (rc < 0 || !table) return rc;
+    struct sweep s = {.db = db, .table = table};
     rc = load_merges(s.table, NULL, &s.merges, err);
     if (rc == 0) rc = list_bases(db, &s.bases, err);
     if (rc == 0) rc = branch_rows_list(db, note_living, &s, err);

@@ -134,6 +134,21 @@ static void test_new_files_are_followed_through_later_merges_under_any_policy(vo
     assert_string_equal(rig_read(t, "g"), "one\n2\nthree\n4\nfive\n");
 }
 
+static void test_save_that_a_merge_has_caught_half_way_counts_as_an_edit(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "1\n2\n3\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(&b, "sed1", "1\n");
+    rig_merge(&b, WHOLLY, "");
+    rig_save(&b, "sed1", "1\n2\nthree\n");
+    rig_move(&b, "sed1", "f");
+    rig_save(t, "f", "one\n2\n3\n");
+    rig_merge(&b, WHOLLY, "");
+    assert_paths(t, VARVE_PRESENT, "f");
+    assert_string_equal(rig_read(t, "f"), "one\n2\nthree\n");
+    assert_unmerged(&b, "");
+}
+
 static int count_base(void *count, const char *name, int64_t time) {
     (void)time;
     *(int *)count += strncmp(name, MERGE_SNAPSHOT_PREFIX, strlen(MERGE_SNAPSHOT_PREFIX)) == 0;
@@ -515,6 +530,7 @@ int main(void) {
         FS_TEST(test_taking_gives_the_branchs_side_of_each_conflict),
         FS_TEST(test_keeping_settles_conflicts_and_drops_nothing_else),
         FS_TEST(test_new_files_are_followed_through_later_merges_under_any_policy),
+        FS_TEST(test_save_that_a_merge_has_caught_half_way_counts_as_an_edit),
         FS_TEST(test_bases_are_released_once_no_undo_or_conflict_needs_them),
         FS_TEST(test_undone_merge_counts_as_unmerged),
         FS_TEST(test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back),

@@ -91,7 +91,8 @@ static const char *path_of(const struct model *m, enum side side, unsigned node,
     unsigned chain[MAX_NODES];
     size_t depth = 0;
     for (; node; node = m->versions[side][node].dir) chain[depth++] = m->versions[side][node].name;
-    int len = out[0] = 0;
+    int len = 0;
+    out[0] = '\0';
     while (depth-- > 0)
         len += snprintf(out + len, PATH_SIZE - (size_t)len, "%s%u", len ? "/" : "", chain[depth]);
     return out;
