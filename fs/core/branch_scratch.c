@@ -20,12 +20,12 @@ int branch_scratch_ensure(struct fs *tree, vv_error *err) {
     if (tree->rows.scratch) return 0;
     struct varve_table *table = NULL;
     /* Under the lock, so that a branch that is being deleted leaves no table behind. */
-    pthread_rwlock_rdlock(&tree->scratch_lock);
+    pthread_rwlock_rdlock(&tree->commit_lock);
     const int rc = tree->state == TREE_IS_DELETED
                        ? vv_fail(err, -ESTALE, "the branch has been deleted")
                        : ensure_table(tree->rows.db, tree->branch.name, &table, err);
     if (rc == 0) tree->rows.scratch = table;
-    pthread_rwlock_unlock(&tree->scratch_lock);
+    pthread_rwlock_unlock(&tree->commit_lock);
     return rc;
 }
 

@@ -8,7 +8,7 @@
 /* Gives the tree such a table, unless it has one. */
 int branch_scratch_ensure(struct fs *tree, vv_error *err);
 
-/* For a branch that is about to be made. The caller holds the parent's scratch_lock alone. */
+/* For a branch that is about to be made. The caller holds the parent's commit_lock alone. */
 int branch_scratch_copy(const struct rows *parent, const char *name, vv_error *err);
 
 /* Harmless if the branch has none. */

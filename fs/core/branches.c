@@ -227,6 +227,27 @@ bool fs_branch_has_open_files(struct fs *branch) {
 
 /* ---- Deleting ---- */
 
+int fs_tree_begin_use(struct fs *tree) {
+    pthread_rwlock_rdlock(&tree->commit_lock);
+    if (tree->state == TREE_EXISTS) return 0;
+    pthread_rwlock_unlock(&tree->commit_lock);
+    return -ESTALE;
+}
+
+void fs_tree_end_use(struct fs *tree) {
+    tree->uses++;
+    pthread_rwlock_unlock(&tree->commit_lock);
+}
+
+/* Lets no further use begin, unless `uses` is given and there has been one since it was read. */
+static int close_to_use(struct fs *tree, const uint64_t *uses, vv_error *err) {
+    pthread_rwlock_wrlock(&tree->commit_lock);
+    const bool was_used = uses && tree->uses != *uses;
+    if (!was_used) tree->state = TREE_IS_BEING_DELETED;
+    pthread_rwlock_unlock(&tree->commit_lock);
+    return was_used ? vv_fail(err, -EBUSY, "a program has used it just now; try again") : 0;
+}
+
 static int refuse_child(void *context, const struct fs_branch_info *branch, vv_error *err) {
     const char *const *const parent = context;
     if (!branch->parent || strcmp(branch->parent, *parent) != 0) return 0;
@@ -238,18 +259,18 @@ int fs_branch_check_childless(struct fs *any, const char *name, vv_error *err) {
 }
 
 /* The branch is not opened for this, since that would write to it. */
-static int destroy(struct fs *main_tree, const char *name, vv_error *err) {
+static int destroy(struct fs *main_tree, const char *name, const uint64_t *uses, vv_error *err) {
     struct rows rows;
     if (branch_rows_open(&main_tree->rows, name, &rows, err) < 0) return vv_error_code(err);
     struct fs *const tree = find_open(main_tree->shared, name);
-    if (tree) tree->state = TREE_IS_BEING_DELETED;
-    const int rc = system_tables_destroy(rows.table, err);
+    int rc = tree ? close_to_use(tree, uses, err) : 0;
+    if (rc == 0) rc = system_tables_destroy(rows.table, err);
     if (tree && rc < 0) tree->state = TREE_EXISTS;
     if (tree && rc == 0) {
         mark_deleted(tree);
         /* Waits for whoever is giving it a table without history. */
-        pthread_rwlock_wrlock(&tree->scratch_lock);
-        pthread_rwlock_unlock(&tree->scratch_lock);
+        pthread_rwlock_wrlock(&tree->commit_lock);
+        pthread_rwlock_unlock(&tree->commit_lock);
     }
     fs_branch_release(tree);
     return rc;
@@ -263,10 +284,10 @@ static void delete_scratch(struct varve *db, const char *name) {
                err.msg);
 }
 
-static int delete_locked(struct fs *any, const char *name, vv_error *err) {
+static int delete_locked(struct fs *any, const char *name, const uint64_t *uses, vv_error *err) {
     if (fs_branch_check_childless(any, name, err) < 0) return vv_error_code(err);
     pthread_mutex_lock(&any->shared->opening_mu);
-    const int rc = destroy(fs_main_tree(any), name, err);
+    const int rc = destroy(fs_main_tree(any), name, uses, err);
     pthread_mutex_unlock(&any->shared->opening_mu);
     if (rc == 0) delete_scratch(any->rows.db, name);
     return rc;
@@ -274,8 +295,23 @@ static int delete_locked(struct fs *any, const char *name, vv_error *err) {
 
 int fs_branch_delete(struct fs *any, const char *name, vv_error *err) {
     fs_branches_lock(any);
-    const int rc = delete_locked(any, name, err);
+    const int rc = delete_locked(any, name, NULL, err);
     fs_branches_unlock(any);
+    return rc;
+}
+
+/* The check may be slow, so it holds up nobody. The count tells afterwards if it is still true. */
+int fs_branch_delete_if(struct fs *branch, fs_branch_checker *check, void *context, vv_error *err) {
+    const char *const name = branch->branch.name;
+    int rc = committer_commit_tree(branch);
+    if (rc < 0) return fault_describe(rc, "commit the writes to open files", err);
+    const uint64_t uses = branch->uses;
+    if (check(context, branch, err) < 0) return vv_error_code(err);
+    fs_branches_lock(branch);
+    /* Another branch may have the name by now. */
+    rc = fs_branch_is_deleted(branch) ? vv_fail(err, -ENOENT, "it has been deleted already")
+                                      : delete_locked(branch, name, &uses, err);
+    fs_branches_unlock(branch);
     return rc;
 }
 
@@ -286,7 +322,7 @@ static int delete_unfinished(struct fs *any, const char *name, vv_error *err) {
         varve_table_find(branch_catalog(any->rows.db),
                          branch_table_name(BRANCH_UNFINISHED_PREFIX, name).text, &unfinished, err);
     if (rc < 0) return rc == -ENOENT ? 0 : rc;
-    rc = delete_locked(any, name, err);
+    rc = delete_locked(any, name, NULL, err);
     return rc < 0 && rc != -ENOENT ? rc : system_tables_destroy(unfinished, err);
 }
 
@@ -326,13 +362,13 @@ static int make_tables(struct fs *parent, const char *name, int64_t time, vv_err
     struct varve *const db = parent->rows.db;
     if (branch_scratch_delete(db, name, err) < 0) return vv_error_code(err);
     struct varve_table *clone = NULL;
-    pthread_rwlock_wrlock(&parent->scratch_lock);
+    pthread_rwlock_wrlock(&parent->commit_lock);
     int rc = time == VARVE_PRESENT ? branch_scratch_copy(&parent->rows, name, err) : 0;
     if (rc == 0)
         rc = system_tables_clone(parent->rows.table,
                                  branch_table_name(BRANCH_TABLE_PREFIX, name).text, time, &clone,
                                  err);
-    pthread_rwlock_unlock(&parent->scratch_lock);
+    pthread_rwlock_unlock(&parent->commit_lock);
     if (rc < 0) delete_scratch(db, name);
     return rc;
 }

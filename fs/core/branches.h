@@ -59,6 +59,11 @@ int fs_branch_check_childless(struct fs *any, const char *name, vv_error *err);
 int fs_branch_delete(struct fs *any, const char *name, vv_error *err);
 bool fs_branch_is_deleted(const struct fs *tree);
 
+/* The same, but commits its buffered writes and calls `check` first, with no lock held. Nothing is
+ * deleted if that fails, nor, with -EBUSY, if a change or an open has come since it began. */
+typedef int fs_branch_checker(void *context, struct fs *branch, vv_error *err);
+int fs_branch_delete_if(struct fs *branch, fs_branch_checker *check, void *context, vv_error *err);
+
 /* Deletes what a crash has left of branches that were being made or deleted. A failure is logged.
  */
 void fs_branches_collect(struct fs *any);

@@ -158,13 +158,17 @@ static int commit_for(struct change *c, uint64_t id) {
         pages += stage(c, &c->edits[i]);
         writes_scratch |= !fs_holds_history(&c->edits[i].attr);
     }
+    const bool takes_lock = writes_scratch || c->fs->branch.name;
+    if (takes_lock && fs_tree_begin_use(c->fs) < 0) {
+        change_abandon(c);
+        return -ESTALE;
+    }
     vv_error err;
-    if (writes_scratch) pthread_rwlock_rdlock(&c->fs->scratch_lock);
     quotas_begin_commit(c);
     const int rc = varve_batch_commit(c->batch, NULL, &err);
     for (size_t i = 0; rc == 0 && i < c->edit_count; i++) apply(c->fs, &c->edits[i]);
     quotas_end_commit(c, rc == 0);
-    if (writes_scratch) pthread_rwlock_unlock(&c->fs->scratch_lock);
+    if (takes_lock) fs_tree_end_use(c->fs);
     change_abandon(c);
     if (rc < 0) return fs_fault(c->fs, fs_live(id), &err);
     dirty_list_note_cost(&c->fs->shared->dirty, pages, thread_now_ns() - start_ns);

@@ -36,12 +36,16 @@ bool file_continues_save(const struct inode *inode, uint64_t offset) {
 
 int fs_open_file(struct fs *fs, uint64_t id) {
     struct inode *inode;
-    const int rc = file_lock(fs, id, &inode);
+    int rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
-    inode->opens++;
-    inode_ref(fs, inode);
+    /* An open file can take writes that no commit shows yet, in its buffer or a mapping. */
+    if (fs->branch.name && (rc = fs_tree_begin_use(fs)) == 0) fs_tree_end_use(fs);
+    if (rc == 0) {
+        inode->opens++;
+        inode_ref(fs, inode);
+    }
     inode_unlock(fs, inode);
-    return 0;
+    return rc;
 }
 
 void fs_add_writer(struct fs *fs, uint64_t id) {

@@ -27,7 +27,7 @@ struct fs *fs_tree_new(struct fs *main_tree) {
     pthread_cond_init(&tree->blocked.unblocked, NULL);
     pthread_mutex_init(&tree->undo_mu, NULL);
     pthread_mutex_init(&tree->move_mu, NULL);
-    tree->scratch_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    tree->commit_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     tree->refs = 1;
     if (!main_tree) return tree;
     tree->shared = main_tree->shared;
@@ -45,7 +45,7 @@ void fs_tree_free(struct fs *tree) {
     pthread_mutex_destroy(&tree->blocked.mu);
     pthread_mutex_destroy(&tree->undo_mu);
     pthread_mutex_destroy(&tree->move_mu);
-    pthread_rwlock_destroy(&tree->scratch_lock);
+    pthread_rwlock_destroy(&tree->commit_lock);
     free(tree);
 }
 

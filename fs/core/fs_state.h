@@ -49,15 +49,21 @@ struct fs {
     struct blocked_names blocked;
     pthread_mutex_t undo_mu; /* Held for the whole of a restore or a purge. */
     pthread_mutex_t move_mu; /* While it is held, no other thread changes a directory's parent. */
-    /* The table without history has no instant to copy. So commits to it share this lock, and
-     * making a branch takes it alone. */
-    pthread_rwlock_t scratch_lock;
+    /* Shared by each commit to the table without history, which has no instant to copy, and by
+     * each use of a branch. Making a branch of this tree, or deleting it, takes it alone. */
+    pthread_rwlock_t commit_lock;
+    _Atomic uint64_t uses; /* How often fs_tree_end_use has been called. */
 };
 
 /* A tree that has no rows yet, or NULL if there is no memory. With a NULL `main_tree` it is that,
  * and nothing that it shares is set. */
 struct fs *fs_tree_new(struct fs *main_tree);
 void fs_tree_free(struct fs *tree);
+
+/* These two hold commit_lock around a commit or an open, and count it, so that fs_branch_delete_if
+ * cannot miss it. The first fails with -ESTALE in a branch that is being deleted. */
+int fs_tree_begin_use(struct fs *tree);
+void fs_tree_end_use(struct fs *tree);
 
 /* Deletes the tree's orphans, if this process may write. No inode of it may be in use. */
 void fs_tree_collect_orphans(struct fs *tree);

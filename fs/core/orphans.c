@@ -11,9 +11,9 @@ static int delete_rows(struct fs *fs, uint64_t id, vv_error *err) {
     struct varve_batch *batch = NULL;
     if (system_tables_batch_new(rows->db, &batch, err) < 0) return vv_error_code(err);
     rows_delete_orphan(rows, batch, id);
-    if (!fs_keeps_history(id)) pthread_rwlock_rdlock(&fs->scratch_lock);
+    if (!fs_keeps_history(id)) pthread_rwlock_rdlock(&fs->commit_lock);
     const int rc = varve_batch_commit(batch, NULL, err);
-    if (!fs_keeps_history(id)) pthread_rwlock_unlock(&fs->scratch_lock);
+    if (!fs_keeps_history(id)) pthread_rwlock_unlock(&fs->commit_lock);
     varve_batch_free(batch);
     return rc;
 }

@@ -111,8 +111,7 @@ static int check_unused(const struct service *service, struct fs *branch, vv_err
 }
 
 static int check_merged(struct fs *branch, struct unmerged *out, vv_error *err) {
-    if (fs_commit(branch, err) < 0 || branch_count_unmerged(fs_rows(branch), out, err) < 0)
-        return vv_error_code(err);
+    if (branch_count_unmerged(fs_rows(branch), out, err) < 0) return vv_error_code(err);
     if (!unmerged_is_any(out)) return 0;
     return vv_fail(err, -EBUSY,
                    "branch '%s' has changes that are not merged (%" PRIu64 " added, %" PRIu64
@@ -120,30 +119,39 @@ static int check_merged(struct fs *branch, struct unmerged *out, vv_error *err) 
                    fs_branch_name(branch), out->added, out->changed, out->deleted);
 }
 
-static int check_dispensable(const struct service *service, struct fs *branch,
-                             struct unmerged *unmerged, vv_error *err) {
-    if (check_unused(service, branch, err) == 0 && check_merged(branch, unmerged, err) == 0)
-        return 0;
-    const vv_error cause = *err;
-    return vv_fail(err, cause.code, "%s; add --yes to delete it all the same", cause.msg);
+struct deletion {
+    const struct service *service;
+    struct unmerged unmerged;
+    bool is_dispensable;
+};
+
+static int check_dispensable(void *context, struct fs *branch, vv_error *err) {
+    struct deletion *const d = context;
+    d->is_dispensable =
+        check_unused(d->service, branch, err) == 0 && check_merged(branch, &d->unmerged, err) == 0;
+    return d->is_dispensable ? 0 : vv_error_code(err);
 }
 
 static int delete_branch(const struct service *service, struct fs *branch, bool is_forced,
                          struct reply_stream *out) {
     vv_error *const err = out->err;
     const char *const name = fs_branch_name(branch);
-    struct unmerged unmerged = {0};
+    struct deletion d = {.service = service, .is_dispensable = is_forced};
     /* A caller that would be refused anyway is not first told to add --yes. */
-    int rc = fs_branch_check_childless(branch, name, err);
-    if (rc == 0 && !is_forced && check_dispensable(service, branch, &unmerged, err) < 0)
-        return vv_error_code(err);
-    if (rc == 0) rc = fs_branch_delete(branch, name, err);
-    if (rc < 0) return vv_wrap(err, "cannot delete branch '%s'", name);
+    if (fs_branch_check_childless(branch, name, err) < 0)
+        return vv_wrap(err, "cannot delete branch '%s'", name);
+    const int rc = is_forced ? fs_branch_delete(branch, name, err)
+                             : fs_branch_delete_if(branch, check_dispensable, &d, err);
+    if (rc < 0 && d.is_dispensable) return vv_wrap(err, "cannot delete branch '%s'", name);
+    if (rc < 0) {
+        const vv_error cause = *err;
+        return vv_fail(err, cause.code, "%s; add --yes to delete it all the same", cause.msg);
+    }
     if (service->mounts) mounts_branch_deleted(service->mounts, branch);
     if (merge_records_sweep(service->db, err) < 0)
         return vv_wrap(err, "branch '%s' is deleted, but its snapshots stay until 'varve gc'",
                        name);
-    if (unmerged.ignored == 0) return 0;
+    if (d.unmerged.ignored == 0) return 0;
     return reply_stream_notice(out, "what it had changed in ignored directories has gone with it");
 }
 

@@ -87,6 +87,55 @@ static void test_deleted_branch_is_stale_and_holds_up_no_commit(void **state) {
     fs_branch_release(namesake.fs);
 }
 
+enum use {
+    USE_NONE,
+    USE_CREATE,
+    USE_WRITE,
+    USE_OPEN,
+    USE_REPLACE_BRANCH,
+};
+
+struct late_use {
+    struct fs_rig *branch;
+    uint64_t id;
+    enum use use;
+};
+
+/* Stands for a program that comes just after the check has passed. */
+static int use_and_approve(void *context, struct fs *branch, vv_error *err) {
+    const struct late_use *const u = context;
+    if (u->use == USE_CREATE) make_file(u->branch, IN_ROOT("new"), "late");
+    if (u->use == USE_OPEN || u->use == USE_WRITE) assert_ok(fs_open_file(branch, u->id));
+    if (u->use == USE_WRITE) assert_ok(fs_write(branch, u->id, 0, slice_of_string("late")));
+    if (u->use != USE_REPLACE_BRANCH) return 0;
+    assert_ok(fs_branch_delete(branch, "a", err));
+    return fs_branch_create(fs_main_tree(branch), "a", VARVE_PRESENT, err);
+}
+
+static int delete_after(struct fs_rig *branch, uint64_t id, enum use use) {
+    return fs_branch_delete_if(branch->fs, use_and_approve, &(struct late_use){branch, id, use},
+                               &test_error);
+}
+
+static void test_use_after_the_check_keeps_a_branch_from_being_deleted(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t id = make_file(t, IN_ROOT("f"), "main");
+    struct fs_rig a = make_branch(t, "a");
+    assert_fails(delete_after(&a, id, USE_CREATE), -EBUSY);
+    assert_fails(delete_after(&a, id, USE_OPEN), -EBUSY);
+    fs_release(a.fs, id);
+    assert_fails(delete_after(&a, id, USE_WRITE), -EBUSY);
+    fs_release(a.fs, id);
+    assert_text(&a, id, "late");
+
+    assert_fails(delete_after(&a, id, USE_REPLACE_BRANCH), -ENOENT);
+    fs_branch_release(a.fs);
+    a = open_branch(t, "a");
+    assert_ok(delete_after(&a, id, USE_NONE));
+    assert_int_equal(fs_open_file(a.fs, id), -ESTALE);
+    fs_branch_release(a.fs);
+}
+
 struct writer {
     struct fs *fs;
     uint64_t id;
@@ -217,6 +266,7 @@ int main(void) {
         FS_TEST(test_no_two_trees_hand_out_one_id_even_after_a_power_cut),
         FS_TEST(test_orphan_of_the_parent_goes_from_the_branch_alone),
         FS_TEST(test_deleted_branch_is_stale_and_holds_up_no_commit),
+        FS_TEST(test_use_after_the_check_keeps_a_branch_from_being_deleted),
         FS_TEST(test_writer_in_a_branch_that_is_being_deleted_ends_with_estale),
         cmocka_unit_test(test_power_cut_leaves_a_branch_with_its_files_without_history_or_none),
         FS_TEST(test_actor_of_a_branchs_change_stays_as_long_as_the_branch),
