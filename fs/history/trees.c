@@ -1,5 +1,6 @@
 #include "fs/history/trees.h"
 
+#include "base/env/mount_table.h"
 #include "fs/core/branch_rows.h"
 
 static int add_branch(void *context, const struct fs_branch_info *branch, vv_error *err) {
@@ -35,7 +36,8 @@ int trees_list(const struct rows *any, tree_list *out, vv_error *err) {
     struct stored_tree main_tree = {.rows = *any};
     if (tree_forked(any) && rows_find(any->db, &main_tree.rows, err) < 0) return vv_error_code(err);
     if (!VEC_PUSH(out, main_tree)) return vv_fail_memory(err);
-    if (branch_rows_list(branch_catalog(any->db), add_branch, out, err) < 0) return vv_error_code(err);
+    if (branch_rows_list(branch_catalog(any->db), add_branch, out, err) < 0)
+        return vv_error_code(err);
     VEC_SORT(out, compare_trees);
     find_parents(out);
     return 0;
@@ -58,7 +60,7 @@ int tree_get_mount_path(const struct stored_tree *tree, const char *path, struct
                         vv_error *err) {
     buf_clear(out);
     if (tree->name) {
-        buf_put(out, slice_of_string(".varve/branches/"));
+        buf_put(out, slice_of_string(MOUNT_BRANCHES_DIR "/"));
         buf_put(out, slice_of_string(tree->name));
         if (*path) buf_put_u8(out, '/');
     }

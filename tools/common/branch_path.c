@@ -53,8 +53,10 @@ static int find_on(const char *dir, const struct target *target, struct mount_en
                    vv_error *err) {
     const int found = mount_table_find(dir, out, err);
     if (found <= 0) return found;
-    return out->is_varve && strcmp(out->source, target->store) == 0 &&
-           narrow_to_tree(out, target->branch);
+    if (!out->is_varve || strcmp(out->source, target->store) != 0) return 0;
+    const bool hides_branch =
+        *target->branch && strcmp(out->root, "/") == 0 && !branch_mount_shows_branches(out);
+    return !hides_branch && narrow_to_tree(out, target->branch);
 }
 
 /* In a run in a branch, the branch covers the project's path, and the list of branches is mounted
