@@ -5,12 +5,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/env/mount_table.h"
+#include "base/thread.h"
 #include "fs/core/branches.h"
 #include "fs/core/proc_files.h"
 #include "fs/history/paths.h"
 #include "fuse/kernel/mount_context.h"
+
+/* The kernel reports a file's last close only after that has returned. */
+#define RELEASE_WAIT_NS (500 * VV_NS_PER_MS)
+#define RELEASE_POLL_US 2000
 
 #define IN_USE "branch '%s' is in use: "
 
@@ -55,12 +61,22 @@ static int check_mounts(struct search *s, const char *process) {
     return mount_table_visit(path, check_mount, s, &ignored) == -EBUSY ? -EBUSY : 0;
 }
 
+/* Reading the link asks no filesystem, while following it may wait for an NFS server. So it is
+ * followed only if it has the branch's name. Any other way in is a mount, which check_mounts finds.
+ */
+static bool may_lead_into(const char *link, const char *name) {
+    char target[PATH_MAX] = "";
+    if (readlink(link, target, sizeof target - 1) < 0) return errno == ENAMETOOLONG;
+    return strstr(target, name) != NULL;
+}
+
 static int check_working_directory(const struct search *s) {
     const struct mount_context *const mnt = s->branch->mnt;
     char path[sizeof "/proc/-2147483648/cwd"];
     (void)snprintf(path, sizeof path, "/proc/%d/cwd", s->pid);
     struct statx dir;
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &dir) < 0 ||
+    if (!may_lead_into(path, fs_branch_name(s->branch->fs)) ||
+        statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &dir) < 0 ||
         makedev(dir.stx_dev_major, dir.stx_dev_minor) != mnt->device ||
         views_branch_of(mnt->root.views, dir.stx_ino) != s->branch->view.number)
         return 0;
@@ -80,12 +96,21 @@ static int check_processes(struct search *s) {
     return rc;
 }
 
+static bool keeps_files_open(struct fs *branch) {
+    const int64_t deadline_ns = thread_now_ns() + RELEASE_WAIT_NS;
+    while (fs_branch_has_open_files(branch)) {
+        if (thread_now_ns() >= deadline_ns) return true;
+        usleep(RELEASE_POLL_US);
+    }
+    return false;
+}
+
 int branch_use_check(struct tree *branch, vv_error *err) {
     const char *const name = fs_branch_name(branch->fs);
     struct search s = {.branch = branch, .err = err};
     (void)snprintf(s.root, sizeof s.root, MOUNT_BRANCHES_DIR "/%s", name);
     const int rc = check_processes(&s);
     VEC_FREE(&s.namespaces);
-    if (rc < 0 || !fs_branch_has_open_files(branch->fs)) return rc;
+    if (rc < 0 || !keeps_files_open(branch->fs)) return rc;
     return vv_fail(err, -EBUSY, IN_USE "it has open files", name);
 }
