@@ -182,6 +182,11 @@ int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error
     return found ? found : find_last(writes, store, out, err);
 }
 
+bool mount_table_goes_with(const struct mount_entry *copy, const struct mount_entry *original) {
+    return copy->is_propagated && original->is_propagated &&
+           strcmp(copy->dir, original->dir) == 0 && strcmp(copy->root, original->root) == 0;
+}
+
 static bool has_device(const struct mount_entry *entry, const void *device) {
     return entry->device == *(const dev_t *)device;
 }

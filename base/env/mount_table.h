@@ -52,6 +52,9 @@ int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err);
  * that shows the whole store comes before any other. */
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err);
 
+/* Whether unmounting `original` takes with it a mount of its device in another namespace. */
+bool mount_table_goes_with(const struct mount_entry *copy, const struct mount_entry *original);
+
 /* Whether an NFS or SMB mount grants locks without asking its server: by its device, or by its
  * filesystem's options. */
 bool mount_table_keeps_locks_local(dev_t device);

@@ -11,12 +11,8 @@
 
 #include "base/env/mount_table.h"
 
-struct proc_path {
-    char text[sizeof "/proc/2147483647/mountinfo"];
-};
-
-static struct proc_path proc_path(pid_t pid, const char *name) {
-    struct proc_path path;
+struct process_path process_path(pid_t pid, const char *name) {
+    struct process_path path;
     (void)snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, name);
     return path;
 }
@@ -30,9 +26,17 @@ static pid_t next_process(DIR *proc) {
     return 0;
 }
 
+int processes_visit(process_visitor *visit, void *context) {
+    int rc = 0;
+    DIR *const proc = opendir("/proc");
+    for (pid_t pid; rc == 0 && (pid = next_process(proc));) rc = visit(context, pid);
+    if (proc) closedir(proc);
+    return rc;
+}
+
 struct process_name process_name(pid_t pid) {
     char program[sizeof "sixteen bytes at"] = "";
-    FILE *const file = fopen(proc_path(pid, "comm").text, "re");
+    FILE *const file = fopen(process_path(pid, "comm").text, "re");
     const bool is_read = file && fgets(program, sizeof program, file);
     if (file) (void)fclose(file);
     program[strcspn(program, "\n")] = '\0';
@@ -128,7 +132,7 @@ int processes_list_mount_points(dev_t device, path_list *out, vv_error *err) {
     DIR *const proc = opendir("/proc");
     /* Any other failure is that of a process which has ended, or is closed to us. */
     for (pid_t pid; rc == 0 && (pid = next_process(proc));)
-        if (search_table(&s, proc_path(pid, "mountinfo").text) == -ENOMEM) rc = -ENOMEM;
+        if (search_table(&s, process_path(pid, "mountinfo").text) == -ENOMEM) rc = -ENOMEM;
     if (proc) closedir(proc);
     VEC_FREE(&s.first_ids);
     VEC_FREE(&s.parents);
@@ -145,12 +149,9 @@ struct other_mount_search {
 static int keep_if_other(void *context, const struct mount_entry *mount) {
     const struct other_mount_search *const s = context;
     if (mount->device != s->own.device || mount->id == s->own.id) return 0;
-    const bool goes_too = mount->is_propagated && s->own.is_propagated &&
-                          strcmp(mount->dir, s->own.dir) == 0 &&
-                          strcmp(mount->root, s->own.root) == 0;
     const bool is_branch =
         strncmp(mount->root, "/" MOUNT_BRANCHES_DIR "/", strlen("/" MOUNT_BRANCHES_DIR "/")) == 0;
-    if (goes_too || (s->wants_branch && !is_branch)) return 0;
+    if (mount_table_goes_with(mount, &s->own) || (s->wants_branch && !is_branch)) return 0;
     memcpy(s->found, mount->dir, PATH_MAX);
     return 1;
 }
@@ -164,7 +165,7 @@ static pid_t find_other_mount(const char *dir, bool wants_branch, char out[stati
     DIR *const proc = opendir("/proc");
     pid_t pid = next_process(proc);
     while (pid &&
-           mount_table_visit(proc_path(pid, "mountinfo").text, keep_if_other, &s, &ignored) <= 0)
+           mount_table_visit(process_path(pid, "mountinfo").text, keep_if_other, &s, &ignored) <= 0)
         pid = next_process(proc);
     if (proc) closedir(proc);
     return pid;
@@ -188,7 +189,7 @@ struct writer_search {
 
 /* A link in fd/ has the owner's write bit if its descriptor may write. */
 static void visit_descriptors(const struct writer_search *s, pid_t pid) {
-    DIR *const dir = opendir(proc_path(pid, "fd").text);
+    DIR *const dir = opendir(process_path(pid, "fd").text);
     if (!dir) return;
     for (const struct dirent *entry; (entry = readdir(dir));) {
         struct stat link;
@@ -215,7 +216,7 @@ static void visit_mapping(const struct writer_search *s, pid_t pid, char *line) 
 }
 
 static void visit_mappings(const struct writer_search *s, pid_t pid) {
-    FILE *const maps = fopen(proc_path(pid, "maps").text, "re");
+    FILE *const maps = fopen(process_path(pid, "maps").text, "re");
     if (!maps) return;
     char *line = NULL;
     for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) visit_mapping(s, pid, line);
@@ -238,7 +239,7 @@ void processes_visit_writers(dev_t device, writer_visitor *visit, void *context)
 /* Returns 0 for the first process, or one that has ended. */
 static pid_t parent_of(pid_t pid) {
     static const char label[] = "PPid:";
-    FILE *const status = fopen(proc_path(pid, "status").text, "re");
+    FILE *const status = fopen(process_path(pid, "status").text, "re");
     if (!status) return 0;
     char *line = NULL;
     long parent = 0;
@@ -258,7 +259,7 @@ static bool is_in_our_jobs(pid_t pid) {
 }
 
 static bool works_in(pid_t pid, const char *dir) {
-    const struct proc_path link = proc_path(pid, "cwd");
+    const struct process_path link = process_path(pid, "cwd");
     char path[PATH_MAX] = "";
     const size_t len = strlen(dir);
     if (readlink(link.text, path, sizeof path - 1) < 0 || strncmp(path, dir, len) != 0 ||

@@ -8,6 +8,16 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+/* Visits each process. A non-zero result ends that, and is returned. */
+typedef int process_visitor(void *context, pid_t pid);
+int processes_visit(process_visitor *visit, void *context);
+
+struct process_path {
+    char text[sizeof "/proc/2147483647/mountinfo"];
+};
+
+struct process_path process_path(pid_t pid, const char *name); /* Of one of its files in /proc. */
+
 typedef VEC(char *) path_list;
 
 int path_list_add(path_list *paths, const char *path, vv_error *err); /* Copies it. */

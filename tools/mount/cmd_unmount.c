@@ -13,6 +13,7 @@
 #include "tools/common/control_client.h"
 #include "tools/common/processes.h"
 #include "tools/common/secret.h"
+#include "tools/mount/run_copies.h"
 
 static int fail_still_used(vv_error *err) {
     return vv_fail(err, -EBUSY,
@@ -84,6 +85,19 @@ static int fail_unsafe(const struct target *target, vv_error *err) {
     return vv_wrap(err, "%s is unmounted, but its store is not safely closed", target->path);
 }
 
+/* A copy goes only after its original, so that a refusal leaves every run as it was. */
+static int detach_with_copies(const struct target *target, unmount_hook *on_detached,
+                              vv_error *err) {
+    struct mount_entry own;
+    run_copies copies = {0};
+    int rc = mount_table_find(target->path, &own, err);
+    if (rc > 0) rc = run_copies_find(&own, &copies, err);
+    if (rc == 0) rc = detach(target, on_detached, err);
+    if (rc == 0) run_copies_unmount(&copies, target->path);
+    run_copies_free(&copies);
+    return rc;
+}
+
 static int unmount_watching(const struct target *target, int watch, unmount_hook *on_detached,
                             vv_error *err) {
     struct ucred daemon;
@@ -92,7 +106,7 @@ static int unmount_watching(const struct target *target, int watch, unmount_hook
      * pidfd, so its last reply has to do. */
     struct pollfd exited = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
     bool is_last = false;
-    int rc = detach(target, on_detached, err);
+    int rc = detach_with_copies(target, on_detached, err);
     if (rc == 0 && await_close(watch, &is_last, err) < 0) rc = fail_unsafe(target, err);
     if (exited.fd < 0) return rc;
     if (rc == 0 && is_last) poll(&exited, 1, STORE_WAIT_MS);

@@ -227,6 +227,50 @@ static void test_run_keeps_its_branch_and_the_mount_busy(void **state) {
     cli_ok(VARVE("branch", "delete", "mnt", "a"));
 }
 
+/* Runs `outside` while a run in branch "a" has done `inside` and waits. Then the run does `last`.
+ */
+static struct path beside_run(const char *inside, const char *outside, const char *last) {
+    return path_format("rm -f ready go; mkfifo ready go; export top=$PWD\n"
+                       "(cd mnt; exec varve run --branch a -- sh -ec '%s\n"
+                       ": >$top/ready; cat $top/go; %s') &\n"
+                       "cat ready; trap ': >go; wait $!' EXIT; %s",
+                       inside, last, outside);
+}
+
+/* The tests' mounts are private, so the kernel takes no copy away. */
+static void test_run_keeps_another_store_mounted_only_while_it_uses_it(void **state) {
+    mount_with_branch(*state);
+    cli_ok(SHELL("varve mount second other; echo there >other/f"));
+    const struct path in_use = beside_run("cd $top/other", "! varve unmount other", "cat f");
+    assert_contains(cli_ok(SHELL(in_use.text))->err, "has a copy of this mount");
+    const struct path refused = beside_run(
+        ":", "for try in 1 2; do ! varve unmount other 3<other/f; done", "cat $top/other/f");
+    assert_string_equal(cli_ok(SHELL(refused.text))->out, "there\n");
+    const struct path idle =
+        beside_run(":", "varve unmount other; varve mount second other; cat other/f", ":");
+    assert_string_equal(cli_ok(SHELL(idle.text))->out, "there\n");
+    cli_ok(VARVE("unmount", "other"));
+}
+
+static void test_users_unmount_names_the_run_that_holds_a_copy(void **state) {
+    mount_as_nobody(*state);
+    cli_ok(NOBODYS_SHELL("varve mount second other; echo there >other/f"));
+    const struct path script = beside_run(":", "varve unmount other || cat other/f", ":");
+    const struct command_result *const result = cli_ok(NOBODYS_SHELL(script.text));
+    assert_contains(result->err, "has a copy of this mount");
+    assert_string_equal(result->out, "there\n");
+    cli_ok(VARVE_AS_NOBODY("unmount", "other"));
+}
+
+static void test_frozen_mount_does_not_hold_up_a_deletion(void **state) {
+    mount_with_branch(*state);
+    cli_ok(SHELL("varve mount second other; mkdir other/a; top=$PWD\n"
+                 "pid=$(varve status other | awk '$1 == \"pid\" { print $2 }')\n"
+                 "cd other/a; kill -STOP $pid; trap 'kill -CONT $pid' EXIT\n"
+                 "(cd $top; varve branch delete mnt a)"));
+    cli_ok(VARVE("unmount", "other"));
+}
+
 static void test_run_in_a_branch_cannot_destroy_history(void **state) {
     mount_with_branch(*state);
     cli_ok(VARVE("snapshot", "create", "mnt", "s"));
@@ -248,6 +292,9 @@ int main(void) {
         CLI_TEST(test_user_nests_runs_in_branches_without_root),
         CLI_TEST(test_run_says_why_it_cannot_enter_a_branch),
         CLI_TEST(test_run_keeps_its_branch_and_the_mount_busy),
+        CLI_TEST(test_run_keeps_another_store_mounted_only_while_it_uses_it),
+        CLI_TEST(test_users_unmount_names_the_run_that_holds_a_copy),
+        CLI_TEST(test_frozen_mount_does_not_hold_up_a_deletion),
         CLI_TEST(test_run_in_a_branch_cannot_destroy_history),
     };
     return RUN_TESTS(tests);
