@@ -78,9 +78,7 @@ static int merge_runs(const struct compaction *c, struct rewritten *out, vv_erro
     const run_list *runs = family_store_runs(&c->region->families[c->family], window.in_history);
     struct iter_scope scope = scope_of_all(c->region->end_row);
     scope.defers_values = true;
-    /* A replica has a table as of the last flush, so a destroyed one stays whole until the next. */
-    if (table_is_destroyed(c->table) && c->table->schema_version->since <= c->flushed)
-        scope.as_of = inherited_times_needed_through(c->table);
+    scope.as_of = inherited_times_kept_through(c->table);
     const struct rewrite job = {
         .origin = {.is_history = window.in_history, .through = find_through(c, runs)},
         .exact_through = c->exact_through,

@@ -10,3 +10,7 @@ int inherited_times_add(const struct varve_table *t, time_list *times, vv_error 
 /* The last commit whose cells anybody can read: VARVE_FOREVER, unless the table is destroyed. Then
  * it is the latest of those times, or 0. It never rises. */
 int64_t inherited_times_needed_through(const struct varve_table *t);
+
+/* The last commit whose cells must stay in the table's files. It is the same, but counts only the
+ * drops that have been flushed, since a replica takes the tables as of the last flush. */
+int64_t inherited_times_kept_through(const struct varve_table *t);

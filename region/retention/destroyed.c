@@ -8,8 +8,7 @@
 
 /* Its drop must have been flushed, so that no replay can name a table without regions. */
 static bool is_due(const struct varve_table *t) {
-    return !t->is_released && table_is_destroyed(t) &&
-           t->schema_version->since <= t->set->flushed && inherited_times_needed_through(t) == 0;
+    return !t->is_released && inherited_times_kept_through(t) == 0;
 }
 
 static int add_referenced(void *bytes, const struct run *run) {

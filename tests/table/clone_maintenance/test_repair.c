@@ -1,4 +1,5 @@
 /* Checks, repairs, rewinds and replicas keep each clone on its parent, as of its fork time. */
+#include "region/maintenance.h"
 #include "table/replicate.h"
 #include "table/system_tables.h"
 #include "tests/support/rng.h"
@@ -281,6 +282,35 @@ static void test_replica_keeps_a_clone_whole_until_an_update_has_removed_it(void
     mem_env_free(replica);
 }
 
+static void destroy_and_compact_parent(void *clone) {
+    struct varve_table *const t = clone;
+    assert_ok(region_set_destroy(t, &test_error));
+    assert_ok(compact_live_locked(t->parent, SLICE_EMPTY, 0, &test_error));
+}
+
+/* The update is as of its flush, and so still has the clone. */
+static void test_replica_has_all_of_a_clone_that_is_destroyed_during_the_update(void **state) {
+    struct store_rig *const t = *state;
+    struct env *const replica = mem_env_new(3);
+    clone_table(t, MAIN, A, VARVE_PRESENT);
+    store_rig_put(on(t, A), "row", "inherited");
+    clone_table(t, A, B, VARVE_PRESENT);
+    destroy_table(t, A);
+    store_rig_put(on(t, B), "own", "unflushed");
+    mem_env_once_durable(t->env, "store", destroy_and_compact_parent, t->table);
+    const struct replica_options options = {0};
+    struct replica *r = NULL;
+    assert_ok(replica_begin(t->table->set, replica, &options, &r, &test_error));
+    assert_ok(replica_copy_files(r, &test_error));
+    assert_ok(replica_commit(r, &(int64_t){0}, &test_error));
+    replica_free(r);
+    assert_null(varve_table_schema_at(t->table, VARVE_PRESENT));
+    struct store_rig copy = open_copy_of(t, replica);
+    assert_row_holds(on(&copy, B), "row", VARVE_PRESENT, "inherited");
+    store_rig_close(&copy);
+    mem_env_free(replica);
+}
+
 static void test_copy_of_a_crashed_store_has_the_clone_that_only_its_log_had(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
@@ -326,6 +356,7 @@ int main(void) {
         STORE_TEST(test_rewind_moves_forks_and_keeps_tombstones),
         STORE_TEST(test_rewind_brings_back_no_version_that_a_clone_had_ended),
         STORE_TEST(test_replica_keeps_a_clone_whole_until_an_update_has_removed_it),
+        STORE_TEST(test_replica_has_all_of_a_clone_that_is_destroyed_during_the_update),
         STORE_TEST(test_copy_of_a_crashed_store_has_the_clone_that_only_its_log_had),
         STORE_TEST(test_update_is_refused_after_a_replica_made_or_destroyed_a_clone),
     };
