@@ -6,6 +6,8 @@
 #include "cluster/metastore/metastore.h"
 #include "cluster/storage/env_rados.h"
 #include "cluster/storage/parts.h"
+#include "region/catalog/retention_rules.h"
+#include "region/catalog/root.h"
 #include "tests/tools/history/branch_scripts.h"
 
 enum {
@@ -198,6 +200,56 @@ static void test_clone_outlasts_its_parent_retention_and_a_failover(void **state
     assert_int_equal(status.blob_bytes, 0);
 }
 
+static bool has_flag_for_clones(const struct mount_rig *rig) {
+    struct cluster_handle *cluster = NULL;
+    struct env *env = NULL;
+    struct root root = {0};
+    assert_ok(cluster_handle_open(rig->store.text, NULL, &cluster, &test_error));
+    assert_ok(env_rados_snapshot(cluster->pool, false, &env, &test_error));
+    assert_ok(root_load(env, &root, &test_error));
+    env->ops->destroy(env);
+    cluster_handle_close(cluster);
+    return features_have(&root.features, FEATURE_CLONES);
+}
+
+static void test_refused_clone_leaves_the_format_alone(void **state) {
+    struct mount_rig *const rig = *state;
+    struct varve_table *table = start_with_table(rig, "111111");
+    assert_fails(varve_table_clone(table, "t", VARVE_PRESENT, &table, &test_error), -EEXIST);
+    assert_fails(varve_table_clone(table, "c", 1, &table, &test_error), -ERANGE);
+    assert_false(has_flag_for_clones(rig));
+    (void)clone_of(table, "c", VARVE_PRESENT);
+    assert_true(has_flag_for_clones(rig));
+}
+
+static int forget_kept_times(void *context, struct rules *rules, int64_t now, vv_error *err) {
+    (void)context, (void)now, (void)err;
+    rules->list.at[RULE_OF_STORE].readable.kept.len = 0;
+    return 1;
+}
+
+/* An update of a replica that is cut short leaves such rules. */
+static void test_clone_outlasts_rules_that_lack_its_fork_time(void **state) {
+    struct mount_rig *const rig = *state;
+    struct varve_table *table = start_with_table(rig, "111111");
+    int64_t forked = 0;
+    assert_true(varve_table_origin(clone_of(table, "clone", VARVE_PRESENT), NULL, &forked));
+    fill(table, "222222");
+    assert_ok(varve_retention_set(db, NULL, &(struct varve_policy){0}, &test_error));
+    assert_ok(varve_gc(db, NULL, &test_error));
+    assert_ok(system_edit_tree_rules(db, forget_kept_times, NULL, &test_error));
+    assert_ok(varve_close(db, &test_error));
+    db = NULL;
+    assert_true(cluster_rig_stop(&rig->cluster));
+
+    cluster_rig_start(&rig->cluster);
+    assert_ok(varve_open(rig->store.text, NULL, &db, &test_error));
+    assert_ok(varve_gc(db, NULL, &test_error));
+    assert_ok(varve_table_find(db, "clone", &table, &test_error));
+    assert_rows(table, "111111");
+    assert_string_equal(scanned(table, (struct varve_query){.as_of = forked}).text, "111111");
+}
+
 static enum {
     LOSE_NOTHING,
     LOSE_CALL,
@@ -307,6 +359,8 @@ int main(void) {
         CLONE_TEST(test_clone_reads_and_updates_what_other_servers_have),
         CLONE_TEST(test_clone_follows_its_parents_compactions_splits_and_merges),
         CLONE_TEST(test_clone_outlasts_its_parent_retention_and_a_failover),
+        CLONE_TEST(test_refused_clone_leaves_the_format_alone),
+        CLONE_TEST(test_clone_outlasts_rules_that_lack_its_fork_time),
         CLONE_TEST(test_writer_learns_the_outcome_when_the_masters_answer_is_lost),
         CLONE_TEST(test_branches_follow_the_mount_that_writes_and_go_to_servers_without_it),
         CLONE_TEST(test_cluster_takes_a_copy_that_has_living_and_deleted_branches),
