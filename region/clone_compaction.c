@@ -112,6 +112,15 @@ static void leave_stretch(struct compactor *c) {
     c->ancestor_count = 0;
 }
 
+/* Another node may be halfway through erasing an ancestor's files, which only a filter hides. */
+static int check_no_new_erasure(const struct compactor *c, vv_error *err) {
+    struct region_set *const set = c->input.table->set;
+    pthread_mutex_lock(&set->state_mu);
+    const bool has_begun = set->erasures && !c->erasures;
+    pthread_mutex_unlock(&set->state_mu);
+    return has_begun ? vv_fail(err, -EREMOTE, "an erasure has begun") : 0;
+}
+
 static int enter_stretch(struct compactor *c, vv_slice row, vv_error *err) {
     const struct varve_table *const t = c->input.table;
     leave_stretch(c);
@@ -122,7 +131,8 @@ static int enter_stretch(struct compactor *c, vv_slice row, vv_error *err) {
     pthread_mutex_unlock(&t->set->state_mu);
     c->ancestor_count = t->depth;
     c->stretch = *c->input.scope;
-    if (ancestors_load_remote(c->ancestors, c->ancestor_count, epoch, err) < 0)
+    if (ancestors_load_remote(c->ancestors, c->ancestor_count, epoch, err) < 0 ||
+        check_no_new_erasure(c, err) < 0)
         return vv_error_code(err);
     for (const struct ancestor *a = c->ancestors; a < c->ancestors + c->ancestor_count; a++) {
         if (!a->stand_in && ancestor_is_unflushed(a) && flushed < a->until)

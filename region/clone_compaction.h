@@ -17,5 +17,5 @@ struct clone_compaction {
 
 /* Yields the runs' puts, each with its death, and only the tombstones that are needed. It must
  * start with a seek to a row, and takes no other. A step fails with -EREMOTE if an ancestor's cells
- * are not in files at hand. NULL if there is no memory. */
+ * are not in files at hand, or an erasure has begun meanwhile. NULL if there is no memory. */
 struct iter *clone_compaction_iter(const struct clone_compaction *input);

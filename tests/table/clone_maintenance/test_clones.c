@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <stdio.h>
 
+#include "region/clone_compaction.h"
+#include "region/maintenance.h"
+#include "region/retention/erase.h"
 #include "region/set_state.h"
 #include "tests/table/clone_maintenance/clone_rig.h"
 
@@ -301,6 +304,38 @@ static void test_erasure_in_the_parent_reaches_what_a_clone_has_inherited(void *
     assert_null(mem_env_search(t->env, slice_of_string("a secret")));
 }
 
+static bool has_tombstones(const void *context, const struct region *r, const struct run *run) {
+    (void)context, (void)r;
+    return sorted_file_summary(run->file)->tombstones > 0;
+}
+
+/* In a cluster another node rewrites the parent, one file at a time. Once the tombstone is gone,
+ * the put that it hid would seem to outrank the clone's. */
+static void test_compaction_trusts_no_ancestor_once_an_erasure_has_begun(void **state) {
+    struct store_rig *const t = *state;
+    struct varve_table *const parent = t->table;
+    const struct varve_erasure place = {parent, column_in("r"), true};
+    store_rig_put(t, "r", "deleted");
+    assert_ok(varve_flush(t->db, &test_error));
+    delete_row(t, "r");
+    struct varve_table *const clone = clone_of(parent, "c", VARVE_PRESENT);
+    varve_put(t->batch, clone, &place.column, 1, slice_of_string("own"));
+    const int64_t through = store_rig_commit(t);
+    assert_ok(varve_flush(t->db, &test_error));
+
+    const struct iter_scope scope = scope_of_all(SLICE_EMPTY);
+    struct iter *const cells = clone_compaction_iter(&(struct clone_compaction){
+        clone, 0, clone->regions.at[0]->families[0].live.at, 1, &scope, through});
+    struct region *const erased = set_hold_region(parent, SLICE_EMPTY);
+    assert_ok(erase_begin(parent->set, &place, 1, &test_error));
+    assert_ok(compact_runs_locked(parent, erased, has_tombstones, NULL, &test_error));
+    region_release(erased);
+    const struct position start = position_of_row(SLICE_EMPTY);
+    const int status = cells->ops->seek(cells, &start, &test_error);
+    iter_close(cells);
+    assert_fails(status, -EREMOTE);
+}
+
 struct collector_thread {
     struct varve *db;
     _Atomic bool is_stopping;
@@ -426,6 +461,7 @@ int main(void) {
         STORE_TEST(test_busy_inherited_column_does_not_grow_under_a_ttl_or_version_deletes),
         STORE_TEST(test_tombstone_in_history_does_not_cut_an_older_one_short),
         STORE_TEST(test_erasure_in_the_parent_reaches_what_a_clone_has_inherited),
+        STORE_TEST(test_compaction_trusts_no_ancestor_once_an_erasure_has_begun),
         STORE_TEST(test_clone_that_races_with_thinning_is_whole_or_refused),
         STORE_TEST(test_clones_that_flush_together_lose_nothing_when_one_fails),
         STORE_TEST(test_tables_are_found_by_name_and_time_among_namesakes),
