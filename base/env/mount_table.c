@@ -106,6 +106,7 @@ static void parse_line(char *line, struct mount_entry *out) {
     const unsigned major = (unsigned)strtoul(take_field(&line), &colon, 10);
     out->device = makedev(major, (unsigned)strtoul(colon + 1, NULL, 10));
     (void)snprintf(out->root, sizeof out->root, "%s", take_field(&line));
+    out->shows_deleted = strstr(out->root, "//deleted") != NULL;
     (void)snprintf(out->dir, sizeof out->dir, "%s", take_field(&line));
     out->is_propagated = false;
     for (const char *tag; line && strcmp(tag = take_field(&line), "-") != 0;)

@@ -27,6 +27,7 @@ struct mount_entry {
     uid_t owner;        /* Of a FUSE mount. */
     bool is_read_only;
     bool is_branch_session;
+    bool shows_deleted; /* A bind mount of something that has lost its name since. */
     bool allows_others; /* A FUSE mount with allow_other. */
     bool keeps_locks_local;
     char dir[PATH_MAX];

@@ -64,6 +64,11 @@ static inline bool node_is_view_root(uint64_t id) {
     return !(id & NODE_VERSIONS) && node_inode(id) == FS_ROOT_ID && node_view(id) != VIEW_MOUNTED;
 }
 
+static inline bool node_is_branch_link(uint64_t id) {
+    return !(id & NODE_VERSIONS) && node_inode(id) == NODE_BRANCH_LINK &&
+           node_view(id) != VIEW_MOUNTED;
+}
+
 /* Whether it stands for no inode. */
 static inline bool node_is_synthetic(uint64_t id) {
     if (id & NODE_VERSIONS) return !(id & NODE_VERSION_BIT);

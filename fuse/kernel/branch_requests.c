@@ -19,8 +19,7 @@ static int fault(fuse_req_t req, vv_error *err) {
 /* ---- Symlinks ---- */
 
 bool branch_requests_have_link(fuse_req_t req, fuse_ino_t id) {
-    return !(id & NODE_VERSIONS) && node_inode(id) == NODE_BRANCH_LINK &&
-           node_view(id) != VIEW_MOUNTED && context_of(req)->branches;
+    return node_is_branch_link(id) && context_of(req)->branches;
 }
 
 static int read_link(fuse_req_t req, uint64_t id, char out[static PATH_MAX]) {

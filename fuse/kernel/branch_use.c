@@ -41,7 +41,8 @@ static int fail_used_by(const struct search *s, const char *use, const char *pla
 
 static int check_mount(void *context, const struct mount_entry *entry) {
     const struct search *const s = context;
-    if (entry->device != s->branch->mnt->device || !fs_path_is_within(entry->root + 1, s->root))
+    if (entry->device != s->branch->mnt->device || entry->shows_deleted ||
+        !fs_path_is_within(entry->root + 1, s->root))
         return 0;
     if (s->pid) return fail_used_by(s, "has it mounted at ", entry->dir);
     return vv_fail(s->err, -EBUSY, IN_USE "it is mounted at %s", fs_branch_name(s->branch->fs),

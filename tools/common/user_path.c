@@ -8,7 +8,7 @@
 
 #include "base/address.h"
 #include "base/env/mount_table.h"
-#include "fs/core/fs.h"
+#include "fs/views/node.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "tools/common/branch_path.h"
 
@@ -70,8 +70,7 @@ static int enter_branch(const struct mount_entry *mount, struct user_path *out, 
         out->target.branch[0] = '\0';
     else if (rest)
         memmove(out->path, rest, strlen(rest) + 1);
-    /* The name of a deleted directory, in a mount table. */
-    if (*out->target.branch && mount && strstr(mount->root, "//deleted"))
+    if (*out->target.branch && mount && mount->shows_deleted)
         return vv_fail(err, -ESTALE, "what was mounted on %s has been deleted; unmount it",
                        mount->dir);
     return 1;
@@ -106,7 +105,8 @@ static int find_store(struct user_path *out, vv_error *err) {
 static int check_exact(const char *path, const char *meant, vv_error *err);
 
 /* A symlink in a mount may have led elsewhere in the past, so it is refused unless it is the last
- * component. One outside a mount is fine, but its target has to be checked in turn. */
+ * component or stands for a branch. One outside a mount is fine, but its target has to be checked
+ * in turn. */
 static int check_symlink(const char *link, bool is_last, const char *meant, vv_error *err) {
     char target[PATH_MAX] = {0};
     if (readlink(link, target, sizeof target - 1) < 0) return 0;
@@ -123,7 +123,8 @@ static int check_symlink(const char *link, bool is_last, const char *meant, vv_e
         return join(next, ".", target, err) < 0 ? vv_error_code(err)
                                                 : check_exact(target, meant, err);
     }
-    if (is_last) return 0;
+    struct stat status;
+    if (is_last || (lstat(link, &status) == 0 && node_is_branch_link(status.st_ino))) return 0;
     return vv_fail(err, -ELOOP,
                    "%s is a symlink, so this leads to %s; name that, or the link itself", link,
                    meant);
@@ -147,8 +148,6 @@ static int check_exact(const char *path, const char *meant, vv_error *err) {
 
 static int leave_reserved_tree(const char *given, enum user_path_use use, char *path,
                                vv_error *err) {
-    if (strcmp(path, MOUNT_BRANCHES_DIR) == 0)
-        return vv_fail(err, -EINVAL, "%s only lists the branches; name one of them", given);
     char copy[PATH_MAX];
     char *rest = memcpy(copy, path, sizeof copy);
     const char *const first = strsep(&rest, "/");
@@ -160,6 +159,15 @@ static int leave_reserved_tree(const char *given, enum user_path_use use, char *
     }
     snprintf(path, PATH_MAX, "%s", rest ? rest : "");
     return leave_reserved_tree(given, use, path, err);
+}
+
+/* A real directory may have that path too. */
+static int refuse_branch_list(const char *given, const struct user_path *found, vv_error *err) {
+    struct stat dir;
+    if (strcmp(found->path, MOUNT_BRANCHES_DIR) != 0 ||
+        (lstat(found->absolute, &dir) == 0 && !node_is_synthetic(dir.st_ino)))
+        return 0;
+    return vv_fail(err, -EINVAL, "%s only lists the branches; name one of them", given);
 }
 
 bool user_path_is_read_only(const struct target *target) {
@@ -183,7 +191,8 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
             return vv_fail(err, -EINVAL, "%s has '..'; name the path without that", path);
         if (*name && strcmp(name, ".") != 0) end = stpcpy(stpcpy(end, *out->path ? "/" : ""), name);
     }
-    if (join(address.text, out->path, out->absolute, err) < 0 || enter_branch(NULL, out, err) < 0)
+    if (join(address.text, out->path, out->absolute, err) < 0 || enter_branch(NULL, out, err) < 0 ||
+        refuse_branch_list(path, out, err) < 0)
         return vv_error_code(err);
     return leave_reserved_tree(path, use, out->path, err);
 }
@@ -220,7 +229,9 @@ int user_path_resolve(const char *path, enum user_path_use use, struct user_path
         return vv_fail(err, -ENOENT, "%s is in neither a varve mount nor a store; check the path",
                        path);
     }
-    if (found < 0 || leave_reserved_tree(path, use, out->path, err) < 0) return vv_error_code(err);
+    if (found < 0 || refuse_branch_list(path, out, err) < 0 ||
+        leave_reserved_tree(path, use, out->path, err) < 0)
+        return vv_error_code(err);
     if (use != USER_PATH_READ && check_exact(absolute, out->absolute, err) < 0)
         return vv_error_code(err);
     if (use == USER_PATH_CHANGE && user_path_is_read_only(&out->target)) {

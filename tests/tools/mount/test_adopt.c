@@ -122,6 +122,7 @@ static void test_directory_named_varve_is_adopted(void **state) {
     shell("mkdir -p work/.varve/branches; echo mine >work/.varve/branches/f");
     cli_ok(VARVE("adopt", "work"));
     assert_text("work/.varve/branches/f", "mine\n");
+    assert_contains(cli_ok(VARVE("log", "work/.varve/branches"))->out, ".varve/branches/f");
     cli_ok(VARVE("unmount", "work"));
 }
 

@@ -102,6 +102,9 @@ static void test_branch_is_mounted_without_its_main_tree(void **state) {
     assert_one_file("other/d", IN_MOUNT "/d");
     assert_text("mnt/.snapshots/s/d/f", "old");
     assert_text("other/.snapshots/s/d/f", "new");
+    text_write("other/d/extra", "");
+    cli_ok(SHELL("varve restore " IN_MOUNT "/d/extra --at s"));
+    assert_errno(access("other/d/extra", F_OK), ENOENT);
     cli_ok(VARVE("unmount", "mnt"));
 
     assert_sys(write(fd, "x", 1));
@@ -122,6 +125,8 @@ static void test_mount_of_a_deleted_branch_is_unmounted(void **state) {
         cli_ok(VARVE("branch", "create", "mnt", "a"));
         assert_errno(mkdir("other/lost", 0755), ESTALE);
         assert_text(IN_MOUNT "/d/f", "old");
+        cli_ok(VARVE("branch", "delete", "mnt", "a")); /* The old one's mount does not use it. */
+        cli_ok(VARVE("branch", "create", "mnt", "a"));
         cli_ok(VARVE("unmount", "other"));
     }
     cli_ok(VARVE("branch", "delete", "mnt", "a"));
