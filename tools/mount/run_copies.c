@@ -21,7 +21,8 @@ struct search {
 static int unmount_in(int namespace_fd, const char *dir, int flags) {
     const pid_t child = fork();
     if (child == 0) {
-        if (setns(namespace_fd, CLONE_NEWNS) < 0) _exit(errno);
+        /* setns refuses a root that another thread shares, and ThreadSanitizer starts one. */
+        if (unshare(CLONE_FS) < 0 || setns(namespace_fd, CLONE_NEWNS) < 0) _exit(errno);
         const int failure = umount2(dir, UMOUNT_NOFOLLOW | flags) < 0 ? errno : 0;
         /* Any use takes back the mark, with which the next MNT_EXPIRE would unmount it. */
         if (flags & MNT_EXPIRE) close(open(dir, O_PATH | O_CLOEXEC));
