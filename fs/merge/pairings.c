@@ -190,6 +190,19 @@ static int merge_alike(const struct matching *m, const struct pairing *a, const 
     return rc <= 0 ? rc : is_untouched(m, b, err);
 }
 
+/* A new name of the model's file gets what the parent has made of that. */
+static int join_model(struct matching *m, const struct pairing *model, struct pairing *p,
+                      vv_error *err) {
+    p->file = model->file;
+    /* It would otherwise get a copy with the very edit that is refused. */
+    if (model->veto) p->veto = model->veto;
+    if (p->veto) return 0;
+    const struct effect linking = {.from_dir = model->their_name.dir};
+    const int is_allowed = rights_allow(&m->rights, &p->change, &linking, err);
+    if (is_allowed == 0) p->veto = CONFLICT_DENIED;
+    return VV_MIN(is_allowed, 0);
+}
+
 /* Names become links of each other only if they merge to the same, or one's edits would be lost. */
 static int add_links(struct matching *m, vv_error *err) {
     const struct pairing *const model = find_model(m);
@@ -197,11 +210,8 @@ static int add_links(struct matching *m, vv_error *err) {
     int rc = 0;
     for (size_t i = 0; rc == 0 && i < m->links.len; i++) {
         struct pairing p = m->links.at[i].pairing;
-        if (model && !base_id(&p) && !p.theirs) {
-            p.file = model->file;
-            /* It would otherwise get a copy with the very edit that is refused. */
-            if (model->veto) p.veto = model->veto;
-        }
+        if (model && !base_id(&p) && !p.theirs && join_model(m, model, &p, err) < 0)
+            return vv_error_code(err);
         rc = model ? merge_alike(m, &p, model, err) : 1;
         if (rc > 0) p.linked = is_kept ? model->theirs : LINKED_ONLY_IN_BRANCH | now_id(&p);
         if (rc >= 0) rc = add_claim(m, &p, m->links.at[i].rank, err);

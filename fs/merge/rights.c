@@ -181,7 +181,11 @@ static int allows_names(const struct question *q, vv_error *err) {
     const struct effect *const effect = q->effect;
     if (!(q->writer->deeds & DEED_NAMED) || (!q->change->is_moved && !is_replaced(q->change)))
         return 1;
-    int rc = q->file.id ? can_change_entries(q, effect->from_dir, &q->file, err) : 1;
+    int rc = 1;
+    if (q->file.id)
+        rc = can_change_entries(q, effect->from_dir, &q->file, err);
+    else if (effect->from_dir)
+        rc = can_reach(q, effect->from_dir, err);
     if (rc <= 0 || !effect->to_dir || (q->file.id && !q->change->is_moved)) return rc;
     if (S_ISDIR(q->file.mode) && effect->to_dir != effect->from_dir)
         rc = permits(q, &q->file, W_OK, err);
@@ -197,6 +201,17 @@ static bool needs_ownership(const struct branch_change *change) {
     return !same_mode_and_owner(base, now) || base->known_xattrs || now->known_xattrs;
 }
 
+/* A replacement belongs to whoever made it, so what is merged into it must be theirs to read. */
+static int may_see_parents_changes(const struct question *q, vv_error *err) {
+    const int can_read = permits(q, &q->file, R_OK, err);
+    if (can_read) return can_read;
+    const struct merged_file base = {.version = q->change->base.version,
+                                     .our_rows = q->rights->branch};
+    const struct merged_file theirs = {.version = {q->file, q->rights->present}};
+    const int differs = merged_file_compare(fs_rows(q->rights->parent), &base, &theirs, false, err);
+    return differs < 0 && differs != -EBADMSG && differs != -ENODATA ? differs : !differs;
+}
+
 static int allows_edits(const struct question *q, vv_error *err) {
     const struct branch_change *const change = q->change;
     if (!q->file.id || !change->now.version.attr.id) return 1;
@@ -205,7 +220,8 @@ static int allows_edits(const struct question *q, vv_error *err) {
      * that the parent has given it meanwhile. */
     if (is_replaced(change) && deeds & DEED_NAMED) {
         const struct fs_attr *const base = &change->base.version.attr;
-        if (base->uid == q->file.uid && base->gid == q->file.gid) return 1;
+        if (base->uid == q->file.uid && base->gid == q->file.gid)
+            return may_see_parents_changes(q, err);
         deeds = DEED_WROTE | DEED_SET_ATTRIBUTES;
     }
     const bool wrote = deeds & DEED_WROTE && change->differs & DIFFERS_IN_CONTENT;

@@ -20,7 +20,7 @@ void rights_free(struct rights *r);
 /* What a change comes to in the parent. */
 struct effect {
     uint64_t file;      /* The counterpart, or 0. */
-    uint64_t from_dir;  /* Which holds that. */
+    uint64_t from_dir;  /* Which holds that or, without it, the file that a new link leads to. */
     uint64_t to_dir;    /* Which is to get the name; or the nearest above that exists; or 0. */
     bool is_in_new_dir; /* Its directory is a change of its own, so `to_dir` is only passed. */
 };

@@ -125,11 +125,38 @@ static void test_change_of_mode_is_not_hidden_by_a_write_in_the_same_commit(void
     rig_merge(&b, WHOLLY, "f:denied");
 }
 
+static void test_user_gets_nothing_that_the_parent_has_closed_to_them(void **state) {
+    struct fs_rig *const t = *state;
+    act_as(0);
+    give(t, "", 0, 0777);
+    add_directory(t, "dir", BOB, 0755);
+    static const char *const files[] = {"dir/linked", "saved", "unread"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) add_file(t, files[i], BOB, i == 2 ? 0600 : 0666);
+    rig_save(t, "saved", "1\n2\n3\n4\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+
+    act_as(ALICE);
+    rig_link(&b, "dir/linked", "link");
+    rig_save_by_rename(&b, "saved", "one\n2\n3\n4\n");
+    give(&b, "saved", ALICE, 0666);
+    rig_save_by_rename(&b, "unread", "new\n");
+
+    act_as(BOB);
+    rig_chmod(t, "dir", 0700);
+    rig_save(t, "dir/linked", "secret\n");
+    rig_chmod(t, "saved", 0600);
+    rig_save(t, "saved", "1\n2\n3\n4\nsecret\n");
+    act_as(0);
+    rig_merge(&b, PARTLY, "link:denied; saved:denied");
+    assert_string_equal(rig_read(t, "unread"), "new\n");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_rights_that_have_been_taken_away_stop_a_change),
         FS_TEST(test_no_privileged_file_comes_of_a_users_change),
         FS_TEST(test_change_of_mode_is_not_hidden_by_a_write_in_the_same_commit),
+        FS_TEST(test_user_gets_nothing_that_the_parent_has_closed_to_them),
     };
     return RUN_TESTS(tests);
 }
