@@ -60,7 +60,7 @@ typedef int branch_change_visitor(void *context, const struct branch_change *cha
 int branch_changes_list(struct branch_changes *c, branch_change_visitor *visit, void *context,
                         vv_error *err);
 
-/* Changes within a sorter's record. What is taken borrows from that, and its inodes lack their
- * times. */
+/* Changes within a sorter's record. What is taken borrows from that, and its inodes have only their
+ * mtimes. */
 void branch_change_put(struct buf *record, const struct branch_change *change);
 void branch_change_take(struct cursor *record, struct branch_change *out);

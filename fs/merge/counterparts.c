@@ -241,9 +241,35 @@ static int follow_link(struct counterparts *c, const struct branch_link *link, b
     return VV_MIN(is_back, 0);
 }
 
+/* Returns whether an earlier merge has brought the file that was found, for another that has that
+ * name in the branch. The name may have been free because of a conflict that is still pending. */
+static int belongs_to_another(struct counterparts *c, const struct followed *found, vv_error *err) {
+    const struct dir_pair *const dir = counterparts_find_key(c, found->name.dir);
+    if (!dir) return 0;
+    const struct merge_records *const records = branch_changes_records(c->changes);
+    const struct fs_name name = {dir_pair_change(dir).now.version.attr.id, found->name.name};
+    struct fs_attr holder;
+    struct link_ref known;
+    struct followed other;
+    int rc = history_look_up(c->branch, name, records->base_time, &holder, err);
+    if (rc > 0)
+        rc = merge_records_get_counterpart(records, link_ref_of(c->branch, holder.id, name), 0,
+                                           &known, err);
+    if (rc <= 0) return rc;
+    if (follower_follow(&c->follower, known, link_name_of(&found->name), false, &other, err) < 0)
+        return vv_error_code(err);
+    return other.id == found->id && other.rank < found->rank;
+}
+
 int counterparts_find_file(struct counterparts *c, const struct branch_change *change,
                            struct followed *out, vv_error *err) {
     *out = (struct followed){0};
     if (follow_link(c, &change->base, true, out, err) < 0) return vv_error_code(err);
+    if (out->rank > FOUND_RENAMED &&
+        change->base_number != branch_changes_records(c->changes)->base) {
+        const int is_taken = belongs_to_another(c, out, err);
+        if (is_taken < 0) return is_taken;
+        if (is_taken) *out = (struct followed){0};
+    }
     return out->id ? 0 : follow_link(c, &change->now, false, out, err);
 }

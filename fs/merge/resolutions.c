@@ -89,7 +89,9 @@ static int load_one(struct resolutions *r, const struct counterparts *c,
     if (resolve(&ours, path, err) < 0 || resolve(&theirs, path, err) < 0) return vv_error_code(err);
     struct named *const found = ours.inode.attr.id ? &ours : &theirs;
     if (!found->inode.attr.id)
-        return vv_fail(err, -ENOENT, "neither the branch nor its parent has '%s'", path);
+        return vv_fail(
+            err, -ENOENT,
+            "neither the branch nor its parent has '%s'; give the path from the tree's root", path);
     const int is_whole = is_unit(found, path, err);
     if (is_whole < 0) return is_whole;
     const bool is_database = is_whole && !S_ISDIR(found->inode.attr.mode);

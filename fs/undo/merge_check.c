@@ -90,11 +90,8 @@ static int check_conflicts(struct pass *p, const struct merge_item *item, vv_err
     struct merge *const m = p->merge;
     struct unit *units[2];
     merge_units_of(m, item, units);
-    /* A unit is whole with either side of what a mere reader may have written. */
-    const bool is_harmless = (units[0] || units[1]) && units_is_incidental(item_place(item).name);
-    if (item->conflict &&
-        leave_out(p, item->serial, is_harmless ? LEFT_AS_DONE : (int)item->conflict, err) < 0)
-        return vv_error_code(err);
+    const int own_reason = merge_can_omit(m, item) ? LEFT_AS_DONE : (int)item->conflict;
+    if (own_reason && leave_out(p, item->serial, own_reason, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < VV_COUNT(units); i++) {
         if (!units[i] || !units[i]->is_blocked) continue;
         if (leave_out(p, item->serial, LEFT_SILENTLY, err) < 0) return vv_error_code(err);
@@ -213,7 +210,9 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
     int rc = item_merge_file(m->rows, m->options.our_rows, item, &m->merged, err);
     if (rc == 0) rc = merged_file_compare(m->rows, &m->merged, &there, item->is_git_index, err);
     if (rc < 0) return rc == -EBADMSG ? CONFLICT_DAMAGED : rc;
-    return rc & DIFFERS_IN_CONTENT ? CONFLICT_NAME_TAKEN : LEFT_AS_DONE;
+    if (rc & DIFFERS_IN_CONTENT) return CONFLICT_NAME_TAKEN;
+    /* In an undo their attributes are the later ones. Between two trees neither side's are. */
+    return rc && m->options.our_rows ? CONFLICT_ATTRIBUTE : LEFT_AS_DONE;
 }
 
 /* Returns why the item cannot have its name, or 0, or an error. */

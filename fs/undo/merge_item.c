@@ -38,6 +38,7 @@ void attr_put(struct buf *record, const struct fs_attr *a) {
                                 a->gid,   a->rdev,         a->size,
                                 a->pages, a->known_xattrs, a->xattr_list_bytes};
     for (size_t i = 0; a->id && i < VV_COUNT(numbers); i++) buf_put_varint(record, numbers[i]);
+    if (a->id) put_time(record, a->mtime);
 }
 
 struct fs_attr attr_take(struct cursor *record) {
@@ -52,6 +53,7 @@ struct fs_attr attr_take(struct cursor *record) {
     a.pages = cursor_varint(record);
     a.known_xattrs = (uint32_t)cursor_varint(record);
     a.xattr_list_bytes = (uint32_t)cursor_varint(record);
+    a.mtime = take_time(record);
     return a;
 }
 
@@ -61,10 +63,7 @@ void item_put(struct buf *record, const struct merge_item *item) {
     place_put(record, item->from);
     place_put(record, item->to);
     attr_put(record, &item->present);
-    if (item->present.id) {
-        put_time(record, item->present.mtime);
-        put_time(record, item->present.ctime);
-    }
+    if (item->present.id) put_time(record, item->present.ctime);
     attr_put(record, &item->ours.attr);
     buf_put_u64(record, (uint64_t)item->ours.as_of);
     buf_put_sized(record, item->changes);
@@ -87,10 +86,7 @@ void item_take(struct cursor *record, struct merge_item *out) {
     out->from = place_take(record);
     out->to = place_take(record);
     out->present = attr_take(record);
-    if (out->present.id) {
-        out->present.mtime = take_time(record);
-        out->present.ctime = take_time(record);
-    }
+    if (out->present.id) out->present.ctime = take_time(record);
     out->ours.attr = attr_take(record);
     out->ours.as_of = (int64_t)cursor_u64(record);
     out->changes = cursor_sized(record);

@@ -12,7 +12,7 @@ struct merge_item {
     struct fs_name to;   /* Where it belongs. Either may be nowhere. */
     struct fs_attr present;
 
-    struct inode_version ours; /* Without its times. */
+    struct inode_version ours; /* Of its times it has only the mtime. */
     vv_slice changes;          /* Their file_changes, unless `ours` is already the outcome. */
     uint64_t linked;
 
@@ -56,7 +56,7 @@ static inline struct fs_name item_place(const struct merge_item *item) {
     return item->to.dir ? item->to : item->from;
 }
 
-/* Parts of a record. A name is borrowed from that, and attributes lose their times. */
+/* Parts of a record. A name is borrowed from that, and attributes keep no time but the mtime. */
 void place_put(struct buf *record, struct fs_name place);
 struct fs_name place_take(struct cursor *record);
 void attr_put(struct buf *record, const struct fs_attr *a);

@@ -37,6 +37,20 @@ static void put_directory_order(struct buf *record, const struct node *top,
     buf_put_u64(record, dir ? dir->key : 0);
 }
 
+static bool makes_copies(enum phase phase) {
+    return phase == PHASE_PLACE_DIRECTORIES || phase == PHASE_INSTALL_FILES;
+}
+
+/* Each copy gets the time at which it is made, and `make` must still see which output is older than
+ * its source. So they keep the order of their mtimes. What mixes both sides is newer than either.
+ */
+static void put_file_order(struct buf *record, const struct merge_item *item) {
+    const struct timespec mtime = item->ours.attr.mtime;
+    const uint64_t seconds = (uint64_t)mtime.tv_sec ^ (UINT64_C(1) << 63); /* It may be negative. */
+    buf_put_u64(record, item->changes.len > 0 ? UINT64_MAX : seconds);
+    buf_put_u32(record, (uint32_t)mtime.tv_nsec);
+}
+
 static int schedule(struct scheduling *s, const struct merge_item *item, enum phase phase,
                     vv_error *err) {
     const struct merge_tree *const t = &s->merge->tree;
@@ -47,12 +61,15 @@ static int schedule(struct scheduling *s, const struct merge_item *item, enum ph
      * has been followed here from an earlier inode, so that comes first. */
     if (phase == PHASE_ATTRIBUTES && item->linked)
         buf_put_u64(record, UINT64_MAX);
+    else if (phase == PHASE_INSTALL_FILES)
+        buf_put_u64(record, 0);
     else if (phase != PHASE_PLACE_DIRECTORIES)
         buf_put_u64(record, dir->key);
     else if (dir->top && !item->from.dir)
         put_directory_order(record, dir->top, dir);
     else
         put_directory_order(record, tree_find(t, item->directory), NULL);
+    if (makes_copies(phase)) put_file_order(record, item);
     buf_put_u64(record, item->ours.attr.id); /* Reading in this order is fastest. */
     item_put(record, item);
     return sorter_add(s->schedule, err);
@@ -63,6 +80,7 @@ enum phase merge_take_scheduled(vv_slice record, struct merge_item *out) {
     const enum phase phase = (enum phase)cursor_u8(&c);
     const size_t node_bytes = sizeof(uint32_t) + sizeof(uint64_t);
     (void)cursor_take(&c, phase == PHASE_PLACE_DIRECTORIES ? 2 * node_bytes : sizeof(uint64_t));
+    if (makes_copies(phase)) (void)cursor_take(&c, sizeof(uint64_t) + sizeof(uint32_t));
     (void)cursor_u64(&c);
     item_take(&c, out);
     return phase;

@@ -81,6 +81,9 @@ int merge_find_database(struct merge *m, const struct merge_item *item, vv_error
 /* The units of its two places. Either may be NULL. */
 void merge_units_of(const struct merge *m, const struct merge_item *item, struct unit *out[2]);
 
+/* Whether the item is best left as they have it, without harm to its unit. */
+bool merge_can_omit(const struct merge *m, const struct merge_item *item);
+
 /* Blocks the units that they have changed too. Returns whether there were new ones. */
 int merge_check_units(struct merge *m, vv_error *err);
 

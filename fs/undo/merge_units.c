@@ -118,6 +118,26 @@ void merge_units_of(const struct merge *m, const struct merge_item *item, struct
     out[1] = m->units.len ? unit_at(m, item, item->to, VIEW_WANTED) : NULL;
 }
 
+static bool holds_git_locks(const struct unit *unit, const struct node *dir, enum tree_view view) {
+    for (; dir && dir != unit->dir; dir = dir->at[view].parent)
+        if (dir->at[view].parent == unit->dir) return units_holds_git_locks(dir->at[view].name);
+    return dir != NULL;
+}
+
+bool merge_can_omit(const struct merge *m, const struct merge_item *item) {
+    const struct fs_name place = item_place(item);
+    if (m->units.len == 0 || item->directory || !units_is_incidental(place.name)) return false;
+    const enum tree_view view = item->to.dir ? VIEW_WANTED : VIEW_PRESENT;
+    const struct unit *const unit = unit_at(m, item, place, view);
+    if (!unit) return false;
+    /* A unit is whole with either side of what a mere reader may have written. */
+    if (!units_is_lock_name(place.name)) return item->conflict;
+    if (unit->database || !holds_git_locks(unit, tree_find(&m->tree, place.dir), view))
+        return false;
+    /* No program would ever release a lock that has been copied from another tree. */
+    return item->conflict || (m->options.our_rows && !item->from.dir);
+}
+
 static int have_they_changed(const struct merge *m, const struct unit *unit, vv_error *err) {
     const struct merge_options *const o = &m->options;
     int rc = o->have_changed(o->context, (struct fs_name){unit->dir->key, unit->database},

@@ -80,8 +80,20 @@ int units_is_directory(units_name_test *holds, void *context, vv_error *err) {
     return rc;
 }
 
+bool units_is_lock_name(const char *name) {
+    return stem_len(name, ".lock") > 0;
+}
+
+bool units_holds_git_locks(const char *name) {
+    static const char *const dirs[] = {"info", "logs",     "modules",  "objects",
+                                       "refs", "reftable", "worktrees"};
+    for (size_t i = 0; i < VV_COUNT(dirs); i++)
+        if (strcmp(name, dirs[i]) == 0) return true;
+    return false;
+}
+
 bool units_is_incidental(const char *name) {
-    return stem_len(name, ".lock") || stem_len(name, "-shm") || strcmp(name, "FETCH_HEAD") == 0;
+    return units_is_lock_name(name) || stem_len(name, "-shm") || strcmp(name, "FETCH_HEAD") == 0;
 }
 
 /* ---- git's index, as gitformat-index(5) describes it ---- */

@@ -33,6 +33,11 @@ int units_is_directory(units_name_test *holds, void *context, vv_error *err);
 /* Whether nothing else in a unit depends on a file of this name, which a mere reader may write. */
 bool units_is_incidental(const char *name);
 
+/* These two tell git's lock files from those of a work tree that lies inside a bare repository. The
+ * second takes the name of a directory at a repository's top. */
+bool units_is_lock_name(const char *name);
+bool units_holds_git_locks(const char *name);
+
 /* Whether both are git's index, and stage the same files. `git status` rewrites the index, only to
  * note the times and inode numbers that it has seen. */
 int units_same_git_index(const struct rows *a_rows, const struct inode_version *a,

@@ -347,6 +347,81 @@ static void test_repository_is_merged_whole_or_not_at_all(void **state) {
     rig_merge(&b, WHOLLY, "p/.git:unit");
 }
 
+static void test_gits_locks_stay_behind_but_a_work_trees_lock_files_count(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const dirs[] = {"p", "p/objects", "p/refs", "p/refs/heads", "p/work"};
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) rig_mkdir(t, dirs[i]);
+    rig_save(t, "p/HEAD", "old\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(&b, "p/index.lock", "");
+    rig_save(&b, "p/refs/heads/main.lock", "");
+    rig_save(&b, "p/work/Cargo.lock", "old\n");
+    rig_merge(&b, WHOLLY, "");
+    assert_paths(t, VARVE_PRESENT,
+                 "p p/HEAD p/objects p/refs p/refs/heads p/work p/work/Cargo.lock");
+
+    rig_save(&b, "p/work/Cargo.lock", "ours\n");
+    rig_save(t, "p/work/Cargo.lock", "theirs\n");
+    rig_merge(&b, PARTLY, "p:unit");
+    assert_unmerged(&b, "M p/work/Cargo.lock");
+}
+
+static void test_new_files_that_differ_only_in_mode_conflict(void **state) {
+    struct fs_rig *const t = *state;
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(t, "f", "same\n");
+    rig_save(&b, "f", "same\n");
+    rig_chmod(&b, "f", 0751);
+    rig_merge(&b, PARTLY, "f:attribute");
+    rig_merge(&b, TAKING("f"), "");
+    assert_trees_alike(t, &b, "");
+}
+
+static void test_pending_rename_does_not_take_the_file_that_got_its_old_name(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "first\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_remove(t, "f");
+    rig_move(&b, "f", "g");
+    rig_save(&b, "f", "second\n");
+    for (int i = 0; i < 2; i++) {
+        rig_merge(&b, PARTLY, "g:deleted");
+        assert_paths(t, VARVE_PRESENT, "f");
+    }
+    rig_merge(&b, TAKING("g"), "");
+    assert_trees_alike(t, &b, "");
+}
+
+static void set_mtime(struct fs_rig *t, const char *path, time_t seconds) {
+    struct fs_attr attr = {.mtime.tv_sec = seconds};
+    assert_ok(fs_setattr(t->fs, rig_id(t, path), FS_SET_MTIME, &attr, &attr));
+}
+
+/* Ids are given out as the copies are made, and so are times; but a clock may stand still. */
+static void assert_made_in_order(struct fs_rig *t, const char *const *paths) {
+    for (; paths[1]; paths++) assert_true(rig_id(t, paths[0]) < rig_id(t, paths[1]));
+}
+
+static void test_files_arrive_in_the_order_of_their_mtimes_and_merged_text_last(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "out");
+    rig_save(t, "both.c", "1\n2\n3\n4\n");
+    rig_save(t, "a.c", "old\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(t, "both.c", "1\n2\n3\nfour\n");
+    rig_save(&b, "both.c", "one\n2\n3\n4\n");
+    set_mtime(&b, "both.c", -9);
+    rig_mkdir(&b, "new");
+    static const char *const by_age[] = {"new/b.o", "new/b.c", "out/a.o", "z.o",
+                                         "a.c",     "both.c",  NULL};
+    for (int i = 4; i >= 0; i--) {
+        rig_save(&b, by_age[i], "new\n");
+        set_mtime(&b, by_age[i], i - 3);
+    }
+    rig_merge(&b, WHOLLY, "");
+    assert_made_in_order(t, by_age);
+}
+
 static void test_database_goes_with_its_journals(void **state) {
     struct fs_rig *const t = *state;
     rig_save_bytes(t, "db", slice_of("SQLite format 3\0a", 17));
@@ -539,6 +614,10 @@ int main(void) {
         FS_TEST(test_edit_reaches_every_link_and_content_is_shared),
         FS_TEST(test_directories_stay_or_come_back_for_what_belongs_in_them),
         FS_TEST(test_repository_is_merged_whole_or_not_at_all),
+        FS_TEST(test_gits_locks_stay_behind_but_a_work_trees_lock_files_count),
+        FS_TEST(test_new_files_that_differ_only_in_mode_conflict),
+        FS_TEST(test_pending_rename_does_not_take_the_file_that_got_its_old_name),
+        FS_TEST(test_files_arrive_in_the_order_of_their_mtimes_and_merged_text_last),
         FS_TEST(test_database_goes_with_its_journals),
         FS_TEST(test_ignored_directories_are_named_and_left_until_they_are_no_longer),
         FS_TEST(test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer),
