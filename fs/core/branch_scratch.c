@@ -76,6 +76,20 @@ int branch_scratch_copy(const struct rows *parent, const char *name, vv_error *e
     return rc < 0 ? vv_wrap(err, "copy the directories without history") : 0;
 }
 
+int branch_scratch_has_changed(const struct rows *branch, vv_error *err) {
+    struct varve_table *parent = NULL;
+    int64_t forked = 0;
+    if (!branch->scratch || !varve_table_origin(branch->table, &parent, &forked)) return 0;
+    const struct varve_query attrs = {.families = FAMILY_BIT(FAMILY_META)};
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    int rc = varve_scan_open(branch->scratch, &attrs, &scan, err);
+    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
+        if (cell.committed > forked) break;
+    varve_scan_close(scan);
+    return rc;
+}
+
 int branch_scratch_delete(struct varve *db, const char *name, vv_error *err) {
     struct varve_table *table = NULL;
     const int rc = varve_table_find(

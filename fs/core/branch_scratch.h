@@ -11,6 +11,9 @@ int branch_scratch_ensure(struct fs *tree, vv_error *err);
 /* For a branch that is about to be made. The caller holds the parent's commit_lock alone. */
 int branch_scratch_copy(const struct rows *parent, const char *name, vv_error *err);
 
+/* Returns whether anything in it has been written since the fork. */
+int branch_scratch_has_changed(const struct rows *branch, vv_error *err);
+
 /* Harmless if the branch has none. */
 int branch_scratch_delete(struct varve *db, const char *name, vv_error *err);
 

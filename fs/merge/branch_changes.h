@@ -30,6 +30,11 @@ static inline bool change_is_real(const struct branch_change *change) {
     return !change->is_ignored && (change->is_moved || change->differs);
 }
 
+/* An empty one has nothing to lose, and a branch of the past starts by emptying them. */
+static inline bool change_leaves_ignored_files(const struct branch_change *change) {
+    return change->is_ignored && change->now.version.attr.size > 0;
+}
+
 /* The side that exists; the present one if both do. */
 static inline const struct branch_link *change_last(const struct branch_change *change) {
     return change->now.version.attr.id ? &change->now : &change->base;

@@ -1,5 +1,6 @@
 #include "fs/merge/branch_diff.h"
 
+#include "fs/core/branch_scratch.h"
 #include "fs/history/diff_lines.h"
 #include "fs/merge/branch_changes.h"
 
@@ -9,7 +10,7 @@ static int count(void *context, const struct branch_change *change, vv_error *er
     (void)err;
     struct unmerged *const u = context;
     const struct fs_attr *const now = &change->now.version.attr;
-    u->ignored += change->is_ignored;
+    u->has_ignored |= change_leaves_ignored_files(change);
     if (!change_is_real(change)) return 0;
     if (!now->id)
         u->deleted++;
@@ -26,7 +27,10 @@ int branch_count_unmerged(const struct rows *branch, struct unmerged *out, vv_er
     int rc = branch_changes_open(branch, &changes, err);
     if (rc == 0) rc = branch_changes_list(changes, count, out, err);
     branch_changes_close(changes);
-    return rc;
+    if (rc < 0 || out->has_ignored) return rc;
+    rc = branch_scratch_has_changed(branch, err);
+    out->has_ignored = rc > 0;
+    return VV_MIN(rc, 0);
 }
 
 /* ---- Listing ---- */

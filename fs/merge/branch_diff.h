@@ -7,7 +7,7 @@ struct unmerged {
     uint64_t added; /* Names. */
     uint64_t changed;
     uint64_t deleted;
-    uint64_t ignored; /* Ignored directories with changes, which no merge takes. */
+    bool has_ignored; /* Changes in ignored directories, which no merge takes. */
 };
 
 static inline bool unmerged_is_any(const struct unmerged *u) {

@@ -113,7 +113,8 @@ static int note_ignored(struct merging *m, const struct pairing *p, vv_error *er
     const struct rows *const rows = fs_rows(m->branch);
     struct buf path = {0};
     const int rc = links_get_directory_path(rows, branch_link_inode(&p->change.now), &path, err);
-    if (rc > 0) sorter_put_string(&m->ignored, (const char *)path.ptr);
+    if (rc > 0 && change_leaves_ignored_files(&p->change))
+        sorter_put_string(&m->ignored, (const char *)path.ptr);
     buf_free(&path);
     if (rc < 0 || buf_check(&m->ignored, err) < 0) return vv_error_code(err);
     return outcomes_add(m->attempt.outcomes, rows, p, NULL, err);

@@ -27,7 +27,7 @@ static const char *const reasons[CONFLICT_KINDS] = {
 static int send_ignored(void *sender, const char *path) {
     return reply_stream_notice(&((struct merge_sender *)sender)->best_effort,
                                "'%s' is ignored, so it is not merged: its changes stay in the "
-                               "branch, and are deleted with that",
+                               "branch, which only --yes will delete",
                                path);
 }
 

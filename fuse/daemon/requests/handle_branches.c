@@ -110,25 +110,30 @@ static int check_unused(const struct service *service, struct fs *branch, vv_err
     return service->mounts ? mounts_check_branch_unused(service->mounts, branch, err) : 0;
 }
 
-static int check_merged(struct fs *branch, struct unmerged *out, vv_error *err) {
-    if (branch_count_unmerged(fs_rows(branch), out, err) < 0) return vv_error_code(err);
-    if (!unmerged_is_any(out)) return 0;
-    return vv_fail(err, -EBUSY,
-                   "branch '%s' has changes that are not merged (%" PRIu64 " added, %" PRIu64
-                   " changed, %" PRIu64 " deleted)",
-                   fs_branch_name(branch), out->added, out->changed, out->deleted);
+static int check_merged(struct fs *branch, vv_error *err) {
+    struct unmerged u;
+    if (branch_count_unmerged(fs_rows(branch), &u, err) < 0) return vv_error_code(err);
+    if (unmerged_is_any(&u))
+        return vv_fail(err, -EBUSY,
+                       "branch '%s' has changes that are not merged (%" PRIu64 " added, %" PRIu64
+                       " changed, %" PRIu64 " deleted)",
+                       fs_branch_name(branch), u.added, u.changed, u.deleted);
+    if (!u.has_ignored) return 0;
+    return vv_fail(
+        err, -EBUSY,
+        "branch '%s' has changes in ignored directories, which no merge takes, and no others",
+        fs_branch_name(branch));
 }
 
 struct deletion {
     const struct service *service;
-    struct unmerged unmerged;
     bool is_dispensable;
 };
 
 static int check_dispensable(void *context, struct fs *branch, vv_error *err) {
     struct deletion *const d = context;
     d->is_dispensable =
-        check_unused(d->service, branch, err) == 0 && check_merged(branch, &d->unmerged, err) == 0;
+        check_unused(d->service, branch, err) == 0 && check_merged(branch, err) == 0;
     return d->is_dispensable ? 0 : vv_error_code(err);
 }
 
@@ -151,8 +156,7 @@ static int delete_branch(const struct service *service, struct fs *branch, bool 
     if (merge_records_sweep(service->db, err) < 0)
         return vv_wrap(err, "branch '%s' is deleted, but its snapshots stay until 'varve gc'",
                        name);
-    if (d.unmerged.ignored == 0) return 0;
-    return reply_stream_notice(out, "what it had changed in ignored directories has gone with it");
+    return 0;
 }
 
 int handle_delete_branch(const struct service *service, const Wire__DeleteBranch *request,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "fs/history/dir_policies.h"
+#include "fs/merge/branch_diff.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/merge/merge_rig.h"
 
@@ -462,13 +463,13 @@ static void test_ignored_directories_are_named_and_left_until_they_are_no_longer
     set_ignored(t, "late", true);
     rig_move(t, "hidden", "build4");
     rig_save(&b, "hidden/f", "ours");
-    rig_merge(&b, KEEPING("hidden"), "ignored build; ignored build2; ignored build3; ignored late");
+    rig_merge(&b, KEEPING("hidden"), "ignored build2; ignored build3; ignored late");
     assert_paths(t, VARVE_PRESENT, "build build/old build4 build4/f late late/f saved");
     assert_string_equal(rig_read(t, "build4/f"), "");
     assert_unmerged(&b, "");
 
     rig_move(&b, "build2", "out");
-    rig_merge(&b, WHOLLY, "ignored build; ignored build3; ignored late");
+    rig_merge(&b, WHOLLY, "ignored build3; ignored late");
     set_ignored(t, "build*", false);
     set_ignored(t, "late", false);
     rig_merge(&b, WHOLLY, "");
@@ -498,6 +499,33 @@ static void test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer
     assert_unmerged(&b, "M d/ours");
     rig_merge(&b, WHOLLY, "");
     assert_paths(t, VARVE_PRESENT, "d d/ours d/theirs f");
+}
+
+static bool has_ignored_changes(struct fs_rig *branch) {
+    struct unmerged unmerged;
+    assert_ok(fs_commit(branch->fs, &test_error));
+    assert_ok(branch_count_unmerged(rows_of(branch), &unmerged, &test_error));
+    return unmerged.has_ignored;
+}
+
+static void test_changes_in_ignored_directories_count_before_and_after_a_merge(void **state) {
+    struct fs_rig *const t = *state;
+    set_ignored(t, "ignored", true);
+    rig_mkdir(t, "ignored");
+    rig_mkdir_without_history(t, "marked");
+    static const char *const files[] = {"ignored/f", "marked/f"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old\n");
+    struct fs_rig past = rig_fork(t, "past", fs_rig_moment(t));
+    assert_false(has_ignored_changes(&past));
+    for (size_t i = 0; i < VV_COUNT(files); i++) {
+        struct fs_rig b = rig_fork(t, i ? "b" : "a", VARVE_PRESENT);
+        assert_false(has_ignored_changes(&b));
+        rig_save(&b, files[i], "new\n");
+        assert_true(has_ignored_changes(&b));
+        rig_save(&b, i ? "g" : "h", "");
+        rig_merge(&b, WHOLLY, NULL);
+        assert_true(has_ignored_changes(&b));
+    }
 }
 
 static void test_tree_that_an_undo_has_brought_back_is_deleted_again(void **state) {
@@ -621,6 +649,7 @@ int main(void) {
         FS_TEST(test_database_goes_with_its_journals),
         FS_TEST(test_ignored_directories_are_named_and_left_until_they_are_no_longer),
         FS_TEST(test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer),
+        FS_TEST(test_changes_in_ignored_directories_count_before_and_after_a_merge),
         FS_TEST(test_tree_that_an_undo_has_brought_back_is_deleted_again),
         FS_TEST(test_branch_of_the_past_and_its_child_merge_in_any_order),
         FS_TEST(test_purge_between_merges_leaves_the_rest),

@@ -96,13 +96,15 @@ static void test_base_outlasts_thinning_and_a_rewind(void **state) {
                         "M\td/f\none 2 three 4 V\n");
 }
 
-static void test_ignored_directory_is_named(void **state) {
+static void test_ignored_directory_is_named_and_keeps_its_branch(void **state) {
     mount_with_changes(state);
-    assert_string_equal(shell(IN_MOUNT "quiet varve ignore add . build; mkdir $B/a/build;"
-                                       "touch $B/a/build/o; quiet varve branch merge . a;"
-                                       "said \"'build' is ignored\"; ls;"
-                                       "quiet varve branch delete . a; said 'ignored directories'"),
-                        "d\n");
+    assert_string_equal(
+        shell(IN_MOUNT "quiet varve ignore add . build; mkdir $B/a/build;"
+                       "touch $B/a/build/o; quiet varve branch merge . a;"
+                       "said \"'build' is ignored\"; ls;"
+                       "quiet varve branch delete . a || said 'ignored directories';"
+                       "ls $B/a/build; rm $B/a/build/o; quiet varve branch delete . a; ls $B"),
+        "d\no\n");
 }
 
 static void test_bad_arguments_are_refused(void **state) {
@@ -122,7 +124,7 @@ int main(void) {
         CLI_TEST(test_file_that_is_open_for_writing_is_in_the_way_only_in_the_parent),
         CLI_TEST(test_child_is_merged_into_its_branch_also_unmounted),
         CLI_TEST(test_base_outlasts_thinning_and_a_rewind),
-        CLI_TEST(test_ignored_directory_is_named),
+        CLI_TEST(test_ignored_directory_is_named_and_keeps_its_branch),
         CLI_TEST(test_bad_arguments_are_refused),
     };
     return RUN_TESTS(tests);
