@@ -225,20 +225,6 @@ bool fs_branch_has_open_files(struct fs *branch) {
     return has_any;
 }
 
-static int stop_at_first(void *context, const struct fs_branch_info *branch, vv_error *err) {
-    (void)branch;
-    (void)err;
-    ((struct fs_shared *)context)->has_had_branches = true;
-    return 1;
-}
-
-bool fs_has_had_branches(struct fs *any) {
-    vv_error ignored; /* The next call asks again. */
-    if (!any->shared->has_had_branches)
-        (void)fs_branch_list(any, stop_at_first, any->shared, &ignored);
-    return any->shared->has_had_branches;
-}
-
 /* ---- Deleting ---- */
 
 int fs_tree_begin_use(struct fs *tree) {
@@ -300,7 +286,6 @@ static void delete_scratch(struct varve *db, const char *name) {
 
 static int delete_locked(struct fs *any, const char *name, const uint64_t *uses, vv_error *err) {
     if (fs_branch_check_childless(any, name, err) < 0) return vv_error_code(err);
-    (void)fs_has_had_branches(any); /* Afterwards it could not tell. */
     pthread_mutex_lock(&any->shared->opening_mu);
     const int rc = destroy(fs_main_tree(any), name, uses, err);
     pthread_mutex_unlock(&any->shared->opening_mu);
@@ -434,7 +419,6 @@ static int create_locked(struct fs *parent, const char *name, int64_t time,
     const int rc = prepare ? make_prepared(parent, name, time, prepare, context, err)
                            : make_tables(parent, name, time, err);
     set_unfinished(parent->shared, NULL);
-    if (rc == 0) parent->shared->has_had_branches = true;
     return rc;
 }
 

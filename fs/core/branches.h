@@ -48,9 +48,6 @@ const char *fs_branch_name(const struct fs *tree); /* NULL for the main tree. */
 /* Returns whether the tree is a branch. */
 bool fs_branch_info(const struct fs *tree, struct fs_branch_info *out);
 
-/* Whether the store has a branch, or has had one since fs_open. */
-bool fs_has_had_branches(struct fs *any);
-
 bool fs_branch_has_open_files(struct fs *branch);
 
 /* -ENOTEMPTY if the branch has branches of its own. */

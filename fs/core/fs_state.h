@@ -24,7 +24,6 @@ struct fs_shared {
     pthread_mutex_t branches_mu;  /* Guards the rest. */
     VEC(struct fs *) branches;    /* Those that have been opened, in order of name. */
     const char *unfinished;       /* The name of the one that is being made, or NULL. */
-    _Atomic bool has_had_branches;
 };
 
 enum tree_state {

@@ -144,14 +144,6 @@ bool views_has_uncacheable_names(const struct views *v, uint64_t dir) {
     return dir == NODE_SNAPSHOTS || node_is_in_versions(dir);
 }
 
-static bool is_varve_name(const struct views *v, uint64_t dir, const char *name) {
-    return dir == FS_ROOT_ID && shows_present(v) && strcmp(name, VARVE_DIR_NAME) == 0;
-}
-
-bool views_may_cache_absence(const struct views *v, uint64_t dir, const char *name) {
-    return !views_has_uncacheable_names(v, dir) && !is_varve_name(v, dir, name);
-}
-
 struct handles *views_handles(struct views *v) {
     return &v->handles;
 }
@@ -421,8 +413,8 @@ static int lookup_in(struct views *v, struct caller caller, const struct resolve
     struct fs_attr attr;
     rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
                            : kept_lookup(v->fs, dir->file, name, &attr);
-    /* A name that resolves cannot be created, so it is left free where no branch needs it. */
-    if (rc == -ENOENT && is_varve_name(v, dir->id, name) && fs_has_had_branches(v->fs))
+    if (rc == -ENOENT && dir->id == FS_ROOT_ID && shows_present(v) &&
+        strcmp(name, VARVE_DIR_NAME) == 0)
         return views_getattr(v, NODE_VARVE, out);
     if (rc < 0) return rc;
     *out = present_node(v, dir, attr);

@@ -42,9 +42,6 @@ bool views_is_owner(const struct views *v, struct caller caller);
 /* Whether the directory's names, and their absence, must be asked about each time. */
 bool views_has_uncacheable_names(const struct views *v, uint64_t dir);
 
-/* Whether a name that is missing can only appear by a change of which the kernel hears. */
-bool views_may_cache_absence(const struct views *v, uint64_t dir, const char *name);
-
 /* What the kernel cannot check; `rights` are as in access.h. The main tree's live nodes always
  * pass. */
 int views_check_access(struct views *v, struct caller caller, uint64_t id, int rights);

@@ -9,16 +9,6 @@ struct search {
     struct mount_entry *host;
 };
 
-/* Whether the first branch would make .varve appear in this mount of the root. */
-static bool awaits_first_branch(const struct mount_entry *entry) {
-    char path[PATH_MAX + sizeof "/" VARVE_DIR_NAME];
-    struct stat found;
-    (void)snprintf(path, sizeof path, "%s/" VARVE_DIR_NAME, entry->dir);
-    return !entry->is_read_only && lstat(path, &found) < 0 && errno == ENOENT &&
-           lstat(entry->dir, &found) == 0 && found.st_dev == entry->device &&
-           found.st_ino == FS_ROOT_ID;
-}
-
 /* Another mount may cover this one, so the directory itself has the last word. */
 static int match_host(void *context, const struct mount_entry *entry) {
     const struct search *const s = context;
@@ -27,11 +17,9 @@ static int match_host(void *context, const struct mount_entry *entry) {
     if (!entry->is_varve || strcmp(entry->source, s->store) != 0 ||
         (!is_root && strcmp(entry->root, "/" MOUNT_BRANCHES_DIR) != 0) ||
         snprintf(s->dir, PATH_MAX, "%s%s", entry->dir, is_root ? "/" MOUNT_BRANCHES_DIR : "") >=
-            PATH_MAX)
+            PATH_MAX ||
+        lstat(s->dir, &found) < 0 || found.st_dev != entry->device || found.st_ino != NODE_BRANCHES)
         return 0;
-    const bool is_there = lstat(s->dir, &found) == 0 && found.st_dev == entry->device &&
-                          found.st_ino == NODE_BRANCHES;
-    if (!is_there && !(is_root && awaits_first_branch(entry))) return 0;
     *s->host = *entry;
     return 1;
 }

@@ -19,7 +19,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
     const int rc = views_lookup(views_of(req), caller_of(req), dir, name, &node);
     if (rc == 0 && strcmp(name, "..") == 0)
         parent_lookups_note(&context_of(req)->parent_lookups, caller_of(req).thread, dir);
-    if (rc == -ENOENT && views_may_cache_absence(views_of(req), dir, name))
+    if (rc == -ENOENT && !views_has_uncacheable_names(views_of(req), dir))
         reply_missing(req);
     else
         reply_entry(req, rc, &node);

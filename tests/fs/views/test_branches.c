@@ -46,33 +46,21 @@ static void test_branches_are_listed_in_a_directory_that_is_not(void **state) {
     assert_int_equal(rmdir(A), -1);
 }
 
-static void test_name_varve_is_free_until_there_is_a_branch(void **state) {
-    mounted_enter(*state, NULL);
-    assert_sys(mkdir(".varve", 0755));
-    put_text(".varve/f", "real");
-    assert_sys(rename(".varve", "d"));
-    put_text(".varve", "a file");
-    assert_sys(unlink(".varve"));
-    assert_errno(access(".varve", F_OK), ENOENT);
-    fork_branch("a");
-    assert_text(A "/d/f", "real");
-    mounted_remount(*state, NULL);
-    VARVE_OK("branch", "delete", ".", "a");
-    assert_string_equal(names_joined(ALL).text, "");
-    mounted_remount(*state, NULL);
-    assert_sys(mkdir(".varve", 0755));
-
-    struct command_result result = {0};
-    assert_int_equal(RUN_VARVE(&result, "branch", "create", ".", "a"), 0);
-    assert_null(strstr(result.err, "is at"));
-    command_result_free(&result);
-}
-
 static void test_real_entry_named_varve_wins(void **state) {
     enter_with_branch(*state, NULL);
     assert_sys(rename("d", ".varve"));
     mounted_remount(*state, NULL);
     assert_text(".varve/f", "old");
+
+    assert_sys(mkdir(".varve/branches", 0755));
+    put_text(".varve/branches/f", "real");
+    struct command_result result = {0};
+    assert_int_equal(RUN_VARVE(&result, "log", ".varve/branches"), 0);
+    assert_contains(result.out, ".varve/branches/f");
+    assert_int_equal(RUN_VARVE(&result, "branch", "create", ".", "b"), 0);
+    assert_null(strstr(result.err, "is at"));
+    command_result_free(&result);
+
     assert_sys(rename(".varve", "d"));
     assert_text(A "/d/f", "old");
 }
@@ -341,7 +329,6 @@ static int teardown(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         BRANCH_TEST(test_branches_are_listed_in_a_directory_that_is_not),
-        BRANCH_TEST(test_name_varve_is_free_until_there_is_a_branch),
         BRANCH_TEST(test_real_entry_named_varve_wins),
         BRANCH_TEST(test_trees_keep_their_own_content_and_locks),
         BRANCH_TEST(test_names_cannot_cross_between_trees),

@@ -107,7 +107,8 @@ static void test_mount_points_to_adopt(void **state) {
 }
 
 static void test_reserved_names_are_refused(void **state) {
-    static const char *const names[] = {"work/.snapshots", "work/.versions", "work/.tables"};
+    static const char *const names[] = {"work/.snapshots", "work/.versions", "work/.tables",
+                                        "work/.varve"};
     make_folder();
     for (size_t i = 0; i < VV_COUNT(names); i++) {
         text_write(names[i], "");
@@ -115,15 +116,6 @@ static void test_reserved_names_are_refused(void **state) {
                        VARVE("adopt", "work"));
         assert_sys(unlink(names[i]));
     }
-}
-
-static void test_directory_named_varve_is_adopted(void **state) {
-    (void)state;
-    shell("mkdir -p work/.varve/branches; echo mine >work/.varve/branches/f");
-    cli_ok(VARVE("adopt", "work"));
-    assert_text("work/.varve/branches/f", "mine\n");
-    assert_contains(cli_ok(VARVE("log", "work/.varve/branches"))->out, ".varve/branches/f");
-    cli_ok(VARVE("unmount", "work"));
 }
 
 static void test_mounts_in_the_folder_are_refused(void **state) {
@@ -301,7 +293,6 @@ int main(void) {
         CLI_TEST(test_ignored_directories_never_have_history_and_others_are_pointed_out),
         CLI_TEST(test_mount_points_to_adopt),
         CLI_TEST(test_reserved_names_are_refused),
-        CLI_TEST(test_directory_named_varve_is_adopted),
         CLI_TEST(test_mounts_in_the_folder_are_refused),
         CLI_TEST(test_file_that_is_open_or_mapped_for_writing_is_refused),
         CLI_TEST(test_program_that_works_in_the_folder_is_refused_but_not_the_caller),

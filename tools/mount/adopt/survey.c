@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <xxhash.h>
 
-#include "fs/core/fs.h"
+#include "fs/views/node.h"
 #include "tools/common/processes.h"
 #include "tools/mount/adopt/original.h"
 #include "tools/mount/adopt/xattrs.h"
@@ -61,7 +61,8 @@ static int survey_directory(struct surveying *s, const struct original *dir, vv_
 
 static int survey_file(void *context, const struct original *file, vv_error *err) {
     struct surveying *const s = context;
-    if (file->parent && !file->parent->parent && fs_name_is_reserved(file->name)) {
+    if (file->parent && !file->parent->parent &&
+        (fs_name_is_reserved(file->name) || strcmp(file->name, VARVE_DIR_NAME) == 0)) {
         return original_fail(file, err, -EPERM, "varve reserves this name in its root; rename it");
     }
     if (S_ISREG(file->st.st_mode) && is_open_for_writing(file)) {
