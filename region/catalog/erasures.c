@@ -236,6 +236,32 @@ bool erasures_touch(const struct erasures *e, const struct varve_table *t, vv_sl
             compare_rows(point, table, first_row) >= 0);
 }
 
+static bool lists(const struct erasures *e, struct target wanted) {
+    struct target found;
+    return find_last(e, &e->points, wanted, &found) && compare_targets(found, wanted) == 0;
+}
+
+static bool is_erased(const struct erasures *e, uint32_t table, uint32_t family,
+                      const struct cell *cell) {
+    if (cell->born > e->through) return false;
+    return has_range_between(e, table, cell->row, cell->row) ||
+           lists(e, (struct target){table, {cell->row, WHOLE_ROW, SLICE_EMPTY}}) ||
+           (cell->kind != CELL_DELETE_RANGE &&
+            lists(e, (struct target){table, {cell->row, family, cell->qualifier}}));
+}
+
+int erasures_find(const struct erasures *e, const struct varve_table *t, uint32_t family,
+                  struct iter *source, vv_error *err) {
+    if (!source) return vv_fail_memory(err);
+    const uint32_t table = id_of(t);
+    const struct position start = position_of_row(SLICE_EMPTY);
+    int found = source->ops->seek(source, &start, err);
+    while (found > 0 && !is_erased(e, table, family, &source->cell))
+        found = source->ops->next(source, err);
+    iter_close(source);
+    return found;
+}
+
 struct filter {
     struct iter iter;
     struct iter *source;
@@ -244,23 +270,8 @@ struct filter {
     uint32_t family;
 };
 
-static bool lists(const struct filter *f, struct varve_column column) {
-    const struct target wanted = {f->table, column};
-    struct target found;
-    return find_last(f->erasures, &f->erasures->points, wanted, &found) &&
-           compare_targets(found, wanted) == 0;
-}
-
-static bool is_erased(const struct filter *f, const struct cell *cell) {
-    if (cell->born > f->erasures->through) return false;
-    return has_range_between(f->erasures, f->table, cell->row, cell->row) ||
-           lists(f, (struct varve_column){cell->row, WHOLE_ROW, SLICE_EMPTY}) ||
-           (cell->kind != CELL_DELETE_RANGE &&
-            lists(f, (struct varve_column){cell->row, f->family, cell->qualifier}));
-}
-
 static int settle(struct filter *f, int found, vv_error *err) {
-    while (found > 0 && is_erased(f, &f->source->cell))
+    while (found > 0 && is_erased(f->erasures, f->table, f->family, &f->source->cell))
         found = f->source->ops->next(f->source, err);
     if (found > 0) f->iter.cell = f->source->cell;
     return found;

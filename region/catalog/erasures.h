@@ -37,6 +37,10 @@ int erasures_load(struct env *env, struct erasures **out, vv_error *err); /* NUL
 bool erasures_touch(const struct erasures *e, const struct varve_table *t, vv_slice first_row,
                     vv_slice last_row);
 
+/* Takes over an iterator of a family's cells, and returns whether any of them is erased. */
+int erasures_find(const struct erasures *e, const struct varve_table *t, uint32_t family,
+                  struct iter *source, vv_error *err);
+
 /* Takes over an iterator of a family's cells, and returns one that leaves out the erased cells.
  * Borrows `e`, which may be NULL. A NULL source or result means that there was no memory. */
 struct iter *erasures_filter(const struct erasures *e, const struct varve_table *t, uint32_t family,

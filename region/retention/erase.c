@@ -124,7 +124,15 @@ static bool is_touched(const void *context, const struct region *r, const struct
     (void)r;
     const struct rewriting *const w = context;
     const struct sorted_summary *file = sorted_file_summary(run->file);
-    return erasures_touch(w->erasures, w->table, file->first_row, file->last_row);
+    if (!erasures_touch(w->erasures, w->table, file->first_row, file->last_row)) return false;
+    if (!w->table->parent) return true;
+    /* A clone's few rows are spread over all of its parent's, so the bounds of its files rule out
+     * little. If the file cannot be read, rewriting it reports that. */
+    struct iter_scope scope = scope_of_all(SLICE_EMPTY);
+    scope.defers_values = true;
+    vv_error ignored;
+    return erasures_find(w->erasures, w->table, file->origin.family, sorted_iter(run->file, &scope),
+                         &ignored) != 0;
 }
 
 static int rewrite_region(void *context, struct varve_table *t, struct region *r) {

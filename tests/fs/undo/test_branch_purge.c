@@ -92,6 +92,28 @@ static void test_later_purge_does_not_rewrite_the_branches_again(void **state) {
     assert_in_range(syncs_of_idle_purge(t), 0, at_first);
 }
 
+/* The purged file's id lies between those of two that each branch has written. */
+static uint64_t syncs_of_purge_beside(struct fs_rig *t, const char *initials) {
+    rig_save(t, "secret", "text");
+    rig_remove(t, "secret");
+    for (const char *initial = initials; *initial; initial++) {
+        struct fs_rig b = rig_fork(t, (char[]){*initial, '\0'}, VARVE_PRESENT);
+        rig_patch(&b, "old", 0, slice_of_string("new"));
+        rig_save(&b, "own", "text");
+    }
+    assert_ok(varve_gc(t->db, NULL, &test_error));
+    const uint64_t before = mem_env_sync_count(t->env);
+    rig_purge(t, "secret", NULL);
+    return mem_env_sync_count(t->env) - before;
+}
+
+static void test_branches_without_its_cells_cost_a_purge_no_sync(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "old", "old");
+    const uint64_t with_one = syncs_of_purge_beside(t, "a");
+    assert_in_range(syncs_of_purge_beside(t, "bcdefghijklmnopq"), 0, with_one + 15);
+}
+
 static void test_interrupted_purge_harms_no_tree_and_can_be_run_again(void **state) {
     struct fs_rig *const t = *state;
     bool has_struck = true;
@@ -229,6 +251,7 @@ int main(void) {
         FS_TEST(test_path_goes_from_every_tree_whichever_is_asked),
         FS_TEST(test_what_a_deleted_branch_wrote_goes_too),
         FS_TEST(test_later_purge_does_not_rewrite_the_branches_again),
+        FS_TEST(test_branches_without_its_cells_cost_a_purge_no_sync),
         FS_TEST(test_interrupted_purge_harms_no_tree_and_can_be_run_again),
         FS_TEST(test_file_that_a_branch_has_under_another_name_stays_whole),
         FS_TEST(test_entry_stays_where_a_branch_has_renamed_its_directory),
