@@ -1,16 +1,32 @@
 /* Destroys a clone of one of the store's own tables. */
 #include "table/destroy.h"
 
+#include <stdio.h>
+
 #include "region/catalog/history_lock.h"
 #include "region/catalog/schema.h"
 #include "region/catalog/table_handle.h"
 #include "table/db.h"
 
+#define BRANCH_PREFIX "varve.fs.branch."
+#define UNFINISHED_PREFIX "varve.fs.unfinished."
+
 /* Whether it is one of the tables without history that a branch may have beside its clone. */
 static bool is_of_a_branch(const struct varve_schema *schema) {
     const vv_slice name = slice_of_string(schema->name);
     return schema->no_history && (slice_starts_with(name, slice_of_string("varve.fs.scratch.")) ||
-                                  slice_starts_with(name, slice_of_string("varve.fs.unfinished.")));
+                                  slice_starts_with(name, slice_of_string(UNFINISHED_PREFIX)));
+}
+
+/* Whether it is a branch that is still hidden, so that nobody can have written to it. */
+static bool is_unfinished(struct varve *db, const struct varve_schema *schema) {
+    if (!slice_starts_with(slice_of_string(schema->name), slice_of_string(BRANCH_PREFIX)))
+        return false;
+    char name[VARVE_MAX_NAME + sizeof UNFINISHED_PREFIX];
+    snprintf(name, sizeof name, UNFINISHED_PREFIX "%s", schema->name + strlen(BRANCH_PREFIX));
+    struct varve_table *marker = NULL;
+    vv_error ignored;
+    return varve_table_find(db, name, &marker, &ignored) == 0;
 }
 
 /* Returns whether the table was made or written after a time, or may have been. */
@@ -48,7 +64,7 @@ int destroy_check(struct varve *db, struct varve_table *table, vv_error *err) {
         return vv_fail(err, -EINVAL, "table '%s' cannot be destroyed", schema->name);
     if (!varve_table_schema_at(table, VARVE_PRESENT))
         return vv_fail(err, -ENOENT, "table '%s' has been dropped", schema->name);
-    return is_clone ? check_lock(db, table, err) : 0;
+    return is_clone && !is_unfinished(db, schema) ? check_lock(db, table, err) : 0;
 }
 
 int embedded_system_tables_destroy(struct varve_table *table, vv_error *err) {
