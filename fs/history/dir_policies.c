@@ -1,6 +1,7 @@
 #include "fs/history/dir_policies.h"
 
 #include "fs/core/quotas.h"
+#include "fs/history/history.h"
 #include "fs/history/retained_paths.h"
 #include "fs/history/trees.h"
 #include "region/catalog/tree_rules.h"
@@ -65,11 +66,59 @@ static int list_lost(const struct edit *e, time_list *bounds, vv_error *err) {
     return rc;
 }
 
+static int stop_at_first(void *context, const struct varve_column *changed, vv_error *err) {
+    (void)context, (void)changed, (void)err;
+    return 1;
+}
+
+/* Returns whether the branch has written anything, and the directory has lost a time there since
+ * the fork that is not among `bounds`. Ignore rules do not count, since they outrank any policy. */
+static int has_lost_more(const struct stored_tree *branch, uint64_t dir, const time_list *bounds,
+                         vv_error *err) {
+    struct retained r;
+    const period_list *lost = NULL;
+    int rc = retained_open(&branch->rows, VARVE_PRESENT, &r, err);
+    retained_count_ignored(&r, IGNORED_AS_KEPT);
+    if (rc == 0) rc = retained_lost_below(&r, dir, &lost, err);
+    bool has_more = false;
+    for (size_t i = 0; rc == 0 && !has_more && i < lost->len; i++) {
+        const int64_t from = moment_from(&branch->rows, VV_MAX(lost->at[i].from, branch->forked));
+        has_more = from < lost->at[i].until &&
+                   (!time_bounds_have(bounds, from) ||
+                    bounds->at[time_list_seek(bounds, from + 1)] < lost->at[i].until);
+    }
+    if (has_more) rc = has_shown(&branch->rows, dir, err);
+    if (rc > 0)
+        rc = history_list_changes(&branch->rows, FAMILY_BIT(FAMILY_META), branch->forked,
+                                  retained_time(&r), stop_at_first, NULL, err);
+    retained_close(&r);
+    return rc;
+}
+
+/* A branch may have had the directory under a shorter policy, and freed cells of times that the new
+ * rule would call kept. Its views of those would lack files without a word. */
+static int check_branches(const struct edit *e, const time_list *lost, vv_error *err) {
+    tree_list trees = {0};
+    int rc = trees_list(e->rows, &trees, err);
+    for (size_t i = 1; rc == 0 && i < trees.len; i++) {
+        rc = has_lost_more(&trees.at[i], e->dir, lost, err);
+        if (rc < 0 && tree_is_deleted(&trees.at[i])) rc = 0;
+        if (rc > 0)
+            rc = vv_fail(err, -EBUSY,
+                         "branch '%s' has had that directory under another policy, and has lost "
+                         "times of it that would now count as kept; merge and delete it first",
+                         trees.at[i].name);
+    }
+    VEC_FREE(&trees);
+    return rc;
+}
+
 /* The rule starts with what the directory has lost wherever it was, since those cells may be gone.
  */
 static int put_rule(const struct edit *e, struct rules *rules, vv_error *err) {
     time_list lost = {0};
     int rc = list_lost(e, &lost, err);
+    if (rc == 0 && e->policy) rc = check_branches(e, &lost, err);
     if (rc == 0) rc = begin(e, rules, err);
     if (rc == 0 && !tree_rules_put(rules, e->dir, e->policy, &lost)) rc = vv_fail_memory(err);
     VEC_FREE(&lost);

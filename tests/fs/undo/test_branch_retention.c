@@ -114,6 +114,34 @@ static void test_rule_stays_while_only_a_branch_has_its_directory(void **state) 
     assert_false(retained_is_marked(t->db, own));
 }
 
+static void test_first_policy_never_passes_off_a_branchs_lost_time_as_kept(void **state) {
+    struct fs_rig *const t = *state;
+    const struct varve_policy forever = {.all_ns = VARVE_FOREVER};
+    rig_mkdir(t, "moved");
+    rig_mkdir(t, "db/stays");
+    rig_mkdir(t, "hidden");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_move(&b, "moved", "db/moved");
+    rig_move(&b, "hidden", IGNORED "/hidden");
+    rig_save(&b, "db/moved/f", "passing");
+    const struct fs_ref then = {rig_id(t, "moved"), fs_rig_moment(t)};
+    rig_remove(&b, "db/moved/f");
+    collect(t, NULL);
+
+    assert_ok(dir_policy_set(rows_of(t), rig_id(t, "db/stays"), &forever, &test_error));
+    assert_ok(dir_policy_set(rows_of(t), rig_id(t, "hidden"), &forever, &test_error));
+    assert_int_equal(dir_policy_set(rows_of(t), then.id, &forever, &test_error), -EBUSY);
+    assert_non_null(strstr(test_error.msg, "branch 'b'"));
+    struct retained r;
+    assert_ok(retained_open(rows_of(&b), VARVE_PRESENT, &r, &test_error));
+    assert_int_equal(retained_state_of(&r, then, &test_error), RETAINED_EXPIRED);
+    retained_close(&r);
+    assert_open_is_clean(t);
+
+    assert_ok(fs_branch_delete(t->fs, "b", &test_error));
+    assert_ok(dir_policy_set(rows_of(t), then.id, &forever, &test_error));
+}
+
 /* ---- Branches of the past ---- */
 
 /* Returns a time of which the ignored directory has lost a part. */
@@ -217,6 +245,19 @@ static void test_time_that_a_directory_has_given_up_is_refused(void **state) {
     assert_refused(t, time, -ERANGE, "/db ");
 }
 
+static void test_lock_does_not_keep_the_name_of_a_refused_branch(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "db/f", "old");
+    const int64_t time = fs_rig_moment(t);
+    rig_save(t, "db/f", "new");
+    collect(t, NULL);
+    assert_ok(varve_retention_set_with_lock(
+        t->db, NULL, &(struct varve_policy){.all_ns = VARVE_FOREVER}, VV_NS_PER_DAY, &test_error));
+    assert_refused(t, time, -ERANGE, "/db ");
+    rig_fork(t, "b", VARVE_PRESENT);
+    assert_int_equal(fs_branch_delete(t->fs, "b", &test_error), -EPERM);
+}
+
 static void test_time_whose_content_was_discarded_is_refused(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "f", "old");
@@ -284,10 +325,12 @@ int main(void) {
         TEST(test_rules_free_what_was_written_in_a_branch),
         TEST(test_passing_file_under_an_inherited_name_leaves_a_sound_past),
         TEST(test_rule_stays_while_only_a_branch_has_its_directory),
+        TEST(test_first_policy_never_passes_off_a_branchs_lost_time_as_kept),
         TEST(test_branch_of_the_past_has_ignored_directories_empty),
         TEST(test_setup_moves_with_a_rewind_of_the_clock),
         TEST(test_power_cut_leaves_no_branch_or_an_emptied_one),
         TEST(test_time_that_a_directory_has_given_up_is_refused),
+        TEST(test_lock_does_not_keep_the_name_of_a_refused_branch),
         TEST(test_time_whose_content_was_discarded_is_refused),
         TEST(test_live_limit_holds_in_branches_from_before_and_after_it_was_set),
         TEST(test_full_history_in_a_branch_costs_only_its_own_past),
