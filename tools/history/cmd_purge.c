@@ -21,15 +21,23 @@ static int check(const struct arguments *arguments, vv_error *err) {
     return vv_fail(err, -EINVAL, "--json needs --dry-run");
 }
 
+/* Every other command keeps to the branch that its path is in, so nobody would expect this. */
+static int ask_for_yes(const struct user_path *operand, const char *action, vv_error *err) {
+    if (!operand->target.branch[0])
+        return vv_fail(err, -EPERM, "add --yes to %s, in the main tree and every branch: %s",
+                       action, operand->absolute);
+    return vv_fail(err, -EPERM,
+                   "a purge does not keep to this branch: the main tree's own /%s, and that of "
+                   "every other branch, lose as much; see --dry-run, and add --yes to %s",
+                   operand->path, action);
+}
+
 static int purge_past(const struct arguments *arguments, struct user_path *operand, vv_error *err) {
     Wire__PurgePast asked = WIRE__PURGE_PAST__INIT;
     asked.path = operand->path;
     asked.dry_run = arguments_find(arguments, &dry_run_flag) != NULL;
     if (!asked.dry_run && !arguments_find(arguments, &yes_flag))
-        return vv_fail(err, -EPERM,
-                       "add --yes to discard the past contents of this for good, in the main tree "
-                       "and every branch: %s",
-                       operand->absolute);
+        return ask_for_yes(operand, "discard the past contents of this for good", err);
     Wire__Request request = WIRE__REQUEST__INIT;
     request.kind_case = WIRE__REQUEST__KIND_PURGE_PAST;
     request.purge_past = &asked;
@@ -56,10 +64,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
                              wants_json ? &diff_json_printer : &diff_printer, err);
     }
     if (!arguments_find(arguments, &yes_flag)) {
-        return vv_fail(err, -EPERM,
-                       "add --yes to erase this for good, from the present, all history and every "
-                       "snapshot, in the main tree and every branch: %s",
-                       operand.absolute);
+        return ask_for_yes(
+            &operand, "erase this for good, from the present, all history and every snapshot", err);
     }
     request.kind_case = WIRE__REQUEST__KIND_PURGE;
     request.purge = operand.path;

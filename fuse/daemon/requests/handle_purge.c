@@ -197,7 +197,7 @@ int handle_purge(const struct service *service, const Wire__Request *asked,
                  struct reply_stream *out) {
     const bool is_dry_run = asked->kind_case == WIRE__REQUEST__KIND_PURGE_DRY_RUN;
     const char *const path = is_dry_run ? asked->purge_dry_run : asked->purge;
-    if (service_refuse_branch_root(service, path, out->err) < 0) return vv_error_code(out->err);
+    if (service_begin_purge(service, path, out) < 0) return vv_error_code(out->err);
     /* The store would refuse too, but only after the path had been removed from the present. */
     vv_error refusal;
     if (system_check_unlocked(service->db, "nothing can be purged", &refusal) < 0) {

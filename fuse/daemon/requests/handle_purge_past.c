@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/size.h"
+#include "fs/history/trees.h"
 #include "fs/undo/purge_past.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "table/system_tables.h"
@@ -40,23 +41,31 @@ static int free_and_report(const struct service *service, const struct purge_pas
                                files_word(result->files), size_format(freed).text);
 }
 
-static int check_path(const struct service_fs *tree, const char *path, vv_error *err) {
-    char name[FS_MAX_NAME + 1];
-    struct fs_attr attr;
-    const struct rows *const rows = fs_rows(tree->fs);
+static int has_had_path(const struct rows *rows, const char *path, vv_error *err) {
     /* Only the present shows what is in a directory without history. */
-    const int found = history_path_resolve(rows, path, VARVE_PRESENT, &attr, err);
+    const int found = history_path_resolve(rows, path, VARVE_PRESENT, &(struct fs_attr){0}, err);
+    return found != 0 ? found : history_path_kinds(rows, path, err);
+}
+
+static int check_path(const struct service_fs *tree, const char *path, vv_error *err) {
+    tree_list trees = {0};
+    int found = trees_list(fs_rows(tree->fs), &trees, err);
+    for (size_t i = 0; found == 0 && i < trees.len; i++) {
+        found = has_had_path(&trees.at[i].rows, path, err);
+        if (found < 0 && tree_is_deleted(&trees.at[i])) found = 0;
+    }
+    VEC_FREE(&trees);
     if (found != 0) return found;
+    char name[FS_MAX_NAME + 1];
     fs_path_take_name(path, name);
     if (fs_name_is_reserved(name))
         return vv_fail(err, -EPERM, "%s only shows other paths; purge one of those", name);
-    return service_require_path(rows, path, err);
+    return service_fail_unknown_path(path, err);
 }
 
 int handle_purge_past(const struct service *service, const Wire__PurgePast *asked,
                       struct reply_stream *out) {
-    if (service_refuse_branch_root(service, asked->path, out->err) < 0)
-        return vv_error_code(out->err);
+    if (service_begin_purge(service, asked->path, out) < 0) return vv_error_code(out->err);
     vv_error refusal;
     if (system_check_unlocked(service->db, "nothing can be purged", &refusal) < 0) {
         if (!asked->dry_run) return vv_fail_as(out->err, &refusal);

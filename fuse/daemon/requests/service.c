@@ -37,9 +37,15 @@ int service_fail_unknown_path(const char *path, vv_error *err) {
     return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
 }
 
-int service_refuse_branch_root(const struct service *service, const char *path, vv_error *err) {
-    if (!service->branch || *path) return 0;
-    return vv_fail(err, -EINVAL,
+int service_begin_purge(const struct service *service, const char *path, struct reply_stream *out) {
+    if (!service->branch) return 0;
+    if (*path)
+        return reply_stream_notice(out,
+                                   "a purge does not keep to branch '%s': it acts on /%s in the "
+                                   "main tree and in every other branch too, and prints paths from "
+                                   "the main tree's root",
+                                   service->branch, path);
+    return vv_fail(out->err, -EINVAL,
                    "that would purge everything in every tree; to be rid of '%s' alone, use 'varve "
                    "branch delete'",
                    service->branch);

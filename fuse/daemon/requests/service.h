@@ -33,9 +33,9 @@ int service_commit(const struct service *service, vv_error *err);
 /* The same, and gives the rows that fs/history/ reads. */
 int service_read_rows(const struct service *service, struct rows *out, vv_error *err);
 
-/* For a purge, which reaches every tree. Whoever names a branch's root hardly means all of those.
- */
-int service_refuse_branch_root(const struct service *service, const char *path, vv_error *err);
+/* A purge reaches every tree. This says so if its path is in a branch, and refuses a branch's root,
+ * by which nobody means everything in all of them. */
+int service_begin_purge(const struct service *service, const char *path, struct reply_stream *out);
 
 /* Returns the path's path_kinds, or fails if no readable time shows it. */
 int service_require_path(const struct rows *rows, const char *path, vv_error *err);

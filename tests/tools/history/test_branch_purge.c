@@ -25,6 +25,26 @@ static void test_root_of_a_branch_does_not_stand_for_everything(void **state) {
                         "1\n1\ntext\ntext\n");
 }
 
+static void test_purge_in_a_branch_says_that_the_main_tree_loses_the_path_too(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "echo text >f; branch a;"
+                              "for how in --verbose --history-only; do"
+                              " status varve purge $B/a/f $how; said \"main tree's own /f\";"
+                              " quiet varve purge $B/a/f $how --dry-run;"
+                              " said 'acts on /f in the main tree';"
+                              "done; cat f"),
+                        "1\n1\ntext\n");
+}
+
+static void test_history_only_finds_a_path_that_only_another_tree_has(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT "branch a; echo 1 >$B/a/f; echo 2 >$B/a/f;"
+                                       "varve purge f --history-only --dry-run 2>/dev/null;"
+                                       "status varve purge g --history-only --dry-run"),
+                        "M\t.varve/branches/a/f\n1\n");
+}
+
 static void test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store(void **state) {
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
@@ -54,6 +74,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_purge_drops_the_kernels_caches_of_every_tree_in_any_store),
         CLI_TEST(test_root_of_a_branch_does_not_stand_for_everything),
+        CLI_TEST(test_purge_in_a_branch_says_that_the_main_tree_loses_the_path_too),
+        CLI_TEST(test_history_only_finds_a_path_that_only_another_tree_has),
         CLI_TEST(test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store),
         CLI_TEST(test_emptying_an_ignored_directory_is_no_change_to_merge),
     };
