@@ -232,8 +232,11 @@ static int merge_change(struct merging *m, vv_error *err) {
 
     if (!exists(&m->files[THEIRS]))
         return differs[OURS] & DIFFERS_IN_CONTENT ? CONFLICT_DELETED : take_theirs(m);
-    if (!exists(&m->files[BASE]))
-        return differs[BASE] & DIFFERS_IN_CONTENT ? CONFLICT_NAME_TAKEN : take_theirs(m);
+    if (!exists(&m->files[BASE])) {
+        if (differs[BASE] & DIFFERS_IN_CONTENT) return CONFLICT_NAME_TAKEN;
+        /* In an undo their attributes are the later ones. Between two trees neither side's are. */
+        return m->files[BASE].our_rows ? CONFLICT_ATTRIBUTE : take_theirs(m);
+    }
     if (!exists(&m->files[OURS]))
         return S_ISDIR(m->files[THEIRS].version.attr.mode) ? take_theirs(m) : CONFLICT_CHANGED;
     return merge_parts(m, differs, err);

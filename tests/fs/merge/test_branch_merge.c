@@ -214,6 +214,22 @@ static void test_undone_merge_counts_as_unmerged(void **state) {
     assert_trees_alike(t, &b, "");
 }
 
+static void test_mode_of_what_a_partly_undone_merge_has_left_is_not_dropped(void **state) {
+    struct fs_rig *const t = *state;
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_mkdir(&b, "d");
+    rig_save(&b, "f", "");
+    rig_save(&b, "undone", "");
+    const uint32_t merge = rig_merge(&b, WHOLLY, "").run;
+    const char *const path = "undone";
+    rig_undo(t, (struct undo_request){.who = {.run = merge}, .paths = &path, .path_count = 1}, "");
+    rig_chmod(&b, "d", 0710);
+    rig_chmod(&b, "f", 0751);
+    rig_merge(&b, WHOLLY, "d:attribute; f:attribute");
+    rig_merge(&b, TAKING(""), "");
+    assert_trees_alike(t, &b, "");
+}
+
 static void test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back(void **state) {
     struct fs_rig *const t = *state;
     struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
@@ -636,6 +652,7 @@ int main(void) {
         FS_TEST(test_save_that_a_merge_has_caught_half_way_counts_as_an_edit),
         FS_TEST(test_bases_are_released_once_no_undo_or_conflict_needs_them),
         FS_TEST(test_undone_merge_counts_as_unmerged),
+        FS_TEST(test_mode_of_what_a_partly_undone_merge_has_left_is_not_dropped),
         FS_TEST(test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back),
         FS_TEST(test_new_link_joins_its_file_although_other_links_have_gone),
         FS_TEST(test_swap_that_was_cut_short_is_finished_by_the_next_merge),
