@@ -30,6 +30,15 @@ void store_rig_reopen(struct store_rig *t) {
     store_rig_open(t);
 }
 
+void store_rig_encrypt(struct store_rig *t, uint64_t seed) {
+    store_rig_close(t);
+    mem_env_free(t->env);
+    t->env = mem_env_new(seed);
+    t->options.secret = slice_of_string("secret");
+    t->options.secret_cost = 2;
+    store_rig_open(t);
+}
+
 void store_rig_cut_power(struct store_rig *t) {
     mem_env_halt(t->env);
     (void)release(t);

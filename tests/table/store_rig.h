@@ -25,6 +25,9 @@ void store_rig_close(struct store_rig *t);
 void store_rig_reopen(struct store_rig *t);
 void store_rig_cut_power(struct store_rig *t); /* Loses all that it may, and leaves it closed. */
 
+/* Replaces the store with an empty, encrypted one, in an env with that seed. */
+void store_rig_encrypt(struct store_rig *t, uint64_t seed);
+
 int64_t store_rig_commit(struct store_rig *t); /* Returns the commit time. */
 struct varve_status store_rig_status(struct store_rig *t);
 

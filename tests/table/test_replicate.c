@@ -79,18 +79,9 @@ static void forget_history(struct store_rig *t) {
     assert_ok(varve_gc(t->db, NULL, &test_error));
 }
 
-static void reopen_encrypted(struct store_rig *t) {
-    store_rig_close(t);
-    mem_env_free(t->env);
-    t->env = mem_env_new(2);
-    t->options.secret = slice_of_string("secret");
-    t->options.secret_cost = 2;
-    store_rig_open(t);
-}
-
 static void test_encrypted_replica_has_the_history_and_takes_only_what_is_new(void **state) {
     struct store_rig *const t = *state;
-    reopen_encrypted(t);
+    store_rig_encrypt(t, 2);
     struct env *const replica = mem_env_new(3);
     struct copy_result result;
     const int64_t first = write_round(t, 1);
@@ -177,7 +168,7 @@ static void change_secret(struct store_rig *t, const char *secret) {
 
 static void test_passphrase_follows_the_original_unless_the_replica_has_its_own(void **state) {
     struct store_rig *const t = *state;
-    reopen_encrypted(t);
+    store_rig_encrypt(t, 2);
     struct store_rig replica = {.env = mem_env_new(3), .options = t->options, .work = t->work};
     struct copy_result result;
     write_round(t, 1);

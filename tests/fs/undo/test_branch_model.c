@@ -135,15 +135,8 @@ static void check_all(struct model *m, uint32_t past_one_in) {
 
 /* ---- Changing ---- */
 
-/* NULL if there is none. */
 static const char *pick(struct model *m, uint32_t type) {
-    const tree_dump *const present = &m->tree->present;
-    const size_t first = rng_below(&m->rng, present->len);
-    for (size_t i = 0; i < present->len; i++) {
-        const struct figure *const f = &present->at[(first + i) % present->len];
-        if ((f->attr.mode & S_IFMT) == type) return f->path;
-    }
-    return NULL;
+    return tree_dump_pick(&m->tree->present, &m->rng, type);
 }
 
 struct new_path {

@@ -346,14 +346,8 @@ static const char *base_name(const char *path) {
     return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
 }
 
-/* NULL if there is none. */
 static const char *pick(struct model *m, uint32_t type) {
-    const size_t first = rng_below(&m->rng, m->present.len);
-    for (size_t i = 0; i < m->present.len; i++) {
-        const struct figure *const f = &m->present.at[(first + i) % m->present.len];
-        if ((f->attr.mode & S_IFMT) == type) return f->path;
-    }
-    return NULL;
+    return tree_dump_pick(&m->present, &m->rng, type);
 }
 
 struct new_path {

@@ -100,6 +100,15 @@ tree_dump tree_dump_of(struct fs_rig *t, const char *path, int64_t as_of) {
     return p;
 }
 
+const char *tree_dump_pick(const tree_dump *p, struct rng *rng, uint32_t type) {
+    const size_t first = rng_below(rng, p->len);
+    for (size_t i = 0; i < p->len; i++) {
+        const struct figure *const f = &p->at[(first + i) % p->len];
+        if ((f->attr.mode & S_IFMT) == type) return f->path;
+    }
+    return NULL;
+}
+
 const struct figure *tree_dump_find(const tree_dump *p, const char *path) {
     return p->len ? bsearch(path, p->at, p->len, sizeof *p->at, compare_paths) : NULL;
 }

@@ -19,6 +19,9 @@ typedef VEC(struct figure) tree_dump; /* In order of path. */
 tree_dump tree_dump_of(struct fs_rig *t, const char *path, int64_t as_of);
 const struct figure *tree_dump_find(const tree_dump *p, const char *path);
 
+/* The path of a random inode of that type, or NULL if there is none. */
+const char *tree_dump_pick(const tree_dump *p, struct rng *rng, uint32_t type);
+
 /* Asserts that the trees are alike in all but ids, ctimes and links that lead out of them. */
 void assert_alike(const tree_dump *got, const tree_dump *wanted);
 void assert_alike_but_for_times(const tree_dump *got, const tree_dump *wanted);

@@ -58,15 +58,6 @@ struct discard_sizes discard_row(struct store_rig *t, const char *row, struct di
     return sizes;
 }
 
-void make_encrypted(struct store_rig *t) {
-    store_rig_close(t);
-    mem_env_free(t->env);
-    t->env = mem_env_new(2);
-    t->options.secret = slice_of_string("secret");
-    t->options.secret_cost = 2;
-    store_rig_open(t);
-}
-
 void remove_files(struct env *env, const char *ending) {
     const char *name = NULL;
     for (size_t i = 0; (name = mem_env_name(env, i)) != NULL;) {

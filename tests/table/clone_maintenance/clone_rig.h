@@ -26,9 +26,6 @@ void forget_history(struct store_rig *t);
 /* Discards the row's whole past in the rig's table. */
 struct discard_sizes discard_row(struct store_rig *t, const char *row, struct discard_options how);
 
-/* Fills an empty, open rig with an encrypted store. */
-void make_encrypted(struct store_rig *t);
-
 /* These three are for a closed store. */
 void remove_files(struct env *env, const char *ending);
 void remove_catalog(struct env *env); /* Of a store that opens, and is not encrypted. */

@@ -257,7 +257,7 @@ static struct store_rig open_copy_of(const struct store_rig *t, struct env *env)
 static void test_replica_keeps_a_clone_whole_until_an_update_has_removed_it(void **state) {
     struct store_rig *const t = *state;
     struct env *const replica = mem_env_new(3);
-    make_encrypted(t);
+    store_rig_encrypt(t, 2);
     make_family(t);
     assert_ok(update(t, replica));
     assert_null(mem_env_search(replica, slice_of_string(B)));

@@ -180,12 +180,7 @@ static void test_snapshot_stays_until_it_is_as_old_as_the_lock(void **state) {
 
 static void test_secret_cannot_change(void **state) {
     struct store_rig *const t = *state;
-    store_rig_close(t);
-    mem_env_free(t->env);
-    t->env = mem_env_new(2);
-    t->options.secret = slice_of_string("secret");
-    t->options.secret_cost = 2;
-    store_rig_open(t);
+    store_rig_encrypt(t, 2);
     retain(t, "all:0+lock:7d");
     assert_locked(varve_change_secret(t->db, slice_of_string("ransom"), &test_error));
     store_rig_reopen(t);

@@ -215,17 +215,8 @@ static void test_repair_loses_only_what_it_reports(void **state) {
     harm_every_file(*state, false);
 }
 
-static void make_encrypted(struct store_rig *t, uint64_t seed) {
-    store_rig_close(t);
-    mem_env_free(t->env);
-    t->env = mem_env_new(seed);
-    t->options.secret = slice_of_string("secret");
-    t->options.secret_cost = 2;
-    store_rig_open(t);
-}
-
 static void test_repair_from_a_replica_loses_nothing_also_when_encrypted(void **state) {
-    make_encrypted(*state, 2);
+    store_rig_encrypt(*state, 2);
     harm_every_file(*state, true);
 }
 
@@ -465,9 +456,9 @@ static int admit(struct store_rig *t, struct env *replica, const char *secret) {
 
 static void test_only_its_own_replica_brings_back_the_keys(void **state) {
     struct store_rig *const t = *state;
-    make_encrypted(t, 2);
+    store_rig_encrypt(t, 2);
     struct env *const stranger = mem_env_clone(t->env);
-    make_encrypted(t, 3);
+    store_rig_encrypt(t, 3);
     store_rig_put(t, "a", "kept");
     store_rig_close(t);
     struct env *const replica = mem_env_clone(t->env);
