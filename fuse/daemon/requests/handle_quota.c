@@ -67,13 +67,26 @@ static int require_quota(const struct rows *rows, uint64_t dir, vv_error *err) {
                : vv_fail(err, -ENOENT, "it has no quota of its own; see 'varve quota list'");
 }
 
+/* Once every tree above a branch has deleted the directory, only the branch can name it. */
+static int require_topmost_tree(const struct rows *rows, uint64_t dir, const char *path,
+                                vv_error *err) {
+    for (struct rows above = *rows; varve_table_origin(above.table, &above.table, &(int64_t){0});) {
+        struct fs_attr attr;
+        const int found = rows_get_attr(&above, fs_live(dir), &attr, err);
+        if (found < 0) return found;
+        if (found && attr.nlink > 0)
+            return service_require_own_directory(rows, fs_live(dir), path, err);
+    }
+    return 0;
+}
+
 static int change_quota(struct fs *fs, const Wire__SetQuota *request, struct reply_stream *out) {
     const struct rows *const rows = fs_rows(fs);
     struct quota_limits limits = {0, request->live_limit, request->history_limit};
     if (VV_MAX(limits.live_bytes, limits.history_bytes) > FS_MAX_SIZE)
         return vv_fail(out->err, -ERANGE, "a limit must be under 8 EiB");
     if (find_directory(rows, request->path, &limits.dir, out->err) < 0 ||
-        service_require_own_directory(rows, fs_live(limits.dir), request->path, out->err) < 0 ||
+        require_topmost_tree(rows, limits.dir, request->path, out->err) < 0 ||
         (limits.live_bytes == 0 && require_quota(rows, limits.dir, out->err) < 0) ||
         quotas_set(fs, &limits, out->err) < 0)
         return vv_error_code(out->err);
