@@ -144,6 +144,27 @@ int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_pol
     return system_edit_tree_rules(rows->db, set_policy, &edit, err);
 }
 
+static int would_shorten_in(const struct rows *rows, uint64_t dir,
+                            const struct varve_policy *policy, vv_error *err) {
+    struct retained r;
+    int rc = retained_open(rows, VARVE_PRESENT, &r, err);
+    if (rc == 0) rc = retained_would_shorten(&r, dir, policy, err);
+    retained_close(&r);
+    return rc > 0 ? has_shown(rows, dir, err) : rc;
+}
+
+int dir_policy_would_shorten(const struct rows *rows, uint64_t dir,
+                             const struct varve_policy *policy, vv_error *err) {
+    tree_list trees = {0};
+    int rc = trees_list(rows, &trees, err);
+    for (size_t i = 0; rc == 0 && i < trees.len; i++) {
+        rc = would_shorten_in(&trees.at[i].rows, dir, policy, err);
+        if (rc < 0 && tree_is_deleted(&trees.at[i])) rc = 0;
+    }
+    VEC_FREE(&trees);
+    return rc;
+}
+
 static int evict(void *context, struct rules *rules, int64_t now, vv_error *err) {
     const struct edit *const e = context;
     const int64_t time = VV_MIN(e->evicted_before, now);

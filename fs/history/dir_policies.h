@@ -10,9 +10,13 @@
 int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
                    vv_error *err);
 
+/* Returns whether that would remove some of the directory's past sooner, in any tree. */
+int dir_policy_would_shorten(const struct rows *rows, uint64_t dir,
+                             const struct varve_policy *policy, vv_error *err);
+
 /* Gives up the directory's past before `time`, but for snapshots, pins and what is locked.
- * Directories below it that have policies of
- * their own are not affected. It takes full effect at the next thinning: see system_thin. */
+ * Directories below it that have policies of their own are not affected. It takes full effect at
+ * the next thinning: see system_thin. */
 int dir_policy_evict(const struct rows *rows, uint64_t dir, int64_t time, vv_error *err);
 
 /* A restore or an undo that began at `start` brings directories back as new inodes. This gives each

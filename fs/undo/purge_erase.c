@@ -86,7 +86,7 @@ static int add_shared(struct erasure *e, struct fs_name name, vv_error *err) {
 
 /* ---- Rows that are erased whole ---- */
 
-/* Then it has been dealt with in an ancestor. */
+/* A branch can skip such a cell, since the ancestor that stores it has listed it already. */
 static bool is_inherited(const struct erasure *e, struct period period) {
     return period.from <= e->set->tree->forked;
 }

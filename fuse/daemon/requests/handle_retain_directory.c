@@ -56,7 +56,7 @@ static int change_directory(const struct service *service, struct directory *d,
     if (service_require_own_directory(&d->rows, d->last, request->path, err) < 0 ||
         (next && parse_for_directory(d, request->policy, &parsed, err) < 0))
         return vv_error_code(err);
-    const int shortens = retained_would_shorten(&d->retained, d->last.id, next, err);
+    const int shortens = dir_policy_would_shorten(&d->rows, d->last.id, next, err);
     if (shortens < 0 ||
         (shortens && authority_check(service->authority, "keep less history", err) < 0))
         return vv_error_code(err);

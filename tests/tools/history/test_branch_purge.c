@@ -45,6 +45,27 @@ static void test_history_only_finds_a_path_that_only_another_tree_has(void **sta
                         "M\t.varve/branches/a/f\n1\n");
 }
 
+static void test_policy_that_shortens_only_a_branchs_past_needs_yes(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT
+                              "quiet varve retain . all:1d --yes; mkdir archive moved stays;"
+                              "quiet varve retain . all:forever --path archive; branch a;"
+                              "mv $B/a/moved $B/a/archive;"
+                              "status varve retain . all:2d --path stays;"
+                              "status varve retain . all:2d --path moved; said 'keeps less';"
+                              "status varve retain . all:2d --path moved --yes"),
+                        "0\n1\n0\n");
+}
+
+static void test_branch_can_remove_the_quota_of_a_directory_that_its_parent_deleted(void **state) {
+    cli_mount(*state);
+    assert_string_equal(shell(IN_MOUNT "mkdir q; quiet varve quota set q 1M; branch a;"
+                                       "status varve quota remove $B/a/q; rmdir q;"
+                                       "status varve quota remove $B/a/q;"
+                                       "head -c 2M /dev/zero | tr '\\0' x >$B/a/q/f"),
+                        "1\n0\n");
+}
+
 static void test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store(void **state) {
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
@@ -76,6 +97,8 @@ int main(void) {
         CLI_TEST(test_root_of_a_branch_does_not_stand_for_everything),
         CLI_TEST(test_purge_in_a_branch_says_that_the_main_tree_loses_the_path_too),
         CLI_TEST(test_history_only_finds_a_path_that_only_another_tree_has),
+        CLI_TEST(test_policy_that_shortens_only_a_branchs_past_needs_yes),
+        CLI_TEST(test_branch_can_remove_the_quota_of_a_directory_that_its_parent_deleted),
         CLI_TEST(test_only_a_branch_of_the_present_has_what_is_ignored_in_any_store),
         CLI_TEST(test_emptying_an_ignored_directory_is_no_change_to_merge),
     };
