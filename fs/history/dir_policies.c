@@ -71,6 +71,11 @@ static int stop_at_first(void *context, const struct varve_column *changed, vv_e
     return 1;
 }
 
+static bool bounds_cover(const time_list *bounds, int64_t from, int64_t until) {
+    const size_t end = time_list_seek(bounds, from + 1);
+    return end < bounds->len && time_bounds_have(bounds, from) && bounds->at[end] >= until;
+}
+
 /* Returns whether the branch has written anything, and the directory has lost a time there since
  * the fork that is not among `bounds`. Ignore rules do not count, since they outrank any policy. */
 static int has_lost_more(const struct stored_tree *branch, uint64_t dir, const time_list *bounds,
@@ -83,9 +88,7 @@ static int has_lost_more(const struct stored_tree *branch, uint64_t dir, const t
     bool has_more = false;
     for (size_t i = 0; rc == 0 && !has_more && i < lost->len; i++) {
         const int64_t from = moment_from(&branch->rows, VV_MAX(lost->at[i].from, branch->forked));
-        has_more = from < lost->at[i].until &&
-                   (!time_bounds_have(bounds, from) ||
-                    bounds->at[time_list_seek(bounds, from + 1)] < lost->at[i].until);
+        has_more = from < lost->at[i].until && !bounds_cover(bounds, from, lost->at[i].until);
     }
     if (has_more) rc = has_shown(&branch->rows, dir, err);
     if (rc > 0)
