@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/fs/history/history_rig.h"
+#include "tests/support/rng.h"
 
 enum {
     TREE_DUMP_MAX_PATH = 256
