@@ -1,4 +1,5 @@
 
+#include "tools/common/branch_path.h"
 #include "tools/common/command.h"
 #include "tools/common/output.h"
 #include "tools/common/user_path.h"
@@ -21,15 +22,9 @@ static int check(const struct arguments *arguments, vv_error *err) {
     return vv_fail(err, -EINVAL, "--json needs --dry-run");
 }
 
-/* Every other command keeps to the branch that its path is in, so nobody would expect this. */
 static int ask_for_yes(const struct user_path *operand, const char *action, vv_error *err) {
-    if (!operand->target.branch[0])
-        return vv_fail(err, -EPERM, "add --yes to %s, in the main tree and every branch: %s",
-                       action, operand->absolute);
-    return vv_fail(err, -EPERM,
-                   "a purge does not keep to this branch: the main tree's own /%s, and that of "
-                   "every other branch, lose as much; see --dry-run, and add --yes to %s",
-                   operand->path, action);
+    return vv_fail(err, -EPERM, "add --yes to %s, in the main tree and every branch: %s", action,
+                   operand->absolute);
 }
 
 static int purge_past(const struct arguments *arguments, struct user_path *operand, vv_error *err) {
@@ -70,7 +65,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     request.kind_case = WIRE__REQUEST__KIND_PURGE;
     request.purge = operand.path;
     struct mount_entry mount;
-    const int has_mount = step_runner_find_mount(&operand.target, &mount, err);
+    const int has_mount = branch_mount_find(&operand.target, &mount, err);
     if (has_mount < 0) return has_mount;
     request.has_takes_steps = request.takes_steps = has_mount;
     const struct listener listener = {

@@ -24,7 +24,7 @@ static void keep_paths_in_tree(path_list *paths, const char *branch) {
 }
 
 int plan_client_open(struct plan_client *client, const struct target *target, vv_error *err) {
-    const int found = step_runner_find_mount(target, &client->mount, err);
+    const int found = branch_mount_find(target, &client->mount, err);
     if (found <= 0) return found;
     client->has_mount = true;
     struct stat top;

@@ -9,12 +9,7 @@
 #include "fs/undo/delegation.h"
 #include "fs/views/node.h"
 #include "rpc/framing.h"
-#include "tools/common/branch_path.h"
 #include "tools/common/interruption.h"
-
-int step_runner_find_mount(const struct target *target, struct mount_entry *out, vv_error *err) {
-    return branch_mount_find(target, out, err);
-}
 
 struct held_inode {
     int fd; /* Or -1. */

@@ -2,6 +2,7 @@
 
 #include "fs/core/branches.h"
 #include "fs/core/tree_rows.h"
+#include "fs/history/trees.h"
 #include "fuse/kernel/mounts.h"
 #include "table/guarded_calls.h"
 
@@ -37,18 +38,47 @@ int service_fail_unknown_path(const char *path, vv_error *err) {
     return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
 }
 
+static bool descends_from(const tree_list *trees, const struct stored_tree *tree,
+                          const char *branch) {
+    while (tree->name && strcmp(tree->name, branch) != 0) tree = &trees->at[tree->parent];
+    return tree->name != NULL;
+}
+
+static int refuse_live_copy(const struct stored_tree *tree, const char *path, vv_error *err) {
+    struct fs_attr attr;
+    const int found = history_path_resolve(&tree->rows, path, VARVE_PRESENT, &attr, err);
+    if (found <= 0) return tree_is_deleted(tree) ? 0 : found;
+    return vv_fail(err, -EPERM,
+                   "a purge reaches every tree, and %s%s has its own /%s; if that is meant too, "
+                   "give the path in the main tree",
+                   tree->name ? "the branch " : "the main tree", tree->name ? tree->name : "",
+                   path);
+}
+
+static int refuse_copies_outside(const struct service *service, const char *path, vv_error *err) {
+    struct rows rows;
+    tree_list trees = {0};
+    int rc = service_read_rows(service, &rows, err);
+    if (rc >= 0) rc = trees_list(&rows, &trees, err);
+    for (size_t i = 0; rc >= 0 && i < trees.len; i++)
+        if (!descends_from(&trees, &trees.at[i], service->branch))
+            rc = refuse_live_copy(&trees.at[i], path, err);
+    VEC_FREE(&trees);
+    return rc;
+}
+
 int service_begin_purge(const struct service *service, const char *path, struct reply_stream *out) {
     if (!service->branch) return 0;
-    if (*path)
-        return reply_stream_notice(out,
-                                   "a purge does not keep to branch '%s': it acts on /%s in the "
-                                   "main tree and in every other branch too, and prints paths from "
-                                   "the main tree's root",
-                                   service->branch, path);
-    return vv_fail(out->err, -EINVAL,
-                   "that would purge everything in every tree; to be rid of '%s' alone, use 'varve "
-                   "branch delete'",
-                   service->branch);
+    if (!*path)
+        return vv_fail(out->err, -EINVAL,
+                       "that would purge everything in every tree; to be rid of '%s' alone, use "
+                       "'varve branch delete'",
+                       service->branch);
+    if (refuse_copies_outside(service, path, out->err) < 0) return vv_error_code(out->err);
+    return reply_stream_notice(out,
+                               "a purge does not keep to branch '%s': it acts on the past of /%s "
+                               "in every tree, and prints paths from the main tree's root",
+                               service->branch, path);
 }
 
 int service_require_path(const struct rows *rows, const char *path, vv_error *err) {

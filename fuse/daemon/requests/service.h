@@ -33,8 +33,8 @@ int service_commit(const struct service *service, vv_error *err);
 /* The same, and gives the rows that fs/history/ reads. */
 int service_read_rows(const struct service *service, struct rows *out, vv_error *err);
 
-/* A purge reaches every tree. This says so if its path is in a branch, and refuses a branch's root,
- * by which nobody means everything in all of them. */
+/* A purge reaches every tree, which nobody who gives a path in a branch would expect. So this says
+ * so, and refuses a branch's root, or a path that is live in a tree that is not its descendant. */
 int service_begin_purge(const struct service *service, const char *path, struct reply_stream *out);
 
 /* Returns the path's path_kinds, or fails if no readable time shows it. */

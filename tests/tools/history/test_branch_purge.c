@@ -7,8 +7,8 @@ static void test_purge_drops_the_kernels_caches_of_every_tree_in_any_store(void 
         shell(IN_MOUNT
               "mkdir d; echo secret >d/f; echo kept >d/g; branch a; branch b;"
               "mv $B/b/d/g $B/b/g; cat d/f $B/?/d/f >/dev/null; exec 3<$B/b/d/f;"
-              "varve purge $B/a/d --dry-run 2>/dev/null | cut -f2 | grep /f;"
-              "quiet varve purge $B/a/d --yes;"
+              "varve purge d --dry-run 2>/dev/null | cut -f2 | grep /f;"
+              "quiet varve purge d --yes;"
               "said \"'.varve/branches/b/g' still is the same file\";"
               "status cat <&3; status stat d/f; status stat $B/a/d/f;"
               "status stat $B/b/d/f; ls -A . $B/a $B/b | grep -c '^d$' || true; cat $B/b/g;"
@@ -25,16 +25,18 @@ static void test_root_of_a_branch_does_not_stand_for_everything(void **state) {
                         "1\n1\ntext\ntext\n");
 }
 
-static void test_purge_in_a_branch_says_that_the_main_tree_loses_the_path_too(void **state) {
+static void test_purge_in_a_branch_takes_no_live_copy_from_outside_it(void **state) {
     cli_mount(*state);
-    assert_string_equal(shell(IN_MOUNT
-                              "echo text >f; branch a;"
-                              "for how in --verbose --history-only; do"
-                              " status varve purge $B/a/f $how; said \"main tree's own /f\";"
-                              " quiet varve purge $B/a/f $how --dry-run;"
-                              " said 'acts on /f in the main tree';"
-                              "done; cat f"),
-                        "1\n1\ntext\n");
+    assert_string_equal(
+        shell(IN_MOUNT "echo text >f; branch a; branch b; echo b >$B/b/g; echo a >$B/a/g;"
+                       "for how in --verbose --history-only; do"
+                       " status varve purge $B/a/f $how --yes; said 'main tree has its own /f';"
+                       " status varve purge $B/a/g $how --yes; said 'branch b has its own /g';"
+                       "done; cat f $B/b/g;"
+                       "echo secret >$B/a/h; branch child --from a;"
+                       "quiet varve purge $B/a/h --yes; said 'does not keep to branch';"
+                       "status stat $B/a/h; status stat $B/child/h"),
+        "1\n1\n1\n1\ntext\nb\n1\n1\n");
 }
 
 static void test_history_only_finds_a_path_that_only_another_tree_has(void **state) {
@@ -95,7 +97,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_purge_drops_the_kernels_caches_of_every_tree_in_any_store),
         CLI_TEST(test_root_of_a_branch_does_not_stand_for_everything),
-        CLI_TEST(test_purge_in_a_branch_says_that_the_main_tree_loses_the_path_too),
+        CLI_TEST(test_purge_in_a_branch_takes_no_live_copy_from_outside_it),
         CLI_TEST(test_history_only_finds_a_path_that_only_another_tree_has),
         CLI_TEST(test_policy_that_shortens_only_a_branchs_past_needs_yes),
         CLI_TEST(test_branch_can_remove_the_quota_of_a_directory_that_its_parent_deleted),
