@@ -76,7 +76,8 @@ int branch_scratch_copy(const struct rows *parent, const char *name, vv_error *e
     return rc < 0 ? vv_wrap(err, "copy the directories without history") : 0;
 }
 
-int branch_scratch_has_changed(const struct rows *branch, vv_error *err) {
+int branch_scratch_list_changed(const struct rows *branch, branch_scratch_visitor *visit,
+                                void *context, vv_error *err) {
     struct varve_table *parent = NULL;
     int64_t forked = 0;
     if (!branch->scratch || !varve_table_origin(branch->table, &parent, &forked)) return 0;
@@ -84,10 +85,19 @@ int branch_scratch_has_changed(const struct rows *branch, vv_error *err) {
     struct varve_scan *scan = NULL;
     struct varve_cell cell;
     int rc = varve_scan_open(branch->scratch, &attrs, &scan, err);
-    while (rc >= 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
-        if (cell.committed > forked) break;
+    while (rc == 0 && (rc = varve_scan_next(scan, &cell, err)) > 0)
+        rc = cell.committed > forked ? visit(context, rows_id_of(cell.column.row), err) : 0;
     varve_scan_close(scan);
     return rc;
+}
+
+static int stop_at_first(void *context, uint64_t id, vv_error *err) {
+    (void)context, (void)id, (void)err;
+    return 1;
+}
+
+int branch_scratch_has_changed(const struct rows *branch, vv_error *err) {
+    return branch_scratch_list_changed(branch, stop_at_first, NULL, err);
 }
 
 int branch_scratch_delete(struct varve *db, const char *name, vv_error *err) {

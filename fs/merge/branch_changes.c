@@ -48,12 +48,13 @@ struct branch_changes {
     struct fs_attr attr; /* Of the inode whose names are being listed. */
 };
 
-int branch_changes_open(const struct rows *branch, struct branch_changes **out, vv_error *err) {
+int branch_changes_open(const struct rows *branch, int64_t present, struct branch_changes **out,
+                        vv_error *err) {
     struct branch_changes *const c = calloc(1, sizeof *c);
     if (!c) return vv_fail_memory(err);
     c->rows = branch;
     if (merge_records_open(branch, &c->records, err) < 0 ||
-        follower_open(branch, c->records.base_time, &c->follower, err) < 0 ||
+        follower_open(branch, c->records.base_time, present, &c->follower, err) < 0 ||
         sorter_open(branch, &c->claims, err) < 0) {
         branch_changes_close(c);
         return vv_error_code(err);

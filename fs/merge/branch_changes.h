@@ -46,8 +46,10 @@ static inline bool change_is_directory(const struct branch_change *change) {
 
 struct branch_changes;
 
-/* Pins the branch's present. The caller has committed its writes. */
-int branch_changes_open(const struct rows *branch, struct branch_changes **out, vv_error *err);
+/* Pins `present`: VARVE_PRESENT, or a readable time after the base that is to stand for it. The
+ * caller has committed its writes. */
+int branch_changes_open(const struct rows *branch, int64_t present, struct branch_changes **out,
+                        vv_error *err);
 void branch_changes_close(struct branch_changes *c); /* Accepts NULL. */
 
 int64_t branch_changes_present(const struct branch_changes *c);

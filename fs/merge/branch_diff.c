@@ -24,7 +24,7 @@ static int count(void *context, const struct branch_change *change, vv_error *er
 int branch_count_unmerged(const struct rows *branch, struct unmerged *out, vv_error *err) {
     *out = (struct unmerged){0};
     struct branch_changes *changes = NULL;
-    int rc = branch_changes_open(branch, &changes, err);
+    int rc = branch_changes_open(branch, VARVE_PRESENT, &changes, err);
     if (rc == 0) rc = branch_changes_list(changes, count, out, err);
     branch_changes_close(changes);
     if (rc < 0 || out->has_ignored) return rc;
@@ -70,7 +70,7 @@ static int add_change(void *context, const struct branch_change *change, vv_erro
 int branch_diff(const struct rows *branch, const struct diff_request *request, vv_error *err) {
     struct comparing c = {0};
     struct branch_changes *changes = NULL;
-    int rc = branch_changes_open(branch, &changes, err);
+    int rc = branch_changes_open(branch, VARVE_PRESENT, &changes, err);
     /* A patch has to rename each file in a directory whose path has changed. */
     if (rc == 0 && request->visit_patch) branch_changes_include_moved(changes);
     if (rc == 0) rc = diff_lines_open(branch, request, &c.lines, err);

@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "fs/core/actors.h"
+#include "fs/core/branch_scratch.h"
 #include "fs/core/branches.h"
 #include "fs/merge/outcomes.h"
 #include "fs/merge/parent_units.h"
@@ -15,6 +16,8 @@ struct attempt {
     struct merge *merge;
     struct sorter *outcomes;
     bool has_changes;
+    bool has_done;       /* The parent has one of them already. */
+    struct id_map named; /* The directories in `ignored`, and the empty ones. */
 
     /* The parent's file at hand, if it has several names. */
     struct id_map covered;    /* Those that have a pairing. */
@@ -28,6 +31,7 @@ struct merging {
     struct fs *parent;
     const struct branch_merge_request *request;
     const struct merge_result *result;
+    bool has_withdrawn; /* Then even a merge of nothing is recorded, to supersede those. */
     struct buf ignored; /* Paths, each with a NUL. */
     struct attempt attempt;
 };
@@ -107,18 +111,42 @@ static int note_link(struct attempt *a, const struct pairing *p, struct merge_en
     return id_map_set(&a->covered, hash_of(a, p->their_name), true, err);
 }
 
-/* ---- Entries ---- */
+/* ---- Directories that are left out ---- */
+
+/* An empty one has nothing to lose. */
+static int name_ignored(struct merging *m, uint64_t id, vv_error *err) {
+    struct attempt *const a = &m->attempt;
+    if (id_map_get(&a->named, id)) return 0;
+    if (id_map_set(&a->named, id, true, err) < 0) return vv_error_code(err);
+    const struct fs_ref dir = {id, branch_changes_present(a->changes)};
+    struct fs_attr attr;
+    if (fs_getattr(m->branch, fs_live(id), &attr) == 0 && attr.size == 0) return 0;
+    struct buf path = {0};
+    const int rc = links_get_directory_path(fs_rows(m->branch), dir, &path, err);
+    if (rc > 0) sorter_put_string(&m->ignored, (const char *)path.ptr);
+    buf_free(&path);
+    return rc < 0 ? rc : buf_check(&m->ignored, err);
+}
 
 static int note_ignored(struct merging *m, const struct pairing *p, vv_error *err) {
-    const struct rows *const rows = fs_rows(m->branch);
-    struct buf path = {0};
-    const int rc = links_get_directory_path(rows, branch_link_inode(&p->change.now), &path, err);
-    if (rc > 0 && change_leaves_ignored_files(&p->change))
-        sorter_put_string(&m->ignored, (const char *)path.ptr);
-    buf_free(&path);
-    if (rc < 0 || buf_check(&m->ignored, err) < 0) return vv_error_code(err);
-    return outcomes_add(m->attempt.outcomes, rows, p, NULL, err);
+    if (name_ignored(m, p->change.now.version.attr.id, err) < 0) return vv_error_code(err);
+    return outcomes_add(m->attempt.outcomes, fs_rows(m->branch), p, NULL, err);
 }
+
+/* What is in a directory that 0.1.0 has marked is in a table of its own, and so in no change. */
+static int note_without_history(void *context, uint64_t id, vv_error *err) {
+    struct merging *const m = context;
+    char name[FS_MAX_NAME + 1];
+    for (size_t depth = 0; !fs_keeps_history(id); depth++) {
+        if (depth > ROWS_MAX_CLIMB)
+            return vv_fail(err, -EBADMSG, "a directory is its own ancestor");
+        const int found = rows_get_link(fs_rows(m->branch), fs_live(id), &id, name, err);
+        if (found <= 0) return found;
+    }
+    return id ? name_ignored(m, id, err) : 0;
+}
+
+/* ---- Entries ---- */
 
 /* Takes what an interrupted merge has done to the name for what it is. That may have made a
  * directory without a record, or have moved the name aside. */
@@ -196,18 +224,19 @@ static int add_pairing(void *context, const struct pairing *p, vv_error *err) {
         (make_entry(&a->counterparts, p, &moved, &entry, err) < 0 ||
          note_link(a, p, &entry, err) < 0 || merge_add(a->merge, &entry, &decision, err) < 0))
         return vv_error_code(err);
+    a->has_done |= change_is_real(&p->change) && (!is_needed || !decision.serial);
     return outcomes_add(a->outcomes, fs_rows(m->branch), p, is_needed ? &decision : NULL, err);
 }
 
-/* ---- The planner ---- */
+/* ---- Attempts ---- */
 
-static int plan(void *context, struct merge **out, vv_error *err) {
-    struct merging *const m = context;
+/* Of the branch as it was at that time. */
+static int open_attempt(struct merging *m, const struct branch_merge_request *request, int64_t time,
+                        struct merge **out, vv_error *err) {
     struct attempt *const a = &m->attempt;
-    const struct branch_merge_request *const request = m->request;
     const struct rows *const branch = fs_rows(m->branch);
     buf_clear(&m->ignored);
-    if (fs_commit(m->branch, err) < 0 || branch_changes_open(branch, &a->changes, err) < 0 ||
+    if (branch_changes_open(branch, time, &a->changes, err) < 0 ||
         counterparts_open(fs_rows(m->parent), a->changes, &a->counterparts, err) < 0 ||
         resolutions_load(&a->resolutions, &a->counterparts, request->resolutions,
                          request->resolution_count, err) < 0 ||
@@ -231,6 +260,7 @@ static int plan(void *context, struct merge **out, vv_error *err) {
 
 static void drop(void *context) {
     struct attempt *const a = &((struct merging *)context)->attempt;
+    id_map_free(&a->named);
     id_map_free(&a->covered);
     sorter_close(a->outcomes);
     resolutions_free(&a->resolutions);
@@ -239,10 +269,76 @@ static void drop(void *context) {
     *a = (struct attempt){0};
 }
 
+/* ---- Withdrawn merges ----
+ *
+ * The parent may hold some of what one has brought. Against the older base, the branch's taking
+ * that back would look like no change. So its time becomes a base after all, with everything
+ * pending that merging it again would change. */
+
+static int record_remains(struct merging *m, int64_t time, vv_error *err) {
+    struct attempt *const a = &m->attempt;
+    struct merge *merge = NULL;
+    struct obstacles obstacles = {.fs = m->parent};
+    struct merge_summary summary = {0};
+    int rc = open_attempt(m, &(struct branch_merge_request){0}, time, &merge, err);
+    if (rc == 0) rc = merge_plan(merge, &obstacles, &summary, err);
+    if (rc == 0 && (a->has_done || summary.done > 0)) {
+        struct merge_records *const records = branch_changes_records(a->changes);
+        rc = merge_records_begin(records, ACTOR_UNKNOWN, time, err);
+        if (rc == 0)
+            rc = outcomes_record(a->outcomes, &a->counterparts, merge, PLAN_NOT_APPLIED, err);
+        if (rc == 0) rc = merge_records_finish(records, true, err);
+    }
+    obstacles_clear(&obstacles);
+    merge_close(merge);
+    drop(m);
+    return rc;
+}
+
+static int stop_at_first(void *context, uint64_t id, vv_error *err) {
+    (void)context, (void)id, (void)err;
+    return 1;
+}
+
+static int has_changed_since(const struct rows *branch, int64_t time, vv_error *err) {
+    struct follower since = {0};
+    int rc = follower_open(branch, time, VARVE_PRESENT, &since, err);
+    if (rc == 0)
+        rc = who_list_inodes(since.choice.window.matcher, follower_present(&since), stop_at_first,
+                             NULL, err);
+    follower_close(&since);
+    return rc;
+}
+
+static int record_all_remains(struct merging *m, vv_error *err) {
+    const struct rows *const branch = fs_rows(m->branch);
+    struct merge_records records = {0};
+    int rc = merge_records_open(branch, &records, err);
+    for (int64_t time = 0; rc == 0;) {
+        rc = merge_records_find_withdrawn(&records, time, &time, err);
+        m->has_withdrawn |= rc > 0;
+        if (rc > 0) rc = has_changed_since(branch, time, err);
+        if (rc <= 0) break;
+        rc = record_remains(m, time, err);
+    }
+    merge_records_close(&records);
+    return rc == -EROFS && m->request->how.is_dry_run ? 0 : rc;
+}
+
+/* ---- The planner ---- */
+
+static int plan(void *context, struct merge **out, vv_error *err) {
+    struct merging *const m = context;
+    if (fs_commit(m->branch, err) < 0 || record_all_remains(m, err) < 0 ||
+        open_attempt(m, m->request, VARVE_PRESENT, out, err) < 0)
+        return vv_error_code(err);
+    return branch_scratch_list_changed(fs_rows(m->branch), note_without_history, m, err);
+}
+
 static int begin(void *context, int64_t start, vv_error *err) {
     struct merging *const m = context;
     struct attempt *const a = &m->attempt;
-    if (!start && !a->has_changes) return 0;
+    if (!start && !a->has_changes && !m->has_withdrawn) return 0;
     const uint32_t actor = start ? actors_record(m->parent, FS_ROOT_ID) : ACTOR_UNKNOWN;
     return merge_records_begin(branch_changes_records(a->changes), actor,
                                branch_changes_present(a->changes), err);
@@ -253,8 +349,10 @@ static int begin(void *context, int64_t start, vv_error *err) {
 static int finish(void *context, const struct merge *merge, int64_t start, vv_error *err) {
     struct merging *const m = context;
     struct attempt *const a = &m->attempt;
-    if (!start && !a->has_changes) return 0;
-    if (outcomes_record(a->outcomes, &a->counterparts, merge, m->result->conflicts > 0, err) < 0)
+    if (!start && !a->has_changes && !m->has_withdrawn) return 0;
+    const enum plan_fate fate =
+        m->result->conflicts ? PLAN_APPLIED_BUT_FOR_CONFLICTS : PLAN_APPLIED;
+    if (outcomes_record(a->outcomes, &a->counterparts, merge, fate, err) < 0)
         return vv_error_code(err);
     return merge_records_finish(branch_changes_records(a->changes),
                                 m->result->counts[MERGE_SKIPPED] == 0, err);

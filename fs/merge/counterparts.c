@@ -1,5 +1,7 @@
 #include "fs/merge/counterparts.h"
 
+#include "fs/undo/merge_file.h"
+
 #define KEY_OF_MISSING (UINT64_C(1) << FS_ID_BITS)
 
 int counterparts_open(const struct rows *parent, struct branch_changes *changes,
@@ -8,7 +10,7 @@ int counterparts_open(const struct rows *parent, struct branch_changes *changes,
     out->branch = records->rows;
     out->parent = parent;
     out->changes = changes;
-    return follower_open(parent, records->forked, &out->follower, err);
+    return follower_open(parent, records->forked, VARVE_PRESENT, &out->follower, err);
 }
 
 void counterparts_close(struct counterparts *c) {
@@ -57,17 +59,30 @@ static int find_directory(struct counterparts *c, const struct branch_change *ch
     return follower_follow(&c->follower, known, (struct fs_name){0, ""}, true, out, err);
 }
 
+/* After an undo, one directory of the parent may stand both for a new one and for the `removed` one
+ * that it replaced. That is then the new one's base, or their attributes would conflict. */
+static int put_change(struct counterparts *c, struct branch_change change,
+                      const struct dir_pair *removed, vv_error *err) {
+    if (removed && !change.base.version.attr.id) {
+        const struct branch_change removal = dir_pair_change(removed);
+        change.base = removal.base;
+        change.base_number = removal.base_number;
+        change.differs = DIFFERS_IN_ATTRIBUTES; /* For all that is known. */
+    }
+    buf_clear(&c->record);
+    branch_change_put(&c->record, &change);
+    return buf_check(&c->record, err);
+}
+
 static int add_pair(struct counterparts *c, const struct branch_change *change,
                     struct dir_pair **out, vv_error *err) {
     struct followed found;
-    buf_clear(&c->record);
-    branch_change_put(&c->record, change);
-    if (buf_check(&c->record, err) < 0 || find_directory(c, change, &found, err) < 0)
-        return vv_error_code(err);
+    if (find_directory(c, change, &found, err) < 0) return vv_error_code(err);
     /* Two directories of the present cannot both be one of the parent's. */
     const uint64_t now = change->now.version.attr.id;
     const struct dir_pair *const rival = counterparts_find_key(c, found.id);
     if (now && rival && dir_pair_change(rival).now.version.attr.id) found = (struct followed){0};
+    if (put_change(c, *change, found.id ? rival : NULL, err) < 0) return vv_error_code(err);
 
     struct dir_pair *const pair = arena_alloc(&c->memory, sizeof *pair);
     const void *const record = keep(c, c->record.ptr, c->record.len);
@@ -243,7 +258,8 @@ static int follow_link(struct counterparts *c, const struct branch_link *link, b
 
 /* Returns whether an earlier merge has brought the file that was found, for another that has that
  * name in the branch. The name may have been free because of a conflict that is still pending. */
-static int belongs_to_another(struct counterparts *c, const struct followed *found, vv_error *err) {
+static int belongs_to_another(struct counterparts *c, const struct branch_change *change,
+                              const struct followed *found, vv_error *err) {
     const struct dir_pair *const dir = counterparts_find_key(c, found->name.dir);
     if (!dir) return 0;
     const struct merge_records *const records = branch_changes_records(c->changes);
@@ -252,9 +268,13 @@ static int belongs_to_another(struct counterparts *c, const struct followed *fou
     struct link_ref known;
     struct followed other;
     int rc = history_look_up(c->branch, name, records->base_time, &holder, err);
-    if (rc > 0)
-        rc = merge_records_get_counterpart(records, link_ref_of(c->branch, holder.id, name), 0,
-                                           &known, err);
+    if (rc <= 0) return rc;
+    /* The holder may be this very file, with a counterpart from a merge that was undone. */
+    const struct link_ref link = link_ref_of(c->branch, holder.id, name);
+    struct pending_change pending;
+    rc = merge_records_get_pending(records, link, &pending, err);
+    if (rc < 0 || (rc > 0 && pending.from.id == change->base.version.attr.id)) return VV_MIN(rc, 0);
+    rc = merge_records_get_counterpart(records, link, 0, &known, err);
     if (rc <= 0) return rc;
     if (follower_follow(&c->follower, known, link_name_of(&found->name), false, &other, err) < 0)
         return vv_error_code(err);
@@ -267,7 +287,7 @@ int counterparts_find_file(struct counterparts *c, const struct branch_change *c
     if (follow_link(c, &change->base, true, out, err) < 0) return vv_error_code(err);
     if (out->rank > FOUND_RENAMED &&
         change->base_number != branch_changes_records(c->changes)->base) {
-        const int is_taken = belongs_to_another(c, out, err);
+        const int is_taken = belongs_to_another(c, change, out, err);
         if (is_taken < 0) return is_taken;
         if (is_taken) *out = (struct followed){0};
     }

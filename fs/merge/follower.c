@@ -1,8 +1,9 @@
 #include "fs/merge/follower.h"
 
-int follower_open(const struct rows *rows, int64_t since, struct follower *out, vv_error *err) {
+int follower_open(const struct rows *rows, int64_t since, int64_t present, struct follower *out,
+                  vv_error *err) {
     out->successors.choice = &out->choice;
-    if (choice_open(rows, &(struct who){.since = since}, &out->choice, err) < 0)
+    if (choice_open_at(rows, &(struct who){.since = since}, present, &out->choice, err) < 0)
         return vv_error_code(err);
     if (out->choice.window.start.time == VV_MIN(since, follower_present(out))) return 0;
     return vv_fail(err, -ERANGE, "the time of the branch's fork or last merge is not readable");

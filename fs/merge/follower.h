@@ -11,9 +11,10 @@ struct follower {
     struct inode_history histories[2];
 };
 
-/* Pins the present, and `since`, which must be readable. Start `out` zeroed, do not move it, and
+/* Pins both times, which must be readable. Start `out` zeroed, do not move it, and
  * close it whatever the outcome. */
-int follower_open(const struct rows *rows, int64_t since, struct follower *out, vv_error *err);
+int follower_open(const struct rows *rows, int64_t since, int64_t present, struct follower *out,
+                  vv_error *err);
 void follower_close(struct follower *f);
 
 static inline int64_t follower_present(const struct follower *f) {

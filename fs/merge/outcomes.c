@@ -42,7 +42,7 @@ struct recording {
     struct merge_records *records;
     const struct rows *parent;
     const struct merge *merge;
-    bool has_conflicts;
+    enum plan_fate fate;
     struct moment after;
 };
 
@@ -63,7 +63,9 @@ static int record_outcome(void *context, vv_slice record, vv_error *err) {
     struct pending_change change = {.to = take_link(&c)};
     change.from = take_link(&c);
     change.base = (uint32_t)cursor_varint(&c);
-    const bool is_left = merge_leaves_out(r->merge, cursor_varint(&c));
+    const uint64_t serial = cursor_varint(&c);
+    const bool is_left = r->fate == PLAN_NOT_APPLIED ? !merge_is_done(r->merge, serial)
+                                                     : merge_leaves_out(r->merge, serial);
     const uint64_t key = cursor_varint(&c);
     const uint8_t flags = cursor_u8(&c);
     const struct fs_name present = place_take(&c);
@@ -71,7 +73,8 @@ static int record_outcome(void *context, vv_slice record, vv_error *err) {
 
     struct link_ref counterpart = {key ? merge_directory_id(r->merge, key) : 0, 0};
     /* A directory that a conflict in it has saved is to go once that is settled. */
-    const bool is_spared = !change.to.id && counterpart.id && r->has_conflicts;
+    const bool is_spared =
+        !change.to.id && present.dir && counterpart.id && r->fate != PLAN_APPLIED;
     if (flags & IS_IGNORED || ((is_left || is_spared) && !(flags & IS_WAIVED)))
         return merge_records_put_pending(r->records, &change, err);
     if (!change.to.id) return 0;
@@ -82,8 +85,8 @@ static int record_outcome(void *context, vv_slice record, vv_error *err) {
 }
 
 int outcomes_record(struct sorter *outcomes, const struct counterparts *c,
-                    const struct merge *merge, bool has_conflicts, vv_error *err) {
-    struct recording r = {branch_changes_records(c->changes), c->parent, merge, has_conflicts, {0}};
+                    const struct merge *merge, enum plan_fate fate, vv_error *err) {
+    struct recording r = {branch_changes_records(c->changes), c->parent, merge, fate, {0}};
     int rc = moment_pin(c->parent, VARVE_PRESENT, &r.after, err);
     if (rc == 0) rc = sorter_drain(outcomes, record_outcome, &r, err);
     moment_unpin(&r.after);

@@ -10,6 +10,12 @@
 int outcomes_add(struct sorter *outcomes, const struct rows *branch, const struct pairing *pairing,
                  const struct merge_decision *decision, vv_error *err);
 
+enum plan_fate {
+    PLAN_APPLIED,
+    PLAN_APPLIED_BUT_FOR_CONFLICTS,
+    PLAN_NOT_APPLIED, /* All that it would change is pending. */
+};
+
 /* Between merge_records_begin and merge_records_finish. */
 int outcomes_record(struct sorter *outcomes, const struct counterparts *c,
-                    const struct merge *merge, bool has_conflicts, vv_error *err);
+                    const struct merge *merge, enum plan_fate fate, vv_error *err);

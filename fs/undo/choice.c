@@ -33,10 +33,15 @@ static int find_span(struct choice *c, const struct who *who, vv_error *err) {
 }
 
 int choice_open(const struct rows *rows, const struct who *who, struct choice *out, vv_error *err) {
+    return choice_open_at(rows, who, VARVE_PRESENT, out, err);
+}
+
+int choice_open_at(const struct rows *rows, const struct who *who, int64_t present,
+                   struct choice *out, vv_error *err) {
     out->rows = rows;
     out->names_actors = who_names_actors(who);
     if (who_window_open(rows, who, &out->window, err) < 0 ||
-        moment_pin(rows, VARVE_PRESENT, &out->present, err) < 0 ||
+        moment_pin(rows, present, &out->present, err) < 0 ||
         retained_open(rows, out->present.time, &out->retained, err) < 0 ||
         find_span(out, who, err) < 0)
         return vv_error_code(err);

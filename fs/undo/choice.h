@@ -28,6 +28,9 @@ struct choice {
 
 /* Pins the present. Start `out` zeroed, and close it whatever the outcome. */
 int choice_open(const struct rows *rows, const struct who *who, struct choice *out, vv_error *err);
+/* Likewise, but takes a readable time for the present. */
+int choice_open_at(const struct rows *rows, const struct who *who, int64_t present,
+                   struct choice *out, vv_error *err);
 void choice_close(struct choice *choice);
 
 /* Returns the author of a step, or an error. */

@@ -323,6 +323,10 @@ bool merge_leaves_out(const struct merge *merge, uint64_t serial) {
     return reason && reason != LEFT_AS_DONE;
 }
 
+bool merge_is_done(const struct merge *merge, uint64_t serial) {
+    return !serial || id_map_get(&merge->left, serial) == LEFT_AS_DONE;
+}
+
 uint64_t merge_directory_id(const struct merge *merge, uint64_t key) {
     const struct node *const n = tree_find(&merge->tree, key);
     if (!n) return key;

@@ -113,6 +113,7 @@ struct merge_listener {
 
 struct merge_summary {
     uint64_t conflicts;
+    uint64_t done; /* Entries that merge_add has kept, and that have turned out to need nothing. */
     uint64_t changes; /* Names that the plan changes, given that it leaves out the conflicts. */
 };
 
@@ -135,7 +136,11 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
 /* Whether the plan leaves that entry out for a conflict: its own, its directory's or its unit's. */
 bool merge_leaves_out(const struct merge *merge, uint64_t serial);
 
-/* Once the plan has been applied: the id of the directory with that key, or 0 if there is none. */
+/* Whether their side is as that entry wants it without the plan. */
+bool merge_is_done(const struct merge *merge, uint64_t serial);
+
+/* The id of the directory with that key, or 0 if there is none. One that the plan makes has it only
+ * once that has been applied. */
 uint64_t merge_directory_id(const struct merge *merge, uint64_t key);
 
 /* After merge_plan, at most once each. The report has the plan if asked to, and then the conflicts,

@@ -267,6 +267,7 @@ int merge_records_begin(struct merge_records *r, uint32_t actor, int64_t time, v
     if (system_tables_ensure(db, &schema, &r->table, err) < 0 ||
         system_tables_batch_new(db, &r->batch, err) < 0)
         return vv_error_code(err);
+    r->read_time = time;
     const struct merge_row merge = {r->branch, ++r->last, r->parent, actor, 0, 0};
     put_start(r->batch, r->table, &merge);
     if (commit(r, err) < 0) return vv_error_code(err);
@@ -308,16 +309,16 @@ int merge_records_put_pending(struct merge_records *r, const struct pending_chan
 struct base {
     uint32_t branch;
     uint32_t number;
+    int64_t time;
 };
 
 typedef VEC(struct base) base_list;
 
 static int add_base(void *list, const char *name, int64_t time) {
-    (void)time;
     const size_t prefix_len = strlen(MERGE_SNAPSHOT_PREFIX);
     if (strncmp(name, MERGE_SNAPSHOT_PREFIX, prefix_len) != 0) return 0;
     char *rest = NULL;
-    struct base base = {.branch = (uint32_t)strtoul(name + prefix_len, &rest, 10)};
+    struct base base = {.branch = (uint32_t)strtoul(name + prefix_len, &rest, 10), .time = time};
     base.number = *rest ? (uint32_t)strtoul(rest + 1, NULL, 10) : 0;
     if (strcmp(name, snapshot_name(base.branch, base.number).text) != 0) return 0;
     return !VEC_PUSH((base_list *)list, base);
@@ -327,6 +328,18 @@ static int add_base(void *list, const char *name, int64_t time) {
 static int list_bases(struct varve *db, base_list *out, vv_error *err) {
     const int rc = varve_snapshot_list(db, add_base, out, err);
     return rc > 0 ? vv_fail_memory(err) : rc;
+}
+
+int merge_records_find_withdrawn(const struct merge_records *r, int64_t after, int64_t *out,
+                                 vv_error *err) {
+    base_list bases = {0};
+    const int rc = r->last > 0 ? list_bases(r->rows->db, &bases, err) : 0;
+    *out = VARVE_FOREVER;
+    for (size_t i = 0; i < bases.len; i++)
+        if (bases.at[i].branch == r->branch && bases.at[i].time > VV_MAX(after, r->base_time))
+            *out = VV_MIN(*out, bases.at[i].time);
+    VEC_FREE(&bases);
+    return rc < 0 ? rc : *out != VARVE_FOREVER;
 }
 
 /* One that a history lock keeps goes at a later call. */
@@ -360,13 +373,15 @@ static int give_up_old_bases(struct merge_records *r, struct id_map *needed, vv_
     return rc < 0 ? rc : commit(r, err);
 }
 
-static int release_old_bases(struct merge_records *r, vv_error *err) {
+/* The times after the newest base are those of withdrawn merges, which the next merge needs. */
+static int release_old_bases(struct merge_records *r, int64_t newest, vv_error *err) {
     struct id_map needed = {0};
     base_list bases = {0};
     int rc = give_up_old_bases(r, &needed, err);
     if (rc == 0) rc = list_bases(r->rows->db, &bases, err);
     for (size_t i = 0; rc == 0 && i < bases.len; i++)
-        if (bases.at[i].branch == r->branch && !id_map_get(&needed, bases.at[i].number))
+        if (bases.at[i].branch == r->branch && bases.at[i].time <= newest &&
+            !id_map_get(&needed, bases.at[i].number))
             rc = delete_snapshot(r->rows->db, bases.at[i], err);
     VEC_FREE(&bases);
     id_map_free(&needed);
@@ -380,7 +395,8 @@ int merge_records_finish(struct merge_records *r, bool is_whole, vv_error *err) 
         varve_put(r->batch, r->table, &end, VARVE_AUTO_VERSION, SLICE_EMPTY);
     else
         varve_delete_row(r->batch, r->table, row_of(&row, ROW_PENDING, r->branch, r->last));
-    if (commit(r, err) < 0 || release_old_bases(r, err) < 0) return vv_error_code(err);
+    if (commit(r, err) < 0 || release_old_bases(r, is_whole ? r->read_time : r->base_time, err) < 0)
+        return vv_error_code(err);
     return varve_sync(r->rows->db, err);
 }
 

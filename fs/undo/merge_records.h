@@ -20,6 +20,7 @@ struct merge_records {
     uint32_t base;     /* The number of the newest base. */
     int64_t base_time; /* Nothing pins it. */
 
+    int64_t read_time; /* Of the merge that is being recorded. */
     struct varve_batch *batch;
     size_t batch_cells;
 };
@@ -30,6 +31,11 @@ void merge_records_close(struct merge_records *r);
 
 int merge_records_get_time(const struct merge_records *r, uint32_t base, int64_t *out,
                            vv_error *err);
+
+/* A *withdrawn* merge gives no base, since it was not finished or has been undone. Gives the first
+ * time after both `after` and the base at which one has read the branch. Nothing pins it. */
+int merge_records_find_withdrawn(const struct merge_records *r, int64_t after, int64_t *out,
+                                 vv_error *err);
 
 /* One name of an inode. */
 struct link_ref {

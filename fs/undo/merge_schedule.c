@@ -162,6 +162,8 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
         s.summary.conflicts++;
         rc = merge_note_unit_conflict(merge, unit, err);
     }
+    for (uint64_t serial = 1; serial <= merge->serials; serial++)
+        s.summary.done += merge_is_done(merge, serial);
     *out = s.summary;
     return rc;
 }

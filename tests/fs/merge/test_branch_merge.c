@@ -225,9 +225,38 @@ static void test_mode_of_what_a_partly_undone_merge_has_left_is_not_dropped(void
     rig_undo(t, (struct undo_request){.who = {.run = merge}, .paths = &path, .path_count = 1}, "");
     rig_chmod(&b, "d", 0710);
     rig_chmod(&b, "f", 0751);
-    rig_merge(&b, WHOLLY, "d:attribute; f:attribute");
-    rig_merge(&b, TAKING(""), "");
+    rig_merge(&b, WHOLLY, "");
     assert_trees_alike(t, &b, "");
+}
+
+static void test_branch_takes_back_what_a_partly_undone_merge_has_left(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const files[] = {"reverted", "mixed", "moved", "removed", "undone"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "1\n2\n3\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(t, "mixed", "1\n2\nthree\n");
+    rig_save(&b, "mixed", "one\n2\n3\n");
+    rig_save(&b, "reverted", "new\n");
+    rig_save(&b, "undone", "one\n2\n3\n");
+    rig_move(&b, "moved", "moved2");
+    rig_remove(&b, "removed");
+    rig_mkdir(&b, "d");
+    rig_save(&b, "d/new", "");
+    const uint32_t merge = rig_merge(&b, WHOLLY, "").run;
+    const char *const path = "undone";
+    rig_undo(t, (struct undo_request){.who = {.run = merge}, .paths = &path, .path_count = 1}, "");
+
+    rig_move(&b, "moved2", "moved");
+    for (size_t i = 0; i < 4; i++) rig_save(&b, files[i], "1\n2\n3\n");
+    rig_save(&b, "undone", "one\n2\nthree\n");
+    rig_remove(&b, "d");
+    rig_retain(t, "all:0");
+    rig_merge(&b, WHOLLY, "");
+    assert_paths(t, VARVE_PRESENT, "mixed moved removed reverted undone");
+    assert_string_equal(rig_read(t, "reverted"), "1\n2\n3\n");
+    assert_string_equal(rig_read(t, "mixed"), "1\n2\nthree\n");
+    assert_string_equal(rig_read(t, "undone"), "one\n2\nthree\n");
+    assert_unmerged(&b, "");
 }
 
 static void test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back(void **state) {
@@ -539,9 +568,25 @@ static void test_changes_in_ignored_directories_count_before_and_after_a_merge(v
         rig_save(&b, files[i], "new\n");
         assert_true(has_ignored_changes(&b));
         rig_save(&b, i ? "g" : "h", "");
-        rig_merge(&b, WHOLLY, NULL);
+        rig_merge(&b, WHOLLY, i ? "ignored marked" : "ignored ignored");
         assert_true(has_ignored_changes(&b));
     }
+}
+
+static void test_marked_directories_are_named_once_unless_unchanged_or_empty(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const dirs[] = {"deep", "emptied", "idle"};
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) rig_mkdir_without_history(t, dirs[i]);
+    rig_mkdir(t, "deep/d");
+    static const char *const files[] = {"deep/d/f", "emptied/f", "idle/f"};
+    for (size_t i = 0; i < VV_COUNT(files); i++) rig_save(t, files[i], "old\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save(&b, "deep/d/f", "new\n");
+    rig_save(&b, "deep/d/g", "new\n");
+    rig_remove(&b, "emptied/f");
+    rig_merge(&b, WHOLLY, "ignored deep");
+    rig_chmod(&b, "deep", 0700);
+    rig_merge(&b, WHOLLY, "ignored deep");
 }
 
 static void test_tree_that_an_undo_has_brought_back_is_deleted_again(void **state) {
@@ -556,6 +601,49 @@ static void test_tree_that_an_undo_has_brought_back_is_deleted_again(void **stat
     rig_undo(t, OF_RUN(run), "");
     rig_merge(&b, WHOLLY, "");
     assert_trees_alike(t, &b, "");
+}
+
+static void test_directory_made_anew_is_merged_again_after_an_undo(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "d");
+    rig_mkdir(t, "d/e");
+    rig_set_xattr(t, "d/e", "user.a", "1");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_remove(&b, "d");
+    rig_save(&b, "d", "");
+    rig_remove(&b, "d");
+    rig_mkdir(&b, "d");
+    rig_mkdir(&b, "d/e");
+    const uint32_t run = rig_merge(&b, WHOLLY, "").run;
+    rig_undo(t, OF_RUN(run), "");
+    rig_merge(&b, WHOLLY, "");
+    assert_trees_alike(t, &b, "");
+}
+
+static void test_directory_that_both_have_removed_can_be_made_again(void **state) {
+    struct fs_rig *const t = *state;
+    rig_mkdir(t, "d");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_remove(t, "d");
+    rig_remove(&b, "d");
+    rig_save(t, "f", "theirs\n");
+    rig_save(&b, "f", "ours\n");
+    rig_merge(&b, PARTLY, "f:name_taken");
+    rig_mkdir(&b, "d");
+    rig_merge(&b, PARTLY, "f:name_taken");
+    assert_paths(t, VARVE_PRESENT, "d f");
+}
+
+static void test_conflict_is_pending_again_once_keeping_has_been_undone(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "f", "old\n");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save_by_rename(t, "f", "theirs\n");
+    rig_save_by_rename(&b, "f", "ours\n");
+    rig_save(&b, "g", "");
+    const uint32_t run = rig_merge(&b, KEEPING("f"), "").run;
+    rig_undo(t, OF_RUN(run), "");
+    for (int i = 0; i < 2; i++) rig_merge(&b, PARTLY, "f:lines");
 }
 
 static void test_branch_of_the_past_and_its_child_merge_in_any_order(void **state) {
@@ -653,6 +741,7 @@ int main(void) {
         FS_TEST(test_bases_are_released_once_no_undo_or_conflict_needs_them),
         FS_TEST(test_undone_merge_counts_as_unmerged),
         FS_TEST(test_mode_of_what_a_partly_undone_merge_has_left_is_not_dropped),
+        FS_TEST(test_branch_takes_back_what_a_partly_undone_merge_has_left),
         FS_TEST(test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back),
         FS_TEST(test_new_link_joins_its_file_although_other_links_have_gone),
         FS_TEST(test_swap_that_was_cut_short_is_finished_by_the_next_merge),
@@ -667,7 +756,11 @@ int main(void) {
         FS_TEST(test_ignored_directories_are_named_and_left_until_they_are_no_longer),
         FS_TEST(test_what_was_ignored_is_compared_with_the_fork_once_it_is_no_longer),
         FS_TEST(test_changes_in_ignored_directories_count_before_and_after_a_merge),
+        FS_TEST(test_marked_directories_are_named_once_unless_unchanged_or_empty),
         FS_TEST(test_tree_that_an_undo_has_brought_back_is_deleted_again),
+        FS_TEST(test_directory_made_anew_is_merged_again_after_an_undo),
+        FS_TEST(test_directory_that_both_have_removed_can_be_made_again),
+        FS_TEST(test_conflict_is_pending_again_once_keeping_has_been_undone),
         FS_TEST(test_branch_of_the_past_and_its_child_merge_in_any_order),
         FS_TEST(test_purge_between_merges_leaves_the_rest),
         FS_TEST(test_what_programs_do_meanwhile_is_kept_and_merged_next_time),

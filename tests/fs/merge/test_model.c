@@ -84,6 +84,11 @@ struct model {
     unsigned count;
     bool is_directory[MAX_NODES];
     struct version versions[SIDES][MAX_NODES];
+
+    /* The branch as the last merge has read it, if that was undone. */
+    struct version withdrawn[MAX_NODES];
+    bool has_withdrawn;
+    bool has_changed_since;
 };
 
 static const char *path_of(const struct model *m, enum side side, unsigned node,
@@ -112,6 +117,7 @@ static void create_node(struct model *m, enum side side) {
     const unsigned node = m->count++;
     char path[PATH_SIZE];
     struct version *const v = &m->versions[side][node];
+    m->has_changed_since |= side == OURS;
     *v = (struct version){true, dir, ++m->tokens, 0700, {{m->tokens, 0, 0}}};
     m->is_directory[node] = rng_one_in(&m->rng, 4);
     if (m->is_directory[node])
@@ -133,6 +139,7 @@ static void change_model(struct model *m, enum side side) {
     char path[PATH_SIZE];
     char to[PATH_SIZE];
     path_of(m, side, node, path);
+    m->has_changed_since |= side == OURS;
     if (kind < 3) {
         v->dir = kind == 0 ? 0 : pick_node(m, side, true);
         v->name = ++m->tokens;
@@ -214,7 +221,23 @@ static void check_model(const struct model *m) {
     VEC_FREE(&dump);
 }
 
+/* What the parent has of an undone merge counts as merged. */
+static void count_remains(struct model *m) {
+    if (!m->has_withdrawn || !m->has_changed_since) return;
+    struct model trial = *m;
+    memcpy(trial.versions[OURS], m->withdrawn, sizeof m->withdrawn);
+    for (unsigned node = 1; node < m->count; node++) {
+        if (same_version(&m->versions[BASE][node], &m->withdrawn[node]) ||
+            !merge_node(&trial, node) ||
+            !same_version(&trial.versions[THEIRS][node], &m->versions[THEIRS][node]))
+            continue;
+        m->versions[BASE][node] = m->withdrawn[node];
+        m->has_withdrawn = false;
+    }
+}
+
 static void merge_model(struct model *m) {
+    count_remains(m);
     struct model before = *m;
     const uint32_t way = rng_below(&m->rng, 4);
     const bool keeps = way == 0;
@@ -231,12 +254,16 @@ static void merge_model(struct model *m) {
                                                  NULL);
     assert_int_equal(result.conflicts, conflicts);
     before.rng = m->rng;
+    m->has_withdrawn = false;
     if (way == 1 && conflicts) *m = before;
     check_model(m);
     if (!result.run || !rng_one_in(&m->rng, 4)) return;
     rig_undo(m->trees[THEIRS], OF_RUN(result.run), "");
     before.rng = m->rng;
     *m = before;
+    memcpy(m->withdrawn, m->versions[OURS], sizeof m->withdrawn);
+    m->has_withdrawn = true;
+    m->has_changed_since = false;
     check_model(m);
 }
 
@@ -447,9 +474,18 @@ static struct fs_rig fork_and_change(struct fs_rig *t) {
     return b;
 }
 
-static void test_merge_that_a_power_cut_ends_stays_unmerged_and_can_be_repeated(void **state) {
+static void take_back(struct fs_rig *b) {
+    rig_save(b, "edited", "1\n2\n3\n");
+    rig_save(b, "removed", "1\n2\n3\n");
+    rig_remove(b, "d/new");
+    rig_save(b, ".git/HEAD", "1\n2\n3\n");
+    rig_remove(b, ".git/object");
+}
+
+static void cut_power_at_each_call(void **state, bool takes_back) {
     test_silence_log();
     struct fs_rig b = fork_and_change(*state);
+    if (takes_back) take_back(&b);
     rig_merge(&b, WHOLLY, "");
     tree_dump wanted = tree_dump_of(*state, "", VARVE_PRESENT);
     unsigned repeated = 0;
@@ -464,8 +500,9 @@ static void test_merge_that_a_power_cut_ends_stays_unmerged_and_can_be_repeated(
         has_struck = mem_env_disarm(t->env);
         fs_rig_cut_power(t);
         b = rig_tree(t, "b");
+        if (takes_back) take_back(&b);
         if (rig_has_unmerged(&b)) {
-            assert_true(rc < 0);
+            assert_true(rc < 0 || takes_back);
             repeated += merge_has_changed(&result);
             rig_merge(&b, WHOLLY, "");
         }
@@ -475,12 +512,21 @@ static void test_merge_that_a_power_cut_ends_stays_unmerged_and_can_be_repeated(
     VEC_FREE(&wanted);
 }
 
+static void test_merge_that_a_power_cut_ends_stays_unmerged_and_can_be_repeated(void **state) {
+    cut_power_at_each_call(state, false);
+}
+
+static void test_branch_takes_back_what_a_power_cut_has_left(void **state) {
+    cut_power_at_each_call(state, true);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_merges_agree_with_a_model),
         FS_TEST(test_parent_that_has_not_changed_becomes_like_the_branch),
         FS_TEST(test_nothing_is_lost_whatever_both_sides_do),
         FS_TEST(test_merge_that_a_power_cut_ends_stays_unmerged_and_can_be_repeated),
+        FS_TEST(test_branch_takes_back_what_a_power_cut_has_left),
     };
     return RUN_TESTS(tests);
 }
