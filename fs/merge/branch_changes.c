@@ -404,6 +404,7 @@ static int compare_sides(struct branch_changes *c, struct branch_change *change,
     const int differs = merged_file_compare(c->rows, &base, &now, is_git_index, err);
     if (differs < 0 && differs != -EBADMSG && differs != -ENODATA) return differs;
     change->differs = differs < 0 ? DIFFERS_IN_CONTENT : (unsigned)differs;
+    if (change_alters_links(change)) change->differs |= DIFFERS_IN_CONTENT;
 
     struct fs_name old = change->base.name;
     if (old.dir && change->now.name.dir && old.dir != change->now.name.dir &&

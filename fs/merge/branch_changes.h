@@ -44,6 +44,15 @@ static inline bool change_is_directory(const struct branch_change *change) {
     return S_ISDIR(change_last(change)->version.attr.mode);
 }
 
+/* Whether a name has passed to another inode, and either has further names. That changes which
+ * names an edit will reach, even if the bytes are the same. */
+static inline bool change_alters_links(const struct branch_change *change) {
+    const struct fs_attr *const base = &change->base.version.attr;
+    const struct fs_attr *const now = &change->now.version.attr;
+    return base->id && now->id && base->id != now->id && !change_is_directory(change) &&
+           (base->nlink > 1 || now->nlink > 1);
+}
+
 struct branch_changes;
 
 /* Pins `present`: VARVE_PRESENT, or a readable time after the base that is to stand for it. The

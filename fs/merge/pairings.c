@@ -236,7 +236,10 @@ static int add_ranked(struct matching *m, struct ranked *r, vv_error *err) {
     const struct fs_attr *const now = &r->pairing.change.now.version.attr;
     const bool is_next = now->id && m->links.len > 0 && now_id(&m->links.at[0].pairing) != now->id;
     if ((is_next && add_links(m, err) < 0) || complete(m, r, err) < 0) return vv_error_code(err);
-    return now->nlink > 1 ? hold_link(m, r, err) : add_claim(m, &r->pairing, r->rank, err);
+    if (now->nlink > 1) return hold_link(m, r, err);
+    if (change_alters_links(&r->pairing.change))
+        r->pairing.linked = LINKED_ONLY_IN_BRANCH | now->id;
+    return add_claim(m, &r->pairing, r->rank, err);
 }
 
 static int add_file(struct matching *m, const struct branch_change *change, vv_error *err) {

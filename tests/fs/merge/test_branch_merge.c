@@ -296,6 +296,21 @@ static void test_new_link_joins_its_file_although_other_links_have_gone(void **s
     assert_trees_alike(t, &b, "");
 }
 
+static void test_equal_copy_in_place_of_a_file_changes_its_links(void **state) {
+    struct fs_rig *const t = *state;
+    rig_save(t, "a", "same");
+    rig_link(t, "a", "b");
+    rig_save(t, "c", "same");
+    struct fs_rig b = rig_fork(t, "b", VARVE_PRESENT);
+    rig_save_by_rename(&b, "b", "same");
+    rig_save_by_rename(&b, "c", "same");
+    rig_link(&b, "c", "d");
+    rig_merge(&b, WHOLLY, "");
+    assert_int_not_equal(rig_id(t, "a"), rig_id(t, "b"));
+    assert_int_equal(rig_id(t, "c"), rig_id(t, "d"));
+    assert_unmerged(&b, "");
+}
+
 static int stop_after_parking(void *tree, struct step *steps, size_t count, vv_error *err) {
     (void)steps, (void)count;
     return rig_id(tree, "a") && rig_id(tree, "b") ? 0 : vv_fail(err, -EIO, "stopped");
@@ -745,6 +760,7 @@ int main(void) {
         FS_TEST(test_restore_undoes_a_merge_only_if_it_takes_the_whole_tree_back),
         FS_TEST(test_new_link_joins_its_file_although_other_links_have_gone),
         FS_TEST(test_swap_that_was_cut_short_is_finished_by_the_next_merge),
+        FS_TEST(test_equal_copy_in_place_of_a_file_changes_its_links),
         FS_TEST(test_edit_reaches_every_link_and_content_is_shared),
         FS_TEST(test_directories_stay_or_come_back_for_what_belongs_in_them),
         FS_TEST(test_repository_is_merged_whole_or_not_at_all),
