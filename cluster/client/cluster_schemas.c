@@ -1,6 +1,7 @@
 /* A client's handles for tables. It reads schemas from the catalog, and has the master change
  * them. */
 #include "cluster/client/node_calls.h"
+#include "cluster/client/read_time.h"
 #include "region/catalog/table_handle.h"
 #include "table/destroy.h"
 
@@ -107,7 +108,7 @@ static int ask_master(struct client *c, Wire__Call *call, struct varve_table **c
                       vv_error *err) {
     Wire__Answer *answer = NULL;
     if (client_check_writable(c, err) < 0 ||
-        client_ask_master(c, call, CALL_ONCE, &answer, err) < 0)
+        read_time_note_outcome(c, client_ask_master(c, call, CALL_ONCE, &answer, err)) < 0)
         return vv_error_code(err);
     const uint32_t id = answer->table_id;
     wire_answer_free(answer);
