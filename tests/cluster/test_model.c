@@ -91,11 +91,12 @@ static void test_table_matches_model_at_every_time_that_retention_leaves(void **
     run_across_a_kill(d, events, VV_COUNT(events), 10);
 }
 
+/* It sets no policy, since the master would then remove times between their choice and their use.
+ */
 static void test_clones_match_model_wherever_their_ancestors_regions_are(void **state) {
     static action *const events[] = {
-        driver_clone,        driver_clone,      driver_clone,  driver_drop,
-        change_something,    change_something,  driver_update, driver_scan_history,
-        driver_scan_changes, driver_set_policy, driver_gc};
+        driver_clone,     driver_clone,  driver_clone,        driver_drop,         change_something,
+        change_something, driver_update, driver_scan_history, driver_scan_changes, driver_gc};
     struct driver *const d = open_driver(*state, 3);
     d->keeps_all_history = true;
     d->keeps_journal = true;
