@@ -5,6 +5,7 @@
 #include "table/system_tables.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/branch_rig.h"
+#include "tests/support/numbered.h"
 #include "tests/support/rng.h"
 
 static uint64_t cells_read;
@@ -18,16 +19,6 @@ int __wrap_varve_scan_next(struct varve_scan *scan, struct varve_cell *cell, vv_
     return __real_varve_scan_next(scan, cell, err);
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
-
-struct numbered {
-    char text[sizeof "dir/4294967295"];
-};
-
-static struct numbered numbered(const char *prefix, unsigned number) {
-    struct numbered name;
-    (void)snprintf(name.text, sizeof name.text, "%s%u", prefix, number);
-    return name;
-}
 
 static uint64_t cost_of_check(struct fs_rig *t) {
     const uint64_t before = __atomic_load_n(&cells_read, __ATOMIC_RELAXED);

@@ -9,6 +9,7 @@
 #include "fs/history/usage.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/undo_rig.h"
+#include "tests/support/numbered.h"
 
 #define TOP "top"
 
@@ -20,16 +21,6 @@ enum {
 };
 
 /* ---- Shapes. Each makes something of size n in a directory. ---- */
-
-struct numbered {
-    char text[sizeof "user.4294967295"];
-};
-
-static struct numbered numbered(const char *prefix, unsigned number) {
-    struct numbered name;
-    (void)snprintf(name.text, sizeof name.text, "%s%u", prefix, number);
-    return name;
-}
 
 #define NAME_IN(dir, number) ((struct fs_name){dir, numbered("n", number).text})
 
