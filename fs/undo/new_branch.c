@@ -1,6 +1,6 @@
-/* A view leaves out what its time has lost as it reads. The present is read without such questions,
- * so a branch has to delete those cells. This marks what a view would reach, and sweeps the rest.
- */
+/* Makes a branch of a past time. A view of that time hides ignored and purged files as it reads,
+ * but reads of a branch's present do not check for those. So the new branch deletes them: this
+ * marks what a view would reach, and sweeps the rest. */
 #include "fs/undo/new_branch.h"
 
 #include "base/cancel.h"
