@@ -12,7 +12,7 @@
 #include "fuse/daemon/requests/store_open.h"
 #include "tools/common/branch_path.h"
 
-static int join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
+int user_path_join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
     const bool needs_slash = *dir && *name && strcmp(dir, "/") != 0;
     if (snprintf(out, PATH_MAX, "%s%s%s", dir, needs_slash ? "/" : "", name) < PATH_MAX) return 0;
     return vv_fail(err, -ENAMETOOLONG, "a path has at most %d bytes", PATH_MAX - 1);
@@ -20,11 +20,11 @@ static int join(const char *dir, const char *name, char out[static PATH_MAX], vv
 
 /* The working directory may be the very one that was deleted. Then only $PWD has its name. */
 static int make_absolute(const char *path, char out[static PATH_MAX], vv_error *err) {
-    if (*path == '/') return join("", path, out, err);
+    if (*path == '/') return user_path_join("", path, out, err);
     char cwd[PATH_MAX];
-    if (getcwd(cwd, sizeof cwd)) return join(cwd, path, out, err);
+    if (getcwd(cwd, sizeof cwd)) return user_path_join(cwd, path, out, err);
     const char *const remembered = errno == ENOENT ? getenv("PWD") : NULL;
-    if (remembered && *remembered == '/') return join(remembered, path, out, err);
+    if (remembered && *remembered == '/') return user_path_join(remembered, path, out, err);
     return vv_fail_errno(err, "find the working directory");
 }
 
@@ -42,7 +42,7 @@ static int resolve(const char *path, bool follow, char out[static PATH_MAX], vv_
     if (resolve(dirname(memcpy(for_parent, path, strlen(path) + 1)), true, parent, err) < 0) {
         return vv_error_code(err);
     }
-    return join(parent, name, out, err);
+    return user_path_join(parent, name, out, err);
 }
 
 static bool go_up(char *dir) {
@@ -57,7 +57,7 @@ static bool go_up(char *dir) {
 static int set_below(const char *top, const char *shown, struct user_path *out, vv_error *err) {
     const char *const rest = out->absolute + strlen(top);
     if (target_find(top, &out->target, err) < 0 ||
-        join(shown + (*shown == '/'), rest + (*rest == '/'), out->path, err) < 0) {
+        user_path_join(shown + (*shown == '/'), rest + (*rest == '/'), out->path, err) < 0) {
         return vv_error_code(err);
     }
     return 1;
@@ -115,13 +115,13 @@ static int check_symlink(const char *link, bool is_last, const char *meant, vv_e
     go_up(dir);
     char next[PATH_MAX];
     struct mount_entry mounted = {0};
-    if (join(*target == '/' ? "" : dir, target, next, err) < 0 ||
+    if (user_path_join(*target == '/' ? "" : dir, target, next, err) < 0 ||
         find_mount(dir, &mounted, err) < 0) {
         return vv_error_code(err);
     }
     if (!mounted.is_varve) {
-        return join(next, ".", target, err) < 0 ? vv_error_code(err)
-                                                : check_exact(target, meant, err);
+        return user_path_join(next, ".", target, err) < 0 ? vv_error_code(err)
+                                                          : check_exact(target, meant, err);
     }
     struct stat status;
     if (is_last || (lstat(link, &status) == 0 && node_is_branch_link(status.st_ino))) return 0;
@@ -181,7 +181,8 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
     struct address address;
     const char *below = NULL;
     char copy[PATH_MAX];
-    if (address_parse(path, &address, &below, err) < 0 || join("", below, copy, err) < 0 ||
+    if (address_parse(path, &address, &below, err) < 0 ||
+        user_path_join("", below, copy, err) < 0 ||
         target_find(address.text, &out->target, err) < 0)
         return vv_error_code(err);
     char *end = stpcpy(out->path, "");
@@ -191,8 +192,8 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
             return vv_fail(err, -EINVAL, "%s has '..'; name the path without that", path);
         if (*name && strcmp(name, ".") != 0) end = stpcpy(stpcpy(end, *out->path ? "/" : ""), name);
     }
-    if (join(address.text, out->path, out->absolute, err) < 0 || enter_branch(NULL, out, err) < 0 ||
-        refuse_branch_list(path, out, err) < 0)
+    if (user_path_join(address.text, out->path, out->absolute, err) < 0 ||
+        enter_branch(NULL, out, err) < 0 || refuse_branch_list(path, out, err) < 0)
         return vv_error_code(err);
     return leave_reserved_tree(path, use, out->path, err);
 }

@@ -31,3 +31,6 @@ int user_path_locate(const char *path, struct user_path *out, vv_error *err);
 
 /* Whether the target is a mount that takes no writes. */
 bool user_path_is_read_only(const struct target *target);
+
+/* Either part may be empty. -ENAMETOOLONG if the result does not fit. */
+int user_path_join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err);

@@ -18,11 +18,6 @@ struct layout {
     char shown[PATH_MAX];    /* What the mount point shows of its tree: "", but for a bind mount. */
 };
 
-static int join(const char *dir, const char *rest, char out[static PATH_MAX], vv_error *err) {
-    if (snprintf(out, PATH_MAX, "%s%s%s", dir, *rest ? "/" : "", rest) < PATH_MAX) return 0;
-    return vv_fail(err, -ENAMETOOLONG, "a path has at most %d bytes", PATH_MAX - 1);
-}
-
 static int find_layout(struct layout *l, vv_error *err) {
     const struct target *const target = &l->here.target;
     struct mount_entry host;
@@ -71,7 +66,7 @@ static int find_in_branch(const struct run_branch *branch, const char *path,
     char resolved[PATH_MAX];
     struct stat dir;
     if (!realpath(branch->root, root)) return vv_fail_errno(err, "%s", branch->root);
-    if (join(root, path, out, err) < 0) return vv_error_code(err);
+    if (user_path_join(root, path, out, err) < 0) return vv_error_code(err);
     const bool exists = realpath(out, resolved) && stat(out, &dir) == 0;
     if (!exists && errno != ENOENT && errno != ENOTDIR) return vv_fail_errno(err, "%s", out);
     if (exists && strcmp(resolved, out) == 0 && S_ISDIR(dir.st_mode)) return 0;
@@ -124,7 +119,7 @@ static int cover_project(const struct layout *l, const struct run_branch *branch
     char place[PATH_MAX];
     struct stat empty;
     (void)snprintf(covered, sizeof covered, "/proc/self/fd/%d", fd);
-    int rc = join(branch->project, MOUNT_BRANCHES_DIR, place, err);
+    int rc = user_path_join(branch->project, MOUNT_BRANCHES_DIR, place, err);
     if (rc == 0 && mount(top, branch->project, NULL, MS_BIND | MS_REC, NULL) < 0)
         rc = vv_fail_errno(err, "cannot mount the branch on %s", branch->project);
     if (rc == 0 && lstat(place, &empty) == 0 && node_inode(empty.st_ino) == NODE_BRANCHES &&
@@ -137,7 +132,8 @@ static int cover_project(const struct layout *l, const struct run_branch *branch
 static int enter_directory(const struct layout *l, const struct run_branch *branch, vv_error *err) {
     const char *below = l->here.path + strlen(l->shown);
     char dir[PATH_MAX];
-    if (join(branch->project, below + (*below == '/'), dir, err) < 0) return vv_error_code(err);
+    if (user_path_join(branch->project, below + (*below == '/'), dir, err) < 0)
+        return vv_error_code(err);
     if (chdir(dir) < 0 || (strcmp(dir, l->here.absolute) != 0 && setenv("PWD", dir, true) < 0))
         return vv_fail_errno(err, "cannot change to %s in the branch", dir);
     return 0;
@@ -150,7 +146,7 @@ int run_branch_enter(const char *name, struct run_branch *out, vv_error *err) {
     if (branch_check_name(name, err) < 0 || find_layout(&l, err) < 0) return vv_error_code(err);
     out->name = name;
     memcpy(out->project, l.here.target.path, sizeof out->project);
-    if (join(l.branches, name, out->root, err) < 0 || enter_namespace(out, err) < 0 ||
+    if (user_path_join(l.branches, name, out->root, err) < 0 || enter_namespace(out, err) < 0 ||
         make_if_missing(&l, out, err) < 0 ||
         find_in_branch(out, l.here.path, working_dir, err) < 0 ||
         find_in_branch(out, l.shown, top, err) < 0 || cover_project(&l, out, top, err) < 0)
