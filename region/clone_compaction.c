@@ -4,7 +4,7 @@
 #include "region/set_state.h"
 
 /* An iterator that skips ahead to where the compaction is. */
-struct follower {
+struct skipping_iter {
     struct iter *cells;
     bool has_started;
     bool has_cell;
@@ -30,8 +30,8 @@ struct compactor {
     struct ancestor ancestors[VARVE_MAX_CLONE_DEPTH];
     struct iter_scope inherited_scopes[VARVE_MAX_CLONE_DEPTH];
     struct iter_scope stretch;
-    struct follower whole;     /* The runs and the inherited cells together. */
-    struct follower inherited; /* Only the latter. */
+    struct skipping_iter whole;     /* The runs and the inherited cells together. */
+    struct skipping_iter inherited; /* Only the latter. */
 
     struct lifespans lifespans; /* Of `whole`. */
     struct buf row;
@@ -56,27 +56,27 @@ static bool is_inherited(const struct compactor *c, const struct cell *cell) {
 
 /* ---- Reading the ancestors ---- */
 
-static int note_step(struct follower *f, int found) {
-    f->has_started = true;
-    f->has_cell = found > 0;
+static int note_step(struct skipping_iter *s, int found) {
+    s->has_started = true;
+    s->has_cell = found > 0;
     return VV_MIN(found, 0);
 }
 
-static int follower_next(struct follower *f, vv_error *err) {
-    return note_step(f, f->cells->ops->next(f->cells, err));
+static int skipping_next(struct skipping_iter *s, vv_error *err) {
+    return note_step(s, s->cells->ops->next(s->cells, err));
 }
 
-static int follower_skip_to(struct follower *f, struct position target, vv_error *err) {
-    if (f->has_started) {
-        const struct position at = position_of_cell(&f->cells->cell);
-        if (!f->has_cell || position_compare(&at, &target) >= 0) return 0;
+static int skipping_skip_to(struct skipping_iter *s, struct position target, vv_error *err) {
+    if (s->has_started) {
+        const struct position at = position_of_cell(&s->cells->cell);
+        if (!s->has_cell || position_compare(&at, &target) >= 0) return 0;
     }
-    return note_step(f, f->cells->ops->seek(f->cells, &target, err));
+    return note_step(s, s->cells->ops->seek(s->cells, &target, err));
 }
 
 /* Its cell, or NULL if it has left the row. */
-static const struct cell *follower_cell_in(const struct follower *f, const struct buf *row) {
-    return f->has_cell && slice_equal(f->cells->cell.row, buf_slice(row)) ? &f->cells->cell : NULL;
+static const struct cell *skipping_cell_in(const struct skipping_iter *s, const struct buf *row) {
+    return s->has_cell && slice_equal(s->cells->cell.row, buf_slice(row)) ? &s->cells->cell : NULL;
 }
 
 static struct iter *merge_own(const struct compactor *c, const struct iter_scope *scope) {
@@ -107,7 +107,7 @@ static struct iter *merge_inherited(struct compactor *c, vv_slice from_row) {
 static void leave_stretch(struct compactor *c) {
     iter_close(c->whole.cells);
     iter_close(c->inherited.cells);
-    c->whole = c->inherited = (struct follower){0};
+    c->whole = c->inherited = (struct skipping_iter){0};
     ancestors_release(c->ancestors, c->ancestor_count);
     c->ancestor_count = 0;
 }
@@ -160,10 +160,10 @@ static int find_needed_ranges(struct compactor *c, vv_slice first_qualifier, vv_
     struct range_deletes *const ranges = &c->ranges;
     time_list *const needed = &c->needed_ranges;
     const struct position first = {buf_slice(&c->row), true, first_qualifier};
-    int status = follower_skip_to(&c->inherited, first, err);
+    int status = skipping_skip_to(&c->inherited, first, err);
     for (const struct cell *cell = NULL;
-         status == 0 && (cell = follower_cell_in(&c->inherited, &c->row));
-         status = follower_next(&c->inherited, err)) {
+         status == 0 && (cell = skipping_cell_in(&c->inherited, &c->row));
+         status = skipping_next(&c->inherited, err)) {
         if (range_deletes_move_to(ranges, cell->qualifier, err) < 0) return vv_error_code(err);
         const int64_t deleted = delete_times_first_after(&ranges->times, cell->born);
         const size_t known = time_list_seek(needed, deleted);
@@ -187,14 +187,14 @@ static int enter_row(struct compactor *c, const struct cell *first, vv_error *er
     const bool is_at_hand =
         c->ancestor_count > 0 && slice_before_end(first->row, c->stretch.end_row);
     if (buf_check(&c->row, err) < 0 || (!is_at_hand && enter_stretch(c, first->row, err) < 0) ||
-        follower_skip_to(&c->whole, position_of_row(first->row), err) < 0)
+        skipping_skip_to(&c->whole, position_of_row(first->row), err) < 0)
         return vv_error_code(err);
     const struct cell *cell = NULL;
-    while ((cell = follower_cell_in(&c->whole, &c->row)) && cell->kind == CELL_DELETE_RANGE) {
+    while ((cell = skipping_cell_in(&c->whole, &c->row)) && cell->kind == CELL_DELETE_RANGE) {
         int64_t unused = 0;
         if (lifespans_next(&c->lifespans, cell, &unused, err) < 0 ||
             (!is_inherited(c, cell) && range_deletes_add(&c->ranges, cell, &unused, err) < 0) ||
-            follower_next(&c->whole, err) < 0)
+            skipping_next(&c->whole, err) < 0)
             return vv_error_code(err);
     }
     return c->ranges.all.len > 0 ? find_needed_ranges(c, first->qualifier, err) : 0;
@@ -229,11 +229,11 @@ static int enter_column(struct compactor *c, vv_slice qualifier, vv_error *err) 
         return vv_fail_memory(err);
     int64_t column_deleted = CELL_ALIVE; /* By the clone's oldest column tombstone. */
     int status =
-        follower_skip_to(&c->whole, (struct position){buf_slice(&c->row), true, qualifier}, err);
+        skipping_skip_to(&c->whole, (struct position){buf_slice(&c->row), true, qualifier}, err);
     for (const struct cell *cell = NULL;
-         status == 0 && (cell = follower_cell_in(&c->whole, &c->row)) &&
+         status == 0 && (cell = skipping_cell_in(&c->whole, &c->row)) &&
          slice_equal(cell->qualifier, qualifier);
-         status = follower_next(&c->whole, err)) {
+         status = skipping_next(&c->whole, err)) {
         int64_t died = CELL_ALIVE;
         if (lifespans_next(&c->lifespans, cell, &died, err) < 0) return vv_error_code(err);
         if (cell->kind == CELL_DELETE_COLUMN && !is_inherited(c, cell)) column_deleted = cell->born;

@@ -34,7 +34,7 @@ struct pinned_base {
 struct branch_changes {
     const struct rows *rows;
     struct merge_records records;
-    struct follower follower;
+    struct tracker tracker;
     VEC(struct pinned_base) bases; /* Those of pending changes. */
     bool may_have_pending;
     bool walks_moved;
@@ -54,7 +54,7 @@ int branch_changes_open(const struct rows *branch, int64_t present, struct branc
     if (!c) return vv_fail_memory(err);
     c->rows = branch;
     if (merge_records_open(branch, &c->records, err) < 0 ||
-        follower_open(branch, c->records.base_time, present, &c->follower, err) < 0 ||
+        tracker_open(branch, c->records.base_time, present, &c->tracker, err) < 0 ||
         sorter_open(branch, &c->claims, err) < 0) {
         branch_changes_close(c);
         return vv_error_code(err);
@@ -72,13 +72,13 @@ void branch_changes_close(struct branch_changes *c) {
     id_map_free(&c->ignored);
     id_map_free(&c->dir_states);
     sorter_close(c->claims);
-    follower_close(&c->follower);
+    tracker_close(&c->tracker);
     merge_records_close(&c->records);
     free(c);
 }
 
 int64_t branch_changes_present(const struct branch_changes *c) {
-    return follower_present(&c->follower);
+    return tracker_present(&c->tracker);
 }
 
 struct merge_records *branch_changes_records(struct branch_changes *c) {
@@ -86,7 +86,7 @@ struct merge_records *branch_changes_records(struct branch_changes *c) {
 }
 
 static int64_t base_time(const struct branch_changes *c) {
-    return c->follower.choice.window.start.time;
+    return c->tracker.choice.window.start.time;
 }
 
 static uint64_t hash_of(struct fs_ref ref) {
@@ -97,7 +97,7 @@ static uint64_t hash_of(struct fs_ref ref) {
 
 static int find_ignored_top(struct branch_changes *c, struct fs_ref dir, uint64_t *out,
                             vv_error *err) {
-    struct retained *const retained = &c->follower.choice.retained;
+    struct retained *const retained = &c->tracker.choice.retained;
     for (*out = 0; dir.id != FS_ROOT_ID;) {
         struct fs_attr attr;
         int rc = retained_would_ignore(retained, dir, dir.as_of, err);
@@ -176,7 +176,7 @@ static int find_at_fork(struct branch_changes *c, uint64_t id, struct fs_name na
     rc = links_lead_to(c->rows, (struct fs_ref){FS_ROOT_ID, forked}, ref.id, err);
     if (rc > 0) rc = history_get_attr(c->rows, ref, &dir, err);
     if (rc <= 0 || !fs_holds_history(&dir)) return VV_MIN(rc, 0);
-    rc = retained_would_ignore(&c->follower.choice.retained, ref, branch_changes_present(c), err);
+    rc = retained_would_ignore(&c->tracker.choice.retained, ref, branch_changes_present(c), err);
     if (rc == 0) rc = merge_records_get_counterpart(&c->records, link, 0, &link, err);
     if (rc != 0) return VV_MIN(rc, 0);
     *out = (struct origin){.inode = {id, forked}};
@@ -266,7 +266,7 @@ static int follow_old_name(void *context, struct fs_name name, vv_error *err) {
     const int is_pending =
         c->may_have_pending ? merge_records_get_pending(&c->records, link, &pending, err) : 0;
     if (is_pending < 0 || (is_pending && find_origin(c, &pending, &from, err) < 0) ||
-        follower_follow(&c->follower, link, name, is_directory, &to, err) < 0)
+        tracker_follow(&c->tracker, link, name, is_directory, &to, err) < 0)
         return vv_error_code(err);
     return claim(c, is_directory, &to, &from, &old, err);
 }
@@ -332,7 +332,7 @@ static int add_pending(void *context, const struct pending_change *change, vv_er
     if (find_origin(c, change, &from, err) < 0) return vv_error_code(err);
     if (!from.inode.id) return 0;
     if (history_get_attr(c->rows, from.inode, &attr, err) < 0 ||
-        follower_follow(&c->follower, (struct link_ref){0, 0}, link_name_of(&from.name),
+        tracker_follow(&c->tracker, (struct link_ref){0, 0}, link_name_of(&from.name),
                         S_ISDIR(attr.mode), &to, err) < 0)
         return vv_error_code(err);
     return claim(c, S_ISDIR(attr.mode), &to, &from, NULL, err);
@@ -371,7 +371,7 @@ void branch_changes_include_moved(struct branch_changes *c) {
 static int add_claims(struct branch_changes *c, vv_error *err) {
     int rc = merge_records_list_pending(&c->records, add_pending, c, err);
     if (rc == 0)
-        rc = who_list_inodes(c->follower.choice.window.matcher, branch_changes_present(c),
+        rc = who_list_inodes(c->tracker.choice.window.matcher, branch_changes_present(c),
                              add_inode, c, err);
     while (rc == 0 && c->walks.len > 0) {
         const struct fs_ref dir = c->walks.at[--c->walks.len];
@@ -408,7 +408,7 @@ static int compare_sides(struct branch_changes *c, struct branch_change *change,
 
     struct fs_name old = change->base.name;
     if (old.dir && change->now.name.dir && old.dir != change->now.name.dir &&
-        successors_get_key(&c->follower.successors, old.dir, &old.dir, err) < 0)
+        successors_get_key(&c->tracker.successors, old.dir, &old.dir, err) < 0)
         return vv_error_code(err);
     change->is_moved = !same_name(old, change->now.name);
     return 0;

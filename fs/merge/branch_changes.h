@@ -4,7 +4,7 @@
 #pragma once
 
 #include "fs/history/sorter.h"
-#include "fs/merge/follower.h"
+#include "fs/merge/tracker.h"
 
 /* One name of a file, or one directory. The root's is its own id and "". */
 struct branch_link {

@@ -77,7 +77,7 @@ static uint64_t hash_of(const struct attempt *a, struct fs_name name) {
 static int add_other_link(void *context, struct fs_name name, vv_error *err) {
     struct attempt *const a = context;
     if (id_map_get(&a->covered, hash_of(a, name))) return 0;
-    const int is_ignored = choice_is_ignored_now(&a->counterparts.follower.choice, name.dir, err);
+    const int is_ignored = choice_is_ignored_now(&a->counterparts.tracker.choice, name.dir, err);
     if (is_ignored) return VV_MIN(is_ignored, 0);
     a->model.place = a->model.last_place = name;
     a->model.places = (struct place_merge){.ours = name};
@@ -301,12 +301,12 @@ static int stop_at_first(void *context, uint64_t id, vv_error *err) {
 }
 
 static int has_changed_since(const struct rows *branch, int64_t time, vv_error *err) {
-    struct follower since = {0};
-    int rc = follower_open(branch, time, VARVE_PRESENT, &since, err);
+    struct tracker since = {0};
+    int rc = tracker_open(branch, time, VARVE_PRESENT, &since, err);
     if (rc == 0)
-        rc = who_list_inodes(since.choice.window.matcher, follower_present(&since), stop_at_first,
+        rc = who_list_inodes(since.choice.window.matcher, tracker_present(&since), stop_at_first,
                              NULL, err);
-    follower_close(&since);
+    tracker_close(&since);
     return rc;
 }
 

@@ -10,11 +10,11 @@ int counterparts_open(const struct rows *parent, struct branch_changes *changes,
     out->branch = records->rows;
     out->parent = parent;
     out->changes = changes;
-    return follower_open(parent, records->forked, VARVE_PRESENT, &out->follower, err);
+    return tracker_open(parent, records->forked, VARVE_PRESENT, &out->tracker, err);
 }
 
 void counterparts_close(struct counterparts *c) {
-    follower_close(&c->follower);
+    tracker_close(&c->tracker);
     VEC_FREE(&c->dirs);
     id_map_free(&c->by_id);
     id_map_free(&c->by_key);
@@ -56,7 +56,7 @@ static int find_directory(struct counterparts *c, const struct branch_change *ch
     rc = rows_get_link(c->parent, dir, &out->name.dir, out->name.name, err);
     if (rc > 0) out->id = known.id;
     if (rc != 0 || !change->base.version.attr.id) return VV_MIN(rc, 0);
-    return follower_follow(&c->follower, known, (struct fs_name){0, ""}, true, out, err);
+    return tracker_follow(&c->tracker, known, (struct fs_name){0, ""}, true, out, err);
 }
 
 /* After an undo, one directory of the parent may stand both for a new one and for the `removed` one
@@ -143,7 +143,7 @@ static int find_below(struct counterparts *c, const struct dir_pair *above, stru
                       vv_error *err) {
     const struct fs_name name = {above->theirs, dir_pair_change(pair).base.name.name};
     struct followed found;
-    if (follower_follow(&c->follower, (struct link_ref){0, 0}, name, true, &found, err) < 0)
+    if (tracker_follow(&c->tracker, (struct link_ref){0, 0}, name, true, &found, err) < 0)
         return vv_error_code(err);
     if (!found.id || counterparts_find_key(c, found.id)) return 0;
     pair->key = pair->theirs = found.id;
@@ -239,12 +239,12 @@ static int follow_link(struct counterparts *c, const struct branch_link *link, b
     if (is_known <= 0) return is_known;
     if (counterparts_get_directory(c, link, &dir, err) < 0) return vv_error_code(err);
     const struct fs_name likely = {dir->theirs, link->name.name};
-    if (follower_follow(&c->follower, known, likely, false, out, err) < 0)
+    if (tracker_follow(&c->tracker, known, likely, false, out, err) < 0)
         return vv_error_code(err);
     if (!out->id || out->rank <= FOUND_RENAMED) return 0;
 
     struct followed there;
-    if (follower_follow(&c->follower, (struct link_ref){0, 0}, likely, false, &there, err) < 0)
+    if (tracker_follow(&c->tracker, (struct link_ref){0, 0}, likely, false, &there, err) < 0)
         return vv_error_code(err);
     const int is_back = has_content_of(c, there.id, link, err);
     if (is_back > 0) {
@@ -276,7 +276,7 @@ static int belongs_to_another(struct counterparts *c, const struct branch_change
     if (rc < 0 || (rc > 0 && pending.from.id == change->base.version.attr.id)) return VV_MIN(rc, 0);
     rc = merge_records_get_counterpart(records, link, 0, &known, err);
     if (rc <= 0) return rc;
-    if (follower_follow(&c->follower, known, link_name_of(&found->name), false, &other, err) < 0)
+    if (tracker_follow(&c->tracker, known, link_name_of(&found->name), false, &other, err) < 0)
         return vv_error_code(err);
     return other.id == found->id && other.rank < found->rank;
 }

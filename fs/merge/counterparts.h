@@ -21,7 +21,7 @@ struct counterparts {
     const struct rows *branch;
     const struct rows *parent;
     struct branch_changes *changes;
-    struct follower follower; /* Of the parent. */
+    struct tracker tracker; /* Of the parent. */
 
     VEC(struct dir_pair *) dirs;
     struct id_map by_id; /* In the branch, at any time. */
@@ -37,7 +37,7 @@ int counterparts_open(const struct rows *parent, struct branch_changes *changes,
 void counterparts_close(struct counterparts *c);
 
 static inline int64_t counterparts_present(const struct counterparts *c) {
-    return follower_present(&c->follower);
+    return tracker_present(&c->tracker);
 }
 
 static inline struct branch_change dir_pair_change(const struct dir_pair *pair) {

@@ -12,7 +12,7 @@ static int remove_entry(void *context, const struct tree_position *at, vv_error 
     const bool is_directory = S_ISDIR(entry->type);
     if (!fs_keeps_history(entry->id)) return 0;
     const int is_ignored =
-        is_directory ? choice_is_ignored_now(&d->counterparts->follower.choice, entry->id, err) : 0;
+        is_directory ? choice_is_ignored_now(&d->counterparts->tracker.choice, entry->id, err) : 0;
     if (is_ignored) return VV_MIN(is_ignored, 0);
     if (d->visit(d->context, entry->id, (struct fs_name){at->dir, entry->name}, is_directory, err) <
         0)

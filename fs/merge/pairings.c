@@ -103,7 +103,7 @@ static int add_removal(void *matching, uint64_t id, struct fs_name name, bool is
 
 static int find_veto(struct matching *m, const struct pairing *p, const struct effect *effect,
                      vv_error *err) {
-    struct choice *const parent = &m->counterparts->follower.choice;
+    struct choice *const parent = &m->counterparts->tracker.choice;
     int rc = effect->from_dir ? choice_is_ignored_now(parent, effect->from_dir, err) : 0;
     if (rc == 0 && effect->to_dir && (p->change.is_moved || !p->theirs))
         rc = choice_is_ignored_now(parent, effect->to_dir, err);
@@ -361,7 +361,7 @@ int pairings_list(struct counterparts *c, struct fs *parent, const struct resolu
                          .rights = {.branch = c->branch,
                                     .parent = parent,
                                     .present = counterparts_present(c),
-                                    .actors = c->follower.choice.window.matcher},
+                                    .actors = c->tracker.choice.window.matcher},
                          .visit = visit,
                          .context = context};
     int rc = sorter_open(c->parent, &m.claims, err);

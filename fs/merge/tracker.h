@@ -5,7 +5,7 @@
 #include "fs/undo/merge_records.h"
 #include "fs/undo/successors.h"
 
-struct follower {
+struct tracker {
     struct choice choice;
     struct successors successors;
     struct inode_history histories[2];
@@ -13,12 +13,12 @@ struct follower {
 
 /* Pins both times, which must be readable. Start `out` zeroed, do not move it, and
  * close it whatever the outcome. */
-int follower_open(const struct rows *rows, int64_t since, int64_t present, struct follower *out,
+int tracker_open(const struct rows *rows, int64_t since, int64_t present, struct tracker *out,
                   vv_error *err);
-void follower_close(struct follower *f);
+void tracker_close(struct tracker *t);
 
-static inline int64_t follower_present(const struct follower *f) {
-    return f->choice.present.time;
+static inline int64_t tracker_present(const struct tracker *t) {
+    return t->choice.present.time;
 }
 
 /* If several files lead to one, it belongs to the first in this order. */
@@ -38,5 +38,5 @@ struct followed {
 
 /* `likely` is the name that the link has, for all that the caller knows; its directory may be 0. If
  * history leads nowhere, as for an id of 0, a new file of that name is taken for it. */
-int follower_follow(struct follower *f, struct link_ref link, struct fs_name likely,
+int tracker_follow(struct tracker *t, struct link_ref link, struct fs_name likely,
                     bool is_directory, struct followed *out, vv_error *err);
