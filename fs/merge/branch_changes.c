@@ -333,7 +333,7 @@ static int add_pending(void *context, const struct pending_change *change, vv_er
     if (!from.inode.id) return 0;
     if (history_get_attr(c->rows, from.inode, &attr, err) < 0 ||
         tracker_follow(&c->tracker, (struct link_ref){0, 0}, link_name_of(&from.name),
-                        S_ISDIR(attr.mode), &to, err) < 0)
+                       S_ISDIR(attr.mode), &to, err) < 0)
         return vv_error_code(err);
     return claim(c, S_ISDIR(attr.mode), &to, &from, NULL, err);
 }
@@ -371,8 +371,8 @@ void branch_changes_include_moved(struct branch_changes *c) {
 static int add_claims(struct branch_changes *c, vv_error *err) {
     int rc = merge_records_list_pending(&c->records, add_pending, c, err);
     if (rc == 0)
-        rc = who_list_inodes(c->tracker.choice.window.matcher, branch_changes_present(c),
-                             add_inode, c, err);
+        rc = who_list_inodes(c->tracker.choice.window.matcher, branch_changes_present(c), add_inode,
+                             c, err);
     while (rc == 0 && c->walks.len > 0) {
         const struct fs_ref dir = c->walks.at[--c->walks.len];
         rc = rows_walk_entries(c->rows, dir, include_entry, &(struct walking){c, dir.as_of}, err);

@@ -70,13 +70,9 @@ static int have_changed(void *context, struct fs_name name, int64_t since, vv_er
 
 /* ---- Links that only the parent has ---- */
 
-static uint64_t hash_of(const struct attempt *a, struct fs_name name) {
-    return link_ref_of(a->counterparts.parent, 0, name).name_hash;
-}
-
 static int add_other_link(void *context, struct fs_name name, vv_error *err) {
     struct attempt *const a = context;
-    if (id_map_get(&a->covered, hash_of(a, name))) return 0;
+    if (id_map_get(&a->covered, link_name_hash(a->counterparts.parent, name))) return 0;
     const int is_ignored = choice_is_ignored_now(&a->counterparts.tracker.choice, name.dir, err);
     if (is_ignored) return VV_MIN(is_ignored, 0);
     a->model.place = a->model.last_place = name;
@@ -108,7 +104,8 @@ static int note_link(struct attempt *a, const struct pairing *p, struct merge_en
             a->model_change = p->file;
         }
     }
-    return id_map_set(&a->covered, hash_of(a, p->their_name), true, err);
+    return id_map_set(&a->covered, link_name_hash(a->counterparts.parent, p->their_name), true,
+                      err);
 }
 
 /* ---- Directories that are left out ---- */

@@ -239,8 +239,7 @@ static int follow_link(struct counterparts *c, const struct branch_link *link, b
     if (is_known <= 0) return is_known;
     if (counterparts_get_directory(c, link, &dir, err) < 0) return vv_error_code(err);
     const struct fs_name likely = {dir->theirs, link->name.name};
-    if (tracker_follow(&c->tracker, known, likely, false, out, err) < 0)
-        return vv_error_code(err);
+    if (tracker_follow(&c->tracker, known, likely, false, out, err) < 0) return vv_error_code(err);
     if (!out->id || out->rank <= FOUND_RENAMED) return 0;
 
     struct followed there;

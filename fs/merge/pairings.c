@@ -255,16 +255,14 @@ static int add_file(struct matching *m, const struct branch_change *change, vv_e
  * file that it saves. So if the parent has changed only the file that was replaced, the rename
  * counts as an edit of that. */
 
-static uint64_t hash_of(const struct matching *m, struct fs_name name) {
-    return link_ref_of(m->counterparts->branch, 0, name).name_hash;
-}
-
 /* Returns whether the deletion would be a conflict, and something else has its name. */
 static int is_contested(struct matching *m, const struct pairing *p, vv_error *err) {
     const struct fs_name name = p->change.base.name;
     const struct fs_ref dir = {name.dir, p->change.now.version.as_of};
     uint64_t holder;
-    if (!p->theirs || id_map_get(&m->contested_names, hash_of(m, name))) return 0;
+    if (!p->theirs ||
+        id_map_get(&m->contested_names, link_name_hash(m->counterparts->branch, name)))
+        return 0;
     int rc = rows_get_entry(m->counterparts->branch, dir, name.name, &holder, err);
     if (rc <= 0) return rc;
     rc = is_untouched(m, p, err);
@@ -276,7 +274,9 @@ static int hold_deletion(struct matching *m, const struct branch_change *change,
     struct buf *const record = &m->contested.at[m->contested.len - 1];
     branch_change_put(record, change);
     if (buf_check(record, err) < 0) return vv_error_code(err);
-    return id_map_set(&m->contested_names, hash_of(m, change->base.name), m->contested.len, err);
+    return id_map_set(&m->contested_names,
+                      link_name_hash(m->counterparts->branch, change->base.name), m->contested.len,
+                      err);
 }
 
 static struct branch_change deletion_in(const struct buf *record) {
@@ -310,7 +310,9 @@ static int add_or_hold_file(struct matching *m, const struct branch_change *chan
     if (rc != 0) return rc < 0 ? rc : hold_deletion(m, change, err);
     const bool is_rename = now_id(p) && base_id(p) && change->is_moved;
     const uint64_t index =
-        is_rename ? id_map_get(&m->contested_names, hash_of(m, change->now.name)) : 0;
+        is_rename ? id_map_get(&m->contested_names,
+                               link_name_hash(m->counterparts->branch, change->now.name))
+                  : 0;
     if (index) rc = p->theirs ? is_untouched(m, p, err) : 1;
     if (rc != 0) return rc < 0 ? rc : add_as_edit(m, change, &m->contested.at[index - 1], err);
     return add_ranked(m, &r, err);

@@ -1,7 +1,7 @@
 #include "fs/merge/tracker.h"
 
 int tracker_open(const struct rows *rows, int64_t since, int64_t present, struct tracker *out,
-                  vv_error *err) {
+                 vv_error *err) {
     out->successors.choice = &out->choice;
     if (choice_open_at(rows, &(struct who){.since = since}, present, &out->choice, err) < 0)
         return vv_error_code(err);
@@ -69,7 +69,7 @@ static int follow_binding(struct tracker *t, size_t index, struct fs_name likely
 }
 
 int tracker_follow(struct tracker *t, struct link_ref link, struct fs_name likely,
-                    bool is_directory, struct followed *out, vv_error *err) {
+                   bool is_directory, struct followed *out, vv_error *err) {
     *out = (struct followed){0};
     if (!link.id) return find_by_path(t, link.id, likely, is_directory, out, err);
 

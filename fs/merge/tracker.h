@@ -14,7 +14,7 @@ struct tracker {
 /* Pins both times, which must be readable. Start `out` zeroed, do not move it, and
  * close it whatever the outcome. */
 int tracker_open(const struct rows *rows, int64_t since, int64_t present, struct tracker *out,
-                  vv_error *err);
+                 vv_error *err);
 void tracker_close(struct tracker *t);
 
 static inline int64_t tracker_present(const struct tracker *t) {
@@ -39,4 +39,4 @@ struct followed {
 /* `likely` is the name that the link has, for all that the caller knows; its directory may be 0. If
  * history leads nowhere, as for an id of 0, a new file of that name is taken for it. */
 int tracker_follow(struct tracker *t, struct link_ref link, struct fs_name likely,
-                    bool is_directory, struct followed *out, vv_error *err);
+                   bool is_directory, struct followed *out, vv_error *err);

@@ -61,8 +61,12 @@ static int decode_link(vv_slice bytes, struct link_ref *link, uint32_t *base, vv
     return cursor_done(&c) ? 1 : vv_fail(err, -EBADMSG, "malformed record of a merge");
 }
 
+uint64_t link_name_hash(const struct rows *rows, struct fs_name name) {
+    return id_map_hash(rows->seed ^ name.dir, slice_of_string(name.name));
+}
+
 struct link_ref link_ref_of(const struct rows *rows, uint64_t id, struct fs_name name) {
-    return (struct link_ref){id, id_map_hash(rows->seed ^ name.dir, slice_of_string(name.name))};
+    return (struct link_ref){id, link_name_hash(rows, name)};
 }
 
 struct snapshot_name {

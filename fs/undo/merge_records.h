@@ -43,6 +43,7 @@ struct link_ref {
     uint64_t name_hash;
 };
 
+uint64_t link_name_hash(const struct rows *rows, struct fs_name name);
 struct link_ref link_ref_of(const struct rows *rows, uint64_t id, struct fs_name name);
 
 /* What a link of the branch stood for in the parent, when a merge last dealt with it; unless that

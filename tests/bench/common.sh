@@ -21,6 +21,11 @@ die() {
     exit 2
 }
 
+# quietly COMMAND...: shows what it said only if it fails.
+quietly() {
+    "$@" >"$scratch/output" 2>"$scratch/said" || die "$(<"$scratch/said")"
+}
+
 progress() {
     printf '%s\n' "$*" >&2
 }
