@@ -9,7 +9,7 @@ enum {
 };
 
 struct request {
-    struct caller *caller;
+    struct call_client *caller;
     struct varve *db;
     const Wire__Call *call;
     struct varve_table *table; /* The call's, if it names one. */
@@ -92,7 +92,7 @@ static int serve_batch_part(struct request *r) {
 }
 
 static int serve_commit(struct request *r) {
-    struct caller *const caller = r->caller;
+    struct call_client *const caller = r->caller;
     const Wire__Commit *const commit = r->call->commit;
     int64_t time = 0;
     int status = caller->batch_failure.code ? vv_fail_as(r->err, &caller->batch_failure) : 0;
@@ -303,7 +303,7 @@ static int serve_readable_after(struct request *r) {
 }
 
 static int pin(struct request *r, int64_t time) {
-    struct caller *const caller = r->caller;
+    struct call_client *const caller = r->caller;
     uint32_t id = 0;
     while (id < caller->pins.len && caller->pins.at[id]) id++;
     if (id == CALLER_MAX_PINS)
@@ -341,7 +341,7 @@ static int serve_unpin(struct request *r) {
 /* ---- Tables ---- */
 
 /* Returns the table's number in the session, or 0 if there is no memory. */
-static uint32_t number_table(struct caller *caller, struct varve_table *table) {
+static uint32_t number_table(struct call_client *caller, struct varve_table *table) {
     uint32_t index = 0;
     while (index < caller->tables.len && caller->tables.at[index] != table) index++;
     return index < caller->tables.len || VEC_PUSH(&caller->tables, table) ? index + 1 : 0;
@@ -536,7 +536,8 @@ static int dispatch(struct request *r) {
     return handler->serve(r);
 }
 
-int caller_answer(struct caller *caller, const Wire__Call *call, struct buf *frame, vv_error *err) {
+int caller_answer(struct call_client *caller, const Wire__Call *call, struct buf *frame,
+                  vv_error *err) {
     vv_error failure;
     struct request r = {caller, caller->store->db, call, .frame = frame, .err = &failure};
     buf_clear(frame);
@@ -553,7 +554,7 @@ int caller_answer(struct caller *caller, const Wire__Call *call, struct buf *fra
     return buf_check(frame, err);
 }
 
-void caller_free(struct caller *caller) {
+void call_client_free(struct call_client *caller) {
     varve_batch_free(caller->batch);
     for (size_t i = 0; i < caller->pins.len; i++) varve_unpin(caller->pins.at[i]);
     VEC_FREE(&caller->pins);

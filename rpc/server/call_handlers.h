@@ -18,7 +18,7 @@ struct served_store {
 };
 
 /* What the daemon keeps for a client between its calls. Set the first three, and zero the rest. */
-struct caller {
+struct call_client {
     const struct served_store *store;
     bool is_read_only;
     const struct authority *authority;
@@ -28,7 +28,7 @@ struct caller {
     vv_error batch_failure;           /* Its code is 0 until there is one. */
 };
 
-void caller_free(struct caller *caller);
+void call_client_free(struct call_client *caller);
 
 /* Which kind of work a call does, if that may take much memory. */
 enum load {
@@ -48,4 +48,5 @@ int caller_decode(vv_slice body, Wire__Call **out, vv_error *err);
 
 /* Carries out a call, and replaces `frame` with its answer, or empties it if the call has none.
  * Fails only if the session cannot go on. */
-int caller_answer(struct caller *caller, const Wire__Call *call, struct buf *frame, vv_error *err);
+int caller_answer(struct call_client *caller, const Wire__Call *call, struct buf *frame,
+                  vv_error *err);

@@ -42,7 +42,7 @@ struct sessions {
 struct session {
     struct sessions *all;
     int fd;
-    struct caller caller;
+    struct call_client caller;
     struct semaphore *semaphore; /* Whose permit it holds, if any. */
     struct buf received;
     struct buf answer;
@@ -157,7 +157,7 @@ static void *serve(void *argument) {
     vv_error ignored;
     if (wire_encode_end(NULL, &s.answer, &ignored) == 0 && send_answer(&s))
         while (serve_call(&s)) continue;
-    caller_free(&s.caller);
+    call_client_free(&s.caller);
     buf_free(&s.received);
     buf_free(&s.answer);
     return_permit(&s);
