@@ -190,6 +190,7 @@ static int dispatch(const struct client *client, const Wire__Request *request,
     if (control_peer(fd, &peer, out->err) < 0) return vv_error_code(out->err);
     struct service for_peer = *service;
     for_peer.sender = (struct sender){peer.uid, peer.pid};
+    for_peer.caller.uid = peer.uid;
     if (client_authority_admit(&for_peer, client->proof_fd, request, out->err) < 0 ||
         (needs_writing(request) && start_writing(server, out->err) < 0))
         return vv_error_code(out->err);

@@ -46,7 +46,7 @@ static int open_store(const struct process *p, struct varve **db, vv_error *err)
 
 /* Closes `db`. */
 static int run_daemon(const struct process *p, struct varve *db, vv_error *err) {
-    struct service service = {.db = db, .store = mount_store(p->mount)};
+    struct service service = service_for_owner(db, mount_store(p->mount));
     const dev_t device = mount_connection(p->mount).device;
     struct daemon *daemon = NULL;
     struct control_server *server = NULL;

@@ -6,12 +6,33 @@
 #include "fuse/kernel/mounts.h"
 #include "table/guarded_calls.h"
 
+static enum membership is_own_group(void *request, gid_t group) {
+    (void)request;
+    return group_member(group) || group == getegid() ? MEMBERSHIP_HELD : MEMBERSHIP_NONE;
+}
+
+struct service service_for_owner(struct varve *db, const char *store) {
+    return (struct service){.db = db,
+                            .store = store,
+                            .sender = {geteuid(), getpid()},
+                            .caller = {.uid = geteuid(), .membership = is_own_group},
+                            .top = "",
+                            .top_id = FS_ROOT_ID};
+}
+
 int service_enter_tree(const struct service *service, const char *branch, struct service *out,
                        vv_error *err) {
     *out = *service;
     out->branch = branch;
     out->tree = NULL;
-    if (service->mounts) return fs_branch_open(mounts_fs(service->mounts), branch, &out->tree, err);
+    /* Only a mount that shares its past lets another user get this far. */
+    out->tree_access = (struct access_rules){.owner = geteuid(), .is_shared = true};
+    out->access = &out->tree_access;
+    if (service->mounts) {
+        const int rc = fs_branch_open(mounts_fs(service->mounts), branch, &out->tree, err);
+        out->tree_access.fs = out->tree;
+        return rc;
+    }
     struct rows rows;
     return branch && tree_rows_find(service->db, branch, &rows, err) < 0 ? vv_error_code(err) : 0;
 }

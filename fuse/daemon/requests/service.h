@@ -7,6 +7,7 @@
 #include "fs/core/actors.h"
 #include "fs/history/paths.h"
 #include "fs/undo/notice.h"
+#include "fs/views/access.h"
 #include "fuse/daemon/requests/reply_stream.h"
 #include "table/authority.h"
 
@@ -20,7 +21,20 @@ struct service {
     const struct authority *authority; /* The sender's. */
     const char *branch; /* The tree that the functions below work on, or NULL for the main one. */
     struct fs *tree;    /* That tree. NULL outside the daemon. */
+
+    struct caller caller; /* The sender, with its groups. Any thread may ask about those. */
+    /* For `tree`, once that has been entered. They set no limit for the owner and root, nor on an
+     * unmounted store. */
+    const struct access_rules *access;
+    struct access_rules tree_access; /* What service_enter_tree points `access` at. */
+    /* The directory of `tree` that the caller has reached through a mount, such as the root of a
+     * bind mount. Nothing outside it may be shown or changed. Its path is "" for the root. */
+    const char *top;
+    uint64_t top_id;
 };
+
+/* A service for this process's own user, who may do anything. It borrows both. */
+struct service service_for_owner(struct varve *db, const char *store);
 
 /* Gives the same service for a tree, whose name it borrows. -ENOENT if there is no such branch. */
 int service_enter_tree(const struct service *service, const char *branch, struct service *out,

@@ -90,9 +90,7 @@ static int check_closed(struct unmounted *u, struct reply_stream *out) {
 int unmounted_answer(struct unmounted *u, struct reply_stream *out) {
     if (u->files.env) return check_closed(u, out);
     if (!system_is_read_only(u->db)) control_unlink(u->store); /* If a killed daemon left it. */
-    const struct service service = {.db = u->db,
-                                    .store = u->store,
-                                    .sender = {geteuid(), getpid()},
-                                    .authority = authority_of_self()};
+    struct service service = service_for_owner(u->db, u->store);
+    service.authority = authority_of_self();
     return store_close(u->db, service_handle(&service, u->request, out), out->err);
 }
