@@ -68,6 +68,19 @@ static void test_recipes_do_what_they_show(void **state) {
     unmount(*state, "work");
 }
 
+static void test_backup_recipe_reads_only_changes_and_misses_none(void **state) {
+    enter_own_machine();
+    type_in("mkdir work; varve mount work.varve work");
+    cli_adopt_daemon(*state, "work");
+    type_in("SOURCE_DIR=$source \"$source/tests/manual/backups\" first_night");
+    unmount(*state, "work");
+    /* The next mounts get other device numbers. */
+    type_in("mkdir spare; mount -t tmpfs none spare; varve mount work.varve work; umount spare");
+    cli_adopt_daemon(*state, "work");
+    type_in("SOURCE_DIR=$source \"$source/tests/manual/backups\" later_nights");
+    unmount(*state, "work");
+}
+
 static void test_agent_recipe_keeps_the_hand_edit(void **state) {
     require_fuse();
     type_in("mkdir work; varve mount work.varve work");
@@ -199,6 +212,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_readme_does_what_it_shows),
         CLI_TEST(test_recipes_do_what_they_show),
+        CLI_TEST(test_backup_recipe_reads_only_changes_and_misses_none),
         CLI_TEST(test_agent_recipe_keeps_the_hand_edit),
         CLI_TEST(test_recipe_for_two_agents_keeps_the_work_and_commits_of_both),
         CLI_TEST(test_documented_sandbox_can_write_only_the_mount),
