@@ -34,6 +34,15 @@ struct period {
     int64_t until;
 };
 
+static inline bool period_has(struct period period, int64_t time) {
+    return period.from <= time && time < period.until;
+}
+
+/* The part of a period that is also in another. */
+static inline struct period period_within(struct period period, struct period other) {
+    return (struct period){VV_MAX(period.from, other.from), VV_MIN(period.until, other.until)};
+}
+
 /* A period in which a path led to one inode through one directory entry. */
 struct path_binding {
     const char *path;

@@ -26,7 +26,7 @@ int tables_open(struct fs *fs, struct held_times *held_times, bool is_shared, st
     struct tables *const t = calloc(1, sizeof *t);
     if (!t) return vv_fail_memory(err);
     t->db = db;
-    t->access = (struct access_rules){fs, getuid(), is_shared};
+    t->access = (struct access_rules){.fs = fs, .owner = getuid(), .is_shared = is_shared};
     t->held_times = held_times;
     t->created = status.created;
     sem_init(&t->scans, 0, MAX_SCANS);

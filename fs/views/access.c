@@ -10,18 +10,11 @@
 #include "fs/core/branches.h"
 #include "fs/history/links.h"
 #include "fs/history/paths.h"
+#include "fs/views/access_walk.h"
 
 enum {
     GROUP_SHIFT = 3,
     OWNER_SHIFT = 6,
-};
-
-struct access_request {
-    struct fs *fs;
-    struct caller caller;
-    /* If it is set, the question is only whether this tree above the branch `fs` has taken a right
-     * away since. "Now" is then this tree's. */
-    struct fs *ancestor;
 };
 
 static struct fs *tree_at(const struct access_request *q, int64_t as_of) {
@@ -91,7 +84,7 @@ bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int r
 static int permits(const struct access_request *q, const struct fs_attr *attr, int64_t as_of,
                    int rights) {
     if (rights == F_OK) return 1;
-    if (q->ancestor && attr->uid == q->caller.uid) return 1; /* In a branch, it could chmod. */
+    if (q->owners_may_chmod && attr->uid == q->caller.uid) return 1;
     if (attr->uid != q->caller.uid && attr->known_xattrs & FS_HAS_ACCESS_ACL &&
         attr->mode & S_IRWXG)
         return permits_by_acl(q, attr, as_of, rights);
@@ -100,21 +93,21 @@ static int permits(const struct access_request *q, const struct fs_attr *attr, i
 
 int access_permits(struct fs *fs, struct caller caller, const struct fs_attr *attr, int64_t as_of,
                    int rights) {
-    return permits(&(struct access_request){fs, caller, NULL}, attr, as_of, rights);
+    return permits(&(struct access_request){.fs = fs, .caller = caller}, attr, as_of, rights);
 }
 
 /* ---- An inode, wherever it is now ---- */
 
 struct link_search {
     const struct access_request *request;
-    int64_t as_of;
+    struct fs_ref file;
     int rights;
     int failure; /* Already logged, unlike one of the search itself. */
 };
 
-static int any_link(struct link_search *search, uint64_t id, links_visitor *leads_there) {
-    struct fs *const fs = tree_at(search->request, search->as_of);
-    const struct fs_ref file = {id, search->as_of};
+static int any_link(struct link_search *search, int64_t as_of, links_visitor *leads_there) {
+    struct fs *const fs = tree_at(search->request, as_of);
+    const struct fs_ref file = {search->file.id, as_of};
     struct link_name link;
     vv_error err;
     const int rc = links_find(fs_rows(fs), file, leads_there, search, &link, &err);
@@ -127,102 +120,144 @@ static int note_outcome(struct link_search *search, int rc) {
     return rc != 0;
 }
 
+/* Whether a directory that refuses the caller is excused, on the way up from the file. */
+static int is_excused(const struct link_search *search, uint64_t dir, bool has_passed_top) {
+    struct access_top *const top = search->request->top;
+    if (!top) return 0;
+    const int rc = has_passed_top ? 1 : access_top_is_within(top, search->file.id);
+    return rc > 0 ? access_top_excuses(top, (struct fs_ref){dir, search->file.as_of}) : rc;
+}
+
 static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
     (void)err;
     struct link_search *const search = context;
+    const struct access_request *const q = search->request;
     struct fs_attr dir = {.parent = name.dir};
+    bool has_passed_top = false;
     int rc = 1;
     for (unsigned depth = 0; rc > 0 && dir.id != FS_ROOT_ID; depth++) {
-        rc = fs_getattr(tree_now(search->request), fs_live(dir.parent), &dir);
-        if (rc == 0 && depth < ROWS_MAX_CLIMB)
-            rc = permits(search->request, &dir, VARVE_PRESENT, X_OK);
+        rc = fs_getattr(tree_now(q), fs_live(dir.parent), &dir);
+        if (rc < 0 || depth == ROWS_MAX_CLIMB) break;
+        rc = permits(q, &dir, VARVE_PRESENT, X_OK);
+        if (rc == 0) rc = is_excused(search, dir.id, has_passed_top);
+        has_passed_top |= q->top && dir.id == q->top->id;
     }
     return note_outcome(search, rc);
 }
 
-static int permits_if_it_exists(const struct access_request *q, uint64_t id, int rights) {
+/* The file's time is the one that the whole question is about. */
+static int permits_if_it_exists(const struct access_request *q, struct fs_ref file, int rights) {
     struct fs_attr now;
-    int rc = fs_getattr(tree_now(q), fs_live(id), &now);
+    int rc = fs_getattr(tree_now(q), fs_live(file.id), &now);
     if (rc == -ESTALE || (rc == 0 && now.nlink == 0)) return 1;
     if (rc == 0) rc = permits(q, &now, VARVE_PRESENT, rights);
-    struct link_search search = {.request = q, .as_of = VARVE_PRESENT};
-    return rc > 0 ? any_link(&search, id, is_reachable_now) : rc;
+    struct link_search search = {.request = q, .file = file};
+    return rc > 0 ? any_link(&search, VARVE_PRESENT, is_reachable_now) : rc;
+}
+
+int access_can_reach(const struct access_rules *rules, struct caller caller, uint64_t dir) {
+    if (access_is_unlimited(rules, caller)) return 1;
+    const uint64_t top = access_has_top(rules) ? rules->top : FS_ROOT_ID;
+    for (unsigned depth = 0; depth < ROWS_MAX_CLIMB; depth++) {
+        struct fs_attr attr;
+        int rc = fs_getattr(rules->fs, fs_live(dir), &attr);
+        if (rc == 0) rc = access_permits(rules->fs, caller, &attr, VARVE_PRESENT, X_OK);
+        if (rc <= 0 || dir == top) return rc;
+        if (dir == FS_ROOT_ID) break;
+        dir = attr.parent;
+    }
+    return 0;
 }
 
 /* ---- A path, then and now ---- */
-
-struct walk {
-    int64_t as_of;
-    struct fs_attr then;
-    struct fs_attr now; /* Its id is 0 once the path leads nowhere, or to another kind. */
-};
 
 static bool has_known_groups(struct caller caller) {
     return caller.membership(caller.request, (gid_t)-1) != MEMBERSHIP_UNKNOWN;
 }
 
-static int permits_here(const struct access_request *q, const struct walk *w, int rights) {
+static int permits_here(const struct access_request *q, const struct access_walk *w, int rights) {
     int rc = permits(q, &w->then, w->as_of, rights);
     /* A right that the caller lacked at the fork is one that it has been given in the branch. */
     if (rc == 0 && q->ancestor) return has_known_groups(q->caller);
     if (rc > 0 && w->now.id) rc = permits(q, &w->now, VARVE_PRESENT, rights);
-    if (rc > 0 && w->now.id != w->then.id) rc = permits_if_it_exists(q, w->then.id, rights);
+    if (rc > 0 && w->now.id != w->then.id)
+        rc = permits_if_it_exists(q, (struct fs_ref){w->then.id, w->as_of}, rights);
     return rc;
 }
 
-static int step_down(const struct access_request *q, struct walk *w, const char *name) {
+int access_walk_start(const struct access_request *q, int64_t as_of, struct access_walk *out) {
+    *out = (struct access_walk){.as_of = as_of};
+    const int rc = fs_getattr(q->fs, (struct fs_ref){FS_ROOT_ID, as_of}, &out->then);
+    return rc < 0 ? rc : fs_getattr(tree_now(q), fs_live(FS_ROOT_ID), &out->now);
+}
+
+int access_walk_may_pass(const struct access_request *q, struct access_walk *w) {
     int rc = permits_here(q, w, X_OK);
-    if (rc <= 0) return rc;
-    rc = fs_lookup(q->fs, (struct fs_ref){w->then.id, w->as_of}, name, &w->then);
-    if (rc < 0) return rc;
-    rc = w->now.id ? fs_lookup(tree_now(q), fs_live(w->now.id), name, &w->now) : -ENOENT;
+    if (rc != 0 || !q->top) return rc;
+    rc = access_top_excuses(q->top, (struct fs_ref){w->then.id, w->as_of});
+    w->needs_top |= rc > 0;
+    return rc;
+}
+
+int access_walk_follow(const struct access_request *q, struct access_walk *w, const char *name) {
+    const int rc = w->now.id ? fs_lookup(tree_now(q), fs_live(w->now.id), name, &w->now) : -ENOENT;
     if (rc < 0 && rc != -ENOENT) return rc;
     if (rc < 0 || path_kind_of(w->now.mode) != path_kind_of(w->then.mode)) w->now.id = 0;
-    return 1;
+    if (q->top && (w->then.id == q->top->id || w->now.id == q->top->id)) w->needs_top = false;
+    return 0;
 }
 
 static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights);
 
+int access_walk_permits(const struct access_request *q, const struct access_walk *w, int rights) {
+    const int rc = w->needs_top ? 0 : permits_here(q, w, rights);
+    if (rc <= 0 || q->ancestor) return rc;
+    return ancestors_permit(q, (struct fs_ref){w->then.id, w->as_of}, rights);
+}
+
 static int permits_path(const struct access_request *q, const char *path, int64_t as_of,
                         int rights) {
-    struct walk w = {.as_of = as_of};
-    int rc = fs_getattr(q->fs, (struct fs_ref){FS_ROOT_ID, as_of}, &w.then);
-    if (rc == 0) rc = fs_getattr(tree_now(q), fs_live(FS_ROOT_ID), &w.now);
-    if (rc < 0) return rc;
-    while (*path) {
+    struct access_walk w;
+    int rc = access_walk_start(q, as_of, &w);
+    while (rc == 0 && *path) {
         char name[FS_MAX_NAME + 1];
         path = fs_path_take_name(path, name);
-        rc = step_down(q, &w, name);
+        rc = access_walk_may_pass(q, &w);
         if (rc <= 0) return rc;
+        rc = fs_lookup(q->fs, (struct fs_ref){w.then.id, as_of}, name, &w.then);
+        if (rc == 0) rc = access_walk_follow(q, &w, name);
     }
-    rc = permits_here(q, &w, rights);
-    if (rc <= 0 || q->ancestor) return rc;
-    return ancestors_permit(q, (struct fs_ref){w.then.id, as_of}, rights);
+    return rc < 0 ? rc : access_walk_permits(q, &w, rights);
 }
 
 static int permits_name(void *context, struct fs_name name, vv_error *err) {
     struct link_search *const search = context;
     const struct access_request *const q = search->request;
-    const struct subtree all = {{FS_ROOT_ID, search->as_of}, ""};
+    const struct fs_ref file = search->file;
+    if (q->check_name) return note_outcome(search, q->check_name(q, name, file, search->rights));
+    const struct subtree all = {{FS_ROOT_ID, file.as_of}, ""};
     struct buf path = {0};
     int rc = links_get_path(fs_rows(q->fs), &all, name, &path, err);
     if (rc > 0)
         rc = note_outcome(search,
-                          permits_path(q, (const char *)path.ptr, search->as_of, search->rights));
+                          permits_path(q, (const char *)path.ptr, file.as_of, search->rights));
     buf_free(&path);
     return rc;
 }
 
 static int permits_inode(const struct access_request *q, struct fs_ref file, int rights) {
     if (file.id == FS_ROOT_ID) return permits_path(q, "", file.as_of, rights);
-    struct link_search search = {.request = q, .as_of = file.as_of, .rights = rights};
-    return any_link(&search, file.id, permits_name);
+    struct link_search search = {.request = q, .file = file, .rights = rights};
+    return any_link(&search, file.as_of, permits_name);
 }
 
 /* ---- The trees above a branch ---- */
 
 static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights) {
-    struct access_request above = {q->fs, q->caller, fs_branch_hold(q->fs)};
+    struct access_request above = *q;
+    above.top = NULL;
+    above.owners_may_chmod = true; /* They can in the branch. */
+    above.ancestor = fs_branch_hold(q->fs);
     int rc = 1;
     for (struct fs_branch_info branch; rc > 0 && fs_branch_info(above.ancestor, &branch);) {
         if (file.as_of == VARVE_PRESENT || file.as_of > branch.forked) file.as_of = branch.forked;
@@ -237,8 +272,9 @@ static int ancestors_permit(const struct access_request *q, struct fs_ref file, 
             rc = fs_fault(q->fs, file, &err);
         } else {
             fs_branch_release(child);
+            above.generation++;
             rc = fs_keeps_history(file.id) ? permits_inode(&above, file, rights)
-                                           : permits_if_it_exists(&above, file.id, rights);
+                                           : permits_if_it_exists(&above, file, rights);
         }
     }
     fs_branch_release(above.ancestor);
@@ -260,25 +296,34 @@ static int errno_of(int rc) {
     return rc == 0 ? -EACCES : VV_MIN(rc, 0);
 }
 
-int access_check_path(const struct access_rules *rules, struct caller caller, const char *path,
-                      int64_t as_of, int rights) {
+/* Checks the path, or without one the inode. */
+static int check(const struct access_rules *rules, struct caller caller, const char *path,
+                 struct fs_ref file, int rights) {
     if (access_is_unlimited(rules, caller)) return 0;
     if (!rules->is_shared) return -EACCES;
-    const struct access_request q = {rules->fs, caller, NULL};
-    return errno_of(permits_path(&q, path, as_of, rights));
+    struct access_top top = {rules->fs, caller, rules->top, .earliest = file.as_of};
+    const struct access_request q = {rules->fs, caller, .top = access_has_top(rules) ? &top : NULL,
+                                     .owners_may_chmod = rules->owners_may_chmod};
+    const int rc =
+        path ? permits_path(&q, path, file.as_of, rights) : permits_inode(&q, file, rights);
+    access_top_free(&top);
+    return errno_of(rc);
+}
+
+int access_check_path(const struct access_rules *rules, struct caller caller, const char *path,
+                      int64_t as_of, int rights) {
+    return check(rules, caller, path, (struct fs_ref){0, as_of}, rights);
 }
 
 int access_check_inode(const struct access_rules *rules, struct caller caller, struct fs_ref file,
                        int rights) {
-    if (access_is_unlimited(rules, caller)) return 0;
-    if (!rules->is_shared) return -EACCES;
-    return errno_of(permits_inode(&(struct access_request){rules->fs, caller, NULL}, file, rights));
+    return check(rules, caller, NULL, file, rights);
 }
 
 int access_check_inherited(const struct access_rules *rules, struct caller caller, uint64_t id,
                            int rights) {
     if (access_is_unlimited(rules, caller)) return 0;
-    const struct access_request q = {rules->fs, caller, NULL};
+    const struct access_request q = {.fs = rules->fs, .caller = caller};
     if (rules->is_shared) return errno_of(ancestors_permit(&q, fs_live(id), rights));
     struct fs_attr then;
     const int is_inherited = access_find_inherited(rules->fs, id, &then);

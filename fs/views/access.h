@@ -15,7 +15,15 @@ struct access_rules {
     struct fs *fs;
     uid_t owner;
     bool is_shared; /* Otherwise the past is for the owner and root alone. */
+    /* The live directory that the caller has reached, perhaps without passing those above it; or 0.
+     * access_top.h says what follows from that. */
+    uint64_t top;
+    bool owners_may_chmod; /* Whoever owns an inode then has every right to it. */
 };
+
+static inline bool access_has_top(const struct access_rules *rules) {
+    return rules->top != 0 && rules->top != FS_ROOT_ID;
+}
 
 /* The owner and root pass our checks. The kernel still applies the modes that it is shown. */
 static inline bool access_is_unlimited(const struct access_rules *rules, struct caller caller) {
@@ -28,6 +36,10 @@ bool access_mode_permits(struct caller caller, const struct fs_attr *attr, int r
 /* By its ACL too. Returns 1 or 0, or a negative errno. */
 int access_permits(struct fs *fs, struct caller caller, const struct fs_attr *attr, int64_t as_of,
                    int rights);
+
+/* Returns whether a live directory is the top or below it, and the caller may search each one from
+ * the top down to and with it; or a negative errno. */
+int access_can_reach(const struct access_rules *rules, struct caller caller, uint64_t dir);
 
 /* `rights` are R_OK and X_OK, or F_OK for just the search of each directory on the way. The path is
  * as in fs/history/paths.h. */

@@ -41,7 +41,7 @@ static struct views *views_new(struct fs *fs, struct view_rules rules, int64_t c
                         .is_branch = fs_branch_name(fs) != NULL,
                         .host = v,
                         .rules = rules,
-                        .access = {fs, getuid(), rules.is_shared},
+                        .access = {fs, getuid(), .is_shared = rules.is_shared},
                         .snapshots = {.db = db, .fs = fs, .numbers = rules.numbers},
                         .versions = {&v->access, created}};
     handles_init(&v->handles);

@@ -26,7 +26,8 @@ int service_enter_tree(const struct service *service, const char *branch, struct
     out->branch = branch;
     out->tree = NULL;
     /* Only a mount that shares its past lets another user get this far. */
-    out->tree_access = (struct access_rules){.owner = geteuid(), .is_shared = true};
+    out->tree_access =
+        (struct access_rules){.owner = geteuid(), .is_shared = true, .top = service->top_id};
     out->access = &out->tree_access;
     if (service->mounts) {
         const int rc = fs_branch_open(mounts_fs(service->mounts), branch, &out->tree, err);
