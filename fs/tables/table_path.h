@@ -1,4 +1,4 @@
-/* Remembers which path each node of .tables stands for. As in fs/views/version_paths.h, an id is a
+/* Remembers which path each node of .tables stands for. As in fs/views/dynamic_nodes.h, an id is a
  * hash of the path, and the paths used least recently are forgotten. A path holds only names and
  * keys, so it outlasts any change to the store. Any thread may call anything. */
 #pragma once

@@ -34,7 +34,7 @@ void handles_close(struct handles *all, struct view_handle *handle) {
     pthread_mutex_unlock(&all->mu);
     varve_unpin(handle->pin);
     held_times_unref(handle->hold);
-    version_path_release(handle->version_path);
+    dynamic_node_release(handle->dynamic_node);
     snapshot_listing_free(&handle->snapshots);
     free(handle);
 }

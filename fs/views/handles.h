@@ -3,8 +3,8 @@
 
 #include <pthread.h>
 
+#include "fs/views/dynamic_nodes.h"
 #include "fs/views/snapshots_dir.h"
-#include "fs/views/version_paths.h"
 
 /* It owns what it points to. */
 struct view_handle {
@@ -13,7 +13,7 @@ struct view_handle {
     uint64_t unlisted; /* A node that its listing begins with, or 0. */
     struct varve_pin *pin;
     struct hold_ref hold;
-    struct version_path *version_path;
+    struct dynamic_node *dynamic_node;
     struct snapshot_listing snapshots;
 };
 

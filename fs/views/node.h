@@ -1,7 +1,7 @@
 /* A node is anything that the kernel can name in a mount, and a view is the tree as of one time. A
  * node's id, which is also its st_ino, holds a view's number and an inode's id. So nothing need be
  * remembered about the millions of nodes that the kernel may cache. Only in .versions and .tables
- * is the id a hash instead; see version_paths.h. A branch numbers its own nodes as the main tree
+ * is the id a hash instead; see dynamic_nodes.h. A branch numbers its own nodes as the main tree
  * does, and fuse/kernel/tree.h turns those ids into the kernel's. */
 #pragma once
 
@@ -29,13 +29,13 @@ enum {
 /* The id of .versions, and a bit of every id below it. A version has the next bit too. A branch's
  * .versions adds the branch's view number. */
 #define NODE_VERSIONS (UINT64_C(1) << 63)
-#define NODE_VERSION_BIT (NODE_VERSIONS >> 1)
+#define NODE_INODE_BIT (NODE_VERSIONS >> 1)
 
 /* The bits that mark every id in a .tables. Those below them hold a hash. */
-#define NODE_HASH_LIMIT (NODE_VERSION_BIT >> 1)
+#define NODE_HASH_LIMIT (NODE_INODE_BIT >> 1)
 #define NODE_TABLES (NODE_VERSIONS | NODE_HASH_LIMIT)
 
-static inline bool node_is_in_versions(uint64_t id) {
+static inline bool node_is_dynamic(uint64_t id) {
     return (id & NODE_TABLES) == NODE_VERSIONS;
 }
 
@@ -71,7 +71,7 @@ static inline bool node_is_branch_link(uint64_t id) {
 
 /* Whether it stands for no inode. */
 static inline bool node_is_synthetic(uint64_t id) {
-    if (id & NODE_VERSIONS) return !(id & NODE_VERSION_BIT);
+    if (id & NODE_VERSIONS) return !(id & NODE_INODE_BIT);
     return node_inode(id) != FS_ROOT_ID && node_inode(id) < FS_FIRST_ID;
 }
 

@@ -52,26 +52,26 @@ static struct fs_attr path_attr(const struct versions *v, uint64_t id, struct fs
     return attr;
 }
 
-static int lookup_path(const struct versions *v, struct caller caller, struct version_path *dir,
+static int lookup_path(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                        const char *name, struct fs_attr *out) {
     struct buf space = {0};
-    const char *const path = version_path_text(dir, name, &space);
+    const char *const path = dynamic_node_path(dir, name, &space);
     struct fs_ref last;
     int rc = find_last(v, path, &last);
     if (rc == 0) rc = access_check_path(v->access, caller, path, last.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;
-    struct version_path *const child = version_path_add(dir, name, (struct fs_ref){0});
+    struct dynamic_node *const child = dynamic_node_add(dir, name, (struct fs_ref){0});
     if (!child) return -ENOMEM;
     *out = path_attr(v, child->id, last);
-    version_path_release(child);
+    dynamic_node_release(child);
     return 0;
 }
 
 /* ---- Versions ---- */
 
 /* Gives a version its node id, and one link, since its other names do not show in .versions. */
-static void number_version(const struct version_path *version, struct fs_attr *attr) {
+static void number_version(const struct dynamic_node *version, struct fs_attr *attr) {
     attr->id = version->id;
     attr->nlink = 1;
 }
@@ -117,28 +117,28 @@ static int find_version(const struct versions *v, const char *path, struct fs_re
     return found ? 0 : -ENOENT;
 }
 
-static int lookup_version(const struct versions *v, struct caller caller, struct version_path *dir,
+static int lookup_version(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                           const char *name, struct fs_attr *out) {
     struct fs_ref named;
     if (!parse_version(name, &named) || (named.id && !may_see_late_versions(v, caller)))
         return -ENOENT;
     struct buf space = {0};
-    const char *const path = version_path_text(dir, NULL, &space);
+    const char *const path = dynamic_node_path(dir, NULL, &space);
     int rc = find_version(v, path, &named, out);
     if (rc == 0) rc = access_check_path(v->access, caller, path, named.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;
-    struct version_path *const version =
-        version_path_add(dir, name, (struct fs_ref){out->id, named.as_of});
+    struct dynamic_node *const version =
+        dynamic_node_add(dir, name, (struct fs_ref){out->id, named.as_of});
     if (!version) return -ENOMEM;
     number_version(version, out);
-    version_path_release(version);
+    dynamic_node_release(version);
     return 0;
 }
 
 /* ---- Either ---- */
 
-int versions_getattr(const struct versions *v, const struct version_path *node,
+int versions_getattr(const struct versions *v, const struct dynamic_node *node,
                      struct fs_attr *out) {
     if (node->version.id) {
         const int rc = fs_getattr(v->access->fs, node->version, out);
@@ -147,7 +147,7 @@ int versions_getattr(const struct versions *v, const struct version_path *node,
     }
     struct buf space = {0};
     struct fs_ref last;
-    const int rc = find_last(v, version_path_text(node, NULL, &space), &last);
+    const int rc = find_last(v, dynamic_node_path(node, NULL, &space), &last);
     buf_free(&space);
     if (rc == 0) *out = path_attr(v, node->id, last);
     return rc == -ENOENT ? -ESTALE : rc;
@@ -168,12 +168,12 @@ static int check_path(const struct versions *v, struct caller caller, const char
 }
 
 int versions_check_access(const struct versions *v, struct caller caller,
-                          const struct version_path *node, int rights) {
+                          const struct dynamic_node *node, int rights) {
     if (access_is_unlimited(v->access, caller)) return 0;
     if (node->version.id && strstr(node->name, LATE_MARK) && !may_see_late_versions(v, caller))
         return -EACCES;
     struct buf space = {0};
-    const char *const path = version_path_text(node, NULL, &space);
+    const char *const path = dynamic_node_path(node, NULL, &space);
     if (!path) return buf_free(&space), -ENOMEM;
     const int rc = node->version.id
                        ? access_check_path(v->access, caller, path, node->version.as_of, rights)
@@ -182,7 +182,7 @@ int versions_check_access(const struct versions *v, struct caller caller,
     return rc;
 }
 
-int versions_lookup(const struct versions *v, struct caller caller, struct version_path *dir,
+int versions_lookup(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                     const char *name, struct fs_attr *out) {
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
     const int rc = lookup_version(v, caller, dir, name, out);
@@ -194,7 +194,7 @@ int versions_lookup(const struct versions *v, struct caller caller, struct versi
 struct listing {
     const struct versions *versions;
     struct caller caller;
-    const struct version_path *dir;
+    const struct dynamic_node *dir;
     const char *path;
     fs_entry_visitor *visit;
     void *context;
@@ -217,7 +217,7 @@ static int offer_version(void *context, const struct file_version *version) {
     time_format(version->file.as_of, name);
     const uint64_t cookie = FIRST_VERSION_COOKIE + version->cookie - (uint64_t)l->versions->created;
     return offer(
-        l, &(struct fs_entry){name, version_path_id(l->dir, name, true), version->type, cookie},
+        l, &(struct fs_entry){name, dynamic_node_id(l->dir, name, true), version->type, cookie},
         version->file.as_of, F_OK);
 }
 
@@ -227,14 +227,14 @@ static int offer_late_version(void *context, const struct file_version *version)
     if (cookie <= l->listed_up_to) return 0;
     char name[FS_MAX_NAME + 1];
     format_version(version->file, name);
-    const struct fs_entry entry = {name, version_path_id(l->dir, name, true), version->type,
+    const struct fs_entry entry = {name, dynamic_node_id(l->dir, name, true), version->type,
                                    cookie};
     return !l->visit(l->context, &entry);
 }
 
 static int offer_name(void *context, const struct held_name *held) {
     struct listing *const l = context;
-    const struct fs_entry entry = {held->name, version_path_id(l->dir, held->name, false), S_IFDIR,
+    const struct fs_entry entry = {held->name, dynamic_node_id(l->dir, held->name, false), S_IFDIR,
                                    held->cookie};
     return offer(l, &entry, held->is_live ? VARVE_PRESENT : held->last.as_of, R_OK);
 }
@@ -258,7 +258,7 @@ static int list_entries(struct listing *l, uint64_t cookie) {
     return rc < 0 ? fault(l->versions, l->path, &err) : l->failure;
 }
 
-int versions_list(const struct versions *v, struct caller caller, const struct version_path *dir,
+int versions_list(const struct versions *v, struct caller caller, const struct dynamic_node *dir,
                   uint64_t cookie, fs_entry_visitor *visit, void *context) {
     const uint64_t parent = dir->parent ? dir->parent->id : FS_ROOT_ID;
     if (!fs_list_dots(dir->id, parent, cookie, visit, context)) return 0;
@@ -266,7 +266,7 @@ int versions_list(const struct versions *v, struct caller caller, const struct v
     struct listing l = {.versions = v,
                         .caller = caller,
                         .dir = dir,
-                        .path = version_path_text(dir, NULL, &space),
+                        .path = dynamic_node_path(dir, NULL, &space),
                         .visit = visit,
                         .context = context};
     const int rc = l.path ? list_entries(&l, cookie) : -ENOMEM;

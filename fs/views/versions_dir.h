@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fs/views/access.h"
-#include "fs/views/version_paths.h"
+#include "fs/views/dynamic_nodes.h"
 
 struct versions {
     const struct access_rules *access;
@@ -11,14 +11,14 @@ struct versions {
 };
 
 /* These two give attributes with a node id. */
-int versions_getattr(const struct versions *v, const struct version_path *node,
+int versions_getattr(const struct versions *v, const struct dynamic_node *node,
                      struct fs_attr *out);
-int versions_lookup(const struct versions *v, struct caller caller, struct version_path *dir,
+int versions_lookup(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                     const char *name, struct fs_attr *out);
 
 int versions_check_access(const struct versions *v, struct caller caller,
-                          const struct version_path *node, int rights);
+                          const struct dynamic_node *node, int rights);
 
 /* As fs_list, with node ids. Leaves out what the caller could not have seen. */
-int versions_list(const struct versions *v, struct caller caller, const struct version_path *dir,
+int versions_list(const struct versions *v, struct caller caller, const struct dynamic_node *dir,
                   uint64_t cookie, fs_entry_visitor *visit, void *context);

@@ -9,7 +9,7 @@
 #include "fs/views/versions_dir.h"
 #include "table/system_tables.h"
 
-#define VERSION_PATH_BYTES (32 * VV_MIB)
+#define DYNAMIC_NODE_BYTES (32 * VV_MIB)
 #define SETID_BITS ((uint32_t)(S_ISUID | S_ISGID))
 
 struct views {
@@ -25,7 +25,7 @@ struct views {
     /* A mount of the past has none of these. */
     struct snapshots snapshots;
     struct versions versions;
-    struct version_path *version_paths;
+    struct dynamic_node *dynamic_nodes;
 };
 
 static bool shows_present(const struct views *v) {
@@ -58,7 +58,7 @@ static int open_past(struct views *v, vv_error *err) {
         held_times_open(&s->held_times, err) < 0)
         return vv_error_code(err);
     s->branch = present.number;
-    return version_paths_open(VERSION_PATH_BYTES, &v->version_paths, err);
+    return dynamic_nodes_open(DYNAMIC_NODE_BYTES, &v->dynamic_nodes, err);
 }
 
 int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
@@ -83,8 +83,8 @@ int views_open_branch(struct views *host, struct fs *branch, uint32_t number, st
     v->snapshots.numbers = host->snapshots.numbers;
     v->snapshots.held_times = host->snapshots.held_times;
     v->snapshots.branch = number;
-    v->version_paths = version_paths_add_branch(host->version_paths, number);
-    if (!v->version_paths) {
+    v->dynamic_nodes = dynamic_nodes_add_branch(host->dynamic_nodes, number);
+    if (!v->dynamic_nodes) {
         views_close(v);
         return vv_fail_memory(err);
     }
@@ -96,11 +96,11 @@ void views_close(struct views *v) {
     if (!v) return;
     handles_destroy(&v->handles);
     if (v->host == v) {
-        version_paths_close(v->version_paths);
+        dynamic_nodes_close(v->dynamic_nodes);
         if (!v->rules.numbers) view_numbers_close(v->snapshots.numbers);
         held_times_close(v->snapshots.held_times);
     } else {
-        version_path_release(v->version_paths);
+        dynamic_node_release(v->dynamic_nodes);
     }
     free(v);
 }
@@ -108,11 +108,11 @@ void views_close(struct views *v) {
 /* A node that cannot be placed is left to the host, which reports why. */
 uint32_t views_branch_of(struct views *host, uint64_t id) {
     if (node_is_in_tables(id)) return 0;
-    if (node_is_in_versions(id)) {
+    if (node_is_dynamic(id)) {
         if (id - NODE_VERSIONS <= VIEW_MAX_NUMBER) return (uint32_t)(id - NODE_VERSIONS);
-        struct version_path *const path = version_path_find(host->version_paths, id);
+        struct dynamic_node *const path = dynamic_node_find(host->dynamic_nodes, id);
         const uint32_t branch = path ? path->branch : 0;
-        version_path_release(path);
+        dynamic_node_release(path);
         return branch;
     }
     if (node_view(id) == VIEW_MOUNTED || node_inode(id) == NODE_BRANCH_LINK) return 0;
@@ -141,7 +141,7 @@ bool views_is_owner(const struct views *v, struct caller caller) {
 /* A mount of the past has no closed directory above it, so its root must ask who is there. */
 bool views_has_uncacheable_names(const struct views *v, uint64_t dir) {
     if (!shows_present(v)) return dir == FS_ROOT_ID && !v->rules.is_shared;
-    return dir == NODE_SNAPSHOTS || node_is_in_versions(dir);
+    return dir == NODE_SNAPSHOTS || node_is_dynamic(dir);
 }
 
 struct handles *views_handles(struct views *v) {
@@ -183,7 +183,7 @@ struct resolved_node {
     uint64_t id;
     struct view view;
     struct fs_ref file; /* Means nothing if the node is synthetic. */
-    struct version_path *version_path;
+    struct dynamic_node *dynamic_node;
 };
 
 static int find_view(struct views *v, uint32_t number, struct view *out) {
@@ -199,16 +199,16 @@ static struct resolved_node node_in_view(struct view view, uint64_t inode) {
 }
 
 static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out) {
-    if (node_is_in_versions(id)) {
-        struct version_path *const version_path =
-            shows_present(v) ? version_path_find(v->version_paths, id) : NULL;
-        if (!version_path) return -ESTALE;
-        if (version_path->branch != v->version_paths->branch) {
-            version_path_release(version_path);
+    if (node_is_dynamic(id)) {
+        struct dynamic_node *const dynamic_node =
+            shows_present(v) ? dynamic_node_find(v->dynamic_nodes, id) : NULL;
+        if (!dynamic_node) return -ESTALE;
+        if (dynamic_node->branch != v->dynamic_nodes->branch) {
+            dynamic_node_release(dynamic_node);
             return -ESTALE;
         }
         *out = (struct resolved_node){
-            .id = id, .file = version_path->version, .version_path = version_path};
+            .id = id, .file = dynamic_node->version, .dynamic_node = dynamic_node};
         return 0;
     }
     struct view view = {.number = VIEW_MOUNTED, .time = v->rules.time};
@@ -220,14 +220,14 @@ static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out)
 
 /* Returns `rc`. */
 static int release_node(const struct resolved_node *at, int rc) {
-    version_path_release(at->version_path);
+    dynamic_node_release(at->dynamic_node);
     return rc;
 }
 
 /* Makes a node of the attributes of `at`, or of one of its children, hiding what the rules say. */
 static struct node present_node(struct views *v, const struct resolved_node *at,
                                 struct fs_attr attr) {
-    if (!at->version_path) attr.id = node_id(at->view.number, attr.id);
+    if (!at->dynamic_node) attr.id = node_id(at->view.number, attr.id);
     const bool is_past = !views_is_live(v, attr.id) && !is_in_varve_dir(attr.id);
     if (is_past) {
         if (v->rules.hide_setid && S_ISREG(attr.mode)) attr.mode &= ~SETID_BITS;
@@ -241,8 +241,8 @@ static struct node present_node(struct views *v, const struct resolved_node *at,
 }
 
 static int get_attr(struct views *v, const struct resolved_node *at, struct fs_attr *out) {
-    if (at->version_path) {
-        const int rc = versions_getattr(&v->versions, at->version_path, out);
+    if (at->dynamic_node) {
+        const int rc = versions_getattr(&v->versions, at->dynamic_node, out);
         return rc == 0 && at->file.id ? kept_check_inode(v->fs, at->file, out) : rc;
     }
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
@@ -304,8 +304,8 @@ static int check_access(struct views *v, struct caller caller, const struct reso
         return v->is_branch ? access_check_inherited(&v->access, caller, at->id, rights) : 0;
     if (at->id == NODE_VARVE || access_is_unlimited(&v->access, caller)) return 0;
     if (!v->access.is_shared) return -EACCES;
-    if (at->version_path)
-        return versions_check_access(&v->versions, caller, at->version_path, rights);
+    if (at->dynamic_node)
+        return versions_check_access(&v->versions, caller, at->dynamic_node, rights);
     return node_is_synthetic(at->id) ? 0 : access_check_inode(&v->access, caller, at->file, rights);
 }
 
@@ -328,7 +328,7 @@ int views_open_node(struct views *v, struct caller caller, uint64_t id, int righ
     if (rc < 0) return rc;
     struct view_handle *const handle = handles_open(&v->handles, id);
     if (!handle) return release_node(&at, -ENOMEM);
-    handle->version_path = at.version_path;
+    handle->dynamic_node = at.dynamic_node;
     handle->hold = held_times_ref(v->snapshots.held_times, caller.thread, at.view.time);
     if (!node_is_synthetic(id) && !views_is_live(v, id)) rc = pin(v, at.file, &handle->pin);
     /* The kernel may have the pages of a file that has been purged. A purge from here on will find
@@ -353,10 +353,10 @@ static int lookup_self(struct views *v, const struct resolved_node *at, struct n
 
 static int lookup_parent(struct views *v, const struct resolved_node *dir, struct node *out) {
     if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VARVE ||
-        (dir->version_path && !dir->version_path->parent))
+        (dir->dynamic_node && !dir->dynamic_node->parent))
         return views_getattr(v, FS_ROOT_ID, out);
     if (dir->id == NODE_BRANCHES) return views_getattr(v, NODE_VARVE, out);
-    if (dir->version_path) return views_getattr(v, dir->version_path->parent->id, out);
+    if (dir->dynamic_node) return views_getattr(v, dir->dynamic_node->parent->id, out);
     if (node_is_view_root(dir->id)) return views_getattr(v, NODE_SNAPSHOTS, out);
     const int rc = lookup_self(v, dir, out);
     if (rc < 0) return rc;
@@ -404,14 +404,14 @@ static int lookup_in(struct views *v, struct caller caller, const struct resolve
     if (shows_present(v) && dir->id == NODE_SNAPSHOTS) return lookup_snapshot(v, caller, name, out);
     if (shows_present(v) && dir->id == FS_ROOT_ID) {
         if (strcmp(name, FS_SNAPSHOTS_NAME) == 0) return views_getattr(v, NODE_SNAPSHOTS, out);
-        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, v->version_paths->id, out);
+        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, v->dynamic_nodes->id, out);
     }
     if (is_in_varve_dir(dir->id)) {
         const bool is_found = dir->id == NODE_VARVE && strcmp(name, BRANCHES_NAME) == 0;
         return is_found ? views_getattr(v, NODE_BRANCHES, out) : -ENOENT;
     }
     struct fs_attr attr;
-    rc = dir->version_path ? versions_lookup(&v->versions, caller, dir->version_path, name, &attr)
+    rc = dir->dynamic_node ? versions_lookup(&v->versions, caller, dir->dynamic_node, name, &attr)
                            : kept_lookup(v->fs, dir->file, name, &attr);
     if (rc == -ENOENT && dir->id == FS_ROOT_ID && shows_present(v) &&
         strcmp(name, VARVE_DIR_NAME) == 0)
@@ -477,8 +477,8 @@ int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_
     if (dir == NODE_SNAPSHOTS)
         return snapshots_list(&v->snapshots, &handle->snapshots, cookie, visit, context);
     if (is_in_varve_dir(dir)) return list_varve_dir(v, dir, cookie, visit, context);
-    if (node_is_in_versions(dir))
-        return versions_list(&v->versions, caller, handle->version_path, cookie, visit, context);
+    if (node_is_dynamic(dir))
+        return versions_list(&v->versions, caller, handle->dynamic_node, cookie, visit, context);
     struct fs_ref file;
     struct relay relay = {dir, visit, context};
     const int rc = views_resolve(v, dir, &file);

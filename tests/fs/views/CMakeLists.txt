@@ -8,7 +8,7 @@ target_link_libraries(varve_views_rigs PUBLIC varve_posix_rigs)
 target_compile_definitions(varve_views_rigs PRIVATE SHIM_LIBRARY="$<TARGET_FILE:varve_shim>")
 add_dependencies(varve_views_rigs varve_shim)
 
-varve_add_tests(time_text version_paths view_numbers LIBRARIES varve_fs_rigs)
+varve_add_tests(time_text dynamic_nodes view_numbers LIBRARIES varve_fs_rigs)
 varve_add_tests(access branches caches clock held_times past_mounts snapshots_dir thinning versions_dir
     LIBRARIES varve_views_rigs RUNS_COMMAND)
 if(VARVE_SANITIZE)
