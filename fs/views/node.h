@@ -1,8 +1,8 @@
 /* A node is anything that the kernel can name in a mount, and a view is the tree as of one time. A
  * node's id, which is also its st_ino, holds a view's number and an inode's id. So nothing need be
- * remembered about the millions of nodes that the kernel may cache. Only in .versions and .tables
- * is the id a hash instead; see dynamic_nodes.h. A branch numbers its own nodes as the main tree
- * does, and fuse/kernel/tree.h turns those ids into the kernel's. */
+ * remembered about the millions of nodes that the kernel may cache. Only in .versions, .tables and
+ * a directory's .varve is the id a hash instead; see dynamic_nodes.h. A branch numbers its own
+ * nodes as the main tree does, and fuse/kernel/tree.h turns those ids into the kernel's. */
 #pragma once
 
 #include "fs/core/fs.h"
@@ -10,6 +10,7 @@
 #define VERSIONS_NAME ".versions"
 #define VARVE_DIR_NAME ".varve"
 #define BRANCHES_NAME "branches"
+#define VARVE_DIR_MODE (S_IFDIR | 0555) /* What it holds is closed as need be. */
 
 enum {
     VIEW_BITS = 63 - FS_ID_BITS,
@@ -26,8 +27,8 @@ enum {
     NODE_BRANCH_LINK, /* In a branch's view: a symlink to the mount that has it at its root. */
 };
 
-/* The id of .versions, and a bit of every id below it. A version has the next bit too. A branch's
- * .versions adds the branch's view number. */
+/* The id of .versions, and a bit of every dynamic node's id. One that stands for an inode has the
+ * next bit too. A branch's .versions adds the branch's view number. */
 #define NODE_VERSIONS (UINT64_C(1) << 63)
 #define NODE_INODE_BIT (NODE_VERSIONS >> 1)
 
@@ -45,6 +46,7 @@ static inline bool node_is_in_tables(uint64_t id) {
 
 /* Below NODE_HASH_LIMIT. */
 uint64_t node_hash(uint64_t parent, const char *name);
+uint64_t node_hash_bytes(uint64_t parent, vv_slice bytes);
 
 /* These three are for the other nodes. */
 

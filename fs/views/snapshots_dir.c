@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "fs/core/rows.h"
-#include "fs/views/instants.h"
+#include "fs/history/dir_moments.h"
 #include "fs/views/time_text.h"
 #include "table/guarded_calls.h"
 
@@ -33,34 +33,48 @@ static int assign_printed(struct snapshots *s, int64_t time, struct view *view) 
     return assign(s, time, printed, view);
 }
 
-static int resolve_relative(struct snapshots *s, pid_t thread, const char *name,
-                            enum time_kind kind, struct view *view) {
+static int find_relative(struct snapshots *s, pid_t thread, const char *name, enum time_kind kind,
+                         int64_t *out) {
     struct hold_request hold = {.process = held_times_process_of(thread),
                                 .name = name,
                                 .linger_ns = kind == TIME_NOW ? NOW_LINGER_NS : RELATIVE_LINGER_NS};
     const int64_t held = held_times_find(s->held_times, hold.process, name);
     if (held != 0) {
-        if (varve_readable_before(s->db, fs_rows(s->fs)->table, held) == held)
-            return assign_printed(s, held, view);
+        if (varve_readable_before(s->db, fs_rows(s->fs)->table, held) == held) {
+            *out = held;
+            return 0;
+        }
         /* A cluster lets the pins of a mount lapse when it has not heard from it for too long. */
         held_times_drop(s->held_times, hold.process, name, held);
     }
     vv_error err;
     const int rc = errno_of_search(s, instant_pin(s->fs, name, &hold.time, &hold.pin, &err), &err);
-    return rc < 0 ? rc : assign_printed(s, held_times_add(s->held_times, &hold), view);
+    if (rc == 0) *out = held_times_add(s->held_times, &hold);
+    return rc;
 }
 
-int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
-                      bool *is_link) {
+int snapshots_find_time(struct snapshots *s, pid_t thread, const char *name, struct instant *out) {
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
     struct parsed_time parsed;
     vv_error err;
     const int is_time = time_parse(name, VARVE_FOREVER, &parsed, &err);
     if (is_time < 0) return -ENOENT;
-    *is_link = is_time && parsed.kind != TIME_ABSOLUTE;
-    if (*is_link) return resolve_relative(s, thread, name, parsed.kind, view);
+    out->is_exact = false;
+    if (is_time && parsed.kind != TIME_ABSOLUTE)
+        return find_relative(s, thread, name, parsed.kind, &out->time);
+    return errno_of_search(s, instant_find(s->fs, name, out, &err), &err);
+}
+
+struct fs_attr snapshots_link_attr(int64_t time) {
+    struct fs_attr attr = node_synthetic_attr(S_IFLNK | ACCESSPERMS, time);
+    attr.size = TIME_TEXT_SIZE - 1;
+    return attr;
+}
+
+int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
+                      bool *is_link) {
     struct instant found;
-    const int rc = errno_of_search(s, instant_find(s->fs, name, &found, &err), &err);
+    const int rc = snapshots_find_time(s, thread, name, &found);
     if (rc < 0) return rc;
     *is_link = !found.is_exact;
     return *is_link ? assign_printed(s, found.time, view) : assign(s, found.time, name, view);
@@ -69,6 +83,7 @@ int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struc
 /* ---- Listing ---- */
 
 struct collector {
+    struct varve *db;
     struct snapshot_listing *listing;
     vv_error err;
 };
@@ -89,6 +104,17 @@ static int collect_moment(void *context, int64_t time) {
     return collect(context, name, time);
 }
 
+/* Samba can name only whole seconds, so a moment becomes one as soon as its second is over. */
+static int collect_second(void *context, int64_t time) {
+    struct collector *const c = context;
+    const int64_t end = moment_round_up(time);
+    vv_error ignored;
+    const bool is_over = end != time && end <= varve_now(c->db) &&
+                         varve_fix_past(c->db, end, &ignored) == 0 &&
+                         varve_readable_before(c->db, NULL, end) == end;
+    return collect_moment(c, is_over ? end : time);
+}
+
 static int compare_cookies(const void *a, const void *b) {
     return VV_ORDER(((const struct listed_snapshot *)a)->cookie,
                     ((const struct listed_snapshot *)b)->cookie);
@@ -99,11 +125,16 @@ void snapshot_listing_free(struct snapshot_listing *listing) {
     VEC_FREE(&listing->names);
 }
 
-static int fill(struct snapshots *s, struct snapshot_listing *listing) {
+int snapshots_start_listing(struct snapshots *s, const struct dir_past *dir,
+                            struct snapshot_listing *listing, uint64_t cookie) {
+    if (cookie != FS_COOKIE_START && listing->names.len > 0) return 0;
     snapshot_listing_free(listing);
-    struct collector c = {.listing = listing};
-    if (varve_snapshot_list(s->db, collect, &c, &c.err) < 0 ||
-        varve_moment_list(s->db, SNAPSHOTS_MAX_MOMENTS, collect_moment, &c, &c.err) < 0) {
+    struct collector c = {.db = s->db, .listing = listing};
+    int rc = varve_snapshot_list(s->db, collect, &c, &c.err);
+    if (rc == 0)
+        rc = dir ? dir_moments_list(dir, SNAPSHOTS_MAX_MOMENTS, collect_second, &c, &c.err)
+                 : varve_moment_list(s->db, SNAPSHOTS_MAX_MOMENTS, collect_moment, &c, &c.err);
+    if (rc < 0) {
         snapshot_listing_free(listing);
         return fault(s, &c.err);
     }
@@ -111,21 +142,34 @@ static int fill(struct snapshots *s, struct snapshot_listing *listing) {
     return 0;
 }
 
-int snapshots_list(struct snapshots *s, struct snapshot_listing *listing, uint64_t cookie,
-                   fs_entry_visitor *visit, void *context) {
-    int rc = cookie == FS_COOKIE_START || listing->names.len == 0 ? fill(s, listing) : 0;
-    if (rc < 0 || !fs_list_dots(NODE_SNAPSHOTS, FS_ROOT_ID, cookie, visit, context)) return rc;
-    for (size_t i = 0; rc == 0 && i < listing->names.len; i++) {
+int snapshot_listing_visit(const struct snapshot_listing *listing, uint64_t cookie,
+                           snapshot_numberer *number, void *number_context, fs_entry_visitor *visit,
+                           void *context) {
+    for (size_t i = 0; i < listing->names.len; i++) {
         const struct listed_snapshot *const listed = &listing->names.at[i];
         if (listed->cookie <= cookie) continue;
-        struct view view;
-        rc = assign(s, listed->time, listed->name, &view);
-        if (rc == 0 &&
-            !visit(context, &(struct fs_entry){listed->name, node_id(view.number, FS_ROOT_ID),
-                                               S_IFDIR, listed->cookie}))
-            break;
+        cookie = listed->cookie; /* Two moments may have become one. */
+        struct fs_entry entry = {.name = listed->name, .type = S_IFDIR, .cookie = cookie};
+        const int is_shown = number(number_context, listed, &entry.id);
+        if (is_shown < 0) return is_shown;
+        if (is_shown && !visit(context, &entry)) break;
     }
-    return rc;
+    return 0;
+}
+
+static int number_view(void *snapshots, const struct listed_snapshot *listed, uint64_t *out) {
+    struct view view;
+    const int rc = assign(snapshots, listed->time, listed->name, &view);
+    if (rc < 0) return rc;
+    *out = node_id(view.number, FS_ROOT_ID);
+    return 1;
+}
+
+int snapshots_list(struct snapshots *s, struct snapshot_listing *listing, uint64_t cookie,
+                   fs_entry_visitor *visit, void *context) {
+    const int rc = snapshots_start_listing(s, NULL, listing, cookie);
+    if (rc < 0 || !fs_list_dots(NODE_SNAPSHOTS, FS_ROOT_ID, cookie, visit, context)) return rc;
+    return snapshot_listing_visit(listing, cookie, number_view, s, visit, context);
 }
 
 /* ---- Naming ---- */

@@ -1,8 +1,11 @@
-/* The names in .snapshots, and the views that they lead to. Errors are as in fs.h. */
+/* The names in .snapshots and in each .varve/snapshots, and the views that they lead to. Errors are
+ * as in fs.h. */
 #pragma once
 
 #include "base/vec.h"
+#include "fs/history/dir_past.h"
 #include "fs/views/held_times.h"
+#include "fs/views/instants.h"
 #include "fs/views/view_numbers.h"
 
 enum {
@@ -17,8 +20,12 @@ struct snapshots {
     uint32_t branch; /* As in struct view. */
 };
 
-/* Once this has given a view, what it holds can never change. If `is_link`, the name is a symlink
- * to the canonical form of the view's time. */
+/* Unless the time is exact, the name is a symlink to its canonical form. */
+int snapshots_find_time(struct snapshots *s, pid_t thread, const char *name, struct instant *out);
+
+struct fs_attr snapshots_link_attr(int64_t time); /* Of such a symlink, but for its id. */
+
+/* snapshots_find_time for .snapshots, whose views have numbers. */
 int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
                       bool *is_link);
 
@@ -36,7 +43,19 @@ struct snapshot_listing {
 
 void snapshot_listing_free(struct snapshot_listing *listing);
 
-/* As fs_list, with node ids. */
+/* Fills the listing, unless it is being resumed from `cookie`. `dir` is NULL for .snapshots. */
+int snapshots_start_listing(struct snapshots *s, const struct dir_past *dir,
+                            struct snapshot_listing *listing, uint64_t cookie);
+
+/* Returns 1 and the node id of a name's view, or 0 to leave the name out. */
+typedef int snapshot_numberer(void *context, const struct listed_snapshot *listed, uint64_t *out);
+
+/* Visits the names from just after `cookie`. */
+int snapshot_listing_visit(const struct snapshot_listing *listing, uint64_t cookie,
+                           snapshot_numberer *number, void *number_context, fs_entry_visitor *visit,
+                           void *context);
+
+/* As fs_list for .snapshots, with node ids. */
 int snapshots_list(struct snapshots *s, struct snapshot_listing *listing, uint64_t cookie,
                    fs_entry_visitor *visit, void *context);
 

@@ -28,6 +28,15 @@ static int fault(const struct versions *v, const char *path, vv_error *err) {
     return fs_fault(v->access->fs, fs_live(FS_ROOT_ID), err);
 }
 
+/* What a directory held that is now above the top is not the top's past. */
+static int check_shown(const struct versions *v, struct caller caller, const char *path,
+                       int64_t as_of, int rights) {
+    vv_error err;
+    const int is_above = v->top ? dir_past_led_above(v->top, as_of, &err) : 0;
+    if (is_above < 0) return is_above == -ERANGE ? -ESTALE : fault(v, path, &err);
+    return is_above ? -ENOENT : access_check_path(v->access, caller, path, as_of, rights);
+}
+
 /* ---- Paths ---- */
 
 /* What the path led to last. One that is still there is given as of the present, which thinning
@@ -58,10 +67,10 @@ static int lookup_path(const struct versions *v, struct caller caller, struct dy
     const char *const path = dynamic_node_path(dir, name, &space);
     struct fs_ref last;
     int rc = find_last(v, path, &last);
-    if (rc == 0) rc = access_check_path(v->access, caller, path, last.as_of, F_OK);
+    if (rc == 0) rc = check_shown(v, caller, path, last.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;
-    struct dynamic_node *const child = dynamic_node_add(dir, name, (struct fs_ref){0});
+    struct dynamic_node *const child = dynamic_node_add(dir, DYNAMIC_PATH, name, NO_FILE);
     if (!child) return -ENOMEM;
     *out = path_attr(v, child->id, last);
     dynamic_node_release(child);
@@ -69,6 +78,11 @@ static int lookup_path(const struct versions *v, struct caller caller, struct dy
 }
 
 /* ---- Versions ---- */
+
+/* A file that had the path of the top was in the directory above. */
+static bool has_versions(const struct dynamic_node *dir) {
+    return dir->kind == DYNAMIC_PATH;
+}
 
 /* Gives a version its node id, and one link, since its other names do not show in .versions. */
 static void number_version(const struct dynamic_node *version, struct fs_attr *attr) {
@@ -125,11 +139,11 @@ static int lookup_version(const struct versions *v, struct caller caller, struct
     struct buf space = {0};
     const char *const path = dynamic_node_path(dir, NULL, &space);
     int rc = find_version(v, path, &named, out);
-    if (rc == 0) rc = access_check_path(v->access, caller, path, named.as_of, F_OK);
+    if (rc == 0) rc = check_shown(v, caller, path, named.as_of, F_OK);
     buf_free(&space);
     if (rc < 0) return rc;
     struct dynamic_node *const version =
-        dynamic_node_add(dir, name, (struct fs_ref){out->id, named.as_of});
+        dynamic_node_add(dir, DYNAMIC_VERSION, name, (struct fs_ref){out->id, named.as_of});
     if (!version) return -ENOMEM;
     number_version(version, out);
     dynamic_node_release(version);
@@ -140,8 +154,8 @@ static int lookup_version(const struct versions *v, struct caller caller, struct
 
 int versions_getattr(const struct versions *v, const struct dynamic_node *node,
                      struct fs_attr *out) {
-    if (node->version.id) {
-        const int rc = fs_getattr(v->access->fs, node->version, out);
+    if (node->file.id) {
+        const int rc = fs_getattr(v->access->fs, node->file, out);
         if (rc == 0) number_version(node, out);
         return rc;
     }
@@ -163,21 +177,19 @@ static int check_path(const struct versions *v, struct caller caller, const char
     int rc = find_last(v, path, &last);
     if (rc == 0) rc = fs_getattr(v->access->fs, last, &attr);
     if (rc < 0) return rc;
-    return access_check_path(v->access, caller, path, last.as_of,
-                             S_ISDIR(attr.mode) ? rights & X_OK : F_OK);
+    return check_shown(v, caller, path, last.as_of, S_ISDIR(attr.mode) ? rights & X_OK : F_OK);
 }
 
 int versions_check_access(const struct versions *v, struct caller caller,
                           const struct dynamic_node *node, int rights) {
     if (access_is_unlimited(v->access, caller)) return 0;
-    if (node->version.id && strstr(node->name, LATE_MARK) && !may_see_late_versions(v, caller))
+    if (node->file.id && strstr(node->name, LATE_MARK) && !may_see_late_versions(v, caller))
         return -EACCES;
     struct buf space = {0};
     const char *const path = dynamic_node_path(node, NULL, &space);
     if (!path) return buf_free(&space), -ENOMEM;
-    const int rc = node->version.id
-                       ? access_check_path(v->access, caller, path, node->version.as_of, rights)
-                       : check_path(v, caller, path, rights);
+    const int rc = node->file.id ? check_shown(v, caller, path, node->file.as_of, rights)
+                                 : check_path(v, caller, path, rights);
     buf_free(&space);
     return rc;
 }
@@ -185,7 +197,7 @@ int versions_check_access(const struct versions *v, struct caller caller,
 int versions_lookup(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                     const char *name, struct fs_attr *out) {
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
-    const int rc = lookup_version(v, caller, dir, name, out);
+    const int rc = has_versions(dir) ? lookup_version(v, caller, dir, name, out) : -ENOENT;
     return rc == -ENOENT ? lookup_path(v, caller, dir, name, out) : rc;
 }
 
@@ -205,7 +217,7 @@ struct listing {
 
 /* Returns whether to stop. */
 static int offer(struct listing *l, const struct fs_entry *entry, int64_t as_of, int rights) {
-    const int rc = access_check_path(l->versions->access, l->caller, l->path, as_of, rights);
+    const int rc = check_shown(l->versions, l->caller, l->path, as_of, rights);
     if (rc == 0) return !l->visit(l->context, entry);
     if (rc != -EACCES && rc != -ESTALE && rc != -ENOENT) l->failure = rc;
     return l->failure != 0;
@@ -216,9 +228,11 @@ static int offer_version(void *context, const struct file_version *version) {
     char name[TIME_TEXT_SIZE];
     time_format(version->file.as_of, name);
     const uint64_t cookie = FIRST_VERSION_COOKIE + version->cookie - (uint64_t)l->versions->created;
-    return offer(
-        l, &(struct fs_entry){name, dynamic_node_id(l->dir, name, true), version->type, cookie},
-        version->file.as_of, F_OK);
+    return offer(l,
+                 &(struct fs_entry){name,
+                                    dynamic_node_id(l->dir, DYNAMIC_VERSION, name, version->file),
+                                    version->type, cookie},
+                 version->file.as_of, F_OK);
 }
 
 static int offer_late_version(void *context, const struct file_version *version) {
@@ -227,15 +241,16 @@ static int offer_late_version(void *context, const struct file_version *version)
     if (cookie <= l->listed_up_to) return 0;
     char name[FS_MAX_NAME + 1];
     format_version(version->file, name);
-    const struct fs_entry entry = {name, dynamic_node_id(l->dir, name, true), version->type,
-                                   cookie};
-    return !l->visit(l->context, &entry);
+    const struct fs_entry entry = {
+        name, dynamic_node_id(l->dir, DYNAMIC_VERSION, name, version->file), version->type, cookie};
+    return offer(l, &entry, version->file.as_of, F_OK);
 }
 
 static int offer_name(void *context, const struct held_name *held) {
     struct listing *const l = context;
-    const struct fs_entry entry = {held->name, dynamic_node_id(l->dir, held->name, false), S_IFDIR,
-                                   held->cookie};
+    const struct fs_entry entry = {held->name,
+                                   dynamic_node_id(l->dir, DYNAMIC_PATH, held->name, NO_FILE),
+                                   S_IFDIR, held->cookie};
     return offer(l, &entry, held->is_live ? VARVE_PRESENT : held->last.as_of, R_OK);
 }
 
@@ -244,7 +259,7 @@ static int list_entries(struct listing *l, uint64_t cookie) {
     const bool is_among_versions = cookie >= FIRST_VERSION_COOKIE;
     vv_error err;
     int rc = 0;
-    if (is_among_versions || cookie < FS_COOKIE_FIRST_NAME) {
+    if (has_versions(l->dir) && (is_among_versions || cookie < FS_COOKIE_FIRST_NAME)) {
         l->late_cookie = FIRST_LATE_COOKIE;
         l->listed_up_to = cookie;
         if (is_among_versions) cookie += (uint64_t)l->versions->created - FIRST_VERSION_COOKIE;
@@ -260,8 +275,6 @@ static int list_entries(struct listing *l, uint64_t cookie) {
 
 int versions_list(const struct versions *v, struct caller caller, const struct dynamic_node *dir,
                   uint64_t cookie, fs_entry_visitor *visit, void *context) {
-    const uint64_t parent = dir->parent ? dir->parent->id : FS_ROOT_ID;
-    if (!fs_list_dots(dir->id, parent, cookie, visit, context)) return 0;
     struct buf space = {0};
     struct listing l = {.versions = v,
                         .caller = caller,

@@ -1,12 +1,13 @@
 #include "fs/views/views.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/thread.h"
 #include "fs/core/branches.h"
 #include "fs/views/kept.h"
 #include "fs/views/time_text.h"
-#include "fs/views/versions_dir.h"
+#include "fs/views/varve_dir.h"
 #include "table/system_tables.h"
 
 #define DYNAMIC_NODE_BYTES (32 * VV_MIB)
@@ -24,8 +25,7 @@ struct views {
 
     /* A mount of the past has none of these. */
     struct snapshots snapshots;
-    struct versions versions;
-    struct dynamic_node *dynamic_nodes;
+    struct varve_dirs dirs;
 };
 
 static bool shows_present(const struct views *v) {
@@ -43,7 +43,8 @@ static struct views *views_new(struct fs *fs, struct view_rules rules, int64_t c
                         .rules = rules,
                         .access = {fs, getuid(), .is_shared = rules.is_shared},
                         .snapshots = {.db = db, .fs = fs, .numbers = rules.numbers},
-                        .versions = {&v->access, created}};
+                        .dirs = {.snapshots = &v->snapshots,
+                                 .versions = {.access = &v->access, .created = created}}};
     handles_init(&v->handles);
     return v;
 }
@@ -58,7 +59,7 @@ static int open_past(struct views *v, vv_error *err) {
         held_times_open(&s->held_times, err) < 0)
         return vv_error_code(err);
     s->branch = present.number;
-    return dynamic_nodes_open(DYNAMIC_NODE_BYTES, &v->dynamic_nodes, err);
+    return dynamic_nodes_open(DYNAMIC_NODE_BYTES, &v->dirs.root, err);
 }
 
 int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct views **out,
@@ -77,14 +78,14 @@ int views_open(struct varve *db, struct fs *fs, struct view_rules rules, struct 
 
 int views_open_branch(struct views *host, struct fs *branch, uint32_t number, struct views **out,
                       vv_error *err) {
-    struct views *const v = views_new(branch, host->rules, host->versions.created);
+    struct views *const v = views_new(branch, host->rules, host->dirs.versions.created);
     if (!v) return vv_fail_memory(err);
     v->host = host;
     v->snapshots.numbers = host->snapshots.numbers;
     v->snapshots.held_times = host->snapshots.held_times;
     v->snapshots.branch = number;
-    v->dynamic_nodes = dynamic_nodes_add_branch(host->dynamic_nodes, number);
-    if (!v->dynamic_nodes) {
+    v->dirs.root = dynamic_nodes_add_branch(host->dirs.root, number);
+    if (!v->dirs.root) {
         views_close(v);
         return vv_fail_memory(err);
     }
@@ -96,11 +97,11 @@ void views_close(struct views *v) {
     if (!v) return;
     handles_destroy(&v->handles);
     if (v->host == v) {
-        dynamic_nodes_close(v->dynamic_nodes);
+        dynamic_nodes_close(v->dirs.root);
         if (!v->rules.numbers) view_numbers_close(v->snapshots.numbers);
         held_times_close(v->snapshots.held_times);
     } else {
-        dynamic_node_release(v->dynamic_nodes);
+        dynamic_node_release(v->dirs.root);
     }
     free(v);
 }
@@ -110,9 +111,9 @@ uint32_t views_branch_of(struct views *host, uint64_t id) {
     if (node_is_in_tables(id)) return 0;
     if (node_is_dynamic(id)) {
         if (id - NODE_VERSIONS <= VIEW_MAX_NUMBER) return (uint32_t)(id - NODE_VERSIONS);
-        struct dynamic_node *const path = dynamic_node_find(host->dynamic_nodes, id);
-        const uint32_t branch = path ? path->branch : 0;
-        dynamic_node_release(path);
+        struct dynamic_node *const node = dynamic_node_find(host->dirs.root, id);
+        const uint32_t branch = node ? node->branch : 0;
+        dynamic_node_release(node);
         return branch;
     }
     if (node_view(id) == VIEW_MOUNTED || node_inode(id) == NODE_BRANCH_LINK) return 0;
@@ -138,10 +139,12 @@ bool views_is_owner(const struct views *v, struct caller caller) {
     return access_is_unlimited(&v->access, caller);
 }
 
-/* A mount of the past has no closed directory above it, so its root must ask who is there. */
+/* The kernel shares cached names between users, so where the past is shared it may keep none. A
+ * mount of the past has no closed directory above it, so its root must ask who is there. */
 bool views_has_uncacheable_names(const struct views *v, uint64_t dir) {
-    if (!shows_present(v)) return dir == FS_ROOT_ID && !v->rules.is_shared;
-    return dir == NODE_SNAPSHOTS || node_is_dynamic(dir);
+    if (views_is_live(v, dir) || is_in_varve_dir(dir)) return false;
+    if (v->rules.is_shared) return true;
+    return shows_present(v) ? node_is_synthetic(dir) : dir == FS_ROOT_ID;
 }
 
 struct handles *views_handles(struct views *v) {
@@ -178,7 +181,7 @@ void views_hide_inherited(const struct views *v, struct fs_attr *attr) {
 
 /* ---- Between nodes and inodes ---- */
 
-/* What a node id stands for. In .versions, it holds the path until release_node. */
+/* What a node id stands for. It holds a dynamic node until release_node. */
 struct resolved_node {
     uint64_t id;
     struct view view;
@@ -201,14 +204,15 @@ static struct resolved_node node_in_view(struct view view, uint64_t inode) {
 static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out) {
     if (node_is_dynamic(id)) {
         struct dynamic_node *const dynamic_node =
-            shows_present(v) ? dynamic_node_find(v->dynamic_nodes, id) : NULL;
+            shows_present(v) ? dynamic_node_find(v->dirs.root, id) : NULL;
         if (!dynamic_node) return -ESTALE;
-        if (dynamic_node->branch != v->dynamic_nodes->branch) {
+        if (dynamic_node->branch != v->dirs.root->branch) {
             dynamic_node_release(dynamic_node);
             return -ESTALE;
         }
         *out = (struct resolved_node){
-            .id = id, .file = dynamic_node->version, .dynamic_node = dynamic_node};
+            .id = id, .file = dynamic_node->file, .dynamic_node = dynamic_node};
+        if (!dynamic_node_is_in_versions(dynamic_node)) out->view.time = out->file.as_of;
         return 0;
     }
     struct view view = {.number = VIEW_MOUNTED, .time = v->rules.time};
@@ -222,6 +226,10 @@ static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out)
 static int release_node(const struct resolved_node *at, int rc) {
     dynamic_node_release(at->dynamic_node);
     return rc;
+}
+
+static bool is_kind(const struct resolved_node *at, enum dynamic_kind kind) {
+    return at->dynamic_node && at->dynamic_node->kind == kind;
 }
 
 /* Makes a node of the attributes of `at`, or of one of its children, hiding what the rules say. */
@@ -241,21 +249,16 @@ static struct node present_node(struct views *v, const struct resolved_node *at,
 }
 
 static int get_attr(struct views *v, const struct resolved_node *at, struct fs_attr *out) {
-    if (at->dynamic_node) {
-        const int rc = versions_getattr(&v->versions, at->dynamic_node, out);
-        return rc == 0 && at->file.id ? kept_check_inode(v->fs, at->file, out) : rc;
-    }
+    if (at->dynamic_node) return varve_dir_getattr(&v->dirs, at->dynamic_node, out);
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
-        *out =
-            node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR, v->versions.created);
+        *out = node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR,
+                                   v->dirs.versions.created);
     } else if (at->id == NODE_VARVE && shows_present(v)) {
-        const struct access_rules for_all = {.is_shared = true};
-        *out = node_synthetic_attr(access_directory_mode(&for_all), v->versions.created);
+        *out = node_synthetic_attr(VARVE_DIR_MODE, v->dirs.versions.created);
     } else if (at->id == NODE_BRANCHES && shows_present(v)) {
-        *out = node_synthetic_attr(access_directory_mode(&v->access), v->versions.created);
+        *out = node_synthetic_attr(access_directory_mode(&v->access), v->dirs.versions.created);
     } else if (at->file.id == NODE_VIEW_LINK && at->view.number != VIEW_MOUNTED) {
-        *out = node_synthetic_attr(S_IFLNK | ACCESSPERMS, at->view.time);
-        out->size = TIME_TEXT_SIZE - 1;
+        *out = snapshots_link_attr(at->view.time);
     } else {
         return kept_getattr(v->fs, at->file, out);
     }
@@ -284,11 +287,35 @@ int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
     return release_node(&at, 0);
 }
 
+static bool is_unlisted(const struct resolved_node *at) {
+    return at->id == NODE_SNAPSHOTS || at->id == NODE_VARVE || node_is_view_root(at->id) ||
+           is_kind(at, DYNAMIC_VARVE) || is_kind(at, DYNAMIC_VIEW);
+}
+
+bool views_is_unlisted(struct views *v, uint64_t id) {
+    struct resolved_node at;
+    return resolve_node(v, id, &at) == 0 && release_node(&at, is_unlisted(&at));
+}
+
+bool views_names_snapshots(struct views *v, uint64_t id) {
+    struct resolved_node at;
+    if (!node_is_dynamic(id)) return id == NODE_SNAPSHOTS;
+    return resolve_node(v, id, &at) == 0 &&
+           release_node(&at, varve_dir_names_snapshots(at.dynamic_node));
+}
+
+static int copy_name(const char *name, char out[static FS_MAX_NAME + 1]) {
+    (void)snprintf(out, FS_MAX_NAME + 1, "%s", name);
+    return 0;
+}
+
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]) {
-    if (id == NODE_SNAPSHOTS || id == NODE_VARVE) {
-        const char *const name = id == NODE_VARVE ? VARVE_DIR_NAME : FS_SNAPSHOTS_NAME;
-        memcpy(out, name, strlen(name) + 1);
-        return 0;
+    if (id == NODE_SNAPSHOTS) return copy_name(FS_SNAPSHOTS_NAME, out);
+    if (id == NODE_VARVE) return copy_name(VARVE_DIR_NAME, out);
+    if (node_is_dynamic(id)) {
+        struct resolved_node at;
+        const int rc = resolve_node(v, id, &at);
+        return rc < 0 ? rc : release_node(&at, copy_name(at.dynamic_node->name, out));
     }
     vv_error err;
     const int found = view_numbers_name(v->snapshots.numbers, node_view(id), out, &err);
@@ -302,10 +329,11 @@ static int check_access(struct views *v, struct caller caller, const struct reso
                         int rights) {
     if (views_is_live(v, at->id))
         return v->is_branch ? access_check_inherited(&v->access, caller, at->id, rights) : 0;
-    if (at->id == NODE_VARVE || access_is_unlimited(&v->access, caller)) return 0;
+    if (at->id == NODE_VARVE || is_kind(at, DYNAMIC_VARVE) ||
+        access_is_unlimited(&v->access, caller))
+        return 0;
     if (!v->access.is_shared) return -EACCES;
-    if (at->dynamic_node)
-        return versions_check_access(&v->versions, caller, at->dynamic_node, rights);
+    if (at->dynamic_node) return varve_dir_check_access(&v->dirs, caller, at->dynamic_node, rights);
     return node_is_synthetic(at->id) ? 0 : access_check_inode(&v->access, caller, at->file, rights);
 }
 
@@ -352,11 +380,10 @@ static int lookup_self(struct views *v, const struct resolved_node *at, struct n
 }
 
 static int lookup_parent(struct views *v, const struct resolved_node *dir, struct node *out) {
-    if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VARVE ||
-        (dir->dynamic_node && !dir->dynamic_node->parent))
+    if (dir->id == NODE_SNAPSHOTS || dir->id == NODE_VARVE)
         return views_getattr(v, FS_ROOT_ID, out);
     if (dir->id == NODE_BRANCHES) return views_getattr(v, NODE_VARVE, out);
-    if (dir->dynamic_node) return views_getattr(v, dir->dynamic_node->parent->id, out);
+    if (dir->dynamic_node) return views_getattr(v, varve_dir_parent_id(dir->dynamic_node), out);
     if (node_is_view_root(dir->id)) return views_getattr(v, NODE_SNAPSHOTS, out);
     const int rc = lookup_self(v, dir, out);
     if (rc < 0) return rc;
@@ -394,6 +421,35 @@ static int lookup_uninherited(struct views *v, const struct resolved_node *dir, 
     return 0;
 }
 
+static int lookup_dynamic(struct views *v, struct caller caller, struct dynamic_node *dir,
+                          const char *name, struct node *out) {
+    struct fs_attr attr;
+    const int rc = varve_dir_lookup(&v->dirs, caller, dir, name, &attr);
+    if (rc < 0) return rc;
+    *out = present_node(v, &(struct resolved_node){.dynamic_node = dir}, attr);
+    out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
+    return 0;
+}
+
+static int lookup_in_root_varve(struct views *v, struct caller caller, const char *name,
+                                struct node *out) {
+    if (strcmp(name, BRANCHES_NAME) == 0) return views_getattr(v, NODE_BRANCHES, out);
+    struct dynamic_node *const varve = dynamic_node_add_varve(v->dirs.root, FS_ROOT_ID);
+    const int rc = varve ? lookup_dynamic(v, caller, varve, name, out) : -ENOMEM;
+    dynamic_node_release(varve);
+    return rc;
+}
+
+/* Below the root the name is not cached, since a real entry may take it. */
+static int lookup_varve(struct views *v, uint64_t dir, struct node *out) {
+    if (dir == FS_ROOT_ID) return views_getattr(v, NODE_VARVE, out);
+    struct dynamic_node *const varve = dynamic_node_add_varve(v->dirs.root, dir);
+    const int rc = varve ? views_getattr(v, varve->id, out) : -ENOMEM;
+    dynamic_node_release(varve);
+    out->has_uncacheable_name = true;
+    return rc;
+}
+
 static int lookup_in(struct views *v, struct caller caller, const struct resolved_node *dir,
                      const char *name, struct node *out) {
     const bool is_self = strcmp(name, ".") == 0;
@@ -404,18 +460,15 @@ static int lookup_in(struct views *v, struct caller caller, const struct resolve
     if (shows_present(v) && dir->id == NODE_SNAPSHOTS) return lookup_snapshot(v, caller, name, out);
     if (shows_present(v) && dir->id == FS_ROOT_ID) {
         if (strcmp(name, FS_SNAPSHOTS_NAME) == 0) return views_getattr(v, NODE_SNAPSHOTS, out);
-        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, v->dynamic_nodes->id, out);
+        if (strcmp(name, VERSIONS_NAME) == 0) return views_getattr(v, v->dirs.root->id, out);
     }
-    if (is_in_varve_dir(dir->id)) {
-        const bool is_found = dir->id == NODE_VARVE && strcmp(name, BRANCHES_NAME) == 0;
-        return is_found ? views_getattr(v, NODE_BRANCHES, out) : -ENOENT;
-    }
+    if (dir->id == NODE_VARVE) return lookup_in_root_varve(v, caller, name, out);
+    if (dir->id == NODE_BRANCHES) return -ENOENT;
+    if (dir->dynamic_node) return lookup_dynamic(v, caller, dir->dynamic_node, name, out);
     struct fs_attr attr;
-    rc = dir->dynamic_node ? versions_lookup(&v->versions, caller, dir->dynamic_node, name, &attr)
-                           : kept_lookup(v->fs, dir->file, name, &attr);
-    if (rc == -ENOENT && dir->id == FS_ROOT_ID && shows_present(v) &&
-        strcmp(name, VARVE_DIR_NAME) == 0)
-        return views_getattr(v, NODE_VARVE, out);
+    rc = kept_lookup(v->fs, dir->file, name, &attr);
+    if (rc == -ENOENT && strcmp(name, VARVE_DIR_NAME) == 0 && views_is_live(v, dir->id))
+        return lookup_varve(v, dir->id, out);
     if (rc < 0) return rc;
     *out = present_node(v, dir, attr);
     out->has_uncacheable_name = views_has_uncacheable_names(v, dir->id);
@@ -425,8 +478,12 @@ static int lookup_in(struct views *v, struct caller caller, const struct resolve
 int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char *name,
                  struct node *out) {
     struct resolved_node at;
-    const int rc = resolve_node(v, dir, &at);
-    return rc < 0 ? rc : release_node(&at, lookup_in(v, caller, &at, name, out));
+    int rc = resolve_node(v, dir, &at);
+    if (rc == 0) rc = release_node(&at, lookup_in(v, caller, &at, name, out));
+    /* The kernel may have the target from another user's readlink, and would not ask again. */
+    if (rc == 0 && out->is_past && S_ISLNK(out->attr.mode))
+        rc = views_check_access(v, caller, out->attr.id, F_OK);
+    return rc;
 }
 
 /* ---- Reading ---- */
@@ -435,7 +492,8 @@ int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET +
     struct resolved_node at;
     const int rc = resolve_node(v, id, &at);
     if (rc < 0) return rc;
-    if (at.file.id != NODE_VIEW_LINK) return release_node(&at, fs_readlink(v->fs, at.file, out));
+    if (at.file.id != NODE_VIEW_LINK && !is_kind(&at, DYNAMIC_VIEW_LINK))
+        return release_node(&at, fs_readlink(v->fs, at.file, out));
     time_format(at.view.time, out);
     return release_node(&at, 0);
 }
@@ -462,23 +520,32 @@ static bool relay_entry(void *context, const struct fs_entry *entry) {
 }
 
 /* A branch's own .varve/branches is empty. It is there for `varve run` to mount the real one on. */
-static int list_varve_dir(struct views *v, uint64_t dir, uint64_t cookie, fs_entry_visitor *visit,
-                          void *context) {
-    const uint64_t parent = dir == NODE_VARVE ? FS_ROOT_ID : NODE_VARVE;
+static int list_root_varve(struct views *v, struct caller caller, uint64_t cookie,
+                           fs_entry_visitor *visit, void *context) {
     const struct fs_entry branches = {BRANCHES_NAME, NODE_BRANCHES, S_IFDIR, FS_COOKIE_FIRST_NAME};
-    if (fs_list_dots(dir, parent, cookie, visit, context) && dir == NODE_VARVE && !v->is_branch &&
-        cookie < branches.cookie)
-        (void)visit(context, &branches);
-    return 0;
+    if (!fs_list_dots(NODE_VARVE, FS_ROOT_ID, cookie, visit, context) ||
+        (!v->is_branch && cookie < branches.cookie && !visit(context, &branches)))
+        return 0;
+    struct dynamic_node *const varve = dynamic_node_add_varve(v->dirs.root, FS_ROOT_ID);
+    cookie = VV_MAX(cookie, branches.cookie);
+    const int rc =
+        varve ? varve_dir_list(&v->dirs, caller, varve, NULL, cookie, visit, context) : -ENOMEM;
+    dynamic_node_release(varve);
+    return rc;
 }
 
 int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_handle *handle,
                uint64_t cookie, fs_entry_visitor *visit, void *context) {
     if (dir == NODE_SNAPSHOTS)
         return snapshots_list(&v->snapshots, &handle->snapshots, cookie, visit, context);
-    if (is_in_varve_dir(dir)) return list_varve_dir(v, dir, cookie, visit, context);
+    if (dir == NODE_VARVE) return list_root_varve(v, caller, cookie, visit, context);
+    if (dir == NODE_BRANCHES) {
+        (void)fs_list_dots(dir, NODE_VARVE, cookie, visit, context);
+        return 0;
+    }
     if (node_is_dynamic(dir))
-        return versions_list(&v->versions, caller, handle->dynamic_node, cookie, visit, context);
+        return varve_dir_list(&v->dirs, caller, handle->dynamic_node, &handle->snapshots, cookie,
+                              visit, context);
     struct fs_ref file;
     struct relay relay = {dir, visit, context};
     const int rc = views_resolve(v, dir, &file);
@@ -487,8 +554,8 @@ int views_list(struct views *v, struct caller caller, uint64_t dir, struct view_
 
 /* ---- Naming moments ---- */
 
-static int check_naming(const struct views *v, struct caller caller, uint64_t dir) {
-    if (dir != NODE_SNAPSHOTS) return -EROFS;
+static int check_naming(struct views *v, struct caller caller, uint64_t dir) {
+    if (!views_names_snapshots(v, dir)) return -EROFS;
     return views_is_owner(v, caller) ? 0 : -EACCES;
 }
 
@@ -496,7 +563,7 @@ int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char 
                 struct node *out) {
     int rc = check_naming(v, caller, dir);
     if (rc == 0) rc = snapshots_create(&v->snapshots, name);
-    return rc < 0 ? rc : lookup_snapshot(v, caller, name, out);
+    return rc < 0 ? rc : views_lookup(v, caller, dir, name, out);
 }
 
 int views_rmdir(struct views *v, struct caller caller, uint64_t dir, const char *name) {

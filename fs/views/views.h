@@ -75,7 +75,13 @@ void views_hide_inherited(const struct views *v, struct fs_attr *attr);
 /* The inode and time that a node stands for. -EINVAL if it stands for none. */
 int views_resolve(struct views *v, uint64_t id, struct fs_ref *out);
 
-/* The name of .snapshots, .varve or a view's root, which their parents need not list. */
+/* Whether it is .snapshots, a .varve or a view's root. */
+bool views_is_unlisted(struct views *v, uint64_t id);
+
+/* Whether it is .snapshots or the root's .varve/snapshots. */
+bool views_names_snapshots(struct views *v, uint64_t id);
+
+/* The name of .snapshots, a .varve or a view's root, which their parents need not list. */
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]);
 
 /* For a directory that is not live: make or delete a snapshot, or else -EROFS. */

@@ -17,8 +17,9 @@ _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
     struct node node;
     const int rc = views_lookup(views_of(req), caller_of(req), dir, name, &node);
-    if (rc == 0 && strcmp(name, "..") == 0)
-        parent_lookups_note(&context_of(req)->parent_lookups, caller_of(req).thread, dir);
+    if (rc == 0 && strcmp(name, "..") == 0 && views_is_unlisted(views_of(req), dir))
+        parent_lookups_note(&context_of(req)->parent_lookups, caller_of(req).thread, node.attr.id,
+                            dir);
     if (rc == -ENOENT && !views_has_uncacheable_names(views_of(req), dir))
         reply_missing(req);
     else
@@ -129,7 +130,7 @@ static void on_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name) {
         return;
     }
     loop_hand_over();
-    const bool is_refused = dir == NODE_SNAPSHOTS &&
+    const bool is_refused = views_names_snapshots(views_of(req), dir) &&
                             views_is_owner(views_of(req), caller_of(req)) &&
                             !caller_may_destroy_history(req, "delete a snapshot");
     reply_status(req, is_refused ? -EPERM : views_rmdir(views_of(req), caller_of(req), dir, name));

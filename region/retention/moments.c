@@ -1,35 +1,26 @@
 #include "region/retention/moments.h"
 
+#include "base/age_buckets.h"
 #include "region/changed_seconds.h"
 #include "region/time_pins.h"
 
-enum {
-    COARSENESS_STEPS = 24
-};
-
-/* Moments that share a bucket are listed as the last of them. At coarseness N, a bucket is the
- * largest power of two within an age divided by 2^(COARSENESS_STEPS - 1 - N); at 0 it is an
- * instant. */
 struct moments {
     const struct readable *readable;
     int64_t last_commit;
     int64_t previous;
-    uint64_t counts[COARSENESS_STEPS];
+    uint64_t counts[AGE_COARSENESS_STEPS];
     int coarseness;
     varve_moment_visitor *visit; /* NULL while counting. */
     void *context;
 };
 
 static bool stands_apart(const struct moments *m, int64_t next, int coarseness) {
-    const uint64_t age = (uint64_t)(m->last_commit - m->previous);
-    const uint64_t width = coarseness ? age >> (COARSENESS_STEPS - 1 - coarseness) : 0;
-    const int shift = 63 - __builtin_clzll(width | 1);
-    return m->previous > 0 && m->previous >> shift != next >> shift;
+    return m->previous > 0 && age_bucket_ends(m->previous, next, m->last_commit, coarseness);
 }
 
 static int pass_moment(struct moments *m, int64_t next) {
     int status = 0;
-    for (int i = 0; !m->visit && i < COARSENESS_STEPS; i++)
+    for (int i = 0; !m->visit && i < AGE_COARSENESS_STEPS; i++)
         m->counts[i] += stands_apart(m, next, i);
     if (m->visit && stands_apart(m, next, m->coarseness))
         status = m->visit(m->context, m->previous);
@@ -57,7 +48,7 @@ int moments_list(struct region_set *set, uint32_t most, varve_moment_visitor *vi
                         .last_commit = region_set_last_commit(set),
                         .context = context};
     int status = pass_all(set, &m, err);
-    while (m.coarseness < COARSENESS_STEPS - 1 && m.counts[m.coarseness] > most) m.coarseness++;
+    while (m.coarseness < AGE_COARSENESS_STEPS - 1 && m.counts[m.coarseness] > most) m.coarseness++;
     m.visit = visit;
     if (status == 0) status = pass_all(set, &m, err);
     rules_release(rules);

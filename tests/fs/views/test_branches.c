@@ -33,7 +33,7 @@ static void test_branches_are_listed_in_a_directory_that_is_not(void **state) {
     assert_errno(access(B, F_OK), ENOENT);
     fork_branch("b");
     assert_string_equal(names_joined(".").text, "d");
-    assert_string_equal(names_joined(".varve").text, "branches");
+    assert_string_equal(names_joined(".varve").text, "branches snapshots versions");
     assert_string_equal(names_joined(ALL).text, "a b");
     assert_string_equal(names_joined(B).text, "d");
     assert_int_equal(listed_as(ALL, "b"), stat_of(B).st_ino);

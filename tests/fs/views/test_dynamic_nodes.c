@@ -10,7 +10,7 @@ enum {
 };
 
 static uint64_t add_and_release(struct dynamic_node *parent, const char *name) {
-    struct dynamic_node *const node = dynamic_node_add(parent, name, (struct fs_ref){0});
+    struct dynamic_node *const node = dynamic_node_add(parent, DYNAMIC_PATH, name, NO_FILE);
     assert_non_null(node);
     const uint64_t id = node->id;
     dynamic_node_release(node);
@@ -28,10 +28,10 @@ static void test_only_what_is_unused_is_forgotten_and_comes_back_alike(void **st
     struct dynamic_node *root = NULL;
     assert_ok(dynamic_nodes_open(CAPACITY, &root, &test_error));
     const uint64_t unused = add_and_release(root, "unused");
-    struct dynamic_node *const above = dynamic_node_add(root, "above", (struct fs_ref){0});
+    struct dynamic_node *const above = dynamic_node_add(root, DYNAMIC_PATH, "above", NO_FILE);
     assert_non_null(above);
     const uint64_t above_id = above->id;
-    struct dynamic_node *const dir = dynamic_node_add(above, "dir", (struct fs_ref){0});
+    struct dynamic_node *const dir = dynamic_node_add(above, DYNAMIC_PATH, "dir", NO_FILE);
     assert_non_null(dir);
     dynamic_node_release(above);
 

@@ -1,0 +1,15 @@
+/* The times at which a directory's past, as dir_past.h has it, shows something new. */
+#pragma once
+
+#include "fs/history/dir_past.h"
+
+/* As varve_moment_list, for the changes at and below the directory. The last moment is no later
+ * than the last commit, and dir_past_find may find nothing at some. It costs the history of what
+ * has been in the directory. */
+int dir_moments_list(const struct dir_past *d, uint32_t most, varve_moment_visitor *visit,
+                     void *context, vv_error *err);
+
+/* The first whole second from `time` on. */
+static inline int64_t moment_round_up(int64_t time) {
+    return time + (VV_NS_PER_S - time % VV_NS_PER_S) % VV_NS_PER_S;
+}

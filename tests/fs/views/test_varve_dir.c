@@ -1,0 +1,265 @@
+/* The past of a single directory, in its .varve. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "fs/views/time_text.h"
+#include "tests/fs/views/views_rig.h"
+#include "tests/fuse/posix/users.h"
+
+#define SHARED "allow_other,history_access=all"
+
+static void make_dirs(const char *path) {
+    assert_command_ok(ARGV("mkdir", "-p", path));
+}
+
+static void remove_tree(const char *path) {
+    assert_command_ok(ARGV("rm", "-r", path));
+}
+
+static void snapshot(const char *name) {
+    assert_sys(mkdir(path_join(".snapshots", name).text, 0755));
+}
+
+/* Snapshot s has a/d/f as "old". */
+static void enter_with_past(struct mount_rig *rig, const char *options) {
+    umask(022);
+    mounted_enter(rig, options);
+    make_dirs("a/d/sub");
+    put_text("a/d/f", "old");
+    put_text("a/outside", "secret");
+    snapshot("s");
+    put_text("a/d/f", "new");
+}
+
+static void test_every_directory_has_its_past_unlisted(void **state) {
+    enter_with_past(*state, NULL);
+    assert_string_equal(names_joined("a/d").text, "f sub");
+    assert_string_equal(names_joined("a/d/.varve").text, "snapshots versions");
+    assert_string_equal(names_joined(".varve").text, "branches snapshots versions");
+    assert_string_equal(names_joined("a/d/.varve/snapshots/s").text, "f sub");
+    assert_text("a/d/.varve/snapshots/s/f", "old");
+    assert_text("a/.varve/snapshots/s/d/f", "old");
+    assert_text(".varve/snapshots/s/a/d/f", "old");
+    assert_string_equal(names_joined("a/d/.varve/versions").text, "f sub");
+    assert_string_equal(contents_joined("a/d/.varve/versions/f").text, "old new");
+    assert_string_equal(contents_joined(".varve/versions/a/d/f").text, "old new");
+
+    assert_errno(open("a/d/.varve/snapshots/s/f", O_WRONLY), EROFS);
+    assert_errno(access("a/d/.varve/snapshots/s/sub/.varve", F_OK), ENOENT);
+    assert_errno(access("a/d/.varve/snapshots/s/.tables", F_OK), ENOENT);
+    assert_errno(access("a/d/.varve/branches", F_OK), ENOENT);
+}
+
+static void test_inode_numbers_are_a_views_own_and_last(void **state) {
+    enter_with_past(*state, NULL);
+    assert_sys(link("a/d/f", "a/d/sub/g"));
+    snapshot("t");
+    const ino_t file = stat_of("a/d/.varve/snapshots/t/f").st_ino;
+    assert_int_equal(stat_of("a/d/.varve/snapshots/t/sub/g").st_ino, file);
+    assert_int_equal(listed_as("a/d/.varve/snapshots/t", "f"), file);
+    assert_int_equal(listed_as("a/d/.varve/snapshots", "t"),
+                     stat_of("a/d/.varve/snapshots/t").st_ino);
+    assert_int_equal(listed_as("a/d/.varve/snapshots/t", ".."),
+                     stat_of("a/d/.varve/snapshots").st_ino);
+    assert_int_not_equal(stat_of("a/d/f").st_ino, file);
+    assert_int_not_equal(stat_of("a/d/.varve/snapshots/s/f").st_ino, file);
+    mounted_remount(*state, NULL);
+    assert_int_equal(stat_of("a/d/.varve/snapshots/t/f").st_ino, file);
+}
+
+static void test_snapshots_are_made_and_deleted_only_at_the_root(void **state) {
+    enter_with_past(*state, NULL);
+    assert_int_equal(mkdir("a/.varve/snapshots/t", 0755), -1);
+    assert_int_equal(rmdir("a/.varve/snapshots/s"), -1);
+    assert_text("a/d/.varve/snapshots/s/f", "old");
+    assert_sys(rmdir(".varve/snapshots/s"));
+    assert_errno(access("a/d/.varve/snapshots/s", F_OK), ENOENT);
+    assert_sys(mkdir(".varve/snapshots/s", 0755));
+    assert_text("a/d/.varve/snapshots/s/f", "new");
+}
+
+static void test_relative_and_thinned_times_are_links_to_siblings(void **state) {
+    enter_with_past(*state, NULL);
+    const struct path now = link_target("a/d/.varve/snapshots/now");
+    assert_int_equal(strlen(now.text), TIME_TEXT_SIZE - 1);
+    const int held = assert_sys(open("a/d/.varve/snapshots/now/f", O_RDONLY));
+    put_text("a/d/f", "newer");
+    const struct path thinned =
+        path_join("a/d/.varve/snapshots", strchr(view_of_present().text, '/') + 1);
+    put_text("a/d/f", "newest");
+    thin_everything(*state);
+    assert_string_equal(link_target("a/d/.varve/snapshots/now").text, now.text);
+    assert_text("a/d/.varve/snapshots/now/f", "new");
+    assert_true(S_ISLNK(stat_of(thinned.text).st_mode));
+    assert_null(strchr(link_target(thinned.text).text, '/'));
+    assert_text(path_join(thinned.text, "f").text, "new");
+    assert_sys(close(held));
+}
+
+static void test_past_goes_by_the_path_and_else_by_the_inode(void **state) {
+    enter_with_past(*state, NULL);
+    assert_text("a/d/.varve/snapshots/s/f", "old");
+    const int versions = assert_sys(open("a/d/.varve/versions", O_RDONLY));
+    assert_sys(rename("a/d", "moved"));
+    make_dirs("a/d");
+    make_dirs("fresh");
+    put_text("a/d/other", "");
+    assert_text("moved/.varve/snapshots/s/f", "old");
+    assert_text("a/d/.varve/snapshots/s/f", "old");
+    assert_errno(access("fresh/.varve/snapshots/s", F_OK), ENOENT);
+    assert_int_equal(listed_as("fresh/.varve/snapshots", "s"), 0);
+    assert_string_equal(names_joined("moved/.varve/versions").text, "f sub");
+    assert_errno(openat(versions, "other", O_RDONLY), ESTALE);
+    assert_sys(close(versions));
+}
+
+static void test_directory_that_is_now_above_is_not_shown(void **state) {
+    enter_with_past(*state, NULL);
+    assert_sys(rename("a/d", "d"));
+    assert_sys(rename("a", "gone"));
+    assert_sys(rename("d", "a"));
+    assert_sys(rename("a/sub", "a/d"));
+    assert_int_equal(count_names("a/d/.varve/snapshots/s"), 0);
+    assert_int_equal(count_names("a/d/.varve/versions"), 0);
+    assert_errno(access("a/d/.varve/versions/f", F_OK), ENOENT);
+}
+
+static void test_file_that_had_the_directorys_path_is_not_shown(void **state) {
+    enter_with_past(*state, NULL);
+    assert_sys(unlink("a/outside"));
+    make_dirs("a/outside");
+    const struct path version = names_joined(".versions/a/outside");
+    assert_int_equal(count_names("a/outside/.varve/versions"), 0);
+    assert_errno(access(path_join("a/outside/.varve/versions", version.text).text, F_OK), ENOENT);
+    assert_errno(access("a/outside/.varve/snapshots/s", F_OK), ENOENT);
+}
+
+static void test_directory_can_go_while_its_past_is_open(void **state) {
+    enter_with_past(*state, NULL);
+    const int view = assert_sys(open("a/d/.varve/snapshots/s", O_RDONLY));
+    const int snapshots = assert_sys(open("a/d/.varve/snapshots", O_RDONLY));
+    remove_tree("a/d");
+    assert_text(path_format("/proc/self/fd/%d/f", view).text, "old");
+    assert_errno(openat(snapshots, "s", O_RDONLY), ESTALE);
+    assert_sys(close(view));
+    assert_sys(close(snapshots));
+}
+
+static void test_purge_reaches_a_directorys_past(void **state) {
+    enter_with_past(*state, NULL);
+    const int fd = assert_sys(open("a/d/.varve/snapshots/s/f", O_RDONLY));
+    char byte;
+    assert_sys(pread(fd, &byte, 1, 0));
+    VARVE_OK("purge", "a/d/f", "--yes");
+    assert_errno(pread(fd, &byte, 1, 0), ESTALE);
+    assert_sys(close(fd));
+    assert_errno(access("a/d/.varve/snapshots/s/f", F_OK), ENOENT);
+    assert_string_equal(names_joined("a/d/.varve/versions").text, "sub");
+}
+
+static void test_branchs_directories_have_the_branchs_past(void **state) {
+    enter_with_past(*state, NULL);
+    VARVE_OK("branch", "create", ".", "b");
+    put_text(".varve/branches/b/a/d/f", "branch");
+    snapshot("t");
+    assert_text("a/d/.varve/snapshots/t/f", "new");
+    assert_text(".varve/branches/b/a/d/.varve/snapshots/t/f", "branch");
+    assert_text(".varve/branches/b/.varve/snapshots/s/a/d/f", "old");
+    assert_string_equal(contents_joined(".varve/branches/b/a/d/.varve/versions/f").text,
+                        "old new branch");
+    assert_true(count_names(".varve/branches/b/a/d/.varve/snapshots") > 2);
+}
+
+static void test_handle_of_a_directory_finds_its_path(void **state) {
+    const struct mount_rig *const rig = *state;
+    if (geteuid() != 0) test_cannot_run("it takes root");
+    enter_with_past(*state, NULL);
+    const struct path path =
+        path_format("a/d/.varve/snapshots/%s/sub", strchr(view_of_present().text, '/') + 1);
+    union {
+        struct file_handle head;
+        char space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+    } handle = {.head.handle_bytes = MAX_HANDLE_SZ};
+    assert_sys(name_to_handle_at(AT_FDCWD, path.text, &handle.head, &(int){0}, 0));
+    assert_sys(mount(NULL, rig->mount.text, NULL, MS_REMOUNT, NULL)); /* It drops unused names. */
+    const int fd = assert_sys(open_by_handle_at(AT_FDCWD, &handle.head, O_RDONLY));
+    assert_string_equal(link_target(path_format("/proc/self/fd/%d", fd).text).text,
+                        path_join(rig->mount.text, path.text).text);
+    assert_sys(close(fd));
+}
+
+/* ---- Other users ---- */
+
+static void enter_shared(struct mount_rig *rig, const char *options) {
+    if (geteuid() != 0) test_cannot_run("it takes root");
+    enter_with_past(rig, options);
+    assert_sys(chmod(rig->folder.text, 0755));
+}
+
+/* Returns 0 or the errno. Root goes first, so that the kernel has everything cached. */
+static int look_as(enum user user, const char *path) {
+    char target[PATH_MAX];
+    (void)!readlink(path, target, sizeof target);
+    become(user);
+    const int failure = readlink(path, target, sizeof target) < 0 && errno != EINVAL ? errno : 0;
+    become_root();
+    return failure;
+}
+
+static void test_past_is_the_owners_alone_by_default(void **state) {
+    enter_shared(*state, "allow_other");
+    assert_int_equal(look_as(OUTSIDER, "a/d/.varve/snapshots/s/f"), EACCES);
+    assert_int_equal(look_as(OUTSIDER, "a/d/.varve/versions/f"), EACCES);
+    assert_int_equal(look_as(OUTSIDER, ".varve/snapshots/s"), EACCES);
+}
+
+static void test_nobody_is_served_from_anothers_lookup(void **state) {
+    enter_shared(*state, SHARED);
+    assert_sys(symlink("target", "a/d/sub/link"));
+    assert_sys(symlink("target", "a/d/moved"));
+    snapshot("t");
+    assert_sys(mkdir("closed", 0700));
+    assert_sys(rename("a/d/moved", "closed/moved"));
+    assert_sys(chmod("a/d/sub", 0700));
+    const struct mount_rig *const rig = *state;
+    const struct path past = path_join(rig->folder.text, "past");
+    assert_sys(mkdir(past.text, 0755));
+    VARVE_OK("mount", rig->store.text, past.text, "-o", SHARED ",at=t");
+    const struct path ways[] = {
+        {".snapshots/t/a/d"}, {"a/d/.varve/snapshots/t"}, path_join(past.text, "a/d")};
+    for (size_t i = 0; i < VV_COUNT(ways); i++) {
+        assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "f").text), 0);
+        assert_int_equal(count_names(path_join(ways[i].text, "sub").text), 1);
+        assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "sub/link").text), EACCES);
+        assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "sub/none").text), EACCES);
+        assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "moved").text), EACCES);
+    }
+}
+
+static int teardown(void **state) {
+    if (getuid() == 0) become_root();
+    return mounted_teardown(state);
+}
+
+#define USERS_TEST(test) cmocka_unit_test_setup_teardown(test, mount_rig_setup, teardown)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        MOUNT_TEST(test_every_directory_has_its_past_unlisted),
+        MOUNT_TEST(test_inode_numbers_are_a_views_own_and_last),
+        MOUNT_TEST(test_snapshots_are_made_and_deleted_only_at_the_root),
+        MOUNT_TEST(test_relative_and_thinned_times_are_links_to_siblings),
+        MOUNT_TEST(test_past_goes_by_the_path_and_else_by_the_inode),
+        MOUNT_TEST(test_directory_that_is_now_above_is_not_shown),
+        MOUNT_TEST(test_file_that_had_the_directorys_path_is_not_shown),
+        MOUNT_TEST(test_directory_can_go_while_its_past_is_open),
+        MOUNT_TEST(test_purge_reaches_a_directorys_past),
+        MOUNT_TEST(test_branchs_directories_have_the_branchs_past),
+        MOUNT_TEST(test_handle_of_a_directory_finds_its_path),
+        USERS_TEST(test_past_is_the_owners_alone_by_default),
+        USERS_TEST(test_nobody_is_served_from_anothers_lookup),
+    };
+    return RUN_TESTS(tests);
+}
