@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "base/cursor.h"
+#include "base/thread.h"
 
 enum {
     MAGIC = 0x76727677, /* "vrvw" */
@@ -210,6 +211,29 @@ static int receive_frame(int fd, struct buf *frame, vv_error *err) {
 int wire_receive_request(int fd, Wire__Request **out, vv_error *err) {
     struct buf frame = {0};
     int rc = receive_frame(fd, &frame, err);
+    vv_slice bytes = buf_slice(&frame);
+    if (rc == 0) rc = wire_decode_request(&bytes, out, err);
+    buf_free(&frame);
+    return rc;
+}
+
+static int receive_by(int fd, size_t len, int64_t deadline_ns, struct buf *frame, vv_error *err) {
+    int rc = 0;
+    while ((rc = receive(fd, len, len, MSG_DONTWAIT, frame, err)) == -EAGAIN) {
+        const int64_t left_ms = (deadline_ns - thread_now_ns()) / VV_NS_PER_MS;
+        if (left_ms <= 0) return vv_fail(err, -ETIMEDOUT, "the request did not come in time");
+        (void)poll(&(struct pollfd){fd, POLLIN, 0}, 1, (int)left_ms);
+    }
+    return rc;
+}
+
+int wire_receive_request_within(int fd, uint32_t limit, int timeout_ms, Wire__Request **out,
+                                vv_error *err) {
+    const int64_t deadline_ns = thread_now_ns() + timeout_ms * VV_NS_PER_MS;
+    struct buf frame = {0};
+    int rc = receive_by(fd, WIRE_HEADER_SIZE, deadline_ns, &frame, err);
+    if (rc == 0) rc = wire_body_size_within(frame.ptr, limit, err);
+    if (rc >= 0) rc = receive_by(fd, WIRE_HEADER_SIZE + (size_t)rc, deadline_ns, &frame, err);
     vv_slice bytes = buf_slice(&frame);
     if (rc == 0) rc = wire_decode_request(&bytes, out, err);
     buf_free(&frame);

@@ -80,6 +80,11 @@ int wire_send_message(int fd, const ProtobufCMessage *message, vv_error *err);
 int wire_receive_request(int fd, Wire__Request **out, vv_error *err);
 int wire_receive_reply(int fd, Wire__Reply **out, vv_error *err);
 
+/* For a peer that is not trusted. -EMSGSIZE if the body is over `limit`, and -ETIMEDOUT unless all
+ * of it has come in time. */
+int wire_receive_request_within(int fd, uint32_t limit, int timeout_ms, Wire__Request **out,
+                                vv_error *err);
+
 /* Receives until `received` has at least `len` bytes. It takes some more if they have come, so that
  * a small frame costs one system call. `flags` are recv's. It can be called again after -EAGAIN. */
 int wire_receive_ahead(int fd, size_t len, int flags, struct buf *received, vv_error *err);

@@ -1,6 +1,8 @@
 #include "rpc/target.h"
 
 #include <fcntl.h>
+#include <stdio.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "base/address.h"
@@ -8,6 +10,7 @@
 #include "base/env/mount_table.h"
 #include "rpc/destructive_requests.h"
 #include "rpc/framing.h"
+#include "rpc/mount_proof.h"
 #include "rpc/unix_socket.h"
 
 static int find_mount(const char *resolved, struct mount_entry *out, vv_error *err) {
@@ -29,6 +32,7 @@ int target_find(const char *path, struct target *out, vv_error *err) {
     out->device = mounted.device;
     out->owner = mounted.owner;
     memcpy(out->store, out->is_mount ? mounted.source : out->path, PATH_MAX);
+    memcpy(out->shown, mounted.root, PATH_MAX);
     out->is_cluster = address_is_cluster(out->store);
     return 0;
 }
@@ -58,7 +62,19 @@ static int send_request(int fd, const struct target *target, const Wire__Request
     return rc;
 }
 
-int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
+/* The directory that stands for all that the mount shows of the target's tree. */
+static int connect_as_other_user(const struct target *target, vv_error *err) {
+    char branch_root[sizeof "/" MOUNT_BRANCHES_DIR "/" + sizeof target->branch];
+    (void)snprintf(branch_root, sizeof branch_root, "/" MOUNT_BRANCHES_DIR "/%s", target->branch);
+    const size_t shown_len = strcmp(target->shown, "/") == 0 ? 0 : strlen(target->shown);
+    const bool is_below = *target->branch && strncmp(branch_root, target->shown, shown_len) == 0 &&
+                          branch_root[shown_len] == '/';
+    char dir[PATH_MAX + sizeof branch_root];
+    (void)snprintf(dir, sizeof dir, "%s%s", target->path, is_below ? branch_root + shown_len : "");
+    return mount_proof_connect(dir, err);
+}
+
+static int connect_as_owner(const struct target *target, vv_error *err) {
     const int fd =
         target->is_cluster
             ? control_connect_to_mount(target->device, target->owner, err)
@@ -72,6 +88,20 @@ int target_send(const struct target *target, const Wire__Request *request, vv_er
             "it or its daemon; name its new path, or do this from outside",
             target->store);
     }
+    return fd;
+}
+
+/* In a user namespace our own id says little, so the mount is asked. A mount that is closed to root
+ * does not keep root from its daemon. */
+bool target_is_another_users(const struct target *target) {
+    if (!target->is_mount || target->is_dead || target->owner == geteuid()) return false;
+    return getxattr(target->path, SOCKET_XATTR, NULL, 0) >= 0 || errno == EPERM || errno == EROFS ||
+           errno == ENOTDIR || (errno == EACCES && geteuid() != 0);
+}
+
+int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
+    const int fd = target_is_another_users(target) ? connect_as_other_user(target, err)
+                                                   : connect_as_owner(target, err);
     if (fd < 0) return fd;
     Wire__Request addressed = *request;
     addressed.has_mount_device = target->is_mount && !target->is_dead;

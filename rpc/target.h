@@ -10,6 +10,8 @@
 struct target {
     char path[PATH_MAX]; /* Resolved. */
     char store[PATH_MAX];
+    char
+        shown[PATH_MAX]; /* What a mount shows of its filesystem: "/", unless it is a bind mount. */
     /* The tree that requests are about. target_find leaves it empty, for the main one. */
     char branch[VARVE_MAX_NAME + 1];
     bool is_mount;
@@ -28,6 +30,9 @@ int target_find(const char *path, struct target *out, vv_error *err);
 static inline bool target_is_same_tree(const struct target *a, const struct target *b) {
     return strcmp(a->store, b->store) == 0 && strcmp(a->branch, b->branch) == 0;
 }
+
+/* Whether the target is a mount whose daemon takes this process for neither its owner nor root. */
+bool target_is_another_users(const struct target *target);
 
 /* Sends `request` to the target's daemon, and returns the connection. -ECONNREFUSED if there is no
  * daemon, and -ESTALE if the target is a live mount whose daemon is not at its store's path. */

@@ -116,10 +116,6 @@ static int connect_in_directory(const char *store, vv_error *err) {
 
 /* ---- Abstract names, which any user can take ---- */
 
-struct abstract_name {
-    char text[sizeof((struct sockaddr_un){0}).sun_path - 1];
-};
-
 /* Returns the address's length. With padding, /proc would not list the name as it is. */
 static socklen_t abstract_address(const char *name, struct sockaddr_un *out) {
     *out = (struct sockaddr_un){.sun_family = AF_UNIX};
@@ -174,6 +170,30 @@ int control_connect_to_mount(dev_t mount, uid_t owner, vv_error *err) {
     if (fd >= 0 && daemon.uid == owner) return fd;
     if (fd >= 0) close(fd);
     return vv_fail(err, -ECONNREFUSED, "no daemon serves the mount");
+}
+
+/* ---- The name for other users ---- */
+
+struct abstract_name control_new_shared_name(void) {
+    struct abstract_name name;
+    snprintf(name.text, sizeof name.text, "varve/shared/%" PRIx64, env_system_new_id());
+    return name;
+}
+
+int control_listen_shared(const struct abstract_name *name, struct control_listener *out,
+                          vv_error *err) {
+    struct sockaddr_un un;
+    const socklen_t len = abstract_address(name->text, &un);
+    const int fd = listen_on_name(un, len, err);
+    if (fd >= 0) *out = (struct control_listener){.fd = fd, .store_fd = -1};
+    return VV_MIN(fd, 0);
+}
+
+int control_connect_shared(const struct abstract_name *name, vv_error *err) {
+    struct sockaddr_un un;
+    const socklen_t len = abstract_address(name->text, &un);
+    const int fd = connect_to_name(un, len, &(struct ucred){0});
+    return fd < 0 ? vv_fail_errno(err, "cannot connect to the mount's daemon") : fd;
 }
 
 /* ---- The names of a local store's daemons ---- */
@@ -297,6 +317,19 @@ int control_peer(int fd, struct ucred *out, vv_error *err) {
     socklen_t size = sizeof *out;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, out, &size) == 0) return 0;
     return vv_fail_errno(err, "identify the control socket's peer");
+}
+
+int control_peer_groups(int fd, gid_t **out, size_t *count, vv_error *err) {
+    *out = NULL;
+    socklen_t size = 0;
+    int rc = getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size);
+    if (rc < 0 && errno == ERANGE) {
+        *out = malloc(size);
+        if (!*out) return vv_fail_memory(err);
+        rc = getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, *out, &size);
+    }
+    *count = rc == 0 ? size / sizeof **out : 0;
+    return rc == 0 ? 0 : vv_fail_errno(err, "find the groups of the control socket's peer");
 }
 
 /* ---- Descriptors ---- */

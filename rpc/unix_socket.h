@@ -7,10 +7,15 @@
 
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "base/error.h"
 
 #define CONTROL_SOCKET_NAME "control.sock"
+
+struct abstract_name {
+    char text[sizeof((struct sockaddr_un){0}).sun_path - 1];
+};
 
 struct control_listener {
     int fd;           /* Non-blocking. */
@@ -38,9 +43,19 @@ int control_connect_to_mount(dev_t mount, uid_t owner, vv_error *err);
  * daemons, root gets the one that runs as `owner`. */
 int control_connect(const char *store, uid_t owner, vv_error *err);
 
+/* The socket of other users, which has a random name; see mount_proof.h. Connecting does not check
+ * who listens. It is -ECONNREFUSED if nobody does, and -EAGAIN if the queue is full. */
+struct abstract_name control_new_shared_name(void);
+int control_listen_shared(const struct abstract_name *name, struct control_listener *out,
+                          vv_error *err);
+int control_connect_shared(const struct abstract_name *name, vv_error *err);
+
 /* Who is at the other end of a connection. The pid is 0 if that process cannot be seen from here.
  */
 int control_peer(int fd, struct ucred *out, vv_error *err);
+
+/* Its supplementary groups when it connected. The caller frees *out, whatever the outcome. */
+int control_peer_groups(int fd, gid_t **out, size_t *count, vv_error *err);
 
 /* Sends one byte, with a descriptor attached. */
 int control_send_with(int fd, uint8_t byte, int attached_fd, vv_error *err);

@@ -13,8 +13,11 @@
 #include "base/scheduler_hint.h"
 #include "base/thread.h"
 #include "fuse/daemon/client_authority.h"
+#include "fuse/daemon/client_connection.h"
+#include "fuse/daemon/other_user.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
+#include "fuse/daemon/shared_requests.h"
 #include "fuse/kernel/mounts.h"
 #include "rpc/framing.h"
 #include "rpc/server/sessions.h"
@@ -23,7 +26,7 @@
 
 enum {
     ACCEPT_RETRY_MS = 1000,
-    STOP_PATIENCE_MS = 5000,
+    SLOTS = CONTROL_MAX_CLIENTS + CONTROL_MAX_OTHERS, /* Those of other users come last. */
 };
 
 struct client {
@@ -35,6 +38,7 @@ struct client {
     bool is_session; /* Its connection is to stay open, for calls or for answers about steps. */
     int fd;
     int proof_fd; /* What came with the request, or -1. See rpc/destructive_requests.h. */
+    uid_t uid;    /* Only of another user. */
 };
 
 struct control_server {
@@ -44,6 +48,8 @@ struct control_server {
     int stop_event; /* Readable once is_stopped. */
     pthread_t acceptor;
     struct sessions *sessions;
+    struct control_listener shared; /* Its descriptor may be -1. */
+    atomic_uint taking_turns;       /* Requests for which service_takes_turns holds. */
 
     pthread_mutex_t mu; /* Guards the rest. Never held across a call into the store. */
     pthread_cond_t changed;
@@ -51,60 +57,8 @@ struct control_server {
     unsigned requests_running;
     bool has_tried_store;                       /* Whether control.sock has been tried. */
     struct control_listener in_store, abstract; /* The descriptor of either may be -1. */
-    struct client clients[CONTROL_MAX_CLIENTS];
+    struct client clients[SLOTS];
 };
-
-struct connection {
-    struct control_server *server;
-    int fd;
-};
-
-/* The client may be writing to a pager, so wait for it without limit, but never hold up a stop. */
-static int write_frames(void *context, vv_slice frames, vv_error *err) {
-    const struct connection *const c = context;
-    struct pollfd room_or_stop[] = {{.fd = c->fd, .events = POLLOUT},
-                                    {.fd = c->server->stop_event, .events = POLLIN}};
-    while (frames.len > 0) {
-        const ssize_t sent = send(c->fd, frames.ptr, frames.len, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (sent >= 0) {
-            frames = slice_from(frames, (size_t)sent);
-        } else if (errno != EAGAIN) {
-            return vv_fail_errno(err, "send");
-        } else if (poll(room_or_stop, VV_COUNT(room_or_stop), -1) > 0 && !room_or_stop[0].revents) {
-            shutdown(c->fd, SHUT_WR); /* Nothing may follow half a frame. */
-            return vv_fail(err, -ECANCELED, "the daemon is stopping");
-        }
-    }
-    return 0;
-}
-
-static int receive(void *context, Wire__Request **out, vv_error *err) {
-    const struct connection *const c = context;
-    struct pollfd message_or_stop[] = {{.fd = c->fd, .events = POLLIN},
-                                       {.fd = c->server->stop_event, .events = POLLIN}};
-    (void)TEMP_FAILURE_RETRY(poll(message_or_stop, VV_COUNT(message_or_stop), -1));
-    if (TEMP_FAILURE_RETRY(poll(message_or_stop, 1, STOP_PATIENCE_MS)) == 0)
-        return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
-    return wire_receive_request(c->fd, out, err);
-}
-
-/* POLLHUP means that the client has closed its end. Our own shutdown for reading does not set it.
- */
-static const char *probe_connection(void *context) {
-    const struct connection *const c = context;
-    struct pollfd hang_up_or_stop[] = {{.fd = c->fd},
-                                       {.fd = c->server->stop_event, .events = POLLIN}};
-    if (poll(hang_up_or_stop, VV_COUNT(hang_up_or_stop), 0) <= 0) return NULL;
-    return hang_up_or_stop[0].revents ? "the command has gone" : "the daemon is stopping";
-}
-
-/* A client that has gone cannot be told anything, so a failure to send is ignored. */
-static void end_answer(struct reply_stream *out, int rc) {
-    vv_error ignored;
-    if (wire_encode_end(rc < 0 ? out->err : NULL, &out->frames, &ignored) == 0)
-        reply_stream_flush(out);
-    buf_free(&out->frames);
-}
 
 static bool has_lost_lease(const struct service *service) {
     struct fs_attr root;
@@ -141,6 +95,10 @@ static int start_listening(struct control_server *server, dev_t device, vv_error
     const struct service *const service = server->service;
     server->arrivals = epoll_create1(EPOLL_CLOEXEC);
     if (server->arrivals < 0) return vv_fail_errno(err, "make an epoll set");
+    const struct abstract_name *const name = &mounts_proofs(service->mounts)->socket;
+    if (control_listen_shared(name, &server->shared, err) < 0 ||
+        await_arrivals(server, &server->shared, err) < 0)
+        vv_log(VV_LOG_INFO, "%s; other users can run no commands", err->msg);
     if ((address_is_cluster(service->store)
              ? control_listen_for_mount(device, &server->abstract, err)
              : control_listen_abstract(service->store, &server->abstract, err)) < 0)
@@ -172,12 +130,16 @@ static int start_writing(struct control_server *server, vv_error *err) {
     return 0;
 }
 
-/* Returns 1 if the daemon or a session has taken the connection over, and answers on it. */
-static int dispatch(const struct client *client, const Wire__Request *request,
-                    struct reply_stream *out) {
+/* Returns 1 if the daemon or a session has taken the connection over, and answers on it. `other` is
+ * NULL for the owner and root. */
+static int dispatch(const struct client *client, struct other_user *other,
+                    const Wire__Request *request, struct reply_stream *out) {
     struct control_server *const server = client->server;
     const int fd = client->fd;
     const struct service *const service = server->service;
+    struct service for_peer = *service;
+    if (other && other_user_admit(other, request, &for_peer, out->err) < 0)
+        return vv_error_code(out->err);
     if (request->has_mount_device &&
         mounts_kind_of(service->mounts, request->mount_device) == MOUNT_NONE) {
         return vv_fail(out->err, -ESTALE, "the mount's store is no longer at %s; name its new path",
@@ -188,9 +150,9 @@ static int dispatch(const struct client *client, const Wire__Request *request,
         return vv_fail(out->err, -ESHUTDOWN, "the mount has lost its lease");
     struct ucred peer;
     if (control_peer(fd, &peer, out->err) < 0) return vv_error_code(out->err);
-    struct service for_peer = *service;
     for_peer.sender = (struct sender){peer.uid, peer.pid};
     for_peer.caller.uid = peer.uid;
+    for_peer.gid = peer.gid;
     if (client_authority_admit(&for_peer, client->proof_fd, request, out->err) < 0 ||
         (needs_writing(request) && start_writing(server, out->err) < 0))
         return vv_error_code(out->err);
@@ -208,9 +170,10 @@ static int dispatch(const struct client *client, const Wire__Request *request,
     return 1;
 }
 
-static int handle(struct client *client, const Wire__Request *request, struct reply_stream *out) {
+static int handle(struct client *client, struct other_user *other, const Wire__Request *request,
+                  struct reply_stream *out) {
     struct control_server *const server = client->server;
-    if (request->takes_steps) out->receive = receive;
+    if (request->takes_steps) out->receive = client_connection_receive;
     pthread_mutex_lock(&server->mu);
     client->is_session = request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION || out->receive;
     const bool admitted = !server->is_stopped && !(client->is_session && client->is_dismissed);
@@ -218,7 +181,10 @@ static int handle(struct client *client, const Wire__Request *request, struct re
     pthread_mutex_unlock(&server->mu);
     if (!admitted) return vv_fail(out->err, -ESHUTDOWN, "the daemon is stopping");
 
-    const int rc = dispatch(client, request, out);
+    const bool takes_turns = service_takes_turns(request) && (!other || request_is_shared(request));
+    server->taking_turns += takes_turns;
+    const int rc = dispatch(client, other, request, out);
+    server->taking_turns -= takes_turns;
 
     pthread_mutex_lock(&server->mu);
     server->requests_running--;
@@ -227,23 +193,42 @@ static int handle(struct client *client, const Wire__Request *request, struct re
     return rc;
 }
 
+static bool is_other_user(const struct client *client) {
+    return client - client->server->clients >= CONTROL_MAX_CLIENTS;
+}
+
+static int receive_request(struct client *client, struct other_user *other, Wire__Request **out,
+                           vv_error *err) {
+    /* Closing a descriptor can wait for good on a filesystem that another user serves. */
+    client->proof_fd = other ? -1 : control_peek_descriptor(client->fd);
+    const int rc =
+        other ? other_user_receive(other, client->fd, client->server->service->mounts, out, err)
+              : wire_receive_request(client->fd, out, err);
+    if (rc != -ECONNABORTED) return rc;
+    return vv_fail(err, -ESHUTDOWN, "the daemon has stopped waiting for the request");
+}
+
 static void serve_request(struct client *client) {
     vv_error err;
-    struct connection connection = {client->server, client->fd};
-    struct reply_stream out = {.write_frames = write_frames, .context = &connection, .err = &err};
+    struct client_connection connection = {.fd = client->fd,
+                                           .stop_event = client->server->stop_event};
+    struct reply_stream out = client_connection_stream(&connection, &err);
+    struct other_user user = {0};
+    struct other_user *const other = is_other_user(client) ? &user : NULL;
     Wire__Request *request = NULL;
-    client->proof_fd = control_peek_descriptor(client->fd);
-    int rc = wire_receive_request(client->fd, &request, &err);
-    if (rc == -ECONNABORTED) {
-        rc = vv_fail(&err, -ESHUTDOWN, "the daemon has stopped waiting for the request");
-    } else if (rc == 0) {
-        if (service_is_cancellable(request)) cancel_begin(probe_connection, &connection);
-        rc = handle(client, request, &out);
+    int rc = receive_request(client, other, &request, &err);
+    if (rc == 0) {
+        if (other && service_takes_turns(request))
+            connection.rivals = &client->server->taking_turns;
+        if (service_is_cancellable(request)) cancel_begin(client_connection_probe, &connection);
+        rc = handle(client, other, request, &out);
         cancel_end();
+        connection.rivals = NULL;
         wire__request__free_unpacked(request, NULL);
     }
+    other_user_free(&user);
     if (client->proof_fd >= 0) close(client->proof_fd);
-    if (rc != 1) end_answer(&out, rc);
+    if (rc != 1) client_connection_end(&out, rc);
 }
 
 static void release_client(struct client *client) {
@@ -263,10 +248,10 @@ static void *serve_client(void *argument) {
     return NULL;
 }
 
-/* Ends the wait for every request that has yet to arrive. Those that have are not affected, and a
- * client that was merely slow tries again. */
-static void dismiss_idle_clients_locked(struct control_server *server) {
-    for (size_t i = 0; i < CONTROL_MAX_CLIENTS; i++) {
+/* Ends the wait for every request that has yet to arrive, in the first `count` slots. Those that
+ * have are not affected, and a client that was merely slow tries again. */
+static void dismiss_idle_clients_locked(struct control_server *server, size_t count) {
+    for (size_t i = 0; i < count; i++) {
         struct client *const client = &server->clients[i];
         if (!client->is_active || client->is_session) continue;
         client->is_dismissed = true;
@@ -274,50 +259,68 @@ static void dismiss_idle_clients_locked(struct control_server *server) {
     }
 }
 
-/* Waits for a free slot and gives it `fd`. NULL if the server stops first. */
-static struct client *acquire_client(struct control_server *server, int fd) {
-    struct client *client = NULL;
+/* Gives `fd` a free slot from `first` up to `end`, or returns NULL. */
+static struct client *take_slot_locked(struct control_server *server, size_t first, size_t end,
+                                       int fd) {
+    for (struct client *client = server->clients + first; client < server->clients + end;
+         client++) {
+        if (client->is_active) continue;
+        client->is_active = true;
+        client->is_dismissed = client->is_session = false;
+        client->fd = fd;
+        return client;
+    }
+    return NULL;
+}
+
+/* Waits for a free slot. The socket's mode is not enough: it can be changed, some filesystems
+ * ignore it, and an abstract socket has none. */
+static int acquire_for_owner(struct control_server *server, int fd, uid_t uid, struct client **out,
+                             vv_error *err) {
+    if (uid != 0 && uid != geteuid())
+        return vv_fail(err, -EACCES, "permission denied; run this as the mount's owner or root");
     pthread_mutex_lock(&server->mu);
-    while (!server->is_stopped) {
-        for (size_t i = 0; i < CONTROL_MAX_CLIENTS && !client; i++) {
-            if (!server->clients[i].is_active) client = &server->clients[i];
-        }
-        if (client) {
-            client->is_active = true;
-            client->is_dismissed = client->is_session = false;
-            client->fd = fd;
-            break;
-        }
-        dismiss_idle_clients_locked(server);
+    while (!server->is_stopped && !(*out = take_slot_locked(server, 0, CONTROL_MAX_CLIENTS, fd))) {
+        dismiss_idle_clients_locked(server, CONTROL_MAX_CLIENTS);
         pthread_cond_wait(&server->changed, &server->mu);
     }
     pthread_mutex_unlock(&server->mu);
-    return client;
+    return *out ? 0 : vv_fail(err, -ESHUTDOWN, "the daemon is stopping");
 }
 
-/* The socket's mode is not enough: it can be changed, some filesystems ignore it, and an abstract
- * socket has none. */
-static int check_peer(int fd, vv_error *err) {
-    struct ucred peer;
-    if (control_peer(fd, &peer, err) < 0) return vv_error_code(err);
-    if (peer.uid == 0 || peer.uid == geteuid()) return 0;
-    return vv_fail(err, -EACCES, "permission denied; run this as the mount's owner or root");
+/* It never waits, since the owner's clients would wait behind it. */
+static int acquire_for_other(struct control_server *server, int fd, uid_t uid, struct client **out,
+                             vv_error *err) {
+    pthread_mutex_lock(&server->mu);
+    unsigned own = 0;
+    for (size_t i = CONTROL_MAX_CLIENTS; i < SLOTS; i++)
+        own += server->clients[i].is_active && server->clients[i].uid == uid;
+    if (own < CONTROL_MAX_PER_OTHER && !server->is_stopped)
+        *out = take_slot_locked(server, CONTROL_MAX_CLIENTS, SLOTS, fd);
+    if (*out) (*out)->uid = uid;
+    pthread_mutex_unlock(&server->mu);
+    if (*out) return 0;
+    if (own < CONTROL_MAX_PER_OTHER)
+        return vv_fail(err, -EAGAIN, "the daemon is busy with other users' commands; try again");
+    return vv_fail(err, -EAGAIN, "you have %u commands running on this store; wait for one to end",
+                   own);
 }
 
-static void admit(struct control_server *server, int fd) {
+static void refuse(const struct control_server *server, int fd, vv_error *why) {
+    struct client_connection connection = {.fd = fd, .stop_event = server->stop_event};
+    struct reply_stream out = client_connection_stream(&connection, why);
+    client_connection_end(&out, why->code);
+    close(fd);
+}
+
+static void admit(struct control_server *server, int fd, bool is_shared) {
     vv_error err;
-    if (check_peer(fd, &err) < 0) {
-        struct connection connection = {server, fd};
-        end_answer(&(struct reply_stream){.write_frames = write_frames,
-                                          .context = &connection,
-                                          .err = &err},
-                   err.code);
-        close(fd);
-        return;
-    }
-    struct client *const client = acquire_client(server, fd);
-    if (!client) {
-        close(fd);
+    struct ucred peer;
+    struct client *client = NULL;
+    if (control_peer(fd, &peer, &err) < 0 ||
+        (is_shared ? acquire_for_other(server, fd, peer.uid, &client, &err)
+                   : acquire_for_owner(server, fd, peer.uid, &client, &err)) < 0) {
+        refuse(server, fd, &err);
         return;
     }
     if (client->needs_join) pthread_join(client->thread, NULL);
@@ -337,7 +340,7 @@ static void *accept_clients(void *argument) {
         if (epoll_wait(server->arrivals, &arrival, 1, 0) < 1) continue;
         const int fd = accept4(arrival.data.fd, NULL, NULL, SOCK_CLOEXEC);
         if (fd >= 0) {
-            admit(server, fd);
+            admit(server, fd, arrival.data.fd == server->shared.fd);
         } else if (errno != EAGAIN && errno != ECONNABORTED) {
             /* Out of descriptors or memory: the client is still there, so do not spin on it. */
             vv_error err;
@@ -352,7 +355,8 @@ static void *accept_clients(void *argument) {
 static void stop_listening(struct control_server *server) {
     if (server->in_store.fd >= 0) control_stop_listening(&server->in_store);
     if (server->abstract.fd >= 0) control_stop_listening(&server->abstract);
-    server->in_store.fd = server->abstract.fd = -1;
+    if (server->shared.fd >= 0) control_stop_listening(&server->shared);
+    server->in_store.fd = server->abstract.fd = server->shared.fd = -1;
 }
 
 static void destroy(struct control_server *server) {
@@ -376,10 +380,10 @@ int control_server_start(const struct service *service, struct daemon *daemon, d
     if (!server) return vv_fail_memory(err);
     server->service = service;
     server->daemon = daemon;
-    server->arrivals = server->in_store.fd = server->abstract.fd = -1;
+    server->arrivals = server->in_store.fd = server->abstract.fd = server->shared.fd = -1;
     pthread_mutex_init(&server->mu, NULL);
     pthread_cond_init(&server->changed, NULL);
-    for (size_t i = 0; i < CONTROL_MAX_CLIENTS; i++) server->clients[i].server = server;
+    for (size_t i = 0; i < SLOTS; i++) server->clients[i].server = server;
 
     server->stop_event = eventfd(0, EFD_CLOEXEC);
     if (server->stop_event < 0) {
@@ -402,7 +406,7 @@ void control_server_stop(struct control_server *server) {
     pthread_mutex_lock(&server->mu);
     server->is_stopped = true;
     eventfd_write(server->stop_event, 1);
-    dismiss_idle_clients_locked(server);
+    dismiss_idle_clients_locked(server, SLOTS);
     pthread_cond_broadcast(&server->changed);
     while (server->requests_running > 0) pthread_cond_wait(&server->changed, &server->mu);
     pthread_mutex_unlock(&server->mu);
@@ -414,7 +418,7 @@ void control_server_stop(struct control_server *server) {
 
 void control_server_finish(struct control_server *server) {
     if (!server) return;
-    for (size_t i = 0; i < CONTROL_MAX_CLIENTS; i++) {
+    for (size_t i = 0; i < SLOTS; i++) {
         if (server->clients[i].needs_join) pthread_join(server->clients[i].thread, NULL);
     }
     destroy(server);

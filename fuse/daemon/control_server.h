@@ -1,12 +1,16 @@
-/* The daemon's end of the control socket. It serves the daemon's own user and root, each client on
- * a thread of its own. One thread makes the calls, in the order below. */
+/* The daemon's end of the control socket. It serves the daemon's own user and root, and other users
+ * on the shared socket, each client on a thread of its own. One thread makes the calls, in the
+ * order below. */
 #pragma once
 
 #include "fuse/daemon/daemon.h"
 #include "fuse/daemon/requests/service.h"
 
 enum {
-    CONTROL_MAX_CLIENTS = 64 /* Further clients wait, or replace one that is idle. */
+    CONTROL_MAX_CLIENTS = 64, /* Further clients wait, or replace one that is idle. */
+    /* Other users have room of their own. Further ones are told to try again. */
+    CONTROL_MAX_OTHERS = 32,
+    CONTROL_MAX_PER_OTHER = 4,
 };
 
 struct control_server;

@@ -1,6 +1,7 @@
 #include "fuse/daemon/shared_requests.h"
 
 #include "base/macros.h"
+#include "fs/history/paths.h"
 
 /* A request may be opened once its handler keeps to the service's `caller`, `access` and `top`.
  * Those that are not listed are closed. */
@@ -17,4 +18,54 @@ bool request_is_shared(const Wire__Request *request) {
     for (size_t i = 0; i < VV_COUNT(requests); i++)
         if (requests[i].kind == request->kind_case) return requests[i].is_open;
     return false;
+}
+
+/* A command sends no other kind of path. One with ".." would only seem to be below the top. */
+static bool is_canonical(const char *path) {
+    for (const char *name = path; *path; name++) {
+        const size_t len = strcspn(name, "/");
+        if (len > FS_MAX_NAME || (len <= strlen("..") && strspn(name, ".") == len)) return false;
+        name += len;
+        if (!*name) break;
+    }
+    return true;
+}
+
+static int check_paths(char *const *paths, size_t count, const char *top, vv_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        if (!is_canonical(paths[i]))
+            return vv_fail(err, -EINVAL, "'%s' is no path from the root", paths[i]);
+        if (!fs_path_is_within(paths[i], top))
+            return vv_fail(err, -EACCES,
+                           "permission denied: '%s' is outside what this mount shows; name paths "
+                           "in one mount",
+                           paths[i]);
+    }
+    return 0;
+}
+
+static int check_restore(const Wire__Restore *restore, const char *top, vv_error *err) {
+    if (check_paths(&restore->path, 1, top, err) < 0 ||
+        check_paths(&restore->to, restore->to != NULL, top, err) < 0)
+        return vv_error_code(err);
+    return check_paths(restore->more_paths, restore->n_more_paths, top, err);
+}
+
+int request_check_paths(const Wire__Request *request, const char *top, vv_error *err) {
+    switch (request->kind_case) {
+    case WIRE__REQUEST__KIND_LOG:
+        return check_paths(&request->log->path, 1, top, err);
+    case WIRE__REQUEST__KIND_DIFF:
+        return check_paths(&request->diff->path, 1, top, err);
+    case WIRE__REQUEST__KIND_RESTORE:
+        return check_restore(request->restore, top, err);
+    case WIRE__REQUEST__KIND_UNDO:
+        if (request->undo->n_paths == 0) return vv_fail(err, -EINVAL, "name the paths to undo");
+        return check_paths(request->undo->paths, request->undo->n_paths, top, err);
+    case WIRE__REQUEST__KIND_LIST_RUNS:
+    case WIRE__REQUEST__KIND_FIND_RUN:
+        return 0;
+    default:
+        return vv_fail(err, -EACCES, "permission denied: the request is not for other users");
+    }
 }

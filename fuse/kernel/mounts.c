@@ -12,6 +12,7 @@
 #include "fuse/kernel/branch_use.h"
 #include "fuse/kernel/mappings.h"
 #include "fuse/kernel/mount_context.h"
+#include "fuse/kernel/proofs.h"
 #include "fuse/kernel/replies.h"
 #include "table/system_tables.h"
 
@@ -49,6 +50,7 @@ struct mounts {
     struct fs *fs;
     struct latencies latencies;
     struct purge_watch watch;
+    struct proofs proofs;
 
     pthread_mutex_t mu; /* Guards these three. */
     struct link delegations;
@@ -117,6 +119,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err) {
     pthread_mutex_init(&all->mu, NULL);
     list_init(&all->delegations);
     list_init(&all->homes);
+    proofs_init(&all->proofs);
     if (fs_is_follower(all->fs) && start_watching(all, err) < 0) {
         vv_error ignored;
         (void)mounts_close(all, &ignored);
@@ -132,6 +135,7 @@ int mounts_close(struct mounts *all, vv_error *err) {
     stop_watching(&all->watch);
     view_numbers_close(all->numbers);
     const int rc = fs_close(all->fs, err);
+    proofs_destroy(&all->proofs);
     pthread_mutex_destroy(&all->mu);
     pthread_rwlock_destroy(&all->lock);
     free(all);
@@ -144,6 +148,10 @@ struct fs *mounts_fs(const struct mounts *all) {
 
 struct latencies *mounts_latencies(struct mounts *all) {
     return &all->latencies;
+}
+
+struct proofs *mounts_proofs(struct mounts *all) {
+    return &all->proofs;
 }
 
 int mounts_view_numbers(struct mounts *all, struct view_numbers **out, vv_error *err) {

@@ -16,6 +16,7 @@ int mounts_open(struct varve *db, struct mounts **out, vv_error *err);
 
 struct fs *mounts_fs(const struct mounts *all);
 struct latencies *mounts_latencies(struct mounts *all);
+struct proofs *mounts_proofs(struct mounts *all);
 
 /* Gives the tree's one delegation, which lasts while anybody holds it. */
 struct delegation;

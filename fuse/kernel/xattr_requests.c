@@ -6,6 +6,7 @@
 #include "fs/history/history_mark.h"
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/loop.h"
+#include "fuse/kernel/proofs.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
 
@@ -39,6 +40,10 @@ static bool is_mark(const char *name) {
 
 void xattr_on_get(fuse_req_t req, fuse_ino_t id, const char *name, size_t size) {
     char value[FS_MAX_XATTR];
+    if (proofs_have_xattr(name)) {
+        reply_bytes(req, value, proofs_get_xattr(req, id, name, value), size);
+        return;
+    }
     struct fs_ref file = fs_live(id);
     const bool has_none = node_is_synthetic(id) || views_hides_xattr(views_of(req), id, name);
     const int rights = has_prefix(name, USER_PREFIX) ? R_OK : F_OK;
@@ -121,7 +126,8 @@ void xattr_on_set(fuse_req_t req, fuse_ino_t id, const char *name, const char *v
 }
 
 void xattr_on_remove(fuse_req_t req, fuse_ino_t id, const char *name) {
-    int rc = check_change(req, id, name);
+    int rc =
+        proofs_have_xattr(name) ? proofs_remove_xattr(req, id, name) : check_change(req, id, name);
     if (rc == 0)
         rc = is_mark(name) ? history_mark_remove(fs_of(req), id)
                            : fs_remove_xattr(fs_of(req), id, name);

@@ -7,6 +7,10 @@
 #define AS_NOBODY(...)                                                                             \
     ARGV("setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups", __VA_ARGS__)
 
+/* `uid` is its group too, and `groups` is a list such as "1001,2000". */
+#define AS_USER(uid, groups, ...)                                                                  \
+    ARGV("setpriv", "--reuid", uid, "--regid", uid, "--groups", groups, __VA_ARGS__)
+
 /* The build directory may be closed to other users, so they run let_nobody_in's copy. */
 #define VARVE_AS_NOBODY(...) AS_NOBODY("./varve", __VA_ARGS__)
 

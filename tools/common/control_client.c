@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "base/env/mount_table.h"
 #include "base/thread.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "fuse/daemon/requests/unmounted.h"
@@ -24,7 +25,8 @@ struct call {
     struct answer *answer; /* If set, it keeps the replies, and the listener does not see them. */
     struct progress progress;
     bool has_heard; /* From then on, asking again would repeat what has been done. */
-    bool must_wait; /* Another process has the store, and does not listen, or not yet. */
+    bool must_wait; /* Another process has the store, and does not listen, or not yet; or the daemon
+                       has no room. */
 };
 
 static int show_reply(struct call *call, const Wire__Reply *reply, vv_error *err) {
@@ -104,6 +106,12 @@ static int try_asking(struct call *call, vv_error *err) {
     const char *const store = call->target->store;
     call->must_wait = false;
     const int asked = ask_daemon(call, err);
+    if (asked == -EAGAIN && !call->has_heard) {
+        call->must_wait = true;
+        thread_sleep_ms(RETRY_MS);
+    }
+    if (asked == -EACCES && call->target->is_mount && mount_table_is_alive(call->target->path))
+        return asked;
     /* A socket that is closed to us may be one that root's killed daemon left in our store. */
     if (call->has_heard || (asked != -ECONNREFUSED && asked != -EACCES)) return asked;
     struct unmounted unmounted = {.store = store, .request = call->request};

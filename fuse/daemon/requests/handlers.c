@@ -164,6 +164,19 @@ bool service_only_reads(const Wire__Request *request) {
     }
 }
 
+bool service_takes_turns(const Wire__Request *request) {
+    switch (request->kind_case) {
+    case WIRE__REQUEST__KIND_RESTORE: /* A dry run of one of these takes its locks too. */
+    case WIRE__REQUEST__KIND_UNDO:
+    case WIRE__REQUEST__KIND_MERGE_BRANCH:
+    case WIRE__REQUEST__KIND_PURGE_DRY_RUN:
+    case WIRE__REQUEST__KIND_PURGE_PAST:
+        return true;
+    default:
+        return !service_only_reads(request);
+    }
+}
+
 bool service_writes_filesystem(const Wire__Request *request) {
     return request->kind_case == WIRE__REQUEST__KIND_PURGE ||
            (request->kind_case == WIRE__REQUEST__KIND_IGNORE && request->ignore->n_globs > 0) ||

@@ -14,6 +14,9 @@ int service_handle(const struct service *service, const Wire__Request *request,
 /* Whether a store that was opened read_only will do for the request. */
 bool service_only_reads(const Wire__Request *request);
 
+/* Whether it may wait for another such request, as one restore does for another. */
+bool service_takes_turns(const Wire__Request *request);
+
 /* Whether, in a cluster, it needs the filesystem's lease. */
 bool service_writes_filesystem(const Wire__Request *request);
 

@@ -16,6 +16,7 @@ struct service service_for_owner(struct varve *db, const char *store) {
                             .store = store,
                             .sender = {geteuid(), getpid()},
                             .caller = {.uid = geteuid(), .membership = is_own_group},
+                            .gid = getegid(),
                             .top = "",
                             .top_id = FS_ROOT_ID};
 }

@@ -23,6 +23,7 @@ struct service {
     struct fs *tree;    /* That tree. NULL outside the daemon. */
 
     struct caller caller; /* The sender, with its groups. Any thread may ask about those. */
+    gid_t gid;            /* Its primary group. */
     /* For `tree`, once that has been entered. They set no limit for the owner and root, nor on an
      * unmounted store. */
     const struct access_rules *access;
