@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -16,4 +17,19 @@ static inline bool age_bucket_ends(int64_t time, int64_t next, int64_t newest, i
     const uint64_t width = coarseness ? age >> (AGE_COARSENESS_STEPS - 1 - coarseness) : 0;
     const int shift = 63 - __builtin_clzll(width | 1);
     return time >> shift != next >> shift;
+}
+
+/* Thins times that are in order to at most `most`, as finely as that allows. Returns how many are
+ * left. */
+static inline size_t age_thin(int64_t *times, size_t count, size_t most) {
+    for (int coarseness = 0; coarseness < AGE_COARSENESS_STEPS; coarseness++) {
+        size_t kept = 0;
+        for (size_t i = 0; i < count; i++)
+            if (i + 1 == count ||
+                age_bucket_ends(times[i], times[i + 1], times[count - 1], coarseness))
+                times[kept++] = times[i];
+        count = kept;
+        if (count <= most) break;
+    }
+    return count;
 }

@@ -39,16 +39,7 @@ static int compare_times(const void *a, const void *b) {
 
 static void thin(struct search *s, size_t most) {
     VEC_SORT(&s->moments, compare_times);
-    int64_t *const times = s->moments.at;
-    for (int coarseness = 0; coarseness < AGE_COARSENESS_STEPS; coarseness++) {
-        const size_t count = s->moments.len;
-        s->moments.len = 0;
-        for (size_t i = 0; i < count; i++)
-            if (i + 1 == count ||
-                age_bucket_ends(times[i], times[i + 1], times[count - 1], coarseness))
-                times[s->moments.len++] = times[i];
-        if (s->moments.len <= most) return;
-    }
+    s->moments.len = age_thin(s->moments.at, s->moments.len, most);
 }
 
 static int add_moment(struct search *s, int64_t time) {

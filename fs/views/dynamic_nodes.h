@@ -9,13 +9,14 @@
 #include "fs/views/node.h"
 
 enum dynamic_kind {
-    DYNAMIC_VARVE,     /* DIR/.varve */
-    DYNAMIC_SNAPSHOTS, /* DIR/.varve/snapshots */
-    DYNAMIC_VIEW_LINK, /* A symlink in that. */
-    DYNAMIC_VIEW,      /* A directory in that: DIR at one time. */
-    DYNAMIC_INODE,     /* Anything below it. */
-    DYNAMIC_VERSIONS,  /* .versions or DIR/.varve/versions. Its name is DIR's path. */
-    DYNAMIC_PATH,      /* A directory below that. */
+    DYNAMIC_VARVE,         /* DIR/.varve */
+    DYNAMIC_SNAPSHOTS,     /* DIR/.varve/snapshots */
+    DYNAMIC_VIEW_LINK,     /* A symlink in that. */
+    DYNAMIC_SHADOW_COPIES, /* DIR/.varve/shadow-copies */
+    DYNAMIC_VIEW,          /* A directory in either: DIR at one time. */
+    DYNAMIC_INODE,         /* Anything below it. */
+    DYNAMIC_VERSIONS,      /* .versions or DIR/.varve/versions. Its name is DIR's path. */
+    DYNAMIC_PATH,          /* A directory below that. */
     DYNAMIC_VERSION,
 };
 

@@ -71,6 +71,11 @@ struct fs_attr snapshots_link_attr(int64_t time) {
     return attr;
 }
 
+int snapshots_find_shadow_copy(struct snapshots *s, const char *name, int64_t *time) {
+    vv_error err;
+    return errno_of_search(s, shadow_copies_find(&s->shadow_copies, s->fs, name, time, &err), &err);
+}
+
 int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
                       bool *is_link) {
     struct instant found;
@@ -125,21 +130,40 @@ void snapshot_listing_free(struct snapshot_listing *listing) {
     VEC_FREE(&listing->names);
 }
 
+/* Empties the listing, unless it is being resumed. Returns whether it must be filled. */
+static bool begin_listing(struct snapshot_listing *listing, uint64_t cookie) {
+    if (cookie != FS_COOKIE_START && listing->names.len > 0) return false;
+    snapshot_listing_free(listing);
+    return true;
+}
+
+static int end_listing(struct snapshots *s, struct collector *c, int rc) {
+    if (rc < 0) {
+        snapshot_listing_free(c->listing);
+        return fault(s, &c->err);
+    }
+    VEC_SORT(&c->listing->names, compare_cookies);
+    return 0;
+}
+
 int snapshots_start_listing(struct snapshots *s, const struct dir_past *dir,
                             struct snapshot_listing *listing, uint64_t cookie) {
-    if (cookie != FS_COOKIE_START && listing->names.len > 0) return 0;
-    snapshot_listing_free(listing);
+    if (!begin_listing(listing, cookie)) return 0;
     struct collector c = {.db = s->db, .listing = listing};
     int rc = varve_snapshot_list(s->db, collect, &c, &c.err);
     if (rc == 0)
         rc = dir ? dir_moments_list(dir, SNAPSHOTS_MAX_MOMENTS, collect_second, &c, &c.err)
                  : varve_moment_list(s->db, SNAPSHOTS_MAX_MOMENTS, collect_moment, &c, &c.err);
-    if (rc < 0) {
-        snapshot_listing_free(listing);
-        return fault(s, &c.err);
-    }
-    VEC_SORT(&listing->names, compare_cookies);
-    return 0;
+    return end_listing(s, &c, rc);
+}
+
+int snapshots_start_shadow_listing(struct snapshots *s, const struct access_rules *access,
+                                   struct caller caller, const struct dir_past *dir,
+                                   struct snapshot_listing *listing, uint64_t cookie) {
+    if (!begin_listing(listing, cookie)) return 0;
+    struct collector c = {.db = s->db, .listing = listing};
+    const int rc = shadow_copies_list(&s->shadow_copies, access, caller, dir, collect, &c, &c.err);
+    return end_listing(s, &c, rc);
 }
 
 int snapshot_listing_visit(const struct snapshot_listing *listing, uint64_t cookie,

@@ -5,6 +5,7 @@
 #include "fs/views/time_text.h"
 
 #define SNAPSHOTS_NAME "snapshots"
+#define SHADOW_COPIES_NAME "shadow-copies"
 #define VERSIONS_DIR_NAME "versions"
 
 /* ---- The directory that a node belongs to ---- */
@@ -79,7 +80,7 @@ int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *n
         rc = kept_getattr(access->fs, node->file, out);
     } else if (node->kind == DYNAMIC_VIEW_LINK) {
         *out = snapshots_link_attr(node->file.as_of);
-    } else if (node->kind == DYNAMIC_SNAPSHOTS) {
+    } else if (node->kind == DYNAMIC_SNAPSHOTS || node->kind == DYNAMIC_SHADOW_COPIES) {
         const uint32_t to_write = varve_dir_names_snapshots(node) ? S_IWUSR : 0;
         *out = node_synthetic_attr(access_directory_mode(access) | to_write, all->versions.created);
     } else {
@@ -100,6 +101,19 @@ int varve_dir_check_access(const struct varve_dirs *all, struct caller caller,
     return close_scope(&s, rc);
 }
 
+static bool may_lead_out(const char *target) {
+    for (const char *at = target; (at = strstr(at, "..")); at++)
+        if ((at == target || at[-1] == '/') && (at[2] == '/' || at[2] == '\0')) return true;
+    return *target == '/';
+}
+
+/* Samba 4.17 checks a file's folders in the present, and then has the kernel follow whatever had
+ * their names in the past. */
+bool varve_dir_hides_target(const struct dynamic_node *link, const char *target) {
+    while (link && link->kind != DYNAMIC_SHADOW_COPIES) link = link->parent;
+    return link && may_lead_out(target);
+}
+
 /* ---- Names ---- */
 
 /* Has the node remembered, and gives its id. */
@@ -114,11 +128,15 @@ static int remember(struct dynamic_node *parent, enum dynamic_kind kind, const c
 
 static int lookup_in_varve(const struct scope *s, struct dynamic_node *dir, const char *name,
                            struct fs_attr *out) {
-    const bool is_versions = strcmp(name, VERSIONS_DIR_NAME) == 0;
-    if (!is_versions && strcmp(name, SNAPSHOTS_NAME) != 0) return -ENOENT;
-    struct dynamic_node *const node =
-        is_versions ? dynamic_node_add(dir, DYNAMIC_VERSIONS, dir_past_path(&s->past), NO_FILE)
-                    : dynamic_node_add(dir, DYNAMIC_SNAPSHOTS, name, NO_FILE);
+    struct dynamic_node *node;
+    if (strcmp(name, VERSIONS_DIR_NAME) == 0)
+        node = dynamic_node_add(dir, DYNAMIC_VERSIONS, dir_past_path(&s->past), NO_FILE);
+    else if (strcmp(name, SNAPSHOTS_NAME) == 0)
+        node = dynamic_node_add(dir, DYNAMIC_SNAPSHOTS, name, NO_FILE);
+    else if (strcmp(name, SHADOW_COPIES_NAME) == 0)
+        node = dynamic_node_add(dir, DYNAMIC_SHADOW_COPIES, name, NO_FILE);
+    else
+        return -ENOENT;
     const int rc = node ? varve_dir_getattr(s->all, node, out) : -ENOMEM;
     dynamic_node_release(node);
     return rc;
@@ -142,17 +160,15 @@ static int lookup_link(struct dynamic_node *dir, int64_t time, struct fs_attr *o
 }
 
 /* To a directory, a time that its own policy has given up is one that has been thinned. */
-static int lookup_given_up(const struct scope *s, struct dynamic_node *dir, struct fs_ref top,
-                           struct fs_attr *out) {
+static int find_earlier(const struct scope *s, struct fs_ref top, int64_t *out) {
     struct retained retained;
-    int64_t earlier = 0;
     vv_error err;
     int rc = retained_open(fs_rows(s->fs), top.as_of, &retained, &err);
-    if (rc == 0) rc = retained_last_kept(&retained, top, &earlier, &err);
+    if (rc == 0) rc = retained_last_kept(&retained, top, out, &err);
     retained_close(&retained);
     if (rc < 0) return fault(s, &err);
-    if (earlier == 0) return -ENOENT;
-    return earlier < top.as_of ? lookup_link(dir, earlier, out) : -ENODATA;
+    if (*out == 0) return -ENOENT;
+    return *out < top.as_of ? 0 : -ENODATA;
 }
 
 static int lookup_snapshot(const struct scope *s, struct dynamic_node *dir, const char *name,
@@ -164,8 +180,23 @@ static int lookup_snapshot(const struct scope *s, struct dynamic_node *dir, cons
     out->id = 0;
     rc = find_top(s, at.time, out);
     const struct fs_ref top = {out->id, at.time};
-    if (rc == -ENODATA) return lookup_given_up(s, dir, top, out);
-    return rc < 0 ? rc : remember(dir, DYNAMIC_VIEW, name, top, &out->id);
+    if (rc != -ENODATA) return rc < 0 ? rc : remember(dir, DYNAMIC_VIEW, name, top, &out->id);
+    rc = find_earlier(s, top, &at.time);
+    return rc < 0 ? rc : lookup_link(dir, at.time, out);
+}
+
+/* Samba takes a symlink for one that leads out of the share. */
+static int lookup_shadow_copy(const struct scope *s, struct dynamic_node *dir, const char *name,
+                              struct fs_attr *out) {
+    int64_t time;
+    int rc = snapshots_find_shadow_copy(s->all->snapshots, name, &time);
+    if (rc < 0) return rc;
+    out->id = 0;
+    rc = find_top(s, time, out);
+    if (rc == -ENODATA && (rc = find_earlier(s, (struct fs_ref){out->id, time}, &time)) == 0)
+        rc = find_top(s, time, out);
+    return rc < 0 ? rc
+                  : remember(dir, DYNAMIC_VIEW, name, (struct fs_ref){out->id, time}, &out->id);
 }
 
 static int lookup_in_view(struct fs *fs, struct dynamic_node *dir, const char *name,
@@ -183,6 +214,8 @@ int varve_dir_lookup(const struct varve_dirs *all, struct caller caller, struct 
     if (rc < 0) return close_scope(&s, rc);
     if (dir->kind == DYNAMIC_VARVE) return close_scope(&s, lookup_in_varve(&s, dir, name, out));
     if (dir->kind == DYNAMIC_SNAPSHOTS) return close_scope(&s, lookup_snapshot(&s, dir, name, out));
+    if (dir->kind == DYNAMIC_SHADOW_COPIES)
+        return close_scope(&s, lookup_shadow_copy(&s, dir, name, out));
     return close_scope(&s, versions_lookup(&s.versions, caller, dir, name, out));
 }
 
@@ -205,7 +238,8 @@ static bool relay_inode(void *context, const struct fs_entry *entry) {
     return l->failure == 0 && l->visit(l->context, &renumbered);
 }
 
-/* The first cookie is left for the root's branches. */
+/* The first cookie is left for the root's branches. The shadow copies are for Samba, and would only
+ * show people the snapshots again. */
 static int list_varve(const struct listing *l, uint64_t cookie) {
     const char *const path = dir_past_path(&l->scope->past);
     const struct fs_entry entries[] = {
@@ -231,7 +265,11 @@ static int number_view(void *context, const struct listed_snapshot *listed, uint
 
 static int list_snapshots(struct listing *l, struct snapshot_listing *listing, uint64_t cookie) {
     const struct scope *const s = l->scope;
-    const int rc = snapshots_start_listing(s->all->snapshots, &s->past, listing, cookie);
+    struct snapshots *const all = s->all->snapshots;
+    const int rc =
+        l->dir->kind == DYNAMIC_SNAPSHOTS
+            ? snapshots_start_listing(all, &s->past, listing, cookie)
+            : snapshots_start_shadow_listing(all, &s->access, s->caller, &s->past, listing, cookie);
     return rc < 0 ? rc
                   : snapshot_listing_visit(listing, cookie, number_view, l, l->visit, l->context);
 }
@@ -252,6 +290,7 @@ int varve_dir_list(const struct varve_dirs *all, struct caller caller, struct dy
     const int rc = open_scope(all, caller, dir, &s);
     if (rc < 0) return close_scope(&s, rc);
     if (dir->kind == DYNAMIC_VARVE) return close_scope(&s, list_varve(&l, cookie));
-    if (dir->kind == DYNAMIC_SNAPSHOTS) return close_scope(&s, list_snapshots(&l, listing, cookie));
+    if (dir->kind == DYNAMIC_SNAPSHOTS || dir->kind == DYNAMIC_SHADOW_COPIES)
+        return close_scope(&s, list_snapshots(&l, listing, cookie));
     return close_scope(&s, versions_list(&s.versions, caller, dir, cookie, visit, context));
 }

@@ -35,6 +35,9 @@ int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *n
 int varve_dir_check_access(const struct varve_dirs *all, struct caller caller,
                            const struct dynamic_node *node, int rights);
 
+/* Whether a symlink with that target must be neither read nor followed. */
+bool varve_dir_hides_target(const struct dynamic_node *link, const char *target);
+
 /* The name is neither "." nor "..". */
 int varve_dir_lookup(const struct varve_dirs *all, struct caller caller, struct dynamic_node *dir,
                      const char *name, struct fs_attr *out);

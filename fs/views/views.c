@@ -46,6 +46,7 @@ static struct views *views_new(struct fs *fs, struct view_rules rules, int64_t c
                         .dirs = {.snapshots = &v->snapshots,
                                  .versions = {.access = &v->access, .created = created}}};
     handles_init(&v->handles);
+    shadow_copies_init(&v->snapshots.shadow_copies);
     return v;
 }
 
@@ -96,6 +97,7 @@ int views_open_branch(struct views *host, struct fs *branch, uint32_t number, st
 void views_close(struct views *v) {
     if (!v) return;
     handles_destroy(&v->handles);
+    shadow_copies_destroy(&v->snapshots.shadow_copies);
     if (v->host == v) {
         dynamic_nodes_close(v->dirs.root);
         if (!v->rules.numbers) view_numbers_close(v->snapshots.numbers);
@@ -289,7 +291,8 @@ int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
 
 static bool is_unlisted(const struct resolved_node *at) {
     return at->id == NODE_SNAPSHOTS || at->id == NODE_VARVE || node_is_view_root(at->id) ||
-           is_kind(at, DYNAMIC_VARVE) || is_kind(at, DYNAMIC_VIEW);
+           is_kind(at, DYNAMIC_VARVE) || is_kind(at, DYNAMIC_SHADOW_COPIES) ||
+           is_kind(at, DYNAMIC_VIEW);
 }
 
 bool views_is_unlisted(struct views *v, uint64_t id) {
@@ -490,12 +493,15 @@ int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char
 
 int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET + 1]) {
     struct resolved_node at;
-    const int rc = resolve_node(v, id, &at);
+    int rc = resolve_node(v, id, &at);
     if (rc < 0) return rc;
-    if (at.file.id != NODE_VIEW_LINK && !is_kind(&at, DYNAMIC_VIEW_LINK))
-        return release_node(&at, fs_readlink(v->fs, at.file, out));
-    time_format(at.view.time, out);
-    return release_node(&at, 0);
+    if (at.file.id == NODE_VIEW_LINK || is_kind(&at, DYNAMIC_VIEW_LINK)) {
+        time_format(at.view.time, out);
+        return release_node(&at, 0);
+    }
+    rc = fs_readlink(v->fs, at.file, out);
+    if (rc >= 0 && at.dynamic_node && varve_dir_hides_target(at.dynamic_node, out)) rc = -EACCES;
+    return release_node(&at, rc);
 }
 
 ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, void *out) {

@@ -8,6 +8,7 @@
 enum {
     MINUTE_S = 60,
     HOUR_S = 60 * MINUTE_S,
+    DAY_S = 24 * HOUR_S,
 };
 
 static void type_in(const char *commands) {
@@ -152,15 +153,45 @@ static void test_postgresql_recipe_brings_the_rows_back(void **state) {
 static void add_users(void) {
     enter_own_machine();
     type_in("grep -q ^alice:x:61001: /etc/passwd && exit\n"
-            "echo alice:x:61001:100::/:/bin/sh >passwd; echo bob:x:61002:100::/:/bin/sh >>passwd\n"
+            "printf '%s:100::/nonexistent:/bin/sh\\n' alice:x:61001 bob:x:61002 >passwd\n"
             "cat /etc/passwd >>passwd; chmod 644 passwd; mount --bind passwd /etc/passwd");
 }
 
-static void test_share_recipe_undoes_one_user(void **state) {
+static void require_samba(void) {
     add_users();
     if (access(UNPACKED_DIR "/usr/sbin/smbd", X_OK) < 0)
         test_cannot_run("run scripts/unpack-samba");
     assert_sys(setenv("UNPACKED_DIR", UNPACKED_DIR, 1));
+}
+
+/* Some of the days are in summer time, whatever the date and the hemisphere. */
+static void test_previous_versions_recipe_serves_ordinary_users(void **state) {
+    static const struct {
+        int64_t offset_s;
+        const char *step;
+    } steps[] = {{-240 * DAY_S, "fill"},
+                 {-120 * DAY_S, "take_snapshots"},
+                 {-HOUR_S, "damage"},
+                 {0, "check"}};
+    require_samba();
+    struct shim *const shim = shim_start(*state);
+    shim->clock_offset_s = steps[0].offset_s;
+    type_in("mkdir share\n"
+            "TZ=Pacific/Auckland varve mount share.varve share -o allow_other,history_access=all");
+    cli_adopt_daemon(*state, "share");
+    shim_spare_later_processes();
+    for (size_t i = 0; i < VV_COUNT(steps); i++) {
+        wait_until(shim, steps[i].offset_s);
+        type_in(path_format("SOURCE_DIR=$source \"$source/tests/manual/previous-versions\" %s",
+                            steps[i].step)
+                    .text);
+    }
+    unmount(*state, "share");
+    shim_stop(shim);
+}
+
+static void test_share_recipe_undoes_one_user(void **state) {
+    require_samba();
     struct shim *const shim = shim_start(*state);
     shim->clock_offset_s = -2 * HOUR_S;
     type_in("mkdir share; varve mount share.varve share -o allow_other");
@@ -216,6 +247,7 @@ int main(void) {
         CLI_TEST(test_agent_recipe_keeps_the_hand_edit),
         CLI_TEST(test_recipe_for_two_agents_keeps_the_work_and_commits_of_both),
         CLI_TEST(test_documented_sandbox_can_write_only_the_mount),
+        CLI_TEST(test_previous_versions_recipe_serves_ordinary_users),
         CLI_TEST(test_share_recipe_undoes_one_user),
         CLI_TEST(test_postgresql_recipe_brings_the_rows_back),
         CLI_TEST(test_user_of_roots_store_cannot_erase_it),

@@ -9,7 +9,7 @@ target_compile_definitions(varve_views_rigs PRIVATE SHIM_LIBRARY="$<TARGET_FILE:
 add_dependencies(varve_views_rigs varve_shim)
 
 varve_add_tests(time_text dynamic_nodes view_numbers LIBRARIES varve_fs_rigs)
-varve_add_tests(access branches caches clock held_times past_mounts snapshots_dir thinning
+varve_add_tests(access branches caches clock held_times past_mounts shadow_copies snapshots_dir thinning
     varve_dir versions_dir
     LIBRARIES varve_views_rigs RUNS_COMMAND)
 if(VARVE_SANITIZE)
