@@ -3,7 +3,9 @@
  *
  * A directory that is in both trees is its own counterpart, and only its changed rows are looked
  * at. One that is in a single tree is walked in full. Its counterpart is the directory that has
- * taken its name, if that too is in a single tree. */
+ * taken its name, if that too is in a single tree.
+ *
+ * For a user who may not see everything, the two trees are those that they could list. */
 #include "fs/history/diff.h"
 
 #include "base/cancel.h"
@@ -36,6 +38,7 @@ struct walk {
 
 struct diff {
     const struct rows *rows;
+    struct visibility visibility;
     struct subtree trees[SIDES]; /* A top of 0 where the path was no directory. */
     struct pair top;
     struct dir_links links;
@@ -43,7 +46,7 @@ struct diff {
     struct retained retained;
     struct buf paths[SIDES];
     VEC(struct walk) walks; /* Those still to be done. */
-    struct id_set moved;    /* For patches: the directories that are walked for their new paths. */
+    struct id_set walked;   /* The directories that are walked although they are in both trees. */
     uint64_t last_inode;    /* Of the changed rows. */
 };
 
@@ -63,10 +66,20 @@ static bool is_file(const struct inode_version *inode) {
     return inode->attr.id != 0 && !is_directory(inode);
 }
 
+static int shows_name(const struct diff *d, enum side side, struct fs_name name, vv_error *err) {
+    return visibility_shows_name(d->visibility, name, d->trees[side].top.as_of, err);
+}
+
+static int ask_directory(struct diff *d, enum side side, uint64_t dir, unsigned parts,
+                         vv_error *err) {
+    return visibility_ask_directory(d->visibility, &d->links, ref_on(d, side, dir), parts, err);
+}
+
 static int look_up(const struct diff *d, enum side side, struct fs_name name,
                    struct inode_version *out, vv_error *err) {
     *out = (struct inode_version){.as_of = d->trees[side].top.as_of};
-    return history_look_up(d->rows, name, out->as_of, &out->attr, err);
+    const int is_shown = name.dir ? shows_name(d, side, name, err) : 0;
+    return is_shown > 0 ? history_look_up(d->rows, name, out->as_of, &out->attr, err) : is_shown;
 }
 
 /* Returns the worse state of the pair's directories. Unless both have kept their times, nobody can
@@ -86,7 +99,9 @@ static int state_of_pair(struct diff *d, const struct pair *p, vv_error *err) {
 /* ---- Counterparts ---- */
 
 static int is_in_tree(struct diff *d, enum side side, uint64_t dir, vv_error *err) {
-    return climber_reaches(dir_links_climber(&d->links), d->trees[side].top, dir, err);
+    const int is_below =
+        climber_reaches(dir_links_climber(&d->links), d->trees[side].top, dir, err);
+    return is_below > 0 ? ask_directory(d, side, dir, VISIBLE_NAME, err) : is_below;
 }
 
 /* Whether a directory that is below the top on one side is so on the other too. */
@@ -132,7 +147,8 @@ static int find_counterpart(struct diff *d, enum side side, uint64_t dir, uint64
  * its side's tree, or is left out. */
 static int locate(struct diff *d, enum side side, struct fs_name name, struct pair *out,
                   vv_error *err) {
-    const int is_inside = is_in_tree(d, side, name.dir, err);
+    int is_inside = is_in_tree(d, side, name.dir, err);
+    if (is_inside > 0) is_inside = shows_name(d, side, name, err);
     if (is_inside <= 0) return is_inside;
     *out = (struct pair){.name = name.name};
     out->dirs[side] = name.dir;
@@ -201,11 +217,33 @@ static struct end end_on(const struct pair *p, enum side side) {
 static int find_state(struct diff *d, enum side side, struct end end, struct file_state *out,
                       vv_error *err) {
     if (!end.inode) return 0;
-    *out = (struct file_state){ref_on(d, side, end.inode->attr.id), end.inode->attr.mode};
+    *out = (struct file_state){ref_on(d, side, end.inode->attr.id), .mode = end.inode->attr.mode};
     const int found = climber_get_path(dir_links_climber(&d->links), &d->trees[side], end.name,
                                        &d->paths[side], err);
     if (found == 0) return vv_fail(err, -EBADMSG, "a directory's links and entries disagree");
     return VV_MIN(found, 0);
+}
+
+static int find_hidden(struct diff *d, enum side side, struct end end, struct file_state *state,
+                       vv_error *err) {
+    if (!end.inode) return 0;
+    const int parts = end.name.dir
+                          ? visibility_ask(d->visibility, end.name, state->file, FILE_PARTS, err)
+                          : visibility_ask_path(d->visibility, d->rows, d->trees[side].path,
+                                                state->file.as_of, FILE_PARTS, err);
+    state->hidden = FILE_PARTS & ~(unsigned)parts;
+    return VV_MIN(parts, 0);
+}
+
+/* Returns whether a directory that is in both trees may differ in more than its changed rows. */
+static int needs_walk(struct diff *d, uint64_t dir, const struct path_change *change,
+                      vv_error *err) {
+    /* A patch has to rename each file in a directory whose path has changed. */
+    if (d->lines.request->visit_patch && strcmp(change->old_path, change->path) != 0) return 1;
+    const unsigned parts = VISIBLE_CONTENT | VISIBLE_SEARCH;
+    const int old = ask_directory(d, OLD, dir, parts, err);
+    const int new = old < 0 ? old : ask_directory(d, NEW, dir, parts, err);
+    return new < 0 ? new : old != new;
 }
 
 static int add_change(struct diff *d, struct end old, struct end new, bool is_renamed,
@@ -214,18 +252,20 @@ static int add_change(struct diff *d, struct end old, struct end new, bool is_re
     if (find_state(d, OLD, old, &revision.old, err) < 0 ||
         find_state(d, NEW, new, &revision.new, err) < 0)
         return vv_error_code(err);
+    const bool is_compared = (old.inode && new.inode) || d->lines.request->visit_patch;
+    if (is_compared && (find_hidden(d, OLD, old, &revision.old, err) < 0 ||
+                        find_hidden(d, NEW, new, &revision.new, err) < 0))
+        return vv_error_code(err);
     const struct path_change change = {(const char *)d->paths[old.inode ? OLD : NEW].ptr,
                                        (const char *)d->paths[new.inode ? NEW : OLD].ptr,
                                        is_renamed, &revision, 1};
     if (diff_lines_add(&d->lines, &change, err) < 0) return vv_error_code(err);
 
-    /* A patch has to rename each file in a directory whose path has changed. */
     const uint64_t id = revision.old.file.id;
-    if (!d->lines.request->visit_patch || !S_ISDIR(revision.old.mode) ||
-        id != revision.new.file.id || strcmp(change.old_path, change.path) == 0)
-        return 0;
-    const int is_new = id_set_add(&d->moved, id, err);
-    return is_new > 0 ? add_walk(d, id, id, err) : is_new;
+    if (!S_ISDIR(revision.old.mode) || id != revision.new.file.id) return 0;
+    int rc = needs_walk(d, id, &change, err);
+    if (rc > 0) rc = id_set_add(&d->walked, id, err);
+    return rc > 0 ? add_walk(d, id, id, err) : rc;
 }
 
 /* Adds the lines for one side's inode of a pair, when the other side has no match for it. */
@@ -304,9 +344,10 @@ static int do_walks(struct diff *d, vv_error *err) {
         struct walking w = {.diff = d, .pair.dirs = {walk.dirs[OLD], walk.dirs[NEW]}};
         for (w.side = OLD; w.side < SIDES; w.side++) {
             const struct fs_ref dir = ref_on(d, w.side, walk.dirs[w.side]);
-            if (dir.id != 0 && fs_keeps_history(dir.id) &&
-                rows_walk_entries(d->rows, dir, walk_entry, &w, err) < 0)
-                return vv_error_code(err);
+            if (dir.id == 0 || !fs_keeps_history(dir.id)) continue;
+            int rc = ask_directory(d, w.side, dir.id, VISIBLE_CONTENT, err);
+            if (rc > 0) rc = rows_walk_entries(d->rows, dir, walk_entry, &w, err);
+            if (rc < 0) return rc;
         }
     }
     return 0;
@@ -367,7 +408,9 @@ static int open_side(struct diff *d, enum side side, const char *path, int64_t t
                      struct moment *at, vv_error *err) {
     if (moment_pin(d->rows, time, at, err) < 0) return vv_error_code(err);
     struct inode_version *const inode = &d->top.inodes[side];
-    const int found = history_path_resolve(d->rows, path, at->time, &inode->attr, err);
+    int found = history_path_resolve(d->rows, path, at->time, &inode->attr, err);
+    if (found > 0)
+        found = visibility_ask_path(d->visibility, d->rows, path, at->time, VISIBLE_NAME, err);
     if (found <= 0) inode->attr = (struct fs_attr){0};
     inode->as_of = at->time;
     d->trees[side] = (struct subtree){{is_directory(inode) ? inode->attr.id : 0, at->time}, path};
@@ -380,6 +423,8 @@ static int check_top(struct diff *d, enum side side, vv_error *err) {
     uint64_t dir = 0;
     const int state = retained_state_of_path(&d->retained, tree->path, tree->top.as_of, &dir, err);
     if (state <= RETAINED_KEPT) return state;
+    const int is_shown = ask_directory(d, side, dir, VISIBLE_NAME, err);
+    if (is_shown <= 0) return is_shown;
     return vv_fail(err, -ERANGE, "/%s %s", tree->path,
                    state == RETAINED_IGNORED
                        ? "is ignored at one of those times, so it has no history"
@@ -389,7 +434,7 @@ static int check_top(struct diff *d, enum side side, vv_error *err) {
 static int report_left_out(struct diff *d, const struct diff_request *request, vv_error *err) {
     for (enum side side = OLD; side < SIDES; side++) {
         const int rc = retained_require_below(&d->retained, request->path, request->excludes,
-                                              d->trees[side].top.as_of, err);
+                                              d->visibility, d->trees[side].top.as_of, err);
         if (rc < 0) return rc == -ERANGE ? vv_wrap(err, "the comparison is incomplete") : rc;
     }
     return 0;
@@ -397,17 +442,17 @@ static int report_left_out(struct diff *d, const struct diff_request *request, v
 
 int history_diff(const struct rows *rows, const struct diff_request *request, int64_t from,
                  int64_t to, vv_error *err) {
-    struct diff d = {.rows = rows, .top.name = ""};
+    struct diff d = {.rows = rows, .visibility = request->visibility, .top.name = ""};
     struct moment at[SIDES] = {{0}};
     int rc = open_side(&d, OLD, request->path, from, &at[OLD], err);
     if (rc == 0) rc = open_side(&d, NEW, request->path, to, &at[NEW], err);
     const int64_t last = VV_MAX(at[OLD].time, at[NEW].time);
+    d.links = (struct dir_links){.rows = rows, .as_of = last};
     if (rc == 0) rc = retained_open(rows, last, &d.retained, err);
     if (rc == 0) rc = check_top(&d, OLD, err);
     if (rc == 0) rc = check_top(&d, NEW, err);
     if (rc == 0 && d.top.inodes[OLD].attr.id == 0 && d.top.inodes[NEW].attr.id == 0)
         rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", request->path);
-    d.links = (struct dir_links){.rows = rows, .as_of = last};
     if (rc == 0) rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = add_lines(&d, err);
     if (rc == 0) rc = diff_lines_visit(&d.lines, err);
@@ -415,7 +460,7 @@ int history_diff(const struct rows *rows, const struct diff_request *request, in
     diff_lines_close(&d.lines);
     retained_close(&d.retained);
     dir_links_free(&d.links);
-    id_set_free(&d.moved);
+    id_set_free(&d.walked);
     VEC_FREE(&d.walks);
     for (enum side side = OLD; side < SIDES; side++) {
         buf_free(&d.paths[side]);

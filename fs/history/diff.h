@@ -34,6 +34,9 @@ struct diff_request {
     patch_visitor *visit_patch;
     bool wants_hunks; /* Else patches only count their lines. */
     void *context;
+    /* What is hidden at a time counts as not being there. patch.h says how a file is compared if
+     * only its name, or its attributes, can be seen. */
+    struct visibility visibility;
 };
 
 /* Visits the differences in the byte order of their paths. Either time may be the earlier, or

@@ -19,6 +19,7 @@ static void put_state(struct buf *record, const struct file_state *state) {
     if (state->file.id == 0) return;
     buf_put_varint(record, (uint64_t)state->file.as_of);
     buf_put_varint(record, state->mode);
+    buf_put_u8(record, (uint8_t)state->hidden);
 }
 
 static struct file_state take_state(struct cursor *record) {
@@ -26,6 +27,7 @@ static struct file_state take_state(struct cursor *record) {
     if (state.file.id == 0) return state;
     state.file.as_of = (int64_t)cursor_varint(record);
     state.mode = (uint32_t)cursor_varint(record);
+    state.hidden = cursor_u8(record);
     return state;
 }
 
@@ -50,8 +52,9 @@ static uint32_t type_of(const struct path_change *change) {
 static int refuse_discarded(const struct diff_lines *lines, const struct path_change *change,
                             vv_error *err) {
     for (const struct revision *r = change->revisions; r < change->revisions + change->count; r++)
-        if (discarded_refuse(lines->rows, r->old.file, change->old_path, err) < 0 ||
-            discarded_refuse(lines->rows, r->new.file, change->path, err) < 0)
+        if (!r->old.hidden && !r->new.hidden &&
+            (discarded_refuse(lines->rows, r->old.file, change->old_path, err) < 0 ||
+             discarded_refuse(lines->rows, r->new.file, change->path, err) < 0))
             return vv_error_code(err);
     return 0;
 }
@@ -128,12 +131,13 @@ static int add_differences(struct diff_lines *lines, const struct path_change *c
     for (size_t i = 0; i < change->count; i++) {
         struct inode_version old;
         struct inode_version new;
-        if (revision_read(lines->rows, &change->revisions[i], &old, &new, err) < 0)
-            return vv_error_code(err);
-        const int same_content = history_same_content(lines->rows, &old, &new, err);
+        const struct revision *const revision = &change->revisions[i];
+        if (revision_read(lines->rows, revision, &old, &new, err) < 0) return vv_error_code(err);
+        const int same_content = revision_same_content(lines->rows, revision, &old, &new, err);
         if (same_content == -ENODATA) (void)refuse_discarded(lines, change, err);
         if (same_content < 0) return vv_error_code(err);
-        const int same_attributes = history_same_attributes(lines->rows, &old, &new, err);
+        const int same_attributes =
+            revision_same_attributes(lines->rows, revision, &old, &new, err);
         if (same_attributes < 0) return same_attributes;
         has_new_content |= !same_content;
         has_new_attributes |= !same_attributes;

@@ -18,6 +18,7 @@ struct log {
     struct retained retained;
 
     const struct candidate *candidate;
+    uint64_t size; /* As far as it may be seen. */
     struct side before;
     struct side after;
 };
@@ -50,7 +51,7 @@ static int emit(const struct log *log, enum log_event_kind kind, bool has_moved)
                                     .old_path = has_moved ? path_in(&log->before) : NULL,
                                     .id = candidate->id,
                                     .is_directory = candidate->is_directory,
-                                    .size = candidate->size,
+                                    .size = log->size,
                                     .actor = candidate->actor};
     if ((log->request->only_deletions && kind != EVENT_DELETED) ||
         (is_hidden(log, event.path) && is_hidden(log, event.old_path)))
@@ -68,7 +69,10 @@ struct transition {
 static int trace(struct log *log, struct side *far, struct transition *out, vv_error *err) {
     const struct candidate *const candidate = log->candidate;
     const bool has_far_name = candidate->far_name.dir != 0;
-    const int moved = has_far_name ? find_path(log, far, candidate->far_name, err) : 0;
+    int moved = has_far_name ? find_path(log, far, candidate->far_name, err) : 0;
+    if (moved > 0)
+        moved =
+            visibility_shows_name(log->request->visibility, candidate->far_name, far->at.time, err);
     if (moved < 0) return moved;
     *out = (struct transition){.is_event = true, .has_moved = moved};
     if (has_far_name && same_name(candidate->name, candidate->far_name)) {
@@ -113,13 +117,35 @@ static int is_ignored(struct log *log, vv_error *err) {
     return state == RETAINED_IGNORED;
 }
 
+/* Returns whether the candidate may be seen, on the side on which it has its name. */
+static int is_visible(struct log *log, const struct side *near, vv_error *err) {
+    const struct candidate *const candidate = log->candidate;
+    const struct visibility visibility = log->request->visibility;
+    const struct fs_ref file = {candidate->id, near->at.time};
+    const int parts =
+        visibility_ask(visibility, candidate->name, file, VISIBLE_NAME | VISIBLE_ATTRIBUTES, err);
+    if (parts < 0 || !(parts & VISIBLE_NAME)) return VV_MIN(parts, 0);
+    if (!(parts & VISIBLE_ATTRIBUTES)) {
+        log->size = SIZE_HIDDEN;
+        return candidate->kind == CANDIDATE_LEFT || candidate->kind == CANDIDATE_ARRIVED;
+    }
+    struct fs_attr attr = {.size = candidate->size};
+    /* A rename has the size that the file had under its new name, which may be hidden. */
+    if (visibility_is_limited(visibility) && candidate->kind == CANDIDATE_LEFT &&
+        candidate->far_name.dir != 0 && history_get_attr(log->rows, file, &attr, err) < 0)
+        return vv_error_code(err);
+    log->size = attr.size;
+    return 1;
+}
+
 static int explain(struct log *log, vv_error *err) {
     const int is_left_out = is_ignored(log, err);
     if (is_left_out) return VV_MIN(is_left_out, 0);
     const enum candidate_kind kind = log->candidate->kind;
     struct side *const near = kind == CANDIDATE_LEFT ? &log->before : &log->after;
-    const int found = find_path(log, near, log->candidate->name, err);
-    if (found <= 0 || !is_within(log, near)) return VV_MIN(found, 0);
+    int found = find_path(log, near, log->candidate->name, err);
+    if (found > 0) found = is_within(log, near) ? is_visible(log, near, err) : 0;
+    if (found <= 0) return found;
     switch (kind) {
     case CANDIDATE_LEFT:
         return explain_departure(log, err);

@@ -3,6 +3,7 @@
 
 #include "fs/history/exclude_globs.h"
 #include "fs/history/paths.h"
+#include "fs/history/visibility.h"
 #include "fs/history/who.h"
 
 enum log_event_kind {
@@ -22,7 +23,7 @@ struct log_event {
     const char *old_path; /* Of a rename, else NULL. One of the two may be outside the log's. */
     uint64_t id;
     bool is_directory;
-    uint64_t size;  /* At that time; for EVENT_DELETED, just before. */
+    uint64_t size;  /* At that time; for EVENT_DELETED, just before. May be SIZE_HIDDEN. */
     uint32_t actor; /* 0 if it is not known. */
 };
 
@@ -37,6 +38,9 @@ struct log_request {
     bool only_deletions;
     log_event_visitor *visit;
     void *context;
+    /* A file that is renamed from or to a hidden name is created or deleted. Of one whose
+     * attributes are hidden, only the changes of its names are events. */
+    struct visibility visibility;
 };
 
 /* Each version of a file has an event at its time. */

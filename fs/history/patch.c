@@ -25,12 +25,49 @@ static int read_state(const struct rows *rows, const struct file_state *state,
     return state->file.id ? history_get_attr(rows, state->file, &out->attr, err) : 0;
 }
 
+static unsigned hidden_in(const struct revision *revision) {
+    return revision->old.hidden | revision->new.hidden;
+}
+
+/* Leaves what a listing of the directory shows, and takes the rest from `model`. */
+static void hide_attributes(struct fs_attr *attr, struct fs_attr model) {
+    model.mode = (attr->mode & S_IFMT) | (model.mode & ALLPERMS);
+    model.id = attr->id;
+    model.size = SIZE_HIDDEN;
+    *attr = model;
+}
+
 int revision_read(const struct rows *rows, const struct revision *revision,
                   struct inode_version *old, struct inode_version *new, vv_error *err) {
     if (read_state(rows, &revision->old, old, err) < 0 ||
         read_state(rows, &revision->new, new, err) < 0)
         return vv_error_code(err);
+    const bool hides_new = revision->new.hidden &VISIBLE_ATTRIBUTES;
+    if (revision->old.hidden & VISIBLE_ATTRIBUTES)
+        hide_attributes(&old->attr, hides_new ? (struct fs_attr){0} : new->attr);
+    if (hides_new) hide_attributes(&new->attr, old->attr);
     return 0;
+}
+
+int revision_same_content(const struct rows *rows, const struct revision *revision,
+                          const struct inode_version *old, const struct inode_version *new,
+                          vv_error *err) {
+    if (!hidden_in(revision)) return history_same_content(rows, old, new, err);
+    const struct fs_attr *const a = &old->attr;
+    const struct fs_attr *const b = &new->attr;
+    if (S_ISDIR(a->mode) && S_ISDIR(b->mode)) return 1;
+    return a->id == b->id &&
+           (hidden_in(revision) & VISIBLE_ATTRIBUTES || (a->size == b->size && same_mtime(a, b)));
+}
+
+int revision_same_attributes(const struct rows *rows, const struct revision *revision,
+                             const struct inode_version *old, const struct inode_version *new,
+                             vv_error *err) {
+    if (hidden_in(revision) & VISIBLE_ATTRIBUTES) return 1;
+    /* The ctime of one inode tells anyway that something has changed. */
+    return hidden_in(revision) && old->attr.id != new->attr.id
+               ? same_mode_and_owner(&old->attr, &new->attr)
+               : history_same_attributes(rows, old, new, err);
 }
 
 size_t git_dir_length(const char *path) {
@@ -119,8 +156,12 @@ static int add_revision(struct patching *p, const struct revision *revision, boo
         p->patch.new.mode = git_mode(new.attr.mode);
     p->patch.new.size = new.attr.size;
 
-    const int is_same = history_same_content(p->rows, &old, &new, err);
+    const int is_same = revision_same_content(p->rows, revision, &old, &new, err);
     if (is_same < 0) return is_same;
+    if (!is_same && hidden_in(revision)) {
+        p->patch.omission = OMITTED_UNREADABLE;
+        return 0;
+    }
     const uint32_t mode = old.attr.id ? old.attr.mode : new.attr.mode;
     if (S_ISREG(mode) || S_ISLNK(mode)) return is_same ? 0 : add_content(p, &old, &new, err);
     if (!is_same || strcmp(p->patch.old.path, p->patch.new.path) != 0)

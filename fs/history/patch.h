@@ -2,11 +2,15 @@
 #pragma once
 
 #include "fs/history/text_diff.h"
+#include "fs/history/visibility.h"
 
 struct file_state {
     struct fs_ref file; /* Of id 0 where there was none. */
     uint32_t mode;
+    unsigned hidden; /* Which of the FILE_PARTS the user may not see. */
 };
+
+#define FILE_PARTS ((unsigned)(VISIBLE_ATTRIBUTES | VISIBLE_CONTENT))
 
 /* From one state of a file to another. */
 struct revision {
@@ -35,12 +39,13 @@ enum patch_omission {
     OMITTED_HUGE,
     OMITTED_SPECIAL,     /* A device, a pipe or a socket. */
     OMITTED_INTERLEAVED, /* It has MAX_REVISIONS. */
+    OMITTED_UNREADABLE,  /* So it only may differ. */
 };
 
 struct patch_side {
     const char *path;
     uint32_t mode; /* As git has it, or 0 where there is no file. */
-    uint64_t size;
+    uint64_t size; /* May be SIZE_HIDDEN. */
 };
 
 struct file_patch {
@@ -58,9 +63,21 @@ typedef int patch_visitor(void *context, const struct file_patch *patch);
 int patch_make(const struct rows *rows, const struct path_change *change, bool wants_hunks,
                patch_visitor *visit, void *context, vv_error *err);
 
-/* Reads the attributes of both states. They are zeroed where there is no file. */
+/* Reads the attributes of both states. They are zeroed where there is no file. Those that are
+ * hidden seem unchanged, and their size is SIZE_HIDDEN. */
 int revision_read(const struct rows *rows, const struct revision *revision,
                   struct inode_version *old, struct inode_version *new, vv_error *err);
+
+/* As history_same_content, for what revision_read gave. Comparing hidden content would let a user
+ * test guesses at it, so that counts as the same only if stat shows no sign of a write. */
+int revision_same_content(const struct rows *rows, const struct revision *revision,
+                          const struct inode_version *old, const struct inode_version *new,
+                          vv_error *err);
+
+/* Likewise as history_same_attributes. Extended attributes are hidden with the content. */
+int revision_same_attributes(const struct rows *rows, const struct revision *revision,
+                             const struct inode_version *old, const struct inode_version *new,
+                             vv_error *err);
 
 /* The length of the path up to the end of its first .git, or 0 if it has none. As in git, the case
  * of that name's letters does not matter. */

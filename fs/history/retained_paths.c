@@ -63,12 +63,13 @@ int retained_find_path(struct retained *r, struct fs_ref dir, struct buf *out, v
 }
 
 int retained_require_below(struct retained *r, const char *path, const struct excludes *excludes,
-                           int64_t time, vv_error *err) {
+                           struct visibility visibility, int64_t time, vv_error *err) {
     struct buf found = {0};
     int rc = 0;
     for (size_t i = 0; rc == 0 && r->rules && i < r->rules->list.len; i++) {
         const struct fs_ref dir = {rule_directory(&r->rules->list.at[i]), time};
         rc = dir.id ? retained_find_path(r, dir, &found, err) : 0;
+        if (rc > 0) rc = visibility_ask_directory(visibility, &r->links, dir, VISIBLE_NAME, err);
         if (rc <= 0) continue;
         const char *const below = (const char *)found.ptr;
         if (excludes_hide(excludes, path, below)) {

@@ -4,6 +4,7 @@
 #include "fs/history/exclude_globs.h"
 #include "fs/history/history.h"
 #include "fs/history/retained.h"
+#include "fs/history/visibility.h"
 
 /* Returns the state of the last directory that the path led to or through at that time, and gives
  * that directory. */
@@ -18,10 +19,10 @@ int retained_last_kept(struct retained *r, struct fs_ref dir, int64_t *out, vv_e
 int retained_pin_nearest(const struct rows *rows, const char *path, int64_t time,
                          struct moment *out, vv_error *err);
 
-/* Fails with -ERANGE, and names it, if a directory below the path has given the time up. `excludes`
- * may be NULL. */
+/* Fails with -ERANGE, and names it, if a visible directory below the path has given the time up.
+ * `excludes` may be NULL. */
 int retained_require_below(struct retained *r, const char *path, const struct excludes *excludes,
-                           int64_t time, vv_error *err);
+                           struct visibility visibility, int64_t time, vv_error *err);
 
 /* Returns whether the directory was in the tree at its time, and writes its path as a string. */
 int retained_find_path(struct retained *r, struct fs_ref dir, struct buf *out, vv_error *err);

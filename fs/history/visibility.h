@@ -1,7 +1,12 @@
 /* Limits a log or a diff to what one user may see. fs/views/access.h has the rules. */
 #pragma once
 
-#include "fs/core/fs.h"
+#include "fs/history/paths.h"
+
+/* Stands for the size of a file whose attributes are hidden. No file is that large. */
+#define SIZE_HIDDEN UINT64_MAX
+
+struct dir_links;
 
 enum visible_part {
     VISIBLE_NAME = 1 << 0,       /* The whole path, and whether it leads to a directory. */
@@ -32,3 +37,16 @@ static inline int visibility_shows_name(struct visibility v, struct fs_name name
                                         vv_error *err) {
     return visibility_ask(v, name, (struct fs_ref){0, as_of}, VISIBLE_NAME, err);
 }
+
+/* The same for a path. If that led nowhere, VISIBLE_NAME says that the user can tell so. */
+int visibility_ask_path(struct visibility v, const struct rows *rows, const char *path,
+                        int64_t as_of, unsigned parts, vv_error *err);
+
+/* The same for a directory, under the name that it had at its time. */
+int visibility_ask_directory(struct visibility v, struct dir_links *links, struct fs_ref dir,
+                             unsigned parts, vv_error *err);
+
+/* Returns whether a name could be seen at the start or the end of a period in which it was there,
+ * as known at `as_of`. The caller pins only that. */
+int visibility_showed_name(struct visibility v, const struct rows *rows, struct fs_name name,
+                           struct period period, int64_t as_of, vv_error *err);

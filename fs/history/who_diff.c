@@ -136,8 +136,19 @@ static int is_kept(struct who_diff *d, const struct name_edit *edit, vv_error *e
     return 1;
 }
 
-static int add_edit(void *context, const struct name_edit *edit, vv_error *err) {
-    struct who_diff *const d = context;
+/* Notes what is hidden of the state, and drops it if its name is. */
+static int hide(const struct who_diff *d, struct fs_name name, struct file_state *state,
+                vv_error *err) {
+    if (state->file.id == 0) return 0;
+    const int parts =
+        visibility_ask(d->locations.visibility, name, state->file, VISIBLE_NAME | FILE_PARTS, err);
+    if (parts < 0) return parts;
+    state->hidden = FILE_PARTS & ~(unsigned)parts;
+    if (!(parts & VISIBLE_NAME)) *state = (struct file_state){0};
+    return 0;
+}
+
+static int add_visible_edit(struct who_diff *d, const struct name_edit *edit, vv_error *err) {
     int found = who_locations_get_path(&d->locations, PATH_KEY, edit->name, &d->paths[0], err);
     if (found > 0) found = is_kept(d, edit, err);
     if (found <= 0) return found;
@@ -154,6 +165,15 @@ static int add_edit(void *context, const struct name_edit *edit, vv_error *err) 
     sorter_put_string(record, edit->name.name);
     revisions_put(record, revision, 1);
     return sorter_add(d->edits, err);
+}
+
+static int add_edit(void *context, const struct name_edit *edit, vv_error *err) {
+    struct name_edit seen = *edit;
+    if (hide(context, seen.name, &seen.revision.old, err) < 0 ||
+        hide(context, seen.name, &seen.revision.new, err) < 0)
+        return vv_error_code(err);
+    const bool is_visible = seen.revision.old.file.id != 0 || seen.revision.new.file.id != 0;
+    return is_visible ? add_visible_edit(context, &seen, err) : 0;
 }
 
 /* A file counts as renamed only if its old name now has no file, and its new name had none. */
@@ -207,7 +227,8 @@ static int add_all(struct who_diff *d, vv_error *err) {
 int history_diff_who(const struct rows *rows, const struct diff_request *request,
                      const struct who *who, struct who_diff_notes *notes, vv_error *err) {
     struct who_window window = {0};
-    struct who_diff d = {.locations = {.window = &window, .links.rows = rows}};
+    struct who_diff d = {
+        .locations = {.window = &window, .links.rows = rows, .visibility = request->visibility}};
     int rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = who_window_open(rows, who, &window, err);
     d.locations.links.as_of = window.end.time;

@@ -15,7 +15,7 @@ struct search {
 };
 
 static struct file_state state_of(const struct fs_attr *attr, int64_t time) {
-    return (struct file_state){{attr->id, time}, attr->mode};
+    return (struct file_state){{attr->id, time}, .mode = attr->mode};
 }
 
 static int is_chosen(const struct search *s, const struct timeline_step *step, vv_error *err) {
@@ -98,7 +98,7 @@ static int carry_entry(void *context, const struct fs_entry *entry, vv_error *er
             return vv_error_code(err);
         return outcome.renamed || VEC_PUSH(&c->dirs, entry->id) ? 0 : vv_fail_memory(err);
     }
-    const struct file_state state = {{entry->id, c->dir.as_of}, entry->type};
+    const struct file_state state = {{entry->id, c->dir.as_of}, .mode = entry->type};
     const struct name_edit edit = {.name = {c->dir.id, entry->name},
                                    .time = VARVE_FOREVER,
                                    .revision = {state, state},
@@ -174,6 +174,23 @@ static int stays_ignored(const struct search *s, const struct dir_outcome *outco
     return 1;
 }
 
+/* Notes what is hidden of a directory's state. Returns whether its name could be seen. */
+static int hide(const struct search *s, const struct link_name *name, struct file_state *state,
+                vv_error *err) {
+    const int parts = visibility_ask_directory(s->locations->visibility, &s->locations->links,
+                                               state->file, FILE_PARTS, err);
+    if (parts < 0) return parts;
+    state->hidden = FILE_PARTS & ~(unsigned)parts;
+    return who_locations_was_seen_as(s->locations, state->file.id, link_name_of(name), err);
+}
+
+/* Returns whether that end of the revision can be seen, and if so writes its path. */
+static int find_end(const struct search *s, enum path_form form, const struct link_name *name,
+                    struct file_state *state, struct buf *path, vv_error *err) {
+    const int rc = hide(s, name, state, err);
+    return rc > 0 ? who_locations_get_path(s->locations, form, link_name_of(name), path, err) : rc;
+}
+
 static int add_lasting_directory(struct search *s, const struct dir_outcome *outcome,
                                  vv_error *err) {
     if (s->lines->request->visit_patch) return outcome->renamed ? carry_files(s, outcome, err) : 0;
@@ -182,16 +199,21 @@ static int add_lasting_directory(struct search *s, const struct dir_outcome *out
                                   s->window->last.time, &revision, err);
     if (rc < 0 || (revision.old.file.id == 0 && !outcome->renamed)) return rc;
     if (revision.old.file.id == 0)
-        revision.old = revision.new = (struct file_state){{outcome->id, outcome->renamed}, S_IFDIR};
+        revision.old = revision.new =
+            (struct file_state){{outcome->id, outcome->renamed}, .mode = S_IFDIR};
+
+    const int has_old = find_end(s, PATH_OLD, &outcome->old_name, &revision.old, &s->old_path, err);
+    if (has_old < 0) return has_old;
+    const int has_new = find_end(s, PATH_NEW, &outcome->new_name, &revision.new, &s->new_path, err);
+    if (has_new < 0) return has_new;
+    /* For the owner, only a purge can have taken a path away. */
+    if (visibility_is_limited(s->locations->visibility) ? !has_old && !has_new
+                                                        : !has_old || !has_new)
+        return 0;
     rc = stays_ignored(s, outcome, &revision, err);
     if (rc != 0) return VV_MIN(rc, 0);
-
-    rc = who_locations_get_path(s->locations, PATH_OLD, link_name_of(&outcome->old_name),
-                                &s->old_path, err);
-    if (rc > 0)
-        rc = who_locations_get_path(s->locations, PATH_NEW, link_name_of(&outcome->new_name),
-                                    &s->new_path, err);
-    if (rc <= 0) return rc;
+    if (!has_old) revision.old = (struct file_state){0};
+    if (!has_new) revision.new = (struct file_state){0};
     const struct path_change change = {(const char *)s->old_path.ptr, (const char *)s->new_path.ptr,
                                        outcome->renamed != 0, &revision, 1};
     return diff_lines_add(s->lines, &change, err);
@@ -206,15 +228,17 @@ static int add_directory(struct search *s, uint64_t id, vv_error *err) {
     if (!outcome.created && !outcome.deleted) return add_lasting_directory(s, &outcome, err);
     /* One that was moved aside may be deleted after another has taken its name. */
     struct name_edit edit = {.name = link_name_of(&outcome.new_name), .time = outcome.created};
+    const int was_seen = who_locations_was_seen_as(s->locations, id, edit.name, err);
+    if (was_seen <= 0) return was_seen;
     struct revision edits = {0};
     if (outcome.deleted) {
-        const struct file_state last = {{id, outcome.deleted - 1}, S_IFDIR};
+        const struct file_state last = {{id, outcome.deleted - 1}, .mode = S_IFDIR};
         const struct fs_ref first = {id, s->window->start.time};
         if (find_attribute_edits(s, first, last.file.as_of, &edits, err) < 0)
             return vv_error_code(err);
         edit.revision.old = edits.old.file.id ? edits.old : last;
     } else {
-        const struct file_state made = {{id, outcome.created}, S_IFDIR};
+        const struct file_state made = {{id, outcome.created}, .mode = S_IFDIR};
         if (find_attribute_edits(s, made.file, s->window->last.time, &edits, err) < 0)
             return vv_error_code(err);
         edit.revision.new = edits.new.file.id ? edits.new : made;

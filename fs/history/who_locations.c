@@ -88,6 +88,29 @@ static int recall_outcome(struct who_locations *locations, uint64_t dir,
     return 0;
 }
 
+/* ---- Names that could be seen ---- */
+
+/* Returns 1 and the last of the directory's links that could be seen, or 0. Unless `name` is NULL,
+ * only links with that name count. */
+static int find_seen_link(struct who_locations *locations, uint64_t dir, const struct fs_name *name,
+                          struct dir_link *out, vv_error *err) {
+    const int64_t end = locations->window->end.time;
+    for (int64_t time = end;; time = out->period.from - 1) {
+        int rc = dir_links_latest(&locations->links, (struct fs_ref){dir, time}, out, err);
+        if (rc <= 0) return rc;
+        if (name && !same_name(*name, out->name)) continue;
+        rc = visibility_showed_name(locations->visibility, locations->links.rows, out->name,
+                                    out->period, end, err);
+        if (rc != 0) return rc;
+    }
+}
+
+int who_locations_was_seen_as(struct who_locations *locations, uint64_t dir, struct fs_name name,
+                              vv_error *err) {
+    if (dir == FS_ROOT_ID || !visibility_is_limited(locations->visibility)) return 1;
+    return find_seen_link(locations, dir, &name, &(struct dir_link){0}, err);
+}
+
 /* ---- Paths ---- */
 
 struct ascent {
@@ -106,7 +129,7 @@ static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_e
     if ((a->steps & (a->steps - 1)) == 0) a->landmark = dir.id;
 
     struct dir_link link;
-    const int found = dir_links_latest(&a->locations->links, dir, &link, err);
+    int found = find_seen_link(a->locations, dir.id, NULL, &link, err);
     if (found <= 0) return found;
     *out = link.name;
     if (a->ignores_outcomes || link.period.from <= a->locations->window->start.time) return 1;
@@ -114,6 +137,12 @@ static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_e
     const struct dir_outcome *outcome = NULL;
     if (recall_outcome(a->locations, dir.id, &outcome, err) < 0) return vv_error_code(err);
     *out = link_name_of(a->form == PATH_OLD ? &outcome->old_name : &outcome->new_name);
+    found = who_locations_was_seen_as(a->locations, dir.id, *out, err);
+    if (found == 0) {
+        found = find_seen_link(a->locations, dir.id, NULL, &link, err);
+        *out = link.name;
+    }
+    if (found <= 0) return found;
     if (a->form == PATH_KEY && outcome->renamed) {
         (void)snprintf(a->anchor, sizeof a->anchor, "/%" PRIu64, dir.id);
         *out = (struct fs_name){FS_ROOT_ID, a->anchor};
@@ -126,9 +155,11 @@ int who_locations_get_path(struct who_locations *locations, enum path_form form,
     const struct subtree tree = {{FS_ROOT_ID, locations->window->end.time}, ""};
     struct ascent ascent = {.locations = locations, .form = form};
     const struct climber climber = {find_name, &ascent};
-    const int found = climber_get_path(climber, &tree, name, out, err);
+    int found = climber_get_path(climber, &tree, name, out, err);
     if (found != -ELOOP) return found;
     /* Somebody else has since moved one of the directories into another. */
     ascent = (struct ascent){.locations = locations, .ignores_outcomes = true};
-    return climber_get_path(climber, &tree, name, out, err);
+    found = climber_get_path(climber, &tree, name, out, err);
+    /* So can the places in which directories were last seen, each at its own time. */
+    return found == -ELOOP && visibility_is_limited(locations->visibility) ? 0 : found;
 }

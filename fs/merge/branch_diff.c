@@ -43,7 +43,7 @@ struct comparing {
 
 static int find_state(const struct rows *rows, const struct branch_link *link,
                       struct file_state *out, struct buf *path, vv_error *err) {
-    *out = (struct file_state){branch_link_inode(link), link->version.attr.mode};
+    *out = (struct file_state){branch_link_inode(link), .mode = link->version.attr.mode};
     if (!out->file.id) return 0;
     const struct subtree root = {{FS_ROOT_ID, out->file.as_of}, ""};
     const struct fs_name name = {out->file.id == FS_ROOT_ID ? 0 : link->name.dir, link->name.name};

@@ -40,7 +40,9 @@ static int refuse_if_expired(struct setup *s, vv_error *err) {
     const int state = retained_state_of(&s->retained, at_fork(s, FS_ROOT_ID), err);
     if (state == RETAINED_EXPIRED)
         return vv_fail(err, -ERANGE, "only some directories have kept that time");
-    return state < 0 ? state : retained_require_below(&s->retained, "", NULL, s->forked, err);
+    return state < 0 ? state
+                     : retained_require_below(&s->retained, "", NULL, (struct visibility){0},
+                                              s->forked, err);
 }
 
 static int find_purge_marks(struct setup *s, vv_error *err) {

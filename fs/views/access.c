@@ -158,10 +158,12 @@ static int permits_if_it_exists(const struct access_request *q, struct fs_ref fi
 int access_can_reach(const struct access_rules *rules, struct caller caller, uint64_t dir) {
     if (access_is_unlimited(rules, caller)) return 1;
     const uint64_t top = access_has_top(rules) ? rules->top : FS_ROOT_ID;
+    const struct access_request q = {rules->fs, caller,
+                                     .owners_may_chmod = rules->owners_may_chmod};
     for (unsigned depth = 0; depth < ROWS_MAX_CLIMB; depth++) {
         struct fs_attr attr;
         int rc = fs_getattr(rules->fs, fs_live(dir), &attr);
-        if (rc == 0) rc = access_permits(rules->fs, caller, &attr, VARVE_PRESENT, X_OK);
+        if (rc == 0) rc = permits(&q, &attr, VARVE_PRESENT, X_OK);
         if (rc <= 0 || dir == top) return rc;
         if (dir == FS_ROOT_ID) break;
         dir = attr.parent;

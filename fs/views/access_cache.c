@@ -27,6 +27,7 @@ struct dir_state {
     bool is_inside; /* It is the top, or below it. */
     bool is_known;  /* The caller can learn its path. */
     bool may_pass;
+    bool may_look_up; /* Unlike may_pass, it takes the trees above a branch into account. */
     bool may_list;
 };
 
@@ -131,7 +132,7 @@ static const char *rest_below(const struct dir_state *dir, const char *name) {
 }
 
 static bool shows_name(const struct dir_state *dir, const char *name) {
-    return dir->is_known && (dir->may_list || (dir->may_pass && rest_below(dir, name)));
+    return dir->is_known && (dir->may_list || (dir->may_look_up && rest_below(dir, name)));
 }
 
 /* A NULL directory stands for the one above the root. */
@@ -147,6 +148,23 @@ static bool is_top(const struct access_request *q, const struct access_walk *w) 
     return !q->top || w->now.id == q->top->id;
 }
 
+/* Returns those of the parts, other than the name, that the end of the walk shows. A view is
+ * entered by lookups, so it shows nothing of an inode whose attributes are hidden. */
+static int find_parts(const struct access_request *q, const struct access_walk *w, unsigned parts) {
+    int rc = access_walk_permits(q, w, F_OK);
+    if (rc <= 0) return rc;
+    int found = VISIBLE_ATTRIBUTES;
+    if (parts & VISIBLE_CONTENT) {
+        rc = S_ISLNK(w->then.mode) ? 1 : access_walk_permits(q, w, R_OK);
+        if (rc > 0) found |= VISIBLE_CONTENT;
+    }
+    if (rc >= 0 && parts & VISIBLE_SEARCH) {
+        rc = access_walk_permits(q, w, X_OK);
+        if (rc > 0) found |= VISIBLE_SEARCH;
+    }
+    return rc < 0 ? rc : found;
+}
+
 static int judge(const struct access_request *q, const struct dir_state *parent, const char *name,
                  struct fs_ref dir, struct dir_state *state) {
     struct access_walk w;
@@ -154,10 +172,12 @@ static int judge(const struct access_request *q, const struct dir_state *parent,
     if (rc < 0) return rc;
     state->now_id = w.now.id;
     state->is_inside |= is_top(q, &w);
-    rc = state->is_inside ? access_walk_permits(q, &w, R_OK) : 0;
-    state->may_list = rc > 0;
-    if (rc >= 0) rc = access_walk_may_pass(q, &w);
+    const unsigned wanted = VISIBLE_CONTENT | (state->rest ? VISIBLE_SEARCH : 0);
+    const int parts = state->is_inside && !q->ancestor ? find_parts(q, &w, wanted) : 0;
+    rc = parts < 0 ? parts : access_walk_may_pass(q, &w);
     state->may_pass = rc > 0;
+    state->may_list = parts & VISIBLE_CONTENT;
+    state->may_look_up = state->is_inside ? parts & VISIBLE_SEARCH : state->may_pass;
     state->needs_top = w.needs_top;
     return VV_MIN(rc, 0);
 }
@@ -223,41 +243,18 @@ static int check_name(const struct access_request *q, struct fs_name name, struc
     return rc < 0 ? rc : access_walk_permits(q, &w, rights);
 }
 
-/* Adds the parts other than the name to *visible. */
-static int ask_about_inode(const struct access_request *q, const struct access_walk *w,
-                           unsigned parts, unsigned *visible) {
-    const struct {
-        enum visible_part part;
-        int rights;
-    } needs[] = {{VISIBLE_CONTENT, S_ISLNK(w->then.mode) ? F_OK : R_OK},
-                 {VISIBLE_SEARCH, X_OK},
-                 {VISIBLE_ATTRIBUTES, F_OK}};
-    for (size_t i = 0; i < VV_COUNT(needs); i++) {
-        if (!(parts & needs[i].part & ~*visible)) continue;
-        const int rc = access_walk_permits(q, w, needs[i].rights);
-        if (rc < 0) return rc;
-        if (rc > 0) *visible |= needs[i].part | VISIBLE_ATTRIBUTES;
-    }
-    return 0;
-}
-
 static int ask(const struct access_request *q, struct fs_name name, struct fs_ref file,
                unsigned parts, unsigned *visible) {
-    struct dir_state dir = {.is_inside = !q->top, .may_pass = true};
+    struct dir_state dir = {.may_pass = true};
     int rc = name.dir ? find_state(q, (struct fs_ref){name.dir, file.as_of}, &dir) : 0;
     if (rc < 0) return rc;
-    /* Outside the top, only its own name is on the caller's path and leads into it. */
-    const bool is_named = name.dir == 0 || shows_name(&dir, name.name);
-    if (is_named && dir.is_inside) *visible |= VISIBLE_NAME;
-    if (dir.is_inside && (!(parts & ~(unsigned)VISIBLE_NAME) || file.id == 0)) return 0;
-    if (!dir.may_pass) return 0;
-
-    struct access_walk w = {file.as_of, .then.mode = S_IFDIR, .now.id = dir.now_id};
-    rc = file.id ? walk_to(q, name.dir ? &dir : NULL, name.name, file, &w)
-                 : access_walk_follow(q, &w, name.name);
-    if (rc < 0 || (!dir.is_inside && !is_top(q, &w))) return rc;
-    if (is_named) *visible |= VISIBLE_NAME;
-    return file.id ? ask_about_inode(q, &w, parts, visible) : 0;
+    if (name.dir == 0 || shows_name(&dir, name.name)) *visible |= VISIBLE_NAME;
+    if (file.id == 0 || parts == VISIBLE_NAME || !dir.may_pass) return 0;
+    struct access_walk w;
+    rc = walk_to(q, name.dir ? &dir : NULL, name.name, file, &w);
+    if (rc == 0 && (dir.is_inside || is_top(q, &w))) rc = find_parts(q, &w, parts);
+    if (rc > 0) *visible |= (unsigned)rc;
+    return VV_MIN(rc, 0);
 }
 
 /* ---- The cache ---- */
@@ -341,18 +338,7 @@ int access_cache_ask(struct access_cache *c, struct fs_name name, struct fs_ref 
 int access_cache_ask_path(struct access_cache *c, const char *path, int64_t as_of, unsigned parts,
                           vv_error *err) {
     if (!c) return (int)parts;
-    struct link_name link = {0};
-    struct fs_attr attr = {.id = FS_ROOT_ID, .mode = S_IFDIR};
-    while (*path && S_ISDIR(attr.mode)) {
-        if (strcspn(path, "/") > FS_MAX_NAME) return 0;
-        link.dir = attr.id;
-        path = fs_path_take_name(path, link.name);
-        const int found = history_look_up(c->links.rows, link_name_of(&link), as_of, &attr, err);
-        if (found < 0) return found;
-        if (found == 0) attr = (struct fs_attr){0};
-    }
-    const struct fs_ref file = {*path ? 0 : attr.id, as_of};
-    return access_cache_ask(c, link_name_of(&link), file, parts, err);
+    return visibility_ask_path(access_cache_visibility(c), c->links.rows, path, as_of, parts, err);
 }
 
 struct link_question {

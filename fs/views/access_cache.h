@@ -19,11 +19,11 @@ void access_cache_close(struct access_cache *cache);
 /* Goes on to another path that the caller has named. */
 void access_cache_set_path(struct access_cache *cache, const char *path);
 
-/* As visibility_ask. No part of what is outside the rules' top is visible. */
+/* As visibility_ask. Outside the rules' top nothing is visible but the names on the way to it. */
 int access_cache_ask(struct access_cache *cache, struct fs_name name, struct fs_ref file,
                      unsigned parts, vv_error *err);
 
-/* The same for a path. If that led nowhere, VISIBLE_NAME says that the caller can tell so. */
+/* As visibility_ask_path. */
 int access_cache_ask_path(struct access_cache *cache, const char *path, int64_t as_of,
                           unsigned parts, vv_error *err);
 

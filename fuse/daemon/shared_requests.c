@@ -9,9 +9,9 @@ static const struct {
     Wire__Request__KindCase kind;
     bool is_open;
 } requests[] = {
-    {WIRE__REQUEST__KIND_LOG, false},       {WIRE__REQUEST__KIND_DIFF, false},
-    {WIRE__REQUEST__KIND_LIST_RUNS, false}, {WIRE__REQUEST__KIND_FIND_RUN, false},
-    {WIRE__REQUEST__KIND_RESTORE, false},   {WIRE__REQUEST__KIND_UNDO, false},
+    {WIRE__REQUEST__KIND_LOG, true},       {WIRE__REQUEST__KIND_DIFF, true},
+    {WIRE__REQUEST__KIND_LIST_RUNS, true}, {WIRE__REQUEST__KIND_FIND_RUN, true},
+    {WIRE__REQUEST__KIND_RESTORE, false},  {WIRE__REQUEST__KIND_UNDO, false},
 };
 
 bool request_is_shared(const Wire__Request *request) {

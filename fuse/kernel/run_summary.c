@@ -5,6 +5,7 @@
 #include "base/cancel.h"
 #include "fs/history/links.h"
 #include "fs/history/who_diff.h"
+#include "fs/views/access_cache.h"
 #include "fuse/kernel/caller.h"
 
 struct tally {
@@ -86,15 +87,21 @@ static int add_difference(void *context, const struct diff_entry *difference) {
     return buf_check(&t->last_path, t->err);
 }
 
-static int summarize(fuse_req_t req, const char *top, const struct who *who,
+/* The directory that the summary is of, and what the caller may see there. */
+struct scope {
+    const char *top;
+    bool shows_paths;
+    struct access_cache *access;
+};
+
+static int summarize(fuse_req_t req, const struct scope *scope, const struct who *who,
                      struct run_summary *out, bool *left_no_history, vv_error *err) {
-    /* Paths are looked up without regard to permissions, so they are for those who may read all of
-     * the past. */
-    struct tally t = {.top = top,
-                      .shows_paths = views_is_owner(views_of(req), caller_of(req)),
-                      .summary = out,
-                      .err = err};
-    const struct diff_request request = {.path = top, .visit = add_difference, .context = &t};
+    struct tally t = {
+        .top = scope->top, .shows_paths = scope->shows_paths, .summary = out, .err = err};
+    const struct diff_request request = {.path = scope->top,
+                                         .visit = add_difference,
+                                         .context = &t,
+                                         .visibility = access_cache_visibility(scope->access)};
     struct who_diff_notes notes = {0};
     const int rc = history_diff_who(fs_rows(fs_of(req)), &request, who, &notes, err);
     *left_no_history |= notes.has_ignored;
@@ -111,8 +118,8 @@ static int find_path(const struct rows *rows, uint64_t dir, struct buf *out, vv_
     return found == 0 ? vv_fail(err, -ENOENT, "its directory has been deleted") : VV_MIN(found, 0);
 }
 
-static int summarize_both(fuse_req_t req, const char *top, uint32_t number, struct run_end *out,
-                          vv_error *err) {
+static int summarize_both(fuse_req_t req, const struct scope *scope, uint32_t number,
+                          struct run_end *out, vv_error *err) {
     const struct rows *const rows = fs_rows(fs_of(req));
     const struct who before_exit = {.run = number};
     const int is_partial = history_diff_is_partial(rows, &before_exit, err);
@@ -121,10 +128,23 @@ static int summarize_both(fuse_req_t req, const char *top, uint32_t number, stru
     struct run run = {0};
     if (is_partial < 0 || actor_rows_find(rows->db, &actors, err) < 0 ||
         actor_rows_get_run(&actors, number, &run, err) < 0 ||
-        summarize(req, top, &before_exit, &out->summary, &out->left_no_history, err) < 0)
+        summarize(req, scope, &before_exit, &out->summary, &out->left_no_history, err) < 0)
         return vv_error_code(err);
     const struct who after_exit = {.run = number, .since = run.end, .after_exit = true};
-    return summarize(req, top, &after_exit, &out->after_exit, &out->left_no_history, err);
+    return summarize(req, scope, &after_exit, &out->after_exit, &out->left_no_history, err);
+}
+
+/* Where the past is closed to the caller, they get only the counts of their run's own changes. */
+static int summarize_below(fuse_req_t req, fuse_ino_t dir, const char *top, uint32_t run,
+                           struct run_end *out, vv_error *err) {
+    const struct caller caller = caller_of(req);
+    const bool may_read_past = views_check_access(views_of(req), caller, NODE_SNAPSHOTS, F_OK) == 0;
+    const struct access_rules rules = {fs_of(req), getuid(), .is_shared = true, .top = dir};
+    struct scope scope = {top, .shows_paths = may_read_past};
+    int rc = may_read_past ? access_cache_open(&rules, caller, top, &scope.access, err) : 0;
+    if (rc == 0) rc = summarize_both(req, &scope, run, out, err);
+    access_cache_close(scope.access);
+    return rc;
 }
 
 static const char *probe_request(void *req) {
@@ -141,7 +161,7 @@ int run_summarize(fuse_req_t req, fuse_ino_t dir, uint32_t run, struct run_end *
     struct buf top = {0};
     cancel_begin(probe_request, req);
     int rc = find_path(fs_rows(fs_of(req)), dir, &top, err);
-    if (rc == 0) rc = summarize_both(req, (const char *)top.ptr, run, out, err);
+    if (rc == 0) rc = summarize_below(req, dir, (const char *)top.ptr, run, out, err);
     cancel_end();
     buf_free(&top);
     return rc;

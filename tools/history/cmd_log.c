@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "fs/core/processes.h"
+#include "fs/history/visibility.h"
 #include "fs/views/time_text.h"
 #include "tools/history/exclude_flag.h"
 #include "tools/history/shown_paths.h"
@@ -36,6 +37,10 @@ static uint64_t count_of(const Wire__Burst *burst, size_t kind) {
     return kind < burst->n_counts ? burst->counts[kind] : 0;
 }
 
+static bool has_size(const Wire__Event *event) {
+    return !event->is_directory && event->size != SIZE_HIDDEN;
+}
+
 /* ---- Text ---- */
 
 static void print_time(int64_t ns, const char *after) {
@@ -67,7 +72,7 @@ static int print_event(void *context, const Wire__Reply *reply, vv_error *err) {
     struct logging *const l = context;
     const Wire__Event *const event = reply->event;
     print_time(event->time, "\t");
-    if (event->is_directory)
+    if (!has_size(event))
         printf("%s\t-", word_for(event->kind));
     else
         printf("%s\t%" PRIu64, word_for(event->kind), event->size);
@@ -131,7 +136,7 @@ static int print_event_json(void *context, const Wire__Reply *reply, vv_error *e
         {"event", json_string(word_for(event->kind))},
         {"path", shown_path_json(&l->paths, event->path, event->is_directory)},
         {"old_path", shown_path_json(&l->paths, event->old_path, event->is_directory)},
-        {"size", event->is_directory ? json_null() : output_json_number(event->size)},
+        {"size", has_size(event) ? output_json_number(event->size) : json_null()},
     };
     return print_with_author(fields, VV_COUNT(fields), event->author, err);
 }

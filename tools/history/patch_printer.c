@@ -27,12 +27,24 @@ static const struct omission_words *words_for(const Wire__Patch *patch) {
         [OMITTED_HUGE] = {"Huge files", "Huge", "huge"},
         [OMITTED_SPECIAL] = {"Special files", "Special", "special"},
         [OMITTED_INTERLEAVED] = {"Interleaved files", "Interleaved", "interleaved"},
+        [OMITTED_UNREADABLE] = {"Unreadable files", "Unreadable", "unreadable"},
     };
     return &words[patch->omission < VV_COUNT(words) ? patch->omission : OMITTED_BINARY];
 }
 
 static const char *plural(uint64_t count) {
     return count == 1 ? "" : "s";
+}
+
+struct size_text {
+    char text[sizeof "18446744073709551615"];
+};
+
+static struct size_text size_of(const Wire__Patch__Side *side) {
+    struct size_text size = {"?"};
+    if (side->size != SIZE_HIDDEN)
+        (void)snprintf(size.text, sizeof size.text, "%" PRIu64, side->size);
+    return size;
 }
 
 /* ---- Names in a patch ---- */
@@ -217,7 +229,7 @@ int patch_print(void *printer, const Wire__Reply *reply, vv_error *err) {
     printf("# %s", words_for(patch)->in_patch);
     print_side(" ", "a/", old_name, old->mode);
     print_side(" and ", "b/", new_name, new->mode);
-    printf(" differ: %" PRIu64 " -> %" PRIu64 " bytes\n", old->size, new->size);
+    printf(" differ: %s -> %s bytes\n", size_of(old).text, size_of(new).text);
     return 0;
 }
 
@@ -246,8 +258,8 @@ int patch_print_stat(void *printer, const Wire__Reply *reply, vv_error *err) {
 
     struct stat_row row = {name_in_table(p->paths, patch), patch->added, patch->removed, ""};
     if (patch->omission)
-        (void)snprintf(row.note, sizeof row.note, "%s %" PRIu64 " -> %" PRIu64 " bytes",
-                       words_for(patch)->in_stat, patch->old_side->size, patch->new_side->size);
+        (void)snprintf(row.note, sizeof row.note, "%s %s -> %s bytes", words_for(patch)->in_stat,
+                       size_of(patch->old_side).text, size_of(patch->new_side).text);
     return stat_table_add(&p->table, &row, err);
 }
 
@@ -276,7 +288,7 @@ static const char *letter_for(const Wire__Patch *patch) {
 }
 
 static json_t *size_json(const Wire__Patch__Side *side) {
-    return side->mode ? output_json_number(side->size) : json_null();
+    return side->mode && side->size != SIZE_HIDDEN ? output_json_number(side->size) : json_null();
 }
 
 int patch_print_json(void *printer, const Wire__Reply *reply, vv_error *err) {

@@ -1,6 +1,7 @@
 #include "fuse/daemon/requests/directory_rules.h"
 
 #include "fs/history/retained_paths.h"
+#include "fuse/daemon/requests/visible_paths.h"
 #include "rpc/framing.h"
 
 static int add_policy(void *context, const struct dir_policy *found, vv_error *err) {
@@ -82,31 +83,43 @@ static int explain_ignored(const struct directory_rules *rules, struct reply_str
     return rc;
 }
 
-static int explain(struct retained *r, const char *path, const struct directory_rules *rules,
-                   struct reply_stream *out) {
+/* Returns whether the policy bears on the path, and the caller may know its directory. */
+static int is_relevant(const struct rows *rows, struct access_cache *access,
+                       const Wire__DirectoryPolicy *policy, const char *path, vv_error *err) {
+    if (!fs_path_is_within(path, policy->path) && !fs_path_is_within(policy->path, path)) return 0;
+    const int kinds = access ? visible_path_kinds(access, rows, policy->path, err) : PATH_DIRECTORY;
+    return kinds < 0 ? kinds : kinds & PATH_DIRECTORY;
+}
+
+static int explain(struct retained *r, struct access_cache *access, const char *path,
+                   const struct directory_rules *rules, struct reply_stream *out) {
     uint64_t dir = 0;
     const int state = retained_state_of_path(r, path, retained_time(r), &dir, out->err);
     if (state < 0) return state;
-    if (state == RETAINED_IGNORED)
+    const struct rows *const rows = r->links.rows;
+    const int is_known = visible_path_ask_now(access, rows, path, VISIBLE_NAME, out->err);
+    if (is_known < 0) return is_known;
+    if (state == RETAINED_IGNORED && is_known)
         return reply_stream_notice(out, "/%s is ignored, so no history is kept there", path);
     for (size_t i = 0; i < rules->policies.len; i++) {
         const Wire__DirectoryPolicy *const policy = rules->policies.at[i];
-        if ((fs_path_is_within(path, policy->path) || fs_path_is_within(policy->path, path)) &&
-            reply_stream_notice(out, "/%s keeps %s", policy->path,
-                                policy->text ? policy->text : "no history") < 0)
-            return vv_error_code(out->err);
+        int rc = is_relevant(rows, access, policy, path, out->err);
+        if (rc > 0)
+            rc = reply_stream_notice(out, "/%s keeps %s", policy->path,
+                                     policy->text ? policy->text : "no history");
+        if (rc < 0) return rc;
     }
-    const int kinds =
-        rules->ignored.len > 0 ? history_path_kinds(r->links.rows, path, out->err) : 0;
+    const int kinds = rules->ignored.len > 0 ? visible_path_kinds(access, rows, path, out->err) : 0;
     return kinds > 0 && kinds & PATH_DIRECTORY ? explain_ignored(rules, out) : VV_MIN(kinds, 0);
 }
 
-int directory_rules_explain(const struct rows *rows, const char *path, struct reply_stream *out) {
+int directory_rules_explain(const struct rows *rows, struct access_cache *access, const char *path,
+                            struct reply_stream *out) {
     struct retained r;
     struct directory_rules rules = {0};
     int rc = retained_open(rows, VARVE_PRESENT, &r, out->err);
     if (rc == 0) rc = read_from(&r, &rules, out->err);
-    if (rc == 0) rc = explain(&r, path, &rules, out);
+    if (rc == 0) rc = explain(&r, access, path, &rules, out);
     directory_rules_free(&rules);
     retained_close(&r);
     return rc;

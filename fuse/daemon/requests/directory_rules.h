@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "fs/core/rows.h"
+#include "fs/views/access_cache.h"
 #include "fuse/daemon/requests/reply_stream.h"
 
 /* Start it zeroed, and free it whatever the outcome. */
@@ -16,4 +17,5 @@ int directory_rules_read(struct varve *db, struct directory_rules *out, vv_error
 void directory_rules_free(struct directory_rules *rules);
 
 /* Tells the user where, at or below the path, history is not kept as the store's policy says. */
-int directory_rules_explain(const struct rows *rows, const char *path, struct reply_stream *out);
+int directory_rules_explain(const struct rows *rows, struct access_cache *access, const char *path,
+                            struct reply_stream *out);

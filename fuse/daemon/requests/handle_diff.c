@@ -7,6 +7,7 @@
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/daemon/requests/user_who.h"
+#include "fuse/daemon/requests/visible_paths.h"
 
 enum {
     HUNK_BYTES_A_REPLY = 256 << 10
@@ -74,12 +75,14 @@ static int diff_times(const struct rows *rows, const Wire__Diff *asked,
     return rc;
 }
 
-static int announce_exit(const struct rows *rows, uint32_t number, struct reply_stream *out) {
+static int announce_exit(const struct service *service, const struct rows *rows, uint32_t number,
+                         struct reply_stream *out) {
     struct actor_rows actors;
     struct run run = {0};
     if (actor_rows_find(rows->db, &actors, out->err) < 0 ||
         actor_rows_get_run(&actors, number, &run, out->err) < 0)
         return vv_error_code(out->err);
+    if (!user_who_may_know_run(service, &run)) return 0;
     char time[TIME_TEXT_SIZE];
     time_format(run.end, time);
     return reply_stream_notice(out,
@@ -93,7 +96,7 @@ static int diff_actors(const struct service *service, const struct rows *rows,
                        const Wire__Diff *asked, const struct diff_request *request,
                        struct reply_stream *out) {
     struct who who;
-    if (user_who_resolve(service, rows, asked->who, &who, out) < 0 ||
+    if (user_who_resolve_at(service, rows, request->path, asked->who, &who, out) < 0 ||
         service_require_path(rows, request->path, out->err) < 0)
         return vv_error_code(out->err);
     who.after_exit = true;
@@ -101,7 +104,7 @@ static int diff_actors(const struct service *service, const struct rows *rows,
     int rc = history_diff_who(rows, request, &who, &notes, out->err);
     if (rc == 0 && notes.has_ignored)
         rc = reply_stream_notice(out, "changes in directories without history are not listed");
-    if (rc == 0 && notes.has_after_exit) rc = announce_exit(rows, who.run, out);
+    if (rc == 0 && notes.has_after_exit) rc = announce_exit(service, rows, who.run, out);
     if (rc == 0) rc = history_diff_is_partial(rows, &who, out->err);
     if (rc <= 0) return rc;
     return vv_fail(out->err, -ERANGE, USER_WHO_THINNED "; compare two times instead");
@@ -111,13 +114,20 @@ static int diff_tree(const struct service *service, const Wire__Diff *request, b
                      struct reply_stream *out) {
     struct rows rows;
     struct excludes excludes = {0};
-    const struct diff_request diff = {.path = request->path,
-                                      .excludes = &excludes,
-                                      .visit = diff_send,
-                                      .visit_patch = request->wants_patches ? send_patch : NULL,
-                                      .wants_hunks = request->wants_hunks,
-                                      .context = out};
+    struct diff_request diff = {.path = request->path,
+                                .excludes = &excludes,
+                                .visit = diff_send,
+                                .visit_patch = request->wants_patches ? send_patch : NULL,
+                                .wants_hunks = request->wants_hunks,
+                                .context = out};
+    struct access_cache *access = NULL;
     int rc = service_read_rows(service, &rows, out->err);
+    if (rc == 0)
+        rc = access_cache_open(service->access, service->caller, diff.path, &access, out->err);
+    diff.visibility = access_cache_visibility(access);
+    /* First, since what is said about the times would tell of the path. */
+    if (access && visible_path_require(access, &rows, diff.path, out->err) < 0)
+        rc = vv_error_code(out->err);
     if (rc == 0)
         rc = excludes_add(&excludes, (const char *const *)request->excludes, request->n_excludes,
                           out->err);
@@ -126,6 +136,8 @@ static int diff_tree(const struct service *service, const Wire__Diff *request, b
     else if (rc == 0)
         rc = request->from ? diff_times(&rows, request, &diff, out)
                            : diff_actors(service, &rows, request, &diff, out);
+    if (rc == 0) rc = visible_path_warn_if_closed(access, &rows, diff.path, out);
+    access_cache_close(access);
     excludes_free(&excludes);
     return rc;
 }

@@ -3,6 +3,7 @@
 #include "fuse/daemon/requests/directory_rules.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_who.h"
+#include "fuse/daemon/requests/visible_paths.h"
 
 struct logging {
     struct reply_stream *out;
@@ -111,17 +112,24 @@ int handle_log(const struct service *service, const Wire__Log *request, struct r
                               .only_deletions = request->only_deletions,
                               .visit = send_event,
                               .context = &logging};
+    struct access_cache *access = NULL;
     int rc = service_read_rows(service, &rows, out->err);
-    if (rc == 0) rc = user_who_resolve(service, &rows, request->who, &log.who, out);
+    if (rc == 0)
+        rc = access_cache_open(service->access, service->caller, log.path, &access, out->err);
+    if (rc == 0) rc = user_who_resolve_at(service, &rows, log.path, request->who, &log.who, out);
+    log.visibility = access_cache_visibility(access);
     log.who.after_exit = true;
     if (rc == 0)
         rc = excludes_add(&excludes, (const char *const *)request->excludes, request->n_excludes,
                           out->err);
     if (rc == 0) rc = send_log(&rows, request, &log, &logging);
     /* A mistyped path must not pass for one where nothing happened. */
-    if (rc == 0 && !logging.has_sent) rc = service_require_path(&rows, request->path, out->err);
+    if (rc == 0 && !logging.has_sent)
+        rc = visible_path_require(access, &rows, request->path, out->err);
     if (rc >= 0) rc = warn_if_thinned(&rows, &log.who, out);
-    if (rc >= 0) rc = directory_rules_explain(&rows, request->path, out);
+    if (rc >= 0) rc = directory_rules_explain(&rows, access, request->path, out);
+    if (rc >= 0) rc = visible_path_warn_if_closed(access, &rows, request->path, out);
+    access_cache_close(access);
     who_close(logging.actors);
     excludes_free(&excludes);
     return VV_MIN(rc, 0);

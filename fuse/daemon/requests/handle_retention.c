@@ -110,7 +110,8 @@ static int report_missing_directory(const struct service *service, int64_t time,
     int rc = rows_find(service->db, &rows, out->err);
     if (rc <= 0) return rc;
     rc = retained_open(&rows, time, &retained, out->err);
-    if (rc == 0) rc = retained_require_below(&retained, "", NULL, time, out->err);
+    if (rc == 0)
+        rc = retained_require_below(&retained, "", NULL, (struct visibility){0}, time, out->err);
     retained_close(&retained);
     if (rc != -ERANGE) return rc;
     const vv_error cause = *out->err;

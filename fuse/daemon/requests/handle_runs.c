@@ -4,6 +4,7 @@
 #include "fuse/daemon/requests/user_who.h"
 
 struct listing {
+    const struct service *service;
     struct rows rows; /* Its table is NULL unless only one branch's runs are wanted. */
     struct reply_stream *out;
 };
@@ -24,11 +25,12 @@ static int send_run(const struct rows *rows, const struct run *found, struct rep
 static int list_run(void *context, const struct run *run, vv_error *err) {
     (void)err;
     const struct listing *const l = context;
+    if (!user_who_may_know_run(l->service, run)) return 0;
     return !l->rows.table || run_is_of_tree(run, &l->rows) ? send_run(&l->rows, run, l->out) : 0;
 }
 
 int handle_list_runs(const struct service *service, struct reply_stream *out) {
-    struct listing listing = {.rows = {.db = service->db}, .out = out};
+    struct listing listing = {.service = service, .rows = {.db = service->db}, .out = out};
     struct actor_rows actors;
     if ((service->branch && service_read_rows(service, &listing.rows, out->err) < 0) ||
         actor_rows_find(service->db, &actors, out->err) < 0)
@@ -40,7 +42,9 @@ int handle_find_run(const struct service *service, const char *text, struct repl
     struct rows rows;
     struct run run;
     if (service_read_rows(service, &rows, out->err) < 0 ||
-        who_find_run(&rows, text, service->sender.uid, &run, out->err) < 0)
+        user_who_find_run(service, &rows, service->top, text, &run, out->err) < 0)
         return vv_error_code(out->err);
+    if (!user_who_may_know_run(service, &run))
+        run = (struct run){.number = run.number, .uid = (uint32_t)-1};
     return send_run(&rows, &run, out);
 }

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/env/mount_table.h"
+#include "fs/history/log.h"
+#include "fs/views/access_cache.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
 
@@ -32,11 +34,55 @@ static int mention_branch(const struct rows *rows, const struct run *run,
                                run->number, run->branch, run->branch);
 }
 
+bool user_who_may_know_run(const struct service *service, const struct run *run) {
+    return run->uid == service->caller.uid || access_is_unlimited(service->access, service->caller);
+}
+
+static int stop_at_event(void *context, const struct log_event *event) {
+    (void)context;
+    (void)event;
+    return 1;
+}
+
+static int has_visible_change(const struct service *service, const struct rows *rows,
+                              const char *path, uint32_t run, vv_error *err) {
+    struct access_cache *access = NULL;
+    if (access_cache_open(service->access, service->caller, path, &access, err) < 0)
+        return vv_error_code(err);
+    const struct log_request log = {.path = path,
+                                    .who = {.run = run, .after_exit = true},
+                                    .visit = stop_at_event,
+                                    .visibility = access_cache_visibility(access)};
+    const int rc = history_log(rows, &log, err);
+    access_cache_close(access);
+    return rc;
+}
+
+static bool is_name(const char *text) {
+    return text[strspn(text, "0123456789")] && strcmp(text, "last") != 0;
+}
+
+int user_who_find_run(const struct service *service, const struct rows *rows, const char *path,
+                      const char *text, struct run *out, vv_error *err) {
+    int rc = who_find_run(rows, text, service->sender.uid, out, err);
+    /* Numbers are handed out in order, so they tell nothing. */
+    if (access_is_unlimited(service->access, service->caller) || !is_name(text)) return rc;
+    if (rc == 0)
+        rc = user_who_may_know_run(service, out)
+                 ? 1
+                 : has_visible_change(service, rows, path, out->number, err);
+    if (rc != 0 && rc != -ENOENT) return VV_MIN(rc, 0);
+    return vv_fail(err, -ENOENT,
+                   "no run named '%s' is yours, or has changed anything there that you may see",
+                   text);
+}
+
 /* It says which run was the last, since the user may have had a later one in another terminal. */
-static int resolve_run(const struct rows *rows, const char *text, uint32_t uid, struct run *run,
-                       struct reply_stream *out) {
+static int resolve_run(const struct service *service, const struct rows *rows, const char *path,
+                       const char *text, struct run *run, struct reply_stream *out) {
     if (!text) return 0;
-    if (who_find_run(rows, text, uid, run, out->err) < 0 || mention_branch(rows, run, out) < 0)
+    if (user_who_find_run(service, rows, path, text, run, out->err) < 0 ||
+        (user_who_may_know_run(service, run) && mention_branch(rows, run, out) < 0))
         return vv_error_code(out->err);
     if (strcmp(text, "last") != 0) return 0;
     char end[TIME_TEXT_SIZE];
@@ -52,12 +98,12 @@ static int resolve_time(struct varve *db, const Wire__When *when, int64_t *time,
     return user_time_announce(when, *time, out);
 }
 
-int user_who_resolve(const struct service *service, const struct rows *rows, const Wire__Who *asked,
-                     struct who *who, struct reply_stream *out) {
+int user_who_resolve_at(const struct service *service, const struct rows *rows, const char *path,
+                        const Wire__Who *asked, struct who *who, struct reply_stream *out) {
     *who = (struct who){0};
     if (!asked) return 0;
     struct run run = {0};
-    if (resolve_run(rows, asked->run, service->sender.uid, &run, out) < 0 ||
+    if (resolve_run(service, rows, path, asked->run, &run, out) < 0 ||
         resolve_time(service->db, asked->since, &who->since, out) < 0 ||
         resolve_time(service->db, asked->until, &who->until, out) < 0)
         return vv_error_code(out->err);
@@ -70,4 +116,9 @@ int user_who_resolve(const struct service *service, const struct rows *rows, con
     who->program = asked->program;
     who->after_exit = asked->after_exit;
     return 0;
+}
+
+int user_who_resolve(const struct service *service, const struct rows *rows, const Wire__Who *asked,
+                     struct who *who, struct reply_stream *out) {
+    return user_who_resolve_at(service, rows, service->top, asked, who, out);
 }

@@ -17,3 +17,14 @@ int user_who_resolve(const struct service *service, const struct rows *rows, con
 
 /* Returns whether the tree that the run was started in is still there. */
 int user_who_run_has_tree(struct varve *db, const struct run *run, vv_error *err);
+
+/* As user_who_resolve, for a request about one path. */
+int user_who_resolve_at(const struct service *service, const struct rows *rows, const char *path,
+                        const Wire__Who *asked, struct who *who, struct reply_stream *out);
+
+/* Of somebody else's run, another user learns only what the changes that they may see tell. */
+bool user_who_may_know_run(const struct service *service, const struct run *run);
+
+/* As who_find_run. A name leads to such a run only if one of those is at or below the path. */
+int user_who_find_run(const struct service *service, const struct rows *rows, const char *path,
+                      const char *text, struct run *out, vv_error *err);

@@ -15,3 +15,4 @@ varve_add_tests(access branches caches clock held_times past_mounts shadow_copie
 if(VARVE_SANITIZE)
     target_compile_definitions(test_fs_views_thinning PRIVATE IS_SANITIZED)
 endif()
+varve_add_tests(access_model LIBRARIES varve_history_rigs)

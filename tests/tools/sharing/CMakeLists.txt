@@ -1,0 +1,1 @@
+varve_add_tests(reading LIBRARIES varve_test_history RUNS_COMMAND)
