@@ -5,6 +5,7 @@ include(CTest)
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/layer.cmake)
+include(cmake/system.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -19,6 +20,17 @@ enum {
     HUNG_UP_MS = 100,    /* and from there to unmount. */
     RETRY_US = 2000,
 };
+
+/* Of all that varve cannot do without, this flag is the newest: lacking it, adopt would not see the
+ * mounts inside a folder. Vendors add features to old releases, so uname would not tell. */
+static int check_kernel(vv_error *err) {
+    struct statx root;
+    if (statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, 0, &root) < 0) return vv_fail_errno(err, "stat /");
+    if (root.stx_attributes_mask & STATX_ATTR_MOUNT_ROOT) return 0;
+    return vv_fail(
+        err, -ENOSYS,
+        "this kernel's statx does not tell mount points; varve needs Linux 5.8 or newer");
+}
 
 static int check_device(vv_error *err) {
     const int fd = open(DEVICE, O_RDWR | O_CLOEXEC);
@@ -83,7 +95,7 @@ static int find_lasting_mount(const char *dir, struct mount_entry *out, vv_error
 }
 
 int mount_point_check(const char *store, const char *dir, vv_error *err) {
-    if (check_apart(store, dir, err) < 0) return vv_error_code(err);
+    if (check_kernel(err) < 0 || check_apart(store, dir, err) < 0) return vv_error_code(err);
     struct mount_entry mounted;
     const int found = find_lasting_mount(dir, &mounted, err);
     if (found < 0) return found;
@@ -98,7 +110,8 @@ int mount_point_check(const char *store, const char *dir, vv_error *err) {
 }
 
 int mount_point_check_ahead(const char *store, const char *dir, vv_error *err) {
-    return check_apart(store, dir, err) < 0 ? vv_error_code(err) : check_device(err);
+    if (check_kernel(err) < 0 || check_apart(store, dir, err) < 0) return vv_error_code(err);
+    return check_device(err);
 }
 
 /* A mount is made read-only before the power goes, and the kernel's sync never reaches a daemon. */

@@ -1,5 +1,8 @@
 varve_add_tests(paths LIBRARIES varve_fs_rigs RUNS_COMMAND)
 
+varve_add_tests(refusal LIBRARIES varve_fuse)
+target_link_options(test_fuse_old_kernel_refusal PRIVATE LINKER:--wrap=statx)
+
 # add_on_old_kernel(NAME... [ENVIRONMENT variable=value...])
 #
 # Runs tests of other folders again, where uname reports Linux 2.6. The daemon then passes every
