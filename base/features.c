@@ -13,6 +13,7 @@ static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_DELTAS] = {"deltas", INCOMPATIBLE},
     [FEATURE_DIFF_BLOCKS] = {"diff-blocks", INCOMPATIBLE},
     [FEATURE_CLONES] = {"clones", INCOMPATIBLE},
+    [FEATURE_CALENDAR_TIERS] = {"calendar-tiers", INCOMPATIBLE},
 };
 
 static bool lists(const struct feature_flag *flags, size_t count, const char *name) {

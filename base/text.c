@@ -1,8 +1,11 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <wchar.h>
 #include <wctype.h>
+
+#include "base/macros.h"
 
 /* The length of the printable character that `bytes` starts with, or 0. */
 static size_t printable_length(vv_slice bytes) {
@@ -31,4 +34,31 @@ void text_escape(vv_slice bytes, char *out, size_t size) {
         bytes = slice_from(bytes, printable ? printable : 1);
     }
     out[used] = '\0';
+}
+
+static size_t space_length(const char *at) {
+    /* The no-break, thin and narrow no-break spaces, which come with text that is pasted. */
+    static const char *const wide[] = {"\xc2\xa0", "\xe2\x80\x89", "\xe2\x80\xaf"};
+    for (size_t i = 0; i < VV_COUNT(wide); i++)
+        if (*at == *wide[i] && strncmp(at, wide[i], strlen(wide[i])) == 0) return strlen(wide[i]);
+    return *at && strchr(" \t\r\n", *at);
+}
+
+bool text_normalize_spaces(const char *text, char *out, size_t size) {
+    size_t used = 0;
+    bool owes_space = false;
+    while (*text) {
+        const size_t space = space_length(text);
+        if (space > 0) {
+            owes_space = used > 0;
+            text += space;
+            continue;
+        }
+        if (used + owes_space + 1 >= size) return false;
+        if (owes_space) out[used++] = ' ';
+        owes_space = false;
+        out[used++] = *text++;
+    }
+    out[used] = '\0';
+    return true;
 }

@@ -555,6 +555,34 @@ int varve_policy_parse_with_lock(const char *text, struct varve_policy *out, int
 void varve_policy_format_with_lock(const struct varve_policy *policy, int64_t lock_ns,
                                    char out[VARVE_POLICY_TEXT_SIZE]);
 
+/* A policy with all its tiers. struct varve_policy has no room for weeks and months: parsing
+ * refuses them there, and the functions that take one leave them as they are. */
+struct varve_retention {
+    int64_t all_ns;
+    int64_t hourly_ns;
+    int64_t daily_ns;
+    int64_t weekly_ns;  /* The end of each local Sunday. */
+    int64_t monthly_ns; /* The end of each local month. */
+    uint64_t max_bytes;
+};
+
+enum {
+    VARVE_RETENTION_TEXT_SIZE = 160
+};
+
+/* Each does for that structure what its namesake above does, or the one that ends in _with_lock. */
+int varve_retention_parse(const char *text, struct varve_retention *out, int64_t *lock_ns,
+                          struct varve_error *err);
+void varve_retention_format(const struct varve_retention *policy, int64_t lock_ns,
+                            char out[VARVE_RETENTION_TEXT_SIZE]);
+bool varve_retention_shortens(const struct varve_retention *current,
+                              const struct varve_retention *next);
+bool varve_retention_get_tiers(struct varve *db, const struct varve_table *table,
+                               struct varve_retention *out);
+int varve_retention_set_tiers(struct varve *db, const struct varve_table *table,
+                              const struct varve_retention *policy, int64_t lock_ns,
+                              struct varve_error *err);
+
 /* The nearest readable time at or before `time`, or 0 if there is none; and at or after it. */
 int64_t varve_readable_before(struct varve *db, const struct varve_table *table, int64_t time);
 int64_t varve_readable_after(struct varve *db, const struct varve_table *table, int64_t time);
@@ -579,6 +607,8 @@ int varve_gc(struct varve *db, uint64_t *freed_bytes, struct varve_error *err);
  */
 int varve_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
                       struct varve_error *err);
+int varve_gc_estimate_tiers(struct varve *db, const struct varve_retention *policy, uint64_t *bytes,
+                            struct varve_error *err);
 
 /* As varve_snapshot_list, with about how many bytes each snapshot holds that neither the present,
  * another snapshot nor a policy does. Reads all sorted files. */

@@ -86,6 +86,11 @@ int retention_adopt(struct region_set *set, struct rules *next, vv_error *err) {
 
 /* Takes `next` over. */
 static int replace_rules(struct region_set *set, struct rules *next, vv_error *err) {
+    if (rules_have_calendar_tiers(next) &&
+        region_set_add_feature(set, FEATURE_CALENDAR_TIERS, err) < 0) {
+        rules_release(next);
+        return vv_error_code(err);
+    }
     struct rules *const before = rules_hold(set->rules);
     swap(set, &set->rules, next);
     return save_rules(set, before, err);

@@ -189,16 +189,19 @@ void wire_to_create_table(const Wire__CreateTable *create, struct create_table_a
 
 /* ---- The store as a whole ---- */
 
-Wire__RetentionPolicy wire_from_policy(const struct varve_policy *policy) {
+Wire__RetentionPolicy wire_from_policy(const struct varve_retention *policy) {
     return *WIRE_NEW(retention_policy, .all_ns = policy->all_ns, .hourly_ns = policy->hourly_ns,
-                     .daily_ns = policy->daily_ns, .max_bytes = policy->max_bytes);
+                     .daily_ns = policy->daily_ns, .weekly_ns = policy->weekly_ns,
+                     .monthly_ns = policy->monthly_ns, .max_bytes = policy->max_bytes);
 }
 
-struct varve_policy wire_to_policy(const Wire__RetentionPolicy *policy) {
-    return (struct varve_policy){.all_ns = policy->all_ns,
-                                 .hourly_ns = policy->hourly_ns,
-                                 .daily_ns = policy->daily_ns,
-                                 .max_bytes = policy->max_bytes};
+struct varve_retention wire_to_policy(const Wire__RetentionPolicy *policy) {
+    return (struct varve_retention){.all_ns = policy->all_ns,
+                                    .hourly_ns = policy->hourly_ns,
+                                    .daily_ns = policy->daily_ns,
+                                    .weekly_ns = policy->weekly_ns,
+                                    .monthly_ns = policy->monthly_ns,
+                                    .max_bytes = policy->max_bytes};
 }
 
 Wire__Lock wire_from_lock(const struct varve_lock *lock) {

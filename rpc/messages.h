@@ -102,8 +102,8 @@ void wire_to_create_table(const Wire__CreateTable *create, struct create_table_a
 
 /* ---- The store as a whole. The daemon's control replies use these too. ---- */
 
-Wire__RetentionPolicy wire_from_policy(const struct varve_policy *policy);
-struct varve_policy wire_to_policy(const Wire__RetentionPolicy *policy);
+Wire__RetentionPolicy wire_from_policy(const struct varve_retention *policy);
+struct varve_retention wire_to_policy(const Wire__RetentionPolicy *policy);
 Wire__Lock wire_from_lock(const struct varve_lock *lock);
 struct varve_lock wire_to_lock(const Wire__Lock *lock); /* NULL is no lock. */
 

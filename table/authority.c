@@ -22,12 +22,12 @@ int authority_check(const struct authority *authority, const char *action, vv_er
 }
 
 int authority_check_policy(const struct authority *authority, struct varve *db,
-                           const struct varve_table *table, const struct varve_policy *policy,
+                           const struct varve_table *table, const struct varve_retention *policy,
                            int64_t lock_ns, vv_error *err) {
     if (!authority->refusal) return 0;
-    struct varve_policy current;
-    const bool is_inherited = !varve_retention_get(db, table, &current) && table;
-    if (varve_policy_shortens(&current, policy))
+    struct varve_retention current;
+    const bool is_inherited = !varve_retention_get_tiers(db, table, &current) && table;
+    if (varve_retention_shortens(&current, policy))
         return authority_check(authority, "keep less history", err);
     if (lock_ns == HISTORY_LOCK_UNCHANGED) return 0;
     struct varve_lock lock = {0};

@@ -23,7 +23,7 @@ int authority_check(const struct authority *authority, const char *action, vv_er
 /* The same if the policy keeps less than the present one, or if the lock changes, since a longer
  * lock cannot be taken back either. `lock_ns` may be HISTORY_LOCK_UNCHANGED. */
 int authority_check_policy(const struct authority *authority, struct varve *db,
-                           const struct varve_table *table, const struct varve_policy *policy,
+                           const struct varve_table *table, const struct varve_retention *policy,
                            int64_t lock_ns, vv_error *err);
 
 /* The same if the alteration hides cells. */

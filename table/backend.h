@@ -102,8 +102,8 @@ struct replace_request {
       (scan, cell, err)) \
     X(int, blob_read, (struct varve *db, const struct varve_blob *blob, uint32_t offset, \
       uint32_t len, void *out, vv_error *err), (db, blob, offset, len, out, err)) \
-    X(bool, retention_get, (struct varve *db, const struct varve_table *table, \
-      struct varve_policy *out), (db, table, out)) \
+    X(bool, retention_get_tiers, (struct varve *db, const struct varve_table *table, \
+      struct varve_retention *out), (db, table, out)) \
     X(int, lock_get, (struct varve *db, const struct varve_table *table, struct varve_lock *out, \
       vv_error *err), (db, table, out, err)) \
     X(int64_t, readable_before, (struct varve *db, const struct varve_table *table, int64_t time), \
@@ -114,7 +114,7 @@ struct replace_request {
       struct varve_pin **out, vv_error *err), (db, table, time, out, err)) \
     X(int, moment_list, (struct varve *db, uint32_t most, varve_moment_visitor *visit, \
       void *context, vv_error *err), (db, most, visit, context, err)) \
-    X(int, gc_estimate, (struct varve *db, const struct varve_policy *policy, uint64_t *bytes, \
+    X(int, gc_estimate_tiers, (struct varve *db, const struct varve_retention *policy, uint64_t *bytes, \
       vv_error *err), (db, policy, bytes, err)) \
     X(int, region_list, (struct varve *db, varve_region_visitor *visit, void *context, \
       vv_error *err), (db, visit, context, err)) \
@@ -151,7 +151,7 @@ struct replace_request {
     X(int, table_truncate, (struct varve_table *table, vv_error *err), (table, err)) \
     X(int, table_drop, (struct varve_table *table, vv_error *err), (table, err)) \
     X(int, retention_set, (struct varve *db, const struct varve_table *table, \
-      const struct varve_policy *policy, int64_t lock_ns, vv_error *err), \
+      const struct varve_retention *policy, int64_t lock_ns, vv_error *err), \
       (db, table, policy, lock_ns, err))
 
 /* For each of these, backend.c generates the function of that name in system_tables.h. The remote

@@ -18,9 +18,9 @@ int db_refuse_system(const struct varve_schema *schema, vv_error *err) {
 }
 
 int db_check_policy(const struct varve *db, const struct varve_table *table,
-                    const struct varve_policy *policy, vv_error *err) {
+                    const struct varve_retention *policy, vv_error *err) {
     if (db_check_table(db, table, err) < 0) return vv_error_code(err);
-    if (policy->all_ns < 0 || policy->hourly_ns < 0 || policy->daily_ns < 0)
+    if (!policy_is_valid(policy))
         return vv_fail(err, -EINVAL, "a policy's durations cannot be negative");
     if (table && schema_is_system(table->schema))
         return vv_fail(err, -EPERM, "table '%s' follows the store's policy; set that instead",

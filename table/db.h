@@ -54,7 +54,7 @@ int db_refuse_system(const struct varve_schema *schema, vv_error *err);
 
 /* Whether the table, or with NULL the store, can have this policy. */
 int db_check_policy(const struct varve *db, const struct varve_table *table,
-                    const struct varve_policy *policy, vv_error *err);
+                    const struct varve_retention *policy, vv_error *err);
 
 /* Finds or makes a table of one family, without history, that only the store itself writes. */
 int db_open_system_table(struct varve *db, const char *name, const struct varve_family *family,

@@ -203,7 +203,7 @@ int discard_apply(struct discard *d, vv_error *err) {
 
 /* ---- Dry runs ---- */
 
-int discard_plan_rules(struct varve *db, const struct varve_policy *policy, struct rules **out,
+int discard_plan_rules(struct varve *db, const struct varve_retention *policy, struct rules **out,
                        vv_error *err) {
     struct system_view view;
     time_list named = {0};
@@ -222,7 +222,7 @@ int discard_plan_rules(struct varve *db, const struct varve_policy *policy, stru
     return status;
 }
 
-int discard_estimate(struct discard *d, const struct varve_policy *policy, uint64_t *bytes,
+int discard_estimate(struct discard *d, const struct varve_retention *policy, uint64_t *bytes,
                      vv_error *err) {
     struct system_view view;
     uint64_t more = 0;

@@ -53,10 +53,10 @@ int discard_apply(struct discard *d, vv_error *err);
 struct rules;
 
 /* What the retention rules would be after thinning now. Give them to rules_release. */
-int discard_plan_rules(struct varve *db, const struct varve_policy *policy, struct rules **out,
+int discard_plan_rules(struct varve *db, const struct varve_retention *policy, struct rules **out,
                        vv_error *err);
 
 /* Empties the queue, and adds to *bytes about how much more a collection would have freed on the
  * disk if it had been applied. */
-int discard_estimate(struct discard *d, const struct varve_policy *policy, uint64_t *bytes,
+int discard_estimate(struct discard *d, const struct varve_retention *policy, uint64_t *bytes,
                      vv_error *err);

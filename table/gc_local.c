@@ -118,8 +118,8 @@ int embedded_system_thin(struct varve *db, vv_error *err) {
     return VV_MIN(thinned, 0);
 }
 
-int embedded_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
-                         vv_error *err) {
+int embedded_gc_estimate_tiers(struct varve *db, const struct varve_retention *policy,
+                               uint64_t *bytes, vv_error *err) {
     struct size_plan plan;
     if (size_limit_plan(db, policy, &plan, err) < 0) return vv_error_code(err);
     return holdings_estimate(db, policy, plan.evicted, bytes, err);

@@ -31,7 +31,7 @@ int guarded_erase(const struct authority *authority, struct varve *db,
 }
 
 int guarded_retention_set(const struct authority *authority, struct varve *db,
-                          const struct varve_table *table, const struct varve_policy *policy,
+                          const struct varve_table *table, const struct varve_retention *policy,
                           const int64_t *lock_ns, vv_error *err) {
     if (lock_ns && *lock_ns < 0) return vv_fail(err, -EINVAL, "a lock's age cannot be negative");
     const int64_t next_ns = lock_ns ? *lock_ns : HISTORY_LOCK_UNCHANGED;
@@ -85,14 +85,9 @@ int varve_erase(struct varve *db, const struct varve_erasure *places, size_t cou
     return guarded_erase(authority_of_self(), db, places, count, err);
 }
 
-int varve_retention_set(struct varve *db, const struct varve_table *table,
-                        const struct varve_policy *policy, vv_error *err) {
-    return guarded_retention_set(authority_of_self(), db, table, policy, NULL, err);
-}
-
-int varve_retention_set_with_lock(struct varve *db, const struct varve_table *table,
-                                  const struct varve_policy *policy, int64_t lock_ns,
-                                  vv_error *err) {
+int varve_retention_set_tiers(struct varve *db, const struct varve_table *table,
+                              const struct varve_retention *policy, int64_t lock_ns,
+                              vv_error *err) {
     return guarded_retention_set(authority_of_self(), db, table, policy, &lock_ns, err);
 }
 

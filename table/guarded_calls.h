@@ -16,7 +16,7 @@ int guarded_erase(const struct authority *authority, struct varve *db,
 
 /* With `lock_ns` NULL, the lock stays as it is. */
 int guarded_retention_set(const struct authority *authority, struct varve *db,
-                          const struct varve_table *table, const struct varve_policy *policy,
+                          const struct varve_table *table, const struct varve_retention *policy,
                           const int64_t *lock_ns, vv_error *err);
 
 int guarded_table_create_split(const struct authority *authority, struct varve *db,

@@ -44,7 +44,7 @@ static blob_mark holder_of(void *context, const struct stored_put *put) {
     return holder != HELD_BY_NONE && is_taken(h, put) ? HELD_BY_DISCARDED : holder;
 }
 
-static int measure(struct holdings *h, const struct varve_policy *policy,
+static int measure(struct holdings *h, const struct varve_retention *policy,
                    struct time_window evicted, vv_error *err) {
     const struct thinning thinning = {policy, evicted, .named = &(time_list){0}};
     if (snapshots_get_times(h->db, &h->snapshots, err) < 0 ||
@@ -59,7 +59,7 @@ static void holdings_free(struct holdings *h) {
     free(h->bytes);
 }
 
-int holdings_estimate(struct varve *db, const struct varve_policy *policy,
+int holdings_estimate(struct varve *db, const struct varve_retention *policy,
                       struct time_window evicted, uint64_t *bytes, vv_error *err) {
     struct holdings h = {.db = db};
     const int status = measure(&h, policy, evicted, err);
@@ -68,7 +68,7 @@ int holdings_estimate(struct varve *db, const struct varve_policy *policy,
     return status;
 }
 
-int holdings_estimate_discard(struct varve *db, const struct varve_policy *policy,
+int holdings_estimate_discard(struct varve *db, const struct varve_retention *policy,
                               const struct planned_discard *discard, uint64_t *bytes,
                               vv_error *err) {
     struct holdings h = {.db = db, .discard = discard};

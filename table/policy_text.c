@@ -1,7 +1,6 @@
 /* Retention policies as text. */
 #include "table/policy_text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,48 +8,12 @@
 #include <strings.h>
 
 #include "base/buf.h"
+#include "base/duration.h"
 #include "base/macros.h"
 #include "base/size.h"
 
 #define EXAMPLE "all:48h+hourly:14d+daily:90d"
 #define BLANKS " \t"
-
-struct unit {
-    char letter;
-    int64_t size;
-};
-
-/* Largest first. Weeks and years come after seconds, so they are read but never written. */
-static const struct unit time_units[] = {{'d', VV_NS_PER_DAY},     {'h', VV_NS_PER_HOUR},
-                                         {'m', VV_NS_PER_MINUTE},  {'s', VV_NS_PER_S},
-                                         {'w', 7 * VV_NS_PER_DAY}, {'y', 365 * VV_NS_PER_DAY}};
-static const struct unit byte_units[] = {{'T', INT64_C(1) << 40},
-                                         {'G', INT64_C(1) << 30},
-                                         {'M', INT64_C(1) << 20},
-                                         {'K', INT64_C(1) << 10},
-                                         {'B', 1}};
-
-static int parse_duration(const char *text, int64_t *out, vv_error *err) {
-    if (strcasecmp(text, "forever") == 0 || strcmp(text, "0") == 0) {
-        *out = *text == '0' ? 0 : VARVE_FOREVER;
-        return 0;
-    }
-    char *rest = NULL;
-    const unsigned long long count = strtoull(text, &rest, 10);
-    /* Someone who means months must not be given minutes. */
-    if (strcmp(rest, "M") == 0)
-        return vv_fail(err, -EINVAL, "'%s' is ambiguous; write minutes as m, and months in days",
-                       text);
-    for (size_t i = 0; isdigit((unsigned char)*text) && i < VV_COUNT(time_units); i++) {
-        if (tolower((unsigned char)*rest) != time_units[i].letter || rest[1]) continue;
-        if (count > (uint64_t)(INT64_MAX / 2 / time_units[i].size))
-            return vv_fail(err, -ERANGE, "'%s' is too long; write forever", text);
-        *out = (int64_t)count * time_units[i].size;
-        return 0;
-    }
-    return vv_fail(err, -EINVAL,
-                   "'%s' is not a duration such as 90s, 10m, 48h, 14d, 2w, 1y or forever", text);
-}
 
 static char *trim(char *text) {
     text += strspn(text, BLANKS);
@@ -58,27 +21,31 @@ static char *trim(char *text) {
     return text;
 }
 
-static int parse_part(char *part, struct varve_policy *policy, int64_t *lock_ns, unsigned *seen,
+static int parse_part(char *part, struct varve_retention *policy, int64_t *lock_ns, unsigned *seen,
                       vv_error *err) {
-    static const char *const names[] = {"all", "hourly", "daily", "lock", "max"};
-    int64_t *const durations[] = {&policy->all_ns, &policy->hourly_ns, &policy->daily_ns, lock_ns};
+    static const char *const names[] = {"all",     "hourly", "daily", "weekly",
+                                        "monthly", "lock",   "max"};
+    int64_t *const durations[] = {&policy->all_ns,    &policy->hourly_ns,  &policy->daily_ns,
+                                  &policy->weekly_ns, &policy->monthly_ns, lock_ns};
     const char *const name = trim(strsep(&part, ":"));
     for (size_t i = 0; part && i < VV_COUNT(names); i++) {
         if (strcasecmp(name, names[i]) != 0) continue;
         if (*seen >> i & 1) return vv_fail(err, -EINVAL, "'%s' is given twice", names[i]);
         *seen |= 1U << i;
-        if (i < VV_COUNT(durations)) return parse_duration(trim(part), durations[i], err);
-        return size_parse(trim(part), &policy->max_bytes, err) < 0 ? vv_wrap(err, "max") : 0;
+        if (i < VV_COUNT(durations)) return duration_parse(part, durations[i], err);
+        return size_parse_limit(part, &policy->max_bytes, err) < 0 ? vv_wrap(err, "max") : 0;
     }
-    return vv_fail(err, -EINVAL, "'%s' is not all:, hourly:, daily:, max: or lock:, as in " EXAMPLE,
-                   name);
+    return vv_fail(
+        err, -EINVAL,
+        "'%s' is not all:, hourly:, daily:, weekly:, monthly:, max: or lock:, as in " EXAMPLE,
+        name);
 }
 
-int varve_policy_parse_with_lock(const char *text, struct varve_policy *out, int64_t *lock_ns,
-                                 vv_error *err) {
+int varve_retention_parse(const char *text, struct varve_retention *out, int64_t *lock_ns,
+                          vv_error *err) {
     char *const copy = strdup(text);
     if (!copy) return vv_fail_memory(err);
-    struct varve_policy policy = {0};
+    struct varve_retention policy = {0};
     int64_t lock = 0;
     unsigned seen = 0;
     int status = 0;
@@ -94,62 +61,39 @@ int varve_policy_parse_with_lock(const char *text, struct varve_policy *out, int
     return 0;
 }
 
-/* The structure has no room for a lock, and whoever asks for one must not silently go without. */
-int varve_policy_parse(const char *text, struct varve_policy *out, vv_error *err) {
-    struct varve_policy policy;
-    int64_t lock_ns = 0;
-    if (varve_policy_parse_with_lock(text, &policy, &lock_ns, err) < 0) return vv_error_code(err);
-    if (lock_ns > 0)
-        return vv_fail(err, -EINVAL, "'%s' has a lock, so it needs varve_policy_parse_with_lock",
-                       text);
-    *out = policy;
-    return 0;
-}
-
-static struct duration_text format_amount(int64_t amount, const struct unit *unit,
-                                          int64_t smallest) {
-    struct duration_text out;
-    while (unit->size > smallest && amount % unit->size != 0) unit++;
-    if (amount == 0 || amount == VARVE_FOREVER)
-        (void)snprintf(out.text, sizeof out.text, "%s", amount ? "forever" : "0");
-    else
-        (void)snprintf(out.text, sizeof out.text, "%" PRId64 "%c", amount / unit->size,
-                       unit->letter);
-    return out;
-}
-
-struct duration_text duration_format(int64_t ns) {
-    /* People say 48 hours, but 3 days. */
-    return format_amount(ns, ns > 2 * VV_NS_PER_DAY ? time_units : time_units + 1, VV_NS_PER_S);
-}
-
-static void add_part(char *out, const char *name, struct duration_text value) {
+static void add_part(char *out, const char *name, const char *value) {
     const size_t len = strlen(out);
-    (void)snprintf(out + len, VARVE_POLICY_TEXT_SIZE - len, "%s:%s", name, value.text);
+    (void)snprintf(out + len, VARVE_RETENTION_TEXT_SIZE - len, "%s:%s", name, value);
 }
 
-void varve_policy_format_with_lock(const struct varve_policy *policy, int64_t lock_ns,
-                                   char out[VARVE_POLICY_TEXT_SIZE]) {
+/* In the largest unit that divides it, since it must read back exactly. */
+static void add_max(char *out, uint64_t bytes) {
+    const char *unit = "BKMGT";
+    for (; unit[1] && bytes % VV_KIB == 0; unit++) bytes /= VV_KIB;
+    char text[sizeof "18446744073709551615B"];
+    (void)snprintf(text, sizeof text, "%" PRIu64 "%c", bytes, *unit);
+    add_part(out, "+max", text);
+}
+
+void varve_retention_format(const struct varve_retention *policy, int64_t lock_ns,
+                            char out[VARVE_RETENTION_TEXT_SIZE]) {
     *out = '\0';
-    add_part(out, "all", duration_format(policy->all_ns));
-    if (policy->hourly_ns) add_part(out, "+hourly", duration_format(policy->hourly_ns));
-    if (policy->daily_ns) add_part(out, "+daily", duration_format(policy->daily_ns));
-    if (policy->max_bytes)
-        add_part(out, "+max", format_amount((int64_t)policy->max_bytes, byte_units, 1));
-    if (lock_ns) add_part(out, "+lock", duration_format(lock_ns));
+    add_part(out, "all", duration_format(policy->all_ns).text);
+    if (policy->hourly_ns) add_part(out, "+hourly", duration_format(policy->hourly_ns).text);
+    if (policy->daily_ns) add_part(out, "+daily", duration_format(policy->daily_ns).text);
+    if (policy->weekly_ns) add_part(out, "+weekly", duration_format(policy->weekly_ns).text);
+    if (policy->monthly_ns) add_part(out, "+monthly", duration_format(policy->monthly_ns).text);
+    if (policy->max_bytes) add_max(out, policy->max_bytes);
+    if (lock_ns) add_part(out, "+lock", duration_format(lock_ns).text);
 }
 
-void varve_policy_format(const struct varve_policy *policy, char out[VARVE_POLICY_TEXT_SIZE]) {
-    varve_policy_format_with_lock(policy, 0, out);
-}
-
-char *policy_text_complete(const char present[static VARVE_POLICY_TEXT_SIZE], const char *text) {
+char *policy_text_complete(const char present[static VARVE_RETENTION_TEXT_SIZE], const char *text) {
     if (*text != '+') return strdup(text);
-    char parts[VARVE_POLICY_TEXT_SIZE];
+    char parts[VARVE_RETENTION_TEXT_SIZE];
     struct buf whole = {0};
     for (char *rest = memcpy(parts, present, sizeof parts); rest;) {
         const char *const part = strsep(&rest, "+");
-        char name[VARVE_POLICY_TEXT_SIZE];
+        char name[VARVE_RETENTION_TEXT_SIZE];
         (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(part, ":"), part);
         if (strcasestr(text, name)) continue;
         buf_put(&whole, slice_of_string(part));
@@ -161,17 +105,21 @@ char *policy_text_complete(const char present[static VARVE_POLICY_TEXT_SIZE], co
     return (char *)whole.ptr;
 }
 
-/* A finer tier has the instants of the coarser ones too. */
-static struct varve_policy reach_of(struct varve_policy policy) {
+/* A finer tier has the instants of the coarser ones too. But a month seldom ends with a week. */
+static struct varve_retention reach_of(struct varve_retention policy) {
     policy.hourly_ns = VV_MAX(policy.hourly_ns, policy.all_ns);
     policy.daily_ns = VV_MAX(policy.daily_ns, policy.hourly_ns);
+    policy.weekly_ns = VV_MAX(policy.weekly_ns, policy.daily_ns);
+    policy.monthly_ns = VV_MAX(policy.monthly_ns, policy.daily_ns);
     if (policy.max_bytes == 0) policy.max_bytes = UINT64_MAX;
     return policy;
 }
 
-bool varve_policy_shortens(const struct varve_policy *current, const struct varve_policy *next) {
-    const struct varve_policy from = reach_of(*current);
-    const struct varve_policy to = reach_of(*next);
+bool varve_retention_shortens(const struct varve_retention *current,
+                              const struct varve_retention *next) {
+    const struct varve_retention from = reach_of(*current);
+    const struct varve_retention to = reach_of(*next);
     return to.all_ns < from.all_ns || to.hourly_ns < from.hourly_ns ||
-           to.daily_ns < from.daily_ns || to.max_bytes < from.max_bytes;
+           to.daily_ns < from.daily_ns || to.weekly_ns < from.weekly_ns ||
+           to.monthly_ns < from.monthly_ns || to.max_bytes < from.max_bytes;
 }

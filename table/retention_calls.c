@@ -7,8 +7,8 @@
 #include "region/set_state.h"
 #include "table/db.h"
 
-bool embedded_retention_get(struct varve *db, const struct varve_table *table,
-                            struct varve_policy *out) {
+bool embedded_retention_get_tiers(struct varve *db, const struct varve_table *table,
+                                  struct varve_retention *out) {
     struct rules *const rules = retention_hold_rules(db->regions);
     const struct rule *const rule = rules_policy_for(rules, retention_rule_id(table));
     const bool is_own = rule->id != RULE_OF_STORE;
@@ -28,7 +28,7 @@ int embedded_lock_get(struct varve *db, const struct varve_table *table, struct 
 }
 
 int embedded_retention_set(struct varve *db, const struct varve_table *table,
-                           const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
+                           const struct varve_retention *policy, int64_t lock_ns, vv_error *err) {
     if (db_check_policy(db, table, policy, err) < 0) return vv_error_code(err);
     const struct policy_change change = {retention_rule_id(table), *policy, lock_ns};
     pthread_mutex_lock(&db->snapshots_mu);

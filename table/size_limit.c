@@ -12,8 +12,8 @@ enum {
 };
 
 uint64_t size_limit_of(struct varve *db) {
-    struct varve_policy policy;
-    (void)varve_retention_get(db, NULL, &policy);
+    struct varve_retention policy;
+    (void)varve_retention_get_tiers(db, NULL, &policy);
     return policy.max_bytes;
 }
 
@@ -24,7 +24,7 @@ bool size_limit_is_exceeded(struct varve *db) {
 
 struct search {
     struct varve *db;
-    const struct varve_policy *policy;
+    const struct varve_retention *policy;
     uint64_t goal;     /* Bytes that the window must free, with the garbage that there is anyway. */
     time_list seconds; /* Every `stride`th of those in which something changed. */
     uint64_t stride;
@@ -91,7 +91,7 @@ static uint64_t choose_goal(const struct size_plan *plan, uint64_t least, uint64
     return gain >= VV_MAX(excess - most, headroom) ? most - gain / HEADROOM_IN : least;
 }
 
-int size_limit_plan(struct varve *db, const struct varve_policy *policy, struct size_plan *out,
+int size_limit_plan(struct varve *db, const struct varve_retention *policy, struct size_plan *out,
                     vv_error *err) {
     *out = (struct size_plan){.max_bytes = policy ? policy->max_bytes : size_limit_of(db),
                               .stored_bytes = db_stored_bytes(db)};

@@ -16,7 +16,7 @@ uint64_t size_limit_of(struct varve *db);
 bool size_limit_is_exceeded(struct varve *db);
 
 /* Changes nothing. `policy` stands in for the store's, and may be NULL. */
-int size_limit_plan(struct varve *db, const struct varve_policy *policy, struct size_plan *out,
+int size_limit_plan(struct varve *db, const struct varve_retention *policy, struct size_plan *out,
                     vv_error *err);
 
 static inline bool size_plan_is_over(const struct size_plan *plan) {
@@ -31,7 +31,7 @@ bool size_plan_is_urgent(const struct size_plan *plan);
 void size_limit_report(const struct size_plan *plan, uint64_t stored_bytes, bool *is_unmet);
 
 /* About how many bytes would be freed if retention thinned like this now. */
-int holdings_estimate(struct varve *db, const struct varve_policy *policy,
+int holdings_estimate(struct varve *db, const struct varve_retention *policy,
                       struct time_window evicted, uint64_t *bytes, vv_error *err);
 
 struct planned_discard {
@@ -40,6 +40,6 @@ struct planned_discard {
 };
 
 /* About how many more if the discard were applied too. */
-int holdings_estimate_discard(struct varve *db, const struct varve_policy *policy,
+int holdings_estimate_discard(struct varve *db, const struct varve_retention *policy,
                               const struct planned_discard *discard, uint64_t *bytes,
                               vv_error *err);

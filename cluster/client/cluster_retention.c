@@ -29,11 +29,11 @@ static struct varve *mirror_for(struct varve *db, const struct varve_table *tabl
     return client_of(db)->mirror.db;
 }
 
-bool cluster_retention_get(struct varve *db, const struct varve_table *table,
-                           struct varve_policy *out) {
+bool cluster_retention_get_tiers(struct varve *db, const struct varve_table *table,
+                                 struct varve_retention *out) {
     struct varve_table *mirrored = NULL;
     struct varve *const mirror = mirror_for(db, table, &mirrored);
-    return varve_retention_get(mirror, mirrored, out);
+    return varve_retention_get_tiers(mirror, mirrored, out);
 }
 
 int cluster_lock_get(struct varve *db, const struct varve_table *table, struct varve_lock *out,
@@ -80,6 +80,16 @@ static int change_with_catalog_lock(struct client *c, shared_change *change, con
     return status;
 }
 
+/* Takes `next` over. */
+static int save_rules(struct client *c, struct rules *next, vv_error *err) {
+    if (rules_have_calendar_tiers(next) &&
+        root_add_feature(c->mirror.env, FEATURE_CALENDAR_TIERS, err) < 0) {
+        rules_release(next);
+        return vv_error_code(err);
+    }
+    return shared_save_rules(mirror_of(c), next, err);
+}
+
 static int set_rule(struct client *c, const void *wanted, vv_error *err) {
     const struct policy_change *const change = wanted;
     if (client_refresh_rules(c, true, err) < 0 ||
@@ -88,7 +98,7 @@ static int set_rule(struct client *c, const void *wanted, vv_error *err) {
     struct rules *const old = retention_hold_rules(mirror_of(c));
     struct rules *const next = rules_changed(old, change, shared_clock(mirror_of(c)));
     rules_release(old);
-    return next ? shared_save_rules(mirror_of(c), next, err) : vv_fail_memory(err);
+    return next ? save_rules(c, next, err) : vv_fail_memory(err);
 }
 
 /* A wait starts by this process's clock. If that were behind the cluster's, the master would find
@@ -102,7 +112,7 @@ static int catch_up_if_weakening(struct client *c, const struct varve_table *tab
 }
 
 int cluster_retention_set(struct varve *db, const struct varve_table *table,
-                          const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
+                          const struct varve_retention *policy, int64_t lock_ns, vv_error *err) {
     struct client *const c = client_of(db);
     struct varve_table *mirrored = NULL;
     /* Some pins have not been posted because the old policy kept their times anyway. Post them
@@ -135,7 +145,7 @@ static int edit_rules(struct client *c, const void *wanted, vv_error *err) {
                        origin_note_edit(c->mirror.env, old, next, err) < 0))
         status = vv_error_code(err);
     rules_release(old);
-    if (status > 0) return shared_save_rules(mirror_of(c), next, err);
+    if (status > 0) return save_rules(c, next, err);
     rules_release(next);
     return status;
 }

@@ -80,12 +80,12 @@ int cluster_system_measure_space(struct varve *db, struct space *out, vv_error *
     return 0;
 }
 
-int cluster_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
-                        vv_error *err) {
+int cluster_gc_estimate_tiers(struct varve *db, const struct varve_retention *policy,
+                              uint64_t *bytes, vv_error *err) {
     struct cluster_view view;
     if (view_open(client_of(db), (struct view_options){.depth = VIEW_FLUSHED}, &view, err) < 0)
         return vv_error_code(err);
-    return view_close(&view, varve_gc_estimate(view.db, policy, bytes, err), err);
+    return view_close(&view, varve_gc_estimate_tiers(view.db, policy, bytes, err), err);
 }
 
 int cluster_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, void *context,

@@ -111,9 +111,9 @@ static int prune_run_locked(const struct pruning *p, uint32_t number, int64_t si
 int actors_prune(struct fs *fs, vv_error *err) {
     struct actors *const a = fs->actors;
     struct pruning p = {.fs = fs_main_tree(fs)};
-    struct varve_policy policy;
-    (void)varve_retention_get(a->db, NULL, &policy);
-    const int64_t longest_ns = VV_MAX(policy.all_ns, VV_MAX(policy.hourly_ns, policy.daily_ns));
+    struct varve_retention policy;
+    (void)varve_retention_get_tiers(a->db, NULL, &policy);
+    const int64_t longest_ns = VV_MAX(policy.all_ns, policy_thinned_reach_ns(&policy));
     p.oldest_by_policy = longest_ns == VARVE_FOREVER ? 0 : varve_time_ago(a->db, longest_ns);
     const int64_t since = varve_now(a->db);
     int rc = actors_get_rows(a, &p.rows, err);

@@ -10,7 +10,7 @@
 struct edit {
     const struct rows *rows;
     uint64_t dir;
-    const struct varve_policy *policy;
+    const struct varve_retention *policy;
     int64_t evicted_before;
     const char *glob;
 };
@@ -138,7 +138,7 @@ static int set_policy(void *context, struct rules *rules, int64_t now, vv_error 
     return has_policy;
 }
 
-int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
+int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_retention *policy,
                    vv_error *err) {
     VV_ASSERT(dir != FS_ROOT_ID);
     if (policy && policy->max_bytes > 0)
@@ -148,7 +148,7 @@ int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_pol
 }
 
 static int would_shorten_in(const struct rows *rows, uint64_t dir,
-                            const struct varve_policy *policy, vv_error *err) {
+                            const struct varve_retention *policy, vv_error *err) {
     struct retained r;
     int rc = retained_open(rows, VARVE_PRESENT, &r, err);
     if (rc == 0) rc = retained_would_shorten(&r, dir, policy, err);
@@ -157,7 +157,7 @@ static int would_shorten_in(const struct rows *rows, uint64_t dir,
 }
 
 int dir_policy_would_shorten(const struct rows *rows, uint64_t dir,
-                             const struct varve_policy *policy, vv_error *err) {
+                             const struct varve_retention *policy, vv_error *err) {
     tree_list trees = {0};
     int rc = trees_list(rows, &trees, err);
     for (size_t i = 0; rc == 0 && i < trees.len; i++) {

@@ -7,12 +7,12 @@
 
 /* The root has the store's. NULL makes another follow those above it again. No time that it has
  * lost comes back. */
-int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_policy *policy,
+int dir_policy_set(const struct rows *rows, uint64_t dir, const struct varve_retention *policy,
                    vv_error *err);
 
 /* Returns whether that would remove some of the directory's past sooner, in any tree. */
 int dir_policy_would_shorten(const struct rows *rows, uint64_t dir,
-                             const struct varve_policy *policy, vv_error *err);
+                             const struct varve_retention *policy, vv_error *err);
 
 /* Gives up the directory's past before `time`, but for snapshots, pins and what is locked.
  * Directories below it that have policies of their own are not affected. It takes full effect at

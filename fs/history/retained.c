@@ -249,7 +249,7 @@ int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err)
 
 /* ---- Policies ---- */
 
-static int find_policy(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+static int find_policy(struct retained *r, struct fs_ref dir, struct varve_retention *out,
                        uint64_t *owner, int64_t *until, vv_error *err) {
     if (r->rules && climb(r, dir, 0, until, err) < 0) return vv_error_code(err);
     const uint64_t id = r->rules ? rule_directory(r->chain.at[r->chain.len - 1]) : 0;
@@ -257,12 +257,12 @@ static int find_policy(struct retained *r, struct fs_ref dir, struct varve_polic
     if (id)
         *out = r->chain.at[r->chain.len - 1]->policy;
     else
-        (void)varve_retention_get(r->links.rows->db, NULL, out);
+        (void)varve_retention_get_tiers(r->links.rows->db, NULL, out);
     out->max_bytes = 0;
     return 0;
 }
 
-int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_retention *out,
                        uint64_t *owner, vv_error *err) {
     return find_policy(r, dir, out, owner, &(int64_t){VARVE_FOREVER}, err);
 }
@@ -272,21 +272,21 @@ bool retained_has_own_policy(const struct retained *r, uint64_t dir) {
     return rule && rule_has_policy(rule);
 }
 
-int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
+int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_retention *policy,
                            vv_error *err) {
     for (int64_t time = ALL_TIME.from, until; time != VARVE_FOREVER; time = until) {
         until = VARVE_FOREVER;
-        struct varve_policy current;
+        struct varve_retention current;
         uint64_t owner = 0;
         struct fs_name name = {FS_ROOT_ID, ""};
         if (find_policy(r, (struct fs_ref){dir, time}, &current, &owner, &until, err) < 0)
             return vv_error_code(err);
-        struct varve_policy next = policy ? *policy : current;
+        struct varve_retention next = policy ? *policy : current;
         if (!policy && owner == dir &&
             (find_name(r, (struct fs_ref){dir, time}, &name, &until, err) < 0 ||
              find_policy(r, (struct fs_ref){name.dir, time}, &next, &owner, &until, err) < 0))
             return vv_error_code(err);
-        if (varve_policy_shortens(&current, &next)) return true;
+        if (varve_retention_shortens(&current, &next)) return true;
     }
     return false;
 }

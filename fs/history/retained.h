@@ -97,14 +97,14 @@ int retained_leads_to_kept(struct retained *r, struct fs_ref dir, vv_error *err)
 
 /* Gives the policy that holds in the directory at its time, and the directory that has it, which is
  * the root for the store's. */
-int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_policy *out,
+int retained_policy_of(struct retained *r, struct fs_ref dir, struct varve_retention *out,
                        uint64_t *owner, vv_error *err);
 
 bool retained_has_own_policy(const struct retained *r, uint64_t dir);
 
 /* Returns whether giving the directory that policy, or with NULL none, would remove some time of
  * its past sooner. That depends on every place where it has been. */
-int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_policy *policy,
+int retained_would_shorten(struct retained *r, uint64_t dir, const struct varve_retention *policy,
                            vv_error *err);
 
 /* For the two below. They start with IGNORED_AS_FREEABLE. */

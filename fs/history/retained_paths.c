@@ -100,7 +100,7 @@ struct listing {
     struct buf path;
 };
 
-static int list_one(struct listing *l, uint64_t id, const struct varve_policy *policy,
+static int list_one(struct listing *l, uint64_t id, const struct varve_retention *policy,
                     vv_error *err) {
     const int64_t now = retained_time(l->retained);
     struct fs_ref dir = {id, now};

@@ -32,7 +32,7 @@ struct dir_policy {
     uint64_t id;
     const char *path; /* Its last. */
     bool is_deleted;
-    const struct varve_policy *policy; /* NULL for an ignore rule. */
+    const struct varve_retention *policy; /* NULL for an ignore rule. */
 };
 
 /* Visits those that some readable time shows, in any order. */

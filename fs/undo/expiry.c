@@ -29,7 +29,7 @@ struct round {
     struct expiry after;
     period_list windows; /* What has been lost anew died within one of these. */
 
-    const struct varve_policy *policy; /* These two are for a dry run. */
+    const struct varve_retention *policy; /* These two are for a dry run. */
     uint64_t bytes;
 };
 
@@ -300,7 +300,7 @@ int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *e
     return rc < 0 ? vv_wrap(err, "free what directories no longer keep") : 0;
 }
 
-int expiry_estimate(const struct rows *rows, const struct varve_policy *policy, uint64_t *bytes,
+int expiry_estimate(const struct rows *rows, const struct varve_retention *policy, uint64_t *bytes,
                     vv_error *err) {
     struct round r = {.policy = policy};
     struct rules *planned = NULL;

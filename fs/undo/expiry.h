@@ -32,6 +32,6 @@ enum expiry_flag {               /* Bits. */
 /* One round. Without a `memory` it looks at everything. */
 int expiry_run(struct fs *fs, struct expiry *memory, unsigned flags, vv_error *err);
 
-/* About how many bytes that would add to what varve_gc_estimate says of the same policy. */
-int expiry_estimate(const struct rows *rows, const struct varve_policy *policy, uint64_t *bytes,
+/* About how many bytes that would add to what varve_gc_estimate_tiers says of the same policy. */
+int expiry_estimate(const struct rows *rows, const struct varve_retention *policy, uint64_t *bytes,
                     vv_error *err);

@@ -1,7 +1,7 @@
 #include "fs/views/instants.h"
 
 #include "fs/core/rows.h"
-#include "fs/views/time_text.h"
+#include "region/catalog/retention_rules.h"
 
 int instant_fix(struct varve *db, int64_t *time, vv_error *err) {
     const int rc = varve_fix_past(db, *time, err);
@@ -20,9 +20,9 @@ enum precision {
 /* One directory that keeps every instant for long must not make "3d-ago" a time that all the others
  * have given up. So a rough time goes by the store's policy, as far back as that reaches. */
 static int64_t last_kept(const struct rows *rows, int64_t time, enum precision precision) {
-    struct varve_policy policy;
-    (void)varve_retention_get(rows->db, NULL, &policy);
-    const int64_t reach_ns = VV_MAX(policy.hourly_ns, policy.daily_ns);
+    struct varve_retention policy;
+    (void)varve_retention_get_tiers(rows->db, NULL, &policy);
+    const int64_t reach_ns = policy_thinned_reach_ns(&policy);
     const bool is_within = reach_ns == VARVE_FOREVER || time >= varve_time_ago(rows->db, reach_ns);
     const int64_t of_store =
         precision == ROUGH && is_within ? varve_readable_before(rows->db, NULL, time) : 0;
@@ -61,14 +61,32 @@ static int find_snapshot(struct varve *db, const char *name, struct instant *out
     return vv_fail(err, -ENOENT, "it is neither a time, such as 10m-ago, nor a snapshot");
 }
 
+int instant_find_snapshot(struct varve *db, const char *text, int64_t *time, vv_error *err) {
+    return time_is_reserved(text) || snapshot_name_check(text, err) < 0
+               ? 0
+               : varve_snapshot_find(db, text, time, err);
+}
+
+int instant_parse(struct varve *db, const char *text, struct parsed_time *out, vv_error *err) {
+    const int64_t now = time_system_now();
+    vv_error refusal;
+    const int is_time = time_parse(text, now, out, &refusal);
+    if (is_time == 0) return 0;
+    const int is_name = instant_find_snapshot(db, text, &(int64_t){0}, err);
+    if (is_name != 0) return VV_MIN(is_name, 0);
+    if (is_time < 0) *err = refusal;
+    if (is_time > 0 && out->kind == TIME_RELATIVE) out->ns = now - out->ns;
+    return is_time;
+}
+
 int instant_find(struct fs *fs, const char *text, struct instant *out, vv_error *err) {
     struct varve *const db = fs_rows(fs)->db;
     struct parsed_time parsed;
-    const int is_time = time_parse(text, VARVE_FOREVER, &parsed, err);
+    const int is_time = instant_parse(db, text, &parsed, err);
     if (is_time <= 0) return is_time < 0 ? is_time : find_snapshot(db, text, out, err);
     if (parsed.kind == TIME_NOW) return find_now(fs, out, err);
     if (parsed.kind == TIME_RELATIVE)
-        return instant_at(fs, varve_time_ago(db, VARVE_FOREVER - parsed.ns), ROUGH, out, err);
+        return instant_at(fs, varve_time_ago(db, parsed.ns), ROUGH, out, err);
     const bool is_ours = time_is_canonical(text, parsed.ns);
     return instant_at(fs, is_ours ? parsed.ns : varve_time_of_system(db, parsed.ns),
                       is_ours || *text == '@' ? PRECISE : ROUGH, out, err);

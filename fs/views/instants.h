@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/core/fs.h"
+#include "fs/views/time_text.h"
 
 struct instant {
     int64_t time;  /* What it shows can never change. */
@@ -13,6 +14,14 @@ struct instant {
  * the last commit that takes a write. If the store cannot take one, *time becomes that of the last
  * commit, which shows the same tree. */
 int instant_fix(struct varve *db, int64_t *time, vv_error *err);
+
+/* Returns whether `text` is the name of a snapshot, and then its time, unless the text is reserved
+ * for times. */
+int instant_find_snapshot(struct varve *db, const char *text, int64_t *time, vv_error *err);
+
+/* As time_parse, but 0 also for a snapshot's name that reads as a time. For a relative time,
+ * out->ns is the age. */
+int instant_parse(struct varve *db, const char *text, struct parsed_time *out, vv_error *err);
 
 /* -ERANGE says why there is none: the future, or before the store or its retained history. It may
  * also fail as in time_parse, or be -ENOENT. */

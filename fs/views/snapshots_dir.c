@@ -57,8 +57,8 @@ int snapshots_find_time(struct snapshots *s, pid_t thread, const char *name, str
     if (strlen(name) > FS_MAX_NAME) return -ENAMETOOLONG;
     struct parsed_time parsed;
     vv_error err;
-    const int is_time = time_parse(name, VARVE_FOREVER, &parsed, &err);
-    if (is_time < 0) return -ENOENT;
+    const int is_time = instant_parse(s->db, name, &parsed, &err);
+    if (is_time < 0) return is_time == -EINVAL ? -ENOENT : errno_of_search(s, is_time, &err);
     out->is_exact = false;
     if (is_time && parsed.kind != TIME_ABSOLUTE)
         return find_relative(s, thread, name, parsed.kind, &out->time);

@@ -7,8 +7,9 @@
 
 enum time_kind {
     TIME_ABSOLUTE,
-    TIME_RELATIVE, /* "yesterday", "10m-ago" */
-    TIME_NOW,      /* Relative too. Commit buffered writes before taking the `now` that it gets. */
+    TIME_RELATIVE,  /* "yesterday", "10m-ago" */
+    TIME_RECURRING, /* "today", "06:16", "4 March": on the system's clock, but not for good. */
+    TIME_NOW,       /* Relative too. Commit buffered writes before taking the `now` that it gets. */
 };
 
 struct parsed_time {
@@ -17,9 +18,16 @@ struct parsed_time {
 };
 
 /* Returns 1 and the time, or 0 if `text` is not written like one. Text that is written like a time
- * but names none is -EINVAL (no such date, or a local time that summer time skips or repeats) or
- * -ERANGE (not between 1970 and 2262). The future is for the caller to refuse. */
+ * but names none, or several, is -EINVAL, or -ERANGE if it is not between 1970 and 2262. `now` is
+ * on the system's clock. The future is for the caller to refuse. */
 int time_parse(const char *text, int64_t now, struct parsed_time *out, vv_error *err);
+
+int64_t time_system_now(void);
+
+/* Whether `text` has one of the forms that no snapshot can have as its name, so that a script can
+ * rely on them: ISO 8601, @SECONDS, now, yesterday, and 10m-ago and its like. Under any other text,
+ * look for a snapshot first, whatever time_parse makes of it. */
+bool time_is_reserved(const char *text);
 
 /* The canonical form, which sorts by time. `ns` is not negative. */
 void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]);
@@ -28,5 +36,5 @@ void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]);
  * other absolute ones are on the system's. */
 bool time_is_canonical(const char *text, int64_t ns);
 
-/* Accepts a name that can be a file's and is not written like a time. -EINVAL or -ENAMETOOLONG. */
+/* Accepts a name that can be a file's and is not reserved. -EINVAL or -ENAMETOOLONG. */
 int snapshot_name_check(const char *name, vv_error *err);

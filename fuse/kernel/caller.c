@@ -63,15 +63,36 @@ static bool is_creating_call(char *text) {
     return call == SYS_openat && arguments[2] & O_CREAT;
 }
 
-bool caller_is_creating(pid_t thread) {
+/* False for a thread that we cannot inspect. */
+static bool read_call(pid_t thread, char text[static TEXT_SIZE]) {
     char path[sizeof "/proc/-2147483648/syscall"];
-    char text[TEXT_SIZE];
     (void)snprintf(path, sizeof path, "/proc/%d/syscall", thread);
     for (int tries = 0; tries < MAX_TRIES && read_text(AT_FDCWD, path, text); tries++) {
-        if (strcmp(text, "running\n") != 0) return is_creating_call(text);
+        if (strcmp(text, "running\n") != 0) return true;
         usleep(PAUSE_US);
     }
     return false;
+}
+
+bool caller_is_creating(pid_t thread) {
+    char text[TEXT_SIZE];
+    return read_call(thread, text) && is_creating_call(text);
+}
+
+bool caller_is_in_mkdir_or_rmdir(pid_t thread) {
+    char text[TEXT_SIZE];
+    if (read_call(thread, text)) {
+        const long call = strtol(text, NULL, 10);
+#ifdef SYS_mkdir
+        if (call == SYS_mkdir || call == SYS_rmdir) return true;
+#endif
+        return call == SYS_mkdirat || call == SYS_unlinkat;
+    }
+    /* Under Yama, only root sees the call. Anyone sees the program's name. */
+    char path[sizeof "/proc/-2147483648/comm"];
+    (void)snprintf(path, sizeof path, "/proc/%d/comm", thread);
+    return read_text(AT_FDCWD, path, text) &&
+           (strcmp(text, "mkdir\n") == 0 || strcmp(text, "rmdir\n") == 0);
 }
 
 /* Kernels before 5.14 do not name the inode. */

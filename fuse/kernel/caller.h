@@ -14,6 +14,7 @@
  * begin with the same requests; yet the first must hear that the row is missing, and the second
  * that it is there. */
 bool caller_is_creating(pid_t thread);
+bool caller_is_in_mkdir_or_rmdir(pid_t thread); /* Likewise. */
 
 /* Whether the thread is sure to have no descriptor left through which it could write to that node.
  * FLUSH does not say whether a close is the last, so this too asks /proc, and is false in doubt. */

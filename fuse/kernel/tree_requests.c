@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include "fs/core/quotas.h"
+#include "fs/core/rows.h"
 #include "fs/history/history_mark.h"
+#include "fs/views/instants.h"
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
@@ -14,9 +16,21 @@ _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 
 /* ---- Nodes ---- */
 
+/* `ls .snapshots/monday` shows that day. But `mkdir` must hear that there is no such snapshot yet,
+ * or the kernel would refuse it, and `mkdir -p` would seem to have made one. */
+static bool is_free_snapshot_name(fuse_req_t req, fuse_ino_t dir, const char *name) {
+    if (dir != NODE_SNAPSHOTS || time_is_reserved(name)) return false;
+    struct parsed_time parsed;
+    vv_error ignored;
+    return instant_parse(fs_rows(fs_of(req))->db, name, &parsed, &ignored) > 0 &&
+           caller_is_in_mkdir_or_rmdir(caller_of(req).thread);
+}
+
 static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
     struct node node;
-    const int rc = views_lookup(views_of(req), caller_of(req), dir, name, &node);
+    const int rc = is_free_snapshot_name(req, dir, name)
+                       ? -ENOENT
+                       : views_lookup(views_of(req), caller_of(req), dir, name, &node);
     if (rc == 0 && strcmp(name, "..") == 0 && views_is_unlisted(views_of(req), dir))
         parent_lookups_note(&context_of(req)->parent_lookups, caller_of(req).thread, node.attr.id,
                             dir);

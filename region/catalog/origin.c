@@ -18,12 +18,19 @@ static uint64_t hash_policies(const struct rules *rules) {
         /* Nobody has chosen these, and a quota's thinning adds them in a replica too. */
         if (!rule_has_policy(rule) || (rules->tree_table && rule->id == rules->tree_table))
             continue;
-        const uint64_t parts[] = {rule->id, (uint64_t)rule->policy.all_ns,
-                                  (uint64_t)rule->policy.hourly_ns, (uint64_t)rule->policy.daily_ns,
-                                  rule->policy.max_bytes};
+        const uint64_t parts[] = {rule->id,
+                                  (uint64_t)rule->policy.all_ns,
+                                  (uint64_t)rule->policy.hourly_ns,
+                                  (uint64_t)rule->policy.daily_ns,
+                                  rule->policy.max_bytes,
+                                  (uint64_t)rule->policy.weekly_ns,
+                                  (uint64_t)rule->policy.monthly_ns};
         uint8_t bytes[sizeof parts];
         for (size_t j = 0; j < VV_COUNT(parts); j++) store_u64(bytes + j * sizeof *parts, parts[j]);
-        sum += XXH3_64bits_withSeed(bytes, sizeof bytes, seed_of(&rule->lock));
+        /* Replicas have stored hashes from before there were weeks and months. */
+        const size_t unused = rule->policy.weekly_ns || rule->policy.monthly_ns ? 0 : 2;
+        sum += XXH3_64bits_withSeed(bytes, sizeof bytes - unused * sizeof *parts,
+                                    seed_of(&rule->lock));
     }
     for (size_t i = 0; i < rules->ignores.len; i++) {
         const struct ignore_rule *const ignore = &rules->ignores.at[i];

@@ -4,6 +4,9 @@
 #include "base/env/clock.h"
 #include "base/env/object.h"
 
+/* Stands where no age could, before a policy's weekly and monthly tiers. */
+#define CALENDAR_TIERS_MARK INT64_C(-1)
+
 static struct rules *allocate(void) {
     struct rules *rules = calloc(1, sizeof *rules);
     if (rules) atomic_init(&rules->holders, 1);
@@ -58,7 +61,9 @@ void rules_remove(struct rules *rules, uint64_t id) {
 
 struct rules *rules_new(int64_t created) {
     const struct rule rule = {
-        .policy = {48 * VV_NS_PER_HOUR, 14 * VV_NS_PER_DAY, 90 * VV_NS_PER_DAY, 0},
+        .policy = {.all_ns = 48 * VV_NS_PER_HOUR,
+                   .hourly_ns = 14 * VV_NS_PER_DAY,
+                   .daily_ns = 90 * VV_NS_PER_DAY},
         .readable.horizon = created,
     };
     struct rules *rules = allocate();
@@ -112,6 +117,16 @@ int64_t rules_locked_ns(const struct rules *rules, uint64_t table, struct clock 
 bool rules_have_locks(const struct rules *rules) {
     for (size_t i = 0; i < rules->list.len; i++)
         if (rules->list.at[i].lock.age_ns > 0) return true;
+    return false;
+}
+
+static bool has_calendar_tiers(const struct rule *rule) {
+    return rule->policy.weekly_ns > 0 || rule->policy.monthly_ns > 0;
+}
+
+bool rules_have_calendar_tiers(const struct rules *rules) {
+    for (size_t i = 0; i < rules->list.len; i++)
+        if (has_calendar_tiers(&rules->list.at[i])) return true;
     return false;
 }
 
@@ -197,6 +212,11 @@ static void put_ignores(struct buf *out, const struct rules *rules) {
 
 static void put_rule(struct buf *out, const struct rules *rules, const struct rule *rule) {
     buf_put_varint(out, rule->id);
+    if (has_calendar_tiers(rule)) {
+        buf_put_signed(out, CALENDAR_TIERS_MARK);
+        buf_put_signed(out, rule->policy.weekly_ns);
+        buf_put_signed(out, rule->policy.monthly_ns);
+    }
     buf_put_signed(out, rule->policy.all_ns);
     buf_put_signed(out, rule->policy.hourly_ns);
     buf_put_signed(out, rule->policy.daily_ns);
@@ -267,13 +287,16 @@ static bool get_ignores(struct cursor *c, struct rules *rules) {
 static bool get_rule(struct cursor *c, uint64_t id, struct rules *rules) {
     struct rule head = {.id = id};
     head.policy.all_ns = cursor_signed(c);
+    if (head.policy.all_ns == CALENDAR_TIERS_MARK) {
+        head.policy.weekly_ns = cursor_signed(c);
+        head.policy.monthly_ns = cursor_signed(c);
+        head.policy.all_ns = cursor_signed(c);
+    }
     head.policy.hourly_ns = cursor_signed(c);
     head.policy.daily_ns = cursor_signed(c);
     head.policy.max_bytes = cursor_varint(c);
     head.readable.horizon = clock_time_get(c);
-    if ((head.policy.all_ns | head.policy.hourly_ns | head.policy.daily_ns) < 0 ||
-        rules_find(rules, id))
-        c->bad = true;
+    if (!policy_is_valid(&head.policy) || rules_find(rules, id)) c->bad = true;
     if (!rules_add(rules, head)) return false;
     struct rule *const rule = rules_find(rules, id);
     if (!get_times(c, 1, &rule->readable.kept)) return false;

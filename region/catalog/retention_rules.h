@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "base/env/env.h"
+#include "base/macros.h"
 #include "region/catalog/history_lock.h"
 #include "region/cell/readable_times.h"
 
@@ -23,9 +24,22 @@ enum {
     RULES_SPARE = 2,
 };
 
+/* Whether no age is negative. */
+static inline bool policy_is_valid(const struct varve_retention *policy) {
+    return (policy->all_ns | policy->hourly_ns | policy->daily_ns | policy->weekly_ns |
+            policy->monthly_ns) >= 0;
+}
+
+/* The age of the oldest time that any tier but `all` keeps. */
+static inline int64_t policy_thinned_reach_ns(const struct varve_retention *policy) {
+    const int64_t calendar_ns = VV_MAX(policy->weekly_ns, policy->monthly_ns);
+    const int64_t finer_ns = VV_MAX(policy->hourly_ns, policy->daily_ns);
+    return VV_MAX(calendar_ns, finer_ns);
+}
+
 struct rule {
     uint64_t id;
-    struct varve_policy policy;
+    struct varve_retention policy;
     struct readable readable;
     struct history_lock lock;
 
@@ -93,9 +107,11 @@ int64_t rules_locked_ns(const struct rules *rules, uint64_t table, struct clock 
 /* Whether storing them needs FEATURE_HISTORY_LOCK. */
 bool rules_have_locks(const struct rules *rules);
 
+bool rules_have_calendar_tiers(const struct rules *rules); /* And FEATURE_CALENDAR_TIERS. */
+
 struct policy_change {
     uint32_t table;
-    struct varve_policy policy;
+    struct varve_retention policy;
     int64_t lock_ns; /* Or HISTORY_LOCK_UNCHANGED. */
 };
 

@@ -39,10 +39,10 @@ static bool subtract_lost(struct rule *rule) {
     return true;
 }
 
-bool tree_rules_put(struct rules *rules, uint64_t directory, const struct varve_policy *policy,
+bool tree_rules_put(struct rules *rules, uint64_t directory, const struct varve_retention *policy,
                     const time_list *lost) {
     const struct rule rule = {.id = rule_id_of_directory(directory),
-                              .policy = policy ? *policy : (struct varve_policy){0},
+                              .policy = policy ? *policy : (struct varve_retention){0},
                               .readable = rules_for(rules, rules->tree_table)->readable,
                               .is_inherited = !policy,
                               .lost = *lost};

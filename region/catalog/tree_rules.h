@@ -20,7 +20,7 @@ struct rule *tree_rules_find(const struct rules *rules, uint64_t directory);
 
 /* Gives the directory a rule that starts with the table's times but for `lost`, in place of any
  * that it had. Without a policy, it is inherited. */
-bool tree_rules_put(struct rules *rules, uint64_t directory, const struct varve_policy *policy,
+bool tree_rules_put(struct rules *rules, uint64_t directory, const struct varve_retention *policy,
                     const time_list *lost);
 
 void tree_rules_forget(struct rules *rules, uint64_t directory); /* Its ignore rules too. */

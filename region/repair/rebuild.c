@@ -85,7 +85,7 @@ static int repair_rules(struct rebuild *b, vv_error *err) {
             return vv_error_code(err);
         rules = rules_new(VV_MAX(b->root.created, 1));
         if (!rules) return vv_fail_memory(err);
-        rules->list.at[RULE_OF_STORE].policy = (struct varve_policy){.all_ns = VARVE_FOREVER};
+        rules->list.at[RULE_OF_STORE].policy = (struct varve_retention){.all_ns = VARVE_FOREVER};
     }
     const struct readable *readable = &rules_for(rules, rules->tree_table)->readable;
     if (!b->has_root) b->root.created = readable_after(readable, 0);

@@ -58,13 +58,15 @@ static bool tier_parts(const struct comparison *c, int64_t second, int64_t step,
            (age == VARVE_FOREVER || second > clock_aged(&c->set->clock, age));
 }
 
-/* Whether thinning would have kept an hour or a day between a change in that second and the next.
- * Pruning now spares a second in each hour, but release 0.1.0 left gaps of any length. */
+/* Whether thinning would have kept one of its instants between a change in that second and the
+ * next. Pruning now spares a second in each hour, but release 0.1.0 left gaps of any length. */
 static bool policy_parts(const struct comparison *c, int64_t second) {
-    const struct varve_policy policy = rules_for(c->rules, RULE_OF_STORE)->policy;
+    const struct varve_retention policy = rules_for(c->rules, RULE_OF_STORE)->policy;
     return rules_overlap(c->rules, 0, second) &&
            (tier_parts(c, second, VV_NS_PER_HOUR + VV_NS_PER_S, policy.hourly_ns) ||
-            tier_parts(c, second, LONGEST_DAY_NS, policy.daily_ns));
+            tier_parts(c, second, LONGEST_DAY_NS, policy.daily_ns) ||
+            tier_parts(c, second, 6 * VV_NS_PER_DAY + LONGEST_DAY_NS, policy.weekly_ns) ||
+            tier_parts(c, second, 30 * VV_NS_PER_DAY + LONGEST_DAY_NS, policy.monthly_ns));
 }
 
 /* Returns whether the original has never had a change in that second of the replica's. Seconds come

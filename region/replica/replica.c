@@ -315,6 +315,8 @@ int replica_visit_references(struct replica *r, enum replica_files which, refere
 
 static int save_lists(struct replica *r, vv_error *err) {
     if ((rules_have_locks(r->rules) && root_add_feature(r->to, FEATURE_HISTORY_LOCK, err) < 0) ||
+        (rules_have_calendar_tiers(r->rules) &&
+         root_add_feature(r->to, FEATURE_CALENDAR_TIERS, err) < 0) ||
         (r->rules->tree_table && root_add_feature(r->to, FEATURE_DIRECTORY_POLICIES, err) < 0))
         return vv_error_code(err);
     const bool has_log = r->previous && wal_bytes(r->previous->wal) == 0;

@@ -10,13 +10,18 @@
 
 /* Midnight falls on a multiple of this in every time zone. */
 #define ZONE_STEP_NS (15 * VV_NS_PER_MINUTE)
+#define HALF_DAY_NS (12 * VV_NS_PER_HOUR)
+
+/* As steps, these stand for the calendar's. */
+#define WEEK_NS (7 * VV_NS_PER_DAY)
+#define MONTH_NS (30 * VV_NS_PER_DAY)
 
 enum {
     SECONDS_PER_DAY = 24 * 3600,
     MOST_FINE_INSTANTS = 1 << 15, /* The most that add_fine_instants adds. */
 };
 
-/* One instant every `step`, back to `from`. A day ends at local midnight. */
+/* One instant every `step`, back to `from`. Days, weeks and months end at local midnight. */
 struct tier {
     int64_t step;
     int64_t from;
@@ -60,16 +65,41 @@ static int64_t last_marked_midnight(const time_list *kept) {
     return 0;
 }
 
+/* ---- Weeks and months ---- */
+
+/* How many days after that one the next week or month starts. 0 if it starts one itself. */
+static int days_to_start(int64_t step, struct tm day) {
+    if (step == WEEK_NS) return (8 - day.tm_wday) % 7;
+    if (day.tm_mday == 1) return 0;
+    struct tm last = {.tm_year = day.tm_year, .tm_mon = day.tm_mon + 1};
+    (void)timegm(&last); /* Day 0 of the next month. */
+    return last.tm_mday + 1 - day.tm_mday;
+}
+
+static int64_t calendar_start_from(int64_t step, int64_t time) {
+    const int64_t midnight = local_midnight_from(time);
+    const time_t noon = (midnight + HALF_DAY_NS) / VV_NS_PER_S;
+    struct tm day;
+    const int days = localtime_r(&noon, &day) ? days_to_start(step, day) : 0;
+    return days ? local_midnight_from(midnight + days * VV_NS_PER_DAY - HALF_DAY_NS) : midnight;
+}
+
 /* ---- Tiers ---- */
 
+static bool is_calendar(struct tier tier) {
+    return tier.step == WEEK_NS || tier.step == MONTH_NS;
+}
+
 static int64_t instant_from(struct tier tier, int64_t time) {
+    if (is_calendar(tier)) return calendar_start_from(tier.step, time);
     return tier.step == VV_NS_PER_DAY ? local_midnight_from(time) : round_up(time, tier.step);
 }
 
 /* Adds the tier's instants from the old horizon to `end`, but for those that show nothing new. */
 static int add_instants(struct region_set *set, struct tier tier, const struct readable *old,
                         int64_t end, time_list *kept, vv_error *err) {
-    const bool is_daily = tier.step == VV_NS_PER_DAY;
+    if (tier.from == VARVE_FOREVER) return 0;
+    const bool is_daily = tier.step == VV_NS_PER_DAY || is_calendar(tier);
     const int64_t first = VV_MAX(old->horizon, tier.from);
     int64_t shown =
         is_daily ? last_marked_midnight(&old->kept) : readable_before(old, old->horizon - 1);
@@ -90,11 +120,25 @@ static bool stands_for_tier(struct tier tier, int64_t time, int64_t next_time) {
     return instant_from(tier, VV_MAX(time, tier.from)) < next_time;
 }
 
+/* A marked midnight may be of another zone, so it counts for the nearest one here. */
+static bool is_wanted_by_calendar(struct tier tier, int64_t previous, int64_t time,
+                                  int64_t next_time) {
+    if (tier.from == VARVE_FOREVER) return false;
+    const int64_t midnight = time + is_day_mark(time);
+    const bool is_marked = midnight > time || (previous == time - 1 && is_day_mark(previous));
+    if (is_marked && midnight >= tier.from &&
+        instant_from(tier, midnight - HALF_DAY_NS) <= midnight + HALF_DAY_NS)
+        return true;
+    return stands_for_tier(tier, time, next_time);
+}
+
 /* What one policy keeps. */
 struct wants {
     int64_t all_from;
     struct tier hours;
     struct tier days;
+    struct tier weeks; /* These two are from VARVE_FOREVER if the policy lacks them. */
+    struct tier months;
     /* Days before the first mark were kept by varve 0.1.0, which ended them at UTC's midnight. */
     int64_t utc_days_until;
 };
@@ -105,7 +149,9 @@ static bool is_wanted(const struct wants *w, int64_t previous, int64_t time, int
     if (previous == time - 1 && is_day_mark(previous) && time >= w->days.from) return true;
     if (time < w->utc_days_until && round_up(VV_MAX(time, w->days.from), VV_NS_PER_DAY) < next_time)
         return true;
-    return stands_for_tier(w->days, time, next_time);
+    return stands_for_tier(w->days, time, next_time) ||
+           is_wanted_by_calendar(w->weeks, previous, time, next_time) ||
+           is_wanted_by_calendar(w->months, previous, time, next_time);
 }
 
 static void drop_unwanted(const struct wants *w, struct time_window evicted, struct readable *r) {
@@ -125,8 +171,14 @@ static int64_t cutoff(struct region_set *set, int64_t age) {
     return age == VARVE_FOREVER ? 0 : VV_MAX(clock_aged(&set->clock, age), 0);
 }
 
+static struct tier calendar_tier(struct region_set *set, const struct rule *rule, int64_t step,
+                                 int64_t age) {
+    return (struct tier){step,
+                         age ? VV_MAX(cutoff(set, age), rule->evicted_before) : VARVE_FOREVER};
+}
+
 static struct wants wants_of(struct region_set *set, const struct rule *rule) {
-    const struct varve_policy *const policy = &rule->policy;
+    const struct varve_retention *const policy = &rule->policy;
     const int64_t all_from = cutoff(set, policy->all_ns);
     const int64_t hours_from = policy->hourly_ns ? cutoff(set, policy->hourly_ns) : all_from;
     const int64_t days_from = policy->daily_ns ? cutoff(set, policy->daily_ns) : all_from;
@@ -134,6 +186,8 @@ static struct wants wants_of(struct region_set *set, const struct rule *rule) {
         .all_from = VV_MAX(all_from, rule->evicted_before),
         .hours = {VV_NS_PER_HOUR, VV_MAX(hours_from, rule->evicted_before)},
         .days = {VV_NS_PER_DAY, VV_MAX(days_from, rule->evicted_before)},
+        .weeks = calendar_tier(set, rule, WEEK_NS, policy->weekly_ns),
+        .months = calendar_tier(set, rule, MONTH_NS, policy->monthly_ns),
     };
 }
 
@@ -151,7 +205,7 @@ static int add_fine_instants(struct region_set *set, const struct wants *w, int6
 
 static int thin(struct region_set *set, struct time_window evicted, const struct readable *old,
                 struct rule *rule, int64_t locked_ns, vv_error *err) {
-    const struct varve_policy *policy = &rule->policy;
+    const struct varve_retention *policy = &rule->policy;
     struct readable *const next = &rule->readable;
     struct wants w = wants_of(set, rule);
     if (locked_ns > 0) w.all_from = VV_MIN(w.all_from, cutoff(set, locked_ns));
@@ -163,6 +217,8 @@ static int thin(struct region_set *set, struct time_window evicted, const struct
     next->horizon = VV_MAX(old->horizon, VV_MIN(VV_MAX(w.all_from, evicted.before), last_commit));
     if (add_instants(set, w.hours, old, next->horizon, &next->kept, err) < 0 ||
         add_instants(set, w.days, old, next->horizon, &next->kept, err) < 0 ||
+        add_instants(set, w.weeks, old, next->horizon, &next->kept, err) < 0 ||
+        add_instants(set, w.months, old, next->horizon, &next->kept, err) < 0 ||
         add_fine_instants(set, &w, evicted.after, old, next, err) < 0)
         return vv_error_code(err);
     time_list_sort_unique(&next->kept);

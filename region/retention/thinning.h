@@ -15,7 +15,7 @@ struct time_window {
 };
 
 struct thinning {
-    const struct varve_policy *policy; /* In place of the store's. May be NULL. */
+    const struct varve_retention *policy; /* In place of the store's. May be NULL. */
     /* Given up to meet a max. Only named and protected times stay readable in it. */
     struct time_window evicted;
     const time_list *named; /* The times of snapshots, in order. */

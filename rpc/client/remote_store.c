@@ -141,14 +141,14 @@ int remote_snapshot_holdings(struct varve *db, varve_holding_visitor *visit, voi
 
 /* ---- Retention ---- */
 
-bool remote_retention_get(struct varve *db, const struct varve_table *table,
-                          struct varve_policy *out) {
+bool remote_retention_get_tiers(struct varve *db, const struct varve_table *table,
+                                struct varve_retention *out) {
     Wire__Answer *answer = NULL;
     vv_error ignored;
     const int status = connection_call(connection_of(db), table, WIRE_EMPTY_CALL(RETENTION_GET),
                                        &answer, &ignored);
     /* Without an answer, give the one policy that does no harm if the caller sets it again. */
-    *out = (struct varve_policy){.all_ns = VARVE_FOREVER};
+    *out = (struct varve_retention){.all_ns = VARVE_FOREVER};
     if (status >= 0 && answer->policy) *out = wire_to_policy(answer->policy);
     wire_answer_free(answer);
     return status > 0;
@@ -178,7 +178,7 @@ struct rules *remote_system_hold_rules(struct varve *db) {
 }
 
 int remote_retention_set(struct varve *db, const struct varve_table *table,
-                         const struct varve_policy *policy, int64_t lock_ns, vv_error *err) {
+                         const struct varve_retention *policy, int64_t lock_ns, vv_error *err) {
     Wire__RetentionPolicy message = wire_from_policy(policy);
     Wire__LockedPolicy *const locked =
         WIRE_NEW(locked_policy, .policy = &message, .lock_ns = lock_ns);
@@ -219,9 +219,10 @@ int remote_gc(struct varve *db, uint64_t *freed_bytes, vv_error *err) {
     return ask_freed_bytes(db, WIRE_EMPTY_CALL(GC), freed_bytes, err);
 }
 
-int remote_gc_estimate(struct varve *db, const struct varve_policy *policy, uint64_t *bytes,
-                       vv_error *err) {
-    Wire__RetentionPolicy message = wire_from_policy(policy ? policy : &(struct varve_policy){0});
+int remote_gc_estimate_tiers(struct varve *db, const struct varve_retention *policy,
+                             uint64_t *bytes, vv_error *err) {
+    Wire__RetentionPolicy message =
+        wire_from_policy(policy ? policy : &(struct varve_retention){0});
     Wire__GcEstimate *const estimate = WIRE_NEW(gc_estimate, .policy = policy ? &message : NULL);
     return ask_freed_bytes(db, WIRE_CALL(GC_ESTIMATE, .gc_estimate = estimate), bytes, err);
 }

@@ -162,9 +162,10 @@ static int serve_gc(struct request *r) {
 
 static int serve_gc_estimate(struct request *r) {
     const Wire__RetentionPolicy *const given = r->call->gc_estimate->policy;
-    const struct varve_policy policy = given ? wire_to_policy(given) : (struct varve_policy){0};
+    const struct varve_retention policy =
+        given ? wire_to_policy(given) : (struct varve_retention){0};
     uint64_t bytes = 0;
-    if (varve_gc_estimate(r->db, given ? &policy : NULL, &bytes, r->err) < 0)
+    if (varve_gc_estimate_tiers(r->db, given ? &policy : NULL, &bytes, r->err) < 0)
         return vv_error_code(r->err);
     return ANSWER(r, .freed_bytes = bytes);
 }
@@ -256,15 +257,15 @@ static int serve_moment_list(struct request *r) {
 }
 
 static int serve_retention_get(struct request *r) {
-    struct varve_policy policy;
-    const bool has_policy = varve_retention_get(r->db, r->table, &policy);
+    struct varve_retention policy;
+    const bool has_policy = varve_retention_get_tiers(r->db, r->table, &policy);
     Wire__RetentionPolicy message = wire_from_policy(&policy);
     ANSWER(r, .policy = &message);
     return has_policy;
 }
 
 static int serve_retention_set(struct request *r) {
-    const struct varve_policy policy = wire_to_policy(r->call->retention_set);
+    const struct varve_retention policy = wire_to_policy(r->call->retention_set);
     return guarded_retention_set(r->caller->authority, r->db, r->table, &policy, NULL, r->err);
 }
 
@@ -289,7 +290,7 @@ static int serve_retention_rules(struct request *r) {
 static int serve_retention_set_with_lock(struct request *r) {
     const Wire__LockedPolicy *const given = r->call->retention_set_with_lock;
     if (!given->policy) return wire_fail_malformed_call(r->err);
-    const struct varve_policy policy = wire_to_policy(given->policy);
+    const struct varve_retention policy = wire_to_policy(given->policy);
     return guarded_retention_set(r->caller->authority, r->db, r->table, &policy, &given->lock_ns,
                                  r->err);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "table/fsck.h"
+#include "table/guarded_calls.h"
 #include "tests/support/rng.h"
 
 void store_rig_open(struct store_rig *t) {
@@ -127,9 +128,9 @@ struct varve_blob assert_row_holds_blob(struct store_rig *t, const char *row, in
 }
 
 void store_rig_retain(struct store_rig *t, const char *policy) {
-    struct varve_policy parsed;
-    assert_ok(varve_policy_parse(policy, &parsed, &test_error));
-    assert_ok(varve_retention_set(t->db, NULL, &parsed, &test_error));
+    struct varve_retention parsed;
+    assert_ok(varve_retention_parse(policy, &parsed, &(int64_t){0}, &test_error));
+    assert_ok(guarded_retention_set(&authority_full, t->db, NULL, &parsed, NULL, &test_error));
 }
 
 uint64_t store_rig_gc(struct store_rig *t) {

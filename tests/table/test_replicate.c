@@ -396,7 +396,7 @@ static void test_replica_has_the_feature_flag_before_the_losses_that_need_it(voi
 static int give_directory_a_policy(void *table, struct rules *rules, int64_t now, vv_error *err) {
     (void)now, (void)err;
     assert_true(tree_rules_begin(rules, ((const struct varve_table *)table)->id));
-    assert_true(tree_rules_put(rules, 1, &(struct varve_policy){0}, &(time_list){0}));
+    assert_true(tree_rules_put(rules, 1, &(struct varve_retention){0}, &(time_list){0}));
     return 1;
 }
 

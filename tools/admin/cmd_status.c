@@ -64,9 +64,9 @@ static struct shares metrics_shares(const Wire__Status *s) {
 
 /* The policy's max, or 0. */
 static uint64_t metrics_max_bytes(const Wire__Status *s) {
-    struct varve_policy policy;
+    struct varve_retention policy;
     vv_error ignored;
-    const int rc = varve_policy_parse_with_lock(s->policy, &policy, &(int64_t){0}, &ignored);
+    const int rc = varve_retention_parse(s->policy, &policy, &(int64_t){0}, &ignored);
     return rc == 0 ? policy.max_bytes : 0;
 }
 

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "base/macros.h"
-#include "table/policy_text.h"
 
 /* Upwards, to the largest unit of which it has at least two. */
 static int64_t round_wait(int64_t ns) {

@@ -4,7 +4,7 @@
 #include "varve.h"
 
 struct lock_text {
-    char text[VARVE_POLICY_TEXT_SIZE];
+    char text[VARVE_RETENTION_TEXT_SIZE];
 };
 
 /* Such as "ends in 36h", or "" if no weakening is pending. */

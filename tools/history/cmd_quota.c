@@ -38,8 +38,8 @@ static int run_set(const struct arguments *arguments, vv_error *err) {
     const char *const history = arguments_value(arguments, &history_flag);
     uint64_t live_limit = 0;
     uint64_t history_limit = 0;
-    if (size_parse(arguments->operands[1], &live_limit, err) < 0 ||
-        size_parse(history ? history : arguments->operands[1], &history_limit, err) < 0)
+    if (size_parse_limit(arguments->operands[1], &live_limit, err) < 0 ||
+        size_parse_limit(history ? history : arguments->operands[1], &history_limit, err) < 0)
         return vv_error_code(err);
     return send_limits(arguments->operands[0], live_limit, history_limit, err);
 }

@@ -1,9 +1,9 @@
 /* `varve retain` sets the retention policy, and `varve gc` applies it at once. */
 #include <stdio.h>
 
+#include "base/duration.h"
 #include "base/size.h"
 #include "rpc/messages.h"
-#include "table/policy_text.h"
 #include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
@@ -94,8 +94,9 @@ const struct command retain_command = {
     .summary = "show or set how long history is kept",
     .details =
         "Sets the policy if one is given, and prints it. all:48h+hourly:14d+daily:90d keeps\n"
-        "every instant for 48 hours, then one an hour, then one a day. all:forever and all:0\n"
-        "are valid. With +max:200G, old history goes early to keep the store that small,\n"
+        "every instant for 48 hours, then one an hour, then one a day. There are also weekly:\n"
+        "and monthly:, and all:forever and all:0 are valid.\n"
+        "With +max:200G, old history goes early to keep the store that small,\n"
         "but never the last 24 hours. Named snapshots are always kept. A policy that keeps\n"
         "less needs --yes.\n\n"
         "With --path, the policy is that directory's own, shorter or longer than the store's.\n"

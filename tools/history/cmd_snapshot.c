@@ -80,8 +80,10 @@ const struct command snapshot_create_command = {
     .operands = {"TARGET", "NAME"},
     .flags = {&at_flag},
     .summary = "make a snapshot: a moment with a name",
-    .details = "Names the present, with every write that has returned, or else a past time. The\n"
-               "tree of that moment appears as .snapshots/NAME. NAME may not read as a time.",
+    .details =
+        "Names the present, with every write that has returned, or else a past time. The\n"
+        "tree of that moment appears as .snapshots/NAME. NAME wins over a time such as\n"
+        "'today', but cannot be an ISO date, now, yesterday, @SECONDS or the like of 1h-ago.",
     .example = "varve snapshot create ~/work before-upgrade --at 10m-ago",
     .run = run_create,
 };

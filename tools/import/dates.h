@@ -1,5 +1,6 @@
-/* Times as databases, logs, spreadsheets and people write them. This is apart from time_parse,
- * which has to leave every other spelling free for the names of snapshots. */
+/* What a date means in a file that is imported. Unlike a time that a user types, it depends neither
+ * on the zone nor on the day, and the other lines of the file can settle the order of its numbers.
+ */
 #pragma once
 
 #include <time.h>

@@ -18,7 +18,7 @@ static const struct flag reattach_flag = {"reattach", 0, NULL,
                                           "only tell a new ZooKeeper of a store in the pool"};
 
 struct retention {
-    struct varve_policy policy;
+    struct varve_retention policy;
     int64_t lock_ns;
 };
 
@@ -112,7 +112,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
                    : 0;
     const char *const retain = arguments_value(arguments, &retain_flag);
     struct retention given;
-    if (retain && varve_policy_parse_with_lock(retain, &given.policy, &given.lock_ns, err) < 0)
+    if (retain && varve_retention_parse(retain, &given.policy, &given.lock_ns, err) < 0)
         return vv_error_code(err);
     struct varve_options options = {.mode = VARVE_CREATE_NEW, .purpose = "making the store"};
     if ((arguments_find(arguments, &encrypt_flag) || secret_file()) &&

@@ -84,8 +84,8 @@ static int definition_parse(struct definition *d, const struct varve_schema *sch
 
 /* Refuses beforehand what varve_retention_set would, once the table had been made. */
 static int parse_policy(const char *text, const struct varve_schema *schema,
-                        struct varve_policy *out, int64_t *lock_ns, vv_error *err) {
-    if (varve_policy_parse_with_lock(text, out, lock_ns, err) < 0) return vv_error_code(err);
+                        struct varve_retention *out, int64_t *lock_ns, vv_error *err) {
+    if (varve_retention_parse(text, out, lock_ns, err) < 0) return vv_error_code(err);
     if (schema->no_history) return vv_fail(err, -EINVAL, "give --retain or --no-history, not both");
     if (out->max_bytes == 0) return 0;
     return vv_fail(err, -EINVAL,
@@ -108,7 +108,7 @@ static int create(struct session *s, const struct arguments *arguments, const st
     };
     if (check_new_name(schema.name, err) < 0) return vv_error_code(err);
     const char *const retain = arguments_value(arguments, &retain_flag);
-    struct varve_policy policy;
+    struct varve_retention policy;
     int64_t lock_ns = 0;
     if (retain && parse_policy(retain, &schema, &policy, &lock_ns, err) < 0)
         return vv_error_code(err);
@@ -118,8 +118,7 @@ static int create(struct session *s, const struct arguments *arguments, const st
         return vv_fail(err, rc, "there is a table '%s' already; alter it, or choose another name",
                        schema.name);
     }
-    if (rc < 0 || !retain ||
-        varve_retention_set_with_lock(s->db, s->table, &policy, lock_ns, err) == 0)
+    if (rc < 0 || !retain || varve_retention_set_tiers(s->db, s->table, &policy, lock_ns, err) == 0)
         return rc;
     return vv_wrap(err, "the table was made, but still needs 'varve retain --table'");
 }
@@ -332,18 +331,18 @@ static int run_list(const struct arguments *arguments, vv_error *err) {
 }
 
 struct retention {
-    char policy[VARVE_POLICY_TEXT_SIZE];
+    char policy[VARVE_RETENTION_TEXT_SIZE];
     bool is_own;
 };
 
 static struct retention retention_of(const struct session *s) {
     if (s->schema->no_history) return (struct retention){"none", true};
-    struct varve_policy policy;
-    struct retention retention = {.is_own = varve_retention_get(s->db, s->table, &policy)};
+    struct varve_retention policy;
+    struct retention retention = {.is_own = varve_retention_get_tiers(s->db, s->table, &policy)};
     struct varve_lock lock = {0};
     vv_error ignored; /* It fails only where the policy cannot be read either. */
     (void)varve_lock_get(s->db, s->table, &lock, &ignored);
-    varve_policy_format_with_lock(&policy, lock.age_ns, retention.policy);
+    varve_retention_format(&policy, lock.age_ns, retention.policy);
     return retention;
 }
 

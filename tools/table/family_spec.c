@@ -4,12 +4,12 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "base/duration.h"
 #include "base/size.h"
 #include "tools/common/output.h"
 #include "tools/table/words.h"
 
 /* A ttl is spelled as the first duration of a policy is. */
-#define POLICY_START "all:"
 
 enum {
     DEFAULT_MODE = 0600,
@@ -43,14 +43,10 @@ static int set_versions(struct varve_family *family, const char *value, vv_error
 }
 
 static int set_ttl(struct varve_family *family, const char *value, vv_error *err) {
-    char text[VARVE_POLICY_TEXT_SIZE];
-    struct varve_policy policy;
-    if (snprintf(text, sizeof text, POLICY_START "%s", value) >= (int)sizeof text ||
-        strchr(value, '+') || varve_policy_parse(text, &policy, err) < 0 || policy.all_ns == 0) {
-        return vv_fail(err, -EINVAL,
-                       "write a duration such as 90s, 10m, 48h, 14d, 2w or 1y, or forever");
-    }
-    family->ttl_ns = policy.all_ns == VARVE_FOREVER ? 0 : policy.all_ns;
+    int64_t ns = 0;
+    if (duration_parse(value, &ns, err) < 0) return vv_error_code(err);
+    if (ns == 0) return vv_fail(err, -EINVAL, "write a duration of a second or more, or forever");
+    family->ttl_ns = ns == VARVE_FOREVER ? 0 : ns;
     return 0;
 }
 
@@ -174,15 +170,13 @@ void family_spec_print(const struct varve_family *family) {
     } else {
         printf("%s:versions=%" PRIu32, family->name, family->versions);
     }
-    char ttl[VARVE_POLICY_TEXT_SIZE];
-    varve_policy_format(
-        &(struct varve_policy){.all_ns = has_ttl(family) ? family->ttl_ns : VARVE_FOREVER}, ttl);
+    const struct duration_text ttl =
+        duration_format(has_ttl(family) ? family->ttl_ns : VARVE_FOREVER);
     const bool is_whole_kib = family->block_bytes % VV_KIB == 0;
     printf(",ttl=%s,version_unit=%s,compression=%s,bloom=%s,block_size=%" PRIu64 "%s,in_memory=%s",
-           ttl + strlen(POLICY_START), units[family->version_unit],
-           compressions[family->uncompressed], blooms[family->bloom],
-           family->block_bytes / (is_whole_kib ? VV_KIB : 1), is_whole_kib ? "K" : "",
-           truths[family->in_memory]);
+           ttl.text, units[family->version_unit], compressions[family->uncompressed],
+           blooms[family->bloom], family->block_bytes / (is_whole_kib ? VV_KIB : 1),
+           is_whole_kib ? "K" : "", truths[family->in_memory]);
     const struct varve_access *const access = &family->access;
     if (!access->is_set) return;
     printf(",owner=%" PRIu32 ",group=%" PRIu32 ",mode=%03" PRIo32, access->owner, access->group,

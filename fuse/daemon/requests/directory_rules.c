@@ -9,7 +9,7 @@ static int add_policy(void *context, const struct dir_policy *found, vv_error *e
     if (found->is_deleted && !found->policy) return 0;
     const size_t path_size = strlen(found->path) + 1;
     Wire__DirectoryPolicy *const policy =
-        malloc(sizeof *policy + VARVE_POLICY_TEXT_SIZE + path_size);
+        malloc(sizeof *policy + VARVE_RETENTION_TEXT_SIZE + path_size);
     if (!policy || !VEC_PUSH(&rules->policies, policy)) {
         free(policy);
         return vv_fail_memory(err);
@@ -18,7 +18,7 @@ static int add_policy(void *context, const struct dir_policy *found, vv_error *e
     policy->path = memcpy(policy + 1, found->path, path_size);
     policy->text = found->policy ? policy->path + path_size : NULL;
     policy->is_deleted = found->is_deleted;
-    if (found->policy) varve_policy_format(found->policy, policy->text);
+    if (found->policy) varve_retention_format(found->policy, 0, policy->text);
     return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "fs/merge/branch_diff.h"
 #include "fs/undo/merge_records.h"
 #include "fs/undo/new_branch.h"
+#include "fs/views/time_text.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "fuse/kernel/mounts.h"
@@ -27,7 +28,8 @@ static int send_created(struct fs *any, const char *name, struct reply_stream *o
 }
 
 static bool is_past(const Wire__When *when) {
-    return when && (when->kind_case != WIRE__WHEN__KIND_AGE || when->age != 0);
+    return when && (when->kind_case != WIRE__WHEN__KIND_AGE || when->age != 0 ||
+                    !time_is_reserved(when->text));
 }
 
 static int create(struct fs *parent, const Wire__CreateBranch *request, vv_error *err) {

@@ -6,13 +6,13 @@
 #include "table/guarded_calls.h"
 #include "table/system_tables.h"
 
-static int estimate(const struct service *service, const struct varve_policy *policy,
+static int estimate(const struct service *service, const struct varve_retention *policy,
                     uint64_t *bytes, vv_error *err) {
     struct rows rows;
     uint64_t expired = 0;
     const int has_tree = expiry_has_rules(service->db) ? rows_find(service->db, &rows, err) : 0;
     if (has_tree < 0 || (has_tree > 0 && expiry_estimate(&rows, policy, &expired, err) < 0) ||
-        varve_gc_estimate(service->db, policy, bytes, err) < 0)
+        varve_gc_estimate_tiers(service->db, policy, bytes, err) < 0)
         return vv_error_code(err);
     *bytes += expired;
     return 0;
@@ -49,9 +49,9 @@ static int collect(const struct service *service, const Wire__Collect *request, 
     if (!request->dry_run) {
         return vv_fail(err, -EINVAL, "a POLICY is only for --dry-run; set one with 'varve retain'");
     }
-    struct varve_policy policy;
+    struct varve_retention policy;
     int64_t lock_ns = 0;
-    if (varve_policy_parse_with_lock(request->policy, &policy, &lock_ns, err) < 0)
+    if (varve_retention_parse(request->policy, &policy, &lock_ns, err) < 0)
         return vv_error_code(err);
     policy.all_ns = VV_MAX(policy.all_ns, lock_ns);
     return estimate(service, &policy, bytes, err);

@@ -11,8 +11,8 @@ struct directory {
     struct rows rows;
     struct fs_ref last; /* A deleted one still has a past to keep. */
     struct retained retained;
-    char text[VARVE_POLICY_TEXT_SIZE]; /* Of the policy that holds in it. */
-    uint64_t owner;                    /* Of its policy. */
+    char text[VARVE_RETENTION_TEXT_SIZE]; /* Of the policy that holds in it. */
+    uint64_t owner;                       /* Of its policy. */
 };
 
 static int find_directory(struct directory *d, const char *path, vv_error *err) {
@@ -27,21 +27,20 @@ static int find_directory(struct directory *d, const char *path, vv_error *err) 
 }
 
 static int read_directory(struct directory *d, vv_error *err) {
-    struct varve_policy policy;
+    struct varve_retention policy;
     retained_close(&d->retained);
     if (retained_open(&d->rows, VARVE_PRESENT, &d->retained, err) < 0 ||
         retained_policy_of(&d->retained, d->last, &policy, &d->owner, err) < 0)
         return vv_error_code(err);
-    varve_policy_format(&policy, d->text);
+    varve_retention_format(&policy, 0, d->text);
     return 0;
 }
 
 static int parse_for_directory(const struct directory *d, const char *given,
-                               struct varve_policy *out, vv_error *err) {
+                               struct varve_retention *out, vv_error *err) {
     char *const text = policy_text_complete(d->text, given);
     int64_t lock_ns = 0;
-    const int rc =
-        text ? varve_policy_parse_with_lock(text, out, &lock_ns, err) : vv_fail_memory(err);
+    const int rc = text ? varve_retention_parse(text, out, &lock_ns, err) : vv_fail_memory(err);
     free(text);
     if (rc < 0 || (lock_ns == 0 && out->max_bytes == 0)) return rc;
     return vv_fail(err, -EINVAL, "%s",
@@ -51,8 +50,9 @@ static int parse_for_directory(const struct directory *d, const char *given,
 
 static int change_directory(const struct service *service, struct directory *d,
                             const Wire__Retain *request, vv_error *err) {
-    struct varve_policy parsed;
-    const struct varve_policy *const next = strcmp(request->policy, INHERIT) == 0 ? NULL : &parsed;
+    struct varve_retention parsed;
+    const struct varve_retention *const next =
+        strcmp(request->policy, INHERIT) == 0 ? NULL : &parsed;
     if (service_require_own_directory(&d->rows, d->last, request->path, err) < 0 ||
         (next && parse_for_directory(d, request->policy, &parsed, err) < 0))
         return vv_error_code(err);

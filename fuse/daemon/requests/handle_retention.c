@@ -13,23 +13,23 @@
 /* ---- retain ---- */
 
 struct retention {
-    struct varve_policy policy;
+    struct varve_retention policy;
     struct varve_lock lock;
     bool is_inherited; /* A table that follows the store. */
-    char text[VARVE_POLICY_TEXT_SIZE];
+    char text[VARVE_RETENTION_TEXT_SIZE];
 };
 
 static int get_retention(struct varve *db, const struct varve_table *table, struct retention *out,
                          vv_error *err) {
     if (varve_lock_get(db, table, &out->lock, err) < 0) return vv_error_code(err);
-    out->is_inherited = !varve_retention_get(db, table, &out->policy) && table;
-    varve_policy_format_with_lock(&out->policy, out->lock.age_ns, out->text);
+    out->is_inherited = !varve_retention_get_tiers(db, table, &out->policy) && table;
+    varve_retention_format(&out->policy, out->lock.age_ns, out->text);
     return 0;
 }
 
 static int require_consent(const struct retention *current, const char *text,
-                           const struct varve_policy *next, int64_t lock_ns, vv_error *err) {
-    if (varve_policy_shortens(&current->policy, next))
+                           const struct varve_retention *next, int64_t lock_ns, vv_error *err) {
+    if (varve_retention_shortens(&current->policy, next))
         return vv_fail(err, -EPERM,
                        "%s keeps less than %s, and what goes is gone for good; add --yes", text,
                        current->text);
@@ -44,11 +44,10 @@ static int require_consent(const struct retention *current, const char *text,
 /* As policy_text_complete. */
 static char *complete_policy(const struct retention *current, const char *text) {
     /* The store's max and lock hold for its tables anyway, and are no part of their policies. */
-    struct varve_policy policy = current->policy;
+    struct varve_retention policy = current->policy;
     if (current->is_inherited) policy.max_bytes = 0;
-    char present[VARVE_POLICY_TEXT_SIZE];
-    varve_policy_format_with_lock(&policy, current->is_inherited ? 0 : current->lock.next_age_ns,
-                                  present);
+    char present[VARVE_RETENTION_TEXT_SIZE];
+    varve_retention_format(&policy, current->is_inherited ? 0 : current->lock.next_age_ns, present);
     return policy_text_complete(present, text);
 }
 
@@ -60,9 +59,9 @@ static int change_policy(const struct service *service, const struct varve_table
         return vv_error_code(err);
     char *const text = complete_policy(&current, request->policy);
     if (!text) return vv_fail_memory(err);
-    struct varve_policy next;
+    struct varve_retention next;
     int64_t lock_ns = 0;
-    int rc = varve_policy_parse_with_lock(text, &next, &lock_ns, err);
+    int rc = varve_retention_parse(text, &next, &lock_ns, err);
     /* A caller that would be refused anyway is not first told to add --yes. */
     if (rc == 0)
         rc = authority_check_policy(service->authority, service->db, table, &next, lock_ns, err);

@@ -55,10 +55,10 @@ int handle_status(const struct service *service, struct reply_stream *out) {
         varve_statistics(service->db, &counted, out->err) < 0) {
         return vv_error_code(out->err);
     }
-    struct varve_policy policy;
-    char policy_text[VARVE_POLICY_TEXT_SIZE];
-    varve_retention_get(service->db, NULL, &policy);
-    varve_policy_format_with_lock(&policy, lock.age_ns, policy_text);
+    struct varve_retention policy;
+    char policy_text[VARVE_RETENTION_TEXT_SIZE];
+    varve_retention_get_tiers(service->db, NULL, &policy);
+    varve_retention_format(&policy, lock.age_ns, policy_text);
 
     Wire__Status status = wire_from_status(&found);
     Wire__Statistics statistics = wire_from_statistics(&counted);

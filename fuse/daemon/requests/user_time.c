@@ -1,30 +1,30 @@
 #include "fuse/daemon/requests/user_time.h"
 
-#include <time.h>
-
 #include "fs/views/instants.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 
 int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err) {
     if (!text) return 0;
-    const int64_t now = (int64_t)time(NULL) * VV_NS_PER_S;
+    const int64_t now = time_system_now();
     struct parsed_time parsed;
     const int is_time = time_parse(text, now, &parsed, err);
-    if (is_time < 0) return is_time;
+    /* Only the store's owner can tell whether it is a snapshot's name after all. */
+    if (is_time < 0 && snapshot_name_check(text, &(vv_error){0}) < 0) return is_time;
     wire__when__init(room);
     room->text = wire_string(text);
-    if (is_time && time_is_canonical(text, parsed.ns)) {
+    *field = room;
+    if (is_time <= 0) return 0;
+    if (time_is_canonical(text, parsed.ns)) {
         room->kind_case = WIRE__WHEN__KIND_STORE_TIME;
         room->store_time = parsed.ns;
-    } else if (is_time && parsed.kind == TIME_ABSOLUTE) {
+    } else if (parsed.kind == TIME_ABSOLUTE || parsed.kind == TIME_RECURRING) {
         room->kind_case = WIRE__WHEN__KIND_SYSTEM_TIME;
         room->system_time = parsed.ns;
-    } else if (is_time) {
+    } else {
         room->kind_case = WIRE__WHEN__KIND_AGE;
         room->age = now - parsed.ns;
     }
-    *field = room;
     return 0;
 }
 
@@ -38,15 +38,27 @@ static struct spelled spell(int64_t time) {
     return spelled;
 }
 
+/* The command has found no time in the text. Parsing it again gives the reason. */
 static int find_snapshot(struct varve *db, const char *name, int64_t *time, vv_error *err) {
     const int found = varve_snapshot_find(db, name, time, err);
     if (found != 0) return VV_MIN(found, 0);
+    struct parsed_time parsed;
+    const int is_time = time_parse(name, time_system_now(), &parsed, err);
+    if (is_time < 0) return is_time;
+    if (is_time)
+        return vv_fail(err, -EINVAL,
+                       "in your time zone, '%s' names no time, or several; write an offset, such "
+                       "as +01:00 or Z",
+                       name);
     return vv_fail(err, -ENOENT,
                    "'%s' is neither a time, such as 10m-ago or '2026-12-25 17:30', nor a snapshot",
                    name);
 }
 
 int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err) {
+    const bool is_time = when->kind_case != WIRE__WHEN__KIND__NOT_SET;
+    const int is_name = is_time ? instant_find_snapshot(db, when->text, time, err) : 0;
+    if (is_name != 0) return VV_MIN(is_name, 0);
     int64_t found = 0;
     switch (when->kind_case) {
     case WIRE__WHEN__KIND_STORE_TIME:

@@ -7,7 +7,8 @@
 #include "rpc/framing.h"
 
 /* Fills `room`, which borrows `text`, and points a request's field at it. Whatever is not spelled
- * like a time is a snapshot's name. A NULL `text` leaves the field unset. */
+ * like a time is a snapshot's name, and a snapshot wins over a time that is spelled like its name.
+ * A NULL `text` leaves the field unset. */
 int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err);
 
 /* The time need not be readable, and is 0 if it is before 1970. The future is refused. */

@@ -15,8 +15,8 @@
 #define DAY VV_NS_PER_DAY
 
 static void retain_dir(struct fs_rig *t, const char *path, const char *text) {
-    struct varve_policy policy;
-    if (text) assert_ok(varve_policy_parse(text, &policy, &test_error));
+    struct varve_retention policy;
+    if (text) assert_ok(varve_retention_parse(text, &policy, &(int64_t){0}, &test_error));
     assert_ok(dir_policy_set(rows_of(t), rig_id(t, path), text ? &policy : NULL, &test_error));
 }
 
@@ -272,10 +272,10 @@ static void change_something(struct world *w) {
     const size_t to = rng_below(&w->rng, DIRS);
     const char name[] = {(char)('0' + i), '\0'};
     const char *const text = RNG_PICK(&w->rng, policies);
-    struct varve_policy policy;
+    struct varve_retention policy;
     switch (rng_below(&w->rng, 5)) {
     case 0:
-        if (text) assert_ok(varve_policy_parse(text, &policy, &test_error));
+        if (text) assert_ok(varve_retention_parse(text, &policy, &(int64_t){0}, &test_error));
         assert_ok(dir_policy_set(rows, w->dirs[i], text ? &policy : NULL, &test_error));
         break;
     case 1:

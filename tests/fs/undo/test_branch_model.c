@@ -173,7 +173,7 @@ static void change_a_directory(struct model *m) {
         rig_mkdir(&m->rig, to.text);
         if (strcmp(name, SHORT) == 0)
             assert_ok(dir_policy_set(rows_of(&m->rig), rig_id(&m->rig, to.text),
-                                     &(struct varve_policy){.all_ns = SHORT_NS}, &test_error));
+                                     &(struct varve_retention){.all_ns = SHORT_NS}, &test_error));
     }
 }
 

@@ -29,7 +29,7 @@ static int set_up(void **state) {
     rig_mkdir(t, IGNORED);
     rig_mkdir(t, "db");
     assert_ok(dir_policy_set(rows_of(t), rig_id(t, "db"),
-                             &(struct varve_policy){.all_ns = SHORT_NS}, &test_error));
+                             &(struct varve_retention){.all_ns = SHORT_NS}, &test_error));
     return ignore_rule_add(rows_of(t), IGNORED, &test_error);
 }
 
@@ -116,7 +116,7 @@ static void test_rule_stays_while_only_a_branch_has_its_directory(void **state) 
 
 static void test_first_policy_never_passes_off_a_branchs_lost_time_as_kept(void **state) {
     struct fs_rig *const t = *state;
-    const struct varve_policy forever = {.all_ns = VARVE_FOREVER};
+    const struct varve_retention forever = {.all_ns = VARVE_FOREVER};
     rig_mkdir(t, "moved");
     rig_mkdir(t, "db/stays");
     rig_mkdir(t, "hidden");

@@ -29,8 +29,8 @@ static vv_slice blob_of(uint64_t seed) {
 
 static void mkdir_keeping(struct fs_rig *t, const char *path, int64_t all_ns) {
     rig_mkdir(t, path);
-    assert_ok(dir_policy_set(rows_of(t), rig_id(t, path), &(struct varve_policy){.all_ns = all_ns},
-                             &test_error));
+    assert_ok(dir_policy_set(rows_of(t), rig_id(t, path),
+                             &(struct varve_retention){.all_ns = all_ns}, &test_error));
 }
 
 static int set_up(void **state) {

@@ -96,6 +96,98 @@ static void test_relative_times_count_back_from_now(void **state) {
     assert_time("1w-ago", TIME_RELATIVE, NOW - 7 * 86400 * S);
 }
 
+static void test_ages_are_read_as_people_type_them(void **state) {
+    (void)state;
+    static const struct {
+        const char *text;
+        int64_t minutes;
+    } ages[] = {
+        {"2 hours ago", 120},    {"10min-ago", 10},   {"1H-ago", 60},
+        {"1h30m-ago", 90},       {"1H30M-ago", 90},   {"1y-ago", 365 * 1440},
+        {"an hour ago", 60},     {"1.5h ago", 90},    {"half an hour ago", 30},
+        {"2.hours.ago", 120},    {"2daysago", 2880},  {" Two\xc2\xa0Weeks  Ago\n", 14 * 1440},
+        {"7days", 7 * 1440},     {"-2h", 120},        {"1 day, 2 hours ago", 26 * 60},
+        {"last week", 7 * 1440}, {"Yesterday", 1440}, {"3 months ago", 90 * 1440}};
+    for (size_t i = 0; i < VV_COUNT(ages); i++)
+        assert_time(ages[i].text, TIME_RELATIVE, NOW - ages[i].minutes * 60 * S);
+    assert_time("Now", TIME_NOW, NOW);
+}
+
+/* It is Friday, 25 December, 18:30 in Berlin. */
+static void test_time_that_recurs_is_the_last_that_has_come(void **state) {
+    (void)state;
+    assert_sys(setenv("TZ", BERLIN, 1));
+    static const char *const pairs[][2] = {
+        {"today", "2026-12-25"},
+        {"06:16", "2026-12-25 06:16"},
+        {"6:16:30.5", "2026-12-25 06:16:30.5"},
+        {"18:30", "2026-12-25 18:30"},
+        {"18:31", "2026-12-24 18:31"},
+        {"17:31 UTC", "2026-12-24 18:31"},
+        {"5pm", "2026-12-25 17:00"},
+        {"12:05\xe2\x80\xaf"
+         "AM",
+         "2026-12-25 00:05"},
+        {"noon", "2026-12-25 12:00"},
+        {"today 23:00", "2026-12-25 23:00"},
+        {"Yesterday 17:00", "2026-12-24 17:00"},
+        {"yesterday-17:00", "2026-12-24 17:00"},
+        {"yesterday at 5 p.m.", "2026-12-24 17:00"},
+        {"5pm yesterday", "2026-12-24 17:00"},
+        {"monday", "2026-12-21"},
+        {"last Mon 9am", "2026-12-21 09:00"},
+        {"friday", "2026-12-25"},
+        {"last friday", "2026-12-18"},
+        {"friday 19:00", "2026-12-18 19:00"},
+        {"sunday", "2026-12-20"},
+        {"Jul  4 10:00", "2026-07-04 10:00"},
+        {"26 December", "2025-12-26"},
+        {"29th of Feb", "2024-02-29"},
+    };
+    for (size_t i = 0; i < VV_COUNT(pairs); i++) {
+        struct parsed_time wanted;
+        assert_int_equal(time_parse(pairs[i][1], NOW, &wanted, &test_error), 1);
+        assert_time(pairs[i][0], TIME_RECURRING, wanted.ns);
+    }
+}
+
+static void test_dates_are_read_as_programs_print_them(void **state) {
+    (void)state;
+    assert_sys(setenv("TZ", BERLIN, 1));
+    const char *const *same = TEXTS(
+        "2026-12-25 17:30 UTC", "Fri Dec 25 18:30:00 CET 2026", "Fri Dec 25 05:30:00 PM UTC 2026",
+        "Fri 25 Dec 2026 12:30:00 PM EST", "Fri 25 Dec 17:30:00 GMT 2026",
+        "Fri Dec 25 20:30:00 +03 2026", "Fri, 25 Dec 2026 17:30:00 +0000",
+        "Fri Dec 25 09:30:00 2026 -0800", "Fri Dec 25 18:30:00 2026",
+        "2026-12-25 18:30:00.000000000 +0100", "December 25, 2026 at 6:30 PM", "25.12.2026 18:30",
+        "12/25/2026 6:30pm", "25/12/2026 18:30", "2026/12/25 18:30");
+    for (; *same; same++) assert_time(*same, TIME_ABSOLUTE, EVENING * S);
+    assert_same_time("20261225T12-05", "2026-12-25T17Z");
+    assert_same_time("Sun Oct 25 02:30:00 CEST 2026", "2026-10-25T00:30Z");
+    assert_same_time("Sun Oct 25 02:30:00 CET 2026", "2026-10-25T01:30Z");
+    assert_sys(setenv("TZ", "IST-5:30", 1));
+    assert_time("Fri Dec 25 23:00:00 IST 2026", TIME_ABSOLUTE, EVENING * S);
+    assert_sys(setenv("TZ", "PST-8", 1)); /* Manila's. */
+    assert_time("Sat Dec 26 01:30:00 PST 2026", TIME_ABSOLUTE, EVENING * S);
+}
+
+static void test_ambiguous_time_is_refused_with_its_cause(void **state) {
+    (void)state;
+    assert_sys(setenv("TZ", BERLIN, 1));
+    static const char *const refusals[][2] = {
+        {"03/04/2026", "write 2026-04-03 or 2026-03-04"},
+        {"25/12/26", "century"},
+        {"1M-ago", "minutes as m, and months as mo"},
+        {"1,5h ago", "comma"},
+        {"2026-03-04 10:00 IST", "'IST' names no zone, or several"},
+        {"Mon Dec 25 2026", "not that day of the week"},
+        {"25:00", "no time of the calendar"},
+        {"30 Feb", "no time of the calendar"},
+    };
+    for (size_t i = 0; i < VV_COUNT(refusals); i++)
+        assert_fails_saying(parse(refusals[i][0]), -EINVAL, refusals[i][1]);
+}
+
 static void test_times_out_of_range_or_off_the_calendar_are_refused(void **state) {
     (void)state;
     assert_time("@0.000000001", TIME_ABSOLUTE, 1);
@@ -105,15 +197,16 @@ static void test_times_out_of_range_or_off_the_calendar_are_refused(void **state
                                    "3000w-ago", "1969-12-31T23:59Z", "0000-01-01", "9999-12-31"));
     assert_same_time("2028-02-29T23:00-01", "2028-03-01T00Z");
     assert_all_give(-EINVAL, TEXTS("2026-02-29", "2026-13-01", "2026-00-10", "2026-12-00",
-                                   "2026-12-25T24:00Z", "2026-12-25T17:60Z", "2026-12-25T17:30:60Z",
+                                   "2026-12-25T24:01Z", "2026-12-25T17:60Z", "2026-12-25T17:30:61Z",
                                    "2026-12-25T17:30+24", "2026-12-25T17:30+01:60"));
 }
 
 static void test_other_text_is_no_time(void **state) {
     (void)state;
-    assert_all_give(0, TEXTS("", "@", "@1.", "@1x", "Now", "nowhere", "m-ago", "10x-ago", "-1s-ago",
-                             "10m-ago ", "7", "0042", "202612", "12345678", "2026-12-25-before",
-                             "2026-12-25T", "2026-12-25T17:30Zx", "2026-1-5", "v2026"));
+    assert_all_give(0, TEXTS("", "@", "@1.", "@1x", "nowhere", "m-ago", "10x-ago", "ago", "last",
+                             "monday-1", "monday backup", "may", "1.2", "202612251730",
+                             "2026-12-25_1730", "7", "0042", "202612", "12345678",
+                             "2026-12-25-before", "2026-12-25T17:30Zx", "2026-12-25 old", "v2026"));
 }
 
 static void test_printed_times_sort_and_read_back(void **state) {
@@ -134,10 +227,15 @@ static void test_printed_times_sort_and_read_back(void **state) {
     }
 }
 
-static void test_snapshot_name_must_suit_a_directory_and_be_no_time(void **state) {
+static void test_snapshot_name_must_suit_a_directory_and_not_be_reserved(void **state) {
     (void)state;
     assert_ok(snapshot_name_check("2026-12-25 before the upgrade", &test_error));
-    const char *const *bad = TEXTS("", ".", "..", "a/b", "now", "1w-ago", "@0", "2026-02-30");
+    const char *const *good = TEXTS("today", "monday", "06:16", "Now", "1y-ago", "2026-1-5", "0042",
+                                    "2026-12-25 17:30 UTC", "2026-12-25T17:30-05-00");
+    for (; *good; good++) assert_ok(snapshot_name_check(*good, &test_error));
+    const char *const *bad =
+        TEXTS("", ".", "..", "a/b", "now", "1w-ago", "@0", "2026-02-30", "2026", "yesterday",
+              "20261225T1630Z", "2026-12-25 17:30:05.5 +0100");
     for (; *bad; bad++) assert_fails(snapshot_name_check(*bad, &test_error), -EINVAL);
     char name[VARVE_MAX_NAME + 2] = "";
     memset(name, 'x', VARVE_MAX_NAME + 1);
@@ -152,10 +250,14 @@ int main(void) {
         cmocka_unit_test(test_local_time_that_is_skipped_or_repeated_needs_an_offset),
         cmocka_unit_test(test_date_is_its_first_instant_whatever_becomes_of_midnight),
         cmocka_unit_test(test_relative_times_count_back_from_now),
+        cmocka_unit_test(test_ages_are_read_as_people_type_them),
+        cmocka_unit_test(test_time_that_recurs_is_the_last_that_has_come),
+        cmocka_unit_test(test_dates_are_read_as_programs_print_them),
+        cmocka_unit_test(test_ambiguous_time_is_refused_with_its_cause),
         cmocka_unit_test(test_times_out_of_range_or_off_the_calendar_are_refused),
         cmocka_unit_test(test_other_text_is_no_time),
         cmocka_unit_test(test_printed_times_sort_and_read_back),
-        cmocka_unit_test(test_snapshot_name_must_suit_a_directory_and_be_no_time),
+        cmocka_unit_test(test_snapshot_name_must_suit_a_directory_and_not_be_reserved),
     };
     return RUN_TESTS(tests);
 }

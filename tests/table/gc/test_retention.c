@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/vec.h"
+#include "region/set_state.h"
 #include "region/time_pins.h"
 #include "table/db.h"
 #include "tests/table/store_rig.h"
@@ -122,6 +123,79 @@ static void test_days_stay_when_the_zone_changes_or_was_not_heeded(void **state)
         for (size_t j = 0; j < days.len; j++) assert_true(store_rig_can_read(t, days.at[j]));
     }
     VEC_FREE(&days);
+}
+
+static bool has_calendar_flag(const struct store_rig *t) {
+    const struct features features = set_get_features(t->db->regions);
+    return features_have(&features, FEATURE_CALENDAR_TIERS);
+}
+
+/* Writes twice a day, and thins every third day. */
+static void write_for_weeks(struct store_rig *t, const char *const zones[static 2], int weeks) {
+    for (int i = 0; i < weeks * 14; i++) {
+        mem_env_pass_time(t->env, VV_NS_PER_DAY / 2);
+        store_rig_put(t, "row", text_of(i).at);
+        assert_sys(setenv("TZ", zones[i / 6 % 2], 1));
+        if (i % 6 == 0) (void)store_rig_gc(t);
+    }
+    (void)store_rig_gc(t);
+}
+
+static void test_weeks_and_months_are_kept_as_they_ended_locally(void **state) {
+    static const char *const zones[] = {"CET-1CEST,J325,J335/3", "BRT3BRST,J335/0,J20/0"};
+    for (size_t i = 0; i < VV_COUNT(zones); i++) {
+        struct store_rig *const t = *state;
+        assert_false(has_calendar_flag(t));
+        store_rig_retain(t, "all:2h+daily:3d+weekly:6w+monthly:1y");
+        store_rig_reopen(t);
+        assert_true(has_calendar_flag(t));
+        write_for_weeks(t, (const char *const[]){zones[i], zones[i]}, 17);
+        const int64_t now = varve_now(t->db);
+        int kept = 0;
+        for (int64_t time = (MEM_ENV_START_NS / VV_NS_PER_HOUR + 13) * VV_NS_PER_HOUR;
+             time < now - 3 * VV_NS_PER_DAY; time += VV_NS_PER_HOUR) {
+            struct tm day;
+            assert_non_null(localtime_r(&(time_t){time / VV_NS_PER_S}, &day));
+            const bool ends_week = day.tm_wday == 1 && time >= now - 42 * VV_NS_PER_DAY;
+            const bool is_wanted =
+                day_of(time - 1) != day_of(time) && (ends_week || day.tm_mday == 1);
+            assert_int_equal(store_rig_can_read(t, time), is_wanted);
+            kept += is_wanted;
+        }
+        assert_in_range(kept, 8, 10);
+        (void)store_rig_teardown(state);
+        (void)store_rig_setup(state);
+    }
+    assert_sys(setenv("TZ", "UTC0", 1));
+}
+
+/* As when a mount thins in one zone, and a nightly `varve gc` in another. */
+static void test_weeks_stay_while_the_zone_goes_back_and_forth(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:2h+daily:9d+weekly:1y");
+    write_for_weeks(t, (const char *const[]){"EST5", "CET-1"}, 10);
+    assert_sys(setenv("TZ", "UTC0", 1));
+    const int64_t week = 7 * VV_NS_PER_DAY;
+    const int64_t first_monday = (MEM_ENV_START_NS / week + 1) * week + 4 * VV_NS_PER_DAY;
+    for (int64_t monday = first_monday; monday < varve_now(t->db); monday += week)
+        assert_true(store_rig_can_read(t, monday + 5 * VV_NS_PER_HOUR) ||
+                    store_rig_can_read(t, monday - VV_NS_PER_HOUR));
+}
+
+static void test_struct_without_weeks_and_months_leaves_them_as_they_are(void **state) {
+    struct store_rig *const t = *state;
+    store_rig_retain(t, "all:2h+weekly:6w+monthly:1y");
+    struct varve_policy basic;
+    (void)varve_retention_get(t->db, NULL, &basic);
+    basic.daily_ns = 9 * VV_NS_PER_DAY;
+    assert_ok(varve_retention_set(t->db, NULL, &basic, &test_error));
+    struct varve_retention policy;
+    char text[VARVE_RETENTION_TEXT_SIZE];
+    (void)varve_retention_get_tiers(t->db, NULL, &policy);
+    varve_retention_format(&policy, 0, text);
+    assert_string_equal(text, "all:2h+daily:9d+weekly:42d+monthly:365d");
+    assert_fails_saying(varve_policy_parse(text, &basic, &test_error), -EINVAL,
+                        "varve_retention_parse");
 }
 
 static void test_each_of_a_memstores_many_versions_can_be_read(void **state) {
@@ -298,6 +372,9 @@ int main(void) {
         STORE_TEST(test_months_of_history_thin_to_hours_and_then_days),
         STORE_TEST(test_day_is_kept_as_it_ended_locally),
         STORE_TEST(test_days_stay_when_the_zone_changes_or_was_not_heeded),
+        STORE_TEST(test_weeks_and_months_are_kept_as_they_ended_locally),
+        STORE_TEST(test_weeks_stay_while_the_zone_goes_back_and_forth),
+        STORE_TEST(test_struct_without_weeks_and_months_leaves_them_as_they_are),
         STORE_TEST(test_each_of_a_memstores_many_versions_can_be_read),
         STORE_TEST(test_state_that_lasted_into_a_tier_stays_however_old_it_is),
         STORE_TEST(test_hour_shows_a_commit_made_on_the_hour),

@@ -21,8 +21,9 @@ struct driver *driver_new(struct rng rng) {
     d->env = mem_env_new(rng_next(&rng));
     keys_generate(&d->model.rows, MODEL_ROWS, &rng);
     keys_generate(&d->model.qualifiers, MODEL_QUALIFIERS, &rng);
-    assert_ok(varve_policy_parse("all:48h+hourly:14d+daily:90d",
-                                 &d->retention.policies[MODEL_TABLES], &test_error));
+    assert_ok(varve_retention_parse("all:48h+hourly:14d+daily:90d",
+                                    &d->retention.policies[MODEL_TABLES], &(int64_t){0},
+                                    &test_error));
     d->rng = rng;
     return d;
 }

@@ -66,11 +66,11 @@ struct driver_time {
 };
 
 struct driver_retention {
-    struct varve_policy policies[MODEL_TABLES + 1]; /* The last is the store's. */
+    struct varve_retention policies[MODEL_TABLES + 1]; /* The last is the store's. */
     bool has_policy[MODEL_TABLES];
     bool is_policy_in_doubt;
-    /* From these times on, each policy that a table has had wanted every instant, hour and day. */
-    int64_t wanted_from[MODEL_TABLES][3];
+    /* From these times on, each policy that a table has had wanted each of the five tiers. */
+    int64_t wanted_from[MODEL_TABLES][5];
     struct driver_time snapshots[DRIVER_SNAPSHOTS]; /* Without tables if missing or in doubt. */
     struct driver_time pinned[DRIVER_PINS];
     struct varve_pin *pins[DRIVER_PINS];

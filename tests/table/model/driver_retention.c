@@ -1,14 +1,17 @@
 /* Random policies, snapshots, pins and collections, and which times they must leave readable. */
 #include <inttypes.h>
+#include <time.h>
 
 #include "tests/support/test.h"
 #include "tests/table/model/driver.h"
 
 enum {
-    SAMPLED_TIMES = 12
+    SAMPLED_TIMES = 12,
+    TIER_WEEKLY = 3,
+    TIER_MONTHLY,
+    TIERS,
 };
 
-static const int64_t steps_ns[] = {1, VV_NS_PER_HOUR, VV_NS_PER_DAY};
 static const char *const snapshot_names[DRIVER_SNAPSHOTS] = {"a", "b", "c"};
 
 static struct varve_table *table_or_store(const struct driver *d, uint32_t table) {
@@ -40,15 +43,16 @@ static void let_time_pass(struct driver *d) {
     const int64_t now = varve_now(d->db);
     for (uint32_t table = 0; table < MODEL_TABLES; table++) {
         const uint32_t root = model_root(&d->model, table);
-        struct varve_policy policy = d->retention.policies[root];
+        struct varve_retention policy = d->retention.policies[root];
         if (d->tables[table] || !d->retention.has_policy[root])
-            (void)varve_retention_get(d->db, d->tables[table], &policy);
-        const int64_t ages[] = {policy.all_ns, policy.hourly_ns, policy.daily_ns};
+            (void)varve_retention_get_tiers(d->db, d->tables[table], &policy);
+        const int64_t ages[] = {policy.all_ns, policy.hourly_ns, policy.daily_ns, policy.weekly_ns,
+                                policy.monthly_ns};
         int64_t age = 0;
         for (size_t i = 0; i < VV_COUNT(ages); i++) {
             int64_t *const from = &d->retention.wanted_from[table][i];
-            age = VV_MAX(age, ages[i]);
-            *from = VV_MAX(*from, now - age);
+            if (i < TIER_WEEKLY) age = VV_MAX(age, ages[i]);
+            *from = VV_MAX(*from, now - VV_MAX(age, ages[i]));
         }
     }
 }
@@ -80,11 +84,21 @@ static void check_time(struct driver *d, int64_t time) {
             driver_check_removal(d, table, time);
 }
 
-/* The hour or day after a commit resolves to a time that shows the commit. */
+static int64_t instant_from(size_t tier, int64_t time) {
+    const int64_t step = tier == 0 ? 1 : tier == 1 ? VV_NS_PER_HOUR : VV_NS_PER_DAY;
+    for (int64_t instant = (time + step - 1) / step * step;; instant += step) {
+        struct tm day;
+        if (tier < TIER_WEEKLY) return instant;
+        assert_non_null(gmtime_r(&(time_t){instant / VV_NS_PER_S}, &day));
+        if ((tier == TIER_WEEKLY ? day.tm_wday : day.tm_mday) == 1) return instant;
+    }
+}
+
+/* The hour, day, week or month after a commit resolves to a time that shows the commit. */
 static void check_tiers(struct driver *d, int64_t commit) {
     for (uint32_t table = 0; table < MODEL_TABLES; table++) {
-        for (size_t i = 0; i < VV_COUNT(steps_ns); i++) {
-            const int64_t instant = (commit + steps_ns[i] - 1) / steps_ns[i] * steps_ns[i];
+        for (size_t i = 0; i < TIERS; i++) {
+            const int64_t instant = instant_from(i, commit);
             if (table >= d->tables_made || !matters(d, table, instant) ||
                 varve_readable_before(d->db, d->tables[table], instant) >= commit)
                 continue;
@@ -99,9 +113,10 @@ static void check_policies(struct driver *d) {
     const struct driver_retention *const r = &d->retention;
     for (uint32_t i = 0; !r->is_policy_in_doubt && i < MODEL_TABLES; i++) {
         if (driver_is_dropped(d, i)) continue;
-        struct varve_policy policy;
+        struct varve_retention policy;
         const uint32_t root = model_root(&d->model, i);
-        assert_int_equal(varve_retention_get(d->db, d->tables[i], &policy), r->has_policy[root]);
+        assert_int_equal(varve_retention_get_tiers(d->db, d->tables[i], &policy),
+                         r->has_policy[root]);
         assert_memory_equal(&policy, &r->policies[r->has_policy[root] ? root : MODEL_TABLES],
                             sizeof policy);
     }
@@ -156,10 +171,10 @@ void driver_leave_retention(struct driver *d) {
 int driver_set_policy_to(struct driver *d, uint32_t table, const char *text) {
     struct driver_retention *const r = &d->retention;
     let_time_pass(d);
-    assert_ok(varve_policy_parse(text, &r->policies[table], &test_error));
+    assert_ok(varve_retention_parse(text, &r->policies[table], &(int64_t){0}, &test_error));
     if (table < MODEL_TABLES) r->has_policy[table] = true;
-    const int rc =
-        varve_retention_set(d->db, table_or_store(d, table), &r->policies[table], &test_error);
+    const int rc = varve_retention_set_tiers(d->db, table_or_store(d, table), &r->policies[table],
+                                             0, &test_error);
     r->is_policy_in_doubt |= rc < 0;
     return rc;
 }
@@ -172,7 +187,9 @@ int driver_set_policy(struct driver *d) {
                                            "all:1h+daily:9d",
                                            "all:forever",
                                            "all:3h+hourly:2d+daily:forever",
-                                           "all:0+hourly:1d"};
+                                           "all:0+hourly:1d",
+                                           "all:0+weekly:forever",
+                                           "all:1m+daily:2d+weekly:3w+monthly:1y"};
     const uint32_t table = rng_one_in(&d->rng, 4) ? driver_live_table(d) : MODEL_TABLES;
     if (table < MODEL_TABLES && d->model.tables[table].cloned) return 0;
     return driver_set_policy_to(d, table, RNG_PICK(&d->rng, policies));

@@ -48,7 +48,7 @@ test_bad_definitions_make_nothing() {
     fails 1 "'colour=red': no such OPT" create f:colour=red
     fails 1 "from 1 to 10000" create f:versions=0
     fails 1 "write a duration" create f:ttl=0
-    fails 1 "write a duration" create f:ttl=1h+daily:2d
+    fails 1 "not a duration" create f:ttl=1h+daily:2d
     fails 1 "choose from row|none|rowcol" create f:bloom=yes
     fails 1 "at most 1 MiB" create f:block_size=4G
     fails 1 "in octal" create f:mode=755

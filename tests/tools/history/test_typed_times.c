@@ -1,0 +1,53 @@
+/* Times as people type them, and snapshots whose names read as times, on a real mount. */
+#include "tests/tools/history/history_rig.h"
+
+static void test_paths_and_flags_take_the_same_spellings(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell("cd mnt; echo old >f; now=$(date +%s.%N); echo new >f;"
+              "for format in '%a %b %e %T.%N %Z %Y' '%a, %d %b %Y %T.%N %z' '%T.%N' '%A %T.%N'; do"
+              "  time=$(LC_ALL=C date -d @$now \"+$format\");"
+              "  cat \".snapshots/$time/f\"; varve diff . \"$time\" 2>/dev/null;"
+              "done | sort | uniq -c | xargs; cat '.snapshots/0 Minutes ago/f'"),
+        "4 M f 4 old\nnew\n");
+    assert_one_line(CLI_FAILED, "day or the month first", VARVE("diff", "mnt", "03/04/2026"));
+    assert_one_line(CLI_FAILED, "minutes as m", VARVE("diff", "mnt", "1M-ago"));
+    assert_one_line(CLI_FAILED, "has no unit", VARVE("retain", "mnt", "+max:200"));
+}
+
+static void test_snapshot_wins_over_the_time_that_its_name_spells(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell("cd mnt; for name in Now '0 hours ago' monday 1M-ago; do"
+              "  echo \"$name\" >f; mkdir -p \".snapshots/$name\"; echo later >f;"
+              "  test ! -L \".snapshots/$name\"; ls .snapshots | grep -x \"$name\" >/dev/null;"
+              "  if mkdir \".snapshots/$name\" 2>/dev/null; then exit 1; fi;"
+              "  varve restore f --at \"$name\" >/dev/null 2>&1; cmp f \".snapshots/$name/f\";"
+              "  cat f; rmdir \".snapshots/$name\";"
+              "done; test -L .snapshots/Now"),
+        "Now\n0 hours ago\nmonday\n1M-ago\n");
+}
+
+static void test_weekly_and_monthly_tiers_are_stored_for_store_directory_and_table(void **state) {
+    cli_mount(*state);
+    shell("mkdir mnt/d; varve table create mnt t f:ttl=1.5h --retain all:1h+monthly:forever;"
+          "varve retain mnt +weekly:1y; varve retain mnt +monthly:2y --path d");
+    mount_rig_unmount(*state);
+    assert_string_equal(shell("varve retain store; varve retain store --path d;"
+                              "varve retain store --table t; varve copy store replica 2>/dev/null;"
+                              "varve retain replica"),
+                        "all:48h+hourly:14d+daily:90d+weekly:365d\n"
+                        "all:48h+hourly:14d+daily:90d+weekly:365d+monthly:730d\n"
+                        "all:1h+monthly:forever\n"
+                        "all:48h+hourly:14d+daily:90d+weekly:365d\n");
+    assert_one_line(CLI_FAILED, "keeps less", VARVE("retain", "store", "+weekly:6mo"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        CLI_TEST(test_paths_and_flags_take_the_same_spellings),
+        CLI_TEST(test_snapshot_wins_over_the_time_that_its_name_spells),
+        CLI_TEST(test_weekly_and_monthly_tiers_are_stored_for_store_directory_and_table),
+    };
+    return RUN_TESTS(tests);
+}
