@@ -1,13 +1,22 @@
 /* Every change writes the attributes of an inode, so only those are read. */
 #include "fs/history/dir_moments.h"
 
+#include <xxhash.h>
+
 #include "base/age_buckets.h"
+#include "base/cache.h"
 #include "fs/history/history.h"
+#include "fs/history/id_set.h"
+#include "fs/history/links.h"
 #include "fs/history/merged_walk.h"
 #include "fs/history/retained.h"
+#include "fs/history/sorter.h"
 
 enum {
-    MAX_GATHERED = 1 << 16 /* Then they are thinned to half as many. */
+    MAX_GATHERED = 1 << 16, /* Then they are thinned to half as many. */
+    MAX_CACHED = 4096,
+    MIN_COST_TO_CACHE = 256,
+    OVER_BUDGET = 1, /* As a visitor's result. */
 };
 
 /* A period in which one inode stands for the directory. */
@@ -27,8 +36,22 @@ struct search {
     period_list periods;     /* Those of the top that is being walked. */
     const period_list *lost; /* By the directory of the inode that is being read. */
 
+    struct id_set seen;
+    struct sorter
+        *repeats; /* The bindings of inodes that have been seen. NULL while there are none. */
+    struct path_binding merged; /* The overlapping ones that have come out of that so far. */
+
     VEC(int64_t) moments;
     int64_t last_change;
+    uint64_t cost; /* How many inodes and versions of them a walk reads. */
+};
+
+struct cached_moments {
+    struct cache_item item;
+    int64_t as_of;
+    uint64_t cost;
+    size_t count;
+    int64_t times[];
 };
 
 /* ---- The moments ---- */
@@ -71,6 +94,7 @@ static int read_attr(void *context, const struct varve_cell *cell, struct period
     (void)cell;
     (void)err;
     struct search *const s = context;
+    s->cost++;
     return period_around(&s->periods, period.from) ? add_change(s, period.from) : 0;
 }
 
@@ -86,10 +110,42 @@ static bool is_in_span(const struct search *s, struct period period) {
     return range.first < range.end;
 }
 
+/* A file with many names would be read once for each, so all but the first are put off. */
 static int read_binding(void *context, const struct path_binding *binding) {
     struct search *const s = context;
-    if (!is_in_span(s, binding->period)) return 0;
-    return read_inode(s, binding->id, binding->name.dir, binding->period);
+    if (!is_in_span(s, binding->period) || !fs_keeps_history(binding->id)) return 0;
+    const int is_new = id_set_add(&s->seen, binding->id, s->err);
+    if (is_new != 0)
+        return is_new < 0 ? is_new : read_inode(s, binding->id, binding->name.dir, binding->period);
+    if (!s->repeats && sorter_open(s->rows, &s->repeats, s->err) < 0) return vv_error_code(s->err);
+    struct buf *const record = sorter_new_record(s->repeats);
+    buf_put_u64(record, binding->id);
+    buf_put_u64(record, (uint64_t)binding->period.from);
+    buf_put_u64(record, (uint64_t)binding->period.until);
+    buf_put_u64(record, binding->name.dir);
+    return sorter_add(s->repeats, s->err);
+}
+
+static int read_merged(struct search *s) {
+    const struct path_binding *const m = &s->merged;
+    return m->id ? read_inode(s, m->id, m->name.dir, m->period) : 0;
+}
+
+static int merge_repeat(void *context, vv_slice record, vv_error *err) {
+    (void)err;
+    struct search *const s = context;
+    struct cursor c = cursor_over(record);
+    struct path_binding next = {.id = cursor_u64(&c)};
+    next.period.from = (int64_t)cursor_u64(&c);
+    next.period.until = (int64_t)cursor_u64(&c);
+    next.name.dir = cursor_u64(&c);
+    if (next.id == s->merged.id && next.period.from <= s->merged.period.until) {
+        s->merged.period.until = VV_MAX(s->merged.period.until, next.period.until);
+        return 0;
+    }
+    const int rc = read_merged(s);
+    s->merged = next;
+    return rc;
 }
 
 static int choose_period(void *context, const struct path_binding *dir, struct period *within) {
@@ -108,7 +164,13 @@ static int walk_top(struct search *s, uint64_t top) {
                                                 .choose = choose_period,
                                                 .visit = read_binding,
                                                 .context = s};
-    return rc < 0 ? rc : merged_walk_run(s->rows, &request, s->err);
+    if (rc == 0) rc = merged_walk_run(s->rows, &request, s->err);
+    if (rc == 0 && s->repeats) rc = sorter_drain(s->repeats, merge_repeat, s, s->err);
+    if (rc == 0) rc = read_merged(s);
+    sorter_close(s->repeats);
+    s->repeats = NULL;
+    s->merged.id = 0;
+    return rc;
 }
 
 /* ---- The spans ---- */
@@ -136,8 +198,7 @@ static int compare_tops(const void *a, const void *b) {
 
 /* Each top is walked once, however often it has come and gone. */
 static int walk_spans(struct search *s) {
-    int rc = history_path_list(s->rows, dir_past_path(s->dir), s->as_of, note_binding, s, s->err);
-    if (rc == 0) rc = add_span(s, s->dir->id, (struct period){ALL_TIME.from, ALL_TIME.from});
+    int rc = add_span(s, s->dir->id, (struct period){ALL_TIME.from, ALL_TIME.from});
     VEC_SORT(&s->spans, compare_tops);
     for (size_t i = 0; rc == 0 && i < s->spans.len; i++) {
         const struct span span = s->spans.at[i];
@@ -150,16 +211,105 @@ static int walk_spans(struct search *s) {
     return rc;
 }
 
+/* ---- Catching up with the changes since a walk ---- */
+
+struct catch_up {
+    struct search *search;
+    int64_t since;
+    uint64_t budget;
+    struct fs_ref file;
+    int64_t known_second; /* The end of one that is known to have a change. */
+};
+
+static int is_below(void *context, struct fs_name name, vv_error *err) {
+    const struct catch_up *const c = context;
+    const struct fs_ref top = {c->search->dir->id, c->file.as_of};
+    return links_lead_to(c->search->rows, top, name.dir, err);
+}
+
+static int read_new_attr(void *context, const struct varve_cell *cell, struct period period,
+                         vv_error *err) {
+    struct catch_up *const c = context;
+    struct search *const s = c->search;
+    if (cell->committed <= c->since) return 0;
+    if (c->budget-- == 0) return OVER_BUDGET;
+    if (moment_round_up(period.from) == c->known_second && period.from <= s->last_change) return 0;
+    c->file.as_of = period.from;
+    struct link_name link = {.dir = s->dir->id};
+    const int found =
+        c->file.id == link.dir ? 1 : links_find(s->rows, c->file, is_below, c, &link, err);
+    if (found <= 0) return found == -ERANGE ? OVER_BUDGET : found; /* It has just been thinned. */
+    if (retained_lost_below(&s->retained, link.dir, &s->lost, err) < 0) return vv_error_code(err);
+    s->cost++;
+    if (s->lost->len == 0) c->known_second = moment_round_up(period.from);
+    return add_change(s, period.from);
+}
+
+static int read_changed(void *context, const struct varve_column *changed, vv_error *err) {
+    struct catch_up *const c = context;
+    c->file = (struct fs_ref){rows_id_of(changed->row), c->search->as_of};
+    const struct period within = {c->since + 1, VARVE_FOREVER};
+    return history_scan_meta(c->search->rows, c->file, ROWS_ATTR, within, read_new_attr, c, err);
+}
+
+/* Returns OVER_BUDGET if it takes a walk. */
+static int catch_up(struct search *s, const struct cached_moments *cached) {
+    const struct span *const newest = s->spans.at;
+    if (s->spans.len == 0 || newest->top != s->dir->id || newest->period.from > cached->as_of)
+        return OVER_BUDGET;
+    struct moment since = {0};
+    int rc = moment_pin_nearest(s->rows, moment_before, cached->as_of + 1, &since, s->err);
+    if (rc <= 0) return rc < 0 ? rc : OVER_BUDGET;
+    rc = retained_lost_below(&s->retained, s->dir->id, &s->lost, s->err);
+    for (size_t i = 0; rc == 0 && i < cached->count; i++) rc = add_change(s, cached->times[i]);
+    struct catch_up c = {.search = s, .since = cached->as_of, .budget = cached->cost};
+    if (rc == 0 && since.time < s->as_of)
+        rc = history_list_changes(s->rows, FAMILY_BIT(FAMILY_META), since.time, s->as_of,
+                                  read_changed, &c, s->err);
+    moment_unpin(&since);
+    s->cost = rc == 0 ? s->cost + cached->cost : 0;
+    return rc;
+}
+
+static struct cache_key key_of(const struct dir_past *d) {
+    return (struct cache_key){d->cache_object, XXH3_64bits(d->path.ptr, d->path.len) | 1};
+}
+
+static void destroy_cached(struct cache_item *item) {
+    free(VV_CONTAINER(item, struct cached_moments, item));
+}
+
+/* Without memory, the next listing takes longer. */
+static void keep_in_cache(const struct search *s) {
+    const size_t bytes = sizeof(struct cached_moments) + s->moments.len * sizeof(int64_t);
+    struct cached_moments *const cached = malloc(bytes);
+    if (!cached) return;
+    *cached = (struct cached_moments){
+        .item = {.bytes = bytes, .destroy = destroy_cached, .is_high_priority = true},
+        .as_of = s->as_of,
+        .cost = s->cost,
+        .count = s->moments.len};
+    for (size_t i = 0; i < cached->count; i++) cached->times[i] = s->moments.at[i];
+    cache_forget(s->dir->cache, key_of(s->dir));
+    cache_release(s->dir->cache, cache_add(s->dir->cache, key_of(s->dir), &cached->item));
+}
+
 /* ---- Listing ---- */
 
-static int visit_moments(struct search *s, uint32_t most, varve_moment_visitor *visit,
-                         void *context) {
+static int gather(struct search *s) {
+    struct cache *const cache = s->dir->cache;
+    int rc = history_path_list(s->rows, dir_past_path(s->dir), s->as_of, note_binding, s, s->err);
+    if (rc < 0) return rc;
+    struct cache_item *const item = cache ? cache_find(cache, key_of(s->dir)) : NULL;
+    rc = item ? catch_up(s, VV_CONTAINER(item, struct cached_moments, item)) : OVER_BUDGET;
+    if (item) cache_release(cache, item);
+    if (rc == OVER_BUDGET) rc = walk_spans(s);
+    if (rc < 0) return rc;
     for (size_t i = 0; i < s->moments.len; i++)
         if (s->moments.at[i] > s->as_of) s->moments.at[i] = s->last_change;
-    thin(s, most);
-    int rc = 0;
-    for (size_t i = 0; rc == 0 && i < s->moments.len; i++) rc = visit(context, s->moments.at[i]);
-    return rc;
+    thin(s, MAX_CACHED);
+    if (cache && s->cost >= MIN_COST_TO_CACHE) keep_in_cache(s);
+    return 0;
 }
 
 int dir_moments_list(const struct dir_past *d, uint32_t most, varve_moment_visitor *visit,
@@ -170,9 +320,11 @@ int dir_moments_list(const struct dir_past *d, uint32_t most, varve_moment_visit
     struct search s = {.dir = d, .rows = d->rows, .as_of = now.time, .err = err};
     int rc = retained_open(d->rows, now.time, &s.retained, err);
     retained_count_ignored(&s.retained, IGNORED_AS_LOST);
-    if (rc == 0) rc = walk_spans(&s);
-    if (rc == 0) rc = visit_moments(&s, most, visit, context);
+    if (rc == 0) rc = gather(&s);
+    thin(&s, most);
+    for (size_t i = 0; rc == 0 && i < s.moments.len; i++) rc = visit(context, s.moments.at[i]);
     retained_close(&s.retained);
+    id_set_free(&s.seen);
     VEC_FREE(&s.spans);
     VEC_FREE(&s.periods);
     VEC_FREE(&s.moments);

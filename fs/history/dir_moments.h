@@ -5,7 +5,8 @@
 
 /* As varve_moment_list, for the changes at and below the directory. The last moment is no later
  * than the last commit, and dir_past_find may find nothing at some. It costs the history of what
- * has been in the directory. */
+ * has been in the directory. For a large one with a cache, later calls cost no more than the
+ * store's changes since. */
 int dir_moments_list(const struct dir_past *d, uint32_t most, varve_moment_visitor *visit,
                      void *context, vv_error *err);
 

@@ -5,10 +5,16 @@
 
 #include "fs/history/paths.h"
 
+struct cache;
+
 struct dir_past {
     const struct rows *rows;
     uint64_t id;
     struct buf path; /* Its present one, as a string. */
+
+    /* The opener may set these, for dir_moments.h. No other directory may have the same object. */
+    struct cache *cache;
+    uint64_t cache_object;
 };
 
 /* Returns 1, or 0 if the directory has been deleted. Close it in any case. */

@@ -5,6 +5,7 @@
 
 #include "base/cancel.h"
 #include "fs/history/diff.h"
+#include "fs/history/dir_moments.h"
 #include "fs/history/log.h"
 #include "fs/history/usage.h"
 #include "tests/fs/fsck/fsck_rig.h"
@@ -138,6 +139,19 @@ static int ignore_loss(void *context, const char *path, bool is_directory) {
     return 0;
 }
 
+static int ignore_moment(void *context, int64_t time) {
+    (void)context, (void)time;
+    return 0;
+}
+
+static int run_moments(const struct history *h) {
+    struct dir_past past;
+    int rc = dir_past_open(rows_of(h->rig), rig_id(h->rig, TOP), &past, &test_error);
+    if (rc > 0) rc = dir_moments_list(&past, 1000, ignore_moment, NULL, &test_error);
+    dir_past_close(&past);
+    return rc;
+}
+
 static int run_du(const struct history *h) {
     struct path_usage total;
     return history_usage(rows_of(h->rig), TOP, &total, ignore_usage, NULL, &test_error);
@@ -210,6 +224,7 @@ static const struct command {
     {"diff", run_diff, false},
     {"log", run_log, false},
     {"versions", run_versions, false},
+    {"moments", run_moments, false},
     {"fsck", run_fsck, false},
     {"plan of a restore that changes nothing", plan_return, false},
     {"plan of a restore that removes it", plan_removal, false},
