@@ -78,7 +78,7 @@ int snapshots_find_shadow_copy(struct snapshots *s, const char *name, int64_t *t
 
 int snapshots_resolve(struct snapshots *s, pid_t thread, const char *name, struct view *view,
                       bool *is_link) {
-    struct instant found;
+    struct instant found = {0};
     const int rc = snapshots_find_time(s, thread, name, &found);
     if (rc < 0) return rc;
     *is_link = !found.is_exact;

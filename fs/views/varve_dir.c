@@ -47,6 +47,9 @@ static int open_scope(const struct varve_dirs *all, struct caller caller,
     const int found = dir_past_open(fs_rows(s->fs), node->dir, &s->past, &err);
     if (found < 0) return fault(s, &err);
     if (!found) return node->file.id ? 0 : -ESTALE;
+    s->past.cache = node->cache;
+    s->past.cache_object = node_id(node->branch, node->dir);
+    s->access.top = node->dir;
     if (node->dir != FS_ROOT_ID) s->versions.top = &s->past;
     return has_old_path(s, node) ? -ESTALE : 0;
 }
@@ -70,6 +73,19 @@ static int get_versions_attr(const struct varve_dirs *all, const struct dynamic_
     return close_scope(&s, rc < 0 ? rc : versions_getattr(&s.versions, node, out));
 }
 
+/* Whoever may write to the directory may make a real .varve in it, so the kernel must let their
+ * changes through to us. */
+static int get_varve_attr(const struct varve_dirs *all, const struct dynamic_node *node,
+                          struct fs_attr *out) {
+    struct fs_attr dir;
+    const int rc = fs_getattr(all->versions.access->fs, fs_live(node->dir), &dir);
+    if (rc < 0) return rc;
+    *out = node_synthetic_attr(VARVE_DIR_MODE | (dir.mode & ACCESSPERMS), all->versions.created);
+    out->uid = dir.uid;
+    out->gid = dir.gid;
+    return 0;
+}
+
 int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *node,
                       struct fs_attr *out) {
     const struct access_rules *const access = all->versions.access;
@@ -84,7 +100,7 @@ int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *n
         const uint32_t to_write = varve_dir_names_snapshots(node) ? S_IWUSR : 0;
         *out = node_synthetic_attr(access_directory_mode(access) | to_write, all->versions.created);
     } else {
-        *out = node_synthetic_attr(VARVE_DIR_MODE, all->versions.created);
+        rc = get_varve_attr(all, node, out);
     }
     out->id = node->id;
     return rc;
@@ -254,7 +270,7 @@ static int list_varve(const struct listing *l, uint64_t cookie) {
 
 static int number_view(void *context, const struct listed_snapshot *listed, uint64_t *out) {
     const struct listing *const l = context;
-    struct fs_attr top;
+    struct fs_attr top = {0};
     const int rc = find_top(l->scope, listed->time, &top);
     if (rc == -ENOENT || rc == -ENODATA || rc == -EACCES || rc == -ESTALE) return 0;
     if (rc < 0) return rc;

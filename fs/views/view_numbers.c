@@ -286,6 +286,13 @@ int view_numbers_assign_branch(struct view_numbers *n, const struct fs_branch_in
     return assign(n, &key, out, err);
 }
 
+bool view_numbers_are_scarce(struct view_numbers *n) {
+    pthread_mutex_lock(&n->mu);
+    const bool are_scarce = n->next_serial - n->first_serial >= n->supply / 4;
+    pthread_mutex_unlock(&n->mu);
+    return are_scarce;
+}
+
 static int compare_serials(const void *serial, const void *entry) {
     return VV_ORDER(*(const uint64_t *)serial, (*(struct unstored *const *)entry)->serial);
 }

@@ -32,6 +32,9 @@ int view_numbers_assign_in(struct view_numbers *n, uint32_t branch, int64_t time
 int view_numbers_assign_branch(struct view_numbers *n, const struct fs_branch_info *branch,
                                uint32_t incarnation, struct view *out, vv_error *err);
 
+/* Whether half of what may be handed out since opening has been. */
+bool view_numbers_are_scarce(struct view_numbers *n);
+
 /* Returns 1 and the view, or 0 if none has that number. */
 int view_numbers_find(struct view_numbers *n, uint32_t number, struct view *out, vv_error *err);
 

@@ -307,6 +307,14 @@ bool views_names_snapshots(struct views *v, uint64_t id) {
            release_node(&at, varve_dir_names_snapshots(at.dynamic_node));
 }
 
+uint64_t views_directory_of_varve(struct views *v, uint64_t id) {
+    struct resolved_node at;
+    if (resolve_node(v, id, &at) < 0) return 0;
+    const uint64_t dir = is_kind(&at, DYNAMIC_VARVE) ? at.dynamic_node->dir : 0;
+    release_node(&at, 0);
+    return dir;
+}
+
 static int copy_name(const char *name, char out[static FS_MAX_NAME + 1]) {
     (void)snprintf(out, FS_MAX_NAME + 1, "%s", name);
     return 0;
@@ -336,6 +344,10 @@ static int check_access(struct views *v, struct caller caller, const struct reso
         access_is_unlimited(&v->access, caller))
         return 0;
     if (!v->access.is_shared) return -EACCES;
+    /* The rest are for the owner, and for branches. Others still have .varve/snapshots. */
+    if (at->id == NODE_SNAPSHOTS && shows_present(v) &&
+        view_numbers_are_scarce(v->snapshots.numbers))
+        return -EOVERFLOW;
     if (at->dynamic_node) return varve_dir_check_access(&v->dirs, caller, at->dynamic_node, rights);
     return node_is_synthetic(at->id) ? 0 : access_check_inode(&v->access, caller, at->file, rights);
 }

@@ -81,10 +81,13 @@ bool views_is_unlisted(struct views *v, uint64_t id);
 /* Whether it is .snapshots or the root's .varve/snapshots. */
 bool views_names_snapshots(struct views *v, uint64_t id);
 
+/* Returns the live directory below the root whose .varve the node is, or else 0. */
+uint64_t views_directory_of_varve(struct views *v, uint64_t id);
+
 /* The name of .snapshots, a .varve or a view's root, which their parents need not list. */
 int views_unlisted_name(struct views *v, uint64_t id, char out[static FS_MAX_NAME + 1]);
 
-/* For a directory that is not live: make or delete a snapshot, or else -EROFS. */
+/* Make or delete a snapshot. -EROFS in any other directory than those that name snapshots. */
 int views_mkdir(struct views *v, struct caller caller, uint64_t dir, const char *name,
                 struct node *out);
 int views_rmdir(struct views *v, struct caller caller, uint64_t dir, const char *name);

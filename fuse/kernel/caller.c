@@ -37,9 +37,7 @@ struct caller caller_of(fuse_req_t req) {
 /* ---- What /proc says ---- */
 
 enum {
-    TEXT_SIZE = 256,
-    MAX_TRIES = 2000, /* A thread that has sent a request needs a moment to fall asleep. */
-    PAUSE_US = 50,
+    TEXT_SIZE = 256
 };
 
 static bool read_text(int dir_fd, const char *path, char text[static TEXT_SIZE]) {
@@ -49,50 +47,6 @@ static bool read_text(int dir_fd, const char *path, char text[static TEXT_SIZE])
     close(fd);
     text[len > 0 ? len : 0] = '\0';
     return len > 0;
-}
-
-/* The text is the call's number, and then its arguments in hexadecimal. */
-static bool is_creating_call(char *text) {
-    const long call = strtol(text, &text, 10);
-    unsigned long long arguments[3];
-    for (size_t i = 0; i < sizeof arguments / sizeof *arguments; i++)
-        arguments[i] = strtoull(text, &text, 16);
-#ifdef SYS_open
-    if (call == SYS_creat || (call == SYS_open && arguments[1] & O_CREAT)) return true;
-#endif
-    return call == SYS_openat && arguments[2] & O_CREAT;
-}
-
-/* False for a thread that we cannot inspect. */
-static bool read_call(pid_t thread, char text[static TEXT_SIZE]) {
-    char path[sizeof "/proc/-2147483648/syscall"];
-    (void)snprintf(path, sizeof path, "/proc/%d/syscall", thread);
-    for (int tries = 0; tries < MAX_TRIES && read_text(AT_FDCWD, path, text); tries++) {
-        if (strcmp(text, "running\n") != 0) return true;
-        usleep(PAUSE_US);
-    }
-    return false;
-}
-
-bool caller_is_creating(pid_t thread) {
-    char text[TEXT_SIZE];
-    return read_call(thread, text) && is_creating_call(text);
-}
-
-bool caller_is_in_mkdir_or_rmdir(pid_t thread) {
-    char text[TEXT_SIZE];
-    if (read_call(thread, text)) {
-        const long call = strtol(text, NULL, 10);
-#ifdef SYS_mkdir
-        if (call == SYS_mkdir || call == SYS_rmdir) return true;
-#endif
-        return call == SYS_mkdirat || call == SYS_unlinkat;
-    }
-    /* Under Yama, only root sees the call. Anyone sees the program's name. */
-    char path[sizeof "/proc/-2147483648/comm"];
-    (void)snprintf(path, sizeof path, "/proc/%d/comm", thread);
-    return read_text(AT_FDCWD, path, text) &&
-           (strcmp(text, "mkdir\n") == 0 || strcmp(text, "rmdir\n") == 0);
 }
 
 /* Kernels before 5.14 do not name the inode. */

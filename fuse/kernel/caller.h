@@ -7,17 +7,8 @@
 
 #include "fuse/kernel/mount_context.h"
 
-/* Whether the thread, which is waiting for our answer to a LOOKUP, is in an open that may create
- * its file. It asks /proc, and answers false for a thread that we cannot inspect.
- *
- * Nothing in FUSE can replace this. LOOKUP carries only a name, so `mkdir row` and `echo > row/f/q`
- * begin with the same requests; yet the first must hear that the row is missing, and the second
- * that it is there. */
-bool caller_is_creating(pid_t thread);
-bool caller_is_in_mkdir_or_rmdir(pid_t thread); /* Likewise. */
-
 /* Whether the thread is sure to have no descriptor left through which it could write to that node.
- * FLUSH does not say whether a close is the last, so this too asks /proc, and is false in doubt. */
+ * FLUSH does not say whether a close is the last, so this asks /proc, and is false in doubt. */
 bool caller_has_let_go(pid_t thread, uint64_t id);
 
 /* Whether it is sure to have that file, which lies outside our mount, open for writing. */

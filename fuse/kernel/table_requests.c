@@ -8,6 +8,7 @@
 #include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
+#include "fuse/kernel/system_call.h"
 
 static struct tables *tables_of(fuse_req_t req) {
     return context_of(req)->tables;
@@ -44,7 +45,8 @@ static int lookup(fuse_req_t req, struct fs_name name, struct node *out) {
         return rc < 0 ? rc : get_node(req, parent, out);
     }
     const int rc = tables_lookup(t, caller, name, false, out);
-    if (rc != -ENOENT || !tables_can_grow(t, name.dir) || !caller_is_creating(caller.thread))
+    if (rc != -ENOENT || !tables_can_grow(t, name.dir) ||
+        !system_call_opens_to_create(caller.thread))
         return rc;
     return tables_lookup(t, caller, name, true, out);
 }

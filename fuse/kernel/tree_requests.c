@@ -9,8 +9,10 @@
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
+#include "fuse/kernel/real_varve.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
+#include "fuse/kernel/system_call.h"
 
 _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 
@@ -19,11 +21,11 @@ _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 /* `ls .snapshots/monday` shows that day. But `mkdir` must hear that there is no such snapshot yet,
  * or the kernel would refuse it, and `mkdir -p` would seem to have made one. */
 static bool is_free_snapshot_name(fuse_req_t req, fuse_ino_t dir, const char *name) {
-    if (dir != NODE_SNAPSHOTS || time_is_reserved(name)) return false;
+    if (!views_names_snapshots(views_of(req), dir) || time_is_reserved(name)) return false;
     struct parsed_time parsed;
     vv_error ignored;
     return instant_parse(fs_rows(fs_of(req))->db, name, &parsed, &ignored) > 0 &&
-           caller_is_in_mkdir_or_rmdir(caller_of(req).thread);
+           system_call_is_mkdir_or_rmdir(caller_of(req).thread);
 }
 
 static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
@@ -36,6 +38,8 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
                             dir);
     if (rc == -ENOENT && !views_has_uncacheable_names(views_of(req), dir))
         reply_missing(req);
+    else if (rc == 0 && real_varve_is_being_made(req, dir, name, &node))
+        reply_status(req, -ENOENT);
     else
         reply_entry(req, rc, &node);
 }
@@ -78,7 +82,7 @@ static void on_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int to_
     if (to_set & FUSE_SET_ATTR_ATIME_NOW) wanted.atime.tv_nsec = UTIME_NOW;
     if (to_set & FUSE_SET_ATTR_MTIME_NOW) wanted.mtime.tv_nsec = UTIME_NOW;
     struct node node = {0};
-    int rc = prepare_change(req, id);
+    int rc = real_varve_prepare_change(req, id);
     if (rc == 0) rc = set_live_attr(req, id, fields, &wanted, &node.attr);
     reply_attr(req, rc, &node);
 }
@@ -108,7 +112,7 @@ static int make(fuse_req_t req, fuse_ino_t dir, const char *name, struct fs_new 
     what.uid = fuse_req_ctx(req)->uid;
     what.gid = fuse_req_ctx(req)->gid;
     *out = (struct node){0};
-    const int rc = prepare_change(req, dir);
+    const int rc = real_varve_prepare_change(req, dir);
     return rc < 0 ? rc : fs_create(fs_of(req), (struct fs_name){dir, name}, &what, &out->attr);
 }
 
@@ -127,7 +131,7 @@ static void on_symlink(fuse_req_t req, const char *target, fuse_ino_t dir, const
 }
 
 static void on_mkdir(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode) {
-    if (is_live(req, dir)) {
+    if (!views_names_snapshots(views_of(req), dir)) {
         make_and_reply(req, dir, name, (struct fs_new){.mode = S_IFDIR | mode});
         return;
     }
@@ -159,7 +163,7 @@ static void on_unlink(fuse_req_t req, fuse_ino_t dir, const char *name) {
 
 static void on_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name) {
     struct node node = {0};
-    int rc = prepare_change(req, dir);
+    int rc = real_varve_prepare_change(req, dir);
     if (rc == 0 && !is_live(req, id)) rc = -EXDEV;
     if (rc == 0) rc = fs_link(fs_of(req), id, (struct fs_name){dir, name}, &node.attr);
     reply_entry(req, sync_if_dirsync(req, rc), &node);
@@ -176,7 +180,9 @@ static bool would_turn_history_off(fuse_req_t req, struct fs_name moved) {
 static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, unsigned flags) {
     struct fs *const fs = fs_of(req);
     int rc = prepare_change(req, from.dir);
-    if (rc == 0) rc = is_live(req, to.dir) ? check_inherited(req, to.dir, F_OK) : -EROFS;
+    if (rc == 0)
+        rc = is_live(req, to.dir) ? check_inherited(req, to.dir, F_OK)
+                                  : real_varve_prepare_change(req, to.dir);
     if (rc < 0) return rc;
     /* This error makes mv copy, into a directory that does keep history. */
     if ((would_turn_history_off(req, from) ||

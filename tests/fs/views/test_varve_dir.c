@@ -4,6 +4,7 @@
 #include <sys/mount.h>
 #include <unistd.h>
 
+#include "fs/views/node.h"
 #include "fs/views/time_text.h"
 #include "tests/fs/views/views_rig.h"
 #include "tests/fuse/posix/users.h"
@@ -20,6 +21,10 @@ static void remove_tree(const char *path) {
 
 static void snapshot(const char *name) {
     assert_sys(mkdir(path_join(".snapshots", name).text, 0755));
+}
+
+static struct path present_time(void) {
+    return path_format("%s", strchr(view_of_present().text, '/') + 1);
 }
 
 /* Snapshot s has a/d/f as "old". */
@@ -78,6 +83,8 @@ static void test_snapshots_are_made_and_deleted_only_at_the_root(void **state) {
     assert_errno(access("a/d/.varve/snapshots/s", F_OK), ENOENT);
     assert_sys(mkdir(".varve/snapshots/s", 0755));
     assert_text("a/d/.varve/snapshots/s/f", "new");
+    assert_sys(mkdir(".varve/snapshots/today", 0755)); /* It reads as a time until then. */
+    assert_true(S_ISDIR(stat_of("a/d/.varve/snapshots/today").st_mode));
 }
 
 static void test_relative_and_thinned_times_are_links_to_siblings(void **state) {
@@ -86,8 +93,7 @@ static void test_relative_and_thinned_times_are_links_to_siblings(void **state) 
     assert_int_equal(strlen(now.text), TIME_TEXT_SIZE - 1);
     const int held = assert_sys(open("a/d/.varve/snapshots/now/f", O_RDONLY));
     put_text("a/d/f", "newer");
-    const struct path thinned =
-        path_join("a/d/.varve/snapshots", strchr(view_of_present().text, '/') + 1);
+    const struct path thinned = path_join("a/d/.varve/snapshots", present_time().text);
     put_text("a/d/f", "newest");
     thin_everything(*state);
     assert_string_equal(link_target("a/d/.varve/snapshots/now").text, now.text);
@@ -176,8 +182,7 @@ static void test_handle_of_a_directory_finds_its_path(void **state) {
     const struct mount_rig *const rig = *state;
     if (geteuid() != 0) test_cannot_run("it takes root");
     enter_with_past(*state, NULL);
-    const struct path path =
-        path_format("a/d/.varve/snapshots/%s/sub", strchr(view_of_present().text, '/') + 1);
+    const struct path path = path_format("a/d/.varve/snapshots/%s/sub", present_time().text);
     union {
         struct file_handle head;
         char space[sizeof(struct file_handle) + MAX_HANDLE_SZ];
@@ -188,6 +193,81 @@ static void test_handle_of_a_directory_finds_its_path(void **state) {
     assert_string_equal(link_target(path_format("/proc/self/fd/%d", fd).text).text,
                         path_join(rig->mount.text, path.text).text);
     assert_sys(close(fd));
+}
+
+static void test_time_that_a_directory_has_given_up_is_a_link_to_one_it_kept(void **state) {
+    enter_with_past(*state, NULL);
+    const struct path time = present_time();
+    mounted_remount(*state, NULL); /* Nothing holds that time any more. */
+    put_text("a/d/f", "newer");
+    VARVE_OK("retain", ".", "--path", "a/d", "all:0", "--yes");
+    VARVE_OK("gc", ".");
+    assert_errno(access(path_format("a/.varve/snapshots/%s/d", time.text).text, F_OK), ENODATA);
+    assert_text(path_format("a/d/.varve/snapshots/%s/f", time.text).text, "old");
+    assert_true(S_ISLNK(stat_of(path_join("a/d/.varve/snapshots", time.text).text).st_mode));
+}
+
+static void test_browsing_stores_nothing(void **state) {
+    enter_with_past(*state, NULL);
+    assert_true(count_names("a/d/.varve/snapshots") > 1);
+    assert_text("a/d/.varve/snapshots/s/f", "old");
+    assert_text("a/d/.varve/snapshots/now/f", "new");
+    /* The view of mkdir has taken the first number. */
+    snapshot("t");
+    assert_int_equal(node_view(stat_of(".snapshots/t").st_ino), 2);
+}
+
+/* ---- Real entries of that name ---- */
+
+static void assert_script(const char *script) {
+    assert_command_ok(ARGV("sh", "-ec", script));
+}
+
+static void test_programs_can_make_a_real_varve(void **state) {
+    enter_with_past(*state, NULL);
+    assert_script("mkdir -p from/s/.varve/d; echo x > from/s/.varve/d/f; echo y > from/s/.varve/g;"
+                  "touch -d 2020-01-01 from/s/.varve;"
+                  "cp -r from cp; rsync -a from/ rsync; mkdir tar; tar c -C from . | tar x -C tar;"
+                  "git init -q from; git -C from add .;"
+                  "git -C from -c user.name=n -c user.email=e commit -qm m; git clone -q from git;"
+                  "for to in cp rsync tar git; do"
+                  "  test $(ls -A $to/s) = .varve; diff -r from/s $to/s; done");
+    assert_script(
+        "mkdir file link moved; echo x > file/.varve; ln -s x link/.varve;"
+        "cp -a file link moved; ls -A moved/file moved/link | grep -c varve | grep -qx 2");
+    assert_text("moved/file/.varve", "x\n");
+    assert_sys(unlink("file/.varve"));
+    assert_string_equal(names_joined("file/.varve").text, "snapshots versions");
+}
+
+static void test_program_that_works_in_varve_does_not_make_it_real(void **state) {
+    enter_with_past(*state, NULL);
+    const int varve = assert_sys(open("a/d/.varve", O_RDONLY));
+    assert_errno(openat(varve, ".DS_Store", O_CREAT | O_WRONLY, 0644), EROFS);
+    assert_errno(fchmod(varve, 0700), EROFS);
+    assert_sys(close(varve));
+    assert_sys(close(assert_sys(open("a/d/.varve/snapshots/s/f", O_CREAT | O_RDONLY, 0644))));
+    assert_errno(rename("a/d/.varve/snapshots/s/f", "a/d/g"), EROFS);
+    assert_string_equal(names_joined("a/d").text, "f sub");
+}
+
+static void test_real_varve_comes_back_and_shows_in_the_past(void **state) {
+    enter_with_past(*state, NULL);
+    assert_sys(mkdir("a/.varve", 0755));
+    put_text("a/.varve/f", "in a directory");
+    put_text("a/d/.varve", "a file");
+    snapshot("t");
+    VARVE_OK("run", "--", "rm", "-r", "a/.varve", "a/d/.varve");
+    assert_text("a/.varve/snapshots/t/.varve/f", "in a directory");
+    assert_string_equal(contents_joined("a/d/.varve/versions/.varve").text, "a file");
+    for (int round = 0; round < 2; round++) {
+        if (round == 0) VARVE_OK("undo");
+        if (round == 1) VARVE_OK("restore", "a", "--at", "t");
+        assert_text("a/.varve/f", "in a directory");
+        assert_text("a/d/.varve", "a file");
+        assert_command_ok(ARGV("rm", "-r", "a/.varve", "a/d/.varve"));
+        assert_text("a/.varve/snapshots/s/d/f", "old");
+    }
 }
 
 /* ---- Other users ---- */
@@ -226,7 +306,7 @@ static void test_nobody_is_served_from_anothers_lookup(void **state) {
     const struct mount_rig *const rig = *state;
     const struct path past = path_join(rig->folder.text, "past");
     assert_sys(mkdir(past.text, 0755));
-    VARVE_OK("mount", rig->store.text, past.text, "-o", SHARED ",at=t");
+    VARVE_OK("mount", rig->store.text, past.text, "-o", SHARED, "-o", "at=t");
     const struct path ways[] = {
         {".snapshots/t/a/d"}, {"a/d/.varve/snapshots/t"}, path_join(past.text, "a/d")};
     for (size_t i = 0; i < VV_COUNT(ways); i++) {
@@ -236,6 +316,38 @@ static void test_nobody_is_served_from_anothers_lookup(void **state) {
         assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "sub/none").text), EACCES);
         assert_int_equal(look_as(OUTSIDER, path_join(ways[i].text, "moved").text), EACCES);
     }
+}
+
+static void test_other_users_make_a_real_varve_only_where_they_may_write(void **state) {
+    enter_shared(*state, SHARED);
+    assert_sys(chown("a/d/sub", OUTSIDER, OUTSIDER));
+    become(OUTSIDER);
+    assert_errno(mkdir("a/d/.varve", 0755), EEXIST);
+    assert_errno(mkdir("a/d/.varve/x", 0755), EACCES);
+    put_text("a/d/sub/.varve/f", "mine");
+    become_root();
+    assert_string_equal(names_joined("a/d").text, "f sub");
+    assert_int_equal(stat_of("a/d/sub/.varve").st_uid, OUTSIDER);
+}
+
+static void test_bind_mount_below_a_closed_directory_has_its_past(void **state) {
+    enter_shared(*state, SHARED);
+    assert_sys(mkdir("closed", 0700));
+    make_dirs("closed/share");
+    make_dirs("closed/secret");
+    put_text("closed/share/f", "old");
+    put_text("closed/secret/f", "secret");
+    snapshot("t");
+    put_text("closed/share/f", "new");
+    assert_sys(rename("closed/secret", "closed/share/opened"));
+    const char *const script =
+        "test $(cat .varve/snapshots/t/f) = old; test $(cat .varve/versions/f/*) = oldnew;"
+        "test $(cat .varve/snapshots/now/f) = new; test $(ls .varve/snapshots | wc -l) -gt 1;"
+        "test $(realpath .varve/snapshots/now/../../..) = /mnt;"
+        "test -e opened/f; test ! -e opened/.varve/snapshots/t";
+    assert_command_ok(ARGV("bwrap", "--ro-bind", "/", "/", "--bind", "closed/share", "/mnt",
+                           "--chdir", "/mnt", "--cap-add", "ALL", "setpriv", "--reuid", "60003",
+                           "--regid", "60003", "--clear-groups", "sh", "-exc", script));
 }
 
 static int teardown(void **state) {
@@ -258,6 +370,13 @@ int main(void) {
         MOUNT_TEST(test_purge_reaches_a_directorys_past),
         MOUNT_TEST(test_branchs_directories_have_the_branchs_past),
         MOUNT_TEST(test_handle_of_a_directory_finds_its_path),
+        MOUNT_TEST(test_time_that_a_directory_has_given_up_is_a_link_to_one_it_kept),
+        MOUNT_TEST(test_browsing_stores_nothing),
+        MOUNT_TEST(test_programs_can_make_a_real_varve),
+        MOUNT_TEST(test_program_that_works_in_varve_does_not_make_it_real),
+        MOUNT_TEST(test_real_varve_comes_back_and_shows_in_the_past),
+        USERS_TEST(test_other_users_make_a_real_varve_only_where_they_may_write),
+        USERS_TEST(test_bind_mount_below_a_closed_directory_has_its_past),
         USERS_TEST(test_past_is_the_owners_alone_by_default),
         USERS_TEST(test_nobody_is_served_from_anothers_lookup),
     };

@@ -1,7 +1,9 @@
 /* The numbers of views, with a supply small enough to run out. */
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "fs/views/view_numbers.h"
+#include "fs/views/views.h"
 #include "tests/fs/core/fs_rig.h"
 
 enum {
@@ -102,10 +104,31 @@ static void test_store_that_takes_no_writes_opens_a_view_for_every_second_of_a_d
     fs_rig_kill(t);
 }
 
+static void test_other_users_cannot_take_the_last_numbers(void **state) {
+    struct fs_rig *const t = *state;
+    const struct view_rules rules = {.is_shared = true, .numbers = open_numbers(t)};
+    struct views *views = NULL;
+    assert_ok(views_open(t->db, t->fs, rules, &views, &test_error));
+    const char *const names[] = {"a", "b", "c"};
+    for (size_t i = 0; i < VV_COUNT(names); i++)
+        assert_ok(varve_snapshot_create(t->db, names[i], VARVE_PRESENT, NULL, &test_error));
+    const struct caller other = {.uid = getuid() + 1};
+    struct node node;
+    assert_ok(views_lookup(views, other, NODE_SNAPSHOTS, "a", &node));
+    assert_ok(views_lookup(views, other, NODE_SNAPSHOTS, "b", &node));
+    assert_int_equal(views_lookup(views, other, NODE_SNAPSHOTS, "c", &node), -EOVERFLOW);
+    assert_ok(views_lookup(views, other, NODE_VARVE, "snapshots", &node));
+    assert_ok(views_lookup(views, other, node.attr.id, "c", &node));
+    assert_ok(views_lookup(views, (struct caller){0}, NODE_SNAPSHOTS, "c", &node));
+    views_close(views);
+    view_numbers_close(rules.numbers);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FS_TEST(test_each_time_and_spelling_keeps_its_own_number),
         FS_TEST(test_number_is_reused_only_by_a_later_mount),
+        FS_TEST(test_other_users_cannot_take_the_last_numbers),
         FS_TEST(test_view_opens_when_its_number_cannot_be_stored),
         FS_TEST(test_store_that_takes_no_writes_opens_a_view_for_every_second_of_a_day),
     };
