@@ -67,7 +67,7 @@ static void check_snapshot_commands(const char *target) {
         {"future", VARVE("snapshot", "create", target, "a", "--at", "2200-01-01")},
         {"before", VARVE("snapshot", "create", target, "a", "--at", "1w-ago")},
         {"2020-02-30", VARVE("snapshot", "create", target, "a", "--at", "2020-02-30")},
-        {"'noon' is neither", VARVE("snapshot", "create", target, "a", "--at", "noon")},
+        {"'soon' is neither", VARVE("snapshot", "create", target, "a", "--at", "soon")},
         {"by-time", VARVE("snapshot", "delete", target, "by-time")},
     };
     for (size_t i = 0; i < VV_COUNT(refusals); i++) {

@@ -100,7 +100,7 @@ static void test_time_that_cannot_be_read_is_explained(void **state) {
     assert_one_line(CLI_FAILED, "is in the future", VARVE("log", "mnt", "--since", "2200-01-01"));
     assert_one_line(CLI_FAILED, "before the store was made", VARVE("diff", "mnt", "yesterday"));
     assert_one_line(CLI_FAILED, "before the retained history", VARVE("diff", "mnt", early.text));
-    assert_one_line(CLI_FAILED, "nor a snapshot", VARVE("diff", "mnt", "noon"));
+    assert_one_line(CLI_FAILED, "nor a snapshot", VARVE("diff", "mnt", "soon"));
     assert_one_line(CLI_FAILED, "has been thinned",
                     VARVE("snapshot", "create", "mnt", "t", "--at", thinned.text));
     assert_contains(cli_ok(VARVE("diff", "mnt", thinned.text))->err, "has been thinned");
