@@ -25,14 +25,15 @@ int actors_get_rows(struct actors *a, struct actor_rows *out, vv_error *err) {
 }
 
 /* A process is in the run of its parent, unless its tag is that of a run within that one. So a
- * changed tag leads to no other run, and nobody can join another user's by copying its tag. */
+ * changed tag leads to no other run, and nobody but root can join another user's by copying its
+ * tag, which /proc shows to all. */
 static uint32_t choose_run(void *context, uint32_t inherited, uint64_t tag, uint32_t uid) {
     struct actor_rows rows;
     struct run run;
     vv_error ignored;
     if (actors_get_rows(context, &rows, &ignored) < 0 ||
         actor_rows_get_tagged_run(&rows, tag, &run, &ignored) <= 0 ||
-        (uid != run.uid && uid != 0 && run.uid != 0) ||
+        (uid != run.uid && uid != 0) ||
         (inherited && actor_rows_depth_in(&rows, run.number, inherited, &ignored) <= 0))
         return inherited;
     return run.number;

@@ -191,6 +191,7 @@ struct run_search {
     uint32_t uid;
     bool is_in_branch;
     struct run *best;
+    bool is_ambiguous; /* Runs of several users are as good as the best. */
 };
 
 /* A run whose end was never recorded counts, or a bare undo would take the one before it. */
@@ -198,9 +199,9 @@ static int64_t finish_of(const struct run *run) {
     return VV_MAX(run->start, run->end);
 }
 
-/* Of the runs of one name, those of this tree come first, and then the user's own. */
+/* Of the runs of one name, the user's own come first, and then those of this tree. */
 static int rank_of(const struct run_search *s, const struct run *run) {
-    return 2 * run_is_of_tree(run, s->rows) + (run->uid == s->uid);
+    return 2 * (run->uid == s->uid) + run_is_of_tree(run, s->rows);
 }
 
 /* Programs that work in branches side by side must not get each other's last run. */
@@ -209,13 +210,19 @@ static bool may_be_last(const struct run_search *s, const struct run *run) {
            (!s->is_in_branch || run_is_of_tree(run, s->rows)) && !who_is_running(s->rows, run);
 }
 
+/* Anybody can give a run any name, so the newest must not win among different users. */
+static void consider_named(struct run_search *s, const struct run *run) {
+    const int lead = s->best->number ? rank_of(s, run) - rank_of(s, s->best) : 1;
+    if (lead < 0) return;
+    s->is_ambiguous = lead == 0 && (s->is_ambiguous || run->uid != s->best->uid);
+    *s->best = *run;
+}
+
 static int consider(void *context, const struct run *run, vv_error *err) {
     (void)err;
-    const struct run_search *const s = context;
-    if (s->name ? strcmp(run->name, s->name) == 0 &&
-                      (!s->best->number || rank_of(s, run) >= rank_of(s, s->best))
-                : finish_of(run) > finish_of(s->best) && may_be_last(s, run))
-        *s->best = *run;
+    struct run_search *const s = context;
+    if (s->name && strcmp(run->name, s->name) == 0) consider_named(s, run);
+    if (!s->name && finish_of(run) > finish_of(s->best) && may_be_last(s, run)) *s->best = *run;
     return 0;
 }
 
@@ -226,9 +233,14 @@ int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct
     if (!text[strspn(text, "0123456789")])
         return require_run(&actors, strtoull(text, NULL, 10), out, err);
     *out = (struct run){0};
-    struct run_search search = {rows, strcmp(text, "last") == 0 ? NULL : text, uid,
-                                branch_name_in(BRANCH_TABLE_PREFIX, rows->table) != NULL, out};
+    struct run_search search = {rows, strcmp(text, "last") == 0 ? NULL : text,
+                                uid,  branch_name_in(BRANCH_TABLE_PREFIX, rows->table) != NULL,
+                                out,  false};
     if (actor_rows_list_runs(&actors, consider, &search, err) < 0) return vv_error_code(err);
+    if (search.is_ambiguous)
+        return vv_fail(err, -ENOENT,
+                       "several users have a run named '%s'; give its number, from 'varve runs'",
+                       text);
     if (out->number) return 0;
     if (search.name) return vv_fail(err, -ENOENT, "no run is named '%s'; see 'varve runs'", text);
     return vv_fail(err, -ENOENT, "you have no finished run here; see 'varve runs'");
