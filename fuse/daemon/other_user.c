@@ -68,10 +68,17 @@ int other_user_admit(struct other_user *user, const Wire__Request *request, stru
     service->caller = (struct caller){user->peer.uid, user->peer.pid, membership_of, user};
     service->top = (const char *)user->top.ptr;
     service->top_id = user->proof.dir;
-    return request_check_paths(request, service->top, err);
+    if (request_check_paths(request, service->top, err) < 0 ||
+        (service_takes_turns(request) &&
+         covered_paths_find(user->peer.pid, &user->proof, service->top, &user->covered, err) < 0))
+        return vv_error_code(err);
+    service->covered = (const char *const *)user->covered.at;
+    service->covered_count = user->covered.len;
+    return 0;
 }
 
 void other_user_free(struct other_user *user) {
     free(user->groups);
     buf_free(&user->top);
+    covered_paths_free(&user->covered);
 }

@@ -1,6 +1,7 @@
 /* A client of the shared socket: a user other than the daemon's own and root. */
 #pragma once
 
+#include "fuse/daemon/covered_paths.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/kernel/proofs.h"
 
@@ -11,6 +12,7 @@ struct other_user {
     size_t group_count;
     struct proof proof;
     struct buf top; /* The path of the proof's directory. */
+    covered_paths covered;
 };
 
 /* Challenges the client as rpc/mount_proof.h says, and receives its request, which the caller owns.

@@ -32,6 +32,10 @@ struct service {
      * bind mount. Nothing outside it may be shown or changed. Its path is "" for the root. */
     const char *top;
     uint64_t top_id;
+    /* For another user's restore or undo: the paths below the top on which the caller has other
+     * mounts. Through this one it could change nothing at or below them. */
+    const char *const *covered;
+    size_t covered_count;
 };
 
 /* A service for this process's own user, who may do anything. It borrows both. */
