@@ -38,12 +38,19 @@ static int try_opening(struct target *target, const char *store, struct varve_op
     return *asked == -EACCES ? *asked : vv_fail_as(err, &cause);
 }
 
+/* Whoever is willing to make a store in a directory means that directory, also in a mount. */
+static int find_target(const char *path, enum varve_open_mode mode, struct target *out,
+                       vv_error *err) {
+    return mode == VARVE_OPEN_EXISTING ? target_find_around(path, out, err)
+                                       : target_find(path, out, err);
+}
+
 static int open_target(const char *path, const struct varve_options *options, struct varve **out,
                        vv_error *err) {
     if (address_is_cluster(path)) return cluster_open(path, options, out, err);
     struct target target;
     /* A path that cannot be resolved is no mount, and opening it gives the best message. */
-    if (options->exclusive || target_find(path, &target, err) < 0)
+    if (options->exclusive || find_target(path, options->mode, &target, err) < 0)
         return embedded_open_directory(path, options, out, err);
     const int64_t start_ns = thread_now_ns();
     uint32_t wait_ms = options->lock_wait_ms;

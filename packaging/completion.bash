@@ -22,8 +22,9 @@ _varve_mount_options() {
 
 # Only a mount is asked: opening a store could wait for its lock, or ask for a passphrase.
 _varve_list_in_target() {
-    local target=${operands[0]-.}
-    command ls -- "${target/#\~/$HOME}/$1" 2>/dev/null
+    local target=${operands[0]-.} top
+    top=$(command df --output=target -- "${target/#\~/$HOME}" 2>/dev/null | tail -n +2)
+    [[ $top ]] && command ls -- "$top/$1" 2>/dev/null
 }
 
 _varve_names() {
@@ -45,8 +46,8 @@ _varve_complete_mount_option() {
 # The argument is what the help calls the value.
 _varve_complete_value() {
     case $1 in
-    STORE | TARGET | DIR | REPLICA) _filedir -d ;;
-    PATH | DEST | FILE) _filedir ;;
+    STORE | DIR | REPLICA) _filedir -d ;;
+    TARGET | PATH | DEST | FILE) _filedir ;;
     TIME | FROM | TO) _varve_offer < <(printf '%s\n' now yesterday 10m-ago 1h-ago 1w-ago) ;;
     TABLE) [[ ${words[2]} == create ]] || _varve_offer < <(_varve_list_in_target .tables) ;;
     NAME) _varve_offer < <(_varve_names) ;;

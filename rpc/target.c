@@ -1,6 +1,7 @@
 #include "rpc/target.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -37,6 +38,43 @@ int target_find(const char *path, struct target *out, vv_error *err) {
     return 0;
 }
 
+bool store_is_at(const char *path) {
+    static const char magic[] = "varve.st";
+    char root[PATH_MAX + sizeof "/store"];
+    snprintf(root, sizeof root, "%s/store", path);
+    const int fd = open(root, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0) return false;
+    char start[sizeof magic] = "";
+    const bool is_root = pread(fd, start, strlen(magic), 0) > 0 && strcmp(start, magic) == 0;
+    close(fd);
+    return is_root;
+}
+
+/* One that has lost its root object must not be mistaken for the store whose mount it is in. */
+static bool was_store(const char *path) {
+    char lock[PATH_MAX + sizeof "/" DIR_LOCK_FILE];
+    (void)snprintf(lock, sizeof lock, "%s/" DIR_LOCK_FILE, path);
+    return store_is_at(path) || access(lock, F_OK) == 0;
+}
+
+int target_find_around(const char *path, struct target *out, vv_error *err) {
+    if (target_find(path, out, err) < 0) return vv_error_code(err);
+    if (out->is_mount || out->is_cluster || was_store(out->path) ||
+        lstat(path, &(struct stat){0}) < 0)
+        return 0;
+    struct mount_entry around = {0};
+    if (mount_table_find_around(out->path, &around, err) < 0) return vv_error_code(err);
+    char link[PATH_MAX];
+    char dir[PATH_MAX];
+    if (!around.is_varve && readlink(path, link, sizeof link) >= 0) {
+        (void)snprintf(link, sizeof link, "%s", path);
+        if (mount_table_resolve(dirname(link), dir, err) < 0 ||
+            mount_table_find_around(dir, &around, err) < 0)
+            return vv_error_code(err);
+    }
+    return around.is_varve ? target_find(around.dir, out, err) : 0;
+}
+
 /* Returns -1 if none is needed or can be had. It is for the daemon to refuse. */
 static int open_proof(const struct target *target, const Wire__Request *request) {
     const char *const other = request_other_store(request);
@@ -62,7 +100,7 @@ static int send_request(int fd, const struct target *target, const Wire__Request
     return rc;
 }
 
-/* The directory that stands for all that the mount shows of the target's tree. */
+/* Proves the directory that stands for all that the mount shows of the target's tree. */
 static int connect_as_other_user(const struct target *target, vv_error *err) {
     char branch_root[sizeof "/" MOUNT_BRANCHES_DIR "/" + sizeof target->branch];
     (void)snprintf(branch_root, sizeof branch_root, "/" MOUNT_BRANCHES_DIR "/%s", target->branch);

@@ -25,7 +25,15 @@ struct target {
     uid_t owner;
 };
 
+/* For a store or a mount point. Whether there is a store shows when it is asked. */
 int target_find(const char *path, struct target *out, vv_error *err);
+
+/* Also for anything that exists in a mount, which then stands for that mount. A store that is kept
+ * in a mount stands for itself, and a symlink for what it leads to, if that is a target. */
+int target_find_around(const char *path, struct target *out, vv_error *err);
+
+/* Whether the directory has a store's root object. That may still be damaged. */
+bool store_is_at(const char *path);
 
 static inline bool target_is_same_tree(const struct target *a, const struct target *b) {
     return strcmp(a->store, b->store) == 0 && strcmp(a->branch, b->branch) == 0;

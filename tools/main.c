@@ -28,8 +28,8 @@ static void print_overview(void) {
          "varve is a filesystem that keeps every moment.\n\n"
          "Commands:");
     for (size_t i = 0; i < command_count; i++) command_print_summary(commands[i]);
-    puts("\nA TARGET is a store or its mount point. A PATH lies in a mount, or below a store's\n"
-         "directory, and need not exist any more. 'varve COMMAND --help' tells more.\n\n"
+    puts("\nA TARGET is a store, or any path in a mount. A PATH lies in a mount, or below a\n"
+         "store's directory, and need not exist any more. 'varve COMMAND --help' tells more.\n\n"
          "Example:\n"
          "  varve mount ~/work.varve ~/work\n"
          "  cp ~/work/.snapshots/10m-ago/report.txt ~/work/    # later on");

@@ -170,6 +170,15 @@ int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err) {
     return find_last(is_on, dir, out, err);
 }
 
+int mount_table_find_around(const char *path, struct mount_entry *out, vv_error *err) {
+    char dir[PATH_MAX];
+    (void)snprintf(dir, sizeof dir, "%s", path);
+    int found = 0;
+    while ((found = mount_table_find(dir, out, err)) == 0 && strcmp(dir, "/") != 0)
+        (void)append_name(dir, "..", err);
+    return found;
+}
+
 static bool writes(const struct mount_entry *entry, const void *store) {
     return entry->is_varve && !entry->is_read_only && strcmp(entry->source, store) == 0;
 }

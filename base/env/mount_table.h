@@ -49,6 +49,9 @@ int mount_table_visit(const char *file, mount_visitor *visit, void *context, vv_
 /* Returns 1 and the topmost mount on exactly `dir`, a resolved path, or 0 if there is none. */
 int mount_table_find(const char *dir, struct mount_entry *out, vv_error *err);
 
+/* The same for the mount that a resolved path is in. */
+int mount_table_find_around(const char *path, struct mount_entry *out, vv_error *err);
+
 /* Returns 1 and the latest varve mount of a resolved store that is not read-only, or else 0. One
  * that shows the whole store comes before any other. */
 int mount_table_find_writer(const char *store, struct mount_entry *out, vv_error *err);

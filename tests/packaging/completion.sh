@@ -21,6 +21,7 @@ use() {
     varve snapshot create mnt "two \$(touch ran) words"
     varve branch create mnt trial
     touch mnt/file
+    mkdir mnt/sub
 }
 
 check() {
@@ -45,5 +46,9 @@ check() {
     same "$(offers branch create mnt t)" ""
     same "$(offers branch create mnt new --from t)" "trial"
     same "$(offers table create mnt p)" ""
+    same "$(offers status mnt/f)" "mnt/file"
+    same "$(offers table get mnt/sub p)" "people"
+    same "$(offers branch delete mnt/file t)" "trial"
+    same "$(cd mnt/sub && offers run --branch t)" "trial"
     same "$(offers nonsense '')" ""
 }

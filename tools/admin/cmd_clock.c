@@ -63,7 +63,7 @@ static int find_lead(const char *store, int64_t *lead_ns, vv_error *err) {
 static int run_rewind(const struct arguments *arguments, vv_error *err) {
     struct target target;
     if (authority_check(authority_of_self(), "rewind the clock", err) < 0 ||
-        target_find(arguments->operands[0], &target, err) < 0)
+        target_find_around(arguments->operands[0], &target, err) < 0)
         return vv_error_code(err);
     if (target.is_mount)
         return vv_fail(err, -EBUSY, "unmount %s, and name its store: %s", target.path,

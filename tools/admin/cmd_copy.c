@@ -139,7 +139,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     struct copying c = {.copy = WIRE__COPY__INIT};
     c.copy.to = c.to;
     c.copy.overwrite = arguments_find(arguments, &overwrite_flag) != NULL;
-    if (target_find(arguments->operands[0], &c.target, err) < 0 ||
+    if (target_find_around(arguments->operands[0], &c.target, err) < 0 ||
         mount_table_resolve_store(arguments->operands[1], c.to, err) < 0 ||
         prepare_cluster(&c, arguments_value(arguments, &pool_flag), err) < 0 ||
         update(&c, err) < 0) {

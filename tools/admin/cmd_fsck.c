@@ -163,7 +163,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
     const char *const from = arguments_value(arguments, &from_flag);
     struct target target;
     struct target replica;
-    if (target_find(arguments->operands[0], &target, err) < 0 ||
+    if (target_find_around(arguments->operands[0], &target, err) < 0 ||
         (from && find_replica(from, &target, check.repair, &replica, err) < 0)) {
         return vv_error_code(err);
     }

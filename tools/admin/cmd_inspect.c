@@ -87,7 +87,7 @@ static int show(const struct target *target, const Wire__Request *request,
 static int show_for_operand(const Wire__Request *request, const struct arguments *arguments,
                             vv_error *err) {
     struct target target;
-    if (target_find(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
+    if (target_find_around(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
     return show(&target, request, arguments, err);
 }
 

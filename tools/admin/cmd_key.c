@@ -19,7 +19,10 @@ static int send_change(const struct target *target, vv_slice old, vv_slice next,
 
 static int run_change(const struct arguments *arguments, vv_error *err) {
     struct target target;
-    if (target_find(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
+    if (target_find_around(arguments->operands[0], &target, err) < 0) return vv_error_code(err);
+    /* The daemon would refuse too, but only after the user had typed a new passphrase. */
+    if (target_is_another_users(&target))
+        return vv_fail(err, -EACCES, "permission denied; run this as the mount's owner or root");
     if (store_is_at(target.store) && !store_is_encrypted(target.store)) {
         return vv_fail(err, -EINVAL, "%s is not encrypted; only 'varve init' can choose that",
                        target.store);

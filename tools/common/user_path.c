@@ -9,7 +9,6 @@
 #include "base/address.h"
 #include "base/env/mount_table.h"
 #include "fs/views/node.h"
-#include "fuse/daemon/requests/store_open.h"
 #include "tools/common/branch_path.h"
 
 int user_path_join(const char *dir, const char *name, char out[static PATH_MAX], vv_error *err) {
@@ -76,25 +75,17 @@ static int enter_branch(const struct mount_entry *mount, struct user_path *out, 
     return 1;
 }
 
-/* Takes a resolved path up to the mount point that it is under. */
-static int find_mount(char *dir, struct mount_entry *out, vv_error *err) {
-    int found = 0;
-    while ((found = mount_table_find(dir, out, err)) == 0 && go_up(dir)) continue;
-    return found;
-}
-
 /* Returns 1, or 0 if the path is in no store. A mount comes first, so that a store which is kept
  * in one is just files there. */
 static int find_store(struct user_path *out, vv_error *err) {
-    char dir[PATH_MAX];
-    memcpy(dir, out->absolute, sizeof dir);
     struct mount_entry mounted = {0};
-    if (find_mount(dir, &mounted, err) < 0) return vv_error_code(err);
+    if (mount_table_find_around(out->absolute, &mounted, err) < 0) return vv_error_code(err);
     if (mounted.is_varve) {
-        if (set_below(dir, mounted.root, out, err) < 0) return vv_error_code(err);
+        if (set_below(mounted.dir, mounted.root, out, err) < 0) return vv_error_code(err);
         return enter_branch(&mounted, out, err);
     }
 
+    char dir[PATH_MAX];
     memcpy(dir, out->absolute, sizeof dir);
     while (!store_is_at(dir)) {
         if (!go_up(dir)) return 0;
@@ -116,7 +107,7 @@ static int check_symlink(const char *link, bool is_last, const char *meant, vv_e
     char next[PATH_MAX];
     struct mount_entry mounted = {0};
     if (user_path_join(*target == '/' ? "" : dir, target, next, err) < 0 ||
-        find_mount(dir, &mounted, err) < 0) {
+        mount_table_find_around(dir, &mounted, err) < 0) {
         return vv_error_code(err);
     }
     if (!mounted.is_varve) {
@@ -161,6 +152,50 @@ static int leave_reserved_tree(const char *given, enum user_path_use use, char *
     return leave_reserved_tree(given, use, path, err);
 }
 
+/* Whether a real entry has the name with which the first `len` bytes of the path end. */
+static bool is_real(const struct user_path *found, size_t len) {
+    const size_t below_len = strlen(found->path) - len;
+    const size_t absolute_len = strlen(found->absolute);
+    if (!found->target.is_mount || absolute_len < strlen(found->target.path) + below_len)
+        return false;
+    char name[PATH_MAX];
+    (void)snprintf(name, sizeof name, "%.*s", (int)(absolute_len - below_len), found->absolute);
+    struct stat entry;
+    return lstat(name, &entry) == 0 && !node_is_synthetic(entry.st_ino);
+}
+
+/* Turns DIR/.varve/snapshots/TIME/REST and DIR/.varve/versions/REST into DIR/REST. */
+static int leave_directory_past(const char *given, enum user_path_use use, struct user_path *found,
+                                vv_error *err) {
+    char copy[PATH_MAX];
+    char *rest = memcpy(copy, found->path, sizeof copy);
+    const char *name = NULL;
+    while ((name = strsep(&rest, "/")) && (strcmp(name, VARVE_DIR_NAME) != 0 ||
+                                           is_real(found, (size_t)(name - copy) + strlen(name))))
+        continue;
+    if (!name) return 0;
+    const char *const kind = rest ? strsep(&rest, "/") : "";
+    const bool is_snapshots = strcmp(kind, "snapshots") == 0;
+    /* Without a mount there is no telling, and any other path can only be in a real .varve. */
+    if (!found->target.is_mount && !is_snapshots && strcmp(kind, "versions") != 0) return 0;
+    const bool shows_tree =
+        is_snapshots ? strsep(&rest, "/") != NULL : strcmp(kind, "versions") == 0;
+    if (!shows_tree || use == USER_PATH_CHANGE)
+        return vv_fail(err, -EINVAL, "%s is in " VARVE_DIR_NAME "; name the path outside that",
+                       given);
+    char dir[PATH_MAX];
+    (void)snprintf(dir, sizeof dir, "%.*s", (int)(name > copy ? name - copy - 1 : 0), found->path);
+    return user_path_join(dir, rest ? rest : "", found->path, err);
+}
+
+static int leave_past(const char *given, enum user_path_use use, struct user_path *found,
+                      vv_error *err) {
+    const size_t len = strlen(found->path);
+    if (leave_reserved_tree(given, use, found->path, err) < 0) return vv_error_code(err);
+    /* In the past, every .varve is a real one. */
+    return strlen(found->path) < len ? 0 : leave_directory_past(given, use, found, err);
+}
+
 /* A real directory may have that path too. */
 static int refuse_branch_list(const char *given, const struct user_path *found, vv_error *err) {
     struct stat dir;
@@ -195,7 +230,7 @@ static int find_in_cluster(const char *path, enum user_path_use use, struct user
     if (user_path_join(address.text, out->path, out->absolute, err) < 0 ||
         enter_branch(NULL, out, err) < 0 || refuse_branch_list(path, out, err) < 0)
         return vv_error_code(err);
-    return leave_reserved_tree(path, use, out->path, err);
+    return leave_past(path, use, out, err);
 }
 
 static int locate(const char *path, char absolute[static PATH_MAX], struct user_path *out,
@@ -230,8 +265,7 @@ int user_path_resolve(const char *path, enum user_path_use use, struct user_path
         return vv_fail(err, -ENOENT, "%s is in neither a varve mount nor a store; check the path",
                        path);
     }
-    if (found < 0 || refuse_branch_list(path, out, err) < 0 ||
-        leave_reserved_tree(path, use, out->path, err) < 0)
+    if (found < 0 || refuse_branch_list(path, out, err) < 0 || leave_past(path, use, out, err) < 0)
         return vv_error_code(err);
     if (use != USER_PATH_READ && check_exact(absolute, out->absolute, err) < 0)
         return vv_error_code(err);

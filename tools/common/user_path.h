@@ -11,11 +11,12 @@ struct user_path {
 };
 
 enum user_path_use {
-    USER_PATH_READ, /* A path in .snapshots or .versions stands for the one that it shows. */
+    USER_PATH_READ, /* A path in .snapshots, .versions or their like in .varve stands for the one
+                       that it shows. */
     /* Likewise, but it must mean the same in the past: it may not cross a symlink in a mount, nor
      * have ".." after what is missing. */
     USER_PATH_READ_EXACT,
-    USER_PATH_CHANGE, /* As exact, and not in .snapshots, .versions or a read-only mount. */
+    USER_PATH_CHANGE, /* As exact, and not in the past or a read-only mount. */
 };
 
 /* The path lies in a mount or, failing that, below a store's directory, which stands for the root.

@@ -19,7 +19,7 @@ static int ask(const struct arguments *arguments, bool removes, struct answer *a
         rc = client_ask_target_one(&target.target, WIRE_REQUEST(IGNORE, .ignore = &ignore),
                                    WIRE__REPLY__KIND_DIRECTORY_RULES, answer, err);
     if (rc == 0 && *target.path && globs.len > 0)
-        output_notice("rules hold for all of %s", target.target.path);
+        output_notice("rules hold for all of %s", any_target_whole(&target.target));
     VEC_FREE(&globs);
     return rc;
 }

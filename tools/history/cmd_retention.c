@@ -67,7 +67,8 @@ static int run_retain(const struct arguments *arguments, vv_error *err) {
         return vv_fail(err, -EINVAL,
                        "%s is below the root; add --path %s for that directory alone, or name %s "
                        "for the whole store",
-                       arguments->operands[0], arguments->operands[0], target.target.path);
+                       arguments->operands[0], arguments->operands[0],
+                       any_target_whole(&target.target));
     retain.path = *found.path ? found.path : NULL;
     const Wire__Request *const request =
         retain.path ? WIRE_REQUEST(RETAIN_DIRECTORY, .retain_directory = &retain)

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/address.h"
 #include "base/macros.h"
 #include "fs/views/time_text.h"
 #include "tools/common/any_target.h"
@@ -64,8 +63,9 @@ static int print_run_as_json(void *context, const Wire__Reply *reply, vv_error *
 static int run(const struct arguments *arguments, vv_error *err) {
     const char *const given = arguments->operands[0] ? arguments->operands[0] : ".";
     struct user_path operand;
-    if ((address_is_cluster(given) ? any_target_resolve(given, &operand, err)
-                                   : user_path_resolve(given, USER_PATH_READ, &operand, err)) < 0)
+    /* The working directory may have been deleted, by the very run that is looked for. */
+    const int found = user_path_locate(given, &operand, err);
+    if (found < 0 || (!found && any_target_resolve(given, &operand, err) < 0))
         return vv_error_code(err);
     const bool as_json = arguments_find(arguments, &json_flag);
     const struct listener listener = {"reading runs", WIRE__REPLY__KIND_RUN,

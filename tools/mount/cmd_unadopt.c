@@ -12,6 +12,7 @@
 #include "fuse/daemon/requests/store_open.h"
 #include "table/authority.h"
 #include "table/fsck.h"
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/output.h"
@@ -173,15 +174,11 @@ static int catch_up_and_publish(struct unadoption *u, vv_error *err) {
     return rc < 0 ? explain_while_unmounted(u, err) : 0;
 }
 
-static int fail_not_mounted(const char *dir, vv_error *err) {
-    return vv_fail(err, -EINVAL, "%s is not a varve mount; 'findmnt -t %s' lists those that are",
-                   dir, MOUNT_TYPE);
-}
-
 /* Takes up an unadoption that was interrupted after it had unmounted the folder. */
 static int resume(struct unadoption *u, const char *staging, vv_error *err) {
     char *const store = memset(u->target.store, 0, sizeof u->target.store);
-    if (is_mounted(u) || access(staging, F_OK) < 0) return fail_not_mounted(u->target.path, err);
+    if (is_mounted(u) || access(staging, F_OK) < 0)
+        return any_target_fail_not_mount_point(u->target.path, err);
     if (staging_open(staging, &u->staging, err) < 0) return vv_error_code(err);
     if (!is_staged(u, STAGING_STORE)) { /* It was at its very start, or at its very end. */
         if (!is_staged(u, STAGING_COPY) && access(u->target.path, F_OK) == 0 &&

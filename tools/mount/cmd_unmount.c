@@ -9,6 +9,7 @@
 #include "fs/history/paths.h"
 #include "fuse/daemon/requests/store_open.h"
 #include "rpc/unix_socket.h"
+#include "tools/common/any_target.h"
 #include "tools/common/command.h"
 #include "tools/common/control_client.h"
 #include "tools/common/processes.h"
@@ -114,7 +115,7 @@ static int unmount_watching(const struct target *target, int watch, unmount_hook
     return rc;
 }
 
-/* ---- Bind mounts of branches ---- */
+/* ---- Bind mounts of branches and subfolders ---- */
 
 static int is_same_session(void *own, const struct mount_entry *entry) {
     const struct mount_entry *const mount = own;
@@ -137,8 +138,7 @@ static int check_no_bound_branch(const struct target *target, vv_error *err) {
 }
 
 /* The daemon goes on serving the mount that it was made from, and so will not report an end. */
-static int unmount_bound_branch(const struct target *target, unmount_hook *on_detached,
-                                vv_error *err) {
+static int unmount_bound(const struct target *target, unmount_hook *on_detached, vv_error *err) {
     if (detach(target, on_detached, err) < 0) return vv_error_code(err);
     if (target->is_dead || target->is_read_only) return 0;
     struct answer answer = {0};
@@ -153,11 +153,11 @@ static int unmount_bound_branch(const struct target *target, unmount_hook *on_de
 int unmount_run(const struct target *target, unmount_hook *on_detached, vv_error *err) {
     struct mount_entry own = {0};
     if (mount_table_find(target->path, &own, err) < 0) return vv_error_code(err);
+    if (any_target_is_subfolder(target)) return unmount_bound(target, on_detached, err);
     const int is_bound = fs_path_is_within(own.root, "/" MOUNT_BRANCHES_DIR)
                              ? mount_table_visit(MOUNT_TABLE_OWN, is_same_session, &own, err)
                              : check_no_bound_branch(target, err);
-    if (is_bound != 0)
-        return is_bound < 0 ? is_bound : unmount_bound_branch(target, on_detached, err);
+    if (is_bound != 0) return is_bound < 0 ? is_bound : unmount_bound(target, on_detached, err);
     const int watch = target->is_dead ? -ECONNREFUSED : start_watching(target, err);
     if (watch >= 0) {
         const int rc = unmount_watching(target, watch, on_detached, err);
@@ -187,8 +187,7 @@ static int run(const struct arguments *arguments, vv_error *err) {
         target_find(dir, &target, err) < 0)
         return vv_error_code(err);
     if (target.is_mount) return unmount_run(&target, NULL, err);
-    return vv_fail(err, -EINVAL, "%s is not a varve mount; 'findmnt -t %s' lists those that are",
-                   target.path, MOUNT_TYPE);
+    return any_target_fail_not_mount_point(target.path, err);
 }
 
 const struct command unmount_command = {

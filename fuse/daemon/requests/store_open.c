@@ -37,18 +37,6 @@ static const char *remedy_for(int code, enum varve_open_mode mode) {
     }
 }
 
-bool store_is_at(const char *path) {
-    static const char magic[] = "varve.st";
-    char root[PATH_MAX + sizeof "/store"];
-    snprintf(root, sizeof root, "%s/store", path);
-    const int fd = open(root, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0) return false;
-    char start[sizeof magic] = "";
-    const bool is_root = pread(fd, start, strlen(magic), 0) > 0 && strcmp(start, magic) == 0;
-    close(fd);
-    return is_root;
-}
-
 /* This runs in a child, because the threads that ZooKeeper's and Ceph's libraries start never end,
  * and the caller may be about to fork a daemon, or to block signals. */
 static bool cluster_refuses_without_key(const char *address) {

@@ -5,14 +5,12 @@
 
 #include "base/error.h"
 #include "cluster/master/exclusive.h"
+#include "rpc/target.h"
 
 enum {
     STORE_WAIT_MS = 5000, /* How long a command waits for another process to let go of a store. */
     STORE_TAKEOVER_MS = 12000, /* In a cluster, where a dead mount's lease has to run out. */
 };
-
-/* Whether the directory has a store's root object. That may still be damaged. */
-bool store_is_at(const char *path);
 
 /* Whether the store is encrypted. For a cluster's address this forks, unless the last call had the
  * same address, so the first call must come before the process opens any cluster. Only the main

@@ -1,1 +1,2 @@
 varve_add_tests(reading LIBRARIES varve_test_history RUNS_COMMAND)
+varve_add_tests(targets LIBRARIES varve_test_history varve_lib RUNS_COMMAND)
