@@ -17,7 +17,7 @@ static const struct {
     const char *off;
 } switches[] = {
     {MS_RDONLY, "ro", "rw"},     {MS_NOEXEC, "noexec", "exec"}, {MS_SYNCHRONOUS, "sync", "async"},
-    {MS_DIRSYNC, "dirsync", ""}, {MS_NOATIME, "noatime", ""},   {MS_REMOUNT, "remount", ""},
+    {MS_DIRSYNC, "dirsync", ""}, {MS_REMOUNT, "remount", ""},
 };
 
 /* The flags that are on unless someone asks otherwise. */
@@ -40,10 +40,10 @@ static const char *const for_mount_8[] = {"defaults", "auto",      "noauto",  "n
                                           "user",     "user=*",    "users",   "nouser", "owner",
                                           "group",    "comment=*", "[xX]-?*", NULL};
 
-/* No read changes an access time. */
+/* No read changes an access time, so every mount is noatime, whichever of these it is given. */
 static const char *const about_access_times[] = {
-    "atime",       "diratime",      "nodiratime", "relatime",   "norelatime",
-    "strictatime", "nostrictatime", "lazytime",   "nolazytime", NULL};
+    "atime",       "noatime",       "diratime", "nodiratime", "relatime", "norelatime",
+    "strictatime", "nostrictatime", "lazytime", "nolazytime", NULL};
 
 /* mount(8) copies the ids from the mount table when it remounts. */
 static const char *const always_in_force[] = {"default_permissions", "user_id=*", "group_id=*",
@@ -170,7 +170,8 @@ int kernel_options_finish(struct kernel_options *o, const char *store, vv_error 
         if (append(o, o->flags & safeguards[i].flag ? safeguards[i].on : safeguards[i].off, err) <
             0)
             return vv_error_code(err);
-    return append(o, "default_permissions", err);
+    return append(o, "noatime", err) < 0 ? vv_error_code(err)
+                                         : append(o, "default_permissions", err);
 }
 
 void kernel_options_free(struct kernel_options *o) {

@@ -20,7 +20,7 @@ struct kernel_options {
     unsigned long waived;
 };
 
-#define KERNEL_OPTIONS_DEFAULT ((struct kernel_options){.flags = MS_NOSUID | MS_NODEV})
+#define KERNEL_OPTIONS_DEFAULT ((struct kernel_options){.flags = MS_NOSUID | MS_NODEV | MS_NOATIME})
 
 /* -EINVAL names an unknown one. */
 int kernel_options_add(struct kernel_options *o, const char *option, vv_error *err);

@@ -79,6 +79,7 @@ static void test_root_binds_a_branch_of_a_mounted_store(void **state) {
     struct statvfs volume;
     assert_sys(statvfs("other", &volume));
     assert_true(volume.f_flag & ST_NOSUID);
+    assert_true(volume.f_flag & ST_NOATIME);
     cli_ok(VARVE("unmount", "other"));
 }
 

@@ -26,6 +26,7 @@ static void mount_from_fstab(struct mount_rig *rig, const char *options) {
 static unsigned long flags_in_force(void) {
     struct statvfs volume;
     assert_sys(statvfs("mnt", &volume));
+    assert_true(volume.f_flag & ST_NOATIME); /* Whatever the options. */
     return volume.f_flag & (ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC | ST_SYNCHRONOUS);
 }
 
@@ -71,7 +72,7 @@ static void test_remount_switches_between_ro_and_rw(void **state) {
     const int fd = assert_sys(open("mnt/file", O_WRONLY | O_CREAT | O_CLOEXEC, 0644));
     assert_fails_with("open for writing", ARGV("mount", "-o", "remount,ro", "mnt"));
     assert_sys(close(fd));
-    cli_ok(ARGV("mount", "-o", "remount,ro,noexec", "mnt"));
+    cli_ok(ARGV("mount", "-o", "remount,ro,noexec,strictatime", "mnt"));
     assert_int_equal(flags_in_force(), ST_RDONLY | ST_NOSUID | ST_NODEV | ST_NOEXEC);
     assert_errno(unlink("mnt/file"), EROFS);
     cli_ok(MOUNT_FROM_FSTAB("-o", "remount", "mnt"));
