@@ -166,7 +166,6 @@ int fs_statfs(struct fs *fs, struct statvfs *out) {
     vv_error err;
     if (system_outline(fs->rows.db, &status, &err) < 0)
         return fs_fault(fs, fs_live(FS_ROOT_ID), &err);
-    /* No count of inodes, which says that there is no fixed supply of them. */
     *out = (struct statvfs){.f_bsize = FS_PAGE_BYTES,
                             .f_frsize = FS_PAGE_BYTES,
                             .f_blocks = status.disk_bytes / FS_PAGE_BYTES,

@@ -94,14 +94,23 @@ static void on_readlink(fuse_req_t req, fuse_ino_t id) {
     reply_target(req, rc, target);
 }
 
+/* There is no fixed supply of inodes, but some programs refuse to write where none is free. So each
+ * block counts as one, as it does for a quota, up to what a 32-bit program can take. */
+static void count_inodes(struct statvfs *space) {
+    space->f_files = VV_MIN(space->f_blocks, (fsblkcnt_t)INT32_MAX);
+    space->f_ffree = space->f_favail = VV_MIN(space->f_bavail, space->f_files);
+}
+
 static void on_statfs(fuse_req_t req, fuse_ino_t id) {
     struct statvfs space;
     const int rc = fs_statfs(fs_of(req), &space);
-    if (rc == 0 && is_live(req, id)) quotas_limit_space(fs_of(req), id, &space);
-    if (rc < 0)
+    if (rc < 0) {
         reply_status(req, rc);
-    else
-        fuse_reply_statfs(req, &space);
+        return;
+    }
+    if (is_live(req, id)) quotas_limit_space(fs_of(req), id, &space);
+    count_inodes(&space);
+    fuse_reply_statfs(req, &space);
 }
 
 /* ---- Names ---- */

@@ -32,6 +32,9 @@ static void test_df_follows_the_disk_under_the_store(struct volume *v) {
         assert_int_equal(space.f_blocks * space.f_frsize, 512 * MIB);
         assert_true(space.f_bavail <= space.f_bfree);
         assert_int_equal(space.f_bfree, space_of(store).f_bfree);
+        assert_int_equal(space.f_files, space.f_blocks);
+        assert_int_equal(space.f_ffree, space.f_bavail);
+        assert_true(space.f_flag & ST_NOATIME);
         assert_true(available_in(".") <= available_in(store));
         assert_in_range(before - available_in("."), NOISE_BYTES - MIB, NOISE_BYTES + MIB);
     }
