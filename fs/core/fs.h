@@ -321,6 +321,7 @@ void fs_commit_large_writes(struct fs *fs, uint64_t id);
 enum fs_allocate_flag {
     FS_ALLOCATE_EXTEND = 1 << 0, /* The size becomes at least the end of the range. */
     FS_ALLOCATE_PUNCH = 1 << 1,  /* The range becomes zeros, and its whole pages a hole. */
+    FS_ALLOCATE_CHECK = 1 << 2,  /* The disk and the quotas must have room to fill its holes. */
 };
 
 /* Reserves nothing: no write goes where an earlier one did. */

@@ -30,6 +30,40 @@ int64_t fs_seek(struct fs *fs, struct fs_ref file, uint64_t offset, enum fs_seek
     return found;
 }
 
+static int check_room_for(struct fs *fs, struct inode *inode, uint64_t pages, uint64_t free_pages) {
+    const int rc = quotas_check_pages(fs, inode, inode->attr.pages + pages);
+    return rc == 0 && pages > free_pages ? -ENOSPC : rc;
+}
+
+/* Adds up the stored pages that the span touches. */
+static int count_data(struct fs *fs, const struct fs_attr *file, struct span span,
+                      uint64_t *pages) {
+    const struct fs_ref ref = fs_live(file->id);
+    vv_error err;
+    span.to = VV_MIN(span.to, file->size);
+    while (span.from < span.to) {
+        if (chunks_seek(&fs->rows, ref, span, FS_SEEK_DATA, &span.from, &err) < 0)
+            return fs_fault(fs, ref, &err);
+        if (span.from == span.to) break;
+        uint64_t hole;
+        if (chunks_seek(&fs->rows, ref, span, FS_SEEK_HOLE, &hole, &err) < 0)
+            return fs_fault(fs, ref, &err);
+        *pages += pages_for(hole) - span.from / FS_PAGE_BYTES;
+        span.from = hole;
+    }
+    return 0;
+}
+
+/* Finding the holes takes a scan, so that is done only if the whole range would not fit. */
+static int check_room(struct fs *fs, struct inode *inode, struct span span, uint64_t free_pages) {
+    const uint64_t pages = pages_for(span.to) - span.from / FS_PAGE_BYTES;
+    if (check_room_for(fs, inode, pages, free_pages) == 0) return 0;
+    uint64_t filled = 0;
+    int rc = change_commit_writes(fs, inode);
+    if (rc == 0) rc = count_data(fs, &inode->attr, span, &filled);
+    return rc < 0 ? rc : check_room_for(fs, inode, pages - filled, free_pages);
+}
+
 static int allocate_locked(struct fs *fs, struct inode *inode, struct span span, unsigned flags) {
     const bool punches = flags & FS_ALLOCATE_PUNCH;
     const bool grows = flags & FS_ALLOCATE_EXTEND && span.to > inode->attr.size;
@@ -53,13 +87,16 @@ int fs_allocate(struct fs *fs, uint64_t id, uint64_t offset, uint64_t len, unsig
     if (len == 0) return -EINVAL;
     if (!file_can_hold(offset, len)) return -EFBIG;
     const int admission = quotas_admit(fs, id, GROWS_CONTENT);
+    struct statvfs space = {0};
     struct inode *inode;
-    int rc = file_lock(fs, id, &inode);
+    int rc = flags & FS_ALLOCATE_CHECK ? fs_statfs(fs, &space) : 0;
+    if (rc == 0) rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
+    const struct span span = {offset, offset + len};
     /* A hole is no deletion here: punching small ones stores the chunk around each anew. */
-    rc = admission < 0 && (flags & FS_ALLOCATE_PUNCH || !file_continues_save(inode, offset))
-             ? admission
-             : allocate_locked(fs, inode, (struct span){offset, offset + len}, flags);
+    if (flags & FS_ALLOCATE_PUNCH || !file_continues_save(inode, offset)) rc = admission;
+    if (rc == 0 && flags & FS_ALLOCATE_CHECK) rc = check_room(fs, inode, span, space.f_bavail);
+    if (rc == 0) rc = allocate_locked(fs, inode, span, flags);
     inode_unlock(fs, inode);
     return rc;
 }

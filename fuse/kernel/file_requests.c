@@ -182,7 +182,8 @@ void file_on_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, of
                        struct fuse_file_info *file) {
     const int zeroing = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE;
     const unsigned flags = (mode & FALLOC_FL_KEEP_SIZE ? 0U : FS_ALLOCATE_EXTEND) |
-                           (mode & zeroing ? FS_ALLOCATE_PUNCH : 0U);
+                           (mode & zeroing ? FS_ALLOCATE_PUNCH : 0U) |
+                           (mode & FALLOC_FL_PUNCH_HOLE ? 0U : FS_ALLOCATE_CHECK);
     int rc = mode & ~(FALLOC_FL_KEEP_SIZE | zeroing) ? -EOPNOTSUPP : prepare_write(req, id, file);
     if (rc == 0) rc = fs_allocate(fs_of(req), id, (uint64_t)offset, (uint64_t)len, flags);
     reply_status(req, rc);

@@ -1,4 +1,4 @@
-/* What df shows. */
+/* What df shows, and what fallocate makes of it. */
 #include <sys/mount.h>
 #include <sys/statvfs.h>
 
@@ -40,9 +40,41 @@ static void test_df_follows_the_disk_under_the_store(struct volume *v) {
     }
 }
 
+static void test_fallocate_of_more_than_the_disk_holds_is_refused(struct volume *v) {
+    (void)v;
+    const struct statvfs space = space_of(".");
+    const off_t too_much = (off_t)(2 * space.f_blocks * space.f_frsize);
+    const int fd = open_file("f", O_RDWR | O_CREAT);
+    write_at(fd, 0, noise(PAGE));
+    assert_sys(fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, PAGE, too_much));
+    assert_errno(fallocate(fd, 0, 0, too_much), ENOSPC);
+    assert_errno(fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, too_much), ENOSPC);
+    assert_errno(fallocate(fd, FALLOC_FL_ZERO_RANGE, PAGE, too_much), ENOSPC);
+    assert_bytes_at(fd, 0, noise(PAGE));
+    assert_sys(close(fd));
+}
+
+static void test_fallocate_needs_room_in_the_quota_only_for_holes(struct volume *v) {
+    (void)v;
+    assert_sys(mkdir("q", 0777));
+    assert_command_ok(ARGV(varve_command, "quota", "set", "q", "1M", "--history", "1G"));
+    const int fd = open_file("q/f", O_RDWR | O_CREAT);
+    write_at(fd, CHUNK, noise(4 * CHUNK));
+    write_at(fd, 8 * CHUNK, noise(CHUNK + 1));
+    assert_errno(fallocate(fd, 0, 0, MIB + 1), EDQUOT);
+    assert_errno(fallocate(fd, 0, 1, MIB), EDQUOT);
+    assert_int_equal(stat_of_fd(fd).st_size, 9 * CHUNK + 1);
+    assert_sys(fallocate(fd, 0, 0, MIB));
+    assert_sys(fallocate(fd, 0, CHUNK + 1, MIB - 1));
+    assert_errno(fallocate(fd, 0, 2 * CHUNK, MIB), EDQUOT);
+    assert_sys(close(fd));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_VARVE(test_df_follows_the_disk_under_the_store),
+        ON_BOTH(test_fallocate_of_more_than_the_disk_holds_is_refused),
+        ON_VARVE(test_fallocate_needs_room_in_the_quota_only_for_holes),
     };
     return RUN_TESTS(tests);
 }
