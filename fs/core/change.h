@@ -30,7 +30,7 @@ struct change {
             uint32_t nlink;
             int64_t charge;
         } before;
-    } edits[INODE_SET_MAX];
+    } edits[INODE_SET_MAX + 1]; /* A rename may make a whiteout besides. */
     size_t edit_count;
 };
 

@@ -222,6 +222,11 @@ enum fs_rename_mode {
 
 int fs_rename(struct fs *fs, struct fs_name from, struct fs_name to, enum fs_rename_mode mode);
 
+/* The same, and leaves at `from` what overlayfs takes for a deleted name: a character device with
+ * number 0 and no permissions. It cannot be an exchange. */
+int fs_rename_with_whiteout(struct fs *fs, struct fs_name from, struct fs_name to,
+                            enum fs_rename_mode mode, uint32_t uid, uint32_t gid);
+
 /* Says that the caller will not use the id again, but through open files or after a new lookup. */
 void fs_forget(struct fs *fs, uint64_t id);
 

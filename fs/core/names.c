@@ -44,21 +44,40 @@ static struct fs_attr first_attr(uint64_t id, const struct fs_new *what, const s
     return attr;
 }
 
+/* The inode has no attributes yet. Locking it keeps the lock order, because its id is newer than
+ * those that the caller holds. */
+static int lock_new(struct fs *fs, const struct inode *dir, struct inode **out) {
+    uint64_t id;
+    vv_error err;
+    const bool keeps_history = fs_holds_history(&dir->attr);
+    if (fs_tree_take_id(fs, &id, &err) < 0 ||
+        (!keeps_history && branch_scratch_ensure(fs, &err) < 0))
+        return fs_fault(fs, fs_live(dir->id), &err);
+    return inode_lock_new(fs, keeps_history ? id : id | FS_NO_HISTORY_BIT, out);
+}
+
+/* After a failure, the change has been abandoned. */
+static int add_new(struct change *c, struct inode *dir, const char *name, const struct fs_new *what,
+                   struct inode *inode) {
+    change_edit_entries(c, dir);
+    struct fs_attr *const attr = change_edit(c, inode);
+    *attr = first_attr(inode->id, what, &dir->attr, c->now);
+    const int rc = xattrs_inherit(c, &dir->attr, what->umask, attr);
+    if (rc < 0) {
+        change_abandon(c);
+        return rc;
+    }
+    change_add_name(c, dir, name, inode);
+    if (S_ISLNK(what->mode)) rows_put_target(&c->fs->rows, c->batch, inode->id, what->target);
+    return 0;
+}
+
 static int commit_new(struct fs *fs, struct inode *dir, const char *name, const struct fs_new *what,
                       struct inode *inode) {
     struct change c;
     int rc = change_begin(fs, &c);
+    if (rc == 0) rc = add_new(&c, dir, name, what, inode);
     if (rc < 0) return rc;
-    change_edit_entries(&c, dir);
-    struct fs_attr *const attr = change_edit(&c, inode);
-    *attr = first_attr(inode->id, what, &dir->attr, c.now);
-    rc = xattrs_inherit(&c, &dir->attr, what->umask, attr);
-    if (rc < 0) {
-        change_abandon(&c);
-        return rc;
-    }
-    change_add_name(&c, dir, name, inode);
-    if (S_ISLNK(what->mode)) rows_put_target(&fs->rows, c.batch, inode->id, what->target);
     if (!S_ISREG(what->mode)) return change_commit(&c);
 
     inode->opens = what->open;
@@ -70,21 +89,11 @@ static int commit_new(struct fs *fs, struct inode *dir, const char *name, const 
 
 static int create_locked(struct fs *fs, struct inode *dir, const char *name,
                          const struct fs_new *what, struct fs_attr *out) {
+    struct inode *inode = NULL;
     int rc = S_ISDIR(what->mode) ? directory_check_subdirectory(&dir->attr) : 0;
     if (rc == 0) rc = quotas_check_entry(fs, dir, NULL, NULL);
-    if (rc < 0) return rc;
-    uint64_t id;
-    vv_error err;
-    const bool keeps_history = fs_holds_history(&dir->attr);
-    if (fs_tree_take_id(fs, &id, &err) < 0 ||
-        (!keeps_history && branch_scratch_ensure(fs, &err) < 0))
-        return fs_fault(fs, fs_live(dir->id), &err);
-    if (!keeps_history) id |= FS_NO_HISTORY_BIT;
-
-    struct inode *inode;
-    /* This keeps the lock order, because the id is newer than the directory's. */
-    rc = inode_lock_new(fs, id, &inode);
-    if (rc < 0) return rc;
+    if (rc == 0) rc = lock_new(fs, dir, &inode);
+    if (!inode) return rc;
     rc = commit_new(fs, dir, name, what, inode);
     if (rc == 0) *out = inode->attr;
     inode_unlock(fs, inode);
@@ -190,14 +199,11 @@ static int check_quotas(struct fs *fs, const struct locked_name *from, const str
     return quotas_check_entry(fs, from->dir, to->inode, from->inode);
 }
 
-static int rename_locked(struct fs *fs, const struct locked_name *from,
-                         const struct locked_name *to, const struct renaming *what) {
-    if (what->id && from->inode && from->inode->id != what->id) return -ECANCELED;
-    int rc = check_rename(fs, from, to, what->mode);
-    if (rc < 0 || from->inode == to->inode) return rc;
+static int commit_rename(struct fs *fs, const struct locked_name *from,
+                         const struct locked_name *to, const struct renaming *what,
+                         struct inode *whiteout) {
     struct change c;
-    if (!what->passes_quotas) rc = check_quotas(fs, from, to, what->mode);
-    if (rc == 0) rc = change_begin(fs, &c);
+    int rc = change_begin(fs, &c);
     if (rc < 0) return rc;
 
     change_remove_name(&c, from->dir, from->name.name, from->inode);
@@ -210,7 +216,22 @@ static int rename_locked(struct fs *fs, const struct locked_name *from,
     }
     change_add_name(&c, to->dir, to->name.name, from->inode);
     if (what->touches) change_edit(&c, from->inode)->mtime = c.now;
-    return change_commit(&c);
+    if (whiteout) rc = add_new(&c, from->dir, from->name.name, what->whiteout, whiteout);
+    return rc < 0 ? rc : change_commit(&c);
+}
+
+static int rename_locked(struct fs *fs, const struct locked_name *from,
+                         const struct locked_name *to, const struct renaming *what) {
+    if (what->id && from->inode && from->inode->id != what->id) return -ECANCELED;
+    int rc = check_rename(fs, from, to, what->mode);
+    if (rc < 0 || from->inode == to->inode) return rc;
+    struct inode *whiteout = NULL;
+    if (!what->passes_quotas) rc = check_quotas(fs, from, to, what->mode);
+    if (rc == 0 && what->whiteout) rc = quotas_check_entry(fs, from->dir, NULL, NULL);
+    if (rc == 0 && what->whiteout) rc = lock_new(fs, from->dir, &whiteout);
+    if (rc == 0) rc = commit_rename(fs, from, to, what, whiteout);
+    if (whiteout) inode_unlock(fs, whiteout);
+    return rc;
 }
 
 int names_rename(struct fs *fs, const struct renaming *what) {
@@ -232,4 +253,14 @@ int fs_rename(struct fs *fs, struct fs_name from, struct fs_name to, enum fs_ren
     if (rc == 0 && mode == FS_RENAME_EXCHANGE) rc = quotas_admit(fs, from.dir, GROWS_METADATA);
     if (rc < 0) return rc;
     return names_rename(fs, &(struct renaming){.from = from, .to = to, .mode = mode});
+}
+
+int fs_rename_with_whiteout(struct fs *fs, struct fs_name from, struct fs_name to,
+                            enum fs_rename_mode mode, uint32_t uid, uint32_t gid) {
+    const struct fs_new whiteout = {.mode = S_IFCHR, .uid = uid, .gid = gid};
+    int rc = mode == FS_RENAME_EXCHANGE ? -EINVAL : quotas_admit(fs, to.dir, GROWS_METADATA);
+    if (rc == 0) rc = quotas_admit(fs, from.dir, GROWS_METADATA);
+    if (rc < 0) return rc;
+    return names_rename(
+        fs, &(struct renaming){.from = from, .to = to, .mode = mode, .whiteout = &whiteout});
 }

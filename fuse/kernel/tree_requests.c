@@ -198,16 +198,14 @@ static int rename_with(fuse_req_t req, struct fs_name from, struct fs_name to, u
          (flags == RENAME_EXCHANGE && would_turn_history_off(req, to))) &&
         !caller_may_turn_history_off(req))
         return -EXDEV;
-    switch (flags) {
-    case 0:
-        return fs_rename(fs, from, to, FS_RENAME_REPLACE);
-    case RENAME_NOREPLACE:
-        return fs_rename(fs, from, to, FS_RENAME_NOREPLACE);
-    case RENAME_EXCHANGE:
-        return fs_rename(fs, from, to, FS_RENAME_EXCHANGE);
-    default:
-        return -EINVAL;
-    }
+    if (flags == RENAME_EXCHANGE) return fs_rename(fs, from, to, FS_RENAME_EXCHANGE);
+    if (flags & ~(unsigned)(RENAME_NOREPLACE | RENAME_WHITEOUT)) return -EINVAL;
+    const enum fs_rename_mode mode =
+        flags & RENAME_NOREPLACE ? FS_RENAME_NOREPLACE : FS_RENAME_REPLACE;
+    const struct fuse_ctx *const sender = fuse_req_ctx(req);
+    return flags & RENAME_WHITEOUT
+               ? fs_rename_with_whiteout(fs, from, to, mode, sender->uid, sender->gid)
+               : fs_rename(fs, from, to, mode);
 }
 
 /* The kernel's cached listing of a directory that has moved names the old parent as "..". */

@@ -21,6 +21,7 @@ enum op_kind {
     OP_RMDIR,
     OP_LINK,
     OP_RENAME,
+    OP_RENAME_WITH_WHITEOUT,
     OP_KINDS,
 };
 
@@ -64,6 +65,11 @@ static int perform(struct fs *fs, const struct op *op, struct fs_attr *made) {
     case OP_LINK: {
         const int rc = fs_lookup(fs, fs_live(op->from.dir), op->from.name, made);
         return rc < 0 ? rc : fs_link(fs, made->id, op->name, made);
+    }
+    case OP_RENAME_WITH_WHITEOUT: {
+        const int rc = fs_rename_with_whiteout(fs, op->from, op->name, op->mode, 0, 0);
+        if (rc == 0) (void)fs_lookup(fs, fs_live(op->from.dir), op->from.name, made);
+        return rc;
     }
     default:
         return fs_rename(fs, op->from, op->name, op->mode);
@@ -151,6 +157,12 @@ static int model_perform(struct model *m, const struct op *op, uint64_t new_id) 
         if (!from) return -ENOENT;
         if (from->is_dir && !find(m, op->name)) return -EPERM;
         return model_add(m, (struct entry){op->name, from->id, false});
+    case OP_RENAME_WITH_WHITEOUT: {
+        const int rc = op->mode == FS_RENAME_EXCHANGE ? -EINVAL : model_rename(m, op);
+        /* Between two names of one file, a rename does nothing. */
+        if (rc == 0) (void)model_add(m, (struct entry){op->from, new_id, false});
+        return rc;
+    }
     default:
         return model_rename(m, op);
     }
@@ -247,7 +259,8 @@ struct racer {
 /* No rename replaces, so that every name that comes or goes is counted. */
 static void *race(void *argument) {
     static const int added[OP_KINDS] = {
-        [OP_CREATE] = 1, [OP_MKDIR] = 1, [OP_LINK] = 1, [OP_UNLINK] = -1, [OP_RMDIR] = -1};
+        [OP_CREATE] = 1, [OP_MKDIR] = 1,   [OP_RENAME_WITH_WHITEOUT] = 1,
+        [OP_LINK] = 1,   [OP_UNLINK] = -1, [OP_RMDIR] = -1};
     struct racer *const r = argument;
     for (int step = 0; step < 5000; step++) {
         struct op op = pick_op(r->fs, &r->rng);

@@ -146,7 +146,10 @@ static void change_names(struct model *m) {
         (void)undo_ops_move(fs, from, name, 0, false);
         break;
     default:
-        (void)fs_rename(fs, from, name, rng_below(&m->rng, FS_RENAME_EXCHANGE + 1));
+        if (rng_one_in(&m->rng, 4))
+            (void)fs_rename_with_whiteout(fs, from, name, FS_RENAME_REPLACE, 0, 0);
+        else
+            (void)fs_rename(fs, from, name, rng_below(&m->rng, FS_RENAME_EXCHANGE + 1));
     }
 }
 

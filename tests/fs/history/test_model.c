@@ -98,6 +98,8 @@ static uint64_t change_something(struct model *m) {
                           : fs_set_xattr(t->fs, id, TREE_XATTR, slice_of(&small, 1), 0));
     } else if (choice == 8) {
         rig_remove(t, path);
+    } else if (choice == 10 && small == 1) {
+        (void)fs_rename_with_whiteout(t->fs, name, rig_name(t, other), FS_RENAME_REPLACE, 0, 0);
     } else if (choice > 8) {
         (void)fs_rename(t->fs, name, rig_name(t, other),
                         choice == 9 ? FS_RENAME_EXCHANGE : FS_RENAME_REPLACE);

@@ -213,7 +213,9 @@ static int check_patch(void *context, const struct file_patch *patch) {
     struct patched_tree *const sides = context;
     const struct node *const old = name_node(&sides[0], &patch->old);
     const struct node *const new = name_node(&sides[1], &patch->new);
-    if (old && new)
+    if (old && S_ISCHR(old->attr.mode))
+        assert_int_equal(patch->omission, OMITTED_SPECIAL); /* No patch can even move it. */
+    else if (old && new)
         assert_int_equal(patch->omission || patch->counts.added || patch->counts.removed,
                          old->content != new->content);
     return 0;

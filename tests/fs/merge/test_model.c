@@ -341,6 +341,9 @@ static void jumble(struct jumble *j, struct fs_rig *t, enum side side) {
     const uint32_t kind = rng_below(&j->rng, 12);
     if (!type) {
         make_something(j, t, path);
+    } else if (kind == 3 && rng_one_in(&j->rng, 2)) {
+        (void)fs_rename_with_whiteout(t->fs, rig_name(t, path), rig_name(t, to), FS_RENAME_REPLACE,
+                                      0, 0);
     } else if (kind < 4) { /* Many of these are refused. */
         (void)fs_rename(t->fs, rig_name(t, path), rig_name(t, to),
                         kind ? FS_RENAME_REPLACE : FS_RENAME_EXCHANGE);

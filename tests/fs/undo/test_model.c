@@ -133,8 +133,11 @@ static void change_something(struct model *m) {
         change_file(m, id);
     } else if (choice < 9) {
         const uint64_t victim = rig_id(t, other);
-        (void)fs_rename(t->fs, name, other_name,
-                        choice < 8 ? FS_RENAME_REPLACE : FS_RENAME_EXCHANGE);
+        if (choice == 5)
+            (void)fs_rename_with_whiteout(t->fs, name, other_name, FS_RENAME_REPLACE, 0, 0);
+        else
+            (void)fs_rename(t->fs, name, other_name,
+                            choice < 8 ? FS_RENAME_REPLACE : FS_RENAME_EXCHANGE);
         fs_forget(t->fs, victim);
     } else if (choice < 13) {
         (void)fs_link(t->fs, id, other_name, &attr);

@@ -105,7 +105,8 @@ static void test_rename_takes_its_flags_and_refuses_others(void **state) {
     assert_errno(renameat2(AT_FDCWD, "a", AT_FDCWD, "b", RENAME_NOREPLACE), EEXIST);
     assert_sys(renameat2(AT_FDCWD, "a", AT_FDCWD, "b", RENAME_EXCHANGE));
     assert_sys(renameat2(AT_FDCWD, "a", AT_FDCWD, "c", RENAME_NOREPLACE));
-    assert_errno(renameat2(AT_FDCWD, "b", AT_FDCWD, "d", RENAME_WHITEOUT), EINVAL);
+    assert_errno(renameat2(AT_FDCWD, "b", AT_FDCWD, "c", RENAME_WHITEOUT | RENAME_EXCHANGE),
+                 EINVAL);
     mounted_remount(*state, NULL);
     assert_text("b", "A");
     assert_text("c", "B");

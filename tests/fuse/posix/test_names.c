@@ -148,8 +148,37 @@ static void test_name_may_have_255_bytes(struct volume *v) {
     }
 }
 
+static int rename_with_whiteout(const char *from, const char *to, unsigned flags) {
+    return renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_WHITEOUT | flags);
+}
+
+static void test_rename_can_leave_a_whiteout(struct volume *v) {
+    assert_sys(mkdir("d", 0777));
+    assert_sys(mkdir("d/sub", 0777));
+    assert_sys(chown("d", 0, 77));
+    assert_sys(chmod("d", S_ISGID | 0777));
+    put_text("d/f", "new");
+    put_text("g", "old");
+    assert_errno(rename_with_whiteout("d/f", "g", RENAME_NOREPLACE), EEXIST);
+    assert_sys(rename_with_whiteout("d/f", "g", 0));
+    assert_sys(rename_with_whiteout("d/sub", "sub", RENAME_NOREPLACE));
+    AROUND_REMOUNT(v) {
+        assert_text("g", "new");
+        assert_true(S_ISDIR(stat_of("sub").st_mode));
+        assert_int_equal(stat_of("d").st_nlink, 2);
+        assert_int_equal(stat_of("d/sub").st_mode, S_IFCHR);
+        const struct stat whiteout = stat_of("d/f");
+        assert_int_equal(whiteout.st_mode, S_IFCHR);
+        assert_int_equal(whiteout.st_rdev, 0);
+        assert_int_equal(whiteout.st_nlink, 1);
+        assert_int_equal(whiteout.st_gid, 77);
+        assert_int_equal(listed_as("d", "f"), whiteout.st_ino);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        ON_BOTH(test_rename_can_leave_a_whiteout),
         ON_BOTH(test_hard_links_are_one_file),
         ON_BOTH(test_fifo_carries_bytes),
         ON_BOTH(test_socket_takes_calls_while_it_is_bound),
