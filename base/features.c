@@ -14,6 +14,8 @@ static const struct feature_flag known[FEATURE_COUNT] = {
     [FEATURE_DIFF_BLOCKS] = {"diff-blocks", INCOMPATIBLE},
     [FEATURE_CLONES] = {"clones", INCOMPATIBLE},
     [FEATURE_CALENDAR_TIERS] = {"calendar-tiers", INCOMPATIBLE},
+    [FEATURE_BIRTH_TIMES] = {"birth-times", INCOMPATIBLE},
+    [FEATURE_TMPFILES] = {"tmpfiles", COMPATIBLE},
 };
 
 static bool lists(const struct feature_flag *flags, size_t count, const char *name) {

@@ -90,6 +90,7 @@ struct fs_attr {
     struct timespec atime;
     struct timespec mtime;
     struct timespec ctime;
+    struct timespec btime; /* Of its birth, or zero if that is unknown. */
     uint32_t xattr_list_bytes;
     uint32_t known_xattrs;
     uint32_t actor; /* Of the last change; see actors.h. */

@@ -34,7 +34,8 @@ static struct fs_attr first_attr(uint64_t id, const struct fs_new *what, const s
                            .gid = what->gid,
                            .atime = now,
                            .mtime = now,
-                           .ctime = now};
+                           .ctime = now,
+                           .btime = now};
     if (S_ISCHR(what->mode) || S_ISBLK(what->mode)) attr.rdev = what->rdev;
     if (S_ISLNK(what->mode)) attr.size = strlen(what->target);
     if (dir->mode & S_ISGID) {

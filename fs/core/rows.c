@@ -2,6 +2,9 @@
 #include "fs/core/rows.h"
 
 #include "fs/core/rows_codec.h"
+#include "table/system_tables.h"
+
+#define MODE_HAS_BTIME (UINT32_C(1) << 31) /* In a stored mode: a birth time follows the ctime. */
 
 static void add_time(struct rows_key *r, struct timespec time) {
     add_u64(r, (uint64_t)time.tv_sec);
@@ -50,9 +53,18 @@ void rows_put_copy(struct varve_batch *batch, struct varve_table *table,
 
 /* ---- Inodes ---- */
 
+/* No read changes the atime, so it is the birth time until a program sets it. Only then is that
+ * stored, and this is also the best guess for an inode from before there were birth times. */
+static struct timespec implied_btime(const struct fs_attr *attr) {
+    const struct timespec a = attr->atime;
+    const struct timespec c = attr->ctime;
+    return (a.tv_sec != c.tv_sec ? a.tv_sec < c.tv_sec : a.tv_nsec < c.tv_nsec) ? a : c;
+}
+
 static void decode_attr(struct cursor *c, void *out) {
     struct fs_attr *attr = out;
-    attr->mode = cursor_u32(c);
+    const uint32_t mode = cursor_u32(c);
+    attr->mode = mode & ~MODE_HAS_BTIME;
     attr->nlink = cursor_u32(c);
     attr->uid = cursor_u32(c);
     attr->gid = cursor_u32(c);
@@ -63,6 +75,7 @@ static void decode_attr(struct cursor *c, void *out) {
     attr->atime = take_time(c);
     attr->mtime = take_time(c);
     attr->ctime = take_time(c);
+    attr->btime = mode & MODE_HAS_BTIME ? take_time(c) : implied_btime(attr);
     /* Either of these two parts may be missing, and an actor is the shorter. */
     attr->xattr_list_bytes = c->rest.len >= 2 * sizeof(uint32_t) ? cursor_u32(c) : 0;
     attr->known_xattrs = attr->xattr_list_bytes ? cursor_u32(c) : 0;
@@ -94,10 +107,19 @@ int rows_get_attr(const struct rows *rows, struct fs_ref file, struct fs_attr *o
     return rc < 0 ? rc : 1;
 }
 
-static void put_attr(struct varve_table *table, struct varve_batch *batch,
+/* If the store cannot take the flag, as on a full disk, the change matters more than the time. */
+static bool stores_btime(const struct rows *rows, const struct fs_attr *attr) {
+    vv_error ignored;
+    return !same_timespec(attr->btime, implied_btime(attr)) &&
+           !same_timespec(attr->btime, (struct timespec){0}) &&
+           system_add_feature(rows->db, FEATURE_BIRTH_TIMES, &ignored) == 0;
+}
+
+static void put_attr(const struct rows *rows, struct varve_table *table, struct varve_batch *batch,
                      const struct fs_attr *attr) {
+    const bool has_btime = stores_btime(rows, attr);
     struct rows_key value = {0};
-    add_u32(&value, attr->mode);
+    add_u32(&value, attr->mode | (has_btime ? MODE_HAS_BTIME : 0));
     add_u32(&value, attr->nlink);
     add_u32(&value, attr->uid);
     add_u32(&value, attr->gid);
@@ -108,6 +130,7 @@ static void put_attr(struct varve_table *table, struct varve_batch *batch,
     add_time(&value, attr->atime);
     add_time(&value, attr->mtime);
     add_time(&value, attr->ctime);
+    if (has_btime) add_time(&value, attr->btime);
     if (attr->xattr_list_bytes) {
         add_u32(&value, attr->xattr_list_bytes);
         add_u32(&value, attr->known_xattrs);
@@ -119,18 +142,18 @@ static void put_attr(struct varve_table *table, struct varve_batch *batch,
 void rows_put_attr(const struct rows *rows, struct varve_batch *batch, const struct fs_attr *attr) {
     struct fs_attr stored = *attr;
     if (is_boundary(attr)) {
-        if (rows->scratch) put_attr(rows->scratch, batch, attr);
+        if (rows->scratch) put_attr(rows, rows->scratch, batch, attr);
         stored.size = 0;
         stored.nlink = 2;
     } else if (fs_keeps_history(attr->id) && !fs_holds_history(attr)) {
         rows_delete_entry_counts(rows, batch, attr->id); /* It has been removed. */
     }
-    put_attr(rows_table_of(rows, attr->id), batch, &stored);
+    put_attr(rows, rows_table_of(rows, attr->id), batch, &stored);
 }
 
 void rows_put_entry_counts(const struct rows *rows, struct varve_batch *batch,
                            const struct fs_attr *dir) {
-    put_attr(fs_holds_history(dir) ? rows->table : rows->scratch, batch, dir);
+    put_attr(rows, fs_holds_history(dir) ? rows->table : rows->scratch, batch, dir);
 }
 
 void rows_delete_entry_counts(const struct rows *rows, struct varve_batch *batch, uint64_t id) {

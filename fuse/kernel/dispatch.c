@@ -1,17 +1,17 @@
 /* Finds the tree that each request is about. Then passes it to the handlers of trees or to those of
  * .tables, unless it is a step of a restore or purge. */
-#include <linux/fuse.h>
-
 #include "fs/undo/delegation.h"
 #include "fs/views/node.h"
 #include "fuse/kernel/branch_trees.h"
 #include "fuse/kernel/mount_context.h"
+#include "fuse/kernel/protocol.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
 
 /* ---- Choosing the tree ---- */
 
 _Thread_local struct tree *tree_of_request;
+_Thread_local uint32_t opcode_of_request;
 
 /* Returns the view number of the branch in .varve/branches that the node is in, or else 0. */
 static uint32_t branch_of(struct mount_context *mnt, uint64_t id) {
@@ -32,6 +32,12 @@ static void refuse(struct mount_context *mnt, const struct fuse_in_header *reque
     if (write(fuse_session_fd(mnt->session), &reply, sizeof reply) < 0) return; /* It has gone. */
 }
 
+/* A request that libfuse may not know goes to it as the older one that has the same arguments. */
+static uint32_t opcode_for_libfuse(uint32_t opcode) {
+    if (opcode == OPCODE_STATX) return FUSE_GETATTR;
+    return opcode;
+}
+
 /* Requests are never spliced, so each is in memory. FORGET has no answer, and may name many nodes,
  * so route_forget places those. */
 void dispatch_request(struct mount_context *mnt, struct fuse_buf *request) {
@@ -45,6 +51,8 @@ void dispatch_request(struct mount_context *mnt, struct fuse_buf *request) {
     }
     header->nodeid = tree_own_id(tree, header->nodeid);
     tree_of_request = tree;
+    opcode_of_request = header->opcode;
+    header->opcode = opcode_for_libfuse(header->opcode);
     fuse_session_process_buf(mnt->session, request);
     branch_trees_release(tree);
 }

@@ -1,9 +1,9 @@
 #include "fuse/kernel/latencies.h"
 
-#include <linux/fuse.h>
 #include <stdatomic.h>
 
 #include "base/macros.h"
+#include "fuse/kernel/protocol.h"
 
 enum request_kind request_kind_of(const void *request) {
     static const enum request_kind kinds[] = {
@@ -19,7 +19,8 @@ enum request_kind request_kind_of(const void *request) {
         [FUSE_OPEN] = REQUEST_OPEN,           [FUSE_OPENDIR] = REQUEST_OPEN,
         [FUSE_READ] = REQUEST_READ,           [FUSE_WRITE] = REQUEST_WRITE,
         [FUSE_FLUSH] = REQUEST_CLOSE,         [FUSE_FSYNC] = REQUEST_FSYNC,
-        [FUSE_FSYNCDIR] = REQUEST_FSYNC,
+        [FUSE_FSYNCDIR] = REQUEST_FSYNC,      [OPCODE_SYNCFS] = REQUEST_FSYNC,
+        [OPCODE_TMPFILE] = REQUEST_CREATE,    [OPCODE_STATX] = REQUEST_GETATTR,
     };
     const uint32_t opcode = ((const struct fuse_in_header *)request)->opcode;
     return opcode < VV_COUNT(kinds) ? kinds[opcode] : REQUEST_OTHER;

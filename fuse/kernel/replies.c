@@ -1,8 +1,10 @@
 #include "fuse/kernel/replies.h"
 
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 
 #include "fuse/kernel/caller.h"
+#include "fuse/kernel/protocol.h"
 #include "fuse/kernel/requests.h"
 
 /* The present can be cached indefinitely: the kernel makes every change to it, or is told of it. */
@@ -58,13 +60,45 @@ void reply_status(fuse_req_t req, int rc) {
     fuse_reply_err(req, -rc);
 }
 
+static struct statx_timestamp timestamp_of(struct timespec time) {
+    return (struct statx_timestamp){.tv_sec = time.tv_sec, .tv_nsec = (uint32_t)time.tv_nsec};
+}
+
+static void reply_statx(fuse_req_t req, const struct stat *attr, struct timespec btime,
+                        double seconds) {
+    const bool has_btime = !same_timespec(btime, (struct timespec){0});
+    const uint64_t valid_ns = (uint64_t)(seconds * VV_NS_PER_S);
+    const struct statx_reply reply = {
+        .valid_seconds = valid_ns / VV_NS_PER_S,
+        .valid_ns = (uint32_t)(valid_ns % VV_NS_PER_S),
+        .attributes = {.stx_mask = STATX_BASIC_STATS | (has_btime ? STATX_BTIME : 0),
+                       .stx_blksize = (uint32_t)attr->st_blksize,
+                       .stx_nlink = (uint32_t)attr->st_nlink,
+                       .stx_uid = attr->st_uid,
+                       .stx_gid = attr->st_gid,
+                       .stx_mode = (uint16_t)attr->st_mode,
+                       .stx_ino = attr->st_ino,
+                       .stx_size = (uint64_t)attr->st_size,
+                       .stx_blocks = (uint64_t)attr->st_blocks,
+                       .stx_atime = timestamp_of(attr->st_atim),
+                       .stx_btime = timestamp_of(btime),
+                       .stx_ctime = timestamp_of(attr->st_ctim),
+                       .stx_mtime = timestamp_of(attr->st_mtim),
+                       .stx_rdev_major = major(attr->st_rdev),
+                       .stx_rdev_minor = minor(attr->st_rdev)}};
+    fuse_reply_buf(req, (const char *)&reply, sizeof reply);
+}
+
 void reply_attr(fuse_req_t req, int rc, const struct node *node) {
     if (rc < 0) {
         reply_status(req, rc);
         return;
     }
     const struct stat attr = stat_of(tree_of(req), &node->attr);
-    fuse_reply_attr(req, &attr, attr_seconds(node));
+    if (opcode_of_request == OPCODE_STATX)
+        reply_statx(req, &attr, node->attr.btime, attr_seconds(node));
+    else
+        fuse_reply_attr(req, &attr, attr_seconds(node));
 }
 
 void reply_entry(fuse_req_t req, int rc, const struct node *node) {

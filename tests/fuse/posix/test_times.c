@@ -1,5 +1,7 @@
 /* Access, modification and change times. */
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <time.h>
 
@@ -177,8 +179,68 @@ static void test_reading_never_writes(struct volume *v) {
     AROUND_REMOUNT(v) assert_same_time(stat_of("d/f").st_atim, long_ago);
 }
 
+static struct statx statx_of(const char *path) {
+    struct statx found;
+    assert_sys(statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_ALL, &found));
+    return found;
+}
+
+static struct statx_timestamp birth_of(const char *path) {
+    struct utsname system;
+    assert_sys(uname(&system));
+    const struct statx found = statx_of(path);
+    if (found.stx_mask & STATX_BTIME) return found.stx_btime;
+    if (strverscmp(system.release, "6.6") < 0) test_cannot_run("FUSE has statx from Linux 6.6");
+    test_fail("%s has no birth time", path);
+}
+
+static void test_birth_time_outlasts_every_change(struct volume *v) {
+    assert_sys(mknod("device", S_IFCHR, makedev(300, 70000)));
+    make_file("f", 0666);
+    const struct statx_timestamp birth = birth_of("f");
+    assert_same_time(birth, stat_of("f").st_ctim);
+    put_text("f", "content");
+    assert_sys(rename("f", "g"));
+    AROUND_REMOUNT(v) assert_same_time(birth_of("g"), birth);
+    static const time_t set_times[] = {0, INT32_MAX};
+    for (size_t i = 0; i < VV_COUNT(set_times); i++) {
+        const struct timespec both[] = {{set_times[i], 1}, {set_times[i], 2}};
+        assert_sys(utimensat(AT_FDCWD, "g", both, 0));
+        assert_sys(setxattr("g", "user.a", "", 0, 0));
+        volume_remount(v);
+        const struct statx found = statx_of("g");
+        assert_same_time(found.stx_btime, birth);
+        assert_same_time(found.stx_atime, both[0]);
+        assert_same_time(found.stx_mtime, both[1]);
+        assert_int_equal(found.stx_mode, S_IFREG | 0666);
+        assert_int_equal(found.stx_size, strlen("content"));
+    }
+    assert_int_equal(statx_of("device").stx_rdev_major, 300);
+    assert_int_equal(statx_of("device").stx_rdev_minor, 70000);
+}
+
+static void test_birth_time_is_the_same_in_the_past_and_after_a_restore(struct volume *v) {
+    assert_sys(mkdir("d", 0777));
+    put_text("d/f", "old");
+    assert_sys(utimensat(AT_FDCWD, "d/f", NULL, 0));
+    const struct statx_timestamp dir = birth_of("d");
+    const struct statx_timestamp file = birth_of("d/f");
+    assert_sys(mkdir(".snapshots/then", 0777));
+    tree_remove("d");
+    assert_command_ok(ARGV(varve_command, "restore", "d", "--at", "then"));
+    AROUND_REMOUNT(v) {
+        assert_same_time(birth_of(".snapshots/then/d/f"), file);
+        assert_same_time(birth_of("d/f"), file);
+        assert_same_time(birth_of("d"), dir);
+        assert_false(statx_of(".snapshots").stx_mask & STATX_BTIME);
+        assert_true(S_ISDIR(statx_of(".tables").stx_mode));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        ON_BOTH(test_birth_time_outlasts_every_change),
+        ON_VARVE(test_birth_time_is_the_same_in_the_past_and_after_a_restore),
         ON_BOTH(test_times_keep_nanoseconds_before_1970_and_after_2038),
         ON_BOTH(test_mtime_set_after_writing_stays),
         ON_BOTH(test_mtime_set_after_writing_to_a_mapping_stays),
