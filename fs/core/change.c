@@ -84,6 +84,13 @@ void change_remove_name(struct change *c, struct inode *dir, const char *name,
     rows_delete_name(&c->fs->rows, c->batch, (struct fs_name){dir->id, name}, inode->id);
 }
 
+void change_add_tmpfile(struct change *c, struct inode *dir, struct inode *inode) {
+    change_edit(c, inode)->nlink = 0;
+    edit_of(c, inode)->new_dir = dir;
+    edit_of(c, inode)->is_new_tmpfile = true;
+    rows_put_tmpfile(&c->fs->rows, c->batch, inode->id, dir->id);
+}
+
 void change_drop_link(struct change *c, struct inode *inode) {
     /* Buffered writes are committed first, so that history shows them while the file still has its
      * name. If there is no room for them they stay buffered, because deleting must work on a full
@@ -140,9 +147,13 @@ static size_t stage(struct change *c, const struct edit *edit) {
 /* Brings an inode in memory up to date with a change that has been committed. */
 static void apply(struct fs *fs, const struct edit *edit) {
     struct inode *inode = edit->inode;
-    if (inode->attr.nlink > 0 && edit->attr.nlink == 0) {
+    if (edit->is_new_tmpfile || (inode->attr.nlink > 0 && edit->attr.nlink == 0)) {
         inode->is_orphan = true;
+        inode->is_tmpfile = edit->is_new_tmpfile;
         inode_ref(fs, inode);
+    } else if (inode->is_tmpfile && edit->attr.nlink > 0) {
+        inode->is_orphan = inode->is_tmpfile = inode->is_forgotten = false;
+        inode_unref(fs, inode);
     }
     inode->attr = edit->attr;
     inode->attr.actor = edit->actor;

@@ -19,9 +19,10 @@ struct change {
         uint32_t actor;
         bool keeps_buffer;  /* Otherwise its buffered writes are committed too. */
         bool changes_inode; /* False if only a directory's entries have changed. */
+        bool is_new_tmpfile;
 
         /* For quotas. */
-        struct inode *new_dir;   /* In which it gains a name. */
+        struct inode *new_dir;   /* In which it gains a name, or is made without. */
         uint64_t replaced_bytes; /* At most this much goes into history, besides buffered writes. */
         uint64_t history_bytes;  /* The same with those. The commit works it out. */
         uint64_t extra_cells;    /* What its long names and targets count as there. */
@@ -49,6 +50,9 @@ struct fs_attr *change_edit_entries(struct change *c, struct inode *dir);
  * parent. The inode's own link count is left to the caller. */
 void change_add_name(struct change *c, struct inode *dir, const char *name, struct inode *inode);
 void change_remove_name(struct change *c, struct inode *dir, const char *name, struct inode *inode);
+
+/* In place of change_add_name, for a new file that is to have none. */
+void change_add_tmpfile(struct change *c, struct inode *dir, struct inode *inode);
 
 /* Lets the change use the space that a full disk keeps in reserve. That is for changes that delete,
  * or that store writes which were already accepted. */

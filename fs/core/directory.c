@@ -22,7 +22,7 @@ static int check_changeable(struct fs_name name) {
                                                                     : check_name(name.name);
 }
 
-static int check_usable(const struct inode *dir) {
+int directory_check_usable(const struct inode *dir) {
     if (!dir) return -ESTALE;
     if (!S_ISDIR(dir->attr.mode)) return -ENOTDIR;
     return dir->attr.nlink > 0 ? 0 : -ENOENT;
@@ -150,7 +150,7 @@ static int lock_names(struct fs *fs, struct locked_name *names, size_t count,
     for (size_t i = 0; rc == 0 && i < count; i++) {
         names[i].dir = inode_set_find(held, ids[2 * i]);
         names[i].inode = inode_set_find(held, ids[2 * i + 1]);
-        rc = check_usable(names[i].dir);
+        rc = directory_check_usable(names[i].dir);
     }
     if (rc < 0) inode_set_unlock(fs, held);
     return rc;
@@ -178,7 +178,7 @@ int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_
     }
     if (rc < 0) return rc;
     uint64_t id = 0;
-    rc = check_usable(inode_set_find(held, name.dir));
+    rc = directory_check_usable(inode_set_find(held, name.dir));
     if (rc == 0) rc = find_entry(fs, fs_live(name.dir), name.name, &id);
     if (rc == 0 && id != 0) rc = -EEXIST;
     if (rc < 0) inode_set_unlock(fs, held);

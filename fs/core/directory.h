@@ -25,6 +25,9 @@ int directory_lock_free_name(struct fs *fs, struct fs_name name, uint64_t other_
 /* Does an unlink or rmdir of a name that has been locked. */
 int directory_remove_locked(struct fs *fs, const struct locked_name *name, bool expects_directory);
 
+/* Whether it is a directory that has not been removed. NULL is -ESTALE. */
+int directory_check_usable(const struct inode *dir);
+
 /* Returns 0 if rmdir, or else unlink, may remove the inode; otherwise the errno. */
 int directory_check_removal(const struct fs_attr *victim, bool expects_directory);
 

@@ -211,6 +211,10 @@ struct fs_new {
 int fs_create(struct fs *fs, struct fs_name name, const struct fs_new *what, struct fs_attr *out);
 int fs_link(struct fs *fs, uint64_t id, struct fs_name name, struct fs_attr *out);
 
+/* Makes a regular file that has no name, as O_TMPFILE does. It is an orphan, but one that fs_link
+ * takes. Until then it follows the quotas and the policy of `dir`. */
+int fs_create_tmpfile(struct fs *fs, uint64_t dir, const struct fs_new *what, struct fs_attr *out);
+
 /* An inode that loses its last name lives on as an orphan, until it is forgotten and closed. */
 int fs_unlink(struct fs *fs, struct fs_name name);
 int fs_rmdir(struct fs *fs, struct fs_name name);

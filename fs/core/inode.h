@@ -60,6 +60,7 @@ struct inode {
     /* A program has set the mtime while earlier stores may still be waiting in a mapping. */
     bool has_chosen_mtime;
     bool is_orphan;    /* Holds a reference. */
+    bool is_tmpfile;   /* An orphan that has never had a name, and may get one. */
     bool is_forgotten; /* By the kernel, since it became an orphan. */
     enum unsaved unsaved;
     uint64_t saved_size;  /* All beyond this size is new since the last version. */

@@ -6,6 +6,7 @@
 #include "fs/core/directory.h"
 #include "fs/core/fs_state.h"
 #include "fs/core/xattrs.h"
+#include "table/system_tables.h"
 
 static int check_new(const struct fs_new *what) {
     if (what->open && !S_ISREG(what->mode)) return -EINVAL;
@@ -57,10 +58,10 @@ static int lock_new(struct fs *fs, const struct inode *dir, struct inode **out) 
     return inode_lock_new(fs, keeps_history ? id : id | FS_NO_HISTORY_BIT, out);
 }
 
-/* After a failure, the change has been abandoned. */
+/* A NULL name makes a tmpfile. After a failure, the change has been abandoned. */
 static int add_new(struct change *c, struct inode *dir, const char *name, const struct fs_new *what,
                    struct inode *inode) {
-    change_edit_entries(c, dir);
+    if (name) change_edit_entries(c, dir);
     struct fs_attr *const attr = change_edit(c, inode);
     *attr = first_attr(inode->id, what, &dir->attr, c->now);
     const int rc = xattrs_inherit(c, &dir->attr, what->umask, attr);
@@ -68,7 +69,10 @@ static int add_new(struct change *c, struct inode *dir, const char *name, const 
         change_abandon(c);
         return rc;
     }
-    change_add_name(c, dir, name, inode);
+    if (name)
+        change_add_name(c, dir, name, inode);
+    else
+        change_add_tmpfile(c, dir, inode);
     if (S_ISLNK(what->mode)) rows_put_target(&c->fs->rows, c->batch, inode->id, what->target);
     return 0;
 }
@@ -112,12 +116,30 @@ int fs_create(struct fs *fs, struct fs_name name, const struct fs_new *what, str
     return rc;
 }
 
+int fs_create_tmpfile(struct fs *fs, uint64_t dir, const struct fs_new *what, struct fs_attr *out) {
+    if (!S_ISREG(what->mode)) return -EINVAL;
+    vv_error err;
+    if (system_add_feature(fs->rows.db, FEATURE_TMPFILES, &err) < 0)
+        return fs_fault(fs, fs_live(dir), &err);
+    struct inode *parent;
+    int rc = quotas_admit(fs, dir, GROWS_CONTENT);
+    if (rc == 0) rc = inode_lock(fs, dir, &parent);
+    if (rc < 0) return rc;
+    rc = directory_check_usable(parent);
+    if (rc == 0) rc = create_locked(fs, parent, NULL, what, out);
+    inode_unlock(fs, parent);
+    return rc;
+}
+
 static int link_locked(struct fs *fs, struct inode *dir, const char *name, struct inode *inode) {
+    struct fs_attr linked = inode->attr;
+    linked.nlink += inode->is_tmpfile; /* It is the one kind of orphan that may get a name. */
     struct change c;
-    int rc = directory_check_link(&dir->attr, &inode->attr);
+    int rc = directory_check_link(&dir->attr, &linked);
     if (rc == 0) rc = quotas_check_entry(fs, dir, inode, NULL);
     if (rc == 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
+    if (inode->is_tmpfile) rows_adopt_orphan(&fs->rows, c.batch, inode->id);
     change_edit(&c, inode)->nlink++;
     change_add_name(&c, dir, name, inode);
     return change_commit(&c);

@@ -20,10 +20,11 @@ static int delete_rows(struct fs *fs, uint64_t id, vv_error *err) {
 
 static void unload(struct fs *fs, struct inode *inode) {
     dirty_list_remove(fs, inode);
+    if (inode->is_tmpfile) quotas_drop_tmpfile(fs, inode);
     inode->unsaved = UNSAVED_NOTHING;
     inode->is_loaded = false;
     if (inode->is_orphan) inode_unref(fs, inode);
-    inode->is_orphan = false;
+    inode->is_orphan = inode->is_tmpfile = false;
 }
 
 bool orphan_collect_if_unused(struct fs *fs, struct inode *inode) {

@@ -108,7 +108,9 @@ static void charge_buffer_locked(struct inode *inode, int64_t bytes) {
     inode->quota.buffered_bytes = bytes;
 }
 
+/* No count of the tree finds a tmpfile, so all of it is charged as if it were buffered. */
 static int64_t buffered_charge(const struct inode *inode) {
+    if (inode->is_tmpfile) return (int64_t)quota_charge(inode->attr.pages);
     return charge_of(inode, inode->attr.pages) - charge_of(inode, stored_pages(inode));
 }
 
@@ -128,7 +130,7 @@ static uint64_t content_into_history(const struct edit *edit) {
     uint64_t pages = 0;
     if (inode->write_buffer && !edit->keeps_buffer) {
         const uint64_t staged = write_buffer_staged_pages(inode->write_buffer);
-        const uint64_t added = inode->attr.nlink > 0 ? inode->attr.pages - before : 0;
+        const uint64_t added = quota_is_live(inode) ? inode->attr.pages - before : 0;
         pages = staged - VV_MIN(staged, added);
     }
     if (inode->attr.nlink > 0 && edit->attr.nlink == 0) pages += before;
@@ -149,7 +151,7 @@ void quotas_begin_commit(struct change *c) {
 static void follow_names_locked(struct fs *fs, const struct edit *edit) {
     struct inode *const inode = edit->inode;
     const bool is_dir = S_ISDIR(inode->attr.mode);
-    if (edit->new_dir && (is_dir || inode->attr.nlink == 1)) {
+    if (edit->new_dir && (is_dir || inode->attr.nlink <= 1)) {
         inode->quota.innermost = quota_within_locked(fs, edit->new_dir);
         inode->quota.generation = fs->quotas->generation;
     } else if (edit->new_dir || (!is_dir && inode->attr.nlink != edit->before.nlink)) {
@@ -166,6 +168,15 @@ static void add_growth_locked(struct quota *innermost, const struct edit *edit) 
         q->growth[GROWS_CONTENT].at_most += content_bytes + metadata_bytes;
         q->growth[GROWS_METADATA].at_most += metadata_bytes;
     }
+}
+
+void quotas_drop_tmpfile(struct fs *fs, struct inode *file) {
+    if (!fs->quotas->has_any) return;
+    pthread_rwlock_rdlock(&fs->quotas->lock);
+    struct quota *const quota = quota_over_locked(fs, file);
+    charge_buffer_locked(file, 0);
+    add_growth_locked(quota, &(struct edit){.history_bytes = file->attr.pages * FS_PAGE_BYTES});
+    pthread_rwlock_unlock(&fs->quotas->lock);
 }
 
 static void account_locked(struct fs *fs, const struct edit *edit) {

@@ -86,6 +86,9 @@ int quotas_check_entry(struct fs *fs, struct inode *dir, struct inode *moved,
 /* After the file's write buffer has grown. */
 void quotas_note_write(struct fs *fs, struct inode *file);
 
+/* For a tmpfile that goes without ever having had a name. */
+void quotas_drop_tmpfile(struct fs *fs, struct inode *file);
+
 /* Around a change's commit and the update of its inodes. The first takes a lock, and the second
  * releases it. */
 void quotas_begin_commit(struct change *c);

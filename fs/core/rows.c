@@ -196,6 +196,19 @@ void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_
     varve_put(batch, rows_table_of(rows, id), &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
 }
 
+void rows_put_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                      uint64_t dir) {
+    struct rows_key row;
+    struct rows_key value;
+    const struct varve_column column = orphan_column(&row, id);
+    varve_put(batch, rows_table_of(rows, id), &column, VARVE_AUTO_VERSION,
+              rows_id_key(&value, dir));
+}
+
+uint64_t rows_tmpfile_dir(const struct varve_cell *cell) {
+    return rows_id_of(cell->value);
+}
+
 void rows_adopt_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
     struct rows_key row;
     const struct varve_column column = orphan_column(&row, id);

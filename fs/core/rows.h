@@ -141,6 +141,13 @@ void rows_put_saved(const struct rows *rows, struct varve_batch *batch, uint64_t
 void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 void rows_adopt_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 
+/* rows_put_orphan for a file that is made without a name. It needs FEATURE_TMPFILES. */
+void rows_put_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                      uint64_t dir);
+
+/* For an orphan's cell: the directory in which such a file was made, or else 0. */
+uint64_t rows_tmpfile_dir(const struct varve_cell *cell);
+
 /* Deletes the inode's row, and the one that lists it as an orphan. */
 void rows_delete_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 

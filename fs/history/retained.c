@@ -425,6 +425,24 @@ static int add_link(void *context, const struct varve_cell *cell, struct period 
     return VEC_PUSH((file_links *)context, found) ? 0 : vv_fail_memory(err);
 }
 
+static int add_tmpfile_dir(void *context, const struct varve_cell *cell, struct period period,
+                           vv_error *err) {
+    const struct file_link found = {rows_tmpfile_dir(cell), period};
+    return !found.dir || VEC_PUSH((file_links *)context, found) ? 0 : vv_fail_memory(err);
+}
+
+/* A file that never had a name follows the directory in which it was made. */
+static int add_tmpfile_link(const struct retained *r, uint64_t id, file_links *links,
+                            vv_error *err) {
+    struct rows_key row;
+    const struct history_query query = {.cells = {.from_row = rows_orphan_key(&row, id),
+                                                  .one_row = true,
+                                                  .families = FAMILY_BIT(FAMILY_META),
+                                                  .as_of = r->links.as_of},
+                                        .within = ALL_TIME};
+    return history_scan(r->links.rows, &query, add_tmpfile_dir, links, err);
+}
+
 /* Nothing can reach a file before its first name or after its last, so those times follow them. */
 static void extend_outer_links(file_links *links) {
     struct file_link *first = links->at;
@@ -476,6 +494,7 @@ int retained_lost_of_file(struct retained *r, uint64_t id, period_list *out, vv_
     file_links links = {0};
     int rc = history_scan_inode(r->links.rows, (struct fs_ref){id, r->links.as_of},
                                 FAMILY_BIT(FAMILY_LINK), ALL_TIME, add_link, &links, err);
+    if (rc == 0 && links.len == 0) rc = add_tmpfile_link(r, id, &links, err);
     if (rc == 0 && links.len > 0) {
         extend_outer_links(&links);
         rc = list_lost_by_links(r, &links, out, err);

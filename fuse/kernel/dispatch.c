@@ -35,7 +35,7 @@ static void refuse(struct mount_context *mnt, const struct fuse_in_header *reque
 /* A request that libfuse may not know goes to it as the older one that has the same arguments. */
 static uint32_t opcode_for_libfuse(uint32_t opcode) {
     if (opcode == OPCODE_STATX) return FUSE_GETATTR;
-    return opcode;
+    return opcode == OPCODE_TMPFILE ? FUSE_CREATE : opcode;
 }
 
 /* Requests are never spliced, so each is in memory. FORGET has no answer, and may name many nodes,
@@ -224,7 +224,11 @@ static void route_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_i
 
 static void route_create(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode,
                          struct fuse_file_info *file) {
-    handlers_of(id)->create(req, id, name, mode, file);
+    /* Not ENOSYS, which the kernel would take to hold for the whole mount. */
+    if (opcode_of_request == OPCODE_TMPFILE && node_is_in_tables(id))
+        reply_status(req, -EOPNOTSUPP);
+    else
+        handlers_of(id)->create(req, id, name, mode, file);
 }
 
 static void route_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {

@@ -9,6 +9,7 @@
 #include "fuse/kernel/caller.h"
 #include "fuse/kernel/handshake.h"
 #include "fuse/kernel/loop.h"
+#include "fuse/kernel/protocol.h"
 #include "fuse/kernel/real_varve.h"
 #include "fuse/kernel/replies.h"
 #include "fuse/kernel/requests.h"
@@ -122,7 +123,10 @@ static int make(fuse_req_t req, fuse_ino_t dir, const char *name, struct fs_new 
     what.gid = fuse_req_ctx(req)->gid;
     *out = (struct node){0};
     const int rc = real_varve_prepare_change(req, dir);
-    return rc < 0 ? rc : fs_create(fs_of(req), (struct fs_name){dir, name}, &what, &out->attr);
+    if (rc < 0) return rc;
+    if (opcode_of_request == OPCODE_TMPFILE)
+        return fs_create_tmpfile(fs_of(req), dir, &what, &out->attr);
+    return fs_create(fs_of(req), (struct fs_name){dir, name}, &what, &out->attr);
 }
 
 static void make_and_reply(fuse_req_t req, fuse_ino_t dir, const char *name, struct fs_new what) {
@@ -232,7 +236,10 @@ static void on_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
     struct node node;
     const int made = make(req, dir, name, (struct fs_new){.mode = mode, .open = true}, &node);
     const int rc = sync_if_dirsync(req, made);
-    if (made == 0 && rc < 0) fs_release(fs_of(req), node.attr.id);
+    if (made == 0 && rc < 0) {
+        fs_forget(fs_of(req), node.attr.id);
+        fs_release(fs_of(req), node.attr.id);
+    }
     if (rc < 0)
         reply_status(req, rc);
     else

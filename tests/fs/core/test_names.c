@@ -182,8 +182,36 @@ static void test_seed_outlasts_the_loss_of_one_header(void **state) {
     assert_int_equal(attr.id, id);
 }
 
+static uint64_t make_tmpfile(struct fs_rig *t, const char *content) {
+    struct fs_attr attr;
+    const struct fs_new what = {.mode = S_IFREG, .open = true};
+    assert_ok(fs_create_tmpfile(t->fs, FS_ROOT_ID, &what, &attr));
+    assert_ok(fs_write(t->fs, attr.id, 0, slice_of_string(content)));
+    return attr.id;
+}
+
+static void test_tmpfile_goes_when_forgotten_or_after_a_crash_unless_linked(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t closed = make_tmpfile(t, "closed");
+    const uint64_t open = make_tmpfile(t, "open");
+    const uint64_t linked = make_tmpfile(t, "linked");
+    struct fs_attr attr;
+    fs_rig_close_file(t, closed);
+    fs_rig_close_file(t, linked); /* overlayfs links it only afterwards. */
+    assert_ok(fs_link(t->fs, linked, IN_ROOT("f"), &attr));
+    fs_forget(t->fs, closed);
+    fs_forget(t->fs, linked);
+    assert_int_equal(fs_rig_count_cells(t, closed, 0), 0);
+    assert_ok(fs_sync(t->fs, open));
+    fs_rig_cut_power(t);
+    assert_int_equal(fs_rig_count_cells(t, open, 0), 0);
+    assert_content(t, fs_live(linked), slice_of_string("linked"));
+    assert_int_equal(fs_rig_attr(t, fs_live(FS_ROOT_ID)).size, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        FS_TEST(test_tmpfile_goes_when_forgotten_or_after_a_crash_unless_linked),
         FS_TEST(test_seed_outlasts_the_loss_of_one_header),
         FS_TEST(test_bad_and_reserved_names_are_refused),
         FS_TEST(test_symlink_keeps_the_longest_target),
