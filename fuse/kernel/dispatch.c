@@ -26,10 +26,21 @@ int dispatch_find_tree(struct mount_context *mnt, uint64_t id, struct tree **out
 }
 
 /* libfuse has no way to answer a request that it has not been given. */
-static void refuse(struct mount_context *mnt, const struct fuse_in_header *request, int rc) {
+static void reply_directly(struct mount_context *mnt, const struct fuse_in_header *request,
+                           int rc) {
     if (request->opcode == FUSE_RELEASE) prefill_release(mnt->prefill, request->nodeid);
     const struct fuse_out_header reply = {sizeof reply, rc, request->unique};
     if (write(fuse_session_fd(mnt->session), &reply, sizeof reply) < 0) return; /* It has gone. */
+}
+
+/* The branches share the main tree's list of buffered writes, and its log. */
+static int sync_all(struct mount_context *mnt) {
+    if (!views_is_live(mnt->root.views, FS_ROOT_ID)) return 0;
+    loop_hand_over();
+    vv_error logged;
+    const int committed = fs_commit(mnt->root.fs, &logged);
+    const int synced = fs_sync(mnt->root.fs, FS_ROOT_ID);
+    return committed < 0 ? committed : synced;
 }
 
 /* A request that libfuse may not know goes to it as the older one that has the same arguments. */
@@ -42,11 +53,15 @@ static uint32_t opcode_for_libfuse(uint32_t opcode) {
  * so route_forget places those. */
 void dispatch_request(struct mount_context *mnt, struct fuse_buf *request) {
     struct fuse_in_header *const header = request->mem;
+    if (header->opcode == OPCODE_SYNCFS) {
+        reply_directly(mnt, header, sync_all(mnt));
+        return;
+    }
     struct tree *tree = &mnt->root;
     const int rc =
         header->opcode == FUSE_FORGET ? 0 : dispatch_find_tree(mnt, header->nodeid, &tree);
     if (rc < 0) {
-        refuse(mnt, header, rc);
+        reply_directly(mnt, header, rc);
         return;
     }
     header->nodeid = tree_own_id(tree, header->nodeid);
