@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include "fuse/kernel/caller.h"
+#include "fuse/kernel/dir_offsets.h"
 #include "fuse/kernel/protocol.h"
 #include "fuse/kernel/requests.h"
 
@@ -155,7 +156,30 @@ struct listing {
     char *bytes;
     size_t len;
     size_t capacity;
+
+    bool has_short_offsets;
+    uint64_t last_cookie; /* Of the last name in `bytes`, or 0, */
+    size_t last_start;    /* and where that begins. */
 };
+
+/* Once it is known that no later entry is in the same bucket. */
+static void shorten_last_offset(const struct listing *l) {
+    if (!l->last_cookie) return;
+    const size_t within = l->detail == LISTING_ATTRIBUTES
+                              ? offsetof(struct fuse_direntplus, dirent.off)
+                              : offsetof(struct fuse_dirent, off);
+    const uint64_t offset = dir_offset_short(l->last_cookie);
+    memcpy(l->bytes + l->last_start + within, &offset, sizeof offset);
+}
+
+/* Gives the offset that the entry has for now, and settles that of the one before. */
+static uint64_t take_offset(struct listing *l, uint64_t cookie) {
+    if (!l->has_short_offsets || cookie < FS_COOKIE_FIRST_NAME) return cookie;
+    if (l->last_cookie && dir_bucket_of(l->last_cookie) != dir_bucket_of(cookie))
+        shorten_last_offset(l);
+    l->last_cookie = 0;
+    return dir_offset_long(cookie);
+}
 
 /* An entry without a node is still listed; the kernel looks it up when it needs to. That suits
  * names that it must not cache, and leaves a damaged inode's neighbours readable. */
@@ -169,7 +193,7 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
                  .st_mode = entry->type}};
     char *const at = l->bytes + l->len;
     const size_t room = l->capacity - l->len;
-    const off_t next = (off_t)entry->cookie;
+    const off_t next = (off_t)take_offset(l, entry->cookie);
     size_t needed;
     if (l->detail == LISTING_ATTRIBUTES) {
         struct node node;
@@ -182,6 +206,8 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
         needed = fuse_add_direntry(l->req, at, room, entry->name, &param.attr, next);
     }
     if (needed > room) return false;
+    if ((uint64_t)next != entry->cookie) l->last_cookie = entry->cookie;
+    l->last_start = l->len;
     l->len += needed;
     return true;
 }
@@ -212,9 +238,13 @@ void reply_listing(fuse_req_t req, uint64_t dir, struct view_handle *handle, uin
     struct views *const views = views_of(req);
     const uint64_t unlisted = handle ? handle->unlisted : 0;
     struct listing l = {req, views, dir, detail, .bytes = malloc(size), .capacity = size};
+    /* In a view, the inode numbers would be too long for such a program anyway. */
+    l.has_short_offsets = node_view(dir) == VIEW_MOUNTED && !node_is_synthetic(dir);
+    if (l.has_short_offsets) cookie = dir_offset_cookie(cookie);
     if (l.bytes && unlisted && cookie == FS_COOKIE_START) add_unlisted(&l, unlisted);
     const int rc =
         l.bytes ? views_list(views, caller_of(req), dir, handle, cookie, add_entry, &l) : -ENOMEM;
+    if (rc >= 0) shorten_last_offset(&l);
     send_listing(&l, rc);
 }
 

@@ -1,4 +1,4 @@
-varve_add_tests(loop prefill requests LIBRARIES varve_fs_rigs RUNS_COMMAND)
+varve_add_tests(dir_offsets loop prefill requests LIBRARIES varve_fs_rigs RUNS_COMMAND)
 
 pkg_check_modules(FUSE3 REQUIRED IMPORTED_TARGET fuse3)
 varve_add_tests(syncfs LIBRARIES varve_fs_rigs varve_fuse)
