@@ -60,9 +60,12 @@ static int commit_shared(struct fs *source_tree, struct fs *fs, const struct fs_
     const struct chunk_writer writer = {&fs->rows, c.batch, target->id, attr->size, NULL};
     vv_error err;
     rc = change_punch(&c, target, replaced);
+    const uint64_t kept_pages = attr->pages;
     if (rc == 0 && chunks_share(&writer, first, &source_tree->rows, copy->source, shared,
                                 &attr->pages, &err) < 0)
         rc = fs_fault(source_tree, copy->source, &err);
+    if (!inode_is_live(target))
+        change_add_to_history(&c, target, (attr->pages - kept_pages) * FS_PAGE_BYTES);
     if (rc == 0) rc = quotas_check_pages(fs, target, attr->pages);
     if (rc == 0) return change_commit_written(&c, target);
     change_abandon(&c);

@@ -80,6 +80,11 @@ static inline struct fs_attr inode_shown_attr(const struct inode *inode) {
     return attr;
 }
 
+/* Otherwise it has been deleted, and a quota counts what is written to it as history. */
+static inline bool inode_is_live(const struct inode *inode) {
+    return inode->attr.nlink > 0 || inode->is_tmpfile;
+}
+
 void inode_forget_openers(struct inode *inode);
 
 struct inode_cache;

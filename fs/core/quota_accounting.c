@@ -130,7 +130,7 @@ static uint64_t content_into_history(const struct edit *edit) {
     uint64_t pages = 0;
     if (inode->write_buffer && !edit->keeps_buffer) {
         const uint64_t staged = write_buffer_staged_pages(inode->write_buffer);
-        const uint64_t added = quota_is_live(inode) ? inode->attr.pages - before : 0;
+        const uint64_t added = inode_is_live(inode) ? inode->attr.pages - before : 0;
         pages = staged - VV_MIN(staged, added);
     }
     if (inode->attr.nlink > 0 && edit->attr.nlink == 0) pages += before;

@@ -3,7 +3,6 @@
 
 #include <stdatomic.h>
 
-#include "fs/core/inode.h"
 #include "fs/core/quotas.h"
 
 enum count_state {
@@ -46,11 +45,6 @@ struct quotas {
     pthread_mutex_t set_mu; /* Keeps the stored limits and these in the same order. */
     const struct history_meter *meter;
 };
-
-/* Whether a locked inode counts toward live bytes. */
-static inline bool quota_is_live(const struct inode *inode) {
-    return inode->attr.nlink > 0 || inode->is_tmpfile;
-}
 
 /* These are in quota_accounting.c. The caller holds the lock. */
 

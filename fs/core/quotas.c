@@ -191,7 +191,7 @@ bool quotas_apply_to(struct fs *fs, struct inode *inode) {
 }
 
 static uint64_t added_charge(const struct inode *file, uint64_t pages) {
-    if (!quota_is_live(file) || pages <= file->attr.pages) return 0;
+    if (!inode_is_live(file) || pages <= file->attr.pages) return 0;
     return quota_charge(pages) - quota_charge(file->attr.pages);
 }
 
