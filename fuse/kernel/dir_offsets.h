@@ -4,7 +4,10 @@
  * offset that needs over 31 bits, and no request says whether its caller is one. So the cookies are
  * divided into fewer than 2^31 buckets, and a short offset means the end of a bucket. That is exact
  * for the last entry of each. Any other gets a long offset, which holds its whole cookie. Nothing
- * is remembered, so an offset outlasts its descriptor, its entry and the mount. */
+ * is remembered, so an offset outlasts its descriptor, its entry and the mount.
+ *
+ * With the mount option readdir32, such an entry gets the start of its bucket instead. A listing
+ * that resumes there repeats it, so no reply ends within a bucket. */
 #pragma once
 
 #include "fs/core/fs.h"
@@ -14,7 +17,7 @@
 /* A little over 2^31, which leaves some short offsets for the dots. */
 #define DIR_BUCKET_COOKIES ((UINT64_C(1) << 31) + 8)
 
-/* These three are for the cookies of names. */
+/* These four are for the cookies of names. */
 
 static inline uint64_t dir_bucket_of(uint64_t cookie) {
     return (cookie - FS_COOKIE_FIRST_NAME) / DIR_BUCKET_COOKIES;
@@ -22,6 +25,10 @@ static inline uint64_t dir_bucket_of(uint64_t cookie) {
 
 static inline uint64_t dir_offset_short(uint64_t cookie) {
     return FS_COOKIE_FIRST_NAME + dir_bucket_of(cookie);
+}
+
+static inline uint64_t dir_offset_before_bucket(uint64_t cookie) {
+    return dir_offset_short(cookie) - 1;
 }
 
 static inline uint64_t dir_offset_long(uint64_t cookie) {

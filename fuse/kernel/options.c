@@ -130,6 +130,10 @@ static int apply(struct kernel_options *o, const char *option, vv_error *err) {
     if (who) return set_history_access(o, who, err);
     const char *const branch = after("branch=", option);
     if (branch) return set_branch(o, branch, err);
+    if (strcmp(option, "readdir32") == 0) {
+        o->has_only_short_offsets = o->needs_session = true;
+        return 0;
+    }
     if (set_safeguard(o, option)) return 0;
     if (flip_switch(o, option)) return append(o, option, err);
     if (is_among(for_libfuse, option)) {

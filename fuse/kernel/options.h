@@ -13,8 +13,9 @@ struct kernel_options {
     bool has_history_access;
     bool is_history_shared;
     bool allows_others;
-    bool needs_session;  /* It has one for libfuse that a bind mount cannot take from its source. */
-    unsigned long flags; /* What the options come to for mount(2). */
+    bool has_only_short_offsets; /* readdir32 */
+    bool needs_session;          /* It has one that a bind mount cannot take from its source. */
+    unsigned long flags;         /* What the options come to for mount(2). */
     /* Those of MS_NOSUID and MS_NODEV that an option has asked for, and asked to do without. */
     unsigned long demanded;
     unsigned long waived;

@@ -160,23 +160,29 @@ struct listing {
     bool has_short_offsets;
     uint64_t last_cookie; /* Of the last name in `bytes`, or 0, */
     size_t last_start;    /* and where that begins. */
+    size_t bucket_start;  /* Where the entries of the latest bucket begin. */
 };
 
-/* Once it is known that no later entry is in the same bucket. */
-static void shorten_last_offset(const struct listing *l) {
-    if (!l->last_cookie) return;
+static void set_last_offset(const struct listing *l, uint64_t offset) {
     const size_t within = l->detail == LISTING_ATTRIBUTES
                               ? offsetof(struct fuse_direntplus, dirent.off)
                               : offsetof(struct fuse_dirent, off);
-    const uint64_t offset = dir_offset_short(l->last_cookie);
     memcpy(l->bytes + l->last_start + within, &offset, sizeof offset);
+}
+
+/* Once it is known that no later entry is in the same bucket. */
+static void end_bucket(struct listing *l) {
+    if (l->last_cookie) set_last_offset(l, dir_offset_short(l->last_cookie));
+    l->bucket_start = l->len;
 }
 
 /* Gives the offset that the entry has for now, and settles that of the one before. */
 static uint64_t take_offset(struct listing *l, uint64_t cookie) {
     if (!l->has_short_offsets || cookie < FS_COOKIE_FIRST_NAME) return cookie;
-    if (l->last_cookie && dir_bucket_of(l->last_cookie) != dir_bucket_of(cookie))
-        shorten_last_offset(l);
+    if (!l->last_cookie || dir_bucket_of(l->last_cookie) != dir_bucket_of(cookie))
+        end_bucket(l);
+    else if (context_of(l->req)->has_only_short_offsets)
+        set_last_offset(l, dir_offset_before_bucket(cookie));
     l->last_cookie = 0;
     return dir_offset_long(cookie);
 }
@@ -205,7 +211,10 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
     } else {
         needed = fuse_add_direntry(l->req, at, room, entry->name, &param.attr, next);
     }
-    if (needed > room) return false;
+    if (needed > room) {
+        if (context_of(l->req)->has_only_short_offsets && l->bucket_start) l->len = l->bucket_start;
+        return false;
+    }
     if ((uint64_t)next != entry->cookie) l->last_cookie = entry->cookie;
     l->last_start = l->len;
     l->len += needed;
@@ -244,7 +253,7 @@ void reply_listing(fuse_req_t req, uint64_t dir, struct view_handle *handle, uin
     if (l.bytes && unlisted && cookie == FS_COOKIE_START) add_unlisted(&l, unlisted);
     const int rc =
         l.bytes ? views_list(views, caller_of(req), dir, handle, cookie, add_entry, &l) : -ENOMEM;
-    if (rc >= 0) shorten_last_offset(&l);
+    if (rc >= 0) end_bucket(&l);
     send_listing(&l, rc);
 }
 

@@ -199,6 +199,7 @@ const struct command mount_command = {
                "                          permissions allowed then and allow now (owner)\n"
                "  allow_suid              let setuid bits and file capabilities take effect\n"
                "  allow_dev               let device nodes be opened\n"
+               "  readdir32               let old 32-bit programs list even huge directories\n"
                "  key_file=FILE           as --key-file; a store that is made is encrypted\n"
                "  cache=SIZE              memory for cached data (128M)\n"
                "  compress=LEVEL          zstd's level from 1 to 19, or 0 for none (2)\n"

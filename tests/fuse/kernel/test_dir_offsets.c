@@ -116,10 +116,22 @@ static void test_listing_resumes_exactly_within_a_bucket(void **state) {
     assert_resumes_with(INT64_MAX, "");
 }
 
+static void test_readdir32_lists_a_shared_bucket_with_short_offsets(void **state) {
+    const struct pair pair = find_pair(*state);
+    mounted_enter(*state, "readdir32");
+    put_text(pair.first.text, "");
+    put_text(pair.second.text, "");
+    assert_in_range(offset_after(pair.first.text), 0, INT32_MAX);
+    assert_in_range(offset_after(pair.second.text), 0, INT32_MAX);
+    assert_resumes_with(offset_after(pair.first.text), pair.first.text); /* Repeats, never skips. */
+    assert_resumes_with(offset_after(pair.second.text), "");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_short_offsets_fit_and_lie_between_their_buckets),
         MOUNTED_TEST(test_listing_resumes_exactly_within_a_bucket),
+        MOUNTED_TEST(test_readdir32_lists_a_shared_bucket_with_short_offsets),
     };
     return RUN_TESTS(tests);
 }
