@@ -277,6 +277,7 @@ static void close_trees(struct mount *m) {
 int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
     m->context.all = all;
     m->context.has_only_short_offsets = m->options.has_only_short_offsets;
+    m->context.admits_others = m->options.allows_others && m->options.is_history_shared;
     m->context.syncs_names = m->options.flags & (MS_SYNCHRONOUS | MS_DIRSYNC);
     if (open_trees(m, err) < 0) {
         close_trees(m);

@@ -24,6 +24,7 @@ struct mount_context {
     bool syncs_names;      /* Mounted with sync or dirsync. */
     bool may_bypass_cache; /* The kernel's cache stays coherent with direct writes. */
     bool may_prefill;
+    bool admits_others;          /* Mounted with allow_other and history_access=all. */
     bool has_only_short_offsets; /* See dir_offsets.h. */
     bool has_foreign_pids; /* It was mounted from another pid namespace, whose ids requests have. */
     _Atomic bool is_evicting;         /* Set by the one thread that is in mappings_evict. */
