@@ -194,7 +194,7 @@ static void test_time_that_cannot_be_shown_is_refused_with_the_reason(void **sta
         assert_refused(rig, "at=2261", "future");
         assert_refused(rig, "at=yesterday", "before the store");
         assert_refused(rig, "at=typo", "nor a snapshot");
-        assert_refused(rig, "at=2026-02-30", "no date");
+        assert_refused(rig, "at=2026-02-30", "of the calendar");
         assert_refused(rig, "at=", "at=");
         assert_refused(rig, "history_access=some", "owner or all");
         if (with_daemon) mount_rig_unmount(rig);

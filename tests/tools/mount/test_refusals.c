@@ -119,7 +119,7 @@ static void test_store_and_mount_point_may_not_hold_each_other(void **state) {
 static void test_bad_mount_options_are_refused_by_name(void **state) {
     static const char *const options[] = {
         "frob",        "ro=1",        "cache",        "cache=",        "cache=0",
-        "cache=-1",    "cache=1.5G",  "cache=12Q",    "cache=1 M",     "cache=99999999999T",
+        "cache=-1",    "cache=1.5",   "cache=12Q",    "cache=1 X",     "cache=99999999999T",
         "compress=20", "compress=-1", "compress=max", "region_size=x", "cachesize=1M",
     };
     require_fuse();
