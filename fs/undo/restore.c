@@ -1,5 +1,5 @@
 /* Prepares and runs a restore: pins its two times, makes the checks that come before any change,
- * and finds its destination. restore_tree.c works out the steps. */
+ * and finds its destination. The other restore_*.c files work out the steps. */
 #include "fs/undo/restore.h"
 
 #include <stdio.h>
