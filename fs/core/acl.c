@@ -56,3 +56,21 @@ void acl_set_mode(uint8_t *acl, size_t len, uint32_t mode) {
         memcpy(acl + find_party(slice_of(acl, len), party), &permissions, sizeof permissions);
     }
 }
+
+void acl_narrow_for_new_group(uint8_t *acl, size_t len) {
+    const vv_slice all = slice_of(acl, len);
+    const size_t group = find_tag(all, ACL_GROUP_OBJ);
+    const size_t other = find_tag(all, ACL_OTHER);
+    const size_t mask = find_party(all, 1);
+    uint16_t rights = load_le16(acl + other) & load_le16(acl + group) & load_le16(acl + mask);
+    memcpy(acl + other, &(uint16_t){htole16(rights)}, sizeof rights);
+    for (size_t at = HEADER_BYTES; at + ENTRY_BYTES <= len; at += ENTRY_BYTES)
+        if (load_le16(acl + at) == ACL_GROUP)
+            rights &= load_le16(acl + at + offsetof(struct posix_acl_xattr_entry, e_perm));
+    memcpy(acl + group, &(uint16_t){htole16(rights)}, sizeof rights);
+}
+
+uint32_t mode_narrow_for_new_group(uint32_t mode) {
+    const uint32_t common = mode >> PARTY_BITS & mode & S_IRWXO;
+    return (mode & ~(uint32_t)(S_IRWXG | S_IRWXO)) | common << PARTY_BITS | common;
+}

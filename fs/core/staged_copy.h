@@ -14,6 +14,7 @@ struct staged_copy {
     uint64_t top; /* The first copy. */
     struct varve_batch *batch;
     size_t batch_bytes;
+    uint64_t room_bytes; /* For a caller that keeps the copy within a quota. */
 };
 
 /* Copies an inode, sharing its blobs, but not a directory's entries. The copy gets `name` in `dir`,

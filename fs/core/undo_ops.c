@@ -100,9 +100,10 @@ int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expect
 }
 
 int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id,
-                  bool touches) {
+                  unsigned flags) {
     const int rc = names_rename(
-        fs, &(struct renaming){from, to, FS_RENAME_NOREPLACE, id, touches, .passes_quotas = true});
+        fs, &(struct renaming){from, to, FS_RENAME_NOREPLACE, id, flags & UNDO_MOVE_TOUCHES,
+                               .passes_quotas = !(flags & UNDO_MOVE_WITHIN_QUOTAS)});
     /* Another program has taken the name, or has moved its directory into the one to be moved. */
     return rc == -EEXIST || rc == -EINVAL ? -ECANCELED : rc;
 }

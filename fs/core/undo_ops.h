@@ -36,8 +36,14 @@ int undo_ops_install(struct fs *fs, struct fs_name name, const struct undo_expec
 
 int undo_ops_remove(struct fs *fs, struct fs_name name, const struct undo_expectation *expected);
 
+enum undo_move_flag {
+    UNDO_MOVE_TOUCHES = 1 << 0,
+    UNDO_MOVE_WITHIN_QUOTAS = 1 << 1, /* They bind it as they do a rename. */
+};
+
 /* Renames the inode `id`, whatever its attributes are by now, to a name that must be free. */
-int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id, bool touches);
+int undo_ops_move(struct fs *fs, struct fs_name from, struct fs_name to, uint64_t id,
+                  unsigned flags);
 
 struct undo_attributes {
     uint32_t mode;

@@ -8,6 +8,7 @@
 #include "fs/core/fault.h"
 #include "fs/history/timeline.h"
 #include "fs/undo/merge_file.h"
+#include "fs/undo/user_rights.h"
 #include "fs/views/access.h"
 
 enum {
@@ -120,6 +121,7 @@ static int find_deeds(struct rights *r, const struct branch_change *change, vv_e
 struct question {
     struct rights *rights;
     struct writer *writer;
+    struct caller caller; /* The writer. */
     const struct branch_change *change;
     const struct effect *effect;
     struct fs_attr file; /* The parent's. Its id is 0 if there is none. */
@@ -132,12 +134,14 @@ static enum membership membership_of(void *writer, gid_t group) {
     return MEMBERSHIP_NONE;
 }
 
+static int describe(int rc, vv_error *err) {
+    return rc < 0 ? fault_describe(rc, "read an ACL", err) : rc;
+}
+
 static int permits(const struct question *q, const struct fs_attr *attr, int rights,
                    vv_error *err) {
-    if (attr->uid == q->writer->uid) return 1;
-    const struct caller caller = {q->writer->uid, 0, membership_of, q->writer};
-    const int rc = access_permits(q->rights->parent, caller, attr, q->rights->present, rights);
-    return rc < 0 ? fault_describe(rc, "read an ACL", err) : rc;
+    const struct inode_version inode = {*attr, q->rights->present};
+    return describe(owner_or_mode_permits(q->rights->parent, &q->caller, &inode, rights), err);
 }
 
 static int get_attr(const struct question *q, uint64_t id, struct fs_attr *out, vv_error *err) {
@@ -163,12 +167,11 @@ static int can_reach(const struct question *q, uint64_t dir, vv_error *err) {
 /* `victim` is what loses its name there, or NULL. */
 static int can_change_entries(const struct question *q, uint64_t dir, const struct fs_attr *victim,
                               vv_error *err) {
-    struct fs_attr attr;
+    struct inode_version now = {.as_of = q->rights->present};
     int rc = can_reach(q, dir, err);
-    if (rc > 0) rc = get_attr(q, dir, &attr, err);
-    if (rc > 0) rc = permits(q, &attr, W_OK | X_OK, err);
-    if (rc <= 0 || !victim || !(attr.mode & S_ISVTX)) return rc;
-    return attr.uid == q->writer->uid || victim->uid == q->writer->uid;
+    if (rc > 0) rc = get_attr(q, dir, &now.attr, err);
+    if (rc <= 0) return rc;
+    return describe(directory_permits_change(q->rights->parent, &q->caller, &now, victim), err);
 }
 
 /* ---- The parts of a change ---- */
@@ -232,14 +235,10 @@ static int allows_edits(const struct question *q, vv_error *err) {
     return rc <= 0 ? rc : permits(q, &q->file, W_OK, err);
 }
 
-static bool is_setgid(const struct fs_attr *attr) {
-    return attr->mode & S_ISGID && attr->mode & S_IXGRP;
-}
-
 static bool is_privileged(const struct fs_attr *attr) {
-    return S_ISCHR(attr->mode) || S_ISBLK(attr->mode) ||
-           (S_ISREG(attr->mode) &&
-            (attr->mode & S_ISUID || is_setgid(attr) || attr->known_xattrs & FS_HAS_CAPABILITY));
+    return is_device(attr) ||
+           (S_ISREG(attr->mode) && (attr->mode & S_ISUID || is_setgid_program(attr) ||
+                                    attr->known_xattrs & FS_HAS_CAPABILITY));
 }
 
 /* The outcome may get its mode from one side and its owner from the other. */
@@ -252,7 +251,7 @@ static bool allows_privileges(const struct question *q) {
     if (!S_ISREG(now->mode) || now->uid != q->writer->uid || theirs->uid != q->writer->uid ||
         (now->known_xattrs | theirs->known_xattrs) & FS_HAS_CAPABILITY)
         return false;
-    return (!is_setgid(now) && !is_setgid(theirs)) ||
+    return (!is_setgid_program(now) && !is_setgid_program(theirs)) ||
            (membership_of(q->writer, now->gid) == MEMBERSHIP_HELD &&
             membership_of(q->writer, theirs->gid) == MEMBERSHIP_HELD);
 }
@@ -264,6 +263,8 @@ int rights_allow(struct rights *r, const struct branch_change *change, const str
     for (size_t i = 0; rc > 0 && i < r->writers.len; i++) {
         q.writer = r->writers.at[i];
         if (!q.writer->deeds) continue;
+        q.caller =
+            (struct caller){.uid = q.writer->uid, .membership = membership_of, .request = q.writer};
         if (effect->file && !q.file.id) rc = get_attr(&q, effect->file, &q.file, err);
         if (rc > 0) rc = allows_names(&q, err);
         if (rc > 0) rc = allows_edits(&q, err);

@@ -28,6 +28,7 @@ int delegation_open(struct delegation *h, struct step *steps, size_t count,
     h->steps = steps;
     h->count = count;
     h->tried = 0;
+    h->has_taken_next = false;
     h->is_open = true;
     pthread_mutex_unlock(&h->mu);
     return 0;
@@ -35,7 +36,7 @@ int delegation_open(struct delegation *h, struct step *steps, size_t count,
 
 size_t delegation_close(struct delegation *h) {
     pthread_mutex_lock(&h->mu);
-    const size_t tried = h->tried;
+    const size_t tried = h->tried + h->has_taken_next;
     h->is_open = false;
     h->steps = NULL;
     h->count = 0;
@@ -52,13 +53,20 @@ static struct step *lock_next_step(struct delegation *h, pid_t thread) {
     return NULL;
 }
 
+static void take_locked(struct delegation *h, struct step *step) {
+    if (h->has_taken_next) return;
+    actor_set_current(h->has_actor ? &h->actor : NULL);
+    step_take(h->fs, step);
+    h->has_taken_next = true;
+}
+
 /* A failed step is answered with ECANCELED, and keeps the real cause. If the kernel were told
  * ESTALE, it would repeat the call as an ordinary one. */
 static int take_and_unlock(struct delegation *h, struct step *step, bool is_asked_for) {
     int rc = 0;
     if (is_asked_for) {
-        actor_set_current(h->has_actor ? &h->actor : NULL);
-        step_take(h->fs, step);
+        take_locked(h, step);
+        h->has_taken_next = false;
         h->tried++;
         if (step->outcome < 0) h->count = h->tried;
         rc = step->outcome < 0 ? -ECANCELED : 1;
@@ -90,11 +98,16 @@ static bool accept_hello(struct delegation *h, pid_t thread, const char *name) {
 int delegation_lookup(struct delegation *h, pid_t thread, struct fs_name name,
                       struct fs_attr *out) {
     if (accept_hello(h, thread, name.name)) return -EISCONN;
-    const struct step *const step = lock_next_step(h, thread);
+    struct step *const step = lock_next_step(h, thread);
     if (!step) return 0;
     int rc = 0;
-    if (is_staged_at(h, step, name))
-        rc = fs_getattr(h->fs, fs_live(step->source), out) < 0 ? -ECANCELED : 1;
+    if (is_staged_at(h, step, name)) {
+        if (step->user && step->kind == STEP_INSTALL) take_locked(h, step);
+        rc =
+            step->outcome < 0 || fs_getattr(h->fs, fs_live(step->source), out) < 0 ? -ECANCELED : 1;
+    } else if (h->has_taken_next && same_name(name, step_name(step))) {
+        rc = -ENOENT; /* The kernel raises no event for a rename between two names of one inode. */
+    }
     pthread_mutex_unlock(&h->mu);
     return rc;
 }

@@ -13,7 +13,11 @@
  * command first looks up that name with DELEGATION_HELLO after it. That tells us its thread, and
  * the answer, EISCONN, tells it that it has the right mount. A command outside our pid namespace
  * gets no such answer: there every thread has the id 0, so another program's call could pass for a
- * step. */
+ * step.
+ *
+ * Another user must never get hold of a staged copy: they could fill it beyond their quota, or
+ * link or move something into it that is then deleted with it. So their STEP_INSTALL is taken
+ * already when the kernel looks the staging name up. */
 #pragma once
 
 #include <pthread.h>
@@ -38,6 +42,7 @@ struct delegation {
     struct step *steps;
     size_t count; /* Cut short after the first step that fails. */
     size_t tried;
+    bool has_taken_next; /* At its lookup. It counts as tried once the rename has come. */
 };
 
 void delegation_init(struct delegation *h, struct fs *fs);

@@ -294,6 +294,8 @@ int merge_add(struct merge *merge, const struct merge_entry *entry, struct merge
                     : rc == -ERANGE  ? CONFLICT_THINNED
                     : rc == -ENODATA ? CONFLICT_DISCARDED
                                      : CONFLICT_DAMAGED;
+    const int is_known = merge_limit_to_user(merge, entry, &item, err);
+    if (is_known <= 0) return is_known;
     const bool is_change = item_changes_place(&item) || item.differs || item.is_relinked;
     if (entry->veto && (item.conflict || is_change)) item.conflict = entry->veto;
     if (entry->agreed) item.last_agreed = entry->agreed;
@@ -314,6 +316,8 @@ int merge_add(struct merge *merge, const struct merge_entry *entry, struct merge
 }
 
 int merge_add_conflict(struct merge *merge, uint64_t dir, enum conflict kind, vv_error *err) {
+    const int is_known = merge_user_may_list(merge, dir, err);
+    if (is_known <= 0) return is_known;
     struct merge_item item = {.from = {0, ""}, .to = {dir, ""}, .conflict = kind};
     return add_item(merge, &item, err);
 }

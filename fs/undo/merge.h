@@ -80,7 +80,9 @@ struct merge_options {
     int64_t present;             /* Pinned. Whatever changes later is left alone. */
     const char *const *paths;    /* If there are any, only what is or belongs below them changes. */
     size_t path_count;
-    bool is_partial; /* The plan will be applied whatever the conflicts. */
+    bool is_partial;                /* The plan will be applied whatever the conflicts. */
+    const struct user_rights *user; /* Only without `our_rows`. */
+    bool is_users_own;              /* The changes to be taken back are all that user's. */
 
     /* Returns whether the directory holds that name, or did before it went. */
     int (*has_held)(void *context, struct fs_name name, vv_error *err);
@@ -149,7 +151,7 @@ int merge_report(struct merge *merge, bool with_plan, const struct merge_listene
                  vv_error *err);
 
 struct merge_applying {
-    struct plan_options plan; /* Without `conclude`. */
+    struct plan_options plan; /* Without `conclude` and `user`. */
     bool is_forced;
     const struct merge_listener *listener;
 };

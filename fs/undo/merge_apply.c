@@ -4,10 +4,10 @@
 #include <stdio.h>
 
 #include "base/cancel.h"
-#include "fs/core/staged_copy.h"
 #include "fs/core/xattr_list.h"
 #include "fs/history/history.h"
 #include "fs/undo/merge_state.h"
+#include "fs/undo/user_attributes.h"
 
 enum {
     NAMES_PER_REPORT = 1024
@@ -27,7 +27,8 @@ struct applying {
     struct id_map adjusted; /* The hard-linked inodes whose attributes have been set. */
     struct id_map relinked; /* The inodes that the plan has given another name. */
     VEC(struct node *) chain;
-    struct buf bytes; /* The path that a rename starts from, or xattrs. */
+    struct buf bytes;                    /* The path that a rename starts from, or xattrs. */
+    struct copy_destination destination; /* Of the copy at hand. */
 
     /* The tree that is being staged. */
     struct node *top;
@@ -226,7 +227,8 @@ static int add_copy(struct applying *a, struct staged_copy *staged, struct fs_at
     const struct staged_original original = {&file->version.attr, file->version.as_of,
                                              file->has_text ? &text : NULL,
                                              file->has_xattrs ? &xattrs : NULL, file->our_rows};
-    if (staged_copy_add_edited(staged, dir, item->to.name, &original, out, err) < 0)
+    if (user_stage(a->merge->options.user, &a->destination, staged, dir, item->to.name, &original,
+                   out, err) < 0)
         return vv_error_code(err);
     return item->linked ? id_map_set(&a->copies, item->linked, out->id, err) : 0;
 }
@@ -237,10 +239,30 @@ static int find_link_target(struct applying *a, const struct merge_item *item, u
                             vv_error *err) {
     *out = id_map_get(&a->copies, item->linked);
     if (!*out && item->is_relinked) {
+        const int may_reach = user_may_reach(a->merge->options.user, item->linked, err);
+        if (may_reach <= 0) return may_reach;
         *out = item->linked;
         if (id_map_set(&a->relinked, *out, true, err) < 0) return vv_error_code(err);
     }
-    return *out ? plan_flush(a->plan, err) : 0;
+    if (!*out) return 0;
+    const int may_link = user_may_link(a->merge->options.user, *out, err);
+    if (may_link == 0) *out = 0;
+    return may_link <= 0 ? may_link : plan_flush(a->plan, err);
+}
+
+/* If it is not allowed any more, the step will say so. */
+static int choose_destination(struct applying *a, const struct merge_item *item, vv_error *err) {
+    const struct user_rights *const user = a->merge->options.user;
+    const struct fs_attr *const victim = item->present.id ? &item->present : NULL;
+    a->destination = (struct copy_destination){.dir = tree_find(&a->merge->tree, item->to.dir)->id,
+                                               .victim = victim};
+    if (!user || !victim) return 0;
+    struct merged_file *const file = &a->merge->merged;
+    if (item_merge_file(a->merge->rows, NULL, item, file, err) < 0) return vv_error_code(err);
+    const int method =
+        user_choose_write(user, a->destination.dir, victim, &file->version.attr, err);
+    a->destination.overwrites = method == WRITE_OVERWRITE;
+    return VV_MIN(method, 0);
 }
 
 static int install_file(struct applying *a, const struct merge_item *item, vv_error *err) {
@@ -248,8 +270,10 @@ static int install_file(struct applying *a, const struct merge_item *item, vv_er
     uint64_t target;
     struct fs_attr attr;
     struct step step;
-    if (find_link_target(a, item, &target, err) < 0) return vv_error_code(err);
-    const bool links = target && fs_getattr(fs, fs_live(target), &attr) == 0 && attr.nlink > 0;
+    if (find_link_target(a, item, &target, err) < 0 || choose_destination(a, item, err) < 0)
+        return vv_error_code(err);
+    const bool links = target && !a->destination.overwrites &&
+                       fs_getattr(fs, fs_live(target), &attr) == 0 && attr.nlink > 0;
     if (begin_item_step(a, links ? STEP_LINK : STEP_INSTALL, item, &step, err) < 0)
         return vv_error_code(err);
     if (!links) {
@@ -260,6 +284,7 @@ static int install_file(struct applying *a, const struct merge_item *item, vv_er
         if (rc < 0) return rc;
     }
     step.source = attr.id;
+    step.overwrites = a->destination.overwrites;
     step.type = attr.mode & S_IFMT;
     return plan_add(a->plan, &step, err);
 }
@@ -326,7 +351,8 @@ static int place_directory(struct applying *a, const struct merge_item *item, vv
     a->top = n;
     a->names_below = 0;
     a->staged = (struct staged_copy){.fs = a->merge->options.fs, .touches = true};
-    return stage_directory(a, item, err);
+    return choose_destination(a, item, err) < 0 ? vv_error_code(err)
+                                                : stage_directory(a, item, err);
 }
 
 /* ---- Attributes ---- */
@@ -391,6 +417,7 @@ int merge_apply(struct merge *merge, const struct merge_applying *how,
     struct applying a = {.merge = merge, .tree = &merge->tree, .how = how};
     a.counts = counts;
     struct plan_options options = how->plan;
+    options.user = merge->options.user;
     options.conclude = conclude;
     options.context = &a;
     int rc = plan_open(&options, &a.plan, err);

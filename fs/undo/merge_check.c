@@ -195,6 +195,9 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
                          const struct fs_attr *occupant, vv_error *err) {
     if (item->from.dir || S_ISDIR(occupant->mode) != (item->directory != 0))
         return CONFLICT_NAME_TAKEN;
+    const struct merged_file there = {.version = {*occupant, m->options.present}};
+    int rc = user_may_copy(m->options.user, &there.version, err);
+    if (rc <= 0) return rc < 0 ? rc : CONFLICT_NAME_TAKEN;
     if (item->directory) {
         struct node *const n = tree_find_serial(&m->tree, item->serial);
         if (!fs_holds_history(occupant) && fs_holds_history(&item->ours.attr))
@@ -206,8 +209,7 @@ static int meet_occupant(struct merge *m, const struct merge_item *item,
         n->alias = alias;
         return tree_add_ancestors(&m->tree, err) < 0 ? vv_error_code(err) : LEFT_AS_DONE;
     }
-    const struct merged_file there = {.version = {*occupant, m->options.present}};
-    int rc = item_merge_file(m->rows, m->options.our_rows, item, &m->merged, err);
+    rc = item_merge_file(m->rows, m->options.our_rows, item, &m->merged, err);
     if (rc == 0) rc = merged_file_compare(m->rows, &m->merged, &there, item->is_git_index, err);
     if (rc < 0) return rc == -EBADMSG ? CONFLICT_DAMAGED : rc;
     if (rc & DIFFERS_IN_CONTENT) return CONFLICT_NAME_TAKEN;
@@ -235,7 +237,11 @@ static int find_hindrance(const struct pass *p, const struct merge_item *item,
 
 static int arrive(struct pass *p, const struct merge_item *item, vv_error *err) {
     struct node *const dir = tree_find(&p->merge->tree, item->to.dir);
-    const int reason = find_hindrance(p, item, dir, err);
+    int reason = find_hindrance(p, item, dir, err);
+    if (reason == 0 && !dir->is_gone) {
+        const int is_allowed = user_may_change_name(p->merge->options.user, dir->key, NULL, err);
+        reason = is_allowed ? VV_MIN(is_allowed, 0) : CONFLICT_DENIED;
+    }
     if (reason) return reason < 0 ? reason : leave_out(p, item->serial, reason, err);
     p->is_claimed = true;
     if (!item->directory) dir->growth++;

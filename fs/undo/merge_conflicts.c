@@ -72,6 +72,13 @@ static int offer_removal(const struct merge *m, struct merge_conflict *conflict,
 /* Fills in the paths that are still NULL, and adds the conflict. An `our_time` without an
  * `our_path` says that the file did not exist then. */
 static int complete_and_add(struct merge *m, struct merge_conflict *conflict, vv_error *err) {
+    const int is_known = conflict->our_path
+                             ? merge_user_knows_path(m, conflict->our_path, conflict->our_time, err)
+                             : 1;
+    if (is_known < 0) return is_known;
+    if (!is_known) conflict->our_path = NULL;
+    /* No restore by the same user would get any further. */
+    if (!is_known || (conflict->kind == CONFLICT_DENIED && m->options.user)) conflict->our_time = 0;
     if (!conflict->path) conflict->path = conflict->our_path ? conflict->our_path : "";
     if (!conflict->destination) {
         conflict->destination = conflict->our_path ? conflict->our_path : conflict->path;

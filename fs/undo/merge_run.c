@@ -54,7 +54,7 @@ static int apply_between_snapshots(struct running *r, vv_error *err) {
     const struct merge_planner *const planner = r->planner;
     const struct rows *const rows = fs_rows(r->fs);
     struct moment start = {0};
-    struct plan_snapshot_name name = plan_snapshot_name(rows->db);
+    struct plan_snapshot_name name = plan_snapshot_name(rows->db, request->user);
     int rc = moment_pin(rows, VARVE_PRESENT, &start, err);
     const struct merge_applying how = {.plan = {.fs = r->fs,
                                                 .delegate = request->delegate,
@@ -70,9 +70,10 @@ static int apply_between_snapshots(struct running *r, vv_error *err) {
 
     /* Without this one, undoing the run works for as long as the policy keeps every moment. */
     vv_error ignored;
-    name = plan_snapshot_name(rows->db);
+    name = plan_snapshot_name(rows->db, request->user);
     if (merge_has_changed(r->result))
         (void)varve_snapshot_create(rows->db, name.text, VARVE_PRESENT, NULL, &ignored);
+    plan_trim_snapshots(rows->db, request->user);
     return rc;
 }
 

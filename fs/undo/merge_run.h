@@ -9,6 +9,7 @@
 #define MERGE_CONFLICTS (-ENOTUNIQ)
 
 struct merge_request {
+    const struct user_rights *user;  /* The planner passes it on. */
     const char *const *mount_points; /* As in obstacles.h. */
     size_t mount_point_count;
 

@@ -64,6 +64,18 @@ static inline bool is_main_role(const struct merge_item *item, enum role role) {
 int merge_past_path(struct merge *m, const struct merge_item *item, const char **out,
                     vv_error *err);
 
+/* ---- merge_rights.c. Without a user, each returns 1. ---- */
+
+/* For an item that has been decided. Returns whether the user may know of it, and gives it a
+ * conflict if they may not read it or take it from its place. */
+int merge_limit_to_user(struct merge *m, const struct merge_entry *entry, struct merge_item *item,
+                        vv_error *err);
+
+/* For a path that an item had before the changes that are taken back. */
+int merge_user_knows_path(const struct merge *m, const char *path, int64_t as_of, vv_error *err);
+
+int merge_user_may_list(const struct merge *m, uint64_t dir, vv_error *err);
+
 /* ---- merge_check.c ---- */
 
 int merge_check(struct merge *m, vv_error *err);

@@ -1,15 +1,19 @@
 #include "fs/undo/plan.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
 #include "base/cancel.h"
+#include "base/vec.h"
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
+#include "fs/undo/user_attributes.h"
 #include "fs/undo/walk.h"
 
 enum {
     MAX_STEPS = 256,
+    MAX_SNAPSHOTS_PER_USER = 6,
     MAX_PATH_BYTES = 256 << 10, /* With one more path of any length, they still fit one message. */
 };
 
@@ -24,10 +28,42 @@ struct plan {
     struct step steps[MAX_STEPS];
 };
 
-struct plan_snapshot_name plan_snapshot_name(struct varve *db) {
+struct plan_snapshot_name plan_snapshot_name(struct varve *db, const struct user_rights *user) {
     struct plan_snapshot_name name = {SNAPSHOTS_UNDO_PREFIX};
     time_format(varve_now(db), name.text + strlen(SNAPSHOTS_UNDO_PREFIX));
+    const size_t len = strlen(name.text);
+    if (user) (void)snprintf(name.text + len, sizeof name.text - len, ".%u", user->uid);
     return name;
+}
+
+struct trimming {
+    struct plan_snapshot_name model;
+    VEC(struct plan_snapshot_name) names; /* The oldest first. */
+};
+
+static int note_snapshot(void *context, const char *name, int64_t time) {
+    (void)time;
+    struct trimming *const t = context;
+    const char *const model = t->model.text;
+    const size_t prefix_len = strlen(SNAPSHOTS_UNDO_PREFIX);
+    const size_t suffix_at = prefix_len + TIME_TEXT_SIZE - 1;
+    if (strlen(name) != strlen(model) || strncmp(name, model, prefix_len) != 0 ||
+        strcmp(name + suffix_at, model + suffix_at) != 0)
+        return 0;
+    struct plan_snapshot_name found;
+    (void)snprintf(found.text, sizeof found.text, "%s", name);
+    return !VEC_PUSH(&t->names, found);
+}
+
+/* What fails is left for the next time, and expires anyway. */
+void plan_trim_snapshots(struct varve *db, const struct user_rights *user) {
+    if (!user) return;
+    struct trimming t = {.model = plan_snapshot_name(db, user)};
+    vv_error ignored;
+    (void)varve_snapshot_list(db, note_snapshot, &t, &ignored);
+    for (size_t i = 0; i + MAX_SNAPSHOTS_PER_USER < t.names.len; i++)
+        (void)varve_snapshot_delete(db, t.names.at[i].text, &ignored);
+    VEC_FREE(&t.names);
 }
 
 int plan_open(const struct plan_options *options, struct plan **out, vv_error *err) {
@@ -85,7 +121,8 @@ static int conclude(struct plan *p, const struct step *step, bool is_known_to_ke
         notify(p, step, is_known_to_kernel);
     else
         discard(p, step);
-    if (outcome == 0 || outcome == -ETXTBSY || outcome == -EBUSY || walk_is_race(outcome))
+    if (outcome == 0 || outcome == -ETXTBSY || outcome == -EBUSY || walk_is_race(outcome) ||
+        (outcome == -EACCES && step->user))
         return p->options.conclude(p->options.context, step, err);
     errno = -outcome;
     return vv_fail_errno(err, "/%s", step->path);
@@ -99,11 +136,13 @@ static int take_some(struct plan *p, vv_error *err) {
     if (delegated < 0) return delegated;
     if (delegated == 0) step_take(p->options.fs, first);
 
+    /* A user's may have been taken without the call that tells the kernel; see delegation.h. */
+    const bool is_known_to_kernel = delegated > 0 && !(first->user && first->kind == STEP_INSTALL);
     /* Conclude every step even after an error, since they have all been taken. */
     int rc = 0;
     vv_error later;
     for (int i = 0; i < VV_MAX(delegated, 1); i++, p->next++) {
-        const int concluded = conclude(p, &first[i], delegated > 0, rc < 0 ? &later : err);
+        const int concluded = conclude(p, &first[i], is_known_to_kernel, rc < 0 ? &later : err);
         if (rc == 0) rc = concluded;
     }
     return rc;
@@ -136,12 +175,7 @@ static bool keep_bytes_of(struct plan *p, struct step *step) {
            (xattrs->len == 0 || xattrs->ptr);
 }
 
-int plan_add(struct plan *p, const struct step *step, vv_error *err) {
-    if (p->options.preview) {
-        return obstacles_check(p->options.preview, step, err) < 0
-                   ? vv_error_code(err)
-                   : p->options.conclude(p->options.context, step, err);
-    }
+static int add_waiting(struct plan *p, const struct step *step, vv_error *err) {
     p->steps[p->count] = *step;
     if (!keep_bytes_of(p, &p->steps[p->count])) {
         discard(p, step);
@@ -151,12 +185,37 @@ int plan_add(struct plan *p, const struct step *step, vv_error *err) {
                                                                             : 0;
 }
 
+static int take_for_user(struct plan *p, struct step step, vv_error *err) {
+    step.user = p->options.user;
+    struct buf xattrs = {0};
+    int rc = 0;
+    if (step.kind == STEP_ATTRIBUTES) {
+        step.sets_times &= user_owns(step.user, &step.expected.attr);
+        rc = user_fit_attributes(step.user, &step.expected.attr, &step.attributes, &xattrs, err);
+    }
+    const bool is_idle =
+        rc >= 0 && step.kind == STEP_ATTRIBUTES && !(rc & FIT_CHANGES) && !step.sets_times;
+    if (rc >= 0 && !is_idle) rc = add_waiting(p, &step, err);
+    buf_free(&xattrs);
+    return rc < 0 ? rc : plan_flush(p, err);
+}
+
+int plan_add(struct plan *p, const struct step *step, vv_error *err) {
+    if (p->options.preview) {
+        return obstacles_check(p->options.preview, step, err) < 0
+                   ? vv_error_code(err)
+                   : p->options.conclude(p->options.context, step, err);
+    }
+    return p->options.user ? take_for_user(p, *step, err) : add_waiting(p, step, err);
+}
+
 void plan_close(struct plan *p) {
     if (!p) return;
     for (size_t i = p->next; i < p->count; i++) discard(p, &p->steps[i]);
     vv_error ignored; /* It expires anyway. */
     if (p->has_snapshot && !p->has_changed)
         (void)varve_snapshot_delete(fs_rows(p->options.fs)->db, p->options.undo_name, &ignored);
+    if (p->has_snapshot) plan_trim_snapshots(fs_rows(p->options.fs)->db, p->options.user);
     arena_free(&p->bytes);
     free(p);
 }

@@ -6,6 +6,7 @@
 #include "fs/undo/notice.h"
 #include "fs/undo/obstacles.h"
 #include "fs/undo/step.h"
+#include "fs/undo/user_rights.h"
 #include "fs/views/time_text.h"
 #include "table/snapshots.h"
 
@@ -20,6 +21,9 @@ struct plan_delegate {
 
 struct plan_options {
     struct fs *fs;
+    /* Unless NULL, each step is cut down to what this user may do, and taken at once: the next may
+     * count on the room that it frees in a quota. */
+    const struct user_rights *user;
     /* If set, no step is taken. Each is only checked against these, and counts as a success. */
     struct obstacles *preview;
     struct plan_delegate delegate;
@@ -29,18 +33,22 @@ struct plan_options {
     const char *undo_name;
     int64_t undo_time;
 
-    /* Called for each step that succeeded, or that failed because of another program. Any other
-     * failure ends the plan, as does an error from here. */
+    /* Called for each step that succeeded, or that failed because of another program or for lack of
+     * a right. Any other failure ends the plan, as does an error from here. */
     int (*conclude)(void *context, const struct step *step, vv_error *err);
     void *context;
 };
 
 /* A new name for such a snapshot. Retention deletes those after a day. */
 struct plan_snapshot_name {
-    char text[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE];
+    char text[sizeof SNAPSHOTS_UNDO_PREFIX + TIME_TEXT_SIZE + sizeof ".4294967295"];
 };
 
-struct plan_snapshot_name plan_snapshot_name(struct varve *db);
+struct plan_snapshot_name plan_snapshot_name(struct varve *db, const struct user_rights *user);
+
+/* Deletes all but the last few of a user's. Each keeps the whole store as it was, which only its
+ * owner may have kept without bound. Does nothing for a NULL user. */
+void plan_trim_snapshots(struct varve *db, const struct user_rights *user);
 
 struct plan;
 

@@ -2,7 +2,9 @@
  * and finds its destination. The other restore_*.c files work out the steps. */
 #include "fs/undo/restore.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/cancel.h"
 #include "fs/history/compare.h"
@@ -92,13 +94,19 @@ static int plan_journal(struct restore *r, struct fs_name at, const struct ends 
     return restore_name(r, (struct fs_name){at.dir, name}, found > 0 ? original.id : 0, err);
 }
 
+/* Its first bytes tell, which must be the user's to read. */
+static int is_database(const struct restore *r, const struct inode_version *file, vv_error *err) {
+    return units_is_database(r->rows, file) ? user_may_copy(r->request->user, file, err) : 0;
+}
+
 static int plan_with_journals(struct restore *r, struct fs_name at, const struct ends *ends,
                               vv_error *err) {
-    const bool is_database =
-        units_is_database(r->rows, &ends->original) ||
-        units_is_database(r->rows, &(struct inode_version){ends->there, r->start.time});
+    int has_journals = is_database(r, &ends->original, err);
+    if (has_journals == 0)
+        has_journals = is_database(r, &(struct inode_version){ends->there, r->start.time}, err);
+    if (has_journals < 0) return has_journals;
     int rc = restore_name(r, at, ends->original.attr.id, err);
-    for (const char *const *suffix = units_journal_suffixes; rc >= 0 && is_database && *suffix;
+    for (const char *const *suffix = units_journal_suffixes; rc >= 0 && has_journals && *suffix;
          suffix++)
         rc = plan_journal(r, at, ends, *suffix, err);
     return rc;
@@ -143,6 +151,7 @@ static int plan_all(struct restore *r, const struct ends *ends, enum pass pass, 
 static int run_pass(struct restore r, const struct ends *ends, enum pass pass,
                     struct obstacles *preview, vv_error *err) {
     const struct plan_options options = {.fs = r.walk.fs,
+                                         .user = r.request->user,
                                          .preview = preview,
                                          .delegate = r.request->delegate,
                                          .listener = &r.request->listener,
@@ -184,6 +193,16 @@ static int resolve(const struct restore *r, const char *path, int64_t time, stru
     return found;
 }
 
+/* Takes the answer to a question of user_rights.h. */
+static int require(int is_allowed, vv_error *err) {
+    return is_allowed ? VV_MIN(is_allowed, 0) : vv_fail(err, -EACCES, "permission denied");
+}
+
+/* It comes before anything is looked up there, or an error could tell of what is hidden. */
+static int require_search(const struct restore *r, const char *path, int64_t time, vv_error *err) {
+    return require(user_may_access(r->request->user, path, time, F_OK, err), err);
+}
+
 static int choose_time(const struct restore *r, struct ends *ends, vv_error *err) {
     moment_unpin(&ends->then);
     const int rc = retained_pin_nearest(r->rows, ends->path, r->then.time, &ends->then, err);
@@ -206,7 +225,10 @@ static int refuse_if_in_ignored(const struct restore *r, const char *path, struc
 
 static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) {
     const struct fs_attr *const original = &ends->original.attr;
-    if (choose_time(r, ends, err) < 0) return vv_error_code(err);
+    if (require_search(r, ends->path, r->start.time, err) < 0 ||
+        require_search(r, ends->destination, r->start.time, err) < 0 ||
+        choose_time(r, ends, err) < 0 || require_search(r, ends->path, ends->then.time, err) < 0)
+        return vv_error_code(err);
     ends->original.as_of = ends->then.time;
     if (resolve(r, ends->path, ends->then.time, &ends->original.attr, err) < 0 ||
         resolve(r, ends->destination, r->start.time, &ends->there, err) < 0 ||
@@ -215,11 +237,16 @@ static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) 
         refuse_if_in_ignored(r, ends->path, ends->original, err) < 0)
         return vv_error_code(err);
     if (count_paths(r) > 1 && !original->id && !ends->there.id) {
-        const int kinds = history_path_kinds(r->rows, ends->path, err);
+        /* Whether it has ever existed may be more than a user can see. */
+        const int kinds = r->request->user ? 1 : history_path_kinds(r->rows, ends->path, err);
         ends->is_idle = kinds > 0;
         return VV_MIN(kinds, 0);
     }
     ends->is_idle = false;
+    /* Otherwise its parents would be made for nothing. */
+    if (original->id && !ends->there.id &&
+        require(user_may_copy(r->request->user, &ends->original, err), err) < 0)
+        return vv_error_code(err);
     if (!original->id || r->is_in_place) return 0;
     if (ends->there.id && check_destination(original, &ends->there, err) < 0)
         return vv_error_code(err);
@@ -245,8 +272,8 @@ static int find_excluded(struct restore *r, const struct ends *ends, bool is_ori
     for (size_t i = 0; i < count_paths(r) && unmatched_exclude(r); i++) {
         const struct inode_version top =
             is_original ? ends[i].original : (struct inode_version){ends[i].there, time};
-        if (top.attr.id &&
-            excludes_find(&r->excludes, r->rows, &top, below_top(r, &ends[i]), err) < 0)
+        if (top.attr.id && excludes_find(&r->excludes, r->rows, r->request->user, &top,
+                                         below_top(r, &ends[i]), err) < 0)
             return vv_error_code(err);
     }
     return 0;
@@ -354,9 +381,11 @@ static int report_nearest(const struct restore *r, const struct ends *ends, vv_e
     return cancel_if_negative(rc, err);
 }
 
-/* Taking the whole tree back undoes the merges since. Anything less is a change like any other. */
+/* Taking the whole tree back undoes the merges since. Anything less is a change like any other, and
+ * a user may have had to leave some of it. */
 static int revert_merges(const struct restore *r, vv_error *err) {
-    if (!r->is_in_place || *r->request->path || r->request->exclude_count > 0) return 0;
+    if (!r->is_in_place || *r->request->path || r->request->exclude_count > 0 || r->request->user)
+        return 0;
     struct who_matcher *later = NULL;
     int rc = who_open(r->rows, &(struct who){.since = r->then.time}, &later, err);
     if (rc == 0) rc = merge_records_revert(r->walk.fs, later, err);
@@ -428,6 +457,9 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
     id_map_free(&r.named);
     for (size_t i = 0; i < ends.len; i++) moment_unpin(&ends.at[i].then);
     VEC_FREE(&ends);
+    if (rc >= 0 && out->denied > 0)
+        rc = vv_fail(err, RESTORE_DENIED, "%" PRIu64 " %s left alone, for lack of permission",
+                     out->denied, out->denied == 1 ? "path is" : "paths are");
     if (rc >= 0) return 0;
     return count_paths(&r) > 1 ? vv_wrap(err, "restore")
                                : vv_wrap(err, "restore /%s", request->path);

@@ -53,6 +53,7 @@ struct restore_request {
      * before, and this hears of that as `visit` does. One that has none is skipped. */
     int (*take_nearest)(void *context, const char *path, int64_t time);
 
+    const struct user_rights *user; /* What they may not do is skipped. */
     bool is_dry_run;
     bool is_forced;         /* Files that are open for writing do not stop it. */
     bool touches;           /* Files that are made get the present time, and others keep theirs. */
@@ -66,14 +67,20 @@ struct restore_request {
     struct plan_delegate delegate;
 };
 
+/* The error that says that the user lacked the right to some of it, and nothing else is wrong. */
+#define RESTORE_DENIED (-ENOTUNIQ)
+
 struct restore_result {
     int64_t undo_time;
+    uint64_t denied;                       /* Of those skipped, how many for lack of a right. */
     uint64_t counts[RESTORE_ACTION_KINDS]; /* Of what was done, or in a dry run would be. */
     bool may_mislead_make; /* What was built from the present may now look up to date. */
 };
 
 /* Durable when it returns. Fills *out also when it fails, which may be part way. In place, a path
  * that did not exist then is removed.
+ *   -EACCES   the user may not search a path, or make or copy its top; nothing has changed
+ *   -EDQUOT   a quota has no room for the user's copy
  *   -ERANGE   the time is not readable, or a directory has given it up; nothing has changed
  *   -ENOENT   there is nothing to restore or remove, or `to` has no parent. Of several
  *             paths, it is enough for each to have existed at some time

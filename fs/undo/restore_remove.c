@@ -7,7 +7,11 @@ struct emptying {
     bool has_history; /* It is a directory whose entries an undo could bring back. */
 };
 
-static int find_history(const struct restore *r, struct emptying *e, vv_error *err) {
+/* What the user cannot read stays whole, since no undo of theirs could bring it back. */
+static int find_history(struct restore *r, struct emptying *e, vv_error *err) {
+    const int is_readable = restore_allow_copy(r, &e->now, DENIED_PRESENT, err);
+    e->keeps_entries = is_readable == 0;
+    if (is_readable <= 0) return is_readable;
     const int ignored = restore_is_ignored(r, &e->now, r->start.time, err);
     e->has_history = ignored == 0 && S_ISDIR(e->now.mode) && fs_holds_history(&e->now);
     return ignored;
@@ -22,6 +26,9 @@ static int remove_name(struct restore *r, uint64_t dir, const struct emptying *e
         fs_getattr(r->walk.fs, fs_live(now->id), &live) == 0 && live.size > 0)
         return restore_skip(r, now->mode,
                             "what it holds has no history, so nothing could bring it back", err);
+    const int is_allowed = restore_allow(r, user_may_change_name(r->request->user, dir, now, err),
+                                         now->mode, DENIED_CHANGE, err);
+    if (is_allowed <= 0) return is_allowed;
     const struct step step = restore_step_at(r, STEP_REMOVE, dir, now);
     if (restore_report(r, RESTORE_REMOVED, now->mode, err) < 0 || plan_add(r->plan, &step, err) < 0)
         return vv_error_code(err);

@@ -23,6 +23,27 @@ int restore_skip(struct restore *r, uint32_t mode, const char *reason, vv_error 
     return skip_path(r, walk_path(&r->walk), mode, reason, err);
 }
 
+static const char *describe(enum denial denial, uint32_t mode) {
+    if (S_ISCHR(mode) || S_ISBLK(mode)) return "only root may make a device";
+    static const char *const reasons[] = {
+        [DENIED_PAST] = "you may not read it as it was",
+        [DENIED_PRESENT] = "you may not read it, so you could not bring it back",
+        [DENIED_CHANGE] = "you may not change it",
+        [DENIED_ATTRIBUTES] = "only its owner may give it its attributes back",
+    };
+    return reasons[denial];
+}
+
+static int deny_path(struct restore *r, const char *path, uint32_t mode, enum denial denial,
+                     vv_error *err) {
+    r->result->denied++;
+    return skip_path(r, path, mode, describe(denial, mode), err);
+}
+
+int restore_allow(struct restore *r, int answer, uint32_t mode, enum denial denial, vv_error *err) {
+    return answer ? answer : deny_path(r, walk_path(&r->walk), mode, denial, err);
+}
+
 static enum restore_action_kind action_of(const struct step *step) {
     if (step->kind == STEP_REMOVE) return RESTORE_REMOVED;
     if (step->kind == STEP_ATTRIBUTES) return RESTORE_ATTRIBUTES;
@@ -38,6 +59,7 @@ static const char *reason_for(int outcome) {
 int restore_conclude(void *context, const struct step *step, vv_error *err) {
     struct restore *const r = context;
     r->has_met_obstacle |= step->outcome == -ETXTBSY || step->outcome == -EBUSY;
+    if (step->outcome == -EACCES) return deny_path(r, step->path, step->type, DENIED_CHANGE, err);
     if (step->outcome < 0)
         return skip_path(r, step->path, step->type, reason_for(step->outcome), err);
     r->result->counts[action_of(step)] += !step->is_incidental;

@@ -16,12 +16,22 @@ struct nearest {
     struct id_map link_targets;
 };
 
+enum denial {
+    DENIED_PAST,
+    DENIED_PRESENT,
+    DENIED_CHANGE,
+    DENIED_ATTRIBUTES,
+};
+
 /* ---- restore_report.c ---- */
 
 int restore_report(const struct restore *r, enum restore_action_kind kind, uint32_t mode,
                    vv_error *err);
 
 int restore_skip(struct restore *r, uint32_t mode, const char *reason, vv_error *err);
+
+/* Takes the answer to a question of user_rights.h and returns it. After a no, it skips the name. */
+int restore_allow(struct restore *r, int answer, uint32_t mode, enum denial denial, vv_error *err);
 
 /* ---- restore_times.c ---- */
 
@@ -36,6 +46,10 @@ int restore_get_original(const struct restore *r, uint64_t id, struct inode_vers
 
 int restore_walk_original(const struct restore *r, uint64_t dir, void *state,
                           const struct tree_visitor *visitor, void *context, vv_error *err);
+
+/* As restore_allow, for reading an inode of either tree. */
+int restore_allow_copy(struct restore *r, const struct fs_attr *attr, enum denial tree,
+                       vv_error *err);
 
 bool restore_is_excluded(const struct restore *r);
 
@@ -62,8 +76,13 @@ int restore_remove_tree(struct restore *r, uint64_t dir, const struct fs_attr *n
 int restore_refuse_discarded(const struct restore *r, const struct fs_attr *original,
                              vv_error *err);
 
+/* As history_similarity, but blind to what the restore is not to change, or cannot. */
 int restore_compare(const struct restore *r, uint64_t id, const struct inode_version *original,
                     vv_error *err);
+
+/* As user_fit_attributes, for the original's. */
+int restore_fit(const struct restore *r, const struct fs_attr *now,
+                const struct inode_version *original, vv_error *err);
 
 int restore_note_link_target(struct restore *r, const struct fs_attr *original,
                              const struct fs_attr *target, vv_error *err);
@@ -75,5 +94,7 @@ int restore_find_link_target(struct restore *r, const struct inode_version *orig
 
 /* ---- restore_copy.c ---- */
 
+/* Gives the name a copy of the original, or a link to `target` unless that is 0. Returns whether
+ * the user may. */
 int restore_make(struct restore *r, uint64_t dir, const struct fs_attr *now,
                  const struct fs_attr *original, uint64_t target, vv_error *err);

@@ -35,6 +35,13 @@ int restore_walk_original(const struct restore *r, uint64_t dir, void *state,
     return tree_walk(r->rows, (struct fs_ref){dir, r->then.time}, state, visitor, context, err);
 }
 
+int restore_allow_copy(struct restore *r, const struct fs_attr *attr, enum denial tree,
+                       vv_error *err) {
+    if (!r->request->user) return 1;
+    const struct inode_version inode = {*attr, tree == DENIED_PAST ? r->then.time : r->start.time};
+    return restore_allow(r, user_may_copy(r->request->user, &inode, err), attr->mode, tree, err);
+}
+
 bool restore_is_excluded(const struct restore *r) {
     if (r->walk.path.len <= r->top_len) return false;
     return excludes_match(&r->excludes, walk_path(&r->walk) + r->top_len + (r->top_len > 0));

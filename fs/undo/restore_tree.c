@@ -4,9 +4,19 @@
 #include "base/cancel.h"
 #include "fs/core/xattr_list.h"
 #include "fs/undo/restore_state.h"
+#include "fs/undo/user_attributes.h"
+
+static int may_set_attributes(const struct restore *r, const struct fs_attr *now,
+                              const struct inode_version *original, vv_error *err) {
+    const int fit = user_owns(r->request->user, now) ? 0 : restore_fit(r, now, original, err);
+    return fit < 0 ? fit : !(fit & FIT_FALLS_SHORT);
+}
 
 static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr *now,
                           const struct inode_version *original, bool is_reported, vv_error *err) {
+    const int is_allowed = restore_allow(r, may_set_attributes(r, now, original, err), now->mode,
+                                         DENIED_ATTRIBUTES, err);
+    if (is_allowed <= 0) return is_allowed;
     struct step step = restore_step_at(r, STEP_ATTRIBUTES, dir, now);
     step.sets_times = !r->request->touches;
     step.is_incidental = !is_reported;
@@ -20,6 +30,15 @@ static int set_attributes(struct restore *r, uint64_t dir, const struct fs_attr 
     return rc;
 }
 
+/* For a file that differs only in its attributes. Its other names are not ours to change. A user
+ * gets back a file that was theirs by a copy, but takes none over for the sake of its mode. */
+static int needs_copy(const struct restore *r, uint64_t dir, const struct fs_attr *file,
+                      const struct fs_attr *original, vv_error *err) {
+    const struct user_rights *const user = r->request->user;
+    if (user_owns(user, file)) return file->nlink > 1;
+    return user_owns(user, original) ? user_may_change_name(user, dir, file, err) : 0;
+}
+
 /* Returns whether the file can stay, with its attributes put right. */
 static int keep_file(struct restore *r, uint64_t dir, const struct fs_attr *file,
                      const struct inode_version *original, vv_error *err) {
@@ -27,10 +46,33 @@ static int keep_file(struct restore *r, uint64_t dir, const struct fs_attr *file
     const int similarity = restore_compare(r, file->id, original, err);
     if (similarity <= SIMILAR_NOTHING) return similarity;
     if (similarity != SIMILAR_WHOLLY) {
-        if (file->nlink > 1) return 0; /* Its other names are not ours to change. */
-        if (set_attributes(r, dir, file, original, true, err) < 0) return vv_error_code(err);
+        int rc = needs_copy(r, dir, file, &original->attr, err);
+        if (rc) return VV_MIN(rc, 0);
+        rc = file->nlink > 1 ? restore_allow(r, 0, file->mode, DENIED_ATTRIBUTES, err)
+                             : set_attributes(r, dir, file, original, true, err);
+        if (rc < 0) return rc;
     }
     return restore_note_link_target(r, &original->attr, file, err) < 0 ? vv_error_code(err) : 1;
+}
+
+/* Returns whether the user may read both, without which not even a comparison is theirs to make. */
+static int allow_both(struct restore *r, const struct fs_attr *now, const struct fs_attr *original,
+                      vv_error *err) {
+    const int rc = restore_allow_copy(r, original, DENIED_PAST, err);
+    return rc > 0 && now ? restore_allow_copy(r, now, DENIED_PRESENT, err) : rc;
+}
+
+/* Returns whether to go on. That a file has not changed is no secret, since stat shows it. */
+static int allow_replacing(struct restore *r, uint64_t dir, const struct fs_attr *now,
+                           const struct inode_version *original, vv_error *err) {
+    const struct user_rights *const user = r->request->user;
+    if (!user) return 1;
+    if (now && !S_ISDIR(now->mode) && history_is_untouched(now, &original->attr))
+        return now->nlink > 1 ? user_may_copy(user, original, err) : 0;
+    const int rc = allow_both(r, now, &original->attr, err);
+    if (rc <= 0 || !now || !S_ISDIR(now->mode)) return rc;
+    return restore_allow(r, user_may_change_name(user, dir, now, err), now->mode, DENIED_CHANGE,
+                         err);
 }
 
 /* The original is no directory, or `now` is none that can be merged with it. It may be NULL. */
@@ -39,6 +81,8 @@ static int replace(struct restore *r, struct fs_name name, const struct fs_attr 
     const uint32_t mode = original->attr.mode;
     if (name.dir == FS_ROOT_ID && fs_name_is_reserved(name.name))
         return restore_skip(r, mode, "the root reserves that name", err);
+    const int goes_on = allow_replacing(r, name.dir, now, original, err);
+    if (goes_on <= 0) return goes_on;
     if (now && S_ISDIR(now->mode)) {
         const int goes = restore_remove_tree(r, name.dir, now, err);
         if (goes <= 0)
@@ -51,10 +95,7 @@ static int replace(struct restore *r, struct fs_name name, const struct fs_attr 
         const int stays = target ? target == now->id : keep_file(r, name.dir, now, original, err);
         if (stays) return VV_MIN(stays, 0);
     }
-    if (restore_report(r, now ? RESTORE_REPLACED : RESTORE_CREATED, mode, err) < 0 ||
-        restore_make(r, name.dir, now, &original->attr, target, err) < 0)
-        return vv_error_code(err);
-    return 1;
+    return restore_make(r, name.dir, now, &original->attr, target, err);
 }
 
 static bool can_merge(const struct fs_attr *a, const struct fs_attr *b) {
@@ -68,6 +109,7 @@ struct merging {
     struct inode_version original;
     bool has_changed; /* One of its entries has. */
     bool is_ignored;  /* At either time, so its entries stay as they are. */
+    bool is_denied;   /* The user may not read it at either time, so all of it stays. */
 };
 
 static int find_both(struct restore *r, struct fs_name name, uint64_t original_id,
@@ -119,6 +161,9 @@ static int check_ignored(struct merging *m, vv_error *err) {
 /* Before the original's entries. Returns whether those are to be gone through. */
 static int open_merge(struct merging *m, vv_error *err) {
     const struct fs_ref dir = {m->now.id, m->restore->start.time};
+    const int is_readable = allow_both(m->restore, &m->now, &m->original.attr, err);
+    m->is_denied = is_readable == 0;
+    if (is_readable <= 0) return is_readable;
     const int stays = fs_holds_history(&m->now) ? check_ignored(m, err) : 1;
     if (stays) return VV_MIN(stays, 0);
     return rows_walk_entries(m->restore->rows, dir, remove_if_newer, m, err) < 0
@@ -128,6 +173,7 @@ static int open_merge(struct merging *m, vv_error *err) {
 
 static int close_merge(const struct merging *m, uint64_t parent, vv_error *err) {
     struct restore *const r = m->restore;
+    if (m->is_denied) return 0;
     const int similarity = restore_compare(r, m->now.id, &m->original, err);
     if (similarity < 0) return similarity;
     /* If entries have changed, putting the directory's time back is not worth reporting. */
@@ -194,5 +240,6 @@ int restore_root(struct restore *r, const struct fs_attr *root,
                  const struct inode_version *original, vv_error *err) {
     if (!can_merge(root, &original->attr))
         return vv_fail(err, -EXDEV, "it kept no history, so it cannot replace the root");
-    return merge_directory(&(struct merging){r, *root, *original, false, false}, 0, err);
+    return merge_directory(&(struct merging){.restore = r, .now = *root, .original = *original}, 0,
+                           err);
 }

@@ -4,6 +4,8 @@
 
 #include "fs/core/undo_ops.h"
 
+struct user_rights;
+
 enum step_kind {
     STEP_INSTALL,    /* A staged copy of a file or tree takes the name. */
     STEP_LINK,       /* A file that has a name already takes this one too. */
@@ -24,6 +26,10 @@ struct step {
     uint64_t old_dir;
     struct undo_attributes attributes;
     bool sets_times; /* To those of the attributes; or, in a move, the mtime to the present. */
+    /* The staged copy has the owner of the file that it replaces, and stands for a write to that.
+     */
+    bool overwrites;
+    const struct user_rights *user; /* The plan sets it. */
 
     /* For the planner's report. */
     uint64_t names_below; /* In a staged tree. */
@@ -31,7 +37,7 @@ struct step {
     bool is_incidental;
     bool goes_back_in_time;
 
-    int outcome; /* Once it has been tried: 0, or an errno as in undo_ops.h. */
+    int outcome; /* Once it has been tried: 0, or an errno as in undo_ops.h or user_rights.h. */
 };
 
 /* These three borrow from the path. */
@@ -53,18 +59,5 @@ static inline bool step_unlinks(const struct step *step) {
     return step->kind != STEP_ATTRIBUTES && step->kind != STEP_MOVE && step->expected.attr.id != 0;
 }
 
-/* Makes the change, and sets the outcome. Tells the kernel nothing. */
-static inline void step_take(struct fs *fs, struct step *step) {
-    if (step->kind == STEP_REMOVE)
-        step->outcome = undo_ops_remove(fs, step_name(step), &step->expected);
-    else if (step->kind == STEP_ATTRIBUTES)
-        step->outcome =
-            undo_ops_set_attributes(fs, &step->expected, &step->attributes, step->sets_times);
-    else if (step->kind == STEP_MOVE)
-        step->outcome =
-            undo_ops_move(fs, step_old_name(step), step_name(step), step->source, step->sets_times);
-    else
-        step->outcome =
-            undo_ops_install(fs, step_name(step), &step->expected, step->source,
-                             step->kind == STEP_LINK ? UNDO_SOURCE_LINK : UNDO_SOURCE_STAGED);
-}
+/* Makes the change if its user may, and sets the outcome. Tells the kernel nothing. */
+void step_take(struct fs *fs, struct step *step);

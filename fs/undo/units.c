@@ -31,7 +31,7 @@ static int read_head(const struct rows *rows, const struct inode_version *file, 
 }
 
 bool units_is_database(const struct rows *rows, const struct inode_version *file) {
-    static const char magic[] = "SQLite format 3";
+    static const char magic[] = SQLITE_MAGIC;
     uint8_t head[sizeof magic];
     vv_error ignored; /* A damaged file is the very one that needs restoring. */
     return S_ISREG(file->attr.mode) && file->attr.size >= sizeof head &&

@@ -7,6 +7,7 @@
 #include "fs/history/history.h"
 
 #define GIT_DIRECTORY_NAME ".git"
+#define SQLITE_MAGIC "SQLite format 3"
 #define GIT_INDEX_NAME "index"
 
 /* What makes a journal's name from its database's. A NULL follows the last. */

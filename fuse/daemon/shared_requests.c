@@ -11,7 +11,7 @@ static const struct {
 } requests[] = {
     {WIRE__REQUEST__KIND_LOG, true},       {WIRE__REQUEST__KIND_DIFF, true},
     {WIRE__REQUEST__KIND_LIST_RUNS, true}, {WIRE__REQUEST__KIND_FIND_RUN, true},
-    {WIRE__REQUEST__KIND_RESTORE, false},  {WIRE__REQUEST__KIND_UNDO, false},
+    {WIRE__REQUEST__KIND_RESTORE, true},   {WIRE__REQUEST__KIND_UNDO, true},
 };
 
 bool request_is_shared(const Wire__Request *request) {

@@ -3,6 +3,7 @@
 
 #include "base/vec.h"
 #include "fs/history/paths.h"
+#include "fs/undo/restore.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
 #include "rpc/framing.h"
@@ -261,5 +262,6 @@ const struct command restore_command = {
                "must then be a new name or an empty directory, and appears once it is whole.\n"
                "The same holds for a DEST in another branch than PATH.",
     .example = "varve restore ~/work/src --at 10m-ago --exclude '*.o'",
+    .denial = RESTORE_DENIED,
     .run = run,
 };

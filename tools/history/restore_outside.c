@@ -36,6 +36,7 @@ struct restoring {
     struct retained retained;
     struct excludes excludes;
     VEC(struct part) parts; /* The path itself is the last, and so the last to appear. */
+    struct extraction extraction;
 };
 
 static struct kept_walk start_walk(struct restoring *r, const char *shown_top) {
@@ -91,7 +92,7 @@ static int check_empty_directory(const char *path, const struct statx *st, vv_er
                    is_mount_point ? "a mount point" : "the working directory");
 }
 
-static int check_free(const char *path, bool is_for_directory, vv_error *err) {
+int outside_check_free(const char *path, bool is_for_directory, vv_error *err) {
     struct statx st;
     if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &st) < 0)
         return errno == ENOENT ? 0 : vv_fail_errno(err, "%s", path);
@@ -116,20 +117,26 @@ static int add_part(struct restoring *r, const char *suffix, vv_error *err) {
     snprintf(part.destination, sizeof part.destination, "%s%s", r->request->destination, suffix);
     int found = history_path_resolve(&r->rows, path, r->at.time, &part.attr, err);
     if (found == -ENAMETOOLONG && *suffix) found = 0;
-    if (found < 0 || check_free(part.destination, found && S_ISDIR(part.attr.mode), err) < 0)
+    if (found < 0 ||
+        outside_check_free(part.destination, found && S_ISDIR(part.attr.mode), err) < 0)
         return vv_error_code(err);
     return found && !VEC_PUSH(&r->parts, part) ? vv_fail_memory(err) : found;
+}
+
+int outside_check_matched(const struct excludes *excludes, const struct exclude_list *list,
+                          vv_error *err) {
+    const char *const text = excludes_unmatched(excludes, (const char *const *)list->texts.at);
+    if (!text) return 0;
+    return vv_fail(err, -EINVAL, "--exclude '%s' matches nothing below it at that time", text);
 }
 
 static int check_excludes(struct restoring *r, const struct inode_version *top, vv_error *err) {
     const struct exclude_list *const list = r->request->excludes;
     if (list->globs.len == 0) return 0;
     if (excludes_add(&r->excludes, (const char *const *)list->globs.at, list->globs.len, err) < 0 ||
-        excludes_find(&r->excludes, &r->rows, top, "", err) < 0)
+        excludes_find(&r->excludes, &r->rows, NULL, top, "", err) < 0)
         return vv_error_code(err);
-    const char *const text = excludes_unmatched(&r->excludes, (const char *const *)list->texts.at);
-    if (!text) return 0;
-    return vv_fail(err, -EINVAL, "--exclude '%s' matches nothing below it at that time", text);
+    return outside_check_matched(&r->excludes, list, err);
 }
 
 static int prepare(struct restoring *r, struct varve *db, vv_error *err) {
@@ -193,9 +200,39 @@ static int name_staging(const char *destination, char out[static PATH_MAX], vv_e
     return vv_fail(err, -ENAMETOOLONG, "%s is too long a path", destination);
 }
 
-static int extract_parts(const struct restoring *r, struct extraction *x, vv_error *err) {
+int outside_stage(const char *path, staging_filler *fill, void *context, vv_error *err) {
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < VV_COUNT(signals); i++) interruption_catch(signals[i]);
+    struct staging staging;
+    if (staging_open(path, &staging, err) < 0) return vv_error_code(err);
+    int rc = staging_clear(&staging, err);
+    if (rc == 0) rc = fill(context, &staging, err);
+    vv_error leftover;
+    if (staging_delete(&staging, &leftover) < 0) output_notice("%s", leftover.msg);
+    staging_close(&staging);
+    return rc;
+}
+
+int outside_conclude(const struct outside_restore *request, int rc, struct outside_outcome outcome,
+                     vv_error *err) {
+    if (rc < 0) {
+        const vv_error cause = *err;
+        return outcome.can_be_partial
+                   ? vv_fail(err, rc, "%s; add --partial to restore the rest", cause.msg)
+                   : rc;
+    }
+    output_notice("%" PRIu64 " created, with %s, at %s", outcome.created,
+                  size_format(outcome.bytes).text, request->destination);
+    if (outcome.skipped == 0) return 0;
+    return vv_fail(err, -EIO, "the copy is in place, without the %" PRIu64 " that %s skipped",
+                   outcome.skipped, outcome.skipped == 1 ? "was" : "were");
+}
+
+static int extract_parts(void *context, const struct staging *staging, vv_error *err) {
+    struct restoring *const r = context;
+    struct extraction *const x = &r->extraction;
+    x->staging = staging;
     const struct part *const end = r->parts.at + r->parts.len;
-    if (staging_clear(x->staging, err) < 0) return vv_error_code(err);
     for (const struct part *part = r->parts.at; part < end; part++) {
         x->source.shown_top = part->destination;
         if (extraction_run(x, &part->attr, part->staged_name, "restoring", err) < 0)
@@ -210,50 +247,33 @@ static int extract_parts(const struct restoring *r, struct extraction *x, vv_err
     return 0;
 }
 
-static int conclude(const struct restoring *r, const struct extraction *x, vv_error *err) {
-    extraction_report_losses(x);
-    if (x->source.histories_off > 0) {
+static int copy(struct restoring *r, const char *staging_path, vv_error *err) {
+    const struct target *const target = &r->request->source->target;
+    struct extraction *const x = &r->extraction;
+    *x = (struct extraction){.source = start_walk(r, NULL),
+                             .target = target,
+                             .touches = r->request->touches,
+                             .is_partial = r->request->is_partial,
+                             .drops_privileges = extraction_distrusts(target->store)};
+    const int rc = outside_stage(staging_path, extract_parts, r, err);
+    if (rc == 0) extraction_report_losses(x);
+    if (rc == 0 && x->source.histories_off > 0) {
         output_notice("directories that keep no history came out empty: %" PRIu64,
                       x->source.histories_off);
     }
-    output_notice("%" PRIu64 " created, with %s, at %s", x->amount.items,
-                  size_format(x->amount.bytes).text, r->request->destination);
-    if (x->skipped == 0) return 0;
-    return vv_fail(err, -EIO, "the copy is in place, without the %" PRIu64 " that %s skipped",
-                   x->skipped, x->skipped == 1 ? "was" : "were");
+    const struct outside_outcome outcome = {x->amount.items, x->amount.bytes, x->skipped,
+                                            x->can_be_partial};
+    return outside_conclude(r->request, rc, outcome, err);
 }
 
-static int copy(struct restoring *r, const char *staging_path, vv_error *err) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < VV_COUNT(signals); i++) interruption_catch(signals[i]);
-    struct staging staging;
-    if (staging_open(staging_path, &staging, err) < 0) return vv_error_code(err);
-    struct extraction x = {.source = start_walk(r, NULL),
-                           .target = &r->request->source->target,
-                           .staging = &staging,
-                           .touches = r->request->touches,
-                           .is_partial = r->request->is_partial,
-                           .drops_privileges =
-                               extraction_distrusts(r->request->source->target.store)};
-    const int rc = extract_parts(r, &x, err);
-    vv_error leftover;
-    if (staging_delete(&staging, &leftover) < 0) output_notice("%s", leftover.msg);
-    staging_close(&staging);
-    if (rc == 0) return conclude(r, &x, err);
-    const vv_error cause = *err;
-    if (!x.can_be_partial) return rc;
-    return vv_fail(err, rc, "%s; add --partial to restore the rest", cause.msg);
-}
-
-int restore_outside(const struct outside_restore *request, vv_error *err) {
+static int restore_from_store(const struct outside_restore *request, const char *staging,
+                              vv_error *err) {
     const struct target *const target = &request->source->target;
     const struct varve_options options = {.read_only = true, .purpose = "restoring files"};
     struct restoring r = {.request = request};
     struct varve *db = NULL;
-    char staging[PATH_MAX];
     client_commit_writes(target);
-    int rc = name_staging(request->destination, staging, err);
-    if (rc == 0) rc = open_target(target->path, options, &db, err);
+    int rc = open_target(target->path, options, &db, err);
     if (rc == 0 && !remote_is_session(db)) rc = fsck_require_finished(db, err);
     if (rc == 0) rc = prepare(&r, db, err);
     if (rc == 0) rc = request->is_dry_run ? list_parts(&r, err) : copy(&r, staging, err);
@@ -263,5 +283,15 @@ int restore_outside(const struct outside_restore *request, vv_error *err) {
     VEC_FREE(&r.parts);
     vv_error ignored; /* It has only been read. */
     if (db) (void)varve_close(db, &ignored);
+    return rc;
+}
+
+int restore_outside(const struct outside_restore *request, vv_error *err) {
+    char staging[PATH_MAX];
+    int rc = name_staging(request->destination, staging, err);
+    if (rc == 0)
+        rc = target_is_another_users(&request->source->target)
+                 ? outside_restore_from_view(request, staging, err)
+                 : restore_from_store(request, staging, err);
     return rc < 0 ? vv_wrap(err, "restore /%s", request->source->path) : 0;
 }

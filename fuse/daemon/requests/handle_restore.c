@@ -2,6 +2,7 @@
 
 #include "fs/undo/restore.h"
 #include "fs/views/time_text.h"
+#include "fuse/daemon/requests/caller_rights.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
 #include "fuse/daemon/requests/step_sender.h"
@@ -88,20 +89,22 @@ static int conclude(const struct restore_request *request, const struct restore_
     if (request->is_dry_run) return rc;
     if (restore_has_changed(result))
         return add_outcome(request, result, out) < 0 ? vv_error_code(out->err) : rc;
-    if (rc < 0) return rc;
-    return reply_stream_notice(out, result->counts[RESTORE_SKIPPED] > 0
-                                        ? "nothing has changed"
-                                        : "nothing needed to change");
+    if (rc < 0 && rc != RESTORE_DENIED) return rc;
+    const char *const text =
+        result->counts[RESTORE_SKIPPED] > 0 ? "nothing has changed" : "nothing needed to change";
+    return reply_stream_notice(out, "%s", text) < 0 ? vv_error_code(out->err) : rc;
 }
 
 static int run(const struct service *service, const struct service_fs *tree,
-               const Wire__Restore *asked, int64_t time, struct reply_stream *out) {
+               const struct user_rights *user, const Wire__Restore *asked, int64_t time,
+               struct reply_stream *out) {
     vv_error ignored;
     struct reply_stream best_effort = step_sender_best_effort(out, &ignored);
     struct restore_listener restore_listener = {.out = asked->dry_run ? out : &best_effort};
     struct step_sender sender;
-    const struct plan_snapshot_name undo_name = plan_snapshot_name(service->db);
+    const struct plan_snapshot_name undo_name = plan_snapshot_name(service->db, user);
     const struct restore_request request = {
+        .user = user,
         .path = asked->path,
         .time = time,
         .to = asked->to,
@@ -147,12 +150,16 @@ int handle_restore(const struct service *service, const Wire__Restore *request,
     struct service_fs tree;
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct pinned_time at = {0};
-    int rc = step_sender_write_back(service, request->to ? request->to : request->path, out);
+    struct caller_rights rights;
+    int rc = caller_rights_open(service, &rights, out->err);
+    if (rc == 0)
+        rc = step_sender_write_back(service, request->to ? request->to : request->path, out);
     for (size_t i = 0; rc == 0 && i < request->n_more_paths; i++)
         rc = step_sender_write_back(service, request->more_paths[i], out);
     if (rc == 0) rc = service_commit(service, out->err);
     if (rc == 0) rc = user_time_pin_and_announce(fs_rows(tree.fs), request->at, remedy, &at, out);
-    if (rc == 0) rc = run(service, &tree, request, at.time, out);
+    if (rc == 0) rc = run(service, &tree, rights.user, request, at.time, out);
+    caller_rights_close(&rights);
     varve_unpin(at.pin);
     return service_close_fs(&tree, rc, out->err);
 }

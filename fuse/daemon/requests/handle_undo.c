@@ -1,9 +1,11 @@
 /* The request of `varve undo`: reverts some actors' changes. */
 #include "fs/core/actors.h"
 #include "fs/undo/undo.h"
+#include "fuse/daemon/requests/caller_rights.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/merge_sender.h"
 #include "fuse/daemon/requests/user_who.h"
+#include "fuse/daemon/requests/visible_paths.h"
 
 static const char *const reasons[CONFLICT_KINDS] = {
     [CONFLICT_LINES] = "others have changed the same lines",
@@ -21,7 +23,7 @@ static const char *const reasons[CONFLICT_KINDS] = {
     [CONFLICT_PURGED] = "something that was changed in it has been purged",
     [CONFLICT_DISCARDED] = "a version that is needed is gone from its history",
     [CONFLICT_DAMAGED] = "a version that is needed is damaged",
-    [CONFLICT_DENIED] = "it is not allowed",
+    [CONFLICT_DENIED] = "you may not read or change it, or its directory",
     [CONFLICT_IGNORED] = "it is in an ignored directory",
 };
 
@@ -39,11 +41,13 @@ static int send_notices(const struct undo_result *result, bool is_done, struct r
 }
 
 static int run(const struct service *service, const struct service_fs *tree,
-               const Wire__Undo *asked, const struct who *who, struct reply_stream *out) {
+               const struct user_rights *user, const Wire__Undo *asked, const struct who *who,
+               struct reply_stream *out) {
     struct undo_request request = {.who = *who,
                                    .paths = (const char *const *)asked->paths,
                                    .path_count = asked->n_paths,
-                                   .how = {.mount_points = (const char *const *)asked->mount_points,
+                                   .how = {.user = user,
+                                           .mount_points = (const char *const *)asked->mount_points,
                                            .mount_point_count = asked->n_mount_points,
                                            .is_dry_run = asked->dry_run,
                                            .is_partial = asked->partial,
@@ -63,7 +67,11 @@ static int run(const struct service *service, const struct service_fs *tree,
 /* A mistyped path would otherwise look like one in which nothing needed to change. */
 static int require_path(const struct service *service, const struct rows *rows, const char *path,
                         vv_error *err) {
-    const int rc = service_require_path(rows, path, err);
+    struct access_cache *cache;
+    if (access_cache_open(service->access, service->caller, path, &cache, err) < 0)
+        return vv_error_code(err);
+    const int rc = visible_path_require(cache, rows, path, err);
+    access_cache_close(cache);
     if (rc != -ENOENT) return rc;
     const char *const slash = strrchr(path, '/');
     const char *const name = slash ? slash + 1 : path;
@@ -88,10 +96,13 @@ int handle_undo(const struct service *service, const Wire__Undo *request,
     struct service_fs tree;
     if (service_open_fs(service, &tree, out->err) < 0) return vv_error_code(out->err);
     struct who who;
-    int rc = check_paths(service, fs_rows(tree.fs), request, out);
+    struct caller_rights rights;
+    int rc = caller_rights_open(service, &rights, out->err);
+    if (rc == 0) rc = check_paths(service, fs_rows(tree.fs), request, out);
     if (rc == 0) rc = user_who_resolve(service, fs_rows(tree.fs), request->who, &who, out);
     if (rc == 0 && actors_run_left_no_history(tree.fs, who.run))
         rc = reply_stream_notice(out, "what the run changed in directories without history stays");
-    if (rc == 0) rc = run(service, &tree, request, &who, out);
+    if (rc == 0) rc = run(service, &tree, rights.user, request, &who, out);
+    caller_rights_close(&rights);
     return service_close_fs(&tree, rc, out->err);
 }

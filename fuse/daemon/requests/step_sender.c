@@ -65,7 +65,7 @@ static int exchange(struct reply_stream *out, const struct step *steps, size_t c
 
 static int offer(void *context, struct step *steps, size_t count, vv_error *err) {
     struct step_sender *const s = context;
-    if (s->is_stuck) return vv_fail(err, -ETIMEDOUT, "the daemon is stopping");
+    if (s->is_stuck) return vv_fail(err, -ETIMEDOUT, "the command has stopped answering");
     count = VV_MIN(count, s->window);
     /* The command cannot reach a path that the kernel would refuse, so the daemon takes that step.
      */

@@ -1,2 +1,6 @@
 varve_add_tests(reading LIBRARIES varve_test_history RUNS_COMMAND)
 varve_add_tests(targets LIBRARIES varve_test_history varve_lib RUNS_COMMAND)
+
+add_library(varve_test_office STATIC office_rig.c)
+target_link_libraries(varve_test_office PUBLIC varve_test_history)
+varve_add_tests(restoring undoing LIBRARIES varve_test_office RUNS_COMMAND)
