@@ -29,17 +29,12 @@ void proofs_stop_awaiting(struct proofs *all, struct proof *proof) {
     pthread_mutex_unlock(&all->mu);
 }
 
-static bool shares_past(fuse_req_t req) {
-    struct node snapshots;
-    return views_getattr(views_of(req), NODE_SNAPSHOTS, &snapshots) == 0 &&
-           snapshots.attr.mode & S_IXOTH;
-}
-
 /* rpc/mount_proof.c has a message for each refusal. */
 static int check_directory(fuse_req_t req, uint64_t id) {
     if (views_is_owner(views_of(req), caller_of(req))) return -ENODATA;
+    /* The kernel passes these requests on even from a user whom the mount does not allow. */
+    if (!context_of(req)->admits_others) return -EPERM;
     if (!is_live(req, id)) return -EROFS;
-    if (!shares_past(req)) return -EPERM;
     struct fs_attr attr;
     const int rc = fs_getattr(fs_of(req), fs_live(id), &attr);
     if (rc < 0) return rc;
