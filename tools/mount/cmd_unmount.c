@@ -141,10 +141,10 @@ static int check_no_bound_branch(const struct target *target, vv_error *err) {
 static int unmount_bound(const struct target *target, unmount_hook *on_detached, vv_error *err) {
     if (detach(target, on_detached, err) < 0) return vv_error_code(err);
     if (target->is_dead || target->is_read_only) return 0;
-    struct answer answer = {0};
-    const int rc = client_ask(target->store, WIRE_REQUEST(SYNC, .sync = wire_empty()),
-                              WIRE__REPLY__KIND_STATUS, &answer, err);
-    answer_free(&answer);
+    /* If this was the last mount of the store after all, its daemon is closing it. */
+    const int rc = target->is_cluster || store_is_at(target->store)
+                       ? settle(target, err)
+                       : vv_fail(err, -ESTALE, "its store is no longer at %s", target->store);
     return rc < 0 ? vv_wrap(err, "%s is unmounted, but may not be synced", target->path) : 0;
 }
 
