@@ -194,7 +194,7 @@ static void test_share_recipe_undoes_one_user(void **state) {
     require_samba();
     struct shim *const shim = shim_start(*state);
     shim->clock_offset_s = -2 * HOUR_S;
-    type_in("mkdir share; varve mount share.varve share -o allow_other");
+    type_in("mkdir share; varve mount share.varve share -o allow_other,history_access=all");
     cli_adopt_daemon(*state, "share");
     shim_spare_later_processes();
     type_in("SOURCE_DIR=$source \"$source/tests/manual/share\" fill");
