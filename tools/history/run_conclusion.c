@@ -1,7 +1,9 @@
 #include "tools/history/run_conclusion.h"
 
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "rpc/mount_proof.h"
 #include "tools/history/shown_paths.h"
 
 static uint64_t total_of(const struct run_summary *s) {
@@ -42,7 +44,9 @@ static int print_changes(const struct run_mount *mount, uint32_t number, const s
     int rc = print_summary(&paths, number, "", &end->summary, err);
     if (rc == 0 && total_of(&end->summary) == 0 && !end->left_no_history) {
         printf("varve: run %" PRIu32 " changed nothing%s in ", number,
-               end->is_remembered ? "" : " that keeps history");
+               end->is_other_user   ? " that you can see"
+               : end->is_remembered ? ""
+                                    : " that keeps history");
         rc = output_line("", mount->dir, err);
     }
     if (rc == 0)
@@ -53,8 +57,9 @@ static int print_changes(const struct run_mount *mount, uint32_t number, const s
 
 static void print_undo_command(const char *dir, uint32_t number, const struct run_end *end) {
     vv_error ignored;
+    const bool may_undo = !end->is_other_user || getxattr(dir, SOCKET_XATTR, NULL, 0) >= 0;
     printf("varve: %s: varve undo",
-           end->is_other_user ? "the mount's owner or root can undo it" : "to undo it");
+           may_undo ? "to undo it" : "the mount's owner or root can undo it");
     (void)output_shell_word(dir, &ignored);
     printf(" --run %" PRIu32 "\n", number);
 }
