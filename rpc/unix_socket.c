@@ -17,6 +17,7 @@ enum {
     /* A device is free for the next mount before the last one's daemon has stopped listening. */
     NAME_WAIT_MS = 10 * 1000,
     NAME_RETRY_MS = 10,
+    QUEUE_WAIT_S = 5,
 };
 
 /* ---- The socket in the store's directory ---- */
@@ -150,6 +151,22 @@ static int connect_to_name(struct sockaddr_un un, socklen_t len, struct ucred *p
     return -1;
 }
 
+/* For a name that is known to be the daemon's. Any user can fill its queue, so this waits its turn.
+ */
+static int connect_patiently(struct sockaddr_un un, socklen_t len, struct ucred *peer) {
+    const int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    const struct timeval patience = {.tv_sec = QUEUE_WAIT_S};
+    const struct timeval unlimited = {0};
+    vv_error ignored;
+    if (fd < 0 || (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) == 0 &&
+                   connect(fd, (const struct sockaddr *)&un, len) == 0 &&
+                   setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &unlimited, sizeof unlimited) == 0 &&
+                   control_peer(fd, peer, &ignored) == 0))
+        return fd;
+    close(fd);
+    return -1;
+}
+
 /* ---- The name of a cluster's mount ---- */
 
 static struct sockaddr_un mount_address(dev_t mount) {
@@ -166,7 +183,7 @@ int control_listen_for_mount(dev_t mount, struct control_listener *out, vv_error
 
 int control_connect_to_mount(dev_t mount, uid_t owner, vv_error *err) {
     struct ucred daemon = {0};
-    const int fd = connect_to_name(mount_address(mount), sizeof(struct sockaddr_un), &daemon);
+    const int fd = connect_patiently(mount_address(mount), sizeof(struct sockaddr_un), &daemon);
     if (fd >= 0 && daemon.uid == owner) return fd;
     if (fd >= 0) close(fd);
     return vv_fail(err, -ECONNREFUSED, "no daemon serves the mount");
@@ -192,7 +209,7 @@ int control_listen_shared(const struct abstract_name *name, struct control_liste
 int control_connect_shared(const struct abstract_name *name, vv_error *err) {
     struct sockaddr_un un;
     const socklen_t len = abstract_address(name->text, &un);
-    const int fd = connect_to_name(un, len, &(struct ucred){0});
+    const int fd = connect_patiently(un, len, &(struct ucred){0});
     return fd < 0 ? vv_fail_errno(err, "cannot connect to the mount's daemon") : fd;
 }
 

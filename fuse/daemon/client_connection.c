@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "base/macros.h"
 #include "base/thread.h"
 
@@ -20,6 +21,10 @@ static bool is_out_of_patience(const struct client_connection *c) {
     return c->held_up_ns > RIVAL_PATIENCE_MS * VV_NS_PER_MS;
 }
 
+static bool is_in_the_way(const struct client_connection *c) {
+    return c->rivals && (c->rivals->queued > 0 || (c->takes_turns && c->rivals->taking_turns > 1));
+}
+
 /* The client may be writing to a pager, so there is no limit unless it holds others up. Returns
  * -ECANCELED if the daemon is stopping. */
 static int await_client(struct client_connection *c, short events, vv_error *err) {
@@ -30,12 +35,12 @@ static int await_client(struct client_connection *c, short events, vv_error *err
         const int64_t start_ns = thread_now_ns();
         const int ready = poll(client_or_stop, VV_COUNT(client_or_stop), c->rivals ? TICK_MS : -1);
         const int64_t now_ns = thread_now_ns();
-        const bool has_rivals = c->rivals && *c->rivals > 1;
+        const bool has_rivals = is_in_the_way(c);
         if (has_rivals) c->held_up_ns += now_ns - start_ns;
         if (ready > 0 && client_or_stop[0].revents) return 0;
         if (ready > 0) return vv_fail(err, -ECANCELED, "the daemon is stopping");
         const int64_t limit_ms = has_rivals ? RIVAL_PATIENCE_MS : LONGEST_WAIT_MS;
-        if (c->rivals && now_ns - since_ns > limit_ms * VV_NS_PER_MS)
+        if ((has_rivals || c->takes_turns) && now_ns - since_ns > limit_ms * VV_NS_PER_MS)
             return vv_fail(err, -ETIMEDOUT, "this command has kept the daemon waiting too long");
     }
 }
@@ -52,7 +57,9 @@ static int write_frames(void *context, vv_slice frames, vv_error *err) {
         const int rc = await_client(c, POLLOUT, err);
         if (rc == 0 && !is_out_of_patience(c)) continue;
         shutdown(c->fd, SHUT_WR); /* Nothing may follow half a frame. */
-        return rc == -ECANCELED ? rc : vv_fail(err, -EPIPE, "the command reads too slowly");
+        if (rc == -ECANCELED) return rc;
+        vv_log(VV_LOG_WARNING, "cut off another user's command, whose output was not being read");
+        return vv_fail(err, -EPIPE, "the command reads too slowly");
     }
     return 0;
 }

@@ -5,13 +5,22 @@
 
 #include "fuse/daemon/requests/reply_stream.h"
 
+/* The requests that another user's may keep waiting. */
+struct rivals {
+    atomic_uint
+        taking_turns;   /* Those for which service_takes_turns holds, whoever has sent them. */
+    atomic_uint queued; /* Those of other users that wait for one to end. */
+};
+
 struct client_connection {
     int fd;
     int stop_event; /* Readable once the daemon is stopping. */
-    /* If set, the client is another user's, and its request keeps others waiting. This counts such
-     * requests, its own among them. While there are more, it has only a few seconds. */
-    const atomic_uint *rivals;
-    int64_t held_up_ns; /* For how long it has kept those waiting. */
+
+    /* Set only while another user's request is being served. That may keep its rivals waiting for
+     * no more than a few seconds. */
+    const struct rivals *rivals;
+    bool takes_turns;
+    int64_t held_up_ns;
 };
 
 /* Borrows both. */

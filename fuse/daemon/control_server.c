@@ -49,12 +49,13 @@ struct control_server {
     pthread_t acceptor;
     struct sessions *sessions;
     struct control_listener shared; /* Its descriptor may be -1. */
-    atomic_uint taking_turns;       /* Requests for which service_takes_turns holds. */
+    struct rivals rivals;
 
     pthread_mutex_t mu; /* Guards the rest. Never held across a call into the store. */
     pthread_cond_t changed;
     bool is_stopped;
     unsigned requests_running;
+    unsigned others_running;                    /* Of those. */
     bool has_tried_store;                       /* Whether control.sock has been tried. */
     struct control_listener in_store, abstract; /* The descriptor of either may be -1. */
     struct client clients[SLOTS];
@@ -170,24 +171,35 @@ static int dispatch(const struct client *client, struct other_user *other,
     return 1;
 }
 
+static void await_room_for_other_locked(struct control_server *server) {
+    if (server->others_running < CONTROL_MAX_OTHERS_SERVED) return;
+    server->rivals.queued++;
+    while (!server->is_stopped && server->others_running >= CONTROL_MAX_OTHERS_SERVED)
+        pthread_cond_wait(&server->changed, &server->mu);
+    server->rivals.queued--;
+}
+
 static int handle(struct client *client, struct other_user *other, const Wire__Request *request,
                   struct reply_stream *out) {
     struct control_server *const server = client->server;
     if (request->takes_steps) out->receive = client_connection_receive;
     pthread_mutex_lock(&server->mu);
+    if (other) await_room_for_other_locked(server);
     client->is_session = request->kind_case == WIRE__REQUEST__KIND_OPEN_SESSION || out->receive;
     const bool admitted = !server->is_stopped && !(client->is_session && client->is_dismissed);
     if (admitted) server->requests_running++;
+    if (admitted && other) server->others_running++;
     pthread_mutex_unlock(&server->mu);
     if (!admitted) return vv_fail(out->err, -ESHUTDOWN, "the daemon is stopping");
 
     const bool takes_turns = service_takes_turns(request) && (!other || request_is_shared(request));
-    server->taking_turns += takes_turns;
+    server->rivals.taking_turns += takes_turns;
     const int rc = dispatch(client, other, request, out);
-    server->taking_turns -= takes_turns;
+    server->rivals.taking_turns -= takes_turns;
 
     pthread_mutex_lock(&server->mu);
     server->requests_running--;
+    if (other) server->others_running--;
     pthread_cond_broadcast(&server->changed);
     pthread_mutex_unlock(&server->mu);
     return rc;
@@ -218,8 +230,8 @@ static void serve_request(struct client *client) {
     Wire__Request *request = NULL;
     int rc = receive_request(client, other, &request, &err);
     if (rc == 0) {
-        if (other && service_takes_turns(request))
-            connection.rivals = &client->server->taking_turns;
+        connection.rivals = other ? &client->server->rivals : NULL;
+        connection.takes_turns = other && service_takes_turns(request);
         if (service_is_cancellable(request)) cancel_begin(client_connection_probe, &connection);
         rc = handle(client, other, request, &out);
         cancel_end();

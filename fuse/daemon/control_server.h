@@ -10,7 +10,9 @@ enum {
     CONTROL_MAX_CLIENTS = 64, /* Further clients wait, or replace one that is idle. */
     /* Other users have room of their own. Further ones are told to try again. */
     CONTROL_MAX_OTHERS = 32,
-    CONTROL_MAX_PER_OTHER = 4,
+    CONTROL_MAX_PER_OTHER = 3,
+    /* So many of their requests are served at once, as each may take tens of megabytes. */
+    CONTROL_MAX_OTHERS_SERVED = 4,
 };
 
 struct control_server;

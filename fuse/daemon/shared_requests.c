@@ -3,20 +3,15 @@
 #include "base/macros.h"
 #include "fs/history/paths.h"
 
-/* A request may be opened once its handler keeps to the service's `caller`, `access` and `top`.
- * Those that are not listed are closed. */
-static const struct {
-    Wire__Request__KindCase kind;
-    bool is_open;
-} requests[] = {
-    {WIRE__REQUEST__KIND_LOG, true},       {WIRE__REQUEST__KIND_DIFF, true},
-    {WIRE__REQUEST__KIND_LIST_RUNS, true}, {WIRE__REQUEST__KIND_FIND_RUN, true},
-    {WIRE__REQUEST__KIND_RESTORE, true},   {WIRE__REQUEST__KIND_UNDO, true},
+/* The handlers of these keep to the service's `caller`, `access` and `top`. */
+static const Wire__Request__KindCase shared[] = {
+    WIRE__REQUEST__KIND_LOG,      WIRE__REQUEST__KIND_DIFF,    WIRE__REQUEST__KIND_LIST_RUNS,
+    WIRE__REQUEST__KIND_FIND_RUN, WIRE__REQUEST__KIND_RESTORE, WIRE__REQUEST__KIND_UNDO,
 };
 
 bool request_is_shared(const Wire__Request *request) {
-    for (size_t i = 0; i < VV_COUNT(requests); i++)
-        if (requests[i].kind == request->kind_case) return requests[i].is_open;
+    for (size_t i = 0; i < VV_COUNT(shared); i++)
+        if (shared[i] == request->kind_case) return true;
     return false;
 }
 
