@@ -239,15 +239,13 @@ static int find_link_target(struct applying *a, const struct merge_item *item, u
                             vv_error *err) {
     *out = id_map_get(&a->copies, item->linked);
     if (!*out && item->is_relinked) {
-        const int may_reach = user_may_reach(a->merge->options.user, item->linked, err);
-        if (may_reach <= 0) return may_reach;
+        int rc = user_may_reach(a->merge->options.user, item->linked, err);
+        if (rc > 0) rc = user_may_link(a->merge->options.user, item->linked, err);
+        if (rc <= 0) return rc;
         *out = item->linked;
         if (id_map_set(&a->relinked, *out, true, err) < 0) return vv_error_code(err);
     }
-    if (!*out) return 0;
-    const int may_link = user_may_link(a->merge->options.user, *out, err);
-    if (may_link == 0) *out = 0;
-    return may_link <= 0 ? may_link : plan_flush(a->plan, err);
+    return *out ? plan_flush(a->plan, err) : 0;
 }
 
 /* If it is not allowed any more, the step will say so. */

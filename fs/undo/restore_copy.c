@@ -56,10 +56,11 @@ static int copy_or_link(const struct copying *c, const struct tree_position *at,
     ++*c->names;
     if (target && r->is_preview) return 0;
     if (target && plan_flush(r->plan, err) < 0) return vv_error_code(err);
-    int is_linked = target ? may_link(r, target, err) : 0;
+    const bool is_in_copy = target >= c->staged->top; /* It may not have been committed yet. */
+    int is_linked = !target ? 0 : is_in_copy ? 1 : may_link(r, target, err);
     if (is_linked > 0)
         is_linked = staged_copy_link(c->staged, at->dir_state, entry->name, target, err);
-    if (is_linked > 0 && target < c->staged->top)
+    if (is_linked > 0 && !is_in_copy)
         undo_notify(&r->request->listener, UNDO_INODE_CHANGED, target, NULL);
     if (is_linked) return VV_MIN(is_linked, 0);
     return copy_inode(c, at->dir_state, entry->name, &original.attr, at->state, err);

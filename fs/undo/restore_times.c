@@ -90,14 +90,28 @@ static void swap_times(struct restore *r, struct nearest *other) {
     *other = own;
 }
 
+/* A directory that is closed to the user neither stops the restore nor tells which times it keeps.
+ */
+static int allow_at(struct restore *r, struct fs_ref dir, vv_error *err) {
+    if (!r->request->user) return 1;
+    struct moment at = {0};
+    int rc = moment_pin(r->rows, dir.as_of, &at, err);
+    const struct inode_version version = {{.id = dir.id, .mode = S_IFDIR}, dir.as_of};
+    if (rc == 0) rc = user_may_copy(r->request->user, &version, err);
+    moment_unpin(&at);
+    return restore_allow(r, rc, S_IFDIR, DENIED_PAST, err);
+}
+
 int restore_begin_nearest(struct restore *r, uint64_t id, struct nearest *saved, vv_error *err) {
     const char *const path = walk_path(&r->walk);
     struct fs_ref dir = {id, r->then.time};
     struct link_name link;
     int rc = retained_last_kept(r->retained, dir, &dir.as_of, err);
     if (rc == 0 && dir.as_of) rc = rows_get_link(r->rows, dir, &link.dir, link.name, err);
-    if (rc < 0 || restore_allow_nearest(r, path, rc ? dir.as_of : 0, err) < 0)
-        return vv_error_code(err);
+    const int is_allowed =
+        rc < 0 ? rc : allow_at(r, rc ? dir : (struct fs_ref){id, r->start.time}, err);
+    if (is_allowed <= 0) return is_allowed;
+    if (restore_allow_nearest(r, path, rc ? dir.as_of : 0, err) < 0) return vv_error_code(err);
     if (rc == 0) return restore_skip(r, S_IFDIR, "it keeps no time that early", err);
     const struct restore_request *const request = r->request;
     *saved = (struct nearest){0};

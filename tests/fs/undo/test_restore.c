@@ -2,6 +2,7 @@
 
 #include "fs/core/acl.h"
 #include "fs/undo/delegation.h"
+#include "fs/views/access_cache.h"
 #include "table/snapshots.h"
 #include "tests/fs/undo/undo_rig.h"
 
@@ -241,6 +242,58 @@ static void test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_comma
     delegation_destroy(&delegation);
 }
 
+static enum membership in_no_group(void *request, gid_t group) {
+    (void)request, (void)group;
+    return MEMBERSHIP_NONE;
+}
+
+/* It runs once a name's step has been planned, and before that is taken. */
+static int take_right_away(void *rig, const struct restore_action *action) {
+    if (action->kind == RESTORE_SKIPPED) return 0;
+    if (strcmp(action->path, "d/added/f") == 0) rig_chmod(rig, "d/added", 0755);
+    if (strcmp(action->path, "d/deleted/f") == 0) rig_chmod(rig, "d/deleted", 0700);
+    if (strcmp(action->path, "d/f") == 0) rig_chmod(rig, "d/f", 0644);
+    return 0;
+}
+
+static void test_right_that_goes_while_the_plan_is_applied_stops_its_step(void **state) {
+    struct fs_rig *const t = *state;
+    static const char *const dirs[] = {"d", "d/added", "d/deleted"};
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) {
+        rig_mkdir(t, dirs[i]);
+        rig_chmod(t, dirs[i], 0777);
+    }
+    rig_chmod(t, "", 0755);
+    rig_save(t, "d/deleted/f", "old");
+    rig_save(t, "d/f", "old");
+    rig_chmod(t, "d/f", 0666);
+    const int64_t then = fs_rig_moment(t);
+    rig_remove(t, "d/deleted/f");
+    rig_save(t, "d/added/f", "new");
+    rig_patch(t, "d/f", 0, slice_of_string("new"));
+    const uint64_t file = rig_id(t, "d/f");
+
+    const struct caller caller = {.uid = 60001, .membership = in_no_group};
+    const struct access_rules rules = {.fs = t->fs, .is_shared = true, .owners_may_chmod = true};
+    struct user_rights user = {
+        .fs = t->fs, .uid = caller.uid, .top = "", .caller = &caller, .rules = &rules};
+    assert_ok(access_cache_open(&rules, caller, "", &user.cache, &test_error));
+    const struct restore_request request = {.path = "d",
+                                            .time = then,
+                                            .user = &user,
+                                            .is_forced = true,
+                                            .visit = take_right_away,
+                                            .context = t};
+    struct restore_result result;
+    assert_int_equal(restore_run(t->fs, &request, &result, &test_error), RESTORE_DENIED);
+    access_cache_close(user.cache);
+    assert_int_equal(result.denied, 3);
+    assert_false(restore_has_changed(&result));
+    assert_int_not_equal(rig_id(t, "d/added/f"), 0);
+    assert_int_equal(rig_id(t, "d/deleted/f"), 0);
+    assert_int_equal(rig_id(t, "d/f"), file);
+}
+
 static void test_undo_time_is_kept_for_a_day_and_no_longer(void **state) {
     struct fs_rig *const t = *state;
     rig_save(t, "f", "old");
@@ -417,6 +470,7 @@ int main(void) {
         FS_TEST(test_open_file_keeps_its_content_and_its_writes_can_be_undone),
         FS_TEST(test_what_others_change_during_a_restore_stays),
         FS_TEST(test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_command),
+        FS_TEST(test_right_that_goes_while_the_plan_is_applied_stops_its_step),
         FS_TEST(test_undo_time_is_kept_for_a_day_and_no_longer),
         FS_TEST(test_bad_requests_change_nothing),
         FS_TEST(test_listener_hears_of_all_that_a_cache_would_have_wrong),

@@ -141,6 +141,27 @@ static void test_she_links_only_to_what_she_could_link_to(void **state) {
         "test ! ro -ef d/ro; test ! ro -ef a; test -O a; test ! -O ro; cmp ro a");
 }
 
+static void test_names_of_one_file_in_a_deleted_tree_are_so_again(void **state) {
+    office_open(state);
+    bob("mkdir -m 775 team/d; echo 1 >team/d/a; ln team/d/{a,b}");
+    mark("T");
+    ann("cd team; varve run -- rm -rf d; varve undo; test d/a -ef d/b; rm -r d; varve restore d "
+        "--at $T; test d/a -ef d/b");
+}
+
+static void test_a_closed_directory_that_has_given_the_time_up_does_not_stop_her(void **state) {
+    office_open(state);
+    bob("mkdir -m 700 team/d; echo 1 >team/d/secret");
+    ann("echo old >team/f");
+    mark("T");
+    admin("echo new >team/f; echo 2 >team/d/secret; varve retain . all:0 --path team/d --yes; "
+          "varve gc .");
+    assert_contains(admin("ends 1 varve restore team --at $T"), "--nearest");
+    assert_contains(ann("ends 3 varve restore team --at $T"),
+                    "skipped 'team/d': you may not read it");
+    assert_text("mnt/team/f", "old\n");
+}
+
 static void test_missing_parents_come_back_only_where_she_could_make_them(void **state) {
     office_open(state);
     admin("for d in ann .; do mkdir -p $d/a/b; echo 1 >$d/a/b/f; chmod 711 $d/a; "
@@ -236,6 +257,8 @@ int main(void) {
         CLI_TEST(test_a_copy_has_no_privileges_and_is_no_more_open),
         CLI_TEST(test_her_own_file_gets_no_setuid_bit_back),
         CLI_TEST(test_she_links_only_to_what_she_could_link_to),
+        CLI_TEST(test_names_of_one_file_in_a_deleted_tree_are_so_again),
+        CLI_TEST(test_a_closed_directory_that_has_given_the_time_up_does_not_stop_her),
         CLI_TEST(test_missing_parents_come_back_only_where_she_could_make_them),
         CLI_TEST(test_she_changes_nothing_that_her_mounts_hide_or_keep_read_only),
         CLI_TEST(test_a_quota_binds_her),
