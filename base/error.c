@@ -12,10 +12,24 @@ static void append_cause(vv_error *err, const char *cause) {
     (void)snprintf(err->msg + used, sizeof err->msg - used, ": %s", cause);
 }
 
+/* What makes a message too long is a path, and the remedy comes after that. */
+static void cut_middle(vv_error *err, const char *whole) {
+    const size_t kept = sizeof err->msg / 2;
+    (void)snprintf(err->msg + kept, sizeof err->msg - kept, "...%s",
+                   whole + strlen(whole) - (kept - sizeof "..."));
+}
+
 void vv_error_set(vv_error *err, int code, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    (void)vsnprintf(err->msg, sizeof err->msg, format, args);
+    const int len = vsnprintf(err->msg, sizeof err->msg, format, args);
+    va_end(args);
+    char *whole = NULL;
+    va_start(args, format);
+    if (len >= (int)sizeof err->msg && vasprintf(&whole, format, args) >= (int)sizeof err->msg) {
+        cut_middle(err, whole);
+        free(whole);
+    }
     va_end(args);
     err->code = code;
 }

@@ -9,6 +9,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/env/holders.h"
 #include "base/env/mount_table.h"
 #include "base/env/object.h"
 #include "base/env/system.h"
@@ -207,10 +208,15 @@ static bool has_only_readers(const struct dir_lock *lock) {
     return lock->fd >= 0 && fcntl(lock->fd, F_OFD_GETLK, &range) == 0 && range.l_type == F_RDLCK;
 }
 
+static struct process_name name_reader(const struct dir_lock *lock) {
+    const pid_t pid = holders_find_opener(lock->fd);
+    return pid ? process_name(pid) : (struct process_name){"another process"};
+}
+
 static int fail_busy(const struct dir_lock *lock, vv_error *err) {
     /* Readers leave no note, and any that is there is a killed writer's. */
     if (has_only_readers(lock))
-        return vv_fail(err, -EBUSY, "in use by another process, which is reading it");
+        return vv_fail(err, -EBUSY, "in use by %s, which is reading it", name_reader(lock).text);
     char note[MAX_NOTE] = "";
     const int fd = open_regular(lock->dir_fd, DIR_LOCK_NOTE, O_RDONLY);
     const bool has_note = fd >= 0 && read(fd, note, sizeof note - 1) > 0;

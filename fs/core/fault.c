@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/env/mount_table.h"
 #include "base/log.h"
 #include "base/thread.h"
 #include "fs/core/fs_state.h"
@@ -45,6 +46,30 @@ static const char *path_of(const struct rows *rows, struct fs_ref file,
     return start;
 }
 
+void fault_set_mount_point(struct fs *fs, const char *dir) {
+    struct recent_faults *const faults = &fs_main_tree(fs)->faults;
+    pthread_mutex_lock(&faults->mu);
+    (void)snprintf(faults->mount_point, sizeof faults->mount_point, "%s",
+                   strlen(dir) < sizeof faults->mount_point ? dir : "");
+    pthread_mutex_unlock(&faults->mu);
+}
+
+struct tree_root {
+    char text[FAULT_MOUNT_POINT_SIZE + sizeof "/" MOUNT_BRANCHES_DIR "/" + FS_MAX_BRANCH_NAME];
+};
+
+/* Empty while it is not known. */
+static struct tree_root root_of(struct fs *fs) {
+    struct recent_faults *const faults = &fs_main_tree(fs)->faults;
+    struct tree_root root;
+    pthread_mutex_lock(&faults->mu);
+    const bool is_below = *faults->mount_point && fs->branch.name;
+    (void)snprintf(root.text, sizeof root.text, "%s%s%s", faults->mount_point,
+                   is_below ? "/" MOUNT_BRANCHES_DIR "/" : "", is_below ? fs->branch.name : "");
+    pthread_mutex_unlock(&faults->mu);
+    return root;
+}
+
 static bool is_of_deleted_branch(const struct fs *fs, int code) {
     const enum tree_state state = fs->state;
     if (state == TREE_IS_DELETED) return true;
@@ -66,9 +91,11 @@ int fs_fault(struct fs *fs, struct fs_ref file, const vv_error *err) {
             (void)snprintf(when, sizeof when, " as of @%" PRId64 ".%09" PRIu64,
                            file.as_of / VV_NS_PER_S, (uint64_t)file.as_of % VV_NS_PER_S);
         char space[MAX_PATH_SHOWN];
+        const char *const path = path_of(&fs->rows, file, space);
         const char *const branch = fs->branch.name;
-        vv_log(VV_LOG_ERROR, "%s (inode %" PRIu64 "%s%s%s): %s", path_of(&fs->rows, file, space),
-               file.id, branch ? " in branch " : "", branch ? branch : "", when, err->msg);
+        vv_log(VV_LOG_ERROR, "%s%s (inode %" PRIu64 "%s%s%s): %s",
+               *path == '/' ? root_of(fs).text : "", path, file.id, branch ? " in branch " : "",
+               branch ? branch : "", when, err->msg);
     }
     return is_shortage ? err->code : -EIO;
 }

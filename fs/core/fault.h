@@ -6,7 +6,8 @@
 #include "fs/core/fs.h"
 
 enum {
-    RECENT_FAULTS = 64
+    RECENT_FAULTS = 64,
+    FAULT_MOUNT_POINT_SIZE = 128,
 };
 
 /* The kernel repeats a failed read, and the committer a failed commit. Remembering recent failures
@@ -18,7 +19,12 @@ struct recent_faults {
         int code;
         int64_t quiet_until_ns;
     } slots[RECENT_FAULTS];
+    char mount_point[FAULT_MOUNT_POINT_SIZE]; /* Of the main tree only. */
 };
+
+/* From now on the log gives paths below `dir`, where the main tree is mounted, unless that is too
+ * long for a line. */
+void fault_set_mount_point(struct fs *fs, const char *dir);
 
 /* fs_fault for rows that are readable but contradict each other. */
 int fault_inconsistent(struct fs *fs, struct fs_ref file, const char *what);

@@ -13,6 +13,7 @@
 #include "fs/history/dir_links.h"
 #include "fs/history/history.h"
 #include "fs/history/id_set.h"
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 
 enum side {
@@ -279,7 +280,8 @@ static int add_unmatched(struct diff *d, const struct pair *p, enum side side, v
     if (!is_renamed) {
         struct end ends[SIDES] = {0};
         ends[side] = end_on(p, side);
-        const int rc = add_change(d, ends[OLD], ends[NEW], false, err);
+        /* The root is unmatched only beside the empty store, and nobody has added it. */
+        const int rc = id == FS_ROOT_ID ? 0 : add_change(d, ends[OLD], ends[NEW], false, err);
         if (rc < 0 || !is_directory(inode)) return rc;
         return side == OLD ? add_walk(d, id, 0, err) : add_walk(d, 0, id, err);
     }
@@ -425,7 +427,7 @@ static int check_top(struct diff *d, enum side side, vv_error *err) {
     if (state <= RETAINED_KEPT) return state;
     const int is_shown = ask_directory(d, side, dir, VISIBLE_NAME, err);
     if (is_shown <= 0) return is_shown;
-    return vv_fail(err, -ERANGE, "/%s %s", tree->path,
+    return vv_fail(err, -ERANGE, "%s %s", message_path(tree->path).text,
                    state == RETAINED_IGNORED
                        ? "is ignored at one of those times, so it has no history"
                        : "no longer keeps that time");
@@ -444,15 +446,20 @@ int history_diff(const struct rows *rows, const struct diff_request *request, in
                  int64_t to, vv_error *err) {
     struct diff d = {.rows = rows, .visibility = request->visibility, .top.name = ""};
     struct moment at[SIDES] = {{0}};
-    int rc = open_side(&d, OLD, request->path, from, &at[OLD], err);
+    int rc = from == DIFF_FROM_NOTHING ? 0 : open_side(&d, OLD, request->path, from, &at[OLD], err);
     if (rc == 0) rc = open_side(&d, NEW, request->path, to, &at[NEW], err);
+    if (from == DIFF_FROM_NOTHING) {
+        d.top.inodes[OLD].as_of = at[NEW].time;
+        d.trees[OLD] = (struct subtree){{0, at[NEW].time}, request->path};
+    }
     const int64_t last = VV_MAX(at[OLD].time, at[NEW].time);
     d.links = (struct dir_links){.rows = rows, .as_of = last};
     if (rc == 0) rc = retained_open(rows, last, &d.retained, err);
     if (rc == 0) rc = check_top(&d, OLD, err);
     if (rc == 0) rc = check_top(&d, NEW, err);
     if (rc == 0 && d.top.inodes[OLD].attr.id == 0 && d.top.inodes[NEW].attr.id == 0)
-        rc = vv_fail(err, -ENOENT, "there was no '%s' at either time", request->path);
+        rc = vv_fail(err, -ENOENT, "there was no '%s' at either time",
+                     message_path(request->path).text);
     if (rc == 0) rc = diff_lines_open(rows, request, &d.lines, err);
     if (rc == 0) rc = add_lines(&d, err);
     if (rc == 0) rc = diff_lines_visit(&d.lines, err);

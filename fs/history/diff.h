@@ -39,6 +39,9 @@ struct diff_request {
     struct visibility visibility;
 };
 
+/* In place of a time: the empty tree with which the store began, which retention need not keep. */
+#define DIFF_FROM_NOTHING INT64_C(-1)
+
 /* Visits the differences in the byte order of their paths. Either time may be the earlier, or
  * VARVE_PRESENT; -ERANGE if one is not readable. -ENOENT if the path led nowhere at both. What
  * moved into or out of the path was added or deleted. Ignored directories count as having no

@@ -2,6 +2,7 @@
 
 #include "fs/history/history.h"
 #include "fs/history/links.h"
+#include "fs/history/message_paths.h"
 #include "region/cell/discards.h"
 
 void discarded_put_mark(const struct rows *rows, struct varve_batch *batch, uint64_t id) {
@@ -48,8 +49,8 @@ int discarded_refuse(const struct rows *rows, struct fs_ref file, const char *pa
     if (rc <= 0) return rc;
     if (!path && (rc = find_path(rows, file, &found, err)) > 0) path = (const char *)found.ptr;
     if (rc >= 0)
-        rc = vv_fail(err, -ENODATA, "what %s%s held at that time is gone: its history was purged",
-                     path ? "/" : "", path ? path : "the file");
+        rc = vv_fail(err, -ENODATA, "what %s held at that time is gone: its history was purged",
+                     path ? message_path(path).text : "the file");
     buf_free(&found);
     return rc;
 }

@@ -1,5 +1,6 @@
 #include "fs/history/retained_paths.h"
 
+#include "fs/history/message_paths.h"
 #include "region/catalog/retention_rules.h"
 
 int retained_state_of_path(struct retained *r, const char *path, int64_t time, uint64_t *dir,
@@ -50,8 +51,8 @@ int retained_pin_nearest(const struct rows *rows, const char *path, int64_t time
         if (is_kept < 0) return is_kept;
     }
     return vv_fail(err, -ERANGE,
-                   "/%s no longer keeps that time, or any before it; 'varve retain' shows why",
-                   path);
+                   "%s no longer keeps that time, or any before it; 'varve retain' shows why",
+                   message_path(path).text);
 }
 
 int retained_find_path(struct retained *r, struct fs_ref dir, struct buf *out, vv_error *err) {
@@ -78,7 +79,7 @@ int retained_require_below(struct retained *r, const char *path, const struct ex
         }
         const int state = retained_state_of(r, dir, err);
         rc = state == RETAINED_EXPIRED
-                 ? vv_fail(err, -ERANGE, "/%s no longer keeps that time", below)
+                 ? vv_fail(err, -ERANGE, "%s no longer keeps that time", message_path(below).text)
                  : VV_MIN(state, 0);
     }
     buf_free(&found);

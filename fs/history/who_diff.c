@@ -3,6 +3,7 @@
  * Chains that may be the halves of a rename are then sorted by inode, and joined in turn. */
 #include "fs/history/who_diff.h"
 
+#include "fs/history/message_paths.h"
 #include "fs/history/retained.h"
 #include "fs/history/who_edits.h"
 #include "table/db.h"
@@ -129,7 +130,8 @@ static int is_kept(struct who_diff *d, const struct name_edit *edit, vv_error *e
         if (state == RETAINED_EXPIRED && !d->left_out.code &&
             !excludes_hide(request->excludes, request->path, path))
             vv_error_set(&d->left_out, -ERANGE,
-                         "the comparison is incomplete: /%s no longer keeps that time", path);
+                         "the comparison is incomplete: %s no longer keeps that time",
+                         message_path(path).text);
         d->locations.window->has_ignored |= state == RETAINED_IGNORED;
         if (state != RETAINED_KEPT) return VV_MIN(state, 0);
     }

@@ -8,6 +8,7 @@
 #include "base/vec.h"
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/user_attributes.h"
 #include "fs/undo/walk.h"
 
@@ -125,7 +126,7 @@ static int conclude(struct plan *p, const struct step *step, bool is_known_to_ke
         (outcome == -EACCES && step->user))
         return p->options.conclude(p->options.context, step, err);
     errno = -outcome;
-    return vv_fail_errno(err, "/%s", step->path);
+    return vv_fail_errno(err, "%s", message_path(step->path).text);
 }
 
 static int take_some(struct plan *p, vv_error *err) {

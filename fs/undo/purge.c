@@ -4,6 +4,7 @@
 #include "fs/core/rows.h"
 #include "fs/core/staged_copy.h"
 #include "fs/core/tree_walk.h"
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 #include "fs/undo/locked_trees.h"
 #include "fs/undo/plan.h"
@@ -231,5 +232,5 @@ int purge_run(struct fs *fs, const struct purge_request *request, struct purge_r
     name_purge_close(p.set.programs);
     sorter_close(p.content_hashes);
     buf_free(&p.walk.path);
-    return rc < 0 ? vv_wrap(err, "purge /%s", request->path) : 0;
+    return rc < 0 ? vv_wrap(err, "purge %s", message_path(request->path).text) : 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/cancel.h"
 #include "fs/history/merged_walk.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/locked_trees.h"
 #include "fs/undo/past_contents.h"
 #include "fs/undo/purge_set.h"
@@ -106,5 +107,5 @@ int purge_past_run(struct fs *fs, const struct purge_past_request *request,
         undo_notify(&request->listener, UNDO_PAST_CHANGED, 0, NULL);
     trees_unlock(&trees);
     buf_free(&p.mount_path);
-    return rc < 0 ? vv_wrap(err, "purge the history of /%s", request->path) : 0;
+    return rc < 0 ? vv_wrap(err, "purge the history of %s", message_path(request->path).text) : 0;
 }

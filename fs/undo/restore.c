@@ -10,6 +10,7 @@
 #include "fs/history/compare.h"
 #include "fs/history/dir_policies.h"
 #include "fs/history/discarded.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/merge_records.h"
 #include "fs/undo/restore_tree.h"
 #include "fs/undo/units.h"
@@ -34,7 +35,8 @@ static uint64_t hash_path(const char *path) {
 
 /* Of several paths, an error names the one that it is about. */
 static int blame(const struct restore *r, const struct ends *ends, vv_error *err) {
-    return count_paths(r) > 1 ? vv_wrap(err, "/%s", ends->path) : vv_error_code(err);
+    return count_paths(r) > 1 ? vv_wrap(err, "%s", message_path(ends->path).text)
+                              : vv_error_code(err);
 }
 
 /* ---- Planning ---- */
@@ -67,7 +69,8 @@ static int reach(struct restore *r, const char *path, bool has_original, uint64_
         if (rc < 0) return rc;
         if (!S_ISDIR(parent.mode)) return walk_fail(&r->walk, -ENOTDIR, err);
         if (!fs_holds_history(&parent))
-            return vv_fail(err, -EXDEV, "/%s keeps no history", walk_path(&r->walk));
+            return vv_fail(err, -EXDEV, "%s keeps no history",
+                           message_path(walk_path(&r->walk)).text);
         *dir = parent.id;
     }
     return vv_error_code(err);
@@ -219,8 +222,8 @@ static int refuse_if_in_ignored(const struct restore *r, const char *path, struc
     if (state == RETAINED_IGNORED && dir.id == end.attr.id)
         state = retained_state_of(r->retained, (struct fs_ref){end.attr.parent, end.as_of}, err);
     if (state != RETAINED_IGNORED) return VV_MIN(state, 0);
-    return vv_fail(err, -EXDEV, "/%s %s in an ignored directory, which keeps no history", path,
-                   end.as_of == r->start.time ? "is" : "was then");
+    return vv_fail(err, -EXDEV, "%s %s in an ignored directory, which keeps no history",
+                   message_path(path).text, end.as_of == r->start.time ? "is" : "was then");
 }
 
 static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) {
@@ -252,8 +255,8 @@ static int find_ends(const struct restore *r, struct ends *ends, vv_error *err) 
         return vv_error_code(err);
     if (!fs_path_is_within(ends->path, ends->destination)) return 0;
     return vv_fail(err, -EINVAL,
-                   "it would replace all of /%s, which holds it; give --to the new name itself",
-                   ends->destination);
+                   "it would replace all of %s, which holds it; give --to the new name itself",
+                   message_path(ends->destination).text);
 }
 
 static const char *unmatched_exclude(const struct restore *r) {
@@ -462,5 +465,5 @@ int restore_run(struct fs *fs, const struct restore_request *request, struct res
                      out->denied, out->denied == 1 ? "path is" : "paths are");
     if (rc >= 0) return 0;
     return count_paths(&r) > 1 ? vv_wrap(err, "restore")
-                               : vv_wrap(err, "restore /%s", request->path);
+                               : vv_wrap(err, "restore %s", message_path(request->path).text);
 }

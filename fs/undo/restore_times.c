@@ -1,6 +1,7 @@
 /* Reads the two trees of a restore, and minds the times that directories have not kept. */
 #include "base/cancel.h"
 #include "fs/history/links.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/restore_state.h"
 #include "fs/views/time_text.h"
 
@@ -72,15 +73,15 @@ int restore_allow_nearest(const struct restore *r, const char *path, int64_t nea
     if (r->request->take_nearest) return 0;
     if (nearest == 0)
         return vv_fail(err, -ERANGE,
-                       "/%s no longer keeps that time, or any before it; add --nearest to leave "
+                       "%s no longer keeps that time, or any before it; add --nearest to leave "
                        "that as it is",
-                       path);
+                       message_path(path).text);
     char text[TIME_TEXT_SIZE];
     time_format(nearest, text);
     return vv_fail(err, -ERANGE,
-                   "/%s no longer keeps that time, and the last before it that it does is %s; add "
+                   "%s no longer keeps that time, and the last before it that it does is %s; add "
                    "--nearest for that",
-                   path, text);
+                   message_path(path).text, text);
 }
 
 static void swap_times(struct restore *r, struct nearest *other) {

@@ -3,6 +3,7 @@
 
 #include "base/buf.h"
 #include "fs/core/fs.h"
+#include "fs/history/message_paths.h"
 
 /* Start it at the root, with only `fs` set, and free `path`. */
 struct walk {
@@ -32,5 +33,5 @@ bool walk_is_race(int code);
 /* Makes an error of such an errno, naming the walk's path. */
 static inline int walk_fail(const struct walk *w, int code, vv_error *err) {
     errno = -code;
-    return vv_fail_errno(err, "/%s", walk_path(w));
+    return vv_fail_errno(err, "%s", message_path(walk_path(w)).text);
 }

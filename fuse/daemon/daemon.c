@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/env/holders.h"
 #include "base/log.h"
 #include "base/vec.h"
 #include "fs/core/proc_files.h"
@@ -141,6 +142,18 @@ static bool shows_main_present(const struct mount *mount) {
     return !mount_is_of_past(mount) && !mount_branch(mount);
 }
 
+static int fail_mounted(const struct daemon *daemon, const struct mount *mount, vv_error *err) {
+    const struct mount_connection connection = mount_connection(mount);
+    struct mount_entry entry;
+    if (mount_table_find(connection.dir, &entry, err) <= 0 || entry.device != connection.device)
+        return vv_fail(err, -EBUSY, "%s: in use by process %d: %s", daemon->store, getpid(),
+                       holders_of_filesystem(connection.device).text);
+    return vv_fail(err, -EBUSY,
+                   "%s: in use by process %d, mounted at %s; unmount it there, or mount its past "
+                   "with -o at=TIME",
+                   daemon->store, getpid(), connection.dir);
+}
+
 /* Only one mount may show the present, since the kernel's caches of two could not be kept coherent.
  * For a branch, mount_join sees to that. */
 static int find_slot_locked(struct daemon *daemon, const struct mount *mount, struct slot **out,
@@ -149,10 +162,7 @@ static int find_slot_locked(struct daemon *daemon, const struct mount *mount, st
         if (!slot->mount)
             *out = slot;
         else if (shows_main_present(slot->mount) && shows_main_present(mount))
-            return vv_fail(err, -EBUSY,
-                           "%s: in use by process %d, mounted at %s; unmount it there, or mount "
-                           "its past with -o at=TIME",
-                           daemon->store, getpid(), mount_connection(slot->mount).dir);
+            return fail_mounted(daemon, slot->mount, err);
     }
     if (*out) return 0;
     return vv_fail(err, -EMFILE, "a store can have %d mounts at once; unmount one, or use %s",

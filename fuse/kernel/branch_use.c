@@ -1,6 +1,5 @@
 #include "fuse/kernel/branch_use.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,9 +7,9 @@
 #include <unistd.h>
 
 #include "base/env/mount_table.h"
+#include "base/env/proc.h"
 #include "base/thread.h"
 #include "fs/core/branches.h"
-#include "fs/core/proc_files.h"
 #include "fs/history/paths.h"
 #include "fuse/kernel/mount_context.h"
 
@@ -29,14 +28,8 @@ struct search {
 };
 
 static int fail_used_by(const struct search *s, const char *use, const char *place) {
-    char comm[PROGRAM_COMM_SIZE] = "";
-    const int fd = process_open_file(s->pid, "comm");
-    if (fd >= 0) {
-        (void)process_read_comm(fd, comm);
-        close(fd);
-    }
-    return vv_fail(s->err, -EBUSY, IN_USE "%s (pid %d) %s%s", fs_branch_name(s->branch->fs), comm,
-                   s->pid, use, place);
+    return vv_fail(s->err, -EBUSY, IN_USE "%s %s%s", fs_branch_name(s->branch->fs),
+                   process_name(s->pid).text, use, place);
 }
 
 static int check_mount(void *context, const struct mount_entry *entry) {
@@ -84,17 +77,24 @@ static int check_working_directory(const struct search *s) {
     return fail_used_by(s, "has its working directory there", "");
 }
 
+static int check_process(void *search, pid_t pid) {
+    struct search *const s = search;
+    char process[sizeof "-2147483648"];
+    (void)snprintf(process, sizeof process, "%d", pid);
+    s->pid = pid;
+    const int rc = check_working_directory(s);
+    return rc == 0 ? check_mounts(s, process) : rc;
+}
+
 static int check_processes(struct search *s) {
-    int rc = check_mounts(s, "self");
-    DIR *const processes = opendir("/proc");
-    if (!processes) return rc;
-    for (const struct dirent *entry; rc == 0 && (entry = readdir(processes));) {
-        s->pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (s->pid > 0) rc = check_working_directory(s);
-        if (s->pid > 0 && rc == 0) rc = check_mounts(s, entry->d_name);
-    }
-    closedir(processes);
-    return rc;
+    const int rc = check_mounts(s, "self");
+    return rc == 0 ? processes_visit(check_process, s) : rc;
+}
+
+static void note_opener(void *search, const struct file_use *use) {
+    struct search *const s = search;
+    if (views_branch_of(s->branch->mnt->root.views, use->inode) == s->branch->view.number)
+        s->pid = use->pid;
 }
 
 static bool keeps_files_open(struct fs *branch) {
@@ -113,5 +113,8 @@ int branch_use_check(struct tree *branch, vv_error *err) {
     const int rc = check_processes(&s);
     VEC_FREE(&s.namespaces);
     if (rc < 0 || !keeps_files_open(branch->fs)) return rc;
+    s.pid = 0;
+    processes_visit_uses(branch->mnt->device, USES_ALL, note_opener, &s);
+    if (s.pid) return fail_used_by(&s, "has open files there", "");
     return vv_fail(err, -EBUSY, IN_USE "it has open files", name);
 }

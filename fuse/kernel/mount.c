@@ -8,6 +8,7 @@
 #include "base/env/mount_table.h"
 #include "base/log.h"
 #include "base/thread.h"
+#include "fs/core/fault.h"
 #include "fs/core/rows.h"
 #include "fs/views/instants.h"
 #include "fuse/kernel/branch_bind.h"
@@ -237,7 +238,11 @@ static void release_buffer(void *buffer) {
 
 static int open_past(struct mount *m, struct view_rules *rules, vv_error *err) {
     const char *const at = m->options.at;
-    if (instant_pin(m->context.root.fs, at, &m->time, &m->pin, err) < 0)
+    struct fs *const fs = m->context.root.fs;
+    const int is_name =
+        m->options.at_date ? instant_find_snapshot(fs_rows(fs)->db, at, &m->time, err) : 1;
+    if (is_name < 0 ||
+        instant_pin(fs, is_name ? at : m->options.at_date, &m->time, &m->pin, err) < 0)
         return vv_wrap(err, "cannot mount as of '%s'", at);
     rules->time = m->time;
     return 0;
@@ -245,6 +250,7 @@ static int open_past(struct mount *m, struct view_rules *rules, vv_error *err) {
 
 static int open_present(struct mount_context *mnt, struct view_rules *rules, vv_error *err) {
     if (mnt->root.is_branch && mounts_claim_home(mnt->all, mnt, err) < 0) return vv_error_code(err);
+    if (!mnt->root.is_branch) fault_set_mount_point(mnt->root.fs, mnt->dir);
     return mounts_view_numbers(mnt->all, &rules->numbers, err);
 }
 

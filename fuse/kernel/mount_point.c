@@ -8,6 +8,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/env/holders.h"
 #include "base/env/mount_table.h"
 #include "base/macros.h"
 #include "base/thread.h"
@@ -142,7 +143,8 @@ int mount_point_remount(const char *dir, const struct kernel_options *options, v
     if (mount(NULL, dir, NULL, flags, NULL) == 0)
         return flags & MS_RDONLY ? make_durable(dir, err) : 0;
     if (errno == EBUSY)
-        return vv_fail(err, -EBUSY, "%s has files open for writing, which 'fuser -vm' lists", dir);
+        return vv_fail(err, -EBUSY, "%s has files open for writing: %s", dir,
+                       holders_of_mount(&mounted, USES_WRITING).text);
     if (errno == EPERM)
         return vv_fail(err, -EPERM, "only root can remount; unmount %s and mount it again", dir);
     return vv_fail_errno(err, "remount %s", dir);

@@ -9,6 +9,8 @@
 #include "fuse/kernel/libfuse.h"
 
 #define AT_PREFIX "at="
+#define AT_DATE_PREFIX "at_date=" /* Passed to the daemon, and not for users. */
+#define UNIX_TIME_SIZE sizeof "@18446744073.709551615"
 
 /* mount(2)'s flags, with the words that set and clear each. */
 static const struct {
@@ -93,22 +95,34 @@ static const char *after(const char *prefix, const char *option) {
     return strncmp(option, prefix, strlen(prefix)) == 0 ? option + strlen(prefix) : NULL;
 }
 
-/* The daemon's time zone may not be ours. */
+static int replace(char **field, const char *text, vv_error *err) {
+    free(*field);
+    *field = text ? strdup(text) : NULL;
+    return *field || !text ? 0 : vv_fail_memory(err);
+}
+
+/* The daemon's time zone may not be ours, so it gets a date as Unix time. But only the daemon knows
+ * whether a snapshot has such a name as "monday", and for that it gets both. */
 static int set_time(struct kernel_options *o, const char *text, vv_error *err) {
+    vv_error no_name;
+    const bool may_be_name = snapshot_name_check(text, &no_name) == 0;
     struct parsed_time parsed;
-    const int is_time = time_parse(text, VARVE_FOREVER, &parsed, err);
-    if (is_time < 0 || (!is_time && snapshot_name_check(text, err) < 0))
+    const int is_time = time_parse(text, time_system_now(), &parsed, err);
+    if (is_time <= 0 && !may_be_name) {
+        if (is_time == 0) *err = no_name;
         return vv_wrap(err, "mount option 'at=%s'", text);
-    char unix_time[sizeof "@18446744073.709551615"];
-    if (is_time && parsed.kind == TIME_ABSOLUTE && !time_is_canonical(text, parsed.ns)) {
+    }
+    char unix_time[UNIX_TIME_SIZE];
+    const char *date = NULL;
+    if (is_time > 0 && (parsed.kind == TIME_ABSOLUTE || parsed.kind == TIME_RECURRING) &&
+        !time_is_canonical(text, parsed.ns)) {
         const uint64_t ns = (uint64_t)parsed.ns;
         (void)snprintf(unix_time, sizeof unix_time, "@%" PRIu64 ".%09" PRIu64, ns / VV_NS_PER_S,
                        ns % VV_NS_PER_S);
-        text = unix_time;
+        date = unix_time;
     }
-    free(o->at);
-    o->at = strdup(text);
-    return o->at ? 0 : vv_fail_memory(err);
+    if (replace(&o->at, date && !may_be_name ? date : text, err) < 0) return vv_error_code(err);
+    return replace(&o->at_date, may_be_name ? date : NULL, err);
 }
 
 static int set_history_access(struct kernel_options *o, const char *who, vv_error *err) {
@@ -120,9 +134,7 @@ static int set_history_access(struct kernel_options *o, const char *who, vv_erro
 
 static int set_branch(struct kernel_options *o, const char *name, vv_error *err) {
     if (branch_check_name(name, err) < 0) return vv_wrap(err, "mount option 'branch=%s'", name);
-    free(o->branch);
-    o->branch = strdup(name);
-    return o->branch ? 0 : vv_fail_memory(err);
+    return replace(&o->branch, name, err);
 }
 
 static int apply(struct kernel_options *o, const char *option, vv_error *err) {
@@ -134,6 +146,8 @@ static int apply(struct kernel_options *o, const char *option, vv_error *err) {
         o->has_only_short_offsets = o->needs_session = true;
         return 0;
     }
+    const char *const date = after(AT_DATE_PREFIX, option);
+    if (date) return replace(&o->at_date, date, err);
     if (set_safeguard(o, option)) return 0;
     if (flip_switch(o, option)) return append(o, option, err);
     if (is_among(for_libfuse, option)) {
@@ -146,13 +160,21 @@ static int apply(struct kernel_options *o, const char *option, vv_error *err) {
     return vv_fail(err, -EINVAL, "unknown mount option '%s'; see 'varve mount --help'", option);
 }
 
+static int pass_on(struct kernel_options *o, const char *prefix, const char *value, vv_error *err) {
+    char *option = NULL;
+    if (asprintf(&option, "%s%s", prefix, value) < 0) return vv_fail_memory(err);
+    const int rc = fuse_opt_add_opt(&o->given, option) < 0 ? vv_fail_memory(err) : 0;
+    free(option);
+    return rc;
+}
+
 int kernel_options_add(struct kernel_options *o, const char *option, vv_error *err) {
     const char *const time = after(AT_PREFIX, option);
     if ((time ? set_time(o, time, err) : apply(o, option, err)) < 0) return vv_error_code(err);
     if (o->at) o->flags |= MS_RDONLY; /* mount(8) adds "rw" unasked. */
-    char zoneless[sizeof AT_PREFIX + VARVE_MAX_NAME];
-    if (time) (void)snprintf(zoneless, sizeof zoneless, AT_PREFIX "%s", o->at);
-    return fuse_opt_add_opt(&o->given, time ? zoneless : option) < 0 ? vv_fail_memory(err) : 0;
+    if (!time) return pass_on(o, "", option, err);
+    if (pass_on(o, AT_PREFIX, o->at, err) < 0) return vv_error_code(err);
+    return o->at_date ? pass_on(o, AT_DATE_PREFIX, o->at_date, err) : 0;
 }
 
 struct view_rules kernel_options_view_rules(const struct kernel_options *o, int64_t time) {
@@ -182,5 +204,6 @@ void kernel_options_free(struct kernel_options *o) {
     free(o->list);
     free(o->given);
     free(o->at);
+    free(o->at_date);
     free(o->branch);
 }

@@ -6,10 +6,11 @@
 #include "fs/views/views.h"
 
 struct kernel_options {
-    char *list;   /* For libfuse's -o. */
-    char *given;  /* All that were added, for another process to add. */
-    char *at;     /* A time that is in no zone, or a snapshot's name; or NULL. */
-    char *branch; /* NULL for the main tree. */
+    char *list;    /* For libfuse's -o. */
+    char *given;   /* All that were added, for another process to add. */
+    char *at;      /* A time that is in no zone, or a snapshot's name; or NULL. */
+    char *at_date; /* What `at` stands for if no snapshot has that name; or NULL. */
+    char *branch;  /* NULL for the main tree. */
     bool has_history_access;
     bool is_history_shared;
     bool allows_others;

@@ -131,11 +131,20 @@ static int try_asking(struct call *call, vv_error *err) {
     return vv_fail(err, -ENOENT, "%s is neither a store nor a varve mount; check the path", store);
 }
 
+struct message_base client_message_base(const struct target *target) {
+    const char *const shown = target->is_mount ? target->shown + (*target->shown == '/') : "";
+    return (struct message_base){target->path, shown, target->store, target->branch};
+}
+
 static int make_call(struct call *call, vv_error *err) {
     /* A daemon that is starting or stopping has the store but no socket. */
     const int64_t deadline_ns = thread_now_ns() + STORE_WAIT_MS * VV_NS_PER_MS;
     Wire__Request addressed = *call->request;
     if (*call->target->branch) addressed.branch = wire_string(call->target->branch);
+    const struct message_base base = client_message_base(call->target);
+    addressed.target_dir = wire_string(base.dir);
+    addressed.target_shown = wire_string(base.shown);
+    const struct message_base *const outer = message_base_set(&base); /* For steps taken here. */
     call->request = &addressed;
     call->fd = -1;
     progress_start(&call->progress, call->listener->activity);
@@ -145,6 +154,7 @@ static int make_call(struct call *call, vv_error *err) {
     } while (call->must_wait && thread_now_ns() < deadline_ns);
     progress_end(&call->progress);
     call->request = NULL;
+    message_base_set(outer);
     return rc;
 }
 

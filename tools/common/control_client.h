@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "fs/history/message_paths.h"
 #include "rpc/framing.h"
 #include "rpc/target.h"
 
@@ -50,3 +51,6 @@ int client_exchange(const struct target *target, const Wire__Request *request,
 /* Has a mount's daemon commit the writes that it is buffering, so that a library handle sees them.
  * It does nothing if there is no daemon, or no room. */
 void client_commit_writes(const struct target *target);
+
+/* For naming paths below the target in messages, which every call above does. Borrows it. */
+struct message_base client_message_base(const struct target *target);

@@ -1,49 +1,12 @@
 #include "tools/common/processes.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "base/env/mount_table.h"
-
-struct process_path process_path(pid_t pid, const char *name) {
-    struct process_path path;
-    (void)snprintf(path.text, sizeof path.text, "/proc/%d/%s", pid, name);
-    return path;
-}
-
-/* Returns 0 after the last. */
-static pid_t next_process(DIR *proc) {
-    for (const struct dirent *entry; proc && (entry = readdir(proc));) {
-        const long pid = strtol(entry->d_name, NULL, 10);
-        if (pid > 0) return (pid_t)pid;
-    }
-    return 0;
-}
-
-int processes_visit(process_visitor *visit, void *context) {
-    int rc = 0;
-    DIR *const proc = opendir("/proc");
-    for (pid_t pid; rc == 0 && (pid = next_process(proc));) rc = visit(context, pid);
-    if (proc) closedir(proc);
-    return rc;
-}
-
-struct process_name process_name(pid_t pid) {
-    char program[sizeof "sixteen bytes at"] = "";
-    FILE *const file = fopen(process_path(pid, "comm").text, "re");
-    const bool is_read = file && fgets(program, sizeof program, file);
-    if (file) (void)fclose(file);
-    program[strcspn(program, "\n")] = '\0';
-    struct process_name name;
-    (void)snprintf(name.text, sizeof name.text, "%s (pid %d)", is_read ? program : "?", pid);
-    return name;
-}
 
 /* ---- Mount points ---- */
 
@@ -110,6 +73,11 @@ static int search_table(struct mount_search *s, const char *table) {
     return mount_table_visit(table, add_if_child, s, s->err);
 }
 
+/* Any other failure is that of a process which has ended, or is closed to us. */
+static int search_process(void *search, pid_t pid) {
+    return search_table(search, process_path(pid, "mountinfo").text) == -ENOMEM ? -ENOMEM : 0;
+}
+
 static int compare_paths(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
@@ -129,11 +97,7 @@ static void sort_and_drop_repeats(path_list *paths) {
 int processes_list_mount_points(dev_t device, path_list *out, vv_error *err) {
     struct mount_search s = {.device = device, .found = out, .err = err};
     int rc = search_table(&s, MOUNT_TABLE_OWN);
-    DIR *const proc = opendir("/proc");
-    /* Any other failure is that of a process which has ended, or is closed to us. */
-    for (pid_t pid; rc == 0 && (pid = next_process(proc));)
-        if (search_table(&s, process_path(pid, "mountinfo").text) == -ENOMEM) rc = -ENOMEM;
-    if (proc) closedir(proc);
+    if (rc == 0) rc = processes_visit(search_process, &s);
     VEC_FREE(&s.first_ids);
     VEC_FREE(&s.parents);
     sort_and_drop_repeats(out);
@@ -156,19 +120,19 @@ static int keep_if_other(void *context, const struct mount_entry *mount) {
     return 1;
 }
 
+static int return_if_it_has_other(void *search, pid_t pid) {
+    vv_error ignored; /* That of a process which has ended, or is closed to us. */
+    const struct process_path table = process_path(pid, "mountinfo");
+    return mount_table_visit(table.text, keep_if_other, search, &ignored) > 0 ? pid : 0;
+}
+
 static pid_t find_other_mount(const char *dir, bool wants_branch, char out[static PATH_MAX]) {
     struct other_mount_search s = {.wants_branch = wants_branch};
     s.found = out;
-    vv_error ignored; /* That of a process which has ended, or is closed to us. */
+    vv_error ignored;
     if (mount_table_find(dir, &s.own, &ignored) <= 0) return 0;
     if (mount_table_visit(MOUNT_TABLE_OWN, keep_if_other, &s, &ignored) > 0) return getpid();
-    DIR *const proc = opendir("/proc");
-    pid_t pid = next_process(proc);
-    while (pid &&
-           mount_table_visit(process_path(pid, "mountinfo").text, keep_if_other, &s, &ignored) <= 0)
-        pid = next_process(proc);
-    if (proc) closedir(proc);
-    return pid;
+    return processes_visit(return_if_it_has_other, &s);
 }
 
 pid_t processes_find_other_mount(const char *dir, char out[static PATH_MAX]) {
@@ -182,56 +146,18 @@ pid_t processes_find_branch_mount(const char *dir, char out[static PATH_MAX]) {
 /* ---- Writers ---- */
 
 struct writer_search {
-    dev_t device;
     writer_visitor *visit;
     void *context;
 };
 
-/* A link in fd/ has the owner's write bit if its descriptor may write. */
-static void visit_descriptors(const struct writer_search *s, pid_t pid) {
-    DIR *const dir = opendir(process_path(pid, "fd").text);
-    if (!dir) return;
-    for (const struct dirent *entry; (entry = readdir(dir));) {
-        struct stat link;
-        struct statx file;
-        if (fstatat(dirfd(dir), entry->d_name, &link, AT_SYMLINK_NOFOLLOW) == 0 &&
-            link.st_mode & S_IWUSR &&
-            statx(dirfd(dir), entry->d_name, AT_STATX_DONT_SYNC, STATX_INO, &file) == 0 &&
-            makedev(file.stx_dev_major, file.stx_dev_minor) == s->device)
-            s->visit(s->context, pid, file.stx_ino);
-    }
-    closedir(dir);
-}
-
-/* A line reads "ADDRESSES rw-s OFFSET MAJOR:MINOR INODE PATH". */
-static void visit_mapping(const struct writer_search *s, pid_t pid, char *line) {
-    const char *fields[5];
-    for (size_t i = 0; i < sizeof fields / sizeof *fields; i++)
-        if (!(fields[i] = strsep(&line, " "))) return;
-    char *colon = NULL;
-    const unsigned major = (unsigned)strtoul(fields[3], &colon, 16);
-    if (strchr(fields[1], 's') && *colon == ':' &&
-        makedev(major, (unsigned)strtoul(colon + 1, NULL, 16)) == s->device)
-        s->visit(s->context, pid, strtoull(fields[4], NULL, 10));
-}
-
-static void visit_mappings(const struct writer_search *s, pid_t pid) {
-    FILE *const maps = fopen(process_path(pid, "maps").text, "re");
-    if (!maps) return;
-    char *line = NULL;
-    for (size_t capacity = 0; getline(&line, &capacity, maps) > 0;) visit_mapping(s, pid, line);
-    free(line);
-    (void)fclose(maps);
+static void visit_writer(void *search, const struct file_use *use) {
+    const struct writer_search *const s = search;
+    s->visit(s->context, use->pid, use->inode);
 }
 
 void processes_visit_writers(dev_t device, writer_visitor *visit, void *context) {
-    const struct writer_search s = {device, visit, context};
-    DIR *const proc = opendir("/proc");
-    for (pid_t pid; (pid = next_process(proc));) {
-        visit_descriptors(&s, pid);
-        visit_mappings(&s, pid);
-    }
-    if (proc) closedir(proc);
+    processes_visit_uses(device, USES_WRITING, visit_writer,
+                         &(struct writer_search){visit, context});
 }
 
 /* ---- Working directories ---- */
@@ -272,12 +198,12 @@ static bool works_in(pid_t pid, const char *dir) {
            theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
 }
 
+static int return_if_working_in(void *dir, pid_t pid) {
+    return works_in(pid, *(const char **)dir) && !is_in_our_jobs(pid) ? pid : 0;
+}
+
 pid_t processes_find_working_in(const char *dir) {
-    DIR *const proc = opendir("/proc");
-    pid_t pid = next_process(proc);
-    while (pid && (!works_in(pid, dir) || is_in_our_jobs(pid))) pid = next_process(proc);
-    if (proc) closedir(proc);
-    return pid;
+    return processes_visit(return_if_working_in, (void *)&dir);
 }
 
 pid_t processes_find_caller_in(const char *dir) {

@@ -5,18 +5,9 @@
 #include <limits.h>
 #include <sys/types.h>
 
+#include "base/env/proc.h"
 #include "base/error.h"
 #include "base/vec.h"
-
-/* Visits each process. A non-zero result ends that, and is returned. */
-typedef int process_visitor(void *context, pid_t pid);
-int processes_visit(process_visitor *visit, void *context);
-
-struct process_path {
-    char text[sizeof "/proc/2147483647/mountinfo"];
-};
-
-struct process_path process_path(pid_t pid, const char *name); /* Of one of its files in /proc. */
 
 typedef VEC(char *) path_list;
 
@@ -45,9 +36,3 @@ pid_t processes_find_working_in(const char *dir);
 
 /* The same, but only among those shells, which wait for this command. */
 pid_t processes_find_caller_in(const char *dir);
-
-struct process_name {
-    char text[sizeof "sixteen bytes at most (pid 2147483647)"];
-};
-
-struct process_name process_name(pid_t pid);

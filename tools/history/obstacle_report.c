@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "fs/history/message_paths.h"
 #include "fs/views/node.h"
 #include "tools/common/output.h"
 #include "tools/common/processes.h"
@@ -27,9 +28,10 @@ static int compare_inodes(const void *a, const void *b) {
 
 static void print_writer(const char *who, const char *path, unsigned files) {
     if (files == 1)
-        output_notice("%s has '%s' open for writing", who, path);
+        output_notice("%s has '%s' open for writing", who, message_path(path).text);
     else if (files > 1)
-        output_notice("%s has '%s' and %u more open for writing", who, path, files - 1);
+        output_notice("%s has '%s' and %u more open for writing", who, message_path(path).text,
+                      files - 1);
 }
 
 static void end_process(struct tally *t) {
@@ -82,7 +84,7 @@ int obstacle_report_add(struct obstacle_report *r, const Wire__Obstacle *obstacl
             return vv_fail_memory(err);
         }
     } else if (++r->mount_points <= MAX_LINES) {
-        output_notice("'%s' is a mount point", obstacle->path);
+        output_notice("'%s' is a mount point", message_path(obstacle->path).text);
     }
     if (obstacle->is_last && r->files.len > 0) print_writers(r);
     return 0;

@@ -8,6 +8,7 @@
 
 #include "base/size.h"
 #include "fs/core/tree_rows.h"
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 #include "fs/undo/excludes.h"
 #include "fs/undo/id_map.h"
@@ -287,11 +288,15 @@ static int restore_from_store(const struct outside_restore *request, const char 
 }
 
 int restore_outside(const struct outside_restore *request, vv_error *err) {
+    const struct message_base base = client_message_base(&request->source->target);
+    const struct message_base *const outer = message_base_set(&base);
     char staging[PATH_MAX];
     int rc = name_staging(request->destination, staging, err);
     if (rc == 0)
         rc = target_is_another_users(&request->source->target)
                  ? outside_restore_from_view(request, staging, err)
                  : restore_from_store(request, staging, err);
-    return rc < 0 ? vv_wrap(err, "restore /%s", request->source->path) : 0;
+    if (rc < 0) rc = vv_wrap(err, "restore %s", message_path(request->source->path).text);
+    message_base_set(outer);
+    return VV_MIN(rc, 0);
 }

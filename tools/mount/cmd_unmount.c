@@ -5,6 +5,7 @@
 #include <sys/pidfd.h>
 #include <unistd.h>
 
+#include "base/env/holders.h"
 #include "base/env/mount_table.h"
 #include "fs/history/paths.h"
 #include "fuse/daemon/requests/store_open.h"
@@ -15,11 +16,6 @@
 #include "tools/common/processes.h"
 #include "tools/common/secret.h"
 #include "tools/mount/run_copies.h"
-
-static int fail_still_used(vv_error *err) {
-    return vv_fail(err, -EBUSY,
-                   "a bind mount or another mount namespace still uses it; unmount it there");
-}
 
 /* Returns a connection on which the store's daemon will report its closing. */
 static int start_watching(const struct target *target, vv_error *err) {
@@ -36,10 +32,11 @@ static int start_watching(const struct target *target, vv_error *err) {
     return rc < 0 ? rc : vv_fail(err, -EPROTO, "the daemon would not report its closing");
 }
 
-static int await_close(int fd, bool *is_last, vv_error *err) {
+static int await_close(int fd, dev_t device, bool *is_last, vv_error *err) {
     /* The daemon hears of the last unmount at once. Closing may then take as long as it needs. */
     struct pollfd closing = {.fd = fd, .events = POLLIN};
-    if (poll(&closing, 1, STORE_WAIT_MS) == 0) return fail_still_used(err);
+    if (poll(&closing, 1, STORE_WAIT_MS) == 0)
+        return vv_fail(err, -EBUSY, "%s", holders_of_filesystem(device).text);
     Wire__Reply *reply = NULL;
     int rc;
     while ((rc = target_receive(fd, WIRE__REPLY__KIND_CLOSING, &reply, err)) == 1) {
@@ -78,12 +75,15 @@ static int detach(const struct target *target, unmount_hook *on_detached, vv_err
     const int rc = mount_table_unmount(target->path, mode, err);
     if (rc == 0 && on_detached) on_detached(target->path);
     if (rc != -EBUSY) return rc;
-    return vv_fail(err, rc, "%s is busy; end or move what uses it, which 'fuser -vm' lists",
-                   target->path);
+    struct mount_entry own = {0};
+    if (mount_table_find(target->path, &own, err) < 0) return vv_error_code(err);
+    return vv_fail(err, rc, "%s is busy: %s", target->path, holders_of_mount(&own, USES_ALL).text);
 }
 
 static int fail_unsafe(const struct target *target, vv_error *err) {
-    return vv_wrap(err, "%s is unmounted, but its store is not safely closed", target->path);
+    const vv_error cause = *err;
+    return vv_fail(err, cause.code, "%s is unmounted, but its store is not safely closed: %s",
+                   target->path, cause.msg);
 }
 
 /* A copy goes only after its original, so that a refusal leaves every run as it was. */
@@ -108,7 +108,8 @@ static int unmount_watching(const struct target *target, int watch, unmount_hook
     struct pollfd exited = {.fd = pidfd_open(daemon.pid, 0), .events = POLLIN};
     bool is_last = false;
     int rc = detach_with_copies(target, on_detached, err);
-    if (rc == 0 && await_close(watch, &is_last, err) < 0) rc = fail_unsafe(target, err);
+    if (rc == 0 && await_close(watch, target->device, &is_last, err) < 0)
+        rc = fail_unsafe(target, err);
     if (exited.fd < 0) return rc;
     if (rc == 0 && is_last) poll(&exited, 1, STORE_WAIT_MS);
     close(exited.fd);

@@ -1,5 +1,6 @@
 #include "fuse/daemon/requests/directory_rules.h"
 
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 #include "fuse/daemon/requests/visible_paths.h"
 #include "rpc/framing.h"
@@ -100,12 +101,13 @@ static int explain(struct retained *r, struct access_cache *access, const char *
     const int is_known = visible_path_ask_now(access, rows, path, VISIBLE_NAME, out->err);
     if (is_known < 0) return is_known;
     if (state == RETAINED_IGNORED && is_known)
-        return reply_stream_notice(out, "/%s is ignored, so no history is kept there", path);
+        return reply_stream_notice(out, "%s is ignored, so no history is kept there",
+                                   message_path(path).text);
     for (size_t i = 0; i < rules->policies.len; i++) {
         const Wire__DirectoryPolicy *const policy = rules->policies.at[i];
         int rc = is_relevant(rows, access, policy, path, out->err);
         if (rc > 0)
-            rc = reply_stream_notice(out, "/%s keeps %s", policy->path,
+            rc = reply_stream_notice(out, "%s keeps %s", message_path(policy->path).text,
                                      policy->text ? policy->text : "no history");
         if (rc < 0) return rc;
     }

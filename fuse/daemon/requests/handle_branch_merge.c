@@ -1,5 +1,6 @@
 /* The request of `varve branch merge`. Its tree is the branch's parent. */
 #include "fs/core/branches.h"
+#include "fs/history/message_paths.h"
 #include "fs/merge/branch_merge.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/merge_sender.h"
@@ -28,7 +29,7 @@ static int send_ignored(void *sender, const char *path) {
     return reply_stream_notice(&((struct merge_sender *)sender)->best_effort,
                                "'%s' is ignored, so it is not merged: its changes stay in the "
                                "branch, which only --yes will delete",
-                               path);
+                               message_path(path).text);
 }
 
 static int run(const struct service *service, const struct service_fs *parent, struct fs *branch,

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 #include "fs/history/who_diff.h"
 #include "fs/merge/branch_diff.h"
@@ -59,17 +60,21 @@ static int pin_side(const struct rows *rows, const char *path, const Wire__When 
     if (rc < 0 || at->time == asked.time) return rc;
     char time[TIME_TEXT_SIZE];
     time_format(at->time, time);
-    return reply_stream_notice(out, "/%s no longer keeps that time; the last that it does is %s",
-                               path, time);
+    return reply_stream_notice(out, "%s no longer keeps that time; the last that it does is %s",
+                               message_path(path).text, time);
 }
 
 static int diff_times(const struct rows *rows, const Wire__Diff *asked,
                       const struct diff_request *request, struct reply_stream *out) {
     struct moment from = {0};
     struct moment to = {.time = VARVE_PRESENT};
-    int rc = pin_side(rows, request->path, asked->from, &from, out);
+    const int is_early = user_time_announce_if_early(rows->db, asked->from, out);
+    int rc =
+        is_early ? VV_MIN(is_early, 0) : pin_side(rows, request->path, asked->from, &from, out);
     if (rc == 0 && asked->to) rc = pin_side(rows, request->path, asked->to, &to, out);
-    if (rc == 0) rc = history_diff(rows, request, from.time, to.time, out->err);
+    if (rc == 0)
+        rc = history_diff(rows, request, is_early ? DIFF_FROM_NOTHING : from.time, to.time,
+                          out->err);
     moment_unpin(&from);
     moment_unpin(&to);
     return rc;

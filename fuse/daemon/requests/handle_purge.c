@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "fs/history/message_paths.h"
 #include "fs/history/paths.h"
 #include "fs/undo/purge.h"
 #include "fs/views/time_text.h"
@@ -100,18 +101,20 @@ static void absorb_covered_groups(struct summary *s) {
 
 static int report_holder(struct reply_stream *out, const struct purge_holder *holder) {
     if (holder->kind == PURGE_FORMER_PATH) {
-        return reply_stream_notice(
-            out, "it was also '%s', whose other versions stay; purge that too", holder->path);
+        return reply_stream_notice(out,
+                                   "it was also '%s', whose other versions stay; purge that too",
+                                   message_path_in(NULL, holder->path).text);
     }
     const char *const what = holder->kind == PURGE_SAME_FILE ? "is the same file, moved or linked"
                                                              : "holds some of the same content";
     if (holder->time == VARVE_PRESENT) {
-        return reply_stream_notice(out, "'%s' still %s; purge it too", holder->path, what);
+        return reply_stream_notice(out, "'%s' still %s; purge it too",
+                                   message_path_in(NULL, holder->path).text, what);
     }
     char time[TIME_TEXT_SIZE];
     time_format(holder->time, time);
-    return reply_stream_notice(out, "'%s', as of %s, still %s; purge it too", holder->path, time,
-                               what);
+    return reply_stream_notice(out, "'%s', as of %s, still %s; purge it too",
+                               message_path_in(NULL, holder->path).text, time, what);
 }
 
 static int compare_groups(const void *a, const void *b) {
@@ -133,7 +136,7 @@ static int report_summary(struct reply_stream *out, enum purge_holder_kind kind,
         rc = g->count == 1 ? report_holder(out, &(struct purge_holder){kind, g->path, g->time})
                            : reply_stream_notice(
                                  out, "%" PRIu64 " paths in '%s' still have %s, now or in the past",
-                                 g->count, g->path, description);
+                                 g->count, message_path_in(NULL, g->path).text, description);
     }
     if (rc < 0 || s->others == 0) return rc;
     return reply_stream_notice(out, "other paths that still have %s: %" PRIu64, description,
@@ -190,7 +193,7 @@ static int fail_for_nothing_erased(const struct service *service, const char *pa
     return vv_fail(err, -ENOENT,
                    "nothing can be erased at '%s', since what it held went along with a directory "
                    "that was renamed; purge the later path",
-                   path);
+                   message_path(path).text);
 }
 
 int handle_purge(const struct service *service, const Wire__Request *asked,
@@ -228,7 +231,7 @@ int handle_purge(const struct service *service, const Wire__Request *asked,
             out,
             "'%s' is not there, and has no history; all that was deleted from "
             "directories without history%s %s erased",
-            path, result.open_deleted ? ", and is not open," : "",
+            message_path(path).text, result.open_deleted ? ", and is not open," : "",
             is_dry_run ? "would be" : "is now");
     }
     if (is_dry_run) return 0;

@@ -1,6 +1,7 @@
 /* The requests of `varve quota`. */
 #include "fs/history/history.h"
 #include "fs/history/links.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/quota_meter.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
@@ -49,11 +50,14 @@ int handle_list_quotas(const struct service *service, struct reply_stream *out) 
 static int find_directory(const struct rows *rows, const char *path, uint64_t *id, vv_error *err) {
     struct fs_attr attr;
     const int found = history_path_resolve(rows, path, VARVE_PRESENT, &attr, err);
-    if (found <= 0) return found < 0 ? found : vv_fail(err, -ENOENT, "there is no '%s'", path);
+    if (found <= 0)
+        return found < 0 ? found
+                         : vv_fail(err, -ENOENT, "there is no '%s'", message_path(path).text);
     *id = attr.id;
     return S_ISDIR(attr.mode)
                ? 0
-               : vv_fail(err, -ENOTDIR, "'%s' is no directory, and only those have quotas", path);
+               : vv_fail(err, -ENOTDIR, "'%s' is no directory, and only those have quotas",
+                         message_path(path).text);
 }
 
 static int require_quota(const struct rows *rows, uint64_t dir, vv_error *err) {

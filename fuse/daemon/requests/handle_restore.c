@@ -1,5 +1,6 @@
 /* The request of `varve restore`: makes paths as they were. */
 
+#include "fs/history/message_paths.h"
 #include "fs/undo/restore.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/caller_rights.h"
@@ -13,7 +14,8 @@ enum {
 };
 
 static int report_skipped(struct reply_stream *out, const struct restore_action *action) {
-    return reply_stream_notice(out, "skipped '%s': %s", action->path, action->reason);
+    return reply_stream_notice(out, "skipped '%s': %s", message_path(action->path).text,
+                               action->reason);
 }
 
 struct restore_listener {
@@ -46,8 +48,8 @@ static int report_nearest(void *context, const char *path, int64_t time) {
     char text[TIME_TEXT_SIZE];
     time_format(time, text);
     (void)reply_stream_notice(((struct restore_listener *)context)->out,
-                              "/%s no longer keeps that time, and is restored as of %s", path,
-                              text);
+                              "%s no longer keeps that time, and is restored as of %s",
+                              message_path(path).text, text);
     return 0;
 }
 

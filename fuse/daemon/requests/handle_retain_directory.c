@@ -1,5 +1,6 @@
 /* The request of `varve retain --path`. */
 #include "fs/history/dir_policies.h"
+#include "fs/history/message_paths.h"
 #include "fs/history/retained_paths.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "rpc/messages.h"
@@ -21,9 +22,11 @@ static int find_directory(struct directory *d, const char *path, vv_error *err) 
     if (found <= 0) return found < 0 ? found : service_fail_unknown_path(path, err);
     if (history_get_attr(&d->rows, d->last, &attr, err) < 0) return vv_error_code(err);
     if (!S_ISDIR(attr.mode) || attr.id == FS_ROOT_ID)
-        return vv_fail(err, -ENOTDIR, "only a directory can have a policy, and /%s is none", path);
+        return vv_fail(err, -ENOTDIR, "only a directory can have a policy, and %s is none",
+                       message_path(path).text);
     if (fs_holds_history(&attr)) return 0;
-    return vv_fail(err, -EINVAL, "/%s keeps no history, because of " FS_HISTORY_NAME, path);
+    return vv_fail(err, -EINVAL, "%s keeps no history, because of " FS_HISTORY_NAME,
+                   message_path(path).text);
 }
 
 static int read_directory(struct directory *d, vv_error *err) {
@@ -63,8 +66,8 @@ static int change_directory(const struct service *service, struct directory *d,
     if (shortens && !request->may_shorten)
         return vv_fail(
             err, -EPERM,
-            "%s keeps less than /%s has so far, and what goes is gone for good; add --yes",
-            request->policy, request->path);
+            "%s keeps less than %s has so far, and what goes is gone for good; add --yes",
+            request->policy, message_path(request->path).text);
     return dir_policy_set(&d->rows, d->last.id, next, err);
 }
 
@@ -72,15 +75,18 @@ static int explain_directory(struct directory *d, const char *path, struct reply
     const int state = retained_state_of(&d->retained, d->last, out->err);
     if (state < 0) return state;
     if (state == RETAINED_IGNORED &&
-        reply_stream_notice(out, "/%s is ignored, so this holds only for its other times", path) <
-            0)
+        reply_stream_notice(out, "%s is ignored, so this holds only for its other times",
+                            message_path(path).text) < 0)
         return vv_error_code(out->err);
     if (d->owner == d->last.id) return 0;
-    if (d->owner == FS_ROOT_ID) return reply_stream_notice(out, "/%s follows the store", path);
+    if (d->owner == FS_ROOT_ID)
+        return reply_stream_notice(out, "%s follows the store", message_path(path).text);
     struct buf owner = {0};
     int rc = retained_find_path(&d->retained, (struct fs_ref){d->owner, d->last.as_of}, &owner,
                                 out->err);
-    if (rc > 0) rc = reply_stream_notice(out, "/%s follows /%s", path, (const char *)owner.ptr);
+    if (rc > 0)
+        rc = reply_stream_notice(out, "%s follows %s", message_path(path).text,
+                                 message_path((const char *)owner.ptr).text);
     buf_free(&owner);
     return rc;
 }

@@ -1,5 +1,6 @@
 /* The request of `varve undo`: reverts some actors' changes. */
 #include "fs/core/actors.h"
+#include "fs/history/message_paths.h"
 #include "fs/undo/undo.h"
 #include "fuse/daemon/requests/caller_rights.h"
 #include "fuse/daemon/requests/handlers.h"
@@ -79,7 +80,7 @@ static int require_path(const struct service *service, const struct rows *rows, 
     vv_error ignored;
     if (who_find_run(rows, name, service->sender.uid, &meant, &ignored) < 0) return rc;
     return vv_fail(err, rc, "no time that is kept has '%s'; if you mean the run, say '--run %s'",
-                   path, name);
+                   message_path(path).text, name);
 }
 
 static int check_paths(const struct service *service, const struct rows *rows,

@@ -2,6 +2,7 @@
 
 #include "fs/core/branches.h"
 #include "fs/core/quotas.h"
+#include "fs/history/message_paths.h"
 #include "fuse/kernel/mounts.h"
 #include "table/encryption.h"
 #include "table/guarded_calls.h"
@@ -114,7 +115,12 @@ int service_handle(const struct service *service, const Wire__Request *request,
     struct service in_tree;
     if (service_enter_tree(service, request->branch, &in_tree, out->err) < 0)
         return vv_error_code(out->err);
+    const struct message_base base = {request->target_dir ? request->target_dir : "/",
+                                      request->target_shown ? request->target_shown : "",
+                                      service->store, request->branch};
+    const struct message_base *const outer = message_base_set(&base);
     const int rc = dispatch(&in_tree, request, out);
+    message_base_set(outer);
     if (in_tree.tree && !service_only_reads(request))
         fs_branch_visit_open(in_tree.tree, forget_refusals, NULL);
     service_leave_tree(&in_tree);

@@ -1,5 +1,6 @@
 #include "fuse/daemon/requests/merge_sender.h"
 
+#include "fs/history/message_paths.h"
 #include "fuse/daemon/requests/handlers.h"
 
 static int send_conflict(void *context, const struct merge_conflict *found) {
@@ -28,7 +29,8 @@ static int send_planned(void *context, const struct diff_entry *line) {
 }
 
 static int send_notice(void *context, const char *path, const char *text) {
-    reply_stream_notice(&((struct merge_sender *)context)->best_effort, "'%s': %s", path, text);
+    reply_stream_notice(&((struct merge_sender *)context)->best_effort, "'%s': %s",
+                        message_path(path).text, text);
     return 0;
 }
 

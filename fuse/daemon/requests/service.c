@@ -2,6 +2,7 @@
 
 #include "fs/core/branches.h"
 #include "fs/core/tree_rows.h"
+#include "fs/history/message_paths.h"
 #include "fs/history/trees.h"
 #include "fuse/kernel/mounts.h"
 #include "table/guarded_calls.h"
@@ -58,7 +59,8 @@ int service_read_rows(const struct service *service, struct rows *out, vv_error 
 }
 
 int service_fail_unknown_path(const char *path, vv_error *err) {
-    return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path", path);
+    return vv_fail(err, -ENOENT, "no time that is kept has '%s'; check the path",
+                   message_path(path).text);
 }
 
 static bool descends_from(const tree_list *trees, const struct stored_tree *tree,
@@ -72,10 +74,10 @@ static int refuse_live_copy(const struct stored_tree *tree, const char *path, vv
     const int found = history_path_resolve(&tree->rows, path, VARVE_PRESENT, &attr, err);
     if (found <= 0) return tree_is_deleted(tree) ? 0 : found;
     return vv_fail(err, -EPERM,
-                   "a purge reaches every tree, and %s%s has its own /%s; if that is meant too, "
-                   "give the path in the main tree",
+                   "a purge reaches every tree, and %s%s has its own copy; if that is meant too, "
+                   "name %s",
                    tree->name ? "the branch " : "the main tree", tree->name ? tree->name : "",
-                   path);
+                   message_path_in(NULL, path).text);
 }
 
 static int refuse_copies_outside(const struct service *service, const char *path, vv_error *err) {
@@ -99,9 +101,9 @@ int service_begin_purge(const struct service *service, const char *path, struct 
                        service->branch);
     if (refuse_copies_outside(service, path, out->err) < 0) return vv_error_code(out->err);
     return reply_stream_notice(out,
-                               "a purge does not keep to branch '%s': it acts on the past of /%s "
+                               "a purge does not keep to branch '%s': it acts on the past of %s "
                                "in every tree, and prints paths from the main tree's root",
-                               service->branch, path);
+                               service->branch, message_path(path).text);
 }
 
 int service_require_path(const struct rows *rows, const char *path, vv_error *err) {
@@ -126,10 +128,11 @@ int service_require_own_directory(const struct rows *rows, struct fs_ref dir, co
                                       : rows_get_attr(rows, (struct fs_ref){dir.id, branch.forked},
                                                       &(struct fs_attr){0}, err);
     if (is_inherited <= 0) return is_inherited;
-    return vv_fail(err, -EINVAL,
-                   "branch '%s' shares the settings of /%s with %s%s; name it there to change them",
-                   branch.name, path, branch.parent ? "branch " : "the main tree",
-                   branch.parent ? branch.parent : "");
+    return vv_fail(
+        err, -EINVAL,
+        "branch '%s' shares the settings of that directory with %s%s; name %s to change them",
+        branch.name, branch.parent ? "branch " : "the main tree",
+        branch.parent ? branch.parent : "", message_path_in(branch.parent, path).text);
 }
 
 int service_measure(const struct service *service, uint64_t *stored_bytes, vv_error *err) {

@@ -96,6 +96,20 @@ static int find_creation(struct varve *db, int64_t *time, vv_error *err) {
     return 0;
 }
 
+int user_time_announce_if_early(struct varve *db, const Wire__When *when,
+                                struct reply_stream *out) {
+    int64_t time = 0;
+    int64_t created = 0;
+    if (user_time_resolve(db, when, &time, out->err) < 0 ||
+        find_creation(db, &created, out->err) < 0)
+        return vv_error_code(out->err);
+    if (time >= created) return 0;
+    const int rc =
+        reply_stream_notice(out, "'%s' is before the store was made; starting at its beginning, %s",
+                            when->text, spell(created).text);
+    return rc < 0 ? rc : 1;
+}
+
 static int choose_readable(struct varve *db, const struct varve_table *table,
                            const Wire__When *when, const char *remedy, struct pinned_time *out,
                            vv_error *err) {

@@ -17,6 +17,10 @@ int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, v
 /* Tells the user which time `when` resolved to. */
 int user_time_announce(const Wire__When *when, int64_t time, struct reply_stream *out);
 
+/* Returns 1 if the start of a period is before the store was made, and has then told
+ * the user that the period starts with the store. */
+int user_time_announce_if_early(struct varve *db, const Wire__When *when, struct reply_stream *out);
+
 /* A time whose tree can never change, and which stays readable until varve_unpin. */
 struct pinned_time {
     int64_t time;

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "base/env/mount_table.h"
 #include "fs/history/log.h"
+#include "fs/history/message_paths.h"
 #include "fs/views/access_cache.h"
 #include "fs/views/time_text.h"
 #include "fuse/daemon/requests/user_time.h"
@@ -30,8 +30,8 @@ static int mention_branch(const struct rows *rows, const struct run *run,
     return reply_stream_notice(out,
                                "run %" PRIu32
                                " was made in branch '%s'; for what it changed there, "
-                               "name a path in " MOUNT_BRANCHES_DIR "/%s",
-                               run->number, run->branch, run->branch);
+                               "name a path in %s",
+                               run->number, run->branch, message_path_in(run->branch, "").text);
 }
 
 bool user_who_may_know_run(const struct service *service, const struct run *run) {

@@ -1,6 +1,7 @@
 #include "fuse/daemon/requests/visible_paths.h"
 
 #include "fs/history/history.h"
+#include "fs/history/message_paths.h"
 #include "fuse/daemon/requests/service.h"
 
 struct search {
@@ -49,8 +50,10 @@ int visible_path_require(struct access_cache *cache, const struct rows *rows, co
     rc = visible_path_ask_now(cache, rows, path, VISIBLE_NAME, err);
     if (rc < 0) return rc;
     return rc ? vv_fail(err, -ENOENT,
-                        "no time that is kept and open to you has '%s'; check the path", path)
-              : vv_fail(err, -EACCES, "you may not search a directory on the way to '%s'", path);
+                        "no time that is kept and open to you has '%s'; check the path",
+                        message_path(path).text)
+              : vv_fail(err, -EACCES, "you may not search a directory on the way to '%s'",
+                        message_path(path).text);
 }
 
 int visible_path_warn_if_closed(struct access_cache *cache, const struct rows *rows,
@@ -61,5 +64,6 @@ int visible_path_warn_if_closed(struct access_cache *cache, const struct rows *r
     struct fs_attr attr;
     rc = history_path_resolve(rows, path, VARVE_PRESENT, &attr, out->err);
     if (rc <= 0 || !S_ISDIR(attr.mode)) return VV_MIN(rc, 0);
-    return reply_stream_notice(out, "you may not list /%s, so what it holds is left out", path);
+    return reply_stream_notice(out, "you may not list %s, so what it holds is left out",
+                               message_path(path).text);
 }

@@ -60,7 +60,7 @@ static void test_printed_commands_settle_conflicts_either_way(void **state) {
 static void test_file_that_is_open_for_writing_is_in_the_way_only_in_the_parent(void **state) {
     mount_with_changes(state);
     assert_string_equal(shell(IN_MOUNT "exec 3>>d/f 4>>$B/a/d/f; echo 6 >&4;"
-                                       "status varve branch merge . a; said \"has 'd/f' open\";"
+                                       "status varve branch merge . a; said \"has '.*/d/f' open\";"
                                        "exec 3>&-; status varve branch merge . a; echo 7 >&4;"
                                        "tail -n1 d/f; varve branch diff . a"),
                         "1\n0\n6\nM\td/f\n");
@@ -101,7 +101,7 @@ static void test_ignored_directory_is_named_and_keeps_its_branch(void **state) {
     assert_string_equal(
         shell(IN_MOUNT "quiet varve ignore add . build; mkdir $B/a/build;"
                        "touch $B/a/build/o; quiet varve branch merge . a;"
-                       "said \"'build' is ignored\"; ls;"
+                       "said \"/build' is ignored\"; ls;"
                        "quiet varve branch delete . a || said 'ignored directories';"
                        "ls $B/a/build; rm $B/a/build/o; quiet varve branch delete . a; ls $B"),
         "d\no\n");

@@ -47,7 +47,7 @@ static void test_restore_and_its_undo_change_only_the_branch_and_raise_events(vo
 static void test_restore_minds_only_the_writers_in_its_own_tree(void **state) {
     mount_with_branch(state);
     assert_string_equal(shell(IN_MOUNT "exec 3>>$B/a/d/f; status varve restore $B/a/d --at start;"
-                                       "said \"bash.*has 'd/f' open\";"
+                                       "said \"bash.*has '.*/d/f' open\";"
                                        "status varve restore d --at start; cat d/f $B/a/d/f"),
                         "1\n0\nold\nbranch\n");
 }

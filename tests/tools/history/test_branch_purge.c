@@ -9,7 +9,7 @@ static void test_purge_drops_the_kernels_caches_of_every_tree_in_any_store(void 
               "mv $B/b/d/g $B/b/g; cat d/f $B/?/d/f >/dev/null; exec 3<$B/b/d/f;"
               "varve purge d --dry-run 2>/dev/null | cut -f2 | grep /f;"
               "quiet varve purge d --yes;"
-              "said \"'.varve/branches/b/g' still is the same file\";"
+              "said \"mnt/.varve/branches/b/g' still is the same file\";"
               "status cat <&3; status stat d/f; status stat $B/a/d/f;"
               "status stat $B/b/d/f; ls -A . $B/a $B/b | grep -c '^d$' || true; cat $B/b/g;"
               "status varve fsck ."),
@@ -28,14 +28,15 @@ static void test_root_of_a_branch_does_not_stand_for_everything(void **state) {
 static void test_purge_in_a_branch_takes_no_live_copy_from_outside_it(void **state) {
     cli_mount(*state);
     assert_string_equal(
-        shell(IN_MOUNT "echo text >f; branch a; branch b; echo b >$B/b/g; echo a >$B/a/g;"
-                       "for how in --verbose --history-only; do"
-                       " status varve purge $B/a/f $how --yes; said 'main tree has its own /f';"
-                       " status varve purge $B/a/g $how --yes; said 'branch b has its own /g';"
-                       "done; cat f $B/b/g;"
-                       "echo secret >$B/a/h; branch child --from a;"
-                       "quiet varve purge $B/a/h --yes; said 'does not keep to branch';"
-                       "status stat $B/a/h; status stat $B/child/h"),
+        shell(IN_MOUNT
+              "echo text >f; branch a; branch b; echo b >$B/b/g; echo a >$B/a/g;"
+              "for how in --verbose --history-only; do"
+              " status varve purge $B/a/f $how --yes; said 'main tree has its own copy.*mnt/f$';"
+              " status varve purge $B/a/g $how --yes; said 'branch b has its own copy.*mnt/g$';"
+              "done; cat f $B/b/g;"
+              "echo secret >$B/a/h; branch child --from a;"
+              "quiet varve purge $B/a/h --yes; said 'does not keep to branch';"
+              "status stat $B/a/h; status stat $B/child/h"),
         "1\n1\n1\n1\ntext\nb\n1\n1\n");
 }
 

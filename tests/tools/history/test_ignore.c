@@ -84,7 +84,7 @@ static void test_restore_leaves_what_an_ignored_directory_holds(void **state) {
     shell("cd mnt; mkdir -p new/target; echo 3 | tee app/main app/target/sub/out new/target/f;"
           "varve restore . --at $T");
     assert_string_equal(shell("cd mnt; cat app/main app/target/sub/out new/target/f"), "2\n3\n3\n");
-    assert_contains(shell("varve restore mnt/app --at $BEFORE 2>&1"), "skipped 'app/target'");
+    assert_contains(shell("varve restore mnt/app --at $BEFORE 2>&1"), "/app/target': ");
     assert_contains(shell("! varve restore mnt/app/target/sub --at $BEFORE 2>&1"), "ignored");
 
     shell("varve ignore remove mnt target");

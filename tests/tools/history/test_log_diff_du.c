@@ -73,8 +73,8 @@ static void test_names_cannot_break_a_line_or_steer_the_terminal(void **state) {
 
 static void test_path_that_never_existed_is_an_error(void **state) {
     cli_mount(*state);
-    assert_one_line(CLI_FAILED, "'typo'", VARVE("log", "mnt/typo"));
-    assert_one_line(CLI_FAILED, "'typo'", VARVE("du", "mnt/typo"));
+    assert_one_line(CLI_FAILED, "/typo'", VARVE("log", "mnt/typo"));
+    assert_one_line(CLI_FAILED, "/typo'", VARVE("du", "mnt/typo"));
     assert_contains(shell("! varve diff mnt/typo now 2>&1"), "typo");
 }
 

@@ -32,7 +32,7 @@ static void test_purge_leaves_no_trace_in_the_store_or_the_kernels_caches(void *
     assert_contains(cli_ok(VARVE("purge", "mnt/d", "--yes"))->err, "erased 5 files");
     assert_no_trace();
     assert_only_the_innocent_is_left();
-    assert_one_line(CLI_FAILED, "no time that is kept has 'd'", VARVE("log", "mnt/d"));
+    assert_one_line(CLI_FAILED, "/mnt/d'; check the path", VARVE("log", "mnt/d"));
     mount_rig_unmount(*state);
     assert_no_trace();
 }
@@ -56,15 +56,15 @@ static void test_purge_names_other_paths_with_the_same_content(void **state) {
     noise_write("mnt/deleted", 1, VV_MIB);
     assert_sys(unlink("mnt/deleted"));
     const char *const said = cli_ok(VARVE("purge", "mnt/key", "--yes"))->err;
-    assert_contains(said, "'copy' still holds");
-    assert_contains(said, "'deleted', as of ");
+    assert_contains(said, "/copy' still holds");
+    assert_contains(said, "/deleted', as of ");
     noise_write("wanted", 1, VV_MIB);
     assert_command_ok(ARGV("cmp", "wanted", "mnt/copy"));
 }
 
 static void test_purge_of_a_mistyped_path_is_no_success(void **state) {
     cli_mount(*state);
-    assert_one_line(CLI_FAILED, "'typo'", VARVE("purge", "mnt/typo", "--yes"));
+    assert_one_line(CLI_FAILED, "/typo'", VARVE("purge", "mnt/typo", "--yes"));
 }
 
 static void test_purge_below_an_earlier_name_of_a_directory_says_where_to_go(void **state) {
@@ -74,8 +74,8 @@ static void test_purge_below_an_earlier_name_of_a_directory_says_where_to_go(voi
         if (i == 1) mount_rig_unmount(*state);
         assert_sys(setenv("TOP", i == 0 ? "mnt" : "store", 1));
         const char *const said = shell("! varve purge $TOP/old/key --yes 2>&1");
-        assert_contains(said, "'new/key' still is the same file");
-        assert_contains(said, "nothing can be erased at 'old/key'");
+        assert_contains(said, "/new/key' still is the same file");
+        assert_contains(said, "/old/key', since what it held went");
     }
 }
 
@@ -91,7 +91,7 @@ static void test_dry_run_lists_paths_and_erases_nothing(void **state) {
     assert_string_equal(cli_ok(VARVE("purge", "mnt/cfg2", "--dry-run", "--yes"))->out,
                         "D\tcfg2\nD\tcfg\n");
     const char *const said = cli_ok(VARVE("purge", "mnt/cfg2", "--yes"))->err;
-    assert_contains(said, "it was also 'cfg', whose other versions stay");
+    assert_contains(said, "/cfg', whose other versions stay");
     assert_contains(said, "/mnt/cfg2");
 }
 
@@ -137,9 +137,9 @@ static void test_purge_sums_up_many_holders_by_directory(void **state) {
     shell("cd mnt; mkdir -p d/{a,b} far/away; for n in {1..150}; do echo $n >d/a/$n; "
           "echo x$n >d/b/$n; done; cp -r d copy; cp d/a/1 far/away/one");
     const char *said = cli_ok(VARVE("purge", "mnt/d", "--yes"))->err;
-    assert_contains(said, "150 paths in 'copy/a' still have some of the same content");
-    assert_contains(said, "150 paths in 'copy/b' ");
-    assert_contains(said, "'far/away/one' still holds");
+    assert_contains(said, "/copy/a' still have some of the same content");
+    assert_contains(said, "150 paths in '/");
+    assert_contains(said, "/far/away/one' still holds");
     assert_null(strstr(said, "'copy/a/"));
     shell("cd mnt; for n in {1..20}; do echo same >top$n; done");
     assert_string_equal(

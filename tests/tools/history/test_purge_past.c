@@ -62,11 +62,11 @@ static void test_nothing_brings_a_discarded_version_into_the_present(void **stat
     cli_ok(PURGE_PAST("mnt/gone"));
     assert_contains(shell("! varve restore mnt --at $then 2>&1"), "its history was purged");
     assert_contains(shell("! varve restore mnt/d/in-place --at $then --dry-run 2>&1"),
-                    "what /d/in-place held at that time is gone");
+                    "/mnt/d/in-place held at that time is gone");
     assert_contains(
         shell("! varve restore mnt/d --at $then --to mnt/new 2>&1 && test ! -e mnt/new"),
-        "what /d/");
-    assert_contains(shell("! varve diff mnt/d/in-place $then 2>&1"), "what /d/in-place held");
+        "/mnt/d/");
+    assert_contains(shell("! varve diff mnt/d/in-place $then 2>&1"), "/mnt/d/in-place held");
     assert_contains(shell("! varve diff mnt/d/renamed $then --patch 2>&1"), "is gone");
     assert_contains(shell("cd mnt; ! varve undo 2>&1"), "gone from its history");
     assert_string_equal(shell("cd mnt; cat a b other; ! cp .snapshots/$then/d/renamed copy; "
@@ -104,7 +104,7 @@ static void test_snapshots_and_other_paths_keep_their_past(void **state) {
 static void test_it_is_refused_under_a_lock_and_for_a_wrong_path(void **state) {
     mount_rig_mount(*state, NULL);
     shell("echo 1 >mnt/f; echo 2 >mnt/f");
-    assert_one_line(CLI_FAILED, "'typo'", PURGE_PAST("mnt/typo"));
+    assert_one_line(CLI_FAILED, "/typo'", PURGE_PAST("mnt/typo"));
     shell("varve retain mnt +lock:1h");
     assert_contains(shell("! varve purge mnt/f --history-only --yes 2>&1"), "locked");
     assert_string_equal(shell("cat mnt/.versions/f/*"), "1\n2\n");

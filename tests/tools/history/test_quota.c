@@ -182,7 +182,7 @@ static void test_mistakes_are_named(void **state) {
     cli_mount(*state);
     shell("mkdir mnt/d; touch mnt/f");
     assert_one_line(CLI_FAILED, "no directory", VARVE("quota", "set", "mnt/f", "1G"));
-    assert_one_line(CLI_FAILED, "'typo'", VARVE("quota", "set", "mnt/typo", "1G"));
+    assert_one_line(CLI_FAILED, "/typo'", VARVE("quota", "set", "mnt/typo", "1G"));
     assert_one_line(CLI_FAILED, "not a size", VARVE("quota", "set", "mnt/d", "lots"));
     assert_one_line(CLI_FAILED, "no quota", VARVE("quota", "remove", "mnt/d"));
     assert_contains(shell("cd mnt; varve quota set d 1M; ! varve run -- varve quota remove d 2>&1"),

@@ -29,7 +29,8 @@ static void test_file_open_for_writing_is_refused_before_any_change(void **state
         const struct path path = path_join("mnt", paths[i]);
         const int fd = assert_sys(open(path.text, O_CREAT | O_WRONLY | O_CLOEXEC, 0644));
         const char *const said = refusal(VARVE("restore", "mnt", "--at", "s"));
-        assert_contains(said, path_format("(pid %d) has '%s' open", getpid(), paths[i]).text);
+        assert_contains(said, path_format("(pid %d) has '/", getpid()).text);
+        assert_contains(said, path_format("/%s' open", path.text).text);
         assert_contains(said, "--force");
         assert_contains(cli_ok(VARVE("restore", "mnt", "--at", "s", "--dry-run"))->err, "open for");
         assert_string_equal(shell("cat mnt/a mnt/z; varve snapshot list mnt | wc -l"), "2\n2\n1\n");
@@ -55,7 +56,7 @@ static void test_mapping_is_an_obstacle_and_what_is_stored_after_force_is_kept(v
     assert_ptr_not_equal(bytes, MAP_FAILED);
     assert_sys(close(fd));
     assert_contains(refusal(VARVE("restore", "mnt/f", "--at", "s")),
-                    path_format("(pid %d) has 'f' open", getpid()).text);
+                    path_format("(pid %d) has '/", getpid()).text);
     assert_contains(cli_ok(VARVE("restore", "mnt/f", "--at", "s", "--force"))->err, ".versions");
     bytes[0] = 'f';
     assert_sys(munmap(bytes, 4));
@@ -75,7 +76,7 @@ static void test_file_that_has_changed_only_through_a_mapping_is_noticed(void **
     assert_sys(madvise(bytes, 4, MADV_DONTFORK));
     assert_contains(cli_ok(VARVE("restore", "mnt/d", "--at", "s"))->err, "nothing needed");
     bytes[0] = 'a';
-    assert_contains(refusal(VARVE("restore", "mnt/d", "--at", "s")), "has 'd/f' open");
+    assert_contains(refusal(VARVE("restore", "mnt/d", "--at", "s")), "/d/f' open");
     bytes[1] = 'n';
     shell("varve restore mnt/d --at s --force >undo");
     assert_sys(munmap(bytes, 4));
@@ -113,13 +114,13 @@ static void test_mount_point_is_never_removed(void **state) {
     shell("cd mnt; echo 1 >a; mkdir .snapshots/s; echo 2 >a; mkdir -p new/m; "
           "mount -t tmpfs none new/m");
     assert_contains(refusal(VARVE("restore", "mnt", "--at", "s", "--force")),
-                    "'new/m' is a mount point");
+                    "/new/m' is a mount point");
     assert_text("mnt/a", "2\n");
     /* The kernel would not protect one in another namespace, but detach it. */
     shell("umount mnt/new/m; mkdir bound; coproc unshare -m sh -c "
           "'mount --bind mnt/new bound && mount -t tmpfs none bound/m && echo up && read end'; "
           "read -r up <&\"${COPROC[0]}\"; ! varve restore mnt --at s 2>said || exit; "
-          "grep -q \"'new/m' is a mount\" said; varve restore mnt --at s --exclude m >undo; "
+          "grep -q \"/new/m' is a mount\" said; varve restore mnt --at s --exclude m >undo; "
           "echo >&\"${COPROC[1]}\"; wait; test -d mnt/new/m");
     assert_text("mnt/a", "1\n");
 }

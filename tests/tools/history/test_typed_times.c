@@ -28,6 +28,29 @@ static void test_snapshot_wins_over_the_time_that_its_name_spells(void **state) 
         "Now\n0 hours ago\nmonday\n1M-ago\n");
 }
 
+static void test_mount_of_the_past_takes_the_snapshot_or_the_commands_own_zone(void **state) {
+    cli_mount(*state);
+    assert_string_equal(
+        shell("export TZ=NPT-5:45; mkdir past; echo old >mnt/f; time=$(date +%T.%N);"
+              "show() { varve mount store past -o \"at=$time\" 2>/dev/null; cat past/f;"
+              "         varve unmount past; };"
+              "echo new >mnt/f; show; varve snapshot create mnt $time >/dev/null; show"),
+        "old\nnew\n");
+}
+
+static void test_diff_from_before_the_store_starts_at_its_beginning(void **state) {
+    cli_mount(*state);
+    shell("mkdir mnt/d; echo a >mnt/d/f; echo b >mnt/gone; rm mnt/gone");
+    for (int round = 0; round < 2; round++) {
+        const struct command_result *const result = cli_ok(VARVE("diff", "mnt", "1y-ago"));
+        assert_string_equal(result->out, "A\td/\nA\td/f\n");
+        assert_contains(result->err, "before the store was made; starting at its beginning");
+        shell("varve retain mnt all:0 --yes; varve gc mnt");
+    }
+    assert_contains(cli_ok(VARVE("diff", "mnt/d/f", "yesterday", "-p"))->out, "+a\n");
+    assert_contains(cli_ok(VARVE("log", "mnt", "--since", "yesterday"))->out, "d/f\n");
+}
+
 static void test_weekly_and_monthly_tiers_are_stored_for_store_directory_and_table(void **state) {
     cli_mount(*state);
     shell("mkdir mnt/d; varve table create mnt t f:ttl=1.5h --retain all:1h+monthly:forever;"
@@ -47,6 +70,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_paths_and_flags_take_the_same_spellings),
         CLI_TEST(test_snapshot_wins_over_the_time_that_its_name_spells),
+        CLI_TEST(test_mount_of_the_past_takes_the_snapshot_or_the_commands_own_zone),
+        CLI_TEST(test_diff_from_before_the_store_starts_at_its_beginning),
         CLI_TEST(test_weekly_and_monthly_tiers_are_stored_for_store_directory_and_table),
     };
     return RUN_TESTS(tests);

@@ -146,7 +146,7 @@ static void test_file_open_for_writing_is_refused_unless_only_renamed(void **sta
     assert_string_equal(
         shell(IN_MOUNT
               "echo old | tee f >log; run 'echo ours >f; mv log moved'; exec 3>>f 4>>moved;"
-              "status varve undo; grep -c \"'f' open for writing\" ../err; echo *;"
+              "status varve undo; grep -c \"/f' open for writing\" ../err; echo *;"
               "status varve undo --force; echo more >&4; cat f log"),
         "1\n1\nf moved\n0\nold\nold\nmore\n");
 }
@@ -157,7 +157,7 @@ static void test_mount_point_is_neither_moved_nor_removed(void **state) {
     assert_string_equal(shell(IN_MOUNT
                               "mkdir a; run 'mv a b; touch f'; export -f status;"
                               "unshare -m bash -c 'mount -t tmpfs t b; status varve undo --force';"
-                              "grep -c \"'b' is a mount point\" ../err; echo *"),
+                              "grep -c \"/b' is a mount point\" ../err; echo *"),
                         "1\n1\nb f\n");
 }
 

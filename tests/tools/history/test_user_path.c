@@ -98,7 +98,8 @@ static void test_time_that_cannot_be_read_is_explained(void **state) {
 
     assert_one_line(CLI_FAILED, "is in the future", VARVE("diff", "mnt", "2200-01-01"));
     assert_one_line(CLI_FAILED, "is in the future", VARVE("log", "mnt", "--since", "2200-01-01"));
-    assert_one_line(CLI_FAILED, "before the store was made", VARVE("diff", "mnt", "yesterday"));
+    assert_one_line(CLI_FAILED, "before the store was made",
+                    VARVE("restore", "mnt", "--at", "yesterday"));
     assert_one_line(CLI_FAILED, "before the retained history", VARVE("diff", "mnt", early.text));
     assert_one_line(CLI_FAILED, "nor a snapshot", VARVE("diff", "mnt", "soon"));
     assert_one_line(CLI_FAILED, "has been thinned",

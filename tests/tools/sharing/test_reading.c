@@ -54,7 +54,7 @@ static void test_a_closed_directory_shows_only_itself(void **state) {
     assert_string_equal(ann("varve log mnt --deleted; varve diff mnt --by root --since $T"),
                         "M\topen/a\n");
     assert_contains(ann("varve diff mnt --program sh --since $T --stat"), " 1 file changed");
-    assert_contains(ann("varve log mnt/closed 2>&1"), "you may not list /closed");
+    assert_contains(ann("varve log mnt/closed 2>&1"), "/mnt/closed, so what it holds is left out");
     assert_no_secrets("mnt");
     assert_no_secrets("mnt/closed");
 }
@@ -133,8 +133,7 @@ static void test_a_hidden_path_fails_like_one_that_never_was(void **state) {
         "for d in closed late; do "
         "[[ $(try mnt/$d/x) == $(try mnt/$d/y | sed 's|/y|/x|') ]]; done; "
         "try mnt/late/x";
-    assert_contains(ann(both),
-                    "no time that is kept and open to you has 'late/x'; check the path\n1");
+    assert_contains(ann(both), "/mnt/late/x'; check the path\n1");
 }
 
 static void test_notices_name_no_hidden_directory(void **state) {

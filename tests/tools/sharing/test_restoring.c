@@ -58,10 +58,10 @@ static void test_what_she_may_not_change_is_named_and_left(void **state) {
     const char *const plan = ann("ends 3 varve restore tmp --at $T --dry-run | grep -P '^.\\t'");
     assert_string_equal(plan, "M\ttmp/hers\n");
     const char *const output = ann("ends 3 varve restore tmp --at $T --force");
-    assert_contains(output, "skipped 'tmp/bobs': you may not change it");
-    assert_contains(output, "skipped 'tmp/newer': you may not change it");
-    assert_contains(output, "skipped 'tmp/d/gone': you may not change it");
-    assert_contains(output, "skipped 'tmp/mode': only its owner may");
+    assert_contains(output, "/tmp/bobs': you may not change it");
+    assert_contains(output, "/tmp/newer': you may not change it");
+    assert_contains(output, "/tmp/d/gone': you may not change it");
+    assert_contains(output, "/tmp/mode': only its owner may");
     assert_contains(output, "4 paths are left alone");
     assert_string_equal(admin("cd tmp; cat hers bobs newer; ls d"), "old\nnew\nnew\n");
     assert_owner_and_mode("mnt/tmp/mode", BOB ":" BOB " 666");
@@ -158,7 +158,7 @@ static void test_a_closed_directory_that_has_given_the_time_up_does_not_stop_her
           "varve gc .");
     assert_contains(admin("ends 1 varve restore team --at $T"), "--nearest");
     assert_contains(ann("ends 3 varve restore team --at $T"),
-                    "skipped 'team/d': you may not read it");
+                    "/team/d': you may not read it");
     assert_text("mnt/team/f", "old\n");
 }
 
