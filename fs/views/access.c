@@ -128,20 +128,45 @@ static int is_excused(const struct link_search *search, uint64_t dir, bool has_p
     return rc > 0 ? access_top_excuses(top, (struct fs_ref){dir, search->file.as_of}) : rc;
 }
 
-static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
-    (void)err;
-    struct link_search *const search = context;
+static struct access_reach *reach_of(const struct access_request *q, uint64_t dir) {
+    return &q->reaches[(dir + q->generation) % ACCESS_REACHES];
+}
+
+/* `known`, unless it is NULL, says which of the remembered answers apply. */
+static int climb(const struct link_search *search, uint64_t from,
+                 const struct access_reach *known) {
     const struct access_request *const q = search->request;
-    struct fs_attr dir = {.parent = name.dir};
+    struct fs_attr dir = {.parent = from};
     bool has_passed_top = false;
     int rc = 1;
     for (unsigned depth = 0; rc > 0 && dir.id != FS_ROOT_ID; depth++) {
+        const struct access_reach *const reach =
+            known && !has_passed_top ? reach_of(q, dir.parent) : NULL;
+        if (reach && reach->dir == dir.parent && reach->generation == known->generation &&
+            reach->has_excuses == known->has_excuses)
+            return reach->is_reachable;
         rc = fs_getattr(tree_now(q), fs_live(dir.parent), &dir);
         if (rc < 0 || depth == ROWS_MAX_CLIMB) break;
         rc = permits(q, &dir, VARVE_PRESENT, X_OK);
         if (rc == 0) rc = is_excused(search, dir.id, has_passed_top);
         has_passed_top |= q->top && dir.id == q->top->id;
     }
+    return rc;
+}
+
+static int is_reachable_now(void *context, struct fs_name name, vv_error *err) {
+    (void)err;
+    struct link_search *const search = context;
+    const struct access_request *const q = search->request;
+    if (!q->reaches) return note_outcome(search, climb(search, name.dir, NULL));
+    /* The way to the top is excused for it alone, so the answer would not hold for its siblings. */
+    int rc = q->top ? access_top_is_within(q->top, search->file.id) : 0;
+    if (rc != 0) return note_outcome(search, rc < 0 ? rc : climb(search, name.dir, NULL));
+    struct access_reach reach = {name.dir, q->generation,
+                                 .has_excuses = q->top && search->file.as_of >= q->top->since};
+    rc = climb(search, name.dir, &reach);
+    reach.is_reachable = rc > 0;
+    if (rc >= 0) *reach_of(q, name.dir) = reach;
     return note_outcome(search, rc);
 }
 

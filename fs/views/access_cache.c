@@ -12,10 +12,12 @@
 enum {
     CACHED_DIRS = 1 << 14,
     CACHED_GROUPS = 64,
-    /* A diff asks about two times. From the third on, it pays to find out for how long a
-     * directory's permissions last; that is tried again whenever the reads have doubled. */
+    /* A diff asks about two times. From the third on, it pays to find out when a directory's
+     * permissions have changed; that goes further back whenever the reads have doubled. */
     READS_BEFORE_SCAN = 3,
     CELLS_FOR_EACH_READ = 512,
+    MAX_CELLS = 1 << 20,
+    MAX_HELD_CHANGES = 1 << 19,
 };
 
 /* What the walk to a directory has come to. It holds throughout its period. */
@@ -35,8 +37,8 @@ struct cached_dir {
     uint64_t id;
     unsigned generation;
     uint64_t reads;
-    struct period permissions;  /* In which they are known not to have changed. */
-    struct dir_state states[2]; /* The newer first. */
+    permission_changes changes;
+    struct dir_state states[4]; /* The last used first. */
 };
 
 struct access_cache {
@@ -53,6 +55,8 @@ struct access_cache {
     struct moment now; /* No earlier than any time that has been asked about. */
     struct dir_links links;
     struct cached_dir *dirs;
+    bool has_dirs;
+    size_t held_changes;
     vv_error failure; /* Of a read that could say more than its errno. */
 };
 
@@ -77,15 +81,51 @@ static struct cached_dir *slot_of(const struct access_request *q, uint64_t id) {
     return &c->dirs[(id + q->generation * spread) % CACHED_DIRS];
 }
 
+static bool holds(const struct cached_dir *slot, const struct access_request *q, uint64_t id) {
+    return slot->id == id && slot->generation == q->generation;
+}
+
+/* Puts the state first, in the place of the one at `index`. */
+static void put_first(struct cached_dir *slot, size_t index, const struct dir_state *state) {
+    memmove(slot->states + 1, slot->states, index * sizeof *slot->states);
+    slot->states[0] = *state;
+}
+
 static bool recall(const struct access_request *q, struct fs_ref dir, struct dir_state *out) {
-    const struct cached_dir *const slot = slot_of(q, dir.id);
-    if (slot->id != dir.id || slot->generation != q->generation) return false;
-    for (size_t i = 0; i < VV_COUNT(slot->states); i++) {
+    struct cached_dir *const slot = slot_of(q, dir.id);
+    for (size_t i = 0; holds(slot, q, dir.id) && i < VV_COUNT(slot->states); i++) {
         if (!period_has(slot->states[i].period, dir.as_of)) continue;
         *out = slot->states[i];
+        put_first(slot, i, out);
         return true;
     }
     return false;
+}
+
+static void forget_dirs(struct access_cache *c) {
+    for (size_t i = 0; c->has_dirs && i < CACHED_DIRS; i++) {
+        if (c->dirs[i].id == 0) continue;
+        VEC_FREE(&c->dirs[i].changes);
+        c->dirs[i].id = 0;
+    }
+    c->has_dirs = false;
+    c->held_changes = 0;
+}
+
+/* Gives a period around the directory's time in which its permissions stay the same. */
+static int find_period(struct access_cache *c, struct cached_dir *slot, int64_t time,
+                       struct period *out) {
+    if (permissions_find_period(&slot->changes, time, out)) return 0;
+    *out = (struct period){time, time + 1};
+    const uint64_t rounds = ++slot->reads / READS_BEFORE_SCAN;
+    if (slot->reads % READS_BEFORE_SCAN != 0 || (rounds & (rounds - 1)) != 0) return 0;
+    c->held_changes -= slot->changes.len;
+    const uint64_t max_cells = VV_MIN(slot->reads * CELLS_FOR_EACH_READ, (uint64_t)MAX_CELLS);
+    const int rc = permissions_list_changes(c->links.rows, (struct fs_ref){slot->id, c->now.time},
+                                            max_cells, &slot->changes, &c->failure);
+    c->held_changes += slot->changes.len;
+    (void)permissions_find_period(&slot->changes, time, out);
+    return rc;
 }
 
 static struct period on_same_side(int64_t time, int64_t border) {
@@ -96,22 +136,20 @@ static struct period on_same_side(int64_t time, int64_t border) {
  * keeps the state. */
 static int remember(const struct access_request *q, struct fs_ref dir, struct dir_state *state) {
     struct access_cache *const c = q->context;
+    if (c->held_changes > MAX_HELD_CHANGES) forget_dirs(c);
     struct cached_dir *const slot = slot_of(q, dir.id);
-    if (slot->id != dir.id || slot->generation != q->generation)
+    if (!holds(slot, q, dir.id)) {
+        c->held_changes -= slot->changes.len;
+        VEC_FREE(&slot->changes);
         *slot = (struct cached_dir){.id = dir.id, .generation = q->generation};
-    if (!period_has(slot->permissions, dir.as_of)) {
-        slot->permissions = (struct period){dir.as_of, dir.as_of + 1};
-        const uint64_t rounds = ++slot->reads / READS_BEFORE_SCAN;
-        if (slot->reads % READS_BEFORE_SCAN == 0 && (rounds & (rounds - 1)) == 0 &&
-            permissions_find_period(c->links.rows, dir, c->now.time,
-                                    slot->reads * CELLS_FOR_EACH_READ, &slot->permissions,
-                                    &c->failure) < 0)
-            return c->failure.code;
+        c->has_dirs = true;
     }
-    state->period = period_within(state->period, slot->permissions);
+    struct period unchanged;
+    const int rc = find_period(c, slot, dir.as_of, &unchanged);
+    if (rc < 0) return rc;
+    state->period = period_within(state->period, unchanged);
     state->period = period_within(state->period, on_same_side(dir.as_of, c->top.since));
-    slot->states[1] = slot->states[0];
-    slot->states[0] = *state;
+    put_first(slot, VV_COUNT(slot->states) - 1, state);
     return 0;
 }
 
@@ -259,10 +297,6 @@ static int ask(const struct access_request *q, struct fs_name name, struct fs_re
 
 /* ---- The cache ---- */
 
-static void forget_dirs(struct access_cache *c) {
-    if (c->now.time != 0) memset(c->dirs, 0, CACHED_DIRS * sizeof *c->dirs);
-}
-
 /* What is remembered lasts for ever if it lasted until `now`, so a later time starts afresh. */
 static int cover(struct access_cache *c, int64_t time, vv_error *err) {
     VV_ASSERT(time != VARVE_PRESENT);
@@ -288,7 +322,9 @@ int access_cache_open(const struct access_rules *rules, struct caller caller, co
                        "the past is open only to the mount's owner, without history_access=all");
     struct access_cache *const c = calloc(1, sizeof *c);
     struct cached_dir *const dirs = c ? calloc(CACHED_DIRS, sizeof *dirs) : NULL;
-    if (!dirs) {
+    struct access_reach *const reaches = dirs ? calloc(ACCESS_REACHES, sizeof *reaches) : NULL;
+    if (!reaches) {
+        free(dirs);
         free(c);
         return vv_fail_memory(err);
     }
@@ -298,7 +334,8 @@ int access_cache_open(const struct access_rules *rules, struct caller caller, co
                                            .top = access_has_top(rules) ? &c->top : NULL,
                                            .owners_may_chmod = rules->owners_may_chmod,
                                            .check_name = check_name,
-                                           .context = c},
+                                           .context = c,
+                                           .reaches = reaches},
                                .top = {rules->fs, recalling, rules->top, .earliest = ALL_TIME.from},
                                .path = path,
                                .caller = caller,
@@ -313,7 +350,9 @@ void access_cache_close(struct access_cache *c) {
     access_top_free(&c->top);
     dir_links_free(&c->links);
     moment_unpin(&c->now);
+    forget_dirs(c);
     free(c->dirs);
+    free(c->request.reaches);
     free(c);
 }
 

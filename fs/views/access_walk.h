@@ -11,6 +11,18 @@ struct access_request;
 typedef int access_name_checker(const struct access_request *q, struct fs_name name,
                                 struct fs_ref file, int rights);
 
+enum {
+    ACCESS_REACHES = 1 << 14
+};
+
+/* Whether the caller can now get to and into a directory. */
+struct access_reach {
+    uint64_t dir;
+    unsigned generation;
+    bool has_excuses; /* The question was about a time for which the top's ancestors are excused. */
+    bool is_reachable;
+};
+
 struct access_request {
     struct fs *fs;
     struct caller caller;
@@ -23,6 +35,7 @@ struct access_request {
 
     access_name_checker *check_name; /* If it is NULL, each path is walked from the root. */
     void *context;
+    struct access_reach *reaches; /* NULL, or room for ACCESS_REACHES answers. Start it zeroed. */
 };
 
 struct access_walk {
