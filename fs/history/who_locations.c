@@ -20,6 +20,7 @@ static void forget_outcomes(struct who_locations *locations) {
 void who_locations_free(struct who_locations *locations) {
     forget_outcomes(locations);
     dir_links_free(&locations->links);
+    id_set_free(&locations->seen_last);
 }
 
 /* ---- Outcomes ---- */
@@ -99,8 +100,13 @@ static int find_seen_link(struct who_locations *locations, uint64_t dir, const s
         int rc = dir_links_latest(&locations->links, (struct fs_ref){dir, time}, out, err);
         if (rc <= 0) return rc;
         if (name && !same_name(*name, out->name)) continue;
+        if (!visibility_is_limited(locations->visibility) ||
+            (time == end && id_set_has(&locations->seen_last, dir)))
+            return 1;
         rc = visibility_showed_name(locations->visibility, locations->links.rows, out->name,
                                     out->period, end, err);
+        if (rc > 0 && time == end && id_set_add(&locations->seen_last, dir, err) < 0)
+            return vv_error_code(err);
         if (rc != 0) return rc;
     }
 }
@@ -118,6 +124,7 @@ struct ascent {
     enum path_form form;
     bool ignores_outcomes;
     char anchor[sizeof "/18446744073709551615"];
+    struct link_name last_seen;
     uint64_t steps; /* These two find a loop, by Brent's method. */
     uint64_t landmark;
 };
@@ -129,20 +136,20 @@ static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_e
     if ((a->steps & (a->steps - 1)) == 0) a->landmark = dir.id;
 
     struct dir_link link;
-    int found = find_seen_link(a->locations, dir.id, NULL, &link, err);
+    const int found = find_seen_link(a->locations, dir.id, NULL, &link, err);
     if (found <= 0) return found;
     *out = link.name;
     if (a->ignores_outcomes || link.period.from <= a->locations->window->start.time) return 1;
 
+    link_name_set(&a->last_seen, link.name); /* The next calls may drop the link. */
     const struct dir_outcome *outcome = NULL;
     if (recall_outcome(a->locations, dir.id, &outcome, err) < 0) return vv_error_code(err);
     *out = link_name_of(a->form == PATH_OLD ? &outcome->old_name : &outcome->new_name);
-    found = who_locations_was_seen_as(a->locations, dir.id, *out, err);
-    if (found == 0) {
-        found = find_seen_link(a->locations, dir.id, NULL, &link, err);
-        *out = link.name;
+    if (!same_name(*out, link_name_of(&a->last_seen))) {
+        const int was_seen = who_locations_was_seen_as(a->locations, dir.id, *out, err);
+        if (was_seen < 0) return was_seen;
+        if (!was_seen) *out = link_name_of(&a->last_seen);
     }
-    if (found <= 0) return found;
     if (a->form == PATH_KEY && outcome->renamed) {
         (void)snprintf(a->anchor, sizeof a->anchor, "/%" PRIu64, dir.id);
         *out = (struct fs_name){FS_ROOT_ID, a->anchor};

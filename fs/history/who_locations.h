@@ -5,6 +5,7 @@
 #pragma once
 
 #include "fs/history/dir_links.h"
+#include "fs/history/id_set.h"
 #include "fs/history/visibility.h"
 #include "fs/history/who_window.h"
 
@@ -12,6 +13,7 @@ struct who_locations { /* Start it zeroed but for the first three. */
     struct who_window *window;
     struct dir_links links;
     struct visibility visibility;
+    struct id_set seen_last; /* Directories whose last link is known to have been visible. */
     void *outcomes;
     size_t outcome_count;
 };

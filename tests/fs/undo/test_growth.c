@@ -1,13 +1,18 @@
 /* Every command that reads history, on trees that are large in one way each. Work is counted in the
  * cells that are asked of the store, so the results do not depend on the machine. */
 #include <inttypes.h>
+#include <linux/posix_acl.h>
+#include <linux/posix_acl_xattr.h>
 #include <stdio.h>
 
 #include "base/cancel.h"
+#include "fs/core/acl.h"
 #include "fs/history/diff.h"
 #include "fs/history/dir_moments.h"
 #include "fs/history/log.h"
 #include "fs/history/usage.h"
+#include "fs/history/who_diff.h"
+#include "fs/views/access_cache.h"
 #include "tests/fs/fsck/fsck_rig.h"
 #include "tests/fs/undo/undo_rig.h"
 #include "tests/support/numbered.h"
@@ -19,6 +24,7 @@ enum {
     MOST_GROWTH = 6, /* Of the work. If it were quadratic, it would be 16. */
     SLACK_READS = 200,
     LEAST_READS_TO_CANCEL = 4000,
+    OTHER_USER = 60001,
 };
 
 /* ---- Shapes. Each makes something of size n in a directory. ---- */
@@ -100,12 +106,32 @@ static void many_levels_of_copies(struct fs_rig *t, uint64_t dir, unsigned n) {
     many_levels(t, fs_rig_mkdir(t, IN_ROOT("elsewhere")), n);
 }
 
+/* For another user, each level is checked at several times, and also where it is now. */
+static void many_levels_moved_and_given_acls(struct fs_rig *t, uint64_t dir, unsigned n) {
+    const struct {
+        struct posix_acl_xattr_header header;
+        struct posix_acl_xattr_entry entries[5];
+    } acl = {{POSIX_ACL_XATTR_VERSION},
+             {{ACL_USER_OBJ, 7, 0},
+              {ACL_USER, 5, OTHER_USER},
+              {ACL_GROUP_OBJ, 5, 0},
+              {ACL_MASK, 5, 0},
+              {ACL_OTHER, 5, 0}}};
+    many_levels(t, dir, n);
+    rig_move(t, TOP "/n0", TOP "/n2");
+    struct fs_attr level = {.id = rig_id(t, TOP "/n2")};
+    do {
+        assert_ok(fs_set_xattr(t->fs, level.id, ACL_ACCESS_NAME, slice_of(&acl, sizeof acl), 0));
+    } while (fs_lookup(t->fs, fs_live(level.id), "n0", &level) == 0);
+}
+
 /* ---- Commands ---- */
 
 struct history {
     struct fs_rig *rig;
     int64_t empty; /* The times before the shape, and after it. */
     int64_t full;
+    bool is_huge; /* The larger size is in the thousands. */
 };
 
 static int ignore_usage(void *context, const struct held_name *child,
@@ -167,6 +193,29 @@ static int run_log(const struct history *h) {
     return history_log(rows_of(h->rig), &request, &test_error);
 }
 
+static enum membership is_in_no_group(void *request, gid_t group) {
+    (void)request, (void)group;
+    return MEMBERSHIP_NONE;
+}
+
+static int run_as_other_user(const struct history *h) {
+    const struct access_rules rules = {h->rig->fs, .is_shared = true};
+    const struct caller caller = {.uid = OTHER_USER, .membership = is_in_no_group};
+    struct access_cache *cache = NULL;
+    assert_ok(access_cache_open(&rules, caller, "", &cache, &test_error));
+    const struct visibility visibility = access_cache_visibility(cache);
+    const struct rows *const rows = rows_of(h->rig);
+    const struct log_request log = {"", .visit = ignore_event, .visibility = visibility};
+    const struct diff_request diff = {"", .visit = ignore_difference, .visibility = visibility};
+    int rc = history_log(rows, &log, &test_error);
+    if (rc == 0) rc = history_diff(rows, &diff, h->empty, h->full, &test_error);
+    /* It builds each path several times, which is slow at a depth of thousands. */
+    if (rc == 0 && !h->is_huge)
+        rc = history_diff_who(rows, &diff, &(struct who){.since = h->empty}, NULL, &test_error);
+    access_cache_close(cache);
+    return rc;
+}
+
 static int run_versions(const struct history *h) {
     const struct rows *const rows = rows_of(h->rig);
     int rc = file_version_list(rows, TOP "/n0", 0, ignore_version, NULL, &test_error);
@@ -223,6 +272,7 @@ static const struct command {
     {"du", run_du, false},
     {"diff", run_diff, false},
     {"log", run_log, false},
+    {"another user's log and diffs", run_as_other_user, false},
     {"versions", run_versions, false},
     {"moments", run_moments, false},
     {"fsck", run_fsck, false},
@@ -301,7 +351,7 @@ struct shape {
 };
 
 static void measure(const struct shape *shape, unsigned n, uint64_t work[VV_COUNT(commands)]) {
-    struct history h = {0};
+    struct history h = {.is_huge = shape->size > 1000};
     fs_rig_setup((void **)&h.rig);
     const uint64_t top = fs_rig_mkdir(h.rig, IN_ROOT(TOP));
     h.empty = fs_rig_moment(h.rig);
@@ -350,6 +400,7 @@ int main(void) {
         SHAPE_TEST(many_levels, 2100),
         SHAPE_TEST(many_levels_moved_out, 400),
         SHAPE_TEST(many_levels_of_copies, 400),
+        SHAPE_TEST(many_levels_moved_and_given_acls, 200),
     };
     return RUN_TESTS(tests);
 }
