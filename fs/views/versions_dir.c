@@ -37,6 +37,20 @@ static int check_shown(const struct versions *v, struct caller caller, const cha
     return is_above ? -ENOENT : access_check_path(v->access, caller, path, as_of, rights);
 }
 
+/* For a lookup of something that the path led to at that time. A refusal would tell that it was
+ * there, so it is only for those who could have found that out from its directory. */
+static int check_found(const struct versions *v, struct caller caller, const char *path,
+                       int64_t as_of) {
+    int rc = check_shown(v, caller, path, as_of, F_OK);
+    if (rc != -EACCES) return rc;
+    const char *const slash = strrchr(path, '/');
+    char *const dir = strndup(path, slash ? (size_t)(slash - path) : 0);
+    if (!dir) return -ENOMEM;
+    rc = access_check_path(v->access, caller, dir, as_of, X_OK);
+    free(dir);
+    return rc == 0 ? -EACCES : rc == -EACCES ? -ENOENT : rc;
+}
+
 /* ---- Paths ---- */
 
 /* What the path led to last. One that is still there is given as of the present, which thinning
@@ -67,7 +81,7 @@ static int lookup_path(const struct versions *v, struct caller caller, struct dy
     const char *const path = dynamic_node_path(dir, name, &space);
     struct fs_ref last;
     int rc = find_last(v, path, &last);
-    if (rc == 0) rc = check_shown(v, caller, path, last.as_of, F_OK);
+    if (rc == 0) rc = check_found(v, caller, path, last.as_of);
     buf_free(&space);
     if (rc < 0) return rc;
     struct dynamic_node *const child = dynamic_node_add(dir, DYNAMIC_PATH, name, NO_FILE);
@@ -139,7 +153,7 @@ static int lookup_version(const struct versions *v, struct caller caller, struct
     struct buf space = {0};
     const char *const path = dynamic_node_path(dir, NULL, &space);
     int rc = find_version(v, path, &named, out);
-    if (rc == 0) rc = check_shown(v, caller, path, named.as_of, F_OK);
+    if (rc == 0) rc = check_found(v, caller, path, named.as_of);
     buf_free(&space);
     if (rc < 0) return rc;
     struct dynamic_node *const version =

@@ -124,9 +124,12 @@ static void test_directory_that_was_closed_stays_so_in_the_past(void **state) {
     assert_sys(unlink("d/private"));
     const struct ways ways = remember(*state, SHARED);
     assert_sys(chmod("d", 0755));
-    assert_opens(ways, OUTSIDER, EACCES);
+    for (size_t i = 0; i < VV_COUNT(ways.at); i++) /* A version's name would tell of a save. */
+        assert_int_equal(open_as(OUTSIDER, ways.at[i].text), i == 1 ? ENOENT : EACCES);
     put_text("d/f", "public");
     become(OUTSIDER);
+    assert_errno(open(".versions/d/private", O_RDONLY), ENOENT);
+    assert_errno(open("d/.varve/versions/private", O_RDONLY), ENOENT);
     assert_string_equal(names_joined(".versions/d").text, "f");
     assert_string_equal(contents_joined(".versions/d/f").text, "text public");
     become_root();
@@ -134,6 +137,18 @@ static void test_directory_that_was_closed_stays_so_in_the_past(void **state) {
     become(OUTSIDER);
     assert_int_equal(count_names(".versions/d"), 0);
     assert_errno(open(".versions/d/never", O_RDONLY), EACCES);
+    become_root();
+}
+
+static void test_closed_directory_that_became_a_file_tells_of_no_names(void **state) {
+    enter_with_file(*state, SHARED, 0644);
+    assert_sys(chmod("d", 0700));
+    assert_sys(unlink("d/f"));
+    assert_sys(rmdir("d"));
+    put_text("d", "");
+    become(OUTSIDER);
+    assert_errno(open(".versions/d/f", O_RDONLY), ENOENT);
+    assert_errno(open(".versions/d/never", O_RDONLY), ENOENT);
     become_root();
 }
 
@@ -254,6 +269,7 @@ int main(void) {
         ACCESS_TEST(test_closing_a_file_closes_its_past_until_it_is_deleted),
         ACCESS_TEST(test_past_follows_both_the_inode_and_the_path),
         ACCESS_TEST(test_directory_that_was_closed_stays_so_in_the_past),
+        ACCESS_TEST(test_closed_directory_that_became_a_file_tells_of_no_names),
         ACCESS_TEST(test_acls_count_then_and_now),
         ACCESS_TEST(test_snapshots_stay_with_the_owner),
         ACCESS_TEST(test_only_the_owner_turns_history_off_or_on),
