@@ -82,11 +82,11 @@ struct varve_options {
  * is -ENOKEY without a secret and -EKEYREJECTED with a wrong one, as is any other store with one.
  * `options` may be NULL. Starts threads, so fork first.
  *
- * `path` may also be a mount point. If a mount owns the store, the handle works through that mount,
- * for its owner and root only (-EACCES). The mount's settings then apply, no secret is needed or
- * checked, and threads take turns on the handle. After an unmount, or the daemon's death, a call is
- * not made and gives -ENOTCONN; one that cannot fail gives 0, false or NULL. -ECONNABORTED means
- * that the daemon died during the call, which took effect wholly or not at all.
+ * `path` may be a mount point or, with VARVE_OPEN_EXISTING, any path in a mount. If a mount owns
+ * the store, the handle works through it, for its owner and root only (-EACCES), with its settings.
+ * No secret is needed or checked, and threads take turns on the handle. After an unmount or the
+ * daemon's death, a call is not made and gives -ENOTCONN; one that cannot fail gives 0, false or
+ * NULL. -ECONNABORTED: the daemon died during the call, which took effect wholly or not at all.
  *
  * Whatever destroys history is -EPERM inside `varve run`, and through a mount also if the opener
  * could not write the store's directory. varve's docs/reference/protection.md lists those calls.
