@@ -132,9 +132,9 @@ static int connect_as_owner(const struct target *target, vv_error *err) {
 /* In a user namespace our own id says little, so the mount is asked. A mount that is closed to root
  * does not keep root from its daemon. */
 bool target_is_another_users(const struct target *target) {
-    if (!target->is_mount || target->is_dead || target->owner == geteuid()) return false;
+    if (!target->is_mount || target->is_dead) return false;
     return getxattr(target->path, SOCKET_XATTR, NULL, 0) >= 0 || errno == EPERM || errno == EROFS ||
-           errno == ENOTDIR || (errno == EACCES && geteuid() != 0);
+           errno == ENOTDIR || (errno == EACCES && geteuid() != 0 && geteuid() != target->owner);
 }
 
 int target_send(const struct target *target, const Wire__Request *request, vv_error *err) {
