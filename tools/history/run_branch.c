@@ -56,6 +56,7 @@ static int make_if_missing(const struct layout *l, const struct run_branch *bran
                                          WIRE__REPLY__KIND_BRANCH, &answer, err);
     answer_free(&answer);
     if (rc == 0) output_notice("made branch '%s'", branch->name);
+    if (rc == -EACCES) return vv_wrap(err, "cannot make branch '%s'", branch->name);
     return rc == -EEXIST ? 0 : rc; /* Another run was first. */
 }
 

@@ -94,7 +94,9 @@ void run_conclude(const struct run_mount *mount, const struct run_begin *begin,
                outcome->has_survivors ? "some of its processes are still running"
                                       : "some of its processes outlived the command");
     const bool may_have_changed = rc < 0 || total_of(&end.summary) > 0;
-    if (may_have_changed && branch) {
+    if (may_have_changed && branch && end.is_other_user) {
+        print_branch_command(branch, "the mount's owner or root can merge the branch", "merge");
+    } else if (may_have_changed && branch) {
         print_branch_command(branch, "to see the branch's changes", "diff");
         print_branch_command(branch, "to merge them", "merge");
     }

@@ -128,6 +128,14 @@ static void test_mount_that_does_not_share_its_past_says_what_it_lacks(void **st
     assert_one_line(CLI_FAILED, SHARED, ANN_VARVE("runs", "mnt"));
 }
 
+/* As in a rootless container, where the user's id looks like that of the mount's owner. */
+static void test_root_of_a_user_namespace_is_the_user_outside_it(void **state) {
+    start(state);
+    assert_contains(shell(AS_ANN "unshare --map-root-user ./varve log mnt/ann/file"), "saved");
+    assert_one_line(CLI_FAILED, "other users have",
+                    AS_USER("1001", "1001", "unshare", "--map-root-user", "./varve", "gc", "mnt"));
+}
+
 static void test_request_needs_a_proof_by_the_same_user(void **state) {
     start(state);
     assert_fails_saying(ask(connect_unproven(ANN).fd, LOG_OF("ann", )), -EACCES, "can use");
@@ -308,9 +316,21 @@ static void test_user_can_undo_a_run_as_its_summary_says(void **state) {
                         "new\n");
 }
 
+static void test_user_can_run_in_a_branch_that_exists(void **state) {
+    start(state);
+    const char *const summary = shell("varve branch create mnt trial; cd mnt/ann; " AS_ANN
+                                      "../../varve run --branch trial -- rm file 2>&1");
+    assert_contains(summary, "owner or root can merge the branch");
+    cli_ok(ANN_VARVE("undo", "mnt"));
+    assert_text("mnt/.varve/branches/trial/ann/file", "new\n");
+    assert_contains(shell("cd mnt/ann; " AS_ANN "../../varve run --branch new true 2>&1 || true"),
+                    "cannot make branch 'new': permission denied");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_mount_that_does_not_share_its_past_says_what_it_lacks),
+        CLI_TEST(test_root_of_a_user_namespace_is_the_user_outside_it),
         CLI_TEST(test_request_needs_a_proof_by_the_same_user),
         CLI_TEST(test_bind_mount_of_a_subfolder_opens_nothing_beside_it),
         CLI_TEST(test_read_only_bind_mount_lets_nothing_change),
@@ -324,6 +344,7 @@ int main(void) {
         CLI_TEST(test_nobody_joins_a_run_by_copying_its_mark),
         CLI_TEST(test_name_of_a_run_cannot_be_taken_from_another_user),
         CLI_TEST(test_user_can_undo_a_run_as_its_summary_says),
+        CLI_TEST(test_user_can_run_in_a_branch_that_exists),
     };
     return RUN_TESTS(tests);
 }
