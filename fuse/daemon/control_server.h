@@ -11,8 +11,8 @@ enum {
     /* Other users have room of their own. Further ones are told to try again. */
     CONTROL_MAX_OTHERS = 32,
     CONTROL_MAX_PER_OTHER = 3,
-    /* So many of their requests are served at once, as each may take tens of megabytes. */
-    CONTROL_MAX_OTHERS_SERVED = 4,
+    /* So many of their requests are served at once, as each may take some 100 MiB. */
+    CONTROL_MAX_OTHERS_SERVED = 3,
 };
 
 struct control_server;
