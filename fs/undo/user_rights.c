@@ -119,7 +119,7 @@ static int check_name(const struct user_rights *user, uint64_t dir, const struct
     struct inode_version live;
     int rc = victim && is_covered(user, victim->id) ? -EACCES : check_reach(user, dir);
     if (rc == 0) rc = get_live(user, dir, &live);
-    if (rc < 0) return rc;
+    if (rc != 0) return rc;
     return errno_of(directory_permits_change(user->fs, user->caller, &live, victim));
 }
 
@@ -151,7 +151,7 @@ static int check_overwrite(const struct user_rights *user, uint64_t dir, uint64_
     struct inode_version file;
     int rc = is_covered(user, id) ? -EACCES : check_reach(user, dir);
     if (rc == 0) rc = get_live(user, id, &file);
-    if (rc < 0) return rc;
+    if (rc != 0) return rc;
     return S_ISREG(file.attr.mode) && file.attr.nlink == 1 ? check_inode(user, id, W_OK) : -EACCES;
 }
 

@@ -19,6 +19,7 @@ struct restoring {
     int view_fd; /* It keeps the time from being thinned. */
     char source[PATH_MAX];
     struct excludes excludes;
+    struct staging staging;
     struct view_copy copy;
     VEC(const char *) suffixes; /* Of a database's journals, and last "" for the path itself. */
 };
@@ -140,9 +141,9 @@ static int copy_parts(struct restoring *r, vv_error *err) {
     return 0;
 }
 
-static int copy_and_publish(void *context, const struct staging *staging, vv_error *err) {
+static int copy_and_publish(void *context, vv_error *err) {
     struct restoring *const r = context;
-    r->copy.staging = staging;
+    const struct staging *const staging = r->copy.staging = &r->staging;
     if (copy_parts(r, err) < 0 || staging_sync(staging, err) < 0) return vv_error_code(err);
     for (size_t i = 0; i < r->suffixes.len; i++) {
         const char *const suffix = r->suffixes.at[i];
@@ -159,7 +160,7 @@ static int run(struct restoring *r, const char *staging_path, vv_error *err) {
     if (rc == 0 && r->request->is_dry_run) {
         rc = copy_parts(r, err);
     } else if (rc == 0) {
-        rc = outside_stage(staging_path, copy_and_publish, r, err);
+        rc = outside_stage(staging_path, &r->staging, copy_and_publish, r, err);
         rc = outside_conclude(
             r->request, rc,
             (struct outside_outcome){c->created, c->bytes, c->skipped, c->can_be_partial}, err);

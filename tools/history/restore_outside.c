@@ -37,6 +37,7 @@ struct restoring {
     struct retained retained;
     struct excludes excludes;
     VEC(struct part) parts; /* The path itself is the last, and so the last to appear. */
+    struct staging staging;
     struct extraction extraction;
 };
 
@@ -201,16 +202,16 @@ static int name_staging(const char *destination, char out[static PATH_MAX], vv_e
     return vv_fail(err, -ENAMETOOLONG, "%s is too long a path", destination);
 }
 
-int outside_stage(const char *path, staging_filler *fill, void *context, vv_error *err) {
+int outside_stage(const char *path, struct staging *staging, staging_filler *fill, void *context,
+                  vv_error *err) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < VV_COUNT(signals); i++) interruption_catch(signals[i]);
-    struct staging staging;
-    if (staging_open(path, &staging, err) < 0) return vv_error_code(err);
-    int rc = staging_clear(&staging, err);
-    if (rc == 0) rc = fill(context, &staging, err);
+    if (staging_open(path, staging, err) < 0) return vv_error_code(err);
+    int rc = staging_clear(staging, err);
+    if (rc == 0) rc = fill(context, err);
     vv_error leftover;
-    if (staging_delete(&staging, &leftover) < 0) output_notice("%s", leftover.msg);
-    staging_close(&staging);
+    if (staging_delete(staging, &leftover) < 0) output_notice("%s", leftover.msg);
+    staging_close(staging);
     return rc;
 }
 
@@ -229,10 +230,9 @@ int outside_conclude(const struct outside_restore *request, int rc, struct outsi
                    outcome.skipped, outcome.skipped == 1 ? "was" : "were");
 }
 
-static int extract_parts(void *context, const struct staging *staging, vv_error *err) {
+static int extract_parts(void *context, vv_error *err) {
     struct restoring *const r = context;
     struct extraction *const x = &r->extraction;
-    x->staging = staging;
     const struct part *const end = r->parts.at + r->parts.len;
     for (const struct part *part = r->parts.at; part < end; part++) {
         x->source.shown_top = part->destination;
@@ -253,10 +253,11 @@ static int copy(struct restoring *r, const char *staging_path, vv_error *err) {
     struct extraction *const x = &r->extraction;
     *x = (struct extraction){.source = start_walk(r, NULL),
                              .target = target,
+                             .staging = &r->staging,
                              .touches = r->request->touches,
                              .is_partial = r->request->is_partial,
                              .drops_privileges = extraction_distrusts(target->store)};
-    const int rc = outside_stage(staging_path, extract_parts, r, err);
+    const int rc = outside_stage(staging_path, &r->staging, extract_parts, r, err);
     if (rc == 0) extraction_report_losses(x);
     if (rc == 0 && x->source.histories_off > 0) {
         output_notice("directories that keep no history came out empty: %" PRIu64,

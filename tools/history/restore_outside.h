@@ -29,9 +29,10 @@ int outside_check_free(const char *path, bool is_for_directory, vv_error *err);
 int outside_check_matched(const struct excludes *excludes, const struct exclude_list *list,
                           vv_error *err);
 
-/* Calls `fill` with an empty staging directory, and then deletes that. */
-typedef int staging_filler(void *context, const struct staging *staging, vv_error *err);
-int outside_stage(const char *path, staging_filler *fill, void *context, vv_error *err);
+/* Opens `staging` as an empty directory, calls `fill`, and then deletes it. */
+typedef int staging_filler(void *context, vv_error *err);
+int outside_stage(const char *path, struct staging *staging, staging_filler *fill, void *context,
+                  vv_error *err);
 
 struct outside_outcome {
     uint64_t created;
