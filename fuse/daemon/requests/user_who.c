@@ -73,7 +73,8 @@ int user_who_find_run(const struct service *service, const struct rows *rows, co
                  : has_visible_change(service, rows, path, out->number, err);
     if (rc != 0 && rc != -ENOENT) return VV_MIN(rc, 0);
     return vv_fail(err, -ENOENT,
-                   "no run named '%s' is yours, or has changed anything there that you may see",
+                   "no run named '%s' is yours, or has changed anything there that you may see; "
+                   "'varve log --who' gives the numbers of other users' runs",
                    text);
 }
 
