@@ -126,3 +126,10 @@ struct holders holders_of_filesystem(dev_t device) {
     return users.count > 0 ? describe_users(&users)
                            : describe_hidden("a process or mount namespace");
 }
+
+bool holders_is_detached(const char *dir, dev_t device) {
+    struct mount_entry entry;
+    vv_error ignored;
+    const int found = mount_table_find(dir, &entry, &ignored);
+    return found == 0 || (found > 0 && entry.device != device);
+}

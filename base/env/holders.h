@@ -16,5 +16,8 @@ struct holders holders_of_mount(const struct mount_entry *mount, enum use_filter
  * mount namespace, or for a process that had it open when it was unmounted lazily. */
 struct holders holders_of_filesystem(dev_t device);
 
+/* Whether that has become of the device's mount on `dir`, so that naming `dir` would not help. */
+bool holders_is_detached(const char *dir, dev_t device);
+
 /* Returns a process, other than this one, that has the descriptor's file open; or 0. */
 pid_t holders_find_opener(int fd);

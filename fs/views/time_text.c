@@ -154,9 +154,12 @@ int64_t time_system_now(void) {
 
 #define TWO "[0-9]{2}"
 #define FRACTION "([.,][0-9]+)?"
-#define ZONE "( ?(Z|[+-]" TWO "(:?" TWO ")?))?"
+#define OFFSET TWO "(:?" TWO ")?"
+#define ZONE "( ?(Z|[+-]" OFFSET "))?"
 #define CLOCK(mark) "[T ]" TWO "(" mark TWO "(" mark TWO FRACTION ")?)?" ZONE
-#define ISO_EXTENDED "[0-9]{4}(-" TWO "(-" TWO "(" CLOCK("-") "|" CLOCK(":") ")?)?)?"
+/* A dash after the minutes leads to the seconds, and never to an offset. */
+#define DASHED_CLOCK "[T ]" TWO "-" TWO "(-" TWO FRACTION ZONE "| ?Z|( ?[+]| -)" OFFSET ")?"
+#define ISO_EXTENDED "[0-9]{4}(-" TWO "(-" TWO "(" DASHED_CLOCK "|" CLOCK(":") ")?)?)?"
 #define ISO_BASIC "[0-9]{8}(" CLOCK("") ")?"
 
 static regex_t reserved;

@@ -144,8 +144,7 @@ static bool shows_main_present(const struct mount *mount) {
 
 static int fail_mounted(const struct daemon *daemon, const struct mount *mount, vv_error *err) {
     const struct mount_connection connection = mount_connection(mount);
-    struct mount_entry entry;
-    if (mount_table_find(connection.dir, &entry, err) <= 0 || entry.device != connection.device)
+    if (holders_is_detached(connection.dir, connection.device))
         return vv_fail(err, -EBUSY, "%s: in use by process %d: %s", daemon->store, getpid(),
                        holders_of_filesystem(connection.device).text);
     return vv_fail(err, -EBUSY,

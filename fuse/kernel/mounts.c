@@ -247,12 +247,14 @@ static void unlock_tree(struct mounts *all, struct tree *shown) {
     pthread_rwlock_unlock(&all->lock);
 }
 
-void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
+dev_t mounts_main_dir(struct mounts *all, char out[static PATH_MAX]) {
     pthread_rwlock_rdlock(&all->lock);
     const struct mount_context *chosen = present_locked(all, all->fs);
     if (!chosen && !list_empty(&all->mounts)) chosen = context_at(all->mounts.next);
     (void)snprintf(out, PATH_MAX, "%s", chosen ? chosen->dir : "");
+    const dev_t device = chosen ? chosen->device : 0;
     pthread_rwlock_unlock(&all->lock);
+    return device;
 }
 
 void mounts_sweep_held_times(struct mounts *all) {

@@ -41,8 +41,9 @@ int mounts_check_branch_unused(struct mounts *all, struct fs *branch, vv_error *
 /* After fs_branch_delete, with no lock of the filesystem held. */
 void mounts_branch_deleted(struct mounts *all, struct fs *branch);
 
-/* Where the main tree's present is mounted or, failing that, anything else; or "". */
-void mounts_main_dir(struct mounts *all, char out[static PATH_MAX]);
+/* Where the main tree's present is mounted or, failing that, anything else; or "". Returns
+ * that mount's device, or 0. */
+dev_t mounts_main_dir(struct mounts *all, char out[static PATH_MAX]);
 
 /* Has the kernel send what was stored through mappings to the files at or below a path, which until
  * then look unchanged. It waits for requests to be served, so hold no lock of the filesystem. */

@@ -1,5 +1,6 @@
 /* The request of `varve fsck`: runs the check, and streams what it finds. */
 
+#include "base/env/holders.h"
 #include "fs/fsck/fs_check.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
@@ -57,14 +58,18 @@ static int send_outcome(int outcome, struct reply_stream *out) {
     return send_step(out, &step, out->err);
 }
 
+static int refuse_repair(struct mounts *mounts, vv_error *err) {
+    char dir[PATH_MAX];
+    const dev_t device = mounts_main_dir(mounts, dir);
+    if (holders_is_detached(dir, device))
+        return vv_fail(err, -EBUSY, "the store is still open: %s",
+                       holders_of_filesystem(device).text);
+    return vv_fail(err, -EBUSY, "the store is mounted at %s; unmount it to repair it", dir);
+}
+
 int handle_check(const struct service *service, const Wire__Check *request,
                  struct reply_stream *out) {
-    if (request->repair) {
-        char dir[PATH_MAX];
-        mounts_main_dir(service->mounts, dir);
-        return vv_fail(out->err, -EBUSY, "the store is mounted at %s; unmount it to repair it",
-                       dir);
-    }
+    if (request->repair) return refuse_repair(service->mounts, out->err);
     /* The commit may fail on a damaged store, and the check has to work there. */
     vv_error ignored;
     service_commit(service, &ignored);

@@ -231,7 +231,7 @@ static void test_snapshot_name_must_suit_a_directory_and_not_be_reserved(void **
     (void)state;
     assert_ok(snapshot_name_check("2026-12-25 before the upgrade", &test_error));
     const char *const *good = TEXTS("today", "monday", "06:16", "Now", "1y-ago", "2026-1-5", "0042",
-                                    "2026-12-25 17:30 UTC", "2026-12-25T17:30-05-00");
+                                    "2026-12-25 17:30 UTC", "2026-12-25T17-30-0500");
     for (; *good; good++) assert_ok(snapshot_name_check(*good, &test_error));
     const char *const *bad =
         TEXTS("", ".", "..", "a/b", "now", "1w-ago", "@0", "2026-02-30", "2026", "yesterday",

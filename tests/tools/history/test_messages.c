@@ -55,11 +55,12 @@ static void test_store_that_a_container_keeps_open_names_its_process(void **stat
     require_root();
     enter_own_mounts();
     cli_mount(*state);
-    const char *const said =
-        shell(HELPERS "mkdir data; hold unshare -m --propagation private"
-                      " sh -c 'mount --bind mnt data; umount mnt; exec sleep 99';"
-                      "umount mnt; says varve mount store mnt; release");
-    assert_contains(said, "sleep (PID) has it mounted at @/data, in mount namespace ");
+    const char *const said = shell(
+        HELPERS "mkdir data; hold unshare -m --propagation private"
+                " sh -c 'mount --bind mnt data; umount mnt; exec sleep 99';"
+                "umount mnt; { says varve mount store mnt; says varve fsck store --repair; }"
+                " | grep -c 'sleep (PID) has it mounted at @/data, in mount namespace'; release");
+    assert_string_equal(said, "2\n");
     assert_int_equal(mount_rig_wait(*state), 0);
 }
 
