@@ -4,6 +4,7 @@
 
 #include "fs/core/xattr_list.h"
 #include "fs/history/history.h"
+#include "fs/history/install_time.h"
 #include "fs/undo/merge_state.h"
 #include "fs/undo/user_attributes.h"
 
@@ -65,18 +66,33 @@ struct paths {
     struct buf then;
 };
 
+/* As find_path for a live directory. If that had no path yet, as in a tree that a restore was still
+ * filling, it gives that of the nearest above it that had. */
+static int find_nearest_path(const struct merge *m, struct fs_name place, int64_t as_of,
+                             struct buf *room, const char **out, vv_error *err) {
+    for (unsigned depth = 0; find_path(m, place, as_of, room, out, err) == 0; depth++) {
+        if (*out || place.dir == FS_ROOT_ID || depth == ROWS_MAX_CLIMB) return 0;
+        struct fs_attr dir;
+        if (history_get_attr(m->rows, (struct fs_ref){place.dir, m->options.present}, &dir, err) <
+            0)
+            break;
+        place = (struct fs_name){dir.parent, ""};
+    }
+    return vv_error_code(err);
+}
+
 /* A user knows where their own changes were made, and the names that those gave. */
 static int knows_present_place(struct merge *m, const struct merge_entry *entry,
                                const struct merge_item *item, struct paths *room, vv_error *err) {
     const bool has_named_it =
         entry->places.change_count == 0 && !same_name(entry->places.ours, item->from);
-    const struct fs_name given = {item->from.dir, has_named_it ? item->from.name : ""};
     struct familiar familiar = {{NULL, NULL}};
     const char *path;
     if (find_path(m, item->from, m->options.present, &room->now, &path, err) < 0 ||
         (m->options.is_users_own &&
          (merge_past_path(m, item, &familiar.paths[0], err) < 0 ||
-          find_path(m, given, item->our_side.as_of, &room->then, &familiar.paths[1], err) < 0)))
+          (has_named_it && find_nearest_path(m, item->from, item->our_side.as_of, &room->then,
+                                             &familiar.paths[1], err) < 0))))
         return vv_error_code(err);
     return path ? knows_path(m, familiar, path, m->options.present, err) : 0;
 }
@@ -114,8 +130,17 @@ int merge_user_may_list(const struct merge *m, uint64_t dir, vv_error *err) {
 static int may_copy(const struct merge *m, struct fs_ref file, vv_error *err) {
     if (!file.id) return 1;
     struct inode_version version = {.as_of = file.as_of};
-    const int found = rows_get_attr(m->rows, file, &version.attr, err);
-    return found > 0 ? user_may_copy(m->options.user, &version, err) : found;
+    int rc = rows_get_attr(m->rows, file, &version.attr, err);
+    if (rc <= 0) return rc;
+    rc = user_may_copy(m->options.user, &version, err);
+    if (rc != 0) return rc;
+    struct moment installed = {0};
+    rc = history_install_time(m->rows, file, m->options.present, &version.as_of, err);
+    if (rc < 0 || version.as_of == file.as_of) return rc;
+    rc = moment_pin(m->rows, version.as_of, &installed, err);
+    if (rc == 0) rc = user_may_copy(m->options.user, &version, err);
+    moment_unpin(&installed);
+    return rc == -ERANGE ? 0 : rc;
 }
 
 /* Any version that a merge compares shows in its outcome, if only as a conflict or none. */

@@ -22,6 +22,24 @@ static void test_her_own_run_is_undone_below_a_directory_that_she_cannot_list(vo
     assert_text("mnt/home/ann/f", "old\n");
 }
 
+static void test_files_of_a_tree_that_has_come_back_are_hers_to_undo(void **state) {
+    office_open(state);
+    admin("mkdir -m 711 home; install -d -o " ANN " home/ann");
+    ann("cd home/ann; mkdir -p d/e; echo old >d/e/f; varve run --name edit -- sh -c 'echo new "
+        ">d/e/f'; "
+        "varve run -- rm -r d; varve undo >undo; source undo >redo; test ! -e d; source redo; "
+        "varve undo --run edit");
+    assert_text("mnt/home/ann/d/e/f", "old\n");
+}
+
+static void test_her_own_change_does_not_tell_where_another_has_taken_the_file(void **state) {
+    office_open(state);
+    bob("mkdir -m 711 team/bobs; mkdir team/bobs/secret");
+    ann("echo old >team/f; varve run -- sh -c 'echo new >team/f'");
+    bob("mv team/f team/bobs/secret");
+    assert_no_secret(ann("ends 0 varve undo --dry-run"));
+}
+
 static void test_lines_merge_in_a_file_that_stays_anothers(void **state) {
     office_open(state);
     bob("mkdir team/bobs; seq 9 >team/bobs/f; chmod 664 team/bobs/f");
@@ -96,6 +114,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_she_undoes_her_run_and_that_undo),
         CLI_TEST(test_her_own_run_is_undone_below_a_directory_that_she_cannot_list),
+        CLI_TEST(test_files_of_a_tree_that_has_come_back_are_hers_to_undo),
+        CLI_TEST(test_her_own_change_does_not_tell_where_another_has_taken_the_file),
         CLI_TEST(test_lines_merge_in_a_file_that_stays_anothers),
         CLI_TEST(test_what_she_may_not_change_is_a_conflict),
         CLI_TEST(test_what_she_may_not_know_of_is_no_part_of_it),
