@@ -123,6 +123,22 @@ static void change_content(struct model *m) {
     }
 }
 
+/* It is dropped if the name is taken. */
+static void pass_through_tmpfile(struct model *m, uint64_t dir, struct fs_name name) {
+    static uint8_t bytes[2 * FS_PAGE_BYTES];
+    struct fs *const fs = m->rig->fs;
+    struct fs_attr attr;
+    if (fs_create_tmpfile(fs, dir, &(struct fs_new){.mode = S_IFREG, .open = true}, &attr) < 0)
+        return;
+    const uint64_t id = attr.id;
+    rng_fill(&m->rng, bytes, sizeof bytes);
+    assert_int_equal(fs_write(fs, id, 0, slice_of(bytes, sizeof bytes)), 0);
+    if (rng_one_in(&m->rng, 2)) assert_int_equal(fs_flush(fs, id), 0);
+    (void)fs_link(fs, id, name, &attr);
+    fs_rig_close_file(m->rig, id);
+    fs_forget(fs, id);
+}
+
 static void change_names(struct model *m) {
     struct fs *const fs = m->rig->fs;
     const struct fs_name name = pick_name(m);
@@ -133,6 +149,8 @@ static void change_names(struct model *m) {
         (void)fs_create(fs, name, &(struct fs_new){.mode = S_IFDIR | 0755}, &attr);
         break;
     case 1:
+        pass_through_tmpfile(m, from.dir, name);
+        break;
     case 2:
         (void)fs_create(fs, name, &(struct fs_new){.mode = S_IFREG | 0644}, &attr);
         break;

@@ -128,7 +128,14 @@ static void change_something(struct model *m) {
     if (!id) {
         const struct fs_new what = {
             .mode = RNG_PICK(&m->rng, types) | 0755, .uid = choice, .target = other};
-        if (fs_create(t->fs, name, &what, &attr) == 0) change_file(m, attr.id);
+        if (choice < 4 && fs_create_tmpfile(t->fs, name.dir, &what, &attr) == 0) {
+            const uint64_t unnamed = attr.id;
+            change_file(m, unnamed);
+            if (choice > 0) (void)fs_link(t->fs, unnamed, name, &attr);
+            fs_forget(t->fs, unnamed);
+        } else if (fs_create(t->fs, name, &what, &attr) == 0) {
+            change_file(m, attr.id);
+        }
     } else if (choice < 5) {
         change_file(m, id);
     } else if (choice < 9) {
