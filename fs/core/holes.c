@@ -90,12 +90,14 @@ int fs_allocate(struct fs *fs, uint64_t id, uint64_t offset, uint64_t len, unsig
     struct statvfs space = {0};
     struct inode *inode;
     int rc = flags & FS_ALLOCATE_CHECK ? fs_statfs(fs, &space) : 0;
-    if (rc == 0) rc = file_lock(fs, id, &inode);
+    if (rc >= 0) rc = file_lock(fs, id, &inode);
     if (rc < 0) return rc;
+    /* Ceph does not always tell its space. */
+    const uint64_t free_pages = space.f_blocks > 0 ? space.f_bavail : UINT64_MAX;
     const struct span span = {offset, offset + len};
     /* A hole is no deletion here: punching small ones stores the chunk around each anew. */
     if (flags & FS_ALLOCATE_PUNCH || !file_continues_save(inode, offset)) rc = admission;
-    if (rc == 0 && flags & FS_ALLOCATE_CHECK) rc = check_room(fs, inode, span, space.f_bavail);
+    if (rc == 0 && flags & FS_ALLOCATE_CHECK) rc = check_room(fs, inode, span, free_pages);
     if (rc == 0) rc = allocate_locked(fs, inode, span, flags);
     inode_unlock(fs, inode);
     return rc;

@@ -123,7 +123,7 @@ int fs_create_tmpfile(struct fs *fs, uint64_t dir, const struct fs_new *what, st
         return fs_fault(fs, fs_live(dir), &err);
     struct inode *parent;
     int rc = quotas_admit(fs, dir, GROWS_CONTENT);
-    if (rc == 0) rc = inode_lock(fs, dir, &parent);
+    if (rc >= 0) rc = inode_lock(fs, dir, &parent);
     if (rc < 0) return rc;
     rc = directory_check_usable(parent);
     if (rc == 0) rc = create_locked(fs, parent, NULL, what, out);
@@ -137,7 +137,7 @@ static int link_locked(struct fs *fs, struct inode *dir, const char *name, struc
     struct change c;
     int rc = directory_check_link(&dir->attr, &linked);
     if (rc == 0) rc = quotas_check_entry(fs, dir, inode, NULL);
-    if (rc == 0) rc = change_begin(fs, &c);
+    if (rc >= 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
     if (inode->is_tmpfile) rows_adopt_orphan(&fs->rows, c.batch, inode->id);
     change_edit(&c, inode)->nlink++;

@@ -293,6 +293,7 @@ void quotas_limit_space(struct fs *fs, uint64_t id, struct statvfs *space) {
     for (const struct quota *q = prepare(fs, id); q; q = q->outer)
         if (q->live_limit > 0 && (!tightest || live_room(q) < live_room(tightest))) tightest = q;
     if (!tightest) return;
+    if (space->f_blocks == 0) space->f_bavail = UINT64_MAX; /* The disk's space is unknown. */
     space->f_blocks = tightest->live_limit / space->f_frsize;
     space->f_bfree = VV_MIN(live_room(tightest) / space->f_frsize, space->f_blocks);
     space->f_bavail = VV_MIN(space->f_bavail, space->f_bfree);

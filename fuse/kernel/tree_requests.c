@@ -98,8 +98,10 @@ static void on_readlink(fuse_req_t req, fuse_ino_t id) {
 /* There is no fixed supply of inodes, but some programs refuse to write where none is free. So each
  * block counts as one, as it does for a quota, up to what a 32-bit program can take. */
 static void count_inodes(struct statvfs *space) {
-    space->f_files = VV_MIN(space->f_blocks, (fsblkcnt_t)INT32_MAX);
-    space->f_ffree = space->f_favail = VV_MIN(space->f_bavail, space->f_files);
+    const fsfilcnt_t most = INT32_MAX;
+    const bool is_space_known = space->f_blocks > 0;
+    space->f_files = is_space_known ? VV_MIN(space->f_blocks, most) : most;
+    space->f_ffree = space->f_favail = is_space_known ? VV_MIN(space->f_bavail, most) : most;
 }
 
 static void on_statfs(fuse_req_t req, fuse_ino_t id) {

@@ -516,9 +516,33 @@ static void test_uncached_writes_are_forgotten_only_once_their_pages_are_dropped
     assert_content(t, fs_live(id), slice_of(wanted, sizeof wanted));
 }
 
+static int tell_no_space(struct env *env, struct env_space *out, vv_error *err) {
+    (void)env;
+    (void)err;
+    *out = (struct env_space){0};
+    return 0;
+}
+
+/* As a cluster without ceph-mgr does. */
+static void test_disk_that_does_not_tell_its_space_refuses_no_allocation(void **state) {
+    struct fs_rig *const t = *state;
+    const uint64_t id = write_noise(t, "f", sizeof noise);
+    const unsigned flags = FS_ALLOCATE_EXTEND | FS_ALLOCATE_CHECK;
+    assert_int_equal(fs_allocate(t->fs, id, 0, FS_MAX_SIZE, flags), -ENOSPC);
+    const struct env_ops *const usual = t->env->ops;
+    static struct env_ops silent;
+    silent = *usual;
+    silent.space = tell_no_space;
+    t->env->ops = &silent;
+    const int rc = fs_allocate(t->fs, id, 0, FS_MAX_SIZE, flags);
+    t->env->ops = usual;
+    assert_int_equal(rc, 0);
+}
+
 int main(void) {
     rng_fill(&(struct rng){1}, noise, sizeof noise);
     const struct CMUnitTest tests[] = {
+        FS_TEST(test_disk_that_does_not_tell_its_space_refuses_no_allocation),
         FS_TEST(test_file_whose_holes_may_be_mapped_never_shows_no_pages),
         FS_TEST(test_releasing_all_saves_open_files_and_deletes_orphans),
         FS_TEST(test_stale_page_of_a_mapping_does_not_undo_an_uncached_write),
