@@ -234,12 +234,13 @@ int access_walk_follow(const struct access_request *q, struct access_walk *w, co
     return 0;
 }
 
-static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights);
+static int ancestors_permit(const struct access_request *q, struct fs_ref file, struct fs_name name,
+                            int rights);
 
 int access_walk_permits(const struct access_request *q, const struct access_walk *w, int rights) {
     const int rc = w->needs_top ? 0 : permits_here(q, w, rights);
     if (rc <= 0 || q->ancestor) return rc;
-    return ancestors_permit(q, (struct fs_ref){w->then.id, w->as_of}, rights);
+    return ancestors_permit(q, (struct fs_ref){w->then.id, w->as_of}, w->name, rights);
 }
 
 static int permits_path(const struct access_request *q, const char *path, int64_t as_of,
@@ -280,16 +281,30 @@ static int permits_inode(const struct access_request *q, struct fs_ref file, int
 
 /* ---- The trees above a branch ---- */
 
-static int ancestors_permit(const struct access_request *q, struct fs_ref file, int rights) {
+/* A name that the file is known to have at its time is tried before its links are read. */
+static int permits_by_any_name(const struct access_request *q, struct fs_ref file,
+                               struct fs_name name, int rights) {
+    if (!fs_keeps_history(file.id)) return permits_if_it_exists(q, file, rights);
+    const int rc = name.dir ? q->check_name(q, name, file, rights) : 0;
+    return rc != 0 ? rc : permits_inode(q, file, rights);
+}
+
+/* `name` is such a name, or has a directory of 0. */
+static int ancestors_permit(const struct access_request *q, struct fs_ref file, struct fs_name name,
+                            int rights) {
     struct access_request above = *q;
     above.top = NULL;
     above.owners_may_chmod = true; /* They can in the branch. */
     above.ancestor = fs_branch_hold(q->fs);
     int rc = 1;
     for (struct fs_branch_info branch; rc > 0 && fs_branch_info(above.ancestor, &branch);) {
-        if (file.as_of == VARVE_PRESENT || file.as_of > branch.forked) file.as_of = branch.forked;
+        if (file.as_of == VARVE_PRESENT || file.as_of > branch.forked) {
+            file.as_of = branch.forked;
+            name.dir = 0;
+        }
         struct fs_attr then;
-        const int found = fs_keeps_history(file.id) ? fs_getattr(q->fs, file, &then) : 0;
+        const int found =
+            fs_keeps_history(file.id) && !name.dir ? fs_getattr(q->fs, file, &then) : 0;
         if (found == -ESTALE) break; /* It was made after that fork. */
         struct fs *const child = above.ancestor;
         vv_error err;
@@ -300,8 +315,7 @@ static int ancestors_permit(const struct access_request *q, struct fs_ref file, 
         } else {
             fs_branch_release(child);
             above.generation++;
-            rc = fs_keeps_history(file.id) ? permits_inode(&above, file, rights)
-                                           : permits_if_it_exists(&above, file, rights);
+            rc = permits_by_any_name(&above, file, name, rights);
         }
     }
     fs_branch_release(above.ancestor);
@@ -351,7 +365,8 @@ int access_check_inherited(const struct access_rules *rules, struct caller calle
                            int rights) {
     if (access_is_unlimited(rules, caller)) return 0;
     const struct access_request q = {.fs = rules->fs, .caller = caller};
-    if (rules->is_shared) return errno_of(ancestors_permit(&q, fs_live(id), rights));
+    if (rules->is_shared)
+        return errno_of(ancestors_permit(&q, fs_live(id), (struct fs_name){0}, rights));
     struct fs_attr then;
     const int is_inherited = access_find_inherited(rules->fs, id, &then);
     return is_inherited > 0 ? -EACCES : is_inherited;

@@ -23,6 +23,7 @@ enum {
 /* What the walk to a directory has come to. It holds throughout its period. */
 struct dir_state {
     struct period period;
+    uint64_t id;
     uint64_t now_id;
     const char *rest; /* Of the caller's path, below the directory; NULL if it is off that path. */
     bool needs_top;
@@ -177,7 +178,8 @@ static bool shows_name(const struct dir_state *dir, const char *name) {
 static int walk_to(const struct access_request *q, const struct dir_state *dir, const char *name,
                    struct fs_ref file, struct access_walk *out) {
     if (!dir) return access_walk_start(q, file.as_of, out);
-    *out = (struct access_walk){file.as_of, .now.id = dir->now_id, .needs_top = dir->needs_top};
+    *out = (struct access_walk){file.as_of, .now.id = dir->now_id, .name = {dir->id, name},
+                                .needs_top = dir->needs_top};
     const int rc = fs_getattr(q->fs, file, &out->then);
     return rc < 0 ? rc : access_walk_follow(q, out, name);
 }
@@ -243,8 +245,11 @@ static int descend(const struct access_request *q, struct fs_ref dir, struct dir
                                     .rest = rest_below(&parent, link.name.name),
                                     .is_inside = parent.is_inside,
                                     .is_known = shows_name(&parent, link.name.name)};
-        if (parent.may_pass) rc = judge(q, &parent, link.name.name, dir, state);
+        struct link_name kept; /* The trees above a branch may need the room that the link has. */
+        link_name_set(&kept, link.name);
+        if (parent.may_pass) rc = judge(q, &parent, kept.name, dir, state);
     }
+    state->id = dir.id;
     return rc < 0 ? rc : remember(q, dir, state);
 }
 

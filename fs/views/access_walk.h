@@ -41,8 +41,9 @@ struct access_request {
 struct access_walk {
     int64_t as_of;
     struct fs_attr then;
-    struct fs_attr now; /* Its id is 0 once the path leads nowhere, or to another kind. */
-    bool needs_top;     /* It has passed a directory that is open only on the way to the top. */
+    struct fs_attr now;  /* Its id is 0 once the path leads nowhere, or to another kind. */
+    struct fs_name name; /* That led to `then`. Only for a request with check_name; else zeroed. */
+    bool needs_top;      /* It has passed a directory that is open only on the way to the top. */
 };
 
 /* Starts at the root. Returns 0. */
