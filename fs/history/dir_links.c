@@ -119,6 +119,22 @@ int dir_links_at(struct dir_links *cache, struct fs_ref dir, struct dir_link *ou
     return 1;
 }
 
+int dir_links_find_attached(struct dir_links *cache, struct fs_ref *dir,
+                            enum time_direction direction, vv_error *err) {
+    uint64_t id = dir->id;
+    for (unsigned steps = 0; id != FS_ROOT_ID && steps < ROWS_MAX_CLIMB; steps++) {
+        struct dir_link link;
+        const int has_name = dir_links_at(cache, (struct fs_ref){id, dir->as_of}, &link, err);
+        if (has_name < 0) return has_name;
+        id = has_name ? link.name.dir : dir->id;
+        if (has_name) continue;
+        dir->as_of = direction == TIME_LATER ? link.period.until
+                                             : moment_before(cache->rows, link.period.from);
+        if (dir->as_of == 0 || dir->as_of == VARVE_FOREVER) return 0;
+    }
+    return id == FS_ROOT_ID;
+}
+
 static int find_name(void *context, struct fs_ref dir, struct fs_name *out, vv_error *err) {
     struct dir_link link;
     const int has_name = dir_links_at(context, dir, &link, err);

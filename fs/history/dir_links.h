@@ -29,5 +29,15 @@ int dir_links_latest(struct dir_links *cache, struct fs_ref dir, struct dir_link
  * which it had that name, or none. */
 int dir_links_at(struct dir_links *cache, struct fs_ref dir, struct dir_link *out, vv_error *err);
 
+enum time_direction {
+    TIME_EARLIER,
+    TIME_LATER,
+};
+
+/* Moves the directory's time to the nearest readable one at which it had a path. Returns whether
+ * there is one. */
+int dir_links_find_attached(struct dir_links *cache, struct fs_ref *dir,
+                            enum time_direction direction, vv_error *err);
+
 /* Climbs the tree as it was at the time asked about. */
 struct climber dir_links_climber(struct dir_links *cache);

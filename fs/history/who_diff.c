@@ -138,15 +138,31 @@ static int is_kept(struct who_diff *d, const struct name_edit *edit, vv_error *e
     return 1;
 }
 
+/* A restore fills a tree before that has a path, and empties one after it has lost its path. Moves
+ * the state to the nearest time that shows it in its place, and returns whether that is another. */
+static int move_into_view(struct who_diff *d, struct fs_name name, enum time_direction direction,
+                          struct file_state *state, vv_error *err) {
+    struct fs_ref dir = {name.dir, state->file.as_of};
+    int rc = dir_links_find_attached(&d->locations.links, &dir, direction, err);
+    if (rc <= 0 || dir.as_of == state->file.as_of) return VV_MIN(rc, 0);
+    uint64_t id = 0;
+    rc = rows_get_entry(d->lines.rows, dir, name.name, &id, err);
+    if (rc < 0 || id != state->file.id) return VV_MIN(rc, 0);
+    state->file.as_of = dir.as_of;
+    return 1;
+}
+
 /* Notes what is hidden of the state, and drops it if its name is. */
-static int hide(const struct who_diff *d, struct fs_name name, struct file_state *state,
-                vv_error *err) {
+static int hide(struct who_diff *d, struct fs_name name, enum time_direction direction,
+                struct file_state *state, vv_error *err) {
     if (state->file.id == 0) return 0;
-    const int parts =
-        visibility_ask(d->locations.visibility, name, state->file, VISIBLE_NAME | FILE_PARTS, err);
-    if (parts < 0) return parts;
-    state->hidden = FILE_PARTS & ~(unsigned)parts;
-    if (!(parts & VISIBLE_NAME)) *state = (struct file_state){0};
+    const struct visibility visibility = d->locations.visibility;
+    int rc = visibility_shows_name(visibility, name, state->file.as_of, err);
+    if (rc == 0) rc = move_into_view(d, name, direction, state, err);
+    if (rc > 0) rc = visibility_ask(visibility, name, state->file, VISIBLE_NAME | FILE_PARTS, err);
+    if (rc < 0) return rc;
+    state->hidden = FILE_PARTS & ~(unsigned)rc;
+    if (!(rc & VISIBLE_NAME)) *state = (struct file_state){0};
     return 0;
 }
 
@@ -171,8 +187,8 @@ static int add_visible_edit(struct who_diff *d, const struct name_edit *edit, vv
 
 static int add_edit(void *context, const struct name_edit *edit, vv_error *err) {
     struct name_edit seen = *edit;
-    if (hide(context, seen.name, &seen.revision.old, err) < 0 ||
-        hide(context, seen.name, &seen.revision.new, err) < 0)
+    if (hide(context, seen.name, TIME_EARLIER, &seen.revision.old, err) < 0 ||
+        hide(context, seen.name, TIME_LATER, &seen.revision.new, err) < 0)
         return vv_error_code(err);
     const bool is_visible = seen.revision.old.file.id != 0 || seen.revision.new.file.id != 0;
     return is_visible ? add_visible_edit(context, &seen, err) : 0;

@@ -83,6 +83,18 @@ static void test_a_runs_changes_stay_where_their_directory_was_last_seen(void **
     assert_no_secrets("mnt");
 }
 
+static void test_trees_that_a_restore_builds_or_removes_out_of_sight_are_shown(void **state) {
+    start(state,
+          "cd mnt/open; mkdir -p d/e; mkdir -m 700 d/closed; echo 1 | tee d/e/f d/closed/secret");
+    shell("cd mnt/open; rm -r d; mkdir -p new/e; echo 2 > new/e/g; "
+          "varve run -- varve restore . --at $T");
+    assert_string_equal(ann("varve diff mnt --run 1"),
+                        "A\topen/d/\nA\topen/d/closed/\nA\topen/d/e/\nA\topen/d/e/f\n"
+                        "D\topen/new/\nD\topen/new/e/\nD\topen/new/e/g\n");
+    assert_string_equal(ann("varve diff mnt --run 1 -p | grep '^[-+][12]'"), "+1\n-2\n");
+    assert_no_secrets("mnt");
+}
+
 static void test_names_need_the_right_to_list_and_attributes_that_to_search(void **state) {
     start(state, "cd mnt; mkdir -m 711 blind; mkdir -m 744 listed; mkdir blind/secret blind/known");
     shell("cd mnt; varve run -- sh -c 'echo 1 > blind/secret/f; echo 1 > blind/known/f; "
@@ -200,6 +212,7 @@ int main(void) {
         CLI_TEST(test_a_closed_directory_shows_only_itself),
         CLI_TEST(test_a_rename_whose_other_end_is_hidden_is_an_addition_or_a_deletion),
         CLI_TEST(test_a_runs_changes_stay_where_their_directory_was_last_seen),
+        CLI_TEST(test_trees_that_a_restore_builds_or_removes_out_of_sight_are_shown),
         CLI_TEST(test_names_need_the_right_to_list_and_attributes_that_to_search),
         CLI_TEST(test_content_needs_the_right_to_read_then_and_now),
         CLI_TEST(test_a_guess_at_hidden_content_cannot_be_tested),
