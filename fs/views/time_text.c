@@ -162,20 +162,23 @@ int64_t time_system_now(void) {
 #define ISO_EXTENDED "[0-9]{4}(-" TWO "(-" TWO "(" DASHED_CLOCK "|" CLOCK(":") ")?)?)?"
 #define ISO_BASIC "[0-9]{8}(" CLOCK("") ")?"
 
-static regex_t reserved;
-
 /* This must never grow: stores have snapshots under all other names. */
-static void compile_reserved(void) {
-    static const char pattern[] =
-        "^(now|yesterday|[0-9]+[smhdw]-ago|@-?[0-9]+" FRACTION "|" ISO_EXTENDED "|" ISO_BASIC ")$";
-    const int rc = regcomp(&reserved, pattern, REG_EXTENDED | REG_NOSUB);
-    VV_ASSERT(rc == 0);
-}
+static const char reserved_pattern[] =
+    "^(now|yesterday|[0-9]+[smhdw]-ago|@-?[0-9]+" FRACTION "|" ISO_EXTENDED "|" ISO_BASIC ")$";
 
+/* regexec fills a cache under a lock of its own, which ThreadSanitizer cannot see. */
 bool time_is_reserved(const char *text) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, compile_reserved);
-    return !is_other_number(text) && regexec(&reserved, text, 0, NULL, 0) == 0;
+    static pthread_mutex_t mu = PTHREAD_MUTEX_INITIALIZER;
+    static regex_t reserved;
+    static bool is_compiled;
+    if (is_other_number(text)) return false;
+    pthread_mutex_lock(&mu);
+    if (!is_compiled)
+        is_compiled = regcomp(&reserved, reserved_pattern, REG_EXTENDED | REG_NOSUB) == 0;
+    VV_ASSERT(is_compiled);
+    const bool matches = regexec(&reserved, text, 0, NULL, 0) == 0;
+    pthread_mutex_unlock(&mu);
+    return matches;
 }
 
 void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]) {

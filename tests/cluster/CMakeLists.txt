@@ -87,6 +87,7 @@ add_cluster_test(faults apart $<TARGET_FILE:test_cluster_faults>)
 add_memory_test(clones)
 add_memory_test(contract)
 add_memory_test(deltas ../table/deltas/documents.c)
+add_memory_test(tiers)
 add_memory_test(simulation ${load} OPTION --simulate)
 set_tests_properties(memory_cluster_simulation PROPERTIES
     TIMEOUT 1200 COST 600 ENVIRONMENT VARVE_FAULTS=200)
