@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "fs/core/xattr_list.h"
+#include "fs/history/dir_links.h"
 #include "fs/history/history.h"
-#include "fs/history/install_time.h"
 #include "fs/undo/merge_state.h"
 #include "fs/undo/user_attributes.h"
 
@@ -127,20 +127,34 @@ int merge_user_may_list(const struct merge *m, uint64_t dir, vv_error *err) {
 
 /* ---- Content ---- */
 
+/* A restore or an undo fills a tree before it gives it a name, so the time at which it made a file
+ * there shows that nowhere. */
+static int may_copy_once_attached(const struct merge *m, struct inode_version version,
+                                  vv_error *err) {
+    struct link_name link;
+    int rc = rows_get_link(m->rows, (struct fs_ref){version.attr.id, version.as_of}, &link.dir,
+                           link.name, err);
+    if (rc <= 0) return rc;
+    struct fs_ref dir = {link.dir, version.as_of};
+    struct dir_links links = {.rows = m->rows, .as_of = m->options.present};
+    rc = dir_links_find_attached(&links, &dir, TIME_LATER, err);
+    dir_links_free(&links);
+    if (rc <= 0 || dir.as_of == version.as_of) return VV_MIN(rc, 0);
+    struct moment attached = {0};
+    version.as_of = dir.as_of;
+    rc = moment_pin(m->rows, version.as_of, &attached, err);
+    if (rc == 0) rc = user_may_copy(m->options.user, &version, err);
+    moment_unpin(&attached);
+    return rc == -ERANGE ? 0 : rc;
+}
+
 static int may_copy(const struct merge *m, struct fs_ref file, vv_error *err) {
     if (!file.id) return 1;
     struct inode_version version = {.as_of = file.as_of};
     int rc = rows_get_attr(m->rows, file, &version.attr, err);
     if (rc <= 0) return rc;
     rc = user_may_copy(m->options.user, &version, err);
-    if (rc != 0) return rc;
-    struct moment installed = {0};
-    rc = history_install_time(m->rows, file, m->options.present, &version.as_of, err);
-    if (rc < 0 || version.as_of == file.as_of) return rc;
-    rc = moment_pin(m->rows, version.as_of, &installed, err);
-    if (rc == 0) rc = user_may_copy(m->options.user, &version, err);
-    moment_unpin(&installed);
-    return rc == -ERANGE ? 0 : rc;
+    return rc != 0 ? rc : may_copy_once_attached(m, version, err);
 }
 
 /* Any version that a merge compares shows in its outcome, if only as a conflict or none. */
