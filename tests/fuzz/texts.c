@@ -27,8 +27,7 @@ static void start_time(seed_visitor *add_seed) {
                                         "1.5 days, 2 min ago",
                                         "last monday 5 p.m.",
                                         "noon on 29th of Feb",
-                                        "Yesterday\xc2\xa0"
-                                        "17:00 CET",
+                                        "Yesterday\u00a017:00 CET",
                                         "Sun Oct 29 02:30:00 CEST 2023",
                                         "Tue, 14 Nov 2023 22:13:20 +0000 (UTC)",
                                         "03/14/2023 1:05pm",
