@@ -1,7 +1,9 @@
 #include "tests/support/test.h"
 
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mount.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -15,7 +17,19 @@ vv_error test_error;
 
 static bool any_skipped;
 
+/* A mount that another namespace has copied outlasts its unmounting. So each test program keeps its
+ * mounts in a namespace of its own, where the containers of other tests cannot pick them up. A user
+ * who may not make one cannot run those tests either. */
+static bool enter_own_mounts(void) {
+    if (unshare(CLONE_NEWNS) < 0) return errno == EPERM;
+    return mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+}
+
 int test_run_all(const struct CMUnitTest *tests, size_t count) {
+    if (!enter_own_mounts()) {
+        perror("make a mount namespace");
+        return EXIT_FAILURE;
+    }
     const char *const pattern = getenv("VARVE_TEST");
     if (pattern) cmocka_set_test_filter(pattern);
     /* Retention's days end at local midnight, and tests know when that is. */

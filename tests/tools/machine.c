@@ -1,7 +1,5 @@
 #include "tests/tools/machine.h"
 
-#include <mntent.h>
-#include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,34 +16,11 @@ void let_nobody_in(void) {
     cli_ok(ARGV("install", "-m", "755", varve_command, "varve"));
 }
 
-/* A new namespace starts with a copy of every mount, which would keep the daemons and disks of the
- * tests that run beside this one from ending. */
-static void drop_copies_of_other_tests_mounts(void) {
-    for (bool dropped = true; dropped;) { /* Each change may make the listing skip a line. */
-        dropped = false;
-        FILE *const table = setmntent("/proc/self/mounts", "re");
-        assert_non_null(table);
-        for (const struct mntent *entry; (entry = getmntent(table));) {
-            if (!strstr(entry->mnt_dir, "/varve-test-")) continue;
-            if (umount2(entry->mnt_dir, MNT_DETACH | UMOUNT_NOFOLLOW) == 0) dropped = true;
-        }
-        endmntent(table);
-    }
-}
-
-void enter_own_mounts(void) {
-    require_root();
-    assert_sys(unshare(CLONE_NEWNS));
-    assert_sys(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL));
-    drop_copies_of_other_tests_mounts();
-}
-
 void enter_own_machine(void) {
     static bool has_entered;
     let_nobody_in();
     require_fuse();
     if (has_entered) return;
-    enter_own_mounts();
 
     /* What was installed there stays out of sight, so the tests need nothing from it. */
     assert_sys(mount("tmpfs", BIN, "tmpfs", 0, "mode=755"));

@@ -17,10 +17,6 @@
 void require_root(void);
 void let_nobody_in(void);
 
-/* Moves the process, for good, to a mount namespace that has no test's mounts. A test that makes
- * further namespaces calls it first, or those would keep other tests from unmounting. */
-void enter_own_mounts(void);
-
-/* The same, and there varve is installed, and /dev/fuse is open to all users, as it is on a
- * desktop. Also does let_nobody_in. */
+/* For good, in the test's mount namespace: varve is installed, and /dev/fuse is open to all users,
+ * as it is on a desktop. Also does let_nobody_in. */
 void enter_own_machine(void);

@@ -109,7 +109,7 @@ static void test_read_only_daemon_is_found_after_a_rename_and_not_for_a_copy(voi
 
 static void test_read_only_daemon_is_found_from_another_pid_namespace(void **state) {
     struct mount_rig *const rig = *state;
-    enter_own_mounts();
+    require_root();
     cli_ok(VARVE("init", "store"));
     mount_rig_mount(rig, "ro");
     const json_t *const status = cli_json(ARGV("unshare", "--pid", "--fork", "--mount-proc",

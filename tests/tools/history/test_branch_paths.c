@@ -137,7 +137,7 @@ static void test_branch_is_not_deleted_under_a_run(void **state) {
 }
 
 static void test_commands_find_the_branch_behind_a_bind_mount(void **state) {
-    enter_own_mounts();
+    require_root();
     mount_with_branch(state);
     assert_string_equal(shell("mkdir bound; unshare -m bash -euc '"
                               "mount --bind mnt/.varve/branches/a/d bound; cd bound;"
@@ -148,7 +148,7 @@ static void test_commands_find_the_branch_behind_a_bind_mount(void **state) {
 }
 
 static void test_command_that_a_restore_prints_in_a_run_works_outside_it(void **state) {
-    enter_own_mounts();
+    require_root();
     mount_with_branch(state);
     assert_string_equal(shell(WITH_RUNS "quiet varve run --branch a -- varve restore d --at start;"
                                         "cat $B/a/d/*; again; cat $B/a/d/* d/*"),

@@ -53,7 +53,6 @@ static void test_busy_mount_names_who_holds_it(void **state) {
 
 static void test_store_that_a_container_keeps_open_names_its_process(void **state) {
     require_root();
-    enter_own_mounts();
     cli_mount(*state);
     const char *const said = shell(
         HELPERS "mkdir data; hold unshare -m --propagation private"

@@ -214,7 +214,7 @@ static void test_bubblewrap_cannot_destroy_history(void **state) {
 
 /* A cluster's mount takes any other mount namespace for a sandbox. */
 static void test_mount_namespace_is_refused_by_any_store(void **state) {
-    enter_own_mounts();
+    require_root();
     make_history(*state);
     attempt("unshare --mount", "mnt", "",
             REFUSED "if [[ -d $store ]]; then mount -t tmpfs -o ro none $store; fi\n"

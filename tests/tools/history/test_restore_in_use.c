@@ -109,7 +109,7 @@ static void test_database_goes_back_together_with_its_journal(void **state) {
 }
 
 static void test_mount_point_is_never_removed(void **state) {
-    enter_own_mounts();
+    require_root();
     cli_mount(*state);
     shell("cd mnt; echo 1 >a; mkdir .snapshots/s; echo 2 >a; mkdir -p new/m; "
           "mount -t tmpfs none new/m");

@@ -152,7 +152,7 @@ static void test_file_open_for_writing_is_refused_unless_only_renamed(void **sta
 }
 
 static void test_mount_point_is_neither_moved_nor_removed(void **state) {
-    enter_own_mounts();
+    require_root();
     cli_mount(*state);
     assert_string_equal(shell(IN_MOUNT
                               "mkdir a; run 'mv a b; touch f'; export -f status;"

@@ -83,7 +83,7 @@ static void test_other_filesystems_are_neither_covered_nor_unmounted(void **stat
 }
 
 static void test_machine_without_dev_fuse_is_refused(void **state) {
-    enter_own_mounts();
+    require_root();
     /* Only the command sees this /dev, in a mount namespace of its own. */
     static const char script[] = "mount -t tmpfs tmpfs /dev && mknod /dev/null c 1 3 && "
                                  "exec \"$0\" mount store mnt";

@@ -206,7 +206,7 @@ static void test_damage_names_the_file_and_leaves_it_mounted(void **state) {
 
 static void test_what_would_stop_it_is_refused_first(void **state) {
     struct mount_rig *const rig = *state;
-    enter_own_mounts();
+    require_root();
     adopt_folder();
     cli_adopt_daemon(rig, "work");
     const char *const *const unadopt = VARVE("unadopt", "work");

@@ -190,7 +190,6 @@ static void test_what_is_closed_in_the_parent_is_closed_in_a_branch(void **state
 }
 
 static void test_a_bind_mount_shows_its_own_past_and_no_other(void **state) {
-    enter_own_mounts();
     start(state, "cd mnt; mkdir closed/share closed/other; echo 1 > closed/share/a; "
                  "touch closed/other/secret open/secret");
     shell("mkdir bound; mount --bind mnt/closed/share bound; cd mnt; varve run -- sh -c '"

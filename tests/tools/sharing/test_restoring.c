@@ -157,8 +157,7 @@ static void test_a_closed_directory_that_has_given_the_time_up_does_not_stop_her
     admin("echo new >team/f; echo 2 >team/d/secret; varve retain . all:0 --path team/d --yes; "
           "varve gc .");
     assert_contains(admin("ends 1 varve restore team --at $T"), "--nearest");
-    assert_contains(ann("ends 3 varve restore team --at $T"),
-                    "/team/d': you may not read it");
+    assert_contains(ann("ends 3 varve restore team --at $T"), "/team/d': you may not read it");
     assert_text("mnt/team/f", "old\n");
 }
 
@@ -173,7 +172,6 @@ static void test_missing_parents_come_back_only_where_she_could_make_them(void *
 }
 
 static void test_she_changes_nothing_that_her_mounts_hide_or_keep_read_only(void **state) {
-    enter_own_mounts();
     office_open(state);
     ann("cd ann; mkdir -p part/ro; for f in out part/f part/ro/f part/one; do echo old >$f; done; "
         "ln out part/twin");

@@ -28,7 +28,6 @@ enum {
 };
 
 static void start_with(void **state, const char *options) {
-    enter_own_mounts();
     let_nobody_in();
     mount_rig_mount(*state, options);
     shell("mkdir -p mnt/ann/sub mnt/other bound; echo old | tee mnt/ann/file mnt/ann/sub/file; "

@@ -84,7 +84,6 @@ static const struct form {
 };
 
 static void start(void **state) {
-    enter_own_mounts();
     let_nobody_in();
     mount_rig_mount(*state, "allow_other,history_access=all");
     assert_sys(setenv("TOP", ((struct mount_rig *)*state)->folder.text, true));
