@@ -75,7 +75,7 @@ static void start(seed_visitor *add_seed) {
 }
 
 /* Returns whether the session goes on. */
-static bool answer(struct caller *caller, vv_slice body, struct buf *frame) {
+static bool answer(struct call_client *caller, vv_slice body, struct buf *frame) {
     Wire__Call *call = NULL;
     VV_ASSERT(caller_load_of(body) < LOAD_COUNT);
     if (caller_decode(body, &call, &test_error) < 0) return false;
@@ -93,7 +93,7 @@ static bool answer(struct caller *caller, vv_slice body, struct buf *frame) {
 static void run(vv_slice input) {
     struct env *const env = mem_env_new(1);
     struct served_store store = {0};
-    struct caller caller = {.store = &store, .authority = &authority_full};
+    struct call_client caller = {.store = &store, .authority = &authority_full};
     struct varve_table *table = NULL;
     assert_ok(embedded_open(env, &(struct varve_options){.mode = VARVE_CREATE_NEW}, EMBEDDED_INLINE,
                             &store.db, &test_error));
@@ -103,7 +103,7 @@ static void run(vv_slice input) {
     struct cursor calls = cursor_over(input);
     while (cursor_more(&calls) && answer(&caller, cursor_sized(&calls), &frame)) continue;
     buf_free(&frame);
-    caller_free(&caller);
+    call_client_free(&caller);
     assert_ok(varve_close(store.db, &test_error));
     mem_env_free(env);
 }
