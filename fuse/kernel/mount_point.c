@@ -22,15 +22,15 @@ enum {
     RETRY_US = 2000,
 };
 
-/* Of all that varve cannot do without, this flag is the newest: lacking it, adopt would not see the
- * mounts inside a folder. Vendors add features to old releases, so uname would not tell. */
+/* Without this flag, adopt would not see the mounts inside a folder. Vendors add features to old
+ * releases, so uname would not tell. */
 static int check_kernel(vv_error *err) {
     struct statx root;
     if (statx(AT_FDCWD, "/", AT_STATX_DONT_SYNC, 0, &root) < 0) return vv_fail_errno(err, "stat /");
     if (root.stx_attributes_mask & STATX_ATTR_MOUNT_ROOT) return 0;
     return vv_fail(
         err, -ENOSYS,
-        "this kernel's statx does not tell mount points; varve needs Linux 5.8 or newer");
+        "this kernel's statx does not tell mount points; adopt needs Linux 5.8 or newer");
 }
 
 static int check_device(vv_error *err) {
@@ -96,7 +96,7 @@ static int find_lasting_mount(const char *dir, struct mount_entry *out, vv_error
 }
 
 int mount_point_check(const char *store, const char *dir, vv_error *err) {
-    if (check_kernel(err) < 0 || check_apart(store, dir, err) < 0) return vv_error_code(err);
+    if (check_apart(store, dir, err) < 0) return vv_error_code(err);
     struct mount_entry mounted;
     const int found = find_lasting_mount(dir, &mounted, err);
     if (found < 0) return found;

@@ -1,4 +1,4 @@
-/* A kernel that is too old to mount on. */
+/* A kernel that is too old for adopt. */
 #include <sys/stat.h>
 
 #include "fuse/kernel/mount_point.h"
@@ -14,15 +14,13 @@ WRAP(int, statx, int dir_fd, const char *path, int flags, unsigned mask, struct 
     return rc;
 }
 
-static void test_mount_and_adopt_refuse_linux_before_5_8(void **state) {
+static void test_only_adopt_refuses_linux_before_5_8(void **state) {
     const struct mount_rig *const rig = *state;
     require_fuse();
-    assert_ok(mount_point_check(rig->store.text, rig->mount.text, &test_error));
     assert_ok(mount_point_check_ahead(rig->store.text, rig->mount.text, &test_error));
 
     unknown_attributes = STATX_ATTR_MOUNT_ROOT;
-    assert_fails_saying(mount_point_check(rig->store.text, rig->mount.text, &test_error), -ENOSYS,
-                        "needs Linux 5.8 or newer");
+    assert_ok(mount_point_check(rig->store.text, rig->mount.text, &test_error));
     assert_fails_saying(mount_point_check_ahead(rig->store.text, rig->mount.text, &test_error),
                         -ENOSYS, "needs Linux 5.8 or newer");
     unknown_attributes = 0;
@@ -30,7 +28,7 @@ static void test_mount_and_adopt_refuse_linux_before_5_8(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        MOUNT_TEST(test_mount_and_adopt_refuse_linux_before_5_8),
+        MOUNT_TEST(test_only_adopt_refuses_linux_before_5_8),
     };
     return RUN_TESTS(tests);
 }
