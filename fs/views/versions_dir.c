@@ -6,6 +6,7 @@
 
 #include "fs/history/file_versions.h"
 #include "fs/history/held_names.h"
+#include "fs/history/history.h"
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 
@@ -65,6 +66,76 @@ static int find_last(const struct versions *v, const char *path, struct fs_ref *
     return 0;
 }
 
+/* A question about a path, which it passes if it does at any time. The last file there may be
+ * hidden from the caller, and must then neither stand in the way of earlier ones nor show by doing
+ * so. */
+struct question {
+    const struct versions *versions;
+    struct caller caller;
+    const char *path;
+    int (*ask)(const struct question *q, struct fs_ref file);
+    int rights;            /* For ask_rights. */
+    const char *directory; /* For ask_listed. */
+
+    int answer;
+    struct fs_ref file; /* What the path led to when it passed. */
+};
+
+static int ask_found(const struct question *q, struct fs_ref file) {
+    return check_found(q->versions, q->caller, q->path, file.as_of);
+}
+
+/* A path's permissions differ from time to time, so a listing is checked entry by entry. */
+static int ask_rights(const struct question *q, struct fs_ref file) {
+    struct fs_attr attr;
+    const int rc = fs_getattr(q->versions->access->fs, file, &attr);
+    if (rc < 0) return rc;
+    const int rights = S_ISDIR(attr.mode) ? q->rights & X_OK : F_OK;
+    return check_shown(q->versions, q->caller, q->path, file.as_of, rights);
+}
+
+static int ask_listed(const struct question *q, struct fs_ref file) {
+    return check_shown(q->versions, q->caller, q->directory, file.as_of, R_OK);
+}
+
+static bool is_hidden(int rc) {
+    return rc == -EACCES || rc == -ENOENT || rc == -ESTALE || rc == -ENODATA;
+}
+
+/* Asks at both ends of the binding, as a log does. Returns whether the answer is final. */
+static int ask_binding(void *question, const struct path_binding *binding) {
+    struct question *const q = question;
+    const struct period period = binding->period;
+    const int64_t ends[] = {
+        period.until == VARVE_FOREVER ? 0 : moment_before(rows_of(q->versions), period.until),
+        period.from};
+    for (size_t i = 0; i < VV_COUNT(ends); i++) {
+        if (!period_has(period, ends[i])) continue;
+        q->file = (struct fs_ref){binding->id, ends[i]};
+        const int rc = q->ask(q, q->file);
+        if (rc == -EACCES || !is_hidden(rc)) q->answer = rc;
+        if (!is_hidden(rc)) return 1;
+    }
+    return 0;
+}
+
+/* Starts with what the path led to last, which as a rule settles it. */
+static int ask_from(struct question *q, struct fs_ref last) {
+    q->file = last;
+    q->answer = q->ask(q, last);
+    if (q->answer != -EACCES && q->answer != -ENOENT) return q->answer;
+    vv_error err;
+    const int rc =
+        history_path_list(rows_of(q->versions), q->path, VARVE_PRESENT, ask_binding, q, &err);
+    return rc < 0 ? fault(q->versions, q->path, &err) : q->answer;
+}
+
+static int ask_path(struct question *q) {
+    struct fs_ref last;
+    const int rc = find_last(q->versions, q->path, &last);
+    return rc < 0 ? rc : ask_from(q, last);
+}
+
 /* Its times are those of the last change, so that `ls -t` finds what changed lately. */
 static struct fs_attr path_attr(const struct versions *v, uint64_t id, struct fs_ref last) {
     struct fs_attr attr = node_synthetic_attr(access_directory_mode(v->access), v->created);
@@ -78,15 +149,13 @@ static struct fs_attr path_attr(const struct versions *v, uint64_t id, struct fs
 static int lookup_path(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                        const char *name, struct fs_attr *out) {
     struct buf space = {0};
-    const char *const path = dynamic_node_path(dir, name, &space);
-    struct fs_ref last;
-    int rc = find_last(v, path, &last);
-    if (rc == 0) rc = check_found(v, caller, path, last.as_of);
+    struct question q = {v, caller, dynamic_node_path(dir, name, &space), .ask = ask_found};
+    const int rc = ask_path(&q);
     buf_free(&space);
     if (rc < 0) return rc;
     struct dynamic_node *const child = dynamic_node_add(dir, DYNAMIC_PATH, name, NO_FILE);
     if (!child) return -ENOMEM;
-    *out = path_attr(v, child->id, last);
+    *out = path_attr(v, child->id, q.file);
     dynamic_node_release(child);
     return 0;
 }
@@ -181,19 +250,6 @@ int versions_getattr(const struct versions *v, const struct dynamic_node *node,
     return rc == -ENOENT ? -ESTALE : rc;
 }
 
-/* A path's permissions differ from time to time, so a listing is checked entry by entry. The right
- * to search goes by the last directory at the path. Otherwise the error would reveal which names a
- * closed directory has held. */
-static int check_path(const struct versions *v, struct caller caller, const char *path,
-                      int rights) {
-    struct fs_ref last;
-    struct fs_attr attr = {0};
-    int rc = find_last(v, path, &last);
-    if (rc == 0) rc = fs_getattr(v->access->fs, last, &attr);
-    if (rc < 0) return rc;
-    return check_shown(v, caller, path, last.as_of, S_ISDIR(attr.mode) ? rights & X_OK : F_OK);
-}
-
 int versions_check_access(const struct versions *v, struct caller caller,
                           const struct dynamic_node *node, int rights) {
     if (access_is_unlimited(v->access, caller)) return 0;
@@ -202,8 +258,9 @@ int versions_check_access(const struct versions *v, struct caller caller,
     struct buf space = {0};
     const char *const path = dynamic_node_path(node, NULL, &space);
     if (!path) return buf_free(&space), -ENOMEM;
-    const int rc = node->file.id ? check_shown(v, caller, path, node->file.as_of, rights)
-                                 : check_path(v, caller, path, rights);
+    struct question q = {v, caller, path, ask_rights, .rights = rights};
+    const int rc =
+        node->file.id ? check_shown(v, caller, path, node->file.as_of, rights) : ask_path(&q);
     buf_free(&space);
     return rc;
 }
@@ -222,6 +279,7 @@ struct listing {
     struct caller caller;
     const struct dynamic_node *dir;
     const char *path;
+    struct buf child_path;
     fs_entry_visitor *visit;
     void *context;
     int failure;           /* Already logged. */
@@ -229,11 +287,10 @@ struct listing {
     uint64_t listed_up_to; /* Late versions with no higher cookie are passed over. */
 };
 
-/* Returns whether to stop. */
-static int offer(struct listing *l, const struct fs_entry *entry, int64_t as_of, int rights) {
-    const int rc = check_shown(l->versions, l->caller, l->path, as_of, rights);
+/* `rc` says whether the caller may see the entry. Returns whether to stop. */
+static int offer(struct listing *l, const struct fs_entry *entry, int rc) {
     if (rc == 0) return !l->visit(l->context, entry);
-    if (rc != -EACCES && rc != -ESTALE && rc != -ENOENT) l->failure = rc;
+    if (!is_hidden(rc)) l->failure = rc;
     return l->failure != 0;
 }
 
@@ -246,7 +303,7 @@ static int offer_version(void *context, const struct file_version *version) {
                  &(struct fs_entry){name,
                                     dynamic_node_id(l->dir, DYNAMIC_VERSION, name, version->file),
                                     version->type, cookie},
-                 version->file.as_of, F_OK);
+                 check_shown(l->versions, l->caller, l->path, version->file.as_of, F_OK));
 }
 
 static int offer_late_version(void *context, const struct file_version *version) {
@@ -257,7 +314,8 @@ static int offer_late_version(void *context, const struct file_version *version)
     format_version(version->file, name);
     const struct fs_entry entry = {
         name, dynamic_node_id(l->dir, DYNAMIC_VERSION, name, version->file), version->type, cookie};
-    return offer(l, &entry, version->file.as_of, F_OK);
+    return offer(l, &entry,
+                 check_shown(l->versions, l->caller, l->path, version->file.as_of, F_OK));
 }
 
 static int offer_name(void *context, const struct held_name *held) {
@@ -265,7 +323,11 @@ static int offer_name(void *context, const struct held_name *held) {
     const struct fs_entry entry = {held->name,
                                    dynamic_node_id(l->dir, DYNAMIC_PATH, held->name, NO_FILE),
                                    S_IFDIR, held->cookie};
-    return offer(l, &entry, held->is_live ? VARVE_PRESENT : held->last.as_of, R_OK);
+    struct question q = {l->versions, l->caller,
+                         dynamic_node_path(l->dir, held->name, &l->child_path), ask_listed,
+                         .directory = l->path};
+    const struct fs_ref last = held->is_live ? fs_live(held->last.id) : held->last;
+    return offer(l, &entry, q.path ? ask_from(&q, last) : -ENOMEM);
 }
 
 static int list_entries(struct listing *l, uint64_t cookie) {
@@ -297,6 +359,7 @@ int versions_list(const struct versions *v, struct caller caller, const struct d
                         .visit = visit,
                         .context = context};
     const int rc = l.path ? list_entries(&l, cookie) : -ENOMEM;
+    buf_free(&l.child_path);
     buf_free(&space);
     return rc;
 }

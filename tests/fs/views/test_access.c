@@ -143,12 +143,37 @@ static void test_directory_that_was_closed_stays_so_in_the_past(void **state) {
 static void test_closed_directory_that_became_a_file_tells_of_no_names(void **state) {
     enter_with_file(*state, SHARED, 0644);
     assert_sys(chmod("d", 0700));
-    assert_sys(unlink("d/f"));
+    assert_sys(rename("d/f", "d/private"));
+    assert_sys(unlink("d/private"));
     assert_sys(rmdir("d"));
     put_text("d", "");
     become(OUTSIDER);
-    assert_errno(open(".versions/d/f", O_RDONLY), ENOENT);
+    assert_errno(open(".versions/d/private", O_RDONLY), ENOENT);
     assert_errno(open(".versions/d/never", O_RDONLY), ENOENT);
+    become_root();
+}
+
+static void test_hidden_last_file_of_a_path_does_not_hide_the_earlier_ones(void **state) {
+    enter_with_file(*state, SHARED, 0644);
+    assert_sys(unlink("d/f"));
+    assert_sys(mkdir("d/e", 0755));
+    put_text("d/e/g", "below");
+    assert_sys(chmod("d", 0700));
+    assert_sys(unlink("d/e/g"));
+    assert_sys(rmdir("d/e"));
+    put_text("d/f", "secret");
+    assert_sys(unlink("d/f"));
+    put_text("d/private", "");
+    assert_sys(unlink("d/private"));
+    assert_sys(chmod("d", 0755));
+    become(OUTSIDER);
+    static const char *const ways[] = {".versions/d", "d/.varve/versions"};
+    for (size_t i = 0; i < VV_COUNT(ways); i++) {
+        assert_string_equal(names_joined(ways[i]).text, "e f");
+        assert_string_equal(contents_joined(path_join(ways[i], "f").text).text, "text");
+        assert_string_equal(contents_joined(path_join(ways[i], "e/g").text).text, "below");
+        assert_errno(open(path_join(ways[i], "private").text, O_RDONLY), ENOENT);
+    }
     become_root();
 }
 
@@ -270,6 +295,7 @@ int main(void) {
         ACCESS_TEST(test_past_follows_both_the_inode_and_the_path),
         ACCESS_TEST(test_directory_that_was_closed_stays_so_in_the_past),
         ACCESS_TEST(test_closed_directory_that_became_a_file_tells_of_no_names),
+        ACCESS_TEST(test_hidden_last_file_of_a_path_does_not_hide_the_earlier_ones),
         ACCESS_TEST(test_acls_count_then_and_now),
         ACCESS_TEST(test_snapshots_stay_with_the_owner),
         ACCESS_TEST(test_only_the_owner_turns_history_off_or_on),
