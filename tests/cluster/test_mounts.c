@@ -78,7 +78,8 @@ static void test_read_only_mount_follows_within_two_seconds(void **state) {
     cli_ok(VARVE("snapshot", "create", "other", "seen"));
     assert_text("other/.snapshots/seen/changed", "two\n");
     cli_ok(SHELL("for m in mnt other; do cd $m/dir/.varve && ls snapshots/seen/f versions/f/* &&"
-                 " ls -d snapshots/2*/f snapshots/now/f && cd ../../.. || exit; done"));
+                 " ls -d snapshots/2*/f snapshots/now/f shadow-copies/@GMT-*/f && cd ../../.. || "
+                 "exit; done"));
     cli_ok(VARVE("unmount", "other"));
 }
 
