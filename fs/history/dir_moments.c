@@ -12,6 +12,9 @@
 #include "fs/history/retained.h"
 #include "fs/history/sorter.h"
 
+/* Nothing tells when a user joins a group, so a walk that hid something is repeated after this. */
+#define HIDING_LASTS_NS (10 * VV_NS_PER_MINUTE)
+
 enum {
     MAX_GATHERED = 1 << 16, /* Then they are thinned to half as many. */
     MAX_CACHED = 4096,
@@ -43,13 +46,15 @@ struct search {
 
     VEC(int64_t) moments;
     int64_t last_change;
-    uint64_t cost; /* How many inodes and versions of them a walk reads. */
+    uint64_t cost;     /* How many inodes and versions of them a walk reads. */
+    int64_t hidden_at; /* When the filter first hid something, or 0. */
 };
 
 struct cached_moments {
     struct cache_item item;
     int64_t as_of;
     uint64_t cost;
+    int64_t hidden_at;
     size_t count;
     int64_t times[];
 };
@@ -87,15 +92,37 @@ static int add_change(struct search *s, int64_t time) {
     return add_moment(s, first_kept(s, moment_round_up(shown)));
 }
 
+static void note_hidden(struct search *s) {
+    if (!s->hidden_at) s->hidden_at = varve_now(s->rows->db);
+}
+
+/* Returns whether the user could see the inode after its change at that time. */
+static int is_visible(struct search *s, uint64_t id, int64_t time) {
+    const struct moment_filter *const filter = s->dir->filter;
+    if (!filter) return 1;
+    const bool is_listed = s->moments.len > 0 && time <= s->last_change &&
+                           s->moments.at[s->moments.len - 1] == moment_round_up(time);
+    if (is_listed) return 1;
+    const int64_t shown = first_kept(s, time);
+    if (shown > s->as_of) return 0;
+    struct moment then = {0};
+    int rc = moment_pin_nearest(s->rows, moment_from, shown, &then, s->err);
+    if (rc > 0) rc = filter->shows(filter->context, (struct fs_ref){id, then.time}, s->err);
+    moment_unpin(&then);
+    if (rc == 0) note_hidden(s);
+    return rc;
+}
+
 /* ---- The inodes ---- */
 
 static int read_attr(void *context, const struct varve_cell *cell, struct period period,
                      vv_error *err) {
-    (void)cell;
     (void)err;
     struct search *const s = context;
     s->cost++;
-    return period_around(&s->periods, period.from) ? add_change(s, period.from) : 0;
+    if (!period_around(&s->periods, period.from)) return 0;
+    const int rc = is_visible(s, rows_id_of(cell->column.row), period.from);
+    return rc > 0 ? add_change(s, period.from) : rc;
 }
 
 static int read_inode(struct search *s, uint64_t id, uint64_t dir, struct period within) {
@@ -149,8 +176,12 @@ static int merge_repeat(void *context, vv_slice record, vv_error *err) {
 }
 
 static int choose_period(void *context, const struct path_binding *dir, struct period *within) {
-    if (!is_in_span(context, dir->period)) *within = (struct period){0};
-    return 0;
+    struct search *const s = context;
+    const struct moment_filter *const filter = s->dir->filter;
+    const int is_hidden = filter ? filter->hides_all_below(filter->context, dir->id, s->err) : 0;
+    if (is_hidden > 0) note_hidden(s);
+    if (is_hidden > 0 || !is_in_span(s, dir->period)) *within = (struct period){0};
+    return VV_MIN(is_hidden, 0);
 }
 
 static int walk_top(struct search *s, uint64_t top) {
@@ -241,6 +272,8 @@ static int read_new_attr(void *context, const struct varve_cell *cell, struct pe
     if (found <= 0) return found == -ERANGE ? OVER_BUDGET : found; /* It has just been thinned. */
     if (retained_lost_below(&s->retained, link.dir, &s->lost, err) < 0) return vv_error_code(err);
     s->cost++;
+    const int is_shown = is_visible(s, c->file.id, period.from);
+    if (is_shown <= 0) return is_shown;
     if (s->lost->len == 0) c->known_second = moment_round_up(period.from);
     return add_change(s, period.from);
 }
@@ -257,6 +290,9 @@ static int catch_up(struct search *s, const struct cached_moments *cached) {
     const struct span *const newest = s->spans.at;
     if (s->spans.len == 0 || newest->top != s->dir->id || newest->period.from > cached->as_of)
         return OVER_BUDGET;
+    if (cached->hidden_at && varve_now(s->rows->db) - cached->hidden_at > HIDING_LASTS_NS)
+        return OVER_BUDGET;
+    s->hidden_at = cached->hidden_at;
     struct moment since = {0};
     int rc = moment_pin_nearest(s->rows, moment_before, cached->as_of + 1, &since, s->err);
     if (rc <= 0) return rc < 0 ? rc : OVER_BUDGET;
@@ -272,7 +308,9 @@ static int catch_up(struct search *s, const struct cached_moments *cached) {
 }
 
 static struct cache_key key_of(const struct dir_past *d) {
-    return (struct cache_key){d->cache_object, XXH3_64bits(d->path.ptr, d->path.len) | 1};
+    const uint64_t seed = d->filter ? (uint64_t)d->filter->user + 1 : 0;
+    return (struct cache_key){d->cache_object,
+                              XXH3_64bits_withSeed(d->path.ptr, d->path.len, seed) | 1};
 }
 
 static void destroy_cached(struct cache_item *item) {
@@ -288,6 +326,7 @@ static void keep_in_cache(const struct search *s) {
         .item = {.bytes = bytes, .destroy = destroy_cached, .is_high_priority = true},
         .as_of = s->as_of,
         .cost = s->cost,
+        .hidden_at = s->hidden_at,
         .count = s->moments.len};
     for (size_t i = 0; i < cached->count; i++) cached->times[i] = s->moments.at[i];
     cache_forget(s->dir->cache, key_of(s->dir));
@@ -303,7 +342,10 @@ static int gather(struct search *s) {
     struct cache_item *const item = cache ? cache_find(cache, key_of(s->dir)) : NULL;
     rc = item ? catch_up(s, VV_CONTAINER(item, struct cached_moments, item)) : OVER_BUDGET;
     if (item) cache_release(cache, item);
-    if (rc == OVER_BUDGET) rc = walk_spans(s);
+    if (rc == OVER_BUDGET) {
+        s->hidden_at = 0;
+        rc = walk_spans(s);
+    }
     if (rc < 0) return rc;
     for (size_t i = 0; i < s->moments.len; i++)
         if (s->moments.at[i] > s->as_of) s->moments.at[i] = s->last_change;

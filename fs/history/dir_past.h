@@ -6,6 +6,7 @@
 #include "fs/history/paths.h"
 
 struct cache;
+struct moment_filter;
 
 struct dir_past {
     const struct rows *rows;
@@ -15,6 +16,7 @@ struct dir_past {
     /* The opener may set these, for dir_moments.h. No other directory may have the same object. */
     struct cache *cache;
     uint64_t cache_object;
+    const struct moment_filter *filter;
 };
 
 /* Returns 1, or 0 if the directory has been deleted. Close it in any case. */

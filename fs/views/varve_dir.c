@@ -2,7 +2,7 @@
 
 #include "fs/history/retained_paths.h"
 #include "fs/views/kept.h"
-#include "fs/views/time_text.h"
+#include "fs/views/visible_moments.h"
 
 #define SNAPSHOTS_NAME "snapshots"
 #define SHADOW_COPIES_NAME "shadow-copies"
@@ -282,10 +282,17 @@ static int number_view(void *context, const struct listed_snapshot *listed, uint
 static int list_snapshots(struct listing *l, struct snapshot_listing *listing, uint64_t cookie) {
     const struct scope *const s = l->scope;
     struct snapshots *const all = s->all->snapshots;
-    const int rc =
-        l->dir->kind == DYNAMIC_SNAPSHOTS
-            ? snapshots_start_listing(all, &s->past, listing, cookie)
-            : snapshots_start_shadow_listing(all, &s->access, s->caller, &s->past, listing, cookie);
+    struct dir_past past = s->past;
+    struct visible_moments visible;
+    vv_error err;
+    int rc = visible_moments_open(&s->access, s->caller, &past, &visible, &err);
+    if (rc < 0)
+        rc = fault(s, &err);
+    else if (l->dir->kind == DYNAMIC_SNAPSHOTS)
+        rc = snapshots_start_listing(all, &past, listing, cookie);
+    else
+        rc = snapshots_start_shadow_listing(all, &s->access, s->caller, &past, listing, cookie);
+    visible_moments_close(&visible);
     return rc < 0 ? rc
                   : snapshot_listing_visit(listing, cookie, number_view, l, l->visit, l->context);
 }

@@ -6,6 +6,7 @@
 
 #include "fs/views/node.h"
 #include "fs/views/time_text.h"
+#include "tests/fs/views/shim.h"
 #include "tests/fs/views/views_rig.h"
 #include "tests/fuse/posix/users.h"
 
@@ -350,6 +351,53 @@ static void test_bind_mount_below_a_closed_directory_has_its_past(void **state) 
                            "--regid", "60003", "--clear-groups", "sh", "-exc", script));
 }
 
+static size_t count_as(enum user user, const char *dir) {
+    become(user);
+    const size_t count = count_names(dir);
+    become_root();
+    return count;
+}
+
+static void save_in_a_second_of_its_own(struct shim *shim, const char *path) {
+    shim_pass_time(shim, 10);
+    put_text(path, "text");
+    assert_sys(access(".snapshots/now", F_OK)); /* It commits. */
+    shim_pass_time(shim, 10);
+}
+
+static void test_moments_leave_out_changes_in_folders_closed_to_the_user(void **state) {
+    struct shim *const shim = shim_start(*state);
+    enter_shared(*state, SHARED);
+    static const char *const files[] = {"a/d/sub/f", "a/d/reopened/f", "a/d/f"};
+    assert_sys(mkdir("a/d/reopened", 0700));
+    assert_sys(chown("a/d/sub", OWNER, TEAM));
+    assert_sys(chmod("a/d/sub", 0700));
+    for (size_t i = 0; i < VV_COUNT(files); i++) put_text(files[i], "");
+    for (int i = 0; i < 100; i++) /* Then the moments are cached. */
+        put_text(path_format("a/d/%d", i).text, "");
+    save_in_a_second_of_its_own(shim, "a/d/f");
+    const char *const dir = "a/d/.varve/snapshots";
+    const size_t before = count_names(dir);
+    const size_t owners = count_as(OWNER, dir);
+    const size_t outsiders = count_as(OUTSIDER, dir);
+    const size_t copies = count_as(OUTSIDER, "a/d/.varve/shadow-copies");
+
+    /* A save may straddle two seconds. */
+    for (int round = 0; round < 3; round++)
+        for (size_t i = 0; i < 2; i++) save_in_a_second_of_its_own(shim, files[i]);
+    assert_true(count_names(dir) >= before + 6);
+    assert_true(count_as(OWNER, dir) >= owners + 3);
+    assert_int_equal(count_as(OUTSIDER, dir), outsiders);
+    assert_int_equal(count_as(OUTSIDER, "a/d/.varve/shadow-copies"), copies);
+
+    /* Under a new name nothing is cached. */
+    assert_sys(chmod("a/d/reopened", 0755));
+    assert_sys(rename("a/d", "a/e"));
+    save_in_a_second_of_its_own(shim, "a/e/f");
+    assert_in_range(count_as(OUTSIDER, "a/e/.varve/snapshots"), outsiders + 2, outsiders + 4);
+    shim_stop(shim);
+}
+
 static int teardown(void **state) {
     if (getuid() == 0) become_root();
     return mounted_teardown(state);
@@ -377,6 +425,7 @@ int main(void) {
         MOUNT_TEST(test_real_varve_comes_back_and_shows_in_the_past),
         USERS_TEST(test_other_users_make_a_real_varve_only_where_they_may_write),
         USERS_TEST(test_bind_mount_below_a_closed_directory_has_its_past),
+        USERS_TEST(test_moments_leave_out_changes_in_folders_closed_to_the_user),
         USERS_TEST(test_past_is_the_owners_alone_by_default),
         USERS_TEST(test_nobody_is_served_from_anothers_lookup),
     };
