@@ -110,6 +110,7 @@ static int open_on(struct env *env, bool owns_env, const struct varve_options *o
     pthread_mutex_init(&db->gc_mu, NULL);
     pthread_mutex_init(&db->snapshots_mu, NULL);
     if (open_parts(db, options, how, err) < 0) {
+        (void)env_local_check_unchanged(env, err);
         vv_error ignored;
         (void)varve_close(db, &ignored);
         return vv_error_code(err);
@@ -209,9 +210,10 @@ int embedded_open_prepared(const char *path, const struct varve_options *options
         (*out)->overlay_env = overlay;
         return 0;
     }
+    (void)env_local_check_unchanged(env, err);
     if (overlay) overlay->ops->destroy(overlay);
     env->ops->destroy(env);
-    return status;
+    return vv_error_code(err);
 }
 
 int embedded_close(struct varve *db, vv_error *err) {

@@ -50,7 +50,9 @@ static struct local_file *as_local_file(struct env_file *file) {
 }
 
 static int acquire(struct local_file *f, vv_error *err) {
-    return descriptor_acquire(&as_local(f->file.env)->descriptors, &f->descriptor, f->name, err);
+    const int fd =
+        descriptor_acquire(&as_local(f->file.env)->descriptors, &f->descriptor, f->name, err);
+    return fd < 0 && env_local_check_unchanged(f->file.env, err) < 0 ? vv_error_code(err) : fd;
 }
 
 static void release(struct local_file *f) {
@@ -392,8 +394,7 @@ static int open_locked(const char *path, bool create, enum dir_lock_kind lock,
     int status = made ? sync_parent(dir_fd, err) : 0;
     if (status == 0) status = dir_lock_take(&local->lock, lock, lock_wait_ms, err);
     if (status == 0) status = forget_cached_sizes(local, err);
-    local->has_fingerprint =
-        status == 0 && lock != DIR_LOCK_READER && dir_lock_has_unfenced_writer(&local->lock);
+    local->has_fingerprint = status == 0 && dir_lock_has_unfenced_writer(&local->lock);
     if (local->has_fingerprint)
         status = dir_entries_fingerprint(local->dir_fd, &local->fingerprint, err);
     if (status < 0) {
@@ -417,6 +418,12 @@ int env_local_open_shared(const char *path, uint32_t lock_wait_ms, struct env **
 int env_local_open_upgradable(const char *path, uint32_t lock_wait_ms, struct env **out,
                               vv_error *err) {
     return open_locked(path, false, DIR_LOCK_SOLE_READER, lock_wait_ms, out, err);
+}
+
+int env_local_check_unchanged(struct env *env, vv_error *err) {
+    vv_error cause;
+    if (env->ops != &local_ops || require_unchanged(as_local(env), &cause) != -ESTALE) return 0;
+    return vv_fail_as(err, &cause);
 }
 
 int env_local_upgrade(struct env *env, vv_error *err) {

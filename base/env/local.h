@@ -17,6 +17,11 @@ int env_local_open_upgradable(const char *path, uint32_t lock_wait_ms, struct en
                               vv_error *err);
 int env_local_upgrade(struct env *env, vv_error *err);
 
+/* On a share whose locks do not reach all machines, a reader may run beside a writer, and what it
+ * reads then looks damaged. Ask this before reporting damage: it fails with -ESTALE if the objects
+ * have changed since the open, and otherwise leaves `err` alone. Takes any env. */
+int env_local_check_unchanged(struct env *env, vv_error *err);
+
 /* Call once the directory is known to be a store. Clears what a killed owner left half written, and
  * leaves a note for processes that find the store busy. `purpose` may be NULL. */
 int env_local_take_ownership(struct env *env, const char *purpose, vv_error *err);

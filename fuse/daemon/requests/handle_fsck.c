@@ -1,6 +1,7 @@
 /* The request of `varve fsck`: runs the check, and streams what it finds. */
 
 #include "base/env/holders.h"
+#include "base/env/local.h"
 #include "fs/fsck/fs_check.h"
 #include "fuse/daemon/requests/handlers.h"
 #include "fuse/daemon/requests/service.h"
@@ -86,6 +87,8 @@ int handle_check_closed(struct env *env, vv_slice secret, const Wire__Check *req
     const struct fsck_listener report = {out, send_finding, send_path};
     if (!request->repair) {
         const int outcome = fsck_run_offline(env, secret, &report, out->err);
+        if (outcome != FSCK_CLEAN && env_local_check_unchanged(env, out->err) < 0)
+            return vv_error_code(out->err);
         return send_outcome(outcome, out) < 0 ? vv_error_code(out->err) : outcome;
     }
     struct store_files replica = {0};

@@ -1,11 +1,14 @@
 /* Stores on shares and on exFAT. Each bindfs mount of one folder stands for a machine that has
  * mounted a share: it has its own locks of directories, and neither O_TMPFILE nor fallocate. */
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/env/local.h"
+#include "table/embedded.h"
 #include "tests/support/small_disk.h"
 #include "tests/tools/admin/admin_rig.h"
 #include "tests/tools/machine.h"
@@ -165,12 +168,36 @@ static void test_reader_that_a_writer_has_overtaken_does_not_start_writing(void 
     set_up_two_machines(rig, LOCKS_ARE_GIVEN_AWAY);
     mount_rig_mount(rig, NULL);
     write_synced("mnt/first", 1);
-    cli_ok(VARVE("mount", "b/store", "other", "-o", "ro"));
+    /* A reader may fail to open a store that changes meanwhile. */
+    assert_sys(kill(rig->daemon, SIGSTOP));
+    struct command_result mounting = {0};
+    const int status = command_run(&mounting, VARVE("mount", "b/store", "other", "-o", "ro"));
+    command_result_free(&mounting);
+    assert_sys(kill(rig->daemon, SIGCONT));
+    assert_int_equal(status, 0);
     write_synced("mnt/second", 2);
     assert_one_line(CLI_FAILED, "another machine has written",
                     VARVE("snapshot", "create", "other", "s"));
     cli_ok(VARVE("unmount", "other"));
     write_synced("mnt/third", 3);
+}
+
+static void test_reader_beside_a_writer_does_not_report_damage(void **state) {
+    struct mount_rig *const rig = *state;
+    set_up_two_machines(rig, LOCKS_ARE_GIVEN_AWAY);
+    mount_rig_mount(rig, NULL);
+    write_synced("mnt/first", 1);
+    struct env *env = NULL;
+    assert_ok(env_local_open_shared("b/store", 0, &env, &test_error));
+    write_synced("mnt/second", 2);
+    mount_rig_kill(rig);
+    /* It stands for a file that the writer replaces between the reader's stat and its read. */
+    shell("truncate -s -1 b/store/logs");
+    struct varve *db = NULL;
+    const struct varve_options reading = {.read_only = true};
+    assert_fails_saying(embedded_open(env, &reading, EMBEDDED_INLINE, &db, &test_error), -ESTALE,
+                        "another machine has written");
+    env->ops->destroy(env);
 }
 
 static void test_store_that_cannot_be_locked_can_only_be_read(void **state) {
@@ -268,6 +295,7 @@ int main(void) {
         CLI_TEST(test_lock_of_the_directory_alone_keeps_a_writer_out),
         CLI_TEST(test_writer_that_has_lost_its_lock_promises_and_changes_nothing),
         CLI_TEST(test_reader_that_a_writer_has_overtaken_does_not_start_writing),
+        CLI_TEST(test_reader_beside_a_writer_does_not_report_damage),
         CLI_TEST(test_store_that_cannot_be_locked_can_only_be_read),
         CLI_TEST(test_full_share_recovers),
         CLI_TEST(test_full_exfat_recovers),
