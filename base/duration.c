@@ -11,6 +11,7 @@
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define GAPS " -._"
+#define YEAR_NS (365 * VV_NS_PER_DAY)
 
 enum {
     TEXT_SIZE = 128
@@ -25,8 +26,8 @@ static const struct {
     {VV_NS_PER_HOUR, {"h", "hr", "hrs", "hour", "hours"}},
     {VV_NS_PER_DAY, {"d", "day", "days"}},
     {7 * VV_NS_PER_DAY, {"w", "wk", "wks", "week", "weeks"}},
-    {30 * VV_NS_PER_DAY, {"mo", "mos", "mon", "month", "months"}},
-    {365 * VV_NS_PER_DAY, {"y", "yr", "yrs", "year", "years"}},
+    {30 * VV_NS_PER_DAY, {"mo", "mos", "month", "months"}},
+    {YEAR_NS, {"y", "yr", "yrs", "year", "years"}},
 };
 
 /* A whole word, in any case. */
@@ -78,13 +79,15 @@ int duration_scan(const char *text, int64_t *ns, vv_error *err) {
         if (at > text) skip_conjunction(&at);
         if (!take_count(&at, &count)) return 0;
         skip_gap(&at);
-        const bool is_capital_m = at[0] == 'M' && strspn(at, LETTERS) == 1;
+        const bool is_m = (*at == 'm' || *at == 'M') && strspn(at, LETTERS) == 1;
+        /* Someone who means months, as in 6M or 1y6m, must not be given minutes. */
+        const bool may_be_months =
+            is_m && (previous == YEAR_NS || (*at == 'M' && previous != VV_NS_PER_HOUR));
         const int64_t unit = take_unit(&at);
-        if (unit == 0 || (unit >= previous && !is_capital_m)) return 0;
-        /* Someone who means months must not be given minutes. After hours, nobody does. */
-        if (is_capital_m && previous != VV_NS_PER_HOUR)
+        if (unit == 0 || (unit >= previous && !may_be_months)) return 0;
+        if (may_be_months)
             status = vv_fail(err, -EINVAL,
-                             "'%s' is ambiguous; write minutes as m, and months as mo", text);
+                             "'%s' is ambiguous; write minutes as min, and months as mo", text);
         else
             previous = unit;
         if (status == 0) status = decimal_check(text, &count, err);

@@ -41,6 +41,13 @@ static int parse_part(char *part, struct varve_retention *policy, int64_t *lock_
         name);
 }
 
+/* In monthly:12m, someone means months. As minutes it would keep nothing. */
+static int check_calendar_tier(const char *name, int64_t age, vv_error *err) {
+    if (age == 0 || age >= VV_NS_PER_DAY) return 0;
+    return vv_fail(err, -EINVAL, "%s:%s is less than a day; write months as mo", name,
+                   duration_format(age).text);
+}
+
 int varve_retention_parse(const char *text, struct varve_retention *out, int64_t *lock_ns,
                           vv_error *err) {
     char *const copy = strdup(text);
@@ -52,6 +59,8 @@ int varve_retention_parse(const char *text, struct varve_retention *out, int64_t
     for (char *rest = copy; status == 0 && rest;)
         status = parse_part(strsep(&rest, "+"), &policy, &lock, &seen, err);
     free(copy);
+    if (status == 0) status = check_calendar_tier("weekly", policy.weekly_ns, err);
+    if (status == 0) status = check_calendar_tier("monthly", policy.monthly_ns, err);
     /* "max:200G" alone would otherwise mean no history at all. */
     if (status == 0 && !(seen & 1))
         status = vv_fail(err, -EINVAL, "it needs an all: part, as in " EXAMPLE);

@@ -71,7 +71,7 @@ int instant_parse(struct varve *db, const char *text, struct parsed_time *out, v
     const int64_t now = time_system_now();
     vv_error refusal;
     const int is_time = time_parse(text, now, out, &refusal);
-    if (is_time == 0) return 0;
+    if (is_time == 0 || time_is_bare_word(text)) return 0;
     const int is_name = instant_find_snapshot(db, text, &(int64_t){0}, err);
     if (is_name != 0) return VV_MIN(is_name, 0);
     if (is_time < 0) *err = refusal;

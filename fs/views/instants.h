@@ -19,8 +19,8 @@ int instant_fix(struct varve *db, int64_t *time, vv_error *err);
  * for times. */
 int instant_find_snapshot(struct varve *db, const char *text, int64_t *time, vv_error *err);
 
-/* As time_parse, but 0 also for a snapshot's name that reads as a time. For a relative time,
- * out->ns is the age. */
+/* As time_parse, but 0 also for a bare word, and for a snapshot's name that reads as a time. For a
+ * relative time, out->ns is the age. */
 int instant_parse(struct varve *db, const char *text, struct parsed_time *out, vv_error *err);
 
 /* -ERANGE says why there is none: the future, or before the store or its retained history. It may

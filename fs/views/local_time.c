@@ -76,12 +76,19 @@ static int days_back(const struct date_fields *date, time_t wall_now) {
     return days == 0 && date->day_kind == DAY_LAST_WEEKDAY ? DAYS_PER_WEEK : days;
 }
 
-static int find_day(const char *text, struct date_fields date, time_t wall_now, time_t *wall,
-                    vv_error *err) {
+/* While the clocks repeat an hour, all of it has come once. Returns its length then, or else 0. */
+static long repeated_seconds(time_t now) {
+    const long before = local_at(now - DAY).tm_gmtoff;
+    const long shift = before - local_at(now).tm_gmtoff;
+    return shift > 0 && local_at(now - shift).tm_gmtoff == before ? shift : 0;
+}
+
+static int find_day(const char *text, struct date_fields date, time_t wall_now, time_t wall_latest,
+                    time_t *wall, vv_error *err) {
     set_day(&date, wall_now - (time_t)days_back(&date, wall_now) * DAY);
     if (date_to_seconds(text, &date, wall, err) < 0) return vv_error_code(err);
-    if (*wall > wall_now && date.day_kind == DAY_UNSTATED) *wall -= DAY;
-    if (*wall > wall_now && date.day_kind == DAY_WEEKDAY) *wall -= (time_t)DAYS_PER_WEEK * DAY;
+    if (*wall > wall_latest && date.day_kind == DAY_UNSTATED) *wall -= DAY;
+    if (*wall > wall_latest && date.day_kind == DAY_WEEKDAY) *wall -= (time_t)DAYS_PER_WEEK * DAY;
     return 0;
 }
 
@@ -102,7 +109,10 @@ static int find_wall_time(const char *text, const struct date_fields *date, time
     const struct tm local = local_at(now);
     const bool is_local = !date->has_offset || is_named(&local, date->zone);
     const time_t wall_now = now + (is_local ? local.tm_gmtoff : date->offset_s);
-    return (date->day_kind == DAY_DATE ? find_year : find_day)(text, *date, wall_now, wall, err);
+    if (date->day_kind == DAY_DATE) return find_year(text, *date, wall_now, wall, err);
+    const bool has_zone = date->has_offset || date->zone.len > 0;
+    const time_t wall_latest = wall_now + (has_zone ? 0 : repeated_seconds(now));
+    return find_day(text, *date, wall_now, wall_latest, wall, err);
 }
 
 /* Whoever writes the wrong day of the week has another date in mind. */

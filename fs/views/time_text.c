@@ -45,8 +45,7 @@ static int settle(const struct reading *r, enum time_kind kind, int64_t seconds,
 
 /* ---- Counts of seconds ---- */
 
-/* 10m-ago, 2 hours ago, git's 2.hours.ago, last week; and 2h or -2h, since none is in the future.
- */
+/* 10m-ago, 2 hours ago, git's 2.hours.ago, last week; and 2h or -2h, since all are past. */
 static int read_age(const struct reading *r) {
     char length[TEXT_SIZE];
     const char *const text = r->text;
@@ -166,19 +165,38 @@ int64_t time_system_now(void) {
 static const char reserved_pattern[] =
     "^(now|yesterday|[0-9]+[smhdw]-ago|@-?[0-9]+" FRACTION "|" ISO_EXTENDED "|" ISO_BASIC ")$";
 
+/* What can hardly be meant as a name. */
+static const char evident_pattern[] = "[ /]|\xc2\xa0|ago$|^-|^(now|today|yesterday)|^[0-9].*:|"
+                                      "^[0-9]+(second|minute|hour|day|week|month|year)s$";
+
+struct pattern {
+    const char *text;
+    int flags;
+    bool is_compiled;
+    regex_t compiled;
+};
+
 /* regexec fills a cache under a lock of its own, which ThreadSanitizer cannot see. */
-bool time_is_reserved(const char *text) {
+static bool matches(struct pattern *pattern, const char *text) {
     static pthread_mutex_t mu = PTHREAD_MUTEX_INITIALIZER;
-    static regex_t reserved;
-    static bool is_compiled;
-    if (is_other_number(text)) return false;
     pthread_mutex_lock(&mu);
-    if (!is_compiled)
-        is_compiled = regcomp(&reserved, reserved_pattern, REG_EXTENDED | REG_NOSUB) == 0;
-    VV_ASSERT(is_compiled);
-    const bool matches = regexec(&reserved, text, 0, NULL, 0) == 0;
+    if (!pattern->is_compiled)
+        pattern->is_compiled = regcomp(&pattern->compiled, pattern->text,
+                                       pattern->flags | REG_EXTENDED | REG_NOSUB) == 0;
+    VV_ASSERT(pattern->is_compiled);
+    const bool is_match = regexec(&pattern->compiled, text, 0, NULL, 0) == 0;
     pthread_mutex_unlock(&mu);
-    return matches;
+    return is_match;
+}
+
+bool time_is_reserved(const char *text) {
+    static struct pattern reserved = {.text = reserved_pattern};
+    return !is_other_number(text) && matches(&reserved, text);
+}
+
+bool time_is_bare_word(const char *text) {
+    static struct pattern evident = {.text = evident_pattern, .flags = REG_ICASE};
+    return !time_is_reserved(text) && !matches(&evident, text);
 }
 
 void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]) {

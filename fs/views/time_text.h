@@ -29,6 +29,11 @@ int64_t time_system_now(void);
  * look for a snapshot first, whatever time_parse makes of it. */
 bool time_is_reserved(const char *text);
 
+/* Whether `text` is a single word that is likelier a snapshot's name than a time, such as monday,
+ * noon, 2h or 25.12.2026. If that snapshot is missing, `test -d` must not find it, and a restore
+ * must not take something else. So only commands that change nothing read these as times. */
+bool time_is_bare_word(const char *text);
+
 /* The canonical form, which sorts by time. `ns` is not negative. */
 void time_format(int64_t ns, char out[static TIME_TEXT_SIZE]);
 

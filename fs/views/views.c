@@ -300,6 +300,12 @@ bool views_is_unlisted(struct views *v, uint64_t id) {
     return resolve_node(v, id, &at) == 0 && release_node(&at, is_unlisted(&at));
 }
 
+bool views_is_snapshots_dir(struct views *v, uint64_t id) {
+    struct resolved_node at;
+    if (!node_is_dynamic(id)) return id == NODE_SNAPSHOTS;
+    return resolve_node(v, id, &at) == 0 && release_node(&at, is_kind(&at, DYNAMIC_SNAPSHOTS));
+}
+
 bool views_names_snapshots(struct views *v, uint64_t id) {
     struct resolved_node at;
     if (!node_is_dynamic(id)) return id == NODE_SNAPSHOTS;

@@ -78,6 +78,9 @@ int views_resolve(struct views *v, uint64_t id, struct fs_ref *out);
 /* Whether it is .snapshots, a .varve or a view's root. */
 bool views_is_unlisted(struct views *v, uint64_t id);
 
+/* Whether it is .snapshots or any .varve/snapshots. */
+bool views_is_snapshots_dir(struct views *v, uint64_t id);
+
 /* Whether it is .snapshots or the root's .varve/snapshots. */
 bool views_names_snapshots(struct views *v, uint64_t id);
 

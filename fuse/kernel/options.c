@@ -102,7 +102,7 @@ static int replace(char **field, const char *text, vv_error *err) {
 }
 
 /* The daemon's time zone may not be ours, so it gets a date as Unix time. But only the daemon knows
- * whether a snapshot has such a name as "monday", and for that it gets both. */
+ * whether a snapshot has such a name as "today", and for that it gets both. */
 static int set_time(struct kernel_options *o, const char *text, vv_error *err) {
     vv_error no_name;
     const bool may_be_name = snapshot_name_check(text, &no_name) == 0;
@@ -115,7 +115,7 @@ static int set_time(struct kernel_options *o, const char *text, vv_error *err) {
     char unix_time[UNIX_TIME_SIZE];
     const char *date = NULL;
     if (is_time > 0 && (parsed.kind == TIME_ABSOLUTE || parsed.kind == TIME_RECURRING) &&
-        !time_is_canonical(text, parsed.ns)) {
+        !time_is_canonical(text, parsed.ns) && !time_is_bare_word(text)) {
         const uint64_t ns = (uint64_t)parsed.ns;
         (void)snprintf(unix_time, sizeof unix_time, "@%" PRIu64 ".%09" PRIu64, ns / VV_NS_PER_S,
                        ns % VV_NS_PER_S);

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/env/proc.h"
 #include "base/macros.h"
 #include "fuse/kernel/loop.h"
 
@@ -60,9 +60,7 @@ static const struct call_kind kinds[] = {
 };
 
 static int open_proc_file(pid_t thread, const char *name) {
-    char path[sizeof "/proc/-2147483648/syscall"];
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", thread, name);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    return open(process_path(thread, name).text, O_RDONLY | O_CLOEXEC);
 }
 
 static bool read_call(pid_t thread, char text[static TEXT_SIZE]) {
@@ -92,12 +90,22 @@ static bool is_program(pid_t thread, const char *name) {
 
 bool system_call_is_mkdir_or_rmdir(pid_t thread) {
     char text[TEXT_SIZE];
-    if (!read_call(thread, text)) return is_program(thread, "mkdir") || is_program(thread, "rmdir");
+    if (is_program(thread, "mkdir")) return true;
+    if (!read_call(thread, text)) return is_program(thread, "rmdir");
     const long call = strtol(text, NULL, 10);
 #ifdef SYS_mkdir
     if (call == SYS_mkdir || call == SYS_rmdir) return true;
 #endif
     return call == SYS_mkdirat || call == SYS_unlinkat;
+}
+
+/* A script that is run directly gives the process its own name, so this goes by the executable. */
+bool system_call_is_hidden_in_python(pid_t thread) {
+    char text[TEXT_SIZE];
+    char program[PATH_MAX] = "";
+    return !read_call(thread, text) &&
+           readlink(process_path(thread, "exe").text, program, sizeof program - 1) > 0 &&
+           strncmp(basename(program), "python", strlen("python")) == 0;
 }
 
 /* Returns NULL unless it is in the table. The text is the call's number, and then its arguments in

@@ -13,8 +13,12 @@
 /* Whether it is an open that may create its file. */
 bool system_call_opens_to_create(pid_t thread);
 
-/* If the call does not show, this goes by the program's name. */
+/* If the call does not show, this goes by the program's name. Any call of the program mkdir counts:
+ * after a refusal, `mkdir -p` looks whether the directory is there, and then hides the error. */
 bool system_call_is_mkdir_or_rmdir(pid_t thread);
+
+/* Whether the call does not show, and the program is a Python interpreter. */
+bool system_call_is_hidden_in_python(pid_t thread);
 
 enum system_call_effect {
     SYSTEM_CALL_OTHER,

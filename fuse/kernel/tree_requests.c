@@ -19,14 +19,17 @@ _Static_assert(FUSE_ROOT_ID == FS_ROOT_ID, "live node ids are inode ids");
 
 /* ---- Nodes ---- */
 
-/* `ls .snapshots/monday` shows that day. But `mkdir` must hear that there is no such snapshot yet,
+/* `ls .snapshots/today` shows that day. But `mkdir` must hear that there is no such snapshot yet,
  * or the kernel would refuse it, and `mkdir -p` would seem to have made one. */
 static bool is_free_snapshot_name(fuse_req_t req, fuse_ino_t dir, const char *name) {
-    if (!views_names_snapshots(views_of(req), dir) || time_is_reserved(name)) return false;
+    if (!views_is_snapshots_dir(views_of(req), dir) || time_is_reserved(name)) return false;
     struct parsed_time parsed;
     vv_error ignored;
-    return instant_parse(fs_rows(fs_of(req))->db, name, &parsed, &ignored) > 0 &&
-           system_call_is_mkdir_or_rmdir(caller_of(req).thread);
+    if (instant_parse(fs_rows(fs_of(req))->db, name, &parsed, &ignored) <= 0) return false;
+    /* So would os.makedirs. In doubt Python gets only ages, which nobody takes for a name. */
+    const pid_t thread = caller_of(req).thread;
+    return system_call_is_mkdir_or_rmdir(thread) ||
+           (parsed.kind != TIME_RELATIVE && system_call_is_hidden_in_python(thread));
 }
 
 static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {

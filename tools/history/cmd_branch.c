@@ -42,7 +42,8 @@ static int run_create(const struct arguments *arguments, vv_error *err) {
     Wire__When at;
     struct target target;
     if (branch_check_name(create.name, err) < 0 || (from && branch_check_name(from, err) < 0) ||
-        user_time_parse(arguments_value(arguments, &at_flag), &at, &create.when, err) < 0 ||
+        user_time_parse(arguments_value(arguments, &at_flag), USER_TIME_TO_CHANGE, &at,
+                        &create.when, err) < 0 ||
         find_writable(arguments->operands[0], &target, err) < 0)
         return vv_error_code(err);
     if (from) (void)snprintf(target.branch, sizeof target.branch, "%s", from);

@@ -102,9 +102,11 @@ static int check(const struct arguments *arguments, vv_error *err) {
 
 static int read_arguments(const struct arguments *arguments, struct diffing *d, vv_error *err) {
     read_form(arguments, d);
-    if (user_time_parse(arguments->operands[1], &d->from, &d->request.from, err) < 0 ||
-        user_time_parse(arguments->operands[2], &d->to, &d->request.to, err) < 0 ||
-        who_flags_parse(arguments, &d->who, err) < 0 ||
+    if (user_time_parse(arguments->operands[1], USER_TIME_TO_READ, &d->from, &d->request.from,
+                        err) < 0 ||
+        user_time_parse(arguments->operands[2], USER_TIME_TO_READ, &d->to, &d->request.to, err) <
+            0 ||
+        who_flags_parse(arguments, USER_TIME_TO_READ, &d->who, err) < 0 ||
         user_path_resolve(arguments->operands[0], USER_PATH_READ, &d->operand, err) < 0 ||
         exclude_list_read(arguments, &d->operand, NULL, &d->excludes, err) < 0)
         return vv_error_code(err);

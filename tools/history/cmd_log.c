@@ -181,7 +181,7 @@ static int find_askers(struct logging *l, vv_error *err) {
 
 static int read_arguments(const struct arguments *arguments, struct logging *l, vv_error *err) {
     Wire__Log *const request = &l->request;
-    if (who_flags_parse(arguments, &l->who, err) < 0 ||
+    if (who_flags_parse(arguments, USER_TIME_TO_READ, &l->who, err) < 0 ||
         user_path_resolve(arguments->operands[0], USER_PATH_READ, &l->operand, err) < 0 ||
         exclude_list_read(arguments, &l->operand, NULL, &l->excludes, err) < 0 ||
         shown_paths_init(arguments, &l->operand, &l->paths, err) < 0)

@@ -230,7 +230,8 @@ static int run(const struct arguments *arguments, vv_error *err) {
     r.request.nearest = arguments_find(arguments, &nearest_flag) != NULL;
     r.request.has_force = r.request.force = arguments_find(arguments, &plan_force_flag) != NULL;
     Wire__When at;
-    int rc = user_time_parse(arguments_value(arguments, &at_flag), &at, &r.request.at, err);
+    int rc = user_time_parse(arguments_value(arguments, &at_flag), USER_TIME_TO_CHANGE, &at,
+                             &r.request.at, err);
     if (rc >= 0) rc = resolve_paths(arguments, &r, err);
     if (rc >= 0) rc = read_excludes(arguments, &r, err);
     const bool is_partial = arguments_find(arguments, &partial_flag) != NULL;

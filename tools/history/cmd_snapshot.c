@@ -12,7 +12,8 @@ static int run_create(const struct arguments *arguments, vv_error *err) {
     Wire__CreateSnapshot create = WIRE__CREATE_SNAPSHOT__INIT;
     create.name = wire_string(arguments->operands[1]);
     Wire__When at;
-    if (user_time_parse(arguments_value(arguments, &at_flag), &at, &create.when, err) < 0) {
+    if (user_time_parse(arguments_value(arguments, &at_flag), USER_TIME_TO_CHANGE, &at,
+                        &create.when, err) < 0) {
         return vv_error_code(err);
     }
     const Wire__Request *const request = WIRE_REQUEST(CREATE_SNAPSHOT, .create_snapshot = &create);

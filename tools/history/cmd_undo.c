@@ -151,7 +151,7 @@ static int ask(struct undoing *u, vv_error *err) {
 
 static int run(const struct arguments *arguments, vv_error *err) {
     struct who_flags flags;
-    if (who_flags_parse(arguments, &flags, err) < 0) return vv_error_code(err);
+    if (who_flags_parse(arguments, USER_TIME_TO_CHANGE, &flags, err) < 0) return vv_error_code(err);
     if (!flags.who.run && !flags.who.since) flags.who.run = wire_string("last");
     struct undoing u = {.request = WIRE__UNDO__INIT};
     u.request.who = &flags.who;

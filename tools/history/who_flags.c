@@ -32,7 +32,8 @@ int who_flags_check(const struct arguments *arguments, vv_error *err) {
                    has_user ? "by" : "program");
 }
 
-int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv_error *err) {
+int who_flags_parse(const struct arguments *arguments, enum user_time_use use,
+                    struct who_flags *out, vv_error *err) {
     Wire__Who *const who = &out->who;
     wire__who__init(who);
     const char *const user = arguments_value(arguments, &who_by_flag);
@@ -43,9 +44,9 @@ int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv
     who->has_uid = user != NULL;
     who->has_after_exit = who->after_exit = arguments_find(arguments, &who_after_exit_flag) != NULL;
     if ((user && parse_user(user, &who->uid, err) < 0) ||
-        user_time_parse(arguments_value(arguments, &who_since_flag), &out->since, &who->since,
+        user_time_parse(arguments_value(arguments, &who_since_flag), use, &out->since, &who->since,
                         err) < 0 ||
-        user_time_parse(arguments_value(arguments, &who_until_flag), &out->until, &who->until,
+        user_time_parse(arguments_value(arguments, &who_until_flag), use, &out->until, &who->until,
                         err) < 0)
         return vv_error_code(err);
     if ((who->run && !*who->run) || (program && !*who->program))

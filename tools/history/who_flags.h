@@ -3,6 +3,7 @@
 
 #include <limits.h>
 
+#include "fuse/daemon/requests/user_time.h"
 #include "rpc/framing.h"
 #include "tools/common/command.h"
 
@@ -20,7 +21,8 @@ struct who_flags {
 int who_flags_check(const struct arguments *arguments, vv_error *err);
 
 /* Reads whichever of those flags the command takes. */
-int who_flags_parse(const struct arguments *arguments, struct who_flags *out, vv_error *err);
+int who_flags_parse(const struct arguments *arguments, enum user_time_use use,
+                    struct who_flags *out, vv_error *err);
 
 /* The user's name, or else the number. It is valid until the next call. */
 const char *who_user_name(uint32_t uid);

@@ -37,7 +37,7 @@ static int pin_time(struct session *s, const char *name, const char *text, vv_er
     Wire__When room;
     Wire__When *when = NULL;
     struct pinned_time held = {0};
-    if (user_time_parse(text, &room, &when, err) < 0 ||
+    if (user_time_parse(text, USER_TIME_TO_READ, &room, &when, err) < 0 ||
         (name && find_table_at(s, name, when, err) < 0) ||
         user_time_pin_for_table(s->db, s->table, when, NULL, &held, err) < 0) {
         return vv_error_code(err);

@@ -4,7 +4,8 @@
 #include "fs/views/time_text.h"
 #include "table/system_tables.h"
 
-int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err) {
+int user_time_parse(const char *text, enum user_time_use use, Wire__When *room, Wire__When **field,
+                    vv_error *err) {
     if (!text) return 0;
     const int64_t now = time_system_now();
     struct parsed_time parsed;
@@ -14,7 +15,7 @@ int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_e
     wire__when__init(room);
     room->text = wire_string(text);
     *field = room;
-    if (is_time <= 0) return 0;
+    if (is_time <= 0 || (use == USER_TIME_TO_CHANGE && time_is_bare_word(text))) return 0;
     if (time_is_canonical(text, parsed.ns)) {
         room->kind_case = WIRE__WHEN__KIND_STORE_TIME;
         room->store_time = parsed.ns;
@@ -45,6 +46,11 @@ static int find_snapshot(struct varve *db, const char *name, int64_t *time, vv_e
     struct parsed_time parsed;
     const int is_time = time_parse(name, time_system_now(), &parsed, err);
     if (is_time < 0) return is_time;
+    if (is_time && time_is_bare_word(name))
+        return vv_fail(err, -ENOENT,
+                       "there is no snapshot '%s'; if you mean a time, write it like 'last "
+                       "monday', 'today 5pm', 2h-ago or 2026-12-25",
+                       name);
     if (is_time)
         return vv_fail(err, -EINVAL,
                        "in your time zone, '%s' names no time, or several; write an offset, such "

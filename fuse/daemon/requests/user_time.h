@@ -6,10 +6,16 @@
 #include "fuse/daemon/requests/reply_stream.h"
 #include "rpc/framing.h"
 
+enum user_time_use {
+    USER_TIME_TO_READ,
+    USER_TIME_TO_CHANGE, /* A bare word, such as "monday", can then only be a snapshot's name. */
+};
+
 /* Fills `room`, which borrows `text`, and points a request's field at it. Whatever is not spelled
  * like a time is a snapshot's name, and a snapshot wins over a time that is spelled like its name.
  * A NULL `text` leaves the field unset. */
-int user_time_parse(const char *text, Wire__When *room, Wire__When **field, vv_error *err);
+int user_time_parse(const char *text, enum user_time_use use, Wire__When *room, Wire__When **field,
+                    vv_error *err);
 
 /* The time need not be readable, and is 0 if it is before 1970. The future is refused. */
 int user_time_resolve(struct varve *db, const Wire__When *when, int64_t *time, vv_error *err);

@@ -77,6 +77,17 @@ static void test_local_time_that_is_skipped_or_repeated_needs_an_offset(void **s
     assert_same_time("2026-10-25 03:00", "2026-10-25T02:00Z");
 }
 
+static void test_hour_that_is_being_repeated_is_not_taken_for_yesterdays(void **state) {
+    (void)state;
+    assert_sys(setenv("TZ", BERLIN, 1));
+    struct parsed_time now;
+    struct parsed_time got;
+    assert_int_equal(time_parse("2026-10-25 02:10 CET", NOW, &now, &test_error), 1);
+    assert_fails_saying(time_parse("02:30", now.ns, &got, &test_error), -EINVAL, "repeats");
+    assert_int_equal(time_parse("02:30 CEST", now.ns, &got, &test_error), 1);
+    assert_int_equal(now.ns - got.ns, 40 * VV_NS_PER_MINUTE);
+}
+
 static void test_date_is_its_first_instant_whatever_becomes_of_midnight(void **state) {
     (void)state;
     assert_sys(setenv("TZ", HAVANA, 1));
@@ -137,6 +148,7 @@ static void test_time_that_recurs_is_the_last_that_has_come(void **state) {
         {"monday", "2026-12-21"},
         {"last Mon 9am", "2026-12-21 09:00"},
         {"friday", "2026-12-25"},
+        {"last mon", "2026-12-21"},
         {"last friday", "2026-12-18"},
         {"friday 19:00", "2026-12-18 19:00"},
         {"sunday", "2026-12-20"},
@@ -177,7 +189,8 @@ static void test_ambiguous_time_is_refused_with_its_cause(void **state) {
     static const char *const refusals[][2] = {
         {"03/04/2026", "write 2026-04-03 or 2026-03-04"},
         {"25/12/26", "century"},
-        {"1M-ago", "minutes as m, and months as mo"},
+        {"1M-ago", "minutes as min, and months as mo"},
+        {"1y6m-ago", "minutes as min, and months as mo"},
         {"1,5h ago", "comma"},
         {"2026-03-04 10:00 IST", "'IST' names no zone, or several"},
         {"Mon Dec 25 2026", "not that day of the week"},
@@ -243,11 +256,24 @@ static void test_snapshot_name_must_suit_a_directory_and_not_be_reserved(void **
     assert_ok(snapshot_name_check(name + 1, &test_error));
 }
 
+static void test_words_that_scripts_give_to_snapshots_are_bare(void **state) {
+    (void)state;
+    const char *const *bare = TEXTS("monday", "Mon", "noon", "5pm", "1d", "24h", "dec25",
+                                    "last-week", "mon-17:00", "25.12.2026", "2026-12-25T1730");
+    for (; *bare; bare++) assert_true(parse(*bare) == 1 && time_is_bare_word(*bare));
+    const char *const *evident =
+        TEXTS("2 hours ago", "10min-ago", "1H-ago", "1h30m-ago", "1y-ago", "today", "06:16", "-2h",
+              "Yesterday 17:00", "yesterday-17:00", "2026-03-04 10:00 UTC", "7days", "last monday",
+              "Now", "12/25/2026", "2026-12", "@1");
+    for (; *evident; evident++) assert_true(parse(*evident) == 1 && !time_is_bare_word(*evident));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_times_with_a_zone_ignore_the_local_one),
         cmocka_unit_test(test_times_without_a_zone_are_local),
         cmocka_unit_test(test_local_time_that_is_skipped_or_repeated_needs_an_offset),
+        cmocka_unit_test(test_hour_that_is_being_repeated_is_not_taken_for_yesterdays),
         cmocka_unit_test(test_date_is_its_first_instant_whatever_becomes_of_midnight),
         cmocka_unit_test(test_relative_times_count_back_from_now),
         cmocka_unit_test(test_ages_are_read_as_people_type_them),
@@ -258,6 +284,7 @@ int main(void) {
         cmocka_unit_test(test_other_text_is_no_time),
         cmocka_unit_test(test_printed_times_sort_and_read_back),
         cmocka_unit_test(test_snapshot_name_must_suit_a_directory_and_not_be_reserved),
+        cmocka_unit_test(test_words_that_scripts_give_to_snapshots_are_bare),
     };
     return RUN_TESTS(tests);
 }
