@@ -85,7 +85,7 @@ static void test_machine_that_takes_over_goes_by_no_size_that_it_saw_earlier(voi
     set_up_two_machines(rig, LOCKS_REACH_THE_SERVER);
     mount_rig_mount(rig, NULL);
     write_synced("mnt/before", 1);
-    shell("ls -l b/store");
+    shell("ls -l b/store || (($? == 1))"); /* A file may be compacted away meanwhile. */
     write_synced("mnt/after", 2);
     mount_rig_kill(rig);
 
