@@ -7,7 +7,7 @@
  */
 int mount_point_check(const char *store, const char *dir, vv_error *err);
 
-/* Those of them that do not depend on what `dir` holds now. */
+/* For adopt: those of them that do not depend on what `dir` holds now, and the kernel's age. */
 int mount_point_check_ahead(const char *store, const char *dir, vv_error *err);
 
 /* The options include "remount". Unless they say otherwise, nosuid and nodev stay as they are. */
