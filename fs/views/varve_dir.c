@@ -4,10 +4,6 @@
 #include "fs/views/kept.h"
 #include "fs/views/visible_moments.h"
 
-#define SNAPSHOTS_NAME "snapshots"
-#define SHADOW_COPIES_NAME "shadow-copies"
-#define VERSIONS_DIR_NAME "versions"
-
 /* ---- The directory that a node belongs to ---- */
 
 /* It is found anew for each request, since it may have been renamed. It points into itself. */

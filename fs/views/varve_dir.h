@@ -6,6 +6,10 @@
 #include "fs/views/snapshots_dir.h"
 #include "fs/views/versions_dir.h"
 
+#define SNAPSHOTS_NAME "snapshots"
+#define SHADOW_COPIES_NAME "shadow-copies"
+#define VERSIONS_DIR_NAME "versions"
+
 /* One tree's. */
 struct varve_dirs {
     struct snapshots *snapshots;

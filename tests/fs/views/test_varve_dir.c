@@ -249,6 +249,8 @@ static void test_program_that_works_in_varve_does_not_make_it_real(void **state)
     assert_sys(close(varve));
     assert_sys(close(assert_sys(open("a/d/.varve/snapshots/s/f", O_CREAT | O_RDONLY, 0644))));
     assert_errno(rename("a/d/.varve/snapshots/s/f", "a/d/g"), EROFS);
+    assert_script("if mkdir -p a/d/.varve/snapshots/mine; then exit 1; fi;"
+                  "mkdir -p a/d/.varve/shadow-copies; mkdir -p a/d/.varve/versions");
     assert_string_equal(names_joined("a/d").text, "f sub");
 }
 
