@@ -58,15 +58,15 @@ static int close_scope(struct scope *s, int rc) {
 
 /* ---- Attributes ---- */
 
-static int get_versions_attr(const struct varve_dirs *all, const struct dynamic_node *node,
-                             struct fs_attr *out) {
+static int get_versions_attr(const struct varve_dirs *all, struct caller caller,
+                             const struct dynamic_node *node, struct fs_attr *out) {
     if (node->kind == DYNAMIC_VERSION) {
-        const int rc = versions_getattr(&all->versions, node, out);
+        const int rc = versions_getattr(&all->versions, caller, node, out);
         return rc < 0 ? rc : kept_check_inode(all->versions.access->fs, node->file, out);
     }
     struct scope s;
-    const int rc = open_scope(all, (struct caller){0}, node, &s);
-    return close_scope(&s, rc < 0 ? rc : versions_getattr(&s.versions, node, out));
+    const int rc = open_scope(all, caller, node, &s);
+    return close_scope(&s, rc < 0 ? rc : versions_getattr(&s.versions, caller, node, out));
 }
 
 /* Whoever may write to the directory may make a real .varve in it, so the kernel must let their
@@ -82,12 +82,12 @@ static int get_varve_attr(const struct varve_dirs *all, const struct dynamic_nod
     return 0;
 }
 
-int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *node,
-                      struct fs_attr *out) {
+int varve_dir_getattr(const struct varve_dirs *all, struct caller caller,
+                      const struct dynamic_node *node, struct fs_attr *out) {
     const struct access_rules *const access = all->versions.access;
     int rc = 0;
     if (dynamic_node_is_in_versions(node)) {
-        rc = get_versions_attr(all, node, out);
+        rc = get_versions_attr(all, caller, node, out);
     } else if (node->file.id) {
         rc = kept_getattr(access->fs, node->file, out);
     } else if (node->kind == DYNAMIC_VIEW_LINK) {
@@ -149,7 +149,7 @@ static int lookup_in_varve(const struct scope *s, struct dynamic_node *dir, cons
         node = dynamic_node_add(dir, DYNAMIC_SHADOW_COPIES, name, NO_FILE);
     else
         return -ENOENT;
-    const int rc = node ? varve_dir_getattr(s->all, node, out) : -ENOMEM;
+    const int rc = node ? varve_dir_getattr(s->all, s->caller, node, out) : -ENOMEM;
     dynamic_node_release(node);
     return rc;
 }

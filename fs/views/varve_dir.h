@@ -32,8 +32,8 @@ static inline bool varve_dir_names_snapshots(const struct dynamic_node *node) {
     return node->kind == DYNAMIC_SNAPSHOTS && node->dir == FS_ROOT_ID;
 }
 
-int varve_dir_getattr(const struct varve_dirs *all, const struct dynamic_node *node,
-                      struct fs_attr *out);
+int varve_dir_getattr(const struct varve_dirs *all, struct caller caller,
+                      const struct dynamic_node *node, struct fs_attr *out);
 
 /* For a caller who is not the owner, where the past is shared. */
 int varve_dir_check_access(const struct varve_dirs *all, struct caller caller,

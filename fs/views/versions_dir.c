@@ -136,12 +136,13 @@ static int ask_path(struct question *q) {
     return rc < 0 ? rc : ask_from(q, last);
 }
 
-/* Its times are those of the last change, so that `ls -t` finds what changed lately. */
+/* Its times are those of the last change that the caller may see, so that `ls -t` finds what
+ * changed lately. */
 static struct fs_attr path_attr(const struct versions *v, uint64_t id, struct fs_ref last) {
     struct fs_attr attr = node_synthetic_attr(access_directory_mode(v->access), v->created);
     attr.id = id;
     struct fs_attr inode;
-    if (fs_getattr(v->access->fs, last, &inode) == 0)
+    if (last.id && fs_getattr(v->access->fs, last, &inode) == 0)
         attr.atime = attr.mtime = attr.ctime = inode.ctime;
     return attr;
 }
@@ -235,18 +236,19 @@ static int lookup_version(const struct versions *v, struct caller caller, struct
 
 /* ---- Either ---- */
 
-int versions_getattr(const struct versions *v, const struct dynamic_node *node,
-                     struct fs_attr *out) {
+int versions_getattr(const struct versions *v, struct caller caller,
+                     const struct dynamic_node *node, struct fs_attr *out) {
     if (node->file.id) {
         const int rc = fs_getattr(v->access->fs, node->file, out);
         if (rc == 0) number_version(node, out);
         return rc;
     }
     struct buf space = {0};
+    struct question q = {v, caller, dynamic_node_path(node, NULL, &space), .ask = ask_found};
     struct fs_ref last;
-    const int rc = find_last(v, dynamic_node_path(node, NULL, &space), &last);
+    const int rc = find_last(v, q.path, &last);
+    if (rc == 0) *out = path_attr(v, node->id, ask_from(&q, last) == 0 ? q.file : NO_FILE);
     buf_free(&space);
-    if (rc == 0) *out = path_attr(v, node->id, last);
     return rc == -ENOENT ? -ESTALE : rc;
 }
 

@@ -13,8 +13,8 @@ struct versions {
 };
 
 /* These two give attributes with a node id. */
-int versions_getattr(const struct versions *v, const struct dynamic_node *node,
-                     struct fs_attr *out);
+int versions_getattr(const struct versions *v, struct caller caller,
+                     const struct dynamic_node *node, struct fs_attr *out);
 int versions_lookup(const struct versions *v, struct caller caller, struct dynamic_node *dir,
                     const char *name, struct fs_attr *out);
 

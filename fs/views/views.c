@@ -189,6 +189,7 @@ struct resolved_node {
     struct view view;
     struct fs_ref file; /* Means nothing if the node is synthetic. */
     struct dynamic_node *dynamic_node;
+    struct caller caller; /* Whose attributes are wanted. Zeroed, they are root's. */
 };
 
 static int find_view(struct views *v, uint32_t number, struct view *out) {
@@ -200,7 +201,8 @@ static int find_view(struct views *v, uint32_t number, struct view *out) {
 }
 
 static struct resolved_node node_in_view(struct view view, uint64_t inode) {
-    return (struct resolved_node){node_id(view.number, inode), view, {inode, view.time}, NULL};
+    return (struct resolved_node){
+        node_id(view.number, inode), view, {inode, view.time}, .dynamic_node = NULL};
 }
 
 static int resolve_node(struct views *v, uint64_t id, struct resolved_node *out) {
@@ -251,7 +253,7 @@ static struct node present_node(struct views *v, const struct resolved_node *at,
 }
 
 static int get_attr(struct views *v, const struct resolved_node *at, struct fs_attr *out) {
-    if (at->dynamic_node) return varve_dir_getattr(&v->dirs, at->dynamic_node, out);
+    if (at->dynamic_node) return varve_dir_getattr(&v->dirs, at->caller, at->dynamic_node, out);
     if (at->id == NODE_SNAPSHOTS && shows_present(v)) {
         *out = node_synthetic_attr(access_directory_mode(&v->access) | S_IWUSR,
                                    v->dirs.versions.created);
@@ -275,10 +277,15 @@ static int get_node(struct views *v, const struct resolved_node *at, struct node
     return rc;
 }
 
-int views_getattr(struct views *v, uint64_t id, struct node *out) {
+int views_getattr_as(struct views *v, struct caller caller, uint64_t id, struct node *out) {
     struct resolved_node at;
     const int rc = resolve_node(v, id, &at);
+    at.caller = caller;
     return rc < 0 ? rc : release_node(&at, get_node(v, &at, out));
+}
+
+int views_getattr(struct views *v, uint64_t id, struct node *out) {
+    return views_getattr_as(v, (struct caller){0}, id, out);
 }
 
 int views_resolve(struct views *v, uint64_t id, struct fs_ref *out) {
@@ -500,6 +507,7 @@ int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char
                  struct node *out) {
     struct resolved_node at;
     int rc = resolve_node(v, dir, &at);
+    at.caller = caller;
     if (rc == 0) rc = release_node(&at, lookup_in(v, caller, &at, name, out));
     /* The kernel may have the target from another user's readlink, and would not ask again. */
     if (rc == 0 && out->is_past && S_ISLNK(out->attr.mode))

@@ -50,6 +50,8 @@ int views_check_access(struct views *v, struct caller caller, uint64_t id, int r
 int views_lookup(struct views *v, struct caller caller, uint64_t dir, const char *name,
                  struct node *out);
 int views_getattr(struct views *v, uint64_t id, struct node *out);
+/* The times of a directory among versions depend on what the caller may see. */
+int views_getattr_as(struct views *v, struct caller caller, uint64_t id, struct node *out);
 int views_readlink(struct views *v, uint64_t id, char out[static FS_MAX_TARGET + 1]);
 ssize_t views_read(struct views *v, uint64_t id, uint64_t offset, size_t len, void *out);
 

@@ -51,7 +51,7 @@ static void on_lookup(fuse_req_t req, fuse_ino_t dir, const char *name) {
 static void on_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *file) {
     (void)file;
     struct node node;
-    reply_attr(req, views_getattr(views_of(req), id, &node), &node);
+    reply_attr(req, views_getattr_as(views_of(req), caller_of(req), id, &node), &node);
 }
 
 static unsigned fields_of(int to_set) {

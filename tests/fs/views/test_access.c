@@ -155,6 +155,7 @@ static void test_closed_directory_that_became_a_file_tells_of_no_names(void **st
 
 static void test_hidden_last_file_of_a_path_does_not_hide_the_earlier_ones(void **state) {
     enter_with_file(*state, SHARED, 0644);
+    const struct timespec last_seen = stat_of("d/f").st_ctim;
     assert_sys(unlink("d/f"));
     assert_sys(mkdir("d/e", 0755));
     put_text("d/e/g", "below");
@@ -173,6 +174,10 @@ static void test_hidden_last_file_of_a_path_does_not_hide_the_earlier_ones(void 
         assert_string_equal(contents_joined(path_join(ways[i], "f").text).text, "text");
         assert_string_equal(contents_joined(path_join(ways[i], "e/g").text).text, "below");
         assert_errno(open(path_join(ways[i], "private").text, O_RDONLY), ENOENT);
+        struct statx dir;
+        assert_sys(
+            statx(AT_FDCWD, path_join(ways[i], "f").text, AT_STATX_FORCE_SYNC, STATX_CTIME, &dir));
+        assert_int_equal(dir.stx_ctime.tv_nsec, last_seen.tv_nsec);
     }
     become_root();
 }
