@@ -21,6 +21,13 @@ void undo_ops_wait_for(struct fs *fs, uint64_t id) {
     if (inode) inode_unlock(fs, inode);
 }
 
+bool undo_ops_is_open(struct fs *fs, uint64_t id) {
+    struct inode *const inode = inode_lock_if_cached(fs, id);
+    const bool is_open = inode && inode->opens > 0;
+    if (inode) inode_unlock(fs, inode);
+    return is_open;
+}
+
 int undo_ops_evict(struct fs *fs, uint64_t id, vv_error *err) {
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
@@ -46,6 +53,7 @@ static bool is_as_expected(const struct inode *inode, const struct undo_expectat
 
 static int check_victim(const struct inode *inode, const struct undo_expectation *expected) {
     if (!is_as_expected(inode, expected)) return -ECANCELED;
+    if (inode && inode->opens > 0 && expected->must_be_closed) return -ETXTBSY;
     return inode && inode->writers > 0 && !expected->is_forced ? -ETXTBSY : 0;
 }
 

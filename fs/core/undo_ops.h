@@ -12,6 +12,8 @@ void undo_ops_end(struct fs *fs);
 /* Returns once every change that held the inode's lock is over. */
 void undo_ops_wait_for(struct fs *fs, uint64_t id);
 
+bool undo_ops_is_open(struct fs *fs, uint64_t id);
+
 /* Deletes an inode that has no name even though it is open, and drops its buffered writes. From
  * then on it is -ESTALE. Returns whether there was anything to delete, or an error. */
 int undo_ops_evict(struct fs *fs, uint64_t id, vv_error *err);
@@ -28,6 +30,7 @@ struct undo_expectation {
     struct fs_attr attr;  /* Its id is 0 for a free name. */
     bool may_be_relinked; /* Its other names may have come or gone, which moves the ctime. */
     bool is_forced;       /* The same inode will do, however it has changed and whoever has it. */
+    bool must_be_closed;  /* A reader counts as a writer does. */
 };
 
 /* Puts an inode at a name, in place of anything but a directory. */

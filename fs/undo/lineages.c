@@ -37,6 +37,8 @@ struct tracing {
     struct place_track places;
     struct fs_name place;      /* So far, with the directory's key. */
     struct fs_name last_place; /* The last that was not nowhere. */
+    struct fs_name given;      /* These two are as in merge_entry. */
+    int64_t given_time;
     struct arena names;
     bool has_their_inode; /* They have changed an inode other than the first. */
 };
@@ -86,6 +88,10 @@ static int note_place(struct tracing *t, const struct inode_change *change, stru
         char *const name = arena_alloc(&t->names, size);
         if (!name) return vv_fail_memory(err);
         place.name = memcpy(name, place.name, size);
+        if (change->author == BY_CHOSEN) {
+            t->given = place;
+            t->given_time = change->time;
+        }
         if (successors_get_key(t->successors, place.dir, &place.dir, err) < 0)
             return vv_error_code(err);
         t->last_place = place;
@@ -247,6 +253,8 @@ static int add_entry(struct tracing *t, vv_error *err) {
                  .change_count = file->changes.len,
                  .is_git_index = strcmp(t->last_place.name, GIT_INDEX_NAME) == 0},
         .last_place = t->last_place,
+        .given = t->given,
+        .given_time = t->given_time,
         .our_side = file->ours,
     };
     struct inode_version present;
@@ -271,6 +279,7 @@ static int trace(struct tracing *t, struct binding *start, vv_error *err) {
     t->places.has_ours = t->places.is_extensible = t->has_their_inode = false;
     t->places.changes.len = 0;
     t->place = nowhere;
+    t->given_time = 0;
     arena_free(&t->names);
     return follow(t, err) < 0 ? vv_error_code(err) : add_entry(t, err);
 }

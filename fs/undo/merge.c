@@ -28,6 +28,7 @@ void merge_close(struct merge *merge) {
     sorter_close(merge->report);
     id_map_free(&merge->left);
     id_map_free(&merge->databases);
+    id_map_free(&merge->sightings);
     VEC_FREE(&merge->units);
     free(merge);
 }

@@ -46,6 +46,11 @@ struct merge_entry {
     struct fs_name last_place;
     struct inode_version last;
 
+    /* The last name that a change to be taken back gave it, and when; or a time of 0. Its directory
+     * is the inode of that time, and no key. */
+    struct fs_name given;
+    int64_t given_time;
+
     enum conflict conflict; /* One that the caller has found. */
     struct fs_ref our_side; /* What a user who prefers our side of a conflict should get. */
     int64_t agreed;         /* Unless 0, the time of our tree that have_changed is to start from. */

@@ -240,7 +240,8 @@ static int find_link_target(struct applying *a, const struct merge_item *item, u
     *out = id_map_get(&a->copies, item->linked);
     if (!*out && item->is_relinked) {
         int rc = user_may_reach(a->merge->options.user, item->linked, err);
-        if (rc > 0) rc = user_may_link(a->merge->options.user, item->linked, err);
+        const uint64_t dir = a->top ? 0 : tree_find(a->tree, item->to.dir)->id;
+        if (rc > 0) rc = user_may_link(a->merge->options.user, item->linked, dir, err);
         if (rc <= 0) return rc;
         *out = item->linked;
         if (id_map_set(&a->relinked, *out, true, err) < 0) return vv_error_code(err);

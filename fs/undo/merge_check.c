@@ -239,7 +239,9 @@ static int arrive(struct pass *p, const struct merge_item *item, vv_error *err) 
     struct node *const dir = tree_find(&p->merge->tree, item->to.dir);
     int reason = find_hindrance(p, item, dir, err);
     if (reason == 0 && !dir->is_gone) {
-        const int is_allowed = user_may_change_name(p->merge->options.user, dir->key, NULL, err);
+        /* What a user moves into a sticky directory they must be able to move out again. */
+        const struct fs_attr *const moved = item->from.dir ? &item->present : NULL;
+        const int is_allowed = user_may_change_name(p->merge->options.user, dir->key, moved, err);
         reason = is_allowed ? VV_MIN(is_allowed, 0) : CONFLICT_DENIED;
     }
     if (reason) return reason < 0 ? reason : leave_out(p, item->serial, reason, err);

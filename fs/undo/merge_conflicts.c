@@ -154,3 +154,11 @@ int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error 
     }
     return complete_and_add(m, &conflict, err);
 }
+
+/* It stands for all of them, under a path that the user has named. */
+int merge_note_hidden_conflict(struct merge *m, vv_error *err) {
+    const char *const path =
+        m->options.path_count == 1 ? m->options.paths[0] : m->options.user->top;
+    return complete_and_add(m, &(struct merge_conflict){.kind = CONFLICT_DENIED, .path = path},
+                            err);
+}

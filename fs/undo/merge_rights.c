@@ -6,6 +6,7 @@
 #include "fs/history/dir_links.h"
 #include "fs/history/history.h"
 #include "fs/undo/merge_state.h"
+#include "fs/undo/units.h"
 #include "fs/undo/user_attributes.h"
 
 /* ---- Names ---- */
@@ -15,9 +16,17 @@ struct familiar {
     const char *paths[2];
 };
 
+/* Whoever names a database has named its journals. */
+static bool is_journal_of(const char *path, const char *database) {
+    const size_t len = units_database_name_len(path);
+    return len > 0 && len == strlen(database) && memcmp(path, database, len) == 0;
+}
+
 static bool is_familiar(const struct merge *m, struct familiar familiar, const char *path) {
-    for (size_t i = 0; i < m->options.path_count; i++)
-        if (fs_path_is_within(m->options.paths[i], path)) return true;
+    for (size_t i = 0; i < m->options.path_count; i++) {
+        const char *const named = m->options.paths[i];
+        if (fs_path_is_within(named, path) || is_journal_of(path, named)) return true;
+    }
     for (size_t i = 0; m->options.is_users_own && i < VV_COUNT(familiar.paths); i++)
         if (familiar.paths[i] && fs_path_is_within(familiar.paths[i], path)) return true;
     return fs_path_is_within(m->options.user->top, path);
@@ -66,34 +75,47 @@ struct paths {
     struct buf then;
 };
 
-/* As find_path for a live directory. If that had no path yet, as in a tree that a restore was still
- * filling, it gives that of the nearest above it that had. */
-static int find_nearest_path(const struct merge *m, struct fs_name place, int64_t as_of,
-                             struct buf *room, const char **out, vv_error *err) {
-    for (unsigned depth = 0; find_path(m, place, as_of, room, out, err) == 0; depth++) {
-        if (*out || place.dir == FS_ROOT_ID || depth == ROWS_MAX_CLIMB) return 0;
-        struct fs_attr dir;
-        if (history_get_attr(m->rows, (struct fs_ref){place.dir, m->options.present}, &dir, err) <
-            0)
-            break;
-        place = (struct fs_name){dir.parent, ""};
-    }
-    return vv_error_code(err);
+/* A restore or an undo fills a tree before it gives it a name. Moves the directory's time on to
+ * when it got a path, and returns whether it did. */
+static int find_attached(const struct merge *m, struct fs_ref *dir, vv_error *err) {
+    struct dir_links links = {.rows = m->rows, .as_of = m->options.present};
+    const int rc = dir_links_find_attached(&links, dir, TIME_LATER, err);
+    dir_links_free(&links);
+    return rc;
 }
 
-/* A user knows where their own changes were made, and the names that those gave. */
+static int find_given_path(const struct merge *m, const struct merge_entry *entry, struct buf *room,
+                           const char **out, vv_error *err) {
+    struct fs_ref dir = {entry->given.dir, entry->given_time};
+    int rc = find_path(m, entry->given, dir.as_of, room, out, err);
+    if (rc == 0 && dir.as_of && !*out) rc = find_attached(m, &dir, err);
+    return rc > 0 ? find_path(m, entry->given, dir.as_of, room, out, err) : rc;
+}
+
+/* Gives the paths at which the user's own changes were made, before and after them. */
+static int find_own_paths(struct merge *m, const struct merge_entry *entry,
+                          const struct merge_item *item, struct buf *room, struct familiar *out,
+                          vv_error *err) {
+    *out = (struct familiar){{NULL, NULL}};
+    if (!m->options.is_users_own) return 0;
+    return merge_past_path(m, item, &out->paths[0], err) < 0
+               ? vv_error_code(err)
+               : find_given_path(m, entry, room, &out->paths[1], err);
+}
+
+/* A change to a file shows under all its names, of which the user need have known only one. */
+static bool may_be_another_name(const struct merge_entry *entry) {
+    return !entry->directory && entry->file.ours.attr.nlink > 1;
+}
+
 static int knows_present_place(struct merge *m, const struct merge_entry *entry,
                                const struct merge_item *item, struct paths *room, vv_error *err) {
-    const bool has_named_it =
-        entry->places.change_count == 0 && !same_name(entry->places.ours, item->from);
-    struct familiar familiar = {{NULL, NULL}};
+    struct familiar familiar;
     const char *path;
     if (find_path(m, item->from, m->options.present, &room->now, &path, err) < 0 ||
-        (m->options.is_users_own &&
-         (merge_past_path(m, item, &familiar.paths[0], err) < 0 ||
-          (has_named_it && find_nearest_path(m, item->from, item->our_side.as_of, &room->then,
-                                             &familiar.paths[1], err) < 0))))
+        find_own_paths(m, entry, item, &room->then, &familiar, err) < 0)
         return vv_error_code(err);
+    if (may_be_another_name(entry)) familiar.paths[0] = NULL;
     return path ? knows_path(m, familiar, path, m->options.present, err) : 0;
 }
 
@@ -127,8 +149,7 @@ int merge_user_may_list(const struct merge *m, uint64_t dir, vv_error *err) {
 
 /* ---- Content ---- */
 
-/* A restore or an undo fills a tree before it gives it a name, so the time at which it made a file
- * there shows that nowhere. */
+/* The time at which a restore or an undo made a file in a tree shows that nowhere. */
 static int may_copy_once_attached(const struct merge *m, struct inode_version version,
                                   vv_error *err) {
     struct link_name link;
@@ -136,9 +157,7 @@ static int may_copy_once_attached(const struct merge *m, struct inode_version ve
                            link.name, err);
     if (rc <= 0) return rc;
     struct fs_ref dir = {link.dir, version.as_of};
-    struct dir_links links = {.rows = m->rows, .as_of = m->options.present};
-    rc = dir_links_find_attached(&links, &dir, TIME_LATER, err);
-    dir_links_free(&links);
+    rc = find_attached(m, &dir, err);
     if (rc <= 0 || dir.as_of == version.as_of) return VV_MIN(rc, 0);
     struct moment attached = {0};
     version.as_of = dir.as_of;
@@ -200,7 +219,9 @@ static int may_change(struct merge *m, struct merge_item *item, vv_error *err) {
     const struct user_rights *const user = m->options.user;
     if (!item->from.dir) return 1;
     int rc = 1;
-    if (item_changes_place(item) || item->is_relinked)
+    if (!item->to.dir || item->is_relinked)
+        rc = user_may_unlink(user, item->from.dir, &item->present, err);
+    else if (item_changes_place(item))
         rc = user_may_change_name(user, item->from.dir, &item->present, err);
     if (rc > 0 && item->directory && item->to.dir && item->to.dir != item->from.dir)
         rc = user_may_write(user, &item->present, err);
@@ -220,6 +241,48 @@ static int limit_absent(struct merge *m, const struct merge_entry *entry,
     return rc > 0 ? knows_past_place(m, item, entry->last_place, entry->last.as_of, room, err) : rc;
 }
 
+static bool is_asked_for(const struct merge *m, const char *path) {
+    for (size_t i = 0; path && i < m->options.path_count; i++)
+        if (fs_path_is_within(path, m->options.paths[i])) return true;
+    return m->options.path_count == 0;
+}
+
+/* One name that the user knows is enough to give a file its attributes back. */
+enum sighting {
+    SIGHTED_HIDDEN = 1,
+    SIGHTED_KNOWN,
+};
+
+static int note_sighting(struct merge *m, const struct merge_item *item, enum sighting sighting,
+                         vv_error *err) {
+    const uint64_t before = id_map_get(&m->sightings, item->present.id);
+    if (before >= sighting) return 0;
+    if (before == SIGHTED_HIDDEN) m->hidden_changes--;
+    if (sighting == SIGHTED_HIDDEN) m->hidden_changes++;
+    return id_map_set(&m->sightings, item->present.id, sighting, err);
+}
+
+static bool changes_shared_attributes(const struct merge_item *item) {
+    return !item->directory && item->present.nlink > 1 && item->differs == DIFFERS_IN_ATTRIBUTES;
+}
+
+/* A change that the user may not know of stays. A unit is not taken back without it, and if it is
+ * their own they are told that much. Returns 0 or an error. */
+static int leave_hidden(struct merge *m, const struct merge_entry *entry,
+                        const struct merge_item *item, struct paths *room, vv_error *err) {
+    struct node *const dir = tree_get(&m->tree, entry->last_place.dir);
+    if (!dir) return vv_fail_memory(err);
+    dir->has_hidden_change |= !units_is_incidental(entry->last_place.name);
+    if (!m->options.is_users_own) return 0;
+    struct familiar own;
+    if (find_own_paths(m, entry, item, &room->then, &own, err) < 0) return vv_error_code(err);
+    if (!is_asked_for(m, own.paths[0]) && !is_asked_for(m, own.paths[1])) return 0;
+    if (changes_shared_attributes(item) && !item_changes_place(item))
+        return note_sighting(m, item, SIGHTED_HIDDEN, err);
+    m->hidden_changes++;
+    return 0;
+}
+
 static int deny_unless(int is_allowed, struct merge_item *item) {
     if (is_allowed == 0) item->conflict = CONFLICT_DENIED;
     return is_allowed < 0 ? is_allowed : 1;
@@ -235,7 +298,9 @@ static int limit(struct merge *m, const struct merge_entry *entry, struct merge_
     const struct fs_name past_place = item->conflict ? entry->last_place : item->to;
     int rc = item->from.dir ? knows_present_place(m, entry, item, room, err)
                             : knows_past_place(m, item, past_place, as_of, room, err);
-    if (rc <= 0) return rc;
+    if (rc <= 0) return rc < 0 ? rc : leave_hidden(m, entry, item, room, err);
+    if (changes_shared_attributes(item) && note_sighting(m, item, SIGHTED_KNOWN, err) < 0)
+        return vv_error_code(err);
 
     if (!is_unchanged && item->conflict < CONFLICT_THINNED)
         rc = deny_unless(may_copy_all(m, entry, err), item);

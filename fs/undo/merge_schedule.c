@@ -162,6 +162,10 @@ int merge_plan(struct merge *merge, struct obstacles *obstacles, struct merge_su
         s.summary.conflicts++;
         rc = merge_note_unit_conflict(merge, unit, err);
     }
+    if (rc == 0 && merge->hidden_changes > 0) {
+        s.summary.conflicts++;
+        rc = merge_note_hidden_conflict(merge, err);
+    }
     for (uint64_t serial = 1; serial <= merge->serials; serial++)
         s.summary.done += merge_is_done(merge, serial);
     *out = s.summary;

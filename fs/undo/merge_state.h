@@ -43,6 +43,8 @@ struct merge {
     struct id_map left;    /* From serials to reasons. */
     VEC(struct unit *) units;
     struct id_map databases; /* From hashes of their names to units. */
+    uint64_t hidden_changes; /* Those of the user's own that are where they cannot see them. */
+    struct id_map sightings; /* Of the user's files with several names; see merge_rights.c. */
 };
 
 static inline const struct rows *merge_our_rows(const struct merge *m) {
@@ -105,10 +107,11 @@ static inline struct position unit_position(const struct unit *unit) {
 
 /* ---- merge_conflicts.c ---- */
 
-/* These two add to the report, once the final view is settled. */
+/* These three add to the report, once the final view is settled. */
 int merge_note_item_conflict(struct merge *m, const struct merge_item *item, enum conflict kind,
                              vv_error *err);
 int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error *err);
+int merge_note_hidden_conflict(struct merge *m, vv_error *err);
 
 int merge_report_conflicts(struct merge *m, const struct merge_listener *listener, vv_error *err);
 

@@ -42,19 +42,20 @@ struct node {
     bool is_optional; /* It is to exist only if something stays in it, or belongs there. */
     bool is_active;   /* Its item is taken. */
     bool will_exist;
-    bool is_awaited;       /* Another item wants its name. */
-    bool has_mover;        /* Something is to be moved away from it, or from below. */
-    bool is_pending;       /* Its step is still to come. */
-    bool has_failed;       /* To be installed. */
-    bool is_in_chain;      /* Of renames that are being followed. */
-    bool touches;          /* A file gets the present time when it is moved. */
-    struct node *alias;    /* The directory that has its name now, and serves in its stead. */
-    struct node *top;      /* Of the staged copy in which it comes back. */
-    uint64_t awaits;       /* The item that has its name now. */
-    int64_t growth;        /* In entries. */
-    int64_t first_change;  /* The earliest last_agreed of the files that came and went in it. */
-    struct unit *units[2]; /* In the present view, and in the wanted one. */
-    struct fs_attr *copy;  /* While the staged copy is being built. */
+    bool is_awaited;        /* Another item wants its name. */
+    bool has_mover;         /* Something is to be moved away from it, or from below. */
+    bool is_pending;        /* Its step is still to come. */
+    bool has_failed;        /* To be installed. */
+    bool is_in_chain;       /* Of renames that are being followed. */
+    bool touches;           /* A file gets the present time when it is moved. */
+    bool has_hidden_change; /* One that the user may not know of, and so stays. */
+    struct node *alias;     /* The directory that has its name now, and serves in its stead. */
+    struct node *top;       /* Of the staged copy in which it comes back. */
+    uint64_t awaits;        /* The item that has its name now. */
+    int64_t growth;         /* In entries. */
+    int64_t first_change;   /* The earliest last_agreed of the files that came and went in it. */
+    struct unit *units[2];  /* In the present view, and in the wanted one. */
+    struct fs_attr *copy;   /* While the staged copy is being built. */
 };
 
 struct merge_tree { /* Set `rows` and `present`, and zero the rest. */

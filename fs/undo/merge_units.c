@@ -46,8 +46,9 @@ int merge_find_directory_units(struct merge *m, vv_error *err) {
             struct node *const n = t->nodes.at[i];
             const struct node *const parent = n->at[view].parent;
             if (parent && parent->units[view]) n->units[view] = parent->units[view];
-            if (n->units[view])
-                n->units[view]->since = VV_MIN(n->units[view]->since, n->first_change);
+            if (!n->units[view]) continue;
+            n->units[view]->since = VV_MIN(n->units[view]->since, n->first_change);
+            n->units[view]->is_blocked |= n->has_hidden_change;
         }
     }
     return 0;

@@ -77,6 +77,11 @@ bool obstacles_await_closing(const struct obstacles *o) {
     return true;
 }
 
+void obstacles_await_readers(struct fs *fs, uint64_t id) {
+    for (unsigned polls = 0; polls < CLOSING_POLLS && undo_ops_is_open(fs, id); polls++)
+        usleep(CLOSING_POLL_US);
+}
+
 int obstacles_refuse(const struct obstacles *o, bool is_forced, vv_error *err) {
     if (o->counts[OBSTACLE_MOUNT_POINT] > 0)
         return vv_fail(err, -EBUSY,

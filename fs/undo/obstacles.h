@@ -45,6 +45,9 @@ int obstacles_check(struct obstacles *o, const struct step *step, vv_error *err)
  * reports a close only after the program has gone on, and a save takes a moment too. */
 bool obstacles_await_closing(const struct obstacles *o);
 
+/* Likewise, for all who have one file open. */
+void obstacles_await_readers(struct fs *fs, uint64_t id);
+
 /* Fails with -EBUSY for a mount point, and unless forced with -ETXTBSY for a writer. */
 int obstacles_refuse(const struct obstacles *o, bool is_forced, vv_error *err);
 

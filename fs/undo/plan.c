@@ -186,9 +186,23 @@ static int add_waiting(struct plan *p, const struct step *step, vv_error *err) {
                                                                             : 0;
 }
 
+/* Those who have a file open would be left with the old inode, and their locks would exclude
+ * nobody. Only a user who could replace the file by hand may do that to them. */
+static int guard_readers(struct step *step, vv_error *err) {
+    const int may_replace = user_may_change_name(step->user, step->dir, &step->expected.attr, err);
+    if (may_replace) return VV_MIN(may_replace, 0);
+    step->expected.must_be_closed = true;
+    obstacles_await_readers(step->user->fs, step->expected.attr.id);
+    return 0;
+}
+
 static int take_for_user(struct plan *p, struct step step, vv_error *err) {
     step.user = p->options.user;
     struct buf xattrs = {0};
+    if (step.overwrites && guard_readers(&step, err) < 0) {
+        discard(p, &step);
+        return vv_error_code(err);
+    }
     int rc = 0;
     if (step.kind == STEP_ATTRIBUTES) {
         step.sets_times &= user_owns(step.user, &step.expected.attr);

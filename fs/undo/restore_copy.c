@@ -12,8 +12,9 @@ struct copying {
 
 /* Whether a name may lead to the target. A preview has made no copy, but that would be the user's.
  */
-static int may_link(const struct restore *r, uint64_t target, vv_error *err) {
-    return target == NO_COPY ? 1 : user_may_link(r->request->user, target, err);
+static int may_link(const struct restore *r, uint64_t target, uint64_t dir, vv_error *err) {
+    if (target == NO_COPY) return 1;
+    return user_may_link(r->request->user, target, dir == NO_COPY ? 0 : dir, err);
 }
 
 /* A copy that is made for want of the right to link does not take the target's place: the names
@@ -57,7 +58,7 @@ static int copy_or_link(const struct copying *c, const struct tree_position *at,
     if (target && r->is_preview) return 0;
     if (target && plan_flush(r->plan, err) < 0) return vv_error_code(err);
     const bool is_in_copy = target >= c->staged->top; /* It may not have been committed yet. */
-    int is_linked = !target ? 0 : is_in_copy ? 1 : may_link(r, target, err);
+    int is_linked = !target ? 0 : is_in_copy ? 1 : may_link(r, target, 0, err);
     if (is_linked > 0)
         is_linked = staged_copy_link(c->staged, at->dir_state, entry->name, target, err);
     if (is_linked > 0 && !is_in_copy)
@@ -138,8 +139,8 @@ static int stage(struct restore *r, struct step *step, const struct fs_attr *ori
 }
 
 /* Takes the steps that are waiting, and returns whether the link's target then has a name. */
-static int can_link(struct restore *r, uint64_t target, vv_error *err) {
-    const int is_allowed = target ? may_link(r, target, err) : 0;
+static int can_link(struct restore *r, uint64_t target, uint64_t dir, vv_error *err) {
+    const int is_allowed = target ? may_link(r, target, dir, err) : 0;
     if (is_allowed <= 0 || r->is_preview) return is_allowed;
     if (plan_flush(r->plan, err) < 0) return vv_error_code(err);
     struct fs_attr attr;
@@ -167,12 +168,14 @@ static int choose_write(const struct restore *r, uint64_t dir, const struct fs_a
 
 int restore_make(struct restore *r, uint64_t dir, const struct fs_attr *now,
                  const struct fs_attr *original, uint64_t target, vv_error *err) {
-    const int method = restore_allow(r, choose_write(r, dir, now, original, err), original->mode,
-                                     DENIED_CHANGE, err);
+    const int method = restore_allow_change(r, choose_write(r, dir, now, original, err), dir, now,
+                                            original->mode, err);
     if (method <= WRITE_DENIED) return method;
+    const int is_whole = restore_allow_database(r, dir, original, err);
+    if (is_whole <= 0) return is_whole;
     if (restore_report(r, now ? RESTORE_REPLACED : RESTORE_CREATED, original->mode, err) < 0)
         return vv_error_code(err);
-    const int links = method == WRITE_REPLACE ? can_link(r, target, err) : 0;
+    const int links = method == WRITE_REPLACE ? can_link(r, target, dir, err) : 0;
     if (links < 0) return links;
     struct step step = restore_step_at(r, links ? STEP_LINK : STEP_INSTALL, dir, now);
     step.type = original->mode & S_IFMT;

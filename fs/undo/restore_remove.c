@@ -26,8 +26,10 @@ static int remove_name(struct restore *r, uint64_t dir, const struct emptying *e
         fs_getattr(r->walk.fs, fs_live(now->id), &live) == 0 && live.size > 0)
         return restore_skip(r, now->mode,
                             "what it holds has no history, so nothing could bring it back", err);
-    const int is_allowed = restore_allow(r, user_may_change_name(r->request->user, dir, now, err),
-                                         now->mode, DENIED_CHANGE, err);
+    int is_allowed = restore_allow_change(r, user_may_unlink(r->request->user, dir, now, err), dir,
+                                          now, now->mode, err);
+    if (is_allowed > 0 && S_ISREG(now->mode))
+        is_allowed = restore_allow_database(r, dir, NULL, err);
     if (is_allowed <= 0) return is_allowed;
     const struct step step = restore_step_at(r, STEP_REMOVE, dir, now);
     if (restore_report(r, RESTORE_REMOVED, now->mode, err) < 0 || plan_add(r->plan, &step, err) < 0)

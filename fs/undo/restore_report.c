@@ -30,6 +30,8 @@ static const char *describe(enum denial denial, uint32_t mode) {
         [DENIED_PRESENT] = "you may not read it, so you could not bring it back",
         [DENIED_CHANGE] = "you may not change it",
         [DENIED_ATTRIBUTES] = "only its owner may give it its attributes back",
+        [DENIED_DATABASE] = "you may not change all the files of its database",
+        [DENIED_LAST_NAME] = "its other names are out of your reach, so you could not undo this",
     };
     return reasons[denial];
 }
@@ -44,24 +46,32 @@ int restore_allow(struct restore *r, int answer, uint32_t mode, enum denial deni
     return answer ? answer : deny_path(r, walk_path(&r->walk), mode, denial, err);
 }
 
+int restore_allow_change(struct restore *r, int answer, uint64_t dir, const struct fs_attr *now,
+                         uint32_t mode, vv_error *err) {
+    if (answer) return answer;
+    const int is_for_links = now ? user_may_change_name(r->request->user, dir, now, err) : 0;
+    if (is_for_links < 0) return is_for_links;
+    return restore_allow(r, 0, mode, is_for_links ? DENIED_LAST_NAME : DENIED_CHANGE, err);
+}
+
 static enum restore_action_kind action_of(const struct step *step) {
     if (step->kind == STEP_REMOVE) return RESTORE_REMOVED;
     if (step->kind == STEP_ATTRIBUTES) return RESTORE_ATTRIBUTES;
     return step_unlinks(step) ? RESTORE_REPLACED : RESTORE_CREATED;
 }
 
-static const char *reason_for(int outcome) {
-    if (outcome == -EBUSY) return "it has become a mount point";
-    return outcome == -ETXTBSY ? "another program has opened it for writing"
-                               : "another program changed it meanwhile";
+static const char *reason_for(const struct step *step) {
+    if (step->outcome == -EBUSY) return "it has become a mount point";
+    if (step->outcome != -ETXTBSY) return "another program changed it meanwhile";
+    return step->expected.must_be_closed ? "another program has it open"
+                                         : "another program has opened it for writing";
 }
 
 int restore_conclude(void *context, const struct step *step, vv_error *err) {
     struct restore *const r = context;
     r->has_met_obstacle |= step->outcome == -ETXTBSY || step->outcome == -EBUSY;
     if (step->outcome == -EACCES) return deny_path(r, step->path, step->type, DENIED_CHANGE, err);
-    if (step->outcome < 0)
-        return skip_path(r, step->path, step->type, reason_for(step->outcome), err);
+    if (step->outcome < 0) return skip_path(r, step->path, step->type, reason_for(step), err);
     r->result->counts[action_of(step)] += !step->is_incidental;
     r->result->counts[RESTORE_CREATED] += step->names_below;
     r->result->may_mislead_make |= step->goes_back_in_time;

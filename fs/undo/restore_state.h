@@ -21,6 +21,8 @@ enum denial {
     DENIED_PRESENT,
     DENIED_CHANGE,
     DENIED_ATTRIBUTES,
+    DENIED_DATABASE,
+    DENIED_LAST_NAME,
 };
 
 /* ---- restore_report.c ---- */
@@ -32,6 +34,10 @@ int restore_skip(struct restore *r, uint32_t mode, const char *reason, vv_error 
 
 /* Takes the answer to a question of user_rights.h and returns it. After a no, it skips the name. */
 int restore_allow(struct restore *r, int answer, uint32_t mode, enum denial denial, vv_error *err);
+
+/* Likewise, for a change that takes the name from `now`, which may be NULL. */
+int restore_allow_change(struct restore *r, int answer, uint64_t dir, const struct fs_attr *now,
+                         uint32_t mode, vv_error *err);
 
 /* ---- restore_times.c ---- */
 
@@ -64,6 +70,12 @@ int restore_has_expired(const struct restore *r, const struct fs_entry *original
 int restore_begin_nearest(struct restore *r, uint64_t id, struct nearest *saved, vv_error *err);
 
 void restore_end_nearest(struct restore *r, struct nearest *saved);
+
+/* ---- restore_databases.c ---- */
+
+/* As restore_allow, for a file that is about to change. `original` may be NULL. */
+int restore_allow_database(struct restore *r, uint64_t dir, const struct fs_attr *original,
+                           vv_error *err);
 
 /* ---- restore_remove.c ---- */
 

@@ -1,6 +1,6 @@
 #include "fs/undo/step.h"
 
-#include "fs/undo/user_rights.h"
+#include "fs/undo/user_attributes.h"
 
 static int make_change(struct fs *fs, const struct step *step) {
     if (step->kind == STEP_REMOVE) return undo_ops_remove(fs, step_name(step), &step->expected);
@@ -16,5 +16,6 @@ static int make_change(struct fs *fs, const struct step *step) {
 
 void step_take(struct fs *fs, struct step *step) {
     step->outcome = user_check_step(step->user, step);
+    if (step->outcome == 0) step->outcome = user_check_kept_xattrs(step->user, step);
     if (step->outcome == 0) step->outcome = make_change(fs, step);
 }

@@ -6,6 +6,7 @@
 #include "fs/core/fault.h"
 #include "fs/core/quotas.h"
 #include "fs/core/xattr_list.h"
+#include "fs/undo/step.h"
 
 /* ---- Extended attributes ---- */
 
@@ -81,9 +82,11 @@ static void change_group(struct undo_attributes *a, gid_t group, struct buf *xat
 /* `given` has the group and the set-ID bits that the inode has without the user's doing. */
 static void fit_to_owner(const struct user_rights *user, const struct fs_attr *given,
                          struct undo_attributes *a, struct buf *xattrs) {
-    const bool keeps_bits = a->uid == user->uid && a->gid == given->gid;
-    a->uid = user->uid;
     const bool is_member = user_is_member(user, a->gid);
+    /* A chmod by an outsider to the group takes the setgid bit away. */
+    const bool keeps_bits =
+        a->uid == user->uid && a->gid == given->gid && (is_member || a->mode == given->mode);
+    a->uid = user->uid;
     if (a->gid != given->gid && !is_member) change_group(a, given->gid, xattrs);
     uint32_t allowed = keeps_bits ? given->mode : 0;
     if (S_ISDIR(a->mode) && (is_member || given->mode & S_ISGID)) allowed |= S_ISGID;
@@ -140,6 +143,32 @@ static int fit_to_live_inode(const struct user_rights *user, const struct fs_att
 int user_fit_attributes(const struct user_rights *user, const struct fs_attr *present,
                         struct undo_attributes *wanted, struct buf *room, vv_error *err) {
     return fit_to_live_inode(user, present, ALL_CLASSES, wanted, room, err);
+}
+
+static int read_live_xattrs(const struct user_rights *user, uint64_t id, struct buf *out) {
+    struct fs_attr attr;
+    vv_error err;
+    const int rc = fs_getattr(user->fs, fs_live(id), &attr);
+    if (rc < 0 || xattr_list_read(fs_rows(user->fs), &attr, VARVE_PRESENT, out, &err) == 0)
+        return rc;
+    return fs_fault(user->fs, fs_live(id), &err);
+}
+
+/* A step's expectation can miss this: a directory's ctime moves with its entries, and a file's with
+ * its names. */
+int user_check_kept_xattrs(const struct user_rights *user, const struct step *step) {
+    if (!user || (step->kind != STEP_ATTRIBUTES && !step->overwrites)) return 0;
+    const unsigned kept = CLASS_LABEL | (step->overwrites ? 0 : CLASS_CAPABILITY) |
+                          (user_owns(user, &step->expected.attr) ? 0 : CLASS_ACL);
+    struct buf live = {0};
+    struct buf staged = {0};
+    int rc = read_live_xattrs(user, step->expected.attr.id, &live);
+    if (rc == 0 && step->overwrites) rc = read_live_xattrs(user, step->source, &staged);
+    const vv_slice next = step->overwrites ? buf_slice(&staged) : step->attributes.xattrs;
+    if (rc == 0 && !agree_in(kept, buf_slice(&live), next)) rc = -ECANCELED;
+    buf_free(&live);
+    buf_free(&staged);
+    return rc;
 }
 
 /* ---- Copies ---- */

@@ -16,13 +16,16 @@ enum fit {
 int user_fit_attributes(const struct user_rights *user, const struct fs_attr *present,
                         struct undo_attributes *wanted, struct buf *room, vv_error *err);
 
+/* Just before a step is taken. -ECANCELED if it would take back somebody's change, since it was
+ * planned, to an ACL or another attribute that the user cannot set. */
+int user_check_kept_xattrs(const struct user_rights *user, const struct step *step);
+
 /* Where the top of a staged copy is to go. */
 struct copy_destination {
     uint64_t dir;
     const struct fs_attr *victim; /* NULL if the name is free. */
     bool overwrites;              /* As in struct step. */
-    bool
-        is_unreadable; /* The original is a missing parent that the user could only pass through. */
+    bool is_unreadable;           /* The original is a parent that the user could only search. */
 };
 
 /* staged_copy_add_edited, for a user who may copy the original. Only the top, which has no `dir`,

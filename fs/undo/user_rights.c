@@ -128,18 +128,54 @@ int user_may_change_name(const struct user_rights *user, uint64_t dir, const str
     return user ? answer_of(check_name(user, dir, victim), err) : 1;
 }
 
-static int check_link(const struct user_rights *user, uint64_t id) {
+struct name_count {
+    const struct user_rights *user;
+    unsigned found;
+};
+
+/* As for reading the past, a name counts also outside the top and below other mounts. */
+static int count_to_two(void *context, struct fs_name name, vv_error *err) {
+    struct name_count *const count = context;
+    struct access_rules rules = *count->user->rules;
+    int rc = access_can_reach(&rules, *count->user->caller, name.dir);
+    rules.top = 0;
+    if (rc == 0) rc = access_can_reach(&rules, *count->user->caller, name.dir);
+    rc = answer_of(errno_of(rc), err);
+    return rc <= 0 ? rc : ++count->found == 2;
+}
+
+static int check_unlink(const struct user_rights *user, uint64_t dir,
+                        const struct fs_attr *victim) {
+    int rc = check_name(user, dir, victim);
+    if (rc < 0 || !victim || S_ISDIR(victim->mode) || victim->nlink <= 1) return rc;
+    struct inode_version live;
+    rc = get_live(user, victim->id, &live);
+    if (rc < 0 || live.attr.nlink <= 1) return rc;
+    struct link_name second;
+    vv_error err;
+    rc = links_find(fs_rows(user->fs), fs_live(victim->id), count_to_two,
+                    &(struct name_count){user, 0}, &second, &err);
+    return rc < 0 ? fs_fault(user->fs, fs_live(victim->id), &err) : errno_of(rc);
+}
+
+int user_may_unlink(const struct user_rights *user, uint64_t dir, const struct fs_attr *victim,
+                    vv_error *err) {
+    return user ? answer_of(check_unlink(user, dir, victim), err) : 1;
+}
+
+static int check_link(const struct user_rights *user, uint64_t id, uint64_t dir) {
     struct inode_version file;
     const int rc = get_live(user, id, &file);
     if (is_covered(user, id)) return -EACCES;
     if (rc < 0 || user_owns(user, &file.attr)) return rc;
     if (!S_ISREG(file.attr.mode) || file.attr.mode & S_ISUID || is_setgid_program(&file.attr))
         return -EACCES;
-    return check_inode(user, id, R_OK | W_OK);
+    const int removable = dir ? check_name(user, dir, &file.attr) : 0;
+    return removable < 0 ? removable : check_inode(user, id, R_OK | W_OK);
 }
 
-int user_may_link(const struct user_rights *user, uint64_t id, vv_error *err) {
-    return user ? answer_of(check_link(user, id), err) : 1;
+int user_may_link(const struct user_rights *user, uint64_t id, uint64_t dir, vv_error *err) {
+    return user ? answer_of(check_link(user, id, dir), err) : 1;
 }
 
 int user_may_write(const struct user_rights *user, const struct fs_attr *inode, vv_error *err) {
@@ -158,7 +194,7 @@ static int check_overwrite(const struct user_rights *user, uint64_t dir, uint64_
 /* A file that has been another's all along stays theirs if it can. */
 int user_choose_write(const struct user_rights *user, uint64_t dir, const struct fs_attr *present,
                       const struct fs_attr *original, vv_error *err) {
-    const int may_replace = user_may_change_name(user, dir, present, err);
+    const int may_replace = user_may_unlink(user, dir, present, err);
     if (may_replace < 0) return may_replace;
     if (present && S_ISREG(original->mode) &&
         (!may_replace || (!user_owns(user, present) && !user_owns(user, original)))) {
@@ -176,10 +212,13 @@ static int check_move(const struct user_rights *user, struct step *step) {
     if (rc == 0) rc = check_name(user, step->old_dir, &moved.attr);
     if (rc == 0) rc = check_name(user, step->dir, NULL);
     if (rc < 0) return rc;
-    const int writable = check_inode(user, step->source, W_OK);
-    step->sets_times &= writable == 0;
+    /* A new time looks like new content, which only a reader could undo. */
+    step->sets_times &=
+        check_inode(user, step->source, R_OK) == 0 && check_inode(user, step->source, W_OK) == 0;
     /* Its ".." changes. */
-    return S_ISDIR(moved.attr.mode) && step->dir != step->old_dir ? writable : 0;
+    return S_ISDIR(moved.attr.mode) && step->dir != step->old_dir
+               ? check_inode(user, step->source, W_OK)
+               : 0;
 }
 
 static int check_install_or_removal(const struct user_rights *user, const struct step *step) {
@@ -187,8 +226,8 @@ static int check_install_or_removal(const struct user_rights *user, const struct
     if (step->overwrites) return check_overwrite(user, step->dir, victim_id);
     struct inode_version victim;
     int rc = victim_id ? get_live(user, victim_id, &victim) : 0;
-    if (rc == 0) rc = check_name(user, step->dir, victim_id ? &victim.attr : NULL);
-    return rc == 0 && step->kind == STEP_LINK ? check_link(user, step->source) : rc;
+    if (rc == 0) rc = check_unlink(user, step->dir, victim_id ? &victim.attr : NULL);
+    return rc == 0 && step->kind == STEP_LINK ? check_link(user, step->source, step->dir) : rc;
 }
 
 /* The attributes have been fitted to what the step expects, so only the right to write is left. */

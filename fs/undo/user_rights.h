@@ -69,8 +69,14 @@ int user_may_reach(const struct user_rights *user, uint64_t id, vv_error *err);
 int user_may_change_name(const struct user_rights *user, uint64_t dir, const struct fs_attr *victim,
                          vv_error *err);
 
-/* As with fs.protected_hardlinks, whatever that is set to. */
-int user_may_link(const struct user_rights *user, uint64_t id, vv_error *err);
+/* Likewise, if the victim gets no name instead. A file must not be left with only names that are
+ * out of the user's reach: that would close its past to them, and they could not undo the step. */
+int user_may_unlink(const struct user_rights *user, uint64_t dir, const struct fs_attr *victim,
+                    vv_error *err);
+
+/* As with fs.protected_hardlinks, whatever that is set to; and only where the user could remove the
+ * link again. `dir` is 0 for a directory of a staged copy. */
+int user_may_link(const struct user_rights *user, uint64_t id, uint64_t dir, vv_error *err);
 
 int user_may_write(const struct user_rights *user, const struct fs_attr *inode, vv_error *err);
 

@@ -41,6 +41,8 @@ int plan_client_print_path(const struct plan_client *client, const struct target
     const struct mount_entry *const mount = &client->mount;
     const char *top = target->store;
     const char *branch = target->branch;
+    /* Another user cannot name the store. For them the tree's root is the top of their mount. */
+    if (client->has_mount && !*path && target_is_another_users(target)) path = mount->root + 1;
     if (client->has_mount && fs_path_is_within(path, mount->root + 1)) {
         top = mount->dir;
         branch = "";

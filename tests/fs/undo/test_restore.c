@@ -247,6 +247,19 @@ static enum membership in_no_group(void *request, gid_t group) {
     return MEMBERSHIP_NONE;
 }
 
+static int restore_as_stranger(struct fs_rig *t, struct restore_request request,
+                               struct restore_result *out) {
+    const struct caller caller = {.uid = 60001, .membership = in_no_group};
+    const struct access_rules rules = {.fs = t->fs, .is_shared = true, .owners_may_chmod = true};
+    struct user_rights user = {
+        .fs = t->fs, .uid = caller.uid, .top = "", .caller = &caller, .rules = &rules};
+    assert_ok(access_cache_open(&rules, caller, "", &user.cache, &test_error));
+    request.user = &user;
+    const int rc = restore_run(t->fs, &request, out, &test_error);
+    access_cache_close(user.cache);
+    return rc;
+}
+
 /* It runs once a name's step has been planned, and before that is taken. */
 static int take_right_away(void *rig, const struct restore_action *action) {
     if (action->kind == RESTORE_SKIPPED) return 0;
@@ -273,25 +286,39 @@ static void test_right_that_goes_while_the_plan_is_applied_stops_its_step(void *
     rig_patch(t, "d/f", 0, slice_of_string("new"));
     const uint64_t file = rig_id(t, "d/f");
 
-    const struct caller caller = {.uid = 60001, .membership = in_no_group};
-    const struct access_rules rules = {.fs = t->fs, .is_shared = true, .owners_may_chmod = true};
-    struct user_rights user = {
-        .fs = t->fs, .uid = caller.uid, .top = "", .caller = &caller, .rules = &rules};
-    assert_ok(access_cache_open(&rules, caller, "", &user.cache, &test_error));
-    const struct restore_request request = {.path = "d",
-                                            .time = then,
-                                            .user = &user,
-                                            .is_forced = true,
-                                            .visit = take_right_away,
-                                            .context = t};
     struct restore_result result;
-    assert_int_equal(restore_run(t->fs, &request, &result, &test_error), RESTORE_DENIED);
-    access_cache_close(user.cache);
+    const struct restore_request request = {
+        .path = "d", .time = then, .is_forced = true, .visit = take_right_away, .context = t};
+    assert_int_equal(restore_as_stranger(t, request, &result), RESTORE_DENIED);
     assert_int_equal(result.denied, 3);
     assert_false(restore_has_changed(&result));
     assert_int_not_equal(rig_id(t, "d/added/f"), 0);
     assert_int_equal(rig_id(t, "d/deleted/f"), 0);
     assert_int_equal(rig_id(t, "d/f"), file);
+}
+
+/* It stands for a command that stalls, and then leaves its step to the daemon. */
+static int relabel(void *rig, struct step *steps, size_t count, vv_error *err) {
+    (void)steps, (void)count, (void)err;
+    rig_set_xattr(rig, "d", "security.label", "shut");
+    return 0;
+}
+
+static void test_step_of_a_user_keeps_an_attribute_that_root_has_set_meanwhile(void **state) {
+    struct fs_rig *const t = *state;
+    rig_chmod(t, "", 0755);
+    rig_mkdir(t, "d");
+    rig_chmod(t, "d", 0777);
+    rig_set_xattr(t, "d", "security.label", "open");
+    const int64_t then = fs_rig_moment(t);
+    rig_set_xattr(t, "d", "user.k", "v");
+    struct restore_result result;
+    const struct restore_request request = {.path = "d", .time = then, .delegate = {relabel, t}};
+    assert_ok(restore_as_stranger(t, request, &result));
+    assert_int_equal(result.counts[RESTORE_SKIPPED], 1);
+    char label[8] = "";
+    (void)fs_get_xattr(t->fs, fs_live(rig_id(t, "d")), "security.label", label, sizeof label - 1);
+    assert_string_equal(label, "shut");
 }
 
 static void test_undo_time_is_kept_for_a_day_and_no_longer(void **state) {
@@ -471,6 +498,7 @@ int main(void) {
         FS_TEST(test_what_others_change_during_a_restore_stays),
         FS_TEST(test_step_is_taken_only_for_the_thread_that_is_known_to_be_the_command),
         FS_TEST(test_right_that_goes_while_the_plan_is_applied_stops_its_step),
+        FS_TEST(test_step_of_a_user_keeps_an_attribute_that_root_has_set_meanwhile),
         FS_TEST(test_undo_time_is_kept_for_a_day_and_no_longer),
         FS_TEST(test_bad_requests_change_nothing),
         FS_TEST(test_listener_hears_of_all_that_a_cache_would_have_wrong),

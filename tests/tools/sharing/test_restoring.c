@@ -48,6 +48,30 @@ static void test_a_writable_file_of_another_stays_theirs(void **state) {
     assert_contains(ann("ends 0 varve restore team/f tmp/f --at $T"), "nothing needed to change");
 }
 
+static void test_a_file_that_she_could_not_replace_keeps_its_readers_and_their_locks(void **state) {
+    office_open(state);
+    bob("echo old >tmp/f; chmod 666 tmp/f");
+    mark("T");
+    bob("echo new >tmp/f");
+    assert_contains(ann("exec 3<tmp/f; flock 3; ends 1 varve restore tmp/f --at $T --force; "
+                        "ends 1 flock -n tmp/f true"),
+                    "another program has it open");
+    assert_text("mnt/tmp/f", "new\n");
+}
+
+static void test_a_database_is_restored_with_its_journals_or_not_at_all(void **state) {
+    office_open(state);
+    bob("cd tmp; umask 0; printf 'SQLite format 3\\0old' | tee alone has had read-only; "
+        "chmod 644 read-only; touch had-wal read-only-wal");
+    mark("T");
+    bob("cd tmp; printf 'SQLite format 3\\0new' | tee alone has had read-only; rm *-wal; "
+        "touch has-wal");
+    assert_contains(ann("ends 3 varve restore tmp/has --at $T"), "all the files of its database");
+    assert_string_equal(ann("cd tmp; ends 3 varve restore . --at $T >/dev/null; grep -l old *; "
+                            "ls *-wal"),
+                        "alone\nhas-wal\n");
+}
+
 static void test_what_she_may_not_change_is_named_and_left(void **state) {
     office_open(state);
     bob("cd tmp; echo old >bobs; echo m >mode; mkdir d; echo old >d/gone");
@@ -131,6 +155,15 @@ static void test_her_own_file_gets_no_setuid_bit_back(void **state) {
     assert_owner_and_mode("mnt/ann/f", ANN ":" ANN " 755");
 }
 
+static void test_she_cannot_make_a_setgid_file_of_a_foreign_group_run_again(void **state) {
+    office_open(state);
+    admin("install -m 2755 -o " ANN " -g " EVE " /dev/null ann/f");
+    mark("T");
+    admin("chmod 2644 ann/f");
+    ann("varve restore ann/f --at $T");
+    assert_owner_and_mode("mnt/ann/f", ANN ":" EVE " 755");
+}
+
 static void test_she_links_only_to_what_she_could_link_to(void **state) {
     office_open(state);
     bob("cd team; echo 1 >ro; echo 1 >rw; chmod 664 rw; mkdir -m 775 d; ln ro rw d; ln ro a; ln ro "
@@ -139,6 +172,15 @@ static void test_she_links_only_to_what_she_could_link_to(void **state) {
     bob("cd team; rm -r d a");
     ann("cd team; varve restore . --at $T; test rw -ef d/rw; test ro -ef z; "
         "test ! ro -ef d/ro; test ! ro -ef a; test -O a; test ! -O ro; cmp ro a");
+}
+
+static void test_she_takes_no_name_from_a_file_that_she_could_then_not_reach(void **state) {
+    office_open(state);
+    bob("mkdir -m 700 team/closed; echo 1 >team/closed/f; echo 1 >team/open");
+    mark("T");
+    bob("cd team; ln closed/f a; ln open b");
+    ann("cd team; ends 3 varve undo --since $T --dry-run | grep -P 'conflict\\tteam/a'; "
+        "ends 3 varve restore . --at $T | grep reach; test -e a; test ! -e b");
 }
 
 static void test_names_of_one_file_in_a_deleted_tree_are_so_again(void **state) {
@@ -249,12 +291,16 @@ int main(void) {
         CLI_TEST(test_own_tree_comes_back_exactly_and_the_restore_can_be_undone),
         CLI_TEST(test_a_file_that_another_replaced_is_hers_again),
         CLI_TEST(test_a_writable_file_of_another_stays_theirs),
+        CLI_TEST(test_a_file_that_she_could_not_replace_keeps_its_readers_and_their_locks),
+        CLI_TEST(test_a_database_is_restored_with_its_journals_or_not_at_all),
         CLI_TEST(test_what_she_may_not_change_is_named_and_left),
         CLI_TEST(test_what_she_may_not_read_is_neither_copied_nor_removed_nor_named),
         CLI_TEST(test_errors_are_the_same_whether_a_hidden_name_exists_or_not),
         CLI_TEST(test_a_copy_has_no_privileges_and_is_no_more_open),
         CLI_TEST(test_her_own_file_gets_no_setuid_bit_back),
+        CLI_TEST(test_she_cannot_make_a_setgid_file_of_a_foreign_group_run_again),
         CLI_TEST(test_she_links_only_to_what_she_could_link_to),
+        CLI_TEST(test_she_takes_no_name_from_a_file_that_she_could_then_not_reach),
         CLI_TEST(test_names_of_one_file_in_a_deleted_tree_are_so_again),
         CLI_TEST(test_a_closed_directory_that_has_given_the_time_up_does_not_stop_her),
         CLI_TEST(test_missing_parents_come_back_only_where_she_could_make_them),

@@ -37,7 +37,55 @@ static void test_her_own_change_does_not_tell_where_another_has_taken_the_file(v
     bob("mkdir -m 711 team/bobs; mkdir team/bobs/secret");
     ann("echo old >team/f; varve run -- sh -c 'echo new >team/f'");
     bob("mv team/f team/bobs/secret");
-    assert_no_secret(ann("ends 0 varve undo --dry-run"));
+    const char *const output = ann("ends 3 varve undo");
+    assert_no_secret(output);
+    assert_contains(output, "conflict\t.\t");
+    ann("varve undo ann");
+}
+
+static void test_nor_where_another_has_taken_a_tree_that_she_restored(void **state) {
+    office_open(state);
+    bob("mkdir -m 711 team/bobs; mkdir team/bobs/secret");
+    ann("mkdir -m 777 team/d; echo 1 >team/d/f");
+    mark("T");
+    ann("rm -r team/d; varve run -- varve restore team/d --at $T");
+    bob("mv team/d team/bobs/secret");
+    assert_no_secret(ann("ends 3 varve undo --dry-run"));
+}
+
+static void test_nor_the_other_names_of_the_file(void **state) {
+    office_open(state);
+    bob("cd team; mkdir -m 711 bobs; echo 1 >f; chmod 664 f; ln f bobs/secret");
+    ann("varve run -- sh -c 'echo 2 >team/f'");
+    assert_no_secret(ann("ends 3 varve undo --dry-run"));
+    assert_no_secret(ann("varve run -- setfattr -n user.k team/f; ends 0 varve undo"));
+}
+
+static void test_a_repository_or_database_is_not_taken_back_without_its_hidden_part(void **state) {
+    office_open(state);
+    bob("cd team; umask 002; mkdir -p .git/objects; chmod 700 .git/objects; mkdir -m 733 drop; "
+        "echo 1 | tee .git/HEAD .git/objects/secret; printf '1\\0' | tee drop/db drop/db-wal");
+    mark("T");
+    bob("cd team; rm .git/objects/secret; echo 2 >.git/HEAD; "
+        "printf '2\\0' | tee drop/db drop/db-wal");
+    assert_no_secret(ann("ends 3 varve undo team --since $T --partial"));
+    assert_text("mnt/team/.git/HEAD", "2\n");
+    ann("cd team/drop; varve undo db --since $T; grep -a 1 db; cmp db db-wal");
+}
+
+static void test_she_puts_nothing_of_anothers_where_she_could_not_take_it_back(void **state) {
+    office_open(state);
+    bob("echo 1 | tee tmp/moved team/f; chmod 666 team/f; ln team/f tmp/link");
+    mark("T");
+    bob("mv tmp/moved team; rm tmp/link");
+    ann("ends 3 varve undo --since $T --partial; test -e team/moved; rm tmp/link; "
+        "varve restore tmp/link --at $T; rm tmp/link");
+}
+
+static void test_her_undo_of_a_rename_can_be_undone_though_she_cannot_read_the_file(void **state) {
+    office_open(state);
+    bob("echo 1 >team/f; chmod 622 team/f");
+    ann("varve run -- mv team/f team/g; varve undo >tmp/redo; source tmp/redo; test -e team/g");
 }
 
 static void test_lines_merge_in_a_file_that_stays_anothers(void **state) {
@@ -116,6 +164,11 @@ int main(void) {
         CLI_TEST(test_her_own_run_is_undone_below_a_directory_that_she_cannot_list),
         CLI_TEST(test_files_of_a_tree_that_has_come_back_are_hers_to_undo),
         CLI_TEST(test_her_own_change_does_not_tell_where_another_has_taken_the_file),
+        CLI_TEST(test_nor_where_another_has_taken_a_tree_that_she_restored),
+        CLI_TEST(test_nor_the_other_names_of_the_file),
+        CLI_TEST(test_a_repository_or_database_is_not_taken_back_without_its_hidden_part),
+        CLI_TEST(test_she_puts_nothing_of_anothers_where_she_could_not_take_it_back),
+        CLI_TEST(test_her_undo_of_a_rename_can_be_undone_though_she_cannot_read_the_file),
         CLI_TEST(test_lines_merge_in_a_file_that_stays_anothers),
         CLI_TEST(test_what_she_may_not_change_is_a_conflict),
         CLI_TEST(test_what_she_may_not_know_of_is_no_part_of_it),
