@@ -39,10 +39,15 @@ static bool may_read_past(const struct survey *now, int user, const struct entry
     return true;
 }
 
-/* Whether the name is in a path at which `one` differs from `other`. */
+/* Whether the name is in a path at which `one` differs from `other`. A change to a file with
+ * several names does not tell which of them was used. */
 static bool differs_at(const struct survey *one, const struct survey *other, const char *name) {
     for (const struct entry *e = one->entries + 1; e < survey_end(one); e++) {
         const struct entry *const same = strstr(e->path, name) ? find_link(other, e) : e;
+        if (same && !S_ISDIR(e->st.st_mode) && same->st.st_nlink > 1) {
+            if (e->st.st_nlink == 1) return true; /* The source of a link. */
+            continue;
+        }
         if (!same || same->st.st_mode != e->st.st_mode || same->st.st_gid != e->st.st_gid ||
             strcmp(same->text, e->text) != 0 || memcmp(same->acls, e->acls, sizeof e->acls) != 0)
             return true;

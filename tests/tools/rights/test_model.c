@@ -2,6 +2,7 @@
  * and go back to it. None may learn or change more than through the mount, and each must get what
  * is plainly open to them. */
 #include <stdio.h>
+#include <sys/mount.h>
 #include <unistd.h>
 
 #include "tests/tools/history/history_rig.h"
@@ -77,6 +78,7 @@ static bool ask(struct model *m) {
         "varve restore mnt --at $T --dry-run",
         "varve undo mnt --since $T --dry-run",
         "varve undo $D --by 60001 --since $T --dry-run",
+        "varve undo mnt --by $(id -u) --since $T --dry-run",
         "find mnt/.snapshots/$T/ -printf '%p %l\\n'; grep -rs . mnt/.snapshots/$T/",
         "find mnt/.versions/ -printf '%p %l\\n'; grep -rs . mnt/.versions/",
         "cd $D/.varve/snapshots/$T/ && find -printf '%p %l\\n' && grep -rs .",
@@ -85,6 +87,37 @@ static bool ask(struct model *m) {
     };
     attempt(m, m->subject->path, RNG_PICK(m->tree.rng, commands));
     return strstr(m->result.out, NAME_PREFIX) || strstr(m->result.out, TEXT_PREFIX);
+}
+
+static bool has_all_of(const struct survey *one, const struct survey *other) {
+    for (const struct entry *e = other->entries; e < survey_end(other); e++) {
+        const struct entry *const same = survey_find_path(one, e->path);
+        if (!same || (same->st.st_mode ^ e->st.st_mode) & S_IFMT ||
+            strcmp(same->text, e->text) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Owners and modes may differ: what a user brings back is theirs. */
+static bool is_back_at(const struct model *m, const struct survey *before) {
+    return has_all_of(before, present(m)) && has_all_of(present(m), before);
+}
+
+/* Runs the command that the last one has printed for undoing it, if it has. */
+static bool take_back(struct model *m, const struct survey *before) {
+    const struct path output = path_format("\n%s", m->result.out);
+    const char *const command = strstr(output.text, "\nvarve ");
+    if (!command) {
+        expect(m, is_back_at(m, before), "it printed no command that undoes it");
+        return false;
+    }
+    if (rng_one_in(m->tree.rng, 3)) return true; /* So that later steps meet what it has done. */
+    const struct path first = m->command;
+    attempt(m, "", command + 1);
+    m->past = before;
+    expect(m, is_back_at(m, before), path_format("it did not undo: %s", first.text).text);
+    return true;
 }
 
 static bool go_back(struct model *m) {
@@ -98,12 +131,14 @@ static bool go_back(struct model *m) {
         "varve undo mnt --since $T --partial",
         "varve undo mnt --by 60001 --since $T --partial",
         "varve undo mnt --by 60002 --since $T --partial",
+        "varve undo mnt --by $(id -u) --since $T --partial",
         "varve undo $D --by 0 --since $T --partial",
         "varve undo mnt --run 1 --partial",
     };
     if (present(m)->count > LARGEST_TREE || m->past->count > LARGEST_TREE) return false;
+    const struct survey *const before = present(m);
     attempt(m, m->subject->path, RNG_PICK(m->tree.rng, commands));
-    return strstr(m->result.out, "varve ") != NULL; /* The command that undoes it. */
+    return take_back(m, before);
 }
 
 static struct path answer_without(const struct model *m, const char *name) {
@@ -153,13 +188,20 @@ static bool read_an_open_file(struct model *m) {
     return true;
 }
 
+static bool has_name_out_of_reach(const struct model *m, const struct entry *file) {
+    for (const struct entry *e = present(m)->entries; e < survey_end(present(m)); e++) {
+        if (e->st.st_ino == file->st.st_ino && !entry_allows(e, m->user, REACHED)) return true;
+    }
+    return false;
+}
+
 static bool restore_an_open_file(struct model *m) {
     const struct entry *const e = m->subject;
     if (!rules_open_file(&m->tree.surveys, m->user, e) || is_as_it_was(m) ||
         !rules_open_directory(m->user, survey_find_path(present(m), e->parent->path)))
         return false;
     const struct entry *const now = survey_find_path(present(m), e->path);
-    if (now && !entry_allows(now, m->user, W_OK)) return false;
+    if (now && (!entry_allows(now, m->user, W_OK) || has_name_out_of_reach(m, now))) return false;
     const int status = attempt(m, e->path, "varve restore $P --at $T");
     expect(m, status == 0 && is_as_it_was(m), "it did not restore the file");
     return true;
@@ -216,6 +258,23 @@ static void play(struct rng *rng, unsigned tried[static VV_COUNT(steps)]) {
     surveys_free(&m.tree.surveys);
 }
 
+/* Now and then "mnt" is to be a bind mount: of a folder in a closed one, or of a branch. Returns
+ * whether it is. */
+static bool bind_part(uint64_t round) {
+    const char *const part = round % 4 == 1 ? "mnt/closed/part" : "mnt/.varve/branches/b";
+    if (round % 2 == 0) return false;
+    assert_sys(chmod("mnt", 0777));
+    if (round % 4 == 1) {
+        assert_sys(mkdir("mnt/closed", 0700));
+        assert_sys(mkdir(part, 0777));
+        assert_sys(symlink(TEXT_PREFIX "9999_", "mnt/" NAME_PREFIX "9999_"));
+    } else {
+        cli_ok(VARVE("branch", "create", "mnt", "b"));
+    }
+    assert_sys(mount(part, "mnt", NULL, MS_BIND, NULL));
+    return true;
+}
+
 static void test_users_have_just_the_rights_that_they_have_through_the_mount(void **state) {
     struct mount_rig *const rig = *state;
     struct rng rng = rng_for_test(17);
@@ -224,7 +283,9 @@ static void test_users_have_just_the_rights_that_they_have_through_the_mount(voi
     umask(0);
     for (uint64_t round = test_setting("VARVE_ROUNDS", 8); round > 0; round--) {
         mount_rig_mount(rig, "allow_other,history_access=all");
+        const bool is_bound = bind_part(round);
         play(&rng, tried);
+        if (is_bound) assert_sys(umount("mnt"));
         mount_rig_unmount(rig);
         cli_ok(VARVE("fsck", "store"));
         tree_remove("store");
