@@ -1,13 +1,13 @@
 #include "fuse/kernel/handshake.h"
 
 #include <errno.h>
+#include <linux/fuse.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "fuse/kernel/mount_context.h"
-#include "fuse/kernel/protocol.h"
 
 /* Earlier kernels keep a page that was read during a write that bypassed the cache. No flag of the
  * protocol says which kind we have. */
@@ -22,7 +22,6 @@ enum {
 };
 
 static _Thread_local bool is_answering_init; /* This thread's next reply is INIT's. */
-static _Thread_local bool is_offered_syncfs; /* By that INIT. */
 
 /* Edits the reply to INIT on its way out, to set what libfuse 3.14 has no option for. */
 static void alter(struct fuse_init_out *reply) {
@@ -32,10 +31,6 @@ static void alter(struct fuse_init_out *reply) {
     /* A buffer that starts within a page spans one more. Without room for it the kernel would cut
      * a long write within chunks, and a commit there stores some pages twice. */
     reply->max_pages++;
-    if (is_offered_syncfs) {
-        reply->flags |= FUSE_INIT_EXT;
-        reply->flags2 |= INIT_HAS_SYNCFS;
-    }
 }
 
 static ssize_t send_reply(int fd, struct iovec *parts, int count, void *mnt) {
@@ -45,16 +40,9 @@ static ssize_t send_reply(int fd, struct iovec *parts, int count, void *mnt) {
     return writev(fd, parts, count);
 }
 
-static void note_offers(const struct fuse_in_header *request, size_t len) {
-    const struct fuse_init_in *const init = (const void *)(request + 1);
-    if (len >= sizeof *request + sizeof *init && request->opcode == FUSE_INIT)
-        is_offered_syncfs = init->flags & FUSE_INIT_EXT && init->flags2 & INIT_HAS_SYNCFS;
-}
-
 static ssize_t read_request(int fd, void *buffer, size_t len, void *mnt) {
     (void)mnt;
     const ssize_t got = read(fd, buffer, len);
-    if (got > 0) note_offers(buffer, (size_t)got);
     /* The kernel says this, and not ENODEV, when an unmount overtakes a request on its way to us.
      * libfuse would take it for a failure. */
     if (got < 0 && errno == ECONNABORTED) errno = ENODEV;

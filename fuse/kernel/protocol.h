@@ -11,9 +11,6 @@ enum {
     OPCODE_STATX = 52,   /* Its body begins with that of GETATTR. */
 };
 
-/* In INIT's flags2, from version 7.47 on. The kernel offers it only to root's mounts. */
-#define INIT_HAS_SYNCFS (UINT32_C(1) << (44 - 32))
-
 struct statx_reply {
     uint64_t valid_seconds;
     uint32_t valid_ns;

@@ -1,4 +1,4 @@
-/* Few kernels pass syncfs on, so the test takes the kernel's place at the other end of a socket. */
+/* Linux keeps syncfs from mounts like ours, so the test takes its place at the end of a socket. */
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -26,8 +26,7 @@ static void call(const struct connection *c, uint32_t opcode, struct iovec in, s
     assert_int_equal(reply.error, 0);
 }
 
-/* Returns whether the daemon has asked for syncfs. */
-static bool connect_offering(struct fs_rig *t, uint32_t flags2, struct connection *c) {
+static void connect_as_kernel(struct fs_rig *t, struct connection *c) {
     int ends[2];
     assert_sys(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends));
     assert_sys(fcntl(ends[1], F_SETFL, O_NONBLOCK));
@@ -44,10 +43,9 @@ static bool connect_offering(struct fs_rig *t, uint32_t flags2, struct connectio
 
     /* Every flag but those of splicing, which a socket cannot do. */
     const uint32_t flags = ~(uint32_t)(FUSE_SPLICE_WRITE | FUSE_SPLICE_MOVE | FUSE_SPLICE_READ);
-    struct fuse_init_in in = {.major = 7, .minor = 47, .flags = flags, .flags2 = flags2};
+    struct fuse_init_in in = {.major = 7, .minor = 34, .flags = flags};
     struct fuse_init_out out = {0};
     call(c, FUSE_INIT, (struct iovec){&in, sizeof in}, (struct iovec){&out, sizeof out});
-    return out.flags & FUSE_INIT_EXT && out.flags2 & INIT_HAS_SYNCFS;
 }
 
 static void disconnect(struct fs_rig *t, const struct connection *c) {
@@ -59,16 +57,10 @@ static void disconnect(struct fs_rig *t, const struct connection *c) {
     assert_sys(close(c->fd));
 }
 
-static void test_syncfs_is_not_asked_for_unless_offered(void **state) {
-    struct connection c;
-    assert_false(connect_offering(*state, 0, &c));
-    disconnect(*state, &c);
-}
-
 static void test_syncfs_makes_the_writes_to_open_files_durable(void **state) {
     struct fs_rig *const t = *state;
     struct connection c;
-    assert_true(connect_offering(t, INIT_HAS_SYNCFS, &c));
+    connect_as_kernel(t, &c);
     const uint64_t id = fs_rig_create(t, IN_ROOT("f"), "buffered");
     struct fuse_syncfs_in in = {0};
     call(&c, OPCODE_SYNCFS, (struct iovec){&in, sizeof in}, (struct iovec){0});
@@ -81,7 +73,6 @@ static void test_syncfs_makes_the_writes_to_open_files_durable(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FS_TEST(test_syncfs_is_not_asked_for_unless_offered),
         FS_TEST(test_syncfs_makes_the_writes_to_open_files_durable),
     };
     return RUN_TESTS(tests);
