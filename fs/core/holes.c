@@ -54,10 +54,12 @@ static int count_data(struct fs *fs, const struct fs_attr *file, struct span spa
     return 0;
 }
 
-/* Finding the holes takes a scan, so that is done only if the whole range would not fit. */
+/* Finding the holes takes a scan. That is done only if neither the whole range would fit, nor all
+ * the holes that the file would have. */
 static int check_room(struct fs *fs, struct inode *inode, struct span span, uint64_t free_pages) {
     const uint64_t pages = pages_for(span.to) - span.from / FS_PAGE_BYTES;
-    if (check_room_for(fs, inode, pages, free_pages) == 0) return 0;
+    const uint64_t holes = pages_for(VV_MAX(span.to, inode->attr.size)) - inode->attr.pages;
+    if (check_room_for(fs, inode, VV_MIN(pages, holes), free_pages) == 0) return 0;
     uint64_t filled = 0;
     int rc = change_commit_writes(fs, inode);
     if (rc == 0) rc = count_data(fs, &inode->attr, span, &filled);
