@@ -149,10 +149,11 @@ static void apply(struct fs *fs, const struct edit *edit) {
     struct inode *inode = edit->inode;
     if (edit->is_new_tmpfile || (inode->attr.nlink > 0 && edit->attr.nlink == 0)) {
         inode->is_orphan = true;
-        inode->is_tmpfile = edit->is_new_tmpfile;
+        inode->tmpfile_dir = edit->is_new_tmpfile ? edit->new_dir->id : 0;
         inode_ref(fs, inode);
-    } else if (inode->is_tmpfile && edit->attr.nlink > 0) {
-        inode->is_orphan = inode->is_tmpfile = inode->is_forgotten = false;
+    } else if (inode->tmpfile_dir && edit->attr.nlink > 0) {
+        inode->is_orphan = inode->is_forgotten = false;
+        inode->tmpfile_dir = 0;
         inode_unref(fs, inode);
     }
     inode->attr = edit->attr;

@@ -396,13 +396,19 @@ static int take_quota_error(struct inode *inode) {
     return has_passed ? -EDQUOT : 0;
 }
 
+/* Most tmpfiles never get a name, and no view could show what history kept of those. So a close
+ * leaves their writes in the buffer, to be committed with a link or dropped with the file. */
+static int save_at_close(struct fs *fs, struct inode *inode) {
+    return inode->tmpfile_dir ? 0 : change_save(fs, inode);
+}
+
 int fs_flush(struct fs *fs, uint64_t id) {
     struct inode *inode;
     int rc = inode_lock(fs, id, &inode);
     if (rc < 0) return rc;
     /* A file that was only created or truncated is not saved yet: a shell closes a copy of the
      * descriptor between emptying a file and writing to it. */
-    if (inode->unsaved == UNSAVED_WRITES) rc = change_save(fs, inode);
+    if (inode->unsaved == UNSAVED_WRITES) rc = save_at_close(fs, inode);
     if (rc == 0) rc = take_quota_error(inode);
     inode_unlock(fs, inode);
     return rc;
@@ -434,7 +440,7 @@ void fs_release(struct fs *fs, uint64_t id) {
         }
         inode_unref(fs, inode);
         /* Nobody is left to hear of a failure, but it is logged and the committer tries again. */
-        if (inode->opens == 0) (void)change_save(fs, inode);
+        if (inode->opens == 0) (void)save_at_close(fs, inode);
         orphan_collect_if_unused(fs, inode);
     }
     inode_unlock(fs, inode);

@@ -60,9 +60,10 @@ struct inode {
     /* A program has set the mtime while earlier stores may still be waiting in a mapping. */
     bool has_chosen_mtime;
     bool is_orphan;    /* Holds a reference. */
-    bool is_tmpfile;   /* An orphan that has never had a name, and may get one. */
     bool is_forgotten; /* By the kernel, since it became an orphan. */
     enum unsaved unsaved;
+    /* For an orphan that has never had a name, and may get one: where it was made. Otherwise 0. */
+    uint64_t tmpfile_dir;
     uint64_t saved_size;  /* All beyond this size is new since the last version. */
     bool took_page_cells; /* Since the last version. */
     struct inode_quota quota;
@@ -82,7 +83,7 @@ static inline struct fs_attr inode_shown_attr(const struct inode *inode) {
 
 /* Otherwise it has been deleted, and a quota counts what is written to it as history. */
 static inline bool inode_is_live(const struct inode *inode) {
-    return inode->attr.nlink > 0 || inode->is_tmpfile;
+    return inode->attr.nlink > 0 || inode->tmpfile_dir;
 }
 
 void inode_forget_openers(struct inode *inode);

@@ -133,13 +133,18 @@ int fs_create_tmpfile(struct fs *fs, uint64_t dir, const struct fs_new *what, st
 
 static int link_locked(struct fs *fs, struct inode *dir, const char *name, struct inode *inode) {
     struct fs_attr linked = inode->attr;
-    linked.nlink += inode->is_tmpfile; /* It is the one kind of orphan that may get a name. */
+    if (inode->tmpfile_dir) linked.nlink = 1; /* The one kind of orphan that may get a name. */
     struct change c;
     int rc = directory_check_link(&dir->attr, &linked);
     if (rc == 0) rc = quotas_check_entry(fs, dir, inode, NULL);
+    /* Its close has left that to us. */
+    if (rc == 0 && inode->tmpfile_dir && inode->opens == 0) rc = change_save(fs, inode);
     if (rc >= 0) rc = change_begin(fs, &c);
     if (rc < 0) return rc;
-    if (inode->is_tmpfile) rows_adopt_orphan(&fs->rows, c.batch, inode->id);
+    if (inode->tmpfile_dir) {
+        rows_adopt_orphan(&fs->rows, c.batch, inode->id);
+        rows_unindex_tmpfile(&fs->rows, c.batch, inode->id, inode->tmpfile_dir);
+    }
     change_edit(&c, inode)->nlink++;
     change_add_name(&c, dir, name, inode);
     return change_commit(&c);

@@ -110,7 +110,7 @@ static void charge_buffer_locked(struct inode *inode, int64_t bytes) {
 
 /* No count of the tree finds a tmpfile, so all of it is charged as if it were buffered. */
 static int64_t buffered_charge(const struct inode *inode) {
-    if (inode->is_tmpfile) return (int64_t)quota_charge(inode->attr.pages);
+    if (inode->tmpfile_dir) return (int64_t)quota_charge(inode->attr.pages);
     return charge_of(inode, inode->attr.pages) - charge_of(inode, stored_pages(inode));
 }
 

@@ -196,13 +196,43 @@ void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_
     varve_put(batch, rows_table_of(rows, id), &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
 }
 
+/* Its family is one that the orphans do not use, so a scan of the index passes none of those. */
+static struct varve_column tmpfile_column(struct rows_key *row, uint64_t dir, uint64_t id) {
+    rows_orphan_key(row, dir);
+    add_u64(row, id);
+    return (struct varve_column){bytes_of(row), FAMILY_XATTR, slice_of_string("tmpfile")};
+}
+
 void rows_put_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
                       uint64_t dir) {
     struct rows_key row;
     struct rows_key value;
-    const struct varve_column column = orphan_column(&row, id);
+    struct varve_column column = orphan_column(&row, id);
     varve_put(batch, rows_table_of(rows, id), &column, VARVE_AUTO_VERSION,
               rows_id_key(&value, dir));
+    column = tmpfile_column(&row, dir, id);
+    if (fs_keeps_history(id))
+        varve_put(batch, rows->table, &column, VARVE_AUTO_VERSION, SLICE_EMPTY);
+}
+
+void rows_unindex_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                          uint64_t dir) {
+    struct rows_key row;
+    const struct varve_column column = tmpfile_column(&row, dir, id);
+    if (fs_keeps_history(id)) varve_delete_column(batch, rows->table, &column);
+}
+
+struct varve_query rows_tmpfiles_query(struct rows_key *from, struct rows_key *to, uint64_t dir) {
+    return (struct varve_query){.from_row = rows_orphan_key(from, dir),
+                                .to_row = dir ? rows_orphan_key(to, dir + 1)
+                                              : rows_id_key(to, HEADER_ID + 1),
+                                .families = FAMILY_BIT(FAMILY_XATTR)};
+}
+
+uint64_t rows_indexed_tmpfile(const struct varve_cell *cell) {
+    struct cursor c = cursor_over(cell->column.row);
+    cursor_take(&c, 2 * sizeof(uint64_t));
+    return cursor_u64(&c);
 }
 
 uint64_t rows_tmpfile_dir(const struct varve_cell *cell) {
@@ -229,7 +259,7 @@ struct varve_query rows_orphans_query(struct rows_key *from, struct rows_key *to
 
 int rows_decode_orphan(const struct varve_cell *cell, uint64_t *id, vv_error *err) {
     struct cursor c = cursor_over(slice_from(cell->column.row, sizeof(uint64_t)));
-    if (!cursor_more(&c)) return 0;
+    if (!cursor_more(&c) || cell->column.family == FAMILY_XATTR) return 0;
     *id = cursor_u64(&c);
     return finish(&c, "orphan", err);
 }

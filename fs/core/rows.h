@@ -141,9 +141,16 @@ void rows_put_saved(const struct rows *rows, struct varve_batch *batch, uint64_t
 void rows_put_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 void rows_adopt_orphan(const struct rows *rows, struct varve_batch *batch, uint64_t id);
 
-/* rows_put_orphan for a file that is made without a name. It needs FEATURE_TMPFILES. */
+/* rows_put_orphan for a file that is made without a name. It needs FEATURE_TMPFILES. The file is
+ * also put in an index by directory, which it must leave when it is linked or deleted. */
 void rows_put_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
                       uint64_t dir);
+void rows_unindex_tmpfile(const struct rows *rows, struct varve_batch *batch, uint64_t id,
+                          uint64_t dir);
+
+/* That index: of one directory, or with 0 of all. A cell of it gives an id, or 0 if malformed. */
+struct varve_query rows_tmpfiles_query(struct rows_key *from, struct rows_key *to, uint64_t dir);
+uint64_t rows_indexed_tmpfile(const struct varve_cell *cell);
 
 /* For an orphan's cell: the directory in which such a file was made, or else 0. */
 uint64_t rows_tmpfile_dir(const struct varve_cell *cell);

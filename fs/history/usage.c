@@ -7,7 +7,6 @@
 #include "fs/core/chunks.h"
 #include "fs/core/quotas.h"
 #include "fs/history/history.h"
-#include "fs/history/id_set.h"
 #include "fs/history/links.h"
 #include "fs/history/merged_walk.h"
 #include "fs/history/sorter.h"
@@ -64,8 +63,6 @@ struct usage_scan {
     struct disk_sizes disk;      /* For a path. */
     struct directory_past *past; /* For a directory, */
     int64_t forked;              /* which leaves out the history that a branch has inherited. */
-
-    struct id_set dirs; /* Those that were ever at or below that directory. */
 
     struct sorter *bindings;
     struct holder holder;
@@ -268,11 +265,7 @@ static int finish_holder(struct usage_scan *s, vv_error *err) {
     return 0;
 }
 
-static int add_binding(void *context, const struct path_binding *binding) {
-    struct usage_scan *s = context;
-    if (s->past && S_ISDIR(binding->type) && fs_keeps_history(binding->id) &&
-        id_set_add(&s->dirs, binding->id, s->err) < 0)
-        return vv_error_code(s->err);
+static int sort_binding(const struct usage_scan *s, const struct path_binding *binding) {
     struct buf *const record = sorter_new_record(s->bindings);
     buf_put_u64(record, binding->id);
     buf_put_u64(record, (uint64_t)(VARVE_FOREVER - binding->period.until)); /* The last first. */
@@ -281,6 +274,34 @@ static int add_binding(void *context, const struct path_binding *binding) {
     const char *const slash = strrchr(binding->path, '/');
     buf_put_varint(record, quota_cells_of_name(slash ? slash + 1 : binding->path));
     return sorter_add(s->bindings, s->err);
+}
+
+struct tmpfile_search {
+    const struct usage_scan *scan;
+    const char *dir_path;
+};
+
+static int add_tmpfile(void *context, const struct varve_cell *cell, struct period period,
+                       vv_error *err) {
+    (void)err;
+    const struct tmpfile_search *const in = context;
+    const struct path_binding binding = {
+        .path = in->dir_path, .id = rows_indexed_tmpfile(cell), .period = period};
+    return sort_binding(in->scan, &binding);
+}
+
+/* No entry leads to a tmpfile, so it counts under the path of the directory where it was made. */
+static int add_binding(void *context, const struct path_binding *binding) {
+    const struct usage_scan *s = context;
+    const int rc = sort_binding(s, binding);
+    if (rc < 0 || !S_ISDIR(binding->type) || !fs_keeps_history(binding->id)) return rc;
+    struct rows_key from;
+    struct rows_key to;
+    struct history_query query = {.cells = rows_tmpfiles_query(&from, &to, binding->id),
+                                  .within = binding->period};
+    query.cells.as_of = s->as_of;
+    return history_scan(s->rows, &query, add_tmpfile, &(struct tmpfile_search){s, binding->path},
+                        s->err);
 }
 
 static int take_binding(void *context, vv_slice record, vv_error *err) {
@@ -302,25 +323,6 @@ static int take_binding(void *context, vv_slice record, vv_error *err) {
     return rc;
 }
 
-static int add_if_tmpfile(void *context, const struct varve_cell *cell, struct period period,
-                          vv_error *err) {
-    struct usage_scan *s = context;
-    struct path_binding binding = {.path = "", .period = period};
-    const uint64_t dir = rows_tmpfile_dir(cell);
-    const int rc =
-        dir && id_set_has(&s->dirs, dir) ? rows_decode_orphan(cell, &binding.id, err) : 0;
-    return rc > 0 ? add_binding(s, &binding) : rc;
-}
-
-/* No entry leads to them, and yet they could fill the disk. */
-static int add_tmpfiles(struct usage_scan *s, vv_error *err) {
-    struct rows_key from;
-    struct rows_key to;
-    struct history_query query = {.cells = rows_orphans_query(&from, &to), .within = ALL_TIME};
-    query.cells.as_of = s->as_of;
-    return history_scan(s->rows, &query, add_if_tmpfile, s, err);
-}
-
 static int add_bindings(void *context, struct sorter *sorter, vv_error *err) {
     struct usage_scan *s = context;
     s->bindings = sorter;
@@ -329,8 +331,7 @@ static int add_bindings(void *context, struct sorter *sorter, vv_error *err) {
     const struct path_binding itself = {
         .path = "", .id = s->dir, .type = S_IFDIR, .period = ALL_TIME};
     if (s->dir && add_binding(s, &itself) < 0) return vv_error_code(err);
-    const int rc = merged_walk_run(s->rows, &walk, err);
-    return rc == 0 && s->past ? add_tmpfiles(s, err) : rc;
+    return merged_walk_run(s->rows, &walk, err);
 }
 
 static int add_pieces(void *context, struct sorter *sorter, vv_error *err) {
@@ -344,7 +345,6 @@ static int add_pieces(void *context, struct sorter *sorter, vv_error *err) {
 static int scan(struct usage_scan *s) {
     memset(s->last_piece, UINT8_MAX, sizeof s->last_piece);
     const int rc = sorter_run(&(struct sorter_job){add_pieces, count_blob, s, s->rows}, s->err);
-    id_set_free(&s->dirs);
     buf_free(&s->newer_qualifier);
     buf_free(&s->newer_value);
     return rc;

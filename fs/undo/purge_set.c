@@ -188,8 +188,8 @@ static int add_binding(void *context, const struct path_binding *binding) {
     return add_inside(set, hash, binding->id, binding->type, binding->period.until, s->err);
 }
 
-/* An inode without a name can never get one. So a change that races with this can make us keep too
- * much, but never erase a live file. */
+/* An inode that has lost its names can never get one. So a change that races with this can make us
+ * keep too much, but never erase a live file. */
 static int note_if_alive(const struct purge_set *set, struct purge_inode *inode, vv_error *err) {
     struct fs_attr attr;
     const int64_t as_of = fs_keeps_history(inode->id) ? set->now.time : VARVE_PRESENT;

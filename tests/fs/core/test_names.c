@@ -190,6 +190,19 @@ static uint64_t make_tmpfile(struct fs_rig *t, const char *content) {
     return attr.id;
 }
 
+static size_t count_indexed_tmpfiles(struct fs_rig *t) {
+    struct rows_key from;
+    struct rows_key to;
+    const struct varve_query query = rows_tmpfiles_query(&from, &to, FS_ROOT_ID);
+    struct varve_scan *scan = NULL;
+    struct varve_cell cell;
+    size_t count = 0;
+    assert_ok(varve_scan_open(fs_rows(t->fs)->table, &query, &scan, &test_error));
+    while (varve_scan_next(scan, &cell, &test_error) > 0) count++;
+    varve_scan_close(scan);
+    return count;
+}
+
 static void test_tmpfile_goes_when_forgotten_or_after_a_crash_unless_linked(void **state) {
     struct fs_rig *const t = *state;
     const uint64_t closed = make_tmpfile(t, "closed");
@@ -199,11 +212,16 @@ static void test_tmpfile_goes_when_forgotten_or_after_a_crash_unless_linked(void
     fs_rig_close_file(t, closed);
     fs_rig_close_file(t, linked); /* overlayfs links it only afterwards. */
     assert_ok(fs_link(t->fs, linked, IN_ROOT("f"), &attr));
+    /* Only the one with a name has been saved as a version. */
+    assert_int_equal(fs_rig_count_cells(t, closed, FAMILY_BIT(FAMILY_META)), 1);
+    assert_int_equal(fs_rig_count_cells(t, linked, FAMILY_BIT(FAMILY_META)), 2);
     fs_forget(t->fs, closed);
     fs_forget(t->fs, linked);
     assert_int_equal(fs_rig_count_cells(t, closed, 0), 0);
+    assert_int_equal(count_indexed_tmpfiles(t), 1);
     assert_ok(fs_sync(t->fs, open));
     fs_rig_cut_power(t);
+    assert_int_equal(count_indexed_tmpfiles(t), 0);
     assert_int_equal(fs_rig_count_cells(t, open, 0), 0);
     assert_content(t, fs_live(linked), slice_of_string("linked"));
     assert_int_equal(fs_rig_attr(t, fs_live(FS_ROOT_ID)).size, 1);

@@ -131,6 +131,7 @@ static void test_tmpfiles_count_toward_both_limits_of_a_quota(struct volume *v) 
     for (size_t i = 0; i < 2; i++) {
         fd = open_tmpfile("q/d", 0, "x");
         write_at(fd, 0, slice_from(noise((i + 1) * 10 * CHUNK), i * 10 * CHUNK));
+        assert_sys(fsync(fd));
         assert_sys(close(fd));
         volume_remount(v);
     }
@@ -141,10 +142,32 @@ static void test_tmpfile_of_an_ignored_directory_is_not_kept(struct volume *v) {
     assert_prints("varve ignore add . cache >&2; mkdir cache", "");
     const int fd = open_tmpfile("cache", 0, "x");
     write_at(fd, 0, noise(NOISE_BYTES));
+    assert_sys(fsync(fd));
     assert_sys(close(fd));
     volume_remount(v);
     assert_prints("varve gc . >&2; varve fsck . >&2", "");
     assert_in_range(volume_store_bytes(v), 0, NOISE_BYTES / 2);
+}
+
+static void test_du_shows_a_tmpfile_where_it_was_made_until_a_purge(struct volume *v) {
+    assert_prints("mkdir -p d/e; touch other", "");
+    static const char *const dirs[] = {".", "d/e"};
+    int fds[VV_COUNT(dirs)];
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) {
+        fds[i] = open_tmpfile(dirs[i], 0, "12345");
+        assert_sys(fsync(fds[i]));
+    }
+    const char *const du = "varve du --bytes . | grep -v other";
+    assert_prints(du, "5\t0\td/\n10\t0\t./\n");
+    assert_prints("varve purge --yes other >&2", "");
+    for (size_t i = 0; i < VV_COUNT(dirs); i++) {
+        assert_bytes_at(fds[i], 0, slice_of_string("12345"));
+        assert_sys(close(fds[i]));
+    }
+    volume_remount(v);
+    assert_prints(du, "0\t5\td/\n0\t10\t./\n");
+    assert_prints("touch other; varve purge --yes other >&2; varve fsck . >&2", "");
+    assert_prints(du, "0\t0\td/\n0\t0\t./\n");
 }
 
 int main(void) {
@@ -157,6 +180,7 @@ int main(void) {
         ON_VARVE(test_save_through_a_tmpfile_is_undone),
         ON_VARVE(test_tmpfiles_count_toward_both_limits_of_a_quota),
         ON_VARVE(test_tmpfile_of_an_ignored_directory_is_not_kept),
+        ON_VARVE(test_du_shows_a_tmpfile_where_it_was_made_until_a_purge),
     };
     return RUN_TESTS(tests);
 }
