@@ -6,16 +6,17 @@
  * for the last entry of each. Any other gets a long offset, which holds its whole cookie. Nothing
  * is remembered, so an offset outlasts its descriptor, its entry and the mount.
  *
- * With the mount option readdir32, such an entry gets the start of its bucket instead. A listing
- * that resumes there repeats it, so no reply ends within a bucket. */
+ * With the mount option readdir32, such an entry gets an alias instead: a spare short offset, for
+ * which the daemon remembers the cookie until it ends. */
 #pragma once
 
 #include "fs/core/fs.h"
 
 #define DIR_OFFSET_FIRST_LONG (UINT64_C(1) << 31)
+#define DIR_OFFSET_FIRST_ALIAS (DIR_OFFSET_FIRST_LONG - (1 << 18))
 
-/* A little over 2^31, which leaves some short offsets for the dots. */
-#define DIR_BUCKET_COOKIES ((UINT64_C(1) << 31) + 8)
+/* A little over 2^31, which leaves short offsets for the dots and the aliases. */
+#define DIR_BUCKET_COOKIES ((UINT64_C(1) << 31) + (1 << 19))
 
 /* These four are for the cookies of names. */
 
@@ -27,17 +28,13 @@ static inline uint64_t dir_offset_short(uint64_t cookie) {
     return FS_COOKIE_FIRST_NAME + dir_bucket_of(cookie);
 }
 
-static inline uint64_t dir_offset_before_bucket(uint64_t cookie) {
-    return dir_offset_short(cookie) - 1;
-}
-
 static inline uint64_t dir_offset_long(uint64_t cookie) {
     return DIR_OFFSET_FIRST_LONG + cookie;
 }
 
-/* The cookie after which a listing resumes. A program can seek to any offset. */
-static inline uint64_t dir_offset_cookie(uint64_t offset) {
-    if (offset < FS_COOKIE_FIRST_NAME) return offset;
-    if (offset >= DIR_OFFSET_FIRST_LONG) return offset - DIR_OFFSET_FIRST_LONG;
-    return FS_COOKIE_FIRST_NAME + (offset - FS_COOKIE_FIRST_NAME + 1) * DIR_BUCKET_COOKIES - 1;
-}
+/* Gives the long offset if the aliases have run out. */
+uint64_t dir_offset_alias(uint64_t cookie);
+
+/* The cookie after which a listing resumes. A program can seek to any offset, but an alias that
+ * this daemon has not given is -ESTALE. */
+int dir_offset_cookie(uint64_t offset, bool has_aliases, uint64_t *out);

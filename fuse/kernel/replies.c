@@ -160,7 +160,6 @@ struct listing {
     bool has_short_offsets;
     uint64_t last_cookie; /* Of the last name in `bytes`, or 0, */
     size_t last_start;    /* and where that begins. */
-    size_t bucket_start;  /* Where the entries of the latest bucket begin. */
 };
 
 static void set_last_offset(const struct listing *l, uint64_t offset) {
@@ -171,9 +170,8 @@ static void set_last_offset(const struct listing *l, uint64_t offset) {
 }
 
 /* Once it is known that no later entry is in the same bucket. */
-static void end_bucket(struct listing *l) {
+static void end_bucket(const struct listing *l) {
     if (l->last_cookie) set_last_offset(l, dir_offset_short(l->last_cookie));
-    l->bucket_start = l->len;
 }
 
 /* Gives the offset that the entry has for now, and settles that of the one before. */
@@ -182,7 +180,7 @@ static uint64_t take_offset(struct listing *l, uint64_t cookie) {
     if (!l->last_cookie || dir_bucket_of(l->last_cookie) != dir_bucket_of(cookie))
         end_bucket(l);
     else if (context_of(l->req)->has_only_short_offsets)
-        set_last_offset(l, dir_offset_before_bucket(cookie));
+        set_last_offset(l, dir_offset_alias(l->last_cookie));
     l->last_cookie = 0;
     return dir_offset_long(cookie);
 }
@@ -211,10 +209,7 @@ static bool add_entry(void *context, const struct fs_entry *entry) {
     } else {
         needed = fuse_add_direntry(l->req, at, room, entry->name, &param.attr, next);
     }
-    if (needed > room) {
-        if (context_of(l->req)->has_only_short_offsets && l->bucket_start) l->len = l->bucket_start;
-        return false;
-    }
+    if (needed > room) return false;
     if ((uint64_t)next != entry->cookie) l->last_cookie = entry->cookie;
     l->last_start = l->len;
     l->len += needed;
@@ -249,10 +244,11 @@ void reply_listing(fuse_req_t req, uint64_t dir, struct view_handle *handle, uin
     struct listing l = {req, views, dir, detail, .bytes = malloc(size), .capacity = size};
     /* In a view, the inode numbers would be too long for such a program anyway. */
     l.has_short_offsets = node_view(dir) == VIEW_MOUNTED && !node_is_synthetic(dir);
-    if (l.has_short_offsets) cookie = dir_offset_cookie(cookie);
-    if (l.bytes && unlisted && cookie == FS_COOKIE_START) add_unlisted(&l, unlisted);
-    const int rc =
-        l.bytes ? views_list(views, caller_of(req), dir, handle, cookie, add_entry, &l) : -ENOMEM;
+    int rc = l.bytes ? 0 : -ENOMEM;
+    if (rc == 0 && l.has_short_offsets)
+        rc = dir_offset_cookie(cookie, context_of(req)->has_only_short_offsets, &cookie);
+    if (rc == 0 && unlisted && cookie == FS_COOKIE_START) add_unlisted(&l, unlisted);
+    if (rc == 0) rc = views_list(views, caller_of(req), dir, handle, cookie, add_entry, &l);
     if (rc >= 0) end_bucket(&l);
     send_listing(&l, rc);
 }

@@ -82,18 +82,39 @@ static void assert_resumes_with(long offset, const char *name) {
     assert_sys(closedir(dir));
 }
 
+static uint64_t cookie_of(uint64_t offset) {
+    uint64_t cookie = 0;
+    assert_int_equal(dir_offset_cookie(offset, true, &cookie), 0);
+    return cookie;
+}
+
+static void test_aliases_are_exact_and_never_reused(void **state) {
+    (void)state;
+    uint64_t cookie;
+    assert_int_equal(dir_offset_cookie(DIR_OFFSET_FIRST_ALIAS, true, &cookie), -ESTALE);
+    /* These all want the same slot, so the later ones find none. */
+    uint64_t offsets[100];
+    for (uint64_t i = 0; i < VV_COUNT(offsets); i++) offsets[i] = dir_offset_alias((i + 1) << 32);
+    for (uint64_t i = 0; i < VV_COUNT(offsets); i++) {
+        assert_int_equal(cookie_of(offsets[i]), (i + 1) << 32);
+        assert_int_equal(dir_offset_alias((i + 1) << 32), offsets[i]);
+    }
+    assert_in_range(offsets[1], DIR_OFFSET_FIRST_ALIAS, INT32_MAX);
+    assert_true(offsets[VV_COUNT(offsets) - 1] > INT32_MAX);
+}
+
 static void test_short_offsets_fit_and_lie_between_their_buckets(void **state) {
     (void)state;
     static const uint64_t hashes[] = {0, DIR_BUCKET_COOKIES - 1, DIR_BUCKET_COOKIES,
                                       (UINT64_C(1) << 62) - 1};
     for (size_t i = 0; i < VV_COUNT(hashes); i++) {
         const uint64_t cookie = FS_COOKIE_FIRST_NAME + hashes[i];
-        assert_in_range(dir_offset_short(cookie), FS_COOKIE_FIRST_NAME, INT32_MAX);
-        const uint64_t end = dir_offset_cookie(dir_offset_short(cookie));
+        assert_in_range(dir_offset_short(cookie), FS_COOKIE_FIRST_NAME, DIR_OFFSET_FIRST_ALIAS - 1);
+        const uint64_t end = cookie_of(dir_offset_short(cookie));
         assert_int_equal(dir_bucket_of(end), dir_bucket_of(cookie));
         assert_int_equal(dir_bucket_of(end + 1), dir_bucket_of(cookie) + 1);
         assert_in_range(dir_offset_long(cookie), DIR_OFFSET_FIRST_LONG, INT64_MAX);
-        assert_int_equal(dir_offset_cookie(dir_offset_long(cookie)), cookie);
+        assert_int_equal(cookie_of(dir_offset_long(cookie)), cookie);
     }
 }
 
@@ -116,22 +137,29 @@ static void test_listing_resumes_exactly_within_a_bucket(void **state) {
     assert_resumes_with(INT64_MAX, "");
 }
 
-static void test_readdir32_lists_a_shared_bucket_with_short_offsets(void **state) {
+static void test_readdir32_resumes_exactly_with_short_offsets(void **state) {
     const struct pair pair = find_pair(*state);
     mounted_enter(*state, "readdir32");
     put_text(pair.first.text, "");
     put_text(pair.second.text, "");
     assert_in_range(offset_after(pair.first.text), 0, INT32_MAX);
     assert_in_range(offset_after(pair.second.text), 0, INT32_MAX);
-    assert_resumes_with(offset_after(pair.first.text), pair.first.text); /* Repeats, never skips. */
+    const long between = offset_after(pair.first.text);
     assert_resumes_with(offset_after(pair.second.text), "");
+    assert_resumes_with(between, pair.second.text);
+    put_text("x", ""); /* Drops the kernel's cached listing. */
+    assert_sys(unlink("x"));
+    assert_resumes_with(between, pair.second.text);
+    assert_sys(unlink(pair.first.text));
+    assert_resumes_with(between, pair.second.text);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_short_offsets_fit_and_lie_between_their_buckets),
+        cmocka_unit_test(test_aliases_are_exact_and_never_reused),
         MOUNTED_TEST(test_listing_resumes_exactly_within_a_bucket),
-        MOUNTED_TEST(test_readdir32_lists_a_shared_bucket_with_short_offsets),
+        MOUNTED_TEST(test_readdir32_resumes_exactly_with_short_offsets),
     };
     return RUN_TESTS(tests);
 }
