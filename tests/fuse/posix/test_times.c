@@ -185,20 +185,23 @@ static struct statx statx_of(const char *path) {
     return found;
 }
 
+/* FUSE has statx from Linux 6.6 on. Before that, a birth time is unclaimed and zero. */
 static struct statx_timestamp birth_of(const char *path) {
     struct utsname system;
     assert_sys(uname(&system));
     const struct statx found = statx_of(path);
-    if (found.stx_mask & STATX_BTIME) return found.stx_btime;
-    if (strverscmp(system.release, "6.6") < 0) test_cannot_run("FUSE has statx from Linux 6.6");
-    test_fail("%s has no birth time", path);
+    if (!(found.stx_mask & STATX_BTIME)) {
+        if (strverscmp(system.release, "6.6") >= 0) test_fail("%s has no birth time", path);
+        assert_same_time(found.stx_btime, (struct statx_timestamp){0});
+    }
+    return found.stx_btime;
 }
 
 static void test_birth_time_outlasts_every_change(struct volume *v) {
     assert_sys(mknod("device", S_IFCHR, makedev(300, 70000)));
     make_file("f", 0666);
     const struct statx_timestamp birth = birth_of("f");
-    assert_same_time(birth, stat_of("f").st_ctim);
+    if (statx_of("f").stx_mask & STATX_BTIME) assert_same_time(birth, stat_of("f").st_ctim);
     put_text("f", "content");
     assert_sys(rename("f", "g"));
     AROUND_REMOUNT(v) assert_same_time(birth_of("g"), birth);
