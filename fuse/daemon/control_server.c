@@ -303,6 +303,8 @@ static int acquire_for_owner(struct control_server *server, int fd, uid_t uid, s
 /* It never waits, since the owner's clients would wait behind it. */
 static int acquire_for_other(struct control_server *server, int fd, uid_t uid, struct client **out,
                              vv_error *err) {
+    if (!mounts_proofs(server->service->mounts)->is_offered)
+        return vv_fail(err, -EACCES, "permission denied: no mount of this store is shared");
     pthread_mutex_lock(&server->mu);
     unsigned own = 0;
     for (size_t i = CONTROL_MAX_CLIENTS; i < SLOTS; i++)

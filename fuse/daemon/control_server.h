@@ -10,9 +10,10 @@ enum {
     CONTROL_MAX_CLIENTS = 64, /* Further clients wait, or replace one that is idle. */
     /* Other users have room of their own. Further ones are told to try again. */
     CONTROL_MAX_OTHERS = 32,
-    CONTROL_MAX_PER_OTHER = 3,
     /* So many of their requests are served at once, as each may take some 100 MiB. */
     CONTROL_MAX_OTHERS_SERVED = 3,
+    /* One user's long requests must not keep everybody else's waiting. */
+    CONTROL_MAX_PER_OTHER = CONTROL_MAX_OTHERS_SERVED - 1,
 };
 
 struct control_server;

@@ -1,5 +1,6 @@
 #include "fuse/daemon/other_user.h"
 
+#include <poll.h>
 #include <stdlib.h>
 
 #include "base/env/system.h"
@@ -22,8 +23,14 @@ int other_user_receive(struct other_user *user, int fd, struct mounts *mounts, W
     const Wire__Reply *const challenge = WIRE_REPLY(CHALLENGE, .challenge = user->proof.challenge);
     proofs_await(mounts_proofs(mounts), &user->proof);
     int rc = wire_send_message(fd, &challenge->base, err);
-    if (rc == 0) rc = wire_receive_request_within(fd, MAX_REQUEST_BYTES, REQUEST_WAIT_MS, out, err);
+    if (rc == 0)
+        (void)TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLIN, 0}, 1, REQUEST_WAIT_MS));
     proofs_stop_awaiting(mounts_proofs(mounts), &user->proof);
+    if (rc < 0) return rc;
+    /* Anybody on the machine can connect, so nothing is decoded before this. */
+    if (!user->proof.is_given)
+        return vv_fail(err, -EACCES, "permission denied: name a path in a mount that you can use");
+    rc = wire_receive_request_within(fd, MAX_REQUEST_BYTES, REQUEST_WAIT_MS, out, err);
     return rc == -EMSGSIZE ? vv_wrap(err, "name fewer paths at a time") : rc;
 }
 
@@ -35,8 +42,6 @@ static enum membership membership_of(void *context, gid_t group) {
 }
 
 static int check_proof(const struct proof *proof, const Wire__Request *request, vv_error *err) {
-    if (!proof->is_given)
-        return vv_fail(err, -EACCES, "permission denied: name a path in a mount that you can use");
     if (!request_is_shared(request))
         return vv_fail(err, -EACCES,
                        "permission denied: only the mount's owner or root can do this; other users "

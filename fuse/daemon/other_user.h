@@ -16,7 +16,7 @@ struct other_user {
 };
 
 /* Challenges the client as rpc/mount_proof.h says, and receives its request, which the caller owns.
- * It waits only for some seconds, and takes no long request. */
+ * It waits only for some seconds, and takes no request that is long or comes without a proof. */
 int other_user_receive(struct other_user *user, int fd, struct mounts *mounts, Wire__Request **out,
                        vv_error *err);
 

@@ -1,5 +1,7 @@
 #include "fuse/daemon/shared_requests.h"
 
+#include <limits.h>
+
 #include "base/macros.h"
 #include "fs/history/paths.h"
 
@@ -28,6 +30,9 @@ static bool is_canonical(const char *path) {
 
 static int check_paths(char *const *paths, size_t count, const char *top, vv_error *err) {
     for (size_t i = 0; i < count; i++) {
+        /* A restore makes each missing parent, and keeps the whole path of each. */
+        if (strlen(paths[i]) >= PATH_MAX)
+            return vv_fail(err, -ENAMETOOLONG, "a path has at most %d bytes", PATH_MAX - 1);
         if (!is_canonical(paths[i]))
             return vv_fail(err, -EINVAL, "'%s' is no path from the root", paths[i]);
         if (!fs_path_is_within(paths[i], top))

@@ -19,6 +19,7 @@
 #include "fuse/kernel/mount_context.h"
 #include "fuse/kernel/mount_point.h"
 #include "fuse/kernel/options.h"
+#include "fuse/kernel/proofs.h"
 #include "fuse/kernel/requests.h"
 
 struct mount {
@@ -289,6 +290,7 @@ int mount_join(struct mount *m, struct mounts *all, vv_error *err) {
         close_trees(m);
         return vv_error_code(err);
     }
+    if (m->context.admits_others) mounts_proofs(all)->is_offered = true;
     mounts_add(all, &m->context);
     return 0;
 }

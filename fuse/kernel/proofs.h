@@ -2,6 +2,8 @@
  * Any thread may call these. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/list.h"
 #include "fs/core/branches.h"
 #include "rpc/unix_socket.h"
@@ -23,6 +25,7 @@ struct proof {
 /* Those that the mounts of a store await. */
 struct proofs {
     struct abstract_name socket; /* Constant. */
+    atomic_bool is_offered;      /* Set once any of them has admitted other users. */
     pthread_mutex_t mu;          /* Guards the list, and what is on it. */
     struct link awaited;
 };

@@ -146,6 +146,31 @@ static void test_request_needs_a_proof_by_the_same_user(void **state) {
     assert_ok(ask(c.fd, LOG_OF("ann", )));
 }
 
+static void test_nothing_is_decoded_without_a_proof(void **state) {
+    start(state);
+    const int fd = connect_unproven(ANN).fd;
+    assert_ok(wire_send(fd, slice_of_string("this is no frame at all"), &test_error));
+    assert_fails_saying(read_until(fd, WIRE__REPLY__KIND_END), -EACCES, "can use");
+    assert_sys(close(fd));
+}
+
+/* Any user can read the socket's name in /proc/net/unix. */
+static void test_daemon_without_a_shared_mount_hangs_up_at_once(void **state) {
+    start_with(state, "allow_other");
+    char script[256];
+    (void)snprintf(script, sizeof script,
+                   "readlink /proc/%d/fd/* | tr -dc '0-9\\n' | grep . >inodes; awk 'NR == FNR "
+                   "{ own[$1]; next } $7 in own && /shared/ { printf substr($8, 2) }' inodes "
+                   "/proc/net/unix",
+                   ((struct mount_rig *)*state)->daemon);
+    struct abstract_name name;
+    (void)snprintf(name.text, sizeof name.text, "%s", shell(script));
+    const int fd = control_connect_shared(&name, &test_error);
+    assert_ok(fd);
+    assert_fails_saying(read_until(fd, WIRE__REPLY__KIND_CHALLENGE), -EACCES, "is shared");
+    assert_sys(close(fd));
+}
+
 static void test_bind_mount_of_a_subfolder_opens_nothing_beside_it(void **state) {
     start(state);
     shell("mount --bind mnt/ann bound; varve branch create mnt trial");
@@ -251,6 +276,14 @@ static void test_long_request_is_refused_before_it_is_read(void **state) {
     assert_sys(close(fd));
 }
 
+static void test_path_is_no_longer_than_a_command_can_name(void **state) {
+    start(state);
+    char to[PATH_MAX + sizeof "/a"] = "ann";
+    for (char *end = to + strlen(to); end < to + PATH_MAX;) end = stpcpy(end, "/a");
+    assert_fails_saying(ask(connect_at(ANN, "mnt"), RESTORE_OF("ann/file", to, )), -ENAMETOOLONG,
+                        "at most");
+}
+
 static void test_restore_that_stalls_gives_way_to_the_owners(void **state) {
     start(state);
     const int fd = connect_at(ANN, "mnt");
@@ -331,6 +364,8 @@ int main(void) {
         CLI_TEST(test_mount_that_does_not_share_its_past_says_what_it_lacks),
         CLI_TEST(test_root_of_a_user_namespace_is_the_user_outside_it),
         CLI_TEST(test_request_needs_a_proof_by_the_same_user),
+        CLI_TEST(test_nothing_is_decoded_without_a_proof),
+        CLI_TEST(test_daemon_without_a_shared_mount_hangs_up_at_once),
         CLI_TEST(test_bind_mount_of_a_subfolder_opens_nothing_beside_it),
         CLI_TEST(test_read_only_bind_mount_lets_nothing_change),
         CLI_TEST(test_restore_leaves_what_a_read_only_mount_covers),
@@ -338,6 +373,7 @@ int main(void) {
         CLI_TEST(test_command_sends_an_impostor_nothing),
         CLI_TEST(test_other_users_have_only_their_share_of_connections),
         CLI_TEST(test_long_request_is_refused_before_it_is_read),
+        CLI_TEST(test_path_is_no_longer_than_a_command_can_name),
         CLI_TEST(test_restore_that_stalls_gives_way_to_the_owners),
         CLI_TEST(test_stalled_readers_give_way_to_a_command_that_waits),
         CLI_TEST(test_nobody_joins_a_run_by_copying_its_mark),
