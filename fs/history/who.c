@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/vec.h"
 #include "fs/core/actors.h"
 #include "fs/history/history.h"
 #include "table/system_tables.h"
@@ -187,11 +188,12 @@ bool who_is_running(const struct rows *rows, const struct run *run) {
 
 struct run_search {
     const struct rows *rows;
-    const char *name; /* NULL for the user's last. */
+    struct actor_rows actors;
+    const char *name;
     uint32_t uid;
-    bool is_in_branch;
+    struct run_filter filter;
+    VEC(uint32_t) named; /* Oldest first. */
     struct run *best;
-    bool is_ambiguous; /* Runs of several users are as good as the best. */
 };
 
 /* A run whose end was never recorded counts, or a bare undo would take the one before it. */
@@ -199,49 +201,75 @@ static int64_t finish_of(const struct run *run) {
     return VV_MAX(run->start, run->end);
 }
 
+/* Programs that work in branches side by side must not get each other's last run. */
+static bool may_be_last(const struct run_search *s, const struct run *run) {
+    const bool is_in_branch = branch_name_in(BRANCH_TABLE_PREFIX, s->rows->table) != NULL;
+    return run->uid == s->uid && !run->is_undo && (!is_in_branch || run_is_of_tree(run, s->rows)) &&
+           !who_is_running(s->rows, run);
+}
+
+static int consider_as_last(void *context, const struct run *run, vv_error *err) {
+    (void)err;
+    struct run_search *const s = context;
+    if (finish_of(run) > finish_of(s->best) && may_be_last(s, run)) *s->best = *run;
+    return 0;
+}
+
+static int note_if_named(void *context, const struct run *run, vv_error *err) {
+    struct run_search *const s = context;
+    if (strcmp(run->name, s->name) != 0 || VEC_PUSH(&s->named, run->number)) return 0;
+    return vv_fail_memory(err);
+}
+
 /* Of the runs of one name, the user's own come first, and then those of this tree. */
 static int rank_of(const struct run_search *s, const struct run *run) {
     return 2 * (run->uid == s->uid) + run_is_of_tree(run, s->rows);
 }
 
-/* Programs that work in branches side by side must not get each other's last run. */
-static bool may_be_last(const struct run_search *s, const struct run *run) {
-    return run->uid == s->uid && !run->is_undo &&
-           (!s->is_in_branch || run_is_of_tree(run, s->rows)) && !who_is_running(s->rows, run);
-}
-
-/* Anybody can give a run any name, so the newest must not win among different users. */
-static void consider_named(struct run_search *s, const struct run *run) {
-    const int lead = s->best->number ? rank_of(s, run) - rank_of(s, s->best) : 1;
-    if (lead < 0) return;
-    s->is_ambiguous = lead == 0 && (s->is_ambiguous || run->uid != s->best->uid);
-    *s->best = *run;
-}
-
-static int consider(void *context, const struct run *run, vv_error *err) {
-    (void)err;
-    struct run_search *const s = context;
-    if (s->name && strcmp(run->name, s->name) == 0) consider_named(s, run);
-    if (!s->name && finish_of(run) > finish_of(s->best) && may_be_last(s, run)) *s->best = *run;
-    return 0;
-}
-
-int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct run *out,
-                 vv_error *err) {
-    struct actor_rows actors;
-    if (actor_rows_find(rows->db, &actors, err) < 0) return vv_error_code(err);
-    if (!text[strspn(text, "0123456789")])
-        return require_run(&actors, strtoull(text, NULL, 10), out, err);
-    *out = (struct run){0};
-    struct run_search search = {rows, strcmp(text, "last") == 0 ? NULL : text,
-                                uid,  branch_name_in(BRANCH_TABLE_PREFIX, rows->table) != NULL,
-                                out,  false};
-    if (actor_rows_list_runs(&actors, consider, &search, err) < 0) return vv_error_code(err);
-    if (search.is_ambiguous)
+/* Anybody can give a run any name, so the newest must not win among different users. The filter is
+ * costly, so it is asked only about a run that would change the outcome. */
+static int choose_among_named(const struct run_search *s, vv_error *err) {
+    bool is_ambiguous = false;
+    for (size_t i = s->named.len; i-- > 0;) {
+        struct run run;
+        int counts = actor_rows_get_run(&s->actors, s->named.at[i], &run, err);
+        if (counts < 0) return counts;
+        if (counts == 0) continue;
+        const int lead = s->best->number ? rank_of(s, &run) - rank_of(s, s->best) : 1;
+        if (lead < 0 || (lead == 0 && (is_ambiguous || run.uid == s->best->uid))) continue;
+        if (run.uid != s->uid && s->filter.may_name)
+            counts = s->filter.may_name(s->filter.context, run.number, err);
+        if (counts < 0) return counts;
+        if (counts == 0) continue;
+        is_ambiguous = lead == 0;
+        if (lead > 0) *s->best = run;
+    }
+    const char *const hint = s->filter.may_name ? "varve log --who" : "varve runs";
+    if (is_ambiguous)
         return vv_fail(err, -ENOENT,
-                       "several users have a run named '%s'; give its number, from 'varve runs'",
-                       text);
-    if (out->number) return 0;
-    if (search.name) return vv_fail(err, -ENOENT, "no run is named '%s'; see 'varve runs'", text);
-    return vv_fail(err, -ENOENT, "you have no finished run here; see 'varve runs'");
+                       "several users have a run named '%s'; give its number, from '%s'", s->name,
+                       hint);
+    if (s->best->number) return 0;
+    return vv_fail(err, -ENOENT, "no run%s is named '%s'; see '%s'",
+                   s->filter.may_name ? " of yours, or with a change there that you may see," : "",
+                   s->name, hint);
+}
+
+int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct run_filter filter,
+                 struct run *out, vv_error *err) {
+    struct run_search s = {.rows = rows, .name = text, .uid = uid, .filter = filter, .best = out};
+    if (actor_rows_find(rows->db, &s.actors, err) < 0) return vv_error_code(err);
+    if (!text[strspn(text, "0123456789")])
+        return require_run(&s.actors, strtoull(text, NULL, 10), out, err);
+    *out = (struct run){0};
+    if (strcmp(text, "last") == 0) {
+        if (actor_rows_list_runs(&s.actors, consider_as_last, &s, err) < 0)
+            return vv_error_code(err);
+        if (out->number) return 0;
+        return vv_fail(err, -ENOENT, "you have no finished run here; see 'varve runs'");
+    }
+    int rc = actor_rows_list_runs(&s.actors, note_if_named, &s, err);
+    if (rc >= 0) rc = choose_among_named(&s, err);
+    VEC_FREE(&s.named);
+    return rc;
 }

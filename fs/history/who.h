@@ -69,8 +69,14 @@ int who_list_inodes(struct who_matcher *m, int64_t as_of, who_inode_visitor *vis
  * supervisor was killed or the machine went down. */
 bool who_is_running(const struct rows *rows, const struct run *run);
 
+/* Zeroed, it lets every run be named. Otherwise it is asked about other users' runs. */
+struct run_filter {
+    int (*may_name)(const void *context, uint32_t run, vv_error *err);
+    const void *context;
+};
+
 /* Finds a run by what a user has typed: a number; a name, for that user's newest that has it, or
  * else anybody's; or "last", for that user's run that finished last, undos excluded. -ENOENT says
  * which is missing. */
-int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct run *out,
-                 vv_error *err);
+int who_find_run(const struct rows *rows, const char *text, uint32_t uid, struct run_filter filter,
+                 struct run *out, vv_error *err);

@@ -112,7 +112,11 @@ static int explain(struct retained *r, struct access_cache *access, const char *
         if (rc < 0) return rc;
     }
     const int kinds = rules->ignored.len > 0 ? visible_path_kinds(access, rows, path, out->err) : 0;
-    return kinds > 0 && kinds & PATH_DIRECTORY ? explain_ignored(rules, out) : VV_MIN(kinds, 0);
+    if (kinds < 0 || !(kinds & PATH_DIRECTORY)) return VV_MIN(kinds, 0);
+    if (!access) return explain_ignored(rules, out);
+    /* A glob may be the name of a directory that is hidden from this user. */
+    return reply_stream_notice(out,
+                               "no history is kept in directories that the mount's owner ignores");
 }
 
 int directory_rules_explain(const struct rows *rows, struct access_cache *access, const char *path,

@@ -78,7 +78,7 @@ static int require_path(const struct service *service, const struct rows *rows, 
     const char *const name = slash ? slash + 1 : path;
     struct run meant;
     vv_error ignored;
-    if (who_find_run(rows, name, service->sender.uid, &meant, &ignored) < 0) return rc;
+    if (user_who_find_run(service, rows, service->top, name, &meant, &ignored) < 0) return rc;
     return vv_fail(err, rc, "no time that is kept has '%s'; if you mean the run, say '--run %s'",
                    message_path(path).text, name);
 }

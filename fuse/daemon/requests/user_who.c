@@ -44,38 +44,33 @@ static int stop_at_event(void *context, const struct log_event *event) {
     return 1;
 }
 
-static int has_visible_change(const struct service *service, const struct rows *rows,
-                              const char *path, uint32_t run, vv_error *err) {
+struct log_scope {
+    const struct service *service;
+    const struct rows *rows;
+    const char *path;
+};
+
+static int has_visible_change(const void *context, uint32_t run, vv_error *err) {
+    const struct log_scope *const s = context;
     struct access_cache *access = NULL;
-    if (access_cache_open(service->access, service->caller, path, &access, err) < 0)
+    if (access_cache_open(s->service->access, s->service->caller, s->path, &access, err) < 0)
         return vv_error_code(err);
-    const struct log_request log = {.path = path,
+    const struct log_request log = {.path = s->path,
                                     .who = {.run = run, .after_exit = true},
                                     .visit = stop_at_event,
                                     .visibility = access_cache_visibility(access)};
-    const int rc = history_log(rows, &log, err);
+    const int rc = history_log(s->rows, &log, err);
     access_cache_close(access);
     return rc;
 }
 
-static bool is_name(const char *text) {
-    return text[strspn(text, "0123456789")] && strcmp(text, "last") != 0;
-}
-
+/* Numbers are handed out in order, so they tell nothing. */
 int user_who_find_run(const struct service *service, const struct rows *rows, const char *path,
                       const char *text, struct run *out, vv_error *err) {
-    int rc = who_find_run(rows, text, service->sender.uid, out, err);
-    /* Numbers are handed out in order, so they tell nothing. */
-    if (access_is_unlimited(service->access, service->caller) || !is_name(text)) return rc;
-    if (rc == 0)
-        rc = user_who_may_know_run(service, out)
-                 ? 1
-                 : has_visible_change(service, rows, path, out->number, err);
-    if (rc != 0 && rc != -ENOENT) return VV_MIN(rc, 0);
-    return vv_fail(err, -ENOENT,
-                   "no run named '%s' is yours, or has changed anything there that you may see; "
-                   "'varve log --who' gives the numbers of other users' runs",
-                   text);
+    const struct log_scope scope = {service, rows, path};
+    const bool is_limited = !access_is_unlimited(service->access, service->caller);
+    const struct run_filter filter = {is_limited ? has_visible_change : NULL, &scope};
+    return who_find_run(rows, text, service->sender.uid, filter, out, err);
 }
 
 /* It says which run was the last, since the user may have had a later one in another terminal. */

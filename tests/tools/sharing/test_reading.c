@@ -169,8 +169,27 @@ static void test_others_runs_are_known_only_by_their_visible_changes(void **stat
         ann("varve runs mnt --json | grep -o '\"name\": *\"[a-z]*' | grep -o '[a-z]*$'"), "mine\n");
     assert_contains(ann("varve log mnt --run tidy --who"), "ann/f\troot\ttouch\t2 (tidy)\n");
     ann("try() { varve log mnt --run $1 2>&1 | sed s/$1// || echo $?; }; "
-        "[[ $(try secret) == $(try never) && $(try never) == *'no run named'* ]]");
+        "[[ $(try secret) == $(try never) && $(try never) == *'is named'* ]]");
+    ann("try() { varve undo mnt/$1 --run 1 2>&1 | sed s/$1//g || echo $?; }; "
+        "[[ $(try secret) == $(try never) ]]");
     assert_no_secrets("mnt");
+}
+
+static void test_hidden_runs_do_not_take_the_name_of_a_visible_one(void **state) {
+    start(state, "install -d -m 700 -o " BOB " mnt/bob");
+    shell("cd mnt; varve run --name tidy -- touch open/f; varve run --name tidy -- touch closed/f");
+    bob("cd mnt/bob; varve run --name tidy -- touch f");
+    assert_string_equal(ann("varve diff mnt --run tidy"), "A\topen/f\n");
+    shell("chmod 777 mnt/open");
+    bob("cd mnt/open; varve run --name tidy -- touch g");
+    assert_contains(ann("varve diff mnt --run tidy 2>&1 || true"), "several users");
+}
+
+static void test_ignore_rules_are_not_shown(void **state) {
+    start(state, "varve ignore add mnt secret");
+    const char *const said = ann("varve log mnt 2>&1");
+    assert_contains(said, "no history is kept");
+    assert_null(strstr(said, "secret"));
 }
 
 static void test_a_runs_summary_names_what_its_user_may_list(void **state) {
@@ -219,6 +238,8 @@ int main(void) {
         CLI_TEST(test_a_hidden_path_fails_like_one_that_never_was),
         CLI_TEST(test_notices_name_no_hidden_directory),
         CLI_TEST(test_others_runs_are_known_only_by_their_visible_changes),
+        CLI_TEST(test_hidden_runs_do_not_take_the_name_of_a_visible_one),
+        CLI_TEST(test_ignore_rules_are_not_shown),
         CLI_TEST(test_a_runs_summary_names_what_its_user_may_list),
         CLI_TEST(test_what_is_closed_in_the_parent_is_closed_in_a_branch),
         CLI_TEST(test_a_bind_mount_shows_its_own_past_and_no_other),
