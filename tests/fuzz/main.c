@@ -13,9 +13,9 @@
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static const struct fuzz_target *const targets[] = {&fuzz_log,      &fuzz_sorted_file, &fuzz_pack,
-                                                    &fuzz_manifest, &fuzz_time,        &fuzz_policy,
-                                                    &fuzz_wire,     &fuzz_calls};
+static const struct fuzz_target *const targets[] = {
+    &fuzz_log,    &fuzz_sorted_file, &fuzz_pack,  &fuzz_manifest, &fuzz_time,
+    &fuzz_policy, &fuzz_wire,        &fuzz_calls, &fuzz_shared};
 
 static const struct fuzz_target *target;
 static const char *corpus;

@@ -12,4 +12,4 @@ struct fuzz_target {
 };
 
 extern const struct fuzz_target fuzz_log, fuzz_sorted_file, fuzz_pack, fuzz_manifest;
-extern const struct fuzz_target fuzz_time, fuzz_policy, fuzz_wire, fuzz_calls;
+extern const struct fuzz_target fuzz_time, fuzz_policy, fuzz_wire, fuzz_calls, fuzz_shared;
