@@ -70,9 +70,11 @@ static void write_line(struct random_tree *t, int fd, size_t line) {
 
 static int make_file(struct random_tree *t) {
     const struct path path = new_path(t);
-    const int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, pick_mode(t, false) & 0777);
+    const mode_t mode = pick_mode(t, false);
+    const int fd = open(path.text, O_WRONLY | O_CREAT | O_CLOEXEC, mode & ACCESSPERMS);
     if (fd < 0) return fd;
     for (size_t line = 0; line < LINES; line++) write_line(t, fd, line);
+    if (mode & ~(mode_t)ACCESSPERMS) assert_sys(fchmod(fd, mode)); /* A write would clear them. */
     return close(fd);
 }
 

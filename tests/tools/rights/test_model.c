@@ -15,7 +15,15 @@ enum {
     LARGEST_TREE = MAX_ENTRIES / 3, /* Leaves room for what one command brings back. */
 };
 
+/* What "mnt" is. The last two are bind mounts. */
+enum site {
+    AT_ROOT,
+    IN_CLOSED_FOLDER,
+    IN_BRANCH,
+};
+
 struct model {
+    enum site site;
     struct random_tree tree;
     struct command_result result;
     int user;
@@ -179,7 +187,10 @@ static bool is_as_it_was(const struct model *m) {
 static bool read_an_open_file(struct model *m) {
     const struct entry *const e = m->subject;
     if (!rules_open_file(&m->tree.surveys, m->user, e) || is_as_it_was(m)) return false;
-    attempt(m, e->path, "cat ${P%/*}/.varve/snapshots/$T/${P##*/}");
+    /* Below a closed directory, a folder's own .varve shows nothing from before it last moved. */
+    attempt(m, e->path,
+            m->site == IN_CLOSED_FOLDER ? "cat mnt/.varve/snapshots/$T/${P#mnt}"
+                                        : "cat ${P%/*}/.varve/snapshots/$T/${P##*/}");
     expect(m, strcmp(m->result.out, e->text) == 0, "it did not show the old content");
     attempt(m, e->path, "varve log mnt");
     expect(m, strstr(m->result.out, e->name), "it left out the file");
@@ -235,8 +246,8 @@ static bool (*const steps[])(struct model *) = {ask,
                                                 restore_an_open_file,
                                                 undo_an_own_run};
 
-static void play(struct rng *rng, unsigned tried[static VV_COUNT(steps)]) {
-    struct model m = {.tree.rng = rng};
+static void play(struct rng *rng, enum site site, unsigned tried[static VV_COUNT(steps)]) {
+    struct model m = {.site = site, .tree.rng = rng};
     assert_sys(chmod("mnt", 0777));
     surveys_add(&m.tree.surveys, ROOT);
     for (int i = 0; i < FIRST_CHANGES; i++) random_tree_change(&m.tree);
@@ -258,24 +269,21 @@ static void play(struct rng *rng, unsigned tried[static VV_COUNT(steps)]) {
     surveys_free(&m.tree.surveys);
 }
 
-/* Now and then "mnt" is to be a bind mount: of a folder in a closed one, or of a branch. Returns
- * whether it is. */
-static bool bind_part(uint64_t round) {
-    const char *const part = round % 4 == 1 ? "mnt/closed/part" : "mnt/.varve/branches/b";
-    if (round % 2 == 0) return false;
+static void bind_site(enum site site) {
+    const char *const part = site == IN_BRANCH ? "mnt/.varve/branches/b" : "mnt/closed/part";
     assert_sys(chmod("mnt", 0777));
-    if (round % 4 == 1) {
+    if (site == IN_BRANCH) {
+        cli_ok(VARVE("branch", "create", "mnt", "b"));
+    } else {
         assert_sys(mkdir("mnt/closed", 0700));
         assert_sys(mkdir(part, 0777));
         assert_sys(symlink(TEXT_PREFIX "9999_", "mnt/" NAME_PREFIX "9999_"));
-    } else {
-        cli_ok(VARVE("branch", "create", "mnt", "b"));
     }
     assert_sys(mount(part, "mnt", NULL, MS_BIND, NULL));
-    return true;
 }
 
 static void test_users_have_just_the_rights_that_they_have_through_the_mount(void **state) {
+    static const enum site sites[] = {AT_ROOT, IN_CLOSED_FOLDER, AT_ROOT, IN_BRANCH};
     struct mount_rig *const rig = *state;
     struct rng rng = rng_for_test(17);
     unsigned tried[VV_COUNT(steps)] = {0};
@@ -283,9 +291,10 @@ static void test_users_have_just_the_rights_that_they_have_through_the_mount(voi
     umask(0);
     for (uint64_t round = test_setting("VARVE_ROUNDS", 8); round > 0; round--) {
         mount_rig_mount(rig, "allow_other,history_access=all");
-        const bool is_bound = bind_part(round);
-        play(&rng, tried);
-        if (is_bound) assert_sys(umount("mnt"));
+        const enum site site = sites[round % VV_COUNT(sites)];
+        if (site != AT_ROOT) bind_site(site);
+        play(&rng, site, tried);
+        if (site != AT_ROOT) assert_sys(umount("mnt"));
         mount_rig_unmount(rig);
         cli_ok(VARVE("fsck", "store"));
         tree_remove("store");
