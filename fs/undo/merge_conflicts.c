@@ -159,6 +159,6 @@ int merge_note_unit_conflict(struct merge *m, const struct unit *unit, vv_error 
 int merge_note_hidden_conflict(struct merge *m, vv_error *err) {
     const char *const path =
         m->options.path_count == 1 ? m->options.paths[0] : m->options.user->top;
-    return complete_and_add(m, &(struct merge_conflict){.kind = CONFLICT_DENIED, .path = path},
+    return complete_and_add(m, &(struct merge_conflict){.kind = CONFLICT_HIDDEN, .path = path},
                             err);
 }

@@ -23,6 +23,7 @@ enum conflict {
     CONFLICT_DAMAGED,
     CONFLICT_DENIED,  /* Whoever made our change would not be allowed to make it here. */
     CONFLICT_IGNORED, /* It is in a directory without history, so the change could not be undone. */
+    CONFLICT_HIDDEN,  /* It is the user's own change, but they may not learn where it is now. */
     CONFLICT_KINDS,
 };
 

@@ -26,6 +26,7 @@ static const char *const reasons[CONFLICT_KINDS] = {
     [CONFLICT_DAMAGED] = "a version that is needed is damaged",
     [CONFLICT_DENIED] = "you may not read or change it, or its directory",
     [CONFLICT_IGNORED] = "it is in an ignored directory",
+    [CONFLICT_HIDDEN] = "some of what you changed here is now where you may not list it",
 };
 
 static int send_notices(const struct undo_result *result, bool is_done, struct reply_stream *out) {

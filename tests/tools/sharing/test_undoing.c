@@ -39,7 +39,7 @@ static void test_her_own_change_does_not_tell_where_another_has_taken_the_file(v
     bob("mv team/f team/bobs/secret");
     const char *const output = ann("ends 3 varve undo");
     assert_no_secret(output);
-    assert_contains(output, "conflict\t.\t");
+    assert_contains(output, "conflict\t.\tsome of what you changed here is now where");
     ann("varve undo ann");
 }
 
