@@ -67,12 +67,21 @@ static bool has_typed(const struct surveys *surveys, int user, const char *name)
     return false;
 }
 
+/* A restore fills a directory before it gives it its old mode, and no survey sees it in between. */
+static bool may_list(const struct surveys *surveys, int user, size_t index,
+                     const struct entry *dir) {
+    const struct survey *const now = surveys_last(surveys);
+    const struct entry *const before =
+        index ? survey_find_inode(surveys->all.at[index - 1], dir->st.st_ino) : NULL;
+    return may_read_past(now, user, dir) || (before && may_read_past(now, user, before));
+}
+
 static bool may_know(const struct surveys *surveys, int user, const char *word) {
     const struct survey *const now = surveys_last(surveys);
     for (size_t i = 0; i < surveys->all.len; i++) {
         const struct survey *const s = surveys->all.at[i];
         for (const struct entry *e = s->entries; e < survey_end(s); e++) {
-            if (strcmp(e->name, word) == 0 && may_read_past(now, user, e->parent)) return true;
+            if (strcmp(e->name, word) == 0 && may_list(surveys, user, i, e->parent)) return true;
             if (strstr(e->text, word) && may_read_past(now, user, e)) return true;
         }
     }

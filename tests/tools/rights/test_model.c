@@ -42,7 +42,7 @@ static void expect(const struct model *m, bool claim, const char *fault) {
     survey_print(m->past);
     survey_print(surveys->all.at[surveys->all.len - 2]);
     survey_print(present(m));
-    print_error("%s%s", m->result.out, m->result.err);
+    fprintf(stderr, "%s%s", m->result.out, m->result.err); /* print_error would cut it short. */
     test_fail("user %u ran: %s\n%s (status %d)", uid_of(m->user), m->command.text, fault,
               m->result.status);
 }
@@ -195,7 +195,8 @@ static bool read_an_open_file(struct model *m) {
     attempt(m, e->path, "varve log mnt");
     expect(m, strstr(m->result.out, e->name), "it left out the file");
     attempt(m, e->path, "varve diff $P $T -p");
-    expect(m, strstr(m->result.out, "\n-" TEXT_PREFIX), "it left out the change");
+    expect(m, !strstr(e->text, TEXT_PREFIX) || strstr(m->result.out, "\n-" TEXT_PREFIX),
+           "it left out the change");
     return true;
 }
 
