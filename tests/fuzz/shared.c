@@ -25,8 +25,10 @@ static void seed_with(const Wire__Request *request, seed_visitor *add_seed) {
     buf_free(&body);
 }
 
-static void seed_with_path(char *path, Wire__When *when, Wire__Who *who, seed_visitor *add_seed) {
-    char *glob = wire_string("*/[a-z]?");
+static void seed_each_kind(const char *named, const char *pattern, Wire__When *when, Wire__Who *who,
+                           seed_visitor *add_seed) {
+    char *path = wire_string(named);
+    char *glob = wire_string(pattern);
     const Wire__Request *const requests[] = {
         WIRE_REQUEST(LOG, .log = WIRE_NEW(log, .path = path, .excludes = &glob, .n_excludes = 1)),
         WIRE_REQUEST(LOG, .log = WIRE_NEW(log, .path = path, .who = who, .has_wants_bursts = true,
@@ -36,13 +38,14 @@ static void seed_with_path(char *path, Wire__When *when, Wire__Who *who, seed_vi
                      .diff = WIRE_NEW(diff, .path = path, .from = when, .has_wants_patches = true,
                                       .wants_patches = true, .has_wants_hunks = true,
                                       .wants_hunks = true),
-                     .target_dir = path, .target_shown = path),
+                     .target_dir = glob, .target_shown = path),
         WIRE_REQUEST(RESTORE, .restore = WIRE_NEW(restore, .path = path, .at = when,
                                                   .more_paths = &glob, .n_more_paths = 1)),
         WIRE_REQUEST(RESTORE, .restore = WIRE_NEW(restore, .path = path, .at = when,
                                                   .to = wire_string("ann/copy"))),
         WIRE_REQUEST(RESTORE, .restore = WIRE_NEW(restore, .path = path, .at = when,
                                                   .excludes = &glob, .n_excludes = 1,
+                                                  .exclude_texts = &glob, .n_exclude_texts = 1,
                                                   .mount_points = &glob, .n_mount_points = 1)),
         WIRE_REQUEST(UNDO, .undo = WIRE_NEW(undo, .paths = &path, .n_paths = 1, .who = who)),
     };
@@ -53,10 +56,18 @@ static void start(seed_visitor *add_seed) {
     Wire__When *const then = WIRE_NEW(when, .text = wire_string("then"));
     Wire__When *const now =
         WIRE_NEW(when, .text = wire_string("now"), .kind_case = WIRE__WHEN__KIND_AGE, .age = 1);
-    seed_with_path(wire_string(""), then, WIRE_NEW(who, .run = wire_string("job")), add_seed);
-    seed_with_path(wire_string("ann"), then, WIRE_NEW(who, .since = then, .until = now), add_seed);
-    seed_with_path(wire_string("ann/moved"), now,
+    seed_each_kind("", "*/[a-z]?", then, WIRE_NEW(who, .run = wire_string("job")), add_seed);
+    seed_each_kind("ann", "sub", then, WIRE_NEW(who, .since = then, .until = now), add_seed);
+    seed_each_kind("ann/moved", "ann/file", now,
                    WIRE_NEW(who, .has_uid = true, .uid = BOB, .program = wire_string("sh")),
+                   add_seed);
+
+    /* A mutation seldom lengthens a string, since the lengths around it must change too. */
+    char overlong[PATH_MAX + 2] = "";
+    memset(overlong, 'x', sizeof overlong - 1);
+    seed_each_kind("ann", overlong, then, WIRE_NEW(who, .since = then, .program = overlong),
+                   add_seed);
+    seed_each_kind("ann", "*", WIRE_NEW(when, .text = overlong), WIRE_NEW(who, .run = overlong),
                    add_seed);
     seed_with(WIRE_REQUEST(LIST_RUNS, .list_runs = wire_empty()), add_seed);
     seed_with(WIRE_REQUEST(FIND_RUN, .find_run = wire_string("last")), add_seed);
