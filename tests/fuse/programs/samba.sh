@@ -43,9 +43,10 @@ client() {
     smbclient //127.0.0.1/share --port $port --configfile samba/smb.conf --no-pass -U % -c "$1"
 }
 
-# Runs a function beside a server. The server ends with the namespace of processes.
+# Runs a function beside a server. The server ends with the namespace of processes, whose own /proc
+# LeakSanitizer needs.
 with_server() {
-    unshare --net --pid --fork --kill-child bash -c "source ${0@Q}; start_server; $1"
+    unshare --net --pid --mount-proc --fork --kill-child bash -c "source ${0@Q}; start_server; $1"
 }
 
 start_server() {
