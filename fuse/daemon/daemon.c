@@ -176,8 +176,9 @@ static void log_mount(const char *event, const struct mount *mount) {
 static int serve_attached_mount_locked(struct daemon *daemon, int fd, struct slot attached,
                                        vv_error *err) {
     struct slot *slot = NULL;
-    if (find_slot_locked(daemon, attached.mount, &slot, err) < 0 ||
-        (!mount_is_read_only(attached.mount) &&
+    if (find_slot_locked(daemon, attached.mount, &slot, err) < 0) return vv_error_code(err);
+    VV_ASSERT(slot);
+    if ((!mount_is_read_only(attached.mount) &&
          daemon_start_writing(daemon, mount_connection(attached.mount).dir, err) < 0) ||
         mount_join(attached.mount, daemon->mounts, err) < 0)
         return vv_error_code(err);
