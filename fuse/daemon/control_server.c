@@ -209,13 +209,31 @@ static bool is_other_user(const struct client *client) {
     return client - client->server->clients >= CONTROL_MAX_CLIENTS;
 }
 
+/* The wait for a proof uses the mounts, so it counts as a request, which a stop waits for. */
+static int receive_from_other(struct client *client, struct other_user *other, Wire__Request **out,
+                              vv_error *err) {
+    struct control_server *const server = client->server;
+    pthread_mutex_lock(&server->mu);
+    const bool admitted = !server->is_stopped;
+    if (admitted) server->requests_running++;
+    pthread_mutex_unlock(&server->mu);
+    if (!admitted) return vv_fail(err, -ESHUTDOWN, "the daemon is stopping");
+
+    const int rc = other_user_receive(other, client->fd, server->service->mounts, out, err);
+
+    pthread_mutex_lock(&server->mu);
+    server->requests_running--;
+    pthread_cond_broadcast(&server->changed);
+    pthread_mutex_unlock(&server->mu);
+    return rc;
+}
+
 static int receive_request(struct client *client, struct other_user *other, Wire__Request **out,
                            vv_error *err) {
     /* Closing a descriptor can wait for good on a filesystem that another user serves. */
     client->proof_fd = other ? -1 : control_peek_descriptor(client->fd);
-    const int rc =
-        other ? other_user_receive(other, client->fd, client->server->service->mounts, out, err)
-              : wire_receive_request(client->fd, out, err);
+    const int rc = other ? receive_from_other(client, other, out, err)
+                         : wire_receive_request(client->fd, out, err);
     if (rc != -ECONNABORTED) return rc;
     return vv_fail(err, -ESHUTDOWN, "the daemon has stopped waiting for the request");
 }
