@@ -83,10 +83,13 @@ static int return_if_mounted(void *search, pid_t pid) {
     return find_in_table(process_path(pid, "mountinfo").text, search) ? pid : 0;
 }
 
+/* Overlays and loop devices hold files inside the kernel, where /proc does not show it. */
 static struct holders describe_hidden(const char *what) {
     if (geteuid() != 0)
         return say("%s of another user holds it; run this as root to see which", what);
-    return say("%s that this one cannot see holds it, or the kernel does", what);
+    return say("an overlay or a loop device holds it (see 'findmnt -t overlay' and 'losetup'), or "
+               "%s that this one cannot see",
+               what);
 }
 
 struct holders holders_of_mount(const struct mount_entry *mount, enum use_filter filter) {

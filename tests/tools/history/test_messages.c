@@ -63,12 +63,23 @@ static void test_store_that_a_container_keeps_open_names_its_process(void **stat
     assert_int_equal(mount_rig_wait(*state), 0);
 }
 
+static void test_store_that_an_overlay_keeps_open_says_where_to_look(void **state) {
+    require_root();
+    cli_mount(*state);
+    assert_contains(shell(HELPERS "mkdir mnt/{upper,work} lower merged; mount -t overlay overlay "
+                                  "-o lowerdir=lower,upperdir=mnt/upper,workdir=mnt/work merged;"
+                                  "umount mnt; says varve mount store mnt; umount merged"),
+                    "an overlay or a loop device holds it (see 'findmnt -t overlay'");
+    assert_int_equal(mount_rig_wait(*state), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         CLI_TEST(test_paths_are_below_the_mount_that_was_named),
         CLI_TEST(test_long_path_does_not_cut_off_the_remedy),
         CLI_TEST(test_busy_mount_names_who_holds_it),
         CLI_TEST(test_store_that_a_container_keeps_open_names_its_process),
+        CLI_TEST(test_store_that_an_overlay_keeps_open_says_where_to_look),
     };
     return RUN_TESTS(tests);
 }
