@@ -378,6 +378,10 @@ static void step(struct model *m) {
     }
 }
 
+static bool has_tried_everything(const struct model *m) {
+    return m->restores > 0 && m->purged > 0 && m->thinned > 0;
+}
+
 /* Static, so that the writers have them even after an assertion has ended the test. */
 static struct writer writers[WRITERS];
 
@@ -402,7 +406,9 @@ static void test_every_time_that_resolves_shows_its_tree_less_what_was_purged(vo
         w->fs = m.rig->fs;
         assert_ok(thread_start(&w->thread, "writer", keep_writing, w, &test_error));
     }
-    for (const uint64_t steps = test_setting("VARVE_STEPS", 3000); steps_begun++ < steps;) step(&m);
+    /* Policies change rarely, so a short run goes on until it has tried everything. */
+    const uint64_t steps = test_setting("VARVE_STEPS", 3000);
+    while (steps_begun++ < (has_tried_everything(&m) ? steps : 10 * steps)) step(&m);
     stop_writers();
     for (size_t i = 0; i < WRITERS; i++)
         assert_true(writers[i].rounds > 0 && writers[i].failures == 0);
@@ -415,7 +421,7 @@ static void test_every_time_that_resolves_shows_its_tree_less_what_was_purged(vo
     assert_open_is_clean(m.rig);
     print_message("%u restores, %u names purged, %u times thinned\n", m.restores, m.purged,
                   m.thinned);
-    assert_true(m.restores > 0 && m.purged > 0 && m.thinned > 0);
+    assert_true(has_tried_everything(&m));
     for (size_t i = 0; i < MAX_MEMORIES; i++) VEC_FREE(&m.memories[i].tree);
 }
 
