@@ -2,9 +2,9 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <unistd.h>
 
+#include "base/env/proc.h"
 #include "base/thread.h"
 #include "base/vec.h"
 
@@ -43,8 +43,7 @@ struct held_times {
 
 /* Reads the start of one of the thread's files in /proc, or else leaves `out` empty. */
 static void read_proc(pid_t thread, const char *file, char out[static PROC_TEXT_BYTES]) {
-    (void)snprintf(out, PROC_TEXT_BYTES, "/proc/%d/%s", thread, file);
-    const int fd = open(out, O_RDONLY | O_CLOEXEC);
+    const int fd = open(process_path(thread, file).text, O_RDONLY | O_CLOEXEC);
     const ssize_t len = fd < 0 ? 0 : read(fd, out, PROC_TEXT_BYTES - 1);
     if (fd >= 0) close(fd);
     out[VV_MAX(len, 0)] = '\0';

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/env/mount_table.h"
+#include "base/env/proc.h"
 #include "fs/history/paths.h"
 
 enum {
@@ -80,11 +81,9 @@ int covered_paths_find(pid_t pid, const struct proof *proof, const char *top, co
     if (asprintf(&whole_top, "%s%s%s%s", is_branch ? MOUNT_BRANCHES_DIR "/" : "", proof->branch,
                  is_branch && *top ? "/" : "", top) < 0)
         return vv_fail_memory(err);
-    char file[sizeof "/proc/-2147483648/mountinfo"];
-    (void)snprintf(file, sizeof file, "/proc/%d/mountinfo", pid);
     struct table table = {.device = proof->device, .top = whole_top, .err = err};
     const size_t tree_len = is_branch ? strlen(MOUNT_BRANCHES_DIR "//") + strlen(proof->branch) : 0;
-    int rc = mount_table_visit(file, list_mount, &table, err);
+    int rc = mount_table_visit(process_path(pid, "mountinfo").text, list_mount, &table, err);
     if (rc == 0) rc = add_covers(&table, tree_len, out);
     for (size_t i = 0; i < table.mounts.len; i++) {
         free(table.mounts.at[i].dir);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/env/dir_lock.h"
+#include "base/env/proc.h"
 #include "fs/core/actors.h"
 #include "fs/core/processes.h"
 #include "fs/core/rows.h"
@@ -31,9 +32,7 @@ static const struct authority has_exited = {.refusal = "the process that connect
 
 /* Returns the first line of a thread's file that starts with `label`, for free(); or NULL. */
 static char *find_line(pid_t thread, const char *file, const char *label) {
-    char path[sizeof "/proc/-2147483648/mountinfo"];
-    (void)snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
-    FILE *const lines = fopen(path, "re");
+    FILE *const lines = fopen(process_path(thread, file).text, "re");
     if (!lines) return NULL;
     char *line = NULL;
     bool is_found = false;
@@ -72,8 +71,7 @@ static int open_store_as(pid_t thread, int store_fd) {
     if (readlink(link, path, sizeof path - 1) < 0) return -1;
     /* We may not look into the root of a more privileged process, but need not if it is ours. */
     if (sees_our_mounts(thread)) return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    (void)snprintf(link, sizeof link, "/proc/%d/root", thread);
-    const int root_fd = open(link, O_PATH | O_CLOEXEC);
+    const int root_fd = open(process_path(thread, "root").text, O_PATH | O_CLOEXEC);
     if (root_fd < 0) return -1;
     const struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
                                  .resolve = RESOLVE_IN_ROOT};

@@ -66,11 +66,10 @@ static bool may_lead_into(const char *link, const char *name) {
 
 static int check_working_directory(const struct search *s) {
     const struct mount_context *const mnt = s->branch->mnt;
-    char path[sizeof "/proc/-2147483648/cwd"];
-    (void)snprintf(path, sizeof path, "/proc/%d/cwd", s->pid);
+    const struct process_path cwd = process_path(s->pid, "cwd");
     struct statx dir;
-    if (!may_lead_into(path, fs_branch_name(s->branch->fs)) ||
-        statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &dir) < 0 ||
+    if (!may_lead_into(cwd.text, fs_branch_name(s->branch->fs)) ||
+        statx(AT_FDCWD, cwd.text, AT_STATX_DONT_SYNC, STATX_INO, &dir) < 0 ||
         makedev(dir.stx_dev_major, dir.stx_dev_minor) != mnt->device ||
         views_branch_of(mnt->root.views, dir.stx_ino) != s->branch->view.number)
         return 0;

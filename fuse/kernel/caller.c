@@ -12,6 +12,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "base/env/proc.h"
 #include "base/log.h"
 #include "fs/core/rows.h"
 #include "fuse/kernel/authorize.h"
@@ -61,9 +62,7 @@ static bool may_write_to(const char *description, uint64_t id) {
 }
 
 static DIR *open_descriptors(pid_t thread) {
-    char path[sizeof "/proc/-2147483648/fdinfo"];
-    (void)snprintf(path, sizeof path, "/proc/%d/fdinfo", thread);
-    return opendir(path);
+    return opendir(process_path(thread, "fdinfo").text);
 }
 
 bool caller_has_let_go(pid_t thread, uint64_t id) {
